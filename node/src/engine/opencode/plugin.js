@@ -1,20 +1,31 @@
+/** @import { Client, Hooks, Mishap, Part, Status } from "./api.d.ts" */
+
 import { appendFileSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 
+/** @type {(opencode: { client: Client }) => Promise<Hooks>} */
 export const Rove = async ({ client }) => {
+  /** @type {string | undefined} */
   let session;
   let inTurn = false;
-  // How the turn is ending, if not well.
+  /** @type {Mishap | undefined} How the turn is ending, if not well. */
   let mishap;
   // An interrupt between two requests raises no error, so a turn is complete only if the model has had its last word.
   let hasAnswered = false;
+  /** @type {Set<string>} */
   const prompts = new Set();
+  /** @type {Set<string>} */
   const recorded = new Set();
+  /** @type {Set<string>} */
   const questions = new Set();
 
   const transcript = () => join(settings.transcripts, `${session}.jsonl`);
 
-  // OpenCode's own history is a database. This copy is in the form of pi's, which Rove can page through.
+  /**
+   * OpenCode's own history is a database. This copy is in the form of pi's, which Rove can page through.
+   * @param {string} id
+   * @param {object} message
+   */
   function record(id, message) {
     if (recorded.has(id)) return;
     recorded.add(id);
@@ -26,12 +37,15 @@ export const Rove = async ({ client }) => {
     }
   }
 
-  function readPart({ id, type, text, time, tool, callID, state, reason }) {
-    if (type.startsWith("step-")) hasAnswered = type === "step-finish" && reason !== "tool-calls";
-    const reply = (block) => record(id, { role: "assistant", content: [block] });
-    if (type === "text" && time?.end) reply({ type, text });
-    if (type === "reasoning" && time?.end) reply({ type: "thinking", thinking: text });
-    if (type !== "tool" || state.status === "pending") return;
+  /** @param {Part} part */
+  function readPart(part) {
+    if (part.type.startsWith("step-")) hasAnswered = part.type === "step-finish" && part.reason !== "tool-calls";
+    /** @param {object} block */
+    const reply = (block) => record(part.id, { role: "assistant", content: [block] });
+    if (part.type === "text" && part.time?.end) reply({ type: "text", text: part.text });
+    if (part.type === "reasoning" && part.time?.end) reply({ type: "thinking", thinking: part.text });
+    if (part.type !== "tool" || part.state.status === "pending") return;
+    const { id, tool, callID, state } = part;
     reply({ type: "toolCall", id: callID, name: tool, arguments: state.input });
     if (state.status === "running") return;
     const isError = state.status === "error" || Boolean(state.metadata?.exit);
@@ -47,6 +61,7 @@ export const Rove = async ({ client }) => {
     questions.clear();
   }
 
+  /** @param {Status} status */
   function readStatus({ type }) {
     if (type === "idle") return endTurn();
     // It goes on after some errors, such as a context that it then compacts.
@@ -77,10 +92,10 @@ export const Rove = async ({ client }) => {
         questions.add(properties.id);
         const ask = () => questions.has(properties.id) && tell("asking", { note: properties.permission });
         setTimeout(ask, settings.selfAnswerMs);
-      } else if (/^(permission|question)\.(replied|rejected)$/.test(type)) {
+      } else if (type === "permission.replied" || type === "question.replied" || type === "question.rejected") {
         questions.delete(properties.requestID);
         // Unless the model is asked again, a refusal has cut the turn short.
-        if (properties.reply === "reject" || type.endsWith("rejected")) mishap = { name: "MessageAbortedError" };
+        if (properties.reply === "reject" || type === "question.rejected") mishap = { name: "MessageAbortedError" };
         if (questions.size === 0) tell("answered");
       } else if (session && (properties?.sessionID ?? properties?.part?.sessionID) === session) {
         if (type === "session.status") readStatus(properties.status);

@@ -1,5 +1,9 @@
+/** @import { Message, Pi } from "./api.d.ts" */
+
+/** @param {Pi} pi */
 export default function (pi) {
   let inTurn = false;
+  /** @type {Message | undefined} */
   let lastReply;
 
   pi.on("session_start", (_, { sessionManager }) => {
