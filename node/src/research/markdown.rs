@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use htmd::HtmlToMarkdown;
 use htmd::element_handler::Handlers;
+use htmd::options::Options;
 use parking_lot::Mutex;
 use rove_proto::{Describe, Result};
 use serde::{Deserialize, Serialize};
@@ -59,9 +60,11 @@ pub fn convert(has_run: bool) -> io::Result<()> {
     let describe =
         |_: &dyn Handlers, image: &htmd::Element<'_>| image.node.attr("alt").map(|alt| alt.to_string().into());
     let unseen = UNSEEN.into_iter().chain(has_run.then_some("noscript")).collect();
-    let converter =
-        HtmlToMarkdown::builder().scripting_enabled(has_run).skip_tags(unseen).add_handler(vec!["img"], describe);
-    let content = converter.add_handler(vec!["title"], keep_title).build().convert(html.as_str())?;
+    // Padding would make every row of a table as long as its longest.
+    let options = Options { bare_pre_as_code_block: true, pad_table_cells: false, ..Options::default() };
+    let converter = HtmlToMarkdown::builder().options(options).scripting_enabled(has_run).skip_tags(unseen);
+    let converter = converter.add_handler(vec!["img"], describe).add_handler(vec!["title"], keep_title);
+    let content = converter.build().convert(html.as_str())?;
     let title = title.lock().take();
     Ok(serde_json::to_writer(io::BufWriter::new(io::stdout()), &Text { title, content })?)
 }
