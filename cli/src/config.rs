@@ -48,11 +48,12 @@ enum Type {
     Object,
 }
 
-/// The settings that Rove reads. A name that ends in a dot is followed by an id, and the first that fits counts.
+/// The settings that Rove reads. `|` parts the choices between two dots, and a name that ends in a dot is followed by an id.
 const KNOWN: &[(&str, Type)] = &[
+    ("autoRouting.classifier|classifierCustomKeyEnv", Type::Text),
     ("autoRouting.classifierThreshold", Type::Fraction),
     ("autoRouting.classifierTimeoutMs", Type::Count),
-    ("autoRouting.", Type::Text),
+    ("autoRouting.swift|standard|deep.engine|model|effort", Type::Text),
     ("budget.consultUsd", Type::Amount),
     ("budget.maxConcurrentTasks", Type::Count),
     ("budget.monthlyUsd", Type::Amount),
@@ -64,7 +65,7 @@ const KNOWN: &[(&str, Type)] = &[
     ("defaultVendor", Type::Text),
     ("delegation.archiveDir", Type::Text),
     ("delegation.draftFallback", Type::OneOf("fail|ready")),
-    ("delegation.engine.", Type::Text),
+    ("delegation.engine.anthropic|openai", Type::Text),
     ("delegation.model", Type::Text),
     ("delegation.models", Type::TextList),
     ("delegation.showCost", Type::Switch),
@@ -82,7 +83,7 @@ const KNOWN: &[(&str, Type)] = &[
     ("lastActiveVendor.", Type::Text),
     ("machineInbound", Type::Object),
     ("machines", Type::Object),
-    ("models.local.", Type::Text),
+    ("models.local.baseUrl|keyEnv|keyFile", Type::Text),
     ("models.prices", Type::Object),
     ("plugins", Type::Object),
     ("repoConfigs", Type::Object),
@@ -90,11 +91,10 @@ const KNOWN: &[(&str, Type)] = &[
     ("routine.timeZone", Type::Text),
     ("sandbox.allowHosts", Type::TextList),
     ("sandbox.allowPrivateHosts", Type::TextList),
-    ("sandbox.anthropic.", Type::Text),
+    ("sandbox.anthropic|openai.baseUrl|keyEnv|keyFile", Type::Text),
     ("sandbox.cgroup", Type::Text),
     ("sandbox.defaultInstance", Type::Text),
     ("sandbox.instances", Type::List),
-    ("sandbox.openai.", Type::Text),
     ("sandbox.readOnlyPaths", Type::TextList),
     ("savedRepos", Type::TextList),
     ("ssh.configFile", Type::Text),
@@ -112,8 +112,7 @@ const KNOWN: &[(&str, Type)] = &[
     ("web.cautionThreshold", Type::Fraction),
     ("web.keyEnv", Type::Text),
     ("web.keyFile", Type::Text),
-    ("web.perDay.", Type::Count),
-    ("web.perTask.", Type::Count),
+    ("web.perDay|perTask.search|fetch|browse", Type::Count),
     ("web.safetyModel", Type::Text),
     ("web.search", Type::OneOf("searxng|brave")),
     ("web.searchUrl", Type::Text),
@@ -141,7 +140,13 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
 }
 
 fn type_of(key: &str) -> Option<Type> {
-    KNOWN.iter().find(|(name, _)| *name == key || name.ends_with('.') && key.starts_with(name)).map(|(_, kind)| *kind)
+    let fits = |name: &str| {
+        let (choices, parts) = (name.split('.'), key.split('.'));
+        let (wanted, given) = (choices.clone().count(), parts.clone().count());
+        let is_chosen = |(choices, part): (&str, &str)| choices.is_empty() || choices.split('|').any(|it| it == part);
+        (given == wanted || given > wanted && name.ends_with('.')) && choices.zip(parts).all(is_chosen)
+    };
+    KNOWN.iter().find(|(name, _)| fits(name)).map(|(_, kind)| *kind)
 }
 
 pub(crate) fn is_read(key: &str) -> bool {
@@ -190,7 +195,8 @@ mod tests {
             include_str!("../../docs/team.md"),
         ];
         let sections = pages.map(|page| page.split("\n## ").find(|section| section.starts_with("Settings")).unwrap());
-        let manual = [manual, &sections.join("\n")].concat().replace("PROVIDER", "openai");
+        let manual = [manual, &sections.join("\n")].concat();
+        let manual = manual.replace("PROVIDER", "openai").replace("TIER", "deep").replace("TOOL", "fetch");
         let first_cells = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(" |").next());
         let keys: Vec<_> =
             first_cells.flat_map(|cell| cell.split('`').step_by(2)).filter(|key| !key.is_empty()).collect();
@@ -198,5 +204,13 @@ mod tests {
         for key in keys {
             assert!(super::type_of(key).is_some(), "{key}");
         }
+    }
+
+    #[test]
+    fn only_an_id_can_be_any_text() {
+        assert!(super::is_read("lastActiveVendor./home/me/my.app"));
+        let unread = "web.perTask.* web.perTask web.perDay.fetch.x sandbox.openai.keyfile autoRouting.fast.engine \
+            models.local.url delegation.engine.claude engineCommand";
+        unread.split_whitespace().for_each(|key| assert!(!super::is_read(key), "{key}"));
     }
 }
