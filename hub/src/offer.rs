@@ -75,7 +75,10 @@ impl Offer {
 
     pub(crate) fn named(&self, id: &str) -> Result<&Model> {
         let unknown = || Error::new(Code::BadModel, format!("{id:?} is not among the models on offer"));
-        self.models.iter().find(|model| model.id == id).ok_or_else(|| unknown().next(["api", "models-list"]))
+        let hint =
+            "A model needs a price in the setting models.prices, and a place in delegation.models if that is set.";
+        let found = self.models.iter().find(|model| model.id == id);
+        found.ok_or_else(|| unknown().hint(hint).next(["api", "models-list"]))
     }
 
     /// The model of a `task-start`: its caller's, or else its tier's, or else the default.

@@ -17,6 +17,8 @@ const MAX_TEXT_BYTES: usize = 128 << 10;
 const MAX_VALUES: usize = 10_000;
 /// Half of what the parser reads, which leaves room for the records that a value is stored in.
 const MAX_JSON_DEPTH: usize = 64;
+/// A file with an API key or a client secret.
+pub const MAX_KEY_BYTES: usize = 16 << 10;
 
 const FREE_TEXT: &str = "acceptance-criteria add answer body command constraints context detail evidence next notes option \
      precheck query question report-summary script since summary text verification-commands";

@@ -7,7 +7,7 @@ use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::{self, Finding, Provider};
 use rove_proto::research::WebTool;
 use rove_proto::table::Named;
-use rove_proto::{Home, Result, Settings, https};
+use rove_proto::{Home, Result, Settings, https, limits, without_bom};
 use serde_json::{Value, json};
 
 use crate::output::say;
@@ -16,10 +16,10 @@ use crate::{api, doctor, hub};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A file with an API key for Anthropic's models.
-    #[arg(long, value_name = "FILE", value_parser = file)]
+    #[arg(long, value_name = "FILE", value_parser = secret_file)]
     anthropic_key_file: Option<PathBuf>,
     /// A file with an API key for OpenAI's models.
-    #[arg(long, value_name = "FILE", value_parser = file)]
+    #[arg(long, value_name = "FILE", value_parser = secret_file)]
     openai_key_file: Option<PathBuf>,
 
     /// The model that screens what comes from the web, such as anthropic/claude-haiku-5-5. It turns web_fetch on.
@@ -29,7 +29,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "URL", value_parser = web_address, help_heading = "The web")]
     searxng_url: Option<String>,
     /// Search with Brave's API, whose key is in this file.
-    #[arg(long, value_name = "FILE", value_parser = file, conflicts_with = "searxng_url", help_heading = "The web")]
+    #[arg(long, value_name = "FILE", value_parser = secret_file, conflicts_with = "searxng_url", help_heading = "The web")]
     brave_key_file: Option<PathBuf>,
     /// The Chromium that web_browse is to use. It turns that tool on.
     #[arg(long, value_name = "PROGRAM", value_parser = chromium, help_heading = "The web")]
@@ -42,7 +42,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID", help_heading = "A team")]
     github_client_id: Option<String>,
     /// A file with that app's client secret.
-    #[arg(long, value_name = "FILE", value_parser = file, help_heading = "A team")]
+    #[arg(long, value_name = "FILE", value_parser = secret_file, help_heading = "A team")]
     github_client_secret_file: Option<PathBuf>,
     /// The address of a GitHub Enterprise Server.
     #[arg(long, value_name = "URL", value_parser = origin, help_heading = "A team")]
@@ -55,10 +55,15 @@ pub(super) struct Args {
     allow_team: Option<String>,
 }
 
-/// The daemons have another folder.
-fn file(given: &str) -> Result<PathBuf, String> {
-    let path = std::path::absolute(given).ok().filter(|path| path.is_file());
-    path.ok_or_else(|| "there is no such file".into())
+/// Checked first, or a useless one would replace one that works. Made absolute, since the daemons have another folder.
+fn secret_file(given: &str) -> Result<PathBuf, String> {
+    let path = std::path::absolute(given).ok().filter(|path| path.is_file()).ok_or("there is no such file")?;
+    let saved = limits::read_text(&path, limits::MAX_KEY_BYTES).map_err(|cause| cause.to_string())?;
+    match without_bom(&saved).split_whitespace().count() {
+        0 => Err("it is empty".into()),
+        1 => Ok(path),
+        _ => Err("it has to hold the key and nothing else".into()),
+    }
 }
 
 fn chromium(given: &str) -> Result<PathBuf, &'static str> {
@@ -126,7 +131,11 @@ pub(super) async fn run(home: &Home, args: Args) -> Result<()> {
     let offer = api::invoke(home, Invocation::of(&pb::ModelsListRequest {})).await?;
     let (models, settings) = (offer["models"].as_array().cloned().unwrap_or_default(), Settings::read(home).await?);
     let has_none = !models.iter().any(|model| model["available"] == true && model["consultOnly"] != true);
-    let mut findings: Vec<_> = Provider::ALL.into_iter().filter_map(|it| of_provider(it, &models, has_none)).collect();
+    // One provider is enough, so once one has been chosen the others are not at fault.
+    let is_chosen = |provider| provider != Provider::Local && is_named_here(provider, &settings);
+    let is_needed = |provider| has_none && (is_chosen(provider) || !Provider::ALL.into_iter().any(is_chosen));
+    let mut findings: Vec<_> =
+        Provider::ALL.into_iter().filter_map(|it| of_provider(it, &models, is_needed(it))).collect();
     findings.extend(WebTool::ALL.map(|tool| of_tool(tool, &settings)));
     findings.extend(of_safety_model(&settings, &models)?);
     let mut client = HubClient::new(hub::reach(home).await?);
@@ -138,7 +147,7 @@ pub(super) async fn run(home: &Home, args: Args) -> Result<()> {
     Ok(())
 }
 
-fn of_provider(provider: Provider, all: &[Value], has_none: bool) -> Option<Finding> {
+fn of_provider(provider: Provider, all: &[Value], is_needed: bool) -> Option<Finding> {
     let (name, own): (_, Vec<_>) =
         (provider.name(), all.iter().filter(|model| model["provider"] == provider.name()).collect());
     let (trouble, remedy) = match own.iter().filter(|model| model["available"] == true).count() {
@@ -151,7 +160,7 @@ fn of_provider(provider: Provider, all: &[Value], has_none: bool) -> Option<Find
         },
         count => return Some(Finding::fine("models", format!("{name}: {count} available"))),
     };
-    let finding = if has_none { Finding::wrong } else { Finding::note };
+    let finding = if is_needed { Finding::wrong } else { Finding::note };
     Some(finding("models", format!("{name}: {trouble}"), remedy))
 }
 

@@ -12,7 +12,6 @@ use crate::Hub;
 const GITHUB: &str = "https://github.com";
 const USUAL_TOKEN_SECONDS: u32 = 900;
 const MAX_TOKEN_SECONDS: u32 = 24 * 3_600;
-const MAX_SECRET_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub(super) struct Config {
@@ -77,7 +76,7 @@ impl Config {
 
     pub(super) async fn client_secret(&self) -> Result<String> {
         let file = self.secret_file.clone();
-        let saved = blocking(move || Ok(limits::read_text(&file, MAX_SECRET_BYTES))).await?;
+        let saved = blocking(move || Ok(limits::read_text(&file, limits::MAX_KEY_BYTES))).await?;
         // It does not quote the setting, in case that was given the secret itself.
         let unfit = |why: String| wrong("team.clientSecretFile", &format!("a file with the secret: {why}"));
         match without_bom(&saved.map_err(|cause| unfit(cause.to_string()))?).trim() {

@@ -11,7 +11,6 @@ use url::Url;
 
 use crate::Node;
 
-const MAX_KEY_BYTES: usize = 16 << 10;
 /// What `claude setup-token` makes.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 
@@ -76,7 +75,7 @@ pub(crate) async fn key(
     let saved = match (settings.get::<PathBuf>(of_file)?, settings.get::<String>(of_variable)?) {
         (Some(file), _) => {
             let file = file.strip_prefix("~").map_or_else(|_| file.clone(), |rest| login.home().join(rest));
-            let read = blocking(move || Ok(limits::read_text(&file, MAX_KEY_BYTES))).await?;
+            let read = blocking(move || Ok(limits::read_text(&file, limits::MAX_KEY_BYTES))).await?;
             read.map_err(|cause| format!("the file that {of_file} names cannot be read: {cause}"))
         }
         (None, Some(name)) => {

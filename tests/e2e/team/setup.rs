@@ -15,8 +15,12 @@ fn setup_says_what_is_missing_writes_only_what_it_is_given_and_can_be_run_again(
     let setup = |flags: &str| here.rove(format!("mcp setup {flags}")).output();
     assert_mentions(setup("").exits(1), "--anthropic-key-file");
     let before = here.rove("config list").ok();
+    here.repo().write("empty", "\u{feff}\r\n");
+    here.repo().write("script", "export KEY=made-up\n");
     for wrong in [
         "--anthropic-key-file none",
+        "--anthropic-key-file empty",
+        "--github-client-secret-file script",
         "--public-url http://a.test",
         "--public-url https://a.test/b",
         "--allow-user alice",
@@ -28,6 +32,12 @@ fn setup_says_what_is_missing_writes_only_what_it_is_given_and_can_be_run_again(
     assert_eq!(here.rove("config list").ok(), before);
 
     here.repo().write("key", "made-up\r\n");
+    here.set("delegation.engine.anthropic", "claude");
+    here.set("engineCommand.claude", "no-such-program");
+    let said = setup("--anthropic-key-file key").exits(1).to_string();
+    let wrong: Vec<_> = said.lines().filter(|line| line.contains("WRONG")).collect();
+    assert!(matches!(wrong[..], [line] if line.contains("anthropic: no machine with a key has the engine")), "{said}");
+    here.set("delegation.engine.anthropic", "scripted");
     assert_mentions(setup("--anthropic-key-file key").succeeds(), "Next: claude mcp add rove");
     assert_mentions(setup("--github-client-id 123 --github-client-secret-file key").exits(1), "team.allowedUserIds");
     assert_mentions(setup("--allow-user 7").succeeds(), "user 7 may sign in");
