@@ -23,6 +23,8 @@ fn it_shows_the_fleet_a_round_and_a_task_and_what_agents_write_stays_text() {
     talker.wait_for_state("turn_complete");
     ["read-only", "a core", "READY FOR REVIEW (4)", MARKUP, "cache read"].iter().for_each(|part| page.wait_for(part));
     page.wait_for(" · $0.0200");
+    let is_cut_off = "(it) => it.textContent.includes('$') && it.scrollWidth > it.clientWidth";
+    assert_eq!(page.evaluate(&format!("[...document.querySelectorAll('span')].some({is_cut_off})")), false);
     page.wait_until("document.querySelectorAll('[aria-label=Today] .track').length === 4");
     task.api("gate-raise --question Which? --option a=Left --option b=Right").ok();
     page.wait_for("WAITING ON YOU (1)");

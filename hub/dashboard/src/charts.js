@@ -75,12 +75,13 @@ export async function tokens() {
       const [from, to] = [reached, (reached += counts[index])].map((count) => count / Math.max(models[0].total, 1));
       return counts[index] > 0 ? { from, to, tone, title: `${counts[index].toLocaleString()} ${tone}` } : [];
     });
-    const label = `${total.toLocaleString([], { notation: "compact" })} ${model} · ${price}`;
-    return [h("span", { title: label }, label), track(parts.map(({ title }) => title).join(", "), parts)];
+    const figures = `${total.toLocaleString([], { notation: "compact" })} · ${price}`;
+    const label = h("div", { class: "ends" }, h("span", {}, model), h("span", {}, figures));
+    return [label, track(parts.map(({ title }) => title).join(", "), parts)];
   });
   const gaps = machines.filter((_, index) => answers[index]?.truncated !== false).map(({ alias }) => alias);
   return [
-    rows.length > 0 ? [h("div", { class: "chart" }, rows), row(KINDS.map(([kind]) => tag(kind, kind)))] : faint("No turn has reported tokens."),
+    rows.length > 0 ? [h("div", { class: "bars" }, rows), row(KINDS.map(([kind]) => tag(kind, kind)))] : faint("No turn has reported tokens."),
     gaps.length > 0 && faint(`Not all is counted from ${gaps.join(", ")}.`),
   ];
 }
