@@ -1,10 +1,16 @@
-//! Name lookups in an executable that has glibc linked in.
+//! What an executable needs when it has glibc linked in.
 
-use std::ffi::{OsString, c_char, c_int};
+use std::ffi::{OsString, c_char, c_int, c_void};
 
 unsafe extern "C" {
     fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    fn posix_spawn_file_actions_addchdir_np(actions: *mut c_void, path: *const c_char) -> c_int;
 }
+
+/// The standard library uses this only if something else has linked it in, and otherwise forks the node for each git.
+#[used]
+static SPAWN_IN_FOLDER: unsafe extern "C" fn(*mut c_void, *const c_char) -> c_int =
+    posix_spawn_file_actions_addchdir_np;
 
 /// Keeps to the lookups that are built in. Any other in nsswitch.conf is a module of the host's, made for the host's
 /// glibc, and loading it into ours can crash. Call this before there is a second thread.
