@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, Stage, State, TaskKind};
-use rove_proto::{Code, Error, Result, time};
+use rove_proto::pb::{self, TaskKind};
+use rove_proto::{Code, Error, Result};
 
 use crate::Node;
 use crate::git::Repo;
 use crate::model::{Backend, Part, RunPhase, Tab, TabKind, Task, WorkspaceState};
+use crate::session::rest::{self, Rest};
 use crate::task::{self, tree, worktree};
 use crate::workspace::luggage;
 
@@ -57,27 +58,7 @@ pub(super) fn has_live_engine(tab: &Tab) -> bool {
 
 pub(super) async fn require_rest(node: &Node, party: &[Arc<Task>], unattended: bool) -> Result<()> {
     let ids: Vec<_> = party.iter().map(|task| task.id.clone()).collect();
-    let sessions = node.host.inventory(&ids).await?;
-    for tab in ids.iter().flat_map(|id| node.store.tabs(id)).collect::<Vec<_>>() {
-        let open = sessions.get(&tab.key.session()).filter(|info| info.stage() != Stage::Ended);
-        let is_typed_in = open.and_then(|info| info.draft_until).is_some_and(|until| until > time::now());
-        let trouble = match tab.state() {
-            Some(State::Running) => "is in the middle of a turn",
-            Some(State::PermissionNeeded) => "waits at a dialog",
-            _ if tab.is_at_menu() => "waits at a dialog",
-            _ if open.is_some_and(|info| info.stage() == Stage::Init) => "is running its init script",
-            _ if !unattended => continue,
-            _ if is_typed_in => "has a person typing in it",
-            None if has_live_engine(&tab) => "has an engine that has not said whether it is at work",
-            _ if open.is_some() && (tab.kind != TabKind::Engine || tab.split.view().is_some()) => {
-                "has a shell or an editor open"
-            }
-            _ => continue,
-        };
-        let id = &tab.key.task;
-        return Err(Error::new(Code::TaskBusy, format!("the task {id} {trouble}")).task(id));
-    }
-    Ok(())
+    rest::require(node, &ids, Rest { unattended, ..Rest::default() }).await
 }
 
 pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure) -> Result<pb::Cargo> {

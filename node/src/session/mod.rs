@@ -14,6 +14,7 @@ mod observer;
 pub(crate) mod queue;
 pub(crate) mod quota;
 mod repos;
+pub(crate) mod rest;
 mod screen_rules;
 mod tabs;
 mod terminal;
