@@ -83,12 +83,15 @@ struct Node {
     sandboxes: sandbox::Sandboxes,
     delegations: delegation::Live,
     favours: delegation::favours::Favours,
+    deleted: task::deletion::Recent,
     // Taken in this order.
     request_locks: Locks<RequestId>,
     /// Held through a run.
     routine_locks: Locks<RoutineId>,
     /// Held while a task's worktree or engine is being changed.
     task_locks: Locks<TaskId>,
+    /// By the task that owns the folder. Held while a checkpoint is taken, and by whatever must not meet one.
+    checkpoint_locks: Locks<TaskId>,
     /// Held from a paste until the engine has taken it.
     tab_locks: Locks<model::TabKey>,
     /// By the folder that is being cloned into.
@@ -130,6 +133,8 @@ pub async fn run(home: Home) -> Result<()> {
         request_locks: Locks::default(),
         routine_locks: Locks::default(),
         task_locks: Locks::default(),
+        checkpoint_locks: Locks::default(),
+        deleted: Default::default(),
         tab_locks: Locks::default(),
         clone_locks: Locks::default(),
         transcript_locks: Locks::default(),
@@ -143,6 +148,7 @@ pub async fn run(home: Home) -> Result<()> {
         favours: Default::default(),
         home,
     }));
+    workspace::trash::empty(&node.home).await;
     // A shell can take a second to start, which the first `add` should not have to wait for.
     tokio::spawn(node.login.get(Duration::MAX));
     node.host.renew().await;

@@ -89,6 +89,7 @@ mod repositories;
 mod research;
 mod rounds;
 mod routines;
+mod salvage;
 mod sandbox;
 mod schedulers;
 mod schedules;

@@ -24,6 +24,7 @@ mod research;
 mod rewind;
 mod routines;
 mod row_token;
+mod salvage;
 mod scope;
 mod send;
 mod set_active;
@@ -78,7 +79,11 @@ static VERBS: LazyLock<Router<Arc<Call>>> = LazyLock::new(|| {
         .verb(research::consult)
         .verb(research::fetch)
         .verb(research::search)
+        .encoded_verb(rewind::remove_worktree)
         .encoded_verb(rewind::rewind)
+        .verb(salvage::destroy)
+        .verb(salvage::list)
+        .verb(salvage::restore)
         .verb(routines::create)
         .verb(routines::delete)
         .verb(routines::update)

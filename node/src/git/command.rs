@@ -36,6 +36,11 @@ impl Git {
         Self { env, fence, program: Arc::default(), runs_hooks: true }
     }
 
+    /// A path in the node's own folder, which is where the fence is.
+    pub(crate) fn state(&self, name: &str) -> PathBuf {
+        self.fence.with_file_name(name)
+    }
+
     /// For putting a sandbox's commits into a checkout, where they may bring hooks or what hooks run.
     pub(crate) fn without_hooks(&self) -> Self {
         Self { runs_hooks: false, ..self.clone() }

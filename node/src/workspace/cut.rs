@@ -6,7 +6,7 @@ use rove_proto::{Code, Describe, Error, Result, fail_point};
 use rustix::fs::{Access, access};
 
 use super::entry::{self, Entry};
-use super::{Checkout, disk, remove, salvage};
+use super::{Checkout, disk, remove};
 use crate::git::{Git, Lock, Repo};
 
 /// Does what `git worktree add` does, in two parts, so that only the quick one keeps siblings waiting.
@@ -94,7 +94,7 @@ pub(crate) async fn undo_cut(repo: &Repo, checkout: &Checkout, new_branch: bool)
 
 /// A forced removal that nobody is waiting to hear about, so the log says what was salvaged.
 async fn clear_away(repo: &Repo, checkout: &Checkout) -> Result<()> {
-    let removal = remove(repo.git(), checkout, true, &salvage::folder_in(repo)).await?;
+    let removal = remove(repo.git(), checkout, true).await?;
     if !removal.salvaged.is_empty() {
         tracing::warn!(path = %checkout.path.display(), salvaged = ?removal.salvaged, "kept what a worktree held");
     }
