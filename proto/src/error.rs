@@ -46,6 +46,16 @@ impl Error {
         Self::new(Code::TaskNotFound, format!("no task is in the group {id}")).next(["api", "list"])
     }
 
+    pub fn salvage_not_found(id: impl Display) -> Self {
+        Self::new(Code::SalvageNotFound, format!("no salvage has the id or the name {id}"))
+            .next(["api", "salvage-list"])
+    }
+
+    pub fn salvage_is_ambiguous(name: impl Display) -> Self {
+        let message = format!("several repositories or machines have salvage named {name}");
+        Self::new(Code::BadFlag, message).hint("Give its id instead.").next(["api", "salvage-list"])
+    }
+
     pub fn apply_is_for_sync() -> Self {
         let message = "github-apply takes a token only from another machine's github-sync";
         Self::usage(Code::GithubApplyForwardedOnly, "github-sync", message)

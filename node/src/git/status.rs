@@ -18,6 +18,18 @@ impl Change {
         self.state == *b"!!"
     }
 
+    pub(crate) fn is_untracked(&self) -> bool {
+        self.state == *b"??"
+    }
+
+    pub(crate) fn is_staged(&self) -> bool {
+        !b" ?!".contains(&self.state[0])
+    }
+
+    pub(crate) fn has_left_index(&self) -> bool {
+        self.state == *b"D "
+    }
+
     pub(crate) fn is_deletion(&self) -> bool {
         matches!(&self.state, b"D " | [_, b'D'])
     }

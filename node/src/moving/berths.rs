@@ -50,7 +50,7 @@ pub(super) async fn choose(
         checkout: reservation.checkout.clone(),
         former_tip: repo.branch_tip(&reservation.checkout.branch).await?,
         tip: luggage.tip.clone(),
-        checkpoints_of: (part.index == 0).then(|| task.id.clone()),
+        checkpoints_of: Some(task.id.clone()),
     };
     Ok((berth, reservation))
 }

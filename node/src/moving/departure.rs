@@ -11,7 +11,7 @@ use super::{Moving, Ticket, engines, parcels, party};
 use crate::git::{Git, Repo};
 use crate::model::{Address, Run, RunPhase, Tab, Task};
 use crate::store::{MoveRecord, Tx};
-use crate::task::checkpoints;
+use crate::task::{self, checkpoints};
 use crate::workspace::{self, checkpoint};
 use crate::{Node, session};
 
@@ -75,12 +75,12 @@ pub(super) async fn freeze(node: &'static Node, ticket: Ticket, request: pb::Dep
 async fn mark(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<()> {
     let first_seen = party::gather(node, &ticket.leader)?;
     let ids: Vec<_> = first_seen.iter().map(|task| task.id.clone()).collect();
-    let mut locks = Vec::new();
     for id in &ids {
-        checkpoints::catch_up(node, id.as_str()).await;
+        checkpoints::take_owed(node, id.as_str()).await;
     }
+    let mut locks = task::worktree::lock_all(node, &first_seen).await;
     for id in &ids {
-        locks.push(node.task_locks.lock(id).await);
+        locks.push(node.checkpoint_locks.lock(id).await);
     }
     for task in &first_seen {
         locks.push(node.tab_locks.lock(&task.first_tab()).await);
@@ -198,14 +198,12 @@ async fn clear_away(node: &Node, git: &Git, task: &Task, released: &mut pb::Rele
     session::forget_init(&node.home, task).await;
     for part in party::own_parts(task) {
         if part.folder().is_some() {
-            let removal = workspace::remove(git, part.checkout, true, &node.home.state("salvage")).await?;
+            let removal = workspace::remove(git, part.checkout, true).await?;
             released.salvaged.extend(removal.salvaged);
             released.discarded.extend(removal.discarded);
             released.warnings.extend(removal.residue.map(|it| format!("cannot delete {}: {}", it.path, it.reason)));
         }
-        if part.index == 0 {
-            checkpoint::pass_on(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
-        }
+        checkpoint::pass_on(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
     }
     Ok(())
 }

@@ -69,10 +69,12 @@ pub(super) async fn draw_up(
         let mut task = Arc::unwrap_or_clone(node.store.task(id.as_str())?);
         let (mut leftovers, mut luggage) = (Leftovers::default(), Vec::new());
         for part in party::own_parts(&task) {
-            let (repo, checkpoints_of) =
-                (Repo::open(&git, &part.checkout.repo).await?, (part.index == 0).then_some(id));
-            let packed =
-                luggage::pack(&repo, part.checkout, part.folder().is_some(), checkpoints_of, &mut leftovers).await?;
+            let repo = Repo::open(&git, &part.checkout.repo).await?;
+            for stash in luggage::stashes(&repo, &part.checkout.branch).await? {
+                let root = repo.root().display();
+                manifest.warnings.push(format!("{stash} of {id} stays in {root} on the old machine"));
+            }
+            let packed = luggage::pack(&repo, part.checkout, part.folder().is_some(), Some(id), &mut leftovers).await?;
             cargo.packs.push(party::pack_of(&repo, packed.bundle.clone()).await);
             luggage.push(packed);
         }

@@ -62,8 +62,11 @@ pub(super) async fn require_rest(node: &Node, party: &[Arc<Task>], unattended: b
 }
 
 pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure) -> Result<pb::Cargo> {
+    let first_seen = gather(node, leader)?;
+    require_rest(node, &first_seen, request.unattended).await?;
+    // A `land` may be taking the worktrees away.
+    let _locks = worktree::lock_all(node, &first_seen).await;
     let party = gather(node, leader)?;
-    require_rest(node, &party, request.unattended).await?;
     let (git, mut cargo) = (node.git(&[]).await, pb::Cargo::default());
     for task in &party {
         worktree::refuse_if_held(task, request.cwd.as_deref()).await?;

@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use rove_proto::ids::TaskId;
+use rove_proto::locks::Guard;
 use rove_proto::{Code, Error, Home, Result, Settings, fail_point};
 
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Part, Task, WorkspaceState};
+use crate::session::rest::{self, Rest};
 use crate::store::Tx;
-use crate::workspace::Removal;
+use crate::workspace::inventory::copies;
+use crate::workspace::{Forecast, Removal};
 use crate::{Node, session, workspace};
 
 /// The folder that a repository's worktrees go under.
@@ -39,7 +43,8 @@ pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Tas
         }
         match task.workspace.fork_of.as_ref().filter(|_| new_branch) {
             Some(original) => {
-                workspace::cut_as_copy(&repo, part.checkout, node.store.task(original.as_str())?.checkout()).await?
+                workspace::cut_as_copy(&repo, part.checkout, node.store.task(original.as_str())?.checkout()).await?;
+                copies::record(&repo, part.checkout, vec![PathBuf::new()]).await;
             }
             None => {
                 workspace::cut(&repo, part.checkout, new_branch).await?;
@@ -112,6 +117,9 @@ pub(crate) async fn ensure(node: &Node, git: &Git, task: Arc<Task>) -> Result<Ar
         cutting.push((index, WorkspaceState::Cutting { new_branch }));
     }
     if first.index == 0 {
+        if first.state == WorkspaceState::OnDisk {
+            rest::require(node, &inhabitants(node, &task), Rest::default()).await?;
+        }
         // An engine left running there would go on in a folder that no longer exists.
         end_terminals(node, &task).await?;
         session::forget_init(&node.home, &task).await;
@@ -122,34 +130,57 @@ pub(crate) async fn ensure(node: &Node, git: &Git, task: Arc<Task>) -> Result<Ar
     }
 }
 
-/// Its own, and those of the tasks that share its folder.
+/// The tasks that share its folder, and then the task.
+pub(crate) fn inhabitants(node: &Node, task: &Task) -> Vec<TaskId> {
+    super::tree::sharers(node, &task.id).iter().map(|sharer| sharer.id.clone()).chain([task.id.clone()]).collect()
+}
+
+/// Waits for whatever is changing one of `tasks`. As everywhere, a task that shares a folder is locked before its owner.
+pub(crate) async fn lock_all(node: &Node, tasks: &[Arc<Task>]) -> Vec<Guard> {
+    let mut ordered: Vec<_> = tasks.iter().map(|task| (task.workspace.owner.is_none(), task.id.to_string())).collect();
+    ordered.sort();
+    let mut locks = Vec::new();
+    for (_, id) in ordered {
+        locks.push(node.task_locks.lock(&id.into()).await);
+    }
+    locks
+}
+
 async fn end_terminals(node: &Node, task: &Task) -> Result<()> {
-    for inhabitant in super::tree::sharers(node, &task.id).iter().map(|sharer| &sharer.id).chain([&task.id]) {
-        node.host.end(inhabitant).await?;
+    for inhabitant in inhabitants(node, task) {
+        node.host.end(&inhabitant).await?;
     }
     Ok(())
 }
 
-/// Fails unless all of `parts` can go without any work being lost. Returns what would be discarded.
-pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Vec<String>> {
+/// Without `force`, fails if any of `parts` holds work.
+pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Forecast> {
     let check = async |part: &Part<'_>| match force {
-        true => Ok(workspace::discardable(git, part.checkout).await),
+        true => Ok(workspace::forecast(git, part.checkout).await),
         false => workspace::check_removable(git, part.checkout).await,
     };
     let on_disk: Vec<_> = parts.iter().filter(|part| part.folder().is_some()).map(check).collect();
-    let (mut discarded, mut refusal) = (Vec::new(), None::<Error>);
+    let (mut forecast, mut refusal) = (Forecast::default(), None::<Error>);
     for outcome in join_all(on_disk).await {
         match (outcome, &mut refusal) {
-            (Ok(files), _) => discarded.extend(files),
+            (Ok(of_part), _) => forecast.absorb(of_part),
             (Err(error), Some(first)) => first.message += &format!("; {error}"),
             (Err(error), None) => refusal = Some(error),
         }
     }
     match refusal {
-        None => Ok(discarded),
+        None => Ok(forecast),
         Some(refusal) if refusal.code() == Code::DirtyWorktree => {
-            Err(super::ask_to_commit(refusal.task(&task.id), &task.id)
-                .hint("Have the work committed, or pass --force to store it under refs/rove/salvage/ first."))
+            let hint = match refusal.reason() {
+                "mounted" => {
+                    "Unmount it first. With --force it is left mounted, in a hidden folder beside the worktree."
+                }
+                "ignored" => {
+                    "Move them away, or pass --force to keep them as salvage. List build output in .rove/disposable."
+                }
+                _ => "Have the work committed, or pass --force to keep it as salvage.",
+            };
+            Err(super::ask_to_commit(refusal.task(&task.id), &task.id).hint(hint))
         }
         Some(refusal) => Err(refusal.task(&task.id)),
     }
@@ -165,6 +196,7 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
         crate::sandbox::close(node, &site).await;
     }
     fail_point!("remove.terminals-ended");
+    let _no_checkpoint = node.checkpoint_locks.lock(&task.id).await;
     let mut removal = Removal::default();
     if task.workspace.backend == Backend::Remote {
         removal.residue = super::link_folder::remove(&task.checkout().path).await;
@@ -174,9 +206,7 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
         parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree)
     {
         match *state {
-            WorkspaceState::OnDisk => {
-                removal.absorb(workspace::remove(git, checkout, force, &node.home.state("salvage")).await?)
-            }
+            WorkspaceState::OnDisk => removal.absorb(workspace::remove(git, checkout, force).await?),
             WorkspaceState::Cutting { new_branch } => {
                 workspace::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?
             }

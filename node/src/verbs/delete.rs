@@ -8,7 +8,8 @@ use tokio::time::timeout;
 
 use super::Call;
 use crate::model::Reach;
-use crate::task::{deletion, tree};
+use crate::task::deletion::{self, Begun};
+use crate::task::tree;
 
 const WAIT: Duration = Duration::from_secs(60);
 
@@ -41,21 +42,35 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
         status: status.into(),
         ..Default::default()
     };
-    let Ok(task) = call.node.store.task(id) else {
-        return Ok(Deleted { queued: false, ..outcome(DeleteStatus::NotFound) });
-    };
-    let doomed = if request.cascade { tree::family(call.node, &task) } else { vec![task] };
-    let listed = |ids: Vec<String>| if request.cascade { ids } else { Vec::new() };
-    let deleted = listed(doomed.iter().map(|task| task.id.to_string()).collect());
     let reach = Reach { force: request.force, branch: request.delete_branch, remote_branch: request.delete_remote };
-    let begun = deletion::begin(call.node, call.git().await, doomed, reach, call.caller.cwd.as_deref()).await?;
-    if !(request.wait || reach.branch || reach.remote_branch) {
-        return Ok(Deleted { deleted, discarded: begun.discarded, ..outcome(DeleteStatus::Queued) });
-    }
-    let Ok(outcomes) = timeout(WAIT, begun.outcomes).await else {
-        return Ok(Deleted { discarded: begun.discarded, ..outcome(DeleteStatus::Pending) });
+    let is_for_branch = reach.branch || reach.remote_branch;
+    let listed = |ids: Vec<String>| if request.cascade { ids } else { Vec::new() };
+    let (doomed, begun) = match call.node.store.task(id) {
+        Ok(task) => {
+            let tasks = if request.cascade { tree::family(call.node, &task) } else { vec![task] };
+            let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
+            (ids, deletion::begin(call.node, call.git().await, tasks, reach, call.caller.cwd.as_deref()).await?)
+        }
+        Err(_) => {
+            let ids = call.node.deleted.family(id, request.cascade);
+            if ids.is_empty() || !is_for_branch {
+                return Ok(Deleted { queued: false, ..outcome(DeleteStatus::NotFound) });
+            }
+            let outcomes = deletion::carry_out(call.node, call.git().await, ids.clone(), reach);
+            (ids, Begun { forecast: Default::default(), outcomes })
+        }
     };
-    let (mut all, mut gone) = (outcome(DeleteStatus::Removed), Vec::new());
+    let (Begun { forecast, outcomes }, waits) = (begun, request.wait || is_for_branch);
+    // Only the outcome can name the folder that ignored files are moved to.
+    if !waits && !forecast.moves_files {
+        let deleted = listed(doomed.iter().map(ToString::to_string).collect());
+        return Ok(Deleted { deleted, discarded: forecast.discarded, ..outcome(DeleteStatus::Queued) });
+    }
+    let Ok(outcomes) = timeout(WAIT, outcomes).await else {
+        let status = if waits { DeleteStatus::Pending } else { DeleteStatus::Queued };
+        return Ok(Deleted { discarded: forecast.discarded, ..outcome(status) });
+    };
+    let (mut all, mut gone) = (outcome(if waits { DeleteStatus::Removed } else { DeleteStatus::Queued }), Vec::new());
     for (task, outcome) in outcomes.map_err(Error::internal)? {
         match outcome {
             Ok(deletion::Deleted { removal, branches }) => {

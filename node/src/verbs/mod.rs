@@ -43,6 +43,7 @@ mod resume_quota;
 mod review_comments;
 mod routines;
 mod row_token;
+mod salvage;
 mod search;
 mod seat;
 mod send;
@@ -158,6 +159,9 @@ pub(crate) static VERBS: LazyLock<Router<Call>> = LazyLock::new(|| {
         .verb(routines::runs)
         .verb(routines::update)
         .verb(row_token::row_token)
+        .verb(salvage::destroy)
+        .verb(salvage::list)
+        .verb(salvage::restore)
         .verb(search::search)
         .verb(send::send)
         .verb(should_run::should_run)

@@ -1,10 +1,15 @@
+use std::time::Duration;
+
 use rove_proto::pb::{RemoveWorktreeReply, RemoveWorktreeRequest};
 use rove_proto::{Code, Error, Result};
 
 use super::Call;
 use crate::model::Backend;
+use crate::session::rest::{self, Rest};
 use crate::task::{self, worktree};
 use crate::workspace::Removal;
+
+const REST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) -> Result<RemoveWorktreeReply> {
     let (task, _lock) = task::lock(call.node, &request.task_id).await?;
@@ -23,6 +28,10 @@ pub(super) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) 
     worktree::refuse_if_held(&task, call.caller.cwd.as_deref()).await?;
     let (git, parts) = (call.git().await, task.parts());
     if !request.force {
+        let caller = call.sender().map(|sender| sender.tab);
+        let rest = Rest { caller: caller.as_ref(), timeout: REST_TIMEOUT, ..Rest::default() };
+        let at_rest = rest::require(call.node, &worktree::inhabitants(call.node, &task), rest).await;
+        at_rest.map_err(|busy| busy.hint("Wait for it, interrupt it, or pass --force."))?;
         worktree::check_removable(&git, &task, &parts, false).await?;
     }
     let Removal { salvaged, residue, discarded } =

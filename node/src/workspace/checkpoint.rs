@@ -1,20 +1,27 @@
-//! Checkpoints: a worktree's files as commits under `refs/rove/checkpoints/OWNER/N`, which are their only record.
+//! Checkpoints: a task's files as commits under `refs/rove/checkpoints/OWNER/N`, which are their only record.
+//!
+//! Each of the task's repositories has such a ref. That of the first is written last, and makes the checkpoint exist.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Code, Describe, Error, Result, time};
+use rove_proto::{Describe, Error, Result, time};
 
-use super::land::ignored_files_in_the_way;
-use super::merge::differences;
-use super::salvage::Salvage;
-use super::snapshot::{Index, Snapshot};
-use super::{Checkout, disk, shown};
-use crate::git::{Repo, status};
+use super::inventory::Changes;
+use super::snapshot::Snapshot;
+use super::{Checkout, disk};
+use crate::git::{Git, Repo};
 
 const KEPT: usize = 100;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Of all the changed files of one repository. The largest are left out first.
+const MAX_TOTAL_BYTES: u64 = 128 << 20;
+/// Of the names of the files that were left out, which go into the commit's message.
+const MAX_NAME_BYTES: usize = 16 << 10;
 const AFTER_TURN: &str = "Checkpoint after a turn in ";
+const TOO_LARGE: &str = "Too large: ";
 
 pub(crate) struct Taken {
     pub checkpoint: Checkpoint,
@@ -22,10 +29,15 @@ pub(crate) struct Taken {
     pub uncaptured: Vec<String>,
 }
 
-pub(crate) struct Rewound {
-    pub target: Checkpoint,
-    pub undo: Taken,
-    pub salvaged: Option<String>,
+/// The files of one worktree, stored as a tree. Paths are relative to that worktree.
+pub(super) struct Capture {
+    pub worktree: Repo,
+    is_first: bool,
+    pub snapshot: Snapshot,
+    pub repositories: Vec<PathBuf>,
+    too_large: Vec<PathBuf>,
+    /// What is too large, mounted or once was ignored.
+    pub left_out: Vec<PathBuf>,
 }
 
 pub(super) fn prefix(owner: &TaskId) -> String {
@@ -34,9 +46,12 @@ pub(super) fn prefix(owner: &TaskId) -> String {
 
 /// Oldest first.
 pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>> {
-    let format = "--format=%(refname) %(objectname) %(tree) %(committerdate:unix) %(subject)";
+    let format = "--format=%(refname)%00%(objectname)%00%(tree)%00%(committerdate:unix)%00%(subject)%00%(body)";
     let parse = |line: &String| {
-        let [name, commit, tree, seconds, subject] = line.splitn(5, ' ').collect::<Vec<_>>()[..] else { return None };
+        let [name, commit, tree, seconds, subject, body] = line.split('\0').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let too_large = body.strip_prefix(TOO_LARGE).and_then(|names| serde_json::from_str(names).ok());
         Some(Checkpoint {
             n: name.rsplit('/').next()?.parse().ok()?,
             r#ref: name.to_owned(),
@@ -44,6 +59,7 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
             tree: tree.to_owned(),
             at: time::iso(seconds.parse::<i64>().ok()?.saturating_mul(1_000)),
             tab_id: subject.strip_prefix(AFTER_TURN).map(str::to_owned),
+            uncaptured: too_large.unwrap_or_default(),
         })
     };
     let lines = repo.read("for-each-ref").args([format, "--", &prefix(owner)]).lines().await?;
@@ -52,82 +68,95 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
     Ok(all)
 }
 
-pub(crate) async fn take(repo: &Repo, checkout: &Checkout, owner: &TaskId, after: Option<&TabId>) -> Result<Taken> {
-    let worktree = checkout.open(repo).await?;
-    let (snapshot, uncaptured) = snapshot(&worktree, Vec::new()).await?;
-    record(&worktree, owner, &snapshot, uncaptured, after).await
+/// `checkouts` are the task's worktrees that are on disk, beginning with its first.
+pub(crate) async fn take(git: &Git, checkouts: &[&Checkout], owner: &TaskId, after: Option<&TabId>) -> Result<Taken> {
+    record(&capture_all(git, checkouts).await?, owner, after).await
 }
 
-/// The files that git does not ignore, and `also`. Returns the checkouts inside, which it cannot hold.
-async fn snapshot(worktree: &Repo, mut also: Vec<PathBuf>) -> Result<(Snapshot, Vec<PathBuf>)> {
-    let index = Index::of(worktree).await?;
-    let changes = status(index.command("status").arg("--ignore-submodules=dirty")).await?;
-    also.extend(changes.into_iter().map(|change| change.path));
-    let candidates: std::collections::BTreeSet<_> = also.iter().chain(&index.submodules).cloned().collect();
-    let nested = disk::at(worktree.root(), move |root| {
-        Ok(candidates
-            .into_iter()
-            .filter(|path| disk::is_checkout(&root.join(path)) && !root.join(path).is_symlink())
-            .collect())
-    });
-    let nested = nested.await.describe("look for nested repositories")?;
-    Ok((Snapshot::take(index, also).await?, nested))
-}
-
-async fn record(
-    worktree: &Repo,
-    owner: &TaskId,
-    snapshot: &Snapshot,
-    uncaptured: Vec<PathBuf>,
-    after: Option<&TabId>,
-) -> Result<Taken> {
-    let (mut earlier, uncaptured) = (list(worktree, owner).await?, shown(uncaptured));
-    if let Some(checkpoint) = earlier.pop_if(|last| last.tree == snapshot.files) {
-        return Ok(Taken { checkpoint, created: false, uncaptured });
+pub(super) async fn capture_all(git: &Git, checkouts: &[&Checkout]) -> Result<Vec<Capture>> {
+    let mut captures = Vec::new();
+    for checkout in checkouts {
+        let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
+        captures.push(Capture::of(worktree, captures.is_empty()).await?);
     }
-    let message = after.map_or_else(|| "Checkpoint".to_owned(), |tab| format!("{AFTER_TURN}{tab}"));
-    let commit = snapshot.commit_as(worktree, &[], &message).await?;
-    let n = earlier.last().map_or(1, |last| last.n + 1);
-    let name = format!("{}{n}", prefix(owner));
-    let pruned = earlier.iter().rev().skip(KEPT - 1).flat_map(|old| [format!("delete {}", old.r#ref), String::new()]);
-    update_refs(worktree, [format!("create {name}"), commit].into_iter().chain(pruned)).await?;
-    let checkpoint =
-        list(worktree, owner).await?.pop().ok_or_else(|| Error::internal("the checkpoint has vanished"))?;
+    Ok(captures)
+}
+
+impl Capture {
+    async fn of(worktree: Repo, is_first: bool) -> Result<Self> {
+        let Changes { index, to_store, once_ignored, mounts, .. } = Changes::of(&worktree, false).await?;
+        let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
+        let sorted = disk::at(worktree.root(), move |root| {
+            let is_repository = |path: &PathBuf| disk::is_checkout(&root.join(path)) && !root.join(path).is_symlink();
+            Ok((candidates.into_iter().filter(is_repository).collect(), split_by_size(root, to_store)))
+        });
+        let (repositories, (stored, too_large)) = sorted.await.describe("look at the changed files")?;
+        let left_out = [too_large.clone(), mounts, once_ignored].concat();
+        let snapshot = Snapshot::take(index, stored).await?;
+        Ok(Self { worktree, is_first, snapshot, repositories, too_large, left_out })
+    }
+
+    /// A path as replies show it: as it is for the first repository, and in full for the others.
+    pub(super) fn show(&self, path: &Path) -> String {
+        if self.is_first { path.display().to_string() } else { self.worktree.root().join(path).display().to_string() }
+    }
+}
+
+/// The paths that fit in a checkpoint, and those that do not.
+fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let size = |path: &Path| root.join(path).symlink_metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
+    let mut sized: Vec<_> = paths.into_iter().map(|path| (size(&path), path)).collect();
+    sized.sort();
+    let (mut fitting, mut too_large, mut total) = (Vec::new(), Vec::new(), 0u64);
+    for (bytes, path) in sized {
+        total = total.saturating_add(bytes);
+        if bytes <= MAX_FILE_BYTES && total <= MAX_TOTAL_BYTES { fitting.push(path) } else { too_large.push(path) }
+    }
+    (fitting, too_large)
+}
+
+pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&TabId>) -> Result<Taken> {
+    let (mut uncaptured, mut too_large, mut histories) = (Vec::new(), Vec::new(), Vec::new());
+    for capture in captures {
+        uncaptured.extend(capture.repositories.iter().chain(&capture.left_out).map(|path| capture.show(path)));
+        too_large.extend(capture.too_large.iter().map(|path| capture.show(path)));
+        histories.push(list(&capture.worktree, owner).await?);
+    }
+    let mut name_bytes = 0;
+    too_large.retain(|name| {
+        name_bytes += name.len();
+        name_bytes <= MAX_NAME_BYTES
+    });
+    let last = histories.first().and_then(|history| history.last());
+    if let Some(last) = last.filter(|last| too_large.iter().all(|name| last.uncaptured.contains(name))) {
+        let is_unchanged = |(capture, history): (&Capture, &Vec<Checkpoint>)| {
+            history.iter().any(|earlier| earlier.n == last.n && earlier.tree == capture.snapshot.files)
+        };
+        if captures.iter().zip(&histories).all(is_unchanged) {
+            return Ok(Taken { checkpoint: last.clone(), created: false, uncaptured });
+        }
+    }
+
+    let mut message = after.map_or_else(|| "Checkpoint".to_owned(), |tab| format!("{AFTER_TURN}{tab}"));
+    if !too_large.is_empty() {
+        message += &format!("\n\n{TOO_LARGE}{}", serde_json::json!(too_large));
+    }
+    let n = last.map_or(1, |last| last.n + 1);
+    for (Capture { worktree, snapshot, .. }, history) in captures.iter().zip(&histories).rev() {
+        let commit = snapshot.commit_as(worktree, &[], &message).await?;
+        let mut instructions = vec![format!("update {}{n}", prefix(owner)), commit, String::new()];
+        for old in history.iter().filter(|old| old.n < n).rev().skip(KEPT - 1) {
+            instructions.extend([format!("delete {}", old.r#ref), String::new()]);
+        }
+        update_refs(worktree, instructions).await?;
+    }
+    let vanished = || Error::internal("the checkpoint has vanished");
+    let checkpoint = list(&captures.first().ok_or_else(vanished)?.worktree, owner).await?.pop().ok_or_else(vanished)?;
     Ok(Taken { checkpoint, created: true, uncaptured })
 }
 
 pub(super) async fn update_refs(repo: &Repo, instructions: impl IntoIterator<Item = String>) -> Result<()> {
     repo.write("update-ref").args(["-z", "--stdin"]).input(instructions).run().await
-}
-
-pub(crate) async fn rewind(repo: &Repo, checkout: &Checkout, owner: &TaskId, to: u32) -> Result<Rewound> {
-    let worktree = checkout.open(repo).await?;
-    let target = list(repo, owner).await?.into_iter().find(|checkpoint| checkpoint.n == to);
-    let target = target.ok_or_else(|| Error::new(Code::CheckpointNotFound, format!("there is no checkpoint {to}")))?;
-    let (mut now, nested) = snapshot(&worktree, Vec::new()).await?;
-    let changing = differences(&worktree, &now.files, &target.tree).await?;
-    let is_in_the_way = |nested: &&PathBuf| {
-        changing.iter().any(|file| file.is_new && (file.path.starts_with(nested) || nested.starts_with(&file.path)))
-    };
-    if let Some(nested) = nested.iter().find(is_in_the_way) {
-        let message = format!("the repository {} stands where the checkpoint has files", nested.display());
-        return Err(Error::new(Code::DirtyWorktree, message).hint("Move it away first."));
-    }
-    // What is ignored now may not have been then.
-    let doomed = ignored_files_in_the_way(&worktree, &now.files, &target.tree).await?;
-    if !doomed.is_empty() {
-        (now, _) = snapshot(&worktree, doomed).await?;
-    }
-
-    let undo = record(&worktree, owner, &now, nested, None).await?;
-    let committed = worktree.rev_parse("HEAD^{tree}").await?;
-    let salvaged = match now.trees().all(|tree| Some(tree) == committed.as_ref()) {
-        true => None,
-        false => Some(Salvage::new(&checkout.branch).keep(repo, &now.commit(&worktree, &[]).await?).await?),
-    };
-    now.index.command("read-tree").args(["--reset", "-u", "--no-recurse-submodules", &target.tree]).run().await?;
-    worktree.write("reset").args(["--quiet", "--no-recurse-submodules"]).run().await?;
-    Ok(Rewound { target, undo, salvaged })
 }
 
 /// Gives a task's checkpoints to its heir, or with none drops them. Safe to repeat.

@@ -1,9 +1,28 @@
-//! Walking and deleting folders, never following a link. These block, so call them through [`at`] or [`holds`].
+//! Walking and deleting folders, never through a link or a mount. These block, so call them through [`at`] or [`holds`].
 
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use super::mounts;
+
+/// A hidden name next to `path`, and so on its disk. No worktree's name starts with a dot.
+pub(super) fn beside(path: &Path, purpose: &str) -> PathBuf {
+    path.with_file_name(format!(".{}.{purpose}", path.file_name().unwrap_or_default().display()))
+}
+
+/// Whether `path` is one of `folders`, or lies in one.
+pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
+}
+
+/// Sorted, and without those that lie in another.
+pub(super) fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
 
 /// `path` as git records it: the links above it are resolved, and it need not exist.
 pub(super) fn real_place(path: &Path) -> PathBuf {
@@ -38,12 +57,13 @@ pub(super) fn is_checkout(folder: &Path) -> bool {
 
 /// The checkouts below `root`, each after the one that holds it.
 pub(super) fn nested_checkouts(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).collect();
     let (mut found, mut pending) = (Vec::new(), vec![root.to_owned()]);
     while let Some(folder) = pending.pop() {
         for entry in children(&folder)? {
             if entry.file_name() == ".git" {
                 found.extend((folder != root && is_checkout(&folder)).then(|| folder.clone()));
-            } else if entry.file_type()?.is_dir() {
+            } else if entry.file_type()?.is_dir() && !mounted.contains(&entry.path()) {
                 pending.push(entry.path());
             }
         }
@@ -66,25 +86,26 @@ pub(super) fn module_dirs(git_dir: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// The files at or below `path`, outside nested checkouts. `None` once they add up to `limit` bytes.
-pub(super) fn files_within(path: &Path, limit: u64) -> io::Result<Option<Vec<PathBuf>>> {
-    let (mut files, mut bytes, mut pending) = (Vec::new(), 0u64, vec![path.components().collect::<PathBuf>()]);
+/// The files at or below `path`, outside nested checkouts and `mounts`. All are relative to `root`.
+pub(super) fn files_within(root: &Path, path: &Path, mounts: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut pending) = (Vec::new(), vec![path.components().collect::<PathBuf>()]);
+    if path.ancestors().skip(1).any(|above| is_file(&root.join(above))) {
+        return Ok(files);
+    }
     while let Some(path) = pending.pop() {
-        let metadata = match path.symlink_metadata() {
+        let place = root.join(&path);
+        let metadata = match place.symlink_metadata() {
+            _ if is_within(&path, mounts) => continue,
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };
-        if metadata.is_dir() && !is_checkout(&path) {
-            pending.extend(children(&path)?.iter().map(fs::DirEntry::path));
+        if metadata.is_dir() && !is_checkout(&place) {
+            pending.extend(children(&place)?.iter().map(|child| path.join(child.file_name())));
         } else if metadata.is_file() || metadata.is_symlink() {
-            bytes = bytes.saturating_add(metadata.len());
-            if bytes >= limit {
-                return Ok(None);
-            }
             files.push(path);
         }
     }
-    Ok(Some(files))
+    Ok(files)
 }
 
 /// What is in `folder`; nothing if it has gone. An error names it.
@@ -95,8 +116,58 @@ pub(super) fn children(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
     }
 }
 
-/// Deletes a folder if it is there, even one with read-only parts, as Go's module cache has.
+/// Makes a folder, and any above it, that only the user can enter.
+pub(super) fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Writes a private file in one step, and not through a link of that name.
+pub(super) fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    Ok(())
+}
+
+/// Has a file or a folder written to disk, if it is there and its file system can do that.
+pub(super) fn sync(path: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, NotADirectory, NotFound, Unsupported};
+    match File::open(path).and_then(|file| file.sync_all()) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidInput | Unsupported) => Ok(()),
+        other => other,
+    }
+}
+
+/// Deletes a folder if it is there. It leaves whatever is mounted inside, and then fails.
 pub(super) fn delete(folder: &Path) -> io::Result<()> {
+    let mounted = mounts::within(folder);
+    delete_around(folder, &mounted)?;
+    let Some(mount) = mounted.first() else { return Ok(()) };
+    Err(io::Error::other(format!("something is mounted at {}", folder.join(mount).display())))
+}
+
+/// Deletes all of `folder` but the `spared` paths, which are relative to it, and the folders that lead to them.
+pub(super) fn delete_around(folder: &Path, spared: &[PathBuf]) -> io::Result<()> {
+    if spared.is_empty() {
+        return delete_all(folder);
+    }
+    if spared.contains(&PathBuf::new()) {
+        return Ok(());
+    }
+    for child in children(folder)? {
+        let below = spared.iter().filter_map(|path| path.strip_prefix(child.file_name()).ok());
+        let below: Vec<_> = below.map(Path::to_owned).collect();
+        match below.is_empty() && !child.file_type()?.is_dir() {
+            true => fs::remove_file(child.path())?,
+            false => delete_around(&child.path(), &below)?,
+        }
+    }
+    Ok(())
+}
+
+/// Even a folder with read-only parts, as Go's module cache has.
+fn delete_all(folder: &Path) -> io::Result<()> {
     match fs::remove_dir_all(folder) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {

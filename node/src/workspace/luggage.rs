@@ -4,9 +4,9 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::inventory::Inventory;
 use super::snapshot::{Index, Snapshot, commit_tree};
-use super::unsaved::Unsaved;
-use super::{Checkout, check_removable, checkpoint, cut, disk, shown, undo_cut};
+use super::{Checkout, check_removable, checkpoint, cut, disk, overlay, shown, undo_cut};
 use crate::git::{Repo, StartPoint};
 
 /// What git keeps of these is neither in commits nor in files.
@@ -54,7 +54,7 @@ fn immovable(checkout: &Checkout, trouble: &str) -> Error {
 }
 
 /// Fails if the worktree holds work that could not travel.
-async fn inspect(repo: &Repo, checkout: &Checkout) -> Result<(Repo, Unsaved)> {
+async fn inspect(repo: &Repo, checkout: &Checkout) -> Result<(Repo, Inventory)> {
     let worktree = checkout.open(repo).await?;
     for (marker, operation) in PAUSED_OPERATIONS {
         if tokio::fs::try_exists(worktree.git_dir().join(marker)).await.unwrap_or(true) {
@@ -70,12 +70,12 @@ async fn inspect(repo: &Repo, checkout: &Checkout) -> Result<(Repo, Unsaved)> {
     if !disk::holds(&repo.common_dir().join("lfs/objects"), disk::is_vacant).await {
         return Err(immovable(checkout, "keeps files in Git LFS, whose contents no pack carries"));
     }
-    let unsaved = Unsaved::find(&worktree, &checkout.base_commit).await?;
-    if let Some(nested) = unsaved.parts.iter().skip(1).find(|it| !it.uncommitted.is_empty() || !it.commits.is_empty()) {
+    let inventory = Inventory::take(&worktree, checkout).await?;
+    if let Some(nested) = inventory.nested.iter().find(|nested| nested.has_work_for_git()) {
         let trouble = format!("has unpushed work in the repository {}", nested.place.display());
         return Err(immovable(checkout, &trouble).hint("Commit and push it there."));
     }
-    Ok((worktree, unsaved))
+    Ok((worktree, inventory))
 }
 
 pub(crate) async fn check(repo: &Repo, checkout: &Checkout) -> Result<()> {
@@ -94,6 +94,18 @@ pub(crate) struct Leftovers {
     pub repositories: Vec<String>,
 }
 
+/// The entries of the repository's stash that were made on this branch. The stash is not the task's, and stays.
+pub(crate) async fn stashes(repo: &Repo, branch: &str) -> Result<Vec<String>> {
+    if repo.tip("refs/stash").await?.is_none() {
+        return Ok(Vec::new());
+    }
+    let log = repo.read("log").args(["--walk-reflogs", "--no-show-signature", "--format=%gs", "refs/stash", "--"]);
+    let starts = [format!("WIP on {branch}: "), format!("On {branch}: ")];
+    let entries = log.lines().await?.into_iter().enumerate();
+    let own = entries.filter(|(_, subject)| starts.iter().any(|start| subject.starts_with(start)));
+    Ok(own.map(|(number, subject)| format!("stash@{{{number}}} ({subject})")).collect())
+}
+
 pub(crate) async fn pack(
     repo: &Repo,
     checkout: &Checkout,
@@ -110,14 +122,10 @@ pub(crate) async fn pack(
     parents.extend(tip.iter().chain(checkpoints.iter().map(|(_, commit)| commit)).cloned());
     let mut trees = None;
     if has_worktree {
-        let (worktree, unsaved) = inspect(repo, checkout).await?;
-        for part in &unsaved.parts {
-            let entries = part.ignored.iter().map(|(entry, _)| entry).chain(&part.disposable);
-            leftovers.ignored.extend(shown(entries.map(|entry| checkout.path.join(&part.place).join(entry))));
-        }
-        leftovers.repositories.extend(shown(unsaved.parts.iter().skip(1).map(|part| &part.place)));
-        let changed = unsaved.parts.into_iter().next().map(|own| own.uncommitted).unwrap_or_default();
-        let snapshot = Snapshot::take(Index::of(&worktree).await?, changed).await?;
+        let (worktree, inventory) = inspect(repo, checkout).await?;
+        leftovers.ignored.extend(shown(inventory.outside_git().iter().map(|path| checkout.path.join(path))));
+        leftovers.repositories.extend(shown(inventory.nested.iter().map(|nested| &nested.place)));
+        let snapshot = Snapshot::take(Index::of(&worktree).await?, inventory.own.to_store).await?;
         let staged =
             snapshot.staged.clone().ok_or_else(|| immovable(checkout, "has an index that git cannot store"))?;
         parents.push(snapshot.commit_as(&worktree, &[], "Files of a task that is moving").await?);
@@ -191,8 +199,9 @@ impl Luggage {
         let Some(Trees { staged, files }) = &self.trees else { return Ok(()) };
         cut(repo, checkout, false).await?;
         let worktree = checkout.open(repo).await?;
-        worktree.write("read-tree").args(["--reset", "-u", "--no-recurse-submodules", files.as_str()]).run().await?;
-        worktree.write("read-tree").args(["--reset", "--no-recurse-submodules", staged.as_str()]).run().await
+        overlay::apply(&worktree, &overlay::edits(&worktree, "HEAD", files).await?).await?;
+        worktree.write("read-tree").args(["--reset", "--no-recurse-submodules", staged.as_str()]).run().await?;
+        overlay::reveal(&worktree, &overlay::edits(&worktree, staged, files).await?).await
     }
 }
 

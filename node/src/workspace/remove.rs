@@ -1,25 +1,28 @@
-//! Removing a worktree.
+//! The one removal of a worktree.
 //!
-//! The folder is renamed before it is deleted, so a crash leaves it either whole or out of the way, and the next call
-//! can tell which.
+//! What is somebody's work is saved first. The rest is then renamed away in one step and deleted in the background, so a
+//! crash leaves the folder either whole or out of the way, and the next call can tell which.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use rove_proto::{Code, Describe, Error, Result, fail_point, pb};
 
 use super::entry::Entry;
-use super::salvage::{self, Salvage};
-use super::unsaved::{self, Part, Unsaved};
-use super::{Checkout, disk, sandboxed, shown, some_of};
+use super::inventory::{Inventory, commits, unreadable};
+use super::salvage::{self, Moved, Salvage};
+use super::snapshot::{STAGED_SUBJECT, commit_tree};
+use super::{Checkout, disk, sandboxed, shown, trash};
 use crate::git::{Git, Repo};
 
-#[derive(Debug, Default, PartialEq)]
+/// A reply names no more disposable entries than this, for each worktree.
+const MAX_NAMED: usize = 200;
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Removal {
     /// The refs and folders that hold what was unsaved.
     pub(crate) salvaged: Vec<String>,
     pub(crate) residue: Option<pb::Residue>,
-    /// Ignored files and folders that were too large to keep.
+    /// The disposable files and folders, which were not kept.
     pub(crate) discarded: Vec<String>,
 }
 
@@ -31,49 +34,57 @@ impl Removal {
     }
 }
 
-/// Fails unless the worktree can go without any work being lost. Returns what would be discarded.
-pub(crate) async fn check_removable(git: &Git, checkout: &Checkout) -> Result<Vec<String>> {
-    if checkout.site().is_some() {
-        return sandboxed::check_removable(git, checkout).await;
-    }
-    let inspection = Inspection::of(git, checkout).await?;
-    inspection.refuse_loss(&checkout.path).map(|()| inspection.disposable(&checkout.path))
+/// What a removal is going to do.
+#[derive(Debug, Default)]
+pub(crate) struct Forecast {
+    pub(crate) discarded: Vec<String>,
+    /// Files will move to a folder, which only its outcome can name.
+    pub(crate) moves_files: bool,
 }
 
-/// What even a forced removal would not keep.
-pub(crate) async fn discardable(git: &Git, checkout: &Checkout) -> Vec<String> {
-    if checkout.site().is_some() {
-        return sandboxed::discardable(git, checkout).await;
+impl Forecast {
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.discarded.extend(other.discarded);
+        self.moves_files |= other.moves_files;
     }
-    Inspection::of(git, checkout).await.map(|inspection| inspection.disposable(&checkout.path)).unwrap_or_default()
+}
+
+/// Fails unless the worktree can go without force.
+pub(crate) async fn check_removable(git: &Git, checkout: &Checkout) -> Result<Forecast> {
+    let Inspection { contents, .. } = Inspection::of(git, checkout).await?;
+    contents.require_no_work(&checkout.path).map(|()| contents.forecast(&checkout.path))
+}
+
+/// Of a forced removal.
+pub(crate) async fn forecast(git: &Git, checkout: &Checkout) -> Forecast {
+    Inspection::of(git, checkout).await.map(|it| it.contents.forecast(&checkout.path)).unwrap_or_default()
 }
 
 /// Removes the folder and git's entry for it; the branch stays. Safe to repeat.
-pub(crate) async fn remove(git: &Git, checkout: &Checkout, force: bool, salvage_dir: &Path) -> Result<Removal> {
-    if let Some(site) = checkout.site() {
-        return sandboxed::remove(git, checkout, &site, force, salvage_dir).await;
-    }
+pub(crate) async fn remove(git: &Git, checkout: &Checkout, force: bool) -> Result<Removal> {
     let path = &checkout.path;
-    let inspection = Inspection::of(git, checkout).await?;
+    let Inspection { registered, contents } = Inspection::of(git, checkout).await?;
     if !force {
-        inspection.refuse_loss(path)?;
+        contents.require_no_work(path)?;
     }
-    let disposable = inspection.disposable(path);
-    let Inspection { registered, contents } = inspection;
-    let mut rescue = Rescue { salvage: Salvage::new(&checkout.branch), salvage_dir, salvaged: Vec::new() };
-    let all_stored = match (&contents, &registered) {
+    let mut rescue = Rescue { git, checkout, salvage: Salvage::new(&checkout.branch), removal: Removal::default() };
+    if let Some(site) = checkout.site() {
+        return sandboxed::remove(&mut rescue, &site, &contents, force).await.map(|()| rescue.removal);
+    }
+    let is_saved = match (&contents, &registered) {
         (Contents::Vanished, _) => true,
-        (Contents::Read(unsaved), Some((repo, _))) => rescue.store(repo, unsaved).await,
+        (Contents::Read(inventory), Some((repo, _))) => {
+            let saved = rescue.save(repo, inventory).await;
+            saved.inspect_err(|cause| tracing::warn!(path = %path.display(), "keeping all of it: {cause}")).is_ok()
+        }
         _ => false,
     };
 
     fail_point!("remove.salvaged");
-    let trash = beside(path, "removing");
-    if all_stored {
-        let trash = trash.clone();
-        disk::at(path, move |path| set_aside(path, &trash)).await.describe(format!("remove {}", path.display()))?;
+    if is_saved {
+        rescue.removal.residue = trash::discard(git, path).await?;
     } else {
-        let place = rescue.shelter(path, &beside(path, "salvage")).await?;
+        let place = rescue.keep_folder(path, salvage::folder_beside(path)).await?;
         if registered.is_some() && !disk::holds(&place, Path::is_symlink).await {
             // Its link would lead to whichever worktree gets the entry's name next.
             let _ = tokio::fs::remove_file(place.join(".git")).await;
@@ -82,91 +93,120 @@ pub(crate) async fn remove(git: &Git, checkout: &Checkout, force: bool, salvage_
     fail_point!("remove.set-aside");
     if let Some((repo, entry)) = &registered {
         let keep_modules = match &contents {
-            Contents::Read(unsaved) if all_stored => !unsaved.idle_modules.is_empty(),
+            Contents::Read(inventory) if is_saved => !inventory.idle_modules.is_empty(),
             Contents::Vanished => {
-                let idle = unsaved::idle_modules(repo, &entry.dir, &checkout.base_commit, &[]).await;
+                let idle = commits::idle_modules(repo, &entry.dir, &checkout.base_commit, &[]).await;
                 !idle.is_ok_and(|modules| modules.is_empty())
             }
             _ => true,
         };
-        rescue.empty_entry(repo, entry, keep_modules).await?;
+        let is_index_saved = is_saved && matches!(contents, Contents::Read(_));
+        rescue.empty_entry(repo, entry, keep_modules, is_index_saved).await?;
         entry.delete(repo).await?;
     }
     fail_point!("remove.unregistered");
-    let left = disk::at(&trash, disk::delete).await.err();
-    let residue = left.map(|cause| pb::Residue { path: trash.display().to_string(), reason: cause.to_string() });
-    Ok(Removal { salvaged: rescue.salvaged, residue, discarded: if all_stored { disposable } else { Vec::new() } })
+    // Where a removal that version 0.1 did not finish has left its files.
+    trash::discard(git, &disk::beside(path, "removing")).await?;
+    Ok(rescue.removal)
 }
 
 /// What one removal saves, and where.
-struct Rescue<'a> {
+pub(super) struct Rescue<'a> {
+    pub git: &'a Git,
+    pub checkout: &'a Checkout,
     salvage: Salvage,
-    salvage_dir: &'a Path,
-    salvaged: Vec<String>,
+    pub removal: Removal,
 }
 
 impl Rescue<'_> {
-    /// Returns whether git took all of it.
-    async fn store(&mut self, repo: &Repo, unsaved: &Unsaved) -> bool {
-        let mut all_stored = true;
-        for part in &unsaved.parts {
-            if part.is_empty() {
-                continue;
-            }
-            match self.salvage.store(repo, part).await {
-                Ok(name) => self.salvaged.push(name),
-                Err(error) => {
-                    tracing::warn!(path = %part.repo.root().display(), %error, "cannot salvage into git");
-                    all_stored = false;
-                }
+    /// Once it has succeeded, all that is left in the worktree is in git or disposable.
+    async fn save(&mut self, repo: &Repo, inventory: &Inventory) -> Result<()> {
+        if inventory.own.has_work_for_git() {
+            self.removal.salvaged.push(self.salvage.store(repo, &inventory.own, &inventory.own.commits).await?);
+        }
+        for nested in inventory.submodules() {
+            let holders: Vec<_> = ["--all"].into_iter().chain(nested.pinned.as_deref()).collect();
+            let mut commits = commits::unheld(self.git, nested.repo.git_dir(), &holders).await?;
+            commits.extend_from_slice(&nested.commits);
+            if nested.has_work_for_git() || !commits.is_empty() {
+                self.removal.salvaged.push(self.salvage.store(repo, nested, &commits).await?);
             }
         }
-        all_stored
+        self.keep_files(inventory, salvage::folder_beside(&self.checkout.path)).await
     }
 
-    async fn shelter(&mut self, folder: &Path, fallback: &Path) -> Result<PathBuf> {
-        let place = self.salvage.shelter(folder, self.salvage_dir, fallback).await?;
-        self.salvaged.push(place.display().to_string());
-        Ok(place)
+    pub(super) async fn keep_commit(&mut self, repo: &Repo, commit: &str) -> Result<()> {
+        self.removal.salvaged.push(self.salvage.keep(repo, commit).await?);
+        Ok(())
     }
 
-    /// Saves what git's entry holds apart from the folder: a detached HEAD, and the repositories of submodules.
-    async fn empty_entry(&mut self, repo: &Repo, entry: &Entry, keep_modules: bool) -> Result<()> {
-        let (modules, fallback) = (entry.dir.join("modules"), salvage::folder_in(repo));
-        match unsaved::detached_commit(repo.git(), &entry.dir).await {
-            Ok(Some(commit)) => self.salvaged.push(self.salvage.keep(repo, &commit).await?),
-            Err(_) if entry.checked_out => return self.shelter(&entry.dir, &fallback).await.map(drop),
-            Ok(None) | Err(_) => {}
+    /// Moves the work that git must not hold out of the worktree. It comes last, since the rest is then discarded.
+    pub(super) async fn keep_files(&mut self, inventory: &Inventory, fallback: PathBuf) -> Result<()> {
+        let (checkout, paths) = (self.checkout, inventory.files_to_keep());
+        if !paths.is_empty() {
+            let moved = self.move_files(&checkout.path, paths, fallback).await?;
+            moved.failure.map_or(Ok(()), Err).describe("move the ignored files to safety")?;
+        }
+        self.removal.discarded = discarded(inventory, &checkout.path);
+        Ok(())
+    }
+
+    /// Returns where it is now.
+    pub(super) async fn keep_folder(&mut self, folder: &Path, fallback: PathBuf) -> Result<PathBuf> {
+        self.move_files(folder, vec![PathBuf::new()], fallback).await.map(|moved| moved.to)
+    }
+
+    async fn move_files(&mut self, from: &Path, paths: Vec<PathBuf>, fallback: PathBuf) -> Result<Moved> {
+        let moved = self.salvage.move_files(self.git, &self.checkout.repo, from, paths, fallback).await?;
+        self.removal.salvaged.push(moved.to.display().to_string());
+        Ok(moved)
+    }
+
+    /// Saves what git's entry holds apart from the folder: its HEAD and reflog, its index, and submodules' repositories.
+    async fn empty_entry(
+        &mut self,
+        repo: &Repo,
+        entry: &Entry,
+        keep_modules: bool,
+        is_index_saved: bool,
+    ) -> Result<()> {
+        let (git, modules) = (self.git, entry.dir.join("modules"));
+        let staged = match entry.checked_out && !is_index_saved {
+            true => commits::staged(git, &entry.dir).await,
+            false => Ok(None),
+        };
+        let unheld = commits::unheld(git, &entry.dir, &commits::LASTING).await;
+        let is_unreadable = entry.checked_out && (staged.is_err() || unheld.is_err());
+        let mut tips = unheld.unwrap_or_default();
+        if let Ok(Some((tree, head))) = staged {
+            tips.insert(0, commit_tree(repo, &tree, &[head], STAGED_SUBJECT).await?);
+        }
+        if let Some(commit) = salvage::join(repo, &tips).await? {
+            self.keep_commit(repo, &commit).await?;
+        }
+        if is_unreadable {
+            return self.keep_folder(&entry.dir, salvage::folder_in(repo)).await.map(drop);
         }
         if keep_modules && !disk::holds(&modules, disk::is_vacant).await {
-            self.shelter(&modules, &fallback).await?;
+            self.keep_folder(&modules, salvage::folder_in(repo)).await?;
         }
         Ok(())
     }
 }
 
-/// A hidden folder next to `path`, and so on its disk. No worktree's name starts with a dot.
-fn beside(path: &Path, purpose: &str) -> PathBuf {
-    path.with_file_name(format!(".{}.{purpose}", path.file_name().unwrap_or_default().display()))
-}
-
-fn set_aside(path: &Path, trash: &Path) -> io::Result<()> {
-    if path.symlink_metadata().is_err() {
-        return Ok(());
-    }
-    // What an earlier removal could not delete becomes the bin for this one.
-    fs::rename(path, if trash.exists() { trash.join(fastrand::u64(..).to_string()) } else { trash.to_owned() })
+fn discarded(inventory: &Inventory, worktree: &Path) -> Vec<String> {
+    shown(inventory.disposable().iter().take(MAX_NAMED).map(|path| worktree.join(path)))
 }
 
 struct Inspection {
-    /// `None` when the repository is gone, or does not know the worktree.
+    /// `None` for a sandbox, and when the repository is gone or does not know the worktree.
     registered: Option<(Repo, Entry)>,
     contents: Contents,
 }
 
-enum Contents {
+pub(super) enum Contents {
     Vanished,
-    Read(Unsaved),
+    Read(Box<Inventory>),
     Unreadable(Error),
 }
 
@@ -174,6 +214,12 @@ impl Inspection {
     /// Fails for what not even force may remove.
     async fn of(git: &Git, checkout: &Checkout) -> Result<Self> {
         let (path, root) = (&checkout.path, checkout.repo.clone());
+        let is_vacant = disk::holds(path, disk::is_vacant).await;
+        if checkout.site().is_some() {
+            let contents =
+                if is_vacant { Contents::Vanished } else { sandboxed::inventory(git, checkout).await.into() };
+            return Ok(Self { registered: None, contents });
+        }
         let holds_repo = disk::at(path, move |path| Ok(disk::real_place(&root).starts_with(disk::real_place(path))));
         if holds_repo.await.describe("find the worktree")? {
             return Err(Error::new(Code::BaseCheckout, format!("{} is the repository's own checkout", path.display())));
@@ -184,10 +230,8 @@ impl Inspection {
                 .hint("Run `git worktree unlock` on it first."));
         }
         let contents = match &registered {
-            _ if disk::holds(path, disk::is_vacant).await => Contents::Vanished,
-            Ok((repo, entry)) => {
-                Self::read(repo, entry, checkout).await.map_or_else(Contents::Unreadable, Contents::Read)
-            }
+            _ if is_vacant => Contents::Vanished,
+            Ok((repo, entry)) => Self::read(repo, entry, checkout).await.into(),
             Err(cause) => Contents::Unreadable(cause.clone()),
         };
         Ok(Self { registered: registered.ok(), contents })
@@ -199,60 +243,38 @@ impl Inspection {
         Ok((repo, entry.ok_or_else(|| Error::internal("the repository does not list it as a worktree"))?))
     }
 
-    async fn read(repo: &Repo, entry: &Entry, checkout: &Checkout) -> Result<Unsaved> {
+    async fn read(repo: &Repo, entry: &Entry, checkout: &Checkout) -> Result<Inventory> {
         let worktree = checkout.open(repo).await?;
         if worktree.git_dir() != entry.dir || disk::holds(&checkout.path, Path::is_symlink).await {
             return Err(Error::internal("something else has taken the worktree's place"));
         }
-        Unsaved::find(&worktree, &checkout.base_commit).await
+        Inventory::take(&worktree, checkout).await
     }
+}
 
-    fn disposable(&self, path: &Path) -> Vec<String> {
-        let Contents::Read(unsaved) = &self.contents else { return Vec::new() };
-        shown(unsaved.parts.iter().flat_map(|part| part.disposable.iter().map(|it| path.join(&part.place).join(it))))
+impl From<Result<Inventory>> for Contents {
+    fn from(read: Result<Inventory>) -> Self {
+        read.map(Box::new).map_or_else(Self::Unreadable, Self::Read)
     }
+}
 
-    fn refuse_loss(&self, path: &Path) -> Result<()> {
-        match &self.contents {
-            Contents::Vanished => Ok(()),
-            Contents::Unreadable(cause) => Err(unreadable(path, cause)),
-            Contents::Read(unsaved) => refuse_loss_of(unsaved, path),
+impl Contents {
+    fn forecast(&self, worktree: &Path) -> Forecast {
+        match self {
+            Self::Vanished => Forecast::default(),
+            Self::Unreadable(_) => Forecast { discarded: Vec::new(), moves_files: true },
+            Self::Read(inventory) => Forecast {
+                discarded: discarded(inventory, worktree),
+                moves_files: !inventory.files_to_keep().is_empty() || !inventory.own.mounts.is_empty(),
+            },
         }
     }
-}
 
-fn dirty(path: &Path, reason: &str, trouble: String) -> Error {
-    Error::new(Code::DirtyWorktree, format!("{} {trouble}", path.display()))
-        .with(|error| error.reason = Some(reason.to_owned()))
-}
-
-pub(super) fn unreadable(path: &Path, cause: &Error) -> Error {
-    dirty(path, "unreadable", format!("cannot be inspected: {cause}"))
-}
-
-pub(super) fn refuse_loss_of(unsaved: &Unsaved, path: &Path) -> Result<()> {
-    let refusal = |reason, trouble| dirty(path, reason, trouble);
-    let gather = |pick: fn(&Part) -> Vec<PathBuf>| {
-        shown(unsaved.parts.iter().flat_map(|part| pick(part).into_iter().map(|file| part.place.join(file))))
-    };
-    let uncommitted = gather(|part| part.uncommitted.clone());
-    let ignored = gather(|part| part.ignored.iter().map(|(entry, _)| entry.clone()).collect());
-    let mut unpushed =
-        shown(unsaved.parts.iter().skip(1).filter(|part| !part.commits.is_empty()).map(|part| &part.place));
-    unpushed.extend(shown(unsaved.idle_modules.iter().filter_map(|module| module.file_name())));
-
-    let listing = |reason, what: &str, files: Vec<String>| {
-        Err(refusal(reason, format!("has {what} {}", some_of(&files))).files(files))
-    };
-    if !uncommitted.is_empty() {
-        listing("uncommitted", "uncommitted changes:", uncommitted)
-    } else if let Some(commit) = unsaved.parts.first().and_then(|own| own.commits.first()) {
-        Err(refusal("unreachable-commits", format!("has commits that are on no branch, up to {commit}")))
-    } else if !unpushed.is_empty() {
-        listing("unreachable-commits", "unpushed commits in", unpushed)
-    } else if !ignored.is_empty() {
-        listing("ignored", "ignored files that git has no copy of:", ignored)
-    } else {
-        Ok(())
+    fn require_no_work(&self, worktree: &Path) -> Result<()> {
+        match self {
+            Self::Vanished => Ok(()),
+            Self::Unreadable(cause) => Err(unreadable(worktree, cause)),
+            Self::Read(inventory) => inventory.require_no_work(worktree),
+        }
     }
 }

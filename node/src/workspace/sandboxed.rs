@@ -10,11 +10,9 @@ use std::path::{Path, PathBuf};
 use futures_util::StreamExt;
 use rove_proto::{Code, Describe, Error, Result, blocking, fail_point};
 
-use super::remove::{refuse_loss_of, unreadable};
-use super::salvage::Salvage;
-use super::snapshot::{Index, Snapshot};
-use super::unsaved::Unsaved;
-use super::{Checkout, Removal, disk, entry, shown};
+use super::inventory::{Inventory, commits, unreadable};
+use super::remove::{Contents, Rescue};
+use super::{Checkout, disk, entry, salvage, trash};
 use crate::git::{Excerpt, Git, Lock, Repo};
 use crate::jail::{Layout, Site, inside};
 
@@ -141,7 +139,7 @@ pub(crate) async fn undo_cut(repo: &Repo, checkout: &Checkout, site: &Site, new_
     Ok(())
 }
 
-async fn bring_out(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
+pub(super) async fn bring_out(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
     if repo.has_history_of(commit).await? {
         return Ok(());
     }
@@ -183,81 +181,58 @@ pub(crate) async fn commit(clone: &Repo, message: &str) -> Result<()> {
     clone.write("commit").args(["--quiet", "--no-gpg-sign", "--allow-empty", "--message", message]).run().await
 }
 
-/// Fails unless all that it holds is committed. Returns what would be discarded.
-pub(super) async fn check_removable(git: &Git, checkout: &Checkout) -> Result<Vec<String>> {
-    if disk::holds(&checkout.path, disk::is_vacant).await {
-        return Ok(Vec::new());
-    }
-    let read = async { unsaved(&Repo::open(git, &checkout.path).await?, checkout).await };
-    let unsaved = read.await.map_err(|cause| unreadable(&checkout.path, &cause))?;
-    refuse_loss_of(&unsaved, &checkout.path).map(|()| disposable(&unsaved, checkout))
-}
-
-pub(super) async fn discardable(git: &Git, checkout: &Checkout) -> Vec<String> {
-    let read = async { unsaved(&Repo::open(git, &checkout.path).await?, checkout).await };
-    read.await.map(|unsaved| disposable(&unsaved, checkout)).unwrap_or_default()
-}
-
-async fn unsaved(clone: &Repo, checkout: &Checkout) -> Result<Unsaved> {
-    let mut unsaved = Unsaved::find(clone, &checkout.base_commit).await?;
+pub(super) async fn inventory(git: &Git, checkout: &Checkout) -> Result<Inventory> {
+    let mut inventory = Inventory::take(&Repo::open(git, &checkout.path).await?, checkout).await?;
     // The clone's own commits all come out.
-    unsaved.parts[0].commits.clear();
-    Ok(unsaved)
+    inventory.own.commits.clear();
+    Ok(inventory)
 }
 
-fn disposable(unsaved: &Unsaved, checkout: &Checkout) -> Vec<String> {
-    shown(unsaved.parts[0].disposable.iter().map(|path| checkout.path.join(path)))
-}
-
-/// Brings out every commit, and with `force` the uncommitted files too. The scratch home stays. Safe to repeat.
-pub(super) async fn remove(
-    git: &Git,
-    checkout: &Checkout,
-    site: &Site,
-    force: bool,
-    salvage_dir: &Path,
-) -> Result<Removal> {
-    let (mut removal, salvage) = (Removal::default(), Salvage::new(&checkout.branch));
-    let trash = site.root().join("removing");
-    if !disk::holds(&checkout.path, disk::is_vacant).await {
+/// Brings out every commit, and saves the other work as for a worktree. The scratch home stays. Safe to repeat.
+pub(super) async fn remove(rescue: &mut Rescue<'_>, site: &Site, contents: &Contents, force: bool) -> Result<()> {
+    let (git, checkout) = (rescue.git, rescue.checkout);
+    // While this folder exists, the clone's commits are known to be out.
+    let removing = site.root().join("removing");
+    let saved = match contents {
+        Contents::Read(inventory) => save(rescue, site, inventory).await,
+        Contents::Unreadable(cause) => Err(cause.clone()),
+        Contents::Vanished if disk::holds(&removing, Path::exists).await => Ok(()),
+        Contents::Vanished if disk::holds(&site.git_dir(), disk::is_vacant).await => Ok(()),
+        Contents::Vanished => rescue.keep_folder(&site.git_dir(), salvage::folder_beside(site.root())).await.map(drop),
+    };
+    if let Err(cause) = saved {
         if !force {
-            check_removable(git, checkout).await?;
+            return Err(unreadable(&checkout.path, &cause));
         }
-        match rescue(git, checkout, &salvage, &mut removal).await {
-            Ok(()) => {}
-            Err(cause) if !force => return Err(unreadable(&checkout.path, &cause)),
-            Err(cause) => {
-                tracing::warn!(path = %checkout.path.display(), "cannot salvage into git: {cause}");
-                for folder in [site.git_dir(), site.work()] {
-                    let place = salvage.shelter(&folder, salvage_dir, salvage_dir).await?;
-                    removal.salvaged.push(place.display().to_string());
-                }
-                return Ok(Removal { discarded: Vec::new(), ..removal });
+        tracing::warn!(path = %checkout.path.display(), "keeping all of it: {cause}");
+        for folder in [site.git_dir(), site.work()] {
+            if !disk::holds(&folder, disk::is_vacant).await {
+                rescue.keep_folder(&folder, salvage::folder_beside(site.root())).await?;
             }
         }
+        return Ok(());
+    }
+    if matches!(contents, Contents::Read(_)) {
         fail_point!("sandbox.rescued");
-        tokio::fs::rename(&checkout.path, &trash).await.describe(format!("remove {}", checkout.path.display()))?;
+        tokio::fs::rename(&checkout.path, &removing).await.describe(format!("remove {}", checkout.path.display()))?;
     }
-    for folder in [trash, site.git_dir()] {
-        disk::at(&folder, disk::delete).await.describe(format!("delete {}", folder.display()))?;
-    }
+    trash::discard(git, &site.git_dir()).await?;
+    rescue.removal.residue = trash::discard(git, &removing).await?;
     // The repository itself may be gone.
     if let Ok(repo) = Repo::open(git, &checkout.repo).await {
         for commit in repo.names_under(&loans(site)).await? {
             repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", loans(site))]).run().await?;
         }
     }
-    Ok(removal)
+    Ok(())
 }
 
-async fn rescue(git: &Git, checkout: &Checkout, salvage: &Salvage, removal: &mut Removal) -> Result<()> {
-    let repo = Repo::open(git, &checkout.repo).await?;
-    let clone = checkout.open(&repo).await?;
-    let unsaved = unsaved(&clone, checkout).await?;
-    if unsaved.parts.iter().skip(1).any(|part| !part.is_empty()) {
-        return Err(Error::internal("a repository inside it has work of its own"));
+async fn save(rescue: &mut Rescue<'_>, site: &Site, inventory: &Inventory) -> Result<()> {
+    let (checkout, clone) = (rescue.checkout, &inventory.own.repo);
+    let repo = Repo::open(rescue.git, &checkout.repo).await?;
+    if !inventory.idle_modules.is_empty() || inventory.submodules().iter().any(|nested| nested.has_work_for_git()) {
+        return Err(Error::internal("a submodule has work of its own"));
     }
-    removal.discarded = disposable(&unsaved, checkout);
     let exported = export(&repo, checkout).await;
     if let Some(cause) = exported.err().filter(|it| !matches!(it.code(), Code::ExportRefused | Code::MissingRef)) {
         return Err(cause);
@@ -267,21 +242,23 @@ async fn rescue(git: &Git, checkout: &Checkout, salvage: &Salvage, removal: &mut
     let lasting = ["--no-walk", "HEAD", "--branches", "--tags", "--glob=refs/rove/salvage", "--"];
     let mut tips = list().args(lasting).lines().await?;
     tips.extend(list().args(["--walk-reflogs", "refs/stash", "--"]).lines().await?);
-    if !unsaved.parts[0].is_empty() {
-        let snapshot = Snapshot::take(Index::of(&clone).await?, unsaved.parts[0].files()).await?;
-        tips.insert(0, snapshot.commit(&clone, &[]).await?);
+    tips.extend(commits::autostashes(clone).await);
+    let logged = commits::unheld(rescue.git, clone.git_dir(), &[&["HEAD"], &commits::LASTING[..]].concat()).await?;
+    tips.extend(salvage::join(clone, &logged).await?);
+    if inventory.own.has_work_for_git() {
+        tips.insert(0, salvage::commit_files(&inventory.own, &[]).await?);
     }
     if tips.len() > MAX_OTHER_TIPS {
         return Err(Error::internal(format!("it has over {MAX_OTHER_TIPS} branches, tags and stashes")));
     }
     for tip in tips {
-        bring_out(&repo, &clone, checkout, &tip).await?;
-        let lasting = ["--not", "--branches", "--tags", "--remotes", "--glob=refs/rove/salvage", "--"];
-        if !repo.read("rev-list").args(["-1", &tip]).args(lasting).text().await?.is_empty() {
-            removal.salvaged.push(salvage.keep(&repo, &tip).await?);
+        bring_out(&repo, clone, checkout, &tip).await?;
+        let unheld = repo.read("rev-list").args(["-1", &tip, "--not"]).args(commits::LASTING).arg("--");
+        if !unheld.text().await?.is_empty() {
+            rescue.keep_commit(&repo, &tip).await?;
         }
     }
-    Ok(())
+    rescue.keep_files(inventory, salvage::folder_beside(site.root())).await
 }
 
 /// What is left once its task has gone.

@@ -1,14 +1,16 @@
 //! Storing a checkout's files as a commit, without touching its index or its HEAD.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 use tempfile::TempDir;
 
-use super::{disk, verbatim};
+use super::{disk, trash, verbatim};
 use crate::git::{Command, Repo, nul_separated, path_from};
 
 /// Settings that would have git trust a cache over the disk, fuss over line ends, or write beside the real index.
@@ -20,27 +22,66 @@ const PLAIN_SIGHT: [&str; 5] = [
     "core.safecrlf=false",
 ];
 
+/// Has each new object on disk before git returns.
+const DURABLE: [&str; 2] = ["core.fsync=objects", "core.fsyncMethod=batch"];
+
+pub(super) const AUTHOR_EMAIL: &str = "rove@localhost";
+/// How the subject of a commit begins that holds the files, and the one that holds the index.
+pub(super) const SALVAGE_SUBJECT: &str = "Salvage ";
+pub(super) const STAGED_SUBJECT: &str = "Staged changes";
+
 /// A checkout's index, with no file marked as not worth looking at. It is copied on the first change.
 pub(super) struct Index {
     repo: Repo,
     copy: Option<TempDir>,
+    is_durable: bool,
+    /// As `ls-files --stage -z` prints it.
+    listed: Vec<u8>,
     pub(super) submodules: Vec<PathBuf>,
 }
 
 impl Index {
     pub(super) async fn of(repo: &Repo) -> Result<Self> {
         let listed = repo.read("ls-files").args(["-v", "--stage", "-z"]).bytes().await?;
-        let flagged = disk::at(repo.root(), move |root| Ok(Flagged::parse(root, &listed)));
-        let Flagged { assumed, skipped, submodules } = flagged.await.describe("read the index")?;
-        let mut index = Self { repo: repo.clone(), copy: None, submodules };
+        let flagged = disk::at(repo.root(), move |root| Ok((Flagged::parse(root, &listed), listed)));
+        let (Flagged { assumed, skipped, submodules }, listed) = flagged.await.describe("read the index")?;
+        let mut index = Self { repo: repo.clone(), copy: None, is_durable: false, listed, submodules };
         index.update(&["--no-assume-unchanged"], assumed).await?;
         index.update(&["--no-skip-worktree"], skipped).await?;
         Ok(index)
     }
 
+    /// A private index with only these lines of `update-index --index-info`.
+    pub(super) async fn holding(repo: &Repo, entries: Vec<OsString>) -> Result<Self> {
+        let git = repo.git().clone();
+        let folder = disk::at(repo.root(), move |_| trash::scratch_folder(&git)).await.describe("make an index")?;
+        let (repo, copy) = (repo.clone(), Some(folder));
+        let index = Self { repo, copy, is_durable: false, listed: Vec::new(), submodules: Vec::new() };
+        let update = super::overlay::in_full(index.command("update-index")).args(["-z", "--index-info"]);
+        update.input(entries).run().await.map(|()| index)
+    }
+
+    /// For files that are about to be removed.
+    pub(super) fn durable(self) -> Self {
+        Self { is_durable: true, ..self }
+    }
+
+    /// Whether git tracks anything below `folder`.
+    pub(super) fn has_files_in(&self, folder: &Path) -> bool {
+        let start = [b"\t", folder.join("").as_os_str().as_bytes()].concat();
+        memchr::memmem::find(&self.listed, &start).is_some()
+    }
+
+    /// A folder that goes with this index, and that git can write to even in a sandbox.
+    pub(super) async fn scratch_folder(&mut self) -> Result<PathBuf> {
+        self.make_private().await?;
+        Ok(self.copy.iter().map(|copy| copy.path().join("files")).collect())
+    }
+
     /// A command that works on this index.
     pub(super) fn command(&self, subcommand: &'static str) -> Command {
-        let command = PLAIN_SIGHT.into_iter().fold(self.repo.read(subcommand), Command::config);
+        let settings = PLAIN_SIGHT.into_iter().chain(DURABLE.into_iter().filter(|_| self.is_durable));
+        let command = settings.fold(self.repo.read(subcommand), Command::config);
         match &self.copy {
             Some(copy) => command.env("GIT_INDEX_FILE", copy.path().join("index")),
             None => command,
@@ -58,22 +99,22 @@ impl Index {
         if output.status.success() && !output.stderr.contains("Ignoring path") { Ok(()) } else { Err(output.failure()) }
     }
 
-    async fn write_tree(&mut self) -> Result<String> {
+    pub(super) async fn write_tree(&mut self) -> Result<String> {
         self.make_private().await?;
         self.command("write-tree").arg("--missing-ok").text().await
     }
 
     pub(super) async fn make_private(&mut self) -> Result<()> {
         if self.copy.is_none() {
-            self.copy =
-                Some(disk::at(&self.repo.git_dir().join("index"), copy_index).await.describe("copy the index")?);
+            let (git, file) = (self.repo.git().clone(), self.repo.git_dir().join("index"));
+            let copied = disk::at(&file, move |file| copy_index(file, trash::scratch_folder(&git)?));
+            self.copy = Some(copied.await.describe("copy the index")?);
         }
         Ok(())
     }
 }
 
-fn copy_index(index: &Path) -> io::Result<TempDir> {
-    let folder = tempfile::Builder::new().prefix("rove-index-").tempdir()?;
+fn copy_index(index: &Path, folder: TempDir) -> io::Result<TempDir> {
     let mut index = match crate::jail::open(index) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(folder),
         opened => opened?,
@@ -119,8 +160,6 @@ pub(super) struct Snapshot {
     /// `None` while the index has conflicts, whose sides are all in commits.
     pub(super) staged: Option<String>,
     pub(super) files: String,
-    /// Has exactly `files`.
-    pub(super) index: Index,
 }
 
 impl Snapshot {
@@ -139,7 +178,7 @@ impl Snapshot {
         if !lossy.is_empty() {
             index.command("update-index").args(["-z", "--index-info"]).input(lossy).run().await?;
         }
-        Ok(Self { staged, files: index.write_tree().await?, index })
+        Ok(Self { staged, files: index.write_tree().await? })
     }
 
     pub(super) fn trees(&self) -> impl Iterator<Item = &String> {
@@ -148,7 +187,7 @@ impl Snapshot {
 
     /// A commit of the files on top of HEAD. The index, where it differs, and `also` become further parents.
     pub(super) async fn commit(&self, repo: &Repo, also: &[String]) -> Result<String> {
-        self.commit_as(repo, also, &format!("Salvage {}", repo.root().display())).await
+        self.commit_as(repo, also, &format!("{SALVAGE_SUBJECT}{}", repo.root().display())).await
     }
 
     pub(super) async fn commit_as(&self, repo: &Repo, also: &[String], message: &str) -> Result<String> {
@@ -156,7 +195,7 @@ impl Snapshot {
         let head_tree = repo.rev_parse("HEAD^{tree}").await?;
         let mut others = BTreeSet::from_iter(also.iter().filter(|commit| Some(*commit) != head.as_ref()).cloned());
         if let Some(staged) = self.staged.as_ref().filter(|tree| **tree != self.files && self.staged != head_tree) {
-            others.insert(commit_tree(repo, staged, head.as_slice(), "Staged changes").await?);
+            others.insert(commit_tree(repo, staged, head.as_slice(), STAGED_SUBJECT).await?);
         }
         let parents: Vec<_> = head.into_iter().chain(others).collect();
         commit_tree(repo, &self.files, &parents, message).await
@@ -166,7 +205,7 @@ impl Snapshot {
 /// In Rove's name and unsigned, so that it works where git has not been set up.
 pub(super) async fn commit_tree(repo: &Repo, tree: &str, parents: &[String], message: &str) -> Result<String> {
     let command = repo.write("commit-tree").args(["--no-gpg-sign", "-m", message]);
-    let command = command.env("GIT_AUTHOR_NAME", "Rove").env("GIT_AUTHOR_EMAIL", "rove@localhost");
-    let command = command.env("GIT_COMMITTER_NAME", "Rove").env("GIT_COMMITTER_EMAIL", "rove@localhost");
+    let command = command.env("GIT_AUTHOR_NAME", "Rove").env("GIT_AUTHOR_EMAIL", AUTHOR_EMAIL);
+    let command = command.env("GIT_COMMITTER_NAME", "Rove").env("GIT_COMMITTER_EMAIL", AUTHOR_EMAIL);
     parents.iter().fold(command, |command, parent| command.args(["-p", parent])).arg(tree).text().await
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::pb;
 
-use super::disk;
+use super::{disk, mounts};
 use crate::git::{Git, nul_separated, path_from};
 
 const BLOCK_BYTES: u64 = 512;
@@ -31,12 +31,19 @@ async fn measure(git: &Git, folder: &Path) -> (Option<u64>, Option<u64>) {
     (all, ignored.filter(|_| listed.is_some()))
 }
 
-/// The bytes of everything, and of what is at or below one of `ignored`.
+/// Blocks.
+pub(super) fn bytes_in(folder: &Path) -> io::Result<u64> {
+    walk(folder, &HashSet::new()).map(|(all, _)| all)
+}
+
+/// The bytes of everything that is not mounted there, and of what is at or below one of `ignored`.
 fn walk(root: &Path, ignored: &HashSet<PathBuf>) -> io::Result<(u64, u64)> {
     let (mut all, mut of_ignored, mut linked) = (0, 0, HashSet::new());
     let mut pending = vec![(root.join("."), false)];
+    let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).filter(|it| it != root).collect();
     while let Some((path, is_below_ignored)) = pending.pop() {
         let metadata = match path.symlink_metadata() {
+            _ if mounted.contains(&path) => continue,
             Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };

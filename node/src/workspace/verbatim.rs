@@ -1,16 +1,69 @@
 //! Finds the files that git would not give back as they are, since a clean filter or its handling of line ends drops bytes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
-use crate::git::{Repo, path_from};
+use super::disk;
+use super::snapshot::Index;
+use crate::git::{Change, Repo, nul_separated, path_from};
 
 const PATHS_PER_COMMAND: usize = 100;
 const CONVERTING: [&[u8]; 5] = [b"filter", b"text", b"eol", b"crlf", b"ident"];
+
+/// These filters store a file elsewhere, whole, and their files are large.
+const LOSSLESS: [&str; 2] = ["lfs", "annex"];
+
+pub(super) async fn has_clean_filters(repo: &Repo) -> Result<bool> {
+    let asked = repo.read("config").args(["--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$"]);
+    let keys = asked.optional_text().await?.unwrap_or_default();
+    Ok(keys.lines().any(|key| !LOSSLESS.iter().any(|name| key.starts_with(&format!("filter.{name}.")))))
+}
+
+/// The tracked files that a filter makes look unchanged, though checking them out would give other bytes.
+pub(super) async fn hidden_edits(repo: &Repo, index: &mut Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
+    let unfiltered = ["!filter".into(), "-filter".into()].into_iter().chain(LOSSLESS.map(|it| format!("filter={it}")));
+    let list = index.command("ls-files").env("GIT_LITERAL_PATHSPECS", "0").args(["--stage", "-z", "--"]);
+    let listed = list.args(unfiltered.map(|attribute| format!(":(exclude,attr:{attribute})"))).bytes().await?;
+    let changed: HashSet<_> = changes.iter().map(|change| &change.path).collect();
+    let parse = |record: &[u8]| {
+        let (entry, path) = record.split_at(memchr::memchr(b'\t', record)?);
+        let blob = str::from_utf8(entry).ok()?.strip_prefix("100")?.split(' ').nth(1)?;
+        Some((path_from(&path[1..]), blob.to_owned())).filter(|(path, _)| !changed.contains(path))
+    };
+    let mut filtered: Vec<_> = nul_separated(&listed).filter_map(parse).collect();
+    let present = disk::at(repo.root(), move |root| {
+        filtered.retain(|(path, _)| disk::is_file(&root.join(path)));
+        Ok(filtered.into_iter().unzip())
+    });
+    let (paths, blobs): (Vec<PathBuf>, Vec<String>) = present.await.describe("look at the filtered files")?;
+    let on_disk = raw_ids(index, &paths).await?;
+    let unlike_blob = paths.into_iter().zip(on_disk).zip(blobs).filter(|((_, raw), blob)| raw != blob);
+    let (paths, on_disk): (Vec<_>, Vec<_>) = unlike_blob.map(|(file, _)| file).unzip();
+    if paths.is_empty() {
+        return Ok(paths);
+    }
+
+    let folder = index.scratch_folder().await?;
+    let check_out = index.command("checkout-index").arg("--prefix").arg(folder.join("")).args(["-z", "--stdin"]);
+    if check_out.input(&paths).run().await.is_err() {
+        return Ok(paths);
+    }
+    let fresh = raw_ids(index, &paths.iter().map(|path| folder.join(path)).collect::<Vec<_>>()).await?;
+    Ok(paths.into_iter().zip(on_disk).zip(fresh).filter(|((_, raw), fresh)| raw != fresh).map(|it| it.0.0).collect())
+}
+
+/// The ids that the files would have if they were stored as they are.
+async fn raw_ids(index: &Index, paths: &[PathBuf]) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for chunk in paths.chunks(PATHS_PER_COMMAND) {
+        ids.extend(index.command("hash-object").args(["--no-filters", "--"]).args(chunk).lines().await?);
+    }
+    Ok(ids)
+}
 
 /// Stores those of `paths` as they are on disk, and returns a line of `update-index --index-info` for each.
 pub(super) async fn store_lossy(repo: &Repo, paths: &[PathBuf]) -> Result<Vec<OsString>> {
@@ -60,7 +113,7 @@ async fn comes_back(repo: &Repo, path: &Path, blob: &str) -> Result<bool> {
     let mut place = OsString::from("--path=");
     place.push(path);
     let checked_out = repo.read("cat-file").arg("--filters").arg(place).arg(blob).bytes().await;
-    let on_disk = super::disk::at(&repo.root().join(path), |file| crate::jail::read(file, 1 << 40))
+    let on_disk = disk::at(&repo.root().join(path), |file| crate::jail::read(file, 1 << 40))
         .await
         .describe(format!("read {}", path.display()))?;
     Ok(checked_out.is_ok_and(|bytes| bytes == on_disk))

@@ -78,7 +78,7 @@ impl Scene {
     }
 
     async fn remove(&self, force: bool) -> Result<Removal> {
-        remove(self.repo.git(), &self.checkout, force, &self.lab.dir.join("salvage")).await
+        remove(self.repo.git(), &self.checkout, force).await
     }
 
     #[track_caller]

@@ -1,0 +1,65 @@
+//! Writing the difference between two trees onto a checkout: exactly those files, whatever a sparse checkout leaves out.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use rove_proto::Result;
+
+use super::disk;
+use super::snapshot::Index;
+use crate::git::{Command, Repo, nul_separated, path_from};
+
+const NO_FILE: [&str; 2] = ["000000", "160000"];
+
+/// One file's change. Each side is a mode and an object, or `None` for no file or a submodule.
+pub(super) struct Edit {
+    pub path: PathBuf,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+pub(super) async fn edits(repo: &Repo, from: &str, to: &str) -> Result<Vec<Edit>> {
+    let output = repo.read("diff-tree").args(["-r", "-z", "--no-renames", from, to, "--"]).bytes().await?;
+    let records: Vec<_> = nul_separated(&output).collect();
+    let parse = |[summary, path]: &[&[u8]; 2]| {
+        let fields: Vec<_> = str::from_utf8(summary).ok()?.trim_start_matches(':').split(' ').collect();
+        let [old_mode, new_mode, old, new, _] = fields[..] else { return None };
+        let side = |mode, object| (!NO_FILE.contains(&mode)).then(|| format!("{mode} {object}"));
+        let edit = Edit { path: path_from(path), before: side(old_mode, old), after: side(new_mode, new) };
+        (edit.before.is_some() || edit.after.is_some()).then_some(edit)
+    };
+    Ok(records.as_chunks().0.iter().filter_map(parse).collect())
+}
+
+/// Changes the files and not the index. Whatever is in their way is overwritten.
+pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
+    if edits.is_empty() {
+        return Ok(());
+    }
+    let entries = |side: fn(&Edit) -> &Option<String>| -> Vec<OsString> {
+        let entry = |edit: &Edit| {
+            Some(OsString::from_iter([side(edit).as_ref()?.as_ref(), "\t".as_ref(), edit.path.as_os_str()]))
+        };
+        edits.iter().filter_map(entry).collect()
+    };
+    let (before, mut after) = tokio::try_join!(
+        Index::holding(worktree, entries(|edit| &edit.before)),
+        Index::holding(worktree, entries(|edit| &edit.after)),
+    )?;
+    let tree = after.write_tree().await?;
+    in_full(before.command("read-tree")).args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
+}
+
+/// Has a command disregard the patterns of a sparse checkout.
+pub(super) fn in_full(command: Command) -> Command {
+    command.config("core.sparseCheckout=false").config("index.sparse=false")
+}
+
+/// Has a sparse checkout notice the files that `unstaged`, the edits from its index, have changed or deleted.
+pub(super) async fn reveal(worktree: &Repo, unstaged: &[Edit]) -> Result<()> {
+    let indexed: Vec<_> = unstaged.iter().filter(|edit| edit.before.is_some()).map(|edit| &edit.path).collect();
+    if indexed.is_empty() || !disk::holds(&worktree.git_dir().join("info/sparse-checkout"), Path::exists).await {
+        return Ok(());
+    }
+    worktree.write("update-index").args(["--no-skip-worktree", "-z", "--stdin"]).input(indexed).run().await
+}

@@ -1,0 +1,123 @@
+//! Putting work where it outlasts its worktree: under a ref if git may store it, and else in a private folder.
+//!
+//! The refs and folders are their own record. Nothing but `salvage-drop` removes one.
+
+mod folders;
+pub(crate) mod kept;
+mod places;
+pub(crate) mod restore;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use rove_proto::{Code, Describe, Error, Result};
+
+pub(super) use self::folders::Moved;
+use super::inventory::Contents;
+use super::inventory::commits::LASTING;
+use super::snapshot::{Index, SALVAGE_SUBJECT, Snapshot, commit_tree};
+use super::{disk, naming};
+use crate::git::Repo;
+
+const REFS: &str = "refs/rove/salvage/";
+const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
+/// Leaves room in a file name for the time and the place.
+const MAX_BRANCH_BYTES: usize = 150;
+
+/// Names the things that are saved on one occasion.
+pub(super) struct Salvage {
+    branch: String,
+    name: String,
+}
+
+impl Salvage {
+    pub(super) fn new(branch: &str) -> Self {
+        let short = branch[..branch.floor_char_boundary(MAX_BRANCH_BYTES)].trim_end_matches('/');
+        Self { branch: branch.to_owned(), name: format!("{short}-{}", Timestamp::now().strftime(TIME_FORMAT)) }
+    }
+
+    /// Puts `commit` under a new ref, and returns its name once a power cut could lose neither.
+    pub(super) async fn keep(&self, repo: &Repo, commit: &str) -> Result<String> {
+        let new =
+            repo.read("rev-list").args(["--objects", "--no-object-names", "--missing=allow-any", commit, "--not"]);
+        let new = new.args(LASTING).arg("--").lines().await?;
+        let name = self.new_ref(repo, commit).await?;
+        let (own, ref_name) = (repo.clone(), name.clone());
+        let settled = disk::at(repo.common_dir(), move |git_dir| {
+            sync(git_dir, &new, &ref_name)?;
+            places::note(own.git(), places::Kind::Repo, own.root())
+        });
+        settled.await.describe(format!("write {name} to disk")).map(|()| name)
+    }
+
+    async fn new_ref(&self, repo: &Repo, commit: &str) -> Result<String> {
+        let mut name = String::new();
+        for candidate in naming::numbered(&format!("{REFS}{}", self.name), "-") {
+            name = candidate;
+            if repo.tip(&name).await?.is_none() {
+                break;
+            }
+        }
+        // The empty old value makes git refuse to replace a ref.
+        repo.write("update-ref").config("core.fsync=reference").args(["--", &name, commit, ""]).run().await?;
+        Ok(name)
+    }
+
+    /// Stores the uncommitted files of `contents`, and `commits`, under one ref of `repo`.
+    pub(super) async fn store(&self, repo: &Repo, contents: &Contents, commits: &[String]) -> Result<String> {
+        let commit = commit_files(contents, commits).await?;
+        let place = naming::slug(&naming::words(&contents.place.to_string_lossy()));
+        let name = if place.is_empty() { self.name.clone() } else { format!("{}-{place}", self.name) };
+        let named = Self { branch: self.branch.clone(), name };
+        if contents.repo.common_dir() != repo.common_dir() {
+            fetch(repo, &contents.repo, &named.new_ref(&contents.repo, &commit).await?).await?;
+        }
+        named.keep(repo, &commit).await
+    }
+}
+
+/// A commit of the uncommitted files, with `also` among its parents.
+pub(super) async fn commit_files(contents: &Contents, also: &[String]) -> Result<String> {
+    let snapshot = Snapshot::take(Index::of(&contents.repo).await?.durable(), contents.to_store.clone()).await?;
+    snapshot.commit(&contents.repo, also).await
+}
+
+/// One commit that leads to all of `tips`, if there are any.
+pub(super) async fn join(repo: &Repo, tips: &[String]) -> Result<Option<String>> {
+    let [newest, _, ..] = tips else { return Ok(tips.first().cloned()) };
+    let message = format!("{SALVAGE_SUBJECT}commits that no branch has");
+    commit_tree(repo, &format!("{newest}^{{tree}}"), tips, &message).await.map(Some)
+}
+
+/// A place for salvaged folders that is on the repository's own disk.
+pub(super) fn folder_in(repo: &Repo) -> PathBuf {
+    repo.common_dir().join("rove-salvage")
+}
+
+/// The same for the disk of a worktree.
+pub(super) fn folder_beside(worktree: &Path) -> PathBuf {
+    disk::beside(worktree, "salvage")
+}
+
+/// Git syncs no folder, and no object that it had already, as a checkpoint's are. It does sync every pack.
+fn sync(git_dir: &Path, objects: &[String], ref_name: &str) -> io::Result<()> {
+    let loose = objects.iter().filter_map(|id| id.split_at_checked(2));
+    let files = loose.map(|(folder, name)| Path::new("objects").join(folder).join(name)).chain([ref_name.into()]);
+    let paths: BTreeSet<_> =
+        files.flat_map(|file| file.ancestors().map(|it| git_dir.join(it)).collect::<Vec<_>>()).collect();
+    paths.iter().rev().try_for_each(|path| disk::sync(path))
+}
+
+/// Copies the objects of `name` out of a nested repository, or fails if some would stay behind.
+async fn fetch(repo: &Repo, nested: &Repo, name: &str) -> Result<()> {
+    for (marker, trouble) in [("shallow", "is shallow"), ("lfs/objects", "keeps files in LFS")] {
+        if !disk::holds(&nested.common_dir().join(marker), disk::is_vacant).await {
+            return Err(Error::new(Code::Unsupported, format!("{} {trouble}", nested.root().display())));
+        }
+    }
+    let only_objects = ["--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--no-auto-maintenance"];
+    let fetch = repo.write("fetch").config("protocol.file.allow=always").arg("--quiet").args(only_objects);
+    fetch.arg("--").arg(nested.root()).arg(name).run().await
+}
