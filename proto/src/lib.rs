@@ -22,6 +22,7 @@ pub mod limits;
 pub mod locks;
 pub mod masking;
 pub mod models;
+pub mod picture;
 pub mod plugin;
 pub mod pull;
 pub mod pull_request;

@@ -156,3 +156,80 @@ fn the_server_holds_the_pages_token_to_what_it_may_do() {
     }
     assert_eq!(task.prompts(2), ["Say hello", "Allowed"]);
 }
+
+/// The page of `task`, with `--allow-write`.
+fn page_of(here: &Machine, task: &Task) -> (Web, Browser) {
+    let (web, mut page) = (here.web_with("--allow-write"), here.browser());
+    page.sign_in(&web);
+    page.use_control(task.record()["title"].text());
+    page.wait_for("TERMINAL");
+    (web, page)
+}
+
+#[test]
+fn a_prompt_goes_in_once_though_the_line_drops_and_send_is_pressed_again() {
+    let here = Machine::new();
+    let task = here.task_at_rest();
+    let (_web, mut page) = page_of(&here, &task);
+    page.evaluate(
+        r#"{ const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (frame) {
+          send.call(this, frame);
+          if (frame.includes('"verb":"send"')) { WebSocket.prototype.send = send; this.close(); }
+        }; }"#,
+    );
+    page.use_control("Prompt");
+    page.type_in("Only once");
+    page.use_control("Send");
+    page.wait_for("Not confirmed yet");
+    page.use_control("Send");
+    page.wait_until("document.querySelector('textarea[aria-label=Prompt]').value === ''");
+    task.wait_for_turns(2);
+    task.send("Last");
+    assert_eq!(task.prompts(3), ["Say hello", "Only once", "Last"]);
+}
+
+#[test]
+fn a_double_click_answers_one_question_and_the_next_stays_where_it_was() {
+    let here = Machine::new();
+    let task = here.task_at_rest();
+    for question in ["First?", "Second?"] {
+        task.api("gate-raise --option y=Yes --option n=No").flag("question", question).ok();
+    }
+    let (_web, mut page) = page_of(&here, &task);
+    ["Second?", "not verified"].iter().for_each(|part| page.wait_for(part));
+    let place = page.evaluate("document.querySelector('fieldset button').getBoundingClientRect().toJSON()");
+    let [x, y] = ["x", "y"].map(|axis| place[axis].as_f64().unwrap() + 5.0);
+    for count in [1, 2] {
+        for kind in ["mousePressed", "mouseReleased"] {
+            let click = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+            page.call("Input.dispatchMouseEvent", click);
+        }
+        page.wait_until("document.querySelector('fieldset').disabled");
+    }
+    assert_mentions(
+        page.evaluate(&format!("document.elementFromPoint({x}, {y}).closest('fieldset').innerText")),
+        "First?",
+    );
+    assert_has(&here.api("gates").ok(), json!({"gates": [{"question": "Second?"}]}));
+}
+
+#[test]
+fn an_answer_for_a_frozen_machine_is_not_confirmed_until_it_has_arrived() {
+    let here = Machine::new();
+    let far = here.link_by_ssh("b");
+    let task = here.add_on(&far, "Say hello");
+    task.wait_for_turns(1);
+    task.api("gate-raise --question Which? --option a=Left --option b=Right").ok();
+    let (_web, mut page) = page_of(&here, &task);
+    page.wait_for("Which?");
+    far.sshd().freeze();
+    page.use_control("Right");
+    page.wait_for("Not confirmed yet");
+    here.wait_until_lost(&far);
+    far.sshd().come_back();
+    page.wait_for("Answered");
+    let text = page.text();
+    assert!(!text.contains("That failed") && !text.contains("Not confirmed"), "{text}");
+    assert_mentions(&task.prompts(2)[1], "Right");
+}

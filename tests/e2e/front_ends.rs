@@ -15,7 +15,7 @@ fn with_nobody_attached_each_says_so_and_does_nothing() {
     assert_has(&task.api("pane-close --title top").ok(), json!({"reached": false, "closed": 0}));
     assert_eq!(task.get()["tabs"][0].get("split"), None);
     assert_has(
-        &task.api("pane-graphics --tab tab-1").stdin("x").ok(),
+        &task.api("pane-graphics --tab tab-1").stdin("\x1b_Ga=d\x1b\\").ok(),
         json!({"ok": false, "unsupported": "no-cell-size", "wrote": false}),
     );
     assert_eq!(task.api("panel-show --view diff").ok(), json!({"shown": 0, "remembered": 0, "viewers": []}));
@@ -103,7 +103,7 @@ fn panes_open_where_there_is_room_and_close_with_their_command_or_by_title() {
 }
 
 #[test]
-fn graphics_go_as_they_are_to_terminals_that_agree_on_a_cell() {
+fn only_pictures_go_to_terminals_that_agree_on_a_cell() {
     let here = Machine::new();
     let task = here.add_on(&here.link_by_pipe("b"), "Draw");
     let (screen, graphics) = (tui::open(&here), || task.api("pane-graphics --tab tab-1"));
@@ -114,11 +114,13 @@ fn graphics_go_as_they_are_to_terminals_that_agree_on_a_cell() {
         .take();
 
     let picture = "\x1b_Ga=T,f=24,s=1,v=1;AAAA\x1b\\";
+    graphics().stdin(format!("{picture}\x1b]52;c;AAAA\x07")).fails("BAD_ARGS");
     assert_has(
         &graphics().words(format!("--image-id {id}")).stdin(picture).ok(),
         json!({"wrote": true, "imageId": id}),
     );
     wait::until("the terminal has it", || screen.output().contains(picture));
+    assert!(!screen.output().contains("]52;"));
     let other = tui::open(&here);
     other.set_cell_size(10, 20);
     wait::until_has(|| graphics().ok(), json!({"ok": false, "unsupported": "mixed-cell-size"}));

@@ -1,56 +1,66 @@
 // What `--allow-write` adds to a task's page.
 
 import { invoke } from "./bridge.js";
+import { change } from "./change.js";
 import { button, faint, h, reason, row, toast } from "./dom.js";
 import { fleet } from "./fleet.js";
 
-/** Runs one at a time, and tells of a failure. @param {() => Promise<unknown>} work */
-function guarded(work) {
-  let isBusy = false;
+/** What is being done, by the id of its task or its gate. It outlasts a page, as the change does. @type {Set<string>} */
+const busy = new Set();
+
+/** Runs one at a time for each `id`, and tells of a failure. @param {string} id @param {() => Promise<unknown>} work */
+function guarded(id, work) {
   return async (/** @type {Event | undefined} */ event = undefined) => {
     event?.preventDefault();
-    if (isBusy) return;
-    isBusy = true;
+    // By the second click of two, something else may be under the pointer.
+    if (busy.has(id) || (event instanceof MouseEvent && event.detail > 1)) return;
+    busy.add(id);
     await work().catch((error) => toast("That failed", "error", reason(error)));
-    isBusy = false;
+    busy.delete(id);
   };
 }
 
 /** Has a field outlast its page. @param {HTMLInputElement | HTMLTextAreaElement} field @param {string} id */
 function keep(field, id) {
   field.value = fleet.drafts.get(id) ?? "";
+  field.dataset.draft = id;
   field.addEventListener("input", () => fleet.drafts.set(id, field.value));
 }
 
-/** The text stays until it has been taken, and sending it again cannot double it. @param {string} taskId */
+/** Empties a draft that has been taken, also in a page that was made since. @param {string} id @param {string} taken */
+function forget(id, taken) {
+  if (fleet.drafts.get(id) !== taken) return;
+  fleet.drafts.delete(id);
+  const field = document.querySelector(`textarea[data-draft="${CSS.escape(id)}"]`);
+  if (field instanceof HTMLTextAreaElement) field.value = "";
+}
+
+/** The text stays until it has been taken. @param {string} taskId */
 export function composer(taskId) {
-  const fresh = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
-  let key = fresh();
-  const text = h("textarea", { rows: "2", required: "", "aria-label": "Prompt", placeholder: "A prompt", input: () => (key = fresh()) });
+  const text = h("textarea", { rows: "2", required: "", "aria-label": "Prompt", placeholder: "A prompt" });
   keep(text, taskId);
-  const submit = guarded(async () => {
+  const submit = guarded(`send ${taskId}`, async () => {
     const prompt = text.value;
-    const sent = await invoke("send", { "task-id": taskId, prompt, "idempotency-key": key });
+    const sent = await change("send", { "task-id": taskId, prompt });
     if (!sent.delivered && !sent.queued) throw new Error(sent.reason ?? "The prompt was not delivered.");
     toast(sent.delivered ? "Sent" : "The prompt is held", sent.delivered ? "done" : "warning", sent.reason);
-    if (text.value === prompt) fleet.drafts.set(taskId, (text.value = ""));
-    key = fresh();
+    forget(taskId, prompt);
   });
   return h("form", { class: "row", submit }, text, h("button", {}, "Send"));
 }
 
 /** @param {Gate} gate */
-export function question({ id, question: asked, context, options, recommend }) {
+function question({ id, question: asked, context, options, recommend }) {
   const own = h("input", { "aria-label": "Your own answer", placeholder: "Your own answer, or a note" });
   keep(own, id);
   const answer = (/** @type {string | undefined} */ option) =>
-    guarded(async () => {
-      const reply = await invoke("gate-answer", { gate: id, option, text: own.value });
-      toast(reply.delivered ? "Answered" : "The answer is kept for its next prompt", reply.delivered ? "done" : "warning", reply.reason);
+    guarded(id, async () => {
+      const reply = await change("gate-answer", { gate: id, option, text: own.value });
+      toast(reply.delivered ? "Answered" : "The answer is held until the agent can take it", reply.delivered ? "done" : "warning", reply.reason);
     });
   const label = (/** @type {Gate["options"][number]} */ it) => it.label + (it.key === recommend ? " (recommended)" : "");
   return h(
-    "div",
+    "fieldset",
     { class: "card task", "data-tone": "waiting-on-you" },
     h("strong", {}, asked),
     context && faint(context),
@@ -60,16 +70,29 @@ export function question({ id, question: asked, context, options, recommend }) {
   );
 }
 
+/** A task's questions. One that closes keeps its place, greyed out, so that no other slides under the pointer. */
+export function questions() {
+  const element = h("div", { class: "stack" });
+  /** @type {Map<string, HTMLFieldSetElement>} */
+  const cards = new Map();
+  /** @param {Gate[]} open */
+  function update(open) {
+    for (const gate of open.filter(({ id }) => !cards.has(id))) cards.set(gate.id, element.appendChild(question(gate)));
+    for (const [id, card] of cards) card.disabled = !open.some((gate) => gate.id === id);
+  }
+  return { element, update };
+}
+
 /** @param {Task} task */
 export function landing({ id, title, todos }) {
-  const land = guarded(async () => {
+  const land = guarded(`land ${id}`, async () => {
     const params = { "task-id": id, here: true };
     const probe = await invoke("land", { ...params, "dry-run": true });
     if (probe.refusal) throw new Error(probe.message);
     const open = todos?.filter(({ done }) => !done).length;
     const warning = open ? ` It has ${open} unchecked to-dos.` : "";
     if (!confirm(`Merge "${title}" into ${probe.landedOn} in ${probe.baseDir}, and remove its worktree? Uncommitted files do not land, and keep it.${warning}`)) return;
-    const landed = await invoke("land", params);
+    const landed = await change("land", params);
     toast(`Landed on ${landed.landedOn}`, "done", [landed.worktree?.reason, ...(landed.warnings ?? [])].join(" ").trim());
   });
   return row(button("Land", land));

@@ -10,6 +10,9 @@ let lastId = 0;
 const waiting = new Map();
 const pushes = new EventTarget();
 
+/** A call that has no answer, so a change may or may not have been made. */
+export class Unanswered extends Error {}
+
 /** Keeps the line up. `onDown` is told whether it had been up. @param {string} token @param {() => void} onUp @param {(wasUp: boolean) => void} onDown */
 export function connect(token, onUp, onDown, pause = FIRST_PAUSE_MS) {
   const address = new URL("ws", location.href);
@@ -24,11 +27,11 @@ export function connect(token, onUp, onDown, pause = FIRST_PAUSE_MS) {
     const frame = JSON.parse(data);
     if (frame.event) pushes.dispatchEvent(new CustomEvent(frame.event, { detail: frame.data }));
     else if (frame.ok) waiting.get(frame.id)?.resolve(frame.result);
-    else waiting.get(frame.id)?.reject(new Error(frame.error.message));
+    else waiting.get(frame.id)?.reject(new (frame.error.outcome === "unknown" ? Unanswered : Error)(frame.error.message));
     waiting.delete(frame.id);
   };
   socket.onclose = () => {
-    waiting.forEach(({ reject }) => reject(new Error("The connection was lost before the answer came.")));
+    waiting.forEach(({ reject }) => reject(new Unanswered("The connection was lost before the answer came.")));
     waiting.clear();
     onDown(wasUp);
     const next = wasUp ? FIRST_PAUSE_MS : Math.min(pause * 2, LONGEST_PAUSE_MS);
@@ -36,10 +39,12 @@ export function connect(token, onUp, onDown, pause = FIRST_PAUSE_MS) {
   };
 }
 
+export const isConnected = () => socket?.readyState === WebSocket.OPEN;
+
 /** @param {string} op @param {object} args @returns {Promise<any>} */
 export function call(op, args = {}) {
   return new Promise((resolve, reject) => {
-    if (socket?.readyState !== WebSocket.OPEN) throw new Error("The hub is not connected.");
+    if (!socket || !isConnected()) throw new Error("The hub is not connected.");
     waiting.set(++lastId, { resolve, reject });
     socket.send(JSON.stringify({ id: lastId, op, args }));
   });

@@ -77,11 +77,12 @@ export const outward = (url, label) =>
 const TOAST_MS = 8000;
 const MAX_TOASTS = 4;
 
-/** @param {string} title @param {string} [tone] @param {string} [body] */
+/** An error, or what is still pending, stays until it is closed. @param {string} title @param {string} [tone] @param {string} [body] */
 export function toast(title, tone, body) {
   const [all, card] = [document.getElementById("toasts"), h("div", { class: "card", "data-tone": tone }, title, body && faint(body))];
   all?.append(card);
   if (all && all.children.length > MAX_TOASTS) all.firstChild?.remove();
-  if (tone === "error") card.append(row(button("Close", () => card.remove())));
+  if (tone === "error" || tone === "pending") card.append(row(button("Close", () => card.remove())));
   else setTimeout(() => card.remove(), TOAST_MS);
+  return card;
 }

@@ -1,6 +1,6 @@
 // One task's page.
 
-import { composer, landing, question } from "./actions.js";
+import { composer, landing, questions } from "./actions.js";
 import { invoke, tell } from "./bridge.js";
 import { button, faint, h, outward, row, section, show, tag } from "./dom.js";
 import { activity, facts, fleet, results, words } from "./fleet.js";
@@ -58,7 +58,7 @@ function terminals({ tabs }) {
 
 /** @param {string} taskId @returns {View} */
 export function taskPage(taskId) {
-  const [head, progress, gates, tabs, tools] = [h("div"), h("div"), h("div", { class: "stack" }), row(), h("div")];
+  const [head, progress, gates, tabs, tools] = [h("div"), h("div"), questions(), row(), h("div")];
   const [screen, talk] = [h("div", { class: "screen", tabindex: "0" }), h("div", { class: "conversation stack", tabindex: "0" })];
   const side = panel(taskId, (state) => {
     if (state) fleet.panels.set(taskId, state);
@@ -67,7 +67,7 @@ export function taskPage(taskId) {
     update();
   });
   const own = h("div", {}, section("Terminal", tabs, screen, fleet.mayWrite && composer(taskId)), section("Conversation, newest first", talk));
-  const body = h("div", {}, progress, gates, tools, h("div", { class: "columns" }, own, side.element));
+  const body = h("div", {}, progress, gates.element, tools, h("div", { class: "columns" }, own, side.element));
   let [chosen, attached, told, isPanelWanted, attachment] = ["", "", "", false, new AbortController()];
 
   function update() {
@@ -77,7 +77,7 @@ export function taskPage(taskId) {
     if (!card) return void tell("ui.viewing", {});
     const version = [card.task, activity(card)];
     show(progress, [version, card.verifiedAt], () => stages(card));
-    show(gates, card.gates, () => card.gates.map(question));
+    gates.update(card.gates);
     show(tools, card.task, () => fleet.mayWrite && card.task.kind === "task" && landing(card.task));
     show(talk, version, () => conversation(taskId));
 

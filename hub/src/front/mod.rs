@@ -106,6 +106,8 @@ impl Audience {
 
     fn pass_on(&self, link: &Link, mut cue: pb::Cue) {
         let task = match &cue.action {
+            // Its node has checked that too, but this is the person's terminal.
+            Some(Action::Graphics(graphics)) if !rove_proto::picture::is_picture(&graphics.data) => return,
             Some(Action::Graphics(graphics)) => Some(graphics.task_id.as_str()),
             Some(Action::Panel(panel)) => panel.request.as_ref().map(|request| request.task_id()),
             _ => None,

@@ -46,6 +46,11 @@ pub(super) async fn graphics(
     request: pb::PaneGraphicsRequest,
 ) -> Result<pb::PaneGraphicsReply> {
     let task = target(node, "pane-graphics", request.task_id.as_deref())?;
+    let data = request.data.trim_ascii().to_vec();
+    if !rove_proto::picture::is_picture(&data) {
+        let message = "stdin holds something other than whole kitty, sixel or iTerm2 pictures";
+        return Err(Error::new(Code::BadArgs, message).hint("Send the pixels themselves, and no text or file name."));
+    }
     // Tabs of many machines share one terminal, which may have only 24 bits for an id.
     let digest = Sha256::digest(find_tab(node, &task, &request.tab)?.key.session());
     let own_id = u32::from_le_bytes([digest[0], digest[1], digest[2], 0]).max(1);
@@ -59,7 +64,7 @@ pub(super) async fn graphics(
         let why = if cells.is_empty() { "no-cell-size" } else { "mixed-cell-size" };
         return Ok(pb::PaneGraphicsReply { unsupported: Some(why.to_owned()), ..reply });
     };
-    let graphics = pb::Graphics { task_id: task.id.to_string(), data: request.data };
+    let graphics = pb::Graphics { task_id: task.id.to_string(), data };
     let wrote = !graphics.data.is_empty() && !node.audience.cue(Action::Graphics(graphics), shows_it).is_empty();
     Ok(pb::PaneGraphicsReply { ok: true, cell_width: Some(cell.width), cell_height: Some(cell.height), wrote, ..reply })
 }
