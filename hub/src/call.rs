@@ -297,10 +297,11 @@ impl Call {
         notes: Vec<pb::FieldNote>,
     ) -> Result<Bytes> {
         let caller = if link.is_local() { self.caller.clone() } else { rpc::reply_address_only(&self.caller) };
+        let targets = crate::targets::carry(self, link, verb, &request).await?;
         let context = Context {
             machine: (!link.is_local()).then(|| link.alias.clone()),
             request_id: Some(id),
-            caller: pb::Caller { notes, ..caller },
+            caller: pb::Caller { notes, targets, ..caller },
         };
         let send = |connection: Arc<Connection>| {
             let (request, context) = (request.clone(), &context);

@@ -28,6 +28,7 @@ mod resend;
 mod server;
 mod spread;
 mod store;
+mod targets;
 mod team;
 mod tier;
 mod transport;

@@ -118,6 +118,10 @@ impl Mirror {
         self.rows.iter().filter(|(_, row)| row.parent.as_deref() == Some(task)).map(|(id, _)| id.clone()).collect()
     }
 
+    pub(crate) fn task(&self, id: &str) -> Option<pb::Task> {
+        pb::Task::decode(&self.rows.get(id)?.encoded[..]).ok()
+    }
+
     pub(crate) fn repo_of(&self, task: &str) -> Option<String> {
         self.rows.get(task)?.repo_id.clone()
     }

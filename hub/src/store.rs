@@ -143,7 +143,10 @@ impl Store {
                 (Some((_, record)), _) => serde_json::from_str(&record).map_err(unreadable),
                 (None, None) => Ok(None),
                 (None, Some(record)) => {
-                    tx.execute("DELETE FROM placements WHERE at < ?", [time::now() - REQUEST_RETENTION_MS])?;
+                    tx.execute(
+                        "DELETE FROM placements WHERE at < ? AND request NOT GLOB ? || '*'",
+                        (time::now() - REQUEST_RETENTION_MS, crate::halves::unjoined::KEY_PREFIX),
+                    )?;
                     tx.execute(
                         "INSERT INTO placements VALUES (?, ?, ?, ?)",
                         (id.as_str(), fingerprint, time::now(), record),

@@ -81,6 +81,9 @@ pub(crate) struct Workspace {
     pub extras: Vec<Extra>,
     /// The task whose files it began as a copy of.
     pub fork_of: Option<TaskId>,
+    /// Its checkouts on the other machines that it was added or moved from.
+    #[serde(default)]
+    pub came_from: Vec<pb::CameFrom>,
     /// The parts whose branch `land` has merged and deleted, by their place in [`Task::parts`].
     #[serde(default)]
     pub spent: Vec<usize>,
@@ -281,6 +284,7 @@ impl Workspace {
             branch_awaits_title: false,
             extras: Vec::new(),
             fork_of: None,
+            came_from: Vec::new(),
             spent: Vec::new(),
             owner: None,
             subpath: None,

@@ -84,6 +84,7 @@ pub(crate) fn task(node: &Node, task: &Task, machine: Option<&str>) -> pb::Task 
         workspace_on: remote.map(|remote| remote.machine.clone()),
         remote_path: remote.map(|remote| remote.path.clone()),
         files_node: remote.map(|remote| remote.node.to_string()),
+        came_from: task.workspace.came_from.clone(),
         agent_on: task.workspace.agent_host.clone(),
         scratch: task.scratch.then_some(true),
         no_project: task.scratch.then_some(true),

@@ -10,6 +10,9 @@ use anyhow::Result;
 const STORED: &[&str] = &[
     "Revision",
     "Share",
+    "CameFrom",
+    "Provenance",
+    "ExtraBase",
     "Visitor",
     "RemoteFiles",
     "Tier",

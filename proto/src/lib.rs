@@ -36,6 +36,7 @@ mod secret;
 mod settings;
 pub mod standing;
 pub mod table;
+pub mod targets;
 mod tier;
 pub mod time;
 mod validate;

@@ -83,6 +83,7 @@ mod quota;
 mod read_output;
 mod real_engines;
 mod remote;
+mod remote_landing;
 mod renewal;
 mod reports;
 mod repositories;

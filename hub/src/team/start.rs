@@ -63,6 +63,7 @@ pub(crate) async fn place(
         share: None,
         tier: Default::default(),
         files_of: None,
+        provenance: None,
     };
     let task = MembersTask {
         id: mandate.task_id.as_str().into(),

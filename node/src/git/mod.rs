@@ -8,6 +8,7 @@ mod command;
 mod fence;
 mod identity;
 mod lock;
+mod quarantine;
 mod refs;
 mod remote;
 mod repo;

@@ -163,7 +163,9 @@ async fn list(
     let mut pinned: Vec<Pinned> = Vec::new();
     for member in &mut members {
         let task = &mut member.task;
+        task.workspace.record_departure(&from);
         settle_in(task, &arrival, &ids, &mut arrived.warnings);
+        task.workspace.record_arrival(node.store.node_id());
         for tie in workers.iter().filter(|tie| tie.dispatcher == task.id.as_str()) {
             let tab = TabKey { task: tie.worker.as_str().into(), tab: TabId::first() };
             task.travels.add_distant_worker(Address { node: from.clone(), tab });

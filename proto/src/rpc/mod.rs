@@ -123,6 +123,7 @@ pub fn reply_address_only(caller: &pb::Caller) -> pb::Caller {
     pb::Caller {
         verified: caller.verified.clone(),
         notes: caller.notes.clone(),
+        targets: caller.targets.clone(),
         identity_warning: caller.identity_warning.clone(),
         ..Default::default()
     }
