@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
+use crate::Hub;
 use crate::call::Call;
 use crate::connection::Connection;
 use crate::link::Link;
@@ -85,6 +86,12 @@ pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error 
     }
 }
 
+impl Hub {
+    pub(crate) async fn local_node_id(&'static self) -> Result<String> {
+        Ok(self.local().connection(None, LINK_PATIENCE).await?.hello.node_id.clone())
+    }
+}
+
 impl Call {
     /// The repository that a `--repo` value stands for here.
     pub(crate) async fn identify(&self, given: &str) -> Option<pb::RepoIdentity> {
@@ -156,6 +163,14 @@ impl Call {
         let (alias, repo): (String, _) =
             self.plan(async { find.await.map(|(link, repo)| (link.alias.clone(), repo)) }).await?;
         Ok((self.hub.machine(&alias).await?, repo))
+    }
+
+    pub(crate) async fn send_if_missing(&self, from: &Checkout, to: &Checkout, commit: &str) -> Result<()> {
+        let (repo, wanted) = (Some(Repo::Given(to.path.clone())), Some(commit.to_owned()));
+        match self.locate(&to.link, LocateRequest { repo, wanted, ..Default::default() }).await?.lacking {
+            Some(haves) => self.transfer(from, to, commit, haves).await,
+            None => Ok(()),
+        }
     }
 
     /// Sends the history of `commit` that `to` lacks. Storing a pack twice does no harm, so a cut link starts it again.

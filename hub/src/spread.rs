@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use prost::Message;
 use rove_proto::pb::{self, AddRequest, LocateRequest, Located};
 use rove_proto::round::MAX_PER_MACHINE;
+use rove_proto::table::Call as _;
 use rove_proto::{Code, Error, Result, ids};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,7 @@ pub(crate) struct Part {
     pub tier: crate::tier::Choice,
     /// The machine gets only the files of this task, whose agent stays here.
     pub files_of: Option<ids::TaskId>,
+    pub provenance: Option<pb::Provenance>,
 }
 
 /// The commit that every part starts from, and where it can be had.
@@ -38,9 +41,14 @@ struct Base {
     may_travel: bool,
 }
 
+/// Prepares one repository of the request.
 struct Planner<'a> {
     call: &'a Call,
     request: &'a AddRequest,
+    /// Which repository, counted from 0.
+    index: usize,
+    /// The id of this machine's node.
+    here: String,
     source: Source,
     base: Option<Base>,
     /// The engines to check for. Only `auto` does: a machine that was named gets the task regardless.
@@ -57,6 +65,7 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
         share: None,
         tier: Default::default(),
         files_of: None,
+        provenance: None,
     };
     if request.repo.is_empty() {
         return Ok(part(String::new()));
@@ -65,7 +74,9 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
     if link.is_local() && !request.clone {
         return Ok(part(request.repo[0].clone()));
     }
-    let planner = Planner::new(call, request, Vec::new(), false).await?;
+    // A child starts from its parent's latest commit.
+    let carries = !link.is_local() && request.base_branch.is_none() && request.parent.is_none();
+    let planner = Planner::new(call, request, Vec::new(), carries).await?;
     if request.carry && planner.base.is_none() && !link.is_local() {
         let message =
             format!("--carry sends commits from a checkout here, and {} has none with that base", request.repo[0]);
@@ -75,13 +86,17 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
         ));
     }
     let located = planner.prepare(link).await?;
-    let mut extras = Vec::new();
-    for given in &request.repo[1..] {
-        let questions = LocateRequest { allow_fork: request.allow_fork, clone: request.clone, ..Default::default() };
-        let there = Source::read(call, given, LocateRequest::default()).await?.find_on(call, link, questions).await?;
-        extras.push(there.path().to_owned());
+    let mut part = planner.part(link, &located, None);
+    for index in 1..request.repo.len() {
+        let (extra, base_for) = Planner::of_extra(call, request, index).await?;
+        part.extras.push(extra.prepare(link).await?.path().to_owned());
+        if let Some(provenance) = &mut part.provenance {
+            provenance.came_from.extend(extra.came_from());
+            let pinned = |base: Base| pb::ExtraBase { part: index as u32, base: Some(base.revision), base_for };
+            provenance.extra_bases.extend(extra.base.map(pinned));
+        }
     }
-    Ok(Part { extras, ..planner.part(link, &located, None) })
+    Ok(part)
 }
 
 /// For `--machine auto`. A machine that turns out to be unfit is ruled out, and the round is placed again.
@@ -112,6 +127,7 @@ pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Pa
     }
     loop {
         let placed = fleet.place(&attempts, request.together)?;
+        placed.bookings.iter().for_each(|booking| booking.started_by(call.id()));
         let mut links: Vec<Arc<Link>> = Vec::new();
         for booking in &placed.bookings {
             links.extend(Some(booking.link.clone()).filter(|link| links.iter().all(|known| known.alias != link.alias)));
@@ -166,17 +182,45 @@ fn base_of(link: &Arc<Link>, located: &Located, may_travel: bool) -> Option<Base
 }
 
 impl<'a> Planner<'a> {
-    async fn new(call: &'a Call, request: &'a AddRequest, engines: Vec<String>, is_spread: bool) -> Result<Self> {
-        let carries = request.carry || is_spread;
+    /// With `carries`, the base's commits travel whether or not they have been pushed.
+    async fn new(call: &'a Call, request: &'a AddRequest, engines: Vec<String>, carries: bool) -> Result<Self> {
+        Self::of(call, request, 0, request.base_branch.clone(), engines, carries).await
+    }
+
+    /// Also returns the value of `--base-for` that names the repository, by its path or its folder here.
+    async fn of_extra(call: &'a Call, request: &'a AddRequest, index: usize) -> Result<(Self, Option<String>)> {
+        let at_head = Self::of(call, request, index, None, Vec::new(), true).await?;
+        let Some(root) = at_head.source.here.path.as_deref() else { return Ok((at_head, None)) };
+        for entry in request.base_for.iter().rev() {
+            let Some((which, base)) = entry.split_once('=') else { continue };
+            let by_path = async { Source::read(call, which, Default::default()).await.ok()?.here.path };
+            if root.rsplit('/').next() == Some(which) || by_path.await.as_deref() == Some(root) {
+                let chosen = Self::of(call, request, index, Some(base.to_owned()), Vec::new(), false).await?;
+                return Ok((chosen, Some(entry.clone())));
+            }
+        }
+        Ok((at_head, None))
+    }
+
+    async fn of(
+        call: &'a Call,
+        request: &'a AddRequest,
+        index: usize,
+        base: Option<String>,
+        engines: Vec<String>,
+        carries: bool,
+    ) -> Result<Self> {
+        let carries = request.carry || carries;
         let questions = LocateRequest {
-            // Otherwise each machine starts from its own HEAD.
-            revision: request.base_branch.clone().or(carries.then(String::new)),
+            revision: base.or(carries.then(String::new)),
             check_pushed: !carries,
             engines: engines.clone(),
+            branch: request.branch.clone().filter(|_| index == 0),
             ..Default::default()
         };
-        let source = Source::read(call, &request.repo[0], questions).await?;
-        Ok(Self { base: base_of(call.hub.local(), &source.here, carries), call, request, source, engines })
+        let source = Source::read(call, &request.repo[index], questions).await?;
+        let (base, here) = (base_of(call.hub.local(), &source.here, carries), call.hub.local_node_id().await?);
+        Ok(Self { call, request, index, here, source, base, engines })
     }
 
     async fn prepare(&self, link: &Arc<Link>) -> Result<Located> {
@@ -190,15 +234,44 @@ impl<'a> Planner<'a> {
             ..Default::default()
         };
         let located = self.source.find_on(self.call, link, questions).await?;
-        let Some((base, haves)) = base.zip(located.lacking.clone()) else { return Ok(located) };
-        if !base.may_travel {
-            let message = format!("{} has commits that neither {} nor any remote has", base.revision.name, link.alias);
-            return Err(Error::new(Code::UnpushedBase, message)
-                .hint("Push them, or pass --carry to send them over the link.")
-                .next(self.call.again_with("carry").unwrap_or_default()));
-        }
         let there = Checkout { link: link.clone(), path: located.path().to_owned() };
-        self.call.transfer(&base.holder, &there, &base.revision.commit, haves).await.map(|()| located)
+        if let Some((base, haves)) = base.zip(located.lacking.clone()) {
+            if !base.may_travel {
+                let (name, alias) = (&base.revision.name, &link.alias);
+                let message = format!("{name} has commits that neither {alias} nor any remote has");
+                return Err(Error::new(Code::UnpushedBase, message)
+                    .hint("Push them, or pass --carry to send them over the link.")
+                    .next(self.call.again_with("carry").unwrap_or_default()));
+            }
+            self.call.transfer(&base.holder, &there, &base.revision.commit, haves).await?;
+        }
+        if let Some(tip) = self.source.here.branch_tip.as_ref().filter(|_| !link.is_local()) {
+            let here = Checkout { link: self.call.hub.local().clone(), path: self.source.here.path().to_owned() };
+            self.call.send_if_missing(&here, &there, tip).await?;
+        }
+        Ok(located)
+    }
+
+    fn came_from(&self) -> Option<pb::CameFrom> {
+        let here = &self.source.here;
+        Some(pb::CameFrom {
+            part: self.index as u32,
+            node_id: self.here.clone(),
+            repo: here.path.clone()?,
+            branch: here.revision.as_ref().map(|base| base.name.clone()),
+            base_commit: here.revision.as_ref().map(|base| base.commit.clone()).unwrap_or_default(),
+        })
+    }
+
+    /// `None` for this machine, and for a node from before it, which can still make the task.
+    fn provenance(&self, link: &Link) -> Option<pb::Provenance> {
+        let probe = AddRequest { provenance: Some(Default::default()), ..Default::default() }.encode_to_vec();
+        let is_lacking = link.status().connection.is_some_and(|open| open.lacks(AddRequest::verb(), &probe).is_some());
+        (!link.is_local() && !is_lacking).then(|| pb::Provenance {
+            came_from: self.came_from().into_iter().collect(),
+            extra_bases: Vec::new(),
+            branch_tip: self.source.here.branch_tip.clone(),
+        })
     }
 
     fn part(&self, link: &Link, located: &Located, share: Option<pb::Share>) -> Part {
@@ -212,6 +285,7 @@ impl<'a> Planner<'a> {
             share,
             tier: Default::default(),
             files_of: None,
+            provenance: self.provenance(link),
         }
     }
 }

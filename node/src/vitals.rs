@@ -30,16 +30,18 @@ pub(crate) async fn vitals(node: &Node) -> Result<pb::Vitals> {
     let settings = Settings::read(&node.home).await?;
     let engines = Catalog(&settings).ids()?.into_iter().chain([String::new()]).collect();
     let (load_average, available_memory_bytes) = blocking(|| Ok(read_system())).await?;
-    let is_live = |tab: &&crate::model::Tab| tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited);
+    let max_live_engines = Catalog(&settings).max_live()?;
+    let live: Vec<_> = node.store.read(|cache| {
+        let runs = cache.tasks().flat_map(|task| cache.tabs(&task.id)).filter_map(|tab| tab.run.as_ref());
+        runs.filter(|run| run.phase < RunPhase::Exited).map(|run| run.generation.clone()).collect()
+    });
     Ok(pb::Vitals {
         load_average,
         cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
         available_memory_bytes,
-        live_engines: node
-            .store
-            .read(|cache| cache.tasks().flat_map(|task| cache.tabs(&task.id)).filter(is_live).count())
-            as u32,
-        max_live_engines: Catalog(&settings).max_live()?,
+        live_engines: live.len() as u32,
+        max_live_engines,
+        live_generations: if max_live_engines.is_some() { live } else { Vec::new() },
         missing_engines: missing_engines(node, &[], engines).await?,
         repos: repos(node, &settings).await?,
         refuses_tasks: false,

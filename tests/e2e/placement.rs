@@ -224,3 +224,58 @@ fn a_single_task_starts_from_this_machines_commit_wherever_it_is_placed() {
     let round = here.api("add --machine auto --clone --repo ../alone --count 2 --prompt Hello").ok();
     assert_eq!(round["tasks"].each("machine"), ["local", "local"]);
 }
+
+#[test]
+fn every_free_slot_is_used_and_a_refusal_makes_nothing_and_counts_them() {
+    let machines = Machine::trio();
+    let here = &machines[0];
+    machines.iter().for_each(|machine| machine.set("engine.maxLiveSessions", "2"));
+    here.vitals();
+
+    let too_many = auto(here, "--count 7 --prompt Go").fails("NO_MACHINE_AVAILABLE");
+    assert_has(&too_many, json!({"slotsNeeded": 7, "slotsFree": 6}));
+    for _ in 0..6 {
+        here.api("add --machine auto --repo . --start").output().exits(0);
+    }
+
+    assert_has(&here.vitals(), json!([{"liveEngines": 2}, {"liveEngines": 2}, {"liveEngines": 2}]));
+    let worktrees = || machines.each_ref().map(|machine| machine.repo().worktree_count());
+    let before = worktrees();
+    for flags in ["--machine auto", "--workspace-on auto"] {
+        let full = here.api("add --repo . --start").words(flags).fails("NO_MACHINE_AVAILABLE");
+        assert_has(&full, json!({"slotsNeeded": 1, "slotsFree": 0}));
+    }
+    assert_eq!(worktrees(), before);
+}
+
+#[test]
+fn an_engine_whose_add_has_not_answered_yet_takes_one_slot() {
+    let [here, b, c] = Machine::trio();
+    here.rove("machine drain c").succeeds();
+    here.rove("machine drain local").succeeds();
+    b.set("engine.maxLiveSessions", "3");
+    let gate = b.gate();
+    let hold_one = format!("mkdir {} 2>/dev/null || exit 0; {gate}", quote(b.temp().join("held")));
+    b.repo().write_script(".git/hooks/post-checkout", hold_one);
+    here.vitals();
+    let slow = auto(&here, "--count 2 --prompt Go").spawn();
+    gate.wait_until_reached();
+    wait::until("the other attempt runs", || here.vitals().row("alias", "b")["liveEngines"] == 1);
+
+    assert_has(&auto(&here, "--start").output().exits(0).json(), json!({"machine": "b"}));
+
+    auto(&here, "--start").fails("NO_MACHINE_AVAILABLE");
+    gate.open();
+    slow.finish().exits(0);
+    assert_eq!(c.repo().worktree_count(), 1);
+}
+
+#[test]
+fn a_lone_attempt_that_fails_counts_as_none_and_still_names_its_task() {
+    let here = Machine::new();
+
+    let reply = here.api("add --repo . --count 1 --command nowhere --prompt Go").output().exits(3).json();
+
+    assert_has(&reply, json!({"count": 0, "requested": 1, "tasks": []}));
+    assert_eq!(here.task(&reply["failures"][0]).record()["groupId"], reply["groupId"]);
+}

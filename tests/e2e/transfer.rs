@@ -51,15 +51,18 @@ fn a_transfer_shows_its_progress_on_a_terminal_and_then_clears_it() {
 }
 
 #[test]
-fn without_a_base_the_other_machine_starts_from_its_own_head_unless_this_ones_is_carried() {
+fn a_task_starts_from_this_machines_head_unless_only_the_other_has_the_repository() {
     let (here, far) = pair();
-    let (ours, theirs) = (here.repo().commit("ours.txt", "1"), far.repo().commit("theirs.txt", "2"));
-    let head = |flags: &str| {
-        here.task(&here.api("add --machine b --repo . --worktree-only").words(flags).ok()).on(&far).worktree().head()
-    };
+    let ours = here.repo().commit("ours.txt", "1");
+    far.repo().commit("theirs.txt", "2");
+    let theirs = far.new_repo("alone", "").commit("alone.txt", "3");
+    let head = |flags: &str| here.task(&here.api("add --machine b").words(flags).ok()).on(&far).worktree().head();
 
-    assert_eq!(head(""), theirs);
-    assert_eq!(head("--carry"), ours);
+    assert_eq!(head("--repo . --engine-there --start"), ours);
+    assert_eq!(head("--repo . --worktree-only --carry"), ours);
+    assert_eq!(head("--repo '~/alone' --worktree-only"), theirs);
+    let split = here.api("add --workspace-on b --repo . --start").ok();
+    assert_eq!(far.checkout(split["remotePath"].text()).head(), ours);
     here.api("add --machine b --repo . --worktree-only --carry --base-branch nothing").fails("BAD_REF");
 }
 
@@ -150,6 +153,28 @@ rove node proxy | { dd bs=1 count="$bytes" 2>/dev/null; kill $$; }"#,
     }
 
     assert_eq!(task.prompts(prompts.len()), prompts);
+}
+
+#[test]
+fn a_transfer_that_is_cut_leaves_nothing_in_the_repository() {
+    let here = Machine::new();
+    let far = here.neighbour("b");
+    far.rove("add .").succeeds();
+    let relay = far.write_script(
+        "relay",
+        "cd; [ -e cut ] && exec rove node proxy\n: >cut; dd bs=4096 count=500 2>/dev/null | rove node proxy",
+    );
+    here.command("sh").args(["-c", "head -c 4000000 /dev/urandom >large.bin && git add large.bin"]).succeeds();
+    let base = here.repo().commit("spike.txt", "unpushed");
+    far.repo().write(".git/objects/tmp_objdir-rove-killed/pack/tmp_pack_1", "left by a node that was killed");
+    here.rove("machine add b --via").args([format!("{} {} node proxy", far.entry_command(), quote(relay))]).succeeds();
+
+    let task = here.task(&here.api("add --machine b --repo . --worktree-only").ok()).on(&far);
+
+    assert_eq!(task.worktree().head(), base);
+    let leftovers = || far.command("find").args([".git/objects", "-name", "tmp_*"]).succeeds();
+    wait::until("the half of a pack is gone", || leftovers().is_empty());
+    far.repo().git("fsck --no-dangling");
 }
 
 #[test]

@@ -94,6 +94,7 @@ async fn cut(call: &Call, link: &Link, request: &AddRequest, part: &Part, task: 
         base_for: request.base_for.clone(),
         worktree_name: request.worktree_name.clone(),
         base: part.base.clone(),
+        provenance: part.provenance.clone(),
         files_half: Some(half),
         ..Default::default()
     };

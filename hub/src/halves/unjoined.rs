@@ -12,7 +12,8 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::Hub;
 
-const KEY_PREFIX: &str = "halves/unjoined/";
+/// The store never prunes these, however long their machine stays away.
+pub(crate) const KEY_PREFIX: &str = "halves/unjoined/";
 /// Also the time that a node has to record a request which it was sent just before the hub or the link died.
 const PAUSE: Duration = Duration::from_secs(5);
 

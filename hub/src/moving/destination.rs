@@ -9,6 +9,7 @@ use crate::link::Link;
 use crate::placement::{AUTO, Booking, Fleet};
 use crate::repos::no_checkout;
 use crate::resend::{LINK_PATIENCE, from_machine, skew};
+use crate::targets::RemoteBase;
 
 pub(super) async fn choose(call: &Call, from: &Link, request: &MoveRequest, cargo: &Cargo) -> Result<Booking> {
     if request.to != AUTO {
@@ -54,6 +55,19 @@ async fn check(call: &Call, to: &Link, cargo: &Cargo, clone: bool) -> Result<()>
 /// Asks `questions` of the machine's checkout of a pack's repository, which has to exist.
 pub(super) async fn locate(call: &Call, to: &Link, pack: &CargoPack, questions: LocateRequest) -> Result<Located> {
     let repo = Some(Repo::Identity(pack.identity.clone().unwrap_or_default()));
-    let located = call.locate(to, LocateRequest { repo, ..questions }).await?;
+    let came_from = former_checkouts(call, to, pack).await?;
+    let located = call.locate(to, LocateRequest { repo, came_from, ..questions }).await?;
     if located.path.is_none() { Err(no_checkout(call, to, &located)) } else { Ok(located) }
+}
+
+/// The checkouts on `to` that the moving tasks came from, for a pack's repository.
+async fn former_checkouts(call: &Call, to: &Link, pack: &CargoPack) -> Result<Vec<String>> {
+    let Some(leader) = call.task_id() else { return Ok(Vec::new()) };
+    let Some(from) = call.hub.holder(leader).await? else { return Ok(Vec::new()) };
+    let node = to.connection(None, LINK_PATIENCE).await?.hello.node_id.clone();
+    let tasks: Vec<_> = from.read_mirror(|mirror| {
+        [leader.to_owned()].into_iter().chain(mirror.children(leader)).filter_map(|id| mirror.task(&id)).collect()
+    });
+    let bases = tasks.iter().flat_map(|task| RemoteBase::all_of(task, &node));
+    Ok(bases.filter(|base| base.repo_there == pack.repo).filter_map(|base| base.repo_here).collect())
 }

@@ -1,73 +1,36 @@
 //! `--machine auto`: a snapshot of the fleet from what the hub already knows, and the rule applied to it.
 
+mod ledger;
 mod rule;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use parking_lot::Mutex;
 use rove_proto::pb::{RepoIdentity, SandboxWish};
 use rove_proto::{Code, Error, Result};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use crate::connection::Connection;
-use crate::link::Link;
+use crate::link::{Link, Reading};
 use crate::{Hub, resend};
+use ledger::Claim;
+pub(crate) use ledger::{Booking, Ledger};
 use rule::Candidate;
 
 pub(crate) const AUTO: &str = "auto";
 
-/// About as long as a load average takes to show a new task.
-const RECENT: Duration = Duration::from_secs(60);
 const LEAST_MEMORY_BYTES: u64 = 512 << 20;
-const FIRST_VITALS_PATIENCE: Duration = Duration::from_secs(2);
+const VITALS_TIMEOUT: Duration = Duration::from_secs(2);
 const EXAMINE_PATIENCE: Duration = Duration::from_secs(15);
-
-/// The tasks that this hub has placed lately, or is placing.
-#[derive(Default)]
-pub(crate) struct Ledger(Mutex<Vec<Arc<Entry>>>);
-
-struct Entry {
-    alias: String,
-    /// When it was started. `None` while that is still going on.
-    placed: Mutex<Option<Instant>>,
-}
-
-/// Counts against its machine from now. Dropped without [`Booking::confirm`], it stops counting.
-pub(crate) struct Booking {
-    pub link: Arc<Link>,
-    entry: Arc<Entry>,
-}
-
-impl Booking {
-    fn enter(entries: &mut Vec<Arc<Entry>>, link: &Arc<Link>) -> Self {
-        let counts =
-            |entry: &Arc<Entry>| entry.placed.lock().map_or(Arc::strong_count(entry) > 1, |at| at.elapsed() < RECENT);
-        entries.retain(counts);
-        let entry = Arc::new(Entry { alias: link.alias.clone(), placed: Mutex::new(None) });
-        entries.push(entry.clone());
-        Self { link: link.clone(), entry }
-    }
-
-    pub(crate) fn confirm(&self) {
-        *self.entry.placed.lock() = Some(Instant::now());
-    }
-}
-
-impl Ledger {
-    pub(crate) fn book(&self, link: &Arc<Link>) -> Booking {
-        Booking::enter(&mut self.0.lock(), link)
-    }
-}
 
 /// The fleet as one call sees it. What the call learns on the way is added, and it places again.
 pub(crate) struct Fleet {
     hub: &'static Hub,
     links: Vec<Arc<Link>>,
     candidates: Vec<Candidate>,
-    /// When each machine counted its engines.
-    counted: Vec<Instant>,
+    /// What each candidate was made from.
+    readings: Vec<Option<Arc<Reading>>>,
 }
 
 pub(crate) struct Placed {
@@ -82,11 +45,11 @@ impl Fleet {
     pub(crate) async fn snapshot(hub: &'static Hub, repo: Option<&RepoIdentity>, allow_fork: bool) -> Result<Self> {
         hub.local().settled().await;
         let links: Vec<_> = [hub.local().clone()].into_iter().chain(hub.warm_machines().await?).collect();
-        let _ = timeout(FIRST_VITALS_PATIENCE, join_all(links.iter().map(|link| link.first_vitals()))).await;
+        let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(link)))).await;
         let drained = hub.store.drained().await?;
         let describe = |link: &Arc<Link>| candidate(link, drained.contains(&link.alias), repo, allow_fork);
-        let (candidates, counted) = links.iter().map(describe).unzip();
-        Ok(Self { hub, links, candidates, counted })
+        let (candidates, readings) = links.iter().map(describe).unzip();
+        Ok(Self { hub, links, candidates, readings })
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -134,39 +97,72 @@ impl Fleet {
 
     /// Decides and books in one step, so that calls which come together do not all see the same idle machine.
     pub(crate) fn place(&self, engines: &[Option<&str>], together: bool) -> Result<Placed> {
-        let mut entries = self.hub.ledger.0.lock();
+        let mut entries = self.hub.ledger.lock();
         let mut candidates = self.candidates.clone();
-        for ((candidate, link), counted) in candidates.iter_mut().zip(&self.links).zip(&self.counted) {
-            for entry in entries.iter().filter(|entry| entry.alias == link.alias) {
-                let (is_recent, is_uncounted) = match *entry.placed.lock() {
-                    Some(at) => (at.elapsed() < RECENT, at > *counted),
-                    None => (Arc::strong_count(entry) > 1, Arc::strong_count(entry) > 1),
-                };
-                candidate.recent += u32::from(is_recent);
-                candidate.free_slots = candidate.free_slots.map(|free| free.saturating_sub(is_uncounted.into()));
-            }
+        for ((candidate, link), reading) in candidates.iter_mut().zip(&self.links).zip(&self.readings) {
+            candidate.recent = entries.recent(link);
+            candidate.free_slots = reading.as_ref().and_then(|reading| entries.free_slots(link, reading));
         }
         let decision = rule::place(&candidates, engines, together);
         let alias = |index: usize| self.links[index].alias.as_str();
         let skipped: Vec<_> =
             decision.skipped.iter().map(|(index, reason)| format!("{}: {reason}", alias(*index))).collect();
         if decision.chosen.is_empty() {
-            let message = format!("--machine auto found no room for the work ({})", skipped.join("; "));
-            return Err(Error::new(Code::NoMachineAvailable, message).next(["api", "machines"]));
+            return Err(no_room(&skipped.join("; "), rule::shortage(&candidates, engines, together)));
         }
         let mut chosen: Vec<_> = decision.chosen.iter().map(|index| alias(*index)).collect();
         if together {
             chosen.dedup();
         }
         let skipped = if skipped.is_empty() { String::new() } else { format!(" (skipped {})", skipped.join("; ")) };
+        let book = |(index, engine): (&usize, &Option<&str>)| {
+            entries.book(&self.links[*index], if engine.is_some() { Claim::LoadAndSlot } else { Claim::Load })
+        };
         Ok(Placed {
-            bookings: decision.chosen.iter().map(|index| Booking::enter(&mut entries, &self.links[*index])).collect(),
+            bookings: decision.chosen.iter().zip(engines).map(book).collect(),
             notice: format!("--machine auto → {}{skipped}", chosen.join(", ")),
         })
     }
 }
 
-fn candidate(link: &Link, is_drained: bool, repo: Option<&RepoIdentity>, allow_fork: bool) -> (Candidate, Instant) {
+/// Takes a slot on this machine, for an agent whose files may go elsewhere.
+pub(crate) async fn book_engine_here(hub: &'static Hub) -> Result<Booking> {
+    let local = hub.local();
+    let read = |connection: Arc<Connection>| async move { local.read_vitals(&connection).await };
+    // Without a reading, the node still enforces its own limit.
+    let reading = resend::read(local, read).await.ok();
+    let mut entries = hub.ledger.lock();
+    match reading.and_then(|reading| entries.free_slots(local, &reading)) {
+        Some(0) => Err(no_room("local: at its session limit", Some(rule::Shortage { needed: 1, free: 0 }))),
+        _ => Ok(entries.book(local, Claim::Slot)),
+    }
+}
+
+fn no_room(reasons: &str, shortage: Option<rule::Shortage>) -> Error {
+    let mut error =
+        Error::new(Code::NoMachineAvailable, format!("--machine auto found no room for the work ({reasons})"));
+    if let Some(rule::Shortage { needed, free }) = shortage {
+        error.message += &format!("; session slots needed: {needed}, free: {free}");
+        (error.slots_needed, error.slots_free) = (Some(needed), Some(free));
+    }
+    error.next(["api", "machines"])
+}
+
+/// A load can be a few seconds old, but a count of engines that is held against a limit cannot.
+async fn current_vitals(link: &Link) {
+    let has_limit = link.vitals().is_some_and(|reading| reading.vitals.max_live_engines.is_some());
+    match link.status().connection.filter(|_| has_limit) {
+        Some(connection) => drop(link.read_vitals(&connection).await),
+        None => link.first_vitals().await,
+    }
+}
+
+fn candidate(
+    link: &Link,
+    is_drained: bool,
+    repo: Option<&RepoIdentity>,
+    allow_fork: bool,
+) -> (Candidate, Option<Arc<Reading>>) {
     let reading = link.vitals();
     let vitals = reading.as_ref().map(|reading| reading.vitals.clone()).unwrap_or_default();
     let obstacle = match vitals.available_memory_bytes {
@@ -192,11 +188,11 @@ fn candidate(link: &Link, is_drained: bool, repo: Option<&RepoIdentity>, allow_f
         load_average: vitals.load_average.unwrap_or_default(),
         cores: vitals.cores,
         recent: 0,
-        free_slots: vitals.max_live_engines.map(|limit| limit.saturating_sub(vitals.live_engines)),
+        free_slots: None,
         has_repo: repo.map(has),
         missing_engines: vitals.missing_engines,
     };
-    (candidate, reading.map_or_else(Instant::now, |reading| reading.asked))
+    (candidate, reading)
 }
 
 /// Refuses as that machine would refuse a sandboxed task.

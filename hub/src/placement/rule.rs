@@ -32,8 +32,7 @@ pub(crate) struct Decision {
 /// `engines` has an entry for each attempt: its engine, or `None` for a call that starts none.
 pub(crate) fn place(candidates: &[Candidate], engines: &[Option<&str>], together: bool) -> Decision {
     let mut decision = Decision { chosen: Vec::new(), skipped: Vec::new() };
-    let some_have_repo =
-        candidates.iter().any(|candidate| candidate.obstacle.is_none() && candidate.has_repo == Some(true));
+    let some_have_repo = some_have_repo(candidates);
     let mut given = vec![0; candidates.len()];
     for batch in engines.chunks(if together { engines.len().max(1) } else { 1 }) {
         let mut best: Option<(usize, f64)> = None;
@@ -55,6 +54,30 @@ pub(crate) fn place(candidates: &[Candidate], engines: &[Option<&str>], together
         decision.chosen.extend(batch.iter().map(|_| index));
     }
     decision
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Shortage {
+    pub needed: u32,
+    pub free: u32,
+}
+
+/// The session slots that the attempts need, and those that they could have had, if the limits are what is in the way.
+pub(crate) fn shortage(candidates: &[Candidate], engines: &[Option<&str>], together: bool) -> Option<Shortage> {
+    let unlimited: Vec<_> = candidates.iter().map(|it| Candidate { free_slots: None, ..it.clone() }).collect();
+    if place(&unlimited, engines, together).chosen.is_empty() {
+        return None;
+    }
+    let some_have_repo = some_have_repo(candidates);
+    let is_fit = |it: &Candidate| engines.chunks(1).any(|attempt| it.refusal(attempt, 0, some_have_repo).is_none());
+    let most = MAX_PER_MACHINE as u32;
+    let slots = candidates.iter().filter(|it| is_fit(it)).map(|it| it.free_slots.map_or(most, |free| free.min(most)));
+    let free = if together { slots.max().unwrap_or(0) } else { slots.sum() };
+    Some(Shortage { needed: engines.iter().flatten().count() as u32, free })
+}
+
+fn some_have_repo(candidates: &[Candidate]) -> bool {
+    candidates.iter().any(|candidate| candidate.obstacle.is_none() && candidate.has_repo == Some(true))
 }
 
 impl Candidate {

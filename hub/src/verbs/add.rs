@@ -10,13 +10,14 @@ use rove_proto::{Code, Error, Result, ids};
 use crate::call::Call;
 use crate::halves;
 use crate::link::{LOCAL, Link};
-use crate::placement::AUTO;
+use crate::placement::{self, AUTO};
 use crate::resend::LINK_PATIENCE;
 use crate::spread::{self, Part};
 
 pub(super) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply> {
     request.check()?;
-    let files_on = halves::create::wanted(&call, &request)?;
+    let mut files_on = halves::create::wanted(&call, &request)?;
+    let agent_may_leave = request.workspace_on.is_none();
     let request = AddRequest { workspace_on: None, ..request };
     // A fork is made where its original is.
     let is_auto = files_on.as_deref().or(call.machine.as_deref()) == Some(AUTO) && request.fork.is_none();
@@ -28,12 +29,20 @@ pub(super) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply
     let mut bookings = Vec::new();
     let plan = async {
         let mut tier = crate::tier::choose(&call, &request).await;
+        if is_auto && files_on.is_some() {
+            match placement::book_engine_here(call.hub).await {
+                Ok(slot) => bookings.push(slot),
+                Err(_) if agent_may_leave => files_on = None,
+                Err(full) => return Err(full),
+            }
+            bookings.iter().for_each(|slot| slot.started_by(call.id()));
+        }
         let files_of = |part: &Part| (files_on.is_some() && part.machine != LOCAL).then(ids::fresh);
         if is_auto {
-            let parts;
             // A machine that gets only the files needs no engine.
             let placed = AddRequest { worktree_only: request.worktree_only || files_on.is_some(), ..request.clone() };
-            (parts, bookings) = tier.spread(&call, &placed).await?;
+            let (parts, booked) = tier.spread(&call, &placed).await?;
+            bookings.extend(booked);
             return Ok(parts
                 .into_iter()
                 .map(|part| Part { tier: tier.clone(), files_of: files_of(&part), ..part })
@@ -43,7 +52,10 @@ pub(super) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply
             Some(alias) => call.hub.machine(alias).await?,
             None => call.machine_of(request.fork.as_deref()).await?,
         };
-        bookings.extend(request.attempts(MAX_PER_MACHINE)?.iter().map(|_| call.hub.ledger.book(&link)));
+        let starts_there = !request.worktree_only && (files_on.is_none() || link.is_local());
+        let book = |_| if starts_there { call.hub.ledger.book(&link) } else { call.hub.ledger.book_load(&link) };
+        bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
+        bookings.iter().for_each(|booking| booking.started_by(call.id()));
         let part = spread::on_one(&call, &request, &link).await?;
         Ok(vec![Part { tier, files_of: files_of(&part), ..part }])
     };
@@ -51,9 +63,14 @@ pub(super) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply
 
     let outcomes = join_all(parts.iter().map(|part| send(&call, &request, part))).await;
     for (part, _) in parts.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok() && !request.worktree_only) {
-        bookings.iter().filter(|booking| booking.link.alias == part.machine).for_each(|booking| booking.confirm());
+        // The files' machine has the load, and this one the engine.
+        let own = bookings.iter().filter(|booking| booking.link.alias == part.machine || part.files_of.is_some());
+        own.for_each(|booking| booking.confirm());
     }
     let mut reply = merge(&request, &parts, outcomes)?;
+    if let Some(Added::Round(lone @ pb::Round { requested: 1, .. })) = &mut reply.added {
+        lone.count = lone.tasks.len() as u32;
+    }
     reply.tier_auto = reply.tier_auto.or_else(|| parts.first()?.tier.account.clone());
     if let [only] = &parts[..] {
         reply.machine = reply.machine.or(is_auto.then(|| only.machine.clone()));
@@ -99,7 +116,10 @@ pub(super) async fn send(call: &Arc<Call>, request: &AddRequest, part: &Part) ->
     // The hub has seen to these, and a node from before them need not know them.
     let seen_to = AddRequest { clone: false, allow_fork: false, carry: false, together: false, ..request.clone() };
     let stays_top_level = call.machine.is_some() && request.parent.is_none() && !request.takes_parents_repo();
+    let pinned: Vec<_> = part.provenance.iter().flat_map(|it| &it.extra_bases).flat_map(|it| &it.base_for).collect();
     let request = AddRequest {
+        base_for: request.base_for.iter().filter(|entry| !pinned.contains(entry)).cloned().collect(),
+        provenance: part.provenance.clone(),
         repo: request.repo.iter().take(1).map(|_| &part.repo).chain(&part.extras).cloned().collect(),
         base: part.base.clone(),
         share: part.share.clone(),

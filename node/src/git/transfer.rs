@@ -4,9 +4,11 @@ use std::path::Path;
 
 use async_stream::try_stream;
 use futures_util::{Stream, StreamExt};
-use rove_proto::{Code, Describe, Error, Result};
+use rove_proto::targets::is_commit_id;
+use rove_proto::{Code, Describe, Error, Result, blocking};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::quarantine::Quarantine;
 use super::{Git, Repo};
 
 const CHUNK_BYTES: usize = 128 << 10;
@@ -32,7 +34,7 @@ pub(crate) async fn init(git: &Git, root: &Path, name: &str, email: &str) -> Res
 
 /// Ids come from another machine, and go on command lines.
 fn checked(commit: &str) -> Result<&str> {
-    match matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    match is_commit_id(commit) {
         true => Ok(commit),
         false => Err(Error::new(Code::BadRef, format!("{commit:?} is not a commit's id"))),
     }
@@ -106,7 +108,10 @@ impl Repo {
         commit: &str,
         mut pack: impl Stream<Item = Vec<u8>> + Unpin,
     ) -> Result<()> {
-        let mut git = self.write("index-pack").args(["--stdin", "--fix-thin"]).args(options).start(true).await?;
+        let objects = self.common_dir().join("objects");
+        let quarantine = blocking(move || Quarantine::open(objects).describe("make room for the commits")).await?;
+        let index = self.write("index-pack").env("GIT_OBJECT_DIRECTORY", quarantine.path());
+        let mut git = index.args(["--stdin", "--fix-thin"]).args(options).start(true).await?;
         let mut stdin = git.stdin()?;
         let feed = async move {
             // If git stops reading, its exit status says why.
@@ -114,12 +119,39 @@ impl Repo {
                 && stdin.write_all(&chunk).await.is_ok()
             {}
         };
-        tokio::join!(feed, git.finish(|_| {})).1?;
+        let ((), indexed) = tokio::join!(feed, git.finish(|_| {}));
+        blocking(move || indexed.and_then(|()| quarantine.admit().describe("store the commits"))).await?;
         if !self.has_history_of(commit).await? {
             let message = format!("the commits that arrived do not make up the whole history of {commit}");
             return Err(Error::new(Code::TransferFailed, message).hint("If the sending clone is shallow, deepen it."));
         }
         Ok(())
+    }
+
+    pub(crate) async fn point_ref_at(&self, full_name: &str, commit: &str) -> Result<()> {
+        if self.tip(full_name).await?.as_deref() == Some(commit) {
+            return Ok(());
+        }
+        self.write("update-ref").args([full_name, checked(commit)?]).run().await
+    }
+
+    /// Makes a branch that another machine has at `commit`, unless it is here, or origin's already holds that commit.
+    pub(crate) async fn copy_branch(&self, name: &str, commit: &str) -> Result<()> {
+        let _turn = self.lock(super::Lock::Worktrees).await;
+        let upstream = format!("refs/remotes/origin/{name}");
+        let pushed = self.tip(&upstream).await?;
+        let is_pushed = match &pushed {
+            Some(tip) => self.ahead_behind(checked(commit)?, tip).await?.0 == 0,
+            None => false,
+        };
+        if is_pushed || self.has_branch(name).await? {
+            return Ok(());
+        }
+        self.write("branch").args(["--no-track", "--", name, checked(commit)?]).run().await?;
+        match pushed {
+            Some(_) => self.write("branch").args(["--set-upstream-to", &upstream, "--", name]).run().await,
+            None => Ok(()),
+        }
     }
 
     /// Gives a commit a branch: `name`, or if another commit has that, a name that also says where it is `from`.

@@ -3,8 +3,9 @@
 use rove_proto::pb::locate_request::Repo as Wanted;
 use rove_proto::pb::{self, LocateRequest, Located, RepoIdentity};
 use rove_proto::{Code, Error, Result};
+use sha2::{Digest, Sha256};
 
-use super::{Given, Known, clone, path};
+use super::{Given, Known, clone, is_members, path};
 use crate::git::{Git, Repo};
 use crate::{Node, vitals, workspace};
 
@@ -33,25 +34,55 @@ pub(super) async fn locate(
     let (repo, missing_engines) =
         tokio::try_join!(found, vitals::missing_engines(node, &caller.env, request.engines.clone()))?;
     located.missing_engines = missing_engines;
+    // A team member may not read the commits of whoever is looking at their task.
+    let repo = repo.filter(|repo| request.keep_for.is_none() || !is_members(repo.root()));
     let Some(repo) = repo else { return Ok(located) };
 
     located.path = Some(repo.root().to_string_lossy().into_owned());
     located.identity = Some(repo.identity().await);
     if let Some(revision) = &request.revision {
         located.revision = match repo.start_point(Some(revision.as_str()).filter(|name| !name.is_empty())).await {
-            Err(unknown) if unknown.code() == Code::BadRef => None,
+            Err(unknown) if matches!(unknown.code(), Code::BadRef | Code::UnbornBase) => None,
             start => start.map(|start| Some(pb::Revision { commit: start.commit, name: start.name }))?,
         };
     }
     if let Some(revision) = located.revision.as_ref().filter(|_| request.check_pushed) {
         located.pushed = repo.is_pushed(&revision.commit).await?;
     }
-    if let Some(wanted) = &request.wanted
-        && !repo.has_history_of(wanted).await?
-    {
-        located.lacking = Some(pb::Haves { commits: repo.haves().await? });
+    if let Some(base) = &request.target_of {
+        located.revision = target(&repo, base).await?;
+    }
+    if let Some(branch) = &request.branch {
+        located.branch_tip = match repo.branch_tip(branch).await? {
+            None => repo.tip(&format!("refs/remotes/origin/{branch}")).await?,
+            own => own,
+        };
+    }
+    if let Some(wanted) = &request.wanted {
+        if !repo.has_history_of(wanted).await? {
+            located.lacking = Some(pb::Haves { commits: repo.haves().await? });
+        } else if let Some(purpose) = &request.keep_for {
+            keep(&repo, purpose, wanted).await;
+        }
     }
     Ok(located)
+}
+
+/// The branch that a task of another machine would land on.
+async fn target(repo: &Repo, base: &pb::BaseOfTask) -> Result<Option<pb::Revision>> {
+    if let Some(commit) = repo.branch_tip(&base.base_ref).await? {
+        return Ok(Some(pb::Revision { commit, name: base.base_ref.clone() }));
+    }
+    let head = repo.head().await?;
+    Ok(head.commit.zip(head.branch).filter(|_| !base.by_name_only).map(|(commit, name)| pb::Revision { commit, name }))
+}
+
+/// With a ref, git does not prune the commits, and the next transfer need not repeat them.
+async fn keep(repo: &Repo, purpose: &str, commit: &str) {
+    let digest: String = Sha256::digest(purpose).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    if let Err(cause) = repo.point_ref_at(&format!("refs/rove/targets/{digest}"), commit).await {
+        tracing::warn!(repo = %repo.root().display(), "cannot hold the commits of another machine: {cause}");
+    }
 }
 
 async fn search(
@@ -63,6 +94,14 @@ async fn search(
     located: &mut Located,
     progress: impl FnMut(&str) + Send,
 ) -> Result<Option<Repo>> {
+    for root in &request.came_from {
+        let Ok(repo) = Repo::open(git, root.as_ref()).await else { continue };
+        let own = repo.identity().await;
+        // The task's machine may have only a fork.
+        if identity.matches(&own) || identity.shares_history_with(&own) {
+            return Ok(Some(repo));
+        }
+    }
     let prefer = match request.prefer.as_ref().map(|prefer| path(prefer, caller)) {
         Some(Ok(path)) => Repo::discover(git, &path).await.ok(),
         _ => None,

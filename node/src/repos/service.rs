@@ -29,6 +29,9 @@ impl pb::repos_server::Repos for Service {
         let (node, mut request) = (self.0.node, request.into_inner());
         let creates = request.clone || matches!(request.repo, Some(pb::locate_request::Repo::Members(_)));
         self.0.admit(if creates { Class::Create } else { Class::Discover }).await?;
+        if request.keep_for.is_some() {
+            self.0.admit(Class::Transfer).await?;
+        }
         request.caller = request.caller.filter(|_| self.0.origin == Origin::ThisMachine);
         let (frames, received) = mpsc::channel(16);
         let frame = |frame| pb::LocateFrame { frame: Some(frame) };
@@ -54,7 +57,10 @@ impl pb::repos_server::Repos for Service {
         let first = chunks.message().await?.unwrap_or_default();
         let destination = first.destination.ok_or_else(|| Error::internal("the pack has no destination"))?;
         let pack = stream::iter([first.data]).chain(rpc::until_error(chunks).map(|chunk| chunk.data));
-        self.open(&destination).await?.write_pack(&destination.commit, pack.boxed()).await?;
+        let (repo, pack) = (self.open(&destination).await?, pack.boxed());
+        // If the link is cut, this still waits for git to give up, and clears away what it wrote.
+        let write = tokio::spawn(async move { repo.write_pack(&destination.commit, pack).await });
+        write.await.map_err(Error::internal)??;
         Ok(Response::new(pb::PackWritten {}))
     }
 

@@ -40,8 +40,13 @@ pub(super) async fn find(call: &Call, request: &AddRequest, first: &Repo) -> Res
             Some(base);
     }
     let mut others = Vec::new();
-    for ((name, repo), base) in named.into_iter().zip(bases).skip(1) {
-        others.push(Other { name, start: repo.start_point(base).await?, repo });
+    for (part, ((name, repo), base)) in (0..).zip(named.into_iter().zip(bases)).skip(1) {
+        let pinned = request.provenance.iter().flat_map(|it| &it.extra_bases).find(|pinned| pinned.part == part);
+        let start = match (base, pinned.and_then(|pinned| pinned.base.as_ref())) {
+            (None, Some(pinned)) => super::lineage::pinned_start(&repo, pinned).await?,
+            _ => repo.start_point(base).await?,
+        };
+        others.push(Other { name, start, repo });
     }
     Ok(others)
 }

@@ -148,17 +148,36 @@ impl Cut {
         Ok(Self { repo, resolved_from: None, parent, tip: None, subpath, original: Some((original, commit)) })
     }
 
-    /// A hub that has pinned the base names a commit. Its name is kept only if it means the same commit here.
     pub(super) async fn start_point(&self, request: &AddRequest) -> Result<StartPoint> {
         if let Some((_, commit)) = &self.original {
             return Ok(StartPoint { commit: commit.clone(), name: commit.clone() });
         }
         let repo = self.tip.as_ref().unwrap_or(&self.repo);
-        let Some(base) = &request.base else { return repo.start_point(request.base_branch.as_deref()).await };
-        match repo.start_point(Some(&base.name)).await {
-            Ok(named) if named.commit == base.commit => Ok(named),
-            _ => repo.start_point(Some(&base.commit)).await,
+        match &request.base {
+            Some(base) => pinned_start(repo, base).await,
+            None => repo.start_point(request.base_branch.as_deref()).await,
         }
+    }
+
+    /// The other machines' checkouts that the new task comes from. A fork or a child comes from its relative's.
+    pub(super) fn came_from(&self, request: &AddRequest) -> Vec<pb::CameFrom> {
+        if let Some((original, _)) = &self.original {
+            return original.workspace.came_from.clone();
+        }
+        if let Some(provenance) = &request.provenance {
+            return provenance.came_from.clone();
+        }
+        let parent = self.parent.iter().filter(|parent| parent.checkout().repo == self.repo.root());
+        let entries = parent.flat_map(|parent| &parent.workspace.came_from).filter(|entry| entry.part == 0);
+        entries.map(|entry| pb::CameFrom { branch: None, ..entry.clone() }).collect()
+    }
+}
+
+/// A hub that has pinned a base names a commit. Its name is kept only if it means the same commit here.
+pub(super) async fn pinned_start(repo: &Repo, base: &pb::Revision) -> Result<StartPoint> {
+    match repo.start_point(Some(&base.name)).await {
+        Ok(named) if named.commit == base.commit => Ok(named),
+        _ => repo.start_point(Some(&base.commit)).await,
     }
 }
 

@@ -151,6 +151,9 @@ impl Cutter<'_> {
         let repo: &Repo = &cut.repo;
         if let Some(branch) = &request.branch {
             repo.check_branch_name(branch).await.map_err(with_help)?;
+            if let Some(tip) = request.provenance.as_ref().and_then(|it| it.branch_tip.as_ref()) {
+                repo.copy_branch(branch, tip).await?;
+            }
         }
         let (start, repo_id) = tokio::join!(cut.start_point(request), repo.id());
         let start = start?;
@@ -205,6 +208,7 @@ impl Cutter<'_> {
                 sandbox: self.sandbox.clone(),
                 fork_of: cut.original.as_ref().map(|(original, _)| original.id.clone()),
                 extras,
+                came_from: cut.came_from(request),
                 agent_host: request.files_half.as_ref().map(|half| half.agent_host.clone()),
                 ..Workspace::new(Backend::Worktree, state, reservation.checkout.clone())
             };
