@@ -37,6 +37,7 @@ mod secret;
 mod settings;
 pub mod standing;
 pub mod table;
+pub mod targets;
 mod tier;
 pub mod time;
 mod validate;
