@@ -22,7 +22,9 @@ pub(crate) async fn open(home: &Home, args: &[OsString]) -> Result<()> {
     };
     let task_id = ask(home, pb::OpenDirRequest { path: Some(path.to_owned()), scratch: false }).await?.task_id;
     say(&task_id);
-    if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+    // A terminal that showed itself would echo without end.
+    let is_inside = std::env::var("ROVE_TASK_ID").is_ok_and(|own| own == task_id);
+    if is_inside || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Ok(());
     }
     open_first_tab(home, &task_id).await?.iter().for_each(warn);

@@ -5,7 +5,7 @@ use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
 use rove_proto::{Home, Result, Settings};
 
 use crate::hub::explain;
-use crate::output::{printable, say, warn};
+use crate::output::{Exit, printable, say, warn};
 use crate::{config, project};
 
 const MAX_KEYS_SHOWN: usize = 30;
@@ -21,23 +21,28 @@ pub(crate) async fn run(home: &Home, Args { dry_run }: Args) -> Result<()> {
     let mut node = NodeClient::new(project::node(home).await?).max_decoding_message_size(usize::MAX);
     let ImportReply { tasks, left, running, routines, backlogs } =
         node.import(ImportRequest { dry_run }).await.map_err(explain)?.into_inner();
+    let is_partial =
+        [&tasks, &routines, &backlogs].into_iter().flatten().any(|it| it.outcome() == ImportOutcome::Skipped);
     show_outcomes("tasks", &tasks, dry_run);
     for (kind, items) in [("routines", routines), ("backlogs", backlogs)] {
         if !items.is_empty() {
             show_outcomes(kind, &items, dry_run);
         }
     }
-    show_settings(home, &Settings::read(home).await?);
+    show_settings(home, &config::read(home).await?);
     if !left.is_empty() {
         say(format_args!("Not imported, and left as they are: {}.", left.join(", ")));
     }
     if !running.is_empty() {
         warn(format_args!(
             "rove: the original Rove is running here, and is left alone: {}.\n\
-             Its engines stay with it, so a `send` from here would start a second one in the same worktree. \
+             Its engines stay with it, so none is started from here for an imported task. \
              Stop it first: run `reset` with its executable, which `which -a rove` may list. This one would not stop it.",
             running.join(", ")
         ));
+    }
+    if is_partial && !dry_run {
+        std::process::exit(Exit::Partial as i32);
     }
     Ok(())
 }
@@ -57,9 +62,7 @@ fn show_outcomes(kind: &str, items: &[ImportedTask], dry_run: bool) {
 
 fn show_settings(home: &Home, settings: &Settings) {
     say(format_args!("The settings are used where they are, in {}.", home.settings_file().display()));
-    // Tabs are state and not settings, and the import has just read them.
-    let keys = settings.values().keys().filter(|key| !config::is_read(key) && !key.starts_with("terminalTabs."));
-    let mut unread: Vec<_> = keys.map(|key| printable(key)).collect();
+    let mut unread: Vec<_> = settings.unread().map(printable).collect();
     if unread.len() > MAX_KEYS_SHOWN {
         let more = unread.split_off(MAX_KEYS_SHOWN).len();
         unread.push(format!("and {more} more"));

@@ -36,7 +36,23 @@ pub(crate) async fn examine(node: &Node) -> Findings {
     let engines = engines.unwrap_or_else(|error| {
         Finding::wrong("settings", &error.message, format!("Mend {}.", node.home.settings_file().display()))
     });
-    Findings { findings: [git, gh, engines].into_iter().chain(crate::original::finding(node).await).collect() }
+    let mut findings = vec![git, gh, engines];
+    findings.extend(settings(node).await);
+    findings.extend(crate::original::finding(node).await);
+    Findings { findings }
+}
+
+/// A file that cannot be read at all has been named with the engines.
+async fn settings(node: &Node) -> Vec<Finding> {
+    let settings = Settings::read(&node.home).await.unwrap_or_default();
+    let remedy = "Mend the file, or take the key out on that machine with `rove config unset`.";
+    let mut findings: Vec<_> = settings.faults().map(|fault| Finding::wrong("settings", fault, remedy)).collect();
+    let unread: Vec<_> = settings.unread().collect();
+    if !unread.is_empty() {
+        let text = format!("these have no effect in this build: {:.1000}", unread.join(", "));
+        findings.push(Finding::note("settings", text, "If one is meant for it, check its spelling."));
+    }
+    findings
 }
 
 /// The first line of `PROGRAM --version`, or what went wrong.

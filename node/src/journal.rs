@@ -1,15 +1,24 @@
 //! Makes each change happen once: across retries, callers that leave, and crashes.
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
 use prost::Message;
-use rove_proto::{Error, Result, fail_point, pb};
+use rove_proto::ids::TaskId;
+use rove_proto::{Error, Result, fail_point, locks, pb};
 use serde::{Deserialize, Serialize};
+use tokio::sync::RwLock;
+use tokio::task::unconstrained;
 
-use crate::model::TabKey;
+use crate::model::{TabKey, WorkspaceState};
 use crate::store::{Request, refusable};
 use crate::task::create::{self, Run};
 use crate::task::{deletion, landing};
+use crate::workspace::Reservation;
 use crate::{Node, git};
+
+/// Each `land` that is being recovered holds this for reading.
+static UNFINISHED_MERGES: RwLock<()> = RwLock::const_new(());
 
 /// Work of several steps, written down before the first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -65,32 +74,83 @@ async fn settle(node: &Node, request: Request, outcome: Result<Bytes>) -> Result
     outcome
 }
 
-/// Starts finishing what the last node left undone. On return, a retry of any of it waits for that outcome.
+/// Starts finishing what the last node left undone. On return, any call for what that holds waits for it: a retry,
+/// a change to one of its tasks, and an `add` that would take one of its names.
 pub(crate) async fn recover(node: &'static Node) -> Result<()> {
+    // A full disk must not keep the node from starting.
+    tokio::spawn(node.store.write(|tx| tx.drop_unretried()));
     for (request, operation) in node.store.unfinished::<Operation>().await? {
         let lock = node.request_locks.lock(&request.id).await;
-        tokio::spawn(async move {
-            let _lock = lock;
-            git::wait_for_orphans(&node.git_fence()).await;
-            let outcome = match operation {
-                Operation::Add(plan) => {
-                    create::carry_out(node, &request, plan, Run::Recovery).await.map(|reply| reply.encode_to_vec())
-                }
-                Operation::Land(plan) => landing::recover(node, &request, plan).await.map(|landed| {
-                    pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) }.encode_to_vec()
-                }),
-                // Left for a retry to read. Pasting now could double a prompt that its sender has since sent anew.
-                Operation::Send { .. } | Operation::Open { .. } => return,
-            };
-            tracing::info!(request = %request.id, error = outcome.as_ref().err().map(|error| &error.message), "recovered");
-            let _ = settle(node, request, outcome.map(Bytes::from)).await;
-        });
+        match operation {
+            Operation::Add(plan) => {
+                let ids: Vec<_> = plan.attempts.iter().map(|attempt| attempt.task.clone()).collect();
+                let names = reserved_names(node, &ids);
+                start(node, ids, async move {
+                    let _held = (lock, names);
+                    let added = create::carry_out(node, &request, plan, Run::Recovery).await;
+                    conclude(node, request, added).await;
+                });
+            }
+            Operation::Land(plan) => {
+                let merges = UNFINISHED_MERGES.read().await;
+                start(node, vec![plan.task.clone()], async move {
+                    let _held = (lock, merges);
+                    let landed = landing::recover(node, &request, plan).await;
+                    let reply = |landed| pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) };
+                    conclude(node, request, landed.map(reply)).await;
+                });
+            }
+            // Left for a retry to read. Pasting now could double a prompt that its sender has since sent anew.
+            Operation::Send { .. } | Operation::Open { .. } => {}
+        }
     }
     for task in node.store.tasks().into_iter().filter(|task| task.is_being_deleted()) {
-        tokio::spawn(async move {
-            git::wait_for_orphans(&node.git_fence()).await;
-            deletion::finish(node, &node.git(&[]).await, &task.id).await
+        start(node, vec![task.id.clone()], async move {
+            // A failure is recorded on the task.
+            let _ = deletion::finish(node, &node.git(&[]).await, &task.id).await;
         });
     }
     Ok(())
+}
+
+/// Returns once no checkout holds a merge that the last node left half made.
+pub(crate) async fn until_merges_are_recovered() {
+    drop(UNFINISHED_MERGES.write().await);
+}
+
+fn reserved_names(node: &Node, ids: &[TaskId]) -> Vec<Reservation> {
+    let mut names = Vec::new();
+    for task in ids.iter().filter_map(|id| node.store.task(id.as_str()).ok()) {
+        for part in task.parts() {
+            if let WorkspaceState::Cutting { new_branch } = part.state {
+                names.push(Reservation::renew(part.checkout.clone(), new_branch));
+            }
+        }
+    }
+    names
+}
+
+/// Runs `work` in the background, once the last node's git processes have ended. It is in line for the locks of
+/// `tasks` by the time that this returns.
+fn start(node: &'static Node, tasks: Vec<TaskId>, work: impl Future<Output = ()> + Send + 'static) {
+    let get_in_line = |id| {
+        let mut guard = Box::pin(maybe_done(unconstrained(async move { node.task_locks.lock(&id).await })));
+        guard.as_mut().now_or_never();
+        guard
+    };
+    let waiting: Vec<_> = tasks.into_iter().map(get_in_line).collect();
+    tokio::spawn(async move {
+        let mut guards = Vec::new();
+        for mut guard in waiting {
+            guard.as_mut().await;
+            guards.extend(guard.as_mut().take_output());
+        }
+        git::wait_for_orphans(&node.git_fence()).await;
+        locks::holding(guards, work).await;
+    });
+}
+
+async fn conclude(node: &Node, request: Request, outcome: Result<impl Message>) {
+    tracing::info!(request = %request.id, error = outcome.as_ref().err().map(|error| &error.message), "recovered");
+    let _ = settle(node, request, outcome.map(|reply| reply.encode_to_vec().into())).await;
 }

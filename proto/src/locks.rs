@@ -1,5 +1,6 @@
 //! One lock for each key, kept only while somebody holds it or waits for it.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Weak};
@@ -7,6 +8,16 @@ use std::sync::{Arc, Weak};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 pub type Guard = OwnedMutexGuard<()>;
+
+tokio::task_local! {
+    static TAKEN_AHEAD: RefCell<Vec<Guard>>;
+}
+
+/// Runs `work` with locks that were taken ahead for it. When it first asks for one of them it is given that guard, so
+/// nobody who has been waiting gets in between.
+pub async fn holding<T>(guards: Vec<Guard>, work: impl Future<Output = T>) -> T {
+    TAKEN_AHEAD.scope(RefCell::new(guards), work).await
+}
 
 pub struct Locks<K>(parking_lot::Mutex<HashMap<K, Weak<Mutex<()>>>>);
 
@@ -26,10 +37,38 @@ impl<K: Hash + Eq + Clone> Locks<K> {
             locks.insert(key.clone(), Arc::downgrade(&lock));
             lock
         };
-        lock.lock_owned().await
+        let taken_ahead = TAKEN_AHEAD.try_with(|guards| {
+            guards.borrow_mut().extract_if(.., |guard| Arc::ptr_eq(Guard::mutex(guard), &lock)).next()
+        });
+        match taken_ahead {
+            Ok(Some(guard)) => guard,
+            _ => lock.lock_owned().await,
+        }
     }
 
     pub fn is_held(&self, key: &K) -> bool {
         self.0.lock().get(key).is_some_and(|lock| lock.strong_count() > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_lock_that_was_taken_ahead_is_had_before_an_earlier_waiter() {
+        let locks = Locks::default();
+        let order = parking_lot::Mutex::new(Vec::new());
+        let take = async |name| {
+            let _guard = locks.lock(&1).await;
+            order.lock().push(name);
+        };
+        let guards = vec![locks.lock(&1).await];
+        let twice = async {
+            take("holder").await;
+            take("holder again").await;
+        };
+        tokio::join!(biased; take("waiter"), holding(guards, twice));
+        assert_eq!(*order.lock(), ["holder", "waiter", "holder again"]);
     }
 }

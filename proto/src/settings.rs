@@ -1,5 +1,9 @@
 //! The user's settings: one flat JSON object with dotted keys.
 
+mod keys;
+mod zone;
+
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -19,6 +23,8 @@ const MAX_BYTES: usize = 16 << 20;
 pub struct Settings {
     file: PathBuf,
     values: Map<String, Value>,
+    /// By key.
+    faults: BTreeMap<String, String>,
     plugins: Vec<Plugin>,
 }
 
@@ -94,7 +100,8 @@ impl Settings {
             blank if blank.trim().is_empty() => Map::new(),
             text => serde_json::from_str(text).map_err(|cause| unusable(&cause))?,
         };
-        let settings = Self { file, values, plugins: Vec::new() };
+        let faults = values.iter().filter_map(|(key, value)| Some((key.clone(), keys::fault(key, value)?))).collect();
+        let settings = Self { file, values, faults, plugins: Vec::new() };
         // A plugin that is broken must hold up no call. `rove plugin list` says what is wrong with it.
         let enabled = plugin::registry(&settings).unwrap_or_default().into_iter().filter(|(_, entry)| entry.enabled);
         Ok(Self { plugins: enabled.filter_map(|(id, entry)| entry.load(&id).ok()).collect(), ..settings })
@@ -107,10 +114,49 @@ impl Settings {
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let value = self.values.get(key).filter(|value| !value.is_null());
-        value.map(T::deserialize).transpose().map_err(|cause| {
-            Error::new(Code::BadSettings, format!("the setting {key} in {} is wrong: {cause}", self.file.display()))
-                .next(["config", "unset", key])
-        })
+        if let Some(fault) = self.faults.get(key).filter(|_| keys::gives_way(key)) {
+            tracing::warn!("the default is used, since {fault}");
+            return Ok(None);
+        }
+        value.map(T::deserialize).transpose().map_err(|cause| self.refusal(key, cause))
+    }
+
+    /// Fails if the value is not what the key takes, for one whose type alone does not show that.
+    pub fn check(&self, key: &str) -> Result<()> {
+        self.faults.get(key).map_or(Ok(()), |fault| Err(self.refusal(key, fault)))
+    }
+
+    fn refusal(&self, key: &str, cause: impl std::fmt::Display) -> Error {
+        Error::new(Code::BadSettings, format!("the setting {key} in {} is wrong: {cause}", self.file.display()))
+            .next(["config", "unset", key])
+    }
+
+    /// One sentence for each value of the wrong type and each misspelt key.
+    pub fn faults(&self) -> impl Iterator<Item = String> {
+        self.faults.values().map(|fault| format!("in {}, {fault}", self.file.display()))
+    }
+
+    /// Whether this build has a use for the key.
+    pub fn is_read(key: &str) -> bool {
+        keys::is_read(key)
+    }
+
+    /// The keys that are set and are like none that this build reads.
+    pub fn unread(&self) -> impl Iterator<Item = &str> {
+        // The original keeps its tabs there, which are state and not settings.
+        let keys = self.values.keys().filter(|key| !key.starts_with("terminalTabs."));
+        keys.filter(|key| !keys::is_read(key) && !self.faults.contains_key(*key)).map(String::as_str)
+    }
+
+    /// Sets a key to what a person has typed, which is JSON or else text. Blocks.
+    pub fn set_typed(&mut self, key: &str, text: &str) -> Result<()> {
+        limits::check_depth(text).map_err(|why| Error::new(Code::BadFlag, format!("the value of {key} {why}")))?;
+        let json = serde_json::from_str::<Value>(text).ok().filter(|json| json.is_string() || !keys::takes_text(key));
+        let value = json.unwrap_or_else(|| text.into());
+        match keys::fault(key, &value) {
+            Some(fault) => Err(Error::new(Code::BadFlag, fault)),
+            None => self.set(key, value),
+        }
     }
 
     pub fn set(&mut self, key: &str, value: impl Serialize) -> Result<()> {

@@ -25,6 +25,9 @@ pub(crate) struct Routine {
     pub time_zone: Option<String>,
     /// `None` while it is disabled.
     pub next_run_at: Option<i64>,
+    /// Occurrences that have fired, and come round again since the clock was set back.
+    #[serde(default)]
+    pub fired_early: Vec<i64>,
     pub grace_minutes: u32,
     pub vendor: Option<String>,
     pub model: Option<String>,
@@ -96,8 +99,17 @@ pub(crate) struct WebhookEvent {
     pub action: String,
     /// All that is told of it, in one line.
     pub line: String,
-    /// Tells a repeat of its delivery.
+    /// A digest of its body, which is all that is signed.
     pub key: String,
+    /// A digest of the sender's id for it.
+    pub id_key: Option<String>,
+}
+
+impl WebhookEvent {
+    /// A delivery that shares one of these is a repeat.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        [&self.key].into_iter().chain(&self.id_key)
+    }
 }
 
 impl Routine {
@@ -112,6 +124,7 @@ impl Routine {
             schedule: String::new(),
             time_zone: None,
             next_run_at: None,
+            fired_early: Vec::new(),
             grace_minutes: GRACE_MINUTES,
             vendor: None,
             model: None,

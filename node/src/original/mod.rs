@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask, TaskKind};
-use rove_proto::{Error, Result, Settings, blocking};
+use rove_proto::{Code, Error, Result, Settings, blocking};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,8 +44,10 @@ pub(crate) async fn import(node: &'static Node, dry_run: bool) -> Result<ImportR
     let _turn = TURN.lock().await;
     let read = || Ok((files::tasks(&node.home)?, files::left(&node.home), running::daemons(&node.home)));
     let (mut rows, left, running) = blocking(read).await?;
-    // Parents and owners first.
-    rows.sort_by_key(|row| ["sharesWorkspaceOf", "parentTaskId"].map(|key| row[key].is_string()));
+    // Parents and owners first, and a worktree before a folder that may lie in it.
+    rows.sort_by_key(|row| {
+        (["sharesWorkspaceOf", "parentTaskId"].map(|key| row[key].is_string()), row["kind"] == "dir")
+    });
 
     let (environment, earlier) = (node.environment(&[]).await, node.store.imported().await?);
     let folders = rows.iter().filter_map(|row| row["worktreePath"].as_str()).map(Into::into).collect();
@@ -113,6 +115,9 @@ impl Import {
     /// Deleting one of two tasks with the same worktree would take the other's files.
     fn refuse_rival(&self, task: &Task) -> Result<()> {
         let is_rival = |other: &&Arc<Task>| match task.workspace.backend {
+            Backend::Dir if other.workspace.backend == Backend::Worktree => {
+                other.parts().iter().any(|part| task.checkout().path.starts_with(&part.checkout.path))
+            }
             Backend::Dir => {
                 task.kind == TaskKind::Main && other.kind == task.kind && other.checkout().repo == task.checkout().repo
             }
@@ -147,6 +152,23 @@ impl Import {
         }
         task::find(node, task.id.as_str())
     }
+}
+
+/// Refuses an imported task, and one that shares its folder, while the original may have an engine at work there.
+pub(crate) async fn refuse_if_running(node: &Node, task: &Task) -> Result<()> {
+    let home = node.home.clone();
+    let running = blocking(move || Ok(running::daemons(&home))).await?;
+    if running.is_empty() {
+        return Ok(());
+    }
+    let imported = node.store.imported().await?;
+    if ![&task.id].into_iter().chain(&task.workspace.owner).any(|id| imported.contains(id.as_str())) {
+        return Ok(());
+    }
+    let message = format!("the original Rove is running, and may have an engine in this task: {}", running.join(", "));
+    Err(Error::new(Code::TaskBusy, message)
+        .task(&task.id)
+        .hint("Stop it first: run `reset` with its executable, which `which -a rove` may list."))
 }
 
 fn skip(why: impl std::fmt::Display) -> Error {

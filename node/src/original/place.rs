@@ -10,7 +10,7 @@ use super::{Import, skip};
 use crate::git::Repo;
 use crate::model::{Backend, Extra, Workspace, WorkspaceState};
 use crate::task::worktree;
-use crate::workspace::{self, Checkout, Wish, linked};
+use crate::workspace::{self, Checkout, Reservation, Wish, linked};
 
 pub(super) struct Place {
     pub workspace: Workspace,
@@ -126,9 +126,9 @@ async fn checkout(
         worktrees_root: &worktree::root(home, &import.settings, repo.root(), &user_home)?,
         taken_paths: &taken,
     };
-    let reserved = workspace::reserve(repo, wish).await?.checkout;
+    let Reservation { checkout: reserved, new_branch, .. } = workspace::reserve(repo, wish).await?;
     Ok(match living {
         Some(branch) => (linked::recall(repo, branch, reserved.path, base).await?, WorkspaceState::Removed),
-        None => (reserved, WorkspaceState::Cutting { new_branch: true }),
+        None => (reserved, WorkspaceState::Cutting { new_branch }),
     })
 }

@@ -6,32 +6,36 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rove_proto::plugin::{self, Command, Plugin};
-use rove_proto::{Describe, blocking};
+use rove_proto::{Describe, Result, blocking};
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::store::Tx;
 use crate::{Node, command, session};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(30);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(3);
 /// Past this, a hook misses the newest events.
-const MAX_WAITING: usize = 256;
+const MAX_WAITING: u32 = 10_000;
+/// A hook that restarts the node would otherwise do so for ever.
+const MAX_TRIES: u32 = 3;
+const AFTER_FAILURE: Duration = Duration::from_secs(5);
 const OUTPUT_BYTES: usize = 4_000;
 
 /// What a hook is called for, and the variables that say so.
-#[derive(Clone)]
-pub(super) struct Occasion {
+struct Occasion {
     name: String,
-    variables: Arc<[(&'static str, String)]>,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Occasion {
     fn plain(name: &str) -> Self {
-        Self { name: name.to_owned(), variables: Arc::new([]) }
+        Self { name: name.to_owned(), variables: Vec::new() }
     }
 
-    pub(super) fn of(event: &str, about: &Value) -> Self {
+    fn of(about: &Value) -> Self {
+        let event = about["event"].as_str().unwrap_or_default();
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let variables = [
             ("ROVE_PLUGIN_EVENT", Some(event.to_owned())),
@@ -44,51 +48,59 @@ impl Occasion {
     }
 }
 
+/// The events that wait for one hook, which are in the store.
 pub(super) struct Queue {
-    waiting: mpsc::Sender<Occasion>,
-    missed: Arc<AtomicU64>,
+    /// The plugin, the hook's place in its manifest, and what it hears. A hook whose command changes keeps its events.
+    pub key: String,
+    pub hook: Command,
+    has_more: Notify,
+    missed: AtomicU64,
 }
 
 impl Queue {
-    pub(super) fn offer(&self, occasion: Occasion) {
-        if self.waiting.try_send(occasion).is_err() {
+    /// One for each of the manifest's `events`.
+    pub(super) fn all_of(plugin: &Plugin) -> Vec<Arc<Self>> {
+        let queue = |(place, hook): (usize, &Command)| Self {
+            key: format!("{} {place} {}", plugin.id(), hook.on),
+            hook: hook.clone(),
+            has_more: Notify::new(),
+            missed: AtomicU64::new(0),
+        };
+        plugin.manifest.events.iter().enumerate().map(queue).map(Arc::new).collect()
+    }
+
+    pub(super) fn offer(&self, tx: &Tx<'_>, about: &Value) -> Result<()> {
+        if !tx.queue_plugin_event(&self.key, about, MAX_WAITING)? {
             self.missed.fetch_add(1, Ordering::Relaxed);
         }
+        // The store has one connection, so the hook looks only after this transaction has ended.
+        self.has_more.notify_one();
+        Ok(())
     }
 }
 
 pub(super) struct Hooks {
     plugin: Arc<Plugin>,
-    /// One for each of the manifest's `events`.
-    queues: Vec<Queue>,
     /// Dropping it ends every hook that is running.
     running: DropGuard,
 }
 
 impl Hooks {
-    pub(super) fn start(node: &'static Node, plugin: &Plugin) -> Self {
+    pub(super) fn start(node: &'static Node, plugin: &Plugin, queues: &[Arc<Queue>]) -> Self {
         let (plugin, stopped) = (Arc::new(plugin.clone()), CancellationToken::new());
         for hook in &plugin.manifest.startup {
             let (plugin, hook) = (plugin.clone(), hook.clone());
             let work = async move { run(node, &plugin, &hook, &Occasion::plain("startup"), HOOK_LIMIT).await };
             tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
-        let start_queue = |hook: &Command| {
-            let ((waiting, occasions), missed) = (mpsc::channel(MAX_WAITING), Arc::<AtomicU64>::default());
-            let work = serve(node, plugin.clone(), hook.clone(), occasions, missed.clone());
-            tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
-            Queue { waiting, missed }
-        };
-        Self { queues: plugin.manifest.events.iter().map(start_queue).collect(), plugin, running: stopped.drop_guard() }
+        for queue in queues {
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(serve(node, plugin.clone(), queue.clone())));
+        }
+        Self { plugin, running: stopped.drop_guard() }
     }
 
     pub(super) fn plugin(&self) -> &Plugin {
         &self.plugin
-    }
-
-    pub(super) fn queues_for(&self, event: &str) -> impl Iterator<Item = &Queue> {
-        let hooks = self.plugin.manifest.events.iter().zip(&self.queues);
-        hooks.filter(move |(hook, _)| hook.hears(event)).map(|(_, queue)| queue)
     }
 
     pub(super) async fn stop(self, node: &Node) {
@@ -100,20 +112,32 @@ impl Hooks {
     }
 }
 
-async fn serve(
-    node: &Node,
-    plugin: Arc<Plugin>,
-    hook: Command,
-    mut occasions: mpsc::Receiver<Occasion>,
-    missed: Arc<AtomicU64>,
-) {
-    while let Some(occasion) = occasions.recv().await {
-        run(node, &plugin, &hook, &occasion, HOOK_LIMIT).await;
-        if let count @ 1.. = missed.swap(0, Ordering::Relaxed) {
-            let what = format!("on {} missed {count} events, since {MAX_WAITING} were waiting", hook.on);
-            log(node, &plugin, what, String::new()).await;
+async fn serve(node: &Node, plugin: Arc<Plugin>, queue: Arc<Queue>) {
+    loop {
+        if let Err(cause) = serve_next(node, &plugin, &queue).await {
+            tracing::warn!(plugin = plugin.id(), "cannot take the next event: {cause}");
+            tokio::time::sleep(AFTER_FAILURE).await;
         }
     }
+}
+
+async fn serve_next(node: &Node, plugin: &Plugin, queue: &Queue) -> Result<()> {
+    let Some(event) = node.store.next_plugin_event(&queue.key).await? else {
+        queue.has_more.notified().await;
+        return Ok(());
+    };
+    let occasion = Occasion::of(&event.about);
+    if event.tries <= MAX_TRIES {
+        run(node, plugin, &queue.hook, &occasion, HOOK_LIMIT).await;
+    } else {
+        let what = format!("{} is given up, since it was cut short {MAX_TRIES} times", occasion.name);
+        log(node, plugin, what, String::new()).await;
+    }
+    if let count @ 1.. = queue.missed.swap(0, Ordering::Relaxed) {
+        let what = format!("on {} missed {count} events, since {MAX_WAITING} were waiting", queue.hook.on);
+        log(node, plugin, what, String::new()).await;
+    }
+    node.store.remove_plugin_event(event.seq).await
 }
 
 async fn run(node: &Node, plugin: &Plugin, hook: &Command, occasion: &Occasion, usual_limit: Duration) {

@@ -4,82 +4,81 @@ mod hooks;
 mod news;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rove_proto::ids::TaskId;
 use rove_proto::plugin::{Command, Plugin};
-use rove_proto::{Code, Error, Result, Settings, time};
+use rove_proto::{Code, Error, Result, Settings};
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 
-use self::hooks::{Hooks, Occasion};
-use crate::model::{TabKey, Task};
-use crate::{Node, view};
+use self::hooks::{Hooks, Queue};
+use self::news::News;
+use crate::Node;
 
 #[derive(Default)]
 pub(crate) struct Plugins {
-    running: Mutex<BTreeMap<String, Hooks>>,
-    /// Turns the store's changes into events, while some plugin has a hook for any. Held through a reload.
-    follower: tokio::sync::Mutex<Option<AbortOnDropHandle<()>>>,
+    /// By plugin. They take events also while their plugin is being stopped or restarted.
+    queues: Mutex<BTreeMap<String, Vec<Arc<Queue>>>>,
+    /// Held through a reload.
+    running: tokio::sync::Mutex<BTreeMap<String, Hooks>>,
 }
 
 impl Plugins {
     /// Starts and stops plugins to match the settings. One that has changed is restarted.
     pub(crate) async fn reload(&self, node: &'static Node) -> Result<()> {
-        let mut follower = self.follower.lock().await;
+        let mut running = self.running.lock().await;
+        node.store.before_each_commit(move |tx| match node.plugins.all_queues() {
+            queues if queues.is_empty() => Ok(()),
+            queues => News { node, tx, queues }.of_changes(),
+        });
         let settings = Settings::read(&node.home).await?;
         let wanted = settings.plugins();
-        let outdated: Vec<_> = self.running.lock().extract_if(.., |_, it| !wanted.contains(it.plugin())).collect();
+        let outdated: Vec<_> = running.extract_if(.., |_, it| !wanted.contains(it.plugin())).collect();
+        let mut starting = Vec::new();
+        {
+            let mut queues = self.queues.lock();
+            queues.retain(|id, _| running.contains_key(id));
+            for plugin in wanted.iter().filter(|plugin| !running.contains_key(plugin.id())) {
+                let own = Queue::all_of(plugin);
+                queues.insert(plugin.id().to_owned(), own.clone());
+                starting.push((plugin, own));
+            }
+        }
         join_all(outdated.into_iter().map(|(_, hooks)| hooks.stop(node))).await;
-        for plugin in wanted {
-            self.running.lock().entry(plugin.id().to_owned()).or_insert_with(|| Hooks::start(node, plugin));
+        for (plugin, queues) in starting {
+            running.insert(plugin.id().to_owned(), Hooks::start(node, plugin, &queues));
         }
-        match wanted.iter().any(|plugin| !plugin.manifest.events.is_empty()) {
-            true => drop(follower.get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(news::follow(node))))),
-            false => *follower = None,
-        }
-        Ok(())
+        let queues = self.all_queues();
+        node.store.retain_plugin_events(&queues.iter().map(|queue| queue.key.as_str()).collect::<Vec<_>>()).await
     }
 
     pub(crate) async fn shut_down(&self, node: &Node) {
-        let running = std::mem::take(&mut *self.running.lock());
+        let running = std::mem::take(&mut *self.running.lock().await);
         join_all(running.into_values().map(|hooks| hooks.stop(node))).await;
     }
 
+    fn all_queues(&self) -> Vec<Arc<Queue>> {
+        self.queues.lock().values().flatten().cloned().collect()
+    }
+
+    /// For an event that does not follow from a change to a task or a tab.
     pub(crate) fn announce(&self, node: &Node, event: &str, task: Option<&TaskId>, detail: Value) {
-        let known = task.and_then(|id| node.store.task(id.as_str()).ok());
-        let about = task.map_or_else(|| json!({}), |id| json!({"taskId": id}));
-        self.tell(node, event, known.as_deref(), about, detail);
-    }
-
-    fn announce_in_tab(&self, node: &Node, event: &str, key: &TabKey, detail: Value) {
-        let mut about = json!({"taskId": key.task, "tabId": key.tab});
-        if let Some(conversation) = node.store.tab(key).and_then(|tab| tab.conversation) {
-            about["sessionId"] = conversation.id.into();
-        }
-        self.tell(node, event, node.store.task(key.task.as_str()).ok().as_deref(), about, detail);
-    }
-
-    fn tell(&self, node: &Node, event: &str, task: Option<&Task>, mut about: Value, detail: Value) {
-        let running = self.running.lock();
-        let mut queues = running.values().flat_map(|hooks| hooks.queues_for(event)).peekable();
-        if queues.peek().is_none() {
+        let mut queues = self.all_queues();
+        queues.retain(|queue| queue.hook.hears(event));
+        if queues.is_empty() {
             return;
         }
-        if let Some(task) = task {
-            // A prompt can be larger than a variable may be.
-            let shown = rove_proto::json::value(&view::task(node, task, None));
-            let keys = ["id", "title", "repo", "branch", "worktreePath", "kind", "status", "vendor", "groupId"];
-            about["task"] = keys.into_iter().filter_map(|key| Some((key, shown.get(key)?.clone()))).collect();
-            (about["taskId"], about["vendor"]) = (json!(task.id), shown["vendor"].clone());
-        }
-        (about["event"], about["at"]) = (event.into(), time::now().into());
-        if !detail.is_null() {
-            about["detail"] = detail;
-        }
-        let occasion = Occasion::of(event, &about);
-        queues.for_each(|queue| queue.offer(occasion.clone()));
+        let known = task.and_then(|id| node.store.task(id.as_str()).ok());
+        let about = task.map_or_else(|| json!({}), |id| json!({"taskId": id}));
+        let about = news::describe(node, event, known.as_deref(), about, detail);
+        let store = node.store.clone();
+        tokio::spawn(async move {
+            if let Err(cause) = store.write(move |tx| queues.iter().try_for_each(|it| it.offer(tx, &about))).await {
+                tracing::warn!("cannot keep an event for the plugins: {cause}");
+            }
+        });
     }
 }
 

@@ -1,128 +1,147 @@
-//! The events for plugins that follow from the store's log, by comparing each record with how it last was.
+//! The events for plugins that follow from a change to the store. They are queued in the transaction that makes it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rove_proto::ids::TaskId;
 use rove_proto::json::value;
 use rove_proto::pb::{self, State};
+use rove_proto::{Result, time};
 use serde_json::{Value, json};
 
+use super::hooks::Queue;
 use crate::model::{Backend, Event, RunPhase, Tab, TabKey, TabKind, Task};
-use crate::store::{Backlog, Cache};
+use crate::store::Tx;
 use crate::{Node, view};
 
-const AFTER_FAILURE: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-struct Seen {
-    seq: u64,
-    tasks: BTreeMap<TaskId, Arc<Task>>,
-    states: BTreeMap<TabKey, State>,
-    /// The generation of each engine's session that is open.
-    sessions: BTreeMap<TabKey, String>,
+/// Until the commit, `node.store` has each record as it was, and `tx` as it will be.
+pub(super) struct News<'a> {
+    pub node: &'a Node,
+    pub tx: &'a Tx<'a>,
+    pub queues: Vec<Arc<Queue>>,
 }
 
-/// Everything from the moment of this call is told, even if the future starts later.
-pub(super) fn follow(node: &'static Node) -> impl Future<Output = ()> {
-    let mut seen = node.store.read(Seen::of);
-    async move {
-        loop {
-            match node.store.events_after(seen.seq).await {
-                Ok(Backlog::Events { seq, events }) => {
-                    seen.seq = seq;
-                    events.into_iter().for_each(|event| seen.take(node, event));
+/// What a hook is given as `ROVE_PLUGIN_EVENT_JSON`.
+pub(super) fn describe(node: &Node, event: &str, task: Option<&Task>, mut about: Value, detail: Value) -> Value {
+    if let Some(task) = task {
+        // A prompt can be larger than a variable may be.
+        let shown = value(&view::task(node, task, None));
+        let keys = ["id", "title", "repo", "branch", "worktreePath", "kind", "status", "vendor", "groupId"];
+        about["task"] = keys.into_iter().filter_map(|key| Some((key, shown.get(key)?.clone()))).collect();
+        (about["taskId"], about["vendor"]) = (json!(task.id), shown["vendor"].clone());
+    }
+    (about["event"], about["at"]) = (event.into(), time::now().into());
+    if !detail.is_null() {
+        about["detail"] = detail;
+    }
+    about
+}
+
+/// The generation of an engine's session that is open.
+fn open_session(tab: Tab) -> Option<String> {
+    tab.run.filter(|run| tab.kind == TabKind::Engine && run.phase != RunPhase::Closed).map(|run| run.generation)
+}
+
+impl News<'_> {
+    pub(super) fn of_changes(&self) -> Result<()> {
+        let mut states = BTreeMap::new();
+        let mut told = Vec::new();
+        for event in self.tx.logged()? {
+            match &event {
+                Event::StateChanged { tab, state, .. } => {
+                    let before = states.insert(tab.clone(), *state).or_else(|| self.node.store.tab(tab)?.state());
+                    let now = self.tx.tab(tab).and_then(|tab| tab.activity).filter(|now| now.state == *state);
+                    let detail = now.and_then(|now| now.detail).unwrap_or_default();
+                    for name in state_events(before, *state) {
+                        self.tell_in_tab(name, tab, detail.clone())?;
+                    }
                 }
-                Ok(Backlog::Lost) => seen = node.store.read(Seen::of),
-                Err(_) => tokio::time::sleep(AFTER_FAILURE).await,
-            }
-        }
-    }
-}
-
-fn open_session(tab: &Tab) -> Option<String> {
-    let run = tab.run.as_ref().filter(|run| tab.kind == TabKind::Engine && run.phase != RunPhase::Closed)?;
-    Some(run.generation.clone())
-}
-
-impl Seen {
-    fn of(cache: &Cache) -> Self {
-        Self {
-            seq: cache.seq,
-            tasks: cache.tasks().map(|task| (task.id.clone(), task.clone())).collect(),
-            states: cache.all_tabs().filter_map(|tab| Some((tab.key.clone(), tab.state()?))).collect(),
-            sessions: cache.all_tabs().filter_map(|tab| Some((tab.key.clone(), open_session(tab)?))).collect(),
-        }
-    }
-
-    fn take(&mut self, node: &Node, event: Event) {
-        match event {
-            Event::TaskChanged { task } => self.task_changed(node, &task),
-            Event::TaskRemoved { task } => self.task_removed(node, &task),
-            Event::TabChanged { tab } => self.tab_changed(node, &tab),
-            Event::StateChanged { tab, state, .. } => {
-                let before = self.states.insert(tab.clone(), state);
-                let now = node.store.tab(&tab).and_then(|tab| tab.activity).filter(|now| now.state == state);
-                let detail = now.and_then(|now| now.detail).unwrap_or_default();
-                for event in state_events(before, state) {
-                    node.plugins.announce_in_tab(node, event, &tab, detail.clone());
+                Event::EngineNoted { tab, kind } if kind.starts_with("tool-") => {
+                    self.tell_in_tab(&kind.replace('-', "."), tab, Value::Null)?;
                 }
+                // A record that was written twice has changed once.
+                _ if told.contains(&event) => continue,
+                Event::TaskChanged { task } => self.task_changed(task)?,
+                Event::TaskRemoved { task } => self.task_removed(task)?,
+                Event::TabChanged { tab } => self.tab_changed(tab)?,
+                _ => continue,
             }
-            Event::EngineNoted { tab, kind } if kind.starts_with("tool-") => {
-                node.plugins.announce_in_tab(node, &kind.replace('-', "."), &tab, Value::Null);
-            }
-            _ => {}
+            told.push(event);
         }
+        Ok(())
     }
 
-    fn task_changed(&mut self, node: &Node, id: &TaskId) {
-        let Ok(task) = node.store.task(id.as_str()) else { return };
-        let tell = |event, detail| node.plugins.tell(node, event, Some(&task), json!({}), detail);
-        let before = self.tasks.insert(id.clone(), task.clone());
+    fn is_heard(&self, event: &str) -> bool {
+        self.queues.iter().any(|queue| queue.hook.hears(event))
+    }
+
+    fn tell(&self, event: &str, task: Option<&Task>, about: Value, detail: Value) -> Result<()> {
+        if !self.is_heard(event) {
+            return Ok(());
+        }
+        let about = describe(self.node, event, task, about, detail);
+        self.queues.iter().filter(|queue| queue.hook.hears(event)).try_for_each(|queue| queue.offer(self.tx, &about))
+    }
+
+    fn tell_in_tab(&self, event: &str, key: &TabKey, detail: Value) -> Result<()> {
+        let mut about = json!({"taskId": key.task, "tabId": key.tab});
+        if let Some(conversation) = self.tx.tab(key).and_then(|tab| tab.conversation) {
+            about["sessionId"] = conversation.id.into();
+        }
+        self.tell(event, self.tx.task(&key.task).ok().as_deref(), about, detail)
+    }
+
+    fn task_changed(&self, id: &TaskId) -> Result<()> {
+        let Ok(task) = self.tx.task(id) else { return Ok(()) };
+        let tell = |event, detail| self.tell(event, Some(&task), json!({}), detail);
+        let before = self.node.store.task(id.as_str()).ok();
         match &before {
-            Some(before) if Arc::ptr_eq(before, &task) => return,
-            Some(before) => {
-                let [then, now] = [before, &task].map(|it| view::task(node, it, None));
+            Some(before) if self.is_heard("task.changed") || self.is_heard("task.pr-changed") => {
+                let [then, now] = [before, &task].map(|it| view::task(self.node, it, None));
                 let fields = changed_fields(&then, &now);
                 if !fields.is_empty() {
-                    tell("task.changed", json!({"fields": fields}));
+                    tell("task.changed", json!({"fields": fields}))?;
                 }
                 let pulls = |task: &pb::Task| task.pr_status.as_ref().map(value);
                 if fields.iter().any(|field| field == "prStatus") {
-                    tell("task.pr-changed", json!({"from": pulls(&then), "to": pulls(&now)}));
+                    tell("task.pr-changed", json!({"from": pulls(&then), "to": pulls(&now)}))?;
                 }
             }
-            None => tell("task.created", Value::Null),
+            Some(_) => {}
+            None => tell("task.created", Value::Null)?,
         }
         let has_worktree = |task: &Task| task.workspace.backend == Backend::Worktree && task.folder().is_some();
         if has_worktree(&task) && !before.is_some_and(|before| has_worktree(&before)) {
-            tell("worktree.created", Value::Null);
+            tell("worktree.created", Value::Null)?;
         }
+        Ok(())
     }
 
-    fn task_removed(&mut self, node: &Node, id: &TaskId) {
-        self.states.retain(|key, _| key.task != *id);
-        let Some(task) = self.tasks.remove(id) else { return };
-        for (key, _) in self.sessions.extract_if(.., |key, _| key.task == *id) {
-            node.plugins.tell(node, "session.end", Some(&task), json!({"tabId": key.tab}), Value::Null);
+    fn task_removed(&self, id: &TaskId) -> Result<()> {
+        let Ok(task) = self.node.store.task(id.as_str()) else { return Ok(()) };
+        for tab in self.node.store.tabs(id) {
+            let about = json!({"tabId": tab.key.tab});
+            if open_session(tab).is_some() {
+                self.tell("session.end", Some(&task), about, Value::Null)?;
+            }
         }
-        let detail = json!({"moved": task.travels.moving.is_some()});
-        node.plugins.tell(node, "task.deleted", Some(&task), json!({}), detail);
+        self.tell("task.deleted", Some(&task), json!({}), json!({"moved": task.travels.moving.is_some()}))
     }
 
-    fn tab_changed(&mut self, node: &Node, key: &TabKey) {
-        let now = node.store.tab(key).as_ref().and_then(open_session);
-        if now.as_ref() == self.sessions.get(key) {
-            return;
+    fn tab_changed(&self, key: &TabKey) -> Result<()> {
+        let before = self.node.store.tab(key).and_then(open_session);
+        let now = self.tx.tab(key).and_then(open_session);
+        // The end of a removed task's sessions is told with its removal.
+        if now == before || self.tx.task(&key.task).is_err() {
+            return Ok(());
         }
-        if self.sessions.remove(key).is_some() {
-            node.plugins.announce_in_tab(node, "session.end", key, Value::Null);
+        if before.is_some() {
+            self.tell_in_tab("session.end", key, Value::Null)?;
         }
-        if let Some(generation) = now {
-            self.sessions.insert(key.clone(), generation);
-            node.plugins.announce_in_tab(node, "session.start", key, Value::Null);
+        if now.is_some() {
+            self.tell_in_tab("session.start", key, Value::Null)?;
         }
+        Ok(())
     }
 }
 

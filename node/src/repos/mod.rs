@@ -3,7 +3,9 @@
 mod clone;
 mod locate;
 mod members;
+pub(crate) mod renamed;
 mod service;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -14,6 +16,7 @@ use rove_proto::{Code, Error, Result, Settings, repo_id};
 
 pub(crate) use members::is_members;
 pub(crate) use service::Service;
+pub(crate) use worktrees::task_around;
 
 use crate::environment::Environment;
 use crate::git::{Git, Repo};
@@ -131,7 +134,7 @@ impl Given {
     /// This machine's checkout.
     pub(crate) async fn open(&self, node: &Node, git: &Git, may_clone: bool) -> Result<Repo> {
         let identity = match self {
-            Self::Path(path) => return Repo::discover(git, path).await,
+            Self::Path(path) => return discover(node, git, path).await,
             Self::Id(identity) => identity,
         };
         match Known::survey(node, git, None).await?.find(identity, false, None).await.chosen {
@@ -145,6 +148,12 @@ impl Given {
             }
         }
     }
+}
+
+/// The repository that a path from a person lies in. If it has been renamed, what Rove knows of it follows.
+pub(crate) async fn discover(node: &Node, git: &Git, path: &Path) -> Result<Repo> {
+    let repo = Repo::discover(git, path).await?;
+    renamed::follow(node, &repo).await.map(|()| repo)
 }
 
 /// A path from a flag, as the caller meant it.
@@ -161,7 +170,7 @@ pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
 }
 
 async fn set_primary(node: &Node, request: pb::PrimaryRequest) -> Result<pb::PrimaryReply> {
-    let repo = Repo::discover(&node.git(&[]).await, request.path.as_ref()).await?;
+    let repo = discover(node, &node.git(&[]).await, request.path.as_ref()).await?;
     let id = repo
         .id()
         .await

@@ -41,7 +41,12 @@ pub(crate) async fn apply(node: &Node, routine: &mut Routine, change: &Change) -
 
     let is_enabled = change.enabled.unwrap_or(before.next_run_at.is_some());
     if change.schedule.is_some() || is_enabled != before.next_run_at.is_some() {
-        routine.time_zone = Settings::read(&node.home).await?.get(ZONE_SETTING)?;
+        let settings = Settings::read(&node.home).await?;
+        // A wrong zone is no reason to keep a routine from being paused.
+        if is_enabled || change.schedule.is_some() {
+            settings.check(ZONE_SETTING)?;
+            routine.time_zone = settings.get(ZONE_SETTING)?;
+        }
         let (timed, now) = (routine.clone(), clock::now(&node.home).await);
         let never = bad(format!("the schedule {:?} never comes", routine.schedule));
         let next = blocking(move || Schedule::of(&timed)?.after(now).ok_or(never));
@@ -54,9 +59,10 @@ pub(crate) async fn apply(node: &Node, routine: &mut Routine, change: &Change) -
 /// Stores an edit on top of what runs have done since `before` was read. Returns the task that it no longer keeps.
 pub(crate) fn save(tx: &mut Tx<'_>, before: &Routine, mut edited: Routine) -> Result<(Routine, Option<TaskId>)> {
     if before.revision > 0 {
-        let Routine { runs_made, notices, briefing, session_task, next_run_at, .. } = tx.routine(&before.id)?;
+        let Routine { runs_made, notices, briefing, session_task, next_run_at, fired_early, .. } =
+            tx.routine(&before.id)?;
         let next_run_at = if edited.next_run_at == before.next_run_at { next_run_at } else { edited.next_run_at };
-        edited = Routine { runs_made, notices, briefing, session_task, next_run_at, ..edited };
+        edited = Routine { runs_made, notices, briefing, session_task, next_run_at, fired_early, ..edited };
     }
     let pins = |it: &Routine| (it.vendor.clone(), it.model.clone(), it.effort.clone(), it.base_ref.clone());
     let keeps_task = edited.is_persistent && pins(&edited) == pins(before);

@@ -6,6 +6,7 @@ mod clock;
 pub(crate) mod edit;
 pub(crate) mod firing;
 mod notices;
+mod old_tasks;
 mod prompting;
 pub(crate) mod reboot;
 mod schedule;

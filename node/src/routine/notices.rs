@@ -37,7 +37,7 @@ pub(super) fn note_status(tx: &mut Tx<'_>, run: &Firing) -> Result<()> {
         _ => return Ok(()),
     };
     if let Some(event) = run.event.as_ref().filter(|_| has_failed && run.script.is_none() && run.delivery.is_none()) {
-        tx.forget_webhook(&run.routine, &event.key)?;
+        tx.forget_webhook(&run.routine, event)?;
     }
     let skipped =
         || format!("a webhook's run was {} {}", run.status.name(), run.blocked.clone().unwrap_or_default().reason());

@@ -7,16 +7,18 @@ use std::time::Duration;
 use prost::Message;
 use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{self, RunStatus, RunTrigger, TaskKind};
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Result, Settings};
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
 use super::firing::save;
+use super::old_tasks;
 use crate::Node;
 use crate::engine::Catalog;
 use crate::git::Repo;
 use crate::journal::{self, Operation};
 use crate::model::{Backend, Briefing, Firing, Routine, RunPhase, Tab, TabKey, Task, Workspace, WorkspaceState};
+use crate::session::rest::{self, Rest};
 use crate::session::{self, WhenBlocked};
 use crate::store::{Cover, Prompt, Request, Tx};
 use crate::supervision::{Scope, Source};
@@ -24,8 +26,6 @@ use crate::task::create::{self, Attempt, Plan, Run, Work};
 use crate::task::{self, worktree};
 use crate::workspace::{self, Checkout, Wish};
 
-/// Engines that fail or wait for a person are not stopped, and must not pile up for ever.
-const MAX_OPEN_TASKS: usize = 10;
 /// Time for an engine to finish writing its transcript.
 const STOP_DELAY: Duration = Duration::from_secs(2);
 const BUSY_PAUSE: Duration = Duration::from_millis(250);
@@ -48,13 +48,14 @@ pub(super) async fn prompt(
     run.tab = Some(key.clone());
     // An event does not come round again, and a new conversation would end the turn that is under way.
     let waits = run.trigger == RunTrigger::Webhook || run.trigger == RunTrigger::Manual && routine.renews_conversation;
-    let mut claim = session::claim(node, &task, &scope);
+    let ends_engine = routine.renews_conversation && scope == Scope::WholeTask;
+    let mut claim = claim_task(node, &task, &scope, ends_engine).await?;
     while waits && claim.as_ref().is_err_and(|verdict| verdict.reason() == "busy") {
         sleep(BUSY_PAUSE).await;
         if node.store.routine(routine.id.as_str())?.revision != routine.revision {
             return Ok(RunStatus::SkippedCancelled);
         }
-        claim = session::claim(node, &*task::find(node, task.id.as_str())?, &scope);
+        claim = claim_task(node, &*task::find(node, task.id.as_str())?, &scope, ends_engine).await?;
     }
     let _claim = match claim {
         Err(verdict) if run.trigger != RunTrigger::Manual => {
@@ -77,6 +78,26 @@ pub(super) async fn prompt(
         run.delivery = None;
     }
     Ok(if sent? { RunStatus::Revived } else { RunStatus::Dispatched })
+}
+
+/// The claim on a task, or why it cannot use a prompt now. An engine whose turn is over may still have a job running.
+async fn claim_task(
+    node: &'static Node,
+    task: &Task,
+    scope: &Scope,
+    ends_engine: bool,
+) -> Result<Result<impl Send + use<>, pb::Runnability>> {
+    let claim = session::claim(node, task, scope);
+    if claim.is_err() || !ends_engine {
+        return Ok(claim);
+    }
+    match rest::require(node, std::slice::from_ref(&task.id), Rest::default()).await {
+        Err(busy) if busy.code() == Code::TaskBusy => {
+            let detail = Some(busy.message.clone());
+            Ok(Err(pb::Runnability { reason: Some("busy".into()), detail, ..Default::default() }))
+        }
+        outcome => outcome.map(|()| claim),
+    }
 }
 
 fn compose(routine: &Routine, run: &Firing, text: &str) -> Prompt {
@@ -188,7 +209,8 @@ pub(super) async fn stop_after_run(node: &'static Node, key: TabKey) {
         sleep(STOP_DELAY).await;
         let stopped = async {
             let (task, _lock) = task::lock(node, key.task.as_str()).await?;
-            let is_unwanted = session::runnability(node, &task, &Scope::WholeTask).run;
+            let is_unwanted = session::runnability(node, &task, &Scope::WholeTask).run
+                && rest::require(node, std::slice::from_ref(&task.id), old_tasks::unattended()).await.is_ok();
             session::stop_if(node, &key, |tab| is_unwanted && is_ours(tab) && is_done(tab)).await
         };
         if let Err(cause) = stopped.await {
@@ -198,7 +220,7 @@ pub(super) async fn stop_after_run(node: &'static Node, key: TabKey) {
 }
 
 async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &Firing) -> Result<Arc<Task>> {
-    refuse_pile(node, routine)?;
+    old_tasks::make_room(node, routine).await?;
     let (id, settings): (TaskId, _) = (ids::fresh(), Settings::read(&node.home).await?);
     let engine = match &routine.vendor {
         Some(vendor) => Catalog(&settings).resolve_id(vendor)?,
@@ -254,16 +276,4 @@ async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &F
         Ok(create::carry_out(node, &request, plan, run).await?.encode_to_vec().into())
     };
     journal::once(node, request, work).await.and_then(|_| task::find(node, id.as_str()))
-}
-
-fn refuse_pile(node: &Node, routine: &Routine) -> Result<()> {
-    let is_open = |tab: Tab| tab.run.is_some_and(|run| run.phase != RunPhase::Closed);
-    let own = node.store.tasks().into_iter().filter(|task| task.routine.as_ref() == Some(&routine.id));
-    if own.filter(|task| node.store.tab(&task.first_tab()).is_some_and(is_open)).count() < MAX_OPEN_TASKS {
-        return Ok(());
-    }
-    Err(Error::new(
-        Code::EngineLimit,
-        format!("{MAX_OPEN_TASKS} of its tasks are still open; see to them, or delete them"),
-    ))
 }

@@ -19,6 +19,7 @@ const MAX_COUNTED: u32 = 100_000;
 pub(super) struct Schedule {
     cron: Cron,
     zone: TimeZone,
+    fired_early: Vec<i64>,
 }
 
 /// What has become of the occurrences up to now.
@@ -33,17 +34,21 @@ pub(super) struct Due {
 impl Schedule {
     /// Blocks.
     pub(super) fn of(routine: &Routine) -> Result<Self> {
-        Self::new(&routine.schedule, routine.time_zone.as_deref().map_or_else(machines_zone, named_zone)?)
+        let zone = routine.time_zone.as_deref().map_or_else(machines_zone, named_zone)?;
+        Ok(Self { fired_early: routine.fired_early.clone(), ..Self::new(&routine.schedule, zone)? })
     }
 
     fn new(line: &str, zone: TimeZone) -> Result<Self> {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
+        // In cron either of the two day fields is enough only if neither begins with a star, as `*/2` does.
+        let mut day_fields = line.split_whitespace().skip(2).step_by(2);
+        let parser = parser.dom_and_dow(day_fields.any(|field| field.starts_with('*')));
         // As in Vixie cron, `30 2,14 * * *` names times of day, which a change of the clocks neither drops nor repeats.
         let cron = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(line).map_err(|cause| {
             Error::new(Code::BadFlag, format!("the schedule {line:?} is not five cron fields: {cause}"))
                 .hint(r#"Minute, hour, day, month and weekday, as in "0 9 * * MON-FRI"."#)
         })?;
-        Ok(Self { cron, zone })
+        Ok(Self { cron, zone, fired_early: Vec::new() })
     }
 
     fn zoned(&self, time: i64) -> Option<jiff::ZonedDateTime> {
@@ -51,7 +56,10 @@ impl Schedule {
     }
 
     pub(super) fn after(&self, time: i64) -> Option<i64> {
-        Some(self.cron.find_next_occurrence(&self.zoned(time)?, false).ok()?.timestamp().as_millisecond())
+        let next = |time: &i64| {
+            Some(self.cron.find_next_occurrence(&self.zoned(*time)?, false).ok()?.timestamp().as_millisecond())
+        };
+        std::iter::successors(next(&time), next).find(|time| !self.fired_early.contains(time))
     }
 
     /// `first` is the earliest occurrence that has not been dealt with. Only the latest can fire.
@@ -117,6 +125,13 @@ mod tests {
         assert_eq!(next_three("30 * * * *", SPRING), ["08 01:30-0500", "08 03:30-0400", "08 04:30-0400"]);
         assert_eq!(next_three("30 1,13 * * *", AUTUMN), ["01 01:30-0400", "01 13:30-0500", "02 01:30-0500"]);
         assert_eq!(next_three("30 * * * *", AUTUMN), ["01 00:30-0400", "01 01:30-0400", "01 01:30-0500"]);
+    }
+
+    #[test]
+    fn a_day_field_that_begins_with_a_star_narrows_the_other() {
+        assert_eq!(next_three("0 9 */2 * MON", SPRING), ["09 09:00-0400", "23 09:00-0400", "13 09:00-0400"]);
+        assert_eq!(next_three("0 9 10,11 * */2", SPRING), ["10 09:00-0400", "11 09:00-0400", "10 09:00-0400"]);
+        assert_eq!(next_three("0 9 10 * MON", SPRING), ["09 09:00-0400", "10 09:00-0400", "16 09:00-0400"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Fires each routine when it is due.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use crate::store::Tx;
 /// A burst of changes costs one look.
 const BREATHER: Duration = Duration::from_millis(20);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// A run that was earlier than this for its occurrence does not stand in for it.
+const EARLIEST_RUN_MS: i64 = 24 * 60 * 60_000;
 
 /// Deals with what the last node left, and starts keeping the schedules.
 pub(crate) async fn resume(node: &'static Node) -> Result<()> {
@@ -32,6 +35,8 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
 /// With no routine enabled it sleeps until the store changes.
 async fn keep_schedules(node: &'static Node) {
     let mut changes = node.store.changes();
+    // Each routine's next run, and the time at which that was last found to be right.
+    let mut checked = HashMap::new();
     loop {
         changes.mark_unchanged();
         let routines = node.store.routines();
@@ -39,16 +44,48 @@ async fn keep_schedules(node: &'static Node) {
         if let Some(next) = routines.iter().filter_map(|routine| routine.next_run_at).min() {
             let now = clock::now(&node.home).await;
             pause = clock::pause_until(&node.home, next).await;
-            for routine in routines.into_iter().filter(|it| it.next_run_at.is_some_and(|at| at <= now)) {
-                if let Err(cause) = claim(node, routine.clone(), now).await {
-                    tracing::warn!(routine = %routine.id, "cannot fire: {cause}");
-                    pause = AFTER_FAILURE;
+            let earlier = std::mem::take(&mut checked);
+            for routine in routines {
+                let Some(at) = routine.next_run_at else { continue };
+                let outcome = if at <= now {
+                    claim(node, routine.clone(), now).await
+                } else if earlier.get(&routine.id).is_some_and(|(same, then)| *same == at && *then <= now) {
+                    Ok(())
+                } else {
+                    reschedule(node, routine.clone(), now).await
+                };
+                match outcome {
+                    Ok(()) => drop(checked.insert(routine.id.clone(), (at, now))),
+                    Err(cause) => {
+                        tracing::warn!(routine = %routine.id, "cannot keep its schedule: {cause}");
+                        pause = AFTER_FAILURE;
+                    }
                 }
             }
         }
         let _ = timeout(pause, changes.changed()).await;
         sleep(BREATHER).await;
     }
+}
+
+/// Corrects a next run that the schedule does not give as of `now`, as when the clock has been set back.
+async fn reschedule(node: &Node, seen: Arc<Routine>, now: i64) -> Result<()> {
+    let next_of = |routine: Arc<Routine>| blocking(move || Ok(Schedule::of(&routine)?.after(now)));
+    if next_of(seen.clone()).await? == seen.next_run_at {
+        return Ok(());
+    }
+    let runs = node.store.runs(&seen.id).await?.into_iter();
+    let fired = runs.filter(|run| run.trigger == RunTrigger::Scheduled && run.status != RunStatus::SkippedMissed);
+    let fired_early: Vec<_> =
+        fired.map(|run| run.scheduled_for).filter(|at| (now..now + EARLIEST_RUN_MS).contains(at)).collect();
+    let next = next_of(Arc::new(Routine { fired_early: fired_early.clone(), ..Routine::clone(&seen) })).await?;
+    let correct = move |tx: &mut Tx<'_>| match tx.routine(&seen.id) {
+        Ok(routine) if (routine.revision, routine.next_run_at) == (seen.revision, seen.next_run_at) => {
+            tx.put_routine(Routine { next_run_at: next, fired_early, ..routine })
+        }
+        _ => Ok(()),
+    };
+    node.store.write(correct).await
 }
 
 async fn claim(node: &'static Node, seen: Arc<Routine>, now: i64) -> Result<()> {

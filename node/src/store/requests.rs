@@ -51,7 +51,13 @@ impl Tx<'_> {
         let row = (request.id.as_str(), &request.fingerprint, now, failed, encoded);
         self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
         self.sql.execute("DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION_MS])?;
-        Ok(())
+        self.drop_unretried()
+    }
+
+    /// The entry of a prompt or a new tab only serves a retry, so it is kept for as long as a reply would be.
+    pub(crate) fn drop_unretried(&mut self) -> Result<()> {
+        let prune = "DELETE FROM journal WHERE abs(at - ?) > ? AND record ->> 'operation' IN ('send', 'open')";
+        Ok(self.sql.prepare_cached(prune)?.execute((time::now(), REQUEST_RETENTION_MS)).map(drop)?)
     }
 }
 

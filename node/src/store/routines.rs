@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rove_proto::database::REQUEST_RETENTION_MS;
 use rove_proto::ids::RoutineId;
 use rove_proto::pb::{RunResponse, RunStatus, TurnReport};
 use rove_proto::{Code, Error, Result, time};
 use rusqlite::Connection;
 
 use super::{Store, Tx, records, serialize};
-use crate::model::{Event, Firing, Routine};
+use crate::model::{Event, Firing, Routine, WebhookEvent};
 
 const RUNS_KEPT: u32 = 100;
+/// By count and not by age, since a signature never expires. A delivery has up to two.
+const WEBHOOK_KEYS_KEPT: u32 = 20_000;
 
 pub(super) fn load(connection: &Connection) -> Result<BTreeMap<RoutineId, Arc<Routine>>> {
     let all: Vec<Routine> = records(connection, "SELECT record FROM routines", [])?;
@@ -83,21 +84,24 @@ impl Tx<'_> {
         Ok(self.sql.query_row(query, [id.as_str()], |row| row.get(0))?)
     }
 
-    pub(crate) fn has_taken_webhook(&self, id: &RoutineId, key: &str) -> Result<bool> {
-        self.sql.execute("DELETE FROM webhooks WHERE at < ?", [time::now() - REQUEST_RETENTION_MS])?;
-        Ok(self
-            .sql
-            .prepare_cached("SELECT 1 FROM webhooks WHERE routine = ? AND key = ?")?
-            .exists((id.as_str(), key))?)
+    pub(crate) fn has_taken_webhook(&self, id: &RoutineId, event: &WebhookEvent) -> Result<bool> {
+        let query = "SELECT 1 FROM webhooks WHERE routine = ? AND key IN (?, ?)";
+        Ok(self.sql.prepare_cached(query)?.exists((id.as_str(), &event.key, &event.id_key))?)
     }
 
     /// Lets a delivery that came to nothing be sent again.
-    pub(crate) fn forget_webhook(&mut self, id: &RoutineId, key: &str) -> Result<()> {
-        Ok(self.sql.execute("DELETE FROM webhooks WHERE routine = ? AND key = ?", (id.as_str(), key)).map(drop)?)
+    pub(crate) fn forget_webhook(&mut self, id: &RoutineId, event: &WebhookEvent) -> Result<()> {
+        let forget = "DELETE FROM webhooks WHERE routine = ? AND key IN (?, ?)";
+        Ok(self.sql.execute(forget, (id.as_str(), &event.key, &event.id_key)).map(drop)?)
     }
 
-    pub(crate) fn note_webhook(&mut self, id: &RoutineId, key: &str) -> Result<()> {
-        Ok(self.sql.execute("INSERT INTO webhooks VALUES (?, ?, ?)", (id.as_str(), key, time::now())).map(drop)?)
+    pub(crate) fn note_webhook(&mut self, id: &RoutineId, event: &WebhookEvent) -> Result<()> {
+        for key in event.keys() {
+            self.sql.execute("REPLACE INTO webhooks VALUES (?, ?, ?)", (id.as_str(), key, time::now()))?;
+        }
+        let prune = "DELETE FROM webhooks WHERE routine = ?1 AND rowid <= \
+                     (SELECT rowid FROM webhooks WHERE routine = ?1 ORDER BY rowid DESC LIMIT 1 OFFSET ?2)";
+        Ok(self.sql.execute(prune, (id.as_str(), WEBHOOK_KEYS_KEPT)).map(drop)?)
     }
 }
 

@@ -28,6 +28,7 @@ fn is_main_of(task: &Task, root: &Path) -> bool {
 
 /// Returns whether it is new.
 pub(crate) async fn save(node: &Node, repo: &Repo) -> Result<bool> {
+    crate::repos::renamed::follow(node, repo).await?;
     let (root, settings) = (repo.root().to_owned(), Settings::read(&node.home).await?);
     let is_listed = settings.get::<Vec<PathBuf>>(SAVED)?.is_some_and(|saved| saved.contains(&root));
     if is_listed && node.store.tasks().iter().any(|task| is_main_of(task, &root)) {

@@ -39,6 +39,9 @@ pub(super) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
     };
     let taken = refuse("it belongs to a task already");
     let Some((worktree, head)) = found.worktrees.into_iter().find(|(worktree, _)| worktree.root() == path) else {
+        if let Some((owner, _)) = repos::task_around(node, &path).await? {
+            return Err(refuse(&format!("it belongs to a task already, {}", owner.id)).task(&owner.id));
+        }
         return Err(match known_folders(&call).await?.contains(&path) {
             _ if path == repo.root() => refuse("it is the repository's primary checkout"),
             true => taken,

@@ -1,23 +1,44 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
 use rove_proto::{Code, Describe, Error, Result, Settings, ids};
 
 use super::Call;
 use crate::engine::Catalog;
+use crate::git::Repo;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
-use crate::task::title;
+use crate::task::{self, title, tree};
 use crate::workspace::Checkout;
 use crate::{repos, view};
 
 pub(super) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {
     let (node, folder) = (call.node, find_folder(&call, &request).await?);
+    if let Some((_, repo)) = Repo::around(&call.git().await, &folder).await {
+        repos::renamed::follow(node, &repo).await?;
+    }
     let engine = Catalog(&Settings::read(&node.home).await?).default_for(&folder)?.pin(None, None)?;
     let name = title::flatten(&folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy());
-    let workspace = Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(folder.clone()));
-    let new = Task::new(ids::fresh(), name.unwrap_or_else(|| title::PLACEHOLDER.to_owned()), workspace, engine);
-    let new = Task { kind: TaskKind::Dir, scratch: request.scratch, ..new };
+    let name = name.unwrap_or_else(|| title::PLACEHOLDER.to_owned());
+    // A worktree goes with its task, so no task may merely stand for a folder in one.
+    let (new, _keeps_folder) = match repos::task_around(node, &folder).await? {
+        Some((owner, _)) if !request.scratch => {
+            let row = view::task(node, &*task::find(node, owner.id.as_str())?, call.machine.as_deref());
+            return Ok(OpenDirReply { task_id: row.id.clone(), created: false, task: Some(row) });
+        }
+        Some((owner, top)) => {
+            let (mut sharer, guard) = tree::shared_child(node, &call.git().await, &owner, name, engine).await?;
+            let is_first_part = tokio::fs::canonicalize(&owner.checkout().path).await.is_ok_and(|first| first == top);
+            let subpath = folder.strip_prefix(&top).ok().filter(|below| is_first_part && *below != Path::new(""));
+            sharer.workspace.subpath = subpath.map(Path::to_owned);
+            (Task { scratch: true, ..sharer }, Some(guard))
+        }
+        None => {
+            let workspace = Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(folder.clone()));
+            let new = Task::new(ids::fresh(), name, workspace, engine);
+            (Task { kind: TaskKind::Dir, scratch: request.scratch, ..new }, None)
+        }
+    };
 
     let open = move |tx: &mut Tx<'_>| {
         let stands_for_it = |task: &Task| {
@@ -25,7 +46,7 @@ pub(super) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
         };
         let found = tx.tasks_where(stands_for_it).into_iter().next().filter(|_| !new.scratch);
         let created = found.is_none();
-        let task = found.map_or_else(|| tx.put_task(new), Ok)?;
+        let task = found.map_or_else(|| tree::plant(tx, new), Ok)?;
         let row = view::task(node, &task, call.machine.as_deref());
         tx.answer(&call.request, OpenDirReply { task_id: row.id.clone(), created, task: Some(row) })
     };

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use rove_proto::pb::{self, RoutineReply, RoutineUpdateRequest, RunTrigger, TurnOutcome};
-use rove_proto::{Code, Error, Result, blocking, ids};
+use rove_proto::{Code, Error, Result, Settings, blocking, ids};
 use tokio::time::timeout;
 
 use super::{Call, reports};
@@ -73,6 +73,7 @@ async fn save(call: &Call, before: Routine, change: RoutineUpdateRequest) -> Res
     edit::apply(node, &mut edited, &change).await?;
     let mut warnings = Vec::from_iter(call.caller.identity_warning.clone().filter(|_| change.notify()));
     if change.enabled() {
+        warnings.extend(Settings::read(&node.home).await?.faults());
         let host = call.machine.clone().unwrap_or_else(|| "this machine".to_owned());
         let environment = node.environment(&[]).await;
         warnings.extend(blocking(move || Ok(reboot::warning(&environment, &host))).await?);

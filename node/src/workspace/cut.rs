@@ -6,6 +6,7 @@ use rove_proto::{Code, Describe, Error, Result, fail_point};
 use rustix::fs::{Access, access};
 
 use super::entry::{self, Entry};
+use super::reserve::on_origin;
 use super::{Checkout, disk, remove, salvage};
 use crate::git::{Git, Lock, Repo};
 
@@ -27,9 +28,7 @@ async fn cut_with(
 ) -> Result<()> {
     let Checkout { branch, path, base_commit, .. } = checkout;
     ensure_vacant(path).await?;
-    if !new_branch && !repo.has_branch(branch).await? {
-        return Err(repo.missing_branch(branch));
-    }
+    let is_from_origin = !new_branch && ensure_branch(repo, branch).await?;
     if Entry::find(repo, path).await?.is_some() {
         clear_away(repo, checkout).await?;
     }
@@ -56,7 +55,26 @@ async fn cut_with(
     {
         tracing::warn!(path = %path.display(), %error, "cannot clean up after a failed cut");
     }
+    if filled.is_err() && is_from_origin {
+        // Git refuses if it has got commits of its own, or a worktree.
+        let _ = repo.write("branch").args(["--quiet", "--delete", "--", branch]).run().await;
+    }
     filled
+}
+
+/// Makes a branch that only `origin` has, as `git switch` would. Returns whether it had to.
+pub(super) async fn ensure_branch(repo: &Repo, branch: &str) -> Result<bool> {
+    if repo.has_branch(branch).await? {
+        return Ok(false);
+    }
+    let theirs = on_origin(branch);
+    if repo.tip(&theirs).await?.is_none() {
+        return Err(repo.missing_branch(branch));
+    }
+    let _turn = repo.lock(Lock::Worktrees).await;
+    // Unlike `--track`, this does not fail in a clone that fetches only some branches.
+    let make = repo.write("branch").config("branch.autoSetupMerge=true");
+    make.args(["--quiet", "--", branch, &theirs]).run().await.map(|()| true)
 }
 
 async fn ensure_vacant(path: &Path) -> Result<()> {

@@ -39,6 +39,20 @@ pub(crate) async fn survey(repo: &Repo, known: &[PathBuf]) -> Result<Linked> {
     Ok(linked)
 }
 
+/// The real paths that git has on record for them, whether or not those exist.
+pub(crate) async fn paths(repo: &Repo) -> Result<Vec<PathBuf>> {
+    entry::worktree_paths(repo).await
+}
+
+/// Links them to a repository that has been renamed. Git finds those that have not moved by itself.
+pub(crate) async fn repair(repo: &Repo, worktrees: &[PathBuf]) {
+    let _turn = repo.lock(Lock::Worktrees).await;
+    // Git mends all that it can, and fails for any one that it cannot.
+    if let Err(cause) = repo.write("worktree").args(["repair", "--"]).args(worktrees).run().await {
+        tracing::warn!(repo = %repo.root().display(), "a worktree could not be repaired: {cause}");
+    }
+}
+
 /// The record of a worktree that is there already. Its base is the branch of `repo`, as for one that Rove cuts.
 pub(crate) async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<String>) -> Result<Checkout> {
     let shown = worktree.root().display();

@@ -33,9 +33,18 @@ pub(crate) struct Reservation {
     _hold: Hold,
 }
 
+impl Reservation {
+    /// Takes up one that was made before a crash.
+    pub(crate) fn renew(checkout: Checkout, new_branch: bool) -> Self {
+        let Checkout { repo, branch, path, .. } = checkout.clone();
+        Self { checkout, new_branch, _hold: Hold::new(Claim { repo, branch, path }) }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 struct Claim {
-    common_dir: PathBuf,
+    /// The repository's git folder, or its root.
+    repo: PathBuf,
     branch: String,
     path: PathBuf,
 }
@@ -49,7 +58,7 @@ fn claims() -> MutexGuard<'static, Vec<Claim>> {
 /// The branches and the folders that are reserved in `repo`.
 fn held_in(repo: &Repo) -> (Vec<String>, Vec<PathBuf>) {
     let claims = claims();
-    let here = claims.iter().filter(|claim| claim.common_dir == repo.common_dir());
+    let here = claims.iter().filter(|claim| claim.repo == repo.common_dir() || claim.repo == repo.root());
     here.map(|claim| (claim.branch.clone(), claim.path.clone())).unzip()
 }
 
@@ -94,7 +103,7 @@ pub(crate) async fn reserve(repo: &Repo, wish: Wish<'_>) -> Result<Reservation> 
     let StartPoint { commit, name } = wish.start.clone();
     // Measured against itself, a branch would never be ahead.
     let base_ref = if name == branch { commit.clone() } else { name };
-    let claim = Claim { common_dir: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
+    let claim = Claim { repo: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
     let checkout = Checkout { repo: repo.root().to_owned(), branch, path, base_ref, base_commit: commit };
     Ok(Reservation { checkout, new_branch, _hold: Hold::new(claim) })
 }
@@ -111,14 +120,18 @@ async fn known_branches(repo: &Repo) -> Result<Vec<String>> {
     Ok(BTreeSet::from_iter(local.into_iter().chain(remote)).into_iter().collect())
 }
 
-/// Whether the branch that the caller asked for has yet to be made. Fails if it cannot be had.
+pub(super) fn on_origin(branch: &str) -> String {
+    format!("refs/remotes/origin/{branch}")
+}
+
+/// Whether the branch that the caller asked for is neither here nor on `origin`. Fails if it cannot be had.
 async fn is_new(repo: &Repo, branch: &str, held: &[String]) -> Result<bool> {
     let refuse = |why: String| Err(Error::new(Code::InvalidBranch, format!("cannot use the branch {branch}: {why}")));
     if let Some(other) = held.iter().find(|other| naming::clash(branch, other)) {
         return refuse(format!("a worktree for {other} is being cut"));
     }
     match repo.names_under("refs/heads/").await?.iter().find(|other| naming::clash(branch, other)) {
-        None => Ok(true),
+        None => Ok(repo.tip(&on_origin(branch)).await?.is_none()),
         Some(other) if other != branch => refuse(format!("git cannot keep it beside {other}")),
         Some(_) => match entry::holder_of(repo, branch).await? {
             Some(holder) => refuse(format!("it is checked out in {holder}")),
