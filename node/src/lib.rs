@@ -154,6 +154,7 @@ pub async fn run(home: Home) -> Result<()> {
     sandbox::resume(node).await;
     journal::recover(node).await?;
     routine::resume(node).await?;
+    tokio::spawn(repos::renamed::note_known_paths(node));
     tokio::spawn(task::checkpoints::follow_turns(node));
     tokio::spawn(task::polling::follow_pulls(node));
 

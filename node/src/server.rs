@@ -78,6 +78,9 @@ impl Server {
         {
             return Err(journal::doubt(node, &record).await?(moving));
         }
+        if verb.name == "land" {
+            journal::until_merges_are_recovered().await;
+        }
         let call = Call { node, origin: self.origin, caller, machine, request: record.clone() };
         let audited = request.clone();
         let work = OFFLINE.call(verb, node.home.clone(), request.clone()).or_else(|| VERBS.call(verb, call, request));
@@ -205,7 +208,7 @@ impl pb::node_server::Node for Server {
 
     async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
         self.require_local()?;
-        let repo = Repo::discover(&self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        let repo = repos::discover(self.node, &self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;
         Ok(Response::new(pb::RepoReply { root: repo.root().to_string_lossy().into_owned(), changed: false }))
     }
 

@@ -41,7 +41,7 @@ impl Tokens {
     }
 
     pub(crate) fn of(&self, task: &TaskId) -> Vec<RowToken> {
-        self.0.borrow().get(task).into_iter().flatten().filter(|it| it.expires_at > time::now()).cloned().collect()
+        self.0.borrow().get(task).into_iter().flatten().filter(|it| is_current(it)).cloned().collect()
     }
 
     pub(crate) fn all(&self) -> ByTask {
@@ -65,8 +65,13 @@ impl Tokens {
     }
 }
 
+fn is_current(token: &RowToken) -> bool {
+    /// No token is given longer than this.
+    const HOUR_MS: i64 = 3_600_000;
+    time::left(token.expires_at, HOUR_MS).is_some()
+}
+
 fn drop_lapsed(all: &mut ByTask) {
-    let now = time::now();
-    all.values_mut().for_each(|tokens| tokens.retain(|token| token.expires_at > now));
+    all.values_mut().for_each(|tokens| tokens.retain(is_current));
     all.retain(|_, tokens| !tokens.is_empty());
 }

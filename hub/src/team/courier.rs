@@ -72,7 +72,7 @@ async fn do_one(hub: &'static Hub, id: &TaskId) -> Result<Next> {
     let (favour, link) = match asked.await {
         Err(gone)
             if matches!(gone.code(), Code::TaskNotFound | Code::UnknownMachine)
-                && time::now() - task.at > START_PATIENCE_MS =>
+                && time::age(task.at, time::now()) > START_PATIENCE_MS =>
         {
             return hub.store.finish_members_task(id).await.map(|()| Next::Nothing);
         }

@@ -92,8 +92,8 @@ async fn run_short(node: &Node, delegation: &Delegation) -> Result<Next> {
 }
 
 async fn run_errand(node: &'static Node, errand: &Errand, task: &Task) -> Result<Next> {
-    if let Ok(early @ 1..) = u64::try_from(errand.not_before - time::now()) {
-        return Ok(Next::In(Duration::from_millis(early)));
+    if let Some(early) = time::left(errand.not_before, PAUSES_MS[PAUSES_MS.len() - 1]) {
+        return Ok(Next::In(early));
     }
     let ((task, lock), key) = (task::lock(node, task.id.as_str()).await?, task.first_tab());
     let (session, tab) = (node.host.session(&key).await?, node.store.tab(&key));

@@ -98,7 +98,7 @@ pub(super) fn complete_turn(reading: &mut Reading, source: Signal) {
 /// Does so once the transcript has shown nothing more of the turn for `grace_ms`.
 pub(super) fn complete_turn_after(grace_ms: i64, reading: &mut Reading) {
     let Some(since) = reading.bookmark.stopping_since else { return };
-    match u64::try_from(since + grace_ms - time::now()) {
+    match u64::try_from(grace_ms - time::age(since, time::now())) {
         Ok(left) => reading.again_in = Some(Duration::from_millis(left + 1)),
         Err(_) => complete_turn(reading, Signal::Transcript),
     }

@@ -44,11 +44,21 @@ pub(crate) struct Layout {
     pub borrowed: Vec<PathBuf>,
     /// Folders of the user's, which stay hidden even if they lie in a folder of the system.
     pub hidden: Vec<PathBuf>,
+    /// Where the first of `borrowed` is since its repository was renamed. The clone still knows it by its old path.
+    pub moved_to: Option<PathBuf>,
 }
 
 impl Layout {
     fn file(site: &Site) -> PathBuf {
         site.kit().root().join("layout.json")
+    }
+
+    /// For a repository that is now at `root`. Blocks.
+    pub(crate) fn follow_repo(site: &Site, root: &Path, objects: &Path) -> io::Result<()> {
+        let mut layout: Self = serde_json::from_slice(&std::fs::read(Self::file(site))?)?;
+        layout.hidden.push(root.to_owned());
+        layout.moved_to = Some(objects.to_owned());
+        layout.save(site)
     }
 
     pub(crate) fn save(&self, site: &Site) -> io::Result<()> {
@@ -87,7 +97,7 @@ impl Walls {
 
     /// Around a sandbox's files, with no socket and no network. Blocks.
     pub(crate) fn around(site: &Site, path: Option<&OsStr>, read_only: &[PathBuf]) -> io::Result<Self> {
-        let Layout { borrowed, hidden } = serde_json::from_slice(&std::fs::read(Layout::file(site))?)?;
+        let Layout { borrowed, hidden, moved_to } = serde_json::from_slice(&std::fs::read(Layout::file(site))?)?;
         let mut walls = Self::bare(path)?;
         let (wide, narrow): (Vec<_>, Vec<_>) =
             read_only.iter().partition(|shown| hidden.iter().any(|folder| folder.starts_with(shown)));
@@ -97,6 +107,9 @@ impl Walls {
             walls.add(["--tmpfs".into(), text(folder)]);
         }
         narrow.into_iter().chain(&borrowed).for_each(|path| walls.show(path));
+        if let Some((now, then)) = moved_to.as_ref().zip(borrowed.first()) {
+            walls.show_as(now, then);
+        }
         walls.show(site.kit().root());
         [site.work(), site.git_dir(), site.home()].iter().for_each(|folder| walls.lend(folder));
         walls.show_as(&site.git_link(), &site.work().join(".git"));

@@ -89,6 +89,7 @@ async fn launch_on(
 ) -> Result<Started> {
     let key = task.first_tab();
     let started = async {
+        crate::original::refuse_if_running(node, task).await?;
         // Prompts that were held for an earlier engine go first.
         let may_lead = node.store.next_held(&key).await?.is_none();
         let covered = prompt.filter(|_| may_lead).map(|prompt| Covered::of(node, &key, prompt));

@@ -7,7 +7,9 @@ mod issues;
 mod moves;
 mod notes;
 mod offline;
+mod plugin_events;
 mod prompts;
+mod renaming;
 mod reports;
 mod requests;
 mod room;
@@ -16,7 +18,7 @@ mod turns;
 mod tx;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use rove_proto::database::{Database, damaged};
@@ -39,7 +41,7 @@ pub(crate) use tx::Tx;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
 use crate::supervision::Supervision;
 
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("001.sql"),
     include_str!("002.sql"),
     include_str!("003.sql"),
@@ -47,13 +49,17 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("005.sql"),
     include_str!("006.sql"),
     include_str!("007.sql"),
+    include_str!("010.sql"),
 ];
+
+type Listener = Box<dyn Fn(&Tx<'_>) -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Store {
     database: Database,
     cache: Arc<RwLock<Cache>>,
     committed: watch::Sender<()>,
+    listener: Arc<OnceLock<Listener>>,
     node_id: NodeId,
 }
 
@@ -92,7 +98,13 @@ impl Store {
     pub(crate) async fn open(home: &Home) -> Result<Self> {
         let database = Database::open(home.state("node.db"), &MIGRATIONS).await?;
         let (node_id, cache) = database.run(|connection| load(connection)).await?;
-        Ok(Self { database, cache: Arc::new(RwLock::new(cache)), committed: watch::Sender::new(()), node_id })
+        let cache = Arc::new(RwLock::new(cache));
+        Ok(Self { database, cache, committed: watch::Sender::new(()), listener: Arc::default(), node_id })
+    }
+
+    /// Has `listener` end each transaction, so that what it writes is committed with that. Only the first call counts.
+    pub(crate) fn before_each_commit(&self, listener: impl Fn(&Tx<'_>) -> Result<()> + Send + Sync + 'static) {
+        self.listener.get_or_init(|| Box::new(listener));
     }
 
     pub(crate) async fn settle(&self) {
@@ -145,10 +157,13 @@ impl Store {
         &self,
         change: impl FnOnce(&mut Tx<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        let (cache, committed) = (self.cache.clone(), self.committed.clone());
+        let (cache, committed, listener) = (self.cache.clone(), self.committed.clone(), self.listener.clone());
         let write = move |connection: &mut Connection| {
             let mut tx = Tx::begin(connection, &cache)?;
             let outcome = change(&mut tx)?;
+            if let Some(listener) = listener.get() {
+                listener(&tx)?;
+            }
             tx.commit()?;
             committed.send_replace(());
             Ok(outcome)

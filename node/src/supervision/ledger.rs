@@ -217,7 +217,11 @@ impl Ledger {
     }
 
     pub(crate) fn end_stalled(&mut self, now: i64, state_of: impl Fn(&TabId) -> Option<State>) {
-        for delivery in self.0.iter_mut().filter(|delivery| delivery.is_awaited() && now > delivery.at + STALL_MS) {
+        for delivery in self
+            .0
+            .iter_mut()
+            .filter(|delivery| delivery.is_awaited() && rove_proto::time::age(delivery.at, now) > STALL_MS)
+        {
             let state = state_of(&delivery.tab);
             if !matches!(state, Some(State::Running | State::PermissionNeeded)) {
                 let state = state.map_or("unknown", rove_proto::table::Named::name);

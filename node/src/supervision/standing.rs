@@ -40,7 +40,7 @@ fn apart_from_pulls(task: &Task, activity: Option<&Activity>, running: Option<bo
     let Some(activity) = activity.filter(|_| running.is_some()) else {
         return if has_report || task.is_concluded() { at_rest(false) } else { Group::Unknown };
     };
-    let age = now - activity.at;
+    let age = rove_proto::time::age(activity.at, now);
     match activity.state {
         State::Running => Group::Working,
         State::PermissionNeeded => Group::WaitingOnYou,

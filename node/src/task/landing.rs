@@ -32,7 +32,7 @@ pub(crate) struct Terms {
 /// A `land`, as the journal keeps it just before each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Landing {
-    task: TaskId,
+    pub task: TaskId,
     #[serde(flatten)]
     terms: Terms,
     merge: LandPlan,

@@ -89,7 +89,7 @@ async fn poll(node: &Node, pauses: &mut BTreeMap<String, Pause>) {
         let gh = Gh::in_repo(node.environment(&[]).await, "/".as_ref());
         for batch in followed.chunks(BATCH) {
             let outcome = match pauses.get(&place.host) {
-                Some(pause) if pause.until > time::now() => {
+                Some(pause) if time::left(pause.until, LONGEST_PAUSE_MS).is_some() => {
                     record_refusal(node, batch, &Refusal::RateLimited(None)).await;
                     continue;
                 }

@@ -35,6 +35,8 @@ pub(crate) async fn cut(
     if new_branch {
         let _turn = repo.lock(Lock::Worktrees).await;
         repo.write("branch").args(["--no-track", "--", branch, base_commit]).run().await?;
+    } else {
+        super::cut::ensure_branch(repo, branch).await?;
     }
     fail_point!("sandbox.branched");
     let filled = fill(repo, checkout, site, hidden).await;
@@ -50,7 +52,7 @@ async fn fill(repo: &Repo, checkout: &Checkout, site: &Site, hidden: Vec<PathBuf
     let tip = tip.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
     let (own, checkout, common_dir) = (site.clone(), checkout.clone(), repo.common_dir().to_owned());
     let lay_out = move || {
-        let layout = Layout { borrowed: object_folders(common_dir.join("objects")), hidden };
+        let layout = Layout { borrowed: object_folders(common_dir.join("objects")), hidden, moved_to: None };
         write_clone(&own, &checkout, &tip, &common_dir, &identity.unwrap_or_default())?;
         layout.save(&own)
     };

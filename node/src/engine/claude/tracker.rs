@@ -69,7 +69,7 @@ impl Tracker for ClaudeTracker {
         if let Some(stopped) = reading.bookmark.stopping_since {
             // Still busy after Stop: a queued prompt, or the user's own Stop hook, is keeping the turn going.
             let at_rest = status.is_none_or(|status| status == Status::AtRest);
-            let lagging = in_engine && time::now() - stopped < TRANSCRIPT_LAG_MS;
+            let lagging = in_engine && time::age(stopped, time::now()) < TRANSCRIPT_LAG_MS;
             if at_rest && (!lagging || transcript_is_complete(reading)) {
                 return signals::complete_turn(reading, Signal::Hook);
             }

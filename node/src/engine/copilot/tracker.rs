@@ -60,7 +60,9 @@ impl Tracker for CopilotTracker {
             }
         }
         match self.aborted_at {
-            Some(at) if time::now() - at < RETRACTION_MS => reading.again_in = Some(Duration::from_millis(100)),
+            Some(at) if time::age(at, time::now()) < RETRACTION_MS => {
+                reading.again_in = Some(Duration::from_millis(100))
+            }
             Some(_) => self.settle(reading),
             None => signals::complete_turn_after(UNHOOKED_END_MS, reading),
         }

@@ -105,6 +105,7 @@ pub(super) async fn add(call: Call, request: AddRequest) -> Result<AddReply> {
     };
     let mut warnings: Vec<_> = drafts.iter().filter_map(|draft| draft.pin.foreign_model_warning()).collect();
     warnings.dedup();
+    warnings.extend(settings.faults());
     let plan = Plan {
         attempts: tasks.iter().zip(&drafts).map(attempt).collect(),
         group,
