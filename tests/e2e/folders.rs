@@ -79,3 +79,25 @@ fn a_scratch_task_holds_its_own_first_shell_until_it_is_in_a_project() {
     assert!(task.record()["noProject"].is_null());
     assert!(task.api("tab-new --kind shell").ok()["childTaskId"].is_string());
 }
+
+#[test]
+fn a_folder_in_a_tasks_worktree_is_that_task() {
+    let here = Machine::new();
+    let lib = here.new_repo("lib", "");
+    let task = here.task(&here.api(format!("add --repo . --repo {lib} --worktree-only")).ok());
+    let (worktree, record) = (task.worktree(), task.record());
+    let below = worktree.write("src/new.txt", "").parent().unwrap().to_owned();
+    std::os::unix::fs::symlink(&below, here.home().join("link")).unwrap();
+
+    let second = record["extraRepos"][0]["worktreePath"].text();
+    for folder in [worktree.path.clone(), below.clone(), here.home().join("link"), second.into()] {
+        assert_eq!(here.rove(".").cwd(&folder).succeeds(), task.id);
+        let refusal = here.api("adopt --repo .").flag("worktree", folder.display()).fails("BAD_ARGS");
+        assert_eq!(refusal["taskId"], task.id);
+    }
+    assert_eq!(here.listed("").each("id"), [&task.id]);
+
+    let scratch = here.task(&here.api("open-dir --scratch").flag("path", below.display()).ok());
+    task.api("delete --wait").ok();
+    assert_eq!(scratch.worktree().read("src/new.txt"), "");
+}

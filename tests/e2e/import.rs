@@ -104,6 +104,7 @@ fn what_cannot_be_imported_is_named_with_the_reason() {
         (json!({"branch": "main", "worktreePath": here.repo().path}), "is not a worktree of"),
         (json!({"branch": "otter", "worktreePath": plain.parent()}), "is not a worktree of"),
         (json!({"branch": "otter", "worktreePath": adopted.path}), "its folder already has the task"),
+        (json!({"kind": "dir", "worktreePath": adopted.path}), "its folder already has the task"),
         (json!({"sharesWorkspaceOf": id(99)}), "it shares the folder of"),
     ];
     save(&here, &(0..).zip(&cases).map(|(number, case)| record(&here, number, case.0.clone())).collect::<Vec<_>>());
@@ -111,12 +112,12 @@ fn what_cannot_be_imported_is_named_with_the_reason() {
     here.write(".rove/gates.json", r#"{"version": 1, "gates": []}"#);
     here.set("experimental.autoStatus", "true");
 
-    let said = here.rove("import").succeeds();
+    let said = here.rove("import").output().exits(3).stdout;
 
     for (reason, (_, expected)) in said.lines().skip(1).step_by(2).zip(&cases) {
         assert_mentions(reason, expected);
     }
-    assert_mentions(&said, "Imported 0 of 10 tasks: 10 skipped");
+    assert_mentions(&said, "Imported 0 of 11 tasks: 11 skipped");
     assert_mentions(&said, "no effect here: experimental.autoStatus.");
     assert_mentions(&said, "left as they are: field notes (notes.json).");
     for (text, why) in [(r#"{"version": 4, "tasks": []}"#, "its version is 4"), ("{\n\"version\": 3,", "line 2")] {
@@ -131,7 +132,7 @@ fn half_an_emoji_or_a_bad_time_costs_no_task() {
     let tasks = [record(&here, 1, json!({"title": "cut HALF", "createdAt": "soon"})), Value::Null];
     here.write(".rove/tasks.json", json!({"version": 3, "tasks": tasks}).to_string().replace("HALF", r"\ud83d"));
 
-    let said = here.rove("import").succeeds();
+    let said = here.rove("import").output().exits(3).stdout;
 
     assert_mentions(&said, "its createdAt is not a time");
     assert_mentions(&said, "Skipped a record with no id");
@@ -212,15 +213,35 @@ fn routines_and_backlogs_are_imported_once_and_keep_their_numbers_where_those_ar
 
     assert_mentions(here.rove("import --dry-run").succeeds(), "Would import 1 of 2 routines");
     assert_eq!(here.api("routine-list").ok()["automations"], json!([]));
-    let said = here.rove("import").succeeds();
+    let said = here.rove("import").output().exits(3).stdout;
     ["is not five cron fields", "#1 is #7 here", "1 have no number"]
         .iter()
         .for_each(|part| assert_mentions(&said, part));
-    assert_mentions(here.rove("import").succeeds(), "Imported 0 of 1 backlogs: 0 skipped, 1 imported earlier");
+    let again = here.rove("import").output().exits(3).stdout;
+    assert_mentions(again, "Imported 0 of 1 backlogs: 0 skipped, 1 imported earlier");
 
     let listed = here.api("routine-list").ok()["automations"].take();
     assert_has(&listed, json!([nightly]));
     assert_eq!(task(&here, 1).record()["routine"]["automationId"], listed[0]["id"]);
     let backlog = json!([{"id": 7, "title": "Clash"}, {"id": 4, "status": "hold", "taskId": id(1)}, {"title": "Ours"}]);
     assert_has(&here.api("issue-list --repo .").ok(), json!({"nextId": 8, "issues": backlog}));
+}
+
+#[test]
+fn no_engine_starts_in_an_imported_task_while_the_original_runs() {
+    let here = Machine::new();
+    save(&here, &[record(&here, 1, json!({"branch": "otter", "worktreePath": worktree(&here, "otter").path}))]);
+    let original = here.command("sleep").words("600").spawn();
+    here.write(".rove/pty.pid", original.pid().to_string());
+    here.rove("import").succeeds();
+    let task = task(&here, 1);
+
+    assert_mentions(&task.api("send --prompt Hello").fails("TASK_BUSY")["message"], "the original");
+    task.api("tab-new --kind engine").fails("TASK_BUSY");
+    here.api("add --no-worktree --prompt Hello").flag("parent", &task).fails("TASK_BUSY");
+    assert!(task.diary("start").is_empty());
+
+    drop(original);
+    task.send("Hello");
+    assert_eq!(task.prompts(1), ["Hello"]);
 }

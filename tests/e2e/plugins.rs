@@ -168,3 +168,25 @@ fn what_a_manifest_asks_for_in_vain_is_named() {
     assert_mentions(&listed.stderr, "scribe of probe is not used: logbook has that id");
     assert_mentions(&listed.stderr, "claude of probe is not used: Rove has that id");
 }
+
+#[test]
+fn a_hook_hears_every_event_in_order_though_the_node_is_stopped_or_killed() {
+    let here = Machine::new();
+    let gate = here.gate();
+    let hook = here.write_script("hook", &format!("{gate}; echo \"$ROVE_PLUGIN_TASK_TITLE\" >>~/heard"));
+    link(&here, &format!("[[events]]\non = 'task.created'\ncommand = [{hook:?}]\n"));
+    let open =
+        |name: &str| crate::folders::open(&here, here.write(&format!("{name}/file"), "").parent().unwrap().display());
+    here.write("heard", "");
+
+    open("one");
+    gate.wait_until_reached();
+    open("two");
+    here.rove("daemon stop").succeeds();
+    open("three");
+    process::kill(here.pid("nodePid"));
+    open("four");
+    gate.open();
+
+    wait::until_has(|| json!(here.checkout("").read("heard")), json!("one\ntwo\nthree\nfour\n"));
+}

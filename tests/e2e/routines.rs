@@ -212,3 +212,35 @@ fn a_routine_that_could_not_work_is_not_saved() {
     here.write("Library/LaunchAgents/rove.node.plist", "");
     assert_eq!(create(&here).words("--repo . --prompt x").ok().get("warnings"), None);
 }
+
+#[test]
+fn the_worktrees_of_old_runs_go_and_no_work_goes_with_them() {
+    let here = Machine::new();
+    let routine = Routine::new(&here, "--repo . --prompt Look");
+    let run = || {
+        let task = here.task(&routine.run_now());
+        task.wait_for_turns(1);
+        task
+    };
+    let [empty, committed, dirty, pinned, busy] = std::array::from_fn(|_| run());
+    let commit = committed.worktree().commit("found.txt", "a bug\n");
+    dirty.worktree().write("notes.txt", "half\n");
+    pinned.api("update --pinned true").ok();
+    let (gone_branch, gone_folders) = (empty.branch(), [empty.worktree(), committed.worktree()]);
+    [&empty, &committed, &dirty, &pinned, &busy].into_iter().for_each(wait_until_stopped);
+    busy.send("hold:");
+
+    for _ in 0..10 {
+        let task = run();
+        // Its engine would otherwise count among the open ones for a while.
+        task.api("tab-close --tab tab-1").ok();
+    }
+
+    empty.api("get-task").fails("TASK_NOT_FOUND");
+    assert!(!here.repo().branches().contains(&gone_branch) && !gone_folders.iter().any(Checkout::exists));
+    assert_eq!(here.repo().git(format!("rev-parse {}", committed.branch())), commit);
+    assert_eq!(dirty.worktree().read("notes.txt"), "half\n");
+    assert!(pinned.worktree().exists() && busy.worktree().exists());
+    assert_has(&busy.get(), json!({"tabs": [{"engineAlive": true}]}));
+    assert_eq!(here.repo().worktree_count(), 1 + 3 + 10);
+}

@@ -129,3 +129,42 @@ fn a_routine_on_another_machine_fires_with_the_hub_off() {
     routine.api("routine-delete").fails("MACHINE_UNREACHABLE");
     assert_eq!(routine.api("routine-runs").fails("ROUTINE_NOT_FOUND")["unreachableMachines"], json!(["b"]));
 }
+
+fn wait_for_next_run(here: &Machine, at: &str) {
+    let pattern = json!({"automations": [{"nextRunAt": format!("{at}:00.000Z")}]});
+    wait::until_has(|| here.api("routine-list").ok(), pattern);
+}
+
+#[test]
+fn a_routine_goes_on_once_a_clock_that_was_ahead_is_corrected_and_fires_nothing_twice() {
+    let here = in_new_york("2026-06-01T00:10:00Z");
+    let routine = Routine::new(&here, "--no-repo --script true --schedule '0 * * * *'");
+    set_clock(&here, "2027-06-01T00:10:00Z");
+    routine.wait_for_runs(json!([fired("2027-06-01T00:00"), {"status": "skipped_missed"}]));
+
+    set_clock(&here, "2026-06-01T00:20:00Z");
+    wait_for_next_run(&here, "2026-06-01T01:00");
+    set_clock(&here, "2026-06-01T02:00:00Z");
+    routine.wait_for_runs(json!([fired("2026-06-01T02:00"), {"status": "skipped_missed"}, {}, {}]));
+
+    here.rove("daemon stop").succeeds();
+    set_clock(&here, "2026-06-01T00:30:00Z");
+    start(&here);
+    wait_for_next_run(&here, "2026-06-01T01:00");
+    set_clock(&here, "2026-06-01T01:00:00Z");
+    routine.wait_for_runs(json!([fired("2026-06-01T01:00"), {}, {}, {}, {}]));
+    wait_for_next_run(&here, "2026-06-01T03:00");
+}
+
+#[test]
+fn an_offset_is_refused_as_a_time_zone_with_the_name_of_one() {
+    let here = Machine::new();
+    assert_mentions(here.rove("config set routine.timeZone UTC+2").output().exits(2).stderr, "Etc/GMT-2");
+    std::fs::write(here.settings_file(), r#"{"routine.timeZone": "UTC+2"}"#).unwrap();
+    let create = || crate::routines::create(&here).words("--no-repo --script true --schedule '0 9 */2 * MON'");
+    assert_mentions(&create().fails("BAD_SETTINGS")["message"], "Etc/GMT-2");
+
+    here.set("routine.timeZone", "Etc/GMT-2");
+    set_clock(&here, "2026-06-02T00:00:00Z");
+    assert_eq!(create().ok()["automation"]["nextRunAt"], "2026-06-15T07:00:00.000Z");
+}

@@ -80,3 +80,23 @@ fn worktrees_go_where_the_setting_says() {
         assert!(worktree.starts_with(here.home().join(folder)), "{worktree:?}");
     }
 }
+
+#[test]
+fn a_wrong_type_and_a_wrong_case_are_named_and_turn_nothing_off() {
+    let here = Machine::new();
+    assert_mentions(here.rove("config set worktree.basepath /x").output().exits(2).stderr, "worktree.basePath");
+    let mut settings = saved(&here);
+    settings["worktree.checkpoints"] = json!("true");
+    settings["engine.maxlivesessions"] = json!(1);
+    fs::write(here.settings_file(), settings.to_string()).unwrap();
+
+    let added = here.api("add --repo .").prompt("run: touch new.txt").ok();
+
+    let (doctor, listed) = (here.rove("doctor").output().exits(1), here.rove("config list").output().exits(0));
+    for said in [added["warnings"].to_string(), doctor.stdout, listed.stderr] {
+        assert_mentions(&said, "worktree.checkpoints takes true or false");
+        assert_mentions(&said, "it is spelt engine.maxLiveSessions");
+    }
+    wait::until_has(|| here.task(&added).api("checkpoint-list").ok(), json!({"checkpoints": [{}]}));
+    assert_eq!(here.rove("config get worktree.checkpoints").succeeds(), "true");
+}

@@ -50,8 +50,12 @@ fn only_a_signed_delivery_fires_and_only_once_on_whichever_machine() {
     routine.wait_for_runs(json!([{"status": "dispatched", "trigger": "webhook"}]));
     far.rove("daemon restart").succeeds();
     here.wait_until_online(&far);
-    assert_eq!(sender.post("1", "push", body), (200, "duplicate".into()));
+    for (id, event) in [("1", "push"), ("2", "push"), ("", "release")] {
+        assert_eq!(sender.post(id, event, body), (200, "duplicate".into()));
+    }
+    assert_eq!(sender.post("3", "push", br#"{"zen": "Be brief.", "hook_id": 1}"#), (200, "ping".into()));
 
+    let body = b"another body";
     routine.api("routine-update --enabled false").ok();
     assert_eq!(sender.post("2", "push", body), (409, "disabled".into()));
     routine.api("routine-update --enabled true --webhook false").ok();
@@ -95,10 +99,10 @@ fn an_accepted_delivery_waits_out_a_busy_engine_an_edit_and_a_crash_or_else_can_
     assert!(task.prompts(2)[1].ends_with("Edited"));
 
     task.report("awaiting-input");
-    assert_eq!(sender.post("2", "push", b"{}").0, 202);
+    assert_eq!(sender.post("2", "push", b"[]").0, 202);
     routine.wait_for_runs(json!([{"status": "skipped_blocked"}, {}]));
     wait::until("the Inbox has it", || crate::routines::inbox(&here).each("state").contains(&"routine_failed"));
     task.report("session-start");
-    assert_eq!(sender.post("2", "push", b"{}").0, 202);
+    assert_eq!(sender.post("2", "push", b"[]").0, 202);
     task.prompts(3);
 }

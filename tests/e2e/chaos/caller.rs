@@ -8,17 +8,17 @@ use rove_tests::*;
 use super::ledger::Entry;
 use super::{ALIASES, World, machine_of};
 
-const VERBS: [&str; 8] = ["add", "round", "send", "queue", "update", "land", "move", "delete"];
+const VERBS: [&str; 9] = ["add", "round", "send", "queue", "update", "land", "move", "delete", "race"];
 const MOST_TASKS: usize = 4;
 const PASSING: [&str; 5] = ["MACHINE_UNREACHABLE", "BAD_DAEMON", "DAEMON_UNREACHABLE", "RPC_TIMEOUT", "TASK_MOVING"];
 /// An engine's report is lost if its daemons are down for long, and its queue then waits for the next.
 const REPORT_PATIENCE: Duration = Duration::from_secs(4);
 
 pub(super) struct Caller<'a> {
-    world: &'a World,
+    pub world: &'a World,
     name: String,
     calls: u32,
-    dice: fastrand::Rng,
+    pub dice: fastrand::Rng,
     nudged: Instant,
 }
 
@@ -54,12 +54,12 @@ impl<'a> Caller<'a> {
     }
 
     /// A word that is no part of any other.
-    fn word(&mut self) -> String {
+    pub(super) fn word(&mut self) -> String {
         self.calls += 1;
         format!("{}n{}x", self.name, self.calls)
     }
 
-    fn settled(&self, line: &str) -> Output {
+    pub(super) fn settled(&self, line: &str) -> Output {
         wait::until_ok(|| {
             let output = self.world.here().api(line).output();
             let said = format!("{}{}", output.stdout, output.stderr);
@@ -71,7 +71,7 @@ impl<'a> Caller<'a> {
         })
     }
 
-    fn change(&mut self, verb: &str, line: String) -> Output {
+    pub(super) fn change(&mut self, verb: &str, line: String) -> Output {
         let line = format!("{line} --idempotency-key {}", self.word());
         let output = self.settled(&line);
         if output.exit != Some(0) {
@@ -91,7 +91,7 @@ impl<'a> Caller<'a> {
         output
     }
 
-    fn record(&self, entry: &Entry) -> Value {
+    pub(super) fn record(&self, entry: &Entry) -> Value {
         self.settled(&format!("get-task --task-id {}", entry.id)).ok()["task"].take()
     }
 
@@ -155,6 +155,7 @@ impl<'a> Caller<'a> {
             _ if !self.is_quiet(entry) => self.update(entry),
             "move" => self.relocate(entry),
             "land" => self.land(entry),
+            "race" => super::race::run(self, entry),
             _ => self.delete(entry),
         }
     }
@@ -174,12 +175,17 @@ impl<'a> Caller<'a> {
         }
     }
 
-    fn land(&mut self, entry: &mut Entry) {
+    /// Commits a new file in the task's worktree, and returns its name.
+    pub(super) fn commit(&mut self, entry: &Entry) -> Option<String> {
         let (file, record) = (self.word(), self.record(entry));
         let commit = format!("cd \"$0\" && touch {file} && git add {file} && git commit --quiet -m {file}");
         // An agent's own git fails on a full disk too, which is not what is being tested.
         let commit = self.world.command(entry.machine, "sh").args(["-c", &commit, record["worktreePath"].text()]);
-        if commit.output().exit == Some(0) {
+        (commit.output().exit == Some(0)).then_some(file)
+    }
+
+    fn land(&mut self, entry: &mut Entry) {
+        if let Some(file) = self.commit(entry) {
             entry.release_engine(self.world);
             let output = self.change("land", format!("land --task-id {} --here --delete-branch", entry.id));
             entry.landings.push((file, output.exit == Some(0)));

@@ -1,11 +1,11 @@
-//! The faults. Frozen links and a full disk last while others come, so they overlap.
+//! The faults. Frozen links, slow hooks and a full disk last while others come, so they overlap.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rove_tests::process::{self, Signal};
 
-use super::World;
+use super::{World, routines};
 
 /// Lengths, in faults.
 const SHORT_SPELL: std::ops::Range<u64> = 1..4;
@@ -19,10 +19,10 @@ fn kill(machine: &rove_tests::Machine, argument: &str, pick: usize) -> bool {
     pids.get(pick % pids.len().max(1)).map(|&pid| process::signal(pid, Signal::KILL)).is_some()
 }
 
-/// Only faults that hit something count.
-pub(super) fn rain(world: &World, faults: u64, mut dice: fastrand::Rng) {
+/// Only faults that hit something count. Returns how many were tried.
+pub(super) fn rain(world: &World, faults: u64, mut dice: fastrand::Rng) -> u64 {
     let (mut dealt, mut step) = (0, 0);
-    let (mut frozen_until, mut full_until) = ([None; 3], None);
+    let (mut frozen_until, mut full_until, mut slow_until) = ([None; 3], None, None);
     while dealt < faults && !world.has_failed.load(Ordering::Relaxed) {
         // The pace of the faults, and no wait for anything.
         std::thread::sleep(Duration::from_millis(dice.u64(20..500)));
@@ -35,10 +35,14 @@ pub(super) fn rain(world: &World, faults: u64, mut dice: fastrand::Rng) {
         if full_until.take_if(|until| *until <= step).is_some() {
             world.disk.make_room();
         }
+        if slow_until.take_if(|until| *until <= step).is_some() {
+            std::fs::remove_file(world.slow_hooks()).unwrap();
+        }
+        routines::set_clocks(world, step);
 
         let (any, far, pick) = (dice.usize(0..3), dice.usize(1..3), dice.usize(..));
         let (until, is_long) = (step + dice.u64(SHORT_SPELL), dice.u8(..25) == 0);
-        let fault = match dice.u8(..20) {
+        let fault = match dice.u8(..22) {
             0..3 => kill(world.here(), ".rove/bin/rove-hub", pick).then_some("hub killed"),
             // Engines report through the hub of their own machine.
             3 => kill(&world.machines[far], ".rove/bin/rove-hub", pick).then_some("hub killed"),
@@ -48,6 +52,11 @@ pub(super) fn rain(world: &World, faults: u64, mut dice: fastrand::Rng) {
                 world.machines[far].sshd().freeze();
                 frozen_until[far] = Some(if is_long { step + LONG_SPELL } else { until });
                 if is_long { "link frozen for long" } else { "link frozen" }
+            }),
+            17..19 => slow_until.is_none().then(|| {
+                std::fs::write(world.slow_hooks(), "").unwrap();
+                slow_until = Some(until + SHORT_SPELL.end);
+                "hooks slowed"
             }),
             _ => full_until.is_none().then(|| {
                 world.disk.fill();
@@ -62,4 +71,8 @@ pub(super) fn rain(world: &World, faults: u64, mut dice: fastrand::Rng) {
     }
     world.machines[1..].iter().for_each(|far| far.sshd().come_back());
     world.disk.make_room();
+    if slow_until.is_some() {
+        std::fs::remove_file(world.slow_hooks()).unwrap();
+    }
+    step
 }

@@ -19,6 +19,8 @@ pub(super) struct Entry {
     pub kept_branches: Vec<(usize, String)>,
     /// The file of a commit that was to be landed, and whether that was acknowledged.
     pub landings: Vec<(String, bool)>,
+    /// Verbs have raced on it, each of which may have started or ended an engine.
+    pub has_raced: bool,
     pub is_deleted: bool,
 }
 
@@ -43,7 +45,7 @@ impl Entry {
 
     #[track_caller]
     pub(super) fn assert_no_engine_ended(&self, world: &World) {
-        for pid in self.engines(world).into_iter().filter(|pid| !self.released.contains(pid)) {
+        for pid in self.engines(world).into_iter().filter(|pid| !self.has_raced && !self.released.contains(pid)) {
             assert!(process::is_alive(pid), "the engine {pid} has ended: {self:?}");
         }
     }

@@ -7,6 +7,8 @@ mod audit;
 mod caller;
 mod faults;
 mod ledger;
+mod race;
+mod routines;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +20,7 @@ use std::time::Instant;
 use rove_tests::*;
 
 const CALLERS: u64 = 4;
+const HOOKS: [&str; 5] = ["post-checkout", "reference-transaction", "pre-merge-commit", "commit-msg", "post-merge"];
 const ALIASES: [&str; 3] = ["local", "b", "c"];
 
 struct World {
@@ -43,7 +46,18 @@ impl World {
                 here.rove("machine add").args([machine.name()]).succeeds();
             }
         }
+        for machine in 0..3 {
+            let hook = format!("#!/bin/sh\n[ ! -e {} ] || sleep 0.3\n", quote(world.slow_hooks()));
+            let install = r#"for name; do printf %s "$0" >"$name" && chmod +x "$name"; done"#;
+            let hooks = HOOKS.map(|name| world.machines[machine].repo().path.join(".git/hooks").join(name));
+            world.command(machine, "sh").args(["-c", install, &hook]).args(hooks).succeeds();
+        }
         world
+    }
+
+    /// While this file exists, git's hooks take long enough for a fault to come in the middle of one.
+    fn slow_hooks(&self) -> PathBuf {
+        self.here().home().join("slow-hooks")
     }
 
     fn here(&self) -> &Machine {
@@ -103,7 +117,8 @@ fn every_change_happens_once_whatever_fails() {
     let (seed, faults) = (setting("ROVE_CHAOS_SEED", 1), setting("ROVE_CHAOS_FAULTS", 40));
     println!("ROVE_CHAOS_SEED={seed} ROVE_CHAOS_FAULTS={faults}");
     let (world, mut dice) = (&World::new(), fastrand::Rng::with_seed(seed));
-    let start = Instant::now();
+    let (start, routines) = (Instant::now(), routines::Routines::start(world));
+    let mut steps = 0;
 
     let ledgers: Vec<_> = thread::scope(|scope| {
         let start = |number| {
@@ -111,10 +126,11 @@ fn every_change_happens_once_whatever_fails() {
             scope.spawn(move || world.watch(|| caller::run(world, number, dice)))
         };
         let callers: Vec<_> = (0..CALLERS).map(start).collect();
-        world.watch(|| faults::rain(world, faults, dice));
+        steps = world.watch(|| faults::rain(world, faults, dice));
         world.is_calm.store(true, Ordering::Relaxed);
         callers.into_iter().map(|caller| caller.join().expect("a caller found a fault")).collect()
     });
+    routines.balance(world, steps);
     audit::balance(world, ledgers.into_iter().flatten().collect());
 
     println!("{faults} faults in {:.0?}", start.elapsed());
