@@ -99,7 +99,7 @@ async fn settle(call: &Call, Reservation { task, machine, at, purchase }: &Reser
         // Nobody will ever say what it cost.
         Ok(Err(gone)) if gone.code() == Code::UnknownMachine => (None, true),
         Ok(Err(unknown)) if matches!(unknown.code(), Code::TaskNotFound | Code::TaskBusy) => {
-            let is_starting = was_starting || hub.starts.is_held(task) || time::age(at, time::now()) < LOST_START_MS;
+            let is_starting = was_starting || hub.starts.is_held(task) || time::age(*at, time::now()) < LOST_START_MS;
             if is_starting || unknown.code() == Code::TaskBusy {
                 return Ok(true);
             }

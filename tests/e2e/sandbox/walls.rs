@@ -102,7 +102,7 @@ fn nothing_that_it_wrote_is_run_outside() {
     assert_mentions(task.worktree().try_git("status").exits(128).stderr, "this is a sandbox");
     here.api("add --worktree-only").flag("repo", task.worktree().path.display()).fails("NOT_A_REPO");
     let folder = here.task(&here.api("open-dir").flag("path", task.worktree().path.display()).ok());
-    folder.api("send --prompt Hello").fails("SESSION_FAILED");
+    assert_eq!(folder.id, task.id);
     task.api("land --remove-worktree=false").ok();
     assert!(repo.has(".hooks/trap") && !mark.exists());
     repo.git("config --unset core.hooksPath");
