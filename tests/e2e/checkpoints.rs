@@ -2,6 +2,8 @@
 
 use rove_tests::*;
 
+use crate::salvage::{enlarge, objects};
+
 fn list(task: &Task) -> Value {
     task.api("checkpoint-list").ok()["checkpoints"].take()
 }
@@ -12,8 +14,10 @@ fn each_turn_that_changes_files_leaves_a_checkpoint_and_a_rewind_can_be_undone()
     let far = here.link_by_pipe("b");
     let task = here.add_on(&far, "run: echo one > a.txt; echo .env > .gitignore");
     task.wait_for_turns(1);
+    list(&task);
     task.send("Change nothing");
     task.wait_for_turns(2);
+    list(&task);
     task.send("run: echo two > a.txt; echo new > b.txt; git add b.txt; rm README.md; echo key > .env");
     task.wait_for_turns(3);
     let (folder, head) = (task.worktree(), task.worktree().head());
@@ -101,4 +105,106 @@ fn a_fork_has_all_of_its_originals_files_and_leaves_those_alone() {
     here.api("add --start --repo .").flag("fork", &original).fails("CONFLICTING_FLAGS");
     original.api("remove-worktree --force").ok();
     here.api("add --start").flag("fork", &original).fails("FORK_UNSUPPORTED");
+}
+
+#[test]
+fn a_large_file_is_named_left_out_and_left_alone() {
+    let here = Machine::new();
+    let task = here.bare_task("Training");
+    let tree = task.worktree();
+    task.api("checkpoint").ok();
+    let model = tree.write("model.bin", "weights-one");
+    enlarge(&model, 500);
+
+    assert_has(&task.api("checkpoint").ok(), json!({"created": true, "uncaptured": ["model.bin"]}));
+    assert_has(&list(&task), json!([{"n": 1}, {"n": 2, "uncaptured": ["model.bin"]}]));
+    assert_has(&task.api("rewind --to 1").ok(), json!({"uncaptured": ["model.bin"]}));
+
+    assert_eq!(model.metadata().unwrap().len(), 500 << 20);
+    assert!(!objects(&here, &here.repo()).contains("weights-one"));
+    // It existed at the second checkpoint, though that does not hold it.
+    tree.write("model.bin", "pruned");
+    task.api("rewind --to 2").ok();
+    assert_eq!(tree.read("model.bin"), "pruned");
+}
+
+#[test]
+fn a_slow_checkpoint_holds_up_no_prompt_and_outlasts_the_node() {
+    let here = Machine::new();
+    let gate = here.gate();
+    here.repo().git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
+    here.repo().write(".git/info/attributes", "*.slow filter=slow\n");
+    let task = here.add("", "run: echo one > a.slow");
+    gate.wait_until_reached();
+
+    task.send("hold:");
+    assert_eq!(task.prompts(2)[1], "hold:");
+    process::kill(here.pid("nodePid"));
+    gate.open();
+
+    assert_has(&list(&task), json!([{"n": 1, "tabId": "tab-1"}]));
+    let scratch = || std::fs::read_dir(here.home().join(".rove/trash")).unwrap().count();
+    wait::until("the dead node's index is deleted", || scratch() == 0);
+}
+
+#[test]
+fn a_rewind_and_its_undoing_leave_what_was_ignored_alone_and_out_of_git() {
+    let here = Machine::new();
+    let task = here.bare_task("Secrets");
+    let tree = task.worktree();
+    tree.write("local.conf", "placeholder");
+    task.api("checkpoint").ok();
+    tree.write(".gitignore", ".env\nlocal.conf\n");
+    let secrets = [".env", "local.conf"];
+    secrets.iter().for_each(|file| drop(tree.write(file, "hush-hush")));
+
+    let rewound = task.api("rewind --to 1").ok();
+    assert_has(&rewound, json!({"undo": {"n": 2}, "uncaptured": ["local.conf"]}));
+    assert_has(&task.api("checkpoint").ok(), json!({"uncaptured": secrets}));
+    assert!(!tree.has(".gitignore"));
+    task.api("rewind --to 2").ok();
+
+    assert_eq!(secrets.map(|file| tree.read(file)), ["hush-hush"; 2]);
+    assert!(tree.has(".gitignore") && !objects(&here, &here.repo()).contains("hush-hush"));
+}
+
+#[test]
+fn a_rewind_writes_the_files_outside_a_sparse_checkout() {
+    let here = Machine::new();
+    for file in ["web/a", "docs/a", "docs/b", "ios/a"] {
+        here.repo().commit(file, "old");
+    }
+    let task = here.bare_task("Sparse");
+    let tree = task.worktree();
+    tree.write("docs/a", "new");
+    tree.write("docs/c", "new");
+    std::fs::remove_file(tree.path.join("docs/b")).unwrap();
+    let status = tree.status();
+    task.api("checkpoint").ok();
+    tree.git("stash --quiet --include-untracked");
+    tree.git("sparse-checkout set --sparse-index web");
+
+    task.api("rewind --to 1").ok();
+
+    assert_eq!([tree.read("docs/a"), tree.read("docs/c"), tree.status()], ["new", "new", &status]);
+    assert!(!tree.has("ios"));
+}
+
+#[test]
+fn checkpoints_cover_every_repository_of_a_task() {
+    let here = Machine::new();
+    let lib = here.new_repo("lib", "");
+    let task = here.task(&here.api("add --repo . --repo ../lib --worktree-only --title Both").ok());
+    let extra = here.checkout(task.record()["extraRepos"][0]["worktreePath"].text());
+    extra.write("a.txt", "one");
+    task.api("checkpoint").ok();
+    extra.write("a.txt", "two");
+
+    assert_has(&task.api("rewind --to 1").ok(), json!({"undo": {"n": 2}, "uncaptured": []}));
+    assert_eq!(extra.read("a.txt"), "one");
+    task.api("rewind --to 2").ok();
+    assert_eq!(extra.read("a.txt"), "two");
+
+    task.api("delete --force --wait").ok();
+    assert_eq!(lib.git("for-each-ref refs/rove/checkpoints"), "");
 }

@@ -52,8 +52,9 @@ fn force_saves_changed_new_and_ignored_files_first() {
     let reply = task.api("delete --force --wait").ok();
 
     let salvage = salvage_ref(&here);
-    assert_has(&reply, json!({"status": "removed", "salvaged": [salvage]}));
-    for file in [".env", "README.md", "src/new.rs"] {
+    assert_eq!((reply["status"].text(), reply["salvaged"][0].text()), ("removed", salvage.as_str()));
+    assert_eq!(here.checkout(reply["salvaged"][1].text()).read(".env"), "precious");
+    for file in ["README.md", "src/new.rs"] {
         assert_eq!(here.repo().git(format!("show {salvage}:{file}")), "precious");
     }
     assert!(!worktree.exists());
@@ -190,4 +191,75 @@ fn a_child_that_left_the_session_is_ended_and_nothing_else_is() {
 
     assert!(!process::is_alive(escaped));
     assert!([cousin, bystander.pid(), spared.engine_pid()].into_iter().all(process::is_alive));
+}
+
+#[test]
+fn a_second_delete_answers_for_its_flags_whether_or_not_the_first_has_finished() {
+    let here = Machine::new();
+    let [finished, running] = ["Finished", "Running"].map(|title| here.bare_task(title));
+    finished.api("delete --wait").ok();
+    let reply = finished.api("delete --delete-branch").ok();
+    assert_has(&reply, json!({"status": "removed", "branch": {"branch": "finished", "deleted": true}}));
+
+    running.worktree().write("draft.txt", "precious");
+    let gate = here.gate();
+    here.repo().write_script(".git/hooks/reference-transaction", &gate);
+    running.api("delete --force").ok();
+    gate.wait_until_reached();
+    let second = running.api("delete --delete-branch").spawn();
+    gate.open();
+
+    assert_has(&second.finish().ok(), json!({"branch": {"deleted": true}, "salvaged": [salvage_ref(&here)]}));
+    assert_eq!(here.repo().branches(), ["main"]);
+}
+
+#[test]
+fn a_branch_that_a_child_shares_has_one_fate() {
+    let here = Machine::new();
+    let owner = here.bare_task("Owner");
+    here.add_under(&owner, "--no-worktree --start");
+
+    let reply = owner.api("delete --cascade --delete-branch").ok();
+
+    assert_eq!((&reply["branch"], reply.get("otherBranches")), (&json!({"branch": "owner", "deleted": true}), None));
+}
+
+#[test]
+fn a_delete_or_a_move_waits_for_a_land() {
+    for line in ["delete --wait", "move --to b"] {
+        let here = Machine::new();
+        here.link_by_pipe("b").rove("add .").succeeds();
+        let (task, gate) = (here.bare_task("Racing"), here.gate());
+        let tree = task.worktree();
+        tree.commit("work.txt", "done");
+        // While it is held, the worktree is in no state to be deleted or moved.
+        let merging = format!("$(git -C {tree} rev-parse --absolute-git-dir)/MERGE_HEAD");
+        let hook = format!(
+            "unset GIT_DIR GIT_INDEX_FILE; touch {tree}/passing {merging}; {gate}; rm {tree}/passing {merging}"
+        );
+        here.repo().write_script(".git/hooks/pre-merge-commit", hook);
+        let land = task.api("land").spawn();
+        gate.wait_until_reached();
+
+        let rival = task.api(line).spawn();
+        task.collect();
+        gate.open();
+
+        assert_has(&land.finish().ok(), json!({"worktree": {"removed": true}}));
+        rival.finish().ok();
+        assert_eq!(here.repo().read("work.txt"), "done");
+    }
+}
+
+#[test]
+fn remove_worktree_spares_a_turn_unless_it_is_forced() {
+    let here = Machine::new();
+    let task = here.task_at_rest();
+    task.send("hold:");
+    task.wait_for_state("running");
+
+    task.api("remove-worktree").fails("TASK_BUSY");
+
+    assert!(process::is_alive(task.engine_pid()));
+    assert_has(&task.api("remove-worktree --force").ok(), json!({"removed": true}));
 }

@@ -33,3 +33,26 @@ fn they_are_rewound_moved_and_salvaged_as_they_were() {
         assert_eq!(here.repo().try_git(format!("cat-file blob {}:{file}", salvaged[0].text())).stdout, *text);
     }
 }
+
+#[test]
+fn an_edit_that_a_filter_hides_from_git_is_work() {
+    let here = Machine::new();
+    here.repo().commit(".gitattributes", "*.nb filter=strip\n*.secret filter=rot13\n");
+    with_filters(&here.repo());
+    let task = here.bare_task("Notebook");
+    let (tree, (file, text)) = (task.worktree(), FILES[0]);
+    tree.commit("a.secret", "plain\n");
+    tree.commit(file, text);
+    assert_eq!(tree.status(), "");
+
+    assert_has(&task.api("delete").fails("DIRTY_WORKTREE"), json!({"files": [file]}));
+    task.api("checkpoint").ok();
+    tree.write(file, "code\n");
+    task.api("rewind --to 1").ok();
+    assert_eq!(tree.read(file), text);
+    tree.git("add --all");
+    let salvaged = task.api("delete --force --wait").ok()["salvaged"].take();
+
+    let restored = here.api("salvage-restore").flag("id", salvaged[0].text()).ok();
+    assert_eq!(here.checkout(restored["path"].text()).read(file), text);
+}

@@ -124,6 +124,6 @@ fn survives(step: Step, fault: Fault) {
     assert_eq!(on_target.prompts(1), ["Go on"]);
     assert_eq!((live_engines(&on_source), live_engines(&on_target)), (0, 1));
     assert_eq!((source.repo().worktree_count(), target.repo().worktree_count()), (1, 2));
-    let salvaged = source.repo().git("for-each-ref --count=1 --format=%(refname) refs/rove/salvage");
-    assert_eq!(source.repo().git(format!("show {salvaged}:.env")), "LOCAL=1");
+    let salvage = source.api("salvage-list --machine local").ok()["salvage"].take();
+    assert_eq!(source.checkout(salvage.row("kind", "folder")["name"].text()).read(".env"), "LOCAL=1\n");
 }

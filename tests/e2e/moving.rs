@@ -60,7 +60,7 @@ fn files_travel_as_they_are_and_ignored_ones_are_named_and_salvaged() {
     let new = task.worktree();
     assert!(new.path.starts_with(far.home()) && !new.has(".env") && !old.exists() && !process::is_alive(engine));
     assert_eq!((picture(&new), new.git("hash-object large.bin")), (before, large));
-    assert_eq!(here.repo().git(format!("show {}:.env", reply["salvaged"][0].text())), "LOCAL=1");
+    assert_eq!(here.checkout(reply["salvaged"][1].text()).read(".env"), "LOCAL=1\n");
     assert_eq!(here.listed("").each("id"), [task.id.as_str()]);
     assert_has(&task.api("move --to b").ok(), json!({"moved": false, "epoch": 1}));
 
@@ -310,4 +310,30 @@ fn a_worktree_that_is_being_made_on_the_target_is_in_nobodys_way() {
     task.worktree().commit("a.txt", "Work");
 
     assert!(moved(task, &far, "b").worktree().has("a.txt") && head.exists());
+}
+
+#[test]
+fn every_change_reaches_a_sparse_checkout_and_a_stash_is_named() {
+    let here = Machine::new();
+    here.repo().commit("web/a", "old");
+    here.repo().commit("ios/a", "old");
+    ["docs/changed", "docs/staged", "docs/deleted"].iter().for_each(|file| drop(here.repo().commit(file, "old")));
+    let far = link(&here, "b");
+    far.repo().git("sparse-checkout set --sparse-index web");
+    let task = here.bare_task("Docs");
+    let old = task.worktree();
+    old.write("web/a", "an idea");
+    old.git("stash push --quiet --message 'For later'");
+    let changed = ["docs/changed", "docs/staged", "docs/new"];
+    changed.iter().for_each(|file| drop(old.write(file, "new")));
+    old.git("add docs/staged");
+    std::fs::remove_file(old.path.join("docs/deleted")).unwrap();
+    let status = old.status();
+
+    let reply = task.api("move --to b").ok();
+
+    let new = task.on(&far).worktree();
+    assert_eq!((changed.map(|file| new.read(file)), new.status()), (["new"; 3].map(String::from), status));
+    assert!(!new.has("ios"));
+    assert_mentions(&reply["warnings"], "stash@{0} (On docs: For later)");
 }

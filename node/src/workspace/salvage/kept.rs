@@ -44,8 +44,8 @@ pub(crate) struct Found {
 
 /// Looks in `repos`, beside the worktrees under `worktree_roots`, and wherever this node remembers putting any.
 pub(crate) async fn find(git: &Git, mut repos: BTreeSet<PathBuf>, worktree_roots: BTreeSet<PathBuf>) -> Result<Found> {
-    let own = git.clone();
-    let noted = disk::at(&git.state(SALVAGE), move |usual| {
+    let (own, usual) = (git.clone(), git.state(SALVAGE));
+    let noted = disk::at(&usual, move |usual| {
         let mut folders = places::all(&own, places::Kind::Folder)?;
         folders.extend([usual.to_owned(), own.state(UNDELIVERED)]);
         folders.extend(worktree_roots.iter().flat_map(|root| beside_worktrees(root)));

@@ -28,7 +28,8 @@ pub(crate) async fn restore(git: &Git, kept: &Kept, to: Option<PathBuf>) -> Resu
         Form::Folder(path) | Form::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
     };
     let (own_name, to) = (name.clone(), to.map(|to| to.components().collect::<PathBuf>()));
-    let folder = disk::at(&git.state(RESTORED), move |usual| to.map_or_else(|| new_folder(usual, &own_name), Ok));
+    let usual = git.state(RESTORED);
+    let folder = disk::at(&usual, move |usual| to.map_or_else(|| new_folder(usual, &own_name), Ok));
     let folder = folder.await.describe("make a folder to restore into")?;
     let branches = match &kept.form {
         Form::Ref { repo, commit } => check_out(repo, commit, &name, &folder).await?,

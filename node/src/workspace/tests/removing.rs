@@ -30,7 +30,7 @@ impl Scene {
 async fn what_can_be_made_again_does_not_block() {
     let scene = with_submodule().await;
     scene.in_worktree("git commit --allow-empty -m work; git checkout --detach; mkdir -p empty src/build build/cache");
-    scene.in_worktree("touch build/cache/.git; dd if=/dev/null of=build/big bs=1024 seek=65536; chmod 555 build");
+    scene.in_worktree("touch build/cache/.git build/CACHEDIR.TAG; chmod 555 build");
     for discarded in [vec![format!("{}/build/", scene.checkout.path.display())], Vec::new()] {
         assert_eq!(scene.remove(false).await.unwrap(), Removal { discarded, ..Removal::default() });
     }
@@ -47,8 +47,6 @@ async fn unsaved_files_are_refused_and_then_salvaged() {
         ("git update-index --skip-worktree README", "uncommitted", "README", "README"),
         ("rm README; mkdir README", "uncommitted", "README README/a", "README/a"),
         ("git sparse-checkout set src; mkdir docs", "uncommitted", "docs/b", "docs/b"),
-        ("true", "ignored", ".env", ".env"),
-        ("mkdir -p build/deep", "ignored", "build/", "build/deep/notes"),
     ] {
         let scene = Scene::new().await;
         scene.in_worktree(&format!("{setup}; echo precious > './{file}'"));
@@ -57,6 +55,40 @@ async fn unsaved_files_are_refused_and_then_salvaged() {
         assert_eq!(scene.in_base(&format!("git show '{}:{file}'", salvaged[0])), "precious");
         scene.assert_no_worktree();
     }
+}
+
+#[tokio::test]
+async fn ignored_work_and_whole_repositories_are_moved_to_a_folder() {
+    let commit = "git commit --allow-empty -m inner";
+    for (setup, reason, listed, file) in [
+        ("true".into(), "ignored", ".env", ".env"),
+        ("true".into(), "ignored", "sub/.env", "sub/.env"),
+        ("mkdir -p build/deep".into(), "ignored", "build/", "build/deep/notes"),
+        ("git init inner".into(), "uncommitted", "inner/ inner/new", "inner/new"),
+        ("git init --object-format=sha256 inner".into(), "uncommitted", "inner/ inner/a", "inner/a"),
+        ("git worktree add build/inner".into(), "ignored", "build/", "build/inner/new"),
+        (
+            format!("git init build/dep; touch build/CACHEDIR.TAG; cd build/dep; {commit}"),
+            "ignored",
+            "build/dep/",
+            "build/dep/a",
+        ),
+    ] {
+        let scene = with_submodule().await;
+        scene.in_worktree(&format!("({setup}); echo precious > {file}"));
+        let salvaged = scene.refuse_then_force(reason, listed).await;
+        assert_eq!(scene.lab.sh(salvaged.last().unwrap(), &format!("cat {file}")), "precious");
+        assert!(!scene.in_base("git log --all -p").contains("precious"));
+        scene.assert_no_worktree();
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_only_a_submodules_reflog_holds_is_kept() {
+    let scene = with_submodule().await;
+    scene.in_worktree("cd sub; echo precious > README; git commit -am adrift; git checkout v1");
+    let salvaged = scene.remove(false).await.unwrap().salvaged;
+    scene.in_base(&format!("git gc --prune=now; git grep precious $(git rev-list {})", salvaged[0]));
 }
 
 #[tokio::test]
@@ -78,21 +110,16 @@ async fn what_only_git_remembers_is_salvaged() {
 }
 
 #[tokio::test]
-async fn work_in_nested_repositories_is_fetched() {
+async fn work_in_submodules_is_fetched() {
     let commit = "echo precious > README; git add .; git commit -m inner";
-    let big = "mkdir build; dd if=/dev/null of=build/big bs=1024 seek=65536";
     for (setup, reason, files) in [
         (format!("cd sub; {commit}; cd ..; git commit -am bump"), "unreachable-commits", "sub"),
         (format!("cd sub; git checkout -b side; {commit}; git checkout v1"), "unreachable-commits", "sub"),
         (format!("cd sub; {commit}; git tag mine; git checkout v1"), "unreachable-commits", "sub"),
         ("cd sub; for x in precious y; do echo $x > README; git stash; done".into(), "unreachable-commits", "sub"),
         ("git config submodule.sub.ignore all; echo precious > sub/new".into(), "uncommitted", "sub/new"),
-        ("echo precious > sub/.env".into(), "ignored", "sub/.env"),
         ("git submodule deinit sub; echo precious > sub/new".into(), "uncommitted", "sub/new"),
-        (format!("git init inner; cd inner; {commit}"), "uncommitted", "inner/"),
-        ("git init inner; echo precious > inner/new".into(), "uncommitted", "inner/ inner/new"),
-        (format!("{big}; git init build/dep; cd build/dep; {commit}"), "unreachable-commits", "build/dep"),
-        ("git worktree add build/inner; echo precious > build/inner/new".into(), "uncommitted", "build/inner/new"),
+        ("git worktree add inner; echo precious > inner/new".into(), "uncommitted", "inner/ inner/new"),
     ] {
         let scene = with_submodule().await;
         scene.in_worktree(&setup);
@@ -128,12 +155,11 @@ async fn what_git_cannot_read_or_store_is_moved() {
         (r#"echo junk > "$(git rev-parse --git-dir)/index""#, "unreadable", ""),
         (r#"rm -r "$HOME/app""#, "unreadable", ""),
         (filter, "uncommitted", ".gitattributes notes"),
-        ("git init --object-format=sha256 inner; touch inner/a", "uncommitted", "inner/ notes inner/a"),
     ] {
         let scene = Scene::new().await;
         scene.in_worktree(&format!("echo precious > notes; {setup}"));
         let salvaged = scene.refuse_then_force(reason, files).await;
-        let folder = Path::new(salvaged.last().unwrap());
+        let folder = Path::new(&salvaged[0]);
         assert!(folder.starts_with(scene.lab.dir.join("salvage")) && !scene.path().exists(), "{setup}");
         assert_eq!(scene.lab.sh(folder, "cat notes"), "precious");
     }
