@@ -105,7 +105,7 @@ fn what_is_disposable_holds_nothing_up_and_is_not_kept() {
     let here = Machine::new();
     here.repo().commit(".gitignore", "*.pyc\nnode_modules/\nenv/\ntarget/\ndist/\nlink\n");
     here.repo().commit("Cargo.toml", "");
-    here.repo().write(".rove/disposable", "# Built by make\r\n/dist/\r\n");
+    here.repo().commit(".rove/disposable", "# Built by make\r\n/dist/\r\n");
     let task = here.bare_task("Caches");
     let tree = task.worktree();
     tree.commit("src/work.py", "done");
