@@ -79,7 +79,6 @@ static VERBS: LazyLock<Router<Arc<Call>>> = LazyLock::new(|| {
         .verb(research::consult)
         .verb(research::fetch)
         .verb(research::search)
-        .encoded_verb(rewind::remove_worktree)
         .encoded_verb(rewind::rewind)
         .verb(salvage::destroy)
         .verb(salvage::list)
