@@ -100,6 +100,10 @@ fn work_unattended(here: &Machine) {
     here.api("routine-respond --text Fine").flag("run", runs[0]["id"].text()).ok();
     routine.api("routine-update --enabled false").ok();
     here.rove("plugin install kanban").succeeds();
+    // A hook that does not end leaves its event waiting.
+    let hook = "[[events]]\non = 'issue.changed'\ncommand = ['sleep', '600']\ntimeout_ms = 600000\n";
+    here.write("probe/rove-plugin.toml", format!("id = 'probe'\nname = 'Probe'\nversion = '1'\n{hook}"));
+    here.rove("plugin link ../probe").succeeds();
     here.api("issue-create --repo . --title Later --body Details").ok();
 }
 
