@@ -45,7 +45,8 @@ pub(super) fn run(caller: &mut Caller, entry: &mut Entry) {
     assert!([0, entry.machine, to].into_iter().any(has_commit), "{verbs:?} lost {file}: {entry:?}");
 
     entry.landings.push((file, landings == 1));
-    entry.kept_branches.extend([entry.machine, to].map(|machine| (machine, branch.clone())));
+    // Each of these verbs leaves the branch where it found it or brought it.
+    entry.kept_branches.extend([0, entry.machine, to].map(|machine| (machine, branch.clone())));
     let now = caller.settled(&format!("get-task --task-id {}", entry.id));
     if now.exit == Some(0) {
         entry.machine = machine_of(&now.json()["task"]);
