@@ -87,6 +87,10 @@ fn main() -> Result<()> {
         let derive = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(rename_all = \"snake_case\")]";
         config = config.type_attribute(format!(".rove.v1.{name}"), derive);
     }
+    // Records that were stored before these fields existed have to open too.
+    for field in ["PrStatus.cancelled_checks", "TokenUsage.hour_cache_tokens", "TokenUsage.premium_requests"] {
+        config = config.field_attribute(format!(".rove.v1.{field}"), "#[serde(default)]");
+    }
     config.compile_fds(descriptors)?;
     Ok(())
 }

@@ -37,6 +37,8 @@ impl TokenUsage {
             output_tokens: combine(self.output_tokens, other.output_tokens),
             cache_read_tokens: combine(self.cache_read_tokens, other.cache_read_tokens),
             cache_creation_tokens: combine(self.cache_creation_tokens, other.cache_creation_tokens),
+            hour_cache_tokens: combine(self.hour_cache_tokens, other.hour_cache_tokens),
+            premium_requests: combine(self.premium_requests, other.premium_requests),
         }
     }
 }

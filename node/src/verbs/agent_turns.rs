@@ -44,7 +44,8 @@ pub(super) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
 
 /// A turn is many requests, whose sizes are not kept, so no tier for long ones applies.
 fn cost(turn: &Turn, prices: &[pb::ModelPrice]) -> Option<u64> {
-    Some(price_of(prices, turn.model.as_ref()?)?.rates?.cost(turn.usage?))
+    let usage = turn.usage.filter(|usage| usage.premium_requests == 0)?;
+    Some(price_of(prices, turn.model.as_ref()?)?.rates?.cost(usage))
 }
 
 fn totals(turns: &[Turn], prices: &[pb::ModelPrice]) -> pb::TurnTotals {

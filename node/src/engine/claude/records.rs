@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use rove_proto::pb::TokenUsage;
+use rove_proto::models::Bill;
+use rove_proto::pb::Provider;
 use serde_json::Value;
 
 use crate::engine::records::{Held, Mark, Records, entries, is_jsonl, text, written_at};
@@ -26,13 +27,7 @@ fn mark(record: &Value) -> Option<Mark> {
         "user" if message["content"].as_array().is_some_and(|parts| parts.iter().any(is_result)) => None,
         "user" => Some(Mark::Began { at: written_at(record)? }),
         "assistant" if message["model"] != "<synthetic>" && message["usage"].is_object() => {
-            let count = |name| message["usage"][name].as_u64().unwrap_or(0);
-            let usage = TokenUsage {
-                input_tokens: count("input_tokens"),
-                output_tokens: count("output_tokens"),
-                cache_read_tokens: count("cache_read_input_tokens"),
-                cache_creation_tokens: count("cache_creation_input_tokens"),
-            };
+            let usage = Bill::of(Provider::Anthropic, message).usage();
             Some(Mark::Answered { id: text(&message["id"])?, model: text(&message["model"]), usage })
         }
         "system" if record["subtype"] == "turn_duration" => {

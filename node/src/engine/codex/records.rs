@@ -29,6 +29,7 @@ fn mark(record: &Value) -> Option<Mark> {
                 output_tokens: count("output_tokens"),
                 cache_read_tokens: read,
                 cache_creation_tokens: written,
+                ..Default::default()
             };
             Some(Mark::Answered { id: text(&payload["response_id"])?, model: text(&payload["model"]), usage })
         }
@@ -69,7 +70,7 @@ mod tests {
     fn cached_tokens_are_not_counted_as_input_too() {
         let usage = json!({"input_tokens": 100, "cached_input_tokens": 20, "output_tokens": 7});
         let record = json!({"type": "token_usage_record", "payload": {"response_id": "r", "usage": usage}});
-        let usage = TokenUsage { input_tokens: 80, output_tokens: 7, cache_read_tokens: 20, cache_creation_tokens: 0 };
+        let usage = TokenUsage { input_tokens: 80, output_tokens: 7, cache_read_tokens: 20, ..Default::default() };
         assert_eq!(mark(&record), Some(Mark::Answered { id: "r".into(), model: None, usage }));
     }
 }
