@@ -43,7 +43,8 @@ pub(crate) async fn read_token(setup: &pb::GhSetup) -> Result<pb::GithubApplyReq
     if !output.status.success() || token.is_empty() {
         let words = String::from_utf8_lossy(&output.stderr);
         let message = format!("this machine's gh has no github.com login to share: {}", words.trim());
-        return Err(Error::new(Code::GithubSignedOut, message).next(["api", "github-login"]));
+        let hint = "If it is signed in, the keyring that holds its token is locked. `github-status` tells which.";
+        return Err(Error::new(Code::GithubSignedOut, message).hint(hint).next(["api", "github-login"]));
     }
     Ok(pb::GithubApplyRequest { token })
 }

@@ -1,20 +1,26 @@
 //! The monthly allowance, and bringing the ledger up to date with what the nodes have metered.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rove_proto::models::dollars;
+use rove_proto::models::{Bill, dollars};
 use rove_proto::{Code, Error, Result, Settings, audit, pb, time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::call::Call;
+use crate::connection::Connection;
+use crate::resend;
 use crate::store::{Books, Purchase, Reservation};
 
+const MAX_DOLLARS: f64 = 1e9;
 const NODE_PATIENCE: Duration = Duration::from_secs(3);
 /// A start that was sent this long ago, and that its node has not heard of, is never going to arrive.
 const LOST_START_MS: i64 = 60_000;
+/// Unless a setting says otherwise, a team may spend as much as this many members could.
+const USUAL_TEAM_SHARES: f64 = 5.0;
 
 /// Whose allowance and quotas something counts against: GitHub's number for a team member, or 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,11 +31,13 @@ impl Account {
     pub(crate) const OWN: Self = Self(0);
 }
 
-/// Each account has the whole of it. Sums are in millionths of a dollar.
+/// Each account has the whole of it, as far as `team_monthly` goes. Sums are in millionths of a dollar.
 #[derive(Clone, Copy)]
 pub(crate) struct Allowance {
     pub account: Account,
     pub monthly: u64,
+    /// For all members together. The hub's own user is no member.
+    pub team_monthly: Option<u64>,
     pub per_consult: u64,
     pub per_task: u64,
     pub concurrency: u32,
@@ -38,32 +46,44 @@ pub(crate) struct Allowance {
 impl Allowance {
     pub(crate) fn of(settings: &Settings, account: Account) -> Result<Self> {
         let sum = |key: &str, usual: f64, least: f64| match settings.get(key)?.unwrap_or(usual) {
-            sum if (least..1e9).contains(&sum) => Ok((sum * 1e6).round() as u64),
+            sum if (least..=MAX_DOLLARS).contains(&sum) => Ok((sum * 1e6).round() as u64),
             _ => Err(Error::new(Code::BadSettings, format!("the setting {key} has to be from {least} to a billion"))),
         };
+        let monthly = sum("budget.monthlyUsd", 100.0, 0.0)?;
+        let team_monthly = sum("budget.teamMonthlyUsd", MAX_DOLLARS.min(dollars(monthly) * USUAL_TEAM_SHARES), 0.0)?;
         Ok(Self {
             account,
             per_consult: sum("budget.consultUsd", 0.5, 0.01)?,
-            monthly: sum("budget.monthlyUsd", 100.0, 0.0)?,
+            monthly,
+            team_monthly: (account != Account::OWN).then_some(team_monthly),
             per_task: sum("budget.taskUsd", 10.0, 0.01)?,
             concurrency: settings.get("budget.maxConcurrentTasks")?.unwrap_or(2),
         })
     }
 
     pub(crate) fn remaining(self, books: &Books) -> u64 {
-        self.monthly.saturating_sub(books.spent).saturating_sub(books.reserved)
+        self.tightest(books).0
+    }
+
+    /// What is left, and the setting that it is left of.
+    fn tightest(self, books: &Books) -> (u64, &'static str) {
+        let own = self.monthly.saturating_sub(books.spent).saturating_sub(books.reserved);
+        match self.team_monthly.map(|all| all.saturating_sub(books.taken_by_team)) {
+            Some(shared) if shared < own => (shared, "budget.teamMonthlyUsd"),
+            _ => (own, "budget.monthlyUsd"),
+        }
     }
 
     /// Refuses one more that reserves `sum`.
     pub(crate) fn admit(self, books: &Books, purchase: Purchase, sum: u64) -> Result<()> {
-        let (code, message) = match self.remaining(books) {
+        let (code, message) = match self.tightest(books) {
             _ if purchase == Purchase::Task && books.running >= self.concurrency => (
                 Code::ConcurrencyLimit,
                 format!("{} tasks are running, and budget.maxConcurrentTasks is {}", books.running, self.concurrency),
             ),
-            left if left < sum => (
+            (left, setting) if left < sum => (
                 Code::BudgetExceeded,
-                format!("this reserves ${:.2}, and ${:.2} of budget.monthlyUsd is left", dollars(sum), dollars(left)),
+                format!("this reserves ${:.2}, and ${:.2} of {setting} is left", dollars(sum), dollars(left)),
             ),
             _ => return Ok(()),
         };
@@ -71,9 +91,10 @@ impl Allowance {
     }
 }
 
-/// Asks for each open reservation, of one account or of all, how its task stands. Returns the machines that did not say.
+/// Asks for each open reservation, of the hub's own user or else of all, how its task stands. Returns the machines that did not say.
 pub(crate) async fn reconcile(call: &Call, account: impl Into<Option<Account>>) -> Result<Vec<String>> {
-    let open = call.hub.store.open_reservations(account.into()).await?;
+    // Members share the team's budget, so what any of them has reserved may be in the way.
+    let open = call.hub.store.open_reservations(account.into().filter(|one| *one == Account::OWN)).await?;
     let mut silent = Vec::new();
     for (reservation, has_answered) in open.iter().zip(join_all(open.iter().map(|it| settle(call, it))).await) {
         if !has_answered? && !silent.contains(&reservation.machine) {
@@ -83,13 +104,40 @@ pub(crate) async fn reconcile(call: &Call, account: impl Into<Option<Account>>) 
     Ok(silent)
 }
 
-async fn settle(call: &Call, Reservation { task, machine, at, purchase }: &Reservation) -> Result<bool> {
-    if *purchase == Purchase::Consult {
-        // An earlier hub died while it was waiting for the answer.
-        if !call.hub.starts.is_held(task) && call.hub.store.note_spending(task, None, true).await? {
-            audit::record(&call.hub.home, "budget_settled", json!({"consult_id": task, "spent_usd": null})).await;
-        }
+/// An earlier hub stopped while it was waiting for the answer, which the node may have got all the same.
+async fn settle_question(call: &Call, Reservation { task, machine, question, .. }: &Reservation) -> Result<bool> {
+    let hub = call.hub;
+    if hub.starts.is_held(task) {
         return Ok(true);
+    }
+    let spent = match question {
+        Some(question) => {
+            let find = |node: Arc<Connection>| {
+                let request = pb::FindConsultRequest { request_id: question.request.to_string() };
+                async move { node.courier().find_consult(request).await }
+            };
+            let asked = async { resend::read(&*hub.machine(machine).await?, find).await };
+            let usage = match timeout(NODE_PATIENCE, asked).await {
+                Ok(Ok(found)) if found.get_ref().is_running => return Ok(true),
+                Ok(Ok(found)) => found.into_inner().usage,
+                Ok(Err(gone)) if matches!(gone.code(), Code::UnknownMachine | Code::MachineVersionSkew) => None,
+                _ => return Ok(false),
+            };
+            Some(usage.map_or(question.estimate, |usage| Bill::from(&usage).cost(&question.price, &[])))
+        }
+        None => None,
+    };
+    // A retry may have taken it up meanwhile.
+    if !hub.starts.is_held(task) && hub.store.note_spending(task, spent, true).await? {
+        audit::record(&hub.home, "budget_settled", json!({"consult_id": task, "spent_usd": spent.map(dollars)})).await;
+    }
+    Ok(true)
+}
+
+async fn settle(call: &Call, reservation: &Reservation) -> Result<bool> {
+    let Reservation { task, machine, at, purchase, .. } = reservation;
+    if *purchase == Purchase::Consult {
+        return settle_question(call, reservation).await;
     }
     let (hub, request) = (call.hub, pb::TaskStatusRequest { task_id: task.to_string() });
     let was_starting = hub.starts.is_held(task);

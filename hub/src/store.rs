@@ -12,17 +12,18 @@ use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use reservations::{Books, Purchase, Reservation};
+pub(crate) use reservations::{Books, Purchase, Reservation, SentQuestion};
 pub(crate) use tokens::{Client, CodeTerms, Grant, TokenKind};
 
 use crate::moving::Move;
 
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("001.sql"),
     include_str!("002.sql"),
     include_str!("003.sql"),
     include_str!("004.sql"),
     include_str!("005.sql"),
+    include_str!("006.sql"),
 ];
 
 pub(crate) struct Store(Database);

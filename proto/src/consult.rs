@@ -2,14 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::pb::{ConsultRequest, TokenUsage};
+use crate::models::Quote;
+use crate::pb::{ConsultRequest, ModelPrice};
 use crate::{Code, Error, Result, is_blank};
 
 const USUAL_OUTPUT_TOKENS: i32 = 4_096;
 const MAX_OUTPUT_TOKENS: i32 = 64_000;
 const MAX_INPUT_BYTES: usize = 2 << 20;
 /// Few languages take fewer.
-const LEAST_BYTES_PER_TOKEN: usize = 2;
+const LEAST_BYTES_PER_TOKEN: u64 = 2;
+/// For what a provider puts around each.
+const TOKENS_PER_MESSAGE: u64 = 10;
 /// The `reason` of an error after which the provider may still charge for the request.
 pub const UNANSWERED: &str = "unanswered";
 
@@ -54,13 +57,24 @@ impl Question {
         }
     }
 
-    /// The most that it is likely to use.
-    pub fn worst_usage(&self) -> TokenUsage {
-        let bytes: usize = self.messages.iter().map(|it| &it.content).chain(&self.system).map(String::len).sum();
-        TokenUsage {
-            cache_creation_tokens: (bytes / LEAST_BYTES_PER_TOKEN) as u64,
-            output_tokens: self.max_output_tokens.unsigned_abs().into(),
-            ..Default::default()
+    pub fn quote(&self, price: ModelPrice) -> Quote {
+        let texts = || self.messages.iter().map(|it| &it.content).chain(&self.system);
+        let bytes: u64 = texts().map(|text| text.len() as u64).sum();
+        let output = self.max_output_tokens.unsigned_abs().into();
+        Quote {
+            price,
+            // No token is shorter than a byte.
+            max_input: bytes + texts().count() as u64 * TOKENS_PER_MESSAGE,
+            likely_input: bytes / LEAST_BYTES_PER_TOKEN,
+            max_output: output,
+            min_output: output,
+            uses_hour_cache: false,
+            runs: 1,
         }
     }
+}
+
+/// Whether the provider may charge for a request that has ended in this error.
+pub fn may_be_charged(error: &Error) -> bool {
+    error.outcome.is_some() || error.reason() == UNANSWERED
 }

@@ -1,14 +1,21 @@
 //! Models and what they cost: a dated table, under the setting `models.prices`.
 
+mod bill;
+mod quote;
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+pub use self::bill::Bill;
+pub use self::quote::Quote;
 use crate::pb::{self, Effort, Provider, TokenUsage};
 use crate::table::Named;
 use crate::{Code, Describe, Error, Result, Settings};
 
 const TABLE: &str = include_str!("models.toml");
+/// Writing to Anthropic's one-hour cache costs this many times the price of input.
+const HOUR_CACHE_FACTOR: f64 = 2.0;
 
 /// Money is counted in millionths of a dollar, so that sums are exact.
 pub fn dollars(micros: u64) -> f64 {
@@ -64,6 +71,12 @@ impl Models {
             }
         }
         Ok(all)
+    }
+
+    /// The price of `PROVIDER/NAME`.
+    pub fn price(&self, id: &str) -> Option<pb::ModelPrice> {
+        let (provider, name) = Provider::split(id)?;
+        price_of(&self.prices(Some(provider)), name).cloned()
     }
 
     /// Of one provider's models, or of all.
@@ -138,6 +151,7 @@ impl pb::Rates {
             (usage.output_tokens, self.output_per_mtok),
             (usage.cache_read_tokens, self.cache_read_per_mtok),
             (usage.cache_creation_tokens, self.cache_write_per_mtok),
+            (usage.hour_cache_tokens, (self.input_per_mtok * HOUR_CACHE_FACTOR - self.cache_write_per_mtok).max(0.0)),
         ];
         parts.into_iter().map(|(tokens, rate)| tokens as f64 * rate).sum::<f64>().round() as u64
     }

@@ -2,11 +2,14 @@
 //!
 //! A node applies them through its `gh`, and a hub with a team member's token.
 
+pub mod checks;
+
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::checks::{Check, Checks};
 use crate::pb::{self, DelegationStatus as Status, MergeMethod, MergePolicy};
 use crate::table::Named;
 use crate::{Code, Error, Result};
@@ -31,7 +34,8 @@ pub trait Api: Sync {
         path: &str,
         body: Option<Value>,
     ) -> impl Future<Output = Result<Answer>> + Send;
-    fn mutate(&self, mutation: &str, variables: Value) -> impl Future<Output = Result<()>> + Send;
+    /// Returns the data. The query may use `$owner` and `$name`.
+    fn graphql(&self, query: &str, variables: Value) -> impl Future<Output = Result<Value>> + Send;
 }
 
 pub struct Answer {
@@ -200,7 +204,7 @@ impl<A: Api> PullRequest<A> {
     pub async fn make_ready(&self, task: &str) -> Result<pb::TaskPrReply> {
         let state = self.state_unless_closed().await?;
         if state.draft {
-            self.api.mutate(MAKE_READY, json!({"id": state.node_id})).await?;
+            self.api.graphql(MAKE_READY, json!({"id": state.node_id})).await?;
         }
         if let Some(title) = state.title.strip_prefix(WORK_IN_PROGRESS) {
             self.edit(json!({"title": title})).await?;
@@ -220,22 +224,45 @@ impl<A: Api> PullRequest<A> {
             let message = format!("the pull request is at {}, and {verified} was verified", state.head.sha);
             return Err(Error::new(Code::HeadMoved, message));
         }
+        let mut warnings = Vec::new();
         let merge_commit_sha = match request.merge_method.map_or(MergeMethod::Squash, |_| request.merge_method()) {
             _ if state.merged => state.merge_commit_sha,
             _ if state.is_draft() => {
                 let draft = "the pull request is a draft; review it, and make it ready first";
                 return Err(Error::new(Code::WrongState, draft).next(["api", "task-pr-ready", "--task-id", &task_id]));
             }
-            method => self.merge_at(verified, method).await?,
+            method => {
+                warnings.extend(self.require_sound_checks(verified).await?);
+                self.merge_at(verified, method).await?
+            }
         };
         let pr = Some(self.shown(false, true));
-        let mut reply = pb::TaskPrReply { task_id, pr, merge_commit_sha, ..Default::default() };
+        let mut reply = pb::TaskPrReply { task_id, pr, merge_commit_sha, warnings, ..Default::default() };
         if request.delete_branch {
             let deleted = self.delete_branch(branch).await;
             reply.branch_deleted = Some(deleted.is_ok());
             reply.warnings.extend(deleted.err().map(|cause| cause.message.clone()));
         }
         Ok(reply)
+    }
+
+    /// Refuses if a check has failed or was cancelled. Returns a warning if the token may not read checks.
+    async fn require_sound_checks(&self, commit: &str) -> Result<Option<String>> {
+        let checks = match Checks::of(commit, |query, variables| self.api.graphql(query, variables)).await {
+            Err(cause) if cause.message.contains("Resource not accessible") => {
+                return Ok(Some(format!("Only the branch's protection has judged the checks: {cause}")));
+            }
+            checks => checks?,
+        };
+        for (names, how) in
+            [(checks.names(Check::has_failed), "have failed"), (checks.names(Check::was_cancelled), "were cancelled")]
+        {
+            if !names.is_empty() {
+                let blocked = Error::new(Code::MergeBlocked, format!("these checks {how}: {names:?}"));
+                return Err(blocked.hint("Run them again, or leave the merge to a person."));
+            }
+        }
+        Ok(None)
     }
 
     async fn merge_at(&self, sha: &str, method: MergeMethod) -> Result<Option<String>> {

@@ -47,6 +47,7 @@ with_each_gh!(
     status_follows_the_account_until_it_is_signed_out,
     a_login_goes_to_the_machines_that_are_signed_out,
     a_login_can_be_cancelled_or_turned_down,
+    a_login_in_a_locked_keyring_is_named_and_left_alone,
     a_synced_token_is_only_in_the_files_of_gh,
     a_sync_that_cannot_be_made_says_why,
 );
@@ -101,6 +102,22 @@ fn a_login_goes_to_the_machines_that_are_signed_out(build: GhBuild) {
     assert_has(&status(&empty), json!({"account": "octo", "gitUsesGh": true}));
     assert_has(&status(&taken), json!({"account": "other"}));
     assert_has(&status(&closed), json!({"account": null}));
+}
+
+fn a_login_in_a_locked_keyring_is_named_and_left_alone(build: GhBuild) {
+    let (here, github) = machine_with(build);
+    let far = link(&here, "far", &github, build);
+    // What gh leaves in its files when the token is in the keyring, which no test can reach.
+    far.write(".config/gh/config.yml", "version: \"1\"\n");
+    let settings = "github.com:\n    users:\n        other:\n    user: other\n";
+    far.write(".config/gh/hosts.yml", settings);
+    let locked = status(&far);
+    assert_has(&locked, json!({"account": null, "scopes": null}));
+    ["keyring", "other"].iter().for_each(|word| assert_mentions(&locked["authDetail"], word));
+
+    github.answer_code(here.api("github-login").ok()["code"].text(), Some("octo"));
+    wait::until_has(|| status(&here), json!({"account": "octo", "login": null}));
+    assert_eq!(far.checkout(".config/gh").read("hosts.yml"), settings);
 }
 
 fn a_login_can_be_cancelled_or_turned_down(build: GhBuild) {

@@ -123,6 +123,41 @@ fn the_push_stands_when_there_can_be_no_pull_request() {
 }
 
 #[test]
+fn a_branch_that_tracks_a_fork_goes_there_and_any_other_to_origin() {
+    let (here, github, origin) = hosted(GhBuild::Current);
+    here.sign_in(&github, "octo");
+    let (repo, fork, url) = (here.repo(), github.host("guest/app", &here.repo()), "https://github.com/guest/app.git");
+    repo.git(format!("remote add guest {url}"));
+    let publish = |branch: &str, remote: &str, tracked: &str, flags: &str| {
+        let task =
+            here.task(&here.api(format!("add --repo . --worktree-only --title Work --branch {branch} {flags}")).ok());
+        repo.git(format!("config branch.{branch}.remote {remote}"));
+        repo.git(format!("config branch.{branch}.merge refs/heads/{tracked}"));
+        match flags.is_empty() {
+            true => drop(task.worktree().commit("a.txt", branch)),
+            false => drop(task.run_inside("echo a >a.txt && git add a.txt && git commit -qm Work").succeeds()),
+        }
+        (task.api("publish").ok(), repo.git(format!("rev-parse {branch}")), task)
+    };
+    here.set("sandbox.cgroup", "off");
+    for (branch, remote, tracked, flags) in
+        [("typo", "guest", "typo", ""), ("pr-2", url, "theirs", ""), ("boxed", "guest", "boxed", "--workspace sandbox")]
+    {
+        let pull = github.open_pull("acme/app", "guest", tracked);
+        let (published, tip, task) = publish(branch, remote, tracked, flags);
+        assert_has(&published, json!({"pr": {"url": pull}}));
+        assert_eq!((fork.git(format!("rev-parse {tracked}")), origin.branches()), (tip, vec!["main".to_owned()]));
+        task.api("publish --remote origin").ok();
+        origin.git(format!("branch -D {branch}"));
+        assert_eq!(repo.git(format!("config branch.{branch}.remote")), remote);
+    }
+
+    // It only follows the base that it was cut from.
+    let (_, tip, _) = publish("mine", "guest", "main", "");
+    assert_eq!((origin.git("rev-parse mine"), fork.git("rev-parse main")), (tip, repo.head()));
+}
+
+#[test]
 fn a_failed_push_forces_nothing_and_shows_no_credentials() {
     let (here, _github, origin) = hosted(GhBuild::Current);
     here.repo().git(format!("remote add disk {origin}"));

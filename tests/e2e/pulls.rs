@@ -17,7 +17,8 @@ fn hosted(build: GhBuild) -> (Machine, FakeGithub) {
 }
 
 fn checks(commit: &str, conclusions: &[&str]) -> Value {
-    let checks: Vec<_> = conclusions.iter().map(|it| json!({"name": "lint", "conclusion": it})).collect();
+    let checks: Vec<_> =
+        conclusions.iter().zip(["lint", "test"]).map(|(it, name)| json!({"name": name, "conclusion": it})).collect();
     json!({"headRefOid": commit, "checks": checks})
 }
 
@@ -53,6 +54,7 @@ fn a_status_follows_github_and_an_approval_makes_the_task_one_to_land(build: GhB
         github.update_pull(2, &checks("c1", conclusions));
         wait::until_has(|| task.record(), json!({"prStatus": {"number": 2, "lifecycle": "open", "checkState": state}}));
     }
+    assert_eq!(task.record()["prStatus"]["cancelledChecks"], json!(["lint"]));
     assert_eq!(task.record()["updatedAt"], updated_at);
     assert_eq!(other.record().get("prStatus"), None);
     assert_has(github.polls().last().unwrap(), json!({"p0": task.branch(), "p1": other.branch()}));
@@ -64,6 +66,28 @@ fn a_status_follows_github_and_an_approval_makes_the_task_one_to_land(build: GhB
 
     other.api("pr-attach --url https://github.com/acme/app/pull/3").ok();
     wait::until_has(|| other.record(), json!({"sessionPrs": [{"status": {"lifecycle": "merged"}}]}));
+}
+
+#[test]
+fn only_the_latest_run_of_a_check_counts_and_is_quoted() {
+    let (here, github) = hosted(GhBuild::Current);
+    let task = here.add("", "Hello");
+    task.wait_for_turns(1);
+    task.api("update --auto-fix-ci on").ok();
+    github.open_pull("acme/app", "acme", &task.branch());
+    let run = |name: &str, minute: u32, conclusion: &str| {
+        let (began, summary) = (format!("2027-01-01T00:0{minute}:00Z"), format!("{name} at {minute}"));
+        json!({"name": name, "startedAt": began, "conclusion": conclusion, "summary": summary})
+    };
+    let mut runs = vec![run("lint", 2, "SUCCESS"), run("lint", 1, "FAILURE"), run("lint", 0, "CANCELLED")];
+    github.update_pull(1, &json!({"headRefOid": "c1", "checks": runs}));
+    let passing = wait::until_has(|| task.record(), json!({"prStatus": {"checkState": "passing"}}));
+    assert_eq!(passing["prStatus"].get("cancelledChecks"), None);
+
+    runs.extend([run("test", 4, "FAILURE"), run("test", 3, "FAILURE")]);
+    github.update_pull(1, &json!({"checks": runs}));
+    let prompt = &task.prompts(2)[1];
+    assert!(prompt.contains("test at 4") && !prompt.contains("test at 3") && !prompt.contains("lint"), "{prompt}");
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! The ledger of budgets. Each check is in one transaction with its entry, so calls that come together cannot overspend.
 
-use rove_proto::ids::TaskId;
-use rove_proto::pb::BudgetExtension;
+use rove_proto::ids::{RequestId, TaskId};
+use rove_proto::pb::{BudgetExtension, ModelPrice};
 use rove_proto::research::WebTool;
 use rove_proto::{Result, time};
 use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::Store;
 use crate::budget::{Account, Allowance};
@@ -14,6 +16,7 @@ const MAX_EXTENSIONS: u32 = 2;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purchase {
     Task,
+    /// One question to a model: a `consult`, or the safety check of a web verb.
     Consult,
 }
 
@@ -23,6 +26,16 @@ pub(crate) struct Reservation {
     pub machine: String,
     pub at: i64,
     pub purchase: Purchase,
+    pub question: Option<SentQuestion>,
+}
+
+/// A `consult` that has gone to a node.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentQuestion {
+    pub request: RequestId,
+    pub price: ModelPrice,
+    /// What it is charged if no counts ever come.
+    pub estimate: u64,
 }
 
 /// One month's sums, in millionths of a dollar.
@@ -33,6 +46,8 @@ pub(crate) struct Books {
     pub reserved: u64,
     /// Of any month.
     pub running: u32,
+    /// What all members together have spent or reserved.
+    pub taken_by_team: u64,
 }
 
 fn this_month() -> String {
@@ -45,7 +60,10 @@ fn books(sql: &Connection, Account(account): Account, period: String) -> Result<
                  FROM reservations WHERE account = ?1 AND period = ?2";
     let (spent, reserved, running) =
         sql.query_row(query, (account, &period), |row| <(i64, i64, u32)>::try_from(row))?;
-    Ok(Books { period, spent: spent.cast_unsigned(), reserved: reserved.cast_unsigned(), running })
+    let query = "SELECT ifnull(sum(max(spent, step * (extensions + 1) * NOT is_settled)), 0) \
+                 FROM reservations WHERE account != 0 AND period = ?";
+    let taken_by_team = sql.query_row(query, [&period], |row| row.get::<_, i64>(0))?.cast_unsigned();
+    Ok(Books { period, spent: spent.cast_unsigned(), reserved: reserved.cast_unsigned(), running, taken_by_team })
 }
 
 impl Store {
@@ -77,11 +95,17 @@ impl Store {
                     allowance.account.0,
                     purchase == Purchase::Consult,
                 );
-                tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?)", row)?;
+                tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
             }
             Ok(tx.commit().map(|()| is_new)?)
         };
         self.0.run(reserve).await
+    }
+
+    pub(crate) async fn note_question(&self, id: &TaskId, machine: &str, question: &SentQuestion) -> Result<()> {
+        let row = [machine.to_owned(), json!(question).to_string(), id.to_string()];
+        let change = "UPDATE reservations SET machine = ?, question = ? WHERE task = ?";
+        self.0.run(move |sql| Ok(sql.execute(change, row).map(drop)?)).await
     }
 
     /// Reserves a task's `number`th extension, unless it has that already. `None` for a task that is not in the ledger.
@@ -130,11 +154,14 @@ impl Store {
 
     /// Of one account, or of all.
     pub(crate) async fn open_reservations(&self, account: Option<Account>) -> Result<Vec<Reservation>> {
-        let query = "SELECT task, machine, at, is_consult FROM reservations WHERE NOT is_settled AND account = ifnull(?, account)";
+        let query = "SELECT task, machine, at, is_consult, question FROM reservations \
+                     WHERE NOT is_settled AND account = ifnull(?, account)";
         let reservation = |row: &rusqlite::Row<'_>| {
-            let (task, machine, at, is_consult) = <(String, String, i64, bool)>::try_from(row)?;
+            let (task, machine, at, is_consult, question) =
+                <(String, String, i64, bool, Option<String>)>::try_from(row)?;
             let purchase = if is_consult { Purchase::Consult } else { Purchase::Task };
-            Ok(Reservation { task: task.into(), machine, at, purchase })
+            let question = question.and_then(|text| serde_json::from_str(&text).ok());
+            Ok(Reservation { task: task.into(), machine, at, purchase, question })
         };
         self.0
             .run(move |sql| {

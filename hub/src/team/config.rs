@@ -8,6 +8,7 @@ use rove_proto::{Code, Error, Result, Settings, blocking, https, limits, without
 
 use super::credentials;
 use crate::Hub;
+use crate::budget::Account;
 
 const GITHUB: &str = "https://github.com";
 const USUAL_TOKEN_SECONDS: u32 = 900;
@@ -38,6 +39,13 @@ fn origin(settings: &Settings, key: &str) -> Result<Option<String>> {
 
 pub(super) fn public_url(settings: &Settings) -> Result<Option<String>> {
     origin(settings, "team.publicUrl")
+}
+
+/// Whether the settings leave this member no way in. That holds also where they now let nobody in at all.
+pub(super) async fn shuts_out(hub: &Hub, account: Account) -> Result<bool> {
+    let settings = Settings::read(&hub.home).await?;
+    let is_listed = settings.get::<Vec<i64>>("team.allowedUserIds")?.is_some_and(|ids| ids.contains(&account.0));
+    Ok(!is_listed && settings.get::<String>("team.allowedTeam")?.is_none())
 }
 
 impl Config {

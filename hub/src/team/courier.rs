@@ -8,9 +8,8 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, DelegationStatus, favour::Wish};
 use rove_proto::{Code, Error, Result, fail_point, time};
 
-use super::config::Config;
 use super::git::Remote;
-use super::github::{Github, admit};
+use super::github::{Github, admit_owner};
 use super::tools::ask_node;
 use super::{MembersTask, start};
 use crate::call::Call;
@@ -22,6 +21,8 @@ use crate::{Hub, budget, resend};
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const ADMISSION_PAUSE: Duration = Duration::from_secs(5);
+/// GitHub is asked about the repository only in one round of this many, to spare the member's rate limit.
+const REPO_ROUNDS: u64 = 4;
 /// A start has been answered by then, or given up.
 const START_PATIENCE_MS: i64 = 15 * 60_000;
 
@@ -96,23 +97,31 @@ async fn do_one(hub: &'static Hub, id: &TaskId) -> Result<Next> {
     resend::read(&link, finish).await.map(|_| Next::More)
 }
 
-/// Someone who has been taken off the list must not go on spending.
+/// Someone who has been taken off the list, or may no longer push to the repository, must not go on spending.
 async fn cancel_if_shut_out(hub: &'static Hub, task: &MembersTask) -> Infallible {
+    let mut round = 0;
     loop {
         tokio::time::sleep(ADMISSION_PAUSE).await;
-        let admitted = async { admit(hub, &Config::read(hub).await?, task.member.account, None).await };
-        if admitted.await.is_err_and(|refusal| refusal.code() == Code::MemberForbidden) {
-            // If its node is away, the next round tries again.
+        let may_go_on = async {
+            let config = admit_owner(hub, task).await?;
+            if round % REPO_ROUNDS != 0 {
+                return Ok::<_, Error>(true);
+            }
+            Ok(!Github::of(hub, &config, task.member.account).await?.in_repo_of(task).await?.is_read_only)
+        };
+        // Only GitHub's own word counts, and not its silence.
+        if !may_go_on.await.unwrap_or_else(|cause| cause.code() != Code::MemberForbidden) {
+            // If its node is away, a later round tries again.
             let _ = ask_node(hub, task, pb::TaskCancelRequest { task_id: task.id.to_string() }).await;
         }
+        round += 1;
     }
 }
 
 /// Returns the address of a pull request that it has opened.
 async fn grant(call: &Call, link: &Arc<Link>, task: &MembersTask, wish: Wish) -> Result<String> {
-    let (hub, config, account) = (call.hub, Config::read(call.hub).await?, task.member.account);
-    admit(hub, &config, account, None).await?;
-    let place = Github::of(hub, &config, account).await?.in_repo_of(task).await?;
+    let (hub, config) = (call.hub, admit_owner(call.hub, task).await?);
+    let place = Github::of(hub, &config, task.member.account).await?.in_repo_of(task).await?;
     match wish {
         Wish::Push(commit) => {
             let there = Checkout { link: link.clone(), path: task.path.clone() };

@@ -1,5 +1,6 @@
 //! A member's GitHub tokens: got by OAuth, kept under AES-256-GCM, and renewed before they run out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use oauth2::basic::{BasicClient, BasicTokenResponse};
@@ -121,19 +122,23 @@ pub(super) async fn keep(hub: &Hub, config: &Config, account: Account, credentia
     hub.store.keep_credentials(account, sealed).await
 }
 
-pub(super) async fn token(hub: &'static Hub, config: &Config, account: Account) -> Result<String> {
+/// A renewal ends the token before it, so none is made while the second value that this returns is held.
+pub(super) async fn token(hub: &'static Hub, config: &Config, account: Account) -> Result<(String, Arc<()>)> {
     let config = config.clone();
     // A task of its own, since a new refresh token that is not stored is lost.
     let get = tokio::spawn(async move {
         let (key, _turn) = (key(&config).await?, hub.team.refreshes.lock(&account).await);
         let kept = hub.store.credentials(account).await?.and_then(|sealed| unseal(&key, account, sealed));
         let kept = kept.ok_or_else(signed_out)?;
-        let is_due = kept.expires_at.is_some_and(|at| at - RENEWAL_MARGIN_MS < time::now());
-        let Some(refresh_token) = kept.refresh_token.filter(|_| is_due) else { return Ok(kept.token) };
+        let in_use = hub.team.token_uses.lock().entry(account).or_default().clone();
+        // The map has one, and this call another.
+        let is_free = Arc::strong_count(&in_use) == 2;
+        let is_due = is_free && kept.expires_at.is_some_and(|at| at - RENEWAL_MARGIN_MS < time::now());
+        let Some(refresh_token) = kept.refresh_token.filter(|_| is_due) else { return Ok((kept.token, in_use)) };
         let app = app(&config)?.set_client_secret(ClientSecret::new(config.client_secret().await?));
         let ask = move || app.exchange_refresh_token(&RefreshToken::new(refresh_token)).request(&send).map_err(refusal);
         let renewed = Credentials::from(blocking(ask).await?);
-        hub.store.keep_credentials(account, seal(&key, account, &renewed)?).await.map(|()| renewed.token)
+        hub.store.keep_credentials(account, seal(&key, account, &renewed)?).await.map(|()| (renewed.token, in_use))
     });
     get.await.map_err(Error::internal)?
 }

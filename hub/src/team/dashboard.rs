@@ -45,7 +45,7 @@ impl Reader {
 
     /// The number of the task's repository, if they may see it.
     async fn sees(&self, task: &MembersTask) -> Result<Option<u64>> {
-        Ok(self.github.name_now(task).await?.map(|_| task.copy.repo))
+        Ok(self.github.repo_of(task).await?.map(|_| task.copy.repo))
     }
 
     fn page(&self, title: &str, is_live: bool, body: Markup) -> Response {
@@ -132,7 +132,7 @@ async fn show_overview(site: &Site, headers: &HeaderMap) -> Result<Option<Respon
     let ask = |task| timeout(NODE_PATIENCE, status_of(site, task));
     let statuses = join_all(shown.iter().map(|(task, _)| ask(task))).await;
     let mut by_model = BTreeMap::<&str, u64>::new();
-    all.iter().for_each(|(task, spent)| *by_model.entry(&task.model).or_default() += spent);
+    shown.iter().for_each(|(task, spent)| *by_model.entry(&task.model).or_default() += spent);
     let most = by_model.values().copied().max().unwrap_or(0).max(1);
 
     let body = html! {

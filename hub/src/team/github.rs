@@ -1,5 +1,6 @@
 //! GitHub's API as one member: who they are, whether they may come in, and their pull requests.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rove_proto::pull_request::{Answer, Api, PullRequest};
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use ureq::http::Request;
 
-use super::config::Config;
+use super::config::{self, Config};
 use super::{Member, MembersTask, credentials};
 use crate::Hub;
 use crate::budget::Account;
@@ -22,6 +23,7 @@ const MEMBERSHIP_LIFE: Duration = Duration::from_mins(5);
 pub(super) struct Github {
     pub config: Config,
     pub token: String,
+    _in_use: Arc<()>,
 }
 
 #[derive(Deserialize)]
@@ -29,11 +31,10 @@ pub(super) struct Repo {
     pub id: u64,
     pub full_name: String,
     pub default_branch: String,
-    #[serde(default)]
-    pub permissions: Permissions,
+    pub permissions: Option<Permissions>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Permissions {
     pub push: bool,
 }
@@ -42,24 +43,37 @@ fn unavailable(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::GithubUnavailable, format!("GitHub gave no usable answer: {cause}"))
 }
 
+fn outsider(account: Account) -> Error {
+    Error::new(Code::MemberForbidden, format!("the GitHub user {} may not use this Rove", account.0))
+}
+
+/// The settings, unless the task's member may no longer use this Rove.
+pub(super) async fn admit_owner(hub: &'static Hub, task: &MembersTask) -> Result<Config> {
+    let account = task.member.account;
+    if config::shuts_out(hub, account).await? {
+        return Err(outsider(account));
+    }
+    let config = Config::read(hub).await?;
+    admit(hub, &config, account, None).await.map(|()| config)
+}
+
 /// Refuses a member who is neither on the list nor in the team.
 pub(super) async fn admit(hub: &'static Hub, config: &Config, account: Account, token: Option<&str>) -> Result<()> {
-    let outsider = || Error::new(Code::MemberForbidden, format!("the GitHub user {} may not use this Rove", account.0));
     if config.allowed_ids.contains(&account.0) {
         return Ok(());
     }
-    let known = (account, config.allowed_team.clone().ok_or_else(outsider)?);
+    let known = (account, config.allowed_team.clone().ok_or_else(|| outsider(account))?);
     if hub.team.memberships.lock().get(&known).is_some_and(|at| at.elapsed() < MEMBERSHIP_LIFE) {
         return Ok(());
     }
     let github = match token {
-        Some(token) => Github { config: config.clone(), token: token.into() },
+        Some(token) => Github::with_token(config, token),
         None => Github::of(hub, config, account).await?,
     };
     let (team, login) = (known.1.replace('/', "/teams/"), github.user().await?.login);
     let answer = github.ask("GET", &format!("orgs/{team}/memberships/{login}"), None).await?;
     if answer.status == 404 || answer.accepted()?["state"] != "active" {
-        return Err(outsider());
+        return Err(outsider(account));
     }
     hub.team.memberships.lock().insert(known, Instant::now());
     Ok(())
@@ -67,7 +81,13 @@ pub(super) async fn admit(hub: &'static Hub, config: &Config, account: Account, 
 
 impl Github {
     pub(super) async fn of(hub: &'static Hub, config: &Config, account: Account) -> Result<Self> {
-        Ok(Self { token: credentials::token(hub, config, account).await?, config: config.clone() })
+        let (token, in_use) = credentials::token(hub, config, account).await?;
+        Ok(Self { token, config: config.clone(), _in_use: in_use })
+    }
+
+    /// For a token that has not been stored yet.
+    pub(super) fn with_token(config: &Config, token: &str) -> Self {
+        Self { token: token.into(), config: config.clone(), _in_use: Arc::default() }
     }
 
     async fn ask(&self, method: &'static str, path: &str, body: Option<Value>) -> Result<Answer> {
@@ -119,18 +139,18 @@ impl Github {
         }
     }
 
-    /// What the task's repository is called now, if the member may see it. Its old name may be another's by now.
-    pub(super) async fn name_now(&self, task: &MembersTask) -> Result<Option<String>> {
-        let repo = match self.repo(&task.repo).await?.filter(|repo| repo.id == task.copy.repo) {
-            None => self.repo_at(&format!("repositories/{}", task.copy.repo)).await?,
-            found => found,
-        };
-        Ok(repo.map(|repo| repo.full_name))
+    /// The task's repository as it is now, if the member may see it. Its old name may be another's by now.
+    pub(super) async fn repo_of(&self, task: &MembersTask) -> Result<Option<Repo>> {
+        match self.repo(&task.repo).await?.filter(|repo| repo.id == task.copy.repo) {
+            None => self.repo_at(&format!("repositories/{}", task.copy.repo)).await,
+            found => Ok(found),
+        }
     }
 
     pub(super) async fn in_repo_of(self, task: &MembersTask) -> Result<InRepo> {
         let unseen = || Error::new(Code::MemberForbidden, format!("GitHub no longer shows you {}", task.repo));
-        Ok(InRepo { repo: self.name_now(task).await?.ok_or_else(unseen)?, github: self })
+        let Repo { full_name, permissions, .. } = self.repo_of(task).await?.ok_or_else(unseen)?;
+        Ok(InRepo { repo: full_name, is_read_only: permissions.is_some_and(|it| !it.push), github: self })
     }
 }
 
@@ -138,6 +158,7 @@ pub(super) struct InRepo {
     pub github: Github,
     /// `OWNER/NAME`.
     pub repo: String,
+    pub is_read_only: bool,
 }
 
 impl InRepo {
@@ -174,12 +195,15 @@ impl Api for InRepo {
         self.github.ask(method, &format!("repos/{}/{path}", self.repo), body).await
     }
 
-    async fn mutate(&self, mutation: &str, variables: Value) -> Result<()> {
+    async fn graphql(&self, query: &str, mut variables: Value) -> Result<Value> {
+        let (owner, name) = self.repo.split_once('/').unwrap_or_default();
+        (variables["owner"], variables["name"]) = (json!(owner), json!(name));
         let url = format!("{}/graphql", self.github.config.api.trim_end_matches("/v3"));
-        let answer = self.github.send("POST", url, Some(json!({"query": mutation, "variables": variables}))).await?;
-        match answer.accepted()?["errors"][0]["message"].as_str() {
+        let answer = self.github.send("POST", url, Some(json!({"query": query, "variables": variables}))).await?;
+        let answer = answer.accepted()?;
+        match answer["errors"][0]["message"].as_str() {
             Some(words) => Err(Error::new(Code::GithubRejected, format!("GitHub refused: {words:.500}"))),
-            None => Ok(()),
+            None => Ok(answer["data"].clone()),
         }
     }
 }

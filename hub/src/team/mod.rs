@@ -16,6 +16,7 @@ pub(crate) mod start;
 mod tools;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use rove_proto::ids::TaskId;
 use rove_proto::locks::Locks;
@@ -54,6 +55,8 @@ pub(crate) struct MembersTask {
 pub(crate) struct Shared {
     /// GitHub takes a refresh token once.
     refreshes: Locks<Account>,
+    /// Each request to GitHub that is under way holds a clone.
+    token_uses: parking_lot::Mutex<HashMap<Account, Arc<()>>>,
     fetches: Locks<String>,
     couriers: Locks<TaskId>,
     /// When GitHub last said that a member is in a team.

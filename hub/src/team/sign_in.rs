@@ -237,7 +237,7 @@ pub(super) async fn callback(
 async fn identify(site: &Site, code: String, verifier: PkceCodeVerifier) -> Result<Member> {
     let (hub, config) = (site.hub, Config::read(site.hub).await?);
     let credentials = credentials::exchange(&config, callback_url(site)?, code, verifier).await?;
-    let member = Github { config: config.clone(), token: credentials.token.clone() }.user().await?;
+    let member = Github::with_token(&config, &credentials.token).user().await?;
     let admitted = admit(hub, &config, member.account, Some(&credentials.token)).await;
     let detail = json!({"member": member, "error": admitted.as_ref().err().map(audit::failure)});
     audit::record(&hub.home, if admitted.is_ok() { "signed_in" } else { "sign_in_refused" }, detail).await;

@@ -28,7 +28,11 @@ pub(crate) async fn place(
     let (hub, config) = (call.hub, Config::read(call.hub).await?);
     let (name, github) = (name_on_github(&config, &request.repo)?, Github::of(hub, &config, member.account).await?);
     let forbidden = || Error::new(Code::MemberForbidden, format!("GitHub shows you no {name} that you may push to"));
-    let repo = github.repo(&name).await?.filter(|repo| repo.permissions.push).ok_or_else(forbidden)?;
+    let repo = github
+        .repo(&name)
+        .await?
+        .filter(|repo| repo.permissions.as_ref().is_some_and(|it| it.push))
+        .ok_or_else(forbidden)?;
     let copy = pb::MembersRepo {
         member: member.account.0.unsigned_abs(),
         repo: repo.id,

@@ -13,6 +13,10 @@ use crate::mcp::errors::code_of;
 use crate::{Hub, transport};
 
 const WITH_DASHBOARD_URL: [&str; 4] = ["task-start", "task-status", "task-console", "task-result"];
+/// These still answer while GitHub cannot say who may see the repository, but without the child's words.
+const OF_PROGRESS: [&str; 2] = ["task-status", "task-wait"];
+const MARKER: &str = "<<<UNTRUSTED_";
+const WITHHELD: &str = "(The child's words are withheld until GitHub confirms that you may see the repository.)";
 
 pub(super) async fn call(
     hub: &'static Hub,
@@ -36,9 +40,16 @@ pub(super) async fn call(
 }
 
 async fn answer(hub: &'static Hub, member: Member, mut invocation: Invocation) -> Result<Value> {
+    let mut may_read = true;
     if let Some(id) = invocation.verb.flag("task-id").and_then(|flag| wire::text(&invocation.request, flag.tag)) {
         let own = hub.store.members_task(id).await?.filter(|task| task.member.account == member.account);
         let task = own.ok_or_else(|| Error::new(Code::TaskNotFound, format!("no delegated task has the id {id}")))?;
+        may_read = match (in_repo(hub, &task, &member).await, invocation.verb.name) {
+            (Ok(_), _) => true,
+            (Err(_), "task-cancel") => false,
+            (Err(unknown), verb) if unknown.code() != Code::MemberForbidden && OF_PROGRESS.contains(&verb) => false,
+            (Err(refusal), _) => return Err(refusal),
+        };
         match invocation.verb.name {
             "task-result" => return Ok(json::value(&result(hub, &task, &member).await?)),
             "task-pr-ready" => {
@@ -63,7 +74,24 @@ async fn answer(hub: &'static Hub, member: Member, mut invocation: Invocation) -
         })
     };
     let answer = transport::call_as(hub, &invocation, Some(member)).await.map_err(as_given)?;
-    Ok(json!(invocation.result(&answer.reply)))
+    let mut reply = json!(invocation.result(&answer.reply));
+    if !may_read {
+        withhold(&mut reply);
+    }
+    Ok(reply)
+}
+
+fn withhold(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            if let Some(start) = text.find(MARKER) {
+                text.replace_range(start.., WITHHELD);
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(withhold),
+        Value::Object(members) => members.values_mut().for_each(withhold),
+        _ => {}
+    }
 }
 
 pub(super) async fn ask_node<R: rove_proto::table::Call>(
@@ -74,8 +102,13 @@ pub(super) async fn ask_node<R: rove_proto::table::Call>(
     Call::own(hub, &request).await?.ask(&*hub.machine(&task.machine).await?, &request).await
 }
 
+/// Refuses a member to whom GitHub no longer shows the task's repository.
+async fn in_repo(hub: &'static Hub, task: &MembersTask, member: &Member) -> Result<InRepo> {
+    Github::of(hub, &Config::read(hub).await?, member.account).await?.in_repo_of(task).await
+}
+
 async fn pull_of(hub: &'static Hub, task: &MembersTask, member: &Member) -> Result<PullRequest<InRepo>> {
-    Github::of(hub, &Config::read(hub).await?, member.account).await?.in_repo_of(task).await?.pull_of(task).await
+    in_repo(hub, task, member).await?.pull_of(task).await
 }
 
 /// With the pull request as GitHub shows it to `reader`.

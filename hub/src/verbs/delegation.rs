@@ -82,6 +82,7 @@ pub(super) async fn budget_status(call: Arc<Call>, _: pb::BudgetStatusRequest) -
         running_tasks: books.running,
         period: books.period,
         unreachable_machines,
+        team_budget_usd: allowance.team_monthly.map(dollars),
     })
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use rove_proto::consult::{Question, UNANSWERED};
+use rove_proto::consult::{Question, may_be_charged};
 use rove_proto::ids::{self, TaskId};
-use rove_proto::models::dollars;
+use rove_proto::models::{Bill, Models, dollars};
 use rove_proto::pb::{self, ConsultReply, ConsultRequest};
 use rove_proto::research::{WebTool, page_url};
 use rove_proto::{Code, Error, Result, Settings, audit, table};
@@ -12,8 +12,19 @@ use serde_json::json;
 
 use crate::budget::{self, Allowance};
 use crate::call::Call;
+use crate::link::Link;
 use crate::offer::Offer;
-use crate::store::Purchase;
+use crate::store::{Purchase, SentQuestion};
+
+/// About the most that the safety check of one page takes.
+const SAFETY_TOKENS: pb::TokenUsage = pb::TokenUsage {
+    input_tokens: 100_000,
+    output_tokens: 2_000,
+    cache_read_tokens: 0,
+    cache_creation_tokens: 0,
+    hour_cache_tokens: 0,
+    premium_requests: 0,
+};
 
 pub(super) async fn consult(call: Arc<Call>, request: ConsultRequest) -> Result<ConsultReply> {
     // A task of its own, so that a caller who hangs up is still charged, and only what it cost.
@@ -31,20 +42,17 @@ async fn reserve_and_ask(call: &Call, request: ConsultRequest) -> Result<Consult
         Ok((ids::fresh::<TaskId>(), model.id.clone(), price))
     };
     let (id, model, price): (TaskId, String, pb::ModelPrice) = call.plan(choose).await?;
-    let (allowance, worst) = (Allowance::of(&settings, call.account())?, price.cost(question.worst_usage()));
+    let (allowance, quote) = (Allowance::of(&settings, call.account())?, question.quote(price));
     let _turn = hub.starts.lock(&id).await;
-    hub.store.reserve(&id, "", (Purchase::Consult, worst.max(allowance.per_consult)), allowance).await?;
+    let reserved = quote.ceiling(quote.max_output).max(allowance.per_consult);
+    hub.store.reserve(&id, "", (Purchase::Consult, reserved), allowance).await?;
 
-    let answered = ask_one_with_key(call, &ConsultRequest { model: Some(model.clone()), ..request }).await;
+    let sent = SentQuestion { request: call.id().clone(), estimate: quote.estimate(), price: quote.price };
+    let answered = ask_one_with_key(call, &id, &sent, &ConsultRequest { model: Some(model.clone()), ..request }).await;
     let cost = match &answered {
-        Ok(ConsultReply { usage: Some(usage), .. }) => price.cost(pb::TokenUsage {
-            input_tokens: usage.input,
-            output_tokens: usage.output,
-            cache_read_tokens: usage.cache_read,
-            cache_creation_tokens: usage.cache_write,
-        }),
-        Err(refusal) if refusal.outcome.is_none() && refusal.reason() != UNANSWERED => 0,
-        _ => worst,
+        Ok(ConsultReply { usage: Some(usage), .. }) => Bill::from(usage).cost(&sent.price, &[]),
+        Err(refusal) if !may_be_charged(refusal) => 0,
+        _ => sent.estimate,
     };
     let error = answered.as_ref().err().map(|error| table::Named::name(error.code()));
     let detail = json!({"member": call.member, "model": model, "cost_usd": dollars(cost), "error": error});
@@ -56,12 +64,17 @@ async fn reserve_and_ask(call: &Call, request: ConsultRequest) -> Result<Consult
 }
 
 /// This machine if it has the provider's key, and else the first that has.
-async fn ask_one_with_key(call: &Call, request: &ConsultRequest) -> Result<ConsultReply> {
+async fn ask_one_with_key(
+    call: &Call,
+    id: &TaskId,
+    sent: &SentQuestion,
+    request: &ConsultRequest,
+) -> Result<ConsultReply> {
     let lacks_key = |error: &Error| error.code() == Code::ModelUnavailable;
-    let answered = call.ask(&*call.named_machine().await?, request).await;
+    let answered = ask_on(call, &*call.named_machine().await?, id, sent, request).await;
     if call.machine.is_none() && answered.as_ref().is_err_and(lacks_key) {
         for link in call.hub.warm_machines().await?.iter().filter(|link| link.status().connection.is_some()) {
-            match call.ask(link, request).await {
+            match ask_on(call, link, id, sent, request).await {
                 Err(error) if error.outcome.is_none() && (lacks_key(&error) || super::is_out_of_reach(&error)) => {}
                 answered => return answered,
             }
@@ -70,32 +83,77 @@ async fn ask_one_with_key(call: &Call, request: &ConsultRequest) -> Result<Consu
     answered
 }
 
+/// The ledger learns the machine first, so that a later hub can ask it what the answer cost.
+async fn ask_on(
+    call: &Call,
+    link: &Link,
+    id: &TaskId,
+    sent: &SentQuestion,
+    request: &ConsultRequest,
+) -> Result<ConsultReply> {
+    call.hub.store.note_question(id, &link.alias, sent).await?;
+    call.ask(link, request).await
+}
+
 pub(super) async fn search(call: Arc<Call>, request: pb::WebSearchRequest) -> Result<pb::WebSearchReply> {
     request.checked_limit()?;
-    within_quota(&call, WebTool::Search, &request).await
+    let limited = |spend_limit| pb::WebSearchRequest { spend_limit, ..request };
+    read_web(call, WebTool::Search, limited, |reply| reply.safety.as_ref()).await
 }
 
 pub(super) async fn fetch(call: Arc<Call>, request: pb::WebFetchRequest) -> Result<pb::WebPage> {
     page_url(&request.url)?;
-    within_quota(&call, WebTool::Fetch, &request).await
+    let limited = |spend_limit| pb::WebFetchRequest { spend_limit, ..request };
+    read_web(call, WebTool::Fetch, limited, |page| page.safety.as_ref()).await
 }
 
 pub(super) async fn browse(call: Arc<Call>, request: pb::WebBrowseRequest) -> Result<pb::WebPage> {
     page_url(&request.url)?;
-    within_quota(&call, WebTool::Browse, &request).await
+    let limited = |spend_limit| pb::WebBrowseRequest { spend_limit, ..request };
+    read_web(call, WebTool::Browse, limited, |page| page.safety.as_ref()).await
 }
 
-/// A call counts before it is made, and is not given back if it fails.
-async fn within_quota<R: table::Call>(call: &Call, tool: WebTool, request: &R) -> Result<R::Reply> {
-    let (link, settings) = (call.named_machine().await?, Settings::read(&call.hub.home).await?);
+/// Pays for the safety check from the month's allowance. `limited` makes the request, given what is left of that.
+async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>(
+    call: Arc<Call>,
+    tool: WebTool,
+    limited: impl FnOnce(Option<u64>) -> R,
+    safety: fn(&R::Reply) -> Option<&pb::Safety>,
+) -> Result<R::Reply> {
+    let (hub, link, settings) = (call.hub, call.named_machine().await?, Settings::read(&call.hub.home).await?);
     if link.is_local() {
         tool.require(&settings)?;
     }
-    let limit = tool.per_day(&settings)?;
-    if !call.hub.store.count_web_use(call.account(), tool, limit).await? {
-        audit::record(&call.hub.home, "quota_exceeded", json!({"member": call.member, "tool": tool.name()})).await;
-        let message = format!("today's {limit} calls of web-{} are used up, until midnight in UTC", tool.name());
-        return Err(Error::new(Code::QuotaExceeded, message));
+    let (allowance, id) = (Allowance::of(&settings, call.account())?, ids::fresh::<TaskId>());
+    let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
+    let worst = Models::of(&settings)?.price(&model).map_or(allowance.per_consult, |price| price.cost(SAFETY_TOKENS));
+    count_use(&call, tool, &settings).await?;
+    if allowance.remaining(&hub.store.books(call.account()).await?) < worst {
+        budget::reconcile(&call, call.account()).await?;
     }
-    call.ask(&link, request).await
+    let left = allowance.remaining(&hub.store.books(call.account()).await?);
+    let request = limited(Some(left));
+    // A task of its own, so that a caller who hangs up is still charged, and only what it cost.
+    let paid = tokio::spawn(async move {
+        let _turn = hub.starts.lock(&id).await;
+        hub.store.reserve(&id, "", (Purchase::Consult, worst.min(left)), allowance).await?;
+        let answered = call.ask(&link, &request).await;
+        match answered.as_ref().ok().and_then(safety).map_or(0, |safety| safety.cost) {
+            0 => hub.store.release(&id).await?,
+            cost => drop(hub.store.note_spending(&id, Some(cost), true).await?),
+        }
+        answered
+    });
+    paid.await.map_err(Error::internal)?
+}
+
+/// A call counts before it is made, and is not given back if it fails.
+async fn count_use(call: &Call, tool: WebTool, settings: &Settings) -> Result<()> {
+    let limit = tool.per_day(settings)?;
+    if call.hub.store.count_web_use(call.account(), tool, limit).await? {
+        return Ok(());
+    }
+    audit::record(&call.hub.home, "quota_exceeded", json!({"member": call.member, "tool": tool.name()})).await;
+    let message = format!("today's {limit} calls of web-{} are used up, until midnight in UTC", tool.name());
+    Err(Error::new(Code::QuotaExceeded, message))
 }

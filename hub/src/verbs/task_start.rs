@@ -170,7 +170,7 @@ fn prompt(request: &TaskStartRequest) -> Result<String> {
     for (heading, items) in [
         ("It is done when", &request.acceptance_criteria),
         ("Keep to this", &request.constraints),
-        ("These commands are run afterwards, and have to pass", commands),
+        ("These commands have to pass afterwards, in a fresh clone of your work that has no ignored files", commands),
     ] {
         prompt.extend((!items.is_empty()).then(|| format!("\n\n{heading}:")));
         prompt.extend(items.iter().map(|item| format!("\n- {item}")));

@@ -8,7 +8,7 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result, fail_point, time};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Delegation, Ending, Next, Purpose, Stage, pull, until, untrusted};
+use super::{DISK_FULL, Delegation, Ending, Next, Purpose, Stage, pull, until, untrusted};
 use crate::git::Repo;
 use crate::model::Task;
 use crate::sandbox::provider::secrets;
@@ -66,8 +66,12 @@ pub(super) async fn close(
         sandbox::close(node, &site).await;
     }
     drop(lock);
-    // What the verification commands leave behind is no work of the child's.
-    if let Some(task) = task.filter(|_| ending.stopped_in == Some(DelegationPhase::Run)) {
+    if let Err(cause) = sandbox::trial::discard(&node.home, id).await {
+        tracing::warn!(task = %id, "the clone that it was verified in stays: {cause}");
+    }
+    // Committing what has filled the disk would take as much again.
+    let has_room = ending.error.as_ref().is_none_or(|error| error.reason != DISK_FULL);
+    if let Some(task) = task.filter(|_| has_room && ending.stopped_in == Some(DelegationPhase::Run)) {
         troubles.extend(stop_and_commit(node, task).await.err());
     }
     let work = bring_out(node, delegation, task).await.map_err(|cause| troubles.push(cause)).unwrap_or_default();

@@ -52,6 +52,15 @@ impl pb::courier_server::Courier for Server {
         Ok(Response::new(favour))
     }
 
+    async fn find_consult(&self, request: Request<pb::FindConsultRequest>) -> Reply<pb::FoundConsult> {
+        self.admit(Class::Create).await?;
+        let id = request.into_inner().request_id.into();
+        // This comes first, since the reply is stored before the lock is let go.
+        let is_running = self.node.request_locks.is_held(&id);
+        let usage = self.node.store.consult_reply(&id).await?.and_then(|reply| reply.usage);
+        Ok(Response::new(pb::FoundConsult { is_running, usage }))
+    }
+
     async fn finish_favour(&self, done: Request<pb::FavourDone>) -> Reply<pb::FavourFinished> {
         self.admit(Class::Create).await?;
         let done = done.into_inner();

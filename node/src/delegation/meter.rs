@@ -1,17 +1,13 @@
 //! Holds a delegated task to its reservation. Every model request passes here, whether or not a hub is running.
 
 use rove_proto::ids::TaskId;
-use rove_proto::models::price_of;
-use rove_proto::pb::{self, Provider, TokenUsage};
+use rove_proto::models::Quote;
+use rove_proto::pb::TokenUsage;
 use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Delegation, Ending, Stage};
 use crate::Node;
-
-/// What a request is taken to cost until its reply says.
-const BYTES_PER_TOKEN: u64 = 4;
-const USUAL_REPLY_TOKENS: u64 = 4_096;
 
 /// Sums are in millionths of a dollar.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -26,11 +22,22 @@ pub(crate) struct Meter {
     pub estimated_requests: u32,
     /// The estimates of the requests under way. Stored before each is sent, so that a crash gives none away.
     held: Vec<u64>,
+    /// The most that those can cost together.
+    #[serde(default)]
+    reserved: u64,
+}
+
+/// What one request has been granted.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Hold {
+    estimate: u64,
+    ceiling: u64,
+    max_output: u64,
 }
 
 #[derive(Debug, PartialEq)]
 enum Admission {
-    Granted,
+    Granted(Hold),
     /// It may fit once those under way have been charged.
     Later,
     Refused,
@@ -49,29 +56,41 @@ impl Meter {
         !self.held.is_empty()
     }
 
-    pub(super) fn charge_lost_replies(&mut self) {
-        self.held
-            .clone()
-            .into_iter()
-            .for_each(|estimate| self.settle(estimate, Outcome::Unknown(estimate, Default::default())));
+    /// What is neither spent nor held for a request under way.
+    pub(crate) fn free(&self) -> u64 {
+        self.budget.saturating_sub(self.spent).saturating_sub(self.reserved)
     }
 
-    fn admit(&mut self, estimate: u64) -> Admission {
-        let needed = self.spent.saturating_add(estimate);
-        self.is_short |= needed > self.budget;
-        if self.is_short {
-            return Admission::Refused;
+    pub(super) fn charge_lost_replies(&mut self) {
+        for estimate in std::mem::take(&mut self.held) {
+            self.charge(Outcome::Unknown(estimate, Default::default()));
         }
-        if self.held.iter().copied().fold(needed, u64::saturating_add) > self.budget {
+        self.reserved = 0;
+    }
+
+    fn admit(&mut self, quote: &Quote) -> Admission {
+        let max_output = quote.output_within(self.budget.saturating_sub(self.spent));
+        let Some(max_output) = max_output.filter(|_| !self.is_short) else {
+            self.is_short = true;
+            return Admission::Refused;
+        };
+        let hold = Hold { estimate: quote.estimate(), ceiling: quote.ceiling(max_output), max_output };
+        if hold.ceiling > self.free() {
             return Admission::Later;
         }
-        self.held.push(estimate);
-        Admission::Granted
+        self.held.push(hold.estimate);
+        self.reserved += hold.ceiling;
+        Admission::Granted(hold)
     }
 
-    fn settle(&mut self, estimate: u64, outcome: Outcome) {
-        let Some(place) = self.held.iter().position(|held| *held == estimate) else { return };
+    fn settle(&mut self, hold: Hold, outcome: Outcome) {
+        let Some(place) = self.held.iter().position(|held| *held == hold.estimate) else { return };
         self.held.swap_remove(place);
+        self.reserved = if self.held.is_empty() { 0 } else { self.reserved.saturating_sub(hold.ceiling) };
+        self.charge(outcome);
+    }
+
+    fn charge(&mut self, outcome: Outcome) {
         let (Outcome::Known(cost, usage) | Outcome::Unknown(cost, usage)) = outcome else { return };
         (self.spent, self.usage) = (self.spent.saturating_add(cost), self.usage.plus(usage));
         self.requests += 1;
@@ -93,66 +112,62 @@ enum Outcome {
 pub(crate) struct Charge {
     node: &'static Node,
     task: TaskId,
-    price: pb::ModelPrice,
-    estimate: u64,
+    hold: Hold,
     outcome: Outcome,
 }
 
-/// `None` for a sandbox that has no budget.
-pub(crate) async fn admit(
-    node: &'static Node,
-    task: &TaskId,
-    provider: Provider,
-    model: &str,
-    bytes: usize,
-) -> Result<Option<Charge>> {
-    let Some(Delegation { mandate, .. }) = node.store.delegation(task).await? else { return Ok(None) };
-    let price = price_of(&mandate.prices, model).filter(|_| provider == mandate.provider()).cloned();
-    let unpriced = || Error::new(Code::ModelUnavailable, format!("this task has no price for the model {model:.80}"));
-    let price = price.ok_or_else(unpriced)?;
-    let input_tokens = bytes as u64 / BYTES_PER_TOKEN;
-    let estimate = price.cost(TokenUsage { input_tokens, output_tokens: USUAL_REPLY_TOKENS, ..Default::default() });
+/// Sets aside the most that the request can cost, waiting for others to end if it has to.
+pub(crate) async fn admit(node: &'static Node, task: &TaskId, quote: &Quote) -> Result<Charge> {
     loop {
+        let (own, quote) = (task.clone(), quote.clone());
         let ask = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match it.stage {
-            Stage::Running | Stage::AwaitingBudget => Ok((it.meter.admit(estimate), it.meter.held.clone())),
+            Stage::Running | Stage::AwaitingBudget => Ok((it.meter.admit(&quote), it.meter.held.clone())),
             _ => Err(Error::new(Code::WrongState, "the delegated task's run is over, and with it its budget")),
         };
         // A task of its own, so that a client which hangs up now leaves nothing held.
-        let (own, price) = (task.clone(), price.clone());
         let asked = tokio::spawn(async move {
-            let (admission, held) = node.store.change_delegation(&own, ask).await?;
-            let charge = || Charge { node, task: own, price, estimate, outcome: Outcome::Free };
-            Ok::<_, Error>(((admission == Admission::Granted).then(charge), admission, held))
+            match node.store.change_delegation(&own, ask).await? {
+                (Admission::Granted(hold), _) => Ok(Ok(Charge { node, task: own, hold, outcome: Outcome::Free })),
+                (Admission::Later, held) => Ok(Err(held)),
+                (Admission::Refused, _) => Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
+            }
         });
         match asked.await.map_err(Error::internal)?? {
-            (_, Admission::Later, held) => drop(super::until(node, task, |it| it.meter.held != held).await?),
-            (_, Admission::Refused, _) => return Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
-            (charge, Admission::Granted, _) => return Ok(charge),
+            Ok(charge) => return Ok(charge),
+            Err(held) => drop(super::until(node, task, |it| it.meter.held != held).await?),
         }
     }
 }
 
 impl Charge {
+    /// The longest reply that has been paid for. The request must not ask for more.
+    pub(crate) fn max_output(&self) -> u64 {
+        self.hold.max_output
+    }
+
     pub(crate) fn sent(&mut self) {
-        self.counted(TokenUsage::default(), false);
+        self.estimated(0, TokenUsage::default());
     }
 
     pub(crate) fn turned_down(&mut self, status: http::StatusCode) {
         self.outcome = if status == http::StatusCode::UNAUTHORIZED { Outcome::KeyRefused } else { Outcome::Free };
     }
 
-    pub(crate) fn counted(&mut self, usage: TokenUsage, is_final: bool) {
-        let cost = self.price.cost(usage);
-        self.outcome =
-            if is_final { Outcome::Known(cost, usage) } else { Outcome::Unknown(cost.max(self.estimate), usage) };
+    pub(crate) fn counted(&mut self, cost: u64, usage: TokenUsage) {
+        self.outcome = Outcome::Known(cost, usage);
+    }
+
+    /// For a reply that has not ended, by what has been seen of it.
+    pub(crate) fn estimated(&mut self, cost: u64, usage: TokenUsage) {
+        self.outcome = Outcome::Unknown(cost.max(self.hold.estimate).min(self.hold.ceiling), usage);
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        let (node, task, estimate, outcome) = (self.node, self.task.clone(), self.estimate, self.outcome);
+        let (node, task, hold, outcome) = (self.node, self.task.clone(), self.hold, self.outcome);
         let settle = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
-            it.meter.settle(estimate, outcome);
+            it.meter.settle(hold, outcome);
             if matches!(outcome, Outcome::Known(..)) {
                 it.setbacks = 0;
             }
@@ -170,20 +185,36 @@ impl Drop for Charge {
 
 #[cfg(test)]
 mod tests {
+    use rove_proto::pb;
+
     use super::*;
 
+    /// Each token costs 1.
+    fn quote(max_input: u64, max_output: u64) -> Quote {
+        let rates = pb::Rates { input_per_mtok: 1.0, output_per_mtok: 1.0, ..Default::default() };
+        let price = pb::ModelPrice { rates: Some(rates), ..Default::default() };
+        Quote { price, max_input, likely_input: 5, max_output, min_output: 10, uses_hour_cache: false, runs: 1 }
+    }
+
+    fn granted(admission: Admission) -> Hold {
+        let Admission::Granted(hold) = admission else { panic!("{admission:?}") };
+        hold
+    }
+
     #[test]
-    fn requests_under_way_count_against_the_budget_and_each_is_charged_once() {
+    fn requests_under_way_cannot_pass_the_budget_and_each_is_charged_once() {
         let mut meter = Meter::new(100);
-        assert_eq!([60, 60].map(|estimate| meter.admit(estimate)), [Admission::Granted, Admission::Later]);
+        let first = granted(meter.admit(&quote(20, 40)));
+        assert_eq!((first.max_output, meter.admit(&quote(20, 40))), (40, Admission::Later));
         for _ in 0..2 {
-            meter.settle(60, Outcome::Known(30, Default::default()));
+            meter.settle(first, Outcome::Known(60, Default::default()));
         }
-        assert_eq!((meter.admit(60), meter.spent), (Admission::Granted, 30));
+        let shortened = granted(meter.admit(&quote(20, 40)));
+        assert_eq!((shortened.max_output, meter.spent, meter.free()), (20, 60, 0));
         meter.charge_lost_replies();
-        assert_eq!((meter.spent, meter.requests, meter.estimated_requests), (90, 2, 1));
-        assert_eq!([20, 1].map(|estimate| meter.admit(estimate)), [Admission::Refused, Admission::Refused]);
+        assert_eq!((meter.spent, meter.requests, meter.estimated_requests), (75, 2, 1));
+        assert_eq!([20, 1].map(|input| meter.admit(&quote(input, 10))), [Admission::Refused, Admission::Refused]);
         meter.extend(100);
-        assert_eq!(meter.admit(20), Admission::Granted);
+        assert_eq!(granted(meter.admit(&quote(20, 40))).max_output, 40);
     }
 }

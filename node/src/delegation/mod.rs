@@ -9,6 +9,7 @@ pub(crate) mod meter;
 mod prepare;
 pub(crate) mod pull;
 mod record;
+mod retention;
 mod run;
 pub(crate) mod untrusted;
 pub(crate) mod verify;
@@ -28,6 +29,7 @@ use crate::{Node, git};
 
 /// A step that has failed this often in a row fails the task.
 const MAX_FAULTS: u32 = 3;
+const DISK_FULL: &str = "disk_full";
 const FAULT_PAUSE: Duration = Duration::from_secs(1);
 
 /// The verification command that each task is running, with the end of its output.
@@ -98,6 +100,15 @@ pub(crate) async fn note(node: &Node, task: &TaskId, kind: &'static str, message
         .await;
 }
 
+/// Fails a delegated task whose sandbox has outgrown its room. Returns false if no delegation is under way in it.
+pub(crate) async fn end_for_want_of_room(node: &Node, task: &TaskId, why: &str) -> Result<bool> {
+    if node.store.delegation(task).await?.is_none_or(|it| it.has_ended()) {
+        return Ok(false);
+    }
+    let message = format!("{why} What it had not committed is still in its folder.");
+    end(node, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
+}
+
 /// Makes a change, unless the task has been sent to its end meanwhile.
 async fn advance(
     node: &Node,
@@ -148,7 +159,11 @@ async fn step(node: &'static Node, id: &TaskId) -> Result<Next> {
     let Some(delegation) = node.store.delegation(id).await? else { return Ok(Next::Never) };
     let task = node.store.task(id.as_str()).ok().filter(|task| !task.is_being_deleted() && task.folder().is_some());
     match (&delegation.stage, task) {
-        (Stage::Ended { .. }, _) => archive::write(node, &delegation).await,
+        (Stage::Ended { .. }, _) => {
+            let next = archive::write(node, &delegation).await?;
+            retention::delete_old_failures(node).await;
+            Ok(next)
+        }
         (Stage::Closing(ending), task) => close::close(node, &delegation, task.as_deref(), ending.clone()).await,
         (_, None) => end(node, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
         (Stage::Preparing, Some(task)) => prepare::prepare(node, &delegation, &task).await,

@@ -9,7 +9,7 @@ use rove_proto::{Code, Error, Result, Settings};
 use super::{Delegation, Ending, view};
 use crate::Node;
 use crate::forge::pull_request::{self, ThroughGh};
-use crate::git::Repo;
+use crate::git::{PushTarget, Repo};
 use crate::model::Task;
 use crate::sandbox::provider::secrets;
 use crate::task::publishing;
@@ -48,7 +48,8 @@ pub(super) async fn of(node: &Node, delegation: &Delegation) -> Result<PullReque
 
 pub(super) async fn push(node: &Node, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
     if !delegation.mandate.is_members() {
-        return publishing::push_scanned(node, repo, task, REMOTE, tip).await;
+        return publishing::push_scanned(node, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
+            .await;
     }
     let push = async { node.favours.ask(&task.id, Wish::Push(tip.to_owned())).await.map(drop) };
     publishing::scan_and_push(node, repo, task, (&delegation.base_commit, tip), push).await

@@ -1,17 +1,19 @@
-//! The stage that runs the caller's commands on what the child has committed, in its sandbox.
+//! The stage that runs the caller's commands in the sandbox, on a fresh clone of what the child has committed.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use rove_proto::{Result, Settings, audit, pb};
+use rove_proto::{Error, Result, Settings, audit, pb};
 use serde_json::json;
 
-use super::{Delegation, Ending, Next, advance, close, until};
+use super::{Delegation, Ending, Next, advance, close, until, untrusted};
 use crate::Node;
 use crate::model::Task;
+use crate::sandbox::trial::TrialClone;
 use crate::task::verification;
 
 const DEFAULT_MINUTES: u32 = 30;
+const MAX_CHANGED_FILES: usize = 50;
 
 /// Also read before a task is taken, so that a wrong one costs nothing.
 pub(crate) fn time_limit(settings: &Settings) -> Result<Duration> {
@@ -26,17 +28,35 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
     let show = |command: &str, tail: &[u8]| {
         node.delegations.0.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
+    let run = async {
+        let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
+        let trial = verification::verify(node, &environment, task.id.as_str(), commands, limit, &show).await?;
+        let Some(clone) = clone.filter(|_| trial.passed()) else { return Ok((trial, Vec::new())) };
+        let changed = clone.changed_files().await?;
+        let dirty = trial.dirty || !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
+        Ok::<_, Error>((pb::Trial { dirty, ..trial }, changed))
+    };
     let trial = tokio::select! {
-        trial = verification::verify(node, &environment, task.id.as_str(), commands, limit, &show) => Some(trial),
+        trial = run => Some(trial),
         _ = until(node, &task.id, |it| it.ending().is_some()) => None,
         () = removed(node, task) => None,
     };
     node.delegations.0.lock().remove(&task.id);
-    let Some(trial) = trial.transpose()? else { return Ok(Next::Now) };
+    let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
+    if trial.dirty {
+        node.store.update_task(&task.id, |task| task.verdict.iter_mut().for_each(|it| it.dirty = true)).await?;
+    }
+    changed.truncate(MAX_CHANGED_FILES);
+    let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 
     let ending = match (trial.passed(), trial.dirty) {
         (false, _) => Ending::failed("verification_failed", "A verification command has failed."),
-        (true, true) => Ending::failed("verification_dirty", "The files that passed were not those of the commit."),
+        (true, true) => {
+            let named =
+                changed_files.as_deref().map(|files| format!(" The commands changed: {}", untrusted::mark(files)));
+            let message = format!("The files that passed were not those of the commit.{}", named.unwrap_or_default());
+            Ending::failed("verification_dirty", message)
+        }
         (true, false) => Ending::COMPLETED,
     };
     let result = pb::VerificationResult {
@@ -47,6 +67,7 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
         exit_code: trial.exit_code,
         timed_out: trial.timed_out,
         output: (!commands.is_empty()).then(|| trial.tail.join("\n")),
+        changed_files,
     };
     let detail = json!({"task_id": task.id, "passed": result.passed, "verified_sha": result.verified_sha});
     audit::record(&node.home, "verified", detail).await;

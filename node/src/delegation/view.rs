@@ -138,6 +138,7 @@ pub(crate) async fn result(
         summary: delegation.summary.as_deref().map(untrusted::mark),
         verification: Some(pb::VerificationResult {
             output: verification.output.as_deref().map(untrusted::mark),
+            changed_files: verification.changed_files.as_deref().map(untrusted::mark),
             ..verification
         }),
         patch: node.store.patch(&delegation.task).await?.as_deref().map(untrusted::mark_disarmed),

@@ -17,13 +17,40 @@ pub(super) enum Account {
 }
 
 pub(super) async fn read(gh: &Gh) -> Result<Account, Failure> {
-    let (has_token, status) = tokio::join!(has_token(gh, HOST), gh.ask(&["auth", "status", "--hostname", HOST]));
-    if !has_token? {
-        let explain = |name| Account::Unusable(format!("gh stores no login, and uses the token in {name}"));
-        return Ok(gh.token_variable().map_or(Account::SignedOut, explain));
+    let (stored, status) = tokio::join!(stored(gh), gh.ask(&["auth", "status", "--hostname", HOST]));
+    match stored? {
+        Stored::Nothing => {
+            let explain = |name| Account::Unusable(format!("gh stores no login, and uses the token in {name}"));
+            Ok(gh.token_variable().map_or(Account::SignedOut, explain))
+        }
+        Stored::OutOfReach(why) => Ok(Account::Unusable(why)),
+        // Which of the two it writes to depends on its version and its verdict.
+        Stored::Token => status.map(|status| parse_status(&format!("{}\n{}", status.stdout, status.stderr))),
     }
-    // Which of the two it writes to depends on its version and its verdict.
-    status.map(|status| parse_status(&format!("{}\n{}", status.stdout, status.stderr)))
+}
+
+enum Stored {
+    Nothing,
+    Token,
+    /// With the reason.
+    OutOfReach(String),
+}
+
+/// gh has the same words for no login and for a keyring that it cannot open, but its settings still name the user.
+async fn stored(gh: &Gh) -> Result<Stored, Failure> {
+    let (has_token, user) = tokio::join!(has_token(gh, HOST), gh.ask(&["config", "get", "--host", HOST, "user"]));
+    if matches!(has_token, Ok(true)) {
+        return Ok(Stored::Token);
+    }
+    let user = user?;
+    let is_unset = user.stderr.contains("could not find key");
+    match if is_unset { String::new() } else { user.text()? }.as_str() {
+        "" => has_token.map(|_| Stored::Nothing),
+        user => Ok(Stored::OutOfReach(format!(
+            "gh is signed in as {user}, but cannot read the token from its keyring, which may be locked or out of \
+             this session's reach; unlock the keyring, or replace the login with github-login or github-sync"
+        ))),
+    }
 }
 
 /// gh lists the active account first. Its exit code says nothing of that one, since any other may be broken.
@@ -55,8 +82,12 @@ pub(super) async fn has_token(gh: &Gh, host: &str) -> Result<bool, Failure> {
 
 /// Whether giving the machine an account would displace none, working or not.
 pub(crate) async fn is_signed_out(gh: &Gh) -> Result<bool> {
-    let has_token = has_token(gh, HOST).await.map_err(|cause| cause.into_error(Code::RpcError, "cannot ask gh"))?;
-    Ok(!has_token && gh.token_variable().is_none())
+    match stored(gh).await.map_err(|cause| cause.into_error(Code::RpcError, "cannot ask gh"))? {
+        Stored::Nothing => Ok(gh.token_variable().is_none()),
+        Stored::Token => Ok(false),
+        // As an error, it is in the log of the hub that offered the account.
+        Stored::OutOfReach(why) => Err(Error::new(Code::GithubLoginFailed, why)),
+    }
 }
 
 pub(super) async fn protocol(gh: &Gh) -> Result<String, Failure> {
@@ -91,7 +122,7 @@ pub(super) async fn set_up_git(gh: &Gh) {
 
 pub(crate) async fn sign_out(gh: &Gh) -> Result<()> {
     let failed = |failure: Failure| failure.into_error(Code::GithubLogoutFailed, "gh did not sign out");
-    if !has_token(gh, HOST).await.map_err(failed)? {
+    if matches!(stored(gh).await.map_err(failed)?, Stored::Nothing) {
         return Err(Error::new(Code::GithubSignedOut, format!("gh stores no login for {HOST}")));
     }
     let sign_out = async {

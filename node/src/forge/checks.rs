@@ -3,29 +3,21 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::{Value, json};
+use rove_proto::pull_request::checks::Checks;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use super::api::{self, Refusal, next_page, nodes, text};
+use super::api::{self, Refusal};
 use super::gh::CHANGE_PATIENCE;
-use super::lookup::FAILED;
 use super::{Gh, Place};
 
 const MAX_CHECKS: usize = 5;
-const MAX_PAGES: usize = 10;
 /// How much of the end of a log is looked at.
 const TAIL_BYTES: usize = 256 << 10;
 const MAX_LINES: usize = 60;
 const MAX_LINE_CHARS: usize = 300;
 const MAX_EXCERPT_BYTES: usize = 4 << 10;
 const RAW_FLAG: &str = "--allow-escape-sequences";
-
-const QUERY: &str = "query RoveChecks($owner: String!, $name: String!, $commit: GitObjectID!, $after: String) \
-    { repository(owner: $owner, name: $name) { object(oid: $commit) { ... on Commit { statusCheckRollup \
-    { contexts(first: 100, after: $after) { pageInfo { hasNextPage endCursor } nodes { \
-    ... on CheckRun { name conclusion detailsUrl summary databaseId checkSuite { app { slug } } } \
-    ... on StatusContext { name: context conclusion: state detailsUrl: targetUrl summary: description } } } } } } } }";
 
 /// Each part is one short line of plain text.
 pub(crate) struct FailedCheck {
@@ -34,32 +26,24 @@ pub(crate) struct FailedCheck {
     pub log: Vec<String>,
 }
 
-/// The first few.
+pub(super) async fn latest(gh: &Gh, place: &Place, commit: &str) -> Result<Checks, Refusal> {
+    Checks::of(commit, |query, variables| api::query(gh, place, query, variables)).await
+}
+
+/// The first few whose latest run has failed.
 pub(crate) async fn failed(gh: &Gh, place: &Place, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
-    let (mut checks, mut after) = (Vec::new(), Value::Null);
-    for _ in 0..MAX_PAGES {
-        let found = api::query(gh, place, QUERY, json!({"commit": commit, "after": after})).await?;
-        let page = &found["repository"]["object"]["statusCheckRollup"]["contexts"];
-        let has_failed = |check: &&Value| FAILED.iter().any(|state| check["conclusion"] == *state);
-        for check in nodes(page).filter(has_failed).take(MAX_CHECKS - checks.len()).collect::<Vec<_>>() {
-            let job = check["databaseId"].as_u64().filter(|_| check["checkSuite"]["app"]["slug"] == "github-actions");
-            let log = match job {
-                Some(job) => job_log(gh, place, job).await?,
-                None => None,
-            };
-            let log = excerpt(&log.unwrap_or_else(|| text(&check["summary"])));
-            checks.push(FailedCheck {
-                name: plain(&text(&check["name"])),
-                url: plain(&text(&check["detailsUrl"])),
-                log,
-            });
-        }
-        match next_page(page) {
-            Some(next) if checks.len() < MAX_CHECKS => after = next,
-            _ => break,
-        }
+    let (Checks(mut checks), mut failed) = (latest(gh, place, commit).await?, Vec::new());
+    checks.retain(|check| check.has_failed());
+    checks.truncate(MAX_CHECKS);
+    for check in checks {
+        let log = match check.job {
+            Some(job) => job_log(gh, place, job).await?,
+            None => None,
+        };
+        let log = excerpt(&log.unwrap_or(check.summary));
+        failed.push(FailedCheck { name: plain(&check.name), url: plain(&check.url), log });
     }
-    Ok(checks)
+    Ok(failed)
 }
 
 /// Its end. `None` if GitHub does not have it, as when it has expired.

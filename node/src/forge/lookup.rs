@@ -1,7 +1,8 @@
 //! The status of many pull requests of one repository, in one request.
 
 use jiff::Timestamp;
-use rove_proto::pb::{CheckState, PrLifecycle, PrStatus};
+use rove_proto::pb::{PrLifecycle, PrStatus};
+use rove_proto::pull_request::checks::{Check, are_plain, state_of};
 use rove_proto::time;
 use serde_json::{Value, json};
 
@@ -15,11 +16,6 @@ const FIELDS: &str = "fragment Status on PullRequest { number url title state is
     baseRefName headRefOid reviewDecision mergeable headRepositoryOwner { login } \
     commits(last: 1) { nodes { commit { statusCheckRollup { contexts { \
     checkRunCountsByState { state count } statusContextCountsByState { state count } } } } } } }";
-
-pub(super) const FAILED: [&str; 5] = ["FAILURE", "ERROR", "TIMED_OUT", "STARTUP_FAILURE", "ACTION_REQUIRED"];
-const UNFINISHED: [&str; 6] = ["PENDING", "EXPECTED", "QUEUED", "IN_PROGRESS", "WAITING", "REQUESTED"];
-const PASSED: [&str; 3] = ["SUCCESS", "NEUTRAL", "SKIPPED"];
-const WITHDRAWN: [&str; 2] = ["CANCELLED", "STALE"];
 
 #[derive(Clone)]
 pub(crate) enum Wanted {
@@ -57,8 +53,14 @@ pub(crate) async fn statuses(gh: &Gh, place: &Place, wanted: &[Wanted]) -> Resul
          {{ repository(owner: $owner, name: $name) {{{selected} }} }} {FIELDS}"
     );
     let found = api::query(gh, place, &query, variables).await?;
-    let found = &found["repository"];
-    Ok(wanted.iter().enumerate().map(|(index, one)| pick(one, &found[format!("p{index}")]).map(status)).collect())
+    let mut statuses = Vec::new();
+    for (index, one) in wanted.iter().enumerate() {
+        statuses.push(match pick(one, &found["repository"][format!("p{index}")]) {
+            Some(pull) => Some(checked_status(gh, place, pull).await?),
+            None => None,
+        });
+    }
+    Ok(statuses)
 }
 
 fn pick<'a>(wanted: &Wanted, found: &'a Value) -> Option<&'a Value> {
@@ -82,7 +84,8 @@ fn status(pull: &Value) -> PrStatus {
     PrStatus {
         provider: "github".into(),
         lifecycle: lifecycle.into(),
-        check_state: check_state(&pull["commits"]["nodes"][0]["commit"]["statusCheckRollup"]["contexts"]).into(),
+        check_state: state_of(&run_states(pull)).into(),
+        cancelled_checks: Vec::new(),
         number: count(&pull["number"]).unwrap_or_default(),
         url: text(&pull["url"]),
         title: text(&pull["title"]),
@@ -97,21 +100,26 @@ fn status(pull: &Value) -> PrStatus {
     }
 }
 
-/// From the counts, since GitHub's own summary takes a cancelled run for a failure.
-fn check_state(contexts: &Value) -> CheckState {
+/// The states that any run on the head commit is in, be it a check's latest or not.
+fn run_states(pull: &Value) -> Vec<&str> {
+    let contexts = &pull["commits"]["nodes"][0]["commit"]["statusCheckRollup"]["contexts"];
     let kinds = ["checkRunCountsByState", "statusContextCountsByState"];
     let counts = kinds.into_iter().filter_map(|kind| contexts[kind].as_array()).flatten();
-    let seen: Vec<_> = counts.filter(|it| it["count"] != 0).filter_map(|it| it["state"].as_str()).collect();
-    let any_of = |states: &[&str]| seen.iter().any(|state| states.contains(state));
-    if any_of(&FAILED) {
-        CheckState::Failing
-    } else if any_of(&UNFINISHED) {
-        CheckState::Pending
-    } else if !seen.iter().all(|state| PASSED.contains(state) || WITHDRAWN.contains(state)) {
-        CheckState::Unknown
-    } else if any_of(&PASSED) {
-        CheckState::Passing
-    } else {
-        CheckState::None
+    counts.filter(|it| it["count"] != 0).filter_map(|it| it["state"].as_str()).collect()
+}
+
+/// Counts say enough while nothing has gone wrong. Otherwise a later run may have set it right, so the runs are listed.
+async fn checked_status(gh: &Gh, place: &Place, pull: &Value) -> Result<PrStatus, Refusal> {
+    let mut status = status(pull);
+    if !are_plain(&run_states(pull)) {
+        match super::checks::latest(gh, place, &status.head_sha).await {
+            Ok(checks) => {
+                status.set_check_state(checks.state());
+                status.cancelled_checks = checks.names(Check::was_cancelled);
+            }
+            Err(limit @ Refusal::RateLimited(_)) => return Err(limit),
+            Err(refusal) => status.last_error = Some(format!("its checks could not be listed: {refusal}")),
+        }
     }
+    Ok(status)
 }

@@ -15,7 +15,7 @@ pub(crate) mod status;
 
 pub(crate) use api::Refusal;
 pub(crate) use gh::Gh;
-pub(crate) use place::{Place, Remotes};
+pub(crate) use place::{Fork, Place, Remotes};
 pub(crate) use sign_in::{Audience, DeviceFlow};
 
 const HOST: &str = "github.com";

@@ -45,6 +45,13 @@ impl Place {
     }
 }
 
+/// A branch in a fork, which a local branch tracks.
+pub(crate) struct Fork {
+    /// The name of a remote, or a URL, as `gh pr checkout` leaves one.
+    pub remote: String,
+    pub branch: String,
+}
+
 /// A checkout's remotes that are on GitHub.
 pub(crate) struct Remotes {
     places: BTreeMap<String, Place>,
@@ -77,12 +84,32 @@ impl Remotes {
         set_by_hand.or_else(|| usual.or(self.places.values().next()).cloned())
     }
 
+    /// Where `branch` belongs, if not on `origin`. Tracking the base that it was cut from does not count.
+    pub(crate) fn fork_of(&self, branch: &str, base_ref: &str) -> Option<Fork> {
+        let setting = |key: &str| self.settings.get(&format!("branch.{branch}.{key}"));
+        let (remote, tracked) = (setting("remote")?, setting("merge")?.strip_prefix("refs/heads/")?);
+        let repo = |remote: &str| {
+            repo_id::of_url(self.settings.get(&format!("remote.{remote}.url")).map_or(remote, String::as_str))
+        };
+        let is_same = |other: &str| remote == other || repo(remote).is_some() && repo(remote) == repo(other);
+        let is_project = is_same("origin")
+            || is_same("upstream")
+            || self.settings.contains_key(&format!("remote.{remote}.gh-resolved"));
+        let is_base = base_ref == tracked || base_ref.ends_with(&format!("/{tracked}"));
+        let is_meant = tracked == branch || setting("pushremote") == Some(remote) || !is_base;
+        (remote != "." && !is_project && is_meant).then(|| Fork { remote: remote.clone(), branch: tracked.to_owned() })
+    }
+
+    fn place_of(&self, remote: &str) -> Option<Place> {
+        self.places.get(remote).cloned().or_else(|| Place::of_id(&repo_id::of_url(remote)?))
+    }
+
     /// The accounts that `branch` may have been pushed to. Any other fork can have a branch of the same name.
     pub(crate) fn owners_of(&self, branch: &str) -> Vec<String> {
         let keys =
             [format!("branch.{branch}.pushremote"), format!("branch.{branch}.remote"), "remote.pushdefault".into()];
         let remotes = keys.iter().filter_map(|key| self.settings.get(key)).map(String::as_str).chain(["origin"]);
-        let places = remotes.filter_map(|remote| self.places.get(remote)).cloned().chain(self.base());
+        let places = remotes.filter_map(|remote| self.place_of(remote)).chain(self.base());
         places.map(|place| place.owner).collect()
     }
 }

@@ -59,7 +59,7 @@ impl Api for ThroughGh {
         }
     }
 
-    async fn mutate(&self, mutation: &str, variables: Value) -> Result<()> {
-        Ok(api::query(&self.gh, &self.place, mutation, variables).await.map(drop)?)
+    async fn graphql(&self, query: &str, variables: Value) -> Result<Value> {
+        Ok(api::query(&self.gh, &self.place, query, variables).await?)
     }
 }

@@ -27,6 +27,7 @@ pub(crate) use command::{Command, Git, nul_separated, path_from};
 pub(crate) use fence::wait_for_orphans;
 pub(crate) use lock::Lock;
 pub(crate) use refs::{Head, StartPoint};
+pub(crate) use remote::PushTarget;
 pub(crate) use repo::Repo;
 pub(crate) use settings::remote_settings;
 pub(crate) use status::{Change, status};

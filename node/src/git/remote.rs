@@ -5,18 +5,30 @@ use rove_proto::{Code, Error, Result};
 
 use super::Repo;
 
-impl Repo {
-    pub(crate) async fn push(&self, remote: &str, branch: &str) -> Result<()> {
-        self.push_commit(remote, &format!("refs/heads/{branch}"), branch).await
-    }
+/// Where a push goes.
+pub(crate) struct PushTarget {
+    pub remote: String,
+    pub branch: String,
+    /// The remote comes from the branch's own settings, where it may be a URL.
+    pub is_tracked: bool,
+    pub sets_upstream: bool,
+}
 
-    /// Never by force. `remote` has to be the name of one, so that no URL gets onto a command line.
-    pub(crate) async fn push_commit(&self, remote: &str, source: &str, branch: &str) -> Result<()> {
+impl PushTarget {
+    pub(crate) fn new(remote: &str, branch: &str) -> Self {
+        Self { remote: remote.to_owned(), branch: branch.to_owned(), is_tracked: false, sets_upstream: true }
+    }
+}
+
+impl Repo {
+    /// Never by force. A remote that a caller gave has to be the name of one, so that no URL gets onto a command line.
+    pub(crate) async fn push(&self, source: &str, target: &PushTarget) -> Result<()> {
+        let PushTarget { remote, branch, is_tracked, sets_upstream } = target;
         let failed = |words: &str| {
             Error::new(Code::PushFailed, scrub_urls(words)).with(|error| error.branch = Some(branch.to_owned()))
         };
         let remotes = self.read("remote").lines().await?;
-        if !remotes.iter().any(|known| known == remote) {
+        if !is_tracked && !remotes.contains(remote) {
             let hint = match remotes.is_empty() {
                 true => "It has none. `land` merges without one; for another machine's task, add --here.".to_owned(),
                 false => format!("Choose one with `publish --remote`: {}.", remotes.join(", ")),
@@ -24,8 +36,8 @@ impl Repo {
             return Err(failed(&format!("the repository has no remote named {remote}")).hint(hint));
         }
         let refspec = format!("{source}:refs/heads/{branch}");
-        let push = self.write("push").args(["--quiet", "--set-upstream", "--", remote, &refspec]);
-        push.run().await.map_err(|error| failed(&error.message))
+        let push = self.write("push").arg("--quiet").args(sets_upstream.then_some("--set-upstream"));
+        push.args(["--", remote, &refspec]).run().await.map_err(|error| failed(&error.message))
     }
 
     /// What remotes call the branch that `name` stands for, be that `main` or `origin/main`. `None` if none has it.

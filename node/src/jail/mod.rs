@@ -5,6 +5,7 @@
 
 pub(crate) mod cgroup;
 pub mod inside;
+pub(crate) mod pause;
 mod site;
 mod walls;
 

@@ -120,6 +120,14 @@ impl Walls {
         self.add(["--bind".into(), text(folder), text(folder)]);
     }
 
+    /// Puts the clone of `other` in the place of the sandbox's own.
+    pub(crate) fn replace_clone(&mut self, site: &Site, other: &Site) {
+        for (outside, inside) in [(other.work(), site.work()), (other.git_dir(), site.git_dir())] {
+            self.add(["--bind".into(), text(outside), text(inside)]);
+        }
+        self.show_as(&site.git_link(), &site.work().join(".git"));
+    }
+
     /// For a program that has no terminal of its own, and must not reach the node's.
     pub(crate) fn detach(&mut self) {
         self.add(["--new-session".into()]);

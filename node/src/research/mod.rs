@@ -15,6 +15,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::fetch::{Body, Miss};
+pub(crate) use self::safety::Payer;
 use crate::Node;
 use crate::allowlist::Allowlist;
 use crate::delegation::{Delegation, untrusted};
@@ -58,13 +59,17 @@ pub(crate) async fn count_for_child(node: &Node, task: &TaskId, tool: WebTool) -
     node.store.change_delegation(task, count).await
 }
 
-pub(crate) async fn search(node: &Node, request: &pb::WebSearchRequest) -> Result<pb::WebSearchReply> {
+pub(crate) async fn search(
+    node: &'static Node,
+    payer: &Payer,
+    request: &pb::WebSearchRequest,
+) -> Result<pb::WebSearchReply> {
     let (limit, settings) = (request.checked_limit()?, Settings::read(&node.home).await?);
     WebTool::Search.require(&settings)?;
     let _turn = TURNS.acquire().await;
     let hits = search::ask(node, &settings, &request.query, limit).await?;
     let all: String = hits.iter().map(|it| format!("{}\n{}\n{}\n\n", it.url, it.title, it.description)).collect();
-    let safety = safety::judge(node, &settings, &all).await?;
+    let safety = safety::judge(node, &settings, payer, &all).await?;
     let show = |text: &str| safety::lets_through(&safety).then(|| untrusted::mark_of_web(text));
     let result = |hit: &search::Hit| pb::WebResult {
         url: hit.url.clone(),
@@ -76,7 +81,7 @@ pub(crate) async fn search(node: &Node, request: &pb::WebSearchRequest) -> Resul
     Ok(pb::WebSearchReply { results, safety: Some(safety) })
 }
 
-pub(crate) async fn read(node: &'static Node, tool: WebTool, url: &str) -> Result<pb::WebPage> {
+pub(crate) async fn read(node: &'static Node, payer: &Payer, tool: WebTool, url: &str) -> Result<pb::WebPage> {
     let (mut url, settings) = (page_url(url)?, Settings::read(&node.home).await?);
     let allowlist = tool.require(&settings).and_then(|()| Allowlist::of_web(&settings))?;
     let _turn = TURNS.acquire().await;
@@ -100,7 +105,7 @@ pub(crate) async fn read(node: &'static Node, tool: WebTool, url: &str) -> Resul
         Ok((text, is_cut)) => {
             let content: String = text.content.chars().take(MAX_CONTENT_CHARS).collect();
             let whole = format!("{}\n\n{content}", text.title.as_deref().unwrap_or_default());
-            let safety = safety::judge(node, &settings, &whole).await?;
+            let safety = safety::judge(node, &settings, payer, &whole).await?;
             if safety::lets_through(&safety) {
                 page.title = text.title.as_deref().map(untrusted::mark_of_web);
                 page.content = Some(untrusted::mark_of_web(&content));

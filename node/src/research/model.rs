@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use rove_proto::consult::{Question, UNANSWERED};
-use rove_proto::pb::{ConsultUsage, Provider};
+use rove_proto::models::Bill;
+use rove_proto::pb::Provider;
 use rove_proto::{Code, Error, Result, Settings, blocking, https};
 use serde_json::{Value, json};
 use ureq::Timeout;
@@ -17,7 +18,7 @@ const MAX_REPLY_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Answer {
     pub text: String,
-    pub usage: Option<ConsultUsage>,
+    pub bill: Option<Bill>,
     pub is_cut: bool,
     pub is_declined: bool,
 }
@@ -38,7 +39,7 @@ pub(crate) async fn ask(
         _ => chat_request(provider, name, question),
     };
     let reply = blocking(move || post(&upstream, provider, &body, patience)).await?;
-    let answer = if provider == Provider::Anthropic { read_message(&reply) } else { read_chat(&reply) };
+    let answer = if provider == Provider::Anthropic { read_message(&reply) } else { read_chat(provider, &reply) };
     answer.ok_or_else(|| unanswered("its reply cannot be read"))
 }
 
@@ -61,7 +62,12 @@ fn chat_request(provider: Provider, model: &str, question: &Question) -> Value {
     let messages: Vec<_> = system.chain(question.messages.iter().map(|message| json!(message))).collect();
     // OpenAI's reasoning models refuse the older name, and not every other server knows the newer.
     let limit = if provider == Provider::Openai { "max_completion_tokens" } else { "max_tokens" };
-    json!({"model": model, "messages": messages, limit: question.max_output_tokens})
+    let mut request = json!({"model": model, "messages": messages, limit: question.max_output_tokens});
+    if provider == Provider::Openai {
+        // A project's own default may be a dearer tier.
+        request["service_tier"] = "default".into();
+    }
+    request
 }
 
 fn unanswered(why: impl std::fmt::Display) -> Error {
@@ -105,43 +111,30 @@ fn is_before_sending(cause: &ureq::Error) -> bool {
     }
 }
 
+/// `None` unless the server has given both of the `counts`.
+fn bill(provider: Provider, reply: &Value, counts: [&str; 2]) -> Option<Bill> {
+    counts.iter().all(|name| reply["usage"][*name].is_u64()).then(|| Bill::of(provider, reply))
+}
+
 fn read_message(reply: &Value) -> Option<Answer> {
     let texts = reply["content"].as_array()?.iter().filter(|block| block["type"] == "text");
-    let count = |name| reply["usage"][name].as_u64();
-    let usage = count("input_tokens").zip(count("output_tokens")).map(|(input, output)| ConsultUsage {
-        input,
-        output,
-        cache_read: count("cache_read_input_tokens").unwrap_or(0),
-        cache_write: count("cache_creation_input_tokens").unwrap_or(0),
-    });
     let text = texts.filter_map(|block| block["text"].as_str()).collect();
     Some(Answer {
         text,
-        usage,
+        bill: bill(Provider::Anthropic, reply, ["input_tokens", "output_tokens"]),
         is_cut: reply["stop_reason"] == "max_tokens",
         is_declined: reply["stop_reason"] == "refusal",
     })
 }
 
-fn read_chat(reply: &Value) -> Option<Answer> {
+fn read_chat(provider: Provider, reply: &Value) -> Option<Answer> {
     let choice = reply["choices"].get(0)?;
-    let count = |place| reply["usage"].pointer(place).and_then(Value::as_u64);
-    let usage = count("/prompt_tokens").zip(count("/completion_tokens")).map(|(all_input, output)| {
-        let cache_read = count("/prompt_tokens_details/cached_tokens").unwrap_or(0);
-        let cache_write = count("/prompt_tokens_details/cache_write_tokens").unwrap_or(0);
-        ConsultUsage {
-            input: all_input.saturating_sub(cache_read).saturating_sub(cache_write),
-            output,
-            cache_read,
-            cache_write,
-        }
-    });
     let (content, refusal) = (&choice["message"]["content"], choice["message"]["refusal"].as_str());
     let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
     let (text, ending) = (content.as_str().into_iter().chain(parts).chain(refusal).collect(), &choice["finish_reason"]);
     Some(Answer {
         text,
-        usage,
+        bill: bill(provider, reply, ["prompt_tokens", "completion_tokens"]),
         is_cut: ending == "length",
         is_declined: refusal.is_some() || ending == "content_filter",
     })

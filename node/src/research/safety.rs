@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use rove_proto::consult::{Message, Question, Role};
-use rove_proto::pb::{Safety, SafetyVerdict as Verdict};
+use rove_proto::consult::{Message, Question, Role, may_be_charged};
+use rove_proto::ids::TaskId;
+use rove_proto::models::{Models, dollars};
+use rove_proto::pb::{ModelPrice, Provider, Safety, SafetyVerdict as Verdict};
 use rove_proto::{Code, Error, Result, Settings, is_blank};
 use serde::Deserialize;
 
 use super::model;
 use crate::Node;
-use crate::delegation::untrusted;
+use crate::delegation::{meter, untrusted};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// With room for a model that thinks first.
@@ -27,6 +29,14 @@ const KINDS: [(&str, &str); 4] = [
     ("commands", "it seems to ask for harmful commands to be run"),
 ];
 
+/// Who pays for asking the model.
+pub(crate) enum Payer {
+    /// From its own budget.
+    Child(TaskId),
+    /// From the month's allowance, of which this much is left.
+    Hub(u64),
+}
+
 #[derive(Deserialize)]
 struct Rating {
     score: f64,
@@ -38,21 +48,21 @@ pub(super) fn lets_through(safety: &Safety) -> bool {
     matches!(safety.verdict(), Verdict::Allow | Verdict::Caution)
 }
 
-pub(super) async fn judge(node: &Node, settings: &Settings, text: &str) -> Result<Safety> {
+pub(super) async fn judge(node: &'static Node, settings: &Settings, payer: &Payer, text: &str) -> Result<Safety> {
     let threshold = |key: &str, usual| match settings.get(key)?.unwrap_or(usual) {
         threshold @ 0.0..=1.0 => Ok(threshold),
         _ => Err(Error::new(Code::BadSettings, format!("the setting {key} has to be from 0 to 1"))),
     };
     let (block, caution): (f64, f64) = (threshold("web.blockThreshold", 0.8)?, threshold("web.cautionThreshold", 0.4)?);
-    let safety =
-        |verdict: Verdict, reason: &str, score| Safety { verdict: verdict.into(), reason: reason.into(), score };
     if is_blank(text) {
-        return Ok(safety(Verdict::Allow, "there is no text", None));
+        return Ok(Safety { verdict: Verdict::Allow.into(), reason: "there is no text".into(), ..Default::default() });
     }
     let messages = vec![Message { role: Role::User, content: untrusted::mark_of_web(text) }];
     let question = Question { system: Some(BRIEF.into()), messages, max_output_tokens: MAX_ANSWER_TOKENS };
-    let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
-    let Rating { score, kind } = match model::ask(node, settings, &model, &question, PATIENCE).await {
+    let (answered, cost) = pay_and_ask(node, settings, payer, &question).await?;
+    let safety =
+        |verdict: Verdict, reason: &str, score| Safety { verdict: verdict.into(), reason: reason.into(), score, cost };
+    let Rating { score, kind } = match answered {
         Ok(answer) => match read(&answer.text) {
             Some(rating) => rating,
             None => return Ok(safety(Verdict::Unknown, "the safety model's answer is not a rating", None)),
@@ -70,6 +80,50 @@ pub(super) async fn judge(node: &Node, settings: &Settings, text: &str) -> Resul
         _ if score >= caution => safety(Verdict::Caution, doubt, Some(score)),
         _ => safety(Verdict::Allow, "the safety model found nothing", Some(score)),
     })
+}
+
+/// The safety model's id and price. One on the user's own server is free unless it has been given a price.
+fn priced_model(settings: &Settings) -> Result<(String, ModelPrice)> {
+    let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
+    let is_sold = Provider::split(&model).is_some_and(|(provider, _)| provider != Provider::Local);
+    match Models::of(settings)?.price(&model) {
+        None if is_sold => {
+            let message = format!("the safety model {model} has no price, so no budget can pay for it");
+            Err(Error::new(Code::WebUnavailable, message).hint("Give it one in the setting models.prices."))
+        }
+        price => Ok((model, price.unwrap_or_default())),
+    }
+}
+
+/// Returns the model's answer or its failure, and what that has cost.
+async fn pay_and_ask(
+    node: &'static Node,
+    settings: &Settings,
+    payer: &Payer,
+    question: &Question,
+) -> Result<(Result<model::Answer>, u64)> {
+    let (model, price) = priced_model(settings)?;
+    let quote = question.quote(price);
+    let ceiling = quote.ceiling(quote.max_output);
+    let mut charge = match payer {
+        Payer::Child(task) => Some(meter::admit(node, task, &quote).await?),
+        Payer::Hub(left) if ceiling > *left => {
+            let (most, left) = (dollars(ceiling), dollars(*left));
+            let message =
+                format!("the safety check may cost ${most:.4}, and ${left:.4} of the month's allowance is left");
+            return Err(Error::new(Code::BudgetExceeded, message).next(["api", "budget-status"]));
+        }
+        Payer::Hub(_) => None,
+    };
+    charge.iter_mut().for_each(meter::Charge::sent);
+    let answered = model::ask(node, settings, &model, question, PATIENCE).await;
+    let (cost, usage) = match &answered {
+        Ok(model::Answer { bill: Some(bill), .. }) => (bill.cost(&quote.price, &[]), bill.usage()),
+        Err(refusal) if !may_be_charged(refusal) => Default::default(),
+        _ => return Ok((answered, quote.estimate())),
+    };
+    charge.iter_mut().for_each(|charge| charge.counted(cost, usage));
+    Ok((answered, cost))
 }
 
 /// One object, perhaps in a fence. With two, one may be the page's.

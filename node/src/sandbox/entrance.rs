@@ -6,7 +6,7 @@ use rove_proto::daemon::SANDBOX_VARIABLE;
 use rove_proto::{Code, Error, Home, Result, Settings, blocking, pb};
 
 use super::proxy::MODEL_ORIGIN;
-use super::{size, tools};
+use super::{disk, size, tools, trial};
 use crate::Node;
 use crate::environment::Environment;
 use crate::jail::{Site, Walls, inside};
@@ -25,6 +25,8 @@ pub(crate) struct Entrance {
     scope: Vec<String>,
     folder: PathBuf,
     engine: EnginePin,
+    /// The clone that the task is being verified in.
+    trial: Option<Site>,
 }
 
 impl Entrance {
@@ -42,13 +44,18 @@ impl Entrance {
         let mut walls = walls.await?.map_err(unavailable)?;
         walls.show_as(&node.home.bin().join("rove"), inside::PROGRAM.as_ref());
         walls.show_as(&super::open(node, &site).await?, &Home::at(inside::HOME).state(""));
-        let (groups, scope) = size::hold(node, &settings, task, &site).await?;
+        let (groups, mut scope) = size::hold(node, &settings, task, &site).await?;
+        scope.extend(disk::file_limit(&settings, &site).await?);
+        let trial = Some(trial::site_beside(&site)).filter(|trial| node.sandboxes.trials.lock().contains(trial));
         walls.join(groups);
-        Ok(Some(Self { site, walls, scope, folder: task.working_dir(), engine: task.engine.clone() }))
+        Ok(Some(Self { site, walls, scope, folder: task.working_dir(), engine: task.engine.clone(), trial }))
     }
 
     pub(crate) fn without_terminal(mut self) -> Self {
         self.walls.detach();
+        if let Some(trial) = &self.trial {
+            self.walls.replace_clone(&self.site, trial);
+        }
         self
     }
 

@@ -1,13 +1,15 @@
 //! Sandboxed tasks: whether one can start, how a program gets into it, and its two ways out.
 
 mod desk;
+pub(crate) mod disk;
 mod entrance;
 pub(crate) mod provider;
 pub(crate) mod proxy;
 pub(crate) mod size;
 pub(crate) mod tools;
+pub(crate) mod trial;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -46,9 +48,11 @@ pub(crate) struct Sandbox {
 
 #[derive(Default)]
 pub(crate) struct Sandboxes {
-    /// The servers of each one's sockets, which end when they are dropped.
+    /// The servers of each one's sockets and the watch on its disk use, which end when they are dropped.
     open: tokio::sync::Mutex<HashMap<Site, JoinSet<()>>>,
     watchers: size::Watchers,
+    /// The trial clones that are in use.
+    trials: parking_lot::Mutex<HashSet<Site>>,
     has_worked: AtomicBool,
 }
 
@@ -74,6 +78,7 @@ pub(crate) async fn hidden(node: &Node, repo: &std::path::Path) -> Result<Vec<Pa
 pub(crate) async fn require_walls(node: &Node, settings: &Settings) -> Result<()> {
     tools::read_only_paths(&node.home, settings, &node.environment(&[]).await).await?;
     crate::allowlist::Allowlist::of(settings)?;
+    disk::limit_gb(settings)?;
     let (environment, is_proven) = (node.environment(&[]).await, &node.sandboxes.has_worked);
     let unavailable = |why: String| {
         Error::new(Code::SandboxUnavailable, format!("no sandbox can start on this machine: {why}"))
@@ -180,6 +185,7 @@ async fn open(node: &'static Node, site: &Site) -> Result<PathBuf> {
             proxy::Guest::Sandbox(site.clone()),
             listen(inside::PROXY_SOCKET.as_ref()).await?,
         ));
+        servers.spawn(disk::watch(node, site.clone(), folder.clone()));
         open.insert(site.clone(), servers);
     }
     Ok(folder)

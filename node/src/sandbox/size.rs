@@ -115,10 +115,12 @@ pub(crate) async fn list(node: &Node, settings: &Settings) -> Result<pb::Sandbox
         }
         Err(why) => Err(why),
     };
+    let disk_gb = Some(super::disk::limit_gb(settings)?);
     let row = |(place, it): (usize, &Instance)| pb::SandboxInstance {
         name: it.name.clone(),
         vcpu: it.vcpu,
         memory_gib: it.memory_gib,
+        disk_gb,
         default: place == default,
         selectable: true,
         auto_scale_max: place + 1 == all.len() && means.is_ok(),

@@ -1,8 +1,8 @@
 //! Delegations, and the events of each.
 
-use rove_proto::ids::TaskId;
-use rove_proto::{Error, Result, pb, time};
-use rusqlite::Connection;
+use rove_proto::ids::{RequestId, TaskId};
+use rove_proto::{Error, Result, pb, rpc, time};
+use rusqlite::{Connection, OptionalExtension};
 
 use super::{Store, Tx, records, serialize};
 use crate::delegation::Delegation;
@@ -79,6 +79,14 @@ impl Store {
     pub(crate) async fn unarchived_delegations(&self) -> Result<Vec<Delegation>> {
         let query = "SELECT record FROM delegations WHERE archived_at IS NULL";
         self.database.run(move |connection| records(connection, query, [])).await
+    }
+
+    /// The reply that is kept for a retry of the `consult` with this id.
+    pub(crate) async fn consult_reply(&self, request: &RequestId) -> Result<Option<pb::ConsultReply>> {
+        let (query, id) = ("SELECT outcome FROM requests WHERE id = ? AND NOT failed", request.to_string());
+        let read =
+            move |sql: &mut Connection| Ok(sql.query_row(query, [id], |row| row.get::<_, Vec<u8>>(0)).optional()?);
+        Ok(self.database.run(read).await?.and_then(|reply| rpc::decode(&reply).ok()))
     }
 
     pub(crate) async fn patch(&self, task: &TaskId) -> Result<Option<String>> {

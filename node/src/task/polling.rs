@@ -215,8 +215,9 @@ async fn followed(node: &Node) -> BTreeMap<Place, Vec<Followed>> {
 }
 
 pub(crate) fn of_branch(task: &Task, part: Part<'_>, remotes: &Remotes) -> Wanted {
-    let name = part.checkout.branch.clone();
-    Wanted::Branch { owners: remotes.owners_of(&name), name, since: task.created_at }
+    let own = &part.checkout.branch;
+    let name = remotes.fork_of(own, &part.checkout.base_ref).map_or_else(|| own.clone(), |fork| fork.branch);
+    Wanted::Branch { owners: remotes.owners_of(own), name, since: task.created_at }
 }
 
 /// Once the worktree is gone, only a pull request that is still open is followed.

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pull::PullUrl;
-use rove_proto::{Code, Error, Result, audit, pb, time};
+use rove_proto::{Code, Error, Result, audit, pb, repo_id, time};
 
 use crate::environment::Environment;
-use crate::forge::Gh;
 use crate::forge::pulls::{self, Draft, Head};
-use crate::git::Repo;
+use crate::forge::{Fork, Gh, Remotes};
+use crate::git::{PushTarget, Repo};
 use crate::model::{AttachedPull, Part, Task};
 use crate::workspace::Checkout;
 use crate::{Node, workspace};
@@ -24,7 +24,7 @@ pub(crate) async fn publish(
     node: &Node,
     environment: Environment,
     task: &Task,
-    remote: &str,
+    remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
     crate::task::require_own_branch(task)?;
     let (git, mut all) = (node.git_in(&environment), None::<pb::PublishReply>);
@@ -52,7 +52,7 @@ async fn publish_part(
     environment: Environment,
     task: &Task,
     part: Part<'_>,
-    remote: &str,
+    remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
     let (git, checkout) = (node.git_in(&environment), part.checkout);
     let repo = Repo::open(&git, &checkout.repo).await?;
@@ -64,14 +64,15 @@ async fn publish_part(
     crate::task::export_if_sandboxed(&git, task).await?;
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let outside = if task.site().is_some() { &repo } else { &worktree };
+    let target = target(&repo, checkout, remote).await;
     match task.site() {
-        Some(_) => push_scanned(node, &repo, task, remote, &tip).await?,
+        Some(_) => push_scanned(node, &repo, task, &target, &tip).await?,
         // From the worktree, so that a pre-push hook checks the files that are being pushed.
-        None => worktree.push(remote, branch).await?,
+        None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
     let pull =
-        pull_request(&Gh::in_repo(environment, outside.root()), &repo, &task.title, checkout, remote, &tip).await;
+        pull_request(&Gh::in_repo(environment, outside.root()), &repo, &task.title, checkout, &target, &tip).await;
     let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
     if workspace::changes(&git, worktree.root()).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the worktree has uncommitted changes, which were not pushed".to_owned());
@@ -91,10 +92,24 @@ async fn publish_part(
     })
 }
 
+/// The remote that was named, or else the fork that the branch tracks, or else `origin`. A fork stays its upstream.
+async fn target(repo: &Repo, checkout: &Checkout, named: Option<&str>) -> PushTarget {
+    let fork = Remotes::of(repo.root()).await.and_then(|it| it.fork_of(&checkout.branch, &checkout.base_ref));
+    match fork {
+        Some(Fork { remote, branch }) if named.is_none_or(|named| named == remote) => {
+            PushTarget { remote, branch, is_tracked: true, sets_upstream: false }
+        }
+        fork => {
+            PushTarget { sets_upstream: fork.is_none(), ..PushTarget::new(named.unwrap_or("origin"), &checkout.branch) }
+        }
+    }
+}
+
 /// Pushes what a sandbox has made, unless it holds a secret.
-pub(crate) async fn push_scanned(node: &Node, repo: &Repo, task: &Task, remote: &str, tip: &str) -> Result<()> {
-    let push = repo.push_commit(remote, tip, &task.checkout().branch);
-    scan_and_push(node, repo, task, (&format!("--remotes={remote}"), tip), push).await
+pub(crate) async fn push_scanned(node: &Node, repo: &Repo, task: &Task, target: &PushTarget, tip: &str) -> Result<()> {
+    // A URL has no tracking refs, and a fork has what its project has.
+    let holder = if target.remote.contains(':') { "origin" } else { &target.remote };
+    scan_and_push(node, repo, task, (&format!("--remotes={holder}"), tip), repo.push(tip, target)).await
 }
 
 /// The same for any way to push. `public` names what is out there already.
@@ -123,12 +138,12 @@ async fn pull_request(
     repo: &Repo,
     title: &str,
     checkout: &Checkout,
-    remote: &str,
+    PushTarget { remote, branch, .. }: &PushTarget,
     tip: &str,
 ) -> Result<PullUrl, String> {
-    let (repo_id, _) = repo.remote(remote).await.unwrap_or_default();
-    let owner = pulls::owner_of(gh, &repo_id).await.ok_or_else(|| format!("the remote {remote} is not on GitHub"))?;
-    let head = Head { owner, branch: &checkout.branch };
+    let id = repo.remote(remote).await.map(|(id, _)| id).or_else(|| repo_id::of_url(remote)).unwrap_or_default();
+    let elsewhere = || format!("the remote {} is not on GitHub", repo_id::scrub_urls(remote));
+    let head = Head { owner: pulls::owner_of(gh, &id).await.ok_or_else(elsewhere)?, branch };
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }

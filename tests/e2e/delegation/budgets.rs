@@ -5,15 +5,15 @@ use rove_tests::*;
 
 use super::*;
 
-/// Each of the mock's replies costs $0.10, and a task reserves $0.25. A request itself is estimated at $0.07.
+/// Each of the mock's replies costs $0.10, which is also the most that `spend` lets it. A task reserves $0.25.
 fn with_prices(here: &Machine) {
-    here.set("models.prices", &json!({"anthropic/claude-sonnet-5-5": {"input": 10_000, "output": 0}}).to_string());
+    here.set("models.prices", &json!({SONNET: {"input": 0, "output": 20_000}}).to_string());
     here.set("budget.taskUsd", "0.25");
 }
 
 /// Asks until it is refused.
 fn spend() -> String {
-    format!("run: while {} | grep -q message_stop; do :; done", script::ask_model())
+    format!("run: while {} | grep -q message_stop; do :; done", asking(json!({"max_tokens": 5})))
 }
 
 #[test]

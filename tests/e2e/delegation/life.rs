@@ -180,3 +180,63 @@ fn a_task_on_another_machine_survives_the_death_of_each_daemon() {
     as_task(&here, &task).api("land --here --verified").ok();
     assert!(here.repo().has("a.txt"));
 }
+
+#[test]
+fn the_commit_is_what_is_verified() {
+    let (here, _, mut mcp) = delegating();
+    here.repo().commit(".gitignore", "*.local\n");
+    let done = script::report("done", "Done");
+    for (steps, command) in [
+        ("echo on >flag.local", "test -f flag.local"),
+        ("echo flag >>$(git rev-parse --git-path info/exclude); echo on >flag", "test -f flag"),
+        ("git update-index --assume-unchanged README.md; echo on >README.md", "grep -qx on README.md"),
+    ] {
+        let task =
+            mcp.start(&format!("run: {steps}; {command} && {done}"), json!({"verification_commands": [command]}));
+        let failed = json!({"error": {"reason": "verification_failed"}, "verification": {"verified_sha": null}});
+        assert_has(&mcp.result(&task, "FAILED"), failed);
+        // The child's own files are as it left them.
+        here.command("sh").cwd(&as_task(&here, &task).worktree().path).args(["-c", command]).succeeds();
+    }
+
+    let task = mcp.start(&work("a.txt"), json!({"verification_commands": ["echo more >>a.txt; touch built"]}));
+    let result = mcp.result(&task, "FAILED");
+    assert_eq!(unmarked(&result["verification"]["changed_files"]), "a.txt\n");
+    assert_mentions(&result["error"]["message"], "a.txt");
+    as_task(&here, &task).api("land --verified").fails("NOT_VERIFIED");
+    assert_eq!(std::fs::read_dir(here.home().join(".rove/sandboxes/trials")).unwrap().count(), 0);
+}
+
+#[test]
+fn old_failed_tasks_are_deleted_and_lose_no_work() {
+    let (here, _, mut mcp) = delegating();
+    here.set("delegation.keepFailed", "1");
+    here.repo().commit(".gitignore", "*.local\n");
+    let gives_up = format!("{} && echo notes >n.local && {}", script::commit("a.txt"), script::report("failed", "No"));
+    let completed = mcp.start(&work("a.txt"), json!({}));
+    mcp.wait_for(&completed, "COMPLETED");
+    let [old, new] = [(); 2].map(|()| {
+        let task = mcp.start(&gives_up, json!({}));
+        mcp.wait_for(&task, "FAILED");
+        task
+    });
+    let deleted = wait::until_has(|| here.audited("failed_task_deleted"), json!([{"task_id": old["task_id"]}]));
+    assert_ne!(deleted[0]["salvaged"], json!([]));
+    let stays = |task: &Value| here.sandbox_of(task["task_id"].text()).exists();
+    assert_eq!([&completed, &old, &new].map(stays), [true, false, true]);
+    let branch = mcp.ok("task_result", old)["branch"].take();
+    assert_eq!(here.repo().git(format!("show {}:a.txt", branch.text())), "hello");
+}
+
+#[test]
+fn a_child_that_outgrows_its_disk_fails_and_keeps_its_files() {
+    let (here, _, mut mcp) = delegating();
+    here.set("sandbox.diskGb", "0.005");
+    let fill = "for n in 1 2 3 4; do head -c 3000000 /dev/zero >big$n; done";
+    let task = mcp.start(&format!("{} && {fill}\nhold:", script::commit("a.txt")), json!({}));
+    let result = mcp.result(&task, "FAILED");
+    assert_has(&result, json!({"error": {"reason": "disk_full"}}));
+    assert!(unmarked(&result["patch"]).contains("a.txt") && !unmarked(&result["patch"]).contains("big"));
+    assert!(here.sandbox_of(task["task_id"].text()).has("work/big1"));
+    wait_until_stopped(&here, &task);
+}

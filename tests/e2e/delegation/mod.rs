@@ -2,12 +2,14 @@
 
 mod budgets;
 mod life;
+mod prices;
 mod pulls;
 mod real;
 mod tools;
 
 use rove_tests::*;
 
+const SONNET: &str = "anthropic/claude-sonnet-5-5";
 const OPENING: &str = "<<<UNTRUSTED_CHILD_QUESTION";
 const CLOSING: &str = "<<<END_UNTRUSTED_CHILD_QUESTION>>>";
 
@@ -31,6 +33,12 @@ pub(crate) fn on_github(here: &Machine, build: GhBuild) -> (FakeGithub, Checkout
 /// Instructions with which any test engine commits `file` and reports.
 pub(crate) fn work(file: &str) -> String {
     format!("{} && {}", script::commit(file), script::report("done", &format!("Wrote {file}")))
+}
+
+/// A command that sends this request to the default model.
+fn asking(mut request: Value) -> String {
+    request["model"] = json!("claude-sonnet-5-5");
+    format!("curl -sS $ANTHROPIC_BASE_URL/v1/messages -d {}", quote(request.to_string()))
 }
 
 /// What stands between the markers.

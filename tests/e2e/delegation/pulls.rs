@@ -52,6 +52,15 @@ fn a_merge_needs_the_policy_a_ready_pull_request_and_the_verified_head(build: Gh
     github.update_pull(1, &json!({"protection": "At least 1 approving review is required"}));
     assert_mentions(mcp.fails("task_pr_merge", task.clone(), "merge_blocked"), "approving review");
     github.update_pull(1, &json!({"protection": null}));
+    let run = |name, conclusion| json!({"name": name, "conclusion": conclusion});
+    let mut runs = vec![run("lint", "SUCCESS")];
+    for conclusion in ["FAILURE", "CANCELLED"] {
+        runs.push(run("slow tests", conclusion));
+        github.update_pull(1, &json!({"checks": runs}));
+        assert_mentions(mcp.fails("task_pr_merge", task.clone(), "merge_blocked"), "slow tests");
+    }
+    runs.push(run("slow tests", "SUCCESS"));
+    github.update_pull(1, &json!({"checks": runs}));
 
     let merged = mcp.ok("task_pr_merge", with(&task, json!({"delete_branch": true})));
     assert_has(&merged, json!({"pr": {"merged": true}, "merge_commit_sha": hosted.head(), "branch_deleted": true}));

@@ -79,5 +79,7 @@ fn with_verbs_each_of_roves_own_is_a_tool() {
     let task = here.task(&mcp.ok("add", json!({"repo": ["."], "prompt": "Hello", "worktree_name": "named"})));
     assert_eq!(task.prompts(1), ["Hello"]);
     assert_has(&mcp.ok("get_task", json!({"task_id": task.id})), json!({"task": {"worktreeName": "named"}}));
-    mcp.fails("get_task", json!({"task_id": crate::UNKNOWN_ID}), "TASK_NOT_FOUND");
+    let output = mcp.ok("read_output", json!({"task_id": task.id}));
+    let refusal = mcp.fails("get_task", json!({"task_id": crate::UNKNOWN_ID}), "TASK_NOT_FOUND");
+    [output, refusal].iter().for_each(|result| assert_mentions(&result["untrusted"], "<<<UNTRUSTED_RESULT"));
 }

@@ -130,3 +130,24 @@ fn a_task_with_no_model_gets_that_of_its_tier() {
         assert_mentions(&status["model_selection"]["reason"], &format!("classifier chose {tier}"));
     }
 }
+
+#[test]
+fn a_question_that_outlasts_its_hub_is_charged_what_it_cost() {
+    let here = Machine::new();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let released = std::sync::Mutex::new(released);
+    model_server(&here);
+    let slow = MockSite::start(move |_| {
+        let _ = released.lock().unwrap().recv();
+        Response::json(200, &json!({"content": [], "usage": {"input_tokens": 1_000, "output_tokens": 100}}))
+    });
+    here.set("sandbox.anthropic.baseUrl", &slow.url);
+    let asking = here.api("consult").flag("model", SONNET).flag("messages", &asking("Well?")["messages"]).spawn();
+    wait::until("the model is asked", || !slow.heard().is_empty());
+    // Or it would ask the next hub again.
+    process::kill(asking.pid());
+    process::kill(here.pid("daemonPid"));
+    assert_has(&here.api("budget-status").ok(), json!({"spentUsd": 0.0, "reservedUsd": 0.5}));
+    drop(release);
+    wait::until_has(|| here.api("budget-status").ok(), json!({"spentUsd": 0.003, "reservedUsd": 0.0}));
+}

@@ -201,3 +201,24 @@ fn a_child_reads_the_web_within_its_tasks_quota_and_a_plain_sandbox_not_at_all()
     assert!(prompt.contains("web-fetch --url") && !prompt.contains("web-search"), "{prompt}");
     here.sandboxed_task().run_inside(&fetch).fails("INBOUND_DENIED");
 }
+
+#[test]
+fn the_safety_model_is_paid_for_by_whoever_reads() {
+    let here = Machine::new();
+    let (_model, (site, _)) = (here.sandboxes(), sites(&here));
+    let (server, mut mcp) = (model_server(&here), here.mcp(""));
+    // Each check costs $0.0005, and may cost $0.20.
+    here.set("models.prices", r#"{"anthropic/claude-haiku-5-5": {"input": 0, "output": 100}}"#);
+    let page = json!({"url": site.url});
+    assert_has(&mcp.ok("web_fetch", page.clone()), json!({"safety": {"verdict": "allow"}}));
+    let steps = format!("run: rove api web-fetch --url {} && {}", site.url, script::report("done", "Read"));
+    let task = mcp.start(&steps, json!({}));
+    assert_has(&mcp.result(&task, "COMPLETED"), json!({"cost_usd": 0.0005}));
+    assert_has(&mcp.ok("budget_status", json!({})), json!({"spent_usd": 0.001, "reserved_usd": 0.0}));
+
+    here.set("budget.monthlyUsd", "0.1");
+    mcp.fails("web_fetch", page.clone(), "budget_exceeded");
+    here.set("web.safetyModel", "anthropic/unpriced");
+    assert_mentions(mcp.fails("web_fetch", page, "upstream_unavailable"), "models.prices");
+    assert_eq!(server.heard().len(), 2);
+}

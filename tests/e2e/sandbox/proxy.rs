@@ -39,7 +39,12 @@ fn the_key_is_added_only_to_requests_for_a_reply() {
     let task = here.sandboxed_task();
     let post =
         |path: &str, body: Value| status(&task, &format!("$ANTHROPIC_BASE_URL{path} -d {}", quote(body.to_string())));
+    let by_url =
+        |kind| json!([{"role": "user", "content": [{"type": kind, "source": {"type": "url", "url": model.url()}}]}]);
     for (path, body) in [
+        ("/v1/messages", json!({"model": "m", "tools": [{"type": "made_up_20270101"}]})),
+        ("/v1/messages", json!({"model": "m", "messages": by_url("image")})),
+        ("/v1/messages/count_tokens", json!({"model": "m", "messages": by_url("document")})),
         ("/v1/files", json!({"model": "m"})),
         ("/v1/messages/batches", json!({"model": "m"})),
         ("/v1/messages", json!({"model": "m", "tools": [{"type": "web_fetch_20250910"}]})),

@@ -48,3 +48,28 @@ fn a_sandbox_grows_unless_it_is_fixed_and_says_whether_its_limits_hold() {
     assert_has(&fixed.record(), json!({"workspace": {"instance": "small"}}));
     [growing, fixed].iter().for_each(|task| drop(task.api("delete --wait --force").ok()));
 }
+
+#[test]
+fn a_sandbox_that_outgrows_its_disk_is_paused_until_there_is_room() {
+    let here = Machine::new();
+    let _model = here.sandboxes();
+    here.set("sandbox.diskGb", "0.005");
+    assert_eq!(here.api("sandbox-instances-list").ok()["instances"][0]["diskGb"], 0.005);
+    let fill = "head -c 50000000 /dev/zero >~/huge; until [ -e ~/go ]; do sleep 0.05; done; touch ~/done";
+    let task = here.add("--workspace sandbox", &format!("run: {fill}"));
+    let (sandbox, open) = (here.sandbox_of(&task.id), || task.api("gates").ok()["gates"].take());
+    assert_mentions(&wait::until_has(open, json!([{"status": "open"}]))[0]["question"], "sandbox.diskGb");
+    let huge = sandbox.path.join("home/huge");
+    assert!(huge.metadata().unwrap().len() <= 5_000_000);
+    let is_stopped =
+        |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") T "));
+    wait::until("it is paused", || process::rooted_in(&sandbox.path).iter().any(is_stopped));
+
+    // The next node knows that it is paused.
+    here.rove("daemon restart").succeeds();
+    sandbox.write("home/go", "");
+    std::fs::remove_file(huge).unwrap();
+    wait::until("it goes on", || sandbox.has("home/done"));
+    task.wait_for_turns(1);
+    wait::until_has(open, json!([]));
+}

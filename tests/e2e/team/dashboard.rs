@@ -35,7 +35,8 @@ fn a_tasks_address_leads_through_github_and_shows_it_only_to_those_who_may_see_i
     };
     let (_, mut bob) = sign_in("bob");
     let overview = bob.get("/dashboard").text;
-    assert!(overview.contains("1 more") && !overview.contains("acme") && !overview.contains("onerror"), "{overview}");
+    assert!(overview.contains("1 more"), "{overview}");
+    assert!(["acme", "onerror", "sonnet"].iter().all(|word| !overview.contains(word)), "{overview}");
     let (hidden, unknown) = (bob.get(url.text()), bob.get(&format!("/dashboard/tasks/{}", crate::UNKNOWN_ID)));
     assert_eq!((hidden.status, hidden.text), (404, unknown.text));
     team.github.let_in("acme/app", "bob", false);

@@ -151,9 +151,54 @@ fn verified_work_waits_for_a_new_sign_in_and_a_member_who_is_shut_out_stops_spen
     assert_has(&alice.result(&task, "COMPLETED"), json!({"head_matches_verified": true}));
     alice.ok("task_pr_ready", task);
 
-    here.set("team.allowedUserIds", "[1]");
+    here.set("team.allowedUserIds", "[]");
     wait::until_has(
         || here.api("task-status").flag("task-id", endless["task_id"].text()).ok(),
         json!({"status": "CANCELLED"}),
     );
+}
+
+#[test]
+fn a_member_who_loses_a_repository_gets_nothing_more_of_it() {
+    let here = Machine::new();
+    let (team, _model) = (here.team(), here.sandboxes());
+    let mut alice = team.mcp_of("alice");
+    let done = start(&mut alice, json!({}));
+    let asking =
+        alice.start(&format!("run: {}", script::report("blocked", "Private words")), json!({"repo": "acme/app"}));
+    alice.wait_for(&done, "COMPLETED");
+    alice.wait_for(&asking, "INPUT_REQUIRED");
+
+    // With a token that GitHub no longer takes, nobody can tell.
+    team.github.revoke_app();
+    alice.fails("task_result", done.clone(), "reauth_required");
+    let unsure = alice.ok("task_wait", asking.clone()).to_string();
+    assert!(unsure.contains("withheld") && !unsure.contains("Private words"), "{unsure}");
+
+    team.github.shut_out("acme/app", "alice");
+    team.sign_in("alice");
+    for tool in ["status", "console", "wait", "result", "pr_ready"] {
+        alice.fails(&format!("task_{tool}"), done.clone(), "forbidden");
+    }
+    wait::until_has(
+        || here.api("task-status").flag("task-id", asking["task_id"].text()).ok(),
+        json!({"status": "CANCELLED"}),
+    );
+}
+
+#[test]
+fn all_members_together_keep_to_the_teams_budget() {
+    let here = Machine::new();
+    let (team, _model) = (here.team(), here.sandboxes());
+    team.github.let_in("acme/app", "bob", true);
+    let (mut alice, mut bob) = (team.mcp_of("alice"), team.mcp_of("bob"));
+    assert_has(&bob.ok("budget_status", json!({})), json!({"team_budget_usd": 500.0}));
+    here.set("budget.teamMonthlyUsd", "15");
+    let work = json!({"repo": "acme/app", "instructions": "hold:"});
+    let first = json!({"task_id": alice.ok("task_start", work.clone())["task_id"]});
+    assert_mentions(bob.fails("task_start", work.clone(), "budget_exceeded"), "budget.teamMonthlyUsd");
+    assert_has(&bob.ok("budget_status", json!({})), json!({"remaining_usd": 5.0, "reserved_usd": 0.0}));
+    assert_has(&here.api("budget-status").ok(), json!({"remainingUsd": 100.0}));
+    alice.ok("task_cancel", first);
+    bob.ok("task_start", work);
 }

@@ -49,6 +49,10 @@ impl FakeGithub {
         self.shared.state().app.rights.entry(repo.into()).or_default().insert(login.into(), may_push);
     }
 
+    pub fn shut_out(&self, repo: &str, login: &str) {
+        self.shared.state().app.rights.entry(repo.into()).or_default().remove(login);
+    }
+
     pub fn rename(&self, old: &str, new: &str) {
         let (app, folder) = (&mut self.shared.state().app, |name| self.repos.path.join(format!("{name}.git")));
         std::fs::rename(folder(old), folder(new)).expect("the repository is there");

@@ -1,6 +1,8 @@
 //! A sandbox's only way out: an HTTP proxy for the hosts on an allowlist, and a door to the models.
 
 mod model;
+mod request;
+mod screen;
 mod usage;
 
 use std::collections::HashSet;

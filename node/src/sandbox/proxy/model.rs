@@ -2,40 +2,43 @@
 
 use std::io;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use rove_proto::pb::Provider;
+use rove_proto::models::{Quote, price_of};
+use rove_proto::pb::{ModelPrice, Provider, TokenUsage};
 use rove_proto::table::Named;
-use rove_proto::{Error, Settings};
-use serde::Deserialize;
-use serde_json::json;
+use rove_proto::{Error, Settings, blocking};
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::request::{ModelRequest, Purpose};
 use super::usage::Scanner;
 use super::{Answer, Proxy, connect, exchange, whole};
+use crate::Node;
 use crate::delegation::meter::{self, Charge};
 use crate::jail::Site;
 use crate::sandbox::provider::Upstream;
 
-/// With whether they cost anything. The key opens nothing else, such as the account's files and batches.
-const ENDPOINTS: [(Provider, &str, bool); 4] = [
-    (Provider::Anthropic, "/v1/messages", true),
-    (Provider::Anthropic, "/v1/messages/count_tokens", false),
-    (Provider::Openai, "/v1/responses", true),
-    (Provider::Openai, "/v1/responses/compact", true),
+const ANTHROPIC_COUNTER: &str = "/v1/messages/count_tokens";
+const OPENAI_COUNTER: &str = "/v1/responses/input_tokens";
+/// The key opens nothing else, such as the account's files and batches.
+const ENDPOINTS: [(Provider, &str, Purpose); 4] = [
+    (Provider::Anthropic, "/v1/messages", Purpose::Reply),
+    (Provider::Anthropic, ANTHROPIC_COUNTER, Purpose::Count),
+    (Provider::Openai, "/v1/responses", Purpose::Reply),
+    (Provider::Openai, "/v1/responses/compact", Purpose::Compaction),
 ];
-/// These run on the provider's machines, from where they reach hosts that the allowlist does not have.
-const HOSTED_TOOLS: [&str; 7] =
-    ["web_search", "web_fetch", "code_execution", "code_interpreter", "mcp", "file_search", "image_generation"];
 const SENT_HEADERS: [&str; 6] =
     ["content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
 const RETURNED_HEADERS: [&str; 5] = ["content-type", "retry-after", "request-id", "x-request-id", "x-should-retry"];
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
+const COUNT_TIMEOUT: Duration = Duration::from_secs(20);
 
 static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
     #[expect(deprecated, reason = "the other provider has post-quantum key exchange, but is a long C build")]
@@ -45,18 +48,18 @@ static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
     Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
 });
 
-/// A key that appears twice fails to parse, so the provider cannot read another model than this does.
-#[derive(Deserialize)]
-struct Asked {
-    model: String,
-    tools: Option<Vec<Tool>>,
-    mcp_servers: Option<Vec<serde::de::IgnoredAny>>,
-    background: Option<bool>,
+/// The provider, as one request reaches it.
+struct Door {
+    provider: Provider,
+    upstream: Upstream,
+    headers: HeaderMap,
 }
 
-#[derive(Deserialize)]
-struct Tool {
-    r#type: Option<String>,
+/// A delegated task's request, which its budget pays for.
+struct Payment {
+    charge: Charge,
+    price: ModelPrice,
+    prices: Vec<ModelPrice>,
 }
 
 /// Engines try again after a server's error, and not after a client's.
@@ -95,50 +98,103 @@ async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Resu
     let (head, body) = request.into_parts();
     let is_asked = |(provider, path, _): &(Provider, _, _)| head.uri.path() == format!("/{}{path}", provider.name());
     let endpoint = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
-    let (provider, path, costs) =
+    let (provider, path, purpose) =
         endpoint.ok_or(Refusal::ForGood("a sandbox may only ask a model for a reply".into()))?;
     let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
     let body = body.map_err(|cause| Refusal::ForGood(format!("cannot take the request: {cause}")))?.to_bytes();
-    let model = check(&body)?;
+    let parsed = blocking(move || Ok(ModelRequest::parse(provider, purpose, &body))).await?;
+    let mut request = parsed.map_err(Refusal::ForGood)?;
     let upstream = Upstream::of(proxy.node, &Settings::read(&proxy.node.home).await?, provider).await?;
+    let door = Door { provider, upstream, headers: only(&head.headers, &SENT_HEADERS) };
 
-    let mut request = Request::post(format!("{}{path}", upstream.url.path().trim_end_matches('/')))
-        .header(header::HOST, &upstream.url[url::Position::BeforeHost..url::Position::AfterPort]);
-    request = match provider {
-        Provider::Openai => request.header(header::AUTHORIZATION, format!("Bearer {}", upstream.key)),
-        _ => request.header("x-api-key", &upstream.key),
-    };
-    let mut request = request.body(Full::new(body.clone())).map_err(io::Error::other)?;
-    request.headers_mut().extend(only(&head.headers, &SENT_HEADERS));
-
-    let mut charge =
-        if costs { meter::admit(proxy.node, &site.task(), provider, &model, body.len()).await? } else { None };
-    let (host, port) = (upstream.url.host_str().unwrap_or_default(), upstream.url.port_or_known_default());
-    let stream = connect(format!("{host}:{}", port.unwrap_or_default())).await?;
-    charge.iter_mut().for_each(Charge::sent);
-    let (head, body) = send(&upstream, stream, request).await?.into_parts();
+    let mut payment = if purpose == Purpose::Count { None } else { pay(proxy.node, site, &door, &mut request).await? };
+    let uses_hour_cache = request.uses_hour_cache();
+    let body = blocking(move || Ok(request.text())).await?;
+    let stream = door.connect().await?;
+    payment.iter_mut().for_each(|payment| payment.charge.sent());
+    let (head, body) = door.post(stream, path, body).await?.into_parts();
     let mut answer = if head.status.is_success() {
         let kind = head.headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
-        metered(body, Scanner::new(provider, kind.starts_with(b"text/event-stream")), charge)
+        metered(body, Scanner::new(provider, kind.starts_with(b"text/event-stream"), uses_hour_cache), payment)
     } else {
-        charge.iter_mut().for_each(|charge| charge.turned_down(head.status));
+        payment.iter_mut().for_each(|payment| payment.charge.turned_down(head.status));
         let words = Limited::new(body, MAX_REFUSAL_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
         // A server may quote the key that it did not like.
-        whole(head.status, "application/json", String::from_utf8_lossy(&words).replace(&upstream.key, "[masked]"))
+        whole(head.status, "application/json", String::from_utf8_lossy(&words).replace(&door.upstream.key, "[masked]"))
     };
     answer.headers_mut().extend(only(&head.headers, &RETURNED_HEADERS));
     Ok(answer)
 }
 
-/// Returns the model.
-fn check(body: &[u8]) -> Result<String, Refusal> {
-    let unread = |_| Refusal::ForGood("the request is not JSON that names one model".into());
-    let Asked { model, tools, mcp_servers, background } = serde_json::from_slice(body).map_err(unread)?;
-    let mut kinds = tools.iter().flatten().filter_map(|tool| tool.r#type.as_deref());
-    let has_hosted_tool = kinds.any(|kind| HOSTED_TOOLS.iter().any(|hosted| kind.starts_with(hosted)));
-    match has_hosted_tool || mcp_servers.is_some_and(|servers| !servers.is_empty()) || background == Some(true) {
-        true => Err(Refusal::ForGood("a sandbox may run no tool and no background job on the provider's side".into())),
-        false => Ok(model),
+/// Holds the request to what the task's budget covers. `None` for a sandbox that has no budget.
+async fn pay(
+    node: &'static Node,
+    site: &Site,
+    door: &Door,
+    request: &mut ModelRequest,
+) -> Result<Option<Payment>, Refusal> {
+    let Some(delegation) = node.store.delegation(&site.task()).await? else { return Ok(None) };
+    let mandate = &delegation.mandate;
+    let price = price_of(&mandate.prices, request.model()).filter(|_| door.provider == mandate.provider()).cloned();
+    let unpriced = || Refusal::ForGood(format!("this task has no price for the model {:.80}", request.model()));
+    let price = price.ok_or_else(unpriced)?;
+    // For some models Codex asks for the priority tier unbidden, and a refusal would fail each of its turns.
+    if door.headers.get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"codex")) {
+        request.forget_tier();
+    }
+    request.keep_to_list_price().map_err(Refusal::ForGood)?;
+
+    let mut quote = request.quote(price.clone());
+    // A token for each byte is several times too many, which matters only near the end of the budget.
+    let is_tight = quote.ceiling(quote.max_output) > delegation.meter.free() && quote.ceiling(0) > 0;
+    if (is_tight || request.has_attachments())
+        && let Ok(Some(tokens)) = tokio::time::timeout(COUNT_TIMEOUT, door.count(request)).await
+    {
+        quote = Quote { max_input: tokens, likely_input: tokens, ..quote };
+    }
+    let charge = meter::admit(node, &delegation.task, &quote).await?;
+    request.limit_output(charge.max_output());
+    Ok(Some(Payment { charge, price, prices: delegation.mandate.prices }))
+}
+
+impl Door {
+    async fn connect(&self) -> io::Result<TcpStream> {
+        let url = &self.upstream.url;
+        connect(format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default()))
+            .await
+    }
+
+    async fn post(&self, stream: TcpStream, path: &str, body: String) -> io::Result<Response<Incoming>> {
+        let Upstream { url, key } = &self.upstream;
+        let request = Request::post(format!("{}{path}", url.path().trim_end_matches('/')))
+            .header(header::HOST, &url[url::Position::BeforeHost..url::Position::AfterPort]);
+        let request = match self.provider {
+            Provider::Openai => request.header(header::AUTHORIZATION, format!("Bearer {key}")),
+            _ => request.header("x-api-key", key),
+        };
+        let mut request = request.body(Full::from(body)).map_err(io::Error::other)?;
+        request.headers_mut().extend(self.headers.clone());
+        send(&self.upstream, stream, request).await
+    }
+
+    /// The provider's own count of the input, which is free. Not every gateway gives one.
+    async fn count(&self, request: &ModelRequest) -> Option<u64> {
+        let path = if self.provider == Provider::Openai { OPENAI_COUNTER } else { ANTHROPIC_COUNTER };
+        let answer = self.post(self.connect().await.ok()?, path, request.for_counting()).await.ok()?;
+        let body = Limited::new(answer.into_body(), MAX_REFUSAL_BYTES).collect().await.ok()?.to_bytes();
+        serde_json::from_slice::<Value>(&body).ok()?["input_tokens"].as_u64()
+    }
+}
+
+impl Payment {
+    fn note(&mut self, scanner: &Scanner) {
+        let bill = scanner.bill();
+        let (cost, usage) = (bill.cost(&self.price, &self.prices), bill.usage());
+        if scanner.is_final {
+            return self.charge.counted(cost, usage);
+        }
+        let streamed = self.price.cost(TokenUsage { output_tokens: scanner.streamed_tokens, ..Default::default() });
+        self.charge.estimated(cost.saturating_add(streamed), usage);
     }
 }
 
@@ -156,18 +212,18 @@ async fn send(to: &Upstream, stream: TcpStream, request: Request<Full<Bytes>>) -
     exchange(tls.connect(name.try_into().map_err(io::Error::other)?, stream).await?, request).await
 }
 
-fn metered(mut body: Incoming, mut scanner: Scanner, mut charge: Option<Charge>) -> Answer {
+fn metered(mut body: Incoming, mut scanner: Scanner, mut payment: Option<Payment>) -> Answer {
     let frames = async_stream::try_stream! {
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(io::Error::other)?.into_data() else { continue };
-            if let Some(charge) = &mut charge {
+            if let Some(payment) = &mut payment {
                 scanner.feed(&chunk);
-                charge.counted(scanner.usage, scanner.is_final);
+                payment.note(&scanner);
             }
             yield Frame::data(chunk);
         }
         scanner.finish();
-        charge.iter_mut().for_each(|charge| charge.counted(scanner.usage, scanner.is_final));
+        payment.iter_mut().for_each(|payment| payment.note(&scanner));
     };
     Response::new(StreamBody::new(frames).boxed_unsync())
 }

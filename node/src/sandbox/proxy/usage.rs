@@ -1,24 +1,37 @@
 //! Reads the token counts out of a model's reply as it passes, streamed or not.
 
-use rove_proto::pb::{Provider, TokenUsage};
-use serde_json::Value;
+use rove_proto::models::Bill;
+use rove_proto::pb::Provider;
+use serde_json::{Value, json};
 
 /// A longer line, or a longer reply that is not streamed, goes unread.
 const MAX_UNREAD_BYTES: usize = 32 << 20;
 const LAST_EVENTS: [&str; 4] = ["message_delta", "response.completed", "response.incomplete", "response.failed"];
+/// Of an event that carries a piece of the reply, about this much is not that piece.
+const EVENT_BYTES: usize = 120;
+const BYTES_PER_TOKEN: usize = 4;
 
 pub(super) struct Scanner {
     provider: Provider,
     is_stream: bool,
     unread: Vec<u8>,
-    pub usage: TokenUsage,
+    uses_hour_cache: bool,
+    /// The `usage` and `service_tier` of all events so far, together.
+    reply: Value,
+    /// A guess at the output that has passed, since its count comes only at the end.
+    pub streamed_tokens: u64,
     /// The provider has given its last word on them.
     pub is_final: bool,
 }
 
 impl Scanner {
-    pub(super) fn new(provider: Provider, is_stream: bool) -> Self {
-        Self { provider, is_stream, unread: Vec::new(), usage: TokenUsage::default(), is_final: false }
+    pub(super) fn new(provider: Provider, is_stream: bool, uses_hour_cache: bool) -> Self {
+        let reply = json!({"usage": {}});
+        Self { provider, is_stream, unread: Vec::new(), uses_hour_cache, reply, streamed_tokens: 0, is_final: false }
+    }
+
+    pub(super) fn bill(&self) -> Bill {
+        Bill::of(self.provider, &self.reply)
     }
 
     pub(super) fn feed(&mut self, chunk: &[u8]) {
@@ -36,25 +49,29 @@ impl Scanner {
         let unread = std::mem::take(&mut self.unread);
         let text = if self.is_stream { unread.strip_prefix(b"data:").unwrap_or_default() } else { &unread };
         if memchr::memmem::find(text, b"\"usage\"").is_none() {
+            if memchr::memmem::find(text, b"\"delta\"").is_some() {
+                self.streamed_tokens += 1 + (text.len().saturating_sub(EVENT_BYTES) / BYTES_PER_TOKEN) as u64;
+            }
             return;
         }
         let event: Value = serde_json::from_slice(text).unwrap_or_default();
-        let places = ["/usage", "/message/usage", "/response/usage"];
-        let Some(counts) = places.iter().find_map(|it| event.pointer(it).filter(|it| it.is_object())) else { return };
-        let count = |place| counts.pointer(place).and_then(Value::as_u64).unwrap_or(0);
-        let (input, output_tokens) = (count("/input_tokens"), count("/output_tokens"));
-        let (input_tokens, cache_read_tokens, cache_creation_tokens) = match self.provider {
-            // Its input includes what was cached.
-            Provider::Openai => {
-                let read = count("/input_tokens_details/cached_tokens");
-                let written = count("/input_tokens_details/cache_write_tokens");
-                (input.saturating_sub(read).saturating_sub(written), read, written)
-            }
-            _ => (input, count("/cache_read_input_tokens"), count("/cache_creation_input_tokens")),
-        };
+        let holders = [&event, &event["message"], &event["response"]];
+        let Some(holder) = holders.into_iter().find(|it| it["usage"].is_object()) else { return };
+        self.reply["service_tier"] = holder["service_tier"].clone();
+        let usage = &mut self.reply["usage"];
         // Each event has the totals so far, or leaves some out.
-        let now = TokenUsage { input_tokens, output_tokens, cache_read_tokens, cache_creation_tokens };
-        self.usage = self.usage.plus(now.beyond(self.usage));
+        for (name, value) in holder["usage"].as_object().into_iter().flatten() {
+            if !value.is_null() && value.as_u64() >= usage[name].as_u64() {
+                usage[name] = value.clone();
+            }
+        }
+        // What the reply does not say was kept for five minutes is kept as long as the request asked.
+        if self.uses_hour_cache {
+            let short = usage["cache_creation"]["ephemeral_5m_input_tokens"].as_u64().unwrap_or(0);
+            let long = usage["cache_creation_input_tokens"].as_u64().unwrap_or(0).saturating_sub(short);
+            let long = long.max(usage["cache_creation"]["ephemeral_1h_input_tokens"].as_u64().unwrap_or(0));
+            usage["cache_creation"] = json!({"ephemeral_5m_input_tokens": short, "ephemeral_1h_input_tokens": long});
+        }
         self.is_final |= !self.is_stream || LAST_EVENTS.iter().any(|last| event["type"] == *last);
     }
 }
@@ -64,10 +81,10 @@ mod tests {
     use super::*;
 
     fn scan(provider: Provider, reply: &str) -> ([u64; 4], bool) {
-        let mut scanner = Scanner::new(provider, reply.starts_with("event:"));
+        let mut scanner = Scanner::new(provider, reply.starts_with("event:"), false);
         reply.as_bytes().chunks(7).for_each(|chunk| scanner.feed(chunk));
         scanner.finish();
-        let it = scanner.usage;
+        let it = scanner.bill().usage();
         ([it.input_tokens, it.output_tokens, it.cache_read_tokens, it.cache_creation_tokens], scanner.is_final)
     }
 

@@ -1,0 +1,156 @@
+//! The checks of a commit. GitHub lists every run, and only the latest of each check counts.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::pb::CheckState;
+
+const FAILED: [&str; 5] = ["FAILURE", "ERROR", "TIMED_OUT", "STARTUP_FAILURE", "ACTION_REQUIRED"];
+const UNFINISHED: [&str; 6] = ["PENDING", "EXPECTED", "QUEUED", "IN_PROGRESS", "WAITING", "REQUESTED"];
+const PASSED: [&str; 3] = ["SUCCESS", "NEUTRAL", "SKIPPED"];
+const CANCELLED: [&str; 2] = ["CANCELLED", "STALE"];
+const MAX_PAGES: usize = 30;
+const MAX_NAMED: usize = 20;
+const MAX_NAME_CHARS: usize = 100;
+
+const QUERY: &str = "query RoveChecks($owner: String!, $name: String!, $commit: GitObjectID!, $after: String) \
+    { repository(owner: $owner, name: $name) { object(oid: $commit) { ... on Commit { statusCheckRollup \
+    { contexts(first: 100, after: $after) { pageInfo { hasNextPage endCursor } nodes { \
+    ... on CheckRun { name status conclusion startedAt detailsUrl summary databaseId \
+    checkSuite { app { slug } workflowRun { event workflow { name } } } } \
+    ... on StatusContext { context state createdAt targetUrl description } } } } } } } }";
+
+pub struct Check {
+    pub name: String,
+    pub url: String,
+    pub summary: String,
+    /// Its number, if it is a job of GitHub Actions.
+    pub job: Option<u64>,
+    state: String,
+}
+
+impl Check {
+    fn of(run: &Value) -> Self {
+        let text = |names: &[&str]| names.iter().find_map(|name| run[*name].as_str()).unwrap_or_default().to_owned();
+        Self {
+            name: text(&["name", "context"]),
+            url: text(&["detailsUrl", "targetUrl"]),
+            summary: text(&["summary", "description"]),
+            job: run["databaseId"].as_u64().filter(|_| run["checkSuite"]["app"]["slug"] == "github-actions"),
+            state: text(&["conclusion", "state", "status"]),
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        FAILED.contains(&self.state.as_str())
+    }
+
+    pub fn was_cancelled(&self) -> bool {
+        CANCELLED.contains(&self.state.as_str())
+    }
+}
+
+/// The latest run of each check.
+pub struct Checks(pub Vec<Check>);
+
+impl Checks {
+    /// `ask` runs a GraphQL query in the commit's repository, and returns its data.
+    pub async fn of<E, F: Future<Output = Result<Value, E>>>(
+        commit: &str,
+        ask: impl Fn(&'static str, Value) -> F,
+    ) -> Result<Self, E> {
+        let (mut runs, mut after) = (Vec::new(), Value::Null);
+        for _ in 0..MAX_PAGES {
+            let found = ask(QUERY, json!({"commit": commit, "after": after})).await?;
+            let page = &found["repository"]["object"]["statusCheckRollup"]["contexts"];
+            runs.extend(page["nodes"].as_array().into_iter().flatten().filter(|run| run.is_object()).cloned());
+            if page["pageInfo"]["hasNextPage"] != true {
+                break;
+            }
+            after = page["pageInfo"]["endCursor"].clone();
+        }
+        Ok(Self::latest(&runs))
+    }
+
+    fn latest(runs: &[Value]) -> Self {
+        let order = |place: &usize| {
+            let run = &runs[*place];
+            let began = run["startedAt"].as_str().or(run["createdAt"].as_str());
+            // One that is waiting to start is newer than any that has.
+            let is_waiting = began.is_none() && run["status"].as_str().is_some_and(|it| UNFINISHED.contains(&it));
+            (is_waiting, began, run["databaseId"].as_u64())
+        };
+        let mut places: Vec<_> = (0..runs.len()).collect();
+        places.sort_by_key(order);
+        let identity = |run: &Value| {
+            let (suite, workflow) = (&run["checkSuite"], &run["checkSuite"]["workflowRun"]);
+            json!([run["name"], run["context"], suite["app"]["slug"], workflow["workflow"]["name"], workflow["event"]])
+                .to_string()
+        };
+        let mut latest = BTreeMap::new();
+        for place in places {
+            latest.insert(identity(&runs[place]), place);
+        }
+        let mut kept: Vec<_> = latest.into_values().collect();
+        kept.sort_unstable();
+        Self(kept.into_iter().map(|place| Check::of(&runs[place])).collect())
+    }
+
+    pub fn state(&self) -> CheckState {
+        state_of(&Vec::from_iter(self.0.iter().map(|check| check.state.as_str())))
+    }
+
+    /// The first few, each as one short line, since whoever may write a workflow has chosen them.
+    pub fn names(&self, is_meant: impl Fn(&Check) -> bool) -> Vec<String> {
+        let name = |check: &Check| check.name.chars().filter(|it| !it.is_control()).take(MAX_NAME_CHARS).collect();
+        self.0.iter().filter(|check| is_meant(check)).take(MAX_NAMED).map(name).collect()
+    }
+}
+
+/// Whether runs in these states pass or are under way, whichever of them are the latest.
+pub fn are_plain(states: &[&str]) -> bool {
+    states.iter().all(|state| PASSED.contains(state) || UNFINISHED.contains(state))
+}
+
+/// GitHub's own summary takes a cancelled run for a failure.
+pub fn state_of(states: &[&str]) -> CheckState {
+    let any_of = |wanted: &[&str]| states.iter().any(|state| wanted.contains(state));
+    if any_of(&FAILED) {
+        CheckState::Failing
+    } else if any_of(&UNFINISHED) {
+        CheckState::Pending
+    } else if !states.iter().all(|state| PASSED.contains(state) || CANCELLED.contains(state)) {
+        CheckState::Unknown
+    } else if any_of(&PASSED) {
+        CheckState::Passing
+    } else {
+        CheckState::None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(workflow: &str, minute: u32, conclusion: &str) -> Value {
+        let suite = json!({"workflowRun": {"event": "push", "workflow": {"name": workflow}}});
+        json!({"name": "test", "startedAt": format!("2027-01-01T00:0{minute}:00Z"), "conclusion": conclusion, "checkSuite": suite})
+    }
+
+    #[test]
+    fn the_latest_run_of_each_check_counts() {
+        let queued = json!({"name": "test", "status": "QUEUED", "checkSuite": run("ci", 0, "")["checkSuite"]});
+        let status = |at, state| json!({"context": "test", "createdAt": at, "state": state});
+        for (runs, state) in [
+            ([run("ci", 2, "SUCCESS"), run("ci", 1, "FAILURE")], CheckState::Passing),
+            ([run("ci", 1, "SUCCESS"), run("ci", 2, "FAILURE")], CheckState::Failing),
+            ([run("ci", 1, "FAILURE"), run("other", 2, "SUCCESS")], CheckState::Failing),
+            ([queued, run("ci", 1, "FAILURE")], CheckState::Pending),
+            ([status("2", "SUCCESS"), status("1", "ERROR")], CheckState::Passing),
+            ([status("1", "ERROR"), run("ci", 2, "SUCCESS")], CheckState::Failing),
+        ] {
+            assert_eq!(Checks::latest(&runs).state(), state, "{runs:?}");
+        }
+    }
+}
