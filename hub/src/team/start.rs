@@ -67,6 +67,7 @@ pub(crate) async fn place(
         share: None,
         tier: Default::default(),
         files_of: None,
+        provenance: None,
     };
     let task = MembersTask {
         id: mandate.task_id.as_str().into(),
