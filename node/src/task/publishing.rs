@@ -71,8 +71,7 @@ async fn publish_part(
         None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
-    let pull =
-        pull_request(&Gh::in_repo(environment, outside.root()), &repo, &task.title, checkout, &target, &tip).await;
+    let pull = pull_request(&Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
     let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
     if workspace::changes(&git, worktree.root()).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the worktree has uncommitted changes, which were not pushed".to_owned());
@@ -136,8 +135,8 @@ pub(crate) async fn scan_and_push(
 async fn pull_request(
     gh: &Gh,
     repo: &Repo,
-    title: &str,
-    checkout: &Checkout,
+    task: &Task,
+    part: Part<'_>,
     PushTarget { remote, branch, .. }: &PushTarget,
     tip: &str,
 ) -> Result<PullUrl, String> {
@@ -147,25 +146,32 @@ async fn pull_request(
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }
-    let draft = draft(repo, title, checkout, tip).await.map_err(|error| error.to_string())?;
-    let draft = draft.ok_or_else(|| format!("{} has no commits ahead of {}", head.branch, checkout.base_ref))?;
+    let draft = draft(repo, task, part, tip).await.map_err(|error| error.to_string())?;
+    let draft = draft.ok_or_else(|| format!("{} has no commits ahead of {}", head.branch, part.checkout.base_ref))?;
     pulls::open(gh, &head, &draft).await.map_err(|failure| failure.to_string())
 }
 
 /// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
-async fn draft(repo: &Repo, title: &str, checkout: &Checkout, tip: &str) -> Result<Option<Draft>> {
+async fn draft(repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
+    let checkout = part.checkout;
+    // A task that came from another machine may know its base here only as a commit.
+    let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);
+    let base_there = origins.filter(|_| checkout.base_ref == checkout.base_commit).find_map(|it| it.branch.as_ref());
     let base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
     let messages = repo.messages_since(&base, tip).await?;
     let commits: Vec<_> = messages.iter().map(|message| message.split_once('\n').unwrap_or((message, ""))).collect();
     let (title, body) = match commits[..] {
         [] => return Ok(None),
         [(subject, body)] if !subject.is_empty() => (subject, body.trim().to_owned()),
-        _ => (title, commits.iter().flat_map(|(subject, _)| ["- ", subject, "\n"]).collect()),
+        _ => (task.title.as_str(), commits.iter().flat_map(|(subject, _)| ["- ", subject, "\n"]).collect()),
     };
     Ok(Some(Draft {
         title: title.chars().take(MAX_TITLE).collect(),
         body: body.chars().take(MAX_BODY).collect(),
-        base: repo.name_on_remotes(&checkout.base_ref).await?.filter(|base| *base != checkout.branch),
+        base: repo
+            .name_on_remotes(base_there.unwrap_or(&checkout.base_ref))
+            .await?
+            .filter(|base| *base != checkout.branch),
         is_draft: false,
     }))
 }

@@ -73,3 +73,14 @@ fn a_sandbox_that_outgrows_its_disk_is_paused_until_there_is_room() {
     task.wait_for_turns(1);
     wait::until_has(open, json!([]));
 }
+
+#[test]
+fn a_sandbox_leaves_room_on_a_disk_that_is_smaller_than_its_limit() {
+    let here = Machine::new();
+    let disk = here.small_disk(100);
+    let _model = here.sandboxes();
+    let task = here.add("--workspace sandbox", "run: cat /dev/zero >~/huge\nhold:");
+    let asked = wait::until_has(|| task.api("gates").ok(), json!({"gates": [{"status": "open"}]}));
+    assert_mentions(&asked["gates"][0]["question"], "its disk has only");
+    std::fs::write(disk.seen(&here.repo().path.join("own")), vec![0; 1 << 20]).unwrap();
+}
