@@ -77,10 +77,13 @@ fn a_sandbox_that_outgrows_its_disk_is_paused_until_there_is_room() {
 #[test]
 fn a_sandbox_leaves_room_on_a_disk_that_is_smaller_than_its_limit() {
     let here = Machine::new();
-    let disk = here.small_disk(100);
-    let _model = here.sandboxes();
-    let task = here.add("--workspace sandbox", "run: cat /dev/zero >~/huge\nhold:");
+    let far = here.neighbour("b");
+    // Only a node that is started over the link finds itself on the small disk.
+    let disk = far.small_disk(100);
+    here.rove("machine add b --via").args([far.entry_command()]).succeeds();
+    let fill = "run: head -c 120000000 /dev/zero >~/huge\nhold:";
+    let task = here.task(&here.add_call_on(&far).words("--workspace sandbox").flag("prompt", fill).ok());
     let asked = wait::until_has(|| task.api("gates").ok(), json!({"gates": [{"status": "open"}]}));
     assert_mentions(&asked["gates"][0]["question"], "its disk has only");
-    std::fs::write(disk.seen(&here.repo().path.join("own")), vec![0; 1 << 20]).unwrap();
+    std::fs::write(disk.seen(&far.repo().path.join("own")), vec![0; 1 << 20]).unwrap();
 }
