@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rove_proto::daemon::Daemon;
 use rove_proto::{Error, Home, Result};
 
-use crate::{attach, config, daemon, demo, folder, hub, machine, project, repo};
+use crate::{attach, config, daemon, demo, folder, machine, project, repo};
 
 const OPEN_HELP: &str = "`rove` alone shows the whole fleet in this terminal. `rove PATH` prints the id of the task for that folder, and on a terminal attaches to it.";
 
@@ -101,7 +101,7 @@ pub(crate) async fn run(args: impl Iterator<Item = OsString>) -> Result<()> {
     let home = Home::from_env()?;
     match command {
         Command::Api => Err(Error::internal("`api` has to be the first argument")),
-        Command::Attach { task, tab } => attach::run(hub::reach(&home).await?, &task, tab.as_deref()).await,
+        Command::Attach { task, tab } => attach::run(&home, &task, tab.as_deref()).await,
         Command::Machine(command) => machine::run(&home, command).await,
         Command::Add { path } => project::save(&home, &path).await,
         Command::Remove { path } => project::forget(&home, &path).await,

@@ -8,8 +8,8 @@ use rove_proto::ids::TabId;
 use rove_proto::{Code, Error, Home, Result, pb};
 
 use crate::api::ask;
+use crate::attach;
 use crate::output::{say, warn};
-use crate::{attach, hub};
 
 pub(crate) async fn open(home: &Home, args: &[OsString]) -> Result<()> {
     let path = match args {
@@ -26,7 +26,7 @@ pub(crate) async fn open(home: &Home, args: &[OsString]) -> Result<()> {
         return Ok(());
     }
     open_first_tab(home, &task_id).await?.iter().for_each(warn);
-    attach::run(hub::reach(home).await?, &task_id, None).await
+    attach::run(home, &task_id, None).await
 }
 
 /// Returns the warnings of the engine's start.

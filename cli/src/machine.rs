@@ -131,14 +131,15 @@ async fn drain(mut client: HubClient<Channel>, alias: String, drained: bool) -> 
 }
 
 fn drain_progress(machine: &pb::Machine) -> Option<String> {
-    let pb::DrainProgress { done, remaining, staying } = machine.drain.as_ref()?;
+    let pb::DrainProgress { done, remaining, staying_reasons, .. } = machine.drain.as_ref()?;
     let headline = match done {
         Some(true) => "every task that can move has left".to_owned(),
         Some(false) => format!("draining, with {} to go", remaining.len()),
         None => format!("it cannot be asked, and last had {} to go", remaining.len()),
     };
+    let staying = staying_reasons.iter().filter(|task| remaining.iter().all(|other| other.task_id != task.task_id));
+    let staying = staying.map(|task| format!("\n  {}: stays, since {}", task.task_id, task.reason));
     let remaining = remaining.iter().map(|task| format!("\n  {}: {}", task.task_id, task.reason));
-    let staying = staying.iter().map(|task| format!("\n  {task}: stays, since it works in a folder of yours"));
     Some(format!("{}: {headline}{}", machine.alias, remaining.chain(staying).collect::<String>()))
 }
 

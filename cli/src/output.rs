@@ -12,13 +12,17 @@ pub(crate) enum Exit {
     Success = 0,
     Failure = 1,
     Usage = 2,
-    /// Part of a round failed.
+    /// A batch, such as a round, failed for some or all of its members.
     Partial = 3,
 }
 
 impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
-        if error.is_usage() { Self::Usage } else { Self::Failure }
+        match error.code() {
+            rove_proto::Code::PartialFanout => Self::Partial,
+            _ if error.is_usage() => Self::Usage,
+            _ => Self::Failure,
+        }
     }
 }
 

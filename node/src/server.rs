@@ -203,6 +203,12 @@ impl pb::node_server::Node for Server {
         Ok(Response::new(mail::acknowledge(self.node, receipt.into_inner()).await?))
     }
 
+    async fn share_notes(&self, shared: Request<pb::SharedNotes>) -> Reply<pb::NotesShared> {
+        self.admit(Class::Drive).await?;
+        self.node.shared_notes.replace(shared.into_inner());
+        Ok(Response::new(pb::NotesShared {}))
+    }
+
     async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
         self.require_local()?;
         let repo = Repo::discover(&self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;

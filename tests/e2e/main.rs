@@ -31,6 +31,7 @@ mod collect;
 mod context;
 mod contract;
 mod coordinator;
+mod coverage;
 mod crashes;
 mod daemons;
 mod damaged_stores;

@@ -4,10 +4,8 @@ mod setup;
 
 use futures_util::FutureExt;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::pb::web_news::News;
 use rove_proto::{Code, Error, Home, Result, daemon, pb};
 
-use crate::hub;
 use crate::output::say;
 
 #[derive(clap::Args)]
@@ -58,13 +56,8 @@ async fn on_stdio(home: Home, offers_all_verbs: bool) -> Result<()> {
 }
 
 async fn serve(home: &Home, address: String) -> Result<()> {
-    let mut client = HubClient::new(hub::reach(home).await?);
-    let mut news = client.serve_team(pb::ServeTeamRequest { address }).await.map_err(hub::explain)?.into_inner();
-    while let Ok(Some(pb::WebNews { news: Some(item) })) = news.message().await {
-        say(match item {
-            News::Listening(address) => format!("Listening on http://{address}"),
-            News::Line(line) => line,
-        });
-    }
+    let open = async |mut hub: HubClient<_>, address| hub.serve_team(pb::ServeTeamRequest { address }).await;
+    let announce = |address: &str| _ = say(format_args!("Listening on http://{address}"));
+    crate::web::keep_serving(home, address, open, announce).await?;
     Err(Error::new(Code::DaemonGone, "the hub stopped, and the team's server with it").next(["mcp", "serve"]))
 }

@@ -64,7 +64,7 @@ pub(super) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
     let attempts: Vec<_> =
         tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
     let tasks = stream::iter(attempts).buffered(PARALLELISM).collect().await;
-    Ok(CollectReply { tasks, unresolvable_repos, unreachable: Vec::new() })
+    Ok(CollectReply { tasks, unresolvable_repos, ..Default::default() })
 }
 
 async fn attempt(

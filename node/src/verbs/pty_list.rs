@@ -18,9 +18,11 @@ pub(super) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListRep
         parked: false,
         parked_screen_bytes: 0,
         generation: info.generation,
+        machine: None,
     };
     Ok(PtyListReply {
         pid: Some(list.pid),
+        unreachable: Vec::new(),
         rss_bytes: blocking(move || Ok(resident_bytes(Pid::from_u32(list.pid)))).await?,
         stats: Some(pb::PtyStats { ring_bytes: list.ring_bytes, ring_capacity_bytes: list.ring_capacity_bytes }),
         sessions: Some(pb::PtySessions { sessions: list.sessions.into_iter().map(session).collect() }),

@@ -19,7 +19,7 @@ pub(super) async fn list(Call { node, .. }: Call, request: pb::QueueListRequest)
         items.extend(queued.iter().map(|held| pb::QueueItem { last_error: hindrance.take(), ..item(&tab.key, held) }));
     }
     items.sort_by(|one, other| one.at.cmp(&other.at));
-    Ok(pb::QueueListReply { items })
+    Ok(pb::QueueListReply { items, ..Default::default() })
 }
 
 pub(super) async fn edit(Call { node, .. }: Call, request: pb::QueueEditRequest) -> Result<pb::QueueEditReply> {
@@ -44,6 +44,7 @@ fn item(key: &TabKey, held: &HeldPrompt) -> pb::QueueItem {
         text: without_header(&held.prompt.text).to_owned(),
         expect_report: held.prompt.cover.summons.is_some(),
         at: time::iso(held.at),
+        machine: None,
         last_error: None,
     }
 }

@@ -169,12 +169,16 @@ impl Session {
 
 async fn invoke(hub: &'static Hub, head: Head, payload: Value) -> String {
     let mut invocation = Invoke::read(payload).await;
+    let mut left_out = None;
     if let Ok(list) = &mut invocation
         && list.verb.name == pb::ListRequest::verb().name
+        && list.machine.is_none()
     {
-        list.machine.get_or_insert_with(|| LOCAL.to_owned());
+        list.machine = Some(LOCAL.to_owned());
+        left_out = crate::verbs::others_left_out(hub).await;
     }
-    let invoked = Invoked::of(hub, invocation).await;
+    let mut invoked = Invoked::of(hub, invocation).await;
+    invoked.notices.extend(left_out);
     head.success(invoked.outcome().enveloped(), &invoked.notices)
 }
 

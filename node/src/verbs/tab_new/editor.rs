@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path};
 
+use rove_proto::halves::chosen_editor;
+use rove_proto::pb::{EditorCommand as Editor, TabNewRequest};
 use rove_proto::{Code, Error, Result, Settings, blocking};
 
 use super::{Call, bad_flag};
@@ -13,19 +15,24 @@ const USUAL: [&str; 4] = ["nvim", "vim", "emacs", "nano"];
 const TAKE_PLUS_LINE: [&str; 10] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "mg", "joe"];
 const TAKE_COLON_LINE: [&str; 2] = ["hx", "helix"];
 
-pub(super) struct Editor {
-    pub argv: Vec<String>,
-    /// The command says which line to open at.
-    pub at_line: bool,
-}
-
-pub(super) async fn resolve(call: &Call, task: &Task, file: &str, line: Option<i32>) -> Result<Editor> {
+pub(super) async fn resolve(call: &Call, task: &Task, request: &TabNewRequest) -> Result<Editor> {
     let folder = session::require_folder(task).await?;
+    if let Some(mut editor) = request.remote_editor.clone().filter(|_| task.workspace.remote.is_some()) {
+        editor.argv.insert(0, folder.join("bin/rsh").to_string_lossy().into_owned());
+        return Ok(editor);
+    }
+    let (file, line) = (request.file(), request.line);
+    let preferred = request.editor_search.clone().and_then(|search| search.preferred);
     let (settings, environment) = (Settings::read(&call.node.home).await?, call.environment().await);
     let (top, file) = (task.checkout().path.clone(), file.to_owned());
     blocking(move || {
         let file = find_file(&top, &file)?;
-        Ok(command(find_editor(&settings, &environment, &folder)?, &file, line))
+        let variable = |name: &str| environment.get(name).map(|value| value.to_string_lossy().into_owned());
+        let words = match preferred.and_then(|line| find_editor(Some(line), &environment, &folder).ok()) {
+            Some(words) => words,
+            None => find_editor(chosen_editor(&settings, variable)?, &environment, &folder)?,
+        };
+        Ok(command(words, &file, line))
     })
     .await
 }
@@ -44,18 +51,11 @@ fn find_file(top: &Path, file: &str) -> Result<String> {
 }
 
 /// Its words, of which the first is a program that exists.
-fn find_editor(settings: &Settings, environment: &Environment, folder: &Path) -> Result<Vec<String>> {
-    let setting = |key| Ok::<_, Error>(settings.get::<String>(key)?.filter(|text| !text.trim().is_empty()));
-    let variable = |name| environment.get(name).map(|value| value.to_string_lossy().into_owned());
+fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path) -> Result<Vec<String>> {
     let locate = |program: &str| which::which_in(program, environment.get("PATH"), folder).ok();
     let no_editor = |why: String| Error::new(Code::NoEditor, why).hint("Set editor.customCommand, or EDITOR.");
 
-    let chosen = match setting("editor.kind")?.as_deref() {
-        None | Some("custom") => setting("editor.customCommand")?,
-        Some("auto") => None,
-        Some(program) => Some(program.to_owned()),
-    };
-    let line = (chosen.or_else(|| variable("VISUAL")).or_else(|| variable("EDITOR")))
+    let line = chosen
         .or_else(|| USUAL.into_iter().find(|program| locate(program).is_some()).map(String::from))
         .ok_or_else(|| no_editor(format!("no editor is set, and none of {} is installed", USUAL.join(", "))))?;
     let mut words = shlex::split(&line).unwrap_or_default();

@@ -165,7 +165,11 @@ async fn editor(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
     let node = call.node;
     let (task, _lock) = task::lock(node, &request.task_id).await?;
     let task = seat::with_folder(call, task).await?;
-    let editor::Editor { argv, at_line } = editor::resolve(call, &task, request.file(), request.line).await?;
+    let editor = editor::resolve(call, &task, &request).await?;
+    if request.editor_search.is_some() {
+        return Ok(TabNewReply { editor: Some(editor), ..Default::default() });
+    }
+    let rove_proto::pb::EditorCommand { argv, at_line } = editor;
     let key = open_own_tab(call, &task, TabKind::Editor { argv }).await?;
     let is_earlier = |tab: &Tab| matches!(tab.kind, TabKind::Editor { .. }) && tab.key != key;
     for earlier in node.store.tabs(&task.id).into_iter().filter(is_earlier) {

@@ -44,7 +44,10 @@ pub(super) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     let written = pb::Names { names: written.cloned().collect() };
     let reply = UpdateReply { parent, project, ..reply };
     // The one other step that can fail comes next, and the rest are one transaction.
-    let renamed = rename_branch(&call, &task, request.branch.as_deref(), title.as_deref()).await;
+    let renamed = match request.branch_is_renamed && task.workspace.remote.is_some() {
+        true => Ok(request.branch.clone()),
+        false => rename_branch(&call, &task, request.branch.as_deref(), title.as_deref()).await,
+    };
     let branch = renamed.map_err(|error| error.task(id).with(|error| error.updated = Some(written)))?;
     let (pin, changes) = (engine.as_ref().map(|(_, pin)| pin.clone()), request.clone());
     let write = move |tx: &mut crate::store::Tx<'_>| {
