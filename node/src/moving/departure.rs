@@ -191,7 +191,8 @@ pub(super) async fn release(node: &Node, ticket: Ticket) -> Result<pb::Released>
     fail_point!("move.cleared");
     tracing::info!(task = %ticket.leader, ?released, "moved away");
     let departure = Departure { phase: Phase::Released(released.clone()), ..departure };
-    node.store.write(move |tx| forget(tx, &departure)).await.map(|()| released)
+    let routines = node.store.routines();
+    node.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)
 }
 
 async fn clear_away(node: &Node, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
@@ -210,8 +211,14 @@ async fn clear_away(node: &Node, git: &Git, task: &Task, released: &mut pb::Rele
     Ok(())
 }
 
-/// Drops the party's records, and tells its dispatchers and workers here where it has gone.
-fn forget(tx: &mut Tx<'_>, departure: &Departure) -> Result<()> {
+/// Drops the party's records, and tells its dispatchers, workers and routines here where it has gone.
+fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<crate::model::Routine>]) -> Result<()> {
+    for routine in routines {
+        let owner = routine.owner.clone().filter(|owner| departure.party.contains(&owner.tab.task));
+        if let Some(owner) = owner.filter(|_| tx.routine(&routine.id).is_ok()) {
+            tx.update_routine(&routine.id, |it| it.owner = Some(Address { node: departure.to.clone(), ..owner }))?;
+        }
+    }
     for id in &departure.party {
         let task = tx.task(id)?;
         tx.remove_task(id)?;

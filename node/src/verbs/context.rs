@@ -18,7 +18,11 @@ pub(super) async fn context(call: Call, request: ContextRequest) -> Result<Conte
     let notes = notes::about(node, &project.root, project.id.as_deref()).into_iter();
     let mut situation = pb::Situation {
         repo: project.root.to_string_lossy().into_owned(),
-        notes: newest_notes(notes.map(|note| pb::FieldNote { machine: call.machine.clone(), ..note })),
+        notes: newest_notes(
+            notes
+                .map(|note| pb::FieldNote { machine: call.machine.clone(), ..note })
+                .chain(node.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()))),
+        ),
         unresolvable_repos,
         ..Default::default()
     };

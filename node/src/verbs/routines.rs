@@ -19,7 +19,8 @@ static EDITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 pub(super) async fn list(call: Call, _: pb::RoutineListRequest) -> Result<pb::RoutineListReply> {
     let mut all = call.node.store.routines();
     all.sort_by_key(|routine| routine.created_at);
-    Ok(pb::RoutineListReply { automations: all.iter().map(|it| view::routine(it, call.machine.as_deref())).collect() })
+    let automations = all.iter().map(|it| view::routine(it, call.machine.as_deref())).collect();
+    Ok(pb::RoutineListReply { automations, ..Default::default() })
 }
 
 pub(super) async fn create(call: Call, it: pb::RoutineCreateRequest) -> Result<RoutineReply> {
