@@ -70,6 +70,7 @@ async fn adopt_all(home: &Home, repo: &str, command: Option<String>, found: Vec<
     }
     match failures {
         0 => Ok(()),
-        _ => Err(Error::internal(format!("{failures} of {count} were not adopted")).next(["api", "adopt", "--help"])),
+        _ => Err(Error::new(Code::PartialFanout, format!("{failures} of {count} were not adopted"))
+            .next(["api", "adopt", "--help"])),
     }
 }

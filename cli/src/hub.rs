@@ -1,10 +1,15 @@
 //! Getting through to this machine's daemons.
 
+use std::time::Duration;
+
 use rove_proto::daemon::{Daemon, Inherit};
 use rove_proto::rpc::{self, Dialled};
 use rove_proto::{Code, Error, Home, Result};
 use tonic::Status;
 use tonic::transport::Channel;
+
+const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
+const RESTART_POLL: Duration = Duration::from_millis(20);
 
 /// A channel to the hub, which is started if it is not running.
 pub(crate) async fn reach(home: &Home) -> Result<Channel> {
@@ -14,6 +19,27 @@ pub(crate) async fn reach(home: &Home) -> Result<Channel> {
 pub(crate) async fn reach_as(home: &Home, dialled: Dialled) -> Result<Channel> {
     let socket = Daemon::Hub.reach(home, Inherit::AllButMarkers).await?;
     rpc::channel(socket, dialled).await.map_err(|error| error.with(|error| error.set_code(Code::DaemonUnreachable)))
+}
+
+/// For a client whose stream has broken: whether to reach for the hub again.
+///
+/// A hub that was stopped has taken its socket away, and a stream must not undo that stop, so it only waits a little for
+/// somebody to start one. One that was killed has left its socket, and may be started at once.
+pub(crate) async fn comes_back(home: &Home) -> bool {
+    let socket = Daemon::Hub.socket(home);
+    let appears = async {
+        // First of all, so that a hub which fails every call is not called in a tight loop.
+        tokio::time::sleep(RESTART_POLL).await;
+        while !socket.exists() {
+            tokio::time::sleep(RESTART_POLL).await;
+        }
+    };
+    tokio::time::timeout(RESTART_TIMEOUT, appears).await.is_ok()
+}
+
+/// Whether a call has failed because its connection did, and not by any daemon's word.
+pub(crate) fn has_broken(status: &Status) -> bool {
+    Error::carried_by(status).is_none() && status.code() != tonic::Code::Unimplemented
 }
 
 /// What a failed call means to its caller.

@@ -7,12 +7,16 @@ use std::net::SocketAddr;
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::web_news::News;
 use rove_proto::{Code, Error, Home, Result, daemon, pb};
+use tonic::transport::Channel;
+use tonic::{Response, Status, Streaming};
 
 use crate::hub;
 use crate::output::{say, warn};
 
 const DEFAULT_HOST: &str = "127.0.0.1";
 const DEFAULT_PORT: u16 = 7878;
+/// How many hubs in a row may die before they listen.
+const MAX_FAILED_STARTS: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Web {
@@ -38,22 +42,50 @@ pub(crate) async fn run(home: &Home, web: Web) -> Result<()> {
         // First, so that signals are handled by the time the address is printed.
         biased;
         stopped = daemon::terminated() => stopped,
-        failed = serve(home, pb::ServeWebRequest { address, allow_write: web.allow_write }) => failed,
+        failed = serve(home, address, web.allow_write) => failed,
     }
 }
 
-async fn serve(home: &Home, request: pb::ServeWebRequest) -> Result<()> {
-    let may_write = request.allow_write;
-    let mut client = HubClient::new(hub::reach(home).await?);
-    let mut news = client.serve_web(request).await.map_err(hub::explain)?.into_inner();
-    while let Ok(Some(pb::WebNews { news: item })) = news.message().await {
-        match item {
-            Some(News::Listening(address)) => announce(home, &address, may_write),
-            Some(News::Line(line)) => _ = say(line),
-            None => {}
+async fn serve(home: &Home, address: String, allow_write: bool) -> Result<()> {
+    let open = async |mut hub: HubClient<_>, address| hub.serve_web(pb::ServeWebRequest { address, allow_write }).await;
+    keep_serving(home, address, open, |address| announce(home, address, allow_write)).await?;
+    Err(Error::new(Code::DaemonGone, "the hub stopped, and its web server with it").next(["--web"]))
+}
+
+/// Has the hub run a server, and each later hub run it again at the same address. Returns once no hub comes back.
+pub(crate) async fn keep_serving(
+    home: &Home,
+    mut address: String,
+    open: impl AsyncFn(HubClient<Channel>, String) -> Result<Response<Streaming<pb::WebNews>>, Status>,
+    announce: impl FnOnce(&str),
+) -> Result<()> {
+    let mut announce = Some(announce);
+    let mut failed_starts = 0;
+    loop {
+        match open(HubClient::new(hub::reach(home).await?), address.clone()).await {
+            Err(status) if !hub::has_broken(&status) => return Err(hub::explain(status)),
+            Err(_) => failed_starts += 1,
+            Ok(mut news) => {
+                failed_starts = 0;
+                while let Ok(Some(pb::WebNews { news: item })) = news.get_mut().message().await {
+                    match item {
+                        Some(News::Listening(bound)) => {
+                            match announce.take() {
+                                Some(announce) => announce(&bound),
+                                None => _ = say(format_args!("The hub was restarted, and serves http://{bound} again")),
+                            }
+                            address = bound;
+                        }
+                        Some(News::Line(line)) => _ = say(line),
+                        None => {}
+                    }
+                }
+            }
+        }
+        if failed_starts == MAX_FAILED_STARTS || !hub::comes_back(home).await {
+            return Ok(());
         }
     }
-    Err(Error::new(Code::DaemonGone, "the hub stopped, and its web server with it").next(["--web"]))
 }
 
 fn announce(home: &Home, address: &str, may_write: bool) {

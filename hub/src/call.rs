@@ -91,6 +91,13 @@ impl Call {
         wire::text(&self.request, self.verb.flags.iter().find(|flag| flag.handle)?.tag)
     }
 
+    /// Whether the call says which tasks it is about.
+    pub(crate) fn names_tasks(&self) -> bool {
+        let is_given = |flag: &table::Flag| wire::text(&self.request, flag.tag).is_some();
+        let selects = |flag: &&table::Flag| flag.handle || ["task-id", "task-ids", "group"].contains(&flag.name);
+        self.verb.flags.iter().filter(selects).any(is_given)
+    }
+
     pub(crate) fn id(&self) -> &RequestId {
         &self.id
     }
@@ -140,7 +147,7 @@ impl Call {
     }
 
     /// A task or a round is where it is, so there is nothing for `auto` to choose.
-    fn routes_by_id(&self) -> bool {
+    pub(crate) fn routes_by_id(&self) -> bool {
         self.machine.as_deref().is_none_or(|machine| machine == AUTO)
     }
 
@@ -264,9 +271,7 @@ impl Call {
 
     /// Waits until the mirror of a machine shows all that its node has done so far.
     pub(crate) async fn refresh_mirror(&self, link: &Link) -> Result<()> {
-        let ask = async |connection: Arc<Connection>| connection.node().get_position(pb::PositionRequest {}).await;
-        link.catch_up(resend::read(link, ask).await?.into_inner().seq).await;
-        Ok(())
+        link.refresh_mirror().await
     }
 
     /// Calls a verb on one machine, as this caller and under this call's id.
@@ -286,6 +291,15 @@ impl Call {
 
     pub(crate) async fn ask_as_step<R: table::Call>(&self, link: &Link, step: &str, request: &R) -> Result<R::Reply> {
         rpc::decode(&self.send(link, self.step_id(step), R::verb(), request.encode_to_vec().into(), Vec::new()).await?)
+    }
+
+    /// Sends this call's request to one machine, with `repo` in place of its `--repo`.
+    pub(crate) async fn repeat_on(&self, link: &Link, repo: Option<&str>) -> Result<Bytes> {
+        let mut request = self.request.to_vec();
+        if let Some((flag, repo)) = self.verb.flag("repo").zip(repo) {
+            wire::put_text(&mut request, flag.tag, repo);
+        }
+        self.send(link, self.id.clone(), self.verb, request.into(), Vec::new()).await
     }
 
     async fn send(

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use rove_proto::{Code, Error, Result, Settings, pb, time};
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout_at;
 
 use crate::Hub;
 use crate::connection::Connection;
@@ -17,8 +15,6 @@ use crate::link::{LOCAL, Link};
 use crate::resend::LINK_PATIENCE;
 
 const SETTING: &str = "machines";
-/// For this long after the hub starts, a question about the whole fleet waits for links that are still coming up.
-const WARM_UP: Duration = Duration::from_secs(2);
 
 /// Links by alias. `None` until the settings have been read.
 pub(crate) type Links = Option<BTreeMap<String, Arc<Link>>>;
@@ -40,6 +36,11 @@ pub struct PipedMachine {
     pub via: String,
     pub imported_from: Option<String>,
     pub node_id: Option<String>,
+}
+
+/// Of the registered machines.
+pub fn aliases(settings: &Settings) -> Result<Vec<String>> {
+    Ok(saved(settings)?.into_keys().collect())
 }
 
 /// By alias.
@@ -105,11 +106,17 @@ impl Hub {
         Ok(())
     }
 
-    /// The other machines, once a hub that has just started has had a moment to link them.
+    /// The other machines, once those that are being linked for the first time have had a moment for it.
     pub(crate) async fn warm_machines(&'static self) -> Result<Vec<Arc<Link>>> {
         let machines = self.machines().await?;
-        let _ = timeout_at(self.started + WARM_UP, join_all(machines.iter().map(|link| link.settled()))).await;
+        join_all(machines.iter().filter(|link| link.status().drops == 0).map(|link| link.opened())).await;
         Ok(machines)
+    }
+
+    /// This machine and the others, as the settings had them when they were last read.
+    pub(crate) async fn known_machines(&'static self) -> Vec<Arc<Link>> {
+        let links = self.links.lock().await;
+        [self.local()].into_iter().chain(links.iter().flat_map(BTreeMap::values)).cloned().collect()
     }
 
     /// The machine that `--machine` names.

@@ -26,9 +26,11 @@ mod repo_ids;
 mod repos;
 mod resend;
 mod server;
+mod shared_notes;
 mod spread;
 mod store;
 mod team;
+mod terminal;
 mod tier;
 mod transport;
 mod verbs;
@@ -44,7 +46,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use fleet::{PipedMachine, piped_machines};
+pub use fleet::{PipedMachine, aliases, piped_machines};
 use link::{LOCAL, Link};
 pub use mcp::serve_mcp_on_stdio;
 
@@ -100,6 +102,11 @@ impl Hub {
     }
 }
 
+/// The line for stderr of a call that leaves these machines out. `None` if there are none.
+pub fn only_this_machine(others: &[String]) -> Option<String> {
+    (!others.is_empty()).then(|| format!("rove: this covers this machine only; --machine asks {}", others.join(" or ")))
+}
+
 /// Runs the hub until it is told to stop. Returns at once if another is running for this home.
 pub async fn run(home: Home) -> Result<()> {
     let Some(claim) = Daemon::Hub.claim(&home)? else { return Ok(()) };
@@ -145,6 +152,8 @@ pub async fn run(home: Home) -> Result<()> {
         () = hub.stopping.cancelled() => Ok(()),
         stopped = daemon::terminated() => stopped,
     };
+    // A hub that was killed leaves its socket. By that a stream's client knows whether to start another.
+    let _ = tokio::fs::remove_file(Daemon::Hub.socket(&hub.home)).await;
     hub.stopping.cancel();
     hub.clients.close();
     let _ = timeout(FAREWELL_PATIENCE, hub.clients.wait()).await;

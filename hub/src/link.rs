@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use rove_proto::{Code, Error, Result, pb};
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::Connection;
 use crate::dial::Route;
 use crate::mirror::Mirror;
-use crate::{Hub, accounts, mail};
+use crate::{Hub, accounts, mail, shared_notes};
 
 /// What `--machine` calls this machine.
 pub(crate) const LOCAL: &str = "local";
@@ -24,6 +24,8 @@ const VITALS_PERIOD: Duration = Duration::from_secs(5);
 const VITALS_SETTLING: Duration = Duration::from_millis(200);
 /// How soon a stream that the node refused is asked for again.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
+/// How long a read waits for a link that is opening, from when it began to.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
 const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Link {
@@ -51,6 +53,8 @@ pub(crate) struct Status {
     pub failed_attempts: u64,
     /// How often a connection has been lost.
     pub drops: u64,
+    /// Set during the first attempt, and the first after a drop.
+    opening_since: Option<Instant>,
 }
 
 pub(crate) struct Reading {
@@ -78,7 +82,7 @@ impl Link {
             alias: alias.to_owned(),
             route,
             hostname,
-            status: watch::Sender::default(),
+            status: watch::Sender::new(Status { opening_since: Some(Instant::now()), ..Default::default() }),
             mirror: watch::Sender::new(mirror),
             vitals: watch::Sender::default(),
             wanted: Notify::new(),
@@ -163,6 +167,13 @@ impl Link {
         let _ = self.status.subscribe().wait_for(|now| now.connection.is_some() || now.trouble.is_some()).await;
     }
 
+    /// Waits a little for a link that is opening. One that has failed to is not waited for.
+    pub(crate) async fn opened(&self) {
+        let Some(since) = self.status().opening_since else { return };
+        let mut status = self.status.subscribe();
+        let _ = timeout_at(since + OPENING_TIMEOUT, status.wait_for(|now| now.opening_since.is_none())).await;
+    }
+
     /// Waits for a connection other than `spent`, and does nothing to hasten one.
     pub(crate) async fn until_other_than(&self, spent: Option<&Arc<Connection>>) {
         let is_fresh = |open: &Arc<Connection>| spent.is_none_or(|spent| !Arc::ptr_eq(open, spent));
@@ -191,7 +202,7 @@ impl Link {
         now.connection.filter(is_fresh).ok_or_else(|| self.unreachable(now.trouble))
     }
 
-    fn unreachable(&self, trouble: Option<Error>) -> Error {
+    pub(crate) fn unreachable(&self, trouble: Option<Error>) -> Error {
         if self.is_local() {
             let frozen =
                 || Error::new(Code::BadDaemon, "this machine's node does not answer").next(["daemon", "restart"]);
@@ -213,8 +224,31 @@ impl Link {
         let _ = timeout(MIRROR_PATIENCE, self.mirror.subscribe().wait_for(is_settled)).await;
     }
 
+    /// Waits until the mirror shows all that the node has done so far.
+    pub(crate) async fn refresh_mirror(&self) -> Result<()> {
+        let ask = async |connection: Arc<Connection>| connection.node().get_position(pb::PositionRequest {}).await;
+        self.catch_up(crate::resend::read(self, ask).await?.into_inner().seq).await;
+        Ok(())
+    }
+
+    /// The one of `machines` that a task has moved to from this one.
+    pub(crate) fn successor(&self, machines: &[Arc<Self>], task: &str) -> Option<Arc<Self>> {
+        let claim = |link: &Self| link.read_mirror(|mirror| mirror.claim_to(task));
+        let has_arrived = |other: &&Arc<Self>| claim(other).is_some_and(|(epoch, _)| epoch > 0);
+        let best = machines.iter().filter(has_arrived).max_by_key(|other| claim(other))?;
+        (best.alias != self.alias && claim(best) > claim(self)).then(|| best.clone())
+    }
+
+    pub(crate) fn code_for_silence(&self) -> Code {
+        if self.is_local() { Code::BadDaemon } else { Code::MachineUnreachable }
+    }
+
     fn go_offline(&self, trouble: Error) {
-        self.status.send_modify(|status| (status.connection, status.trouble) = (None, Some(trouble)));
+        self.status.send_modify(|status| {
+            let is_redialled = status.connection.take().is_some() && !self.ended.is_cancelled();
+            status.opening_since = is_redialled.then(Instant::now);
+            status.trouble = Some(trouble);
+        });
     }
 
     async fn keep_up(
@@ -285,11 +319,11 @@ impl Link {
             cause = self.follow_vitals(hub, &connection) => cause,
             cause = hub.audience.present_to(self, &connection) => cause,
             status = Self::carry_mail(hub, &connection) => status.message().to_owned(),
+            never = shared_notes::keep_current(hub, self, &connection), if !self.is_local() => match never {},
             status = accounts::share_sign_ins(hub, &connection), if self.is_local() => status.message().to_owned(),
         };
         hub.audience.withdraw_prompts(self);
-        let code = if self.is_local() { Code::BadDaemon } else { Code::MachineUnreachable };
-        Error::new(code, format!("the link was lost: {cause}"))
+        Error::new(self.code_for_silence(), format!("the link was lost: {cause}"))
     }
 
     /// Returns when the link fails. A node that only refuses to show its tasks still takes other calls.
@@ -318,7 +352,9 @@ impl Link {
     fn go_online(&self, connection: &Arc<Connection>) {
         if self.status().connection.is_none() {
             tracing::info!(machine = self.alias, "online");
-            self.status.send_modify(|status| (status.connection, status.trouble) = (Some(connection.clone()), None));
+            self.status.send_modify(|status| {
+                (status.connection, status.trouble, status.opening_since) = (Some(connection.clone()), None, None);
+            });
         }
     }
 

@@ -142,6 +142,15 @@ impl Mirror {
         self.rows.values().filter_map(|row| row.repo_id.as_deref())
     }
 
+    /// A task of each repository, by that repository's id.
+    pub(crate) fn task_of_each_repo(&self) -> BTreeMap<&str, &str> {
+        self.rows.iter().filter_map(|(id, row)| Some((row.repo_id.as_deref()?, id.as_str()))).collect()
+    }
+
+    pub(crate) fn origin(&self) -> Option<pb::Origin> {
+        self.origin.clone()
+    }
+
     pub(crate) fn has_repo(&self, id: &str) -> bool {
         self.repo_ids().any(|own| own == id)
     }

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use async_stream::stream;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use rove_proto::daemon::{self, Daemon};
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::front_end_news::News;
 use rove_proto::pb::hub_server::HubServer;
-use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::terminal_server::TerminalServer;
 use rove_proto::pb::{self};
 use rove_proto::{Code, Error, Result, rpc, time};
@@ -25,8 +24,9 @@ use crate::connection::Connection;
 use crate::dial::{Install, Route};
 use crate::front::feed;
 use crate::link::Link;
-use crate::resend::{LINK_PATIENCE, from_machine};
+use crate::resend::LINK_PATIENCE;
 use crate::team::Member;
+pub(crate) use crate::terminal::attach;
 use crate::{Hub, team, transport, verbs};
 
 const STATUS_PATIENCE: Duration = Duration::from_secs(5);
@@ -82,19 +82,7 @@ pub(crate) async fn status(hub: &'static Hub) -> pb::DaemonStatus {
     }
 }
 
-pub(crate) async fn attach(
-    hub: &'static Hub,
-    open: pb::OpenTerminal,
-    input: impl Stream<Item = pb::TerminalInput> + Send + 'static,
-) -> Result<Streaming<pb::TerminalOutput>> {
-    let link = hub.holder(&open.task_id).await?.ok_or_else(|| Error::task_not_found(&open.task_id))?;
-    let channel = link.connection(None, LINK_PATIENCE).await?.channel.clone();
-    let first = pb::TerminalInput { input: Some(pb::terminal_input::Input::Open(open)) };
-    let output = TerminalClient::new(channel).attach(stream::iter([first]).chain(input)).await;
-    Ok(output.map_err(|status| from_machine(&link, status.into()))?.into_inner())
-}
-
-async fn describe(hub: &Hub, link: Arc<Link>) -> Result<pb::Machine> {
+async fn describe(hub: &'static Hub, link: Arc<Link>) -> Result<pb::Machine> {
     Ok(verbs::survey(hub, &[link]).await?.machines.swap_remove(0))
 }
 
@@ -251,18 +239,5 @@ impl pb::hub_server::Hub for Server {
         let pb::Answer { ticket, text } = answer.into_inner();
         self.0.questions.reply(&ticket, text)?;
         Ok(Response::new(pb::Replied {}))
-    }
-}
-
-#[tonic::async_trait]
-impl pb::terminal_server::Terminal for Server {
-    type AttachStream = Replies<pb::TerminalOutput>;
-
-    async fn attach(&self, request: Request<Streaming<pb::TerminalInput>>) -> Reply<Self::AttachStream> {
-        let mut input = request.into_inner();
-        let open = rpc::opening(&mut input).await?;
-        let output = attach(self.0, open, rpc::until_error(input)).await?;
-        let viewer = self.0.viewers.clone();
-        Ok(Response::new(output.inspect(move |_| _ = &viewer).boxed()))
     }
 }

@@ -3,11 +3,28 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use parking_lot::Mutex;
 use rove_proto::{NOTES_GIVEN, newest_notes, pb, time};
 
 use crate::Node;
 use crate::model::{Note, Task};
 use crate::store::Cache;
+
+/// The notes of machines that this one has no link to, by the hub that passed them on. Each hub sends them again
+/// whenever it links.
+#[derive(Default)]
+pub(crate) struct Shared(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
+
+impl Shared {
+    pub(crate) fn replace(&self, shared: pb::SharedNotes) {
+        self.0.lock().insert(shared.hub, shared.notes);
+    }
+
+    pub(crate) fn about(&self, repo_id: Option<&str>) -> Vec<pb::FieldNote> {
+        let is_about = |note: &&pb::FieldNote| repo_id.is_some() && note.repo_id.as_deref() == repo_id;
+        newest_notes(self.0.lock().values().flatten().filter(is_about).cloned())
+    }
+}
 
 pub(crate) fn view((id, note): &(u64, Note)) -> pb::FieldNote {
     pb::FieldNote {
@@ -36,9 +53,11 @@ pub(crate) fn for_hubs(cache: &Cache) -> pb::FieldNotes {
     pb::FieldNotes { notes: cache.notes.iter().filter(is_among_newest).map(view).collect() }
 }
 
-/// What a task's engine is told of its repository, from this machine's notes and those that came with the call.
+/// What a task's engine is told of its repository, from this machine's notes and those of others.
 pub(crate) fn briefing(node: &Node, task: &Task, caller: &pb::Caller) -> Option<String> {
-    let brought = caller.notes.iter().cloned();
+    // What came with the call is the later word.
+    let brought =
+        if caller.notes.is_empty() { node.shared_notes.about(task.repo_id.as_deref()) } else { caller.notes.clone() };
     let notes = newest_notes(about(node, task.project(), task.repo_id.as_deref()).into_iter().chain(brought));
     let lines: String = notes.iter().map(|note| format!("\n- {}", note.text)).collect();
     (!notes.is_empty())

@@ -126,10 +126,14 @@ fn write_shape(out: &mut String, message: &MessageDescriptor) -> Result<()> {
         };
         write!(
             out,
-            "Field {{ tag: {}, key: {:?}, kind: Kind::{kind}, presence: Presence::{presence}, partial: {}, help: {:?} }},",
+            "Field {{ tag: {}, key: {:?}, kind: Kind::{kind}, presence: Presence::{presence}, partial: {}, \
+             outcomes: {}, order: {:?}, total: {}, help: {:?} }},",
             member.number(),
             member.json_name(),
             is_set(&options, "partial"),
+            is_set(&options, "outcomes"),
+            option(&options, "order").as_ref().and_then(Value::as_str),
+            is_set(&options, "total"),
             comment(&member.parent_file(), member.path()),
         )?;
     }
@@ -158,7 +162,7 @@ fn write_verb(out: &mut String, method: &MethodDescriptor, options: &DynamicMess
         "static {verb}: Verb = Verb {{ name: {:?}, aliases: &{aliases:?}, path: \"/{}/{}\", summary: {summary:?}, \
          details: {details:?}, group: {}, routing: {}, default_task: {}, mutates: {}, offline: {}, identifies: {}, \
          slow: {}, streams: {}, class: pb::InboundClass::{class}, internal: &{internal:?}, secrets: &{secrets:?}, \
-         follows_files: {}, destructive: {}, plugin: {:?}, stdin: {:?}, flags: &[{}], reply: &{} }};",
+         covers: {}, follows_files: {}, destructive: {}, plugin: {:?}, stdin: {:?}, flags: &[{}], reply: &{} }};",
         text(options, "name"),
         method.parent_service().full_name(),
         method.name(),
@@ -170,6 +174,7 @@ fn write_verb(out: &mut String, method: &MethodDescriptor, options: &DynamicMess
         switch(options, "identifies"),
         switch(options, "slow"),
         method.is_server_streaming(),
+        variant(options, "covers")?,
         switch(options, "follows_files"),
         switch(options, "destructive"),
         Some(text(options, "plugin")).filter(|plugin| !plugin.is_empty()),

@@ -100,7 +100,7 @@ fn everything(installed: &BuiltIns) -> Value {
         "apiVersion": API_VERSION,
         "roveVersion": VERSION,
         "output": {
-            "success": "One JSON object on stdout, and exit 0; exit 3 when part of a round failed.",
+            "success": "One JSON object on stdout, and exit 0; exit 3 when a round or another batch failed for any of its members.",
             "error": "{error: {message, code, ...}} on stderr, and exit 1; exit 2 for a mistake in the command.",
             "pretty": "--pretty indents the JSON.",
             "envelope": "--envelope prints {apiVersion, ok, result} or {apiVersion, ok, error} on stdout.",
@@ -166,6 +166,7 @@ fn describe(verb: &Verb) -> Value {
         "summary": verb.summary,
         "offline": verb.offline,
         "cliOnly": verb.is_cli_only(),
+        "covers": verb.covers.choice().map(|choice| choice.name),
         "flags": flags,
     })
 }

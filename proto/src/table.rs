@@ -21,6 +21,7 @@ pub struct Verb {
     pub details: &'static str,
     pub group: pb::Group,
     pub routing: pb::Routing,
+    pub covers: pb::Coverage,
     pub follows_files: bool,
     pub default_task: pb::DefaultTask,
     pub mutates: bool,
@@ -150,7 +151,22 @@ pub struct Field {
     pub kind: Kind,
     pub presence: Presence,
     pub partial: bool,
+    pub outcomes: bool,
+    pub order: Option<&'static str>,
+    pub total: bool,
     pub help: &'static str,
+}
+
+impl Shape {
+    pub fn field(&self, key: &str) -> Option<&'static Field> {
+        self.fields.iter().find(|field| field.key == key)
+    }
+}
+
+impl Field {
+    pub fn is_list(&self) -> bool {
+        matches!(self.presence, Presence::List | Presence::NonEmptyList)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

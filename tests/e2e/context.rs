@@ -74,14 +74,13 @@ fn neither_a_failure_nor_an_old_success_reads_as_a_success() {
 }
 
 #[test]
-fn an_answer_about_one_machine_names_the_others() {
+fn the_limit_holds_for_the_inbox_too_and_finished_turns_give_way_first() {
     let here = Machine::new();
-    let remark = |line: &str| here.api(line).output().exits(0).stderr;
-    assert_eq!(remark("queue-list"), "");
-    let _far = here.link_by_pipe("b");
+    let asking = here.add("", "ask: rm");
+    asking.wait_for_state("permission_needed");
+    here.task_at_rest();
 
-    for line in ["queue-list", "resume-quota --all", "interrupt --all", "list --activity dead", "digest --repo ."] {
-        assert_eq!(remark(line), "rove: this covers this machine only; --machine asks b\n", "{line}");
-    }
-    assert_eq!(remark("list") + &remark("queue-list --machine b"), "");
+    let context = here.api("context --repo . --limit 1").ok();
+
+    assert_has(&context, json!({"attention": [{"taskId": asking.id}], "omittedAttention": 1}));
 }

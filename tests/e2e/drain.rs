@@ -47,3 +47,13 @@ fn a_task_with_nowhere_to_go_says_why_and_undrain_clears_the_mark() {
     assert_has(&here.machines()[0], json!({"drained": false}));
     assert_eq!((progress(&here), task.record()["machine"].text()), (Value::Null, "b"));
 }
+
+#[test]
+fn a_task_that_is_put_on_a_drained_machine_by_name_is_warned_of_it() {
+    let [here, b, _] = Machine::trio();
+    let task = here.task_at_rest();
+    here.rove("machine drain b").succeeds();
+
+    assert_mentions(here.add_call_on(&b).prompt("hold:").output().exits(0).stderr, "b is drained");
+    assert_mentions(&task.api("move --to b").ok()["warnings"], "b is drained");
+}

@@ -80,7 +80,7 @@ fn a_follower_rides_out_a_cut_link_takes_in_a_new_machine_and_ends_with_the_hub(
     follower.wait_for_output("turn_complete");
     let late = here.link_by_pipe("c").bare_task("Late");
     follower.wait_for_output(&late.id);
-    process::kill(here.pid("daemonPid"));
+    here.rove("daemon stop").succeeds();
 
     let output = follower.finish().exits(1);
     assert_eq!(states(&output.json_lines().into()), ["running", "error", "running", "turn_complete"]);

@@ -31,7 +31,12 @@ fn words_and_turns_are_read_from_another_machine(engine: &str) {
     assert_eq!(turns["totals"]["byModel"][turns["turns"][0]["model"].text()], 2);
     assert!(turns["turns"][1]["startedAt"].number() <= turns["turns"][1]["endedAt"].number());
     assert_has(&task.api("agent-turns --limit 1").ok(), json!({"turns": [second], "truncated": true}));
-    assert_eq!(here.api("agent-turns").ok()["turns"], json!([]));
+    assert_has(&here.api("agent-turns").ok(), both.clone());
+    assert_has(
+        &here.api("agent-turns --repo . --limit 1").ok(),
+        json!({"turns": [{"machine": "b"}], "totals": {"turns": 1}}),
+    );
+    assert_eq!(here.api("agent-turns --machine local").ok()["turns"], json!([]));
     let usage = json!({format!("{task}::tab-1"): {"contextTokens": 10, "inputTokens": 30, "outputTokens": 15}});
     assert_has(&task.api("inspect").ok(), json!({"daemon": {"contextUsage": usage}}));
 
@@ -45,7 +50,7 @@ fn words_and_turns_are_read_from_another_machine(engine: &str) {
 
     task.api("delete --force --wait").ok();
     far.rove("daemon restart").succeeds();
-    assert_has(&task.api("agent-turns --machine b").ok(), both);
+    assert_has(&task.api("agent-turns").ok(), both);
 }
 
 #[test]
@@ -158,6 +163,7 @@ fn a_port_belongs_to_the_innermost_folder_that_holds_its_process() {
     let on = |port: &u16| all["ports"].items().iter().find(|row| row["port"] == *port).unwrap();
     assert_has(on(port), json!({"taskId": task.id}));
     assert_has(on(stray), json!({"taskId": null}));
+    assert_has(here.api("ports --all").ok()["ports"].row("taskId", &task.id), json!({"port": port, "machine": "b"}));
     here.api("ports").fails("MISSING_TARGET");
     task.api("ports --all").fails("CONFLICTING_FLAGS");
     for (_, mut server) in servers {

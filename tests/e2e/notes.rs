@@ -48,6 +48,20 @@ fn notes_reach_an_engine_on_whichever_machine_it_starts() {
 }
 
 #[test]
+fn a_worker_on_a_machine_with_no_links_passes_the_fleets_notes_on() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    here.add_on(&far, "Hello");
+    let id = here.bare_task("Near").api("note --text 'From here'").ok()["note"]["id"].take();
+
+    wait::until_has(|| far.api("note-list --repo .").ok(), json!({"elsewhere": [{"text": "From here"}]}));
+    assert!(told(&far.task_at_rest()).ends_with("- From here"));
+
+    here.api("note-delete --repo .").flag("id", id).ok();
+    wait::until("the note has gone there too", || far.api("context --repo .").ok()["notes"] == json!([]));
+}
+
+#[test]
 fn the_notes_of_a_plain_folder_can_be_listed_and_deleted() {
     let here = Machine::new();
     here.write("papers/todo.txt", "keep");

@@ -65,15 +65,16 @@ fn a_killed_engine_is_seen_dead_though_it_reports_nothing() {
 }
 
 #[test]
-fn a_watch_fails_openly_when_the_hub_dies() {
+fn a_watch_fails_openly_when_the_hub_is_stopped_and_does_not_start_it() {
     let here = Machine::new();
     let task = here.task_at_rest();
     let watch = task.watch("error").spawn();
     watch.wait_for_output("turn_complete");
 
-    process::kill(here.pid("daemonPid"));
+    here.rove("daemon stop").succeeds();
 
     watch.finish().fails("DAEMON_GONE");
+    here.rove("daemon status").output().exits(1);
 }
 
 #[test]

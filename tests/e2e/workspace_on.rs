@@ -315,6 +315,81 @@ fn a_child_that_shares_the_files_is_measured_there_and_goes_with_its_parent() {
 }
 
 #[test]
+fn a_round_that_is_deleted_with_its_children_takes_their_files_elsewhere_along() {
+    let pair = Pair::new();
+    let (group, attempts) = pair.here.round("--count 2", "Wait");
+    let reply = pair.add_call().flag("parent", &attempts[0]).prompt("Wait").ok();
+    pair.here.task(&reply).wait_for_state("turn_complete");
+
+    let deleted = pair.here.api(format!("delete --group {group} --cascade --wait")).ok();
+
+    assert_has(&deleted, json!({"groupId": group, "count": 2, "failures": 0}));
+    assert!(!Path::new(reply["remotePath"].text()).exists());
+    assert_eq!((pair.tasks_listed().len(), pair.tasks_there()), (0, 0));
+}
+
+#[test]
+fn an_editor_and_a_new_branch_name_follow_the_files_and_reads_show_the_task_once() {
+    let pair = Pair::new();
+    let (task, worktree) = pair.add(COMMIT);
+    pair.far.write_script("bin/show", r#"echo "showing $(cat "$1")"; read -r line"#);
+    pair.here.set("editor.customCommand", "show");
+
+    assert_has(&task.api("tab-new --kind editor --file greeting.txt").ok(), json!({"tabId": "tab-2"}));
+    Terminal::open(pair.here.rove(format!("attach {task} --tab tab-2"))).wait_for("showing hello");
+    task.api("tab-new --kind editor --file absent.txt").fails("FILE_NOT_FOUND");
+
+    assert_has(&task.api("update --branch wave --pinned").ok(), json!({"updated": ["branch", "pinned"]}));
+    assert_eq!((task.branch().as_str(), worktree.git("branch --show-current").as_str()), ("wave", "wave"));
+    task.api("update --branch 'not a name'").output().exits(1);
+    assert_eq!(task.branch(), "wave");
+
+    for (line, list, key) in [
+        ("collect --repo .", "tasks", "taskId"),
+        ("list --repo .", "tasks", "id"),
+        ("worktree-usage", "tasks", "taskId"),
+    ] {
+        let reply = pair.here.api(line).ok();
+        assert_eq!(reply[list].each(key).iter().filter(|id| **id == task.id).count(), 1, "{line}");
+    }
+    assert_eq!(pair.here.api("digest --repo .").ok()["tasks"]["total"], 1);
+}
+
+#[test]
+fn ports_are_those_of_the_files_machine() {
+    let pair = Pair::new();
+    let (task, worktree) = pair.add("Wait");
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let mut sleep = pair.far.command("sleep").args(["600"]).cwd(&worktree.path).into_command();
+    let mut server = sleep.stdin(std::os::fd::OwnedFd::from(listener)).spawn().unwrap();
+    drop(sleep);
+
+    let found = wait::until_has(|| task.api("ports").ok(), json!({"ports": [{"port": port}]}));
+
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert_has(&found, json!({"machine": "b"}));
+}
+
+#[test]
+fn a_drain_is_not_done_while_an_agent_runs_on_the_machine_or_works_on_files_there() {
+    let pair = Pair::new();
+    let (task, _) = pair.add("Wait");
+    let progress = |alias| pair.here.api("machines").flag("machine", alias).ok()["machines"][0]["drain"].take();
+
+    for (alias, reason) in [("local", "its files are on b"), ("b", "its agent is on")] {
+        assert_mentions(pair.here.rove(format!("machine drain {alias}")).succeeds(), "draining");
+        assert_has(&progress(alias), json!({"done": false, "staying": [task.id], "remaining": [{"taskId": task.id}]}));
+        assert_mentions(&progress(alias)["remaining"], reason);
+    }
+
+    task.api("tab-close --tab tab-1").ok();
+    for alias in ["local", "b"] {
+        wait::until_has(|| progress(alias), json!({"done": true, "staying": [task.id]}));
+    }
+}
+
+#[test]
 fn an_agent_whose_machine_was_removed_is_deleted_only_by_force() {
     let pair = Pair::new();
     let (task, worktree) = pair.add("Wait");

@@ -4,6 +4,7 @@ mod flags;
 mod help;
 mod print;
 mod progress;
+mod stream;
 
 use std::env;
 use std::ffi::OsString;
@@ -15,8 +16,8 @@ use bytes::Bytes;
 use rove_proto::daemon::Daemon;
 use rove_proto::invocation::Invocation;
 use rove_proto::plugin::BuiltIns;
-use rove_proto::rpc::{self, Context, Dialled, Frame};
-use rove_proto::{Code, Error, Home, Result, ids, limits, pb, table, wire};
+use rove_proto::rpc::{self, Context};
+use rove_proto::{Code, Error, Home, Result, Settings, ids, limits, pb, table, wire};
 
 use crate::hub;
 use crate::output::{Exit, say, warn};
@@ -54,15 +55,21 @@ async fn call(printer: &Printer, mut invocation: Invocation) -> Result<Exit> {
     let is_local = invocation.machine.as_deref().is_none_or(|machine| machine == "local");
     // Only a node remembers a key.
     let needs_node = verb.mutates && invocation.idempotency_key.is_some();
+    let others = others_covered(&home, &invocation).await;
     if verb.offline
         && is_local
+        && (others.is_empty() || Daemon::Hub.pid(&home).is_none())
         && !needs_node
         && let Some(answer) = rove_node::OFFLINE.call(verb, home.clone(), invocation.request.clone())
     {
         match answer.await {
             // The task may be on another machine, which a hub that is already running can tell.
             Err(error) if error.code() == Code::TaskNotFound && Daemon::Hub.pid(&home).is_some() => {}
-            answer => return Ok(printer.reply(&invocation, &answer?)),
+            answer => {
+                let answer = answer?;
+                rove_hub::only_this_machine(&others).iter().for_each(warn);
+                return Ok(printer.reply(&invocation, &answer));
+            }
         }
     }
 
@@ -70,16 +77,26 @@ async fn call(printer: &Printer, mut invocation: Invocation) -> Result<Exit> {
     let context =
         Context { machine: invocation.machine.clone(), request_id: Some(request_id.clone()), caller: caller() };
     if verb.streams {
-        return stream(&home, printer, &invocation, &context).await;
+        return stream::print(&home, printer, &invocation, &context).await;
     }
     let deadline = given_deadline()?.unwrap_or(invocation.deadline());
     let reply = tokio::time::timeout(deadline, send(&home, &invocation, &context)).await;
     Ok(printer.reply(&invocation, &reply.map_err(|_| invocation.timed_out(deadline, &request_id))??))
 }
 
+/// The other machines that an offline verb would cover. Only a hub can ask them, and such a verb starts none.
+async fn others_covered(home: &Home, Invocation { verb, machine, .. }: &Invocation) -> Vec<String> {
+    if !verb.offline || verb.covers != pb::Coverage::Fleet || machine.is_some() {
+        return Vec::new();
+    }
+    Settings::read(home).await.and_then(|settings| rove_hub::aliases(&settings)).unwrap_or_default()
+}
+
 /// Calls a verb for one of the commands for people.
 pub(crate) async fn ask<R: table::Call>(home: &Home, request: R) -> Result<R::Reply> {
-    let context = Context { machine: None, request_id: Some(ids::fresh()), caller: caller() };
+    // These commands have no `--machine`, so they are not told of it.
+    let machine = (R::verb().covers == pb::Coverage::LocalPart).then(|| "local".to_owned());
+    let context = Context { machine, request_id: Some(ids::fresh()), caller: caller() };
     rpc::decode(&send(home, &Invocation::of(&request), &context).await?)
 }
 
@@ -108,9 +125,7 @@ async fn send(home: &Home, Invocation { verb, request, .. }: &Invocation, contex
                 answer.notices.iter().for_each(warn);
                 return Ok(answer.reply);
             }
-            Err(status) if Error::carried_by(&status).is_some() || status.code() == tonic::Code::Unimplemented => {
-                return Err(hub::explain(status));
-            }
+            Err(status) if !hub::has_broken(&status) => return Err(hub::explain(status)),
             Err(status) => lost = Some(status),
         }
     }
@@ -119,30 +134,6 @@ async fn send(home: &Home, Invocation { verb, request, .. }: &Invocation, contex
         Some(id) if verb.mutates => rpc::outcome_unknown(error, id),
         _ => error,
     })
-}
-
-async fn stream(home: &Home, printer: &Printer, invocation: &Invocation, context: &Context) -> Result<Exit> {
-    let ended = |status| match hub::explain(status) {
-        gone if gone.code() == Code::BadDaemon => {
-            Error::new(Code::DaemonGone, format!("the hub stopped during the {} call", invocation.verb.name))
-                .hint("Later changes were not printed. Call again, from the last cursor if there is one.")
-        }
-        refusal => refusal,
-    };
-    // With keep-alives, so that a frozen hub is noticed too.
-    let channel = hub::reach_as(home, Dialled::Remotely).await?;
-    let mut frames =
-        rpc::open(channel, invocation.verb, invocation.request.clone(), context).await.map_err(ended)?.into_inner();
-    while let Some(frame) = frames.message().await.map_err(ended)? {
-        match Frame::of(&frame) {
-            Some(Frame::Result) => return Ok(printer.reply(invocation, &frame)),
-            Some(Frame::Notice(notice)) => warn(format_args!("rove: {notice}")),
-            // The reader has what it wanted, as `head -1` does.
-            Some(Frame::Item) if !printer.line(invocation, &frame) => return Ok(Exit::Success),
-            Some(Frame::Item) | None => {}
-        }
-    }
-    Err(ended(tonic::Status::unavailable("")))
 }
 
 fn given_deadline() -> Result<Option<Duration>> {

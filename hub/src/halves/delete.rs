@@ -21,15 +21,20 @@ pub(crate) struct Doomed {
 /// Those of the named tasks that have files elsewhere. A retry gets the same, though their records may have gone.
 pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<Doomed>> {
     let (store, key) = (&call.hub.store, call.step_id("halves"));
+    let members = match &request.group {
+        Some(group) if request.cascade => members(call, group).await?,
+        _ => Vec::new(),
+    };
     let named: Vec<_> = match (&request.task_id, &request.task_ids[..], &request.group) {
         (Some(one), [], None) => vec![one],
         (None, several, None) => several.iter().collect(),
+        (None, [], Some(_)) if request.cascade => members.iter().collect(),
         _ => return Ok(Vec::new()),
     };
     if let Some(earlier) = store.plan(&key, b"", None).await? {
         let earlier: Vec<Doomed> = serde_json::from_value(earlier).map_err(Error::internal)?;
         // Otherwise the key is being used for another call.
-        if earlier.iter().all(|doomed| named.contains(&&doomed.task)) {
+        if request.group.is_some() || earlier.iter().all(|doomed| named.contains(&&doomed.task)) {
             return Ok(earlier);
         }
         return Err(rove_proto::rpc::idempotency_conflict(call.id()));
@@ -59,6 +64,12 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<Doo
         store.plan(&key, b"", Some(serde_json::json!(found))).await?;
     }
     Ok(found)
+}
+
+/// The attempts of a round, on every machine.
+pub(crate) async fn members(call: &Call, group: &str) -> Result<Vec<String>> {
+    let machines = call.machines_of_group(group).await?;
+    Ok(machines.iter().flat_map(|link| link.read_mirror(|mirror| mirror.members(group))).collect())
 }
 
 impl Doomed {

@@ -85,7 +85,7 @@ impl Hub {
         }
     }
 
-    async fn machine_with(&'static self, files: &FilesAt) -> Result<Arc<Link>> {
+    pub(crate) async fn machine_with(&'static self, files: &FilesAt) -> Result<Arc<Link>> {
         let machines = self.all_machines().await?;
         // The alias counts only while there is no node to ask, since it may have been given to another machine.
         let is_it = |link: &&Arc<Link>| match link.status().connection {
@@ -106,7 +106,7 @@ pub(crate) fn agents_on<'a>(links: impl IntoIterator<Item = &'a Arc<Link>>) -> B
 }
 
 /// Calls a verb on the hub's own account, under a new request id.
-async fn ask<R: table::Call>(link: &Link, request: &R) -> Result<R::Reply> {
+pub(crate) async fn ask<R: table::Call>(link: &Link, request: &R) -> Result<R::Reply> {
     let machine = (!link.is_local()).then(|| link.alias.clone());
     let context = &Context { machine, request_id: Some(ids::fresh()), caller: pb::Caller::default() };
     let request = &bytes::Bytes::from(request.encode_to_vec());

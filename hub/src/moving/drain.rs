@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rove_proto::pb::{self, MoveRequest, TaskKind};
 use rove_proto::{Code, Result};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{Handover, Move, prepare};
 use crate::Hub;
@@ -20,6 +21,7 @@ use crate::placement::AUTO;
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 /// A move that is called off has restarted the task's engine for nothing.
 const AFTER_FAILURE: Duration = Duration::from_secs(120);
+const LIVENESS_TIMEOUT: Duration = Duration::from_secs(2);
 static SLOTS: Semaphore = Semaphore::const_new(4);
 
 /// By task: why it has not left, and when to try again.
@@ -92,19 +94,65 @@ async fn send_away(hub: &'static Hub, link: &Link, task: &str, pause: &mut Durat
     Ok(())
 }
 
-pub(crate) fn progress(hub: &Hub, link: &Link, answers: bool) -> pb::DrainProgress {
-    let ((leaving, staying), setbacks) = (sort_out(link), hub.mover.setbacks.0.lock());
-    let wait = |task: &pb::Task| {
-        let reason = match setbacks.get(leader(task, &leaving)) {
-            _ if task.moving.is_some() => "it is moving",
-            Some((reason, _)) => reason,
-            None => "it has yet to be tried",
-        };
-        pb::DrainWait { task_id: task.id.clone(), reason: reason.to_owned() }
-    };
+/// For a caller who has just put a task on the machine by name.
+pub(crate) async fn warning(hub: &Hub, alias: &str) -> Option<String> {
+    let is_drained = hub.store.drained().await.ok()?.iter().any(|drained| drained == alias);
+    is_drained.then(|| format!("{alias} is drained, so its tasks are moved away until `rove machine undrain {alias}`"))
+}
+
+pub(crate) async fn progress(hub: &'static Hub, link: &Arc<Link>, answers: bool) -> pb::DrainProgress {
+    let (leaving, staying) = sort_out(link);
+    let wait = |task: &pb::Task, reason: &str| pb::DrainWait { task_id: task.id.clone(), reason: reason.to_owned() };
+    let mut remaining: Vec<_> = leaving.iter().map(|task| wait(task, &why_still_there(hub, task, &leaving))).collect();
+    let mut is_known = answers && !link.is_stale();
+    if is_known {
+        let projects =
+            link.read_mirror(|mirror| mirror.tasks().filter(|task| task.kind() == TaskKind::Main).collect::<Vec<_>>());
+        let fixed: Vec<_> = staying.iter().chain(&projects).collect();
+        let looks: Vec<_> = fixed.iter().map(|task| engine_runs(hub, link, &task.id)).collect();
+        let running = join_all(looks).await;
+        for (task, _) in fixed.iter().zip(&running).filter(|(_, runs)| **runs == Some(true)) {
+            remaining
+                .push(wait(task, &format!("its engine is running, and it cannot move, since {}", why_fixed(task))));
+        }
+        is_known = !remaining.is_empty() || !running.contains(&None);
+    }
     pb::DrainProgress {
-        done: (answers && !link.is_stale()).then_some(leaving.is_empty()),
-        remaining: leaving.iter().map(wait).collect(),
+        done: is_known.then_some(remaining.is_empty()),
+        remaining,
+        staying_reasons: staying.iter().map(|task| wait(task, &why_fixed(task))).collect(),
         staying: staying.into_iter().map(|task| task.id).collect(),
+    }
+}
+
+fn why_still_there(hub: &Hub, task: &pb::Task, leaving: &[pb::Task]) -> String {
+    if task.moving.is_some() {
+        return "it is moving".to_owned();
+    }
+    let setbacks = hub.mover.setbacks.0.lock();
+    setbacks.get(leader(task, leaving)).map_or("it has yet to be tried", |(reason, _)| reason).to_owned()
+}
+
+fn why_fixed(task: &pb::Task) -> String {
+    if let Some(machine) = &task.workspace_on {
+        format!("its files are on {machine}")
+    } else if let Some(host) = &task.agent_on {
+        format!("its agent is on {host}")
+    } else if task.routine.is_some() {
+        "it belongs to a routine".to_owned()
+    } else if let Some(owner) = &task.shares_workspace_of {
+        format!("it shares the folder of {owner}")
+    } else {
+        "it works in a folder of yours".to_owned()
+    }
+}
+
+/// An agent elsewhere counts too, since its commands run where its files are. `None` if that could not be learnt.
+async fn engine_runs(hub: &'static Hub, link: &Arc<Link>, task: &str) -> Option<bool> {
+    let agent = hub.agents_machine(link.clone(), task).await.ok()?;
+    let request = pb::GetTaskRequest { task_id: task.to_owned() };
+    match timeout(LIVENESS_TIMEOUT, crate::halves::ask(&agent, &request)).await.ok()? {
+        Ok(reply) => reply.running,
+        Err(error) => (error.code() == Code::TaskNotFound).then_some(false),
     }
 }

@@ -118,7 +118,8 @@ async fn finish_or_begin(call: &Call, request: &MoveRequest) -> Result<MoveReply
             ..Default::default()
         });
     };
-    let reply = Handover::open(call, plan).await?.run().await?.into_result()?;
+    let mut reply = Handover::open(call, plan).await?.run().await?.into_result()?;
+    reply.warnings.extend(drain::warning(call.hub, &reply.to).await);
     booking.iter().for_each(|booking| booking.confirm());
     Ok(reply)
 }

@@ -46,5 +46,12 @@ pub(super) async fn keep_open(
             }
         }
     }
+    // A routine stays, and goes on answering the tab that made it. A machine that hides its routines goes without.
+    let routines = crate::halves::ask(from, &pb::RoutineListRequest {}).await.unwrap_or_default().automations;
+    for owner in routines.into_iter().filter_map(|routine| routine.notify_tab) {
+        if party.contains(&owner.task_id) {
+            hub.store.record_dispatch(&tab(&owner.task_id, &owner.tab_id), source).await?;
+        }
+    }
     Ok(workers)
 }

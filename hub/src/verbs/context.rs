@@ -1,3 +1,4 @@
+use std::cmp::Reverse;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -7,50 +8,41 @@ use rove_proto::standing::Group;
 use rove_proto::table::Named;
 use rove_proto::{Result, newest_notes};
 
-use super::fleet_read::fleet_read;
+use super::fleet_read::{FleetRead, fleet_read};
 use crate::call::Call;
 use crate::link::Link;
-use crate::repos::Checkout;
 
 const DEFAULT_LIMIT: usize = 20;
 
 pub(super) async fn context(call: Arc<Call>, request: ContextRequest) -> Result<ContextReply> {
-    let part = |repo: Option<String>| ContextRequest { repo: repo.unwrap_or_default(), ..Default::default() };
-    let read = fleet_read(&call, Some(&request.repo), part).await?;
-    let asked: Vec<_> = read.replies.iter().map(|(link, _)| link.clone()).collect();
+    let FleetRead { replies, gaps } = fleet_read::<ContextReply>(&call).await?;
+    let asked: Vec<_> = replies.iter().map(|(link, _)| link.clone()).collect();
     let mut all = Situation { repo: request.repo.clone(), ..Default::default() };
-    for (index, (link, reply)) in read.replies.into_iter().enumerate() {
+    for (index, (link, reply)) in replies.into_iter().enumerate() {
         let Some(Form::Situation(part)) = reply.form else { continue };
         if index == 0 {
             let elsewhere = call.hub.notes_elsewhere(&link, call.identify(&request.repo)).await;
             (all.repo, all.notes) = (part.repo, newest_notes(part.notes.into_iter().chain(elsewhere)));
         }
-        all.tasks.extend(part.tasks);
+        all.tasks.extend(part.tasks.into_iter().filter(|task| !gaps.is_second_record(&link, &task.task_id)));
         all.attention.extend(part.attention);
         all.gates.extend(part.gates);
         all.unresolvable_repos.extend(part.unresolvable_repos);
     }
-    for Checkout { link, path } in &read.unread {
-        let is_listed = |task: &pb::Task| task.kind() == TaskKind::Task && !task.archived();
-        link.read_mirror(|mirror| {
-            all.tasks.extend(mirror.in_checkout(path).filter(is_listed).map(|task| Standing::of(task, Group::Unknown)));
-        });
-    }
-    all.unreachable = read.silent;
-    for link in call.hub.machines().await?.iter().filter(|_| call.machine.is_none()) {
-        let is_second_record = |task: &Standing| {
-            task.machine.as_ref() == Some(&link.alias) && call.hub.local().files_elsewhere(&task.task_id).is_some()
-        };
-        all.tasks.retain(|task| !is_second_record(task));
-    }
+    let is_listed = |task: &pb::Task| task.kind() == TaskKind::Task && !task.archived();
+    all.tasks.extend(gaps.unread_tasks().into_iter().filter(is_listed).map(|task| Standing::of(task, Group::Unknown)));
+    all.unreachable = gaps.silent;
 
     all.attention.extend(routine_inbox(&call, &asked).await?);
     all.tasks.sort_by_key(|task| (task.rank, task.activity.map_or(i64::MAX, |spell| spell.for_ms)));
-    all.attention.sort_by_key(|item| item.at);
     all.gates.sort_by(|one, other| one.raised_at.cmp(&other.raised_at));
     let limit = request.limit.map_or(DEFAULT_LIMIT, |limit| limit.unsigned_abs() as usize);
     all.omitted_tasks = Some(all.tasks.len().saturating_sub(limit) as u32).filter(|omitted| *omitted > 0);
     all.tasks.truncate(limit);
+    all.attention.sort_by_key(|item| (item.state == pb::State::TurnComplete.name(), Reverse(item.at)));
+    all.omitted_attention = Some(all.attention.len().saturating_sub(limit) as u32).filter(|omitted| *omitted > 0);
+    all.attention.truncate(limit);
+    all.attention.sort_by_key(|item| item.at);
     Ok(ContextReply { form: Some(if request.text { Form::Text(text(&all)) } else { Form::Situation(all) }) })
 }
 
@@ -79,6 +71,7 @@ fn text(all: &Situation) -> String {
     lines.extend(red.map(|item| format!("gave up on fixing the checks of {}", item.task_id)));
     let runs = all.attention.iter().filter_map(|item| Some((item.run_id.as_ref()?, item)));
     lines.extend(runs.map(|(run, item)| format!("{} {run}: {:?}", item.state, item.note())));
+    lines.extend(all.omitted_attention.map(|omitted| format!("and {omitted} more in the Inbox")));
     lines.extend(all.notes.iter().map(|note| format!("note: {}", note.text)));
     lines.extend(all.unreachable.iter().map(|silent| format!("no answer from {}", silent.machine)));
     lines.join("\n")

@@ -30,6 +30,10 @@ async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Res
         let deleted = doomed.swap_remove(0).delete(call.clone(), request).await?;
         return Ok(DeleteReply { scope: Some(Scope::One(deleted)), ..Default::default() });
     }
+    let group = request.group.take();
+    if let Some(group) = &group {
+        request.task_ids = halves::delete::members(call, group).await?;
+    }
     request.task_ids.retain(|id| doomed.iter().all(|it| it.task != *id));
     let mut results = Vec::new();
     if !request.task_ids.is_empty() {
@@ -43,7 +47,7 @@ async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Res
         let task = one.task.clone();
         results.push(one.delete(call.clone(), request.clone()).await.unwrap_or_else(|error| failed(task, &error)));
     }
-    Ok(of_many(None, results))
+    Ok(of_many(group, results))
 }
 
 async fn delete_everywhere(call: &Call, request: DeleteRequest) -> Result<DeleteReply> {

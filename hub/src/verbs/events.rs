@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_stream::{stream, try_stream};
 use futures_util::stream::SelectAll;
 use futures_util::{Stream, StreamExt};
+use prost::Message;
 use rove_proto::pb::events_frame::Frame;
 use rove_proto::pb::{self, EventsFrame, EventsRequest};
 use rove_proto::{Code, Error, Result};
@@ -61,11 +62,14 @@ pub(super) async fn events(
                 News::Events { node, batch } => merge.take(&alias, &node, batch),
                 News::Trouble(trouble) => merge.lose(alias, trouble, links.len())?.into_iter().collect(),
             };
+            let resume = |cursor: String| EventsRequest { since: Some(cursor), follow }.encode_to_vec();
             for frame in frames {
-                yield EventsFrame { frame: Some(frame) };
+                let resume = if let Frame::Event(event) = &frame { resume(event.cursor.clone()) } else { Vec::new() };
+                yield EventsFrame { frame: Some(frame), resume };
             }
+            yield EventsFrame { frame: None, resume: resume(merge.cursor.to_string()) };
         }
-        yield EventsFrame { frame: Some(Frame::Result(merge.result())) };
+        yield EventsFrame { frame: Some(Frame::Result(merge.result())), resume: Vec::new() };
     })
 }
 

@@ -3,73 +3,176 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
-use rove_proto::pb::SilentMachine;
-use rove_proto::{Code, Error, Result, table};
+use prost::Message;
+use rove_proto::pb::{self, RepoIdentity, SilentMachine};
+use rove_proto::{Code, Error, Result, rpc, wire};
 use tokio::time::timeout;
 
+use super::join::{Piece, join};
 use crate::call::Call;
 use crate::link::Link;
-use crate::repos::Checkout;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A verb that is marked `slow` is waited for as long as its link holds.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct FleetRead<R> {
+    /// This machine's comes first. With `--repo`, a machine has one for each of its checkouts.
     pub replies: Vec<(Arc<Link>, R)>,
-    pub silent: Vec<SilentMachine>,
-    /// The checkouts of the repository that were not read.
-    pub unread: Vec<Checkout>,
+    pub gaps: Gaps,
 }
 
-/// Asks the machine that `--machine` names, and else all. With a `repo`, only those that have tasks in it.
-///
-/// `request` is given the value of `--repo` for the machine at hand.
-pub(super) async fn fleet_read<R: table::Call>(
-    call: &Call,
-    repo: Option<&str>,
-    request: impl Fn(Option<String>) -> R,
-) -> Result<FleetRead<R::Reply>> {
-    let mut read = FleetRead { replies: Vec::new(), silent: Vec::new(), unread: Vec::new() };
-    let (first, path) = call.machine_with_repo(repo).await?;
-    let others = if call.machine.is_none() { others(call, repo).await? } else { Vec::new() };
-    let ask = async |link: &Link, request: R| {
-        let silence = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
-        link.status().connection.ok_or_else(silence)?;
-        timeout(PATIENCE, call.ask(link, &request)).await.map_err(|_| silence())?
-    };
-    let answers: Vec<_> = others.iter().map(|(link, path)| ask(link, request(path.clone()))).collect();
-    let own = request(path);
-    let (own, answers) = tokio::join!(call.ask(&first, &own), join_all(answers));
-    match own {
-        Ok(reply) => read.replies.push((first, reply)),
-        Err(error) if error.code() == Code::NoLocalCheckout && !others.is_empty() => {}
-        Err(error) => return Err(error),
+/// What a read has to know of the machines besides their replies.
+#[derive(Default)]
+pub(super) struct Gaps {
+    pub silent: Vec<SilentMachine>,
+    unread: Vec<Place>,
+    /// Those that answered, and those that did not.
+    covered: Vec<Arc<Link>>,
+}
+
+/// A machine, and the value of `--repo` there.
+type Place = (Arc<Link>, Option<String>);
+
+impl Gaps {
+    /// The tasks that were last seen where nobody answered.
+    pub(super) fn unread_tasks(&self) -> Vec<pb::Task> {
+        let mut tasks = Vec::new();
+        for (link, repo) in &self.unread {
+            let seen: Vec<_> = link.read_mirror(|mirror| match repo {
+                Some(path) => mirror.in_checkout(path).collect(),
+                None => mirror.tasks().collect(),
+            });
+            tasks.extend(seen.into_iter().filter(|task| !self.is_second_record(link, &task.id)));
+        }
+        tasks
     }
-    for ((link, path), answer) in others.into_iter().zip(answers) {
+
+    /// Whether a machine has only the files of a task whose agent's machine is in the read too.
+    pub(super) fn is_second_record(&self, link: &Link, task: &str) -> bool {
+        link.has_only_files_of(task) && self.covered.iter().any(|other| other.files_elsewhere(task).is_some())
+    }
+
+    pub(super) fn silent_aliases(&self) -> Vec<String> {
+        self.silent.iter().map(|silent| silent.machine.clone()).collect()
+    }
+}
+
+/// Sends the call to the machine that `--machine` names, and else to all. With `--repo`, only to those that may have it.
+pub(super) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<FleetRead<R>> {
+    let FleetRead { replies, gaps } = read_encoded(call).await?;
+    let replies = replies.into_iter().map(|(link, reply)| Ok((link, rpc::decode(&reply)?)));
+    Ok(FleetRead { replies: replies.collect::<Result<_>>()?, gaps })
+}
+
+/// The answer for a verb that the hub has no code for.
+pub(super) async fn joined(call: &Call) -> Result<Bytes> {
+    let (FleetRead { replies, mut gaps }, shape) = (read_encoded(call).await?, call.verb.reply);
+    let pieces =
+        replies.iter().map(|(link, bytes)| Piece { machine: (!link.is_local()).then_some(&link.alias), bytes });
+    let pieces: Vec<_> = pieces.collect();
+    for ((link, _), piece) in replies.iter().zip(&pieces) {
+        if let Some(key) = piece.hidden_null(shape, &pieces) {
+            gaps.silent.push(silent(link, &Error::internal(format!("it could not look, so its `{key}` is null"))));
+        }
+    }
+    let mut reply = join(shape, &pieces);
+    let list = shape.field("unreachable").ok_or_else(|| Error::internal("the reply cannot name a silent machine"))?;
+    for machine in &gaps.silent {
+        wire::put_parts(&mut reply, list.tag, &[&machine.encode_to_vec()]);
+    }
+    Ok(reply.into())
+}
+
+async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
+    let repo = call.verb.flag("repo").and_then(|flag| wire::text(&call.request, flag.tag));
+    let (first, path) = call.machine_with_repo(repo).await?;
+    let (own, others) = tokio::join!(call.repeat_on(&first, path.as_deref()), ask_others(call, repo));
+    let mut read = FleetRead { replies: Vec::new(), gaps: Gaps::default() };
+    let absence = match own {
+        Ok(reply) => {
+            read.gaps.covered.push(first.clone());
+            read.replies.push((first, reply));
+            None
+        }
+        Err(error) if is_absence(&error) => Some(error),
+        Err(error) => return Err(error),
+    };
+    for ((link, repo), answer) in others? {
+        read.gaps.covered.push(link.clone());
         match answer {
             Ok(reply) => read.replies.push((link, reply)),
+            Err(error) if is_absence(&error) => {}
             Err(error) => {
-                let (machine, code) = (link.alias.clone(), error.code);
-                read.silent.push(SilentMachine { machine, code, error: error.message.clone() });
-                read.unread.extend(path.map(|path| Checkout { link, path }));
+                read.gaps.silent.push(silent(&link, &error));
+                read.gaps.unread.push((link, repo));
             }
         }
     }
-    read.silent.dedup();
-    Ok(read)
+    read.gaps.silent.dedup_by(|one, other| one.machine == other.machine);
+    let may_be_elsewhere = |error: &Error| error.code() == Code::NoLocalCheckout && !read.gaps.silent.is_empty();
+    match absence.filter(|error| read.replies.is_empty() && !may_be_elsewhere(error)) {
+        Some(error) => Err(error),
+        None => Ok(read),
+    }
 }
 
-/// The other machines to ask, once for each checkout of the repository.
-async fn others(call: &Call, repo: Option<&str>) -> Result<Vec<(Arc<Link>, Option<String>)>> {
-    let links = call.hub.warm_machines().await?;
-    let Some(repo) = repo.filter(|_| !links.is_empty()) else {
-        return Ok(links.into_iter().map(|link| (link, None)).collect());
+/// Whether a machine has only said that it has nothing of what was asked for.
+fn is_absence(error: &Error) -> bool {
+    matches!(error.code(), Code::NoLocalCheckout | Code::NoRemoteCheckout | Code::TaskNotFound)
+}
+
+fn silent(link: &Link, error: &Error) -> SilentMachine {
+    SilentMachine { machine: link.alias.clone(), code: error.code, error: error.message.clone() }
+}
+
+async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(Place, Result<Bytes>)>> {
+    let links = if call.machine.is_none() { call.hub.machines().await? } else { Vec::new() };
+    let identity = match repo.filter(|_| !links.is_empty()) {
+        // If it is no repository, this machine's node says so.
+        Some(repo) => match call.identify(repo).await {
+            None => return Ok(Vec::new()),
+            known => known,
+        },
+        None => None,
     };
-    // If it is no repository, this machine's node says so.
-    let Some(repo) = call.identify(repo).await else { return Ok(Vec::new()) };
-    let ids = join_all(links.iter().map(|link| link.ids_of(&repo)).collect::<Vec<_>>()).await;
-    let checkouts = |(link, ids): (Arc<Link>, Vec<String>)| {
-        link.read_mirror(|mirror| mirror.checkouts(&ids)).into_iter().map(move |path| (link.clone(), Some(path)))
+    let asks: Vec<_> = links.iter().map(|link| ask_machine(call, link, identity.as_ref())).collect();
+    Ok(join_all(asks).await.into_iter().flatten().collect())
+}
+
+async fn ask_machine(call: &Call, link: &Arc<Link>, repo: Option<&RepoIdentity>) -> Vec<(Place, Result<Bytes>)> {
+    link.opened().await;
+    let repos = match repo {
+        Some(repo) => checkouts(link, repo).await.into_iter().map(Some).collect(),
+        None => vec![None],
     };
-    Ok(links.into_iter().zip(ids).flat_map(checkouts).collect())
+    let asks: Vec<_> = repos.iter().map(|repo| ask(call, link, repo.as_deref())).collect();
+    let answers = join_all(asks).await;
+    repos.into_iter().map(|repo| (link.clone(), repo)).zip(answers).collect()
+}
+
+async fn ask(call: &Call, link: &Link, repo: Option<&str>) -> Result<Bytes> {
+    let silence = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
+    link.status().connection.ok_or_else(silence)?;
+    let limit = if call.verb.slow { Duration::MAX } else { ANSWER_TIMEOUT };
+    timeout(limit, call.repeat_on(link, repo)).await.map_err(|_| silence())?
+}
+
+/// The machine's checkouts that have tasks. Without any, the repository's id, unless the machine is known to lack it:
+/// turns and routines can be there all the same, and a silent machine may have tasks by now.
+async fn checkouts(link: &Link, repo: &RepoIdentity) -> Vec<String> {
+    let ids = link.ids_of(repo).await;
+    let paths = link.read_mirror(|mirror| mirror.checkouts(&ids));
+    if !paths.is_empty() {
+        return paths.into_iter().collect();
+    }
+    let Some(reading) = link.vitals().filter(|_| !link.is_stale()) else { return repo.id().into_iter().collect() };
+    let identity = |known: &pb::KnownRepo| RepoIdentity {
+        origin: known.origin.clone(),
+        root: known.root.clone(),
+        ..Default::default()
+    };
+    let known = reading.vitals.repos.iter().map(identity).find(|known| repo.matches(known));
+    known.and_then(|known| known.id()).into_iter().collect()
 }

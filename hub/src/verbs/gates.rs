@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use rove_proto::Result;
 use rove_proto::pb::{GatesReply, GatesRequest};
+use rove_proto::{Result, rpc};
 
-use super::fleet_read::fleet_read;
+use super::fleet_read::joined;
 use crate::call::Call;
 
 pub(super) async fn gates(call: Arc<Call>, mut request: GatesRequest) -> Result<GatesReply> {
@@ -14,8 +14,7 @@ pub(super) async fn gates(call: Arc<Call>, mut request: GatesRequest) -> Result<
         }
         return call.ask(&link, &request).await;
     }
-    let read = fleet_read(&call, request.repo.as_deref(), |repo| GatesRequest { repo, ..request.clone() }).await?;
-    let mut gates: Vec<_> = read.replies.into_iter().flat_map(|(_, reply)| reply.gates).collect();
-    gates.sort_by(|one, other| one.raised_at.cmp(&other.raised_at));
-    Ok(GatesReply { gates, unreachable: read.silent })
+    let mut all: GatesReply = rpc::decode(&joined(&call).await?)?;
+    all.gates.sort_by(|one, other| one.raised_at.cmp(&other.raised_at));
+    Ok(all)
 }

@@ -22,12 +22,15 @@ pub(super) async fn machines(call: Arc<Call>, _: MachinesRequest) -> Result<Mach
 }
 
 /// Asks each machine afresh.
-pub(crate) async fn survey(hub: &Hub, links: &[Arc<Link>]) -> Result<MachineList> {
+pub(crate) async fn survey(hub: &'static Hub, links: &[Arc<Link>]) -> Result<MachineList> {
     let drained = hub.store.drained().await?;
-    let describe = async |link: &Link| {
-        let (machine, drained) = (describe(link).await, drained.contains(&link.alias));
-        let drain = drained.then(|| crate::moving::drain::progress(hub, link, machine.state() == LinkState::Online));
-        Machine { drained, drain, ..machine }
+    let describe = async |link: &Arc<Link>| {
+        let machine = describe(link).await;
+        if !drained.contains(&link.alias) {
+            return machine;
+        }
+        let drain = crate::moving::drain::progress(hub, link, machine.state() == LinkState::Online).await;
+        Machine { drained: true, drain: Some(drain), ..machine }
     };
     let rows: Vec<_> = links.iter().map(|link| describe(link)).collect();
     Ok(MachineList { machines: join_all(rows).await })

@@ -13,6 +13,7 @@ mod github;
 mod insight;
 mod interrupt;
 mod issues;
+mod join;
 mod land;
 mod list;
 mod machines;
@@ -27,6 +28,7 @@ mod row_token;
 mod scope;
 mod send;
 mod set_active;
+mod tab_new;
 mod task_start;
 mod update;
 mod verify;
@@ -40,6 +42,7 @@ use rove_proto::rpc::{self, Outgoing, Router};
 use rove_proto::{Code, Error, Result, table};
 
 pub(crate) use machines::{glance, survey};
+pub(crate) use scope::others_left_out;
 
 use crate::call::Call;
 use crate::link::Link;
@@ -85,6 +88,7 @@ static VERBS: LazyLock<Router<Arc<Call>>> = LazyLock::new(|| {
         .verb(row_token::row_token)
         .encoded_verb(send::send)
         .verb(set_active::set_active)
+        .encoded_verb(tab_new::tab_new)
         .verb(task_start::task_start)
         .verb(update::update)
         .verb(verify::verify)
@@ -123,10 +127,11 @@ async fn serve(call: &Arc<Call>) -> Result<Outgoing> {
     }
     let outcome = match VERBS.call(call.verb, call.clone(), call.request.clone()) {
         Some(handled) => handled.await,
+        None if scope::is_fleet_read(call) => fleet_read::joined(call).await,
         None => call.pass_on().await,
     };
     if outcome.is_ok() {
-        scope::mention_others(call).await;
+        scope::add_notices(call).await;
     }
     call.conclude(outcome).await.map(Outgoing::One)
 }
@@ -206,7 +211,8 @@ impl<R> Gathered<R> {
     }
 }
 
-/// Asks all the machines at once. One that cannot be reached fails the call only if none can.
+/// Asks all the machines at once. One that cannot be reached fails the call only if none can, and neither does one
+/// that refuses a change which others have made.
 async fn gather<R: table::Call>(
     call: &Call,
     parts: Vec<Part>,
@@ -219,7 +225,7 @@ async fn gather<R: table::Call>(
     for (part, outcome) in parts.into_iter().zip(outcomes) {
         match outcome {
             Ok(reply) => gathered.replies.push(reply),
-            Err(error) if none_answered || !is_out_of_reach(&error) => return Err(error),
+            Err(error) if none_answered || !(call.verb.mutates || is_out_of_reach(&error)) => return Err(error),
             Err(error) => gathered.unanswered.extend(part.task_ids.into_iter().map(|id| (id, error.clone()))),
         }
     }

@@ -1,25 +1,93 @@
-//! Some verbs look at one machine, where a caller could take the answer for the fleet's.
+//! What a call covers, by its verb's declaration, and the lines that tell its caller what it does not.
 
-use rove_proto::wire;
+use rove_proto::pb::{Coverage, InboundClass};
 
+use crate::Hub;
 use crate::call::Call;
+use crate::link::LOCAL;
 
-/// Names the machines that such a call leaves out.
-pub(super) async fn mention_others(call: &Call) {
-    let is_given =
-        |flag| call.verb.flag(flag).is_some_and(|it| wire::fields(&call.request).any(|(tag, _)| tag == it.tag));
-    let is_partial = match call.verb.name {
-        "digest" | "routine-list" => true,
-        "list" => is_given("repo") || is_given("activity"),
-        "queue-list" => !is_given("task-id"),
-        "interrupt" | "resume-quota" => is_given("all"),
-        _ => false,
-    };
-    if !is_partial || call.machine.is_some() {
-        return;
+/// Whether the call is a read of every machine, or of the one that `--machine` names.
+pub(super) fn is_fleet_read(call: &Call) -> bool {
+    call.verb.covers == Coverage::Fleet && !call.names_tasks()
+}
+
+/// For a call that has succeeded.
+pub(super) async fn add_notices(call: &Call) {
+    if call.verb.covers == Coverage::LocalPart
+        && call.machine.is_none()
+        && !call.names_tasks()
+        && let Some(notice) = others_left_out(call.hub).await
+    {
+        call.notify(notice);
     }
-    let others: Vec<_> = call.hub.machines().await.unwrap_or_default().iter().map(|link| link.alias.clone()).collect();
-    if !others.is_empty() {
-        call.notify(format!("rove: this covers this machine only; --machine asks {}", others.join(" or ")));
+    let machine = call.machine.as_deref().unwrap_or(LOCAL);
+    let adds_task = call.verb.class == InboundClass::Create && call.verb.flag("repo").is_some() && call.verb.mutates;
+    if adds_task && let Some(warning) = crate::moving::drain::warning(call.hub, machine).await {
+        call.notify(format!("rove: {warning}"));
+    }
+}
+
+/// `None` if no other machine is registered.
+pub(crate) async fn others_left_out(hub: &'static Hub) -> Option<String> {
+    let others: Vec<_> = hub.machines().await.ok()?.iter().map(|link| link.alias.clone()).collect();
+    crate::only_this_machine(&others)
+}
+
+#[cfg(test)]
+mod tests {
+    use rove_proto::pb::{DefaultTask, Routing};
+    use rove_proto::table::{Flag, Kind, Shape, VERBS, Verb};
+
+    use super::*;
+
+    fn needs_a_task(verb: &Verb) -> bool {
+        let names_one = |flag: &Flag| flag.required && (flag.handle || flag.name == "task-id");
+        verb.flags.iter().any(names_one) || verb.default_task != DefaultTask::None || verb.name == "watch"
+    }
+
+    /// The shapes that print as part of this one's own object.
+    fn with_flattened(shape: &'static Shape) -> Vec<&'static Shape> {
+        let inner = shape.fields.iter().flat_map(|field| match field.kind {
+            Kind::Flattened(inner) => with_flattened(inner),
+            _ => Vec::new(),
+        });
+        inner.chain([shape]).collect()
+    }
+
+    #[test]
+    fn every_read_that_needs_no_task_and_every_change_to_all_says_what_it_covers() {
+        for verb in VERBS {
+            let has_to_say = if verb.mutates { verb.flag("all").is_some() } else { !needs_a_task(verb) };
+            assert!(!has_to_say || verb.covers != Coverage::Unspecified, "{} needs `covers`", verb.name);
+            assert!(!verb.mutates || verb.covers != Coverage::Fleet, "{} would change every machine", verb.name);
+        }
+    }
+
+    #[test]
+    fn every_reply_that_is_joined_by_its_declaration_can_name_its_machines() {
+        for verb in VERBS.iter().filter(|verb| verb.covers == Coverage::Fleet && verb.routing != Routing::Hub) {
+            let silent = verb.reply.field("unreachable").map(|field| field.kind);
+            assert!(matches!(silent, Some(Kind::Object(row)) if row.name == "SilentMachine"), "{}", verb.name);
+            for field in verb.reply.fields {
+                let Some((list, Kind::Object(row))) = super::super::join::list_in(field).map(|it| (it, it.kind)) else {
+                    continue;
+                };
+                assert!(row.field("machine").is_some(), "{} of {} needs `machine`", row.name, verb.name);
+                let key = list.order.map(|order| order.trim_start_matches('-'));
+                assert!(key.is_none_or(|key| row.field(key).is_some()), "{} has no {key:?}", row.name);
+            }
+        }
+    }
+
+    #[test]
+    fn every_change_to_several_tasks_exits_3_when_one_fails() {
+        let is_batch = |verb: &&&Verb| {
+            verb.mutates && ["task-ids", "group", "all", "count"].iter().any(|flag| verb.flag(flag).is_some())
+        };
+        for verb in VERBS.iter().filter(is_batch) {
+            let fields: Vec<_> = with_flattened(verb.reply).into_iter().flat_map(|shape| shape.fields).collect();
+            let tells = fields.iter().any(|field| field.outcomes || field.key == "failures" && field.partial);
+            assert!(tells, "{} needs `failures` with `(partial)`, or rows with `(outcomes)`", verb.name);
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::{gather, split_group};
 use crate::call::Call;
 
 pub(super) async fn update(call: Arc<Call>, request: UpdateRequest) -> Result<UpdateReply> {
-    let Some(group) = &request.group else { return rpc::decode(&call.pass_on().await?) };
+    let Some(group) = &request.group else { return update_one(&call, request).await };
     let parts = split_group(&call, group).await?;
     if let Some(parent) = request.parent.as_ref().filter(|it| parts.iter().any(|part| part.task_ids.contains(it))) {
         return Err(Error::parent_in_group(parent));
@@ -16,4 +16,23 @@ pub(super) async fn update(call: Arc<Call>, request: UpdateRequest) -> Result<Up
     let answered = gathered.replies.into_iter().flat_map(|reply| reply.round.unwrap_or_default().results);
     let unanswered = gathered.unanswered.into_iter().map(|(task, error)| NestingResult::failed(task, &error));
     Ok(UpdateReply::of_round(group, answered.chain(unanswered).collect()))
+}
+
+/// A branch is renamed where the files are, and then in the agent's record.
+async fn update_one(call: &Call, request: UpdateRequest) -> Result<UpdateReply> {
+    let own = call.caller.verified.as_ref().map(|own| own.task_id.clone());
+    let renames = request.branch.is_some() && request.tab.is_none();
+    let Some(task) = request.task_id.clone().or(own).filter(|_| renames) else {
+        return rpc::decode(&call.pass_on().await?);
+    };
+    let agent = call.machine_of(Some(&task)).await?;
+    let Some(files) = agent.files_elsewhere(&task).filter(|files| files.task == task) else {
+        return rpc::decode(&call.pass_on().await?);
+    };
+    let rename = UpdateRequest { task_id: Some(task.clone()), branch: request.branch.clone(), ..Default::default() };
+    call.ask_as_step(&*call.hub.machine_with(&files).await?, "files", &rename).await?;
+    // By itself, so that the two records agree even if another flag is then refused.
+    call.ask_as_step(&agent, "record", &UpdateRequest { branch_is_renamed: true, ..rename }).await?;
+    let rest = call.ask(&agent, &UpdateRequest { task_id: Some(task), branch_is_renamed: true, ..request }).await;
+    rest.map_err(|error| error.with(|error| error.updated.get_or_insert_default().names.push("branch".into())))
 }

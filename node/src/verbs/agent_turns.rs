@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-
 use rove_proto::insight::window_start;
 use rove_proto::models::{Models, dollars, price_of};
 use rove_proto::pb::{self, AgentTurnsReply, AgentTurnsRequest};
@@ -8,8 +6,6 @@ use rove_proto::{Result, Settings, time};
 use super::Call;
 use crate::store::TurnFilter;
 use crate::turns::{self, Turn};
-
-const DEFAULT_LIMIT: u32 = 200;
 
 pub(super) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Result<AgentTurnsReply> {
     let (store, task) = (&call.node.store, request.task_id.as_deref());
@@ -20,7 +16,7 @@ pub(super) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
         Some(Err(unknown)) if store.turns(of_task()).await?.is_empty() => return Err(unknown),
         Some(Err(_deleted)) => Vec::new(),
     };
-    let (since, limit) = (window_start(request.since_days), request.limit.map_or(DEFAULT_LIMIT, i32::unsigned_abs));
+    let (since, limit) = (window_start(request.since_days), request.most_turns());
     let mut filter = TurnFilter { since, limit: limit + 1, ..of_task() };
     if let Some(repo) = &request.repo {
         let project = call.project(repo).await?;
@@ -33,10 +29,12 @@ pub(super) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
     let truncated = !is_current || turns.len() > limit as usize;
     turns.truncate(limit as usize);
     let prices = Models::of(&Settings::read(&call.node.home).await?)?.prices(None);
+    let turns: Vec<_> = turns.into_iter().map(|turn| row(turn, &prices)).collect();
     Ok(AgentTurnsReply {
         since: time::iso(since),
-        totals: Some(totals(&turns, &prices)),
-        turns: turns.into_iter().map(|turn| row(turn, &prices)).collect(),
+        totals: Some(pb::TurnTotals::of(&turns)),
+        turns,
+        unreachable: Vec::new(),
         truncated,
         machine: call.machine,
     })
@@ -45,23 +43,6 @@ pub(super) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
 /// A turn is many requests, whose sizes are not kept, so no tier for long ones applies.
 fn cost(turn: &Turn, prices: &[pb::ModelPrice]) -> Option<u64> {
     Some(price_of(prices, turn.model.as_ref()?)?.rates?.cost(turn.usage?))
-}
-
-fn totals(turns: &[Turn], prices: &[pb::ModelPrice]) -> pb::TurnTotals {
-    let costs: Vec<_> = turns.iter().filter_map(|turn| cost(turn, prices)).collect();
-    let sum = costs.iter().copied().fold(0, u64::saturating_add);
-    let mut by_model = BTreeMap::<_, u32>::new();
-    for turn in turns {
-        *by_model.entry(turn.model.as_deref().unwrap_or("unknown")).or_default() += 1;
-    }
-    pb::TurnTotals {
-        turns: turns.len() as u32,
-        usage: Some(turns.iter().filter_map(|turn| turn.usage).fold(Default::default(), pb::TokenUsage::plus)),
-        duration_ms: turns.iter().map(|turn| (turn.ended_at - turn.started_at).max(0)).fold(0, i64::saturating_add),
-        by_model: serde_json::json!(by_model).to_string(),
-        cost_usd: (turns.is_empty() || !costs.is_empty()).then(|| dollars(sum)),
-        unpriced_turns: (turns.len() - costs.len()) as u32,
-    }
 }
 
 fn row(turn: Turn, prices: &[pb::ModelPrice]) -> pb::AgentTurn {
@@ -75,5 +56,6 @@ fn row(turn: Turn, prices: &[pb::ModelPrice]) -> pb::AgentTurn {
         started_at: turn.started_at,
         ended_at: turn.ended_at,
         usage: turn.usage,
+        machine: None,
     }
 }

@@ -27,6 +27,7 @@ pub(super) async fn digest(call: Call, request: DigestRequest) -> Result<DigestR
         task_id: task.id.to_string(),
         title: task.title.clone(),
         touched_at: time::iso(*at),
+        machine: call.machine.clone(),
     });
     let mut by_status = BTreeMap::<_, u32>::new();
     for routine in store.routines().iter().filter(|routine| routine.repo.as_ref() == Some(&project.root)) {
@@ -41,6 +42,7 @@ pub(super) async fn digest(call: Call, request: DigestRequest) -> Result<DigestR
         since: time::iso(since),
         tasks: Some(pb::TaskDigest { total: recent.len() as u32, touched: touched.collect() }),
         unresolvable_repos,
+        unreachable: Vec::new(),
         machine: call.machine.clone(),
     })
 }

@@ -33,7 +33,9 @@ pub(super) async fn list(call: Call, request: pb::NoteListRequest) -> Result<pb:
     let project = subject(&call, &request.repo).await?;
     let notes = notes::about(call.node, &project.root, project.id.as_deref()).into_iter();
     let notes = notes.map(|note| pb::FieldNote { machine: call.machine.clone(), ..note }).collect();
-    Ok(pb::NoteListReply { notes, elsewhere: Vec::new() })
+    let is_own_hub = call.machine.is_none();
+    let elsewhere = call.node.shared_notes.about(project.id.as_deref().filter(|_| is_own_hub));
+    Ok(pb::NoteListReply { notes, elsewhere, unreachable: Vec::new() })
 }
 
 pub(super) async fn delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {

@@ -21,7 +21,8 @@ pub(super) async fn ports(call: Call, request: PortsRequest) -> Result<PortsRepl
     };
     let tasks = call.node.store.tasks();
     let ports = blocking(move || Ok(scan(&tasks, only.as_deref()))).await?;
-    Ok(PortsReply { task_id: request.task_id, ports: ports.map(|ports| pb::PortList { ports }), machine: call.machine })
+    let ports = ports.map(|ports| pb::PortList { ports });
+    Ok(PortsReply { task_id: request.task_id, ports, machine: call.machine, unreachable: Vec::new() })
 }
 
 fn scan(tasks: &[Arc<Task>], only: Option<&Task>) -> Option<Vec<pb::Port>> {
@@ -50,6 +51,7 @@ fn scan(tasks: &[Arc<Task>], only: Option<&Task>) -> Option<Vec<pb::Port>> {
             host: socket.ip().to_string(),
             url: url(socket),
             pid: process.pid,
+            machine: None,
             command: process.name,
             cwd: cwd.map(|cwd| cwd.to_string_lossy().into_owned()),
             owner: only.is_none().then(|| pb::PortOwner { task_id: home.map(|(_, task)| task.to_string()) }),

@@ -29,7 +29,7 @@ pub(super) async fn worktree_usage(call: Call, request: WorktreeUsageRequest) ->
     tasks.sort_by_key(|row| Reverse(row.bytes));
     let (bytes, ignored_bytes) =
         (tasks.iter().map(|row| row.bytes).sum(), tasks.iter().map(|row| row.ignored_bytes).sum());
-    Ok(WorktreeUsageReply { tasks, bytes, ignored_bytes })
+    Ok(WorktreeUsageReply { tasks, bytes, ignored_bytes, unreachable: Vec::new() })
 }
 
 async fn measure(git: &Git, task: Arc<Task>) -> TaskUsage {
@@ -49,5 +49,6 @@ async fn measure(git: &Git, task: Arc<Task>) -> TaskUsage {
         bytes: checkouts.iter().map(|checkout| checkout.bytes).sum(),
         ignored_bytes: checkouts.iter().map(|checkout| checkout.ignored_bytes).sum(),
         checkouts,
+        machine: None,
     }
 }

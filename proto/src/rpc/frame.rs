@@ -5,6 +5,7 @@ use crate::wire::{self, Value};
 const ITEM: u32 = 1;
 const RESULT: u32 = 2;
 const NOTICE: u32 = 3;
+const RESUME: u32 = 4;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Frame<'a> {
@@ -23,6 +24,14 @@ impl<'a> Frame<'a> {
             (ITEM, _) => Some(Self::Item),
             (RESULT, _) => Some(Self::Result),
             (NOTICE, Value::Bytes(text)) => str::from_utf8(text).ok().map(Self::Notice),
+            _ => None,
+        })
+    }
+
+    /// The request that goes on after this reply, if it has one.
+    pub fn resume(reply: &[u8]) -> Option<&[u8]> {
+        wire::fields(reply).find_map(|field| match field {
+            (RESUME, Value::Bytes(request)) => Some(request),
             _ => None,
         })
     }

@@ -1,0 +1,72 @@
+//! Prints a streaming verb. If the hub is restarted under it, the call goes on from the last place that it was given.
+
+use bytes::Bytes;
+use rove_proto::invocation::Invocation;
+use rove_proto::rpc::{self, Context, Dialled, Frame};
+use rove_proto::{Code, Error, Home, Result};
+use tonic::Status;
+use tonic::transport::Channel;
+
+use super::print::Printer;
+use crate::hub;
+use crate::output::{Exit, warn};
+
+/// A hub that breaks off this many calls in a row before their first frame is frozen, or dies of them.
+const MAX_EMPTY_CALLS: usize = 2;
+
+struct Progress {
+    request: Bytes,
+    empty_calls: usize,
+    /// The caller has yet to be told.
+    is_resumed: bool,
+}
+
+pub(super) async fn print(home: &Home, printer: &Printer, invocation: &Invocation, context: &Context) -> Result<Exit> {
+    let mut progress = Progress { request: invocation.request.clone(), empty_calls: 0, is_resumed: false };
+    // With keep-alives, so that a frozen hub is noticed too.
+    let mut channel = hub::reach_as(home, Dialled::Remotely).await?;
+    loop {
+        progress.empty_calls += 1;
+        match follow(channel, printer, invocation, context, &mut progress).await {
+            Ok(exit) => return Ok(exit),
+            Err(status) if !hub::has_broken(&status) => return Err(hub::explain(status)),
+            Err(_) => {}
+        }
+        let gone = || {
+            Error::new(Code::DaemonGone, format!("the hub stopped during the {} call", invocation.verb.name))
+                .hint("Later changes were not printed. Call again, from the last cursor if there is one.")
+        };
+        if progress.empty_calls >= MAX_EMPTY_CALLS || !hub::comes_back(home).await {
+            return Err(gone());
+        }
+        channel = hub::reach_as(home, Dialled::Remotely).await.map_err(|_| gone())?;
+        progress.is_resumed = true;
+    }
+}
+
+async fn follow(
+    channel: Channel,
+    printer: &Printer,
+    invocation: &Invocation,
+    context: &Context,
+    progress: &mut Progress,
+) -> Result<Exit, Status> {
+    let mut frames = rpc::open(channel, invocation.verb, progress.request.clone(), context).await?.into_inner();
+    while let Some(frame) = frames.message().await? {
+        progress.empty_calls = 0;
+        if std::mem::take(&mut progress.is_resumed) {
+            warn("rove: the hub was restarted; this goes on where it left off");
+        }
+        match Frame::of(&frame) {
+            Some(Frame::Result) => return Ok(printer.reply(invocation, &frame)),
+            Some(Frame::Notice(notice)) => warn(format_args!("rove: {notice}")),
+            // The reader has what it wanted, as `head -1` does.
+            Some(Frame::Item) if !printer.line(invocation, &frame) => return Ok(Exit::Success),
+            Some(Frame::Item) | None => {}
+        }
+        if let Some(request) = Frame::resume(&frame) {
+            progress.request = frame.slice_ref(request);
+        }
+    }
+    Err(Status::unavailable("the stream ended without a result"))
+}
