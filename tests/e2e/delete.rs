@@ -170,7 +170,7 @@ fn one_dirty_sibling_does_not_keep_the_rest_of_its_round() {
     let (group, tasks) = here.round("--count 3", "Say hello");
     tasks[1].worktree().write("draft.txt", "precious");
 
-    let reply = here.api(format!("delete --group {group} --wait")).ok();
+    let reply = here.api(format!("delete --group {group} --wait")).output().exits(3).json();
 
     assert_has(&reply, json!({"groupId": group, "count": 3, "failures": 1}));
     assert_has(reply["results"].row("taskId", &tasks[1].id), json!({"status": "failed", "code": "DIRTY_WORKTREE"}));

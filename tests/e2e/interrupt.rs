@@ -32,7 +32,7 @@ fn a_round_skips_what_rests_and_goes_on_past_a_refusal() {
     tasks[1].wait_for_turns(1);
 
     for scope in [format!("--group {group}"), "--all".into()] {
-        let reply = here.api("interrupt").words(scope).ok();
+        let reply = here.api("interrupt").words(scope).output().exits(3).json();
         assert_has(&reply, json!({"interrupted": 0, "failures": 1}));
         assert_has(reply["results"].row("taskId", &tasks[0].id), json!({"status": "failed", "code": "UNSUPPORTED"}));
         assert_has(

@@ -151,9 +151,9 @@ fn a_round_spans_machines_from_one_commit_and_is_handled_as_one() {
         &on_group("collect").ok(),
         json!({"tasks": [{"machine": "local"}, {"machine": "b"}], "unreachable": [lost]}),
     );
-    assert_has(&on_group("interrupt").ok(), json!({"count": 3, "failures": 1}));
+    assert_has(&on_group("interrupt").output().exits(3).json(), json!({"count": 3, "failures": 1}));
     assert_has(
-        &on_group("delete --wait").ok(),
+        &on_group("delete --wait").output().exits(3).json(),
         json!({"failures": 1, "results": [{"status": "removed"}, {"status": "removed"}, lost]}),
     );
 }

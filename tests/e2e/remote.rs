@@ -167,16 +167,19 @@ fn a_list_of_ids_is_followed_to_every_machine() {
     let ids = format!("--task-ids {},{},{},{}", tasks[0], tasks[1], tasks[2], crate::UNKNOWN_ID);
     let row = |reply: &Value, id: &str| reply["results"].row("taskId", id).clone();
 
-    let interrupted = here.api(format!("interrupt {ids}")).ok();
+    let interrupted = here.api(format!("interrupt {ids}")).output().exits(3).json();
     assert_has(&interrupted, json!({"count": 4, "failures": 2}));
     assert_has(&row(&interrupted, &tasks[1].id), json!({"status": "skipped", "state": "turn_complete"}));
     assert_has(&row(&interrupted, crate::UNKNOWN_ID), json!({"code": "TASK_NOT_FOUND"}));
 
-    let delete = || here.api(format!("delete --wait --idempotency-key once {ids}")).ok();
-    assert_has(&row(&delete(), &tasks[2].id), json!({"status": "failed", "code": "MACHINE_UNREACHABLE"}));
+    let delete = || here.api(format!("delete --wait --idempotency-key once {ids}")).output();
+    assert_has(
+        &row(&delete().exits(3).json(), &tasks[2].id),
+        json!({"status": "failed", "code": "MACHINE_UNREACHABLE"}),
+    );
     down.sshd().come_back();
     here.wait_until_online(&down);
-    let again = delete();
+    let again = delete().ok();
     assert_eq!(tasks.each_ref().map(|task| row(&again, &task.id)["status"].take()), ["removed"; 3]);
     here.api(format!("delete {ids} --group G")).fails("BAD_FLAG");
 }

@@ -115,8 +115,8 @@ fn a_routine_on_another_machine_fires_with_the_hub_off() {
     far.rove("add").succeeds();
     set_clock(&far, "2026-06-01T00:00:10Z");
     let routine = Routine::new(&here, "--machine b --repo . --prompt 'run: touch ~/fired' --schedule '* * * * *'");
-    assert_eq!(here.api("routine-list").ok()["automations"], json!([]));
-    assert_has(&here.api("routine-list --machine b").ok()["automations"], json!([{"id": routine.id, "machine": "b"}]));
+    assert_eq!(here.api("routine-list --machine local").ok()["automations"], json!([]));
+    assert_has(&here.api("routine-list").ok()["automations"], json!([{"id": routine.id, "machine": "b"}]));
 
     here.rove("daemon stop").succeeds();
     set_clock(&far, "2026-06-01T00:01:00Z");
