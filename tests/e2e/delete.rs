@@ -123,7 +123,7 @@ fn a_removal_that_fails_keeps_the_row_and_can_be_tried_again() {
     let worktree = task.worktree();
     here.repo().git(format!("worktree lock {worktree}"));
 
-    let reply = task.api("delete --wait").ok();
+    let reply = task.api("delete --wait").output().exits(3).json();
     assert_eq!(reply["status"], "failed");
     assert_mentions(&reply["error"], "lock");
     assert_has(&here.listed(""), json!([{"deletion": {"phase": "error"}}]));

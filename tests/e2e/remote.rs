@@ -46,7 +46,7 @@ fn machine_aims_any_verb_at_that_machine() {
 
     assert_eq!(here.listed("--machine b").each("id"), [&task.id]);
     assert_eq!(here.listed("--machine local").each("title"), ["Near"]);
-    assert_eq!(here.listed("--repo .").each("title"), ["Near"]);
+    assert_eq!(here.listed("--repo .").each("title"), ["Near", "Say hello"]);
     assert_eq!(here.api("engine-list --machine b").ok()["engines"].row("id", "scripted")["name"], "Far script");
     assert_eq!(here.api("pty-list --machine b").ok()["sessions"].each("key"), [format!("{task}::tab-1")]);
     task.api("get-task --machine local").fails("TASK_NOT_FOUND");

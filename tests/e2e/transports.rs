@@ -40,7 +40,11 @@ fn the_same_call_has_the_same_envelope_by_each_transport() {
         ("schema", json!({"verb": "send"}), None),
         ("get-task", json!({"task-id": task.id}), None),
         ("get-task", json!({"task-id": distant.id}), None),
-        ("list", json!({"repo": repo, "status": ["backlog", "done"], "fields": ["id", "title"]}), None),
+        (
+            "list",
+            json!({"machine": "local", "repo": repo, "status": ["backlog", "done"], "fields": ["id", "title"]}),
+            None,
+        ),
         ("list", json!({"machine": "b"}), None),
         ("todo", json!({"task-id": task.id, "add": "Once", "idempotency-key": "k1"}), None),
         ("add", json!({"repo": repo, "worktree-only": true, "idempotency-key": "k2"}), None),
