@@ -82,7 +82,7 @@ pub(crate) async fn status(hub: &'static Hub) -> pb::DaemonStatus {
     }
 }
 
-async fn describe(hub: &'static Hub, link: Arc<Link>) -> Result<pb::Machine> {
+async fn describe(hub: &Hub, link: Arc<Link>) -> Result<pb::Machine> {
     Ok(verbs::survey(hub, &[link]).await?.machines.swap_remove(0))
 }
 

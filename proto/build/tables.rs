@@ -127,11 +127,10 @@ fn write_shape(out: &mut String, message: &MessageDescriptor) -> Result<()> {
         write!(
             out,
             "Field {{ tag: {}, key: {:?}, kind: Kind::{kind}, presence: Presence::{presence}, partial: {}, \
-             outcomes: {}, order: {:?}, total: {}, help: {:?} }},",
+             order: {:?}, total: {}, help: {:?} }},",
             member.number(),
             member.json_name(),
             is_set(&options, "partial"),
-            is_set(&options, "outcomes"),
             option(&options, "order").as_ref().and_then(Value::as_str),
             is_set(&options, "total"),
             comment(&member.parent_file(), member.path()),

@@ -71,13 +71,9 @@ impl<'a> Json<'a> {
     /// Whether the reply tells of a partial failure.
     pub fn is_partial(&self) -> bool {
         wire::fields(self.bytes).any(|(tag, value)| match (self.shape.fields.iter().find(|f| f.tag == tag), value) {
-            (
-                Some(
-                    Field { kind: Kind::Flattened(shape), .. }
-                    | Field { kind: Kind::Object(shape), outcomes: true, .. },
-                ),
-                Value::Bytes(bytes),
-            ) => Json::new(shape, bytes).is_partial(),
+            (Some(Field { kind: Kind::Flattened(shape), .. }), Value::Bytes(bytes)) => {
+                Json::new(shape, bytes).is_partial()
+            }
             (field, _) => field.is_some_and(|field| field.partial),
         })
     }
@@ -222,16 +218,5 @@ mod tests {
         };
         assert!(is_partial(vec![pb::FailedSibling::default()]));
         assert!(!is_partial(vec![]));
-    }
-
-    #[test]
-    fn an_attempt_that_could_not_be_tested_is_partial_and_one_that_failed_is_not() {
-        use prost::Message;
-        let is_partial = |trial| {
-            let reply = pb::VerifyReply { results: vec![trial], ..Default::default() };
-            Json::new(pb::VerifyReply::shape(), &reply.encode_to_vec()).is_partial()
-        };
-        assert!(is_partial(pb::Trial { error: Some("no worktree".into()), ..Default::default() }));
-        assert!(!is_partial(pb::Trial { passed: Some(false), ..Default::default() }));
     }
 }

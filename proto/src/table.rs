@@ -151,7 +151,6 @@ pub struct Field {
     pub kind: Kind,
     pub presence: Presence,
     pub partial: bool,
-    pub outcomes: bool,
     pub order: Option<&'static str>,
     pub total: bool,
     pub help: &'static str,

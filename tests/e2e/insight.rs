@@ -96,7 +96,7 @@ fn search_names_the_tasks_of_a_machine_that_does_not_answer() {
 }
 
 #[test]
-fn a_digest_has_one_repository_on_one_machine() {
+fn a_digest_has_one_repository() {
     let here = Machine::new();
     let far = here.link_by_pipe("b");
     let (old, new, remote) = (here.bare_task("Old"), here.bare_task("New"), here.add_on(&far, "Say hello"));
@@ -105,7 +105,9 @@ fn a_digest_has_one_repository_on_one_machine() {
     std::fs::rename(&other.path, here.home().join("moved")).unwrap();
 
     let touched = json!({"total": 2, "touched": [{"taskId": new.id}, {"taskId": old.id}]});
-    assert_has(&here.api("digest --repo .").ok(), json!({"tasks": touched, "unresolvableRepos": [other.path]}));
+    let own = here.api("digest --repo . --machine local").ok();
+    assert_has(&own, json!({"tasks": touched, "unresolvableRepos": [other.path]}));
+    assert_has(&here.api("digest --repo .").ok(), json!({"repo": own["repo"], "tasks": {"total": 3}}));
     let there = here.api("digest --repo . --machine b --since-days 2000000000").ok();
     assert_has(&there, json!({"since": "1970-01-01T00:00:00.000Z", "tasks": {"touched": [{"taskId": remote.id}]}}));
     here.api(format!("digest --repo {other}")).fails("REPO_UNRESOLVABLE");

@@ -138,7 +138,7 @@ fn deleting_several_keeps_what_was_saved_in_a_link_folder() {
     let (dirty, _) = pair.add("run: rx touch new.txt");
     let (plain, link_folder) = (pair.here.bare_task("Plain"), astray.worktree());
 
-    let deleted = pair.here.api(format!("delete --wait --task-ids {astray},{dirty},{plain}")).output().json();
+    let deleted = pair.here.api(format!("delete --wait --task-ids {astray},{dirty},{plain}")).output().exits(3).json();
 
     assert_has(&deleted, json!({"count": 3, "failures": 1}));
     assert!(deleted["results"].row("taskId", &astray.id)["residue"].is_object());
@@ -372,21 +372,17 @@ fn ports_are_those_of_the_files_machine() {
 }
 
 #[test]
-fn a_drain_is_not_done_while_an_agent_runs_on_the_machine_or_works_on_files_there() {
+fn a_drain_is_not_done_while_an_agent_runs_on_the_machine() {
     let pair = Pair::new();
     let (task, _) = pair.add("Wait");
-    let progress = |alias| pair.here.api("machines").flag("machine", alias).ok()["machines"][0]["drain"].take();
+    let progress = || pair.here.api("machines --machine local").ok()["machines"][0]["drain"].take();
 
-    for (alias, reason) in [("local", "its files are on b"), ("b", "its agent is on")] {
-        assert_mentions(pair.here.rove(format!("machine drain {alias}")).succeeds(), "draining");
-        assert_has(&progress(alias), json!({"done": false, "staying": [task.id], "remaining": [{"taskId": task.id}]}));
-        assert_mentions(&progress(alias)["remaining"], reason);
-    }
+    assert_mentions(pair.here.rove("machine drain local").succeeds(), "draining");
 
+    assert_has(&progress(), json!({"done": false, "staying": [task.id], "remaining": [{"taskId": task.id}]}));
+    assert_mentions(&progress()["remaining"], "its files are on b");
     task.api("tab-close --tab tab-1").ok();
-    for alias in ["local", "b"] {
-        wait::until_has(|| progress(alias), json!({"done": true, "staying": [task.id]}));
-    }
+    wait::until_has(progress, json!({"done": true, "stayingReasons": [{"reason": "its files are on b"}]}));
 }
 
 #[test]

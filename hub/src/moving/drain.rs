@@ -100,7 +100,7 @@ pub(crate) async fn warning(hub: &Hub, alias: &str) -> Option<String> {
     is_drained.then(|| format!("{alias} is drained, so its tasks are moved away until `rove machine undrain {alias}`"))
 }
 
-pub(crate) async fn progress(hub: &'static Hub, link: &Arc<Link>, answers: bool) -> pb::DrainProgress {
+pub(crate) async fn progress(hub: &Hub, link: &Link, answers: bool) -> pb::DrainProgress {
     let (leaving, staying) = sort_out(link);
     let wait = |task: &pb::Task, reason: &str| pb::DrainWait { task_id: task.id.clone(), reason: reason.to_owned() };
     let mut remaining: Vec<_> = leaving.iter().map(|task| wait(task, &why_still_there(hub, task, &leaving))).collect();
@@ -109,7 +109,7 @@ pub(crate) async fn progress(hub: &'static Hub, link: &Arc<Link>, answers: bool)
         let projects =
             link.read_mirror(|mirror| mirror.tasks().filter(|task| task.kind() == TaskKind::Main).collect::<Vec<_>>());
         let fixed: Vec<_> = staying.iter().chain(&projects).collect();
-        let looks: Vec<_> = fixed.iter().map(|task| engine_runs(hub, link, &task.id)).collect();
+        let looks: Vec<_> = fixed.iter().map(|task| engine_runs(link, &task.id)).collect();
         let running = join_all(looks).await;
         for (task, _) in fixed.iter().zip(&running).filter(|(_, runs)| **runs == Some(true)) {
             remaining
@@ -147,11 +147,10 @@ fn why_fixed(task: &pb::Task) -> String {
     }
 }
 
-/// An agent elsewhere counts too, since its commands run where its files are. `None` if that could not be learnt.
-async fn engine_runs(hub: &'static Hub, link: &Arc<Link>, task: &str) -> Option<bool> {
-    let agent = hub.agents_machine(link.clone(), task).await.ok()?;
+/// `None` if that could not be learnt.
+async fn engine_runs(link: &Link, task: &str) -> Option<bool> {
     let request = pb::GetTaskRequest { task_id: task.to_owned() };
-    match timeout(LIVENESS_TIMEOUT, crate::halves::ask(&agent, &request)).await.ok()? {
+    match timeout(LIVENESS_TIMEOUT, crate::halves::ask(link, &request)).await.ok()? {
         Ok(reply) => reply.running,
         Err(error) => (error.code() == Code::TaskNotFound).then_some(false),
     }

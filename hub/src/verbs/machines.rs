@@ -22,9 +22,9 @@ pub(super) async fn machines(call: Arc<Call>, _: MachinesRequest) -> Result<Mach
 }
 
 /// Asks each machine afresh.
-pub(crate) async fn survey(hub: &'static Hub, links: &[Arc<Link>]) -> Result<MachineList> {
+pub(crate) async fn survey(hub: &Hub, links: &[Arc<Link>]) -> Result<MachineList> {
     let drained = hub.store.drained().await?;
-    let describe = async |link: &Arc<Link>| {
+    let describe = async |link: &Link| {
         let machine = describe(link).await;
         if !drained.contains(&link.alias) {
             return machine;

@@ -86,8 +86,10 @@ mod tests {
         };
         for verb in VERBS.iter().filter(is_batch) {
             let fields: Vec<_> = with_flattened(verb.reply).into_iter().flat_map(|shape| shape.fields).collect();
-            let tells = fields.iter().any(|field| field.outcomes || field.key == "failures" && field.partial);
-            assert!(tells, "{} needs `failures` with `(partial)`, or rows with `(outcomes)`", verb.name);
+            let tellers: Vec<_> =
+                fields.iter().filter(|field| ["failures", "unreachable"].contains(&field.key)).collect();
+            assert!(!tellers.is_empty(), "{} needs `failures`", verb.name);
+            assert!(tellers.iter().all(|field| field.partial), "{} needs `(partial)`", verb.name);
         }
     }
 }
