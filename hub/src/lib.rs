@@ -29,6 +29,7 @@ mod server;
 mod shared_notes;
 mod spread;
 mod store;
+mod targets;
 mod team;
 mod terminal;
 mod tier;

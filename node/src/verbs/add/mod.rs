@@ -105,6 +105,7 @@ pub(super) async fn add(call: Call, request: AddRequest) -> Result<AddReply> {
     };
     let mut warnings: Vec<_> = drafts.iter().filter_map(|draft| draft.pin.foreign_model_warning()).collect();
     warnings.dedup();
+    warnings.extend(settings.faults());
     let plan = Plan {
         attempts: tasks.iter().zip(&drafts).map(attempt).collect(),
         group,
@@ -151,6 +152,9 @@ impl Cutter<'_> {
         let repo: &Repo = &cut.repo;
         if let Some(branch) = &request.branch {
             repo.check_branch_name(branch).await.map_err(with_help)?;
+            if let Some(tip) = request.provenance.as_ref().and_then(|it| it.branch_tip.as_ref()) {
+                repo.copy_branch(branch, tip).await?;
+            }
         }
         let (start, repo_id) = tokio::join!(cut.start_point(request), repo.id());
         let start = start?;
@@ -205,6 +209,7 @@ impl Cutter<'_> {
                 sandbox: self.sandbox.clone(),
                 fork_of: cut.original.as_ref().map(|(original, _)| original.id.clone()),
                 extras,
+                came_from: cut.came_from(request),
                 agent_host: request.files_half.as_ref().map(|half| half.agent_host.clone()),
                 ..Workspace::new(Backend::Worktree, state, reservation.checkout.clone())
             };
