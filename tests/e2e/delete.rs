@@ -124,7 +124,7 @@ fn a_removal_that_fails_keeps_the_row_and_can_be_tried_again() {
     let worktree = task.worktree();
     here.repo().git(format!("worktree lock {worktree}"));
 
-    let reply = task.api("delete --wait").ok();
+    let reply = task.api("delete --wait").output().exits(3).json();
     assert_eq!(reply["status"], "failed");
     assert_mentions(&reply["error"], "lock");
     assert_has(&here.listed(""), json!([{"deletion": {"phase": "error"}}]));
@@ -171,7 +171,7 @@ fn one_dirty_sibling_does_not_keep_the_rest_of_its_round() {
     let (group, tasks) = here.round("--count 3", "Say hello");
     tasks[1].worktree().write("draft.txt", "precious");
 
-    let reply = here.api(format!("delete --group {group} --wait")).ok();
+    let reply = here.api(format!("delete --group {group} --wait")).output().exits(3).json();
 
     assert_has(&reply, json!({"groupId": group, "count": 3, "failures": 1}));
     assert_has(reply["results"].row("taskId", &tasks[1].id), json!({"status": "failed", "code": "DIRTY_WORKTREE"}));
