@@ -14,7 +14,7 @@ tokio::task_local! {
 }
 
 /// Runs `work` with locks that were taken ahead for it. When it first asks for one of them it is given that guard, so
-/// nobody who has been waiting gets in between.
+/// nobody who has been waiting gets in between. They are let go if it has to wait for any other lock first.
 pub async fn holding<T>(guards: Vec<Guard>, work: impl Future<Output = T>) -> T {
     TAKEN_AHEAD.scope(RefCell::new(guards), work).await
 }
@@ -40,10 +40,12 @@ impl<K: Hash + Eq + Clone> Locks<K> {
         let taken_ahead = TAKEN_AHEAD.try_with(|guards| {
             guards.borrow_mut().extract_if(.., |guard| Arc::ptr_eq(Guard::mutex(guard), &lock)).next()
         });
-        match taken_ahead {
-            Ok(Some(guard)) => guard,
-            _ => lock.lock_owned().await,
+        if let Some(guard) = taken_ahead.ok().flatten().or_else(|| lock.clone().try_lock_owned().ok()) {
+            return guard;
         }
+        // To wait while holding them would break the order in which locks are taken.
+        let _ = TAKEN_AHEAD.try_with(RefCell::take);
+        lock.lock_owned().await
     }
 
     pub fn is_held(&self, key: &K) -> bool {

@@ -228,7 +228,7 @@ fn routines_and_backlogs_are_imported_once_and_keep_their_numbers_where_those_ar
 }
 
 #[test]
-fn no_engine_starts_in_an_imported_task_while_the_original_runs() {
+fn an_imported_task_gets_no_engine_and_keeps_its_worktree_while_the_original_runs() {
     let here = Machine::new();
     save(&here, &[record(&here, 1, json!({"branch": "otter", "worktreePath": worktree(&here, "otter").path}))]);
     let original = here.command("sleep").words("600").spawn();
@@ -240,6 +240,9 @@ fn no_engine_starts_in_an_imported_task_while_the_original_runs() {
     task.api("tab-new --kind engine").fails("TASK_BUSY");
     here.api("add --no-worktree --prompt Hello").flag("parent", &task).fails("TASK_BUSY");
     assert!(task.diary("start").is_empty());
+    for line in ["delete --cascade --wait", "remove-worktree"] {
+        task.api(line).fails("TASK_BUSY");
+    }
 
     drop(original);
     task.send("Hello");

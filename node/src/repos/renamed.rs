@@ -3,7 +3,7 @@
 //! A node leaves the path that it knows a checkout by in that checkout's git folder, so the path travels with it. That
 //! tells a renamed repository from another clone, which has the same history.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use rove_proto::pb::TaskKind;
@@ -12,11 +12,13 @@ use serde_json::{Map, Value};
 
 use super::{is_members, known_roots};
 use crate::Node;
-use crate::git::Repo;
+use crate::git::{Git, Repo};
 use crate::jail::Layout;
 use crate::model::{Backend, Task};
 use crate::store::Tx;
 use crate::workspace::{Checkout, linked};
+
+const PATHS_KEPT: usize = 20;
 
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
@@ -25,14 +27,41 @@ fn path_file(node: &Node, git_dir: &Path) -> PathBuf {
     git_dir.join(format!("rove-path-{}", node.store.node_id()))
 }
 
-async fn noted_path(node: &Node, repo: &Repo) -> Option<PathBuf> {
-    let text = tokio::fs::read_to_string(path_file(node, repo.git_dir())).await.ok()?;
-    Some(PathBuf::from(text)).filter(|path| path.is_absolute())
+/// The paths that the checkout has had, newest first. No repository's path has a line break in it.
+async fn noted_paths(node: &Node, git_dir: &Path) -> Vec<PathBuf> {
+    let text = tokio::fs::read_to_string(path_file(node, git_dir)).await.unwrap_or_default();
+    text.lines().map(PathBuf::from).filter(|path| path.is_absolute()).collect()
 }
 
-async fn note_path(node: &Node, git_dir: &Path, root: &Path) {
+async fn noted_path(node: &Node, repo: &Repo) -> Option<PathBuf> {
+    noted_paths(node, repo.git_dir()).await.into_iter().next()
+}
+
+async fn note_paths(node: &Node, git_dir: &Path, paths: &[PathBuf]) {
+    let text: String = paths.iter().take(PATHS_KEPT).map(|path| format!("{}\n", path.display())).collect();
     // A repository that is read-only is then known by its worktrees alone.
-    let _ = tokio::fs::write(path_file(node, git_dir), root.as_os_str().as_encoded_bytes()).await;
+    let _ = tokio::fs::write(path_file(node, git_dir), text).await;
+}
+
+/// Where each renamed repository is now, by its former paths. For records that this node cannot rewrite.
+pub(crate) async fn new_paths(node: &Node) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let mut renames = BTreeMap::new();
+    for root in known_roots(node, &Settings::read(&node.home).await?)? {
+        for old in noted_paths(node, &root.join(".git")).await.into_iter().skip(1) {
+            if tokio::fs::try_exists(old.join(".git")).await.is_ok_and(|exists| !exists) {
+                renames.insert(old, root.clone());
+            }
+        }
+    }
+    Ok(renames)
+}
+
+/// The checkout that is at `root`, or was until it was renamed.
+pub(crate) async fn open(node: &Node, git: &Git, root: &Path) -> Result<Repo> {
+    match Repo::open(git, root).await {
+        Err(cause) => Repo::open(git, new_paths(node).await?.get(root).ok_or(cause)?).await,
+        opened => opened,
+    }
 }
 
 /// Notes the path of each known repository that no call has named yet.
@@ -43,7 +72,7 @@ pub(crate) async fn note_known_paths(node: &Node) -> Result<()> {
     for root in roots {
         let git_dir = root.join(".git");
         if !tokio::fs::try_exists(path_file(node, &git_dir)).await.unwrap_or(true) {
-            note_path(node, &git_dir, &root).await;
+            note_paths(node, &git_dir, &[root]).await;
         }
     }
     Ok(())
@@ -55,14 +84,24 @@ pub(crate) async fn follow(node: &Node, repo: &Repo) -> Result<()> {
         return Ok(());
     }
     let _turn = TURN.lock().await;
-    let mut former: BTreeSet<_> = noted_path(node, repo).await.into_iter().collect();
+    let noted = noted_paths(node, repo.git_dir()).await;
+    if noted.first().is_some_and(|latest| latest == repo.root()) {
+        return Ok(());
+    }
+    let mut former: BTreeSet<_> = noted.first().cloned().into_iter().collect();
     former.extend(roots_of_worktrees(node, repo).await?);
+    let mut paths = vec![repo.root().to_owned()];
     for old in former.into_iter().filter(|old| old != repo.root()) {
         if !is_still_there(node, repo, &old).await {
+            paths.push(old.clone());
             Rename { old, new: repo.root().to_owned() }.carry_out(node, repo).await?;
         }
     }
-    note_path(node, repo.git_dir(), repo.root()).await;
+    // A copy does not inherit the past of its original.
+    if paths.len() > 1 {
+        paths.extend(noted.into_iter().skip(1));
+    }
+    note_paths(node, repo.git_dir(), &paths).await;
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod dump;
 mod filling;
 mod migrations;
 mod reading;
+mod salvage;
 mod upgrade;
 
 use std::fs;
