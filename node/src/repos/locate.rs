@@ -24,7 +24,7 @@ pub(super) async fn locate(
                 search(node, &git, identity, &request, &caller, &mut located, progress).await?
             }
             Some(Wanted::Given(given)) => match Given::read(&given, &caller).await? {
-                Given::Path(path) => Some(Repo::discover(&git, &path).await?),
+                Given::Path(path) => Some(super::discover(node, &git, &path).await?),
                 Given::Id(identity) => search(node, &git, identity, &request, &caller, &mut located, progress).await?,
             },
             Some(Wanted::Members(wanted)) => Some(super::members::open(node, &git, &wanted).await?),
@@ -95,7 +95,7 @@ async fn search(
     progress: impl FnMut(&str) + Send,
 ) -> Result<Option<Repo>> {
     for root in &request.came_from {
-        let Ok(repo) = Repo::open(git, root.as_ref()).await else { continue };
+        let Ok(repo) = super::renamed::open(node, git, root.as_ref()).await else { continue };
         let own = repo.identity().await;
         // The task's machine may have only a fork.
         if identity.matches(&own) || identity.shares_history_with(&own) {

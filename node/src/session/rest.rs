@@ -24,6 +24,9 @@ pub(crate) struct Rest<'a> {
 
 /// Fails with `TASK_BUSY` unless all of `tasks` are at rest, or come to rest in time.
 pub(crate) async fn require(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Result<()> {
+    for task in tasks.iter().filter_map(|id| node.store.task(id.as_str()).ok()) {
+        crate::original::refuse_if_running(node, &task).await?;
+    }
     let deadline = tokio::time::Instant::now() + rest.timeout;
     loop {
         let sessions = node.host.inventory(tasks).await?;

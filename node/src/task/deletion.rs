@@ -149,6 +149,9 @@ async fn check_all(
         let Ok(task) = node.store.task(id.as_str()) else { continue };
         let is_staying = |sharer: &Arc<Task>| !ids.contains(&sharer.id) && !sharer.is_being_deleted();
         let folder_stays = tree::sharers(node, id).iter().any(is_staying);
+        if !force {
+            crate::original::refuse_if_running(node, &task).await.map_err(|cause| (id.clone(), cause))?;
+        }
         forecast.absorb(check(git, &task, folder_stays, force, caller_cwd).await.map_err(|cause| (id.clone(), cause))?);
     }
     Ok(forecast)

@@ -83,6 +83,13 @@ async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
     let roots = checkouts.iter().filter_map(|repo| worktree::root(&node.home, &settings, repo, &user_home).ok());
     let roots = roots.chain([node.home.state("worktrees")]).collect();
     let mut found = kept::find(git, checkouts, roots).await?;
+    let renamed = repos::renamed::new_paths(node).await?;
+    found.unreadable.retain(|root| !renamed.contains_key(&PathBuf::from(root)));
+    for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+        if let Some(new) = renamed.get(root) {
+            root.clone_from(new);
+        }
+    }
     found.kept.retain(|kept| only.is_none() || kept.repo == only);
     Ok(found)
 }
