@@ -109,15 +109,14 @@ fn its_salvage_and_its_tasks_on_other_machines_follow_too() {
     here.checkout("").git("clone --quiet app two");
     here.checkout("two").git("remote remove origin");
     let (distant, deleted) = (add_to(&here, "--repo ../two --machine b").on(&far), add_to(&here, "--repo ../two"));
-    distant.worktree().commit("far.txt", "far\n");
     deleted.worktree().write(".gitignore", "*");
     deleted.api("delete --force --wait").ok();
 
     let shop = rename(&here, "two", "shop");
     here.rove("add ../shop").succeeds();
 
-    distant.api("land --here").ok();
-    assert!(shop.has("far.txt") && !here.repo().has("far.txt"));
+    distant.api("move --to local").ok();
+    assert_eq!(distant.record()["repo"], json!(shop.path));
     let listed = here.api("salvage-list --repo ../shop").ok();
     assert_has(&listed["salvage"], json!([{"kind": "folder", "repo": shop.path}]));
     assert_eq!(here.api("salvage-list").ok().get("unreadable"), None);
