@@ -43,7 +43,7 @@ impl Call {
     ) -> Result<Self> {
         verb.validate(&request)?;
         if let Some(socket) = context.caller.env.iter().find(|variable| variable.name == b"SSH_AUTH_SOCK") {
-            *hub.agent_socket.lock() = Some(std::os::unix::ffi::OsStringExt::from_vec(socket.value.clone()));
+            rove_proto::ssh_agent::note(&hub.home, std::os::unix::ffi::OsStrExt::from_bytes(&socket.value)).await;
         }
         let mut call = Self {
             hub,

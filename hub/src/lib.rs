@@ -33,7 +33,6 @@ mod tier;
 mod transport;
 mod verbs;
 
-use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -59,8 +58,6 @@ struct Hub {
     store: store::Store,
     local: OnceLock<Arc<Link>>,
     links: tokio::sync::Mutex<fleet::Links>,
-    /// The ssh agent of the latest caller. The hub outlives the login that started it, and so that login's agent.
-    agent_socket: parking_lot::Mutex<Option<OsString>>,
     questions: questions::Questions,
     ledger: placement::Ledger,
     joins: halves::unjoined::Joins,
@@ -109,7 +106,6 @@ pub async fn run(home: Home) -> Result<()> {
         store: store::Store::open(&home).await?,
         local: OnceLock::new(),
         links: Default::default(),
-        agent_socket: Default::default(),
         questions: Default::default(),
         ledger: Default::default(),
         joins: Default::default(),
@@ -127,6 +123,7 @@ pub async fn run(home: Home) -> Result<()> {
         clients: Default::default(),
         home,
     }));
+    rove_proto::ssh_agent::note_own(&hub.home).await;
     hub.local();
     // Links come up without being asked for, since a worker's message may be waiting on any of them.
     if let Err(cause) = hub.machines().await {

@@ -189,7 +189,7 @@ impl pb::hub_server::Hub for Server {
     async fn connect(&self, request: Request<pb::ConnectRequest>) -> Reply<Self::ConnectStream> {
         let (hub, request) = (self.0, request.into_inner());
         if let Some(socket) = &request.agent_socket {
-            *hub.agent_socket.lock() = Some(socket.into());
+            rove_proto::ssh_agent::note(&hub.home, socket.as_ref()).await;
         }
         let frames = stream! {
             let mut ticket = hub.questions.open();

@@ -31,6 +31,7 @@ mod original;
 mod plugins;
 pub mod proxy;
 pub mod pty;
+mod repoint;
 mod repos;
 mod research;
 mod routine;
@@ -40,6 +41,7 @@ mod session;
 mod split;
 mod store;
 mod supervision;
+pub mod sweep;
 mod task;
 mod tokens;
 mod turns;
@@ -104,7 +106,7 @@ impl Node {
     }
 
     async fn environment(&self, caller: &[pb::Variable]) -> Environment {
-        self.login.get(Duration::MAX).await.under(caller)
+        self.login.under(&self.home, Duration::MAX, caller, rove_proto::ssh_agent::Check::Listens).await
     }
 
     fn git_in(&self, environment: &Environment) -> Git {
@@ -145,6 +147,10 @@ pub async fn run(home: Home) -> Result<()> {
     }));
     // A shell can take a second to start, which the first `add` should not have to wait for.
     tokio::spawn(node.login.get(Duration::MAX));
+    let _commands = sweep::resume(&node.home).await?;
+    if sweep::has_old_git_writes().await {
+        tokio::spawn(async move { git::wait_for_orphans(&node.git_fence()).await });
+    }
     node.host.renew().await;
     if let Err(cause) = node.plugins.reload(node).await {
         tracing::warn!("no plugin's hooks run: {cause}");

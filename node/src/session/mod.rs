@@ -7,7 +7,7 @@ mod cover;
 mod delivery;
 mod held;
 mod host;
-mod init;
+pub(crate) mod init;
 mod interrupt;
 mod launch;
 mod observer;
@@ -30,7 +30,7 @@ pub(crate) use interrupt::interrupt;
 pub(crate) use launch::{Started, await_start, launch, launch_afresh, require_folder};
 pub(crate) use repos::{repos_line, with_repos};
 pub(crate) use tabs::{close, close_pane, drop_pane, drop_pane_at_exit, find_terminal, stop, stop_all, stop_if};
-pub(crate) use terminal::{open_command, open_pane, type_into_shell, unattended_environment};
+pub(crate) use terminal::{open_command, open_pane, task_environment, type_into_shell, unattended_environment};
 pub(crate) use ticks::{Ticks, claim, runnability};
 
 use crate::Node;
@@ -46,12 +46,23 @@ pub(crate) fn resume(node: &'static Node) {
         if tab.run.is_some_and(|run| run.phase != RunPhase::Closed) {
             attend(node, &tab.key);
         }
+        init::follow(node, &tab.key);
     }
 }
 
 fn attend(node: &'static Node, key: &TabKey) {
-    tokio::spawn(observer::observe(node, key.clone()));
-    tokio::spawn(held::hand_over(node, key.clone()));
-    tokio::spawn(queue::hand_over(node, key.clone()));
-    tokio::spawn(crate::turns::follow(node, key.clone()));
+    once_per_run("observer", node, key, observer::observe);
+    once_per_run("held prompts", node, key, held::hand_over);
+    once_per_run("queue", node, key, queue::hand_over);
+    once_per_run("turns", node, key, crate::turns::follow);
+}
+
+/// After a refused start, the loops of the run before it may or may not have left.
+fn once_per_run<F>(name: &'static str, node: &'static Node, key: &TabKey, follow: fn(&'static Node, TabKey) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let generation = node.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation).unwrap_or_default();
+    let (run, key) = (format!("{} {generation}", key.session()), key.clone());
+    rove_proto::background::spawn_one(name, run, move || follow(node, key.clone()));
 }

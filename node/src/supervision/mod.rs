@@ -7,6 +7,7 @@ mod inbox;
 mod ledger;
 mod pulls;
 mod standing;
+mod startup;
 mod verdict;
 
 use rove_proto::ids::{DeliveryId, GateId, QueueId, TabId};
@@ -17,6 +18,7 @@ pub(crate) use gate::{Answer, Gate};
 pub(crate) use inbox::inbox;
 pub(crate) use ledger::{Cause, Delivery, Ledger, Sign, Source, Status};
 pub(crate) use standing::{regroups_at, standing};
+pub(crate) use startup::{Init, Problem, Startup};
 pub(crate) use verdict::{Scope, verdict};
 
 use crate::model::Activity;
@@ -36,6 +38,7 @@ pub(crate) struct Supervision {
     pub queued: Vec<QueueId>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
+    pub startup: Startup,
     /// The last routine's delivery whose turn has ended well, and when it did.
     routine_ended: Option<(DeliveryId, i64)>,
 }
@@ -53,6 +56,7 @@ impl Supervision {
     /// Takes in what the engine of one `run` has signalled.
     pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
         self.ledger.observe(tab, run, sign);
+        self.startup.observe(sign);
         if let Sign::Entered(activity) = sign {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };

@@ -103,6 +103,15 @@ pub(crate) async fn carry_out(
     for started in outcomes.iter().flatten().filter_map(|created| created.started.as_ref()) {
         warnings.extend(started.warnings.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
     }
+    for (attempt, outcome) in plan.attempts.iter().zip(&outcomes) {
+        match outcome {
+            Ok(created) => {
+                let found = session::init::clone_warnings(node, &created.task).await;
+                warnings.extend(found.into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
+            }
+            Err(error) => session::init::note_failed_start(node, &attempt.task, error).await,
+        }
+    }
     let any_exists = plan.attempts.iter().any(|attempt| node.store.task(attempt.task.as_str()).is_ok());
     if let (Run::First { repo: Some(repo), .. }, true) = (run, any_exists)
         && !project::is_scratch(&node.home, repo.root())

@@ -67,7 +67,7 @@ pub(crate) async fn verify(
 
     let (start, mut output) = (Instant::now(), String::new());
     let mut trial = pb::Trial { task_id: id.to_owned(), ahead, diff, ..Default::default() };
-    let environment = session::with_repos(environment.clone(), &task);
+    let environment = session::task_environment(environment.clone(), &task).await;
     let entrance = Entrance::of(node, &task, None).await?.map(Entrance::without_terminal);
     for line in commands {
         let limit = (start + limit).saturating_duration_since(Instant::now());

@@ -20,6 +20,7 @@ mod front;
 mod gates;
 mod get_task;
 mod github;
+mod init_approve;
 mod inspect;
 mod interrupt;
 mod issues;
@@ -87,6 +88,7 @@ pub(crate) static VERBS: LazyLock<Router<Call>> = LazyLock::new(|| {
         .verb(checkpoints::take)
         .verb(collect::collect)
         .verb(context::context)
+        .verb(init_approve::init_approve)
         .verb(delegation::answer)
         .verb(delegation::cancel)
         .verb(delegation::console)

@@ -36,7 +36,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::copy::{check_forkable, clone_ignored};
+pub(crate) use self::copy::{CloneList, check_forkable, clone_ignored};
 pub(crate) use self::cut::{commit_dirs, cut, cut_as_copy, undo_cut};
 pub(crate) use self::land::{LandPlan, Source, conflicts, lock_for_landing, plan_land, probe_land};
 pub(crate) use self::measure::{changes, current_branch, differs_from_head, head, measure, strayed};
