@@ -113,7 +113,21 @@ pub(crate) async fn stop(home: &Home, end_sessions: bool) -> Result<bool> {
     // The hub first, or it would start the node again.
     let mut stopped = Daemon::Hub.stop(home).await? | Daemon::Node.stop(home).await?;
     if end_sessions {
-        stopped |= Daemon::PtyHost.stop(home).await?;
+        let had_host = Daemon::PtyHost.stop(home).await?;
+        stopped |= had_host;
+        let home = home.clone();
+        blocking(move || end_orphans(&home, had_host)).await?;
     }
     Ok(stopped)
+}
+
+/// Ends what a killed daemon left running, unless a call has started the next one meanwhile.
+fn end_orphans(home: &Home, had_host: bool) -> Result<()> {
+    if Daemon::Node.pid(home).is_none() {
+        rove_node::sweep::end_orphans(home)?;
+    }
+    if !had_host && Daemon::PtyHost.pid(home).is_none() {
+        rove_node::pty::end_orphans(home)?;
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Subcommand};
-use rove_proto::{Code, Error, Home, Result, Settings, limits};
+use rove_proto::{Code, Error, Home, Result, Settings, user_text};
 use serde_json::{Map, Value};
 
 use crate::output::say;
@@ -92,7 +92,7 @@ pub(crate) async fn run(home: &Home, command: Command) -> Result<()> {
 fn text(given: Option<String>, file: Option<PathBuf>) -> Result<Option<String>> {
     let refuse = |why: String| Err(Error::new(Code::BadFlag, why));
     let text = match file {
-        Some(file) => match limits::read_text(&file, MAX_BYTES) {
+        Some(file) => match std::fs::File::open(&file).and_then(|file| user_text::read(file, MAX_BYTES)) {
             Ok(text) => Some(text),
             Err(cause) => return refuse(format!("cannot read {}: {cause}", file.display())),
         },

@@ -9,6 +9,7 @@ use rove_proto::pb::forge_client::ForgeClient;
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
+use rove_proto::ssh_agent;
 use rove_proto::table::Verb;
 use rove_proto::{Code, Error, Result, Settings, pb, wire};
 use tokio::time::timeout;
@@ -46,7 +47,7 @@ impl Connection {
             }
             Some(route) => {
                 let config_file = Settings::read(&hub.home).await?.get("ssh.configFile")?;
-                let agent_socket = hub.agent_socket.lock().clone();
+                let agent_socket = ssh_agent::choose(&hub.home, None, None, ssh_agent::Check::Answers).await;
                 let options = DialOptions { config_file, agent_socket, askpass_ticket: ticket, install };
                 let pipe = dial(&hub.home, route, options).await?;
                 let closed = pipe.closed().boxed();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rove_proto::pb::{self, Finding};
-use rove_proto::{Code, Error, Result, version};
+use rove_proto::{Code, Error, Result, ssh_agent, version};
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(65);
 
 pub(crate) async fn examine(hub: &'static Hub, request: pb::ExamineMachineRequest) -> Result<Vec<Finding>> {
     if let Some(socket) = &request.agent_socket {
-        *hub.agent_socket.lock() = Some(socket.into());
+        ssh_agent::note(&hub.home, socket.as_ref()).await;
     }
     let link = hub.machine(&request.alias).await?;
     let carrier = match link.route {

@@ -11,6 +11,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
 use crate::environment::Environment;
+use crate::sweep::{Kind, Tracked};
 
 /// A process that has left the command's group may keep its output open for good.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(250);
@@ -47,6 +48,12 @@ impl Drop for Group {
     }
 }
 
+/// Records a command that is about to run in `environment`.
+pub(crate) async fn track(environment: &Environment) -> io::Result<Tracked> {
+    let task = environment.task().cloned();
+    Ok(tokio::task::spawn_blocking(move || Tracked::begin(Kind::Command, task.as_ref())).await?)
+}
+
 pub(crate) fn shell(line: &str) -> [String; 4] {
     ["/bin/sh", "-c", "--", line].map(String::from)
 }
@@ -76,8 +83,10 @@ pub(crate) async fn run_shown(
     }
     let mut command = Command::new(program);
     command.args(args).current_dir(folder).env_clear().envs(environment.variables().iter()).env("PWD", folder);
+    let tracked = track(environment).await?;
+    tracked.mark(&mut command);
     #[cfg(target_os = "linux")]
-    // SAFETY: the call is async-signal-safe. A node that is killed cannot end the group.
+    // SAFETY: the call is async-signal-safe. The next node ends what this leaves of a command.
     unsafe {
         command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
     }
@@ -103,5 +112,10 @@ pub(crate) async fn run_shown(
             }
         }
     };
-    Ok(Ended { status: status.ok().transpose()?, output: String::from_utf8_lossy(&tail).into(), took: start.elapsed() })
+    let (status, took) = (status.ok().transpose()?, start.elapsed());
+    match status {
+        Some(_) => tracked.finish(),
+        None => tracked.end().await,
+    }
+    Ok(Ended { status, output: String::from_utf8_lossy(&tail).into(), took })
 }

@@ -1,54 +1,90 @@
 //! The environment that engines and git run in: the machine's login environment, under a local caller's own.
 
+mod checkouts;
+mod login;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 
-use memchr::memmem;
 use rove_proto::daemon::is_marker;
+use rove_proto::ids::TaskId;
 use rove_proto::pb;
-use tokio::io::AsyncReadExt;
-use tokio::process::Command;
-use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
 
-const SHELL_PATIENCE: Duration = Duration::from_secs(10);
-const MAX_SHELL_OUTPUT: u64 = 4 << 20;
-/// Start-up files may print anything, so the variables come between two of these.
-const FENCE: &str = "--rove-environment--";
+pub(crate) use login::{Login, umask};
+
+/// One of these shows that git has started the caller, as a hook, an alias or a step of a rebase.
+const UNDER_GIT: [&str; 5] = ["GIT_EXEC_PATH", "GIT_PREFIX", "GIT_INDEX_FILE", "GIT_DIR", "GIT_AUTHOR_DATE"];
+/// A person may set these on purpose, but under git they are about the commit that it is making.
+const SET_BY_GIT: [&str; 8] = [
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_EDITOR",
+    "GIT_SEQUENCE_EDITOR",
+    "GIT_MERGE_AUTOEDIT",
+    "GIT_EXEC_PATH",
+];
 /// These describe the shell or terminal that they came from, not the new one.
 const OF_ANOTHER_TERMINAL: [&str; 9] =
     ["_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "SSH_TTY"];
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Environment(Arc<BTreeMap<OsString, OsString>>);
+pub(crate) struct Environment {
+    variables: Arc<BTreeMap<OsString, OsString>>,
+    /// What a command leaves running in this environment ends with this task.
+    task: Option<TaskId>,
+}
 
 impl Environment {
     fn of(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         let keep = |name: &OsStr| !is_marker(name) && !OF_ANOTHER_TERMINAL.iter().any(|dropped| name == *dropped);
-        Self(Arc::new(variables.into_iter().filter(|(name, _)| keep(name)).collect()))
+        Self { variables: Arc::new(variables.into_iter().filter(|(name, _)| keep(name)).collect()), task: None }
     }
 
     /// The caller's variables win, and its PATH comes before this one's.
     pub(crate) fn under(&self, caller: &[pb::Variable]) -> Self {
         let text = |bytes| OsStr::from_bytes(bytes).to_owned();
-        let caller = Self::of(caller.iter().map(|variable| (text(&variable.name), text(&variable.value))));
-        let merged = Self::of(self.0.iter().chain(caller.0.iter()).map(|(name, value)| (name.clone(), value.clone())));
-        merged.with_path(caller.path().chain(self.path()))
+        let mut own = Self::of(caller.iter().map(|variable| (text(&variable.name), text(&variable.value))));
+        if caller.iter().any(|variable| UNDER_GIT.iter().any(|name| variable.name == name.as_bytes())) {
+            let gits = own.get("GIT_EXEC_PATH").map(PathBuf::from);
+            let path: Vec<_> = own.path().filter(|folder| Some(folder) != gits.as_ref()).collect();
+            own = SET_BY_GIT.into_iter().fold(own.with_path(path.into_iter()), Self::without);
+        }
+        self.overlaid(&own)
+    }
+
+    fn overlaid(&self, top: &Self) -> Self {
+        let both = self.variables.iter().chain(top.variables.iter());
+        Self::of(both.map(|(name, value)| (name.clone(), value.clone()))).with_path(top.path().chain(self.path()))
     }
 
     pub(crate) fn with(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        Arc::make_mut(&mut self.0).insert(name.into(), value.into());
+        Arc::make_mut(&mut self.variables).insert(name.into(), value.into());
+        self
+    }
+
+    pub(crate) fn without(mut self, name: impl AsRef<OsStr>) -> Self {
+        if self.variables.contains_key(name.as_ref()) {
+            Arc::make_mut(&mut self.variables).remove(name.as_ref());
+        }
         self
     }
 
     pub(crate) fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
-        let kept = self.0.iter().filter(|(name, _)| name.to_str().is_some_and(&keeps));
-        Self(Arc::new(kept.map(|(name, value)| (name.clone(), value.clone())).collect()))
+        let kept = self.variables.iter().filter(|(name, _)| name.to_str().is_some_and(&keeps));
+        Self { variables: Arc::new(kept.map(|(name, value)| (name.clone(), value.clone())).collect()), ..self.clone() }
+    }
+
+    pub(crate) fn for_task(self, task: &TaskId) -> Self {
+        Self { task: Some(task.clone()), ..self }
+    }
+
+    pub(crate) fn task(&self) -> Option<&TaskId> {
+        self.task.as_ref()
     }
 
     pub(crate) fn with_all(self, variables: impl IntoIterator<Item = (impl Into<OsString>, String)>) -> Self {
@@ -70,7 +106,7 @@ impl Environment {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
-        self.0.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+        self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
     pub(crate) fn path(&self) -> impl Iterator<Item = PathBuf> {
@@ -86,91 +122,44 @@ impl Environment {
     }
 
     pub(crate) fn variables(&self) -> Arc<BTreeMap<OsString, OsString>> {
-        self.0.clone()
+        self.variables.clone()
     }
 
     pub(crate) fn encode(&self) -> Vec<pb::Variable> {
         let encode = |text: &OsString| text.as_bytes().to_vec();
-        self.0.iter().map(|(name, value)| pb::Variable { name: encode(name), value: encode(value) }).collect()
+        self.variables.iter().map(|(name, value)| pb::Variable { name: encode(name), value: encode(value) }).collect()
     }
-}
-
-/// What the user's shell sets up. It is asked again now and then, so that a new PATH needs no restart.
-#[derive(Default)]
-pub(crate) struct Login(Mutex<Option<(Instant, Environment)>>);
-
-impl Login {
-    pub(crate) async fn get(&self, max_age: Duration) -> Environment {
-        let asked = Instant::now();
-        let mut cached = self.0.lock().await;
-        if let Some((_, environment)) = cached.as_ref().filter(|(at, _)| asked.duration_since(*at) <= max_age) {
-            return environment.clone();
-        }
-        let own = Environment::of(std::env::vars_os());
-        let environment = match timeout(SHELL_PATIENCE, ask_shell(&own)).await.unwrap_or_else(|late| Err(late.into())) {
-            // A profile may set PATH from scratch, and drop the folder that the node was started with.
-            Ok(login) => own.under(&login),
-            Err(cause) => {
-                tracing::warn!("{} did not give its environment: {cause}", own.shell().display());
-                own
-            }
-        };
-        cached.insert((Instant::now(), environment)).1.clone()
-    }
-}
-
-async fn ask_shell(own: &Environment) -> std::io::Result<Vec<pb::Variable>> {
-    let print = format!("echo {FENCE}; env -0; echo {FENCE}");
-    let mut command = Command::new(own.shell());
-    match own.shell().file_name().and_then(OsStr::to_str) {
-        // A login bash reads only the profile, and an interactive one only .bashrc.
-        Some("bash") => command.args(["-lc", r#"exec "$BASH" -ic "$0""#, &print]),
-        // These take -l only as their sole argument.
-        Some("tcsh" | "csh") => command.args(["-ic", &print]),
-        _ => command.args(["-i", "-l", "-c", &print]),
-    };
-    command.env_clear().envs(own.0.iter()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    // SAFETY: setsid is async-signal-safe. It keeps an interactive shell off the terminal of a foreground node.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-    let mut shell = command.kill_on_drop(true).spawn()?;
-    let mut stdout = shell.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?.take(MAX_SHELL_OUTPUT);
-
-    // Not to the end of the pipe: a program that a start-up file left running may hold that open.
-    let mut output = Vec::new();
-    while stdout.read_buf(&mut output).await? > 0 {
-        if let Some(variables) = parse_fenced(&output) {
-            return Ok(variables);
-        }
-    }
-    Err(std::io::Error::other("it exited first"))
-}
-
-fn parse_fenced(output: &[u8]) -> Option<Vec<pb::Variable>> {
-    let fence = format!("{FENCE}\n");
-    let mut fences = memmem::find_iter(output, &fence);
-    let listing = &output[fences.next()? + fence.len()..fences.next()?];
-    let variable = |entry: &[u8]| {
-        let equals = memchr::memchr(b'=', entry)?;
-        Some(pb::Variable { name: entry[..equals].to_vec(), value: entry[equals + 1..].to_vec() })
-    };
-    Some(listing.split(|byte| *byte == 0).filter_map(variable).collect())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn under(login: &Environment, caller: &[(&str, &str)]) -> Environment {
+        let variable = |(name, value): &(&str, &str)| pb::Variable { name: (*name).into(), value: (*value).into() };
+        login.under(&Vec::from_iter(caller.iter().map(variable)))
+    }
+
     #[test]
     fn a_caller_overrides_the_login_environment_but_brings_no_agent_markers() {
         let login = Environment::default().with("PATH", "/login:/both").with("KEY", "login").with("ONLY", "login");
-        let caller = parse_fenced(
-            format!("greeting\n{FENCE}\nPATH=/both::/mine\0KEY=two\nlines=\0CLAUDECODE=1\0{FENCE}\nbye").as_bytes(),
-        );
 
-        let merged = login.under(&caller.unwrap());
+        let merged = under(&login, &[("PATH", "/both::/mine"), ("KEY", "own"), ("CLAUDECODE", "1")]);
 
         let get = |name| merged.get(name).and_then(OsStr::to_str);
         assert_eq!(get("PATH"), Some("/both:/mine:/login"));
-        assert_eq!((get("KEY"), get("ONLY"), get("CLAUDECODE")), (Some("two\nlines="), Some("login"), None));
+        assert_eq!((get("KEY"), get("ONLY"), get("CLAUDECODE")), (Some("own"), Some("login"), None));
+    }
+
+    #[test]
+    fn an_author_counts_unless_git_has_set_it() {
+        let (login, guest) = (Environment::default().with("GIT_AUTHOR_NAME", "Me"), ("GIT_AUTHOR_NAME", "Guest"));
+        assert_eq!(under(&login, &[guest]).get("GIT_AUTHOR_NAME").unwrap(), "Guest");
+
+        let hooked = under(&login, &[guest, ("GIT_EXEC_PATH", "/git"), ("PATH", "/git:/bin")]);
+        assert_eq!(
+            (hooked.get("GIT_AUTHOR_NAME").unwrap(), hooked.get("PATH").unwrap()),
+            ("Me".as_ref(), "/bin".as_ref())
+        );
     }
 }

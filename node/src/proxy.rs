@@ -17,6 +17,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub async fn run(home: Home) -> Result<()> {
     // The node binds its remote socket first, so that one is there once this one answers.
     Daemon::Node.reach(&home, Inherit::AllButMarkers).await?;
+    // An agent that ssh has forwarded lasts only as long as this link.
+    rove_proto::ssh_agent::note_own(&home).await;
     let socket = home.socket(REMOTE_SOCKET);
     let node = tokio::net::UnixStream::connect(&socket).await.and_then(tokio::net::UnixStream::into_std);
     let node = node.describe(format_args!("connect to {}", socket.display()))?;

@@ -35,6 +35,9 @@ pub const JSON_SOCKET: &str = "api.sock";
 /// Set inside a sandbox, where the hub's socket is the node's to serve and no daemon can be started.
 pub const SANDBOX_VARIABLE: &str = "ROVE_SANDBOX";
 
+/// Set for a daemon that some caller has started. Its variables are that caller's, and no task is to get them.
+pub const ON_DEMAND_VARIABLE: &str = "ROVE_ON_DEMAND";
+
 pub fn is_in_sandbox() -> bool {
     std::env::var_os(SANDBOX_VARIABLE).is_some()
 }
@@ -58,12 +61,21 @@ pub enum Inherit {
 /// Whether a variable says "you are running inside this agent, tab or repository", which no child of ours is.
 pub fn is_marker(name: &OsStr) -> bool {
     const MARKERS: &str = "ROVE_TASK_ID ROVE_TAB_ID ROVE_SESSION ROVE_TASK_REPOS ROVE_FIELD_NOTES \
+        ROVE_MARK ROVE_ON_DEMAND ROVE_ROUTINE_ID ROVE_RUN_ID \
         CLAUDECODE CLAUDE_PID CLAUDE_PROJECT_DIR CLAUDE_ENV_FILE \
         CLAUDE_EFFORT CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_EXECPATH CLAUDE_CODE_SSE_PORT CLAUDE_CODE_CHILD_SESSION AI_AGENT \
         CODEX_THREAD_ID CODEX_SESSION_ID CODEX_CI CODEX_VERSION CODEX_PERMISSION_PROFILE CODEX_TOOL_CALL_ID \
-        GEMINI_CLI OPENCODE CURSOR_AGENT TMUX TMUX_PANE STY GIT_DIR \
-        GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX GIT_OBJECT_DIRECTORY";
-    const PREFIXES: [&str; 7] = [
+        GEMINI_CLI OPENCODE CURSOR_AGENT TMUX TMUX_PANE STY ZELLIJ \
+        GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX GIT_OBJECT_DIRECTORY \
+        GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_IMPLICIT_WORK_TREE GIT_QUARANTINE_PATH GIT_NAMESPACE GIT_SHALLOW_FILE \
+        GIT_GRAFT_FILE GIT_CONFIG GIT_CONFIG_PARAMETERS GIT_NO_REPLACE_OBJECTS GIT_REPLACE_REF_BASE GIT_PROTOCOL \
+        GIT_LITERAL_PATHSPECS GIT_GLOB_PATHSPECS GIT_NOGLOB_PATHSPECS GIT_ICASE_PATHSPECS GIT_PAGER_IN_USE \
+        GIT_AUTHOR_DATE GIT_COMMITTER_DATE GIT_REFLOG_ACTION GIT_CHERRY_PICK_HELP";
+    const PREFIXES: [&str; 11] = [
+        "GITHEAD_",
+        "GIT_PUSH_",
+        "GIT_TRACE2_PARENT_",
+        "ROVE_WEBHOOK_",
         "ROVE_PLUGIN_",
         "ROVE_REPO_",
         "CLAUDE_CODE_SESSION_",
@@ -181,12 +193,16 @@ impl Daemon {
         };
         let mut command = Command::new(home.bin().join(self.program()));
         command.env_clear().envs(std::env::vars_os().filter(keep)).env("ROVE_HOME_DIR", home.root()).current_dir("/");
+        if inherit == Inherit::LoginOnly {
+            command.env(ON_DEMAND_VARIABLE, "1");
+        }
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(self.file(home, "stderr"))?);
-        // SAFETY: both calls are async-signal-safe.
+        // SAFETY: every call is async-signal-safe.
         unsafe {
             command.pre_exec(|| {
                 // A pipe inherited from the starter would keep its reader waiting for as long as the daemon lives.
                 close_fds::set_fds_cloexec(3, &[]);
+                crate::baseline::restore();
                 process::setsid().map(drop).map_err(io::Error::from)
             });
         }

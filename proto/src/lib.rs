@@ -4,6 +4,8 @@
 //! help, [`schema`] and [`json`] are all driven by it.
 
 pub mod audit;
+pub mod background;
+pub mod baseline;
 pub mod consult;
 pub mod daemon;
 pub mod database;
@@ -34,10 +36,12 @@ pub mod rpc;
 pub mod schema;
 mod secret;
 mod settings;
+pub mod ssh_agent;
 pub mod standing;
 pub mod table;
 mod tier;
 pub mod time;
+pub mod user_text;
 mod validate;
 pub mod version;
 pub mod wire;

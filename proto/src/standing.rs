@@ -49,6 +49,7 @@ impl pb::Standing {
             machine,
             pr,
             check_state,
+            reason: None,
         }
     }
 }

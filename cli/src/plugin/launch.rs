@@ -3,6 +3,7 @@
 use std::env;
 use std::time::Duration;
 
+use rove_node::sweep::Tracked;
 use rove_proto::plugin::{self, Command, Plugin};
 use rove_proto::{Describe, Home, Result, blocking, pb};
 
@@ -61,7 +62,6 @@ fn process(home: &Home, of: &Plugin, command: &Command) -> Result<tokio::process
         process.env_remove(name);
     }
     process.args(args).current_dir(&of.entry.root).env("PWD", &of.entry.root).envs(of.variables(home));
-    process.kill_on_drop(true);
     Ok(process)
 }
 
@@ -73,7 +73,15 @@ async fn attend(
     limit: Option<Duration>,
 ) -> Result<()> {
     let limit = limit.unwrap_or(Duration::MAX);
-    let (succeeded, how) = match tokio::time::timeout(limit, process.status()).await {
+    let own = home.clone();
+    let tracked = blocking(move || Ok(Tracked::attended(&own))).await?;
+    tracked.mark(&mut process);
+    let outcome = tokio::time::timeout(limit, process.status()).await;
+    match outcome {
+        Ok(_) => tracked.finish(),
+        Err(_) => tracked.end().await,
+    }
+    let (succeeded, how) = match outcome {
         Ok(Ok(status)) => {
             let how = status.code().map(|code| format!("exited with code {code}"));
             (status.success(), how.unwrap_or_else(|| format!("was ended by {status}")))

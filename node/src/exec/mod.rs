@@ -81,8 +81,9 @@ impl pb::exec_server::Exec for Server {
         let start = halves::opening(&mut input).await?;
         let task = task::find(self.node, &start.task_id)?;
         task.folder().ok_or_else(|| task::no_worktree(&task))?;
-        let (folder, environment) = (session::require_folder(&task).await?, self.node.environment(&[]).await);
-        let process = Process::start(&start, &folder, environment).describe("start the command")?;
+        let folder = session::require_folder(&task).await?;
+        let environment = session::task_environment(self.node.environment(&[]).await, &task).await;
+        let process = Process::start(&start, &folder, environment).await.describe("start the command")?;
 
         let (outputs, waiting) = mpsc::channel(4);
         let server = *self;
@@ -106,7 +107,7 @@ async fn attend(process: Process, input: Streaming<pb::ExecInput>, outputs: &Out
     let has_exited = watch::Sender::new(false);
     let exit = async {
         let code = child.exit_code().await;
-        controls.hang_up();
+        controls.finish();
         has_exited.send_replace(true);
         code.describe("wait for the command")
     };

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Once;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use portable_pty::{PtySize, native_pty_system};
 use rove_proto::pb::{self, ExecSignal};
 use rustix::fs::{Mode, OFlags};
@@ -21,6 +21,7 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 
 use crate::environment::Environment;
+use crate::sweep::Tracked;
 
 /// Time for git to remove its lock files.
 const HANGUP_PATIENCE: Duration = Duration::from_secs(2);
@@ -42,13 +43,16 @@ pub(super) struct Child(tokio::process::Child);
 pub(super) struct Controls {
     group: Pid,
     terminal: Option<OwnedFd>,
-    hung_up: Once,
+    /// `None` once it has been hung up on.
+    tracked: Mutex<Option<Tracked>>,
 }
 
 impl Process {
-    pub(super) fn start(start: &pb::ExecStart, folder: &Path, environment: Environment) -> io::Result<Self> {
+    pub(super) async fn start(start: &pb::ExecStart, folder: &Path, environment: Environment) -> io::Result<Self> {
         let mut command = command_for(start, &environment);
         command.current_dir(folder).env_clear().envs(environment.variables().iter()).env("PWD", folder);
+        let tracked = crate::command::track(&environment).await?;
+        tracked.mark(&mut command);
         let terminal = match start.size {
             Some(size) => {
                 let (master, slave) = open_terminal(size)?;
@@ -65,7 +69,7 @@ impl Process {
         // SAFETY: `detach` makes only async-signal-safe calls.
         let mut child = unsafe { command.pre_exec(move || detach(has_terminal)) }.spawn()?;
         let group = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())).ok_or(Errno::SRCH)?;
-        let controls = Controls { group, terminal, hung_up: Once::new() };
+        let controls = Controls { group, terminal, tracked: Mutex::new(Some(tracked)) };
         let (stdin, stdout, stderr): (Writer, Reader, Reader) = match &controls.terminal {
             Some(master) => (
                 Box::new(pipe::Sender::from_owned_fd_unchecked(master.try_clone()?)?),
@@ -109,10 +113,8 @@ fn detach(has_terminal: bool) -> io::Result<()> {
             unsafe { BorrowedFd::borrow_raw(0) },
         )?;
     }
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-        // SAFETY: this installs no handler. A node that was started by `nohup` would pass on that it ignores some.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
+    // A node that was started by `nohup` would pass on that it ignores some.
+    rove_proto::baseline::reset_signals();
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::HUP))?;
     Ok(())
@@ -160,22 +162,27 @@ impl Controls {
         self.terminal.iter().for_each(|terminal| resize(terminal, size));
     }
 
+    /// For a command that has exited. What it has detached on purpose stays until its task is deleted.
+    pub(super) fn finish(&self) {
+        self.hang_up(Tracked::finish);
+    }
+
     /// Ends whatever is left of the command's process group.
-    pub(super) fn hang_up(&self) {
-        let group = self.group;
-        self.hung_up.call_once(|| {
-            if kill_process_group(group, Signal::HUP).is_ok() {
-                tokio::spawn(async move {
-                    tokio::time::sleep(HANGUP_PATIENCE).await;
-                    let _ = kill_process_group(group, Signal::KILL);
-                });
-            }
+    fn hang_up(&self, then: fn(Tracked)) {
+        let (Some(tracked), group) = (self.tracked.lock().take(), self.group) else { return };
+        if kill_process_group(group, Signal::HUP).is_err() {
+            return then(tracked);
+        }
+        tokio::spawn(async move {
+            tokio::time::sleep(HANGUP_PATIENCE).await;
+            let _ = kill_process_group(group, Signal::KILL);
+            then(tracked);
         });
     }
 }
 
 impl Drop for Controls {
     fn drop(&mut self) {
-        self.hang_up();
+        self.hang_up(drop);
     }
 }

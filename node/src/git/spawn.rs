@@ -10,6 +10,7 @@ use tokio::process::{Child, Command as Process};
 use super::command::{Command, Git, Kind};
 use super::fence::Pass;
 use crate::jail::{Site, Walls};
+use crate::sweep::{self, Tracked};
 
 /// Set for a caller that runs inside a git hook or alias. They would point git at that caller's repository.
 const REDIRECTING_VARIABLES: [&str; 13] = [
@@ -29,6 +30,9 @@ const REDIRECTING_VARIABLES: [&str; 13] = [
 ];
 const NO_PROMPTS: [(&str, &str); 4] =
     [("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", ":"), ("GCM_INTERACTIVE", "never"), ("SSH_ASKPASS_REQUIRE", "never")];
+/// These reads may run a filter, a driver or ssh, which could outlive them.
+const STARTS_PROGRAMS: [&str; 7] =
+    ["status", "diff", "diff-files", "diff-index", "hash-object", "ls-remote", "merge-tree"];
 const NO_HOOKS: [&str; 4] = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
 /// A sandbox's settings can keep git waiting for good.
 const WITHIN_TIME: [&str; 4] = ["timeout", "--signal=KILL", "120", "git"];
@@ -64,18 +68,30 @@ impl Command {
             process.env("GIT_CEILING_DIRECTORIES", parent);
         }
 
-        // A sandbox could write to the fence, or keep it locked.
-        let is_fenced = self.kind != Kind::Read && !has_input && site.is_none();
-        let pass = is_fenced.then(|| Pass::take(&self.git.fence)).transpose()?;
-        let stdin = match &pass {
-            Some(pass) => pass.as_stdin()?,
+        // A sandbox could write to the fence, or keep it locked. Its processes end with its walls.
+        let kind = match self.kind {
+            _ if site.is_some() => None,
+            Kind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::Kind::Command),
+            Kind::Write | Kind::Hook => Some(sweep::Kind::GitWrite),
+        };
+        let tracked = kind.map(|kind| Tracked::begin(kind, None)).inspect(|tracked| tracked.mark_lightly(&mut process));
+        let fence = (self.kind != Kind::Read && !has_input).then_some(self.git.fence.as_path());
+        let pass = tracked.map(|tracked| Pass::take(fence, tracked)).transpose()?;
+        let stdin = match pass.as_ref().map_or(Ok(None), Pass::as_stdin)? {
+            Some(fence) => fence,
             None if has_input => Stdio::piped(),
             None => Stdio::null(),
         };
         process.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         // In a group of its own, a signal meant for the node does not stop it halfway.
         process.process_group(0).kill_on_drop(self.kind == Kind::Read);
-        Ok((process.spawn()?, pass))
+        match process.spawn() {
+            Ok(child) => Ok((child, pass)),
+            Err(cause) => {
+                pass.into_iter().for_each(Pass::give_back);
+                Err(cause)
+            }
+        }
     }
 
     fn in_the_open(&self) -> io::Result<Process> {

@@ -9,27 +9,28 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
-use rove_proto::{Code, Describe, Error, Result, blocking, pb};
+use rove_proto::{Code, Describe, Error, Home, Result, baseline, blocking, pb};
+use rustix::fs::{Mode, RawMode};
 use rustix::process::{self, Resource, Rlimit, WaitOptions};
 use sha2::{Digest, Sha256};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, oneshot};
 
 use super::device::{Pty, Size};
+use crate::sweep::{self, Mark};
 
 /// Holds a session's generation in each of its processes, so that an orphan can be traced back.
 pub(super) const MARKER: &str = "ROVE_SESSION";
 
-/// The same for an orphan that has dropped its environment: the limit on file locks, which Linux does not enforce,
-/// which every child inherits and which nothing has a reason to change.
+/// The same for an orphan that has dropped its environment; see [`sweep::set_stamp`].
 pub(super) fn stamp(generation: &str) -> u64 {
     // A hash that every build computes alike, since a session outlives an upgrade.
     Sha256::digest(generation)[..8].iter().fold(0, |stamp, byte| stamp << 8 | u64::from(*byte)) >> 2 | 1 << 40
 }
 
-pub(super) fn stamp_of(pid: u32) -> Option<u64> {
-    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
-    limits.lines().find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().next()?.parse().ok())
+/// On the processes of every session of this home, for the host after one that was killed. Blocks.
+pub(super) fn host_mark(home: &Home) -> Mark {
+    Mark::of_owner(home, "sessions")
 }
 
 /// Where, and with what variables, all stages of a session run.
@@ -37,6 +38,7 @@ pub(super) struct Setting {
     pub cwd: PathBuf,
     pub env: Vec<pb::Variable>,
     pub generation: String,
+    pub umask: Option<u32>,
 }
 
 pub(super) struct Child {
@@ -50,11 +52,12 @@ pub(super) struct Children {
     waiting: HashMap<u32, oneshot::Sender<ExitStatus>>,
     /// The limit on open files that the host was started with, and that programs expect.
     pub open_files: Rlimit,
+    mark: Mark,
 }
 
 impl Children {
     /// Makes this process the parent of all orphans below it, and starts reaping.
-    pub(super) fn adopt() -> Result<Arc<Mutex<Self>>> {
+    pub(super) fn adopt(home: &Home) -> Result<Arc<Mutex<Self>>> {
         #[cfg(target_os = "linux")]
         process::set_child_subreaper(Some(process::getpid())).describe("become a subreaper")?;
         let open_files = process::getrlimit(Resource::Nofile);
@@ -63,7 +66,7 @@ impl Children {
         }
 
         let mut deaths = signal(SignalKind::child()).describe("handle signals")?;
-        let children = Arc::new(Mutex::new(Self { waiting: HashMap::new(), open_files }));
+        let children = Arc::new(Mutex::new(Self { waiting: HashMap::new(), open_files, mark: host_mark(home) }));
         let reaper = children.clone();
         tokio::spawn(async move {
             while deaths.recv().await.is_some() {
@@ -104,13 +107,14 @@ impl Children {
         let mut command = Command::new(program);
         let variables = setting.env.iter().map(|set| (OsStr::from_bytes(&set.name), OsStr::from_bytes(&set.value)));
         command.args(arguments).current_dir(&setting.cwd).env_clear().envs(variables).env(MARKER, &setting.generation);
+        command.env(sweep::VARIABLE, self.mark.0.to_string());
 
         let (program, cwd, open_files) = (program.clone(), setting.cwd.clone(), self.open_files);
-        let stamp = stamp(&setting.generation);
+        let (stamp, umask) = (stamp(&setting.generation), setting.umask);
         let (pid, pty) = blocking(move || {
             let pty = Pty::open().map_err(|cause| failed(format!("cannot open a terminal: {cause}")))?;
             pty.resize(size);
-            match spawn_on(&pty, command, stage != pb::Stage::Init, open_files, stamp) {
+            match spawn_on(&pty, command, stage != pb::Stage::Init, open_files, stamp, umask) {
                 Ok(pid) => Ok((pid, pty)),
                 Err(_) if !cwd.is_dir() => Err(failed(format!("the folder {} does not exist", cwd.display()))),
                 Err(cause) => Err(failed(format!("cannot run {program}: {cause}"))),
@@ -126,24 +130,30 @@ fn failed(message: impl Into<String>) -> Error {
     Error::new(Code::SessionFailed, message)
 }
 
-fn spawn_on(pty: &Pty, mut command: Command, interactive: bool, open_files: Rlimit, stamp: u64) -> io::Result<u32> {
+fn spawn_on(
+    pty: &Pty,
+    mut command: Command,
+    interactive: bool,
+    open_files: Rlimit,
+    stamp: u64,
+    umask: Option<u32>,
+) -> io::Result<u32> {
     let input = if interactive { pty.slave()?.into() } else { Stdio::null() };
     command.stdin(input).stdout(pty.slave()?).stderr(pty.slave()?);
     // SAFETY: every call is async-signal-safe, and descriptor 0 is open by the time that the closure runs.
     unsafe {
         command.pre_exec(move || {
             // A signal that the host's starter ignored would otherwise stay ignored in every engine.
-            for signal in 1..32 {
-                libc::signal(signal, libc::SIG_DFL);
+            baseline::reset_signals();
+            if let Some(umask) = umask {
+                process::umask(Mode::from_raw_mode(umask as RawMode));
             }
             process::setsid()?;
             if interactive {
                 process::ioctl_tiocsctty(std::os::fd::BorrowedFd::borrow_raw(0))?;
             }
             close_fds::set_fds_cloexec(3, &[]);
-            // Under a hard limit it cannot be set, and the other traces have to do.
-            #[cfg(target_os = "linux")]
-            let _ = process::setrlimit(Resource::Locks, Rlimit { current: Some(stamp), maximum: None });
+            sweep::set_stamp(stamp);
             Ok(process::setrlimit(Resource::Nofile, open_files)?)
         });
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use portable_pty::{PtySize, native_pty_system};
 use rove_proto::pb;
@@ -18,8 +18,10 @@ use tokio::time::timeout;
 /// How long a program may leave its input unread before a writer gives up.
 pub(super) const STALL: Duration = Duration::from_secs(10);
 /// The kernel hands over no more than this at a time.
-const READ_BYTES: usize = 4096;
+pub(super) const READ_BYTES: usize = 4096;
 const READS_PER_TURN: usize = 16;
+/// A turn also ends after this long, since other sessions and every caller wait for it.
+const TURN: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Size {
@@ -101,29 +103,34 @@ impl Pty {
         termios::tcgetpgrp(&self.master).ok().map(|group| group.as_raw_pid().cast_unsigned())
     }
 
-    /// Waits for output, and gives `sink` one turn's worth.
-    pub(super) async fn read(&self, sink: impl FnMut(&[u8])) -> io::Result<()> {
+    /// Waits for output, and gives `sink` one turn's worth, in pieces of up to `most` bytes.
+    pub(super) async fn read(&self, most: impl Fn() -> usize, sink: impl FnMut(&[u8])) -> io::Result<()> {
         let mut ready = self.master.readable().await?;
-        if self.read_now(sink)? {
-            // A program that never pauses must not starve the other sessions.
-            tokio::task::yield_now().await;
-        } else {
+        if !self.take_turn(most(), sink).await? {
             ready.clear_ready();
         }
         Ok(())
     }
 
-    /// Gives `sink` one turn's worth of the output that is waiting. Returns whether there may be more.
-    pub(super) fn read_now(&self, mut sink: impl FnMut(&[u8])) -> io::Result<bool> {
-        let mut buffer = [0; READ_BYTES];
+    /// The same for the output that is waiting. Returns whether there may be more.
+    pub(super) async fn take_turn(&self, most: usize, mut sink: impl FnMut(&[u8])) -> io::Result<bool> {
+        let (began, mut buffer) = (Instant::now(), [0; READ_BYTES]);
         for _ in 0..READS_PER_TURN {
-            match rustix::io::read(&self.master, &mut buffer) {
+            match rustix::io::read(&self.master, &mut buffer[..most.min(READ_BYTES)]) {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok(count) => sink(&buffer[..count]),
                 Err(Errno::AGAIN) => return Ok(false),
                 Err(Errno::INTR) => {}
                 Err(cause) => return Err(cause.into()),
             }
+            if began.elapsed() > TURN {
+                break;
+            }
+        }
+        // A program that never pauses must not starve the others, and one that is costly to draw has to wait its turn.
+        match began.elapsed() {
+            took if took > 2 * TURN => tokio::time::sleep(took.min(20 * TURN)).await,
+            _ => tokio::task::yield_now().await,
         }
         Ok(true)
     }

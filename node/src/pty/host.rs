@@ -18,7 +18,7 @@ use super::children::{Child, Children};
 use super::exits::{Exits, Record};
 use super::session::Session;
 use super::stages::Stages;
-use super::sweep::{Claims, sweep};
+use super::sweep::{Claims, sweep, sweep_orphans};
 use super::{handover, lock};
 
 /// Beyond this many ended sessions, the oldest are forgotten with their records.
@@ -44,22 +44,36 @@ pub(super) struct Host {
     children: Arc<tokio::sync::Mutex<Children>>,
     exits: Exits,
     closed: AtomicBool,
+    /// Held while what outlived the last host is being ended, which no session may start or end beside.
+    orphans: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Host {
+    fn new(home: &Home, exits: Exits) -> Result<Arc<Self>> {
+        let (children, closed) = (Children::adopt(home)?, AtomicBool::new(false));
+        Ok(Arc::new(Self { sessions: Mutex::default(), children, exits, closed, orphans: Arc::default() }))
+    }
+
     pub(super) async fn open(home: &Home) -> Result<Arc<Self>> {
         let exits = Exits::of(home);
         let recorded = exits.load().await?.into_iter().map(Session::recorded);
-        let sessions = Mutex::new(recorded.map(|session| (session.key.clone(), session)).collect());
-        let host = Arc::new(Self { sessions, children: Children::adopt()?, exits, closed: AtomicBool::new(false) });
+        let host = Self::new(home, exits)?;
+        lock(&host.sessions).extend(recorded.map(|session| (session.key.clone(), session)));
+        let generations: Vec<_> = host.sessions().iter().map(|session| session.generation.clone()).collect();
+        let (sweeping, home) = (host.orphans.clone().lock_owned().await, home.clone());
+        tokio::task::spawn_blocking(move || {
+            if let Err(cause) = sweep_orphans(&home, &generations) {
+                tracing::warn!("cannot end what outlived the last host: {cause}");
+            }
+            drop(sweeping);
+        });
         host.prune().await;
         Ok(host)
     }
 
     /// Goes on with the sessions that this process had under its last executable.
     pub(super) async fn take_over(home: &Home, handover: pb::Bequest) -> Result<Arc<Self>> {
-        let (children, exits) = (Children::adopt()?, Exits::of(home));
-        let host = Arc::new(Self { sessions: Mutex::default(), children, exits, closed: AtomicBool::new(false) });
+        let host = Self::new(home, Exits::of(home))?;
         let mut children = host.children.lock().await;
         children.open_files.current = handover.open_files;
         for handed in handover.sessions {
@@ -79,6 +93,7 @@ impl Host {
 
     /// Waits until no session is between stages or being typed into, and then becomes `successor`.
     pub(super) async fn hand_over(&self, successor: &Path, descriptors: [BorrowedFd<'_>; 2]) -> io::Result<Infallible> {
+        drop(self.orphans.lock().await);
         loop {
             let (children, sessions) = (self.children.lock().await, self.sessions());
             if sessions.iter().all(|session| session.is_steady(|pid| children.is_unreaped(pid))) {
@@ -137,6 +152,7 @@ impl Host {
     }
 
     pub(super) async fn start(self: Arc<Self>, request: pb::StartRequest) -> Result<Arc<Session>> {
+        drop(self.orphans.lock().await);
         if request.replaces_shell && !self.session(&request.key).is_ok_and(|it| it.generation == request.generation) {
             self.admit(request.max_live)?;
             let is_in_the_way = |session: &Session| {
@@ -207,6 +223,7 @@ impl Host {
         chosen: impl Fn(&Session) -> bool,
         strays: Strays,
     ) -> Result<Vec<Arc<Session>>> {
+        drop(self.orphans.lock().await);
         let mut ending = self.settled_sessions().await;
         ending.retain(|session| chosen(session));
         if ending.is_empty() {

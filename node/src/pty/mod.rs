@@ -4,6 +4,7 @@
 //! program prints goes into a [`ring`] and onto a [`screen`]; nobody who reads those can hold the program up.
 
 mod announcements;
+mod bounded;
 mod children;
 mod device;
 mod draft;
@@ -14,6 +15,7 @@ mod handover;
 mod host;
 mod keys;
 mod lent;
+mod limiter;
 mod paste;
 mod processes;
 mod renewal;
@@ -85,6 +87,11 @@ async fn serve(home: &Home, host: &Arc<Host>, claim: &Claim, listener: &UnixList
 /// The sessions that a host would find if it started now. Blocks.
 pub(crate) fn recorded_exits(home: &Home) -> Vec<pb::SessionInfo> {
     Exits::of(home).read().into_iter().map(|record| record.info).collect()
+}
+
+/// Ends what outlived a host that was killed. Only while no host runs. Blocks.
+pub fn end_orphans(home: &Home) -> Result<()> {
+    sweep::sweep_orphans(home, &Vec::from_iter(recorded_exits(home).into_iter().map(|info| info.generation)))
 }
 
 /// A page of a session's output, as a host that started now would give it.

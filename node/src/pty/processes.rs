@@ -1,23 +1,15 @@
 //! What the system says about processes. Everything here blocks.
 
-use rove_proto::{Describe, Result, pb};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use rove_proto::{Result, pb};
+use sysinfo::{Pid, ProcessesToUpdate, System, UpdateKind};
 
 use super::shortened;
+use crate::sweep::{basics, system};
 
 const MAX_ARGUMENTS: usize = 8;
 /// An argument may be a whole prompt.
 const MAX_ARGUMENT_BYTES: usize = 256;
 const MAX_ANCESTORS: usize = 64;
-
-pub(super) fn system() -> Result<System> {
-    System::new().describe("read the process table")
-}
-
-/// Name, parent and start time, without the cost of listing threads.
-pub(super) fn basics() -> ProcessRefreshKind {
-    ProcessRefreshKind::nothing().without_tasks()
-}
 
 pub(super) fn describe(pid: u32) -> Result<Option<pb::Process>> {
     Ok(look_up(&mut system()?, Pid::from_u32(pid)).map(|(process, _)| process))
@@ -25,20 +17,26 @@ pub(super) fn describe(pid: u32) -> Result<Option<pb::Process>> {
 
 /// The ancestors of `pid`, from its parent up to `root`. `None` if it is neither `root` nor a descendant.
 pub(super) fn ancestors(pid: u32, root: u32) -> Result<Option<Vec<pb::Process>>> {
-    let mut system = system()?;
     let mut line = Vec::new();
-    let mut next = Some(Pid::from_u32(pid));
-    while let Some((process, parent)) = next.and_then(|pid| look_up(&mut system, pid))
-        && line.len() <= MAX_ANCESTORS
-    {
+    for process in lineage(pid)? {
         let arrived = process.pid == root;
         line.push(process);
         if arrived {
             return Ok(Some(line.split_off(1)));
         }
-        next = parent;
     }
     Ok(None)
+}
+
+/// A process, then its parent, and so on.
+pub(super) fn lineage(pid: u32) -> Result<impl Iterator<Item = pb::Process>> {
+    let (mut system, mut next) = (system()?, Some(Pid::from_u32(pid)));
+    let step = move || {
+        let (process, parent) = look_up(&mut system, next?)?;
+        next = parent;
+        Some(process)
+    };
+    Ok(std::iter::from_fn(step).take(MAX_ANCESTORS + 1))
 }
 
 fn look_up(system: &mut System, pid: Pid) -> Option<(pb::Process, Option<Pid>)> {

@@ -13,15 +13,30 @@ use alacritty_terminal::vte::ansi::{
     Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb,
 };
 
-use super::device::Size;
+use super::bounded::Bounded;
+use super::device::{READ_BYTES, Size};
+use super::limiter::{Limiter, worst_cost};
 use super::{lock, shortened};
 
 const MAX_TITLE_BYTES: usize = 1024;
 const MAX_REPLY_BYTES: usize = 16 << 10;
 
+/// How many cells one step may touch at worst, which is some tens of milliseconds.
+const MAX_STEP_COST: usize = 12 << 20;
+/// The shortest sequence that touches every cell.
+const SHORTEST_SEQUENCE: usize = 3;
+
+/// How much output to feed at once to a screen of this size.
+pub(super) fn piece_bytes(size: Size) -> usize {
+    (MAX_STEP_COST * SHORTEST_SEQUENCE / worst_cost(size)).clamp(1, READ_BYTES)
+}
+
 pub(super) struct Screen {
     term: Term<Listener>,
     parser: Processor,
+    limiter: Limiter,
+    /// The worst that the output of an unfinished synchronized update can cost.
+    held_cost: usize,
     heard: Listener,
     history: usize,
 }
@@ -69,11 +84,22 @@ impl Screen {
         let config =
             Config { scrolling_history: history, kitty_keyboard: true, osc52: Osc52::Disabled, ..Config::default() };
         let heard = Listener::default();
-        Self { term: Term::new(config, &size, heard.clone()), parser: Processor::new(), heard, history }
+        let term = Term::new(config, &size, heard.clone());
+        Self { term, parser: Processor::new(), limiter: Limiter::default(), held_cost: 0, heard, history }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        self.guarded(self.size(), |screen| screen.parser.advance(&mut screen.term, bytes));
+        let size = self.size();
+        self.guarded(size, |Self { term, parser, limiter, held_cost, .. }| {
+            let costly = limiter.pass(bytes, size, |part| parser.advance(&mut Bounded(term), part));
+            // An update is drawn all at once, so one that has grown large is shown before its end.
+            let held = parser.sync_bytes_count();
+            *held_cost = if held < bytes.len() { 0 } else { *held_cost } + costly * worst_cost(size);
+            if held > 0 && *held_cost + held * usize::from(size.cols.max(size.rows)) > 2 * MAX_STEP_COST {
+                parser.stop_sync(&mut Bounded(term));
+                *held_cost = 0;
+            }
+        });
     }
 
     /// When to stop waiting for the end of a synchronized update.
@@ -83,7 +109,7 @@ impl Screen {
 
     /// Shows what an unfinished synchronized update holds back.
     pub(super) fn flush(&mut self) {
-        self.guarded(self.size(), |screen| screen.parser.stop_sync(&mut screen.term));
+        self.guarded(self.size(), |screen| screen.parser.stop_sync(&mut Bounded(&mut screen.term)));
     }
 
     pub(super) fn resize(&mut self, size: Size) {
@@ -225,6 +251,21 @@ mod tests {
         let mut screen = showing(&"\x1b[>1u".repeat(5000));
         screen.feed(b"alive");
         assert_eq!(screen.lines(), ["alive"]);
+    }
+
+    #[test]
+    fn no_output_piles_up() {
+        let mut screen = showing(&format!("e{}", "\u{301}\x1b[65535b".repeat(100)));
+        assert!(screen.lines()[0].chars().count() <= 1 + super::super::bounded::MAX_MARKS);
+
+        screen.feed(b"\x1b[?2026h");
+        for _ in 0..100 {
+            screen.feed("\x1b#8".repeat(1000).as_bytes());
+            assert!(screen.parser.sync_bytes_count() < 100_000);
+        }
+        screen.feed(b"\x1bc\x1b]8;;https://example.com\x07a\x1b[3b");
+        assert_eq!(screen.lines(), ["aaaa"]);
+        assert!(screen.grid()[Line(0)][..].iter().all(|cell| cell.extra.is_none()));
     }
 
     #[test]

@@ -19,7 +19,7 @@ use super::ring::Ring;
 use super::screen::Screen;
 use super::scrollback::Saved;
 use super::sweep::Traces;
-use super::tail::{Limit, Replay, Tail};
+use super::tail::{self, Limit, Replay, Tail};
 use super::{lock, processes};
 
 const MAX_HOOKS: usize = 256;
@@ -50,6 +50,7 @@ pub(super) struct State {
     pub last_lines: Tail,
     pub shown_command: Vec<String>,
     pub engine_offset: u64,
+    pub init_failure: Option<pb::Exit>,
     pub engine_exit: Option<pb::Exit>,
     pub exit: Option<pb::Exit>,
     pub draft: Draft,
@@ -90,6 +91,7 @@ impl Session {
             last_lines: Tail { lines, truncated },
             shown_command: info.shown_command,
             engine_offset: info.engine_offset,
+            init_failure: info.init_failure,
             engine_exit: info.engine_exit,
             exit: info.exit,
             answers: info.answers,
@@ -188,6 +190,7 @@ impl Session {
             total_bytes: state.ring.end(),
             engine_offset: state.engine_offset,
             answers: state.answers,
+            init_failure: state.init_failure.clone(),
             engine_exit: state.engine_exit.clone(),
             exit: state.exit.clone(),
             frozen: state.frozen,
@@ -289,7 +292,7 @@ impl State {
         if start + output.len() as u64 >= self.ring.end() {
             self.ring = Ring::emptied_at(*start);
             self.ring.push(output);
-            self.screen.insert(Screen::new(*size, 0)).feed(output);
+            self.screen = Some(tail::replayed(output, *size));
         }
     }
 

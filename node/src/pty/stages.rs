@@ -17,7 +17,7 @@ use super::draft::Draft;
 use super::exits::{Exits, Record};
 use super::exports::Exports;
 use super::repaint::RESET_MODES;
-use super::screen::Screen;
+use super::screen::{Screen, piece_bytes};
 use super::session::{Session, State};
 use super::tail::{Limit, Tail};
 use super::{scrollback, until};
@@ -25,7 +25,8 @@ use super::{scrollback, until};
 /// What a shell reports for a program that it cannot run.
 const CANNOT_RUN: i32 = 127;
 /// Enough to empty the kernel's buffer, without waiting for a process that stays behind and keeps printing.
-const LAST_TURNS: usize = 8;
+const LAST_BYTES: u64 = 256 << 10;
+const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Replies wait for a program that does not read them. Beyond this many batches they are dropped.
 const MAX_WAITING_REPLIES: usize = 32;
 
@@ -161,10 +162,14 @@ impl Stages {
 
         self.tidy();
         match status.success() {
-            _ if self.is_ending() => {}
+            _ if self.is_ending() => return status,
             true => create_marker(Path::new(&init.success_marker)).await,
             false if timed_out => self.banner(&format!("Init script timed out after {limit:?}. Starting the engine.")),
             false => self.banner(&format!("Init script failed {}. Starting the engine.", described(status))),
+        }
+        if !status.success() {
+            let failure = exit(ExitLayer::Unspecified, status, self.tail(0, Limit::EXIT).await);
+            self.session.state().init_failure = Some(failure);
         }
         status
     }
@@ -177,7 +182,8 @@ impl Stages {
                 Stage::Engine => std::mem::take(&mut plan.engine),
                 _ => plan.shell.clone(),
             };
-            (argv, Setting { cwd: plan.cwd.clone().into(), env: plan.env.clone(), generation: plan.generation.clone() })
+            let (cwd, env) = (plan.cwd.clone().into(), plan.env.clone());
+            (argv, Setting { cwd, env, generation: plan.generation.clone(), umask: plan.umask })
         });
         let size = {
             let mut state = self.session.state();
@@ -220,9 +226,13 @@ impl Stages {
             (never, ()) = async { tokio::join!(self.pump(&pty, replies), answer) } => match never {},
         };
         pty.retire();
-        for _ in 0..LAST_TURNS {
-            let Ok(true) = pty.read_now(|output| self.session.print(output)) else { break };
-        }
+        let last = self.session.state().ring.end() + LAST_BYTES;
+        let drain = async {
+            while let Ok(true) = pty.take_turn(self.piece_bytes(), |output| self.session.print(output)).await
+                && self.session.state().ring.end() < last
+            {}
+        };
+        let _ = tokio::time::timeout(LAST_OUTPUT_TIMEOUT, drain).await;
         self.session.update(|state| (state.pty, state.draft) = (None, Draft::default()));
         status
     }
@@ -231,7 +241,7 @@ impl Stages {
         loop {
             let update_deadline = self.session.state().screen.as_ref().and_then(Screen::update_deadline);
             tokio::select! {
-                read = pty.read(|output| self.session.print(output)) => if read.is_err() {
+                read = pty.read(|| self.piece_bytes(), |output| self.session.print(output)) => if read.is_err() {
                     // The program has hung up its terminal, and only its exit is still to come.
                     return std::future::pending().await;
                 },
@@ -261,6 +271,10 @@ impl Stages {
         self.session.print(format!("\x1b[33m[rove] {}\x1b[0m\r\n", text.replace(char::is_control, " ")).as_bytes());
     }
 
+    fn piece_bytes(&self) -> usize {
+        piece_bytes(self.session.state().size())
+    }
+
     fn is_ending(&self) -> bool {
         self.session.state().ending
     }
@@ -277,7 +291,8 @@ impl Stages {
 
 fn exit(layer: ExitLayer, status: ExitStatus, tail: Tail) -> pb::Exit {
     pb::Exit {
-        code: status.code(),
+        // An engine has the code that a shell would give it.
+        code: status.code().or(status.signal().filter(|_| layer == ExitLayer::Engine).map(|signal| 128 + signal)),
         signal: status.signal().map(signal_name),
         at: time::iso(time::now()),
         layer: layer.into(),

@@ -1,5 +1,7 @@
 //! The scrollback as lines of text, made by replaying it on a screen that is then thrown away.
 
+use std::time::Duration;
+
 use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::term::TermMode;
 use memchr::memmem;
@@ -7,10 +9,12 @@ use rove_proto::{Result, blocking};
 use tokio::sync::Semaphore;
 
 use super::device::Size;
-use super::screen::Screen;
+use super::screen::{Screen, piece_bytes};
 
 /// At 24 bytes a cell, this bounds the memory of one replay.
 const MAX_HISTORY_CELLS: usize = 1 << 20;
+/// Of processor time. An ordinary scrollback takes a small part of it.
+const REPLAY_BUDGET: Duration = Duration::from_millis(if cfg!(debug_assertions) { 1000 } else { 400 });
 const LEAVE_ALTERNATE: &[u8] = b"\x1b[?1049l";
 const CLEAR: &[u8] = b"\x1b[2J";
 
@@ -69,21 +73,67 @@ impl Replay {
     fn render(&self, limit: Limit) -> Tail {
         let cols = usize::from(self.size.cols);
         let history = (limit.lines + limit.bytes / cols).min(MAX_HISTORY_CELLS / cols);
-        let mut screen = Screen::new(self.size, history);
-        let mut rest = self.output.as_slice();
-        if self.beheaded {
-            // It may start in the middle of a sequence.
-            rest = &rest[memchr::memchr2(b'\n', 0x1b, rest).unwrap_or(0)..];
-        }
-        while let Some(end) = memmem::find(rest, LEAVE_ALTERNATE) {
-            play(&mut screen, &rest[..end]);
-            rest = &rest[end + LEAVE_ALTERNATE.len()..];
-        }
-        play(&mut screen, rest);
-
-        let truncated = self.beheaded || screen.grid().history_size() == history;
+        let (screen, is_whole) = play_end(&self.output, self.beheaded, |mut rest, budget| {
+            let mut screen = Screen::new(self.size, history);
+            while let Some(end) = memmem::find(rest, LEAVE_ALTERNATE) {
+                play(&mut screen, &rest[..end], budget)?;
+                rest = &rest[end + LEAVE_ALTERNATE.len()..];
+            }
+            play(&mut screen, rest, budget).map(|()| screen)
+        });
+        let Some(screen) = screen else { return Tail { lines: Vec::new(), truncated: true } };
+        let truncated = !is_whole || screen.grid().history_size() == history;
         Tail { lines: text(&screen), truncated }.within(limit)
     }
+}
+
+/// The screen that `output` leaves. Blocks.
+pub(super) fn replayed(output: &[u8], size: Size) -> Screen {
+    let (screen, _) = play_end(output, false, |output, budget| {
+        let mut screen = Screen::new(size, 0);
+        budget.feed(&mut screen, output).map(|()| screen)
+    });
+    screen.unwrap_or_else(|| Screen::new(size, 0))
+}
+
+/// Plays as much of the end of `output` as there is time for. Also returns whether that was all there ever was.
+fn play_end(
+    mut output: &[u8],
+    mut beheaded: bool,
+    play: impl Fn(&[u8], Budget) -> Option<Screen>,
+) -> (Option<Screen>, bool) {
+    for time in [REPLAY_BUDGET, REPLAY_BUDGET / 8, REPLAY_BUDGET / 8, REPLAY_BUDGET / 8] {
+        if beheaded {
+            // It may start in the middle of a sequence.
+            output = &output[memchr::memchr2(b'\n', 0x1b, output).unwrap_or(0)..];
+        }
+        if let Some(screen) = play(output, Budget(processor_time() + time)) {
+            return (Some(screen), !beheaded);
+        }
+        (output, beheaded) = (&output[output.len() - output.len() / 16..], true);
+    }
+    (None, false)
+}
+
+/// The processor time of this thread at which a replay is given up. A busy machine does not use it up.
+#[derive(Clone, Copy)]
+struct Budget(Duration);
+
+impl Budget {
+    fn check(self) -> Option<()> {
+        (processor_time() < self.0).then_some(())
+    }
+
+    fn feed(self, screen: &mut Screen, output: &[u8]) -> Option<()> {
+        output.chunks(piece_bytes(screen.size())).try_for_each(|piece| self.check().map(|()| screen.feed(piece)))
+    }
+}
+
+fn processor_time() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to one valid `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut now) };
+    Duration::new(now.tv_sec.try_into().unwrap_or_default(), now.tv_nsec.try_into().unwrap_or_default())
 }
 
 fn text(screen: &Screen) -> Vec<String> {
@@ -91,12 +141,12 @@ fn text(screen: &Screen) -> Vec<String> {
 }
 
 /// Plays output. If that ends on the alternate screen, leaves it, and prints what it last showed on the main one.
-fn play(screen: &mut Screen, output: &[u8]) {
+fn play(screen: &mut Screen, output: &[u8], budget: Budget) -> Option<()> {
     let mut shown = Vec::new();
     // Some programs clear the alternate screen on their way out.
     let (before, after) = output.split_at(memmem::rfind(output, CLEAR).unwrap_or(0));
     for part in [before, after] {
-        screen.feed(part);
+        budget.feed(screen, part)?;
         screen.flush();
         if screen.has(TermMode::ALT_SCREEN) {
             shown = Some(text(screen)).filter(|lines| !lines.is_empty()).unwrap_or(shown);
@@ -108,6 +158,7 @@ fn play(screen: &mut Screen, output: &[u8]) {
             screen.feed(format!("\x1b7\x1b[r\x1b8\x1b[?7h{}{}\r\n", screen.fresh_row(), shown.join("\r\n")).as_bytes());
         }
     }
+    Some(())
 }
 
 #[cfg(test)]
@@ -130,6 +181,14 @@ mod tests {
             let output = format!("before\r\n\x1b[?1049h\x1b[Hold\x1b[H\x1b[2Jfatal{leaving}");
             assert_eq!(tail(&output, Limit::EXIT).lines, ["before", "fatal"]);
         }
+    }
+
+    #[test]
+    fn plays_only_the_end_of_output_that_is_too_costly() {
+        let output = format!("{}\x1bc{}the end", "\x1b#8".repeat(100_000), "\x1b[m".repeat(500));
+        let size = Size { cols: 1000, rows: 500 };
+        let seen = Replay { output: output.into(), size, beheaded: false }.render(Limit::EXIT);
+        assert_eq!(seen, Tail { lines: vec!["the end".into()], truncated: true });
     }
 
     #[test]

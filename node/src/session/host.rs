@@ -14,7 +14,7 @@ use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
 use crate::model::{Protocol, Run, TabKey};
-use crate::pty;
+use crate::{environment, pty, sweep};
 
 /// A host that takes longer over a question is frozen, and its sessions are unknown.
 const READ_PATIENCE: Duration = Duration::from_secs(3);
@@ -76,6 +76,7 @@ impl Host {
     pub(crate) async fn start(&self, request: pb::StartRequest) -> Result<pb::SessionInfo> {
         let unstarted = |error: Error| Error::new(Code::SessionFailed, error.message.clone());
         Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await.map_err(unstarted)?;
+        let request = pb::StartRequest { umask: environment::umask(), ..request };
         answer(WRITE_PATIENCE, self.client().start(request)).await
     }
 
@@ -147,8 +148,9 @@ impl Host {
         }
     }
 
-    /// Ends a task's sessions and drops their records.
+    /// Ends a task's sessions and drops their records, and ends what its commands have left running.
     pub(crate) async fn end(&self, task: &TaskId) -> Result<()> {
+        sweep::end_task(&self.home, task).await?;
         let prefix = format!("{task}::");
         if !self.inventory([task]).await?.keys().any(|key| key.starts_with(&prefix)) {
             return Ok(());

@@ -1,23 +1,43 @@
 //! What a repository wants done in a fresh worktree: `.rove/init.sh` and `.rove/init-prompt.md`, or in their absence
 //! what `rove repo set` has stored.
 
+mod approval;
+mod interpreter;
+mod outcome;
+
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rove_proto::rpc::MAX_REQUEST_BYTES;
-use rove_proto::{Describe, Home, Result, Settings, pb, without_bom};
+use rove_proto::{Code, Describe, Error, Home, Result, Settings, blocking, pb, time, user_text};
 use serde::Deserialize;
 
+use self::interpreter::Interpreter;
+pub(crate) use self::outcome::note_failed_start;
+pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
 use crate::model::{Backend, Task};
+use crate::supervision::{Init, Problem};
+use crate::workspace::CloneList;
+use crate::{Node, jail};
 
 const SCRIPT: &str = ".rove/init.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
-/// Runs the rest of its arguments in the folder `$0`.
-const IN_FOLDER: &str = r#"cd "$0" && exec "$@""#;
-/// Runs the script `$1`, and lists its variables in `$2` however it ends.
-const EXPORTING: &str =
-    r#"rove_script=$1 rove_exports=$2; shift 2; trap '/usr/bin/env -0 >"$rove_exports"' EXIT; eval "$rove_script""#;
+
+/// What is to come before an engine.
+#[derive(Default)]
+pub(crate) struct Preparation {
+    pub stage: Option<pb::InitStage>,
+    /// Why the worktree's script is not run, and what to do about that.
+    pub refusal: Option<String>,
+}
+
+impl Preparation {
+    pub(super) fn state(&self, generation: &str) -> Option<Init> {
+        let refused = self.refusal.clone().map(|note| Init::NotApproved(Problem { at: time::now(), note }));
+        refused.or_else(|| self.stage.as_ref().map(|_| Init::Running { generation: generation.to_owned() }))
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,31 +54,84 @@ impl RepoConfig {
 }
 
 /// The script, unless it has already succeeded in this worktree. It runs at the top, wherever the engine does.
-pub(super) async fn init_stage(home: &Home, settings: &Settings, task: &Task) -> Result<Option<pb::InitStage>> {
-    let (marker, top) = (marker(home, task), &task.checkout().path);
-    if task.workspace.backend != Backend::Worktree || tokio::fs::try_exists(&marker).await.unwrap_or(false) {
-        return Ok(None);
+pub(super) async fn prepare(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
+    if task.workspace.backend != Backend::Worktree {
+        return Ok(Preparation::default());
     }
-    let saved = read(&top.join(SCRIPT)).await?;
-    let script = match &saved {
-        Some(saved) if clean(saved) == *saved => vec![SCRIPT.into()],
-        // The shell would take a byte-order mark or a carriage return as part of a command.
-        Some(saved) => vec!["-c".into(), clean(saved), SCRIPT.into()],
-        None => match RepoConfig::of(settings, task)?.init_script.filter(|script| !script.trim().is_empty()) {
-            // The file for its variables would be outside the sandbox.
-            Some(script) if task.site().is_some() => vec!["-c".into(), clean(&script), "init-script".into()],
-            Some(script) => vec!["-c".into(), EXPORTING.into(), "init-script".into(), clean(&script)],
-            None => return Ok(None),
-        },
+    if node.store.tab(&task.first_tab()).is_none_or(|tab| tab.run.is_none()) && clones_folders(settings, task) {
+        CloneList::text(task.checkout()).await?;
+    }
+    if tokio::fs::try_exists(marker(&node.home, task)).await.unwrap_or(false) {
+        return Ok(Preparation::default());
+    }
+    prepare_anew(node, settings, task).await
+}
+
+/// The same, whether or not it has succeeded before.
+pub(crate) async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
+    let (home, checkout) = (&node.home, task.checkout());
+    let (marker, top) = (marker(home, task), checkout.path.to_string_lossy());
+    let (argv, exports) = match read_script(task).await? {
+        Some(script) => {
+            // Between a sandbox's walls it has nothing of the user's to reach.
+            if task.site().is_none() && !approval::may_run(home, &node.git(&[]).await, &checkout.repo, &script).await {
+                return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
+            }
+            let saved = tokio::fs::metadata(checkout.path.join(SCRIPT)).await;
+            let is_clean = saved.is_ok_and(|saved| saved.len() == script.len() as u64);
+            (Interpreter::of(&script).run_file(&top, &script, is_clean), false)
+        }
+        None => {
+            let stored = RepoConfig::of(settings, task)?.init_script.filter(|script| !script.trim().is_empty());
+            let Some(script) = stored.as_deref().map(user_text::clean) else { return Ok(Preparation::default()) };
+            let interpreter = Interpreter::of(&script);
+            // The file for its variables would be outside a sandbox.
+            let exports = interpreter.is_shell() && task.site().is_none();
+            (interpreter.run_text(&top, &script, exports), exports)
+        }
     };
     tokio::fs::create_dir_all(home.state("worktree-init")).await.describe("make room for the init script's marker")?;
-    let shell = ["/bin/sh", "-c", IN_FOLDER, &top.to_string_lossy(), "/bin/sh"].map(String::from);
-    Ok(Some(pb::InitStage {
-        argv: shell.into_iter().chain(script).collect(),
-        timeout_ms: SCRIPT_TIMEOUT_MS,
-        success_marker: marker.to_string_lossy().into_owned(),
-        exports: saved.is_none() && task.site().is_none(),
-    }))
+    let success_marker = marker.to_string_lossy().into_owned();
+    let stage = pb::InitStage { argv, timeout_ms: SCRIPT_TIMEOUT_MS, success_marker, exports };
+    Ok(Preparation { stage: Some(stage), refusal: None })
+}
+
+fn not_approved(task: &Task) -> String {
+    format!(
+        "{SCRIPT} was not run, since your own checkout does not have this script. Read it, and approve it for the next \
+         start with: rove api init-approve --task-id {}",
+        task.id
+    )
+}
+
+/// Returns the script.
+pub(crate) async fn approve(node: &Node, task: &Task) -> Result<String> {
+    let missing = || Error::new(Code::FileNotFound, format!("the task's worktree has no {SCRIPT}"));
+    let script = read_script(task).await?.ok_or_else(missing)?;
+    approval::record(&node.home, &task.checkout().repo, &script).await?;
+    outcome::note_approval(node, &task.id).await;
+    Ok(script)
+}
+
+fn clones_folders(settings: &Settings, task: &Task) -> bool {
+    let is_cut = task.workspace.backend == Backend::Worktree && task.workspace.fork_of.is_none();
+    is_cut && task.site().is_none() && settings.get("worktree.cloneIgnored").ok() != Some(Some(false))
+}
+
+/// What a new task's caller should know of the lines of `.rove/clone-dirs`.
+pub(crate) async fn clone_warnings(node: &Node, task: &Task) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for part in task.parts().into_iter().filter(|part| part.folder().is_some()) {
+        // Most repositories have no list, and cost no more than this.
+        if CloneList::text(part.checkout).await.is_ok_and(|text| text.is_none())
+            || !Settings::read(&node.home).await.is_ok_and(|settings| clones_folders(&settings, task))
+        {
+            continue;
+        }
+        let checked = CloneList::check(&node.git(&[]).await, part.checkout).await;
+        warnings.extend(checked.unwrap_or_else(|refusal| vec![refusal.message.clone()]));
+    }
+    warnings
 }
 
 /// For a worktree that another program has set up.
@@ -76,26 +149,32 @@ pub(crate) async fn forget_init(home: &Home, task: &Task) {
 /// The first message for an engine that is started without one.
 pub(crate) async fn init_prompt(home: &Home, task: &Task) -> Result<Option<String>> {
     let prompt = match read(&task.checkout().path.join(".rove/init-prompt.md")).await? {
-        None => RepoConfig::of(&Settings::read(home).await?, task)?.init_prompt,
+        None => RepoConfig::of(&Settings::read(home).await?, task)?.init_prompt.as_deref().map(user_text::clean),
         saved => saved,
     };
-    Ok(prompt.map(|saved| clean(&saved).trim_end().to_owned()).filter(|prompt| !prompt.is_empty()))
+    Ok(prompt.map(|saved| saved.trim_end().to_owned()).filter(|prompt| !prompt.is_empty()))
 }
 
 fn marker(home: &Home, task: &Task) -> PathBuf {
     home.state("worktree-init").join(task.id.as_str())
 }
 
-async fn read(file: &Path) -> Result<Option<String>> {
-    let path = file.to_owned();
-    match rove_proto::blocking(move || Ok(crate::jail::read(&path, MAX_REQUEST_BYTES))).await? {
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        read => {
-            Ok(Some(String::from_utf8_lossy(&read.describe(format_args!("read {}", file.display()))?).into_owned()))
-        }
+async fn read_script(task: &Task) -> Result<Option<String>> {
+    let file = task.checkout().path.join(SCRIPT);
+    match read(&file).await? {
+        Some(script) if script.contains('\0') => Err(unreadable(&file, "it holds a NUL; save it as UTF-8 text")),
+        script => Ok(script),
     }
 }
 
-fn clean(saved: &str) -> String {
-    without_bom(saved).replace("\r\n", "\n")
+async fn read(file: &Path) -> Result<Option<String>> {
+    let path = file.to_owned();
+    match blocking(move || Ok(jail::open(&path).and_then(|file| user_text::read(file, MAX_REQUEST_BYTES)))).await? {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        read => read.map(Some).map_err(|cause| unreadable(file, cause)),
+    }
+}
+
+fn unreadable(file: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::BadSettings, format!("cannot read {}: {cause}", file.display()))
 }

@@ -11,8 +11,8 @@ use tokio::time::timeout;
 
 use super::cover::Covered;
 use super::delivery::{WhenBlocked, deliver};
-use super::init::init_stage;
-use super::terminal::{login_shell, start_tab, tab_environment};
+use super::init::{self, init_is_over};
+use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
 use crate::engine::{Catalog, CommandLine, Engine, Launch, LaunchSpec};
 use crate::environment::Environment;
 use crate::jail::Site;
@@ -106,7 +106,11 @@ async fn launch_on(
         warnings.extend(reply.warnings.iter().cloned());
         Ok(Started { reply, warnings })
     };
-    started.await.map_err(|error: Error| {
+    let started = started.await;
+    if let Err(error) = &started {
+        init::note_failed_start(node, &task.id, error).await;
+    }
+    started.map_err(|error: Error| {
         let error = error.task(&task.id).with(|error| error.session = Some(key.session()));
         match error.code() {
             Code::SessionFailed if error.reason.is_none() => {
@@ -129,9 +133,9 @@ async fn open_session(
     let settings = Settings::read(&node.home).await?;
     let engine = Catalog(&settings).resolve(&task.engine.command)?;
     let max_live = Catalog(&settings).max_live()?;
-    let init = init_stage(&node.home, &settings, task).await?;
+    let init = init::prepare(node, &settings, task).await?;
     let (environment, mut argv) =
-        find_program(node, &key, &engine.command, &caller.env, folder, init.is_some()).await?;
+        find_program(node, task, &engine.command, &caller.env, folder, init.stage.is_some()).await?;
     let entrance = enter_sandbox(node, task, &settings, &engine, &mut argv).await?;
     let environment = match &entrance {
         Some(entrance) => engine.command.apply_to(entrance.environment(&environment)),
@@ -181,6 +185,7 @@ async fn open_session(
     if let Some(prompt) = prompt.filter(|_| run.prompted) {
         prompt.arm(node, &run.generation).await?;
     }
+    let init_state = init.state(&run.generation);
     argv.extend(launch.args);
     let environment = environment.with_all(launch.variables);
     let request = pb::StartRequest {
@@ -188,16 +193,19 @@ async fn open_session(
         generation: run.generation.clone(),
         cwd: folder.to_string_lossy().into_owned(),
         env: environment.encode(),
-        init,
+        init: init.stage,
         shown_command: argv.clone(),
         engine: argv.into_iter().chain(launch.unlisted_args).chain(launch.prompt).collect(),
         shell: login_shell(&environment),
         max_live,
         replaces_shell: true,
+        ..Default::default()
     };
     let request = entrance.iter().fold(request, |request, entrance| entrance.enclose(request));
     let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
-    start_tab(node, tab, request).await.map(|()| launch.warnings)
+    start_tab(node, tab, request).await?;
+    init::note_start(node, task, init_state).await;
+    Ok(launch.warnings.into_iter().chain(init.refusal).collect())
 }
 
 /// The sandbox gets the program's own file, and none of the links that led to it.
@@ -233,17 +241,20 @@ async fn enter_sandbox(
 
 async fn find_program(
     node: &Node,
-    key: &TabKey,
+    task: &Task,
     command: &CommandLine,
     caller: &[pb::Variable],
     folder: &Path,
     has_init: bool,
 ) -> Result<(Environment, Vec<String>)> {
+    let key = &task.first_tab();
     let attempt = |max_age| async move {
-        let environment = command.apply_to(node.login.get(max_age).await.under(caller));
-        let environment = tab_environment(node, key, environment, folder);
+        let callers = caller_environment(node, max_age, caller).await;
+        let complete = |environment| tab_environment(node, key, command.apply_to(environment), folder);
+        // The program is the one that the caller would run, and never one that the task's branch has brought.
+        let (search, environment) = (complete(callers.clone()), complete(task_environment(callers, task).await));
         let (command, folder) = (command.clone(), folder.to_owned());
-        blocking(move || match command.argv(&environment, &folder) {
+        blocking(move || match command.argv(&search, &folder) {
             // The init script may be what installs it.
             Err(_) if has_init && command.program().contains('/') => Ok((environment, command.argv_through_shell())),
             argv => Ok((environment, argv?)),
@@ -299,16 +310,19 @@ pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Optio
     }
 
     let info = node.host.session(key).await?.unwrap_or_default();
+    let init_failure = init::failure(&info).map(|lines| format!("the init script failed:\n{lines}"));
     let pastes = prompt.filter(|_| !run.prompted);
     if !matches!(info.stage(), Stage::Init | Stage::Engine) {
         let exit = info.engine_exit.or(info.exit).unwrap_or_default();
         if exit.code != Some(0) || pastes.is_some() {
-            return Err(failed_start(key, &exit));
+            let failure = failed_start(key, &exit);
+            init::note_failure(node, &key.task, &failure).await;
+            return Err(failure);
         }
         waits_for = Some("the engine has already finished, with exit code 0".to_owned());
     }
 
-    let reply = match pastes {
+    let mut reply = match pastes {
         Some(prompt) => {
             let needs_raw_mode = prompt.text.len() > MAX_PROMPT_ARGUMENT;
             deliver(node, key, Prompt { needs_raw_mode, waits_for_rest: false, ..prompt.clone() }, WhenBlocked::Hold)
@@ -325,13 +339,8 @@ pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Optio
             ..Default::default()
         },
     };
+    reply.warnings.extend(init_failure);
     Ok(pb::SendReply { started: true, resumed: run.resumed.then_some(true), ..reply })
-}
-
-async fn init_is_over(node: &Node, key: &TabKey) -> Result<()> {
-    let mut updates = node.host.follow(key, u64::MAX).await?;
-    while updates.message().await?.and_then(|update| update.info).is_some_and(|info| info.stage() == Stage::Init) {}
-    Ok(())
 }
 
 fn failed_start(key: &TabKey, exit: &pb::Exit) -> Error {

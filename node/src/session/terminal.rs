@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rove_proto::ids::LeafId;
 use rove_proto::pb::{self, PasteOutcome};
+use rove_proto::ssh_agent::Check;
 use rove_proto::{Code, Error, Result, Settings, fail_point};
 use tokio::time::timeout;
 
@@ -27,13 +28,26 @@ fn with_rove(node: &Node, environment: Environment) -> Environment {
 
 /// For a command that has no caller and no terminal, and may call `rove`.
 pub(crate) async fn unattended_environment(node: &Node) -> Environment {
-    with_rove(node, node.login.get(LOGIN_MAX_AGE).await)
+    with_rove(node, caller_environment(node, LOGIN_MAX_AGE, &[]).await)
+}
+
+/// For a program that keeps its variables for long.
+pub(super) async fn caller_environment(node: &Node, max_age: Duration, caller: &[pb::Variable]) -> Environment {
+    node.login.under(&node.home, max_age, caller, Check::Answers).await
+}
+
+/// For any program that works on a task's files. Nothing in it leads into another checkout.
+pub(crate) async fn task_environment(environment: Environment, task: &Task) -> Environment {
+    // A sandbox gets none of these variables, and its `.git` is not to be believed.
+    let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.site().is_none());
+    let checkouts = parts.map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect();
+    super::with_repos(environment.within(checkouts).await, task).for_task(&task.id)
 }
 
 pub(super) fn tab_environment(node: &Node, key: &TabKey, environment: Environment, folder: &Path) -> Environment {
     let task = node.store.task(key.task.as_str());
     (task.iter())
-        .fold(with_rove(node, environment), |all, task| with_commands(super::with_repos(all, task), task))
+        .fold(with_rove(node, environment), |all, task| with_commands(all, task))
         .with("ROVE_TASK_ID", key.task.as_str())
         .with("ROVE_TAB_ID", key.tab.as_str())
         .with("PWD", folder)
@@ -109,7 +123,8 @@ async fn start_request(
 ) -> Result<pb::StartRequest> {
     let folder = require_folder(task).await?;
     node.host.require_tabs().await?;
-    let mut environment = tab_environment(node, key, node.login.get(LOGIN_MAX_AGE).await.under(&caller.env), &folder);
+    let environment = task_environment(caller_environment(node, LOGIN_MAX_AGE, &caller.env).await, task).await;
+    let mut environment = tab_environment(node, key, environment, &folder);
     let entrance = Entrance::of(node, task, None).await?;
     environment = entrance.iter().fold(environment, |outer, entrance| entrance.environment(&outer));
     let argv = match kind {

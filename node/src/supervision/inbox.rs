@@ -1,12 +1,26 @@
 //! What a task has for a person to look at. Nothing is stored for this: a row lasts as long as its cause.
 
-use rove_proto::pb::{InboxItem, State};
+use rove_proto::pb::{InboxItem, State, TurnOutcome};
 use rove_proto::table::Named;
 
-use super::Status;
 use super::pulls::MAX_FIX_ATTEMPTS;
-use crate::model::{Tab, Task};
+use super::{Init, Status};
+use crate::model::{Report, Tab, Task};
 
+/// The report in which the worker says that it cannot go on.
+pub(super) fn blocked_report(task: &Task) -> Option<&Report> {
+    let is_open = task.has_current_report() && !task.is_concluded();
+    task.report.as_ref().filter(|report| is_open && report.outcome == Some(TurnOutcome::Blocked))
+}
+
+/// Whether something other than its engine's state, a gate or a check needs a person.
+pub(super) fn is_stuck(task: &Task) -> bool {
+    let misses_a_report = task.supervision.ledger.newest_first().any(|delivery| delivery.unanswered().is_some());
+    !task.is_concluded()
+        && (misses_a_report || blocked_report(task).is_some() || task.supervision.startup.needs_a_person())
+}
+
+/// The most pressing come first.
 pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
     let row = |tab: &dyn ToString, state: &str, at, note| InboxItem {
         task_id: task.id.to_string(),
@@ -30,6 +44,8 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         let is_news = match now.state {
             State::Idle | State::Running | State::Unspecified => false,
             State::PermissionNeeded => true,
+            // It would read as good news.
+            State::TurnComplete if is_stuck(task) => false,
             _ => !task.is_concluded() && !task.supervision.rests_after_routine(now),
         };
         is_news.then(|| row(&tab.key.tab, now.state.name(), now.at, now.note()))
@@ -42,5 +58,19 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
             Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")),
         )
     });
-    gates.chain(reports).chain(checks).chain(states).collect()
+    let (first, startup) = (task.first_tab().tab, &task.supervision.startup);
+    let blocked = blocked_report(task).map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));
+    // An engine that has died as it started has its own row.
+    let has_died = tabs.iter().any(|tab| tab.key.tab == first && tab.state() == Some(State::Dead));
+    let start = startup.failure.as_ref().filter(|_| !has_died).map(|problem| ("start_failed", problem));
+    let init = match &startup.init {
+        Some(Init::Failed(problem)) => Some(("init_failed", problem)),
+        Some(Init::NotApproved(problem)) => Some(("init_not_approved", problem)),
+        Some(Init::Running { .. }) | None => None,
+    };
+    let [start, init] = [start, init].map(|found| {
+        let (state, problem) = found.filter(|_| !task.is_concluded())?;
+        Some(row(&first, state, problem.at, Some(problem.note.clone())))
+    });
+    gates.chain(start).chain(blocked).chain(reports).chain(checks).chain(states).chain(init).collect()
 }

@@ -3,6 +3,7 @@
 use rove_proto::pb::State;
 use rove_proto::standing::Group;
 
+use super::inbox::is_stuck;
 use crate::model::{Activity, Task};
 
 /// An engine that retries by itself has started again by then.
@@ -14,6 +15,7 @@ const DEATH_PATIENCE_MS: i64 = 60_000;
 pub(crate) fn standing(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> Group {
     match apart_from_pulls(task, activity, running, now) {
         _ if task.supervision.pulls.given_up_at().is_some() && !task.is_concluded() => Group::WaitingOnYou,
+        group if group != Group::Working && is_stuck(task) => Group::WaitingOnYou,
         group if group != Group::WaitingOnYou && task.supervision.pulls.are_approved() => Group::Landing,
         group => group,
     }

@@ -1,5 +1,6 @@
 use rove_proto::pb::context_reply::Form;
 use rove_proto::pb::{self, ContextReply, ContextRequest, TaskKind};
+use rove_proto::standing::Group;
 use rove_proto::{Result, newest_notes, time};
 
 use super::Call;
@@ -25,6 +26,10 @@ pub(super) async fn context(call: Call, request: ContextRequest) -> Result<Conte
     for task in tasks {
         let tabs = node.store.tabs(&task.id);
         let rows = inbox(&task, &tabs).into_iter();
+        let reason = rows.as_slice().first().map(|row| match &row.note {
+            Some(note) => format!("{}: {note}", row.state),
+            None => row.state.clone(),
+        });
         situation.attention.extend(rows.map(|row| pb::InboxItem { machine: call.machine.clone(), ..row }));
         situation.gates.extend(task.supervision.open_gates().map(|gate| gate.view(&task.id, machine)));
         if task.kind != TaskKind::Task {
@@ -35,6 +40,7 @@ pub(super) async fn context(call: Call, request: ContextRequest) -> Result<Conte
         let group = standing(&task, activity, liveness.running, time::now());
         situation.tasks.push(pb::Standing {
             activity: liveness.activity.map(|now| pb::Spell { state: now.state, for_ms: now.for_ms }),
+            reason: reason.filter(|_| group == Group::WaitingOnYou),
             ..pb::Standing::of(view::task(node, &task, machine), group)
         });
     }

@@ -1,16 +1,22 @@
 //! Copying files into a new worktree, sharing their blocks where the volume can.
 
+mod clone_list;
+mod relocate;
+
 use std::fs::{self, File};
 use std::io;
-use std::path::{Component, Path};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use rove_proto::{Code, Describe, Error, Result, limits, without_bom};
+use rove_proto::{Code, Describe, Error, Result};
 
+pub(crate) use self::clone_list::CloneList;
+use self::relocate::relocate;
 use super::snapshot::Index;
 use super::{Checkout, disk};
-use crate::git::Repo;
+use crate::git::{Repo, nul_separated, path_from};
+use crate::repoint::Repointing;
 
-const USUAL_CLONES: &str = "node_modules\n.venv\ntarget\n.build";
 /// What a worktree's git folder says of its files. The rest is about its commits, or work half done.
 const INDEX_FILES: [&str; 3] = ["index", "config.worktree", "info/sparse-checkout"];
 
@@ -54,38 +60,67 @@ pub(super) async fn fork(repo: &Repo, original: &Checkout, fork: &Checkout) -> R
         Ok(())
     });
     copied.await.describe(format!("copy {}", original.path.display()))?;
-    if has_conflicts { to.write("read-tree").arg("HEAD").run().await } else { Ok(()) }
+    if has_conflicts {
+        to.write("read-tree").arg("HEAD").run().await?;
+    }
+    cut_ties(&to, original).await
 }
 
-const MAX_CLONE_LIST_BYTES: usize = 1 << 20;
-
-/// Gives a fresh worktree the main checkout's dependency folders, but only where that costs no space.
-pub(crate) async fn clone_ignored(repo: &Repo, checkout: &Checkout) {
-    clone_ignored_by(repo, checkout, |from, to| reflink_copy::reflink(from, to)).await;
+/// Re-points what git does not track in a fork, and that leads into the original.
+async fn cut_ties(fork: &Repo, original: &Checkout) -> Result<()> {
+    let list = async |flags: &[&str]| {
+        let names = fork.read("ls-files").arg("-z").args(flags).bytes().await?;
+        Ok::<Vec<_>, Error>(nul_separated(&names).map(|name| fork.root().join(path_from(name))).collect())
+    };
+    let (untracked, from) = (list(&["--others", "--directory"]).await?, original.path.clone());
+    let relocated = disk::at(fork.root(), move |root| {
+        let moves = Repointing::between(&from, root);
+        untracked.iter().try_fold(false, |any, path| Ok(relocate(path, &moves)? || any))
+    });
+    if !relocated.await.describe("re-point the copied files")? {
+        return Ok(());
+    }
+    // What was built may have the original's path compiled in. With newer sources, it is built again.
+    let sources = list(&["--cached"]).await?;
+    let renewed = disk::at(fork.root(), move |_| {
+        let mut files = sources.iter().filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_file()));
+        files.try_for_each(|path| File::open(path)?.set_modified(SystemTime::now()))
+    });
+    renewed.await.describe("renew the copied files")
 }
 
-pub(super) async fn clone_ignored_by(repo: &Repo, checkout: &Checkout, clone: CopyFile) {
-    let list = checkout.path.join(".rove/clone-dirs");
-    let listed = disk::at(&list, |list| limits::read_text(list, MAX_CLONE_LIST_BYTES)).await;
-    for name in
-        without_bom(listed.as_deref().unwrap_or(USUAL_CLONES)).lines().map(|line| line.trim().trim_end_matches('/'))
-    {
-        let is_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        let (source, target) = (repo.root().join(name), checkout.path.join(name));
-        if name.is_empty() || !is_inside || !disk::holds(&source, Path::is_dir).await {
-            continue;
-        }
-        let ask = repo.git().read(&checkout.path, "check-ignore").args(["--quiet", "--", &format!("{name}/")]);
-        if !matches!(ask.optional_text().await, Ok(Some(_))) || disk::holds(&target, Path::exists).await {
-            continue;
-        }
-        let cloned = disk::at(&target, move |target| {
-            copy_tree(&source, target, clone).or_else(|cause| disk::delete(target).and(Err(cause)))
-        });
-        if let Err(cause) = cloned.await {
-            return tracing::debug!(name, "not cloned: {cause}");
+/// Gives a fresh worktree the main checkout's dependency folders, but only where that costs no space. Returns them.
+pub(crate) async fn clone_ignored(repo: &Repo, checkout: &Checkout) -> Vec<PathBuf> {
+    clone_ignored_by(repo, checkout, |from, to| reflink_copy::reflink(from, to)).await
+}
+
+pub(super) async fn clone_ignored_by(repo: &Repo, checkout: &Checkout, clone: CopyFile) -> Vec<PathBuf> {
+    let mut cloned = Vec::new();
+    // The reply to `add` names a list that cannot be read.
+    for folder in CloneList::read(repo.git(), checkout).await.unwrap_or_default().folders {
+        let (main, name) = (repo.root().to_owned(), folder.clone());
+        match disk::at(&checkout.path, move |root| clone_folder(&main, root, &name, clone)).await {
+            Ok(true) => cloned.push(folder),
+            Ok(false) => {}
+            Err(cause) => {
+                tracing::debug!(folder = %folder.display(), "not cloned: {cause}");
+                break;
+            }
         }
     }
+    cloned
+}
+
+/// Whole or not at all. Returns false if the worktree has it already.
+fn clone_folder(main: &Path, root: &Path, name: &Path, clone: CopyFile) -> io::Result<bool> {
+    let target = root.join(name);
+    let Some(first_new) = target.ancestors().take_while(|path| path.symlink_metadata().is_err()).last() else {
+        return Ok(false);
+    };
+    let cloned = fs::create_dir_all(target.parent().unwrap_or(root))
+        .and_then(|()| copy_tree(&main.join(name), &target, clone))
+        .and_then(|()| relocate(&target, &Repointing::between(main, root)));
+    cloned.map(|_| true).or_else(|cause| disk::delete(first_new).and(Err(cause)))
 }
 
 /// Keeps modes and times, which builds go by. Sockets and pipes are left out, and so is what vanishes meanwhile.

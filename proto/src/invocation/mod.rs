@@ -12,7 +12,7 @@ use crate::ids::RequestId;
 use crate::json::Json;
 use crate::rpc::{self, MAX_REQUEST_BYTES};
 use crate::table::{Arity, Flag, FlagValue, Kind, Verb};
-use crate::{Code, Error, Result, limits, repo_id, wire, without_bom};
+use crate::{Code, Error, Result, repo_id, user_text, wire};
 
 const MAX_KEY_LENGTH: usize = 200;
 const READ_DEADLINE: Duration = Duration::from_secs(20);
@@ -141,9 +141,7 @@ pub fn truth(word: &str) -> Option<bool> {
 }
 
 fn read_text(open: Open, path: &str) -> io::Result<String> {
-    let saved = limits::read(open(path)?, MAX_REQUEST_BYTES)?;
-    let text = str::from_utf8(&saved).map_err(|cause| io::Error::other(format!("it is not UTF-8 text: {cause}")))?;
-    match without_bom(text).replace("\r\n", "\n").replace('\r', "\n") {
+    match user_text::read(open(path)?, MAX_REQUEST_BYTES)?.replace('\r', "\n") {
         text if text.trim().is_empty() => Err(io::Error::other("it is blank")),
         text => Ok(text),
     }

@@ -1,0 +1,54 @@
+//! The command that runs an init script, under the program that its first line names.
+
+use super::SCRIPT;
+
+const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "mksh"];
+/// Runs the rest of its arguments in the folder `$0`.
+const IN_FOLDER: &str = r#"cd "$0" && exec "$@""#;
+/// Writes the text `$0` to the file `$1`, and runs the rest of its arguments on that.
+const FROM_COPY: &str = r#"copy=$1; shift; rm -f "$copy" && printf %s "$0" >"$copy" && exec "$@" "$copy""#;
+/// Beside the script, which may find its way by its own path.
+const COPY: &str = ".rove/.init-copy.sh";
+/// Gives the text `$0` to the rest of its arguments.
+const FROM_INPUT: &str = r#"printf %s "$0" | "$@""#;
+/// Runs the script `$1`, and lists its variables in `$2` however it ends.
+const EXPORTING: &str =
+    r#"rove_script=$1 rove_exports=$2; shift 2; trap '/usr/bin/env -0 >"$rove_exports"' EXIT; eval "$rove_script""#;
+
+/// The words of a `#!` line. The file need not be executable.
+pub(super) struct Interpreter<'s>(Vec<&'s str>);
+
+impl<'s> Interpreter<'s> {
+    pub(super) fn of(script: &'s str) -> Self {
+        let named = script.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
+        let words: Vec<_> = named.split_whitespace().filter(|word| !["-", "--"].contains(word)).collect();
+        Self(if words.is_empty() { vec!["/bin/sh"] } else { words })
+    }
+
+    pub(super) fn is_shell(&self) -> bool {
+        self.0.iter().any(|word| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name)))
+    }
+
+    /// For the worktree's file. `is_clean` says that it holds exactly `script`.
+    pub(super) fn run_file(&self, top: &str, script: &str, is_clean: bool) -> Vec<String> {
+        if is_clean || !self.is_shell() {
+            return in_folder(top, &[&self.0, &[SCRIPT]]);
+        }
+        // A shell would take a byte-order mark or a carriage return as part of a command. The copy removes itself.
+        let script = format!("rm -f {COPY}; {script}");
+        in_folder(top, &[&["/bin/sh", "-c", FROM_COPY, &script, COPY], &self.0])
+    }
+
+    /// With `exports`, which only a shell can do, the PTY host adds the file for its variables.
+    pub(super) fn run_text(&self, top: &str, script: &str, exports: bool) -> Vec<String> {
+        match self.is_shell() {
+            true if exports => in_folder(top, &[&self.0, &["-c", EXPORTING, "init-script", script]]),
+            true => in_folder(top, &[&self.0, &["-c", script, "init-script"]]),
+            false => in_folder(top, &[&["/bin/sh", "-c", FROM_INPUT, script], &self.0]),
+        }
+    }
+}
+
+fn in_folder(top: &str, parts: &[&[&str]]) -> Vec<String> {
+    ["/bin/sh", "-c", IN_FOLDER, top].into_iter().chain(parts.concat()).map(String::from).collect()
+}

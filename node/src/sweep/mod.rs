@@ -1,0 +1,126 @@
+//! Finding the processes that Rove started, and ending them and no others.
+//!
+//! Each program gets a [`mark`] that its descendants inherit, so it is found even when its parent has gone. A
+//! [`record`] on disk says which marks a daemon has to look for after a crash.
+
+mod mark;
+mod record;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rove_proto::daemon::Daemon;
+use rove_proto::{Describe, Error, Result};
+use rustix::process::{Signal, kill_process, test_kill_process};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+
+pub(crate) use mark::{Mark, VARIABLE, set_stamp, stamp_of, variable_of};
+pub(crate) use record::{Kind, end_old_git_writes, end_task, has_old_git_writes, resume};
+pub use record::{Tracked, end_orphans};
+
+const GRACE: Duration = Duration::from_secs(2);
+const KILL_TIMEOUT: Duration = Duration::from_secs(4);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+/// A pid and a start time, since a pid alone may come to mean another process.
+pub(crate) type Identity = (Pid, u64);
+
+/// Whether this process reaps its children meanwhile, so that one has ended only when it has been reaped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reaping {
+    Prompt,
+    Unknown,
+}
+
+pub(crate) fn system() -> Result<System> {
+    System::new().describe("read the process table")
+}
+
+/// Name, parent and start time, without the cost of listing threads.
+pub(crate) fn basics() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().without_tasks()
+}
+
+pub(crate) fn identity(process: &Process) -> Identity {
+    (process.pid(), process.start_time())
+}
+
+/// Ends the processes of the whole system that pass `is_ours`, and their descendants. Blocks.
+pub(crate) fn end_everywhere(is_ours: impl Fn(&Process) -> bool) -> Result<()> {
+    end(Reaping::Unknown, |earlier| {
+        let mut system = system()?;
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics().with_environ(UpdateKind::Always));
+        let is_wanted = |process: &Process| earlier.contains(&identity(process)) || is_ours(process);
+        let wanted: Vec<_> = system.processes().values().filter(|it| is_wanted(it)).map(Process::pid).collect();
+        Ok(with_descendants(&system, wanted))
+    })
+}
+
+/// Returns when what `find` names is gone. It is given what it found before, which may since have lost its parent.
+/// Blocks.
+pub(crate) fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Identity>>) -> Result<()> {
+    let asked = Instant::now();
+    let mut found = Vec::new();
+    // A process may fork as it dies, so only a look that finds nothing is the last.
+    loop {
+        found = find(&found)?;
+        let mut alive = still_alive(found.clone(), reaping)?;
+        let (signals, patience): (&[_], _) = match asked.elapsed() {
+            _ if alive.is_empty() => return Ok(()),
+            waited if waited < GRACE => (&[Signal::HUP, Signal::TERM, Signal::CONT], GRACE),
+            waited if waited < GRACE + KILL_TIMEOUT => (&[Signal::KILL], waited + 50 * POLL_INTERVAL),
+            _ => return Err(Error::internal(format!("process {} would not end", alive[0].0))),
+        };
+        for signal in signals {
+            alive.retain(|(pid, _)| raw(*pid).is_some_and(|pid| kill_process(pid, *signal).is_ok()));
+        }
+        while !alive.is_empty() && asked.elapsed() < patience {
+            sleep(POLL_INTERVAL);
+            alive = still_alive(alive, reaping)?;
+        }
+    }
+}
+
+fn raw(pid: Pid) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(pid.as_u32().cast_signed())
+}
+
+fn still_alive(mut processes: Vec<Identity>, reaping: Reaping) -> Result<Vec<Identity>> {
+    // This also gives up on those that have become another user's.
+    processes.retain(|(pid, _)| raw(*pid).is_some_and(|pid| test_kill_process(pid).is_ok()));
+    if processes.is_empty() || reaping == Reaping::Prompt {
+        return Ok(processes);
+    }
+    // In a container, nobody may ever reap an orphan.
+    let (mut system, pids) = (system()?, Vec::from_iter(processes.iter().map(|(pid, _)| *pid)));
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, basics());
+    processes.retain(|(pid, _)| system.process(*pid).is_some_and(|now| now.status() != ProcessStatus::Zombie));
+    Ok(processes)
+}
+
+/// Parents come first, or a script would go on to its next command when its child is ended.
+pub(crate) fn with_descendants(system: &System, mut roots: Vec<Pid>) -> Vec<Identity> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    for (pid, process) in system.processes() {
+        if let Some(parent) = process.parent() {
+            children.entry(parent).or_default().push(*pid);
+        }
+    }
+    let all = roots.clone();
+    roots.retain(|pid| system.process(*pid).and_then(Process::parent).is_none_or(|parent| !all.contains(&parent)));
+
+    let daemons = Daemon::ALL.map(|daemon| OsString::from(daemon.program()));
+    let mut found = Vec::new();
+    while let Some(pid) = roots.pop() {
+        // An agent's first call of `rove` may have started a daemon, which serves everyone.
+        let is_spared =
+            |process: &&Process| pid.as_u32() == std::process::id() || daemons.iter().any(|it| it == process.name());
+        if let Some(process) = system.process(pid).filter(|process| !is_spared(process)) {
+            found.push(identity(process));
+            roots.extend(children.remove(&pid).unwrap_or_default());
+        }
+    }
+    found
+}
