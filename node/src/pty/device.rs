@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use tokio::time::timeout;
 pub(super) const STALL: Duration = Duration::from_secs(10);
 /// The kernel hands over no more than this at a time.
 pub(super) const READ_BYTES: usize = 4096;
+const MIN_READ_BYTES: usize = 16;
 const READS_PER_TURN: usize = 16;
 /// A turn also ends after this long, since other sessions and every caller wait for it.
 const TURN: Duration = Duration::from_millis(5);
@@ -56,6 +58,8 @@ pub(super) struct Pty {
     /// Keeps a reply to a query from landing in the middle of a paste.
     writing: Mutex<()>,
     retired: watch::Sender<bool>,
+    /// How much to read at once. It shrinks while the output is costly to draw.
+    read_bytes: AtomicUsize,
 }
 
 impl Pty {
@@ -74,7 +78,8 @@ impl Pty {
     }
 
     pub(super) fn of(master: OwnedFd, slave: OwnedFd) -> io::Result<Self> {
-        Ok(Self { master: watched(master)?, slave, writing: Mutex::new(()), retired: watch::Sender::new(false) })
+        let (retired, read_bytes) = (watch::Sender::new(false), AtomicUsize::new(READ_BYTES));
+        Ok(Self { master: watched(master)?, slave, writing: Mutex::new(()), retired, read_bytes })
     }
 
     /// The master's and the slave's.
@@ -116,14 +121,18 @@ impl Pty {
     pub(super) async fn take_turn(&self, most: usize, mut sink: impl FnMut(&[u8])) -> io::Result<bool> {
         let (began, mut buffer) = (Instant::now(), [0; READ_BYTES]);
         for _ in 0..READS_PER_TURN {
-            match rustix::io::read(&self.master, &mut buffer[..most.min(READ_BYTES)]) {
+            let piece = self.read_bytes.load(Ordering::Relaxed).min(most);
+            match rustix::io::read(&self.master, &mut buffer[..piece]) {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok(count) => sink(&buffer[..count]),
                 Err(Errno::AGAIN) => return Ok(false),
                 Err(Errno::INTR) => {}
                 Err(cause) => return Err(cause.into()),
             }
-            if began.elapsed() > TURN {
+            let is_over = began.elapsed() > TURN;
+            let next = if is_over { piece / 4 } else { piece + piece / 4 };
+            self.read_bytes.store(next.clamp(MIN_READ_BYTES, READ_BYTES), Ordering::Relaxed);
+            if is_over {
                 break;
             }
         }

@@ -34,7 +34,7 @@ pub(super) fn worst_cost(Size { cols, rows }: Size) -> usize {
 }
 
 impl Limiter {
-    /// Gives `sink` the output, within the limits. Returns how many of its sequences may touch the whole screen.
+    /// Gives `sink` the output, within the limits. Returns what its sequences may cost, in whole screens.
     pub(super) fn pass(&mut self, output: &[u8], size: Size, mut sink: impl FnMut(&[u8])) -> usize {
         let (most, mut costly) = (size.cols.max(MAX_REPEATS), 0);
         let (mut passed, mut next) = (0, 0);
@@ -60,10 +60,12 @@ impl Limiter {
                 }
                 (Self::Csi { is_open, .. }, 0x20..=0x3f) => *is_open = false,
                 (Self::Csi { count, .. }, 0x40..=0x7e) => {
-                    costly += usize::from(matches!(
-                        byte,
-                        b'I' | b'J' | b'L' | b'M' | b'S' | b'T' | b'Z' | b'b' | b'h' | b'l'
-                    ));
+                    costly += match byte {
+                        // Writing a character takes longer than clearing a cell.
+                        b'b' => 8,
+                        b'I' | b'J' | b'L' | b'M' | b'S' | b'T' | b'Z' | b'h' | b'l' => 1,
+                        _ => 0,
+                    };
                     if matches!(byte, b'b' | b'I' | b'Z') && *count > most {
                         // A new sequence cancels the unfinished one, and takes over its last byte.
                         sink(&output[passed..next - 1]);

@@ -21,8 +21,8 @@ use super::{lock, shortened};
 const MAX_TITLE_BYTES: usize = 1024;
 const MAX_REPLY_BYTES: usize = 16 << 10;
 
-/// How many cells one step may touch at worst, which is some tens of milliseconds.
-const MAX_STEP_COST: usize = 12 << 20;
+/// How many cells one step may touch at worst, which takes about ten milliseconds.
+const MAX_STEP_COST: usize = 4 << 20;
 /// The shortest sequence that touches every cell.
 const SHORTEST_SEQUENCE: usize = 3;
 

@@ -7,9 +7,9 @@ use super::pulls::MAX_FIX_ATTEMPTS;
 use super::{Init, Status};
 use crate::model::{Report, Tab, Task};
 
-/// The report in which the worker says that it cannot go on.
+/// The report in which the worker says that it cannot go on, until it is prompted again.
 pub(super) fn blocked_report(task: &Task) -> Option<&Report> {
-    let is_open = task.has_current_report() && !task.is_concluded();
+    let is_open = task.has_current_report() && !task.is_concluded() && !task.supervision.is_report_answered();
     task.report.as_ref().filter(|report| is_open && report.outcome == Some(TurnOutcome::Blocked))
 }
 
