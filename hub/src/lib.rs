@@ -131,8 +131,8 @@ pub async fn run(home: Home) -> Result<()> {
         tracing::warn!("no machine is linked: {cause}");
     }
     halves::unjoined::recover(hub).await?;
-    tokio::spawn(halves::turns::checkpoint_each(hub));
-    tokio::spawn(moving::keep_moving(hub));
+    rove_proto::background::spawn("checkpoints", move || halves::turns::checkpoint_each(hub));
+    rove_proto::background::spawn("moves", move || moving::keep_moving(hub));
     team::courier::resume(hub).await?;
     // First, since whoever has reached the other socket may have been told of this one.
     let json = claim.listen(&hub.home.socket(daemon::JSON_SOCKET))?;

@@ -85,7 +85,9 @@ impl Link {
             offers,
             ended: CancellationToken::new(),
         });
-        tokio::spawn(link.ended.clone().run_until_cancelled_owned(link.clone().keep_up(hub, opened, offered)));
+        let (own, mut opened, offered) = (link.clone(), opened, Arc::new(tokio::sync::Mutex::new(offered)));
+        let keep_up = move || own.clone().keep_up(hub, opened.take(), offered.clone());
+        tokio::spawn(link.ended.clone().run_until_cancelled_owned(rove_proto::background::supervise("link", keep_up)));
         link
     }
 
@@ -221,8 +223,9 @@ impl Link {
         self: Arc<Self>,
         hub: &'static Hub,
         mut opened: Option<Connection>,
-        mut offered: mpsc::Receiver<Connection>,
+        offered: Arc<tokio::sync::Mutex<mpsc::Receiver<Connection>>>,
     ) {
+        let mut offered = offered.lock().await;
         let mut pause = Duration::ZERO;
         loop {
             let connection = match opened.take() {

@@ -52,7 +52,10 @@ impl Source {
             }
             _ => (Repo::Given(self.given.clone()), None),
         };
-        let located = call.locate(link, LocateRequest { repo: Some(repo), prefer, ..questions }).await?;
+        let approved_init_script =
+            self.here.init_script_digest.clone().filter(|_| call.verb.name == "add" && !link.is_local());
+        let located =
+            call.locate(link, LocateRequest { repo: Some(repo), prefer, approved_init_script, ..questions }).await?;
         if located.path.is_none() { Err(no_checkout(call, link, &located)) } else { Ok(located) }
     }
 }

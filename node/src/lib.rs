@@ -161,8 +161,8 @@ pub async fn run(home: Home) -> Result<()> {
     journal::recover(node).await?;
     routine::resume(node).await?;
     tokio::spawn(repos::renamed::note_known_paths(node));
-    tokio::spawn(task::checkpoints::follow_turns(node));
-    tokio::spawn(task::polling::follow_pulls(node));
+    rove_proto::background::spawn("checkpoints", move || task::checkpoints::follow_turns(node));
+    rove_proto::background::spawn("pull requests", move || task::polling::follow_pulls(node));
 
     // The proxy counts on the remote socket being there once the local one is.
     let remote = claim.listen(&node.home.socket(daemon::REMOTE_SOCKET))?;

@@ -27,7 +27,7 @@ const START_PATIENCE_MS: i64 = 15 * 60_000;
 
 pub(crate) async fn resume(hub: &'static Hub) -> Result<()> {
     for task in hub.store.unfinished_members_tasks().await? {
-        tokio::spawn(attend(hub, task.id));
+        rove_proto::background::spawn("team", move || attend(hub, task.id.clone()));
     }
     Ok(())
 }

@@ -67,7 +67,8 @@ async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStart
     let model_selection = mandate.model_selection.clone();
     if let Some(members) = &members {
         hub.store.note_members_task(members).await?;
-        tokio::spawn(team::courier::attend(hub, task.clone()));
+        let task = task.clone();
+        rove_proto::background::spawn("team", move || team::courier::attend(hub, task.clone()));
     }
     if let Err(refusal) = super::add::send(call, &as_add(request, mandate), &part).await {
         if refusal.outcome.is_none() {

@@ -51,7 +51,8 @@ pub(crate) async fn begin(node: &'static Node, task: &Task, mandate: pb::Mandate
         tx.begin_delegation(delegation)
     };
     if node.store.write(write).await? {
-        tokio::spawn(drive(node, task.id.clone()));
+        let id = task.id.clone();
+        rove_proto::background::spawn("delegation", move || drive(node, id.clone()));
     }
     Ok(())
 }

@@ -94,7 +94,9 @@ impl Hooks {
             tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
         for queue in queues {
-            tokio::spawn(stopped.clone().run_until_cancelled_owned(serve(node, plugin.clone(), queue.clone())));
+            let (plugin, queue) = (plugin.clone(), queue.clone());
+            let work = rove_proto::background::supervise("hooks", move || serve(node, plugin.clone(), queue.clone()));
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
         Self { plugin, running: stopped.drop_guard() }
     }

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Given, Known, clone, is_members, path};
 use crate::git::{Git, Repo};
+use crate::session::init::approval;
 use crate::{Node, vitals, workspace};
 
 pub(super) async fn locate(
@@ -14,6 +15,7 @@ pub(super) async fn locate(
     mut request: LocateRequest,
     progress: impl FnMut(&str) + Send,
 ) -> Result<Located> {
+    let is_local = request.caller.is_some();
     let caller = request.caller.take().unwrap_or_default();
     let git = node.git(&caller.env).await;
     let mut located = Located::default();
@@ -40,6 +42,12 @@ pub(super) async fn locate(
 
     located.path = Some(repo.root().to_string_lossy().into_owned());
     located.identity = Some(repo.identity().await);
+    if is_local {
+        located.init_script_digest = approval::own_digest(&node.home, repo.root()).await;
+    }
+    if let Some(digest) = &request.approved_init_script {
+        approval::record(&node.home, repo.root(), digest).await?;
+    }
     if let Some(revision) = &request.revision {
         located.revision = match repo.start_point(Some(revision.as_str()).filter(|name| !name.is_empty())).await {
             Err(unknown) if matches!(unknown.code(), Code::BadRef | Code::UnbornBase) => None,

@@ -28,6 +28,7 @@ impl pb::repos_server::Repos for Service {
     async fn locate(&self, request: Request<pb::LocateRequest>) -> Reply<Self::LocateStream> {
         let (node, mut request) = (self.0.node, request.into_inner());
         let creates = request.clone || matches!(request.repo, Some(pb::locate_request::Repo::Members(_)));
+        let creates = creates || request.approved_init_script.is_some();
         self.0.admit(if creates { Class::Create } else { Class::Discover }).await?;
         if request.keep_for.is_some() {
             self.0.admit(Class::Transfer).await?;

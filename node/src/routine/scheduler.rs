@@ -28,7 +28,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
     for task in node.store.tasks().iter().filter(|task| task.routine.is_some()) {
         tokio::spawn(prompting::stop_after_run(node, task.first_tab()));
     }
-    tokio::spawn(keep_schedules(node));
+    rove_proto::background::spawn("routines", move || keep_schedules(node));
     Ok(())
 }
 

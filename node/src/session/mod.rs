@@ -38,7 +38,7 @@ use crate::model::{RunPhase, TabKey};
 
 /// Picks up the sessions that an earlier node left running.
 pub(crate) fn resume(node: &'static Node) {
-    tokio::spawn(clock::keep_time(node));
+    rove_proto::background::spawn("clock", move || clock::keep_time(node));
     for tab in node.store.tasks().iter().flat_map(|task| node.store.tabs(&task.id)) {
         for leaf in tab.split.fleeting {
             tokio::spawn(drop_pane_at_exit(node, tab.key.clone(), leaf));

@@ -39,6 +39,8 @@ pub(crate) struct Supervision {
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     pub startup: Startup,
+    /// The last delivery whose report a prompt has followed.
+    answered_report: Option<DeliveryId>,
     /// The last routine's delivery whose turn has ended well, and when it did.
     routine_ended: Option<(DeliveryId, i64)>,
 }
@@ -57,6 +59,9 @@ impl Supervision {
     pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
         self.ledger.observe(tab, run, sign);
         self.startup.observe(sign);
+        if *sign == Sign::TookPrompt {
+            self.answered_report = self.last_reported().cloned();
+        }
         if let Sign::Entered(activity) = sign {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
@@ -66,6 +71,15 @@ impl Supervision {
                 self.end_routine_turn(tab, activity.at);
             }
         }
+    }
+
+    fn last_reported(&self) -> Option<&DeliveryId> {
+        self.ledger.newest_first().find(|delivery| delivery.status == Status::Reported).map(|delivery| &delivery.id)
+    }
+
+    /// Whether the engine has taken a prompt since its last report.
+    fn is_report_answered(&self) -> bool {
+        self.last_reported() == self.answered_report.as_ref()
     }
 
     fn end_routine_turn(&mut self, tab: &TabId, at: i64) {
