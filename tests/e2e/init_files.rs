@@ -180,3 +180,23 @@ fn an_engine_that_never_started_is_waiting_on_you_until_one_does() {
     wait::until("it starts", || task.api("send --prompt Work").output().exit == Some(0));
     wait_for_context(&here, "ready-for-review", &["turn_complete"]);
 }
+
+#[test]
+fn a_clone_runs_only_the_init_script_that_the_callers_own_checkout_has() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    let origin = here.new_repo("origin", "");
+    origin.commit(".rove/init.sh", "echo set up >ran");
+    let url = format!("file://{}", origin.path.display());
+    let has_run = |repo: &str| {
+        let reply = here.api("add --machine b --engine-there --clone --prompt Work").flag("repo", repo).ok();
+        let task = here.task(&reply).on(&far);
+        task.wait_for_turns(1);
+        assert_ne!(reply["warnings"].to_string().contains("init-approve"), task.worktree().has("ran"), "{reply}");
+        task.worktree().has("ran")
+    };
+
+    assert!(!has_run(&url));
+    here.checkout("").git(format!("clone --quiet {} own", quote(&url)));
+    assert!(has_run("../own"));
+}

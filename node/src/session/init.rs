@@ -1,7 +1,7 @@
 //! What a repository wants done in a fresh worktree: `.rove/init.sh` and `.rove/init-prompt.md`, or in their absence
 //! what `rove repo set` has stored.
 
-mod approval;
+pub(crate) mod approval;
 mod interpreter;
 mod outcome;
 
@@ -108,7 +108,7 @@ fn not_approved(task: &Task) -> String {
 pub(crate) async fn approve(node: &Node, task: &Task) -> Result<String> {
     let missing = || Error::new(Code::FileNotFound, format!("the task's worktree has no {SCRIPT}"));
     let script = read_script(task).await?.ok_or_else(missing)?;
-    approval::record(&node.home, &task.checkout().repo, &script).await?;
+    approval::record(&node.home, &task.checkout().repo, &approval::digest(&script)).await?;
     outcome::note_approval(node, &task.id).await;
     Ok(script)
 }

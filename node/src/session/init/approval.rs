@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::{SCRIPT, read};
 use crate::git::Git;
 
-fn digest(bytes: impl AsRef<[u8]>) -> String {
+pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
@@ -19,8 +19,14 @@ fn approval_file(home: &Home, repo: &Path, script_digest: &str) -> PathBuf {
     home.state("approved-scripts").join(name)
 }
 
-pub(super) async fn record(home: &Home, repo: &Path, script: &str) -> Result<()> {
-    let file = approval_file(home, repo, &digest(script));
+/// Stands for the script of the user's own checkout, so that their task on another machine may run it too.
+pub(crate) async fn own_digest(home: &Home, repo: &Path) -> Option<String> {
+    let script = read(&repo.join(SCRIPT)).await.ok()??;
+    (!is_roves_clone(home, repo).await).then(|| digest(script))
+}
+
+pub(crate) async fn record(home: &Home, repo: &Path, script_digest: &str) -> Result<()> {
+    let file = approval_file(home, repo, script_digest);
     let saved = tokio::fs::create_dir_all(home.state("approved-scripts")).await;
     saved.and(tokio::fs::write(&file, "").await).describe(format_args!("write {}", file.display()))
 }
