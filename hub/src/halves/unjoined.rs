@@ -99,18 +99,20 @@ impl Unjoined {
     }
 
     pub(super) fn settle_later(self, hub: &'static Hub) {
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(PAUSE).await;
-                // A machine that is down is dialled at the link's own pace.
-                if hub.machine(&self.machine).await.is_ok_and(|link| link.status().connection.is_none()) {
-                    continue;
-                }
-                let _turn = hub.joins.lock(&self.task).await;
-                if self.settle(hub).await.is_ok() {
-                    return;
-                }
+        tokio::spawn(async move { rove_proto::background::supervise("joins", || self.settle_in_time(hub)).await });
+    }
+
+    async fn settle_in_time(&self, hub: &'static Hub) {
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            // A machine that is down is dialled at the link's own pace.
+            if hub.machine(&self.machine).await.is_ok_and(|link| link.status().connection.is_none()) {
+                continue;
             }
-        });
+            let _turn = hub.joins.lock(&self.task).await;
+            if self.settle(hub).await.is_ok() {
+                return;
+            }
+        }
     }
 }

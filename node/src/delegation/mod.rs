@@ -70,7 +70,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
         }
         tokio::spawn(async move {
             git::wait_for_orphans(&node.git_fence()).await;
-            drive(node, task).await;
+            rove_proto::background::supervise("delegation", move || drive(node, task.clone())).await;
         });
     }
     Ok(())
