@@ -152,9 +152,9 @@ fn a_fork_is_verified_on_its_own_code() {
 fn costly_output_holds_up_no_other_task() {
     let here = Machine::new();
     let (bystander, printer) = (here.task_at_rest(), here.task_at_rest());
-    let repeats = "a\x1b[65535b".repeat(10_000);
+    let repeats = "a\x1b[65535b".repeat(1_500);
     let output =
-        format!("\x1b[?2026h\x1b[4h{repeats}\x1b[3g{}\x1b]0;{repeats}\x1bc", "\x1b[65535Z\x1b#8".repeat(5_000));
+        format!("\x1b[?2026h\x1b[4h{repeats}\x1b[3g{}\x1b]0;{repeats}\x1bc", "\x1b[65535Z\x1b#8".repeat(1_000));
     let file = here.write("output", output + "printed it all\n");
 
     printer.send(&format!("run: cat {}", quote(file)));

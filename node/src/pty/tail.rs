@@ -13,8 +13,11 @@ use super::screen::{Screen, piece_bytes};
 
 /// At 24 bytes a cell, this bounds the memory of one replay.
 const MAX_HISTORY_CELLS: usize = 1 << 20;
-/// Of processor time. An ordinary scrollback takes a small part of it.
-const REPLAY_BUDGET: Duration = Duration::from_millis(if cfg!(debug_assertions) { 1000 } else { 400 });
+/// A replay may take this much processor time, and this much more for each byte. Ordinary output takes a small part.
+const BASE_TIME: Duration = Duration::from_millis(100);
+const TIME_PER_BYTE: Duration = Duration::from_micros(if cfg!(debug_assertions) { 10 } else { 1 });
+const MAX_TRIES: usize = 4;
+const MAX_PIECE_BYTES: usize = 1024;
 const LEAVE_ALTERNATE: &[u8] = b"\x1b[?1049l";
 const CLEAR: &[u8] = b"\x1b[2J";
 
@@ -100,14 +103,14 @@ pub(super) fn replayed(output: &[u8], size: Size) -> Screen {
 fn play_end(
     mut output: &[u8],
     mut beheaded: bool,
-    play: impl Fn(&[u8], Budget) -> Option<Screen>,
+    play: impl Fn(&[u8], &mut Budget) -> Option<Screen>,
 ) -> (Option<Screen>, bool) {
-    for time in [REPLAY_BUDGET, REPLAY_BUDGET / 8, REPLAY_BUDGET / 8, REPLAY_BUDGET / 8] {
+    for _ in 0..MAX_TRIES {
         if beheaded {
             // It may start in the middle of a sequence.
             output = &output[memchr::memchr2(b'\n', 0x1b, output).unwrap_or(0)..];
         }
-        if let Some(screen) = play(output, Budget(processor_time() + time)) {
+        if let Some(screen) = play(output, &mut Budget(processor_time() + BASE_TIME)) {
             return (Some(screen), !beheaded);
         }
         (output, beheaded) = (&output[output.len() - output.len() / 16..], true);
@@ -116,16 +119,18 @@ fn play_end(
 }
 
 /// The processor time of this thread at which a replay is given up. A busy machine does not use it up.
-#[derive(Clone, Copy)]
 struct Budget(Duration);
 
 impl Budget {
-    fn check(self) -> Option<()> {
-        (processor_time() < self.0).then_some(())
-    }
-
-    fn feed(self, screen: &mut Screen, output: &[u8]) -> Option<()> {
-        output.chunks(piece_bytes(screen.size())).try_for_each(|piece| self.check().map(|()| screen.feed(piece)))
+    fn feed(&mut self, screen: &mut Screen, output: &[u8]) -> Option<()> {
+        for piece in output.chunks(piece_bytes(screen.size()).min(MAX_PIECE_BYTES)) {
+            if processor_time() > self.0 {
+                return None;
+            }
+            screen.feed(piece);
+            self.0 += TIME_PER_BYTE * piece.len() as u32;
+        }
+        Some(())
     }
 }
 
@@ -141,7 +146,7 @@ fn text(screen: &Screen) -> Vec<String> {
 }
 
 /// Plays output. If that ends on the alternate screen, leaves it, and prints what it last showed on the main one.
-fn play(screen: &mut Screen, output: &[u8], budget: Budget) -> Option<()> {
+fn play(screen: &mut Screen, output: &[u8], budget: &mut Budget) -> Option<()> {
     let mut shown = Vec::new();
     // Some programs clear the alternate screen on their way out.
     let (before, after) = output.split_at(memmem::rfind(output, CLEAR).unwrap_or(0));
