@@ -58,12 +58,15 @@ impl Login {
             return environment.clone();
         }
         let own = Environment::of(std::env::vars_os());
-        let start = match std::env::var_os(ON_DEMAND_VARIABLE) {
-            Some(_) => own.only(|name| OF_THE_USER.contains(&name)).with("PATH", SYSTEM_PATH),
-            None => own.clone(),
+        let is_a_callers = std::env::var_os(ON_DEMAND_VARIABLE).is_some();
+        let start = match is_a_callers {
+            true => own.only(|name| OF_THE_USER.contains(&name)).with("PATH", SYSTEM_PATH),
+            false => own.clone(),
         };
         let environment = match log_in(&start).await {
-            Ok(login) => with_tools(login, own).await,
+            Ok(login) if is_a_callers => with_tools(login, own).await,
+            // A profile may set PATH from scratch, and drop the folders that a service or a container has given.
+            Ok(login) => own.overlaid(&login),
             Err(cause) => {
                 tracing::warn!("{} did not give its environment: {cause}", own.shell().display());
                 start.with_path(own.path())
@@ -168,7 +171,8 @@ async fn ask(start: &Environment, shell: Shell) -> io::Result<Environment> {
     *UMASK.lock() = Some(answer.umask);
     // Git makes a task's files, and inherits this.
     rustix::process::umask(Mode::from_raw_mode(answer.umask as RawMode));
-    Ok(start.overlaid(&Environment::of(answer.variables)))
+    let login = Environment::of(answer.variables);
+    Ok(start.overlaid(&login).with_path(login.path()))
 }
 
 struct Answer {
