@@ -76,6 +76,7 @@ struct Node {
     login: Login,
     histories: history::Histories,
     outbox: mail::Outbox,
+    shared_notes: notes::Shared,
     ticks: session::Ticks,
     repo_cache: vitals::RepoCache,
     device_flow: forge::DeviceFlow,
@@ -85,12 +86,15 @@ struct Node {
     sandboxes: sandbox::Sandboxes,
     delegations: delegation::Live,
     favours: delegation::favours::Favours,
+    deleted: task::deletion::Recent,
     // Taken in this order.
     request_locks: Locks<RequestId>,
     /// Held through a run.
     routine_locks: Locks<RoutineId>,
     /// Held while a task's worktree or engine is being changed.
     task_locks: Locks<TaskId>,
+    /// By the task that owns the folder. Held while a checkpoint is taken, and by whatever must not meet one.
+    checkpoint_locks: Locks<TaskId>,
     /// Held from a paste until the engine has taken it.
     tab_locks: Locks<model::TabKey>,
     /// By the folder that is being cloned into.
@@ -128,10 +132,13 @@ pub async fn run(home: Home) -> Result<()> {
         login: Login::default(),
         histories: Default::default(),
         outbox: Default::default(),
+        shared_notes: Default::default(),
         ticks: Default::default(),
         request_locks: Locks::default(),
         routine_locks: Locks::default(),
         task_locks: Locks::default(),
+        checkpoint_locks: Locks::default(),
+        deleted: Default::default(),
         tab_locks: Locks::default(),
         clone_locks: Locks::default(),
         transcript_locks: Locks::default(),
@@ -145,6 +152,7 @@ pub async fn run(home: Home) -> Result<()> {
         favours: Default::default(),
         home,
     }));
+    workspace::trash::empty(&node.home).await;
     // A shell can take a second to start, which the first `add` should not have to wait for.
     tokio::spawn(node.login.get(Duration::MAX));
     let _commands = sweep::resume(&node.home).await?;
