@@ -92,7 +92,7 @@ fn a_missing_report_holds_ticks_up_until_it_comes_or_is_dismissed() {
     task.wait_for_turns(2);
     assert_eq!(task.hindrance("").unwrap(), "report-missing");
     here.api("report --outcome blocked --summary Late").flag("delivery", second.text()).ok();
-    assert_eq!((task.hindrance(""), inbox().each("state")), (None, vec!["turn_complete"]));
+    assert_eq!((task.hindrance(""), inbox().each("state")), (None, vec!["report_blocked"]));
 
     assert_eq!(task.api("update --require-report off").ok()["updated"], json!(["requireReport"]));
     assert_eq!(tick().ok().get("deliveryId"), None);
