@@ -36,7 +36,6 @@ mod tier;
 mod transport;
 mod verbs;
 
-use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -62,8 +61,6 @@ struct Hub {
     store: store::Store,
     local: OnceLock<Arc<Link>>,
     links: tokio::sync::Mutex<fleet::Links>,
-    /// The ssh agent of the latest caller. The hub outlives the login that started it, and so that login's agent.
-    agent_socket: parking_lot::Mutex<Option<OsString>>,
     questions: questions::Questions,
     ledger: placement::Ledger,
     joins: halves::unjoined::Joins,
@@ -117,7 +114,6 @@ pub async fn run(home: Home) -> Result<()> {
         store: store::Store::open(&home).await?,
         local: OnceLock::new(),
         links: Default::default(),
-        agent_socket: Default::default(),
         questions: Default::default(),
         ledger: Default::default(),
         joins: Default::default(),
@@ -135,14 +131,15 @@ pub async fn run(home: Home) -> Result<()> {
         clients: Default::default(),
         home,
     }));
+    rove_proto::ssh_agent::note_own(&hub.home).await;
     hub.local();
     // Links come up without being asked for, since a worker's message may be waiting on any of them.
     if let Err(cause) = hub.machines().await {
         tracing::warn!("no machine is linked: {cause}");
     }
     halves::unjoined::recover(hub).await?;
-    tokio::spawn(halves::turns::checkpoint_each(hub));
-    tokio::spawn(moving::keep_moving(hub));
+    rove_proto::background::spawn("checkpoints", move || halves::turns::checkpoint_each(hub));
+    rove_proto::background::spawn("moves", move || moving::keep_moving(hub));
     team::courier::resume(hub).await?;
     // First, since whoever has reached the other socket may have been told of this one.
     let json = claim.listen(&hub.home.socket(daemon::JSON_SOCKET))?;

@@ -53,7 +53,8 @@ pub(crate) async fn begin(node: &'static Node, task: &Task, mandate: pb::Mandate
         tx.begin_delegation(delegation)
     };
     if node.store.write(write).await? {
-        tokio::spawn(drive(node, task.id.clone()));
+        let id = task.id.clone();
+        rove_proto::background::spawn("delegation", move || drive(node, id.clone()));
     }
     Ok(())
 }
@@ -71,7 +72,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
         }
         tokio::spawn(async move {
             git::wait_for_orphans(&node.git_fence()).await;
-            drive(node, task).await;
+            rove_proto::background::supervise("delegation", move || drive(node, task.clone())).await;
         });
     }
     Ok(())
