@@ -141,7 +141,7 @@ pub(super) fn sync(path: &Path) -> io::Result<()> {
 
 /// Deletes a folder if it is there. It leaves whatever is mounted inside, and then fails.
 pub(super) fn delete(folder: &Path) -> io::Result<()> {
-    let mounted = mounts::within(folder);
+    let mounted = if mounts::is_mount_point(folder) { vec![PathBuf::new()] } else { mounts::within(folder) };
     delete_around(folder, &mounted)?;
     let Some(mount) = mounted.first() else { return Ok(()) };
     Err(io::Error::other(format!("something is mounted at {}", folder.join(mount).display())))

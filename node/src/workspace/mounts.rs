@@ -7,8 +7,17 @@ use std::path::{Path, PathBuf};
 use super::disk;
 use crate::git::path_from;
 
-/// The outermost mount points at or below `folder`, relative to it. Blocks.
+/// The outermost mount points below `folder`, relative to it. Blocks.
 pub(super) fn within(folder: &Path) -> Vec<PathBuf> {
+    disk::outermost(at_or_below(folder).into_iter().filter(|point| point != Path::new("")).collect())
+}
+
+/// Blocks.
+pub(super) fn is_mount_point(folder: &Path) -> bool {
+    at_or_below(folder).contains(&PathBuf::new())
+}
+
+fn at_or_below(folder: &Path) -> Vec<PathBuf> {
     let folder = disk::real_place(folder);
     // Only this table shows a bind mount from the same disk.
     let mounted = match fs::read("/proc/self/mountinfo") {
@@ -16,7 +25,7 @@ pub(super) fn within(folder: &Path) -> Vec<PathBuf> {
         Err(_) => on_other_devices(&folder),
     };
     let inside = mounted.iter().filter_map(|point| point.strip_prefix(&folder).ok());
-    disk::outermost(inside.filter(|point| folder.join(point).exists()).map(Path::to_owned).collect())
+    inside.filter(|point| folder.join(point).exists()).map(Path::to_owned).collect()
 }
 
 fn mount_points(table: &[u8]) -> impl Iterator<Item = PathBuf> {
@@ -36,8 +45,8 @@ fn unescape(field: &[u8]) -> PathBuf {
 
 fn on_other_devices(folder: &Path) -> Vec<PathBuf> {
     let device = |path: &Path| path.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|it| it.dev());
-    let own = folder.parent().and_then(device);
-    let (mut found, mut pending) = (Vec::new(), vec![folder.to_owned()]);
+    let (own, mut pending) = (device(folder), vec![folder.to_owned()]);
+    let mut found = Vec::from_iter((own != folder.parent().and_then(device)).then(|| folder.to_owned()));
     while let Some(path) = pending.pop() {
         match device(&path) {
             None => {}

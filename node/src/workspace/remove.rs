@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::inventory::{Inventory, commits, unreadable};
 use super::salvage::{self, Moved, Salvage};
 use super::snapshot::{STAGED_SUBJECT, commit_tree};
-use super::{Checkout, disk, sandboxed, shown, trash};
+use super::{Checkout, disk, mounts, sandboxed, shown, trash};
 use crate::git::{Git, Repo};
 
 /// A reply names no more disposable entries than this, for each worktree.
@@ -223,6 +223,13 @@ impl Inspection {
         let holds_repo = disk::at(path, move |path| Ok(disk::real_place(&root).starts_with(disk::real_place(path))));
         if holds_repo.await.describe("find the worktree")? {
             return Err(Error::new(Code::BaseCheckout, format!("{} is the repository's own checkout", path.display())));
+        }
+        if disk::holds(path, mounts::is_mount_point).await {
+            return Err(Error::new(
+                Code::GitCommandFailed,
+                format!("the worktree {} is a mount point", path.display()),
+            )
+            .hint("Unmount it first."));
         }
         let registered = Self::registration(git, checkout).await;
         if registered.as_ref().is_ok_and(|(_, entry)| entry.locked) {

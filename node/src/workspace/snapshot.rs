@@ -104,6 +104,15 @@ impl Index {
         self.command("write-tree").arg("--missing-ok").text().await
     }
 
+    /// The sides of a conflict are all in commits, so its file on disk stands in for them.
+    async fn write_tree_past_conflicts(&mut self) -> Result<String> {
+        let listed = self.command("ls-files").args(["--unmerged", "-z"]).bytes().await?;
+        let path_in = |record: &[u8]| Some(path_from(&record[memchr::memchr(b'\t', record)? + 1..]));
+        let unmerged: BTreeSet<_> = nul_separated(&listed).filter_map(path_in).collect();
+        self.update(&["--add", "--remove", "--replace"], Vec::from_iter(unmerged)).await?;
+        self.write_tree().await
+    }
+
     pub(super) async fn make_private(&mut self) -> Result<()> {
         if self.copy.is_none() {
             let (git, file) = (self.repo.git().clone(), self.repo.git_dir().join("index"));
@@ -157,7 +166,7 @@ impl Flagged {
 
 /// The trees of a checkout's index and of its files.
 pub(super) struct Snapshot {
-    /// `None` while the index has conflicts, whose sides are all in commits.
+    /// `None` if git cannot store the index.
     pub(super) staged: Option<String>,
     pub(super) files: String,
 }
@@ -165,7 +174,10 @@ pub(super) struct Snapshot {
 impl Snapshot {
     /// Reads `paths` from disk, and takes every other file to be as the index has it.
     pub(super) async fn take(mut index: Index, paths: Vec<PathBuf>) -> Result<Self> {
-        let staged = index.write_tree().await.ok();
+        let staged = match index.write_tree().await {
+            Ok(tree) => Some(tree),
+            Err(_) => index.write_tree_past_conflicts().await.ok(),
+        };
         let sorted = disk::at(index.repo.root(), |root| {
             let own =
                 paths.into_iter().filter(|path| !disk::is_checkout(&root.join(path)) || root.join(path).is_symlink());

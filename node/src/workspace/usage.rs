@@ -40,7 +40,7 @@ pub(super) fn bytes_in(folder: &Path) -> io::Result<u64> {
 fn walk(root: &Path, ignored: &HashSet<PathBuf>) -> io::Result<(u64, u64)> {
     let (mut all, mut of_ignored, mut linked) = (0, 0, HashSet::new());
     let mut pending = vec![(root.join("."), false)];
-    let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).filter(|it| it != root).collect();
+    let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).collect();
     while let Some((path, is_below_ignored)) = pending.pop() {
         let metadata = match path.symlink_metadata() {
             _ if mounted.contains(&path) => continue,

@@ -138,8 +138,7 @@ impl Contents {
             // Git does not look into the folder of a submodule that was never set up.
             for submodule in &changes.index.submodules {
                 let files = disk::files_within(root, submodule, &changes.mounts)?;
-                changes.uncommitted.extend(files.iter().cloned());
-                changes.to_store.extend(files);
+                changes.ignored.extend(files.into_iter().filter(|file| file != submodule));
             }
             Ok((disposable::sort(&own, &changes, &named)?, changes))
         });

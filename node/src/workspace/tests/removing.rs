@@ -63,6 +63,7 @@ async fn ignored_work_and_whole_repositories_are_moved_to_a_folder() {
     for (setup, reason, listed, file) in [
         ("true".into(), "ignored", ".env", ".env"),
         ("true".into(), "ignored", "sub/.env", "sub/.env"),
+        ("git submodule deinit sub".into(), "ignored", "sub/new", "sub/new"),
         ("mkdir -p build/deep".into(), "ignored", "build/", "build/deep/notes"),
         ("git init inner".into(), "uncommitted", "inner/ inner/new", "inner/new"),
         ("git init --object-format=sha256 inner".into(), "uncommitted", "inner/ inner/a", "inner/a"),
@@ -78,8 +79,7 @@ async fn ignored_work_and_whole_repositories_are_moved_to_a_folder() {
         scene.in_worktree(&format!("({setup}); echo precious > {file}"));
         let salvaged = scene.refuse_then_force(reason, listed).await;
         assert_eq!(scene.lab.sh(salvaged.last().unwrap(), &format!("cat {file}")), "precious");
-        assert!(!scene.in_base("git log --all -p").contains("precious"));
-        scene.assert_no_worktree();
+        assert!(!scene.in_base("git log --all -p").contains("precious") && !scene.path().exists());
     }
 }
 
@@ -96,7 +96,9 @@ async fn what_only_git_remembers_is_salvaged() {
     let adrift = "git checkout --detach; echo precious > README; git commit -am adrift; git rm README; git commit -m x";
     let conflict = "echo a > README; git commit -am a; git checkout -b b main; echo b > README; git commit -am b; \
         git merge work || echo precious > README";
+    let staged_in_conflict = format!("{conflict}; mv README src/a; git add src; echo later | tee README src/a");
     for (setup, reason, files) in [
+        (staged_in_conflict.as_str(), "uncommitted", "README src/a"),
         (adrift, "unreachable-commits", ""),
         ("echo precious > README; git add .; echo later > README", "uncommitted", "README"),
         ("echo precious > README; git rebase --autostash --root --exec false || true", "unreachable-commits", ""),
@@ -118,7 +120,6 @@ async fn work_in_submodules_is_fetched() {
         (format!("cd sub; {commit}; git tag mine; git checkout v1"), "unreachable-commits", "sub"),
         ("cd sub; for x in precious y; do echo $x > README; git stash; done".into(), "unreachable-commits", "sub"),
         ("git config submodule.sub.ignore all; echo precious > sub/new".into(), "uncommitted", "sub/new"),
-        ("git submodule deinit sub; echo precious > sub/new".into(), "uncommitted", "sub/new"),
         ("git worktree add inner; echo precious > inner/new".into(), "uncommitted", "inner/ inner/new"),
     ] {
         let scene = with_submodule().await;
