@@ -31,7 +31,12 @@ fn words_and_turns_are_read_from_another_machine(engine: &str) {
     assert_eq!(turns["totals"]["byModel"][turns["turns"][0]["model"].text()], 2);
     assert!(turns["turns"][1]["startedAt"].number() <= turns["turns"][1]["endedAt"].number());
     assert_has(&task.api("agent-turns --limit 1").ok(), json!({"turns": [second], "truncated": true}));
-    assert_eq!(here.api("agent-turns").ok()["turns"], json!([]));
+    assert_has(&here.api("agent-turns").ok(), both.clone());
+    assert_has(
+        &here.api("agent-turns --repo . --limit 1").ok(),
+        json!({"turns": [{"machine": "b"}], "totals": {"turns": 1}}),
+    );
+    assert_eq!(here.api("agent-turns --machine local").ok()["turns"], json!([]));
     let usage = json!({format!("{task}::tab-1"): {"contextTokens": 10, "inputTokens": 30, "outputTokens": 15}});
     assert_has(&task.api("inspect").ok(), json!({"daemon": {"contextUsage": usage}}));
 
@@ -45,7 +50,7 @@ fn words_and_turns_are_read_from_another_machine(engine: &str) {
 
     task.api("delete --force --wait").ok();
     far.rove("daemon restart").succeeds();
-    assert_has(&task.api("agent-turns --machine b").ok(), both);
+    assert_has(&task.api("agent-turns").ok(), both);
 }
 
 #[test]
@@ -91,7 +96,7 @@ fn search_names_the_tasks_of_a_machine_that_does_not_answer() {
 }
 
 #[test]
-fn a_digest_has_one_repository_on_one_machine() {
+fn a_digest_has_one_repository() {
     let here = Machine::new();
     let far = here.link_by_pipe("b");
     let (old, new, remote) = (here.bare_task("Old"), here.bare_task("New"), here.add_on(&far, "Say hello"));
@@ -100,7 +105,9 @@ fn a_digest_has_one_repository_on_one_machine() {
     std::fs::rename(&other.path, here.home().join("moved")).unwrap();
 
     let touched = json!({"total": 2, "touched": [{"taskId": new.id}, {"taskId": old.id}]});
-    assert_has(&here.api("digest --repo .").ok(), json!({"tasks": touched, "unresolvableRepos": [other.path]}));
+    let own = here.api("digest --repo . --machine local").ok();
+    assert_has(&own, json!({"tasks": touched, "unresolvableRepos": [other.path]}));
+    assert_has(&here.api("digest --repo .").ok(), json!({"repo": own["repo"], "tasks": {"total": 3}}));
     let there = here.api("digest --repo . --machine b --since-days 2000000000").ok();
     assert_has(&there, json!({"since": "1970-01-01T00:00:00.000Z", "tasks": {"touched": [{"taskId": remote.id}]}}));
     here.api(format!("digest --repo {other}")).fails("REPO_UNRESOLVABLE");
@@ -158,6 +165,7 @@ fn a_port_belongs_to_the_innermost_folder_that_holds_its_process() {
     let on = |port: &u16| all["ports"].items().iter().find(|row| row["port"] == *port).unwrap();
     assert_has(on(port), json!({"taskId": task.id}));
     assert_has(on(stray), json!({"taskId": null}));
+    assert_has(here.api("ports --all").ok()["ports"].row("taskId", &task.id), json!({"port": port, "machine": "b"}));
     here.api("ports").fails("MISSING_TARGET");
     task.api("ports --all").fails("CONFLICTING_FLAGS");
     for (_, mut server) in servers {

@@ -46,7 +46,7 @@ fn machine_aims_any_verb_at_that_machine() {
 
     assert_eq!(here.listed("--machine b").each("id"), [&task.id]);
     assert_eq!(here.listed("--machine local").each("title"), ["Near"]);
-    assert_eq!(here.listed("--repo .").each("title"), ["Near"]);
+    assert_eq!(here.listed("--repo .").each("title"), ["Near", "Say hello"]);
     assert_eq!(here.api("engine-list --machine b").ok()["engines"].row("id", "scripted")["name"], "Far script");
     assert_eq!(here.api("pty-list --machine b").ok()["sessions"].each("key"), [format!("{task}::tab-1")]);
     task.api("get-task --machine local").fails("TASK_NOT_FOUND");
@@ -167,16 +167,19 @@ fn a_list_of_ids_is_followed_to_every_machine() {
     let ids = format!("--task-ids {},{},{},{}", tasks[0], tasks[1], tasks[2], crate::UNKNOWN_ID);
     let row = |reply: &Value, id: &str| reply["results"].row("taskId", id).clone();
 
-    let interrupted = here.api(format!("interrupt {ids}")).ok();
+    let interrupted = here.api(format!("interrupt {ids}")).output().exits(3).json();
     assert_has(&interrupted, json!({"count": 4, "failures": 2}));
     assert_has(&row(&interrupted, &tasks[1].id), json!({"status": "skipped", "state": "turn_complete"}));
     assert_has(&row(&interrupted, crate::UNKNOWN_ID), json!({"code": "TASK_NOT_FOUND"}));
 
-    let delete = || here.api(format!("delete --wait --idempotency-key once {ids}")).ok();
-    assert_has(&row(&delete(), &tasks[2].id), json!({"status": "failed", "code": "MACHINE_UNREACHABLE"}));
+    let delete = || here.api(format!("delete --wait --idempotency-key once {ids}")).output();
+    assert_has(
+        &row(&delete().exits(3).json(), &tasks[2].id),
+        json!({"status": "failed", "code": "MACHINE_UNREACHABLE"}),
+    );
     down.sshd().come_back();
     here.wait_until_online(&down);
-    let again = delete();
+    let again = delete().ok();
     assert_eq!(tasks.each_ref().map(|task| row(&again, &task.id)["status"].take()), ["removed"; 3]);
     here.api(format!("delete {ids} --group G")).fails("BAD_FLAG");
 }
