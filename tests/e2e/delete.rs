@@ -263,3 +263,15 @@ fn remove_worktree_spares_a_turn_unless_it_is_forced() {
     assert!(process::is_alive(task.engine_pid()));
     assert_has(&task.api("remove-worktree --force").ok(), json!({"removed": true}));
 }
+
+#[test]
+fn a_second_delete_finds_the_branch_on_another_machine() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    let task = here.task(&here.add_call_on(&far).words("--worktree-only --title Far").ok());
+    task.api("delete --wait").ok();
+
+    assert_has(&task.api("delete --delete-branch").ok(), json!({"branch": {"branch": "far", "deleted": true}}));
+
+    assert_eq!(far.repo().branches(), ["main"]);
+}

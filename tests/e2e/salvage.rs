@@ -205,15 +205,14 @@ fn salvage_on_another_machine_is_listed_restored_and_dropped() {
     scatter_work(&task.worktree());
     let before = picture(&task.worktree());
     let salvaged = task.api("delete --force --wait").ok()["salvaged"].take();
+    let of_repo = here.api("salvage-list --repo .").ok()["salvage"].take();
     far.rove("remove .").succeeds();
-    let other = here.new_repo("other", "");
-    other.commit("unrelated", "");
 
     let rows = listed(&here);
     let (in_git, folder) = (rows.row("kind", "ref"), rows.row("kind", "folder"));
     assert_has(in_git, json!({"name": salvaged[0], "machine": "b", "repo": far.repo().path, "branch": "far"}));
     assert!(in_git["bytes"].number() > 0 && folder["bytes"].number() > 0 && folder["name"] == salvaged[1]);
-    assert_eq!(here.api("salvage-list --repo .").ok()["salvage"], rows);
+    assert_eq!(of_repo, rows);
     assert_eq!(here.api("salvage-list --machine local").ok()["salvage"], json!([]));
 
     let tree = restore(&here, &in_git["id"]);

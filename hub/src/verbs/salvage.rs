@@ -1,21 +1,16 @@
 //! The salvage verbs. Salvage belongs to no task, so every machine is asked for it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::join_all;
-use rove_proto::pb::{self, SalvageListReply, SalvageListRequest, SilentMachine};
-use rove_proto::{Code, Error, Result};
-use tokio::time::timeout;
+use rove_proto::pb::{self, SalvageListReply, SalvageListRequest};
+use rove_proto::{Error, Result};
 
+use super::fleet_read::{FleetRead, fleet_read};
 use crate::call::Call;
 use crate::link::{LOCAL, Link};
 
-/// Longer than for other reads, since a machine has to measure its folders.
-const TIMEOUT: Duration = Duration::from_secs(15);
-
-pub(super) async fn list(call: Arc<Call>, request: SalvageListRequest) -> Result<SalvageListReply> {
-    let mut all = gather(&call, request).await?;
+pub(super) async fn list(call: Arc<Call>, _: SalvageListRequest) -> Result<SalvageListReply> {
+    let mut all = gather(&call).await?;
     all.salvage.sort_by(|one, other| (&other.at, &one.name).cmp(&(&one.at, &other.name)));
     Ok(SalvageListReply { bytes: all.salvage.iter().map(|row| row.bytes).sum(), ..all })
 }
@@ -30,37 +25,14 @@ pub(super) async fn destroy(call: Arc<Call>, request: pb::SalvageDropRequest) ->
     call.ask(&link, &pb::SalvageDropRequest { id, repo }).await
 }
 
-/// Asks the machine that `--machine` names, and else all.
-async fn gather(call: &Call, request: SalvageListRequest) -> Result<SalvageListReply> {
-    let (first, repo) = call.machine_with_repo(request.repo.as_deref()).await?;
-    let others = if call.machine.is_none() { call.hub.warm_machines().await? } else { Vec::new() };
-    let identity = match request.repo.as_deref().filter(|_| !others.is_empty()) {
-        Some(given) => Some(call.identify(given).await.unwrap_or_default()),
-        None => None,
-    };
-    let (own, theirs) =
-        (SalvageListRequest { repo, ..request.clone() }, SalvageListRequest { repo: None, identity, ..request });
-    let ask = async |link: &Arc<Link>| {
-        let silence = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
-        link.status().connection.ok_or_else(silence)?;
-        timeout(TIMEOUT, call.ask(link, &theirs)).await.map_err(|_| silence())?
-    };
-    let (own, answers) = tokio::join!(call.ask(&first, &own), join_all(others.iter().map(ask).collect::<Vec<_>>()));
-    let mut all = match own {
-        Err(error) if error.code() == Code::NoLocalCheckout && !others.is_empty() => SalvageListReply::default(),
-        own => own?,
-    };
-    for (link, answer) in others.iter().zip(answers) {
-        let machine = link.alias.clone();
-        match answer {
-            Ok(reply) => {
-                all.salvage.extend(reply.salvage);
-                all.unreadable.extend(reply.unreadable.iter().map(|place| format!("{machine}:{place}")));
-            }
-            Err(error) => {
-                all.unreachable.push(SilentMachine { machine, code: error.code, error: error.message.clone() })
-            }
-        }
+/// `call` is one of `salvage-list`.
+async fn gather(call: &Call) -> Result<SalvageListReply> {
+    let FleetRead { replies, gaps } = fleet_read::<SalvageListReply>(call).await?;
+    let mut all = SalvageListReply { unreachable: gaps.silent, ..Default::default() };
+    for (link, reply) in replies {
+        let prefix = if link.is_local() { String::new() } else { format!("{}:", link.alias) };
+        all.unreadable.extend(reply.unreadable.iter().map(|place| format!("{prefix}{place}")));
+        all.salvage.extend(reply.salvage);
     }
     Ok(all)
 }
@@ -68,7 +40,9 @@ async fn gather(call: &Call, request: SalvageListRequest) -> Result<SalvageListR
 /// The machine with the salvage that an id or a name stands for, its id, and the repository of a ref.
 async fn locate(call: &Call, given: &str, repo: Option<String>) -> Result<(Arc<Link>, String, Option<String>)> {
     let decide = async {
-        let found = gather(call, SalvageListRequest { repo, id: Some(given.to_owned()), identity: None }).await?;
+        let mut search = Call::own(call.hub, &SalvageListRequest { repo, id: Some(given.to_owned()) }).await?;
+        (search.machine, search.caller) = (call.machine.clone(), call.caller.clone());
+        let found = gather(&search).await?;
         let unasked: Vec<_> = found.unreachable.into_iter().map(|silent| silent.machine).collect();
         match &found.salvage[..] {
             [one] => {

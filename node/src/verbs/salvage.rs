@@ -9,7 +9,7 @@ use rove_proto::{Error, Result, Settings, time};
 use sha2::{Digest, Sha256};
 
 use super::Call;
-use crate::git::{Git, Repo};
+use crate::git::Git;
 use crate::repos;
 use crate::task::worktree;
 use crate::workspace::salvage::kept::{self, Form, Found, Kept};
@@ -20,17 +20,6 @@ const PARALLELISM: usize = 8;
 pub(super) async fn list(call: Call, request: pb::SalvageListRequest) -> Result<pb::SalvageListReply> {
     let git = call.git().await;
     let Found { mut kept, unreadable } = find(&call, &git, request.repo.as_deref()).await?;
-    if let Some(wanted) = &request.identity {
-        let mut matching = Vec::new();
-        for root in kept.iter().filter_map(|kept| kept.repo.clone()).collect::<BTreeSet<_>>() {
-            if let Ok(repo) = Repo::open(&git, &root).await
-                && wanted.matches(&repo.identity().await)
-            {
-                matching.push(Some(root));
-            }
-        }
-        kept.retain(|kept| matching.contains(&kept.repo));
-    }
     if let Some(id) = &request.id {
         kept.retain(|kept| answers_to(&call, kept, id));
     }
