@@ -9,7 +9,8 @@ use crate::call::Call;
 use crate::halves;
 
 pub(super) async fn delete(call: Arc<Call>, request: DeleteRequest) -> Result<DeleteReply> {
-    let mut reply = delete_with_halves(&call, request).await?;
+    let mut reply = delete_with_halves(&call, request.clone()).await?;
+    super::just_deleted::ask_for_branches(&call, &request, &mut reply).await?;
     let is_unknown = |result: &Deleted| result.status() == DeleteStatus::NotFound;
     if match &reply.scope {
         Some(Scope::One(one)) => is_unknown(one),

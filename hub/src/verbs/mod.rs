@@ -14,6 +14,7 @@ mod insight;
 mod interrupt;
 mod issues;
 mod join;
+mod just_deleted;
 mod land;
 mod list;
 mod machines;
