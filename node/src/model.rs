@@ -87,6 +87,11 @@ pub(crate) struct Workspace {
     /// The parts whose branch `land` has merged and deleted, by their place in [`Task::parts`].
     #[serde(default)]
     pub spent: Vec<usize>,
+    /// The latest merge of each part that `land` has merged.
+    #[serde(default)]
+    pub merges: Vec<crate::task::landed::Merged>,
+    /// Set while no part has anything left to land.
+    pub landed: Option<crate::task::landed::Landed>,
     /// The caller chose the folder's name.
     pub named: bool,
     /// The branch has a stand-in name, which the task's first title replaces.
@@ -286,6 +291,8 @@ impl Workspace {
             fork_of: None,
             came_from: Vec::new(),
             spent: Vec::new(),
+            merges: Vec::new(),
+            landed: None,
             owner: None,
             subpath: None,
             remote: None,

@@ -93,6 +93,7 @@ pub(crate) fn task(node: &Node, task: &Task, machine: Option<&str>) -> pb::Task 
         left_behind: task.travels.left_behind.clone(),
         routine: task.routine.as_ref().map(|id| pb::RoutineLink { automation_id: id.to_string() }),
         linked_work_item: task.work_item.clone(),
+        landed: task.workspace.landed.as_ref().map(Into::into),
         handles: task.supervision.handles(),
         stale: None,
         activity: None,

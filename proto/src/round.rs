@@ -156,6 +156,8 @@ impl Trial {
     /// The least is the best.
     pub fn rank(&self) -> impl Ord + use<> {
         let size = self.diff.map_or(u64::MAX, |diff| diff.insertions + diff.deletions);
-        (std::cmp::Reverse(self.passed), self.ahead() == 0, self.dirty, size, self.task_id.clone())
+        let is_empty = self.ahead() == 0 || self.diff.is_some_and(|diff| diff.files == 0);
+        let has_conflicts = !self.conflicts.is_empty();
+        (self.passed.is_none(), is_empty, !self.passed(), self.dirty, has_conflicts, size, self.task_id.clone())
     }
 }

@@ -150,11 +150,55 @@ impl Repo {
     }
 
     pub(crate) async fn share_history(&self, one: &str, other: &str) -> Result<bool> {
+        Ok(self.merge_base(one, other).await?.is_some())
+    }
+
+    pub(crate) async fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
         let (ours, theirs) = (one.parse::<Oid>(), other.parse::<Oid>());
-        if self.in_process(move |repo| repo.merge_base(ours?, theirs?)).await.is_some() {
-            return Ok(true);
+        match self.in_process(move |repo| repo.merge_base(ours?, theirs?)).await {
+            Some(base) => Ok(Some(base.to_string())),
+            None => self.read("merge-base").args(["--end-of-options", one, other]).optional_text().await,
         }
-        Ok(self.read("merge-base").args(["--end-of-options", one, other]).optional_text().await?.is_some())
+    }
+
+    /// Whether `commit` is in the history of `tip`. One that the repository lacks is not.
+    pub(crate) async fn reaches(&self, tip: &str, commit: &str) -> bool {
+        // The commit may be given by a short id.
+        !commit.is_empty() && matches!(self.merge_base(tip, commit).await, Ok(Some(base)) if base.starts_with(commit))
+    }
+
+    pub(crate) async fn tree_of(&self, commit: &str) -> Result<String> {
+        let id = commit.parse::<Oid>();
+        match self.in_process(move |repo| Ok(repo.find_commit(id?)?.tree_id())).await {
+            Some(tree) => Ok(tree.to_string()),
+            None => self.rev_parse(&format!("{commit}^{{tree}}")).await?.ok_or_else(|| {
+                Error::new(Code::MissingRef, format!("{} lacks the commit {commit}", self.root().display()))
+            }),
+        }
+    }
+
+    /// The remote's branch that `branch` tracks, such as `origin/main`.
+    pub(crate) async fn upstream_of(&self, branch: &str) -> Option<String> {
+        let name = format!("refs/heads/{branch}");
+        let asked = name.clone();
+        let read = move |repo: &git2::Repository| match repo.branch_upstream_name(&asked) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(String::new()),
+            found => Ok(String::from_utf8_lossy(&found?).into_owned()),
+        };
+        let upstream = match self.in_process(read).await {
+            Some(upstream) => upstream,
+            None => self.read("for-each-ref").args(["--format=%(upstream)", "--", &name]).text().await.ok()?,
+        };
+        upstream.strip_prefix("refs/remotes/").map(str::to_owned)
+    }
+
+    /// What the branch `old` is called now, going by the reflog that `git branch --move` takes along.
+    pub(crate) async fn new_name_of(&self, old: &str) -> Option<String> {
+        let entry = format!("--grep-reflog=renamed refs/heads/{old} to refs/heads/");
+        let options = ["--walk-reflogs", "--branches", "--fixed-strings", "--no-show-signature", "-1", "--format=%gD"];
+        let found = self.read("log").args(options).args([&entry, "--"]).text().await.ok()?;
+        let (name, _) = found.rsplit_once("@{")?;
+        Some(name.strip_prefix("refs/heads/").unwrap_or(name).to_owned())
     }
 
     pub(crate) async fn check_branch_name(&self, name: &str) -> Result<()> {

@@ -1,9 +1,11 @@
 //! Clears away the worktree and the branch of what has landed. The merge stands whatever happens here.
 
+use std::time::Duration;
+
 use rove_proto::{Code, Error, Result, fail_point, pb};
 use serde::{Deserialize, Serialize};
 
-use super::{tree, worktree};
+use super::{landing, tree, worktree};
 use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
@@ -68,14 +70,23 @@ async fn remove(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<p
     {
         return Err(Error::internal(format!("the engine runs in it, and {} still has its worktree", other.name)));
     }
-    // Asked first, so that a worktree that stays also keeps its engine.
-    workspace::check_removable(git, part.checkout).await?;
+    // A turn may have begun during a slow hook, or the caller did not wait for one to end.
+    landing::require_rest(node, task, &pb::Caller::default(), Duration::ZERO).await?;
     if let Some(strayed) = workspace::strayed(&Repo::open(git, &part.checkout.repo).await?, part.checkout).await {
         return Err(Error::new(Code::DirtyWorktree, strayed));
     }
     if node.store.held_count(&task.first_tab()).await? > 0 {
         return Err(Error::internal("a prompt is still waiting for its engine"));
     }
-    let workspace::Removal { residue, discarded, .. } = worktree::remove(node, git, task, &[part], false).await?;
-    Ok(pb::WorktreeRemoval { removed: true, reason: None, residue, discarded })
+    if let Err(refusal) = workspace::check_removable(git, part.checkout).await {
+        // Uncommitted files are a job for the engine to finish. Ignored ones are no reason to keep it running.
+        let is_finished = workspace::changes(git, &part.checkout.path).await == Some(pb::Changes::default());
+        if is_finished && part.index == 0 && now.workspace.landed.is_some() {
+            node.host.end(&task.id).await?;
+        }
+        return Err(refusal);
+    }
+    let workspace::Removal { residue, discarded, salvaged, .. } =
+        worktree::remove(node, git, task, &[part], false).await?;
+    Ok(pb::WorktreeRemoval { removed: true, reason: None, residue, discarded, salvaged })
 }

@@ -1,4 +1,4 @@
-//! Runs an attempt's tests, and remembers which commit they were run on.
+//! Runs an attempt's tests, and tells whether the files that they ran on are those that would land.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -8,10 +8,11 @@ use rove_proto::{Describe, Result, pb, time};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::plan::PartPlan;
 use crate::Node;
 use crate::environment::Environment;
 use crate::git::{Git, Repo};
-use crate::model::{Task, Verdict};
+use crate::model::{Part, Task, Verdict};
 use crate::sandbox::Entrance;
 use crate::{command, session, workspace};
 
@@ -21,23 +22,44 @@ const TAIL_LINES: usize = 40;
 static CORES: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
-/// Why `tip`, in one of the task's parts, does not count as verified.
-pub(crate) fn doubt(task: &Task, part: usize, tip: Option<&str>) -> Option<String> {
-    let Some(verdict) = &task.verdict else { return Some("the task has not been verified".into()) };
-    match verdict.commits.get(part).and_then(Option::as_deref) {
-        _ if !verdict.passed => Some("the task failed its last verify".into()),
-        _ if verdict.dirty => Some("the task was verified with uncommitted changes, which would not land".into()),
-        tested if tested.is_some() && tested == tip => None,
-        tested => Some(format!(
-            "{} was verified, but the branch is at {}",
-            tested.unwrap_or("nothing"),
-            tip.unwrap_or("nothing")
-        )),
+/// The tree that passed in one of the task's parts, or why there is none.
+pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: Part<'_>) -> Result<String, String> {
+    let doubt = match &task.verdict {
+        None => "the task has not been verified",
+        Some(verdict) if !verdict.passed => "the task failed its last verify",
+        Some(verdict) if verdict.dirty => "the task was verified with uncommitted changes, which would not land",
+        Some(verdict) => match tested_tree(repo, verdict, part.index).await {
+            Some(tree) => return Ok(tree),
+            None => "the commit that was verified is not in the repository",
+        },
+    };
+    Err(doubt.to_owned())
+}
+
+async fn tested_tree(holder: &Repo, verdict: &Verdict, part: usize) -> Option<String> {
+    holder.tree_of(verdict.commits.get(part)?.as_ref()?).await.ok()
+}
+
+/// Whether landing would give other files than those that were tested. `plans` has one for each part, where there is
+/// one. `None`: could not look.
+pub(crate) async fn is_stale(git: &Git, task: &Task, verdict: &Verdict, plans: &[Option<PartPlan>]) -> Option<bool> {
+    if !task.has_base() {
+        let now = heads(git, task).await;
+        return now.first()?.is_some().then(|| now != verdict.commits);
     }
+    for (index, planned) in plans.iter().enumerate().filter(|(index, _)| !task.workspace.spent.contains(index)) {
+        let PartPlan { holder, plan, .. } = planned.as_ref()?;
+        // Where nothing would land, it does not matter how far the base has moved on.
+        let result = if plan.is_empty() { holder.tree_of(&plan.tip).await.ok()? } else { plan.tree.clone() };
+        if plan.conflicts.is_some() || tested_tree(holder, verdict, index).await != Some(result) {
+            return Some(true);
+        }
+    }
+    Some(false)
 }
 
 /// The commit of each part.
-pub(crate) async fn heads(git: &Git, task: &Task) -> Vec<Option<String>> {
+async fn heads(git: &Git, task: &Task) -> Vec<Option<String>> {
     let parts = task.parts();
     let head = async |checkout: &workspace::Checkout| {
         workspace::head(&Repo::open(git, &checkout.repo).await.ok()?, checkout).await
@@ -63,10 +85,9 @@ pub(crate) async fn verify(
     for folder in &folders {
         dirty |= workspace::differs_from_head(&git, folder, true).await;
     }
-    let (ahead, diff) = size(&git, &task).await.unzip();
 
     let (start, mut output) = (Instant::now(), String::new());
-    let mut trial = pb::Trial { task_id: id.to_owned(), ahead, diff, ..Default::default() };
+    let mut trial = pb::Trial { task_id: id.to_owned(), ..Default::default() };
     let environment = session::with_repos(environment.clone(), &task);
     let entrance = Entrance::of(node, &task, None).await?.map(Entrance::without_terminal);
     for line in commands {
@@ -107,17 +128,41 @@ pub(crate) async fn verify(
     })
 }
 
-/// The commits and the diff of all its repositories together.
-async fn size(git: &Git, task: &Task) -> Option<(u32, pb::DiffStat)> {
-    let (mut ahead, mut sum) = (0, pb::DiffStat::default());
-    for part in task.parts().into_iter().filter(|part| !task.workspace.spent.contains(&part.index)) {
-        let repo = Repo::open(git, &part.checkout.repo).await.ok().filter(|_| task.has_base())?;
-        let base = workspace::measure(&repo, part.checkout).await;
-        let diff = base.diff?;
-        ahead += base.ahead?;
-        sum.files += diff.files;
-        sum.insertions += diff.insertions;
-        sum.deletions += diff.deletions;
+/// Adds to a finished trial what landing the task would do, in all its repositories together.
+pub(crate) async fn with_plan(node: &Node, git: &Git, caller: &pb::Caller, mut trial: pb::Trial) -> pb::Trial {
+    let Some(task) = node.store.task(&trial.task_id).ok().filter(|task| task.has_base()) else { return trial };
+    let (mut plans, mut size) = (Vec::new(), Some((0, pb::DiffStat::default())));
+    for part in task.parts() {
+        let planned =
+            async { PartPlan::new(node, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
+        let planned = planned.await;
+        match &planned {
+            _ if task.workspace.spent.contains(&part.index) => {}
+            Ok(PartPlan { holder, plan, warnings, .. }) => {
+                size = size.zip(plan.diff_stat(holder).await).map(|((ahead, mut sum), diff)| {
+                    sum.files += diff.files;
+                    sum.insertions += diff.insertions;
+                    sum.deletions += diff.deletions;
+                    (ahead + plan.ahead, sum)
+                });
+                trial.conflicts.extend(plan.conflicts.iter().flatten().cloned());
+                trial.warnings.extend(warnings.iter().cloned());
+            }
+            Err(cause) => {
+                size = None;
+                trial.warnings.push(format!("cannot work out what would land: {cause}"));
+            }
+        }
+        plans.push(planned.ok());
     }
-    Some((ahead, sum))
+    (trial.ahead, trial.diff) = size.unzip();
+    if let Some(verdict) = &task.verdict
+        && is_stale(git, &task, verdict, &plans).await == Some(true)
+    {
+        trial.stale = Some(true);
+        trial
+            .warnings
+            .push("a merge would not give the files that were tested; sync the task, and verify again".into());
+    }
+    trial
 }

@@ -12,7 +12,8 @@ use super::Call;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task, Verdict};
 use crate::session::Inventory;
-use crate::task::verification;
+use crate::task::plan::PartPlan;
+use crate::task::{landed, verification};
 use crate::{view, workspace};
 
 /// Tasks measured at once. Each runs a few git processes.
@@ -74,10 +75,13 @@ async fn attempt(
     sessions: Option<&Inventory>,
     task: Arc<Task>,
 ) -> pb::Attempt {
+    let task = landed::refreshed(call.node, task).await;
     let parts = task.parts();
-    let repos = join_all(parts.iter().map(|part| measure(opened, &task, *part, request.conflicts)).collect::<Vec<_>>());
-    let (mut repos, verdict, liveness) =
-        tokio::join!(repos, verdict(&opened.git, &task), view::liveness(call.node, &task, sessions));
+    let repos =
+        join_all(parts.iter().map(|part| measure(call, opened, &task, *part, request.conflicts)).collect::<Vec<_>>());
+    let (repos, liveness) = tokio::join!(repos, view::liveness(call.node, &task, sessions));
+    let (mut repos, plans): (Vec<_>, Vec<_>) = repos.into_iter().unzip();
+    let verdict = verdict(&opened.git, &task, &plans).await;
     let first = if repos.len() > 1 { repos[0].clone() } else { repos.remove(0) };
     let row = view::task(call.node, &task, call.machine.as_deref());
     pb::Attempt {
@@ -103,32 +107,42 @@ async fn attempt(
         machine: row.machine,
         workspace_on: row.workspace_on,
         remote_path: None,
+        landed: row.landed,
     }
 }
 
-async fn measure(opened: &Repos, task: &Task, part: Part<'_>, wants_conflicts: bool) -> pb::RepoAttempt {
+async fn measure(
+    call: &Call,
+    opened: &Repos,
+    task: &Task,
+    part: Part<'_>,
+    wants_conflicts: bool,
+) -> (pb::RepoAttempt, Option<PartPlan>) {
     let changes = async { workspace::changes(&opened.git, part.folder()?).await };
     let committed = async {
         let repo = opened.open(part).await.filter(|_| task.has_base())?;
-        let conflicts = async { if wants_conflicts { workspace::conflicts(repo, part.checkout).await } else { None } };
-        Some(tokio::join!(workspace::measure(repo, part.checkout), conflicts))
+        Some(match PartPlan::new(call.node, repo, task, part, &call.caller).await {
+            Ok(planned) => (planned.measure().await, Some(planned)),
+            Err(cause) => (pb::Base { warnings: vec![cause.message.clone()], ..Default::default() }, None),
+        })
     };
     let (changes, committed) = tokio::join!(changes, committed);
-    let (base, conflicts) = committed.unwrap_or_default();
-    pb::RepoAttempt {
+    let (base, planned) = committed.unwrap_or_default();
+    let conflicts = planned.as_ref().map(|planned| planned.plan.conflicts.clone().unwrap_or_default());
+    let attempt = pb::RepoAttempt {
         name: part.name.to_owned(),
         branch: part.checkout.branch.clone(),
         worktree_path: part.folder().map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default(),
         changes,
         base: Some(base),
         conflicts: wants_conflicts.then(|| pb::Conflicts { files: conflicts.map(|names| pb::Names { names }) }),
-    }
+    };
+    (attempt, planned)
 }
 
-async fn verdict(git: &Git, task: &Task) -> Option<pb::LastTrial> {
+async fn verdict(git: &Git, task: &Task, plans: &[Option<PartPlan>]) -> Option<pb::LastTrial> {
+    let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
     let Verdict { passed, commits, dirty, commands, at } = task.verdict.clone()?;
-    let now = verification::heads(git, task).await;
-    let stale = now[0].is_some().then(|| now != commits);
     Some(pb::LastTrial {
         passed,
         commit: commits[0].clone().unwrap_or_default(),

@@ -2,10 +2,11 @@ use rove_proto::Result;
 use rove_proto::pb::{GetTaskReply, GetTaskRequest};
 
 use super::Call;
+use crate::task::landed;
 use crate::view;
 
 pub(super) async fn get_task(Call { node, machine, .. }: Call, request: GetTaskRequest) -> Result<GetTaskReply> {
-    let task = node.store.task(&request.task_id)?;
+    let task = landed::refreshed(node, node.store.task(&request.task_id)?).await;
     let sessions = node.host.inventory([&task.id]).await.ok();
     let liveness = view::liveness(node, &task, sessions.as_ref()).await;
     Ok(GetTaskReply {

@@ -1,41 +1,86 @@
-use rove_proto::Result;
+use std::time::Duration;
+
 use rove_proto::pb::land_reply::Outcome;
-use rove_proto::pb::{LandReply, LandRequest, Strategy};
+use rove_proto::pb::{LandReply, LandRequest, LandedThere, Strategy};
+use rove_proto::{Code, Error, Result};
 
 use super::Call;
+use crate::model::Task;
 use crate::task::landing::{self, Afterwards, Subject, Terms};
 use crate::task::{self, worktree};
 
+const MAX_MESSAGE_CHARS: usize = 20_000;
+/// As short as git makes an id.
+const MIN_COMMIT_DIGITS: usize = 7;
+
 pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> {
-    let (git, id) = (call.git().await, request.task_id.as_str().into());
-    let own;
-    let (subject, afterwards) = match &request.visitor {
-        Some(visitor) => (Subject::Visitor(&id, visitor), Afterwards::Keep),
-        None => {
-            own = task::lock(call.node, &request.task_id).await?;
-            task::export_if_sandboxed(&git, &own.0).await?;
-            let afterwards = match request.remove_worktree {
-                Some(false) => Afterwards::Keep,
-                _ if worktree::holds(&own.0, call.caller.cwd.as_deref()).await => Afterwards::KeepForCaller,
-                _ => Afterwards::Remove,
-            };
-            (Subject::Own(&own.0), afterwards)
-        }
+    let mut terms = terms(&request)?;
+    let (node, git, id) = (call.node, call.git().await, request.task_id.as_str().into());
+    let reply = |outcome| LandReply { outcome: Some(outcome) };
+    let run = async |subject: Subject<'_>, terms: &Terms| match request.dry_run {
+        true => landing::probe(node, &git, &call.request, subject, terms).await.map(Outcome::Probe),
+        false => landing::land(node, &git, &call.request, subject, terms).await.map(Outcome::Landed),
     };
-    let strategy = request.strategy.map_or(Strategy::Merge, |_| request.strategy());
-    let terms = Terms {
-        strategy,
-        afterwards,
-        only: request.repo,
+    let visitors: Vec<_> = request.visitor.iter().chain(&request.visitors).cloned().collect();
+    if !visitors.is_empty() {
+        return run(Subject::Visitor(&id, &visitors), &terms).await.map(reply);
+    }
+    let mut elsewhere = request.landed_there.clone();
+    elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
+    let needs_rest = !request.now && elsewhere.is_empty();
+    if needs_rest && !request.dry_run {
+        let task = task::find(node, &request.task_id)?;
+        task::require_own_branch(&task)?;
+        // Without the lock, which the end of a turn needs.
+        landing::await_rest(node, &task, &call.caller).await?;
+    }
+
+    let (task, _lock) = task::lock(node, &request.task_id).await?;
+    if terms.afterwards == Afterwards::Remove && is_called_from(&call, &task).await {
+        terms.afterwards = Afterwards::KeepForCaller;
+    }
+    let busy = match needs_rest {
+        true => landing::require_rest(node, &task, &call.caller, Duration::ZERO).await.err(),
+        false => None,
+    };
+    if let Some(busy) = busy.clone().filter(|_| !request.dry_run) {
+        return Err(busy);
+    }
+    task::export_if_sandboxed(&git, &task).await?;
+    if !elsewhere.is_empty() {
+        return landing::follow_up(node, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
+    }
+    let mut outcome = run(Subject::Own(&task), &terms).await?;
+    if let (Outcome::Probe(probe), Some(busy)) = (&mut outcome, busy) {
+        probe.warnings.push(busy.message.clone());
+        probe.busy = Some(busy.message.clone());
+    }
+    Ok(reply(outcome))
+}
+
+async fn is_called_from(call: &Call, task: &Task) -> bool {
+    call.own_task().is_some_and(|own| own.id == task.id) || worktree::holds(task, call.caller.cwd.as_deref()).await
+}
+
+fn terms(request: &LandRequest) -> Result<Terms> {
+    let bad = |message: String| Err(Error::usage(Code::BadFlag, "land", message));
+    super::check_length("land", "message", request.message.as_deref(), MAX_MESSAGE_CHARS)?;
+    if request.message.as_deref().is_some_and(|message| rove_proto::is_blank(message) || message.contains('\0')) {
+        return bad("--message is blank, or holds a NUL".to_owned());
+    }
+    let is_commit = |text: &&String| text.len() >= MIN_COMMIT_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
+    if let Some(unfit) = request.expect_tip.iter().find(|text| !is_commit(text)) {
+        return bad(format!("--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
+    }
+    Ok(Terms {
+        strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),
+        afterwards: if request.remove_worktree == Some(false) { Afterwards::Keep } else { Afterwards::Remove },
+        only: request.repo.clone(),
         delete_branch: request.delete_branch,
         verified: request.verified,
-    };
-    let outcome = match (subject, &request.landed_elsewhere) {
-        _ if request.dry_run => Outcome::Probe(landing::probe(&git, subject, &terms).await?),
-        (Subject::Own(task), Some(commit)) => {
-            Outcome::Landed(landing::follow_up(call.node, &git, task, commit, &terms).await?)
-        }
-        _ => Outcome::Landed(landing::land(call.node, &git, &call.request, subject, &terms).await?),
-    };
-    Ok(LandReply { outcome: Some(outcome) })
+        onto: request.onto.clone(),
+        message: request.message.clone(),
+        expected_tips: request.expect_tip.iter().map(|commit| commit.to_ascii_lowercase()).collect(),
+        now: request.now,
+    })
 }

@@ -1,11 +1,11 @@
-use rove_proto::ids::TaskId;
 use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
 use rove_proto::{Code, Result};
 
 use super::Call;
 use crate::git::{Git, Repo};
-use crate::workspace::Checkout;
-use crate::{task, workspace};
+use crate::model::{Part, Task};
+use crate::task::{self, plan};
+use crate::workspace;
 
 pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
     let ((task, _lock), git) = (task::lock(call.node, &request.task_id).await?, call.git().await);
@@ -17,11 +17,14 @@ pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
         return Err(task::no_worktree(&task));
     }
 
-    let (mut repos, mut failure) = (Vec::new(), None);
+    let (mut repos, mut warnings, mut failure) = (Vec::new(), Vec::new(), None);
     for part in parts {
-        let mut checkout = part.checkout.clone();
-        let outcome = sync_one(&call, &git, &task.id, part.index, &mut checkout).await;
-        let row = RepoOutcome { name: part.name.to_owned(), base_ref: Some(checkout.base_ref), ..Default::default() };
+        let base_ref = Some(part.checkout.base_ref.clone());
+        let mut row = RepoOutcome { name: part.name.to_owned(), base_ref, ..Default::default() };
+        let outcome = sync_one(&call, &git, &task, part, &mut row).await;
+        if matches!(outcome, Ok(false)) {
+            warnings.extend(other_branch(&git, part).await);
+        }
         repos.push(match outcome {
             Ok(current) => RepoOutcome { ok: Some(true), already_current: Some(current), ..row },
             Err(error) => {
@@ -37,23 +40,31 @@ pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
     let base_ref = repos[0].base_ref().to_owned();
     repos.retain(|_| has_several);
     match failure {
-        None => Ok(SyncReply { base_ref, already_current, repos }),
+        None => Ok(SyncReply { base_ref, already_current, repos, warnings }),
         Some((name, error)) => Err(error
             .task(&task.id)
             .with(|error| (error.repos, error.failed_repo) = (repos, has_several.then(|| name.into())))),
     }
 }
 
-/// A base that is a commit, as a fork's is, never moves. The branch that `land` would merge into takes its place.
-async fn sync_one(call: &Call, git: &Git, task: &TaskId, part: usize, checkout: &mut Checkout) -> Result<bool> {
-    let repo = Repo::open(git, &checkout.repo).await?;
-    let Some(trunk) = repo.head().await?.branch.filter(|_| checkout.base_ref == checkout.base_commit) else {
-        return workspace::sync(&repo, checkout).await;
-    };
-    checkout.base_ref.clone_from(&trunk);
-    let outcome = workspace::sync(&repo, checkout).await;
-    if outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current) {
-        call.node.store.update_task(task, move |task| task.rebase(part, trunk)).await?;
+/// Where the recorded base is gone, or is a commit and so never moves, the branch that is merged takes its place.
+async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut RepoOutcome) -> Result<bool> {
+    let repo = Repo::open(git, &part.checkout.repo).await?;
+    let given = call.caller.target(task.id.as_str(), part.index);
+    let target = plan::target(call.node, &repo, task, part, given).await?;
+    row.base_ref = Some(target.base.name.clone());
+    let outcome = workspace::sync(&repo, part.checkout, &target.base).await;
+    let has_merged =
+        outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
+    if given.is_none() && target.base.name != part.checkout.base_ref && (has_merged || target.is_successor) {
+        let index = part.index;
+        call.node.store.update_task(&task.id, move |task| task.rebase(index, target.base.name)).await?;
     }
     outcome
+}
+
+async fn other_branch(git: &Git, part: Part<'_>) -> Option<String> {
+    let repo = Repo::open(git, &part.checkout.repo).await.ok()?;
+    let (_, head) = workspace::tips(&repo, &repo, part.checkout).await;
+    Some(format!("the worktree is on {}, which got the merge in place of {}", head?, part.checkout.branch))
 }

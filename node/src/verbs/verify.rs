@@ -22,8 +22,11 @@ pub(super) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     };
     let limit = Duration::from_millis(request.timeout.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into());
     let environment = call.environment().await;
-    let trials = tasks.iter().map(|task| {
-        verification::verify(call.node, &environment, task.id.as_str(), &request.command, limit, &|_, _| {})
+    let git = call.node.git_in(&environment);
+    let trials = tasks.iter().map(|task| async {
+        let trial =
+            verification::verify(call.node, &environment, task.id.as_str(), &request.command, limit, &|_, _| {});
+        Ok::<_, Error>(verification::with_plan(call.node, &git, &call.caller, trial.await?).await)
     });
     let mut results = Vec::new();
     for (task, trial) in tasks.iter().zip(join_all(trials.collect::<Vec<_>>()).await) {

@@ -1,6 +1,7 @@
 //! The reads of a task's worktree.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rove_proto::pb::{self, DiffScope};
@@ -8,37 +9,84 @@ use rove_proto::{Code, Error, Result};
 
 use super::Call;
 use crate::git::Repo;
+use crate::model::{Part, Task};
 use crate::task;
+use crate::task::plan::PartPlan;
 use crate::workspace::confined::InnerPath;
 use crate::workspace::diff::{Comparison, Fork};
-use crate::workspace::{Checkout, listing};
+use crate::workspace::listing;
 
 const MAX_PREVIEW_BYTES: usize = 5 << 20;
 
-/// One of a task's checkouts, which is on disk.
+/// One of a task's repositories.
 struct Viewed {
-    checkout: Checkout,
-    pull_base: Option<String>,
+    task: Arc<Task>,
+    index: usize,
+    is_on_disk: bool,
 }
 
 impl Viewed {
+    async fn new(task: Arc<Task>, index: usize) -> Self {
+        let is_on_disk = match task.parts()[index].folder() {
+            Some(folder) => tokio::fs::try_exists(folder).await.unwrap_or(true),
+            None => false,
+        };
+        Self { task, index, is_on_disk }
+    }
+
+    /// The one that `repo` names, or else the first.
     async fn find(call: &Call, id: &str, repo: Option<&str>) -> Result<Self> {
         let task = task::find(call.node, id)?;
-        let part = task::parts_named(&task, repo)?.into_iter().find(|part| repo.is_some() || part.index == 0);
-        let part = part.filter(|part| part.folder().is_some()).ok_or_else(|| task::no_worktree(&task))?;
-        if tokio::fs::try_exists(&part.checkout.path).await.is_ok_and(|exists| !exists) {
-            return Err(task::no_worktree(&task));
-        }
-        let pull_base = task.supervision.pulls.of_parts.get(&part.index).map(|pull| pull.base_ref.clone());
-        Ok(Self { checkout: part.checkout.clone(), pull_base })
+        let index = task::parts_named(&task, repo)?[0].index;
+        Ok(Self::new(task, index).await)
+    }
+
+    fn part(&self) -> Part<'_> {
+        self.task.parts()[self.index]
+    }
+
+    fn folder(&self) -> Result<&Path> {
+        self.part().folder().filter(|_| self.is_on_disk).ok_or_else(|| task::no_worktree(&self.task))
     }
 
     async fn open(&self, call: &Call) -> Result<Repo> {
-        Repo::open(&call.git().await, &self.checkout.path).await
+        Repo::open(&call.git().await, self.folder()?).await
     }
 
-    async fn fork(&self, worktree: &Repo) -> Result<Option<Fork>> {
-        Fork::of(worktree, &self.checkout, self.pull_base.as_deref()).await
+    /// `None` for a folder of the user's that no branch can be compared with.
+    async fn plan(&self, call: &Call) -> Result<Option<PartPlan>> {
+        let part = self.part();
+        let repo = Repo::open(&call.git().await, &part.checkout.repo).await?;
+        match self.task.has_base() {
+            true => PartPlan::new(call.node, &repo, &self.task, part, &call.caller).await.map(Some),
+            false => Ok(PartPlan::of_folder(repo).await),
+        }
+    }
+
+    async fn diff(&self, call: &Call) -> Result<pb::RepoDiff> {
+        let mut diff = pb::RepoDiff { name: self.part().name.to_owned(), ..Default::default() };
+        let add = |diff: &mut pb::RepoDiff, (files, is_cut): (Vec<_>, bool)| {
+            diff.files.extend(files);
+            diff.truncated = diff.truncated.or(is_cut.then_some(true));
+        };
+        match self.plan(call).await {
+            Ok(Some(planned)) => {
+                add(&mut diff, Comparison::committed(&planned.holder, planned.range().await?).files().await?);
+                let PartPlan { plan, warnings, .. } = planned;
+                diff.base = Some(plan.target.base.name);
+                diff.tip = Some(plan.tip);
+                diff.conflicts = plan.conflicts.unwrap_or_default();
+                diff.upstream = plan.upstream;
+                diff.warnings = warnings;
+            }
+            Ok(None) => {}
+            Err(cause) if cause.code() == Code::TransferFailed => return Err(cause),
+            Err(cause) => diff.warnings.push(format!("no commit is listed: {cause}")),
+        }
+        if self.is_on_disk {
+            add(&mut diff, Comparison::with_files(&self.open(call).await?, None).await?.files().await?);
+        }
+        Ok(diff)
     }
 }
 
@@ -54,7 +102,7 @@ pub(super) async fn refs(call: Call, request: pb::WorktreeRefsRequest) -> Result
 
 pub(super) async fn file(call: Call, request: pb::WorktreeFileRequest) -> Result<pb::WorktreeFileReply> {
     let (viewed, path) = (Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?, request.path);
-    let file = InnerPath::parse(&path)?.read(&viewed.checkout.path, MAX_PREVIEW_BYTES).await?;
+    let file = InnerPath::parse(&path)?.read(viewed.folder()?, MAX_PREVIEW_BYTES).await?;
     let file = file.ok_or_else(|| Error::new(Code::BadArgs, format!("the worktree has no file {path:?}")))?;
     let mime = mime_of(&file.real_path).ok_or_else(|| {
         Error::new(Code::NotPreviewable, format!("{path:?} is not Markdown, HTML, an image or a PDF"))
@@ -83,31 +131,54 @@ fn mime_of(path: &Path) -> Option<&'static str> {
 }
 
 pub(super) async fn diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
-    let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
-    let worktree = viewed.open(&call).await?;
-    let fork = viewed.fork(&worktree).await?;
-    let mut reply = pb::WorktreeDiffReply { base: fork.as_ref().map(|fork| fork.name.clone()), ..Default::default() };
-    for scope in fork.is_some().then_some(DiffScope::Branch).into_iter().chain([DiffScope::Working]) {
-        let (files, is_cut) = Comparison::new(&worktree, scope, fork.as_ref()).await?.files().await?;
-        reply.files.extend(files);
-        reply.truncated = reply.truncated.or(is_cut.then_some(true));
+    let (task, mut repos) = (task::find(call.node, &request.task_id)?, Vec::new());
+    for part in task::parts_named(&task, request.repo.as_deref())? {
+        let viewed = Viewed::new(task.clone(), part.index).await;
+        let diff = viewed.diff(&call).await?;
+        if repos.is_empty() && diff.tip.is_none() {
+            viewed.folder()?;
+        }
+        repos.push(diff);
     }
-    Ok(reply)
+    let first = if repos.len() > 1 { repos[0].clone() } else { repos.remove(0) };
+    let pb::RepoDiff { base, files, truncated, tip, conflicts, upstream, mut warnings, .. } = first;
+    for other in repos.iter().skip(1).filter(|other| !other.files.is_empty()) {
+        warnings.push(format!("{} has changes too, which are listed in `repos`", other.name));
+    }
+    Ok(pb::WorktreeDiffReply { base, files, truncated, tip, conflicts, upstream, warnings, repos })
 }
 
 pub(super) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) -> Result<pb::WorktreeDiffFileReply> {
     let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
-    let (path, worktree) = (InnerPath::parse(&request.path)?, viewed.open(&call).await?);
+    let path = InnerPath::parse(&request.path)?;
+    let preview = async |comparison: Comparison<'_>| {
+        let preview = comparison.preview(&path, request.ignore_whitespace).await?;
+        Ok::<_, Error>(pb::WorktreeDiffFileReply { path: request.path.clone(), ..preview })
+    };
     let fork = match (request.scope(), &request.base) {
-        (DiffScope::Task, Some(base)) => Some(Fork::from(&worktree, base).await?.ok_or_else(|| {
-            let error = Error::new(Code::BadRef, format!("{base:?} names no commit that shares the task's history"));
-            error.next(["api", "worktree-refs", "--task-id", &request.task_id])
-        })?),
+        (DiffScope::Task, Some(base)) => {
+            Some(Fork::from(&viewed.open(&call).await?, base).await?.ok_or_else(|| {
+                let error =
+                    Error::new(Code::BadRef, format!("{base:?} names no commit that shares the task's history"));
+                error.next(["api", "worktree-refs", "--task-id", &request.task_id])
+            })?)
+        }
         (_, Some(_)) => return Err(Error::usage(Code::BadFlag, "worktree-diff-file", "--base goes with --scope task")),
         (DiffScope::Working, None) => None,
-        (_, None) => viewed.fork(&worktree).await?,
+        (scope, None) => {
+            let planned = viewed.plan(&call).await?.ok_or_else(|| {
+                Error::new(Code::BadRef, "the worktree has no base to be compared with")
+                    .hint("Use --scope working, or --scope task with --base.")
+            })?;
+            let name = planned.plan.target.base.name.clone();
+            if scope == DiffScope::Branch || !viewed.is_on_disk {
+                let shown = preview(Comparison::committed(&planned.holder, planned.range().await?)).await?;
+                return Ok(pb::WorktreeDiffFileReply { base: Some(name), tip: Some(planned.plan.tip), ..shown });
+            }
+            Some(Fork { name, commit: planned.fork_of_worktree(viewed.part()).await? })
+        }
     };
-    let comparison = Comparison::new(&worktree, request.scope(), fork.as_ref()).await?;
-    let preview = comparison.preview(&path, request.ignore_whitespace).await?;
-    Ok(pb::WorktreeDiffFileReply { path: request.path, base: fork.map(|fork| fork.name), ..preview })
+    let (base, commit) = fork.map(|fork| (fork.name, fork.commit)).unzip();
+    let shown = preview(Comparison::with_files(&viewed.open(&call).await?, commit).await?).await?;
+    Ok(pb::WorktreeDiffFileReply { base, ..shown })
 }

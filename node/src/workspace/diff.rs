@@ -4,13 +4,14 @@
 //! would otherwise refresh.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 
+use rove_proto::Result;
 use rove_proto::pb::{self, DiffScope, PreviewKind};
-use rove_proto::{Code, Error, Result};
 
-use super::confined::InnerPath;
+use super::confined::{Contents, InnerPath};
 use super::snapshot::Index;
-use super::{Checkout, measure};
+use super::{Checkout, Target};
 use crate::git::{Command, Excerpt, Repo};
 
 const MAX_LIST_BYTES: usize = 1 << 20;
@@ -36,19 +37,10 @@ pub(crate) struct Fork {
 }
 
 impl Fork {
-    /// From the pull request's base, or the task's, or the likeliest trunk.
-    pub(crate) async fn of(worktree: &Repo, checkout: &Checkout, pull_base: Option<&str>) -> Result<Option<Self>> {
-        let spellings = |base| ["upstream/", "origin/", ""].map(|remote| format!("{remote}{base}"));
-        for name in pull_base.into_iter().flat_map(spellings).chain([checkout.base_ref.clone()]).collect::<Vec<_>>() {
-            if let Some(fork) = Self::from(worktree, &name).await? {
-                return Ok(Some(fork));
-            }
-        }
-        let repo = Repo::open(worktree.git(), &checkout.repo).await?;
-        match measure::guess_base(&repo, worktree.tip("HEAD").await?.as_deref()).await {
-            Some((name, _)) => Self::from(worktree, &name).await,
-            None => Ok(None),
-        }
+    /// From the branch that the checkout would land on.
+    pub(crate) async fn of(repo: &Repo, checkout: &Checkout, tip: &str) -> Result<Option<Self>> {
+        let Ok(target) = Target::find(repo, &checkout.base_ref, tip, &checkout.branch).await else { return Ok(None) };
+        Ok(repo.merge_base(&target.base.commit, tip).await?.map(|commit| Self { name: target.base.name, commit }))
     }
 
     /// `None` unless `name` is a commit that has history in common with the worktree.
@@ -70,22 +62,21 @@ pub(crate) struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub(crate) async fn new(worktree: &'a Repo, scope: DiffScope, fork: Option<&Fork>) -> Result<Self> {
-        let start = match (scope, fork) {
-            (DiffScope::Working, _) => match worktree.tip("HEAD").await? {
-                Some(tip) => tip,
-                None => worktree.read("hash-object").args(["-t", "tree", "--stdin"]).text().await?,
-            },
-            (_, Some(fork)) => fork.commit.clone(),
-            (_, None) => {
-                let error = Error::new(Code::BadRef, "the worktree has no base to be compared with");
-                return Err(error.hint("Use --scope working, or --scope task with --base."));
+    /// Two commits or trees. It needs no worktree, and reads none.
+    pub(crate) fn committed(repo: &'a Repo, range: [String; 2]) -> Self {
+        Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None }
+    }
+
+    /// The worktree's files against `fork`, or with none against its HEAD.
+    pub(crate) async fn with_files(worktree: &'a Repo, fork: Option<String>) -> Result<Self> {
+        let (scope, start) = match (fork, worktree.tip("HEAD").await?) {
+            (Some(fork), _) => (DiffScope::Task, fork),
+            (None, Some(tip)) => (DiffScope::Working, tip),
+            (None, None) => {
+                (DiffScope::Working, worktree.read("hash-object").args(["-t", "tree", "--stdin"]).text().await?)
             }
         };
-        Ok(match scope {
-            DiffScope::Branch => Self { worktree, scope, revisions: vec![start, "HEAD".into()], index: None },
-            _ => Self { worktree, scope, revisions: vec![start], index: Some(with_untracked(worktree).await?) },
-        })
+        Ok(Self { worktree, scope, revisions: vec![start], index: Some(with_untracked(worktree).await?) })
     }
 
     async fn diff(&self, options: &[&str], path: Option<&InnerPath>, limit: usize) -> Result<Excerpt> {
@@ -127,7 +118,11 @@ impl<'a> Comparison<'a> {
         if !patch.bytes.is_empty() && !is_only_binary {
             return Ok(diff);
         }
-        Ok(match path.read(self.worktree.root(), MAX_TEXT_BYTES).await? {
+        let file = match &self.revisions[..] {
+            [_, committed] => self.committed_file(committed, path).await?,
+            _ => path.read(self.worktree.root(), MAX_TEXT_BYTES).await?,
+        };
+        Ok(match file {
             None if is_only_binary => diff,
             Some(file) if is_only_binary || file.bytes.iter().take(SNIFFED_BYTES).any(|byte| *byte == 0) => {
                 pb::WorktreeDiffFileReply { size: Some(file.size), ..reply(PreviewKind::Binary) }
@@ -140,6 +135,20 @@ impl<'a> Comparison<'a> {
             },
             _ => reply(PreviewKind::Empty),
         })
+    }
+
+    async fn committed_file(&self, tree: &str, path: &InnerPath) -> Result<Option<Contents>> {
+        let list = self.worktree.read("ls-tree").env("GIT_LITERAL_PATHSPECS", "1").args(["--long", "-z", tree, "--"]);
+        let listed = list.arg(path.as_path()).at_most(MAX_LIST_BYTES).await?;
+        let entry = listed.records().next().map(text).unwrap_or_default();
+        let Some((about, name)) = entry.split_once('\t') else { return Ok(None) };
+        let [_, "blob", object, size] = about.split_whitespace().collect::<Vec<_>>()[..] else { return Ok(None) };
+        // For a folder, git lists what is in it.
+        if !Path::new(".").join(name).components().eq(Path::new(".").join(path.as_path()).components()) {
+            return Ok(None);
+        }
+        let bytes = self.worktree.read("cat-file").args(["blob", object]).at_most(MAX_TEXT_BYTES).await?.bytes;
+        Ok(Some(Contents { real_path: name.into(), size: size.parse().unwrap_or_default(), bytes }))
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use rove_proto::pb;
+use rove_proto::{Result, pb};
 
 use super::snapshot::Index;
-use super::{Checkout, disk};
+use super::{Checkout, Plan, Target, Work, disk, entry, published_part, shown};
 use crate::git::{Git, Head, Repo, status};
-
-const USUAL_BASES: [&str; 4] = ["origin/main", "origin/master", "main", "master"];
+use crate::jail::Site;
 
 /// Counts the uncommitted files.
 pub(crate) async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
@@ -22,19 +21,35 @@ pub(crate) async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
     Some(counts)
 }
 
-/// Compares the committed work with its base.
+/// Worktrees that are kept inside the checkout do not count.
+pub(crate) async fn uncommitted_files(repo: &Repo) -> Result<Vec<String>> {
+    let inner =
+        async { if Site::of(repo.root()).is_some() { Ok(Vec::new()) } else { entry::worktree_paths(repo).await } };
+    let (changes, worktrees) = tokio::try_join!(status(repo.read("status")), inner)?;
+    Ok(shown(changes.iter().map(|change| &change.path).filter(|path| !worktrees.contains(&repo.root().join(path)))))
+}
+
+/// Compares the commit that the worktree is on with its base, whichever branch that is.
 pub(crate) async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
     let (tip, head) = tip(repo, checkout).await;
-    let base = match repo.resolve(&checkout.base_ref).await {
-        Ok(Some(commit)) => Some((checkout.base_ref.clone(), commit)),
-        _ => guess_base(repo, tip.as_deref()).await,
+    let measured = async {
+        let (tip, holder) = (tip?, checkout.holder(repo).await.ok()?);
+        let Checkout { base_ref, base_commit, branch, .. } = checkout;
+        let target = Target::find(repo, base_ref, base_commit, branch).await.ok()?;
+        let published = published_part(repo, &holder, &target, &tip).await;
+        let plan = Plan::new(&holder, target, Work { tip, base_ref, base_commit, published }).await.ok()?;
+        Some(plan.measure(&holder).await)
     };
-    let (base_ref, base) = base.unzip();
-    let Some((tip, base)) = tip.zip(base) else { return pb::Base { base_ref, head, ..Default::default() } };
-    let Ok(repo) = checkout.holder(repo).await else { return pb::Base { base_ref, head, ..Default::default() } };
-    let (counts, diff) = tokio::join!(repo.ahead_behind(&tip, &base), diff_stat(&repo, &base, &tip));
-    let (ahead, behind) = counts.ok().unzip();
-    pb::Base { base_ref, ahead, behind, diff, head }
+    pb::Base { head, ..measured.await.unwrap_or_default() }
+}
+
+/// The commit of the task's branch in `holder`, and the name of what the worktree is on if that is something else.
+/// The worktree's commit stands in for a branch that an agent has renamed.
+pub(crate) async fn tips(repo: &Repo, holder: &Repo, checkout: &Checkout) -> (Option<String>, Option<String>) {
+    match tip(repo, checkout).await {
+        (commit, None) => (commit, None),
+        (commit, head) => (holder.branch_tip(&checkout.branch).await.map_or(None, |own| own.or(commit)), head),
+    }
 }
 
 /// The worktree's HEAD, with its name if an agent has renamed the branch or left it. Without a worktree, the branch.
@@ -84,32 +99,4 @@ pub(crate) async fn strayed(repo: &Repo, checkout: &Checkout) -> Option<String> 
 /// The branch that the worktree is on.
 pub(crate) async fn current_branch(repo: &Repo, checkout: &Checkout) -> Option<String> {
     checkout.open(repo).await.ok()?.head().await.ok()?.branch
-}
-
-/// The name and commit of the first likely trunk that has history in common with `tip`.
-pub(super) async fn guess_base(repo: &Repo, tip: Option<&str>) -> Option<(String, String)> {
-    let tip = tip?;
-    let default = repo.start_point(Some("origin/HEAD")).await.ok().map(|start| start.name);
-    let current = repo.head().await.ok().and_then(|head| head.branch);
-    for name in default.into_iter().chain(USUAL_BASES.map(String::from)).chain(current) {
-        if let Ok(Some(commit)) = repo.resolve(&name).await
-            && repo.share_history(&commit, tip).await.unwrap_or(false)
-        {
-            return Some((name, commit));
-        }
-    }
-    None
-}
-
-async fn diff_stat(repo: &Repo, base: &str, tip: &str) -> Option<pb::DiffStat> {
-    let options = ["--numstat", "--find-renames", "--no-ext-diff", "--no-textconv"];
-    let mut stat = pb::DiffStat::default();
-    for line in repo.read("diff").args(options).args([&format!("{base}...{tip}"), "--"]).lines().await.ok()? {
-        // A binary file has `-` for both.
-        let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
-        stat.files += 1;
-        stat.insertions += counts.next()?;
-        stat.deletions += counts.next()?;
-    }
-    Some(stat)
 }

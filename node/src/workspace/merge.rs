@@ -4,16 +4,124 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use rove_proto::{Code, Describe, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result, fail_point};
+use serde::{Deserialize, Serialize};
 
+use super::Plan;
+use super::receiver::{Receiver, remove_scratch};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
-use super::{LandPlan, disk};
-use crate::git::{Head, Repo, nul_separated, path_from, status};
+use crate::git::{Head, Lock, Repo, nul_separated, path_from};
 
-impl LandPlan {
-    fn subject(&self) -> String {
-        format!("Land {}{}", self.branch, if self.squash { " (squash)" } else { "" })
+/// A message goes on a command line, where one argument may have 128 KiB.
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+/// A merge that is known to be clean. It says enough to finish or undo the merge after a crash.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Merge {
+    pub(crate) branch: String,
+    pub(crate) landed_on: String,
+    squash: bool,
+    /// It only brings `landed_on` up to commits of its upstream, and may be a fast-forward.
+    #[serde(default)]
+    pub(crate) catches_up: bool,
+    /// The commits of `landed_on` and `branch`, and the tree that merging them gives.
+    pub(crate) base: String,
+    pub(crate) tip: String,
+    pub(crate) tree: String,
+    #[serde(default)]
+    message: String,
+    #[serde(default)]
+    receiver: Receiver,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum MergeKind {
+    Commit,
+    Squash,
+}
+
+/// Hold it from working out a plan until its merge is over.
+pub(crate) async fn lock_for_landing(repo: &Repo) -> impl Send + 'static + use<> {
+    repo.lock(Lock::Landing).await
+}
+
+/// In git's words, which checkers of commit messages let through.
+pub(crate) fn merge_message(branch: &str, into: &str) -> String {
+    match into {
+        "main" | "master" => format!("Merge branch '{branch}'"),
+        _ => format!("Merge branch '{branch}' into {into}"),
+    }
+}
+
+/// The messages of the commits that `tip` has and none of `others` has, oldest first. `None` if there are none.
+pub(crate) async fn squash_message(repo: &Repo, tip: &str, others: &[&str]) -> Result<Option<String>> {
+    let options = ["--reverse", "--no-merges", "--ignore-missing", "--no-show-signature", "--encoding=UTF-8", "-z"];
+    let log = repo.read("log").args(options).args(["--format=%B", tip, "--not"]).args(others).arg("--");
+    let log = log.at_most(MAX_MESSAGE_BYTES).await?;
+    let log = String::from_utf8_lossy(&log.bytes);
+    let mut messages: Vec<_> = log.split('\0').map(str::trim).filter(|message| !message.is_empty()).collect();
+    messages.dedup();
+    Ok(Some(messages.join("\n\n")).filter(|message| !message.is_empty()))
+}
+
+impl Merge {
+    /// For a plan whose target lacks nothing of its upstream that the branch has.
+    pub(crate) fn new(plan: &Plan, branch: &str, receiver: Receiver, kind: MergeKind, message: String) -> Self {
+        Self {
+            branch: branch.to_owned(),
+            landed_on: plan.target.name().to_owned(),
+            squash: kind == MergeKind::Squash,
+            catches_up: false,
+            base: plan.target.commit.clone(),
+            tip: plan.tip.clone(),
+            tree: plan.tree.clone(),
+            message,
+            receiver,
+        }
+    }
+
+    /// The merge that has to come first, so that other people's commits do not land as part of the task's.
+    pub(crate) fn catching_up(plan: &Plan, receiver: Receiver) -> Option<Self> {
+        let upstream = plan.upstream.as_ref()?;
+        let message =
+            merge_message(&upstream.r#ref, plan.target.name()).replacen("branch", "remote-tracking branch", 1);
+        let merge = Self::new(plan, &upstream.r#ref, receiver, MergeKind::Commit, message);
+        Some(Self { catches_up: true, tip: upstream.commit.clone(), tree: plan.start_tree.clone(), ..merge })
+    }
+
+    /// Merges and commits, with the repository's hooks. Returns the short id of the commit.
+    pub(crate) async fn make(&self, repo: &Repo) -> Result<String> {
+        let made = async {
+            let checkout = self.receiver.open(repo, &self.landed_on, &self.base).await?;
+            merge(&checkout, self.receiver.hooks(repo).await?, self).await
+        };
+        let made = made.await;
+        if self.receiver == Receiver::Scratch {
+            remove_scratch(repo).await;
+        }
+        made
+    }
+
+    /// After a crash: the short id of the commit if it was made, or else `None`, with the checkout put back.
+    pub(crate) async fn recover(&self, repo: &Repo) -> Result<Option<String>> {
+        if self.receiver == Receiver::Scratch {
+            remove_scratch(repo).await;
+            return landed_commit(repo, self).await;
+        }
+        // A checkout that is gone holds no half of a merge.
+        let Ok(checkout) = self.receiver.open(repo, &self.landed_on, &self.base).await else {
+            return landed_commit(repo, self).await;
+        };
+        match settle(&checkout, self).await? {
+            Outcome::Landed(commit) => Ok(Some(commit)),
+            Outcome::Undone { salvaged } => {
+                if let Some(name) = salvaged {
+                    tracing::warn!(repo = %repo.root().display(), name, "kept edits made on top of an unfinished merge");
+                }
+                Ok(None)
+            }
+        }
     }
 
     async fn still_applies(&self, repo: &Repo) -> Result<bool> {
@@ -21,13 +129,12 @@ impl LandPlan {
     }
 }
 
-/// Merges and commits, with the repository's hooks. Returns the short id of the commit.
-pub(crate) async fn merge(repo: &Repo, plan: &LandPlan) -> Result<String> {
+async fn merge(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<String> {
     if !plan.still_applies(repo).await? {
         let message = format!("{} moved while the merge was being worked out", repo.root().display());
         return Err(Error::new(Code::MainCheckoutDirty, message).hint("Land again."));
     }
-    let Err(mut failure) = commit(repo, plan).await else {
+    let Err(mut failure) = commit(repo, hooks, plan).await else {
         return match landed_commit(repo, plan).await? {
             Some(commit) => Ok(commit),
             // A hook has rewritten it beyond recognition.
@@ -47,29 +154,21 @@ pub(crate) async fn merge(repo: &Repo, plan: &LandPlan) -> Result<String> {
     }
 }
 
-/// After a crash: the short id of the commit if it was made, or else `None`, with the checkout put back.
-pub(crate) async fn recover_merge(repo: &Repo, plan: &LandPlan) -> Result<Option<String>> {
-    match settle(repo, plan).await? {
-        Outcome::Landed(commit) => Ok(Some(commit)),
-        Outcome::Undone { salvaged } => {
-            if let Some(name) = salvaged {
-                tracing::warn!(repo = %repo.root().display(), name, "kept edits made on top of an unfinished merge");
-            }
-            Ok(None)
-        }
-    }
-}
-
-async fn commit(repo: &Repo, plan: &LandPlan) -> Result<()> {
-    // Each choice is spelled out, because `merge.ff` and a branch's `mergeOptions` would otherwise make it.
-    let merge = repo.write("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
-    let subject = plan.subject();
+async fn commit(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<()> {
+    // Each choice is spelled out, since settings that change the merge would make it differ from the plan.
+    let mut settings = vec![format!("branch.{}.mergeOptions=", plan.landed_on), "pull.twohead=ort".to_owned()];
+    // Git would read the name of such a branch as the end of the key.
+    settings.retain(|setting| setting.matches('=').count() == 1);
+    settings.extend(hooks.map(|folder| format!("core.hooksPath={folder}")));
+    let git = |subcommand| settings.iter().fold(repo.write(subcommand), |command, setting| command.config(setting));
+    let merge = git("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
     if plan.squash {
         merge.args(["--squash", "--ff", "--no-commit", &plan.tip]).run().await?;
         fail_point!("land.squash-staged");
-        repo.write("commit").args(["--quiet", "--message", &subject]).run().await
+        git("commit").args(["--quiet", "--message", &plan.message]).run().await
     } else {
-        merge.args(["--no-squash", "--no-ff", "--commit", "--message", &subject, &plan.tip]).run().await
+        let fast_forward = if plan.catches_up { "--ff" } else { "--no-ff" };
+        merge.args(["--no-squash", fast_forward, "--commit", "--message", &plan.message, &plan.tip]).run().await
     }
 }
 
@@ -78,7 +177,7 @@ enum Outcome {
     Undone { salvaged: Option<String> },
 }
 
-async fn settle(repo: &Repo, plan: &LandPlan) -> Result<Outcome> {
+async fn settle(repo: &Repo, plan: &Merge) -> Result<Outcome> {
     let merging = tokio::fs::read_to_string(repo.git_dir().join("MERGE_HEAD")).await.ok();
     let ours = merging.map(|other_side| other_side.trim() == plan.tip);
     if let Some(commit) = landed_commit(repo, plan).await? {
@@ -97,14 +196,18 @@ async fn settle(repo: &Repo, plan: &LandPlan) -> Result<Outcome> {
 }
 
 /// Finds the plan's commit, though others may have followed it and a hook may have changed its tree or its message.
-async fn landed_commit(repo: &Repo, plan: &LandPlan) -> Result<Option<String>> {
+async fn landed_commit(repo: &Repo, plan: &Merge) -> Result<Option<String>> {
     let Some(now) = repo.branch_tip(&plan.landed_on).await? else { return Ok(None) };
+    if plan.catches_up {
+        return Ok(repo.reaches(&now, &plan.tip).await.then_some(now));
+    }
+    let own_subject = plan.message.lines().next().filter(|subject| !subject.is_empty());
     let options = ["--first-parent", "--reverse", "--no-commit-header", "--format=%h%x00%P%x00%T%x00%s"];
     let commits = repo.read("rev-list").args(options).args([&format!("{}..{now}", plan.base), "--"]).lines().await?;
     Ok(commits.iter().find_map(|line| {
         let [commit, parents, tree, subject] = line.split('\0').collect::<Vec<_>>()[..] else { return None };
         let is_ours = match plan.squash {
-            true => tree == plan.tree || subject.contains(&plan.subject()),
+            true => tree == plan.tree || parents == plan.base && own_subject.is_some_and(|own| subject.contains(own)),
             false => parents.split(' ').skip(1).any(|parent| parent == plan.tip),
         };
         is_ours.then(|| commit.to_owned())
@@ -112,7 +215,7 @@ async fn landed_commit(repo: &Repo, plan: &LandPlan) -> Result<Option<String>> {
 }
 
 /// Puts the merged paths back, and no others. Returns the ref that keeps any edits which were made meanwhile.
-async fn undo(repo: &Repo, plan: &LandPlan, mut begun: bool) -> Result<Option<String>> {
+async fn undo(repo: &Repo, plan: &Merge, mut begun: bool) -> Result<Option<String>> {
     let merged = differences(repo, &plan.base, &plan.tree).await?;
     let snapshot = snapshot(repo, &merged).await?;
     let mut edited = false;
@@ -121,7 +224,7 @@ async fn undo(repo: &Repo, plan: &LandPlan, mut begun: bool) -> Result<Option<St
         let unlike_base = paths(differences(repo, &plan.base, tree).await?);
         let unlike_merge = paths(differences(repo, &plan.tree, tree).await?);
         begun |= merged.iter().any(|file| !unlike_merge.contains(&file.path));
-        edited |= !unlike_base.is_disjoint(&unlike_merge);
+        edited |= merged.iter().any(|file| unlike_base.contains(&file.path) && unlike_merge.contains(&file.path));
     }
     // With no trace of the merge, whatever has changed is a person's doing.
     if !begun {
@@ -139,16 +242,9 @@ async fn undo(repo: &Repo, plan: &LandPlan, mut begun: bool) -> Result<Option<St
     Ok(salvaged)
 }
 
-/// The checkout as it is, with the merged paths even where they are ignored.
+/// The merged paths as they are on disk. Whatever else is uncommitted is not touched, and so needs no keeping.
 async fn snapshot(repo: &Repo, merged: &[Difference]) -> Result<Snapshot> {
-    let mut paths: Vec<_> = merged.iter().map(|file| file.path.clone()).collect();
-    let on_disk = disk::at(repo.root(), move |root| {
-        paths.retain(|path| disk::is_file(&root.join(path)));
-        Ok(paths)
-    });
-    let mut paths = on_disk.await.describe("look at the merged files")?;
-    paths.extend(status(repo.read("status")).await?.into_iter().map(|change| change.path));
-    Snapshot::take(Index::of(repo).await?, paths).await
+    Snapshot::take(Index::of(repo).await?, merged.iter().map(|file| file.path.clone()).collect()).await
 }
 
 async fn forget_merge(repo: &Repo) -> Result<()> {

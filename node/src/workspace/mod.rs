@@ -12,19 +12,21 @@ pub(crate) mod diff;
 mod disk;
 mod entry;
 pub(crate) mod gather;
-mod land;
 pub(crate) mod linked;
 pub(crate) mod listing;
 pub(crate) mod luggage;
 mod measure;
 mod merge;
 mod naming;
+mod plan;
+mod receiver;
 mod remove;
 mod reserve;
 mod salvage;
 pub(crate) mod sandboxed;
 mod snapshot;
 mod sync;
+mod target;
 #[cfg(test)]
 mod tests;
 mod unsaved;
@@ -38,13 +40,17 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::copy::{check_forkable, clone_ignored};
 pub(crate) use self::cut::{commit_dirs, cut, cut_as_copy, undo_cut};
-pub(crate) use self::land::{LandPlan, Source, conflicts, lock_for_landing, plan_land, probe_land};
-pub(crate) use self::measure::{changes, current_branch, differs_from_head, head, measure, strayed};
-pub(crate) use self::merge::{merge, recover_merge};
+pub(crate) use self::measure::{
+    changes, current_branch, differs_from_head, head, measure, strayed, tips, uncommitted_files,
+};
+pub(crate) use self::merge::{Merge, MergeKind, lock_for_landing, merge_message, squash_message};
 pub(crate) use self::naming::check_worktree_name;
+pub(crate) use self::plan::{Plan, Work, published_part};
+pub(crate) use self::receiver::{Receiver, current_branch_to_land_on};
 pub(crate) use self::remove::{Removal, check_removable, discardable, remove};
 pub(crate) use self::reserve::{Reservation, Wish, free_branch_name, reserve};
 pub(crate) use self::sync::sync;
+pub(crate) use self::target::Target;
 use crate::git::Repo;
 use crate::jail::Site;
 
@@ -96,7 +102,7 @@ fn shown(paths: impl IntoIterator<Item: AsRef<Path>>) -> Vec<String> {
 }
 
 /// The first few `files`, for a message.
-fn some_of(files: &[String]) -> String {
+pub(crate) fn some_of(files: &[String]) -> String {
     match files.split_at_checked(5) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => files.join(", "),

@@ -1,14 +1,17 @@
 //! Merging a task's base into its worktree.
 
-use rove_proto::{Code, Error, Result};
+use rove_proto::{Code, Error, Result, pb};
 
-use super::land::{ignored_files_in_the_way, merge_in_memory, uncommitted_files, unfinished_operation};
-use super::{Checkout, some_of};
+use super::merge::differences;
+use super::plan::merge_in_memory;
+use super::receiver::{ignored_files_in_the_way, unfinished_operation};
+use super::{Checkout, merge_message, some_of, uncommitted_files};
 use crate::git::Repo;
 
 /// Returns whether there was nothing to merge.
-pub(crate) async fn sync(repo: &Repo, checkout: &Checkout) -> Result<bool> {
-    let (worktree, base_ref) = (checkout.open(repo).await?, &checkout.base_ref);
+pub(crate) async fn sync(repo: &Repo, checkout: &Checkout, base: &pb::Revision) -> Result<bool> {
+    let pb::Revision { name: base_ref, commit: base } = base;
+    let worktree = checkout.open(repo).await?;
     let dirty = |what: String| Error::new(Code::SyncWorktreeDirty, format!("{} {what}", checkout.path.display()));
     if let Some(operation) = unfinished_operation(&worktree).await? {
         return Err(dirty(format!("is in the middle of a {operation}")).hint("Finish it or abort it first."));
@@ -19,15 +22,14 @@ pub(crate) async fn sync(repo: &Repo, checkout: &Checkout) -> Result<bool> {
             .hint("Commit them first.")
             .files(files));
     }
-    let base = repo.resolve(base_ref).await?;
-    let base = base.ok_or_else(|| Error::new(Code::MissingRef, format!("the base {base_ref} no longer exists")))?;
     let head = worktree.head().await?.commit.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
-    super::sandboxed::move_base(repo, &worktree, checkout, &base).await?;
-    if worktree.ahead_behind(&head, &base).await?.1 == 0 {
+    let rebased = Checkout { base_ref: base_ref.clone(), ..checkout.clone() };
+    super::sandboxed::move_base(repo, &worktree, &rebased, base).await?;
+    if worktree.ahead_behind(&head, base).await?.1 == 0 {
         return Ok(true);
     }
-    let (tree, conflicts) = merge_in_memory(&worktree, &head, &base).await?;
-    let doomed = ignored_files_in_the_way(&worktree, &head, &tree).await?;
+    let (tree, conflicts) = merge_in_memory(&worktree, &head, base).await?;
+    let doomed = ignored_files_in_the_way(&worktree, &differences(&worktree, &head, &tree).await?).await?;
     if !doomed.is_empty() {
         let doomed = super::shown(doomed);
         return Err(
@@ -36,7 +38,7 @@ pub(crate) async fn sync(repo: &Repo, checkout: &Checkout) -> Result<bool> {
     }
     let merge =
         worktree.write("merge").args(["--quiet", "--no-edit", "--no-autostash", "--ff", "--no-squash", "--commit"]);
-    match (merge.args(["--message", &format!("Merge {base_ref}"), &base]).run().await, conflicts) {
+    match (merge.args(["--message", &merge_message(base_ref, &checkout.branch), base]).run().await, conflicts) {
         (Ok(()), _) => Ok(false),
         (Err(_), Some(files)) if unfinished_operation(&worktree).await?.is_some() => {
             let message = format!("{base_ref} conflicts with {} in {}", checkout.branch, some_of(&files));

@@ -1,3 +1,4 @@
+mod base;
 mod moves;
 
 use rove_proto::pb::{Toggle, UpdateReply, UpdateRequest};
@@ -39,6 +40,7 @@ pub(super) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
         task::require_own_branch(&task)?;
     }
     let engine = next_engine(&call, &task, &request).await?;
+    let new_base = base::check(&call, &task, &request).await?;
     let (parent, project) = moves::apply(&call, &task, &request).await?;
     let written = reply.updated.iter().filter(|field| ["parent", "project"].contains(&field.as_str()));
     let written = pb::Names { names: written.cloned().collect() };
@@ -52,6 +54,9 @@ pub(super) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
             tx.tasks_where(|it| tree::shares_folder_of(it, &task.id)).iter().zip(branch.iter().cycle())
         {
             tx.update_task(&sharer.id, |sharer| sharer.checkout_mut().branch.clone_from(branch))?;
+        }
+        if let Some(new_base) = new_base {
+            new_base.write(tx, &task.id)?;
         }
         tx.update_task(&task.id, move |task| apply(task, changes, branch, pin, title))
     };
@@ -78,6 +83,7 @@ fn fields(request: &UpdateRequest) -> Result<Vec<String>> {
         ("parent", request.parent.is_some()),
         ("project", request.project.is_some()),
         ("branch", request.branch.is_some()),
+        ("baseBranch", request.base_branch.is_some()),
         ("command", request.command.is_some()),
         ("model", request.model.is_some()),
         ("effort", request.effort.is_some()),
@@ -95,6 +101,9 @@ fn fields(request: &UpdateRequest) -> Result<Vec<String>> {
     }
     if request.group.is_some() && (fields != ["parent"] || request.task_id.is_some()) {
         return Err(bad("--group goes with --parent and nothing else"));
+    }
+    if request.repo.is_some() && request.base_branch.is_none() {
+        return Err(bad("--repo goes with --base-branch"));
     }
     if has_report(request) && request.status.is_none() {
         return Err(bad("the --report- flags go with --status"));

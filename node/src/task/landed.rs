@@ -1,0 +1,211 @@
+//! Remembers that a task has landed, and forgets it once the task has new commits.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rove_proto::ids::TaskId;
+use rove_proto::pb::{self, State, TaskStatus};
+use rove_proto::{Result, time};
+use serde::{Deserialize, Serialize};
+
+use super::plan::PartPlan;
+use crate::Node;
+use crate::git::{Git, Repo};
+use crate::model::{Backend, Event, Part, Task, Workspace};
+use crate::store::Backlog;
+
+/// How soon `list` shows a commit that was made by hand, outside any turn.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// A merge of one part's branch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Merged {
+    pub part: usize,
+    pub on: String,
+    /// The commit that it made.
+    pub commit: String,
+    /// The branch's commit that it took, and where that had parted from `on`.
+    pub tip: String,
+    pub fork: String,
+    /// It was made in the part's own repository, and not on another machine.
+    pub is_here: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Landed {
+    on: String,
+    commit: String,
+    at: i64,
+    /// Where each part's branch stood.
+    tips: Vec<Option<String>>,
+}
+
+impl From<&Landed> for pb::LandedAt {
+    fn from(landed: &Landed) -> Self {
+        Self { on: landed.on.clone(), commit: landed.commit.clone(), at: time::iso(landed.at) }
+    }
+}
+
+impl Workspace {
+    pub(crate) fn merge_of(&self, part: usize) -> Option<&Merged> {
+        self.merges.iter().find(|merged| merged.part == part)
+    }
+}
+
+/// Whether the part's branch has landed as it stands, which git cannot see after a squash or from another machine.
+pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: Part<'_>) -> bool {
+    let Some(merged) = task.workspace.merge_of(part.index) else { return false };
+    repo.branch_tip(&part.checkout.branch).await.is_ok_and(|tip| tip.as_ref() == Some(&merged.tip))
+}
+
+/// `new_base` is the branch that it landed on, if that was not its base.
+pub(super) async fn record_merge(node: &Node, id: &TaskId, merged: Merged, new_base: Option<String>) -> Result<()> {
+    let record = move |task: &mut Task| {
+        if let Some(base) = new_base {
+            task.workspace.retarget(merged.part, &base);
+            if merged.is_here {
+                task.rebase(merged.part, base);
+            }
+        }
+        task.workspace.merges.retain(|earlier| earlier.part != merged.part);
+        task.workspace.merges.push(merged);
+    };
+    node.store.update_task(id, record).await.map(drop)
+}
+
+/// Marks the task as landed, unless one of its repositories still has something to land.
+/// `idle` has the parts that the machine which landed it found nothing in.
+pub(super) async fn conclude(
+    node: &Node,
+    git: &Git,
+    id: &TaskId,
+    [on, commit]: [&str; 2],
+    idle: &[usize],
+) -> Result<Arc<Task>> {
+    let (task, mut tips) = (node.store.task(id.as_str())?, Vec::new());
+    for part in task.parts().into_iter().filter(|_| task.workspace.backend == Backend::Worktree) {
+        let repo = Repo::open(git, &part.checkout.repo).await?;
+        let tip = part.checkout.holder(&repo).await?.branch_tip(&part.checkout.branch).await?;
+        let is_settled = task.workspace.spent.contains(&part.index)
+            || idle.contains(&part.index)
+            || task
+                .workspace
+                .merge_of(part.index)
+                .is_some_and(|merged| tip.as_ref().is_none_or(|tip| *tip == merged.tip))
+            || PartPlan::new(node, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
+        if !is_settled {
+            return Ok(task.clone());
+        }
+        tips.push(tip);
+    }
+    let landed = Landed { on: on.to_owned(), commit: commit.to_owned(), at: time::now(), tips };
+    let mark = |task: &mut Task| {
+        task.workspace.landed = Some(landed);
+        task.status = TaskStatus::Done;
+    };
+    node.store.update_task(id, mark).await
+}
+
+/// The task, no longer marked as landed if it has new commits.
+pub(crate) async fn refreshed(node: &Node, task: Arc<Task>) -> Arc<Task> {
+    refresh(node, task, &mut HashMap::new()).await
+}
+
+async fn refresh(node: &Node, task: Arc<Task>, opened: &mut HashMap<PathBuf, Repo>) -> Arc<Task> {
+    let Some(landed) = task.workspace.landed.clone() else { return task };
+    for (part, then) in task.parts().into_iter().zip(&landed.tips) {
+        if has_new_commits(node, &task, part, then.as_deref(), opened).await == Some(true) {
+            let forget = move |task: &mut Task| {
+                // It may have landed again meanwhile.
+                if task.workspace.landed.take_if(|now| *now == landed).is_some() {
+                    reopen(task);
+                }
+            };
+            return node.store.update_task(&task.id, forget).await.unwrap_or_else(|_| task.clone());
+        }
+    }
+    task
+}
+
+async fn has_new_commits(
+    node: &Node,
+    task: &Task,
+    part: Part<'_>,
+    then: Option<&str>,
+    opened: &mut HashMap<PathBuf, Repo>,
+) -> Option<bool> {
+    let root = &part.checkout.repo;
+    if !opened.contains_key(root) {
+        opened.insert(root.clone(), Repo::open(&node.git(&[]).await, root).await.ok()?);
+    }
+    let repo = opened.get(root)?;
+    let tip = part.checkout.holder(repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()??;
+    if then == Some(&tip) {
+        return Some(false);
+    }
+    // A `sync` moves the branch too, but only along its base.
+    let target = super::plan::target(node, repo, task, part, None).await.ok()?;
+    Some(!repo.reaches(&target.commit, &tip).await)
+}
+
+fn reopen(task: &mut Task) {
+    if task.status == TaskStatus::Done {
+        task.status = TaskStatus::InProgress;
+    }
+}
+
+/// Runs for as long as the node does.
+pub(crate) async fn follow_commits(node: &'static Node) {
+    tokio::join!(follow_turns(node), poll_worktrees(node));
+}
+
+async fn follow_turns(node: &Node) {
+    loop {
+        let mut after = node.store.read(|cache| cache.seq);
+        while let Ok(Backlog::Events { seq, events }) = node.store.events_after(after).await {
+            after = seq;
+            for event in events {
+                let Event::StateChanged { tab, state, at } = event else { continue };
+                let Ok(task) = node.store.task(tab.task.as_str()) else { continue };
+                match &task.workspace.landed {
+                    Some(landed) if state == State::Running && at > landed.at => resume(node, &task).await,
+                    Some(_) => drop(refreshed(node, task).await),
+                    None => {}
+                }
+            }
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// A task that is at work again is not done, or nobody would be told how its turn ends.
+async fn resume(node: &Node, task: &Task) {
+    let change = |task: &mut Task| {
+        reopen(task);
+        // Its commits are on another machine, where they cannot be watched from here.
+        if task.workspace.backend == Backend::Remote {
+            task.workspace.landed = None;
+        }
+    };
+    if let Err(cause) = node.store.update_task(&task.id, change).await {
+        tracing::debug!(task = %task.id, "it stays done: {cause}");
+    }
+}
+
+/// A sandbox takes processes to read, and only changes in a turn, so it is left out.
+async fn poll_worktrees(node: &Node) {
+    let mut opened = HashMap::new();
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let mut tasks = node.store.tasks();
+        tasks.retain(|task| task.workspace.landed.is_some() && task.folder().is_some() && task.site().is_none());
+        if tasks.is_empty() {
+            opened.clear();
+        }
+        for task in tasks {
+            refresh(node, task, &mut opened).await;
+        }
+    }
+}

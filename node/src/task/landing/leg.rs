@@ -1,0 +1,344 @@
+//! One repository's share of a `land`: its plan, and every reason to refuse it.
+
+use std::path::Path;
+
+use rove_proto::ids::TaskId;
+use rove_proto::pb::{self, Strategy};
+use rove_proto::targets::is_commit_id;
+use rove_proto::{Code, Error, Result};
+
+use super::Terms;
+use crate::Node;
+use crate::git::{Git, Repo};
+use crate::model::{Part, Task};
+use crate::task::{plan, verification};
+use crate::workspace::{self, Plan, Receiver, Target, Work, some_of};
+
+#[derive(Clone, Copy)]
+pub(super) enum Leg<'a> {
+    Own(&'a Task, Part<'a>),
+    /// A branch of another machine's task, whose commits are here.
+    Visitor(&'a TaskId, &'a pb::Visitor),
+}
+
+/// A merge that nothing is in the way of.
+pub(super) struct Ready {
+    pub plan: Plan,
+    pub receiver: Receiver,
+}
+
+/// Describes a part to the machine that is to land it. The hub adds `repo` and `machine`.
+pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::Visitor> {
+    let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
+    let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
+    let upstream = match plan::target(node, &repo, task, part, None).await {
+        Ok(target) => workspace::published_part(&repo, &repo, &target, &commit).await,
+        Err(_) => None,
+    };
+    let passed = verification::passed_tree(&repo, task, part).await;
+    Ok(pb::Visitor {
+        branch: Some(pb::Revision { commit, name }),
+        dirty: !Leg::Own(task, part).uncommitted(&repo).await.is_empty(),
+        strayed: workspace::strayed(&repo, part.checkout).await,
+        unverified: passed.clone().err(),
+        verified_tree: passed.ok(),
+        sandboxed: task.site().is_some().then_some(true),
+        name: Some(part.name.to_owned()),
+        part: Some(part.index as u32),
+        base_ref: Some(plan::base_ref(node, task, part)),
+        base_commit: Some(part.checkout.base_commit.clone()),
+        upstream,
+        ..Default::default()
+    })
+}
+
+impl<'a> Leg<'a> {
+    pub(super) fn name(self) -> String {
+        match self {
+            Self::Own(_, part) => part.name.to_owned(),
+            Self::Visitor(_, visitor) => visitor.name().to_owned(),
+        }
+    }
+
+    pub(super) fn branch(self) -> &'a str {
+        match self {
+            Self::Own(_, part) => &part.checkout.branch,
+            Self::Visitor(_, visitor) => visitor.branch.as_ref().map_or("", |branch| &branch.name),
+        }
+    }
+
+    /// The name that the branch has in this repository, if any.
+    fn local_branch(self) -> &'a str {
+        if matches!(self, Self::Own(..)) { self.branch() } else { "" }
+    }
+
+    fn base_dir(self) -> &'a Path {
+        match self {
+            Self::Own(_, part) => &part.checkout.repo,
+            Self::Visitor(_, visitor) => Path::new(&visitor.repo),
+        }
+    }
+
+    pub(super) fn is_sandboxed(self) -> bool {
+        match self {
+            Self::Own(task, _) => task.site().is_some(),
+            Self::Visitor(_, visitor) => visitor.sandboxed(),
+        }
+    }
+
+    /// An empty report, for [`Self::examine`] to fill.
+    pub(super) fn report(self) -> pb::LandProbe {
+        let base_dir = self.base_dir().to_string_lossy().into_owned();
+        pb::LandProbe { branch: self.branch().to_owned(), base_dir, ..Default::default() }
+    }
+
+    pub(super) async fn open_base(self, git: &Git) -> Result<Repo> {
+        let git = &if self.is_sandboxed() { git.without_hooks() } else { git.clone() };
+        Repo::open(git, self.base_dir()).await.map_err(|error| error.with(|error| error.set_code(Code::UnreadableBase)))
+    }
+
+    /// Among several repositories, one with nothing to land is in nobody's way.
+    pub(super) fn is_idle(self, report: &pb::LandProbe) -> bool {
+        let is_spent = matches!(self, Self::Own(task, part) if task.workspace.spent.contains(&part.index));
+        is_spent
+            || report.refusal() == Code::EmptyBranch
+            || report.ahead == Some(0) && report.refusal() != Code::EmptyBranchDirtyWorktree
+    }
+
+    /// Fails with the first refusal, having noted in `report` all that it learned.
+    /// `is_one_of_several`: `--onto` is not meant for a repository that the task has left alone.
+    pub(super) async fn examine(
+        self,
+        node: &Node,
+        repo: &Repo,
+        terms: &Terms,
+        is_one_of_several: bool,
+        report: &mut pb::LandProbe,
+    ) -> Result<Ready> {
+        let base = self.base(node, repo).await;
+        if is_one_of_several
+            && terms.onto.is_some()
+            && let Ok(base) = &base
+            && let Ok(plan) = self.plan(repo, base.clone()).await
+            && plan.ahead == 0
+        {
+            report.ahead = Some(0);
+            return Err(self.nothing_to_land(repo, &plan).await);
+        }
+        let target = match &terms.onto {
+            Some(name) => Target::chosen(repo, name).await,
+            None => base,
+        };
+        let planned = match &target {
+            Ok(target) => self.plan(repo, target.clone()).await,
+            Err(cause) => Err(cause.clone()),
+        };
+        report.landed_on = target.as_ref().ok().and_then(|target| target.branch.clone()).unwrap_or_default();
+        let strayed = self.strayed(repo).await;
+        if let Ok(plan) = &planned {
+            self.describe(repo, plan, report).await;
+        }
+        report.warnings.extend(strayed.clone());
+        let with_stray = |refusal| strayed.into_iter().fold(refusal, Error::hint);
+
+        if terms.onto.is_none() {
+            self.require_checked_out(repo, terms, is_one_of_several, report).await?;
+        }
+        let plan = match planned {
+            Ok(plan) => plan,
+            Err(refusal) => return Err(with_stray(refusal)),
+        };
+        let (branch, landed_on) = (self.branch(), plan.target.name());
+        if landed_on == self.local_branch() {
+            return Err(Error::new(Code::SameBranch, format!("{branch} cannot land on itself")));
+        }
+        if plan.is_empty() {
+            return Err(with_stray(self.nothing_to_land(repo, &plan).await));
+        }
+        if !terms.expected_tips.is_empty() && !terms.expected_tips.iter().any(|seen| plan.tip.starts_with(seen)) {
+            let message = format!("{branch} is at {}, and not at {}", plan.tip, terms.expected_tips.join(" or "));
+            let look = ["api", "worktree-diff", "--task-id", self.task_id().as_str()];
+            return Err(Error::new(Code::HeadMoved, message).hint("Look at what it has now.").next(look));
+        }
+        let receiver = Receiver::of(repo, landed_on).await?;
+        receiver.check_clear(repo, &plan).await?;
+        report.base_dirty = Some(false);
+        if let Some(files) = &plan.conflicts {
+            let message = format!("{branch} conflicts with {landed_on} in {}", some_of(files));
+            let hint = format!("Merge {landed_on} into {branch}, then land again.");
+            return Err(Error::new(Code::LandConflict, message).hint(hint).files(files.clone()));
+        }
+        if let Err(refusal) = self.require_verified(repo, &plan, terms).await {
+            report.unverified = Some(refusal.message.clone());
+            if terms.verified {
+                return Err(refusal);
+            }
+        }
+        Ok(Ready { plan, receiver })
+    }
+
+    fn task_id(self) -> &'a TaskId {
+        match self {
+            Self::Own(task, _) => &task.id,
+            Self::Visitor(id, _) => id,
+        }
+    }
+
+    async fn base(self, node: &Node, repo: &Repo) -> Result<Target> {
+        match self {
+            Self::Own(task, part) => plan::target(node, repo, task, part, None).await,
+            Self::Visitor(_, visitor) => Target::find(repo, visitor.base_ref(), visitor.base_commit(), "").await,
+        }
+    }
+
+    async fn plan(self, repo: &Repo, target: Target) -> Result<Plan> {
+        let missing = || repo.missing_branch(self.branch());
+        match self {
+            Self::Own(task, part) => {
+                let tip = repo.branch_tip(self.branch()).await?.ok_or_else(missing)?;
+                plan::against(repo, repo, task, part, target, tip).await
+            }
+            Self::Visitor(_, visitor) => {
+                let tip = visitor.branch.as_ref().map(|branch| branch.commit.clone()).filter(|tip| is_commit_id(tip));
+                let tip = tip.ok_or_else(missing)?;
+                // The other machine's word counts only for commits that would land anyway.
+                let published = match &visitor.upstream {
+                    Some(it) if is_commit_id(&it.commit) && repo.reaches(&tip, &it.commit).await => Some(it.clone()),
+                    _ => None,
+                };
+                let work = Work { tip, base_ref: visitor.base_ref(), base_commit: visitor.base_commit(), published };
+                Plan::new(repo, target, work).await
+            }
+        }
+    }
+
+    async fn describe(self, repo: &Repo, plan: &Plan, report: &mut pb::LandProbe) {
+        report.ahead = Some(plan.ahead);
+        report.tip = Some(plan.tip.clone());
+        report.diff = plan.diff_stat(repo).await;
+        report.upstream.clone_from(&plan.upstream);
+        report.conflicts = plan.conflicts.clone().unwrap_or_default();
+        report.warnings = match self {
+            Self::Own(task, part) => plan::warnings(repo, task, part, plan).await,
+            Self::Visitor(_, visitor) => plan.warnings(repo, visitor.base_ref(), visitor.base_commit()).await,
+        };
+    }
+
+    async fn strayed(self, repo: &Repo) -> Option<String> {
+        match self {
+            Self::Own(_, part) => workspace::strayed(repo, part.checkout).await,
+            Self::Visitor(_, visitor) => visitor.strayed.clone(),
+        }
+    }
+
+    async fn uncommitted(self, repo: &Repo) -> Vec<String> {
+        let Self::Own(_, part) = self else { return Vec::new() };
+        async { workspace::uncommitted_files(&part.checkout.open(repo).await?).await }.await.unwrap_or_default()
+    }
+
+    /// Says so if the worktree has changes that no merge would take.
+    pub(super) async fn left_out(self, repo: &Repo) -> Option<String> {
+        let files = self.uncommitted(repo).await;
+        match self {
+            Self::Visitor(_, pb::Visitor { dirty: true, machine, .. }) => {
+                Some(format!("its worktree on {machine} has uncommitted changes"))
+            }
+            _ => (!files.is_empty()).then(|| format!("its worktree has uncommitted changes: {}", some_of(&files))),
+        }
+    }
+
+    async fn nothing_to_land(self, repo: &Repo, plan: &Plan) -> Error {
+        let (branch, landed_on) = (self.branch(), plan.target.name());
+        let message = match &plan.upstream {
+            Some(upstream) => format!("{} already has every change of {branch}", upstream.r#ref),
+            None if plan.ahead == 0 => format!("{branch} has no commit that {landed_on} lacks"),
+            None => format!("merging {branch} would change no file of {landed_on}"),
+        };
+        match self.left_out(repo).await {
+            Some(left_out) => Error::new(Code::EmptyBranchDirtyWorktree, format!("{message}, but {left_out}"))
+                .files(self.uncommitted(repo).await),
+            None => Error::new(Code::EmptyBranch, message),
+        }
+    }
+
+    /// Without `--onto`, the main checkout has to be on the base, so that nobody is surprised by where it went.
+    async fn require_checked_out(
+        self,
+        repo: &Repo,
+        terms: &Terms,
+        is_one_of_several: bool,
+        report: &mut pb::LandProbe,
+    ) -> Result<()> {
+        let base = report.landed_on.clone();
+        let onto = |branch: &str| self.command(terms, is_one_of_several, branch);
+        let shown = |branch: &str| {
+            let words = onto(branch);
+            format!("`rove {}`", shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default())
+        };
+        match workspace::current_branch_to_land_on(repo, self.local_branch()).await {
+            Ok(current) if current == base || base.is_empty() => Ok(()),
+            Ok(current) => {
+                let message = format!("the task's base is {base}, but {} is on {current}", repo.root().display());
+                let hint = format!(
+                    "{} lands it on its base. {} lands it on {current}, with every commit of {base} that it has.",
+                    shown(&base),
+                    shown(&current)
+                );
+                report.checked_out = Some(current);
+                Err(Error::new(Code::BaseMismatch, message).hint(hint).next(onto(&base)))
+            }
+            Err(refusal) if refusal.hint.is_some() || base.is_empty() => Err(refusal),
+            Err(refusal) => Err(refusal.hint(format!("Check out {base}, or run {}.", shown(&base)))),
+        }
+    }
+
+    /// The same `land` again, onto `branch`.
+    fn command(self, terms: &Terms, is_one_of_several: bool, branch: &str) -> Vec<String> {
+        let mut words =
+            ["api", "land", "--task-id", self.task_id().as_str(), "--onto", branch].map(String::from).to_vec();
+        for (flag, is_given) in [
+            ("--here", matches!(self, Self::Visitor(..))),
+            ("--strategy=squash", terms.strategy == Strategy::Squash),
+            ("--remove-worktree=false", terms.afterwards == super::Afterwards::Keep),
+            ("--delete-branch", terms.delete_branch),
+            ("--verified", terms.verified),
+            ("--now", terms.now),
+        ] {
+            words.extend(is_given.then(|| flag.to_owned()));
+        }
+        let only = if is_one_of_several { Some(self.name()) } else { terms.only.clone() };
+        let tips = Some(terms.expected_tips.join(",")).filter(|tips| !tips.is_empty());
+        for (flag, value) in [("repo", only), ("message", terms.message.clone()), ("expect-tip", tips)] {
+            words.extend(value.map(|value| format!("--{flag}={value}")));
+        }
+        words
+    }
+
+    async fn require_verified(self, repo: &Repo, plan: &Plan, terms: &Terms) -> Result<()> {
+        let passed = match self {
+            Self::Own(task, part) => verification::passed_tree(repo, task, part).await,
+            Self::Visitor(_, visitor) => visitor.verified_tree.clone().ok_or_else(|| visitor.unverified().to_owned()),
+        };
+        let verify = ["api", "verify", "--help"];
+        let passed = passed.map_err(|doubt| Error::new(Code::NotVerified, doubt).next(verify))?;
+        if passed == plan.tree {
+            return Ok(());
+        }
+        let landed_on = plan.target.name();
+        if repo.tree_of(&plan.tip).await? != passed {
+            let message = format!("the files of {} are not those that were verified", self.branch());
+            return Err(Error::new(Code::NotVerified, message).next(verify));
+        }
+        let message = format!("{landed_on} has changes that the task was not verified with");
+        let refusal = Error::new(Code::NotVerified, message);
+        Err(match terms.onto.is_none() && plan.target.base.commit == plan.target.commit {
+            true => refusal.hint("Sync it, and verify it again.").next([
+                "api",
+                "sync",
+                "--task-id",
+                self.task_id().as_str(),
+            ]),
+            false => refusal.hint(format!("Run `update --base-branch {landed_on}`, sync it, and verify it again.")),
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! What landing a commit would do to its target, worked out without touching any checkout.
+//!
+//! Every count, diff, verdict and merge comes from a [`Plan`], so they cannot disagree.
+
+use rove_proto::{Code, Error, Result, pb};
+
+use super::Target;
+use crate::git::{Repo, nul_separated};
+
+/// The commits that a task has to offer.
+pub(crate) struct Work<'a> {
+    pub(crate) tip: String,
+    pub(crate) base_ref: &'a str,
+    pub(crate) base_commit: &'a str,
+    /// From [`published_part`].
+    pub(crate) published: Option<pb::Revision>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Plan {
+    pub(crate) target: Target,
+    pub(crate) tip: String,
+    /// The commits that would land as the task's, and those of the base that it lacks.
+    pub(crate) ahead: u32,
+    pub(crate) behind: u32,
+    pub(crate) upstream: Option<pb::Upstream>,
+    /// The target once it has `upstream`, which is what the task's change is made to.
+    pub(crate) start: String,
+    pub(super) start_tree: String,
+    /// The result. With conflicts, it has their markers.
+    pub(crate) tree: String,
+    /// `None` if the merge is clean.
+    pub(crate) conflicts: Option<Vec<String>>,
+}
+
+impl Plan {
+    /// `holder` has the commits of both sides.
+    pub(crate) async fn new(holder: &Repo, target: Target, work: Work<'_>) -> Result<Self> {
+        let (all_ahead, target_ahead) = holder.ahead_behind(&work.tip, &target.commit).await?;
+        let behind = match target.base.commit == target.commit {
+            true => target_ahead,
+            false => holder.ahead_behind(&work.tip, &target.base.commit).await?.1,
+        };
+        let (upstream, start) = catch_up(holder, &target, &work).await?.unzip();
+        let ahead = all_ahead.saturating_sub(upstream.as_ref().map_or(0, |upstream| upstream.commits));
+        let start = start.unwrap_or_else(|| target.commit.clone());
+        let start_tree = holder.tree_of(&start).await?;
+        let (tree, conflicts) = match (ahead, target_ahead) {
+            (0, _) => (start_tree.clone(), None),
+            (_, 0) => (holder.tree_of(&work.tip).await?, None),
+            _ => merge_in_memory(holder, &start, &work.tip).await?,
+        };
+        Ok(Self { target, tip: work.tip, ahead, behind, upstream, start, start_tree, tree, conflicts })
+    }
+
+    /// For a tip that is known to have landed, which git cannot tell after a squash.
+    pub(crate) fn already_landed(self) -> Self {
+        Self { ahead: 0, upstream: None, tree: self.start_tree.clone(), conflicts: None, ..self }
+    }
+
+    /// The merge would change no file.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.conflicts.is_none() && self.tree == self.start_tree
+    }
+
+    /// Where `commit` parts from the target.
+    pub(crate) async fn fork(&self, holder: &Repo, commit: &str) -> Result<String> {
+        let unrelated = || Error::new(Code::BadRef, format!("{commit} shares no history with {}", self.target.name()));
+        holder.merge_base(&self.start, commit).await?.ok_or_else(unrelated)
+    }
+
+    /// The two ends of the task's diff. A merge with conflicts has no result to show, so then it is the branch's side.
+    pub(crate) async fn range(&self, holder: &Repo) -> Result<[String; 2]> {
+        Ok(match self.conflicts {
+            None => [self.start_tree.clone(), self.tree.clone()],
+            Some(_) => [self.fork(holder, &self.tip).await?, self.tip.clone()],
+        })
+    }
+
+    pub(crate) async fn diff_stat(&self, holder: &Repo) -> Option<pb::DiffStat> {
+        let mut stat = pb::DiffStat::default();
+        if self.is_empty() {
+            return Some(stat);
+        }
+        let options = ["--numstat", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none"];
+        let diff = holder.read("diff").args(options).args(self.range(holder).await.ok()?).arg("--");
+        for line in diff.lines().await.ok()? {
+            // A binary file has `-` for both.
+            let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
+            stat.files += 1;
+            stat.insertions += counts.next()?;
+            stat.deletions += counts.next()?;
+        }
+        Some(stat)
+    }
+
+    pub(crate) async fn measure(&self, holder: &Repo) -> pb::Base {
+        let Target { base, branch, .. } = &self.target;
+        pb::Base {
+            base_ref: Some(base.name.clone()),
+            ahead: Some(self.ahead),
+            behind: Some(self.behind),
+            diff: self.diff_stat(holder).await,
+            tip: Some(self.tip.clone()),
+            lands_on: branch.clone().filter(|branch| *branch != base.name),
+            upstream: self.upstream.clone(),
+            ..Default::default()
+        }
+    }
+
+    /// What would land besides the commits that the task made after `base_commit`.
+    pub(crate) async fn warnings(&self, holder: &Repo, base_ref: &str, base_commit: &str) -> Vec<String> {
+        let (target, mut warnings) = (self.target.name(), Vec::new());
+        if self.target.is_successor {
+            warnings
+                .push(format!("the base {base_ref} no longer exists, and {} takes its place", self.target.base.name));
+        }
+        if self.is_empty() {
+            return warnings;
+        }
+        if let Some(pb::Upstream { r#ref: name, commits, .. }) = &self.upstream {
+            warnings.push(format!(
+                "the branch has {commits} commit(s) of {name} that {target} lacks; they are not the task's, and land \
+                 first brings {target} up to them"
+            ));
+        }
+        let inherited = async {
+            let shared = holder.merge_base(&self.tip, base_commit).await.ok()??;
+            holder.ahead_behind(&shared, &self.start).await.ok()
+        };
+        if base_commit != self.target.commit
+            && let Some((count @ 1.., _)) = inherited.await
+        {
+            warnings
+                .push(format!("{count} commit(s) from before the task began would land too, as {target} lacks them"));
+        }
+        warnings
+    }
+}
+
+/// The newest commit of `tip` that a remote's copy of the target has too, with the name of that copy.
+pub(crate) async fn published_part(repo: &Repo, holder: &Repo, target: &Target, tip: &str) -> Option<pb::Revision> {
+    let branch = target.branch.as_ref()?;
+    let mut names = vec![target.base.name.clone(), format!("origin/{branch}"), format!("upstream/{branch}")];
+    names.retain(|name| name != branch);
+    names.extend(repo.upstream_of(branch).await.filter(|name| !names.contains(name)));
+    let mut newest: Option<pb::Revision> = None;
+    for name in names {
+        let Ok(Some(theirs)) = repo.tip(&format!("refs/remotes/{name}")).await else { continue };
+        let Ok(Some(commit)) = holder.merge_base(&theirs, tip).await else { continue };
+        match &newest {
+            Some(known) if known.commit == commit || !holder.reaches(&commit, &known.commit).await => {}
+            _ => newest = Some(pb::Revision { name, commit }),
+        }
+    }
+    newest
+}
+
+/// The published commits that the task took in and the target lacks, and a commit of the target with them.
+async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Option<(pb::Upstream, String)>> {
+    let Some(pb::Revision { name, commit }) = work.published.clone().filter(|it| it.commit != target.commit) else {
+        return Ok(None);
+    };
+    let (commits, unpublished) = holder.ahead_behind(&commit, &target.commit).await?;
+    // Those that a task merely began with came from another branch or machine, and have to show in its diff.
+    if commits == 0 || name != work.base_ref && holder.reaches(work.base_commit, &commit).await {
+        return Ok(None);
+    }
+    let start = match unpublished {
+        0 => commit.clone(),
+        _ => match merge_in_memory(holder, &target.commit, &commit).await? {
+            (tree, None) => trial_commit(holder, &tree, [&target.commit, &commit]).await?,
+            // Only the task can say how the two go together, so they are part of its change.
+            (_, Some(_)) => return Ok(None),
+        },
+    };
+    Ok(Some((pb::Upstream { r#ref: name, commit, commits }, start)))
+}
+
+/// A merge commit that no ref holds. It is the same each time, so that looking again stores nothing more.
+async fn trial_commit(repo: &Repo, tree: &str, [one, other]: [&String; 2]) -> Result<String> {
+    let mut commit =
+        repo.read("commit-tree").args(["--no-gpg-sign", "-m", "Trial merge", "-p", one, "-p", other, tree]);
+    let date = repo.read("log").args(["-1", "--no-show-signature", "--format=@%ct +0000", other, "--"]).text().await?;
+    for [name, email, time] in [
+        ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"],
+        ["GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_DATE"],
+    ] {
+        commit = commit.env(name, "Rove").env(email, "rove@localhost").env(time, &date);
+    }
+    commit.text().await
+}
+
+/// The merged tree and, unless the merge is clean, the files that conflict.
+pub(super) async fn merge_in_memory(repo: &Repo, base: &str, tip: &str) -> Result<(String, Option<Vec<String>>)> {
+    let options = ["--write-tree", "--name-only", "--no-messages", "-z"];
+    let output = repo.read("merge-tree").args(options).args([base, tip]).output().await?;
+    let mut records = nul_separated(&output.stdout).map(|record| String::from_utf8_lossy(record).into_owned());
+    match (output.status.code(), records.next()) {
+        (Some(0), Some(tree)) => Ok((tree, None)),
+        (Some(1), Some(tree)) => Ok((tree, Some(records.collect()))),
+        _ => Err(output.failure()),
+    }
+}
