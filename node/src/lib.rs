@@ -157,6 +157,7 @@ pub async fn run(home: Home) -> Result<()> {
     tokio::spawn(repos::renamed::note_known_paths(node));
     tokio::spawn(task::checkpoints::follow_turns(node));
     tokio::spawn(task::polling::follow_pulls(node));
+    tokio::spawn(task::landed::follow_commits(node));
 
     // The proxy counts on the remote socket being there once the local one is.
     let remote = claim.listen(&node.home.socket(daemon::REMOTE_SOCKET))?;

@@ -102,6 +102,7 @@ async fn bring_here(call: &Call, link: &Arc<Link>, task: &str) -> Result<Plan> {
         strayed: there.strayed,
         unverified: there.unverified,
         sandboxed: there.sandboxed.then_some(true),
+        ..Default::default()
     };
     Ok(Plan { machine: link.alias.clone(), visitor: Some(visitor) })
 }

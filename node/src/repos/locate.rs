@@ -136,7 +136,7 @@ async fn of_task(node: &Node, git: &Git, id: &str, located: &mut Located) -> Res
     located.sandboxed = task.site().is_some();
     let (repo, name) = (Repo::open(git, &task.checkout().repo).await?, task.checkout().branch.clone());
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(id))?;
-    located.unverified = crate::task::verification::doubt(&task, 0, Some(&commit));
+    located.unverified = crate::task::verification::passed_tree(&repo, &task, task.parts()[0]).await.err();
     located.revision = Some(pb::Revision { commit, name });
     located.strayed = workspace::strayed(&repo, task.checkout()).await;
     if let Some(folder) = task.folder() {

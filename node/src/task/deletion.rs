@@ -152,6 +152,7 @@ async fn delete_branches(git: &Git, task: &Task, reach: Reach, salvaged: &mut Ve
                 salvaged.extend(kept);
             }
             if reach.branch {
+                force |= super::landed::has_merged(&repo, task, part).await;
                 salvaged.extend(branch::delete(&repo, name, force).await?.map(|anchor| anchor.r#ref));
             }
             Ok::<_, Error>(reach.branch)

@@ -103,7 +103,7 @@ async fn refuse_empty_success(call: &Call, id: &str, report: &pb::TurnReport, is
     let Some(own) = call.own_task().filter(|own| own.has_base() || is_known_empty) else { return Ok(()) };
     if !is_known_empty {
         let Ok(repo) = Repo::open(&call.git().await, &own.checkout().repo).await else { return Ok(()) };
-        if workspace::measure(&repo, own.checkout()).await.ahead != Some(0) {
+        if own.workspace.landed.is_some() || workspace::measure(&repo, own.checkout()).await.ahead != Some(0) {
             return Ok(());
         }
     }

@@ -75,7 +75,7 @@ pub(crate) async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: O
     let base_ref = repo.head().await?.branch.unwrap_or_default();
     let (repo, path) = (repo.root().to_owned(), worktree.root().to_owned());
     let checkout = Checkout { repo, branch, path, base_ref, base_commit: String::new() };
-    let fork = Fork::of(worktree, &checkout, None).await?.filter(|fork| fork.name != checkout.branch);
+    let fork = Fork::of(worktree, &checkout, &tip).await?.filter(|fork| fork.name != checkout.branch);
     let Fork { name, commit } = fork.unwrap_or(Fork { name: tip.clone(), commit: tip });
     Ok(Checkout { base_ref: name, base_commit: commit, ..checkout })
 }
