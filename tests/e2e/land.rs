@@ -1,5 +1,9 @@
 //! `land`: merging a task's branch without ever harming the checkout.
 
+mod landed;
+mod plan;
+mod targets;
+
 use rove_tests::*;
 
 fn finished_task(here: &Machine) -> Task {
@@ -34,7 +38,7 @@ fn a_merge_keeps_the_branch_and_the_task_and_removes_the_worktree() {
     let expected = json!({"ok": true, "branch": "feature", "strategy": "merge", "landedOn": "main"});
     assert_has(&reply, expected);
     assert!(repo.head().starts_with(reply["commit"].text()));
-    assert_eq!(repo.git("log -1 --format=%s"), "Land feature");
+    assert_eq!(repo.git("log -1 --format=%s"), "Merge branch 'feature'");
     assert_eq!(repo.git("rev-parse HEAD^2"), repo.git("rev-parse feature"));
     assert_eq!((repo.read("feature.txt").as_str(), repo.status().as_str()), ("done\n", ""));
     assert_has(&reply, json!({"worktree": {"removed": true}}));
@@ -46,16 +50,16 @@ fn a_merge_keeps_the_branch_and_the_task_and_removes_the_worktree() {
 }
 
 #[test]
-fn a_squash_is_one_commit_on_whatever_branch_is_checked_out() {
+fn a_squash_is_one_commit_with_the_messages_of_the_branch() {
     let here = Machine::new();
     let (repo, task) = (here.repo(), finished_task(&here));
     task.worktree().commit("more.txt", "more\n");
     repo.git("switch --quiet --create staging");
 
-    let reply = task.api("land --strategy squash --remove-worktree=false").ok();
+    let reply = task.api("land --strategy squash --remove-worktree=false --onto staging").ok();
 
     assert_has(&reply, json!({"strategy": "squash", "landedOn": "staging"}));
-    assert_eq!(repo.git("log --format=%s main..staging"), "Land feature (squash)");
+    assert_eq!(repo.git("log --format=%B main..staging").trim(), "Write feature.txt\n\nWrite more.txt");
     assert!(repo.has("feature.txt") && repo.has("more.txt") && task.worktree().exists());
 }
 
@@ -95,7 +99,7 @@ fn a_checkout_that_cannot_take_a_merge_is_refused() {
     let here = Machine::new();
     let (repo, task) = (here.repo(), finished_task(&here));
 
-    let note = repo.write("note.txt", "untracked");
+    let note = repo.write("feature.txt", "untracked");
     assert_refused(&here, &task, "MAIN_CHECKOUT_DIRTY");
     assert_has(&task.api("land --dry-run").ok(), json!({"baseDirty": true}));
     std::fs::remove_file(note).unwrap();
@@ -111,6 +115,112 @@ fn a_checkout_that_cannot_take_a_merge_is_refused() {
 
     std::fs::rename(repo.path.join(".git"), here.home().join("moved.git")).unwrap();
     task.api("land").fails("UNREADABLE_BASE");
+}
+
+#[test]
+fn unrelated_changes_in_the_checkout_stay_and_are_in_no_commit() {
+    for strategy in ["merge", "squash"] {
+        let here = Machine::new();
+        let (repo, task) = (here.repo(), finished_task(&here));
+        let land = || task.api("land").flag("strategy", strategy);
+        repo.write("notes.txt", "untracked");
+        repo.write("README.md", "edited");
+        repo.git("add README.md");
+        assert_has(&land().fails("MAIN_CHECKOUT_DIRTY"), json!({"files": ["README.md"]}));
+        repo.git("restore --staged README.md");
+        let status = repo.status();
+
+        let hook = repo.write_script(".git/hooks/commit-msg", "exit 1");
+        land().fails("GIT_COMMAND_FAILED");
+        assert_eq!((repo.status(), repo.git("for-each-ref refs/rove/salvage")), (status.clone(), String::new()));
+        std::fs::remove_file(hook).unwrap();
+        land().ok();
+
+        assert_eq!(repo.git("diff --name-only HEAD^ HEAD"), "feature.txt");
+        assert_eq!((repo.status(), repo.read("README.md")), (status, "edited".to_owned()));
+    }
+}
+
+#[test]
+fn messages_pass_a_hook_that_checks_them() {
+    let here = Machine::new();
+    let repo = here.repo();
+    repo.write_script(".git/hooks/commit-msg", r#"head -n 1 "$1" | grep -qE "^(Write |fix: |Merge branch ')""#);
+    for (number, (flags, subject)) in [
+        ("", "Merge branch 'job-0'"),
+        ("--strategy squash", "Write 1.txt"),
+        ("--message 'fix: $(mine)'", "fix: $(mine)"),
+        ("--strategy squash --message 'fix: all'", "fix: all"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let task = here.bare_task(&format!("job-{number}"));
+        task.worktree().commit(&format!("{number}.txt"), "done");
+        task.api("land --message ' '").fails("BAD_FLAG");
+        task.api("land").words(flags).ok();
+        assert_eq!(repo.git("log -1 --format=%s"), subject);
+    }
+}
+
+#[test]
+fn a_turn_is_waited_for_and_never_cut_short() {
+    let here = Machine::new();
+    let (repo, gate) = (here.repo(), here.gate());
+    let prompt = format!("{}\nrun: {gate}\n{}", script::commit("first.txt"), script::commit("second.txt"));
+    let task = here.add("", &prompt);
+    gate.wait_until_reached();
+    task.wait_for_state("running");
+
+    assert_mentions(&task.api("land --dry-run").ok()["busy"], "turn");
+    task.api("land").fails("TASK_BUSY");
+    assert!(!repo.has("first.txt"));
+    assert_has(&task.api("land --now").ok(), json!({"worktree": {"removed": false}}));
+    assert!(repo.has("first.txt") && task.get()["running"] == true);
+
+    let waiting = task.api("land").spawn();
+    gate.open();
+    assert_has(&waiting.finish().ok(), json!({"worktree": {"removed": true}}));
+    assert!(repo.has("second.txt"));
+}
+
+#[test]
+fn a_task_may_land_itself_from_any_folder() {
+    let here = Machine::new();
+    let task = here.task_at_rest();
+    task.worktree().commit("feature.txt", "done");
+
+    let reply = task.run_inside("cd / && rove api land --task-id $ROVE_TASK_ID").ok();
+
+    assert_has(&reply, json!({"ok": true, "worktree": {"removed": false}}));
+    assert_has(&task.get(), json!({"running": true, "task": {"landed": {"on": "main"}}}));
+}
+
+#[test]
+fn a_merge_that_a_crash_cut_short_is_settled_though_its_task_is_deleted() {
+    for (hook, ending, lands) in [("pre-merge-commit", "exit 1", false), ("post-merge", "true", true)] {
+        let here = Machine::new();
+        let (repo, gate, task) = (here.repo(), here.gate(), finished_task(&here));
+        let other = here.bare_task("Other");
+        other.worktree().commit("other.txt", "done");
+        let hook = repo.write_script(&format!(".git/hooks/{hook}"), format!("{gate}; {ending}"));
+        let land = || task.api("land --idempotency-key once");
+        let first = land().spawn();
+        gate.wait_until_reached();
+
+        process::kill(here.pid("nodePid"));
+        let deleting = task.api("delete --wait").spawn();
+        std::fs::remove_file(hook).unwrap();
+        gate.open();
+        deleting.finish().ok();
+        first.finish();
+
+        other.api("land").ok();
+        assert_eq!((repo.has("feature.txt"), repo.status().as_str()), (lands, ""));
+        if lands {
+            assert_has(&land().ok(), json!({"ok": true, "landedOn": "main"}));
+        }
+    }
 }
 
 #[test]
@@ -203,7 +313,10 @@ fn commits_on_another_branch_of_the_worktree_are_never_left_out_silently() {
     worktree.git("switch --quiet --create other");
     worktree.commit("second.txt", "2");
 
-    assert_has(&task.collect(), json!({"branch": "wander", "base": {"head": "other", "ahead": 2}}));
+    assert_has(&task.collect(), json!({"branch": "wander", "base": {"head": "other", "ahead": 1}}));
+    let diff = task.api("worktree-diff").ok();
+    assert_eq!(diff["files"].each("path"), ["first.txt"]);
+    assert_mentions(&diff["warnings"], "on other");
     assert_mentions(&task.api("land --dry-run").ok()["warnings"], "on other");
     let landed = task.api("land").ok();
     assert_mentions(&landed["warnings"], "on other");

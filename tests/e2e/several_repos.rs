@@ -68,11 +68,11 @@ fn land_stops_at_a_conflict_and_goes_on_once_that_is_resolved() {
     own.commit("a.txt", "Mine");
     extra.commit("b.txt", "Mine");
     lib.commit("b.txt", "Theirs");
-    let unsaved = lib.write("unsaved.txt", "");
+    lib.write("b.txt", "Unsaved");
     let refused = task.api("land").fails("MAIN_CHECKOUT_DIRTY");
     assert_has(&refused, json!({"failedRepo": "lib", "repos": [{"status": "pending"}, {"status": "refused"}]}));
     assert!(!here.repo().has("a.txt"));
-    std::fs::remove_file(unsaved).unwrap();
+    lib.git("restore b.txt");
     let probe = json!({"refusal": "LAND_CONFLICT", "repos": [{"status": "ready"}, {"status": "refused", "conflicts": ["b.txt"]}]});
     assert_has(&task.api("land --dry-run").ok(), probe);
 
@@ -105,8 +105,31 @@ fn one_repository_can_land_by_itself() {
     task.api("land --repo lib --delete-branch").ok();
 
     assert!(own.exists() && !extra.exists());
+    assert_eq!(task.record().get("landed"), None, "c.txt has not landed");
     task.api("ensure-worktree").ok();
     assert_eq!(task.api("land").ok()["repos"].each("status"), ["landed", "skipped"]);
+    assert_has(&task.record(), json!({"landed": {"on": "main"}}));
+}
+
+#[test]
+fn the_diff_covers_every_repository_and_none_lands_unseen() {
+    let here = Machine::new();
+    let (task, own, extra) = pair(&here, "");
+    let first = own.commit("a.txt", "Mine");
+    let second = extra.commit("b.txt", "Mine");
+
+    let repos = json!([{"tip": first, "files": [{"path": "a.txt"}]}, {"tip": second, "files": [{"path": "b.txt"}]}]);
+    assert_has(&task.api("worktree-diff").ok(), json!({"files": [{"path": "a.txt"}], "repos": repos}));
+    assert_has(&task.api("land").flag("expect-tip", &first).fails("HEAD_MOVED"), json!({"failedRepo": "lib"}));
+    assert!(!here.repo().has("a.txt"));
+
+    here.checkout("lib").git("branch release");
+    task.api("update --base-branch release --repo lib").ok();
+    let refusal = task.api("land").fails("BASE_MISMATCH");
+    here.follow(&refusal).ok();
+    task.api("land").flag("expect-tip", &first).ok();
+    assert_eq!(here.checkout("lib").git("show release:b.txt"), "Mine");
+    assert!(here.repo().has("a.txt") && !here.checkout("lib").has("b.txt"));
 }
 
 #[test]

@@ -18,9 +18,9 @@ fn a_round_is_tested_on_its_own_machines_and_ranked() {
     let verify = here.api("verify").flag("group", round["groupId"].text()).flag("command", "echo out; echo err >&2");
     let results = verify.flag("command", "! grep -s bad a.txt || exit 7").ok()["results"].take();
 
-    assert_eq!(results.each("taskId"), [3, 1, 2, 0, 4].map(|index| tasks[index].id.as_str()));
+    assert_eq!(results.each("taskId"), [3, 1, 0, 2, 4].map(|index| tasks[index].id.as_str()));
     assert_has(&results[0], json!({"passed": true, "dirty": false, "ahead": 1, "tail": ["out", "err"]}));
-    assert_has(&results[3], json!({"passed": false, "exitCode": 7, "tail": ["out", "err", "bad"]}));
+    assert_has(&results[2], json!({"passed": false, "exitCode": 7, "tail": ["out", "err", "bad"]}));
     assert!(results[4]["passed"].is_null() && results[4]["error"].is_string());
     assert_has(&tasks[3].collect()["verdict"], json!({"passed": true, "commit": results[0]["commit"], "stale": false}));
     tasks[0].api("land --here --verified").fails("NOT_VERIFIED");
@@ -45,6 +45,52 @@ fn only_a_commit_that_was_tested_by_itself_counts_as_verified() {
     verify("touch report.xml");
 
     task.api("land --verified").ok();
+}
+
+#[test]
+fn tasks_that_pass_alone_and_fail_together_do_not_both_land_as_verified() {
+    let here = Machine::new();
+    let (remover, user) = (here.bare_task("Remover"), here.bare_task("User"));
+    remover.worktree().git("rm --quiet README.md");
+    remover.worktree().git("commit --quiet -m Remove");
+    user.worktree().commit("needs-readme", "");
+    let verify = |task: &Task| {
+        task.api("verify --command 'test ! -e needs-readme || test -e README.md'").ok()["results"][0].take()
+    };
+    for task in [&remover, &user] {
+        let trial = verify(task);
+        assert_eq!((&trial["passed"], trial.get("stale")), (&json!(true), None));
+    }
+    remover.api("land --verified").ok();
+
+    assert_has(&remover.collect()["verdict"], json!({"stale": false}));
+    assert_has(&user.collect()["verdict"], json!({"passed": true, "stale": true}));
+    assert_has(&verify(&user), json!({"passed": true, "stale": true}));
+    here.follow(&user.api("land --verified").fails("NOT_VERIFIED")).ok();
+    user.api("land --verified").fails("NOT_VERIFIED");
+    assert_has(&verify(&user), json!({"passed": false}));
+
+    user.worktree().commit("README.md", "Back");
+    verify(&user);
+    here.repo().git("commit --quiet --allow-empty -m 'No file changes'");
+    user.api("land --verified").ok();
+}
+
+#[test]
+fn an_attempt_that_changes_nothing_never_wins() {
+    let here = Machine::new();
+    let (group, round) = here.round("--count 2", "Say hello");
+    for task in &round {
+        task.worktree().commit("a.txt", "Work");
+    }
+    round[0].worktree().git("revert --no-edit HEAD");
+
+    for command in ["true", "test ! -e a.txt"] {
+        let results = here.api(format!("verify --group {group}")).flag("command", command).ok()["results"].take();
+        assert_eq!(results.each("taskId"), [&round[1].id, &round[0].id]);
+    }
+    round[0].wait_for_turns(1);
+    round[0].api("land").fails("EMPTY_BRANCH");
 }
 
 #[test]
@@ -73,7 +119,7 @@ fn conflicts_are_named_without_touching_a_checkout() {
     let attempts = here.api(format!("collect --conflicts --task-ids {clashing},{clean}")).ok()["tasks"].take();
 
     assert_has(&attempts, json!([{"conflicts": ["a.txt"]}, {"conflicts": []}]));
-    assert_has(&clashing.api("land --dry-run").ok(), json!({"refusal": "MAIN_CHECKOUT_DIRTY", "conflicts": ["a.txt"]}));
+    assert_has(&clashing.api("land --dry-run").ok(), json!({"refusal": "LAND_CONFLICT", "conflicts": ["a.txt"]}));
     assert_eq!((clashing.worktree().status(), clean.collect().get("conflicts")), (String::new(), None));
 }
 

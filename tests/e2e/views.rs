@@ -42,7 +42,7 @@ fn a_remote_task_shows_its_changes_and_its_index_stays_as_it_was() {
         {"path": "b.bin", "status": "?", "added": null, "deleted": null, "scope": "working"},
         {"path": "é *.txt", "status": "?", "added": 1, "deleted": 0, "scope": "working"},
     ]);
-    assert_eq!(task.api("worktree-diff").ok(), json!({"base": "main", "files": changed}));
+    assert_eq!(task.api("worktree-diff").ok(), json!({"base": "main", "files": changed, "tip": tip}));
 
     assert_mentions(preview(&task, "--path a.md --scope working")["text"].text(), "\n one\n+two\n");
     assert!(preview(&task, "--path a.md --scope branch")["text"].text().ends_with("@@\n+one\n"));

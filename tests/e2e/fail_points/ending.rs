@@ -13,7 +13,8 @@ fn land_from(case: &Case, task: &Task, flags: &str, trees: &[(Checkout, Checkout
     case.crash(|| task.api("land --delete-branch").words(flags)).ok();
 
     for (tree, repo) in trees {
-        assert_eq!(repo.git("log --format=%s").matches(&format!("Land {}", case.name)).count(), 1);
+        assert_eq!(repo.git(format!("rev-list --first-parent --count HEAD -- {}", case.name)), "1");
+        assert_eq!(repo.git("diff --name-only HEAD^ HEAD"), case.name);
         assert_eq!((repo.read(&case.name).as_str(), repo.status().as_str()), ("done\n", ""));
         assert!(!tree.exists() && !repo.has(".git/MERGE_HEAD") && !repo.has(".git/SQUASH_MSG"));
         case.assert_holds(repo, 0, 0);

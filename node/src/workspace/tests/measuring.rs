@@ -11,7 +11,9 @@ async fn work_is_counted_with_or_without_its_worktree() {
     assert_eq!(changes(scene.repo.git(), scene.path()).await, Some(pb::Changes { added: 3, deleted: 1 }));
 
     let diff = Some(pb::DiffStat { files: 2, insertions: 3, deletions: 1 });
-    let expected = pb::Base { base_ref: Some("main".into()), ahead: Some(1), behind: Some(1), diff, head: None };
+    let tip = Some(scene.in_worktree("git rev-parse HEAD"));
+    let expected =
+        pb::Base { base_ref: Some("main".into()), ahead: Some(1), behind: Some(1), diff, tip, ..Default::default() };
     assert_eq!(measure(&scene.repo, &scene.checkout).await, expected);
     scene.in_worktree("git branch -m renamed");
     assert_eq!(

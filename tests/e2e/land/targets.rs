@@ -1,0 +1,118 @@
+//! Which branch a task lands on.
+
+use rove_tests::*;
+
+/// A task with a commit, cut from `release`, which has a commit that `main` lacks. The checkout is on `main`.
+fn from_release(here: &Machine) -> Task {
+    here.repo().git("switch --quiet --create release");
+    here.repo().commit("release.txt", "1.0");
+    let task = here.bare_task("Fix");
+    here.repo().git("switch --quiet main");
+    task.worktree().commit("fix.txt", "done");
+    task
+}
+
+#[test]
+fn a_checkout_on_another_branch_is_refused_with_both_commands() {
+    let here = Machine::new();
+    let (repo, task) = (here.repo(), from_release(&here));
+    let head = repo.head();
+
+    let refusal = super::assert_refused(&here, &task, "BASE_MISMATCH");
+    for branch in ["release", "main"] {
+        assert_mentions(&refusal["hint"], &format!("rove api land --task-id {task} --onto {branch}"));
+    }
+    assert_has(&task.api("land --dry-run").ok(), json!({"landedOn": "release", "checkedOut": "main", "ahead": 1}));
+    let other = task.api("land --dry-run --onto main").ok();
+    assert_has(&other, json!({"ahead": 2, "diff": {"files": 2}}));
+    assert_mentions(&other["warnings"], "1 commit(s) from before the task began");
+    task.api("land --onto nowhere").fails("BAD_REF");
+    task.api("land --onto fix").fails("SAME_BRANCH");
+
+    let landed = here.follow(&task.api("land --strategy squash").fails("BASE_MISMATCH")).ok();
+
+    assert_has(&landed, json!({"landedOn": "release", "strategy": "squash", "worktree": {"removed": true}}));
+    assert_eq!(repo.git("diff --name-only release^ release"), "fix.txt");
+    assert_eq!((repo.head(), repo.status(), repo.worktree_count()), (head, String::new(), 1));
+}
+
+#[test]
+fn a_branch_that_is_checked_out_nowhere_still_has_its_hooks_run() {
+    let here = Machine::new();
+    let (repo, task) = (here.repo(), from_release(&here));
+    let before = repo.git("rev-parse release");
+    repo.write(".git/info/exclude", ".hooks\n");
+    repo.git("config core.hooksPath .hooks");
+    repo.write_script(".hooks/pre-merge-commit", "cat release.txt fix.txt >&2; exit 1");
+
+    assert_mentions(task.api("land --onto release").fails("GIT_COMMAND_FAILED"), "1.0done");
+    assert_eq!((repo.git("rev-parse release"), repo.worktree_count()), (before, 2));
+
+    repo.write_script(".hooks/pre-merge-commit", "true");
+    task.api("land --onto release").ok();
+    assert_eq!(repo.git("log -1 --format=%s release"), "Merge branch 'fix' into release");
+}
+
+#[test]
+fn a_branch_that_is_checked_out_elsewhere_moves_with_its_files() {
+    let here = Machine::new();
+    let (task, release) = (from_release(&here), here.checkout("release"));
+    here.repo().git(format!("worktree add --quiet {release} release"));
+    let unsaved = release.write("fix.txt", "mine");
+    task.api("land --onto release").fails("MAIN_CHECKOUT_DIRTY");
+    std::fs::remove_file(unsaved).unwrap();
+
+    task.api("land --onto release").ok();
+
+    assert_eq!((release.read("fix.txt").as_str(), release.status().as_str()), ("done", ""));
+    assert!(!here.repo().has("fix.txt"));
+}
+
+#[test]
+fn a_fork_is_meant_for_the_base_of_its_original_and_shows_all_that_would_land() {
+    let here = Machine::new();
+    let original = from_release(&here);
+    let fork = here.task(&here.api("add --worktree-only").flag("fork", &original).ok());
+    fork.worktree().commit("more.txt", "more");
+
+    assert_eq!(fork.api("worktree-diff").ok()["files"].each("path"), ["fix.txt", "more.txt"]);
+    assert_has(&fork.api("land --dry-run").ok(), json!({"refusal": "BASE_MISMATCH", "landedOn": "release"}));
+}
+
+#[test]
+fn every_verb_follows_a_base_that_was_renamed_or_merged_and_deleted() {
+    for (lines, base) in [
+        (&["branch --move release stable", "switch --quiet stable", "branch --move stable final"][..], "final"),
+        (&["merge --quiet --no-ff --no-edit release", "branch --delete release"], "main"),
+        (&["merge --quiet --squash release", "commit --quiet -m Squash", "branch -D release"], "main"),
+    ] {
+        let here = Machine::new();
+        let (repo, task) = (here.repo(), from_release(&here));
+        for line in lines {
+            repo.git(line);
+        }
+        repo.commit("later.txt", "later");
+
+        assert_has(&task.collect()["base"], json!({"baseRef": base, "diff": {"files": 1}}));
+        assert_has(&task.api("worktree-diff").ok(), json!({"base": base, "files": [{"path": "fix.txt"}]}));
+        assert_has(&task.api("land --dry-run").ok(), json!({"landedOn": base}));
+        assert_has(&task.api("sync").ok(), json!({"baseRef": base, "alreadyCurrent": false}));
+        assert_eq!(task.record()["baseRef"], base);
+        assert_has(&task.api("land").ok(), json!({"landedOn": base}));
+    }
+}
+
+#[test]
+fn the_base_can_be_changed() {
+    let here = Machine::new();
+    let task = from_release(&here);
+    task.api("update --base-branch nowhere").fails("BAD_REF");
+    task.api("update --base-branch fix").fails("SAME_BRANCH");
+    task.api("update --repo app --title Other").fails("BAD_FLAG");
+
+    assert_has(&task.api("update --base-branch main").ok(), json!({"updated": ["baseBranch"]}));
+
+    assert_eq!(task.record()["baseRef"], "main");
+    assert_eq!(task.api("worktree-diff").ok()["files"].each("path"), ["fix.txt", "release.txt"]);
+    assert_has(&task.api("land").ok(), json!({"landedOn": "main"}));
+}
