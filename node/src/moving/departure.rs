@@ -11,7 +11,7 @@ use super::{Moving, Ticket, engines, parcels, party};
 use crate::git::{Git, Repo};
 use crate::model::{Address, Run, RunPhase, Tab, Task};
 use crate::store::{MoveRecord, Tx};
-use crate::task::checkpoints;
+use crate::task::{self, checkpoints};
 use crate::workspace::{self, checkpoint};
 use crate::{Node, session};
 
@@ -75,12 +75,12 @@ pub(super) async fn freeze(node: &'static Node, ticket: Ticket, request: pb::Dep
 async fn mark(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<()> {
     let first_seen = party::gather(node, &ticket.leader)?;
     let ids: Vec<_> = first_seen.iter().map(|task| task.id.clone()).collect();
-    let mut locks = Vec::new();
     for id in &ids {
-        checkpoints::catch_up(node, id.as_str()).await;
+        checkpoints::take_owed(node, id.as_str()).await;
     }
+    let mut locks = task::worktree::lock_all(node, &first_seen).await;
     for id in &ids {
-        locks.push(node.task_locks.lock(id).await);
+        locks.push(node.checkpoint_locks.lock(id).await);
     }
     for task in &first_seen {
         locks.push(node.tab_locks.lock(&task.first_tab()).await);
@@ -191,27 +191,32 @@ pub(super) async fn release(node: &Node, ticket: Ticket) -> Result<pb::Released>
     fail_point!("move.cleared");
     tracing::info!(task = %ticket.leader, ?released, "moved away");
     let departure = Departure { phase: Phase::Released(released.clone()), ..departure };
-    node.store.write(move |tx| forget(tx, &departure)).await.map(|()| released)
+    let routines = node.store.routines();
+    node.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)
 }
 
 async fn clear_away(node: &Node, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
     session::forget_init(&node.home, task).await;
     for part in party::own_parts(task) {
         if part.folder().is_some() {
-            let removal = workspace::remove(git, part.checkout, true, &node.home.state("salvage")).await?;
+            let removal = workspace::remove(git, part.checkout, true).await?;
             released.salvaged.extend(removal.salvaged);
             released.discarded.extend(removal.discarded);
             released.warnings.extend(removal.residue.map(|it| format!("cannot delete {}: {}", it.path, it.reason)));
         }
-        if part.index == 0 {
-            checkpoint::pass_on(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
-        }
+        checkpoint::pass_on(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
     }
     Ok(())
 }
 
-/// Drops the party's records, and tells its dispatchers and workers here where it has gone.
-fn forget(tx: &mut Tx<'_>, departure: &Departure) -> Result<()> {
+/// Drops the party's records, and tells its dispatchers, workers and routines here where it has gone.
+fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<crate::model::Routine>]) -> Result<()> {
+    for routine in routines {
+        let owner = routine.owner.clone().filter(|owner| departure.party.contains(&owner.tab.task));
+        if let Some(owner) = owner.filter(|_| tx.routine(&routine.id).is_ok()) {
+            tx.update_routine(&routine.id, |it| it.owner = Some(Address { node: departure.to.clone(), ..owner }))?;
+        }
+    }
     for id in &departure.party {
         let task = tx.task(id)?;
         tx.remove_task(id)?;

@@ -5,6 +5,7 @@ use rove_proto::pb::{LandReply, LandRequest, LandedThere, Strategy};
 use rove_proto::{Code, Error, Result};
 
 use super::Call;
+use crate::git::Git;
 use crate::model::Task;
 use crate::task::landing::{self, Afterwards, Subject, Terms};
 use crate::task::{self, worktree};
@@ -17,13 +18,9 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     let mut terms = terms(&request)?;
     let (node, git, id) = (call.node, call.git().await, request.task_id.as_str().into());
     let reply = |outcome| LandReply { outcome: Some(outcome) };
-    let run = async |subject: Subject<'_>, terms: &Terms| match request.dry_run {
-        true => landing::probe(node, &git, &call.request, subject, terms).await.map(Outcome::Probe),
-        false => landing::land(node, &git, &call.request, subject, terms).await.map(Outcome::Landed),
-    };
     let visitors: Vec<_> = request.visitor.iter().chain(&request.visitors).cloned().collect();
     if !visitors.is_empty() {
-        return run(Subject::Visitor(&id, &visitors), &terms).await.map(reply);
+        return run(&call, &git, Subject::Visitor(&id, &visitors), &terms, request.dry_run).await.map(reply);
     }
     let mut elsewhere = request.landed_there.clone();
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
@@ -50,12 +47,19 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     if !elsewhere.is_empty() {
         return landing::follow_up(node, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
     }
-    let mut outcome = run(Subject::Own(&task), &terms).await?;
+    let mut outcome = run(&call, &git, Subject::Own(&task), &terms, request.dry_run).await?;
     if let (Outcome::Probe(probe), Some(busy)) = (&mut outcome, busy) {
         probe.warnings.push(busy.message.clone());
         probe.busy = Some(busy.message.clone());
     }
     Ok(reply(outcome))
+}
+
+async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &Terms, is_dry: bool) -> Result<Outcome> {
+    match is_dry {
+        true => landing::probe(call.node, git, &call.request, subject, terms).await.map(Outcome::Probe),
+        false => landing::land(call.node, git, &call.request, subject, terms).await.map(Outcome::Landed),
+    }
 }
 
 async fn is_called_from(call: &Call, task: &Task) -> bool {

@@ -151,10 +151,6 @@ pub(super) async fn diff(call: Call, request: pb::WorktreeDiffRequest) -> Result
 pub(super) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) -> Result<pb::WorktreeDiffFileReply> {
     let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
     let path = InnerPath::parse(&request.path)?;
-    let preview = async |comparison: Comparison<'_>| {
-        let preview = comparison.preview(&path, request.ignore_whitespace).await?;
-        Ok::<_, Error>(pb::WorktreeDiffFileReply { path: request.path.clone(), ..preview })
-    };
     let fork = match (request.scope(), &request.base) {
         (DiffScope::Task, Some(base)) => {
             Some(Fork::from(&viewed.open(&call).await?, base).await?.ok_or_else(|| {
@@ -172,13 +168,16 @@ pub(super) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) 
             })?;
             let name = planned.plan.target.base.name.clone();
             if scope == DiffScope::Branch || !viewed.is_on_disk {
-                let shown = preview(Comparison::committed(&planned.holder, planned.range().await?)).await?;
-                return Ok(pb::WorktreeDiffFileReply { base: Some(name), tip: Some(planned.plan.tip), ..shown });
+                let comparison = Comparison::committed(&planned.holder, planned.range().await?);
+                let shown = comparison.preview(&path, request.ignore_whitespace).await?;
+                let tip = Some(planned.plan.tip.clone());
+                return Ok(pb::WorktreeDiffFileReply { path: request.path, base: Some(name), tip, ..shown });
             }
             Some(Fork { name, commit: planned.fork_of_worktree(viewed.part()).await? })
         }
     };
     let (base, commit) = fork.map(|fork| (fork.name, fork.commit)).unzip();
-    let shown = preview(Comparison::with_files(&viewed.open(&call).await?, commit).await?).await?;
-    Ok(pb::WorktreeDiffFileReply { base, ..shown })
+    let worktree = viewed.open(&call).await?;
+    let shown = Comparison::with_files(&worktree, commit).await?.preview(&path, request.ignore_whitespace).await?;
+    Ok(pb::WorktreeDiffFileReply { path: request.path, base, ..shown })
 }

@@ -60,7 +60,7 @@ impl Receiver {
             if plan.upstream.is_some() {
                 merged.extend(differences(repo, &plan.target.commit, &plan.start_tree).await?);
             }
-            Ok(merged)
+            Ok::<_, Error>(merged)
         };
         let changes = async { status(checkout.read("status")).await.map_err(unreadable(checkout)) };
         let (merged, changes) = tokio::try_join!(merged, changes)?;
