@@ -279,6 +279,7 @@ async fn delete_branches(
                 salvaged.extend(kept);
             }
             if reach.branch {
+                force |= super::landed::has_merged(&repo, task, part).await;
                 salvaged.extend(branch::delete(&repo, name, force).await?.map(|anchor| anchor.r#ref));
             }
             Ok::<_, Error>(reach.branch)
