@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::Stream;
-use rove_proto::{pb, time};
+use rove_proto::pb;
 
 use super::session::Session;
 use super::until;
@@ -24,7 +24,6 @@ pub(super) fn follow(session: Arc<Session>, mut after_hook: u64) -> impl Stream<
             let info = info.await;
 
             let (sent, ended) = (Instant::now(), info.stage() == pb::Stage::Ended);
-            let draft_left = info.draft_until.map(|until| (until + 1 - time::now()).max(0).cast_unsigned());
             yield pb::SessionUpdate { info: Some(info), hooks };
             if ended {
                 break;
@@ -36,7 +35,6 @@ pub(super) fn follow(session: Arc<Session>, mut after_hook: u64) -> impl Stream<
             tokio::select! {
                 _ = changed.changed() => {}
                 () = output => {}
-                () = until(draft_left.map(|left| sent + Duration::from_millis(left))) => {}
             }
         }
     }

@@ -112,7 +112,8 @@ impl Session {
             }),
             hooks: state.hooks.iter().cloned().collect(),
             pastes: pastes.into_iter().map(|(id, reply)| pb::HandedPaste { id, reply: Some(reply) }).collect(),
-            draft_lapses: state.draft.lapses,
+            draft_lapses: None,
+            typing: Some(state.draft.0),
             sids: state.sids.clone(),
             folder: state.folder.clone().map(|folder| folder.into_os_string().into_vec()),
         }
@@ -141,7 +142,7 @@ impl Session {
             state.screen.insert(Screen::new(size, 0)).feed(&picture);
         }
         (state.hooks, state.sids) = (handed.hooks.into(), handed.sids);
-        state.draft = Draft { lapses: handed.draft_lapses };
+        state.draft = Draft::handed(handed.typing, handed.draft_lapses.is_some());
         state.folder = handed.folder.map(|folder| PathBuf::from(OsString::from_vec(folder)));
         drop(state);
         Ok(session)

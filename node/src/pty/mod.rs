@@ -13,6 +13,7 @@ mod follow;
 mod handover;
 mod host;
 mod keys;
+mod layout;
 mod lent;
 mod paste;
 mod processes;

@@ -14,12 +14,13 @@ use tonic::{Request, Response, Status, Streaming};
 use super::host::Host;
 use super::renewal::Renewal;
 use super::tail::Tail;
-use super::{follow, paste, ring, viewer};
+use super::{follow, layout, paste, ring, viewer};
 
 /// 1: sessions, stages, pastes, hooks and viewers.
 /// 2: sessions without an engine, ending by key, saved scrollback and announcements.
 /// 3: renewal, and lent terminals.
-pub(crate) const PROTOCOL: u32 = 3;
+/// 4: a screen's layout, and drafts that do not lapse.
+pub(crate) const PROTOCOL: u32 = 4;
 const MAX_HOOK_BYTES: usize = 16 << 10;
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -41,10 +42,6 @@ struct Service {
 /// A handler is dropped when its caller leaves, which must not cut a change short.
 async fn to_completion<T: Send + 'static>(change: impl Future<Output = T> + Send + 'static) -> Result<T> {
     tokio::spawn(change).await.map_err(Error::internal)
-}
-
-fn lines(Tail { lines, truncated }: Tail, info: pb::SessionInfo) -> Response<pb::Lines> {
-    Response::new(pb::Lines { lines, truncated, info: Some(info), next: None })
 }
 
 #[tonic::async_trait]
@@ -94,7 +91,17 @@ impl PtyHost for Service {
 
     async fn screen(&self, request: Request<pb::ScreenRequest>) -> Reply<pb::Lines> {
         let session = self.host.session(&request.get_ref().key)?;
-        Ok(lines(session.screen_lines(), session.info().await))
+        // The keys are counted first, so that none can be taken for drawn when it is not.
+        let info = Some(session.info().await);
+        let Tail { lines, truncated } = session.screen_lines();
+        let layout = session.state().screen.as_ref().map(layout::layout);
+        Ok(Response::new(pb::Lines { lines, truncated, info, next: None, layout }))
+    }
+
+    async fn close_dialog(&self, request: Request<pb::CloseDialogRequest>) -> Reply<pb::DialogClosed> {
+        let session = self.host.session(&request.get_ref().key)?;
+        paste::close_dialog(&session, request.get_ref().opened_at);
+        Ok(Response::new(pb::DialogClosed {}))
     }
 
     async fn tail(&self, request: Request<pb::TailRequest>) -> Reply<pb::Lines> {

@@ -204,7 +204,7 @@ impl Session {
             title: state.screen.as_ref().map(Screen::title).unwrap_or_default(),
             bracketed_paste: state.has(TermMode::BRACKETED_PASTE),
             raw_mode: state.pty.as_ref().is_some_and(|pty| pty.is_raw()),
-            draft_until: state.draft.until(time::now()),
+            typing: Some(state.draft.0),
             ..lasting
         };
         let foreground = state.foreground();
@@ -249,9 +249,10 @@ impl Session {
         let info = self.info();
         let (Tail { lines, truncated }, info) = (self.tail(after.unwrap_or(0), limit).await?, Some(info.await));
         let Some((first, next)) = after.filter(|_| truncated).and_then(|after| self.first_page(after, limit)) else {
-            return Ok(pb::Lines { lines, truncated, info, next: None });
+            return Ok(pb::Lines { lines, truncated, info, ..Default::default() });
         };
-        Ok(pb::Lines { lines: first.tail(Limit::REPLY).await?.lines, truncated: true, info, next: Some(next) })
+        let lines = first.tail(Limit::REPLY).await?.lines;
+        Ok(pb::Lines { lines, truncated: true, info, next: Some(next), layout: None })
     }
 
     /// The start of what was printed after the first `after` bytes, and where the rest begins. `None` if that is all

@@ -154,7 +154,7 @@ async fn type_in(session: &Session, bytes: &[u8], keys: &[Key]) {
 
 fn note(session: &Session, keys: &[Key]) {
     let now = time::now();
-    let reported = |state: &State| (state.draft.until(now).is_some(), state.answers);
+    let reported = |state: &State| (state.draft.has_text(), state.answers);
     let mut state = session.state();
     let before = reported(&state);
     for key in keys {

@@ -106,8 +106,17 @@ impl Host {
     }
 
     pub(crate) async fn screen(&self, key: &TabKey) -> Result<(Vec<String>, pb::SessionInfo)> {
-        let screen = answer(READ_PATIENCE, self.client().screen(pb::ScreenRequest { key: key.session() })).await?;
+        let screen = self.screen_with_layout(key).await?;
         Ok((screen.lines, screen.info.unwrap_or_default()))
+    }
+
+    pub(super) async fn screen_with_layout(&self, key: &TabKey) -> Result<pb::Lines> {
+        answer(READ_PATIENCE, self.client().screen(pb::ScreenRequest { key: key.session() })).await
+    }
+
+    pub(super) async fn close_dialog(&self, key: &TabKey, opened_at: i64) -> Result<()> {
+        let request = pb::CloseDialogRequest { key: key.session(), opened_at };
+        answer(READ_PATIENCE, self.client().close_dialog(request)).await.map(drop)
     }
 
     /// `None` if the tab has never had a session.

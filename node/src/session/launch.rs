@@ -13,7 +13,7 @@ use super::cover::Covered;
 use super::delivery::{WhenBlocked, deliver};
 use super::init::init_stage;
 use super::terminal::{login_shell, start_tab, tab_environment};
-use crate::engine::{Catalog, CommandLine, Engine, Launch, LaunchSpec};
+use crate::engine::{Catalog, CommandLine, Engine, Launch, LaunchSpec, Route};
 use crate::environment::Environment;
 use crate::jail::Site;
 use crate::model::{Bookmark, Conversation, EnginePin, Protocol, Run, RunPhase, Tab, TabKey, Task};
@@ -146,6 +146,8 @@ async fn open_session(
     let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == Delivery::Paste);
 
     let resume = conversation.filter(|known| known.protocol == engine.protocol);
+    let environment = engine.protocol.keep_home(environment, node.store.tab(&key).as_ref(), resume.as_ref());
+    let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
     let on_disk: Vec<_> = task.parts().into_iter().filter(|part| part.folder().is_some()).collect();
     let mut commit_dirs = Vec::new();
     for part in on_disk.iter().filter(|_| engine.protocol.facts().sandboxed && task.workspace.remote.is_none()) {
@@ -162,8 +164,7 @@ async fn open_session(
         folder: folder.to_owned(),
         extras: on_disk.iter().skip(1).map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect(),
         commit_dirs,
-        // No argument can hold a NUL.
-        prompt: prompt.filter(|it| !pastes && it.text.len() <= MAX_PROMPT_ARGUMENT).map(|it| it.text.replace('\0', "")),
+        prompt: argument.filter(|text| text.len() <= MAX_PROMPT_ARGUMENT),
         resume,
         instructions,
     };

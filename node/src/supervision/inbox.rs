@@ -42,5 +42,5 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
             Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")),
         )
     });
-    gates.chain(reports).chain(checks).chain(states).collect()
+    gates.chain(task.supervision.unsent.inbox(&task.id, tabs)).chain(reports).chain(checks).chain(states).collect()
 }

@@ -32,6 +32,9 @@ fn apart_from_pulls(task: &Task, activity: Option<&Activity>, running: Option<bo
     if task.deletion.is_some() || task.supervision.open_gates().next().is_some() {
         return Group::WaitingOnYou;
     }
+    if task.supervision.unsent.needs_a_person() && !task.is_concluded() {
+        return Group::WaitingOnYou;
+    }
     let has_report = task.has_current_report();
     let at_rest = |has_finished: bool| match (has_finished || has_report) && !task.is_concluded() {
         true => Group::ReadyForReview,

@@ -10,6 +10,7 @@ use rove_proto::{Code, Error, Result, fail_point, pb};
 use serde::{Deserialize, Serialize};
 
 use super::{project, send_command, worktree};
+use crate::engine::Author;
 use crate::git::Repo;
 use crate::model::Task;
 use crate::session::{self, Started};
@@ -67,6 +68,8 @@ pub(crate) enum Work {
     /// `header` says which task is asking.
     Prompt {
         header: String,
+        #[serde(default)]
+        author: Author,
         text: String,
         #[serde(default)]
         expects_report: bool,
@@ -159,12 +162,13 @@ async fn create(node: &'static Node, request: &RequestId, id: &TaskId, work: &Wo
             return Ok(Created { task, started: None });
         }
         Work::IdleEngine => ("", session::init_prompt(&node.home, &task).await.map_err(|error| error.task(id))?, false),
-        Work::Prompt { header, text, expects_report } => (header.as_str(), Some(text.clone()), *expects_report),
+        Work::Prompt { header, text, expects_report, .. } => (header.as_str(), Some(text.clone()), *expects_report),
     };
     let generation = format!("{request}/{id}");
     let others = session::repos_line(&task).map(|line| format!("\n\n{line}")).unwrap_or_default();
     let prompt = text.as_ref().map(|text| Prompt::plain(&generation, format!("{header}{text}{others}")));
-    let prompt = prompt.map(|prompt| prompt.sent_to(&task, expects_report));
+    let author = if let Work::Prompt { author, .. } = work { *author } else { Author::Other };
+    let prompt = prompt.map(|prompt| prompt.by(author).sent_to(&task, expects_report));
     let started = match run {
         Run::First { caller, .. } => session::launch(node, &task, caller, &generation, prompt.as_ref()).await,
         Run::Recovery => adopt(node, &task, &generation, prompt.as_ref()).await,

@@ -67,6 +67,7 @@ use rove_proto::rpc::Router;
 use rove_proto::{Code, Error, Home, Result, pb, schema};
 
 use crate::Node;
+use crate::engine::{self, Author};
 use crate::environment::Environment;
 use crate::git::Git;
 use crate::model::{Address, Tab, TabKey, Task};
@@ -213,6 +214,11 @@ impl Call {
         self.caller.verified.as_ref().map(Address::from)
     }
 
+    /// Whose words the caller's text is. One that names a task is no person, even if that cannot be verified.
+    fn author(&self) -> Author {
+        if self.caller.verified.is_some() || self.caller.claimed.is_some() { Author::Other } else { Author::Person }
+    }
+
     /// The caller's task, if that is on this machine.
     fn own_task(&self) -> Option<Arc<Task>> {
         let sender = self.sender().filter(|sender| sender.node == *self.node.store.node_id())?;
@@ -268,7 +274,8 @@ fn check_length(verb: &str, flag: &str, text: Option<&str>, limit: usize) -> Res
 }
 
 fn check_prompt(verb: &str, prompt: &str) -> Result<()> {
-    if rove_proto::is_blank(prompt) { Err(Error::usage(Code::BadFlag, verb, "the prompt is blank")) } else { Ok(()) }
+    let is_blank = rove_proto::is_blank(&engine::clean(prompt));
+    if is_blank { Err(Error::usage(Code::BadFlag, verb, "the prompt is blank")) } else { Ok(()) }
 }
 
 /// For a verb whose `--task-id` the hub fills in if it can.

@@ -13,7 +13,7 @@ use rove_proto::{Code, Error, Result, Settings, fail_point};
 
 use self::lineage::Origin;
 use super::Call;
-use crate::engine::{Catalog, Engine};
+use crate::engine::{Author, Catalog, Engine};
 use crate::git::Repo;
 use crate::jail::Site;
 use crate::journal::Operation;
@@ -238,6 +238,8 @@ fn work(call: &Call, request: &AddRequest) -> Work {
         Some(text) => Work::Prompt {
             header: sender.as_ref().map(mail::peer_header).unwrap_or_default(),
             text: text.clone(),
+            // Anybody may have written an issue.
+            author: if request.work_item.is_some() { Author::Other } else { call.author() },
             expects_report: request.expect_report,
         },
         None if request.start => Work::IdleEngine,
