@@ -71,7 +71,7 @@ impl Exits {
             lines: record.lines.clone(),
             truncated: record.truncated,
             info: Some(record.info.clone()),
-            next: None,
+            ..Default::default()
         };
         change(move || {
             let draft = path.with_extension("new");
