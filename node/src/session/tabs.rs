@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use rove_proto::Result;
 use rove_proto::ids::{LeafId, TaskId};
 use rove_proto::pb::{self, Signal, State};
-use rove_proto::{Result, time};
 
 use super::held::set_tab_aside;
+use super::rest;
 use crate::Node;
 use crate::engine::Reading;
 use crate::model::{RunPhase, Tab, TabKey};
@@ -71,11 +72,11 @@ pub(crate) async fn stop_all(node: &Node, task: &TaskId) -> Result<()> {
     Ok(())
 }
 
-/// The same if the tab passes `test`, no prompt waits for it, and nobody is typing in it.
+/// The same if the tab passes `test`, no prompt waits for it, and its engine is at rest and in nobody's use.
 pub(crate) async fn stop_if(node: &Node, key: &TabKey, test: impl Fn(&Tab) -> bool) -> Result<()> {
     let _turn = node.tab_locks.lock(key).await;
-    let draft = node.host.session(key).await?.and_then(|info| info.draft_until);
-    let is_wanted = draft.is_some_and(|until| until > time::now()) || node.store.held_count(key).await? > 0;
+    let Some(tab) = node.store.tab(key) else { return Ok(()) };
+    let is_wanted = !rest::is_engine_unused(node, &tab).await? || node.store.held_count(key).await? > 0;
     if !is_wanted && node.store.tab(key).is_some_and(|tab| test(&tab)) { stop(node, key).await } else { Ok(()) }
 }
 
