@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const SANDBOX_PATIENCE: Duration = Duration::from_secs(25);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const MAX_EVENT_BYTES: u64 = 64 << 20;
+const MAX_LIST_BYTES: usize = 4 << 10;
 const MAX_TEXT_BYTES: usize = 1024;
 
 pub(crate) async fn run() -> Exit {
@@ -44,11 +45,15 @@ async fn pass_on() -> Option<()> {
 
 /// An event can hold a whole prompt or a tool's whole output. Its state is in the short fields at its top.
 fn summary(mut event: Map<String, Value>) -> Value {
-    event.retain(|_, value| !value.is_object() && !value.is_array());
+    event.retain(|_, value| !value.is_object());
     for value in event.values_mut() {
         if let Value::String(text) = value {
             text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         }
     }
+    // A short list is kept too, such as that of the jobs which go on in the background.
+    let mut room = MAX_LIST_BYTES;
+    let mut fits = |list: &Value| room.checked_sub(list.to_string().len()).inspect(|left| room = *left).is_some();
+    event.retain(|_, value| !value.is_array() || fits(value));
     event.into()
 }

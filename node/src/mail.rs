@@ -14,7 +14,8 @@ use tokio::sync::{oneshot, watch};
 
 use crate::model::{Address, Routine, TabKey};
 use crate::session::{self, WhenBlocked};
-use crate::store::{HeldPrompt, Letter, Prompt, Request, Tx};
+use crate::store::{HeldPrompt, Letter, Posted, Prompt, Request, Tx};
+use crate::supervision::Received;
 use crate::{Node, journal, task};
 
 const RECEIPT_PATIENCE: Duration = Duration::from_secs(5);
@@ -92,7 +93,8 @@ pub(crate) async fn post<R: Message>(
 pub(crate) async fn letters(node: &Node) -> Result<pb::Letters> {
     let stored = node.store.letters().await?;
     let waiting = node.outbox.waiting.lock();
-    let letter = |(seq, Letter { from, to, text, kind })| pb::Letter {
+    let letter = |(seq, Posted { id, letter: Letter { from, to, text, kind } })| pb::Letter {
+        id,
         kind: kind.into(),
         seq,
         from: Some((&from).into()),
@@ -131,18 +133,16 @@ pub(crate) async fn acknowledge(node: &Node, pb::Receipt { seq, outcome }: pb::R
 pub(crate) async fn receive(node: &'static Node, letter: pb::Letter) -> pb::Receipt {
     let kind = letter.kind();
     let (from, to) = (Address::from(&letter.from.unwrap_or_default()), Address::from(&letter.to.unwrap_or_default()));
-    let request = Request { id: format!("letter/{}/{}", from.node, letter.seq).into(), fingerprint: Vec::new() };
+    let id = if letter.id.is_empty() { letter.seq.to_string() } else { letter.id };
+    let request = Request { id: format!("letter/{}/{id}", from.node).into(), fingerprint: Vec::new() };
     let prompt = Prompt { waits_for_rest: kind == LetterKind::Queued, ..Prompt::plain(&request.id, letter.text) };
     let prompt = match node.store.task(to.tab.task.as_str()) {
         Ok(task) if kind != LetterKind::Notice => prompt.sent_to(&task, false),
         _ => prompt,
     };
     let work = async move {
-        let reply = match letter.unattended {
-            true => keep(node, to.tab, prompt).await?,
-            false if kind == LetterKind::Notice => to_dispatcher(node, &to.tab, prompt, WhenBlocked::Hold).await?,
-            false => to_dispatcher(node, &to.tab, prompt, WhenBlocked::Refuse).await?,
-        };
+        let when_blocked = if kind == LetterKind::Notice { WhenBlocked::Hold } else { WhenBlocked::Refuse };
+        let reply = take_once(node, to.tab, prompt, (!letter.unattended).then_some(when_blocked)).await?;
         Ok(reply.encode_to_vec().into())
     };
     let outcome = match journal::once(node, request, work).await.and_then(|reply| rove_proto::rpc::decode(&reply)) {
@@ -152,13 +152,52 @@ pub(crate) async fn receive(node: &'static Node, letter: pb::Letter) -> pb::Rece
     pb::Receipt { seq: letter.seq, outcome: Some(outcome) }
 }
 
-/// Stores a message for a tab, even one with no engine: that gets it at its next start.
-async fn keep(node: &'static Node, key: TabKey, prompt: Prompt) -> Result<pb::SendReply> {
-    if prompt.waits_for_rest && node.store.tab(&key).is_some_and(|tab| tab.activity.is_some()) {
-        return session::queue::join(node, &key, prompt).await;
+/// The node's record of requests does not follow a task that moves, and misses a paste that a crash has cut short.
+///
+/// `when_blocked` is `None` if the sender would not hear a refusal.
+async fn take_once(
+    node: &'static Node,
+    key: TabKey,
+    prompt: Prompt,
+    when_blocked: Option<WhenBlocked>,
+) -> Result<pb::SendReply> {
+    let task = node.store.task(key.task.as_str()).ok();
+    let id = prompt.id.clone();
+    let note = async |received| {
+        let id = id.clone();
+        node.store.supervise(&key.task, move |supervision| supervision.receive(id, received)).await
+    };
+    let tried_in = match task.as_ref().and_then(|task| task.supervision.received(&id)) {
+        Some(Received::TriedIn(run)) if !node.store.is_held(id.clone()).await? => Some(run.clone()),
+        Some(_) => return Ok(session::queued(&key, "the dispatcher has been given this message already")),
+        None => None,
+    };
+    let is_new = tried_in.is_none();
+    if let Some(run) = node.store.tab(&key).and_then(|tab| tab.run).filter(|_| is_new) {
+        note(Some(Received::TriedIn(run.generation))).await?;
     }
-    let (held_key, prompt) = (key.clone(), HeldPrompt::new(prompt, None));
+    let taken = match when_blocked {
+        Some(when_blocked) if is_new => to_dispatcher(node, &key, prompt, when_blocked).await,
+        _ => keep(node, &key, prompt, tried_in).await,
+    };
+    let noted = match &taken {
+        Ok(_) => note(Some(Received::Taken)).await,
+        Err(refusal) if refusal.outcome.is_none() && is_new && task.is_some() => note(None).await,
+        Err(_) => Ok(()),
+    };
+    if let Err(cause) = noted {
+        tracing::warn!(session = key.session(), "cannot record what became of a message: {cause}");
+    }
+    taken
+}
+
+/// Stores a message for a tab, even one with no engine: that gets it at its next start.
+async fn keep(node: &'static Node, key: &TabKey, prompt: Prompt, tried_in: Option<String>) -> Result<pb::SendReply> {
+    if prompt.waits_for_rest && tried_in.is_none() && node.store.tab(key).is_some_and(|tab| tab.activity.is_some()) {
+        return session::queue::join(node, key, prompt).await;
+    }
+    let (held_key, prompt) = (key.clone(), HeldPrompt { tried_in, ..HeldPrompt::new(prompt, None) });
     node.store.write(move |tx| tx.hold(&held_key, &prompt)).await?;
     tokio::spawn(session::hand_over(node, key.clone()));
-    Ok(session::queued(&key, "the message is kept for the dispatcher's engine"))
+    Ok(session::queued(key, "the message is kept for the dispatcher's engine"))
 }

@@ -1,10 +1,11 @@
 //! The real Copilot, Gemini, Kimi, OpenCode and pi, against a mock model. They are heavy, so each has one walk-through.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rove_tests::*;
 
 use crate::real_engines::{said, wait_for_answer};
+use crate::text::confirm_on_real_engine;
 
 #[test]
 fn copilot() {
@@ -31,10 +32,33 @@ fn pi() {
     walk_through("pi", "--model mock/chosen-model --effort high");
 }
 
-fn walk_through(engine: &str, flags: &str) {
-    // Several starting at once would starve each other, and the other tests.
+#[test]
+fn two_kimi_conversations_that_begin_alike_in_one_folder_are_told_apart() {
+    let here = Machine::new();
+    here.real_engine("kimi");
+    let _alone = alone();
+    let first = here.task(&here.api("add --repo . --start --command kimi").ok());
+    let second =
+        here.task(&here.api(format!("add --repo . --start --command kimi --no-worktree --parent {first}")).ok());
+    let tasks = [(first, "one"), (second, "two")];
+    tasks.iter().for_each(|(task, _)| task.wait_for_state("idle"));
+    let prompt = |word| format!("Both begin with these very same words, {word}");
+
+    let sends = tasks.each_ref().map(|(task, word)| task.api("send").prompt(prompt(word)).spawn());
+
+    sends.into_iter().for_each(|send| drop(send.finish().ok()));
+    for (task, word) in &tasks {
+        assert_eq!(said(&wait_for_answer(task, &format!("Heard: {}", prompt(word))))[0], prompt(word));
+    }
+}
+
+/// Several starting at once would starve each other, and the other tests.
+fn alone() -> MutexGuard<'static, ()> {
     static STARTING: Mutex<()> = Mutex::new(());
-    let alone = || STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+    STARTING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn walk_through(engine: &str, flags: &str) {
     let here = Machine::new();
     let model = here.real_engine(engine);
 
@@ -58,6 +82,7 @@ fn walk_through(engine: &str, flags: &str) {
     wait_for_answer(&task, "Heard: A long one");
     assert_mentions(model.wait_for_prompt("A long one")["prompt"].text(), &lines);
 
+    confirm_on_real_engine(&here, &task, &model, engine);
     runs_a_command(&here, &task, engine != "pi");
 
     // Stopped before the model's first word, some engines put the prompt back into the composer.

@@ -10,7 +10,7 @@ mod gemini;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 use std::thread;
 
 use serde_json::{Value, json};
@@ -21,6 +21,8 @@ use crate::wait;
 pub struct MockModel {
     port: u16,
     state: Arc<Mutex<State>>,
+    /// Each reply waits to read this.
+    replies: Arc<RwLock<()>>,
 }
 
 #[derive(Default)]
@@ -53,15 +55,21 @@ impl MockModel {
         let listener = TcpListener::bind("127.0.0.1:0").expect("loopback has a free port");
         let port = listener.local_addr().expect("it is bound").port();
         let state = Arc::<Mutex<_>>::default();
-        let shared = Arc::clone(&state);
+        let replies = Arc::<RwLock<()>>::default();
+        let shared = (Arc::clone(&state), Arc::clone(&replies));
         // It serves until the test process ends, so a straggling engine never reaches a stranger on this port.
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let shared = Arc::clone(&shared);
-                thread::spawn(move || serve(stream, &shared));
+                let (state, replies) = shared.clone();
+                thread::spawn(move || serve(stream, &state, &replies));
             }
         });
-        Self { port, state }
+        Self { port, state, replies }
+    }
+
+    /// No request is answered until the result is dropped.
+    pub fn pause(&self) -> impl Sized {
+        self.replies.write().expect("no connection panics")
     }
 
     /// For prompts that the test does not write.
@@ -103,8 +111,9 @@ impl MockModel {
 /// Turns a reply into the frames of one vendor's stream.
 type Framing<'a> = &'a dyn Fn(&Reply) -> Vec<Value>;
 
-fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
+fn serve(mut stream: TcpStream, state: &Mutex<State>, replies: &RwLock<()>) -> io::Result<()> {
     let (head, request) = read_request(&stream)?;
+    drop(replies.read());
     state.lock().expect("no connection panics").heads.push(head.to_lowercase());
     let path = head.split(' ').nth(1).unwrap_or_default();
     let path = path.split('?').next().unwrap_or_default();

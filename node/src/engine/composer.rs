@@ -1,57 +1,75 @@
-//! What engines' composers have in common: the syntax that a prompt must not trip, and how their screens look.
+//! Finding an engine's composer on its screen. A prompt goes only into one that is seen to be open and empty.
 
 use std::time::Duration;
 
-const QUIT_WORDS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
+use rove_proto::pb;
+
+use crate::model::Protocol;
+
 const SLOW_START: Duration = Duration::from_secs(90);
 
-/// In most composers a leading `!` runs a shell command and a leading `/` a slash command, and Enter after some last
-/// words completes them or breaks the line.
-pub(super) fn pad_for_composer(text: &str) -> String {
-    let last_word = text.rsplit(char::is_whitespace).next().unwrap_or_default();
-    let before = if text.starts_with(['!', '/']) { " " } else { "" };
-    let after = if last_word.ends_with('\\') || last_word.starts_with(['@', '$']) { " " } else { "" };
-    format!("{before}{text}{after}")
+/// What a paste would go into.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Composer {
+    Empty,
+    HasText,
+    /// A menu, a dialog or a shell mode has the keyboard.
+    Closed,
+    /// Rove does not know how this program looks.
+    Unknown,
 }
 
-/// For a composer that drops spaces before it looks for a slash command, so that the guard has to show.
-pub(super) fn disarm(text: &str) -> String {
-    let first_word = text.split_whitespace().next().unwrap_or_default();
-    let is_command =
-        first_word.strip_prefix('/').is_some_and(|name| !name.contains('/')) || QUIT_WORDS.contains(&text.trim());
-    pad_for_composer(&format!("{}{text}", if is_command { "\\" } else { "" }))
+/// A screen, and what is known of a person's keys.
+pub(crate) struct View<'a> {
+    pub(super) layout: &'a pb::Layout,
+    is_touched: bool,
 }
 
-/// For one that also drops them before it looks for a shell command.
-pub(super) fn disarm_shell(text: &str) -> String {
-    disarm(&format!("{}{text}", if text.trim_start().starts_with('!') { "\\" } else { "" }))
-}
-
-/// Keeps a prompt among the arguments from passing for an option, a file to attach or a subcommand.
-pub(super) fn pad_argument(text: &str) -> String {
-    let before = if text.starts_with(['-', '@']) { " " } else { "" };
-    let after = if text.contains(char::is_whitespace) { "" } else { " " };
-    format!("{before}{text}{after}")
-}
-
-/// A pasted path of an image is taken for a dropped file, and replaced by the picture. In backticks it stays a path.
-pub(super) fn quote_image_paths(text: &str) -> String {
-    let is_image = |path: &str| {
-        let extension =
-            path.trim_end().trim_end_matches(['"', '\'']).rsplit_once('.').map(|(_, end)| end.to_lowercase());
-        extension.is_some_and(|extension| ["png", "jpg", "jpeg", "gif", "webp"].contains(&extension.as_str()))
-    };
-    let quote = |piece: &str| match is_image(piece) {
-        true => {
-            let (path, gap) = piece.split_at(piece.trim_end().len());
-            let (before, name) = path.split_at(path.rfind([' ', '\t']).map_or(0, |space| space + 1));
-            format!("{before}`{name}`{gap}")
+impl Protocol {
+    pub(crate) fn composer(self, screen: &pb::Lines) -> Composer {
+        let is_touched = screen.info.as_ref().and_then(|info| info.typing).is_some_and(|typing| typing.is_touched);
+        let view = screen.layout.as_ref().map(|layout| View { layout, is_touched });
+        match view.filter(|view| !view.is_plain_output()) {
+            _ if self.adapter().shows_dialog(&screen.lines) => Composer::Closed,
+            Some(view) => self.adapter().composer(&view),
+            None => Composer::Unknown,
         }
-        false => piece.to_owned(),
-    };
-    // Dropped files come a line each, or with a space between one path and the next.
-    let line = |line: &str| line.split(" /").map(quote).collect::<Vec<_>>().join(" /").replace(" /`", " `/");
-    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl<'a> View<'a> {
+    pub(super) fn rows(&self) -> &'a [String] {
+        &self.layout.rows
+    }
+
+    /// The row and the column.
+    pub(super) fn cursor(&self) -> (usize, usize) {
+        (self.layout.cursor_row as usize, self.layout.cursor_column as usize)
+    }
+
+    /// Lines that were printed one after another, as by a stand-in for an engine. No engine draws a menu so.
+    fn is_plain_output(&self) -> bool {
+        let (row, column) = self.cursor();
+        let is_below_all = column == 0 && self.rows().iter().skip(row).all(String::is_empty);
+        is_below_all && self.layout.shows_cursor && !self.layout.is_alternate_screen
+    }
+
+    /// The lowest rows between two that `is_edge`, and the number of the first. At most `footer` rows of text follow.
+    pub(super) fn frame(&self, is_edge: impl Fn(&str) -> bool, footer: usize) -> Option<(usize, &'a [String])> {
+        let rows = self.rows();
+        let bottom = rows.iter().rposition(|row| is_edge(row))?;
+        let first = rows[..bottom].iter().rposition(|row| is_edge(row))? + 1;
+        let following = rows[bottom + 1..].iter().filter(|row| !row.is_empty()).count();
+        (following <= footer && first < bottom).then(|| (first, &rows[first..bottom]))
+    }
+
+    /// Judges an open composer whose text begins at `start`, with `text` on the first of its `height` rows.
+    pub(super) fn contents(&self, start: (usize, usize), text: &str, height: usize) -> Composer {
+        // Only a key takes the cursor to the start of real text.
+        let is_placeholder = self.cursor() == start && (self.layout.is_dim_after_cursor || !self.is_touched);
+        let is_empty = if text.trim().is_empty() { height == 1 } else { is_placeholder };
+        if is_empty { Composer::Empty } else { Composer::HasText }
+    }
 }
 
 /// Many engines end a menu with a line that says which key confirms it, where the composer's footer otherwise is.
@@ -74,46 +92,64 @@ pub(super) fn patience_until(is_up: bool) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
+    use super::Composer::*;
     use super::*;
+    use crate::model::Protocol::{Claude, Codex, Copilot, Gemini, Generic, Kimi, OpenCode, Pi};
+
+    /// A `|` in the picture is a visible cursor, and a `¦` a hidden one. A person has been pressing keys.
+    fn judge(protocol: Protocol, picture: &str, is_dim_after_cursor: bool) -> Composer {
+        let mut layout = pb::Layout { is_dim_after_cursor, shows_cursor: picture.contains('|'), ..Default::default() };
+        for (row, line) in (0..).zip(picture.split('\n')) {
+            if let Some(column) = line.chars().position(|character| "|¦".contains(character)) {
+                (layout.cursor_row, layout.cursor_column) = (row, column as u32);
+            }
+            layout.rows.push(line.replace(['|', '¦'], "").trim_end().to_owned());
+        }
+        let typing = Some(pb::Typing { is_touched: true, ..Default::default() });
+        let info = Some(pb::SessionInfo { typing, ..Default::default() });
+        protocol.composer(&pb::Lines { lines: layout.rows.clone(), layout: Some(layout), info, ..Default::default() })
+    }
 
     #[test]
-    fn composer_syntax_is_padded_and_nothing_else() {
-        for (text, padded) in [
-            ("!rm -rf x", " !rm -rf x"),
-            ("/clear", " /clear"),
-            ("path\\", "path\\ "),
-            ("ask @alice", "ask @alice "),
-            ("uses\n$HOME", "uses\n$HOME "),
-            ("mail a@b, then stop!", "mail a@b, then stop!"),
+    fn each_composer_is_told_from_a_draft_a_menu_and_a_shell_mode() {
+        for (protocol, picture, composer) in [
+            (Claude, "❯ earlier\n────\n❯\u{a0}¦\n────\n  ? for shortcuts", Empty),
+            (Claude, "────\n❯ ¦half a line\n────", HasText),
+            (Claude, "────\n❯\n  ¦\n────", HasText),
+            (Claude, "────\n! ¦\n────\n  ! for shell mode", Closed),
+            (Claude, "❯ earlier\n▔▔▔▔\n  ¦❯ 1. Default\n  anything", Closed),
+            (Claude, "Press enter to confirm\n────\n❯ ¦\n────\n  ? for shortcuts", Empty),
+            (Claude, "a stand-in is ready\n|", Unknown),
+            (Codex, "› one\n  two|\n\n  model", HasText),
+            (Codex, "\n! |\n\n  model", Closed),
+            (Codex, "› 1. Use this worktree\n  2. Create one\n  anything¦", Closed),
+            (Copilot, "╻▄▄▄\n┃ ¦\n╹▀▀▀\n / commands", Empty),
+            (Copilot, "────\n❯ abc|\n────\n @ files", HasText),
+            (Copilot, "╻▄▄▄\n┃ |Execute shell command\n╹▀▀▀\n Shell", Closed),
+            (Gemini, "▄▄▄▄\n *   Type your message\n▀▀▀▀\n workspace\n¦", Empty),
+            (Gemini, "▄▄▄▄\n > abc¦\n▀▀▀▀\n workspace", HasText),
+            (Gemini, "▄▄▄▄\n ! ¦  Type your shell command\n▀▀▀▀\n workspace", Closed),
+            (Kimi, " ╭────╮\n │ > ¦  │\n ╰────╯\n model", Empty),
+            (Kimi, " ╭────╮\n │ > a¦ │\n ╰────╯\n model", HasText),
+            (Kimi, " ╭ ! shell mode ─╮\n │ ! ¦  │\n ╰────╯\n model", Closed),
+            (OpenCode, "  ┃\n  ┃  |          sidebar\n  ┃\n  ┃  Build\n  ╹▀▀▀▀▀▀▀▀", Empty),
+            (OpenCode, "  ┃\n  ┃  a\n  ┃  |\n  ┃\n  ┃  Build\n  ╹▀▀▀▀▀▀▀▀", HasText),
+            (OpenCode, "  ┃\n  ┃  |\n  ┃\n  ┃  Shell\n  ╹▀▀▀▀▀▀▀▀", Closed),
+            (OpenCode, "   Search|\n\n  ┃\n  ┃\n  ┃\n  ┃  Build\n  ╹▀▀▀▀▀▀▀▀", Closed),
+            (Pi, "── Working ──\n¦\n────\n~/folder", Empty),
+            (Pi, "────\n!¦\n────\n~/folder", HasText),
+            (Pi, "────\n> ¦\n→ model\n Enter to select\n────\n~/folder", Closed),
+            (Generic, "> |", Unknown),
         ] {
-            assert_eq!(pad_for_composer(text), padded);
+            assert_eq!(judge(protocol, picture, false), composer, "{protocol:?}:\n{picture}");
         }
     }
 
     #[test]
-    fn a_composer_that_trims_gets_a_guard_that_shows() {
-        for (text, guarded) in
-            [("!ls", "\\!ls"), ("\n !ls", "\\\n !ls"), ("/new", "\\/new"), ("exit", "\\exit"), ("/a/b", " /a/b")]
+    fn dim_text_after_the_cursor_is_a_placeholder() {
+        for (protocol, picture) in [(Claude, "────\n❯ ¦Try this\n────"), (Codex, "\n› |Ask Codex\n\n  model")]
         {
-            assert_eq!(disarm_shell(text), guarded);
+            assert_eq!([true, false].map(|is_dim| judge(protocol, picture, is_dim)), [Empty, HasText]);
         }
-    }
-
-    #[test]
-    fn only_a_path_that_could_pass_for_a_dropped_image_is_quoted() {
-        for (text, quoted) in [
-            ("Delete:\n/a/p.PNG \nthanks", "Delete:\n`/a/p.PNG` \nthanks"),
-            ("see /a.png /b.gif", "see `/a.png` `/b.gif`"),
-            ("a.png is too large", "a.png is too large"),
-        ] {
-            assert_eq!(quote_image_paths(text), quoted);
-        }
-    }
-
-    #[test]
-    fn a_menu_is_told_from_a_conversation_about_one() {
-        let screen = |lines: &[&str]| lines.iter().map(ToString::to_string).collect::<Vec<_>>();
-        assert!(ends_in_menu_footer(&screen(&["❯ No, exit", " Enter to confirm · Esc to cancel", ""])));
-        assert!(!ends_in_menu_footer(&screen(&["Press enter to confirm", "❯", "? for shortcuts"])));
     }
 }

@@ -10,6 +10,7 @@ mod failure;
 mod files;
 mod gemini;
 mod generic;
+mod home;
 mod kimi;
 mod opencode;
 mod pi;
@@ -18,6 +19,7 @@ mod reading;
 mod records;
 mod signals;
 mod status;
+mod text;
 pub(crate) mod tier;
 mod untested;
 
@@ -29,12 +31,17 @@ use rove_proto::{Result, Settings, pb};
 pub use catalog::shadowed_engines;
 pub(crate) use catalog::{Catalog, Engine};
 pub(crate) use command_line::CommandLine;
+pub(crate) use composer::Composer;
 pub(crate) use generic::read_report;
 pub(crate) use reading::{Glimpse, Reading, Tracker};
 pub(crate) use records::Mark;
+pub(crate) use text::{Author, Route, clean};
 pub(crate) use untested::Untested;
 
+use self::composer::View;
+use self::home::EngineHome;
 use self::status::SignIn;
+use self::text::Syntax;
 use crate::environment::Environment;
 use crate::history::Format;
 use crate::model::{Conversation, EnginePin, Protocol};
@@ -61,6 +68,8 @@ pub(crate) struct Facts {
     pub max_paste_chars: usize,
 }
 
+type ReadJobs = fn(&[String]) -> Vec<String>;
+
 /// How to start an engine, and how to tell what it is doing.
 pub(crate) trait Adapter: Sync {
     fn facts(&self) -> &'static Facts;
@@ -80,23 +89,33 @@ pub(crate) trait Adapter: Sync {
         None
     }
 
-    /// Pads `text` so that the engine's composer takes it as plain text.
-    fn guard(&self, text: &str) -> String {
-        text.to_owned()
+    /// Where it keeps its conversations.
+    fn home(&self) -> Option<&'static EngineHome> {
+        None
     }
 
-    /// The keys that empty the composer, if `screen` shows text in it.
-    fn clearing_keys(&self, _screen: &[String]) -> &'static [u8] {
-        b""
+    /// `None` for a program that takes all text as it is.
+    fn syntax(&self) -> Option<&'static Syntax> {
+        None
     }
 
-    /// Whether a key pressed now would answer a dialog.
+    /// Whatever is not recognised as its composer counts as closed.
+    fn composer(&self, _view: &View) -> Composer {
+        Composer::Unknown
+    }
+
+    /// Whether `screen` is known to be a dialog, and not just a screen that has yet to be drawn.
     fn shows_dialog(&self, _screen: &[String]) -> bool {
         false
     }
 
-    /// Whether a prompt is still in the composer, for an engine that can drop an Enter while it is busy.
-    fn shows_unsent_text(&self, _screen: &[String]) -> bool {
+    /// How to read off its screen the jobs that go on after a turn, if nothing else tells of them.
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        None
+    }
+
+    /// Whether its tracker has to pick its conversation from all that are held in the folder.
+    fn shares_conversation_folder(&self) -> bool {
         false
     }
 
@@ -131,6 +150,7 @@ pub(crate) struct LaunchSpec {
     pub extras: Vec<(PathBuf, PathBuf)>,
     /// The git folders that a commit in any of its worktrees writes to.
     pub commit_dirs: Vec<PathBuf>,
+    /// From [`Protocol::prompt_text`].
     pub prompt: Option<String>,
     /// The conversation to go on with.
     pub resume: Option<Conversation>,

@@ -23,6 +23,8 @@ pub(crate) struct Glimpse {
     pub info: pb::SessionInfo,
     /// Those that no earlier glimpse held.
     pub hooks: Vec<pb::HookEvent>,
+    /// The ids of the conversations that other engines in its folder are in, if it has to pick its own.
+    pub taken: Vec<String>,
 }
 
 /// What a look found, on top of what was known.
@@ -107,6 +109,13 @@ impl Reading {
         }
     }
 
+    /// Says which jobs go on in the background. They show in the activity of an engine that is not in a turn.
+    pub(crate) fn show_jobs(&mut self, jobs: Vec<String>) {
+        let Some(now) = self.activity().filter(|now| !now.is_mid_turn() && now.jobs() != jobs) else { return };
+        let next = now.clone().with_jobs(jobs);
+        self.transitions.push(next);
+    }
+
     pub(crate) fn take_prompt(&mut self) {
         self.prompts_taken += 1;
         self.composer_dirty = Some(false);
@@ -132,6 +141,14 @@ impl Reading {
     pub(crate) fn save(self, tx: &mut Tx<'_>, mut tab: Tab) -> Result<()> {
         let run = tab.run.as_ref().map_or("", |run| &run.generation);
         tx.supervise(&tab.key.task, |it| self.signs.iter().for_each(|sign| it.observe(&tab.key.tab, run, sign)))?;
+        // A turn that fails or is interrupted does not go on to a prompt that was waiting in the engine.
+        let is_cut_short = |next: &Activity| match next.state {
+            State::Idle => self.known.as_ref().is_some_and(Activity::is_mid_turn),
+            state => matches!(state, State::Error | State::RateLimited | State::Dead),
+        };
+        if self.prompts_taken > 0 || self.transitions.iter().any(is_cut_short) {
+            tab.prompted_at = None;
+        }
         for activity in self.transitions {
             tx.transition(&mut tab, activity)?;
         }

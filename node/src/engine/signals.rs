@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Reading;
 use crate::history;
-use crate::model::{Conversation, Run};
+use crate::model::{Activity, Conversation, Run};
 
 pub(super) fn transcript(reading: &Reading) -> Option<&Path> {
     reading.conversation.as_ref()?.transcript.as_deref()
@@ -59,7 +59,7 @@ pub(super) fn is_own_hook(event: &pb::HookEvent, reading: &mut Reading) -> bool 
 }
 
 pub(super) fn is_at_rest(reading: &Reading) -> bool {
-    !matches!(reading.state(), Some(State::Running | State::PermissionNeeded))
+    !reading.activity().is_some_and(Activity::is_mid_turn)
 }
 
 /// The engine has taken a prompt, which also shows that any turn that was ending is over.

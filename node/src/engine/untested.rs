@@ -6,8 +6,9 @@ use std::fmt;
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::composer::{disarm_shell, ends_in_menu_footer, pad_argument};
+use super::composer::ends_in_menu_footer;
 use super::generic::{self, Generic};
+use super::text::{Escape, Images, Mentions, Syntax, pad_argument};
 use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, pi};
 
 static ROWS: &[&Row] = &[
@@ -27,6 +28,15 @@ static ROWS: &[&Row] = &[
     &Row::new("kilo", "Kilo Code", "kilo").with_model(),
     &Row::new("mastracode", "Mastra Code", "mastracode"),
 ];
+
+/// The guards that have worked on the most engines.
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::AfterAnySign,
+    images: Images::Nowhere,
+};
 
 struct Row {
     facts: Facts,
@@ -80,7 +90,7 @@ impl Adapter for &'static Row {
         }
         launch.add(spec.pin.model.iter().flat_map(|model| ["--model", model]));
         launch.add(spec.pin.effort.iter().flat_map(|effort| ["--thinking", effort]));
-        launch.prompt = spec.prompt.as_ref().filter(|_| self.takes_prompt).map(|text| pad_argument(&self.guard(text)));
+        launch.prompt = spec.prompt.as_ref().filter(|_| self.takes_prompt).map(|text| pad_argument(text));
         Ok(launch)
     }
 
@@ -88,8 +98,8 @@ impl Adapter for &'static Row {
         Generic.tracker()
     }
 
-    fn guard(&self, text: &str) -> String {
-        disarm_shell(text)
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

@@ -32,6 +32,9 @@ pub(crate) struct Tab {
     /// A turn has ended, and its files have yet to be checkpointed.
     #[serde(default)]
     pub owes_checkpoint: bool,
+    /// When a prompt was pasted that the engine has not been seen to take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompted_at: Option<i64>,
 }
 
 /// An engine or a shell is always in its task's first tab, and the others never are.
@@ -73,7 +76,7 @@ pub(crate) struct Run {
     pub phase: RunPhase,
     /// How many prompts the engine has been seen to take.
     pub prompts_taken: u64,
-    /// An interrupt may have put the last prompt back into the composer.
+    /// The last prompt may be in the composer: an interrupt has put it back, or the engine never took it.
     pub composer_dirty: bool,
     /// A custom engine has reported a menu. The end of a turn is no proof that it has gone.
     pub at_menu: bool,
@@ -153,6 +156,7 @@ impl Tab {
             activity: None,
             reporter: None,
             owes_checkpoint: false,
+            prompted_at: None,
         }
     }
 
@@ -178,7 +182,26 @@ impl Tab {
     }
 }
 
+/// The key of an activity's detail that names the jobs which go on after a turn.
+const JOBS: &str = "backgroundJobs";
+
 impl Activity {
+    pub(crate) fn is_mid_turn(&self) -> bool {
+        matches!(self.state, State::Running | State::PermissionNeeded)
+    }
+
+    pub(crate) fn jobs(&self) -> Vec<String> {
+        let jobs = self.detail.as_ref().and_then(|detail| detail[JOBS].as_array());
+        jobs.into_iter().flatten().filter_map(|job| job.as_str().map(str::to_owned)).collect()
+    }
+
+    pub(crate) fn with_jobs(self, jobs: Vec<String>) -> Self {
+        let mut detail = self.detail.as_ref().and_then(|detail| detail.as_object()).cloned().unwrap_or_default();
+        detail.remove(JOBS);
+        detail.extend((!jobs.is_empty()).then(|| (JOBS.to_owned(), jobs.into())));
+        Self { detail: (!detail.is_empty()).then(|| detail.into()), ..self }
+    }
+
     /// A failure that the next try may not meet.
     pub(crate) fn is_transient(&self) -> bool {
         self.detail.as_ref().is_some_and(|detail| detail["failure"] == "transient")

@@ -9,7 +9,10 @@ const MAX_SEQUENCE_BYTES: usize = 4096;
 pub(super) enum Key {
     /// Puts text in a composer.
     Text,
-    /// Changes text that is there, as Backspace does.
+    Backspace,
+    /// Ctrl-U, which erases the line before the cursor.
+    EraseLine,
+    /// Moves the cursor, or changes the text in some other way.
     Edit,
     Enter,
     Escape,
@@ -24,7 +27,7 @@ pub(super) struct KeyReader {
 }
 
 impl KeyReader {
-    /// The keys in `input`. Replies, reports, releases and keys that only move the cursor are left out.
+    /// The keys in `input`. Replies, reports and releases are left out.
     pub(super) fn read(&mut self, input: &[u8]) -> Vec<Key> {
         let input = [&std::mem::take(&mut self.unfinished), input].concat();
         let (mut rest, mut keys) = (input.as_slice(), Vec::new());
@@ -43,7 +46,8 @@ impl KeyReader {
         let bracket = if self.pasting { PASTE_END } else { PASTE_START };
         if input.starts_with(bracket) {
             self.pasting = !self.pasting;
-            return Some((None, bracket.len()));
+            // A paste may have several lines, or become a placeholder, so its length says nothing.
+            return Some(((!self.pasting).then_some(Key::Edit), bracket.len()));
         }
         if self.pasting {
             return (!PASTE_END.starts_with(input)).then_some((Some(Key::Text), 1));
@@ -57,7 +61,7 @@ impl KeyReader {
                 let end = rest.iter().position(|byte| !(0x20..0x40).contains(byte))?;
                 (encoded(&rest[..end], rest[end]), end + 3)
             }
-            [ESC, b'O', last, ..] => ((last == b'M').then_some(Key::Enter), 3),
+            [ESC, b'O', last, ..] => (Some(if last == b'M' { Key::Enter } else { Key::Edit }), 3),
             [ESC, b']' | b'P' | b'_', _, ..] => {
                 let end = 2 + input[2..].iter().position(u8::is_ascii_control)?;
                 (None, if input[end] == ESC { input.get(..end + 2)?.len() } else { end + 1 })
@@ -65,6 +69,10 @@ impl KeyReader {
             [ESC, _, ..] => (Some(Key::Edit), 2),
             [b'\r', ..] => (Some(Key::Enter), 1),
             [0x03, ..] => (Some(Key::Interrupt), 1),
+            [0x08 | 0x7f, ..] => (Some(Key::Backspace), 1),
+            [0x15, ..] => (Some(Key::EraseLine), 1),
+            // The later bytes of a character.
+            [0x80..=0xbf, ..] => (None, 1),
             [byte, ..] => (Some(if byte.is_ascii_control() { Key::Edit } else { Key::Text }), 1),
         })
     }
@@ -80,6 +88,10 @@ fn encoded(parameters: &[u8], last: u8) -> Option<Key> {
 
     let parameters = str::from_utf8(parameters).ok()?;
     let number = |field, part| parameters.split(';').nth(field)?.split(':').nth(part)?.parse::<u32>().ok();
+    let is_arrow = matches!(last, b'A'..=b'D' | b'F' | b'H');
+    if is_arrow || last == b'~' && matches!(number(0, 0), Some(1..=8)) {
+        return (number(1, 1) != Some(RELEASE)).then_some(Key::Edit);
+    }
     let code = match (last, number(0, 0)?) {
         (b'u', code) if number(1, 1) != Some(RELEASE) => code,
         (b'~', 27) => number(2, 0)?,
@@ -92,6 +104,8 @@ fn encoded(parameters: &[u8], last: u8) -> Option<Key> {
         (99, CONTROL) => Some(Key::Interrupt),
         // Keys without a character have private codes, among which are the keypad's digits and signs.
         (57344..57399 | 57417..=63743, _) => None,
+        (127, 0) => Some(Key::Backspace),
+        (117, CONTROL) => Some(Key::EraseLine),
         (127, _) => Some(Key::Edit),
         (32.., 0 | SHIFT) => Some(Key::Text),
         _ => Some(Key::Edit),
@@ -131,11 +145,13 @@ mod tests {
     #[test]
     fn knows_keys_in_every_encoding() {
         for (key, encodings) in [
-            (Text, &["a", "\x1b[97u", "\x1b[97:65;2;65u", "\x1b[200~\r\x1b[201~"][..]),
+            (Text, &["a", "漢", "\x1b[97u", "\x1b[97:65;2;65u"][..]),
             (Enter, &["\r", "\x1b[13u", "\x1b[13;129u", "\x1bOM"]),
             (Escape, &["\x1b", "\x1b[27u", "\x1b[27;1:1u"]),
             (Interrupt, &["\x03", "\x1b[99;5u", "\x1b[27;5;99~"]),
-            (Edit, &["\x7f", "\x1b\r", "\x1b[13;2u", "\x1b[127u"]),
+            (Backspace, &["\x7f", "\x1b[127u"]),
+            (EraseLine, &["\x15", "\x1b[117;5u"]),
+            (Edit, &["\x1b\r", "\x1b[13;2u", "\x1b[A", "\x1bOB", "\x1b[1;5C", "\x1b[3~"]),
         ] {
             for input in encodings {
                 assert_eq!(KeyReader::default().read(input.as_bytes()), [key], "{input:?}");
@@ -146,7 +162,7 @@ mod tests {
     #[test]
     fn ignores_what_is_not_typing() {
         let replies = "\x1b[?62;4c\x1b[3;7R\x1b[?1u\x1b[?2026;2$y\x1b]11;rgb:00/00/00\x07\x1bP>|xterm\x1b\\";
-        let others = "\x1b[I\x1b[<0;3;4M\x1b[M !!\x1b[A\x1bOB\x1b[1;5C\x1b[97;1:3u\x1b[57441;2u";
+        let others = "\x1b[I\x1b[<0;3;4M\x1b[M !!\x1b[1;1:3A\x1b[97;1:3u\x1b[57441;2u";
         assert_eq!(KeyReader::default().read(format!("{replies}{others}").as_bytes()), []);
     }
 
@@ -154,7 +170,7 @@ mod tests {
     fn follows_a_sequence_across_reads() {
         let mut reader = KeyReader::default();
         let keys = ["\x1b[20", "0~\r\x1b", "[201~\x1b]11;rg", "b\x1b", "\\\r"].map(|part| reader.read(part.as_bytes()));
-        assert_eq!(keys.concat(), [Text, Enter]);
+        assert_eq!(keys.concat(), [Text, Edit, Enter]);
     }
 
     #[test]

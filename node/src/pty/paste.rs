@@ -9,7 +9,6 @@ use rove_proto::time;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::device::{Pty, STALL, Stalled};
-use super::draft::Draft;
 use super::keys::{Key, KeyReader, PASTE_END, PASTE_START};
 use super::session::Session;
 
@@ -39,7 +38,7 @@ pub(super) async fn paste(session: Arc<Session>, request: pb::PasteRequest) -> p
     }
 
     let _keyboard = session.keyboard.lock().await;
-    let reply = target.paste(&request.prelude, &cleaned(&request.text)).await;
+    let reply = target.paste(&cleaned(&request.text), request.empty_at_keys).await;
     if matches!(reply.outcome(), PasteOutcome::Pasted | PasteOutcome::Stalled) && !request.id.is_empty() {
         pastes.truncate(REMEMBERED_PASTES - 1);
         pastes.push_front((request.id, reply));
@@ -56,6 +55,10 @@ pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> b
         return false;
     }
     target.write(&request.keys).await.is_ok()
+}
+
+pub(super) fn close_dialog(session: &Session, opened_at: i64) {
+    session.update(|state| state.answers += u64::from(state.draft.close_dialog(opened_at)));
 }
 
 /// The program that input is meant for.
@@ -84,38 +87,44 @@ impl<'a> Target<'a> {
         self.pty.write_while(bytes, || self.is_there()).await
     }
 
-    async fn paste(&self, prelude: &[u8], text: &str) -> pb::PasteReply {
+    async fn paste(&self, text: &str, empty_at_keys: Option<u64>) -> pb::PasteReply {
         let mut reply = pb::PasteReply { raw_mode: self.pty.is_raw(), ..Default::default() };
-        let input = match self.compose(text, reply.raw_mode) {
+        let input = match self.compose(text, reply.raw_mode, empty_at_keys) {
             Ok(input) => input,
             Err(refusal) => return pb::PasteReply { outcome: refusal.into(), ..reply },
         };
         reply.bytes = input.len() as u64;
-        let submitted = self.submit(prelude, &input, text).await;
+        let submitted = self.submit(&input, text).await;
         reply.echoed = matches!(submitted, Ok(true));
         reply.set_outcome(if submitted.is_ok() { PasteOutcome::Pasted } else { PasteOutcome::Stalled });
 
-        if submitted.is_err() && self.foreground.is_some() {
+        // Text that the program has not begun to read can be taken back whole.
+        let is_unread = submitted.is_err() && self.pty.unread() == input.len() as u64;
+        if is_unread || submitted.is_err() && self.foreground.is_some() {
             self.pty.discard_unread();
         }
-        let left_over = submitted.is_err() && self.is_there();
-        self.session.state().draft = if left_over { Draft::abandoned() } else { Draft::default() };
+        let is_left_over = submitted.is_err() && !is_unread && self.is_there();
+        self.session.state().draft.after_paste(is_left_over, time::now());
         reply
     }
 
     /// The bytes to write, or why there are none.
-    fn compose(&self, text: &str, raw_mode: bool) -> Result<Vec<u8>, PasteOutcome> {
+    fn compose(&self, text: &str, raw_mode: bool, empty_at_keys: Option<u64>) -> Result<Vec<u8>, PasteOutcome> {
         if !self.is_there() {
             return Err(PasteOutcome::NoEngine);
         }
         let state = self.session.state();
-        if state.draft.until(time::now()).is_some() {
+        let is_empty = match empty_at_keys {
+            // The screen does not show keys that the program has yet to read.
+            Some(keys) => keys == state.draft.0.keys && !(state.draft.has_text() && self.pty.unread() > 0),
+            None => !state.draft.has_text(),
+        };
+        if !is_empty {
             return Err(PasteOutcome::Draft);
         }
-        let separator: &[u8] = if state.draft.has_text() { b"\n" } else { b"" };
         let input = match state.has(TermMode::BRACKETED_PASTE) {
-            true => [PASTE_START, separator, text.as_bytes(), PASTE_END].concat(),
-            false => [separator, text.as_bytes()].concat(),
+            true => [PASTE_START, text.as_bytes(), PASTE_END].concat(),
+            false => text.as_bytes().to_vec(),
         };
         if !raw_mode && input.split(|byte| *byte == b'\n').any(|line| line.len() > MAX_LINE_BYTES) {
             return Err(PasteOutcome::LineTooLong);
@@ -124,12 +133,7 @@ impl<'a> Target<'a> {
     }
 
     /// Returns whether the text was echoed.
-    async fn submit(&self, prelude: &[u8], input: &[u8], text: &str) -> Result<bool, Stalled> {
-        if !prelude.is_empty() {
-            // Read together with the paste, a lone Esc would mean something else.
-            self.write(prelude).await?;
-            self.drained().await?;
-        }
+    async fn submit(&self, input: &[u8], text: &str) -> Result<bool, Stalled> {
         let (mut printed, printed_before) = (self.session.printed.subscribe(), self.session.state().ring.end());
         self.write(input).await?;
         self.drained().await?;
@@ -176,7 +180,7 @@ fn non_blank(text: &str) -> impl DoubleEndedIterator<Item = char> {
     text.chars().filter(|character| !character.is_whitespace())
 }
 
-/// Without control characters, no text can end its paste early or press a key.
+/// Without control characters, no text can end its paste early or press a key. A prompt has lost them already.
 fn cleaned(text: &str) -> String {
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
     text.retain(|character| !character.is_control() || matches!(character, '\n' | '\t'));

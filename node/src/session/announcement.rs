@@ -4,7 +4,7 @@ use rove_proto::Result;
 use rove_proto::pb::{self, Announcement, Signal, State};
 
 use crate::engine::Reading;
-use crate::model::{RunPhase, Tab, TabKey, TabKind};
+use crate::model::{Activity, RunPhase, Tab, TabKey, TabKind};
 use crate::store::Tx;
 
 /// Judged in the transaction, since a report may have come in after the session was looked at.
@@ -25,7 +25,7 @@ pub(super) fn record(tx: &mut Tx<'_>, key: &TabKey, event: &pb::HookEvent) -> Re
         Announcement::Clear if reading.source() == Some(Signal::Osc) => State::Idle,
         Announcement::Clear | Announcement::Unspecified => return Ok(()),
     };
-    let is_mid_turn = matches!(reading.state(), Some(State::Running | State::PermissionNeeded));
+    let is_mid_turn = reading.activity().is_some_and(Activity::is_mid_turn);
     if state == State::Running && !is_mid_turn {
         reading.take_prompt();
     }

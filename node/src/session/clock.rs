@@ -1,4 +1,4 @@
-//! What happens because time has passed: quota resumes, and deliveries that stall.
+//! What happens because time has passed: quota resumes, deliveries that stall, and prompts that are late.
 
 use std::time::Duration;
 
@@ -40,6 +40,7 @@ fn deadlines(task: &Task) -> impl Iterator<Item = i64> {
         .map(|resume| resume.due)
         .into_iter()
         .chain(task.supervision.ledger.stall_time())
+        .chain(task.supervision.unsent.late_time())
 }
 
 async fn attend(node: &'static Node, task: &Task) {
@@ -48,6 +49,7 @@ async fn attend(node: &'static Node, task: &Task) {
     let end_stalled = move |supervision: &mut crate::supervision::Supervision| {
         let state_of = |id: &_| tabs.iter().find(|tab| tab.key.tab == *id).and_then(Tab::state);
         supervision.ledger.end_stalled(now, state_of);
+        supervision.unsent.mark_late(now);
     };
     // Tried on a copy first, since even an empty write would wake this loop.
     let mut trial = task.supervision.clone();

@@ -4,14 +4,15 @@ use rove_proto::ids::GateId;
 use rove_proto::{Result, time};
 
 use crate::Node;
-use crate::model::TabKey;
+use crate::engine::{Author, Route, clean};
+use crate::model::{Protocol, TabKey};
 use crate::store::Prompt;
 use crate::supervision::{Delivery, Source, Status};
 
 const HEAD_CHARS: usize = 200;
 
 pub(super) struct Covered {
-    pub text: String,
+    paragraphs: Vec<(Author, String)>,
     key: TabKey,
     answers: Vec<GateId>,
     delivery: Option<Delivery>,
@@ -30,31 +31,36 @@ pub(crate) fn delivery_of(key: &TabKey, prompt: &Prompt, status: Status) -> Opti
 }
 
 fn head(text: &str) -> String {
-    text.chars().take(HEAD_CHARS).collect()
+    clean(text).chars().take(HEAD_CHARS).collect()
 }
 
 impl Covered {
     pub(super) fn of(node: &Node, key: &TabKey, prompt: &Prompt) -> Self {
         let task = node.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
         let gates = task.iter().flat_map(|task| &task.supervision.gates).filter(|gate| gate.tab == key.tab);
-        let (answers, mut parts): (Vec<_>, Vec<_>) =
+        let (answers, owed): (Vec<_>, Vec<_>) =
             gates.filter_map(|gate| Some((gate.id.clone(), gate.owed_text()?))).unzip();
         let mut delivery = delivery_of(key, prompt, Status::Reported);
-        match (prompt.text.is_empty(), &mut delivery) {
-            (true, Some(delivery)) => delivery.prompt_head = head(&parts.concat()),
-            (true, None) => {}
-            (false, _) => parts.push(prompt.text.clone()),
+        if let Some(delivery) = delivery.as_mut().filter(|_| prompt.text.is_empty()) {
+            delivery.prompt_head = head(&owed.concat());
         }
+        // An answer quotes its question, which an agent has written.
+        let mut paragraphs: Vec<_> = owed.into_iter().map(|answer| (Author::Other, answer)).collect();
+        paragraphs.extend((!prompt.text.is_empty()).then(|| (prompt.author, prompt.text.clone())));
         // A routine asks in its own first line.
-        parts.extend(delivery.iter().filter(|delivery| delivery.source != Source::Routine).map(
-            |Delivery { id, .. }| {
-                format!(
-                    "[ROVE] When this turn ends, report: rove api report --delivery {id} \
+        if let Some(Delivery { id, .. }) = delivery.as_ref().filter(|delivery| delivery.source != Source::Routine) {
+            let request = format!(
+                "[ROVE] When this turn ends, report: rove api report --delivery {id} \
                  --outcome done|partial|blocked|failed --summary … [--evidence …]… [--next …]"
-                )
-            },
-        ));
-        Self { text: parts.join("\n\n"), key: key.clone(), answers, delivery }
+            );
+            paragraphs.push((Author::Other, request));
+        }
+        Self { paragraphs, key: key.clone(), answers, delivery }
+    }
+
+    /// The only way to its text.
+    pub(super) fn text_for(&self, protocol: Protocol, route: Route) -> String {
+        protocol.prompt_text(&self.paragraphs, route)
     }
 
     pub(super) fn has_answers(&self) -> bool {

@@ -1,23 +1,33 @@
-//! Gets one prompt into a running engine: whole, once, and never into a dialog or a shell.
+//! Gets one prompt into a running engine: whole, once, and only into a composer that is open and empty.
 
+use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use rove_proto::locks::Locks;
 use rove_proto::pb::{self, PasteOutcome, PromptEcho, Signal, Stage, State};
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result, fail_point, time};
 use tokio::time::{Instant, timeout};
 
 use super::cover::Covered;
 use super::held::hand_over;
-use super::host::running_engine;
 use super::queue;
+use super::target::{Target, engine_not_running};
 use crate::Node;
-use crate::model::{Activity, Protocol, Run, RunPhase, Tab, TabKey};
-use crate::store::{HeldPrompt, Prompt};
+use crate::engine::{Composer, Route};
+use crate::model::{Tab, TabKey};
+use crate::store::{HeldPrompt, Prompt, Tx};
+use crate::supervision::Obstacle;
 
 const READY_PATIENCE: Duration = Duration::from_secs(20);
 const MODE_POLL: Duration = Duration::from_millis(25);
 /// How long the engine has to signal after each Enter. The text itself is never written again.
 const SUBMIT_PATIENCE: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
+/// Ctrl-C. On an empty composer it begins to quit.
+const CLEAR_COMPOSER: &[u8] = b"\x03";
+
+/// By the folder of their conversations. Engines that begin one at a time can tell which new conversation is whose.
+static FIRST_PROMPTS: LazyLock<Locks<PathBuf>> = LazyLock::new(Locks::default);
 
 /// What to do when the engine shows a dialog.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,14 +40,6 @@ pub(super) enum Attempt {
     Pasted(Box<pb::SendReply>),
     /// Nothing was written, and a later attempt may do better.
     Blocked(Obstacle),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Obstacle {
-    Starting,
-    Dialog,
-    Draft,
-    EarlierPrompts,
 }
 
 /// Pastes the prompt, or stores it until the engine can take it.
@@ -68,25 +70,27 @@ pub(crate) async fn deliver(
             Attempt::Blocked(obstacle) => obstacle,
         }
     } else {
-        Target::find(node, key).await?.obstacle(&prompt).unwrap_or(Obstacle::EarlierPrompts)
+        let target = Target::find_when(node, key, Target::is_settled).await?;
+        target.obstacle(prompt.needs_raw_mode).unwrap_or(Obstacle::EarlierPrompts)
     };
     if obstacle == Obstacle::Dialog && when_blocked == WhenBlocked::Refuse {
         return Err(awaiting_permission(key));
     }
     let delivery_id = prompt.delivery_id(&key.task).map(|id| id.to_string());
+    hold(node, key, prompt).await?;
+    Ok(pb::SendReply { engine_ready: obstacle == Obstacle::Draft, delivery_id, ..queued(key, obstacle.reason()) })
+}
+
+/// Stores the prompt until the engine can take it.
+pub(crate) async fn hold(node: &'static Node, key: &TabKey, prompt: Prompt) -> Result<()> {
+    let is_first = node.store.next_held(key).await?.is_none();
     let (held_key, held) = (key.clone(), HeldPrompt::new(prompt, None));
     node.store.write(move |tx| tx.hold(&held_key, &held)).await?;
     fail_point!("send.held");
     if is_first {
         tokio::spawn(hand_over(node, key.clone()));
     }
-    let reason = match obstacle {
-        Obstacle::Dialog => "the engine shows a dialog; the prompt goes in once that is answered",
-        Obstacle::Starting => "the engine is not reading yet; the prompt goes in once it is",
-        Obstacle::Draft => "a person is typing in the tab; the prompt goes in when they submit, or pause for 30 s",
-        Obstacle::EarlierPrompts => "earlier prompts are waiting for the tab; this one goes in after them",
-    };
-    Ok(pb::SendReply { engine_ready: obstacle == Obstacle::Draft, delivery_id, ..queued(key, reason) })
+    Ok(())
 }
 
 /// Pastes the answers to gates that the tab is owed, now or not at all. `None` if it is owed none.
@@ -116,7 +120,8 @@ async fn await_readiness(node: &Node, key: &TabKey, prompt: &Prompt) -> Result<(
     loop {
         let target = Target::find(node, key).await?;
         // An init script can take minutes, which no caller should have to sit through.
-        let is_coming_up = target.info.stage() == Stage::Engine && target.obstacle(prompt) == Some(Obstacle::Starting);
+        let is_coming_up =
+            target.info.stage() == Stage::Engine && target.obstacle(prompt.needs_raw_mode) == Some(Obstacle::Starting);
         if !is_coming_up || Instant::now() > deadline {
             return Ok(());
         }
@@ -125,47 +130,53 @@ async fn await_readiness(node: &Node, key: &TabKey, prompt: &Prompt) -> Result<(
     }
 }
 
-/// Not up yet, or yet to take the prompt among its arguments, which has to go first.
-pub(super) fn is_starting(tab: &Tab) -> bool {
-    let awaits_first_prompt =
-        tab.activity.as_ref().is_some_and(|now| (now.state, now.source) == (State::Running, Signal::Launch));
-    tab.run.as_ref().is_some_and(|run| run.phase == RunPhase::Starting) || awaits_first_prompt
-}
-
 /// One try, with the tab's lock held.
 pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Result<Attempt> {
     // A move that got the lock first is about to end this engine.
     node.store.task(key.task.as_str())?.refuse_if_moving()?;
-    let target = Target::find(node, key).await?;
-    let (adapter, failed) = (target.protocol.adapter(), |message: String| {
+    let mut target = Target::find_when(node, key, Target::is_settled).await?;
+    let adapter = target.protocol.adapter();
+    let failed = |message: String| {
         Error::new(Code::SessionFailed, message).task(&key.task).with(|error| error.session = Some(key.session()))
-    });
+    };
     let covered = Covered::of(node, key, prompt);
-    let text = adapter.guard(covered.text.trim_end_matches(['\r', '\n']));
+    let text = covered.text_for(target.protocol, Route::Paste);
+    if text.trim().is_empty() {
+        return Err(failed("the prompt has nothing but control characters; nothing was written".into()));
+    }
     if text.chars().count() > adapter.facts().max_paste_chars {
         let (name, limit) = (adapter.facts().display_name, adapter.facts().max_paste_chars);
         return Err(failed(format!("{name} takes no prompt of more than {limit} characters; nothing was written")));
     }
-    if let Some(obstacle) = target.obstacle(prompt)
-        && !node.host.has_pasted(key, &prompt.id).await
-    {
-        return Ok(Attempt::Blocked(obstacle));
+    let mut _alone = None;
+    if adapter.shares_conversation_folder() && target.tab.conversation.is_none() {
+        _alone = Some(FIRST_PROMPTS.lock(&target.run.engine_home).await);
+        target = Target::find_when(node, key, Target::is_settled).await?;
+    }
+    let is_blocked = |target: &Target| target.obstacle(prompt.needs_raw_mode).is_some();
+    if (is_blocked(&target) || target.has_leftover()) && !node.host.has_pasted(key, &prompt.id).await {
+        if !is_blocked(&target) {
+            target = clear_leftover(node, &target).await?;
+        }
+        if let Some(obstacle) = target.obstacle(prompt.needs_raw_mode) {
+            return Ok(Attempt::Blocked(obstacle));
+        }
     }
 
     let loses_tabs = !adapter.facts().keeps_tabs && text.contains('\t');
     let warning =
         loses_tabs.then(|| format!("{} turns each pasted tab into four spaces", adapter.facts().display_name));
-    let prelude = if target.run.composer_dirty { adapter.clearing_keys(&target.screen) } else { b"" };
     let request = pb::PasteRequest {
         key: key.session(),
         id: prompt.id.clone(),
         text,
-        prelude: prelude.to_vec(),
-        wait_raw_ms: 0,
-        to_shell: false,
         foreground_pid: target.foreground_pid(),
+        empty_at_keys: target.empty_at_keys(),
+        ..Default::default()
     };
     covered.arm(node, &target.run.generation).await?;
+    // Before the paste, so that there is no moment at which the engine has the prompt and seems to be at rest.
+    update_tab(node, key, |tab| tab.prompted_at = Some(time::now())).await?;
     let pasted =
         node.host.paste(request).await.map_err(|lost| lost.with(|error| error.outcome = Some("unknown".into())))?;
     fail_point!("send.pasted");
@@ -174,6 +185,15 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
         PasteOutcome::Pasted if pasted.repeated => {}
         PasteOutcome::Pasted => covered.went_in(node).await,
         _ => covered.withdraw(node).await?,
+    }
+    if pasted.repeated || pasted.outcome() != PasteOutcome::Pasted {
+        let (earlier, has_stalled) = (target.tab.prompted_at, pasted.outcome() == PasteOutcome::Stalled);
+        let undo = move |tab: &mut Tab| {
+            tab.prompted_at = earlier;
+            tab.run.iter_mut().for_each(|run| run.composer_dirty |= has_stalled);
+        };
+        // The outcome of the paste is what the sender has to hear.
+        let _ = update_tab(node, key, undo).await;
     }
     match pasted.outcome() {
         PasteOutcome::Pasted => {}
@@ -195,6 +215,9 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
     }
     // After a crash there is no telling which signals came before the paste.
     let turn_started = if pasted.repeated { None } else { confirm(node, &target).await };
+    if turn_started == Some(false) {
+        let _ = update_tab(node, key, |tab| tab.run.iter_mut().for_each(|run| run.composer_dirty = true)).await;
+    }
     let was_failing = target.tab.activity.as_ref().filter(|before| matches!(before.state, State::Error | State::Dead));
     let echo =
         if pasted.echoed || turn_started == Some(true) { PromptEcho::Confirmed } else { PromptEcho::Unconfirmed };
@@ -212,6 +235,24 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
     })))
 }
 
+async fn update_tab(node: &Node, key: &TabKey, change: impl FnOnce(&mut Tab) + Clone + Send + 'static) -> Result<()> {
+    let key = key.clone();
+    let update = move |tx: &mut Tx<'_>| {
+        let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
+        change(&mut tab);
+        tx.put_tab(tab)
+    };
+    node.store.write(update).await
+}
+
+/// Tries once. Text that stays counts as a draft from then on.
+async fn clear_leftover(node: &Node, target: &Target) -> Result<Target> {
+    let key = &target.tab.key;
+    update_tab(node, key, |tab| tab.run.iter_mut().for_each(|run| run.composer_dirty = false)).await?;
+    node.host.press(key, CLEAR_COMPOSER, target.foreground_pid()).await?;
+    Target::find_when(node, key, |now| now.composer == Composer::Empty).await
+}
+
 /// Waits for the engine to signal that it took the prompt, pressing Enter again if the first was swallowed.
 async fn confirm(node: &Node, before: &Target) -> Option<bool> {
     let (key, run) = (&before.tab.key, &before.run);
@@ -226,86 +267,27 @@ async fn confirm(node: &Node, before: &Target) -> Option<bool> {
             return Some(tab.is_some_and(|tab| has_taken(&tab)));
         }
         // Mid-turn, an engine may keep the prompt until later, and a menu could open under the next Enter.
-        let now = Target::find(node, key).await;
-        let is_unsent = now.as_ref().is_ok_and(|now| now.protocol.adapter().shows_unsent_text(&now.screen));
-        if before.tab.state() == Some(State::Running) && !is_unsent {
+        let Ok(now) = Target::find(node, key).await else { break };
+        if before.tab.state() == Some(State::Running) && now.composer != Composer::HasText {
             return None;
         }
-        let is_clear = now.is_ok_and(|now| !now.is_at_dialog());
-        if index + 1 == SUBMIT_PATIENCE.len() || !is_clear || node.host.press(key, b"\r", None).await != Ok(true) {
+        // An empty composer has taken the Enter, and the engine is only slow to say so.
+        let needs_enter = now.composer != Composer::Empty && index + 1 < SUBMIT_PATIENCE.len();
+        if now.is_at_dialog() || needs_enter && node.host.press(key, b"\r", None).await != Ok(true) {
             break;
         }
     }
     Some(false)
 }
 
-/// A tab with an engine in it, as it is now.
-pub(super) struct Target {
-    pub tab: Tab,
-    pub run: Run,
-    pub protocol: Protocol,
-    pub info: pb::SessionInfo,
-    screen: Vec<String>,
-}
-
-impl Target {
-    pub(super) async fn find(node: &Node, key: &TabKey) -> Result<Self> {
-        let (screen, info) = match node.host.screen(key).await {
-            Err(error) if error.code() == Code::TabNotFound || node.host.is_gone() => {
-                return Err(engine_not_running(key));
-            }
-            screen => screen.map_err(|error| error.task(&key.task))?,
-        };
-        let tab = node.store.tab(key).ok_or_else(|| Error::task_not_found(&key.task))?;
-        let run = tab.run.clone().ok_or_else(|| engine_not_running(key))?;
-        let awaited = (info.stage() == Stage::Init).then_some(run.protocol);
-        let protocol = running_engine(&run, &info).or(awaited).ok_or_else(|| engine_not_running(key))?;
-        Ok(Self { tab, run, protocol, info, screen })
-    }
-
-    pub(super) fn foreground_pid(&self) -> Option<u32> {
-        self.info.foreground.as_ref().filter(|_| self.info.stage() == Stage::Shell).map(|process| process.pid)
-    }
-
-    pub(super) fn is_at_dialog(&self) -> bool {
-        // A report stands until the next, but a person's answer to it is seen at once.
-        let is_signalled = |now: &Activity| now.state == State::PermissionNeeded && now.source != Signal::Report;
-        self.run.at_menu
-            || self.tab.activity.as_ref().is_some_and(is_signalled)
-            || self.protocol.adapter().shows_dialog(&self.screen)
-    }
-
-    pub(super) fn obstacle(&self, prompt: &Prompt) -> Option<Obstacle> {
-        if self.info.stage() == Stage::Init {
-            Some(Obstacle::Starting)
-        } else if self.is_at_dialog() {
-            Some(Obstacle::Dialog)
-        } else if self.info.draft_until.is_some_and(|until| until > rove_proto::time::now()) {
-            Some(Obstacle::Draft)
-        } else {
-            let lacks_mode = prompt.needs_raw_mode && !self.info.raw_mode
-                || self.protocol.facts().signals && !self.info.bracketed_paste;
-            (is_starting(&self.tab) || lacks_mode).then_some(Obstacle::Starting)
-        }
-    }
-}
-
-fn engine_not_running(key: &TabKey) -> Error {
-    let task = key.task.as_str();
-    Error::new(Code::EngineNotRunning, format!("no engine runs in {}, so nothing was written", key.session()))
-        .task(task)
-        .hint("`tab-revive --restart-exited` goes on with its conversation, and `send --tab new` starts another.")
-        .next(["api", "read-output", "--task-id", task, "--source", "terminal"])
-}
-
 fn awaiting_permission(key: &TabKey) -> Error {
     let task = key.task.as_str();
     Error::new(
         Code::AwaitingPermission,
-        format!("{} shows a dialog, which a prompt would answer by accident", key.session()),
+        format!("{} shows a dialog or a menu, which a prompt would answer by accident", key.session()),
     )
     .task(task)
     .with(|error| error.tab_ids = vec![key.tab.to_string()])
-    .hint(format!("Answer it with `rove attach {task}`, then send again."))
+    .hint(format!("Answer or close it with `rove attach {task}`, then send again."))
     .next(["api", "read-output", "--task-id", task, "--source", "terminal"])
 }

@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rove_proto::ids::{TabId, TaskId};
-use rove_proto::{Code, Result, fail_point};
+use rove_proto::ids::{self, TabId, TaskId};
+use rove_proto::{Code, Result, fail_point, time};
 
-use super::delivery::{Attempt, Target, attempt};
+use super::cover::Covered;
+use super::delivery::{Attempt, attempt};
+use super::target::Target;
 use crate::Node;
+use crate::engine::Composer;
 use crate::model::TabKey;
-use crate::store::HeldPrompt;
+use crate::store::{HeldPrompt, Tx};
+use crate::supervision::{Obstacle, SetAside};
 
 /// The end of a draft and a change of terminal mode raise no event, so a waiting prompt is retried.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -22,7 +26,7 @@ pub(crate) async fn hand_over(node: &'static Node, key: TabKey) {
 /// Pauses for as long as the outcome of a try calls for.
 pub(super) async fn goes_on(key: &TabKey, outcome: Result<Progress>) -> bool {
     match outcome {
-        Ok(Progress::Handed) => {}
+        Ok(Progress::Handed | Progress::Passed) => {}
         Ok(Progress::Blocked) => tokio::time::sleep(RETRY_PAUSE).await,
         Ok(Progress::Done) => return false,
         Err(error) if matches!(error.code(), Code::EngineNotRunning | Code::TaskNotFound) => return false,
@@ -36,6 +40,8 @@ pub(super) async fn goes_on(key: &TabKey, outcome: Result<Progress>) -> bool {
 
 pub(super) enum Progress {
     Handed,
+    /// The prompt has left the line, and begun no turn.
+    Passed,
     Blocked,
     Done,
 }
@@ -50,27 +56,44 @@ async fn hand_over_next(node: &Node, key: &TabKey) -> Result<Progress> {
 
 /// One try, with the tab's lock held.
 pub(super) async fn hand(node: &Node, key: &TabKey, held: HeldPrompt) -> Result<Progress> {
-    let target = Target::find(node, key).await?;
-    if held.tried_in.as_ref().is_some_and(|run| *run != target.run.generation) {
-        let why = "it may have reached an engine that has since ended";
-        return set_aside(node, key, held, why).await.map(|_| Progress::Handed);
+    let target = Target::find(node, key).await;
+    // It only carries answers to gates. Without an engine they stay owed, for the next prompt to carry.
+    let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);
+    if held.prompt.text.is_empty() && (has_no_engine || !Covered::of(node, key, &held.prompt).has_answers()) {
+        return release(node, key, held).await.map(|()| Progress::Passed);
     }
-    if target.obstacle(&held.prompt).is_some() {
-        return Ok(Progress::Blocked);
+    let target = target?;
+    if held.tried_in.as_ref().is_some_and(|run| *run != target.run.generation) {
+        return give_up(node, key, held, "it may have reached an engine that has since ended").await;
+    }
+    if let Some(obstacle) = target.obstacle(held.prompt.needs_raw_mode) {
+        return note_obstacle(node, key, &held, obstacle).await;
     }
     mark(node, key, &held, Some(target.run.generation)).await?;
     fail_point!("queue.marked");
     match attempt(node, key, &held.prompt).await {
+        Ok(Attempt::Pasted(reply)) if reply.turn_started == Some(false) => match Target::find(node, key).await {
+            Ok(now) if now.composer == Composer::HasText => {
+                give_up(node, key, held, "the engine did not take it").await
+            }
+            _ => release(node, key, held).await.map(|()| Progress::Passed),
+        },
         Ok(Attempt::Pasted(_)) => release(node, key, held).await.map(|()| Progress::Handed),
         Ok(Attempt::Blocked(_)) => mark(node, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked),
-        Err(error) if error.code() == Code::SessionFailed => {
-            set_aside(node, key, held, &error.message).await.map(|_| Progress::Handed)
-        }
+        Err(error) if error.code() == Code::SessionFailed => give_up(node, key, held, &error.message).await,
         Err(error) if error.code() == Code::EngineNotRunning => {
             mark(node, key, &held, held.tried_in.clone()).await.and(Err(error))
         }
         Err(error) => Err(error),
     }
+}
+
+async fn note_obstacle(node: &Node, key: &TabKey, held: &HeldPrompt, obstacle: Obstacle) -> Result<Progress> {
+    let (id, tab) = (held.prompt.id.clone(), key.tab.clone());
+    if node.store.task(key.task.as_str())?.supervision.unsent.obstacle_of(&id) != Some(obstacle) {
+        node.store.supervise(&key.task, move |it| it.unsent.hold(&id, &tab, Some(obstacle), time::now())).await?;
+    }
+    Ok(Progress::Blocked)
 }
 
 async fn mark(node: &Node, key: &TabKey, held: &HeldPrompt, tried_in: Option<String>) -> Result<()> {
@@ -83,16 +106,36 @@ pub(super) async fn release(node: &Node, key: &TabKey, held: HeldPrompt) -> Resu
     node.store.write(move |tx| tx.release(&key, &held)).await
 }
 
-/// Its sender has long had an answer, so the text goes where a person can find it and stops blocking the rest.
-async fn set_aside(node: &Node, key: &TabKey, held: HeldPrompt, why: &str) -> Result<PathBuf> {
-    let file = node.home.state("undelivered").join(format!("{}-{}.txt", key.task, rove_proto::ids::fresh::<String>()));
+/// Its sender has long had an answer, so the Inbox tells of it, and it stops blocking the rest.
+async fn give_up(node: &Node, key: &TabKey, held: HeldPrompt, why: &str) -> Result<Progress> {
+    // Answers to gates stay owed, and need no file.
+    if held.prompt.text.is_empty() {
+        return release(node, key, held).await.map(|()| Progress::Passed);
+    }
+    let row = SetAside {
+        id: ids::handle('d', &key.task, &format!("set-aside/{}", held.prompt.id)),
+        tab: key.tab.clone(),
+        at: time::now(),
+        why: why.to_owned(),
+        file: save_text(node, key, &held, why).await?,
+    };
+    let key = key.clone();
+    let set_aside = move |tx: &mut Tx<'_>| {
+        tx.release(&key, &held)?;
+        tx.supervise(&key.task, |supervision| supervision.unsent.set_aside(row))
+    };
+    node.store.write(set_aside).await.map(|()| Progress::Passed)
+}
+
+async fn save_text(node: &Node, key: &TabKey, held: &HeldPrompt, why: &str) -> Result<PathBuf> {
+    let file = node.home.state("undelivered").join(format!("{}-{}.txt", key.task, ids::fresh::<String>()));
     let saved = async {
         tokio::fs::create_dir_all(node.home.state("undelivered")).await?;
         tokio::fs::write(&file, &held.prompt.text).await
     };
     rove_proto::Describe::describe(saved.await, format_args!("write {}", file.display()))?;
     tracing::warn!(session = key.session(), "a held prompt was moved to {}: {why}", file.display());
-    release(node, key, held).await.map(|()| file)
+    Ok(file)
 }
 
 /// For a task that is going. Returns the files that now hold its prompts.
@@ -111,7 +154,10 @@ pub(crate) async fn set_all_aside(node: &Node, task: &TaskId) -> Result<Vec<Path
 pub(super) async fn set_tab_aside(node: &Node, key: &TabKey, why: &str) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for held in node.store.all_held(key).await? {
-        files.push(set_aside(node, key, held, why).await?);
+        if !held.prompt.text.is_empty() {
+            files.push(save_text(node, key, &held, why).await?);
+        }
+        release(node, key, held).await?;
     }
     Ok(files)
 }

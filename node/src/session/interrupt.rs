@@ -6,7 +6,7 @@ use rove_proto::pb::{self, Signal, State};
 use rove_proto::{Code, Error, Result};
 use tokio::time::{sleep, timeout};
 
-use super::delivery::{Target, is_starting};
+use super::target::{Target, is_starting};
 use crate::Node;
 use crate::model::{Tab, TabKey};
 
@@ -68,8 +68,7 @@ pub(crate) async fn interrupt(node: &Node, key: &TabKey) -> Result<pb::Interrupt
 }
 
 fn is_mid_turn(tab: &Tab) -> bool {
-    tab.activity.as_ref().is_some_and(|activity| {
-        matches!(activity.state, State::Running | State::PermissionNeeded)
-            && !matches!(activity.source, Signal::Screen | Signal::Launch)
-    })
+    tab.activity
+        .as_ref()
+        .is_some_and(|activity| activity.is_mid_turn() && !matches!(activity.source, Signal::Screen | Signal::Launch))
 }

@@ -17,12 +17,13 @@ mod repos;
 pub(crate) mod rest;
 mod screen_rules;
 mod tabs;
+mod target;
 mod terminal;
 mod ticks;
 
 pub(crate) use ci_fix::fix_if_due;
 pub(crate) use cover::delivery_of;
-pub(crate) use delivery::{WhenBlocked, deliver, deliver_answers, queued};
+pub(crate) use delivery::{WhenBlocked, deliver, deliver_answers, hold, queued};
 pub(crate) use held::{hand_over, set_all_aside};
 pub(crate) use host::{Host, Inventory, running_engine};
 pub(crate) use init::{forget_init, init_prompt, skip_init};
@@ -30,6 +31,7 @@ pub(crate) use interrupt::interrupt;
 pub(crate) use launch::{Started, await_start, launch, launch_afresh, require_folder};
 pub(crate) use repos::{repos_line, with_repos};
 pub(crate) use tabs::{close, close_pane, drop_pane, drop_pane_at_exit, find_terminal, stop, stop_all, stop_if};
+pub(crate) use target::note_closed_dialog;
 pub(crate) use terminal::{open_command, open_pane, type_into_shell, unattended_environment};
 pub(crate) use ticks::{Ticks, claim, runnability};
 

@@ -7,7 +7,7 @@ use rove_proto::{Code, Error, Result, blocking, time};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{announcement, screen_rules};
+use super::{announcement, note_closed_dialog, screen_rules};
 use crate::Node;
 use crate::engine::{Glimpse, Reading, Tracker};
 use crate::model::{Bookmark, Run, RunPhase, Tab, TabKey, TabKind};
@@ -102,7 +102,14 @@ impl Observer {
             (screen, info.raw_mode, info.bracketed_paste) = (Some(lines), now.raw_mode, now.bracketed_paste);
         }
         if info.stage() != Stage::Init && run.phase < RunPhase::Exited {
-            reading = self.track(Glimpse { run: run.clone(), info: info.clone(), hooks }, reading).await?;
+            let taken = self.others_conversations(&run);
+            reading = self.track(Glimpse { run: run.clone(), info: info.clone(), hooks, taken }, reading).await?;
+        }
+        if let Some(read_jobs) = run.protocol.adapter().jobs_on_screen()
+            && info.stage() == Stage::Engine
+            && reading.activity().is_some_and(|now| !now.is_mid_turn())
+        {
+            reading.show_jobs(read_jobs(&self.node.host.screen(&self.key).await?.0));
         }
         match screen {
             Some(screen) if !signals => screen_rules::read(&run.rules, &screen, &mut reading),
@@ -116,8 +123,19 @@ impl Observer {
         if reading.is_news_to(&tab) || !announced.is_empty() {
             let is_spent = is_spent(&tab, &info) && self.node.store.held_count(&self.key).await? == 0;
             self.save(reading, announced, is_spent).await?;
+            note_closed_dialog(self.node, &tab).await;
         }
         Ok(again_in)
+    }
+
+    fn others_conversations(&self, run: &Run) -> Vec<String> {
+        let store = &self.node.store;
+        let task = store.task(self.key.task.as_str()).ok();
+        let Some(own) = task.filter(|_| run.protocol.adapter().shares_conversation_folder()) else { return Vec::new() };
+        let mut neighbours = store.tasks();
+        neighbours.retain(|task| task.id != own.id && task.checkout().path == own.checkout().path);
+        let tabs = neighbours.iter().flat_map(|task| store.tabs(&task.id));
+        tabs.filter_map(|tab| Some(tab.conversation?.id)).collect()
     }
 
     async fn track(&mut self, glimpse: Glimpse, mut reading: Reading) -> Result<Reading> {

@@ -6,11 +6,14 @@ use rove_proto::ids::{self, QueueId};
 use rove_proto::pb::{self, State};
 use rove_proto::{Result, fail_point, time};
 
-use super::delivery::{Target, queued};
+use super::delivery::queued;
 use super::held::{Progress, goes_on, hand, release};
+use super::target::Target;
 use crate::Node;
+use crate::engine::Author;
 use crate::model::{RunPhase, Tab, TabKey};
 use crate::store::{HeldPrompt, Prompt, Tx};
+use crate::supervision::{Busy, Obstacle};
 
 /// A stray end of turn is followed within this time by a menu, or by more work.
 const SETTLING_MS: i64 = 1_500;
@@ -21,7 +24,8 @@ pub(super) async fn must_wait(node: &Node, key: &TabKey, is_first: bool) -> Resu
     Ok(match target.tab.state() {
         // An engine that tells of no turns would never be handed it.
         None => false,
-        Some(State::Running | State::PermissionNeeded | State::RateLimited) => true,
+        Some(State::RateLimited) => true,
+        Some(_) if Busy::for_a_prompt(&target.tab, time::now()).is_some() => true,
         Some(_) => !is_first || target.is_at_dialog() || node.store.next_queued(key).await?.is_some(),
     })
 }
@@ -57,7 +61,8 @@ async fn hand_over_next(node: &Node, key: &TabKey) -> Result<Progress> {
 
     let _turn = node.tab_locks.lock(key).await;
     let Some(held) = node.store.next_queued(key).await? else { return Ok(Progress::Done) };
-    if node.store.tab(key).as_ref().and_then(fresh_rest) != Some(rest) || node.store.next_held(key).await?.is_some() {
+    let is_free = |tab: Tab| fresh_rest(&tab) == Some(rest) && Busy::for_a_prompt(&tab, time::now()).is_none();
+    if !node.store.tab(key).is_some_and(is_free) || node.store.next_held(key).await?.is_some() {
         return Ok(Progress::Blocked);
     }
     let progress = hand(node, key, held).await?;
@@ -90,12 +95,15 @@ fn fresh_rest(tab: &Tab) -> Option<i64> {
 }
 
 /// What keeps the first in line waiting, other than a turn.
-pub(crate) fn hindrance(tab: &Tab) -> Option<&'static str> {
+pub(crate) fn hindrance(tab: &Tab, last_met: Option<Obstacle>) -> Option<&'static str> {
     match tab.state() {
         _ if has_exited(tab) => Some("engine-not-running"),
-        Some(State::PermissionNeeded) => Some("awaiting-permission"),
         Some(State::Error) => Some("engine-error"),
-        _ => tab.is_at_menu().then_some("awaiting-permission"),
+        _ => match (Busy::for_a_prompt(tab, time::now()), last_met) {
+            (Some(Busy::Dialog), _) | (None, Some(Obstacle::Dialog)) => Some("awaiting-permission"),
+            (None, Some(Obstacle::Draft)) => Some("draft"),
+            _ => None,
+        },
     }
 }
 
@@ -106,7 +114,7 @@ pub(crate) enum Amendment {
 }
 
 /// Gives a queued prompt a new text, or with `None` takes it out.
-pub(crate) async fn amend(node: &Node, id: &str, text: Option<String>) -> Result<Amendment> {
+pub(crate) async fn amend(node: &Node, id: &str, text: Option<(Author, String)>) -> Result<Amendment> {
     let find = async || {
         for tab in node.store.holder(id).iter().flat_map(|task| node.store.tabs(&task.id)).collect::<Vec<_>>() {
             let is_it = |held: &HeldPrompt| held.queue_id.as_ref().is_some_and(|own| own.as_str() == id);
@@ -128,7 +136,8 @@ pub(crate) async fn amend(node: &Node, id: &str, text: Option<String>) -> Result
     };
     match text {
         None => release(node, &key, (*held).clone()).await?,
-        Some(text) => {
+        Some((author, text)) => {
+            held.prompt.author = author;
             let header = held.prompt.text.len() - crate::mail::without_header(&held.prompt.text).len();
             held.prompt.text.replace_range(header.., &text);
             let (key, held) = (key.clone(), held.clone());

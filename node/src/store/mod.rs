@@ -32,7 +32,7 @@ use tokio::sync::watch;
 pub(crate) use events::{Backlog, Logged};
 pub(crate) use moves::MoveRecord;
 pub(crate) use offline::stored_tasks;
-pub(crate) use prompts::{Cover, HeldPrompt, Letter, Prompt};
+pub(crate) use prompts::{Cover, HeldPrompt, Letter, Posted, Prompt};
 pub(crate) use requests::Request;
 pub(crate) use room::refusable;
 pub(crate) use turns::TurnFilter;

@@ -6,6 +6,7 @@ use rove_proto::{Code, Error, Result, time};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, Tx, numbered, records, serialize};
+use crate::engine::Author;
 use crate::model::{Address, TabKey, Task};
 use crate::supervision::Source;
 
@@ -18,6 +19,8 @@ pub(crate) struct Prompt {
     /// The PTY host pastes each id once.
     pub id: String,
     pub text: String,
+    #[serde(default)]
+    pub author: Author,
     /// Wait for a raw terminal, however long that takes.
     pub needs_raw_mode: bool,
     /// Do not go in while a turn is under way.
@@ -57,10 +60,24 @@ pub(crate) struct Letter {
     pub kind: LetterKind,
 }
 
+/// A letter in the outbox.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Posted {
+    /// Its number comes round again when the store is put back from a backup, and this does not.
+    #[serde(default)]
+    pub id: String,
+    #[serde(flatten)]
+    pub letter: Letter,
+}
+
 impl Prompt {
-    /// Text that goes in as it stands.
+    /// Text with nothing around it, and not a person's own unless [`Self::by`] says so.
     pub(crate) fn plain(id: impl ToString, text: String) -> Self {
         Self { id: id.to_string(), text, ..Self::default() }
+    }
+
+    pub(crate) fn by(self, author: Author) -> Self {
+        Self { author, ..self }
     }
 
     /// As a `send` to that task.
@@ -87,6 +104,9 @@ impl Tx<'_> {
         self.supervise(&key.task, |supervision| {
             let new = held.queue_id.clone().filter(|id| !supervision.queued.contains(id));
             supervision.queued.extend(new);
+            if held.queue_id.is_none() {
+                supervision.unsent.hold(&held.prompt.id, &key.tab, None, held.at);
+            }
         })?;
         let queue_id = held.queue_id.as_ref().map(QueueId::as_str);
         self.sql.execute(
@@ -103,7 +123,10 @@ impl Tx<'_> {
 
     pub(crate) fn release(&mut self, key: &TabKey, held: &HeldPrompt) -> Result<()> {
         self.sql.execute("DELETE FROM held_prompts WHERE id = ?", [&held.prompt.id])?;
-        self.supervise(&key.task, |supervision| supervision.queued.retain(|id| Some(id) != held.queue_id.as_ref()))
+        self.supervise(&key.task, |supervision| {
+            supervision.queued.retain(|id| Some(id) != held.queue_id.as_ref());
+            supervision.unsent.release(&held.prompt.id);
+        })
     }
 
     /// Returns the letter's number.
@@ -112,7 +135,8 @@ impl Tx<'_> {
             let message = format!("{MAX_LETTERS} messages are already waiting for a hub to fetch them");
             return Err(Error::new(Code::DispatcherUnreachable, message));
         }
-        self.sql.execute("INSERT INTO outbox (record) VALUES (?)", [serialize(letter)?])?;
+        let posted = Posted { id: ids::fresh(), letter: letter.clone() };
+        self.sql.execute("INSERT INTO outbox (record) VALUES (?)", [serialize(&posted)?])?;
         Ok(self.sql.last_insert_rowid().cast_unsigned())
     }
 
@@ -159,7 +183,7 @@ impl Store {
     }
 
     /// The outbox, oldest first.
-    pub(crate) async fn letters(&self) -> Result<Vec<(u64, Letter)>> {
+    pub(crate) async fn letters(&self) -> Result<Vec<(u64, Posted)>> {
         self.database.run(|connection| numbered(connection, "SELECT seq, record FROM outbox ORDER BY seq", [])).await
     }
 }

@@ -2,27 +2,33 @@
 //!
 //! All here is a pure function of records and a time. The store keeps the records, and `session` acts on them.
 
+mod busy;
 mod gate;
 mod inbox;
 mod ledger;
 mod pulls;
 mod standing;
+mod unsent;
 mod verdict;
 
 use rove_proto::ids::{DeliveryId, GateId, QueueId, TabId};
 use rove_proto::pb::{Signal, State};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use busy::Busy;
 pub(crate) use gate::{Answer, Gate};
 pub(crate) use inbox::inbox;
 pub(crate) use ledger::{Cause, Delivery, Ledger, Sign, Source, Status};
 pub(crate) use standing::{regroups_at, standing};
+pub(crate) use unsent::{Obstacle, SetAside};
 pub(crate) use verdict::{Scope, verdict};
 
 use crate::model::Activity;
 
 /// The oldest closed gates go, beyond this many.
 const CLOSED_GATES_KEPT: usize = 50;
+/// A sender has one letter at a time on its way to a task, so this is how many senders can be in doubt.
+const LETTERS_KEPT: usize = 32;
 /// An engine with hooks may go on by itself at the reset, as Claude Code does, and must not get a second turn from Rove.
 const OWN_RESUME_GRACE_MS: i64 = 120_000;
 
@@ -34,6 +40,9 @@ pub(crate) struct Supervision {
     pub gates: Vec<Gate>,
     /// An index of the store's queued prompts.
     pub queued: Vec<QueueId>,
+    pub unsent: unsent::Unsent,
+    /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
+    letters: Vec<(String, Received)>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     /// The last routine's delivery whose turn has ended well, and when it did.
@@ -49,7 +58,28 @@ pub(crate) struct QuotaResume {
     pub due: i64,
 }
 
+/// How far a letter has got.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Received {
+    /// It may have been pasted into this run.
+    TriedIn(String),
+    /// It has gone in, or is stored.
+    Taken,
+}
+
 impl Supervision {
+    pub(crate) fn received(&self, letter: &str) -> Option<&Received> {
+        self.letters.iter().find(|(id, _)| id == letter).map(|(_, received)| received)
+    }
+
+    /// `None` forgets a letter that was refused.
+    pub(crate) fn receive(&mut self, letter: String, received: Option<Received>) {
+        self.letters.retain(|(id, _)| *id != letter);
+        self.letters.extend(received.map(|received| (letter, received)));
+        self.letters.drain(..self.letters.len().saturating_sub(LETTERS_KEPT));
+    }
+
     /// Takes in what the engine of one `run` has signalled.
     pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
         self.ledger.observe(tab, run, sign);
@@ -83,7 +113,11 @@ impl Supervision {
     pub(crate) fn handles(&self) -> Vec<String> {
         let deliveries = self.ledger.newest_first().map(|delivery| delivery.id.to_string());
         let gates = self.gates.iter().map(|gate| gate.id.to_string());
-        deliveries.chain(gates).chain(self.queued.iter().map(ToString::to_string)).collect()
+        deliveries
+            .chain(gates)
+            .chain(self.queued.iter().map(ToString::to_string))
+            .chain(self.unsent.handles())
+            .collect()
     }
 
     pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {

@@ -4,7 +4,7 @@ use rove_proto::ids::TabId;
 use rove_proto::pb::{Runnability, State};
 use rove_proto::time;
 
-use super::Cause;
+use super::{Busy, Cause};
 use crate::model::{Activity, Tab, Task};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -26,6 +26,7 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
     let find =
         |test: &dyn Fn(&Activity) -> bool| tabs.iter().filter_map(|tab| tab.activity.as_ref()).find(|it| test(it));
     let in_state = |state| find(&|activity| activity.state == state);
+    let busy: Vec<_> = tabs.iter().filter_map(|tab| Busy::for_a_prompt(tab, time::now())).collect();
 
     let gate_ids: Vec<_> = supervision.open_gates().map(|gate| gate.id.to_string()).collect();
     let missing = newest.and_then(|it| Some((&it.id, it.unanswered().filter(|it| *it != Cause::TransientFailure)?)));
@@ -42,9 +43,9 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
         refuse("engine-error", failure.note())
     } else if let Some(death) = in_state(State::Dead).filter(|_| *scope != Scope::WholeTask) {
         refuse("engine-dead", death.note())
-    } else if in_state(State::PermissionNeeded).is_some() || tabs.iter().any(|tab| tab.is_at_menu()) {
+    } else if busy.contains(&Busy::Dialog) {
         refuse("awaiting-permission", in_state(State::PermissionNeeded).and_then(Activity::note))
-    } else if in_state(State::Running).is_some() || is_claimed {
+    } else if !busy.is_empty() || is_claimed {
         refuse("busy", None)
     } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != Scope::NewTab) {
         refuse("busy", Some(format!("{} awaits its report", awaited.id)))

@@ -1,5 +1,7 @@
 //! Titles: one short line.
 
+use crate::engine::clean;
+
 pub(crate) const PLACEHOLDER: &str = "(new task)";
 const FROM_PROMPT_CHARS: usize = 40;
 
@@ -10,7 +12,7 @@ pub(crate) fn flatten(text: &str) -> Option<String> {
 }
 
 pub(crate) fn from_prompt(prompt: &str) -> Option<String> {
-    let start = words(prompt).take(FROM_PROMPT_CHARS).collect::<Vec<_>>().join(" ");
+    let start = words(&clean(prompt)).take(FROM_PROMPT_CHARS).collect::<Vec<_>>().join(" ");
     match start.char_indices().nth(FROM_PROMPT_CHARS) {
         Some((cut, _)) => Some(format!("{}…", start[..cut].trim_end())),
         None => flatten(&start),

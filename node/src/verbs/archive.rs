@@ -1,10 +1,11 @@
-use rove_proto::pb::{ArchiveReply, ArchiveRequest, State, TaskKind, UnarchiveRequest};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{ArchiveReply, ArchiveRequest, TaskKind, UnarchiveRequest};
+use rove_proto::{Code, Error, Result, time};
 
 use super::Call;
 use crate::Node;
-use crate::model::Tab;
+use crate::model::Task;
 use crate::store::Tx;
+use crate::supervision::Busy;
 use crate::task::tree;
 
 pub(super) async fn archive(Call { node, .. }: Call, request: ArchiveRequest) -> Result<ArchiveReply> {
@@ -12,10 +13,11 @@ pub(super) async fn archive(Call { node, .. }: Call, request: ArchiveRequest) ->
     if task.kind == TaskKind::Main {
         return Err(Error::new(Code::MainTask, "this task stands for the project itself").task(&task.id));
     }
-    let is_mid_turn = |tab: &Tab| matches!(tab.state(), Some(State::Running | State::PermissionNeeded));
-    let busy = tree::family(node, &task).into_iter().find(|it| node.store.tabs(&it.id).iter().any(is_mid_turn));
-    if let Some(busy) = busy.filter(|_| !request.force) {
-        return Err(Error::new(Code::TaskBusy, format!("the engine of {} is in the middle of a turn", busy.id))
+    // It stops nothing, so a background job does not stand in its way.
+    let work_in = |it: &Task| node.store.tabs(&it.id).iter().find_map(|tab| Busy::for_a_prompt(tab, time::now()));
+    let busy = tree::family(node, &task).into_iter().find_map(|it| Some((work_in(&it)?, it)));
+    if let Some((work, busy)) = busy.filter(|_| !request.force) {
+        return Err(Error::new(Code::TaskBusy, format!("the task {} {work}", busy.id))
             .task(&busy.id)
             .hint("Wait for it, or pass --force, which leaves it running."));
     }

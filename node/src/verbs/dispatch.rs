@@ -18,7 +18,7 @@ pub(super) async fn dispatch(call: Call, request: DispatchRequest) -> Result<Dis
     }
     let reply =
         DispatchReply { ok: true, task_id: request.task_id, routed: "session.deliver".into(), ..Default::default() };
-    let prompt = Prompt::plain(&call.request.id, request.prompt);
+    let prompt = Prompt::plain(&call.request.id, request.prompt).by(call.author());
     match session::deliver(call.node, &key, prompt, WhenBlocked::Refuse).await {
         Ok(sent) => Ok(DispatchReply {
             tab_id: Some(key.tab.to_string()),

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{Call, tab_not_found};
 use crate::engine::{Reading, read_report};
 use crate::model::{Event, Tab, TabKey, Task};
+use crate::session;
 use crate::task::worktree;
 
 const MAX_DETAIL_BYTES: usize = 16 << 10;
@@ -25,6 +26,7 @@ pub(super) async fn engine_report(call: Call, request: EngineReportRequest) -> R
         kind: request.kind.clone(),
     };
 
+    let before = call.node.store.tab(&key);
     let record = move |tx: &mut crate::store::Tx<'_>| {
         // A wrapper may report for a task whose engine Rove did not start.
         let tab = tx.tab(&key).or_else(|| (key == task.first_tab()).then(|| Tab::new(key.clone())));
@@ -35,7 +37,11 @@ pub(super) async fn engine_report(call: Call, request: EngineReportRequest) -> R
         }
         reading.save(tx, Tab { reporter: request.engine.or(tab.reporter), ..tab })
     };
-    call.node.store.write(record).await.map(|()| reply)
+    call.node.store.write(record).await?;
+    if let Some(before) = before {
+        session::note_closed_dialog(call.node, &before).await;
+    }
+    Ok(reply)
 }
 
 fn parse_detail(text: &str) -> Result<Value> {

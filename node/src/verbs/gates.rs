@@ -77,9 +77,8 @@ pub(super) async fn answer(call: Call, request: pb::GateAnswerRequest) -> Result
     let task = call.node.store.task(&gate.task_id)?;
     let key = TabKey { task: task.id.clone(), tab: gate.tab_id.as_str().into() };
     let cover = Cover { carries_answers: true, summons: task.requires_reports.then_some(Source::GateAnswer) };
-    let sent =
-        session::deliver_answers(call.node, &key, Prompt { cover, ..Prompt::plain(&call.request.id, String::new()) });
-    Ok(match sent.await {
+    let prompt = Prompt { cover, ..Prompt::plain(&call.request.id, String::new()) };
+    Ok(match session::deliver_answers(call.node, &key, prompt.clone()).await {
         Ok(sent) => pb::GateAnswerReply {
             gate: Some(pb::Gate { handoff: Some("delivered".into()), ..gate }),
             delivered: true,
@@ -87,7 +86,11 @@ pub(super) async fn answer(call: Call, request: pb::GateAnswerRequest) -> Result
             delivery_id: sent.and_then(|sent| sent.delivery_id),
         },
         Err(cause) => {
-            let reason = format!("{cause}; the next send to the task carries the answer");
+            let is_blocked = matches!(cause.code(), Code::AwaitingPermission | Code::NotDelivered);
+            let reason = match is_blocked && session::hold(call.node, &key, prompt).await.is_ok() {
+                true => format!("{cause}; the answer goes in as soon as the engine can take it"),
+                false => format!("{cause}; the next send to the task carries the answer"),
+            };
             pb::GateAnswerReply { reason: Some(reason), ..undelivered(gate) }
         }
     })

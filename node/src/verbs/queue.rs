@@ -14,18 +14,23 @@ pub(super) async fn list(Call { node, .. }: Call, request: pb::QueueListRequest)
     tasks.retain(|task| !task.supervision.queued.is_empty());
     let mut items = Vec::new();
     for tab in tasks.iter().flat_map(|task| node.store.tabs(&task.id)).collect::<Vec<_>>() {
-        let mut hindrance = queue::hindrance(&tab).map(str::to_owned);
         let queued = node.store.queued(&tab.key).await?;
+        let task = node.store.task(tab.key.task.as_str());
+        let obstacle = task
+            .ok()
+            .zip(queued.first())
+            .and_then(|(task, first)| task.supervision.unsent.obstacle_of(&first.prompt.id));
+        let mut hindrance = queue::hindrance(&tab, obstacle).map(str::to_owned);
         items.extend(queued.iter().map(|held| pb::QueueItem { last_error: hindrance.take(), ..item(&tab.key, held) }));
     }
     items.sort_by(|one, other| one.at.cmp(&other.at));
     Ok(pb::QueueListReply { items })
 }
 
-pub(super) async fn edit(Call { node, .. }: Call, request: pb::QueueEditRequest) -> Result<pb::QueueEditReply> {
+pub(super) async fn edit(call: Call, request: pb::QueueEditRequest) -> Result<pb::QueueEditReply> {
     check_prompt("queue-edit", &request.prompt)?;
     let refused = |reason: &str| pb::QueueEditReply { edited: false, item: None, reason: Some(reason.to_owned()) };
-    Ok(match queue::amend(node, &request.id, Some(request.prompt)).await? {
+    Ok(match queue::amend(call.node, &request.id, Some((call.author(), request.prompt))).await? {
         Amendment::Made(key, held) => pb::QueueEditReply { edited: true, item: Some(item(&key, &held)), reason: None },
         Amendment::NotFound => refused("not-found"),
         Amendment::Pasting => refused("pasting"),

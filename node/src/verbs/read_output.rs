@@ -193,7 +193,7 @@ impl Reader {
         };
         let mut page = pb::TerminalPage::default();
         match self.node.host.tail(&self.shown, after, self.limit.min(MAX_LINES)).await {
-            Ok(Some(pb::Lines { lines, truncated, info, next })) => {
+            Ok(Some(pb::Lines { lines, truncated, info, next, .. })) => {
                 let info = info.unwrap_or_default();
                 self.place(&info.generation)?;
                 reply.cursor = self.cursor(&info.generation, Place::TerminalAfter(next.unwrap_or(info.total_bytes)));

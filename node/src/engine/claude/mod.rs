@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Describe, Home, Result, save_json};
 use serde_json::{Map, Value, json};
 
-use super::composer::{disarm, ends_in_menu_footer, quote_image_paths};
+use super::composer::{Composer, View, ends_in_menu_footer};
+use super::home::EngineHome;
 use super::status::SignIn;
+use super::text::{Escape, Images, Mentions, Syntax};
 use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 use crate::environment::Environment;
 
@@ -31,6 +33,17 @@ static FACTS: Facts = Facts {
     max_paste_chars: usize::MAX,
 };
 
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Backslash,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::AtStartOfWord,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "CLAUDE_CONFIG_DIR", default: ".claude", run_depth: 0, transcript_depth: Some(3) };
+
 /// With one of these the user's command line chooses the conversation, and Rove learns its id from the first hook.
 const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--fork-session"];
 
@@ -44,8 +57,8 @@ impl Adapter for Claude {
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let config_dir = spec.environment.get("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-        let engine_home = config_dir.clone().unwrap_or_else(|| spec.environment.home().join(".claude"));
+        let config_dir = spec.environment.get(HOME.variable).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let engine_home = HOME.in_environment(&spec.environment);
         let mut launch = Launch { engine_home, ..Launch::default() };
 
         if let Some(sandbox) = &spec.sandbox {
@@ -81,7 +94,7 @@ impl Adapter for Claude {
             // Even after `--`, a prompt that is exactly a subcommand's name runs it.
             let padding = if prompt.contains(char::is_whitespace) { "" } else { " " };
             launch.args.push("--".to_owned());
-            launch.prompt = Some(disarm(&format!("{prompt}{padding}")));
+            launch.prompt = Some(format!("{prompt}{padding}"));
         }
         Ok(launch)
     }
@@ -94,14 +107,22 @@ impl Adapter for Claude {
         Some(&records::RECORDS)
     }
 
-    fn guard(&self, text: &str) -> String {
-        disarm(&quote_image_paths(text))
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
     }
 
-    fn clearing_keys(&self, screen: &[String]) -> &'static [u8] {
-        // On an empty composer, Ctrl-C is the first half of quitting.
-        let composer = screen.iter().rev().find_map(|line| line.strip_prefix('❯'));
-        if composer.is_some_and(|text| text.trim().is_empty()) { b"" } else { b"\x03" }
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // The user's own status line, of any height, may follow it.
+        let Some((first, rows)) = view.frame(|row| row.starts_with('─'), usize::MAX) else { return Composer::Closed };
+        match rows[0].strip_prefix('❯') {
+            // The list of its other sessions has a composer too, which starts another.
+            Some(text) if !text.contains("for a new session") => view.contents((first, 2), text, rows.len()),
+            _ => Composer::Closed,
+        }
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

@@ -60,8 +60,7 @@ fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) ->
 }
 
 fn projects_folder(environment: &Environment) -> PathBuf {
-    let home = environment.get("CLAUDE_CONFIG_DIR").map_or_else(|| environment.home().join(".claude"), PathBuf::from);
-    home.join("projects")
+    super::HOME.in_environment(environment).join("projects")
 }
 
 fn place_for(environment: &Environment, folder: &Path, id: &str) -> PathBuf {

@@ -12,7 +12,7 @@ use crate::engine::failure::{Failure, FailureKind};
 use crate::engine::{Glimpse, Reading, Tracker, signals};
 use crate::history;
 use crate::jail::{self, Site};
-use crate::model::{Conversation, Protocol, Run};
+use crate::model::{Activity, Conversation, Protocol, Run};
 
 pub(super) const HOOKS: [&str; 6] =
     ["SessionStart", "UserPromptSubmit", "PermissionRequest", "PostToolUse", "Stop", "StopFailure"];
@@ -23,12 +23,24 @@ const DISAGREEMENT_MS: i64 = 700;
 const LAUNCH_DISAGREEMENT_MS: i64 = 20_000;
 /// The last reply may reach the transcript after the Stop hook has run.
 const TRANSCRIPT_LAG_MS: i64 = 1_000;
+const MAX_JOB_CHARS: usize = 200;
 const SOON: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct ClaudeTracker {
     /// The state that the status file points to against the hooks, and since when.
     dissent: Option<(State, i64)>,
+    /// What the last Stop hook said goes on in the background.
+    jobs: Vec<Job>,
+    jobs_ended_at: Option<i64>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Job {
+    r#type: String,
+    status: String,
+    description: String,
 }
 
 #[derive(Deserialize, Default)]
@@ -41,6 +53,7 @@ struct Hook {
     error: String,
     last_assistant_message: String,
     tool_name: String,
+    background_tasks: Vec<Job>,
 }
 
 #[derive(Deserialize, Clone, Copy, PartialEq)]
@@ -48,6 +61,8 @@ struct Hook {
 enum Status {
     Busy,
     Waiting,
+    /// No turn is running, but a command that one has started is.
+    Shell,
     #[serde(other)]
     AtRest,
 }
@@ -58,18 +73,27 @@ struct StatusFile {
 }
 
 impl Tracker for ClaudeTracker {
-    fn look(&mut self, Glimpse { run, info, hooks }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, Glimpse { run, info, hooks, .. }: &Glimpse, reading: &mut Reading) {
         for event in hooks {
             self.dissent = None;
-            read_hook(event, run, reading);
+            read_hook(event, run, &mut self.jobs, reading);
         }
         let in_engine = info.stage() == pb::Stage::Engine;
         let status =
             reading.bookmark.engine_pid.or(info.pid).filter(|_| in_engine).and_then(|pid| read_status(run, pid));
+        let shown = reading.activity().map(Activity::jobs).unwrap_or_default();
+        self.follow_turn(run, in_engine, status, reading);
+        let jobs = if in_engine { self.running_jobs(status, shown, reading) } else { Vec::new() };
+        reading.show_jobs(jobs);
+    }
+}
+
+impl ClaudeTracker {
+    fn follow_turn(&mut self, run: &Run, in_engine: bool, status: Option<Status>, reading: &mut Reading) {
         if let Some(stopped) = reading.bookmark.stopping_since {
             // Still busy after Stop: a queued prompt, or the user's own Stop hook, is keeping the turn going.
-            let at_rest = status.is_none_or(|status| status == Status::AtRest);
             let lagging = in_engine && time::age(stopped, time::now()) < TRANSCRIPT_LAG_MS;
+            let at_rest = status.is_none_or(|status| matches!(status, Status::AtRest | Status::Shell));
             if at_rest && (!lagging || transcript_is_complete(reading)) {
                 return signals::complete_turn(reading, Signal::Hook);
             }
@@ -84,18 +108,36 @@ impl Tracker for ClaudeTracker {
             self.cross_check(status, reading);
         }
     }
-}
 
-impl ClaudeTracker {
+    /// The status file tells whether a command runs, and the hook names it. `shown` has the names after a restart.
+    fn running_jobs(&mut self, status: Option<Status>, shown: Vec<String>, reading: &mut Reading) -> Vec<String> {
+        let has_command = status == Some(Status::Shell);
+        self.jobs.retain(|job| job.r#type != "shell" || status != Some(Status::AtRest));
+        let jobs: Vec<_> = self.jobs.iter().map(|job| job.description.chars().take(MAX_JOB_CHARS).collect()).collect();
+        if !jobs.is_empty() || has_command {
+            self.jobs_ended_at = None;
+            let names = [jobs, shown].into_iter().find(|names| !names.is_empty());
+            return names.unwrap_or_else(|| vec!["a shell command".to_owned()]);
+        }
+        // The end of a job begins a turn, and the engine is not at rest in between.
+        if !shown.is_empty()
+            && time::age(*self.jobs_ended_at.get_or_insert_with(time::now), time::now()) < DISAGREEMENT_MS
+        {
+            reading.again_in = reading.again_in.or(Some(SOON * 2));
+            return shown;
+        }
+        Vec::new()
+    }
+
     fn cross_check(&mut self, status: Status, reading: &mut Reading) {
-        let is_mid_turn = matches!(reading.state(), Some(State::Running | State::PermissionNeeded));
+        let is_mid_turn = !signals::is_at_rest(reading);
         let (implied, patience) = match status {
             // At once, because a paste into a menu can approve something.
             Status::Waiting => (State::PermissionNeeded, 0),
             Status::Busy => (State::Running, DISAGREEMENT_MS),
-            Status::AtRest if reading.source() == Some(Signal::Launch) => (State::Idle, LAUNCH_DISAGREEMENT_MS),
-            Status::AtRest if is_mid_turn || reading.state().is_none() => (State::Idle, DISAGREEMENT_MS),
-            Status::AtRest => return self.dissent = None,
+            _ if reading.source() == Some(Signal::Launch) => (State::Idle, LAUNCH_DISAGREEMENT_MS),
+            _ if is_mid_turn || reading.state().is_none() => (State::Idle, DISAGREEMENT_MS),
+            Status::AtRest | Status::Shell => return self.dissent = None,
         };
         if reading.state() == Some(implied) || reading.source() == Some(Signal::Screen) {
             return self.dissent = None;
@@ -112,7 +154,7 @@ impl ClaudeTracker {
     }
 }
 
-fn read_hook(event: &pb::HookEvent, run: &Run, reading: &mut Reading) {
+fn read_hook(event: &pb::HookEvent, run: &Run, jobs: &mut Vec<Job>, reading: &mut Reading) {
     let Ok(hook) = serde_json::from_str::<Hook>(&event.payload) else { return };
     if !signals::is_own_hook(event, reading) {
         return;
@@ -128,7 +170,10 @@ fn read_hook(event: &pb::HookEvent, run: &Run, reading: &mut Reading) {
         reading.enter_at(event.at, state, Signal::Hook, detail);
     };
     match hook.hook_event_name.as_str() {
-        "SessionStart" if hook.source == "clear" => enter(reading, State::Idle, None),
+        "SessionStart" if hook.source == "clear" => {
+            jobs.clear();
+            enter(reading, State::Idle, None);
+        }
         "UserPromptSubmit" => {
             signals::complete_turn(reading, Signal::Hook);
             reading.take_prompt();
@@ -138,7 +183,11 @@ fn read_hook(event: &pb::HookEvent, run: &Run, reading: &mut Reading) {
             enter(reading, State::PermissionNeeded, Some(json!({"waiting": "permission", "note": hook.tool_name})));
         }
         "PostToolUse" if reading.state() == Some(State::PermissionNeeded) => enter(reading, State::Running, None),
-        "Stop" => reading.bookmark.stopping_since = Some(event.at),
+        "Stop" => {
+            reading.bookmark.stopping_since = Some(event.at);
+            *jobs = hook.background_tasks;
+            jobs.retain(|job| job.status == "running");
+        }
         "StopFailure" => {
             let mut failure = Failure::of(None, &hook.last_assistant_message);
             failure.kind = match hook.error.as_str() {
@@ -209,7 +258,8 @@ mod tests {
     fn read(hooks: Vec<pb::HookEvent>) -> Reading {
         let run = Run::sample(Protocol::Claude);
         let mut reading = Reading::default();
-        ClaudeTracker::default().look(&Glimpse { run, info: Default::default(), hooks }, &mut reading);
+        ClaudeTracker::default()
+            .look(&Glimpse { run, info: Default::default(), hooks, taken: Vec::new() }, &mut reading);
         reading
     }
 

@@ -14,7 +14,7 @@ const INSTRUCTIONS: &str = "developer_instructions";
 const MAX_SETTING_BYTES: usize = 120_000;
 
 pub(super) fn home(environment: &Environment) -> PathBuf {
-    environment.get("CODEX_HOME").map_or_else(|| environment.home().join(".codex"), PathBuf::from)
+    super::HOME.in_environment(environment)
 }
 
 fn text(folder: &Path, key: &str) -> Result<Option<String>, String> {

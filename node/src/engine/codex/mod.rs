@@ -8,9 +8,11 @@ mod tracker;
 use rove_proto::Result;
 use serde_json::json;
 
-use super::composer::{ends_in_menu_footer, pad_for_composer, quote_image_paths};
+use super::composer::{Composer, View, ends_in_menu_footer, from_bottom};
+use super::home::EngineHome;
 use super::status::SignIn;
-use super::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use super::text::{Escape, Images, Mentions, Syntax};
+use super::{Adapter, Facts, Launch, LaunchSpec, ReadJobs, Tracker};
 use crate::environment::Environment;
 
 static FACTS: Facts = Facts {
@@ -28,6 +30,18 @@ static FACTS: Facts = Facts {
     max_paste_chars: 1 << 20,
 };
 
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Space,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::Nowhere,
+    images: Images::OnALoneLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "CODEX_HOME", default: ".codex", run_depth: 0, transcript_depth: Some(5) };
+
+const INSTANT_INTERRUPT: &str = "features.instant_interrupt";
 const NO_SANDBOX: [&str; 3] = ["danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
 
 pub(super) struct Codex;
@@ -48,6 +62,10 @@ impl Adapter for Codex {
             launch.args.push("--no-daemon".to_owned());
         }
         configure(&mut launch, "check_for_update_on_startup=false");
+        // Otherwise a prompt that comes while it is writing makes it drop that reply.
+        if !spec.command.mentions(&[INSTANT_INTERRUPT]) {
+            configure(&mut launch, &format!("{INSTANT_INTERRUPT}=false"));
+        }
         if resumed.is_some() {
             // After a move it would ask whether to go back to the folder on the other machine.
             configure(&mut launch, r#"tui.resume_cwd="current""#);
@@ -77,7 +95,7 @@ impl Adapter for Codex {
         let last = if launch.unlisted_args.is_empty() { &mut launch.args } else { &mut launch.unlisted_args };
         last.push("--".to_owned());
         last.extend(resumed.iter().map(|conversation| conversation.id.clone()));
-        launch.prompt = spec.prompt.as_deref().map(pad_for_composer);
+        launch.prompt = spec.prompt.clone();
         launch.conversation = resumed;
         Ok(launch)
     }
@@ -90,9 +108,33 @@ impl Adapter for Codex {
         Some(&records::RECORDS)
     }
 
-    fn guard(&self, text: &str) -> String {
-        // It attaches an image only if the paste is nothing else.
-        pad_for_composer(&if text.trim().contains('\n') { text.to_owned() } else { quote_image_paths(text) })
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // It may have no frame, but Codex shows its cursor only where text goes in.
+        let (cursor_row, _) = view.cursor();
+        let rows = view.rows().iter().take(cursor_row + 1).enumerate();
+        let start = rows.rev().find(|(_, row)| !row.is_empty() && !row.starts_with(' '));
+        match start.and_then(|(first, row)| Some((first, row.strip_prefix('›')?))) {
+            _ if !view.layout.shows_cursor => Composer::Closed,
+            // An empty one has a placeholder.
+            Some((_, "")) => Composer::HasText,
+            Some((first, text)) => view.contents((first, 2), text, 1),
+            None => Composer::Closed,
+        }
+    }
+
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(|screen| {
+            let notices = from_bottom(screen).take(8).filter_map(|line| line.split_once(" running · /ps"));
+            notices.map(|(jobs, _)| jobs.to_owned()).collect()
+        })
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

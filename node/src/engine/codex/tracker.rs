@@ -133,7 +133,10 @@ fn read_event(record: &Value, at: i64, reading: &mut Reading) {
             }
             reading.fail(at, Signal::Transcript, &failure);
         }
-        (Some("turn_aborted"), _) => reading.enter_at(at, State::Idle, Signal::Transcript, None),
+        (Some("turn_aborted"), _) => {
+            reading.enter_at(at, State::Idle, Signal::Transcript, None);
+            reading.composer_dirty = Some(true);
+        }
         _ => {}
     }
 }

@@ -4,14 +4,16 @@ mod messages;
 mod tracker;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rove_proto::{Result, save_json};
 use serde_json::{Map, json};
 
-use super::composer::{disarm_shell, from_bottom, patience_until, quote_image_paths};
+use super::composer::{Composer, View, from_bottom, patience_until};
+use super::home::EngineHome;
+use super::text::{Escape, Images, Mentions, Syntax};
 use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 
 static FACTS: Facts = Facts {
@@ -29,6 +31,17 @@ static FACTS: Facts = Facts {
     max_paste_chars: usize::MAX,
 };
 
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::AfterAnySign,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "COPILOT_HOME", default: ".copilot", run_depth: 0, transcript_depth: None };
+
 const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--connect"];
 /// Separated by commas.
 const INSTRUCTION_FOLDERS: &str = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS";
@@ -41,8 +54,7 @@ impl Adapter for Copilot {
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let engine_home = spec.environment.get("COPILOT_HOME").map(PathBuf::from);
-        let engine_home = engine_home.unwrap_or_else(|| spec.environment.home().join(".copilot"));
+        let engine_home = HOME.in_environment(&spec.environment);
         let config = engine_home.join("config.json");
         let mut launch = Launch { engine_home, ..Launch::default() };
 
@@ -61,7 +73,7 @@ impl Adapter for Copilot {
         launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
         launch.add(spec.pin.effort.iter().map(|effort| format!("--reasoning-effort={effort}")));
         launch.variables.extend(instruction_folders(spec)?.map(|folders| (INSTRUCTION_FOLDERS, folders)));
-        launch.prompt = spec.prompt.as_ref().map(|text| format!("--interactive={}", disarm_shell(text)));
+        launch.prompt = spec.prompt.as_ref().map(|text| format!("--interactive={text}"));
         Ok(launch)
     }
 
@@ -69,13 +81,23 @@ impl Adapter for Copilot {
         Box::<tracker::CopilotTracker>::default()
     }
 
-    fn guard(&self, text: &str) -> String {
-        disarm_shell(&quote_image_paths(text))
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
     }
 
-    fn clearing_keys(&self, screen: &[String]) -> &'static [u8] {
-        // On an empty composer, Ctrl-C is the first half of quitting.
-        if from_bottom(screen).take(4).any(|line| ["┃", "❯"].contains(&line)) { b"" } else { b"\x03" }
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // It has two looks, by whether the terminal has told it its colours.
+        let Some((first, rows)) = view.frame(|row| row.starts_with(['─', '╻', '╹']), 4) else {
+            return Composer::Closed;
+        };
+        match rows[0].strip_prefix(['❯', '┃']) {
+            Some(text) if !text.contains("Execute shell") => view.contents((first, 2), text, rows.len()),
+            _ => Composer::Closed,
+        }
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

@@ -148,7 +148,7 @@ mod tests {
         let (file, run) = (tempfile::NamedTempFile::new().unwrap(), Run::sample(Protocol::Copilot));
         let (mut tracker, mut reading) = (CopilotTracker::default(), Reading::default());
         signals::switch_conversation(&run, "a", file.path(), &mut reading);
-        let glimpse = Glimpse { run, info: Default::default(), hooks: Vec::new() };
+        let glimpse = Glimpse { run, info: Default::default(), hooks: Vec::new(), taken: Vec::new() };
         let mut is_aborted_after = |event: Value| {
             std::fs::write(&file, format!("{event}\n")).unwrap();
             tracker.look(&glimpse, &mut reading);

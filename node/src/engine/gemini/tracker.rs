@@ -53,13 +53,13 @@ impl Title {
 }
 
 impl Tracker for GeminiTracker {
-    fn look(&mut self, Glimpse { run, info, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, Glimpse { run, info, taken, .. }: &Glimpse, reading: &mut Reading) {
         let title = Title::of(info);
         self.follow(run, reading);
         let patience = if title == Title::Working { TITLE_LAG } else { Duration::ZERO };
         let is_elsewhere = signals::is_at_rest(reading) && self.has_dissented(Title::Working, patience);
         if let Some(pid) = info.pid.filter(|_| signals::transcript(reading).is_none() || is_elsewhere) {
-            self.find_conversation(run, pid, reading);
+            self.find_conversation(run, pid, taken, reading);
             self.follow(run, reading);
         }
         if info.bracketed_paste && signals::transcript(reading).is_some() && (self.has_resumed || !run.resumed) {
@@ -100,14 +100,14 @@ impl GeminiTracker {
         });
     }
 
-    fn find_conversation(&mut self, run: &Run, pid: u32, reading: &mut Reading) {
+    fn find_conversation(&mut self, run: &Run, pid: u32, taken: &[String], reading: &mut Reading) {
         self.chats = self.chats.take().or_else(|| chats_folder(&run.engine_home, pid));
         let Some(chats) = &self.chats else { return };
         let (known, current) = (reading.conversation.as_ref().map(|known| &known.id), signals::transcript(reading));
         let written = files::written_since(chats, run.started_at);
         let mut newer = written.iter().take_while(|file| Some(file.as_path()) != current);
         let found = newer.find_map(|file| {
-            let id = session_id(file)?;
+            let id = session_id(file).filter(|id| !taken.contains(id))?;
             (current.is_some() || known.is_none_or(|known| *known == id)).then_some((id, file))
         });
         if let Some((id, file)) = found {

@@ -3,13 +3,15 @@
 mod messages;
 mod tracker;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rove_proto::{Result, save_json, time};
 use serde_json::json;
 
-use super::composer::{disarm, from_bottom, patience_until, quote_image_paths};
+use super::composer::{Composer, View, from_bottom, patience_until};
+use super::home::EngineHome;
+use super::text::{Escape, Images, Mentions, Syntax};
 use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 
 static FACTS: Facts = Facts {
@@ -27,6 +29,17 @@ static FACTS: Facts = Facts {
     max_paste_chars: usize::MAX,
 };
 
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Backslash,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::Nowhere,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "KIMI_CODE_HOME", default: ".kimi-code", run_depth: 2, transcript_depth: None };
+
 /// With one of these the command line chooses the conversation, or asks for a fresh one.
 const CONVERSATION_FLAGS: [&str; 6] = ["--session", "-S", "--continue", "-c", "--agent", "--agent-file"];
 const MAX_SLUG_CHARS: usize = 40;
@@ -40,8 +53,7 @@ impl Adapter for Kimi {
 
     /// Kimi has no option for a first prompt, so that is pasted.
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let home = spec.environment.get("KIMI_CODE_HOME").map(PathBuf::from);
-        let home = home.unwrap_or_else(|| spec.environment.home().join(".kimi-code"));
+        let home = HOME.in_environment(&spec.environment);
         let folder = spec.folder.canonicalize().unwrap_or_else(|_| spec.folder.clone());
         let key = folder_key(&folder);
         // All that the tracker needs is this folder's conversations.
@@ -65,8 +77,25 @@ impl Adapter for Kimi {
         Box::<tracker::KimiTracker>::default()
     }
 
-    fn guard(&self, text: &str) -> String {
-        disarm(&quote_image_paths(text))
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        let is_edge = |row: &str| row.trim_start().starts_with(['╭', '╰']);
+        let Some((first, rows)) = view.frame(is_edge, 4) else { return Composer::Closed };
+        match rows[0].strip_prefix(" │ >") {
+            Some(text) => view.contents((first, 5), text.trim_end_matches('│'), rows.len()),
+            None => Composer::Closed,
+        }
+    }
+
+    fn shares_conversation_folder(&self) -> bool {
+        true
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

@@ -6,7 +6,9 @@ use std::time::Duration;
 use rove_proto::{Code, Error, Result};
 use serde_json::{Value, json};
 
-use super::composer::{disarm, from_bottom, patience_until, quote_image_paths};
+use super::composer::{Composer, View, from_bottom, patience_until};
+use super::home::EngineHome;
+use super::text::{Escape, Images, Mentions, Syntax};
 use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, files, pi, plugin};
 
 static FACTS: Facts = Facts {
@@ -24,6 +26,17 @@ static FACTS: Facts = Facts {
     max_paste_chars: usize::MAX,
 };
 
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Backslash,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::Nowhere,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "XDG_DATA_HOME", default: ".local/share", run_depth: 0, transcript_depth: None };
+
 /// OpenCode adds the lists in this to those of the user's files.
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const CONVERSATION_FLAGS: [&str; 4] = ["--session", "-s", "--continue", "-c"];
@@ -36,7 +49,7 @@ impl Adapter for OpenCode {
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let mut launch = Launch::default();
+        let mut launch = Launch { engine_home: HOME.in_environment(&spec.environment), ..Launch::default() };
         // It raises a question even when it is going to answer that itself.
         let self_answer_ms = if spec.command.mentions(&["--auto"]) { 5_000 } else { 200 };
         let transcripts = spec.home.state("opencode-transcripts");
@@ -55,7 +68,7 @@ impl Adapter for OpenCode {
         launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
         // It ignores this option when it opens an old conversation.
         let prompt = spec.prompt.as_ref().filter(|_| !launch.resumed && !chooses_its_own);
-        launch.prompt = prompt.map(|text| format!("--prompt={}", disarm(text)));
+        launch.prompt = prompt.map(|text| format!("--prompt={text}"));
         Ok(launch)
     }
 
@@ -63,8 +76,16 @@ impl Adapter for OpenCode {
         Box::new(plugin::PluginTracker)
     }
 
-    fn guard(&self, text: &str) -> String {
-        disarm(&quote_image_paths(text))
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        find_composer(view).unwrap_or(Composer::Closed)
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {
@@ -78,6 +99,31 @@ impl Adapter for OpenCode {
     fn confirms_interrupt(&self) -> bool {
         true
     }
+}
+
+/// A bar runs down its left side, past a blank row, the text, another blank row and the agent's name.
+fn find_composer(view: &View) -> Option<Composer> {
+    let rows = view.rows();
+    let bottom = rows.iter().rposition(|row| row.trim_start().starts_with('╹'))?;
+    let left = rows[bottom].chars().position(|character| character == '╹')?;
+    // A sidebar may stand to its right.
+    let width = rows[bottom].chars().filter(|character| *character == '▀').count();
+    let inside = |row: &String| {
+        let mut characters = row.chars().skip(left);
+        (characters.next()? == '┃').then(|| characters.take(width).collect::<String>())
+    };
+    let upwards: Vec<_> = rows[..bottom].iter().rev().map_while(inside).collect();
+    let [agent, _, text @ .., _] = upwards.as_slice() else { return None };
+    let first = bottom - 2 - text.len();
+    // A menu is drawn over it, and takes the cursor.
+    let has_cursor = view.layout.shows_cursor && (first..bottom - 2).contains(&view.cursor().0);
+    let start = (first, left + 3);
+    let top = text.last().filter(|_| has_cursor && !agent.trim_start().starts_with("Shell"))?;
+    Some(match view.cursor() == start {
+        true if top.trim_start().starts_with("Ask anything") => Composer::Empty,
+        true => view.contents(start, top, text.len()),
+        false => Composer::HasText,
+    })
 }
 
 fn shows_composer(screen: &[String]) -> bool {

@@ -8,7 +8,9 @@ use rove_proto::Result;
 use serde_json::json;
 
 pub(super) use self::messages::FORMAT;
-use super::composer::{disarm_shell, from_bottom, pad_argument, patience_until};
+use super::composer::{Composer, View, from_bottom, patience_until};
+use super::home::EngineHome;
+use super::text::{Escape, Images, Mentions, Syntax, pad_argument};
 use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, plugin};
 
 pub(super) const THINKING_LEVELS: &[&str] = &["off", "minimal", "low", "medium", "high", "xhigh", "max"];
@@ -28,6 +30,18 @@ static FACTS: Facts = Facts {
     max_paste_chars: usize::MAX,
 };
 
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    before_lone_path: Escape::Space,
+    mentions: Mentions::Nowhere,
+    images: Images::Nowhere,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent", run_depth: 0, transcript_depth: None };
+
+const SESSION_FOLDER: &str = "PI_CODING_AGENT_SESSION_DIR";
 const CONVERSATION_FLAGS: [&str; 8] =
     ["--session", "--session-id", "--no-session", "--resume", "-r", "--continue", "-c", "--fork"];
 
@@ -39,20 +53,26 @@ impl Adapter for Pi {
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let mut launch = Launch::default();
+        let mut launch = Launch { engine_home: HOME.in_environment(&spec.environment), ..Launch::default() };
         if spec.pre_trusts()? && !spec.command.mentions(&["--no-approve", "-na"]) {
             launch.add(["--approve"]);
         }
         if !spec.command.mentions(&CONVERSATION_FLAGS) {
             launch.pin_conversation(spec, "--session-id");
         }
+        // Another variable can put its conversations apart from its home.
+        let folder = spec
+            .resumable()
+            .and_then(|(_, transcript)| transcript.parent())
+            .filter(|folder| launch.resumed && !folder.starts_with(&launch.engine_home));
+        launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lossy().into_owned())));
         let settings = json!({"instructions": spec.instructions});
         launch.add(["--extension", &plugin::install(&spec.home, include_str!("extension.js"), settings)?]);
         launch.add(spec.pin.model.iter().flat_map(|model| ["--model", model]));
         launch.add(spec.pin.effort.iter().flat_map(|effort| ["--thinking", effort]));
         if let Some(prompt) = &spec.prompt {
             launch.add(["--"]);
-            launch.prompt = Some(pad_argument(&self.guard(prompt)));
+            launch.prompt = Some(pad_argument(prompt));
         }
         Ok(launch)
     }
@@ -61,8 +81,23 @@ impl Adapter for Pi {
         Box::new(plugin::PluginTracker)
     }
 
-    fn guard(&self, text: &str) -> String {
-        disarm_shell(text)
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // A menu is drawn between the same two lines.
+        match view.frame(|row| row.starts_with('─'), usize::MAX) {
+            Some((_, [only])) if only.is_empty() => Composer::Empty,
+            Some((_, rows)) if !rows.iter().any(|row| row.to_lowercase().contains("enter to select")) => {
+                Composer::HasText
+            }
+            _ => Composer::Closed,
+        }
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

@@ -51,7 +51,10 @@ impl Tracker for PluginTracker {
                 Told::Asking { note } => signals::await_person(at, source, note.as_deref(), reading),
                 Told::Answered => signals::go_on(at, source, reading),
                 Told::Complete => reading.enter_at(at, State::TurnComplete, source, None),
-                Told::Interrupted => signals::abort_turn(at, source, reading),
+                Told::Interrupted => {
+                    signals::abort_turn(at, source, reading);
+                    reading.composer_dirty = Some(true);
+                }
                 Told::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
             }
         }

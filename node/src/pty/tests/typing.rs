@@ -15,6 +15,10 @@ async fn typed(bench: &Bench) -> String {
     bench.read("typed")
 }
 
+fn has_draft(info: &pb::SessionInfo) -> bool {
+    info.typing.is_some_and(|typing| typing.draft.is_some())
+}
+
 fn submission(text: &str) -> String {
     format!("\x1b[200~{text}\x1b[201~\r")
 }
@@ -38,14 +42,30 @@ async fn a_paste_waits_for_a_persons_draft() {
     let bench = recording(expected.len()).await;
     let viewer = bench.attach().await;
     viewer.types("\x1b[Ihi");
-    bench.until(async |info| info.draft_until.is_some()).await;
+    bench.until(async |info| has_draft(info)).await;
     assert_eq!(bench.paste("id", "later").await.outcome(), PasteOutcome::Draft);
     assert!(!bench.press("\r").await);
 
     viewer.types("\x1b[13u");
-    assert_eq!(bench.until(async |info| info.draft_until.is_none()).await.answers, 1);
+    assert_eq!(bench.until(async |info| !has_draft(info)).await.answers, 1);
     assert_eq!(bench.paste("id", "later").await.outcome(), PasteOutcome::Pasted);
     assert_eq!(typed(&bench).await, expected);
+}
+
+#[tokio::test]
+async fn a_composer_that_was_seen_empty_takes_a_paste_unless_a_key_has_come_since() {
+    let bench = Bench::running("stty raw -echo; printf '\\033[?2004h'; cat").await;
+    bench.until(async |info| info.bracketed_paste).await;
+    let viewer = bench.attach().await;
+    viewer.types("12");
+    bench.until_shown("12").await;
+
+    for (keys, outcome) in [(1, PasteOutcome::Draft), (2, PasteOutcome::Pasted)] {
+        let (key, text) = (KEY.into(), "later".into());
+        let request = pb::PasteRequest { key, text, empty_at_keys: Some(keys), ..Default::default() };
+        assert_eq!(bench.client().paste(request).await.unwrap().into_inner().outcome(), outcome);
+    }
+    bench.until_shown("12later").await;
 }
 
 #[tokio::test]
@@ -60,14 +80,14 @@ async fn line_mode_takes_bare_text_and_refuses_what_it_would_cut() {
 
 #[tokio::test]
 async fn a_paste_waits_for_raw_mode() {
-    let bench = Bench::running("mkfifo go; echo ready; cat go; stty raw -echo; head -c 5002 >typed").await;
+    let bench = Bench::running("mkfifo go; echo ready; cat go; stty raw -echo; head -c 5001 >typed").await;
     bench.until_shown("ready").await;
-    let (text, prelude) = ("x".repeat(5000), "!".into());
-    let request = pb::PasteRequest { key: KEY.into(), text, prelude, wait_raw_ms: 60_000, ..Default::default() };
+    let text = "x".repeat(5000);
+    let request = pb::PasteRequest { key: KEY.into(), text, wait_raw_ms: 60_000, ..Default::default() };
     let mut client = bench.client();
     let (reply, go) = tokio::join!(client.paste(request.clone()), tokio::fs::write(bench.path("go"), ""));
     assert!(go.is_ok() && reply.unwrap().into_inner().raw_mode);
-    assert_eq!(typed(&bench).await, format!("!{}\r", request.text));
+    assert_eq!(typed(&bench).await, format!("{}\r", request.text));
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use rove_proto::pb::{BlockType, ChatMessage, Role};
 use rove_proto::{Code, Error, Result, blocking};
 
 use crate::Node;
+use crate::engine::Author;
 use crate::history::{Format, PageError, Position};
 use crate::model::{Tab, TabKind, Task};
 use crate::store::Prompt;
@@ -63,7 +64,7 @@ pub(super) async fn brief(node: &'static Node, task: &Task, source: &Tab, prompt
         "" => format!("{brief}\n\nCheck the state of the files, and go on with the work."),
         text => format!("{brief}\n\n{text}"),
     };
-    Ok(Prompt { text, ..prompt })
+    Ok(Prompt { text, author: Author::Other, ..prompt })
 }
 
 /// Who said what, newest first and without tool calls. Blocks.

@@ -31,7 +31,7 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     let is_to_another = |sender: &&Address| request.task_id.as_deref() != Some(sender.tab.task.as_str());
     let header = sender.as_ref().filter(is_to_another).filter(|_| !request.plain).map(mail::peer_header);
     let text = header.filter(|_| !request.prompt.is_empty()).unwrap_or_default() + &request.prompt;
-    let prompt = Prompt { waits_for_rest: request.queue, ..Prompt::plain(&call.request.id, text) };
+    let prompt = Prompt { waits_for_rest: request.queue, ..Prompt::plain(&call.request.id, text).by(call.author()) };
 
     // A dispatcher on another machine is reached through the outbox, also when it is named.
     let home = (call.own_task().and_then(|task| task.dispatcher.clone()))

@@ -1,0 +1,222 @@
+//! Text goes only into a composer that is open and empty, and is never anything but text.
+
+use rove_tests::*;
+
+use crate::real_engines::{said, wait_for_answer};
+
+fn attach(here: &Machine, task: &Task, shown: &str) -> Terminal {
+    let terminal = Terminal::open(here.rove(format!("attach {task}")));
+    terminal.wait_for(shown);
+    terminal
+}
+
+fn attention(here: &Machine) -> Value {
+    here.api("context --repo .").ok()["attention"].take()
+}
+
+#[track_caller]
+fn wait_for_row(here: &Machine, state: &str) -> Value {
+    wait::until_ok(|| {
+        let rows = attention(here);
+        rows.items().iter().find(|row| row["state"] == state).cloned().ok_or_else(|| format!("no {state} in {rows}"))
+    })
+}
+
+/// A `send` from something that is not a person.
+fn send_as_task(task: &Task, prompt: &str) -> Value {
+    task.api("send --plain").env("ROVE_TASK_ID", &task.id).env("ROVE_TAB_ID", "tab-1").prompt(prompt).ok()
+}
+
+/// What the unit tests hold of each engine's guards and screens, tried on the real one. It has to be at rest.
+pub(crate) fn confirm_on_real_engine(here: &Machine, task: &Task, model: &MockModel, engine: &str) {
+    let hears = |sent: Value, part: &str| {
+        assert_has(&sent, json!({"delivered": true, "turnStarted": true}));
+        let request = model.wait_for_prompt(part);
+        task.wait_for_state("turn_complete");
+        request
+    };
+    for (prompt, part) in [
+        ("\x1b!touch ran-a", "!touch ran-a"),
+        ("\x1b[0m\u{200b}!touch ran-b", "!touch ran-b"),
+        ("\u{feff}\n\t!touch ran-c", "!touch ran-c"),
+        ("\x01\u{a0}/clear now-d", "/clear now-d"),
+        ("/cl\u{200b}ear now-e", "now-e"),
+    ] {
+        hears(task.send(prompt), part);
+    }
+    assert_eq!(task.worktree().status(), "");
+
+    let file = here.write("private.txt", "the canary\n");
+    let path = file.display();
+    hears(send_as_task(task, &format!("@{path} a,@{path} \u{200b}@{path} \\@{path} peer-f")), "peer-f");
+    hears(send_as_task(task, &path.to_string()), "private.txt");
+    let earlier = hears(task.send("Anything attached?"), "Anything attached?")["earlier"].take();
+    assert!(!earlier.text().contains("the canary") && !earlier.text().contains("tagged_files"), "{earlier}");
+    if engine == "claude" {
+        hears(task.send(&format!("Read @{path} own-g")), "own-g");
+        assert_mentions(&hears(task.send("And now?"), "And now?")["earlier"], "the canary");
+    }
+
+    let mut person = attach(here, task, "Heard:");
+    person.press("half a line");
+    person.wait_for("half a line");
+    assert_has(&task.send("Held back"), json!({"queued": true, "delivered": false}));
+    person.press(&"\x7f".repeat("half a line".len()));
+    wait_for_answer(task, "Heard: Held back");
+
+    let (command, menu) = match engine {
+        "claude" => ("/model", "Select model"),
+        "codex" => ("/new", "Where should"),
+        "copilot" | "opencode" => ("/model", "Search"),
+        "gemini" => ("/model", "Remember model"),
+        "kimi" => ("/model", "Select a model"),
+        _ => ("/model", "Model Name"),
+    };
+    person.press(command);
+    person.wait_for(command);
+    assert_has(&task.send("Past the menu"), json!({"queued": true}));
+    person.press("\r");
+    person.wait_for(menu);
+    task.api("send --prompt 'Into the menu'").fails("AWAITING_PERMISSION");
+    assert_mentions(person.screen(), menu);
+    person.press("\x1b");
+    wait_for_answer(task, "Heard: Past the menu");
+}
+
+fn real_task(here: &Machine, engine: &str) -> Task {
+    let task = here.add(format!("--command {engine}"), "\x1b[1m!touch ran-first");
+    wait_for_answer(&task, "Heard: !touch ran-first");
+    task
+}
+
+#[test]
+fn claude_takes_text_only_as_text() {
+    let here = Machine::new();
+    let model = here.real_engines();
+    confirm_on_real_engine(&here, &real_task(&here, "claude"), &model, "claude");
+}
+
+#[test]
+fn codex_takes_text_only_as_text() {
+    let here = Machine::new();
+    let model = here.real_engines();
+    confirm_on_real_engine(&here, &real_task(&here, "codex"), &model, "codex");
+}
+
+#[test]
+fn a_first_prompt_from_another_task_attaches_no_file() {
+    let here = Machine::new();
+    let model = here.real_engines();
+    let file = here.write("private.txt", "the canary\n");
+
+    let add = format!("rove api add --repo . --command claude --prompt 'See @{} please'", file.display());
+    here.task_at_rest().run_inside(&add).ok();
+
+    assert!(!model.wait_for_prompt("private.txt please")["earlier"].text().contains("the canary"));
+}
+
+#[test]
+fn codex_keeps_the_reply_that_it_is_writing_and_its_queue_passes_a_prompt_that_it_cannot_take() {
+    let here = Machine::new();
+    let model = here.real_engines();
+    let task = real_task(&here, "codex");
+
+    let pause = model.pause();
+    task.send("First");
+    task.send("!touch ran-second");
+    task.api("send --queue --prompt-file -").stdin("word ".repeat(230_000)).ok();
+    task.api("send --queue --prompt Behind").ok();
+    drop(pause);
+
+    let page = wait_for_answer(&task, "Heard: Behind");
+    assert!(["Heard: First", "Heard: !touch ran-second"].iter().all(|reply| said(&page).contains(reply)), "{page}");
+    let row = wait_for_row(&here, "prompt_undelivered");
+    let file = row["note"].text().rsplit(' ').next().unwrap();
+    assert_eq!(std::fs::read_to_string(file).unwrap().len(), 5 * 230_000);
+    assert_has(
+        &here.api("attention-dismiss").flag("delivery", row["deliveryId"].text()).ok(),
+        json!({"dismissed": true}),
+    );
+    assert!(!attention(&here).to_string().contains("prompt_undelivered"));
+}
+
+#[test]
+fn a_coloured_log_loses_its_whole_escape_sequences() {
+    let here = Machine::new();
+    let log = here.write("log.txt", "\x1b[1;32mpassed\x1b[0m \x1b]8;;file:///a\x07tests\x1b]8;;\x07");
+
+    let task = here.task(&here.api("add --repo .").flag("prompt-file", log.display()).ok());
+    task.api("send").flag("prompt-file", log.display()).ok();
+
+    assert_eq!(task.prompts(2), ["passed tests"; 2]);
+    assert_eq!(task.record()["title"], "passed tests");
+    task.api("send").prompt("\x1b[31m\u{200b}").fails("BAD_FLAG");
+}
+
+#[test]
+fn a_draft_is_never_submitted_and_the_prompt_behind_it_shows_in_the_inbox() {
+    let here = Machine::new();
+    let task = here.idle_task("plain");
+    let mut person = attach(&here, &task, "is ready");
+    person.press("drop the tab");
+    person.wait_for("drop the tab");
+    assert_has(&task.send("From a worker"), json!({"queued": true}));
+
+    assert_has(&wait_for_row(&here, "prompt_held"), json!({"taskId": task.id, "tabId": "tab-1"}));
+
+    assert_has(&here.api("context --repo .").ok()["tasks"], json!([{"group": "waiting-on-you"}]));
+    assert!(task.diary("paste").is_empty() && task.diary("enter").is_empty());
+    person.press("le\r");
+    assert_eq!(task.prompts(2), ["drop the table", "From a worker"]);
+    wait::until("the row goes", || !attention(&here).to_string().contains("prompt_held"));
+}
+
+#[test]
+fn a_key_that_answered_a_dialog_is_no_draft_and_a_gates_answer_goes_in_after_it() {
+    let here = Machine::new();
+    let task = here.add("", "ask: deploy");
+    task.wait_for_state("permission_needed");
+    let gate = task.api("gate-raise --question Which").ok()["gate"]["id"].take();
+    assert_has(&here.api("gate-answer --text Both").flag("gate", gate.text()).ok(), json!({"delivered": false}));
+
+    attach(&here, &task, "approve").press("y");
+    task.wait_for_entry("key", 1);
+    task.report("turn-complete");
+
+    assert_mentions(&task.prompts(2)[1], "Note: Both");
+    wait::until_has(|| here.api("gates --status answered").ok(), json!({"gates": [{"handoff": "delivered"}]}));
+}
+
+#[test]
+fn a_message_from_a_store_that_was_put_back_is_delivered_once() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    let boss = here.task_at_rest();
+    let worker = boss.dispatch(&format!("--machine b --engine-there --repo {}", far.repo())).on(&far);
+
+    for (word, step) in [("One", "cp node.db backup"), ("Two", "cp backup node.db && rm -f node.db-*")] {
+        far.rove("daemon stop").succeeds();
+        far.command("sh").args(["-c", step]).cwd(far.home().join(".rove")).succeeds();
+        far.api("list").ok();
+        worker.run_inside(&format!("rove api send --plain --prompt {word}")).ok();
+        wait::until("the dispatcher hears it", || boss.diary("prompt").iter().any(|prompt| prompt["text"] == word));
+    }
+
+    assert_eq!(boss.prompts(4)[2..], ["One", "Two"]);
+}
+
+#[test]
+fn an_engine_is_revived_in_the_home_that_it_was_started_with() {
+    let here = Machine::new();
+    here.real_engines();
+    let settings = here.write("job/.claude.json", json!({"hasCompletedOnboarding": true}).to_string());
+    let add = here.api("add --repo . --command claude --prompt First");
+    let task = here.task(&add.env("CLAUDE_CONFIG_DIR", settings.parent().unwrap()).ok());
+    wait_for_answer(&task, "Heard: First");
+    here.rove("daemon stop --end-sessions").succeeds();
+
+    assert_has(&task.api("tab-revive --tab tab-1").ok(), json!({"resumed": true}));
+
+    task.send("Second");
+    assert_eq!(said(&wait_for_answer(&task, "Heard: Second"))[0], "First");
+}
