@@ -94,6 +94,7 @@ mod research;
 mod rest;
 mod rounds;
 mod routines;
+mod salvage;
 mod sandbox;
 mod schedulers;
 mod schedules;

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pull::PullUrl;
-use rove_proto::{Code, Error, Result, audit, pb, time};
+use rove_proto::{Code, Error, Result, audit, pb, repo_id, time};
 
 use crate::environment::Environment;
-use crate::forge::Gh;
 use crate::forge::pulls::{self, Draft, Head};
-use crate::git::Repo;
+use crate::forge::{Fork, Gh, Remotes};
+use crate::git::{PushTarget, Repo};
 use crate::model::{AttachedPull, Part, Task};
 use crate::workspace::Checkout;
 use crate::{Node, workspace};
@@ -24,7 +24,7 @@ pub(crate) async fn publish(
     node: &Node,
     environment: Environment,
     task: &Task,
-    remote: &str,
+    remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
     crate::task::require_own_branch(task)?;
     let (git, mut all) = (node.git_in(&environment), None::<pb::PublishReply>);
@@ -52,7 +52,7 @@ async fn publish_part(
     environment: Environment,
     task: &Task,
     part: Part<'_>,
-    remote: &str,
+    remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
     let (git, checkout) = (node.git_in(&environment), part.checkout);
     let repo = Repo::open(&git, &checkout.repo).await?;
@@ -64,14 +64,14 @@ async fn publish_part(
     crate::task::export_if_sandboxed(&git, task).await?;
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let outside = if task.site().is_some() { &repo } else { &worktree };
+    let target = target(&repo, checkout, remote).await;
     match task.site() {
-        Some(_) => push_scanned(node, &repo, task, remote, &tip).await?,
+        Some(_) => push_scanned(node, &repo, task, &target, &tip).await?,
         // From the worktree, so that a pre-push hook checks the files that are being pushed.
-        None => worktree.push(remote, branch).await?,
+        None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
-    let pull =
-        pull_request(&Gh::in_repo(environment, outside.root()), &repo, &task.title, checkout, remote, &tip).await;
+    let pull = pull_request(&Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
     let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
     if workspace::changes(&git, worktree.root()).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the worktree has uncommitted changes, which were not pushed".to_owned());
@@ -91,10 +91,24 @@ async fn publish_part(
     })
 }
 
+/// The remote that was named, or else the fork that the branch tracks, or else `origin`. A fork stays its upstream.
+async fn target(repo: &Repo, checkout: &Checkout, named: Option<&str>) -> PushTarget {
+    let fork = Remotes::of(repo.root()).await.and_then(|it| it.fork_of(&checkout.branch, &checkout.base_ref));
+    match fork {
+        Some(Fork { remote, branch }) if named.is_none_or(|named| named == remote) => {
+            PushTarget { remote, branch, is_tracked: true, sets_upstream: false }
+        }
+        fork => {
+            PushTarget { sets_upstream: fork.is_none(), ..PushTarget::new(named.unwrap_or("origin"), &checkout.branch) }
+        }
+    }
+}
+
 /// Pushes what a sandbox has made, unless it holds a secret.
-pub(crate) async fn push_scanned(node: &Node, repo: &Repo, task: &Task, remote: &str, tip: &str) -> Result<()> {
-    let push = repo.push_commit(remote, tip, &task.checkout().branch);
-    scan_and_push(node, repo, task, (&format!("--remotes={remote}"), tip), push).await
+pub(crate) async fn push_scanned(node: &Node, repo: &Repo, task: &Task, target: &PushTarget, tip: &str) -> Result<()> {
+    // A URL has no tracking refs, and a fork has what its project has.
+    let holder = if target.remote.contains(':') { "origin" } else { &target.remote };
+    scan_and_push(node, repo, task, (&format!("--remotes={holder}"), tip), repo.push(tip, target)).await
 }
 
 /// The same for any way to push. `public` names what is out there already.
@@ -121,36 +135,43 @@ pub(crate) async fn scan_and_push(
 async fn pull_request(
     gh: &Gh,
     repo: &Repo,
-    title: &str,
-    checkout: &Checkout,
-    remote: &str,
+    task: &Task,
+    part: Part<'_>,
+    PushTarget { remote, branch, .. }: &PushTarget,
     tip: &str,
 ) -> Result<PullUrl, String> {
-    let (repo_id, _) = repo.remote(remote).await.unwrap_or_default();
-    let owner = pulls::owner_of(gh, &repo_id).await.ok_or_else(|| format!("the remote {remote} is not on GitHub"))?;
-    let head = Head { owner, branch: &checkout.branch };
+    let id = repo.remote(remote).await.map(|(id, _)| id).or_else(|| repo_id::of_url(remote)).unwrap_or_default();
+    let elsewhere = || format!("the remote {} is not on GitHub", repo_id::scrub_urls(remote));
+    let head = Head { owner: pulls::owner_of(gh, &id).await.ok_or_else(elsewhere)?, branch };
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }
-    let draft = draft(repo, title, checkout, tip).await.map_err(|error| error.to_string())?;
-    let draft = draft.ok_or_else(|| format!("{} has no commits ahead of {}", head.branch, checkout.base_ref))?;
+    let draft = draft(repo, task, part, tip).await.map_err(|error| error.to_string())?;
+    let draft = draft.ok_or_else(|| format!("{} has no commits ahead of {}", head.branch, part.checkout.base_ref))?;
     pulls::open(gh, &head, &draft).await.map_err(|failure| failure.to_string())
 }
 
 /// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
-async fn draft(repo: &Repo, title: &str, checkout: &Checkout, tip: &str) -> Result<Option<Draft>> {
+async fn draft(repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
+    let checkout = part.checkout;
+    // A task that came from another machine may know its base here only as a commit.
+    let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);
+    let base_there = origins.filter(|_| checkout.base_ref == checkout.base_commit).find_map(|it| it.branch.as_ref());
     let base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
     let messages = repo.messages_since(&base, tip).await?;
     let commits: Vec<_> = messages.iter().map(|message| message.split_once('\n').unwrap_or((message, ""))).collect();
     let (title, body) = match commits[..] {
         [] => return Ok(None),
         [(subject, body)] if !subject.is_empty() => (subject, body.trim().to_owned()),
-        _ => (title, commits.iter().flat_map(|(subject, _)| ["- ", subject, "\n"]).collect()),
+        _ => (task.title.as_str(), commits.iter().flat_map(|(subject, _)| ["- ", subject, "\n"]).collect()),
     };
     Ok(Some(Draft {
         title: title.chars().take(MAX_TITLE).collect(),
         body: body.chars().take(MAX_BODY).collect(),
-        base: repo.name_on_remotes(&checkout.base_ref).await?.filter(|base| *base != checkout.branch),
+        base: repo
+            .name_on_remotes(base_there.unwrap_or(&checkout.base_ref))
+            .await?
+            .filter(|base| *base != checkout.branch),
         is_draft: false,
     }))
 }
