@@ -38,8 +38,7 @@ fn two_kimi_conversations_that_begin_alike_in_one_folder_are_told_apart() {
     here.real_engine("kimi");
     let _alone = alone();
     let first = here.task(&here.api("add --repo . --start --command kimi").ok());
-    let second =
-        here.task(&here.api(format!("add --repo . --start --command kimi --no-worktree --parent {first}")).ok());
+    let second = here.task(&here.api(format!("add --start --command kimi --no-worktree --parent {first}")).ok());
     let tasks = [(first, "one"), (second, "two")];
     tasks.iter().for_each(|(task, _)| task.wait_for_state("idle"));
     let prompt = |word| format!("Both begin with these very same words, {word}");

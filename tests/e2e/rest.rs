@@ -48,7 +48,7 @@ fn a_background_terminal_of_codexs_shows() {
 #[test]
 fn a_custom_engine_can_report_a_job() {
     let here = Machine::new();
-    here.link_by_pipe("b");
+    here.link_by_pipe("b").rove("add .").succeeds();
     let task = here.task_at_rest();
 
     task.api("engine-report --kind turn-complete").flag("detail", json!({"backgroundJobs": ["make"]})).ok();

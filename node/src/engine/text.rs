@@ -35,8 +35,8 @@ pub(crate) struct Syntax {
     pub(super) before_shell: Escape,
     /// Goes before a leading `/word`. An engine that sees through a space also quits on a word such as `exit`.
     pub(super) before_slash: Escape,
-    /// Goes before a pasted line that begins with a path.
-    pub(super) before_lone_path: Escape,
+    /// It takes a pasted line of paths for dropped files, and attaches them.
+    pub(super) drops_paths: bool,
     pub(super) mentions: Mentions,
     pub(super) images: Images,
 }
@@ -153,11 +153,16 @@ impl Syntax {
         let mut text = if route == Route::Paste && drops_images { quote_image_paths(&text) } else { text };
 
         let start = text.trim_start();
+        let may_be_path = start.trim_start_matches(['"', '\'', '\\', ' ']).starts_with(['/', '~', '.']);
+        if self.drops_paths && route == Route::Paste && is_one_line && may_be_path {
+            // It reads the line as a shell would, which leaves one of the two.
+            text.insert_str(0, "\\\\");
+        }
+        let start = text.trim_start();
         let is_quit_word = || QUIT_WORDS.iter().any(|word| visible(start).trim_end().eq_ignore_ascii_case(word));
         let escape = match start.chars().next() {
             Some('!') => Some(self.before_shell),
             Some('/') if !begins_with_path(start) => Some(self.before_slash),
-            Some('/') if route == Route::Paste && is_one_line => Some(self.before_lone_path),
             Some('/') => Some(Escape::Space),
             _ => (self.before_slash == Escape::Backslash && is_quit_word()).then_some(Escape::Backslash),
         };

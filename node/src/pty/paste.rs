@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use alacritty_terminal::term::TermMode;
-use rove_proto::pb::{self, PasteOutcome, Stage};
+use rove_proto::pb::{self, PasteOutcome, PasteStep, Stage};
 use rove_proto::time;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -38,8 +38,12 @@ pub(super) async fn paste(session: Arc<Session>, request: pb::PasteRequest) -> p
     }
 
     let _keyboard = session.keyboard.lock().await;
-    let reply = target.paste(&cleaned(&request.text), request.empty_at_keys).await;
-    if matches!(reply.outcome(), PasteOutcome::Pasted | PasteOutcome::Stalled) && !request.id.is_empty() {
+    let reply = target.paste(&cleaned(&request.text), request.empty_at_keys, request.step()).await;
+    let is_final = match reply.outcome() {
+        PasteOutcome::Pasted => request.step() != PasteStep::Text,
+        outcome => outcome == PasteOutcome::Stalled,
+    };
+    if is_final && !request.id.is_empty() {
         pastes.truncate(REMEMBERED_PASTES - 1);
         pastes.push_front((request.id, reply));
     }
@@ -87,14 +91,14 @@ impl<'a> Target<'a> {
         self.pty.write_while(bytes, || self.is_there()).await
     }
 
-    async fn paste(&self, text: &str, empty_at_keys: Option<u64>) -> pb::PasteReply {
+    async fn paste(&self, text: &str, empty_at_keys: Option<u64>, step: PasteStep) -> pb::PasteReply {
         let mut reply = pb::PasteReply { raw_mode: self.pty.is_raw(), ..Default::default() };
         let input = match self.compose(text, reply.raw_mode, empty_at_keys) {
             Ok(input) => input,
             Err(refusal) => return pb::PasteReply { outcome: refusal.into(), ..reply },
         };
         reply.bytes = input.len() as u64;
-        let submitted = self.submit(&input, text).await;
+        let submitted = self.submit(&input, text, step).await;
         reply.echoed = matches!(submitted, Ok(true));
         reply.set_outcome(if submitted.is_ok() { PasteOutcome::Pasted } else { PasteOutcome::Stalled });
 
@@ -133,18 +137,22 @@ impl<'a> Target<'a> {
     }
 
     /// Returns whether the text was echoed.
-    async fn submit(&self, input: &[u8], text: &str) -> Result<bool, Stalled> {
+    async fn submit(&self, input: &[u8], text: &str, step: PasteStep) -> Result<bool, Stalled> {
         let (mut printed, printed_before) = (self.session.printed.subscribe(), self.session.state().ring.end());
-        self.write(input).await?;
-        self.drained().await?;
-
-        let redrawn = async {
-            let _ = printed.changed().await;
-            while timeout(QUIET, printed.changed()).await.is_ok() {}
-        };
-        let _ = timeout(LATEST_ENTER, redrawn).await;
+        if step != PasteStep::Enter {
+            self.write(input).await?;
+            self.drained().await?;
+            let redrawn = async {
+                let _ = printed.changed().await;
+                while timeout(QUIET, printed.changed()).await.is_ok() {}
+            };
+            let _ = timeout(LATEST_ENTER, redrawn).await;
+        }
         let echoed = self.echoed(text, printed_before);
-        self.write(b"\r").await.map(|()| echoed)
+        if step != PasteStep::Text {
+            self.write(b"\r").await?;
+        }
+        Ok(echoed)
     }
 
     /// Returns once the program has read all of its input.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rove_proto::locks::Locks;
-use rove_proto::pb::{self, PasteOutcome, PromptEcho, Signal, Stage, State};
+use rove_proto::pb::{self, PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
 use rove_proto::{Code, Error, Result, fail_point, time};
 use tokio::time::{Instant, timeout};
 
@@ -177,8 +177,9 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
     covered.arm(node, &target.run.generation).await?;
     // Before the paste, so that there is no moment at which the engine has the prompt and seems to be at rest.
     update_tab(node, key, |tab| tab.prompted_at = Some(time::now())).await?;
-    let pasted =
-        node.host.paste(request).await.map_err(|lost| lost.with(|error| error.outcome = Some("unknown".into())))?;
+    let (pasted, obstacle) = paste(node, &target, request)
+        .await
+        .map_err(|lost| lost.with(|error| error.outcome = Some("unknown".into())))?;
     fail_point!("send.pasted");
     match pasted.outcome() {
         // What went in the first time may have carried other answers.
@@ -187,17 +188,18 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
         _ => covered.withdraw(node).await?,
     }
     if pasted.repeated || pasted.outcome() != PasteOutcome::Pasted {
-        let (earlier, has_stalled) = (target.tab.prompted_at, pasted.outcome() == PasteOutcome::Stalled);
+        let earlier = target.tab.prompted_at;
+        let is_left_over = pasted.outcome() == PasteOutcome::Stalled || obstacle == Obstacle::Dialog;
         let undo = move |tab: &mut Tab| {
             tab.prompted_at = earlier;
-            tab.run.iter_mut().for_each(|run| run.composer_dirty |= has_stalled);
+            tab.run.iter_mut().for_each(|run| run.composer_dirty |= is_left_over);
         };
         // The outcome of the paste is what the sender has to hear.
         let _ = update_tab(node, key, undo).await;
     }
     match pasted.outcome() {
         PasteOutcome::Pasted => {}
-        PasteOutcome::Draft => return Ok(Attempt::Blocked(Obstacle::Draft)),
+        PasteOutcome::Draft => return Ok(Attempt::Blocked(obstacle)),
         PasteOutcome::NoEngine | PasteOutcome::Unspecified => return Err(engine_not_running(key)),
         PasteOutcome::LineTooLong => {
             let message =
@@ -233,6 +235,24 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
         warnings: warning.into_iter().collect(),
         ..undelivered(key)
     })))
+}
+
+/// Returns what came of it, and what stood in the way if that is [`PasteOutcome::Draft`].
+async fn paste(node: &Node, target: &Target, request: pb::PasteRequest) -> Result<(pb::PasteReply, Obstacle)> {
+    // If a menu opens while the text is going in, the Enter would answer it.
+    if target.composer == Composer::Empty && target.may_open_menu() {
+        let written = node.host.paste(pb::PasteRequest { step: PasteStep::Text.into(), ..request.clone() }).await?;
+        if written.repeated || written.outcome() != PasteOutcome::Pasted {
+            return Ok((written, Obstacle::Draft));
+        }
+        let now = Target::find_when(node, &target.tab.key, |now| now.composer == Composer::HasText).await;
+        if now.is_ok_and(|now| now.is_at_dialog()) {
+            return Ok((pb::PasteReply { outcome: PasteOutcome::Draft.into(), ..written }, Obstacle::Dialog));
+        }
+        let entered = node.host.paste(pb::PasteRequest { step: PasteStep::Enter.into(), ..request }).await?;
+        return Ok((entered, Obstacle::Draft));
+    }
+    Ok((node.host.paste(request).await?, Obstacle::Draft))
 }
 
 async fn update_tab(node: &Node, key: &TabKey, change: impl FnOnce(&mut Tab) + Clone + Send + 'static) -> Result<()> {

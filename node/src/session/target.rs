@@ -14,6 +14,8 @@ use crate::supervision::Obstacle;
 
 /// A screen may be read half drawn, or before it shows the effect of the last key.
 const REDRAW_MS: i64 = 1_000;
+/// A command may fetch something before it shows its menu.
+const COMMAND_MS: i64 = 60_000;
 const REDRAW_TIMEOUT: Duration = Duration::from_secs(2);
 const SCREEN_POLL: Duration = Duration::from_millis(25);
 
@@ -80,8 +82,14 @@ impl Target {
         (self.composer == Composer::Empty).then(|| self.typing().keys)
     }
 
+    /// Also after an Enter, since a command empties the composer before it opens its menu.
     fn may_lag_keys(&self) -> bool {
-        self.typing().is_touched && (0..REDRAW_MS).contains(&(time::now() - self.typing().last_key_at))
+        time::age(self.typing().last_key_at, time::now()) < REDRAW_MS
+    }
+
+    /// Whether a turn, or a command that a person has given, could open a menu at any moment.
+    pub(super) fn may_open_menu(&self) -> bool {
+        self.tab.state() == Some(State::Running) || time::age(self.typing().last_key_at, time::now()) < COMMAND_MS
     }
 
     /// The composer holds an earlier prompt, and nobody has typed since that got there.

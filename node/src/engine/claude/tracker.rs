@@ -150,7 +150,9 @@ impl ClaudeTracker {
             return;
         }
         reading.enter_at(since, implied, Signal::StatusFile, None);
-        reading.composer_dirty = Some(implied == State::Idle && is_mid_turn);
+        if implied == State::Idle && is_mid_turn {
+            reading.composer_dirty = Some(true);
+        }
     }
 }
 

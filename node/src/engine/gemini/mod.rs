@@ -30,7 +30,7 @@ static FACTS: Facts = Facts {
 static SYNTAX: Syntax = Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Backslash,
-    before_lone_path: Escape::Backslash,
+    drops_paths: true,
     mentions: Mentions::Anywhere,
     images: Images::OnAnyLine,
 };

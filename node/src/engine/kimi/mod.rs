@@ -32,7 +32,7 @@ static FACTS: Facts = Facts {
 static SYNTAX: Syntax = Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Backslash,
-    before_lone_path: Escape::Space,
+    drops_paths: false,
     mentions: Mentions::Nowhere,
     images: Images::OnAnyLine,
 };

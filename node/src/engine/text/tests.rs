@@ -127,7 +127,7 @@ fn only_what_a_composer_would_misread_is_changed() {
         (Protocol::Claude, "see /a.png /b.gif", "see `/a.png` `/b.gif`"),
         (Protocol::Claude, "a.png is too large", "a.png is too large"),
         (Protocol::Codex, "/clear", " /clear"),
-        (Protocol::Gemini, "/no/such/file", "\\/no/such/file"),
+        (Protocol::Gemini, "/no/such/file", "\\\\/no/such/file"),
         (Protocol::Gemini, "see @dir\\", "see @dir\\  "),
         (Protocol::Pi, "\n !ls", "\\\n !ls"),
         (Protocol::Generic, "!ls @me", "!ls @me"),

@@ -69,6 +69,19 @@ async fn a_composer_that_was_seen_empty_takes_a_paste_unless_a_key_has_come_sinc
 }
 
 #[tokio::test]
+async fn a_paste_in_two_steps_counts_only_once_enter_is_pressed() {
+    let bench = recording(submission("it").len()).await;
+    for step in [pb::PasteStep::Text, pb::PasteStep::Enter] {
+        let (key, id, text) = (KEY.into(), "id".into(), "it".into());
+        let request = pb::PasteRequest { key, id, text, step: step.into(), ..Default::default() };
+        let reply = bench.client().paste(request).await.unwrap().into_inner();
+        assert_eq!((reply.outcome(), reply.repeated), (PasteOutcome::Pasted, false));
+    }
+    assert!(bench.paste("id", "it").await.repeated);
+    assert_eq!(typed(&bench).await, submission("it"));
+}
+
+#[tokio::test]
 async fn line_mode_takes_bare_text_and_refuses_what_it_would_cut() {
     let bench = Bench::running("head -n 1 >typed").await;
     assert_eq!(bench.paste("long", &"x".repeat(4096)).await.outcome(), PasteOutcome::LineTooLong);
