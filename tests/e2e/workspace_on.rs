@@ -58,6 +58,20 @@ impl Pair {
 const COMMIT: &str = "Greet\nrun: rx 'echo hello > greeting.txt && git add . && git commit --quiet -m Greet'";
 
 /// The pid that a command has written to the file `pid`.
+#[test]
+fn delete_ends_a_server_that_rx_left_with_the_files() {
+    let pair = Pair::new();
+    let (task, worktree) = pair.add("Wait");
+    let detach = "setsid sh -c 'echo $$ > pid; exec sleep 600' </dev/null >/dev/null 2>&1 &";
+    pair.rx(&task, &format!("{detach} until [ -s pid ]; do sleep 0.01; done")).succeeds();
+    let server = pid_in(&worktree);
+    assert!(process::is_alive(server));
+
+    task.api("delete --force --wait").ok();
+
+    wait::until("the server has ended", || !process::is_alive(server));
+}
+
 fn pid_in(worktree: &Checkout) -> u32 {
     wait::until("the command has started", || worktree.has("pid") && worktree.read("pid").ends_with('\n'));
     worktree.read("pid").trim().parse().unwrap()

@@ -30,6 +30,9 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
     };
     let run = async {
         let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
+        if clone.is_some() {
+            crate::session::init::run_in_sandbox(node, task).await?;
+        }
         let trial = verification::verify(node, &environment, task.id.as_str(), commands, limit, &show).await?;
         let Some(clone) = clone.filter(|_| trial.passed()) else { return Ok((trial, Vec::new())) };
         let changed = clone.changed_files().await?;

@@ -108,7 +108,8 @@ pub(super) async fn stage(node: &Node, ticket: Ticket, repos: Vec<String>) -> Re
             luggage.unpack(&repo, &berth).await?;
             fail_point!("move.unpacked");
             if clones_ignored && luggage.has_worktree() {
-                workspace::clone_ignored(&repo, &berth.checkout).await;
+                let cloned = workspace::clone_ignored(&repo, &berth.checkout).await;
+                workspace::inventory::copies::record(&repo, &berth.checkout, cloned).await;
             }
         }
     }

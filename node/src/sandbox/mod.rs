@@ -185,7 +185,9 @@ async fn open(node: &'static Node, site: &Site) -> Result<PathBuf> {
             proxy::Guest::Sandbox(site.clone()),
             listen(inside::PROXY_SOCKET.as_ref()).await?,
         ));
-        servers.spawn(disk::watch(node, site.clone(), folder.clone()));
+        let (watched, sockets) = (site.clone(), folder.clone());
+        let watch = move || disk::watch(node, watched.clone(), sockets.clone());
+        servers.spawn(rove_proto::background::supervise("sandbox disk", watch));
         open.insert(site.clone(), servers);
     }
     Ok(folder)

@@ -51,7 +51,8 @@ pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Tas
                 if Settings::read(&node.home).await.and_then(|it| it.get("worktree.cloneIgnored")).ok()
                     != Some(Some(false))
                 {
-                    workspace::clone_ignored(&repo, part.checkout).await;
+                    let cloned = workspace::clone_ignored(&repo, part.checkout).await;
+                    copies::record(&repo, part.checkout, cloned).await;
                 }
             }
         }
