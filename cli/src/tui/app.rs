@@ -53,6 +53,8 @@ pub(super) struct App {
     pub toasts: VecDeque<Toast>,
     pub measures: HashMap<String, Measure>,
     is_measuring: bool,
+    /// By task: the commits whose diff was last shown, which are the only ones that it may land.
+    pub seen_tips: HashMap<String, Vec<String>>,
     pub screen: Rect,
     pub regions: Regions,
     /// The first of the fleet's rows that is shown, and where each task and each tab was last drawn.
@@ -81,6 +83,7 @@ impl App {
             toasts: VecDeque::new(),
             measures: HashMap::new(),
             is_measuring: false,
+            seen_tips: HashMap::new(),
             screen: Rect::default(),
             regions: Regions::default(),
             top_row: 0,

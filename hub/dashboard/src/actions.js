@@ -83,15 +83,17 @@ export function questions() {
   return { element, update };
 }
 
-/** @param {Task} task */
-export function landing({ id, title, todos }) {
+/** Lands the commits that the page shows, and no others. @param {Task} task @param {() => RepoDiff[]} shown */
+export function landing({ id, title, todos }, shown) {
   const land = guarded(`land ${id}`, async () => {
-    const params = { "task-id": id, here: true };
-    const probe = await invoke("land", { ...params, "dry-run": true });
-    if (probe.refusal) throw new Error(probe.message);
+    const tips = shown().flatMap(({ tip }) => tip ?? []);
+    if (tips.length === 0) throw new Error("The page has no commit of this task to show, so it lands none.");
+    const params = { "task-id": id, here: true, "expect-tip": tips };
+    /** @type {{refusal?: string, summary: string[]}} */
+    const { refusal, summary } = await invoke("land", { ...params, "dry-run": true });
+    if (refusal) throw new Error(summary.join(" "));
     const open = todos?.filter(({ done }) => !done).length;
-    const warning = open ? ` It has ${open} unchecked to-dos.` : "";
-    if (!confirm(`Merge "${title}" into ${probe.landedOn} in ${probe.baseDir}, and remove its worktree? Uncommitted files do not land, and keep it.${warning}`)) return;
+    if (!confirm([`Land "${title}"?`, ...summary, ...(open ? [`It has ${open} unchecked to-dos.`] : [])].join("\n"))) return;
     const landed = await change("land", params);
     toast(`Landed on ${landed.landedOn}`, "done", [landed.worktree?.reason, ...(landed.warnings ?? [])].join(" ").trim());
   });

@@ -56,7 +56,8 @@ export const taskLink = ({ task }) => h("a", { href: `#/task/${encodeURIComponen
 export function facts(card) {
   const [{ task }, now] = [card, activity(card)];
   return row(
-    task.stale ? tag("machine unreachable", "offline") : now && tag(words(now.state), now.state),
+    task.landed && tag(`landed on ${task.landed.on}`, "done"),
+    task.stale ? tag("machine unreachable", "offline") : now && !(task.landed && now.state === "dead") && tag(words(now.state), now.state),
     card.gates.length > 0 && tag("has a question", "warning"),
     tag(task.machine ?? "local"),
     task.command && card.tabs[0]?.label !== "shell" && tag([task.command.split(" ")[0].split("/").pop(), task.model].filter(Boolean).join(" ")),

@@ -64,17 +64,18 @@ export function panel(taskId, go) {
   let opened = 0;
   return {
     element: h("aside", { "aria-label": "Panel" }, h("h2", {}, "Panel"), tabs, body),
-    /** @param {PanelState | undefined} state @param {unknown} version Changes when the files may have. */
-    update(state, version) {
+    /** @param {PanelState | undefined} state @param {Changes | undefined} changes */
+    update(state, changes) {
       opened += Number(state !== shown);
       shown = state;
       const tab = (/** @type {(typeof VIEWS)[number]} */ [view, label]) =>
         button(label, () => go(state?.view === view ? undefined : { view }), state?.view === view);
       show(tabs, state?.view ?? null, () => VIEWS.map(tab));
       body.hidden = !state;
-      show(body, [opened, state?.view !== "browser" && version], () => {
+      show(body, [opened, state?.view !== "browser" && changes], () => {
         if (state?.view === "browser") return browser(state, go);
-        return state && (state.view === "diff" ? diff(taskId, state.path) : files(taskId, state));
+        if (state?.view === "files") return files(taskId, state);
+        return state && changes && (changes.error ? faint(changes.error) : diff(taskId, changes.repos, state.path));
       });
     },
   };

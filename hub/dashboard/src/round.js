@@ -1,7 +1,7 @@
 // A round's attempts, side by side.
 
 import { invoke } from "./bridge.js";
-import { diff } from "./diff.js";
+import { cautions, changesOf, diff } from "./diff.js";
 import { button, faint, fill, h, row, show } from "./dom.js";
 import { facts, fleet, listed, results, taskLink } from "./fleet.js";
 
@@ -20,7 +20,10 @@ export function round(groupId) {
     fill(head, h("strong", {}, taskLink(card)), faint(card.task.branch), facts(card), report?.summary && h("p", {}, report.summary));
     const key = [asked, card.task, card.states, card.verifiedAt];
     show(measures, key, async () => results((await invoke("collect", { "task-ids": [card.taskId] })).tasks[0]));
-    show(changes, key, () => diff(card.taskId));
+    show(changes, key, async () => {
+      const repos = await changesOf(card.taskId);
+      return [repos.map(cautions), diff(card.taskId, repos)];
+    });
     return () => h("article", { class: "card" }, head, measures, changes);
   }
 

@@ -2,9 +2,11 @@
 
 import { composer, landing, questions } from "./actions.js";
 import { invoke, tell } from "./bridge.js";
-import { button, faint, h, outward, row, section, show, tag } from "./dom.js";
+import { cautions, changesOf } from "./diff.js";
+import { button, faint, h, outward, reason, row, section, show, tag } from "./dom.js";
 import { activity, facts, fleet, results, words } from "./fleet.js";
 import { panel } from "./panel.js";
+import { poll } from "./poll.js";
 import { attach } from "./terminal.js";
 
 /** Below this the panel is under the rest, and no cue opens it. */
@@ -21,7 +23,7 @@ async function stages(card) {
     Reported: task.report !== undefined,
     Verified: attempt?.verdict?.passed && attempt.verdict.stale === false && !attempt.verdict.dirty,
     "Pull request": task.prStatus !== undefined,
-    Done: task.status === "done" || task.prStatus?.lifecycle === "merged",
+    Done: task.landed !== undefined || task.status === "done" || task.prStatus?.lifecycle === "merged",
   };
   return [row(Object.entries(reached).map(([name, is]) => tag(`${is ? "✓" : "○"} ${name}`, is ? "done" : undefined))), results(attempt)];
 }
@@ -32,10 +34,9 @@ const outcome = ({ report, prStatus: pull }) => [
   pull && row(outward(pull.url, `#${pull.number} ${pull.title}`), tag(words(pull.lifecycle)), tag(`checks ${pull.checkState}`, pull.checkState)),
 ];
 
-/** @param {string} taskId */
-async function conversation(taskId) {
-  /** @type {{history?: {messages: Message[]}, terminal?: {tail: string[]}, olderCursor: string | null}} */
-  const { history, terminal, olderCursor } = await invoke("read-output", { "task-id": taskId, limit: 50 });
+/** @param {{history?: {messages: Message[]}, terminal?: {tail: string[]}, olderCursor?: string | null, error?: string}} output */
+function conversation({ history, terminal, olderCursor, error }) {
+  if (error) return faint(error);
   if (!history) return [faint("There is no transcript, so these are the terminal's last lines."), h("pre", {}, terminal?.tail.join("\n"))];
   const block = (/** @type {Message["blocks"][number]} */ { type, text, name, input, output }) =>
     type === "text"
@@ -67,8 +68,26 @@ export function taskPage(taskId) {
     update();
   });
   const own = h("div", {}, section("Terminal", tabs, screen, fleet.mayWrite && composer(taskId)), section("Conversation, newest first", talk));
-  const body = h("div", {}, progress, gates.element, tools, h("div", { class: "columns" }, own, side.element));
+  const warnings = h("div", { class: "stack" });
+  const body = h("div", {}, progress, gates.element, warnings, tools, h("div", { class: "columns" }, own, side.element));
   let [chosen, attached, told, isPanelWanted, attachment] = ["", "", "", false, new AbortController()];
+  /** @type {Changes | undefined} */
+  let changes;
+
+  // No event tells of a commit, or of words, in the middle of a turn.
+  const reading = poll(async () => {
+    const card = fleet.cards.get(taskId);
+    if (!card) return;
+    const failure = (/** @type {unknown} */ error) => ({ repos: [], error: reason(error) });
+    const [output, files] = await Promise.all([
+      invoke("read-output", { "task-id": taskId, limit: 50 }).catch(failure),
+      changesOf(taskId).then((repos) => ({ repos }), failure),
+    ]);
+    if (reading.isStopped()) return;
+    show(talk, [output.history?.messages, output.terminal?.tail, output.error], () => conversation(output));
+    changes = { ...files, activity: activity(card) };
+    update();
+  });
 
   function update() {
     const card = fleet.cards.get(taskId);
@@ -76,10 +95,12 @@ export function taskPage(taskId) {
     show(head, card ?? null, () => (card ? [h("h1", {}, card.task.title), faint(card.task.repo, " · ", card.task.branch), facts(card), outcome(card.task)] : h("h1", {}, "There is no such task.")));
     if (!card) return void tell("ui.viewing", {});
     const version = [card.task, activity(card)];
-    show(progress, [version, card.verifiedAt], () => stages(card));
+    reading.againFor(version);
+    show(progress, [version, card.verifiedAt, changes?.repos], () => stages(card));
+    show(warnings, changes?.repos ?? null, () => changes?.repos.map(cautions));
     gates.update(card.gates);
-    show(tools, card.task, () => fleet.mayWrite && card.task.kind === "task" && landing(card.task));
-    show(talk, version, () => conversation(taskId));
+    const mayLand = fleet.mayWrite && card.task.kind === "task" && !card.task.landed && changes !== undefined;
+    show(tools, [card.task, mayLand], () => mayLand && landing(card.task, () => changes?.repos ?? []));
 
     const all = terminals(card);
     const shown = all.find(({ id }) => id === chosen) ?? all[0];
@@ -94,7 +115,7 @@ export function taskPage(taskId) {
     }
 
     const state = wide.matches || isPanelWanted ? fleet.panels.get(taskId) : undefined;
-    side.update(state, activity(card));
+    side.update(state, changes);
     const viewing = { taskId, tabId: shown?.id.split("::")[0], panel: wide.matches, panelOpen: state !== undefined, narrow: !wide.matches };
     if (told !== JSON.stringify(viewing)) tell("ui.viewing", viewing);
     told = JSON.stringify(viewing);
@@ -102,6 +123,7 @@ export function taskPage(taskId) {
 
   wide.addEventListener("change", update);
   const dispose = () => {
+    reading.stop();
     attachment.abort();
     wide.removeEventListener("change", update);
   };

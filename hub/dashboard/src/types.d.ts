@@ -16,6 +16,7 @@ interface Task {
   report?: { summary?: string; outcome?: string };
   prStatus?: { number: number; url: string; title: string; lifecycle: string; checkState: string };
   todos?: { done: boolean }[];
+  landed?: { on: string; commit: string };
 }
 
 interface Gate {
@@ -74,6 +75,25 @@ interface Attempt {
   changes: { added: number; deleted: number } | null;
   base: { ahead: number | null; diff: { files: number; insertions: number; deletions: number } | null };
   verdict?: { passed: boolean; dirty: boolean; stale: boolean | null; commands: string[] };
+}
+
+interface RepoDiff {
+  /** Only when the task has several repositories. */
+  name?: string;
+  base: string | null;
+  tip?: string;
+  files: { path: string; scope: string }[];
+  truncated?: boolean;
+  conflicts?: string[];
+  warnings?: string[];
+}
+
+/** What a task's page has last read of its files. */
+interface Changes {
+  repos: RepoDiff[];
+  error?: string;
+  /** The engine's state at that time, since a turn can change lines and leave their counts. */
+  activity?: Transition;
 }
 
 interface Turn {

@@ -1,6 +1,7 @@
 //! What a person can do. One table gives the keys, the palette and the help.
 
 mod inbox;
+mod landing;
 mod tabs;
 mod tasks;
 
@@ -35,9 +36,9 @@ pub(super) static COMMANDS: [Command; 22] = [
     anywhere('n', "New task or round", tasks::add),
     on_task('s', "Send a prompt", tasks::send),
     on_task('i', "Interrupt the turn", tasks::interrupt),
-    on_task('d', "Diff against the base", tasks::diff),
+    on_task('d', "Diff against the base", landing::diff),
     on_task('v', "Verify, with its round", tasks::verify),
-    on_task('l', "Land it here", tasks::land),
+    on_task('l', "Land it here", landing::land),
     on_task('m', "Move to another machine", tasks::relocate),
     on_task('x', "Delete the task", tasks::delete),
     anywhere('b', "Inbox", |app| app.open(Dialog::Menu(Menu::new("Inbox", inbox::entries)))),

@@ -1,17 +1,13 @@
 //! The verbs of a task's life.
 
-use std::collections::BTreeSet;
-
-use rove_proto::{Result, pb};
+use rove_proto::pb;
 use serde_json::{Value, json};
 
-use super::{act, confirm, explain, items, page, submit, text, warnings};
+use super::{act, confirm, items, page, submit, text, warnings};
 use crate::tui::app::App;
 use crate::tui::dialog::{Dialog, Field, Form};
-use crate::tui::line::Line;
 
 const DEFAULT_ENGINE: &str = "default";
-const MAX_DIFFED_FILES: usize = 200;
 
 fn machine_of(task: &pb::Task) -> &str {
     task.machine.as_deref().unwrap_or("local")
@@ -94,32 +90,6 @@ pub(super) fn interrupt(app: &mut App, task: pb::Task) {
     });
 }
 
-pub(super) fn diff(app: &mut App, task: pb::Task) {
-    let title = format!("Diff of {}", task.title);
-    app.line.spawn(
-        |line| patches(line, task.id),
-        |app, lines| page(app, title, lines.unwrap_or_else(|error| explain(&error))),
-    );
-}
-
-async fn patches(line: Line, task: String) -> Result<Vec<String>> {
-    let changed = line.call("worktree-diff", json!({"task-id": task})).await?;
-    let (paths, mut lines) =
-        (BTreeSet::from_iter(items(&changed["files"]).map(|file| text(&file["path"]))), Vec::new());
-    for path in paths.iter().take(MAX_DIFFED_FILES) {
-        let patch = line.call("worktree-diff-file", json!({"task-id": task, "path": path, "scope": "task"})).await?;
-        lines.push(format!("=== {path}"));
-        let hunks = text(&patch["text"]).lines().skip_while(|line| !line.starts_with("@@"));
-        lines.extend(hunks.map(|line| line.replace('\t', "    ")));
-        lines.extend((patch["truncated"] == true).then(|| "(cut short)".to_owned()));
-    }
-    lines.extend(
-        (paths.len() > MAX_DIFFED_FILES || changed["truncated"] == true).then(|| "More files have changed.".to_owned()),
-    );
-    lines.extend(paths.is_empty().then(|| "Nothing has changed.".to_owned()));
-    Ok(lines)
-}
-
 pub(super) fn verify(app: &mut App, task: pb::Task) {
     let title =
         if task.group_id.is_some() { "Verify the whole round".to_owned() } else { format!("Verify {}", task.title) };
@@ -145,26 +115,6 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
         });
     };
     app.open(Dialog::Form(Form::new(title, vec![Field::line("Command", "")], verify)));
-}
-
-pub(super) fn land(app: &mut App, task: pb::Task) {
-    act(app, "land", json!({"task-id": task.id, "here": true, "dry-run": true}), move |app, probe| {
-        if !probe["refusal"].is_null() {
-            let why = [&probe["message"]].into_iter().chain(items(&probe["conflicts"])).map(|it| text(it).to_owned());
-            return page(app, "It cannot land", why.collect());
-        }
-        let (branch, folder) = (text(&probe["landedOn"]), text(&probe["baseDir"]));
-        let mut question = format!(
-            "Merge {:?} into {branch} in {folder}, and remove its worktree? Uncommitted files do not land, and keep it.",
-            task.title
-        );
-        question.extend(task.todos.iter().any(|todo| !todo.done).then_some(" It has unchecked to-dos."));
-        confirm(app, question, move |app| {
-            act(app, "land", json!({"task-id": task.id, "here": true}), |app, landed| {
-                app.toast("done", format!("Landed on {}", text(&landed["landedOn"])), warnings(&landed));
-            });
-        });
-    });
 }
 
 pub(super) fn relocate(app: &mut App, task: pb::Task) {

@@ -90,12 +90,12 @@ impl Session {
                 }
                 Err(cause) => return self.refuse_frame(None, &cause.message),
             };
-        let args = frame.get_mut("args").map(Value::take).unwrap_or_default();
+        let mut args = frame.get_mut("args").map(Value::take).unwrap_or_default();
         let id = frame["id"].as_number().filter(|id| !id.is_f64()).cloned();
         let Some((id, op)) = id.clone().zip(frame["op"].as_str()) else {
             return self.refuse_frame(id.as_ref(), "a request has a whole number as its `id`, and an `op`");
         };
-        if let Err(refusal) = self.role.admit(op, &args) {
+        if let Err(refusal) = self.role.admit(op, &mut args) {
             return self.client.outbox.push(reply(Some(&id), Err(refusal)), None);
         }
         let hub = self.visit.hub;

@@ -12,7 +12,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files!(
     "index.html" "style.css" "vendor/xterm.css" "vendor/xterm.mjs" "src/actions.js" "src/bridge.js" "src/change.js"
     "src/charts.js" "src/diff.js" "src/dom.js" "src/fleet.js" "src/main.js" "src/overview.js" "src/panel.js"
-    "src/round.js" "src/task.js" "src/terminal.js"
+    "src/poll.js" "src/round.js" "src/task.js" "src/terminal.js"
 );
 
 /// xterm.js writes its own styles. Frames are for the Browser panel.

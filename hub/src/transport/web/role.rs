@@ -5,11 +5,13 @@ use serde_json::Value;
 
 const READS: &str = "list get-task collect read-output deliveries gates agent-turns machines viewers \
     worktree-files worktree-file worktree-diff worktree-diff-file";
+/// These could otherwise read a file such as `.env`.
+const FILE_READS: &str = "worktree-file worktree-diff-file";
 /// Each with the flags that it may have. Others would read a file or run a command.
 const WRITES: [(&str, &str); 3] = [
     ("send", "task-id tab prompt queue idempotency-key"),
     ("gate-answer", "gate option text idempotency-key"),
-    ("land", "task-id here dry-run verified strategy idempotency-key"),
+    ("land", "task-id here dry-run verified strategy expect-tip idempotency-key"),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,8 +28,15 @@ impl Role {
         self != Self::Reader
     }
 
-    pub(super) fn admit(self, op: &str, args: &Value) -> Result<()> {
+    /// Refuses the call, or narrows its `args` to what the role may see.
+    pub(super) fn admit(self, op: &str, args: &mut Value) -> Result<()> {
         let has = |list: &str, name: &str| list.split(' ').any(|it| it == name);
+        if self == Self::Reader
+            && has(FILE_READS, args["verb"].as_str().unwrap_or_default())
+            && let Some(params) = args.get_mut("params").and_then(Value::as_object_mut)
+        {
+            params.insert("refuse-ignored".to_owned(), true.into());
+        }
         let verb = args["verb"].as_str().unwrap_or_default();
         let is_write = match op {
             _ if self == Self::Owner => return Ok(()),
