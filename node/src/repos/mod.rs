@@ -1,5 +1,6 @@
 //! The repositories that this machine knows, found by what they are and not by where.
 
+mod branches;
 mod came_from;
 mod clone;
 mod locate;
