@@ -208,6 +208,15 @@ fn the_commit_is_what_is_verified() {
 }
 
 #[test]
+fn the_init_script_prepares_the_clone_that_is_verified() {
+    let (here, _, mut mcp) = delegating();
+    here.repo().commit(".gitignore", "*.local\n");
+    here.repo().commit(".rove/init.sh", "echo on >packages.local");
+    let task = mcp.start(&work("a.txt"), json!({"verification_commands": ["test -f packages.local"]}));
+    assert_has(&mcp.result(&task, "COMPLETED"), json!({"verification": {"passed": true}}));
+}
+
+#[test]
 fn old_failed_tasks_are_deleted_and_lose_no_work() {
     let (here, _, mut mcp) = delegating();
     here.set("delegation.keepFailed", "1");
