@@ -20,6 +20,7 @@ pub mod inbound;
 pub mod insight;
 pub mod invocation;
 pub mod json;
+mod landing;
 pub mod limits;
 pub mod locks;
 pub mod masking;

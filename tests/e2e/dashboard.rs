@@ -82,7 +82,6 @@ fn it_shows_the_fleet_a_round_and_a_task_and_what_agents_write_stays_text() {
 fn with_allow_write_it_sends_answers_types_and_lands() {
     let here = Machine::new();
     let (task, web) = (here.add_on(&here.link_by_pipe("b"), &script::commit("a.txt")), here.web_with("--allow-write"));
-    here.rove("add").succeeds();
     task.wait_for_turns(1);
     let mut page = here.browser();
     page.sign_in(&web);
@@ -105,6 +104,7 @@ fn with_allow_write_it_sends_answers_types_and_lands() {
     task.wait_for_turns(4);
 
     page.evaluate("window.confirm = (question) => (window.asked = question)");
+    page.wait_for("1 commit");
     page.use_control("Land");
     page.wait_for("Landed on main");
     assert_mentions(page.evaluate("window.asked").text(), "into main");
@@ -232,4 +232,69 @@ fn an_answer_for_a_frozen_machine_is_not_confirmed_until_it_has_arrived() {
     let text = page.text();
     assert!(!text.contains("That failed") && !text.contains("Not confirmed"), "{text}");
     assert_mentions(&task.prompts(2)[1], "Right");
+}
+
+#[test]
+fn the_page_shows_what_would_land_as_it_changes_and_lands_nothing_else() {
+    let here = Machine::new();
+    let task = here.add("", &format!("{}\nhold:", script::commit("a.txt")));
+    let (_web, mut page) = page_of(&here, &task);
+    page.use_control("Diff");
+    page.wait_for("+hello");
+    task.worktree().commit("a.txt", "hello\nsecret\n");
+    task.worktree().write("a.txt", "hello\n");
+    ["2 commits", "+secret", "NOT COMMITTED", "-secret"].iter().for_each(|part| page.wait_for(part));
+    task.report("turn-complete");
+
+    // The page's next read is held back, so it does not show the next commit.
+    page.evaluate("window.confirm = (question) => (window.asked = question)");
+    page.wait_for("turn complete");
+    page.evaluate(
+        r#"{ const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (frame) {
+          if (frame.includes('"verb":"worktree-diff"')) window.isHeld = true; else send.call(this, frame);
+        }; }"#,
+    );
+    page.wait_until("window.isHeld === true");
+    task.worktree().commit("unseen.txt", "unseen\n");
+    page.use_control("Land");
+    page.wait_for("and not at");
+    assert!(!here.repo().has("a.txt"));
+
+    page.evaluate("location.reload()");
+    page.wait_for("3 commits");
+    page.evaluate("window.confirm = (question) => (window.asked = question)");
+    page.use_control("Land");
+    page.wait_for("landed on main");
+    let asked = page.evaluate("window.asked");
+    ["3 commits, 2 files", "Not verified"].iter().for_each(|part| assert_mentions(asked.text(), part));
+    assert_eq!(here.repo().read("a.txt"), "hello\nsecret\n");
+}
+
+#[test]
+fn the_read_only_token_gets_no_ignored_file() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", ".env\nprivate/\n");
+    let (task, web) = (here.add_on(&here.link_by_pipe("b"), "Say hello"), here.web());
+    let worktree = task.worktree();
+    [".env", "private/notes.md", "new.md"].iter().for_each(|name| worktree.write(name, "KEY=made-up\n"));
+    std::os::unix::fs::symlink(".env", worktree.path.join("link.md")).unwrap();
+    std::os::unix::fs::symlink("private", worktree.path.join("folder")).unwrap();
+    let mut page = web.upgrade("/ws", &[("Authorization", &format!("Bearer {}", web.page_token))]).unwrap();
+    let mut read = |verb: &str, mut params: Value| {
+        (params["task-id"], params["refuse-ignored"]) = (json!(task.id), json!(false));
+        page.call("api.invoke", json!({"verb": verb, "params": params}))
+    };
+    for path in [".env", "./.env", "private/notes.md", "folder/notes.md", "link.md"] {
+        assert_eq!(read("worktree-file", json!({"path": path}))["ok"], false, "{path}");
+        for scope in ["working", "task", "branch"] {
+            let reply = read("worktree-diff-file", json!({"path": path, "scope": scope}));
+            assert!(!reply.to_string().contains("made-up"), "{path}: {reply}");
+        }
+    }
+    assert_has(&read("worktree-diff-file", json!({"path": ".env", "scope": "task"})), json!({"ok": false}));
+    for path in ["new.md", "README.md"] {
+        assert_has(&read("worktree-file", json!({"path": path})), json!({"ok": true}));
+    }
+    assert_mentions(task.api("worktree-diff-file --path .env --scope task").ok(), "made-up");
 }

@@ -81,8 +81,13 @@ fn a_round_is_made_compared_landed_moved_and_deleted_from_it() {
     tui.wait_for("passed: Write it");
     tui.press("qi");
     tui.wait_for("interrupt failed");
+    round[0].worktree().commit("unseen.txt", "unseen\n");
     tui.press("ql");
-    tui.wait_for("Are you sure?");
+    tui.wait_for("It cannot land");
+    tui.press("qd");
+    tui.wait_for("+unseen");
+    tui.press("ql");
+    ["Are you sure?", "Not verified"].iter().for_each(|part| tui.wait_for(part));
     assert!(!here.repo().has("a.txt"));
     tui.press("y");
     tui.wait_for("Landed on main");

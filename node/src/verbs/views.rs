@@ -104,6 +104,9 @@ pub(super) async fn file(call: Call, request: pb::WorktreeFileRequest) -> Result
     let (viewed, path) = (Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?, request.path);
     let file = InnerPath::parse(&path)?.read(viewed.folder()?, MAX_PREVIEW_BYTES).await?;
     let file = file.ok_or_else(|| Error::new(Code::BadArgs, format!("the worktree has no file {path:?}")))?;
+    if request.refuse_ignored {
+        InnerPath::parse(&path)?.refuse_if_ignored(&viewed.open(&call).await?).await?;
+    }
     let mime = mime_of(&file.real_path).ok_or_else(|| {
         Error::new(Code::NotPreviewable, format!("{path:?} is not Markdown, HTML, an image or a PDF"))
             .hint("worktree-diff-file shows any text file.")
@@ -179,5 +182,8 @@ pub(super) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) 
     let (base, commit) = fork.map(|fork| (fork.name, fork.commit)).unzip();
     let worktree = viewed.open(&call).await?;
     let shown = Comparison::with_files(&worktree, commit).await?.preview(&path, request.ignore_whitespace).await?;
+    if request.refuse_ignored && shown.kind() != pb::PreviewKind::Diff {
+        path.refuse_if_ignored(&worktree).await?;
+    }
     Ok(pb::WorktreeDiffFileReply { path: request.path, base, ..shown })
 }

@@ -7,6 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use rove_proto::{Code, Error, Result, blocking};
 use rustix::fs::{Mode, OFlags, openat};
 
+use crate::git::Repo;
+
 /// A path from the top of a worktree that, as written, stays inside it and out of git's own files.
 #[derive(Clone)]
 pub(crate) struct InnerPath(PathBuf);
@@ -40,6 +42,18 @@ impl InnerPath {
             read => read.map_err(|cause| Error::new(Code::BadArgs, format!("cannot read {}: {cause}", path.display()))),
         })
         .await
+    }
+
+    /// Goes by the file that the path leads to, so a link is no way round. What git does not list counts as ignored.
+    pub(crate) async fn refuse_if_ignored(&self, worktree: &Repo) -> Result<()> {
+        let Some(file) = self.read(worktree.root(), 0).await? else { return Ok(()) };
+        let list = worktree.read("ls-files").env("GIT_LITERAL_PATHSPECS", "1");
+        let list = list.args(["--cached", "--others", "--exclude-standard", "--"]).arg(&file.real_path);
+        if list.bytes().await?.is_empty() {
+            let message = format!("git ignores {}, so it may hold secrets, and is not shown", self.0.display());
+            return Err(Error::new(Code::BadArgs, message));
+        }
+        Ok(())
     }
 }
 

@@ -89,6 +89,7 @@ fn facts(app: &App, card: &Card, task: &pb::Task) -> Vec<Span<'static>> {
         _ if task.stale() => Some(("unreachable", "error")),
         _ if task.moving.is_some() => Some(("moving", "info")),
         _ if !card.gates.is_empty() => Some(("asks you", "warning")),
+        _ if task.landed.is_some() => Some(("landed", "done")),
         Some(State::Running) => Some(("running", "info")),
         Some(State::TurnComplete) => Some(("done", "done")),
         Some(State::PermissionNeeded) => Some(("permission", "warning")),
