@@ -105,3 +105,158 @@ fn a_worktree_that_no_agent_joined_is_taken_back_however_long_its_machine_was_aw
 
     wait::until("the worktree is taken back", || far.repo().worktree_count() == 1);
 }
+
+fn shown_files(task: &Task) -> Vec<String> {
+    task.api("worktree-diff").ok()["files"].each("path").into_iter().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_conflict_with_the_branch_here_shows_in_collect_and_sync() {
+    let (here, far) = pair();
+    let task = add_there(&here, &far, "--repo .");
+    task.worktree().commit("same.txt", "theirs\n");
+    let before = far.repo().head();
+    here.repo().commit("same.txt", "mine\n");
+
+    let row = here.api(format!("collect --task-ids {task} --conflicts")).ok()["tasks"][0].take();
+
+    assert_has(&row, json!({"base": {"baseRef": "main", "ahead": 1, "behind": 1}}));
+    assert_mentions(&row["conflicts"], "same.txt");
+    assert_has(&task.api("sync").fails("SYNC_CONFLICT"), json!({"files": ["same.txt"]}));
+    assert_eq!(far.repo().head(), before);
+}
+
+#[test]
+fn commits_that_only_the_other_machine_has_show_before_they_land() {
+    let (here, far) = pair();
+    far.repo().commit("debug.env", "VERBOSE=1");
+    let made_there = here.task(&far.api("add --repo . --worktree-only --title Own").ok()).on(&far);
+    made_there.worktree().commit("work.txt", "1");
+
+    assert_eq!(shown_files(&made_there), ["debug.env", "work.txt"]);
+    assert_has(&made_there.collect(), json!({"base": {"ahead": 2, "diff": {"files": 2}}}));
+    let seen_there = far.api(format!("worktree-diff --task-id {made_there}")).ok();
+    assert_eq!(seen_there["files"].each("path"), ["work.txt"]);
+
+    made_there.api("land --here").ok();
+    assert_eq!(here.repo().git("diff --name-only HEAD^ HEAD"), "debug.env\nwork.txt");
+}
+
+#[test]
+fn a_base_that_only_the_other_machine_has_does_not_land_unasked() {
+    let (here, far) = pair();
+    far.repo().git("switch --quiet --create epic");
+    far.repo().commit("epic.txt", "1");
+    let task = add_there(&here, &far, "--repo . --base-branch epic");
+    task.worktree().commit("work.txt", "1");
+
+    assert_eq!(shown_files(&task), ["work.txt"]);
+    assert_mentions(task.api("land --here").fails("BASE_MISMATCH"), "--onto");
+    task.api("land --here --onto main").ok();
+    assert!(here.repo().has("epic.txt"));
+}
+
+#[test]
+fn a_task_lands_in_the_clone_that_it_came_from_and_says_so_on_its_own_machine() {
+    let (here, far) = pair();
+    let two = second_clone(&here);
+    let add = here.api("add --machine b --engine-there --repo ../two").prompt(script::commit("a.txt"));
+    let task = here.task(&add.ok()).on(&far);
+    task.wait_for_state("turn_complete");
+    let (engine, tip) = (task.engine_pid(), task.worktree().head());
+
+    task.api("land --here --expect-tip 0000000").fails("HEAD_MOVED");
+    let landed = task.api(format!("land --here --strategy squash --message 'feat: a' --expect-tip {tip}")).ok();
+
+    assert_has(&landed, json!({"baseDir": two.path, "commit": two.head(), "worktree": {"removed": true}}));
+    assert_eq!((two.git("log -1 --format=%s").as_str(), here.repo().has("a.txt")), ("feat: a", false));
+    let there = far.api(format!("get-task --task-id {task}")).ok();
+    assert_has(&there["task"], json!({"landed": {"on": "main", "commit": two.head()}}));
+    wait::until("its engine has ended", || !process::is_alive(engine));
+    assert_eq!(shown_files(&task), ["a.txt"]);
+    task.api("land --here").fails("EMPTY_BRANCH");
+    assert_has(&task.api("delete --delete-branch").ok(), json!({"branch": {"deleted": true}}));
+}
+
+#[test]
+fn only_the_merge_that_was_verified_lands_as_verified() {
+    let (here, far) = pair();
+    let task = add_there(&here, &far, "--repo .");
+    task.worktree().commit("work.txt", "1");
+    task.api("verify --command true").ok();
+    here.repo().commit("later.txt", "2");
+
+    assert_has(&task.collect(), json!({"verdict": {"stale": true}}));
+    task.api("land --here --verified").fails("NOT_VERIFIED");
+    assert_has(&task.api("sync").ok(), json!({"alreadyCurrent": false}));
+    task.api("land --verified").fails("NOT_VERIFIED");
+    task.api("verify --command 'test -f later.txt'").ok();
+    task.api("land --here --verified").ok();
+}
+
+#[test]
+fn a_task_follows_its_base_here_and_not_the_branch_that_is_checked_out() {
+    let (here, far) = pair();
+    here.repo().git("switch --quiet --create release");
+    here.repo().commit("release.txt", "1");
+    let task = add_there(&here, &far, "--repo .");
+    task.worktree().commit("work.txt", "1");
+    here.repo().git("switch --quiet main");
+
+    assert_eq!(shown_files(&task), ["work.txt"]);
+    task.api("update --base-branch main").ok();
+    assert_eq!(shown_files(&task), ["release.txt", "work.txt"]);
+    task.api("update --base-branch release").ok();
+    task.api("land --onto release").fails("CONFLICTING_FLAGS");
+    let refusal = task.api("land --here").fails("BASE_MISMATCH");
+
+    assert_has(&here.follow(&refusal).ok(), json!({"landedOn": "release"}));
+    assert_eq!((here.repo().git("show release:work.txt").as_str(), here.repo().has("work.txt")), ("1", false));
+}
+
+#[test]
+fn every_repository_of_a_task_lands_here() {
+    let (here, far) = pair();
+    let lib = second_repo(&here, &far);
+    let task = add_there(&here, &far, "--repo . --repo ../lib");
+    task.worktree().commit("a.txt", "1");
+    extra_worktree(&task, &far).commit("b.txt", "2");
+    lib.commit("later.txt", "3");
+    assert_has(&task.collect()["repos"], json!([{"base": {"behind": 0}}, {"base": {"ahead": 1, "behind": 1}}]));
+
+    let landed = task.api("land --here").ok();
+
+    let row = json!({"status": "landed", "worktree": {"removed": true}});
+    assert_has(&landed["repos"], json!([row, row]));
+    assert!(here.repo().has("a.txt") && lib.has("b.txt"));
+    assert_has(&task.record(), json!({"landed": {"commit": here.repo().head()}}));
+}
+
+#[test]
+fn a_turn_holds_a_landing_back_wherever_the_agent_is() {
+    for (flags, run) in [("--engine-there", "sh -c"), ("", "rx")] {
+        let (here, far) = pair();
+        let gate = here.gate();
+        let work = format!("run: {run} 'echo 1 >a.txt && git add . && git commit --quiet -m Half'\nrun: {gate}");
+        let task = here.task(&here.api("add --machine b --repo .").words(flags).prompt(work).ok());
+        let task = if run == "rx" { task } else { task.on(&far) };
+        gate.wait_until_reached();
+        task.wait_for_state("running");
+        let engine = task.engine_pid();
+        assert_mentions(&task.api("land --here --dry-run").ok()["busy"], "turn");
+
+        let early = task.api("land --here --now").ok();
+        assert_has(&early, json!({"worktree": {"removed": false}}));
+        assert!(process::is_alive(engine));
+
+        let record = task.record();
+        far.checkout(record.get("remotePath").unwrap_or(&record["worktreePath"]).text()).commit("b.txt", "2");
+        let landing = task.api("land --here").spawn();
+        gate.open();
+        assert_has(&landing.finish().ok(), json!({"worktree": {"removed": true}}));
+        let landed = json!({"landed": {"on": "main", "commit": here.repo().head()}});
+        assert_has(&task.record(), landed.clone());
+        assert_has(&task.collect(), landed);
+        wait::until("its engine has ended", || !process::is_alive(engine));
+    }
+}

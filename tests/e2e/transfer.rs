@@ -86,7 +86,7 @@ fn land_here_merges_a_remote_branch_and_clears_its_worktree_away() {
         json!({"machine": "b", "branch": "fix", "localBranch": "fix-b", "worktree": {"removed": true}}),
     );
     assert_eq!(here.repo().read("fix.txt"), "from b\n");
-    assert_eq!(here.repo().git("log -1 --format=%s"), "Land fix (squash)");
+    assert_eq!(here.repo().git("log -1 --format=%s"), "Write fix.txt");
     assert!(!worktree.exists());
     assert_eq!(far.repo().head(), before, "the other machine's own checkout was touched");
     assert_eq!(land(), landed);
@@ -98,7 +98,7 @@ fn land_here_keeps_all_of_lands_refusals() {
     let task = task_with_commit(&here, &far, "same.txt");
     let land = || task.api("land --here");
 
-    here.repo().write("draft.txt", "unsaved");
+    here.repo().write("same.txt", "unsaved");
     land().fails("MAIN_CHECKOUT_DIRTY");
     here.repo().git("clean --quiet --force");
     let before = here.repo().commit("same.txt", "from here\n");
@@ -116,7 +116,9 @@ fn land_here_keeps_all_of_lands_refusals() {
     let elsewhere = here.checkout("elsewhere");
     here.checkout("").git("init --quiet elsewhere");
     elsewhere.commit("other.txt", "another history");
-    land().cwd(&elsewhere.path).fails("NO_LOCAL_CHECKOUT");
+    land().cwd(&elsewhere.path).fails("EMPTY_BRANCH_DIRTY_WORKTREE");
+    let made_there = here.task(&far.api("add --repo . --worktree-only").ok());
+    made_there.api("land --here").cwd(&elsewhere.path).fails("NO_LOCAL_CHECKOUT");
     assert_mentions(task.api("land --strategy squash").fails("CONFLICTING_FLAGS"), "--here");
 }
 

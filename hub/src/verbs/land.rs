@@ -1,61 +1,103 @@
 use std::sync::Arc;
 
 use rove_proto::pb::land_reply::Outcome;
-use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{self, LandReply, LandRequest, LocateRequest};
 use rove_proto::{Code, Error, Result, fail_point};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
+use crate::connection::Connection;
+use crate::halves::reads::{distant_agent, note_pull};
 use crate::link::Link;
 use crate::repos::{Checkout, no_checkout};
+use crate::resend;
+use crate::targets::RemoteBase;
 
 #[derive(Serialize, Deserialize)]
 struct Plan {
+    /// The machine with the task's files.
     machine: String,
-    /// Set when the branch has been brought here.
-    visitor: Option<pb::Visitor>,
+    /// The branches that have been brought here.
+    #[serde(default)]
+    visitors: Vec<pb::Visitor>,
 }
 
 pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandReply> {
+    let task = request.task_id.as_str();
+    let agent = distant_agent(&call, task).await?;
+    let mut busy = None;
     let plan = async {
-        let link = call.machine_of(Some(&request.task_id)).await?;
-        match request.here && !link.is_local() {
-            true if request.repo.is_some() => Err(Error::usage(
-                Code::ConflictingFlags,
-                "land",
-                "--here brings a task's only branch, so it excludes --repo",
-            )),
-            true => bring_here(&call, &link, &request.task_id).await,
-            false => Ok(Plan { machine: link.alias.clone(), visitor: None }),
-        }
-    };
-    let plan: Plan = call.plan(plan).await?;
-    let (link, request) = (call.hub.machine(&plan.machine).await?, LandRequest { here: false, ..request });
-    match plan.visitor {
-        Some(visitor) => land_visitor(&call, &link, request, visitor).await,
-        None if link.is_local() => call.ask(&link, &request).await,
-        None if request.dry_run => {
-            let mut reply = call.ask(&link, &request).await?;
-            if let Some(Outcome::Probe(probe)) = &mut reply.outcome {
-                probe.warnings.push(format!(
-                    "this compares the branch with the checkout on {}, but land would merge nothing there: it would \
-                     push the branch and open a pull request; --here merges it on this machine",
-                    link.alias
-                ));
+        let link = call.machine_of(Some(task)).await?;
+        let is_visitor = request.here && !link.is_local();
+        // A node that merges its own task waits by itself, but only for the engines that it has.
+        if !request.now && (is_visitor || link.is_local() && agent.is_some()) {
+            let (engines, caller) = (agent.as_ref().unwrap_or(&link), call.caller.verified.clone());
+            match require_rest(engines, task, caller, !request.dry_run).await {
+                Err(cause) if request.dry_run && cause.code() == Code::TaskBusy => busy = Some(cause.message.clone()),
+                rest => rest?,
             }
-            Ok(reply)
         }
-        None => publish(&call, &link, request).await,
+        let visitors = if is_visitor { bring_here(&call, &link, &request).await? } else { Vec::new() };
+        Ok(Plan { machine: link.alias.clone(), visitors })
+    };
+    let Plan { machine, visitors } = call.plan(plan).await?;
+    let (link, local) = (call.hub.machine(&machine).await?, call.hub.local());
+    let (is_here, request) = (request.here, LandRequest { here: false, ..request });
+    let mut reply = if link.is_local() {
+        call.ask(local, &request).await?
+    } else if is_here {
+        let mut reply = call.ask(local, &LandRequest { visitors, ..request.clone() }).await?;
+        if let Some(Outcome::Landed(landed)) = &mut reply.outcome {
+            fail_point!("hub.visitor-landed");
+            follow_up(&call, &link, agent.as_deref(), &request, landed).await;
+        }
+        reply
+    } else if request.dry_run {
+        probe_there(&call, &link, &request).await?
+    } else {
+        publish(&call, &link, request).await?
+    };
+    if let (Some(Outcome::Probe(probe)), Some(busy)) = (&mut reply.outcome, busy) {
+        probe.warnings.push(busy.clone());
+        probe.busy = Some(busy);
     }
+    Ok(reply)
+}
+
+async fn require_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<()> {
+    let request = &pb::RestRequest { task_id: task.to_owned(), caller, wait };
+    let ask = |connection: Arc<Connection>| async move { connection.repos().require_rest(request.clone()).await };
+    resend::read(link, ask).await.map(drop)
+}
+
+async fn branches(link: &Link, request: &LandRequest) -> Result<Vec<pb::TaskBranch>> {
+    let request = &pb::BranchesRequest { task_id: request.task_id.clone(), repo: request.repo.clone() };
+    let ask = |connection: Arc<Connection>| async move { connection.repos().branches(request.clone()).await };
+    Ok(resend::read(link, ask).await?.into_inner().branches)
+}
+
+async fn probe_there(call: &Call, link: &Link, request: &LandRequest) -> Result<LandReply> {
+    let mut reply = call.ask(link, request).await?;
+    if let Some(Outcome::Probe(probe)) = &mut reply.outcome {
+        probe.warnings.push(format!(
+            "this compares the branch with the checkout on {}, but land would merge nothing there: it would push the \
+             branch and open a pull request; --here merges it on this machine",
+            link.alias
+        ));
+    }
+    Ok(reply)
 }
 
 /// A merge into a checkout that nobody is looking at would go unseen, so a remote task becomes a pull request.
 async fn publish(call: &Call, link: &Link, request: LandRequest) -> Result<LandReply> {
+    let task = &request.task_id;
     if request.strategy.is_some()
         || request.remove_worktree == Some(true)
         || request.delete_branch
         || request.repo.is_some()
+        || request.onto.is_some()
+        || request.message.is_some()
+        || request.now
     {
         let message =
             format!("the task is on {}, so land would publish it, and neither merge nor remove anything", link.alias);
@@ -63,68 +105,120 @@ async fn publish(call: &Call, link: &Link, request: LandRequest) -> Result<LandR
             .hint("Pass --here to merge it on this machine, or drop the flags of a merge.")
             .next(call.again_with("here").unwrap_or_default()));
     }
-    if request.verified {
-        let there = LocateRequest { repo: Some(Repo::TaskId(request.task_id.clone())), ..Default::default() };
-        if let Some(doubt) = call.locate(link, there).await?.unverified {
-            return Err(Error::new(Code::NotVerified, doubt).task(&request.task_id));
+    if request.verified || !request.expect_tip.is_empty() {
+        for branch in branches(link, &request).await? {
+            check_publishable(branch, &request).map_err(|refusal| refusal.task(task))?;
         }
     }
-    let mut published = call.ask(link, &pb::PublishRequest { task_id: request.task_id.clone(), remote: None }).await?;
-    crate::halves::reads::note_pull(call, &request.task_id, &mut published).await;
+    let mut published = call.ask(link, &pb::PublishRequest { task_id: task.clone(), remote: None }).await?;
+    note_pull(call, task, &mut published).await;
     if published.pr.is_none() {
         published.warnings.push("nothing was merged, and no pull request is open; `land --here` merges it".into());
     }
     Ok(LandReply { outcome: Some(Outcome::Published(published)) })
 }
 
-async fn bring_here(call: &Call, link: &Arc<Link>, task: &str) -> Result<Plan> {
-    let there =
-        call.locate(link, LocateRequest { repo: Some(Repo::TaskId(task.to_owned())), ..Default::default() }).await?;
-    let branch = there.revision.clone().unwrap_or_default();
-    let request = LocateRequest {
-        repo: there.identity.clone().map(Repo::Identity),
-        prefer: call.caller.cwd.clone(),
-        wanted: Some(branch.commit.clone()),
-        ..Default::default()
-    };
-    let local = call.hub.local();
-    let here = call.locate(local, request).await?;
-    let path = here.path.clone().ok_or_else(|| no_checkout(call, local, &here).task(task))?;
-    if let Some(haves) = here.lacking {
-        let from = Checkout { link: link.clone(), path: there.path().to_owned() };
-        call.transfer(&from, &Checkout { link: local.clone(), path: path.clone() }, &branch.commit, haves).await?;
+fn check_publishable(branch: pb::TaskBranch, request: &LandRequest) -> Result<()> {
+    if let Some(doubt) = branch.unverified.filter(|_| request.verified) {
+        return Err(Error::new(Code::NotVerified, doubt));
     }
-    let visitor = pb::Visitor {
-        repo: path,
-        branch: Some(branch),
-        machine: link.alias.clone(),
-        dirty: there.dirty,
-        strayed: there.strayed,
-        unverified: there.unverified,
-        sandboxed: there.sandboxed.then_some(true),
-        ..Default::default()
-    };
-    Ok(Plan { machine: link.alias.clone(), visitor: Some(visitor) })
+    let pb::Revision { name, commit } = branch.visitor.and_then(|visitor| visitor.branch).unwrap_or_default();
+    let seen = &request.expect_tip;
+    if !seen.is_empty() && !seen.iter().any(|seen| !seen.is_empty() && commit.starts_with(&seen.to_ascii_lowercase())) {
+        return Err(Error::new(Code::HeadMoved, format!("{name} is at {commit}, and not at {}", seen.join(" or "))));
+    }
+    Ok(())
 }
 
-async fn land_visitor(call: &Call, link: &Link, request: LandRequest, visitor: pb::Visitor) -> Result<LandReply> {
-    let commit = visitor.branch.as_ref().map(|branch| branch.commit.clone());
-    let mut reply = call.ask(call.hub.local(), &LandRequest { visitor: Some(visitor), ..request.clone() }).await?;
-    if let Some(Outcome::Landed(landed)) = &mut reply.outcome
-        && (request.remove_worktree != Some(false) || request.delete_branch)
-    {
-        fail_point!("hub.visitor-landed");
-        // The merge stands whatever happens there.
-        let tidy = LandRequest { landed_elsewhere: commit, strategy: None, verified: false, ..request };
-        landed.clearing = match call.ask(link, &tidy).await.map(|reply| reply.outcome) {
-            Ok(Some(Outcome::Landed(tidied))) => tidied.clearing,
-            Ok(_) => None,
-            Err(cause) => Some(pb::Clearing {
-                worktree: Some(pb::WorktreeRemoval { reason: Some(cause.message.clone()), ..Default::default() }),
-                branch_kept: tidy.delete_branch.then(|| pb::BranchKept { reason: cause.message.clone() }),
-                branch_anchor: None,
-            }),
-        };
+/// Brings each branch to the checkout here that the task's diffs are made against.
+async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<Vec<pb::Visitor>> {
+    let (task, local) = (request.task_id.as_str(), call.hub.local());
+    let (branches, ()) = tokio::try_join!(branches(link, request), call.refresh_mirror(link))?;
+    if branches.is_empty() {
+        return Err(Error::new(Code::EmptyBranch, "its branches have been landed and deleted").task(task));
     }
-    Ok(reply)
+    let row = link.read_mirror(|mirror| mirror.task(task)).ok_or_else(|| Error::task_not_found(task))?;
+    let bases = RemoteBase::all_of(&row, &call.hub.local_node_id().await?);
+    let mut visitors = Vec::new();
+    for branch in branches {
+        let visitor = branch.visitor.unwrap_or_default();
+        let base = bases.get(visitor.part() as usize).ok_or_else(|| Error::internal("a branch has no base"))?;
+        let tip = visitor.branch.clone().unwrap_or_default().commit;
+        let wanted = Some(tip.clone());
+        let question = LocateRequest { wanted, ..base.locate_here(call, branch.identity.unwrap_or_default()) };
+        let here = call.locate(local, question).await?;
+        let path = here.path.clone().ok_or_else(|| no_checkout(call, local, &here).task(task))?;
+        if base.is_foreign && here.revision.is_none() && request.onto.is_none() {
+            let (base, alias) = (&base.base_ref, &link.alias);
+            let message = format!("the task's base is {base} on {alias}, and {path} has no such branch");
+            let hint = format!("Pass --onto BRANCH to land it there, with every commit of {base} that it has.");
+            return Err(Error::new(Code::BaseMismatch, message).task(task).hint(hint));
+        }
+        if let Some(haves) = here.lacking {
+            let from = Checkout { link: link.clone(), path: visitor.repo.clone() };
+            call.transfer(&from, &Checkout { link: local.clone(), path: path.clone() }, &tip, haves).await?;
+        }
+        let base_ref = Some(base.base_ref.clone());
+        visitors.push(pb::Visitor { repo: path, machine: link.alias.clone(), base_ref, ..visitor });
+    }
+    Ok(visitors)
+}
+
+/// Tells the task's machines that it has landed, and has them clear up. The merge stands whatever happens there.
+async fn follow_up(call: &Call, files: &Link, agent: Option<&Link>, request: &LandRequest, landed: &mut pb::Landed) {
+    let (task, merges) = (&request.task_id, std::mem::take(&mut landed.merges));
+    let tell = async |link: &Link, removes: bool| {
+        let news = LandRequest {
+            task_id: task.clone(),
+            landed_there: merges.clone(),
+            remove_worktree: Some(removes),
+            delete_branch: request.delete_branch,
+            ..Default::default()
+        };
+        // A retry may find the agent in another state, and a node takes only one request under an id.
+        match call.ask_as_step(link, if removes { "clear" } else { "keep" }, &news).await?.outcome {
+            Some(Outcome::Landed(cleared)) => Ok(cleared),
+            _ => Err(Error::internal("the node did not say what it cleared away")),
+        }
+    };
+    let untold = |link: &Link, cause: &Error| {
+        let (alias, key) = (&link.alias, call.id());
+        format!("the task is not marked as landed on {alias}: {cause}; repeat the call with --idempotency-key {key}")
+    };
+    let wants_removal = request.remove_worktree != Some(false);
+    let in_use = match agent.filter(|_| wants_removal) {
+        Some(_) if call.caller.verified.as_ref().is_some_and(|own| own.task_id == *task) => {
+            Some("the command was run from inside it".to_owned())
+        }
+        Some(agent) => require_rest(agent, task, None, false).await.err().map(|busy| busy.message.clone()),
+        None => None,
+    };
+    let kept = |reason: String| Some(pb::WorktreeRemoval { reason: Some(reason), ..Default::default() });
+    match tell(files, wants_removal && in_use.is_none()).await {
+        Ok(cleared) => {
+            for row in &mut landed.repos {
+                row.clearing = cleared.repos.iter().find(|it| it.name == row.name).and_then(|it| it.clearing.clone());
+            }
+            landed.clearing = cleared.clearing;
+        }
+        Err(cause) => {
+            landed.warnings.push(untold(files, &cause));
+            landed.clearing = Some(pb::Clearing {
+                worktree: kept(cause.message.clone()),
+                branch_kept: request.delete_branch.then(|| pb::BranchKept { reason: cause.message.clone() }),
+                branch_anchor: None,
+            });
+        }
+    }
+    if let Some(reason) = in_use {
+        landed.clearing.get_or_insert_default().worktree = kept(reason);
+    }
+    // A worktree that stays also keeps its engine.
+    let worktree = landed.clearing.as_ref().and_then(|clearing| clearing.worktree.as_ref());
+    let is_gone = wants_removal && worktree.is_none_or(|worktree| worktree.removed);
+    if let Some(agent) = agent
+        && let Err(cause) = tell(agent, is_gone).await
+    {
+        landed.warnings.push(untold(agent, &cause));
+    }
 }

@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 use super::{Given, Known, clone, is_members, path};
 use crate::git::{Git, Repo};
 use crate::session::init::approval;
-use crate::{Node, vitals, workspace};
+use crate::workspace::Target;
+use crate::{Node, vitals};
 
 pub(super) async fn locate(
     node: &Node,
@@ -78,11 +79,11 @@ pub(super) async fn locate(
 
 /// The branch that a task of another machine would land on.
 async fn target(repo: &Repo, base: &pb::BaseOfTask) -> Result<Option<pb::Revision>> {
-    if let Some(commit) = repo.branch_tip(&base.base_ref).await? {
-        return Ok(Some(pb::Revision { commit, name: base.base_ref.clone() }));
+    match Target::find(repo, &base.base_ref, &base.base_commit, "").await {
+        Err(gone) if gone.code() == Code::MissingRef => Ok(None),
+        Ok(Target { is_successor: true, .. }) if base.by_name_only => Ok(None),
+        found => found.map(|Target { branch, commit, .. }| branch.map(|name| pb::Revision { commit, name })),
     }
-    let head = repo.head().await?;
-    Ok(head.commit.zip(head.branch).filter(|_| !base.by_name_only).map(|(commit, name)| pb::Revision { commit, name }))
 }
 
 /// With a ref, git does not prune the commits, and the next transfer need not repeat them.
@@ -127,28 +128,14 @@ async fn search(
 }
 
 async fn of_task(node: &Node, git: &Git, id: &str, located: &mut Located) -> Result<Repo> {
-    let task = crate::task::find(node, id)?;
-    crate::task::require_own_branch(&task)?;
-    if !task.workspace.extras.is_empty() {
-        let refusal = Error::new(Code::Unsupported, "--here brings one branch, and the task has several repositories");
-        return Err(refusal.task(id).hint("Move it here, and then land it.").next([
-            "api",
-            "move",
-            "--task-id",
-            id,
-            "--to",
-            "local",
-        ]));
-    }
-    crate::task::export_if_sandboxed(git, &task).await?;
-    located.sandboxed = task.site().is_some();
-    let (repo, name) = (Repo::open(git, &task.checkout().repo).await?, task.checkout().branch.clone());
-    let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(id))?;
-    located.unverified = crate::task::verification::passed_tree(&repo, &task, task.parts()[0]).await.err();
-    located.revision = Some(pb::Revision { commit, name });
-    located.strayed = workspace::strayed(&repo, task.checkout()).await;
-    if let Some(folder) = task.folder() {
-        located.dirty = workspace::changes(git, folder).await.is_some_and(|changes| changes != pb::Changes::default());
-    }
-    Ok(repo)
+    let Ok([only]) = <[_; 1]>::try_from(super::branches::branches(node, git, id, None).await?) else {
+        return Err(Error::new(Code::Unsupported, "the task has several repositories").task(id));
+    };
+    let visitor = only.visitor.unwrap_or_default();
+    located.sandboxed = visitor.sandboxed();
+    located.unverified = only.unverified;
+    located.revision = visitor.branch;
+    located.strayed = visitor.strayed;
+    located.dirty = visitor.dirty;
+    Repo::open(git, visitor.repo.as_ref()).await
 }

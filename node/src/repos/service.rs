@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Streaming};
 
+use super::branches;
 use super::locate::locate;
 use crate::git::Repo;
 use crate::server::{Origin, Replies, Reply, Server, replies};
@@ -63,6 +64,20 @@ impl pb::repos_server::Repos for Service {
         let write = tokio::spawn(async move { repo.write_pack(&destination.commit, pack).await });
         write.await.map_err(Error::internal)??;
         Ok(Response::new(pb::PackWritten {}))
+    }
+
+    async fn branches(&self, request: Request<pb::BranchesRequest>) -> Reply<pb::TaskBranches> {
+        self.0.admit(Class::Discover).await?;
+        let (node, request) = (self.0.node, request.into_inner());
+        let git = node.git(&[]).await;
+        let branches = branches::branches(node, &git, &request.task_id, request.repo.as_deref()).await?;
+        Ok(Response::new(pb::TaskBranches { branches }))
+    }
+
+    async fn require_rest(&self, request: Request<pb::RestRequest>) -> Reply<pb::AtRest> {
+        self.0.admit(Class::Discover).await?;
+        branches::require_rest(self.0.node, request.into_inner()).await?;
+        Ok(Response::new(pb::AtRest {}))
     }
 
     async fn set_primary(&self, request: Request<pb::PrimaryRequest>) -> Reply<pb::PrimaryReply> {

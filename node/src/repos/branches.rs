@@ -1,0 +1,41 @@
+//! What another machine needs to know of a task before it lands it.
+
+use std::time::Duration;
+
+use rove_proto::{Result, pb};
+
+use crate::Node;
+use crate::git::{Git, Repo};
+use crate::task::{self, landing};
+
+/// `only` names one of the task's repositories.
+pub(super) async fn branches(node: &Node, git: &Git, id: &str, only: Option<&str>) -> Result<Vec<pb::TaskBranch>> {
+    let task = task::find(node, id)?;
+    task::require_own_branch(&task)?;
+    task::export_if_sandboxed(git, &task).await?;
+    let mut parts = task::parts_named(&task, only)?;
+    parts.retain(|part| task.workspace.extras.is_empty() || !task.workspace.spent.contains(&part.index));
+    let mut branches = Vec::new();
+    for part in parts {
+        let repo = Repo::open(git, &part.checkout.repo).await?;
+        let mut visitor = landing::visitor(node, git, &task, part).await?;
+        visitor.repo = repo.root().to_string_lossy().into_owned();
+        let pb::Revision { name, commit } = visitor.branch.clone().unwrap_or_default();
+        let unverified = match &visitor.verified_tree {
+            Some(passed) if repo.tree_of(&commit).await? == *passed => None,
+            Some(_) => Some(format!("the files of {name} are not those that were verified")),
+            None => Some(visitor.unverified().to_owned()),
+        };
+        branches.push(pb::TaskBranch { visitor: Some(visitor), identity: Some(repo.identity().await), unverified });
+    }
+    Ok(branches)
+}
+
+pub(super) async fn require_rest(node: &Node, request: pb::RestRequest) -> Result<()> {
+    let task = task::find(node, &request.task_id)?;
+    let caller = pb::Caller { verified: request.caller, ..Default::default() };
+    match request.wait {
+        true => landing::await_rest(node, &task, &caller).await,
+        false => landing::require_rest(node, &task, &caller, Duration::ZERO).await,
+    }
+}
