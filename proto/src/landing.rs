@@ -14,7 +14,7 @@ impl LandProbe {
         lines.extend(
             merges.iter().find_map(|probe| probe.unverified.as_ref()).map(|why| format!("Not verified: {why}")),
         );
-        lines.extend(self.busy.iter().chain(&self.warnings).cloned());
+        lines.extend(self.warnings.iter().cloned());
         lines.extend(
             removes_worktree
                 .then(|| "Its engine then ends, and its worktree goes unless it has unsaved work".to_owned()),

@@ -43,6 +43,7 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     let Plan { machine, visitors } = call.plan(plan).await?;
     let (link, local) = (call.hub.machine(&machine).await?, call.hub.local());
     let (is_here, request) = (request.here, LandRequest { here: false, ..request });
+    let (merges, removes_worktree) = (is_here || link.is_local(), request.remove_worktree != Some(false));
     let mut reply = if link.is_local() {
         call.ask(local, &request).await?
     } else if is_here {
@@ -57,9 +58,10 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     } else {
         publish(&call, &link, request).await?
     };
-    if let (Some(Outcome::Probe(probe)), Some(busy)) = (&mut reply.outcome, busy) {
-        probe.warnings.push(busy.clone());
-        probe.busy = Some(busy);
+    if let Some(Outcome::Probe(probe)) = &mut reply.outcome {
+        probe.warnings.extend(busy.clone());
+        probe.busy = busy.or(probe.busy.take());
+        probe.summary = if merges { probe.summarize(removes_worktree) } else { Vec::new() };
     }
     Ok(reply)
 }

@@ -49,7 +49,7 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("005.sql"),
     include_str!("006.sql"),
     include_str!("007.sql"),
-    include_str!("010.sql"),
+    include_str!("008.sql"),
 ];
 
 type Listener = Box<dyn Fn(&Tx<'_>) -> Result<()> + Send + Sync>;
