@@ -277,7 +277,9 @@ fn the_read_only_token_gets_no_ignored_file() {
     here.repo().commit(".gitignore", ".env\nprivate/\n");
     let (task, web) = (here.add_on(&here.link_by_pipe("b"), "Say hello"), here.web());
     let worktree = task.worktree();
-    [".env", "private/notes.md", "new.md"].iter().for_each(|name| worktree.write(name, "KEY=made-up\n"));
+    for name in [".env", "private/notes.md", "new.md"] {
+        worktree.write(name, "KEY=made-up\n");
+    }
     std::os::unix::fs::symlink(".env", worktree.path.join("link.md")).unwrap();
     std::os::unix::fs::symlink("private", worktree.path.join("folder")).unwrap();
     let mut page = web.upgrade("/ws", &[("Authorization", &format!("Bearer {}", web.page_token))]).unwrap();
