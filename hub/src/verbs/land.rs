@@ -66,7 +66,7 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     Ok(reply)
 }
 
-async fn require_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<()> {
+pub(super) async fn require_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<()> {
     let request = &pb::RestRequest { task_id: task.to_owned(), caller, wait };
     let ask = |connection: Arc<Connection>| async move { connection.repos().require_rest(request.clone()).await };
     resend::read(link, ask).await.map(drop)
