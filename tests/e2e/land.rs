@@ -224,6 +224,24 @@ fn a_merge_that_a_crash_cut_short_is_settled_though_its_task_is_deleted() {
 }
 
 #[test]
+fn a_sync_that_a_crash_cut_short_leaves_no_half_merge() {
+    let here = Machine::new();
+    let (gate, task) = (here.gate(), finished_task(&here));
+    here.repo().commit("news.txt", "news");
+    let hook = here.repo().write_script(".git/hooks/pre-merge-commit", format!("{gate}; exit 1"));
+    let first = task.api("sync").spawn();
+    gate.wait_until_reached();
+
+    process::kill(here.pid("nodePid"));
+    std::fs::remove_file(hook).unwrap();
+    gate.open();
+    first.finish();
+
+    task.api("sync").ok();
+    assert_eq!((task.worktree().read("news.txt").as_str(), task.worktree().status().as_str()), ("news", ""));
+}
+
+#[test]
 fn a_branch_with_nothing_to_give_is_refused() {
     let here = Machine::new();
     here.set("worktree.checkpoints", "false");

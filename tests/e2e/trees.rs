@@ -156,7 +156,7 @@ fn another_project_changes_only_where_a_task_is_listed() {
     assert_has(&task.record(), json!({"repo": other.path, "gitRepo": here.repo().path}));
     assert_eq!((here.listed("--repo ../other").items().len(), here.listed("--repo .")), (2, json!([])));
     child.worktree().commit("a.txt", "Work");
-    child.api("land").ok();
+    child.api("land --onto main").ok();
     assert!(here.repo().has("a.txt"));
     move_to(&task, ".").ok();
     assert_eq!(task.record().get("gitRepo"), None);

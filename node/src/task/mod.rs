@@ -11,6 +11,7 @@ pub(crate) mod plan;
 pub(crate) mod polling;
 pub(crate) mod project;
 pub(crate) mod publishing;
+pub(crate) mod syncing;
 pub(crate) mod title;
 pub(crate) mod tree;
 pub(crate) mod verification;

@@ -47,7 +47,9 @@ impl PartPlan {
 
         let target = target(node, repo, task, part, given).await?;
         let is_unchanged = last.is_some_and(|merged| merged.tip == tip);
-        let has_landed = last.is_some_and(|merged| is_unchanged && !merged.is_here);
+        // Unless another machine has sent the branch that it merged into, only the record knows of that merge.
+        let is_out_of_sight = |merged: &Merged| !merged.is_here && given.is_none_or(|given| given.name != merged.on);
+        let has_landed = is_unchanged && last.is_some_and(is_out_of_sight);
         let mut plan = against(repo, &holder, task, part, target, tip).await?;
         if has_landed {
             plan = plan.already_landed();

@@ -4,7 +4,7 @@ use rove_proto::{Code, Result};
 use super::Call;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
-use crate::task::{self, plan};
+use crate::task::{self, plan, syncing};
 use crate::workspace;
 
 pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
@@ -53,7 +53,7 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut
     let given = call.caller.target(task.id.as_str(), part.index);
     let target = plan::target(call.node, &repo, task, part, given).await?;
     row.base_ref = Some(target.base.name.clone());
-    let outcome = workspace::sync(&repo, part.checkout, &target.base).await;
+    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &target.base).await;
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
     if given.is_none() && target.base.name != part.checkout.base_ref && (has_merged || target.is_successor) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result, fail_point, pb};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
@@ -22,7 +22,7 @@ pub(crate) struct Merge {
     pub(crate) branch: String,
     pub(crate) landed_on: String,
     squash: bool,
-    /// It only brings `landed_on` up to commits of its upstream, and may be a fast-forward.
+    /// It only brings `landed_on` up to its upstream or its base, and may be a fast-forward.
     #[serde(default)]
     pub(crate) catches_up: bool,
     /// The commits of `landed_on` and `branch`, and the tree that merging them gives.
@@ -88,6 +88,21 @@ impl Merge {
             merge_message(&upstream.r#ref, plan.target.name()).replacen("branch", "remote-tracking branch", 1);
         let merge = Self::new(plan, &upstream.r#ref, receiver, MergeKind::Commit, message);
         Some(Self { catches_up: true, tip: upstream.commit.clone(), tree: plan.start_tree.clone(), ..merge })
+    }
+
+    /// The merge of `theirs` into the branch of a worktree.
+    pub(super) fn syncing(worktree: &Repo, ours: pb::Revision, theirs: pb::Revision, tree: String) -> Self {
+        Self {
+            message: merge_message(&theirs.name, &ours.name),
+            branch: theirs.name,
+            landed_on: ours.name,
+            squash: false,
+            catches_up: true,
+            base: ours.commit,
+            tip: theirs.commit,
+            tree,
+            receiver: Receiver::Worktree(worktree.root().to_owned()),
+        }
     }
 
     /// Merges and commits, with the repository's hooks. Returns the short id of the commit.

@@ -103,6 +103,19 @@ fn every_verb_follows_a_base_that_was_renamed_or_merged_and_deleted() {
 }
 
 #[test]
+fn the_base_of_a_task_whose_files_are_elsewhere_can_be_changed() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    far.rove("add .").succeeds();
+    let task = here.task(&here.api("add --repo . --workspace-on b --prompt Hello").ok());
+    here.repo().git("branch release");
+
+    assert_has(&task.api("update --base-branch release").ok(), json!({"updated": ["baseBranch"]}));
+
+    assert_has(&task.collect()["base"], json!({"baseRef": "release"}));
+}
+
+#[test]
 fn the_base_can_be_changed() {
     let here = Machine::new();
     let task = from_release(&here);

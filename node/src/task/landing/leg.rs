@@ -36,7 +36,9 @@ pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>)
         Err(_) => None,
     };
     let passed = verification::passed_tree(&repo, task, part).await;
+    let landed_as = task.workspace.merge_of(part.index).filter(|merged| merged.tip == commit);
     Ok(pb::Visitor {
+        landed_as: landed_as.map(|merged| merged.commit.clone()),
         branch: Some(pb::Revision { commit, name }),
         dirty: !Leg::Own(task, part).uncommitted(&repo).await.is_empty(),
         strayed: workspace::strayed(&repo, part.checkout).await,
@@ -207,7 +209,8 @@ impl<'a> Leg<'a> {
                     _ => None,
                 };
                 let work = Work { tip, base_ref: visitor.base_ref(), base_commit: visitor.base_commit(), published };
-                Plan::new(repo, target, work).await
+                let has_landed = repo.reaches(&target.commit, visitor.landed_as()).await;
+                Plan::new(repo, target, work).await.map(|plan| if has_landed { plan.already_landed() } else { plan })
             }
         }
     }

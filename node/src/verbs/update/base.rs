@@ -22,6 +22,10 @@ pub(super) struct NewBase {
 
 pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> Result<Option<NewBase>> {
     let Some(name) = request.base_branch.clone() else { return Ok(None) };
+    // The machine with the files has changed it, and this record has no base.
+    if request.branch_is_renamed && task.workspace.remote.is_some() {
+        return Ok(None);
+    }
     task::require_own_branch(task)?;
     let part = task::parts_named(task, request.repo.as_deref())?[0];
     let repo = Repo::open(&call.git().await, &part.checkout.repo).await?;

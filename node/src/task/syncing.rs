@@ -1,0 +1,57 @@
+//! Merges a base into a task's worktree, so that a crash leaves the merge whole or absent.
+
+use std::path::PathBuf;
+
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, pb};
+use serde::{Deserialize, Serialize};
+
+use crate::Node;
+use crate::git::Repo;
+use crate::journal::Operation;
+use crate::store::Request;
+use crate::workspace::{Checkout, Merge, PendingSync};
+
+/// A `sync`, as the journal keeps it during each merge.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Syncing {
+    pub task: TaskId,
+    repo: PathBuf,
+    merge: Merge,
+}
+
+/// Returns whether there was nothing to merge. The caller holds the task's lock.
+pub(crate) async fn sync(
+    node: &Node,
+    request: &Request,
+    task: &TaskId,
+    repo: &Repo,
+    checkout: &Checkout,
+    base: &pb::Revision,
+) -> Result<bool> {
+    let Some(mut pending) = PendingSync::new(repo, checkout, base).await? else { return Ok(true) };
+    let Some(merge) = pending.record.take() else { return pending.merge().await.map(|()| false) };
+    let operation = Operation::Sync(Syncing { task: task.clone(), repo: repo.root().to_owned(), merge });
+    let journalled = request.clone();
+    node.store.write(move |tx| tx.journal(&journalled, &operation)).await?;
+    let merged = pending.merge().await;
+    forget(node, request).await;
+    merged.map(|()| false)
+}
+
+/// No outcome is stored, since a retry can simply sync again.
+pub(crate) async fn recover(node: &Node, request: &Request, syncing: Syncing) {
+    let _lock = node.task_locks.lock(&syncing.task).await;
+    let settled = async { syncing.merge.recover(&Repo::open(&node.git(&[]).await, &syncing.repo).await?).await };
+    if let Err(cause) = settled.await {
+        tracing::warn!(task = %syncing.task, "cannot undo a sync that was cut short: {cause}");
+    }
+    forget(node, request).await;
+}
+
+async fn forget(node: &Node, request: &Request) {
+    let request = request.clone();
+    if let Err(cause) = node.store.write(move |tx| tx.unjournal(&request)).await {
+        tracing::warn!("a finished sync stays in the journal: {cause}");
+    }
+}
