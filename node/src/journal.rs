@@ -13,7 +13,7 @@ use tokio::task::unconstrained;
 use crate::model::{TabKey, WorkspaceState};
 use crate::store::{Request, refusable};
 use crate::task::create::{self, Run};
-use crate::task::{deletion, landing};
+use crate::task::{deletion, landing, syncing};
 use crate::workspace::Reservation;
 use crate::{Node, git};
 
@@ -26,6 +26,7 @@ static UNFINISHED_MERGES: RwLock<()> = RwLock::const_new(());
 pub(crate) enum Operation {
     Add(create::Plan),
     Land(landing::Landing),
+    Sync(syncing::Syncing),
     /// A prompt is about to go to this run of an engine.
     Send {
         generation: String,
@@ -98,6 +99,12 @@ pub(crate) async fn recover(node: &'static Node) -> Result<()> {
                     let landed = landing::recover(node, &request, plan).await;
                     let reply = |landed| pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) };
                     conclude(node, request, landed.map(reply)).await;
+                });
+            }
+            Operation::Sync(plan) => {
+                start(node, vec![plan.task.clone()], async move {
+                    let _held = lock;
+                    syncing::recover(node, &request, plan).await;
                 });
             }
             // Left for a retry to read. Pasting now could double a prompt that its sender has since sent anew.

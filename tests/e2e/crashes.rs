@@ -138,7 +138,7 @@ fn a_land_happens_once_when_the_node_dies_in_the_middle_of_it() {
 
         let reply = land().ok();
         assert!(repo.head().starts_with(reply["commit"].text()), "killed in {hook}");
-        assert_eq!(repo.git("log --merges --format=%s"), "Land feature", "killed in {hook}");
+        assert_eq!(repo.git("log --merges --format=%s"), "Merge branch 'feature'", "killed in {hook}");
         assert_eq!((repo.read("feature.txt").as_str(), repo.status().as_str()), ("done\n", ""));
     }
 }

@@ -102,7 +102,7 @@ fn the_verbs_of_a_worktree_follow_it() {
     task.api("rewind --to 1 --force").ok();
     assert_eq!(worktree.read("greeting.txt"), "hello\n");
 
-    pair.far_repo.commit("news.txt", "news");
+    pair.here.repo().commit("news.txt", "news");
     assert_has(&task.api("sync").ok(), json!({"alreadyCurrent": false}));
     assert_has(&task.api("publish").ok(), json!({"branch": "greet", "pushed": true}));
     assert!(pair.here.repo().branches().contains(&"greet".to_owned()));

@@ -27,6 +27,7 @@ async fn measure_one(call: &Call, attempt: &mut Attempt, conflicts: bool) -> Opt
             (attempt.branch, attempt.remote_path) = (files.branch, Some(files.worktree_path));
             (attempt.changes, attempt.base) = (files.changes, files.base);
             (attempt.conflicts, attempt.verdict) = (files.conflicts, files.verdict);
+            attempt.landed = files.landed;
             attempt.pr_status = attempt.pr_status.take().or(files.pr_status);
             None
         }

@@ -18,10 +18,13 @@ pub(super) async fn update(call: Arc<Call>, request: UpdateRequest) -> Result<Up
     Ok(UpdateReply::of_round(group, answered.chain(unanswered).collect()))
 }
 
-/// A branch is renamed where the files are, and then in the agent's record.
+/// A branch is renamed, or given another base, where the files are, and then in the agent's record.
 async fn update_one(call: &Call, request: UpdateRequest) -> Result<UpdateReply> {
     let own = call.caller.verified.as_ref().map(|own| own.task_id.clone());
-    let renames = request.branch.is_some() && request.tab.is_none();
+    let fields = [("branch", &request.branch), ("baseBranch", &request.base_branch)];
+    let written: Vec<_> =
+        fields.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name.to_string()).collect();
+    let renames = !written.is_empty() && request.tab.is_none();
     let Some(task) = request.task_id.clone().or(own).filter(|_| renames) else {
         return rpc::decode(&call.pass_on().await?);
     };
@@ -29,10 +32,11 @@ async fn update_one(call: &Call, request: UpdateRequest) -> Result<UpdateReply> 
     let Some(files) = agent.files_elsewhere(&task).filter(|files| files.task == task) else {
         return rpc::decode(&call.pass_on().await?);
     };
-    let rename = UpdateRequest { task_id: Some(task.clone()), branch: request.branch.clone(), ..Default::default() };
+    let UpdateRequest { branch, base_branch, repo, .. } = request.clone();
+    let rename = UpdateRequest { task_id: Some(task.clone()), branch, base_branch, repo, ..Default::default() };
     call.ask_as_step(&*call.hub.machine_with(&files).await?, "files", &rename).await?;
     // By itself, so that the two records agree even if another flag is then refused.
     call.ask_as_step(&agent, "record", &UpdateRequest { branch_is_renamed: true, ..rename }).await?;
     let rest = call.ask(&agent, &UpdateRequest { task_id: Some(task), branch_is_renamed: true, ..request }).await;
-    rest.map_err(|error| error.with(|error| error.updated.get_or_insert_default().names.push("branch".into())))
+    rest.map_err(|error| error.with(|error| error.updated.get_or_insert_default().names.extend(written)))
 }
