@@ -54,7 +54,7 @@ pub(crate) use self::receiver::{Receiver, current_branch_to_land_on};
 pub(crate) use self::remove::{Forecast, Removal, check_removable, forecast, remove};
 pub(crate) use self::reserve::{Reservation, Wish, free_branch_name, reserve};
 pub(crate) use self::rewind::rewind;
-pub(crate) use self::sync::sync;
+pub(crate) use self::sync::PendingSync;
 pub(crate) use self::target::Target;
 use crate::git::Repo;
 use crate::jail::Site;
