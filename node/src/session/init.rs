@@ -8,7 +8,6 @@ mod outcome;
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use rove_proto::rpc::MAX_REQUEST_BYTES;
 use rove_proto::{Code, Describe, Error, Home, Result, Settings, blocking, pb, time, user_text};
@@ -18,17 +17,16 @@ use self::interpreter::Interpreter;
 pub(crate) use self::outcome::note_failed_start;
 pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
 use crate::model::{Backend, Task};
-use crate::sandbox::Entrance;
 use crate::supervision::{Init, Problem};
 use crate::workspace::CloneList;
-use crate::{Node, command, jail};
+use crate::{Node, jail};
 
 const SCRIPT: &str = ".rove/init.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
 
 /// What is to come before an engine.
 #[derive(Default)]
-pub(super) struct Preparation {
+pub(crate) struct Preparation {
     pub stage: Option<pb::InitStage>,
     /// Why the worktree's script is not run, and what to do about that.
     pub refusal: Option<String>,
@@ -69,22 +67,8 @@ pub(super) async fn prepare(node: &Node, settings: &Settings, task: &Task) -> Re
     prepare_anew(node, settings, task).await
 }
 
-/// Runs the script of a sandboxed task once more, without a terminal. As before an engine, it is free to fail.
-pub(crate) async fn run_in_sandbox(node: &'static Node, task: &Task) -> Result<()> {
-    let Some(stage) = prepare_anew(node, &Settings::read(&node.home).await?, task).await?.stage else { return Ok(()) };
-    let Some(entrance) = Entrance::of(node, task, None).await?.map(Entrance::without_terminal) else { return Ok(()) };
-    let (argv, environment) = (entrance.argv(stage.argv), entrance.environment(&node.environment(&[]).await));
-    let limit = Duration::from_millis(stage.timeout_ms.into());
-    let ended =
-        command::run(&argv, "/".as_ref(), &environment, limit, 1 << 10).await.describe("run the init script")?;
-    if !ended.succeeded() {
-        tracing::warn!(task = %task.id, output = ended.output, "the init script {}", ended.how());
-    }
-    Ok(())
-}
-
 /// The script, whether or not it has succeeded before.
-async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
+pub(crate) async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
     let (home, checkout) = (&node.home, task.checkout());
     let (marker, top) = (marker(home, task), checkout.path.to_string_lossy());
     let (argv, exports) = match read_script(task).await? {
