@@ -204,7 +204,7 @@ mod tests {
         let until = vec![pb::State::TurnComplete.into(), pb::State::Dead.into()];
         let result = pb::WatchResult { matched: Some(matched), task_ids: vec![], until };
         assert_eq!(
-            value(&pb::WatchFrame { frame: Some(pb::watch_frame::Frame::Result(result)) }),
+            value(&pb::WatchFrame { frame: Some(pb::watch_frame::Frame::Result(result)), ..Default::default() }),
             json!({"matched": {"taskId": "t", "state": "dead", "at": -1}, "taskIds": [], "until": ["turn_complete", "dead"]})
         );
     }
