@@ -206,6 +206,32 @@ fn a_message_from_a_store_that_was_put_back_is_delivered_once() {
 }
 
 #[test]
+fn a_message_that_is_offered_again_after_its_receiver_has_moved_is_not_heard_again() {
+    let here = Machine::new();
+    let (far, third) = (here.link_by_pipe("b"), here.link_by_pipe("c"));
+    third.rove("add .").succeeds();
+    let boss = here.task_at_rest();
+    let worker = boss.dispatch(&format!("--machine b --engine-there --repo {}", far.repo()));
+    let worker = far.task(&json!({"taskId": worker.id}));
+    let with_far_stopped = |step: &str| {
+        far.rove("daemon stop").succeeds();
+        far.command("sh").args(["-c", step]).cwd(far.home().join(".rove")).succeeds();
+        far.api("list").ok();
+    };
+    here.rove("daemon stop").succeeds();
+    assert_has(&worker.run_inside("rove api send --plain --prompt Once").ok(), json!({"queued": true}));
+    with_far_stopped("cp node.db backup");
+    here.api("list").ok();
+    boss.wait_for_turns(3);
+    wait::until("the dispatcher has moved", || boss.api("move --to c").output().exit == Some(0));
+
+    with_far_stopped("cp backup node.db && rm -f node.db-*");
+    worker.run_inside("rove api send --plain --prompt Last").ok();
+
+    assert_eq!(boss.on(&third).prompts(1), ["Last"]);
+}
+
+#[test]
 fn an_engine_is_revived_in_the_home_that_it_was_started_with() {
     let here = Machine::new();
     here.real_engines();

@@ -77,12 +77,18 @@ pub(crate) async fn deliver(
         return Err(awaiting_permission(key));
     }
     let delivery_id = prompt.delivery_id(&key.task).map(|id| id.to_string());
-    hold(node, key, prompt).await?;
+    join_line(node, key, prompt).await?;
     Ok(pb::SendReply { engine_ready: obstacle == Obstacle::Draft, delivery_id, ..queued(key, obstacle.reason()) })
 }
 
 /// Stores the prompt until the engine can take it.
 pub(crate) async fn hold(node: &'static Node, key: &TabKey, prompt: Prompt) -> Result<()> {
+    let _turn = node.tab_locks.lock(key).await;
+    join_line(node, key, prompt).await
+}
+
+/// With the tab's lock held, so that the hand-over cannot end between the look and the write.
+async fn join_line(node: &'static Node, key: &TabKey, prompt: Prompt) -> Result<()> {
     let is_first = node.store.next_held(key).await?.is_none();
     let (held_key, held) = (key.clone(), HeldPrompt::new(prompt, None));
     node.store.write(move |tx| tx.hold(&held_key, &held)).await?;

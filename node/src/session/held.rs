@@ -40,7 +40,7 @@ pub(super) async fn goes_on(key: &TabKey, outcome: Result<Progress>) -> bool {
 
 pub(super) enum Progress {
     Handed,
-    /// The prompt has left the line, and begun no turn.
+    /// The prompt has left the line, and has not been seen to begin a turn.
     Passed,
     Blocked,
     Done,
@@ -78,7 +78,10 @@ pub(super) async fn hand(node: &Node, key: &TabKey, held: HeldPrompt) -> Result<
             }
             _ => release(node, key, held).await.map(|()| Progress::Passed),
         },
-        Ok(Attempt::Pasted(_)) => release(node, key, held).await.map(|()| Progress::Handed),
+        Ok(Attempt::Pasted(reply)) => {
+            let progress = if reply.turn_started.is_some() { Progress::Handed } else { Progress::Passed };
+            release(node, key, held).await.map(|()| progress)
+        }
         Ok(Attempt::Blocked(_)) => mark(node, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked),
         Err(error) if error.code() == Code::SessionFailed => give_up(node, key, held, &error.message).await,
         Err(error) if error.code() == Code::EngineNotRunning => {

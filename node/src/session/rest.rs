@@ -84,7 +84,9 @@ async fn engine_work(node: &Node, tab: &Tab, open: Option<&pb::SessionInfo>, una
     if let Some(busy) = Busy::of(tab, time::now()) {
         return Ok(Some(Work::Signalled(busy)));
     }
-    if open.is_none() || !(has_prompts || unattended) {
+    // A menu that no signal tells of is one that a person has opened.
+    let has_had_keys = open.and_then(|info| info.typing).is_some_and(|typing| typing.keys > 0);
+    if open.is_none() || !(has_prompts || has_had_keys || unattended) {
         return Ok(None);
     }
     let obstacle = match Target::find(node, &tab.key).await {
@@ -97,7 +99,7 @@ async fn engine_work(node: &Node, tab: &Tab, open: Option<&pb::SessionInfo>, una
     let has_failed = matches!(tab.state(), Some(State::Error | State::RateLimited));
     let why = match obstacle {
         Some(Obstacle::Draft) if unattended => "has a person typing in it",
-        Some(Obstacle::Dialog) if unattended => "shows a menu",
+        Some(Obstacle::Dialog) if unattended || has_had_keys => "shows a menu",
         // Such prompts wait for a person, and not for the engine.
         None if has_prompts && !has_failed => "has a prompt that is about to go in",
         _ if unattended && tab.state().is_none() && tab.kind == TabKind::Engine && tab.has_engine() => {

@@ -88,6 +88,9 @@ impl Supervision {
     /// Takes in what the engine of one `run` has signalled.
     pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
         self.ledger.observe(tab, run, sign);
+        if matches!(sign, Sign::TookPrompt) {
+            self.unsent.clear_obstacles(tab);
+        }
         self.startup.observe(sign);
         if *sign == Sign::TookPrompt {
             self.answered_report = self.last_reported().cloned();

@@ -74,6 +74,11 @@ impl Unsent {
         self.held.iter().find(|held| held.prompt == prompt)?.obstacle
     }
 
+    /// The engine has taken a prompt, so what stood in the way is gone. A queued prompt now only waits its turn.
+    pub(super) fn clear_obstacles(&mut self, tab: &TabId) {
+        self.held.retain(|held| held.tab != *tab || held.obstacle.is_none());
+    }
+
     pub(crate) fn release(&mut self, prompt: &str) {
         self.held.retain(|held| held.prompt != prompt);
     }
@@ -156,7 +161,9 @@ mod tests {
         assert_eq!(notes, [Obstacle::Draft.reason()]);
         assert!(unsent.needs_a_person() && unsent.late_time().is_none());
 
-        ["a", "b"].into_iter().for_each(|prompt| unsent.release(prompt));
+        unsent.clear_obstacles(&key.tab);
+        assert!(!unsent.needs_a_person());
+        unsent.release("b");
         assert_eq!(unsent, Unsent::default());
     }
 }

@@ -10,7 +10,7 @@ use rove_proto::Result;
 use super::composer::{Composer, View, from_bottom, patience_until};
 use super::home::EngineHome;
 use super::text::{Escape, Images, Mentions, Syntax};
-use super::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use super::{Adapter, Facts, Launch, LaunchSpec, ReadJobs, Tracker};
 
 static FACTS: Facts = Facts {
     id: "gemini",
@@ -88,6 +88,10 @@ impl Adapter for Gemini {
         }
     }
 
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(jobs_above_composer)
+    }
+
     fn shares_conversation_folder(&self) -> bool {
         true
     }
@@ -101,6 +105,15 @@ impl Adapter for Gemini {
         // Its composer is drawn before it has loaded the conversation, which only the tracker can tell.
         patience_until(false)
     }
+}
+
+/// The line above the composer counts them, as in `1 Background process`.
+fn jobs_above_composer(screen: &[String]) -> Vec<String> {
+    let job = |line: &str| {
+        let count: u32 = line.split_once(" Background process")?.0.rsplit(' ').next()?.parse().ok()?;
+        Some(format!("{count} background process{}", if count == 1 { "" } else { "es" }))
+    };
+    from_bottom(screen).take(7).filter_map(job).collect()
 }
 
 fn shows_empty_composer(screen: &[String]) -> bool {

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::composer::{Composer, View, from_bottom, patience_until};
 use super::home::EngineHome;
 use super::text::{Escape, Images, Mentions, Syntax};
-use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use super::{Adapter, Facts, Launch, LaunchSpec, ReadJobs, Tracker, files};
 
 static FACTS: Facts = Facts {
     id: "kimi",
@@ -94,6 +94,10 @@ impl Adapter for Kimi {
         }
     }
 
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(jobs_in_footer)
+    }
+
     fn shares_conversation_folder(&self) -> bool {
         true
     }
@@ -105,6 +109,12 @@ impl Adapter for Kimi {
     fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
         patience_until(shows_composer(screen))
     }
+}
+
+/// It has badges such as `[1 task running]` below the composer.
+fn jobs_in_footer(screen: &[String]) -> Vec<String> {
+    let footer = from_bottom(screen).take(2).flat_map(|line| line.split('['));
+    footer.filter_map(|badge| Some(badge.split_once(" running]")?.0.to_owned())).collect()
 }
 
 fn shows_composer(screen: &[String]) -> bool {
@@ -124,6 +134,12 @@ fn folder_key(folder: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_footer_tells_of_jobs() {
+        let screen = ["[9 tasks running]", "╰──╯", "model [1 task running] [2 agents running] ~/a [±]", "context"];
+        assert_eq!(jobs_in_footer(&screen.map(String::from)), ["1 task", "2 agents"]);
+    }
 
     #[test]
     fn a_folder_is_filed_by_a_slug_of_its_name() {
