@@ -56,7 +56,12 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut
     let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &target.base).await;
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
-    if given.is_none() && target.base.name != part.checkout.base_ref && (has_merged || target.is_successor) {
+    let is_new_base = match target.is_successor {
+        // Otherwise `land` could no longer tell that it would take a deleted base's work along.
+        true => !workspace::lacks_changes_of(&repo, &target.commit, &part.checkout.base_commit).await,
+        false => has_merged,
+    };
+    if given.is_none() && target.base.name != part.checkout.base_ref && is_new_base {
         let index = part.index;
         call.node.store.update_task(&task.id, move |task| task.rebase(index, target.base.name)).await?;
     }

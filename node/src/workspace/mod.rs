@@ -49,7 +49,7 @@ pub(crate) use self::measure::{
 };
 pub(crate) use self::merge::{Merge, MergeKind, lock_for_landing, merge_message, squash_message};
 pub(crate) use self::naming::check_worktree_name;
-pub(crate) use self::plan::{Plan, Work, published_part};
+pub(crate) use self::plan::{Plan, Work, lacks_changes_of, published_part};
 pub(crate) use self::receiver::{Receiver, current_branch_to_land_on};
 pub(crate) use self::remove::{Forecast, Removal, check_removable, forecast, remove};
 pub(crate) use self::reserve::{Reservation, Wish, free_branch_name, reserve};

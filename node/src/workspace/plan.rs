@@ -138,6 +138,18 @@ impl Plan {
     }
 }
 
+/// Whether `target` has yet to get the changes of `commit`. It may have them without the commit, after a squash.
+pub(crate) async fn lacks_changes_of(repo: &Repo, target: &str, commit: &str) -> bool {
+    if repo.reaches(target, commit).await {
+        return false;
+    }
+    match merge_in_memory(repo, target, commit).await {
+        Ok((merged, None)) => repo.tree_of(target).await.is_ok_and(|own| own != merged),
+        // It has changed the same lines since, which only a merge of the whole branch can sort out.
+        _ => false,
+    }
+}
+
 /// The newest commit of `tip` that a remote's copy of the target has too, with the name of that copy.
 pub(crate) async fn published_part(repo: &Repo, holder: &Repo, target: &Target, tip: &str) -> Option<pb::Revision> {
     let branch = target.branch.as_ref()?;

@@ -116,6 +116,25 @@ fn the_base_of_a_task_whose_files_are_elsewhere_can_be_changed() {
 }
 
 #[test]
+fn a_tag_or_a_deleted_base_that_was_never_merged_does_not_land_unasked() {
+    let here = Machine::new();
+    let (repo, orphaned) = (here.repo(), from_release(&here));
+    repo.git("tag v1 release");
+    let tagged = here.task(&here.api("add --repo . --worktree-only --base-branch v1").ok());
+    tagged.worktree().commit("other.txt", "done");
+    repo.git("branch -D release");
+    orphaned.api("sync").ok();
+
+    for task in [&tagged, &orphaned] {
+        assert_mentions(&super::assert_refused(&here, task, "BASE_MISMATCH")["hint"], "--onto main");
+    }
+
+    orphaned.api("land --onto main").ok();
+    tagged.api("land").ok();
+    assert!(repo.has("release.txt") && repo.has("fix.txt") && repo.has("other.txt"));
+}
+
+#[test]
 fn the_base_can_be_changed() {
     let here = Machine::new();
     let task = from_release(&here);

@@ -31,9 +31,19 @@ pub(super) struct Ready {
 pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::Visitor> {
     let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
-    let upstream = match plan::target(node, &repo, task, part, None).await {
-        Ok(target) => workspace::published_part(&repo, &repo, &target, &commit).await,
-        Err(_) => None,
+    // A base that this machine knows only as a commit has its name on the machine that the task came from.
+    let came_from = task.workspace.came_from.iter().find(|origin| origin.part as usize == part.index);
+    let base_there = came_from.and_then(|origin| origin.branch.clone()).filter(|base| !is_commit_id(base));
+    let target = match base_there {
+        Some(base) if is_commit_id(&part.checkout.base_ref) => {
+            let unknown = Target::at(pb::Revision { name: base.clone(), commit: part.checkout.base_commit.clone() });
+            Some(Target::named(&repo, &base).await?.unwrap_or(unknown))
+        }
+        _ => plan::target(node, &repo, task, part, None).await.ok(),
+    };
+    let upstream = match &target {
+        Some(target) => workspace::published_part(&repo, &repo, target, &commit).await,
+        None => None,
     };
     let passed = verification::passed_tree(&repo, task, part).await;
     let landed_as = task.workspace.merge_of(part.index).filter(|merged| merged.tip == commit);
@@ -157,6 +167,12 @@ impl<'a> Leg<'a> {
         if plan.is_empty() {
             return Err(with_stray(self.nothing_to_land(repo, &plan).await));
         }
+        if terms.onto.is_none() && self.brings_its_base(repo, &plan).await {
+            let message = format!("{landed_on} lacks changes of the task's base, which would land with the task");
+            let hint = format!("Pass --onto {landed_on} to land them too, or rebase the task on {landed_on} first.");
+            report.checked_out = Some(landed_on.to_owned());
+            return Err(Error::new(Code::BaseMismatch, message).hint(hint));
+        }
         if !terms.expected_tips.is_empty() && !terms.expected_tips.iter().any(|seen| plan.tip.starts_with(seen)) {
             let message = format!("{branch} is at {}, and not at {}", plan.tip, terms.expected_tips.join(" or "));
             let look = ["api", "worktree-diff", "--task-id", self.task_id().as_str()];
@@ -186,6 +202,21 @@ impl<'a> Leg<'a> {
         }
     }
 
+    /// For a base that is a tag, or has been deleted: the branch that stands in for it may never have had its work.
+    async fn brings_its_base(self, repo: &Repo, plan: &Plan) -> bool {
+        if !plan.target.is_successor && plan.target.base.commit == plan.target.commit {
+            return false;
+        }
+        let base_commit = match self {
+            Self::Own(_, part) => part.checkout.base_commit.as_str(),
+            Self::Visitor(_, visitor) => visitor.base_commit(),
+        };
+        match repo.merge_base(&plan.tip, base_commit).await {
+            Ok(Some(shared)) => workspace::lacks_changes_of(repo, &plan.start, &shared).await,
+            _ => false,
+        }
+    }
+
     async fn base(self, node: &Node, repo: &Repo) -> Result<Target> {
         match self {
             Self::Own(task, part) => plan::target(node, repo, task, part, None).await,
@@ -203,8 +234,12 @@ impl<'a> Leg<'a> {
             Self::Visitor(_, visitor) => {
                 let tip = visitor.branch.as_ref().map(|branch| branch.commit.clone()).filter(|tip| is_commit_id(tip));
                 let tip = tip.ok_or_else(missing)?;
-                // The other machine's word counts only for commits that would land anyway.
-                let published = match &visitor.upstream {
+                // The other machine's word counts only for this branch, and for commits that would land anyway.
+                let upstream = visitor.upstream.as_ref().filter(|upstream| {
+                    upstream.name == target.base.name
+                        || upstream.name.split_once('/').is_some_and(|(_, branch)| branch == target.name())
+                });
+                let published = match upstream {
                     Some(it) if is_commit_id(&it.commit) && repo.reaches(&tip, &it.commit).await => Some(it.clone()),
                     _ => None,
                 };
