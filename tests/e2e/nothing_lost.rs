@@ -186,7 +186,13 @@ fn play(seed: u64) {
         }
         let task = &tasks[tasks.len() - 1];
         let tree = task.worktree();
-        (0..game.rng.usize(1..7)).for_each(|_| game.edit(&tree));
+        for _ in 0..game.rng.usize(1..7) {
+            game.edit(&tree);
+            // As the end of a turn would, so that a rewind has somewhere to go.
+            if game.written.is_multiple_of(4) {
+                game.apply(task, "checkpoint", &tree);
+            }
+        }
         // Mostly the verbs that keep the task, so that it builds up a history.
         let verb = VERBS[game.rng.usize(..VERBS.len()).min(game.rng.usize(..2 * VERBS.len()))];
         game.apply(task, verb, &tree);
