@@ -79,6 +79,13 @@ async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
             root.clone_from(new);
         }
     }
+    // A folder's label has the path that its repository had at the time.
+    let renames = repos::renamed::new_paths(node).await?;
+    for repo in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+        if let Some(now) = renames.get(repo.as_path()) {
+            repo.clone_from(now);
+        }
+    }
     found.kept.retain(|kept| only.is_none() || kept.repo == only);
     Ok(found)
 }

@@ -63,6 +63,13 @@ impl Inventory {
         let outer = self.nested.iter_mut().rfind(|it| folder.starts_with(it.repo.root())).unwrap_or(&mut self.own);
         let place = folder.strip_prefix(outer.repo.root()).unwrap_or(folder);
         if disk::is_within(place, &outer.ignored) {
+            // Its folder is kept, but git prunes the HEAD of a worktree that has moved.
+            if let Ok(linked) = Repo::open(worktree.git(), folder).await
+                && linked.common_dir() == worktree.common_dir()
+            {
+                let detached = commits::detached(worktree.git(), linked.git_dir()).await?;
+                self.own.commits.extend(detached);
+            }
             return Ok(());
         }
         let pinned = outer.pin_of(place).await;

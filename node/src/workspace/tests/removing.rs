@@ -96,10 +96,12 @@ async fn what_only_git_remembers_is_salvaged() {
     let adrift = "git checkout --detach; echo precious > README; git commit -am adrift; git rm README; git commit -m x";
     let conflict = "echo a > README; git commit -am a; git checkout -b b main; echo b > README; git commit -am b; \
         git merge work || echo precious > README";
+    let in_ignored_worktree = format!("git worktree add build/inner; cd build/inner; {adrift}");
     let staged_in_conflict = format!("{conflict}; mv README src/a; git add src; echo later | tee README src/a");
     for (setup, reason, files) in [
         (staged_in_conflict.as_str(), "uncommitted", "README src/a"),
         (adrift, "unreachable-commits", ""),
+        (in_ignored_worktree.as_str(), "unreachable-commits", ""),
         ("echo precious > README; git add .; echo later > README", "uncommitted", "README"),
         ("echo precious > README; git rebase --autostash --root --exec false || true", "unreachable-commits", ""),
         (conflict, "uncommitted", "README"),
