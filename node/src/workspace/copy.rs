@@ -18,7 +18,7 @@ use crate::git::{Repo, nul_separated, path_from};
 use crate::repoint::Repointing;
 
 /// What a worktree's git folder says of its files. The rest is about its commits, or work half done.
-const INDEX_FILES: [&str; 3] = ["index", "config.worktree", "info/sparse-checkout"];
+const INDEX_FILES: [&str; 4] = ["index", "config.worktree", "info/sparse-checkout", "rove-once-ignored"];
 
 type CopyFile = fn(&Path, &Path) -> io::Result<()>;
 
