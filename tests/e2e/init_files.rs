@@ -63,7 +63,7 @@ fn an_init_script_runs_under_the_program_that_it_names_however_it_was_saved() {
     let here = Machine::new();
     let script =
         "#!/usr/bin/env bash\nset -eu\ncd \"$(dirname \"${BASH_SOURCE[0]}\")/..\"\n[[ -d .rove ]] && echo é >ran\n";
-    for saved in [script.to_owned(), format!("\u{feff}{}", script.replace('\n', "\r\n"))] {
+    for saved in [script.to_owned(), script.replace('\n', "\r"), format!("\u{feff}{}", script.replace('\n', "\r\n"))] {
         commit_bytes(&here, ".rove/init.sh", saved);
         let files = here.task_at_rest().worktree();
         assert_eq!((files.read("ran"), files.status()), ("é\n".into(), "?? ran".into()));

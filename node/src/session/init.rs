@@ -93,8 +93,9 @@ async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) -> Result<P
             if task.site().is_none() && !approval::may_run(home, &node.git(&[]).await, &checkout.repo, &script).await {
                 return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
             }
-            let saved = tokio::fs::metadata(checkout.path.join(SCRIPT)).await;
-            let is_clean = saved.is_ok_and(|saved| saved.len() == script.len() as u64);
+            let file = checkout.path.join(SCRIPT);
+            let saved = blocking(move || Ok(jail::read(&file, MAX_REQUEST_BYTES))).await?;
+            let is_clean = saved.is_ok_and(|saved| saved == script.as_bytes());
             (Interpreter::of(&script).run_file(&top, &script, is_clean), false)
         }
         None => {
