@@ -14,6 +14,7 @@ mod follow;
 mod handover;
 mod host;
 mod keys;
+mod layout;
 mod lent;
 mod limiter;
 mod paste;

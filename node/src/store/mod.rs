@@ -32,7 +32,7 @@ use tokio::sync::watch;
 pub(crate) use events::{Backlog, Logged};
 pub(crate) use moves::MoveRecord;
 pub(crate) use offline::stored_tasks;
-pub(crate) use prompts::{Cover, HeldPrompt, Letter, Prompt};
+pub(crate) use prompts::{Cover, HeldPrompt, Letter, Posted, Prompt};
 pub(crate) use requests::Request;
 pub(crate) use room::refusable;
 pub(crate) use turns::TurnFilter;
@@ -49,7 +49,7 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("005.sql"),
     include_str!("006.sql"),
     include_str!("007.sql"),
-    include_str!("010.sql"),
+    include_str!("008.sql"),
 ];
 
 type Listener = Box<dyn Fn(&Tx<'_>) -> Result<()> + Send + Sync>;

@@ -9,7 +9,7 @@ use rove_proto::{Error, Result, Settings, time};
 use sha2::{Digest, Sha256};
 
 use super::Call;
-use crate::git::{Git, Repo};
+use crate::git::Git;
 use crate::repos;
 use crate::task::worktree;
 use crate::workspace::salvage::kept::{self, Form, Found, Kept};
@@ -20,17 +20,6 @@ const PARALLELISM: usize = 8;
 pub(super) async fn list(call: Call, request: pb::SalvageListRequest) -> Result<pb::SalvageListReply> {
     let git = call.git().await;
     let Found { mut kept, unreadable } = find(&call, &git, request.repo.as_deref()).await?;
-    if let Some(wanted) = &request.identity {
-        let mut matching = Vec::new();
-        for root in kept.iter().filter_map(|kept| kept.repo.clone()).collect::<BTreeSet<_>>() {
-            if let Ok(repo) = Repo::open(&git, &root).await
-                && wanted.matches(&repo.identity().await)
-            {
-                matching.push(Some(root));
-            }
-        }
-        kept.retain(|kept| matching.contains(&kept.repo));
-    }
     if let Some(id) = &request.id {
         kept.retain(|kept| answers_to(&call, kept, id));
     }
@@ -83,6 +72,13 @@ async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
     let roots = checkouts.iter().filter_map(|repo| worktree::root(&node.home, &settings, repo, &user_home).ok());
     let roots = roots.chain([node.home.state("worktrees")]).collect();
     let mut found = kept::find(git, checkouts, roots).await?;
+    let renamed = repos::renamed::new_paths(node).await?;
+    found.unreadable.retain(|root| !renamed.contains_key(&PathBuf::from(root)));
+    for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+        if let Some(new) = renamed.get(root) {
+            root.clone_from(new);
+        }
+    }
     found.kept.retain(|kept| only.is_none() || kept.repo == only);
     Ok(found)
 }
