@@ -200,3 +200,22 @@ fn a_clone_runs_only_the_init_script_that_the_callers_own_checkout_has() {
     here.checkout("").git(format!("clone --quiet {} own", quote(&url)));
     assert!(has_run("../own"));
 }
+
+#[test]
+fn an_agent_whose_files_are_elsewhere_is_told_to_run_only_an_approved_script() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    far.rove(format!("add {}", far.repo())).succeeds();
+    far.repo().commit(".rove/init.sh", "#!/usr/bin/env bash\necho mine\n");
+    far.repo().git("switch --quiet -c theirs");
+    far.repo().commit(".rove/init.sh", "echo theirs\n");
+    far.repo().git("switch --quiet main");
+
+    for (base, advice) in
+        [("main", "Run `rx /usr/bin/env bash .rove/init.sh`"), ("theirs", "Do not run `.rove/init.sh`")]
+    {
+        let add = here.api(format!("add --workspace-on b --repo {} --base-branch {base} --start", far.repo()));
+        let link_folder = here.checkout(here.task(&add.ok()).record()["worktreePath"].text());
+        assert_mentions(link_folder.read("AGENTS.md"), advice);
+    }
+}

@@ -40,6 +40,8 @@ impl pb::files_server::Files for Server {
         }
         let task = task::worktree::ensure(self.node, &self.node.git(&[]).await, task).await?;
         let checkout = task.checkout();
+        let advice = session::init::advice_for_remote_agent(self.node, &task).await;
+        let advice = advice.map(|advice| format!("{advice}\n\n")).unwrap_or_default();
         Ok(Response::new(pb::RemoteFiles {
             task_id: task.id.to_string(),
             node_id: self.node.store.node_id().to_string(),
@@ -49,7 +51,7 @@ impl pb::files_server::Files for Server {
             repo_name: checkout.repo.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             repo_id: task.repo_id.clone(),
             title: task.title.clone(),
-            instructions: instructions(&checkout.path).await,
+            instructions: format!("{advice}{}", instructions(&checkout.path).await),
         }))
     }
 }

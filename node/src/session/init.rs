@@ -105,6 +105,22 @@ fn not_approved(task: &Task) -> String {
     )
 }
 
+/// What an agent on another machine is told of the script, which nothing runs for it.
+pub(crate) async fn advice_for_remote_agent(node: &Node, task: &Task) -> Option<String> {
+    let script = match read_script(task).await {
+        Ok(script) => script.filter(|script| !script.trim().is_empty())?,
+        Err(refusal) => return Some(format!("Do not run `{SCRIPT}`, and tell the person: {}", refusal.message)),
+    };
+    let git = node.git(&[]).await;
+    if !approval::may_run(&node.home, &git, &task.checkout().repo, &script).await {
+        return Some(format!("Do not run `{SCRIPT}` unless the person asks you to: they have not approved it."));
+    }
+    Some(format!(
+        "Nothing has set the worktree up yet. Run `rx {}` before you first build.",
+        Interpreter::of(&script).line()?
+    ))
+}
+
 /// Returns the script.
 pub(crate) async fn approve(node: &Node, task: &Task) -> Result<String> {
     let missing = || Error::new(Code::FileNotFound, format!("the task's worktree has no {SCRIPT}"));

@@ -29,6 +29,11 @@ impl<'s> Interpreter<'s> {
         self.0.iter().any(|word| word.rsplit('/').next().is_some_and(|name| SHELLS.contains(&name)))
     }
 
+    /// A shell line that runs the worktree's file from the top.
+    pub(super) fn line(&self) -> Option<String> {
+        shlex::try_join(self.0.iter().copied().chain([SCRIPT])).ok()
+    }
+
     /// For the worktree's file. `is_clean` says that it holds exactly `script`.
     pub(super) fn run_file(&self, top: &str, script: &str, is_clean: bool) -> Vec<String> {
         if is_clean || !self.is_shell() {
