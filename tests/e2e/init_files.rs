@@ -63,7 +63,7 @@ fn an_init_script_runs_under_the_program_that_it_names_however_it_was_saved() {
     let here = Machine::new();
     let script =
         "#!/usr/bin/env bash\nset -eu\ncd \"$(dirname \"${BASH_SOURCE[0]}\")/..\"\n[[ -d .rove ]] && echo é >ran\n";
-    for saved in [script.to_owned(), format!("\u{feff}{}", script.replace('\n', "\r\n"))] {
+    for saved in [script.to_owned(), script.replace('\n', "\r"), format!("\u{feff}{}", script.replace('\n', "\r\n"))] {
         commit_bytes(&here, ".rove/init.sh", saved);
         let files = here.task_at_rest().worktree();
         assert_eq!((files.read("ran"), files.status()), ("é\n".into(), "?? ran".into()));
@@ -199,4 +199,23 @@ fn a_clone_runs_only_the_init_script_that_the_callers_own_checkout_has() {
     assert!(!has_run(&url));
     here.checkout("").git(format!("clone --quiet {} own", quote(&url)));
     assert!(has_run("../own"));
+}
+
+#[test]
+fn an_agent_whose_files_are_elsewhere_is_told_to_run_only_an_approved_script() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    far.rove(format!("add {}", far.repo())).succeeds();
+    far.repo().commit(".rove/init.sh", "#!/usr/bin/env bash\necho mine\n");
+    far.repo().git("switch --quiet -c theirs");
+    far.repo().commit(".rove/init.sh", "echo theirs\n");
+    far.repo().git("switch --quiet main");
+
+    for (base, advice) in
+        [("main", "Run `rx /usr/bin/env bash .rove/init.sh`"), ("theirs", "Do not run `.rove/init.sh`")]
+    {
+        let add = here.api(format!("add --workspace-on b --repo {} --base-branch {base} --start", far.repo()));
+        let link_folder = here.checkout(here.task(&add.ok()).record()["worktreePath"].text());
+        assert_mentions(link_folder.read("AGENTS.md"), advice);
+    }
 }

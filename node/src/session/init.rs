@@ -77,8 +77,9 @@ pub(crate) async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) 
             if task.site().is_none() && !approval::may_run(home, &node.git(&[]).await, &checkout.repo, &script).await {
                 return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
             }
-            let saved = tokio::fs::metadata(checkout.path.join(SCRIPT)).await;
-            let is_clean = saved.is_ok_and(|saved| saved.len() == script.len() as u64);
+            let file = checkout.path.join(SCRIPT);
+            let saved = blocking(move || Ok(jail::read(&file, MAX_REQUEST_BYTES))).await?;
+            let is_clean = saved.is_ok_and(|saved| saved == script.as_bytes());
             (Interpreter::of(&script).run_file(&top, &script, is_clean), false)
         }
         None => {
@@ -102,6 +103,22 @@ fn not_approved(task: &Task) -> String {
          start with: rove api init-approve --task-id {}",
         task.id
     )
+}
+
+/// What an agent on another machine is told of the script, which nothing runs for it.
+pub(crate) async fn advice_for_remote_agent(node: &Node, task: &Task) -> Option<String> {
+    let script = match read_script(task).await {
+        Ok(script) => script.filter(|script| !script.trim().is_empty())?,
+        Err(refusal) => return Some(format!("Do not run `{SCRIPT}`, and tell the person: {}", refusal.message)),
+    };
+    let git = node.git(&[]).await;
+    if !approval::may_run(&node.home, &git, &task.checkout().repo, &script).await {
+        return Some(format!("Do not run `{SCRIPT}` unless the person asks you to: they have not approved it."));
+    }
+    Some(format!(
+        "Nothing has set the worktree up yet. Run `rx {}` before you first build.",
+        Interpreter::of(&script).line()?
+    ))
 }
 
 /// Returns the script.
