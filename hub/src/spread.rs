@@ -1,6 +1,7 @@
 //! Works out where an `add` goes, and gets each machine ready for its part: the checkout, and the base commit.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -91,7 +92,7 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
         let (extra, base_for) = Planner::of_extra(call, request, index).await?;
         part.extras.push(extra.prepare(link).await?.path().to_owned());
         if let Some(provenance) = &mut part.provenance {
-            provenance.came_from.extend(extra.came_from());
+            provenance.came_from.extend(extra.came_from(link));
             let pinned = |base: Base| pb::ExtraBase { part: index as u32, base: Some(base.revision), base_for };
             provenance.extra_bases.extend(extra.base.map(pinned));
         }
@@ -252,8 +253,14 @@ impl<'a> Planner<'a> {
         Ok(located)
     }
 
-    fn came_from(&self) -> Option<pb::CameFrom> {
+    fn came_from(&self, link: &Link) -> Option<pb::CameFrom> {
         let here = &self.source.here;
+        // Machines that share a disk see each other's checkouts, and one in the other's home is not this one's.
+        let is_in = |home: &Path| Path::new(here.path()).starts_with(home);
+        let is_theirs = link.status().connection.is_some_and(|open| is_in(Path::new(&open.hello.home_dir)));
+        if is_theirs && !is_in(self.call.hub.home.root()) {
+            return None;
+        }
         Some(pb::CameFrom {
             part: self.index as u32,
             node_id: self.here.clone(),
@@ -268,7 +275,7 @@ impl<'a> Planner<'a> {
         let probe = AddRequest { provenance: Some(Default::default()), ..Default::default() }.encode_to_vec();
         let is_lacking = link.status().connection.is_some_and(|open| open.lacks(AddRequest::verb(), &probe).is_some());
         (!link.is_local() && !is_lacking).then(|| pb::Provenance {
-            came_from: self.came_from().into_iter().collect(),
+            came_from: self.came_from(link).into_iter().collect(),
             extra_bases: Vec::new(),
             branch_tip: self.source.here.branch_tip.clone(),
         })

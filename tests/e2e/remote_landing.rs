@@ -66,6 +66,21 @@ fn a_branch_that_only_this_machine_has_is_continued_there() {
 }
 
 #[test]
+fn a_branch_that_only_origin_has_is_continued_there() {
+    let (here, far) = pair();
+    here.repo().git("switch --quiet --create pushed");
+    let tip = here.repo().commit("pushed.txt", "1");
+    here.repo().git("switch --quiet main");
+    far.repo().git("fetch --quiet");
+    here.repo().git("branch --quiet -D pushed");
+
+    let task = add_there(&here, &far, "--repo . --branch pushed");
+
+    assert_eq!(task.worktree().head(), tip);
+    assert_eq!(task.worktree().git("rev-parse --abbrev-ref @{upstream}"), "origin/pushed");
+}
+
+#[test]
 fn a_task_that_was_only_ever_elsewhere_moves_to_the_checkout_that_it_came_from() {
     let (here, far) = pair();
     let two = second_clone(&here);
@@ -230,6 +245,23 @@ fn every_repository_of_a_task_lands_here() {
     assert_has(&landed["repos"], json!([row, row]));
     assert!(here.repo().has("a.txt") && lib.has("b.txt"));
     assert_has(&task.record(), json!({"landed": {"commit": here.repo().head()}}));
+}
+
+#[test]
+fn ignored_data_keeps_a_worktree_elsewhere_but_not_its_agent_here() {
+    let (here, far) = pair();
+    let reply = here.api("add --workspace-on b --repo . --prompt Hello").ok();
+    let (task, worktree) = (here.task(&reply), far.checkout(reply["remotePath"].text()));
+    task.wait_for_state("turn_complete");
+    let engine = task.engine_pid();
+    worktree.commit(".gitignore", "*.sqlite\n");
+    worktree.write("dev.sqlite", "precious");
+
+    assert_has(&task.api("land --here").ok(), json!({"worktree": {"removed": false}}));
+
+    assert_has(&task.record(), json!({"landed": {"on": "main"}}));
+    process::wait_gone(engine);
+    assert_eq!(worktree.read("dev.sqlite"), "precious");
 }
 
 #[test]

@@ -47,10 +47,11 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     let mut reply = if link.is_local() {
         call.ask(local, &request).await?
     } else if is_here {
+        let is_finished = visitors.iter().all(|visitor| !visitor.dirty && visitor.strayed.is_none());
         let mut reply = call.ask(local, &LandRequest { visitors, ..request.clone() }).await?;
         if let Some(Outcome::Landed(landed)) = &mut reply.outcome {
             fail_point!("hub.visitor-landed");
-            follow_up(&call, &link, agent.as_deref(), &request, landed).await;
+            follow_up(&call, &link, agent.as_deref(), &request, is_finished, landed).await;
         }
         reply
     } else if request.dry_run {
@@ -167,7 +168,15 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
 }
 
 /// Tells the task's machines that it has landed, and has them clear up. The merge stands whatever happens there.
-async fn follow_up(call: &Call, files: &Link, agent: Option<&Link>, request: &LandRequest, landed: &mut pb::Landed) {
+/// A task `is_finished` if its worktrees held no work besides what has landed.
+async fn follow_up(
+    call: &Call,
+    files: &Link,
+    agent: Option<&Link>,
+    request: &LandRequest,
+    is_finished: bool,
+    landed: &mut pb::Landed,
+) {
     let (task, merges) = (&request.task_id, std::mem::take(&mut landed.merges));
     let tell = async |link: &Link, removes: bool| {
         let news = LandRequest {
@@ -196,8 +205,11 @@ async fn follow_up(call: &Call, files: &Link, agent: Option<&Link>, request: &La
         None => None,
     };
     let kept = |reason: String| Some(pb::WorktreeRemoval { reason: Some(reason), ..Default::default() });
-    match tell(files, wants_removal && in_use.is_none()).await {
+    let removes = wants_removal && in_use.is_none();
+    let mut has_newer_commits = false;
+    match tell(files, removes).await {
         Ok(cleared) => {
+            has_newer_commits = files.read_mirror(|mirror| mirror.task(task)).is_some_and(|row| row.landed.is_none());
             for row in &mut landed.repos {
                 row.clearing = cleared.repos.iter().find(|it| it.name == row.name).and_then(|it| it.clearing.clone());
             }
@@ -215,11 +227,9 @@ async fn follow_up(call: &Call, files: &Link, agent: Option<&Link>, request: &La
     if let Some(reason) = in_use {
         landed.clearing.get_or_insert_default().worktree = kept(reason);
     }
-    // A worktree that stays also keeps its engine.
-    let worktree = landed.clearing.as_ref().and_then(|clearing| clearing.worktree.as_ref());
-    let is_gone = wants_removal && worktree.is_none_or(|worktree| worktree.removed);
-    if let Some(agent) = agent
-        && let Err(cause) = tell(agent, is_gone).await
+    // Uncommitted files are a job for the engine to finish. Ignored ones may keep the worktree, but not the engine.
+    if let Some(agent) = agent.filter(|_| !has_newer_commits)
+        && let Err(cause) = tell(agent, removes && is_finished).await
     {
         landed.warnings.push(untold(agent, &cause));
     }
