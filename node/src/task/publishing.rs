@@ -157,7 +157,20 @@ async fn draft(repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Op
     // A task that came from another machine may know its base here only as a commit.
     let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);
     let base_there = origins.filter(|_| checkout.base_ref == checkout.base_commit).find_map(|it| it.branch.as_ref());
-    let base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
+    let mut base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
+    let mut base_branch = repo.name_on_remotes(base_there.unwrap_or(&checkout.base_ref)).await?;
+    let target = workspace::Target::find(repo, &checkout.base_ref, &checkout.base_commit, &checkout.branch).await;
+    if let Ok(target) = target {
+        if target.is_successor && base_branch.is_none() {
+            base_branch = repo.name_on_remotes(&target.base.name).await?;
+        }
+        // Commits that the task took from the remote's copy of its base are other people's.
+        if let Some(published) = workspace::published_part(repo, repo, &target, tip).await
+            && repo.reaches(&published.commit, &base).await
+        {
+            base = published.commit;
+        }
+    }
     let messages = repo.messages_since(&base, tip).await?;
     let commits: Vec<_> = messages.iter().map(|message| message.split_once('\n').unwrap_or((message, ""))).collect();
     let (title, body) = match commits[..] {
@@ -168,10 +181,7 @@ async fn draft(repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Op
     Ok(Some(Draft {
         title: title.chars().take(MAX_TITLE).collect(),
         body: body.chars().take(MAX_BODY).collect(),
-        base: repo
-            .name_on_remotes(base_there.unwrap_or(&checkout.base_ref))
-            .await?
-            .filter(|base| *base != checkout.branch),
+        base: base_branch.filter(|base| *base != checkout.branch),
         is_draft: false,
     }))
 }
