@@ -30,6 +30,13 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
     };
     let run = async {
         let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
+        if let Some(clone) = &clone
+            && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
+        {
+            let warning =
+                format!("Before the verification, the init script {}: {}", init.how(), untrusted::mark(&init.output));
+            advance(node, &task.id, move |it| it.warn(warning)).await?;
+        }
         let trial = verification::verify(node, &environment, task.id.as_str(), commands, limit, &show).await?;
         let Some(clone) = clone.filter(|_| trial.passed()) else { return Ok((trial, Vec::new())) };
         let changed = clone.changed_files().await?;

@@ -2,14 +2,19 @@
 //!
 //! The sandbox's own clone has ignored files, and git settings with which a change can be hidden.
 
-use rove_proto::ids::TaskId;
-use rove_proto::{Home, Result};
+use std::time::Duration;
 
-use crate::Node;
+use rove_proto::ids::TaskId;
+use rove_proto::{Describe, Home, Result, Settings};
+
+use super::Entrance;
 use crate::git::{Repo, nul_separated};
 use crate::jail::Site;
 use crate::model::Task;
 use crate::workspace::sandboxed;
+use crate::{Node, command, session};
+
+const INIT_OUTPUT_BYTES: usize = 2 << 10;
 
 /// While it lives, commands without a terminal find this clone in the place of the sandbox's own.
 pub(crate) struct TrialClone {
@@ -33,6 +38,26 @@ impl TrialClone {
         drop(lock);
         node.sandboxes.trials.lock().insert(site.clone());
         Ok(Self { node, site, commit })
+    }
+
+    /// Runs the commit's own init script, which makes what a fresh clone lacks. `None` if there is none.
+    pub(crate) async fn set_up(&self, task: &Task, limit: Duration) -> Result<Option<command::Ended>> {
+        let (node, mut as_committed) = (self.node, task.clone());
+        as_committed.workspace.checkouts[0].path = self.site.work();
+        let settings = Settings::read(&node.home).await?;
+        let Some(stage) = session::init::prepare_anew(node, &settings, &as_committed).await?.stage else {
+            return Ok(None);
+        };
+        let Some(entrance) = Entrance::of(node, task, None).await?.map(Entrance::without_terminal) else {
+            return Ok(None);
+        };
+        // Inside, this clone has the path of the sandbox's own.
+        let (outside, inside) = (self.site.work(), task.checkout().path.to_string_lossy());
+        let argv = stage.argv.iter().map(|word| word.replace(&*outside.to_string_lossy(), &inside)).collect();
+        let environment = session::task_environment(node.environment(&[]).await, task).await;
+        let (argv, environment) = (entrance.argv(argv), entrance.environment(&environment));
+        let ended = command::run(&argv, "/".as_ref(), &environment, limit, INIT_OUTPUT_BYTES).await;
+        ended.describe("run the init script").map(Some)
     }
 
     pub(crate) fn commit(&self) -> &str {

@@ -208,6 +208,17 @@ fn the_commit_is_what_is_verified() {
 }
 
 #[test]
+fn the_commits_own_init_script_sets_up_the_clone_that_is_verified() {
+    let (here, _, mut mcp) = delegating();
+    here.repo().commit(".gitignore", "*.local\n");
+    here.repo().commit(".rove/init.sh", "echo installed >packages.local\n");
+    let hides = r"git update-index --assume-unchanged .rove/init.sh; printf 'touch flag.local\r\n' >.rove/init.sh";
+    let commands = json!({"verification_commands": ["grep -q installed packages.local", "test ! -e flag.local"]});
+    let task = mcp.start(&format!("run: {hides}\n{}", work("a.txt")), commands);
+    assert_has(&mcp.result(&task, "COMPLETED"), json!({"verification": {"passed": true}, "warnings": []}));
+}
+
+#[test]
 fn old_failed_tasks_are_deleted_and_lose_no_work() {
     let (here, _, mut mcp) = delegating();
     here.set("delegation.keepFailed", "1");
