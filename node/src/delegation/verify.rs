@@ -40,7 +40,8 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
         let trial = verification::verify(node, &environment, task.id.as_str(), commands, limit, &show).await?;
         let Some(clone) = clone.filter(|_| trial.passed()) else { return Ok((trial, Vec::new())) };
         let changed = clone.changed_files().await?;
-        let dirty = trial.dirty || !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
+        // The commands never saw the sandbox's own clone, so what is left in that makes no difference.
+        let dirty = !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
         Ok::<_, Error>((pb::Trial { dirty, ..trial }, changed))
     };
     let trial = tokio::select! {
@@ -50,9 +51,8 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
     };
     node.delegations.0.lock().remove(&task.id);
     let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
-    if trial.dirty {
-        node.store.update_task(&task.id, |task| task.verdict.iter_mut().for_each(|it| it.dirty = true)).await?;
-    }
+    let dirty = trial.dirty;
+    node.store.update_task(&task.id, move |task| task.verdict.iter_mut().for_each(|it| it.dirty = dirty)).await?;
     changed.truncate(MAX_CHANGED_FILES);
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 
