@@ -171,6 +171,7 @@ pub async fn run(home: Home) -> Result<()> {
     tokio::spawn(repos::renamed::note_known_paths(node));
     rove_proto::background::spawn("checkpoints", move || task::checkpoints::follow_turns(node));
     rove_proto::background::spawn("pull requests", move || task::polling::follow_pulls(node));
+    rove_proto::background::spawn("landed tasks", move || task::landed::follow_commits(node));
 
     // The proxy counts on the remote socket being there once the local one is.
     let remote = claim.listen(&node.home.socket(daemon::REMOTE_SOCKET))?;

@@ -58,6 +58,20 @@ impl Pair {
 const COMMIT: &str = "Greet\nrun: rx 'echo hello > greeting.txt && git add . && git commit --quiet -m Greet'";
 
 /// The pid that a command has written to the file `pid`.
+#[test]
+fn delete_ends_a_server_that_rx_left_with_the_files() {
+    let pair = Pair::new();
+    let (task, worktree) = pair.add("Wait");
+    let detach = "setsid sh -c 'echo $$ > pid; exec sleep 600' </dev/null >/dev/null 2>&1 &";
+    pair.rx(&task, &format!("{detach} until [ -s pid ]; do sleep 0.01; done")).succeeds();
+    let server = pid_in(&worktree);
+    assert!(process::is_alive(server));
+
+    task.api("delete --force --wait").ok();
+
+    wait::until("the server has ended", || !process::is_alive(server));
+}
+
 fn pid_in(worktree: &Checkout) -> u32 {
     wait::until("the command has started", || worktree.has("pid") && worktree.read("pid").ends_with('\n'));
     worktree.read("pid").trim().parse().unwrap()
@@ -102,7 +116,7 @@ fn the_verbs_of_a_worktree_follow_it() {
     task.api("rewind --to 1 --force").ok();
     assert_eq!(worktree.read("greeting.txt"), "hello\n");
 
-    pair.far_repo.commit("news.txt", "news");
+    pair.here.repo().commit("news.txt", "news");
     assert_has(&task.api("sync").ok(), json!({"alreadyCurrent": false}));
     assert_has(&task.api("publish").ok(), json!({"branch": "greet", "pushed": true}));
     assert!(pair.here.repo().branches().contains(&"greet".to_owned()));

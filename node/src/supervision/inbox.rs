@@ -72,5 +72,6 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         let (state, problem) = found.filter(|_| !task.is_concluded())?;
         Some(row(&first, state, problem.at, Some(problem.note.clone())))
     });
-    gates.chain(start).chain(blocked).chain(reports).chain(checks).chain(states).chain(init).collect()
+    let unsent = task.supervision.unsent.inbox(&task.id, tabs);
+    gates.chain(start).chain(blocked).chain(unsent).chain(reports).chain(checks).chain(states).chain(init).collect()
 }

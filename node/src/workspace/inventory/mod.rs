@@ -63,6 +63,13 @@ impl Inventory {
         let outer = self.nested.iter_mut().rfind(|it| folder.starts_with(it.repo.root())).unwrap_or(&mut self.own);
         let place = folder.strip_prefix(outer.repo.root()).unwrap_or(folder);
         if disk::is_within(place, &outer.ignored) {
+            // Its folder is kept, but git prunes the HEAD of a worktree that has moved.
+            if let Ok(linked) = Repo::open(worktree.git(), folder).await
+                && linked.common_dir() == worktree.common_dir()
+            {
+                let detached = commits::detached(worktree.git(), linked.git_dir()).await?;
+                self.own.commits.extend(detached);
+            }
             return Ok(());
         }
         let pinned = outer.pin_of(place).await;
@@ -138,8 +145,7 @@ impl Contents {
             // Git does not look into the folder of a submodule that was never set up.
             for submodule in &changes.index.submodules {
                 let files = disk::files_within(root, submodule, &changes.mounts)?;
-                changes.uncommitted.extend(files.iter().cloned());
-                changes.to_store.extend(files);
+                changes.ignored.extend(files.into_iter().filter(|file| file != submodule));
             }
             Ok((disposable::sort(&own, &changes, &named)?, changes))
         });
