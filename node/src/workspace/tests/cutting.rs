@@ -76,12 +76,12 @@ async fn unusual_repositories_work_from_cut_to_removal() {
         scene.in_worktree("mkdir -p docs; echo new | tee src/new docs/new; git add --sparse .; git commit -m work");
         scene.in_worktree("echo unsaved > src/a");
         assert_eq!(measure(&scene.repo, &scene.checkout).await.ahead, Some(1));
-        let plan = plan_land(&scene.repo, &scene.checkout, rove_proto::pb::Strategy::Merge).await.unwrap();
+        let plan = scene.plan(MergeKind::Commit).await;
         let before = scene.in_base("ls . src; git ls-files -ts");
         scene.in_base("git merge --no-ff --no-commit work");
-        assert_eq!(recover_merge(&scene.repo, &plan).await.unwrap(), None);
+        assert_eq!(plan.recover(&scene.repo).await.unwrap(), None);
         assert_eq!(scene.in_base("ls . src; git ls-files -ts"), before, "{format}{setup}");
-        merge(&scene.repo, &plan).await.unwrap();
+        plan.make(&scene.repo).await.unwrap();
 
         let salvaged = scene.remove(true).await.unwrap().salvaged;
         assert_eq!(scene.in_base(&format!("git diff --name-only work {}", salvaged[0])), "src/a");

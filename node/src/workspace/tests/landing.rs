@@ -20,7 +20,7 @@ impl Scene {
         Plan::new(&self.repo, target, Work { tip, base_ref, base_commit, published: None }).await
     }
 
-    async fn plan(&self, kind: MergeKind) -> Merge {
+    pub(super) async fn plan(&self, kind: MergeKind) -> Merge {
         Merge::new(&self.work_out().await.unwrap(), "work", Receiver::MainCheckout, kind, "Land it".into())
     }
 }

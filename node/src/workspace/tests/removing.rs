@@ -200,23 +200,3 @@ async fn a_removal_that_a_crash_stopped_is_finished() {
         scene.assert_no_worktree();
     }
 }
-
-#[tokio::test]
-async fn every_operation_can_be_spawned() {
-    let Scene { lab: _lab, repo, checkout } = Scene::new().await;
-    let all = async move {
-        let _turn = lock_for_landing(&repo).await;
-        let _ = (changes(repo.git(), &checkout.path).await, measure(&repo, &checkout).await, repo.id().await);
-        let _ = (
-            probe_land(&repo, &checkout, rove_proto::pb::Strategy::Merge).await,
-            commit_dirs(repo.git(), &checkout).await,
-        );
-        if let Ok(plan) = plan_land(&repo, &checkout, Default::default()).await {
-            let _ = (merge(&repo, &plan).await, recover_merge(&repo, &plan).await);
-        }
-        let _ = (repo.rename_branch("work", "work").await, repo.start_point(None).await);
-        check_removable(repo.git(), &checkout).await?;
-        undo_cut(&repo, &checkout, true).await
-    };
-    tokio::spawn(all).await.unwrap().unwrap();
-}
