@@ -63,7 +63,10 @@ impl Receiver {
             Ok::<_, Error>(merged)
         };
         let changes = async { status(checkout.read("status")).await.map_err(unreadable(checkout)) };
-        let (merged, changes) = tokio::try_join!(merged, changes)?;
+        let (merged, changes) = tokio::join!(merged, changes);
+        // A damaged index fails both, and the status has the better words for it.
+        let changes = changes?;
+        let merged = merged?;
 
         let files: BTreeSet<_> = merged.iter().map(|file| file.path.as_path()).collect();
         let places: BTreeSet<_> = files.iter().flat_map(|file| file.ancestors()).collect();
