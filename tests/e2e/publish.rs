@@ -158,6 +158,20 @@ fn a_branch_that_tracks_a_fork_goes_there_and_any_other_to_origin() {
 }
 
 #[test]
+fn a_pull_request_follows_a_base_that_has_been_renamed() {
+    let (here, github, origin) = hosted(GhBuild::Current);
+    here.sign_in(&github, "octo");
+    here.repo().git("branch next");
+    let task = here.task(&here.api("add --repo . --worktree-only --title Work --base-branch next").ok());
+    task.worktree().commit("a.txt", "a");
+    here.repo().git("branch -m next release");
+    origin.git("branch release main");
+    here.repo().git("fetch --quiet origin");
+    task.api("publish").ok();
+    assert_has(&github.pulls(), json!([{"baseRefName": "release"}]));
+}
+
+#[test]
 fn a_failed_push_forces_nothing_and_shows_no_credentials() {
     let (here, _github, origin) = hosted(GhBuild::Current);
     here.repo().git(format!("remote add disk {origin}"));

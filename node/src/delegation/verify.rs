@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Delegation, Ending, Next, advance, close, until, untrusted};
 use crate::Node;
-use crate::model::Task;
+use crate::model::{Task, Verdict};
 use crate::sandbox::trial::TrialClone;
 use crate::task::verification;
 
@@ -51,8 +51,12 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
     };
     node.delegations.0.lock().remove(&task.id);
     let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
-    let dirty = trial.dirty;
-    node.store.update_task(&task.id, move |task| task.verdict.iter_mut().for_each(|it| it.dirty = dirty)).await?;
+    let (dirty, was_tested) = (trial.dirty, !commands.is_empty());
+    // With no command there is no verdict, or `land --verified` would take the work for tested.
+    let correct = move |task: &mut Task| {
+        task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });
+    };
+    node.store.update_task(&task.id, correct).await?;
     changed.truncate(MAX_CHANGED_FILES);
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 

@@ -6,6 +6,7 @@ use rove_proto::ids::TaskId;
 use rove_proto::pull::PullUrl;
 use rove_proto::{Code, Error, Result, audit, pb, repo_id, time};
 
+use super::plan;
 use crate::environment::Environment;
 use crate::forge::pulls::{self, Draft, Head};
 use crate::forge::{Fork, Gh, Remotes};
@@ -71,7 +72,7 @@ async fn publish_part(
         None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
-    let pull = pull_request(&Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
+    let pull = pull_request(node, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
     let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
     if workspace::changes(&git, worktree.root()).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the worktree has uncommitted changes, which were not pushed".to_owned());
@@ -133,6 +134,7 @@ pub(crate) async fn scan_and_push(
 
 /// The branch's open pull request, or a new one, or why there is neither.
 async fn pull_request(
+    node: &Node,
     gh: &Gh,
     repo: &Repo,
     task: &Task,
@@ -146,17 +148,14 @@ async fn pull_request(
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }
-    let draft = draft(repo, task, part, tip).await.map_err(|error| error.to_string())?;
+    let draft = draft(node, repo, task, part, tip).await.map_err(|error| error.to_string())?;
     let draft = draft.ok_or_else(|| format!("{} has no commits ahead of {}", head.branch, part.checkout.base_ref))?;
     pulls::open(gh, &head, &draft).await.map_err(|failure| failure.to_string())
 }
 
 /// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
-async fn draft(repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
+async fn draft(node: &Node, repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
     let checkout = part.checkout;
-    // A task that came from another machine may know its base here only as a commit.
-    let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);
-    let base_there = origins.filter(|_| checkout.base_ref == checkout.base_commit).find_map(|it| it.branch.as_ref());
     let base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
     let messages = repo.messages_since(&base, tip).await?;
     let commits: Vec<_> = messages.iter().map(|message| message.split_once('\n').unwrap_or((message, ""))).collect();
@@ -168,12 +167,25 @@ async fn draft(repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Op
     Ok(Some(Draft {
         title: title.chars().take(MAX_TITLE).collect(),
         body: body.chars().take(MAX_BODY).collect(),
-        base: repo
-            .name_on_remotes(base_there.unwrap_or(&checkout.base_ref))
-            .await?
-            .filter(|base| *base != checkout.branch),
+        base: base_on_remotes(node, repo, task, part).await?.filter(|base| *base != checkout.branch),
         is_draft: false,
     }))
+}
+
+/// What remotes call the branch that the task is meant for. `None` if none has it.
+async fn base_on_remotes(node: &Node, repo: &Repo, task: &Task, part: Part<'_>) -> Result<Option<String>> {
+    let recorded = plan::base_ref(node, task, part);
+    // A task that came from another machine may know its base here only as a commit.
+    let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);
+    let base_there = origins.filter(|_| recorded == part.checkout.base_commit).find_map(|it| it.branch.clone());
+    if let Some(name) = repo.name_on_remotes(&base_there.unwrap_or(recorded)).await? {
+        return Ok(Some(name));
+    }
+    let successor = plan::target(node, repo, task, part, None).await.ok().filter(|target| target.is_successor);
+    match successor.and_then(|target| target.branch) {
+        Some(renamed) => repo.name_on_remotes(&renamed).await,
+        None => Ok(None),
+    }
 }
 
 /// The pull request of that number in the repository at `dir`.

@@ -85,6 +85,7 @@ fn questions_wait_for_their_answers_and_cannot_close_their_marker() {
     let result = mcp.result(&task, "COMPLETED");
     assert_has(&result, json!({"summary": null, "verification": {"passed": null}}));
     assert_mentions(&result["warnings"], "changed nothing");
+    assert!(as_task(&here, &task).collect()["verdict"].is_null());
     assert_mentions(&as_task(&here, &task).prompts(3)[2], "Answer: r — Red");
     mcp.fails("task_answer", with(&task, json!({"answer": "r"})), "conflict");
 }
