@@ -141,6 +141,18 @@ fn codex_keeps_the_reply_that_it_is_writing_and_its_queue_passes_a_prompt_that_i
 }
 
 #[test]
+fn a_codex_that_lacks_a_feature_is_not_told_of_it() {
+    let here = Machine::new();
+    let script = r#"[ "$1" = features ] && exec echo 'another_feature stable true'; echo "$@" >~/arguments"#;
+    here.write_script("bin/codex", script);
+
+    here.api("add --repo . --command codex --prompt Go").ok();
+
+    let arguments = here.checkout("").read("arguments");
+    assert!(arguments.contains("--no-daemon") && !arguments.contains("instant_interrupt"), "{arguments}");
+}
+
+#[test]
 fn a_coloured_log_loses_its_whole_escape_sequences() {
     let here = Machine::new();
     let log = here.write("log.txt", "\x1b[1;32mpassed\x1b[0m \x1b]8;;file:///a\x07tests\x1b]8;;\x07");

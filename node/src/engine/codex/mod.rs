@@ -1,6 +1,7 @@
 //! Codex. It runs without hooks, because a new hook needs the user's consent; its rollout and title say as much.
 
 mod config;
+mod features;
 mod messages;
 mod records;
 mod tracker;
@@ -41,7 +42,7 @@ static SYNTAX: Syntax = Syntax {
 static HOME: EngineHome =
     EngineHome { variable: "CODEX_HOME", default: ".codex", run_depth: 0, transcript_depth: Some(5) };
 
-const INSTANT_INTERRUPT: &str = "features.instant_interrupt";
+const INSTANT_INTERRUPT: &str = "instant_interrupt";
 const NO_SANDBOX: [&str; 3] = ["danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
 
 pub(super) struct Codex;
@@ -63,8 +64,9 @@ impl Adapter for Codex {
         }
         configure(&mut launch, "check_for_update_on_startup=false");
         // Otherwise a prompt that comes while it is writing makes it drop that reply.
-        if !spec.command.mentions(&[INSTANT_INTERRUPT]) {
-            configure(&mut launch, &format!("{INSTANT_INTERRUPT}=false"));
+        let setting = format!("features.{INSTANT_INTERRUPT}");
+        if !spec.command.mentions(&[INSTANT_INTERRUPT, setting.as_str()]) && features::has(spec, INSTANT_INTERRUPT) {
+            configure(&mut launch, &format!("{setting}=false"));
         }
         if resumed.is_some() {
             // After a move it would ask whether to go back to the folder on the other machine.

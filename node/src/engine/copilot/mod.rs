@@ -14,7 +14,7 @@ use serde_json::{Map, json};
 use super::composer::{Composer, View, from_bottom, patience_until};
 use super::home::EngineHome;
 use super::text::{Escape, Images, Mentions, Syntax};
-use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use super::{Adapter, Facts, Launch, LaunchSpec, ReadJobs, Tracker, files};
 
 static FACTS: Facts = Facts {
     id: "copilot",
@@ -107,6 +107,15 @@ impl Adapter for Copilot {
 
     fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
         patience_until(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
+    }
+
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(|screen| {
+            // Only its footer, which follows the composer's lower edge.
+            let footer = from_bottom(screen).take(2).take_while(|line| !line.starts_with(['─', '╹']));
+            let kinds = footer.filter_map(|line| line.split_once("Waiting for background ")?.1.split(' ').next());
+            kinds.map(|kind| format!("background {kind}")).collect()
+        })
     }
 
     fn confirms_interrupt(&self) -> bool {
