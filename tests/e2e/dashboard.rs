@@ -81,7 +81,10 @@ fn it_shows_the_fleet_a_round_and_a_task_and_what_agents_write_stays_text() {
 #[test]
 fn with_allow_write_it_sends_answers_types_and_lands() {
     let here = Machine::new();
-    let (task, web) = (here.add_on(&here.link_by_pipe("b"), &script::commit("a.txt")), here.web_with("--allow-write"));
+    let far = here.link_by_pipe("b");
+    far.rove("add").succeeds();
+    let task = here.add("--machine b --engine-there", &script::commit("a.txt")).on(&far);
+    let web = here.web_with("--allow-write");
     task.wait_for_turns(1);
     let mut page = here.browser();
     page.sign_in(&web);
