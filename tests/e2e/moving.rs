@@ -337,3 +337,17 @@ fn every_change_reaches_a_sparse_checkout_and_a_stash_is_named() {
     assert!(!new.has("ios"));
     assert_mentions(&reply["warnings"], "stash@{0} (On docs: For later)");
 }
+
+#[test]
+fn a_private_file_arrives_private() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let here = Machine::new();
+    let far = link(&here, "b");
+    let task = here.bare_task("Keys");
+    std::fs::set_permissions(task.worktree().write("id.key", "key"), std::fs::Permissions::from_mode(0o600)).unwrap();
+
+    let arrived = moved(task, &far, "b").worktree().path.join("id.key");
+
+    assert_eq!(arrived.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

@@ -138,6 +138,9 @@ fn a_copy_that_rove_made_is_disposable_until_it_changes() {
     assert_has(&untouched.api("delete --wait").ok(), json!({"status": "removed"}));
     assert_has(&changed.api("delete").fails("DIRTY_WORKTREE"), json!({"files": ["data/"]}));
     original.api("delete").fails("DIRTY_WORKTREE");
+    // The copy is now the only one.
+    original.worktree().write(".env", "second");
+    assert_has(&changed.api("delete").fails("DIRTY_WORKTREE"), json!({"files": [".env", "data/"]}));
     assert_eq!(listed(&here), json!([]));
 }
 
@@ -302,4 +305,68 @@ fn salvage_is_synced_before_the_files_go() {
     for command in ["update-index", "update-ref"] {
         assert!(events.lines().any(|line| line.contains(command) && line.contains("core.fsync=")), "{command}");
     }
+}
+
+#[test]
+fn a_cache_tag_without_its_signature_marks_nothing() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "data/\n");
+    let task = here.bare_task("Data");
+    task.worktree().write("data/CACHEDIR.TAG", "");
+
+    assert_has(&task.api("delete").fails("DIRTY_WORKTREE"), json!({"files": ["data/"]}));
+}
+
+#[test]
+fn a_file_stays_out_of_git_when_its_ignore_rule_is_taken_away() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", ".env\n");
+    here.repo().commit("web/.gitignore", "*.key\n!public.key\n");
+    let task = here.bare_task("Scaffold");
+    let (tree, secrets) = (task.worktree(), [".env", "web/deep/tls.key"]);
+    tree.write("web/deep/public.key", "plain");
+    secrets.iter().for_each(|file| drop(tree.write(file, "hush-hush")));
+    tree.commit(".gitignore", "dist\n");
+    fs::remove_file(tree.path.join("web/.gitignore")).unwrap();
+
+    assert_has(&task.api("checkpoint").ok(), json!({"uncaptured": secrets}));
+    let kept = here.checkout(task.api("delete --force --wait").ok()["salvaged"][1].text());
+
+    assert_eq!(secrets.map(|file| kept.read(file)), ["hush-hush"; 2]);
+    assert!(!objects(&here, &here.repo()).contains("hush-hush"));
+}
+
+#[test]
+fn a_file_that_comes_to_be_ignored_leaves_the_earlier_checkpoints() {
+    let here = Machine::new();
+    let task = here.bare_task("Hasty");
+    let tree = task.worktree();
+    tree.write(".secrets", "hush-hush");
+    tree.write("draft.txt", "precious");
+    let first = task.api("checkpoint").ok()["checkpoint"].take();
+    tree.commit(".gitignore", ".secrets\n");
+
+    task.api("checkpoint").ok();
+
+    assert!(!here.repo().git("log --all --patch").contains("hush-hush"));
+    assert_eq!(here.repo().git(format!("show {}:draft.txt", first["ref"].text())), "precious");
+    assert_eq!(task.api("checkpoint-list").ok()["checkpoints"][0]["at"], first["at"]);
+}
+
+#[test]
+fn not_even_force_takes_the_worktree_of_another_task_along() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "trees/\n");
+    let outer = here.bare_task("Outer");
+    outer.worktree().git("worktree add --quiet -b inner trees/inner");
+    let folder = outer.worktree().path.join("trees/inner");
+    let adopted = here.api("adopt --repo .").flag("worktree", folder.display()).ok();
+
+    let refusal = outer.api("delete --force").fails("DIRTY_WORKTREE");
+    outer.api("remove-worktree --force").fails("DIRTY_WORKTREE");
+
+    assert_mentions(&refusal["message"], adopted["task"]["id"].text());
+    assert!(folder.exists());
+    here.follow(&refusal).ok();
+    assert_has(&outer.api("delete --wait").ok(), json!({"status": "removed"}));
 }

@@ -31,7 +31,7 @@ fn remove_worktree_keeps_the_task_and_names_what_it_did_not_keep() {
     let task = here.task_at_rest();
     let (folder, sharer) = (task.worktree(), here.add_under(&task, "--no-worktree --start"));
     let tip = folder.commit(".gitignore", "build\n");
-    folder.write("build/CACHEDIR.TAG", "");
+    folder.write("build/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55");
     folder.write("draft.txt", "Work");
     task.api("remove-worktree").fails("DIRTY_WORKTREE");
     task.api("remove-worktree --force").cwd(&folder.path).fails("CALLER_WORKTREE");

@@ -70,6 +70,7 @@ pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure
     let (git, mut cargo) = (node.git(&[]).await, pb::Cargo::default());
     for task in &party {
         worktree::refuse_if_held(task, request.cwd.as_deref()).await?;
+        worktree::refuse_if_around_another(node, task, &task.parts(), &[]).await?;
         for part in own_parts(task) {
             let repo = Repo::open(&git, &part.checkout.repo).await?;
             if part.folder().is_some() {

@@ -149,6 +149,10 @@ async fn check_all(
         let Ok(task) = node.store.task(id.as_str()) else { continue };
         let is_staying = |sharer: &Arc<Task>| !ids.contains(&sharer.id) && !sharer.is_being_deleted();
         let folder_stays = tree::sharers(node, id).iter().any(is_staying);
+        if !folder_stays {
+            let is_clear = worktree::refuse_if_around_another(node, &task, &task.parts(), ids).await;
+            is_clear.map_err(|cause| (id.clone(), cause))?;
+        }
         if !force {
             crate::original::refuse_if_running(node, &task).await.map_err(|cause| (id.clone(), cause))?;
         }

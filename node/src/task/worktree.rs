@@ -43,8 +43,9 @@ pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Tas
         }
         match task.workspace.fork_of.as_ref().filter(|_| new_branch) {
             Some(original) => {
-                workspace::cut_as_copy(&repo, part.checkout, node.store.task(original.as_str())?.checkout()).await?;
-                copies::record(&repo, part.checkout, vec![PathBuf::new()]).await;
+                let original = node.store.task(original.as_str())?;
+                workspace::cut_as_copy(&repo, part.checkout, original.checkout()).await?;
+                copies::record_fork(&repo, part.checkout, &original.checkout().path).await;
             }
             None => {
                 workspace::cut(&repo, part.checkout, new_branch).await?;
@@ -189,6 +190,7 @@ pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], 
 
 /// Removes the worktrees of `parts`, if Rove made them. With the first go the task's processes.
 pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Removal> {
+    refuse_if_around_another(node, task, parts, &[]).await?;
     let has_first = parts.iter().any(|part| part.index == 0);
     if has_first {
         end_terminals(node, task).await?;
@@ -220,6 +222,37 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
         session::forget_init(&node.home, task).await;
     }
     Ok(removal)
+}
+
+/// Not even force takes away the worktree of another task, unless that is `going` too.
+pub(crate) async fn refuse_if_around_another(
+    node: &Node,
+    task: &Task,
+    parts: &[Part<'_>],
+    going: &[TaskId],
+) -> Result<()> {
+    if task.workspace.backend != Backend::Worktree {
+        return Ok(());
+    }
+    let mut others = node.store.tasks();
+    others.retain(|other| other.id != task.id && other.workspace.backend == Backend::Worktree);
+    others.retain(|other| !other.is_being_deleted() && !going.contains(&other.id));
+    for part in parts {
+        let Some(folder) = part.folder() else { continue };
+        let Ok(real) = tokio::fs::canonicalize(folder).await else { continue };
+        let is_inside = |path: &Path| {
+            path != folder && path != real.as_path() && (path.starts_with(folder) || path.starts_with(&real))
+        };
+        if let Some(other) = others.iter().find(|other| other.folder().is_some_and(is_inside)) {
+            let message = format!("the worktree of the task {} is inside {}", other.id, folder.display());
+            return Err(Error::new(Code::DirtyWorktree, message)
+                .with(|error| error.reason = Some("another-task".to_owned()))
+                .task(&task.id)
+                .hint("Delete that task, or remove its worktree, first.")
+                .next(["api", "remove-worktree", "--task-id", other.id.as_str()]));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a command run from `cwd` would lose the ground under it.

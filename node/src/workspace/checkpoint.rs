@@ -9,7 +9,7 @@ use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result, time};
 
-use super::inventory::Changes;
+use super::inventory::{Changes, newly_ignored};
 use super::snapshot::Snapshot;
 use super::{Checkout, disk};
 use crate::git::{Git, Repo};
@@ -77,14 +77,14 @@ pub(super) async fn capture_all(git: &Git, checkouts: &[&Checkout]) -> Result<Ve
     let mut captures = Vec::new();
     for checkout in checkouts {
         let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
-        captures.push(Capture::of(worktree, captures.is_empty()).await?);
+        captures.push(Capture::of(worktree, &checkout.base_commit, captures.is_empty()).await?);
     }
     Ok(captures)
 }
 
 impl Capture {
-    async fn of(worktree: Repo, is_first: bool) -> Result<Self> {
-        let Changes { index, to_store, once_ignored, mounts, .. } = Changes::of(&worktree, false).await?;
+    async fn of(worktree: Repo, base: &str, is_first: bool) -> Result<Self> {
+        let Changes { index, to_store, once_ignored, mounts, .. } = Changes::of(&worktree, Some(base), false).await?;
         let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
         let sorted = disk::at(worktree.root(), move |root| {
             let is_repository = |path: &PathBuf| disk::is_checkout(&root.join(path)) && !root.join(path).is_symlink();
@@ -149,6 +149,11 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
             instructions.extend([format!("delete {}", old.r#ref), String::new()]);
         }
         update_refs(worktree, instructions).await?;
+        if let Some(previous) = history.last()
+            && let Err(cause) = newly_ignored::withdraw(worktree, owner, &previous.tree, &snapshot.files).await
+        {
+            tracing::warn!(task = %owner, "earlier checkpoints may hold files that are ignored now: {cause}");
+        }
     }
     let vanished = || Error::internal("the checkpoint has vanished");
     let checkpoint = list(&captures.first().ok_or_else(vanished)?.worktree, owner).await?.pop().ok_or_else(vanished)?;

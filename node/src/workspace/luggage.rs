@@ -1,7 +1,12 @@
 //! A checkout as commits, so that a pack can carry it to another machine, and the way back to files there.
 
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
 use rove_proto::ids::TaskId;
-use rove_proto::{Code, Error, Result};
+use rove_proto::{Code, Describe, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::inventory::Inventory;
@@ -36,6 +41,30 @@ pub(crate) struct Luggage {
 struct Trees {
     staged: String,
     files: String,
+    /// The modes of the changed files that not everybody may read, which a tree cannot say.
+    #[serde(default)]
+    private: BTreeMap<String, u32>,
+}
+
+fn private_modes(root: &Path, paths: &[PathBuf]) -> BTreeMap<String, u32> {
+    let private = |path: &PathBuf| {
+        let mode = root.join(path).symlink_metadata().ok().filter(|file| file.is_file())?.permissions().mode() & 0o777;
+        (mode & 0o044 != 0o044).then(|| (path.to_string_lossy().into_owned(), mode))
+    };
+    paths.iter().filter_map(private).collect()
+}
+
+/// Only for files that `written` has put there, since the names come from another machine.
+fn set_modes(root: &Path, written: &[overlay::Edit], modes: &BTreeMap<String, u32>) -> std::io::Result<()> {
+    for edit in written.iter().filter(|edit| edit.after.is_some()) {
+        let file = root.join(&edit.path);
+        if let Some(mode) = modes.get(&*edit.path.to_string_lossy())
+            && !file.is_symlink()
+        {
+            fs::set_permissions(file, Permissions::from_mode(mode & 0o777))?;
+        }
+    }
+    Ok(())
 }
 
 /// Where luggage is unpacked, and what it takes to undo that.
@@ -125,11 +154,14 @@ pub(crate) async fn pack(
         let (worktree, inventory) = inspect(repo, checkout).await?;
         leftovers.ignored.extend(shown(inventory.outside_git().iter().map(|path| checkout.path.join(path))));
         leftovers.repositories.extend(shown(inventory.nested.iter().map(|nested| &nested.place)));
+        let changed = inventory.own.to_store.clone();
+        let private = disk::at(worktree.root(), move |root| Ok(private_modes(root, &changed)));
+        let private = private.await.describe("read the files' modes")?;
         let snapshot = Snapshot::take(Index::of(&worktree).await?, inventory.own.to_store).await?;
         let staged =
             snapshot.staged.clone().ok_or_else(|| immovable(checkout, "has an index that git cannot store"))?;
         parents.push(snapshot.commit_as(&worktree, &[], "Files of a task that is moving").await?);
-        trees = Some(Trees { staged, files: snapshot.files });
+        trees = Some(Trees { staged, files: snapshot.files, private });
     }
     parents.sort();
     parents.dedup();
@@ -196,10 +228,13 @@ impl Luggage {
             };
             checkpoint::update_refs(repo, self.checkpoints.iter().flat_map(update).collect::<Vec<_>>()).await?;
         }
-        let Some(Trees { staged, files }) = &self.trees else { return Ok(()) };
+        let Some(Trees { staged, files, private }) = &self.trees else { return Ok(()) };
         cut(repo, checkout, false).await?;
         let worktree = checkout.open(repo).await?;
-        overlay::apply(&worktree, &overlay::edits(&worktree, "HEAD", files).await?).await?;
+        let (written, modes) = (overlay::edits(&worktree, "HEAD", files).await?, private.clone());
+        overlay::apply(&worktree, &written).await?;
+        let restricted = disk::at(worktree.root(), move |root| set_modes(root, &written, &modes));
+        restricted.await.describe("set the files' modes")?;
         worktree.write("read-tree").args(["--reset", "--no-recurse-submodules", staged.as_str()]).run().await?;
         overlay::reveal(&worktree, &overlay::edits(&worktree, staged, files).await?).await
     }

@@ -124,7 +124,8 @@ impl<'a> Plan<'a> {
     }
 }
 
-async fn ignored(worktree: &Repo, edits: impl Iterator<Item = &Edit>) -> Result<HashSet<PathBuf>> {
+/// Those of the paths of `edits` that git ignores.
+pub(super) async fn ignored(worktree: &Repo, edits: impl Iterator<Item = &Edit>) -> Result<HashSet<PathBuf>> {
     // The dot keeps a name that begins with a colon from reading as a pattern.
     let paths: Vec<_> = edits.map(|edit| Path::new(".").join(&edit.path)).collect();
     if paths.is_empty() {

@@ -216,8 +216,12 @@ impl Snapshot {
 
 /// In Rove's name and unsigned, so that it works where git has not been set up.
 pub(super) async fn commit_tree(repo: &Repo, tree: &str, parents: &[String], message: &str) -> Result<String> {
+    commit_command(repo, tree, parents, message).text().await
+}
+
+pub(super) fn commit_command(repo: &Repo, tree: &str, parents: &[String], message: &str) -> Command {
     let command = repo.write("commit-tree").args(["--no-gpg-sign", "-m", message]);
     let command = command.env("GIT_AUTHOR_NAME", "Rove").env("GIT_AUTHOR_EMAIL", AUTHOR_EMAIL);
     let command = command.env("GIT_COMMITTER_NAME", "Rove").env("GIT_COMMITTER_EMAIL", AUTHOR_EMAIL);
-    parents.iter().fold(command, |command, parent| command.args(["-p", parent])).arg(tree).text().await
+    parents.iter().fold(command, |command, parent| command.args(["-p", parent])).arg(tree)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
-use super::once_ignored;
+use super::{dropped_rules, once_ignored};
 use crate::git::{Change, Repo, status};
 use crate::workspace::snapshot::Index;
 use crate::workspace::{disk, mounts, verbatim};
@@ -19,25 +19,38 @@ pub(in crate::workspace) struct Changes {
     pub to_store: Vec<PathBuf>,
     /// Complete only if they were asked for.
     pub ignored: Vec<PathBuf>,
-    /// Those of `ignored` that git itself has stopped ignoring, because of a rewind.
+    /// Those of `ignored` that git itself has stopped ignoring, because a rule was taken away.
     pub once_ignored: Vec<PathBuf>,
     pub mounts: Vec<PathBuf>,
 }
 
 impl Changes {
-    pub(in crate::workspace) async fn of(repo: &Repo, with_ignored: bool) -> Result<Self> {
+    /// `base` is the commit that it started from.
+    pub(in crate::workspace) async fn of(repo: &Repo, base: Option<&str>, with_ignored: bool) -> Result<Self> {
         let (mut index, has_filters) = tokio::try_join!(Index::of(repo), verbatim::has_clean_filters(repo))?;
         // What is inside a submodule is found when its own turn comes.
         let command = index.command("status").arg("--ignore-submodules=dirty");
         let listed = status(command.args(with_ignored.then_some("--ignored=matching"))).await?;
         let hidden = if has_filters { verbatim::hidden_edits(repo, &mut index, &listed).await? } else { Vec::new() };
+        let has_untracked = listed.iter().any(Change::is_untracked);
+        let mut remembered =
+            if has_untracked { dropped_rules::matches(repo, &index, base).await? } else { HashSet::new() };
         let git_dir = repo.git_dir().to_owned();
-        let sorted = disk::at(repo.root(), move |root| Self::sort(root, &git_dir, index, listed, hidden));
+        let sorted = disk::at(repo.root(), move |root| {
+            remembered.extend(once_ignored::read(&git_dir)?);
+            Self::sort(root, &remembered, index, listed, hidden)
+        });
         sorted.await.describe("look at the changed files")
     }
 
-    fn sort(root: &Path, git_dir: &Path, index: Index, listed: Vec<Change>, hidden: Vec<PathBuf>) -> io::Result<Self> {
-        let (mounts, remembered) = (mounts::within(root), once_ignored::read(git_dir)?);
+    fn sort(
+        root: &Path,
+        remembered: &HashSet<PathBuf>,
+        index: Index,
+        listed: Vec<Change>,
+        hidden: Vec<PathBuf>,
+    ) -> io::Result<Self> {
+        let mounts = mounts::within(root);
         let is_mounted = |path: &Path| disk::is_within(path, &mounts);
         let (mut uncommitted, mut to_store) = (Vec::new(), Vec::new());
         let (mut ignored, mut once_ignored) = (Vec::new(), Vec::new());

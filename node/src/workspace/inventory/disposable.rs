@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -18,7 +18,9 @@ const SETTING: &str = ".rove/disposable";
 const MAX_SETTING_BYTES: usize = 64 << 10;
 
 /// A tool puts one of these in a folder that is its own.
-const MARKERS: [&str; 4] = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta", ".rustc_info.json"];
+const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", ".rustc_info.json"];
+/// Without it, a `CACHEDIR.TAG` means nothing.
+const CACHE_SIGNATURE: [u8; 43] = *b"Signature: 8a477f597d28d172789f06886806bc55";
 const TOOL_FOLDERS: [&str; 24] = [
     ".angular",
     ".dart_tool",
@@ -66,6 +68,19 @@ pub(super) fn is_tool_made(folder: &Path) -> bool {
         || name.ends_with(".egg-info")
         || BUILD_FOLDERS.iter().any(|(built, by)| *built == name && folder.with_file_name(by).is_file())
         || MARKERS.iter().any(|marker| folder.join(marker).symlink_metadata().is_ok())
+        || has_cache_tag(folder)
+}
+
+fn has_cache_tag(folder: &Path) -> bool {
+    let mut start = [0; CACHE_SIGNATURE.len()];
+    let read = crate::jail::open(&folder.join("CACHEDIR.TAG")).and_then(|mut tag| tag.read_exact(&mut start));
+    read.is_ok() && start == CACHE_SIGNATURE
+}
+
+/// The rules in a file of the form of a `.gitignore`.
+pub(super) fn patterns(text: &[u8]) -> Vec<&[u8]> {
+    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split(|byte| *byte == b'\n');
+    lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty() && !line.starts_with(b"#")).collect()
 }
 
 /// The untracked files of `worktree` that the setting in `main`, the user's own checkout, names.
@@ -75,10 +90,10 @@ pub(super) async fn named_by_setting(main: &Path, worktree: &Repo) -> Result<Has
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
         read => read.describe(format!("read {}", file.display()))?,
     };
-    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).split(|byte| *byte == b'\n');
-    let patterns = lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let rules = patterns(&text);
     // As arguments, since git in a sandbox could not read the file.
-    let options: Vec<_> = patterns.flat_map(|pattern| [OsStr::new("--exclude"), OsStr::from_bytes(pattern)]).collect();
+    let options: Vec<_> =
+        rules.into_iter().flat_map(|pattern| [OsStr::new("--exclude"), OsStr::from_bytes(pattern)]).collect();
     if options.is_empty() {
         return Ok(HashSet::new());
     }

@@ -4,6 +4,8 @@ mod changes;
 pub(super) mod commits;
 pub(crate) mod copies;
 mod disposable;
+mod dropped_rules;
+pub(super) mod newly_ignored;
 pub(super) mod once_ignored;
 
 use std::collections::HashSet;
@@ -140,7 +142,7 @@ impl Inventory {
 
 impl Contents {
     async fn find(repo: Repo, worktree: &Repo, pinned: Option<String>, named: HashSet<PathBuf>) -> Result<Self> {
-        let (mut changes, own) = (Changes::of(&repo, true).await?, repo.clone());
+        let (mut changes, own) = (Changes::of(&repo, pinned.as_deref(), true).await?, repo.clone());
         let sorted = disk::at(repo.root(), move |root| {
             // Git does not look into the folder of a submodule that was never set up.
             for submodule in &changes.index.submodules {

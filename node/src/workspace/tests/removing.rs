@@ -30,7 +30,7 @@ impl Scene {
 async fn what_can_be_made_again_does_not_block() {
     let scene = with_submodule().await;
     scene.in_worktree("git commit --allow-empty -m work; git checkout --detach; mkdir -p empty src/build build/cache");
-    scene.in_worktree("touch build/cache/.git build/CACHEDIR.TAG; chmod 555 build");
+    scene.in_worktree("touch build/cache/.git build/pyvenv.cfg; chmod 555 build");
     for discarded in [vec![format!("{}/build/", scene.checkout.path.display())], Vec::new()] {
         assert_eq!(scene.remove(false).await.unwrap(), Removal { discarded, ..Removal::default() });
     }
@@ -69,7 +69,7 @@ async fn ignored_work_and_whole_repositories_are_moved_to_a_folder() {
         ("git init --object-format=sha256 inner".into(), "uncommitted", "inner/ inner/a", "inner/a"),
         ("git worktree add build/inner".into(), "ignored", "build/", "build/inner/new"),
         (
-            format!("git init build/dep; touch build/CACHEDIR.TAG; cd build/dep; {commit}"),
+            format!("git init build/dep; touch build/pyvenv.cfg; cd build/dep; {commit}"),
             "ignored",
             "build/dep/",
             "build/dep/a",
