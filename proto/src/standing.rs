@@ -37,7 +37,7 @@ impl pb::Card {
 impl pb::Standing {
     pub fn of(task: pb::Task, group: Group) -> Self {
         let (pr, check_state) = task.rolled_up_pull().map(|pull| (pull.number, pull.check_state)).unzip();
-        let pb::Task { id: task_id, title, branch, report, machine, .. } = task;
+        let pb::Task { id: task_id, title, branch, report, machine, landed, .. } = task;
         Self {
             task_id,
             title,
@@ -50,6 +50,7 @@ impl pb::Standing {
             pr,
             check_state,
             reason: None,
+            landed,
         }
     }
 }

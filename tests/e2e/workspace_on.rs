@@ -121,7 +121,8 @@ fn the_verbs_of_a_worktree_follow_it() {
     assert_has(&task.api("publish").ok(), json!({"branch": "greet", "pushed": true}));
     assert!(pair.here.repo().branches().contains(&"greet".to_owned()));
 
-    task.api("remove-worktree").ok();
+    task.api("remove-worktree").fails("TASK_BUSY");
+    task.api("remove-worktree --force").ok();
     assert_mentions(pair.rx(&task, "true").output().exits(255).stderr, "ensure-worktree");
     task.api("ensure-worktree").ok();
     assert_eq!(pair.rx(&task, "cat news.txt").succeeds().trim(), "news");

@@ -85,6 +85,7 @@ fn task_line(task: &Standing) -> String {
         .activity
         .iter()
         .try_for_each(|spell| write!(line, ", {} for {}", spell.state().name(), span(spell.for_ms)));
+    let _ = task.landed.iter().try_for_each(|landed| write!(line, ", landed on {}", landed.on));
     let _ = task.reason.iter().try_for_each(|reason| write!(line, ", {reason:?}"));
     let _ = task.pr.iter().try_for_each(|pr| write!(line, ", PR #{pr} with checks {}", task.check_state().name()));
     if let Some(pb::Report { summary: Some(summary), outcome, stale, .. }) = &task.report {

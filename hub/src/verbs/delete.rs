@@ -2,24 +2,65 @@ use std::sync::Arc;
 
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletions};
-use rove_proto::{Error, Result, rpc};
+use rove_proto::{Code, Error, Result, rpc};
 
-use super::{Part, gather, split_many};
+use super::distant_agent::refuse_files_alone;
+use super::{Part, branch_copies, gather, split_many};
 use crate::call::Call;
 use crate::halves;
 
 pub(super) async fn delete(call: Arc<Call>, request: DeleteRequest) -> Result<DeleteReply> {
-    let mut reply = delete_with_halves(&call, request.clone()).await?;
+    let copies = branch_copies::find(&call, &request).await?;
+    let mut reply = delete_sparing_files(&call, request.clone()).await?;
     super::just_deleted::ask_for_branches(&call, &request, &mut reply).await?;
+    let results: &mut [Deleted] = match &mut reply.scope {
+        Some(Scope::One(one)) => std::slice::from_mut(one),
+        Some(Scope::Many(many)) => &mut many.results[..],
+        None => return Err(Error::internal("the node did not say what became of the task")),
+    };
+    branch_copies::delete(&call, &copies, results).await;
     let is_unknown = |result: &Deleted| result.status() == DeleteStatus::NotFound;
-    if match &reply.scope {
-        Some(Scope::One(one)) => is_unknown(one),
-        Some(Scope::Many(many)) => many.results.iter().any(is_unknown),
-        None => false,
-    } {
+    if results.iter().any(is_unknown) {
         reply.unreachable_machines = call.unasked_machines().await;
     }
+    if let Some(Scope::Many(many)) = &mut reply.scope
+        && !reply.unreachable_machines.is_empty()
+    {
+        let silent = reply.unreachable_machines.join(", ");
+        let doubt = Error::new(Code::MachineUnreachable, format!("it may be on {silent}, which could not be asked"));
+        for result in many.results.iter_mut().filter(|result| is_unknown(result)) {
+            *result = failed(result.task_id.clone(), &doubt);
+            many.failures += 1;
+        }
+    }
     Ok(reply)
+}
+
+/// Without `--force`, the files of an agent that this call would not end stay.
+async fn delete_sparing_files(call: &Arc<Call>, mut request: DeleteRequest) -> Result<DeleteReply> {
+    if request.force || request.group.is_some() {
+        return delete_with_halves(call, request).await;
+    }
+    if let Some(task) = request.task_id.clone() {
+        refuse_files_alone(call, &task, "--force").await?;
+        return delete_with_halves(call, request).await;
+    }
+    let mut results = Vec::new();
+    for id in std::mem::take(&mut request.task_ids) {
+        match refuse_files_alone(call, &id, "--force").await {
+            Err(refusal) if refusal.code() == Code::TaskBusy => results.push(failed(id, &refusal)),
+            _ => request.task_ids.push(id),
+        }
+    }
+    if results.is_empty() {
+        return delete_with_halves(call, request).await;
+    }
+    if !request.task_ids.is_empty()
+        && let Some(Scope::Many(many)) = delete_with_halves(call, request).await?.scope
+    {
+        results.extend(many.results);
+    }
+    Ok(of_many(None, results))
 }
 
 async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Result<DeleteReply> {
@@ -67,7 +108,9 @@ async fn delete_everywhere(call: &Call, request: DeleteRequest) -> Result<Delete
 }
 
 fn failed(task_id: String, error: &Error) -> Deleted {
-    let (code, error) = (Some(error.code), Some(error.message.clone()));
+    // The hint has the key that finds out what happened.
+    let advice = error.hint.as_ref().filter(|_| error.outcome.is_some()).map(|hint| format!(". {hint}"));
+    let (code, error) = (Some(error.code), Some(format!("{}{}", error.message, advice.unwrap_or_default())));
     Deleted { task_id, status: DeleteStatus::Failed.into(), code, error, ..Default::default() }
 }
 

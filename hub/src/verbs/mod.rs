@@ -2,10 +2,12 @@
 
 mod add;
 mod adopt;
+mod branch_copies;
 mod collect;
 mod context;
 mod delegation;
 mod delete;
+mod distant_agent;
 mod events;
 mod fleet_read;
 mod gates;
@@ -128,6 +130,12 @@ async fn serve(call: &Arc<Call>) -> Result<Outgoing> {
                 (watch::watch(call, rpc::decode(&call.request)?).await?, call.unasked_machines().await);
             return Ok(streamed(frames.map_err(move |error| with_doubt(error, unasked.clone()))));
         }
+        "remove-worktree" => {
+            let request: rove_proto::pb::RemoveWorktreeRequest = rpc::decode(&call.request)?;
+            if !request.force {
+                distant_agent::require_agent_at_rest(call, &request.task_id).await?;
+            }
+        }
         _ => {}
     }
     let outcome = match VERBS.call(call.verb, call.clone(), call.request.clone()) {
@@ -228,9 +236,12 @@ async fn gather<R: table::Call>(
     let none_answered = outcomes.iter().all(Result::is_err);
     let mut gathered = Gathered { replies: Vec::new(), unanswered: Vec::new() };
     for (part, outcome) in parts.into_iter().zip(outcomes) {
+        let has_rows = call.verb.mutates && !part.task_ids.is_empty() && outcome.as_ref().is_err_and(is_out_of_reach);
         match outcome {
             Ok(reply) => gathered.replies.push(reply),
-            Err(error) if none_answered || !(call.verb.mutates || is_out_of_reach(&error)) => return Err(error),
+            Err(error) if none_answered && !has_rows || !(call.verb.mutates || is_out_of_reach(&error)) => {
+                return Err(error);
+            }
             Err(error) => gathered.unanswered.extend(part.task_ids.into_iter().map(|id| (id, error.clone()))),
         }
     }

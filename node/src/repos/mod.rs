@@ -3,6 +3,7 @@
 mod branches;
 mod came_from;
 mod clone;
+pub(crate) mod copies;
 mod locate;
 mod members;
 pub(crate) mod renamed;

@@ -42,8 +42,10 @@ pub(super) async fn context(call: Call, request: ContextRequest) -> Result<Conte
         let liveness = view::liveness(node, &task, sessions.as_ref()).await;
         let activity = liveness.activity.as_ref().and(view::latest_activity(&tabs));
         let group = standing(&task, activity, liveness.running, time::now());
+        // Landing ends the engine, which is no death.
+        let shown = liveness.activity.filter(|now| task.workspace.landed.is_none() || now.state() != pb::State::Dead);
         situation.tasks.push(pb::Standing {
-            activity: liveness.activity.map(|now| pb::Spell { state: now.state, for_ms: now.for_ms }),
+            activity: shown.map(|now| pb::Spell { state: now.state, for_ms: now.for_ms }),
             reason: reason.filter(|_| group == Group::WaitingOnYou),
             ..pb::Standing::of(view::task(node, &task, machine), group)
         });

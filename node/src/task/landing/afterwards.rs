@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rove_proto::pb::{self, RepoOutcome, Strategy};
+use rove_proto::pb::{self, RepoOutcome};
 use rove_proto::{Code, Error, Result};
 
 use super::leg::Leg;
@@ -10,6 +10,7 @@ use super::{Afterwards, Lander, Progress, Subject, Terms};
 use crate::Node;
 use crate::git::Git;
 use crate::model::{Backend, Part, Task};
+use crate::repos::copies;
 use crate::task::clearing;
 use crate::task::landed::{self, Merged};
 
@@ -39,15 +40,18 @@ impl Lander<'_> {
         }
         for (leg, row) in legs.iter().zip(&mut rows).rev() {
             match *leg {
-                Leg::Visitor(_, visitor) => {
-                    let pb::Revision { name, commit: tip } = visitor.branch.clone().unwrap_or_default();
-                    // Asked to leave no branch, it still must not drop the commits that a squash did not take.
-                    let keeps_branch = !self.terms.delete_branch || self.terms.strategy == Strategy::Squash;
-                    if keeps_branch
-                        && row.commit.is_some()
-                        && let Ok(repo) = leg.open_base(self.git).await
-                    {
-                        landed.local_branch = repo.keep_under_branch(&name, &visitor.machine, &tip).await.ok();
+                Leg::Visitor(id, visitor) => {
+                    let branch = visitor.branch.clone().unwrap_or_default();
+                    let tip = branch.commit.clone();
+                    if let Ok(repo) = leg.open_base(self.git).await {
+                        // The task's own machine keeps the commits that a squash did not take.
+                        if self.terms.delete_branch {
+                            let fates = copies::delete(&repo, id.as_str()).await.unwrap_or_default();
+                            landed.warnings.extend(fates.into_iter().filter_map(|fate| fate.kept_reason));
+                        } else if row.commit.is_some() {
+                            let kept = copies::keep(&repo, id.as_str(), &visitor.machine, &branch).await;
+                            landed.local_branch = kept.ok();
+                        }
                     }
                     landed.machine = Some(visitor.machine.clone());
                     let merged = merges.iter().find(|merged| merged.part == visitor.part() as usize);
