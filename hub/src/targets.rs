@@ -175,7 +175,7 @@ async fn tasks_in(link: &Link, scope: &pb::CollectRequest) -> Vec<pb::Task> {
 }
 
 /// The checkout here and its target. Either may be missing, and then the task's machine goes by its own.
-async fn find(call: &Call, link: &Link, base: &RemoteBase, (task, part): &(String, u32)) -> Result<Located> {
+pub(crate) async fn find(call: &Call, link: &Link, base: &RemoteBase, (task, part): &(String, u32)) -> Result<Located> {
     let known = if *part == 0 { link.repo_of_task(task).await } else { None };
     let identity = match known {
         Some(identity) => Some(identity),

@@ -261,6 +261,9 @@ fn ignored_data_keeps_a_worktree_elsewhere_but_not_its_agent_here() {
 
     assert_has(&task.record(), json!({"landed": {"on": "main"}}));
     process::wait_gone(engine);
+    let context = here.api("context --repo .").ok();
+    assert_has(&context["tasks"], json!([{"group": "idle", "landed": {"on": "main"}}]));
+    assert_ne!(context["tasks"][0]["activity"]["state"], "dead");
     assert_eq!(worktree.read("dev.sqlite"), "precious");
 }
 
@@ -290,5 +293,62 @@ fn a_turn_holds_a_landing_back_wherever_the_agent_is() {
         assert_has(&task.record(), landed.clone());
         assert_has(&task.collect(), landed);
         wait::until("its engine has ended", || !process::is_alive(engine));
+    }
+}
+
+#[test]
+fn the_copy_of_a_landed_branch_follows_it_and_goes_with_it() {
+    let (here, far) = pair();
+    let task = add_there(&here, &far, "--repo .");
+    for file in ["a.txt", "b.txt"] {
+        let tip = task.worktree().commit(file, "1");
+        assert_has(&task.api("land --here --remove-worktree=false").ok(), json!({"localBranch": "fix"}));
+        assert_eq!(here.repo().git("rev-parse fix"), tip);
+    }
+
+    let deleted = task.api("delete --delete-branch").ok();
+    assert_has(&deleted, json!({"otherBranches": [{"branch": "fix", "deleted": true, "repo": here.repo().path}]}));
+    assert_eq!(here.repo().branches(), ["main"]);
+
+    let squashed = add_there(&here, &far, "--repo .");
+    let tip = squashed.worktree().commit("c.txt", "1");
+    let landed = squashed.api("land --here --strategy squash --delete-branch").ok();
+    assert_eq!(here.repo().branches(), ["main"]);
+    assert_eq!(far.repo().git(format!("rev-parse {}", landed["branchAnchor"]["ref"].text())), tip);
+}
+
+#[test]
+fn the_files_of_a_working_agent_are_not_removed_from_either_machine() {
+    let (here, far) = pair();
+    let reply = here.api("add --workspace-on b --repo . --prompt hold:").ok();
+    let (task, worktree) = (here.task(&reply), far.checkout(reply["remotePath"].text()));
+    task.wait_for_state("running");
+    worktree.commit("half.txt", "1");
+
+    for line in ["remove-worktree", "delete --machine b"] {
+        task.api(line).fails("TASK_BUSY");
+    }
+    for verb in ["remove-worktree", "delete", "land"] {
+        far.api(format!("{verb} --task-id {task}")).fails("TASK_BUSY");
+    }
+    let batch = far.api(format!("delete --task-ids {task}")).output().exits(3).json();
+    assert_has(&batch, json!({"results": [{"status": "failed", "code": "TASK_BUSY"}]}));
+    far.api(format!("land --task-id {task} --now")).ok();
+    assert!(worktree.has("half.txt"));
+}
+
+#[test]
+fn a_batch_of_deletions_fails_for_each_task_that_a_silent_machine_may_have() {
+    let here = Machine::new();
+    let far = here.link_by_ssh("b");
+    far.rove("add .").succeeds();
+    let task = add_there(&here, &far, "--repo .");
+    far.sshd().go_down();
+    here.wait_until_lost(&far);
+
+    for id in [task.id.as_str(), "NEW"] {
+        let reply = here.api(format!("delete --task-ids {id}")).output().exits(3).json();
+        let row = json!({"taskId": id, "status": "failed", "code": "MACHINE_UNREACHABLE"});
+        assert_has(&reply, json!({"failures": 1, "results": [row]}));
     }
 }

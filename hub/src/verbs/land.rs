@@ -29,6 +29,9 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     let plan = async {
         let link = call.machine_of(Some(task)).await?;
         let is_visitor = request.here && !link.is_local();
+        if agent.is_none() && !request.now && !request.dry_run && (is_visitor || link.is_local()) {
+            super::distant_agent::refuse_files_alone(&call, task, "--now").await?;
+        }
         // A node that merges its own task waits by itself, but only for the engines that it has.
         if !request.now && (is_visitor || link.is_local() && agent.is_some()) {
             let (engines, caller) = (agent.as_ref().unwrap_or(&link), call.caller.verified.clone());
@@ -42,7 +45,11 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     };
     let Plan { machine, visitors } = call.plan(plan).await?;
     let (link, local) = (call.hub.machine(&machine).await?, call.hub.local());
-    let (is_here, request) = (request.here, LandRequest { here: false, ..request });
+    let (is_here, mut request) = (request.here, LandRequest { here: false, ..request });
+    // Nothing else would stop the worktree from going under an agent that its node cannot see.
+    if request.now && (link.is_local() || is_here && agent.is_none()) && link.has_only_files_of(&request.task_id) {
+        request.remove_worktree = Some(false);
+    }
     let (merges, removes_worktree) = (is_here || link.is_local(), request.remove_worktree != Some(false));
     let mut reply = if link.is_local() {
         call.ask(local, &request).await?

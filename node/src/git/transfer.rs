@@ -153,20 +153,4 @@ impl Repo {
             None => Ok(()),
         }
     }
-
-    /// Gives a commit a branch: `name`, or if another commit has that, a name that also says where it is `from`.
-    pub(crate) async fn keep_under_branch(&self, name: &str, from: &str, commit: &str) -> Result<String> {
-        let _turn = self.lock(super::Lock::Worktrees).await;
-        let numbered = (2..100).map(|number| format!("{name}-{from}-{number}"));
-        for name in [name.to_owned(), format!("{name}-{from}")].into_iter().chain(numbered) {
-            match self.branch_tip(&name).await? {
-                Some(tip) if tip == commit => return Ok(name),
-                Some(_) => {}
-                None => {
-                    return self.write("branch").args(["--no-track", "--", &name, commit]).run().await.map(|()| name);
-                }
-            }
-        }
-        Err(Error::new(Code::InvalidBranch, format!("every name like {name} is taken")))
-    }
 }

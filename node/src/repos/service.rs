@@ -80,6 +80,13 @@ impl pb::repos_server::Repos for Service {
         Ok(Response::new(pb::AtRest {}))
     }
 
+    async fn delete_copies(&self, request: Request<pb::CopiesRequest>) -> Reply<pb::DeletedCopies> {
+        self.0.require_local()?;
+        let request = request.into_inner();
+        let repo = Repo::open(&self.0.node.git(&[]).await, request.repo.as_ref()).await?;
+        Ok(Response::new(pb::DeletedCopies { branches: super::copies::delete(&repo, &request.task_id).await? }))
+    }
+
     async fn set_primary(&self, request: Request<pb::PrimaryRequest>) -> Reply<pb::PrimaryReply> {
         self.0.require_local()?;
         Ok(Response::new(super::set_primary(self.0.node, request.into_inner()).await?))

@@ -1,0 +1,57 @@
+//! `delete --delete-branch` of a task on another machine also takes the copy of its branch that `land --here` left.
+
+use std::sync::Arc;
+
+use rove_proto::Result;
+use rove_proto::pb::{self, DeleteRequest, Deleted};
+
+use crate::call::Call;
+use crate::connection::Connection;
+use crate::targets::{self, RemoteBase};
+use crate::{halves, resend};
+
+/// The checkouts here that the call's remote tasks land in. Call it while their records still exist.
+pub(super) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb::CopiesRequest>> {
+    let mut places = Vec::new();
+    if !request.delete_branch {
+        return Ok(places);
+    }
+    let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
+    if let Some(group) = &request.group {
+        named.extend(halves::delete::members(call, group).await?);
+    }
+    let here = call.hub.local_node_id().await?;
+    for id in named {
+        let Some(holder) = call.hub.holder(&id).await? else { continue };
+        let Ok(link) = call.hub.files_machine(holder, &id).await else { continue };
+        if link.is_local() || link.status().connection.is_none() {
+            continue;
+        }
+        let Some(row) = link.read_mirror(|mirror| mirror.task(&id)) else { continue };
+        for (part, base) in (0u32..).zip(RemoteBase::all_of(&row, &here)) {
+            let place = (id.clone(), part);
+            // A checkout that cannot be found holds no copy that could be deleted.
+            if let Ok(pb::Located { path: Some(repo), .. }) = targets::find(call, &link, &base, &place).await {
+                places.push(pb::CopiesRequest { task_id: id.clone(), repo });
+            }
+        }
+    }
+    Ok(places)
+}
+
+/// Deletes the copies of each task whose own branch has been deleted, and adds them to its result.
+pub(super) async fn delete(call: &Call, places: &[pb::CopiesRequest], results: &mut [Deleted]) {
+    for place in places {
+        let Some(result) = results.iter_mut().find(|result| result.task_id == place.task_id) else { continue };
+        let Some(branch) = result.branch.clone().filter(|fate| fate.deleted).map(|fate| fate.branch) else { continue };
+        let ask = |connection: Arc<Connection>| async move { connection.repos().delete_copies(place.clone()).await };
+        let fates = match resend::read(call.hub.local(), ask).await {
+            Ok(reply) => reply.into_inner().branches,
+            Err(cause) => {
+                vec![pb::BranchFate { branch, kept_reason: Some(cause.message.clone()), ..Default::default() }]
+            }
+        };
+        let placed = |fate: pb::BranchFate| pb::BranchFate { repo: Some(place.repo.clone()), ..fate };
+        result.other_branches.extend(fates.into_iter().map(placed));
+    }
+}
