@@ -121,6 +121,11 @@ fn a_worktree_that_no_agent_joined_is_taken_back_however_long_its_machine_was_aw
     wait::until("the worktree is taken back", || far.repo().worktree_count() == 1);
 }
 
+/// As `land` names a commit.
+fn short_head(checkout: &Checkout) -> String {
+    checkout.git("rev-parse --short HEAD")
+}
+
 fn shown_files(task: &Task) -> Vec<String> {
     task.api("worktree-diff").ok()["files"].each("path").into_iter().map(str::to_owned).collect()
 }
@@ -183,10 +188,10 @@ fn a_task_lands_in_the_clone_that_it_came_from_and_says_so_on_its_own_machine() 
     task.api("land --here --expect-tip 0000000").fails("HEAD_MOVED");
     let landed = task.api(format!("land --here --strategy squash --message 'feat: a' --expect-tip {tip}")).ok();
 
-    assert_has(&landed, json!({"baseDir": two.path, "commit": two.head(), "worktree": {"removed": true}}));
+    assert_has(&landed, json!({"baseDir": two.path, "commit": short_head(&two), "worktree": {"removed": true}}));
     assert_eq!((two.git("log -1 --format=%s").as_str(), here.repo().has("a.txt")), ("feat: a", false));
     let there = far.api(format!("get-task --task-id {task}")).ok();
-    assert_has(&there["task"], json!({"landed": {"on": "main", "commit": two.head()}}));
+    assert_has(&there["task"], json!({"landed": {"on": "main", "commit": short_head(&two)}}));
     wait::until("its engine has ended", || !process::is_alive(engine));
     assert_eq!(shown_files(&task), ["a.txt"]);
     task.api("land --here").fails("EMPTY_BRANCH");
@@ -244,7 +249,7 @@ fn every_repository_of_a_task_lands_here() {
     let row = json!({"status": "landed", "worktree": {"removed": true}});
     assert_has(&landed["repos"], json!([row, row]));
     assert!(here.repo().has("a.txt") && lib.has("b.txt"));
-    assert_has(&task.record(), json!({"landed": {"commit": here.repo().head()}}));
+    assert_has(&task.record(), json!({"landed": {"commit": short_head(&here.repo())}}));
 }
 
 #[test]
@@ -289,7 +294,7 @@ fn a_turn_holds_a_landing_back_wherever_the_agent_is() {
         let landing = task.api("land --here").spawn();
         gate.open();
         assert_has(&landing.finish().ok(), json!({"worktree": {"removed": true}}));
-        let landed = json!({"landed": {"on": "main", "commit": here.repo().head()}});
+        let landed = json!({"landed": {"on": "main", "commit": short_head(&here.repo())}});
         assert_has(&task.record(), landed.clone());
         assert_has(&task.collect(), landed);
         wait::until("its engine has ended", || !process::is_alive(engine));
