@@ -121,6 +121,11 @@ fn a_worktree_that_no_agent_joined_is_taken_back_however_long_its_machine_was_aw
     wait::until("the worktree is taken back", || far.repo().worktree_count() == 1);
 }
 
+/// As `land` names a commit.
+fn short_head(checkout: &Checkout) -> String {
+    checkout.git("rev-parse --short HEAD")
+}
+
 fn shown_files(task: &Task) -> Vec<String> {
     task.api("worktree-diff").ok()["files"].each("path").into_iter().map(str::to_owned).collect()
 }
@@ -183,10 +188,10 @@ fn a_task_lands_in_the_clone_that_it_came_from_and_says_so_on_its_own_machine() 
     task.api("land --here --expect-tip 0000000").fails("HEAD_MOVED");
     let landed = task.api(format!("land --here --strategy squash --message 'feat: a' --expect-tip {tip}")).ok();
 
-    assert_has(&landed, json!({"baseDir": two.path, "commit": two.head(), "worktree": {"removed": true}}));
+    assert_has(&landed, json!({"baseDir": two.path, "commit": short_head(&two), "worktree": {"removed": true}}));
     assert_eq!((two.git("log -1 --format=%s").as_str(), here.repo().has("a.txt")), ("feat: a", false));
     let there = far.api(format!("get-task --task-id {task}")).ok();
-    assert_has(&there["task"], json!({"landed": {"on": "main", "commit": two.head()}}));
+    assert_has(&there["task"], json!({"landed": {"on": "main", "commit": short_head(&two)}}));
     wait::until("its engine has ended", || !process::is_alive(engine));
     assert_eq!(shown_files(&task), ["a.txt"]);
     task.api("land --here").fails("EMPTY_BRANCH");
@@ -244,7 +249,7 @@ fn every_repository_of_a_task_lands_here() {
     let row = json!({"status": "landed", "worktree": {"removed": true}});
     assert_has(&landed["repos"], json!([row, row]));
     assert!(here.repo().has("a.txt") && lib.has("b.txt"));
-    assert_has(&task.record(), json!({"landed": {"commit": here.repo().head()}}));
+    assert_has(&task.record(), json!({"landed": {"commit": short_head(&here.repo())}}));
 }
 
 #[test]
@@ -261,6 +266,9 @@ fn ignored_data_keeps_a_worktree_elsewhere_but_not_its_agent_here() {
 
     assert_has(&task.record(), json!({"landed": {"on": "main"}}));
     process::wait_gone(engine);
+    let context = here.api("context --repo .").ok();
+    assert_has(&context["tasks"], json!([{"group": "idle", "landed": {"on": "main"}}]));
+    assert_ne!(context["tasks"][0]["activity"]["state"], "dead");
     assert_eq!(worktree.read("dev.sqlite"), "precious");
 }
 
@@ -286,9 +294,66 @@ fn a_turn_holds_a_landing_back_wherever_the_agent_is() {
         let landing = task.api("land --here").spawn();
         gate.open();
         assert_has(&landing.finish().ok(), json!({"worktree": {"removed": true}}));
-        let landed = json!({"landed": {"on": "main", "commit": here.repo().head()}});
+        let landed = json!({"landed": {"on": "main", "commit": short_head(&here.repo())}});
         assert_has(&task.record(), landed.clone());
         assert_has(&task.collect(), landed);
         wait::until("its engine has ended", || !process::is_alive(engine));
+    }
+}
+
+#[test]
+fn the_copy_of_a_landed_branch_follows_it_and_goes_with_it() {
+    let (here, far) = pair();
+    let task = add_there(&here, &far, "--repo .");
+    for file in ["a.txt", "b.txt"] {
+        let tip = task.worktree().commit(file, "1");
+        assert_has(&task.api("land --here --remove-worktree=false").ok(), json!({"localBranch": "fix"}));
+        assert_eq!(here.repo().git("rev-parse fix"), tip);
+    }
+
+    let deleted = task.api("delete --delete-branch").ok();
+    assert_has(&deleted, json!({"otherBranches": [{"branch": "fix", "deleted": true, "repo": here.repo().path}]}));
+    assert_eq!(here.repo().branches(), ["main"]);
+
+    let squashed = add_there(&here, &far, "--repo .");
+    let tip = squashed.worktree().commit("c.txt", "1");
+    let landed = squashed.api("land --here --strategy squash --delete-branch").ok();
+    assert_eq!(here.repo().branches(), ["main"]);
+    assert_eq!(far.repo().git(format!("rev-parse {}", landed["branchAnchor"]["ref"].text())), tip);
+}
+
+#[test]
+fn the_files_of_a_working_agent_are_not_removed_from_either_machine() {
+    let (here, far) = pair();
+    let reply = here.api("add --workspace-on b --repo . --prompt hold:").ok();
+    let (task, worktree) = (here.task(&reply), far.checkout(reply["remotePath"].text()));
+    task.wait_for_state("running");
+    worktree.commit("half.txt", "1");
+
+    for line in ["remove-worktree", "delete --machine b"] {
+        task.api(line).fails("TASK_BUSY");
+    }
+    for verb in ["remove-worktree", "delete", "land"] {
+        far.api(format!("{verb} --task-id {task}")).fails("TASK_BUSY");
+    }
+    let batch = far.api(format!("delete --task-ids {task}")).output().exits(3).json();
+    assert_has(&batch, json!({"results": [{"status": "failed", "code": "TASK_BUSY"}]}));
+    far.api(format!("land --task-id {task} --now")).ok();
+    assert!(worktree.has("half.txt"));
+}
+
+#[test]
+fn a_batch_of_deletions_fails_for_each_task_that_a_silent_machine_may_have() {
+    let here = Machine::new();
+    let far = here.link_by_ssh("b");
+    far.rove("add .").succeeds();
+    let task = add_there(&here, &far, "--repo .");
+    far.sshd().go_down();
+    here.wait_until_lost(&far);
+
+    for id in [task.id.as_str(), "NEW"] {
+        let reply = here.api(format!("delete --task-ids {id}")).output().exits(3).json();
+        let row = json!({"taskId": id, "status": "failed", "code": "MACHINE_UNREACHABLE"});
+        assert_has(&reply, json!({"failures": 1, "results": [row]}));
     }
 }
