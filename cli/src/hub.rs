@@ -8,6 +8,7 @@ use rove_proto::{Code, Error, Home, Result};
 use tonic::Status;
 use tonic::transport::Channel;
 
+const MAX_HANDSHAKES: usize = 3;
 const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
 const RESTART_POLL: Duration = Duration::from_millis(20);
 
@@ -17,8 +18,16 @@ pub(crate) async fn reach(home: &Home) -> Result<Channel> {
 }
 
 pub(crate) async fn reach_as(home: &Home, dialled: Dialled) -> Result<Channel> {
-    let socket = Daemon::Hub.reach(home, Inherit::AllButMarkers).await?;
-    rpc::channel(socket, dialled).await.map_err(|error| error.with(|error| error.set_code(Code::DaemonUnreachable)))
+    let mut tries = 1;
+    loop {
+        let socket = Daemon::Hub.reach(home, Inherit::AllButMarkers).await?;
+        match rpc::channel(socket, dialled).await {
+            Ok(channel) => return Ok(channel),
+            // The hub has died since it was dialled, and the next try starts another.
+            Err(_) if tries < MAX_HANDSHAKES => tries += 1,
+            Err(error) => return Err(error.with(|error| error.set_code(Code::DaemonUnreachable))),
+        }
+    }
 }
 
 /// For a client whose stream has broken: whether to reach for the hub again.

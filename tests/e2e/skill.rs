@@ -55,6 +55,6 @@ fn every_example_works_in_the_order_given() {
         }
     }
 
-    assert!(ran > 15 && here.repo().has("fix.txt"));
+    assert!(ran > 15 && boss.worktree().has("fix.txt"));
     assert_eq!(here.listed("").items().len(), 2);
 }
