@@ -69,6 +69,14 @@ impl Call {
             let verdict = resend::read(hub.local(), ask).await?.into_inner();
             (call.caller.verified, call.caller.identity_warning) = (verdict.verified, verdict.identity_warning);
         }
+        // Only a person's `@path` attaches a file, and only this machine can tell whether Rove started the caller.
+        let may_attach = verb.flag("prompt").is_some() && call.request.contains(&b'@');
+        if may_attach && peer_pid != 0 && call.caller.verified.is_none() && call.caller.identity_warning.is_none() {
+            let ask = |local: Arc<Connection>| async move {
+                local.node().identify(pb::Caller { pid: peer_pid, ..Default::default() }).await
+            };
+            call.caller.identity_warning = resend::read(hub.local(), ask).await?.into_inner().identity_warning;
+        }
         Ok(call)
     }
 

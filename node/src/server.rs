@@ -127,7 +127,12 @@ impl pb::node_server::Node for Server {
     async fn identify(&self, caller: Request<pb::Caller>) -> Reply<pb::Caller> {
         self.require_local()?;
         let pb::Caller { claimed, pid, .. } = caller.into_inner();
-        let claim = claimed.unwrap_or_default();
+        let Some(claim) = claimed else {
+            let is_marked = rove_proto::blocking(move || crate::sweep::is_marked(pid)).await?;
+            let warning = "Rove has started the caller, so its text is not a person's, and `@path` attaches no file";
+            let identity_warning = is_marked.then(|| warning.to_owned());
+            return Ok(Response::new(pb::Caller { identity_warning, ..Default::default() }));
+        };
         let tab = TabKey { task: claim.task_id.into(), tab: claim.tab_id.into() };
         let doubt = match self.node.host.holds(&tab, pid).await {
             Ok(true) => {

@@ -47,6 +47,21 @@ pub(crate) fn identity(process: &Process) -> Identity {
     (process.pid(), process.start_time())
 }
 
+/// Whether a process descends from any program that Rove has started. Blocks.
+pub(crate) fn is_marked(pid: u32) -> Result<bool> {
+    /// No stamp is lower, and no real limit is as high.
+    const LOWEST_STAMP: u64 = 1 << 40;
+    let (mut system, pid) = (system()?, Pid::from_u32(pid));
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        true,
+        basics().with_environ(UpdateKind::Always),
+    );
+    Ok(system.process(pid).is_some_and(|process| {
+        variable_of(process, VARIABLE).is_some() || stamp_of(process).is_some_and(|stamp| stamp >= LOWEST_STAMP)
+    }))
+}
+
 /// Ends the processes of the whole system that pass `is_ours`, and their descendants. Blocks.
 pub(crate) fn end_everywhere(is_ours: impl Fn(&Process) -> bool) -> Result<()> {
     end(Reaping::Unknown, |earlier| {

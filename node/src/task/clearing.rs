@@ -75,8 +75,8 @@ async fn remove(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<p
     if let Some(strayed) = workspace::strayed(&Repo::open(git, &part.checkout.repo).await?, part.checkout).await {
         return Err(Error::new(Code::DirtyWorktree, strayed));
     }
-    if node.store.held_count(&task.first_tab()).await? > 0 {
-        return Err(Error::internal("a prompt is still waiting for its engine"));
+    if let Some(why) = crate::session::rest::unsent_text(node, &task.first_tab()).await? {
+        return Err(Error::internal(why));
     }
     if let Err(refusal) = workspace::check_removable(git, part.checkout).await {
         // Uncommitted files are a job for the engine to finish. Ignored ones are no reason to keep it running.

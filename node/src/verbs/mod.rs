@@ -220,9 +220,11 @@ impl Call {
         self.caller.verified.as_ref().map(Address::from)
     }
 
-    /// Whose words the caller's text is. One that names a task is no person, even if that cannot be verified.
+    /// Whose words the caller's text is. One that names a task, or that Rove has started, is no person.
     fn author(&self) -> Author {
-        if self.caller.verified.is_some() || self.caller.claimed.is_some() { Author::Other } else { Author::Person }
+        let caller = &self.caller;
+        let is_person = caller.verified.is_none() && caller.claimed.is_none() && caller.identity_warning.is_none();
+        if is_person { Author::Person } else { Author::Other }
     }
 
     /// The caller's task, if that is on this machine.
