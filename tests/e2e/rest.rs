@@ -70,3 +70,18 @@ fn a_prompt_whose_turn_has_not_begun_is_work() {
     assert_mentions(task.api("archive").fails("TASK_BUSY"), "has just been given a prompt");
     send.finish().ok();
 }
+
+#[test]
+fn a_draft_keeps_the_engine_of_a_task_that_lands() {
+    let here = Machine::new();
+    let task = here.idle_task("plain");
+    task.worktree().commit("work.txt", "done");
+    let mut person = Terminal::open(here.rove(format!("attach {task}")));
+    person.wait_for("is ready");
+    person.press("half a line");
+    person.wait_for("half a line");
+
+    assert_mentions(&task.api("land").ok()["worktree"]["reason"], "has typed something");
+
+    assert!(process::is_alive(task.engine_pid()));
+}

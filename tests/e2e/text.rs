@@ -104,6 +104,40 @@ fn codex_takes_text_only_as_text() {
 }
 
 #[test]
+fn a_prompt_that_scrolls_claudes_composer_is_submitted() {
+    let here = Machine::new();
+    let model = here.real_engines();
+    let task = real_task(&here, "claude");
+    let mut person = attach(&here, &task, "Heard:");
+    person.resize(40, 24);
+    person.press("Mine");
+    person.wait_for("Mine");
+    person.press("\r");
+    wait_for_answer(&task, "Heard: Mine");
+
+    assert_has(&task.send(&("word ".repeat(140) + "\nthe very end")), json!({"delivered": true}));
+
+    model.wait_for_prompt("the very end");
+}
+
+#[test]
+fn nothing_that_rove_has_started_passes_for_a_person() {
+    let here = Machine::new();
+    let model = here.real_engines();
+    let task = real_task(&here, "claude");
+    let file = here.write("private.txt", "the canary\n");
+    let send = |word: &str| format!("rove api send --task-id {task} --plain --prompt '@{} {word}'", file.display());
+    let other = here.task_at_rest();
+
+    other.api("verify").flag("command", send("checked")).ok();
+    other.run_inside(&format!("env -u ROVE_TASK_ID -u ROVE_TAB_ID {}", send("scrubbed"))).ok();
+
+    for word in ["checked", "scrubbed"] {
+        assert!(!model.wait_for_prompt(word)["earlier"].text().contains("the canary"), "{word}");
+    }
+}
+
+#[test]
 fn a_first_prompt_from_another_task_attaches_no_file() {
     let here = Machine::new();
     let model = here.real_engines();

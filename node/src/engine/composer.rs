@@ -63,6 +63,12 @@ impl<'a> View<'a> {
         (following <= footer && first < bottom).then(|| (first, &rows[first..bottom]))
     }
 
+    /// For a frame that does not begin with the composer's mark. Long text scrolls that away, and the edge says so.
+    pub(super) fn unmarked(&self, first: usize) -> Composer {
+        let edge = self.rows().get(first.wrapping_sub(1));
+        if edge.is_some_and(|edge| edge.contains('↑')) { Composer::HasText } else { Composer::Closed }
+    }
+
     /// Judges an open composer whose text begins at `start`, with `text` on the first of its `height` rows.
     pub(super) fn contents(&self, start: (usize, usize), text: &str, height: usize) -> Composer {
         // Only a key takes the cursor to the start of real text.
@@ -116,6 +122,7 @@ mod tests {
             (Claude, "❯ earlier\n────\n❯\u{a0}¦\n────\n  ? for shortcuts", Empty),
             (Claude, "────\n❯ ¦half a line\n────", HasText),
             (Claude, "────\n❯\n  ¦\n────", HasText),
+            (Claude, "─── ↑ 4 more ───\n  word word\n  second¦\n────", HasText),
             (Claude, "────\n! ¦\n────\n  ! for shell mode", Closed),
             (Claude, "❯ earlier\n▔▔▔▔\n  ¦❯ 1. Default\n  anything", Closed),
             (Claude, "Press enter to confirm\n────\n❯ ¦\n────\n  ? for shortcuts", Empty),

@@ -40,6 +40,8 @@ pub(super) enum Attempt {
     Pasted(Box<pb::SendReply>),
     /// Nothing was written, and a later attempt may do better.
     Blocked(Obstacle),
+    /// The text went in, and this came before its Enter. The prompt has to be kept, and tried again.
+    CutShort(Obstacle),
 }
 
 /// Pastes the prompt, or stores it until the engine can take it.
@@ -64,16 +66,22 @@ pub(crate) async fn deliver(
     if prompt.waits_for_rest && queue::must_wait(node, key, is_first).await? {
         return queue::join(node, key, prompt).await;
     }
+    let mut may_refuse = when_blocked == WhenBlocked::Refuse;
     let obstacle = if is_first {
         match attempt(node, key, &prompt).await? {
             Attempt::Pasted(reply) => return Ok(*reply),
             Attempt::Blocked(obstacle) => obstacle,
+            // A refusal says that nothing was written.
+            Attempt::CutShort(obstacle) => {
+                may_refuse = false;
+                obstacle
+            }
         }
     } else {
         let target = Target::find_when(node, key, Target::is_settled).await?;
         target.obstacle(prompt.needs_raw_mode).unwrap_or(Obstacle::EarlierPrompts)
     };
-    if obstacle == Obstacle::Dialog && when_blocked == WhenBlocked::Refuse {
+    if obstacle == Obstacle::Dialog && may_refuse {
         return Err(awaiting_permission(key));
     }
     let delivery_id = prompt.delivery_id(&key.task).map(|id| id.to_string());
@@ -107,7 +115,7 @@ pub(crate) async fn deliver_answers(node: &Node, key: &TabKey, prompt: Prompt) -
     }
     match attempt(node, key, &prompt).await? {
         Attempt::Pasted(reply) => Ok(Some(*reply)),
-        Attempt::Blocked(Obstacle::Dialog) => Err(awaiting_permission(key)),
+        Attempt::Blocked(Obstacle::Dialog) | Attempt::CutShort(_) => Err(awaiting_permission(key)),
         Attempt::Blocked(Obstacle::Draft) => Err(Error::new(Code::NotDelivered, "a person is typing in the tab")),
         Attempt::Blocked(_) => Err(Error::new(Code::NotDelivered, "the engine is not reading yet")),
     }
@@ -205,6 +213,7 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
     }
     match pasted.outcome() {
         PasteOutcome::Pasted => {}
+        PasteOutcome::Draft if obstacle == Obstacle::Dialog => return Ok(Attempt::CutShort(obstacle)),
         PasteOutcome::Draft => return Ok(Attempt::Blocked(obstacle)),
         PasteOutcome::NoEngine | PasteOutcome::Unspecified => return Err(engine_not_running(key)),
         PasteOutcome::LineTooLong => {
@@ -251,8 +260,8 @@ async fn paste(node: &Node, target: &Target, request: pb::PasteRequest) -> Resul
         if written.repeated || written.outcome() != PasteOutcome::Pasted {
             return Ok((written, Obstacle::Draft));
         }
-        let now = Target::find_when(node, &target.tab.key, |now| now.composer == Composer::HasText).await;
-        if now.is_ok_and(|now| now.is_at_dialog()) {
+        let now = Target::find_when(node, &target.tab.key, |now| now.holds(&request.text)).await;
+        if now.is_ok_and(|now| now.is_at_dialog() && !now.holds(&request.text)) {
             return Ok((pb::PasteReply { outcome: PasteOutcome::Draft.into(), ..written }, Obstacle::Dialog));
         }
         let entered = node.host.paste(pb::PasteRequest { step: PasteStep::Enter.into(), ..request }).await?;

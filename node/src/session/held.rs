@@ -82,7 +82,9 @@ pub(super) async fn hand(node: &Node, key: &TabKey, held: HeldPrompt) -> Result<
             let progress = if reply.turn_started.is_some() { Progress::Handed } else { Progress::Passed };
             release(node, key, held).await.map(|()| progress)
         }
-        Ok(Attempt::Blocked(_)) => mark(node, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked),
+        Ok(Attempt::Blocked(_) | Attempt::CutShort(_)) => {
+            mark(node, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked)
+        }
         Err(error) if error.code() == Code::SessionFailed => give_up(node, key, held, &error.message).await,
         Err(error) if error.code() == Code::EngineNotRunning => {
             mark(node, key, &held, held.tried_in.clone()).await.and(Err(error))

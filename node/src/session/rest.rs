@@ -52,6 +52,18 @@ pub(crate) async fn require(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Re
     Ok(())
 }
 
+/// Why an engine that is at rest is still needed: text in it, or for it, would be lost with it.
+pub(crate) async fn unsent_text(node: &Node, key: &TabKey) -> Result<Option<&'static str>> {
+    if node.store.held_count(key).await? > 0 {
+        return Ok(Some("a prompt is still waiting for its engine"));
+    }
+    let has_draft = match Target::find(node, key).await {
+        Err(gone) if gone.code() == Code::EngineNotRunning => false,
+        target => target?.has_typed_text(),
+    };
+    Ok(has_draft.then_some("a person has typed something in its engine, and has not sent it"))
+}
+
 /// Whether this one engine can be ended with nobody asking. The tab's other panes do not count.
 pub(super) async fn is_engine_unused(node: &Node, tab: &Tab) -> Result<bool> {
     let session = node.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);

@@ -17,6 +17,7 @@ const REDRAW_MS: i64 = 1_000;
 /// A command may fetch something before it shows its menu.
 const COMMAND_MS: i64 = 60_000;
 const REDRAW_TIMEOUT: Duration = Duration::from_secs(2);
+const ENDING_CHARS: usize = 24;
 const SCREEN_POLL: Duration = Duration::from_millis(25);
 
 pub(super) struct Target {
@@ -27,6 +28,7 @@ pub(super) struct Target {
     pub composer: Composer,
     /// Its screen is one of the dialogs that Rove knows.
     shows_dialog: bool,
+    screen: Vec<String>,
 }
 
 impl Target {
@@ -43,7 +45,8 @@ impl Target {
         let awaited = (info.stage() == Stage::Init).then_some(run.protocol);
         let protocol = running_engine(&run, &info).or(awaited).ok_or_else(|| engine_not_running(key))?;
         let shows_dialog = protocol.adapter().shows_dialog(&screen.lines);
-        Ok(Self { tab, run, protocol, info, composer: protocol.composer(&screen), shows_dialog })
+        let composer = protocol.composer(&screen);
+        Ok(Self { tab, run, protocol, info, composer, shows_dialog, screen: screen.lines })
     }
 
     /// Looks again until the target passes `test`, or has had the time to draw its screen.
@@ -92,6 +95,15 @@ impl Target {
         self.tab.state() == Some(State::Running) || time::age(self.typing().last_key_at, time::now()) < COMMAND_MS
     }
 
+    /// A person has a draft in the composer.
+    pub(super) fn has_typed_text(&self) -> bool {
+        match self.composer {
+            Composer::HasText => self.typing().keys > 0 && !self.has_leftover(),
+            Composer::Unknown | Composer::Closed => self.typing().draft.is_some(),
+            Composer::Empty => false,
+        }
+    }
+
     /// The composer holds an earlier prompt, and nobody has typed since that got there.
     pub(super) fn has_leftover(&self) -> bool {
         let Some(now) = self.tab.activity.as_ref().filter(|now| !now.is_mid_turn()) else { return false };
@@ -104,6 +116,16 @@ impl Target {
         // A report stands until the next, but a person's answer to it is seen at once.
         let is_signalled = |now: &Activity| now.state == State::PermissionNeeded && now.source != Signal::Report;
         self.run.at_menu || self.tab.activity.as_ref().is_some_and(is_signalled) || self.shows_dialog
+    }
+
+    /// Whether `text`, just pasted, waits for its Enter. Long text can change a composer past recognition, but a menu
+    /// would not show its end.
+    pub(super) fn holds(&self, text: &str) -> bool {
+        let ending: String = text.chars().rev().filter(|it| it.is_alphanumeric()).take(ENDING_CHARS).collect();
+        let shown = self.screen.iter().rev().flat_map(|line| line.chars().rev()).filter(|it| it.is_alphanumeric());
+        let shows_ending = ending.chars().count() == ENDING_CHARS && shown.collect::<String>().contains(&ending);
+        !self.is_at_known_dialog()
+            && (self.composer == Composer::HasText || self.composer == Composer::Closed && shows_ending)
     }
 
     pub(super) fn is_at_dialog(&self) -> bool {

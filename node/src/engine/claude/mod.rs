@@ -121,7 +121,7 @@ impl Adapter for Claude {
         match rows[0].strip_prefix('❯') {
             // The list of its other sessions has a composer too, which starts another.
             Some(text) if !text.contains("for a new session") => view.contents((first, 2), text, rows.len()),
-            _ => Composer::Closed,
+            _ => view.unmarked(first),
         }
     }
 

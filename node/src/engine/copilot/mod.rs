@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rove_proto::{Result, save_json};
 use serde_json::{Map, json};
 
-use super::composer::{Composer, View, from_bottom, patience_until};
+use super::composer::{Composer, View, ends_in_menu_footer, from_bottom, patience_until};
 use super::home::EngineHome;
 use super::text::{Escape, Images, Mentions, Syntax};
 use super::{Adapter, Facts, Launch, LaunchSpec, ReadJobs, Tracker, files};
@@ -96,13 +96,13 @@ impl Adapter for Copilot {
         };
         match rows[0].strip_prefix(['❯', '┃']) {
             Some(text) if !text.contains("Execute shell") => view.contents((first, 2), text, rows.len()),
-            _ => Composer::Closed,
+            _ => view.unmarked(first),
         }
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {
         // A dialog is a box, where the composer and its footer otherwise are.
-        from_bottom(screen).next().is_some_and(|line| line.starts_with("╰─"))
+        from_bottom(screen).next().is_some_and(|line| line.starts_with("╰─")) || ends_in_menu_footer(screen)
     }
 
     fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {

@@ -90,7 +90,7 @@ impl Adapter for Kimi {
         let Some((first, rows)) = view.frame(is_edge, 4) else { return Composer::Closed };
         match rows[0].strip_prefix(" │ >") {
             Some(text) => view.contents((first, 5), text.trim_end_matches('│'), rows.len()),
-            None => Composer::Closed,
+            None => view.unmarked(first),
         }
     }
 
