@@ -131,7 +131,8 @@ fn unrelated_changes_in_the_checkout_stay_and_are_in_no_commit() {
         let status = repo.status();
 
         let hook = repo.write_script(".git/hooks/commit-msg", "exit 1");
-        land().fails("GIT_COMMAND_FAILED");
+        let refusal = land().fails("GIT_COMMAND_FAILED");
+        assert!(!refusal["message"].text().contains("to complete the merge"), "{refusal}");
         assert_eq!((repo.status(), repo.git("for-each-ref refs/rove/salvage")), (status.clone(), String::new()));
         std::fs::remove_file(hook).unwrap();
         land().ok();

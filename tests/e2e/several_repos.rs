@@ -112,6 +112,24 @@ fn one_repository_can_land_by_itself() {
 }
 
 #[test]
+fn repositories_land_as_verified_only_as_they_were_tested_together() {
+    let here = Machine::new();
+    let (task, _, extra) = pair(&here, "");
+    extra.commit("b.txt", "Mine");
+    task.api("verify --command true").ok();
+    here.repo().commit("later.txt", "Theirs");
+
+    let attempts = json!([{"taskId": task.id, "verdict": {"stale": true}}]);
+    assert_has(&here.api("collect --repo ../lib").ok()["tasks"], attempts);
+    let refusal = task.api("land --verified").fails("NOT_VERIFIED");
+    assert_has(&refusal, json!({"failedRepo": "app"}));
+
+    here.follow(&refusal).ok();
+    task.api("verify --command true").ok();
+    assert_eq!(task.api("land --verified").ok()["repos"].each("status"), ["skipped", "landed"]);
+}
+
+#[test]
 fn the_diff_covers_every_repository_and_none_lands_unseen() {
     let here = Machine::new();
     let (task, own, extra) = pair(&here, "");

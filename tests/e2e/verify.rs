@@ -77,6 +77,40 @@ fn tasks_that_pass_alone_and_fail_together_do_not_both_land_as_verified() {
 }
 
 #[test]
+fn a_verified_merge_that_a_hook_changes_is_taken_back() {
+    let here = Machine::new();
+    let (repo, task) = (here.repo(), here.bare_task("Work"));
+    task.worktree().commit("a.txt", "Work");
+    task.api("verify --command true").ok();
+    let head = repo.head();
+    repo.write("mine.txt", "precious");
+    repo.write_script(".git/hooks/pre-commit", "git add --all");
+
+    assert_has(&task.api("land --verified --strategy squash").fails("NOT_VERIFIED"), json!({"files": ["mine.txt"]}));
+
+    assert_eq!((repo.head(), repo.status().as_str()), (head, "?? mine.txt"));
+    assert_eq!((repo.read("mine.txt").as_str(), task.record().get("landed")), ("precious", None));
+}
+
+#[test]
+fn a_verdict_tells_of_files_that_differ_from_those_that_would_land() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "generated.txt\n");
+    let task = here.bare_task("Work");
+    let verify = || task.api("verify --command true").ok()["results"][0].take();
+    task.worktree().commit("hidden/a.txt", "Work");
+    task.worktree().write("generated.txt", "By hand");
+    assert_mentions(&verify()["warnings"], "would not land: generated.txt");
+
+    task.worktree().git("sparse-checkout set src");
+
+    let trial = verify();
+    assert_has(&trial, json!({"passed": true, "dirty": true}));
+    assert_mentions(&trial["warnings"], "hidden/a.txt");
+    task.api("land --verified").fails("NOT_VERIFIED");
+}
+
+#[test]
 fn an_attempt_that_changes_nothing_never_wins() {
     let here = Machine::new();
     let (group, round) = here.round("--count 2", "Say hello");

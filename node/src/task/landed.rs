@@ -1,7 +1,7 @@
 //! Remembers that a task has landed, and forgets it once the task has new commits.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Event, Part, Task, Workspace};
 use crate::store::Backlog;
+use crate::workspace::{self, EarlierLanding};
 
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -40,6 +41,31 @@ pub(crate) struct Landed {
     at: i64,
     /// Where each part's branch stood.
     tips: Vec<Option<String>>,
+}
+
+impl Merged {
+    pub(crate) fn as_earlier(&self) -> EarlierLanding<'_> {
+        EarlierLanding { tip: &self.tip, commit: &self.commit }
+    }
+}
+
+/// What a watcher has read before, so that another look starts no process.
+#[derive(Default)]
+struct Seen {
+    repos: HashMap<PathBuf, Repo>,
+    /// Where each branch that was landed on stands. It is emptied before each round.
+    tips: HashMap<(PathBuf, String), Option<String>>,
+    /// For a landing's commit, the tip of its branch at which it was last found to stand.
+    confirmed: HashMap<String, String>,
+}
+
+impl Seen {
+    async fn open(&mut self, node: &Node, root: &Path) -> Option<Repo> {
+        if !self.repos.contains_key(root) {
+            self.repos.insert(root.to_owned(), Repo::open(&node.git(&[]).await, root).await.ok()?);
+        }
+        self.repos.get(root).cloned()
+    }
 }
 
 impl From<&Landed> for pb::LandedAt {
@@ -108,15 +134,18 @@ pub(super) async fn conclude(
     node.store.update_task(id, mark).await
 }
 
-/// The task, no longer marked as landed if it has new commits.
+/// The task, no longer marked as landed if it has new commits or its merge was taken back.
 pub(crate) async fn refreshed(node: &Node, task: Arc<Task>) -> Arc<Task> {
-    refresh(node, task, &mut HashMap::new()).await
+    refresh(node, task, &mut Seen::default(), true).await
 }
 
-async fn refresh(node: &Node, task: Arc<Task>, opened: &mut HashMap<PathBuf, Repo>) -> Arc<Task> {
+async fn refresh(node: &Node, task: Arc<Task>, seen: &mut Seen, reads_branch: bool) -> Arc<Task> {
     let Some(landed) = task.workspace.landed.clone() else { return task };
     for (part, then) in task.parts().into_iter().zip(&landed.tips) {
-        if has_new_commits(node, &task, part, then.as_deref(), opened).await == Some(true) {
+        let Some(repo) = seen.open(node, &part.checkout.repo).await else { continue };
+        if reads_branch && has_new_commits(node, &repo, &task, part, then.as_deref()).await == Some(true)
+            || was_taken_back(&repo, task.workspace.merge_of(part.index), seen).await == Some(true)
+        {
             let forget = move |task: &mut Task| {
                 // It may have landed again meanwhile.
                 if task.workspace.landed.take_if(|now| *now == landed).is_some() {
@@ -129,18 +158,33 @@ async fn refresh(node: &Node, task: Arc<Task>, opened: &mut HashMap<PathBuf, Rep
     task
 }
 
-async fn has_new_commits(
-    node: &Node,
-    task: &Task,
-    part: Part<'_>,
-    then: Option<&str>,
-    opened: &mut HashMap<PathBuf, Repo>,
-) -> Option<bool> {
-    let root = &part.checkout.repo;
-    if !opened.contains_key(root) {
-        opened.insert(root.clone(), Repo::open(&node.git(&[]).await, root).await.ok()?);
+/// Whether the branch that it landed on has been set back to before the merge.
+async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, seen: &mut Seen) -> Option<bool> {
+    let merged = merged.filter(|merged| merged.is_here)?;
+    let key = (repo.root().to_owned(), merged.on.clone());
+    let now = match seen.tips.get(&key).cloned() {
+        Some(now) => now,
+        None => repo.branch_tip(&merged.on).await.ok().flatten(),
+    };
+    seen.tips.insert(key, now.clone());
+    let now = now?;
+    let has_only_advanced = match seen.confirmed.get(&merged.commit).cloned() {
+        Some(before) => before == now || repo.reaches(&now, &before).await,
+        None => false,
+    };
+    // A task that has moved here never had the commit, and a rebase of the branch keeps its changes.
+    let is_gone = !has_only_advanced
+        && !repo.reaches(&now, &merged.tip).await
+        && !repo.reaches(&now, &merged.commit).await
+        && repo.resolve(&merged.commit).await.is_ok_and(|commit| commit.is_some())
+        && workspace::lacks_changes_of(repo, &now, &merged.tip).await;
+    if !is_gone {
+        seen.confirmed.insert(merged.commit.clone(), now);
     }
-    let repo = opened.get(root)?;
+    Some(is_gone)
+}
+
+async fn has_new_commits(node: &Node, repo: &Repo, task: &Task, part: Part<'_>, then: Option<&str>) -> Option<bool> {
     let tip = part.checkout.holder(repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()??;
     if then == Some(&tip) {
         return Some(false);
@@ -194,18 +238,20 @@ async fn resume(node: &Node, task: &Task) {
     }
 }
 
-/// A sandbox takes processes to read, and only changes in a turn, so it is left out.
 async fn poll_worktrees(node: &Node) {
-    let mut opened = HashMap::new();
+    let mut seen = Seen::default();
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         let mut tasks = node.store.tasks();
-        tasks.retain(|task| task.workspace.landed.is_some() && task.folder().is_some() && task.site().is_none());
+        tasks.retain(|task| task.workspace.landed.is_some() && !task.archived);
         if tasks.is_empty() {
-            opened.clear();
+            seen = Seen::default();
         }
+        seen.tips.clear();
         for task in tasks {
-            refresh(node, task, &mut opened).await;
+            // A sandbox takes processes to read, and only changes in a turn.
+            let reads_branch = task.folder().is_some() && task.site().is_none();
+            refresh(node, task, &mut seen, reads_branch).await;
         }
     }
 }

@@ -68,7 +68,7 @@ impl PartPlan {
         let (branch, tip) = (branch.unwrap_or_default(), commit?);
         let found = Target::trunk(&repo, &tip, &branch).await.ok()?;
         let base = found.map_or_else(|| pb::Revision { name: branch, commit: tip.clone() }, |target| target.base);
-        let work = Work { tip, base_ref: "", base_commit: "", published: None };
+        let work = Work { tip, base_ref: "", base_commit: "", published: None, earlier: None };
         let plan = Plan::new(&repo, Target::at(base), work).await.ok()?;
         Some(Self { holder: repo, plan, head: None, merged: None, warnings: Vec::new() })
     }
@@ -139,14 +139,10 @@ pub(super) async fn against(
     target: Target,
     tip: String,
 ) -> Result<Plan> {
-    let has_landed = match task.workspace.merge_of(part.index) {
-        Some(merged) => merged.tip == tip && repo.reaches(&target.commit, &merged.commit).await,
-        None => false,
-    };
+    let earlier = task.workspace.merge_of(part.index).map(Merged::as_earlier);
     let published = workspace::published_part(repo, holder, &target, &tip).await;
     let workspace::Checkout { base_ref, base_commit, .. } = part.checkout;
-    let plan = Plan::new(holder, target, Work { tip, base_ref, base_commit, published }).await?;
-    Ok(if has_landed { plan.already_landed() } else { plan })
+    Plan::new(holder, target, Work { tip, base_ref, base_commit, published, earlier }).await
 }
 
 pub(super) async fn warnings(holder: &Repo, task: &Task, part: Part<'_>, plan: &Plan) -> Vec<String> {

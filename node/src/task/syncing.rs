@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::Node;
 use crate::git::Repo;
 use crate::journal::Operation;
+use crate::model::{Part, Task};
 use crate::store::Request;
-use crate::workspace::{Checkout, Merge, PendingSync};
+use crate::workspace::{self, Checkout, Merge, PendingSync};
 
 /// A `sync`, as the journal keeps it during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -18,6 +19,27 @@ pub(crate) struct Syncing {
     pub task: TaskId,
     repo: PathBuf,
     merge: Merge,
+}
+
+/// The base, with the commits that it took by a squash in its history. Merging it then undoes no later work.
+pub(crate) async fn with_earlier_squash(
+    repo: &Repo,
+    task: &Task,
+    part: Part<'_>,
+    base: pb::Revision,
+) -> Result<pb::Revision> {
+    let Some(merged) = task.workspace.merge_of(part.index) else { return Ok(base) };
+    let holder = part.checkout.holder(repo).await?;
+    let Some(head) = workspace::head(repo, part.checkout).await else { return Ok(base) };
+    if !merged.as_earlier().is_unknown_to_git(&holder, &base.commit, &head).await
+        || !holder.reaches(&head, &merged.tip).await
+    {
+        return Ok(base);
+    }
+    let message = workspace::merge_message(&part.checkout.branch, &base.name);
+    let tree = repo.tree_of(&base.commit).await?;
+    let commit = workspace::merge_commit(repo, &tree, [&base.commit, &merged.tip], &message).await?;
+    Ok(pb::Revision { commit, ..base })
 }
 
 /// Returns whether there was nothing to merge. The caller holds the task's lock.

@@ -27,7 +27,9 @@ pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: Part<'_>) -> Res
     let doubt = match &task.verdict {
         None => "the task has not been verified",
         Some(verdict) if !verdict.passed => "the task failed its last verify",
-        Some(verdict) if verdict.dirty => "the task was verified with uncommitted changes, which would not land",
+        Some(verdict) if verdict.dirty => {
+            "the task was verified with uncommitted changes, or without some of its files"
+        }
         Some(verdict) => match tested_tree(repo, verdict, part.index).await {
             Some(tree) => return Ok(tree),
             None => "the commit that was verified is not in the repository",
@@ -47,10 +49,13 @@ pub(crate) async fn is_stale(git: &Git, task: &Task, verdict: &Verdict, plans: &
         let now = heads(git, task).await;
         return now.first()?.is_some().then(|| now != verdict.commits);
     }
+    let has_change = plans.iter().flatten().any(|planned| !planned.plan.is_empty());
     for (index, planned) in plans.iter().enumerate().filter(|(index, _)| !task.workspace.spent.contains(index)) {
         let PartPlan { holder, plan, .. } = planned.as_ref()?;
-        // Where nothing would land, it does not matter how far the base has moved on.
-        let result = if plan.is_empty() { holder.tree_of(&plan.tip).await.ok()? } else { plan.tree.clone() };
+        // Where nothing would land, the base's progress matters only to a change that was tested beside it.
+        let matters = has_change && task.parts().get(index)?.folder().is_some();
+        let result =
+            if plan.is_empty() && !matters { holder.tree_of(&plan.tip).await.ok()? } else { plan.tree.clone() };
         if plan.conflicts.is_some() || tested_tree(holder, verdict, index).await != Some(result) {
             return Some(true);
         }
@@ -153,7 +158,24 @@ pub(crate) async fn with_plan(node: &Node, git: &Git, caller: &pb::Caller, mut t
                 trial.warnings.push(format!("cannot work out what would land: {cause}"));
             }
         }
+        if let (Ok(planned), Some(folder)) = (&planned, part.folder()) {
+            let missing = planned.plan.missing_from(&planned.holder, folder).await.unwrap_or_default();
+            if !missing.is_empty() && planned.head.is_none() {
+                trial.dirty = true;
+                let files = workspace::some_of(&missing);
+                trial.warnings.push(format!("these would land, but are not checked out and were not tested: {files}"));
+            }
+            if trial.passed() {
+                trial.warnings.extend(ignored_warning(&planned.holder, part).await);
+            }
+        }
         plans.push(planned.ok());
+    }
+    if trial.dirty && task.verdict.as_ref().is_some_and(|verdict| !verdict.dirty) {
+        let mark = |task: &mut Task| task.verdict = task.verdict.take().map(|it| Verdict { dirty: true, ..it });
+        if let Err(cause) = node.store.update_task(&task.id, mark).await {
+            trial.warnings.push(format!("the verdict is not marked as dirty: {cause}"));
+        }
     }
     (trial.ahead, trial.diff) = size.unzip();
     if let Some(verdict) = &task.verdict
@@ -165,4 +187,9 @@ pub(crate) async fn with_plan(node: &Node, git: &Git, caller: &pb::Caller, mut t
             .push("a merge would not give the files that were tested; sync the task, and verify again".into());
     }
     trial
+}
+
+async fn ignored_warning(holder: &Repo, part: Part<'_>) -> Option<String> {
+    let files = workspace::ignored_work(holder, part.checkout).await.ok().filter(|files| !files.is_empty())?;
+    Some(format!("the tests may have read ignored files, which would not land: {}", workspace::some_of(&files)))
 }

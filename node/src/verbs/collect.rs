@@ -55,7 +55,14 @@ pub(super) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
         }
     }
     let unresolvable_repos = match &request.repo {
-        Some(repo) => call.retain_in_repo(&mut tasks, repo).await?,
+        Some(repo) => {
+            let (project, mut listed) = (call.project(repo).await?, tasks.clone());
+            let unresolvable = project.retain(&mut listed).await;
+            // A task has work in each of its repositories, though it is listed under the first.
+            let works_in = |task: &Task| task.workspace.extras.iter().any(|extra| extra.checkout.repo == project.root);
+            tasks.retain(|task| task.project() == project.root || works_in(task));
+            unresolvable
+        }
         None => Vec::new(),
     };
 
@@ -107,7 +114,7 @@ async fn attempt(
         machine: row.machine,
         workspace_on: row.workspace_on,
         remote_path: None,
-        landed: row.landed,
+        landed: row.landed.filter(|_| plans.iter().flatten().all(|planned| planned.plan.is_empty())),
     }
 }
 

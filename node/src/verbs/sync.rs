@@ -53,7 +53,8 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut
     let given = call.caller.target(task.id.as_str(), part.index);
     let target = plan::target(call.node, &repo, task, part, given).await?;
     row.base_ref = Some(target.base.name.clone());
-    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &target.base).await;
+    let base = syncing::with_earlier_squash(&repo, task, part, target.base.clone()).await?;
+    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &base).await;
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
     let is_new_base = match target.is_successor {

@@ -82,7 +82,9 @@ impl<'a> Comparison<'a> {
     async fn diff(&self, options: &[&str], path: Option<&InnerPath>, limit: usize) -> Result<Excerpt> {
         let diff = self.index.as_ref().map_or_else(|| self.worktree.read("diff"), |index| index.command("diff"));
         let diff = quietly(diff).config("diff.autoRefreshIndex=true").config("core.quotePath=false");
-        let diff = diff.env("GIT_LITERAL_PATHSPECS", "1").args(PLAIN).args(options).args(&self.revisions);
+        let diff = diff.env("GIT_LITERAL_PATHSPECS", "1").args(PLAIN).args(options);
+        // A setting must not hide a submodule's change that would land.
+        let diff = diff.args(self.index.is_none().then_some("--ignore-submodules=none")).args(&self.revisions);
         diff.arg("--").args(path.map(InnerPath::as_path)).at_most(limit).await
     }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use rove_proto::{Result, pb};
 
+use super::inventory::Inventory;
 use super::snapshot::Index;
 use super::{Checkout, Plan, Target, Work, disk, entry, published_part, shown};
 use crate::git::{Git, Head, Repo, status};
@@ -29,6 +30,11 @@ pub(crate) async fn uncommitted_files(repo: &Repo) -> Result<Vec<String>> {
     Ok(shown(changes.iter().map(|change| &change.path).filter(|path| !worktrees.contains(&repo.root().join(path)))))
 }
 
+/// The ignored files that are somebody's work, and not what a tool makes.
+pub(crate) async fn ignored_work(repo: &Repo, checkout: &Checkout) -> Result<Vec<String>> {
+    Ok(shown(Inventory::take(&checkout.open(repo).await?, checkout).await?.own.ignored))
+}
+
 /// Compares the commit that the worktree is on with its base, whichever branch that is.
 pub(crate) async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
     let (tip, head) = tip(repo, checkout).await;
@@ -37,7 +43,8 @@ pub(crate) async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
         let Checkout { base_ref, base_commit, branch, .. } = checkout;
         let target = Target::find(repo, base_ref, base_commit, branch).await.ok()?;
         let published = published_part(repo, &holder, &target, &tip).await;
-        let plan = Plan::new(&holder, target, Work { tip, base_ref, base_commit, published }).await.ok()?;
+        let plan =
+            Plan::new(&holder, target, Work { tip, base_ref, base_commit, published, earlier: None }).await.ok()?;
         Some(plan.measure(&holder).await)
     };
     pb::Base { head, ..measured.await.unwrap_or_default() }

@@ -8,6 +8,7 @@ use rove_proto::{Code, Error, Result, fail_point, pb};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
+use super::plan::merge_commit;
 use super::receiver::{Receiver, remove_scratch};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
@@ -33,6 +34,12 @@ pub(crate) struct Merge {
     message: String,
     #[serde(default)]
     receiver: Receiver,
+    /// After an earlier squash: the commit that this took, and a merge of `base` into `tip` for git to merge instead.
+    pub(crate) squashed: Option<String>,
+    bridge: Option<String>,
+    /// It is taken back if a hook makes its tree another.
+    #[serde(default)]
+    pub(crate) is_verified: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -78,7 +85,25 @@ impl Merge {
             tree: plan.tree.clone(),
             message,
             receiver,
+            squashed: None,
+            bridge: None,
+            is_verified: false,
         }
+    }
+
+    /// Has git arrive at the plan's tree, though it knows nothing of an earlier squash.
+    pub(crate) async fn after_squash(self, repo: &Repo, plan: &Plan) -> Result<Self> {
+        if plan.squashed.is_none() {
+            return Ok(self);
+        }
+        let message = merge_message(&self.landed_on, &self.branch);
+        let bridge = merge_commit(repo, &self.tree, [&self.tip, &self.base], &message).await?;
+        Ok(Self { squashed: plan.squashed.clone(), bridge: Some(bridge), ..self })
+    }
+
+    /// The commit that git is given.
+    fn other_side(&self) -> &str {
+        self.bridge.as_ref().unwrap_or(&self.tip)
     }
 
     /// The merge that has to come first, so that other people's commits do not land as part of the task's.
@@ -102,6 +127,9 @@ impl Merge {
             tip: theirs.commit,
             tree,
             receiver: Receiver::Worktree(worktree.root().to_owned()),
+            squashed: None,
+            bridge: None,
+            is_verified: false,
         }
     }
 
@@ -109,7 +137,8 @@ impl Merge {
     pub(crate) async fn make(&self, repo: &Repo) -> Result<String> {
         let made = async {
             let checkout = self.receiver.open(repo, &self.landed_on, &self.base).await?;
-            merge(&checkout, self.receiver.hooks(repo).await?, self).await
+            let commit = merge(&checkout, self.receiver.hooks(repo).await?, self).await?;
+            keep_if_unaltered(&checkout, self, commit).await
         };
         let made = made.await;
         if self.receiver == Receiver::Scratch {
@@ -129,7 +158,10 @@ impl Merge {
             return landed_commit(repo, self).await;
         };
         match settle(&checkout, self).await? {
-            Outcome::Landed(commit) => Ok(Some(commit)),
+            Outcome::Landed(commit) => match keep_if_unaltered(&checkout, self, commit).await {
+                Err(refusal) if refusal.code() == Code::NotVerified => Ok(None),
+                kept => kept.map(Some),
+            },
             Outcome::Undone { salvaged } => {
                 if let Some(name) = salvaged {
                     tracing::warn!(repo = %repo.root().display(), name, "kept edits made on top of an unfinished merge");
@@ -149,16 +181,13 @@ async fn merge(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<Strin
         let message = format!("{} moved while the merge was being worked out", repo.root().display());
         return Err(Error::new(Code::MainCheckoutDirty, message).hint("Land again."));
     }
-    let Err(mut failure) = commit(repo, hooks, plan).await else {
+    let Err(failure) = commit(repo, hooks, plan).await.map_err(without_advice) else {
         return match landed_commit(repo, plan).await? {
             Some(commit) => Ok(commit),
             // A hook has rewritten it beyond recognition.
             None => repo.read("rev-parse").args(["--short", "HEAD"]).text().await,
         };
     };
-    // Git's closing advice is about a half-done merge, which is about to be gone.
-    let words = failure.message.lines().filter(|line| !line.starts_with("Not committing merge;"));
-    failure.message = words.collect::<Vec<_>>().join("\n");
     match settle(repo, plan).await {
         Ok(Outcome::Landed(commit)) => Ok(commit),
         Ok(Outcome::Undone { salvaged: None }) => Err(failure),
@@ -169,21 +198,59 @@ async fn merge(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<Strin
     }
 }
 
+/// Takes back a verified merge whose files a hook has changed, unless something has been built on it already.
+async fn keep_if_unaltered(repo: &Repo, plan: &Merge, commit: String) -> Result<String> {
+    if !plan.is_verified {
+        return Ok(commit);
+    }
+    let Head { branch, commit: head } = repo.head().await?;
+    let is_latest = |head: &String| head.starts_with(&commit) && branch.as_ref() == Some(&plan.landed_on);
+    let Some(made) = head.filter(is_latest) else { return Ok(commit) };
+    let altered = differences(repo, &plan.tree, &made).await?;
+    if altered.is_empty() {
+        return Ok(commit);
+    }
+    let name = format!("refs/heads/{}", plan.landed_on);
+    repo.write("update-ref")
+        .args(["-m", "Take back an unverified merge", "--", &name, &plan.base, &made])
+        .run()
+        .await?;
+    // Only the index forgets what the hook added. Those files stay, since they may be the user's.
+    repo.write("reset").args(["--quiet", &plan.tree, "--", "."]).run().await?;
+    undo(repo, plan, true).await?;
+    let files = super::shown(altered.iter().map(|file| &file.path));
+    let message = format!("a hook changed the merge, so it is not what was verified: {}", super::some_of(&files));
+    let hint = "The merge was taken back. Make the hook's changes in the task, and verify it again.";
+    Err(Error::new(Code::NotVerified, message).hint(hint).files(files))
+}
+
+/// Git's closing advice is about a half-done merge, which does not stay.
+pub(super) fn without_advice(mut failure: Error) -> Error {
+    let words = failure.message.rsplit_once("Not committing merge;").map(|(words, _)| words.trim_end().to_owned());
+    match words {
+        Some(words) if words.ends_with("failed:") => failure.message = format!("{words} a hook refused"),
+        Some(words) => failure.message = words,
+        None => {}
+    }
+    failure
+}
+
 async fn commit(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<()> {
     // Each choice is spelled out, since settings that change the merge would make it differ from the plan.
     let mut settings = vec![format!("branch.{}.mergeOptions=", plan.landed_on), "pull.twohead=ort".to_owned()];
     // Git would read the name of such a branch as the end of the key.
     settings.retain(|setting| setting.matches('=').count() == 1);
+    settings.push("diff.ignoreSubmodules=dirty".to_owned());
     settings.extend(hooks.map(|folder| format!("core.hooksPath={folder}")));
     let git = |subcommand| settings.iter().fold(repo.write(subcommand), |command, setting| command.config(setting));
     let merge = git("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
     if plan.squash {
-        merge.args(["--squash", "--ff", "--no-commit", &plan.tip]).run().await?;
+        merge.args(["--squash", "--ff", "--no-commit", plan.other_side()]).run().await?;
         fail_point!("land.squash-staged");
         git("commit").args(["--quiet", "--message", &plan.message]).run().await
     } else {
         let fast_forward = if plan.catches_up { "--ff" } else { "--no-ff" };
-        merge.args(["--no-squash", fast_forward, "--commit", "--message", &plan.message, &plan.tip]).run().await
+        merge.args(["--no-squash", fast_forward, "--commit", "--message", &plan.message, plan.other_side()]).run().await
     }
 }
 
@@ -194,7 +261,7 @@ enum Outcome {
 
 async fn settle(repo: &Repo, plan: &Merge) -> Result<Outcome> {
     let merging = tokio::fs::read_to_string(repo.git_dir().join("MERGE_HEAD")).await.ok();
-    let ours = merging.map(|other_side| other_side.trim() == plan.tip);
+    let ours = merging.map(|other_side| other_side.trim() == plan.other_side());
     if let Some(commit) = landed_commit(repo, plan).await? {
         if ours == Some(true) {
             forget_merge(repo).await?;
@@ -223,7 +290,7 @@ async fn landed_commit(repo: &Repo, plan: &Merge) -> Result<Option<String>> {
         let [commit, parents, tree, subject] = line.split('\0').collect::<Vec<_>>()[..] else { return None };
         let is_ours = match plan.squash {
             true => tree == plan.tree || parents == plan.base && own_subject.is_some_and(|own| subject.contains(own)),
-            false => parents.split(' ').skip(1).any(|parent| parent == plan.tip),
+            false => parents.split(' ').skip(1).any(|parent| parent == plan.other_side()),
         };
         is_ours.then(|| commit.to_owned())
     }))
@@ -277,6 +344,15 @@ pub(super) struct Difference {
 }
 
 impl Difference {
+    pub(super) fn is_deleted(&self) -> bool {
+        self.mode_and_object.starts_with("000000 ")
+    }
+
+    /// The commit that a submodule is set to.
+    pub(super) fn submodule_commit(&self) -> Option<&str> {
+        self.mode_and_object.strip_prefix("160000 ")
+    }
+
     fn index_entry(&self) -> OsString {
         OsString::from_iter([self.mode_and_object.as_ref(), "\t".as_ref(), self.path.as_os_str()])
     }

@@ -2,9 +2,12 @@
 //!
 //! Every count, diff, verdict and merge comes from a [`Plan`], so they cannot disagree.
 
-use rove_proto::{Code, Error, Result, pb};
+use std::path::Path;
 
-use super::Target;
+use rove_proto::{Code, Describe, Error, Result, pb};
+
+use super::merge::differences;
+use super::{Target, disk, shown};
 use crate::git::{Repo, nul_separated};
 
 /// The commits that a task has to offer.
@@ -14,6 +17,25 @@ pub(crate) struct Work<'a> {
     pub(crate) base_commit: &'a str,
     /// From [`published_part`].
     pub(crate) published: Option<pb::Revision>,
+    pub(crate) earlier: Option<EarlierLanding<'a>>,
+}
+
+/// The latest landing of the same branch.
+#[derive(Clone, Copy)]
+pub(crate) struct EarlierLanding<'a> {
+    /// The branch's commit that it took, and the commit that it made.
+    pub(crate) tip: &'a str,
+    pub(crate) commit: &'a str,
+}
+
+impl EarlierLanding<'_> {
+    /// Whether it was a squash that `target` has and `tip` has not merged. Git would then take the wrong merge base,
+    /// and bring back whatever the branch has removed since.
+    pub(crate) async fn is_unknown_to_git(self, holder: &Repo, target: &str, tip: &str) -> bool {
+        !holder.reaches(target, self.tip).await
+            && holder.reaches(target, self.commit).await
+            && !holder.reaches(tip, self.commit).await
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -27,6 +49,12 @@ pub(crate) struct Plan {
     /// The target once it has `upstream`, which is what the task's change is made to.
     pub(crate) start: String,
     pub(super) start_tree: String,
+    /// The branch's commit that an earlier squash took, from which its new work is measured.
+    pub(crate) squashed: Option<String>,
+    /// `start`, with `squashed` in its history.
+    history: String,
+    /// The branch no longer has the commits that an earlier squash took.
+    is_rewritten: bool,
     /// The result. With conflicts, it has their markers.
     pub(crate) tree: String,
     /// `None` if the merge is clean.
@@ -42,15 +70,40 @@ impl Plan {
             false => holder.ahead_behind(&work.tip, &target.base.commit).await?.1,
         };
         let (upstream, start) = catch_up(holder, &target, &work).await?.unzip();
-        let ahead = all_ahead.saturating_sub(upstream.as_ref().map_or(0, |upstream| upstream.commits));
+        let mut ahead = all_ahead.saturating_sub(upstream.as_ref().map_or(0, |upstream| upstream.commits));
         let start = start.unwrap_or_else(|| target.commit.clone());
         let start_tree = holder.tree_of(&start).await?;
+        let (mut squashed, mut history, mut is_rewritten) = (None, start.clone(), false);
+        if let Some(earlier) = work.earlier
+            && earlier.is_unknown_to_git(holder, &target.commit, &work.tip).await
+        {
+            is_rewritten = !holder.reaches(&work.tip, earlier.tip).await;
+            if !is_rewritten {
+                let landed = earlier.tip.to_owned();
+                history = trial_commit(holder, &start_tree, [&start, &landed]).await?;
+                ahead = holder.ahead_behind(&work.tip, &history).await?.0;
+                squashed = Some(landed);
+            }
+        }
         let (tree, conflicts) = match (ahead, target_ahead) {
             (0, _) => (start_tree.clone(), None),
             (_, 0) => (holder.tree_of(&work.tip).await?, None),
-            _ => merge_in_memory(holder, &start, &work.tip).await?,
+            _ => merge_in_memory(holder, &history, &work.tip).await?,
         };
-        Ok(Self { target, tip: work.tip, ahead, behind, upstream, start, start_tree, tree, conflicts })
+        Ok(Self {
+            target,
+            tip: work.tip,
+            ahead,
+            behind,
+            upstream,
+            start,
+            start_tree,
+            squashed,
+            history,
+            is_rewritten,
+            tree,
+            conflicts,
+        })
     }
 
     /// For a tip that is known to have landed, which git cannot tell after a squash.
@@ -66,7 +119,7 @@ impl Plan {
     /// Where `commit` parts from the target.
     pub(crate) async fn fork(&self, holder: &Repo, commit: &str) -> Result<String> {
         let unrelated = || Error::new(Code::BadRef, format!("{commit} shares no history with {}", self.target.name()));
-        holder.merge_base(&self.start, commit).await?.ok_or_else(unrelated)
+        holder.merge_base(&self.history, commit).await?.ok_or_else(unrelated)
     }
 
     /// The two ends of the task's diff. A merge with conflicts has no result to show, so then it is the branch's side.
@@ -94,6 +147,16 @@ impl Plan {
         Some(stat)
     }
 
+    /// The files that the branch adds or changes, and that are not on disk in `worktree`.
+    pub(crate) async fn missing_from(&self, holder: &Repo, worktree: &Path) -> Result<Vec<String>> {
+        let changed = differences(holder, &self.fork(holder, &self.tip).await?, &self.tip).await?;
+        let missing = disk::at(worktree, move |root| {
+            let kept = changed.into_iter().filter(|file| !file.is_deleted()).map(|file| file.path);
+            Ok(shown(kept.filter(|path| root.join(path).symlink_metadata().is_err())))
+        });
+        missing.await.describe("look at the changed files")
+    }
+
     pub(crate) async fn measure(&self, holder: &Repo) -> pb::Base {
         let Target { base, branch, .. } = &self.target;
         pb::Base {
@@ -115,6 +178,11 @@ impl Plan {
             warnings
                 .push(format!("the base {base_ref} no longer exists, and {} takes its place", self.target.base.name));
         }
+        if self.is_rewritten {
+            warnings.push(format!(
+                "the branch was rewritten after it was squashed, so what it has dropped since stays in {target}"
+            ));
+        }
         if self.is_empty() {
             return warnings;
         }
@@ -126,7 +194,7 @@ impl Plan {
         }
         let inherited = async {
             let shared = holder.merge_base(&self.tip, base_commit).await.ok()??;
-            holder.ahead_behind(&shared, &self.start).await.ok()
+            holder.ahead_behind(&shared, &self.history).await.ok()
         };
         if base_commit != self.target.commit
             && let Some((count @ 1.., _)) = inherited.await
@@ -187,6 +255,13 @@ async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Opt
         },
     };
     Ok(Some((pb::Upstream { r#ref: name, commit, commits }, start)))
+}
+
+/// A merge commit of the user's with exactly this tree, for a merge that git could not work out by itself.
+pub(crate) async fn merge_commit(repo: &Repo, tree: &str, [one, other]: [&str; 2], message: &str) -> Result<String> {
+    let signs = repo.read("config").args(["--type=bool", "--get", "commit.gpgSign"]).optional_text().await?;
+    let signing = if signs.as_deref() == Some("true") { "--gpg-sign" } else { "--no-gpg-sign" };
+    repo.write("commit-tree").args([signing, "-m", message, "-p", one, "-p", other, tree]).text().await
 }
 
 /// A merge commit that no ref holds. It is the same each time, so that looking again stores nothing more.

@@ -2,7 +2,7 @@
 
 use rove_proto::{Code, Error, Result, pb};
 
-use super::merge::differences;
+use super::merge::{differences, without_advice};
 use super::plan::merge_in_memory;
 use super::receiver::{ignored_files_in_the_way, unfinished_operation};
 use super::{Checkout, Merge, merge_message, some_of, uncommitted_files};
@@ -72,7 +72,7 @@ impl<'a> PendingSync<'a> {
             (Err(refusal), _) => {
                 // A hook said no. If the merge never began, there is nothing to abort.
                 let _ = worktree.write("merge").arg("--abort").run().await;
-                Err(refusal)
+                Err(without_advice(refusal))
             }
         }
     }

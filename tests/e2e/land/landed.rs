@@ -49,9 +49,43 @@ fn a_landing_that_was_taken_back_can_be_made_again() {
     task.api("land --strategy squash").ok();
     here.repo().git("reset --quiet --hard HEAD~");
 
+    wait::until("the row has changed", || here.api("list").ok()["tasks"].row("id", &task.id).get("landed").is_none());
     assert_has(&task.collect()["base"], json!({"ahead": 1}));
     task.api("land").ok();
     assert!(here.repo().has("feature.txt"));
+}
+
+#[test]
+fn work_after_a_squash_is_measured_from_what_was_squashed() {
+    for (strategy, syncs, is_remote) in
+        [("squash", false, false), ("merge", false, false), ("squash", true, false), ("squash", false, true)]
+    {
+        let here = Machine::new();
+        let far = is_remote.then(|| here.link_by_pipe("b"));
+        let task = match &far {
+            Some(far) => here.task(&here.add_call_on(far).words("--worktree-only --title Far").ok()).on(far),
+            None => here.bare_task("Near"),
+        };
+        let (repo, worktree) = (here.repo(), task.worktree());
+        worktree.commit("edited.txt", "first\n");
+        worktree.commit("removed.txt", "unwanted\n");
+        task.api("land --here --strategy squash --remove-worktree=false").ok();
+        repo.commit("theirs.txt", "meanwhile\n");
+        worktree.git("revert --no-edit HEAD");
+        worktree.commit("edited.txt", "second\n");
+        if syncs {
+            task.api("sync").ok();
+            assert!(worktree.has("theirs.txt") && !worktree.has("removed.txt"));
+        }
+
+        let changed = json!([{"path": "edited.txt", "status": "M"}, {"path": "removed.txt", "status": "D"}]);
+        assert_has(&task.api("worktree-diff").ok(), json!({"files": changed}));
+        task.api("land --here").flag("strategy", strategy).ok();
+
+        assert_eq!(repo.git("diff --name-status HEAD^ HEAD"), "M\tedited.txt\nD\tremoved.txt");
+        assert_eq!((repo.read("edited.txt").as_str(), repo.status().as_str()), ("second\n", ""));
+        assert_has(&task.api("worktree-diff").ok(), json!({"files": changed}));
+    }
 }
 
 #[test]

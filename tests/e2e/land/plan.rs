@@ -106,6 +106,27 @@ fn the_diff_is_of_the_merge_and_not_of_the_branch_alone() {
     assert_eq!(last_landed(&repo), ["MANUAL.md", "feature.txt"]);
 }
 
+#[test]
+fn a_submodules_new_commit_is_shown_and_reaches_the_checkout() {
+    let here = Machine::new();
+    let (repo, lib) = (here.repo(), here.new_repo("lib", ""));
+    repo.git(format!("-c protocol.file.allow=always submodule --quiet add {lib} lib"));
+    repo.git("commit --quiet -m 'Add lib'");
+    let task = here.bare_task("Bump");
+    let worktree = task.worktree();
+    worktree.git("-c protocol.file.allow=always submodule --quiet update --init");
+    let commit = here.checkout(worktree.path.join("lib")).commit("fix.txt", "fixed");
+    worktree.git("commit --quiet --all -m Bump");
+    repo.git("config diff.ignoreSubmodules all");
+
+    assert_eq!(shown(&task), ["lib"]);
+    assert_mentions(&task.api("land --dry-run").ok()["warnings"], &commit);
+    assert_mentions(&task.api("land --strategy squash").ok()["warnings"], &commit);
+
+    repo.git("submodule --quiet update --no-fetch");
+    assert_eq!(repo.read("lib/fix.txt"), "fixed");
+}
+
 /// Makes one commit of a random kind, among few enough files that two sides often meet.
 fn commit_at_random(checkout: &Checkout, random: &mut fastrand::Rng) {
     let (file, other) = (format!("{}.txt", random.u8(..6)), format!("{}.txt", random.u8(..6)));

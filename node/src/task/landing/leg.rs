@@ -11,8 +11,9 @@ use super::Terms;
 use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
+use crate::task::landed::Merged;
 use crate::task::{plan, verification};
-use crate::workspace::{self, Plan, Receiver, Target, Work, some_of};
+use crate::workspace::{self, EarlierLanding, Plan, Receiver, Target, Work, some_of};
 
 #[derive(Clone, Copy)]
 pub(super) enum Leg<'a> {
@@ -46,9 +47,10 @@ pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>)
         None => None,
     };
     let passed = verification::passed_tree(&repo, task, part).await;
-    let landed_as = task.workspace.merge_of(part.index).filter(|merged| merged.tip == commit);
+    let earlier = task.workspace.merge_of(part.index);
     Ok(pb::Visitor {
-        landed_as: landed_as.map(|merged| merged.commit.clone()),
+        landed_as: earlier.map(|merged| merged.commit.clone()),
+        landed_tip: earlier.map(|merged| merged.tip.clone()),
         branch: Some(pb::Revision { commit, name }),
         dirty: !Leg::Own(task, part).uncommitted(&repo).await.is_empty(),
         strayed: workspace::strayed(&repo, part.checkout).await,
@@ -98,6 +100,22 @@ impl<'a> Leg<'a> {
         }
     }
 
+    pub(super) fn earlier(self) -> Option<EarlierLanding<'a>> {
+        match self {
+            Self::Own(task, part) => task.workspace.merge_of(part.index).map(Merged::as_earlier),
+            Self::Visitor(_, visitor) => is_commit_id(visitor.landed_tip())
+                .then(|| EarlierLanding { tip: visitor.landed_tip(), commit: visitor.landed_as() }),
+        }
+    }
+
+    /// The task's worktree, if it is on this machine and no sandbox's.
+    pub(super) fn trusted_folder(self) -> Option<&'a Path> {
+        match self {
+            Self::Own(task, part) if task.site().is_none() => part.folder(),
+            _ => None,
+        }
+    }
+
     /// An empty report, for [`Self::examine`] to fill.
     pub(super) fn report(self) -> pb::LandProbe {
         let base_dir = self.base_dir().to_string_lossy().into_owned();
@@ -114,7 +132,8 @@ impl<'a> Leg<'a> {
         let is_spent = matches!(self, Self::Own(task, part) if task.workspace.spent.contains(&part.index));
         is_spent
             || report.refusal() == Code::EmptyBranch
-            || report.ahead == Some(0) && report.refusal() != Code::EmptyBranchDirtyWorktree
+            || report.ahead == Some(0)
+                && !matches!(report.refusal(), Code::EmptyBranchDirtyWorktree | Code::NotVerified)
     }
 
     /// Fails with the first refusal, having noted in `report` all that it learned.
@@ -128,6 +147,16 @@ impl<'a> Leg<'a> {
         report: &mut pb::LandProbe,
     ) -> Result<Ready> {
         let base = self.base(node, repo).await;
+        // The repositories were tested together, so one with nothing to land has to be as it was tested too.
+        if is_one_of_several
+            && terms.verified
+            && !matches!(self, Self::Own(_, part) if part.folder().is_none())
+            && let Ok(base) = &base
+            && let Ok(plan) = self.plan(repo, base.clone()).await
+            && plan.is_empty()
+        {
+            self.require_verified(repo, &plan, terms).await?;
+        }
         if is_one_of_several
             && terms.onto.is_some()
             && let Ok(base) = &base
@@ -243,9 +272,8 @@ impl<'a> Leg<'a> {
                     Some(it) if is_commit_id(&it.commit) && repo.reaches(&tip, &it.commit).await => Some(it.clone()),
                     _ => None,
                 };
-                let work = Work { tip, base_ref: visitor.base_ref(), base_commit: visitor.base_commit(), published };
-                let has_landed = repo.reaches(&target.commit, visitor.landed_as()).await;
-                Plan::new(repo, target, work).await.map(|plan| if has_landed { plan.already_landed() } else { plan })
+                let (base_ref, base_commit) = (visitor.base_ref(), visitor.base_commit());
+                Plan::new(repo, target, Work { tip, base_ref, base_commit, published, earlier: self.earlier() }).await
             }
         }
     }
@@ -260,6 +288,7 @@ impl<'a> Leg<'a> {
             Self::Own(task, part) => plan::warnings(repo, task, part, plan).await,
             Self::Visitor(_, visitor) => plan.warnings(repo, visitor.base_ref(), visitor.base_commit()).await,
         };
+        report.warnings.extend(workspace::submodules::warnings(repo, self.trusted_folder(), plan).await);
     }
 
     async fn strayed(self, repo: &Repo) -> Option<String> {

@@ -334,14 +334,15 @@ impl Lander<'_> {
             (Some(message), _) => Some(message.clone()),
             (None, MergeKind::Commit) => None,
             (None, MergeKind::Squash) => {
-                let earlier = if let Leg::Own(task, part) = leg { task.workspace.merge_of(part.index) } else { None };
-                let earlier = earlier.map(|merged| merged.tip.as_str()).filter(|tip| *tip != plan.tip);
+                let earlier = leg.earlier().map(|earlier| earlier.tip).filter(|tip| *tip != plan.tip);
                 let others: Vec<_> = earlier.into_iter().chain([plan.start.as_str()]).collect();
                 workspace::squash_message(&repo, &plan.tip, &others).await?
             }
         };
         let message = message.unwrap_or_else(|| workspace::merge_message(leg.branch(), plan.target.name()));
-        let merge = Merge::new(&plan, leg.branch(), receiver, kind, message);
+        let mut merge = Merge::new(&plan, leg.branch(), receiver, kind, message).after_squash(&repo, &plan).await?;
+        merge.is_verified = self.terms.verified;
+        workspace::submodules::fetch(&repo, leg.trusted_folder(), &plan).await?;
         let commit = self.make(leg, &repo, &merge, progress).await?;
         self.record(leg, &repo, &merge, commit, progress).await;
         Ok(())
@@ -368,7 +369,8 @@ impl Lander<'_> {
 
     /// Notes a merge that has been made. Safe to repeat.
     async fn record(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, commit: String, progress: &mut Progress) {
-        let Merge { landed_on, base, tip, tree, .. } = merge;
+        let Merge { landed_on, base, tip, tree, squashed, .. } = merge;
+        let since = squashed.as_ref().unwrap_or(base);
         if repo.rev_parse(&format!("{commit}^{{tree}}")).await.is_ok_and(|made| made.as_ref() != Some(tree)) {
             progress
                 .warnings
@@ -382,7 +384,7 @@ impl Lander<'_> {
             on: landed_on.clone(),
             commit: commit.clone(),
             tip: tip.clone(),
-            fork: repo.merge_base(base, tip).await.ok().flatten().unwrap_or_else(|| base.clone()),
+            fork: repo.merge_base(since, tip).await.ok().flatten().unwrap_or_else(|| base.clone()),
             is_here: true,
         };
         if let Leg::Own(task, part) = leg {
@@ -392,7 +394,7 @@ impl Lander<'_> {
                 progress.warnings.push(format!("the merge stands, but the task has no record of it: {cause}"));
             }
         }
-        let ahead = repo.ahead_behind(tip, base).await.ok().map(|(ahead, _)| ahead);
+        let ahead = repo.ahead_behind(tip, since).await.ok().map(|(ahead, _)| ahead);
         let landed_on = Some(landed_on.clone());
         progress.done.push(RepoOutcome { landed_on, ahead, commit: Some(commit), ..row(leg.name(), "landed") });
         progress.merges.push(merged);

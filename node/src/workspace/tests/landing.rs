@@ -17,7 +17,7 @@ impl Scene {
         let Checkout { base_ref, base_commit, branch, .. } = &self.checkout;
         let target = Target::find(&self.repo, base_ref, base_commit, branch).await?;
         let tip = self.repo.branch_tip(branch).await?.unwrap();
-        Plan::new(&self.repo, target, Work { tip, base_ref, base_commit, published: None }).await
+        Plan::new(&self.repo, target, Work { tip, base_ref, base_commit, published: None, earlier: None }).await
     }
 
     pub(super) async fn plan(&self, kind: MergeKind) -> Merge {
