@@ -37,6 +37,8 @@ pub(super) struct Index {
     is_durable: bool,
     /// As `ls-files --stage -z` prints it.
     listed: Vec<u8>,
+    /// The files that the real index has git overlook.
+    pub(super) flagged: BTreeSet<PathBuf>,
     pub(super) submodules: Vec<PathBuf>,
 }
 
@@ -45,7 +47,8 @@ impl Index {
         let listed = repo.read("ls-files").args(["-v", "--stage", "-z"]).bytes().await?;
         let flagged = disk::at(repo.root(), move |root| Ok((Flagged::parse(root, &listed), listed)));
         let (Flagged { assumed, skipped, submodules }, listed) = flagged.await.describe("read the index")?;
-        let mut index = Self { repo: repo.clone(), copy: None, is_durable: false, listed, submodules };
+        let flagged = assumed.iter().chain(&skipped).cloned().collect();
+        let mut index = Self { repo: repo.clone(), copy: None, is_durable: false, listed, flagged, submodules };
         index.update(&["--no-assume-unchanged"], assumed).await?;
         index.update(&["--no-skip-worktree"], skipped).await?;
         Ok(index)
@@ -56,7 +59,14 @@ impl Index {
         let git = repo.git().clone();
         let folder = disk::at(repo.root(), move |_| trash::scratch_folder(&git)).await.describe("make an index")?;
         let (repo, copy) = (repo.clone(), Some(folder));
-        let index = Self { repo, copy, is_durable: false, listed: Vec::new(), submodules: Vec::new() };
+        let index = Self {
+            repo,
+            copy,
+            is_durable: false,
+            listed: Vec::new(),
+            flagged: BTreeSet::new(),
+            submodules: Vec::new(),
+        };
         let update = super::overlay::in_full(index.command("update-index")).args(["-z", "--index-info"]);
         update.input(entries).run().await.map(|()| index)
     }

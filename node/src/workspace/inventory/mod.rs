@@ -5,6 +5,7 @@ pub(super) mod commits;
 pub(crate) mod copies;
 mod disposable;
 mod dropped_rules;
+mod hidden;
 pub(super) mod newly_ignored;
 pub(super) mod once_ignored;
 
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Code, Describe, Error, Result};
 
 pub(super) use self::changes::Changes;
+pub(crate) use self::hidden::hidden_edits;
 use super::{Checkout, disk, shown, some_of};
 use crate::git::Repo;
 

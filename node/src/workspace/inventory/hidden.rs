@@ -1,0 +1,36 @@
+//! Edits that `git status` does not show, and that a merge would overwrite without a word.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use rove_proto::Result;
+
+use crate::git::{Repo, status};
+use crate::workspace::snapshot::Index;
+use crate::workspace::verbatim;
+
+/// The edited files that a flag in the index or a clean filter makes look unchanged, sorted and relative to `checkout`.
+///
+/// With `among`, only those of these paths.
+pub(crate) async fn hidden_edits(checkout: &Repo, among: Option<&[PathBuf]>) -> Result<Vec<PathBuf>> {
+    let (mut index, has_filters) = tokio::try_join!(Index::of(checkout), verbatim::has_clean_filters(checkout))?;
+    if index.flagged.is_empty() && !has_filters {
+        return Ok(Vec::new());
+    }
+    let listed = status(index.command("status").arg("--ignore-submodules=dirty")).await?;
+    let mut hidden = Vec::new();
+    if has_filters {
+        hidden = verbatim::hidden_edits(checkout, &mut index, &listed).await?;
+    }
+    for change in &listed {
+        if !change.is_deletion() && index.flagged.contains(&change.path) {
+            hidden.push(change.path.clone());
+        }
+    }
+    if let Some(among) = among {
+        let among: HashSet<&PathBuf> = among.iter().collect();
+        hidden.retain(|path| among.contains(path));
+    }
+    hidden.sort();
+    Ok(hidden)
+}
