@@ -90,6 +90,9 @@ pub(crate) struct Workspace {
     /// The latest merge of each part that `land` has merged.
     #[serde(default)]
     pub merges: Vec<crate::task::landed::Merged>,
+    /// The same for the branches of other tasks that its parts were cut from.
+    #[serde(default)]
+    pub base_merges: Vec<crate::task::landed::Merged>,
     /// Set while no part has anything left to land.
     pub landed: Option<crate::task::landed::Landed>,
     /// The caller chose the folder's name.
@@ -292,6 +295,7 @@ impl Workspace {
             came_from: Vec::new(),
             spent: Vec::new(),
             merges: Vec::new(),
+            base_merges: Vec::new(),
             landed: None,
             owner: None,
             subpath: None,

@@ -158,6 +158,8 @@ impl Trial {
         let size = self.diff.map_or(u64::MAX, |diff| diff.insertions + diff.deletions);
         let is_empty = self.ahead() == 0 || self.diff.is_some_and(|diff| diff.files == 0);
         let has_conflicts = !self.conflicts.is_empty();
-        (self.passed.is_none(), is_empty, !self.passed(), self.dirty, has_conflicts, size, self.task_id.clone())
+        // Work that has yet to be committed is still more than none.
+        let substance = (is_empty, is_empty && !self.dirty);
+        (self.passed.is_none(), substance, !self.passed(), self.dirty, has_conflicts, size, self.task_id.clone())
     }
 }

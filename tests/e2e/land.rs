@@ -143,6 +143,29 @@ fn unrelated_changes_in_the_checkout_stay_and_are_in_no_commit() {
 }
 
 #[test]
+fn an_edit_that_git_does_not_show_is_in_the_way_of_land_and_sync() {
+    let here = Machine::new();
+    let (repo, task) = (here.repo(), here.bare_task("Feature"));
+    let hide = |checkout: &Checkout| {
+        checkout.git("update-index --assume-unchanged README.md");
+        checkout.write("README.md", "precious");
+    };
+    let idle = here.bare_task("Idle");
+    task.worktree().commit("README.md", "changed");
+    hide(&repo);
+
+    assert_has(&assert_refused(&here, &task, "MAIN_CHECKOUT_DIRTY"), json!({"files": ["README.md"]}));
+    assert_eq!(repo.read("README.md"), "precious");
+
+    repo.git("update-index --no-assume-unchanged README.md");
+    repo.git("restore README.md");
+    task.api("land").ok();
+    hide(&idle.worktree());
+    assert_has(&idle.api("sync").fails("SYNC_WORKTREE_DIRTY"), json!({"files": ["README.md"]}));
+    assert_eq!(idle.worktree().read("README.md"), "precious");
+}
+
+#[test]
 fn messages_pass_a_hook_that_checks_them() {
     let here = Machine::new();
     let repo = here.repo();

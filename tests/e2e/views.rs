@@ -13,15 +13,16 @@ fn preview(task: &Task, flags: &str) -> Value {
 fn a_remote_task_shows_its_changes_and_its_index_stays_as_it_was() {
     let here = Machine::new();
     let far = here.link_by_pipe("far");
-    far.repo().commit(".gitignore", "*.log\n");
-    far.repo().commit("same.txt", "same\n");
-    far.repo().commit("old.txt", "moves\n");
+    here.repo().commit(".gitignore", "*.log\n");
+    here.repo().commit("same.txt", "same\n");
+    here.repo().commit("old.txt", "moves\n");
+    far.repo().git("pull --quiet --ff-only");
     let task = here.task(&here.add_call_on(&far).words("--title Far --start").ok()).on(&far);
     let worktree = task.worktree();
     worktree.git("mv old.txt new.txt");
     let tip = worktree.commit("a.md", "one\n");
     worktree.git("tag v1");
-    far.repo().commit("later.txt", "not the task's");
+    here.repo().commit("later.txt", "not the task's");
     for (file, text) in
         [("a.md", "one\ntwo\n"), ("é *.txt", "new\n"), ("b.bin", "\0"), ("x.log", ""), ("same.txt", "same\n")]
     {

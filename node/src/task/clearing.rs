@@ -78,6 +78,13 @@ async fn remove(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<p
     if node.store.held_count(&task.first_tab()).await? > 0 {
         return Err(Error::internal("a prompt is still waiting for its engine"));
     }
+    let sessions = node.host.inventory([&task.id]).await?;
+    let is_typed_in = |info: &pb::SessionInfo| {
+        info.stage() != pb::Stage::Ended && info.typing.as_ref().is_some_and(|it| it.draft.is_some())
+    };
+    if part.index == 0 && sessions.values().any(is_typed_in) {
+        return Err(Error::internal("a person has a half-typed line in it"));
+    }
     if let Err(refusal) = workspace::check_removable(git, part.checkout).await {
         // Uncommitted files are a job for the engine to finish. Ignored ones are no reason to keep it running.
         let is_finished = workspace::changes(git, &part.checkout.path).await == Some(pb::Changes::default());

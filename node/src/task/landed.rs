@@ -78,6 +78,11 @@ impl Workspace {
     pub(crate) fn merge_of(&self, part: usize) -> Option<&Merged> {
         self.merges.iter().find(|merged| merged.part == part)
     }
+
+    /// The merge that took some of the part's commits: its own, or else that of the task which it was cut from.
+    pub(crate) fn earlier_merge_of(&self, part: usize) -> Option<&Merged> {
+        self.merge_of(part).or_else(|| self.base_merges.iter().find(|merged| merged.part == part))
+    }
 }
 
 /// Whether the part's branch has landed as it stands, which git cannot see after a squash or from another machine.
@@ -99,6 +104,44 @@ pub(super) async fn record_merge(node: &Node, id: &TaskId, merged: Merged, new_b
         task.workspace.merges.push(merged);
     };
     node.store.update_task(id, record).await.map(drop)
+}
+
+/// Tells the tasks that were cut from a part's branch that it has landed. If it `is_finished`, the branch that it
+/// landed on becomes their base.
+pub(super) async fn tell_dependants(
+    node: &Node,
+    repo: &Repo,
+    id: &TaskId,
+    part: Part<'_>,
+    is_finished: bool,
+) -> Result<()> {
+    let Some(merged) = node.store.task(id.as_str())?.workspace.merge_of(part.index).cloned() else { return Ok(()) };
+    for other in node.store.tasks() {
+        let is_fork = other.workspace.fork_of.as_ref() == Some(id);
+        for theirs in other.parts() {
+            let is_based = theirs.checkout.base_ref == part.checkout.branch;
+            if other.id == *id || theirs.checkout.repo != part.checkout.repo || !(is_based || is_fork) {
+                continue;
+            }
+            let tip = repo.branch_tip(&theirs.checkout.branch).await?;
+            let tip = tip.unwrap_or_else(|| theirs.checkout.base_commit.clone());
+            let Some(shared) = repo.merge_base(&tip, &merged.tip).await? else { continue };
+            let inherited = Merged { part: theirs.index, tip: shared, ..merged.clone() };
+            let follows = is_based && is_finished && theirs.checkout.branch != merged.on;
+            let record = move |task: &mut Task| {
+                if follows {
+                    task.workspace.retarget(inherited.part, &inherited.on);
+                    task.rebase(inherited.part, inherited.on.clone());
+                }
+                task.workspace.base_merges.retain(|earlier| earlier.part != inherited.part);
+                task.workspace.base_merges.push(inherited);
+            };
+            if let Err(cause) = node.store.update_task(&other.id, record).await {
+                tracing::warn!(task = %other.id, "it does not learn that its base has landed: {cause}");
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Marks the task as landed, unless one of its repositories still has something to land.

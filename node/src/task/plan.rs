@@ -130,6 +130,19 @@ pub(super) fn base_ref(node: &Node, task: &Task, part: Part<'_>) -> String {
     bases.find(|base| !is_commit_id(base)).unwrap_or_else(|| own.clone())
 }
 
+/// How far the branch holds other people's published commits. A task's own stay in its diff, wherever it pushed them.
+pub(super) async fn others_commits(
+    repo: &Repo,
+    holder: &Repo,
+    part: Part<'_>,
+    target: &Target,
+    tip: &str,
+) -> Option<pb::Revision> {
+    let published = workspace::published_part(repo, holder, target, tip).await?;
+    let is_own = workspace::holds_own_commits(holder, &part.checkout.branch, &target.commit, &published.commit).await;
+    (!is_own).then_some(published)
+}
+
 /// The plan of merging `tip` into `target`.
 pub(super) async fn against(
     repo: &Repo,
@@ -139,8 +152,8 @@ pub(super) async fn against(
     target: Target,
     tip: String,
 ) -> Result<Plan> {
-    let earlier = task.workspace.merge_of(part.index).map(Merged::as_earlier);
-    let published = workspace::published_part(repo, holder, &target, &tip).await;
+    let earlier = task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier);
+    let published = others_commits(repo, holder, part, &target, &tip).await;
     let workspace::Checkout { base_ref, base_commit, .. } = part.checkout;
     Plan::new(holder, target, Work { tip, base_ref, base_commit, published, earlier }).await
 }

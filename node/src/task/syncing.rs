@@ -28,7 +28,7 @@ pub(crate) async fn with_earlier_squash(
     part: Part<'_>,
     base: pb::Revision,
 ) -> Result<pb::Revision> {
-    let Some(merged) = task.workspace.merge_of(part.index) else { return Ok(base) };
+    let Some(merged) = task.workspace.earlier_merge_of(part.index) else { return Ok(base) };
     let holder = part.checkout.holder(repo).await?;
     let Some(head) = workspace::head(repo, part.checkout).await else { return Ok(base) };
     if !merged.as_earlier().is_unknown_to_git(&holder, &base.commit, &head).await

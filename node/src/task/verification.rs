@@ -89,6 +89,7 @@ pub(crate) async fn verify(
     let (commits, mut dirty) = (heads(&git, &task).await, false);
     for folder in &folders {
         dirty |= workspace::differs_from_head(&git, folder, true).await;
+        dirty = dirty || workspace::has_hidden_edits(&git, folder).await;
     }
 
     let (start, mut output) = (Instant::now(), String::new());

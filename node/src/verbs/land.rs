@@ -1,7 +1,8 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rove_proto::pb::land_reply::Outcome;
-use rove_proto::pb::{LandReply, LandRequest, LandedThere, Strategy};
+use rove_proto::pb::{LandReply, LandRequest, LandedThere, Strategy, Visitor};
 use rove_proto::{Code, Error, Result};
 
 use super::Call;
@@ -19,6 +20,9 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     let (node, git, id) = (call.node, call.git().await, request.task_id.as_str().into());
     let reply = |outcome| LandReply { outcome: Some(outcome) };
     let visitors: Vec<_> = request.visitor.iter().chain(&request.visitors).cloned().collect();
+    if let Some(onto) = request.onto.as_ref().filter(|_| !request.now && !request.dry_run) {
+        await_receivers(&call, &request.task_id, &visitors, onto).await?;
+    }
     if !visitors.is_empty() {
         return run(&call, &git, Subject::Visitor(&id, &visitors), &terms, request.dry_run).await.map(reply);
     }
@@ -53,6 +57,23 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
         probe.busy = Some(busy.message.clone());
     }
     Ok(reply(outcome))
+}
+
+/// The files of a task that has `branch` checked out must not change in its turn, unless it is the one that asks.
+async fn await_receivers(call: &Call, id: &str, visitors: &[Visitor], branch: &str) -> Result<()> {
+    let mut repos: Vec<_> = visitors.iter().map(|visitor| PathBuf::from(&visitor.repo)).collect();
+    if visitors.is_empty() {
+        repos.extend(task::find(call.node, id)?.parts().iter().map(|part| part.checkout.repo.clone()));
+    }
+    for other in call.node.store.tasks() {
+        let has_branch = other.parts().iter().any(|part| {
+            part.folder().is_some() && part.checkout.branch == branch && repos.contains(&part.checkout.repo)
+        });
+        if has_branch && other.has_own_branch() && other.id.as_str() != id {
+            landing::await_rest(call.node, &other, &call.caller).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &Terms, is_dry: bool) -> Result<Outcome> {

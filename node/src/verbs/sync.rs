@@ -1,10 +1,12 @@
+use std::time::Duration;
+
 use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
 use rove_proto::{Code, Result};
 
 use super::Call;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
-use crate::task::{self, plan, syncing};
+use crate::task::{self, landing, plan, syncing, worktree};
 use crate::workspace;
 
 pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
@@ -34,6 +36,13 @@ pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
                 row
             }
         });
+    }
+    let has_merged = repos.iter().any(|repo| repo.already_current == Some(false));
+    if has_merged
+        && !worktree::holds(&task, call.caller.cwd.as_deref()).await
+        && let Err(busy) = landing::require_rest(call.node, &task, &call.caller, Duration::ZERO).await
+    {
+        warnings.push(format!("{}, and its files have changed under it", busy.message));
     }
     let (already_current, has_several) =
         (repos.iter().all(RepoOutcome::already_current), !task.workspace.extras.is_empty());

@@ -89,6 +89,12 @@ pub(crate) async fn differs_from_head(git: &Git, worktree: &Path, counts_new_fil
     !listed.await.is_ok_and(|listed| listed.is_empty())
 }
 
+/// Whether a file holds an edit that git does not show, as when a clean filter drops it.
+pub(crate) async fn has_hidden_edits(git: &Git, worktree: &Path) -> bool {
+    let hidden = async { super::inventory::hidden_edits(&Repo::open(git, worktree).await?, None).await };
+    !hidden.await.is_ok_and(|hidden| hidden.is_empty())
+}
+
 /// Says so if the worktree has commits that landing the task's branch leaves out.
 pub(crate) async fn strayed(repo: &Repo, checkout: &Checkout) -> Option<String> {
     let (Some(tip), Some(head)) = tip(repo, checkout).await else { return None };

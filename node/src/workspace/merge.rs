@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Plan;
 use super::plan::merge_commit;
-use super::receiver::{Receiver, remove_scratch};
+use super::receiver::{Receiver, remove_scratch, unfinished_operation};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
 use crate::git::{Head, Lock, Repo, nul_separated, path_from};
@@ -168,6 +168,26 @@ impl Merge {
                 }
                 Ok(None)
             }
+        }
+    }
+
+    /// Undoes it after it made `commit`, unless something has been built on that.
+    pub(crate) async fn take_back(&self, repo: &Repo, commit: &str) -> Result<()> {
+        let name = format!("refs/heads/{}", self.landed_on);
+        let checkout = match self.receiver {
+            Receiver::Scratch => None,
+            _ => Some(self.receiver.open(repo, &self.landed_on, &self.base).await?),
+        };
+        if let Some(checkout) = &checkout
+            && (checkout.head().await?.branch.as_ref() != Some(&self.landed_on)
+                || unfinished_operation(checkout).await?.is_some())
+        {
+            return Err(Error::new(Code::MainCheckoutDirty, format!("{} is in use", checkout.root().display())));
+        }
+        repo.write("update-ref").args(["-m", "Take back a merge", "--", &name, &self.base, commit]).run().await?;
+        match &checkout {
+            Some(checkout) => undo(checkout, self, true).await.map(drop),
+            None => Ok(()),
         }
     }
 

@@ -46,11 +46,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::copy::{CloneList, check_forkable, clone_ignored};
 pub(crate) use self::cut::{commit_dirs, cut, cut_as_copy, undo_cut};
 pub(crate) use self::measure::{
-    changes, current_branch, differs_from_head, head, ignored_work, measure, strayed, tips, uncommitted_files,
+    changes, current_branch, differs_from_head, has_hidden_edits, head, ignored_work, measure, strayed, tips,
+    uncommitted_files,
 };
 pub(crate) use self::merge::{Merge, MergeKind, lock_for_landing, merge_message, squash_message};
 pub(crate) use self::naming::check_worktree_name;
-pub(crate) use self::plan::{EarlierLanding, Plan, Work, lacks_changes_of, merge_commit, published_part};
+pub(crate) use self::plan::{
+    EarlierLanding, Plan, Work, holds_own_commits, lacks_changes_of, merge_commit, published_part,
+};
 pub(crate) use self::receiver::{Receiver, current_branch_to_land_on};
 pub(crate) use self::remove::{Forecast, Removal, check_removable, forecast, remove};
 pub(crate) use self::reserve::{Reservation, Wish, free_branch_name, reserve};

@@ -2,12 +2,13 @@
 //!
 //! Every count, diff, verdict and merge comes from a [`Plan`], so they cannot disagree.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use rove_proto::{Code, Describe, Error, Result, pb};
 
 use super::merge::differences;
-use super::{Target, disk, shown};
+use super::{Target, disk, shown, some_of};
 use crate::git::{Repo, nul_separated};
 
 /// The commits that a task has to offer.
@@ -187,9 +188,11 @@ impl Plan {
             return warnings;
         }
         if let Some(pb::Upstream { r#ref: name, commits, .. }) = &self.upstream {
+            let changed = differences(holder, &self.target.commit, &self.start_tree).await.unwrap_or_default();
+            let files = some_of(&shown(changed.iter().map(|file| &file.path)));
             warnings.push(format!(
                 "the branch has {commits} commit(s) of {name} that {target} lacks; they are not the task's, and land \
-                 first brings {target} up to them"
+                 first brings {target} up to them, which changes {files}"
             ));
         }
         let inherited = async {
@@ -234,6 +237,21 @@ pub(crate) async fn published_part(repo: &Repo, holder: &Repo, target: &Target, 
         }
     }
     newest
+}
+
+/// Whether one of the `published` commits that `target` lacks was made on `branch` itself, going by its reflog.
+pub(crate) async fn holds_own_commits(holder: &Repo, branch: &str, target: &str, published: &str) -> bool {
+    if published == target || holder.reaches(target, published).await {
+        return false;
+    }
+    let log = holder.read("log").args(["--walk-reflogs", "--no-show-signature", "--format=%H %gs"]);
+    let log = log.args([format!("refs/heads/{branch}").as_str(), "--"]).lines();
+    let lacking = holder.read("rev-list").args([published, "--not", target, "--"]).lines();
+    let (Ok(log), Ok(lacking)) = tokio::join!(log, lacking) else { return false };
+    let lacking: HashSet<_> = lacking.iter().map(String::as_str).collect();
+    log.iter().filter_map(|entry| entry.split_once(' ')).any(|(commit, deed)| {
+        lacking.contains(commit) && ["commit", "revert", "cherry-pick"].iter().any(|made| deed.starts_with(made))
+    })
 }
 
 /// The published commits that the task took in and the target lacks, and a commit of the target with them.

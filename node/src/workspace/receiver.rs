@@ -77,6 +77,7 @@ impl Receiver {
             let staged = checkout.read("diff-index").args(["--cached", "--name-only", "-z", "HEAD", "--"]);
             blocking.extend(nul_separated(&staged.bytes().await?).map(path_from));
         }
+        blocking.extend(hidden_edits_in_the_way(checkout, &merged).await?);
         if !blocking.is_empty() {
             let files = shown(blocking);
             let message = format!("{root} has uncommitted changes that are in the merge's way: {}", some_of(&files));
@@ -178,6 +179,15 @@ pub(super) async fn unfinished_operation(repo: &Repo) -> Result<Option<&'static 
         }
     }
     Ok(None)
+}
+
+/// Git destroys an edit that an index flag or a clean filter keeps it from seeing.
+pub(super) async fn hidden_edits_in_the_way(repo: &Repo, merged: &[Difference]) -> Result<Vec<PathBuf>> {
+    let changed: Vec<_> = merged.iter().filter(|file| !file.is_new).map(|file| file.path.clone()).collect();
+    if changed.is_empty() {
+        return Ok(changed);
+    }
+    super::inventory::hidden_edits(repo, Some(changed.as_slice())).await
 }
 
 /// Git overwrites an ignored file without a word when a merge adds one in its place.

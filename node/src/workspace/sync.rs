@@ -4,7 +4,7 @@ use rove_proto::{Code, Error, Result, pb};
 
 use super::merge::{differences, without_advice};
 use super::plan::merge_in_memory;
-use super::receiver::{ignored_files_in_the_way, unfinished_operation};
+use super::receiver::{hidden_edits_in_the_way, ignored_files_in_the_way, unfinished_operation};
 use super::{Checkout, Merge, merge_message, some_of, uncommitted_files};
 use crate::git::{Head, Repo};
 
@@ -44,6 +44,11 @@ impl<'a> PendingSync<'a> {
         }
         let (tree, conflicts) = merge_in_memory(&worktree, &head, &base.commit).await?;
         let merged = differences(&worktree, &head, &tree).await?;
+        let hidden = super::shown(hidden_edits_in_the_way(&worktree, &merged).await?);
+        if !hidden.is_empty() {
+            let what = format!("has edits that git does not show, and the merge would overwrite: {}", some_of(&hidden));
+            return Err(dirty(checkout, what).files(hidden));
+        }
         let doomed = super::shown(ignored_files_in_the_way(&worktree, &merged).await?);
         if !doomed.is_empty() {
             let what = format!("has ignored files that the merge would overwrite: {}", some_of(&doomed));

@@ -48,6 +48,32 @@ fn commits_taken_from_a_newer_origin_are_not_the_tasks() {
 }
 
 #[test]
+fn a_refused_landing_does_not_leave_the_base_caught_up() {
+    let here = Machine::new();
+    let (repo, task) = (here.repo(), finished_task(&here));
+    others_push(&repo);
+    task.worktree().git("rebase --quiet origin/main");
+    repo.write("notes.txt", "mine");
+    let before = (repo.head(), repo.status());
+    repo.write_script(".git/hooks/commit-msg", "exit 1");
+
+    assert_mentions(&task.api("worktree-diff").ok()["warnings"], "theirs-1.txt, theirs-2.txt");
+    task.api("land").fails("GIT_COMMAND_FAILED");
+
+    assert_eq!((repo.head(), repo.status()), before);
+}
+
+#[test]
+fn a_tasks_own_commit_stays_in_its_diff_though_origin_has_it() {
+    let here = Machine::new();
+    let task = finished_task(&here);
+    task.worktree().git("update-ref refs/remotes/origin/main HEAD");
+    task.worktree().commit("more.txt", "more");
+
+    assert_eq!(shown(&task), ["feature.txt", "more.txt"]);
+}
+
+#[test]
 fn a_task_cut_from_a_remotes_branch_lands_on_the_local_one() {
     let here = Machine::new();
     others_push(&here.repo());
@@ -82,7 +108,9 @@ fn a_commit_that_was_not_seen_is_refused() {
     let seen = task.api("worktree-diff").ok()["tip"].text().to_owned();
     let unseen = task.worktree().commit("unseen.txt", "later");
 
-    task.api("land --expect-tip HEAD").fails("BAD_FLAG");
+    for unfit in ["HEAD", ""] {
+        task.api("land").flag("expect-tip", unfit).fails("BAD_FLAG");
+    }
     assert_mentions(task.api("land").flag("expect-tip", seen).fails("HEAD_MOVED"), &unseen);
     assert!(!here.repo().has("feature.txt"));
 

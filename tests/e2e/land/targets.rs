@@ -135,6 +135,49 @@ fn a_tag_or_a_deleted_base_that_was_never_merged_does_not_land_unasked() {
 }
 
 #[test]
+fn a_task_that_was_cut_from_another_follows_it_once_that_has_landed() {
+    for flags in ["", "--strategy squash --delete-branch"] {
+        let here = Machine::new();
+        let parent = here.bare_task("Parent");
+        parent.worktree().commit("a.txt", "a");
+        parent.worktree().commit("b.txt", "b");
+        let child = here.task(&here.api("add --repo . --worktree-only --base-branch parent").ok());
+        child.worktree().git("rm --quiet a.txt");
+        child.worktree().commit("child.txt", "child");
+
+        parent.api("land").words(flags).ok();
+
+        let files = json!([{"path": "a.txt", "status": "D"}, {"path": "child.txt"}]);
+        let diff = child.api("worktree-diff").ok();
+        assert_has(&diff, json!({"base": "main", "files": files}));
+        assert_eq!(diff.get("warnings"), None);
+        assert_has(&child.api("land").ok(), json!({"landedOn": "main"}));
+        assert!(!here.repo().has("a.txt") && here.repo().has("b.txt") && here.repo().has("child.txt"));
+    }
+}
+
+#[test]
+fn another_tasks_worktree_takes_a_merge_in_its_turn_only_if_it_asks() {
+    let here = Machine::new();
+    let coordinator = here.task_at_rest();
+    let [first, second] = ["first", "second"].map(|name| {
+        let worker = here.bare_task(name);
+        worker.worktree().commit(name, "done");
+        worker
+    });
+    let (branch, worktree) = (coordinator.branch(), coordinator.worktree());
+
+    let landed = coordinator.run_inside(&format!("rove api land --task-id {first} --onto {branch}")).ok();
+    assert_has(&landed, json!({"baseDir": worktree.path}));
+
+    coordinator.wait_for_state("turn_complete");
+    coordinator.send("hold:");
+    coordinator.wait_for_state("running");
+    second.api("land").flag("onto", &branch).fails("TASK_BUSY");
+    assert!(worktree.has("first") && !worktree.has("second"));
+}
+
+#[test]
 fn the_base_can_be_changed() {
     let here = Machine::new();
     let task = from_release(&here);

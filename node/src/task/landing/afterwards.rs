@@ -16,7 +16,7 @@ use crate::task::landed::{self, Merged};
 
 impl Lander<'_> {
     pub(super) async fn finish(&self, legs: &[Leg<'_>], progress: Progress) -> Result<pb::Landed> {
-        let Progress { done: mut rows, merges, warnings } = progress;
+        let Progress { done: mut rows, merges, warnings, base_dir } = progress;
         let Some((first, head)) = legs.iter().zip(&rows).find(|(_, row)| row.commit.is_some()) else {
             let error = Error::new(Code::EmptyBranch, "none of the repositories has a commit to land");
             return Err(error.task(self.subject.id()).with(|error| error.repos = rows));
@@ -28,7 +28,7 @@ impl Lander<'_> {
             strategy: self.terms.strategy.into(),
             landed_on: head.landed_on().to_owned(),
             commit: head.commit().to_owned(),
-            base_dir: first.report().base_dir,
+            base_dir: base_dir.unwrap_or_else(|| first.report().base_dir),
             warnings,
             ..Default::default()
         };
@@ -81,7 +81,16 @@ async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<
         let repo = Leg::Own(task, part).open_base(git).await.ok()?;
         part.checkout.holder(&repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()?
     };
-    if tip.zip(now.await).is_none_or(|(tip, now)| tip == now) {
+    let is_whole = tip.zip(now.await).is_none_or(|(tip, now)| tip == now);
+    if tip.is_some()
+        && let Ok(repo) = Leg::Own(task, part).open_base(git).await
+    {
+        let is_finished = is_whole && terms.afterwards == Afterwards::Remove;
+        if let Err(cause) = landed::tell_dependants(node, &repo, &task.id, part, is_finished).await {
+            tracing::warn!(task = %task.id, "the tasks that were cut from it keep their base: {cause}");
+        }
+    }
+    if is_whole {
         return clearing::clear(node, git, task, part, terms.afterwards, terms.delete_branch).await;
     }
     let reason = "its branch has moved on since the commit that was landed";

@@ -43,11 +43,11 @@ pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>)
         _ => plan::target(node, &repo, task, part, None).await.ok(),
     };
     let upstream = match &target {
-        Some(target) => workspace::published_part(&repo, &repo, target, &commit).await,
+        Some(target) => plan::others_commits(&repo, &repo, part, target, &commit).await,
         None => None,
     };
     let passed = verification::passed_tree(&repo, task, part).await;
-    let earlier = task.workspace.merge_of(part.index);
+    let earlier = task.workspace.earlier_merge_of(part.index);
     Ok(pb::Visitor {
         landed_as: earlier.map(|merged| merged.commit.clone()),
         landed_tip: earlier.map(|merged| merged.tip.clone()),
@@ -102,7 +102,7 @@ impl<'a> Leg<'a> {
 
     pub(super) fn earlier(self) -> Option<EarlierLanding<'a>> {
         match self {
-            Self::Own(task, part) => task.workspace.merge_of(part.index).map(Merged::as_earlier),
+            Self::Own(task, part) => task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier),
             Self::Visitor(_, visitor) => is_commit_id(visitor.landed_tip())
                 .then(|| EarlierLanding { tip: visitor.landed_tip(), commit: visitor.landed_as() }),
         }
@@ -174,6 +174,15 @@ impl<'a> Leg<'a> {
             Ok(target) => self.plan(repo, target.clone()).await,
             Err(cause) => Err(cause.clone()),
         };
+        let planned = match (self, planned) {
+            // It has landed on another machine, whose commits this one need not have.
+            (Self::Own(task, part), Ok(plan)) if terms.onto.is_none() => {
+                let merged = task.workspace.merge_of(part.index);
+                let has_landed = merged.is_some_and(|merged| !merged.is_here && merged.tip == plan.tip);
+                Ok(if has_landed { plan.already_landed() } else { plan })
+            }
+            (_, planned) => planned,
+        };
         report.landed_on = target.as_ref().ok().and_then(|target| target.branch.clone()).unwrap_or_default();
         let strayed = self.strayed(repo).await;
         if let Ok(plan) = &planned {
@@ -208,6 +217,9 @@ impl<'a> Leg<'a> {
             return Err(Error::new(Code::HeadMoved, message).hint("Look at what it has now.").next(look));
         }
         let receiver = Receiver::of(repo, landed_on).await?;
+        if let Receiver::Worktree(path) = &receiver {
+            report.base_dir = path.to_string_lossy().into_owned();
+        }
         receiver.check_clear(repo, &plan).await?;
         report.base_dirty = Some(false);
         if let Some(files) = &plan.conflicts {

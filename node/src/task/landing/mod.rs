@@ -76,6 +76,8 @@ struct Progress {
     done: Vec<RepoOutcome>,
     merges: Vec<Merged>,
     warnings: Vec<String>,
+    /// Where the first merge was made.
+    base_dir: Option<String>,
 }
 
 /// What is being landed.
@@ -317,17 +319,36 @@ impl Lander<'_> {
     async fn land_one(&self, leg: Leg<'_>, report: &mut pb::LandProbe, progress: &mut Progress) -> Result<()> {
         let repo = leg.open_base(self.git).await?;
         let _base_lock = workspace::lock_for_landing(&repo).await;
-        let mut ready = self.examine(leg, &repo, report).await?;
+        let ready = self.examine(leg, &repo, report).await?;
         progress.warnings.extend(report.warnings.iter().cloned());
-        if let Some(first) = Merge::catching_up(&ready.plan, ready.receiver.clone()) {
-            self.make(leg, &repo, &first, progress).await?;
-            let planned = ready.plan.tree;
-            ready = self.examine(leg, &repo, report).await?;
-            if ready.plan.tree != planned || ready.plan.upstream.is_some() {
-                let message = format!("a branch moved while {} was brought up to {}", first.landed_on, first.branch);
-                return Err(Error::new(Code::HeadMoved, message).hint("Land again."));
+        progress.base_dir.get_or_insert_with(|| report.base_dir.clone());
+        let Some(first) = Merge::catching_up(&ready.plan, ready.receiver.clone()) else {
+            return self.merge(leg, &repo, ready, progress).await;
+        };
+        let caught_up = self.make(leg, &repo, &first, progress).await?;
+        let landed = match self.examine(leg, &repo, report).await {
+            Ok(now) if now.plan.tree == ready.plan.tree && now.plan.upstream.is_none() => {
+                self.merge(leg, &repo, now, progress).await
             }
+            Ok(_) => {
+                let message = format!("a branch moved while {} was brought up to {}", first.landed_on, first.branch);
+                Err(Error::new(Code::HeadMoved, message).hint("Land again."))
+            }
+            Err(refusal) => Err(refusal),
+        };
+        let Err(mut failure) = landed else { return Ok(()) };
+        let taken_back = match self.journal(leg, &repo, &first, progress).await {
+            Ok(()) => first.take_back(&repo, &caught_up).await,
+            Err(cause) => Err(cause),
+        };
+        if let Err(cause) = taken_back {
+            failure.message +=
+                &format!("; {} has been brought up to {} all the same: {cause}", first.landed_on, first.branch);
         }
+        Err(failure)
+    }
+
+    async fn merge(&self, leg: Leg<'_>, repo: &Repo, ready: Ready, progress: &mut Progress) -> Result<()> {
         let Ready { plan, receiver } = ready;
         let kind = if self.terms.strategy == Strategy::Squash { MergeKind::Squash } else { MergeKind::Commit };
         let message = match (&self.terms.message, kind) {
@@ -336,19 +357,27 @@ impl Lander<'_> {
             (None, MergeKind::Squash) => {
                 let earlier = leg.earlier().map(|earlier| earlier.tip).filter(|tip| *tip != plan.tip);
                 let others: Vec<_> = earlier.into_iter().chain([plan.start.as_str()]).collect();
-                workspace::squash_message(&repo, &plan.tip, &others).await?
+                workspace::squash_message(repo, &plan.tip, &others).await?
             }
         };
         let message = message.unwrap_or_else(|| workspace::merge_message(leg.branch(), plan.target.name()));
-        let mut merge = Merge::new(&plan, leg.branch(), receiver, kind, message).after_squash(&repo, &plan).await?;
+        let mut merge = Merge::new(&plan, leg.branch(), receiver, kind, message).after_squash(repo, &plan).await?;
         merge.is_verified = self.terms.verified;
-        workspace::submodules::fetch(&repo, leg.trusted_folder(), &plan).await?;
-        let commit = self.make(leg, &repo, &merge, progress).await?;
-        self.record(leg, &repo, &merge, commit, progress).await;
+        workspace::submodules::fetch(repo, leg.trusted_folder(), &plan).await?;
+        let commit = self.make(leg, repo, &merge, progress).await?;
+        self.record(leg, repo, &merge, commit, progress).await;
         Ok(())
     }
 
     async fn make(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<String> {
+        self.journal(leg, repo, merge, progress).await?;
+        fail_point!("land.journalled");
+        let commit = merge.make(repo).await?;
+        fail_point!("land.merged");
+        Ok(commit)
+    }
+
+    async fn journal(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<()> {
         let landing = Landing {
             task: self.subject.id().clone(),
             terms: self.terms.clone(),
@@ -360,11 +389,7 @@ impl Lander<'_> {
             progress: progress.clone(),
         };
         let request = self.request.clone();
-        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(landing))).await?;
-        fail_point!("land.journalled");
-        let commit = merge.make(repo).await?;
-        fail_point!("land.merged");
-        Ok(commit)
+        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(landing))).await
     }
 
     /// Notes a merge that has been made. Safe to repeat.
