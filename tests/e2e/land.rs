@@ -131,7 +131,8 @@ fn unrelated_changes_in_the_checkout_stay_and_are_in_no_commit() {
         let status = repo.status();
 
         let hook = repo.write_script(".git/hooks/commit-msg", "exit 1");
-        land().fails("GIT_COMMAND_FAILED");
+        let refusal = land().fails("GIT_COMMAND_FAILED");
+        assert!(!refusal["message"].text().contains("to complete the merge"), "{refusal}");
         assert_eq!((repo.status(), repo.git("for-each-ref refs/rove/salvage")), (status.clone(), String::new()));
         std::fs::remove_file(hook).unwrap();
         land().ok();
@@ -139,6 +140,29 @@ fn unrelated_changes_in_the_checkout_stay_and_are_in_no_commit() {
         assert_eq!(repo.git("diff --name-only HEAD^ HEAD"), "feature.txt");
         assert_eq!((repo.status(), repo.read("README.md")), (status, "edited".to_owned()));
     }
+}
+
+#[test]
+fn an_edit_that_git_does_not_show_is_in_the_way_of_land_and_sync() {
+    let here = Machine::new();
+    let (repo, task) = (here.repo(), here.bare_task("Feature"));
+    let hide = |checkout: &Checkout| {
+        checkout.git("update-index --assume-unchanged README.md");
+        checkout.write("README.md", "precious");
+    };
+    let idle = here.bare_task("Idle");
+    task.worktree().commit("README.md", "changed");
+    hide(&repo);
+
+    assert_has(&assert_refused(&here, &task, "MAIN_CHECKOUT_DIRTY"), json!({"files": ["README.md"]}));
+    assert_eq!(repo.read("README.md"), "precious");
+
+    repo.git("update-index --no-assume-unchanged README.md");
+    repo.git("restore README.md");
+    task.api("land").ok();
+    hide(&idle.worktree());
+    assert_has(&idle.api("sync").fails("SYNC_WORKTREE_DIRTY"), json!({"files": ["README.md"]}));
+    assert_eq!(idle.worktree().read("README.md"), "precious");
 }
 
 #[test]

@@ -1,10 +1,12 @@
+use std::time::Duration;
+
 use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
 use rove_proto::{Code, Result};
 
 use super::Call;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
-use crate::task::{self, plan, syncing};
+use crate::task::{self, landing, plan, syncing, worktree};
 use crate::workspace;
 
 pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
@@ -35,6 +37,13 @@ pub(super) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
             }
         });
     }
+    let has_merged = repos.iter().any(|repo| repo.already_current == Some(false));
+    if has_merged
+        && !worktree::holds(&task, call.caller.cwd.as_deref()).await
+        && let Err(busy) = landing::require_rest(call.node, &task, &call.caller, Duration::ZERO).await
+    {
+        warnings.push(format!("{}, and its files have changed under it", busy.message));
+    }
     let (already_current, has_several) =
         (repos.iter().all(RepoOutcome::already_current), !task.workspace.extras.is_empty());
     let base_ref = repos[0].base_ref().to_owned();
@@ -53,7 +62,8 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut
     let given = call.caller.target(task.id.as_str(), part.index);
     let target = plan::target(call.node, &repo, task, part, given).await?;
     row.base_ref = Some(target.base.name.clone());
-    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &target.base).await;
+    let base = syncing::with_earlier_squash(&repo, task, part, target.base.clone()).await?;
+    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &base).await;
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
     let is_new_base = match target.is_successor {

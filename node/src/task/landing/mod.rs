@@ -76,6 +76,8 @@ struct Progress {
     done: Vec<RepoOutcome>,
     merges: Vec<Merged>,
     warnings: Vec<String>,
+    /// Where the first merge was made.
+    base_dir: Option<String>,
 }
 
 /// What is being landed.
@@ -317,37 +319,65 @@ impl Lander<'_> {
     async fn land_one(&self, leg: Leg<'_>, report: &mut pb::LandProbe, progress: &mut Progress) -> Result<()> {
         let repo = leg.open_base(self.git).await?;
         let _base_lock = workspace::lock_for_landing(&repo).await;
-        let mut ready = self.examine(leg, &repo, report).await?;
+        let ready = self.examine(leg, &repo, report).await?;
         progress.warnings.extend(report.warnings.iter().cloned());
-        if let Some(first) = Merge::catching_up(&ready.plan, ready.receiver.clone()) {
-            self.make(leg, &repo, &first, progress).await?;
-            let planned = ready.plan.tree;
-            ready = self.examine(leg, &repo, report).await?;
-            if ready.plan.tree != planned || ready.plan.upstream.is_some() {
-                let message = format!("a branch moved while {} was brought up to {}", first.landed_on, first.branch);
-                return Err(Error::new(Code::HeadMoved, message).hint("Land again."));
+        progress.base_dir.get_or_insert_with(|| report.base_dir.clone());
+        let Some(first) = Merge::catching_up(&ready.plan, ready.receiver.clone()) else {
+            return self.merge(leg, &repo, ready, progress).await;
+        };
+        let caught_up = self.make(leg, &repo, &first, progress).await?;
+        let landed = match self.examine(leg, &repo, report).await {
+            Ok(now) if now.plan.tree == ready.plan.tree && now.plan.upstream.is_none() => {
+                self.merge(leg, &repo, now, progress).await
             }
+            Ok(_) => {
+                let message = format!("a branch moved while {} was brought up to {}", first.landed_on, first.branch);
+                Err(Error::new(Code::HeadMoved, message).hint("Land again."))
+            }
+            Err(refusal) => Err(refusal),
+        };
+        let Err(mut failure) = landed else { return Ok(()) };
+        let taken_back = match self.journal(leg, &repo, &first, progress).await {
+            Ok(()) => first.take_back(&repo, &caught_up).await,
+            Err(cause) => Err(cause),
+        };
+        if let Err(cause) = taken_back {
+            failure.message +=
+                &format!("; {} has been brought up to {} all the same: {cause}", first.landed_on, first.branch);
         }
+        Err(failure)
+    }
+
+    async fn merge(&self, leg: Leg<'_>, repo: &Repo, ready: Ready, progress: &mut Progress) -> Result<()> {
         let Ready { plan, receiver } = ready;
         let kind = if self.terms.strategy == Strategy::Squash { MergeKind::Squash } else { MergeKind::Commit };
         let message = match (&self.terms.message, kind) {
             (Some(message), _) => Some(message.clone()),
             (None, MergeKind::Commit) => None,
             (None, MergeKind::Squash) => {
-                let earlier = if let Leg::Own(task, part) = leg { task.workspace.merge_of(part.index) } else { None };
-                let earlier = earlier.map(|merged| merged.tip.as_str()).filter(|tip| *tip != plan.tip);
+                let earlier = leg.earlier().map(|earlier| earlier.tip).filter(|tip| *tip != plan.tip);
                 let others: Vec<_> = earlier.into_iter().chain([plan.start.as_str()]).collect();
-                workspace::squash_message(&repo, &plan.tip, &others).await?
+                workspace::squash_message(repo, &plan.tip, &others).await?
             }
         };
         let message = message.unwrap_or_else(|| workspace::merge_message(leg.branch(), plan.target.name()));
-        let merge = Merge::new(&plan, leg.branch(), receiver, kind, message);
-        let commit = self.make(leg, &repo, &merge, progress).await?;
-        self.record(leg, &repo, &merge, commit, progress).await;
+        let mut merge = Merge::new(&plan, leg.branch(), receiver, kind, message).after_squash(repo, &plan).await?;
+        merge.is_verified = self.terms.verified;
+        workspace::submodules::fetch(repo, leg.trusted_folder(), &plan).await?;
+        let commit = self.make(leg, repo, &merge, progress).await?;
+        self.record(leg, repo, &merge, commit, progress).await;
         Ok(())
     }
 
     async fn make(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<String> {
+        self.journal(leg, repo, merge, progress).await?;
+        fail_point!("land.journalled");
+        let commit = merge.make(repo).await?;
+        fail_point!("land.merged");
+        Ok(commit)
+    }
+
+    async fn journal(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<()> {
         let landing = Landing {
             task: self.subject.id().clone(),
             terms: self.terms.clone(),
@@ -359,16 +389,13 @@ impl Lander<'_> {
             progress: progress.clone(),
         };
         let request = self.request.clone();
-        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(landing))).await?;
-        fail_point!("land.journalled");
-        let commit = merge.make(repo).await?;
-        fail_point!("land.merged");
-        Ok(commit)
+        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(landing))).await
     }
 
     /// Notes a merge that has been made. Safe to repeat.
     async fn record(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, commit: String, progress: &mut Progress) {
-        let Merge { landed_on, base, tip, tree, .. } = merge;
+        let Merge { landed_on, base, tip, tree, squashed, .. } = merge;
+        let since = squashed.as_ref().unwrap_or(base);
         if repo.rev_parse(&format!("{commit}^{{tree}}")).await.is_ok_and(|made| made.as_ref() != Some(tree)) {
             progress
                 .warnings
@@ -382,7 +409,7 @@ impl Lander<'_> {
             on: landed_on.clone(),
             commit: commit.clone(),
             tip: tip.clone(),
-            fork: repo.merge_base(base, tip).await.ok().flatten().unwrap_or_else(|| base.clone()),
+            fork: repo.merge_base(since, tip).await.ok().flatten().unwrap_or_else(|| base.clone()),
             is_here: true,
         };
         if let Leg::Own(task, part) = leg {
@@ -392,7 +419,7 @@ impl Lander<'_> {
                 progress.warnings.push(format!("the merge stands, but the task has no record of it: {cause}"));
             }
         }
-        let ahead = repo.ahead_behind(tip, base).await.ok().map(|(ahead, _)| ahead);
+        let ahead = repo.ahead_behind(tip, since).await.ok().map(|(ahead, _)| ahead);
         let landed_on = Some(landed_on.clone());
         progress.done.push(RepoOutcome { landed_on, ahead, commit: Some(commit), ..row(leg.name(), "landed") });
         progress.merges.push(merged);
