@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,7 +46,7 @@ pub(super) async fn watch(
     let mut watch = Watch {
         hub: call.hub,
         follows_moves: call.routes_by_id(),
-        wait: Wait { request, place: WatchPlace { sources: Vec::new(), ..place.clone() }, lost: HashSet::new() },
+        wait: Wait::new(request, WatchPlace { sources: Vec::new(), ..place.clone() }),
         links: Vec::new(),
         news: StreamMap::new(),
     };
@@ -234,9 +234,15 @@ struct Wait {
     place: WatchPlace,
     /// The sources whose link is down.
     lost: HashSet<usize>,
+    /// The last that was printed of each task's tab.
+    printed: HashMap<(String, Option<String>), pb::Transition>,
 }
 
 impl Wait {
+    fn new(request: WatchRequest, place: WatchPlace) -> Self {
+        Self { request, place, lost: HashSet::new(), printed: HashMap::new() }
+    }
+
     fn resume_frame(&self) -> WatchFrame {
         let request = WatchRequest { place: Some(self.place.clone()), ..self.request.clone() };
         WatchFrame { frame: None, resume: request.encode_to_vec() }
@@ -277,7 +283,11 @@ impl Wait {
                 }
                 self.place.last_match = Some(transition.clone());
             }
-            seen.push(transition.clone());
+            // The machine that a task has moved to begins with the state that it had before.
+            let tab = (transition.task_id.clone(), transition.tab_id.clone());
+            if self.printed.insert(tab, transition.clone()).as_ref() != Some(transition) {
+                seen.push(transition.clone());
+            }
             if self.result().is_some() {
                 break;
             }
@@ -330,11 +340,18 @@ mod tests {
 
     fn wait(every: bool) -> Wait {
         let source = |id: &str| WatchSource { task_ids: vec![id.into()], ..Default::default() };
-        Wait {
-            request: WatchRequest { until: vec![State::TurnComplete.into()], every, ..Default::default() },
-            place: WatchPlace { sources: vec![source("a"), source("b")], ..Default::default() },
-            lost: HashSet::new(),
-        }
+        Wait::new(
+            WatchRequest { until: vec![State::TurnComplete.into()], every, ..Default::default() },
+            WatchPlace { sources: vec![source("a"), source("b")], ..Default::default() },
+        )
+    }
+
+    #[test]
+    fn a_state_that_a_task_takes_to_another_machine_is_printed_once() {
+        let (mut wait, idle) = (wait(false), changes(&[("a", State::Idle)]));
+        assert_eq!(wait.take(0, &idle).len(), 1);
+        wait.place.sources[1].task_ids = std::mem::take(&mut wait.place.sources[0].task_ids);
+        assert!(wait.take(1, &idle).is_empty());
     }
 
     #[test]

@@ -54,7 +54,7 @@ impl TrialClone {
         // Inside, this clone has the path of the sandbox's own.
         let (outside, inside) = (self.site.work(), task.checkout().path.to_string_lossy());
         let argv = stage.argv.iter().map(|word| word.replace(&*outside.to_string_lossy(), &inside)).collect();
-        let environment = session::task_environment(node.environment(&[]).await, task).await;
+        let environment = session::task_environment(node, node.environment(&[]).await, task).await;
         let (argv, environment) = (entrance.argv(argv), entrance.environment(&environment));
         let ended = command::run(&argv, "/".as_ref(), &environment, limit, INIT_OUTPUT_BYTES).await;
         ended.describe("run the init script").map(Some)

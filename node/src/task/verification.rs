@@ -88,7 +88,7 @@ pub(crate) async fn verify(
 
     let (start, mut output) = (Instant::now(), String::new());
     let mut trial = pb::Trial { task_id: id.to_owned(), ..Default::default() };
-    let environment = session::task_environment(environment.clone(), &task).await;
+    let environment = session::task_environment(node, environment.clone(), &task).await;
     let entrance = Entrance::of(node, &task, None).await?.map(Entrance::without_terminal);
     for line in commands {
         let limit = (start + limit).saturating_duration_since(Instant::now());
