@@ -126,6 +126,18 @@ fn no_variable_leads_into_another_checkout() {
 }
 
 #[test]
+fn a_task_of_another_repository_gets_no_path_into_its_callers_worktree() {
+    let here = Machine::new();
+    let (worktree, lib) = (here.bare_task("Caller").worktree().path, here.new_repo("lib", ""));
+    let paths = format!("{}/src:/opt/shared", worktree.display());
+    let add = here.api(format!("add --repo {lib} --start")).env("PYTHONPATH", paths).env("OUT", worktree.join("out"));
+
+    let env = here.task(&add.ok()).launch()["env"].take();
+
+    assert_eq!((&env["PYTHONPATH"], &env["OUT"]), (&json!("/opt/shared"), &Value::Null));
+}
+
+#[test]
 fn a_fork_is_verified_on_its_own_code() {
     let here = Machine::new();
     here.repo().commit(".gitignore", ".venv/\n");

@@ -89,6 +89,12 @@ fn a_file_that_is_not_utf_8_is_refused_by_name() {
         let cause = format!("{file}: it is not UTF-8 text, at line 2");
         assert_mentions(&refusal["message"], &cause);
         assert_mentions(&wait_for_context(&here, "waiting-on-you", &["start_failed"])["tasks"][0]["reason"], &cause);
+
+        commit_bytes(&here, file, b"o\0k\0\n\0");
+        assert_mentions(
+            &here.api("add --repo . --start").fails("BAD_SETTINGS")["message"],
+            &format!("{file}: it holds a NUL"),
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! Keeps a task's variables from leading into another checkout, whose code its tests would then run.
 
-use std::ffi::OsString;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,22 @@ impl Environment {
         rove_proto::blocking(move || Ok(self.repointed(&checkouts))).await.unwrap_or(before)
     }
 
+    /// Leaves out every path that is in one of `folders`, also from a list such as PATH.
+    pub(crate) fn outside(self, folders: &HashSet<&Path>) -> Self {
+        let is_inside = |path: &[u8]| Path::new(OsStr::from_bytes(path)).ancestors().any(|it| folders.contains(it));
+        let (variables, mut environment) = (self.variables(), self);
+        for (name, value) in variables.iter().filter(|(name, _)| !is_the_users(name)) {
+            let (gone, kept): (Vec<&[u8]>, Vec<&[u8]>) =
+                value.as_bytes().split(|byte| *byte == b':').partition(|path| is_inside(path));
+            if kept.is_empty() {
+                environment = environment.without(name);
+            } else if !gone.is_empty() {
+                environment = environment.with(name, OsString::from_vec(kept.join(&b':')));
+            }
+        }
+        environment
+    }
+
     fn repointed(self, checkouts: &[(PathBuf, PathBuf)]) -> Self {
         let (mut moves, home) = (Repointing::default(), self.home());
         for (repo, own) in checkouts {
@@ -32,8 +49,7 @@ impl Environment {
             }
         }
         let mut environment = self.without_foreign_venv(&moves);
-        for (name, value) in environment.variables().iter().filter(|(name, _)| !OF_THE_USER.iter().any(|it| name == it))
-        {
+        for (name, value) in environment.variables().iter().filter(|(name, _)| !is_the_users(name)) {
             let Some(moved) = moves.apply(value.as_bytes()).map(OsString::from_vec) else { continue };
             let is_one_path = Path::new(&moved).is_absolute() && !moved.as_bytes().contains(&b':');
             environment = match is_one_path && !Path::new(&moved).exists() {
@@ -56,6 +72,10 @@ impl Environment {
         let path: Vec<_> = self.path().filter(|folder| !folder.starts_with(&venv)).collect();
         self.with_path(path.into_iter()).without("VIRTUAL_ENV").without("VIRTUAL_ENV_PROMPT")
     }
+}
+
+fn is_the_users(name: &OsStr) -> bool {
+    OF_THE_USER.iter().any(|kept| name == *kept)
 }
 
 /// `own` is among them. There are none if it is only a folder.

@@ -84,7 +84,7 @@ impl pb::exec_server::Exec for Server {
         let task = task::find(self.node, &start.task_id)?;
         task.folder().ok_or_else(|| task::no_worktree(&task))?;
         let folder = session::require_folder(&task).await?;
-        let environment = session::task_environment(self.node.environment(&[]).await, &task).await;
+        let environment = session::task_environment(self.node, self.node.environment(&[]).await, &task).await;
         let process = Process::start(&start, &folder, environment).await.describe("start the command")?;
 
         let (outputs, waiting) = mpsc::channel(4);

@@ -177,17 +177,15 @@ fn marker(home: &Home, task: &Task) -> PathBuf {
 }
 
 async fn read_script(task: &Task) -> Result<Option<String>> {
-    let file = task.checkout().path.join(SCRIPT);
-    match read(&file).await? {
-        Some(script) if script.contains('\0') => Err(unreadable(&file, "it holds a NUL; save it as UTF-8 text")),
-        script => Ok(script),
-    }
+    read(&task.checkout().path.join(SCRIPT)).await
 }
 
 async fn read(file: &Path) -> Result<Option<String>> {
     let path = file.to_owned();
     match blocking(move || Ok(jail::open(&path).and_then(|file| user_text::read(file, MAX_REQUEST_BYTES)))).await? {
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        // UTF-16 without a byte-order mark passes for UTF-8.
+        Ok(text) if text.contains('\0') => Err(unreadable(file, "it holds a NUL, and so is not UTF-8 text")),
         read => read.map(Some).map_err(|cause| unreadable(file, cause)),
     }
 }

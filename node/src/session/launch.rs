@@ -254,7 +254,7 @@ async fn find_program(
         let callers = caller_environment(node, max_age, caller).await;
         let complete = |environment| tab_environment(node, key, command.apply_to(environment), folder);
         // The program is the one that the caller would run, and never one that the task's branch has brought.
-        let (search, environment) = (complete(callers.clone()), complete(task_environment(callers, task).await));
+        let (search, environment) = (complete(callers.clone()), complete(task_environment(node, callers, task).await));
         let (command, folder) = (command.clone(), folder.to_owned());
         blocking(move || match command.argv(&search, &folder) {
             // The init script may be what installs it.

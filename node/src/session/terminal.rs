@@ -1,5 +1,6 @@
 //! Opening a terminal: what all of them get, and those that hold no engine.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use tokio::time::timeout;
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
 use crate::engine::Launch;
 use crate::environment::Environment;
-use crate::model::{Protocol, Run, RunPhase, Tab, TabKey, TabKind, Task};
+use crate::model::{Backend, Part, Protocol, Run, RunPhase, Tab, TabKey, TabKind, Task};
 use crate::sandbox::Entrance;
 use crate::store::Tx;
 use crate::task::link_folder::with_commands;
@@ -37,11 +38,18 @@ pub(super) async fn caller_environment(node: &Node, max_age: Duration, caller: &
 }
 
 /// For any program that works on a task's files. Nothing in it leads into another checkout.
-pub(crate) async fn task_environment(environment: Environment, task: &Task) -> Environment {
+pub(crate) async fn task_environment(node: &Node, environment: Environment, task: &Task) -> Environment {
     // A sandbox gets none of these variables, and its `.git` is not to be believed.
     let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.site().is_none());
     let checkouts = parts.map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect();
-    super::with_repos(environment.within(checkouts).await, task).for_task(&task.id)
+    let environment = environment.within(checkouts).await;
+
+    // What is left of other tasks' worktrees is of other repositories, and has no counterpart here.
+    let (own, tasks) = (task.parts(), node.store.tasks());
+    let worktrees = tasks.iter().filter(|other| other.workspace.backend == Backend::Worktree);
+    let mut others: HashSet<&Path> = worktrees.flat_map(|other| other.parts()).filter_map(Part::folder).collect();
+    others.retain(|other| !own.iter().any(|part| part.checkout.path.starts_with(other)));
+    super::with_repos(environment.outside(&others), task).for_task(&task.id)
 }
 
 pub(super) fn tab_environment(node: &Node, key: &TabKey, environment: Environment, folder: &Path) -> Environment {
@@ -123,7 +131,7 @@ async fn start_request(
 ) -> Result<pb::StartRequest> {
     let folder = require_folder(task).await?;
     node.host.require_tabs().await?;
-    let environment = task_environment(caller_environment(node, LOGIN_MAX_AGE, &caller.env).await, task).await;
+    let environment = task_environment(node, caller_environment(node, LOGIN_MAX_AGE, &caller.env).await, task).await;
     let mut environment = tab_environment(node, key, environment, &folder);
     let entrance = Entrance::of(node, task, None).await?;
     environment = entrance.iter().fold(environment, |outer, entrance| entrance.environment(&outer));

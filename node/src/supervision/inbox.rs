@@ -4,7 +4,7 @@ use rove_proto::pb::{InboxItem, State, TurnOutcome};
 use rove_proto::table::Named;
 
 use super::pulls::MAX_FIX_ATTEMPTS;
-use super::{Init, Status};
+use super::{Init, Source, Status};
 use crate::model::{Report, Tab, Task};
 
 /// The report in which the worker says that it cannot go on, until it is prompted again.
@@ -59,7 +59,10 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         )
     });
     let (first, startup) = (task.first_tab().tab, &task.supervision.startup);
-    let blocked = blocked_report(task).map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));
+    // A routine's report is its run's response, which has a row of its own if the routine notifies.
+    let reported = task.supervision.ledger.newest_first().find(|delivery| delivery.status == Status::Reported);
+    let blocked = blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != Source::Routine));
+    let blocked = blocked.map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));
     // An engine that has died as it started has its own row.
     let has_died = tabs.iter().any(|tab| tab.key.tab == first && tab.state() == Some(State::Dead));
     let start = startup.failure.as_ref().filter(|_| !has_died).map(|problem| ("start_failed", problem));

@@ -38,9 +38,11 @@ impl CloneList {
 
     pub(crate) async fn text(checkout: &Checkout) -> Result<Option<String>> {
         let file = checkout.path.join(FILE);
+        let refuse = |why: String| Error::new(Code::BadSettings, format!("cannot read {}: {why}", file.display()));
         match disk::at(&file, |file| user_text::read(crate::jail::open(file)?, MAX_BYTES)).await {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            Err(cause) => Err(Error::new(Code::BadSettings, format!("cannot read {}: {cause}", file.display()))),
+            Err(cause) => Err(refuse(cause.to_string())),
+            Ok(text) if text.contains('\0') => Err(refuse("it holds a NUL, and so is not UTF-8 text".into())),
             Ok(text) => Ok(Some(text)),
         }
     }
