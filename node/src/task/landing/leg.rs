@@ -178,6 +178,14 @@ impl<'a> Leg<'a> {
             let look = ["api", "worktree-diff", "--task-id", self.task_id().as_str()];
             return Err(Error::new(Code::HeadMoved, message).hint("Look at what it has now.").next(look));
         }
+        if let (Self::Visitor(_, visitor), Some(upstream)) = (self, &plan.upstream)
+            && !repo.remote_has(&upstream.r#ref, &upstream.commit).await?
+        {
+            let (name, machine) = (&upstream.r#ref, &visitor.machine);
+            let message = format!("{machine} counts {} as part of {name}, which does not have it", upstream.commit);
+            let hint = format!("Run `git fetch` in the repository on {machine}, and look at the task's diff again.");
+            return Err(Error::new(Code::BaseMismatch, message).hint(hint));
+        }
         let receiver = Receiver::of(repo, landed_on).await?;
         receiver.check_clear(repo, &plan).await?;
         report.base_dirty = Some(false);
