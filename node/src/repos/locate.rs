@@ -115,6 +115,15 @@ async fn search(
         Some(Ok(path)) => Repo::discover(git, &path).await.ok(),
         _ => None,
     };
+    // Another clone takes the place of one that is gone only for a caller who stands in it.
+    if request.target_of.is_some() && !request.came_from.is_empty() {
+        let is_same = match &prefer {
+            Some(repo) => identity.matches(&repo.identity().await),
+            None => false,
+        };
+        located.identity = Some(identity);
+        return Ok(prefer.filter(|_| is_same));
+    }
     let known = Known::survey(node, git, prefer.as_ref()).await?;
     // That the caller's path exists on another machine too is a coincidence, and yields to that machine's choice.
     let prefer = prefer.filter(|_| request.caller.is_some() || !known.has_primary(&identity));
