@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rove_proto::{Code, Error, Result, fail_point, pb};
 use serde::{Deserialize, Serialize};
@@ -157,7 +157,7 @@ impl Merge {
         let Ok(checkout) = self.receiver.open(repo, &self.landed_on, &self.base).await else {
             return landed_commit(repo, self).await;
         };
-        match settle(&checkout, self).await? {
+        match settle(&checkout, self, Edits::Leave).await? {
             Outcome::Landed(commit) => match keep_if_unaltered(&checkout, self, commit).await {
                 Err(refusal) if refusal.code() == Code::NotVerified => Ok(None),
                 kept => kept.map(Some),
@@ -186,7 +186,7 @@ impl Merge {
         }
         repo.write("update-ref").args(["-m", "Take back a merge", "--", &name, &self.base, commit]).run().await?;
         match &checkout {
-            Some(checkout) => undo(checkout, self, true).await.map(drop),
+            Some(checkout) => undo(checkout, self, true, Edits::Salvage).await.map(drop),
             None => Ok(()),
         }
     }
@@ -208,7 +208,7 @@ async fn merge(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<Strin
             None => repo.read("rev-parse").args(["--short", "HEAD"]).text().await,
         };
     };
-    match settle(repo, plan).await {
+    match settle(repo, plan, Edits::Salvage).await {
         Ok(Outcome::Landed(commit)) => Ok(commit),
         Ok(Outcome::Undone { salvaged: None }) => Err(failure),
         Ok(Outcome::Undone { salvaged: Some(name) }) => {
@@ -237,7 +237,7 @@ async fn keep_if_unaltered(repo: &Repo, plan: &Merge, commit: String) -> Result<
         .await?;
     // Only the index forgets what the hook added. Those files stay, since they may be the user's.
     repo.write("reset").args(["--quiet", &plan.tree, "--", "."]).run().await?;
-    undo(repo, plan, true).await?;
+    undo(repo, plan, true, Edits::Salvage).await?;
     let files = super::shown(altered.iter().map(|file| &file.path));
     let message = format!("a hook changed the merge, so it is not what was verified: {}", super::some_of(&files));
     let hint = "The merge was taken back. Make the hook's changes in the task, and verify it again.";
@@ -279,7 +279,7 @@ enum Outcome {
     Undone { salvaged: Option<String> },
 }
 
-async fn settle(repo: &Repo, plan: &Merge) -> Result<Outcome> {
+async fn settle(repo: &Repo, plan: &Merge, edits: Edits) -> Result<Outcome> {
     let merging = tokio::fs::read_to_string(repo.git_dir().join("MERGE_HEAD")).await.ok();
     let ours = merging.map(|other_side| other_side.trim() == plan.other_side());
     if let Some(commit) = landed_commit(repo, plan).await? {
@@ -292,7 +292,7 @@ async fn settle(repo: &Repo, plan: &Merge) -> Result<Outcome> {
     if ours == Some(false) || !plan.still_applies(repo).await? {
         return Ok(Outcome::Undone { salvaged: None });
     }
-    let salvaged = undo(repo, plan, ours == Some(true)).await?;
+    let salvaged = undo(repo, plan, ours == Some(true), edits).await?;
     forget_merge(repo).await?;
     Ok(Outcome::Undone { salvaged })
 }
@@ -316,32 +316,73 @@ async fn landed_commit(repo: &Repo, plan: &Merge) -> Result<Option<String>> {
     }))
 }
 
-/// Puts the merged paths back, and no others. Returns the ref that keeps any edits which were made meanwhile.
-async fn undo(repo: &Repo, plan: &Merge, mut begun: bool) -> Result<Option<String>> {
+/// What becomes of a merged file that has been changed since.
+#[derive(Clone, Copy, PartialEq)]
+enum Edits {
+    /// It was most likely a hook, and the reply can say where its work is.
+    Salvage,
+    /// After a crash it may have been a person, whom no reply would reach.
+    Leave,
+}
+
+/// Puts the merged paths back, and no others. Returns the ref that keeps any edits which had to go.
+async fn undo(repo: &Repo, plan: &Merge, mut begun: bool, edits: Edits) -> Result<Option<String>> {
     let merged = differences(repo, &plan.base, &plan.tree).await?;
     let snapshot = snapshot(repo, &merged).await?;
-    let mut edited = false;
+    let (mut left, mut needs_salvage) = (BTreeSet::new(), false);
     for tree in snapshot.trees() {
-        let paths = |files: Vec<Difference>| files.into_iter().map(|file| file.path).collect::<BTreeSet<_>>();
-        let unlike_base = paths(differences(repo, &plan.base, tree).await?);
-        let unlike_merge = paths(differences(repo, &plan.tree, tree).await?);
+        let unlike_base = differences(repo, &plan.base, tree).await?;
+        let unlike_merge: BTreeSet<_> =
+            differences(repo, &plan.tree, tree).await?.into_iter().map(|file| file.path).collect();
         begun |= merged.iter().any(|file| !unlike_merge.contains(&file.path));
-        edited |= merged.iter().any(|file| unlike_base.contains(&file.path) && unlike_merge.contains(&file.path));
+        let merged_paths: BTreeSet<_> = merged.iter().map(|file| file.path.as_path()).collect();
+        for file in unlike_base {
+            if !merged_paths.contains(file.path.as_path()) || !unlike_merge.contains(&file.path) {
+                continue;
+            }
+            // Where a file and a folder trade places, one cannot be put back while the other stays.
+            let meets = |other: &&Path| other.starts_with(&file.path) || file.path.starts_with(other);
+            let can_stay = *tree == snapshot.files
+                && !file.is_deleted()
+                && merged_paths.iter().copied().filter(meets).count() == 1;
+            if edits == Edits::Leave && can_stay {
+                left.insert(file.path);
+            } else {
+                needs_salvage = true;
+            }
+        }
     }
     // With no trace of the merge, whatever has changed is a person's doing.
     if !begun {
         return Ok(None);
     }
-    let salvaged = match edited {
+    let salvaged = match needs_salvage {
         true => Some(Salvage::new(&plan.landed_on).keep(repo, &snapshot.commit(repo, &[]).await?).await?),
         false => None,
     };
+    let (tree, as_before) = without(repo, plan, &left).await?;
     // First complete the merge in the index. Going from its tree to the base then touches exactly the merged paths.
-    let entries = merged.iter().map(Difference::index_entry);
+    let mut entries: Vec<_> =
+        merged.iter().filter(|file| !left.contains(&file.path)).map(Difference::index_entry).collect();
+    entries.extend(as_before);
     let update = repo.write("update-index").config("core.ignoreStat=false");
     update.args(["-z", "--index-info"]).input(entries).run().await?;
-    repo.write("read-tree").args(["--reset", "-u", "--no-recurse-submodules", &plan.tree, &plan.base]).run().await?;
+    repo.write("read-tree").args(["--reset", "-u", "--no-recurse-submodules", &tree, &plan.base]).run().await?;
     Ok(salvaged)
+}
+
+/// The merge's tree with `paths` as the base has them, and their index entries.
+async fn without(repo: &Repo, plan: &Merge, paths: &BTreeSet<PathBuf>) -> Result<(String, Vec<OsString>)> {
+    if paths.is_empty() {
+        return Ok((plan.tree.clone(), Vec::new()));
+    }
+    let back = differences(repo, &plan.tree, &plan.base).await?;
+    let entries: Vec<_> = back.iter().filter(|file| paths.contains(&file.path)).map(Difference::index_entry).collect();
+    let mut index = Index::of(repo).await?;
+    index.make_private().await?;
+    index.command("read-tree").arg(&plan.tree).run().await?;
+    index.command("update-index").args(["-z", "--index-info"]).input(&entries).run().await?;
+    Ok((index.write_tree().await?, entries))
 }
 
 /// The merged paths as they are on disk. Whatever else is uncommitted is not touched, and so needs no keeping.

@@ -113,6 +113,19 @@ async fn edits_made_during_a_refused_merge_survive() {
 }
 
 #[tokio::test]
+async fn what_a_person_edited_after_a_crash_stays_in_the_checkout() {
+    let scene = with_work().await;
+    let plan = scene.plan(Squash).await;
+    scene.in_base("git merge --squash work; echo mine >> README; echo mine >> 'lib/*'");
+
+    for _ in 0..2 {
+        assert_eq!(plan.recover(&scene.repo).await.unwrap(), None);
+        let look = "git status --porcelain; cat README 'lib/*'; git for-each-ref refs/rove";
+        assert_eq!(scene.in_base(look), " M README\n?? lib/\nchanged\nmine\nnew\nmine");
+    }
+}
+
+#[tokio::test]
 async fn a_crash_leaves_the_merge_whole_or_absent() {
     for (strategy, stage) in [
         (Commit, "true"),
