@@ -139,10 +139,13 @@ fn a_slow_checkpoint_holds_up_no_prompt_and_outlasts_the_node() {
 
     task.send("hold:");
     assert_eq!(task.prompts(2)[1], "hold:");
+    task.wait_for_state("running");
     process::kill(here.pid("nodePid"));
     gate.open();
 
-    assert_has(&list(&task), json!([{"n": 1, "tabId": "tab-1"}]));
+    let taken = list(&task);
+    assert_has(&taken, json!([{"n": 1}]));
+    assert_eq!(taken[0].get("tabId"), None, "it does not claim to be one turn's work");
     let scratch = || std::fs::read_dir(here.home().join(".rove/trash")).unwrap().count();
     wait::until("the dead node's index is deleted", || scratch() == 0);
 }

@@ -126,7 +126,7 @@ fn a_removal_that_fails_keeps_the_row_and_can_be_tried_again() {
 
     let reply = task.api("delete --wait").output().exits(3).json();
     assert_eq!(reply["status"], "failed");
-    assert_mentions(&reply["error"], "lock");
+    assert_mentions(&reply["error"], "git worktree unlock");
     assert_has(&here.listed(""), json!([{"deletion": {"phase": "error"}}]));
 
     here.repo().git(format!("worktree unlock {worktree}"));

@@ -351,3 +351,18 @@ fn a_private_file_arrives_private() {
 
     assert_eq!(arrived.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn the_transcripts_of_subagents_are_named_as_staying() {
+    let here = Machine::new();
+    let far = link(&here, "b");
+    let _models = (here.real_engines(), far.real_engines());
+    let task = here.add("--command claude", "Remember the walrus");
+    task.wait_for_state("turn_complete");
+    let name = format!("{}.jsonl", task.get()["tabs"][0]["sessionId"].text());
+    let transcript = here.command("find").args([here.home()]).args(["-name", name.as_str()]).succeeds();
+    let subagents = std::path::Path::new(&transcript).with_extension("").join("subagents");
+    std::fs::create_dir_all(&subagents).unwrap();
+
+    assert_mentions(&task.api("move --to b").ok()["warnings"], subagents.to_str().unwrap());
+}

@@ -219,7 +219,10 @@ fn salvage_on_another_machine_is_listed_restored_and_dropped() {
     assert_eq!(here.api("salvage-list --machine local").ok()["salvage"], json!([]));
 
     let tree = restore(&here, &in_git["id"]);
-    let put_back = || here.api("salvage-restore").flag("id", folder["id"].text()).flag("to", tree.path.display());
+    let without_machine =
+        || here.api("salvage-restore").flag("id", folder["id"].text()).flag("to", tree.path.display());
+    assert_eq!(without_machine().output().error()["code"], "BAD_FLAG");
+    let put_back = || without_machine().flag("machine", "b");
     assert_has(&put_back().ok(), json!({"machine": "b", "path": tree.path}));
     assert_eq!((picture(&tree), tree.read(".env").as_str()), (before, "LOCAL=1\n"));
     tree.write(".env", "newer");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rove_proto::pb::{self, SalvageListReply, SalvageListRequest};
-use rove_proto::{Error, Result};
+use rove_proto::{Code, Error, Result};
 
 use super::fleet_read::{FleetRead, fleet_read};
 use crate::call::Call;
@@ -17,6 +17,13 @@ pub(super) async fn list(call: Arc<Call>, _: SalvageListRequest) -> Result<Salva
 
 pub(super) async fn restore(call: Arc<Call>, request: pb::SalvageRestoreRequest) -> Result<pb::SalvageRestoreReply> {
     let (link, id, repo) = locate(&call, &request.id, request.repo.clone()).await?;
+    if request.to.is_some() && call.machine.is_none() && !link.is_local() {
+        let alias = &link.alias;
+        let message = format!("that salvage is on {alias} and can be restored only there, but --to is a path here");
+        return Err(Error::new(Code::BadFlag, message)
+            .hint(format!("Pass --machine {alias} for a path there, or leave --to out and copy the files from there."))
+            .next(["api", "salvage-restore", "--id", id.as_str()]));
+    }
     call.ask(&link, &pb::SalvageRestoreRequest { id, repo, ..request }).await
 }
 

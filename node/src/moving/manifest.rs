@@ -98,6 +98,9 @@ pub(super) async fn draw_up(
                 manifest.warnings.push(format!("{id} starts afresh: a conversation of {engine} cannot be moved"));
             }
         }
+        for file in staying_transcripts(node, id, &files).await? {
+            manifest.warnings.push(format!("{id} leaves transcripts on the old machine, at {}", file.display()));
+        }
         let (held, reports) = (node.store.all_held(&task.first_tab()).await?, node.store.reports(id).await?);
         let engine_was_running = running.contains(id);
         manifest.members.push(Member { task, tab, engine_was_running, held, reports, luggage, transcript });
@@ -110,6 +113,23 @@ pub(super) async fn draw_up(
         cargo.parcel_sizes.push(found.len());
     }
     Ok(Shipment { cargo, files, seals })
+}
+
+/// Those of the task's conversations that are not `travelling`, and the folders of their subagents.
+async fn staying_transcripts(node: &Node, id: &TaskId, travelling: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut staying = Vec::new();
+    for pinned in node.store.all_pinned().await? {
+        if pinned.tab.task != *id {
+            continue;
+        }
+        let subagents = pinned.transcript.with_extension("").join("subagents");
+        for place in [pinned.transcript, subagents] {
+            if !travelling.contains(&place) && tokio::fs::try_exists(&place).await.unwrap_or(false) {
+                staying.push(place);
+            }
+        }
+    }
+    Ok(staying)
 }
 
 impl Shipment {

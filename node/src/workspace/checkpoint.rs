@@ -69,8 +69,17 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
 }
 
 /// `checkouts` are the task's worktrees that are on disk, beginning with its first.
-pub(crate) async fn take(git: &Git, checkouts: &[&Checkout], owner: &TaskId, after: Option<&TabId>) -> Result<Taken> {
-    record(&capture_all(git, checkouts).await?, owner, after).await
+///
+/// `after` is asked once the files have been read, for the tab whose last turn they are the result of.
+pub(crate) async fn take(
+    git: &Git,
+    checkouts: &[&Checkout],
+    owner: &TaskId,
+    after: impl FnOnce() -> Option<TabId>,
+) -> Result<Taken> {
+    let captures = capture_all(git, checkouts).await?;
+    let after = after();
+    record(&captures, owner, after.as_ref()).await
 }
 
 pub(super) async fn capture_all(git: &Git, checkouts: &[&Checkout]) -> Result<Vec<Capture>> {

@@ -225,16 +225,14 @@ impl Inspection {
             return Err(Error::new(Code::BaseCheckout, format!("{} is the repository's own checkout", path.display())));
         }
         if disk::holds(path, mounts::is_mount_point).await {
-            return Err(Error::new(
-                Code::GitCommandFailed,
-                format!("the worktree {} is a mount point", path.display()),
-            )
-            .hint("Unmount it first."));
+            let message = format!("the worktree {} is a mount point; unmount it first", path.display());
+            return Err(Error::new(Code::GitCommandFailed, message));
         }
         let registered = Self::registration(git, checkout).await;
         if registered.as_ref().is_ok_and(|(_, entry)| entry.locked) {
-            return Err(Error::new(Code::GitCommandFailed, format!("the worktree {} is locked", path.display()))
-                .hint("Run `git worktree unlock` on it first."));
+            // In the message, since a row of `delete` has no hint.
+            let message = format!("the worktree {} is locked; run `git worktree unlock` on it first", path.display());
+            return Err(Error::new(Code::GitCommandFailed, message));
         }
         let contents = match &registered {
             _ if is_vacant => Contents::Vanished,

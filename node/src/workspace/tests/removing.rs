@@ -180,6 +180,19 @@ async fn a_folder_that_may_not_be_read_is_not_taken_for_empty() {
 }
 
 #[tokio::test]
+async fn edits_that_git_does_not_show_are_named() {
+    let scene = Scene::new().await;
+    scene.in_base("git config filter.x.clean 'sed /mine/d'; echo 'src/a filter=x' > .git/info/attributes");
+    scene.in_base("git update-index --assume-unchanged README .gitignore; git update-index --skip-worktree docs/b");
+    scene.in_base("echo mine | tee -a README docs/b src/a; git add src");
+    assert_eq!(scene.in_base("git status --porcelain"), "");
+
+    let all = ["README", "docs/b", "src/a"].map(std::path::PathBuf::from);
+    assert_eq!(inventory::hidden_edits(&scene.repo, None).await.unwrap(), all);
+    assert_eq!(inventory::hidden_edits(&scene.repo, Some(&all[2..])).await.unwrap(), &all[2..]);
+}
+
+#[tokio::test]
 async fn force_has_limits() {
     let mut scene = Scene::new().await;
     scene.in_worktree("git worktree lock .");
