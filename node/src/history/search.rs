@@ -21,6 +21,8 @@ const OVERLAP: u64 = 4 * SIEVE_CHARS as u64;
 /// A format knows injected and wrapped text by its start.
 const HEAD_BYTES: usize = 256;
 const HEADER_BYTES: u64 = 1 << 20;
+/// A longer line may have lost the end of a string by the time it is parsed.
+const WHOLE_LINE_BYTES: u64 = 12 * MAX_CHARS as u64;
 
 pub(crate) struct Query {
     text: Regex,
@@ -39,6 +41,8 @@ pub(crate) struct Found {
     /// Newest first.
     pub hits: Vec<Hit>,
     pub ran_out_of_time: bool,
+    /// The text may be in a part of a long message that could not be read.
+    pub may_have_missed: bool,
 }
 
 impl Query {
@@ -61,10 +65,10 @@ impl Query {
             if Instant::now() > deadline {
                 return Ok(Found { ran_out_of_time: true, ..found });
             }
-            if self.may_be_in(&mut transcript, &line)?
-                && let Some(record) = transcript.record(&line, format.needles)?
-            {
-                found.hits.extend(self.hit(record, format));
+            if self.may_be_in(&mut transcript, &line)? {
+                let hit = transcript.record(&line, format.needles)?.and_then(|record| self.hit(record, format));
+                found.may_have_missed |= hit.is_none() && line.end - line.start > WHOLE_LINE_BYTES;
+                found.hits.extend(hit);
             }
             offset = line.start;
         }
@@ -165,6 +169,13 @@ mod tests {
     fn a_match_is_found_far_into_a_long_message() {
         let long = format!("{}needle{}", "é".repeat(80_000), "x".repeat(500));
         assert_eq!(snippets("needle", &[&long]), [format!("…{}needle{}…", "é".repeat(80), "x".repeat(80))]);
+    }
+
+    #[test]
+    fn a_match_beyond_what_can_be_read_is_not_denied() {
+        let (long, later) = (format!("{}needle", "x".repeat(300_000)), Instant::now() + Duration::from_secs(600));
+        assert!(find("needle", &[&long], later).may_have_missed);
+        assert!(!find("absent", &[&long], later).may_have_missed);
     }
 
     #[test]

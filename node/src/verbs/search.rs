@@ -85,6 +85,7 @@ pub(super) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
                 machine: machine.clone(),
                 written_at,
             }));
+            reply.truncated |= found.may_have_missed;
             if found.ran_out_of_time || reply.matches.len() > request.most_matches() {
                 reply.truncated = true;
                 break;
