@@ -106,6 +106,21 @@ fn what_outlives_a_killed_pty_host_is_ended() {
 }
 
 #[test]
+fn the_users_sessions_on_a_tmux_server_that_a_task_started_stay() {
+    let here = Machine::new();
+    let task = here.task_at_rest();
+    let open = |name: &str| format!("tmux -S ~/tmux.sock new -d -s {name} 'echo $$ >~/{name}; exec sleep 600'");
+    task.run_inside(&open("agents")).succeeds();
+    here.command("/bin/sh").args(["-c", &open("mine")]).succeeds();
+    let [agents, mine] = ["agents", "mine"].map(|name| pid_in(&here, name));
+
+    task.api("delete --wait").ok();
+
+    assert!(!process::is_alive(agents) && process::is_alive(mine));
+    process::kill(mine);
+}
+
+#[test]
 fn an_engine_that_is_terminated_has_the_code_143() {
     let here = Machine::new();
     let task = here.task_at_rest();

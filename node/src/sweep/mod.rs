@@ -118,9 +118,28 @@ pub(crate) fn with_descendants(system: &System, mut roots: Vec<Pid>) -> Vec<Iden
         let is_spared =
             |process: &&Process| pid.as_u32() == std::process::id() || daemons.iter().any(|it| it == process.name());
         if let Some(process) = system.process(pid).filter(|process| !is_spared(process)) {
-            found.push(identity(process));
-            roots.extend(children.remove(&pid).unwrap_or_default());
+            let mut below = children.remove(&pid).unwrap_or_default();
+            let others = panes_of_others(process, &below);
+            if others.is_empty() {
+                found.push(identity(process));
+            }
+            below.retain(|child| !others.contains(child));
+            roots.extend(below);
         }
     }
     found
+}
+
+/// A tmux server that a task happened to start also runs the sessions that the user opens later, and they inherit its
+/// mark. The task's own are in the folder that it started the server in.
+fn panes_of_others(server: &Process, panes: &[Pid]) -> Vec<Pid> {
+    if panes.is_empty() || !server.name().as_encoded_bytes().starts_with(b"tmux") {
+        return Vec::new();
+    }
+    let Ok(mut system) = system() else { return Vec::new() };
+    let pids = [panes, &[server.pid()]].concat();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, basics().with_cwd(UpdateKind::Always));
+    let folder = |pid: Pid| system.process(pid).and_then(Process::cwd);
+    let Some(own) = folder(server.pid()) else { return Vec::new() };
+    panes.iter().copied().filter(|pane| folder(*pane).is_some_and(|folder| !folder.starts_with(own))).collect()
 }
