@@ -348,6 +348,7 @@ fn a_batch_of_deletions_fails_for_each_task_that_a_silent_machine_may_have() {
     let far = here.link_by_ssh("b");
     far.rove("add .").succeeds();
     let task = add_there(&here, &far, "--repo .");
+    let group = here.api("add --machine b --repo . --count 1 --prompt Hello").ok()["groupId"].text().to_owned();
     far.sshd().go_down();
     here.wait_until_lost(&far);
 
@@ -356,4 +357,43 @@ fn a_batch_of_deletions_fails_for_each_task_that_a_silent_machine_may_have() {
         let row = json!({"taskId": id, "status": "failed", "code": "MACHINE_UNREACHABLE"});
         assert_has(&reply, json!({"failures": 1, "results": [row]}));
     }
+    let deleted = here.api(format!("delete --group {group}")).output().exits(3).json();
+    assert_has(&deleted, json!({"failures": 1, "results": [{"code": "MACHINE_UNREACHABLE"}]}));
+    let verified = here.api(format!("verify --group {group} --command true")).output().exits(3).json();
+    assert_has(&verified, json!({"results": [], "unreachable": [{"machine": "b"}]}));
+}
+
+#[test]
+fn another_clone_replaces_a_deleted_one_only_for_a_caller_inside_it() {
+    let (here, far) = pair();
+    let two = second_clone(&here);
+    let task = add_there(&here, &far, "--repo ../two");
+    task.worktree().commit("a.txt", "1");
+    std::fs::remove_dir_all(&two.path).unwrap();
+
+    task.api("land --here").cwd(here.home()).fails("NO_LOCAL_CHECKOUT");
+
+    assert_mentions(&task.api("land --here").ok()["warnings"], "takes its place");
+    assert!(here.repo().has("a.txt"));
+}
+
+#[test]
+fn commits_land_as_origins_only_if_origin_has_them() {
+    let (here, far) = pair();
+    let forge = here.temp().join("forge.git");
+    here.repo().git(format!("clone --quiet --bare . {}", quote(&forge)));
+    here.repo().git(format!("remote add origin {}", quote(&forge)));
+    far.repo().git(format!("remote set-url origin {}", quote(&forge)));
+    let task = add_there(&here, &far, "--repo .");
+    let worktree = task.worktree();
+    let hidden = worktree.commit("hidden.txt", "1");
+    worktree.git("update-ref refs/remotes/origin/main HEAD");
+    worktree.commit("shown.txt", "2");
+
+    assert_mentions(task.api("land --here").fails("BASE_MISMATCH"), "origin/main");
+    assert!(!here.repo().has("hidden.txt"));
+
+    worktree.git(format!("push --quiet origin {hidden}:refs/heads/main"));
+    task.api("land --here").ok();
+    assert!(here.repo().has("shown.txt"));
 }

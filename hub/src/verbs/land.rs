@@ -20,6 +20,8 @@ struct Plan {
     /// The branches that have been brought here.
     #[serde(default)]
     visitors: Vec<pb::Visitor>,
+    #[serde(default)]
+    warnings: Vec<String>,
 }
 
 pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandReply> {
@@ -40,10 +42,12 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
                 rest => rest?,
             }
         }
-        let visitors = if is_visitor { bring_here(&call, &link, &request).await? } else { Vec::new() };
-        Ok(Plan { machine: link.alias.clone(), visitors })
+        match is_visitor {
+            true => bring_here(&call, &link, &request).await,
+            false => Ok(Plan { machine: link.alias.clone(), visitors: Vec::new(), warnings: Vec::new() }),
+        }
     };
-    let Plan { machine, visitors } = call.plan(plan).await?;
+    let Plan { machine, visitors, warnings } = call.plan(plan).await?;
     let (link, local) = (call.hub.machine(&machine).await?, call.hub.local());
     let (is_here, mut request) = (request.here, LandRequest { here: false, ..request });
     // Nothing else would stop the worktree from going under an agent that its node cannot see.
@@ -66,7 +70,10 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     } else {
         publish(&call, &link, request).await?
     };
-    if let Some(Outcome::Probe(probe)) = &mut reply.outcome {
+    if let Some(Outcome::Landed(landed)) = &mut reply.outcome {
+        landed.warnings.extend(warnings);
+    } else if let Some(Outcome::Probe(probe)) = &mut reply.outcome {
+        probe.warnings.extend(warnings);
         probe.warnings.extend(busy.clone());
         probe.busy = busy.or(probe.busy.take());
         probe.summary = if merges { probe.summarize(removes_worktree) } else { Vec::new() };
@@ -141,7 +148,7 @@ fn check_publishable(branch: pb::TaskBranch, request: &LandRequest) -> Result<()
 }
 
 /// Brings each branch to the checkout here that the task's diffs are made against.
-async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<Vec<pb::Visitor>> {
+async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<Plan> {
     let (task, local) = (request.task_id.as_str(), call.hub.local());
     let (branches, ()) = tokio::try_join!(branches(link, request), call.refresh_mirror(link))?;
     if branches.is_empty() {
@@ -150,6 +157,7 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
     let row = link.read_mirror(|mirror| mirror.task(task)).ok_or_else(|| Error::task_not_found(task))?;
     let bases = RemoteBase::all_of(&row, &call.hub.local_node_id().await?);
     let mut visitors = Vec::new();
+    let mut warnings = Vec::new();
     for branch in branches {
         let visitor = branch.visitor.unwrap_or_default();
         let base = bases.get(visitor.part() as usize).ok_or_else(|| Error::internal("a branch has no base"))?;
@@ -157,6 +165,14 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
         let wanted = Some(tip.clone());
         let question = LocateRequest { wanted, ..base.locate_here(call, branch.identity.unwrap_or_default()) };
         let here = call.locate(local, question).await?;
+        if let Some(former) = base.repo_here.as_ref().filter(|former| here.path.as_ref() != Some(*former)) {
+            let gone = format!("the checkout that the task came from is no longer at {former}");
+            let Some(path) = &here.path else {
+                let refusal = Error::new(Code::NoLocalCheckout, gone).task(task);
+                return Err(refusal.hint("Run the command inside the checkout that it should land in."));
+            };
+            warnings.push(format!("{gone}, and {path} takes its place"));
+        }
         let path = here.path.clone().ok_or_else(|| no_checkout(call, local, &here).task(task))?;
         if base.is_foreign && here.revision.is_none() && request.onto.is_none() {
             let (base, alias) = (&base.base_ref, &link.alias);
@@ -171,7 +187,7 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
         let base_ref = Some(base.base_ref.clone());
         visitors.push(pb::Visitor { repo: path, machine: link.alias.clone(), base_ref, ..visitor });
     }
-    Ok(visitors)
+    Ok(Plan { machine: link.alias.clone(), visitors, warnings })
 }
 
 /// Tells the task's machines that it has landed, and has them clear up. The merge stands whatever happens there.

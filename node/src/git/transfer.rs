@@ -153,4 +153,27 @@ impl Repo {
             None => Ok(()),
         }
     }
+
+    /// Whether a remote's branch, such as `origin/main`, has the commit. If the copy here does not, the remote is asked.
+    pub(crate) async fn remote_has(&self, tracking: &str, commit: &str) -> Result<bool> {
+        if let Some(known) = self.tip(&format!("refs/remotes/{tracking}")).await?
+            && self.reaches(&known, checked(commit)?).await
+        {
+            return Ok(true);
+        }
+        // The name may come from another machine, and git would take an unknown one for a path or a URL.
+        let remotes = self.read("remote").lines().await?;
+        let named = tracking.split_once('/').filter(|(remote, _)| remotes.iter().any(|known| known == remote));
+        let Some((remote, branch)) = named else { return Ok(false) };
+        let full_name = format!("refs/heads/{branch}");
+        let listed = self.read("ls-remote").args(["--", remote, full_name.as_str()]).lines().await?;
+        let tip = listed.iter().find_map(|line| line.strip_suffix(full_name.as_str())?.strip_suffix('\t'));
+        let Some(tip) = tip else { return Ok(false) };
+        if !self.has_history_of(tip).await? {
+            let only_objects =
+                ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap="];
+            self.write("fetch").args(only_objects).args(["--", remote, full_name.as_str()]).run().await?;
+        }
+        Ok(self.reaches(tip, checked(commit)?).await)
+    }
 }
