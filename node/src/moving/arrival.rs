@@ -184,7 +184,7 @@ async fn list(
             worktree_path: task.folder().map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default(),
             ..Default::default()
         });
-        pinned.extend(engines::bring_conversation(node, &arrival.ticket, member).await?);
+        pinned.extend(engines::bring_conversation(node, &arrival.ticket, &from, member).await?);
     }
     arrived.tasks.sort_by_key(|row| row.task_id != arrival.ticket.leader.as_str());
     let engines: Vec<_> = members.iter().filter(|it| it.engine_was_running).map(|it| it.task.id.clone()).collect();

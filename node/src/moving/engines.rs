@@ -1,9 +1,8 @@
 //! Getting an engine going again after a move, on the conversation that it had.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use rove_proto::ids::{self, TaskId};
+use rove_proto::ids::{self, NodeId, TaskId};
 use rove_proto::pb::{self, State};
 use rove_proto::{Result, Settings, blocking};
 use tokio::time::timeout;
@@ -20,11 +19,25 @@ use crate::{Node, session, task};
 const IDLE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Puts the transcript where the engine here looks for it, and rids the tab of what was true only on the source.
-pub(super) async fn bring_conversation(node: &Node, ticket: &Ticket, member: &mut Member) -> Result<Option<Pinned>> {
+pub(super) async fn bring_conversation(
+    node: &Node,
+    ticket: &Ticket,
+    from: &NodeId,
+    member: &mut Member,
+) -> Result<Option<Pinned>> {
     let Some(tab) = &mut member.tab else { return Ok(None) };
     tab.split = Default::default();
     if let Some(run) = &mut tab.run {
-        (run.phase, run.engine_home, run.bookmark) = (RunPhase::Closed, PathBuf::new(), Bookmark::default());
+        let homes = &mut member.task.travels.engine_homes;
+        homes.retain(|(machine, ..)| machine != from);
+        homes.push((from.clone(), run.protocol, std::mem::take(&mut run.engine_home)));
+        // On its way back it gets the home, and so the account, that it had here. A sandbox has its own.
+        let earlier =
+            homes.iter().find(|(machine, protocol, _)| machine == node.store.node_id() && *protocol == run.protocol);
+        if let Some((.., home)) = earlier.filter(|_| member.task.workspace.sandbox.is_none()) {
+            run.engine_home.clone_from(home);
+        }
+        (run.phase, run.bookmark) = (RunPhase::Closed, Bookmark::default());
     }
     let Some((conversation, transcript)) = tab.conversation.take().zip(member.transcript.take()) else {
         return Ok(None);
@@ -34,6 +47,7 @@ pub(super) async fn bring_conversation(node: &Node, ticket: &Ticket, member: &mu
     if let Ok(engine) = Catalog(&settings).resolve(&member.task.engine.command) {
         environment = engine.command.apply_to(environment);
     }
+    let environment = conversation.protocol.keep_home(environment, Some(&*tab), Some(&conversation));
     let (folder, id) = (member.task.working_dir(), conversation.id.clone());
     let file = blocking(move || Ok((records.place_for)(&environment, &folder, &id))).await?;
     // From an earlier stay here. Somebody may have gone on with it since.

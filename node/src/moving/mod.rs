@@ -16,7 +16,7 @@ use rove_proto::ids::{MoveId, NodeId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, Task};
+use crate::model::{Address, Protocol, Task};
 
 /// What a task's record says of its moves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub(crate) struct Travels {
     pub left_behind: Vec<String>,
     /// Its workers that a move has parted it from, which it writes to through the outbox.
     pub distant_workers: Vec<Address>,
+    /// Where its engine kept its own files on each machine that it has left.
+    pub engine_homes: Vec<(NodeId, Protocol, std::path::PathBuf)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
