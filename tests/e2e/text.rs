@@ -118,6 +118,39 @@ fn a_prompt_that_scrolls_claudes_composer_is_submitted() {
     assert_has(&task.send(&("word ".repeat(140) + "\nthe very end")), json!({"delivered": true}));
 
     model.wait_for_prompt("the very end");
+    task.wait_for_state("turn_complete");
+
+    // An interrupt puts the prompt back, where it scrolls again.
+    task.send(&format!("hold: silently\n{}", "word ".repeat(140)));
+    model.wait_for_prompt("hold: silently");
+    task.api("interrupt").ok();
+    task.wait_for_state("idle");
+    assert_has(&task.send("Something else"), json!({"delivered": true}));
+    wait_for_answer(&task, "Heard: Something else");
+}
+
+#[test]
+fn claude_takes_prompts_in_its_mode_for_screen_readers() {
+    let here = Machine::new();
+    here.real_engines();
+    here.write(".claude/settings.json", json!({"axScreenReader": true}).to_string());
+    let task = real_task(&here, "claude");
+
+    task.send("Second");
+
+    wait_for_answer(&task, "Heard: Second");
+}
+
+#[test]
+fn a_dispatcher_is_told_of_a_report_that_stays_missing() {
+    let here = Machine::new();
+    let boss = here.task_at_rest();
+
+    let worker = boss.dispatch("--repo . --expect-report");
+
+    let told = boss.prompts(3).remove(2);
+    assert!(told.starts_with("[ROVE REPORT]") && told.contains("missing"), "{told}");
+    assert_mentions(&told, worker.deliveries()[0]["id"].text());
 }
 
 #[test]
@@ -211,6 +244,7 @@ fn a_draft_is_never_submitted_and_the_prompt_behind_it_shows_in_the_inbox() {
     assert_has(&wait_for_row(&here, "prompt_held"), json!({"taskId": task.id, "tabId": "tab-1"}));
 
     assert_has(&here.api("context --repo .").ok()["tasks"], json!([{"group": "waiting-on-you"}]));
+    assert_eq!(task.hindrance("").as_deref(), Some("busy"));
     assert!(task.diary("paste").is_empty() && task.diary("enter").is_empty());
     person.press("le\r");
     assert_eq!(task.prompts(2), ["drop the table", "From a worker"]);
@@ -291,4 +325,14 @@ fn an_engine_is_revived_in_the_home_that_it_was_started_with() {
 
     task.send("Second");
     assert_eq!(said(&wait_for_answer(&task, "Heard: Second"))[0], "First");
+
+    let far = here.link_by_pipe("b");
+    far.rove("add .").succeeds();
+    far.real_engines();
+    for machine in ["b", "local"] {
+        task.api("move").flag("to", machine).ok();
+    }
+    task.send("Third");
+    assert_eq!(said(&wait_for_answer(&task, "Heard: Third"))[0], "First");
+    assert!(!here.home().join(".claude/projects").exists(), "it came back under another account");
 }

@@ -1,4 +1,4 @@
-//! What happens because time has passed: quota resumes, deliveries that stall, and prompts that are late.
+//! What happens because time has passed: quota resumes, deliveries that stall, and prompts and reports that are late.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use rove_proto::time;
 use tokio::time::{sleep, timeout};
 
-use super::quota;
+use super::{missing_reports, quota};
 use crate::Node;
 use crate::model::{Tab, Task};
 
@@ -41,10 +41,12 @@ fn deadlines(task: &Task) -> impl Iterator<Item = i64> {
         .into_iter()
         .chain(task.supervision.ledger.stall_time())
         .chain(task.supervision.unsent.late_time())
+        .chain(missing_reports::untold(task).map(|(_, due)| due))
 }
 
 async fn attend(node: &'static Node, task: &Task) {
     quota::resume_if_due(node, task).await;
+    missing_reports::tell_if_due(node, task).await;
     let (tabs, now) = (node.store.tabs(&task.id), time::now());
     let end_stalled = move |supervision: &mut crate::supervision::Supervision| {
         let state_of = |id: &_| tabs.iter().find(|tab| tab.key.tab == *id).and_then(Tab::state);

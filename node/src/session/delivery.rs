@@ -319,10 +319,13 @@ fn awaiting_permission(key: &TabKey) -> Error {
     let task = key.task.as_str();
     Error::new(
         Code::AwaitingPermission,
-        format!("{} shows a dialog or a menu, which a prompt would answer by accident", key.session()),
+        format!("{} shows a dialog, or no composer that Rove knows, so a prompt could answer a menu", key.session()),
     )
     .task(task)
     .with(|error| error.tab_ids = vec![key.tab.to_string()])
-    .hint(format!("Answer or close it with `rove attach {task}`, then send again."))
+    .hint(format!(
+        "Look with `rove attach {task}`, close any menu, and send again. If none is open, the engine's look has \
+         changed: type the prompt there, and start it as a custom engine whose `engineProtocol` is `generic`."
+    ))
     .next(["api", "read-output", "--task-id", task, "--source", "terminal"])
 }

@@ -10,6 +10,7 @@ mod host;
 pub(crate) mod init;
 mod interrupt;
 mod launch;
+mod missing_reports;
 mod observer;
 pub(crate) mod queue;
 pub(crate) mod quota;

@@ -43,6 +43,8 @@ pub(crate) struct Supervision {
     /// An index of the store's queued prompts.
     pub queued: Vec<QueueId>,
     pub unsent: unsent::Unsent,
+    /// The deliveries whose missing report the dispatcher has been told of.
+    pub told_missing: Vec<DeliveryId>,
     /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
     letters: Vec<(String, Received)>,
     pub quota_resume: Option<QuotaResume>,
@@ -74,6 +76,11 @@ pub(crate) enum Received {
 }
 
 impl Supervision {
+    pub(crate) fn note_told_missing(&mut self, id: DeliveryId) {
+        self.told_missing.retain(|told| self.ledger.get(told.as_str()).is_some());
+        self.told_missing.push(id);
+    }
+
     pub(crate) fn received(&self, letter: &str) -> Option<&Received> {
         self.letters.iter().find(|(id, _)| id == letter).map(|(_, received)| received)
     }

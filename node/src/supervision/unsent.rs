@@ -53,7 +53,9 @@ pub(crate) struct SetAside {
 impl Obstacle {
     pub(crate) fn reason(self) -> &'static str {
         match self {
-            Self::Dialog => "the engine shows a dialog or a menu; the prompt goes in once that is closed",
+            Self::Dialog => {
+                "the engine shows a dialog, or no composer that Rove knows; the prompt goes in once it shows one"
+            }
             Self::Starting => "the engine is not reading yet; the prompt goes in once it is",
             Self::Draft => "text has been typed in the tab; the prompt goes in once that is submitted or cleared",
             Self::EarlierPrompts => "earlier prompts are waiting for the tab; this one goes in after them",
@@ -68,6 +70,10 @@ impl Unsent {
             Some(held) => held.obstacle = obstacle.or(held.obstacle),
             None => self.held.push(Held { prompt: prompt.into(), tab: tab.clone(), since, obstacle, is_late: false }),
         }
+    }
+
+    pub(super) fn holds_for(&self, tab: &TabId) -> bool {
+        self.held.iter().any(|held| held.tab == *tab)
     }
 
     pub(crate) fn obstacle_of(&self, prompt: &str) -> Option<Obstacle> {

@@ -47,6 +47,9 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
         refuse("awaiting-permission", in_state(State::PermissionNeeded).and_then(Activity::note))
     } else if !busy.is_empty() || is_claimed {
         refuse("busy", None)
+    } else if tabs.iter().any(|tab| tab.has_engine() && supervision.unsent.holds_for(&tab.key.tab)) {
+        // Otherwise ticks would pile up behind it, and all go in at once.
+        refuse("busy", Some("an earlier prompt is still held for the engine".to_owned()))
     } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != Scope::NewTab) {
         refuse("busy", Some(format!("{} awaits its report", awaited.id)))
     } else {

@@ -116,6 +116,14 @@ impl Adapter for Claude {
     }
 
     fn composer(&self, view: &View) -> Composer {
+        // For a screen reader it is the last line, which begins with `$` and has no frame.
+        let (cursor_row, _) = view.cursor();
+        let last = view.rows().iter().rposition(|row| !row.is_empty()).filter(|last| *last == cursor_row);
+        if let Some(text) =
+            last.filter(|_| view.layout.shows_cursor).and_then(|last| view.rows()[last].strip_prefix('$'))
+        {
+            return if text.trim().is_empty() { Composer::Empty } else { Composer::HasText };
+        }
         // The user's own status line, of any height, may follow it.
         let Some((first, rows)) = view.frame(|row| row.starts_with('─'), usize::MAX) else { return Composer::Closed };
         match rows[0].strip_prefix('❯') {
