@@ -254,9 +254,11 @@ impl<A: Api> PullRequest<A> {
             }
             checks => checks?,
         };
-        for (names, how) in
-            [(checks.names(Check::has_failed), "have failed"), (checks.names(Check::was_cancelled), "were cancelled")]
-        {
+        for (names, how) in [
+            (checks.names(Check::has_failed), "have failed"),
+            (checks.names(Check::was_cancelled), "were cancelled"),
+            (checks.names(Check::is_unread), "could not be read"),
+        ] {
             if !names.is_empty() {
                 let blocked = Error::new(Code::MergeBlocked, format!("these checks {how}: {names:?}"));
                 return Err(blocked.hint("Run them again, or leave the merge to a person."));

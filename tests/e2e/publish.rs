@@ -172,6 +172,30 @@ fn a_pull_request_follows_a_base_that_has_been_renamed() {
 }
 
 #[test]
+fn commits_that_were_carried_to_another_machine_are_not_published_unasked() {
+    let (here, github, origin) = hosted(GhBuild::Current);
+    let far = here.neighbour("far");
+    far.use_github(&github, GhBuild::Current);
+    far.repo().git(format!("remote set-url origin {ORIGIN}"));
+    for machine in [&here, &far] {
+        machine.sign_in(&github, "octo");
+    }
+    here.rove("machine add far --via").args([far.entry_command()]).succeeds();
+    here.repo().commit("private.txt", "private");
+    let task = here.task(&here.add_call_on(&far).words("--title Work --start --carry").ok()).on(&far);
+    task.worktree().commit("a.txt", "a");
+    for verb in ["publish", "land"] {
+        task.api(verb).fails("UNPUSHED_BASE");
+    }
+    assert_eq!(origin.branches(), ["main"]);
+
+    let local = here.bare_task("Local");
+    local.worktree().commit("b.txt", "b");
+    assert_mentions(&local.api("publish").ok()["warnings"], "1 commit(s) of the base");
+    assert_eq!(task.api("publish").ok().get("warnings"), None);
+}
+
+#[test]
 fn a_failed_push_forces_nothing_and_shows_no_credentials() {
     let (here, _github, origin) = hosted(GhBuild::Current);
     here.repo().git(format!("remote add disk {origin}"));

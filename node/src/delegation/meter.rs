@@ -20,17 +20,13 @@ pub(crate) struct Meter {
     pub usage: TokenUsage,
     pub requests: u32,
     pub estimated_requests: u32,
-    /// The estimates of the requests under way. Stored before each is sent, so that a crash gives none away.
+    /// The most that each request under way can cost. Stored before it is sent, so that a crash gives none away.
     held: Vec<u64>,
-    /// The most that those can cost together.
-    #[serde(default)]
-    reserved: u64,
 }
 
 /// What one request has been granted.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Hold {
-    estimate: u64,
     ceiling: u64,
     max_output: u64,
 }
@@ -58,14 +54,13 @@ impl Meter {
 
     /// What is neither spent nor held for a request under way.
     pub(crate) fn free(&self) -> u64 {
-        self.budget.saturating_sub(self.spent).saturating_sub(self.reserved)
+        self.held.iter().copied().fold(self.budget.saturating_sub(self.spent), u64::saturating_sub)
     }
 
     pub(super) fn charge_lost_replies(&mut self) {
-        for estimate in std::mem::take(&mut self.held) {
-            self.charge(Outcome::Unknown(estimate, Default::default()));
+        for ceiling in std::mem::take(&mut self.held) {
+            self.charge(Outcome::Unknown(ceiling, Default::default()));
         }
-        self.reserved = 0;
     }
 
     fn admit(&mut self, quote: &Quote) -> Admission {
@@ -74,19 +69,17 @@ impl Meter {
             self.is_short = true;
             return Admission::Refused;
         };
-        let hold = Hold { estimate: quote.estimate(), ceiling: quote.ceiling(max_output), max_output };
+        let hold = Hold { ceiling: quote.ceiling(max_output), max_output };
         if hold.ceiling > self.free() {
             return Admission::Later;
         }
-        self.held.push(hold.estimate);
-        self.reserved += hold.ceiling;
+        self.held.push(hold.ceiling);
         Admission::Granted(hold)
     }
 
     fn settle(&mut self, hold: Hold, outcome: Outcome) {
-        let Some(place) = self.held.iter().position(|held| *held == hold.estimate) else { return };
+        let Some(place) = self.held.iter().position(|held| *held == hold.ceiling) else { return };
         self.held.swap_remove(place);
-        self.reserved = if self.held.is_empty() { 0 } else { self.reserved.saturating_sub(hold.ceiling) };
         self.charge(outcome);
     }
 
@@ -146,7 +139,7 @@ impl Charge {
     }
 
     pub(crate) fn sent(&mut self) {
-        self.estimated(0, TokenUsage::default());
+        self.estimated(self.hold.ceiling, TokenUsage::default());
     }
 
     pub(crate) fn turned_down(&mut self, status: http::StatusCode) {
@@ -157,9 +150,9 @@ impl Charge {
         self.outcome = Outcome::Known(cost, usage);
     }
 
-    /// For a reply that has not ended, by what has been seen of it.
+    /// For a reply that has not ended: the most that it can still cost.
     pub(crate) fn estimated(&mut self, cost: u64, usage: TokenUsage) {
-        self.outcome = Outcome::Unknown(cost.max(self.hold.estimate).min(self.hold.ceiling), usage);
+        self.outcome = Outcome::Unknown(cost.min(self.hold.ceiling), usage);
     }
 }
 
@@ -176,7 +169,7 @@ impl Drop for Charge {
             }
             Ok(())
         };
-        // With no runtime the node is stopping, and the next one charges the estimate.
+        // With no runtime the node is stopping, and the next one charges all that is held.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move { node.store.change_delegation(&task, settle).await });
         }
@@ -212,7 +205,7 @@ mod tests {
         let shortened = granted(meter.admit(&quote(20, 40)));
         assert_eq!((shortened.max_output, meter.spent, meter.free()), (20, 60, 0));
         meter.charge_lost_replies();
-        assert_eq!((meter.spent, meter.requests, meter.estimated_requests), (75, 2, 1));
+        assert_eq!((meter.spent, meter.requests, meter.estimated_requests), (100, 2, 1));
         assert_eq!([20, 1].map(|input| meter.admit(&quote(input, 10))), [Admission::Refused, Admission::Refused]);
         meter.extend(100);
         assert_eq!(granted(meter.admit(&quote(20, 40))).max_output, 40);

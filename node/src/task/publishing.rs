@@ -66,6 +66,19 @@ async fn publish_part(
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let outside = if task.site().is_some() { &repo } else { &worktree };
     let target = target(&repo, checkout, remote).await;
+    let was_carried = task.workspace.came_from.iter().any(|it| it.part as usize == part.index && it.branch.is_some());
+    let mut unpushed = unpushed_base(&repo, checkout, &tip).await;
+    if unpushed > 0 && was_carried && remote.is_none() {
+        // This machine may not have heard that the base has been pushed.
+        let fetch = repo.write("fetch").args(["--quiet", "--no-tags", "--no-write-fetch-head", "--", "origin"]);
+        fetch.run().await.map_err(|cause| Error::new(Code::PushFailed, repo_id::scrub_urls(&cause.message)))?;
+        unpushed = unpushed_base(&repo, checkout, &tip).await;
+        if unpushed > 0 {
+            let message = format!("the push would publish {unpushed} unpushed commit(s) of the task's base too");
+            return Err(Error::new(Code::UnpushedBase, message)
+                .hint("Push the base first, or merge with `land --here`. `publish --remote origin` pushes them all."));
+        }
+    }
     match task.site() {
         Some(_) => push_scanned(node, &repo, task, &target, &tip).await?,
         // From the worktree, so that a pre-push hook checks the files that are being pushed.
@@ -74,6 +87,9 @@ async fn publish_part(
 
     let pull = pull_request(node, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
     let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
+    if unpushed > 0 {
+        warnings.push(format!("the push includes {unpushed} commit(s) of the base that no remote was known to have"));
+    }
     if workspace::changes(&git, worktree.root()).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the worktree has uncommitted changes, which were not pushed".to_owned());
     }
@@ -90,6 +106,13 @@ async fn publish_part(
         warnings,
         repos: Vec::new(),
     })
+}
+
+/// How many commits from before the task began `tip` has, and no remote is known to. No diff of the task shows them.
+async fn unpushed_base(repo: &Repo, checkout: &Checkout, tip: &str) -> u32 {
+    let Ok(start) = repo.read("merge-base").args([checkout.base_commit.as_str(), tip]).text().await else { return 0 };
+    let count = repo.read("rev-list").args(["--count", start.as_str(), "--not", "--remotes", "--"]).text().await;
+    count.ok().and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
 /// The remote that was named, or else the fork that the branch tracks, or else `origin`. A fork stays its upstream.

@@ -11,6 +11,8 @@ const UNFINISHED: [&str; 6] = ["PENDING", "EXPECTED", "QUEUED", "IN_PROGRESS", "
 const PASSED: [&str; 3] = ["SUCCESS", "NEUTRAL", "SKIPPED"];
 const CANCELLED: [&str; 2] = ["CANCELLED", "STALE"];
 const MAX_PAGES: usize = 30;
+/// The state of the check that stands for all the runs past the last page. It makes the whole `Unknown` at best.
+const UNREAD: &str = "UNREAD";
 const MAX_NAMED: usize = 20;
 const MAX_NAME_CHARS: usize = 100;
 
@@ -46,6 +48,10 @@ impl Check {
         FAILED.contains(&self.state.as_str())
     }
 
+    pub fn is_unread(&self) -> bool {
+        self.state == UNREAD
+    }
+
     pub fn was_cancelled(&self) -> bool {
         CANCELLED.contains(&self.state.as_str())
     }
@@ -66,10 +72,11 @@ impl Checks {
             let page = &found["repository"]["object"]["statusCheckRollup"]["contexts"];
             runs.extend(page["nodes"].as_array().into_iter().flatten().filter(|run| run.is_object()).cloned());
             if page["pageInfo"]["hasNextPage"] != true {
-                break;
+                return Ok(Self::latest(&runs));
             }
             after = page["pageInfo"]["endCursor"].clone();
         }
+        runs.push(json!({"context": "those past the first 3,000 runs", "state": UNREAD}));
         Ok(Self::latest(&runs))
     }
 
@@ -136,6 +143,14 @@ mod tests {
     fn run(workflow: &str, minute: u32, conclusion: &str) -> Value {
         let suite = json!({"workflowRun": {"event": "push", "workflow": {"name": workflow}}});
         json!({"name": "test", "startedAt": format!("2027-01-01T00:0{minute}:00Z"), "conclusion": conclusion, "checkSuite": suite})
+    }
+
+    #[tokio::test]
+    async fn more_runs_than_are_read_do_not_pass() {
+        let page = json!({"nodes": [run("ci", 1, "SUCCESS")], "pageInfo": {"hasNextPage": true}});
+        let found = json!({"repository": {"object": {"statusCheckRollup": {"contexts": page}}}});
+        let checks = Checks::of("c1", |_, _| std::future::ready(Ok::<_, ()>(found.clone()))).await.unwrap();
+        assert_eq!((checks.state(), checks.names(Check::is_unread).len()), (CheckState::Unknown, 1));
     }
 
     #[test]

@@ -41,6 +41,17 @@ fn requests_that_are_under_way_together_never_pass_the_budget() {
 }
 
 #[test]
+fn a_reply_that_is_cut_short_is_charged_what_it_could_have_cost() {
+    let (here, _, mut mcp) = delegating();
+    let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 100}}});
+    let server = MockSite::start(move |_| Response::new(200, "text/event-stream", format!("data: {start}\n\n")));
+    here.set("sandbox.anthropic.baseUrl", &server.url);
+    let ask = asking(json!({"max_tokens": 64_000, "system": "a".repeat(500)}));
+    let task = mcp.start(&format!("run: {ask}; {}", script::report("done", "Done")), json!({}));
+    assert_has(&mcp.result(&task, "COMPLETED"), json!({"cost_usd": 0.6402, "usage": {"estimated_requests": 1}}));
+}
+
+#[test]
 fn long_cache_writes_and_iterations_are_priced_and_faster_tiers_refused() {
     let (here, _, mut mcp) = delegating();
     let server = provider(&here);

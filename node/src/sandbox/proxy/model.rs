@@ -193,8 +193,12 @@ impl Payment {
         if scanner.is_final {
             return self.charge.counted(cost, usage);
         }
-        let streamed = self.price.cost(TokenUsage { output_tokens: scanner.streamed_tokens, ..Default::default() });
-        self.charge.estimated(cost.saturating_add(streamed), usage);
+        // Thinking is paid for but not streamed, so what has passed says nothing of the output.
+        if usage.context_tokens() > 0 {
+            let longest = TokenUsage { output_tokens: self.charge.max_output(), ..usage };
+            let rest = self.price.cost(longest).saturating_sub(self.price.cost(usage));
+            self.charge.estimated(cost.saturating_add(rest), usage);
+        }
     }
 }
 

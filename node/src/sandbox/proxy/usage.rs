@@ -7,9 +7,6 @@ use serde_json::{Value, json};
 /// A longer line, or a longer reply that is not streamed, goes unread.
 const MAX_UNREAD_BYTES: usize = 32 << 20;
 const LAST_EVENTS: [&str; 4] = ["message_delta", "response.completed", "response.incomplete", "response.failed"];
-/// Of an event that carries a piece of the reply, about this much is not that piece.
-const EVENT_BYTES: usize = 120;
-const BYTES_PER_TOKEN: usize = 4;
 
 pub(super) struct Scanner {
     provider: Provider,
@@ -18,8 +15,6 @@ pub(super) struct Scanner {
     uses_hour_cache: bool,
     /// The `usage` and `service_tier` of all events so far, together.
     reply: Value,
-    /// A guess at the output that has passed, since its count comes only at the end.
-    pub streamed_tokens: u64,
     /// The provider has given its last word on them.
     pub is_final: bool,
 }
@@ -27,7 +22,7 @@ pub(super) struct Scanner {
 impl Scanner {
     pub(super) fn new(provider: Provider, is_stream: bool, uses_hour_cache: bool) -> Self {
         let reply = json!({"usage": {}});
-        Self { provider, is_stream, unread: Vec::new(), uses_hour_cache, reply, streamed_tokens: 0, is_final: false }
+        Self { provider, is_stream, unread: Vec::new(), uses_hour_cache, reply, is_final: false }
     }
 
     pub(super) fn bill(&self) -> Bill {
@@ -49,9 +44,6 @@ impl Scanner {
         let unread = std::mem::take(&mut self.unread);
         let text = if self.is_stream { unread.strip_prefix(b"data:").unwrap_or_default() } else { &unread };
         if memchr::memmem::find(text, b"\"usage\"").is_none() {
-            if memchr::memmem::find(text, b"\"delta\"").is_some() {
-                self.streamed_tokens += 1 + (text.len().saturating_sub(EVENT_BYTES) / BYTES_PER_TOKEN) as u64;
-            }
             return;
         }
         let event: Value = serde_json::from_slice(text).unwrap_or_default();
