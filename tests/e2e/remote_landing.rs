@@ -13,6 +13,28 @@ fn add_there(here: &Machine, far: &Machine, flags: &str) -> Task {
     here.task(&here.api("add --machine b --worktree-only --title Fix").words(flags).ok()).on(far)
 }
 
+#[test]
+fn a_submodules_commit_that_only_the_other_machine_has_does_not_land() {
+    let (here, far) = pair();
+    let (repo, lib) = (here.repo(), here.new_repo("lib", ""));
+    repo.git(format!("-c protocol.file.allow=always submodule --quiet add {lib} lib"));
+    repo.git("commit --quiet -m 'Add lib'");
+    let (before, task) = (repo.head(), add_there(&here, &far, "--repo . --carry"));
+    let worktree = task.worktree();
+    worktree.git("-c protocol.file.allow=always submodule --quiet update --init");
+    let submodule = far.checkout(worktree.path.join("lib"));
+    let commit = submodule.commit("fix.txt", "fixed");
+    worktree.git("commit --quiet --all -m Bump");
+
+    assert_mentions(&task.api("land --here").fails("MISSING_REF")["message"], &commit);
+    assert_eq!(repo.head(), before);
+
+    submodule.git("push --quiet origin HEAD:refs/heads/fix");
+    task.api("land --here").ok();
+    repo.git("submodule --quiet update --no-fetch");
+    assert_eq!(repo.read("lib/fix.txt"), "fixed");
+}
+
 /// A second repository, `lib`, on both machines.
 fn second_repo(here: &Machine, far: &Machine) -> Checkout {
     let lib = here.checkout("lib");

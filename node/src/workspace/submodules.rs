@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rove_proto::Result;
+use rove_proto::{Code, Error, Result};
 
 use super::merge::differences;
 use super::{Plan, disk};
@@ -53,13 +53,32 @@ pub(crate) async fn warnings(repo: &Repo, worktree: Option<&Path>, plan: &Plan) 
     unpushed(repo, worktree, plan).await.unwrap_or_default().into_iter().map(warn).collect()
 }
 
+/// Refuses a commit that neither the submodule nor its remote has, such as one that is only on another machine.
+async fn require_from_remote(submodule: &Repo, path: &str, commit: &str) -> Result<()> {
+    if submodule.tree_of(commit).await.is_ok() {
+        return Ok(());
+    }
+    let fetched = submodule.write("fetch").args(["--quiet", "--no-tags", "--no-recurse-submodules"]).run().await;
+    if submodule.tree_of(commit).await.is_ok() {
+        return Ok(());
+    }
+    let why = if fetched.is_ok() { "its remote does not have it either" } else { "its remote could not be asked" };
+    let message = format!("the task sets the submodule {path} to {commit}, which is not on this machine, and {why}");
+    Err(Error::new(Code::MissingRef, message).hint("Push that commit from the task's submodule, and land again."))
+}
+
 /// Gives the checkout's submodules the commits that only the worktree's have, so that they can be updated.
 pub(crate) async fn fetch(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<()> {
-    for Bump { commit, ours, theirs, .. } in unpushed(repo, worktree, plan).await? {
-        let Some((ours, theirs)) = ours.zip(theirs) else { continue };
-        if theirs.tree_of(&commit).await.is_err() {
+    for Bump { path, commit, ours, theirs } in unpushed(repo, worktree, plan).await? {
+        let Some(ours) = ours else { continue };
+        let is_in_worktree = match &theirs {
+            Some(theirs) => theirs.tree_of(&commit).await.is_ok(),
+            None => false,
+        };
+        let Some(theirs) = theirs.filter(|_| is_in_worktree) else {
+            require_from_remote(&ours, &path, &commit).await?;
             continue;
-        }
+        };
         let fetch = ours.write("fetch").config("protocol.file.allow=always").config("protocol.version=2");
         let fetch = fetch.args(["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--"]);
         fetch.arg(theirs.root()).arg(format!("{commit}:refs/rove/landed/{commit}")).run().await?;
