@@ -140,7 +140,15 @@ impl Reading {
     /// Saves the transitions and the counts. The bookmark and the conversation are the observer's to save.
     pub(crate) fn save(self, tx: &mut Tx<'_>, mut tab: Tab) -> Result<()> {
         let run = tab.run.as_ref().map_or("", |run| &run.generation);
-        tx.supervise(&tab.key.task, |it| self.signs.iter().for_each(|sign| it.observe(&tab.key.tab, run, sign)))?;
+        tx.supervise(&tab.key.task, |supervision| {
+            if self.prompts_taken > 0 && tab.prompted_at.is_some() {
+                supervision.observe_sent_prompt();
+            }
+            self.signs.iter().for_each(|sign| supervision.observe(&tab.key.tab, run, sign));
+            if let Some(last) = self.transitions.last() {
+                supervision.observe_jobs(run, last);
+            }
+        })?;
         // A turn that fails or is interrupted does not go on to a prompt that was waiting in the engine.
         let is_cut_short = |next: &Activity| match next.state {
             State::Idle => self.known.as_ref().is_some_and(Activity::is_mid_turn),

@@ -54,6 +54,8 @@ pub(crate) struct Supervision {
     answered_report: Option<DeliveryId>,
     /// The last routine's delivery whose turn has ended well, and when it did.
     routine_ended: Option<(DeliveryId, i64)>,
+    /// The run of the engine in which that turn has left a job. The turn that the job's end begins is the routine's too.
+    routine_job_in: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -108,7 +110,7 @@ impl Supervision {
             let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
             self.quota_resume = reset_time(activity).map(resume).or(others);
             if activity.state == State::TurnComplete {
-                self.end_routine_turn(tab, activity.at);
+                self.end_routine_turn(tab, run, activity.at);
             }
         }
     }
@@ -122,11 +124,24 @@ impl Supervision {
         self.last_reported() == self.answered_report.as_ref()
     }
 
-    fn end_routine_turn(&mut self, tab: &TabId, at: i64) {
+    /// Takes in the jobs of an engine whose activity is `now`.
+    pub(crate) fn observe_jobs(&mut self, run: &str, now: &Activity) {
+        if self.rests_after_routine(now) && !now.jobs().is_empty() {
+            self.routine_job_in = Some(run.to_owned());
+        }
+    }
+
+    /// The turn that begins now is for a prompt that somebody has sent, and not for the end of a job.
+    pub(crate) fn observe_sent_prompt(&mut self) {
+        self.routine_job_in = None;
+    }
+
+    fn end_routine_turn(&mut self, tab: &TabId, run: &str, at: i64) {
+        let follows_job = self.routine_job_in.take().is_some_and(|own| own == run);
         let was_sent = |it: &&Delivery| it.tab == *tab && !matches!(it.status, Status::Skipped { .. });
         if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) =
             self.ledger.newest_first().find(was_sent)
-            && self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id)
+            && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
         {
             self.routine_ended = Some((id.clone(), at));
         }
@@ -174,4 +189,35 @@ impl Supervision {
 fn reset_time(activity: &Activity) -> Option<i64> {
     let reset = activity.detail.as_ref()?["resetsAt"].as_i64()?;
     (activity.state == State::RateLimited && reset > activity.at).then_some(reset)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_turn_that_a_routines_job_begins_is_the_routines_unless_a_prompt_was_sent() {
+        let tab = TabId::first();
+        let over = |at| Activity { state: State::TurnComplete, at, source: Signal::Hook, detail: None };
+        for (jobs, is_sent, is_the_routines) in [(1, false, true), (1, true, false), (0, false, false)] {
+            let mut supervision = Supervision::default();
+            supervision.ledger.enter(Delivery {
+                id: "d-1".into(),
+                source: Source::Routine,
+                tab: tab.clone(),
+                prompt_head: String::new(),
+                at: 0,
+                status: Status::Quiet,
+            });
+            supervision.observe(&tab, "run", &Sign::Entered(over(1)));
+            supervision.observe_jobs("run", &over(1).with_jobs(vec!["make".to_owned(); jobs]));
+            if is_sent {
+                supervision.observe_sent_prompt();
+            }
+
+            supervision.observe(&tab, "run", &Sign::Entered(over(2)));
+
+            assert_eq!(supervision.rests_after_routine(&over(2)), is_the_routines);
+        }
+    }
 }
