@@ -143,9 +143,8 @@ fn a_slow_checkpoint_holds_up_no_prompt_and_outlasts_the_node() {
     process::kill(here.pid("nodePid"));
     gate.open();
 
-    let taken = list(&task);
-    assert_has(&taken, json!([{"n": 1}]));
-    assert_eq!(taken[0].get("tabId"), None, "it does not claim to be one turn's work");
+    assert_has(&list(&task), json!([{"n": 1, "tabId": "tab-1", "overlapped": true}]));
+    assert_mentions(task.api("rewind --to 1 --force").output().exits(0).stderr, "overlapped");
     let scratch = || std::fs::read_dir(here.home().join(".rove/trash")).unwrap().count();
     wait::until("the dead node's index is deleted", || scratch() == 0);
 }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rove_proto::Result;
-use rove_proto::pb::RewindRequest;
+use rove_proto::pb::{RewindReply, RewindRequest};
+use rove_proto::{Result, rpc};
 
 use super::distant_agent::require_agent_at_rest;
 use crate::call::Call;
@@ -11,5 +11,11 @@ pub(super) async fn rewind(call: Arc<Call>, request: RewindRequest) -> Result<By
     if !request.force {
         require_agent_at_rest(&call, &request.task_id).await?;
     }
-    call.pass_on().await
+    let reply = call.pass_on().await?;
+    let rewound: RewindReply = rpc::decode(&reply)?;
+    if let Some(target) = rewound.target.filter(|target| target.overlapped()) {
+        let n = target.n;
+        call.notify(format!("checkpoint {n} was overlapped by the next turn, and may hold some of its edits"));
+    }
+    Ok(reply)
 }

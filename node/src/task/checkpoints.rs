@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rove_proto::ids::TabId;
 use rove_proto::locks::Guard;
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result, Settings};
@@ -50,7 +49,7 @@ pub(crate) async fn open(node: &Node, git: &Git, id: &str) -> Result<History> {
     for tab in tabs.filter(|tab| tab.owes_checkpoint).collect::<Vec<_>>() {
         if let Ok(checkouts) = history.checkouts()
             && is_automatic(node).await
-            && let Err(cause) = checkpoint::take(git, &checkouts, &key, || unless_overtaken(node, &tab)).await
+            && let Err(cause) = checkpoint::take(git, &checkouts, &key, || Some(after_turn(node, &tab))).await
         {
             tracing::warn!(task = %key, "cannot take a checkpoint: {cause}");
         }
@@ -65,13 +64,12 @@ pub(crate) async fn open(node: &Node, git: &Git, id: &str) -> Result<History> {
     Ok(history)
 }
 
-/// The tab's id, unless another turn has begun there, whose edits the checkpoint may have caught.
-fn unless_overtaken(node: &Node, owing: &Tab) -> Option<TabId> {
-    let is_overtaken = node.store.tab(&owing.key).is_some_and(|now| {
+fn after_turn(node: &Node, owing: &Tab) -> checkpoint::AfterTurn {
+    let is_overlapped = node.store.tab(&owing.key).is_some_and(|now| {
         matches!(now.state(), Some(State::Running | State::PermissionNeeded))
             || turn_end(&now).is_some_and(|at| Some(at) != turn_end(owing))
     });
-    (!is_overtaken).then(|| owing.key.tab.clone())
+    checkpoint::AfterTurn { tab: owing.key.tab.clone(), is_overlapped }
 }
 
 fn turn_end(tab: &Tab) -> Option<i64> {

@@ -21,7 +21,15 @@ const MAX_TOTAL_BYTES: u64 = 128 << 20;
 /// Of the names of the files that were left out, which go into the commit's message.
 const MAX_NAME_BYTES: usize = 16 << 10;
 const AFTER_TURN: &str = "Checkpoint after a turn in ";
+const OVERLAPPED: &str = ", overlapped by the next";
 const TOO_LARGE: &str = "Too large: ";
+
+/// The turn that a checkpoint follows.
+pub(crate) struct AfterTurn {
+    pub tab: TabId,
+    /// The next turn began before the files had been read.
+    pub is_overlapped: bool,
+}
 
 pub(crate) struct Taken {
     pub checkpoint: Checkpoint,
@@ -58,7 +66,8 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
             commit: commit.to_owned(),
             tree: tree.to_owned(),
             at: time::iso(seconds.parse::<i64>().ok()?.saturating_mul(1_000)),
-            tab_id: subject.strip_prefix(AFTER_TURN).map(str::to_owned),
+            tab_id: subject.trim_end_matches(OVERLAPPED).strip_prefix(AFTER_TURN).map(str::to_owned),
+            overlapped: subject.ends_with(OVERLAPPED).then_some(true),
             uncaptured: too_large.unwrap_or_default(),
         })
     };
@@ -70,12 +79,12 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
 
 /// `checkouts` are the task's worktrees that are on disk, beginning with its first.
 ///
-/// `after` is asked once the files have been read, for the tab whose last turn they are the result of.
+/// `after` is asked once the files have been read.
 pub(crate) async fn take(
     git: &Git,
     checkouts: &[&Checkout],
     owner: &TaskId,
-    after: impl FnOnce() -> Option<TabId>,
+    after: impl FnOnce() -> Option<AfterTurn>,
 ) -> Result<Taken> {
     let captures = capture_all(git, checkouts).await?;
     let after = after();
@@ -124,7 +133,7 @@ fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<PathBuf
     (fitting, too_large)
 }
 
-pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&TabId>) -> Result<Taken> {
+pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&AfterTurn>) -> Result<Taken> {
     let (mut uncaptured, mut too_large, mut histories) = (Vec::new(), Vec::new(), Vec::new());
     for capture in captures {
         uncaptured.extend(capture.repositories.iter().chain(&capture.left_out).map(|path| capture.show(path)));
@@ -146,7 +155,11 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         }
     }
 
-    let mut message = after.map_or_else(|| "Checkpoint".to_owned(), |tab| format!("{AFTER_TURN}{tab}"));
+    let mut message = match after {
+        None => "Checkpoint".to_owned(),
+        Some(AfterTurn { tab, is_overlapped: false }) => format!("{AFTER_TURN}{tab}"),
+        Some(AfterTurn { tab, is_overlapped: true }) => format!("{AFTER_TURN}{tab}{OVERLAPPED}"),
+    };
     if !too_large.is_empty() {
         message += &format!("\n\n{TOO_LARGE}{}", serde_json::json!(too_large));
     }
