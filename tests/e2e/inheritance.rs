@@ -91,7 +91,7 @@ fn links_and_tasks_use_the_newest_agent_that_answers() {
 
 #[test]
 fn a_start_up_file_that_replaces_the_shell_loses_no_path() {
-    for handover in [r#"[ -z "$TMUX" ] && exec false"#, "exec /bin/sh"] {
+    for handover in [r#"[ -z "$TMUX" ] && exec false"#, "exec false", "exec /bin/sh"] {
         let here = Machine::new();
         here.append(".profile", "export PATH=$PATH:/from/profile\n");
         here.write(".bashrc", format!("export PATH=$PATH:/from/rc\n{handover}\n"));

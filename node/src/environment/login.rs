@@ -38,6 +38,9 @@ const IN_A_MULTIPLEXER: [(&str, &str); 5] = [
     ("TERM_PROGRAM", "tmux"),
 ];
 
+/// Runs `$0` as the shell ends.
+const UNTIL_EXEC: &str = r#"exec() { [ $# = 0 ] || exit; }; trap "$0" EXIT; . ~/.bashrc"#;
+
 /// A process can read its own only by changing it.
 static UMASK: parking_lot::Mutex<Option<u32>> = parking_lot::Mutex::new(None);
 
@@ -118,11 +121,16 @@ async fn log_in(start: &Environment) -> io::Result<Environment> {
     // A start-up file has put another program in the shell's place, as `exec tmux` does, or has never returned.
     let profile = ask(start, Shell::Profile).await;
     if failure.kind() == io::ErrorKind::TimedOut {
+        tracing::warn!("the start-up files of {} took too long, so only its profile counts", start.shell().display());
         return profile;
     }
     let inside = profile.as_ref().unwrap_or(start).clone();
     let inside = IN_A_MULTIPLEXER.into_iter().fold(inside, |inside, (name, value)| inside.with(name, value));
-    ask(&inside, Shell::Interactive).await.map(|login| login.without("TERM")).or(profile)
+    let mut login = ask(&inside, Shell::Interactive).await;
+    if login.as_ref().is_err_and(|cause| cause.kind() != io::ErrorKind::TimedOut) && start.shell().ends_with("bash") {
+        login = ask(&inside, Shell::BashUntilExec).await;
+    }
+    login.map(|login| login.without("TERM")).or(profile)
 }
 
 #[derive(Clone, Copy)]
@@ -130,12 +138,15 @@ enum Shell {
     Interactive,
     /// It reads only the files for a login.
     Profile,
+    /// It reads `.bashrc`, and answers where that would exit or run another program in its place.
+    BashUntilExec,
 }
 
 async fn ask(start: &Environment, shell: Shell) -> io::Result<Environment> {
     let print = format!("echo {FENCE}; /bin/sh -c umask; /usr/bin/env -0; echo {FENCE}");
     let mut command = Command::new(start.shell());
     match (start.shell().file_name().and_then(OsStr::to_str), shell) {
+        (_, Shell::BashUntilExec) => command.args(["--norc", "-ic", UNTIL_EXEC, &print]),
         // These take -l only as their sole argument.
         (Some("tcsh" | "csh"), Shell::Interactive) => command.args(["-ic", &print]),
         (Some("tcsh" | "csh"), Shell::Profile) => command.arg("-l"),
