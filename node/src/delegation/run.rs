@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rove_proto::ids::{self, GateId, TabId};
 use rove_proto::models::dollars;
-use rove_proto::pb::{self, BudgetPolicy, Role, State, TurnOutcome};
+use rove_proto::pb::{self, BudgetPolicy, Role, TurnOutcome};
 use rove_proto::{Code, Result, Settings, audit, blocking, fail_point, time};
 use serde_json::json;
 
@@ -13,13 +13,15 @@ use crate::history::Position;
 use crate::model::Task;
 use crate::session::{self, WhenBlocked};
 use crate::store::Prompt;
-use crate::supervision::{Cause, Delivery, Gate, Status};
+use crate::supervision::{Busy, Cause, Delivery, Gate, Status};
 use crate::{Node, task};
 
 const MAX_EXTENSIONS: u32 = 2;
 /// Before each new try of a turn that has failed.
 const PAUSES_MS: [i64; 3] = [1_000, 5_000, 30_000];
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// How long a child that has not reported is given for its background jobs, before the caller is asked.
+const JOB_TIMEOUT_MS: i64 = 10 * 60_000;
 const MAX_WORDS_CHARS: usize = 4_000;
 
 const BRIEFING: &str = "[ROVE] You work alone in a sandbox, on the branch that is checked out. Commit your work there; \
@@ -43,11 +45,18 @@ pub(super) async fn look(node: &'static Node, delegation: &Delegation, task: &Ta
         return announce(node, delegation, &open).await;
     }
     let is_owed = gates.iter().any(|gate| gate.is_owed() && gate.tab == TabId::first());
+    let busy = tab.as_ref().filter(|tab| tab.has_engine()).and_then(|tab| Busy::of(tab, time::now()));
     let is_at_work = has_held_prompts
         || ledger.newest_first().any(Delivery::is_awaited)
-        || tab.as_ref().is_some_and(|tab| {
-            tab.has_engine() && matches!(tab.state(), Some(State::Running | State::PermissionNeeded))
-        });
+        || matches!(busy, Some(Busy::Dialog | Busy::Turn));
+    // A child that has reported is done, whatever it has left running.
+    let is_unreported =
+        last.is_some_and(|last| matches!(last.status, Status::Missing { cause: Cause::TurnComplete, .. }));
+    let jobs = match busy {
+        Some(Busy::Jobs(jobs)) if is_unreported => jobs,
+        _ => Vec::new(),
+    };
+    let waited = tab.as_ref().and_then(|tab| tab.activity.as_ref()).map_or(0, |it| time::age(it.at, time::now()));
     if delegation.meter.is_short && (!has_reported || is_owed || !delegation.errands.is_empty()) {
         return run_short(node, delegation).await;
     }
@@ -55,7 +64,10 @@ pub(super) async fn look(node: &'static Node, delegation: &Delegation, task: &Ta
         (Some(errand), _) => run_errand(node, errand, &task).await,
         _ if is_owed => pass_on_answers(node, &task).await,
         _ if is_at_work || !open.is_empty() => Ok(Next::OnChange),
-        (None, Some(last)) => judge(node, delegation, &task, last).await,
+        _ if !jobs.is_empty() && waited < JOB_TIMEOUT_MS => {
+            Ok(Next::In(Duration::from_millis((JOB_TIMEOUT_MS - waited).unsigned_abs())))
+        }
+        (None, Some(last)) => judge(node, delegation, &task, last, &jobs).await,
         (None, None) => set_back(node, delegation, "it never took its prompt").await,
     }
 }
@@ -175,9 +187,23 @@ async fn pass_on_answers(node: &'static Node, task: &Task) -> Result<Next> {
     }
 }
 
-/// The child is at rest after `last`, and is owed nothing.
-async fn judge(node: &'static Node, delegation: &Delegation, task: &Task, last: &Delivery) -> Result<Next> {
+/// The child is at rest after `last`, and is owed nothing. `jobs` are those that have outlasted the wait for them.
+async fn judge(
+    node: &'static Node,
+    delegation: &Delegation,
+    task: &Task,
+    last: &Delivery,
+    jobs: &[String],
+) -> Result<Next> {
     let (words, is_question, warning) = match &last.status {
+        _ if !jobs.is_empty() => {
+            let jobs = jobs.join(", ");
+            (
+                Some(format!("(The turn ended without a report, and these jobs still run: {jobs}. Say how to go on.)")),
+                true,
+                None,
+            )
+        }
         Status::Missing { cause: Cause::TurnComplete, .. } => {
             let words = last_words(node, task).await;
             let asks = words.as_ref().is_some_and(|words| words.trim_end().ends_with(['?', '？']));

@@ -220,6 +220,23 @@ fn the_commits_own_init_script_sets_up_the_clone_that_is_verified() {
 }
 
 #[test]
+fn a_child_that_has_not_reported_is_left_to_its_background_job() {
+    let (here, _, mut mcp) = delegating();
+    let task = mcp.start(&format!("{}\nhold:", script::commit("a.txt")), json!({}));
+    let child = as_task(&here, &task);
+    child.wait_for_entry("ran", 1);
+    child.api("engine-report --kind turn-complete").flag("detail", json!({"backgroundJobs": ["make"]})).ok();
+    wait::until_has(|| child.api("deliveries").ok(), json!({"deliveries": [{"status": "missing"}]}));
+
+    let cursor = mcp.wait_for(&task, "RUNNING")["cursor"].take();
+    let waited = mcp.ok("task_wait", with(&task, json!({"cursor": cursor, "timeout_seconds": 1})));
+    assert_has(&waited, json!({"status": "RUNNING"}));
+
+    child.report("turn-complete");
+    assert_mentions(unmarked(&mcp.result(&task, "COMPLETED")["patch"]), "a.txt");
+}
+
+#[test]
 fn old_failed_tasks_are_deleted_and_lose_no_work() {
     let (here, _, mut mcp) = delegating();
     here.set("delegation.keepFailed", "1");
