@@ -333,8 +333,10 @@ fn the_copy_of_a_landed_branch_follows_it_and_goes_with_it() {
         assert_eq!(here.repo().git("rev-parse fix"), tip);
     }
 
-    let deleted = task.api("delete --delete-branch").ok();
-    assert_has(&deleted, json!({"otherBranches": [{"branch": "fix", "deleted": true, "repo": here.repo().path}]}));
+    let delete = || task.api("delete --delete-branch --idempotency-key once").ok();
+    let deleted = delete();
+    assert_has(&deleted, json!({"branch": {"deleted": true}}));
+    assert_eq!(delete(), deleted);
     assert_eq!(here.repo().branches(), ["main"]);
 
     let squashed = add_there(&here, &far, "--repo .");
@@ -408,8 +410,10 @@ fn commits_land_as_origins_only_if_origin_has_them() {
     far.repo().git(format!("remote set-url origin {}", quote(&forge)));
     let task = add_there(&here, &far, "--repo .");
     let worktree = task.worktree();
-    let hidden = worktree.commit("hidden.txt", "1");
-    worktree.git("update-ref refs/remotes/origin/main HEAD");
+    // A commit that was made on the task's own branch would count as the task's.
+    let hidden = far.repo().commit("hidden.txt", "1");
+    far.repo().git("update-ref refs/remotes/origin/main HEAD");
+    worktree.git("merge --quiet --ff-only origin/main");
     worktree.commit("shown.txt", "2");
 
     assert_mentions(task.api("land --here").fails("BASE_MISMATCH"), "origin/main");

@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
-use rove_proto::Result;
 use rove_proto::pb::{self, DeleteRequest, Deleted};
+use rove_proto::{Error, Result};
 
 use crate::call::Call;
 use crate::connection::Connection;
 use crate::targets::{self, RemoteBase};
 use crate::{halves, resend};
 
-/// The checkouts here that the call's remote tasks land in. Call it while their records still exist.
+/// The checkouts here that the call's remote tasks land in. A retry gets them too, though the tasks may have gone.
 pub(super) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb::CopiesRequest>> {
-    let mut places = Vec::new();
     if !request.delete_branch {
-        return Ok(places);
+        return Ok(Vec::new());
     }
+    let key = call.step_id("copies");
+    let mut places: Vec<(String, String)> = match call.hub.store.plan(&key, b"", None).await? {
+        Some(earlier) => serde_json::from_value(earlier).map_err(Error::internal)?,
+        None => Vec::new(),
+    };
     let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
     if let Some(group) = &request.group {
         named.extend(halves::delete::members(call, group).await?);
@@ -32,14 +36,21 @@ pub(super) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb:
             let place = (id.clone(), part);
             // A checkout that cannot be found holds no copy that could be deleted.
             if let Ok(pb::Located { path: Some(repo), .. }) = targets::find(call, &link, &base, &place).await {
-                places.push(pb::CopiesRequest { task_id: id.clone(), repo });
+                places.push((id.clone(), repo));
             }
         }
     }
-    Ok(places)
+    places.sort();
+    places.dedup();
+    if !places.is_empty() {
+        call.hub.store.plan(&key, b"", Some(serde_json::json!(places))).await?;
+    }
+    Ok(places.into_iter().map(|(task_id, repo)| pb::CopiesRequest { task_id, repo }).collect())
 }
 
-/// Deletes the copies of each task whose own branch has been deleted, and adds them to its result.
+/// Deletes the copies of each task whose own branch has been deleted.
+///
+/// Only a copy that stays is added to the result, since a repeat of the call could not tell of one that has gone.
 pub(super) async fn delete(call: &Call, places: &[pb::CopiesRequest], results: &mut [Deleted]) {
     for place in places {
         let Some(result) = results.iter_mut().find(|result| result.task_id == place.task_id) else { continue };
@@ -52,6 +63,6 @@ pub(super) async fn delete(call: &Call, places: &[pb::CopiesRequest], results: &
             }
         };
         let placed = |fate: pb::BranchFate| pb::BranchFate { repo: Some(place.repo.clone()), ..fate };
-        result.other_branches.extend(fates.into_iter().map(placed));
+        result.other_branches.extend(fates.into_iter().filter(|fate| !fate.deleted).map(placed));
     }
 }
