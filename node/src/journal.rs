@@ -25,7 +25,7 @@ static UNFINISHED_MERGES: RwLock<()> = RwLock::const_new(());
 #[serde(tag = "operation", rename_all = "snake_case")]
 pub(crate) enum Operation {
     Add(create::Plan),
-    Land(landing::Landing),
+    Land(Box<landing::Landing>),
     Sync(syncing::Syncing),
     /// A prompt is about to go to this run of an engine.
     Send {
@@ -96,7 +96,7 @@ pub(crate) async fn recover(node: &'static Node) -> Result<()> {
                 let merges = UNFINISHED_MERGES.read().await;
                 start(node, vec![plan.task.clone()], async move {
                     let _held = (lock, merges);
-                    let landed = landing::recover(node, &request, plan).await;
+                    let landed = landing::recover(node, &request, *plan).await;
                     let reply = |landed| pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) };
                     conclude(node, request, landed.map(reply)).await;
                 });

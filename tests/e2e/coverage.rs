@@ -166,7 +166,7 @@ fn streams_go_on_after_the_daemons_restart_or_the_hub_is_killed() {
     watch.wait_for_output("error");
     events.wait_for_output("error");
     // Stopped, so that these changes come while neither has a hub.
-    let signal = |signal| [&watch, &events].into_iter().for_each(|it| _ = process::signal(it.pid(), signal));
+    let signal = |signal| [&watch, &events].into_iter().for_each(|it| process::signal(it.pid(), signal));
     signal(process::Signal::STOP);
 
     here.rove("daemon restart").succeeds();

@@ -389,7 +389,7 @@ impl Lander<'_> {
             progress: progress.clone(),
         };
         let request = self.request.clone();
-        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(landing))).await
+        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(Box::new(landing)))).await
     }
 
     /// Notes a merge that has been made. Safe to repeat.
