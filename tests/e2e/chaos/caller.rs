@@ -75,9 +75,10 @@ impl<'a> Caller<'a> {
         let line = format!("{line} --idempotency-key {}", self.word());
         let output = self.settled(&line);
         if output.exit != Some(0) {
-            println!("{line}: {:.600}", output.stderr.trim_end());
-            let is_partial = output.exit == Some(3);
-            let error = if is_partial { output.json()["failures"][0]["error"].take() } else { output.error() };
+            let reply = if output.exit == Some(3) { output.json() } else { output.error() };
+            // A round has its errors in `failures`, and a `delete` that has failed has its own code.
+            let error = reply.pointer("/failures/0/error").unwrap_or(&reply);
+            println!("{line}: {:.600}", error.to_string());
             self.world.count(format!("refused: {verb}, {}", error["code"].text()));
             return output;
         }
