@@ -86,7 +86,11 @@ impl<'a> Caller<'a> {
         // As if the answer had been lost.
         if verb != "move" && self.dice.u8(..4) == 0 {
             // After a `land`, a repeat also tidies a machine that the first call could not reach.
-            let gist = |reply: Value| if verb == "land" { reply["commit"].clone() } else { reply };
+            let gist = |mut reply: Value| {
+                // This names the machines that are silent at the time of each call.
+                reply.as_object_mut().unwrap().remove("unreachableMachines");
+                if verb == "land" { reply["commit"].take() } else { reply }
+            };
             assert_eq!(gist(self.settled(&line).ok()), gist(output.json()), "a repeat of {line}");
         }
         output
