@@ -47,6 +47,9 @@ pub(super) fn run(caller: &mut Caller, entry: &mut Entry) {
     entry.landings.push((file, landings == 1));
     // Each of these verbs leaves the branch where it found it or brought it.
     entry.kept_branches.extend([0, entry.machine, to].map(|machine| (machine, branch.clone())));
+    // Where that name is taken here, `land` gives its copy another.
+    let landed = outputs.iter().filter(|output| output.exit == Some(0)).map(Output::json);
+    entry.kept_branches.extend(landed.filter_map(|reply| Some((0, reply["localBranch"].as_str()?.to_owned()))));
     let now = caller.settled(&format!("get-task --task-id {}", entry.id));
     if now.exit == Some(0) {
         entry.machine = machine_of(&now.json()["task"]);
