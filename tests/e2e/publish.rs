@@ -182,7 +182,9 @@ fn commits_that_were_carried_to_another_machine_are_not_published_unasked() {
     }
     here.rove("machine add far --via").args([far.entry_command()]).succeeds();
     here.repo().commit("private.txt", "private");
-    let task = here.task(&here.add_call_on(&far).words("--title Work --start --carry").ok()).on(&far);
+    far.rove("add").succeeds();
+    let task = here.task(&here.api("add --machine far --engine-there --repo . --title Work --start").ok()).on(&far);
+    assert!(task.worktree().has("private.txt"));
     task.worktree().commit("a.txt", "a");
     for verb in ["publish", "land"] {
         task.api(verb).fails("UNPUSHED_BASE");
