@@ -164,8 +164,16 @@ fn nothing_that_rove_has_started_passes_for_a_person() {
 
     other.api("verify").flag("command", send("checked")).ok();
     other.run_inside(&format!("env -u ROVE_TASK_ID -u ROVE_TAB_ID {}", send("scrubbed"))).ok();
+    let params = json!({"task-id": task.id, "prompt": format!("@{} socketed", file.display())});
+    let frame =
+        json!({"type": "request", "id": "1", "name": "api.invoke", "payload": {"verb": "send", "params": params}});
+    let (socket, frame) =
+        (here.rove("daemon status").ok()["socketPath"].take(), here.write("frame", format!("{frame}\n")));
+    let call = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); \
+        s.sendall(sys.stdin.buffer.read()); print(s.makefile().readline().strip())";
+    other.run_inside(&format!("/usr/bin/python3 -c '{call}' {} <{}", socket.text(), frame.display())).ok();
 
-    for word in ["checked", "scrubbed"] {
+    for word in ["checked", "scrubbed", "socketed"] {
         assert!(!model.wait_for_prompt(word)["earlier"].text().contains("the canary"), "{word}");
     }
 }

@@ -83,10 +83,11 @@ struct Invoked {
 }
 
 impl Invoked {
-    async fn of(hub: &'static Hub, invocation: Result<Invocation>) -> Self {
+    /// `peer_pid` tells a person from a program that Rove has started. It is 0 where it cannot be known.
+    async fn of(hub: &'static Hub, invocation: Result<Invocation>, peer_pid: u32) -> Self {
         let answered = async {
             let invocation = invocation?;
-            call(hub, &invocation).await.map(|answer| (invocation, answer))
+            call_from(hub, &invocation, None, peer_pid).await.map(|answer| (invocation, answer))
         };
         match answered.await {
             Ok((invocation, Answer { reply, notices, .. })) => Self { ending: Ok((invocation, reply)), notices },
@@ -108,9 +109,18 @@ async fn call(hub: &'static Hub, invocation: &Invocation) -> Result<Answer> {
 }
 
 pub(crate) async fn call_as(hub: &'static Hub, invocation: &Invocation, member: Option<Member>) -> Result<Answer> {
+    call_from(hub, invocation, member, 0).await
+}
+
+async fn call_from(
+    hub: &'static Hub,
+    invocation: &Invocation,
+    member: Option<Member>,
+    peer_pid: u32,
+) -> Result<Answer> {
     let id = invocation.idempotency_key.clone().unwrap_or_else(ids::fresh);
     let context = Context { machine: invocation.machine.clone(), request_id: Some(id.clone()), ..Default::default() };
-    let incoming = Incoming { verb: invocation.verb, request: invocation.request.clone(), context, peer_pid: 0 };
+    let incoming = Incoming { verb: invocation.verb, request: invocation.request.clone(), context, peer_pid };
     // Boxed, since it is too large to be moved about on the stack.
     match timeout(invocation.deadline(), Box::pin(crate::server::answer(hub, incoming, member))).await {
         Ok(Ok(Outgoing::One(answer))) => Ok(answer),

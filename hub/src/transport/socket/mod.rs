@@ -45,8 +45,9 @@ pub(crate) async fn serve(hub: &'static Hub, listener: UnixListener) {
 }
 
 async fn attend(client: Client, stream: UnixStream) {
+    let peer_pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).map_or(0, i32::cast_unsigned);
     let (input, output) = stream.into_split();
-    let mut session = Session { client: client.clone(), id: ids::fresh(), subscription: None };
+    let mut session = Session { client: client.clone(), peer_pid, id: ids::fresh(), subscription: None };
     let read = async {
         let ended = client.hub.stopping.run_until_cancelled(session.read(input)).await;
         if ended.is_none() && session.subscription.is_some() {
@@ -59,6 +60,7 @@ async fn attend(client: Client, stream: UnixStream) {
 
 struct Session {
     client: Client,
+    peer_pid: u32,
     id: String,
     subscription: Option<AbortOnDropHandle<()>>,
 }
@@ -81,7 +83,7 @@ impl Session {
         };
         let hub = self.client.hub;
         let outcome = match head.name.as_deref().unwrap_or_default() {
-            "api.invoke" => return self.client.answer_later(invoke(hub, head, payload)).await,
+            "api.invoke" => return self.client.answer_later(invoke(hub, self.peer_pid, head, payload)).await,
             "hello" => self.hello(payload).await,
             "subscribe" => self.subscribe(payload).await,
             "task.list" => tasks(hub).await,
@@ -167,7 +169,7 @@ impl Session {
     }
 }
 
-async fn invoke(hub: &'static Hub, head: Head, payload: Value) -> String {
+async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) -> String {
     let mut invocation = Invoke::read(payload).await;
     let mut left_out = None;
     if let Ok(list) = &mut invocation
@@ -177,7 +179,7 @@ async fn invoke(hub: &'static Hub, head: Head, payload: Value) -> String {
         list.machine = Some(LOCAL.to_owned());
         left_out = crate::verbs::others_left_out(hub).await;
     }
-    let mut invoked = Invoked::of(hub, invocation).await;
+    let mut invoked = Invoked::of(hub, invocation, peer_pid).await;
     invoked.notices.extend(left_out);
     head.success(invoked.outcome().enveloped(), &invoked.notices)
 }

@@ -157,7 +157,7 @@ async fn invoke(visit: Visit, id: Number, args: Value) -> String {
     if let Some(destructive) = invocation.as_ref().ok().filter(|invocation| invocation.verb.destructive) {
         visit.log(describe(destructive));
     }
-    let invoked = Invoked::of(visit.hub, invocation).await;
+    let invoked = Invoked::of(visit.hub, invocation, 0).await;
     encode(Some(&id), invoked.outcome(), &invoked.notices)
 }
 
