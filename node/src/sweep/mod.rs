@@ -81,6 +81,8 @@ pub(crate) fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Ide
     // A process may fork as it dies, so only a look that finds nothing is the last.
     loop {
         found = find(&found)?;
+        // A parent that is spared, such as a tmux server, may never reap its child.
+        let reaping = if asked.elapsed() < GRACE { reaping } else { Reaping::Unknown };
         let mut alive = still_alive(found.clone(), reaping)?;
         let (signals, patience): (&[_], _) = match asked.elapsed() {
             _ if alive.is_empty() => return Ok(()),
