@@ -87,13 +87,14 @@ struct Node {
     delegations: delegation::Live,
     favours: delegation::favours::Favours,
     deleted: task::deletion::Recent,
+    unstored: task::checkpoints::Unstored,
     // Taken in this order.
     request_locks: Locks<RequestId>,
     /// Held through a run.
     routine_locks: Locks<RoutineId>,
     /// Held while a task's worktree or engine is being changed.
     task_locks: Locks<TaskId>,
-    /// By the task that owns the folder. Held while a checkpoint is taken, and by whatever must not meet one.
+    /// By the task that owns the folder. Held while a checkpoint is stored, and by whatever must not meet one.
     checkpoint_locks: Locks<TaskId>,
     /// Held from a paste until the engine has taken it.
     tab_locks: Locks<model::TabKey>,
@@ -137,6 +138,7 @@ pub async fn run(home: Home) -> Result<()> {
         request_locks: Locks::default(),
         routine_locks: Locks::default(),
         task_locks: Locks::default(),
+        unstored: Default::default(),
         checkpoint_locks: Locks::default(),
         deleted: Default::default(),
         tab_locks: Locks::default(),

@@ -129,6 +129,46 @@ fn a_large_file_is_named_left_out_and_left_alone() {
 }
 
 #[test]
+fn each_turn_keeps_its_own_files_however_slowly_they_are_stored() {
+    let here = Machine::new();
+    let (gate, repo) = (here.gate(), here.repo());
+    repo.commit("filter.sh", "cat");
+    repo.commit("tracked.slow", "nil\n");
+    repo.commit(".gitattributes", "*.slow filter=slow\n");
+    let task = here.add("", "run: true");
+    task.wait_for_state("turn_complete");
+    let start = task.worktree().head();
+    let count = list(&task).as_array().unwrap().len();
+    repo.git(format!("config filter.slow.clean {}", quote(format!("{gate}; sh ./filter.sh"))));
+    repo.git("config filter.slow.required true");
+    repo.git("config filter.slow.smudge cat");
+
+    // The tracked file keeps its size, so git would run the filter just to list it.
+    task.send("run: echo one | tee tracked.slow > new.slow");
+    gate.wait_until_reached();
+    let next = "run: echo two > tracked.slow; rm new.slow; echo two > plain; git add plain";
+    assert_has(&task.api("send").flag("prompt", next).ok(), json!({"delivered": true}));
+    wait::until("the second turn has edited", || task.worktree().has("plain"));
+    task.wait_for_state("turn_complete");
+    task.send("run: echo six > tracked.slow");
+    wait::until("the third turn has edited", || task.worktree().read("tracked.slow").starts_with("six"));
+    task.wait_for_state("turn_complete");
+    gate.open();
+
+    let taken = list(&task);
+    let differences = |checkpoint: &Value| {
+        assert_eq!(checkpoint["overlapped"], Value::Null);
+        let commit = checkpoint["commit"].text();
+        let names = repo.git(format!("diff --name-only {start} {commit}")).replace('\n', " ");
+        format!("{}: {}", repo.git(format!("show {commit}:tracked.slow")), names)
+    };
+    assert_eq!(
+        taken.as_array().unwrap()[count..].iter().map(differences).collect::<Vec<_>>(),
+        ["one: new.slow tracked.slow", "two: plain tracked.slow", "six: plain tracked.slow"]
+    );
+}
+
+#[test]
 fn a_slow_checkpoint_holds_up_no_prompt_and_outlasts_the_node() {
     let here = Machine::new();
     let gate = here.gate();

@@ -121,6 +121,12 @@ impl Command {
         self
     }
 
+    /// Has git take `folder` for the checkout of `git_dir`.
+    pub(crate) fn work_tree(mut self, git_dir: &Path, folder: &Path) -> Self {
+        self.options.extend(["-C".into(), folder.into()]);
+        self.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
+    }
+
     pub(crate) fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name, value.as_ref().to_owned()));
         self

@@ -140,7 +140,6 @@ async fn prompt_own_task(
     run: &Firing,
     text: &str,
 ) -> Result<bool> {
-    task::checkpoints::catch_up(node, id.as_str()).await;
     let (task, lock) = task::lock(node, id.as_str()).await?;
     let (key, digest) = (task.first_tab(), hex::encode(Sha256::digest(text)));
     let tab = node.store.tab(&key).filter(Tab::is_listed);

@@ -18,6 +18,7 @@ use crate::engine::{Composer, Route};
 use crate::model::{Tab, TabKey};
 use crate::store::{HeldPrompt, Prompt, Tx};
 use crate::supervision::Obstacle;
+use crate::task::checkpoints;
 
 const READY_PATIENCE: Duration = Duration::from_secs(20);
 const MODE_POLL: Duration = Duration::from_millis(25);
@@ -117,6 +118,9 @@ pub(crate) async fn deliver_answers(node: &Node, key: &TabKey, prompt: Prompt) -
         Attempt::Pasted(reply) => Ok(Some(*reply)),
         Attempt::Blocked(Obstacle::Dialog) | Attempt::CutShort(_) => Err(awaiting_permission(key)),
         Attempt::Blocked(Obstacle::Draft) => Err(Error::new(Code::NotDelivered, "a person is typing in the tab")),
+        Attempt::Blocked(Obstacle::Checkpoint) => {
+            Err(Error::new(Code::NotDelivered, "the last turn's files are still being copied"))
+        }
         Attempt::Blocked(_) => Err(Error::new(Code::NotDelivered, "the engine is not reading yet")),
     }
 }
@@ -148,6 +152,9 @@ async fn await_readiness(node: &Node, key: &TabKey, prompt: &Prompt) -> Result<(
 pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Result<Attempt> {
     // A move that got the lock first is about to end this engine.
     node.store.task(key.task.as_str())?.refuse_if_moving()?;
+    if !checkpoints::await_copies(node, key.task.as_str()).await && !node.host.has_pasted(key, &prompt.id).await {
+        return Ok(Attempt::Blocked(Obstacle::Checkpoint));
+    }
     let mut target = Target::find_when(node, key, Target::is_settled).await?;
     let adapter = target.protocol.adapter();
     let failed = |message: String| {

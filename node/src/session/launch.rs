@@ -90,8 +90,9 @@ async fn launch_on(
     let key = task.first_tab();
     let started = async {
         crate::original::refuse_if_running(node, task).await?;
-        // Prompts that were held for an earlier engine go first.
-        let may_lead = node.store.next_held(&key).await?.is_none();
+        // Prompts that were held for an earlier engine go first, and so does the last turn's checkpoint.
+        let may_lead = node.store.next_held(&key).await?.is_none()
+            && crate::task::checkpoints::await_copies(node, task.id.as_str()).await;
         let covered = prompt.filter(|_| may_lead).map(|prompt| Covered::of(node, &key, prompt));
         let opened = async {
             let warnings = open_session(node, task, caller, generation, covered.as_ref(), conversation).await?;

@@ -22,6 +22,7 @@ pub(crate) enum Obstacle {
     Dialog,
     Draft,
     EarlierPrompts,
+    Checkpoint,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +60,9 @@ impl Obstacle {
             Self::Starting => "the engine is not reading yet; the prompt goes in once it is",
             Self::Draft => "text has been typed in the tab; the prompt goes in once that is submitted or cleared",
             Self::EarlierPrompts => "earlier prompts are waiting for the tab; this one goes in after them",
+            Self::Checkpoint => {
+                "the last turn's files are being copied for its checkpoint; the prompt goes in after that"
+            }
         }
     }
 }

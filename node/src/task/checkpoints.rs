@@ -1,34 +1,61 @@
 //! Takes a checkpoint after each turn. They belong to the task that owns the folder.
+//!
+//! The turn's files are copied at once, and the next prompt waits for that alone. They are stored later, in order.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rove_proto::locks::Guard;
+use parking_lot::Mutex;
+use rove_proto::ids::TaskId;
+use rove_proto::locks::{Guard, Locks};
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result, Settings};
 
 use super::worktree;
 use crate::Node;
 use crate::git::Git;
-use crate::model::{Backend, Event, Tab, Task};
+use crate::model::{Backend, Event, Tab, TabKey, Task};
 use crate::store::{Backlog, Tx};
-use crate::workspace::{Checkout, checkpoint};
+use crate::workspace::Checkout;
+use crate::workspace::checkpoint::{AfterTurn, Frozen};
 
-/// How long a prompt waits for the checkpoint of the turn before it.
-const PROMPT_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a caller waits for a turn's files to be copied.
+const COPY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A workspace with every checkpoint that its turns were owed. No other is taken while this lives.
+/// The turns whose files have been copied and not stored yet.
+#[derive(Default)]
+pub(crate) struct Unstored {
+    /// By the task that owns the folder. No other lock is taken under these.
+    copy_locks: Locks<TaskId>,
+    /// Oldest first. One stays until its tab owes no checkpoint for it.
+    turns: Mutex<VecDeque<EndedTurn>>,
+}
+
+struct EndedTurn {
+    owner: TaskId,
+    tab: TabKey,
+    ended_at: Option<i64>,
+    /// `None` if it gets no checkpoint, or is being stored.
+    files: Option<(Frozen, AfterTurn)>,
+}
+
+/// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
 pub(crate) struct History {
     pub owner: Arc<Task>,
     _lock: Guard,
 }
 
 impl History {
-    /// The worktrees that are on disk. Fails unless the first is.
     pub(crate) fn checkouts(&self) -> Result<Vec<&Checkout>> {
-        self.owner.folder().ok_or_else(|| super::no_worktree(&self.owner))?;
-        Ok(self.owner.parts().into_iter().filter(|part| part.folder().is_some()).map(|part| part.checkout).collect())
+        checkouts(&self.owner)
     }
+}
+
+/// The worktrees that are on disk. Fails unless the first is.
+fn checkouts(owner: &Task) -> Result<Vec<&Checkout>> {
+    owner.folder().ok_or_else(|| super::no_worktree(owner))?;
+    Ok(owner.parts().into_iter().filter(|part| part.folder().is_some()).map(|part| part.checkout).collect())
 }
 
 /// The task whose folder `id` works in.
@@ -38,38 +65,82 @@ pub(crate) fn owner_of(node: &Node, id: &str) -> Result<Arc<Task>> {
 }
 
 /// Takes no task's lock, so that a slow checkpoint holds up nothing but the next one.
-pub(crate) async fn open(node: &Node, git: &Git, id: &str) -> Result<History> {
-    let key = owner_of(node, id)?.id.clone();
-    let lock = node.checkpoint_locks.lock(&key).await;
-    let history = History { owner: super::find(node, key.as_str())?, _lock: lock };
-    if history.owner.workspace.backend != Backend::Worktree {
+pub(crate) async fn open(node: &'static Node, git: &Git, id: &str) -> Result<History> {
+    let (owner, git) = (owner_of(node, id)?, git.clone());
+    if owner.workspace.backend != Backend::Worktree {
         return Err(Error::new(Code::NotCheckpointable, "the task works in a folder of yours").task(id));
     }
-    let tabs = worktree::inhabitants(node, &history.owner).into_iter().flat_map(|task| node.store.tabs(&task));
-    for tab in tabs.filter(|tab| tab.owes_checkpoint).collect::<Vec<_>>() {
-        if let Ok(checkouts) = history.checkouts()
+    // On a task of its own, so that a caller who hangs up drops no copies.
+    let caught_up = tokio::spawn(async move {
+        copy_owed(node, &git, &owner).await;
+        let lock = node.checkpoint_locks.lock(&owner.id).await;
+        store_copied(node, &owner.id).await?;
+        Ok(History { owner: super::find(node, owner.id.as_str())?, _lock: lock })
+    });
+    caught_up.await.map_err(|cause| Error::internal(cause.to_string()))?
+}
+
+/// The tabs in the owner's folder whose last turn's files have not been copied.
+fn uncopied(node: &Node, owner: &Task) -> Vec<Tab> {
+    let turns = node.unstored.turns.lock();
+    let is_copied = |tab: &Tab| {
+        turns.iter().any(|turn| turn.tab == tab.key && turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at))
+    };
+    let tabs = worktree::inhabitants(node, owner).into_iter().flat_map(|task| node.store.tabs(&task));
+    tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
+}
+
+async fn copy_owed(node: &Node, git: &Git, owner: &Task) {
+    let _alone = node.unstored.copy_locks.lock(&owner.id).await;
+    for tab in uncopied(node, owner) {
+        let mut files = None;
+        if let Ok(checkouts) = checkouts(owner)
             && is_automatic(node).await
-            && let Err(cause) = checkpoint::take(git, &checkouts, &key, || Some(after_turn(node, &tab))).await
         {
-            tracing::warn!(task = %key, "cannot take a checkpoint: {cause}");
+            match Frozen::of(git, &checkouts).await {
+                Ok(frozen) => files = Some((frozen, after_turn(node, &tab))),
+                Err(cause) => tracing::warn!(task = %owner.id, "cannot take a checkpoint: {cause}"),
+            }
+        }
+        let turn = EndedTurn { owner: owner.id.clone(), ended_at: turn_end(&tab), tab: tab.key, files };
+        node.unstored.turns.lock().push_back(turn);
+    }
+}
+
+/// With the owner's checkpoint lock held.
+async fn store_copied(node: &Node, owner: &TaskId) -> Result<()> {
+    let begin_oldest = || {
+        let mut turns = node.unstored.turns.lock();
+        let turn = turns.iter_mut().find(|turn| turn.owner == *owner)?;
+        Some((turn.tab.clone(), turn.ended_at, turn.files.take()))
+    };
+    while let Some((key, ended_at, files)) = begin_oldest() {
+        // A task that has gone meanwhile must not get new refs.
+        if let Some((frozen, after)) = files.filter(|_| node.store.task(owner.as_str()).is_ok())
+            && let Err(cause) = frozen.record(owner, Some(&after)).await
+        {
+            tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}");
         }
         // Cleared only now, so that the next node takes it if this one dies. A turn that ended meanwhile is owed its own.
-        let (tab_key, seen) = (tab.key.clone(), turn_end(&tab));
         let clear = move |tx: &mut Tx<'_>| {
-            let settled = tx.tab(&tab_key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == seen));
+            let settled = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at));
             settled.map_or(Ok(()), |now| tx.put_tab(Tab { owes_checkpoint: false, ..now }))
         };
         node.store.write(clear).await?;
+        let mut turns = node.unstored.turns.lock();
+        if let Some(oldest) = turns.iter().position(|turn| turn.owner == *owner) {
+            turns.remove(oldest);
+        }
     }
-    Ok(history)
+    Ok(())
 }
 
-fn after_turn(node: &Node, owing: &Tab) -> checkpoint::AfterTurn {
+fn after_turn(node: &Node, owing: &Tab) -> AfterTurn {
     let is_overlapped = node.store.tab(&owing.key).is_some_and(|now| {
         matches!(now.state(), Some(State::Running | State::PermissionNeeded))
             || turn_end(&now).is_some_and(|at| Some(at) != turn_end(owing))
     });
-    checkpoint::AfterTurn { tab: owing.key.tab.clone(), is_overlapped }
+    AfterTurn { tab: owing.key.tab.clone(), is_overlapped }
 }
 
 fn turn_end(tab: &Tab) -> Option<i64> {
@@ -87,7 +158,7 @@ fn is_owed(node: &Node, id: &str) -> bool {
     node.store.task(id).is_ok_and(is_owed)
 }
 
-pub(crate) async fn take_owed(node: &Node, id: &str) {
+pub(crate) async fn take_owed(node: &'static Node, id: &str) {
     if is_owed(node, id)
         && let Err(cause) = open(node, &node.git(&[]).await, id).await
     {
@@ -95,12 +166,12 @@ pub(crate) async fn take_owed(node: &Node, id: &str) {
     }
 }
 
-/// Called before a prompt goes in, so that a checkpoint holds one turn's work. A slow one goes on without being waited for.
-pub(crate) async fn catch_up(node: &'static Node, id: &str) {
-    if is_owed(node, id) {
-        let id = id.to_owned();
-        let _ = tokio::time::timeout(PROMPT_TIMEOUT, tokio::spawn(async move { take_owed(node, &id).await })).await;
-    }
+/// Called before a prompt goes in, so that a checkpoint holds one turn's work. False if the copying takes too long.
+pub(crate) async fn await_copies(node: &Node, id: &str) -> bool {
+    let owner = owner_of(node, id).ok().filter(|owner| owner.has_base() && !uncopied(node, owner).is_empty());
+    let Some(owner) = owner else { return true };
+    // If this is cut short, `follow_turns` does the copying.
+    tokio::time::timeout(COPY_TIMEOUT, async { copy_owed(node, &node.git(&[]).await, &owner).await }).await.is_ok()
 }
 
 /// Runs for as long as the node does.

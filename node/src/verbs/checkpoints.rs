@@ -21,7 +21,7 @@ pub(super) async fn list(call: Call, request: pb::CheckpointListRequest) -> Resu
 pub(super) async fn take(call: Call, request: pb::CheckpointRequest) -> Result<pb::CheckpointReply> {
     let git = call.git().await;
     let history = checkpoints::open(call.node, &git, &request.task_id).await?;
-    let taken = checkpoint::take(&git, &history.checkouts()?, &history.owner.id, || None).await?;
+    let taken = checkpoint::Frozen::of(&git, &history.checkouts()?).await?.record(&history.owner.id, None).await?;
     Ok(pb::CheckpointReply {
         task_id: request.task_id,
         workspace_task_id: history.owner.id.to_string(),

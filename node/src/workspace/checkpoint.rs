@@ -9,8 +9,8 @@ use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result, time};
 
-use super::inventory::{Changes, newly_ignored};
-use super::snapshot::Snapshot;
+use super::inventory::{Changes, Listing, newly_ignored};
+use super::snapshot::{Index, Snapshot};
 use super::{Checkout, disk};
 use crate::git::{Git, Repo};
 
@@ -27,7 +27,7 @@ const TOO_LARGE: &str = "Too large: ";
 /// The turn that a checkpoint follows.
 pub(crate) struct AfterTurn {
     pub tab: TabId,
-    /// The next turn began before the files had been read.
+    /// The next turn began before the files had been copied.
     pub is_overlapped: bool,
 }
 
@@ -37,16 +37,23 @@ pub(crate) struct Taken {
     pub uncaptured: Vec<String>,
 }
 
-/// The files of one worktree, stored as a tree. Paths are relative to that worktree.
-pub(super) struct Capture {
+/// The files of one worktree, which are stored as a tree or else [`Copies`]. Paths are relative to that worktree.
+pub(super) struct Capture<Files = Snapshot> {
     pub worktree: Repo,
     is_first: bool,
-    pub snapshot: Snapshot,
+    head: Option<String>,
+    pub snapshot: Files,
     pub repositories: Vec<PathBuf>,
     too_large: Vec<PathBuf>,
     /// What is too large, mounted or once was ignored.
     pub left_out: Vec<PathBuf>,
 }
+
+/// A frozen index, and the paths to read from it.
+struct Copies(Index, Vec<PathBuf>);
+
+/// A task's files as they were at one moment, yet to be stored. Nothing that happens in its worktrees changes them.
+pub(crate) struct Frozen(Vec<Capture<Copies>>);
 
 pub(super) fn prefix(owner: &TaskId) -> String {
     format!("refs/rove/checkpoints/{owner}/")
@@ -77,43 +84,52 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
     Ok(all)
 }
 
-/// `checkouts` are the task's worktrees that are on disk, beginning with its first.
-///
-/// `after` is asked once the files have been read.
-pub(crate) async fn take(
-    git: &Git,
-    checkouts: &[&Checkout],
-    owner: &TaskId,
-    after: impl FnOnce() -> Option<AfterTurn>,
-) -> Result<Taken> {
-    let captures = capture_all(git, checkouts).await?;
-    let after = after();
-    record(&captures, owner, after.as_ref()).await
-}
-
-pub(super) async fn capture_all(git: &Git, checkouts: &[&Checkout]) -> Result<Vec<Capture>> {
-    let mut captures = Vec::new();
-    for checkout in checkouts {
-        let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
-        captures.push(Capture::of(worktree, &checkout.base_commit, captures.is_empty()).await?);
+impl Frozen {
+    /// `checkouts` are the task's worktrees that are on disk, beginning with its first.
+    pub(crate) async fn of(git: &Git, checkouts: &[&Checkout]) -> Result<Self> {
+        let mut captures = Vec::new();
+        for checkout in checkouts {
+            let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
+            captures.push(Capture::copy(worktree, &checkout.base_commit, captures.is_empty()).await?);
+        }
+        Ok(Self(captures))
     }
-    Ok(captures)
+
+    /// Makes a checkpoint of them.
+    pub(crate) async fn record(self, owner: &TaskId, after: Option<&AfterTurn>) -> Result<Taken> {
+        record(&self.store().await?, owner, after).await
+    }
+
+    pub(super) async fn store(self) -> Result<Vec<Capture>> {
+        let mut stored = Vec::new();
+        for Capture { worktree, is_first, head, snapshot, repositories, too_large, left_out } in self.0 {
+            let snapshot = Snapshot::take(snapshot.0, snapshot.1).await?;
+            stored.push(Capture { worktree, is_first, head, snapshot, repositories, too_large, left_out });
+        }
+        Ok(stored)
+    }
 }
 
-impl Capture {
-    async fn of(worktree: Repo, base: &str, is_first: bool) -> Result<Self> {
-        let Changes { index, to_store, once_ignored, mounts, .. } = Changes::of(&worktree, Some(base), false).await?;
+impl Capture<Copies> {
+    async fn copy(worktree: Repo, base: &str, is_first: bool) -> Result<Self> {
+        let (head, changes) =
+            tokio::try_join!(worktree.tip("HEAD"), Changes::of(&worktree, Some(base), Listing::Quick))?;
+        let Changes { mut index, filters, mut to_store, once_ignored, mounts, .. } = changes;
         let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
         let sorted = disk::at(worktree.root(), move |root| {
             let is_repository = |path: &PathBuf| disk::is_checkout(&root.join(path)) && !root.join(path).is_symlink();
-            Ok((candidates.into_iter().filter(is_repository).collect(), split_by_size(root, to_store)))
+            let repositories: Vec<_> = candidates.into_iter().filter(is_repository).collect();
+            to_store.retain(|path| !repositories.contains(path));
+            Ok((repositories, split_by_size(root, to_store)))
         });
         let (repositories, (stored, too_large)) = sorted.await.describe("look at the changed files")?;
         let left_out = [too_large.clone(), mounts, once_ignored].concat();
-        let snapshot = Snapshot::take(index, stored).await?;
-        Ok(Self { worktree, is_first, snapshot, repositories, too_large, left_out })
+        index.freeze(stored.clone(), filters).await?;
+        Ok(Self { worktree, is_first, head, snapshot: Copies(index, stored), repositories, too_large, left_out })
     }
+}
 
+impl Capture {
     /// A path as replies show it: as it is for the first repository, and in full for the others.
     pub(super) fn show(&self, path: &Path) -> String {
         if self.is_first { path.display().to_string() } else { self.worktree.root().join(path).display().to_string() }
@@ -164,8 +180,8 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         message += &format!("\n\n{TOO_LARGE}{}", serde_json::json!(too_large));
     }
     let n = last.map_or(1, |last| last.n + 1);
-    for (Capture { worktree, snapshot, .. }, history) in captures.iter().zip(&histories).rev() {
-        let commit = snapshot.commit_as(worktree, &[], &message).await?;
+    for (Capture { worktree, head, snapshot, .. }, history) in captures.iter().zip(&histories).rev() {
+        let commit = snapshot.commit_on(worktree, head.clone(), &[], &message).await?;
         let mut instructions = vec![format!("update {}{n}", prefix(owner)), commit, String::new()];
         for old in history.iter().filter(|old| old.n < n).rev().skip(KEPT - 1) {
             instructions.extend([format!("delete {}", old.r#ref), String::new()]);

@@ -11,6 +11,8 @@ mod cut;
 pub(crate) mod diff;
 mod disk;
 mod entry;
+mod filters;
+mod frozen;
 pub(crate) mod gather;
 pub(crate) mod inventory;
 pub(crate) mod linked;

@@ -7,7 +7,7 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Code, Describe, Error, Result};
 
-use super::checkpoint::{self, Capture};
+use super::checkpoint::{self, Capture, Frozen};
 use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
 use super::salvage::Salvage;
@@ -22,9 +22,9 @@ pub(crate) struct Rewound {
     pub salvaged: Vec<String>,
 }
 
-/// `checkouts` are as for [`checkpoint::take`].
+/// `checkouts` are as for [`Frozen::of`].
 pub(crate) async fn rewind(git: &Git, checkouts: &[&Checkout], owner: &TaskId, to: u32) -> Result<Rewound> {
-    let captures = checkpoint::capture_all(git, checkouts).await?;
+    let captures = Frozen::of(git, checkouts).await?.store().await?;
     let mut targets = Vec::new();
     for capture in &captures {
         targets.push(checkpoint::list(&capture.worktree, owner).await?.into_iter().find(|it| it.n == to));

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Describe, Result};
 use tempfile::TempDir;
 
-use super::{disk, trash, verbatim};
+use super::filters::Filters;
+use super::{disk, frozen, trash, verbatim};
 use crate::git::{Command, Repo, nul_separated, path_from};
 
 /// Settings that would have git trust a cache over the disk, fuss over line ends, or write beside the real index.
@@ -34,6 +35,8 @@ pub(super) const STAGED_SUBJECT: &str = "Staged changes";
 pub(super) struct Index {
     repo: Repo,
     copy: Option<TempDir>,
+    /// The folder of copies that files are read from in place of the checkout.
+    frozen: Option<(PathBuf, Filters)>,
     is_durable: bool,
     /// As `ls-files --stage -z` prints it.
     listed: Vec<u8>,
@@ -48,7 +51,8 @@ impl Index {
         let flagged = disk::at(repo.root(), move |root| Ok((Flagged::parse(root, &listed), listed)));
         let (Flagged { assumed, skipped, submodules }, listed) = flagged.await.describe("read the index")?;
         let flagged = assumed.iter().chain(&skipped).cloned().collect();
-        let mut index = Self { repo: repo.clone(), copy: None, is_durable: false, listed, flagged, submodules };
+        let mut index =
+            Self { repo: repo.clone(), copy: None, frozen: None, is_durable: false, listed, flagged, submodules };
         index.update(&["--no-assume-unchanged"], assumed).await?;
         index.update(&["--no-skip-worktree"], skipped).await?;
         Ok(index)
@@ -62,6 +66,7 @@ impl Index {
         let index = Self {
             repo,
             copy,
+            frozen: None,
             is_durable: false,
             listed: Vec::new(),
             flagged: BTreeSet::new(),
@@ -74,6 +79,23 @@ impl Index {
     /// For files that are about to be removed.
     pub(super) fn durable(self) -> Self {
         Self { is_durable: true, ..self }
+    }
+
+    /// Copies `paths`. From then on neither they nor the real index are looked at, and no other file is there.
+    pub(super) async fn freeze(&mut self, paths: Vec<PathBuf>, filters: Filters) -> Result<()> {
+        let folder = self.scratch_folder().await?.with_file_name("frozen");
+        let copied = disk::at(self.repo.root(), move |root| frozen::copy(root, &paths, &folder).map(|()| folder));
+        self.frozen = Some((copied.await.describe("copy the changed files")?, filters));
+        Ok(())
+    }
+
+    pub(super) fn repo(&self) -> &Repo {
+        &self.repo
+    }
+
+    /// The folder that files are read from.
+    pub(super) fn files(&self) -> &Path {
+        self.frozen.as_ref().map_or(self.repo.root(), |(folder, _)| folder)
     }
 
     /// Whether git tracks anything below `folder`.
@@ -92,6 +114,10 @@ impl Index {
     pub(super) fn command(&self, subcommand: &'static str) -> Command {
         let settings = PLAIN_SIGHT.into_iter().chain(DURABLE.into_iter().filter(|_| self.is_durable));
         let command = settings.fold(self.repo.read(subcommand), Command::config);
+        let command = match &self.frozen {
+            Some((folder, filters)) => filters.run_in(&self.repo, command.work_tree(self.repo.git_dir(), folder)),
+            None => command,
+        };
         match &self.copy {
             Some(copy) => command.env("GIT_INDEX_FILE", copy.path().join("index")),
             None => command,
@@ -188,7 +214,7 @@ impl Snapshot {
             Ok(tree) => Some(tree),
             Err(_) => index.write_tree_past_conflicts().await.ok(),
         };
-        let sorted = disk::at(index.repo.root(), |root| {
+        let sorted = disk::at(index.files(), |root| {
             let own =
                 paths.into_iter().filter(|path| !disk::is_checkout(&root.join(path)) || root.join(path).is_symlink());
             Ok(own.partition(|path| disk::is_file(&root.join(path))))
@@ -196,7 +222,7 @@ impl Snapshot {
         let (present, gone): (Vec<_>, _) = sorted.await.describe("look at the changed files")?;
         index.update(&["--force-remove"], gone).await?;
         index.update(&["--add", "--replace"], present.clone()).await?;
-        let lossy = verbatim::store_lossy(&index.repo, &present).await?;
+        let lossy = verbatim::store_lossy(&index, &present).await?;
         if !lossy.is_empty() {
             index.command("update-index").args(["-z", "--index-info"]).input(lossy).run().await?;
         }
@@ -213,8 +239,21 @@ impl Snapshot {
     }
 
     pub(super) async fn commit_as(&self, repo: &Repo, also: &[String], message: &str) -> Result<String> {
-        let head = repo.tip("HEAD").await?;
-        let head_tree = repo.rev_parse("HEAD^{tree}").await?;
+        self.commit_on(repo, repo.tip("HEAD").await?, also, message).await
+    }
+
+    /// The same on top of `head`, which HEAD may have left since.
+    pub(super) async fn commit_on(
+        &self,
+        repo: &Repo,
+        head: Option<String>,
+        also: &[String],
+        message: &str,
+    ) -> Result<String> {
+        let head_tree = match &head {
+            Some(head) => repo.rev_parse(&format!("{head}^{{tree}}")).await?,
+            None => None,
+        };
         let mut others = BTreeSet::from_iter(also.iter().filter(|commit| Some(*commit) != head.as_ref()).cloned());
         if let Some(staged) = self.staged.as_ref().filter(|tree| **tree != self.files && self.staged != head_tree) {
             others.insert(commit_tree(repo, staged, head.as_slice(), STAGED_SUBJECT).await?);

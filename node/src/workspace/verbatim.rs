@@ -8,20 +8,12 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Describe, Result};
 
 use super::disk;
+use super::filters::LOSSLESS;
 use super::snapshot::Index;
 use crate::git::{Change, Repo, nul_separated, path_from};
 
 const PATHS_PER_COMMAND: usize = 100;
 const CONVERTING: [&[u8]; 5] = [b"filter", b"text", b"eol", b"crlf", b"ident"];
-
-/// These filters store a file elsewhere, whole, and their files are large.
-const LOSSLESS: [&str; 2] = ["lfs", "annex"];
-
-pub(super) async fn has_clean_filters(repo: &Repo) -> Result<bool> {
-    let asked = repo.read("config").args(["--name-only", "--get-regexp", r"^filter\..*\.(clean|process)$"]);
-    let keys = asked.optional_text().await?.unwrap_or_default();
-    Ok(keys.lines().any(|key| !LOSSLESS.iter().any(|name| key.starts_with(&format!("filter.{name}.")))))
-}
 
 /// The tracked files that a filter makes look unchanged, though checking them out would give other bytes.
 pub(super) async fn hidden_edits(repo: &Repo, index: &mut Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
@@ -66,14 +58,14 @@ async fn raw_ids(index: &Index, paths: &[PathBuf]) -> Result<Vec<String>> {
 }
 
 /// Stores those of `paths` as they are on disk, and returns a line of `update-index --index-info` for each.
-pub(super) async fn store_lossy(repo: &Repo, paths: &[PathBuf]) -> Result<Vec<OsString>> {
-    let (mut entries, modes) = (Vec::new(), converted(repo, paths).await?);
+pub(super) async fn store_lossy(index: &Index, paths: &[PathBuf]) -> Result<Vec<OsString>> {
+    let (mut entries, modes) = (Vec::new(), converted(index, paths).await?);
     for chunk in Vec::from_iter(modes.keys()).chunks(PATHS_PER_COMMAND) {
-        let hash = |option| repo.read("hash-object").args([option, "--"]).args(chunk).lines();
+        let hash = |option| index.command("hash-object").args([option, "--"]).args(chunk).lines();
         let (cleaned, raw) = tokio::try_join!(hash("--filters"), hash("--no-filters"))?;
         for ((path, cleaned), raw) in chunk.iter().zip(cleaned).zip(raw) {
-            if cleaned != raw && !comes_back(repo, path, &cleaned).await? {
-                let blob = repo.read("hash-object").args(["-w", "--no-filters", "--"]).arg(path).text().await?;
+            if cleaned != raw && !comes_back(index, path, &cleaned).await? {
+                let blob = index.command("hash-object").args(["-w", "--no-filters", "--"]).arg(path).text().await?;
                 let mut entry = OsString::from(format!("{} {blob}\t", modes[*path]));
                 entry.push(path);
                 entries.push(entry);
@@ -84,14 +76,14 @@ pub(super) async fn store_lossy(repo: &Repo, paths: &[PathBuf]) -> Result<Vec<Os
 }
 
 /// The regular files that git converts, with their modes. Git LFS loses nothing, and its files are large.
-async fn converted(repo: &Repo, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, &'static str>> {
+async fn converted(index: &Index, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, &'static str>> {
     let mut modes = BTreeMap::new();
     if paths.is_empty() {
         return Ok(modes);
     }
     let (listed, line_ends) = tokio::try_join!(
-        repo.read("check-attr").args(["--all", "-z", "--stdin"]).input(paths).bytes(),
-        repo.read("config").args(["--get", "core.autocrlf"]).optional_text(),
+        index.command("check-attr").args(["--all", "-z", "--stdin"]).input(paths).bytes(),
+        index.command("config").args(["--get", "core.autocrlf"]).optional_text(),
     )?;
     let fields: Vec<_> = listed.split(|byte| *byte == 0).collect();
     let having = |test: fn(&[u8], &[u8]) -> bool| -> BTreeSet<_> {
@@ -102,18 +94,18 @@ async fn converted(repo: &Repo, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, &
         false => having(|name, _| CONVERTING.contains(&name)),
     };
     for path in all.difference(&having(|name, value| name == b"filter" && value == b"lfs")) {
-        let file = tokio::fs::symlink_metadata(repo.root().join(path)).await.ok().filter(|file| file.is_file());
+        let file = tokio::fs::symlink_metadata(index.files().join(path)).await.ok().filter(|file| file.is_file());
         let mode = file.map(|file| if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" });
         modes.extend(mode.map(|mode| (path.clone(), mode)));
     }
     Ok(modes)
 }
 
-async fn comes_back(repo: &Repo, path: &Path, blob: &str) -> Result<bool> {
+async fn comes_back(index: &Index, path: &Path, blob: &str) -> Result<bool> {
     let mut place = OsString::from("--path=");
     place.push(path);
-    let checked_out = repo.read("cat-file").arg("--filters").arg(place).arg(blob).bytes().await;
-    let on_disk = disk::at(&repo.root().join(path), |file| crate::jail::read(file, 1 << 40))
+    let checked_out = index.repo().read("cat-file").arg("--filters").arg(place).arg(blob).bytes().await;
+    let on_disk = disk::at(&index.files().join(path), |file| crate::jail::read(file, 1 << 40))
         .await
         .describe(format!("read {}", path.display()))?;
     Ok(checked_out.is_ok_and(|bytes| bytes == on_disk))

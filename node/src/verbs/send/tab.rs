@@ -15,7 +15,6 @@ use crate::verbs::{seat, tab_not_found};
 
 pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt: Prompt) -> Result<SendReply> {
     let (node, id) = (call.node, key.task.as_str());
-    task::checkpoints::catch_up(node, id).await;
     let (task, lock) = task::lock(node, id).await?;
     let sessions = node.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
     let session = sessions.get(&key.session());

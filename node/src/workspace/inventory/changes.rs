@@ -8,16 +8,25 @@ use rove_proto::{Describe, Result};
 
 use super::{dropped_rules, once_ignored};
 use crate::git::{Change, Repo, status};
+use crate::workspace::filters::Filters;
 use crate::workspace::snapshot::Index;
 use crate::workspace::{disk, mounts, verbatim};
+
+#[derive(Clone, Copy)]
+pub(in crate::workspace) enum Listing {
+    Exact,
+    /// Leaves out what is ignored, and runs no clean filter, so a filtered file that was only touched counts as changed.
+    Quick,
+}
 
 /// Paths are relative to the checkout.
 pub(in crate::workspace) struct Changes {
     pub index: Index,
+    pub filters: Filters,
     pub uncommitted: Vec<PathBuf>,
     /// What a snapshot has to read from disk. None of it is ignored or mounted.
     pub to_store: Vec<PathBuf>,
-    /// Complete only if they were asked for.
+    /// Complete only in an exact listing.
     pub ignored: Vec<PathBuf>,
     /// Those of `ignored` that git itself has stopped ignoring, because a rule was taken away.
     pub once_ignored: Vec<PathBuf>,
@@ -26,19 +35,23 @@ pub(in crate::workspace) struct Changes {
 
 impl Changes {
     /// `base` is the commit that it started from.
-    pub(in crate::workspace) async fn of(repo: &Repo, base: Option<&str>, with_ignored: bool) -> Result<Self> {
-        let (mut index, has_filters) = tokio::try_join!(Index::of(repo), verbatim::has_clean_filters(repo))?;
+    pub(in crate::workspace) async fn of(repo: &Repo, base: Option<&str>, listing: Listing) -> Result<Self> {
+        let (mut index, filters) = tokio::try_join!(Index::of(repo), Filters::of(repo))?;
         // What is inside a submodule is found when its own turn comes.
         let command = index.command("status").arg("--ignore-submodules=dirty");
-        let listed = status(command.args(with_ignored.then_some("--ignored=matching"))).await?;
-        let hidden = if has_filters { verbatim::hidden_edits(repo, &mut index, &listed).await? } else { Vec::new() };
+        let listed = match listing {
+            Listing::Exact => status(command.arg("--ignored=matching")).await?,
+            Listing::Quick => status(filters.switch_off(command)).await?,
+        };
+        let hidden =
+            if filters.is_empty() { Vec::new() } else { verbatim::hidden_edits(repo, &mut index, &listed).await? };
         let has_untracked = listed.iter().any(Change::is_untracked);
         let mut remembered =
             if has_untracked { dropped_rules::matches(repo, &index, base).await? } else { HashSet::new() };
         let git_dir = repo.git_dir().to_owned();
         let sorted = disk::at(repo.root(), move |root| {
             remembered.extend(once_ignored::read(&git_dir)?);
-            Self::sort(root, &remembered, index, listed, hidden)
+            Self::sort(root, &remembered, index, filters, listed, hidden)
         });
         sorted.await.describe("look at the changed files")
     }
@@ -47,6 +60,7 @@ impl Changes {
         root: &Path,
         remembered: &HashSet<PathBuf>,
         index: Index,
+        filters: Filters,
         listed: Vec<Change>,
         hidden: Vec<PathBuf>,
     ) -> io::Result<Self> {
@@ -80,6 +94,6 @@ impl Changes {
         }
         let once_ignored = disk::outermost(once_ignored);
         let ignored = disk::outermost([ignored, once_ignored.clone()].concat());
-        Ok(Self { index, uncommitted, to_store, ignored, once_ignored, mounts })
+        Ok(Self { index, filters, uncommitted, to_store, ignored, once_ignored, mounts })
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use rove_proto::Result;
 
 use crate::git::{Repo, status};
+use crate::workspace::filters::Filters;
 use crate::workspace::snapshot::Index;
 use crate::workspace::verbatim;
 
@@ -13,13 +14,13 @@ use crate::workspace::verbatim;
 ///
 /// With `among`, only those of these paths.
 pub(crate) async fn hidden_edits(checkout: &Repo, among: Option<&[PathBuf]>) -> Result<Vec<PathBuf>> {
-    let (mut index, has_filters) = tokio::try_join!(Index::of(checkout), verbatim::has_clean_filters(checkout))?;
-    if index.flagged.is_empty() && !has_filters {
+    let (mut index, filters) = tokio::try_join!(Index::of(checkout), Filters::of(checkout))?;
+    if index.flagged.is_empty() && filters.is_empty() {
         return Ok(Vec::new());
     }
     let listed = status(index.command("status").arg("--ignore-submodules=dirty")).await?;
     let mut hidden = Vec::new();
-    if has_filters {
+    if !filters.is_empty() {
         hidden = verbatim::hidden_edits(checkout, &mut index, &listed).await?;
     }
     for change in &listed {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Code, Describe, Error, Result};
 
-pub(super) use self::changes::Changes;
+pub(super) use self::changes::{Changes, Listing};
 pub(crate) use self::hidden::hidden_edits;
 use super::{Checkout, disk, shown, some_of};
 use crate::git::Repo;
@@ -144,7 +144,7 @@ impl Inventory {
 
 impl Contents {
     async fn find(repo: Repo, worktree: &Repo, pinned: Option<String>, named: HashSet<PathBuf>) -> Result<Self> {
-        let (mut changes, own) = (Changes::of(&repo, pinned.as_deref(), true).await?, repo.clone());
+        let (mut changes, own) = (Changes::of(&repo, pinned.as_deref(), Listing::Exact).await?, repo.clone());
         let sorted = disk::at(repo.root(), move |root| {
             // Git does not look into the folder of a submodule that was never set up.
             for submodule in &changes.index.submodules {

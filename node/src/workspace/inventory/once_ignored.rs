@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
-use super::Changes;
+use super::{Changes, Listing};
 use crate::git::{Repo, nul_separated, path_from};
 use crate::workspace::disk;
 
@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// Notes what is ignored now. Call it before the rules change.
 pub(in crate::workspace) async fn remember(worktree: &Repo) -> Result<()> {
-    let ignored = Changes::of(worktree, None, true).await?.ignored;
+    let ignored = Changes::of(worktree, None, Listing::Exact).await?.ignored;
     let list = ignored.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0);
     let file = worktree.git_dir().join(FILE);
     disk::at(&file, move |file| disk::replace(file, &list)).await.describe("note the ignored files")
