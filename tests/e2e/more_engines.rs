@@ -51,6 +51,51 @@ fn two_kimi_conversations_that_begin_alike_in_one_folder_are_told_apart() {
     }
 }
 
+#[test]
+fn a_background_job_of_copilots_is_seen() {
+    let input = |command| json!({"command": command, "description": "The build", "mode": "async"});
+    keeps_from_rest("copilot --allow-all", "bash", input);
+}
+
+#[test]
+fn a_background_job_of_geminis_is_seen() {
+    keeps_from_rest("gemini --yolo", "run_shell_command", |command| json!({"command": command, "is_background": true}));
+}
+
+#[test]
+fn a_background_job_of_kimis_is_seen() {
+    let input = |command| json!({"command": command, "description": "The build", "run_in_background": true});
+    keeps_from_rest("kimi --yolo", "Bash", input);
+}
+
+#[test]
+fn a_background_subagent_of_opencodes_is_seen() {
+    let input = |command| {
+        let prompt = format!("run: {command}");
+        json!({"prompt": prompt, "description": "The build", "subagent_type": "general", "background": true})
+    };
+    keeps_from_rest("OPENCODE_EXPERIMENTAL_BACKGROUND_SUBAGENTS=true opencode --auto", "task", input);
+}
+
+/// `input` has `tool` run a command in the background.
+fn keeps_from_rest(command: &str, tool: &str, input: impl Fn(String) -> Value) {
+    let (here, engine) = (Machine::new(), command.rsplit(' ').nth(1).unwrap());
+    let gate = here.gate();
+    here.real_engine(engine).use_tool_at("Begin the job", tool, input(gate.to_string()));
+    here.set(&format!("engineCommand.{engine}"), command);
+    let starting = alone();
+    let task = here.add(format!("--command {engine}"), "Begin the job");
+    gate.wait_until_reached();
+    drop(starting);
+    let jobs = || task.collect()["activity"]["detail"]["backgroundJobs"].take();
+
+    wait::until("the job shows", || jobs().is_array());
+    assert_mentions(task.api("rewind --to 1").fails("TASK_BUSY"), "in the background");
+
+    gate.open();
+    wait::until("the job goes", || jobs().is_null());
+}
+
 /// Several starting at once would starve each other, and the other tests.
 fn alone() -> MutexGuard<'static, ()> {
     static STARTING: Mutex<()> = Mutex::new(());

@@ -35,6 +35,8 @@ struct State {
     /// The headers of every request, in lower case.
     heads: Vec<String>,
     director: Option<Director>,
+    /// A word of a prompt, and the tool and input that answer it.
+    cue: Option<(String, String, Value)>,
 }
 
 /// Given the text of the last tool's result, names the next tool and its input, or with `None` ends the turn.
@@ -80,6 +82,11 @@ impl MockModel {
     /// Makes a 429 that of a subscription whose usage limit resets at this time.
     pub fn limit_resets_at(&self, epoch_seconds: u64) {
         self.state.lock().expect("no connection panics").limit_resets_at = Some(epoch_seconds);
+    }
+
+    /// Has an engine that speaks chat completions or Gemini's protocol answer each prompt with `word` by using a tool.
+    pub fn use_tool_at(&self, word: &str, tool: &str, input: Value) {
+        self.state.lock().expect("no connection panics").cue = Some((word.into(), tool.into(), input));
     }
 
     /// Has Claude Code call one tool after another, in place of what its prompt says.
@@ -130,6 +137,9 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>, replies: &RwLock<()>) -> i
     let reply =
         prompt.as_ref().map_or_else(|| Reply::Say("Done.".into()), |text| reply_to(&format!("{text}\n{habit}")));
     let reply = directed(&request, &mut state.lock().expect("no connection panics")).unwrap_or(reply);
+    let cue = state.lock().expect("no connection panics").cue.clone();
+    let cue = cue.filter(|(word, ..)| prompt.as_ref().is_some_and(|text| text.contains(word)));
+    let reply = cue.map_or(reply, |(_, tool, input)| Reply::Use(tool, input));
     match reply {
         Reply::Fail(0) => return Ok(()),
         Reply::Fail(status) => {

@@ -21,17 +21,20 @@ pub(super) fn frames(request: &Value, reply: &Reply) -> Vec<Value> {
         json!({"id": "chat", "object": "chat.completion.chunk", "created": 1, "model": "mock", "choices": [choice]})
     };
     let say = |text: &str| chunk(json!({"role": "assistant", "content": text}), None);
+    let call = |name: Value, input: &Value| {
+        let function = json!({"name": name, "arguments": input.to_string()});
+        let call = json!({"index": 0, "id": fresh_id("call"), "type": "function", "function": function});
+        (chunk(json!({"role": "assistant", "tool_calls": [call]}), None), "tool_calls")
+    };
     let (first, finish_reason) = match reply {
         Reply::Run { command, .. } => {
             let mut tools = request["tools"].as_array().into_iter().flatten().map(|tool| &tool["function"]["name"]);
             let shell = tools.find(|name| *name == "bash" || *name == "Bash");
-            let arguments = json!({"command": command, "description": "A step of the test"}).to_string();
-            let function = json!({"name": shell, "arguments": arguments});
-            let call = json!({"index": 0, "id": fresh_id("call"), "type": "function", "function": function});
-            (chunk(json!({"role": "assistant", "tool_calls": [call]}), None), "tool_calls")
+            call(json!(shell), &json!({"command": command, "description": "A step of the test"}))
         }
+        Reply::Use(name, input) => call(json!(name), input),
         Reply::Say(text) => (say(text), "stop"),
-        Reply::Use(..) | Reply::Hold | Reply::Fail(_) => return vec![say("Thinking it over.\n")],
+        Reply::Hold | Reply::Fail(_) => return vec![say("Thinking it over.\n")],
     };
     vec![first, chunk(json!({}), Some(finish_reason)), json!("[DONE]")]
 }

@@ -16,7 +16,8 @@ pub(super) fn frames(reply: &Reply) -> Vec<Value> {
             (json!({"functionCall": {"name": "run_shell_command", "args": {"command": command}}}), Some("STOP"))
         }
         Reply::Say(text) => (json!({"text": text}), Some("STOP")),
-        Reply::Use(..) | Reply::Hold | Reply::Fail(_) => (json!({"text": "Thinking it over.\n"}), None),
+        Reply::Use(name, input) => (json!({"functionCall": {"name": name, "args": input}}), Some("STOP")),
+        Reply::Hold | Reply::Fail(_) => (json!({"text": "Thinking it over.\n"}), None),
     };
     let candidate = json!({"content": {"role": "model", "parts": [part]}, "finishReason": finish_reason});
     let usage = json!({"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15});

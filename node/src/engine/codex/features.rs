@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -20,8 +20,8 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A launcher may stay the same while the Codex behind it changes.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
-/// By program. The lock is held while Codex is asked, so that a round asks once.
-static LISTINGS: Mutex<BTreeMap<PathBuf, Listing>> = Mutex::new(BTreeMap::new());
+/// By command. The lock is held while Codex is asked, so that a round asks once.
+static LISTINGS: Mutex<BTreeMap<Vec<String>, Listing>> = Mutex::new(BTreeMap::new());
 
 struct Listing {
     /// Of the program's file.
@@ -36,10 +36,6 @@ pub(super) fn has(spec: &LaunchSpec, feature: &str) -> bool {
 }
 
 fn listing(spec: &LaunchSpec) -> Option<String> {
-    // A wrapper of another name could take the question for a prompt.
-    if Protocol::of_program(spec.command.program()) != Some(Protocol::Codex) {
-        return None;
-    }
     // This runs outside a sandbox, so it must use no program or setting that one could have written.
     let scratch_home = spec.sandbox.as_ref().map(|_| tempfile::tempdir()).transpose().ok()?;
     let environment = match &scratch_home {
@@ -49,28 +45,35 @@ fn listing(spec: &LaunchSpec) -> Option<String> {
         }
         None => spec.environment.clone(),
     };
-    let program = which::which_in(spec.command.program(), environment.get("PATH"), "/").ok()?;
+    let folder = if scratch_home.is_some() { Path::new("/") } else { &spec.folder };
+    let program = which::which_in(spec.command.program(), environment.get("PATH"), folder).ok()?;
     let file = program.canonicalize().ok()?;
     if Site::of(&program).is_some() || Site::of(&file).is_some() {
         return None;
     }
     let changed_at = file.metadata().ok()?.ctime();
+    // A wrapper may need its own arguments to reach Codex, as `npx @openai/codex` does.
+    let argv = match Protocol::of_program(spec.command.program()) {
+        Some(Protocol::Codex) => vec![program.to_str()?.to_owned()],
+        _ => spec.command.argv(&environment, folder).ok()?,
+    };
 
     let mut listings = LISTINGS.lock();
     listings.retain(|_, known| known.asked_at.elapsed() < MAX_AGE);
-    if let Some(known) = listings.get(&file).filter(|known| known.changed_at == changed_at) {
+    if let Some(known) = listings.get(&argv).filter(|known| known.changed_at == changed_at) {
         return Some(known.text.clone());
     }
-    let text = Handle::try_current().ok()?.block_on(ask(&program, &environment)).unwrap_or_default();
-    listings.insert(file, Listing { changed_at, asked_at: Instant::now(), text: text.clone() });
+    let text = Handle::try_current().ok()?.block_on(ask(&argv, &environment, folder)).unwrap_or_default();
+    listings.insert(argv, Listing { changed_at, asked_at: Instant::now(), text: text.clone() });
     Some(text)
 }
 
-async fn ask(program: &Path, environment: &Environment) -> Option<String> {
+async fn ask(argv: &[String], environment: &Environment, folder: &Path) -> Option<String> {
     let variables = environment.variables();
+    let (program, arguments) = argv.split_first()?;
     let mut command = Command::new(program);
-    command.args(["features", "list"]).env_clear().envs(variables.iter());
-    command.current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    command.args(arguments).args(["features", "list"]).env_clear().envs(variables.iter());
+    command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
     let output = timeout(LIST_TIMEOUT, command.output()).await.ok()?.ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -18,6 +18,10 @@ export const Rove = async ({ client }) => {
   const recorded = new Set();
   /** @type {Set<string>} */
   const questions = new Set();
+  /** @type {Set<string>} The other sessions that are at work. A subagent can outlast the turn that began it. */
+  const subagents = new Set();
+
+  const jobs = () => [...subagents].map(() => "subagent");
 
   const transcript = () => join(settings.transcripts, `${session}.jsonl`);
 
@@ -54,9 +58,10 @@ export const Rove = async ({ client }) => {
 
   function endTurn() {
     if (!inTurn) return;
-    if (!mishap) tell(hasAnswered ? "complete" : "interrupted");
-    else if (mishap.name === "MessageAbortedError") tell("interrupted");
-    else tell("failed", { status: mishap.data?.statusCode, note: mishap.data?.message ?? mishap.name });
+    const goingOn = { jobs: jobs() };
+    if (!mishap) tell(hasAnswered ? "complete" : "interrupted", goingOn);
+    else if (mishap.name === "MessageAbortedError") tell("interrupted", goingOn);
+    else tell("failed", { status: mishap.data?.statusCode, note: mishap.data?.message ?? mishap.name, ...goingOn });
     [inTurn, mishap, hasAnswered] = [false, undefined, false];
     questions.clear();
   }
@@ -70,12 +75,24 @@ export const Rove = async ({ client }) => {
     inTurn = true;
   }
 
+  /**
+   * @param {string} id
+   * @param {Status} status
+   */
+  function readSubagent(id, { type }) {
+    const before = subagents.size;
+    if (type === "idle") subagents.delete(id);
+    else subagents.add(id);
+    if (!inTurn && subagents.size !== before) tell("jobs", { jobs: jobs() });
+  }
+
   return {
     "chat.message": async ({ sessionID }, { message, parts }) => {
       if (sessionID !== session) {
         const isSubagent = (await client.session.get({ path: { id: sessionID } })).data?.parentID;
         if (isSubagent) return;
         session = sessionID;
+        subagents.delete(session);
         tell("conversation", { id: session, transcript: transcript() });
       }
       prompts.add(message.id);
@@ -101,6 +118,8 @@ export const Rove = async ({ client }) => {
         if (type === "session.status") readStatus(properties.status);
         if (type === "session.error" && inTurn) mishap ??= properties.error;
         if (type === "message.part.updated" && !prompts.has(properties.part.messageID)) readPart(properties.part);
+      } else if (type === "session.status") {
+        readSubagent(properties.sessionID, properties.status);
       }
     },
   };

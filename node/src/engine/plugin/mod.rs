@@ -17,6 +17,14 @@ pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<
 }
 
 #[derive(Deserialize)]
+struct Message {
+    #[serde(flatten)]
+    told: Told,
+    /// What goes on in the background, if that is known.
+    jobs: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 enum Told {
     Ready,
@@ -27,6 +35,7 @@ enum Told {
     Answered,
     Complete,
     Interrupted,
+    Jobs,
     Failed { status: Option<u64>, note: String },
 }
 
@@ -35,7 +44,7 @@ pub(super) struct PluginTracker;
 impl Tracker for PluginTracker {
     fn look(&mut self, Glimpse { run, hooks, .. }: &Glimpse, reading: &mut Reading) {
         for event in hooks {
-            let Ok(told) = serde_json::from_str(&event.payload) else { continue };
+            let Ok(Message { told, jobs }) = serde_json::from_str(&event.payload) else { continue };
             if !signals::is_own_hook(event, reading) {
                 continue;
             }
@@ -56,7 +65,9 @@ impl Tracker for PluginTracker {
                     reading.composer_dirty = Some(true);
                 }
                 Told::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
+                Told::Jobs => {}
             }
+            jobs.into_iter().for_each(|jobs| reading.show_jobs(jobs));
         }
     }
 }

@@ -2,10 +2,11 @@
 
 /** The variants of `Told`. */
 type Told =
-  | [event: "ready" | "prompt" | "working" | "answered" | "complete" | "interrupted"]
+  | [event: "ready" | "prompt" | "working" | "answered"]
+  | [event: "complete" | "interrupted" | "jobs", fields?: { jobs: string[] }]
   | [event: "conversation", fields: { id: string; transcript?: string }]
   | [event: "asking", fields: { note?: string }]
-  | [event: "failed", fields: { status?: number; note: string }];
+  | [event: "failed", fields: { status?: number; note: string; jobs?: string[] }];
 
 declare function tell(...told: Told): void;
 
