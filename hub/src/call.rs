@@ -45,13 +45,15 @@ impl Call {
         if let Some(socket) = context.caller.env.iter().find(|variable| variable.name == b"SSH_AUTH_SOCK") {
             rove_proto::ssh_agent::note(&hub.home, std::os::unix::ffi::OsStrExt::from_bytes(&socket.value)).await;
         }
+        let may_attach = verb.flag("prompt").is_some() && request.contains(&b'@');
+        let doubt = context.caller.identity_warning.clone().filter(|_| may_attach && peer_pid == 0);
         let mut call = Self {
             hub,
             verb,
             request,
             machine: context.machine,
-            // What a caller says of its own identity counts for nothing.
-            caller: pb::Caller { verified: None, identity_warning: None, pid: peer_pid, ..context.caller },
+            // What a caller says of its own identity counts for nothing. Only the hub's own transports have no pid.
+            caller: pb::Caller { verified: None, identity_warning: doubt, pid: peer_pid, ..context.caller },
             member: None,
             id: context.request_id.unwrap_or_else(ids::fresh),
             is_retry: AtomicBool::new(false),
@@ -70,7 +72,6 @@ impl Call {
             (call.caller.verified, call.caller.identity_warning) = (verdict.verified, verdict.identity_warning);
         }
         // Only a person's `@path` attaches a file, and only this machine can tell whether Rove started the caller.
-        let may_attach = verb.flag("prompt").is_some() && call.request.contains(&b'@');
         if may_attach && peer_pid != 0 && call.caller.verified.is_none() && call.caller.identity_warning.is_none() {
             let ask = |local: Arc<Connection>| async move {
                 local.node().identify(pb::Caller { pid: peer_pid, ..Default::default() }).await
@@ -84,6 +85,11 @@ impl Call {
     pub(crate) async fn own<R: table::Call>(hub: &'static Hub, request: &R) -> Result<Self> {
         let (verb, request) = (R::verb(), request.encode_to_vec().into());
         Self::admit(hub, Incoming { verb, request, context: Default::default(), peer_pid: 0 }).await
+    }
+
+    /// Goes on with the steps of an earlier call.
+    pub(crate) fn under(self, id: RequestId) -> Self {
+        Self { id, ..self }
     }
 
     pub(crate) fn account(&self) -> Account {

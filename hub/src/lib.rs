@@ -138,6 +138,7 @@ pub async fn run(home: Home) -> Result<()> {
         tracing::warn!("no machine is linked: {cause}");
     }
     halves::unjoined::recover(hub).await?;
+    verbs::land::news::recover(hub).await?;
     rove_proto::background::spawn("checkpoints", move || halves::turns::checkpoint_each(hub));
     rove_proto::background::spawn("moves", move || moving::keep_moving(hub));
     team::courier::resume(hub).await?;

@@ -15,7 +15,9 @@ use serde_json::Value;
 pub(crate) use reservations::{Books, Purchase, Reservation, SentQuestion};
 pub(crate) use tokens::{Client, CodeTerms, Grant, TokenKind};
 
+use crate::halves::unjoined;
 use crate::moving::Move;
+use crate::verbs::land::news;
 
 const MIGRATIONS: [&str; 6] = [
     include_str!("001.sql"),
@@ -145,8 +147,8 @@ impl Store {
                 (None, None) => Ok(None),
                 (None, Some(record)) => {
                     tx.execute(
-                        "DELETE FROM placements WHERE at < ? AND request NOT GLOB ? || '*'",
-                        (time::now() - REQUEST_RETENTION_MS, crate::halves::unjoined::KEY_PREFIX),
+                        "DELETE FROM placements WHERE at < ? AND request NOT GLOB ? || '*' AND request NOT GLOB ? || '*'",
+                        (time::now() - REQUEST_RETENTION_MS, unjoined::KEY_PREFIX, news::KEY_PREFIX),
                     )?;
                     tx.execute(
                         "INSERT INTO placements VALUES (?, ?, ?, ?)",

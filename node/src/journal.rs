@@ -13,7 +13,7 @@ use tokio::task::unconstrained;
 use crate::model::{TabKey, WorkspaceState};
 use crate::store::{Request, refusable};
 use crate::task::create::{self, Run};
-use crate::task::{deletion, landing, syncing};
+use crate::task::{deletion, landing, syncing, worktree};
 use crate::workspace::Reservation;
 use crate::{Node, git};
 
@@ -35,6 +35,8 @@ pub(crate) enum Operation {
     Open {
         tab: TabKey,
     },
+    /// A task's worktrees have passed their checks, and are about to go.
+    Remove,
 }
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
@@ -108,8 +110,15 @@ pub(crate) async fn recover(node: &'static Node) -> Result<()> {
                 });
             }
             // Left for a retry to read. Pasting now could double a prompt that its sender has since sent anew.
-            Operation::Send { .. } | Operation::Open { .. } => {}
+            Operation::Send { .. } | Operation::Open { .. } | Operation::Remove => {}
         }
+    }
+    for task in node.store.tasks().into_iter().filter(|task| task.workspace.removing.is_some()) {
+        start(node, vec![task.id.clone()], async move {
+            if let Err(cause) = worktree::recover_removal(node, &task.id).await {
+                tracing::warn!(task = %task.id, "cannot finish removing its worktree: {cause}");
+            }
+        });
     }
     for task in node.store.tasks().into_iter().filter(|task| task.is_being_deleted()) {
         start(node, vec![task.id.clone()], async move {

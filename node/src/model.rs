@@ -87,6 +87,9 @@ pub(crate) struct Workspace {
     /// The parts whose branch `land` has merged and deleted, by their place in [`Task::parts`].
     #[serde(default)]
     pub spent: Vec<usize>,
+    /// The part whose worktree is being removed, while the task stays.
+    #[serde(default)]
+    pub removing: Option<usize>,
     /// The latest merge of each part that `land` has merged.
     #[serde(default)]
     pub merges: Vec<crate::task::landed::Merged>,
@@ -294,6 +297,7 @@ impl Workspace {
             fork_of: None,
             came_from: Vec::new(),
             spent: Vec::new(),
+            removing: None,
             merges: Vec::new(),
             base_merges: Vec::new(),
             landed: None,

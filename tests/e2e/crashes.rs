@@ -33,6 +33,32 @@ fn the_same_goes_for_a_node_on_another_machine() {
 }
 
 #[test]
+fn a_removal_that_nobody_repeats_is_finished_by_the_next_node() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    far.rove("add .").succeeds();
+    let task = here.bare_task("Half gone");
+    let (node, hub) = (here.pid("nodePid"), here.pid("daemonPid"));
+    task.worktree().commit("a.txt", "1");
+    // The filter holds the removal until the hub, which would send it again, is dead.
+    let gate = here.gate();
+    here.repo().git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
+    here.repo().write(".git/info/attributes", "a.txt filter=slow\n");
+    task.worktree().write("a.txt", "2");
+    here.write(".rove/fail/remove.set-aside", "");
+    let removal = task.api("remove-worktree --force").spawn();
+    gate.wait_until_reached();
+    drop(removal);
+    process::kill(hub);
+    gate.open();
+    process::wait_gone(node);
+
+    task.api("move --to b").ok();
+
+    assert_eq!(here.repo().git("worktree list").lines().count(), 1);
+}
+
+#[test]
 fn a_watch_goes_on_across_the_death_of_the_node() {
     let here = Machine::new();
     let task = here.add("", "hold:");

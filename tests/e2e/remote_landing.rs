@@ -324,6 +324,59 @@ fn a_turn_holds_a_landing_back_wherever_the_agent_is() {
 }
 
 #[test]
+fn the_copy_of_a_landed_branch_goes_with_a_task_that_has_moved_home() {
+    let (here, far) = pair();
+    let task = add_there(&here, &far, "--repo .");
+    task.worktree().commit("a.txt", "1");
+    task.api("land --here --remove-worktree=false").ok();
+    task.worktree().commit("b.txt", "1");
+    task.api("move --to local").ok();
+
+    task.api("delete --delete-branch --force").ok();
+
+    assert_eq!(here.repo().branches(), ["main"]);
+}
+
+#[test]
+fn a_machine_that_was_out_of_reach_learns_of_a_landing_when_it_returns() {
+    let here = Machine::new();
+    let far = here.link_by_ssh("b");
+    far.rove("add .").succeeds();
+    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+    let tree = task.worktree();
+    tree.commit("a.txt", "1");
+    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
+    let landing = task.api("land --here").spawn();
+    gate.wait_until_reached();
+    far.sshd().go_down();
+    here.wait_until_lost(&far);
+    gate.open();
+    assert_mentions(&landing.finish().ok()["warnings"], "once b answers");
+    process::kill(here.pid("daemonPid"));
+
+    far.sshd().come_back();
+
+    wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
+    wait::until("its worktree has gone", || !tree.exists());
+}
+
+#[test]
+fn a_landing_that_the_hub_did_not_live_to_see_is_told_by_the_next() {
+    let (here, far) = pair();
+    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+    task.worktree().commit("a.txt", "1");
+    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
+    let landing = task.api("land --here").spawn();
+    gate.wait_until_reached();
+
+    drop(landing);
+    process::kill(here.pid("daemonPid"));
+    gate.open();
+
+    wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
+}
+
+#[test]
 fn the_copy_of_a_landed_branch_follows_it_and_goes_with_it() {
     let (here, far) = pair();
     let task = add_there(&here, &far, "--repo .");

@@ -172,8 +172,11 @@ fn nothing_that_rove_has_started_passes_for_a_person() {
     let call = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect(sys.argv[1]); \
         s.sendall(sys.stdin.buffer.read()); print(s.makefile().readline().strip())";
     other.run_inside(&format!("/usr/bin/python3 -c '{call}' {} <{}", socket.text(), frame.display())).ok();
+    let params = json!({"task-id": task.id, "prompt": format!("@{} bridged", file.display())});
+    let web = here.web();
+    assert_has(&web.bridge().call("api.invoke", json!({"verb": "send", "params": params})), json!({"ok": true}));
 
-    for word in ["checked", "scrubbed", "socketed"] {
+    for word in ["checked", "scrubbed", "socketed", "bridged"] {
         assert!(!model.wait_for_prompt(word)["earlier"].text().contains("the canary"), "{word}");
     }
 }
@@ -225,6 +228,20 @@ fn a_codex_that_lacks_a_feature_is_not_told_of_it() {
 
     let arguments = here.checkout("").read("arguments");
     assert!(arguments.contains("--no-daemon") && !arguments.contains("instant_interrupt"), "{arguments}");
+}
+
+#[test]
+fn a_codex_behind_a_wrapper_of_another_name_keeps_its_reply_too() {
+    let here = Machine::new();
+    here.real_engines();
+    here.write_script("bin/launcher", r#"[ "$1" = --team ] && shift && exec codex "$@""#);
+    here.set("customEngineIds", r#"["mine"]"#);
+    here.set("engineCommand.mine", "launcher --team");
+    here.set("engineProtocol.mine", "codex");
+
+    wait_for_answer(&here.add("--command mine", "Hello"), "Heard: Hello");
+
+    assert_mentions(&here.api("pty-list").ok()["sessions"][0]["command"], "features.instant_interrupt=false");
 }
 
 #[test]

@@ -74,6 +74,17 @@ impl Invoke {
     }
 }
 
+/// What is known of who made a call. Only a person's `@path` attaches a file.
+#[derive(Clone, Copy)]
+enum Peer {
+    /// The hub itself, or a person at the dashboard.
+    Known,
+    /// The node can tell whether Rove has started it.
+    Process(u32),
+    /// Any program that has read the bridge's token.
+    Unknown,
+}
+
 /// A call that has ended.
 struct Invoked {
     /// The reply or the error, encoded.
@@ -83,11 +94,10 @@ struct Invoked {
 }
 
 impl Invoked {
-    /// `peer_pid` tells a person from a program that Rove has started. It is 0 where it cannot be known.
-    async fn of(hub: &'static Hub, invocation: Result<Invocation>, peer_pid: u32) -> Self {
+    async fn of(hub: &'static Hub, invocation: Result<Invocation>, peer: Peer) -> Self {
         let answered = async {
             let invocation = invocation?;
-            call_from(hub, &invocation, None, peer_pid).await.map(|answer| (invocation, answer))
+            call_from(hub, &invocation, None, peer).await.map(|answer| (invocation, answer))
         };
         match answered.await {
             Ok((invocation, Answer { reply, notices, .. })) => Self { ending: Ok((invocation, reply)), notices },
@@ -109,17 +119,15 @@ async fn call(hub: &'static Hub, invocation: &Invocation) -> Result<Answer> {
 }
 
 pub(crate) async fn call_as(hub: &'static Hub, invocation: &Invocation, member: Option<Member>) -> Result<Answer> {
-    call_from(hub, invocation, member, 0).await
+    call_from(hub, invocation, member, Peer::Known).await
 }
 
-async fn call_from(
-    hub: &'static Hub,
-    invocation: &Invocation,
-    member: Option<Member>,
-    peer_pid: u32,
-) -> Result<Answer> {
+async fn call_from(hub: &'static Hub, invocation: &Invocation, member: Option<Member>, peer: Peer) -> Result<Answer> {
     let id = invocation.idempotency_key.clone().unwrap_or_else(ids::fresh);
-    let context = Context { machine: invocation.machine.clone(), request_id: Some(id.clone()), ..Default::default() };
+    let doubt = matches!(peer, Peer::Unknown).then(|| "the bridge cannot tell a person from a task".to_owned());
+    let caller = pb::Caller { identity_warning: doubt, ..Default::default() };
+    let context = Context { machine: invocation.machine.clone(), request_id: Some(id.clone()), caller };
+    let peer_pid = if let Peer::Process(pid) = peer { pid } else { 0 };
     let incoming = Incoming { verb: invocation.verb, request: invocation.request.clone(), context, peer_pid };
     // Boxed, since it is too large to be moved about on the stack.
     match timeout(invocation.deadline(), Box::pin(crate::server::answer(hub, incoming, member))).await {

@@ -28,12 +28,17 @@ pub(super) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb:
     for id in named {
         let Some(holder) = call.hub.holder(&id).await? else { continue };
         let Ok(link) = call.hub.files_machine(holder, &id).await else { continue };
-        if link.is_local() || link.status().connection.is_none() {
+        if link.is_local() {
             continue;
         }
         let Some(row) = link.read_mirror(|mirror| mirror.task(&id)) else { continue };
         for (part, base) in (0u32..).zip(RemoteBase::all_of(&row, &here)) {
             let place = (id.clone(), part);
+            // This spares a second wait for a link that is down.
+            if let Some(repo) = base.repo_here.clone().filter(|_| link.status().connection.is_none()) {
+                places.push((id.clone(), repo));
+                continue;
+            }
             // A checkout that cannot be found holds no copy that could be deleted.
             if let Ok(pb::Located { path: Some(repo), .. }) = targets::find(call, &link, &base, &place).await {
                 places.push((id.clone(), repo));

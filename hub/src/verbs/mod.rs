@@ -17,7 +17,7 @@ mod interrupt;
 mod issues;
 mod join;
 mod just_deleted;
-mod land;
+pub(crate) mod land;
 mod list;
 mod machines;
 mod notes;

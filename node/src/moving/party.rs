@@ -73,7 +73,16 @@ pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure
         worktree::refuse_if_around_another(node, task, &task.parts(), &[]).await?;
         for part in own_parts(task) {
             let repo = Repo::open(&git, &part.checkout.repo).await?;
-            if part.folder().is_some() {
+            if let Some(folder) = part.folder() {
+                if tokio::fs::try_exists(folder).await.is_ok_and(|exists| !exists) {
+                    return Err(Error::new(
+                        Code::NoWorktree,
+                        format!("the worktree {} has vanished", folder.display()),
+                    )
+                    .task(&task.id)
+                    .hint("Check it out again from the task's branch.")
+                    .next(["api", "ensure-worktree", "--task-id", task.id.as_str()]));
+                }
                 luggage::check(&repo, part.checkout).await.map_err(|error| error.task(&task.id))?;
             }
             cargo.packs.push(pack_of(&repo, String::new()).await);

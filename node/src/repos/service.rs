@@ -87,6 +87,13 @@ impl pb::repos_server::Repos for Service {
         Ok(Response::new(pb::DeletedCopies { branches: super::copies::delete(&repo, &request.task_id).await? }))
     }
 
+    async fn earlier_reply(&self, request: Request<pb::EarlierReplyRequest>) -> Reply<pb::StoredReply> {
+        self.0.require_local()?;
+        let (node, id) = (self.0.node, request.into_inner().request_id.into());
+        let _finished = node.request_locks.lock(&id).await;
+        Ok(Response::new(pb::StoredReply { reply: node.store.reply(id).await?.map(Into::into) }))
+    }
+
     async fn set_primary(&self, request: Request<pb::PrimaryRequest>) -> Reply<pb::PrimaryReply> {
         self.0.require_local()?;
         Ok(Response::new(super::set_primary(self.0.node, request.into_inner()).await?))

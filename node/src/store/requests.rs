@@ -54,9 +54,10 @@ impl Tx<'_> {
         self.drop_unretried()
     }
 
-    /// The entry of a prompt or a new tab only serves a retry, so it is kept for as long as a reply would be.
+    /// The entry of a prompt, a new tab or a removal only serves a retry, so it is kept for as long as a reply would be.
     pub(crate) fn drop_unretried(&mut self) -> Result<()> {
-        let prune = "DELETE FROM journal WHERE abs(at - ?) > ? AND record ->> 'operation' IN ('send', 'open')";
+        let prune =
+            "DELETE FROM journal WHERE abs(at - ?) > ? AND record ->> 'operation' IN ('send', 'open', 'remove')";
         Ok(self.sql.prepare_cached(prune)?.execute((time::now(), REQUEST_RETENTION_MS)).map(drop)?)
     }
 }
@@ -80,6 +81,12 @@ impl Store {
             Some((_, false, Some(reply))) => Some(Ok(reply.into())),
             _ => None,
         })
+    }
+
+    /// The reply of a change that has succeeded.
+    pub(crate) async fn reply(&self, id: RequestId) -> Result<Option<Vec<u8>>> {
+        let query = "SELECT outcome FROM requests WHERE id = ? AND NOT failed";
+        self.database.run(move |sql| Ok(sql.query_row(query, [id.as_str()], |row| row.get(0)).optional()?)).await
     }
 
     /// What an earlier call with this id set out to do.

@@ -256,7 +256,7 @@ async fn delete_branches(
     reach: Reach,
     salvaged: &mut Vec<String>,
 ) -> Vec<pb::BranchFate> {
-    let mut fates = Vec::new();
+    let (mut fates, mut kept_copies) = (Vec::new(), Vec::new());
     // The hub asks the machine that has the branch, and an owner that is going too answers for a shared one.
     let is_going = |owner: &TaskId| node.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
     let answers = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
@@ -285,6 +285,13 @@ async fn delete_branches(
             if reach.branch {
                 force |= super::landed::has_merged(&repo, task, part).await;
                 salvaged.extend(branch::delete(&repo, name, force).await?.map(|anchor| anchor.r#ref));
+                // It may have landed here as a visitor, before it moved here.
+                if !task.workspace.came_from.is_empty()
+                    || task.workspace.merge_of(part.index).is_some_and(|it| !it.is_here)
+                {
+                    let copies = crate::repos::copies::delete(&repo, task.id.as_str()).await.unwrap_or_default();
+                    kept_copies.extend(copies.into_iter().filter(|copy| !copy.deleted));
+                }
             }
             Ok::<_, Error>(reach.branch)
         };
@@ -295,7 +302,7 @@ async fn delete_branches(
         }
         fates.push(fate);
     }
-    fates
+    [fates, kept_copies].concat()
 }
 
 fn is_on(task: &Task, checkout: &Checkout) -> bool {

@@ -209,7 +209,17 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
         parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree)
     {
         match *state {
-            WorkspaceState::OnDisk => removal.absorb(workspace::remove(git, checkout, force).await?),
+            // A deletion has a record of its own.
+            WorkspaceState::OnDisk if task.is_being_deleted() => {
+                removal.absorb(workspace::remove(git, checkout, force).await?)
+            }
+            WorkspaceState::OnDisk => {
+                note_removal(node, &task.id, Some(*index)).await?;
+                match workspace::remove(git, checkout, force).await {
+                    Ok(removed) => removal.absorb(removed),
+                    Err(cause) => return note_removal(node, &task.id, None).await.and(Err(cause)),
+                }
+            }
             WorkspaceState::Cutting { new_branch } => {
                 workspace::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?
             }
@@ -222,6 +232,22 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
         session::forget_init(&node.home, task).await;
     }
     Ok(removal)
+}
+
+async fn note_removal(node: &Node, id: &TaskId, part: Option<usize>) -> Result<()> {
+    node.store.update_task(id, move |task| task.workspace.removing = part).await.map(drop)
+}
+
+/// After a crash, finishes a removal that had taken the folder away. One that had not is called off.
+pub(crate) async fn recover_removal(node: &Node, id: &TaskId) -> Result<()> {
+    let (task, _lock) = super::lock(node, id.as_str()).await?;
+    let Some(part) = task.parts().into_iter().find(|part| Some(part.index) == task.workspace.removing) else {
+        return Ok(());
+    };
+    match tokio::fs::try_exists(&part.checkout.path).await {
+        Ok(false) => remove(node, &node.git(&[]).await, &task, &[part], false).await.map(drop),
+        _ => note_removal(node, id, None).await,
+    }
 }
 
 /// Not even force takes away the worktree of another task, unless that is `going` too.
@@ -282,7 +308,10 @@ async fn set_states(node: &Node, task: &Task, states: Vec<(usize, WorkspaceState
         for sharer in tx.tasks_where(|task| super::tree::shares_folder_of(task, &id)) {
             tx.update_task(&sharer.id, set)?;
         }
-        tx.update_task(&id, set)
+        tx.update_task(&id, |task| {
+            task.workspace.removing = None;
+            set(task);
+        })
     };
     node.store.write(write).await
 }

@@ -4,6 +4,7 @@ use rove_proto::pb::{RemoveWorktreeReply, RemoveWorktreeRequest};
 use rove_proto::{Code, Error, Result};
 
 use super::Call;
+use crate::journal::Operation;
 use crate::model::Backend;
 use crate::session::rest::{self, Rest};
 use crate::task::{self, worktree};
@@ -14,9 +15,11 @@ const REST_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) -> Result<RemoveWorktreeReply> {
     let (task, _lock) = task::lock(call.node, &request.task_id).await?;
     let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
+    // The next node finishes a removal that a crash cut short, before this retry gets its turn.
+    let was_begun = call.node.store.journalled::<Operation>(&call.request.id).await?.is_some();
     match (task.workspace.backend, &task.workspace.owner) {
         (_, Some(owner)) => return refuse(Code::NoWorktree, format!("the task works in the folder of {owner}")),
-        (Backend::Worktree, _) if task.folder().is_some() => {}
+        (Backend::Worktree, _) if task.folder().is_some() || was_begun => {}
         (Backend::Worktree, _) => return refuse(Code::NoWorktree, "the task has no worktree".into()),
         _ => {
             return refuse(
@@ -34,6 +37,8 @@ pub(super) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) 
         at_rest.map_err(|busy| busy.hint("Wait for it, interrupt it, or pass --force."))?;
         worktree::check_removable(&git, &task, &parts, false).await?;
     }
+    let own = call.request.clone();
+    call.node.store.write(move |tx| tx.journal(&own, &Operation::Remove)).await?;
     let Removal { salvaged, residue, discarded } =
         worktree::remove(call.node, &git, &task, &parts, request.force).await?;
     let (worktree_path, branch) = (task.checkout().path.to_string_lossy().into_owned(), task.checkout().branch.clone());

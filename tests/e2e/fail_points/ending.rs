@@ -46,6 +46,16 @@ pub(super) fn land_here(case: &Case) {
     case.assert_holds(&case.far.repo(), 0, 0);
 }
 
+pub(super) fn remove_worktree(case: &Case) {
+    let task = case.here.bare_task(&case.name);
+    let tree = task.worktree();
+
+    assert_has(&case.crash(|| task.api("remove-worktree")).ok(), json!({"removed": true}));
+
+    assert!(!tree.exists());
+    case.assert_holds(&case.here.repo(), 1, 0);
+}
+
 fn delete_from(case: &Case, task: &Task, tree: &Checkout, repo: &Checkout) {
     let draft = format!("{}.txt", case.name);
     tree.write(&draft, "precious");

@@ -179,7 +179,7 @@ async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) ->
         list.machine = Some(LOCAL.to_owned());
         left_out = crate::verbs::others_left_out(hub).await;
     }
-    let mut invoked = Invoked::of(hub, invocation, peer_pid).await;
+    let mut invoked = Invoked::of(hub, invocation, super::Peer::Process(peer_pid)).await;
     invoked.notices.extend(left_out);
     head.success(invoked.outcome().enveloped(), &invoked.notices)
 }

@@ -25,7 +25,7 @@ use crate::Hub;
 use crate::link::Link;
 use crate::transport::channels::{self, ENGINE_STATE, Event, Source};
 use crate::transport::client::Client;
-use crate::transport::{Invoke, Invoked, MAX_FRAME_BYTES, call, id_of, parse};
+use crate::transport::{Invoke, Invoked, MAX_FRAME_BYTES, Peer, call, id_of, parse};
 
 const PROTOCOL: u32 = 1;
 const TASKS: &str = "tasks";
@@ -100,7 +100,7 @@ impl Session {
         }
         let hub = self.visit.hub;
         let outcome = match op {
-            "api.invoke" => return self.client.answer_later(invoke(self.visit.clone(), id, args)).await,
+            "api.invoke" => return self.client.answer_later(invoke(self.visit.clone(), self.role, id, args)).await,
             "term.attach" => return self.terminals.attach(id, args),
             "term.input" => self.terminals.input(args),
             "term.resize" => self.terminals.resize(args),
@@ -151,13 +151,14 @@ pub(super) fn push(event: &str, data: Value) -> String {
     format!(r#"{{"event":{},"data":{data}}}"#, Value::from(event))
 }
 
-async fn invoke(visit: Visit, id: Number, args: Value) -> String {
+async fn invoke(visit: Visit, role: Role, id: Number, args: Value) -> String {
     let invocation = Invoke::read(args).await;
     // Before the call, so that one that takes the hub down with it has its line too.
     if let Some(destructive) = invocation.as_ref().ok().filter(|invocation| invocation.verb.destructive) {
         visit.log(describe(destructive));
     }
-    let invoked = Invoked::of(visit.hub, invocation, 0).await;
+    let peer = if role == Role::Owner { Peer::Unknown } else { Peer::Known };
+    let invoked = Invoked::of(visit.hub, invocation, peer).await;
     encode(Some(&id), invoked.outcome(), &invoked.notices)
 }
 

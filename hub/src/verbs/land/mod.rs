@@ -1,10 +1,13 @@
+pub(crate) mod news;
+
 use std::sync::Arc;
 
 use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{self, LandReply, LandRequest, LocateRequest};
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use self::news::News;
 use crate::call::Call;
 use crate::connection::Connection;
 use crate::halves::reads::{distant_agent, note_pull};
@@ -59,12 +62,11 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
         call.ask(local, &request).await?
     } else if is_here {
         let is_finished = visitors.iter().all(|visitor| !visitor.dirty && visitor.strayed.is_none());
-        let mut reply = call.ask(local, &LandRequest { visitors, ..request.clone() }).await?;
-        if let Some(Outcome::Landed(landed)) = &mut reply.outcome {
-            fail_point!("hub.visitor-landed");
-            follow_up(&call, &link, agent.as_deref(), &request, is_finished, landed).await;
+        let merge = LandRequest { visitors, ..request.clone() };
+        match request.dry_run {
+            true => call.ask(local, &merge).await?,
+            false => News::of(&call, &link, agent.as_deref(), &request, is_finished).land(&call, &merge).await?,
         }
-        reply
     } else if request.dry_run {
         probe_there(&call, &link, &request).await?
     } else {
@@ -188,72 +190,4 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
         visitors.push(pb::Visitor { repo: path, machine: link.alias.clone(), base_ref, ..visitor });
     }
     Ok(Plan { machine: link.alias.clone(), visitors, warnings })
-}
-
-/// Tells the task's machines that it has landed, and has them clear up. The merge stands whatever happens there.
-/// A task `is_finished` if its worktrees held no work besides what has landed.
-async fn follow_up(
-    call: &Call,
-    files: &Link,
-    agent: Option<&Link>,
-    request: &LandRequest,
-    is_finished: bool,
-    landed: &mut pb::Landed,
-) {
-    let (task, merges) = (&request.task_id, std::mem::take(&mut landed.merges));
-    let tell = async |link: &Link, removes: bool| {
-        let news = LandRequest {
-            task_id: task.clone(),
-            landed_there: merges.clone(),
-            remove_worktree: Some(removes),
-            delete_branch: request.delete_branch,
-            ..Default::default()
-        };
-        // A retry may find the agent in another state, and a node takes only one request under an id.
-        match call.ask_as_step(link, if removes { "clear" } else { "keep" }, &news).await?.outcome {
-            Some(Outcome::Landed(cleared)) => Ok(cleared),
-            _ => Err(Error::internal("the node did not say what it cleared away")),
-        }
-    };
-    let untold = |link: &Link, cause: &Error| {
-        let (alias, key) = (&link.alias, call.id());
-        format!("the task is not marked as landed on {alias}: {cause}; repeat the call with --idempotency-key {key}")
-    };
-    let wants_removal = request.remove_worktree != Some(false);
-    let in_use = match agent.filter(|_| wants_removal) {
-        Some(_) if call.caller.verified.as_ref().is_some_and(|own| own.task_id == *task) => {
-            Some("the command was run from inside it".to_owned())
-        }
-        Some(agent) => require_rest(agent, task, None, false).await.err().map(|busy| busy.message.clone()),
-        None => None,
-    };
-    let kept = |reason: String| Some(pb::WorktreeRemoval { reason: Some(reason), ..Default::default() });
-    let removes = wants_removal && in_use.is_none();
-    let mut has_newer_commits = false;
-    match tell(files, removes).await {
-        Ok(cleared) => {
-            has_newer_commits = files.read_mirror(|mirror| mirror.task(task)).is_some_and(|row| row.landed.is_none());
-            for row in &mut landed.repos {
-                row.clearing = cleared.repos.iter().find(|it| it.name == row.name).and_then(|it| it.clearing.clone());
-            }
-            landed.clearing = cleared.clearing;
-        }
-        Err(cause) => {
-            landed.warnings.push(untold(files, &cause));
-            landed.clearing = Some(pb::Clearing {
-                worktree: kept(cause.message.clone()),
-                branch_kept: request.delete_branch.then(|| pb::BranchKept { reason: cause.message.clone() }),
-                branch_anchor: None,
-            });
-        }
-    }
-    if let Some(reason) = in_use {
-        landed.clearing.get_or_insert_default().worktree = kept(reason);
-    }
-    // Uncommitted files are a job for the engine to finish. Ignored ones may keep the worktree, but not the engine.
-    if let Some(agent) = agent.filter(|_| !has_newer_commits)
-        && let Err(cause) = tell(agent, removes && is_finished).await
-    {
-        landed.warnings.push(untold(agent, &cause));
-    }
 }
