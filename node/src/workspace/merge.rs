@@ -8,11 +8,12 @@ use rove_proto::{Code, Error, Result, fail_point, pb};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
+use super::difference::{Difference, differences};
 use super::plan::merge_commit;
 use super::receiver::{Receiver, remove_scratch, unfinished_operation};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
-use crate::git::{Head, Lock, Repo, nul_separated, path_from};
+use crate::git::{Head, Lock, Repo};
 
 /// A message goes on a command line, where one argument may have 128 KiB.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -394,40 +395,4 @@ async fn forget_merge(repo: &Repo) -> Result<()> {
     // Left behind, it would become the message of the next commit.
     let _ = tokio::fs::remove_file(repo.git_dir().join("SQUASH_MSG")).await;
     repo.write("merge").arg("--quit").run().await
-}
-
-/// A path that differs between two trees, and what the second has there.
-pub(super) struct Difference {
-    pub(super) path: PathBuf,
-    pub(super) is_new: bool,
-    /// Zeros when it has nothing.
-    mode_and_object: String,
-}
-
-impl Difference {
-    pub(super) fn is_deleted(&self) -> bool {
-        self.mode_and_object.starts_with("000000 ")
-    }
-
-    /// The commit that a submodule is set to.
-    pub(super) fn submodule_commit(&self) -> Option<&str> {
-        self.mode_and_object.strip_prefix("160000 ")
-    }
-
-    fn index_entry(&self) -> OsString {
-        OsString::from_iter([self.mode_and_object.as_ref(), "\t".as_ref(), self.path.as_os_str()])
-    }
-}
-
-pub(super) async fn differences(repo: &Repo, from: &str, to: &str) -> Result<Vec<Difference>> {
-    let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none"];
-    let output = repo.read("diff-tree").args(options).args([from, to, "--"]).bytes().await?;
-    let records: Vec<_> = nul_separated(&output).collect();
-    let parse = |[summary, path]: &[&[u8]; 2]| {
-        let [_, mode, _, object, letter] = str::from_utf8(summary).ok()?.split(' ').collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(Difference { path: path_from(path), is_new: letter == "A", mode_and_object: format!("{mode} {object}") })
-    };
-    Ok(records.as_chunks().0.iter().filter_map(parse).collect())
 }

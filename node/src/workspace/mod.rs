@@ -9,6 +9,7 @@ pub(crate) mod confined;
 mod copy;
 mod cut;
 pub(crate) mod diff;
+mod difference;
 mod disk;
 mod entry;
 mod filters;

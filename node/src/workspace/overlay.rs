@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::Result;
 
+use super::difference::{Difference, NOTHING, SUBMODULE, differences};
 use super::disk;
 use super::snapshot::Index;
-use crate::git::{Command, Repo, nul_separated, path_from};
-
-const NO_FILE: [&str; 2] = ["000000", "160000"];
+use crate::git::{Command, Repo};
 
 /// One file's change. Each side is a mode and an object, or `None` for no file or a submodule.
 pub(super) struct Edit {
@@ -19,16 +18,10 @@ pub(super) struct Edit {
 }
 
 pub(super) async fn edits(repo: &Repo, from: &str, to: &str) -> Result<Vec<Edit>> {
-    let output = repo.read("diff-tree").args(["-r", "-z", "--no-renames", from, to, "--"]).bytes().await?;
-    let records: Vec<_> = nul_separated(&output).collect();
-    let parse = |[summary, path]: &[&[u8]; 2]| {
-        let fields: Vec<_> = str::from_utf8(summary).ok()?.trim_start_matches(':').split(' ').collect();
-        let [old_mode, new_mode, old, new, _] = fields[..] else { return None };
-        let side = |mode, object| (!NO_FILE.contains(&mode)).then(|| format!("{mode} {object}"));
-        let edit = Edit { path: path_from(path), before: side(old_mode, old), after: side(new_mode, new) };
-        (edit.before.is_some() || edit.after.is_some()).then_some(edit)
-    };
-    Ok(records.as_chunks().0.iter().filter_map(parse).collect())
+    let file = |side: String| Some(side).filter(|side| !side.starts_with(NOTHING) && !side.starts_with(SUBMODULE));
+    let edit = |Difference { path, before, after }| Edit { path, before: file(before), after: file(after) };
+    let edits = differences(repo, from, to).await?.into_iter().map(edit);
+    Ok(edits.filter(|edit| edit.before.is_some() || edit.after.is_some()).collect())
 }
 
 /// Changes the files and not the index. Whatever is in their way is overwritten.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rove_proto::{Code, Describe, Error, Result, pb};
 
-use super::merge::differences;
+use super::difference::differences;
 use super::{Target, disk, shown, some_of};
 use crate::git::{Repo, nul_separated};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Code, Describe, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::merge::{Difference, differences};
+use super::difference::{Difference, differences};
 use super::{Plan, disk, entry, shown, some_of};
 use crate::git::{Head, Lock, Repo, nul_separated, path_from, status};
 
@@ -183,7 +183,7 @@ pub(super) async fn unfinished_operation(repo: &Repo) -> Result<Option<&'static 
 
 /// Git destroys an edit that an index flag or a clean filter keeps it from seeing.
 pub(super) async fn hidden_edits_in_the_way(repo: &Repo, merged: &[Difference]) -> Result<Vec<PathBuf>> {
-    let changed: Vec<_> = merged.iter().filter(|file| !file.is_new).map(|file| file.path.clone()).collect();
+    let changed: Vec<_> = merged.iter().filter(|file| !file.is_new()).map(|file| file.path.clone()).collect();
     if changed.is_empty() {
         return Ok(changed);
     }
@@ -192,7 +192,7 @@ pub(super) async fn hidden_edits_in_the_way(repo: &Repo, merged: &[Difference]) 
 
 /// Git overwrites an ignored file without a word when a merge adds one in its place.
 pub(super) async fn ignored_files_in_the_way(repo: &Repo, merged: &[Difference]) -> Result<Vec<PathBuf>> {
-    let added: Vec<_> = merged.iter().filter(|file| file.is_new).map(|file| file.path.clone()).collect();
+    let added: Vec<_> = merged.iter().filter(|file| file.is_new()).map(|file| file.path.clone()).collect();
     let occupied = disk::at(repo.root(), move |root| {
         // Something is at the new path, or a file is where one of its folders has to go.
         let blocks =

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rove_proto::{Code, Error, Result};
 
-use super::merge::differences;
+use super::difference::differences;
 use super::{Plan, disk};
 use crate::git::Repo;
 

@@ -2,7 +2,8 @@
 
 use rove_proto::{Code, Error, Result, pb};
 
-use super::merge::{differences, without_advice};
+use super::difference::differences;
+use super::merge::without_advice;
 use super::plan::merge_in_memory;
 use super::receiver::{hidden_edits_in_the_way, ignored_files_in_the_way, unfinished_operation};
 use super::{Checkout, Merge, merge_message, some_of, uncommitted_files};
