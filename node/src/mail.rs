@@ -198,6 +198,7 @@ async fn keep(node: &'static Node, key: &TabKey, prompt: Prompt, tried_in: Optio
     }
     let (held_key, prompt) = (key.clone(), HeldPrompt { tried_in, ..HeldPrompt::new(prompt, None) });
     node.store.write(move |tx| tx.hold(&held_key, &prompt)).await?;
-    tokio::spawn(session::hand_over(node, key.clone()));
+    let tab = key.clone();
+    rove_proto::background::spawn("held prompts", move || session::hand_over(node, tab.clone()));
     Ok(session::queued(key, "the message is kept for the dispatcher's engine"))
 }

@@ -91,7 +91,7 @@ impl pb::repos_server::Repos for Service {
         self.0.require_local()?;
         let (node, id) = (self.0.node, request.into_inner().request_id.into());
         let _finished = node.request_locks.lock(&id).await;
-        Ok(Response::new(pb::StoredReply { reply: node.store.reply(id).await?.map(Into::into) }))
+        Ok(Response::new(pb::StoredReply { reply: node.store.reply(id).await? }))
     }
 
     async fn set_primary(&self, request: Request<pb::PrimaryRequest>) -> Reply<pb::PrimaryReply> {

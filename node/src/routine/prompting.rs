@@ -163,7 +163,7 @@ async fn prompt_own_task(
         };
         drop(lock);
     }
-    tokio::spawn(stop_after_run(node, key.clone()));
+    stop_later(node, key.clone());
 
     if routine.is_persistent {
         if task_keeps_history(node, id) {
@@ -193,7 +193,11 @@ fn conversation_of(tab: &Tab) -> Option<String> {
 }
 
 /// Stops the engine of a routine's own task once its run has ended well, unless somebody still needs it.
-pub(super) async fn stop_after_run(node: &'static Node, key: TabKey) {
+pub(super) fn stop_later(node: &'static Node, key: TabKey) {
+    rove_proto::background::spawn("routine's engine", move || stop_after_run(node, key.clone()));
+}
+
+async fn stop_after_run(node: &'static Node, key: TabKey) {
     let Some(started) = node.store.tab(&key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
     let is_ours =
         |tab: &Tab| tab.run.as_ref().is_some_and(|it| it.generation == started && it.phase < RunPhase::Exited);

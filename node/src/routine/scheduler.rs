@@ -26,7 +26,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
         tokio::spawn(firing::recover(node, run));
     }
     for task in node.store.tasks().iter().filter(|task| task.routine.is_some()) {
-        tokio::spawn(prompting::stop_after_run(node, task.first_tab()));
+        prompting::stop_later(node, task.first_tab());
     }
     rove_proto::background::spawn("routines", move || keep_schedules(node));
     Ok(())

@@ -157,7 +157,9 @@ pub(super) async fn hold(
     }
     let Ok((group, files)) = held else { return Ok(Default::default()) };
     let steps = instances.all[place..if sandbox.is_fixed { place + 1 } else { instances.all.len() }].to_vec();
-    let watcher = tokio::spawn(watch(node, site.clone(), group.clone(), files, steps));
+    let watched = (site.clone(), group.clone());
+    let start = move || watch(node, watched.0.clone(), watched.1.clone(), files.clone(), steps.clone());
+    let watcher = rove_proto::background::spawn("sandbox size", start);
     node.sandboxes.watchers.0.lock().insert(site.clone(), watcher.abort_handle()).inspect(AbortHandle::abort);
     blocking(move || Ok(group.entrance())).await
 }

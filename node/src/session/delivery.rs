@@ -103,7 +103,8 @@ async fn join_line(node: &'static Node, key: &TabKey, prompt: Prompt) -> Result<
     node.store.write(move |tx| tx.hold(&held_key, &held)).await?;
     fail_point!("send.held");
     if is_first {
-        tokio::spawn(hand_over(node, key.clone()));
+        let tab = key.clone();
+        rove_proto::background::spawn("held prompts", move || hand_over(node, tab.clone()));
     }
     Ok(())
 }

@@ -37,7 +37,8 @@ pub(crate) async fn join(node: &'static Node, key: &TabKey, prompt: Prompt) -> R
     let position = node.store.write(hold).await?.supervision.queued.len() as u32;
     fail_point!("queue.joined");
     if position == 1 {
-        tokio::spawn(hand_over(node, key.clone()));
+        let tab = key.clone();
+        rove_proto::background::spawn("queue", move || hand_over(node, tab.clone()));
     }
     let place = pb::QueuePlace { tab_id: key.tab.to_string(), queue_id: id.to_string(), position };
     Ok(pb::SendReply { place: Some(place), ..queued(key, "the prompt goes in when a turn has ended") })

@@ -214,11 +214,12 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
                 removal.absorb(workspace::remove(git, checkout, force).await?)
             }
             WorkspaceState::OnDisk => {
-                note_removal(node, &task.id, Some(*index)).await?;
-                match workspace::remove(git, checkout, force).await {
-                    Ok(removed) => removal.absorb(removed),
-                    Err(cause) => return note_removal(node, &task.id, None).await.and(Err(cause)),
+                note_removal(node, &task.id, Some(*index)).await;
+                let removed = workspace::remove(git, checkout, force).await;
+                if removed.is_err() {
+                    note_removal(node, &task.id, None).await;
                 }
+                removal.absorb(removed?);
             }
             WorkspaceState::Cutting { new_branch } => {
                 workspace::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?
@@ -234,8 +235,11 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
     Ok(removal)
 }
 
-async fn note_removal(node: &Node, id: &TaskId, part: Option<usize>) -> Result<()> {
-    node.store.update_task(id, move |task| task.workspace.removing = part).await.map(drop)
+/// A full disk must not stop the removal that would make room on it.
+async fn note_removal(node: &Node, id: &TaskId, part: Option<usize>) {
+    if let Err(cause) = node.store.update_task(id, move |task| task.workspace.removing = part).await {
+        tracing::warn!(task = %id, "cannot note how far the removal of its worktree has got: {cause}");
+    }
 }
 
 /// After a crash, finishes a removal that had taken the folder away. One that had not is called off.
@@ -244,10 +248,11 @@ pub(crate) async fn recover_removal(node: &Node, id: &TaskId) -> Result<()> {
     let Some(part) = task.parts().into_iter().find(|part| Some(part.index) == task.workspace.removing) else {
         return Ok(());
     };
-    match tokio::fs::try_exists(&part.checkout.path).await {
-        Ok(false) => remove(node, &node.git(&[]).await, &task, &[part], false).await.map(drop),
-        _ => note_removal(node, id, None).await,
+    if tokio::fs::try_exists(&part.checkout.path).await.is_ok_and(|exists| !exists) {
+        return remove(node, &node.git(&[]).await, &task, &[part], false).await.map(drop);
     }
+    note_removal(node, id, None).await;
+    Ok(())
 }
 
 /// Not even force takes away the worktree of another task, unless that is `going` too.

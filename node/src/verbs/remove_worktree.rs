@@ -38,7 +38,8 @@ pub(super) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) 
         worktree::check_removable(&git, &task, &parts, false).await?;
     }
     let own = call.request.clone();
-    call.node.store.write(move |tx| tx.journal(&own, &Operation::Remove)).await?;
+    // A full disk must not stop the removal that would make room on it.
+    let _ = call.node.store.write(move |tx| tx.journal(&own, &Operation::Remove)).await;
     let Removal { salvaged, residue, discarded } =
         worktree::remove(call.node, &git, &task, &parts, request.force).await?;
     let (worktree_path, branch) = (task.checkout().path.to_string_lossy().into_owned(), task.checkout().branch.clone());

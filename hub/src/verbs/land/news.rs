@@ -98,15 +98,17 @@ impl News {
         hub.store.forget_plan(&self.key("merged")).await
     }
 
-    fn tell_later(mut self, hub: &'static Hub) {
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(PAUSE).await;
-                if self.try_again(hub).await.is_ok_and(|is_settled| is_settled) && self.forget(hub).await.is_ok() {
-                    return;
-                }
+    fn tell_later(self, hub: &'static Hub) {
+        rove_proto::background::spawn("landings", move || self.clone().keep_trying(hub));
+    }
+
+    async fn keep_trying(mut self, hub: &'static Hub) {
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            if self.try_again(hub).await.is_ok_and(|is_settled| is_settled) && self.forget(hub).await.is_ok() {
+                return;
             }
-        });
+        }
     }
 
     /// Returns whether nothing is left to tell.
