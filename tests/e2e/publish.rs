@@ -145,7 +145,7 @@ fn a_branch_that_tracks_a_fork_goes_there_and_any_other_to_origin() {
     {
         let pull = github.open_pull("acme/app", "guest", tracked);
         let (published, tip, task) = publish(branch, remote, tracked, flags);
-        assert_has(&published, json!({"pr": {"url": pull}}));
+        assert_has(&published, json!({"pr": {"url": pull}, "pushedTo": format!("{remote} {tracked}")}));
         assert_eq!((fork.git(format!("rev-parse {tracked}")), origin.branches()), (tip, vec!["main".to_owned()]));
         task.api("publish --remote origin").ok();
         origin.git(format!("branch -D {branch}"));
@@ -155,6 +155,13 @@ fn a_branch_that_tracks_a_fork_goes_there_and_any_other_to_origin() {
     // It only follows the base that it was cut from.
     let (_, tip, _) = publish("mine", "guest", "main", "");
     assert_eq!((origin.git("rev-parse mine"), fork.git("rev-parse main")), (tip, repo.head()));
+    repo.git("config branch.chosen.pushRemote origin");
+    for (branch, tracked) in [("fix-1", "release"), ("fix-2", "release/2.1"), ("fix-3", "master"), ("chosen", "chosen")]
+    {
+        let (_, tip, _) = publish(branch, "guest", tracked, "");
+        assert_eq!(origin.git(format!("rev-parse {branch}")), tip);
+        assert!(!fork.branches().iter().any(|name| name == tracked));
+    }
 }
 
 #[test]

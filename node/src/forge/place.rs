@@ -9,6 +9,10 @@ use rove_proto::repo_id;
 use super::HOST;
 use crate::git::remote_settings;
 
+/// A branch of another name that tracks one of these was cut from it. A push there could deploy.
+const LASTING_BRANCHES: [&str; 11] =
+    ["main", "master", "trunk", "dev", "develop", "next", "staging", "stable", "prod", "production", "release"];
+
 /// A repository on GitHub, in lower case.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
@@ -84,7 +88,7 @@ impl Remotes {
         set_by_hand.or_else(|| usual.or(self.places.values().next()).cloned())
     }
 
-    /// Where `branch` belongs, if not on `origin`. Tracking the base that it was cut from does not count.
+    /// Where `branch` belongs, if not on `origin`. Tracking a branch that work is cut from does not count.
     pub(crate) fn fork_of(&self, branch: &str, base_ref: &str) -> Option<Fork> {
         let setting = |key: &str| self.settings.get(&format!("branch.{branch}.{key}"));
         let (remote, tracked) = (setting("remote")?, setting("merge")?.strip_prefix("refs/heads/")?);
@@ -96,7 +100,16 @@ impl Remotes {
             || is_same("upstream")
             || self.settings.contains_key(&format!("remote.{remote}.gh-resolved"));
         let is_base = base_ref == tracked || base_ref.ends_with(&format!("/{tracked}"));
-        let is_meant = tracked == branch || setting("pushremote") == Some(remote) || !is_base;
+        let is_lasting = LASTING_BRANCHES.iter().any(|name| {
+            let rest = tracked.strip_prefix(name);
+            rest.is_some_and(|rest| {
+                rest.is_empty() || rest.trim_start_matches(['/', '-', 'v']).starts_with(|it: char| it.is_ascii_digit())
+            })
+        });
+        let is_meant = match setting("pushremote") {
+            Some(chosen) => chosen == remote,
+            None => tracked == branch || !is_base && !is_lasting,
+        };
         (remote != "." && !is_project && is_meant).then(|| Fork { remote: remote.clone(), branch: tracked.to_owned() })
     }
 

@@ -101,6 +101,7 @@ async fn publish_part(
     Ok(pb::PublishReply {
         branch: branch.clone(),
         pushed: true,
+        pushed_to: target.is_tracked.then(|| format!("{} {}", repo_id::scrub_urls(&target.remote), target.branch)),
         pr: pull.as_ref().ok().map(|url| pb::PullRequest { url: url.to_string() }),
         pr_error: pull.err(),
         warnings,
