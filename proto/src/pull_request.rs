@@ -257,6 +257,7 @@ impl<A: Api> PullRequest<A> {
         for (names, how) in [
             (checks.names(Check::has_failed), "have failed"),
             (checks.names(Check::was_cancelled), "were cancelled"),
+            (checks.names(Check::is_being_retried), "went wrong, and have yet to pass again"),
             (checks.names(Check::is_unread), "could not be read"),
         ] {
             if !names.is_empty() {

@@ -30,6 +30,8 @@ pub struct Check {
     /// Its number, if it is a job of GitHub Actions.
     pub job: Option<u64>,
     state: String,
+    /// An earlier run failed or was cancelled.
+    follows_trouble: bool,
 }
 
 impl Check {
@@ -41,6 +43,7 @@ impl Check {
             summary: text(&["summary", "description"]),
             job: run["databaseId"].as_u64().filter(|_| run["checkSuite"]["app"]["slug"] == "github-actions"),
             state: text(&["conclusion", "state", "status"]),
+            follows_trouble: false,
         }
     }
 
@@ -48,8 +51,13 @@ impl Check {
         FAILED.contains(&self.state.as_str())
     }
 
+    /// Or it is in a state that Rove does not know.
     pub fn is_unread(&self) -> bool {
-        self.state == UNREAD
+        ![&FAILED[..], &UNFINISHED, &PASSED, &CANCELLED].concat().contains(&self.state.as_str())
+    }
+
+    pub fn is_being_retried(&self) -> bool {
+        self.follows_trouble && UNFINISHED.contains(&self.state.as_str())
     }
 
     pub fn was_cancelled(&self) -> bool {
@@ -81,27 +89,27 @@ impl Checks {
     }
 
     fn latest(runs: &[Value]) -> Self {
-        let order = |place: &usize| {
-            let run = &runs[*place];
-            let began = run["startedAt"].as_str().or(run["createdAt"].as_str());
-            // One that is waiting to start is newer than any that has.
-            let is_waiting = began.is_none() && run["status"].as_str().is_some_and(|it| UNFINISHED.contains(&it));
-            (is_waiting, began, run["databaseId"].as_u64())
-        };
-        let mut places: Vec<_> = (0..runs.len()).collect();
-        places.sort_by_key(order);
-        let identity = |run: &Value| {
+        let mut by_check = BTreeMap::<_, Vec<_>>::new();
+        for (place, run) in runs.iter().enumerate() {
             let (suite, workflow) = (&run["checkSuite"], &run["checkSuite"]["workflowRun"]);
-            json!([run["name"], run["context"], suite["app"]["slug"], workflow["workflow"]["name"], workflow["event"]])
-                .to_string()
-        };
-        let mut latest = BTreeMap::new();
-        for place in places {
-            latest.insert(identity(&runs[place]), place);
+            let (app, name) = (&suite["app"]["slug"], &workflow["workflow"]["name"]);
+            let identity = json!([run["name"], run["context"], app, name, workflow["event"]]).to_string();
+            by_check.entry(identity).or_default().push((place, run));
         }
-        let mut kept: Vec<_> = latest.into_values().collect();
-        kept.sort_unstable();
-        Self(kept.into_iter().map(|place| Check::of(&runs[place])).collect())
+        let latest = |same: Vec<(usize, &Value)>| {
+            let last_id = same.iter().filter_map(|(_, run)| run["databaseId"].as_u64()).max();
+            let (place, run) = same.iter().max_by_key(|(_, run)| {
+                let (began, id) = (run["startedAt"].as_str().or(run["createdAt"].as_str()), run["databaseId"].as_u64());
+                // One that has not started is the newest if it still waits, or was the last to be made.
+                let waits = run["status"].as_str().is_some_and(|it| UNFINISHED.contains(&it));
+                (began.is_none() && (waits || id.is_some() && id == last_id), began, id)
+            })?;
+            let follows_trouble =
+                same.iter().map(|(_, run)| Check::of(run)).any(|it| it.has_failed() || it.was_cancelled());
+            Some((*place, Check { follows_trouble, ..Check::of(run) }))
+        };
+        let in_order: BTreeMap<_, _> = by_check.into_values().filter_map(latest).collect();
+        Self(in_order.into_values().collect())
     }
 
     pub fn state(&self) -> CheckState {
@@ -151,6 +159,24 @@ mod tests {
         let found = json!({"repository": {"object": {"statusCheckRollup": {"contexts": page}}}});
         let checks = Checks::of("c1", |_, _| std::future::ready(Ok::<_, ()>(found.clone()))).await.unwrap();
         assert_eq!((checks.state(), checks.names(Check::is_unread).len()), (CheckState::Unknown, 1));
+    }
+
+    #[test]
+    fn trouble_stands_until_a_later_run_has_passed() {
+        let numbered = |id: u64, mut run: Value| {
+            run["databaseId"] = id.into();
+            run
+        };
+        let unstarted = |status, conclusion: Option<&str>| json!({"name": "test", "status": status, "conclusion": conclusion, "checkSuite": run("ci", 0, "")["checkSuite"]});
+        let cancelled = unstarted("COMPLETED", Some("CANCELLED"));
+        let counts = |runs: [Value; 2], is_meant: fn(&Check) -> bool| Checks::latest(&runs).names(is_meant).len();
+
+        assert_eq!(counts([run("ci", 1, "FAILURE"), unstarted("QUEUED", None)], Check::is_being_retried), 1);
+        assert_eq!(counts([run("ci", 1, "SUCCESS"), unstarted("QUEUED", None)], Check::is_being_retried), 0);
+        assert_eq!(counts([run("ci", 1, "SUCCESS"), run("ci", 2, "MADE_UP")], Check::is_unread), 1);
+        let passed = numbered(2, run("ci", 1, "SUCCESS"));
+        assert_eq!(counts([passed.clone(), numbered(3, cancelled.clone())], Check::was_cancelled), 1);
+        assert_eq!(counts([passed, numbered(1, cancelled)], Check::was_cancelled), 0);
     }
 
     #[test]
