@@ -419,6 +419,10 @@ impl Task {
         self.report.as_ref().is_some_and(|report| !self.supervision.ledger.has_missed_since(report.at))
     }
 
+    pub(crate) fn is_delegated(&self) -> bool {
+        self.workspace.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated)
+    }
+
     pub(crate) fn is_being_deleted(&self) -> bool {
         self.deletion.as_ref().is_some_and(|deletion| deletion.phase != DeletionPhase::Error)
     }

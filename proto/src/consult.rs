@@ -69,6 +69,7 @@ impl Question {
             max_output: output,
             min_output: output,
             uses_hour_cache: false,
+            may_be_regional: true,
             runs: 1,
         }
     }

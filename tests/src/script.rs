@@ -40,7 +40,7 @@ pub fn commit(file: &str) -> String {
 
 /// Where a task's scripted engine records what happened to it, one JSON object a line.
 pub fn diary_path(home: &Path, task_id: &str) -> PathBuf {
-    home.join(format!("diary-{task_id}.jsonl"))
+    home.join(format!(".diary-{task_id}.jsonl"))
 }
 
 /// A command with which a sandboxed task reports on its latest prompt.

@@ -135,11 +135,12 @@ async fn grant(call: &Call, link: &Arc<Link>, task: &MembersTask, wish: Wish) ->
     Ok(String::new())
 }
 
-/// A member cannot delete, so a sandbox goes once all its work is on GitHub. The result and the branch stay.
+/// A member cannot delete, so a sandbox goes once all its work is on GitHub. The result and the branch stay, and
+/// ignored files are salvaged.
 async fn tidy(call: &Call, link: &Link, task: &MembersTask, status: i32) -> Result<()> {
     budget::reconcile(call, task.member.account).await?;
     if status == i32::from(DelegationStatus::Completed) {
-        let delete = pb::DeleteRequest { task_id: Some(task.id.to_string()), ..Default::default() };
+        let delete = pb::DeleteRequest { task_id: Some(task.id.to_string()), force: true, ..Default::default() };
         if let Err(cause) = call.ask(link, &delete).await {
             tracing::info!(task = %task.id, "the member's sandbox stays: {cause}");
         }

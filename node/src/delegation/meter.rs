@@ -186,7 +186,16 @@ mod tests {
     fn quote(max_input: u64, max_output: u64) -> Quote {
         let rates = pb::Rates { input_per_mtok: 1.0, output_per_mtok: 1.0, ..Default::default() };
         let price = pb::ModelPrice { rates: Some(rates), ..Default::default() };
-        Quote { price, max_input, likely_input: 5, max_output, min_output: 10, uses_hour_cache: false, runs: 1 }
+        Quote {
+            price,
+            max_input,
+            likely_input: 5,
+            max_output,
+            min_output: 10,
+            uses_hour_cache: false,
+            may_be_regional: false,
+            runs: 1,
+        }
     }
 
     fn granted(admission: Admission) -> Hold {

@@ -81,9 +81,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
 pub(crate) async fn find(node: &Node, id: &str) -> Result<Delegation> {
     match (node.store.delegation(&id.into()).await?, node.store.task(id)) {
         (Some(delegation), _) => Ok(delegation),
-        (None, Ok(task))
-            if task.workspace.sandbox.as_ref().is_some_and(|it| it.is_delegated) && task.folder().is_none() =>
-        {
+        (None, Ok(task)) if task.is_delegated() && task.folder().is_none() => {
             Err(Error::new(Code::TaskBusy, "the task's sandbox is still being made").task(id))
         }
         (None, _) => Err(Error::new(Code::TaskNotFound, format!("no delegated task has the id {id}"))),

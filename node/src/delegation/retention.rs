@@ -28,9 +28,13 @@ async fn old_failures(node: &Node) -> Result<Vec<Arc<Task>>> {
     let kept = Settings::read(&node.home).await?.get("delegation.keepFailed")?.unwrap_or(USUALLY_KEPT);
     let mut failures = Vec::new();
     for task in node.store.tasks() {
-        let is_delegated = task.workspace.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated);
         // Somebody has taken an interest in a task that is pinned, or has others under it.
-        if !is_delegated || task.pinned || task.kept || task.is_being_deleted() || tree::family(node, &task).len() > 1 {
+        if !task.is_delegated()
+            || task.pinned
+            || task.kept
+            || task.is_being_deleted()
+            || tree::family(node, &task).len() > 1
+        {
             continue;
         }
         if let Some(Stage::Ended { ending, at }) = node.store.delegation(&task.id).await?.map(|it| it.stage)

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::{Delegation, Ending, Next, advance, close, until, untrusted};
 use crate::Node;
+use crate::environment::Environment;
 use crate::model::{Task, Verdict};
-use crate::sandbox::trial::TrialClone;
+use crate::sandbox::trial::{self, TrialClone};
 use crate::task::verification;
 
 const DEFAULT_MINUTES: u32 = 30;
@@ -29,20 +30,12 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
         node.delegations.0.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
     let run = async {
-        let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
-        if let Some(clone) = &clone
-            && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
-        {
-            let warning =
-                format!("Before the verification, the init script {}: {}", init.how(), untrusted::mark(&init.output));
-            advance(node, &task.id, move |it| it.warn(warning)).await?;
+        let (trial, changed) = verify_commit(node, &environment, task, commands, limit, &show).await?;
+        let warnings = trial.warnings.clone();
+        if !warnings.is_empty() {
+            advance(node, &task.id, move |it| warnings.into_iter().for_each(|warning| it.warn(warning))).await?;
         }
-        let trial = verification::verify(node, &environment, task.id.as_str(), commands, limit, &show).await?;
-        let Some(clone) = clone.filter(|_| trial.passed()) else { return Ok((trial, Vec::new())) };
-        let changed = clone.changed_files().await?;
-        // The commands never saw the sandbox's own clone, so what is left in that makes no difference.
-        let dirty = !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
-        Ok::<_, Error>((pb::Trial { dirty, ..trial }, changed))
+        Ok::<_, Error>((trial, changed))
     };
     let trial = tokio::select! {
         trial = run => Some(trial),
@@ -51,12 +44,6 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
     };
     node.delegations.0.lock().remove(&task.id);
     let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
-    let (dirty, was_tested) = (trial.dirty, !commands.is_empty());
-    // With no command there is no verdict, or `land --verified` would take the work for tested.
-    let correct = move |task: &mut Task| {
-        task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });
-    };
-    node.store.update_task(&task.id, correct).await?;
     changed.truncate(MAX_CHANGED_FILES);
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 
@@ -92,6 +79,44 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
         it.close(ending);
     })
     .await
+}
+
+/// Runs `commands` on a fresh clone of the task's branch. Returns the commit's files that they changed, too.
+pub(crate) async fn verify_commit(
+    node: &'static Node,
+    environment: &Environment,
+    task: &Task,
+    commands: &[String],
+    limit: Duration,
+    show: &(dyn Fn(&str, &[u8]) + Sync),
+) -> Result<(pb::Trial, Vec<String>)> {
+    let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
+    let mut warnings = Vec::new();
+    if let Some(clone) = &clone
+        && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
+    {
+        let (how, output) = (init.how(), untrusted::mark(&init.output));
+        warnings.push(format!("Before the verification, the init script {how}: {output}"));
+    }
+    let mut trial = verification::verify(node, environment, task.id.as_str(), commands, limit, show).await?;
+    let mut changed = Vec::new();
+    if let Some(clone) = clone.as_ref().filter(|_| trial.passed()) {
+        changed = clone.changed_files().await?;
+        // The commands never saw the sandbox's own clone, so what is left in that makes no difference.
+        trial.dirty = !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
+    }
+    let (dirty, was_tested) = (trial.dirty, !commands.is_empty());
+    // With no command there is no verdict, or `land --verified` would take the work for tested.
+    let correct = move |task: &mut Task| {
+        task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });
+    };
+    node.store.update_task(&task.id, correct).await?;
+    if clone.is_some()
+        && let Err(cause) = trial::discard(&node.home, &task.id).await
+    {
+        tracing::warn!(task = %task.id, "the clone that it was verified in stays: {cause}");
+    }
+    Ok((pb::Trial { warnings, ..trial }, changed))
 }
 
 async fn removed(node: &Node, task: &Task) {

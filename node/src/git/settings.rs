@@ -1,9 +1,25 @@
-//! A repository's remotes, read without starting a process.
+//! Reading git's settings.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
-/// The `remote.*` and `branch.*` settings of the checkout at `root`. `None` if they cannot be read.
+use rove_proto::Result;
+
+use super::Repo;
+
+impl Repo {
+    /// Where the rules are that the user has for every repository. It need not exist.
+    pub(crate) async fn users_ignore_file(&self) -> Result<Option<PathBuf>> {
+        let named = self.read("config").args(["--path", "--get", "core.excludesFile"]).optional_text().await?;
+        let variable = |name| self.git().env.get(OsStr::new(name)).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let usual =
+            || Some(variable("XDG_CONFIG_HOME").or(variable("HOME").map(|it| it.join(".config")))?.join("git/ignore"));
+        Ok(named.map(|file| self.root().join(file)).or_else(usual))
+    }
+}
+
+/// The `remote.*` and `branch.*` settings of the checkout at `root`, read without starting a process. `None` if they cannot be read.
 pub(crate) async fn remote_settings(root: &Path) -> Option<BTreeMap<String, String>> {
     let root = root.to_owned();
     let read = move || {

@@ -36,6 +36,8 @@ const STARTS_PROGRAMS: [&str; 7] =
 const NO_HOOKS: [&str; 4] = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
 /// A sandbox's settings can keep git waiting for good.
 const WITHIN_TIME: [&str; 4] = ["timeout", "--signal=KILL", "120", "git"];
+/// With these and a commit graph, a sandbox could show other commits than those that come out of it.
+const TRUE_HISTORY: [(&str, &str); 2] = [("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_GRAFT_FILE", "/dev/null/none")];
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 impl Git {
@@ -115,7 +117,7 @@ impl Command {
         let mut process = Process::new(&argv[0]);
         // Only the system's: the sandbox must not choose the git that reports on it.
         process.args(&argv[1..]).args(WITHIN_TIME).current_dir("/").env_clear().env("PATH", SYSTEM_PATH);
-        process.env("HOME", site.home());
+        process.env("HOME", site.home()).envs(TRUE_HISTORY).args(["-c", "core.commitGraph=false"]);
         Ok(process)
     }
 }

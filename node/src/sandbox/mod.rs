@@ -53,6 +53,8 @@ pub(crate) struct Sandboxes {
     watchers: size::Watchers,
     /// The trial clones that are in use.
     trials: parking_lot::Mutex<HashSet<Site>>,
+    /// A task has one trial clone at a time.
+    trial_locks: rove_proto::locks::Locks<rove_proto::ids::TaskId>,
     has_worked: AtomicBool,
 }
 

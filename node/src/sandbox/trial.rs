@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use rove_proto::ids::TaskId;
+use rove_proto::locks::Guard;
 use rove_proto::{Describe, Home, Result, Settings};
 
 use super::Entrance;
@@ -21,6 +22,7 @@ pub(crate) struct TrialClone {
     node: &'static Node,
     site: Site,
     commit: String,
+    _alone: Guard,
 }
 
 /// Beside the sandbox, in a folder for such clones.
@@ -30,6 +32,7 @@ pub(super) fn site_beside(site: &Site) -> Site {
 
 impl TrialClone {
     pub(crate) async fn of(node: &'static Node, task: &Task) -> Result<Self> {
+        let _alone = node.sandboxes.trial_locks.lock(&task.id).await;
         let (checkout, site) = (task.checkout(), discard(&node.home, &task.id).await?);
         let repo = Repo::open(&node.git(&[]).await, &checkout.repo).await?;
         let lock = node.task_locks.lock(&task.id).await;
@@ -37,7 +40,7 @@ impl TrialClone {
         sandboxed::cut(&repo, checkout, &site, false, super::hidden(node, &checkout.repo).await?).await?;
         drop(lock);
         node.sandboxes.trials.lock().insert(site.clone());
-        Ok(Self { node, site, commit })
+        Ok(Self { node, site, commit, _alone })
     }
 
     /// Runs the commit's own init script, which makes what a fresh clone lacks. `None` if there is none.

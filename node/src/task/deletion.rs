@@ -14,7 +14,7 @@ use super::{tree, worktree};
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Deletion, Reach, Task};
 use crate::store::Tx;
-use crate::workspace::{Checkout, Forecast, Removal, branch, checkpoint, sandboxed};
+use crate::workspace::{Checkout, Forecast, Removal, branch, checkpoint, sandboxed, scratch_home};
 use crate::{Node, session};
 
 /// How long, and for how many tasks, a second `delete` can still ask for the branch.
@@ -177,10 +177,13 @@ async fn check(git: &Git, task: &Task, folder_stays: bool, force: bool, caller_c
     }
     worktree::refuse_if_held(task, caller_cwd).await?;
     if task.is_being_deleted() {
-        Ok(Forecast::default())
-    } else {
-        worktree::check_removable(git, task, &task.parts(), force).await
+        return Ok(Forecast::default());
     }
+    let mut forecast = worktree::check_removable(git, task, &task.parts(), force).await?;
+    if let Some(site) = task.site() {
+        forecast.moves_files |= !scratch_home::work(&site).await.is_ok_and(|work| work.is_empty());
+    }
+    Ok(forecast)
 }
 
 pub(crate) async fn finish(node: &Node, git: &Git, id: &TaskId) -> Result<Deleted> {
@@ -208,10 +211,16 @@ async fn finish_with(node: &Node, git: &Git, id: &TaskId, asked: Reach) -> Resul
             tracing::warn!(task = %id, "its checkpoints stay: {cause}");
         }
     }
-    if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree)
-        && let Err(cause) = sandboxed::forget(&site).await
-    {
-        removal.residue = Some(pb::Residue { path: site.root().display().to_string(), reason: cause.message.clone() });
+    if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree) {
+        match scratch_home::keep(git, task.checkout(), &site).await {
+            Ok(kept) => removal.salvaged.extend(kept.map(|folder| folder.display().to_string())),
+            Err(cause) => return fail(node, id, reach, cause).await,
+        }
+        // A crash in `verify` may have left its clone.
+        if let Err(cause) = sandboxed::forget(&site).await.and(crate::sandbox::trial::discard(&node.home, id).await) {
+            let (path, reason) = (site.root().display().to_string(), cause.message.clone());
+            removal.residue = Some(pb::Residue { path, reason });
+        }
     }
     let branches = delete_branches(node, git, &task, reach, &mut removal.salvaged).await;
     fail_point!("delete.branches-deleted");

@@ -166,7 +166,7 @@ pub(crate) async fn with_plan(node: &Node, git: &Git, caller: &pb::Caller, mut t
                 let files = workspace::some_of(&missing);
                 trial.warnings.push(format!("these would land, but are not checked out and were not tested: {files}"));
             }
-            if trial.passed() {
+            if trial.passed() && !task.is_delegated() {
                 trial.warnings.extend(ignored_warning(&planned.holder, part).await);
             }
         }

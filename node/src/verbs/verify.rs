@@ -24,9 +24,12 @@ pub(super) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     let environment = call.environment().await;
     let git = call.node.git_in(&environment);
     let trials = tasks.iter().map(|task| async {
-        let trial =
-            verification::verify(call.node, &environment, task.id.as_str(), &request.command, limit, &|_, _| {});
-        Ok::<_, Error>(verification::with_plan(call.node, &git, &call.caller, trial.await?).await)
+        let (node, commands, show) = (call.node, &request.command, &|_: &str, _: &[u8]| {});
+        let trial = match task.is_delegated() && task.folder().is_some() {
+            true => crate::delegation::verify::verify_commit(node, &environment, task, commands, limit, show).await?.0,
+            false => verification::verify(node, &environment, task.id.as_str(), commands, limit, show).await?,
+        };
+        Ok::<_, Error>(verification::with_plan(node, &git, &call.caller, trial).await)
     });
     let mut results = Vec::new();
     for (task, trial) in tasks.iter().zip(join_all(trials.collect::<Vec<_>>()).await) {

@@ -45,6 +45,10 @@ impl Viewed {
         self.task.parts()[self.index]
     }
 
+    fn base(&self) -> Option<&str> {
+        Some(self.part().checkout.base_commit.as_str()).filter(|commit| !commit.is_empty())
+    }
+
     fn folder(&self) -> Result<&Path> {
         self.part().folder().filter(|_| self.is_on_disk).ok_or_else(|| task::no_worktree(&self.task))
     }
@@ -84,7 +88,7 @@ impl Viewed {
             Err(cause) => diff.warnings.push(format!("no commit is listed: {cause}")),
         }
         if self.is_on_disk {
-            add(&mut diff, Comparison::with_files(&self.open(call).await?, None).await?.files().await?);
+            add(&mut diff, Comparison::with_files(&self.open(call).await?, None, self.base()).await?.files().await?);
         }
         Ok(diff)
     }
@@ -105,7 +109,7 @@ pub(super) async fn file(call: Call, request: pb::WorktreeFileRequest) -> Result
     let file = InnerPath::parse(&path)?.read(viewed.folder()?, MAX_PREVIEW_BYTES).await?;
     let file = file.ok_or_else(|| Error::new(Code::BadArgs, format!("the worktree has no file {path:?}")))?;
     if request.refuse_ignored {
-        InnerPath::parse(&path)?.refuse_if_ignored(&viewed.open(&call).await?).await?;
+        InnerPath::parse(&path)?.refuse_if_ignored(&viewed.open(&call).await?, viewed.base()).await?;
     }
     let mime = mime_of(&file.real_path).ok_or_else(|| {
         Error::new(Code::NotPreviewable, format!("{path:?} is not Markdown, HTML, an image or a PDF"))
@@ -181,9 +185,12 @@ pub(super) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) 
     };
     let (base, commit) = fork.map(|fork| (fork.name, fork.commit)).unzip();
     let worktree = viewed.open(&call).await?;
-    let shown = Comparison::with_files(&worktree, commit).await?.preview(&path, request.ignore_whitespace).await?;
+    let shown = Comparison::with_files(&worktree, commit, viewed.base())
+        .await?
+        .preview(&path, request.ignore_whitespace)
+        .await?;
     if request.refuse_ignored && shown.kind() != pb::PreviewKind::Diff {
-        path.refuse_if_ignored(&worktree).await?;
+        path.refuse_if_ignored(&worktree, viewed.base()).await?;
     }
     Ok(pb::WorktreeDiffFileReply { path: request.path, base, ..shown })
 }

@@ -137,7 +137,7 @@ impl Capture {
 }
 
 /// The paths that fit in a checkpoint, and those that do not.
-fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<PathBuf>) {
+pub(super) fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let size = |path: &Path| root.join(path).symlink_metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
     let mut sized: Vec<_> = paths.into_iter().map(|path| (size(&path), path)).collect();
     sized.sort();

@@ -7,6 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use rove_proto::{Code, Error, Result, blocking};
 use rustix::fs::{Mode, OFlags, openat};
 
+use super::inventory::once_ignored;
+use super::snapshot::Index;
 use crate::git::Repo;
 
 /// A path from the top of a worktree that, as written, stays inside it and out of git's own files.
@@ -45,11 +47,18 @@ impl InnerPath {
     }
 
     /// Goes by the file that the path leads to, so a link is no way round. What git does not list counts as ignored.
-    pub(crate) async fn refuse_if_ignored(&self, worktree: &Repo) -> Result<()> {
+    pub(crate) async fn refuse_if_ignored(&self, worktree: &Repo, base: Option<&str>) -> Result<()> {
         let Some(file) = self.read(worktree.root(), 0).await? else { return Ok(()) };
-        let list = worktree.read("ls-files").env("GIT_LITERAL_PATHSPECS", "1");
-        let list = list.args(["--cached", "--others", "--exclude-standard", "--"]).arg(&file.real_path);
-        if list.bytes().await?.is_empty() {
+        let lists = async |options: &[&str]| {
+            let list = worktree.read("ls-files").env("GIT_LITERAL_PATHSPECS", "1").args(options).arg("--");
+            list.arg(&file.real_path).bytes().await.map(|listed| !listed.is_empty())
+        };
+        let was_ignored = async || {
+            let entries = once_ignored::all(&Index::of(worktree).await?, base).await?;
+            Ok::<_, Error>(entries.iter().any(|entry| file.real_path.starts_with(worktree.root().join(entry))))
+        };
+        if !lists(&["--cached"]).await? && (!lists(&["--others", "--exclude-standard"]).await? || was_ignored().await?)
+        {
             let message = format!("git ignores {}, so it may hold secrets, and is not shown", self.0.display());
             return Err(Error::new(Code::BadArgs, message));
         }

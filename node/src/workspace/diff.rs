@@ -10,6 +10,7 @@ use rove_proto::Result;
 use rove_proto::pb::{self, DiffScope, PreviewKind};
 
 use super::confined::{Contents, InnerPath};
+use super::inventory::once_ignored;
 use super::snapshot::Index;
 use super::{Checkout, Target};
 use crate::git::{Command, Excerpt, Repo};
@@ -67,8 +68,8 @@ impl<'a> Comparison<'a> {
         Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None }
     }
 
-    /// The worktree's files against `fork`, or with none against its HEAD.
-    pub(crate) async fn with_files(worktree: &'a Repo, fork: Option<String>) -> Result<Self> {
+    /// The worktree's files against `fork`, or with none against its HEAD. `base` is what the task began at.
+    pub(crate) async fn with_files(worktree: &'a Repo, fork: Option<String>, base: Option<&str>) -> Result<Self> {
         let (scope, start) = match (fork, worktree.tip("HEAD").await?) {
             (Some(fork), _) => (DiffScope::Task, fork),
             (None, Some(tip)) => (DiffScope::Working, tip),
@@ -76,7 +77,7 @@ impl<'a> Comparison<'a> {
                 (DiffScope::Working, worktree.read("hash-object").args(["-t", "tree", "--stdin"]).text().await?)
             }
         };
-        Ok(Self { worktree, scope, revisions: vec![start], index: Some(with_untracked(worktree).await?) })
+        Ok(Self { worktree, scope, revisions: vec![start], index: Some(with_untracked(worktree, base).await?) })
     }
 
     async fn diff(&self, options: &[&str], path: Option<&InnerPath>, limit: usize) -> Result<Excerpt> {
@@ -155,10 +156,11 @@ impl<'a> Comparison<'a> {
 }
 
 /// A copy of the index that knows of the untracked files. Their contents are not stored.
-async fn with_untracked(worktree: &Repo) -> Result<Index> {
+async fn with_untracked(worktree: &Repo, base: Option<&str>) -> Result<Index> {
     let mut index = Index::of(worktree).await?;
     index.make_private().await?;
-    let add = quietly(index.command("add")).args(["--all", "--intent-to-add", "--ignore-errors", "--sparse"]);
+    let add = quietly(index.command("add")).args(["--intent-to-add", "--ignore-errors", "--sparse"]);
+    let add = once_ignored::all_but(add, once_ignored::all(&index, base).await?);
     // It exits with 1 once it has passed over a nested repository that has no commit.
     add.optional_text().await.map(|_| index)
 }

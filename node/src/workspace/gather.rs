@@ -2,6 +2,7 @@
 
 use rove_proto::Result;
 
+use super::inventory::{Changes, Listing, once_ignored};
 use super::{Checkout, sandboxed};
 use crate::git::Repo;
 
@@ -10,11 +11,8 @@ const GITLINK: &str = "160000";
 /// What is checked out becomes the branch. Returns warnings of work that the branch does not have.
 pub(crate) async fn gather(repo: &Repo, checkout: &Checkout) -> Result<Vec<&'static str>> {
     let (clone, name) = (checkout.open(repo).await?, format!("refs/heads/{}", checkout.branch));
-    if super::differs_from_head(repo.git(), &checkout.path, true).await {
-        clone.write("add").arg("--all").run().await?;
-        sandboxed::commit(&clone, "Commit what the agent left uncommitted").await?;
-    }
-    let (Some(mut tip), mut warnings) = (clone.head().await?.commit, Vec::new()) else { return Ok(Vec::new()) };
+    let mut warnings = commit_the_rest(&clone, checkout).await?;
+    let Some(mut tip) = clone.head().await?.commit else { return Ok(warnings) };
     let (exported, own) = tokio::try_join!(repo.branch_tip(&checkout.branch), clone.branch_tip(&checkout.branch))?;
     // An agent may have amended a commit that is out already, or have gone on from an earlier one on another branch.
     for (earlier, is_own) in [(own, true), (exported, false)] {
@@ -39,6 +37,31 @@ pub(crate) async fn gather(repo: &Repo, checkout: &Checkout) -> Result<Vec<&'sta
         clone.read("diff").args(["--raw", "--no-renames", "--diff-filter=A", &checkout.base_commit, &tip, "--"]);
     if added.lines().await?.iter().any(|line| line.split(' ').nth(1) == Some(GITLINK)) {
         warnings.push("The result has a link to another git repository, and none of that one's files.");
+    }
+    Ok(warnings)
+}
+
+async fn commit_the_rest(clone: &Repo, checkout: &Checkout) -> Result<Vec<&'static str>> {
+    let changes = Changes::of(clone, Some(&checkout.base_commit), Listing::Quick).await?;
+    let (mut unborn, mut warnings) = (Vec::new(), Vec::new());
+    for path in &changes.uncommitted {
+        let folder = clone.root().join(path);
+        // Git lists a repository with a slash, and refuses to add anything at all beside one that has no commit.
+        if path.as_os_str().as_encoded_bytes().ends_with(b"/")
+            && !async { Repo::open(clone.git(), &folder).await?.tip("HEAD").await }.await.is_ok_and(|tip| tip.is_some())
+        {
+            unborn.push(path);
+        }
+    }
+    if changes.uncommitted.len() > unborn.len() {
+        once_ignored::all_but(clone.write("add"), changes.once_ignored.iter().chain(unborn.clone())).run().await?;
+        sandboxed::commit(clone, "Commit what the agent left uncommitted").await?;
+    }
+    if !changes.once_ignored.is_empty() {
+        warnings.push("The child took rules out of a .gitignore. The files that they ignored are not in the result.");
+    }
+    if !unborn.is_empty() {
+        warnings.push("The child made a git repository with no commit. Its files are not in the result; deleting the task salvages them.");
     }
     Ok(warnings)
 }

@@ -31,6 +31,7 @@ mod reserve;
 mod rewind;
 pub(crate) mod salvage;
 pub(crate) mod sandboxed;
+pub(crate) mod scratch_home;
 mod snapshot;
 pub(crate) mod submodules;
 mod sync;

@@ -46,12 +46,14 @@ pub(crate) async fn cut(
 
 async fn fill(repo: &Repo, checkout: &Checkout, site: &Site, hidden: Vec<PathBuf>) -> Result<()> {
     let identity = repo.read("config").args(["--get-regexp", r"^user\.(name|email)$"]).optional_text();
-    let (tip, identity) = tokio::try_join!(repo.branch_tip(&checkout.branch), identity)?;
+    let (tip, identity, ignore_file) =
+        tokio::try_join!(repo.branch_tip(&checkout.branch), identity, repo.users_ignore_file())?;
     let tip = tip.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
     let (own, checkout, common_dir) = (site.clone(), checkout.clone(), repo.common_dir().to_owned());
     let lay_out = move || {
         let layout = Layout { borrowed: object_folders(common_dir.join("objects")), hidden, moved_to: None };
         write_clone(&own, &checkout, &tip, &common_dir, &identity.unwrap_or_default())?;
+        write_ignore_rules(&own, ignore_file.into_iter().chain([common_dir.join("info/exclude")]))?;
         layout.save(&own)
     };
     blocking(move || lay_out().describe("make the sandbox")).await?;
@@ -93,9 +95,7 @@ fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, ident
         (site.work().join(".git"), DEAD_END.to_owned()),
     ];
     files.extend(base_ref(checkout).map(|name| (git_dir.join(name), line(&checkout.base_commit))));
-    for shared in ["shallow", "info/exclude"] {
-        files.extend(fs::read_to_string(source.join(shared)).map(|text| (git_dir.join(shared), text)));
-    }
+    files.extend(fs::read_to_string(source.join("shallow")).map(|text| (git_dir.join("shallow"), text)));
     for (file, text) in files {
         fs::create_dir_all(file.parent().unwrap_or(&file))?;
         fs::write(file, text)?;
@@ -107,6 +107,14 @@ fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, ident
         std::os::unix::fs::symlink(inside::PROGRAM, bin.join("rove"))?;
     }
     Ok(())
+}
+
+/// The rules that no commit has. As in git, a later file's come before an earlier one's.
+fn write_ignore_rules(site: &Site, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    let without_bom = |rules: Vec<u8>| rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules).to_vec();
+    let rules: Vec<_> = files.flat_map(fs::read).map(without_bom).chain([Vec::new()]).collect();
+    fs::create_dir_all(site.git_dir().join("info"))?;
+    fs::write(site.git_dir().join("info/exclude"), rules.join(&b'\n'))
 }
 
 /// Under which the base goes by the same name inside.
@@ -187,6 +195,12 @@ pub(super) async fn inventory(git: &Git, checkout: &Checkout) -> Result<Inventor
     let mut inventory = Inventory::take(&Repo::open(git, &checkout.path).await?, checkout).await?;
     // The clone's own commits all come out.
     inventory.own.commits.clear();
+    // Storing what has filled the sandbox would fill the user's repository, where no limit holds. Moving it takes no room.
+    let changed = std::mem::take(&mut inventory.own.to_store);
+    let sorted = disk::at(&checkout.path, |root| Ok(super::checkpoint::split_by_size(root, changed)));
+    let (fitting, too_large) = sorted.await.describe("look at the changed files")?;
+    inventory.own.to_store = fitting;
+    inventory.own.ignored.extend(too_large);
     Ok(inventory)
 }
 

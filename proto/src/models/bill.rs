@@ -10,7 +10,7 @@ const STANDARD_TIERS: [&str; 3] = ["default", "auto", "flex"];
 /// Rove asks for no premium tier. If one is served anyway, it counts as the dearest that either provider has had.
 const PREMIUM_FACTOR: f64 = 6.0;
 /// For inference that an account keeps within the United States.
-const REGION_FACTOR: f64 = 1.1;
+pub(super) const REGION_FACTOR: f64 = 1.1;
 
 #[derive(Debug, Clone, Default)]
 pub struct Bill {

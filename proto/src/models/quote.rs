@@ -1,5 +1,6 @@
 //! What a request to a model can cost at most, known before it is sent.
 
+use super::bill::REGION_FACTOR;
 use crate::pb::{ModelPrice, TokenUsage};
 
 #[derive(Debug, Clone)]
@@ -12,6 +13,8 @@ pub struct Quote {
     pub max_output: u64,
     pub min_output: u64,
     pub uses_hour_cache: bool,
+    /// The account may keep it within a region, which costs more.
+    pub may_be_regional: bool,
     /// How often the provider may run the model for it.
     pub runs: u64,
 }
@@ -26,7 +29,8 @@ impl Quote {
             output_tokens,
             ..Default::default()
         };
-        self.price.cost(plain).max(self.price.cost(cached)).saturating_mul(self.runs)
+        let listed = self.price.cost(plain).max(self.price.cost(cached)).saturating_mul(self.runs);
+        if self.may_be_regional { (listed as f64 * REGION_FACTOR).ceil() as u64 } else { listed }
     }
 
     /// What it is charged if no counts ever come.

@@ -196,6 +196,8 @@ fn the_commit_is_what_is_verified() {
             mcp.start(&format!("run: {steps}; {command} && {done}"), json!({"verification_commands": [command]}));
         let failed = json!({"error": {"reason": "verification_failed"}, "verification": {"verified_sha": null}});
         assert_has(&mcp.result(&task, "FAILED"), failed);
+        let again = as_task(&here, &task).api("verify").flag("command", command).ok();
+        assert_has(&again["results"], json!([{"passed": false}]));
         // The child's own files are as it left them.
         here.command("sh").cwd(&as_task(&here, &task).worktree().path).args(["-c", command]).succeeds();
     }
@@ -206,6 +208,26 @@ fn the_commit_is_what_is_verified() {
     assert_mentions(&result["error"]["message"], "a.txt");
     as_task(&here, &task).api("land --verified").fails("NOT_VERIFIED");
     assert_eq!(std::fs::read_dir(here.home().join(".rove/sandboxes/trials")).unwrap().count(), 0);
+}
+
+#[test]
+fn what_is_committed_for_a_child_leaves_out_what_was_ignored_or_cannot_be_added() {
+    let (here, _, mut mcp) = delegating();
+    here.repo().commit(".gitignore", ".env\n");
+    here.write(".config/git/ignore", "*.secret");
+    let steps =
+        "echo hush >.env; echo hush >a.secret; echo '*.o' >.gitignore; git init -q lib; echo x >lib/f; echo y >y";
+
+    let task = mcp.start(&format!("run: {steps}; {}", script::report("done", "Done")), json!({}));
+
+    let result = mcp.result(&task, "COMPLETED");
+    [".gitignore", "no commit"].iter().for_each(|words| assert_mentions(&result["warnings"], words));
+    let task = as_task(&here, &task);
+    assert_eq!(here.repo().git(format!("diff --name-only main {}", task.branch())), ".gitignore\ny");
+    assert!(!task.api("worktree-diff").ok().to_string().contains(".env"));
+    task.api("worktree-diff-file --path .env --scope working --refuse-ignored").fails("BAD_ARGS");
+    task.api("delete --force --wait").ok();
+    assert!(!crate::salvage::objects(&here, &here.repo()).contains("hush"));
 }
 
 #[test]

@@ -217,3 +217,32 @@ fn a_base_that_a_sandbox_has_synced_outlasts_its_branch() {
         ["later", ""]
     );
 }
+
+#[test]
+fn work_in_its_home_and_large_files_are_moved_to_safety() {
+    let (here, _, task) = sandboxed();
+    let steps = "git worktree add -q -b side ~/.engine/tree && echo precious | tee ~/.engine/tree/f.py ~/results.csv \
+        && mkdir -p ~/.cache ~/node_modules && touch ~/.cache/a ~/node_modules/a && head -c 17000000 /dev/urandom >big";
+    task.run_inside(steps).succeeds();
+
+    let deleted = task.api("delete --force").ok();
+
+    let folders = deleted["salvaged"].items().iter().filter(|name| name.text().starts_with('/'));
+    let folders: Vec<_> = folders.map(|name| here.checkout(name.text())).collect();
+    let kept = |file: &str| folders.iter().any(|folder| folder.has(file));
+    assert_eq!(["big", "results.csv", ".engine/tree/f.py"].map(kept), [true; 3], "{deleted}");
+    assert_eq!([".cache", "node_modules"].map(kept), [false; 2]);
+    assert_eq!(here.repo().git("log --glob=refs/rove/salvage --format=%H -- big"), "");
+}
+
+#[test]
+fn a_replaced_commit_hides_nothing_that_would_land() {
+    let (_here, _, task) = sandboxed();
+    let shown = commit(&task, "shown.txt");
+    let steps = "touch hidden.txt && git add -A && git commit -q --amend -m Both";
+    task.run_inside(&format!("{steps} && git replace HEAD {shown} && git reset -q --hard")).succeeds();
+
+    assert_mentions(&task.api("worktree-diff").ok()["files"], "hidden.txt");
+    task.api("verify --command true").ok();
+    task.api("land --verified").fails("NOT_VERIFIED");
+}

@@ -117,6 +117,7 @@ impl ModelRequest {
             max_output,
             min_output: if can_be_shortened { max_output.min(SHORTEST_REPLY_TOKENS) } else { max_output },
             uses_hour_cache: self.contents.uses_hour_cache,
+            may_be_regional: self.provider == Provider::Anthropic && self.body["inference_geo"].is_null(),
             runs: 1 + u64::from(may_compact),
         }
     }

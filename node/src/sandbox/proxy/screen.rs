@@ -31,6 +31,10 @@ pub(super) fn screen(request: &Value) -> Result<Contents, String> {
     if let Some(name) = PROVIDER_PARAMETERS.iter().find(|name| is_set(&request[**name])) {
         return Err(format!("a sandbox may not use {name}, which acts on the provider's side"));
     }
+    // It would have the request read as one of its own blocks, whose input is not looked at.
+    if !request["type"].is_null() {
+        return Err("a request has no type".to_owned());
+    }
     let mut contents = Contents::default();
     contents.look_at(request).map(|()| contents)
 }
@@ -159,5 +163,6 @@ mod tests {
         ] {
             assert_eq!(screen(&saying(&block)).is_ok(), passes, "{block}");
         }
+        assert!(screen(&json!({"type": "tool_use", "input": [{"image_url": url}]})).is_err());
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
-use super::{dropped_rules, once_ignored};
+use super::once_ignored;
 use crate::git::{Change, Repo, status};
 use crate::workspace::filters::Filters;
 use crate::workspace::snapshot::Index;
@@ -46,13 +46,8 @@ impl Changes {
         let hidden =
             if filters.is_empty() { Vec::new() } else { verbatim::hidden_edits(repo, &mut index, &listed).await? };
         let has_untracked = listed.iter().any(Change::is_untracked);
-        let mut remembered =
-            if has_untracked { dropped_rules::matches(repo, &index, base).await? } else { HashSet::new() };
-        let git_dir = repo.git_dir().to_owned();
-        let sorted = disk::at(repo.root(), move |root| {
-            remembered.extend(once_ignored::read(&git_dir)?);
-            Self::sort(root, &remembered, index, filters, listed, hidden)
-        });
+        let remembered = if has_untracked { once_ignored::all(&index, base).await? } else { HashSet::new() };
+        let sorted = disk::at(repo.root(), move |root| Self::sort(root, &remembered, index, filters, listed, hidden));
         sorted.await.describe("look at the changed files")
     }
 

@@ -62,7 +62,7 @@ const BUILD_FOLDERS: [(&str, &str); 11] = [
     ("vendor", "composer.json"),
 ];
 
-pub(super) fn is_tool_made(folder: &Path) -> bool {
+pub(in crate::workspace) fn is_tool_made(folder: &Path) -> bool {
     let name = folder.file_name().and_then(OsStr::to_str).unwrap_or_default();
     TOOL_FOLDERS.contains(&name)
         || name.ends_with(".egg-info")

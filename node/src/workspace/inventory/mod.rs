@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Code, Describe, Error, Result};
 
 pub(super) use self::changes::{Changes, Listing};
+pub(super) use self::disposable::is_tool_made;
 pub(crate) use self::hidden::hidden_edits;
 use super::{Checkout, disk, shown, some_of};
 use crate::git::Repo;

@@ -1,15 +1,17 @@
 //! The files that were ignored until a rewind changed the rules. They count as ignored until they are added to git.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
-use super::{Changes, Listing};
-use crate::git::{Repo, nul_separated, path_from};
+use super::{Changes, Listing, dropped_rules};
+use crate::git::{Command, Repo, nul_separated, path_from};
 use crate::workspace::disk;
+use crate::workspace::snapshot::Index;
 
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;
@@ -22,7 +24,20 @@ pub(in crate::workspace) async fn remember(worktree: &Repo) -> Result<()> {
     disk::at(&file, move |file| disk::replace(file, &list)).await.describe("note the ignored files")
 }
 
-pub(super) fn read(git_dir: &Path) -> io::Result<HashSet<PathBuf>> {
+/// The untracked files and folders whose rule has been taken away, by a rewind or by the task since `base`.
+pub(in crate::workspace) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
+    let remembered = disk::at(index.repo().git_dir(), read).await.describe("read which files were ignored")?;
+    Ok(dropped_rules::matches(index.repo(), index, base).await?.into_iter().chain(remembered).collect())
+}
+
+/// Has a `git add` take everything but `paths`.
+pub(in crate::workspace) fn all_but(add: Command, paths: impl IntoIterator<Item: AsRef<Path>>) -> Command {
+    let excluded = |path: &Path| OsString::from_iter([":(exclude,literal)".as_ref(), path.as_os_str()]);
+    let add = add.env("GIT_LITERAL_PATHSPECS", "0").args(["--all", "--pathspec-from-file=-", "--pathspec-file-nul"]);
+    add.input(["."]).input(paths.into_iter().map(|path| excluded(path.as_ref())))
+}
+
+fn read(git_dir: &Path) -> io::Result<HashSet<PathBuf>> {
     match crate::jail::read(&git_dir.join(FILE), MAX_BYTES) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashSet::new()),
         list => Ok(nul_separated(&list?).map(path_from).collect()),
