@@ -67,6 +67,8 @@ struct Hub {
     mover: moving::Mover,
     /// Held from a reservation until its node has answered.
     starts: rove_proto::locks::Locks<rove_proto::ids::TaskId>,
+    /// Held through a `land --here`.
+    landings: rove_proto::locks::Locks<rove_proto::ids::TaskId>,
     team: team::Shared,
     calls: metrics::Calls,
     /// Lines of progress, each with its call. A follower that falls behind misses some.
@@ -119,6 +121,7 @@ pub async fn run(home: Home) -> Result<()> {
         joins: Default::default(),
         mover: Default::default(),
         starts: Default::default(),
+        landings: Default::default(),
         team: Default::default(),
         calls: Default::default(),
         progress: tokio::sync::broadcast::Sender::new(64),

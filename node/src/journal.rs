@@ -37,6 +37,10 @@ pub(crate) enum Operation {
     },
     /// A task's worktrees have passed their checks, and are about to go.
     Remove,
+    /// Files are about to be put back, and this checkpoint has them as they were.
+    Rewind {
+        undo: u32,
+    },
 }
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
@@ -110,7 +114,7 @@ pub(crate) async fn recover(node: &'static Node) -> Result<()> {
                 });
             }
             // Left for a retry to read. Pasting now could double a prompt that its sender has since sent anew.
-            Operation::Send { .. } | Operation::Open { .. } | Operation::Remove => {}
+            Operation::Send { .. } | Operation::Open { .. } | Operation::Remove | Operation::Rewind { .. } => {}
         }
     }
     for task in node.store.tasks().into_iter().filter(|task| task.workspace.removing.is_some()) {

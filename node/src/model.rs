@@ -90,6 +90,12 @@ pub(crate) struct Workspace {
     /// The part whose worktree is being removed, while the task stays.
     #[serde(default)]
     pub removing: Option<usize>,
+    /// Why the last turn got no checkpoint.
+    #[serde(default)]
+    pub checkpoint_failure: Option<String>,
+    /// How often its files have been rewound.
+    #[serde(default)]
+    pub rewinds: u64,
     /// The latest merge of each part that `land` has merged.
     #[serde(default)]
     pub merges: Vec<crate::task::landed::Merged>,
@@ -298,6 +304,8 @@ impl Workspace {
             came_from: Vec::new(),
             spent: Vec::new(),
             removing: None,
+            checkpoint_failure: None,
+            rewinds: 0,
             merges: Vec::new(),
             base_merges: Vec::new(),
             landed: None,

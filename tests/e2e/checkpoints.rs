@@ -146,7 +146,7 @@ fn each_turn_keeps_its_own_files_however_slowly_they_are_stored() {
     // The tracked file keeps its size, so git would run the filter just to list it.
     task.send("run: echo one | tee tracked.slow > new.slow");
     gate.wait_until_reached();
-    let next = "run: echo two > tracked.slow; rm new.slow; echo two > plain; git add plain";
+    let next = "run: echo two > tracked.slow; rm new.slow; echo two > plain; git -c filter.slow.clean=cat add plain";
     assert_has(&task.api("send").flag("prompt", next).ok(), json!({"delivered": true}));
     wait::until("the second turn has edited", || task.worktree().has("plain"));
     task.wait_for_state("turn_complete");
@@ -249,4 +249,114 @@ fn checkpoints_cover_every_repository_of_a_task() {
 
     task.api("delete --force --wait").ok();
     assert_eq!(lib.git("for-each-ref refs/rove/checkpoints"), "");
+}
+
+#[test]
+fn a_turn_that_fails_gets_a_checkpoint_and_so_does_a_folder_that_became_a_link() {
+    let here = Machine::new();
+    here.repo().commit("src/a.txt", "one");
+    let task = here.add("", "run: mv src lib; ln -s lib src\nfail: 400");
+
+    task.wait_for_state("error");
+
+    assert_has(&list(&task), json!([{"n": 1, "tabId": "tab-1"}]));
+    let files = here.repo().git(format!("ls-tree -r --name-only refs/rove/checkpoints/{task}/1"));
+    assert_eq!(files, "README.md\nlib/a.txt\nsrc");
+}
+
+#[test]
+fn a_turn_that_can_get_no_checkpoint_says_why() {
+    let here = Machine::new();
+    here.repo().commit(".gitattributes", "*.txt working-tree-encoding=UTF-16\n");
+    let task = here.add("", "run: echo plain >a.txt");
+    task.wait_for_state("turn_complete");
+
+    assert_mentions(&task.api("checkpoint-list").ok()["warnings"], "a.txt");
+
+    task.send("run: rm a.txt");
+    task.wait_for_turns(2);
+    task.wait_for_state("turn_complete");
+    let listed = task.api("checkpoint-list").ok();
+    assert_has(&listed["checkpoints"], json!([{"n": 1}]));
+    assert_eq!(listed["warnings"], Value::Null);
+}
+
+#[test]
+fn a_file_that_is_saved_during_a_rewind_is_left_alone() {
+    let here = Machine::new();
+    let (task, gate) = (here.bare_task("Edited meanwhile"), here.gate());
+    let tree = task.worktree();
+    tree.write("a.txt", "one");
+    task.api("checkpoint").ok();
+    tree.write("a.txt", "two");
+    tree.write("b.slow", "slow");
+    here.repo().git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
+    here.repo().write(".git/info/attributes", "*.slow filter=slow\n");
+    let rewind = task.api("rewind --to 1").spawn();
+    gate.wait_until_reached();
+
+    tree.write("a.txt", "three");
+    gate.open();
+
+    assert_has(&rewind.finish().ok(), json!({"uncaptured": ["a.txt"]}));
+    assert_eq!((tree.read("a.txt").as_str(), tree.has("b.slow")), ("three", false));
+}
+
+#[test]
+fn a_verify_that_a_rewind_overlaps_is_dirty() {
+    let here = Machine::new();
+    let (task, gate) = (here.bare_task("Flipped"), here.gate());
+    task.worktree().write("v", "good");
+    task.api("checkpoint").ok();
+    task.worktree().commit("v", "bad");
+    let verify = task.api("verify").flag("command", gate.to_string()).spawn();
+    gate.wait_until_reached();
+
+    task.api("rewind --to 1").ok();
+    task.api("rewind --to 2").ok();
+    gate.open();
+
+    assert_has(&verify.finish().ok()["results"], json!([{"passed": true, "dirty": true}]));
+}
+
+#[test]
+fn a_rewind_leaves_what_its_checkpoint_left_out_and_tells_of_a_merge() {
+    let here = Machine::new();
+    let task = here.bare_task("Nested");
+    let tree = task.worktree();
+    tree.commit("a.txt", "mine");
+    tree.git("init --quiet lib");
+    tree.write("lib/f", "precious");
+    task.api("checkpoint").ok();
+    std::fs::remove_dir_all(tree.path.join("lib/.git")).unwrap();
+    here.repo().commit("a.txt", "theirs");
+    tree.try_git("merge main").exits(1);
+
+    let rewound = task.api("rewind --to 1").ok();
+
+    assert_mentions(&rewound["warnings"], "merge");
+    assert_eq!([tree.read("lib/f"), tree.read("a.txt")], ["precious", "mine"]);
+}
+
+#[test]
+fn what_was_staged_or_ignored_by_an_uncommitted_rule_stays_out_of_every_ref() {
+    let here = Machine::new();
+    let task = here.bare_task("Secrets");
+    let tree = task.worktree();
+    tree.write("creds.json", "hush-staged");
+    tree.git("add creds.json");
+    tree.write("README.md", "more");
+    task.api("checkpoint").ok();
+    tree.git("rm --quiet --cached creds.json");
+    tree.write(".gitignore", "creds.json\ntoken\n");
+    tree.write("token", "hush-ruled");
+    task.api("checkpoint").ok();
+    std::fs::remove_file(tree.path.join(".gitignore")).unwrap();
+
+    task.api("checkpoint").ok();
+    task.api("rewind --to 2").ok();
+
+    let reachable = here.repo().git("rev-list --objects --all");
+    assert!(!reachable.contains("creds.json") && !reachable.contains("token"), "{reachable}");
+    assert_eq!(tree.read("token"), "hush-ruled");
 }

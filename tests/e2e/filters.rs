@@ -56,3 +56,55 @@ fn an_edit_that_a_filter_hides_from_git_is_work() {
     let restored = here.api("salvage-restore").flag("id", salvaged[0].text()).ok();
     assert_eq!(here.checkout(restored["path"].text()).read(file), text);
 }
+
+#[test]
+fn a_filter_that_gives_another_blob_each_time_leaves_no_plain_text_in_git() {
+    let here = Machine::new();
+    here.repo().commit(".gitattributes", "*.secret filter=salted\n");
+    here.repo().git("config filter.salted.clean 'echo $$; tr a-z n-za-m'");
+    here.repo().git("config filter.salted.smudge 'tail -n +2 | tr a-z n-za-m'");
+    let task = here.bare_task("Salted");
+    task.worktree().write("a.secret", "password\n");
+
+    task.api("checkpoint").ok();
+    task.worktree().write("a.secret", "other\n");
+    task.api("rewind --to 1").ok();
+
+    assert_eq!(task.worktree().read("a.secret"), "password\n");
+    assert!(!crate::salvage::objects(&here, &here.repo()).contains("password"));
+}
+
+#[test]
+fn a_slow_smudge_filter_holds_up_no_prompt() {
+    let here = Machine::new();
+    let gate = here.gate();
+    here.repo().commit(".gitattributes", "*.secret filter=rot13\n");
+    with_filters(&here.repo());
+    here.repo().commit("a.secret", "plain\n");
+    let task = here.task_at_rest();
+    task.api("checkpoint-list").ok();
+    here.repo().git(format!("config filter.rot13.smudge {}", quote(format!("{gate}; tr a-z n-za-m"))));
+    task.send("Again");
+    gate.wait_until_reached();
+
+    assert_has(&task.send("And again"), json!({"delivered": true}));
+
+    gate.open();
+    assert_has(&task.api("checkpoint-list").ok()["checkpoints"], json!([{"n": 1}]));
+}
+
+#[test]
+fn salvage_of_a_file_for_git_lfs_needs_nothing_that_a_prune_would_take() {
+    let here = Machine::new();
+    here.install("git-lfs", &tool("git-lfs"));
+    here.repo().git("lfs install --local");
+    here.repo().commit(".gitattributes", "*.bin filter=lfs -text\n");
+    let task = here.bare_task("Model");
+    task.worktree().write("m.bin", "weights");
+
+    let salvaged = task.api("delete --force --wait").ok()["salvaged"].take();
+    std::fs::remove_dir_all(here.repo().path.join(".git/lfs/objects")).unwrap();
+
+    let restored = here.api("salvage-restore").flag("id", salvaged[0].text()).ok();
+    assert_eq!(here.checkout(restored["path"].text()).read("m.bin"), "weights");
+}

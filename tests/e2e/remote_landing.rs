@@ -361,6 +361,29 @@ fn a_machine_that_was_out_of_reach_learns_of_a_landing_when_it_returns() {
 }
 
 #[test]
+fn a_move_and_a_delete_wait_for_a_landing_here() {
+    let (here, far) = pair();
+    for (file, rival) in [("a.txt", "move --to local"), ("b.txt", "delete --delete-branch")] {
+        let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+        task.worktree().commit(file, "1");
+        here.repo().write_script(".git/hooks/pre-merge-commit", &gate);
+        let landing = task.api("land --here --remove-worktree=false").spawn();
+        gate.wait_until_reached();
+
+        let waiting = task.api(rival).spawn();
+        // A call that takes as long would have let the other finish.
+        add_there(&here, &far, "--repo .").api("move --to local").ok();
+        gate.open();
+
+        assert_eq!(landing.finish().ok()["warnings"], Value::Null);
+        match waiting.finish().ok() {
+            deleted if rival.starts_with("delete") => assert_has(&deleted, json!({"branch": {"deleted": true}})),
+            _ => assert_has(&task.record(), json!({"landed": {"on": "main"}})),
+        }
+    }
+}
+
+#[test]
 fn a_landing_that_the_hub_did_not_live_to_see_is_told_by_the_next() {
     let (here, far) = pair();
     let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());

@@ -373,3 +373,31 @@ fn not_even_force_takes_the_worktree_of_another_task_along() {
     here.follow(&refusal).ok();
     assert_has(&outer.api("delete --wait").ok(), json!({"status": "removed"}));
 }
+
+#[test]
+fn what_git_does_not_list_and_what_lies_beside_a_tools_marker_are_work() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "*.db\n");
+    let task = here.bare_task("Unlisted");
+    let files = ["src/.git/hooks/pre-commit", "tool/my.db"];
+    files.into_iter().chain(["tool/pyvenv.cfg", "tool/main.py"]).for_each(|it| drop(task.worktree().write(it, "mine")));
+
+    let salvaged = task.api("delete --force --wait").ok()["salvaged"].take();
+
+    let folder = here.checkout(salvaged[1].text());
+    assert_eq!(files.map(|file| folder.read(file)), ["mine"; 2]);
+}
+
+#[test]
+fn a_task_cannot_make_its_own_files_disposable_by_landing() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "data/\n");
+    let task = here.bare_task("Widening");
+    let tree = task.worktree();
+    tree.write("data/db", "precious");
+    tree.commit(".rove/disposable", "data/\n");
+
+    assert_has(&task.api("land").ok(), json!({"worktree": {"removed": false}}));
+
+    assert_eq!(tree.read("data/db"), "precious");
+}

@@ -129,6 +129,36 @@ fn the_verbs_of_a_worktree_follow_it() {
 }
 
 #[test]
+fn each_turn_keeps_its_own_files_and_no_command_writes_into_a_removal() {
+    let pair = Pair::new();
+    let (task, tree) = pair.add("Say hello");
+    let gate = pair.far.gate();
+    task.api("checkpoint").ok();
+    pair.far_repo.git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
+    pair.far_repo.write(".git/info/attributes", "*.slow filter=slow\n");
+    for turn in 2..=4 {
+        task.send(&format!("run: rx 'echo {turn} >n.slow'"));
+        task.wait_for_turns(turn);
+        task.wait_for_state("turn_complete");
+    }
+    gate.open();
+    let version = |n| pair.far_repo.try_git(format!("show refs/rove/checkpoints/{task}/{n}:n.slow")).stdout;
+    wait::until("the last is stored", || !version(4).is_empty());
+    assert_eq!([2, 3, 4].map(version), ["2\n", "3\n", "4\n"]);
+
+    let gate = pair.far.gate();
+    pair.far_repo.git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
+    let late = pair.rx(&task, "echo late >late.txt");
+    let removal = task.api("remove-worktree --force").spawn();
+    gate.wait_until_reached();
+    let late = late.spawn();
+    gate.open();
+    removal.finish().ok();
+    assert_ne!(late.finish().exit, Some(0));
+    assert!(!tree.exists());
+}
+
+#[test]
 fn delete_is_decided_by_the_files_and_takes_both_records() {
     let pair = Pair::new();
     let (task, worktree) = pair.add("run: rx 'echo draft > draft.txt'");

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::call::quote;
 use crate::machine::Machine;
@@ -16,7 +17,8 @@ impl Machine {
     pub fn gate(&self) -> Gate {
         // Inside an engine's sandbox the mark cannot be made, and the gate has to hold all the same.
         let body = r#"true >"$0.reached"; until [ -e "$0.open" ]; do sleep 0.05; done"#;
-        Gate { script: self.write_script("gate", body) }
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        Gate { script: self.write_script(&format!("gate-{}", NEXT.fetch_add(1, Ordering::Relaxed)), body) }
     }
 }
 

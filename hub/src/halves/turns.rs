@@ -1,5 +1,6 @@
 //! Has a checkpoint taken on the files' machine after each turn of an agent here.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rove_proto::pb::{self, State};
@@ -26,10 +27,20 @@ async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
     let mut node = hub.local().connection(None, LINK_PATIENCE).await?.node();
     let start = *after.get_or_insert(hub.local().read_mirror(|mirror| mirror.seq));
     let mut log = node.follow_events(pb::FollowEventsRequest { after: Some(start), follow: true }).await?.into_inner();
+    let mut at_work = HashSet::new();
     while let Some(batch) = log.message().await? {
         for event in batch.events {
             *after = Some(event.seq);
-            if event.state() == State::TurnComplete {
+            let tab = (event.task_id().to_owned(), event.tab_id().to_owned());
+            let has_ended = match event.state() {
+                State::Unspecified => false,
+                State::Running | State::PermissionNeeded => {
+                    at_work.insert(tab);
+                    false
+                }
+                state => at_work.remove(&tab) && state != State::Dead || state == State::TurnComplete,
+            };
+            if has_ended {
                 tokio::spawn(async move {
                     if let Err(cause) = take(hub, &event).await {
                         tracing::warn!(task = event.task_id(), "cannot take a checkpoint: {cause}");

@@ -61,6 +61,11 @@ impl Mover {
         turn
     }
 
+    /// Waits for a move of the task, and keeps any other from beginning.
+    pub(crate) async fn hold(&self, task: &str) -> OwnedMutexGuard<()> {
+        self.turn(task).lock_owned().await
+    }
+
     fn free_turn(&self, task: &str) -> Option<OwnedMutexGuard<()>> {
         self.turn(task).try_lock_owned().ok()
     }
@@ -76,7 +81,7 @@ pub(crate) async fn move_task(call: Arc<Call>, request: MoveRequest) -> Result<M
         ));
     }
     let detached = tokio::spawn(async move {
-        let _turn = call.hub.mover.turn(&request.task_id).lock_owned().await;
+        let _turn = call.hub.mover.hold(&request.task_id).await;
         let outcome = finish_or_begin(&call, &request).await;
         call.hub.mover.work.notify_one();
         outcome

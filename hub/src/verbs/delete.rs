@@ -10,6 +10,7 @@ use crate::call::Call;
 use crate::halves;
 
 pub(super) async fn delete(call: Arc<Call>, request: DeleteRequest) -> Result<DeleteReply> {
+    super::landing_turns::await_landings(&call, &request).await;
     let copies = branch_copies::find(&call, &request).await?;
     let mut reply = delete_sparing_files(&call, request.clone()).await?;
     super::just_deleted::ask_for_branches(&call, &request, &mut reply).await?;

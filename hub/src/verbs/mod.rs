@@ -18,6 +18,7 @@ mod issues;
 mod join;
 mod just_deleted;
 pub(crate) mod land;
+mod landing_turns;
 mod list;
 mod machines;
 mod notes;
@@ -72,7 +73,7 @@ static VERBS: LazyLock<Router<Arc<Call>>> = LazyLock::new(|| {
         .verb(issues::create)
         .verb(issues::delete)
         .verb(issues::update)
-        .verb(land::land)
+        .verb(landing_turns::land)
         .encoded_verb(list::list)
         .verb(machines::machines)
         .verb(crate::moving::move_task)

@@ -105,7 +105,9 @@ pub(crate) async fn verify_commit(
         // The commands never saw the sandbox's own clone, so what is left in that makes no difference.
         trial.dirty = !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
     }
-    let (dirty, was_tested) = (trial.dirty, !commands.is_empty());
+    let was_tested = !commands.is_empty();
+    trial.dirty &= was_tested;
+    let dirty = trial.dirty;
     // With no command there is no verdict, or `land --verified` would take the work for tested.
     let correct = move |task: &mut Task| {
         task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });

@@ -81,11 +81,14 @@ impl pb::exec_server::Exec for Server {
         self.admit(Class::Exec).await?;
         let mut input = request.into_inner();
         let start = halves::opening(&mut input).await?;
-        let task = task::find(self.node, &start.task_id)?;
+        // A command must not write into a worktree that is being rewound, removed or copied for a checkpoint.
+        let (task, lock) = task::lock(self.node, &start.task_id).await?;
+        task::checkpoints::until_copied(self.node, &task.id).await;
         task.folder().ok_or_else(|| task::no_worktree(&task))?;
         let folder = session::require_folder(&task).await?;
         let environment = session::task_environment(self.node, self.node.environment(&[]).await, &task).await;
         let process = Process::start(&start, &folder, environment).await.describe("start the command")?;
+        drop(lock);
 
         let (outputs, waiting) = mpsc::channel(4);
         let server = *self;

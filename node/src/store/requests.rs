@@ -54,10 +54,9 @@ impl Tx<'_> {
         self.drop_unretried()
     }
 
-    /// The entry of a prompt, a new tab or a removal only serves a retry, so it is kept for as long as a reply would be.
+    /// The entry of a prompt, a new tab, a removal or a rewind only serves a retry, so it is kept for as long as a reply would be.
     pub(crate) fn drop_unretried(&mut self) -> Result<()> {
-        let prune =
-            "DELETE FROM journal WHERE abs(at - ?) > ? AND record ->> 'operation' IN ('send', 'open', 'remove')";
+        let prune = "DELETE FROM journal WHERE abs(at - ?) > ? AND record ->> 'operation' IN ('send', 'open', 'remove', 'rewind')";
         Ok(self.sql.prepare_cached(prune)?.execute((time::now(), REQUEST_RETENTION_MS)).map(drop)?)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use rove_proto::ids::{RoutineId, TaskId};
+use rove_proto::pb::{Signal, State};
 use rove_proto::{Error, Result, time};
 use rusqlite::{Connection, Transaction};
 
@@ -131,7 +132,10 @@ impl<'a> Tx<'a> {
         match &tab.activity {
             Some(current) if current.state == next.state => next.at = current.at,
             _ => {
-                tab.owes_checkpoint |= next.state == rove_proto::pb::State::TurnComplete;
+                // A turn that was interrupted, or has failed, has changed files too.
+                let was_at_work =
+                    tab.activity.as_ref().is_some_and(|it| it.is_mid_turn() && it.source != Signal::Launch);
+                tab.owes_checkpoint |= next.state == State::TurnComplete || was_at_work && !next.is_mid_turn();
                 self.append(&Event::StateChanged { tab: tab.key.clone(), state: next.state, at: next.at })?;
             }
         }

@@ -37,7 +37,7 @@ struct EndedTurn {
     tab: TabKey,
     ended_at: Option<i64>,
     /// `None` if it gets no checkpoint, or is being stored.
-    files: Option<(Frozen, AfterTurn)>,
+    files: Option<Result<(Frozen, AfterTurn)>>,
 }
 
 /// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
@@ -64,12 +64,26 @@ pub(crate) fn owner_of(node: &Node, id: &str) -> Result<Arc<Task>> {
     super::find(node, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str())
 }
 
+fn owner_with_history(node: &Node, id: &str) -> Result<Arc<Task>> {
+    let owner = Some(owner_of(node, id)?).filter(|owner| owner.workspace.backend == Backend::Worktree);
+    owner.ok_or_else(|| Error::new(Code::NotCheckpointable, "the task works in a folder of yours").task(id))
+}
+
+/// For a checkpoint that has been asked for. It does not wait for earlier ones to be stored.
+pub(crate) async fn copy_now(node: &Node, git: &Git, id: &str) -> Result<Frozen> {
+    let owner = owner_with_history(node, id)?;
+    let _alone = node.unstored.copy_locks.lock(&owner.id).await;
+    Frozen::of(git, &checkouts(&owner)?).await
+}
+
+/// Waits for files that are being copied. An agent on another machine has asked for that at the end of its turn.
+pub(crate) async fn until_copied(node: &Node, owner: &TaskId) {
+    drop(node.unstored.copy_locks.lock(owner).await);
+}
+
 /// Takes no task's lock, so that a slow checkpoint holds up nothing but the next one.
 pub(crate) async fn open(node: &'static Node, git: &Git, id: &str) -> Result<History> {
-    let (owner, git) = (owner_of(node, id)?, git.clone());
-    if owner.workspace.backend != Backend::Worktree {
-        return Err(Error::new(Code::NotCheckpointable, "the task works in a folder of yours").task(id));
-    }
+    let (owner, git) = (owner_with_history(node, id)?, git.clone());
     // On a task of its own, so that a caller who hangs up drops no copies.
     let caught_up = tokio::spawn(async move {
         copy_owed(node, &git, &owner).await;
@@ -97,10 +111,7 @@ async fn copy_owed(node: &Node, git: &Git, owner: &Task) {
         if let Ok(checkouts) = checkouts(owner)
             && is_automatic(node).await
         {
-            match Frozen::of(git, &checkouts).await {
-                Ok(frozen) => files = Some((frozen, after_turn(node, &tab))),
-                Err(cause) => tracing::warn!(task = %owner.id, "cannot take a checkpoint: {cause}"),
-            }
+            files = Some(Frozen::of(git, &checkouts).await.map(|frozen| (frozen, after_turn(node, &tab))));
         }
         let turn = EndedTurn { owner: owner.id.clone(), ended_at: turn_end(&tab), tab: tab.key, files };
         node.unstored.turns.lock().push_back(turn);
@@ -116,13 +127,19 @@ async fn store_copied(node: &Node, owner: &TaskId) -> Result<()> {
     };
     while let Some((key, ended_at, files)) = begin_oldest() {
         // A task that has gone meanwhile must not get new refs.
-        if let Some((frozen, after)) = files.filter(|_| node.store.task(owner.as_str()).is_ok())
-            && let Err(cause) = frozen.record(owner, Some(&after)).await
-        {
-            tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}");
-        }
+        let failure = match files.filter(|_| node.store.task(owner.as_str()).is_ok_and(|it| it.folder().is_some())) {
+            Some(Ok((frozen, after))) => frozen.record(owner, Some(&after)).await.err(),
+            Some(Err(cause)) => Some(cause),
+            None => None,
+        };
+        let failure = failure.inspect(|cause| tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}"));
+        let (failure, id) = (failure.map(|cause| cause.message.clone()), owner.clone());
         // Cleared only now, so that the next node takes it if this one dies. A turn that ended meanwhile is owed its own.
         let clear = move |tx: &mut Tx<'_>| {
+            if tx.task(&id).is_ok_and(|task| task.workspace.checkpoint_failure != failure) {
+                // A task that has begun to move takes no change.
+                let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
+            }
             let settled = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at));
             settled.map_or(Ok(()), |now| tx.put_tab(Tab { owes_checkpoint: false, ..now }))
         };
@@ -144,7 +161,7 @@ fn after_turn(node: &Node, owing: &Tab) -> AfterTurn {
 }
 
 fn turn_end(tab: &Tab) -> Option<i64> {
-    tab.activity.as_ref().filter(|activity| activity.state == State::TurnComplete).map(|activity| activity.at)
+    tab.activity.as_ref().filter(|activity| !activity.is_mid_turn()).map(|activity| activity.at)
 }
 
 /// A setting that cannot be read does not stop them.
@@ -183,7 +200,7 @@ pub(crate) async fn follow_turns(node: &'static Node) {
         while let Ok(Backlog::Events { seq, events }) = node.store.events_after(after).await {
             after = seq;
             for event in events {
-                if let Event::StateChanged { tab, state: State::TurnComplete, .. } = event {
+                if let Event::StateChanged { tab, .. } = event {
                     catch_up(tab.task.to_string());
                 }
             }

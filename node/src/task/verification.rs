@@ -86,6 +86,8 @@ pub(crate) async fn verify(
     task.folder().ok_or_else(|| super::no_worktree(&task))?;
     let folder = session::require_folder(&task).await?;
     let folders: Vec<_> = task.parts().into_iter().filter_map(|part| part.folder()).collect();
+    let rewinds = || super::checkpoints::owner_of(node, id).map(|owner| owner.workspace.rewinds).ok();
+    let rewinds_before = rewinds();
     let (commits, mut dirty) = (heads(&git, &task).await, false);
     for folder in &folders {
         dirty |= workspace::differs_from_head(&git, folder, true).await;
@@ -118,7 +120,7 @@ pub(crate) async fn verify(
     for folder in &folders {
         dirty = dirty || workspace::differs_from_head(&git, folder, false).await;
     }
-    dirty |= heads(&git, &task).await != commits;
+    dirty |= heads(&git, &task).await != commits || rewinds() != rewinds_before;
 
     let output = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
     let lines: Vec<_> = output.lines().map(str::to_owned).collect();

@@ -4,14 +4,15 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result, time};
 
-use super::inventory::{Changes, Listing, newly_ignored};
-use super::snapshot::{Index, Snapshot};
-use super::{Checkout, disk};
+use super::inventory::{Changes, Listing, newly_ignored, once_ignored};
+use super::snapshot::{Index, Snapshot, commit_tree};
+use super::{Checkout, disk, verbatim};
 use crate::git::{Git, Repo};
 
 const KEPT: usize = 100;
@@ -22,7 +23,7 @@ const MAX_TOTAL_BYTES: u64 = 128 << 20;
 const MAX_NAME_BYTES: usize = 16 << 10;
 const AFTER_TURN: &str = "Checkpoint after a turn in ";
 const OVERLAPPED: &str = ", overlapped by the next";
-const TOO_LARGE: &str = "Too large: ";
+const LEFT_OUT: &str = "Left out: ";
 
 /// The turn that a checkpoint follows.
 pub(crate) struct AfterTurn {
@@ -44,13 +45,19 @@ pub(super) struct Capture<Files = Snapshot> {
     head: Option<String>,
     pub snapshot: Files,
     pub repositories: Vec<PathBuf>,
-    too_large: Vec<PathBuf>,
+    /// A file that has changed since may differ from what was read of it.
+    pub began: SystemTime,
     /// What is too large, mounted or once was ignored.
     pub left_out: Vec<PathBuf>,
 }
 
-/// A frozen index, and the paths to read from it.
-struct Copies(Index, Vec<PathBuf>);
+struct Copies {
+    /// It is frozen.
+    index: Index,
+    changed: Vec<PathBuf>,
+    /// It takes their filter to tell whether these have changed.
+    suspects: Vec<PathBuf>,
+}
 
 /// A task's files as they were at one moment, yet to be stored. Nothing that happens in its worktrees changes them.
 pub(crate) struct Frozen(Vec<Capture<Copies>>);
@@ -66,7 +73,7 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
         let [name, commit, tree, seconds, subject, body] = line.split('\0').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let too_large = body.strip_prefix(TOO_LARGE).and_then(|names| serde_json::from_str(names).ok());
+        let left_out = body.strip_prefix(LEFT_OUT).and_then(|names| serde_json::from_str(names).ok());
         Some(Checkpoint {
             n: name.rsplit('/').next()?.parse().ok()?,
             r#ref: name.to_owned(),
@@ -75,7 +82,7 @@ pub(crate) async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>>
             at: time::iso(seconds.parse::<i64>().ok()?.saturating_mul(1_000)),
             tab_id: subject.trim_end_matches(OVERLAPPED).strip_prefix(AFTER_TURN).map(str::to_owned),
             overlapped: subject.ends_with(OVERLAPPED).then_some(true),
-            uncaptured: too_large.unwrap_or_default(),
+            uncaptured: left_out.unwrap_or_default(),
         })
     };
     let lines = repo.read("for-each-ref").args([format, "--", &prefix(owner)]).lines().await?;
@@ -102,9 +109,11 @@ impl Frozen {
 
     pub(super) async fn store(self) -> Result<Vec<Capture>> {
         let mut stored = Vec::new();
-        for Capture { worktree, is_first, head, snapshot, repositories, too_large, left_out } in self.0 {
-            let snapshot = Snapshot::take(snapshot.0, snapshot.1).await?;
-            stored.push(Capture { worktree, is_first, head, snapshot, repositories, too_large, left_out });
+        for Capture { worktree, is_first, head, snapshot, began, repositories, left_out } in self.0 {
+            let Copies { mut index, mut changed, suspects } = snapshot;
+            changed.extend(verbatim::edited(&mut index, suspects).await?);
+            let snapshot = Snapshot::take(index, changed).await?;
+            stored.push(Capture { worktree, is_first, head, snapshot, began, repositories, left_out });
         }
         Ok(stored)
     }
@@ -112,20 +121,31 @@ impl Frozen {
 
 impl Capture<Copies> {
     async fn copy(worktree: Repo, base: &str, is_first: bool) -> Result<Self> {
+        let began = SystemTime::now();
         let (head, changes) =
             tokio::try_join!(worktree.tip("HEAD"), Changes::of(&worktree, Some(base), Listing::Quick))?;
-        let Changes { mut index, filters, mut to_store, once_ignored, mounts, .. } = changes;
+        let Changes { mut index, filters, mut to_store, suspects, ignored, once_ignored, mounts, .. } = changes;
         let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
         let sorted = disk::at(worktree.root(), move |root| {
             let is_repository = |path: &PathBuf| disk::is_checkout(&root.join(path)) && !root.join(path).is_symlink();
             let repositories: Vec<_> = candidates.into_iter().filter(is_repository).collect();
             to_store.retain(|path| !repositories.contains(path));
-            Ok((repositories, split_by_size(root, to_store)))
+            Ok((repositories, split_by_size(root, to_store), split_by_size(root, suspects)))
         });
-        let (repositories, (stored, too_large)) = sorted.await.describe("look at the changed files")?;
-        let left_out = [too_large.clone(), mounts, once_ignored].concat();
-        index.freeze(stored.clone(), filters).await?;
-        Ok(Self { worktree, is_first, head, snapshot: Copies(index, stored), repositories, too_large, left_out })
+        let (repositories, (changed, too_large), (suspects, large_suspects)) =
+            sorted.await.describe("look at the changed files")?;
+        let left_out = [too_large, verbatim::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
+        index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
+        once_ignored::remember(&worktree, ignored).await?;
+        Ok(Self {
+            worktree,
+            is_first,
+            head,
+            snapshot: Copies { index, changed, suspects },
+            began,
+            repositories,
+            left_out,
+        })
     }
 }
 
@@ -150,19 +170,23 @@ pub(super) fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, 
 }
 
 pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&AfterTurn>) -> Result<Taken> {
-    let (mut uncaptured, mut too_large, mut histories) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut uncaptured, mut histories) = (Vec::new(), Vec::new());
     for capture in captures {
-        uncaptured.extend(capture.repositories.iter().chain(&capture.left_out).map(|path| capture.show(path)));
-        too_large.extend(capture.too_large.iter().map(|path| capture.show(path)));
+        uncaptured.extend(capture.left_out.iter().chain(&capture.repositories).map(|path| capture.show(path)));
         histories.push(list(&capture.worktree, owner).await?);
     }
     let mut name_bytes = 0;
-    too_large.retain(|name| {
+    let fits = |name: &&String| {
         name_bytes += name.len();
         name_bytes <= MAX_NAME_BYTES
-    });
+    };
+    let named: Vec<_> = uncaptured.iter().take_while(fits).cloned().collect();
     let last = histories.first().and_then(|history| history.last());
-    if let Some(last) = last.filter(|last| too_large.iter().all(|name| last.uncaptured.contains(name))) {
+    // A rewind to the last one would take a file that is left out now for one that came later.
+    let files: Vec<_> = captures.iter().flat_map(|it| it.left_out.iter().map(|path| it.show(path))).collect();
+    let names_all =
+        |last: &&Checkpoint| named.iter().all(|name| last.uncaptured.contains(name) || !files.contains(name));
+    if let Some(last) = last.filter(names_all) {
         let is_unchanged = |(capture, history): (&Capture, &Vec<Checkpoint>)| {
             history.iter().any(|earlier| earlier.n == last.n && earlier.tree == capture.snapshot.files)
         };
@@ -176,12 +200,12 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         Some(AfterTurn { tab, is_overlapped: false }) => format!("{AFTER_TURN}{tab}"),
         Some(AfterTurn { tab, is_overlapped: true }) => format!("{AFTER_TURN}{tab}{OVERLAPPED}"),
     };
-    if !too_large.is_empty() {
-        message += &format!("\n\n{TOO_LARGE}{}", serde_json::json!(too_large));
+    if !named.is_empty() {
+        message += &format!("\n\n{LEFT_OUT}{}", serde_json::json!(named));
     }
     let n = last.map_or(1, |last| last.n + 1);
     for (Capture { worktree, head, snapshot, .. }, history) in captures.iter().zip(&histories).rev() {
-        let commit = snapshot.commit_on(worktree, head.clone(), &[], &message).await?;
+        let commit = commit_tree(worktree, &snapshot.files, head.as_slice(), &message).await?;
         let mut instructions = vec![format!("update {}{n}", prefix(owner)), commit, String::new()];
         for old in history.iter().filter(|old| old.n < n).rev().skip(KEPT - 1) {
             instructions.extend([format!("delete {}", old.r#ref), String::new()]);

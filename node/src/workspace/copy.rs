@@ -31,7 +31,10 @@ pub(crate) async fn check_forkable(repo: &Repo, original: &Checkout) -> Result<S
     let refuse = |why: String| Error::new(Code::ForkUnsupported, why);
     let worktree = original.open(repo).await.map_err(|cause| refuse(cause.message.clone()))?;
     // Its `.git` would go on pointing at the original's repository.
-    let nested = disk::at(&original.path, disk::nested_checkouts).await.describe("look through the worktree")?;
+    let nested = disk::at(&original.path, |root| {
+        Ok(Vec::from_iter(disk::with_git_entries(root)?.into_iter().filter(|folder| disk::is_checkout(folder))))
+    });
+    let nested = nested.await.describe("look through the worktree")?;
     for checkout in nested {
         if disk::holds(&checkout.join(".git"), disk::is_file).await {
             return Err(refuse(format!("{} is a submodule or a worktree, which cannot be copied", checkout.display())));

@@ -55,14 +55,14 @@ pub(super) fn is_checkout(folder: &Path) -> bool {
     crate::jail::open(&marker).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"gitdir:"
 }
 
-/// The checkouts below `root`, each after the one that holds it.
-pub(super) fn nested_checkouts(root: &Path) -> io::Result<Vec<PathBuf>> {
+/// The folders below `root` that have a `.git`, each after the one that holds it.
+pub(super) fn with_git_entries(root: &Path) -> io::Result<Vec<PathBuf>> {
     let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).collect();
     let (mut found, mut pending) = (Vec::new(), vec![root.to_owned()]);
     while let Some(folder) = pending.pop() {
         for entry in children(&folder)? {
             if entry.file_name() == ".git" {
-                found.extend((folder != root && is_checkout(&folder)).then(|| folder.clone()));
+                found.extend((folder != root).then(|| folder.clone()));
             } else if entry.file_type()?.is_dir() && !mounted.contains(&entry.path()) {
                 pending.push(entry.path());
             }

@@ -157,7 +157,7 @@ pub(crate) async fn pack(
         let changed = inventory.own.to_store.clone();
         let private = disk::at(worktree.root(), move |root| Ok(private_modes(root, &changed)));
         let private = private.await.describe("read the files' modes")?;
-        let snapshot = Snapshot::take(Index::of(&worktree).await?, inventory.own.to_store).await?;
+        let snapshot = Snapshot::take(Index::of(&worktree).await?.durable(), inventory.own.to_store).await?;
         let staged =
             snapshot.staged.clone().ok_or_else(|| immovable(checkout, "has an index that git cannot store"))?;
         parents.push(snapshot.commit_as(&worktree, &[], "Files of a task that is moving").await?);

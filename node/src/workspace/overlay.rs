@@ -40,7 +40,7 @@ pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
         Index::holding(worktree, entries(|edit| &edit.after)),
     )?;
     let tree = after.write_tree().await?;
-    in_full(before.command("read-tree")).args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
+    in_full(before.writing_command("read-tree")).args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
 }
 
 /// Has a command disregard the patterns of a sparse checkout.

@@ -1,14 +1,15 @@
 //! Putting a task's files back as they were at a checkpoint. Only what the undo checkpoint holds is ever replaced.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Code, Describe, Error, Result};
+use rove_proto::{Code, Describe, Error, Result, fail_point};
 
 use super::checkpoint::{self, Capture, Frozen};
-use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
 use super::salvage::Salvage;
 use super::{Checkout, disk, sandboxed};
@@ -20,10 +21,17 @@ pub(crate) struct Rewound {
     /// What was left as it is.
     pub uncaptured: Vec<String>,
     pub salvaged: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
-/// `checkouts` are as for [`Frozen::of`].
-pub(crate) async fn rewind(git: &Git, checkouts: &[&Checkout], owner: &TaskId, to: u32) -> Result<Rewound> {
+/// `checkouts` are as for [`Frozen::of`]. `before_writing` is given the number of the undo checkpoint.
+pub(crate) async fn rewind<F: Future<Output = Result<()>>>(
+    git: &Git,
+    checkouts: &[&Checkout],
+    owner: &TaskId,
+    to: u32,
+    before_writing: impl FnOnce(u32) -> F,
+) -> Result<Rewound> {
     let captures = Frozen::of(git, checkouts).await?.store().await?;
     let mut targets = Vec::new();
     for capture in &captures {
@@ -43,14 +51,21 @@ pub(crate) async fn rewind(git: &Git, checkouts: &[&Checkout], owner: &TaskId, t
     for plan in &plans {
         salvaged.extend(plan.salvage().await?);
     }
+    before_writing(undo.checkpoint.n).await?;
+    let mut warnings = Vec::new();
     for plan in plans {
         let now = plan.now;
-        left_alone.extend(plan.carry_out().await?.iter().map(|path| now.show(path)));
+        if disk::holds(&now.worktree.git_dir().join("MERGE_HEAD"), Path::exists).await {
+            let folder = now.worktree.root().display();
+            warnings.push(format!("the merge that was under way in {folder} has been given up; begin it again"));
+        }
+        let way_back = format!("Some files may have been rewound. Checkpoint {} has them all.", undo.checkpoint.n);
+        left_alone.extend(plan.carry_out().await.map_err(|cause| cause.hint(way_back))?.iter().map(|it| now.show(it)));
     }
     let mut uncaptured = [undo.uncaptured, left_alone].concat();
     uncaptured.sort();
     uncaptured.dedup();
-    Ok(Rewound { target, undo: undo.checkpoint, uncaptured, salvaged })
+    Ok(Rewound { target, undo: undo.checkpoint, uncaptured, salvaged, warnings })
 }
 
 /// The rewinding of one worktree.
@@ -63,9 +78,14 @@ struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// `too_large` are the files that the checkpoint left out.
-    async fn make(checkout: &'a Checkout, now: &'a Capture, tree: &str, too_large: &[String]) -> Result<Self> {
+    /// `left_out` are the files and folders that the checkpoint left out.
+    async fn make(checkout: &'a Checkout, now: &'a Capture, tree: &str, left_out: &[String]) -> Result<Self> {
         let worktree = &now.worktree;
+        let lock = worktree.git_dir().join("index.lock");
+        if disk::holds(&lock, Path::exists).await {
+            let locked = Error::new(Code::GitCommandFailed, format!("{} exists", lock.display()));
+            return Err(locked.hint("Wait for git to finish there. If none is running, remove that file."));
+        }
         let mut edits = overlay::edits(worktree, &now.snapshot.files, tree).await?;
         let is_in_the_way = |nested: &&PathBuf| {
             let mut new = edits.iter().filter(|edit| edit.before.is_none());
@@ -86,7 +106,10 @@ impl<'a> Plan<'a> {
                 edits.push(Edit { path: path.clone(), before: None, after: after.clone() });
             }
         }
-        edits.retain(|edit| !disk::is_within(&edit.path, &now.left_out) && !too_large.contains(&now.show(&edit.path)));
+        let left_out: Vec<_> = left_out.iter().map(PathBuf::from).collect();
+        edits.retain(|edit| {
+            !disk::is_within(&edit.path, &now.left_out) && !disk::is_within(now.show(&edit.path).as_ref(), &left_out)
+        });
         Ok(Self { checkout, now, edits, unstaged })
     }
 
@@ -111,14 +134,14 @@ impl<'a> Plan<'a> {
         let is_rule = |edit: &Edit| edit.path.file_name().is_some_and(|name| name == ".gitignore");
         let (rules, mut edits): (Vec<_>, Vec<_>) = self.edits.into_iter().partition(is_rule);
         if !rules.is_empty() {
-            once_ignored::remember(worktree).await?;
-            edits.extend(write(worktree, rules).await?);
+            edits.extend(write(self.now, rules).await?);
             // The checkpoint lacks these because it ignored them, not because they came later.
             let ignored = ignored(worktree, edits.iter().filter(|edit| edit.after.is_none())).await?;
             edits.retain(|edit| !ignored.contains(&edit.path));
             left_alone.extend(ignored);
         }
-        left_alone.extend(write(worktree, edits).await?.into_iter().map(|edit| edit.path));
+        left_alone.extend(write(self.now, edits).await?.into_iter().map(|edit| edit.path));
+        fail_point!("rewind.written");
         worktree.write("reset").args(["--quiet", "--no-recurse-submodules"]).run().await?;
         overlay::reveal(worktree, &self.unstaged).await.map(|()| left_alone)
     }
@@ -141,13 +164,23 @@ pub(super) async fn ignored(worktree: &Repo, edits: impl Iterator<Item = &Edit>)
 }
 
 /// Makes the edits that destroy nothing unsaved, and returns the others.
-async fn write(worktree: &Repo, edits: Vec<Edit>) -> Result<Vec<Edit>> {
+async fn write(now: &Capture, edits: Vec<Edit>) -> Result<Vec<Edit>> {
+    let (worktree, began) = (&now.worktree, now.began);
     let sorted = disk::at(worktree.root(), move |root| {
-        let saved: HashSet<_> = edits.iter().filter(|it| it.before.is_some()).map(|it| it.path.clone()).collect();
+        let is_saved = |edit: &&Edit| edit.before.is_some() && !has_changed_since(&root.join(&edit.path), began);
+        let saved: HashSet<_> = edits.iter().filter(is_saved).map(|it| it.path.clone()).collect();
         Ok(edits.into_iter().partition::<Vec<_>, _>(|edit| is_clear(root, &edit.path, &saved)))
     });
     let (clear, blocked) = sorted.await.describe("look for files in the way")?;
     overlay::apply(worktree, &clear).await.map(|()| blocked)
+}
+
+/// An editor may save a file while the undo checkpoint is being stored.
+fn has_changed_since(file: &Path, moment: SystemTime) -> bool {
+    file.symlink_metadata().is_ok_and(|found| {
+        let since_epoch = Duration::new(found.ctime().max(0).cast_unsigned(), found.ctime_nsec() as u32);
+        SystemTime::UNIX_EPOCH + since_epoch > moment
+    })
 }
 
 /// Whether all that stands at `path`, or where its folders have to go, is `saved`.

@@ -31,7 +31,7 @@ fn find(home: &Path, git_dir: &Path) -> io::Result<Vec<PathBuf>> {
         let link = crate::jail::read(&folder.join(".git"), MAX_LINK_BYTES).unwrap_or_default();
         link.strip_prefix(b"gitdir: ").is_some_and(|to| to.starts_with(git_dir.as_os_str().as_encoded_bytes()))
     };
-    let worktrees = disk::nested_checkouts(home).unwrap_or_default().into_iter().filter(is_worktree);
+    let worktrees = disk::with_git_entries(home).unwrap_or_default().into_iter().filter(is_worktree);
     let within = |path: PathBuf| path.strip_prefix(home).map(Path::to_owned);
     Ok(disk::outermost(shown.chain(worktrees).flat_map(within).collect()))
 }

@@ -89,6 +89,11 @@ impl Index {
         Ok(())
     }
 
+    /// Whether what it stores may become the only copy of the files.
+    pub(super) fn outlasts_files(&self) -> bool {
+        self.is_durable || self.frozen.is_some()
+    }
+
     pub(super) fn repo(&self) -> &Repo {
         &self.repo
     }
@@ -112,8 +117,17 @@ impl Index {
 
     /// A command that works on this index.
     pub(super) fn command(&self, subcommand: &'static str) -> Command {
+        self.direct(self.repo.read(subcommand))
+    }
+
+    /// The same for one that changes the checkout's files.
+    pub(super) fn writing_command(&self, subcommand: &'static str) -> Command {
+        self.direct(self.repo.write(subcommand))
+    }
+
+    fn direct(&self, command: Command) -> Command {
         let settings = PLAIN_SIGHT.into_iter().chain(DURABLE.into_iter().filter(|_| self.is_durable));
-        let command = settings.fold(self.repo.read(subcommand), Command::config);
+        let command = settings.fold(command, Command::config);
         let command = match &self.frozen {
             Some((folder, filters)) => filters.run_in(&self.repo, command.work_tree(self.repo.git_dir(), folder)),
             None => command,
@@ -217,7 +231,10 @@ impl Snapshot {
         let sorted = disk::at(index.files(), |root| {
             let own =
                 paths.into_iter().filter(|path| !disk::is_checkout(&root.join(path)) || root.join(path).is_symlink());
-            Ok(own.partition(|path| disk::is_file(&root.join(path))))
+            let is_behind_link = |path: &Path| {
+                path.ancestors().skip(1).any(|above| above != Path::new("") && root.join(above).is_symlink())
+            };
+            Ok(own.partition(|path| disk::is_file(&root.join(path)) && !is_behind_link(path)))
         });
         let (present, gone): (Vec<_>, _) = sorted.await.describe("look at the changed files")?;
         index.update(&["--force-remove"], gone).await?;
@@ -239,21 +256,8 @@ impl Snapshot {
     }
 
     pub(super) async fn commit_as(&self, repo: &Repo, also: &[String], message: &str) -> Result<String> {
-        self.commit_on(repo, repo.tip("HEAD").await?, also, message).await
-    }
-
-    /// The same on top of `head`, which HEAD may have left since.
-    pub(super) async fn commit_on(
-        &self,
-        repo: &Repo,
-        head: Option<String>,
-        also: &[String],
-        message: &str,
-    ) -> Result<String> {
-        let head_tree = match &head {
-            Some(head) => repo.rev_parse(&format!("{head}^{{tree}}")).await?,
-            None => None,
-        };
+        let head = repo.tip("HEAD").await?;
+        let head_tree = repo.rev_parse("HEAD^{tree}").await?;
         let mut others = BTreeSet::from_iter(also.iter().filter(|commit| Some(*commit) != head.as_ref()).cloned());
         if let Some(staged) = self.staged.as_ref().filter(|tree| **tree != self.files && self.staged != head_tree) {
             others.insert(commit_tree(repo, staged, head.as_slice(), STAGED_SUBJECT).await?);

@@ -10,13 +10,19 @@ use rove_proto::{Describe, Result};
 use super::disk;
 use super::filters::LOSSLESS;
 use super::snapshot::Index;
-use crate::git::{Change, Repo, nul_separated, path_from};
+use crate::git::{Change, nul_separated, path_from};
 
 const PATHS_PER_COMMAND: usize = 100;
 const CONVERTING: [&[u8]; 5] = [b"filter", b"text", b"eol", b"crlf", b"ident"];
 
 /// The tracked files that a filter makes look unchanged, though checking them out would give other bytes.
-pub(super) async fn hidden_edits(repo: &Repo, index: &mut Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
+pub(super) async fn hidden_edits(index: &mut Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
+    let suspects = suspects(index, changes).await?;
+    edited(index, suspects).await
+}
+
+/// The filtered files that look unchanged and are unlike their blobs. It runs no filter.
+pub(super) async fn suspects(index: &Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
     let unfiltered = ["!filter".into(), "-filter".into()].into_iter().chain(LOSSLESS.map(|it| format!("filter={it}")));
     let list = index.command("ls-files").env("GIT_LITERAL_PATHSPECS", "0").args(["--stage", "-z", "--"]);
     let listed = list.args(unfiltered.map(|attribute| format!(":(exclude,attr:{attribute})"))).bytes().await?;
@@ -27,18 +33,21 @@ pub(super) async fn hidden_edits(repo: &Repo, index: &mut Index, changes: &[Chan
         Some((path_from(&path[1..]), blob.to_owned())).filter(|(path, _)| !changed.contains(path))
     };
     let mut filtered: Vec<_> = nul_separated(&listed).filter_map(parse).collect();
-    let present = disk::at(repo.root(), move |root| {
+    let present = disk::at(index.files(), move |root| {
         filtered.retain(|(path, _)| disk::is_file(&root.join(path)));
         Ok(filtered.into_iter().unzip())
     });
     let (paths, blobs): (Vec<PathBuf>, Vec<String>) = present.await.describe("look at the filtered files")?;
     let on_disk = raw_ids(index, &paths).await?;
-    let unlike_blob = paths.into_iter().zip(on_disk).zip(blobs).filter(|((_, raw), blob)| raw != blob);
-    let (paths, on_disk): (Vec<_>, Vec<_>) = unlike_blob.map(|(file, _)| file).unzip();
+    Ok(paths.into_iter().zip(on_disk).zip(blobs).filter(|((_, raw), blob)| raw != blob).map(|it| it.0.0).collect())
+}
+
+/// Those of `paths` that checking out would not give as they are.
+pub(super) async fn edited(index: &mut Index, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     if paths.is_empty() {
         return Ok(paths);
     }
-
+    let on_disk = raw_ids(index, &paths).await?;
     let folder = index.scratch_folder().await?;
     let check_out = index.command("checkout-index").arg("--prefix").arg(folder.join("")).args(["-z", "--stdin"]);
     if check_out.input(&paths).run().await.is_err() {
@@ -59,27 +68,36 @@ async fn raw_ids(index: &Index, paths: &[PathBuf]) -> Result<Vec<String>> {
 
 /// Stores those of `paths` as they are on disk, and returns a line of `update-index --index-info` for each.
 pub(super) async fn store_lossy(index: &Index, paths: &[PathBuf]) -> Result<Vec<OsString>> {
-    let (mut entries, modes) = (Vec::new(), converted(index, paths).await?);
-    for chunk in Vec::from_iter(modes.keys()).chunks(PATHS_PER_COMMAND) {
-        let hash = |option| index.command("hash-object").args([option, "--"]).args(chunk).lines();
-        let (cleaned, raw) = tokio::try_join!(hash("--filters"), hash("--no-filters"))?;
-        for ((path, cleaned), raw) in chunk.iter().zip(cleaned).zip(raw) {
-            if cleaned != raw && !comes_back(index, path, &cleaned).await? {
-                let blob = index.command("hash-object").args(["-w", "--no-filters", "--"]).arg(path).text().await?;
-                let mut entry = OsString::from(format!("{} {blob}\t", modes[*path]));
-                entry.push(path);
-                entries.push(entry);
+    let (converted, mut in_lfs) = converted(index, paths).await?;
+    // `git lfs prune` spares nothing for a ref of Rove's. Checking out passes over a file that is no pointer.
+    in_lfs.retain(|_| index.outlasts_files());
+    let mut lossy = Vec::from_iter(regular_files(index, in_lfs).await);
+    let converted = Vec::from_iter(regular_files(index, converted).await);
+    for chunk in converted.chunks(PATHS_PER_COMMAND) {
+        let paths = || chunk.iter().map(|(path, _)| path);
+        let hash = |options: &[&str]| index.command("hash-object").args(options).arg("--").args(paths()).lines();
+        // It is written, since a filter that encrypts with a salt gives another blob each time.
+        let (cleaned, raw) = tokio::try_join!(hash(&["--filters", "-w"]), hash(&["--no-filters"]))?;
+        for ((file, cleaned), raw) in chunk.iter().zip(cleaned).zip(raw) {
+            if cleaned != raw && !comes_back(index, &file.0, &cleaned).await? {
+                lossy.push(file.clone());
             }
+        }
+    }
+    let mut entries = Vec::new();
+    for chunk in lossy.chunks(PATHS_PER_COMMAND) {
+        let store = index.command("hash-object").args(["-w", "--no-filters", "--"]);
+        for ((path, mode), blob) in chunk.iter().zip(store.args(chunk.iter().map(|(path, _)| path)).lines().await?) {
+            entries.push(OsString::from_iter([format!("{mode} {blob}\t").as_ref(), path.as_os_str()]));
         }
     }
     Ok(entries)
 }
 
-/// The regular files that git converts, with their modes. Git LFS loses nothing, and its files are large.
-async fn converted(index: &Index, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, &'static str>> {
-    let mut modes = BTreeMap::new();
+/// Those that git converts, and apart from them those that Git LFS takes.
+async fn converted(index: &Index, paths: &[PathBuf]) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>)> {
     if paths.is_empty() {
-        return Ok(modes);
+        return Ok(Default::default());
     }
     let (listed, line_ends) = tokio::try_join!(
         index.command("check-attr").args(["--all", "-z", "--stdin"]).input(paths).bytes(),
@@ -93,12 +111,18 @@ async fn converted(index: &Index, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf,
         true => paths.iter().cloned().collect(),
         false => having(|name, _| CONVERTING.contains(&name)),
     };
-    for path in all.difference(&having(|name, value| name == b"filter" && value == b"lfs")) {
-        let file = tokio::fs::symlink_metadata(index.files().join(path)).await.ok().filter(|file| file.is_file());
-        let mode = file.map(|file| if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" });
-        modes.extend(mode.map(|mode| (path.clone(), mode)));
+    let in_lfs = having(|name, value| name == b"filter" && value == b"lfs");
+    Ok((&all - &in_lfs, in_lfs))
+}
+
+/// With their modes.
+async fn regular_files(index: &Index, paths: BTreeSet<PathBuf>) -> BTreeMap<PathBuf, &'static str> {
+    let mut modes = BTreeMap::new();
+    for path in paths {
+        let file = tokio::fs::symlink_metadata(index.files().join(&path)).await.ok().filter(|file| file.is_file());
+        modes.extend(file.map(|file| (path, if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" })));
     }
-    Ok(modes)
+    modes
 }
 
 async fn comes_back(index: &Index, path: &Path, blob: &str) -> Result<bool> {

@@ -13,7 +13,10 @@ fn with_prices(here: &Machine) {
 
 /// Asks until it is refused.
 fn spend() -> String {
-    format!("run: while {} | grep -q message_stop; do :; done", asking(json!({"max_tokens": 5})))
+    format!(
+        "run: while {} | grep -q message_stop; do :; done",
+        asking(json!({"max_tokens": 5, "inference_geo": "global"}))
+    )
 }
 
 #[test]

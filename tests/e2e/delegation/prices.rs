@@ -31,13 +31,32 @@ fn requests_that_are_under_way_together_never_pass_the_budget() {
     here.set("budget.taskUsd", "1");
     // By its size alone, the input could cost $0.50. It costs $0.01, and the longest reply $0.64.
     let thinking = json!({"type": "enabled", "budget_tokens": 60_000});
-    let ask = asking(json!({"max_tokens": 64_000, "thinking": thinking, "system": "a".repeat(5_000)}));
+    let system = "a".repeat(5_000);
+    let ask = asking(json!({"max_tokens": 64_000, "thinking": thinking, "system": system, "inference_geo": "global"}));
     let task =
         mcp.start(&format!("run: for n in 1 2 3 4 5 6; do {ask} & done; wait"), json!({"budget_policy": "stop"}));
     wait::until_has(|| mcp.ok("task_status", task.clone()), json!({"status": "BUDGET_EXCEEDED"}));
     assert_has(&mcp.ok("task_result", task), json!({"cost_usd": 1.0, "usage": {"estimated_requests": 0}}));
     let shortened = json!({"max_tokens": 34_000, "thinking": {"budget_tokens": 17_000}});
     assert_has(&replies_asked_of(&server), json!([{"max_tokens": 64_000}, shortened]));
+}
+
+#[test]
+fn an_account_that_keeps_inference_in_a_region_does_not_pass_the_budget() {
+    let (here, _, mut mcp) = delegating();
+    let server = MockSite::start(|request| {
+        let usage = json!({"output_tokens": request.json()["max_tokens"], "inference_geo": "us"});
+        Response::json(200, &json!({"usage": usage}))
+    });
+    here.set("sandbox.anthropic.baseUrl", &server.url);
+    here.set("models.prices", &json!({SONNET: {"input": 0, "output": 10}}).to_string());
+    here.set("budget.taskUsd", "0.5");
+    let ask = asking(json!({"max_tokens": 128_000}));
+
+    let task = mcp.start(&format!("run: {ask}; {ask}"), json!({"budget_policy": "stop"}));
+
+    let cost = mcp.result(&task, "BUDGET_EXCEEDED")["cost_usd"].as_f64().unwrap();
+    assert!((0.49..=0.5).contains(&cost), "{cost}");
 }
 
 #[test]

@@ -53,9 +53,9 @@ fn claude_hands_a_task_to_claude_and_merges_its_pull_request() {
 fn asks_runs_short_and_goes_on(model_id: &str) {
     let here = Machine::new();
     let (model, mut mcp) = (here.sandboxes_with_real_engines(), here.mcp(""));
-    // A request is estimated at $0.41, and the mock's reply costs $0.0005.
+    // A request is estimated at $0.41, and the mock's reply costs $0.0005. Anthropic's may cost a tenth more.
     here.set("models.prices", &json!({model_id: {"input": 0, "output": 100}}).to_string());
-    here.set("budget.taskUsd", "0.412");
+    here.set("budget.taskUsd", if model_id == SONNET { "0.453" } else { "0.412" });
     let task = mcp.start("Which colour?", json!({"model": model_id}));
     let mut question = mcp.wait_for(&task, "INPUT_REQUIRED")["question"].take();
     assert_eq!(unmarked(&question["text"]), "Heard: Which colour?\n");

@@ -1,4 +1,4 @@
-//! `land` and `delete`.
+//! `land`, `rewind` and the removals.
 
 use rove_tests::*;
 
@@ -54,6 +54,16 @@ pub(super) fn remove_worktree(case: &Case) {
 
     assert!(!tree.exists());
     case.assert_holds(&case.here.repo(), 1, 0);
+}
+
+pub(super) fn rewind(case: &Case) {
+    let task = case.here.bare_task(&case.name);
+    task.api("checkpoint").ok();
+    task.worktree().write("a.txt", "later");
+
+    assert_has(&case.crash(|| task.api("rewind --to 1")).ok(), json!({"undo": {"n": 2}}));
+
+    assert!(!task.worktree().has("a.txt"));
 }
 
 fn delete_from(case: &Case, task: &Task, tree: &Checkout, repo: &Checkout) {

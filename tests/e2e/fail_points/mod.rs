@@ -43,6 +43,7 @@ table! {
     ending::land_several: "land.journalled land.merged remove.deleted land.branch-deleted",
     ending::land_here: "hub.planned land.merged hub.visitor-landed b:remove.set-aside b:land.branch-deleted",
     ending::remove_worktree: "remove.set-aside remove.unregistered remove.deleted",
+    ending::rewind: "rewind.written",
     ending::delete: "hub.planned delete.marked delete.running remove.terminals-ended remove.salvaged remove.set-aside \
         entry.set-aside remove.unregistered remove.deleted delete.worktrees-removed delete.branches-deleted request.done",
     ending::delete_halves: "b:delete.marked hub.files-deleted delete.marked",

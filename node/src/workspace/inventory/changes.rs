@@ -15,7 +15,7 @@ use crate::workspace::{disk, mounts, verbatim};
 #[derive(Clone, Copy)]
 pub(in crate::workspace) enum Listing {
     Exact,
-    /// Leaves out what is ignored, and runs no clean filter, so a filtered file that was only touched counts as changed.
+    /// Runs no filter, so a filtered file that was only touched counts as changed.
     Quick,
 }
 
@@ -26,7 +26,8 @@ pub(in crate::workspace) struct Changes {
     pub uncommitted: Vec<PathBuf>,
     /// What a snapshot has to read from disk. None of it is ignored or mounted.
     pub to_store: Vec<PathBuf>,
-    /// Complete only in an exact listing.
+    /// In a quick listing, the filtered files that may hold an edit which git does not show.
+    pub suspects: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
     /// Those of `ignored` that git itself has stopped ignoring, because a rule was taken away.
     pub once_ignored: Vec<PathBuf>,
@@ -38,17 +39,20 @@ impl Changes {
     pub(in crate::workspace) async fn of(repo: &Repo, base: Option<&str>, listing: Listing) -> Result<Self> {
         let (mut index, filters) = tokio::try_join!(Index::of(repo), Filters::of(repo))?;
         // What is inside a submodule is found when its own turn comes.
-        let command = index.command("status").arg("--ignore-submodules=dirty");
+        let command = index.command("status").args(["--ignore-submodules=dirty", "--ignored=matching"]);
         let listed = match listing {
-            Listing::Exact => status(command.arg("--ignored=matching")).await?,
+            Listing::Exact => status(command).await?,
             Listing::Quick => status(filters.switch_off(command)).await?,
         };
-        let hidden =
-            if filters.is_empty() { Vec::new() } else { verbatim::hidden_edits(repo, &mut index, &listed).await? };
+        let (hidden, suspects) = match listing {
+            _ if filters.is_empty() => Default::default(),
+            Listing::Exact => (verbatim::hidden_edits(&mut index, &listed).await?, Vec::new()),
+            Listing::Quick => (Vec::new(), verbatim::suspects(&index, &listed).await?),
+        };
         let has_untracked = listed.iter().any(Change::is_untracked);
         let remembered = if has_untracked { once_ignored::all(&index, base).await? } else { HashSet::new() };
         let sorted = disk::at(repo.root(), move |root| Self::sort(root, &remembered, index, filters, listed, hidden));
-        sorted.await.describe("look at the changed files")
+        Ok(Self { suspects, ..sorted.await.describe("look at the changed files")? })
     }
 
     fn sort(
@@ -89,6 +93,6 @@ impl Changes {
         }
         let once_ignored = disk::outermost(once_ignored);
         let ignored = disk::outermost([ignored, once_ignored.clone()].concat());
-        Ok(Self { index, filters, uncommitted, to_store, ignored, once_ignored, mounts })
+        Ok(Self { index, filters, uncommitted, to_store, suspects: Vec::new(), ignored, once_ignored, mounts })
     }
 }

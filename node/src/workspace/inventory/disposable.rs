@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Result};
+use rove_proto::{Describe, Result, user_text};
 
 use super::Changes;
 use super::copies::Copies;
@@ -84,13 +84,20 @@ pub(super) fn patterns(text: &[u8]) -> Vec<&[u8]> {
 }
 
 /// The untracked files of `worktree` that the setting in `main`, the user's own checkout, names.
-pub(super) async fn named_by_setting(main: &Path, worktree: &Repo) -> Result<HashSet<PathBuf>> {
+pub(super) async fn named_by_setting(main: &Path, worktree: &Repo, base: &str) -> Result<HashSet<PathBuf>> {
     let file = main.join(SETTING);
-    let text = match disk::at(&file, |file| crate::jail::read(file, MAX_SETTING_BYTES)).await {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
+    let text = match disk::at(&file, |file| user_text::read(crate::jail::open(file)?, MAX_SETTING_BYTES)).await {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
+        Ok(text) if text.contains('\0') => {
+            Err(io::Error::other("it is not UTF-8 text")).describe(format!("read {}", file.display()))?
+        }
         read => read.describe(format!("read {}", file.display()))?,
     };
-    let rules = patterns(&text);
+    let mut rules = patterns(text.as_bytes());
+    if !rules.is_empty() {
+        let added = rules_added_by_task(worktree, base).await;
+        rules.retain(|rule| !added.iter().any(|own| own == rule));
+    }
     // As arguments, since git in a sandbox could not read the file.
     let options: Vec<_> =
         rules.into_iter().flat_map(|pattern| [OsStr::new("--exclude"), OsStr::from_bytes(pattern)]).collect();
@@ -99,6 +106,23 @@ pub(super) async fn named_by_setting(main: &Path, worktree: &Repo) -> Result<Has
     }
     let listed = worktree.read("ls-files").args(["-z", "--others", "--ignored"]).args(options).bytes().await?;
     Ok(nul_separated(&listed).map(path_from).collect())
+}
+
+/// A task's own commits reach the user's checkout when it lands, a moment before its worktree is removed.
+async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
+    let own = worktree.read("rev-list").args(["-1", "--first-parent", "--no-merges", &format!("{base}..HEAD")]);
+    let Ok(commit) = own.args(["--", SETTING]).text().await else { return Vec::new() };
+    if commit.is_empty() {
+        return Vec::new();
+    }
+    let at = |commit: &str| worktree.read("cat-file").args(["blob", &format!("{commit}:{SETTING}")]).bytes();
+    let (before, after) = (at(base).await.unwrap_or_default(), at(&commit).await.unwrap_or_default());
+    let before = patterns(&before);
+    patterns(&after)
+        .into_iter()
+        .filter(|rule| !before.contains(rule) && !rule.starts_with(b"!"))
+        .map(Vec::from)
+        .collect()
 }
 
 /// Paths that are relative to a checkout. A folder's ends in a slash.
@@ -129,12 +153,14 @@ struct Sorter<'a> {
 /// Sorts the ignored entries of `changes`. Blocks.
 pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> io::Result<Sorted> {
     let sorter = Sorter { root: repo.root(), changes, copies: Copies::read(repo.git_dir()), named };
+    let with_changes: HashSet<_> = changes.uncommitted.iter().flat_map(|path| path.ancestors().skip(1)).collect();
     let mut sorted = Sorted::default();
     for entry in &changes.ignored {
         let entry: PathBuf = entry.components().collect();
         // Git lists the files of a cache one by one if the rule that ignores them is inside it, or is `*.pyc`.
         let mut above = entry.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
-        let cache = above.find(|folder| is_tool_made(&sorter.root.join(folder)) && !changes.index.has_files_in(folder));
+        let is_worked_in = |folder: &Path| changes.index.has_files_in(folder) || with_changes.contains(folder);
+        let cache = above.find(|folder| is_tool_made(&sorter.root.join(folder)) && !is_worked_in(folder));
         match cache {
             Some(cache) => sorter.file(&mut sorted, cache, Worth::Cache),
             None => sorter.file(&mut sorted, &entry, sorter.weigh(&entry)?),

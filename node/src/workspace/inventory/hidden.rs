@@ -21,7 +21,7 @@ pub(crate) async fn hidden_edits(checkout: &Repo, among: Option<&[PathBuf]>) -> 
     let listed = status(index.command("status").arg("--ignore-submodules=dirty")).await?;
     let mut hidden = Vec::new();
     if !filters.is_empty() {
-        hidden = verbatim::hidden_edits(checkout, &mut index, &listed).await?;
+        hidden = verbatim::hidden_edits(&mut index, &listed).await?;
     }
     for change in &listed {
         if !change.is_deletion() && index.flagged.contains(&change.path) {

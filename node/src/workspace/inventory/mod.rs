@@ -53,10 +53,10 @@ impl Inventory {
     /// Fails if any of it cannot be read.
     pub(super) async fn take(worktree: &Repo, checkout: &Checkout) -> Result<Self> {
         let (root, base) = (worktree.root(), &checkout.base_commit);
-        let named = disposable::named_by_setting(&checkout.repo, worktree).await?;
+        let named = disposable::named_by_setting(&checkout.repo, worktree, base).await?;
         let own = Contents::find(worktree.clone(), worktree, Some(base.clone()), named).await?;
         let mut inventory = Self { own, nested: Vec::new(), idle_modules: Vec::new() };
-        for folder in disk::at(root, disk::nested_checkouts).await.describe("look through the worktree")? {
+        for folder in disk::at(root, disk::with_git_entries).await.describe("look through the worktree")? {
             inventory.add_nested(worktree, &folder).await?;
         }
         let in_use: Vec<_> = inventory.all().map(|contents| contents.repo.git_dir().to_owned()).collect();
@@ -74,6 +74,14 @@ impl Inventory {
             {
                 let detached = commits::detached(worktree.git(), linked.git_dir()).await?;
                 self.own.commits.extend(detached);
+            }
+            return Ok(());
+        }
+        if !disk::holds(folder, disk::is_checkout).await {
+            // Git lists nothing of that name, though it is no repository.
+            let has_bytes = |entry: &Path| !disk::is_vacant(entry) && entry.metadata().is_ok_and(|it| it.len() > 0);
+            if !disk::is_within(place, &outer.disposable) && disk::holds(&folder.join(".git"), has_bytes).await {
+                outer.ignored.push(place.join(".git"));
             }
             return Ok(());
         }

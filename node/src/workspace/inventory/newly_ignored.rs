@@ -51,7 +51,9 @@ async fn rewrite_without(worktree: &Repo, earlier: &Checkpoint, ignored: &HashSe
     let tree = index.write_tree().await?;
     let message = worktree.read("rev-list").args(["-1", "--no-commit-header", "--format=%B", &earlier.commit, "--"]);
     let message = message.text().await?;
-    let commit = commit_command(worktree, &tree, &parents, message.trim_end()).env("GIT_COMMITTER_DATE", &earlier.at);
+    // A further parent holds what was staged, which may be the same file.
+    let commit =
+        commit_command(worktree, &tree, &parents[..1], message.trim_end()).env("GIT_COMMITTER_DATE", &earlier.at);
     let commit = commit.text().await?;
     checkpoint::update_refs(worktree, [format!("update {}", earlier.r#ref), commit, earlier.commit.clone()]).await
 }

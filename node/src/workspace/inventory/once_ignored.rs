@@ -1,4 +1,4 @@
-//! The files that were ignored until a rewind changed the rules. They count as ignored until they are added to git.
+//! The files that were ignored at the last checkpoint, whatever has become of the rules since. They count as ignored until they are added to git.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
-use super::{Changes, Listing, dropped_rules};
+use super::dropped_rules;
 use crate::git::{Command, Repo, nul_separated, path_from};
 use crate::workspace::disk;
 use crate::workspace::snapshot::Index;
@@ -16,15 +16,19 @@ use crate::workspace::snapshot::Index;
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;
 
-/// Notes what is ignored now. Call it before the rules change.
-pub(in crate::workspace) async fn remember(worktree: &Repo) -> Result<()> {
-    let ignored = Changes::of(worktree, None, Listing::Exact).await?.ignored;
-    let list = ignored.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0);
-    let file = worktree.git_dir().join(FILE);
-    disk::at(&file, move |file| disk::replace(file, &list)).await.describe("note the ignored files")
+/// Notes what is `ignored` now.
+pub(in crate::workspace) async fn remember(worktree: &Repo, ignored: Vec<PathBuf>) -> Result<()> {
+    let noted = disk::at(worktree.git_dir(), move |git_dir| {
+        if read(git_dir)? == ignored.iter().cloned().collect() {
+            return Ok(());
+        }
+        let list = ignored.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0);
+        disk::replace(&git_dir.join(FILE), &list)
+    });
+    noted.await.describe("note the ignored files")
 }
 
-/// The untracked files and folders whose rule has been taken away, by a rewind or by the task since `base`.
+/// The untracked files and folders whose rule has been taken away, since the last checkpoint or since `base`.
 pub(in crate::workspace) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
     let remembered = disk::at(index.repo().git_dir(), read).await.describe("read which files were ignored")?;
     Ok(dropped_rules::matches(index.repo(), index, base).await?.into_iter().chain(remembered).collect())
