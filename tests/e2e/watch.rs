@@ -124,3 +124,25 @@ fn a_report_that_makes_no_sense_changes_nothing() {
 
     assert_eq!(task.collect()["activity"]["state"], "turn_complete");
 }
+
+#[test]
+fn a_watch_that_was_away_during_a_move_says_what_it_has_missed() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    far.rove("add").succeeds();
+    let task = here.task_at_rest();
+    let watch = task.watch("rate_limited").spawn();
+    watch.wait_for_output("turn_complete");
+    process::signal(watch.pid(), process::Signal::STOP);
+
+    here.rove("daemon restart").succeeds();
+    task.api("move --to b").ok();
+    let task = task.on(&far);
+    task.send("Over there");
+    task.wait_for_state("turn_complete");
+    task.report("turn-start");
+    task.fail_with(json!({"failure": "rate_limit"}));
+    process::signal(watch.pid(), process::Signal::CONT);
+
+    assert_mentions(&watch.finish().exits(0).stderr, "any states that it has had there before are not shown");
+}

@@ -168,7 +168,10 @@ impl Watch {
             let source = self.wait.place.sources[index].clone();
             for task in source.task_ids.into_iter().filter(|_| source.after.is_some()) {
                 let Some(link) = self.links[index].successor(&machines, &task) else { continue };
-                notices.push(Frame::Notice(format!("{task} has moved to {}, and the watch follows it", link.alias)));
+                // The watch has no place in that machine's event log to go on from.
+                let gap = "from the state that it has now; any states that it has had there before are not shown";
+                notices
+                    .push(Frame::Notice(format!("{task} has moved to {}, and the watch follows it {gap}", link.alias)));
                 self.keep(index, |id| *id != task);
                 let source = WatchSource { machine: link.alias.clone(), task_ids: vec![task], ..Default::default() };
                 self.add(link, source);
