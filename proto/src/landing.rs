@@ -3,6 +3,9 @@
 use crate::pb::LandProbe;
 
 impl LandProbe {
+    /// One of the reasons that `engine_kept` gives.
+    pub const WORK_IS_LEFT: &str = "its worktree has work that would not land";
+
     /// The sentences of `summary`.
     pub fn summarize(&self, removes_worktree: bool) -> Vec<String> {
         if self.refusal.is_some() {
@@ -15,11 +18,18 @@ impl LandProbe {
             merges.iter().find_map(|probe| probe.unverified.as_ref()).map(|why| format!("Not verified: {why}")),
         );
         lines.extend(self.warnings.iter().cloned());
-        lines.extend(
-            removes_worktree
-                .then(|| "Its engine then ends, and its worktree goes unless it has unsaved work".to_owned()),
-        );
+        lines.extend(removes_worktree.then(|| self.clearing_line()));
         lines.iter().map(|line| sentence(line)).collect()
+    }
+
+    fn clearing_line(&self) -> String {
+        match (&self.engine_kept, &self.busy) {
+            (Some(why), _) => format!("Its engine then stays: {why}"),
+            (None, Some(_)) => {
+                "Its engine then ends and its worktree goes, unless it has unsent text or unsaved work".into()
+            }
+            (None, None) => "Its engine then ends, and its worktree goes unless it has unsaved work".into(),
+        }
     }
 
     fn merge_line(&self) -> String {

@@ -1,5 +1,6 @@
 //! `land`: merging a task's branch without ever harming the checkout.
 
+mod foretold;
 mod landed;
 mod plan;
 mod targets;

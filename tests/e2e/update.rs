@@ -117,3 +117,37 @@ fn ensure_worktree_brings_back_a_vanished_checkout_and_starts_nothing() {
     assert_eq!(restored.head(), commit);
     assert_has(&task.get(), json!({"running": false, "task": {"worktreePath": restored.path}}));
 }
+
+#[test]
+fn a_commits_id_names_no_branch_and_the_advice_for_a_detached_worktree_works() {
+    let here = Machine::new();
+    let task = here.bare_task("Wander");
+    let (worktree, old) = (task.worktree(), task.worktree().commit("first.txt", "1"));
+    worktree.git("checkout --quiet --detach");
+    let detached = worktree.commit("second.txt", "2");
+
+    task.api("update").flag("branch", &detached).fails("INVALID_BRANCH");
+    here.api("add --repo . --worktree-only").flag("branch", &detached).fails("INVALID_BRANCH");
+    assert_eq!(here.repo().branches(), ["main", "wander"]);
+    let diff = task.api("worktree-diff").ok();
+    assert_has(&diff, json!({"tip": old, "files": [{"path": "first.txt"}]}));
+    assert_mentions(&diff["warnings"], "run `git switch -c NAME` there, and then `update --branch NAME`");
+
+    worktree.git("switch --quiet -c rescued");
+    task.api("update --branch rescued").ok();
+    assert_eq!(task.api("worktree-diff").ok()["tip"], detached);
+    task.api("land").flag("expect-tip", &detached).ok();
+    assert!(here.repo().has("second.txt"));
+}
+
+#[test]
+fn update_is_not_advised_for_a_second_repository_whose_branch_it_cannot_change() {
+    let here = Machine::new();
+    here.new_repo("lib", "");
+    let task = here.add("--repo ../lib", "Say hello");
+    let extra = here.checkout(task.record()["extraRepos"][0]["worktreePath"].text());
+    extra.git("checkout --quiet --detach");
+    extra.commit("a.txt", "1");
+
+    assert_mentions(&task.api("worktree-diff --repo lib").ok()["warnings"], "switch the worktree back");
+}

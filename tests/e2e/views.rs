@@ -37,13 +37,18 @@ fn a_remote_task_shows_its_changes_and_its_index_stays_as_it_was() {
     let file = json!({"path": "a.md", "mime": "text/markdown", "size": 8, "base64": "b25lCnR3bwo="});
     assert_eq!(task.api("worktree-file --path a.md").ok(), file);
     let changed = json!([
-        {"path": "a.md", "status": "A", "added": 1, "deleted": 0, "scope": "branch"},
-        {"path": "new.txt", "status": "R", "added": 0, "deleted": 0, "scope": "branch", "oldPath": "old.txt"},
-        {"path": "a.md", "status": "M", "added": 1, "deleted": 0, "scope": "working"},
-        {"path": "b.bin", "status": "?", "added": null, "deleted": null, "scope": "working"},
-        {"path": "é *.txt", "status": "?", "added": 1, "deleted": 0, "scope": "working"},
+        {"path": "a.md", "status": "A", "added": 1, "deleted": 0, "scope": "branch", "change": "new file"},
+        {"path": "new.txt", "status": "R", "added": 0, "deleted": 0, "scope": "branch", "oldPath": "old.txt",
+            "change": "file renamed from old.txt"},
+        {"path": "a.md", "status": "M", "added": 1, "deleted": 0, "scope": "working", "change": "changed file"},
+        {"path": "b.bin", "status": "?", "added": null, "deleted": null, "scope": "working",
+            "change": "new binary file"},
+        {"path": "é *.txt", "status": "?", "added": 1, "deleted": 0, "scope": "working", "change": "new file"},
     ]);
-    assert_eq!(task.api("worktree-diff").ok(), json!({"base": "main", "files": changed, "tip": tip}));
+    assert_eq!(
+        task.api("worktree-diff").ok(),
+        json!({"base": "main", "files": changed, "tip": tip, "baseTip": here.repo().head()})
+    );
 
     assert_mentions(preview(&task, "--path a.md --scope working")["text"].text(), "\n one\n+two\n");
     assert!(preview(&task, "--path a.md --scope branch")["text"].text().ends_with("@@\n+one\n"));

@@ -202,6 +202,11 @@ impl Repo {
     }
 
     pub(crate) async fn check_branch_name(&self, name: &str) -> Result<()> {
+        // Git allows such a branch, but then takes its name for the commit.
+        if rove_proto::targets::is_commit_id(name) {
+            let refusal = Error::new(Code::InvalidBranch, format!("{name} is a commit's id, and cannot name a branch"));
+            return Err(refusal.hint("Put a branch on that commit with `git switch -c NAME COMMIT`, and give NAME."));
+        }
         let plausible = name != "@"
             && !name.starts_with('-')
             && !name.contains('\0')

@@ -31,11 +31,12 @@ pub(super) async fn branches(node: &Node, git: &Git, id: &str, only: Option<&str
     Ok(branches)
 }
 
-pub(super) async fn require_rest(node: &Node, request: pb::RestRequest) -> Result<()> {
+pub(super) async fn require_rest(node: &Node, request: pb::RestRequest) -> Result<pb::AtRest> {
     let task = task::find(node, &request.task_id)?;
     let caller = pb::Caller { verified: request.caller, ..Default::default() };
     match request.wait {
-        true => landing::await_rest(node, &task, &caller).await,
-        false => landing::require_rest(node, &task, &caller, Duration::ZERO).await,
+        true => landing::await_rest(node, &task, &caller).await?,
+        false => landing::require_rest(node, &task, &caller, Duration::ZERO).await?,
     }
+    Ok(pb::AtRest { engine_kept: landing::why_engine_is_needed(node, &task).await })
 }

@@ -76,8 +76,7 @@ impl pb::repos_server::Repos for Service {
 
     async fn require_rest(&self, request: Request<pb::RestRequest>) -> Reply<pb::AtRest> {
         self.0.admit(Class::Discover).await?;
-        branches::require_rest(self.0.node, request.into_inner()).await?;
-        Ok(Response::new(pb::AtRest {}))
+        Ok(Response::new(branches::require_rest(self.0.node, request.into_inner()).await?))
     }
 
     async fn delete_copies(&self, request: Request<pb::CopiesRequest>) -> Reply<pb::DeletedCopies> {

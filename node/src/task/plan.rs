@@ -57,7 +57,7 @@ impl PartPlan {
         let merged = last.filter(|_| plan.is_empty() && (is_unchanged || task.workspace.landed.is_some())).cloned();
         let mut warnings = warnings(&holder, task, part, &plan).await;
         if head.is_some() {
-            warnings.extend(workspace::strayed(repo, part.checkout).await);
+            warnings.extend(workspace::strayed(repo, part.checkout, part.index == 0).await);
         }
         Ok(Self { holder, plan, head, merged, warnings })
     }

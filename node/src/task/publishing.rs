@@ -86,7 +86,7 @@ async fn publish_part(
     }
 
     let pull = pull_request(node, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
-    let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
+    let mut warnings: Vec<_> = workspace::strayed(&repo, checkout, part.index == 0).await.into_iter().collect();
     if unpushed > 0 {
         warnings.push(format!("the push includes {unpushed} commit(s) of the base that no remote was known to have"));
     }

@@ -17,7 +17,7 @@ pub(super) async fn export_branch(call: Call, request: ExportBranchRequest) -> R
     let (repo, folder) =
         (Repo::open(&git, &checkout.repo).await?, owner.folder().ok_or_else(|| task::no_worktree(&owner))?);
     let commit = sandboxed::export(&repo, checkout).await.map_err(|error| error.task(&task.id))?;
-    let mut warnings: Vec<_> = workspace::strayed(&repo, checkout).await.into_iter().collect();
+    let mut warnings: Vec<_> = workspace::strayed(&repo, checkout, true).await.into_iter().collect();
     if workspace::changes(&git, folder).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the sandbox has uncommitted changes, which stay there".to_owned());
     }

@@ -8,7 +8,7 @@ use rove_proto::{Code, Error, Result};
 use super::Call;
 use crate::git::Git;
 use crate::model::Task;
-use crate::task::landing::{self, Afterwards, Subject, Terms};
+use crate::task::landing::{self, Afterwards, ExpectedBase, Subject, Terms};
 use crate::task::{self, worktree};
 
 const MAX_MESSAGE_CHARS: usize = 20_000;
@@ -52,9 +52,12 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
         return landing::follow_up(node, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
     }
     let mut outcome = run(&call, &git, Subject::Own(&task), &terms, request.dry_run).await?;
-    if let (Outcome::Probe(probe), Some(busy)) = (&mut outcome, busy) {
-        probe.warnings.push(busy.message.clone());
-        probe.busy = Some(busy.message.clone());
+    if let Outcome::Probe(probe) = &mut outcome {
+        probe.busy = busy.map(|busy| busy.message.clone());
+        probe.warnings.extend(probe.busy.clone());
+        if probe.refusal.is_none() {
+            probe.engine_kept = landing::why_engine_would_stay(node, &git, &task, &terms).await;
+        }
     }
     Ok(reply(outcome))
 }
@@ -97,6 +100,10 @@ fn terms(request: &LandRequest) -> Result<Terms> {
     if let Some(unfit) = request.expect_tip.iter().find(|text| !is_commit(text)) {
         return bad(format!("--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
     }
+    let expected_bases: Vec<_> = request.expect_base.iter().map(|entry| ExpectedBase::parse(entry)).collect();
+    if let Some(unfit) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
+        return bad(format!("--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
+    }
     Ok(Terms {
         strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),
         afterwards: if request.remove_worktree == Some(false) { Afterwards::Keep } else { Afterwards::Remove },
@@ -106,6 +113,7 @@ fn terms(request: &LandRequest) -> Result<Terms> {
         onto: request.onto.clone(),
         message: request.message.clone(),
         expected_tips: request.expect_tip.iter().map(|commit| commit.to_ascii_lowercase()).collect(),
+        expected_bases,
         now: request.now,
     })
 }

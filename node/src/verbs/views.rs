@@ -79,6 +79,7 @@ impl Viewed {
                 let PartPlan { plan, warnings, .. } = planned;
                 diff.base = Some(plan.target.base.name);
                 diff.tip = Some(plan.tip);
+                diff.base_tip = Some(plan.target.commit);
                 diff.conflicts = plan.conflicts.unwrap_or_default();
                 diff.upstream = plan.upstream;
                 diff.warnings = warnings;
@@ -148,11 +149,11 @@ pub(super) async fn diff(call: Call, request: pb::WorktreeDiffRequest) -> Result
         repos.push(diff);
     }
     let first = if repos.len() > 1 { repos[0].clone() } else { repos.remove(0) };
-    let pb::RepoDiff { base, files, truncated, tip, conflicts, upstream, mut warnings, .. } = first;
+    let pb::RepoDiff { base, files, truncated, tip, base_tip, conflicts, upstream, mut warnings, .. } = first;
     for other in repos.iter().skip(1).filter(|other| !other.files.is_empty()) {
         warnings.push(format!("{} has changes too, which are listed in `repos`", other.name));
     }
-    Ok(pb::WorktreeDiffReply { base, files, truncated, tip, conflicts, upstream, warnings, repos })
+    Ok(pb::WorktreeDiffReply { base, files, truncated, tip, base_tip, conflicts, upstream, warnings, repos })
 }
 
 pub(super) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) -> Result<pb::WorktreeDiffFileReply> {

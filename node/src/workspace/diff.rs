@@ -9,6 +9,7 @@ use std::path::Path;
 use rove_proto::Result;
 use rove_proto::pb::{self, DiffScope, PreviewKind};
 
+use super::change::Change;
 use super::confined::{Contents, InnerPath};
 use super::inventory::once_ignored;
 use super::snapshot::Index;
@@ -91,21 +92,33 @@ impl<'a> Comparison<'a> {
 
     /// The changed files, and whether there are more.
     pub(crate) async fn files(&self) -> Result<(Vec<pb::ChangedFile>, bool)> {
-        let names = self.diff(&["--name-status", "-z"], None, MAX_LIST_BYTES).await?;
-        // Room for the same files with longer prefixes.
+        let names = self.diff(&["--raw", "-z"], None, MAX_LIST_BYTES).await?;
+        // Room for all of the same files.
         let counts = self.diff(&["--numstat", "-z"], None, MAX_LIST_BYTES * 8).await?;
         let others = self.worktree.read("ls-files").args(["-z", "--others", "--exclude-standard"]);
         let others = if self.index.is_some() { Some(others.at_most(MAX_LIST_BYTES).await?) } else { None };
         let untracked: BTreeSet<_> = others.iter().flat_map(Excerpt::records).collect();
 
         let (counts, mut records, mut files) = (line_counts(&counts), names.records(), Vec::new());
-        while let Some([letter, ..]) = records.next() {
-            let old_path = if b"RC".contains(letter) { records.next() } else { None };
+        while let Some(change) = records.next().and_then(Change::parse) {
+            let old_path = if matches!(change.letter, 'R' | 'C') { records.next() } else { None };
             let Some(path) = records.next() else { break };
-            let [added, deleted] = counts.get(path).copied().unwrap_or_default();
-            let status = if *letter == b'A' && untracked.contains(path) { '?' } else { char::from(*letter) };
+            let counts = counts.get(path).copied();
+            let [added, deleted] = counts.unwrap_or_default();
+            let status = if change.letter == 'A' && untracked.contains(path) { '?' } else { change.letter };
+            let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
             let (path, old_path, scope) = (text(path), old_path.map(text), self.scope.into());
-            files.push(pb::ChangedFile { path, status: status.into(), added, deleted, scope, old_path });
+            let change = Some(change.in_words(counts, old_path.as_deref()));
+            files.push(pb::ChangedFile {
+                path,
+                status: status.into(),
+                added,
+                deleted,
+                scope,
+                old_path,
+                change,
+                garbled,
+            });
         }
         Ok((files, names.is_cut))
     }

@@ -71,7 +71,10 @@ async fn tip(repo: &Repo, checkout: &Checkout) -> (Option<String>, Option<String
         },
     };
     let Ok(Head { branch, commit }) = head else { return (None, None) };
-    (commit.clone(), branch.or(commit).filter(|name| *name != checkout.branch))
+    match branch {
+        Some(branch) => (commit, Some(branch).filter(|name| *name != checkout.branch)),
+        None => (commit.clone(), commit),
+    }
 }
 
 /// The commit that the worktree is on, or without one the branch's.
@@ -96,13 +99,16 @@ pub(crate) async fn has_hidden_edits(git: &Git, worktree: &Path) -> bool {
 }
 
 /// Says so if the worktree has commits that landing the task's branch leaves out.
-pub(crate) async fn strayed(repo: &Repo, checkout: &Checkout) -> Option<String> {
+/// `is_first`: it is the task's first repository, the only one whose branch `update` can change.
+pub(crate) async fn strayed(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option<String> {
     let (Some(tip), Some(head)) = tip(repo, checkout).await else { return None };
     let repo = checkout.holder(repo).await.ok()?;
     let own = repo.branch_tip(&checkout.branch).await.ok().flatten();
     let (ahead, _) = repo.ahead_behind(&tip, own.as_ref().unwrap_or(&checkout.base_commit)).await.ok()?;
     let remedy = match checkout.site() {
         Some(_) => "to bring that out, have the sandbox merge it into the task's branch",
+        None if !is_first => "to land that too, switch the worktree back to the task's branch, and merge it there",
+        None if head == tip => "to land that instead, run `git switch -c NAME` there, and then `update --branch NAME`",
         None => "to land that instead, give it to `update --branch`",
     };
     (ahead > 0)

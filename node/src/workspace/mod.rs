@@ -4,6 +4,7 @@
 //! of several steps can be finished or undone after a crash. Tasks and the store are unknown at this level.
 
 pub(crate) mod branch;
+mod change;
 pub(crate) mod checkpoint;
 pub(crate) mod confined;
 mod copy;

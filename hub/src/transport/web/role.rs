@@ -11,7 +11,7 @@ const FILE_READS: &str = "worktree-file worktree-diff-file";
 const WRITES: [(&str, &str); 3] = [
     ("send", "task-id tab prompt queue idempotency-key"),
     ("gate-answer", "gate option text idempotency-key"),
-    ("land", "task-id here dry-run verified strategy expect-tip idempotency-key"),
+    ("land", "task-id here dry-run verified strategy expect-tip expect-base idempotency-key"),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

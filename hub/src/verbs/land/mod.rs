@@ -30,7 +30,7 @@ struct Plan {
 pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandReply> {
     let task = request.task_id.as_str();
     let agent = distant_agent(&call, task).await?;
-    let mut busy = None;
+    let (mut busy, mut engine_kept) = (None, None);
     let plan = async {
         let link = call.machine_of(Some(task)).await?;
         let is_visitor = request.here && !link.is_local();
@@ -38,11 +38,12 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
             super::distant_agent::refuse_files_alone(&call, task, "--now").await?;
         }
         // A node that merges its own task waits by itself, but only for the engines that it has.
-        if !request.now && (is_visitor || link.is_local() && agent.is_some()) {
+        if (!request.now || request.dry_run) && (is_visitor || link.is_local() && agent.is_some()) {
             let (engines, caller) = (agent.as_ref().unwrap_or(&link), call.caller.verified.clone());
-            match require_rest(engines, task, caller, !request.dry_run).await {
+            match ask_for_rest(engines, task, caller, !request.dry_run).await {
+                Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
                 Err(cause) if request.dry_run && cause.code() == Code::TaskBusy => busy = Some(cause.message.clone()),
-                rest => rest?,
+                rest => engine_kept = rest?.engine_kept,
             }
         }
         match is_visitor {
@@ -62,6 +63,11 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
         call.ask(local, &request).await?
     } else if is_here {
         let is_finished = visitors.iter().all(|visitor| !visitor.dirty && visitor.strayed.is_none());
+        if !is_finished {
+            engine_kept = Some(pb::LandProbe::WORK_IS_LEFT.to_owned());
+        } else if call.caller.verified.as_ref().is_some_and(|own| own.task_id == request.task_id) {
+            engine_kept = Some("the command was run from inside it".to_owned());
+        }
         let merge = LandRequest { visitors, ..request.clone() };
         match request.dry_run {
             true => call.ask(local, &merge).await?,
@@ -78,15 +84,21 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
         probe.warnings.extend(warnings);
         probe.warnings.extend(busy.clone());
         probe.busy = busy.or(probe.busy.take());
+        probe.engine_kept =
+            probe.engine_kept.take().or(engine_kept).filter(|_| merges && removes_worktree && probe.refusal.is_none());
         probe.summary = if merges { probe.summarize(removes_worktree) } else { Vec::new() };
     }
     Ok(reply)
 }
 
 pub(super) async fn require_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<()> {
+    ask_for_rest(link, task, caller, wait).await.map(drop)
+}
+
+async fn ask_for_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<pb::AtRest> {
     let request = &pb::RestRequest { task_id: task.to_owned(), caller, wait };
     let ask = |connection: Arc<Connection>| async move { connection.repos().require_rest(request.clone()).await };
-    resend::read(link, ask).await.map(drop)
+    Ok(resend::read(link, ask).await?.into_inner())
 }
 
 async fn branches(link: &Link, request: &LandRequest) -> Result<Vec<pb::TaskBranch>> {
@@ -117,6 +129,7 @@ async fn publish(call: &Call, link: &Link, request: LandRequest) -> Result<LandR
         || request.onto.is_some()
         || request.message.is_some()
         || request.now
+        || !request.expect_base.is_empty()
     {
         let message =
             format!("the task is on {}, so land would publish it, and neither merge nor remove anything", link.alias);

@@ -11,7 +11,7 @@ use rove_proto::pb::{self, LandReply, LandRequest};
 use rove_proto::{Code, Error, Result, fail_point, rpc};
 use serde::{Deserialize, Serialize};
 
-use super::require_rest;
+use super::ask_for_rest;
 use crate::call::Call;
 use crate::connection::Connection;
 use crate::link::Link;
@@ -163,8 +163,8 @@ impl News {
                 Some("the command was run from inside it".to_owned())
             }
             Some(agent) => {
-                let at_rest = async { require_rest(&*call.hub.machine(agent).await?, task, None, false).await };
-                at_rest.await.err().map(|busy| busy.message.clone())
+                let at_rest = async { ask_for_rest(&*call.hub.machine(agent).await?, task, None, false).await };
+                at_rest.await.map_or_else(|busy| Some(busy.message.clone()), |rest| rest.engine_kept)
             }
             None => None,
         };

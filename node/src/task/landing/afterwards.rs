@@ -137,7 +137,7 @@ pub(crate) async fn follow_up(
 /// For the agent of a task whose files are on another machine.
 async fn end_engine(node: &Node, task: &Task, terms: &Terms) -> Result<()> {
     let may_end = terms.afterwards == Afterwards::Remove
-        && crate::session::rest::unsent_text(node, &task.first_tab()).await?.is_none()
+        && clearing::why_engine_is_needed(node, task).await.is_none()
         && super::require_rest(node, task, &pb::Caller::default(), Duration::ZERO).await.is_ok();
     if may_end { node.host.end(&task.id).await } else { Ok(()) }
 }

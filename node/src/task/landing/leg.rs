@@ -7,7 +7,7 @@ use rove_proto::pb::{self, Strategy};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
-use super::Terms;
+use super::{ExpectedBase, Terms};
 use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
@@ -53,7 +53,7 @@ pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>)
         landed_tip: earlier.map(|merged| merged.tip.clone()),
         branch: Some(pb::Revision { commit, name }),
         dirty: !Leg::Own(task, part).uncommitted(&repo).await.is_empty(),
-        strayed: workspace::strayed(&repo, part.checkout).await,
+        strayed: workspace::strayed(&repo, part.checkout, part.index == 0).await,
         unverified: passed.clone().err(),
         verified_tree: passed.ok(),
         sandboxed: task.site().is_some().then_some(true),
@@ -216,6 +216,7 @@ impl<'a> Leg<'a> {
             let look = ["api", "worktree-diff", "--task-id", self.task_id().as_str()];
             return Err(Error::new(Code::HeadMoved, message).hint("Look at what it has now.").next(look));
         }
+        self.require_expected_base(repo, &plan, terms).await?;
         if let (Self::Visitor(_, visitor), Some(upstream)) = (self, &plan.upstream)
             && !repo.remote_has(&upstream.r#ref, &upstream.commit).await?
         {
@@ -242,6 +243,27 @@ impl<'a> Leg<'a> {
             }
         }
         Ok(Ready { plan, receiver })
+    }
+
+    /// Commits that the target has lost would land with the task, though no diff showed them.
+    async fn require_expected_base(self, repo: &Repo, plan: &Plan, terms: &Terms) -> Result<()> {
+        if terms.expected_bases.is_empty() {
+            return Ok(());
+        }
+        let (name, landed_on, now) = (self.name(), plan.target.name(), &plan.target.commit);
+        let seen: Vec<_> =
+            terms.expected_bases.iter().filter(|seen| seen.is_for(&name)).map(|it| &*it.commit).collect();
+        for commit in &seen {
+            if repo.reaches(now, commit).await {
+                return Ok(());
+            }
+        }
+        let message = match seen.is_empty() {
+            true => format!("--expect-base has no commit for {name}"),
+            false => format!("{landed_on} is at {now}, and no longer has {}", seen.join(" or ")),
+        };
+        let look = ["api", "worktree-diff", "--task-id", self.task_id().as_str()];
+        Err(Error::new(Code::HeadMoved, message).hint("Look at what would land now.").next(look))
     }
 
     fn task_id(self) -> &'a TaskId {
@@ -301,6 +323,7 @@ impl<'a> Leg<'a> {
     async fn describe(self, repo: &Repo, plan: &Plan, report: &mut pb::LandProbe) {
         report.ahead = Some(plan.ahead);
         report.tip = Some(plan.tip.clone());
+        report.base_tip = Some(plan.target.commit.clone());
         report.diff = plan.diff_stat(repo).await;
         report.upstream.clone_from(&plan.upstream);
         report.conflicts = plan.conflicts.clone().unwrap_or_default();
@@ -313,7 +336,7 @@ impl<'a> Leg<'a> {
 
     async fn strayed(self, repo: &Repo) -> Option<String> {
         match self {
-            Self::Own(_, part) => workspace::strayed(repo, part.checkout).await,
+            Self::Own(_, part) => workspace::strayed(repo, part.checkout, part.index == 0).await,
             Self::Visitor(_, visitor) => visitor.strayed.clone(),
         }
     }
@@ -395,7 +418,11 @@ impl<'a> Leg<'a> {
         }
         let only = if is_one_of_several { Some(self.name()) } else { terms.only.clone() };
         let tips = Some(terms.expected_tips.join(",")).filter(|tips| !tips.is_empty());
-        for (flag, value) in [("repo", only), ("message", terms.message.clone()), ("expect-tip", tips)] {
+        let bases: Vec<_> = terms.expected_bases.iter().map(ExpectedBase::to_string).collect();
+        let bases = Some(bases.join(",")).filter(|bases| !bases.is_empty());
+        for (flag, value) in
+            [("repo", only), ("message", terms.message.clone()), ("expect-tip", tips), ("expect-base", bases)]
+        {
             words.extend(value.map(|value| format!("--{flag}={value}")));
         }
         words

@@ -3,6 +3,7 @@
 mod afterwards;
 mod leg;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::afterwards::follow_up;
 pub(crate) use self::leg::visitor;
 use self::leg::{Leg, Ready};
-pub(crate) use super::clearing::Afterwards;
+pub(crate) use super::clearing::{Afterwards, why_engine_is_needed, why_engine_would_stay};
 use super::landed::{self, Merged};
 use super::{ask_to_commit, tree};
 use crate::Node;
@@ -44,9 +45,40 @@ pub(crate) struct Terms {
     /// Unless it is empty, each branch that lands has to be at one of these.
     #[serde(default)]
     pub expected_tips: Vec<String>,
+    /// Unless it is empty, each branch that is landed on has to have one of those that are meant for its repository.
+    #[serde(default)]
+    pub expected_bases: Vec<ExpectedBase>,
     /// The task need not be at rest.
     #[serde(default)]
     pub now: bool,
+}
+
+/// One entry of `--expect-base`. It can name its repository, since two of a task's may share their history.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ExpectedBase {
+    repo: Option<String>,
+    pub commit: String,
+}
+
+impl ExpectedBase {
+    pub(crate) fn parse(entry: &str) -> Self {
+        let (repo, commit) = entry.rsplit_once('=').map_or((None, entry), |(repo, commit)| (Some(repo), commit));
+        Self { repo: repo.map(str::to_owned), commit: commit.to_ascii_lowercase() }
+    }
+
+    /// A list cannot carry a name's commas.
+    fn is_for(&self, name: &str) -> bool {
+        self.repo.as_ref().is_none_or(|repo| repo.trim() == name.replace(',', "").trim())
+    }
+}
+
+impl fmt::Display for ExpectedBase {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.repo {
+            Some(repo) => write!(out, "{repo}={}", self.commit),
+            None => out.write_str(&self.commit),
+        }
+    }
 }
 
 /// A `land`, as the journal keeps it just before each merge.
