@@ -216,3 +216,55 @@ fn it_outlasts_the_daemons_has_no_colour_if_asked_and_gives_the_terminal_back() 
     panicking.wait_for("as the tests have asked");
     assert!(panicking.is_as_found());
 }
+
+#[test]
+fn the_end_of_a_wide_diff_is_reached_and_a_base_that_is_reset_under_the_question_is_refused() {
+    let here = Machine::new();
+    here.repo().commit("dropped.txt", "regretted\n");
+    let task = here.bare_task("Wide");
+    task.worktree().commit("a.txt", &format!("{}\n", "wide ".repeat(60)).repeat(30));
+    task.worktree().commit("y.bin", "\0");
+    task.worktree().commit("z.txt", "the last line\n");
+    let mut tui = open(&here);
+    tui.wait_for("Wide");
+    choose(&mut tui, &here, &task);
+    tui.press("d");
+    tui.wait_for("=== a.txt (new file)");
+    tui.press("G");
+    ["=== y.bin (new binary file)", "+the last line"].iter().for_each(|part| tui.wait_for(part));
+
+    tui.press("ql");
+    tui.wait_for("y yes");
+    here.repo().git("reset --quiet --hard HEAD~1");
+    tui.press("y");
+    ["land failed", "longer"].iter().for_each(|part| tui.wait_for(part));
+    tui.press("ql");
+    tui.wait_for("It cannot land");
+    assert!(!here.repo().has("dropped.txt"));
+
+    tui.press("qd");
+    tui.wait_for("=== a.txt");
+    tui.resize(80, 6);
+    wait::until("it has shrunk", || tui.screen().lines().last().is_some_and(|row| row.contains("Esc close")));
+    tui.press("ql");
+    tui.wait_for("before you can say yes");
+    tui.press("yG");
+    ["Its engine then ends", "y yes"].iter().for_each(|part| tui.wait_for(part));
+    assert!(!here.repo().has("a.txt"));
+    tui.press("y");
+    wait::until("it has landed", || here.repo().has("a.txt"));
+}
+
+#[test]
+fn the_inbox_shows_the_last_lines_of_a_failed_init_script() {
+    let here = Machine::new();
+    here.repo().commit(".rove/init.sh", "echo a first line that fills the list; echo NO-$((6 * 7))-PACKAGE; exit 7");
+    let task = here.add("", "Work");
+    task.wait_for_state("turn_complete");
+    let mut tui = open(&here);
+    tui.wait_for("scripted init failed");
+    tui.press("b\r");
+    tui.wait_for("PgUp PgDn scroll");
+    let is_in_dialog = |row: &str| row.contains("NO-42-PACKAGE") && row.trim_end().ends_with('│');
+    wait::until_ok(|| tui.screen().lines().any(is_in_dialog).then_some(()).ok_or_else(|| tui.screen()));
+}

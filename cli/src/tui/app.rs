@@ -11,6 +11,7 @@ use rove_proto::pb::{self, Card};
 use rove_proto::{Error, Result};
 use serde_json::{Value, json};
 
+use super::commands::Seen;
 use super::dialog::{Dialog, Field, Form};
 use super::fleet::{self, Fleet, Row};
 use super::line::Line;
@@ -54,7 +55,7 @@ pub(super) struct App {
     pub measures: HashMap<String, Measure>,
     is_measuring: bool,
     /// By task: the commits whose diff was last shown, which are the only ones that it may land.
-    pub seen_tips: HashMap<String, Vec<String>>,
+    pub seen: HashMap<String, Seen>,
     pub screen: Rect,
     pub regions: Regions,
     /// The first of the fleet's rows that is shown, and where each task and each tab was last drawn.
@@ -83,7 +84,7 @@ impl App {
             toasts: VecDeque::new(),
             measures: HashMap::new(),
             is_measuring: false,
-            seen_tips: HashMap::new(),
+            seen: HashMap::new(),
             screen: Rect::default(),
             regions: Regions::default(),
             top_row: 0,

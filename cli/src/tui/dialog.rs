@@ -6,9 +6,11 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use rove_proto::{ids, pb};
 
 use super::app::App;
+use super::pages::Pages;
 use super::text_field::TextField;
 
-const PAGE_LINES: usize = 20;
+/// A menu cuts a longer detail.
+pub(super) const DETAIL_CHARS: usize = 40;
 const FORM_PAGE_ROWS: u16 = 8;
 
 pub(super) type Action = Box<dyn FnOnce(&mut App) + Send>;
@@ -16,8 +18,8 @@ type Submit = Arc<dyn Fn(&mut App, Form) + Send + Sync>;
 
 pub(super) enum Dialog {
     Form(Form),
-    Confirm { question: String, action: Action },
-    Pager { title: String, lines: Vec<String>, top: usize },
+    Confirm { question: Pages, action: Action },
+    Pager { title: String, text: Pages },
     Menu(Menu),
 }
 
@@ -146,22 +148,12 @@ impl Dialog {
             (_, KeyCode::Esc)
             | (Self::Pager { .. } | Self::Confirm { .. }, KeyCode::Char('q' | 'n') | KeyCode::Enter) => return None,
             (Self::Form(form), _) => form.press(key),
-            (Self::Confirm { action, .. }, KeyCode::Char('y')) => {
+            // A warning may be in the part that has not been shown.
+            (Self::Confirm { question, action }, KeyCode::Char('y')) if question.has_shown_end => {
                 std::mem::replace(action, Box::new(|_| {}))(app);
                 return None;
             }
-            (Self::Confirm { .. }, _) => {}
-            (Self::Pager { top, .. }, code) => {
-                *top = match code {
-                    KeyCode::Down | KeyCode::Char('j') => top.saturating_add(1),
-                    KeyCode::Up | KeyCode::Char('k') => top.saturating_sub(1),
-                    KeyCode::PageDown | KeyCode::Char(' ') => top.saturating_add(PAGE_LINES),
-                    KeyCode::PageUp | KeyCode::Char('b') => top.saturating_sub(PAGE_LINES),
-                    KeyCode::Home | KeyCode::Char('g') => 0,
-                    KeyCode::End | KeyCode::Char('G') => usize::MAX,
-                    _ => *top,
-                };
-            }
+            (Self::Confirm { question: text, .. } | Self::Pager { text, .. }, code) => text.press(code),
             (Self::Menu(menu), KeyCode::Enter) => {
                 let entries = menu.matching(app);
                 let chosen = menu.chosen.min(entries.len().saturating_sub(1));

@@ -11,6 +11,7 @@ mod encode;
 mod fleet;
 mod input;
 mod line;
+mod pages;
 mod pane;
 mod text_field;
 mod view;

@@ -3,19 +3,22 @@
 use rove_proto::pb;
 use serde_json::json;
 
-use super::{act, confirm, submit, warnings};
+use super::{act, confirm, page, submit, warnings};
 use crate::tui::app::App;
-use crate::tui::dialog::{Dialog, Entry, Field, Form};
+use crate::tui::dialog::{DETAIL_CHARS, Dialog, Entry, Field, Form};
 
 const NO_OPTION: &str = "none of these";
 
 pub(super) fn entries(app: &App) -> Vec<Entry> {
     let entry = |item: &pb::InboxItem| {
         let (title, item) = (app.fleet.get(&item.task_id).map_or("A routine", |(_, task)| &task.title), item.clone());
-        let detail = [Some(item.state.replace('_', " ")), item.note.clone()].into_iter().flatten().collect::<Vec<_>>();
-        Entry { label: title.to_owned(), detail: detail.join(": "), action: Box::new(|app| attend(app, item)) }
+        Entry { label: title.to_owned(), detail: detail(&item), action: Box::new(|app| attend(app, item)) }
     };
     app.fleet.inbox().into_iter().map(entry).collect()
+}
+
+fn detail(item: &pb::InboxItem) -> String {
+    [Some(item.state.replace('_', " ")), item.note.clone()].into_iter().flatten().collect::<Vec<_>>().join(": ")
 }
 
 fn attend(app: &mut App, item: pb::InboxItem) {
@@ -33,6 +36,9 @@ fn attend(app: &mut App, item: pb::InboxItem) {
                 act(app, "attention-dismiss", json!({"delivery": id}), |_, _| {});
             },
         ),
+        (None, None) if rove_proto::is_longer_than(&detail(&item), DETAIL_CHARS) => {
+            page(app, item.state.replace('_', " "), vec![item.note().to_owned()])
+        }
         (None, None) => {}
     }
 }

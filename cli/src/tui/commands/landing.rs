@@ -4,19 +4,44 @@ use rove_proto::{Result, pb};
 use serde_json::{Value, json};
 
 use super::{act, confirm, explain, items, page, text, warnings};
+use crate::output::printable;
 use crate::tui::app::App;
 use crate::tui::line::Line;
 
 const MAX_DIFFED_FILES: usize = 200;
+const GARBLED: &str = "Its name is not UTF-8, so its patch cannot be asked for. `worktree-diff-file --path .` has it.";
 const SCOPES: [(&str, &str); 2] = [("branch", "Committed"), ("working", "Not committed, so it would not land")];
+
+/// The commits that a diff or a plan was made of, as `land` takes them.
+#[derive(Clone, Default)]
+pub(in crate::tui) struct Seen {
+    tips: Vec<String>,
+    bases: Vec<String>,
+}
+
+impl Seen {
+    fn of(reply: &Value) -> Self {
+        let base = |repo: &Value| {
+            let name = repo["name"].as_str().map(|name| name.replace(',', "") + "=");
+            Some(name.unwrap_or_default() + repo["baseTip"].as_str()?)
+        };
+        let tips = repos_of(reply).iter().filter_map(|repo| repo["tip"].as_str()).map(str::to_owned).collect();
+        Self { tips, bases: repos_of(reply).iter().filter_map(base).collect() }
+    }
+
+    fn land_params(self, task: &str) -> Value {
+        let [tips, bases] = [self.tips, self.bases].map(|commits| Some(commits).filter(|it| !it.is_empty()));
+        json!({"task-id": task, "here": true, "expect-tip": tips, "expect-base": bases})
+    }
+}
 
 pub(super) fn diff(app: &mut App, task: pb::Task) {
     let (title, id) = (format!("Diff of {}", task.title), task.id.clone());
     app.line.spawn(
         |line| patches(line, task.id),
         |app, shown| match shown {
-            Ok((lines, tips)) => {
-                app.seen_tips.insert(id, tips);
+            Ok((lines, seen)) => {
+                app.seen.insert(id, seen);
                 page(app, title, lines);
             }
             Err(error) => page(app, title, explain(&error)),
@@ -25,7 +50,7 @@ pub(super) fn diff(app: &mut App, task: pb::Task) {
 }
 
 /// The lines to show, and the commits that they are of.
-async fn patches(line: Line, task: String) -> Result<(Vec<String>, Vec<String>)> {
+async fn patches(line: Line, task: String) -> Result<(Vec<String>, Seen)> {
     let changed = line.call("worktree-diff", json!({"task-id": task})).await?;
     let (mut lines, mut diffed) = (Vec::new(), 0);
     for repo in repos_of(&changed) {
@@ -35,23 +60,40 @@ async fn patches(line: Line, task: String) -> Result<(Vec<String>, Vec<String>)>
         for (scope, heading) in SCOPES {
             for (index, file) in items(&repo["files"]).filter(|file| file["scope"] == scope).enumerate() {
                 lines.extend((index == 0).then(|| format!("{name}{heading}:")));
-                lines.push(format!("=== {}", text(&file["path"])));
+                let change = file["change"].as_str().map(|change| format!(" ({change})")).unwrap_or_default();
+                lines.push(printable(&format!("=== {}{change}", text(&file["path"]))));
                 diffed += 1;
                 if diffed > MAX_DIFFED_FILES {
                     lines.push("(not shown)".to_owned());
                     continue;
                 }
-                let params = json!({"task-id": task, "path": file["path"], "scope": scope, "repo": repo["name"]});
-                let patch = line.call("worktree-diff-file", params).await?;
-                let hunks = text(&patch["text"]).lines().skip_while(|line| !line.starts_with("@@"));
-                lines.extend(hunks.map(|line| line.replace('\t', "    ")));
-                lines.extend((patch["truncated"] == true).then(|| "(cut short)".to_owned()));
+                lines.extend(patch(&line, &task, repo, file).await?);
             }
         }
         lines.extend((repo["truncated"] == true).then(|| "More files have changed.".to_owned()));
     }
     lines.extend((diffed == 0).then(|| "Nothing has changed.".to_owned()));
-    Ok((lines, tips_of(&changed)))
+    Ok((lines, Seen::of(&changed)))
+}
+
+async fn patch(line: &Line, task: &str, repo: &Value, file: &Value) -> Result<Vec<String>> {
+    if file["garbled"] == true {
+        return Ok(vec![GARBLED.to_owned()]);
+    }
+    let is_renamed = file["oldPath"].is_string();
+    if is_renamed && file["added"] == 0 && file["deleted"] == 0 {
+        return Ok(Vec::new());
+    }
+    let mut lines = Vec::new();
+    // Asked for by one name, a renamed file is all new, which would hide the lines that it has lost.
+    for path in is_renamed.then(|| &file["oldPath"]).into_iter().chain([&file["path"]]) {
+        let params = json!({"task-id": task, "path": path, "scope": file["scope"], "repo": repo["name"]});
+        let patch = line.call("worktree-diff-file", params).await?;
+        let hunks = text(&patch["text"]).lines().skip_while(|line| !line.starts_with("@@"));
+        lines.extend(hunks.map(|line| line.replace('\t', "    ")));
+        lines.extend((patch["truncated"] == true).then(|| "(cut short)".to_owned()));
+    }
+    Ok(lines)
 }
 
 /// A reply lists its repositories only when the task has several.
@@ -59,13 +101,9 @@ fn repos_of(reply: &Value) -> &[Value] {
     reply["repos"].as_array().map_or(std::slice::from_ref(reply), Vec::as_slice)
 }
 
-fn tips_of(reply: &Value) -> Vec<String> {
-    repos_of(reply).iter().filter_map(|repo| repo["tip"].as_str()).map(str::to_owned).collect()
-}
-
 pub(super) fn land(app: &mut App, task: pb::Task) {
-    let seen = app.seen_tips.get(&task.id).filter(|tips| !tips.is_empty());
-    let params = json!({"task-id": task.id, "here": true, "dry-run": true, "expect-tip": seen});
+    let mut params = app.seen.get(&task.id).cloned().unwrap_or_default().land_params(&task.id);
+    params["dry-run"] = true.into();
     act(app, "land", params, move |app, probe| {
         let mut lines: Vec<_> = items(&probe["summary"]).map(|line| text(line).to_owned()).collect();
         if !probe["refusal"].is_null() {
@@ -73,10 +111,10 @@ pub(super) fn land(app: &mut App, task: pb::Task) {
         }
         lines.insert(0, format!("Land {:?}?", task.title));
         lines.extend(task.todos.iter().any(|todo| !todo.done).then(|| "It has unchecked to-dos.".to_owned()));
-        let params = json!({"task-id": task.id, "here": true, "expect-tip": tips_of(&probe)});
+        let params = Seen::of(&probe).land_params(&task.id);
         confirm(app, lines.join("\n"), move |app| {
             act(app, "land", params, move |app, landed| {
-                app.seen_tips.remove(&task.id);
+                app.seen.remove(&task.id);
                 app.toast("done", format!("Landed on {}", text(&landed["landedOn"])), warnings(&landed));
             });
         });

@@ -8,9 +8,11 @@ mod tasks;
 use rove_proto::{Error, pb};
 use serde_json::Value;
 
+pub(super) use self::landing::Seen;
 pub(super) use self::tabs::enter;
 use super::app::App;
 use super::dialog::{Dialog, Entry, Form, Menu};
+use super::pages::Pages;
 use crate::output::command_line;
 
 pub(super) struct Command {
@@ -104,11 +106,11 @@ fn palette(app: &App) -> Vec<Entry> {
 }
 
 fn page(app: &mut App, title: impl Into<String>, lines: Vec<String>) {
-    app.open(Dialog::Pager { title: title.into(), lines, top: 0 });
+    app.open(Dialog::Pager { title: title.into(), text: Pages::of(&lines) });
 }
 
 fn confirm(app: &mut App, question: String, action: impl FnOnce(&mut App) + Send + 'static) {
-    app.open(Dialog::Confirm { question, action: Box::new(action) });
+    app.open(Dialog::Confirm { question: Pages::of(&[question]), action: Box::new(action) });
 }
 
 fn text(value: &Value) -> &str {

@@ -8,7 +8,8 @@ use ratatui::widgets::{Block, Clear, Padding, Paragraph, Widget};
 
 use super::{plain, tint};
 use crate::tui::app::App;
-use crate::tui::dialog::{Dialog, Form, Menu};
+use crate::tui::dialog::{DETAIL_CHARS, Dialog, Form, Menu};
+use crate::tui::pages::Pages;
 use crate::tui::text_field::TextField;
 
 const WIDTH: u16 = 76;
@@ -20,9 +21,6 @@ const CURSOR: Style = Style::new().rapid_blink();
 
 pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     let screen = app.screen;
-    if let Some(Dialog::Pager { lines, top, .. }) = app.dialogs.front_mut() {
-        *top = (*top).min(lines.len().saturating_sub(screen.height.saturating_sub(4).max(1).into()));
-    }
     let mut about = 0;
     let (title, hints, lines, focus) = match app.dialogs.front()? {
         Dialog::Form(form) => {
@@ -33,20 +31,13 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
             let lines = [above, fields].concat();
             (form.title.as_str(), "Enter go  Tab next  ←→ choose  Ctrl-J new line  Esc cancel", lines, focus)
         }
-        Dialog::Confirm { question, .. } => {
-            ("Are you sure?", "y yes  n no", question.lines().map(|it| plain(it).into()).collect(), 0)
+        Dialog::Confirm { .. } | Dialog::Pager { .. } => {
+            render_text(app.dialogs.front_mut()?, screen, buffer);
+            return None;
         }
-        Dialog::Pager { title, lines, top } => (
-            title.as_str(),
-            "↑↓ PgUp PgDn scroll  Esc close",
-            lines.iter().skip(*top).take(screen.height.into()).map(|it| diff_line(it)).collect(),
-            0,
-        ),
         Dialog::Menu(menu) => (menu.title, "Type to filter  ↑↓ choose  Enter go  Esc close", menu_lines(app, menu), 0),
     };
-    let is_pager = matches!(app.dialogs.front(), Some(Dialog::Pager { .. }));
-    let widest = lines.iter().map(Line::width).max().unwrap_or(0).min(1_000) as u16 + 4;
-    let width = if is_pager { widest.max(WIDTH) } else { WIDTH }.min(screen.width);
+    let width = WIDTH.min(screen.width);
     let wrapped = |lines: &[Line<'static>]| Paragraph::new(lines.to_vec()).wrap(Default::default());
     let rows = |lines| wrapped(lines).line_count(width.saturating_sub(4)).min(10_000) as u16;
     let (about, own) = lines.split_at(about);
@@ -56,11 +47,8 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     let above = rows(about).min(room.saturating_sub(rows(own)).max(room / 2));
     let hints =
         if above < rows(about) { "PgUp PgDn more text  Enter go  Tab next  ←→ choose  Esc cancel" } else { hints };
-    let block = Block::bordered().title(plain(&format!(" {title} ")).bold()).padding(Padding::horizontal(1));
-    let block = block.title_bottom(Span::raw(format!(" {hints} ")).dim());
-    let [upper, lower] = Layout::vertical([Constraint::Length(above), Constraint::Fill(1)]).areas(block.inner(area));
-    Clear.render(area, buffer);
-    block.render(area, buffer);
+    let inner = frame(title, hints, area, buffer);
+    let [upper, lower] = Layout::vertical([Constraint::Length(above), Constraint::Fill(1)]).areas(inner);
     if let Some(Dialog::Form(form)) = app.dialogs.front_mut() {
         form.top = form.top.min(rows(about) - above);
         wrapped(about).scroll((form.top, 0)).render(upper, buffer);
@@ -69,21 +57,56 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
     take_cursor(lower, buffer)
 }
 
+/// Returns the room inside it.
+fn frame(title: &str, hints: &str, area: Rect, buffer: &mut Buffer) -> Rect {
+    let block = Block::bordered().title(plain(&format!(" {title} ")).bold()).padding(Padding::horizontal(1));
+    let block = block.title_bottom(Span::raw(format!(" {hints} ")).dim());
+    let inner = block.inner(area);
+    Clear.render(area, buffer);
+    block.render(area, buffer);
+    inner
+}
+
+fn render_text(dialog: &mut Dialog, screen: Rect, buffer: &mut Buffer) {
+    let fit = |text: &mut Pages, width: u16| {
+        let width = width.min(screen.width);
+        let rows = text.fit(width.saturating_sub(4).into(), screen.height.saturating_sub(2).into());
+        screen.centered(Constraint::Length(width), Constraint::Length(rows as u16 + 2))
+    };
+    let (inner, rows): (_, Vec<Line>) = match dialog {
+        Dialog::Confirm { question, .. } => {
+            let area = fit(question, WIDTH);
+            let hints = match (question.has_shown_end, question.scrolls()) {
+                (false, _) => "PgDn more text, before you can say yes  n no",
+                (true, true) => "y yes  n no  ↑↓ PgUp PgDn scroll",
+                (true, false) => "y yes  n no",
+            };
+            (frame("Are you sure?", hints, area, buffer), question.shown().map(|(row, _)| plain(row).into()).collect())
+        }
+        Dialog::Pager { title, text } => {
+            let width = (text.widest.min(1_000) as u16 + 4).max(WIDTH);
+            let inner = frame(title, "↑↓ PgUp PgDn scroll  Esc close", fit(text, width), buffer);
+            (inner, text.shown().map(|(row, line)| plain(row).style(diff_style(line)).into()).collect())
+        }
+        Dialog::Form(_) | Dialog::Menu(_) => return,
+    };
+    Paragraph::new(rows).render(inner, buffer);
+}
+
 fn take_cursor(area: Rect, buffer: &mut Buffer) -> Option<Position> {
     let at = area.positions().find(|at| buffer[*at].modifier.contains(CURSOR.add_modifier))?;
     buffer[at].modifier.remove(CURSOR.add_modifier);
     Some(at)
 }
 
-fn diff_line(line: &str) -> Line<'static> {
-    let style = match line.as_bytes() {
+fn diff_style(line: &str) -> Style {
+    match line.as_bytes() {
         [b'+', ..] => tint("success"),
         [b'-', ..] => tint("error"),
         [b'@', b'@', ..] => tint("info"),
         [b'=', b'=', b'=', ..] => Style::new().bold(),
         _ => Style::new(),
-    };
-    plain(line).style(style).into()
+    }
 }
 
 /// Also returns how many of them reach to the cursor.
@@ -137,13 +160,14 @@ fn field_lines(form: &Form) -> (Vec<Line<'static>>, usize) {
 
 fn menu_lines(app: &App, menu: &Menu) -> Vec<Line<'static>> {
     let (entries, room) = (menu.matching(app), usize::from(app.screen.height.saturating_sub(5)).max(1));
-    let (chosen, width) =
-        (menu.chosen.min(entries.len().saturating_sub(1)), usize::from(WIDTH.min(app.screen.width).saturating_sub(36)));
+    let chosen = menu.chosen.min(entries.len().saturating_sub(1));
+    let width = DETAIL_CHARS.min(app.screen.width.saturating_sub(36).into());
     let mut lines = typed("> ".into(), &menu.filter, true).0;
     for (index, entry) in entries.iter().enumerate().skip((chosen + 1).saturating_sub(room)).take(room) {
+        let cut = if rove_proto::is_longer_than(&entry.detail, width) { "…" } else { "" };
         let line = Line::from(vec![
             plain(&format!("{:30.30} ", entry.label)),
-            plain(&format!("{:.width$}", entry.detail)).dim(),
+            plain(&format!("{:.width$}{cut}", entry.detail)).dim(),
         ]);
         lines.push(if index == chosen { line.reversed() } else { line });
     }

@@ -85,11 +85,23 @@ fn title(task: &pb::Task, width: usize) -> Span<'static> {
 }
 
 fn facts(app: &App, card: &Card, task: &pb::Task) -> Vec<Span<'static>> {
+    let trouble = card.inbox.iter().find_map(|item| match item.state.as_str() {
+        "report_blocked" => Some("blocked"),
+        "report_missing" => Some("no report"),
+        "start_failed" => Some("not started"),
+        "init_failed" => Some("init failed"),
+        "init_not_approved" => Some("init not run"),
+        "prompt_held" | "prompt_undelivered" => Some("unsent"),
+        _ => None,
+    });
     let state = match fleet::activity(card).map(|now| now.state()) {
         _ if task.stale() => Some(("unreachable", "error")),
         _ if task.moving.is_some() => Some(("moving", "info")),
         _ if !card.gates.is_empty() => Some(("asks you", "warning")),
         _ if task.landed.is_some() => Some(("landed", "done")),
+        None | Some(State::TurnComplete | State::Idle) if trouble.is_some() && card.group == "waiting-on-you" => {
+            trouble.map(|word| (word, "warning"))
+        }
         Some(State::Running) => Some(("running", "info")),
         Some(State::TurnComplete) => Some(("done", "done")),
         Some(State::PermissionNeeded) => Some(("permission", "warning")),
