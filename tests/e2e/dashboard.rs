@@ -303,3 +303,110 @@ fn the_read_only_token_gets_no_ignored_file() {
     }
     assert_mentions(task.api("worktree-diff-file --path .env --scope task").ok(), "made-up");
 }
+
+#[test]
+fn land_is_held_to_the_diff_that_was_last_drawn_and_to_the_base_that_was_shown() {
+    let here = Machine::new();
+    here.repo().commit("dropped.txt", "regretted\n");
+    let task = here.add("", &script::commit("a.txt"));
+    task.wait_for_state("turn_complete");
+    let (_web, mut page) = page_of(&here, &task);
+    page.use_control("Diff");
+    page.wait_for("+hello");
+    page.use_control("Diff");
+    task.worktree().write("a.txt", "hello\nunseen\n");
+    task.worktree().write("b.bin", "\0");
+    let odd = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"c\xff");
+    std::fs::write(task.worktree().path.join(odd), "").unwrap();
+    task.worktree().git("add --all");
+    task.worktree().git("commit --quiet --amend --no-edit");
+    page.wait_for("+2 −0");
+
+    page.evaluate("window.confirm = (question) => (window.asked = question)");
+    page.use_control("Land");
+    ["and not at", "+unseen", "b.bin (new binary file)", "is not UTF-8"].iter().for_each(|part| page.wait_for(part));
+    assert_eq!(page.evaluate("window.asked"), Value::Null);
+
+    // The merge is held back, as it is while a person reads the question.
+    page.evaluate(
+        r#"{ const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (frame) {
+          if (!frame.includes('idempotency-key')) return send.call(this, frame);
+          WebSocket.prototype.send = send;
+          window.goOn = () => send.call(this, frame);
+        }; }"#,
+    );
+    page.use_control("Land");
+    page.wait_until("window.goOn");
+    here.repo().git("reset --quiet --hard HEAD~1");
+    page.evaluate("window.goOn()");
+    ["no longer has", "+regretted"].iter().for_each(|part| page.wait_for(part));
+    assert!(!here.repo().has("a.txt"));
+
+    page.use_control("Land");
+    page.wait_for(&format!(
+        "landed as {:.7}",
+        wait::until_ok(|| {
+            task.record()["landed"]["commit"].as_str().map(str::to_owned).ok_or_else(|| "it has not landed".to_owned())
+        })
+    ));
+    let text = page.text();
+    assert!(text.contains("✓ Committed") && !text.contains("0 commits") && !text.contains("+0 −0"), "{text}");
+}
+
+#[test]
+fn the_pages_follow_the_files_and_the_base_in_the_middle_of_a_turn() {
+    let here = Machine::new();
+    let (_, round) = here.round("--count 2", "hold:");
+    round.iter().for_each(|task| task.wait_for_state("running"));
+    let (task, worktree) = (&round[0], round[0].worktree());
+    worktree.commit("a.txt", "hello\n");
+    task.api("verify --command true").ok();
+    let (_web, mut page) = page_of(&here, task);
+    page.wait_for("✓ Verified");
+    here.repo().commit("other.txt", "other\n");
+    ["○ Verified", "passed earlier"].iter().for_each(|part| page.wait_for(part));
+
+    for control in ["Diff", "round"] {
+        page.use_control(control);
+        for text in ["first", "second"] {
+            worktree.write("loose.txt", format!("{text} of {control}\n"));
+            page.wait_for(&format!("+{text} of {control}"));
+        }
+    }
+    worktree.commit("b.txt", "more\n");
+    ["2 commits", "+more"].iter().for_each(|part| page.wait_for(part));
+}
+
+#[test]
+fn a_task_that_waits_on_you_says_why_on_its_card_and_its_page() {
+    let here = Machine::new();
+    let [blocked, silent] = ["Blocked", "Silent"].map(|title| here.add(format!("--title {title}"), "Say hello"));
+    for (task, prompt) in
+        [(&blocked, format!("run: {}", script::report("blocked", "No password"))), (&silent, "Hush".into())]
+    {
+        task.wait_for_state("turn_complete");
+        task.api("send --expect-report").prompt(prompt).ok();
+    }
+    here.api("add --repo . --title Absent --prompt Work --command not-installed").output().error();
+    here.repo().commit(".rove/init.sh", "echo NO-$((6 * 7))-PACKAGE; exit 7");
+    here.add("--title Unready", "Work").wait_for_state("turn_complete");
+    let (web, mut page) = (here.web(), here.browser());
+    page.sign_in(&web);
+
+    let reasons = [
+        ("Blocked", "No password"),
+        ("Silent", "report missing"),
+        ("Absent", "not-installed"),
+        ("Unready", "NO-42-PACKAGE"),
+    ];
+    for (title, reason) in reasons {
+        let is_shown =
+            format!("[...document.querySelectorAll('.reason')].some((it) => it.innerText.includes('{reason}'))");
+        page.wait_until(&format!("document.querySelector('.overview') && {is_shown}"));
+        page.use_control(title);
+        page.wait_until(&format!("!document.querySelector('.overview') && {is_shown}"));
+        assert_eq!(page.evaluate("document.querySelectorAll('.tag[data-tone=turn_complete]').length"), 0);
+        page.use_control("Rove");
+    }
+}

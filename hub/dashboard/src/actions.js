@@ -83,19 +83,30 @@ export function questions() {
   return { element, update };
 }
 
-/** Lands the commits that the page shows, and no others. @param {Task} task @param {() => RepoDiff[]} shown */
-export function landing({ id, title, todos }, shown) {
-  const land = guarded(`land ${id}`, async () => {
-    const tips = shown().flatMap(({ tip }) => tip ?? []);
-    if (tips.length === 0) throw new Error("The page has no commit of this task to show, so it lands none.");
-    const params = { "task-id": id, here: true, "expect-tip": tips };
-    /** @type {{refusal?: string, summary: string[]}} */
-    const { refusal, summary } = await invoke("land", { ...params, "dry-run": true });
-    if (refusal) throw new Error(summary.join(" "));
+/** The flags that hold a land to these commits. @param {Commits[]} repos */
+function expecting(repos) {
+  const bases = repos.flatMap(({ name, baseTip }) => (baseTip ? [name ? `${name.replaceAll(",", "")}=${baseTip}` : baseTip] : []));
+  return { "expect-tip": repos.flatMap(({ tip }) => tip ?? []), "expect-base": bases.length > 0 ? bases : undefined };
+}
+
+/** Lands the commits that were `shown`, and no others. @param {Task} task @param {() => RepoDiff[]} shown @param {() => void} showDiff */
+export function landing({ id, title, todos }, shown, showDiff) {
+  async function land() {
+    const [params, seen] = [{ "task-id": id, here: true }, expecting(shown())];
+    if (seen["expect-tip"].length === 0) throw new Error("The page has shown no commit of this task, so it lands none.", { cause: "HEAD_MOVED" });
+    /** @type {Commits & {refusal?: string, summary: string[], repos?: Commits[]}} */
+    const plan = await invoke("land", { ...params, ...seen, "dry-run": true });
+    if (plan.refusal) throw new Error(plan.summary.join(" "), { cause: plan.refusal });
     const open = todos?.filter(({ done }) => !done).length;
-    if (!confirm([`Land "${title}"?`, ...summary, ...(open ? [`It has ${open} unchecked to-dos.`] : [])].join("\n"))) return;
-    const landed = await change("land", params);
+    if (!confirm([`Land "${title}"?`, ...plan.summary, ...(open ? [`It has ${open} unchecked to-dos.`] : [])].join("\n"))) return;
+    const landed = await change("land", { ...params, ...expecting(plan.repos ?? [plan]) });
+    fleet.seen.delete(id);
     toast(`Landed on ${landed.landedOn}`, "done", [landed.worktree?.reason, ...(landed.warnings ?? [])].join(" ").trim());
-  });
-  return row(button("Land", land));
+  }
+  /** @param {Error} error */
+  function refused(error) {
+    if (error.cause === "HEAD_MOVED") showDiff();
+    throw error;
+  }
+  return row(button("Land", guarded(`land ${id}`, () => land().catch(refused))));
 }

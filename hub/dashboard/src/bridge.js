@@ -27,7 +27,7 @@ export function connect(token, onUp, onDown, pause = FIRST_PAUSE_MS) {
     const frame = JSON.parse(data);
     if (frame.event) pushes.dispatchEvent(new CustomEvent(frame.event, { detail: frame.data }));
     else if (frame.ok) waiting.get(frame.id)?.resolve(frame.result);
-    else waiting.get(frame.id)?.reject(new (frame.error.outcome === "unknown" ? Unanswered : Error)(frame.error.message));
+    else waiting.get(frame.id)?.reject(new (frame.error.outcome === "unknown" ? Unanswered : Error)(frame.error.message, { cause: frame.error.code }));
     waiting.delete(frame.id);
   };
   socket.onclose = () => {

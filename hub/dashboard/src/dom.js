@@ -52,6 +52,32 @@ export async function show(element, key, render) {
   if (keys.get(element) === text) fill(element, content);
 }
 
+/** @type {WeakMap<Element, () => Promise<void>>} */
+const readers = new WeakMap();
+
+/**
+ * Shows what `read` gives, now and at each `refresh`. An answer that is the same as the last redraws nothing.
+ * @template Answer
+ * @param {HTMLElement} element @param {() => Promise<Answer>} read @param {(answer: Answer) => Child} render
+ */
+export function live(element, read, render) {
+  let asked = 0;
+  async function again() {
+    const turn = ++asked;
+    const answer = read();
+    const key = await answer.catch(reason);
+    if (turn === asked) await show(element, key, () => answer.then(render));
+  }
+  element.dataset.live = "";
+  readers.set(element, again);
+  again();
+  return element;
+}
+
+/** Reads again whatever is `live` in `root` and not folded away. @param {Element} root */
+export const refresh = (root) =>
+  Promise.all([...root.querySelectorAll("[data-live]")].filter((it) => !it.closest("details:not([open])")).map((it) => readers.get(it)?.()));
+
 /** @param {unknown} error */
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
 

@@ -13,6 +13,8 @@ export const fleet = {
   panels: new Map(),
   /** What has been typed and not sent, by the id of its task or its gate. @type {Map<string, string>} */
   drafts: new Map(),
+  /** The diff that was last drawn of each task. @type {Map<string, RepoDiff[]>} */
+  seen: new Map(),
   /** Counts the turns that have ended, so that what depends on them is read again. */
   turnsEnded: 0,
   mayWrite: false,
@@ -27,6 +29,7 @@ export function apply({ complete, cards, removed, machines, transitions }) {
   for (const id of removed) {
     fleet.cards.delete(id);
     fleet.history.delete(id);
+    fleet.seen.delete(id);
   }
   fleet.machines = machines?.machines ?? fleet.machines;
   for (const transition of transitions) {
@@ -52,12 +55,21 @@ export const words = (name) => name.replace(/[-_]/g, " ");
 /** @param {Card} card */
 export const taskLink = ({ task }) => h("a", { href: `#/task/${encodeURIComponent(task.id)}` }, task.title);
 
+/** Its rows of the Inbox, but for good news, a question and what its state says already. @param {Card} card */
+const troubles = (card) =>
+  card.inbox.filter(({ state, note, gateId }) => !gateId && state !== "turn_complete" && (note || state !== activity(card)?.state));
+
+/** @param {Card["inbox"][number]} item */
+const trouble = ({ state, note }) => h("p", { class: "reason" }, tag(words(state), "warning"), " ", note);
+
 /** @param {Card} card */
 export function facts(card) {
-  const [{ task }, now] = [card, activity(card)];
-  return row(
+  const [{ task }, now, reasons] = [card, activity(card), troubles(card)];
+  // Green would read as good news.
+  const tone = now?.state === "turn_complete" && reasons.length > 0 ? undefined : now?.state;
+  const tags = row(
     task.landed && tag(`landed on ${task.landed.on}`, "done"),
-    task.stale ? tag("machine unreachable", "offline") : now && !(task.landed && now.state === "dead") && tag(words(now.state), now.state),
+    task.stale ? tag("machine unreachable", "offline") : now && !(task.landed && now.state === "dead") && tag(words(now.state), tone),
     card.gates.length > 0 && tag("has a question", "warning"),
     tag(task.machine ?? "local"),
     task.command && card.tabs[0]?.label !== "shell" && tag([task.command.split(" ")[0].split("/").pop(), task.model].filter(Boolean).join(" ")),
@@ -65,17 +77,28 @@ export function facts(card) {
     card.tokens.map(({ text, tone }) => tag(text, tone)),
     task.groupId && h("a", { href: `#/round/${encodeURIComponent(task.groupId)}` }, "round"),
   );
+  return [tags, reasons.map(trouble)];
+}
+
+/** Adds up a count over a task's repositories, if it is known for each. @param {Attempt} attempt @param {(repo: Measures) => number | null | undefined} count */
+export function total(attempt, count) {
+  const counts = (attempt.repos?.length ? attempt.repos : [attempt]).map(count);
+  return counts.every((it) => typeof it === "number") ? counts.reduce((sum, it) => sum + it, 0) : undefined;
 }
 
 /** @param {Attempt | undefined} attempt */
 export function results(attempt) {
   if (!attempt) return row(tag("could not be measured"));
-  const { base, changes, verdict } = attempt;
-  const loose = changes ? changes.added + changes.deleted : 0;
+  const { landed, verdict } = attempt;
+  const ahead = total(attempt, ({ base }) => base.ahead);
+  const [insertions, deletions] = [total(attempt, ({ base }) => base.diff?.insertions), total(attempt, ({ base }) => base.diff?.deletions)];
+  const loose = total(attempt, ({ changes }) => (changes ? changes.added + changes.deleted : 0)) ?? 0;
   const outcome = (verdict?.passed ? "passed" : "failed") + (verdict?.dirty ? " with uncommitted files" : "");
   return row(
-    base.ahead != null && tag(base.ahead === 1 ? "1 commit" : `${base.ahead} commits`),
-    base.diff && tag(`+${base.diff.insertions} −${base.diff.deletions}`),
+    // The counts are of what has yet to land.
+    landed && tag(`landed as ${landed.commit.slice(0, 8)}`, "done"),
+    !landed && ahead !== undefined && tag(ahead === 1 ? "1 commit" : `${ahead} commits`),
+    !landed && insertions !== undefined && tag(`+${insertions} −${deletions}`),
     loose > 0 && tag(`${loose} uncommitted`, "warning"),
     !verdict && tag("not verified"),
     verdict && (verdict.stale === false ? tag(outcome, verdict.passed ? "passing" : "failing") : tag(`${outcome} earlier`, "warning")),

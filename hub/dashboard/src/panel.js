@@ -1,18 +1,24 @@
 // The Files, Diff and Browser panel of a task.
 
 import { decode, invoke } from "./bridge.js";
-import { diff, patch } from "./diff.js";
-import { button, faint, fill, h, outward, row, show } from "./dom.js";
+import { diff, patch, readPatch } from "./diff.js";
+import { button, faint, fill, h, live, outward, row, show } from "./dom.js";
 
 const VIEWS = /** @type {const} */ ([["files", "Files"], ["diff", "Diff"], ["browser", "Browser"]]);
-const PREVIEWED = /\.(md|html?|svg|png|jpe?g|gif|webp)$/i;
+const PICTURE = /\.(png|jpe?g|gif|webp)$/i;
+const DOCUMENT = /\.(md|html?|svg)$/i;
 const MAX_FILES = 300;
 
 /** @param {string} taskId @param {string} path */
 async function preview(taskId, path) {
-  if (!PREVIEWED.test(path)) return patch(taskId, path);
-  /** @type {{mime: string, base64: string}} */
-  const { mime, base64 } = await invoke("worktree-file", { "task-id": taskId, path });
+  const read = () => invoke("worktree-file", { "task-id": taskId, path });
+  // A picture is too large to be read again and again.
+  if (PICTURE.test(path)) return contents(await read());
+  return DOCUMENT.test(path) ? live(h("div"), read, contents) : live(h("div"), () => readPatch(taskId, path), patch);
+}
+
+/** @param {{path: string, mime: string, base64: string}} file */
+function contents({ path, mime, base64 }) {
   if (/^image\/(png|jpeg|gif|webp)$/.test(mime)) return h("img", { alt: path, src: `data:${mime};base64,${base64}` });
   const text = new TextDecoder().decode(decode(base64));
   // With nothing allowed: no script, no form, and no origin.

@@ -3,8 +3,8 @@
 import { composer, landing, questions } from "./actions.js";
 import { invoke, tell } from "./bridge.js";
 import { cautions, changesOf } from "./diff.js";
-import { button, faint, h, outward, reason, row, section, show, tag } from "./dom.js";
-import { activity, facts, fleet, results, words } from "./fleet.js";
+import { button, faint, h, outward, reason, refresh, row, section, show, tag } from "./dom.js";
+import { activity, facts, fleet, results, total, words } from "./fleet.js";
 import { panel } from "./panel.js";
 import { poll } from "./poll.js";
 import { attach } from "./terminal.js";
@@ -19,7 +19,7 @@ async function stages(card) {
   const attempt = (await invoke("collect", { "task-ids": [task.id] })).tasks[0];
   const reached = {
     Started: card.tabs.length > 0 || card.states.length > 0,
-    Committed: (attempt?.base.ahead ?? 0) > 0,
+    Committed: task.landed !== undefined || (attempt && (total(attempt, ({ base }) => base.ahead) ?? 0) > 0),
     Reported: task.report !== undefined,
     Verified: attempt?.verdict?.passed && attempt.verdict.stale === false && !attempt.verdict.dirty,
     "Pull request": task.prStatus !== undefined,
@@ -61,12 +61,7 @@ function terminals({ tabs }) {
 export function taskPage(taskId) {
   const [head, progress, gates, tabs, tools] = [h("div"), h("div"), questions(), row(), h("div")];
   const [screen, talk] = [h("div", { class: "screen", tabindex: "0" }), h("div", { class: "conversation stack", tabindex: "0" })];
-  const side = panel(taskId, (state) => {
-    if (state) fleet.panels.set(taskId, state);
-    else fleet.panels.delete(taskId);
-    isPanelWanted = true;
-    update();
-  });
+  const side = panel(taskId, turnPanel);
   const own = h("div", {}, section("Terminal", tabs, screen, fleet.mayWrite && composer(taskId)), section("Conversation, newest first", talk));
   const warnings = h("div", { class: "stack" });
   const body = h("div", {}, progress, gates.element, warnings, tools, h("div", { class: "columns" }, own, side.element));
@@ -87,7 +82,22 @@ export function taskPage(taskId) {
     show(talk, [output.history?.messages, output.terminal?.tail, output.error], () => conversation(output));
     changes = { ...files, activity: activity(card) };
     update();
+    await refresh(side.element);
   });
+
+  /** @param {PanelState} [state] */
+  function turnPanel(state) {
+    if (state) fleet.panels.set(taskId, state);
+    else fleet.panels.delete(taskId);
+    isPanelWanted = true;
+    update();
+  }
+
+  function showDiff() {
+    if (reading.isStopped()) return;
+    turnPanel({ view: "diff" });
+    side.element.scrollIntoView({ block: "nearest" });
+  }
 
   function update() {
     const card = fleet.cards.get(taskId);
@@ -96,11 +106,12 @@ export function taskPage(taskId) {
     if (!card) return void tell("ui.viewing", {});
     const version = [card.task, activity(card)];
     reading.againFor(version);
+    // The repositories have the commits of both sides, and so tell when a verdict may have gone stale.
     show(progress, [version, card.verifiedAt, changes?.repos], () => stages(card));
     show(warnings, changes?.repos ?? null, () => changes?.repos.map(cautions));
     gates.update(card.gates);
     const mayLand = fleet.mayWrite && card.task.kind === "task" && !card.task.landed && changes !== undefined;
-    show(tools, [card.task, mayLand], () => mayLand && landing(card.task, () => changes?.repos ?? []));
+    show(tools, [card.task, mayLand], () => mayLand && landing(card.task, () => fleet.seen.get(taskId) ?? changes?.repos ?? [], showDiff));
 
     const all = terminals(card);
     const shown = all.find(({ id }) => id === chosen) ?? all[0];

@@ -48,6 +48,7 @@ interface Card {
   verifiedAt?: number;
   states: Transition[];
   gates: Gate[];
+  inbox: { state: string; note?: string; gateId?: string }[];
   tokens: { text: string; tone?: string }[];
   tabs: { id: string; label: string; startedAt: number; split?: { root: SplitNode } }[];
 }
@@ -70,19 +71,47 @@ interface FleetChanges {
   transitions: Transition[];
 }
 
-interface Attempt {
-  taskId: string;
+interface Measures {
   changes: { added: number; deleted: number } | null;
   base: { ahead: number | null; diff: { files: number; insertions: number; deletions: number } | null };
+}
+
+interface Attempt extends Measures {
+  taskId: string;
+  /** Only when the task has several. */
+  repos?: Measures[];
+  landed?: Task["landed"];
   verdict?: { passed: boolean; dirty: boolean; stale: boolean | null; commands: string[] };
 }
 
-interface RepoDiff {
+/** The two sides of one repository's merge. */
+interface Commits {
   /** Only when the task has several repositories. */
   name?: string;
-  base: string | null;
   tip?: string;
-  files: { path: string; scope: string }[];
+  baseTip?: string;
+}
+
+interface ChangedFile {
+  path: string;
+  scope: string;
+  oldPath?: string;
+  added?: number | null;
+  deleted?: number | null;
+  change?: string;
+  garbled?: boolean;
+}
+
+interface Patch {
+  path: string;
+  kind: string;
+  text?: string;
+  truncated?: boolean;
+}
+
+interface RepoDiff extends Commits {
+  base: string | null;
+  files: ChangedFile[];
   truncated?: boolean;
   conflicts?: string[];
   warnings?: string[];
@@ -92,7 +121,7 @@ interface RepoDiff {
 interface Changes {
   repos: RepoDiff[];
   error?: string;
-  /** The engine's state at that time, since a turn can change lines and leave their counts. */
+  /** The engine's state at that time, since a turn can change a picture and leave the list as it was. */
   activity?: Transition;
 }
 
