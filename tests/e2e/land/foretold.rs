@@ -115,3 +115,23 @@ fn the_diff_says_what_kind_of_change_each_file_has() {
     assert_has(&task.api("worktree-diff").ok()["files"], changes);
     assert_mentions(&task.api("worktree-diff-file --path . --scope branch").ok()["text"], "+text");
 }
+
+#[test]
+fn an_engine_that_stays_for_a_half_typed_line_keeps_its_files_on_another_machine() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    far.rove("add .").succeeds();
+    let reply = here.api("add --workspace-on b --repo .").prompt("Say hello").ok();
+    let (task, worktree) = (here.task(&reply), far.checkout(reply["remotePath"].text()));
+    task.wait_for_state("turn_complete");
+    worktree.commit("a.txt", "mine");
+    let mut person = Terminal::open(here.rove(format!("attach {task}")));
+    person.wait_for("heard:");
+    person.press("half a li");
+    person.wait_for("half a li");
+
+    let why = "a person has typed something in its engine, and has not sent it";
+    assert_eq!(task.api("land --here --dry-run").ok()["engineKept"], why);
+    assert_has(&task.api("land --here").ok(), json!({"worktree": {"removed": false, "reason": why}}));
+    assert!(worktree.exists());
+}
