@@ -16,7 +16,7 @@ use super::snapshot::Index;
 use super::{Checkout, Target};
 use crate::git::{Command, Excerpt, Repo};
 
-const MAX_LIST_BYTES: usize = 1 << 20;
+const MAX_LIST_BYTES: usize = 2 << 20;
 const MAX_TEXT_BYTES: usize = 2 << 20;
 /// As far as git looks for a NUL.
 const SNIFFED_BYTES: usize = 8_000;
@@ -94,7 +94,7 @@ impl<'a> Comparison<'a> {
     pub(crate) async fn files(&self) -> Result<(Vec<pb::ChangedFile>, bool)> {
         let names = self.diff(&["--raw", "-z"], None, MAX_LIST_BYTES).await?;
         // Room for all of the same files.
-        let counts = self.diff(&["--numstat", "-z"], None, MAX_LIST_BYTES * 8).await?;
+        let counts = self.diff(&["--numstat", "-z"], None, MAX_LIST_BYTES * 4).await?;
         let others = self.worktree.read("ls-files").args(["-z", "--others", "--exclude-standard"]);
         let others = if self.index.is_some() { Some(others.at_most(MAX_LIST_BYTES).await?) } else { None };
         let untracked: BTreeSet<_> = others.iter().flat_map(Excerpt::records).collect();
