@@ -8,8 +8,8 @@ use regex::bytes::Regex;
 const KITTY: &str = r"_G(?:(?:t=d|[a-su-zA-Z]=(?:-?[0-9]+|[a-zA-Z]))(?:,|\b))*(?:;[0-9a-zA-Z+/=]*)?\x1b\\";
 const SIXEL: &str = r"P[0-9;]*q[ -~\r\n]*\x1b\\";
 const ITERM_OPTION: &str = r"(?:name|size|width|height|preserveAspectRatio|type|doNotMoveCursor)=[0-9a-zA-Z+/=%.]*";
-/// Saving, restoring and moving the cursor, which is how a picture is placed.
-const CURSOR: &str = r"[78]|\[[su]|\[[0-9;]*[A-DH]";
+/// Saving, restoring, hiding and moving the cursor, and where a sixel leaves it, which is how a picture is placed.
+const CURSOR: &str = r"[78]|\[\?(?:25|80|8452)[hl]|\[[su]|\[[0-9;]*[A-DH]";
 
 static PICTURE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     // Without `inline=1` it is a download.
@@ -34,6 +34,7 @@ mod tests {
         for picture in [
             KITTY,
             "\x1b7\x1b[3;4H\x1b_Ga=t,t=d,m=1;AAAA\x1b\\\x1b_Gm=0;AA==\x1b\\\x1b8",
+            "\x1b[?25l\x1b[?80l\x1bPq~\x1b\\\x1b[?25h",
             "\x1b_Ga=d,d=i,i=7\x1b\\",
             "\x1bP0;1q\"1;1;2;2#0;2;0;0;0#0~~$-\x1b\\",
             "\x1b]1337;File=size=3;inline=1;width=50%:AAAA\x07",
