@@ -413,6 +413,7 @@ fn the_copy_of_a_landed_branch_follows_it_and_goes_with_it() {
     let deleted = delete();
     assert_has(&deleted, json!({"branch": {"deleted": true}}));
     assert_eq!(delete(), deleted);
+    assert_eq!(far.repo().git("for-each-ref refs/rove/salvage"), "");
     assert_eq!(here.repo().branches(), ["main"]);
 
     let squashed = add_there(&here, &far, "--repo .");

@@ -401,3 +401,70 @@ fn a_task_cannot_make_its_own_files_disposable_by_landing() {
 
     assert_eq!(tree.read("data/db"), "precious");
 }
+
+/// File times move in ticks, and a file of the same tick as the change of a rule counts as older.
+fn write_in_a_later_tick(tree: &Checkout, file: &str) {
+    let rules = tree.path.join(".gitignore").metadata().unwrap().modified().unwrap();
+    wait::until("the clock has moved on", || {
+        let _ = fs::remove_file(tree.path.join(file));
+        tree.write(file, "source").metadata().unwrap().created().unwrap() > rules
+    });
+}
+
+#[test]
+fn files_that_are_made_after_their_rule_has_gone_are_ordinary_work() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "lib/\n.env*\n");
+    let task = here.bare_task("Unignoring");
+    let tree = task.worktree();
+    ["src/lib/old.key", ".env.example"].iter().for_each(|file| drop(tree.write(file, "old")));
+    task.api("checkpoint").ok();
+    tree.commit(".gitignore", "/lib/\n.env*\n!.env.example\n");
+    ["src/lib/api.ts", "web/lib/page.ts"].iter().for_each(|file| write_in_a_later_tick(&tree, file));
+
+    // A later change of the rules makes no difference.
+    for rules in [None, Some("/lib/\n.env*\n!.env.example\n*.o\n")] {
+        rules.iter().for_each(|rules| drop(tree.commit(".gitignore", rules)));
+        let diff = task.api("worktree-diff").ok();
+        let listed: Vec<_> = diff["files"].items().iter().map(|file| file["path"].text()).collect();
+        assert_eq!(listed, [".gitignore", ".env.example", "src/lib/api.ts", "web/lib/page.ts"]);
+        assert_mentions(&diff["warnings"], "src/lib/old.key");
+        assert_has(&task.api("checkpoint").ok(), json!({"uncaptured": ["src/lib/old.key"]}));
+    }
+}
+
+#[test]
+fn a_rewind_that_takes_a_rule_away_says_so_and_nobody_is_told_to_commit_the_file() {
+    let here = Machine::new();
+    let task = here.bare_task("Exposed");
+    let tree = task.worktree();
+    task.api("checkpoint").ok();
+    tree.write(".gitignore", "creds.json\ncache/\n");
+    ["creds.json", "d/cache/a"].iter().for_each(|file| drop(tree.write(file, "hush-hush")));
+
+    assert_mentions(&task.api("rewind --to 1").ok()["warnings"], "creds.json");
+
+    here.repo().commit("other.txt", "1");
+    task.api("sync").ok();
+    fs::remove_dir_all(tree.path.join("d")).unwrap();
+    std::os::unix::fs::symlink("elsewhere", tree.path.join("d")).unwrap();
+    assert_has(&task.api("worktree-diff").ok()["files"], json!([{"path": "d"}]));
+}
+
+#[test]
+fn what_a_new_rule_takes_out_of_the_checkpoints_becomes_salvage() {
+    let here = Machine::new();
+    let task = here.bare_task("Too broad");
+    let tree = task.worktree();
+    tree.write("data/loader.py", "good");
+    tree.write("node_modules/a.js", "made");
+    task.api("checkpoint").ok();
+    tree.write(".gitignore", "data/\nnode_modules/\n");
+    tree.write("data/loader.py", "broken");
+    task.api("checkpoint").ok();
+
+    assert_mentions(&task.api("rewind --to 1").ok()["uncaptured"], "data/loader.py");
+
+    let kept = restore(&here, &listed(&here).row("kind", "folder")["id"]);
+    assert_eq!((kept.read("data/loader.py").as_str(), kept.has("node_modules")), ("good", false));
+}

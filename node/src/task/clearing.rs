@@ -10,7 +10,7 @@ use super::{tree, worktree};
 use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
-use crate::workspace::{self, branch};
+use crate::workspace;
 
 const CALLED_FROM_INSIDE: &str = "the command was run from inside it";
 
@@ -49,7 +49,8 @@ pub(super) async fn clear(
         if !is_gone {
             return Err(Error::internal("its worktree is still there, and has it checked out"));
         }
-        let anchor = branch::delete(&Repo::open(git, &part.checkout.repo).await?, &part.checkout.branch, true).await?;
+        let anchor =
+            super::landed::delete_branch(node, &Repo::open(git, &part.checkout.repo).await?, task, part, true).await?;
         fail_point!("land.branch-deleted");
         let index = part.index;
         node.store.update_task(&task.id, move |task| task.workspace.spent.push(index)).await.map(|_| anchor)

@@ -293,7 +293,9 @@ async fn delete_branches(
             }
             if reach.branch {
                 force |= super::landed::has_merged(&repo, task, part).await;
-                salvaged.extend(branch::delete(&repo, name, force).await?.map(|anchor| anchor.r#ref));
+                salvaged.extend(
+                    super::landed::delete_branch(node, &repo, task, part, force).await?.map(|anchor| anchor.r#ref),
+                );
                 // It may have landed here as a visitor, before it moved here.
                 if !task.workspace.came_from.is_empty()
                     || task.workspace.merge_of(part.index).is_some_and(|it| !it.is_here)

@@ -15,7 +15,7 @@ use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Event, Part, Task, Workspace};
 use crate::store::Backlog;
-use crate::workspace::{self, EarlierLanding};
+use crate::workspace::{self, EarlierLanding, branch};
 
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -32,6 +32,9 @@ pub(crate) struct Merged {
     pub fork: String,
     /// It was made in the part's own repository, and not on another machine.
     pub is_here: bool,
+    /// It was made on another machine, and was no squash, so that one has every commit.
+    #[serde(default)]
+    pub is_whole_elsewhere: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,6 +94,21 @@ pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: Part<'_>) -> bool
     repo.branch_tip(&part.checkout.branch).await.is_ok_and(|tip| tip.as_ref() == Some(&merged.tip))
 }
 
+/// Deletes a part's branch. With `force`, commits that nothing else has go under a ref, which is returned.
+pub(super) async fn delete_branch(
+    node: &Node,
+    repo: &Repo,
+    task: &Task,
+    part: Part<'_>,
+    force: bool,
+) -> Result<Option<pb::BranchAnchor>> {
+    let (now, name) = (node.store.task(task.id.as_str()).ok(), &part.checkout.branch);
+    match now.as_deref().unwrap_or(task).workspace.merge_of(part.index) {
+        Some(merged) if force && merged.is_whole_elsewhere => branch::delete_merged(repo, name, &merged.tip).await,
+        _ => branch::delete(repo, name, force).await,
+    }
+}
+
 /// `new_base` is the branch that it landed on, if that was not its base.
 pub(super) async fn record_merge(node: &Node, id: &TaskId, merged: Merged, new_base: Option<String>) -> Result<()> {
     let record = move |task: &mut Task| {
@@ -126,7 +144,7 @@ pub(super) async fn tell_dependants(
             let tip = repo.branch_tip(&theirs.checkout.branch).await?;
             let tip = tip.unwrap_or_else(|| theirs.checkout.base_commit.clone());
             let Some(shared) = repo.merge_base(&tip, &merged.tip).await? else { continue };
-            let inherited = Merged { part: theirs.index, tip: shared, ..merged.clone() };
+            let inherited = Merged { part: theirs.index, tip: shared, is_whole_elsewhere: false, ..merged.clone() };
             let follows = is_based && is_finished && theirs.checkout.branch != merged.on;
             let record = move |task: &mut Task| {
                 if follows {

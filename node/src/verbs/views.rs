@@ -89,7 +89,10 @@ impl Viewed {
             Err(cause) => diff.warnings.push(format!("no commit is listed: {cause}")),
         }
         if self.is_on_disk {
-            add(&mut diff, Comparison::with_files(&self.open(call).await?, None, self.base()).await?.files().await?);
+            let worktree = self.open(call).await?;
+            let uncommitted = Comparison::with_files(&worktree, None, self.base()).await?;
+            add(&mut diff, uncommitted.files().await?);
+            diff.warnings.extend(uncommitted.warning);
         }
         Ok(diff)
     }

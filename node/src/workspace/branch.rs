@@ -20,6 +20,16 @@ pub(crate) async fn delete(repo: &Repo, branch: &str, force: bool) -> Result<Opt
     }
 }
 
+/// For a branch at `commit`, all of whose commits a branch on another machine has taken.
+pub(crate) async fn delete_merged(repo: &Repo, branch: &str, commit: &str) -> Result<Option<pb::BranchAnchor>> {
+    let turn = repo.lock(Lock::Worktrees).await;
+    if repo.branch_tip(branch).await?.as_deref() == Some(commit) {
+        return repo.write("branch").args(["-D", "--", branch]).run().await.map(|()| None);
+    }
+    drop(turn);
+    delete(repo, branch, true).await
+}
+
 /// Whether its upstream has all its commits.
 pub(crate) async fn is_pushed(repo: &Repo, branch: &str) -> bool {
     let unpushed = format!("{branch}@{{upstream}}..refs/heads/{branch}");

@@ -41,6 +41,7 @@ pub(crate) struct Taken {
 /// The files of one worktree, which are stored as a tree or else [`Copies`]. Paths are relative to that worktree.
 pub(super) struct Capture<Files = Snapshot> {
     pub worktree: Repo,
+    pub checkout: Checkout,
     is_first: bool,
     head: Option<String>,
     pub snapshot: Files,
@@ -97,7 +98,7 @@ impl Frozen {
         let mut captures = Vec::new();
         for checkout in checkouts {
             let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
-            captures.push(Capture::copy(worktree, &checkout.base_commit, captures.is_empty()).await?);
+            captures.push(Capture::copy(worktree, (*checkout).clone(), captures.is_empty()).await?);
         }
         Ok(Self(captures))
     }
@@ -109,21 +110,23 @@ impl Frozen {
 
     pub(super) async fn store(self) -> Result<Vec<Capture>> {
         let mut stored = Vec::new();
-        for Capture { worktree, is_first, head, snapshot, began, repositories, left_out } in self.0 {
+        for Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out } in self.0 {
             let Copies { mut index, mut changed, suspects } = snapshot;
             changed.extend(verbatim::edited(&mut index, suspects).await?);
             let snapshot = Snapshot::take(index, changed).await?;
-            stored.push(Capture { worktree, is_first, head, snapshot, began, repositories, left_out });
+            stored.push(Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out });
         }
         Ok(stored)
     }
 }
 
 impl Capture<Copies> {
-    async fn copy(worktree: Repo, base: &str, is_first: bool) -> Result<Self> {
+    async fn copy(worktree: Repo, checkout: Checkout, is_first: bool) -> Result<Self> {
         let began = SystemTime::now();
-        let (head, changes) =
-            tokio::try_join!(worktree.tip("HEAD"), Changes::of(&worktree, Some(base), Listing::Quick))?;
+        let (head, changes) = tokio::try_join!(
+            worktree.tip("HEAD"),
+            Changes::of(&worktree, Some(&checkout.base_commit), Listing::Quick)
+        )?;
         let Changes { mut index, filters, mut to_store, suspects, ignored, once_ignored, mounts, .. } = changes;
         let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
         let sorted = disk::at(worktree.root(), move |root| {
@@ -136,9 +139,10 @@ impl Capture<Copies> {
             sorted.await.describe("look at the changed files")?;
         let left_out = [too_large, verbatim::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
         index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
-        once_ignored::remember(&worktree, ignored).await?;
+        once_ignored::remember(&worktree, ignored, began).await?;
         Ok(Self {
             worktree,
+            checkout,
             is_first,
             head,
             snapshot: Copies { index, changed, suspects },
@@ -175,12 +179,7 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         uncaptured.extend(capture.left_out.iter().chain(&capture.repositories).map(|path| capture.show(path)));
         histories.push(list(&capture.worktree, owner).await?);
     }
-    let mut name_bytes = 0;
-    let fits = |name: &&String| {
-        name_bytes += name.len();
-        name_bytes <= MAX_NAME_BYTES
-    };
-    let named: Vec<_> = uncaptured.iter().take_while(fits).cloned().collect();
+    let named = nameable(&uncaptured);
     let last = histories.first().and_then(|history| history.last());
     // A rewind to the last one would take a file that is left out now for one that came later.
     let files: Vec<_> = captures.iter().flat_map(|it| it.left_out.iter().map(|path| it.show(path))).collect();
@@ -195,16 +194,15 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         }
     }
 
-    let mut message = match after {
+    let subject = match after {
         None => "Checkpoint".to_owned(),
         Some(AfterTurn { tab, is_overlapped: false }) => format!("{AFTER_TURN}{tab}"),
         Some(AfterTurn { tab, is_overlapped: true }) => format!("{AFTER_TURN}{tab}{OVERLAPPED}"),
     };
-    if !named.is_empty() {
-        message += &format!("\n\n{LEFT_OUT}{}", serde_json::json!(named));
-    }
+    let message = message(&subject, &uncaptured);
     let n = last.map_or(1, |last| last.n + 1);
-    for (Capture { worktree, head, snapshot, .. }, history) in captures.iter().zip(&histories).rev() {
+    for (capture, history) in captures.iter().zip(&histories).rev() {
+        let Capture { worktree, head, snapshot, .. } = capture;
         let commit = commit_tree(worktree, &snapshot.files, head.as_slice(), &message).await?;
         let mut instructions = vec![format!("update {}{n}", prefix(owner)), commit, String::new()];
         for old in history.iter().filter(|old| old.n < n).rev().skip(KEPT - 1) {
@@ -212,7 +210,7 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         }
         update_refs(worktree, instructions).await?;
         if let Some(previous) = history.last()
-            && let Err(cause) = newly_ignored::withdraw(worktree, owner, &previous.tree, &snapshot.files).await
+            && let Err(cause) = newly_ignored::withdraw(capture, owner, &previous.tree).await
         {
             tracing::warn!(task = %owner, "earlier checkpoints may hold files that are ignored now: {cause}");
         }
@@ -220,6 +218,23 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
     let vanished = || Error::internal("the checkpoint has vanished");
     let checkpoint = list(&captures.first().ok_or_else(vanished)?.worktree, owner).await?.pop().ok_or_else(vanished)?;
     Ok(Taken { checkpoint, created: true, uncaptured })
+}
+
+/// As many as a commit's message takes.
+fn nameable(names: &[String]) -> &[String] {
+    let mut bytes = 0;
+    let fits = |name: &&String| {
+        bytes += name.len();
+        bytes <= MAX_NAME_BYTES
+    };
+    &names[..names.iter().take_while(fits).count()]
+}
+
+pub(super) fn message(subject: &str, left_out: &[String]) -> String {
+    match nameable(left_out) {
+        [] => subject.to_owned(),
+        named => format!("{subject}\n\n{LEFT_OUT}{}", serde_json::json!(named)),
+    }
 }
 
 pub(super) async fn update_refs(repo: &Repo, instructions: impl IntoIterator<Item = String>) -> Result<()> {

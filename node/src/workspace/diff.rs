@@ -61,12 +61,14 @@ pub(crate) struct Comparison<'a> {
     /// With only one, the other side is the files.
     revisions: Vec<String>,
     index: Option<Index>,
+    /// Names the untracked files that are left out because they were ignored.
+    pub warning: Option<String>,
 }
 
 impl<'a> Comparison<'a> {
     /// Two commits or trees. It needs no worktree, and reads none.
     pub(crate) fn committed(repo: &'a Repo, range: [String; 2]) -> Self {
-        Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None }
+        Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None, warning: None }
     }
 
     /// The worktree's files against `fork`, or with none against its HEAD. `base` is what the task began at.
@@ -78,7 +80,8 @@ impl<'a> Comparison<'a> {
                 (DiffScope::Working, worktree.read("hash-object").args(["-t", "tree", "--stdin"]).text().await?)
             }
         };
-        Ok(Self { worktree, scope, revisions: vec![start], index: Some(with_untracked(worktree, base).await?) })
+        let (index, warning) = with_untracked(worktree, base).await?;
+        Ok(Self { worktree, scope, revisions: vec![start], index: Some(index), warning })
     }
 
     async fn diff(&self, options: &[&str], path: Option<&InnerPath>, limit: usize) -> Result<Excerpt> {
@@ -169,13 +172,14 @@ impl<'a> Comparison<'a> {
 }
 
 /// A copy of the index that knows of the untracked files. Their contents are not stored.
-async fn with_untracked(worktree: &Repo, base: Option<&str>) -> Result<Index> {
+async fn with_untracked(worktree: &Repo, base: Option<&str>) -> Result<(Index, Option<String>)> {
     let mut index = Index::of(worktree).await?;
     index.make_private().await?;
     let add = quietly(index.command("add")).args(["--intent-to-add", "--ignore-errors", "--sparse"]);
-    let add = once_ignored::all_but(add, once_ignored::all(&index, base).await?);
+    let withheld = once_ignored::all(&index, base).await?;
+    let add = once_ignored::all_but(add, &withheld);
     // It exits with 1 once it has passed over a nested repository that has no commit.
-    add.optional_text().await.map(|_| index)
+    add.optional_text().await.map(|_| (index, once_ignored::warning(&withheld)))
 }
 
 /// Writing even a copy of the index would run a hook.

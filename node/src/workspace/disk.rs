@@ -2,8 +2,9 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::mounts;
 
@@ -43,6 +44,12 @@ pub(super) fn is_vacant(path: &Path) -> bool {
 /// Whether `path` is something that git can store: a file or a link.
 pub(super) fn is_file(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() || metadata.is_symlink())
+}
+
+/// When its contents or its name last changed. Unlike the time of modification, no program can set it.
+pub(super) fn changed_at(path: &Path) -> Option<SystemTime> {
+    let found = path.symlink_metadata().ok()?;
+    Some(SystemTime::UNIX_EPOCH + Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?))
 }
 
 pub(super) fn is_checkout(folder: &Path) -> bool {

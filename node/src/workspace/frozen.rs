@@ -20,7 +20,8 @@ pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<()> 
             folders.insert(folder);
         }
     }
-    folders.iter().try_for_each(|folder| fs::create_dir_all(to.join(folder)))?;
+    // None may be there yet, since a filter in a sandbox could have put a link in its place.
+    folders.iter().try_for_each(|folder| fs::create_dir(to.join(folder).components().as_path()))?;
 
     let attributes: Vec<_> = folders.iter().map(|folder| folder.join(ATTRIBUTES)).collect();
     let is_reached = |path: &&PathBuf| path.parent().is_some_and(|parent| folders.contains(parent));
@@ -71,5 +72,6 @@ mod tests {
         let again = top.path().join("again");
         copy(&root, &["link", "link/secret"].map(PathBuf::from), &again).unwrap();
         assert_eq!(fs::read_link(again.join("link")).unwrap(), outside);
+        assert!(copy(&root, &["bin/run".into()], &root.join("link")).is_err() && !outside.join("bin").exists());
     }
 }

@@ -58,7 +58,7 @@ async fn commit_the_rest(clone: &Repo, checkout: &Checkout) -> Result<Vec<&'stat
         sandboxed::commit(clone, "Commit what the agent left uncommitted").await?;
     }
     if !changes.once_ignored.is_empty() {
-        warnings.push("The child took rules out of a .gitignore. The files that they ignored are not in the result.");
+        warnings.push("The child took rules out of a .gitignore. The files that they ignored are not in the result; `worktree-diff` names them.");
     }
     if !unborn.is_empty() {
         warnings.push("The child made a git repository with no commit. Its files are not in the result; deleting the task salvages them.");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rove_proto::{Result, pb};
 
-use super::inventory::Inventory;
+use super::inventory::{Inventory, once_ignored};
 use super::snapshot::Index;
 use super::{Checkout, Plan, Target, Work, disk, entry, published_part, shown};
 use crate::git::{Git, Head, Repo, status};
@@ -22,11 +22,16 @@ pub(crate) async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
     Some(counts)
 }
 
-/// Worktrees that are kept inside the checkout do not count.
-pub(crate) async fn uncommitted_files(repo: &Repo) -> Result<Vec<String>> {
+/// Worktrees that are kept inside the checkout do not count, nor do files that were ignored since `base`.
+pub(crate) async fn uncommitted_files(repo: &Repo, base: &str) -> Result<Vec<String>> {
     let inner =
         async { if Site::of(repo.root()).is_some() { Ok(Vec::new()) } else { entry::worktree_paths(repo).await } };
-    let (changes, worktrees) = tokio::try_join!(status(repo.read("status")), inner)?;
+    let (mut changes, worktrees) = tokio::try_join!(status(repo.read("status")), inner)?;
+    let untracked: Vec<_> = changes.iter().filter(|it| it.is_untracked()).map(|it| it.path.clone()).collect();
+    if !untracked.is_empty() {
+        let withheld = once_ignored::among(&Index::of(repo).await?, Some(base), untracked).await?;
+        changes.retain(|it| !(it.is_untracked() && it.path.ancestors().any(|entry| withheld.contains(entry))));
+    }
     Ok(shown(changes.iter().map(|change| &change.path).filter(|path| !worktrees.contains(&repo.root().join(path)))))
 }
 

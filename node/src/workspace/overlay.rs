@@ -17,6 +17,13 @@ pub(super) struct Edit {
     pub after: Option<String>,
 }
 
+impl Edit {
+    /// A line of `update-index --index-info` for one of its sides.
+    pub(super) fn index_entry(&self, side: Option<&String>) -> Option<OsString> {
+        Some(OsString::from_iter([side?.as_ref(), "\t".as_ref(), self.path.as_os_str()]))
+    }
+}
+
 pub(super) async fn edits(repo: &Repo, from: &str, to: &str) -> Result<Vec<Edit>> {
     let file = |side: String| Some(side).filter(|side| !side.starts_with(NOTHING) && !side.starts_with(SUBMODULE));
     let edit = |Difference { path, before, after }| Edit { path, before: file(before), after: file(after) };
@@ -30,10 +37,7 @@ pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
         return Ok(());
     }
     let entries = |side: fn(&Edit) -> &Option<String>| -> Vec<OsString> {
-        let entry = |edit: &Edit| {
-            Some(OsString::from_iter([side(edit).as_ref()?.as_ref(), "\t".as_ref(), edit.path.as_os_str()]))
-        };
-        edits.iter().filter_map(entry).collect()
+        edits.iter().filter_map(|edit| edit.index_entry(side(edit).as_ref())).collect()
     };
     let (before, mut after) = tokio::try_join!(
         Index::holding(worktree, entries(|edit| &edit.before)),

@@ -1,17 +1,17 @@
 //! Putting a task's files back as they were at a checkpoint. Only what the undo checkpoint holds is ever replaced.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Code, Describe, Error, Result, fail_point};
 
 use super::checkpoint::{self, Capture, Frozen};
+use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
 use super::salvage::Salvage;
+use super::snapshot::Index;
 use super::{Checkout, disk, sandboxed};
 use crate::git::{Git, Repo, nul_separated, path_from};
 
@@ -39,10 +39,13 @@ pub(crate) async fn rewind<F: Future<Output = Result<()>>>(
     }
     let missing = || Error::new(Code::CheckpointNotFound, format!("there is no checkpoint {to}"));
     let target = targets.first().cloned().flatten().ok_or_else(missing)?;
-    let (mut plans, mut left_alone) = (Vec::new(), target.uncaptured.clone());
+    let (mut plans, mut left_alone) = (Vec::new(), Vec::new());
     for ((checkout, now), own) in checkouts.iter().zip(&captures).zip(&targets) {
         match own {
-            Some(own) => plans.push(Plan::make(checkout, now, &own.tree, &target.uncaptured).await?),
+            Some(own) => {
+                left_alone.extend(own.uncaptured.iter().cloned());
+                plans.push(Plan::make(checkout, now, &own.tree, &own.uncaptured).await?);
+            }
             None => left_alone.push(checkout.path.display().to_string()),
         }
     }
@@ -61,6 +64,8 @@ pub(crate) async fn rewind<F: Future<Output = Result<()>>>(
         }
         let way_back = format!("Some files may have been rewound. Checkpoint {} has them all.", undo.checkpoint.n);
         left_alone.extend(plan.carry_out().await.map_err(|cause| cause.hint(way_back))?.iter().map(|it| now.show(it)));
+        let exposed = async { once_ignored::all(&Index::of(&now.worktree).await?, None).await };
+        warnings.extend(exposed.await.ok().as_ref().and_then(once_ignored::warning));
     }
     let mut uncaptured = [undo.uncaptured, left_alone].concat();
     uncaptured.sort();
@@ -167,20 +172,13 @@ pub(super) async fn ignored(worktree: &Repo, edits: impl Iterator<Item = &Edit>)
 async fn write(now: &Capture, edits: Vec<Edit>) -> Result<Vec<Edit>> {
     let (worktree, began) = (&now.worktree, now.began);
     let sorted = disk::at(worktree.root(), move |root| {
-        let is_saved = |edit: &&Edit| edit.before.is_some() && !has_changed_since(&root.join(&edit.path), began);
+        // An editor may save a file while the undo checkpoint is being stored.
+        let is_saved = |it: &&Edit| it.before.is_some() && disk::changed_at(&root.join(&it.path)) <= Some(began);
         let saved: HashSet<_> = edits.iter().filter(is_saved).map(|it| it.path.clone()).collect();
         Ok(edits.into_iter().partition::<Vec<_>, _>(|edit| is_clear(root, &edit.path, &saved)))
     });
     let (clear, blocked) = sorted.await.describe("look for files in the way")?;
     overlay::apply(worktree, &clear).await.map(|()| blocked)
-}
-
-/// An editor may save a file while the undo checkpoint is being stored.
-fn has_changed_since(file: &Path, moment: SystemTime) -> bool {
-    file.symlink_metadata().is_ok_and(|found| {
-        let since_epoch = Duration::new(found.ctime().max(0).cast_unsigned(), found.ctime_nsec() as u32);
-        SystemTime::UNIX_EPOCH + since_epoch > moment
-    })
 }
 
 /// Whether all that stands at `path`, or where its folders have to go, is `saved`.

@@ -31,7 +31,7 @@ impl<'a> PendingSync<'a> {
             let busy = dirty(checkout, format!("is in the middle of a {operation}"));
             return Err(busy.hint("Finish it or abort it first."));
         }
-        let files = uncommitted_files(&worktree).await?;
+        let files = uncommitted_files(&worktree, &checkout.base_commit).await?;
         if !files.is_empty() {
             let refusal = dirty(checkout, format!("has uncommitted changes: {}", some_of(&files)));
             return Err(refusal.hint("Commit them first.").files(files));

@@ -224,7 +224,9 @@ fn what_is_committed_for_a_child_leaves_out_what_was_ignored_or_cannot_be_added(
     [".gitignore", "no commit"].iter().for_each(|words| assert_mentions(&result["warnings"], words));
     let task = as_task(&here, &task);
     assert_eq!(here.repo().git(format!("diff --name-only main {}", task.branch())), ".gitignore\ny");
-    assert!(!task.api("worktree-diff").ok().to_string().contains(".env"));
+    let diff = task.api("worktree-diff").ok();
+    assert!(!diff["files"].to_string().contains(".env"), "{diff}");
+    assert_mentions(&diff["warnings"], ".env");
     task.api("worktree-diff-file --path .env --scope working --refuse-ignored").fails("BAD_ARGS");
     task.api("delete --force --wait").ok();
     assert!(!crate::salvage::objects(&here, &here.repo()).contains("hush"));

@@ -135,10 +135,12 @@ impl News {
     /// Adds to `landed` what was cleared away. Returns false if a machine has yet to hear of it.
     async fn tell(&self, call: &Call, landed: &mut pb::Landed) -> bool {
         let (task, merges) = (&self.task, std::mem::take(&mut landed.merges));
+        let strategy = Some(landed.strategy);
         let tell = async |alias: &str, removes: bool| {
             let news = LandRequest {
                 task_id: task.clone(),
                 landed_there: merges.clone(),
+                strategy,
                 remove_worktree: Some(removes),
                 delete_branch: self.delete_branch,
                 ..Default::default()

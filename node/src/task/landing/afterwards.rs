@@ -115,7 +115,9 @@ pub(crate) async fn follow_up(
         if ![&tip, &fork].into_iter().all(|commit| rove_proto::targets::is_commit_id(commit)) {
             return Err(Error::new(Code::BadRef, format!("{tip:?} and {fork:?} have to be the full ids of commits")));
         }
-        let merged = Merged { part: part as usize, on: on.clone(), commit, tip, fork, is_here: false };
+        let is_whole_elsewhere = terms.strategy == pb::Strategy::Merge;
+        let merged =
+            Merged { part: part as usize, on: on.clone(), commit, tip, fork, is_here: false, is_whole_elsewhere };
         landed::record_merge(node, &task.id, merged, Some(on)).await?;
     }
     if let Some(first) = made.first() {

@@ -343,7 +343,9 @@ impl<'a> Leg<'a> {
 
     async fn uncommitted(self, repo: &Repo) -> Vec<String> {
         let Self::Own(_, part) = self else { return Vec::new() };
-        async { workspace::uncommitted_files(&part.checkout.open(repo).await?).await }.await.unwrap_or_default()
+        async { workspace::uncommitted_files(&part.checkout.open(repo).await?, &part.checkout.base_commit).await }
+            .await
+            .unwrap_or_default()
     }
 
     /// Says so if the worktree has changes that no merge would take.

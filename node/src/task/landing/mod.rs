@@ -443,6 +443,7 @@ impl Lander<'_> {
             tip: tip.clone(),
             fork: repo.merge_base(since, tip).await.ok().flatten().unwrap_or_else(|| base.clone()),
             is_here: true,
+            is_whole_elsewhere: false,
         };
         if let Leg::Own(task, part) = leg {
             let old = workspace::Target::named(repo, &part.checkout.base_ref).await.ok().flatten();

@@ -49,8 +49,8 @@ impl Changes {
             Listing::Exact => (verbatim::hidden_edits(&mut index, &listed).await?, Vec::new()),
             Listing::Quick => (Vec::new(), verbatim::suspects(&index, &listed).await?),
         };
-        let has_untracked = listed.iter().any(Change::is_untracked);
-        let remembered = if has_untracked { once_ignored::all(&index, base).await? } else { HashSet::new() };
+        let untracked = listed.iter().filter(|change| change.is_untracked()).map(|change| change.path.clone());
+        let remembered = once_ignored::among(&index, base, untracked.collect()).await?;
         let sorted = disk::at(repo.root(), move |root| Self::sort(root, &remembered, index, filters, listed, hidden));
         Ok(Self { suspects, ..sorted.await.describe("look at the changed files")? })
     }
@@ -74,8 +74,10 @@ impl Changes {
                 uncommitted.extend(change.is_staged().then(|| path.clone()));
             } else if change.is_ignored() {
                 ignored.push(path.clone());
-            } else if let Some(entry) = path.ancestors().find(|it| change.is_untracked() && remembered.contains(*it)) {
-                once_ignored.push(if index.has_files_in(entry) { path.clone() } else { entry.to_owned() });
+            } else if let Some(entry) =
+                path.ancestors().find_map(|it| remembered.get(it).filter(|_| change.is_untracked()))
+            {
+                once_ignored.push(entry.clone());
             } else {
                 uncommitted.push(path.clone());
                 // A file that has left the index is listed a second time, unless it is ignored now.

@@ -1,9 +1,10 @@
 //! Ignore rules that a task has taken away. An agent that overwrites `.gitignore` does not make a `.env` public.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rove_proto::Result;
 
@@ -14,23 +15,24 @@ use crate::workspace::snapshot::Index;
 
 const MAX_RULES_BYTES: usize = 1 << 20;
 
-/// The untracked files and folders that HEAD or `base` ignores by a file which has lost a rule since.
-pub(super) async fn matches(repo: &Repo, index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
-    let head = repo.tip("HEAD").await?;
+/// The untracked files and folders that HEAD or `base` ignores by a file which has lost a rule since. Each comes with
+/// the time at which that file last changed, if it is still there.
+pub(super) async fn matches(index: &Index, base: Option<&str>) -> Result<HashMap<PathBuf, Option<SystemTime>>> {
+    let head = index.repo().tip("HEAD").await?;
     let commits: BTreeSet<String> = head.into_iter().chain(base.map(str::to_owned)).collect();
-    let mut matched = HashSet::new();
+    let mut matched = HashMap::new();
     for commit in commits {
-        let options = excludes(repo, index, &commit).await?;
-        if !options.is_empty() {
+        for (options, changed_at) in excludes(index.repo(), index, &commit).await? {
             let list = index.command("ls-files").args(["-z", "--others", "--ignored", "--directory"]).args(options);
             let listed = list.bytes().await?;
-            matched.extend(nul_separated(&listed).map(path_from));
+            matched.extend(nul_separated(&listed).map(|path| (path_from(path), changed_at)));
         }
     }
     Ok(matched)
 }
 
-async fn excludes(repo: &Repo, index: &Index, commit: &str) -> Result<Vec<OsString>> {
+/// For each such file, its rules as options.
+async fn excludes(repo: &Repo, index: &Index, commit: &str) -> Result<Vec<(Vec<OsString>, Option<SystemTime>)>> {
     let compare = index.command("diff-index").env("GIT_LITERAL_PATHSPECS", "0");
     let compare = compare.args(["-z", "--name-only", "--diff-filter=MD", commit, "--", ":(glob)**/.gitignore"]);
     // A submodule may lack the commit that it was pinned to.
@@ -46,7 +48,8 @@ async fn excludes(repo: &Repo, index: &Index, commit: &str) -> Result<Vec<OsStri
         let (before, now) = (patterns(&before), patterns(&now));
         if before.iter().any(|rule| !now.contains(rule)) {
             let folder = file.parent().unwrap_or(Path::new("")).as_os_str();
-            options.extend(before.iter().flat_map(|rule| [OsString::from("--exclude"), from_top(folder, rule)]));
+            let rules = before.iter().flat_map(|rule| [OsString::from("--exclude"), from_top(folder, rule)]).collect();
+            options.push((rules, disk::at(&place, |file| Ok(disk::changed_at(file))).await.unwrap_or_default()));
         }
     }
     Ok(options)

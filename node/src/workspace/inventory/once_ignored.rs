@@ -1,10 +1,13 @@
-//! The files that were ignored at the last checkpoint, whatever has become of the rules since. They count as ignored until they are added to git.
+//! Files that were ignored when they were made, and whose rule has been taken away. They count as ignored until they
+//! are added to git, or a rule with `!` names them. A file that is made afterwards is like any other.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rove_proto::{Describe, Result};
 
@@ -16,22 +19,107 @@ use crate::workspace::snapshot::Index;
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;
 
-/// Notes what is `ignored` now.
-pub(in crate::workspace) async fn remember(worktree: &Repo, ignored: Vec<PathBuf>) -> Result<()> {
+/// What was ignored at the last checkpoint. The time of its file is that of the listing.
+struct Noted {
+    entries: HashSet<PathBuf>,
+    at: SystemTime,
+}
+
+impl Noted {
+    fn read(git_dir: &Path) -> io::Result<Self> {
+        let file = match crate::jail::open(&git_dir.join(FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Self { entries: HashSet::new(), at: SystemTime::UNIX_EPOCH });
+            }
+            opened => opened?,
+        };
+        let at = file.metadata()?.modified()?;
+        Ok(Self { entries: nul_separated(&rove_proto::limits::read(file, MAX_BYTES)?).map(path_from).collect(), at })
+    }
+
+    /// The entry that `path` was ignored by, if it was there while that held.
+    fn entry_of<'a>(&self, root: &Path, path: &'a Path) -> Option<&'a Path> {
+        let entry = path.ancestors().find(|it| self.entries.contains(*it))?;
+        let rules = entry.ancestors().filter_map(|folder| disk::changed_at(&root.join(folder).join(".gitignore")));
+        (entry == path || made_at(&root.join(path)) <= rules.fold(self.at, SystemTime::max)).then_some(entry)
+    }
+}
+
+/// Notes what was `ignored` at the time `at`.
+pub(in crate::workspace) async fn remember(worktree: &Repo, ignored: Vec<PathBuf>, at: SystemTime) -> Result<()> {
     let noted = disk::at(worktree.git_dir(), move |git_dir| {
-        if read(git_dir)? == ignored.iter().cloned().collect() {
-            return Ok(());
-        }
-        let list = ignored.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0);
-        disk::replace(&git_dir.join(FILE), &list)
+        let mut draft = tempfile::NamedTempFile::new_in(git_dir)?;
+        draft.write_all(&ignored.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0))?;
+        File::set_modified(draft.as_file(), at)?;
+        Ok(draft.persist(git_dir.join(FILE)).map(drop)?)
     });
     noted.await.describe("note the ignored files")
 }
 
-/// The untracked files and folders whose rule has been taken away, since the last checkpoint or since `base`.
+/// Where a file system keeps no such time, every file counts as old.
+fn made_at(file: &Path) -> SystemTime {
+    file.symlink_metadata().and_then(|found| found.created()).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// All such files of a checkout whose task began at `base`. A folder stands for its files where it has no others.
 pub(in crate::workspace) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
-    let remembered = disk::at(index.repo().git_dir(), read).await.describe("read which files were ignored")?;
-    Ok(dropped_rules::matches(index.repo(), index, base).await?.into_iter().chain(remembered).collect())
+    let listed = index.command("ls-files").args(["-z", "--others", "--exclude-standard"]).bytes().await?;
+    among(index, base, nul_separated(&listed).map(path_from).collect()).await
+}
+
+/// The same for a caller who has the list of all that is `untracked`.
+pub(in crate::workspace) async fn among(
+    index: &Index,
+    base: Option<&str>,
+    untracked: Vec<PathBuf>,
+) -> Result<HashSet<PathBuf>> {
+    if untracked.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let (dropped, git_dir) = (dropped_rules::matches(index, base).await?, index.repo().git_dir().to_owned());
+    let sorted = disk::at(index.repo().root(), move |root| {
+        let (noted, mut entries, mut others) = (Noted::read(&git_dir)?, HashMap::new(), Vec::new());
+        for path in untracked {
+            let by_dropped_rule = || {
+                let (entry, until) = path.ancestors().find_map(|entry| Some((entry, dropped.get(entry)?)))?;
+                let made = made_at(&root.join(&path));
+                // One that the last checkpoint saw, and did not note, was not ignored then.
+                let is_unseen = made > noted.at || made == SystemTime::UNIX_EPOCH;
+                (is_unseen && until.is_none_or(|until| made <= until)).then_some(entry)
+            };
+            match noted.entry_of(root, &path).or_else(by_dropped_rule).map(Path::to_owned) {
+                Some(entry) => drop(entries.insert(path, entry)),
+                None => others.push(path),
+            }
+        }
+        Ok((entries, others))
+    });
+    let (mut entries, mut others) = sorted.await.describe("look for files that were ignored")?;
+    for path in named_by_exception(index, entries.keys()).await? {
+        others.extend(entries.remove_entry(&path).map(|(path, _)| path));
+    }
+    let mut is_shared: HashMap<PathBuf, bool> = HashMap::new();
+    is_shared.extend(others.iter().flat_map(|path| path.ancestors()).map(|folder| (folder.to_owned(), true)));
+    let widest = |(path, entry): (PathBuf, PathBuf)| {
+        let is_own = entry == path || *is_shared.entry(entry.clone()).or_insert_with(|| index.has_files_in(&entry));
+        // A listing writes a folder with a slash.
+        if is_own { path } else { entry.join("") }
+    };
+    Ok(entries.into_iter().map(widest).collect())
+}
+
+/// Those of `paths`, which git does not ignore, that a rule with `!` matches.
+async fn named_by_exception(index: &Index, paths: impl Iterator<Item = &PathBuf>) -> Result<Vec<PathBuf>> {
+    // The dot keeps a name that begins with a colon from reading as a pattern.
+    let paths: Vec<_> = paths.map(|path| Path::new(".").join(path)).collect();
+    if paths.is_empty() {
+        return Ok(paths);
+    }
+    let check = index.command("check-ignore").args(["--verbose", "--no-index", "-z", "--stdin"]);
+    let output = check.input(paths).output().await?;
+    let fields: Vec<_> = output.stdout.split(|byte| *byte == 0).collect();
+    let excepted = fields.chunks_exact(4).filter(|record| record[2].starts_with(b"!"));
+    Ok(excepted.filter_map(|record| record[3].strip_prefix(b"./")).map(path_from).collect())
 }
 
 /// Has a `git add` take everything but `paths`.
@@ -41,9 +129,12 @@ pub(in crate::workspace) fn all_but(add: Command, paths: impl IntoIterator<Item:
     add.input(["."]).input(paths.into_iter().map(|path| excluded(path.as_ref())))
 }
 
-fn read(git_dir: &Path) -> io::Result<HashSet<PathBuf>> {
-    match crate::jail::read(&git_dir.join(FILE), MAX_BYTES) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashSet::new()),
-        list => Ok(nul_separated(&list?).map(path_from).collect()),
-    }
+/// `None` if there are none.
+pub(in crate::workspace) fn warning(entries: &HashSet<PathBuf>) -> Option<String> {
+    let names = crate::workspace::shown(disk::outermost(Vec::from_iter(entries.iter().cloned())));
+    let advice = "restore the rule, or `git add` what belongs to the work";
+    let names = Some(names).filter(|names| !names.is_empty()).map(|names| crate::workspace::some_of(&names))?;
+    Some(format!(
+        "git no longer ignores these, and Rove leaves them out since they may hold secrets: {names}; {advice}"
+    ))
 }
