@@ -89,6 +89,7 @@ mod real_engines;
 mod recovery;
 mod remote;
 mod remote_landing;
+mod remote_landing_faults;
 mod renamed_repos;
 mod renewal;
 mod reports;

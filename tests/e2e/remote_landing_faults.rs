@@ -1,0 +1,67 @@
+//! `land --here` when the link drops, the hub dies, or another verb comes meanwhile.
+
+use rove_tests::*;
+
+use crate::remote_landing::{add_there, pair};
+
+#[test]
+fn a_machine_that_was_out_of_reach_learns_of_a_landing_when_it_returns() {
+    let here = Machine::new();
+    let far = here.link_by_ssh("b");
+    far.rove("add .").succeeds();
+    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+    let tree = task.worktree();
+    tree.commit("a.txt", "1");
+    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
+    let landing = task.api("land --here").spawn();
+    gate.wait_until_reached();
+    far.sshd().go_down();
+    here.wait_until_lost(&far);
+    gate.open();
+    assert_mentions(&landing.finish().ok()["warnings"], "once b answers");
+    process::kill(here.pid("daemonPid"));
+
+    far.sshd().come_back();
+
+    wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
+    wait::until("its worktree has gone", || !tree.exists());
+}
+
+#[test]
+fn a_move_and_a_delete_wait_for_a_landing_here() {
+    let (here, far) = pair();
+    for (file, rival) in [("a.txt", "move --to local"), ("b.txt", "delete --delete-branch")] {
+        let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+        task.worktree().commit(file, "1");
+        here.repo().write_script(".git/hooks/pre-merge-commit", &gate);
+        let landing = task.api("land --here --remove-worktree=false").spawn();
+        gate.wait_until_reached();
+
+        let waiting = task.api(rival).spawn();
+        // A call that takes as long would have let the other finish.
+        add_there(&here, &far, "--repo .").api("move --to local").ok();
+        gate.open();
+
+        assert_eq!(landing.finish().ok()["warnings"], Value::Null);
+        match waiting.finish().ok() {
+            deleted if rival.starts_with("delete") => assert_has(&deleted, json!({"branch": {"deleted": true}})),
+            _ => assert_has(&task.record(), json!({"landed": {"on": "main"}})),
+        }
+    }
+}
+
+#[test]
+fn a_landing_that_the_hub_did_not_live_to_see_is_told_by_the_next() {
+    let (here, far) = pair();
+    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+    task.worktree().commit("a.txt", "1");
+    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
+    let landing = task.api("land --here").spawn();
+    gate.wait_until_reached();
+
+    drop(landing);
+    process::kill(here.pid("daemonPid"));
+    gate.open();
+
+    wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
+}
