@@ -1,7 +1,7 @@
 //! How two trees differ, file by file.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rove_proto::Result;
 
@@ -32,8 +32,13 @@ impl Difference {
     }
 
     pub(super) fn index_entry(&self) -> OsString {
-        OsString::from_iter([self.after.as_ref(), "\t".as_ref(), self.path.as_os_str()])
+        index_entry(&self.after, &self.path)
     }
+}
+
+/// A line of `update-index --index-info`.
+pub(super) fn index_entry(mode_and_object: &str, path: &Path) -> OsString {
+    OsString::from_iter([mode_and_object.as_ref(), "\t".as_ref(), path.as_os_str()])
 }
 
 pub(super) async fn differences(repo: &Repo, from: &str, to: &str) -> Result<Vec<Difference>> {

@@ -16,6 +16,7 @@ mod entry;
 mod filters;
 mod frozen;
 pub(crate) mod gather;
+mod ignore_rules;
 pub(crate) mod inventory;
 pub(crate) mod linked;
 pub(crate) mod listing;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::Result;
 
-use super::difference::{Difference, NOTHING, SUBMODULE, differences};
+use super::difference::{Difference, NOTHING, SUBMODULE, differences, index_entry};
 use super::disk;
 use super::snapshot::Index;
 use crate::git::{Command, Repo};
@@ -15,13 +15,6 @@ pub(super) struct Edit {
     pub path: PathBuf,
     pub before: Option<String>,
     pub after: Option<String>,
-}
-
-impl Edit {
-    /// A line of `update-index --index-info` for one of its sides.
-    pub(super) fn index_entry(&self, side: Option<&String>) -> Option<OsString> {
-        Some(OsString::from_iter([side?.as_ref(), "\t".as_ref(), self.path.as_os_str()]))
-    }
 }
 
 pub(super) async fn edits(repo: &Repo, from: &str, to: &str) -> Result<Vec<Edit>> {
@@ -37,7 +30,7 @@ pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
         return Ok(());
     }
     let entries = |side: fn(&Edit) -> &Option<String>| -> Vec<OsString> {
-        edits.iter().filter_map(|edit| edit.index_entry(side(edit).as_ref())).collect()
+        edits.iter().filter_map(|edit| Some(index_entry(side(edit).as_ref()?, &edit.path))).collect()
     };
     let (before, mut after) = tokio::try_join!(
         Index::holding(worktree, entries(|edit| &edit.before)),

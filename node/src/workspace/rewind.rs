@@ -12,8 +12,8 @@ use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
 use super::salvage::Salvage;
 use super::snapshot::Index;
-use super::{Checkout, disk, sandboxed};
-use crate::git::{Git, Repo, nul_separated, path_from};
+use super::{Checkout, disk, ignore_rules, sandboxed};
+use crate::git::{Git, Repo};
 
 pub(crate) struct Rewound {
     pub target: Checkpoint,
@@ -141,7 +141,8 @@ impl<'a> Plan<'a> {
         if !rules.is_empty() {
             edits.extend(write(self.now, rules).await?);
             // The checkpoint lacks these because it ignored them, not because they came later.
-            let ignored = ignored(worktree, edits.iter().filter(|edit| edit.after.is_none())).await?;
+            let going = edits.iter().filter(|edit| edit.after.is_none()).map(|edit| &edit.path);
+            let ignored = ignore_rules::check(worktree, going).await?.ignored;
             edits.retain(|edit| !ignored.contains(&edit.path));
             left_alone.extend(ignored);
         }
@@ -149,22 +150,6 @@ impl<'a> Plan<'a> {
         fail_point!("rewind.written");
         worktree.write("reset").args(["--quiet", "--no-recurse-submodules"]).run().await?;
         overlay::reveal(worktree, &self.unstaged).await.map(|()| left_alone)
-    }
-}
-
-/// Those of the paths of `edits` that git ignores.
-pub(super) async fn ignored(worktree: &Repo, edits: impl Iterator<Item = &Edit>) -> Result<HashSet<PathBuf>> {
-    // The dot keeps a name that begins with a colon from reading as a pattern.
-    let paths: Vec<_> = edits.map(|edit| Path::new(".").join(&edit.path)).collect();
-    if paths.is_empty() {
-        return Ok(HashSet::new());
-    }
-    let output = worktree.read("check-ignore").args(["-z", "--stdin"]).input(paths).output().await?;
-    match output.status.code() {
-        Some(0 | 1) => {
-            Ok(nul_separated(&output.stdout).filter_map(|it| it.strip_prefix(b"./")).map(path_from).collect())
-        }
-        _ => Err(output.failure()),
     }
 }
 

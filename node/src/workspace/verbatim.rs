@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Describe, Result};
 
+use super::difference::index_entry;
 use super::disk;
 use super::filters::LOSSLESS;
 use super::snapshot::Index;
@@ -88,7 +89,7 @@ pub(super) async fn store_lossy(index: &Index, paths: &[PathBuf]) -> Result<Vec<
     for chunk in lossy.chunks(PATHS_PER_COMMAND) {
         let store = index.command("hash-object").args(["-w", "--no-filters", "--"]);
         for ((path, mode), blob) in chunk.iter().zip(store.args(chunk.iter().map(|(path, _)| path)).lines().await?) {
-            entries.push(OsString::from_iter([format!("{mode} {blob}\t").as_ref(), path.as_os_str()]));
+            entries.push(index_entry(&format!("{mode} {blob}"), path));
         }
     }
     Ok(entries)

@@ -12,10 +12,11 @@ use rove_proto::{Describe, Result};
 
 use super::is_tool_made;
 use crate::workspace::checkpoint::{self, Capture};
+use crate::workspace::difference::index_entry;
 use crate::workspace::overlay::{self, Edit};
 use crate::workspace::salvage::{self, Salvage};
 use crate::workspace::snapshot::{Index, commit_command};
-use crate::workspace::{disk, rewind};
+use crate::workspace::{disk, ignore_rules};
 
 /// `previous` is the tree of the checkpoint before that of `now`.
 pub(in crate::workspace) async fn withdraw(now: &Capture, owner: &TaskId, previous: &str) -> Result<()> {
@@ -28,7 +29,7 @@ pub(in crate::workspace) async fn withdraw(now: &Capture, owner: &TaskId, previo
         Ok(dropped)
     });
     let still_there = still_there.await.describe("look for newly ignored files")?;
-    let ignored = rewind::ignored(worktree, still_there.iter()).await?;
+    let ignored = ignore_rules::check(worktree, still_there.iter().map(|edit| &edit.path)).await?.ignored;
     if ignored.is_empty() {
         return Ok(());
     }
@@ -61,7 +62,8 @@ async fn keep(now: &Capture, files: Vec<&Edit>) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
-    let entries: Vec<OsString> = files.iter().filter_map(|edit| edit.index_entry(edit.after.as_ref())).collect();
+    let entries: Vec<OsString> =
+        files.iter().filter_map(|edit| Some(index_entry(edit.after.as_ref()?, &edit.path))).collect();
     let mut index = Index::holding(&now.worktree, entries).await?;
     let folder = index.scratch_folder().await?;
     overlay::in_full(index.command("checkout-index")).args(["--all", "--prefix"]).arg(folder.join("")).run().await?;

@@ -13,8 +13,8 @@ use rove_proto::{Describe, Result};
 
 use super::dropped_rules;
 use crate::git::{Command, Repo, nul_separated, path_from};
-use crate::workspace::disk;
 use crate::workspace::snapshot::Index;
+use crate::workspace::{disk, ignore_rules};
 
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;
@@ -95,7 +95,8 @@ pub(in crate::workspace) async fn among(
         Ok((entries, others))
     });
     let (mut entries, mut others) = sorted.await.describe("look for files that were ignored")?;
-    for path in named_by_exception(index, entries.keys()).await? {
+    // If git cannot tell, they stay held back.
+    for path in ignore_rules::check(index.repo(), entries.keys()).await.unwrap_or_default().excepted {
         others.extend(entries.remove_entry(&path).map(|(path, _)| path));
     }
     let mut is_shared: HashMap<PathBuf, bool> = HashMap::new();
@@ -106,20 +107,6 @@ pub(in crate::workspace) async fn among(
         if is_own { path } else { entry.join("") }
     };
     Ok(entries.into_iter().map(widest).collect())
-}
-
-/// Those of `paths`, which git does not ignore, that a rule with `!` matches.
-async fn named_by_exception(index: &Index, paths: impl Iterator<Item = &PathBuf>) -> Result<Vec<PathBuf>> {
-    // The dot keeps a name that begins with a colon from reading as a pattern.
-    let paths: Vec<_> = paths.map(|path| Path::new(".").join(path)).collect();
-    if paths.is_empty() {
-        return Ok(paths);
-    }
-    let check = index.command("check-ignore").args(["--verbose", "--no-index", "-z", "--stdin"]);
-    let output = check.input(paths).output().await?;
-    let fields: Vec<_> = output.stdout.split(|byte| *byte == 0).collect();
-    let excepted = fields.chunks_exact(4).filter(|record| record[2].starts_with(b"!"));
-    Ok(excepted.filter_map(|record| record[3].strip_prefix(b"./")).map(path_from).collect())
 }
 
 /// Has a `git add` take everything but `paths`.
