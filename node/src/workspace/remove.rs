@@ -11,7 +11,7 @@ use super::entry::Entry;
 use super::inventory::{Inventory, commits, unreadable};
 use super::salvage::{self, Moved, Salvage};
 use super::snapshot::{STAGED_SUBJECT, commit_tree};
-use super::{Checkout, disk, mounts, sandboxed, shown, trash};
+use super::{Checkout, disk, mounts, reserve, sandboxed, shown, trash};
 use crate::git::{Git, Repo};
 
 /// A reply names no more disposable entries than this, for each worktree.
@@ -67,6 +67,7 @@ pub(crate) async fn remove(git: &Git, checkout: &Checkout, force: bool) -> Resul
     if !force {
         contents.require_no_work(path)?;
     }
+    reserve::note_freed(path);
     let mut rescue = Rescue { git, checkout, salvage: Salvage::new(&checkout.branch), removal: Removal::default() };
     if let Some(site) = checkout.site() {
         return sandboxed::remove(&mut rescue, &site, &contents, force).await.map(|()| rescue.removal);

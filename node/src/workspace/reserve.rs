@@ -1,6 +1,6 @@
 //! Choosing a branch and a folder, and holding them until the worktree is cut.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -53,6 +53,18 @@ static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
 
 fn claims() -> MutexGuard<'static, Vec<Claim>> {
     CLAIMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The worktrees that were removed last from each repository's folder, newest first.
+static FREED: parking_lot::Mutex<BTreeMap<PathBuf, VecDeque<PathBuf>>> = parking_lot::Mutex::new(BTreeMap::new());
+const MAX_FREED: usize = 64;
+
+/// Keeps Rove from picking `folder` again soon, since a shell, an editor or a script may still hold its path.
+pub(super) fn note_freed(folder: &Path) {
+    let mut all = FREED.lock();
+    let freed = all.entry(folder.parent().unwrap_or(folder).to_owned()).or_default();
+    freed.truncate(MAX_FREED - 1);
+    freed.push_front(folder.to_owned());
 }
 
 /// The branches and the folders that are reserved in `repo`.
@@ -149,9 +161,11 @@ async fn free_folder(repo: &Repo, wish: &Wish<'_>, mut taken: Vec<PathBuf>) -> R
         let is_free = |path: &PathBuf| {
             !taken.contains(path) && path.symlink_metadata().is_err() && !registered.contains(&disk::real_place(path))
         };
+        // A removal is noted before its folder goes, so the note is read after the disk.
+        let was_freed = |path: &PathBuf| FREED.lock().get(&parent).is_some_and(|freed| freed.contains(path));
         let free = match &wanted {
             Some(name) => Some(parent.join(name)).filter(is_free),
-            None => naming::animals().map(|name| parent.join(name)).find(is_free),
+            None => naming::animals().map(|name| parent.join(name)).find(|path| is_free(path) && !was_freed(path)),
         };
         free.ok_or_else(|| {
             let message = format!("{} is already in use", parent.join(wanted.unwrap_or_default()).display());

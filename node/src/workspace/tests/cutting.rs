@@ -34,6 +34,20 @@ async fn sixteen_at_once_from_a_remote_branch() {
 }
 
 #[tokio::test]
+async fn a_folder_that_has_just_gone_is_given_again_only_by_name() {
+    let scene = Scene::new().await;
+    let (lab, repo) = (&scene.lab, &scene.repo);
+    scene.remove(false).await.unwrap();
+    // Held, these use up every other plain name.
+    let mut held = Vec::new();
+    while held.last().is_none_or(|last: &reserve::Reservation| !last.checkout.path.to_string_lossy().ends_with("-v2")) {
+        held.push(wish(lab, repo, None, None).await.unwrap());
+    }
+    assert!(held.iter().all(|reserved| reserved.checkout.path != scene.path()));
+    assert_eq!(wish(lab, repo, None, Some("otter")).await.unwrap().checkout.path, scene.path());
+}
+
+#[tokio::test]
 async fn what_is_asked_for_is_given_or_refused() {
     let scene = Scene::new().await;
     let (lab, repo) = (&scene.lab, &scene.repo);
