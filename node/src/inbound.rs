@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use async_stream::try_stream;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use rove_proto::inbound::{Class, Policy};
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result, Settings, rpc};
 use tokio::time::sleep;
+use tonic::Streaming;
 
 use crate::server::{Origin, Server};
 
 /// The settings are a file that anything may edit, so a stream has to look again.
 const RECHECK: Duration = Duration::from_secs(1);
+/// Items that are ready together share one look at the policy.
+const MAX_BATCH: usize = 8;
 
 impl Server {
     /// Refuses another machine's call if its class is denied here, or if the policy cannot be read.
@@ -32,29 +35,43 @@ impl Server {
         }
     }
 
-    /// Ends an admitted stream soon after its class is denied.
+    /// Passes nothing on once `class` is denied, and ends a stream that is silent then soon after.
     pub(crate) fn guard<T: Send + 'static>(
         self,
         class: Class,
         items: impl Stream<Item = Result<T>> + Send + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        let mut items = items.boxed();
         if self.origin == Origin::ThisMachine {
-            return items;
+            return items.boxed();
         }
+        let mut batches = items.boxed().ready_chunks(MAX_BATCH);
         let guarded = try_stream! {
             let mut denial = std::pin::pin!(self.denial(class));
             loop {
                 let next = tokio::select! {
                     biased;
-                    refusal = &mut denial => Some(Err(refusal)),
-                    next = items.next() => next,
+                    refusal = &mut denial => Err(refusal),
+                    next = batches.next() => Ok(next),
                 };
-                let Some(item) = next else { break };
-                yield item?;
+                let next = next?;
+                // Also at the end, which may have come because the caller's own stream was cut.
+                self.readmit(class).await?;
+                let Some(batch) = next else { break };
+                for item in batch {
+                    yield item?;
+                }
             }
         };
         guarded.boxed()
+    }
+
+    /// A caller's stream, up to where it breaks or `class` is denied.
+    pub(crate) fn guard_input<T: Send + 'static>(
+        self,
+        class: Class,
+        input: Streaming<T>,
+    ) -> impl Stream<Item = T> + Send {
+        rpc::until_error(self.guard(class, input.map_err(Error::from)))
     }
 
     /// Resolves once the class is denied.
@@ -64,12 +81,14 @@ impl Server {
         }
         loop {
             sleep(RECHECK).await;
-            // Half an edit of the settings is no reason to cut what was admitted.
-            if let Err(refusal) = self.admit(class).await
-                && refusal.code() == Code::InboundDenied
-            {
+            if let Err(refusal) = self.readmit(class).await {
                 return refusal;
             }
         }
+    }
+
+    /// Half an edit of the settings is no reason to cut what was admitted.
+    pub(crate) async fn readmit(self, class: Class) -> Result<()> {
+        self.admit(class).await.or_else(|cause| if cause.code() == Code::InboundDenied { Err(cause) } else { Ok(()) })
     }
 }

@@ -280,9 +280,9 @@ impl pb::terminal_server::Terminal for Server {
         let key = open_terminal(self.node, &task.id, &open.tab_id).await?;
         (open.task_id, open.tab_id) = (key.task.to_string(), key.tab.to_string());
         open.lent.take_if(|_| self.origin != Origin::ThisMachine);
-        let input = stream::iter([pb::TerminalInput { input: Some(Input::Open(open)) }]).chain(rpc::until_error(input));
-        let output =
-            self.node.host.terminal().attach(input.take_until(self.denial(Class::Terminal))).await?.into_inner();
+        let input = self.guard_input(Class::Terminal, input);
+        let input = stream::iter([pb::TerminalInput { input: Some(Input::Open(open)) }]).chain(input);
+        let output = self.node.host.terminal().attach(input).await?.into_inner();
         replies(self.guard(Class::Terminal, output.map_err(Error::from)))
     }
 }

@@ -2,6 +2,8 @@
 
 use rove_tests::*;
 
+use crate::move_faults::hold_git;
+
 fn deny(machine: &Machine, class: &str) {
     machine.rove("machine inbound deny").args([class]).succeeds();
 }
@@ -64,6 +66,49 @@ fn what_is_already_streaming_ends_when_its_class_is_denied() {
 
     far.rove("machine inbound allow all").succeeds();
     wait::until("the rows are fresh again", || here.listed("")[0].get("stale").is_none());
+}
+
+#[test]
+fn an_open_stream_passes_nothing_from_after_the_denial() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    let task = here.add_on(&far, "hold:");
+    let watch = task.watch("turn_complete").spawn();
+    watch.wait_for_output("running");
+    let mut terminal = Terminal::open(here.rove(format!("attach {task}")));
+    terminal.wait_for("heard");
+
+    deny(&far, "terminal");
+    terminal.press("Too late\r");
+    assert_eq!(terminal.wait_for_exit(), 1);
+    deny(&far, "read");
+    let there = far.task(&json!({"taskId": task.id}));
+    there.report("turn-complete");
+
+    watch.finish().fails("INBOUND_DENIED");
+    there.send("In time");
+    assert_eq!(there.prompts(2)[1], "In time");
+}
+
+#[test]
+fn commits_that_are_on_their_way_in_are_cut_off_by_a_denial() {
+    let here = Machine::new();
+    let far = here.neighbour("b");
+    let gate = hold_git(&far, "index-pack");
+    far.rove("add .").succeeds();
+    here.rove("machine add b --via").args([far.entry_command()]).succeeds();
+    // More than the node takes in while its git is held.
+    here.command("sh").args(["-c", "head -c 4000000 /dev/urandom >large.bin && git add large.bin"]).succeeds();
+    let base = here.repo().commit("spike.txt", "unpushed");
+    let add = here.api("add --machine b --repo . --worktree-only --carry").spawn();
+    gate.wait_until_reached();
+
+    deny(&far, "transfer");
+    gate.open();
+
+    add.finish().fails("INBOUND_DENIED");
+    far.repo().try_git(format!("cat-file -e {base}")).exits(1);
+    assert_eq!(far.listed(""), json!([]));
 }
 
 #[test]

@@ -41,7 +41,7 @@ macro_rules! at_each_step {
 at_each_step!(freeze: Freeze, transfer: Transfer, stage: Stage, commit: Commit, activate: Activate, release: Release);
 
 /// Has the machine's git stop at a gate whenever it is given this subcommand.
-fn hold_git(machine: &Machine, subcommand: &str) -> Gate {
+pub(crate) fn hold_git(machine: &Machine, subcommand: &str) -> Gate {
     let gate = machine.gate();
     let body = format!("case \" $* \" in *' {subcommand} '*) {gate};; esac\nexec {} \"$@\"", quote(tool("git")));
     std::fs::rename(machine.write_script("held-git", &body), machine.home().join("bin/git")).unwrap();

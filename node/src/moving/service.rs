@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rove_proto::ids::RequestId;
 use rove_proto::inbound::Class;
-use rove_proto::{Error, Result, pb, rpc};
+use rove_proto::{Error, Result, pb};
 use tonic::{Request, Response, Streaming};
 
 use super::{Ticket, arrival, departure, parcels, party};
@@ -63,8 +63,9 @@ impl pb::handover_server::Handover for Server {
         let first = chunks.message().await?.unwrap_or_default();
         let pb::Parcel { ticket, number, size } = first.parcel.unwrap_or_default();
         let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
-        let data = stream::iter([first.data]).chain(rpc::until_error(chunks).map(|chunk| chunk.data));
-        parcels::store(&parcels::file(self.node, &ticket, number), size, data.boxed()).await?;
+        let data = stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
+        let stored = parcels::store(&parcels::file(self.node, &ticket, number), size, data.boxed()).await;
+        self.readmit(Class::Transfer).await.and(stored)?;
         Ok(Response::new(pb::StepTaken {}))
     }
 

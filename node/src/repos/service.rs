@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rove_proto::inbound::Class;
 use rove_proto::pb::locate_frame::Frame;
-use rove_proto::{Error, Result, pb, rpc};
+use rove_proto::{Error, Result, pb};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Streaming};
@@ -58,11 +58,13 @@ impl pb::repos_server::Repos for Service {
         let mut chunks = chunks.into_inner();
         let first = chunks.message().await?.unwrap_or_default();
         let destination = first.destination.ok_or_else(|| Error::internal("the pack has no destination"))?;
-        let pack = stream::iter([first.data]).chain(rpc::until_error(chunks).map(|chunk| chunk.data));
+        let pack =
+            stream::iter([first.data]).chain(self.0.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
         let (repo, pack) = (self.open(&destination).await?, pack.boxed());
         // If the link is cut, this still waits for git to give up, and clears away what it wrote.
         let write = tokio::spawn(async move { repo.write_pack(&destination.commit, pack).await });
-        write.await.map_err(Error::internal)??;
+        let written = write.await.map_err(Error::internal)?;
+        self.0.readmit(Class::Transfer).await.and(written)?;
         Ok(Response::new(pb::PackWritten {}))
     }
 

@@ -87,7 +87,7 @@ pub async fn opening(input: &mut Streaming<pb::TerminalInput>) -> Result<pb::Ope
 }
 
 /// A caller's stream, for passing on. It ends where the caller's breaks.
-pub fn until_error<T>(input: Streaming<T>) -> impl Stream<Item = T> {
+pub fn until_error<T, E>(input: impl Stream<Item = Result<T, E>>) -> impl Stream<Item = T> {
     input.map_while(Result::ok)
 }
 

@@ -149,8 +149,6 @@ fn supervise(here: &Machine) -> Task {
 fn leave_a_letter(boss: &Task, far: &Machine) {
     let worker = boss.dispatch(&format!("--title Worker --machine b --engine-there --repo {}", far.repo())).on(far);
     far.rove("machine inbound deny outbox").succeeds();
-    wait::until("a letter stays in the outbox", || {
-        worker.run_inside("rove api send --prompt Hello").ok();
-        !texts(&open(far, "node"), "SELECT record FROM outbox").is_empty()
-    });
+    worker.run_inside("rove api send --prompt Hello").ok();
+    assert_eq!(texts(&open(far, "node"), "SELECT record FROM outbox").len(), 1);
 }

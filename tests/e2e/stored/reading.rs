@@ -86,6 +86,11 @@ fn assert_rewritten_whole(machine: &Machine, before: Vec<Value>) {
         machine.api("todo --notes Rewritten").flag("task-id", task["id"].text()).ok();
         task["checklist"]["notes"] = json!("Rewritten");
         task.as_object_mut().unwrap().remove("updated_at");
+        // The letter that waited in the other machine's outbox has reached it since.
+        if task["title"] == "Boss" && task["supervision"]["letters"] == json!([]) {
+            task["supervision"].as_object_mut().unwrap().remove("letters");
+            task["supervision"]["unsent"]["held"] = json!([{"tab": "tab-1"}]);
+        }
         let after = stored_tasks(machine).into_iter().find(|after| after["id"] == task["id"]);
         assert_has(&after.unwrap(), task);
     }
