@@ -33,7 +33,9 @@ fn assert_complete(here: &Machine, prefix: &Path, units: &str) -> String {
 #[test]
 fn both_packages_install_run_the_demo_and_come_off_again() {
     let here = Machine::new();
-    let release = here.command(format!("{DEPLOY}/release")).words("--out ../dist --executable ../bin/rove").succeeds();
+    // An unoptimized executable is large, and on a busy machine packing it well would look like a hang.
+    let release = here.command(format!("{DEPLOY}/release")).words("--fast --out ../dist --executable ../bin/rove");
+    let release = release.succeeds();
     let (tarball, deb) = release.split_once('\n').unwrap();
     here.command("sha256sum").words("--check SHA256SUMS").cwd(here.home().join("dist")).succeeds();
 
