@@ -45,31 +45,7 @@ fn a_denied_class_is_refused_to_other_machines_and_to_nobody_else() {
 }
 
 #[test]
-fn what_is_already_streaming_ends_when_its_class_is_denied() {
-    let here = Machine::new();
-    let far = here.link_by_pipe("b");
-    let task = here.add_on(&far, "hold:");
-    let watch = task.watch("dead").spawn();
-    watch.wait_for_output("running");
-    let mut terminal = Terminal::open(here.rove(format!("attach {task}")));
-    terminal.wait_for("heard");
-
-    deny(&far, "terminal");
-    assert_eq!(terminal.wait_for_exit(), 1);
-    Terminal::open(here.rove(format!("attach {task}"))).wait_for("denies the class terminal");
-
-    deny(&far, "read");
-    watch.finish().fails("INBOUND_DENIED");
-    wait::until_has(|| here.api("list").ok(), json!({"deniedMachines": ["b"]}));
-    assert_has(&here.listed(""), json!([{"stale": true}]));
-    task.send("It can still be driven");
-
-    far.rove("machine inbound allow all").succeeds();
-    wait::until("the rows are fresh again", || here.listed("")[0].get("stale").is_none());
-}
-
-#[test]
-fn an_open_stream_passes_nothing_from_after_the_denial() {
+fn an_open_stream_passes_nothing_more_and_ends_when_its_class_is_denied() {
     let here = Machine::new();
     let far = here.link_by_pipe("b");
     let task = here.add_on(&far, "hold:");
@@ -81,13 +57,19 @@ fn an_open_stream_passes_nothing_from_after_the_denial() {
     deny(&far, "terminal");
     terminal.press("Too late\r");
     assert_eq!(terminal.wait_for_exit(), 1);
-    deny(&far, "read");
-    let there = far.task(&json!({"taskId": task.id}));
-    there.report("turn-complete");
+    Terminal::open(here.rove(format!("attach {task}"))).wait_for("denies the class terminal");
 
+    let there = far.task(&json!({"taskId": task.id}));
+    deny(&far, "read");
+    there.report("turn-complete");
     watch.finish().fails("INBOUND_DENIED");
-    there.send("In time");
-    assert_eq!(there.prompts(2)[1], "In time");
+    wait::until_has(|| here.api("list").ok(), json!({"deniedMachines": ["b"]}));
+    assert_has(&here.listed(""), json!([{"stale": true}]));
+    task.send("It can still be driven");
+    assert_eq!(there.prompts(2)[1], "It can still be driven");
+
+    far.rove("machine inbound allow all").succeeds();
+    wait::until("the rows are fresh again", || here.listed("")[0].get("stale").is_none());
 }
 
 #[test]
