@@ -68,6 +68,13 @@ async fn metrics(home: &Home) -> Result<String> {
 
 /// Starts no daemon.
 async fn ask<T>(home: &Home, call: impl AsyncFnOnce(HubClient<Channel>) -> Result<Response<T>, Status>) -> Result<T> {
+    let asked = async {
+        let socket = Daemon::Hub.dial_when_ready(home).await.ok()?;
+        call(HubClient::new(rpc::channel(socket, rpc::Dialled::Locally).await.ok()?)).await.ok()
+    };
+    if let Ok(Some(answer)) = tokio::time::timeout(STATUS_PATIENCE, asked).await {
+        return Ok(answer.into_inner());
+    }
     let Some(pid) = Daemon::Hub.pid(home) else {
         let others = Daemon::ALL
             .into_iter()
@@ -76,10 +83,7 @@ async fn ask<T>(home: &Home, call: impl AsyncFnOnce(HubClient<Channel>) -> Resul
             Error::internal(format!("the hub is not running{}", others.collect::<String>())).next(["daemon", "start"])
         );
     };
-    let answer =
-        tokio::time::timeout(STATUS_PATIENCE, call(HubClient::new(rpc::lazy_channel(Daemon::Hub, home)))).await;
-    let silent = || Error::internal(format!("the hub (pid {pid}) does not answer")).next(["daemon", "restart"]);
-    answer.ok().and_then(Result::ok).map(Response::into_inner).ok_or_else(silent)
+    Err(Error::internal(format!("the hub (pid {pid}) does not answer")).next(["daemon", "restart"]))
 }
 
 async fn start(home: &Home) -> Result<String> {

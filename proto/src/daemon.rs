@@ -136,6 +136,19 @@ impl Daemon {
         UnixStream::connect(self.socket(home)).await
     }
 
+    /// Connects to a daemon that is running or starting, and waits for as long as one holds the lock without listening.
+    /// A daemon must not dial itself in this way.
+    pub async fn dial_when_ready(self, home: &Home) -> io::Result<UnixStream> {
+        loop {
+            match self.dial(home).await {
+                Err(refusal) if refusal.kind() != ErrorKind::PermissionDenied && self.pid(home).is_some() => {
+                    sleep(Duration::from_millis(2)).await;
+                }
+                dialled => return dialled,
+            }
+        }
+    }
+
     /// Connects, starting the daemon if no process holds its lock.
     pub async fn reach(self, home: &Home, inherit: Inherit) -> Result<UnixStream> {
         LazyLock::force(&FIRST_CALL);

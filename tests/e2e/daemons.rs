@@ -126,3 +126,23 @@ fn sockets_fit_with_a_very_long_home_and_alias() {
     assert!(folder.file_name().unwrap().to_string_lossy().starts_with("rove-"), "{folder:?} is not Rove's own");
     fs::remove_dir_all(folder).unwrap();
 }
+
+#[test]
+fn a_daemon_that_holds_its_lock_and_does_not_listen_is_waited_for() {
+    let here = Machine::new();
+    let task = here.task_at_rest();
+    here.rove("daemon stop --end-sessions").succeeds();
+    // This is how a daemon looks while it starts or stops.
+    let while_locked = |daemon: &str, call: Call| {
+        let lock = fs::File::options().append(true).open(here.home().join(format!(".rove/{daemon}.lock"))).unwrap();
+        rustix::fs::fcntl_lock(&lock, rustix::fs::FlockOperation::LockExclusive).unwrap();
+        let call = call.spawn();
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        drop(lock);
+        call.finish()
+    };
+
+    assert_mentions(&while_locked("hub", here.rove("daemon status")).exits(1).stderr, "the hub is not running");
+    here.rove("daemon start").succeeds();
+    assert_mentions(&while_locked("pty", task.api("read-output --source terminal")).exits(0).stdout, "Say hello");
+}

@@ -81,13 +81,16 @@ pub(super) async fn remove(home: &Home, id: &str) -> Result<Entry> {
 
 /// Starts no node. The change is saved by now, so one that does not answer is only worth a warning.
 async fn reload(home: &Home) {
-    if Daemon::Node.pid(home).is_none() {
-        return;
-    }
-    let mut node = NodeClient::new(rpc::lazy_channel(Daemon::Node, home));
-    let why = match tokio::time::timeout(RELOAD_PATIENCE, node.reload_plugins(pb::ReloadPluginsRequest {})).await {
+    let reloaded = async {
+        // One that is starting may have read the old hooks already.
+        let socket = Daemon::Node.dial_when_ready(home).await.describe("reach the node")?;
+        let mut node = NodeClient::new(rpc::channel(socket, rpc::Dialled::Locally).await?);
+        node.reload_plugins(pb::ReloadPluginsRequest {}).await.map_err(explain)
+    };
+    let why = match tokio::time::timeout(RELOAD_PATIENCE, reloaded).await {
         Ok(Ok(_)) => return,
-        Ok(Err(status)) => explain(status).to_string(),
+        _ if Daemon::Node.pid(home).is_none() => return,
+        Ok(Err(error)) => error.to_string(),
         Err(_) => "it does not answer".to_owned(),
     };
     warn(format_args!("rove: the node may run the old hooks until `rove daemon restart`: {why}"));

@@ -9,7 +9,7 @@ use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Code, Error, Home, Result, blocking, rpc};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
@@ -19,6 +19,7 @@ use crate::{environment, pty, sweep};
 /// A host that takes longer over a question is frozen, and its sessions are unknown.
 const READ_PATIENCE: Duration = Duration::from_secs(3);
 const WRITE_PATIENCE: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
 /// The first protocol with sessions that have no engine, and that can be ended one by one.
 const TABS_PROTOCOL: u32 = 2;
 /// The try after one that works is answered by the new executable.
@@ -55,9 +56,17 @@ impl Host {
         TerminalClient::new(self.channel.clone())
     }
 
-    /// With no host, no session is open.
-    pub(crate) fn is_gone(&self) -> bool {
-        Daemon::PtyHost.pid(&self.home).is_none()
+    /// For a call that changes nothing. `None` means that no host runs, and so no session is open.
+    async fn read<Q: Clone, T, Sent>(
+        &self,
+        request: Q,
+        send: impl Fn(PtyHostClient<Channel>, Q) -> Sent,
+    ) -> Result<Option<T>>
+    where
+        Sent: Future<Output = Result<Response<T>, Status>>,
+    {
+        let is_gone = || Daemon::PtyHost.pid(&self.home).is_none();
+        answer_unless_gone(|| send(self.client(), request.clone()), is_gone).await
     }
 
     /// Has a host that an upgrade has left behind become the installed executable, and waits for that.
@@ -80,15 +89,17 @@ impl Host {
         answer(WRITE_PATIENCE, self.client().start(request)).await
     }
 
-    pub(crate) async fn list(&self, task_ids: Vec<String>) -> Result<pb::SessionList> {
-        answer(READ_PATIENCE, self.client().list_sessions(pb::ListSessionsRequest { task_ids })).await
+    /// `None` if no host runs.
+    pub(crate) async fn list(&self, task_ids: Vec<String>) -> Result<Option<pb::SessionList>> {
+        self.read(pb::ListSessionsRequest { task_ids }, |mut host, it| async move { host.list_sessions(it).await })
+            .await
     }
 
     /// The sessions of these tasks, open or ended. An error means that nobody could look.
     pub(crate) async fn inventory(&self, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Inventory> {
-        let sessions = match self.list(tasks.into_iter().map(TaskId::to_string).collect()).await {
-            Err(_) if self.is_gone() => self.recorded().await?,
-            list => list?.sessions,
+        let sessions = match self.list(tasks.into_iter().map(TaskId::to_string).collect()).await? {
+            Some(list) => list.sessions,
+            None => self.recorded().await?,
         };
         Ok(sessions.into_iter().map(|info| (info.key.clone(), info)).collect())
     }
@@ -103,7 +114,8 @@ impl Host {
     }
 
     pub(crate) async fn follow(&self, key: &TabKey, after_hook: u64) -> Result<Streaming<pb::SessionUpdate>> {
-        answer(READ_PATIENCE, self.client().follow(pb::FollowRequest { key: key.session(), after_hook })).await
+        let request = pb::FollowRequest { key: key.session(), after_hook };
+        self.read(request, |mut host, it| async move { host.follow(it).await }).await?.ok_or_else(|| not_open(key))
     }
 
     pub(crate) async fn screen(&self, key: &TabKey) -> Result<(Vec<String>, pb::SessionInfo)> {
@@ -112,7 +124,8 @@ impl Host {
     }
 
     pub(super) async fn screen_with_layout(&self, key: &TabKey) -> Result<pb::Lines> {
-        answer(READ_PATIENCE, self.client().screen(pb::ScreenRequest { key: key.session() })).await
+        let request = pb::ScreenRequest { key: key.session() };
+        self.read(request, |mut host, it| async move { host.screen(it).await }).await?.ok_or_else(|| not_open(key))
     }
 
     pub(super) async fn close_dialog(&self, key: &TabKey, opened_at: i64) -> Result<()> {
@@ -123,10 +136,10 @@ impl Host {
     /// `None` if the tab has never had a session.
     pub(crate) async fn tail(&self, key: &TabKey, after: Option<u64>, max_lines: u32) -> Result<Option<pb::Lines>> {
         let request = pb::TailRequest { key: key.session(), after, max_lines };
-        match answer(READ_PATIENCE, self.client().tail(request.clone())).await {
+        match self.read(request.clone(), |mut host, it| async move { host.tail(it).await }).await {
             Err(error) if error.code() == Code::TabNotFound => Ok(None),
-            Err(_) if self.is_gone() => pty::recorded_tail(&self.home, request).await,
-            lines => lines.map(Some),
+            Ok(None) => pty::recorded_tail(&self.home, request).await,
+            lines => lines,
         }
     }
 
@@ -151,9 +164,10 @@ impl Host {
     }
 
     pub(crate) async fn holds(&self, key: &TabKey, pid: u32) -> Result<bool> {
-        match answer(READ_PATIENCE, self.client().holds(pb::HoldsRequest { key: key.session(), pid })).await {
-            Err(error) if error.code() == Code::TabNotFound || self.is_gone() => Ok(false),
-            reply => Ok(reply?.holds),
+        let request = pb::HoldsRequest { key: key.session(), pid };
+        match self.read(request, |mut host, it| async move { host.holds(it).await }).await {
+            Err(error) if error.code() == Code::TabNotFound => Ok(false),
+            reply => Ok(reply?.is_some_and(|reply| reply.holds)),
         }
     }
 
@@ -194,7 +208,7 @@ impl Host {
     /// The host outlives upgrades, and an older one would drop the fields that it does not know.
     pub(super) async fn require_tabs(&self) -> Result<()> {
         Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
-        if self.list(vec![String::new()]).await?.protocol >= TABS_PROTOCOL {
+        if self.list(vec![String::new()]).await?.is_none_or(|list| list.protocol >= TABS_PROTOCOL) {
             return Ok(());
         }
         Err(Error::new(Code::DaemonVersionSkew, "the running PTY host is an older build, which cannot do this")
@@ -203,11 +217,90 @@ impl Host {
     }
 }
 
+fn not_open(key: &TabKey) -> Error {
+    Error::new(Code::TabNotFound, format!("{} is not open: no PTY host is running", key.session()))
+}
+
+fn silent(cause: &str) -> Error {
+    Error::new(Code::EngineProbeFailed, format!("the PTY host did not answer: {cause}"))
+}
+
+/// A host holds its lock before it listens and after it has stopped listening, and one may start just after a call has
+/// failed. So the call is repeated until a host answers or none holds the lock.
+async fn answer_unless_gone<T, Sent>(send: impl Fn() -> Sent, is_gone: impl Fn() -> bool) -> Result<Option<T>>
+where
+    Sent: Future<Output = Result<Response<T>, Status>>,
+{
+    let mut cause = format!("nothing came in {} s", READ_PATIENCE.as_secs());
+    let tries = async {
+        loop {
+            let status = match send().await {
+                Ok(response) => return Ok(Some(response.into_inner())),
+                Err(status) => status,
+            };
+            if let Some(refusal) = Error::carried_by(&status) {
+                return Err(refusal);
+            }
+            if is_gone() {
+                return Ok(None);
+            }
+            status.message().clone_into(&mut cause);
+            sleep(RETRY_PAUSE).await;
+        }
+    };
+    let outcome = timeout(READ_PATIENCE, tries).await;
+    outcome.unwrap_or_else(|_| if is_gone() { Ok(None) } else { Err(silent(&cause)) })
+}
+
 async fn answer<T>(patience: Duration, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
-    let silent = |cause: &str| Error::new(Code::EngineProbeFailed, format!("the PTY host did not answer: {cause}"));
     match timeout(patience, call).await {
         Ok(Ok(response)) => Ok(response.into_inner()),
         Ok(Err(status)) => Err(Error::carried_by(&status).unwrap_or_else(|| silent(status.message()))),
         Err(_) => Err(silent(&format!("nothing came in {} s", patience.as_secs()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    const SOON: Duration = Duration::from_millis(400);
+
+    fn no_socket() -> Result<Response<()>, Status> {
+        Err(Status::unavailable("no such file"))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_is_starting_is_waited_for() {
+        let start = Instant::now();
+        let send = || ready(if start.elapsed() < SOON { no_socket() } else { Ok(Response::new(())) });
+        assert_eq!(answer_unless_gone(send, || false).await, Ok(Some(())));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_is_stopping_is_gone_once_it_has_let_go_of_its_lock() {
+        let start = Instant::now();
+        assert_eq!(answer_unless_gone(|| ready(no_socket()), || start.elapsed() >= SOON).await, Ok(None));
+        assert_eq!(start.elapsed(), SOON);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_keeps_its_lock_and_never_answers_is_not_gone() {
+        let deaf = answer_unless_gone(|| ready(no_socket()), || false).await;
+        assert_eq!(deaf, Err(silent("no such file")));
+        let frozen = answer_unless_gone::<(), _>(pending, || false).await;
+        assert_eq!(frozen, Err(silent("nothing came in 3 s")));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_is_passed_on_at_once() {
+        let start = Instant::now();
+        let refusal = Error::new(Code::TabNotFound, "no such session");
+        let answered = answer_unless_gone::<(), _>(|| ready(Err(refusal.clone().into())), || false).await;
+        assert_eq!((answered, start.elapsed()), (Err(refusal), Duration::ZERO));
     }
 }

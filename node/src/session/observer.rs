@@ -52,7 +52,7 @@ impl Observer {
 
     async fn follow(&mut self) -> Result<()> {
         let mut updates = match self.node.host.follow(&self.key, self.bookmark.hook).await {
-            Err(refusal) if refusal.code() == Code::TabNotFound || self.node.host.is_gone() => {
+            Err(refusal) if refusal.code() == Code::TabNotFound => {
                 let record = self.node.host.session(&self.key).await?;
                 let ended = pb::SessionInfo { stage: Stage::Ended.into(), ..record.unwrap_or_default() };
                 return self.look(ended, Vec::new()).await.map(drop);

@@ -34,7 +34,7 @@ pub(super) struct Target {
 impl Target {
     pub(super) async fn find(node: &Node, key: &TabKey) -> Result<Self> {
         let screen = match node.host.screen_with_layout(key).await {
-            Err(error) if error.code() == Code::TabNotFound || node.host.is_gone() => {
+            Err(error) if error.code() == Code::TabNotFound => {
                 return Err(engine_not_running(key));
             }
             screen => screen.map_err(|error| error.task(&key.task))?,

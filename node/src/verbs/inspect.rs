@@ -17,7 +17,8 @@ const MAX_PROCESSES: usize = 256;
 pub(super) async fn inspect(home: Home, request: InspectRequest) -> Result<InspectReply> {
     let (host, only) = (Host::new(&home), request.task_id.clone());
     let (node, list) = tokio::join!(ask_node(&home, request), host.list(only.iter().cloned().collect()));
-    let sessions = list.ok().map(|list| list.sessions);
+    let has_no_host = matches!(list, Ok(None));
+    let sessions = list.ok().flatten().map(|list| list.sessions);
     if let Some(id) = &only
         && node.as_ref().is_some_and(|node| node.tabs.is_empty())
         && sessions.as_ref().is_none_or(Vec::is_empty)
@@ -27,7 +28,7 @@ pub(super) async fn inspect(home: Home, request: InspectRequest) -> Result<Inspe
 
     blocking(move || {
         // A host that is only frozen may still hold the sessions that the disk has as ended.
-        let recorded = (sessions.is_none() && host.is_gone()).then(|| {
+        let recorded = has_no_host.then(|| {
             let all = pty::recorded_exits(&home).into_iter();
             all.filter(|info| only.as_ref().is_none_or(|only| split(&info.key).0 == only)).collect::<Vec<_>>()
         });

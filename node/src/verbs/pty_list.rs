@@ -6,7 +6,7 @@ use crate::session::Host;
 use crate::view;
 
 pub(super) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListReply> {
-    let Ok(list) = Host::new(&home).list(Vec::new()).await else { return Ok(PtyListReply::default()) };
+    let Ok(Some(list)) = Host::new(&home).list(Vec::new()).await else { return Ok(PtyListReply::default()) };
     let session = |info: pb::SessionInfo| pb::PtySession {
         alive: info.stage() != Stage::Ended,
         exit: view::exit(&info),
