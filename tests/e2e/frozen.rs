@@ -88,10 +88,18 @@ fn the_shell_that_an_engine_left_is_replaced_only_on_request_and_within_the_limi
     task.api("tab-revive --tab tab-1 --restart-exited").fails("ENGINE_LIMIT");
     assert!(process::is_alive(shell));
 
+    // The shell prints and lingers as it goes, so the next run is stored a while before it starts.
+    let mut terminal = Terminal::open(here.rove(format!("attach {task}")));
+    terminal.wait_for("scripted engine is ready");
+    terminal.press("trap 'echo Going; sleep 0.5; exit' HUP; echo Trap is' set'\r");
+    terminal.wait_for("Trap is set");
     other.api("tab-close --tab tab-1").ok();
     assert_has(&task.api("tab-revive --tab tab-1 --restart-exited").ok(), json!({"revived": true}));
     assert!(!process::is_alive(shell));
+    task.wait_for_state("idle");
     assert_has(&task.send("Back"), json!({"started": false, "turnStarted": true}));
+    task.send("exit: 0");
+    task.wait_for_state("dead");
 }
 
 #[test]

@@ -54,18 +54,20 @@ pub(crate) fn resume(node: &'static Node) {
 }
 
 fn attend(node: &'static Node, key: &TabKey) {
-    once_per_run("observer", node, key, observer::observe);
-    once_per_run("held prompts", node, key, held::hand_over);
-    once_per_run("queue", node, key, queue::hand_over);
-    once_per_run("turns", node, key, crate::turns::follow);
+    let Some(run) = node.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
+    // The observer is held to this run. The next is stored before its session starts, and would be taken for ended.
+    let observed = run.clone();
+    once_per_run("observer", key, &run, move |key| observer::observe(node, key, observed.clone()));
+    once_per_run("held prompts", key, &run, move |key| held::hand_over(node, key));
+    once_per_run("queue", key, &run, move |key| queue::hand_over(node, key));
+    once_per_run("turns", key, &run, move |key| crate::turns::follow(node, key));
 }
 
 /// After a refused start, the loops of the run before it may or may not have left.
-fn once_per_run<F>(name: &'static str, node: &'static Node, key: &TabKey, follow: fn(&'static Node, TabKey) -> F)
+fn once_per_run<F>(name: &'static str, key: &TabKey, generation: &str, follow: impl Fn(TabKey) -> F + Send + 'static)
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let generation = node.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation).unwrap_or_default();
     let (run, key) = (format!("{} {generation}", key.session()), key.clone());
-    rove_proto::background::spawn_one(name, run, move || follow(node, key.clone()));
+    rove_proto::background::spawn_one(name, run, move || follow(key.clone()));
 }

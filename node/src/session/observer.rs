@@ -19,9 +19,8 @@ const LOOKS_AFTER_OUTPUT: [Duration; 3] =
 const UNSIGNALLED_START: Duration = Duration::from_secs(12);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
-/// Runs until the tab's current session has closed, been replaced or been deleted.
-pub(super) async fn observe(node: &'static Node, key: TabKey) {
-    let Some(generation) = node.store.tab(&key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
+/// Runs until this run of the tab has closed, been replaced or been deleted.
+pub(super) async fn observe(node: &'static Node, key: TabKey, generation: String) {
     let mut observer =
         Observer { node, key, generation, tracker: None, bookmark: Bookmark::default(), calm_since: None };
     while let Some((_, run)) = observer.current() {
