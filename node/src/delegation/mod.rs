@@ -166,7 +166,7 @@ async fn step(node: &'static Node, id: &TaskId) -> Result<Next> {
         (Stage::Closing(ending), task) => close::close(node, &delegation, task.as_deref(), ending.clone()).await,
         (_, None) => end(node, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
         (Stage::Preparing, Some(task)) => prepare::prepare(node, &delegation, &task).await,
-        (Stage::Running, Some(task)) => run::look(node, &delegation, &task).await,
+        (Stage::Running, Some(task)) => run::look(node, &task).await,
         (Stage::AwaitingBudget, Some(_)) => Ok(Next::OnChange),
         (Stage::Verifying, Some(task)) => verify::verify(node, &delegation, &task).await,
     }

@@ -29,12 +29,16 @@ const BRIEFING: &str = "[ROVE] You work alone in a sandbox, on the branch that i
     answer, report `--outcome blocked` with your question as the summary, and end your turn.";
 const GO_ON: &str = "[ROVE] Your turn was cut short. See where the work stands, and carry on.";
 
-pub(super) async fn look(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
+pub(super) async fn look(node: &'static Node, task: &Task) -> Result<Next> {
     // Before the ledger is read, so that a prompt is always seen in one of the two.
     let has_held_prompts = node.store.held_count(&task.first_tab()).await? > 0;
     let (task, tab) =
         node.store.read(|cache| (cache.task(task.id.as_str()).cloned(), cache.tabs(&task.id).next().cloned()));
     let Some(task) = task else { return Ok(Next::Now) };
+    // After the ledger is read, so that a turn which a refused request has ended is never seen without the refusal.
+    let Some(delegation) = &node.store.delegation(&task.id).await?.filter(|it| it.stage == Stage::Running) else {
+        return Ok(Next::Now);
+    };
     let (gates, ledger) = (&task.supervision.gates, &task.supervision.ledger);
     let last =
         ledger.newest_first().find(|it| it.tab == TabId::first() && !matches!(it.status, Status::Skipped { .. }));
