@@ -63,13 +63,14 @@ impl pb::terminal_server::Terminal for Server {
         let open = rpc::opening(&mut input).await?;
         let task = open.task_id.clone();
         let link = holder(hub, &task).await?;
+        // Counted first, since the PTY host may draw on a lent terminal before its answer is here.
+        let viewer = hub.viewers.clone();
         let mut output = match attach(hub, open, rpc::until_error(input)).await {
             Err(closed) if matches!(closed.code(), Code::TabNotFound | Code::TabRestored | Code::TaskNotFound) => {
                 return Err(moved(hub, &link, &task).await.unwrap_or(closed).into());
             }
             output => output?,
         };
-        let viewer = hub.viewers.clone();
         let outputs = async_stream::try_stream! {
             let _viewer = viewer;
             let mut has_detached = false;

@@ -17,13 +17,15 @@ async function stages(card) {
   const { task } = card;
   /** @type {Attempt | undefined} */
   const attempt = (await invoke("collect", { "task-ids": [task.id] })).tasks[0];
+  // The answer may be newer than the card.
+  const hasLanded = (attempt ?? task).landed !== undefined;
   const reached = {
     Started: card.tabs.length > 0 || card.states.length > 0,
-    Committed: task.landed !== undefined || (attempt && (total(attempt, ({ base }) => base.ahead) ?? 0) > 0),
+    Committed: hasLanded || (attempt && (total(attempt, ({ base }) => base.ahead) ?? 0) > 0),
     Reported: task.report !== undefined,
     Verified: attempt?.verdict?.passed && attempt.verdict.stale === false && !attempt.verdict.dirty,
     "Pull request": task.prStatus !== undefined,
-    Done: task.landed !== undefined || task.status === "done" || task.prStatus?.lifecycle === "merged",
+    Done: hasLanded || task.status === "done" || task.prStatus?.lifecycle === "merged",
   };
   return [row(Object.entries(reached).map(([name, is]) => tag(`${is ? "✓" : "○"} ${name}`, is ? "done" : undefined))), results(attempt)];
 }
