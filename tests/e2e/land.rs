@@ -235,10 +235,11 @@ fn a_merge_that_a_crash_cut_short_is_settled_though_its_task_is_deleted() {
 
         process::kill(here.pid("nodePid"));
         let deleting = task.api("delete --wait").spawn();
-        std::fs::remove_file(hook).unwrap();
         gate.open();
         deleting.finish().ok();
         first.finish();
+        // Not earlier, since the hub sends the landing again, and that may come before the deletion.
+        std::fs::remove_file(hook).unwrap();
 
         other.api("land").ok();
         assert_eq!((repo.has("feature.txt"), repo.status().as_str()), (lands, ""));

@@ -47,6 +47,7 @@ fn it_lists_the_fleet_with_what_needs_a_person_first_and_answers_a_gate_in_place
     tui.press(&"\x1b[6~".repeat(9));
     tui.wait_for("The end");
     tui.press("\x1b[C\tBecause\r");
+    tui.wait_for("Answered");
     let answer = asker.prompts(2).remove(1);
     assert!(answer.contains("Right") && answer.contains("Because"), "{answer}");
 
