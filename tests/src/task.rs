@@ -133,7 +133,8 @@ impl Task {
 
     #[track_caller]
     pub fn wait_for_engine_exit(&self) -> Value {
-        wait::until_has(|| self.get(), json!({"tabs": [{"engineAlive": false}]}))
+        // The PTY host knows first, and the node's record follows.
+        wait::until_has(|| self.get(), json!({"tabs": [{"engineAlive": false}], "activity": {"state": "dead"}}))
     }
 
     /// The diary entries of one kind, oldest first.
