@@ -55,7 +55,9 @@ pub(crate) async fn answer(
         call.member = member;
         verbs::answer(call).await
     };
-    hub.calls.measure(verb, answer).await
+    let answer = hub.calls.measure(verb, answer);
+    // A change may have steps on several machines, so it goes on when its caller hangs up.
+    if verb.mutates { tokio::spawn(answer).await.map_err(Error::internal)? } else { answer.await }
 }
 
 pub(crate) async fn status(hub: &'static Hub) -> pb::DaemonStatus {

@@ -65,3 +65,22 @@ fn a_landing_that_the_hub_did_not_live_to_see_is_told_by_the_next() {
 
     wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
 }
+
+#[test]
+fn a_landing_is_finished_though_its_caller_has_left() {
+    let (here, far) = pair();
+    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+    let tree = task.worktree();
+    tree.commit("a.txt", "1");
+    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
+    let landing = task.api("land --here").spawn();
+    gate.wait_until_reached();
+
+    drop(landing);
+    // By its answer to this, the hub has seen the caller go.
+    task.record();
+    gate.open();
+
+    wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
+    wait::until("its worktree has gone", || !tree.exists());
+}

@@ -31,24 +31,19 @@ pub(crate) fn wanted(call: &Call, request: &AddRequest) -> Result<Option<String>
 }
 
 pub(crate) async fn create(call: Arc<Call>, request: AddRequest, part: Part, task: TaskId) -> Result<AddReply> {
-    // A task of its own, which goes on when the caller hangs up.
-    let detached = tokio::spawn(async move {
-        let (hub, link) = (call.hub, call.hub.machine(&part.machine).await?);
-        let _turn = hub.joins.lock(&task).await;
-        let unjoined = Unjoined { task, machine: part.machine.clone(), owns_branch: request.branch.is_none() };
-        unjoined.record(hub).await?;
-        fail_point!("hub.files-noted");
-        let outcome = join(&call, &link, request, &part, &unjoined.task).await;
-        let is_in_doubt =
-            outcome.as_ref().is_err_and(|it| it.outcome.is_some() || it.code() == Code::MachineUnreachable);
-        if outcome.is_ok() {
-            unjoined.forget(hub).await?;
-        } else if is_in_doubt || unjoined.settle(hub).await.is_err() {
-            unjoined.settle_later(hub);
-        }
-        outcome
-    });
-    detached.await.map_err(Error::internal)?
+    let (hub, link) = (call.hub, call.hub.machine(&part.machine).await?);
+    let _turn = hub.joins.lock(&task).await;
+    let unjoined = Unjoined { task, machine: part.machine.clone(), owns_branch: request.branch.is_none() };
+    unjoined.record(hub).await?;
+    fail_point!("hub.files-noted");
+    let outcome = join(&call, &link, request, &part, &unjoined.task).await;
+    let is_in_doubt = outcome.as_ref().is_err_and(|it| it.outcome.is_some() || it.code() == Code::MachineUnreachable);
+    if outcome.is_ok() {
+        unjoined.forget(hub).await?;
+    } else if is_in_doubt || unjoined.settle(hub).await.is_err() {
+        unjoined.settle_later(hub);
+    }
+    outcome
 }
 
 async fn join(call: &Call, link: &Link, request: AddRequest, part: &Part, task: &TaskId) -> Result<AddReply> {

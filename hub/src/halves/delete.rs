@@ -1,7 +1,5 @@
 //! Deletes both halves of a task. The files go first, so that a refusal there spares the agent.
 
-use std::sync::Arc;
-
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted};
 use rove_proto::{Code, Error, Result, fail_point};
@@ -73,12 +71,7 @@ pub(crate) async fn members(call: &Call, group: &str) -> Result<Vec<String>> {
 }
 
 impl Doomed {
-    pub(crate) async fn delete(self, call: Arc<Call>, request: DeleteRequest) -> Result<Deleted> {
-        // A task of its own: an agent that deletes itself is gone before the answer.
-        tokio::spawn(async move { self.delete_in_order(&call, request).await }).await.map_err(Error::internal)?
-    }
-
-    async fn delete_in_order(&self, call: &Call, request: DeleteRequest) -> Result<Deleted> {
+    pub(crate) async fn delete(&self, call: &Call, request: DeleteRequest) -> Result<Deleted> {
         let link = call.hub.machine(&self.machine).await?;
         let request = DeleteRequest { task_id: Some(self.task.clone()), task_ids: Vec::new(), ..request };
         let shares_its_folder = |child: &String| link.files_elsewhere(child).is_some_and(|at| at.task == self.task);

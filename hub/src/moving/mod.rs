@@ -71,7 +71,6 @@ impl Mover {
     }
 }
 
-/// The verb. It goes on if its caller leaves.
 pub(crate) async fn move_task(call: Arc<Call>, request: MoveRequest) -> Result<MoveReply> {
     if call.machine.is_some() {
         return Err(Error::usage(
@@ -80,13 +79,10 @@ pub(crate) async fn move_task(call: Arc<Call>, request: MoveRequest) -> Result<M
             "move finds the task by its id; give --to, not --machine",
         ));
     }
-    let detached = tokio::spawn(async move {
-        let _turn = call.hub.mover.hold(&request.task_id).await;
-        let outcome = finish_or_begin(&call, &request).await;
-        call.hub.mover.work.notify_one();
-        outcome
-    });
-    detached.await.map_err(Error::internal)?
+    let _turn = call.hub.mover.hold(&request.task_id).await;
+    let outcome = finish_or_begin(&call, &request).await;
+    call.hub.mover.work.notify_one();
+    outcome
 }
 
 async fn finish_or_begin(call: &Call, request: &MoveRequest) -> Result<MoveReply> {

@@ -70,7 +70,7 @@ async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Res
         return delete_everywhere(call, request).await;
     }
     if request.task_id.is_some() {
-        let deleted = doomed.swap_remove(0).delete(call.clone(), request).await?;
+        let deleted = doomed.swap_remove(0).delete(call, request).await?;
         return Ok(DeleteReply { scope: Some(Scope::One(deleted)), ..Default::default() });
     }
     let group = request.group.take();
@@ -88,7 +88,7 @@ async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Res
     }
     for one in doomed {
         let task = one.task.clone();
-        results.push(one.delete(call.clone(), request.clone()).await.unwrap_or_else(|error| failed(task, &error)));
+        results.push(one.delete(call, request.clone()).await.unwrap_or_else(|error| failed(task, &error)));
     }
     Ok(of_many(group, results))
 }

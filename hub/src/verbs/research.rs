@@ -27,14 +27,9 @@ const SAFETY_TOKENS: pb::TokenUsage = pb::TokenUsage {
 };
 
 pub(super) async fn consult(call: Arc<Call>, request: ConsultRequest) -> Result<ConsultReply> {
-    // A task of its own, so that a caller who hangs up is still charged, and only what it cost.
-    tokio::spawn(async move { reserve_and_ask(&call, request).await }).await.map_err(Error::internal)?
-}
-
-async fn reserve_and_ask(call: &Call, request: ConsultRequest) -> Result<ConsultReply> {
     let (hub, question, settings) = (call.hub, Question::of(&request)?, Settings::read(&call.hub.home).await?);
     let choose = async {
-        let (offer, _) = tokio::try_join!(Offer::of(hub, &settings), budget::reconcile(call, call.account()))?;
+        let (offer, _) = tokio::try_join!(Offer::of(hub, &settings), budget::reconcile(&call, call.account()))?;
         let wanted = request.model.clone().or(settings.get("consult.model")?);
         let model = offer.named(&wanted.or(offer.default().map(|it| it.id.clone())).unwrap_or_default())?;
         let price =
@@ -48,7 +43,7 @@ async fn reserve_and_ask(call: &Call, request: ConsultRequest) -> Result<Consult
     hub.store.reserve(&id, "", (Purchase::Consult, reserved), allowance).await?;
 
     let sent = SentQuestion { request: call.id().clone(), estimate: quote.estimate(), price: quote.price };
-    let answered = ask_one_with_key(call, &id, &sent, &ConsultRequest { model: Some(model.clone()), ..request }).await;
+    let answered = ask_one_with_key(&call, &id, &sent, &ConsultRequest { model: Some(model.clone()), ..request }).await;
     let cost = match &answered {
         Ok(ConsultReply { usage: Some(usage), .. }) => Bill::from(usage).cost(&sent.price, &[]),
         Err(refusal) if !may_be_charged(refusal) => 0,

@@ -32,20 +32,16 @@ struct Plan {
 }
 
 pub(super) async fn task_start(call: Arc<Call>, request: TaskStartRequest) -> Result<TaskStartReply> {
-    // A task of its own, so that a caller who hangs up leaves no reservation without its task.
-    let detached = tokio::spawn(async move {
-        let started = start(&call, &request).await;
-        if let Err(refusal) = &started {
-            audit::record(
-                &call.hub.home,
-                "task_start_refused",
-                json!({"member": call.member, "error": audit::failure(refusal)}),
-            )
-            .await;
-        }
-        started
-    });
-    detached.await.map_err(Error::internal)?
+    let started = start(&call, &request).await;
+    if let Err(refusal) = &started {
+        audit::record(
+            &call.hub.home,
+            "task_start_refused",
+            json!({"member": call.member, "error": audit::failure(refusal)}),
+        )
+        .await;
+    }
+    started
 }
 
 async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStartReply> {
