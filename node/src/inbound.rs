@@ -74,6 +74,15 @@ impl Server {
         rpc::until_error(self.guard(class, input.map_err(Error::from)))
     }
 
+    /// Gives up `work` soon after `class` is denied, and passes on nothing that it has found by then.
+    pub(crate) async fn unless_denied<T>(self, class: Class, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            refusal = self.denial(class) => return Err(refusal),
+        };
+        self.readmit(class).await.and(outcome)
+    }
+
     /// Resolves once the class is denied.
     pub(crate) async fn denial(self, class: Class) -> Error {
         if self.origin == Origin::ThisMachine {

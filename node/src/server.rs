@@ -86,6 +86,9 @@ impl Server {
         let work = OFFLINE.call(verb, node.home.clone(), request.clone()).or_else(|| VERBS.call(verb, call, request));
         let work =
             work.ok_or_else(|| Error::new(Code::Unsupported, format!("{} is a hub's verb, not a node's", verb.name)))?;
+        // Any other change is finished once it has begun.
+        let can_be_cut = !verb.mutates || verb.class == Class::Exec;
+        let work = async move { if can_be_cut { self.unless_denied(verb.class, work).await } else { work.await } };
         let work = audit::of_verb(&node.home, verb, &audited, self.origin == Origin::AnotherMachine, work);
         let reply =
             if verb.mutates { journal::once(node, record, work).await? } else { store::refusable(work).await? };

@@ -73,6 +73,23 @@ fn an_open_stream_passes_nothing_more_and_ends_when_its_class_is_denied() {
 }
 
 #[test]
+fn a_denial_ends_a_verify_and_what_it_started() {
+    let here = Machine::new();
+    let far = here.link_by_pipe("b");
+    let (task, gate) = (here.add_on(&far, &script::commit("a.txt")), here.gate());
+    task.wait_for_turns(1);
+    let verify = task.api("verify").flag("command", format!("echo $$ > pid; {gate}")).flag("command", "touch second");
+    let verify = verify.spawn();
+    gate.wait_until_reached();
+
+    deny(&far, "exec");
+
+    verify.finish().fails("INBOUND_DENIED");
+    process::wait_gone(task.worktree().read("pid").trim().parse().unwrap());
+    assert!(!task.worktree().has("second"));
+}
+
+#[test]
 fn commits_that_are_on_their_way_in_are_cut_off_by_a_denial() {
     let here = Machine::new();
     let far = here.neighbour("b");
