@@ -65,7 +65,12 @@ impl Given {
             Arity::CommaList => value.into_iter().flat_map(|list| list.split(',')).map(str::trim).collect(),
             Arity::Repeatable => self.0.get(flag.name).into_iter().flatten().map(String::as_str).collect(),
         };
-        Ok(values.into_iter().filter(|value| !value.is_empty()).map(str::to_owned).collect())
+        let values: Vec<_> = values.into_iter().filter(|value| !value.is_empty()).map(str::to_owned).collect();
+        // `--expect-tip "$A,$B"` with both unset must not pass for no check.
+        if matches!(flag.arity, Arity::CommaList) && values.is_empty() && value.is_some_and(|list| !list.is_empty()) {
+            return Err(format!("--{} has nothing between its commas", flag.name));
+        }
+        Ok(values)
     }
 }
 

@@ -108,7 +108,7 @@ fn a_commit_that_was_not_seen_is_refused() {
     let seen = task.api("worktree-diff").ok()["tip"].text().to_owned();
     let unseen = task.worktree().commit("unseen.txt", "later");
 
-    for unfit in ["HEAD", ""] {
+    for unfit in ["HEAD", "", ","] {
         task.api("land").flag("expect-tip", unfit).fails("BAD_FLAG");
     }
     assert_mentions(task.api("land").flag("expect-tip", seen).fails("HEAD_MOVED"), &unseen);
