@@ -165,6 +165,7 @@ pub async fn run(home: Home) -> Result<()> {
     if let Err(cause) = node.plugins.reload(node).await {
         tracing::warn!("no plugin's hooks run: {cause}");
     }
+    task::checkpoints::resume(node).await;
     session::resume(node);
     delegation::resume(node).await?;
     sandbox::resume(node).await;

@@ -4,6 +4,8 @@ use rove_tests::*;
 
 use crate::salvage::{enlarge, objects};
 
+const PENDING: &str = ".rove/pending-checkpoints";
+
 fn list(task: &Task) -> Value {
     task.api("checkpoint-list").ok()["checkpoints"].take()
 }
@@ -169,7 +171,36 @@ fn each_turn_keeps_its_own_files_however_slowly_they_are_stored() {
 }
 
 #[test]
-fn a_slow_checkpoint_holds_up_no_prompt_and_outlasts_the_node() {
+fn turns_that_wait_to_be_stored_outlast_a_restart_and_a_crash() {
+    let here = Machine::new();
+    let (gate, repo) = (here.gate(), here.repo());
+    repo.git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
+    repo.write(".git/info/attributes", "*.slow filter=slow\n");
+    let task = here.add("", "run: echo one > a.slow; echo odd > \"$(printf 'caf\\351')\"");
+    gate.wait_until_reached();
+    let turn = |word: &str| {
+        task.send(&format!("run: echo {word} > a.slow"));
+        wait::until("the turn has edited", || task.worktree().read("a.slow").starts_with(word));
+        task.wait_for_state("turn_complete");
+    };
+
+    // A prompt goes in only when the files of the turn before it have been copied.
+    turn("two");
+    turn("three");
+    here.rove("daemon restart").succeeds();
+    turn("four");
+    process::kill(here.pid("nodePid"));
+    gate.open();
+
+    let taken = list(&task);
+    let held = |checkpoint: &Value| repo.git(format!("show {}:a.slow", checkpoint["commit"].text()));
+    assert_eq!(taken.items().iter().map(held).collect::<Vec<_>>(), ["one", "two", "three", "four"]);
+    assert_mentions(repo.git(format!("ls-tree {}", taken[0]["commit"].text())), r"caf\351");
+    assert_eq!(std::fs::read_dir(here.home().join(PENDING)).unwrap().count(), 0);
+}
+
+#[test]
+fn a_slow_checkpoint_holds_up_no_prompt_and_is_taken_anew_if_its_copies_are_cut_short() {
     let here = Machine::new();
     let gate = here.gate();
     here.repo().git(format!("config filter.slow.clean {}", quote(format!("{gate}; cat"))));
@@ -180,10 +211,14 @@ fn a_slow_checkpoint_holds_up_no_prompt_and_outlasts_the_node() {
     task.send("hold:");
     assert_eq!(task.prompts(2)[1], "hold:");
     task.wait_for_state("running");
+    // A power cut can leave a file that was never synced empty.
+    let pending = std::fs::read_dir(here.home().join(PENDING)).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(pending.join("0/frozen/a.slow"), "").unwrap();
     process::kill(here.pid("nodePid"));
     gate.open();
 
     assert_has(&list(&task), json!([{"n": 1, "tabId": "tab-1", "overlapped": true}]));
+    assert_eq!(here.repo().git(format!("show refs/rove/checkpoints/{task}/1:a.slow")), "one");
     assert_mentions(task.api("rewind --to 1 --force").output().exits(0).stderr, "overlapped");
     let scratch = || std::fs::read_dir(here.home().join(".rove/trash")).unwrap().count();
     wait::until("the dead node's index is deleted", || scratch() == 0);

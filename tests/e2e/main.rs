@@ -54,6 +54,7 @@ mod gates;
 mod github;
 mod handoff;
 mod identity;
+mod ignore_rules;
 mod import;
 mod inbound;
 mod inheritance;

@@ -41,11 +41,11 @@ pub(crate) fn objects(machine: &Machine, repo: &Checkout) -> String {
     machine.command("sh").args(["-c", script]).cwd(&repo.path).succeeds()
 }
 
-fn listed(here: &Machine) -> Value {
+pub(crate) fn listed(here: &Machine) -> Value {
     here.api("salvage-list").ok()["salvage"].take()
 }
 
-fn restore(here: &Machine, name: &Value) -> Checkout {
+pub(crate) fn restore(here: &Machine, name: &Value) -> Checkout {
     here.checkout(here.api("salvage-restore").flag("id", name.text()).ok()["path"].text())
 }
 

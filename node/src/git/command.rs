@@ -73,6 +73,7 @@ impl Git {
             options: Vec::new(),
             args: Vec::new(),
             env: Vec::new(),
+            lent: None,
             input: None,
         }
     }
@@ -102,6 +103,7 @@ pub(crate) struct Command {
     pub(super) options: Vec<OsString>,
     pub(super) args: Vec<OsString>,
     pub(super) env: Vec<(&'static str, OsString)>,
+    pub(super) lent: Option<PathBuf>,
     input: Option<Vec<u8>>,
 }
 
@@ -125,6 +127,12 @@ impl Command {
     pub(crate) fn work_tree(mut self, git_dir: &Path, folder: &Path) -> Self {
         self.options.extend(["-C".into(), folder.into()]);
         self.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
+    }
+
+    /// Lets it see `folder` even in a sandbox. That must be no path which the sandbox could turn into a link.
+    pub(crate) fn lend(mut self, folder: &Path) -> Self {
+        self.lent = Some(folder.to_owned());
+        self
     }
 
     pub(crate) fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {

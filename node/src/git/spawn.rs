@@ -113,6 +113,9 @@ impl Command {
         walls.detach();
         let own_index = self.env.iter().find(|(name, _)| *name == "GIT_INDEX_FILE");
         own_index.and_then(|(_, file)| Path::new(file).parent()).into_iter().for_each(|folder| walls.lend(folder));
+        if let Some(folder) = &self.lent {
+            walls.lend(folder);
+        }
         let argv = walls.prefix(&self.dir);
         let mut process = Process::new(&argv[0]);
         // Only the system's: the sandbox must not choose the git that reports on it.

@@ -13,6 +13,7 @@ use crate::Node;
 use crate::git::Repo;
 use crate::model::{Backend, Tab, Task};
 use crate::store::HeldPrompt;
+use crate::task::checkpoints;
 use crate::turns::{self, Tally};
 use crate::workspace::luggage::{self, Leftovers, Luggage};
 
@@ -74,6 +75,7 @@ pub(super) async fn draw_up(
                 let root = repo.root().display();
                 manifest.warnings.push(format!("{stash} of {id} stays in {root} on the old machine"));
             }
+            manifest.warnings.extend(checkpoints::withdraw_ignored(node, &git, &task, part).await);
             let packed = luggage::pack(&repo, part.checkout, part.folder().is_some(), Some(id), &mut leftovers).await?;
             cargo.packs.push(party::pack_of(&repo, packed.bundle.clone()).await);
             luggage.push(packed);

@@ -1,8 +1,9 @@
 //! Takes a checkpoint after each turn. They belong to the task that owns the folder.
 //!
-//! The turn's files are copied at once, and the next prompt waits for that alone. They are stored later, in order.
+//! The turn's files are copied at once, and the next prompt waits for that alone. They are stored later, in order,
+//! by the next node if need be.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,14 +12,17 @@ use rove_proto::ids::TaskId;
 use rove_proto::locks::{Guard, Locks};
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result, Settings};
+use serde::{Deserialize, Serialize};
 
 use super::worktree;
 use crate::Node;
-use crate::git::Git;
-use crate::model::{Backend, Event, Tab, TabKey, Task};
+use crate::git::{Git, Repo};
+use crate::model::{Backend, Event, Part, Tab, TabKey, Task};
 use crate::store::{Backlog, Tx};
 use crate::workspace::Checkout;
 use crate::workspace::checkpoint::{AfterTurn, Frozen};
+use crate::workspace::inventory::newly_ignored;
+use crate::workspace::pending::Pending;
 
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,15 +33,22 @@ pub(crate) struct Unstored {
     /// By the task that owns the folder. No other lock is taken under these.
     copy_locks: Locks<TaskId>,
     /// Oldest first. One stays until its tab owes no checkpoint for it.
-    turns: Mutex<VecDeque<EndedTurn>>,
+    turns: Mutex<VecDeque<Waiting>>,
 }
 
+struct Waiting {
+    turn: EndedTurn,
+    /// `None` if it gets no checkpoint, or is being stored.
+    files: Option<Result<Pending>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct EndedTurn {
     owner: TaskId,
     tab: TabKey,
     ended_at: Option<i64>,
-    /// `None` if it gets no checkpoint, or is being stored.
-    files: Option<Result<(Frozen, AfterTurn)>>,
+    /// The next turn began before the files had been copied.
+    is_overlapped: bool,
 }
 
 /// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
@@ -88,7 +99,7 @@ pub(crate) async fn open(node: &'static Node, git: &Git, id: &str) -> Result<His
     let caught_up = tokio::spawn(async move {
         copy_owed(node, &git, &owner).await;
         let lock = node.checkpoint_locks.lock(&owner.id).await;
-        store_copied(node, &owner.id).await?;
+        store_copied(node, &git, &owner.id).await?;
         Ok(History { owner: super::find(node, owner.id.as_str())?, _lock: lock })
     });
     caught_up.await.map_err(|cause| Error::internal(cause.to_string()))?
@@ -98,7 +109,8 @@ pub(crate) async fn open(node: &'static Node, git: &Git, id: &str) -> Result<His
 fn uncopied(node: &Node, owner: &Task) -> Vec<Tab> {
     let turns = node.unstored.turns.lock();
     let is_copied = |tab: &Tab| {
-        turns.iter().any(|turn| turn.tab == tab.key && turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at))
+        let is_its_last = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
+        turns.iter().any(|Waiting { turn, .. }| turn.tab == tab.key && is_its_last(turn))
     };
     let tabs = worktree::inhabitants(node, owner).into_iter().flat_map(|task| node.store.tabs(&task));
     tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
@@ -107,28 +119,31 @@ fn uncopied(node: &Node, owner: &Task) -> Vec<Tab> {
 async fn copy_owed(node: &Node, git: &Git, owner: &Task) {
     let _alone = node.unstored.copy_locks.lock(&owner.id).await;
     for tab in uncopied(node, owner) {
-        let mut files = None;
-        if let Ok(checkouts) = checkouts(owner)
-            && is_automatic(node).await
-        {
-            files = Some(Frozen::of(git, &checkouts).await.map(|frozen| (frozen, after_turn(node, &tab))));
-        }
-        let turn = EndedTurn { owner: owner.id.clone(), ended_at: turn_end(&tab), tab: tab.key, files };
-        node.unstored.turns.lock().push_back(turn);
+        let frozen = match checkouts(owner) {
+            Ok(checkouts) if is_automatic(node).await => Some(Frozen::of(git, &checkouts).await),
+            _ => None,
+        };
+        let is_overlapped = is_overlapped(node, &tab);
+        let turn = EndedTurn { owner: owner.id.clone(), ended_at: turn_end(&tab), tab: tab.key, is_overlapped };
+        let files = match frozen {
+            Some(frozen) => Some(async { Pending::put(&node.home, frozen?, turn.clone()).await }.await),
+            None => None,
+        };
+        node.unstored.turns.lock().push_back(Waiting { turn, files });
     }
 }
 
 /// With the owner's checkpoint lock held.
-async fn store_copied(node: &Node, owner: &TaskId) -> Result<()> {
+async fn store_copied(node: &Node, git: &Git, owner: &TaskId) -> Result<()> {
     let begin_oldest = || {
         let mut turns = node.unstored.turns.lock();
-        let turn = turns.iter_mut().find(|turn| turn.owner == *owner)?;
-        Some((turn.tab.clone(), turn.ended_at, turn.files.take()))
+        let Waiting { turn, files } = turns.iter_mut().find(|it| it.turn.owner == *owner)?;
+        Some((turn.clone(), files.take()))
     };
-    while let Some((key, ended_at, files)) = begin_oldest() {
-        // A task that has gone meanwhile must not get new refs.
-        let failure = match files.filter(|_| node.store.task(owner.as_str()).is_ok_and(|it| it.folder().is_some())) {
-            Some(Ok((frozen, after))) => frozen.record(owner, Some(&after)).await.err(),
+    while let Some((EndedTurn { tab: key, ended_at, is_overlapped, .. }, files)) = begin_oldest() {
+        let after = AfterTurn { tab: key.tab.clone(), is_overlapped };
+        let failure = match files {
+            Some(Ok(files)) => store(node, git, owner, files, after).await.err(),
             Some(Err(cause)) => Some(cause),
             None => None,
         };
@@ -145,19 +160,58 @@ async fn store_copied(node: &Node, owner: &TaskId) -> Result<()> {
         };
         node.store.write(clear).await?;
         let mut turns = node.unstored.turns.lock();
-        if let Some(oldest) = turns.iter().position(|turn| turn.owner == *owner) {
+        if let Some(oldest) = turns.iter().position(|it| it.turn.owner == *owner) {
             turns.remove(oldest);
         }
     }
     Ok(())
 }
 
-fn after_turn(node: &Node, owing: &Tab) -> AfterTurn {
-    let is_overlapped = node.store.tab(&owing.key).is_some_and(|now| {
+async fn store(node: &Node, git: &Git, owner: &TaskId, files: Pending, after: AfterTurn) -> Result<()> {
+    // A task that has gone meanwhile must not get new refs.
+    let stored = match node.store.task(owner.as_str()).is_ok_and(|it| it.folder().is_some()) {
+        true => async { files.open(git).await?.record(owner, Some(&after)).await.map(drop) }.await,
+        false => Ok(()),
+    };
+    if let Err(cause) = files.discard(git).await {
+        tracing::warn!(task = %owner, "the copies of a checkpoint's files stay: {cause}");
+    }
+    stored
+}
+
+/// Starts storing the copies that the last node left. On return, whatever reads their tasks' checkpoints waits for that.
+pub(crate) async fn resume(node: &'static Node) {
+    let left = Pending::left_over::<EndedTurn>(&node.home).await;
+    let owners: BTreeSet<_> = left.iter().map(|(turn, _)| turn.owner.clone()).collect();
+    node.unstored.turns.lock().extend(left.into_iter().map(|(turn, files)| Waiting { turn, files: Some(Ok(files)) }));
+    for owner in owners {
+        let lock = node.checkpoint_locks.lock(&owner).await;
+        tokio::spawn(async move {
+            if let Err(cause) = store_copied(node, &node.git(&[]).await, &owner).await {
+                tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}");
+            }
+            drop(lock);
+        });
+    }
+}
+
+/// For a worktree that may get no further checkpoint, which would do this. Returns a warning if it cannot.
+pub(crate) async fn withdraw_ignored(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Option<String> {
+    let folder = part.folder().filter(|_| task.workspace.backend == Backend::Worktree)?;
+    let _no_checkpoint = node.checkpoint_locks.lock(&task.id).await;
+    let withdrawn = async {
+        newly_ignored::withdraw(&Repo::open(git, folder).await?, part.checkout, part.index == 0, &task.id).await
+    };
+    let warning = format!("checkpoints of {} may hold files that are ignored now: {}", task.id, withdrawn.await.err()?);
+    tracing::warn!("{warning}");
+    Some(warning)
+}
+
+fn is_overlapped(node: &Node, owing: &Tab) -> bool {
+    node.store.tab(&owing.key).is_some_and(|now| {
         matches!(now.state(), Some(State::Running | State::PermissionNeeded))
             || turn_end(&now).is_some_and(|at| Some(at) != turn_end(owing))
-    });
-    AfterTurn { tab: owing.key.tab.clone(), is_overlapped }
+    })
 }
 
 fn turn_end(tab: &Tab) -> Option<i64> {

@@ -44,6 +44,9 @@ pub(super) async fn clear(
     };
     fail_point!("land.worktree-removed");
     let is_gone = part.folder().is_none() || worktree.as_ref().is_some_and(|worktree| worktree.removed);
+    if !is_gone {
+        super::checkpoints::withdraw_ignored(node, git, task, part).await;
+    }
     let mut clearing = pb::Clearing { worktree, ..Default::default() };
     let deleted = async {
         if !is_gone {

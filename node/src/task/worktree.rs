@@ -199,6 +199,10 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
         crate::sandbox::close(node, &site).await;
     }
     fail_point!("remove.terminals-ended");
+    // A deletion drops the checkpoints, and keeps only the salvage of rewinds.
+    for part in parts.iter().filter(|_| !task.is_being_deleted() || task.workspace.rewinds > 0) {
+        super::checkpoints::withdraw_ignored(node, git, task, *part).await;
+    }
     let _no_checkpoint = node.checkpoint_locks.lock(&task.id).await;
     let mut removal = Removal::default();
     if task.workspace.backend == Backend::Remote {

@@ -10,7 +10,7 @@ use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result, time};
 
-use super::inventory::{Changes, Listing, newly_ignored, once_ignored};
+use super::inventory::{Changes, Listing, newly_ignored, noted};
 use super::snapshot::{Index, Snapshot, commit_tree};
 use super::{Checkout, disk, verbatim};
 use crate::git::{Git, Repo};
@@ -42,8 +42,8 @@ pub(crate) struct Taken {
 pub(super) struct Capture<Files = Snapshot> {
     pub worktree: Repo,
     pub checkout: Checkout,
-    is_first: bool,
-    head: Option<String>,
+    pub is_first: bool,
+    pub head: Option<String>,
     pub snapshot: Files,
     pub repositories: Vec<PathBuf>,
     /// A file that has changed since may differ from what was read of it.
@@ -52,16 +52,17 @@ pub(super) struct Capture<Files = Snapshot> {
     pub left_out: Vec<PathBuf>,
 }
 
-struct Copies {
+pub(super) struct Copies {
     /// It is frozen.
-    index: Index,
-    changed: Vec<PathBuf>,
+    pub index: Index,
+    pub bytes: u64,
+    pub changed: Vec<PathBuf>,
     /// It takes their filter to tell whether these have changed.
-    suspects: Vec<PathBuf>,
+    pub suspects: Vec<PathBuf>,
 }
 
 /// A task's files as they were at one moment, yet to be stored. Nothing that happens in its worktrees changes them.
-pub(crate) struct Frozen(Vec<Capture<Copies>>);
+pub(crate) struct Frozen(pub(super) Vec<Capture<Copies>>);
 
 pub(super) fn prefix(owner: &TaskId) -> String {
     format!("refs/rove/checkpoints/{owner}/")
@@ -111,7 +112,7 @@ impl Frozen {
     pub(super) async fn store(self) -> Result<Vec<Capture>> {
         let mut stored = Vec::new();
         for Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out } in self.0 {
-            let Copies { mut index, mut changed, suspects } = snapshot;
+            let Copies { mut index, mut changed, suspects, .. } = snapshot;
             changed.extend(verbatim::edited(&mut index, suspects).await?);
             let snapshot = Snapshot::take(index, changed).await?;
             stored.push(Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out });
@@ -138,14 +139,14 @@ impl Capture<Copies> {
         let (repositories, (changed, too_large), (suspects, large_suspects)) =
             sorted.await.describe("look at the changed files")?;
         let left_out = [too_large, verbatim::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
-        index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
-        once_ignored::remember(&worktree, ignored, began).await?;
+        let bytes = index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
+        noted::remember(&worktree, ignored, began).await?;
         Ok(Self {
             worktree,
             checkout,
             is_first,
             head,
-            snapshot: Copies { index, changed, suspects },
+            snapshot: Copies { index, bytes, changed, suspects },
             began,
             repositories,
             left_out,
@@ -154,10 +155,14 @@ impl Capture<Copies> {
 }
 
 impl Capture {
-    /// A path as replies show it: as it is for the first repository, and in full for the others.
     pub(super) fn show(&self, path: &Path) -> String {
-        if self.is_first { path.display().to_string() } else { self.worktree.root().join(path).display().to_string() }
+        show(&self.worktree, self.is_first, path)
     }
+}
+
+/// A path as replies show it: as it is for the first repository, and in full for the others.
+pub(super) fn show(worktree: &Repo, is_first: bool, path: &Path) -> String {
+    if is_first { path.display().to_string() } else { worktree.root().join(path).display().to_string() }
 }
 
 /// The paths that fit in a checkpoint, and those that do not.
@@ -202,16 +207,14 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
     let message = message(&subject, &uncaptured);
     let n = last.map_or(1, |last| last.n + 1);
     for (capture, history) in captures.iter().zip(&histories).rev() {
-        let Capture { worktree, head, snapshot, .. } = capture;
+        let Capture { worktree, checkout, is_first, head, snapshot, .. } = capture;
         let commit = commit_tree(worktree, &snapshot.files, head.as_slice(), &message).await?;
         let mut instructions = vec![format!("update {}{n}", prefix(owner)), commit, String::new()];
         for old in history.iter().filter(|old| old.n < n).rev().skip(KEPT - 1) {
             instructions.extend([format!("delete {}", old.r#ref), String::new()]);
         }
         update_refs(worktree, instructions).await?;
-        if let Some(previous) = history.last()
-            && let Err(cause) = newly_ignored::withdraw(capture, owner, &previous.tree).await
-        {
+        if let Err(cause) = newly_ignored::withdraw(worktree, checkout, *is_first, owner).await {
             tracing::warn!(task = %owner, "earlier checkpoints may hold files that are ignored now: {cause}");
         }
     }

@@ -10,8 +10,9 @@ use super::disk;
 
 const ATTRIBUTES: &str = ".gitattributes";
 
-/// Copies those of `paths` that are files or links, and the attributes that say how git stores them. Blocks.
-pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<()> {
+/// Copies those of `paths` that are files or links, and the attributes that say how git stores them.
+/// Returns the size of the files. Blocks.
+pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<u64> {
     let mut folders = BTreeSet::from([Path::new("")]);
     // A folder sorts after its parent, so one that lies behind a link is never reached.
     for folder in paths.iter().flat_map(|path| path.ancestors().skip(1)).collect::<BTreeSet<_>>() {
@@ -25,26 +26,28 @@ pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<()> 
 
     let attributes: Vec<_> = folders.iter().map(|folder| folder.join(ATTRIBUTES)).collect();
     let is_reached = |path: &&PathBuf| path.parent().is_some_and(|parent| folders.contains(parent));
+    let mut bytes = 0;
     for path in paths.iter().chain(&attributes).filter(is_reached).collect::<BTreeSet<_>>() {
         let from = root.join(path);
-        match if disk::is_file(&from) { copy_one(&from, &to.join(path)) } else { Ok(()) } {
+        match if disk::is_file(&from) { copy_one(&from, &to.join(path)) } else { Ok(0) } {
+            Ok(copied) => bytes += copied,
             Err(error) if error.kind() == ErrorKind::NotFound => {}
-            copied => copied.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?,
+            Err(error) => return Err(io::Error::new(error.kind(), format!("{}: {error}", path.display()))),
         }
     }
-    Ok(())
+    Ok(bytes)
 }
 
-fn copy_one(from: &Path, to: &Path) -> io::Result<()> {
+fn copy_one(from: &Path, to: &Path) -> io::Result<u64> {
     if from.is_symlink() {
-        return symlink(fs::read_link(from)?, to);
+        return symlink(fs::read_link(from)?, to).map(|()| 0);
     }
     let file = crate::jail::open(from)?;
     let found = file.metadata()?;
     let mut copy =
         File::options().write(true).create_new(true).mode(found.permissions().mode() & 0o100 | 0o600).open(to)?;
     // A log that is being written may never end.
-    io::copy(&mut file.take(found.len()), &mut copy).map(drop)
+    io::copy(&mut file.take(found.len()), &mut copy)
 }
 
 #[cfg(test)]

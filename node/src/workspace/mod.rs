@@ -26,6 +26,7 @@ mod merge;
 mod mounts;
 mod naming;
 mod overlay;
+pub(crate) mod pending;
 mod plan;
 mod receiver;
 mod remove;

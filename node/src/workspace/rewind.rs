@@ -10,7 +10,7 @@ use rove_proto::{Code, Describe, Error, Result, fail_point};
 use super::checkpoint::{self, Capture, Frozen};
 use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
-use super::salvage::Salvage;
+use super::salvage::{self, Salvage};
 use super::snapshot::Index;
 use super::{Checkout, disk, ignore_rules, sandboxed};
 use crate::git::{Git, Repo};
@@ -52,7 +52,7 @@ pub(crate) async fn rewind<F: Future<Output = Result<()>>>(
 
     let (undo, mut salvaged) = (checkpoint::record(&captures, owner, None).await?, Vec::new());
     for plan in &plans {
-        salvaged.extend(plan.salvage().await?);
+        salvaged.extend(plan.salvage(owner).await?);
     }
     before_writing(undo.checkpoint.n).await?;
     let mut warnings = Vec::new();
@@ -119,14 +119,14 @@ impl<'a> Plan<'a> {
     }
 
     /// Keeps the uncommitted work for good, since checkpoints are pruned.
-    async fn salvage(&self) -> Result<Option<String>> {
+    async fn salvage(&self, owner: &TaskId) -> Result<Option<String>> {
         let Capture { worktree, snapshot, .. } = self.now;
         let committed = worktree.rev_parse("HEAD^{tree}").await?;
         if snapshot.trees().all(|tree| Some(tree) == committed.as_ref()) {
             return Ok(None);
         }
-        let (repo, commit) =
-            (Repo::open(worktree.git(), &self.checkout.repo).await?, snapshot.commit(worktree, &[]).await?);
+        let repo = Repo::open(worktree.git(), &self.checkout.repo).await?;
+        let commit = snapshot.commit_as(worktree, &[], &salvage::rewind_message(worktree, owner)).await?;
         if self.checkout.site().is_some() {
             sandboxed::bring_out(&repo, worktree, self.checkout, &commit).await?;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -25,6 +25,9 @@ const PLAIN_SIGHT: [&str; 5] = [
 
 /// Has each new object on disk before git returns.
 const DURABLE: [&str; 2] = ["core.fsync=objects", "core.fsyncMethod=batch"];
+
+/// The folder of copies, beside a frozen index.
+pub(super) const FROZEN: &str = "frozen";
 
 pub(super) const AUTHOR_EMAIL: &str = "rove@localhost";
 /// How the subject of a commit begins that holds the files, and the one that holds the index.
@@ -62,18 +65,32 @@ impl Index {
     pub(super) async fn holding(repo: &Repo, entries: Vec<OsString>) -> Result<Self> {
         let git = repo.git().clone();
         let folder = disk::at(repo.root(), move |_| trash::scratch_folder(&git)).await.describe("make an index")?;
-        let (repo, copy) = (repo.clone(), Some(folder));
-        let index = Self {
-            repo,
-            copy,
+        let index = Self::private(repo, folder);
+        let update = super::overlay::in_full(index.command("update-index")).args(["-z", "--index-info"]);
+        update.input(entries).run().await.map(|()| index)
+    }
+
+    /// The frozen index that [`Self::move_to`] put in `folder`. Nothing there is changed.
+    pub(super) async fn frozen_in(repo: &Repo, folder: &Path) -> Result<Self> {
+        let git = repo.git().clone();
+        let copy = disk::at(folder, move |folder| match folder.join(FROZEN).symlink_metadata()?.is_dir() {
+            true => copy_index(&folder.join("index"), trash::scratch_folder(&git)?),
+            false => Err(ErrorKind::NotADirectory.into()),
+        });
+        let copy = copy.await.describe("copy the index")?;
+        Ok(Self { frozen: Some((folder.join(FROZEN), Filters::of(repo).await?)), ..Self::private(repo, copy) })
+    }
+
+    fn private(repo: &Repo, folder: TempDir) -> Self {
+        Self {
+            repo: repo.clone(),
+            copy: Some(folder),
             frozen: None,
             is_durable: false,
             listed: Vec::new(),
             flagged: BTreeSet::new(),
             submodules: Vec::new(),
-        };
-        let update = super::overlay::in_full(index.command("update-index")).args(["-z", "--index-info"]);
-        update.input(entries).run().await.map(|()| index)
+        }
     }
 
     /// For files that are about to be removed.
@@ -81,12 +98,18 @@ impl Index {
         Self { is_durable: true, ..self }
     }
 
-    /// Copies `paths`. From then on neither they nor the real index are looked at, and no other file is there.
-    pub(super) async fn freeze(&mut self, paths: Vec<PathBuf>, filters: Filters) -> Result<()> {
-        let folder = self.scratch_folder().await?.with_file_name("frozen");
-        let copied = disk::at(self.repo.root(), move |root| frozen::copy(root, &paths, &folder).map(|()| folder));
-        self.frozen = Some((copied.await.describe("copy the changed files")?, filters));
-        Ok(())
+    /// Copies `paths`, and returns their size. From then on neither they nor the real index are looked at, and no
+    /// other file is there.
+    pub(super) async fn freeze(&mut self, paths: Vec<PathBuf>, filters: Filters) -> Result<u64> {
+        let folder = self.scratch_folder().await?.with_file_name(FROZEN);
+        self.frozen = Some((folder.clone(), filters));
+        let copied = disk::at(self.repo.root(), move |root| frozen::copy(root, &paths, &folder));
+        copied.await.describe("copy the changed files")
+    }
+
+    /// Puts a frozen index and its copies in a new `folder`. Blocks.
+    pub(super) fn move_to(self, folder: &Path) -> io::Result<()> {
+        fs::rename(self.copy.as_ref().ok_or(ErrorKind::NotFound)?.path(), folder)
     }
 
     /// Whether what it stores may become the only copy of the files.
@@ -129,7 +152,12 @@ impl Index {
         let settings = PLAIN_SIGHT.into_iter().chain(DURABLE.into_iter().filter(|_| self.is_durable));
         let command = settings.fold(command, Command::config);
         let command = match &self.frozen {
-            Some((folder, filters)) => filters.run_in(&self.repo, command.work_tree(self.repo.git_dir(), folder)),
+            Some((folder, filters)) => {
+                // What lies beside the index is lent with it.
+                let is_apart = folder.parent() != self.copy.as_ref().map(TempDir::path);
+                let command = if is_apart { command.lend(folder) } else { command };
+                filters.run_in(&self.repo, command.work_tree(self.repo.git_dir(), folder))
+            }
             None => command,
         };
         match &self.copy {

@@ -6,7 +6,8 @@ pub(crate) mod copies;
 mod disposable;
 mod dropped_rules;
 mod hidden;
-pub(super) mod newly_ignored;
+pub(crate) mod newly_ignored;
+pub(super) mod noted;
 pub(super) mod once_ignored;
 
 use std::collections::HashSet;

@@ -1,97 +1,181 @@
-//! Takes a file out of earlier checkpoints once it is ignored, so that pushing every ref does not publish it.
+//! Takes a file out of earlier checkpoints and the salvage of rewinds once it is ignored, so that pushing every ref
+//! does not publish it.
 //!
 //! The rule may be a mistake, so what they had of it becomes salvage, outside git.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Describe, Result};
+use rove_proto::{Describe, Error, Result};
 
 use super::is_tool_made;
-use crate::workspace::checkpoint::{self, Capture};
+use crate::git::{Repo, nul_separated, path_from};
 use crate::workspace::difference::index_entry;
 use crate::workspace::overlay::{self, Edit};
 use crate::workspace::salvage::{self, Salvage};
 use crate::workspace::snapshot::{Index, commit_command};
-use crate::workspace::{disk, ignore_rules};
+use crate::workspace::{Checkout, checkpoint, disk, ignore_rules};
 
-/// `previous` is the tree of the checkpoint before that of `now`.
-pub(in crate::workspace) async fn withdraw(now: &Capture, owner: &TaskId, previous: &str) -> Result<()> {
-    let worktree = &now.worktree;
-    let mut dropped = overlay::edits(worktree, previous, &now.snapshot.files).await?;
-    let still_there = disk::at(worktree.root(), move |root| {
-        let is_file = |path: &Path| disk::is_file(&root.join(path));
-        dropped
-            .retain(|edit| edit.after.is_none() && is_file(&edit.path) && !edit.path.ancestors().skip(1).any(is_file));
-        Ok(dropped)
-    });
-    let still_there = still_there.await.describe("look for newly ignored files")?;
-    let ignored = ignore_rules::check(worktree, still_there.iter().map(|edit| &edit.path)).await?.ignored;
+/// `is_first`: it is the task's first worktree.
+pub(crate) async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owner: &TaskId) -> Result<()> {
+    // A sandbox has its own checkpoints, and not its salvage.
+    let repo = if checkout.site().is_some() { &Repo::open(worktree.git(), &checkout.repo).await? } else { worktree };
+    let (checkpoints, rewinds) = tokio::try_join!(checkpoint::list(worktree, owner), salvage::of_rewinds(repo, owner))?;
+    let mut added = added_by(worktree, checkpoints.iter().map(|it| &it.commit).collect()).await?;
+    added.extend(added_by(repo, rewinds.iter().flat_map(|it| it.staged.iter().chain([&it.commit])).collect()).await?);
+    let ignored = ignored_among(worktree, added).await?;
     if ignored.is_empty() {
         return Ok(());
     }
-    let mut paths = ignored.clone();
-    let work = disk::at(worktree.root(), move |root| {
-        let folders: HashSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-        let is_cache = |folder: &&Path| *folder != Path::new("") && is_tool_made(&root.join(folder));
-        let caches: Vec<_> = folders.into_iter().filter(is_cache).map(Path::to_owned).collect();
-        paths.retain(|path| !disk::is_within(path, &caches));
-        Ok(paths)
-    });
-    let (work, mut kept) = (work.await.describe("look for newly ignored files")?, HashSet::new());
-    for earlier in checkpoint::list(worktree, owner).await? {
-        let Some(head) = worktree.rev_parse(&format!("{}^", earlier.commit)).await? else { continue };
-        // What was committed then is on the branch anyway.
-        let mut going = overlay::edits(worktree, &head, &earlier.tree).await?;
-        going.retain(|edit| edit.before.is_none() && ignored.contains(&edit.path));
-        if !going.is_empty() {
-            let precious: Vec<_> = going.iter().filter(|edit| work.contains(&edit.path)).collect();
-            keep(now, precious.iter().copied().filter(|it| kept.insert((it.path.clone(), it.after.clone()))).collect())
-                .await?;
-            let named = earlier.uncaptured.iter().cloned().chain(precious.iter().map(|edit| now.show(&edit.path)));
-            rewrite_without(now, &earlier, head, &going, named.collect()).await?;
+    let work = outside_caches(worktree, ignored.clone()).await?;
+    let mut withdrawal = Withdrawal { checkout, ignored, work, kept: HashSet::new() };
+
+    for Checkpoint { r#ref, commit, uncaptured, .. } in checkpoints {
+        let Some(mut stripped) = withdrawal.strip(worktree, &commit).await? else { continue };
+        let named = stripped.work.iter().map(|path| checkpoint::show(worktree, is_first, path));
+        let named: Vec<_> = uncaptured.into_iter().chain(named).collect();
+        stripped.message = checkpoint::message(stripped.message.lines().next().unwrap_or_default(), &named);
+        // A further parent would hold what was staged, which may be the same file.
+        let new = stripped.commit(worktree, None).await?;
+        checkpoint::update_refs(worktree, [format!("update {ref}", ref = r#ref), new, commit]).await?;
+    }
+    for rewind in rewinds {
+        let mut staged = None;
+        if let Some(old) = &rewind.staged
+            && let Some(stripped) = withdrawal.strip(repo, old).await?
+        {
+            staged = Some(stripped.commit(repo, None).await?);
+        }
+        let stripped = match withdrawal.strip(repo, &rewind.commit).await? {
+            None if staged.is_some() => Stripped::read(repo, &rewind.commit).await?,
+            stripped => stripped,
+        };
+        if let Some(stripped) = stripped {
+            let new = stripped.commit(repo, staged.or(rewind.staged)).await?;
+            salvage::replace(repo, &rewind.name, &rewind.commit, &new).await?;
         }
     }
     Ok(())
 }
 
-async fn keep(now: &Capture, files: Vec<&Edit>) -> Result<()> {
+/// The files that any of `commits` has, and the HEAD that it was made on lacks.
+async fn added_by(repo: &Repo, commits: Vec<&String>) -> Result<BTreeSet<PathBuf>> {
+    if commits.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let log = repo.read("log").args(["--no-walk", "--no-show-signature", "--format=", "--diff-merges=first-parent"]);
+    let listed = log.args(["--no-renames", "--diff-filter=A", "--name-only", "-z"]).args(commits).arg("--").bytes();
+    Ok(nul_separated(&listed.await?).map(path_from).collect())
+}
+
+async fn ignored_among(worktree: &Repo, mut paths: BTreeSet<PathBuf>) -> Result<HashSet<PathBuf>> {
+    let reachable = disk::at(worktree.root(), move |root| {
+        // Git refuses to look behind a link, or into a submodule.
+        let is_closed = |folder: &&Path| disk::is_file(&root.join(folder)) || disk::is_checkout(&root.join(folder));
+        let closed: Vec<_> = folders_above(&paths).into_iter().filter(is_closed).map(Path::to_owned).collect();
+        paths.retain(|path| path.parent().is_none_or(|folder| !disk::is_within(folder, &closed)));
+        Ok(paths)
+    });
+    let reachable = reachable.await.describe("look for newly ignored files")?;
+    Ok(ignore_rules::check(worktree, reachable.iter()).await?.ignored)
+}
+
+async fn outside_caches(worktree: &Repo, mut paths: HashSet<PathBuf>) -> Result<HashSet<PathBuf>> {
+    let work = disk::at(worktree.root(), move |root| {
+        let is_cache = |folder: &&Path| is_tool_made(&root.join(folder));
+        let caches: Vec<_> = folders_above(&paths).into_iter().filter(is_cache).map(Path::to_owned).collect();
+        paths.retain(|path| !disk::is_within(path, &caches));
+        Ok(paths)
+    });
+    work.await.describe("look for newly ignored files")
+}
+
+/// All but the worktree itself.
+fn folders_above<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> HashSet<&'a Path> {
+    paths.into_iter().flat_map(|path| path.ancestors().skip(1)).filter(|folder| *folder != Path::new("")).collect()
+}
+
+struct Withdrawal<'a> {
+    checkout: &'a Checkout,
+    ignored: HashSet<PathBuf>,
+    /// Those of `ignored` that no tool made.
+    work: HashSet<PathBuf>,
+    /// The versions that have become salvage.
+    kept: HashSet<(PathBuf, Option<String>)>,
+}
+
+impl Withdrawal<'_> {
+    /// Keeps what `commit` has of the ignored files, and gives it without them. `None` if it has none.
+    async fn strip(&mut self, repo: &Repo, commit: &str) -> Result<Option<Stripped>> {
+        let Some(old) = Stripped::read(repo, commit).await? else { return Ok(None) };
+        // What was committed then is on the branch anyway.
+        let mut going = overlay::edits(repo, &old.head, &old.tree).await?;
+        going.retain(|edit| edit.before.is_none() && self.ignored.contains(&edit.path));
+        if going.is_empty() {
+            return Ok(None);
+        }
+        let work: Vec<_> = going.iter().filter(|edit| self.work.contains(&edit.path)).collect();
+        let unkept = work.iter().copied().filter(|edit| self.kept.insert((edit.path.clone(), edit.after.clone())));
+        keep(repo, self.checkout, unkept.collect()).await?;
+
+        let mut index = Index::holding(repo, Vec::new()).await?;
+        overlay::in_full(index.command("read-tree")).arg(&old.tree).run().await?;
+        let remove = overlay::in_full(index.command("update-index")).args(["--force-remove", "-z", "--stdin"]);
+        remove.input(going.iter().map(|edit| &edit.path)).run().await?;
+        let work = work.iter().map(|edit| edit.path.clone()).collect();
+        Ok(Some(Stripped { tree: index.write_tree().await?, work, ..old }))
+    }
+}
+
+/// A commit of Rove's that is to be made again.
+struct Stripped {
+    head: String,
+    tree: String,
+    at: String,
+    message: String,
+    /// What has been taken out of it, and no tool made.
+    work: Vec<PathBuf>,
+}
+
+impl Stripped {
+    /// As it stands. `None` if it was made on no HEAD.
+    async fn read(repo: &Repo, commit: &str) -> Result<Option<Self>> {
+        let describe = repo.read("rev-list").args(["-1", "--no-commit-header", "--format=%T%x00%P%x00%cI%x00%B"]);
+        let described = describe.args([commit, "--"]).text().await?;
+        let [tree, parents, at, message] = described.splitn(4, '\0').collect::<Vec<_>>()[..] else { return Ok(None) };
+        let [tree, at, message] = [tree, at, message.trim_end()].map(str::to_owned);
+        Ok(parents.split_whitespace().next().map(|head| Self {
+            head: head.into(),
+            tree,
+            at,
+            message,
+            work: Vec::new(),
+        }))
+    }
+
+    async fn commit(self, repo: &Repo, staged: Option<String>) -> Result<String> {
+        let parents: Vec<_> = [self.head].into_iter().chain(staged).collect();
+        commit_command(repo, &self.tree, &parents, &self.message).env("GIT_COMMITTER_DATE", &self.at).text().await
+    }
+}
+
+async fn keep(repo: &Repo, checkout: &Checkout, files: Vec<&Edit>) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
     let entries: Vec<OsString> =
         files.iter().filter_map(|edit| Some(index_entry(edit.after.as_ref()?, &edit.path))).collect();
-    let mut index = Index::holding(&now.worktree, entries).await?;
+    let mut index = Index::holding(repo, entries).await?;
     let folder = index.scratch_folder().await?;
     overlay::in_full(index.command("checkout-index")).args(["--all", "--prefix"]).arg(folder.join("")).run().await?;
     // It is moved whole, so no link that a sandbox has put in it is followed.
     if disk::holds(&folder, Path::is_symlink).await {
-        return Err(rove_proto::Error::internal("the files were not checked out"));
+        return Err(Error::internal("the files were not checked out"));
     }
-    let (salvage, fallback) = (Salvage::new(&now.checkout.branch), salvage::folder_beside(&folder));
-    let moved = salvage.move_files(now.worktree.git(), &now.checkout.repo, &folder, vec![PathBuf::new()], fallback);
+    let (salvage, fallback) = (Salvage::new(&checkout.branch), salvage::folder_beside(&folder));
+    let moved = salvage.move_files(repo.git(), &checkout.repo, &folder, vec![PathBuf::new()], fallback);
     moved.await?.failure.map_or(Ok(()), Err).describe("keep the files that are ignored now")
-}
-
-async fn rewrite_without(
-    now: &Capture,
-    earlier: &Checkpoint,
-    head: String,
-    going: &[Edit],
-    left_out: Vec<String>,
-) -> Result<()> {
-    let (worktree, mut index) = (&now.worktree, Index::holding(&now.worktree, Vec::new()).await?);
-    overlay::in_full(index.command("read-tree")).arg(&earlier.tree).run().await?;
-    let remove = overlay::in_full(index.command("update-index")).args(["--force-remove", "-z", "--stdin"]);
-    remove.input(going.iter().map(|edit| &edit.path)).run().await?;
-    let tree = index.write_tree().await?;
-    let subject = worktree.read("rev-list").args(["-1", "--no-commit-header", "--format=%s", &earlier.commit, "--"]);
-    let message = checkpoint::message(subject.text().await?.trim_end(), &left_out);
-    // A further parent would hold what was staged, which may be the same file.
-    let commit = commit_command(worktree, &tree, &[head], &message).env("GIT_COMMITTER_DATE", &earlier.at);
-    let commit = commit.text().await?;
-    checkpoint::update_refs(worktree, [format!("update {}", earlier.r#ref), commit, earlier.commit.clone()]).await
 }

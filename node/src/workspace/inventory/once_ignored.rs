@@ -3,63 +3,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rove_proto::{Describe, Result};
 
 use super::dropped_rules;
-use crate::git::{Command, Repo, nul_separated, path_from};
+use super::noted::{Noted, made_at};
+use crate::git::{Command, nul_separated, path_from};
 use crate::workspace::snapshot::Index;
 use crate::workspace::{disk, ignore_rules};
-
-const FILE: &str = "rove-once-ignored";
-const MAX_BYTES: usize = 64 << 20;
-
-/// What was ignored at the last checkpoint. The time of its file is that of the listing.
-struct Noted {
-    entries: HashSet<PathBuf>,
-    at: SystemTime,
-}
-
-impl Noted {
-    fn read(git_dir: &Path) -> io::Result<Self> {
-        let file = match crate::jail::open(&git_dir.join(FILE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Ok(Self { entries: HashSet::new(), at: SystemTime::UNIX_EPOCH });
-            }
-            opened => opened?,
-        };
-        let at = file.metadata()?.modified()?;
-        Ok(Self { entries: nul_separated(&rove_proto::limits::read(file, MAX_BYTES)?).map(path_from).collect(), at })
-    }
-
-    /// The entry that `path` was ignored by, if it was there while that held.
-    fn entry_of<'a>(&self, root: &Path, path: &'a Path) -> Option<&'a Path> {
-        let entry = path.ancestors().find(|it| self.entries.contains(*it))?;
-        let rules = entry.ancestors().filter_map(|folder| disk::changed_at(&root.join(folder).join(".gitignore")));
-        (entry == path || made_at(&root.join(path)) <= rules.fold(self.at, SystemTime::max)).then_some(entry)
-    }
-}
-
-/// Notes what was `ignored` at the time `at`.
-pub(in crate::workspace) async fn remember(worktree: &Repo, ignored: Vec<PathBuf>, at: SystemTime) -> Result<()> {
-    let noted = disk::at(worktree.git_dir(), move |git_dir| {
-        let mut draft = tempfile::NamedTempFile::new_in(git_dir)?;
-        draft.write_all(&ignored.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0))?;
-        File::set_modified(draft.as_file(), at)?;
-        Ok(draft.persist(git_dir.join(FILE)).map(drop)?)
-    });
-    noted.await.describe("note the ignored files")
-}
-
-/// Where a file system keeps no such time, every file counts as old.
-fn made_at(file: &Path) -> SystemTime {
-    file.symlink_metadata().and_then(|found| found.created()).unwrap_or(SystemTime::UNIX_EPOCH)
-}
 
 /// All such files of a checkout whose task began at `base`. A folder stands for its files where it has no others.
 pub(in crate::workspace) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
@@ -78,13 +31,14 @@ pub(in crate::workspace) async fn among(
     }
     let (dropped, git_dir) = (dropped_rules::matches(index, base).await?, index.repo().git_dir().to_owned());
     let sorted = disk::at(index.repo().root(), move |root| {
-        let (noted, mut entries, mut others) = (Noted::read(&git_dir)?, HashMap::new(), Vec::new());
+        let (mut noted, mut entries, mut others) = (Noted::read(&git_dir)?, HashMap::new(), Vec::new());
+        let noted_at = noted.at;
         for path in untracked {
             let by_dropped_rule = || {
                 let (entry, until) = path.ancestors().find_map(|entry| Some((entry, dropped.get(entry)?)))?;
                 let made = made_at(&root.join(&path));
                 // One that the last checkpoint saw, and did not note, was not ignored then.
-                let is_unseen = made > noted.at || made == SystemTime::UNIX_EPOCH;
+                let is_unseen = made > noted_at || made == SystemTime::UNIX_EPOCH;
                 (is_unseen && until.is_none_or(|until| made <= until)).then_some(entry)
             };
             match noted.entry_of(root, &path).or_else(by_dropped_rule).map(Path::to_owned) {

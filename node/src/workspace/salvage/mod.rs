@@ -12,6 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use rove_proto::ids::TaskId;
 use rove_proto::{Code, Describe, Error, Result};
 
 pub(super) use self::folders::Moved;
@@ -25,6 +26,7 @@ const REFS: &str = "refs/rove/salvage/";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 /// Leaves room in a file name for the time and the place.
 const MAX_BRANCH_BYTES: usize = 150;
+const REWOUND: &str = "Replaced by a rewind of ";
 
 /// Names the things that are saved on one occasion.
 pub(super) struct Salvage {
@@ -40,9 +42,7 @@ impl Salvage {
 
     /// Puts `commit` under a new ref, and returns its name once a power cut could lose neither.
     pub(super) async fn keep(&self, repo: &Repo, commit: &str) -> Result<String> {
-        let new =
-            repo.read("rev-list").args(["--objects", "--no-object-names", "--missing=allow-any", commit, "--not"]);
-        let new = new.args(LASTING).arg("--").lines().await?;
+        let new = new_objects(repo, commit).await?;
         let name = self.new_ref(repo, commit).await?;
         let (own, ref_name) = (repo.clone(), name.clone());
         let settled = disk::at(repo.common_dir(), move |git_dir| {
@@ -76,6 +76,40 @@ impl Salvage {
         }
         named.keep(repo, &commit).await
     }
+}
+
+async fn new_objects(repo: &Repo, commit: &str) -> Result<Vec<String>> {
+    let list = repo.read("rev-list").args(["--objects", "--no-object-names", "--missing=allow-any", commit, "--not"]);
+    list.args(LASTING).arg("--").lines().await
+}
+
+/// Moves the ref `name` from `old` to `new`, once a power cut could not lose that.
+pub(super) async fn replace(repo: &Repo, name: &str, old: &str, new: &str) -> Result<()> {
+    let (objects, ref_name) = (new_objects(repo, new).await?, name.to_owned());
+    let synced = disk::at(repo.common_dir(), move |git_dir| sync(git_dir, &objects, &ref_name));
+    synced.await.describe(format!("write {name} to disk"))?;
+    repo.write("update-ref").config("core.fsync=reference").args(["--", name, new, old]).run().await
+}
+
+/// What a rewind replaced, under the ref `name`.
+pub(super) struct Rewound {
+    pub name: String,
+    pub commit: String,
+    pub staged: Option<String>,
+}
+
+pub(super) fn rewind_message(worktree: &Repo, owner: &TaskId) -> String {
+    format!("{SALVAGE_SUBJECT}{}\n\n{REWOUND}{owner}", worktree.root().display())
+}
+
+pub(super) async fn of_rewinds(repo: &Repo, owner: &TaskId) -> Result<Vec<Rewound>> {
+    let list = repo.read("for-each-ref").args(["--format=%(refname) %(objectname) %(parent)%00%(body)", "--", REFS]);
+    let ending = format!("\0{REWOUND}{owner}");
+    let parse = |line: &String| {
+        let mut words = line.strip_suffix(&ending)?.split(' ').map(str::to_owned);
+        Some(Rewound { name: words.next()?, commit: words.next()?, staged: words.nth(1) })
+    };
+    Ok(list.lines().await?.iter().filter_map(parse).collect())
 }
 
 /// A commit of the uncommitted files, with `also` among its parents.
