@@ -40,7 +40,10 @@ fn checkpoints_rewind_sync_verify_and_land_work() {
     let (here, _, task) = sandboxed();
     task.run_inside("echo first >notes.txt").succeeds();
     task.wait_for_state("turn_complete");
-    let first = task.api("checkpoint").ok()["checkpoint"]["n"].number();
+    let asked = task.api("checkpoint").ok();
+    // The turn's own checkpoint has these files already.
+    assert_has(&asked, json!({"created": false, "checkpoint": {"tabId": "tab-1"}}));
+    let first = asked["checkpoint"]["n"].number();
     task.run_inside("echo second >notes.txt; echo more >more.txt").succeeds();
     task.wait_for_state("turn_complete");
     task.api("rewind").flag("to", first).ok();
