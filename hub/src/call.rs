@@ -11,6 +11,7 @@ use rove_proto::table::{self, Verb};
 use rove_proto::{Error, Result, fail_point, pb, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
 use crate::Hub;
 use crate::budget::Account;
@@ -29,6 +30,8 @@ pub(crate) struct Call {
     pub caller: pb::Caller,
     /// Who is calling, if that is not the user that the hub runs as.
     pub member: Option<Member>,
+    /// A change goes on without its caller, unless it is only waiting to begin.
+    pub caller_left: CancellationToken,
     id: RequestId,
     /// An earlier call with this id has been sent somewhere.
     is_retry: AtomicBool,
@@ -55,6 +58,7 @@ impl Call {
             // What a caller says of its own identity counts for nothing. Only the hub's own transports have no pid.
             caller: pb::Caller { verified: None, identity_warning: doubt, pid: peer_pid, ..context.caller },
             member: None,
+            caller_left: CancellationToken::new(),
             id: context.request_id.unwrap_or_else(ids::fresh),
             is_retry: AtomicBool::new(false),
             is_placed_now: AtomicBool::new(false),

@@ -16,6 +16,7 @@ use rove_proto::{Code, Error, Result, rpc, time};
 use tokio::net::UnixListener;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -49,10 +50,12 @@ pub(crate) async fn answer(
     incoming: rpc::Incoming,
     member: Option<Member>,
 ) -> Result<rpc::Outgoing> {
-    let verb = incoming.verb;
+    let (verb, caller_left) = (incoming.verb, CancellationToken::new());
+    let _caller_stays = caller_left.clone().drop_guard();
     let answer = async move {
         let mut call = Call::admit(hub, incoming).await?;
         call.member = member;
+        call.caller_left = caller_left;
         verbs::answer(call).await
     };
     let answer = hub.calls.measure(verb, answer);

@@ -84,3 +84,21 @@ fn a_landing_is_finished_though_its_caller_has_left() {
     wait::until_has(|| task.record(), json!({"landed": {"on": "main"}}));
     wait::until("its worktree has gone", || !tree.exists());
 }
+
+#[test]
+fn a_landing_that_only_waits_for_rest_ends_with_its_caller() {
+    let (here, far) = pair();
+    let task = here.add_on(&far, "hold:");
+    task.wait_for_state("running");
+    task.worktree().commit("a.txt", "1");
+    let landing = task.api("land --here").spawn();
+    // By the end of a longer call, that one is waiting in the hub.
+    add_there(&here, &far, "--repo .");
+
+    drop(landing);
+    task.record();
+    far.task(&json!({"taskId": task.id})).report("turn-complete");
+
+    // This would wait for the first, and then find nothing to merge.
+    task.api("land --here").ok();
+}

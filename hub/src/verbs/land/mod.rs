@@ -40,7 +40,11 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
         // A node that merges its own task waits by itself, but only for the engines that it has.
         if (!request.now || request.dry_run) && (is_visitor || link.is_local() && agent.is_some()) {
             let (engines, caller) = (agent.as_ref().unwrap_or(&link), call.caller.verified.clone());
-            match ask_for_rest(engines, task, caller, !request.dry_run).await {
+            let rest = call.caller_left.run_until_cancelled(ask_for_rest(engines, task, caller, !request.dry_run));
+            match rest
+                .await
+                .ok_or_else(|| Error::new(Code::TaskBusy, "the caller left before the task came to rest"))?
+            {
                 Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
                 Err(cause) if request.dry_run && cause.code() == Code::TaskBusy => busy = Some(cause.message.clone()),
                 rest => engine_kept = rest?.engine_kept,
