@@ -53,6 +53,7 @@ fn an_ignored_file_stays_out_when_it_or_its_folder_is_renamed() {
     for (from, to) in [("keys", "keys.old"), (".env", ".env.bak")] {
         fs::rename(tree.path.join(from), tree.path.join(to)).unwrap();
     }
+    ["service/conf.local", "keys.old/tls"].iter().for_each(|file| save(&tree, file, "hush-hush"));
     tree.write("service/new.rs", "ordinary");
 
     let taken = task.api("checkpoint").ok();
@@ -98,10 +99,51 @@ fn a_new_rule_also_reaches_a_file_that_has_gone_and_the_salvage_of_a_rewind() {
     task.api("checkpoint").ok();
 
     assert!(!published(&here.repo()).contains("hush"));
-    let restored = restore(&here, &salvaged);
+    let reply = here.api("salvage-restore").flag("id", salvaged.text()).ok();
+    assert_mentions(&reply["warnings"], "tls.key");
+    let restored = here.checkout(reply["path"].text());
     assert_eq!([restored.git("show :draft.txt"), restored.read("draft.txt")], ["staged", "edited"]);
     let folders = listed(&here).items().iter().filter(|row| row["kind"] == "folder").cloned().collect::<Vec<_>>();
     let mut versions: Vec<_> = folders.iter().map(|row| restore(&here, &row["id"]).read("tls.key")).collect();
     versions.sort();
     assert_eq!(versions, ["hush-edited", "hush-staged"]);
+}
+
+#[test]
+fn what_was_added_in_spite_of_its_rule_can_be_got_back() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "node_modules/\n*.json\n");
+    let task = here.bare_task("Fixtures");
+    let (tree, files) = (task.worktree(), ["fx/node_modules/p/i.js", "fx/data.json", "fx/own.log"]);
+    tree.write(".gitignore", "node_modules/\n*.json\n*.log\n");
+    task.api("checkpoint").ok();
+    files.iter().for_each(|file| drop(tree.write(file, "precious")));
+    tree.git("add --force fx .gitignore");
+    let salvaged = task.api("rewind --to 1").ok()["salvaged"][0].take();
+    tree.write("other.txt", "1");
+    task.api("checkpoint").ok();
+
+    task.api("rewind --to 2").ok();
+
+    assert_eq!(files.map(|file| tree.read(file)), ["precious"; 3]);
+    assert_eq!(files.map(|file| restore(&here, &salvaged).read(file)), ["precious"; 3]);
+}
+
+#[test]
+fn a_file_that_comes_back_from_an_ignored_name_is_work_again() {
+    let here = Machine::new();
+    here.repo().commit(".gitignore", "*.bak\n");
+    let task = here.bare_task("Backups");
+    let tree = task.worktree();
+    let rename = |from, to| fs::rename(tree.path.join(from), tree.path.join(to)).unwrap();
+    tree.write("new.py", "one");
+    task.api("checkpoint").ok();
+    rename("new.py", "new.py.bak");
+    task.api("checkpoint").ok();
+
+    rename("new.py.bak", "new.py");
+
+    assert_has(&task.api("worktree-diff").ok()["files"], json!([{"path": "new.py"}]));
+    let taken = task.api("checkpoint").ok();
+    assert_eq!(here.repo().git(format!("show {}:new.py", taken["checkpoint"]["ref"].text())), "one");
 }

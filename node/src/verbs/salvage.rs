@@ -39,6 +39,7 @@ pub(super) async fn restore(call: Call, request: pb::SalvageRestoreRequest) -> R
         machine: call.machine,
         path: restored.folder.to_string_lossy().into_owned(),
         branches: restored.branches,
+        warnings: restored.warnings,
     })
 }
 

@@ -140,7 +140,7 @@ impl Capture<Copies> {
             sorted.await.describe("look at the changed files")?;
         let left_out = [too_large, verbatim::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
         let bytes = index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
-        noted::remember(&worktree, ignored, began).await?;
+        noted::remember(&worktree, ignored, changed.clone(), began).await?;
         Ok(Self {
             worktree,
             checkout,

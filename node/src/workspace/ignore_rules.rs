@@ -1,6 +1,6 @@
 //! What git's ignore rules say of untracked paths.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rove_proto::Result;
@@ -10,9 +10,16 @@ use crate::git::{Repo, path_from};
 /// A path that no rule matches is in neither.
 #[derive(Default)]
 pub(super) struct Matched {
-    pub ignored: HashSet<PathBuf>,
+    pub ignored: HashMap<PathBuf, Rule>,
     /// By a rule with `!`.
     pub excepted: HashSet<PathBuf>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Rule {
+    /// Relative to the worktree, if it lies in that.
+    pub file: PathBuf,
+    pub pattern: Vec<u8>,
 }
 
 pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>) -> Result<Matched> {
@@ -26,9 +33,13 @@ pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>
         return Err(output.failure());
     }
     let fields: Vec<_> = output.stdout.split(|byte| *byte == 0).collect();
-    for [_, _, rule, path] in fields.as_chunks().0 {
-        let kind = if rule.starts_with(b"!") { &mut matched.excepted } else { &mut matched.ignored };
-        kind.extend(path.strip_prefix(b"./").map(path_from));
+    for [file, _, pattern, path] in fields.as_chunks().0 {
+        let Some(path) = path.strip_prefix(b"./").map(path_from) else { continue };
+        if pattern.starts_with(b"!") {
+            matched.excepted.insert(path);
+        } else {
+            matched.ignored.insert(path, Rule { file: path_from(file), pattern: pattern.to_vec() });
+        }
     }
     Ok(matched)
 }

@@ -143,8 +143,8 @@ impl<'a> Plan<'a> {
             // The checkpoint lacks these because it ignored them, not because they came later.
             let going = edits.iter().filter(|edit| edit.after.is_none()).map(|edit| &edit.path);
             let ignored = ignore_rules::check(worktree, going).await?.ignored;
-            edits.retain(|edit| !ignored.contains(&edit.path));
-            left_alone.extend(ignored);
+            edits.retain(|edit| !ignored.contains_key(&edit.path));
+            left_alone.extend(ignored.into_keys());
         }
         left_alone.extend(write(self.now, edits).await?.into_iter().map(|edit| edit.path));
         fail_point!("rewind.written");

@@ -3,7 +3,7 @@
 //!
 //! The rule may be a mistake, so what they had of it becomes salvage, outside git.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -11,13 +11,14 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result};
 
-use super::is_tool_made;
+use super::disposable::{is_tool_made, patterns};
 use crate::git::{Repo, nul_separated, path_from};
 use crate::workspace::difference::index_entry;
+use crate::workspace::ignore_rules::{self, Rule};
 use crate::workspace::overlay::{self, Edit};
 use crate::workspace::salvage::{self, Salvage};
 use crate::workspace::snapshot::{Index, commit_command};
-use crate::workspace::{Checkout, checkpoint, disk, ignore_rules};
+use crate::workspace::{Checkout, checkpoint, disk, shown, some_of};
 
 /// `is_first`: it is the task's first worktree.
 pub(crate) async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owner: &TaskId) -> Result<()> {
@@ -26,12 +27,11 @@ pub(crate) async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: boo
     let (checkpoints, rewinds) = tokio::try_join!(checkpoint::list(worktree, owner), salvage::of_rewinds(repo, owner))?;
     let mut added = added_by(worktree, checkpoints.iter().map(|it| &it.commit).collect()).await?;
     added.extend(added_by(repo, rewinds.iter().flat_map(|it| it.staged.iter().chain([&it.commit])).collect()).await?);
-    let ignored = ignored_among(worktree, added).await?;
+    let ignored = ignored_among(worktree, &checkout.base_commit, added).await?;
     if ignored.is_empty() {
         return Ok(());
     }
-    let work = outside_caches(worktree, ignored.clone()).await?;
-    let mut withdrawal = Withdrawal { checkout, ignored, work, kept: HashSet::new() };
+    let mut withdrawal = Withdrawal { checkout, ignored, kept: HashSet::new() };
 
     for Checkpoint { r#ref, commit, uncaptured, .. } in checkpoints {
         let Some(mut stripped) = withdrawal.strip(worktree, &commit).await? else { continue };
@@ -42,18 +42,23 @@ pub(crate) async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: boo
         let new = stripped.commit(worktree, None).await?;
         checkpoint::update_refs(worktree, [format!("update {ref}", ref = r#ref), new, commit]).await?;
     }
+    // Salvage is never destroyed, not even a cache's.
+    withdrawal.ignored.retain(|_, file| !file.is_in_cache);
     for rewind in rewinds {
-        let mut staged = None;
+        let (mut staged, mut names) = (None, BTreeSet::new());
         if let Some(old) = &rewind.staged
             && let Some(stripped) = withdrawal.strip(repo, old).await?
         {
+            names.extend(stripped.work.clone());
             staged = Some(stripped.commit(repo, None).await?);
         }
         let stripped = match withdrawal.strip(repo, &rewind.commit).await? {
             None if staged.is_some() => Stripped::read(repo, &rewind.commit).await?,
             stripped => stripped,
         };
-        if let Some(stripped) = stripped {
+        if let Some(mut stripped) = stripped {
+            names.extend(stripped.work.clone());
+            stripped.message += &format!("\n{}{}", salvage::WITHDRAWN, some_of(&shown(names)));
             let new = stripped.commit(repo, staged.or(rewind.staged)).await?;
             salvage::replace(repo, &rewind.name, &rewind.commit, &new).await?;
         }
@@ -71,7 +76,15 @@ async fn added_by(repo: &Repo, commits: Vec<&String>) -> Result<BTreeSet<PathBuf
     Ok(nul_separated(&listed.await?).map(path_from).collect())
 }
 
-async fn ignored_among(worktree: &Repo, mut paths: BTreeSet<PathBuf>) -> Result<HashSet<PathBuf>> {
+/// A file that is ignored now.
+struct Ignored {
+    rule: Rule,
+    is_on_disk: bool,
+    is_in_cache: bool,
+}
+
+/// Those of `paths` that may have to go.
+async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, Ignored>> {
     let reachable = disk::at(worktree.root(), move |root| {
         // Git refuses to look behind a link, or into a submodule.
         let is_closed = |folder: &&Path| disk::is_file(&root.join(folder)) || disk::is_checkout(&root.join(folder));
@@ -80,17 +93,36 @@ async fn ignored_among(worktree: &Repo, mut paths: BTreeSet<PathBuf>) -> Result<
         Ok(paths)
     });
     let reachable = reachable.await.describe("look for newly ignored files")?;
-    Ok(ignore_rules::check(worktree, reachable.iter()).await?.ignored)
+    let rules = ignore_rules::check(worktree, reachable.iter()).await?.ignored;
+    let ignored = disk::at(worktree.root(), move |root| {
+        let is_cache = |folder: &&Path| is_tool_made(&root.join(folder));
+        let caches: Vec<_> = folders_above(rules.keys()).into_iter().filter(is_cache).map(Path::to_owned).collect();
+        let describe = |(path, rule): (PathBuf, Rule)| {
+            let (is_on_disk, is_in_cache) = (disk::is_file(&root.join(&path)), disk::is_within(&path, &caches));
+            // A cache's files are not salvaged, so the last copy of one stays where it is.
+            (is_on_disk || !is_in_cache).then_some((path, Ignored { rule, is_on_disk, is_in_cache }))
+        };
+        Ok(rules.into_iter().filter_map(describe).collect::<HashMap<_, _>>())
+    });
+    let mut ignored = ignored.await.describe("look for newly ignored files")?;
+    let new = rules_new_to(worktree, base, ignored.values().collect()).await;
+    ignored.retain(|_, file| file.is_on_disk || new.contains(&file.rule));
+    Ok(ignored)
 }
 
-async fn outside_caches(worktree: &Repo, mut paths: HashSet<PathBuf>) -> Result<HashSet<PathBuf>> {
-    let work = disk::at(worktree.root(), move |root| {
-        let is_cache = |folder: &&Path| is_tool_made(&root.join(folder));
-        let caches: Vec<_> = folders_above(&paths).into_iter().filter(is_cache).map(Path::to_owned).collect();
-        paths.retain(|path| !disk::is_within(path, &caches));
-        Ok(paths)
-    });
-    work.await.describe("look for newly ignored files")
+/// The rules that `tree` lacks, for the files that have gone. If it had both a file and its rule, somebody added that
+/// file on purpose. So may it be with a rule from outside the worktree, whose age is unknown.
+async fn rules_new_to(repo: &Repo, tree: &str, files: Vec<&Ignored>) -> HashSet<Rule> {
+    let is_in_worktree = |rule: &&Rule| rule.file.is_relative() && rule.file.ends_with(".gitignore");
+    let rules: HashSet<_> =
+        files.iter().filter(|it| !it.is_on_disk).map(|it| &it.rule).filter(is_in_worktree).collect();
+    let mut new = HashSet::new();
+    for rule in rules {
+        let name = OsString::from_iter([tree.as_ref(), ":".as_ref(), rule.file.as_os_str()]);
+        let text = repo.read("cat-file").arg("blob").arg(name).bytes().await.unwrap_or_default();
+        new.extend((!patterns(&text).contains(&rule.pattern.trim_ascii())).then(|| rule.clone()));
+    }
+    new
 }
 
 /// All but the worktree itself.
@@ -100,9 +132,7 @@ fn folders_above<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> HashSet<&'
 
 struct Withdrawal<'a> {
     checkout: &'a Checkout,
-    ignored: HashSet<PathBuf>,
-    /// Those of `ignored` that no tool made.
-    work: HashSet<PathBuf>,
+    ignored: HashMap<PathBuf, Ignored>,
     /// The versions that have become salvage.
     kept: HashSet<(PathBuf, Option<String>)>,
 }
@@ -113,11 +143,13 @@ impl Withdrawal<'_> {
         let Some(old) = Stripped::read(repo, commit).await? else { return Ok(None) };
         // What was committed then is on the branch anyway.
         let mut going = overlay::edits(repo, &old.head, &old.tree).await?;
-        going.retain(|edit| edit.before.is_none() && self.ignored.contains(&edit.path));
+        let ignored = |edit: &Edit| self.ignored.get(&edit.path).filter(|_| edit.before.is_none());
+        let new = rules_new_to(repo, &old.tree, going.iter().filter_map(ignored).collect()).await;
+        going.retain(|edit| ignored(edit).is_some_and(|file| file.is_on_disk || new.contains(&file.rule)));
         if going.is_empty() {
             return Ok(None);
         }
-        let work: Vec<_> = going.iter().filter(|edit| self.work.contains(&edit.path)).collect();
+        let work: Vec<_> = going.iter().filter(|edit| ignored(edit).is_some_and(|file| !file.is_in_cache)).collect();
         let unkept = work.iter().copied().filter(|edit| self.kept.insert((edit.path.clone(), edit.after.clone())));
         keep(repo, self.checkout, unkept.collect()).await?;
 

@@ -73,9 +73,9 @@ pub(in crate::workspace) fn all_but(add: Command, paths: impl IntoIterator<Item:
 /// `None` if there are none.
 pub(in crate::workspace) fn warning(entries: &HashSet<PathBuf>) -> Option<String> {
     let names = crate::workspace::shown(disk::outermost(Vec::from_iter(entries.iter().cloned())));
-    let advice = "restore the rule, or `git add` what belongs to the work";
+    let advice = "ignore them again, or `git add` what belongs to the work";
     let names = Some(names).filter(|names| !names.is_empty()).map(|names| crate::workspace::some_of(&names))?;
     Some(format!(
-        "git no longer ignores these, and Rove leaves them out since they may hold secrets: {names}; {advice}"
+        "these were ignored when they were made, and Rove leaves them out since they may hold secrets: {names}; {advice}"
     ))
 }

@@ -27,6 +27,8 @@ const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 /// Leaves room in a file name for the time and the place.
 const MAX_BRANCH_BYTES: usize = 150;
 const REWOUND: &str = "Replaced by a rewind of ";
+/// How a line of a message begins that names what has been taken out of a rewind's salvage.
+pub(super) const WITHDRAWN: &str = "Ignored since, and moved to a salvaged folder: ";
 
 /// Names the things that are saved on one occasion.
 pub(super) struct Salvage {

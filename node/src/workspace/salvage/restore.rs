@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::{Code, Describe, Error, Result};
 
-use super::REFS;
 use super::folders::new_folder;
 use super::kept::{Form, Kept};
+use super::{REFS, WITHDRAWN};
 use crate::git::{Git, Lock, Repo};
 use crate::workspace::snapshot::{AUTHOR_EMAIL, SALVAGE_SUBJECT, STAGED_SUBJECT};
 use crate::workspace::{disk, mounts, naming, overlay, shown, some_of};
@@ -20,6 +20,7 @@ pub(crate) struct Restored {
     pub folder: PathBuf,
     /// For a ref: the branch that is checked out there, then one for each further commit that it kept.
     pub branches: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 pub(crate) async fn restore(git: &Git, kept: &Kept, to: Option<PathBuf>) -> Result<Restored> {
@@ -31,12 +32,22 @@ pub(crate) async fn restore(git: &Git, kept: &Kept, to: Option<PathBuf>) -> Resu
     let usual = git.state(RESTORED);
     let folder = disk::at(&usual, move |usual| to.map_or_else(|| new_folder(usual, &own_name), Ok));
     let folder = folder.await.describe("make a folder to restore into")?;
+    let mut warnings = Vec::new();
     let branches = match &kept.form {
-        Form::Ref { repo, commit } => check_out(repo, commit, &name, &folder).await?,
+        Form::Ref { repo, commit } => {
+            warnings = withdrawn_from(repo, commit).await?;
+            check_out(repo, commit, &name, &folder).await?
+        }
         Form::Folder(from) => copy(from, folder.clone()).await.map(|()| Vec::new())?,
         Form::File(from) => copy(from, folder.join(name)).await.map(|()| Vec::new())?,
     };
-    Ok(Restored { folder, branches })
+    Ok(Restored { folder, branches, warnings })
+}
+
+async fn withdrawn_from(repo: &Repo, commit: &str) -> Result<Vec<String>> {
+    let body = repo.read("rev-list").args(["-1", "--no-commit-header", "--format=%b", commit, "--"]).lines().await?;
+    let warning = |names| format!("these came to be ignored, and are in a folder that salvage-list shows: {names}");
+    Ok(body.iter().filter_map(|line| line.strip_prefix(WITHDRAWN)).map(warning).collect())
 }
 
 /// The parts of a salvaged commit.
