@@ -13,6 +13,7 @@ const GIVEN_ROVE: &str = "ROVE_TESTS_EXECUTABLE";
 pub(crate) fn built(name: &str) -> &'static Path {
     static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(build);
     static GIVEN: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::var_os(GIVEN_ROVE).map(Into::into));
+    assert!(GIVEN.iter().all(|path| path.ends_with("rove")), "{GIVEN_ROVE} has to name a file called rove");
     GIVEN
         .iter()
         .chain(BUILT.iter())
