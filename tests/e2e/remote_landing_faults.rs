@@ -4,17 +4,23 @@ use rove_tests::*;
 
 use crate::remote_landing::{add_there, pair};
 
-#[test]
-fn a_machine_that_was_out_of_reach_learns_of_a_landing_when_it_returns() {
-    let here = Machine::new();
-    let far = here.link_by_ssh("b");
-    far.rove("add .").succeeds();
-    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
+/// A new task on `far` and its worktree, and its `land --here`, which waits at the gate.
+fn held_after_its_merge(here: &Machine, far: &Machine) -> (Task, Checkout, Running, Gate) {
+    let (task, gate) = (add_there(here, far, "--repo ."), here.gate());
     let tree = task.worktree();
     tree.commit("a.txt", "1");
     here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
     let landing = task.api("land --here").spawn();
     gate.wait_until_reached();
+    (task, tree, landing, gate)
+}
+
+#[test]
+fn a_machine_that_was_out_of_reach_learns_of_a_landing_when_it_returns() {
+    let here = Machine::new();
+    let far = here.link_by_ssh("b");
+    far.rove("add .").succeeds();
+    let (task, tree, landing, gate) = held_after_its_merge(&here, &far);
     far.sshd().go_down();
     here.wait_until_lost(&far);
     gate.open();
@@ -53,11 +59,7 @@ fn a_move_and_a_delete_wait_for_a_landing_here() {
 #[test]
 fn a_landing_that_the_hub_did_not_live_to_see_is_told_by_the_next() {
     let (here, far) = pair();
-    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
-    task.worktree().commit("a.txt", "1");
-    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
-    let landing = task.api("land --here").spawn();
-    gate.wait_until_reached();
+    let (task, _, landing, gate) = held_after_its_merge(&here, &far);
 
     drop(landing);
     process::kill(here.pid("daemonPid"));
@@ -69,12 +71,7 @@ fn a_landing_that_the_hub_did_not_live_to_see_is_told_by_the_next() {
 #[test]
 fn a_landing_is_finished_though_its_caller_has_left() {
     let (here, far) = pair();
-    let (task, gate) = (add_there(&here, &far, "--repo ."), here.gate());
-    let tree = task.worktree();
-    tree.commit("a.txt", "1");
-    here.write_script(&format!("{}/.git/hooks/post-merge", here.repo()), &gate.to_string());
-    let landing = task.api("land --here").spawn();
-    gate.wait_until_reached();
+    let (task, tree, landing, gate) = held_after_its_merge(&here, &far);
 
     drop(landing);
     // By its answer to this, the hub has seen the caller go.
