@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use glob::Pattern;
-use rove_proto::{Code, Error, Home, Result, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::Home;
 
 use crate::api::ask;
 use crate::output::{columns, say, warn};

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 
-use rove_proto::daemon::Daemon;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Home, Result, pb, rpc};
+use rove_proto::{Result, pb};
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 
 use crate::output::say;
 
@@ -17,6 +18,6 @@ pub(crate) async fn run(args: &[OsString]) -> Result<()> {
         ticket: std::env::var("ROVE_ASKPASS_TICKET").unwrap_or_default(),
         text: args.first().map(|text| text.to_string_lossy().into_owned()).unwrap_or_default(),
     };
-    say(HubClient::new(rpc::lazy_channel(Daemon::Hub, &Home::from_env()?)).ask(question).await?.into_inner().text);
+    say(HubClient::new(Daemon::Hub.lazy_channel(&Home::from_env()?)).ask(question).await?.into_inner().text);
     Ok(())
 }

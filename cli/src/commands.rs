@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use rove_proto::daemon::Daemon;
-use rove_proto::{Error, Home, Result};
+use rove_proto::{Error, Result};
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 
 use crate::{attach, config, daemon, demo, folder, machine, project, repo};
 

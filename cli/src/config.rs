@@ -1,7 +1,8 @@
 //! `rove config`.
 
 use clap::Subcommand;
-use rove_proto::{Error, Home, Result, Settings};
+use rove_proto::{Error, Result};
+use rove_runtime::{Home, Settings};
 use serde_json::Value;
 
 use crate::output::{json, printable, say, warn};

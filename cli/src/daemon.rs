@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use clap::Subcommand;
-use rove_proto::daemon::{Daemon, Inherit, link_executable};
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Describe, Error, Home, Result, blocking, pb, rpc};
+use rove_proto::{Describe, Error, Result, blocking, pb, rpc};
+use rove_runtime::Home;
+use rove_runtime::daemon::{Daemon, Inherit, link_executable};
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 

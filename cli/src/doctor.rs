@@ -7,7 +7,8 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::{self, Finding, Verdict};
-use rove_proto::{Error, Home, Result, VERSION, blocking, version};
+use rove_proto::{Error, Result, VERSION, blocking, version};
+use rove_runtime::Home;
 use tokio::process::Command;
 use tonic::transport::Channel;
 

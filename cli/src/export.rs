@@ -2,7 +2,8 @@
 
 use clap::ValueEnum;
 use rove_node::export::{COLUMNS, rows};
-use rove_proto::{Home, Result};
+use rove_proto::Result;
+use rove_runtime::Home;
 use serde_json::{Map, Value};
 
 use crate::output::{columns, json, say};

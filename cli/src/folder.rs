@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use rove_proto::ids::TabId;
-use rove_proto::{Code, Error, Home, Result, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::Home;
 
 use crate::api::ask;
 use crate::attach;

@@ -1,7 +1,8 @@
 //! Running a daemon in the foreground, as a service manager does.
 
-use rove_proto::daemon::Daemon;
-use rove_proto::{Home, Result};
+use rove_proto::Result;
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

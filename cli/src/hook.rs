@@ -7,10 +7,11 @@ use std::env;
 use std::io::{BufReader, Read, stdin};
 use std::time::Duration;
 
-use rove_proto::daemon::{Daemon, is_in_sandbox};
 use rove_proto::pb::desk_client::DeskClient;
 use rove_proto::pb::pty_host_client::PtyHostClient;
-use rove_proto::{Error, Home, ids, pb, rpc};
+use rove_proto::{Error, ids, pb};
+use rove_runtime::Home;
+use rove_runtime::daemon::{Daemon, is_in_sandbox};
 use serde_json::{Map, Value};
 
 use crate::output::Exit;
@@ -34,9 +35,9 @@ async fn pass_on() -> Option<()> {
     let key = ids::session_key(env::var("ROVE_TASK_ID").ok()?, env::var("ROVE_TAB_ID").ok()?);
     let (home, request) = (Home::from_env().ok()?, pb::HookRequest { key, payload, sender_pid: None });
     if !is_in_sandbox() {
-        return PtyHostClient::new(rpc::lazy_channel(Daemon::PtyHost, &home)).hook(request).await.ok().map(drop);
+        return PtyHostClient::new(Daemon::PtyHost.lazy_channel(&home)).hook(request).await.ok().map(drop);
     }
-    let mut desk = DeskClient::new(rpc::lazy_channel(Daemon::Hub, &home));
+    let mut desk = DeskClient::new(Daemon::Hub.lazy_channel(&home));
     while desk.hook(request.clone()).await.is_err_and(|status| Error::carried_by(&status).is_none()) {
         tokio::time::sleep(RETRY_PAUSE).await;
     }

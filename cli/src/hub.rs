@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use rove_proto::daemon::{Daemon, Inherit};
 use rove_proto::rpc::{self, Dialled};
-use rove_proto::{Code, Error, Home, Result};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Home;
+use rove_runtime::daemon::{Daemon, Inherit};
 use tonic::Status;
 use tonic::transport::Channel;
 

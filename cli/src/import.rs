@@ -1,8 +1,9 @@
 //! `rove import`.
 
+use rove_proto::Result;
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
-use rove_proto::{Home, Result, Settings};
+use rove_runtime::{Home, Settings};
 
 use crate::hub::explain;
 use crate::output::{Exit, printable, say, warn};

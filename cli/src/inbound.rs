@@ -1,9 +1,10 @@
 //! `rove machine inbound`. It edits the settings, which the node reads afresh, so it needs no daemon.
 
 use clap::ValueEnum;
-use rove_proto::inbound::{Class, Policy};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Home, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::inbound::{Class, Policy};
+use rove_runtime::{Home, Settings};
 
 use crate::output::{columns, json, say, warn};
 

@@ -7,7 +7,8 @@ use clap::Subcommand;
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::table::Named;
-use rove_proto::{Describe, Error, Home, Result, blocking, pb};
+use rove_proto::{Describe, Error, Result, blocking, pb};
+use rove_runtime::Home;
 use tonic::transport::Channel;
 
 use crate::hub::{self, explain};

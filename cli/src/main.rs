@@ -38,8 +38,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use rove_node::{in_sandbox, markdown};
-use rove_proto::daemon::is_in_sandbox;
-use rove_proto::{Describe, Home, Result};
+use rove_proto::{Describe, Result};
+use rove_runtime::Home;
+use rove_runtime::daemon::is_in_sandbox;
 
 use output::{Exit, report};
 

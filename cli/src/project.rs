@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rove_proto::daemon::{Daemon, Inherit};
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
-use rove_proto::{Describe, Error, Home, Result, Settings, pb};
+use rove_proto::{Describe, Error, Result, pb};
+use rove_runtime::daemon::{Daemon, Inherit};
+use rove_runtime::{Home, Settings};
 use tonic::transport::Channel;
 
 use crate::hub::explain;

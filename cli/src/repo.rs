@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Subcommand};
-use rove_proto::{Code, Error, Home, Result, Settings, user_text};
+use rove_proto::{Code, Error, Result, user_text};
+use rove_runtime::{Home, Settings};
 use serde_json::{Map, Value};
 
 use crate::output::say;

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::PathBuf;
 
-use rove_proto::{Code, Describe, Error, Home, Result, blocking, time};
+use rove_proto::{Code, Describe, Error, Result, blocking, time};
+use rove_runtime::Home;
 use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::daemon;

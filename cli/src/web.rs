@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::web_news::News;
-use rove_proto::{Code, Error, Home, Result, daemon, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::{Home, daemon};
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 

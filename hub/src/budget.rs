@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rove_proto::models::{Bill, dollars};
-use rove_proto::{Code, Error, Result, Settings, audit, pb, time};
+use rove_proto::{Code, Error, Result, pb, time};
+use rove_runtime::{Settings, audit};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout;

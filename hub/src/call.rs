@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use rove_proto::ids::{self, RequestId};
-use rove_proto::pb::DefaultTask;
+use rove_proto::pb::{self, DefaultTask};
 use rove_proto::rpc::{self, Context, Incoming};
 use rove_proto::table::{self, Verb};
-use rove_proto::{Error, Result, fail_point, pb, wire};
+use rove_proto::{Error, Result, wire};
+use rove_runtime::fail_point;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -46,7 +47,7 @@ impl Call {
     ) -> Result<Self> {
         verb.validate(&request)?;
         if let Some(socket) = context.caller.env.iter().find(|variable| variable.name == b"SSH_AUTH_SOCK") {
-            rove_proto::ssh_agent::note(&hub.home, std::os::unix::ffi::OsStrExt::from_bytes(&socket.value)).await;
+            rove_runtime::ssh_agent::note(&hub.home, std::os::unix::ffi::OsStrExt::from_bytes(&socket.value)).await;
         }
         let may_attach = verb.flag("prompt").is_some() && request.contains(&b'@');
         let doubt = context.caller.identity_warning.clone().filter(|_| may_attach && peer_pid == 0);

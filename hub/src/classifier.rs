@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rove_proto::pb::{self, Tier};
 use rove_proto::table::Named;
-use rove_proto::{Home, Settings};
+use rove_runtime::{Home, Settings};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use ureq::http::{HeaderValue, Uri};
@@ -68,7 +68,7 @@ impl Classifier {
 
     fn ask(self, text: &str) -> Result<Verdict, Excuse> {
         let mut request =
-            rove_proto::https::direct(self.timeout).new_agent().post(self.url).content_type("application/json");
+            rove_runtime::https::direct(self.timeout).new_agent().post(self.url).content_type("application/json");
         if let Some(authorization) = self.authorization {
             request = request.header("authorization", authorization);
         }

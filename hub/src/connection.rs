@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, pending};
-use rove_proto::daemon::{Daemon, Inherit};
 use rove_proto::pb::forge_client::ForgeClient;
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
-use rove_proto::ssh_agent;
 use rove_proto::table::Verb;
-use rove_proto::{Code, Error, Result, Settings, pb, wire};
+use rove_proto::{Code, Error, Result, pb, wire};
+use rove_runtime::daemon::{Daemon, Inherit};
+use rove_runtime::{Settings, ssh_agent};
 use tokio::time::timeout;
 use tonic::transport::Channel;
 
@@ -91,15 +91,15 @@ impl Connection {
 #[cfg(test)]
 mod tests {
     use prost::Message;
-    use rove_proto::Home;
     use rove_proto::table::Call;
+    use rove_runtime::Home;
 
     use super::*;
 
     #[tokio::test]
     async fn an_older_node_is_caught_lacking_a_verb_or_a_flag_that_is_given() {
         let verbs = vec![pb::ServedVerb { name: "delete".into(), flags: vec!["task-id".into()] }];
-        let channel = rpc::lazy_channel(Daemon::Node, &Home::at("/nonexistent"));
+        let channel = Daemon::Node.lazy_channel(&Home::at("/nonexistent"));
         let older = Connection {
             channel,
             hello: pb::HelloReply { verbs, ..Default::default() },

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use rove_proto::pb::{self, Finding};
-use rove_proto::{Code, Error, Result, ssh_agent, version};
+use rove_proto::{Code, Error, Result, version};
+use rove_runtime::ssh_agent;
 use tokio::time::timeout;
 use tonic::Status;
 

@@ -5,7 +5,8 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use rove_proto::{Code, Error, Result, Settings, pb, time};
+use rove_proto::{Code, Error, Result, pb, time};
+use rove_runtime::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::Hub;

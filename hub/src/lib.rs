@@ -40,8 +40,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use rove_proto::daemon::{self, Daemon};
-use rove_proto::{Home, Result, time};
+use rove_proto::{Result, time};
+use rove_runtime::Home;
+use rove_runtime::daemon::{self, Daemon};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -66,9 +67,9 @@ struct Hub {
     joins: halves::unjoined::Joins,
     mover: moving::Mover,
     /// Held from a reservation until its node has answered.
-    starts: rove_proto::locks::Locks<rove_proto::ids::TaskId>,
+    starts: rove_runtime::locks::Locks<rove_proto::ids::TaskId>,
     /// Held through a `land --here`.
-    landings: rove_proto::locks::Locks<rove_proto::ids::TaskId>,
+    landings: rove_runtime::locks::Locks<rove_proto::ids::TaskId>,
     team: team::Shared,
     calls: metrics::Calls,
     /// Lines of progress, each with its call. A follower that falls behind misses some.
@@ -134,7 +135,7 @@ pub async fn run(home: Home) -> Result<()> {
         clients: Default::default(),
         home,
     }));
-    rove_proto::ssh_agent::note_own(&hub.home).await;
+    rove_runtime::ssh_agent::note_own(&hub.home).await;
     hub.local();
     // Links come up without being asked for, since a worker's message may be waiting on any of them.
     if let Err(cause) = hub.machines().await {
@@ -142,8 +143,8 @@ pub async fn run(home: Home) -> Result<()> {
     }
     halves::unjoined::recover(hub).await?;
     verbs::land::news::recover(hub).await?;
-    rove_proto::background::spawn("checkpoints", move || halves::turns::checkpoint_each(hub));
-    rove_proto::background::spawn("moves", move || moving::keep_moving(hub));
+    rove_runtime::background::spawn("checkpoints", move || halves::turns::checkpoint_each(hub));
+    rove_runtime::background::spawn("moves", move || moving::keep_moving(hub));
     team::courier::resume(hub).await?;
     // First, since whoever has reached the other socket may have been told of this one.
     let json = claim.listen(&hub.home.socket(daemon::JSON_SOCKET))?;

@@ -91,7 +91,9 @@ impl Link {
         });
         let (own, mut opened, offered) = (link.clone(), opened, Arc::new(tokio::sync::Mutex::new(offered)));
         let keep_up = move || own.clone().keep_up(hub, opened.take(), offered.clone());
-        tokio::spawn(link.ended.clone().run_until_cancelled_owned(rove_proto::background::supervise("link", keep_up)));
+        tokio::spawn(
+            link.ended.clone().run_until_cancelled_owned(rove_runtime::background::supervise("link", keep_up)),
+        );
         link
     }
 

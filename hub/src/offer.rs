@@ -4,7 +4,8 @@ use futures_util::future::join_all;
 use rove_proto::models::{Model, Models};
 use rove_proto::pb::{self, Provider};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
 
 use crate::Hub;
 use crate::call::Call;
@@ -24,7 +25,7 @@ pub(crate) struct Offer {
 
 impl Offer {
     pub(crate) async fn of(hub: &'static Hub, settings: &Settings) -> Result<Self> {
-        let table = Models::of(settings)?;
+        let table = settings.models()?;
         let listed = |id: String| table.models.iter().find(|it| it.id == id).cloned().unwrap_or(Model::unpriced(id));
         let models: Vec<_> = match settings.get::<Vec<String>>("delegation.models")? {
             Some(ids) => ids.into_iter().map(listed).collect(),

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_stream::stream;
-use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, stream};
-use rove_proto::daemon::{self, Daemon};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::front_end_news::News;
 use rove_proto::pb::hub_server::HubServer;
 use rove_proto::pb::terminal_server::TerminalServer;
-use rove_proto::pb::{self};
-use rove_proto::{Code, Error, Result, rpc, time};
+use rove_proto::{Code, Error, Result, pb, rpc, time};
+use rove_runtime::daemon::{self, Daemon};
 use tokio::net::UnixListener;
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_stream::wrappers::ReceiverStream;
@@ -26,9 +25,9 @@ use crate::dial::{Install, Route};
 use crate::front::feed;
 use crate::link::Link;
 use crate::resend::LINK_PATIENCE;
-use crate::team::Member;
+use crate::team::{self, Member};
 pub(crate) use crate::terminal::attach;
-use crate::{Hub, team, transport, verbs};
+use crate::{Hub, transport, verbs};
 
 const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -182,7 +181,7 @@ impl pb::hub_server::Hub for Server {
     async fn connect(&self, request: Request<pb::ConnectRequest>) -> Reply<Self::ConnectStream> {
         let (hub, request) = (self.0, request.into_inner());
         if let Some(socket) = &request.agent_socket {
-            rove_proto::ssh_agent::note(&hub.home, socket.as_ref()).await;
+            rove_runtime::ssh_agent::note(&hub.home, socket.as_ref()).await;
         }
         let frames = stream! {
             let mut ticket = hub.questions.open();

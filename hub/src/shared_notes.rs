@@ -2,7 +2,8 @@
 
 use std::convert::Infallible;
 
-use rove_proto::{daemon, pb};
+use rove_proto::pb;
+use rove_runtime::daemon;
 
 use crate::Hub;
 use crate::connection::Connection;

@@ -5,19 +5,20 @@ mod reservations;
 mod tokens;
 
 use prost::Message;
-use rove_proto::database::{Database, REQUEST_RETENTION_MS, damaged};
 use rove_proto::ids::{MoveId, RequestId};
-use rove_proto::{Error, Home, Result, pb, rpc, time};
+use rove_proto::store_error::damaged;
+use rove_proto::{Error, Result, pb, rpc, time};
+use rove_runtime::Home;
+use rove_runtime::database::{Database, REQUEST_RETENTION_MS};
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use reservations::{Books, Purchase, Reservation, SentQuestion};
-pub(crate) use tokens::{Client, CodeTerms, Grant, TokenKind};
-
 use crate::halves::unjoined;
 use crate::moving::Move;
 use crate::verbs::land::news;
+pub(crate) use reservations::{Books, Purchase, Reservation, SentQuestion};
+pub(crate) use tokens::{Client, CodeTerms, Grant, TokenKind};
 
 const MIGRATIONS: [&str; 6] = [
     include_str!("001.sql"),

@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use rove_proto::pb::{Finding, Findings};
-use rove_proto::{Result, Settings, version};
+use rove_proto::{Result, version};
+use rove_runtime::Settings;
 use tokio::process::Command;
 use tokio::time::timeout;
 

@@ -9,9 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rove_proto::daemon::is_marker;
 use rove_proto::ids::TaskId;
 use rove_proto::pb;
+use rove_runtime::daemon::is_marker;
 
 pub(crate) use login::{Login, umask};
 

@@ -1,7 +1,8 @@
 //! This machine's tasks as a table, for `rove export`.
 
 use rove_proto::table::Named;
-use rove_proto::{Home, Result, time};
+use rove_proto::{Result, time};
+use rove_runtime::Home;
 use serde_json::{Value, json};
 
 use crate::model::Task;

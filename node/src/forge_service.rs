@@ -1,7 +1,7 @@
 //! What a hub may ask of this machine's `gh` besides the verbs. No answer holds a credential.
 
-use rove_proto::inbound::Class;
 use rove_proto::{Code, Error, pb};
+use rove_runtime::inbound::Class;
 use tonic::{Request, Response};
 
 use crate::forge::{Gh, account};

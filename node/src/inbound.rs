@@ -5,8 +5,9 @@ use std::time::Duration;
 use async_stream::try_stream;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use rove_proto::inbound::{Class, Policy};
-use rove_proto::{Code, Error, Result, Settings, rpc};
+use rove_proto::{Code, Error, Result, rpc};
+use rove_runtime::Settings;
+use rove_runtime::inbound::{Class, Policy};
 use tokio::time::sleep;
 use tonic::Streaming;
 

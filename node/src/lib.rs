@@ -53,19 +53,19 @@ mod workspace;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rove_proto::daemon::{self, Daemon};
 use rove_proto::ids::{RequestId, RoutineId, TaskId};
-use rove_proto::locks::Locks;
-use rove_proto::{Home, Result, pb};
+use rove_proto::{Result, pb};
+use rove_runtime::Home;
+use rove_runtime::daemon::{self, Daemon};
+use rove_runtime::locks::Locks;
 
 pub use engine::shadowed_engines;
-pub use jail::inside as in_sandbox;
-pub use research::markdown;
-pub use verbs::OFFLINE;
-
 use environment::{Environment, Login};
 use git::Git;
+pub use jail::inside as in_sandbox;
+pub use research::markdown;
 use server::Origin;
+pub use verbs::OFFLINE;
 
 /// Everything that the daemon's parts share. There is one, and it lives as long as the process.
 struct Node {
@@ -111,7 +111,7 @@ impl Node {
     }
 
     async fn environment(&self, caller: &[pb::Variable]) -> Environment {
-        self.login.under(&self.home, Duration::MAX, caller, rove_proto::ssh_agent::Check::Listens).await
+        self.login.under(&self.home, Duration::MAX, caller, rove_runtime::ssh_agent::Check::Listens).await
     }
 
     fn git_in(&self, environment: &Environment) -> Git {
@@ -172,9 +172,9 @@ pub async fn run(home: Home) -> Result<()> {
     journal::recover(node).await?;
     routine::resume(node).await?;
     tokio::spawn(repos::renamed::note_known_paths(node));
-    rove_proto::background::spawn("checkpoints", move || task::checkpoints::follow_turns(node));
-    rove_proto::background::spawn("pull requests", move || task::polling::follow_pulls(node));
-    rove_proto::background::spawn("landed tasks", move || task::landed::follow_commits(node));
+    rove_runtime::background::spawn("checkpoints", move || task::checkpoints::follow_turns(node));
+    rove_runtime::background::spawn("pull requests", move || task::polling::follow_pulls(node));
+    rove_runtime::background::spawn("landed tasks", move || task::landed::follow_commits(node));
 
     // The proxy counts on the remote socket being there once the local one is.
     let remote = claim.listen(&node.home.socket(daemon::REMOTE_SOCKET))?;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use prost::Message;
-use rove_proto::pb::LetterKind;
 use rove_proto::pb::receipt::Outcome;
-use rove_proto::{Code, Error, Result, pb};
+use rove_proto::pb::{self, LetterKind};
+use rove_proto::{Code, Error, Result};
 use tokio::sync::{oneshot, watch};
 
 use crate::model::{Address, Routine, TabKey};
@@ -199,6 +199,6 @@ async fn keep(node: &'static Node, key: &TabKey, prompt: Prompt, tried_in: Optio
     let (held_key, prompt) = (key.clone(), HeldPrompt { tried_in, ..HeldPrompt::new(prompt, None) });
     node.store.write(move |tx| tx.hold(&held_key, &prompt)).await?;
     let tab = key.clone();
-    rove_proto::background::spawn("held prompts", move || session::hand_over(node, tab.clone()));
+    rove_runtime::background::spawn("held prompts", move || session::hand_over(node, tab.clone()));
     Ok(session::queued(key, "the message is kept for the dispatcher's engine"))
 }

@@ -6,9 +6,10 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::thread;
 
-use rove_proto::daemon::{Daemon, Inherit, REMOTE_SOCKET};
 use rove_proto::rpc::PROXY_BANNER;
-use rove_proto::{Describe, Home, Result};
+use rove_proto::{Describe, Result};
+use rove_runtime::Home;
+use rove_runtime::daemon::{Daemon, Inherit, REMOTE_SOCKET};
 use tokio::sync::mpsc;
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -18,7 +19,7 @@ pub async fn run(home: Home) -> Result<()> {
     // The node binds its remote socket first, so that one is there once this one answers.
     Daemon::Node.reach(&home, Inherit::AllButMarkers).await?;
     // An agent that ssh has forwarded lasts only as long as this link.
-    rove_proto::ssh_agent::note_own(&home).await;
+    rove_runtime::ssh_agent::note_own(&home).await;
     let socket = home.socket(REMOTE_SOCKET);
     let node = tokio::net::UnixStream::connect(&socket).await.and_then(tokio::net::UnixStream::into_std);
     let node = node.describe(format_args!("connect to {}", socket.display()))?;

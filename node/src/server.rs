@@ -2,18 +2,18 @@
 
 use std::path::PathBuf;
 
-use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use rove_proto::ids::{self, TabId, TaskId};
-use rove_proto::inbound::Class;
 use rove_proto::pb::forge_server::ForgeServer;
 use rove_proto::pb::node_server::NodeServer;
 use rove_proto::pb::repos_server::ReposServer;
 use rove_proto::pb::terminal_input::Input;
 use rove_proto::pb::terminal_server::TerminalServer;
-use rove_proto::plugin::BuiltIns;
 use rove_proto::rpc::{self, Answer, Incoming, Outgoing};
-use rove_proto::{Code, Error, Result, audit, pb, table, wire};
+use rove_proto::{Code, Error, Result, pb, table, wire};
+use rove_runtime::audit;
+use rove_runtime::inbound::Class;
 use tokio::net::UnixListener;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
@@ -62,7 +62,7 @@ impl Server {
     pub(crate) async fn verb(self, Incoming { verb, request, context, .. }: Incoming) -> Result<Outgoing> {
         self.admit(verb.class).await?;
         if verb.plugin.is_some() {
-            BuiltIns::read(&self.node.home).await?.admit(verb)?;
+            rove_runtime::plugin::read_built_ins(&self.node.home).await?.admit(verb)?;
         }
         verb.validate(&request)?;
         let node = self.node;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rove_proto::{Result, Settings, blocking, pb};
+use rove_proto::{Result, blocking, pb};
+use rove_runtime::Settings;
 use sysinfo::System;
 use tokio::sync::Mutex;
 use tokio::time::Instant;

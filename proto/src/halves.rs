@@ -6,7 +6,7 @@ use tonic::Streaming;
 
 use crate::pb::exec_input::Input;
 use crate::pb::{self, AddRequest};
-use crate::{Code, Error, Result, Settings};
+use crate::{Code, Error, Result};
 
 /// The file in a link folder that says where it leads.
 pub const LINK_FILE: &str = ".rove-remote.json";
@@ -35,17 +35,6 @@ impl AddRequest {
         ];
         rivals.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
-}
-
-/// The command line of the editor that the settings name, or else the variables.
-pub fn chosen_editor(settings: &Settings, variable: impl Fn(&str) -> Option<String>) -> Result<Option<String>> {
-    let setting = |key| Ok::<_, Error>(settings.get::<String>(key)?.filter(|text| !text.trim().is_empty()));
-    let chosen = match setting("editor.kind")?.as_deref() {
-        None | Some("custom") => setting("editor.customCommand")?,
-        Some("auto") => None,
-        Some(program) => Some(program.to_owned()),
-    };
-    Ok(chosen.or_else(|| variable("VISUAL")).or_else(|| variable("EDITOR")))
 }
 
 impl From<Input> for pb::ExecInput {

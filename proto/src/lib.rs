@@ -1,32 +1,22 @@
-//! Rove's contract, and the little that every Rove process shares.
+//! Rove's contract: the verbs, their messages and errors, and the rules that a hub and a node both apply to them.
 //!
 //! The `.proto` files beside this crate describe each verb once. [`table`] is what `build/` makes of them, and flags,
 //! help, [`schema`] and [`json`] are all driven by it.
 
-pub mod audit;
-pub mod background;
-pub mod baseline;
+mod built_ins;
 pub mod consult;
-pub mod daemon;
-pub mod database;
 mod error;
-pub mod fail;
 mod finding;
 pub mod halves;
-mod home;
-pub mod https;
 pub mod ids;
-pub mod inbound;
 pub mod insight;
 pub mod invocation;
 pub mod json;
 mod landing;
 pub mod limits;
-pub mod locks;
 pub mod masking;
 pub mod models;
 pub mod picture;
-pub mod plugin;
 pub mod pull;
 pub mod pull_request;
 mod pull_status;
@@ -37,9 +27,8 @@ pub mod round;
 pub mod rpc;
 pub mod schema;
 mod secret;
-mod settings;
-pub mod ssh_agent;
 pub mod standing;
+pub mod store_error;
 pub mod table;
 pub mod targets;
 mod tier;
@@ -49,10 +38,10 @@ mod validate;
 pub mod version;
 pub mod wire;
 
+pub use built_ins::BuiltIns;
 pub use error::{Describe, Error, Result, blocking};
-pub use home::Home;
 pub use pb::Code;
-pub use settings::{Settings, save_json, without_bom};
+pub use user_text::without_bom;
 
 /// The generated messages, and the clients and servers of the services that are not verbs.
 #[allow(clippy::all, clippy::unwrap_used)]

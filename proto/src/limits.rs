@@ -75,7 +75,7 @@ pub fn read_text(file: &Path, most: usize) -> io::Result<String> {
         .map_err(|cause| io::Error::other(format!("it is not UTF-8 text: {cause}")))
 }
 
-pub(crate) fn size(bytes: usize) -> String {
+pub fn size(bytes: usize) -> String {
     match bytes.trailing_zeros() {
         20.. => format!("{} MiB", bytes >> 20),
         10.. => format!("{} KiB", bytes >> 10),

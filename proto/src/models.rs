@@ -11,7 +11,7 @@ pub use self::bill::Bill;
 pub use self::quote::Quote;
 use crate::pb::{self, Effort, Provider, TokenUsage};
 use crate::table::Named;
-use crate::{Code, Describe, Error, Result, Settings};
+use crate::{Code, Describe, Error, Result};
 
 const TABLE: &str = include_str!("models.toml");
 /// Writing to Anthropic's one-hour cache costs this many times the price of input.
@@ -41,7 +41,7 @@ pub struct Model {
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Rates {
+pub struct Rates {
     input: f64,
     output: f64,
     cache_read: Option<f64>,
@@ -55,9 +55,10 @@ struct Long {
 }
 
 impl Models {
-    pub fn of(settings: &Settings) -> Result<Self> {
+    /// The built-in table, with the prices from the setting `models.prices`.
+    pub fn with_prices(prices: BTreeMap<String, Option<Rates>>) -> Result<Self> {
         let mut all: Self = toml::from_str(TABLE).describe("read the table of models")?;
-        for (id, rates) in settings.get::<BTreeMap<String, Option<Rates>>>("models.prices")?.unwrap_or_default() {
+        for (id, rates) in prices {
             let is_negative = |it: Rates| {
                 [it.input, it.output].into_iter().chain(it.cache_read).chain(it.cache_write).any(|rate| rate < 0.0)
             };
@@ -175,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_long_request_pays_its_tier_and_a_newer_model_is_not_taken_for_an_older() {
-        let prices = Models::of(&Settings::default()).unwrap().prices(None);
+        let prices = Models::with_prices(BTreeMap::new()).unwrap().prices(None);
         let haiku = price_of(&prices, "claude-haiku-5-5").unwrap();
         let usage = |input_tokens| TokenUsage { input_tokens, output_tokens: 1_000, ..Default::default() };
         assert_eq!((haiku.cost(usage(100_000)), haiku.cost(usage(200_000))), (10_500, 102_500));

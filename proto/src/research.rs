@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::pb::{WebSearchRequest, WebUses};
-use crate::{Code, Error, Result, Settings, is_blank, is_longer_than};
+use crate::{Code, Error, Result, is_blank, is_longer_than};
 
 const MAX_QUERY_CHARS: usize = 400;
 const MAX_RESULTS: i32 = 20;
@@ -30,31 +30,6 @@ impl WebTool {
 
     pub fn of_verb(verb: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tool| verb.strip_prefix("web-") == Some(tool.name()))
-    }
-
-    /// The first of the settings that it needs and lacks.
-    pub fn missing_setting(self, settings: &Settings) -> Option<&'static str> {
-        let own = match self {
-            Self::Search => Some("web.search"),
-            Self::Fetch => None,
-            Self::Browse => Some("web.browser"),
-        };
-        own.into_iter().chain(["web.safetyModel"]).find(|key| settings.values().get(*key).is_none_or(|it| it.is_null()))
-    }
-
-    pub fn require(self, settings: &Settings) -> Result<()> {
-        self.missing_setting(settings).map_or(Ok(()), |key| {
-            let message = format!("web-{} is off until the setting {key} is given", self.name());
-            Err(Error::new(Code::WebUnavailable, message).next(["mcp", "setup", "--help"]))
-        })
-    }
-
-    pub fn per_day(self, settings: &Settings) -> Result<u32> {
-        Ok(settings.get(&format!("web.perDay.{}", self.name()))?.unwrap_or([200, 500, 50][self as usize]))
-    }
-
-    pub fn per_task(self, settings: &Settings) -> Result<u32> {
-        Ok(settings.get(&format!("web.perTask.{}", self.name()))?.unwrap_or([50, 100, 20][self as usize]))
     }
 
     pub fn count_in(self, uses: &mut WebUses) -> &mut u32 {

@@ -3,9 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::plugin::BuiltIns;
 use crate::table::{Arity, Flag, FlagValue, Named, RETIRED, VERBS, Verb};
-use crate::{API_VERSION, Code, Error, Result, VERSION, pb};
+use crate::{API_VERSION, BuiltIns, Code, Error, Result, VERSION, pb};
 
 /// A flag that every verb takes. One without a placeholder is a switch.
 pub struct GlobalFlag {

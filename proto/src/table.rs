@@ -219,3 +219,9 @@ pub trait Named: Copy + Into<i32> {
         self.choice().map_or("unspecified", |choice| choice.name)
     }
 }
+
+impl pb::InboundClass {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::choices().iter().filter_map(|choice| Self::try_from(choice.number).ok())
+    }
+}

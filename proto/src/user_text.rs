@@ -2,7 +2,12 @@
 
 use std::io::{self, Read};
 
-use crate::{limits, without_bom};
+use crate::limits;
+
+/// Removes the byte-order mark that some editors put at the start of a file.
+pub fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
 
 /// Reads UTF-8 and nothing else. A byte-order mark and the line ends of other systems make no difference.
 pub fn read(source: impl Read, most: usize) -> io::Result<String> {

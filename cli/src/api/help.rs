@@ -1,7 +1,7 @@
 //! `rove api --help` and `rove api VERB --help`.
 
+use rove_proto::BuiltIns;
 use rove_proto::pb::Group;
-use rove_proto::plugin::BuiltIns;
 use rove_proto::schema::{GLOBAL_FLAGS, file_flag_help};
 use rove_proto::table::{Named, Verb};
 

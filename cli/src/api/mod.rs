@@ -13,11 +13,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rove_proto::daemon::Daemon;
 use rove_proto::invocation::Invocation;
-use rove_proto::plugin::BuiltIns;
 use rove_proto::rpc::{self, Context};
-use rove_proto::{Code, Error, Home, Result, Settings, ids, limits, pb, table, wire};
+use rove_proto::{Code, Error, Result, ids, limits, pb, table, wire};
+use rove_runtime::daemon::Daemon;
+use rove_runtime::{Home, Settings};
 
 use crate::hub;
 use crate::output::{Exit, say, warn};
@@ -37,7 +37,7 @@ pub(crate) async fn run(args: &[OsString]) -> Exit {
 }
 
 async fn show_help(verb: Option<&table::Verb>) -> Result<Exit> {
-    let installed = BuiltIns::read(&Home::from_env()?).await?;
+    let installed = rove_runtime::plugin::read_built_ins(&Home::from_env()?).await?;
     verb.map(|verb| installed.admit(verb)).transpose()?;
     say(verb.map_or_else(|| help::overview(&installed), help::verb));
     Ok(Exit::Success)

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use rove_proto::invocation::Invocation;
 use rove_proto::rpc::{self, Context, Dialled, Frame};
-use rove_proto::{Code, Error, Home, Result};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Home;
 use tonic::Status;
 use tonic::transport::Channel;
 

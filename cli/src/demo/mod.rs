@@ -2,8 +2,8 @@
 
 mod stage;
 
-use rove_proto::daemon::terminated;
 use rove_proto::{Describe, Error, Result};
+use rove_runtime::daemon::terminated;
 use serde_json::Value;
 
 use crate::output::{columns, say};

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use rove_proto::daemon::is_marker;
-use rove_proto::{Describe, Error, Home, Result, Settings};
+use rove_proto::{Describe, Error, Result};
+use rove_runtime::daemon::is_marker;
+use rove_runtime::{Home, Settings};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;

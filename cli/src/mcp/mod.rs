@@ -4,7 +4,8 @@ mod setup;
 
 use futures_util::FutureExt;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Code, Error, Home, Result, daemon, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::{Home, daemon};
 
 use crate::output::say;
 

@@ -7,7 +7,8 @@ use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::{self, Finding, Provider};
 use rove_proto::research::WebTool;
 use rove_proto::table::Named;
-use rove_proto::{Home, Result, Settings, https, limits, without_bom};
+use rove_proto::{Result, limits, without_bom};
+use rove_runtime::{Home, Settings, https};
 use serde_json::{Value, json};
 
 use crate::output::say;
@@ -191,7 +192,7 @@ fn is_named_here(provider: Provider, settings: &Settings) -> bool {
 }
 
 fn of_tool(tool: WebTool, settings: &Settings) -> Finding {
-    let flag = match tool.missing_setting(settings) {
+    let flag = match settings.missing_for(tool) {
         None => return Finding::fine("web", format!("web_{} is on", tool.name())),
         Some("web.search") => "--searxng-url or --brave-key-file",
         Some("web.browser") => "--browser",

@@ -4,8 +4,9 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::{self, Path, PathBuf};
 
-use rove_proto::plugin::{self, Manifest, Plugin};
-use rove_proto::{Code, Describe, Error, Home, Result, blocking, repo_id};
+use rove_proto::{Code, Describe, Error, Result, blocking, repo_id};
+use rove_runtime::Home;
+use rove_runtime::plugin::{self, Manifest, Plugin};
 use tokio::process::Command;
 
 use super::{launch, registry, show};

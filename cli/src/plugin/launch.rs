@@ -4,8 +4,9 @@ use std::env;
 use std::time::Duration;
 
 use rove_node::sweep::Tracked;
-use rove_proto::plugin::{self, Command, Plugin};
-use rove_proto::{Describe, Home, Result, blocking, pb};
+use rove_proto::{Describe, Result, blocking, pb};
+use rove_runtime::Home;
+use rove_runtime::plugin::{self, Command, Plugin};
 
 use super::registry;
 use crate::output::{command_line, printable, warn};

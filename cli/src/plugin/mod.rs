@@ -8,8 +8,8 @@ mod show;
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use rove_proto::plugin::{self, BuiltIns};
-use rove_proto::{Home, Result, Settings, blocking};
+use rove_proto::{BuiltIns, Result, blocking};
+use rove_runtime::{Home, Settings, plugin};
 
 use crate::output::{say, warn};
 
@@ -61,11 +61,11 @@ pub(crate) async fn run(home: &Home, command: Command) -> Result<()> {
         Command::Install(install::Args { source: id, git_ref: None, folder: None, .. }) | Command::Enable { id }
             if is_built_in(&id) =>
         {
-            BuiltIns::set(home, &id, true).await?;
+            rove_runtime::plugin::set_built_in(home, &id, true).await?;
             say(format_args!("Installed {id}. `rove api --help` now lists its verbs."));
         }
         Command::Uninstall { id } | Command::Disable { id } if is_built_in(&id) => {
-            BuiltIns::set(home, &id, false).await?;
+            rove_runtime::plugin::set_built_in(home, &id, false).await?;
             say(format_args!("{id} is off. What it has stored stays."));
         }
         Command::Install(args) if is_built_in(&args.source) => {

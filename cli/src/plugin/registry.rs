@@ -5,10 +5,11 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rove_proto::daemon::Daemon;
 use rove_proto::pb::node_client::NodeClient;
-use rove_proto::plugin::{self, Entry, Plugin};
-use rove_proto::{Describe, Error, Home, Result, Settings, blocking, pb, rpc, save_json, without_bom};
+use rove_proto::{Describe, Error, Result, blocking, pb, rpc, without_bom};
+use rove_runtime::daemon::Daemon;
+use rove_runtime::plugin::{self, Entry, Plugin};
+use rove_runtime::{Home, Settings, save_json};
 
 use crate::hub::explain;
 use crate::output::warn;

@@ -3,8 +3,9 @@
 use std::fs;
 use std::io::ErrorKind;
 
-use rove_proto::plugin::{self, BuiltIns, Entry, Manifest, Plugin};
-use rove_proto::{Describe, Home, Result, blocking};
+use rove_proto::{BuiltIns, Describe, Result, blocking};
+use rove_runtime::Home;
+use rove_runtime::plugin::{self, Entry, Manifest, Plugin};
 
 use super::registry;
 use crate::output::{columns, command_line, printable, say, warn};
@@ -34,7 +35,7 @@ pub(super) fn commands(manifest: &Manifest) {
 }
 
 pub(super) async fn list(home: &Home) -> Result<()> {
-    let (built_ins, all) = (BuiltIns::read(home).await?, registry::all(home).await?);
+    let (built_ins, all) = (rove_runtime::plugin::read_built_ins(home).await?, registry::all(home).await?);
     for (id, gives) in BuiltIns::ALL {
         say(format_args!(
             "{id}: built in, {}\n  {gives}",

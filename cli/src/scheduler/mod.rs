@@ -10,7 +10,8 @@ use futures_util::{StreamExt, stream};
 use rove_hub::{PipedMachine, piped_machines};
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Code, Error, Home, Result, Settings, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::{Home, Settings};
 use tonic::transport::Channel;
 
 use crate::hub::explain;

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use rove_proto::daemon::Daemon;
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::front_end_news::News;
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::presence::News as Said;
 use rove_proto::rpc::{self, Context, Dialled};
-use rove_proto::{Describe, Error, Home, Result, ids, pb, schema};
+use rove_proto::{Describe, Error, Result, ids, pb, schema};
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 use serde_json::Value;
 use tokio::sync::{broadcast, mpsc, watch};
 use tonic::transport::Channel;

@@ -20,7 +20,8 @@ use std::io::{self, IsTerminal, Read};
 use std::time::Instant;
 
 use futures_util::future::OptionFuture;
-use rove_proto::{Code, Describe, Error, Home, Result};
+use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::Home;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 

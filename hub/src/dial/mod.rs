@@ -14,7 +14,8 @@ mod words;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use rove_proto::{Home, Result};
+use rove_proto::Result;
+use rove_runtime::Home;
 
 pub(crate) use failure::culprit;
 pub(crate) use install::Install;

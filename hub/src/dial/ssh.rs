@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openssh::{Session, Stdio};
-use rove_proto::{Home, ids};
+use rove_proto::ids;
+use rove_runtime::Home;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 

@@ -39,7 +39,8 @@ mod tests {
     use std::time::Duration;
 
     use rove_proto::rpc::PROXY_BANNER;
-    use rove_proto::{Code, Home, Result};
+    use rove_proto::{Code, Result};
+    use rove_runtime::Home;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::unix::pipe;
     use tokio::time::timeout;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rove_proto::ids::{RequestId, TaskId};
 use rove_proto::pb::files_client::FilesClient;
 use rove_proto::pb::{self, AddReply, AddRequest, RemoteFiles};
-use rove_proto::{Code, Error, Result, daemon, fail_point, rpc};
+use rove_proto::{Code, Error, Result, rpc};
+use rove_runtime::{daemon, fail_point};
 
 use super::unjoined::{self, Unjoined};
 use crate::call::Call;

@@ -2,7 +2,8 @@
 
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted};
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use rove_proto::Result;
 use rove_proto::pb::{self, State};
-use rove_proto::{Result, Settings};
+use rove_runtime::Settings;
 
 use crate::Hub;
 use crate::resend::LINK_PATIENCE;

@@ -99,7 +99,7 @@ impl Unjoined {
     }
 
     pub(super) fn settle_later(self, hub: &'static Hub) {
-        tokio::spawn(async move { rove_proto::background::supervise("joins", || self.settle_in_time(hub)).await });
+        tokio::spawn(async move { rove_runtime::background::supervise("joins", || self.settle_in_time(hub)).await });
     }
 
     async fn settle_in_time(&self, hub: &'static Hub) {

@@ -12,10 +12,10 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::Group;
-use rove_proto::plugin::BuiltIns;
 use rove_proto::research::WebTool;
 use rove_proto::table::Verb;
-use rove_proto::{Describe, Home, Result, Settings, json};
+use rove_proto::{Describe, Result, json};
+use rove_runtime::{Home, Settings};
 use serde_json::{Map, Value};
 
 const INSTRUCTIONS: &str = "Rove hands a coding task to a child agent in a sandbox, on the user's own machines. \
@@ -62,11 +62,11 @@ impl Server {
         let unreadable = |cause: rove_proto::Error| ErrorData::internal_error(cause.to_string(), None);
         let settings = Settings::read(&self.home).await.unwrap_or_default();
         let is_offered = |verb: &&Verb| match verb.group {
-            _ if WebTool::of_verb(verb.name) == Some(WebTool::Browse) => WebTool::Browse.require(&settings).is_ok(),
+            _ if WebTool::of_verb(verb.name) == Some(WebTool::Browse) => settings.require(WebTool::Browse).is_ok(),
             Group::Delegate => true,
             _ => self.offering == Offering::AllVerbs && !verb.is_cli_only(),
         };
-        let installed = BuiltIns::read(&self.home).await.map_err(unreadable)?;
+        let installed = rove_runtime::plugin::read_built_ins(&self.home).await.map_err(unreadable)?;
         Ok(installed.verbs().filter(is_offered).collect())
     }
 }

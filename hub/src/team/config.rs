@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use rove_proto::pb::Finding;
 use rove_proto::repo_id::is_pair_of_names;
-use rove_proto::{Code, Error, Result, Settings, blocking, https, limits, without_bom};
+use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
+use rove_runtime::{Settings, https};
 
 use super::credentials;
 use crate::Hub;

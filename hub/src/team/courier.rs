@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, DelegationStatus, favour::Wish};
-use rove_proto::{Code, Error, Result, fail_point, time};
+use rove_proto::pb::favour::Wish;
+use rove_proto::pb::{self, DelegationStatus};
+use rove_proto::{Code, Error, Result, time};
+use rove_runtime::fail_point;
 
 use super::git::Remote;
 use super::github::{Github, admit_owner};
@@ -28,7 +30,7 @@ const START_PATIENCE_MS: i64 = 15 * 60_000;
 
 pub(crate) async fn resume(hub: &'static Hub) -> Result<()> {
     for task in hub.store.unfinished_members_tasks().await? {
-        rove_proto::background::spawn("team", move || attend(hub, task.id.clone()));
+        rove_runtime::background::spawn("team", move || attend(hub, task.id.clone()));
     }
     Ok(())
 }

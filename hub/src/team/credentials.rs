@@ -11,7 +11,8 @@ use oauth2::{
 };
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
-use rove_proto::{Code, Error, Result, blocking, https, time};
+use rove_proto::{Code, Error, Result, blocking, time};
+use rove_runtime::https;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

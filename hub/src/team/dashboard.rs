@@ -11,7 +11,8 @@ use maud::{Markup, html};
 use rove_proto::models::dollars;
 use rove_proto::pb::{self, DelegationPhase as Phase, DelegationStatus as Status};
 use rove_proto::table::Named;
-use rove_proto::{Code, Result, Settings, time};
+use rove_proto::{Code, Result, time};
+use rove_runtime::Settings;
 use tokio::time::timeout;
 
 use super::config::Config;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rove_proto::pull_request::{Answer, Api, PullRequest};
-use rove_proto::{Code, Error, Result, VERSION, blocking, https, pb};
+use rove_proto::{Code, Error, Result, VERSION, blocking, pb};
+use rove_runtime::https;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;

@@ -19,8 +19,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rove_proto::ids::TaskId;
-use rove_proto::locks::Locks;
 use rove_proto::pb;
+use rove_runtime::locks::Locks;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 

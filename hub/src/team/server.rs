@@ -16,7 +16,8 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rove_proto::pb::web_news::News;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
 
 use super::config::{self, Config};
 use super::{Member, dashboard, github, oauth, sign_in, tools};

@@ -2,7 +2,8 @@
 
 use rove_proto::invocation::Invocation;
 use rove_proto::pull_request::PullRequest;
-use rove_proto::{Code, Error, Result, audit, json, pb, rpc, wire};
+use rove_proto::{Code, Error, Result, json, pb, rpc, wire};
+use rove_runtime::audit;
 use serde_json::{Value, json};
 
 use super::config::Config;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rove_proto::models::{Model, dollars};
 use rove_proto::pb::{self, BudgetExtension, Provider, QuestionKind};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings, audit};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 
 use crate::budget::{self, Allowance};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rove_proto::consult::{Question, may_be_charged};
 use rove_proto::ids::{self, TaskId};
-use rove_proto::models::{Bill, Models, dollars};
+use rove_proto::models::{Bill, dollars};
 use rove_proto::pb::{self, ConsultReply, ConsultRequest};
 use rove_proto::research::{WebTool, page_url};
-use rove_proto::{Code, Error, Result, Settings, audit, table};
+use rove_proto::{Code, Error, Result, table};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 
 use crate::budget::{self, Allowance};
@@ -117,11 +118,11 @@ async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>
 ) -> Result<R::Reply> {
     let (hub, link, settings) = (call.hub, call.named_machine().await?, Settings::read(&call.hub.home).await?);
     if link.is_local() {
-        tool.require(&settings)?;
+        settings.require(tool)?;
     }
     let (allowance, id) = (Allowance::of(&settings, call.account())?, ids::fresh::<TaskId>());
     let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
-    let worst = Models::of(&settings)?.price(&model).map_or(allowance.per_consult, |price| price.cost(SAFETY_TOKENS));
+    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(SAFETY_TOKENS));
     count_use(&call, tool, &settings).await?;
     if allowance.remaining(&hub.store.books(call.account()).await?) < worst {
         budget::reconcile(&call, call.account()).await?;
@@ -144,7 +145,7 @@ async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>
 
 /// A call counts before it is made, and is not given back if it fails.
 async fn count_use(call: &Call, tool: WebTool, settings: &Settings) -> Result<()> {
-    let limit = tool.per_day(settings)?;
+    let limit = settings.per_day(tool)?;
     if call.hub.store.count_web_use(call.account(), tool, limit).await? {
         return Ok(());
     }

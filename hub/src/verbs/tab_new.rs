@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
-use rove_proto::halves::chosen_editor;
+use rove_proto::Result;
 use rove_proto::pb::{EditorSearch, NewTabKind, TabNewRequest};
-use rove_proto::{Result, Settings};
+use rove_runtime::Settings;
 
 use crate::call::Call;
 
@@ -19,7 +19,7 @@ pub(super) async fn tab_new(call: Arc<Call>, request: TabNewRequest) -> Result<B
         let found = call.caller.env.iter().find(|variable| variable.name == name.as_bytes())?;
         String::from_utf8(found.value.clone()).ok()
     };
-    let preferred = chosen_editor(&Settings::read(&call.hub.home).await?, variable)?;
+    let preferred = Settings::read(&call.hub.home).await?.chosen_editor(variable)?;
     let search = TabNewRequest {
         task_id: files.task.clone(),
         editor_search: Some(EditorSearch { preferred }),

@@ -6,7 +6,8 @@ use rove_proto::ids::{self, TaskId};
 use rove_proto::models::{Model, dollars};
 use rove_proto::pb::{self, AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings, audit, fail_point, is_blank};
+use rove_proto::{Code, Error, Result, is_blank};
+use rove_runtime::{Settings, audit, fail_point};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -64,7 +65,7 @@ async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStart
     if let Some(members) = &members {
         hub.store.note_members_task(members).await?;
         let task = task.clone();
-        rove_proto::background::spawn("team", move || team::courier::attend(hub, task.clone()));
+        rove_runtime::background::spawn("team", move || team::courier::attend(hub, task.clone()));
     }
     if let Err(refusal) = super::add::send(call, &as_add(request, mandate), &part).await {
         if refusal.outcome.is_none() {

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use rove_proto::masking::Secrets;
-use rove_proto::{Result, Settings, audit, blocking, json, time};
+use rove_proto::{Result, blocking, json, time};
+use rove_runtime::{Settings, audit};
 use serde_json::{Value, json};
 
 use super::{Delegation, Next, view};

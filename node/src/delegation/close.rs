@@ -5,7 +5,8 @@ use std::time::Duration;
 use rove_proto::pb::{DelegationPhase, DelegationStatus as Status, TaskStatus};
 use rove_proto::pull_request::NOTHING_CHANGED;
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, fail_point, time};
+use rove_proto::{Code, Error, Result, time};
+use rove_runtime::fail_point;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{DISK_FULL, Delegation, Ending, Next, Purpose, Stage, pull, until, untrusted};

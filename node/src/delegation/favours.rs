@@ -5,9 +5,9 @@
 use std::collections::HashMap;
 
 use rove_proto::ids::{self, TaskId};
-use rove_proto::inbound::Class;
-use rove_proto::pb::{self, favour::Wish};
-use rove_proto::{Error, Result};
+use rove_proto::pb::favour::Wish;
+use rove_proto::{Error, Result, pb};
+use rove_runtime::inbound::Class;
 use tokio::sync::{oneshot, watch};
 use tonic::{Request, Response};
 

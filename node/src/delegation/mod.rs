@@ -22,10 +22,9 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result, pb};
 use tokio::time::{sleep, timeout};
 
-pub(crate) use record::{Delegation, Ending, Errand, Purpose, Stage};
-
 use crate::model::Task;
 use crate::{Node, git};
+pub(crate) use record::{Delegation, Ending, Errand, Purpose, Stage};
 
 /// A step that has failed this often in a row fails the task.
 const MAX_FAULTS: u32 = 3;
@@ -54,7 +53,7 @@ pub(crate) async fn begin(node: &'static Node, task: &Task, mandate: pb::Mandate
     };
     if node.store.write(write).await? {
         let id = task.id.clone();
-        rove_proto::background::spawn("delegation", move || drive(node, id.clone()));
+        rove_runtime::background::spawn("delegation", move || drive(node, id.clone()));
     }
     Ok(())
 }
@@ -72,7 +71,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
         }
         tokio::spawn(async move {
             git::wait_for_orphans(&node.git_fence()).await;
-            rove_proto::background::supervise("delegation", move || drive(node, task.clone())).await;
+            rove_runtime::background::supervise("delegation", move || drive(node, task.clone())).await;
         });
     }
     Ok(())

@@ -1,9 +1,10 @@
 //! The first stage: a branch and a draft pull request, where the repository is on GitHub.
 
-use rove_proto::pb::{self, favour::Wish};
+use rove_proto::pb::favour::Wish;
 use rove_proto::pull::PullUrl;
 use rove_proto::pull_request::{WORK_IN_PROGRESS, with_section};
-use rove_proto::{Code, Error, Result, Settings, audit, fail_point};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::{Settings, audit, fail_point};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -1,10 +1,11 @@
 //! A delegated task's branch and pull request on GitHub, by this machine's account or by a favour of the hub's.
 
 use rove_proto::models::dollars;
-use rove_proto::pb::{self, favour::Wish};
+use rove_proto::pb::favour::Wish;
 use rove_proto::pull_request::PullRequest;
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::Settings;
 
 use super::{Delegation, Ending, view};
 use crate::Node;

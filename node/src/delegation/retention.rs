@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rove_proto::pb::DelegationStatus as Status;
-use rove_proto::{Error, Result, Settings, audit};
+use rove_proto::{Error, Result};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 
 use super::Stage;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use rove_proto::ids::{self, GateId, TabId};
 use rove_proto::models::dollars;
 use rove_proto::pb::{self, BudgetPolicy, Role, TurnOutcome};
-use rove_proto::{Code, Result, Settings, audit, blocking, fail_point, time};
+use rove_proto::{Code, Result, blocking, time};
+use rove_runtime::{Settings, audit, fail_point};
 use serde_json::json;
 
 use super::{Delegation, Ending, Errand, Next, Purpose, Stage, advance, end, untrusted, view};

@@ -3,7 +3,8 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use rove_proto::{Error, Result, Settings, audit, pb};
+use rove_proto::{Error, Result, pb};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 
 use super::{Delegation, Ending, Next, advance, close, until, untrusted};

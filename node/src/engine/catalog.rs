@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use rove_proto::plugin::{self, Plugin};
-use rove_proto::{Code, Error, Result, Settings, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::Settings;
+use rove_runtime::plugin::{self, Plugin};
 
 use super::CommandLine;
 use crate::environment::Environment;

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Home, Result, without_bom};
+use rove_proto::{Describe, Result, without_bom};
+use rove_runtime::Home;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 

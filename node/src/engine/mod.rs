@@ -26,8 +26,16 @@ mod untested;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rove_proto::{Result, Settings, pb};
+use rove_proto::{Result, pb};
+use rove_runtime::Settings;
 
+use self::composer::View;
+use self::home::EngineHome;
+use self::status::SignIn;
+use self::text::Syntax;
+use crate::environment::Environment;
+use crate::history::Format;
+use crate::model::{Conversation, EnginePin, Protocol};
 pub use catalog::shadowed_engines;
 pub(crate) use catalog::{Catalog, Engine};
 pub(crate) use command_line::CommandLine;
@@ -37,14 +45,6 @@ pub(crate) use reading::{Glimpse, Reading, Tracker};
 pub(crate) use records::Mark;
 pub(crate) use text::{Author, Route, clean};
 pub(crate) use untested::Untested;
-
-use self::composer::View;
-use self::home::EngineHome;
-use self::status::SignIn;
-use self::text::Syntax;
-use crate::environment::Environment;
-use crate::history::Format;
-use crate::model::{Conversation, EnginePin, Protocol};
 
 /// What is known of an engine without running it.
 pub(crate) struct Facts {
@@ -141,7 +141,7 @@ pub(crate) struct LaunchSpec {
     pub environment: Environment,
     pub settings: Settings,
     /// For a sandbox, its kit.
-    pub home: rove_proto::Home,
+    pub home: rove_runtime::Home,
     pub sandbox: Option<crate::sandbox::Sandbox>,
     /// The repository that the caller named.
     pub repo: PathBuf,

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rove_proto::pb::Tier;
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
 
 use super::{Catalog, Engine};
 use crate::environment::Environment;

@@ -8,9 +8,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use memchr::memmem;
-use rove_proto::daemon::ON_DEMAND_VARIABLE;
-use rove_proto::ssh_agent::{self, Check};
-use rove_proto::{Home, pb};
+use rove_proto::pb;
+use rove_runtime::Home;
+use rove_runtime::daemon::ON_DEMAND_VARIABLE;
+use rove_runtime::ssh_agent::{self, Check};
 use rustix::fs::{Mode, RawMode};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

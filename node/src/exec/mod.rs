@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use rove_proto::halves::{self, BEAT, CHUNK_BYTES, STDIN_WINDOW};
-use rove_proto::inbound::Class;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
 use rove_proto::{Code, Describe, Error, Result, pb};
+use rove_runtime::inbound::Class;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};

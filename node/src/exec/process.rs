@@ -114,7 +114,7 @@ fn detach(has_terminal: bool) -> io::Result<()> {
         )?;
     }
     // A node that was started by `nohup` would pass on that it ignores some.
-    rove_proto::baseline::reset_signals();
+    rove_runtime::baseline::reset_signals();
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::HUP))?;
     Ok(())

@@ -86,7 +86,7 @@ impl Resolver for Checked {
 /// Blocks.
 fn head(url: &Url, addresses: Vec<SocketAddr>) -> Result<UrlVerdict, String> {
     let agent =
-        ureq::Agent::with_parts(rove_proto::https::direct(PATIENCE), DefaultConnector::default(), Checked(addresses));
+        ureq::Agent::with_parts(rove_runtime::https::direct(PATIENCE), DefaultConnector::default(), Checked(addresses));
     let response = agent.head(url.as_str()).call().map_err(|cause| format!("it could not be reached: {cause}"))?;
     Ok(verdict(true, objection(response.headers())))
 }

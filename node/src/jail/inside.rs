@@ -70,7 +70,7 @@ pub async fn relay() -> io::Result<()> {
 /// While the node is down, a request waits for it, where a refusal would fail the engine's turn.
 async fn carry(mut stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let socket = rove_proto::Home::at(HOME).state(PROXY_SOCKET);
+    let socket = rove_runtime::Home::at(HOME).state(PROXY_SOCKET);
     loop {
         match UnixStream::connect(&socket).await {
             Ok(mut proxy) => return tokio::io::copy_bidirectional(&mut stream, &mut proxy).await.map(drop),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rove_proto::Home;
+use rove_runtime::Home;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::inside;

@@ -5,7 +5,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use rove_proto::ids::{self, TaskId};
-use rove_proto::{Home, limits};
+use rove_proto::limits;
+use rove_runtime::Home;
 use rustix::fs::{Mode, OFlags, openat};
 
 const EXTENSION: &str = "sandbox";

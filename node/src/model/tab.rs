@@ -85,7 +85,7 @@ pub(crate) struct Run {
     pub bookmark: Bookmark,
     /// How a plugin's engine is read off its screen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rules: Vec<rove_proto::plugin::Rule>,
+    pub rules: Vec<rove_runtime::plugin::Rule>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,18 +1,19 @@
 //! The target's steps: stage a copy that no verb can see, and then activate or discard it.
 
 use rove_proto::ids::{MoveId, NodeId, TabId, TaskId};
-use rove_proto::{Code, Error, Result, Settings, fail_point, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::{Settings, fail_point};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Member};
 use super::{Ticket, berths, engines, parcels, party};
-use crate::Node;
 use crate::git::{self, Repo};
 use crate::model::{Address, TabKey, Task};
 use crate::store::{MoveRecord, Tx};
 use crate::task::project;
 use crate::turns::Pinned;
-use crate::workspace::{self, luggage::Berth};
+use crate::workspace::luggage::Berth;
+use crate::{Node, workspace};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Arrival {

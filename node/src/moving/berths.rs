@@ -1,6 +1,7 @@
 //! Choosing the branch and the folder that an arriving checkout gets on this machine.
 
-use rove_proto::{Code, Result, Settings};
+use rove_proto::{Code, Result};
+use rove_runtime::Settings;
 
 use crate::Node;
 use crate::git::Repo;

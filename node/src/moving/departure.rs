@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use rove_proto::ids::{MoveId, NodeId, TaskId};
-use rove_proto::{Code, Error, Result, fail_point, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{self, Shipment};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use rove_proto::ids::{self, NodeId, TaskId};
 use rove_proto::pb::{self, State};
-use rove_proto::{Result, Settings, blocking};
+use rove_proto::{Result, blocking};
+use rove_runtime::Settings;
 use tokio::time::timeout;
 
 use super::manifest::Member;

@@ -2,8 +2,8 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rove_proto::ids::RequestId;
-use rove_proto::inbound::Class;
 use rove_proto::{Error, Result, pb};
+use rove_runtime::inbound::Class;
 use tonic::{Request, Response, Streaming};
 
 use super::{Ticket, arrival, departure, parcels, party};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rove_proto::{Result, Settings, blocking};
+use rove_proto::{Result, blocking};
+use rove_runtime::Settings;
 use serde_json::Value;
 
 use crate::environment::Environment;

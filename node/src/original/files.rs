@@ -3,7 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use rove_proto::{Code, Error, Home, Result, limits, without_bom};
+use rove_proto::{Code, Error, Result, limits, without_bom};
+use rove_runtime::Home;
 use serde_json::Value;
 use sha1::{Digest, Sha1};
 

@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask, TaskKind};
-use rove_proto::{Code, Error, Result, Settings, blocking};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::Settings;
 use serde::Deserialize;
 use serde_json::Value;
 

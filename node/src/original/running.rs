@@ -2,7 +2,8 @@
 
 use std::time::UNIX_EPOCH;
 
-use rove_proto::{Home, limits};
+use rove_proto::limits;
+use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 /// A start is known only to the second, and by way of the boot time.

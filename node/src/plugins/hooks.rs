@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rove_proto::plugin::{self, Command, Plugin};
 use rove_proto::{Describe, Result, blocking};
+use rove_runtime::plugin::{self, Command, Plugin};
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -95,7 +95,7 @@ impl Hooks {
         }
         for queue in queues {
             let (plugin, queue) = (plugin.clone(), queue.clone());
-            let work = rove_proto::background::supervise("hooks", move || serve(node, plugin.clone(), queue.clone()));
+            let work = rove_runtime::background::supervise("hooks", move || serve(node, plugin.clone(), queue.clone()));
             tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
         Self { plugin, running: stopped.drop_guard() }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rove_proto::ids::TaskId;
-use rove_proto::plugin::{Command, Plugin};
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
+use rove_runtime::plugin::{Command, Plugin};
 use serde_json::{Value, json};
 
 use self::hooks::{Hooks, Queue};

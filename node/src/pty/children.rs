@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
-use rove_proto::{Code, Describe, Error, Home, Result, baseline, blocking, pb};
+use rove_proto::{Code, Describe, Error, Result, blocking, pb};
+use rove_runtime::{Home, baseline};
 use rustix::fs::{Mode, RawMode};
 use rustix::process::{self, Resource, Rlimit, WaitOptions};
 use sha2::{Digest, Sha256};

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use prost::Message;
-use rove_proto::{Home, Result, blocking, pb, time};
+use rove_proto::{Result, blocking, pb, time};
+use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
 use super::scrollback::Saved;

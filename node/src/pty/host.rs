@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rove_proto::pb::{self, Stage};
-use rove_proto::{Code, Describe, Error, Home, Result, blocking};
+use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::Home;
 use tokio::time::{sleep, timeout};
 
 use super::children::{Child, Children};

@@ -37,8 +37,9 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rove_proto::daemon::{self, Claim, Daemon};
-use rove_proto::{Code, Describe, Error, Home, Result, pb, rpc};
+use rove_proto::{Code, Describe, Error, Result, pb, rpc};
+use rove_runtime::Home;
+use rove_runtime::daemon::{self, Claim, Daemon};
 
 use exits::Exits;
 use host::Host;

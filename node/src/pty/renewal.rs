@@ -5,8 +5,8 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rove_proto::Home;
-use rove_proto::daemon::Daemon;
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 

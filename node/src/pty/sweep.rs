@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use rove_proto::{Home, Result};
+use rove_proto::Result;
+use rove_runtime::Home;
 use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
 
 use super::children::{MARKER, host_mark, stamp};
@@ -48,7 +49,7 @@ pub(super) fn sweep_orphans(home: &Home, generations: &[String]) -> Result<()> {
 
 /// Whether a process descends from a live PTY host, which would have adopted it if it were that one's orphan.
 fn is_under_a_host(process: &Process) -> bool {
-    let name = rove_proto::daemon::Daemon::PtyHost.program();
+    let name = rove_runtime::daemon::Daemon::PtyHost.program();
     super::processes::lineage(process.pid().as_u32()).is_ok_and(|mut line| line.any(|ancestor| ancestor.name == name))
 }
 

@@ -15,15 +15,15 @@ use std::path::{Path, PathBuf};
 
 use futures_util::{StreamExt, stream};
 use rove_proto::pb::{self, RepoIdentity};
-use rove_proto::{Code, Error, Result, Settings, repo_id};
-
-pub(crate) use members::is_members;
-pub(crate) use service::Service;
-pub(crate) use worktrees::task_around;
+use rove_proto::{Code, Error, Result, repo_id};
+use rove_runtime::Settings;
 
 use crate::environment::Environment;
 use crate::git::{Git, Repo};
 use crate::{Node, workspace};
+pub(crate) use members::is_members;
+pub(crate) use service::Service;
+pub(crate) use worktrees::task_around;
 
 const PRIMARY: &str = "repoPrimary";
 const PARALLELISM: usize = 8;

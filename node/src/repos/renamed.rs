@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use rove_proto::pb::TaskKind;
-use rove_proto::{Describe, Result, Settings, blocking};
+use rove_proto::{Describe, Result, blocking};
+use rove_runtime::Settings;
 use serde_json::{Map, Value};
 
 use super::{is_members, known_roots};

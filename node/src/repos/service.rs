@@ -1,9 +1,9 @@
 //! The `Repos` service.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rove_proto::inbound::Class;
 use rove_proto::pb::locate_frame::Frame;
 use rove_proto::{Error, Result, pb};
+use rove_runtime::inbound::Class;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Streaming};

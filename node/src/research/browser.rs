@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rove_proto::daemon::SANDBOX_VARIABLE;
-use rove_proto::{Code, Describe, Error, Home, Result, Settings, blocking};
+use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::daemon::SANDBOX_VARIABLE;
+use rove_runtime::{Home, Settings};
 use tokio::net::UnixListener;
 use url::Url;
 

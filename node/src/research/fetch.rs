@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8};
 use http::{Response, Uri, header};
+use rove_proto::VERSION;
 use rove_proto::pb::PageStatus;
 use rove_proto::research::is_of_the_web;
-use rove_proto::{VERSION, https};
+use rove_runtime::https;
 use texting_robots::Robot;
 use ureq::config::Config;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};

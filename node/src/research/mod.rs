@@ -10,7 +10,8 @@ mod search;
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, PageStatus};
 use rove_proto::research::{WebTool, page_url};
-use rove_proto::{Code, Error, Result, Settings, audit, blocking};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -28,8 +29,7 @@ static TURNS: Semaphore = Semaphore::const_new(8);
 
 /// What a delegated task's child is told of the verbs that it has.
 pub(crate) fn briefing(settings: &Settings) -> String {
-    let is_on =
-        |tool: &WebTool| tool.missing_setting(settings).is_none() && tool.per_task(settings).is_ok_and(|n| n > 0);
+    let is_on = |tool: &WebTool| settings.missing_for(*tool).is_none() && settings.per_task(*tool).is_ok_and(|n| n > 0);
     let line = |tool: WebTool| {
         format!("`rove api web-{} {}`", tool.name(), if tool == WebTool::Search { "--query TEXT" } else { "--url URL" })
     };
@@ -48,7 +48,7 @@ pub(crate) async fn count_for_child(node: &Node, task: &TaskId, tool: WebTool) -
         ));
     }
     let settings = Settings::read(&node.home).await?;
-    let limit = tool.require(&settings).and_then(|()| tool.per_task(&settings))?;
+    let limit = settings.require(tool).and_then(|()| settings.per_task(tool))?;
     let count = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match tool.count_in(&mut it.web_uses) {
         count if *count < limit => {
             *count += 1;
@@ -65,7 +65,7 @@ pub(crate) async fn search(
     request: &pb::WebSearchRequest,
 ) -> Result<pb::WebSearchReply> {
     let (limit, settings) = (request.checked_limit()?, Settings::read(&node.home).await?);
-    WebTool::Search.require(&settings)?;
+    settings.require(WebTool::Search)?;
     let _turn = TURNS.acquire().await;
     let hits = search::ask(node, &settings, &request.query, limit).await?;
     let all: String = hits.iter().map(|it| format!("{}\n{}\n{}\n\n", it.url, it.title, it.description)).collect();
@@ -83,7 +83,7 @@ pub(crate) async fn search(
 
 pub(crate) async fn read(node: &'static Node, payer: &Payer, tool: WebTool, url: &str) -> Result<pb::WebPage> {
     let (mut url, settings) = (page_url(url)?, Settings::read(&node.home).await?);
-    let allowlist = tool.require(&settings).and_then(|()| Allowlist::of_web(&settings))?;
+    let allowlist = settings.require(tool).and_then(|()| Allowlist::of_web(&settings))?;
     let _turn = TURNS.acquire().await;
     let (fetched, url) = blocking(move || Ok((fetch::get(&mut url, allowlist), url))).await?;
     let mut page = pb::WebPage { url: url.to_string(), ..Default::default() };

@@ -5,7 +5,8 @@ use std::time::Duration;
 use rove_proto::consult::{Question, UNANSWERED};
 use rove_proto::models::Bill;
 use rove_proto::pb::Provider;
-use rove_proto::{Code, Error, Result, Settings, blocking, https};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::{Settings, https};
 use serde_json::{Value, json};
 use ureq::Timeout;
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use rove_proto::consult::{Message, Question, Role, may_be_charged};
 use rove_proto::ids::TaskId;
-use rove_proto::models::{Models, dollars};
+use rove_proto::models::dollars;
 use rove_proto::pb::{ModelPrice, Provider, Safety, SafetyVerdict as Verdict};
-use rove_proto::{Code, Error, Result, Settings, is_blank};
+use rove_proto::{Code, Error, Result, is_blank};
+use rove_runtime::Settings;
 use serde::Deserialize;
 
 use super::model;
@@ -86,7 +87,7 @@ pub(super) async fn judge(node: &'static Node, settings: &Settings, payer: &Paye
 fn priced_model(settings: &Settings) -> Result<(String, ModelPrice)> {
     let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
     let is_sold = Provider::split(&model).is_some_and(|(provider, _)| provider != Provider::Local);
-    match Models::of(settings)?.price(&model) {
+    match settings.models()?.price(&model) {
         None if is_sold => {
             let message = format!("the safety model {model} has no price, so no budget can pay for it");
             Err(Error::new(Code::WebUnavailable, message).hint("Give it one in the setting models.prices."))

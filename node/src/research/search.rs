@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use rove_proto::research::is_of_the_web;
-use rove_proto::{Code, Error, Result, Settings, blocking, https};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::{Settings, https};
 use serde::Deserialize;
 use serde_json::Value;
 use url::{Host, Url};

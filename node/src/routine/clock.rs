@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use rove_proto::{Home, time};
+use rove_proto::time;
+use rove_runtime::Home;
 
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
 const LONGEST_WAIT_MS: i64 = 30_000;

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{RoutineCommand, RoutineUpdateRequest as Change};
-use rove_proto::{Code, Error, Result, Settings, blocking, time};
+use rove_proto::{Code, Error, Result, blocking, time};
+use rove_runtime::Settings;
 
 use super::clock;
 use super::schedule::{Schedule, ZONE_SETTING};

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use rove_proto::pb::{self, RunStatus, RunTrigger, TurnOutcome};
 use rove_proto::table::Named;
-use rove_proto::{Code, Describe, Error, Result, fail_point, time};
+use rove_proto::{Code, Describe, Error, Result, time};
+use rove_runtime::fail_point;
 use serde_json::json;
 
 use super::{notices, prompting};

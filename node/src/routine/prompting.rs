@@ -7,7 +7,8 @@ use std::time::Duration;
 use prost::Message;
 use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{self, RunStatus, RunTrigger, TaskKind};
-use rove_proto::{Code, Result, Settings};
+use rove_proto::{Code, Result};
+use rove_runtime::Settings;
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
@@ -194,7 +195,7 @@ fn conversation_of(tab: &Tab) -> Option<String> {
 
 /// Stops the engine of a routine's own task once its run has ended well, unless somebody still needs it.
 pub(super) fn stop_later(node: &'static Node, key: TabKey) {
-    rove_proto::background::spawn("routine's engine", move || stop_after_run(node, key.clone()));
+    rove_runtime::background::spawn("routine's engine", move || stop_after_run(node, key.clone()));
 }
 
 async fn stop_after_run(node: &'static Node, key: TabKey) {

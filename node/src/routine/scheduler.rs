@@ -28,7 +28,7 @@ pub(crate) async fn resume(node: &'static Node) -> Result<()> {
     for task in node.store.tasks().iter().filter(|task| task.routine.is_some()) {
         prompting::stop_later(node, task.first_tab());
     }
-    rove_proto::background::spawn("routines", move || keep_schedules(node));
+    rove_runtime::background::spawn("routines", move || keep_schedules(node));
     Ok(())
 }
 

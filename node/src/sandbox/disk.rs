@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rove_proto::ids::{self, GateId, TabId};
-use rove_proto::{Code, Describe, Error, Result, Settings, audit, blocking, time};
+use rove_proto::{Code, Describe, Error, Result, blocking, time};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 
 use super::trial;

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use rove_proto::daemon::SANDBOX_VARIABLE;
-use rove_proto::{Code, Error, Home, Result, Settings, blocking, pb};
+use rove_proto::{Code, Error, Result, blocking, pb};
+use rove_runtime::daemon::SANDBOX_VARIABLE;
+use rove_runtime::{Home, Settings};
 
 use super::proxy::MODEL_ORIGIN;
 use super::{disk, size, tools, trial};

@@ -13,22 +13,22 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rove_proto::daemon::Daemon;
 use rove_proto::pb::{self, Isolation, Provider};
 use rove_proto::table::Named;
-use rove_proto::{Code, Describe, Error, Home, Result, Settings, blocking};
+use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::daemon::Daemon;
+use rove_runtime::{Home, Settings};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
-
-pub(crate) use entrance::Entrance;
-pub(crate) use proxy::MODEL_ORIGIN;
 
 use crate::engine::{Catalog, Engine};
 use crate::environment::Environment;
 use crate::jail::{Site, Walls, inside};
 use crate::model::{Protocol, RunPhase, Task};
 use crate::{Node, command};
+pub(crate) use entrance::Entrance;
+pub(crate) use proxy::MODEL_ORIGIN;
 
 const PROBE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
 
@@ -54,7 +54,7 @@ pub(crate) struct Sandboxes {
     /// The trial clones that are in use.
     trials: parking_lot::Mutex<HashSet<Site>>,
     /// A task has one trial clone at a time.
-    trial_locks: rove_proto::locks::Locks<rove_proto::ids::TaskId>,
+    trial_locks: rove_runtime::locks::Locks<rove_proto::ids::TaskId>,
     has_worked: AtomicBool,
 }
 
@@ -189,7 +189,7 @@ async fn open(node: &'static Node, site: &Site) -> Result<PathBuf> {
         ));
         let (watched, sockets) = (site.clone(), folder.clone());
         let watch = move || disk::watch(node, watched.clone(), sockets.clone());
-        servers.spawn(rove_proto::background::supervise("sandbox disk", watch));
+        servers.spawn(rove_runtime::background::supervise("sandbox disk", watch));
         open.insert(site.clone(), servers);
     }
     Ok(folder)

@@ -6,7 +6,8 @@ use std::time::Duration;
 use rove_proto::masking::Secrets;
 use rove_proto::pb::Provider;
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings, blocking, https, limits, without_bom};
+use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
+use rove_runtime::{Settings, https};
 use url::Url;
 
 use crate::Node;

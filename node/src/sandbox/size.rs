@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rove_proto::{Code, Error, Result, Settings, audit, blocking, ids, pb};
+use rove_proto::{Code, Error, Result, blocking, ids, pb};
+use rove_runtime::{Settings, audit};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::task::AbortHandle;
@@ -159,7 +160,7 @@ pub(super) async fn hold(
     let steps = instances.all[place..if sandbox.is_fixed { place + 1 } else { instances.all.len() }].to_vec();
     let watched = (site.clone(), group.clone());
     let start = move || watch(node, watched.0.clone(), watched.1.clone(), files.clone(), steps.clone());
-    let watcher = rove_proto::background::spawn("sandbox size", start);
+    let watcher = rove_runtime::background::spawn("sandbox size", start);
     node.sandboxes.watchers.0.lock().insert(site.clone(), watcher.abort_handle()).inspect(AbortHandle::abort);
     blocking(move || Ok(group.entrance())).await
 }

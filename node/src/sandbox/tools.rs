@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Error, Home, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Home, Settings};
 
 use crate::environment::Environment;
 use crate::jail::Site;

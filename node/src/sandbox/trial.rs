@@ -5,8 +5,9 @@
 use std::time::Duration;
 
 use rove_proto::ids::TaskId;
-use rove_proto::locks::Guard;
-use rove_proto::{Describe, Home, Result, Settings};
+use rove_proto::{Describe, Result};
+use rove_runtime::locks::Guard;
+use rove_runtime::{Home, Settings};
 
 use super::Entrance;
 use crate::git::{Repo, nul_separated};

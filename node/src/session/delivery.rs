@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use rove_proto::locks::Locks;
 use rove_proto::pb::{self, PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
-use rove_proto::{Code, Error, Result, fail_point, time};
+use rove_proto::{Code, Error, Result, time};
+use rove_runtime::fail_point;
+use rove_runtime::locks::Locks;
 use tokio::time::{Instant, timeout};
 
 use super::cover::Covered;
@@ -104,7 +105,7 @@ async fn join_line(node: &'static Node, key: &TabKey, prompt: Prompt) -> Result<
     fail_point!("send.held");
     if is_first {
         let tab = key.clone();
-        rove_proto::background::spawn("held prompts", move || hand_over(node, tab.clone()));
+        rove_runtime::background::spawn("held prompts", move || hand_over(node, tab.clone()));
     }
     Ok(())
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rove_proto::ids::{self, TabId, TaskId};
-use rove_proto::{Code, Result, fail_point, time};
+use rove_proto::{Code, Result, time};
+use rove_runtime::fail_point;
 
 use super::cover::Covered;
 use super::delivery::{Attempt, attempt};

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use rove_proto::daemon::{Daemon, Inherit};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::{self, Stage};
-use rove_proto::{Code, Error, Home, Result, blocking, rpc};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::Home;
+use rove_runtime::daemon::{Daemon, Inherit};
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
@@ -45,7 +46,7 @@ pub(crate) fn running_engine(run: &Run, info: &pb::SessionInfo) -> Option<Protoc
 
 impl Host {
     pub(crate) fn new(home: &Home) -> Self {
-        Self { home: home.clone(), channel: rpc::lazy_channel(Daemon::PtyHost, home) }
+        Self { home: home.clone(), channel: Daemon::PtyHost.lazy_channel(home) }
     }
 
     fn client(&self) -> PtyHostClient<Channel> {
@@ -72,7 +73,7 @@ impl Host {
     /// Has a host that an upgrade has left behind become the installed executable, and waits for that.
     pub(crate) async fn renew(&self) {
         // On connections of their own, since the host waits for its callers to hang up.
-        let client = || PtyHostClient::new(rpc::lazy_channel(Daemon::PtyHost, &self.home));
+        let client = || PtyHostClient::new(Daemon::PtyHost.lazy_channel(&self.home));
         for _ in 0..RENEWAL_TRIES {
             let asked = answer(READ_PATIENCE, client().renew(pb::RenewRequest { protocol: pty::PROTOCOL })).await;
             if !asked.is_ok_and(|reply| reply.will_renew) {

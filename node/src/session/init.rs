@@ -10,7 +10,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rove_proto::rpc::MAX_REQUEST_BYTES;
-use rove_proto::{Code, Describe, Error, Home, Result, Settings, blocking, pb, time, user_text};
+use rove_proto::{Code, Describe, Error, Result, blocking, pb, time, user_text};
+use rove_runtime::{Home, Settings};
 use serde::Deserialize;
 
 use self::interpreter::Interpreter;

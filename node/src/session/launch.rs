@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rove_proto::daemon::{Daemon, Inherit};
 use rove_proto::pb::{self, Stage, State};
-use rove_proto::plugin::Delivery;
-use rove_proto::{Code, Error, Result, Settings, blocking};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::Settings;
+use rove_runtime::daemon::{Daemon, Inherit};
+use rove_runtime::plugin::Delivery;
 use tokio::time::timeout;
 
 use super::cover::Covered;

@@ -22,6 +22,8 @@ mod target;
 mod terminal;
 mod ticks;
 
+use crate::Node;
+use crate::model::{RunPhase, TabKey};
 pub(crate) use ci_fix::fix_if_due;
 pub(crate) use cover::delivery_of;
 pub(crate) use delivery::{WhenBlocked, deliver, deliver_answers, hold, queued};
@@ -36,12 +38,9 @@ pub(crate) use target::note_closed_dialog;
 pub(crate) use terminal::{open_command, open_pane, task_environment, type_into_shell, unattended_environment};
 pub(crate) use ticks::{Ticks, claim, runnability};
 
-use crate::Node;
-use crate::model::{RunPhase, TabKey};
-
 /// Picks up the sessions that an earlier node left running.
 pub(crate) fn resume(node: &'static Node) {
-    rove_proto::background::spawn("clock", move || clock::keep_time(node));
+    rove_runtime::background::spawn("clock", move || clock::keep_time(node));
     for tab in node.store.tasks().iter().flat_map(|task| node.store.tabs(&task.id)) {
         for leaf in tab.split.fleeting {
             tokio::spawn(drop_pane_at_exit(node, tab.key.clone(), leaf));
@@ -69,5 +68,5 @@ where
     F: Future<Output = ()> + Send + 'static,
 {
     let (run, key) = (format!("{} {generation}", key.session()), key.clone());
-    rove_proto::background::spawn_one(name, run, move || follow(key.clone()));
+    rove_runtime::background::spawn_one(name, run, move || follow(key.clone()));
 }

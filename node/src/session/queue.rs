@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use rove_proto::ids::{self, QueueId};
 use rove_proto::pb::{self, State};
-use rove_proto::{Result, fail_point, time};
+use rove_proto::{Result, time};
+use rove_runtime::fail_point;
 
 use super::delivery::queued;
 use super::held::{Progress, goes_on, hand, release};
@@ -38,7 +39,7 @@ pub(crate) async fn join(node: &'static Node, key: &TabKey, prompt: Prompt) -> R
     fail_point!("queue.joined");
     if position == 1 {
         let tab = key.clone();
-        rove_proto::background::spawn("queue", move || hand_over(node, tab.clone()));
+        rove_runtime::background::spawn("queue", move || hand_over(node, tab.clone()));
     }
     let place = pb::QueuePlace { tab_id: key.tab.to_string(), queue_id: id.to_string(), position };
     Ok(pb::SendReply { place: Some(place), ..queued(key, "the prompt goes in when a turn has ended") })

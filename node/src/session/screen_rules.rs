@@ -1,7 +1,7 @@
 //! The state of a plugin's engine, by the rules in its manifest.
 
 use rove_proto::pb::{Signal, State};
-use rove_proto::plugin::{Rule, ScreenState};
+use rove_runtime::plugin::{Rule, ScreenState};
 
 use crate::engine::Reading;
 use crate::model::RunPhase;

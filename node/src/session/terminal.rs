@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use rove_proto::ids::LeafId;
 use rove_proto::pb::{self, PasteOutcome};
-use rove_proto::ssh_agent::Check;
-use rove_proto::{Code, Error, Result, Settings, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::ssh_agent::Check;
+use rove_runtime::{Settings, fail_point};
 use tokio::time::timeout;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};

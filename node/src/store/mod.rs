@@ -21,14 +21,18 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
-use rove_proto::database::{Database, damaged};
 use rove_proto::ids::{self, GroupId, NodeId, RoutineId, TaskId};
-use rove_proto::{Describe, Error, Home, Result};
+use rove_proto::store_error::damaged;
+use rove_proto::{Describe, Error, Result};
+use rove_runtime::Home;
+use rove_runtime::database::Database;
 use rusqlite::{Connection, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use crate::model::{Note, Routine, Tab, TabKey, Task};
+use crate::supervision::Supervision;
 pub(crate) use events::{Backlog, Logged};
 pub(crate) use moves::MoveRecord;
 pub(crate) use offline::stored_tasks;
@@ -37,9 +41,6 @@ pub(crate) use requests::Request;
 pub(crate) use room::refusable;
 pub(crate) use turns::TurnFilter;
 pub(crate) use tx::Tx;
-
-use crate::model::{Note, Routine, Tab, TabKey, Task};
-use crate::supervision::Supervision;
 
 const MIGRATIONS: [&str; 8] = [
     include_str!("001.sql"),

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use rove_proto::{Home, Result, blocking, database};
+use rove_proto::{Result, blocking};
+use rove_runtime::{Home, database};
 use rusqlite::{Connection, OpenFlags};
 
 use super::records;

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use prost::Message;
-use rove_proto::database::REQUEST_RETENTION_MS;
 use rove_proto::ids::RequestId;
 use rove_proto::{Error, Result, pb, rpc, time};
+use rove_runtime::database::REQUEST_RETENTION_MS;
 use rusqlite::OptionalExtension;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

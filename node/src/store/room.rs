@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use rove_proto::Result;
-use rove_proto::database::is_disk_full;
+use rove_runtime::database::is_disk_full;
 
 const PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
 

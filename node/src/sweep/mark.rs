@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use rove_proto::Home;
+use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 use sysinfo::Process;
 

@@ -11,8 +11,8 @@ use std::ffi::OsString;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rove_proto::daemon::Daemon;
 use rove_proto::{Describe, Error, Result};
+use rove_runtime::daemon::Daemon;
 use rustix::process::{Signal, kill_process, test_kill_process};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 

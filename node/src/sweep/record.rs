@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use rove_proto::ids::TaskId;
-use rove_proto::{Home, Result, blocking};
+use rove_proto::{Result, blocking};
+use rove_runtime::Home;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 

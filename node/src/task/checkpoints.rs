@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rove_proto::ids::TaskId;
-use rove_proto::locks::{Guard, Locks};
 use rove_proto::pb::State;
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
+use rove_runtime::locks::{Guard, Locks};
 use serde::{Deserialize, Serialize};
 
 use super::worktree;

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use rove_proto::{Code, Error, Result, fail_point, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use super::landing::{self, Terms};
 use super::{tree, worktree};
-use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task};
-use crate::workspace;
+use crate::{Node, workspace};
 
 const CALLED_FROM_INSIDE: &str = "the command was run from inside it";
 

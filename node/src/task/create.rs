@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use rove_proto::ids::{GroupId, RequestId, TaskId};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, fail_point, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use super::{project, send_command, worktree};

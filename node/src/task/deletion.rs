@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, DeletionPhase, TaskKind};
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
 use super::{tree, worktree};

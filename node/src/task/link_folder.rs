@@ -5,7 +5,8 @@ use std::{fs, io};
 
 use rove_proto::halves::{LINK_FILE, LINK_VARIABLE};
 use rove_proto::ids::{NodeId, TaskId};
-use rove_proto::{Code, Describe, Error, Home, Result, blocking, pb};
+use rove_proto::{Code, Describe, Error, Result, blocking, pb};
+use rove_runtime::Home;
 use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;

@@ -21,13 +21,13 @@ use std::sync::Arc;
 
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
+use rove_runtime::locks::Guard;
 
 use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Part, Task};
 use crate::store::Prompt;
 use crate::workspace::sandboxed;
-use rove_proto::locks::Guard;
 
 /// The task, unless it is on its way out.
 pub(crate) fn find(node: &Node, id: &str) -> Result<Arc<Task>> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{PrLifecycle, PrStatus};
-use rove_proto::{Settings, time};
+use rove_proto::time;
+use rove_runtime::Settings;
 use tokio::time::{sleep, timeout};
 
 use crate::forge::lookup::{self, BATCH, Wanted};

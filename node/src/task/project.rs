@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use rove_proto::pb::TaskKind;
-use rove_proto::{Code, Error, Home, Result, Settings, ids};
+use rove_proto::{Code, Error, Result, ids};
+use rove_runtime::{Home, Settings};
 
 use crate::Node;
 use crate::engine::Catalog;

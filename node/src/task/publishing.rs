@@ -4,16 +4,17 @@ use std::path::Path;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pull::PullUrl;
-use rove_proto::{Code, Error, Result, audit, pb, repo_id, time};
+use rove_proto::{Code, Error, Result, pb, repo_id, time};
+use rove_runtime::audit;
 
 use super::plan;
+use crate::Node;
 use crate::environment::Environment;
 use crate::forge::pulls::{self, Draft, Head};
 use crate::forge::{Fork, Gh, Remotes};
 use crate::git::{PushTarget, Repo};
 use crate::model::{AttachedPull, Part, Task};
-use crate::workspace::Checkout;
-use crate::{Node, workspace};
+use crate::workspace::{self, Checkout};
 
 const MAX_ATTACHED: usize = 20;
 /// GitHub's limits, in characters.

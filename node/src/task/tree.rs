@@ -6,13 +6,13 @@ use std::sync::Arc;
 use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
+use rove_runtime::locks::Guard;
 
 use super::worktree;
 use crate::Node;
 use crate::git::Git;
 use crate::model::{Address, Backend, EnginePin, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
-use rove_proto::locks::Guard;
 
 pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {
     task.parent.as_ref() == Some(parent)

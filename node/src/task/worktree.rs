@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use rove_proto::ids::TaskId;
-use rove_proto::locks::Guard;
-use rove_proto::{Code, Error, Home, Result, Settings, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::locks::Guard;
+use rove_runtime::{Home, Settings, fail_point};
 
+use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Part, Task, WorkspaceState};
+use crate::session;
 use crate::session::rest::{self, Rest};
 use crate::store::Tx;
 use crate::workspace::inventory::copies;
-use crate::workspace::{Forecast, Removal};
-use crate::{Node, session, workspace};
+use crate::workspace::{self, Forecast, Removal};
 
 /// The folder that a repository's worktrees go under.
 pub(crate) fn root(home: &Home, settings: &Settings, repo: &Path, user_home: &Path) -> Result<PathBuf> {

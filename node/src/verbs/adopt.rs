@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
 use rove_proto::pb::{self, AdoptReply, AdoptRequest, DiscoverAdoptableReply, DiscoverAdoptableRequest};
-use rove_proto::{Code, Error, Result, Settings, blocking, ids};
+use rove_proto::{Code, Error, Result, blocking, ids};
+use rove_runtime::Settings;
 
 use super::Call;
 use crate::engine::Catalog;
@@ -10,8 +11,9 @@ use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::repos::{self, Given};
 use crate::store::Tx;
 use crate::task::{project, title};
+use crate::view;
+use crate::workspace;
 use crate::workspace::linked::{self, Linked};
-use crate::{view, workspace};
 
 pub(super) async fn discover(call: Call, request: DiscoverAdoptableRequest) -> Result<DiscoverAdoptableReply> {
     let (repo, Linked { worktrees: found, unreadable }) = adoptable(&call, &request.repo).await?;

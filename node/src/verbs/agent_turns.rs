@@ -1,7 +1,8 @@
 use rove_proto::insight::window_start;
-use rove_proto::models::{Models, dollars, price_of};
+use rove_proto::models::{dollars, price_of};
 use rove_proto::pb::{self, AgentTurnsReply, AgentTurnsRequest};
-use rove_proto::{Result, Settings, time};
+use rove_proto::{Result, time};
+use rove_runtime::Settings;
 
 use super::Call;
 use crate::store::TurnFilter;
@@ -28,7 +29,7 @@ pub(super) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
     let mut turns = store.turns(filter).await?;
     let truncated = !is_current || turns.len() > limit as usize;
     turns.truncate(limit as usize);
-    let prices = Models::of(&Settings::read(&call.node.home).await?)?.prices(None);
+    let prices = Settings::read(&call.node.home).await?.models()?.prices(None);
     let turns: Vec<_> = turns.into_iter().map(|turn| row(turn, &prices)).collect();
     Ok(AgentTurnsReply {
         since: time::iso(since),

@@ -5,7 +5,8 @@ use std::time::Duration;
 use prost::Message;
 use rove_proto::pb::{self, BudgetExtension, DelegationStatus as Status};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings, audit, is_blank, time};
+use rove_proto::{Code, Error, Result, is_blank, time};
+use rove_runtime::{Settings, audit};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use rove_proto::pb::{EngineEntry, EngineListReply, EngineListRequest};
-use rove_proto::{Error, Home, Result, Settings, blocking};
+use rove_proto::{Error, Result, blocking};
+use rove_runtime::{Home, Settings};
 
 use crate::engine::{Catalog, Engine};
 use crate::environment::Login;

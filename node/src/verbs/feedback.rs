@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rove_proto::pb::{FeedbackKind, FeedbackReply, FeedbackRequest};
-use rove_proto::{Code, Error, Home, Result, Settings, VERSION};
+use rove_proto::{Code, Error, Result, VERSION};
+use rove_runtime::{Home, Settings};
 
 use crate::engine::Catalog;
 use crate::environment::Login;

@@ -1,7 +1,8 @@
 //! The `github-` verbs, which share a file because each is a few lines.
 
 use rove_proto::pb::{self, GithubLoginReply, GithubStatusReply};
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
 
 use super::Call;
 use crate::forge::{Audience, Gh, account, status};

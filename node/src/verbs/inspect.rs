@@ -1,11 +1,12 @@
 use std::time::Duration;
 
-use rove_proto::daemon::Daemon;
 use rove_proto::ids::session_key;
 use rove_proto::pb::diagnostics_client::DiagnosticsClient;
 use rove_proto::pb::{self, ExitLayer, InspectReply, InspectRequest, Stage};
 use rove_proto::table::Named;
-use rove_proto::{Error, Home, Result, blocking, rpc};
+use rove_proto::{Error, Result, blocking};
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::session::Host;
@@ -45,7 +46,7 @@ pub(super) async fn inspect(home: Home, request: InspectRequest) -> Result<Inspe
 }
 
 async fn ask_node(home: &Home, request: InspectRequest) -> Option<pb::NodeBeliefs> {
-    let mut node = DiagnosticsClient::new(rpc::lazy_channel(Daemon::Node, home)).max_decoding_message_size(usize::MAX);
+    let mut node = DiagnosticsClient::new(Daemon::Node.lazy_channel(home)).max_decoding_message_size(usize::MAX);
     Some(tokio::time::timeout(NODE_PATIENCE, node.describe(request)).await.ok()?.ok()?.into_inner())
 }
 

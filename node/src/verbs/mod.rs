@@ -64,9 +64,9 @@ mod worktree_usage;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use rove_proto::plugin::BuiltIns;
 use rove_proto::rpc::Router;
-use rove_proto::{Code, Error, Home, Result, pb, schema};
+use rove_proto::{Code, Error, Result, pb, schema};
+use rove_runtime::Home;
 
 use crate::Node;
 use crate::engine::{self, Author};
@@ -189,7 +189,7 @@ pub(crate) static VERBS: LazyLock<Router<Call>> = LazyLock::new(|| {
 /// The verbs that need no node. The executable answers them itself, and a node does so for other machines.
 pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
     Router::default()
-        .verb(|home, request| async move { schema::answer(&request, &BuiltIns::read(&home).await?) })
+        .verb(|home, request| async move { schema::answer(&request, &rove_runtime::plugin::read_built_ins(&home).await?) })
         .verb(engine_list::engine_list)
         .verb(feedback::feedback)
         .verb(inspect::inspect)

@@ -1,7 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
-use rove_proto::{Code, Describe, Error, Result, Settings, ids};
+use rove_proto::{Code, Describe, Error, Result, ids};
+use rove_runtime::Settings;
 
 use super::Call;
 use crate::engine::Catalog;

@@ -1,5 +1,6 @@
 use rove_proto::pb::{self, PtyListReply, PtyListRequest, Stage};
-use rove_proto::{Home, Result, blocking};
+use rove_proto::{Result, blocking};
+use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::session::Host;

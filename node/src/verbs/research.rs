@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use rove_proto::consult::Question;
 use rove_proto::research::WebTool;
-use rove_proto::{Result, Settings, pb};
+use rove_proto::{Result, pb};
+use rove_runtime::Settings;
 
 use super::Call;
 use crate::research::{self, Payer, model};

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use rove_proto::pb::{self, RoutineReply, RoutineUpdateRequest, RunTrigger, TurnOutcome};
-use rove_proto::{Code, Error, Result, Settings, blocking, ids};
+use rove_proto::{Code, Error, Result, blocking, ids};
+use rove_runtime::Settings;
 use tokio::time::timeout;
 
 use super::{Call, reports};

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use futures_util::{StreamExt, stream};
 use rove_proto::pb::{self, SalvageKind};
-use rove_proto::{Error, Result, Settings, time};
+use rove_proto::{Error, Result, time};
+use rove_runtime::Settings;
 use sha2::{Digest, Sha256};
 
 use super::Call;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use rove_proto::Result;
 use rove_proto::ids::TaskId;
-use rove_proto::{Result, Settings, fail_point};
+use rove_runtime::locks::Guard;
+use rove_runtime::{Settings, fail_point};
 
 use super::Call;
 use crate::engine::Catalog;
@@ -11,7 +13,6 @@ use crate::journal::Operation;
 use crate::model::{EnginePin, Tab, Task};
 use crate::store::Tx;
 use crate::task::{self, tree, worktree};
-use rove_proto::locks::Guard;
 
 pub(super) struct Wish {
     /// The named task will do, if its first tab is free.

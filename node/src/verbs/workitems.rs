@@ -1,5 +1,6 @@
 use rove_proto::pb::{self, AddReply, AddRequest};
-use rove_proto::{Code, Error, Result, Settings};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
 
 use super::{Call, add};
 use crate::engine::Catalog;

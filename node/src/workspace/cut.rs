@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Describe, Error, Result, fail_point};
+use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::fail_point;
 use rustix::fs::{Access, access};
 
 use super::entry::{self, Entry};

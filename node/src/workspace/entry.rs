@@ -6,7 +6,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rove_proto::{Describe, Result, fail_point};
+use rove_proto::{Describe, Result};
+use rove_runtime::fail_point;
 
 use super::disk;
 use crate::git::{Lock, Repo, path_from};

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Error, Result, fail_point, pb};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use super::Plan;

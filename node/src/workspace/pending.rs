@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
-use rove_proto::{Describe, Home, Result, ids};
+use rove_proto::{Describe, Result, ids};
+use rove_runtime::Home;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 

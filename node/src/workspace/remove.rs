@@ -5,7 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Describe, Error, Result, fail_point, pb};
+use rove_proto::{Code, Describe, Error, Result, pb};
+use rove_runtime::fail_point;
 
 use super::entry::Entry;
 use super::inventory::{Inventory, commits, unreadable};

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Code, Describe, Error, Result, fail_point};
+use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::fail_point;
 
 use super::checkpoint::{self, Capture, Frozen};
 use super::inventory::once_ignored;

@@ -3,12 +3,12 @@
 //! Once anything has run in the sandbox, its clone is only ever read by a git between the same walls, and commits come
 //! out as a pack, which holds no settings and no hooks.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use futures_util::StreamExt;
-use rove_proto::{Code, Describe, Error, Result, blocking, fail_point};
+use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::fail_point;
 
 use super::inventory::{Inventory, commits, unreadable};
 use super::remove::{Contents, Rescue};

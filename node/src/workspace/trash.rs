@@ -4,7 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io, thread};
 
-use rove_proto::{Describe, Home, Result, ids, pb};
+use rove_proto::{Describe, Result, ids, pb};
+use rove_runtime::Home;
 use tempfile::TempDir;
 
 use super::{disk, mounts, shown, some_of};

@@ -120,12 +120,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::Settings;
     use crate::models::Models;
 
     #[test]
     fn all_that_a_provider_charges_for_is_priced() {
-        let prices = Models::of(&Settings::default()).unwrap().prices(Some(Provider::Anthropic));
+        let prices = Models::with_prices(Default::default()).unwrap().prices(Some(Provider::Anthropic));
         // Input costs 2, output 10, and a five-minute write 2.5.
         let sonnet = price_of(&prices, "claude-sonnet-5-5").unwrap();
         let run = |kind, model: Option<&str>| json!({"type": kind, "model": model, "input_tokens": 100});

@@ -13,9 +13,8 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::codec::Verbatim;
 use super::{CONNECTION_WINDOW, Context, MAX_METADATA_BYTES, NOTICE, SEQ, STREAM_WINDOW};
-use crate::daemon::Daemon;
 use crate::table::Verb;
-use crate::{Describe, Home, Result};
+use crate::{Describe, Result};
 
 /// What a connection runs over, which decides whether silence is worth probing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +25,8 @@ pub enum Dialled {
     Remotely,
 }
 
-fn endpoint() -> Endpoint {
+/// The HTTP/2 settings of every connection between Rove's processes.
+pub fn endpoint() -> Endpoint {
     Endpoint::from_static("http://rove")
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -50,15 +50,6 @@ where
         std::future::ready(stream.take().ok_or_else(|| io::Error::other("the connection was lost")))
     });
     endpoint.connect_with_connector(once).await.describe("start HTTP/2")
-}
-
-/// A channel that dials a daemon whenever it has to, and never starts one.
-pub fn lazy_channel(daemon: Daemon, home: &Home) -> Channel {
-    let home = home.clone();
-    endpoint().connect_with_connector_lazy(tower::service_fn(move |_| {
-        let home = home.clone();
-        async move { daemon.dial(&home).await.map(TokioIo::new) }
-    }))
 }
 
 /// A verb's encoded reply.

@@ -12,7 +12,7 @@ use tokio_stream::{Stream, StreamExt};
 use tonic::Streaming;
 use tonic::metadata::{MetadataMap, MetadataValue};
 
-pub use client::{Answer, Dialled, call, channel, lazy_channel, open};
+pub use client::{Answer, Dialled, call, channel, endpoint, open};
 pub use frame::Frame;
 pub use router::Router;
 pub use server::{Incoming, Outgoing, peer_pid, serve};

@@ -1,6 +1,6 @@
 //! The allowance, each task's reservation, and the prices behind them.
 
-use rove_proto::daemon::Daemon;
+use rove_runtime::daemon::Daemon;
 use rove_tests::*;
 
 use super::*;
@@ -76,7 +76,7 @@ fn the_node_holds_a_task_to_its_reservation_while_the_hub_is_off() {
     process::kill(here.pid("daemonPid"));
     here.sandbox_of(&child.id).write("home/go", "");
     wait::until_has(|| here.audited("task_summary"), json!([{"status": "BUDGET_EXCEEDED", "cost_usd": 0.2}]));
-    assert_eq!((Daemon::Hub.pid(&rove_proto::Home::at(here.home())), model.heads().len()), (None, 2));
+    assert_eq!((Daemon::Hub.pid(&rove_runtime::Home::at(here.home())), model.heads().len()), (None, 2));
     assert_mentions(&child.diary("ran")[0]["stdout"], "no price for the model unheard-of");
     assert_has(&mcp.ok("budget_status", json!({})), json!({"spent_usd": 0.2, "reserved_usd": 0.0}));
 }

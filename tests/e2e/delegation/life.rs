@@ -1,6 +1,6 @@
 //! Prepare, run, verify and complete, in a repository that is not on GitHub.
 
-use rove_proto::daemon::Daemon;
+use rove_runtime::daemon::Daemon;
 use rove_tests::*;
 
 use super::*;
@@ -172,7 +172,7 @@ fn a_task_on_another_machine_survives_the_death_of_each_daemon() {
     for (machine, daemon) in
         [(&here, Daemon::Hub), (&far, Daemon::Node), (&here, Daemon::Node), (&far, Daemon::PtyHost)]
     {
-        process::kill(daemon.pid(&rove_proto::Home::at(machine.home())).unwrap());
+        process::kill(daemon.pid(&rove_runtime::Home::at(machine.home())).unwrap());
         assert_has(&mcp.ok("task_status", task.clone()), json!({"status": "RUNNING"}));
     }
     as_task(&here, &task).on(&far).wait_for_entry("start", 2);

@@ -143,7 +143,7 @@ fn live_engines(task: &Task) -> usize {
 
 fn points_under(folder: &Path, found: &mut Vec<String>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
+        if path.is_dir() && !path.ends_with("node_modules") {
             points_under(&path, found);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             let text = fs::read_to_string(path).unwrap();
@@ -156,7 +156,7 @@ fn points_under(folder: &Path, found: &mut Vec<String>) {
 fn every_point_in_the_source_is_in_the_table() {
     let mut found = Vec::new();
     for part in ["proto", "node", "hub", "cli"] {
-        points_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(part).join("src"), &mut found);
+        points_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(part), &mut found);
     }
     let tested = TESTED.iter().flat_map(|row| row.split_whitespace()).map(|point| point.trim_start_matches("b:"));
     let (tested, points) = (BTreeSet::from_iter(tested), BTreeSet::from_iter(found.iter().map(String::as_str)));

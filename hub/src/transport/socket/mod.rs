@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::select_all;
-use rove_proto::daemon;
 use rove_proto::json::value;
 use rove_proto::table::Call;
 use rove_proto::{API_VERSION, Code, Error, Result, VERSION, ids, pb};
+use rove_runtime::daemon;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::unix::OwnedReadHalf;

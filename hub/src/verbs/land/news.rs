@@ -8,7 +8,8 @@ use prost::Message;
 use rove_proto::ids::RequestId;
 use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{self, LandReply, LandRequest};
-use rove_proto::{Code, Error, Result, fail_point, rpc};
+use rove_proto::{Code, Error, Result, rpc};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use super::ask_for_rest;
@@ -99,7 +100,7 @@ impl News {
     }
 
     fn tell_later(self, hub: &'static Hub) {
-        rove_proto::background::spawn("landings", move || self.clone().keep_trying(hub));
+        rove_runtime::background::spawn("landings", move || self.clone().keep_trying(hub));
     }
 
     async fn keep_trying(mut self, hub: &'static Hub) {

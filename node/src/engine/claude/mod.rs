@@ -8,7 +8,8 @@ mod trust;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Home, Result, save_json};
+use rove_proto::{Describe, Result};
+use rove_runtime::{Home, save_json};
 use serde_json::{Map, Value, json};
 
 use super::composer::{Composer, View, ends_in_menu_footer};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use rove_proto::save_json;
+use rove_runtime::save_json;
 
 use crate::engine::files::{child, object, read_config};
 

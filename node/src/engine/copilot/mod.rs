@@ -8,7 +8,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rove_proto::{Result, save_json};
+use rove_proto::Result;
+use rove_runtime::save_json;
 use serde_json::{Map, json};
 
 use super::composer::{Composer, View, ends_in_menu_footer, from_bottom, patience_until};

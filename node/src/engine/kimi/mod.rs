@@ -6,7 +6,8 @@ mod tracker;
 use std::path::Path;
 use std::time::Duration;
 
-use rove_proto::{Result, save_json, time};
+use rove_proto::{Result, time};
+use rove_runtime::save_json;
 use serde_json::json;
 
 use super::composer::{Composer, View, from_bottom, patience_until};

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use rove_proto::Result;
 use rove_proto::pb::{Signal, State};
-use rove_proto::{Home, Result};
+use rove_runtime::Home;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -12,12 +12,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rove_proto::daemon::Daemon;
 use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::terminal_input::Input;
 use rove_proto::pb::{self, Stage};
-use rove_proto::{Code, Error, Home, rpc};
+use rove_proto::{Code, Error};
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
@@ -42,7 +43,7 @@ async fn host() {
 #[ignore = "the other tests run this as an engine's hook"]
 async fn hook() {
     let Some(home) = std::env::var_os(HOME) else { return };
-    let mut client = PtyHostClient::new(rpc::lazy_channel(Daemon::PtyHost, &Home::at(home)));
+    let mut client = PtyHostClient::new(Daemon::PtyHost.lazy_channel(&Home::at(home)));
     client.hook(pb::HookRequest { key: KEY.into(), payload: "inside".into(), sender_pid: None }).await.unwrap();
 }
 
@@ -224,7 +225,7 @@ async fn start_host(home: &Home) -> (std::process::Child, Channel) {
         }
     };
     tokio::time::timeout(PATIENCE, listening).await.unwrap();
-    (host, rpc::lazy_channel(Daemon::PtyHost, home))
+    (host, Daemon::PtyHost.lazy_channel(home))
 }
 
 fn sh(script: &str) -> Vec<String> {

@@ -3,7 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Home, Result, user_text};
+use rove_proto::{Describe, Result, user_text};
+use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
 use super::{SCRIPT, read};

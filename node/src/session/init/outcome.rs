@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, Stage};
-use rove_proto::{Error, Result, background, time};
+use rove_proto::{Error, Result, time};
+use rove_runtime::background;
 
 use crate::Node;
 use crate::model::{TabKey, Task};

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, RepoOutcome, Strategy};
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::afterwards::follow_up;

@@ -1,7 +1,8 @@
 //! The agent's half of a task whose worktree a hub has had cut on another machine.
 
 use rove_proto::pb::{AddReply, AddRequest, RemoteFiles, TaskStatus};
-use rove_proto::{Code, Error, Result, Settings, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, fail_point};
 
 use super::{Call, work};
 use crate::engine::Catalog;

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use rove_proto::ids::{self, GroupId, TaskId};
 use rove_proto::pb::{AddReply, AddRequest, TaskStatus};
 use rove_proto::round::MAX_PER_MACHINE;
-use rove_proto::{Code, Error, Result, Settings, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, fail_point};
 
 use self::lineage::Origin;
 use super::Call;

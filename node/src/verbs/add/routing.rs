@@ -1,7 +1,8 @@
 //! What `--tier` makes of an `add`.
 
+use rove_proto::Result;
 use rove_proto::pb::{AddRequest, Tier};
-use rove_proto::{Result, Settings};
+use rove_runtime::Settings;
 
 use super::Call;
 use crate::engine::{Engine, tier};

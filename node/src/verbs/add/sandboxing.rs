@@ -2,7 +2,8 @@
 
 use rove_proto::pb::{AddRequest, Effort, Isolation, Mandate};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings, ids};
+use rove_proto::{Code, Error, Result, ids};
+use rove_runtime::Settings;
 
 use super::Draft;
 use crate::Node;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rove_proto::pb::{SendReply, SendRequest, SessionInfo, Stage};
-use rove_proto::{Code, Error, Result, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::fail_point;
 
 use super::{Call, first_turn, resend};
 use crate::journal::Operation;

@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path};
 
-use rove_proto::halves::chosen_editor;
 use rove_proto::pb::{EditorCommand as Editor, TabNewRequest};
-use rove_proto::{Code, Error, Result, Settings, blocking};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::Settings;
 
 use super::{Call, bad_flag};
 use crate::environment::Environment;
@@ -30,7 +30,7 @@ pub(super) async fn resolve(call: &Call, task: &Task, request: &TabNewRequest) -
         let variable = |name: &str| environment.get(name).map(|value| value.to_string_lossy().into_owned());
         let words = match preferred.and_then(|line| find_editor(Some(line), &environment, &folder).ok()) {
             Some(words) => words,
-            None => find_editor(chosen_editor(&settings, variable)?, &environment, &folder)?,
+            None => find_editor(settings.chosen_editor(variable)?, &environment, &folder)?,
         };
         Ok(command(words, &file, line))
     })

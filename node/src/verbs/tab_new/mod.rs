@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rove_proto::pb::{NewTabKind, Stage, TabNewReply, TabNewRequest};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, Settings, fail_point};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, fail_point};
 
 pub(super) use self::pane::{open_beside, open_titled_tab};
 use super::Call;

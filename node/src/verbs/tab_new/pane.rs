@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use prost::Message;
+use rove_proto::Result;
 use rove_proto::ids::LeafId;
 use rove_proto::pb::{TabNewReply, TabNewRequest};
-use rove_proto::plugin::Placement;
-use rove_proto::{Result, Settings};
+use rove_runtime::Settings;
+use rove_runtime::plugin::Placement;
 
 use super::{Call, bad_flag, check_room, open_own_tab, reply, seat};
 use crate::model::{Tab, TabKey, TabKind, Task};

@@ -1,8 +1,9 @@
 mod base;
 mod moves;
 
-use rove_proto::pb::{Toggle, UpdateReply, UpdateRequest};
-use rove_proto::{Code, Error, Result, Settings, pb, time};
+use rove_proto::pb::{self, Toggle, UpdateReply, UpdateRequest};
+use rove_proto::{Code, Error, Result, time};
+use rove_runtime::Settings;
 
 use super::{Call, tab_not_found};
 use crate::engine::{Catalog, Engine};

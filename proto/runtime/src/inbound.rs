@@ -1,10 +1,11 @@
 //! The inbound policy: the classes of call that this machine refuses to others.
 
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
-pub use crate::pb::InboundClass as Class;
-use crate::table::Named;
-use crate::{Code, Error, Result, Settings};
+use crate::Settings;
+pub use rove_proto::pb::InboundClass as Class;
 
 const SETTING: &str = "machineInbound";
 
@@ -15,12 +16,6 @@ pub struct Policy {
     deny: Vec<String>,
     #[serde(flatten)]
     rest: serde_json::Map<String, serde_json::Value>,
-}
-
-impl Class {
-    pub fn all() -> impl Iterator<Item = Self> {
-        Self::choices().iter().filter_map(|choice| Self::try_from(choice.number).ok())
-    }
 }
 
 impl Policy {

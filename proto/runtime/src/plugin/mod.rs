@@ -9,14 +9,16 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
+use rove_proto::{Code, Error, Result, time};
 use serde::{Deserialize, Serialize};
 
-pub use built_in::BuiltIns;
+use crate::{Home, Settings, daemon};
+pub use built_in::{read_built_ins, set_built_in};
 pub use manifest::{Command, Delivery, EVENTS, Engine, Manifest, Placement};
 pub use rules::{Rule, ScreenState};
-
-use crate::{Code, Error, Home, Result, Settings, daemon, time};
 
 const SETTING: &str = "plugins";
 const LOG_BYTES: usize = 512 << 10;

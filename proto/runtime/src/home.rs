@@ -5,9 +5,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
+use rove_proto::{Code, Error, Result};
 use sha2::{Digest, Sha256};
-
-use crate::{Code, Error, Result};
 
 /// A socket path holds 107 bytes, and ssh adds 17 to the name of its own.
 const MAX_SOCKET_DIR: usize = 72;

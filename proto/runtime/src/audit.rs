@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use bytes::Bytes;
+use rove_proto::masking::Secrets;
+use rove_proto::table::{FlagValue, Named, Verb};
+use rove_proto::{Result, blocking, time, wire};
 use serde_json::{Map, Value, json};
 
-use crate::masking::Secrets;
-use crate::table::{FlagValue, Named, Verb};
-use crate::{Home, Result, blocking, time, wire};
+use crate::Home;
 
 const MAX_BYTES: u64 = 16 << 20;
 const OLDER_FILES: u32 = 8;
@@ -64,7 +65,7 @@ pub fn of_verb<T: Send, Work: Future<Output = Result<T>> + Send>(
 }
 
 /// Masks the words of an error, which may quote anything.
-pub fn failure(error: &crate::Error) -> Value {
+pub fn failure(error: &rove_proto::Error) -> Value {
     let message: String = Secrets::default().mask(&error.message).chars().take(500).collect();
     json!({"code": error.code().name(), "message": message})
 }

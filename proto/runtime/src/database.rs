@@ -1,23 +1,18 @@
 //! Opens a daemon's SQLite store and brings its format up to date. One that is damaged is named, and left as it is.
 
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rove_proto::store_error::{DAMAGED, FULL, damaged};
+use rove_proto::{Describe, Error, Result, blocking};
+use rusqlite::Connection;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, ffi};
-
-use crate::{Describe, Error, Result, blocking};
 
 /// How long a request id is remembered.
 pub const REQUEST_RETENTION_MS: i64 = 7 * 24 * 60 * 60 * 1000;
-
-/// Values of an error's `reason`.
-const DAMAGED: &str = "store-damaged";
-const FULL: &str = "disk-full";
 
 const REMEDY: &str = "Put a backup in its place, or run `rove reset --hard` to set it aside.";
 
@@ -50,11 +45,6 @@ impl Database {
     }
 }
 
-/// For a record that cannot be read.
-pub fn damaged(cause: impl Display) -> Error {
-    Error::internal(cause).with(|error| error.reason = Some(DAMAGED.to_owned()))
-}
-
 pub fn is_disk_full(error: &Error) -> bool {
     error.reason() == FULL
 }
@@ -77,24 +67,6 @@ pub fn naming(file: &Path, mut error: Error) -> Error {
             error
         }
         _ => error,
-    }
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::Error::{FromSqlConversionFailure, InvalidColumnType, SqliteFailure, Utf8Error};
-        match &error {
-            SqliteFailure(it, _)
-                if it.code == ErrorCode::DiskFull || it.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE =>
-            {
-                Self::internal("the disk is full").with(|error| error.reason = Some(FULL.to_owned()))
-            }
-            SqliteFailure(it, _) if matches!(it.code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                damaged(error)
-            }
-            FromSqlConversionFailure(..) | InvalidColumnType(..) | Utf8Error(..) => damaged(error),
-            _ => Self::internal(format!("the store failed: {error}")),
-        }
     }
 }
 

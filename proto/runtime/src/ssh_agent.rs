@@ -6,12 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rove_proto::{Describe, blocking};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::{Describe, Home, blocking};
+use crate::Home;
 
 pub const VARIABLE: &str = "SSH_AUTH_SOCK";
 

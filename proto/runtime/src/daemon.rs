@@ -9,7 +9,10 @@ use std::process::Stdio;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 
-use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
+use rove_proto::{Code, Describe, Error, Result, blocking};
 use rustix::fs::FlockOperation;
 use rustix::process::{self, Flock, FlockType, Pid, Signal};
 use tokio::net::{UnixListener, UnixStream};
@@ -17,7 +20,7 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use crate::{Code, Describe, Error, Home, Result, blocking};
+use crate::Home;
 
 const START_PATIENCE: Duration = Duration::from_secs(15);
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
@@ -134,6 +137,15 @@ impl Daemon {
     pub async fn dial(self, home: &Home) -> io::Result<UnixStream> {
         home.check_socket_dir()?;
         UnixStream::connect(self.socket(home)).await
+    }
+
+    /// A channel that dials the daemon whenever it has to, and never starts it.
+    pub fn lazy_channel(self, home: &Home) -> tonic::transport::Channel {
+        let home = home.clone();
+        rove_proto::rpc::endpoint().connect_with_connector_lazy(tower::service_fn(move |_| {
+            let home = home.clone();
+            async move { self.dial(&home).await.map(hyper_util::rt::TokioIo::new) }
+        }))
     }
 
     /// Connects to a daemon that is running or starting, and waits for as long as one holds the lock without listening.
@@ -285,7 +297,7 @@ impl Daemon {
             .with_writer(Mutex::new(log))
             .log_internal_errors(false)
             .init();
-        tracing::info!(version = crate::VERSION, pid = std::process::id(), "starting");
+        tracing::info!(version = rove_proto::VERSION, pid = std::process::id(), "starting");
         Claim { lock }
     }
 }
@@ -339,7 +351,7 @@ pub fn link_executable(home: &Home) -> io::Result<()> {
     for name in Daemon::ALL.map(Daemon::program).into_iter().chain(["rove".to_owned(), "rove-askpass".to_owned()]) {
         let link = home.bin().join(name);
         if fs::canonicalize(&link).ok().as_ref() != Some(&executable) {
-            let draft = link.with_extension(crate::ids::fresh::<String>());
+            let draft = link.with_extension(rove_proto::ids::fresh::<String>());
             std::os::unix::fs::symlink(&executable, &draft)?;
             fs::rename(draft, link)?;
         }

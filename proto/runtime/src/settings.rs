@@ -1,5 +1,6 @@
 //! The user's settings: one flat JSON object with dotted keys.
 
+mod derived;
 mod keys;
 mod zone;
 
@@ -8,12 +9,13 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use rove_proto::{Code, Describe, Error, Result, blocking, limits, without_bom};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::Home;
 use crate::plugin::{self, Plugin};
-use crate::{Code, Describe, Error, Home, Result, blocking, limits};
 
 /// They are read for every call.
 const MAX_BYTES: usize = 16 << 20;
@@ -26,11 +28,6 @@ pub struct Settings {
     /// By key.
     faults: BTreeMap<String, String>,
     plugins: Vec<Plugin>,
-}
-
-/// Text as an editor may have saved it, less the byte-order mark.
-pub fn without_bom(text: &str) -> &str {
-    text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
 /// Replaces a JSON file in one step.

@@ -199,11 +199,11 @@ mod tests {
 
     #[test]
     fn every_documented_setting_is_known() {
-        let manual = include_str!("../../../docs/settings.md").split("## Init scripts").next().unwrap();
+        let manual = include_str!("../../../../docs/settings.md").split("## Init scripts").next().unwrap();
         let pages = [
-            include_str!("../../../docs/delegation.md"),
-            include_str!("../../../docs/research.md"),
-            include_str!("../../../docs/team.md"),
+            include_str!("../../../../docs/delegation.md"),
+            include_str!("../../../../docs/research.md"),
+            include_str!("../../../../docs/team.md"),
         ];
         let sections = pages.map(|page| page.split("\n## ").find(|section| section.starts_with("Settings")).unwrap());
         let manual = [manual, &sections.join("\n")].concat();

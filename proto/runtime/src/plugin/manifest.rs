@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
+use rove_proto::{BuiltIns, Result, limits, version, without_bom};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{BuiltIns, Rule, bad};
-use crate::{Result, limits, version, without_bom};
+use super::{Rule, bad};
 
 const FILE: &str = "rove-plugin.toml";
 const MAX_BYTES: usize = 256 << 10;
