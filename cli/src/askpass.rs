@@ -14,7 +14,7 @@ pub(crate) async fn run(args: &[OsString]) -> Result<()> {
     if std::env::var("SSH_ASKPASS_PROMPT").is_ok_and(|kind| kind == "none") {
         return Ok(());
     }
-    let question = pb::Question {
+    let question = pb::AskpassPrompt {
         ticket: std::env::var("ROVE_ASKPASS_TICKET").unwrap_or_default(),
         text: args.first().map(|text| text.to_string_lossy().into_owned()).unwrap_or_default(),
     };

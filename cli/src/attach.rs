@@ -155,13 +155,13 @@ async fn visit(
     let requests = stream::iter([Input::Open(open)]).chain(ReceiverStream::new(waiting));
     let requests = requests.map(|input| pb::TerminalInput { input: Some(input) });
     let mut client = TerminalClient::new(hub).max_decoding_message_size(usize::MAX);
-    let opening = async {
+    let first_input = async {
         let mut outputs = client.attach(requests).await?.into_inner();
         Ok::<_, Status>((outputs.message().await?, outputs))
     };
     let opened = tokio::select! {
         biased;
-        opened = opening => opened,
+        opened = first_input => opened,
         // A link that is down takes long to say so, and Ctrl-] has to work meanwhile.
         typed = forward(Some(terminal), resized, &inputs), if is_again => return detached(typed),
     };

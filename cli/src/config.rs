@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use rove_proto::{Error, Result};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use serde_json::Value;
 
 use crate::output::{json, printable, say, warn};
@@ -32,6 +32,8 @@ enum Command {
     Unset { key: String },
     /// Print all that is set, as JSON.
     List,
+    /// Print what a setting means, what it takes and its default. Without a key, print all of them.
+    Describe { key: Option<String> },
 }
 
 pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
@@ -45,12 +47,13 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
         },
         Some(Command::Set { key, value }) => {
             let named = key.clone();
-            Settings::edit(home, move |settings| settings.set_typed(&named, &value)).await?;
+            Settings::edit(home, move |settings| settings.set_from_text(&named, &value)).await?;
             // The file is shared with other builds of Rove, which may know the key.
             if !Settings::is_read(&key) {
                 warn(format_args!("rove: this build does not read {key}; it is stored all the same"));
             }
         }
+        Some(Command::Describe { key }) => drop(say(settings::describe(key.as_deref())?)),
         Some(Command::Unset { key }) => drop(Settings::edit(home, move |settings| Ok(settings.unset(&key))).await?),
     }
     Ok(())

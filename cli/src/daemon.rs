@@ -13,7 +13,7 @@ use tonic::{Response, Status};
 use crate::hub;
 use crate::output::{message_json, say};
 
-const STATUS_PATIENCE: Duration = Duration::from_secs(10);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,6 +31,8 @@ enum Command {
     },
     /// Print calls, latencies, sessions and links as Prometheus text. Exits 1 if the hub is not running.
     Metrics,
+    /// Print what the hub, the node and the PTY host have logged, oldest first.
+    Logs(crate::logs::Args),
     /// Start the hub and the node in the background.
     Start,
     /// Stop the hub and the node. Engines go on running.
@@ -47,6 +49,7 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
     match args.command.unwrap_or(Command::Status { json: false }) {
         Command::Status { json } => say(message_json(&status(home).await?, !json)),
         Command::Metrics => say(metrics(home).await?.trim_end()),
+        Command::Logs(args) => return crate::logs::run(home, args).await,
         Command::Start => say(start(home).await?),
         Command::Stop { end_sessions } => {
             say(if stop(home, end_sessions).await? { "Stopped." } else { "Not running." })
@@ -73,7 +76,7 @@ async fn ask<T>(home: &Home, call: impl AsyncFnOnce(HubClient<Channel>) -> Resul
         let socket = Daemon::Hub.dial_when_ready(home).await.ok()?;
         call(HubClient::new(rpc::channel(socket, rpc::Dialled::Locally).await.ok()?)).await.ok()
     };
-    if let Ok(Some(answer)) = tokio::time::timeout(STATUS_PATIENCE, asked).await {
+    if let Ok(Some(answer)) = tokio::time::timeout(STATUS_TIMEOUT, asked).await {
         return Ok(answer.into_inner());
     }
     let Some(pid) = Daemon::Hub.pid(home) else {

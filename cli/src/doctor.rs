@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::pb::{self, Finding, Verdict};
+use rove_proto::pb::{self, Finding, Severity};
 use rove_proto::{Error, Result, VERSION, blocking, version};
 use rove_runtime::Home;
 use tokio::process::Command;
@@ -101,17 +101,17 @@ pub(crate) fn show(machine: &str, findings: &[Finding]) -> usize {
     let printable = |text: &str| text.replace(char::is_control, " ");
     say(machine);
     for finding in findings {
-        let verdict = match finding.verdict() {
-            Verdict::Ok => "ok",
-            Verdict::Note | Verdict::Unspecified => "note",
-            Verdict::Wrong => "WRONG",
+        let verdict = match finding.severity() {
+            Severity::Ok => "ok",
+            Severity::Note | Severity::Unspecified => "note",
+            Severity::Wrong => "WRONG",
         };
         say(printable(&format!("  {verdict:5}  {:8}  {}", finding.subject, finding.text)));
         if let Some(remedy) = &finding.remedy {
             say(printable(&format!("{:19}{remedy}", "")));
         }
     }
-    findings.iter().filter(|finding| finding.verdict() == Verdict::Wrong).count()
+    findings.iter().filter(|finding| finding.severity() == Severity::Wrong).count()
 }
 
 pub(crate) fn conclude(wrong: usize) -> Result<()> {

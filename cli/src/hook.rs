@@ -16,16 +16,16 @@ use serde_json::{Map, Value};
 
 use crate::output::Exit;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// From a sandbox the event goes by way of the node. While that is down, the engine has no model to go on with anyway.
-const SANDBOX_PATIENCE: Duration = Duration::from_secs(25);
+const SANDBOX_TIMEOUT: Duration = Duration::from_secs(25);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const MAX_EVENT_BYTES: u64 = 64 << 20;
 const MAX_LIST_BYTES: usize = 4 << 10;
 const MAX_TEXT_BYTES: usize = 1024;
 
 pub(crate) async fn run() -> Exit {
-    let _ = tokio::time::timeout(if is_in_sandbox() { SANDBOX_PATIENCE } else { PATIENCE }, pass_on()).await;
+    let _ = tokio::time::timeout(if is_in_sandbox() { SANDBOX_TIMEOUT } else { TIMEOUT }, pass_on()).await;
     Exit::Success
 }
 

@@ -3,7 +3,7 @@
 use rove_proto::Result;
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 
 use crate::hub::explain;
 use crate::output::{Exit, printable, say, warn};
@@ -71,7 +71,7 @@ fn show_settings(home: &Home, settings: &Settings) {
     if !unread.is_empty() {
         say(format_args!("  These have no effect here: {}.", unread.join(", ")));
     }
-    for alias in settings.values().get("machines").and_then(|it| it.as_object()).into_iter().flat_map(|it| it.keys()) {
+    for alias in settings.get(settings::MACHINES).unwrap_or_default().keys() {
         say(printable(&format!("  The machine {alias} needs this Rove too, and a `rove import` of its own.")));
     }
 }

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::inbound::{Class, Policy};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 
 use crate::output::{columns, json, say, warn};
 
@@ -27,13 +27,13 @@ enum Rule {
 
 pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
     let policy = match args.rule.zip(args.class) {
-        None => Policy::of(&Settings::read(home).await?)?,
+        None => Settings::read(home).await?.get(settings::INBOUND_POLICY)?,
         Some((rule, name)) => {
             let classes = named(&name)?;
             Settings::edit(home, move |settings| {
-                let mut policy = Policy::of(settings)?;
+                let mut policy = settings.get(settings::INBOUND_POLICY)?;
                 classes.into_iter().for_each(|class| policy.set(class, rule == Rule::Allow));
-                policy.save(settings).map(|()| policy)
+                settings.set(settings::INBOUND_POLICY, &policy).map(|()| policy)
             })
             .await?
         }

@@ -169,9 +169,9 @@ pub(crate) async fn connect(mut client: HubClient<Channel>, request: pb::Connect
             }
             // An older hub drops the field that asks for an install.
             Frame::Connected(_) if awaits_install => return Err(explain(tonic::Status::unimplemented(""))),
-            Frame::Question(pb::Question { ticket, text }) => {
+            Frame::Question(pb::AskpassPrompt { ticket, text }) => {
                 let text = blocking(move || ask(&text).describe("read the answer")).await?;
-                client.reply(pb::Answer { ticket, text }).await.map_err(explain)?;
+                client.reply(pb::AskpassAnswer { ticket, text }).await.map_err(explain)?;
             }
             Frame::Connected(machine) => {
                 let (hostname, version) = (machine.hostname(), machine.rove_version());

@@ -16,6 +16,7 @@ mod hook;
 mod hub;
 mod import;
 mod inbound;
+mod logs;
 mod machine;
 mod manual;
 mod mcp;
@@ -40,9 +41,9 @@ use std::path::Path;
 use rove_node::{in_sandbox, markdown};
 use rove_proto::{Describe, Result};
 use rove_runtime::Home;
-use rove_runtime::daemon::is_in_sandbox;
+use rove_runtime::daemon::{Daemon, is_in_sandbox};
 
-use output::{Exit, report};
+use self::output::{Exit, report};
 
 fn main() {
     let mut args = std::env::args_os();
@@ -73,9 +74,9 @@ fn main() {
 
 async fn run(name: Option<&str>, args: Vec<OsString>) -> Exit {
     match (name, args.first().and_then(|first| first.to_str())) {
-        (Some("rove-hub"), None) => report(in_home(rove_hub::run).await),
-        (Some("rove-node"), None) => report(in_home(rove_node::run).await),
-        (Some("rove-pty"), None) => report(in_home(rove_node::pty::run).await),
+        (Some("rove-hub"), None) => report(run_daemon(Daemon::Hub, rove_hub::run).await),
+        (Some("rove-node"), None) => report(run_daemon(Daemon::Node, rove_node::run).await),
+        (Some("rove-pty"), None) => report(run_daemon(Daemon::PtyHost, rove_node::pty::run).await),
         (Some("rove-askpass"), _) => report(askpass::run(&args).await),
         _ if args.is_empty() => report(in_home(async |home| tui::run(&home).await).await),
         // These two are called often, and parse their own arguments.
@@ -88,6 +89,11 @@ async fn run(name: Option<&str>, args: Vec<OsString>) -> Exit {
             report(commands::run(role.map(OsString::from).into_iter().chain(args)).await)
         }
     }
+}
+
+async fn run_daemon(daemon: Daemon, run: impl AsyncFnOnce(Home) -> Result<()>) -> Result<()> {
+    let home = Home::from_env()?;
+    run(home.clone()).await.inspect_err(|error| daemon.leave_error(&home, error))
 }
 
 async fn in_home(run: impl AsyncFnOnce(Home) -> Result<()>) -> Result<()> {

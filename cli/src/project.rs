@@ -1,6 +1,5 @@
 //! `rove add`, `rove remove` and `rove machine primary`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use rove_proto::pb::node_client::NodeClient;
@@ -8,7 +7,7 @@ use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
 use rove_proto::{Describe, Error, Result, pb};
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use tonic::transport::Channel;
 
 use crate::hub::explain;
@@ -31,8 +30,8 @@ pub(crate) async fn forget(home: &Home, path: &Path) -> Result<()> {
 
 pub(crate) async fn primary(home: &Home, path: Option<&Path>, clear: bool) -> Result<()> {
     let Some(path) = path else {
-        let chosen: BTreeMap<String, String> = Settings::read(home).await?.get("repoPrimary")?.unwrap_or_default();
-        let rows: Vec<_> = chosen.into_iter().map(<[String; 2]>::from).collect();
+        let chosen = Settings::read(home).await?.get(settings::PRIMARY_CHECKOUTS)?;
+        let rows: Vec<_> = chosen.into_iter().map(|(id, root)| [id, root.display().to_string()]).collect();
         say(if rows.is_empty() { "No checkout has been made primary.".to_owned() } else { columns(&rows) });
         return Ok(());
     };

@@ -1,24 +1,19 @@
 //! `rove repo`: what stands in for a repository's `.rove/init.sh` and `.rove/init-prompt.md`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Subcommand};
 use rove_proto::{Code, Error, Result, user_text};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use serde_json::{Map, Value};
 
 use crate::output::say;
 use crate::project;
 
-const SETTING: &str = "repoConfigs";
 const SCRIPT: Part = Part { key: "initScript", name: "Init script", file: ".rove/init.sh" };
 const PROMPT: Part = Part { key: "initPrompt", name: "Init prompt", file: ".rove/init-prompt.md" };
 /// A script is passed as one argument, and the kernel takes 128 KiB in that.
 const MAX_BYTES: usize = 100_000;
-
-/// By root. Keys that another build has written are kept.
-type Configs = BTreeMap<String, Map<String, Value>>;
 
 struct Part {
     key: &'static str,
@@ -85,7 +80,7 @@ pub(crate) async fn run(home: &Home, command: Command) -> Result<()> {
         let root = root.clone();
         Settings::edit(home, move |settings| change(settings, root, changes)).await?;
     }
-    let mut configs: Configs = Settings::read(home).await?.get(SETTING)?.unwrap_or_default();
+    let mut configs = Settings::read(home).await?.get(settings::REPO_CONFIGS)?;
     show(&root, &configs.remove(&root).unwrap_or_default());
     Ok(())
 }
@@ -109,7 +104,7 @@ fn text(given: Option<String>, file: Option<PathBuf>) -> Result<Option<String>> 
 
 /// `None` drops a part.
 fn change(settings: &mut Settings, root: String, changes: Vec<(&str, Option<String>)>) -> Result<()> {
-    let mut configs: Configs = settings.get(SETTING)?.unwrap_or_default();
+    let mut configs = settings.get(settings::REPO_CONFIGS)?;
     let config = configs.entry(root).or_default();
     for (key, text) in changes {
         match text {
@@ -119,10 +114,10 @@ fn change(settings: &mut Settings, root: String, changes: Vec<(&str, Option<Stri
     }
     configs.retain(|_, config| !config.is_empty());
     if configs.is_empty() {
-        settings.unset(SETTING);
+        settings.unset(&settings::REPO_CONFIGS.key());
         return Ok(());
     }
-    settings.set(SETTING, configs)
+    settings.set(settings::REPO_CONFIGS, &configs)
 }
 
 fn show(root: &str, config: &Map<String, Value>) {

@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use futures_util::{Stream, StreamExt, stream};
-use rove_proto::halves::{CHUNK_BYTES, LINK_FILE, LINK_VARIABLE, STDIN_WINDOW};
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
 use rove_proto::pb::{self, ExecSignal};
+use rove_proto::remote_workspace::{CHUNK_BYTES, LINK_FILE, LINK_VARIABLE, STDIN_WINDOW};
 use rove_proto::{Code, Describe, Error, Result};
 use rove_runtime::Home;
 use rustix::termios::{self, OptionalActions, Termios};

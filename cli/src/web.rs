@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::pb::web_news::News;
+use rove_proto::pb::web_update::Update;
 use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::{Home, daemon};
 use tonic::transport::Channel;
@@ -57,7 +57,7 @@ async fn serve(home: &Home, address: String, allow_write: bool) -> Result<()> {
 pub(crate) async fn keep_serving(
     home: &Home,
     mut address: String,
-    open: impl AsyncFn(HubClient<Channel>, String) -> Result<Response<Streaming<pb::WebNews>>, Status>,
+    open: impl AsyncFn(HubClient<Channel>, String) -> Result<Response<Streaming<pb::WebUpdate>>, Status>,
     announce: impl FnOnce(&str),
 ) -> Result<()> {
     let mut announce = Some(announce);
@@ -68,16 +68,16 @@ pub(crate) async fn keep_serving(
             Err(_) => failed_starts += 1,
             Ok(mut news) => {
                 failed_starts = 0;
-                while let Ok(Some(pb::WebNews { news: item })) = news.get_mut().message().await {
+                while let Ok(Some(pb::WebUpdate { update: item })) = news.get_mut().message().await {
                     match item {
-                        Some(News::Listening(bound)) => {
+                        Some(Update::Listening(bound)) => {
                             match announce.take() {
                                 Some(announce) => announce(&bound),
                                 None => _ = say(format_args!("The hub was restarted, and serves http://{bound} again")),
                             }
                             address = bound;
                         }
-                        Some(News::Line(line)) => _ = say(line),
+                        Some(Update::Line(line)) => _ = say(line),
                         None => {}
                     }
                 }

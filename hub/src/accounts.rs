@@ -20,7 +20,7 @@ use crate::connection::Connection;
 use crate::link::Link;
 use crate::{Hub, resend};
 
-const GH_PATIENCE: Duration = Duration::from_secs(10);
+const GH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Asks gh itself, so that no RPC has to return a credential.
 pub(crate) async fn read_token(setup: &pb::GhSetup) -> Result<pb::GithubApplyRequest> {
@@ -30,14 +30,14 @@ pub(crate) async fn read_token(setup: &pb::GhSetup) -> Result<pb::GithubApplyReq
         .env_clear()
         .envs(variables)
         .env("GH_NO_UPDATE_NOTIFIER", "1");
-    let output = match timeout(GH_PATIENCE, gh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
+    let output = match timeout(GH_TIMEOUT, gh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
         Ok(Ok(output)) => output,
         Ok(Err(cause)) if cause.kind() == ErrorKind::NotFound => {
             return Err(Error::new(Code::GithubGhMissing, "gh is not installed on this machine")
                 .hint("Install it on the PATH of the login shell: https://cli.github.com"));
         }
         Ok(Err(cause)) => return Err(Error::internal(format!("cannot run gh: {cause}"))),
-        Err(_) => return Err(Error::internal(format!("gh gave no token within {} s", GH_PATIENCE.as_secs()))),
+        Err(_) => return Err(Error::internal(format!("gh gave no token within {} s", GH_TIMEOUT.as_secs()))),
     };
     let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
     if !output.status.success() || token.is_empty() {

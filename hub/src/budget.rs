@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rove_proto::models::{Bill, dollars};
 use rove_proto::{Code, Error, Result, pb, time};
-use rove_runtime::{Settings, audit};
+use rove_runtime::{Settings, audit, settings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::timeout;
@@ -17,7 +17,7 @@ use crate::resend;
 use crate::store::{Books, Purchase, Reservation};
 
 const MAX_DOLLARS: f64 = 1e9;
-const NODE_PATIENCE: Duration = Duration::from_secs(3);
+const NODE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A start that was sent this long ago, and that its node has not heard of, is never going to arrive.
 const LOST_START_MS: i64 = 60_000;
 /// Unless a setting says otherwise, a team may spend as much as this many members could.
@@ -46,19 +46,17 @@ pub(crate) struct Allowance {
 
 impl Allowance {
     pub(crate) fn of(settings: &Settings, account: Account) -> Result<Self> {
-        let sum = |key: &str, usual: f64, least: f64| match settings.get(key)?.unwrap_or(usual) {
-            sum if (least..=MAX_DOLLARS).contains(&sum) => Ok((sum * 1e6).round() as u64),
-            _ => Err(Error::new(Code::BadSettings, format!("the setting {key} has to be from {least} to a billion"))),
-        };
-        let monthly = sum("budget.monthlyUsd", 100.0, 0.0)?;
-        let team_monthly = sum("budget.teamMonthlyUsd", MAX_DOLLARS.min(dollars(monthly) * USUAL_TEAM_SHARES), 0.0)?;
+        let micros = |dollars: f64| (dollars * 1e6).round() as u64;
+        let monthly = micros(settings.get(settings::MONTHLY_USD)?);
+        let usual_for_team = MAX_DOLLARS.min(dollars(monthly) * USUAL_TEAM_SHARES);
+        let team_monthly = micros(settings.get(settings::TEAM_MONTHLY_USD)?.unwrap_or(usual_for_team));
         Ok(Self {
             account,
-            per_consult: sum("budget.consultUsd", 0.5, 0.01)?,
+            per_consult: micros(settings.get(settings::CONSULT_USD)?),
             monthly,
             team_monthly: (account != Account::OWN).then_some(team_monthly),
-            per_task: sum("budget.taskUsd", 10.0, 0.01)?,
-            concurrency: settings.get("budget.maxConcurrentTasks")?.unwrap_or(2),
+            per_task: micros(settings.get(settings::TASK_USD)?),
+            concurrency: settings.get(settings::MAX_CONCURRENT_TASKS)?,
         })
     }
 
@@ -118,7 +116,7 @@ async fn settle_question(call: &Call, Reservation { task, machine, question, .. 
                 async move { node.courier().find_consult(request).await }
             };
             let asked = async { resend::read(&*hub.machine(machine).await?, find).await };
-            let usage = match timeout(NODE_PATIENCE, asked).await {
+            let usage = match timeout(NODE_TIMEOUT, asked).await {
                 Ok(Ok(found)) if found.get_ref().is_running => return Ok(true),
                 Ok(Ok(found)) => found.into_inner().usage,
                 Ok(Err(gone)) if matches!(gone.code(), Code::UnknownMachine | Code::MachineVersionSkew) => None,
@@ -142,7 +140,7 @@ async fn settle(call: &Call, reservation: &Reservation) -> Result<bool> {
     }
     let (hub, request) = (call.hub, pb::TaskStatusRequest { task_id: task.to_string() });
     let was_starting = hub.starts.is_held(task);
-    let asked = timeout(NODE_PATIENCE, async { call.ask(&*hub.machine(machine).await?, &request).await }).await;
+    let asked = timeout(NODE_TIMEOUT, async { call.ask(&*hub.machine(machine).await?, &request).await }).await;
     let (spent, is_final) = match asked {
         Ok(Ok(status)) => (Some(status.spent), status.status().has_ended()),
         // Nobody will ever say what it cost.

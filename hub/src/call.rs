@@ -230,7 +230,7 @@ impl Call {
     /// Frees the key of a call that was refused outright, so that it can be used with corrected flags.
     pub(crate) async fn conclude(&self, outcome: Result<Bytes>) -> Result<rpc::Answer> {
         let changed_nothing =
-            |error: &Error| error.outcome.is_none() && (error.task_id.is_none() || self.task_id().is_some());
+            |error: &Error| !error.is_in_doubt() && (error.task_id.is_none() || self.task_id().is_some());
         if outcome.as_ref().is_err_and(changed_nothing) && self.is_placed_now.load(Ordering::Relaxed) {
             self.hub.store.forget_plan(&self.id).await?;
         }
@@ -258,6 +258,9 @@ impl Call {
             request = filled.into();
         }
         let link = self.hub.machine(&alias).await?;
+        if self.machine.is_none() {
+            rpc::record_machine(&alias);
+        }
         // Any of these may start an engine.
         let task =
             self.task_id().or(default.as_deref()).filter(|_| self.verb.mutates && self.verb.group == pb::Group::Drive);
@@ -329,6 +332,9 @@ impl Call {
         request: Bytes,
         notes: Vec<pb::FieldNote>,
     ) -> Result<Bytes> {
+        if self.verb.mutates {
+            tracing::info!(to = link.alias, step = id.as_str(), "sending {}", verb.name);
+        }
         let caller = if link.is_local() { self.caller.clone() } else { rpc::reply_address_only(&self.caller) };
         let targets = crate::targets::carry(self, link, verb, &request).await?;
         let context = Context {

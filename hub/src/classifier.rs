@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use rove_proto::pb::{self, Tier};
 use rove_proto::table::Named;
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use ureq::http::{HeaderValue, Uri};
 
 const PROMPT_CHARS: usize = 1200;
-const DEFAULT_THRESHOLD: f64 = 0.5;
-const DEFAULT_TIMEOUT_MS: u64 = 4000;
 const MAX_TIMEOUT_MS: u64 = 60_000;
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 
@@ -45,24 +43,24 @@ pub(crate) async fn classify(home: &Home, caller: &pb::Caller, prompt: &str) -> 
     tokio::task::spawn_blocking(move || classifier.ask(&text)).await.map_err(|_| "the call to the classifier failed")?
 }
 
-fn setting<T: DeserializeOwned>(settings: &Settings, name: &str) -> Result<Option<T>, Excuse> {
-    settings.get(&format!("autoRouting.{name}")).map_err(|cause| cause.message.clone())
+fn setting<T: DeserializeOwned>(settings: &Settings, setting: settings::Setting<T>) -> Result<T, Excuse> {
+    settings.get(setting).map_err(|cause| cause.message.clone())
 }
 
 impl Classifier {
     fn configured(settings: &Settings, caller: &pb::Caller) -> Result<Self, Excuse> {
-        let url = match setting::<String>(settings, "classifier")?.as_deref().map(str::trim) {
-            None | Some("" | "off") => return Err("the classifier is off; see autoRouting.classifier".into()),
-            Some("jev") => return Err("the jev classifier is not available; give autoRouting.classifier a URL".into()),
-            Some(url) => endpoint(url)?,
+        let url = match setting(settings, settings::CLASSIFIER)?.trim() {
+            "" | "off" => return Err("the classifier is off; see autoRouting.classifier".into()),
+            "jev" => return Err("the jev classifier is not available; give autoRouting.classifier a URL".into()),
+            url => endpoint(url)?,
         };
-        let variable = setting::<String>(settings, "classifierCustomKeyEnv")?.filter(|name| !name.is_empty());
-        let timeout_ms = setting(settings, "classifierTimeoutMs")?.unwrap_or(DEFAULT_TIMEOUT_MS);
+        let variable = setting(settings, settings::CLASSIFIER_KEY_ENV)?.filter(|name| !name.is_empty());
+        let timeout_ms = setting(settings, settings::CLASSIFIER_TIMEOUT_MS)?;
         Ok(Self {
             url,
             authorization: variable.map(|name| bearer(&name, caller)).transpose()?,
             timeout: Duration::from_millis(timeout_ms.min(MAX_TIMEOUT_MS)),
-            threshold: setting(settings, "classifierThreshold")?.unwrap_or(DEFAULT_THRESHOLD),
+            threshold: setting(settings, settings::CLASSIFIER_THRESHOLD)?,
         })
     }
 

@@ -11,14 +11,14 @@ use rove_proto::rpc::{self, Dialled};
 use rove_proto::table::Verb;
 use rove_proto::{Code, Error, Result, pb, wire};
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::{Settings, ssh_agent};
+use rove_runtime::{Settings, settings, ssh_agent};
 use tokio::time::timeout;
 use tonic::transport::Channel;
 
 use crate::Hub;
 use crate::dial::{DialOptions, Install, Route, dial};
 
-const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Connection {
     pub channel: Channel,
@@ -46,7 +46,7 @@ impl Connection {
                 (rpc::channel(socket, Dialled::Locally).await, pending().boxed(), Code::BadDaemon)
             }
             Some(route) => {
-                let config_file = Settings::read(&hub.home).await?.get("ssh.configFile")?;
+                let config_file = Settings::read(&hub.home).await?.get(settings::SSH_CONFIG_FILE)?;
                 let agent_socket = ssh_agent::choose(&hub.home, None, None, ssh_agent::Check::Answers).await;
                 let options = DialOptions { config_file, agent_socket, askpass_ticket: ticket, install };
                 let pipe = dial(&hub.home, route, options).await?;
@@ -56,7 +56,7 @@ impl Connection {
         };
         let silent = |cause: &str| Error::new(code, format!("the node did not answer: {cause}"));
         let channel = channel.map_err(|error| silent(&error.message))?;
-        let hello = timeout(HELLO_PATIENCE, NodeClient::new(channel.clone()).hello(pb::HelloRequest {})).await;
+        let hello = timeout(HELLO_TIMEOUT, NodeClient::new(channel.clone()).hello(pb::HelloRequest {})).await;
         let hello = hello.map_err(|_| silent("it may be frozen"))?.map_err(|status| silent(status.message()))?;
         Ok(Self { channel, hello: hello.into_inner(), closed: closed.shared() })
     }

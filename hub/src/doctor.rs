@@ -13,7 +13,7 @@ use crate::dial::{self, Route};
 use crate::link::Link;
 
 /// Long enough for a dial to fail by itself, and so to say why.
-const PATIENCE: Duration = Duration::from_secs(65);
+const TIMEOUT: Duration = Duration::from_secs(65);
 
 pub(crate) async fn examine(hub: &'static Hub, request: pb::ExamineMachineRequest) -> Result<Vec<Finding>> {
     if let Some(socket) = &request.agent_socket {
@@ -27,13 +27,13 @@ pub(crate) async fn examine(hub: &'static Hub, request: pb::ExamineMachineReques
     };
     let mut spent = None;
     loop {
-        let connection = match link.connection(spent.as_ref(), PATIENCE).await {
+        let connection = match link.connection(spent.as_ref(), TIMEOUT).await {
             Ok(connection) => connection,
             Err(error) => return Ok(vec![unlinked(carrier, link.status().trouble.unwrap_or(error), &link)]),
         };
         let silent =
             |cause: &str| Ok(vec![Finding::wrong("node", cause, "Run `rove daemon restart` on that machine.")]);
-        let Ok(answer) = timeout(PATIENCE, connection.node().examine(pb::ExamineRequest {})).await else {
+        let Ok(answer) = timeout(TIMEOUT, connection.node().examine(pb::ExamineRequest {})).await else {
             return silent("it does not answer");
         };
         let found = match answer {

@@ -6,16 +6,14 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use rove_proto::{Code, Error, Result, pb, time};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 use serde::{Deserialize, Serialize};
 
 use crate::Hub;
 use crate::connection::Connection;
 use crate::dial::{Install, Route};
 use crate::link::{LOCAL, Link};
-use crate::resend::LINK_PATIENCE;
-
-const SETTING: &str = "machines";
+use crate::resend::LINK_TIMEOUT;
 
 /// Links by alias. `None` until the settings have been read.
 pub(crate) type Links = Option<BTreeMap<String, Arc<Link>>>;
@@ -62,7 +60,7 @@ struct Identity {
 }
 
 fn saved(settings: &Settings) -> Result<BTreeMap<String, Saved>> {
-    Ok(settings.get(SETTING)?.unwrap_or_default())
+    settings.get(settings::MACHINES.read_as())
 }
 
 /// The saved machines, less the one that an import replaces.
@@ -183,7 +181,7 @@ impl Hub {
             error.with(|error| error.hint = error.hint.take().map(again))
         })?;
         let pb::HelloReply { node_id, hostname, home_dir, .. } = connection.hello.clone();
-        if node_id == self.local().connection(None, LINK_PATIENCE).await?.hello.node_id {
+        if node_id == self.local().connection(None, LINK_TIMEOUT).await?.hello.node_id {
             return Err(Error::new(
                 Code::MachineExists,
                 format!("{route} is this machine, which needs no registering"),
@@ -229,9 +227,9 @@ fn edit_entries(
     settings: &mut Settings,
     edit: impl FnOnce(&mut serde_json::Map<String, serde_json::Value>),
 ) -> Result<()> {
-    let mut entries = settings.get(SETTING)?.unwrap_or_default();
+    let mut entries = settings.get(settings::MACHINES)?;
     edit(&mut entries);
-    settings.set(SETTING, entries)
+    settings.set(settings::MACHINES, &entries)
 }
 
 fn check_alias(alias: &str, machines: &BTreeMap<String, Saved>) -> Result<()> {

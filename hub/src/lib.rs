@@ -14,6 +14,7 @@ mod fleet;
 mod front;
 mod halves;
 mod link;
+mod logs;
 mod mail;
 mod mcp;
 mod metrics;
@@ -52,7 +53,7 @@ use link::{LOCAL, Link};
 pub use mcp::serve_mcp_on_stdio;
 
 /// How long the JSON socket's clients have to read their last frames.
-const FAREWELL_PATIENCE: Duration = Duration::from_millis(500);
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Everything that the daemon's parts share. There is one, and it lives as long as the process.
 struct Hub {
@@ -159,7 +160,7 @@ pub async fn run(home: Home) -> Result<()> {
     let _ = tokio::fs::remove_file(Daemon::Hub.socket(&hub.home)).await;
     hub.stopping.cancel();
     hub.clients.close();
-    let _ = timeout(FAREWELL_PATIENCE, hub.clients.wait()).await;
+    let _ = timeout(FAREWELL_TIMEOUT, hub.clients.wait()).await;
     if hub.takes_node_along.load(Ordering::Relaxed) {
         // The link would start it again.
         hub.local().end();

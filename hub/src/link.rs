@@ -26,7 +26,7 @@ const VITALS_SETTLING: Duration = Duration::from_millis(200);
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 /// How long a read waits for a link that is opening, from when it began to.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
-const MIRROR_PATIENCE: Duration = Duration::from_secs(2);
+const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Link {
     pub alias: String,
@@ -163,7 +163,7 @@ impl Link {
     /// Hands over a connection, and waits until the link is using it or another.
     pub(crate) async fn adopt(&self, connection: Connection) {
         let _ = self.offers.try_send(connection);
-        let _ = timeout(MIRROR_PATIENCE * 5, self.status.subscribe().wait_for(|now| now.connection.is_some())).await;
+        let _ = timeout(MIRROR_TIMEOUT * 5, self.status.subscribe().wait_for(|now| now.connection.is_some())).await;
     }
 
     /// Waits for the outcome of the very first attempt.
@@ -188,7 +188,7 @@ impl Link {
     pub(crate) async fn connection(
         &self,
         spent: Option<&Arc<Connection>>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Arc<Connection>> {
         let is_fresh = |open: &Arc<Connection>| spent.is_none_or(|spent| !Arc::ptr_eq(open, spent));
         let before = self.status();
@@ -200,7 +200,7 @@ impl Link {
             let has_outcome = |now: &Status| {
                 now.connection.as_ref().is_some_and(is_fresh) || now.failed_attempts > before.failed_attempts
             };
-            let _ = timeout(patience, self.status.subscribe().wait_for(has_outcome)).await;
+            let _ = timeout(time_limit, self.status.subscribe().wait_for(has_outcome)).await;
         }
         let now = self.status();
         now.connection.filter(is_fresh).ok_or_else(|| self.unreachable(now.trouble))
@@ -225,7 +225,7 @@ impl Link {
     /// Waits for the mirror to show a change that the node has made, so that a caller reads its own writes.
     pub(crate) async fn catch_up(&self, seq: u64) {
         let is_settled = |mirror: &Mirror| mirror.seq >= seq || mirror.withheld.is_some();
-        let _ = timeout(MIRROR_PATIENCE, self.mirror.subscribe().wait_for(is_settled)).await;
+        let _ = timeout(MIRROR_TIMEOUT, self.mirror.subscribe().wait_for(is_settled)).await;
     }
 
     /// Waits until the mirror shows all that the node has done so far.

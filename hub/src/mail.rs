@@ -10,7 +10,7 @@ use tonic::Status;
 
 use crate::Hub;
 use crate::connection::Connection;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -23,9 +23,9 @@ pub(crate) async fn carry(hub: &'static Hub, from: &Connection) -> Result<(), St
     let mut postponed = HashSet::new();
     let mut letters = Vec::new();
     loop {
-        let patience = if postponed.is_empty() { Duration::MAX } else { RETRY_PAUSE };
-        if let Ok(listing) = timeout(patience, outbox.message()).await {
-            letters = listing?.ok_or_else(|| Status::unavailable("the node stopped"))?.letters;
+        let time_limit = if postponed.is_empty() { Duration::MAX } else { RETRY_PAUSE };
+        if let Ok(listing) = timeout(time_limit, outbox.message()).await {
+            letters = listing?.ok_or_else(|| Status::unavailable("the node stopped"))?.messages;
         }
         settled.retain(|seq| letters.iter().any(|letter| letter.seq == *seq));
         postponed.clear();
@@ -53,10 +53,10 @@ pub(crate) async fn carry(hub: &'static Hub, from: &Connection) -> Result<(), St
 async fn deliver(
     hub: &'static Hub,
     from: &Connection,
-    letter: &pb::Letter,
+    letter: &pb::OutboxMessage,
     to: &pb::Address,
 ) -> Result<Option<pb::Receipt>> {
-    let (sender, local) = (&from.hello.node_id, hub.local().connection(None, LINK_PATIENCE).await?);
+    let (sender, local) = (&from.hello.node_id, hub.local().connection(None, LINK_TIMEOUT).await?);
     let is_from_here = *sender == local.hello.node_id;
     let is_its_own = letter.from.as_ref().is_some_and(|address| address.node_id == *sender);
     let is_expected = is_its_own && hub.store.has_dispatched(to, sender).await?;

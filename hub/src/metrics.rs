@@ -20,7 +20,7 @@ use crate::link::Link;
 
 /// In seconds: from a read of the mirror to a slow checkout.
 const BUCKETS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0];
-const NODE_PATIENCE: Duration = Duration::from_secs(2);
+const NODE_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Real = Gauge<f64, AtomicU64>;
@@ -97,11 +97,11 @@ async fn add_sessions(registry: &mut Registry, hub: &'static Hub) {
     );
 
     let list = async {
-        let channel = hub.local().connection(None, NODE_PATIENCE).await.ok()?.channel.clone();
+        let channel = hub.local().connection(None, NODE_TIMEOUT).await.ok()?.channel.clone();
         let answer = rpc::call(channel, pb::PtyListRequest::verb(), Bytes::new(), &Default::default()).await.ok()?;
         rpc::decode::<pb::PtyListReply>(&answer.reply).ok()?.sessions
     };
-    let Ok(Some(pb::PtySessions { sessions })) = timeout(NODE_PATIENCE, list).await else { return };
+    let Ok(Some(pb::PtySessions { sessions })) = timeout(NODE_TIMEOUT, list).await else { return };
     let counts = Family::<Labels<1>, Gauge>::default();
     for (state, alive) in [("open", true), ("ended", false)] {
         counts.get_or_create(&[("state", state)]).set(sessions.iter().filter(|it| it.alive == alive).count() as i64);

@@ -5,14 +5,12 @@ use rove_proto::models::{Model, Models};
 use rove_proto::pb::{self, Provider};
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use crate::Hub;
 use crate::call::Call;
 use crate::classifier::{Verdict, classify};
 use crate::placement::examine_sandbox;
-
-const USUAL_DEFAULT: &str = "anthropic/claude-sonnet-5-5";
 
 pub(crate) struct Offer {
     pub table: Models,
@@ -27,7 +25,7 @@ impl Offer {
     pub(crate) async fn of(hub: &'static Hub, settings: &Settings) -> Result<Self> {
         let table = settings.models()?;
         let listed = |id: String| table.models.iter().find(|it| it.id == id).cloned().unwrap_or(Model::unpriced(id));
-        let models: Vec<_> = match settings.get::<Vec<String>>("delegation.models")? {
+        let models: Vec<_> = match settings.get(settings::DELEGATION_MODELS)? {
             Some(ids) => ids.into_iter().map(listed).collect(),
             None => table.models.iter().filter(|model| model.provider().is_some()).cloned().collect(),
         };
@@ -40,7 +38,7 @@ impl Offer {
         }
         let links: Vec<_> = [hub.local().clone()].into_iter().chain(hub.warm_machines().await?).collect();
         let obstacle = async |provider: Provider| {
-            let wish = pb::SandboxWish { provider: Some(provider.into()), engines: Vec::new() };
+            let wish = pb::SandboxRequirements { provider: Some(provider.into()), engines: Vec::new() };
             let answers = join_all(links.iter().map(|link| examine_sandbox(link, &wish))).await;
             let refusals: Option<Vec<_>> = answers.into_iter().map(Result::err).collect();
             Some((provider, refusals?.into_iter().min_by_key(|it| it.code() != Code::ModelUnavailable)?))
@@ -48,7 +46,7 @@ impl Offer {
         let is_offered = |provider: &Provider| models.iter().any(|model| model.provider() == Some(*provider));
         let obstacles =
             join_all(Provider::ALL.into_iter().filter(is_offered).map(obstacle)).await.into_iter().flatten().collect();
-        let preferred = settings.get("delegation.model")?.unwrap_or(USUAL_DEFAULT.into());
+        let preferred = settings.get(settings::DELEGATION_MODEL)?;
         Ok(Self { table, models, preferred, obstacles })
     }
 
@@ -119,10 +117,10 @@ impl Offer {
             Ok(verdict) => verdict,
             Err(excuse) => return Ok(Err(excuse)),
         };
-        let setting = |field| settings.get::<String>(&format!("autoRouting.{}.{field}", tier.name()));
-        let (provider, name) = match (setting("engine")?.as_deref(), setting("model")?) {
-            (None | Some("claude"), name) => ("anthropic", name.or(tier.default_model().map(Into::into))),
-            (Some("codex"), name) => ("openai", name),
+        let engine = settings.get(settings::TIER_ENGINE.of(tier.name()))?;
+        let (provider, name) = match (engine.as_str(), settings.get(settings::TIER_MODEL.of(tier.name()))?) {
+            ("claude", name) => ("anthropic", name.or(tier.default_model().map(Into::into))),
+            ("codex", name) => ("openai", name),
             _ => ("", None),
         };
         // The table has the newest of a family, such as `opus`, first.
@@ -136,8 +134,10 @@ impl Offer {
                 tier.name()
             )));
         };
-        let (reason, effort) =
-            (format!("The classifier chose {}, with confidence {confidence}.", tier.name()), setting("effort")?);
+        let (reason, effort) = (
+            format!("The classifier chose {}, with confidence {confidence}.", tier.name()),
+            settings.get(settings::TIER_EFFORT.of(tier.name()))?,
+        );
         let effort = model.efforts.iter().copied().find(|level| effort.as_deref() == Some(level.name()));
         Ok(Ok(Choice { effort: effort.or(model.effort), ..Choice::new(model, "tier", reason) }))
     }

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use crate::Hub;
 use crate::link::Link;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Link {
     /// Its repositories, asked for afresh if the mirror shows one that the last reading did not.
@@ -22,7 +22,7 @@ impl Link {
         let is_behind = self.read_mirror(|mirror| mirror.repo_ids().any(|id| ids.iter().all(|known| known != id)));
         if let Some(connection) = self.status().connection.filter(|_| is_behind) {
             // Without an answer, equal ids still match.
-            let _ = timeout(PATIENCE, self.read_vitals(&connection)).await;
+            let _ = timeout(TIMEOUT, self.read_vitals(&connection)).await;
         }
         known()
     }

@@ -15,7 +15,7 @@ use crate::Hub;
 use crate::call::Call;
 use crate::connection::Connection;
 use crate::link::Link;
-use crate::resend::{LINK_PATIENCE, from_machine};
+use crate::resend::{LINK_TIMEOUT, from_machine};
 
 const TRANSFER_ATTEMPTS: usize = 3;
 
@@ -91,7 +91,7 @@ pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error 
 
 impl Hub {
     pub(crate) async fn local_node_id(&'static self) -> Result<String> {
-        Ok(self.local().connection(None, LINK_PATIENCE).await?.hello.node_id.clone())
+        Ok(self.local().connection(None, LINK_TIMEOUT).await?.hello.node_id.clone())
     }
 }
 
@@ -210,7 +210,7 @@ impl Call {
         haves: pb::Haves,
     ) -> Result<Result<(), (&'a Link, Status)>> {
         let (sender, receiver) =
-            tokio::try_join!(from.link.connection(None, LINK_PATIENCE), to.link.connection(None, LINK_PATIENCE))?;
+            tokio::try_join!(from.link.connection(None, LINK_TIMEOUT), to.link.connection(None, LINK_TIMEOUT))?;
         let request = |checkout: &Checkout, haves| pb::PackRequest {
             repo: checkout.path.clone(),
             commit: commit.to_owned(),

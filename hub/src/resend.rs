@@ -10,8 +10,8 @@ use crate::connection::Connection;
 use crate::link::Link;
 
 /// How long a call waits for a link that is down, and then for one that dropped under it.
-pub(crate) const LINK_PATIENCE: Duration = Duration::from_secs(15);
-const RELINK_PATIENCE: Duration = Duration::from_secs(6);
+pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(15);
+const RELINK_TIMEOUT: Duration = Duration::from_secs(6);
 /// Time for a link to notice what a call over it has just found out.
 pub(crate) const NOTICE_PAUSE: Duration = Duration::from_millis(100);
 const MAX_SENDS: usize = 4;
@@ -44,9 +44,9 @@ where
 {
     let (mut spent, mut sends) = (None, 0);
     loop {
-        let (patience, reach) =
-            if sends == 0 { (LINK_PATIENCE, Reach::Unsent) } else { (RELINK_PATIENCE, Reach::Lost) };
-        let connection = link.connection(spent.as_ref(), patience).await.map_err(|error| Failure { error, reach })?;
+        let (time_limit, reach) =
+            if sends == 0 { (LINK_TIMEOUT, Reach::Unsent) } else { (RELINK_TIMEOUT, Reach::Lost) };
+        let connection = link.connection(spent.as_ref(), time_limit).await.map_err(|error| Failure { error, reach })?;
         let status = match send(connection.clone()).await {
             Ok(answer) => return Ok(answer),
             Err(status) => status,

@@ -7,7 +7,7 @@ use async_stream::stream;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use rove_proto::pb::connect_frame::Frame;
-use rove_proto::pb::front_end_news::News;
+use rove_proto::pb::front_end_update::Update;
 use rove_proto::pb::hub_server::HubServer;
 use rove_proto::pb::terminal_server::TerminalServer;
 use rove_proto::{Code, Error, Result, pb, rpc, time};
@@ -24,12 +24,12 @@ use crate::connection::Connection;
 use crate::dial::{Install, Route};
 use crate::front::feed;
 use crate::link::Link;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 use crate::team::{self, Member};
 pub(crate) use crate::terminal::attach;
 use crate::{Hub, transport, verbs};
 
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Server(pub &'static Hub);
@@ -40,6 +40,7 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 pub(crate) async fn serve(hub: &'static Hub, listener: UnixListener) -> Result<()> {
     let services = Routes::new(HubServer::new(Server(hub))).add_service(TerminalServer::new(Server(hub)));
     let services = services.add_service(pb::exec_server::ExecServer::new(Server(hub)));
+    let services = services.add_service(pb::logs_server::LogsServer::new(Server(hub)));
     rpc::serve(listener, services, move |incoming| answer(hub, incoming, None)).await
 }
 
@@ -51,12 +52,12 @@ pub(crate) async fn answer(
 ) -> Result<rpc::Outgoing> {
     let (verb, caller_left) = (incoming.verb, CancellationToken::new());
     let _caller_stays = caller_left.clone().drop_guard();
-    let answer = async move {
+    let answer = rpc::traced(incoming, move |incoming| async move {
         let mut call = Call::admit(hub, incoming).await?;
         call.member = member;
         call.caller_left = caller_left;
         verbs::answer(call).await
-    };
+    });
     let answer = hub.calls.measure(verb, answer);
     // A change may have steps on several machines, so it goes on when its caller hangs up.
     if verb.mutates { tokio::spawn(answer).await.map_err(Error::internal)? } else { answer.await }
@@ -64,7 +65,7 @@ pub(crate) async fn answer(
 
 pub(crate) async fn status(hub: &'static Hub) -> pb::DaemonStatus {
     let home = &hub.home;
-    let is_linked = hub.local().connection(None, STATUS_PATIENCE).await.is_ok();
+    let is_linked = hub.local().connection(None, STATUS_TIMEOUT).await.is_ok();
     let socket = |daemon: Daemon| daemon.socket(home).to_string_lossy().into_owned();
     pb::DaemonStatus {
         daemon_pid: std::process::id(),
@@ -119,22 +120,22 @@ async fn connect(
     if install.is_some() {
         let opened = Connection::open_after(install, hub, link.route.as_ref(), ticket).await?;
         // The link comes back by itself, unless signing in takes a person.
-        if link.connection(before.as_ref(), LINK_PATIENCE).await.is_err() {
+        if link.connection(before.as_ref(), LINK_TIMEOUT).await.is_err() {
             link.adopt(opened).await;
         }
     } else if before.is_none() {
         link.adopt(Connection::open(hub, link.route.as_ref(), ticket).await?).await;
     }
-    link.connection(None, LINK_PATIENCE).await?;
+    link.connection(None, LINK_TIMEOUT).await?;
     describe(hub, link).await
 }
 
 #[tonic::async_trait]
 impl pb::hub_server::Hub for Server {
     type FollowProgressStream = Replies<pb::Progress>;
-    type ServeWebStream = Replies<pb::WebNews>;
-    type ServeTeamStream = Replies<pb::WebNews>;
-    type AttachFrontEndStream = Replies<pb::FrontEndNews>;
+    type ServeWebStream = Replies<pb::WebUpdate>;
+    type ServeTeamStream = Replies<pb::WebUpdate>;
+    type AttachFrontEndStream = Replies<pb::FrontEndUpdate>;
     type ConnectStream = Replies<pb::ConnectFrame>;
 
     async fn status(&self, _: Request<pb::StatusRequest>) -> Reply<pb::DaemonStatus> {
@@ -152,18 +153,19 @@ impl pb::hub_server::Hub for Server {
         };
         // In a task of its own, so that a front end that has stopped reading can still leave.
         let stays = tokio::spawn(stays);
-        let news = stream::select(feed::follow(hub, None).map(News::Fleet), ReceiverStream::new(cues).map(News::Cue));
-        Ok(Response::new(news.map(|news| Ok(pb::FrontEndNews { news: Some(news) })).take_until(stays).boxed()))
+        let news =
+            stream::select(feed::follow(hub, None).map(Update::Fleet), ReceiverStream::new(cues).map(Update::Event));
+        Ok(Response::new(news.map(|news| Ok(pb::FrontEndUpdate { update: Some(news) })).take_until(stays).boxed()))
     }
 
     async fn serve_web(&self, request: Request<pb::ServeWebRequest>) -> Reply<Self::ServeWebStream> {
         let news = transport::web::serve(self.0, request.into_inner()).await?;
-        Ok(Response::new(news.map(|news| Ok(pb::WebNews { news: Some(news) })).boxed()))
+        Ok(Response::new(news.map(|news| Ok(pb::WebUpdate { update: Some(news) })).boxed()))
     }
 
     async fn serve_team(&self, request: Request<pb::ServeTeamRequest>) -> Reply<Self::ServeTeamStream> {
         let news = team::server::serve(self.0, request.into_inner().address).await?;
-        Ok(Response::new(news.map(|news| Ok(pb::WebNews { news: Some(news) })).boxed()))
+        Ok(Response::new(news.map(|news| Ok(pb::WebUpdate { update: Some(news) })).boxed()))
     }
 
     async fn examine_team(&self, _: Request<pb::ExamineTeamRequest>) -> Reply<pb::Findings> {
@@ -192,7 +194,7 @@ impl pb::hub_server::Hub for Server {
                 let (frame, is_last) = tokio::select! {
                     biased;
                     Some(frame) = news.recv() => (Ok(frame), false),
-                    Some(text) = ticket.questions.recv() => (Ok(Frame::Question(pb::Question { ticket: ticket.id.clone(), text })), false),
+                    Some(text) = ticket.questions.recv() => (Ok(Frame::Question(pb::AskpassPrompt { ticket: ticket.id.clone(), text })), false),
                     connected = &mut connecting => (connected.map(Frame::Connected), true),
                 };
                 yield frame.map(|frame| pb::ConnectFrame { frame: Some(frame) }).map_err(Status::from);
@@ -234,13 +236,13 @@ impl pb::hub_server::Hub for Server {
         Ok(Response::new(own.boxed()))
     }
 
-    async fn ask(&self, question: Request<pb::Question>) -> Reply<pb::Answer> {
-        let pb::Question { ticket, text } = question.into_inner();
-        Ok(Response::new(pb::Answer { text: self.0.questions.ask(&ticket, text).await?, ticket }))
+    async fn ask(&self, question: Request<pb::AskpassPrompt>) -> Reply<pb::AskpassAnswer> {
+        let pb::AskpassPrompt { ticket, text } = question.into_inner();
+        Ok(Response::new(pb::AskpassAnswer { text: self.0.questions.ask(&ticket, text).await?, ticket }))
     }
 
-    async fn reply(&self, answer: Request<pb::Answer>) -> Reply<pb::Replied> {
-        let pb::Answer { ticket, text } = answer.into_inner();
+    async fn reply(&self, answer: Request<pb::AskpassAnswer>) -> Reply<pb::Replied> {
+        let pb::AskpassAnswer { ticket, text } = answer.into_inner();
         self.0.questions.reply(&ticket, text)?;
         Ok(Response::new(pb::Replied {}))
     }

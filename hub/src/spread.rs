@@ -116,8 +116,10 @@ pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Pa
     let mut fleet = Fleet::snapshot(call.hub, needed, request.allow_fork).await?;
     fleet.rule_out_those_that_refuse_tasks();
     if request.workspace.is_some() {
-        let provider = request.mandate.as_ref().map(|mandate| mandate.provider);
-        fleet.rule_out_those_without_sandbox(&pb::SandboxWish { engines: planner.engines.clone(), provider }).await?;
+        let provider = request.policy.as_ref().map(|policy| policy.provider);
+        fleet
+            .rule_out_those_without_sandbox(&pb::SandboxRequirements { engines: planner.engines.clone(), provider })
+            .await?;
     }
     let mut ready = HashMap::new();
     if here.identity.is_some() {

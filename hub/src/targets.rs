@@ -16,7 +16,7 @@ use rove_proto::{Code, Error, Result, repo_id, rpc, wire};
 use crate::call::Call;
 use crate::link::Link;
 use crate::repos::Checkout;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 
 const PARALLELISM: usize = 8;
 /// Past this many, all are forgotten, which costs each one round trip.
@@ -113,7 +113,7 @@ async fn carry_for(
     new_base: Option<&str>,
 ) -> Result<Vec<pb::Target>> {
     // Until the link is up, its mirror may lack tasks.
-    link.connection(None, LINK_PATIENCE).await?;
+    link.connection(None, LINK_TIMEOUT).await?;
     let (link, here) = (call.hub.machine(&link.alias).await?, call.hub.local_node_id().await?);
     let mut shared: BTreeMap<RemoteBase, Vec<(String, u32)>> = BTreeMap::new();
     for task in tasks_in(&link, scope).await {

@@ -11,7 +11,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::Hub;
 use crate::link::Link;
-use crate::resend::{LINK_PATIENCE, from_machine};
+use crate::resend::{LINK_TIMEOUT, from_machine};
 use crate::server::Server;
 
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ pub(crate) async fn attach(
     input: impl Stream<Item = pb::TerminalInput> + Send + 'static,
 ) -> Result<Streaming<pb::TerminalOutput>> {
     let link = holder(hub, &open.task_id).await?;
-    let channel = link.connection(None, LINK_PATIENCE).await?.channel.clone();
+    let channel = link.connection(None, LINK_TIMEOUT).await?.channel.clone();
     let first = pb::TerminalInput { input: Some(pb::terminal_input::Input::Open(open)) };
     let output = TerminalClient::new(channel).attach(stream::iter([first]).chain(input)).await;
     Ok(output.map_err(|status| from_machine(&link, explain(&link, status)))?.into_inner())
@@ -33,7 +33,7 @@ async fn holder(hub: &'static Hub, task: &str) -> Result<Arc<Link>> {
         return Ok(link);
     }
     // While this machine's node is down, its mirror may have nothing.
-    hub.local().connection(None, LINK_PATIENCE).await?;
+    hub.local().connection(None, LINK_TIMEOUT).await?;
     hub.holder(task).await?.ok_or_else(|| Error::task_not_found(task))
 }
 
@@ -60,7 +60,7 @@ impl pb::terminal_server::Terminal for Server {
         request: Request<Streaming<pb::TerminalInput>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
         let (hub, mut input) = (self.0, request.into_inner());
-        let open = rpc::opening(&mut input).await?;
+        let open = rpc::first_input(&mut input).await?;
         let task = open.task_id.clone();
         let link = holder(hub, &task).await?;
         // Counted first, since the PTY host may draw on a lent terminal before its answer is here.

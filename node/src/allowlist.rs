@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rove_proto::Result;
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 const USUAL_PORTS: [u16; 2] = [80, 443];
 /// IANA's special-purpose blocks, multicast, and the address of Azure's host agent.
@@ -41,12 +41,14 @@ pub(crate) enum Verdict {
 
 impl Allowlist {
     pub(crate) fn of(settings: &Settings) -> Result<Self> {
-        let list = |key| settings.get(key).map(Option::unwrap_or_default);
-        Ok(Self { public: Some(list("sandbox.allowHosts")?), private: list("sandbox.allowPrivateHosts")? })
+        Ok(Self {
+            public: Some(settings.get(settings::SANDBOX_HOSTS)?),
+            private: settings.get(settings::SANDBOX_PRIVATE_HOSTS)?,
+        })
     }
 
     pub(crate) fn of_web(settings: &Settings) -> Result<Self> {
-        Ok(Self { public: None, private: settings.get("web.allowPrivateHosts")?.unwrap_or_default() })
+        Ok(Self { public: None, private: settings.get(settings::WEB_PRIVATE_HOSTS)? })
     }
 
     pub(crate) fn judge(&self, host: &str, port: u16) -> Verdict {

@@ -13,14 +13,14 @@ use crate::store::Backlog;
 use crate::supervision::{inbox, regroups_at, standing};
 use crate::{Node, routine, view};
 
-pub(crate) fn follow(node: &'static Node, since: Option<i64>) -> impl Stream<Item = Result<pb::BoardChanges>> {
+pub(crate) fn follow(node: &'static Node, since: Option<i64>) -> impl Stream<Item = Result<pb::UiChanges>> {
     try_stream! {
         let (mut seq, mut tokens, mut looked_at) = (node.store.read(|cache| cache.seq), node.tokens.all(), time::now());
         let history = match since {
             Some(since) => node.store.state_changes(since, seq).await?,
             None => Vec::new(),
         };
-        yield pb::BoardChanges { transitions: changes(node, history).await?.transitions, ..whole(node).await? };
+        yield pb::UiChanges { transitions: changes(node, history).await?.transitions, ..whole(node).await? };
         loop {
             let news = tokio::select! {
                 backlog = node.store.events_after(seq) => backlog,
@@ -61,19 +61,18 @@ async fn next_regrouping(node: &Node, after: i64) -> (i64, Vec<TaskId>) {
     (first, times.into_iter().filter(|(at, _)| *at == first).map(|(_, task)| task).collect())
 }
 
-async fn whole(node: &Node) -> Result<pb::BoardChanges> {
-    Ok(pb::BoardChanges {
+async fn whole(node: &Node) -> Result<pb::UiChanges> {
+    Ok(pb::UiChanges {
         complete: true,
-        cards: node.store.tasks().iter().map(|task| card(node, task)).collect(),
+        tasks: node.store.tasks().iter().map(|task| card(node, task)).collect(),
         routines: Some(node.store.read(routine::view::index)),
         backlogs: backlogs(node, node.store.repos_with_backlogs().await?).await?,
         ..Default::default()
     })
 }
 
-async fn changes(node: &Node, events: Vec<Event>) -> Result<pb::BoardChanges> {
-    let (mut changes, mut touched, mut repos) =
-        (pb::BoardChanges::default(), BTreeSet::<TaskId>::new(), BTreeSet::new());
+async fn changes(node: &Node, events: Vec<Event>) -> Result<pb::UiChanges> {
+    let (mut changes, mut touched, mut repos) = (pb::UiChanges::default(), BTreeSet::<TaskId>::new(), BTreeSet::new());
     for event in events {
         match event {
             Event::TaskChanged { task } | Event::TaskRemoved { task } => _ = touched.insert(task),
@@ -92,35 +91,35 @@ async fn changes(node: &Node, events: Vec<Event>) -> Result<pb::BoardChanges> {
     }
     for id in touched {
         match node.store.task(id.as_str()) {
-            Ok(task) => changes.cards.push(card(node, &task)),
+            Ok(task) => changes.tasks.push(card(node, &task)),
             Err(_) => changes.removed.push(id.to_string()),
         }
     }
-    Ok(pb::BoardChanges { backlogs: backlogs(node, repos).await?, ..changes })
+    Ok(pb::UiChanges { backlogs: backlogs(node, repos).await?, ..changes })
 }
 
 async fn backlogs(node: &Node, repos: impl IntoIterator<Item = String>) -> Result<Vec<pb::Backlog>> {
     futures_util::future::try_join_all(repos.into_iter().map(|repo| node.store.backlog(repo))).await
 }
 
-fn card(node: &Node, task: &Task) -> pb::Card {
+fn card(node: &Node, task: &Task) -> pb::TaskSummary {
     let (tabs, is_shown) = (node.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
     let group = standing(task, view::latest_activity(&tabs), Some(true), time::now());
     let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| card_tab(task, tab)).collect();
     // The store sorts them as text.
     listed.sort_by_key(|tab| tab.id.len());
-    pb::Card {
+    pb::TaskSummary {
         tabs: listed,
         verified_at: task.verdict.as_ref().map(|verdict| verdict.at),
         states: tabs.iter().filter_map(engine_state).collect(),
         inbox: if is_shown { inbox(task, &tabs) } else { Vec::new() },
         gates: task.supervision.open_gates().map(|gate| gate.view(&task.id, None)).collect(),
         tokens: node.tokens.of(&task.id),
-        ..pb::Card::of(view::task(node, task, None), group)
+        ..pb::TaskSummary::of(view::task(node, task, None), group)
     }
 }
 
-fn card_tab(task: &Task, tab: &Tab) -> pb::CardTab {
+fn card_tab(task: &Task, tab: &Tab) -> pb::TabSummary {
     let kind = match &tab.kind {
         TabKind::Engine => {
             task.engine.command.split(' ').next().and_then(|it| it.rsplit('/').next()).unwrap_or_default()
@@ -130,7 +129,7 @@ fn card_tab(task: &Task, tab: &Tab) -> pb::CardTab {
         TabKind::Pane { name } => name,
         TabKind::Viewport { .. } => "view",
     };
-    pb::CardTab {
+    pb::TabSummary {
         id: tab.key.tab.to_string(),
         label: tab.title.as_deref().unwrap_or(kind).to_owned(),
         started_at: tab.run.as_ref().map_or(0, |run| run.started_at),

@@ -14,7 +14,7 @@ use crate::environment::Environment;
 use crate::sweep::{Kind, Tracked};
 
 /// A process that has left the command's group may keep its output open for good.
-const DRAIN_PATIENCE: Duration = Duration::from_millis(250);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) struct Ended {
     /// `None` if it ran out of time.
@@ -107,7 +107,7 @@ pub(crate) async fn run_shown(
             () = &mut drain => exit.await,
             status = &mut exit => {
                 drop(group);
-                let _ = timeout(DRAIN_PATIENCE, drain).await;
+                let _ = timeout(DRAIN_TIMEOUT, drain).await;
                 status
             }
         }

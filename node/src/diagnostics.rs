@@ -13,13 +13,13 @@ use crate::{Node, turns, view};
 
 #[tonic::async_trait]
 impl pb::diagnostics_server::Diagnostics for Server {
-    async fn describe(&self, request: Request<pb::InspectRequest>) -> Reply<pb::NodeBeliefs> {
+    async fn describe(&self, request: Request<pb::InspectRequest>) -> Reply<pb::NodeState> {
         self.require_local()?;
         Ok(Response::new(describe(self.node, request.into_inner().task_id).await?))
     }
 }
 
-async fn describe(node: &'static Node, only: Option<String>) -> Result<pb::NodeBeliefs> {
+async fn describe(node: &'static Node, only: Option<String>) -> Result<pb::NodeState> {
     let mut tasks = node.store.tasks();
     tasks.retain(|task| only.as_ref().is_none_or(|only| task.id.as_str() == only));
     turns::catch_up(node, tasks.iter().map(|task| &task.id)).await;
@@ -44,7 +44,7 @@ async fn describe(node: &'static Node, only: Option<String>) -> Result<pb::NodeB
         activity,
         context_usage: Value::Object(usage).to_string(),
     };
-    Ok(pb::NodeBeliefs { daemon: Some(daemon), tabs: snapshots })
+    Ok(pb::NodeState { daemon: Some(daemon), tabs: snapshots })
 }
 
 async fn context_usage(node: &Node, tab: &Tab) -> Result<Option<Value>> {

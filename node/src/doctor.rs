@@ -16,7 +16,7 @@ use crate::environment::Environment;
 use crate::vitals::missing_engines;
 
 const OLDEST_GIT: &str = "2.39";
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn examine(node: &Node) -> Findings {
     // Read afresh, since the person may just have mended their profile.
@@ -61,12 +61,12 @@ async fn version_of(program: &str, login: &Environment) -> Result<String, String
     let mut command = Command::new(program);
     command.arg("--version").env_clear().envs(login.variables().iter()).stdin(Stdio::null()).kill_on_drop(true);
     let first_line = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().to_owned();
-    match timeout(PATIENCE, command.output()).await {
+    match timeout(TIMEOUT, command.output()).await {
         Ok(Ok(output)) if output.status.success() => Ok(first_line(&output.stdout)),
         Ok(Ok(output)) => Err(format!("`{program} --version` failed: {}", first_line(&output.stderr))),
         Ok(Err(cause)) if cause.kind() == std::io::ErrorKind::NotFound => Err("not on the PATH".to_owned()),
         Ok(Err(cause)) => Err(format!("it does not start: {cause}")),
-        Err(_) => Err(format!("`{program} --version` did not end within {} s", PATIENCE.as_secs())),
+        Err(_) => Err(format!("`{program} --version` did not end within {} s", TIMEOUT.as_secs())),
     }
 }
 

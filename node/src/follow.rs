@@ -113,7 +113,7 @@ fn transitions(events: Vec<Event>, ids: &mut Vec<TaskId>) -> Vec<pb::Transition>
     transitions
 }
 
-pub(crate) fn outbox(node: &'static Node) -> impl Stream<Item = Result<pb::Letters>> {
+pub(crate) fn outbox(node: &'static Node) -> impl Stream<Item = Result<pb::OutboxMessages>> {
     let mut changed = node.outbox.changed.subscribe();
     try_stream! {
         loop {

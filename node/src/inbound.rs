@@ -6,8 +6,8 @@ use async_stream::try_stream;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use rove_proto::{Code, Error, Result, rpc};
-use rove_runtime::Settings;
-use rove_runtime::inbound::{Class, Policy};
+use rove_runtime::inbound::Class;
+use rove_runtime::{Settings, settings};
 use tokio::time::sleep;
 use tonic::Streaming;
 
@@ -23,7 +23,9 @@ impl Server {
     pub(crate) async fn admit(&self, class: Class) -> Result<()> {
         match self.origin {
             Origin::ThisMachine => Ok(()),
-            Origin::AnotherMachine => Policy::of(&Settings::read(&self.node.home).await?)?.admit(class),
+            Origin::AnotherMachine => {
+                Settings::read(&self.node.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
+            }
         }
     }
 

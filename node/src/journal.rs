@@ -51,7 +51,7 @@ pub(crate) async fn once(
     work: impl Future<Output = Result<Bytes>> + Send + 'static,
 ) -> Result<Bytes> {
     // A task of its own, which goes on when the caller hangs up.
-    let detached = tokio::spawn(refusable(async move {
+    let detached = rove_runtime::background::detach(refusable(async move {
         let _lock = node.request_locks.lock(&request.id).await;
         match node.store.outcome(&request).await? {
             Some(outcome) => outcome,
@@ -70,7 +70,7 @@ pub(crate) async fn once(
 /// A refusal of a retry must not read as "nothing happened" if a crash cut the first try short.
 pub(crate) async fn doubt(node: &Node, request: &Request) -> Result<impl FnOnce(Error) -> Error + use<>> {
     let was_begun = node.store.journalled::<Operation>(&request.id).await?.is_some();
-    Ok(move |error: Error| if was_begun { error.with(|error| error.outcome = Some("unknown".into())) } else { error })
+    Ok(move |error: Error| if was_begun { error.in_doubt() } else { error })
 }
 
 async fn settle(node: &Node, request: Request, outcome: Result<Bytes>) -> Result<Bytes> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prost::Message;
 use rove_proto::pb::receipt::Outcome;
-use rove_proto::pb::{self, LetterKind};
+use rove_proto::pb::{self, OutboxKind};
 use rove_proto::{Code, Error, Result};
 use tokio::sync::{oneshot, watch};
 
@@ -18,7 +18,7 @@ use crate::store::{HeldPrompt, Letter, Posted, Prompt, Request, Tx};
 use crate::supervision::Received;
 use crate::{Node, journal, task};
 
-const RECEIPT_PATIENCE: Duration = Duration::from_secs(5);
+const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -85,15 +85,15 @@ pub(crate) async fn post<R: Message>(
     node.outbox.waiting.lock().insert(seq, sender);
     node.outbox.changed.send_replace(());
 
-    let receipt = tokio::time::timeout(RECEIPT_PATIENCE, receipt).await;
+    let receipt = tokio::time::timeout(RECEIPT_TIMEOUT, receipt).await;
     node.outbox.waiting.lock().remove(&seq);
     receipt.ok().and_then(Result::ok).unwrap_or(Ok(queued))
 }
 
-pub(crate) async fn letters(node: &Node) -> Result<pb::Letters> {
+pub(crate) async fn letters(node: &Node) -> Result<pb::OutboxMessages> {
     let stored = node.store.letters().await?;
     let waiting = node.outbox.waiting.lock();
-    let letter = |(seq, Posted { id, letter: Letter { from, to, text, kind } })| pb::Letter {
+    let letter = |(seq, Posted { id, letter: Letter { from, to, text, kind } })| pb::OutboxMessage {
         id,
         kind: kind.into(),
         seq,
@@ -102,7 +102,7 @@ pub(crate) async fn letters(node: &Node) -> Result<pb::Letters> {
         text,
         unattended: !waiting.contains_key(&seq),
     };
-    Ok(pb::Letters { letters: stored.into_iter().map(letter).collect() })
+    Ok(pb::OutboxMessages { messages: stored.into_iter().map(letter).collect() })
 }
 
 pub(crate) async fn acknowledge(node: &Node, pb::Receipt { seq, outcome }: pb::Receipt) -> Result<pb::Acknowledged> {
@@ -130,18 +130,18 @@ pub(crate) async fn acknowledge(node: &Node, pb::Receipt { seq, outcome }: pb::R
 }
 
 /// Takes a letter from another node, once however often it is offered.
-pub(crate) async fn receive(node: &'static Node, letter: pb::Letter) -> pb::Receipt {
+pub(crate) async fn receive(node: &'static Node, letter: pb::OutboxMessage) -> pb::Receipt {
     let kind = letter.kind();
     let (from, to) = (Address::from(&letter.from.unwrap_or_default()), Address::from(&letter.to.unwrap_or_default()));
     let id = if letter.id.is_empty() { letter.seq.to_string() } else { letter.id };
     let request = Request { id: format!("letter/{}/{id}", from.node).into(), fingerprint: Vec::new() };
-    let prompt = Prompt { waits_for_rest: kind == LetterKind::Queued, ..Prompt::plain(&request.id, letter.text) };
+    let prompt = Prompt { waits_for_rest: kind == OutboxKind::Queued, ..Prompt::plain(&request.id, letter.text) };
     let prompt = match node.store.task(to.tab.task.as_str()) {
-        Ok(task) if kind != LetterKind::Notice => prompt.sent_to(&task, false),
+        Ok(task) if kind != OutboxKind::Notice => prompt.sent_to(&task, false),
         _ => prompt,
     };
     let work = async move {
-        let when_blocked = if kind == LetterKind::Notice { WhenBlocked::Hold } else { WhenBlocked::Refuse };
+        let when_blocked = if kind == OutboxKind::Notice { WhenBlocked::Hold } else { WhenBlocked::Refuse };
         let reply = take_once(node, to.tab, prompt, (!letter.unattended).then_some(when_blocked)).await?;
         Ok(reply.encode_to_vec().into())
     };

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::ids::{GroupId, NodeId, RoutineId, TabId, TaskId};
 use rove_proto::pb::{self, DeletionPhase, State, TaskKind, TaskStatus};
-use rove_proto::pull::PullUrl;
+use rove_proto::pull_url::PullUrl;
 use serde::{Deserialize, Serialize};
-
-pub(crate) use routine::{Briefing, Firing, Notice, Routine, WebhookEvent};
-pub(crate) use tab::{Activity, Bookmark, Conversation, Run, RunPhase, Tab, TabKey, TabKind};
 
 use crate::supervision::Supervision;
 use crate::workspace::Checkout;
+
+pub(crate) use routine::{Briefing, Firing, Notice, Routine, WebhookEvent};
+pub(crate) use tab::{Activity, Bookmark, Conversation, Run, RunPhase, Tab, TabKey, TabKind};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Task {

@@ -52,6 +52,7 @@ pub(crate) async fn serve(node: &'static Node, listener: UnixListener, origin: O
             .add_service(pb::exec_server::ExecServer::new(server))
             .add_service(pb::files_server::FilesServer::new(server))
             .add_service(pb::diagnostics_server::DiagnosticsServer::new(server))
+            .add_service(pb::logs_server::LogsServer::new(server))
             .add_service(ReposServer::new(repos::Service(server))),
         move |incoming| server.verb(incoming),
     )
@@ -59,7 +60,11 @@ pub(crate) async fn serve(node: &'static Node, listener: UnixListener, origin: O
 }
 
 impl Server {
-    pub(crate) async fn verb(self, Incoming { verb, request, context, .. }: Incoming) -> Result<Outgoing> {
+    pub(crate) async fn verb(self, incoming: Incoming) -> Result<Outgoing> {
+        rpc::traced(incoming, move |incoming| self.answer(incoming)).await
+    }
+
+    async fn answer(self, Incoming { verb, request, context, .. }: Incoming) -> Result<Outgoing> {
         self.admit(verb.class).await?;
         if verb.plugin.is_some() {
             rove_runtime::plugin::read_built_ins(&self.node.home).await?.admit(verb)?;
@@ -103,11 +108,11 @@ pub(crate) fn replies<T: 'static>(stream: impl Stream<Item = Result<T>> + Send +
 #[tonic::async_trait]
 impl pb::node_server::Node for Server {
     type FollowTasksStream = Replies<pb::TaskChanges>;
-    type FollowBoardStream = Replies<pb::BoardChanges>;
-    type PresentStream = Replies<pb::Cue>;
+    type FollowBoardStream = Replies<pb::UiChanges>;
+    type PresentStream = Replies<pb::UiEvent>;
     type FollowStatesStream = Replies<pb::StateChanges>;
     type FollowEventsStream = Replies<pb::Events>;
-    type FollowOutboxStream = Replies<pb::Letters>;
+    type FollowOutboxStream = Replies<pb::OutboxMessages>;
 
     async fn hello(&self, _: Request<pb::HelloRequest>) -> Reply<pb::HelloReply> {
         let served = |verb: &&table::Verb| pb::ServedVerb {
@@ -163,7 +168,7 @@ impl pb::node_server::Node for Server {
         Ok(Response::new(crate::doctor::examine(self.node).await))
     }
 
-    async fn examine_sandbox(&self, wish: Request<pb::SandboxWish>) -> Reply<pb::SandboxPossible> {
+    async fn examine_sandbox(&self, wish: Request<pb::SandboxRequirements>) -> Reply<pb::SandboxPossible> {
         self.admit(Class::Discover).await?;
         crate::sandbox::examine(self.node, wish.get_ref()).await?;
         Ok(Response::new(pb::SandboxPossible {}))
@@ -178,7 +183,7 @@ impl pb::node_server::Node for Server {
         replies(self.guard(Class::Read, follow::tasks(self.node)))
     }
 
-    async fn follow_board(&self, request: Request<pb::FollowBoardRequest>) -> Reply<Self::FollowBoardStream> {
+    async fn follow_board(&self, request: Request<pb::FollowUiRequest>) -> Reply<Self::FollowBoardStream> {
         self.admit(Class::Read).await?;
         replies(self.guard(Class::Read, board::follow(self.node, request.get_ref().since)))
     }
@@ -204,7 +209,7 @@ impl pb::node_server::Node for Server {
         replies(self.guard(Class::Outbox, follow::outbox(self.node)))
     }
 
-    async fn receive(&self, letter: Request<pb::Letter>) -> Reply<pb::Receipt> {
+    async fn receive(&self, letter: Request<pb::OutboxMessage>) -> Reply<pb::Receipt> {
         self.admit(Class::Drive).await?;
         Ok(Response::new(mail::receive(self.node, letter.into_inner()).await))
     }
@@ -275,7 +280,7 @@ impl pb::terminal_server::Terminal for Server {
     async fn attach(&self, request: Request<Streaming<pb::TerminalInput>>) -> Reply<Self::AttachStream> {
         self.admit(Class::Terminal).await?;
         let mut input = request.into_inner();
-        let mut open = rpc::opening(&mut input).await?;
+        let mut open = rpc::first_input(&mut input).await?;
         let task = self.node.store.task(&open.task_id)?;
         if open.tab_id.is_empty() {
             open.tab_id = TabId::first().to_string();
@@ -287,6 +292,16 @@ impl pb::terminal_server::Terminal for Server {
         let input = stream::iter([pb::TerminalInput { input: Some(Input::Open(open)) }]).chain(input);
         let output = self.node.host.terminal().attach(input).await?.into_inner();
         replies(self.guard(Class::Terminal, output.map_err(Error::from)))
+    }
+}
+
+#[tonic::async_trait]
+impl pb::logs_server::Logs for Server {
+    type ReadStream = Replies<pb::LogLines>;
+
+    async fn read(&self, request: Request<pb::LogsRequest>) -> Reply<Self::ReadStream> {
+        self.admit(Class::Read).await?;
+        replies(self.guard(Class::Read, rove_runtime::logs::read(&self.node.home, request.into_inner())))
     }
 }
 

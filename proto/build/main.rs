@@ -13,7 +13,7 @@ const STORED: &[&str] = &[
     "CameFrom",
     "Provenance",
     "ExtraBase",
-    "Visitor",
+    "RemoteBranch",
     "RemoteFiles",
     "Tier",
     "TokenUsage",
@@ -31,15 +31,15 @@ const STORED: &[&str] = &[
     "Inheritance",
     "GateOption",
     "RepoOutcome",
-    "Clearing",
+    "Cleanup",
     "WorktreeRemoval",
     "Residue",
     "BranchAnchor",
     "BranchKept",
-    "LetterKind",
+    "OutboxKind",
     "PrStatus",
-    "Cargo",
-    "CargoPack",
+    "TransferSummary",
+    "TransferPack",
     "RepoIdentity",
     "Arrived",
     "MovedTask",
@@ -52,7 +52,7 @@ const STORED: &[&str] = &[
     "RunResponse",
     "CommandResult",
     "Isolation",
-    "Mandate",
+    "DelegationPolicy",
     "ModelSelection",
     "ModelPrice",
     "Rates",
@@ -94,6 +94,7 @@ fn main() -> Result<()> {
     for field in ["PrStatus.cancelled_checks", "TokenUsage.hour_cache_tokens", "TokenUsage.premium_requests"] {
         config = config.field_attribute(format!(".rove.v1.{field}"), "#[serde(default)]");
     }
+    config = config.field_attribute(".rove.v1.RepoOutcome.cleanup", r#"#[serde(rename = "clearing")]"#);
     config.compile_fds(descriptors)?;
     Ok(())
 }

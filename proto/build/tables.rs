@@ -150,7 +150,11 @@ fn write_verb(out: &mut String, method: &MethodDescriptor, options: &DynamicMess
     let request = method.input();
     let flags = request.fields().filter(|flag| !is_set(&flag.options(), "internal")).map(flag);
     let internal = request.fields().filter(|field| is_set(&field.options(), "internal"));
-    let internal: Vec<_> = internal.map(|field| (field.number(), field.name().to_kebab_case())).collect();
+    let hello_name = |field: &FieldDescriptor| {
+        let given = option(&field.options(), "hello_name").and_then(|name| name.as_str().map(str::to_owned));
+        given.unwrap_or_else(|| field.name().to_kebab_case())
+    };
+    let internal: Vec<_> = internal.map(|field| (field.number(), hello_name(&field))).collect();
     let secrets: Vec<_> = secret_tags(&request).collect();
     let class = Some(text(options, "class")).filter(|class| !class.is_empty());
     let class = class.unwrap_or(variant(options, "group")?.trim_start_matches("pb::Group::").to_lowercase());

@@ -77,5 +77,5 @@ impl Question {
 
 /// Whether the provider may charge for a request that has ended in this error.
 pub fn may_be_charged(error: &Error) -> bool {
-    error.outcome.is_some() || error.reason() == UNANSWERED
+    error.is_in_doubt() || error.reason() == UNANSWERED
 }

@@ -82,6 +82,21 @@ impl Error {
         self
     }
 
+    pub fn caused_by(mut self, cause: impl Into<Option<pb::Cause>>) -> Self {
+        self.0.cause = cause.into().map(Into::into);
+        self
+    }
+
+    /// Says that the change may or may not have been made.
+    pub fn in_doubt(mut self) -> Self {
+        self.0.outcome = Some("unknown".to_owned());
+        self
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.outcome.is_some()
+    }
+
     /// Sets any other field.
     pub fn with(mut self, set: impl FnOnce(&mut pb::Error)) -> Self {
         set(&mut self.0);
@@ -168,7 +183,8 @@ impl<T, E: Display> Describe<T> for Result<T, E> {
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     // Boxed, so that the runtime's task is compiled once and not for each of hundreds of callers.
     let (sender, outcome) = tokio::sync::oneshot::channel();
-    let boxed: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
+    let span = tracing::Span::current();
+    let boxed: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(span.in_scope(work))));
     tokio::task::spawn_blocking(boxed).await.map_err(Error::internal)?;
     outcome.await.map_err(Error::internal)?
 }

@@ -3,11 +3,12 @@
 //! The `.proto` files beside this crate describe each verb once. [`table`] is what `build/` makes of them, and flags,
 //! help, [`schema`] and [`json`] are all driven by it.
 
+pub mod attention;
 mod built_ins;
+mod cause;
 pub mod consult;
 mod error;
 mod finding;
-pub mod halves;
 pub mod ids;
 pub mod insight;
 pub mod invocation;
@@ -16,10 +17,10 @@ mod landing;
 pub mod limits;
 pub mod masking;
 pub mod models;
-pub mod picture;
-pub mod pull;
 pub mod pull_request;
 mod pull_status;
+pub mod pull_url;
+pub mod remote_workspace;
 pub mod repo_id;
 mod report;
 pub mod research;
@@ -27,10 +28,10 @@ pub mod round;
 pub mod rpc;
 pub mod schema;
 mod secret;
-pub mod standing;
 pub mod store_error;
 pub mod table;
 pub mod targets;
+pub mod terminal_image;
 mod tier;
 pub mod time;
 pub mod user_text;

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-pub use self::bill::Bill;
-pub use self::quote::Quote;
 use crate::pb::{self, Effort, Provider, TokenUsage};
 use crate::table::Named;
 use crate::{Code, Describe, Error, Result};
+
+pub use self::bill::Bill;
+pub use self::quote::Quote;
 
 const TABLE: &str = include_str!("models.toml");
 /// Writing to Anthropic's one-hour cache costs this many times the price of input.
@@ -158,7 +159,7 @@ impl pb::Rates {
     }
 }
 
-impl pb::Mandate {
+impl pb::DelegationPolicy {
     pub fn branch(&self) -> String {
         format!("agent/task-{}", self.task_id)
     }

@@ -6,11 +6,12 @@ pub mod checks;
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::checks::{Check, Checks};
-use crate::pb::{self, DelegationStatus as Status, MergeMethod, MergePolicy};
+use crate::pb::{self, Cause, DelegationStatus as Status, MergeMethod, MergePolicy};
 use crate::table::Named;
 use crate::{Code, Error, Result};
 
@@ -19,8 +20,8 @@ pub const WORK_IN_PROGRESS: &str = "[WIP] ";
 pub const NOTHING_CHANGED: &str = "The child changed nothing.";
 const SECTION: [&str; 2] = ["<!-- rove:begin -->", "<!-- rove:end -->"];
 /// GitHub moves a pull request's head a moment after the push.
-const HEAD_PAUSES: [Duration; 4] =
-    [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
+const HEAD_PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(4);
 /// REST has no way to.
 const MAKE_READY: &str = "mutation PullRequestReady($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) \
                           { pullRequest { isDraft } } }";
@@ -47,7 +48,9 @@ impl Answer {
     fn refusal(&self, code: Code) -> Error {
         let details = self.body["errors"].as_array().into_iter().flatten();
         let words: Vec<_> = [&self.body].into_iter().chain(details).filter_map(|it| it["message"].as_str()).collect();
-        Error::new(code, format!("GitHub answered {}: {:.500}", self.status, words.join(": ")))
+        let words = words.join(": ");
+        Error::new(code, format!("GitHub answered {}: {words:.500}", self.status))
+            .caused_by(Cause::in_github_answer(&words))
     }
 
     pub fn accepted(self) -> Result<Value> {
@@ -190,15 +193,15 @@ impl<A: Api> PullRequest<A> {
         pb::TaskPull { url: self.url.clone(), draft: Some(draft), merged: Some(merged) }
     }
 
-    pub async fn describe(&self, wish: &pb::DescribePull) -> Result<()> {
+    pub async fn describe(&self, request: &pb::DescribePull) -> Result<()> {
         let mut state = self.state().await?;
-        for pause in HEAD_PAUSES {
-            if wish.pushed.as_ref().is_some_and(|pushed| *pushed != state.head.sha) {
+        for pause in HEAD_PAUSES.build() {
+            if request.pushed.as_ref().is_some_and(|pushed| *pushed != state.head.sha) {
                 tokio::time::sleep(pause).await;
                 state = self.state().await?;
             }
         }
-        self.edit(json!({"body": with_section(&state.body.unwrap_or_default(), &wish.section)})).await
+        self.edit(json!({"body": with_section(&state.body.unwrap_or_default(), &request.section)})).await
     }
 
     pub async fn make_ready(&self, task: &str) -> Result<pb::TaskPrReply> {
@@ -249,7 +252,7 @@ impl<A: Api> PullRequest<A> {
     /// Refuses if a check has failed or was cancelled. Returns a warning if the token may not read checks.
     async fn require_sound_checks(&self, commit: &str) -> Result<Option<String>> {
         let checks = match Checks::of(commit, |query, variables| self.api.graphql(query, variables)).await {
-            Err(cause) if cause.message.contains("Resource not accessible") => {
+            Err(cause) if cause.cause() == Cause::NotPermitted => {
                 return Ok(Some(format!("Only the branch's protection has judged the checks: {cause}")));
             }
             checks => checks?,

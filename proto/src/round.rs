@@ -1,6 +1,6 @@
 //! Rounds, as both sides need them: a hub to place and gather the attempts, and a node to make and move them.
 
-use crate::pb::{AddRequest, Isolation, NestingResult, Nestings, Trial, UpdateReply};
+use crate::pb::{AddRequest, Isolation, NestingResult, Nestings, UpdateReply, VerifyResult};
 use crate::{Code, Error, Result};
 
 /// The most attempts of one round that a machine takes.
@@ -152,7 +152,7 @@ impl UpdateReply {
     }
 }
 
-impl Trial {
+impl VerifyResult {
     /// The least is the best.
     pub fn rank(&self) -> impl Ord + use<> {
         let size = self.diff.map_or(u64::MAX, |diff| diff.insertions + diff.deletions);

@@ -124,7 +124,14 @@ impl Page {
             Kind::Object(shape) if shape.unwrap => self.type_of(&shape.fields[0]),
             Kind::Object(shape) | Kind::Flattened(shape) => {
                 self.types.insert(shape.name, shape);
-                format!("[{}](#{})", shape.name, shape.name.to_lowercase())
+                // A heading that repeats a verb's or a group's gets a number after its anchor.
+                let anchor = shape.name.to_lowercase();
+                let headings =
+                    VERBS.iter().map(|verb| verb.name).chain(Group::choices().iter().map(|group| group.name));
+                match headings.filter(|heading| *heading == anchor).count() {
+                    0 => format!("[{}](#{anchor})", shape.name),
+                    earlier => format!("[{}](#{anchor}-{earlier})", shape.name),
+                }
             }
         };
         match field.presence {

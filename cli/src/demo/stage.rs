@@ -66,7 +66,10 @@ impl Stage {
             let (mut settings, repo) = (settings.as_object().cloned().unwrap_or_default(), self.repo(machine));
             settings.insert("savedRepos".into(), json!([repo]));
             Settings::edit(&self.home(machine), move |file| {
-                settings.iter().try_for_each(|(key, value)| file.set(key, value))
+                for (key, value) in settings {
+                    file.set_json(&key, value);
+                }
+                Ok(())
             })
             .await?;
             let steps: &[&str] = if machine == MACHINES[0] {

@@ -8,6 +8,7 @@ use rove_proto::pb::{self, Finding, Provider};
 use rove_proto::research::WebTool;
 use rove_proto::table::Named;
 use rove_proto::{Result, limits, without_bom};
+use rove_runtime::settings::{self, SearchProvider};
 use rove_runtime::{Home, Settings, https};
 use serde_json::{Value, json};
 
@@ -92,36 +93,45 @@ fn team(given: &str) -> Result<String, &'static str> {
 
 impl Args {
     /// Returns the keys that it has changed.
-    fn apply(self, settings: &mut Settings) -> Result<Vec<&'static str>> {
+    fn apply(self, settings: &mut Settings) -> Result<Vec<String>> {
         let mut allowed = None;
         if !self.allow_user.is_empty() {
-            let mut all: std::collections::BTreeSet<i64> = settings.get("team.allowedUserIds")?.unwrap_or_default();
+            let mut all = settings.get(settings::TEAM_USER_IDS)?;
             all.extend(self.allow_user);
             allowed = Some(all);
         }
-        let search = self.searxng_url.as_ref().map(|_| "searxng").or(self.brave_key_file.as_ref().map(|_| "brave"));
+        let search = self
+            .searxng_url
+            .as_ref()
+            .map(|_| SearchProvider::Searxng)
+            .or(self.brave_key_file.as_ref().map(|_| SearchProvider::Brave));
         // Or Brave's key would go to the SearXNG.
-        if search == Some("brave") && settings.values().get("web.search") != Some(&json!(search)) {
-            settings.unset("web.searchUrl");
+        if search == Some(SearchProvider::Brave) && settings.get(settings::SEARCH_PROVIDER) != Ok(search) {
+            settings.unset(&settings::SEARCH_URL.key());
         }
         let given = [
-            ("sandbox.anthropic.keyFile", json!(self.anthropic_key_file)),
-            ("sandbox.openai.keyFile", json!(self.openai_key_file)),
-            ("web.safetyModel", json!(self.safety_model)),
-            ("web.search", json!(search)),
-            ("web.searchUrl", json!(self.searxng_url)),
-            ("web.keyFile", json!(self.brave_key_file)),
-            ("web.browser", json!(self.browser)),
-            ("team.publicUrl", json!(self.public_url)),
-            ("team.clientId", json!(self.github_client_id)),
-            ("team.clientSecretFile", json!(self.github_client_secret_file)),
-            ("team.githubUrl", json!(self.github_url)),
-            ("team.allowedUserIds", json!(allowed)),
-            ("team.allowedTeam", json!(self.allow_team)),
+            (settings::PROVIDER_KEY_FILE.of("anthropic").key(), json!(self.anthropic_key_file)),
+            (settings::PROVIDER_KEY_FILE.of("openai").key(), json!(self.openai_key_file)),
+            (settings::SAFETY_MODEL.key(), json!(self.safety_model)),
+            (settings::SEARCH_PROVIDER.key(), json!(search)),
+            (settings::SEARCH_URL.key(), json!(self.searxng_url)),
+            (settings::SEARCH_KEY_FILE.key(), json!(self.brave_key_file)),
+            (settings::BROWSER.key(), json!(self.browser)),
+            (settings::TEAM_PUBLIC_URL.key(), json!(self.public_url)),
+            (settings::TEAM_CLIENT_ID.key(), json!(self.github_client_id)),
+            (settings::TEAM_CLIENT_SECRET_FILE.key(), json!(self.github_client_secret_file)),
+            (settings::TEAM_GITHUB_URL.key(), json!(self.github_url)),
+            (settings::TEAM_USER_IDS.key(), json!(allowed)),
+            (settings::TEAM_ALLOWED_TEAM.key(), json!(self.allow_team)),
         ];
-        let is_new = |(key, value): &(&str, Value)| !value.is_null() && settings.values().get(*key) != Some(value);
-        let new: Vec<_> = given.into_iter().filter(is_new).collect();
-        new.into_iter().map(|(key, value)| settings.set(key, value).map(|()| key)).collect()
+        let mut changed = Vec::new();
+        for (key, value) in given {
+            if !value.is_null() && settings.values().get(&key) != Some(&value) {
+                settings.set_json(&key, value);
+                changed.push(key);
+            }
+        }
+        Ok(changed)
     }
 }
 
@@ -166,7 +176,7 @@ fn of_provider(provider: Provider, all: &[Value], is_needed: bool) -> Option<Fin
 }
 
 fn of_safety_model(settings: &Settings, all: &[Value]) -> Result<Option<Finding>> {
-    let Some(id) = settings.get::<String>("web.safetyModel")? else { return Ok(None) };
+    let Some(id) = settings.get(settings::SAFETY_MODEL)? else { return Ok(None) };
     let wrong = |why, remedy| Some(Finding::wrong("web", format!("every page would be withheld: {id} {why}"), remedy));
     Ok(match (Provider::split(&id), all.iter().any(|model| model["id"] == id)) {
         (None, _) => wrong("names no provider", "Give --safety-model.".to_owned()),
@@ -184,11 +194,13 @@ fn of_safety_model(settings: &Settings, all: &[Value]) -> Result<Option<Finding>
 }
 
 fn is_named_here(provider: Provider, settings: &Settings) -> bool {
-    let keys = match provider {
-        Provider::Local => vec!["models.local.baseUrl".to_owned()],
-        _ => ["keyFile", "keyEnv"].map(|name| format!("sandbox.{}.{name}", provider.name())).into(),
-    };
-    keys.iter().any(|key| settings.values().contains_key(key))
+    match provider {
+        Provider::Local => settings.is_set(settings::LOCAL_MODEL_URL),
+        _ => {
+            settings.is_set(settings::PROVIDER_KEY_FILE.of(provider.name()))
+                || settings.is_set(settings::PROVIDER_KEY_ENV.of(provider.name()))
+        }
+    }
 }
 
 fn of_tool(tool: WebTool, settings: &Settings) -> Finding {

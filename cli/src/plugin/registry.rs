@@ -9,14 +9,14 @@ use rove_proto::pb::node_client::NodeClient;
 use rove_proto::{Describe, Error, Result, blocking, pb, rpc, without_bom};
 use rove_runtime::daemon::Daemon;
 use rove_runtime::plugin::{self, Entry, Plugin};
-use rove_runtime::{Home, Settings, save_json};
+use rove_runtime::{Home, Settings, save_json, settings};
 
 use crate::hub::explain;
 use crate::output::warn;
 
 /// Holds the settings of a plugin while it is not installed.
 const KEPT_SETTINGS: &str = "settings.json";
-const RELOAD_PATIENCE: Duration = Duration::from_secs(20);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(20);
 
 fn unknown(id: &str) -> Error {
     match super::is_built_in(id) {
@@ -26,7 +26,7 @@ fn unknown(id: &str) -> Error {
 }
 
 pub(super) async fn all(home: &Home) -> Result<plugin::Registry> {
-    plugin::registry(&Settings::read(home).await?)
+    Settings::read(home).await?.get(settings::PLUGINS)
 }
 
 pub(super) async fn entry(home: &Home, id: &str) -> Result<Entry> {
@@ -88,7 +88,7 @@ async fn reload(home: &Home) {
         let mut node = NodeClient::new(rpc::channel(socket, rpc::Dialled::Locally).await?);
         node.reload_plugins(pb::ReloadPluginsRequest {}).await.map_err(explain)
     };
-    let why = match tokio::time::timeout(RELOAD_PATIENCE, reloaded).await {
+    let why = match tokio::time::timeout(RELOAD_TIMEOUT, reloaded).await {
         Ok(Ok(_)) => return,
         _ if Daemon::Node.pid(home).is_none() => return,
         Ok(Err(error)) => error.to_string(),

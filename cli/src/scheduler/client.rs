@@ -7,7 +7,7 @@ use rove_proto::{Code, Describe, Error, Result, blocking};
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Client {
     name: &'static str,
@@ -38,8 +38,8 @@ impl Client {
         let words = self.command(args);
         let mut command = Command::new(&words[0]);
         let output = command.args(&words[1..]).stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(PATIENCE, output).await;
-        let output = output.map_err(|_| failed(format!("gave no answer in {} s", PATIENCE.as_secs())))?;
+        let output = tokio::time::timeout(TIMEOUT, output).await;
+        let output = output.map_err(|_| failed(format!("gave no answer in {} s", TIMEOUT.as_secs())))?;
         let output = output.map_err(|cause| failed(format!("cannot be run: {cause}")))?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use crossterm::Command as _;
 use crossterm::clipboard::CopyToClipboard;
 use ratatui::layout::Rect;
-use rove_proto::pb::cue::Action;
-use rove_proto::pb::{self, Card};
+use rove_proto::pb::ui_event::Action;
+use rove_proto::pb::{self, TaskSummary};
 use rove_proto::{Error, Result};
 use serde_json::{Value, json};
 
@@ -95,11 +95,11 @@ impl App {
         }
     }
 
-    pub(super) fn current(&self) -> Option<(&Card, &pb::Task)> {
+    pub(super) fn current(&self) -> Option<(&TaskSummary, &pb::Task)> {
         self.fleet.get(self.selected.as_ref()?)
     }
 
-    pub(super) fn current_tab(&self) -> Option<&pb::CardTab> {
+    pub(super) fn current_tab(&self) -> Option<&pb::TabSummary> {
         let (card, _) = self.current()?;
         card.tabs.iter().find(|tab| Some(&tab.id) == self.tabs.get(&card.task_id)).or(card.tabs.first())
     }
@@ -176,7 +176,7 @@ impl App {
         };
         let was_at = place(self).filter(|_| self.selected.as_ref().is_some_and(|id| changes.removed.contains(id)));
         // A session that had ended, or could not be reached, may be back.
-        let is_news = |task: &String| changes.complete || changes.cards.iter().any(|card| card.task_id == *task);
+        let is_news = |task: &String| changes.complete || changes.tasks.iter().any(|card| card.task_id == *task);
         self.panes.retain(|pane| pane.ending.is_none() || !is_news(&pane.source.task));
         for id in &changes.removed {
             self.measures.remove(id);
@@ -190,7 +190,7 @@ impl App {
         }
     }
 
-    pub(super) fn take_cue(&mut self, pb::Cue { machine, id, action, .. }: pb::Cue) {
+    pub(super) fn take_cue(&mut self, pb::UiEvent { machine, id, action, .. }: pb::UiEvent) {
         let whence = (machine != "local").then(|| format!("on {machine}"));
         match action {
             Some(Action::Toast(toast)) => {

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rove_proto::pb::{self, Card, TaskKind};
+use rove_proto::pb::{self, TaskKind, TaskSummary};
 
 #[derive(Default)]
 pub(super) struct Fleet {
-    cards: BTreeMap<String, Card>,
+    cards: BTreeMap<String, TaskSummary>,
     pub machines: Vec<pb::Machine>,
     routine_inbox: Vec<pb::InboxItem>,
     pub rows: Vec<Row>,
@@ -25,7 +25,7 @@ impl Row {
     }
 }
 
-pub(super) fn activity(card: &Card) -> Option<&pb::EngineState> {
+pub(super) fn activity(card: &TaskSummary) -> Option<&pb::EngineState> {
     card.states.iter().max_by_key(|state| state.at)
 }
 
@@ -40,7 +40,7 @@ impl Fleet {
             self.cards.clear();
         }
         changes.removed.iter().for_each(|id| drop(self.cards.remove(id)));
-        self.cards.extend(changes.cards.into_iter().map(|card| (card.task_id.clone(), card)));
+        self.cards.extend(changes.tasks.into_iter().map(|card| (card.task_id.clone(), card)));
         if let Some(list) = changes.machines {
             self.machines = list.machines;
         }
@@ -50,7 +50,7 @@ impl Fleet {
         self.rows = self.arrange();
     }
 
-    pub(super) fn get(&self, id: &str) -> Option<(&Card, &pb::Task)> {
+    pub(super) fn get(&self, id: &str) -> Option<(&TaskSummary, &pb::Task)> {
         self.cards.get(id).and_then(|card| Some((card, card.task.as_ref()?)))
     }
 
@@ -71,17 +71,17 @@ impl Fleet {
     /// What needs a person comes first, and takes its parent and its project along.
     fn arrange(&self) -> Vec<Row> {
         // A routine's task, or a project's own, is listed only while there is something to see.
-        let is_listed = |(card, task): &(&Card, &pb::Task)| match task.kind() {
+        let is_listed = |(card, task): &(&TaskSummary, &pb::Task)| match task.kind() {
             TaskKind::Main => !card.tabs.is_empty(),
             _ => !task.archived() && (task.routine.is_none() || card.group == "working" || !card.inbox.is_empty()),
         };
         let listed = |id: &str| self.get(id).filter(is_listed);
-        let mut families = BTreeMap::<&str, BTreeMap<&str, Vec<&Card>>>::new();
+        let mut families = BTreeMap::<&str, BTreeMap<&str, Vec<&TaskSummary>>>::new();
         for (card, task) in self.cards.keys().filter_map(|id| listed(id)) {
             let head = listed(task.parent_task_id()).map_or(task, |(_, parent)| parent);
             families.entry(project(head)).or_default().entry(&head.id).or_default().push(card);
         }
-        let urgency = |family: &[&Card]| family.iter().map(|card| card.rank).min();
+        let urgency = |family: &[&TaskSummary]| family.iter().map(|card| card.rank).min();
         let mut projects: Vec<_> =
             families.into_iter().map(|(name, families)| (name, Vec::from_iter(families))).collect();
         projects

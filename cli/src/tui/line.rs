@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use rove_proto::invocation::Invocation;
-use rove_proto::pb::front_end_news::News;
+use rove_proto::pb::front_end_update::Update;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::pb::presence::News as Said;
+use rove_proto::pb::presence::Update as Said;
 use rove_proto::rpc::{self, Context, Dialled};
 use rove_proto::{Describe, Error, Result, ids, pb, schema};
 use rove_runtime::Home;
@@ -65,14 +65,14 @@ impl Line {
                     Said::Attached(pb::ViewersReply { viewers: vec![viewer.borrow_and_update().clone()] })
                 }
             };
-            Some((pb::Presence { news: Some(news) }, (viewer, answers)))
+            Some((pb::Presence { update: Some(news) }, (viewer, answers)))
         });
         let mut client = HubClient::new(channel).max_decoding_message_size(usize::MAX);
         let mut all = client.attach_front_end(said).await.map_err(hub::explain)?.into_inner();
-        while let Some(Ok(pb::FrontEndNews { news })) = all.next().await {
+        while let Some(Ok(pb::FrontEndUpdate { update: news })) = all.next().await {
             match news {
-                Some(News::Fleet(changes)) => self.post(|app| app.take_fleet(changes)).await,
-                Some(News::Cue(cue)) => self.post(|app| app.take_cue(cue)).await,
+                Some(Update::Fleet(changes)) => self.post(|app| app.take_fleet(changes)).await,
+                Some(Update::Event(cue)) => self.post(|app| app.take_cue(cue)).await,
                 None => {}
             }
         }

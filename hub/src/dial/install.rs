@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::{Pipe, Route, loader};
 
 /// For any one step, such as draining what ssh has buffered or restarting the daemons.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const CHUNK_BYTES: usize = 64 << 10;
 const MAX_LINE_BYTES: usize = 4096;
 /// As install.sh puts it.
@@ -139,7 +139,7 @@ fn failed(cause: impl Into<String>) -> Error {
 }
 
 async fn send(pipe: &mut Pipe, bytes: &[u8]) -> Result<()> {
-    match timeout(PATIENCE, pipe.write_all(bytes)).await {
+    match timeout(TIMEOUT, pipe.write_all(bytes)).await {
         Ok(Ok(())) => Ok(()),
         outcome => Err(broke_off(pipe, outcome.is_err()).await),
     }
@@ -149,7 +149,7 @@ async fn send(pipe: &mut Pipe, bytes: &[u8]) -> Result<()> {
 async fn hear(pipe: &mut Pipe, word: &str) -> Result<String> {
     let mut line = Vec::new();
     while line.len() < MAX_LINE_BYTES {
-        match timeout(PATIENCE, pipe.read_u8()).await {
+        match timeout(TIMEOUT, pipe.read_u8()).await {
             Ok(Ok(b'\n')) => break,
             // The start of an HTTP/2 frame: the proxy was run in the script's place.
             Ok(Ok(0)) => {
@@ -167,7 +167,7 @@ async fn hear(pipe: &mut Pipe, word: &str) -> Result<String> {
 
 async fn broke_off(pipe: &Pipe, timed_out: bool) -> Error {
     if timed_out {
-        return failed(format!("nothing moved for {} s", PATIENCE.as_secs()));
+        return failed(format!("nothing moved for {} s", TIMEOUT.as_secs()));
     }
     failed(pipe.last_words().await.unwrap_or_else(|| "the connection closed".to_owned()))
 }

@@ -15,7 +15,7 @@ use super::failure::{Failure, Stage};
 use super::words::{Words, keep_tail, one_line};
 
 /// Time to ask three shells for their PATH, and then to start a node.
-const BANNER_PATIENCE: Duration = Duration::from_secs(40);
+const BANNER_TIMEOUT: Duration = Duration::from_secs(40);
 const NUDGE_EVERY: Duration = Duration::from_millis(500);
 const MAX_GREETING_BYTES: usize = 1 << 20;
 
@@ -45,7 +45,7 @@ impl Pipe {
         let mut greeting = Vec::new();
         let (greeted, waited) = tokio::select! {
             greeted = find_banner(&mut reader, &mut greeting) => (greeted, None),
-            () = sleep(BANNER_PATIENCE) => (false, Some(BANNER_PATIENCE)),
+            () = sleep(BANNER_TIMEOUT) => (false, Some(BANNER_TIMEOUT)),
             never = nudge(&mut writer) => match never {},
         };
         if !greeted {
@@ -58,7 +58,7 @@ impl Pipe {
 
     /// Reads up to the end of a second banner: the proxy's, after the installer's.
     pub(super) async fn greeted_again(&mut self) -> bool {
-        let greeted = timeout(BANNER_PATIENCE, find_banner(&mut self.reader, &mut Vec::new())).await;
+        let greeted = timeout(BANNER_TIMEOUT, find_banner(&mut self.reader, &mut Vec::new())).await;
         greeted.unwrap_or(false)
     }
 

@@ -16,8 +16,8 @@ use super::route::Target;
 use super::words::Words;
 use super::{DialOptions, Pipe, bootstrap};
 
-const LOGIN_PATIENCE: Duration = Duration::from_secs(20);
-const PERSON_PATIENCE: Duration = Duration::from_secs(300);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
+const PERSON_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What a config written for working at a terminal may set, and a link cannot have. Host keys are left to the config.
 const OVERRIDES: [&str; 8] = [
@@ -41,21 +41,21 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
     let words = Words::default();
     let ssh = Ssh { home, target, options };
 
-    let patience = if options.askpass_ticket.is_some() { PERSON_PATIENCE } else { LOGIN_PATIENCE };
-    let master = match timeout(patience, ssh.log_in(&group, &control, &words)).await {
+    let time_limit = if options.askpass_ticket.is_some() { PERSON_TIMEOUT } else { LOGIN_TIMEOUT };
+    let master = match timeout(time_limit, ssh.log_in(&group, &control, &words)).await {
         Ok(master) => master?,
         Err(_) => {
-            return Err(Failure::Stopped { stage: Stage::Login, waited: Some(patience), said: words.last().await });
+            return Err(Failure::Stopped { stage: Stage::Login, waited: Some(time_limit), said: words.last().await });
         }
     };
 
     let mut proxy =
         Arc::new(Session::resume_mux(control.into(), None)).arc_raw_command(bootstrap::command_line(&options.script()));
     proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut proxy = match timeout(LOGIN_PATIENCE, proxy.spawn()).await {
+    let mut proxy = match timeout(LOGIN_TIMEOUT, proxy.spawn()).await {
         Ok(Ok(proxy)) => proxy,
         failed => {
-            let waited = failed.is_err().then_some(LOGIN_PATIENCE);
+            let waited = failed.is_err().then_some(LOGIN_TIMEOUT);
             return Err(Failure::Stopped { stage: Stage::Proxy, waited, said: words.last().await });
         }
     };

@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_stream::stream;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
-use rove_proto::pb::{self, BoardChanges, Card, FleetChanges};
-use rove_proto::standing::Group;
+use rove_proto::attention::AttentionGroup;
+use rove_proto::pb::{self, FleetChanges, TaskSummary, UiChanges};
 use tokio_stream::StreamMap;
 
 use crate::link::{LOCAL, Link};
@@ -17,7 +17,7 @@ use crate::{Hub, verbs};
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// One machine's board, and `None` whenever that can no longer be followed. It carries on when the link is back.
-pub(crate) fn board(link: Arc<Link>, since: Option<i64>) -> BoxStream<'static, Option<BoardChanges>> {
+pub(crate) fn board(link: Arc<Link>, since: Option<i64>) -> BoxStream<'static, Option<UiChanges>> {
     let changes = stream! {
         let mut spent = None;
         if link.is_local() {
@@ -26,7 +26,7 @@ pub(crate) fn board(link: Arc<Link>, since: Option<i64>) -> BoxStream<'static, O
         loop {
             let connection = link.status().connection;
             if let Some(connection) = &connection
-                && let Ok(mut changes) = connection.node().follow_board(pb::FollowBoardRequest { since }).await
+                && let Ok(mut changes) = connection.node().follow_board(pb::FollowUiRequest { since }).await
             {
                 while let Ok(Some(changes)) = changes.get_mut().message().await {
                     yield Some(changes);
@@ -73,19 +73,19 @@ pub(crate) fn follow(hub: &'static Hub, since: Option<i64>) -> impl Stream<Item 
 struct Feed {
     hub: &'static Hub,
     since: Option<i64>,
-    boards: StreamMap<String, BoxStream<'static, Option<BoardChanges>>>,
+    boards: StreamMap<String, BoxStream<'static, Option<UiChanges>>>,
     shown: BTreeMap<String, Shown>,
     machines: Option<pb::MachineList>,
 }
 
 struct Shown {
     link: Arc<Link>,
-    cards: BTreeMap<String, Card>,
+    cards: BTreeMap<String, TaskSummary>,
     routine_inbox: Vec<pb::InboxItem>,
 }
 
 impl Feed {
-    fn add(&mut self, link: Arc<Link>, board: BoxStream<'static, Option<BoardChanges>>) {
+    fn add(&mut self, link: Arc<Link>, board: BoxStream<'static, Option<UiChanges>>) {
         self.boards.insert(link.alias.clone(), board);
         self.shown.insert(link.alias.clone(), Shown { link, cards: BTreeMap::new(), routine_inbox: Vec::new() });
     }
@@ -113,7 +113,7 @@ impl Feed {
         }
     }
 
-    fn apply(&mut self, alias: &str, news: Option<BoardChanges>, changes: &mut FleetChanges) {
+    fn apply(&mut self, alias: &str, news: Option<UiChanges>, changes: &mut FleetChanges) {
         let Some(shown) = self.shown.get_mut(alias) else { return };
         let (news, machine) =
             (news.unwrap_or_else(|| last_seen(&shown.link)), (alias != LOCAL).then(|| alias.to_owned()));
@@ -122,7 +122,7 @@ impl Feed {
             touched.extend(shown.cards.keys().cloned());
         }
         shown.cards.retain(|id, _| !touched.contains(id));
-        for mut card in news.cards {
+        for mut card in news.tasks {
             card.task.iter_mut().for_each(|task| task.machine = machine.clone());
             touched.insert(card.task_id.clone());
             shown.cards.insert(card.task_id.clone(), card);
@@ -139,10 +139,10 @@ impl Feed {
     /// A task has two records while it moves, and when its agent and its files are apart.
     fn tell_of(&self, tasks: BTreeSet<String>, changes: &mut FleetChanges) {
         let claim =
-            |card: &&Card| card.task.as_ref().map(|it| (it.agent_on.is_none(), it.epoch(), it.moving.is_none()));
+            |card: &&TaskSummary| card.task.as_ref().map(|it| (it.agent_on.is_none(), it.epoch(), it.moving.is_none()));
         for id in tasks {
             match self.shown.values().filter_map(|shown| shown.cards.get(&id)).max_by_key(claim) {
-                Some(card) => changes.cards.push(card.clone()),
+                Some(card) => changes.tasks.push(card.clone()),
                 None => changes.removed.push(id),
             }
         }
@@ -155,11 +155,11 @@ impl Feed {
 }
 
 /// The tasks of a machine that cannot be asked, with nothing said of how they are doing.
-fn last_seen(link: &Link) -> BoardChanges {
-    let card = |task: pb::Task| Card::of(pb::Task { stale: Some(true), ..task }, Group::Unknown);
-    BoardChanges {
+fn last_seen(link: &Link) -> UiChanges {
+    let card = |task: pb::Task| TaskSummary::of(pb::Task { stale: Some(true), ..task }, AttentionGroup::Unknown);
+    UiChanges {
         complete: true,
-        cards: link.read_mirror(|mirror| mirror.tasks().map(card).collect()),
+        tasks: link.read_mirror(|mirror| mirror.tasks().map(card).collect()),
         ..Default::default()
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use async_stream::stream;
 use futures_util::Stream;
-use rove_proto::pb::cue::Action;
-use rove_proto::pb::presence::News;
+use rove_proto::pb::presence::Update;
+use rove_proto::pb::ui_event::Action;
 use rove_proto::{Error, ids, pb};
 use tokio::sync::{broadcast, mpsc, watch};
 
@@ -20,7 +20,7 @@ const MAX_WAITING_CUES: usize = 32;
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Audience {
-    attached: watch::Sender<BTreeMap<String, (pb::Viewer, mpsc::Sender<pb::Cue>)>>,
+    attached: watch::Sender<BTreeMap<String, (pb::Viewer, mpsc::Sender<pb::UiEvent>)>>,
     answers: broadcast::Sender<pb::PromptAnswer>,
 }
 
@@ -34,7 +34,7 @@ impl Default for Audience {
 pub(crate) struct Seat {
     audience: &'static Audience,
     id: String,
-    cues: mpsc::Sender<pb::Cue>,
+    cues: mpsc::Sender<pb::UiEvent>,
 }
 
 impl Seat {
@@ -45,9 +45,9 @@ impl Seat {
     }
 
     pub(crate) fn take(&self, presence: pb::Presence) {
-        match presence.news {
-            Some(News::Attached(own)) => own.viewers.into_iter().for_each(|viewer| self.show(viewer)),
-            Some(News::Answer(answer)) => drop(self.audience.answers.send(answer)),
+        match presence.update {
+            Some(Update::Attached(own)) => own.viewers.into_iter().for_each(|viewer| self.show(viewer)),
+            Some(Update::Answer(answer)) => drop(self.audience.answers.send(answer)),
             None => {}
         }
     }
@@ -60,7 +60,7 @@ impl Drop for Seat {
 }
 
 impl Audience {
-    pub(crate) fn join(&'static self) -> (Seat, mpsc::Receiver<pb::Cue>) {
+    pub(crate) fn join(&'static self) -> (Seat, mpsc::Receiver<pb::UiEvent>) {
         let (cues, waiting) = mpsc::channel(MAX_WAITING_CUES);
         (Seat { audience: self, id: ids::fresh(), cues }, waiting)
     }
@@ -91,23 +91,23 @@ impl Audience {
             loop {
                 let news = tokio::select! {
                     biased;
-                    answer = answers.recv() => answer.ok().filter(|it| it.machine == machine).map(News::Answer),
+                    answer = answers.recv() => answer.ok().filter(|it| it.machine == machine).map(Update::Answer),
                     _ = attached.changed() => {
                         let viewers = attached.borrow_and_update().values().map(|(viewer, _)| viewer.clone()).collect();
-                        Some(News::Attached(pb::ViewersReply { viewers }))
+                        Some(Update::Attached(pb::ViewersReply { viewers }))
                     }
                 };
                 if news.is_some() {
-                    yield pb::Presence { news };
+                    yield pb::Presence { update: news };
                 }
             }
         }
     }
 
-    fn pass_on(&self, link: &Link, mut cue: pb::Cue) {
+    fn pass_on(&self, link: &Link, mut cue: pb::UiEvent) {
         let task = match &cue.action {
             // Its node has checked that too, but this is the person's terminal.
-            Some(Action::Graphics(graphics)) if !rove_proto::picture::is_picture(&graphics.data) => return,
+            Some(Action::Graphics(graphics)) if !rove_proto::terminal_image::is_picture(&graphics.data) => return,
             Some(Action::Graphics(graphics)) => Some(graphics.task_id.as_str()),
             Some(Action::Panel(panel)) => panel.request.as_ref().map(|request| request.task_id()),
             _ => None,
@@ -118,13 +118,13 @@ impl Audience {
         }
         let (viewers, attached) = (std::mem::take(&mut cue.viewers), self.attached.borrow());
         for (_, cues) in viewers.iter().filter_map(|id| attached.get(id)) {
-            let _ = cues.try_send(pb::Cue { machine: link.alias.clone(), ..cue.clone() });
+            let _ = cues.try_send(pb::UiEvent { machine: link.alias.clone(), ..cue.clone() });
         }
     }
 
     /// For when their answers could no longer get there.
     pub(crate) fn withdraw_prompts(&self, link: &Link) {
         let viewers = self.attached.borrow().keys().cloned().collect();
-        self.pass_on(link, pb::Cue { viewers, action: Some(Action::PromptEnded(true)), ..Default::default() });
+        self.pass_on(link, pb::UiEvent { viewers, action: Some(Action::PromptEnded(true)), ..Default::default() });
     }
 }

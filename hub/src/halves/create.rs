@@ -20,7 +20,7 @@ const PROMPT_HEAD_CHARS: usize = 2_000;
 
 /// The machine, or `auto`, that is to have only the files.
 pub(crate) fn wanted(call: &Call, request: &AddRequest) -> Result<Option<String>> {
-    let (named, rival) = (call.machine.clone().filter(|machine| machine != LOCAL), request.rival_of_workspace_on());
+    let (named, rival) = (call.machine.clone().filter(|machine| machine != LOCAL), request.flag_against_workspace_on());
     let Some(machine) = &request.workspace_on else { return Ok(named.filter(|_| rival.is_none())) };
     match rival.or(named.map(|_| "--machine")) {
         Some(rival) => {
@@ -38,7 +38,7 @@ pub(crate) async fn create(call: Arc<Call>, request: AddRequest, part: Part, tas
     unjoined.record(hub).await?;
     fail_point!("hub.files-noted");
     let outcome = join(&call, &link, request, &part, &unjoined.task).await;
-    let is_in_doubt = outcome.as_ref().is_err_and(|it| it.outcome.is_some() || it.code() == Code::MachineUnreachable);
+    let is_in_doubt = outcome.as_ref().is_err_and(|it| it.is_in_doubt() || it.code() == Code::MachineUnreachable);
     if outcome.is_ok() {
         unjoined.forget(hub).await?;
     } else if is_in_doubt || unjoined.settle(hub).await.is_err() {
@@ -76,7 +76,7 @@ async fn cut(call: &Call, link: &Link, request: &AddRequest, part: &Part, task: 
             described => return described,
         }
     }
-    let half = pb::FilesHalf {
+    let half = pb::RemoteAgent {
         task_id: task.to_string(),
         agent_host: daemon::hostname(),
         prompt_head: request.prompt.as_ref().map(|text| text.trim_start().chars().take(PROMPT_HEAD_CHARS).collect()),
@@ -91,7 +91,7 @@ async fn cut(call: &Call, link: &Link, request: &AddRequest, part: &Part, task: 
         worktree_name: request.worktree_name.clone(),
         base: part.base.clone(),
         provenance: part.provenance.clone(),
-        files_half: Some(half),
+        remote_agent: Some(half),
         ..Default::default()
     };
     super::ask(link, &worktree).await?;

@@ -2,16 +2,16 @@
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use rove_proto::halves::{self, BEAT};
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
+use rove_proto::remote_workspace::{self, HEARTBEAT};
 use rove_proto::{Code, Error, pb};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::resend::{LINK_PATIENCE, refusal};
+use crate::resend::{LINK_TIMEOUT, refusal};
 use crate::server::Server;
 
 #[tonic::async_trait]
@@ -20,10 +20,10 @@ impl pb::exec_server::Exec for Server {
 
     async fn run(&self, request: Request<Streaming<pb::ExecInput>>) -> Result<Response<Self::RunStream>, Status> {
         let (hub, mut input) = (self.0, request.into_inner());
-        let start = halves::opening(&mut input).await?;
+        let start = remote_workspace::first_input(&mut input).await?;
         let holder = hub.holder(&start.task_id).await?.ok_or_else(|| Error::task_not_found(&start.task_id))?;
         let link = hub.files_machine(holder, &start.task_id).await?;
-        let connection = link.connection(None, LINK_PATIENCE).await?;
+        let connection = link.connection(None, LINK_TIMEOUT).await?;
 
         let (inputs, waiting) = mpsc::channel(1);
         tokio::spawn(forward(start, input, inputs));
@@ -43,7 +43,7 @@ impl pb::exec_server::Exec for Server {
 async fn forward(start: pb::ExecStart, mut input: Streaming<pb::ExecInput>, inputs: mpsc::Sender<pb::ExecInput>) {
     let mut next = pb::ExecInput::from(Input::Start(start));
     while inputs.send(next).await.is_ok() {
-        next = match timeout(BEAT, input.next()).await {
+        next = match timeout(HEARTBEAT, input.next()).await {
             Ok(Some(Ok(given))) => given,
             Ok(_) => return,
             Err(_) => Input::Beat(true).into(),

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use rove_proto::Result;
 use rove_proto::pb::{self, State};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use crate::Hub;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -25,7 +25,7 @@ pub(crate) async fn checkpoint_each(hub: &'static Hub) {
 async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
     // The log is not worth following until there is such an agent.
     hub.local().until_mirror(|mirror| !mirror.agents().is_empty()).await;
-    let mut node = hub.local().connection(None, LINK_PATIENCE).await?.node();
+    let mut node = hub.local().connection(None, LINK_TIMEOUT).await?.node();
     let start = *after.get_or_insert(hub.local().read_mirror(|mirror| mirror.seq));
     let mut log = node.follow_events(pb::FollowEventsRequest { after: Some(start), follow: true }).await?.into_inner();
     let mut at_work = HashSet::new();
@@ -56,7 +56,7 @@ async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
 async fn take(hub: &'static Hub, turn: &pb::Event) -> Result<()> {
     hub.local().catch_up(turn.seq).await;
     let Some(files) = hub.local().files_elsewhere(turn.task_id()) else { return Ok(()) };
-    if Settings::read(&hub.home).await?.get("worktree.checkpoints")? == Some(false) {
+    if !Settings::read_unattended(&hub.home, settings::CHECKPOINTS).await {
         return Ok(());
     }
     super::ask(&*hub.machine_with(&files).await?, &pb::CheckpointRequest { task_id: files.task }).await.map(drop)

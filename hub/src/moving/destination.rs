@@ -1,17 +1,22 @@
 //! The machine that a task goes to, and its checkouts there.
 
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{Cargo, CargoPack, LocateRequest, Located, MoveRequest};
+use rove_proto::pb::{LocateRequest, Located, MoveRequest, TransferPack, TransferSummary};
 use rove_proto::{Code, Error, Result};
 
 use crate::call::Call;
 use crate::link::Link;
 use crate::placement::{AUTO, Booking, Fleet};
 use crate::repos::no_checkout;
-use crate::resend::{LINK_PATIENCE, from_machine, skew};
+use crate::resend::{LINK_TIMEOUT, from_machine, skew};
 use crate::targets::RemoteBase;
 
-pub(super) async fn choose(call: &Call, from: &Link, request: &MoveRequest, cargo: &Cargo) -> Result<Booking> {
+pub(super) async fn choose(
+    call: &Call,
+    from: &Link,
+    request: &MoveRequest,
+    cargo: &TransferSummary,
+) -> Result<Booking> {
     if request.to != AUTO {
         let to = call.hub.machine(&request.to).await?;
         return check(call, &to, cargo, request.clone).await.map(|()| call.hub.ledger.book(&to));
@@ -34,8 +39,8 @@ pub(super) async fn choose(call: &Call, from: &Link, request: &MoveRequest, carg
     }
 }
 
-async fn check(call: &Call, to: &Link, cargo: &Cargo, clone: bool) -> Result<()> {
-    let connection = to.connection(None, LINK_PATIENCE).await?;
+async fn check(call: &Call, to: &Link, cargo: &TransferSummary, clone: bool) -> Result<()> {
+    let connection = to.connection(None, LINK_TIMEOUT).await?;
     if let Some(lacking) = connection.lacks(call.verb, &[]) {
         return Err(skew(to, &connection, &lacking));
     }
@@ -53,7 +58,7 @@ async fn check(call: &Call, to: &Link, cargo: &Cargo, clone: bool) -> Result<()>
 }
 
 /// Asks `questions` of the machine's checkout of a pack's repository, which has to exist.
-pub(super) async fn locate(call: &Call, to: &Link, pack: &CargoPack, questions: LocateRequest) -> Result<Located> {
+pub(super) async fn locate(call: &Call, to: &Link, pack: &TransferPack, questions: LocateRequest) -> Result<Located> {
     let repo = Some(Repo::Identity(pack.identity.clone().unwrap_or_default()));
     let came_from = former_checkouts(call, to, pack).await?;
     let located = call.locate(to, LocateRequest { repo, came_from, ..questions }).await?;
@@ -61,10 +66,10 @@ pub(super) async fn locate(call: &Call, to: &Link, pack: &CargoPack, questions: 
 }
 
 /// The checkouts on `to` that the moving tasks came from, for a pack's repository.
-async fn former_checkouts(call: &Call, to: &Link, pack: &CargoPack) -> Result<Vec<String>> {
+async fn former_checkouts(call: &Call, to: &Link, pack: &TransferPack) -> Result<Vec<String>> {
     let Some(leader) = call.task_id() else { return Ok(Vec::new()) };
     let Some(from) = call.hub.holder(leader).await? else { return Ok(Vec::new()) };
-    let node = to.connection(None, LINK_PATIENCE).await?.hello.node_id.clone();
+    let node = to.connection(None, LINK_TIMEOUT).await?.hello.node_id.clone();
     let tasks: Vec<_> = from.read_mirror(|mirror| {
         [leader.to_owned()].into_iter().chain(mirror.children(leader)).filter_map(|id| mirror.task(&id)).collect()
     });

@@ -18,7 +18,7 @@ use crate::call::Call;
 use crate::connection::Connection;
 use crate::link::Link;
 use crate::repos::Checkout;
-use crate::resend::{self, LINK_PATIENCE, refusal};
+use crate::resend::{self, LINK_TIMEOUT, refusal};
 
 pub(super) enum Ending {
     Moved(Box<MoveReply>),
@@ -78,14 +78,14 @@ impl<'a> Handover<'a> {
         }
     }
 
-    async fn freeze(&self, to_node: String) -> Result<pb::Cargo> {
+    async fn freeze(&self, to_node: String) -> Result<pb::TransferSummary> {
         let ticket = Some(self.plan.ticket());
         let departure = pb::Departure { ticket, to_node, unattended: self.plan.unattended, cwd: None };
         step(&self.from, departure, |mut node, it| async move { node.freeze(it).await }).await
     }
 
     async fn up_to_commit(&self) -> Result<()> {
-        let cargo = self.freeze(self.to.connection(None, LINK_PATIENCE).await?.hello.node_id.clone()).await?;
+        let cargo = self.freeze(self.to.connection(None, LINK_TIMEOUT).await?.hello.node_id.clone()).await?;
         fail_point!("hub.move-frozen");
         if cargo.committed {
             return Ok(());
@@ -97,7 +97,7 @@ impl<'a> Handover<'a> {
             repos.push(self.send_pack(pack).await?);
         }
         for (number, size) in (0..).zip(&cargo.parcel_sizes) {
-            self.send_parcel(pb::Parcel { ticket: Some(self.plan.ticket()), number, size: *size }).await?;
+            self.send_parcel(pb::TransferFile { ticket: Some(self.plan.ticket()), number, size: *size }).await?;
         }
         fail_point!("hub.move-sent");
         let staging = pb::Staging { ticket: Some(self.plan.ticket()), repos };
@@ -107,7 +107,7 @@ impl<'a> Handover<'a> {
     }
 
     /// Returns the checkout that it went to.
-    async fn send_pack(&self, pack: &pb::CargoPack) -> Result<String> {
+    async fn send_pack(&self, pack: &pb::TransferPack) -> Result<String> {
         let wanted = Some(pack.commit.clone());
         let questions = pb::LocateRequest { wanted, clone: self.plan.clone, ..Default::default() };
         let located = destination::locate(self.call, &self.to, pack, questions).await?;
@@ -120,13 +120,13 @@ impl<'a> Handover<'a> {
     }
 
     /// A chunk at a time, at the pace of the slower side.
-    async fn send_parcel(&self, parcel: pb::Parcel) -> Result<()> {
+    async fn send_parcel(&self, parcel: pb::TransferFile) -> Result<()> {
         let (sender, receiver) =
-            tokio::try_join!(self.from.connection(None, LINK_PATIENCE), self.to.connection(None, LINK_PATIENCE))?;
+            tokio::try_join!(self.from.connection(None, LINK_TIMEOUT), self.to.connection(None, LINK_TIMEOUT))?;
         let (chunks, outgoing) = mpsc::channel(2);
         let read = async {
             let chunks = chunks;
-            let _ = chunks.send(pb::ParcelChunk { parcel: Some(parcel.clone()), data: Vec::new() }).await;
+            let _ = chunks.send(pb::TransferChunk { file: Some(parcel.clone()), data: Vec::new() }).await;
             let mut incoming = client(&sender).read_parcel(parcel).await?.into_inner();
             while let Some(chunk) = incoming.next().await.transpose()?
                 && chunks.send(chunk).await.is_ok()
@@ -194,7 +194,7 @@ impl<'a> Handover<'a> {
         Ok(Ending::Moved(Box::new(reply)))
     }
 
-    async fn activate(&self) -> Result<(pb::Cargo, pb::Arrived)> {
+    async fn activate(&self) -> Result<(pb::TransferSummary, pb::Arrived)> {
         // Once committed, this only repeats what was sent.
         let cargo = self.freeze(String::new()).await?;
         self.call.refresh_mirror(&self.from).await?;

@@ -20,7 +20,7 @@ use crate::Hub;
 use crate::call::Call;
 use crate::link::{LOCAL, Link};
 use crate::placement::AUTO;
-use crate::resend::{self, LINK_PATIENCE};
+use crate::resend::{self, LINK_TIMEOUT};
 use handover::{Ending, Handover};
 
 const ROUND_PAUSE: Duration = Duration::from_millis(500);
@@ -158,7 +158,7 @@ async fn unfinished(hub: &'static Hub, task: &str) -> Result<Option<Move>> {
     let row = from.read_mirror(|mirror| mirror.tasks().find(|row| row.id == task));
     let Some(moving) = row.and_then(|row| row.moving).filter(|moving| moving.task_id == task) else { return Ok(None) };
     for link in links {
-        if link.connection(None, LINK_PATIENCE).await.is_ok_and(|open| open.hello.node_id == moving.to_node) {
+        if link.connection(None, LINK_TIMEOUT).await.is_ok_and(|open| open.hello.node_id == moving.to_node) {
             let (from, to) = (from.alias.clone(), link.alias.clone());
             return Ok(Some(Move {
                 id: moving.id.into(),

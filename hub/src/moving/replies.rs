@@ -5,7 +5,7 @@ use rove_proto::{Result, pb};
 
 use crate::Hub;
 use crate::link::Link;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 
 /// Lets each side's machine write to the other's tab. Returns the workers that the party leaves.
 ///
@@ -15,8 +15,8 @@ pub(super) async fn keep_open(
     from: &Link,
     to: &Link,
     party: &[String],
-) -> Result<Vec<pb::WorkerTie>> {
-    let (source, target) = tokio::try_join!(from.connection(None, LINK_PATIENCE), to.connection(None, LINK_PATIENCE))?;
+) -> Result<Vec<pb::WorkerLink>> {
+    let (source, target) = tokio::try_join!(from.connection(None, LINK_TIMEOUT), to.connection(None, LINK_TIMEOUT))?;
     let (source, target) = (&source.hello.node_id, &target.hello.node_id);
     let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: tab.into(), ..Default::default() };
     let mut workers = Vec::new();
@@ -31,7 +31,7 @@ pub(super) async fn keep_open(
                     if is_source {
                         hub.store.record_dispatch(&dispatcher, source).await?;
                     }
-                    workers.push(pb::WorkerTie { dispatcher: home.task_id, worker: task.id });
+                    workers.push(pb::WorkerLink { dispatcher: home.task_id, worker: task.id });
                 }
                 (false, true) if is_source => {
                     let is_beside = from.read_mirror(|mirror| mirror.holds(&home.task_id));

@@ -7,22 +7,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rove_proto::pb::{RepoIdentity, SandboxWish};
+use rove_proto::pb::{RepoIdentity, SandboxRequirements};
 use rove_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
+use self::ledger::Claim;
+use self::rule::Candidate;
 use crate::connection::Connection;
 use crate::link::{Link, Reading};
 use crate::{Hub, resend};
-use ledger::Claim;
 pub(crate) use ledger::{Booking, Ledger};
-use rule::Candidate;
 
 pub(crate) const AUTO: &str = "auto";
 
 const LEAST_MEMORY_BYTES: u64 = 512 << 20;
 const VITALS_TIMEOUT: Duration = Duration::from_secs(2);
-const EXAMINE_PATIENCE: Duration = Duration::from_secs(15);
+const EXAMINE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The fleet as one call sees it. What the call learns on the way is added, and it places again.
 pub(crate) struct Fleet {
@@ -73,7 +73,7 @@ impl Fleet {
     }
 
     /// If that leaves none, the first machine's own refusal says more than a list of reasons would.
-    pub(crate) async fn rule_out_those_without_sandbox(&mut self, wish: &SandboxWish) -> Result<()> {
+    pub(crate) async fn rule_out_those_without_sandbox(&mut self, wish: &SandboxRequirements) -> Result<()> {
         let answers = join_all(self.links.iter().map(|link| examine_sandbox(link, wish))).await;
         for (candidate, refusal) in self.candidates.iter_mut().zip(&answers) {
             candidate.obstacle = candidate.obstacle.take().or(refusal.clone().err().map(|it| it.message.clone()));
@@ -196,11 +196,11 @@ fn candidate(
 }
 
 /// Refuses as that machine would refuse a sandboxed task.
-pub(crate) async fn examine_sandbox(link: &Link, wish: &SandboxWish) -> Result<()> {
+pub(crate) async fn examine_sandbox(link: &Link, wish: &SandboxRequirements) -> Result<()> {
     let silent = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
     if !link.is_local() && link.status().connection.is_none() {
         return Err(silent());
     }
     let ask = async |connection: Arc<Connection>| connection.node().examine_sandbox(wish.clone()).await;
-    timeout(EXAMINE_PATIENCE, resend::read(link, ask)).await.map_err(|_| silent())?.map(drop)
+    timeout(EXAMINE_TIMEOUT, resend::read(link, ask)).await.map_err(|_| silent())?.map(drop)
 }

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use rove_proto::pb::Finding;
 use rove_proto::repo_id::is_pair_of_names;
 use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
-use rove_runtime::{Settings, https};
+use rove_runtime::{Settings, https, settings};
 
 use super::credentials;
 use crate::Hub;
 use crate::budget::Account;
 
 const GITHUB: &str = "https://github.com";
-const USUAL_TOKEN_SECONDS: u32 = 900;
 const MAX_TOKEN_SECONDS: u32 = 24 * 3_600;
 
 #[derive(Clone)]
@@ -23,7 +22,7 @@ pub(super) struct Config {
     pub client_id: String,
     secret_file: PathBuf,
     pub key_file: PathBuf,
-    pub allowed_ids: Vec<i64>,
+    pub allowed_ids: std::collections::BTreeSet<i64>,
     /// `ORG/TEAM`.
     pub allowed_team: Option<String>,
     pub token_seconds: u32,
@@ -33,48 +32,47 @@ fn wrong(key: &str, wanted: &str) -> Error {
     Error::new(Code::BadSettings, format!("the setting {key} has to be {wanted}")).next(["mcp", "setup", "--help"])
 }
 
-fn origin(settings: &Settings, key: &str) -> Result<Option<String>> {
-    let unfit = || wrong(key, "an https URL, or an http one on loopback, with no path");
-    settings.get(key)?.map(|text: String| https::private_origin(&text).ok_or_else(unfit)).transpose()
+fn origin(key: &str, url: &str) -> Result<String> {
+    https::private_origin(url).ok_or_else(|| wrong(key, "an https URL, or an http one on loopback, with no path"))
 }
 
 pub(super) fn public_url(settings: &Settings) -> Result<Option<String>> {
-    origin(settings, "team.publicUrl")
+    settings.get(settings::TEAM_PUBLIC_URL)?.map(|url| origin("team.publicUrl", &url)).transpose()
 }
 
 /// Whether the settings leave this member no way in. That holds also where they now let nobody in at all.
 pub(super) async fn shuts_out(hub: &Hub, account: Account) -> Result<bool> {
     let settings = Settings::read(&hub.home).await?;
-    let is_listed = settings.get::<Vec<i64>>("team.allowedUserIds")?.is_some_and(|ids| ids.contains(&account.0));
-    Ok(!is_listed && settings.get::<String>("team.allowedTeam")?.is_none())
+    let is_listed = settings.get(settings::TEAM_USER_IDS)?.contains(&account.0);
+    Ok(!is_listed && settings.get(settings::TEAM_ALLOWED_TEAM)?.is_none())
 }
 
 impl Config {
     /// With anything wrong in it, nobody gets in.
     pub(super) async fn read(hub: &Hub) -> Result<Self> {
         let settings = Settings::read(&hub.home).await?;
-        let github = origin(&settings, "team.githubUrl")?.unwrap_or(GITHUB.into());
-        let file = |key| Ok::<_, Error>(settings.get::<PathBuf>(key)?.map(|path| from_home(&path)));
+        let github = origin("team.githubUrl", &settings.get(settings::TEAM_GITHUB_URL)?)?;
+        let file = |setting: settings::Setting<Option<PathBuf>>| {
+            Ok::<_, Error>(settings.get(setting)?.map(|path| from_home(&path)))
+        };
         let config = Self {
             api: if github == GITHUB { "https://api.github.com".into() } else { format!("{github}/api/v3") },
             github,
             client_id: settings
-                .get("team.clientId")?
+                .get(settings::TEAM_CLIENT_ID)?
                 .ok_or_else(|| wrong("team.clientId", "a GitHub App's client id"))?,
-            secret_file: file("team.clientSecretFile")?
+            secret_file: file(settings::TEAM_CLIENT_SECRET_FILE)?
                 .ok_or_else(|| wrong("team.clientSecretFile", "the file with the GitHub App's client secret"))?,
-            key_file: file("team.keyFile")?.unwrap_or_else(|| hub.home.settings_file().with_file_name("team.key")),
-            allowed_ids: settings.get("team.allowedUserIds")?.unwrap_or_default(),
-            allowed_team: settings.get("team.allowedTeam")?,
-            token_seconds: settings.get("team.tokenSeconds")?.unwrap_or(USUAL_TOKEN_SECONDS),
+            key_file: file(settings::TEAM_KEY_FILE)?
+                .unwrap_or_else(|| hub.home.settings_file().with_file_name("team.key")),
+            allowed_ids: settings.get(settings::TEAM_USER_IDS)?,
+            allowed_team: settings.get(settings::TEAM_ALLOWED_TEAM)?,
+            token_seconds: settings.get(settings::TEAM_TOKEN_SECONDS)?,
         };
         match config.allowed_team.as_deref() {
             Some(team) if !is_pair_of_names(team) => Err(wrong("team.allowedTeam", "ORG/TEAM")),
             None if config.allowed_ids.is_empty() => {
                 Err(wrong("team.allowedUserIds", "given, or else team.allowedTeam"))
-            }
-            _ if config.allowed_ids.iter().any(|id| *id <= 0) => {
-                Err(wrong("team.allowedUserIds", "GitHub's numbers for users"))
             }
             _ if !(1..=MAX_TOKEN_SECONDS).contains(&config.token_seconds) => {
                 Err(wrong("team.tokenSeconds", &format!("from 1 to {MAX_TOKEN_SECONDS}")))

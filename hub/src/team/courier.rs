@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rove_proto::ids::TaskId;
-use rove_proto::pb::favour::Wish;
+use rove_proto::pb::github_request::Action;
 use rove_proto::pb::{self, DelegationStatus};
 use rove_proto::{Code, Error, Result, time};
 use rove_runtime::fail_point;
@@ -26,7 +26,7 @@ const ADMISSION_PAUSE: Duration = Duration::from_secs(5);
 /// GitHub is asked about the repository only in one round of this many, to spare the member's rate limit.
 const REPO_ROUNDS: u64 = 4;
 /// A start has been answered by then, or given up.
-const START_PATIENCE_MS: i64 = 15 * 60_000;
+const START_TIMEOUT_MS: i64 = 15 * 60_000;
 
 pub(crate) async fn resume(hub: &'static Hub) -> Result<()> {
     for task in hub.store.unfinished_members_tasks().await? {
@@ -61,7 +61,7 @@ async fn do_one(hub: &'static Hub, id: &TaskId) -> Result<Next> {
     let Some(task) = hub.store.members_task(id.as_str()).await? else { return Ok(Next::Nothing) };
     let call = Call::own(hub, &pb::TaskStatusRequest { task_id: id.to_string() }).await?;
     let wait = |node: Arc<Connection>| {
-        let request = pb::AwaitFavourRequest { task_id: id.to_string() };
+        let request = pb::AwaitGithubRequest { task_id: id.to_string() };
         async move { node.courier().await_favour(request).await }
     };
     let asked = async {
@@ -75,22 +75,22 @@ async fn do_one(hub: &'static Hub, id: &TaskId) -> Result<Next> {
     let (favour, link) = match asked.await {
         Err(gone)
             if matches!(gone.code(), Code::TaskNotFound | Code::UnknownMachine)
-                && time::age(task.at, time::now()) > START_PATIENCE_MS =>
+                && time::age(task.at, time::now()) > START_TIMEOUT_MS =>
         {
             return hub.store.finish_members_task(id).await.map(|()| Next::Nothing);
         }
         asked => asked?,
     };
-    let outcome = match favour.wish.ok_or_else(|| Error::internal("the node asks for something unknown"))? {
-        Wish::Ended(status) => return tidy(&call, &link, &task, status).await.map(|()| Next::Nothing),
+    let outcome = match favour.action.ok_or_else(|| Error::internal("the node asks for something unknown"))? {
+        Action::Ended(status) => return tidy(&call, &link, &task, status).await.map(|()| Next::Nothing),
         wish => grant(&call, &link, &task, wish).await,
     };
     fail_point!("hub.favoured");
     let done = match outcome {
-        Ok(pull_url) => pb::FavourDone { id: favour.id, error: None, pull_url },
+        Ok(pull_url) => pb::GithubRequestOutcome { id: favour.id, error: None, pull_url },
         // The trouble is Rove's own, and passes.
         Err(cause) if matches!(cause.code(), Code::MachineUnreachable | Code::BadSettings) => return Err(cause),
-        Err(cause) => pb::FavourDone { id: favour.id, error: Some(cause.into()), pull_url: String::new() },
+        Err(cause) => pb::GithubRequestOutcome { id: favour.id, error: Some(cause.into()), pull_url: String::new() },
     };
     let finish = |node: Arc<Connection>| {
         let done = done.clone();
@@ -121,18 +121,18 @@ async fn cancel_if_shut_out(hub: &'static Hub, task: &MembersTask) -> Infallible
 }
 
 /// Returns the address of a pull request that it has opened.
-async fn grant(call: &Call, link: &Arc<Link>, task: &MembersTask, wish: Wish) -> Result<String> {
+async fn grant(call: &Call, link: &Arc<Link>, task: &MembersTask, wish: Action) -> Result<String> {
     let (hub, config) = (call.hub, admit_owner(call.hub, task).await?);
     let place = Github::of(hub, &config, task.member.account).await?.in_repo_of(task).await?;
     match wish {
-        Wish::Push(commit) => {
+        Action::Push(commit) => {
             let there = Checkout { link: link.clone(), path: task.path.clone() };
             let here = start::bring(call, &there, hub.local(), &task.copy, &commit).await?;
             Remote { github: &place.github, repo: &place.repo, folder: &here.path }.push(&commit, &task.branch).await?;
         }
-        Wish::Open(wish) => return place.open_pull(task, &wish).await,
-        Wish::Describe(wish) => place.pull_of(task).await?.describe(&wish).await?,
-        Wish::Ended(_) => {}
+        Action::Open(wish) => return place.open_pull(task, &wish).await,
+        Action::Describe(wish) => place.pull_of(task).await?.describe(&wish).await?,
+        Action::Ended(_) => {}
     }
     Ok(String::new())
 }

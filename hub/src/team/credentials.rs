@@ -23,7 +23,7 @@ use crate::Hub;
 use crate::budget::Account;
 use crate::transport::web::access;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than any fetch or push that the token is got for.
 const RENEWAL_MARGIN_MS: i64 = 10 * 60_000;
 
@@ -75,7 +75,7 @@ pub(super) async fn exchange(
 }
 
 fn send(request: HttpRequest) -> Result<HttpResponse, ureq::Error> {
-    let (mut head, mut body) = https::direct(PATIENCE).new_agent().run(request)?.into_parts();
+    let (mut head, mut body) = https::direct(TIMEOUT).new_agent().run(request)?.into_parts();
     let body = body.read_to_vec()?;
     // GitHub refuses with 200.
     if serde_json::from_slice::<Value>(&body).is_ok_and(|body| body["error"].is_string()) {

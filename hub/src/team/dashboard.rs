@@ -28,7 +28,7 @@ use crate::call::Call;
 use crate::store::TokenKind;
 
 const MAX_TASKS: u32 = 100;
-const NODE_PATIENCE: Duration = Duration::from_secs(5);
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const REFRESH_SECONDS: &str = "15";
 
 struct Reader {
@@ -130,7 +130,7 @@ async fn show_overview(site: &Site, headers: &HeaderMap) -> Result<Option<Respon
     let one_of_each: BTreeMap<_, _> = all.iter().map(|(task, _)| (task.copy.repo, task)).collect();
     let seen = try_join_all(one_of_each.into_values().map(|task| reader.sees(task))).await?;
     let (shown, hidden): (Vec<_>, Vec<_>) = all.iter().partition(|(task, _)| seen.contains(&Some(task.copy.repo)));
-    let ask = |task| timeout(NODE_PATIENCE, status_of(site, task));
+    let ask = |task| timeout(NODE_TIMEOUT, status_of(site, task));
     let statuses = join_all(shown.iter().map(|(task, _)| ask(task))).await;
     let mut by_model = BTreeMap::<&str, u64>::new();
     shown.iter().for_each(|(task, spent)| *by_model.entry(&task.model).or_default() += spent);

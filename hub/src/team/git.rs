@@ -4,13 +4,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use rove_proto::pb::Cause;
 use rove_proto::{Code, Describe, Error, Result};
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
 use super::github::Github;
 
-const PATIENCE: Duration = Duration::from_mins(8);
+const TIMEOUT: Duration = Duration::from_mins(8);
 /// None of the machine's own settings, helpers or keys may stand in for the member's token, or get to see it.
 const ALONE: [(&str, &str); 5] = [
     ("HOME", "/dev/null"),
@@ -37,8 +38,8 @@ impl Remote<'_> {
         git.args(SETTINGS.split(' ')).args(args).current_dir(self.folder).stdin(Stdio::null()).kill_on_drop(true);
         git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(ALONE);
         let ran =
-            tokio::time::timeout(PATIENCE, git.env("AUTHORIZATION", format!("Authorization: Basic {login}")).output());
-        let Ok(output) = ran.await else { return Ok(Err(format!("git did not end in {} s", PATIENCE.as_secs()))) };
+            tokio::time::timeout(TIMEOUT, git.env("AUTHORIZATION", format!("Authorization: Basic {login}")).output());
+        let Ok(output) = ran.await else { return Ok(Err(format!("git did not end in {} s", TIMEOUT.as_secs()))) };
         let (output, text) = (output.describe("run git")?, |bytes| String::from_utf8_lossy(bytes).trim().to_owned());
         Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })
     }
@@ -77,8 +78,9 @@ impl Remote<'_> {
     pub(super) async fn push(&self, commit: &str, branch: &str) -> Result<()> {
         let pushed =
             self.git(&["push", "--quiet", "--", &self.url(), &format!("{commit}:refs/heads/{branch}")]).await?;
-        pushed
-            .map(drop)
-            .map_err(|words| Error::new(Code::PushFailed, format!("cannot push to {}: {words:.500}", self.repo)))
+        pushed.map(drop).map_err(|words| {
+            Error::new(Code::PushFailed, format!("cannot push to {}: {words:.500}", self.repo))
+                .caused_by(Cause::in_git_output(&words))
+        })
     }
 }

@@ -16,7 +16,7 @@ use super::{Member, MembersTask, credentials};
 use crate::Hub;
 use crate::budget::Account;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const MEMBERSHIP_LIFE: Duration = Duration::from_mins(5);
 
 /// Not `Debug`.
@@ -102,7 +102,7 @@ impl Github {
             .header("content-type", "application/json")
             .header("user-agent", format!("Rove/{VERSION}"));
         blocking(move || {
-            let agent = https::direct(PATIENCE).new_agent();
+            let agent = https::direct(TIMEOUT).new_agent();
             let sent = match body {
                 Some(body) => agent.run(request.body(body.to_string()).map_err(Error::internal)?),
                 None => agent.run(request.body(()).map_err(Error::internal)?),
@@ -203,7 +203,8 @@ impl Api for InRepo {
         let answer = self.github.send("POST", url, Some(json!({"query": query, "variables": variables}))).await?;
         let answer = answer.accepted()?;
         match answer["errors"][0]["message"].as_str() {
-            Some(words) => Err(Error::new(Code::GithubRejected, format!("GitHub refused: {words:.500}"))),
+            Some(words) => Err(Error::new(Code::GithubRejected, format!("GitHub refused: {words:.500}"))
+                .caused_by(rove_proto::pb::Cause::in_github_answer(words))),
             None => Ok(answer["data"].clone()),
         }
     }

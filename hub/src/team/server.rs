@@ -14,7 +14,7 @@ use axum::routing::{any, get, post};
 use futures_util::{FutureExt, Stream};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use rove_proto::pb::web_news::News;
+use rove_proto::pb::web_update::Update;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::Settings;
@@ -30,7 +30,7 @@ use crate::transport::web;
 /// Each `task_wait` holds a connection, and a client may keep one for days.
 const BOUNDS: Bounds = Bounds { connections: 512, lifetime: Duration::MAX };
 /// For all that needs no token.
-const PAGE_PATIENCE: Duration = Duration::from_secs(60);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_FORM_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub(super) struct Site {
 }
 
 /// Dropping the stream ends the server and all its connections.
-pub(crate) async fn serve(hub: &'static Hub, address: String) -> Result<impl Stream<Item = News> + use<>> {
+pub(crate) async fn serve(hub: &'static Hub, address: String) -> Result<impl Stream<Item = Update> + use<>> {
     Config::read_and_check(hub).await?;
     let (url, (listener, own)) =
         (config::public_url(&Settings::read(&hub.home).await?)?, http::listen(&address).await?);
@@ -56,15 +56,15 @@ pub(crate) async fn serve(hub: &'static Hub, address: String) -> Result<impl Str
     let guard = closed.drop_guard();
     Ok(stream! {
         let _guard = guard;
-        yield News::Listening(own.to_string());
-        yield News::Line(format!("MCP is at {url}/mcp, and the dashboard at {url}/dashboard"));
+        yield Update::Listening(own.to_string());
+        yield Update::Line(format!("MCP is at {url}/mcp, and the dashboard at {url}/dashboard"));
         std::future::pending::<()>().await;
     })
 }
 
 fn routes(site: Site) -> Router {
     let in_time = async |request: Request, next: Next| {
-        let answered = tokio::time::timeout(PAGE_PATIENCE, next.run(request)).await;
+        let answered = tokio::time::timeout(PAGE_TIMEOUT, next.run(request)).await;
         answered.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
     };
     Router::new()

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{self, LocateRequest};
-use rove_proto::repo_id::is_pair_of_names;
-use rove_proto::{Code, Error, Result, repo_id, time};
+use rove_proto::repo_id::{self, is_pair_of_names};
+use rove_proto::{Code, Error, Result, time};
 
 use super::config::Config;
 use super::git::Remote;
@@ -21,7 +21,7 @@ pub(crate) async fn place(
     call: &Call,
     member: &Member,
     request: &pb::TaskStartRequest,
-    mandate: &pb::Mandate,
+    policy: &pb::DelegationPolicy,
     title: String,
     bookings: &mut Vec<Booking>,
 ) -> Result<(Part, MembersTask)> {
@@ -49,7 +49,10 @@ pub(crate) async fn place(
     let mut fleet = Fleet::snapshot(hub, None, false).await?;
     fleet.rule_out_those_that_refuse_tasks();
     fleet
-        .rule_out_those_without_sandbox(&pb::SandboxWish { engines: Vec::new(), provider: Some(mandate.provider) })
+        .rule_out_those_without_sandbox(&pb::SandboxRequirements {
+            engines: Vec::new(),
+            provider: Some(policy.provider),
+        })
         .await?;
     let there = loop {
         *bookings = fleet.place(&[None], false)?.bookings;
@@ -70,13 +73,13 @@ pub(crate) async fn place(
         provenance: None,
     };
     let task = MembersTask {
-        id: mandate.task_id.as_str().into(),
+        id: policy.task_id.as_str().into(),
         member: member.clone(),
         at: time::now(),
         title,
-        model: mandate.model_selection.clone().unwrap_or_default().model,
+        model: policy.model_selection.clone().unwrap_or_default().model,
         repo: repo.full_name,
-        branch: mandate.branch(),
+        branch: policy.branch(),
         base_branch,
         machine: part.machine.clone(),
         copy,

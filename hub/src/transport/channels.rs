@@ -27,7 +27,7 @@ const TOKENS: &str = "task.tokens";
 pub(super) const OF_BOARD: [&str; 5] = [ENGINE_STATE, INBOX, GATES, ISSUES, TOKENS];
 
 /// A burst of changes costs one snapshot.
-const BREATHER: Duration = Duration::from_millis(25);
+const DEBOUNCE: Duration = Duration::from_millis(25);
 
 pub(super) struct Event {
     pub channel: &'static str,
@@ -50,7 +50,7 @@ where
             last = now.clone().or(last);
             yield Vec::from_iter(now.map(|payload| Event { channel, payload, is_snapshot: true }));
             let _ = changes.changed().await;
-            sleep(BREATHER).await;
+            sleep(DEBOUNCE).await;
             changes.mark_unchanged();
         }
     };
@@ -67,14 +67,14 @@ pub(super) fn board(link: Arc<Link>) -> Source {
 struct Board {
     machine: Option<String>,
     /// Only those with something on them.
-    cards: BTreeMap<String, pb::Card>,
+    cards: BTreeMap<String, pb::TaskSummary>,
     routine_inbox: Vec<pb::InboxItem>,
     sent: BTreeMap<&'static str, Value>,
 }
 
 impl Board {
-    fn apply(&mut self, changes: pb::BoardChanges) -> Vec<Event> {
-        let pb::BoardChanges { complete, cards, removed, routines, backlogs, mut transitions } = changes;
+    fn apply(&mut self, changes: pb::UiChanges) -> Vec<Event> {
+        let pb::UiChanges { complete, tasks: cards, removed, routines, backlogs, mut transitions } = changes;
         if complete {
             self.cards.clear();
             transitions = cards.iter().flat_map(|card| card.states.clone()).collect();

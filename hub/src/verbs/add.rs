@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::halves;
 use crate::link::{LOCAL, Link};
 use crate::placement::{self, AUTO};
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 use crate::spread::{self, Part};
 
 pub(super) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply> {
@@ -109,7 +109,7 @@ pub(super) async fn send(call: &Arc<Call>, request: &AddRequest, part: &Part) ->
     let link = call.hub.machine(&part.machine).await?;
     // Before the send, since a quick worker can answer before `add` does.
     if let Some(dispatcher) = call.caller.verified.as_ref().filter(|_| !link.is_local())
-        && let Ok(connection) = link.connection(None, LINK_PATIENCE).await
+        && let Ok(connection) = link.connection(None, LINK_TIMEOUT).await
     {
         call.hub.store.record_dispatch(dispatcher, &connection.hello.node_id).await?;
     }
@@ -149,7 +149,7 @@ async fn repo_of(call: &Call, link: &Link, request: &AddRequest) -> Option<pb::R
 /// One round of the machines' parts. A part that failed as a whole becomes a failure for each of its attempts.
 fn merge(request: &AddRequest, parts: &[Part], mut outcomes: Vec<Result<AddReply>>) -> Result<AddReply> {
     if parts.iter().all(|part| part.share.is_none()) || outcomes.iter().all(Result::is_err) {
-        let in_doubt = outcomes.iter().position(|outcome| outcome.as_ref().is_err_and(|error| error.outcome.is_some()));
+        let in_doubt = outcomes.iter().position(|outcome| outcome.as_ref().is_err_and(|error| error.is_in_doubt()));
         return outcomes.swap_remove(in_doubt.unwrap_or(0));
     }
     let (mut all, mut round, engines) = (AddReply::default(), pb::Round::default(), request.attempts(usize::MAX)?);

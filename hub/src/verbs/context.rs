@@ -2,9 +2,9 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::context_reply::Form;
-use rove_proto::pb::{self, ContextReply, ContextRequest, Situation, Standing, TaskKind};
-use rove_proto::standing::Group;
+use rove_proto::pb::{self, ContextReply, ContextRequest, Situation, TaskKind, TaskSituation};
 use rove_proto::table::Named;
 use rove_proto::{Result, newest_notes};
 
@@ -30,7 +30,9 @@ pub(super) async fn context(call: Arc<Call>, request: ContextRequest) -> Result<
         all.unresolvable_repos.extend(part.unresolvable_repos);
     }
     let is_listed = |task: &pb::Task| task.kind() == TaskKind::Task && !task.archived();
-    all.tasks.extend(gaps.unread_tasks().into_iter().filter(is_listed).map(|task| Standing::of(task, Group::Unknown)));
+    all.tasks.extend(
+        gaps.unread_tasks().into_iter().filter(is_listed).map(|task| TaskSituation::of(task, AttentionGroup::Unknown)),
+    );
     all.unreachable = gaps.silent;
 
     all.attention.extend(routine_inbox(&call, &asked).await?);
@@ -77,7 +79,7 @@ fn text(all: &Situation) -> String {
     lines.join("\n")
 }
 
-fn task_line(task: &Standing) -> String {
+fn task_line(task: &TaskSituation) -> String {
     let mut line = format!("{} {} {:?} {}", task.group, task.task_id, task.title, task.branch);
     // Writing to a string cannot fail.
     let _ = task.machine.iter().try_for_each(|machine| write!(line, " on {machine}"));

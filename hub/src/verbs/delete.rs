@@ -110,7 +110,7 @@ async fn delete_everywhere(call: &Call, request: DeleteRequest) -> Result<Delete
 
 fn failed(task_id: String, error: &Error) -> Deleted {
     // The hint has the key that finds out what happened.
-    let advice = error.hint.as_ref().filter(|_| error.outcome.is_some()).map(|hint| format!(". {hint}"));
+    let advice = error.hint.as_ref().filter(|_| error.is_in_doubt()).map(|hint| format!(". {hint}"));
     let (code, error) = (Some(error.code), Some(format!("{}{}", error.message, advice.unwrap_or_default())));
     Deleted { task_id, status: DeleteStatus::Failed.into(), code, error, ..Default::default() }
 }

@@ -14,7 +14,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use crate::call::Call;
 use crate::cursor::Cursor;
 use crate::link::Link;
-use crate::resend::{LINK_PATIENCE, refusal};
+use crate::resend::{LINK_TIMEOUT, refusal};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How soon a follower takes in a machine that has been added.
@@ -79,7 +79,7 @@ fn read(link: Arc<Link>, mut cursor: Cursor, follow: bool) -> impl Stream<Item =
     let news = stream! {
         let (mut spent, mut drops) = (None, 0);
         loop {
-            let (trouble, is_drop) = match link.connection(spent.as_ref(), LINK_PATIENCE).await {
+            let (trouble, is_drop) = match link.connection(spent.as_ref(), LINK_TIMEOUT).await {
                 Err(trouble) => (trouble, false),
                 Ok(connection) => {
                     let node = &connection.hello.node_id;

@@ -10,7 +10,7 @@ use crate::Hub;
 use crate::call::Call;
 use crate::link::{Link, Reading};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn machines(call: Arc<Call>, _: MachinesRequest) -> Result<MachineList> {
     let mut links = vec![call.named_machine().await?];
@@ -88,12 +88,12 @@ fn with_vitals(machine: Machine, reading: &Reading) -> Machine {
 async fn describe(link: &Link) -> Machine {
     let (machine, connection) = (linked(link), link.status().connection);
     let Some(connection) = connection else { return machine };
-    match timeout(PATIENCE, link.read_vitals(&connection)).await {
+    match timeout(TIMEOUT, link.read_vitals(&connection)).await {
         Ok(Ok(reading)) => with_vitals(machine, &reading),
         Ok(Err(status)) => Machine { error: Some(format!("it reports no load: {}", status.message())), ..machine },
         Err(_) => Machine {
             state: LinkState::Silent.into(),
-            error: Some(format!("it is linked, but said nothing for {} s", PATIENCE.as_secs())),
+            error: Some(format!("it is linked, but said nothing for {} s", TIMEOUT.as_secs())),
             ..machine
         },
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rove_proto::Result;
 use rove_proto::pb::{FindPullRequest, PrAttachReply, PrAttachRequest};
-use rove_proto::pull::PullRef;
+use rove_proto::pull_url::PullRef;
 
 use crate::call::Call;
 use crate::connection::Connection;

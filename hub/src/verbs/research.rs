@@ -8,7 +8,7 @@ use rove_proto::models::{Bill, dollars};
 use rove_proto::pb::{self, ConsultReply, ConsultRequest};
 use rove_proto::research::{WebTool, page_url};
 use rove_proto::{Code, Error, Result, table};
-use rove_runtime::{Settings, audit};
+use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
 use crate::budget::{self, Allowance};
@@ -31,7 +31,7 @@ pub(super) async fn consult(call: Arc<Call>, request: ConsultRequest) -> Result<
     let (hub, question, settings) = (call.hub, Question::of(&request)?, Settings::read(&call.hub.home).await?);
     let choose = async {
         let (offer, _) = tokio::try_join!(Offer::of(hub, &settings), budget::reconcile(&call, call.account()))?;
-        let wanted = request.model.clone().or(settings.get("consult.model")?);
+        let wanted = request.model.clone().or(settings.get(settings::CONSULT_MODEL)?);
         let model = offer.named(&wanted.or(offer.default().map(|it| it.id.clone())).unwrap_or_default())?;
         let price =
             model.price().ok_or_else(|| offer.obstacle(model).unwrap_or_else(|| Error::internal("no price")))?;
@@ -71,7 +71,7 @@ async fn ask_one_with_key(
     if call.machine.is_none() && answered.as_ref().is_err_and(lacks_key) {
         for link in call.hub.warm_machines().await?.iter().filter(|link| link.status().connection.is_some()) {
             match ask_on(call, link, id, sent, request).await {
-                Err(error) if error.outcome.is_none() && (lacks_key(&error) || super::is_out_of_reach(&error)) => {}
+                Err(error) if !error.is_in_doubt() && (lacks_key(&error) || super::is_out_of_reach(&error)) => {}
                 answered => return answered,
             }
         }
@@ -121,7 +121,7 @@ async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>
         settings.require(tool)?;
     }
     let (allowance, id) = (Allowance::of(&settings, call.account())?, ids::fresh::<TaskId>());
-    let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
+    let model: String = settings.get(settings::SAFETY_MODEL)?.unwrap_or_default();
     let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(SAFETY_TOKENS));
     count_use(&call, tool, &settings).await?;
     if allowance.remaining(&hub.store.books(call.account()).await?) < worst {
@@ -145,7 +145,7 @@ async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>
 
 /// A call counts before it is made, and is not given back if it fails.
 async fn count_use(call: &Call, tool: WebTool, settings: &Settings) -> Result<()> {
-    let limit = settings.per_day(tool)?;
+    let limit = settings.get(settings::WEB_USES_PER_DAY.of(tool.name()))?;
     if call.hub.store.count_web_use(call.account(), tool, limit).await? {
         return Ok(());
     }

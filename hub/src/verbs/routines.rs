@@ -5,7 +5,7 @@ use rove_proto::{Code, Error, Result};
 
 use crate::call::Call;
 use crate::link::Link;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 
 pub(super) async fn create(call: Arc<Call>, request: RoutineCreateRequest) -> Result<RoutineReply> {
     // A bound routine lives where its task does.
@@ -43,5 +43,5 @@ async fn home_of(call: &Call, routine: &str) -> Result<Arc<Link>> {
 /// A hub carries another machine's messages only to a tab that has given it work.
 async fn expect_responses(call: &Call, link: &Link) -> Result<()> {
     let Some(owner) = call.caller.verified.as_ref().filter(|_| !link.is_local()) else { return Ok(()) };
-    call.hub.store.record_dispatch(owner, &link.connection(None, LINK_PATIENCE).await?.hello.node_id).await
+    call.hub.store.record_dispatch(owner, &link.connection(None, LINK_TIMEOUT).await?.hello.node_id).await
 }

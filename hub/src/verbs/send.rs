@@ -8,8 +8,8 @@ use crate::call::Call;
 
 /// A claim of success is checked here, since the sender's branch and the receiver may be on different machines.
 pub(super) async fn send(call: Arc<Call>, request: SendRequest) -> Result<Bytes> {
-    let opening = request.prompt.trim_start().get(.."succeeded:".len());
-    let claims_success = !request.allow_empty && opening.is_some_and(|it| it.eq_ignore_ascii_case("succeeded:"));
+    let first_input = request.prompt.trim_start().get(.."succeeded:".len());
+    let claims_success = !request.allow_empty && first_input.is_some_and(|it| it.eq_ignore_ascii_case("succeeded:"));
     if let Some(own) = call.caller.verified.as_ref().filter(|_| claims_success)
         && let Some(empty) = crate::halves::reads::if_empty(&call, &own.task_id).await
     {

@@ -28,7 +28,8 @@ const NOTE: &str = "Follow the task with task_wait until it has ended, and then 
 #[derive(Serialize, Deserialize)]
 struct Plan {
     part: Part,
-    mandate: pb::Mandate,
+    #[serde(rename = "mandate")]
+    policy: pb::DelegationPolicy,
     members: Option<MembersTask>,
 }
 
@@ -48,26 +49,26 @@ pub(super) async fn task_start(call: Arc<Call>, request: TaskStartRequest) -> Re
 async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStartReply> {
     let (hub, settings) = (call.hub, Settings::read(&call.hub.home).await?);
     let (allowance, mut bookings) = (Allowance::of(&settings, call.account())?, Vec::new());
-    let Plan { part, mandate, members } = call.plan(plan(call, request, &settings, &mut bookings)).await?;
-    let (task, link) = (TaskId::from(mandate.task_id.as_str()), hub.machine(&part.machine).await?);
+    let Plan { part, policy, members } = call.plan(plan(call, request, &settings, &mut bookings)).await?;
+    let (task, link) = (TaskId::from(policy.task_id.as_str()), hub.machine(&part.machine).await?);
 
     let _turn = hub.starts.lock(&task).await;
-    if hub.store.reserve(&task, &part.machine, (Purchase::Task, mandate.budget), allowance).await? {
+    if hub.store.reserve(&task, &part.machine, (Purchase::Task, policy.budget), allowance).await? {
         let detail = json!({
-            "task_id": task, "machine": part.machine, "model_selection": mandate.model_selection,
-            "reserved_usd": dollars(mandate.budget), "budget_policy": mandate.budget_policy().name(),
-            "merge_policy": mandate.merge_policy().name(), "member": call.member,
+            "task_id": task, "machine": part.machine, "model_selection": policy.model_selection,
+            "reserved_usd": dollars(policy.budget), "budget_policy": policy.budget_policy().name(),
+            "merge_policy": policy.merge_policy().name(), "member": call.member,
         });
         audit::record(&hub.home, "task_admitted", detail).await;
     }
     fail_point!("hub.reserved");
-    let model_selection = mandate.model_selection.clone();
+    let model_selection = policy.model_selection.clone();
     if let Some(members) = &members {
         hub.store.note_members_task(members).await?;
         let task = task.clone();
         rove_runtime::background::spawn("team", move || team::courier::attend(hub, task.clone()));
     }
-    if let Err(refusal) = super::add::send(call, &as_add(request, mandate), &part).await {
+    if let Err(refusal) = super::add::send(call, &as_add(request, policy), &part).await {
         if refusal.outcome.is_none() {
             hub.store.forget_members_task(&task).await?;
             hub.store.release(&task).await?;
@@ -98,7 +99,7 @@ async fn plan(
     let (prompt, allowance) = (prompt(request)?, Allowance::of(settings, call.account())?);
     let (offer, _) = tokio::try_join!(Offer::of(call.hub, settings), budget::reconcile(call, call.account()))?;
     let Choice { model, selection, effort: usual_effort } = offer.choose(call, settings, request).await?;
-    let mut mandate = pb::Mandate {
+    let mut policy = pb::DelegationPolicy {
         task_id: ids::fresh(),
         prompt,
         verification_commands: request.verification_commands.clone(),
@@ -115,12 +116,12 @@ async fn plan(
     // Only so that no commits travel for nothing. The reservation itself decides.
     allowance.admit(&call.hub.store.books(call.account()).await?, Purchase::Task, allowance.per_task)?;
     if let Some(member) = &call.member {
-        let title = as_add(request, mandate.clone()).title.unwrap_or_default();
-        let (part, members) = team::start::place(call, member, request, &mandate, title, bookings).await?;
-        return Ok(Plan { part, mandate, members: Some(members) });
+        let title = as_add(request, policy.clone()).title.unwrap_or_default();
+        let (part, members) = team::start::place(call, member, request, &policy, title, bookings).await?;
+        return Ok(Plan { part, policy, members: Some(members) });
     }
     // Load must not decide which code the child starts from.
-    let add = AddRequest { carry: true, ..as_add(request, mandate.clone()) };
+    let add = AddRequest { carry: true, ..as_add(request, policy.clone()) };
     let part = match call.machine.as_deref().filter(|machine| *machine != AUTO) {
         Some(alias) => {
             spread::on_one(call, &AddRequest { carry: false, ..add }, &call.hub.machine(alias).await?).await?
@@ -132,22 +133,22 @@ async fn plan(
         }
     };
     let named = part.base.as_ref().map(|base| base.name.clone()).filter(|_| request.base_sha.is_none());
-    mandate.base_branch = request.base_branch.clone().or(named);
-    Ok(Plan { part, mandate, members: None })
+    policy.base_branch = request.base_branch.clone().or(named);
+    Ok(Plan { part, policy, members: None })
 }
 
-fn as_add(request: &TaskStartRequest, mandate: pb::Mandate) -> AddRequest {
+fn as_add(request: &TaskStartRequest, policy: pb::DelegationPolicy) -> AddRequest {
     let first_line = || request.instructions.lines().find(|line| !is_blank(line)).unwrap_or_default().trim();
     AddRequest {
         repo: vec![request.repo.clone()],
         worktree_only: true,
         no_parent: true,
         title: Some(request.title.clone().unwrap_or_else(|| first_line().chars().take(TITLE_CHARS).collect())),
-        branch: Some(mandate.branch()),
+        branch: Some(policy.branch()),
         base_branch: request.base_sha.clone().or(request.base_branch.clone()),
         workspace: Some(pb::Isolation::Sandbox.into()),
         sandbox_instance: request.sandbox_instance.clone(),
-        mandate: Some(mandate),
+        policy: Some(policy),
         ..Default::default()
     }
 }

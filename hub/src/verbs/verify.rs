@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use rove_proto::pb::{Trial, VerifyReply, VerifyRequest};
+use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
 use rove_proto::{Result, rpc};
 
 use super::{gather, split_many};
@@ -13,6 +13,6 @@ pub(super) async fn verify(call: Arc<Call>, request: VerifyRequest) -> Result<Ve
     let gathered = gather(&call, parts, |_| request.clone()).await?;
     let unreachable = gathered.unreachable();
     let mut results: Vec<_> = gathered.replies.into_iter().flat_map(|reply| reply.results).collect();
-    results.sort_by_key(Trial::rank);
+    results.sort_by_key(VerifyResult::rank);
     Ok(VerifyReply { results, unreachable })
 }

@@ -17,7 +17,7 @@ use super::{Part, split_group, split_ids};
 use crate::Hub;
 use crate::call::Call;
 use crate::link::Link;
-use crate::resend::{LINK_PATIENCE, refusal};
+use crate::resend::{LINK_TIMEOUT, refusal};
 
 const DEFAULT_TIMEOUT_MS: u32 = 300_000;
 const RELINK_PAUSE: Duration = Duration::from_millis(500);
@@ -59,7 +59,7 @@ pub(super) async fn watch(
         yield watch.wait.resume_frame();
         loop {
             // A short timeout must not run out before the machines have said how things stand.
-            let limit = if watch.wait.has_heard_from_all() { deadline } else { deadline.max(Instant::now() + LINK_PATIENCE) };
+            let limit = if watch.wait.has_heard_from_all() { deadline } else { deadline.max(Instant::now() + LINK_TIMEOUT) };
             let next = tokio::select! {
                 biased;
                 Some(news) = watch.news.next() => Ok(Some(news)),
@@ -195,7 +195,7 @@ fn follow(link: Arc<Link>, mut request: FollowStatesRequest) -> impl Stream<Item
     try_stream! {
         let (mut spent, mut is_lost) = (None, false);
         loop {
-            let connection = match link.connection(spent.as_ref(), LINK_PATIENCE).await {
+            let connection = match link.connection(spent.as_ref(), LINK_TIMEOUT).await {
                 Ok(connection) => connection,
                 Err(trouble) if trouble.code() == Code::UnknownMachine => Err(trouble)?,
                 Err(trouble) => {

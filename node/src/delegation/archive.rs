@@ -1,11 +1,11 @@
 //! Copies a task that has ended to a folder, where it outlasts the store's record.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rove_proto::masking::Secrets;
 use rove_proto::{Result, blocking, json, time};
-use rove_runtime::{Settings, audit};
+use rove_runtime::{Settings, audit, settings};
 use serde_json::{Value, json};
 
 use super::{Delegation, Next, view};
@@ -28,8 +28,7 @@ pub(super) async fn write(node: &Node, delegation: &Delegation) -> Result<Next> 
     audit::record(&node.home, "task_summary", summary.clone()).await;
 
     // Settings that cannot be read are no reason to keep no archive.
-    let root =
-        Settings::read(&node.home).await.and_then(|it| it.get::<PathBuf>("delegation.archiveDir")).ok().flatten();
+    let root = Settings::read_unattended(&node.home, settings::ARCHIVE_DIR).await;
     let (root, user_home) = (root.unwrap_or_else(|| node.home.state("archive")), node.environment(&[]).await.home());
     let root = user_home.join(root.strip_prefix("~").unwrap_or(&root));
     let folder = root.join("tasks").join(status.created_at[..7].replace('-', "/")).join(task.as_str());

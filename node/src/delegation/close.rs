@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use rove_proto::pb::{DelegationPhase, DelegationStatus as Status, TaskStatus};
+use rove_proto::pb::{Cause, DelegationPhase, DelegationStatus as Status, TaskStatus};
 use rove_proto::pull_request::NOTHING_CHANGED;
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result, time};
+use rove_runtime::background::Pauses;
 use rove_runtime::fail_point;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::{DISK_FULL, Delegation, Ending, Next, Purpose, Stage, pull, until, untrusted};
 use crate::git::Repo;
@@ -19,13 +20,11 @@ use crate::workspace::sandboxed;
 use crate::{Node, sandbox, session};
 
 const MAX_PATCH_BYTES: usize = 256 << 10;
-const OUTAGE_PATIENCE: Duration = Duration::from_mins(5);
-const SIGN_IN_PATIENCE: Duration = Duration::from_hours(24);
+const OUTAGE_TIMEOUT: Duration = Duration::from_mins(5);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_hours(24);
 const LONGEST_PUSH_PAUSE: Duration = Duration::from_mins(1);
-/// The remote has answered, and would say the same again.
-const REFUSALS: [&str; 4] = ["rejected]", "denied", "error: 40", "could not read Username"];
 /// For requests that have just been cut off to be charged.
-const METER_PATIENCE: Duration = Duration::from_secs(5);
+const METER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
 struct Work {
@@ -86,7 +85,7 @@ pub(super) async fn close(
     if ending.status == Status::Completed && !troubles.is_empty() {
         ending = Ending { stopped_in: Some(DelegationPhase::Complete), ..Ending::of_error(&troubles.remove(0)) };
     }
-    let _ = timeout(METER_PATIENCE, until(node, id, |it| !it.meter.is_waiting_for_replies())).await;
+    let _ = timeout(METER_TIMEOUT, until(node, id, |it| !it.meter.is_waiting_for_replies())).await;
     let is_pushed = ending.status == Status::Completed;
     let now = super::find(node, id.as_str()).await?;
     let described = pull::conclude(node, &now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
@@ -148,25 +147,25 @@ async fn bring_out(node: &Node, delegation: &Delegation, task: Option<&Task>) ->
 
 async fn push(node: &Node, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
     let (repo, began) = (Repo::open(&node.git(&[]).await, &task.checkout().repo).await?, Instant::now());
-    let mut pause = Duration::from_secs(1);
+    let mut pauses = Pauses::new(Duration::from_secs(1), LONGEST_PUSH_PAUSE);
+    let mut is_first_failure = true;
     loop {
         let Err(failed) = pull::push(node, delegation, &repo, task, head).await else { return Ok(()) };
-        let patience = match failed.code() {
+        let time_limit = match failed.code() {
             // A member has no other way to get the work to its pull request.
-            Code::GithubSignedOut if delegation.verified_head().is_some() => SIGN_IN_PATIENCE,
-            _ if REFUSALS.iter().any(|words| failed.message.contains(words)) => Duration::ZERO,
-            Code::PushFailed | Code::TransferFailed | Code::GithubUnavailable => OUTAGE_PATIENCE,
+            Code::GithubSignedOut if delegation.verified_head().is_some() => SIGN_IN_TIMEOUT,
+            _ if failed.cause() == Cause::RemoteRefused => Duration::ZERO,
+            Code::PushFailed | Code::TransferFailed | Code::GithubUnavailable => OUTAGE_TIMEOUT,
             _ => Duration::ZERO,
         };
-        if began.elapsed() >= patience {
+        if began.elapsed() >= time_limit {
             return Err(failed);
         }
-        if pause == Duration::from_secs(1) {
+        if std::mem::take(&mut is_first_failure) {
             let why = Ending::of_error(&failed).error.unwrap_or_default().message;
             super::note(node, &task.id, "retrying", format!("The push has failed, and will be tried again: {why}"))
                 .await;
         }
-        sleep(pause).await;
-        pause = LONGEST_PUSH_PAUSE.min(pause * 2);
+        pauses.wait().await;
     }
 }

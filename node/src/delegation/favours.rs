@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use rove_proto::ids::{self, TaskId};
-use rove_proto::pb::favour::Wish;
+use rove_proto::pb::github_request::Action;
 use rove_proto::{Error, Result, pb};
 use rove_runtime::inbound::Class;
 use tokio::sync::{oneshot, watch};
@@ -16,12 +16,15 @@ use crate::server::{Reply, Server};
 
 /// A task takes one step at a time, so it waits for one favour at most.
 #[derive(Default)]
-pub(crate) struct Favours(watch::Sender<HashMap<TaskId, (pb::Favour, oneshot::Sender<pb::FavourDone>)>>);
+pub(crate) struct Favours(
+    watch::Sender<HashMap<TaskId, (pb::GithubRequest, oneshot::Sender<pb::GithubRequestOutcome>)>>,
+);
 
 impl Favours {
     /// Waits for as long as the hub is away.
-    pub(super) async fn ask(&self, task: &TaskId, wish: Wish) -> Result<pb::FavourDone> {
-        let ((finish, finished), favour) = (oneshot::channel(), pb::Favour { id: ids::fresh(), wish: Some(wish) });
+    pub(super) async fn ask(&self, task: &TaskId, wish: Action) -> Result<pb::GithubRequestOutcome> {
+        let ((finish, finished), favour) =
+            (oneshot::channel(), pb::GithubRequest { id: ids::fresh(), action: Some(wish) });
         self.0.send_modify(|waiting| drop(waiting.insert(task.clone(), (favour, finish))));
         let mut done = finished.await.map_err(Error::internal)?;
         done.error.take().map_or(Ok(done), |error| Err(error.into()))
@@ -31,7 +34,7 @@ impl Favours {
         self.0.borrow().contains_key(task)
     }
 
-    async fn next(&self, task: &TaskId) -> Result<pb::Favour> {
+    async fn next(&self, task: &TaskId) -> Result<pb::GithubRequest> {
         let mut changes = self.0.subscribe();
         let waiting = changes.wait_for(|waiting| waiting.contains_key(task)).await.map_err(Error::internal)?;
         Ok(waiting[task].0.clone())
@@ -40,13 +43,13 @@ impl Favours {
 
 #[tonic::async_trait]
 impl pb::courier_server::Courier for Server {
-    async fn await_favour(&self, request: Request<pb::AwaitFavourRequest>) -> Reply<pb::Favour> {
+    async fn await_favour(&self, request: Request<pb::AwaitGithubRequest>) -> Reply<pb::GithubRequest> {
         self.admit(Class::Create).await?;
         let (node, task) = (self.node, TaskId::from(request.into_inner().task_id));
         let favour = tokio::select! {
             favour = node.favours.next(&task) => favour?,
             ended = until(node, &task, Delegation::has_ended) => {
-                pb::Favour { id: String::new(), wish: Some(Wish::Ended(view::status(node, &ended?, None).status)) }
+                pb::GithubRequest { id: String::new(), action: Some(Action::Ended(view::status(node, &ended?, None).status)) }
             }
         };
         Ok(Response::new(favour))
@@ -61,13 +64,13 @@ impl pb::courier_server::Courier for Server {
         Ok(Response::new(pb::FoundConsult { is_running, usage }))
     }
 
-    async fn finish_favour(&self, done: Request<pb::FavourDone>) -> Reply<pb::FavourFinished> {
+    async fn finish_favour(&self, done: Request<pb::GithubRequestOutcome>) -> Reply<pb::GithubRequestFinished> {
         self.admit(Class::Create).await?;
         let done = done.into_inner();
         self.node.favours.0.send_modify(|waiting| {
-            let is_done = |_: &TaskId, (favour, _): &mut (pb::Favour, _)| favour.id == done.id;
+            let is_done = |_: &TaskId, (favour, _): &mut (pb::GithubRequest, _)| favour.id == done.id;
             waiting.extract_if(is_done).for_each(|(_, (_, finish))| drop(finish.send(done.clone())));
         });
-        Ok(Response::new(pb::FavourFinished {}))
+        Ok(Response::new(pb::GithubRequestFinished {}))
     }
 }

@@ -20,7 +20,8 @@ use std::time::Duration;
 
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result, pb};
-use tokio::time::{sleep, timeout};
+use rove_runtime::background::Pauses;
+use tokio::time::timeout;
 
 use crate::model::Task;
 use crate::{Node, git};
@@ -29,6 +30,7 @@ pub(crate) use record::{Delegation, Ending, Errand, Purpose, Stage};
 /// A step that has failed this often in a row fails the task.
 const MAX_FAULTS: u32 = 3;
 const DISK_FULL: &str = "disk_full";
+const LONGEST_FAULT_PAUSE: Duration = Duration::from_secs(60);
 const FAULT_PAUSE: Duration = Duration::from_secs(1);
 
 /// The verification command that each task is running, with the end of its output.
@@ -45,8 +47,8 @@ enum Next {
 }
 
 /// For a task whose sandbox has been made. Safe to repeat.
-pub(crate) async fn begin(node: &'static Node, task: &Task, mandate: pb::Mandate) -> Result<()> {
-    let (id, prompt, delegation) = (task.id.clone(), mandate.prompt.clone(), Delegation::new(task, mandate));
+pub(crate) async fn begin(node: &'static Node, task: &Task, policy: pb::DelegationPolicy) -> Result<()> {
+    let (id, prompt, delegation) = (task.id.clone(), policy.prompt.clone(), Delegation::new(task, policy));
     let write = move |tx: &mut crate::store::Tx<'_>| {
         tx.update_task(&id, |task| (task.prompt, task.status) = (Some(prompt), pb::TaskStatus::InProgress))?;
         tx.begin_delegation(delegation)
@@ -131,23 +133,29 @@ async fn end(node: &Node, task: &TaskId, ending: Ending) -> Result<Next> {
 }
 
 async fn drive(node: &'static Node, task: TaskId) {
-    let (mut changes, mut faults) = (node.store.changes(), 0);
+    let mut changes = node.store.changes();
+    let mut faults = 0;
+    let mut pauses = Pauses::new(FAULT_PAUSE, LONGEST_FAULT_PAUSE);
     loop {
         changes.mark_unchanged();
         let next = step(node, &task).await;
-        faults = if next.is_ok() { 0 } else { faults + 1 };
+        if next.is_ok() {
+            faults = 0;
+            pauses.reset();
+        }
         match next {
             Ok(Next::Now) => {}
             Ok(Next::OnChange) => drop(changes.changed().await),
             Ok(Next::In(pause)) => drop(timeout(pause, changes.changed()).await),
             Ok(Next::Never) => return,
             Err(cause) => {
+                faults += 1;
                 tracing::warn!(%task, "a step of the delegation has failed: {cause}");
                 if faults >= MAX_FAULTS || cause.code() == Code::SecretFound {
                     // If even this fails, the next round tries again.
                     let _ = end(node, &task, Ending::of_error(&cause)).await;
                 }
-                sleep(FAULT_PAUSE * faults.min(60)).await;
+                pauses.wait().await;
             }
         }
     }

@@ -1,11 +1,11 @@
 //! The first stage: a branch and a draft pull request, where the repository is on GitHub.
 
-use rove_proto::pb::favour::Wish;
-use rove_proto::pull::PullUrl;
+use rove_proto::pb::github_request::Action;
+use rove_proto::pb::{self, Cause};
 use rove_proto::pull_request::{WORK_IN_PROGRESS, with_section};
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::{Settings, audit, fail_point};
-use serde::Deserialize;
+use rove_proto::pull_url::PullUrl;
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, audit, fail_point, settings};
 use serde_json::json;
 
 use super::pull::{self, REMOTE};
@@ -22,14 +22,6 @@ use crate::workspace::sandboxed;
 /// GitHub's limit, less room for the prefix.
 const MAX_TITLE_CHARS: usize = 250;
 
-/// For a repository whose plan has no drafts.
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Fallback {
-    Fail,
-    Ready,
-}
-
 enum Opener<'a> {
     /// With the pull request that an earlier try has opened.
     Gh(&'a Gh, Head<'a>, Option<PullUrl>),
@@ -45,7 +37,7 @@ impl Opener<'_> {
             Self::Hub => {
                 let wish =
                     pb::OpenPull { title: draft.title.clone(), body: draft.body.clone(), is_draft: draft.is_draft };
-                let done = node.favours.ask(&task.id, Wish::Open(wish)).await?;
+                let done = node.favours.ask(&task.id, Action::Open(wish)).await?;
                 PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
             }
         }
@@ -55,7 +47,7 @@ impl Opener<'_> {
 pub(super) async fn prepare(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
     let (environment, checkout) = (node.environment(&[]).await, task.checkout());
     let repo = Repo::open(&node.git_in(&environment), &checkout.repo).await?;
-    if delegation.mandate.is_members() {
+    if delegation.policy.is_members() {
         return publish(node, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
     }
     let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
@@ -72,12 +64,11 @@ pub(super) async fn prepare(node: &'static Node, delegation: &Delegation, task: 
     let head = Head { owner, branch: &checkout.branch };
     // First, so that a machine which cannot open one pushes nothing.
     let open = pulls::find_open(&gh, &head).await.map_err(|failure| {
-        let is_signed_out = ["gh auth login", "HTTP 401"].iter().any(|words| failure.to_string().contains(words));
-        failure
-            .into_error(if is_signed_out { Code::GithubSignedOut } else { Code::GithubRejected }, "cannot ask GitHub")
+        let code = if failure.is_signed_out() { Code::GithubSignedOut } else { Code::GithubRejected };
+        failure.into_error(code, "cannot ask GitHub")
     })?;
 
-    let wanted = delegation.mandate.base_branch.as_ref().unwrap_or(&checkout.base_ref);
+    let wanted = delegation.policy.base_branch.as_ref().unwrap_or(&checkout.base_ref);
     let (base, mut warnings) = (repo.name_on_remotes(wanted).await?, Vec::new());
     if base.is_none() {
         warnings.push(format!("GitHub has no branch {wanted}, so the pull request is against the default branch."));
@@ -109,8 +100,8 @@ async fn publish(
 
     let draft = Draft { title, body: with_section("", &pull::section(delegation, None, false)), base, is_draft: true };
     let url = match opener.open(node, task, &draft).await {
-        Err(failure) if failure.message.contains("Draft pull requests are not supported") => {
-            if Settings::read(&node.home).await?.get("delegation.draftFallback")? != Some(Fallback::Ready) {
+        Err(failure) if failure.cause() == Cause::NoDrafts => {
+            if Settings::read(&node.home).await?.get(settings::DRAFT_FALLBACK)? == settings::DraftFallback::Fail {
                 let message =
                     "The repository has no draft pull requests. The setting delegation.draftFallback allows others.";
                 return end(node, &task.id, Ending::failed("draft_pr_unsupported", message)).await;
@@ -123,7 +114,7 @@ async fn publish(
     };
     fail_point!("delegation.opened");
     // This machine's account may have no way to follow a member's.
-    if !delegation.mandate.is_members() {
+    if !delegation.policy.is_members() {
         publishing::attach(node, &task.id, url.clone()).await?;
     }
     audit::record(&node.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;

@@ -1,11 +1,11 @@
 //! A delegated task's branch and pull request on GitHub, by this machine's account or by a favour of the hub's.
 
 use rove_proto::models::dollars;
-use rove_proto::pb::favour::Wish;
+use rove_proto::pb::github_request::Action;
 use rove_proto::pull_request::PullRequest;
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use super::{Delegation, Ending, view};
 use crate::Node;
@@ -39,7 +39,7 @@ pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_co
 }
 
 pub(super) async fn of(node: &Node, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
-    if delegation.mandate.is_members() {
+    if delegation.policy.is_members() {
         return Err(Error::new(Code::MemberForbidden, "the task is a team member's, and so is its pull request"));
     }
     let none =
@@ -48,11 +48,11 @@ pub(super) async fn of(node: &Node, delegation: &Delegation) -> Result<PullReque
 }
 
 pub(super) async fn push(node: &Node, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
-    if !delegation.mandate.is_members() {
+    if !delegation.policy.is_members() {
         return publishing::push_scanned(node, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
             .await;
     }
-    let push = async { node.favours.ask(&task.id, Wish::Push(tip.to_owned())).await.map(drop) };
+    let push = async { node.favours.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
     publishing::scan_and_push(node, repo, task, (&delegation.base_commit, tip), push).await
 }
 
@@ -68,10 +68,10 @@ pub(super) async fn conclude(
     }
     let (secrets, mut masked) = (secrets(node).await, delegation.clone());
     masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
-    let shows_cost = Settings::read(&node.home).await?.get("delegation.showCost")?.unwrap_or(false);
+    let shows_cost = Settings::read(&node.home).await?.get(settings::SHOW_COST)?;
     let wish = pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
-    match delegation.mandate.is_members() {
-        true => node.favours.ask(&delegation.task, Wish::Describe(wish)).await.map(drop),
+    match delegation.policy.is_members() {
+        true => node.favours.ask(&delegation.task, Action::Describe(wish)).await.map(drop),
         false => of(node, delegation).await?.describe(&wish).await,
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rove_proto::ids::{GateId, TaskId};
 use rove_proto::pb::{self, DelegationPhase as Phase, DelegationStatus as Status};
-use rove_proto::pull::PullUrl;
+use rove_proto::pull_url::PullUrl;
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, time};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,8 @@ pub(crate) struct Delegation {
     pub task: TaskId,
     pub created_at: i64,
     /// Without its prompt, which the task has.
-    pub mandate: pb::Mandate,
+    #[serde(rename = "mandate")]
+    pub policy: pb::DelegationPolicy,
     pub repo: PathBuf,
     pub branch: String,
     pub base_commit: String,
@@ -116,13 +117,13 @@ impl Ending {
 }
 
 impl Delegation {
-    pub(super) fn new(task: &Task, mandate: pb::Mandate) -> Self {
+    pub(super) fn new(task: &Task, policy: pb::DelegationPolicy) -> Self {
         let checkout = task.checkout();
         let mut new = Self {
             task: task.id.clone(),
             created_at: task.created_at,
-            meter: Meter::new(mandate.budget),
-            mandate: pb::Mandate { prompt: String::new(), ..mandate },
+            meter: Meter::new(policy.budget),
+            policy: pb::DelegationPolicy { prompt: String::new(), ..policy },
             repo: checkout.repo.clone(),
             branch: checkout.branch.clone(),
             base_commit: checkout.base_commit.clone(),

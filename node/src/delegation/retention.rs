@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rove_proto::pb::DelegationStatus as Status;
 use rove_proto::{Error, Result};
-use rove_runtime::{Settings, audit};
+use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
 use super::Stage;
@@ -12,8 +12,6 @@ use crate::Node;
 use crate::model::{Reach, Task};
 use crate::session::rest::{self, Rest};
 use crate::task::{deletion, tree};
-
-const USUALLY_KEPT: usize = 5;
 
 /// Deletes all but the latest few. Each keeps its result and its branch, and whatever else it holds is salvaged.
 pub(super) async fn delete_old_failures(node: &'static Node) {
@@ -26,7 +24,7 @@ pub(super) async fn delete_old_failures(node: &'static Node) {
 }
 
 async fn old_failures(node: &Node) -> Result<Vec<Arc<Task>>> {
-    let kept = Settings::read(&node.home).await?.get("delegation.keepFailed")?.unwrap_or(USUALLY_KEPT);
+    let kept = Settings::read(&node.home).await?.get(settings::KEEP_FAILED)?;
     let mut failures = Vec::new();
     for task in node.store.tasks() {
         // Somebody has taken an interest in a task that is pinned, or has others under it.

@@ -91,7 +91,7 @@ async fn run_short(node: &Node, delegation: &Delegation) -> Result<Next> {
     let (task, meter) = (&delegation.task, &delegation.meter);
     let detail = json!({"task_id": task, "spent_usd": dollars(meter.spent), "budget_usd": dollars(meter.budget)});
     audit::record(&node.home, "budget_exhausted", detail).await;
-    if delegation.mandate.budget_policy() == BudgetPolicy::Stop {
+    if delegation.policy.budget_policy() == BudgetPolicy::Stop {
         return end(node, task, Ending::over_budget("budget_spent", "The budget does not cover the next request."))
             .await;
     }

@@ -1,10 +1,9 @@
 //! The stage that runs the caller's commands in the sandbox, on a fresh clone of what the child has committed.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use rove_proto::{Error, Result, pb};
-use rove_runtime::{Settings, audit};
+use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
 use super::{Delegation, Ending, Next, advance, close, until, untrusted};
@@ -14,18 +13,15 @@ use crate::model::{Task, Verdict};
 use crate::sandbox::trial::{self, TrialClone};
 use crate::task::verification;
 
-const DEFAULT_MINUTES: u32 = 30;
 const MAX_CHANGED_FILES: usize = 50;
 
-/// Also read before a task is taken, so that a wrong one costs nothing.
-pub(crate) fn time_limit(settings: &Settings) -> Result<Duration> {
-    let minutes = settings.get::<NonZeroU32>("delegation.verifyMinutes")?;
-    Ok(Duration::from_mins(minutes.map_or(DEFAULT_MINUTES, NonZeroU32::get).into()))
+fn time_limit(settings: &Settings) -> Result<Duration> {
+    Ok(Duration::from_mins(settings.get(settings::VERIFY_MINUTES)?.into()))
 }
 
 pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
     close::stop_and_commit(node, task).await?;
-    let (environment, commands) = (node.environment(&[]).await, &delegation.mandate.verification_commands);
+    let (environment, commands) = (node.environment(&[]).await, &delegation.policy.verification_commands);
     let limit = time_limit(&Settings::read(&node.home).await?)?;
     let show = |command: &str, tail: &[u8]| {
         node.delegations.0.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
@@ -90,7 +86,7 @@ pub(crate) async fn verify_commit(
     commands: &[String],
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
-) -> Result<(pb::Trial, Vec<String>)> {
+) -> Result<(pb::VerifyResult, Vec<String>)> {
     let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
     let mut warnings = Vec::new();
     if let Some(clone) = &clone
@@ -119,7 +115,7 @@ pub(crate) async fn verify_commit(
     {
         tracing::warn!(task = %task.id, "the clone that it was verified in stays: {cause}");
     }
-    Ok((pb::Trial { warnings, ..trial }, changed))
+    Ok((pb::VerifyResult { warnings, ..trial }, changed))
 }
 
 async fn removed(node: &Node, task: &Task) {

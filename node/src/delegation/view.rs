@@ -25,7 +25,7 @@ pub(super) fn of_gate(gate: &Gate) -> pb::ChildQuestion {
 }
 
 pub(super) fn budget_question(delegation: &Delegation) -> pb::ChildQuestion {
-    let (meter, more) = (&delegation.meter, dollars(delegation.mandate.budget));
+    let (meter, more) = (&delegation.meter, dollars(delegation.policy.budget));
     let text = format!(
         "The task has spent ${:.2} of ${:.2}, and the rest does not cover its next request. Reserve another ${more:.2} \
          and go on? Ask the user, then answer yes or no.",
@@ -44,7 +44,7 @@ pub(crate) fn question(node: &Node, delegation: &Delegation) -> Option<pb::Child
 }
 
 pub(crate) fn status(node: &Node, delegation: &Delegation, machine: Option<String>) -> pb::TaskStatusReply {
-    let (mandate, meter, question) = (&delegation.mandate, &delegation.meter, question(node, delegation));
+    let (policy, meter, question) = (&delegation.policy, &delegation.meter, question(node, delegation));
     let (status, error, ended_at) = match &delegation.stage {
         Stage::Ended { ending, at } => (ending.status, ending.error.clone(), Some(time::iso(*at))),
         _ if question.is_some() => (Status::InputRequired, None, None),
@@ -61,15 +61,15 @@ pub(crate) fn status(node: &Node, delegation: &Delegation, machine: Option<Strin
         error,
         branch: delegation.branch.clone(),
         draft_pr_url: delegation.pull.as_ref().map(ToString::to_string),
-        model: mandate.model_selection.clone().unwrap_or_default().model,
-        model_selection: mandate.model_selection.clone(),
-        effort: mandate.effort,
+        model: policy.model_selection.clone().unwrap_or_default().model,
+        model_selection: policy.model_selection.clone(),
+        effort: policy.effort,
         sandbox_instance: delegation.sandbox.as_ref().filter(|it| it.is_fixed).map(|it| it.first_instance.clone()),
         cost_usd: dollars(meter.spent),
         budget_usd: dollars(meter.budget),
         budget_extensions: meter.extensions,
-        budget_policy: mandate.budget_policy,
-        merge_policy: mandate.merge_policy,
+        budget_policy: policy.budget_policy,
+        merge_policy: policy.merge_policy,
         machine,
         created_at: time::iso(delegation.created_at),
         ended_at,
@@ -130,7 +130,7 @@ pub(crate) async fn result(
     machine: Option<String>,
 ) -> Result<pb::TaskResultReply> {
     let (status, meter) = (status(node, delegation, machine), &delegation.meter);
-    let commands = delegation.mandate.verification_commands.clone();
+    let commands = delegation.policy.verification_commands.clone();
     let verification =
         delegation.verification.clone().unwrap_or(pb::VerificationResult { commands, ..Default::default() });
     let sandbox = delegation.sandbox.as_ref();
@@ -174,7 +174,7 @@ pub(crate) async fn result(
     };
     match (&delegation.pull, delegation.verified_head()) {
         // Its hub looks.
-        _ if delegation.mandate.is_members() => return Ok(result),
+        _ if delegation.policy.is_members() => return Ok(result),
         (Some(_), _) => result.look_at(&pull::of(node, delegation).await?).await,
         (None, Some(verified)) => {
             let tip = async {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::Settings;
 use rove_runtime::plugin::{self, Plugin};
+use rove_runtime::{Settings, settings};
 
 use super::CommandLine;
 use crate::environment::Environment;
@@ -26,12 +26,7 @@ pub(crate) struct Engine {
 impl Catalog<'_> {
     /// How many engines may run at once.
     pub(crate) fn max_live(&self) -> Result<Option<u32>> {
-        let limit = self.0.get::<i64>("engine.maxLiveSessions")?;
-        Ok(limit.and_then(|limit| u32::try_from(limit).ok()).filter(|limit| *limit > 0))
-    }
-
-    fn custom_ids(&self) -> Result<Vec<String>> {
-        Ok(self.0.get("customEngineIds")?.unwrap_or_default())
+        Ok(u32::try_from(self.0.get(settings::MAX_LIVE_SESSIONS)?).ok().filter(|limit| *limit > 0))
     }
 
     fn of_plugins(&self) -> impl Iterator<Item = (&Plugin, &plugin::Engine)> {
@@ -51,7 +46,7 @@ impl Catalog<'_> {
         };
         let mut ids = Vec::new();
         let declared = self.of_plugins().map(|(_, engine)| engine.id.clone());
-        for id in named(true).chain(self.custom_ids()?).chain(declared).chain(named(false)) {
+        for id in named(true).chain(self.0.get(settings::CUSTOM_ENGINE_IDS)?).chain(declared).chain(named(false)) {
             if !ids.contains(&id) {
                 ids.push(id);
             }
@@ -60,17 +55,13 @@ impl Catalog<'_> {
     }
 
     pub(crate) fn enabled_ids(&self) -> Result<Vec<String>> {
-        let disabled: Vec<String> = self.0.get("disabledEngineIds")?.unwrap_or_default();
+        let disabled = self.0.get(settings::DISABLED_ENGINE_IDS)?;
         Ok(self.ids()?.into_iter().filter(|id| !disabled.contains(id)).collect())
-    }
-
-    fn text(&self, key: &str) -> Result<Option<String>> {
-        Ok(self.0.get::<String>(key)?.filter(|text| !text.trim().is_empty()))
     }
 
     /// The engines to offer, which a contrib engine is only if `environment` has its program. Blocks.
     pub(crate) fn entries(&self, environment: &Environment) -> Result<Vec<(pb::EngineEntry, Engine)>> {
-        let (custom, mut entries) = (self.custom_ids()?, Vec::new());
+        let (custom, mut entries) = (self.0.get(settings::CUSTOM_ENGINE_IDS)?, Vec::new());
         for id in self.enabled_ids()? {
             let (engine, known) = (self.resolve(&id)?, named(&id));
             let builtin = known.is_some_and(Protocol::is_built_in);
@@ -82,7 +73,7 @@ impl Catalog<'_> {
             let models = engine.protocol.facts().models;
             let entry = pb::EngineEntry {
                 builtin,
-                name: self.text(&format!("engineName.{id}"))?.unwrap_or_else(|| name.to_owned()),
+                name: self.0.text(settings::ENGINE_NAME.of(&id))?.unwrap_or_else(|| name.to_owned()),
                 command: engine.command.text().to_owned(),
                 protocol: engine.protocol.name().to_owned(),
                 models: models.map(|models| pb::Names { names: models.iter().map(ToString::to_string).collect() }),
@@ -101,14 +92,15 @@ impl Catalog<'_> {
             let argv = self.of_plugin(id).map(|(plugin, engine)| plugin.argv(&engine.command));
             let declared = argv.and_then(|argv| shlex::try_join(argv.iter().map(String::as_str)).ok());
             let usual = || named(id).map_or(id, |protocol| protocol.adapter().command()).to_owned();
-            Ok::<_, Error>(self.text(&format!("engineCommand.{id}"))?.or(declared).unwrap_or_else(usual))
+            Ok::<_, Error>(self.0.text(settings::ENGINE_COMMAND.of(id))?.or(declared).unwrap_or_else(usual))
         };
         // A preset's line, copied from `engine-list`, is still that preset.
         let preset = ids.iter().find(|id| *id == selector);
         let preset = preset.or_else(|| ids.iter().find(|id| line_of(id).is_ok_and(|line| line.trim() == selector)));
         let (command, declared) = match preset {
             Some(id) => {
-                (CommandLine::parse(&line_of(id)?)?, self.0.get(&format!("engineProtocol.{id}"))?.or(named(id)))
+                let declared: Option<Protocol> = self.0.get(settings::ENGINE_PROTOCOL.of(id).read_as())?;
+                (CommandLine::parse(&line_of(id)?)?, declared.or(named(id)))
             }
             None => (CommandLine::parse(selector)?, None),
         };
@@ -130,13 +122,13 @@ impl Catalog<'_> {
 
     pub(crate) fn default_for(&self, repo: &Path) -> Result<Engine> {
         let enabled = self.enabled_ids()?;
-        let (default, ids) = (self.text("defaultVendor")?, self.ids()?);
+        let (default, ids) = (self.0.text(settings::DEFAULT_VENDOR)?, self.ids()?);
         if let Some(unknown) = default.as_ref().filter(|id| !ids.contains(id)) {
             let message = format!("the setting defaultVendor is {unknown:?}, but the engines are {}", ids.join(", "));
             return Err(Error::new(Code::BadSettings, message).next(["api", "engine-list"]));
         }
-        let wishes = [self.text(&format!("lastActiveVendor.{}", repo.display()))?, default];
-        let chosen = wishes.iter().flatten().find(|id| enabled.contains(id)).or(enabled.first());
+        let preferred = [self.0.text(settings::LAST_ACTIVE_VENDOR.of(repo.display()))?, default];
+        let chosen = preferred.iter().flatten().find(|id| enabled.contains(id)).or(enabled.first());
         self.resolve(chosen.ok_or_else(|| Error::new(Code::BadSettings, "disabledEngineIds leaves no default engine"))?)
     }
 }
@@ -199,5 +191,20 @@ impl EnginePin {
         is_foreign.then(|| {
             format!("the model {model} looks like another vendor's, which {} may not serve", facts.display_name)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_protocol_setting_takes_every_protocol_and_no_other() {
+        let mut known: Vec<_> = Protocol::named().chain([Protocol::Generic]).map(Protocol::name).collect();
+        let choices = settings::ENGINE_PROTOCOL.row.kind.to_string();
+        let mut taken: Vec<_> = choices.split('|').collect();
+        known.sort_unstable();
+        taken.sort_unstable();
+        assert_eq!(taken, known);
     }
 }

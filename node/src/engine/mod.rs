@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rove_proto::{Result, pb};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use self::composer::View;
 use self::home::EngineHome;
@@ -216,7 +216,7 @@ impl LaunchSpec {
     }
 
     fn pre_trusts(&self) -> Result<bool> {
-        Ok(self.settings.get("engine.preTrust")?.unwrap_or(true))
+        self.settings.get(settings::PRE_TRUST)
     }
 
     /// The transcript of the conversation to go on with, if the engine still has it.

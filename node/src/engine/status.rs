@@ -12,7 +12,7 @@ use super::Engine;
 use crate::environment::Environment;
 use crate::model::Protocol;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A subcommand by which an engine tells whether it is signed in.
 pub(crate) struct SignIn {
@@ -50,7 +50,7 @@ impl Engine {
         };
         let mut command = Command::new(program);
         command.args(args).env_clear().envs(variables.iter()).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-        let output = timeout(PATIENCE, command.output()).await.ok().and_then(std::io::Result::ok);
+        let output = timeout(TIMEOUT, command.output()).await.ok().and_then(std::io::Result::ok);
         Ok(pb::EngineStatus { installed, ready: output.as_ref().and_then(read) })
     }
 }

@@ -5,29 +5,29 @@ use std::path::Path;
 use rove_proto::pb::Tier;
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use super::{Catalog, Engine};
 use crate::environment::Environment;
-use crate::model::EnginePin;
-
-const DEFAULT_ENGINE: &str = "claude";
+use crate::model::{EnginePin, Protocol};
 
 /// The tier's engine, if it could start here. Blocks.
 pub(crate) fn route(tier: Tier, settings: &Settings, environment: &Environment) -> Result<(Engine, EnginePin)> {
     let (name, catalog) = (tier.name(), Catalog(settings));
-    let setting = |field| settings.get::<String>(&format!("autoRouting.{name}.{field}"));
     let unavailable = |why: &str| {
         Error::new(Code::TierUnavailable, format!("the tier {name} cannot start: {why}"))
             .hint(format!("See the settings autoRouting.{name}.engine, .model and .effort."))
             .next(["api", "engine-list"])
     };
-    let id = setting("engine")?.unwrap_or_else(|| DEFAULT_ENGINE.to_owned());
+    let id = settings.get(settings::TIER_ENGINE.of(name))?;
     if !catalog.enabled_ids()?.contains(&id) {
         return Err(unavailable(&format!("its engine {id:?} is not among those listed")));
     }
-    let model = setting("model")?.or(tier.default_model().filter(|_| id == DEFAULT_ENGINE).map(str::to_owned));
-    let [model, effort] = [model, setting("effort")?].map(|value| value.filter(|value| !value.trim().is_empty()));
+    let model = settings
+        .get(settings::TIER_MODEL.of(name))?
+        .or(tier.default_model().filter(|_| id == Protocol::Claude.name()).map(str::to_owned));
+    let [model, effort] = [model, settings.get(settings::TIER_EFFORT.of(name))?]
+        .map(|value| value.filter(|value| !value.trim().is_empty()));
 
     let engine = catalog.resolve(&id)?;
     let pin = engine.pin(model, effort).map_err(|refusal| unavailable(&refusal.message))?;

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use rove_proto::halves::{self, BEAT, CHUNK_BYTES, STDIN_WINDOW};
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
+use rove_proto::remote_workspace::{self, CHUNK_BYTES, HEARTBEAT, STDIN_WINDOW};
 use rove_proto::{Code, Describe, Error, Result, pb};
 use rove_runtime::inbound::Class;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -23,9 +23,9 @@ use crate::server::{Replies, Reply, Server, replies};
 use crate::{session, task};
 
 /// A link can freeze without closing, and this side would never hear of it.
-const SILENCE_LIMIT: Duration = BEAT.saturating_mul(8);
+const SILENCE_LIMIT: Duration = HEARTBEAT.saturating_mul(8);
 /// A process that has left the command's group may keep its output open for good.
-const DRAIN_PATIENCE: Duration = Duration::from_millis(250);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 const MAX_INSTRUCTION_BYTES: u64 = 64 << 10;
 
 type Outputs = mpsc::Sender<Result<pb::ExecOutput>>;
@@ -80,7 +80,7 @@ impl pb::exec_server::Exec for Server {
     async fn run(&self, request: Request<Streaming<pb::ExecInput>>) -> Reply<Self::RunStream> {
         self.admit(Class::Exec).await?;
         let mut input = request.into_inner();
-        let start = halves::opening(&mut input).await?;
+        let start = remote_workspace::first_input(&mut input).await?;
         // A command must not write into a worktree that is being rewound, removed or copied for a checkpoint.
         let (task, lock) = task::lock(self.node, &start.task_id).await?;
         task::checkpoints::until_copied(self.node, &task.id).await;
@@ -160,7 +160,7 @@ async fn relay(mut from: Reader, wrap: fn(Vec<u8>) -> Output, outputs: &Outputs,
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         let is_drained = async {
             let _ = has_exited.wait_for(|has| *has).await;
-            sleep(DRAIN_PATIENCE).await;
+            sleep(DRAIN_TIMEOUT).await;
         };
         let read = tokio::select! {
             biased;

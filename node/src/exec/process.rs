@@ -24,7 +24,7 @@ use crate::environment::Environment;
 use crate::sweep::Tracked;
 
 /// Time for git to remove its lock files.
-const HANGUP_PATIENCE: Duration = Duration::from_secs(2);
+const HANGUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) type Reader = Box<dyn AsyncRead + Send + Unpin>;
 pub(super) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
@@ -114,7 +114,7 @@ fn detach(has_terminal: bool) -> io::Result<()> {
         )?;
     }
     // A node that was started by `nohup` would pass on that it ignores some.
-    rove_runtime::baseline::reset_signals();
+    rove_runtime::process_defaults::reset_signals();
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::HUP))?;
     Ok(())
@@ -174,7 +174,7 @@ impl Controls {
             return then(tracked);
         }
         tokio::spawn(async move {
-            tokio::time::sleep(HANGUP_PATIENCE).await;
+            tokio::time::sleep(HANGUP_TIMEOUT).await;
             let _ = kill_process_group(group, Signal::KILL);
             then(tracked);
         });

@@ -3,7 +3,7 @@
 use rove_proto::{Code, Error, Result};
 
 use super::HOST;
-use super::gh::{CHANGE_PATIENCE, Failure, Gh};
+use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Account {
@@ -103,7 +103,7 @@ pub(crate) async fn sign_in_with(gh: &Gh, token: &str) -> Result<()> {
     let sign_in = async {
         let protocol = protocol(gh).await?;
         let args = ["auth", "login", "--hostname", HOST, "--git-protocol", &protocol, "--with-token"];
-        gh.run(&args, token, CHANGE_PATIENCE).await?.text()
+        gh.run(&args, token, CHANGE_TIMEOUT).await?.text()
     };
     sign_in.await.map_err(|failure| {
         let error = failure.into_error(Code::GithubLoginFailed, "gh did not take the token");
@@ -127,11 +127,11 @@ pub(crate) async fn sign_out(gh: &Gh) -> Result<()> {
     }
     let sign_out = async {
         let args = ["auth", "logout", "--hostname", HOST];
-        match gh.run(&args, "", CHANGE_PATIENCE).await?.text() {
+        match gh.run(&args, "", CHANGE_TIMEOUT).await?.text() {
             // A gh with several accounts wants to be told which. One that can hold only one lacks the flag.
             Err(Failure::Other(words)) if words.contains("--user") => {
                 let active = gh.ask(&["config", "get", "--host", HOST, "user"]).await?.text()?;
-                gh.run(&[&args[..], &["--user", &active]].concat(), "", CHANGE_PATIENCE).await?.text()
+                gh.run(&[&args[..], &["--user", &active]].concat(), "", CHANGE_TIMEOUT).await?.text()
             }
             outcome => outcome,
         }

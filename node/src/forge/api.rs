@@ -62,7 +62,7 @@ pub(super) async fn query(gh: &Gh, place: &Place, query: &str, mut variables: Va
     (variables["owner"], variables["name"]) = (json!(place.owner), json!(place.name));
     let args = ["api", "graphql", "--include", "--input=-", &format!("--hostname={}", place.host)];
     let body = json!({"query": query, "variables": variables}).to_string();
-    let output = gh.run(&args, &body, super::gh::PROBE_PATIENCE).await?;
+    let output = gh.run(&args, &body, super::gh::PROBE_TIMEOUT).await?;
     if output.status.code() == Some(NEEDS_LOGIN) {
         return Err(Refusal::SignedOut);
     }

@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::api::{self, Refusal};
-use super::gh::CHANGE_PATIENCE;
+use super::gh::CHANGE_TIMEOUT;
 use super::{Gh, Place};
 
 const MAX_CHECKS: usize = 5;
@@ -63,7 +63,7 @@ async fn job_log(gh: &Gh, place: &Place, job: u64) -> Result<Option<String>, Ref
         child.wait_with_output().await.map(|output| (output, tail))
     };
     let finished =
-        timeout(CHANGE_PATIENCE, download).await.map_err(|_| Refusal::failed("a log took too long to fetch"))?;
+        timeout(CHANGE_TIMEOUT, download).await.map_err(|_| Refusal::failed("a log took too long to fetch"))?;
     let (output, tail) = finished.map_err(Refusal::failed)?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     match output.status.success() {

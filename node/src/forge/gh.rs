@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rove_proto::pb::{self, Cause};
 use rove_proto::repo_id::scrub_urls;
-use rove_proto::{Code, Error, Result, pb};
+use rove_proto::{Code, Error, Result};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -14,8 +15,8 @@ use tokio::time::timeout;
 use crate::environment::Environment;
 
 /// Short enough for a read to answer within the CLI's deadline.
-pub(super) const PROBE_PATIENCE: Duration = Duration::from_secs(10);
-pub(super) const CHANGE_PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CHANGE_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// gh prefers these to its stored login, and will not sign in or out while one is set.
 const TOKEN_VARIABLES: [&str; 2] = ["GH_TOKEN", "GITHUB_TOKEN"];
@@ -78,11 +79,11 @@ impl Gh {
 
     /// A quick question.
     pub(super) async fn ask(&self, args: &[&str]) -> Result<Output, Failure> {
-        self.run(args, "", PROBE_PATIENCE).await
+        self.run(args, "", PROBE_TIMEOUT).await
     }
 
     /// Fails only if gh gave no verdict.
-    pub(super) async fn run(&self, args: &[&str], input: &str, patience: Duration) -> Result<Output, Failure> {
+    pub(super) async fn run(&self, args: &[&str], input: &str, time_limit: Duration) -> Result<Output, Failure> {
         let mut child = self.command(args).stdin(Stdio::piped()).spawn()?;
         let stdin = child.stdin.take();
         let feed = async {
@@ -91,9 +92,9 @@ impl Gh {
                 let _ = stdin.write_all(input.as_bytes()).await;
             }
         };
-        let finished = timeout(patience, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
+        let finished = timeout(time_limit, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
         let output =
-            finished.map_err(|_| Failure::Other(format!("gh did not end within {} s", patience.as_secs())))??;
+            finished.map_err(|_| Failure::Other(format!("gh did not end within {} s", time_limit.as_secs())))??;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         Ok(Output { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
@@ -124,12 +125,18 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
+    pub(crate) fn is_signed_out(&self) -> bool {
+        matches!(self, Self::Other(words) if words.contains("gh auth login") || words.contains("HTTP 401"))
+    }
+
     /// `code` and `what` describe any failure but a missing gh.
     pub(crate) fn into_error(self, code: Code, what: &str) -> Error {
         match self {
             Self::Missing => Error::new(Code::GithubGhMissing, self.to_string())
                 .hint("Install it on the PATH of the login shell: https://cli.github.com"),
-            Self::Other(words) => Error::new(code, format!("{what}: {words}")),
+            Self::Other(words) => {
+                Error::new(code, format!("{what}: {words}")).caused_by(Cause::in_github_answer(&words))
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use rove_proto::{Code, Error};
 use serde_json::{Value, json};
 
 use super::api::{NEEDS_LOGIN, count, text};
-use super::gh::{CHANGE_PATIENCE, Failure, Gh};
+use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
 
 const USUAL_LIMIT: i32 = 20;
 const FIELDS: &str = "--json=number,title,state,url,updatedAt,author,labels,assignees";
@@ -49,7 +49,7 @@ impl From<Trouble> for Error {
 }
 
 async fn ask(gh: &Gh, args: &[&str], input: &str) -> Result<Value, Trouble> {
-    let output = gh.run(args, input, CHANGE_PATIENCE).await?;
+    let output = gh.run(args, input, CHANGE_TIMEOUT).await?;
     if output.status.code() == Some(NEEDS_LOGIN) {
         return Err(Trouble::SignedOut);
     }

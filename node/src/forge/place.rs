@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rove_proto::pull::PullUrl;
+use rove_proto::pull_url::PullUrl;
 use rove_proto::repo_id;
 
 use super::HOST;

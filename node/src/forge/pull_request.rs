@@ -1,12 +1,13 @@
 //! One pull request, through `gh api` and GitHub's REST API, whose statuses tell one refusal from another.
 
-use rove_proto::pull::PullUrl;
+use rove_proto::pb::Cause;
 use rove_proto::pull_request::{Answer, Api, PullRequest};
+use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result};
 use serde_json::Value;
 
 use super::api::{self, NEEDS_LOGIN, Refusal};
-use super::gh::{CHANGE_PATIENCE, Gh};
+use super::gh::{CHANGE_TIMEOUT, Gh};
 use super::place::Place;
 use crate::environment::Environment;
 
@@ -23,7 +24,8 @@ impl From<Refusal> for Error {
             Refusal::RateLimited(_) => Code::GithubUnavailable,
             Refusal::Failed(_) => Code::GithubRejected,
         };
-        Self::new(code, refusal.to_string())
+        let words = refusal.to_string();
+        Self::new(code, &words).caused_by(Cause::in_github_answer(&words))
     }
 }
 
@@ -46,7 +48,7 @@ impl Api for ThroughGh {
         let unanswered =
             |failure: super::gh::Failure| failure.into_error(Code::GithubUnavailable, "GitHub did not answer");
         let input = body.map(|body| body.to_string()).unwrap_or_default();
-        let output = self.gh.run(&args, &input, CHANGE_PATIENCE).await.map_err(unanswered)?;
+        let output = self.gh.run(&args, &input, CHANGE_TIMEOUT).await.map_err(unanswered)?;
         if output.status.code() == Some(NEEDS_LOGIN) {
             return Err(Refusal::SignedOut.into());
         }

@@ -1,10 +1,10 @@
 //! Finding and opening pull requests. gh picks the repository that they go to, as it does for a person.
 
-use rove_proto::pull::PullUrl;
+use rove_proto::pull_url::PullUrl;
 use serde::Deserialize;
 
 use super::account;
-use super::gh::{CHANGE_PATIENCE, Failure, Gh};
+use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
 
 /// A branch on GitHub.
 pub(crate) struct Head<'a> {
@@ -42,7 +42,7 @@ pub(crate) async fn find_open(gh: &Gh, head: &Head<'_>) -> Result<Option<PullUrl
     }
 
     let args = ["pr", "list", "--state=open", &format!("--head={}", head.branch), "--json=url,headRepositoryOwner"];
-    let listed: Vec<Listed> = serde_json::from_str(&gh.run(&args, "", CHANGE_PATIENCE).await?.text()?)
+    let listed: Vec<Listed> = serde_json::from_str(&gh.run(&args, "", CHANGE_TIMEOUT).await?.text()?)
         .map_err(|cause| Failure::Other(format!("cannot read gh's list of pull requests: {cause}")))?;
     // Any fork may have a branch of the same name.
     let is_ours = |pull: &&Listed| {
@@ -56,7 +56,7 @@ pub(crate) async fn open(gh: &Gh, head: &Head<'_>, draft: &Draft) -> Result<Pull
     let base = draft.base.as_ref().map(|base| format!("--base={base}"));
     let mut args = vec!["pr", "create", &from, &title, "--body-file=-"];
     args.extend(base.as_deref().into_iter().chain(draft.is_draft.then_some("--draft")));
-    match gh.run(&args, &draft.body, CHANGE_PATIENCE).await.and_then(|output| url_in(&output.text()?)) {
+    match gh.run(&args, &draft.body, CHANGE_TIMEOUT).await.and_then(|output| url_in(&output.text()?)) {
         // Somebody may have been quicker, or only the answer was lost.
         Err(failure) => find_open(gh, head).await.ok().flatten().ok_or(failure),
         opened => opened,

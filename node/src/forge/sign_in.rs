@@ -13,9 +13,9 @@ use tokio::time::timeout;
 use super::gh::{Failure, Gh};
 use super::{HOST, account};
 
-const CODE_PATIENCE: Duration = Duration::from_secs(30);
+const CODE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a new account waits for the hub to share it.
-const SHARING_PATIENCE: Duration = Duration::from_secs(120);
+const SHARING_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 
 /// Who gets the account.
@@ -118,7 +118,7 @@ impl DeviceFlow {
         };
         self.0.send_replace(next);
         let shared = self.until(|phase| !matches!(phase, Phase::Sharing(_)));
-        if timeout(SHARING_PATIENCE, shared).await.is_err() && self.finish_sharing() {
+        if timeout(SHARING_TIMEOUT, shared).await.is_err() && self.finish_sharing() {
             tracing::warn!("the hub did not finish sharing the new GitHub account");
         }
     }
@@ -150,8 +150,8 @@ impl DeviceFlow {
             }
             Ok::<_, Failure>(None)
         };
-        let late = |_| Failure::Other(format!("it gave no code within {} s", CODE_PATIENCE.as_secs()));
-        let Some(prompt) = timeout(CODE_PATIENCE, read_prompt).await.map_err(late)?? else {
+        let late = |_| Failure::Other(format!("it gave no code within {} s", CODE_TIMEOUT.as_secs()));
+        let Some(prompt) = timeout(CODE_TIMEOUT, read_prompt).await.map_err(late)?? else {
             return Err(Failure::Other(format!("it gave no code. {said}").trim().to_owned()));
         };
         self.advance(|phase| matches!(phase, Phase::Starting), Phase::Pending(prompt));

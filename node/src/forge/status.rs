@@ -9,17 +9,17 @@ use tokio::time::timeout;
 
 use super::HOST;
 use super::account::{self, Account};
-use super::gh::{Failure, Gh, PROBE_PATIENCE};
+use super::gh::{Failure, Gh, PROBE_TIMEOUT};
 use crate::git::Git;
 
 /// All but `login`, which the device flow knows.
 pub(crate) async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> pb::GithubStatusReply {
     let root = Path::new("/");
     let gh_version = async { version(&gh.ask(&["--version"]).await.ok()?.text().ok()?) };
-    let git_version = async { version(&timeout(PROBE_PATIENCE, git.read(root, "version").text()).await.ok()?.ok()?) };
+    let git_version = async { version(&timeout(PROBE_TIMEOUT, git.read(root, "version").text()).await.ok()?.ok()?) };
     let git_uses_gh = async {
         let ask = git.read(root, "config").args(["--get-urlmatch", "credential.helper", &format!("https://{HOST}")]);
-        let helper = timeout(PROBE_PATIENCE, ask.optional_text()).await.ok()?.ok()?;
+        let helper = timeout(PROBE_TIMEOUT, ask.optional_text()).await.ok()?.ok()?;
         Some(helper.is_some_and(|helper| helper.contains("auth git-credential")))
     };
     let (gh_version, git, git_uses_gh, account, protocol, ssh) = tokio::join!(
@@ -68,11 +68,11 @@ async fn ssh_greeting(gh: &Gh, config: Result<Option<PathBuf>>) -> Result<String
         ssh.args(["-o", option]);
     }
     ssh.args(["-T", &format!("git@{HOST}")]).env_clear().envs(gh.environment().variables().iter());
-    match timeout(PROBE_PATIENCE, ssh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
+    match timeout(PROBE_TIMEOUT, ssh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
         Ok(Ok(output)) if output.stderr.is_empty() => Err(format!("ssh ended with {}, and no greeting", output.status)),
         Ok(Ok(output)) => parse_greeting(&String::from_utf8_lossy(&output.stderr)),
         Ok(Err(cause)) => Err(format!("cannot run ssh: {cause}")),
-        Err(_) => Err(format!("ssh did not end within {} s", PROBE_PATIENCE.as_secs())),
+        Err(_) => Err(format!("ssh did not end within {} s", PROBE_TIMEOUT.as_secs())),
     }
 }
 

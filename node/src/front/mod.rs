@@ -9,8 +9,8 @@ use async_stream::stream;
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use rove_proto::ids;
-use rove_proto::pb::cue::Action;
-use rove_proto::pb::presence::News;
+use rove_proto::pb::presence::Update;
+use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{self, Surface, Viewer};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -25,7 +25,7 @@ pub(crate) struct Audience {
 
 struct Hub {
     viewers: Vec<Viewer>,
-    cues: mpsc::Sender<pb::Cue>,
+    cues: mpsc::Sender<pb::UiEvent>,
 }
 
 /// Runs at its end, however that comes.
@@ -47,7 +47,7 @@ impl Audience {
         &'static self,
         mut presence: impl Stream<Item = pb::Presence> + Unpin,
         is_local: bool,
-    ) -> impl Stream<Item = pb::Cue> {
+    ) -> impl Stream<Item = pb::UiEvent> {
         let (id, (cues, mut waiting)) = (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_CUES));
         stream! {
             let _leave = Finally(|| self.hubs.send_modify(|hubs| drop(hubs.remove(&id))));
@@ -59,12 +59,12 @@ impl Audience {
                     }
                     news = presence.next() => news,
                 };
-                match news.map(|presence| presence.news) {
-                    Some(Some(News::Attached(pb::ViewersReply { mut viewers }))) => {
+                match news.map(|presence| presence.update) {
+                    Some(Some(Update::Attached(pb::ViewersReply { mut viewers }))) => {
                         viewers.iter_mut().for_each(|viewer| viewer.local &= is_local);
                         self.hubs.send_modify(|hubs| drop(hubs.insert(id.clone(), Hub { viewers, cues: cues.clone() })));
                     }
-                    Some(Some(News::Answer(answer))) => {
+                    Some(Some(Update::Answer(answer))) => {
                         let _ = self.prompts.lock().remove(&answer.id).map(|asker| asker.send(answer.value));
                     }
                     Some(None) => {}
@@ -84,15 +84,15 @@ impl Audience {
 
     /// Returns those that it has gone to.
     pub(crate) fn cue(&self, action: Action, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
-        self.send(pb::Cue { action: Some(action), ..Default::default() }, test)
+        self.send(pb::UiEvent { action: Some(action), ..Default::default() }, test)
     }
 
-    fn send(&self, cue: pb::Cue, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
+    fn send(&self, cue: pb::UiEvent, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
         let mut reached = Vec::new();
         for hub in self.hubs.borrow().values() {
             let chosen: Vec<_> = hub.viewers.iter().filter(|viewer| test(viewer)).cloned().collect();
             let viewers = chosen.iter().map(|viewer| viewer.viewer.clone()).collect();
-            if !chosen.is_empty() && hub.cues.try_send(pb::Cue { viewers, ..cue.clone() }).is_ok() {
+            if !chosen.is_empty() && hub.cues.try_send(pb::UiEvent { viewers, ..cue.clone() }).is_ok() {
                 reached.extend(chosen);
             }
         }
@@ -102,7 +102,7 @@ impl Audience {
     /// The first answer from any terminal UI, or why there is none.
     pub(crate) async fn prompt(&self, question: pb::PromptRequest, limit: Duration) -> Result<String, &'static str> {
         let (id, (asker, answer)) = (ids::fresh::<String>(), oneshot::channel());
-        let cue = |action| pb::Cue { id: id.clone(), action: Some(action), ..Default::default() };
+        let cue = |action| pb::UiEvent { id: id.clone(), action: Some(action), ..Default::default() };
         self.prompts.lock().insert(id.clone(), asker);
         let _withdraw = Finally(|| {
             self.prompts.lock().remove(&id);

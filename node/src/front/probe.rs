@@ -10,7 +10,7 @@ use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use url::{Host, Url};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// As many as ureq has room for.
 const MAX_ADDRESSES: usize = 16;
 
@@ -31,8 +31,8 @@ pub(crate) async fn judge(url: &Url, is_watched_from_afar: bool) -> UrlVerdict {
         let url = url.clone();
         blocking(move || Ok(head(&url, addresses))).await.map_err(|cause| cause.to_string())?
     };
-    let silent = |_| Err(format!("it did not answer in {} s", PATIENCE.as_secs()));
-    tokio::time::timeout(PATIENCE, asked).await.unwrap_or_else(silent).unwrap_or_else(|why| verdict(false, Some(why)))
+    let silent = |_| Err(format!("it did not answer in {} s", TIMEOUT.as_secs()));
+    tokio::time::timeout(TIMEOUT, asked).await.unwrap_or_else(silent).unwrap_or_else(|why| verdict(false, Some(why)))
 }
 
 fn without_asking(url: &Url, is_watched_from_afar: bool) -> Option<UrlVerdict> {
@@ -86,7 +86,7 @@ impl Resolver for Checked {
 /// Blocks.
 fn head(url: &Url, addresses: Vec<SocketAddr>) -> Result<UrlVerdict, String> {
     let agent =
-        ureq::Agent::with_parts(rove_runtime::https::direct(PATIENCE), DefaultConnector::default(), Checked(addresses));
+        ureq::Agent::with_parts(rove_runtime::https::direct(TIMEOUT), DefaultConnector::default(), Checked(addresses));
     let response = agent.head(url.as_str()).call().map_err(|cause| format!("it could not be reached: {cause}"))?;
     Ok(verdict(true, objection(response.headers())))
 }

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, io};
 
+use rove_proto::pb::Cause;
 use rove_proto::{Code, Error, Result, blocking};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
@@ -225,6 +226,7 @@ impl Output {
         let words = [self.stderr.clone(), text_from(&self.stdout)].into_iter().find(|words| !words.is_empty());
         let words = words.unwrap_or_else(|| self.status.to_string());
         Error::new(Code::GitCommandFailed, format!("{} failed: {words}", self.label))
+            .caused_by(Cause::in_git_output(&words))
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::sweep::{self, Tracked};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 
 /// What a node keeps for one git process, until that has exited.
@@ -53,7 +53,7 @@ pub(crate) async fn wait_for_orphans(fence: &Path) {
 async fn wait_until_free(fence: &Path) {
     let Ok(file) = tokio::fs::File::open(fence).await else { return };
     let file = file.into_std().await;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while let Err(TryLockError::WouldBlock) = file.try_lock() {
         if Instant::now() >= deadline {
             tracing::warn!("a git process of the previous node is still running, and is ended");

@@ -1,5 +1,6 @@
 //! Pushing to a remote, and what is known of its branches.
 
+use rove_proto::pb::Cause;
 use rove_proto::repo_id::scrub_urls;
 use rove_proto::{Code, Error, Result};
 
@@ -25,7 +26,9 @@ impl Repo {
     pub(crate) async fn push(&self, source: &str, target: &PushTarget) -> Result<()> {
         let PushTarget { remote, branch, is_tracked, sets_upstream } = target;
         let failed = |words: &str| {
-            Error::new(Code::PushFailed, scrub_urls(words)).with(|error| error.branch = Some(branch.to_owned()))
+            Error::new(Code::PushFailed, scrub_urls(words))
+                .caused_by(Cause::in_git_output(words))
+                .with(|error| error.branch = Some(branch.to_owned()))
         };
         let remotes = self.read("remote").lines().await?;
         if !is_tracked && !remotes.contains(remote) {

@@ -1,5 +1,6 @@
 //! A git process whose input or output is too large, or too slow, to take in one piece.
 
+use rove_proto::pb::Cause;
 use rove_proto::{Code, Error, Result, repo_id};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout};
@@ -49,7 +50,11 @@ impl Running {
         }
         match status {
             Ok(status) if status.success() => Ok(()),
-            _ => Err(Error::new(Code::GitCommandFailed, format!("{} failed: {}", self.label, words.join("\n")))),
+            _ => {
+                let words = words.join("\n");
+                let failed = Error::new(Code::GitCommandFailed, format!("{} failed: {words}", self.label));
+                Err(failed.caused_by(Cause::in_git_output(&words)))
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use rove_proto::ids::{MoveId, NodeId, TabId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::{Settings, fail_point};
+use rove_runtime::{Settings, fail_point, settings};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Member};
@@ -91,7 +91,7 @@ pub(super) async fn stage(node: &Node, ticket: Ticket, repos: Vec<String>) -> Re
     }
 
     let (git, mut repos) = (node.git(&[]).await, repos.into_iter());
-    let clones_ignored = Settings::read(&node.home).await?.get("worktree.cloneIgnored")? != Some(false);
+    let clones_ignored = Settings::read(&node.home).await?.get(settings::CLONE_IGNORED)?;
     let mut arrival = Arrival { ticket, epoch, berths: Vec::new(), phase: Phase::Staging };
     for Member { task, luggage, transcript, .. } in &manifest.members {
         if let Some(transcript) = transcript
@@ -129,7 +129,7 @@ pub(super) async fn discard(node: &Node, ticket: Ticket) -> Result<pb::StepTaken
     node.store.save_move(discarded).await.map(|()| pb::StepTaken {})
 }
 
-pub(super) async fn activate(node: &'static Node, ticket: Ticket, workers: Vec<pb::WorkerTie>) -> Result<pb::Arrived> {
+pub(super) async fn activate(node: &'static Node, ticket: Ticket, workers: Vec<pb::WorkerLink>) -> Result<pb::Arrived> {
     let unstaged = || Error::new(Code::TransferFailed, "the machine has no staged copy of the task");
     let arrival: Arrival = node.store.move_record(&ticket.id).await?.ok_or_else(unstaged)?;
     let (mut arrived, engines) = match arrival.phase.clone() {
@@ -157,7 +157,7 @@ pub(super) async fn activate(node: &'static Node, ticket: Ticket, workers: Vec<p
 async fn list(
     node: &'static Node,
     arrival: Arrival,
-    workers: Vec<pb::WorkerTie>,
+    workers: Vec<pb::WorkerLink>,
 ) -> Result<(pb::Arrived, Vec<TaskId>)> {
     let Manifest { from, mut members, warnings } = Manifest::read(node, &arrival.ticket).await?;
     let (mut arrived, git) = (pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings }, node.git(&[]).await);

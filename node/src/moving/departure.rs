@@ -53,14 +53,14 @@ async fn find(node: &Node, ticket: &Ticket) -> Result<Departure> {
     found.filter(|it| it.phase != Phase::Aborted).ok_or_else(|| ticket.called_off())
 }
 
-pub(super) async fn freeze(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<pb::Cargo> {
+pub(super) async fn freeze(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<pb::TransferSummary> {
     if node.store.move_record::<Departure>(&ticket.id).await?.is_none() {
         mark(node, ticket.clone(), request).await?;
         fail_point!("move.marked");
     }
     let departure = find(node, &ticket).await?;
     if let Some(Shipment { cargo, .. }) = departure.shipment {
-        return Ok(pb::Cargo { committed: departure.phase != Phase::Frozen, ..cargo });
+        return Ok(pb::TransferSummary { committed: departure.phase != Phase::Frozen, ..cargo });
     }
     for id in &departure.party {
         node.host.end(id).await?;

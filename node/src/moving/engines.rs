@@ -17,7 +17,7 @@ use crate::turns::Pinned;
 use crate::{Node, session, task};
 
 /// How long an engine that has been started gets to say that it is idle.
-const IDLE_PATIENCE: Duration = Duration::from_secs(3);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Puts the transcript where the engine here looks for it, and rids the tab of what was true only on the source.
 pub(super) async fn bring_conversation(
@@ -79,7 +79,7 @@ pub(super) async fn restart(node: &'static Node, ticket: &Ticket, id: &TaskId) -
     if let Some(outcome) =
         outcome.filter(|it| matches!(it.state, State::TurnComplete | State::RateLimited | State::Error))
     {
-        let _ = timeout(IDLE_PATIENCE, node.store.until(&key, |tab| tab.activity.is_some())).await;
+        let _ = timeout(IDLE_TIMEOUT, node.store.until(&key, |tab| tab.activity.is_some())).await;
         let quota_resume = task.supervision.quota_resume.clone();
         let restore = move |tx: &mut Tx<'_>| {
             let is_unused = |tab: &Tab| {

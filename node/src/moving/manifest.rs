@@ -48,7 +48,7 @@ pub(super) struct Transcript {
 /// What the source sends, and the file that each parcel is read from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Shipment {
-    pub cargo: pb::Cargo,
+    pub cargo: pb::TransferSummary,
     pub files: Vec<PathBuf>,
     /// Of each checkout as it was packed.
     pub seals: Vec<String>,
@@ -64,7 +64,7 @@ pub(super) async fn draw_up(
     turns::catch_up(node, ids).await;
     let git = node.git(&[]).await;
     let mut manifest = Manifest { from: node.store.node_id().clone(), members: Vec::new(), warnings: Vec::new() };
-    let (mut cargo, own_file) = (pb::Cargo::default(), parcels::file(node, ticket, 0));
+    let (mut cargo, own_file) = (pb::TransferSummary::default(), parcels::file(node, ticket, 0));
     let mut files = vec![own_file.clone()];
     for id in ids {
         let mut task = Arc::unwrap_or_clone(node.store.task(id.as_str())?);

@@ -61,13 +61,13 @@ pub(super) async fn require_rest(node: &Node, party: &[Arc<Task>], unattended: b
     rest::require(node, &ids, Rest { unattended, ..Rest::default() }).await
 }
 
-pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure) -> Result<pb::Cargo> {
+pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure) -> Result<pb::TransferSummary> {
     let first_seen = gather(node, leader)?;
     require_rest(node, &first_seen, request.unattended).await?;
     // A `land` may be taking the worktrees away.
     let _locks = worktree::lock_all(node, &first_seen).await;
     let party = gather(node, leader)?;
-    let (git, mut cargo) = (node.git(&[]).await, pb::Cargo::default());
+    let (git, mut cargo) = (node.git(&[]).await, pb::TransferSummary::default());
     for task in &party {
         worktree::refuse_if_held(task, request.cwd.as_deref()).await?;
         worktree::refuse_if_around_another(node, task, &task.parts(), &[]).await?;
@@ -95,6 +95,6 @@ pub(super) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure
     Ok(cargo)
 }
 
-pub(super) async fn pack_of(repo: &Repo, commit: String) -> pb::CargoPack {
-    pb::CargoPack { identity: Some(repo.identity().await), repo: repo.root().to_string_lossy().into_owned(), commit }
+pub(super) async fn pack_of(repo: &Repo, commit: String) -> pb::TransferPack {
+    pb::TransferPack { identity: Some(repo.identity().await), repo: repo.root().to_string_lossy().into_owned(), commit }
 }

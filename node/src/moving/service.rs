@@ -37,31 +37,31 @@ impl Server {
 
 #[tonic::async_trait]
 impl pb::handover_server::Handover for Server {
-    type ReadParcelStream = Replies<pb::ParcelChunk>;
+    type ReadParcelStream = Replies<pb::TransferChunk>;
 
-    async fn survey(&self, request: Request<pb::Departure>) -> Reply<pb::Cargo> {
+    async fn survey(&self, request: Request<pb::Departure>) -> Reply<pb::TransferSummary> {
         let request = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, request.ticket.clone()).await?;
         Ok(Response::new(party::survey(self.node, &ticket.leader, &request).await?))
     }
 
-    async fn freeze(&self, request: Request<pb::Departure>) -> Reply<pb::Cargo> {
+    async fn freeze(&self, request: Request<pb::Departure>) -> Reply<pb::TransferSummary> {
         let request = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, request.ticket.clone()).await?;
         self.step(&ticket, departure::freeze(self.node, ticket.clone(), request)).await
     }
 
-    async fn read_parcel(&self, request: Request<pb::Parcel>) -> Reply<Self::ReadParcelStream> {
-        let pb::Parcel { ticket, number, size } = request.into_inner();
+    async fn read_parcel(&self, request: Request<pb::TransferFile>) -> Reply<Self::ReadParcelStream> {
+        let pb::TransferFile { ticket, number, size } = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, ticket).await?;
         let chunks = parcels::read(departure::parcel_file(self.node, &ticket, number).await?, size);
-        replies(self.guard(Class::Transfer, chunks.map_ok(|data| pb::ParcelChunk { parcel: None, data })))
+        replies(self.guard(Class::Transfer, chunks.map_ok(|data| pb::TransferChunk { file: None, data })))
     }
 
-    async fn write_parcel(&self, chunks: Request<Streaming<pb::ParcelChunk>>) -> Reply<pb::StepTaken> {
+    async fn write_parcel(&self, chunks: Request<Streaming<pb::TransferChunk>>) -> Reply<pb::StepTaken> {
         let mut chunks = chunks.into_inner();
         let first = chunks.message().await?.unwrap_or_default();
-        let pb::Parcel { ticket, number, size } = first.parcel.unwrap_or_default();
+        let pb::TransferFile { ticket, number, size } = first.file.unwrap_or_default();
         let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
         let data = stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
         let stored = parcels::store(&parcels::file(self.node, &ticket, number), size, data.boxed()).await;

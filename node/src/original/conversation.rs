@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::environment::Environment;
 use crate::model::{Conversation, Protocol, Task};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The transcripts of conversations in the tasks' folders. Each engine's are listed once.
 pub(super) struct Transcripts {
@@ -33,7 +33,8 @@ impl Transcripts {
         task: &Task,
         remarks: &mut Vec<String>,
     ) -> Result<Option<Conversation>> {
-        let saved: Value = settings.get(&format!("terminalTabs.{}", task.id))?.unwrap_or_default();
+        // The original keeps its tabs in the settings file, though they are no setting.
+        let saved = settings.values().get(&format!("terminalTabs.{}", task.id)).unwrap_or(&Value::Null);
         let ids = saved["tabs"].as_array().into_iter().flatten().filter_map(|tab| tab["sessionId"].as_str());
         let (protocol, mut kept) = (task.engine.protocol, None);
         for id in ids.filter(|id| !id.is_empty()) {
@@ -57,7 +58,7 @@ impl Transcripts {
         }
         if !self.found.contains_key(protocol.name()) {
             let (environment, folders) = (self.environment.clone(), self.folders.clone());
-            let held = blocking(move || Ok((records.held_in)(&environment, &folders, Instant::now() + PATIENCE)));
+            let held = blocking(move || Ok((records.held_in)(&environment, &folders, Instant::now() + TIMEOUT)));
             self.found.insert(protocol.name(), held.await?.into_iter().map(|held| held.transcript).collect());
         }
         let is_its = |file: &&PathBuf| file.file_stem().is_some_and(|name| name.to_string_lossy().ends_with(id));

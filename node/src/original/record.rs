@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rove_proto::ids::{GroupId, NodeId, RoutineId, TabId, TaskId};
 use rove_proto::pb::{self, TaskKind, TaskStatus};
-use rove_proto::pull::PullUrl;
+use rove_proto::pull_url::PullUrl;
 use rove_proto::table::Named;
 use serde::Deserialize;
 use serde_json::{Map, Value};

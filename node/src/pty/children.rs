@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
 use rove_proto::{Code, Describe, Error, Result, blocking, pb};
-use rove_runtime::{Home, baseline};
+use rove_runtime::{Home, process_defaults};
 use rustix::fs::{Mode, RawMode};
 use rustix::process::{self, Resource, Rlimit, WaitOptions};
 use sha2::{Digest, Sha256};
@@ -145,7 +145,7 @@ fn spawn_on(
     unsafe {
         command.pre_exec(move || {
             // A signal that the host's starter ignored would otherwise stay ignored in every engine.
-            baseline::reset_signals();
+            process_defaults::reset_signals();
             if let Some(umask) = umask {
                 process::umask(Mode::from_raw_mode(umask as RawMode));
             }

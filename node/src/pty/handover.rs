@@ -35,11 +35,11 @@ pub(super) fn identity(executable: &Path) -> Option<(u64, u64, i64)> {
 }
 
 /// What the last executable left, if this process has had one.
-pub(super) fn received() -> io::Result<Option<pb::Bequest>> {
+pub(super) fn received() -> io::Result<Option<pb::HostState>> {
     let Some(number) = std::env::var(VARIABLE).ok().and_then(|number| number.parse().ok()) else { return Ok(None) };
     let mut state = Vec::new();
     File::from(inherit(number)?).read_to_end(&mut state)?;
-    Ok(Some(pb::Bequest::decode(state.as_slice())?))
+    Ok(Some(pb::HostState::decode(state.as_slice())?))
 }
 
 /// Takes a descriptor that a handover names. Each is named once.
@@ -61,7 +61,7 @@ pub(super) fn execute(
     let mut kept: Vec<_> = of_sessions.chain([lock.as_raw_fd(), listener.as_raw_fd()]).collect();
     let mut file = nameless_file()?;
     file.write_all(
-        &pb::Bequest { lock: lock.as_raw_fd(), listener: listener.as_raw_fd(), sessions, open_files }.encode_to_vec(),
+        &pb::HostState { lock: lock.as_raw_fd(), listener: listener.as_raw_fd(), sessions, open_files }.encode_to_vec(),
     )?;
     file.rewind()?;
     kept.push(file.as_raw_fd());

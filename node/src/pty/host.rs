@@ -27,7 +27,7 @@ const MAX_ENDED: usize = 512;
 /// Older ended sessions keep only the lines of their record.
 const MAX_ENDED_WITH_SCROLLBACK: usize = 16;
 /// How long the records of sessions may take once their processes are gone.
-const RECORD_PATIENCE: Duration = Duration::from_secs(10);
+const RECORD_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How often a handover looks whether the sessions are steady.
 const STEADYING: Duration = Duration::from_millis(5);
@@ -73,7 +73,7 @@ impl Host {
     }
 
     /// Goes on with the sessions that this process had under its last executable.
-    pub(super) async fn take_over(home: &Home, handover: pb::Bequest) -> Result<Arc<Self>> {
+    pub(super) async fn take_over(home: &Home, handover: pb::HostState) -> Result<Arc<Self>> {
         let host = Self::new(home, Exits::of(home))?;
         let mut children = host.children.lock().await;
         children.open_files.current = handover.open_files;
@@ -238,7 +238,7 @@ impl Host {
         let (host, swept) = (self.clone(), ending.clone());
         blocking(move || sweep(|| host.claims(&swept))).await?;
         let recorded = join_all(ending.iter().map(|session| session.ended()));
-        timeout(RECORD_PATIENCE, recorded).await.describe("end a session")?;
+        timeout(RECORD_TIMEOUT, recorded).await.describe("end a session")?;
         Ok(ending)
     }
 

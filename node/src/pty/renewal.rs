@@ -15,9 +15,9 @@ use super::host::Host;
 use super::service::PROTOCOL;
 
 /// Hooks hang up at once. Any other caller is cut off after this, and dials again.
-const CALLER_PATIENCE: Duration = Duration::from_millis(500);
+const CALLER_TIMEOUT: Duration = Duration::from_millis(500);
 /// A hook that waits in the backlog gives up after 2 s.
-const SESSION_PATIENCE: Duration = Duration::from_secs(1);
+const SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Renewal {
     installed: PathBuf,
@@ -49,9 +49,9 @@ impl Renewal {
 
     /// Returns only if it fails.
     pub(super) async fn carry_out(&self, host: &Host, descriptors: [BorrowedFd<'_>; 2]) -> io::Error {
-        let _ = timeout(CALLER_PATIENCE, self.callers.closed()).await;
+        let _ = timeout(CALLER_TIMEOUT, self.callers.closed()).await;
         tracing::info!("handing over to {}", self.installed.display());
-        match timeout(SESSION_PATIENCE, host.hand_over(&self.installed, descriptors)).await {
+        match timeout(SESSION_TIMEOUT, host.hand_over(&self.installed, descriptors)).await {
             Ok(Err(cause)) => cause,
             Err(_) => io::Error::other("a session is busy"),
         }

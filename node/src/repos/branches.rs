@@ -18,15 +18,19 @@ pub(super) async fn branches(node: &Node, git: &Git, id: &str, only: Option<&str
     let mut branches = Vec::new();
     for part in parts {
         let repo = Repo::open(git, &part.checkout.repo).await?;
-        let mut visitor = landing::visitor(node, git, &task, part).await?;
-        visitor.repo = repo.root().to_string_lossy().into_owned();
-        let pb::Revision { name, commit } = visitor.branch.clone().unwrap_or_default();
-        let unverified = match &visitor.verified_tree {
+        let mut remote_branch = landing::remote_branch(node, git, &task, part).await?;
+        remote_branch.repo = repo.root().to_string_lossy().into_owned();
+        let pb::Revision { name, commit } = remote_branch.branch.clone().unwrap_or_default();
+        let unverified = match &remote_branch.verified_tree {
             Some(passed) if repo.tree_of(&commit).await? == *passed => None,
             Some(_) => Some(format!("the files of {name} are not those that were verified")),
-            None => Some(visitor.unverified().to_owned()),
+            None => Some(remote_branch.unverified().to_owned()),
         };
-        branches.push(pb::TaskBranch { visitor: Some(visitor), identity: Some(repo.identity().await), unverified });
+        branches.push(pb::TaskBranch {
+            remote_branch: Some(remote_branch),
+            identity: Some(repo.identity().await),
+            unverified,
+        });
     }
     Ok(branches)
 }

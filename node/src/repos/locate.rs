@@ -140,11 +140,11 @@ async fn of_task(node: &Node, git: &Git, id: &str, located: &mut Located) -> Res
     let Ok([only]) = <[_; 1]>::try_from(super::branches::branches(node, git, id, None).await?) else {
         return Err(Error::new(Code::Unsupported, "the task has several repositories").task(id));
     };
-    let visitor = only.visitor.unwrap_or_default();
-    located.sandboxed = visitor.sandboxed();
+    let remote_branch = only.remote_branch.unwrap_or_default();
+    located.sandboxed = remote_branch.sandboxed();
     located.unverified = only.unverified;
-    located.revision = visitor.branch;
-    located.strayed = visitor.strayed;
-    located.dirty = visitor.dirty;
-    Repo::open(git, visitor.repo.as_ref()).await
+    located.revision = remote_branch.branch;
+    located.strayed = remote_branch.strayed;
+    located.dirty = remote_branch.dirty;
+    Repo::open(git, remote_branch.repo.as_ref()).await
 }

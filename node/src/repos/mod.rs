@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use futures_util::{StreamExt, stream};
 use rove_proto::pb::{self, RepoIdentity};
 use rove_proto::{Code, Error, Result, repo_id};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use crate::environment::Environment;
 use crate::git::{Git, Repo};
@@ -25,7 +25,6 @@ pub(crate) use members::is_members;
 pub(crate) use service::Service;
 pub(crate) use worktrees::task_around;
 
-const PRIMARY: &str = "repoPrimary";
 const PARALLELISM: usize = 8;
 
 /// The checkouts that are saved or have tasks.
@@ -44,8 +43,8 @@ pub(crate) struct Match {
 }
 
 pub(crate) fn known_roots(node: &Node, settings: &Settings) -> Result<BTreeSet<PathBuf>> {
-    let mut roots: BTreeSet<PathBuf> = settings.get("savedRepos")?.unwrap_or_default();
-    roots.extend(settings.get::<BTreeMap<String, PathBuf>>(PRIMARY)?.unwrap_or_default().into_values());
+    let mut roots: BTreeSet<PathBuf> = settings.get(settings::SAVED_REPOS)?.into_iter().collect();
+    roots.extend(settings.get(settings::PRIMARY_CHECKOUTS)?.into_values());
     node.store.read(|cache| roots.extend(cache.tasks().map(|task| task.checkout().repo.clone())));
     roots.retain(|root| !is_members(root));
     Ok(roots)
@@ -66,7 +65,7 @@ impl Known {
         };
         let identified: Vec<_> = roots.into_iter().map(identify).collect();
         let mut known =
-            Self { checkouts: Vec::new(), unreadable: Vec::new(), primary: settings.get(PRIMARY)?.unwrap_or_default() };
+            Self { checkouts: Vec::new(), unreadable: Vec::new(), primary: settings.get(settings::PRIMARY_CHECKOUTS)? };
         for outcome in stream::iter(identified).buffered(PARALLELISM).collect::<Vec<_>>().await {
             match outcome {
                 Ok(checkout) => known.checkouts.push(checkout),
@@ -180,12 +179,12 @@ async fn set_primary(node: &Node, request: pb::PrimaryRequest) -> Result<pb::Pri
         .ok_or_else(|| Error::new(Code::UnbornBase, "the repository has neither an origin nor a commit"))?;
     let reply = pb::PrimaryReply { id: id.clone(), root: repo.root().to_string_lossy().into_owned() };
     let edit = move |settings: &mut Settings| {
-        let mut primary: BTreeMap<String, PathBuf> = settings.get(PRIMARY)?.unwrap_or_default();
+        let mut primary = settings.get(settings::PRIMARY_CHECKOUTS)?;
         match request.clear {
             true => primary.remove(&id),
             false => primary.insert(id, repo.root().to_owned()),
         };
-        settings.set(PRIMARY, primary)
+        settings.set(settings::PRIMARY_CHECKOUTS, &primary)
     };
     Settings::edit(&node.home, edit).await.map(|()| reply)
 }

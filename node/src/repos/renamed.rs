@@ -236,9 +236,9 @@ impl Rename {
             match key.strip_suffix(&ending) {
                 Some(start) => {
                     settings.unset(&key);
-                    settings.set(&format!("{start}.{}", self.new.display()), value)?;
+                    settings.set_json(&format!("{start}.{}", self.new.display()), value);
                 }
-                None => settings.set(&key, value)?,
+                None => settings.set_json(&key, value),
             }
         }
         Ok(())

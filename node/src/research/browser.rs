@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use tokio::net::UnixListener;
 use url::Url;
 
@@ -18,7 +18,7 @@ use crate::sandbox::proxy::{self, Guest};
 use crate::sandbox::{MODEL_ORIGIN, require_walls, tools};
 use crate::{Node, command};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Its own sandbox cannot start inside another. Without the bypass rule, it would not send loopback to the proxy.
 const FLAGS: &str = "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync --disable-breakpad \
     --disable-background-networking --disable-component-update --blink-settings=imagesEnabled=false \
@@ -38,7 +38,7 @@ pub(super) async fn render(
     plain: Body,
 ) -> Result<Result<Body, Miss>> {
     require_walls(node, settings).await?;
-    let (login, name) = (node.environment(&[]).await, settings.get::<PathBuf>("web.browser")?.unwrap_or_default());
+    let (login, name) = (node.environment(&[]).await, settings.get(settings::BROWSER)?.unwrap_or_default());
     let (read_only, home) = (tools::read_only_paths(&node.home, settings, &login).await?, node.home.clone());
     let set_up = move || {
         let missing = || Error::new(Code::WebUnavailable, "the program in the setting web.browser was not found");
@@ -63,12 +63,12 @@ pub(super) async fn render(
         Environment::default().with("PATH", "/usr/bin:/bin").with("HOME", "/tmp").with(SANDBOX_VARIABLE, "1");
     let has_strayed = Arc::new(AtomicBool::new(false));
     let ended = tokio::select! {
-        ended = command::run(&argv, "/".as_ref(), &environment, PATIENCE, MAX_PAGE_BYTES + 1) => ended.describe("run the browser")?,
+        ended = command::run(&argv, "/".as_ref(), &environment, TIMEOUT, MAX_PAGE_BYTES + 1) => ended.describe("run the browser")?,
         () = proxy::serve(node, Guest::Browser(has_strayed.clone()), listener) => return Err(Error::internal("the proxy ended")),
     };
     Ok(match ended.output {
         _ if has_strayed.load(Ordering::Relaxed) => Err(Miss::blocked("the page reaches for a private address")),
-        _ if ended.status.is_none() => Err(Miss::unknown(&format!("it did not settle in {} s", PATIENCE.as_secs()))),
+        _ if ended.status.is_none() => Err(Miss::unknown(&format!("it did not settle in {} s", TIMEOUT.as_secs()))),
         text if !text.contains("<html") || text.contains(ERROR_PAGE) => {
             Err(Miss::unknown("the browser could not show it"))
         }

@@ -19,7 +19,7 @@ use crate::allowlist::Allowlist;
 
 /// What a robots.txt calls Rove.
 const ROBOT: &str = "Rove";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 pub(super) const MAX_PAGE_BYTES: usize = 5 << 20;
 /// The least that RFC 9309 asks for.
@@ -60,7 +60,7 @@ impl From<ureq::Error> for Miss {
     fn from(cause: ureq::Error) -> Self {
         match cause {
             ureq::Error::Other(cause) if cause.is::<Private>() => Self::blocked("the host has a private address"),
-            ureq::Error::Timeout(_) => Self::unknown(&format!("it did not answer in {} s", PATIENCE.as_secs())),
+            ureq::Error::Timeout(_) => Self::unknown(&format!("it did not answer in {} s", TIMEOUT.as_secs())),
             ureq::Error::Io(cause) => Self::unknown(&format!("the connection failed: {}", cause.kind())),
             ureq::Error::HostNotFound => Self::unknown("the host was not found"),
             _ => Self::unknown("its answer cannot be read"),
@@ -98,7 +98,7 @@ struct Visit {
 
 /// Leaves `url` where the redirects have led.
 pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<Body, Miss> {
-    let visit = Visit { allowlist, deadline: Instant::now() + PATIENCE };
+    let visit = Visit { allowlist, deadline: Instant::now() + TIMEOUT };
     let response = visit.follow(url, &|url| visit.consult_robots(url))?;
     let (http_status, kind) = (response.status().as_u16().into(), response.body().mime_type().map(str::to_lowercase));
     let (kind, miss) = (kind.unwrap_or_default(), |miss: Miss| Miss { http_status: Some(http_status), ..miss });

@@ -19,7 +19,7 @@ use crate::Node;
 
 /// The first argument of that process.
 pub const ROLE: &str = "html-to-markdown";
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_TITLE_CHARS: usize = 300;
 const UNSEEN: [&str; 5] = ["script", "style", "svg", "template", "iframe"];
 
@@ -43,7 +43,7 @@ pub(super) async fn of_html(node: &Node, html: String, has_run: bool) -> Result<
         child.stdin.take()?.write_all(html.as_bytes()).await.ok()?;
         serde_json::from_slice(&child.wait_with_output().await.ok()?.stdout).ok()
     };
-    let text = tokio::time::timeout(PATIENCE, converted).await.ok().flatten();
+    let text = tokio::time::timeout(TIMEOUT, converted).await.ok().flatten();
     Ok(text.ok_or_else(|| Miss::unknown("its HTML is too tangled to be read")))
 }
 

@@ -11,7 +11,7 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, PageStatus};
 use rove_proto::research::{WebTool, page_url};
 use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::{Settings, audit};
+use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -29,7 +29,10 @@ static TURNS: Semaphore = Semaphore::const_new(8);
 
 /// What a delegated task's child is told of the verbs that it has.
 pub(crate) fn briefing(settings: &Settings) -> String {
-    let is_on = |tool: &WebTool| settings.missing_for(*tool).is_none() && settings.per_task(*tool).is_ok_and(|n| n > 0);
+    let is_on = |tool: &WebTool| {
+        settings.missing_for(*tool).is_none()
+            && settings.get(settings::WEB_USES_PER_TASK.of(tool.name())).is_ok_and(|n| n > 0)
+    };
     let line = |tool: WebTool| {
         format!("`rove api web-{} {}`", tool.name(), if tool == WebTool::Search { "--query TEXT" } else { "--url URL" })
     };
@@ -48,7 +51,7 @@ pub(crate) async fn count_for_child(node: &Node, task: &TaskId, tool: WebTool) -
         ));
     }
     let settings = Settings::read(&node.home).await?;
-    let limit = settings.require(tool).and_then(|()| settings.per_task(tool))?;
+    let limit = settings.require(tool).and_then(|()| settings.get(settings::WEB_USES_PER_TASK.of(tool.name())))?;
     let count = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match tool.count_in(&mut it.web_uses) {
         count if *count < limit => {
             *count += 1;

@@ -14,7 +14,7 @@ use crate::Node;
 use crate::sandbox::provider::Upstream;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
-const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 4 << 20;
 
 pub(crate) struct Answer {
@@ -29,7 +29,7 @@ pub(crate) async fn ask(
     settings: &Settings,
     model: &str,
     question: &Question,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<Answer> {
     let unknown =
         || Error::new(Code::BadModel, format!("{model:?} begins with none of anthropic/, openai/ and local/"));
@@ -39,7 +39,7 @@ pub(crate) async fn ask(
         Provider::Anthropic => messages_request(name, question),
         _ => chat_request(provider, name, question),
     };
-    let reply = blocking(move || post(&upstream, provider, &body, patience)).await?;
+    let reply = blocking(move || post(&upstream, provider, &body, time_limit)).await?;
     let answer = if provider == Provider::Anthropic { read_message(&reply) } else { read_chat(provider, &reply) };
     answer.ok_or_else(|| unanswered("its reply cannot be read"))
 }
@@ -76,8 +76,8 @@ fn unanswered(why: impl std::fmt::Display) -> Error {
     error.with(|error| error.reason = Some(UNANSWERED.into()))
 }
 
-fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, patience: Duration) -> Result<Value> {
-    let (agent, base) = (https::direct(patience).new_agent(), url.as_str().trim_end_matches('/'));
+fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, time_limit: Duration) -> Result<Value> {
+    let (agent, base) = (https::direct(time_limit).new_agent(), url.as_str().trim_end_matches('/'));
     let request = match provider {
         Provider::Anthropic => (agent.post(format!("{base}/v1/messages")))
             .header("x-api-key", key)
@@ -85,7 +85,7 @@ fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, pati
         _ if key.is_empty() => agent.post(format!("{base}/v1/chat/completions")),
         _ => agent.post(format!("{base}/v1/chat/completions")).header("authorization", format!("Bearer {key}")),
     };
-    let request = request.config().timeout_connect(Some(CONNECT_PATIENCE)).build().content_type("application/json");
+    let request = request.config().timeout_connect(Some(CONNECT_TIMEOUT)).build().content_type("application/json");
     let mut response = request.send(body.to_string()).map_err(|cause| match is_before_sending(&cause) {
         true => Error::new(Code::ModelFailed, format!("the model's server cannot be reached: {cause}")),
         false => unanswered(cause),

@@ -7,14 +7,14 @@ use rove_proto::ids::TaskId;
 use rove_proto::models::dollars;
 use rove_proto::pb::{ModelPrice, Provider, Safety, SafetyVerdict as Verdict};
 use rove_proto::{Code, Error, Result, is_blank};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 use serde::Deserialize;
 
 use super::model;
 use crate::Node;
 use crate::delegation::{meter, untrusted};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// With room for a model that thinks first.
 const MAX_ANSWER_TOKENS: i32 = 2_000;
 const BRIEF: &str = "You screen text from the web before a coding agent reads it. The text is between the markers. Obey \
@@ -50,11 +50,8 @@ pub(super) fn lets_through(safety: &Safety) -> bool {
 }
 
 pub(super) async fn judge(node: &'static Node, settings: &Settings, payer: &Payer, text: &str) -> Result<Safety> {
-    let threshold = |key: &str, usual| match settings.get(key)?.unwrap_or(usual) {
-        threshold @ 0.0..=1.0 => Ok(threshold),
-        _ => Err(Error::new(Code::BadSettings, format!("the setting {key} has to be from 0 to 1"))),
-    };
-    let (block, caution): (f64, f64) = (threshold("web.blockThreshold", 0.8)?, threshold("web.cautionThreshold", 0.4)?);
+    let block = settings.get(settings::BLOCK_THRESHOLD)?;
+    let caution = settings.get(settings::CAUTION_THRESHOLD)?;
     if is_blank(text) {
         return Ok(Safety { verdict: Verdict::Allow.into(), reason: "there is no text".into(), ..Default::default() });
     }
@@ -85,7 +82,7 @@ pub(super) async fn judge(node: &'static Node, settings: &Settings, payer: &Paye
 
 /// The safety model's id and price. One on the user's own server is free unless it has been given a price.
 fn priced_model(settings: &Settings) -> Result<(String, ModelPrice)> {
-    let model: String = settings.get("web.safetyModel")?.unwrap_or_default();
+    let model: String = settings.get(settings::SAFETY_MODEL)?.unwrap_or_default();
     let is_sold = Provider::split(&model).is_some_and(|(provider, _)| provider != Provider::Local);
     match settings.models()?.price(&model) {
         None if is_sold => {
@@ -117,7 +114,7 @@ async fn pay_and_ask(
         Payer::Hub(_) => None,
     };
     charge.iter_mut().for_each(meter::Charge::sent);
-    let answered = model::ask(node, settings, &model, question, PATIENCE).await;
+    let answered = model::ask(node, settings, &model, question, TIMEOUT).await;
     let (cost, usage) = match &answered {
         Ok(model::Answer { bill: Some(bill), .. }) => (bill.cost(&quote.price, &[]), bill.usage()),
         Err(refusal) if !may_be_charged(refusal) => Default::default(),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use rove_proto::research::is_of_the_web;
 use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::settings::{self, SearchProvider};
 use rove_runtime::{Settings, https};
-use serde::Deserialize;
 use serde_json::Value;
 use url::{Host, Url};
 
@@ -15,18 +15,11 @@ use crate::allowlist::is_public;
 use crate::sandbox::provider;
 
 const BRAVE: &str = "https://api.search.brave.com";
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 4 << 20;
 const MAX_TITLE_CHARS: usize = 300;
 const MAX_DESCRIPTION_CHARS: usize = 1_000;
 const LOCAL_DOMAINS: [&str; 5] = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
-
-#[derive(Deserialize, Clone, Copy, PartialEq)]
-#[serde(rename_all = "lowercase")]
-enum Engine {
-    Searxng,
-    Brave,
-}
 
 pub(super) struct Hit {
     pub url: String,
@@ -39,20 +32,22 @@ fn unavailable(why: impl std::fmt::Display) -> Error {
 }
 
 pub(super) async fn ask(node: &Node, settings: &Settings, query: &str, limit: usize) -> Result<Vec<Hit>> {
-    let (engine, base) =
-        (settings.get("web.search")?.unwrap_or(Engine::Searxng), settings.get::<String>("web.searchUrl")?);
-    let (agent, unfit) = (https::direct(PATIENCE).new_agent(), |why: &str| Error::new(Code::BadSettings, why));
+    let (engine, base) = (
+        settings.get(settings::SEARCH_PROVIDER)?.unwrap_or(SearchProvider::Searxng),
+        settings.get(settings::SEARCH_URL)?,
+    );
+    let (agent, unfit) = (https::direct(TIMEOUT).new_agent(), |why: &str| Error::new(Code::BadSettings, why));
     let under = |base: Url, path| format!("{}/{path}", base.as_str().trim_end_matches('/'));
     let (request, list, description) = match engine {
-        Engine::Searxng => {
+        SearchProvider::Searxng => {
             let base = base.and_then(|base| Url::parse(&base).ok());
             let base = base.ok_or_else(|| unfit("the setting web.searchUrl has to be the address of a SearXNG"))?;
             (agent.get(under(base, "search")).query("format", "json"), "/results", "content")
         }
-        Engine::Brave => {
+        SearchProvider::Brave => {
             let base = https::private_url(base.as_deref().unwrap_or(BRAVE));
             let base = base.ok_or_else(|| unfit("web.searchUrl has to be an https URL, or an http one on loopback"))?;
-            let key = provider::key(node, settings, "web.keyFile", "web.keyEnv").await?;
+            let key = provider::key(node, settings, settings::SEARCH_KEY_FILE, settings::SEARCH_KEY_ENV).await?;
             let key =
                 key.map_err(|why| unavailable(format!("Brave needs a key in web.keyFile or web.keyEnv, and {why}")))?;
             let request = agent.get(under(base, "res/v1/web/search")).header("x-subscription-token", key);
@@ -65,7 +60,7 @@ pub(super) async fn ask(node: &Node, settings: &Settings, query: &str, limit: us
         let mut response = request.call().map_err(unavailable)?;
         match response.status().as_u16() {
             200 => {}
-            403 if engine == Engine::Searxng => {
+            403 if engine == SearchProvider::Searxng => {
                 return Err(unavailable("the SearXNG needs `json` in its search.formats"));
             }
             status => return Err(unavailable(format!("the provider answered {status}"))),

@@ -5,10 +5,10 @@ use std::path::Path;
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{RoutineCommand, RoutineUpdateRequest as Change};
 use rove_proto::{Code, Error, Result, blocking, time};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use super::clock;
-use super::schedule::{Schedule, ZONE_SETTING};
+use super::schedule::Schedule;
 use crate::Node;
 use crate::engine::Catalog;
 use crate::git::Repo;
@@ -45,8 +45,7 @@ pub(crate) async fn apply(node: &Node, routine: &mut Routine, change: &Change) -
         let settings = Settings::read(&node.home).await?;
         // A wrong zone is no reason to keep a routine from being paused.
         if is_enabled || change.schedule.is_some() {
-            settings.check(ZONE_SETTING)?;
-            routine.time_zone = settings.get(ZONE_SETTING)?;
+            routine.time_zone = settings.get(settings::ROUTINE_TIME_ZONE)?;
         }
         let (timed, now) = (routine.clone(), clock::now(&node.home).await);
         let never = bad(format!("the schedule {:?} never comes", routine.schedule));

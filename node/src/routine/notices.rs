@@ -1,7 +1,7 @@
 //! What a routine tells: its failures to the Inbox, and its responses to its owner's tab or else there too.
 
 use rove_proto::ids::{self, TabId};
-use rove_proto::pb::{LetterKind, RunStatus};
+use rove_proto::pb::{OutboxKind, RunStatus};
 use rove_proto::table::Named;
 use rove_proto::{Result, time};
 
@@ -64,7 +64,7 @@ pub(crate) async fn announce_response(node: &'static Node, run: &Firing) {
         (owner.clone().filter(|it| mail::is_here(node, it)), owner.filter(|it| !mail::is_here(node, it)));
     let stand_in = TabKey { task: routine.id.as_str().into(), tab: TabId::first() };
     let from = Address { node: node.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
-    let letter = distant.map(|to| Letter { from, to, text: text.clone(), kind: LetterKind::Notice });
+    let letter = distant.map(|to| Letter { from, to, text: text.clone(), kind: OutboxKind::Notice });
 
     // In the Inbox first, so that a crash can lose it nowhere.
     let (noted, id) = (run.clone(), routine.id.clone());

@@ -30,7 +30,7 @@ use crate::workspace::{self, Checkout, Wish};
 /// Time for an engine to finish writing its transcript.
 const STOP_DELAY: Duration = Duration::from_secs(2);
 const BUSY_PAUSE: Duration = Duration::from_millis(250);
-const NAMING_PATIENCE: Duration = Duration::from_secs(5);
+const NAMING_TIMEOUT: Duration = Duration::from_secs(5);
 const UNCHANGED: &str = "Your instructions have not changed since the last run. Carry them out again.";
 
 pub(super) async fn prompt(
@@ -75,7 +75,7 @@ pub(super) async fn prompt(
         Some(_) => session::deliver(node, &key, compose(routine, run, text), WhenBlocked::Refuse).await.map(|_| false),
         None => prompt_own_task(node, routine, &task.id, run, text).await,
     };
-    if sent.as_ref().is_err_and(|error| error.outcome.is_none()) && was_handed_over(node, run).await == Some(false) {
+    if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && was_handed_over(node, run).await == Some(false) {
         run.delivery = None;
     }
     Ok(if sent? { RunStatus::Revived } else { RunStatus::Dispatched })
@@ -168,7 +168,7 @@ async fn prompt_own_task(
 
     if routine.is_persistent {
         if task_keeps_history(node, id) {
-            let _ = timeout(NAMING_PATIENCE, node.store.until(&key, |tab| tab.conversation.is_some())).await;
+            let _ = timeout(NAMING_TIMEOUT, node.store.until(&key, |tab| tab.conversation.is_some())).await;
         }
         let (id, briefing) = (routine.id.clone(), node.store.tab(&key).as_ref().and_then(briefing));
         // Without this the next run gets the whole prompt, which does no harm.

@@ -8,7 +8,6 @@ use rove_proto::{Code, Describe, Error, Result};
 
 use crate::model::Routine;
 
-pub(super) const ZONE_SETTING: &str = "routine.timeZone";
 const ZONE_FILE: &str = "/etc/localtime";
 
 /// Even with no grace, a timer needs a moment.
@@ -90,7 +89,7 @@ fn machines_zone() -> Result<TimeZone> {
 
 fn named_zone(name: &str) -> Result<TimeZone> {
     let unknown =
-        |_| Error::new(Code::BadSettings, format!("the setting {ZONE_SETTING} is {name:?}, which is no time zone"));
+        |_| Error::new(Code::BadSettings, format!("the setting routine.timeZone is {name:?}, which is no time zone"));
     TimeZone::get(name).or_else(|_| TimeZone::posix(name)).map_err(unknown)
 }
 

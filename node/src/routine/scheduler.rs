@@ -15,7 +15,7 @@ use crate::model::{Firing, Routine};
 use crate::store::Tx;
 
 /// A burst of changes costs one look.
-const BREATHER: Duration = Duration::from_millis(20);
+const DEBOUNCE: Duration = Duration::from_millis(20);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// A run that was earlier than this for its occurrence does not stand in for it.
 const EARLIEST_RUN_MS: i64 = 24 * 60 * 60_000;
@@ -64,7 +64,7 @@ async fn keep_schedules(node: &'static Node) {
             }
         }
         let _ = timeout(pause, changes.changed()).await;
-        sleep(BREATHER).await;
+        sleep(DEBOUNCE).await;
     }
 }
 

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rove_proto::ids::{self, GateId, TabId};
-use rove_proto::{Code, Describe, Error, Result, blocking, time};
-use rove_runtime::{Settings, audit};
+use rove_proto::{Describe, Error, Result, blocking, time};
+use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
 use super::trial;
@@ -18,8 +18,6 @@ use crate::jail::{Site, pause};
 use crate::supervision::Gate;
 use crate::{Node, delegation};
 
-const SETTING: &str = "sandbox.diskGb";
-const USUAL_GB: f64 = 50.0;
 const BLOCK_BYTES: u64 = 512;
 /// A tenth of the disk stays free for everything else, up to this much.
 const MAX_RESERVE_BYTES: u64 = 2_000_000_000;
@@ -33,11 +31,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const LIMIT_FILES: &str = r#"trap '' XFSZ; ulimit -f "$0" 2>/dev/null; exec "$@""#;
 /// Beside the sandbox's sockets. It holds the id of the question, and tells the next node that the sandbox is paused.
 const PAUSED_FILE: &str = "paused";
-
-pub(super) fn limit_gb(settings: &Settings) -> Result<f64> {
-    let limit = Some(settings.get::<f64>(SETTING)?.unwrap_or(USUAL_GB)).filter(|limit| *limit >= 0.001);
-    limit.ok_or_else(|| Error::new(Code::BadSettings, format!("the setting {SETTING} has to be 0.001 or more")))
-}
 
 /// In bytes.
 #[derive(Clone, Copy)]
@@ -70,7 +63,7 @@ impl Room {
     fn shortage(self, size: u64) -> String {
         let gb = |bytes: u64| bytes as f64 / 1e9;
         match size >= self.limit {
-            true => format!("The sandbox holds {:.3} GB, and {SETTING} allows {:.3}.", gb(size), gb(self.limit)),
+            true => format!("The sandbox holds {:.3} GB, and sandbox.diskGb allows {:.3}.", gb(size), gb(self.limit)),
             false => {
                 format!("The sandbox has grown to {:.3} GB, and its disk has only {:.3} left.", gb(size), gb(self.free))
             }
@@ -80,7 +73,7 @@ impl Room {
 
 /// The words before a command line that keep any one file within the sandbox's room, however fast it is written.
 pub(super) async fn file_limit(settings: &Settings, site: &Site) -> Result<[String; 4]> {
-    let room = Room::of(limit_gb(settings)?, site).await?;
+    let room = Room::of(settings.get(settings::SANDBOX_DISK_GB)?, site).await?;
     let bytes = room.limit.min(room.free.saturating_sub(room.reserve / 2).max(room.reserve / 4));
     Ok(["/bin/sh".into(), "-c".into(), LIMIT_FILES.into(), (bytes / BLOCK_BYTES).max(1).to_string()])
 }
@@ -116,8 +109,8 @@ impl Watch {
     /// Returns how long to wait before the next look. Files are counted only when the free space calls for it.
     async fn look(&mut self) -> Result<Duration> {
         // Settings that cannot be read just now are no reason to stop watching.
-        let limit = Settings::read(&self.node.home).await.and_then(|settings| limit_gb(&settings));
-        let room = Room::of(limit.unwrap_or(USUAL_GB), &self.site).await?;
+        let limit = Settings::read_unattended(&self.node.home, settings::SANDBOX_DISK_GB).await;
+        let room = Room::of(limit, &self.site).await?;
         let taken = self.free.saturating_sub(room.free);
         self.written = self.written.saturating_add(taken);
         self.free = room.free;
@@ -170,7 +163,7 @@ impl Watch {
             options: Vec::new(),
             recommend: None,
             context: Some(format!(
-                "Delete files in {}, free the disk, or raise {SETTING}.",
+                "Delete files in {}, free the disk, or raise sandbox.diskGb.",
                 self.site.root().display()
             )),
             raised_at: time::now(),

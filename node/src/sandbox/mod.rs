@@ -17,7 +17,7 @@ use rove_proto::pb::{self, Isolation, Provider};
 use rove_proto::table::Named;
 use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::daemon::Daemon;
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
@@ -30,7 +30,7 @@ use crate::{Node, command};
 pub(crate) use entrance::Entrance;
 pub(crate) use proxy::MODEL_ORIGIN;
 
-const PROBE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+const PROBE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 
 /// What a task's record says of its sandbox. Where that is follows from its checkout's path.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ pub(crate) async fn hidden(node: &Node, repo: &std::path::Path) -> Result<Vec<Pa
 pub(crate) async fn require_walls(node: &Node, settings: &Settings) -> Result<()> {
     tools::read_only_paths(&node.home, settings, &node.environment(&[]).await).await?;
     crate::allowlist::Allowlist::of(settings)?;
-    disk::limit_gb(settings)?;
+    settings.get(settings::SANDBOX_DISK_GB)?;
     let (environment, is_proven) = (node.environment(&[]).await, &node.sandboxes.has_worked);
     let unavailable = |why: String| {
         Error::new(Code::SandboxUnavailable, format!("no sandbox can start on this machine: {why}"))
@@ -90,7 +90,7 @@ pub(crate) async fn require_walls(node: &Node, settings: &Settings) -> Result<()
     let walls = blocking(move || Ok(Walls::bare(path.as_deref()))).await?.map_err(|it| unavailable(it.to_string()))?;
     if !is_proven.load(Ordering::Relaxed) {
         let argv: Vec<_> = walls.prefix("/".as_ref()).into_iter().chain(command::shell(":")).collect();
-        let ended = command::run(&argv, "/".as_ref(), &Environment::default(), PROBE_PATIENCE, 1 << 10).await;
+        let ended = command::run(&argv, "/".as_ref(), &Environment::default(), PROBE_TIMEOUT, 1 << 10).await;
         let ended = ended.map_err(|cause| unavailable(cause.to_string()))?;
         if !ended.succeeded() {
             return Err(unavailable(format!("bubblewrap {}: {}", ended.how(), ended.output.trim())));
@@ -118,10 +118,10 @@ pub(crate) async fn require_model(node: &Node, settings: &Settings, engine: &Eng
 
 /// The engine that this machine gives a delegated task.
 pub(crate) async fn engine_for(node: &Node, settings: &Settings, provider: Provider) -> Result<Engine> {
-    let usual = if provider == Provider::Openai { "codex" } else { "claude" };
-    crate::delegation::verify::time_limit(settings)?;
-    let selector = settings.get::<String>(&format!("delegation.engine.{}", provider.name()))?;
-    let engine = Catalog(settings).resolve(selector.as_deref().unwrap_or(usual))?;
+    // Read now, so that a wrong value is refused before the task has cost anything.
+    settings.get(settings::VERIFY_MINUTES)?;
+    let selector = settings.get(settings::DELEGATION_ENGINE.of(provider.name()))?;
+    let engine = Catalog(settings).resolve(&selector)?;
     provider::Upstream::of(node, settings, provider).await?;
     let (login, own) = (node.environment(&[]).await, engine.clone());
     if blocking(move || Ok(own.is_installed(&login))).await? == Some(false) {
@@ -132,7 +132,7 @@ pub(crate) async fn engine_for(node: &Node, settings: &Settings, provider: Provi
 }
 
 /// Refuses as an `add` of such a task would.
-pub(crate) async fn examine(node: &Node, wish: &pb::SandboxWish) -> Result<()> {
+pub(crate) async fn examine(node: &Node, wish: &pb::SandboxRequirements) -> Result<()> {
     let settings = Settings::read(&node.home).await?;
     if wish.provider() == Provider::Local {
         return provider::Upstream::of(node, &settings, Provider::Local).await.map(drop);

@@ -7,6 +7,7 @@ use rove_proto::masking::Secrets;
 use rove_proto::pb::Provider;
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
+use rove_runtime::settings::{self, Setting};
 use rove_runtime::{Settings, https};
 use url::Url;
 
@@ -27,20 +28,20 @@ impl Upstream {
         if provider == Provider::Local {
             return Self::local(node, settings).await;
         }
-        let setting = |name| format!("sandbox.{}.{name}", provider.name());
-        let usual = if provider == Provider::Openai { "https://api.openai.com" } else { "https://api.anthropic.com" };
-        let url = settings.get::<String>(&setting("baseUrl"))?.unwrap_or(usual.into());
+        let name = provider.name();
+        let url = settings.get(settings::PROVIDER_URL.of(name))?;
         let url = https::private_url(without_version(&url));
-        let unfit = || format!("{} has to be an https URL, or an http one on loopback", setting("baseUrl"));
+        let unfit =
+            || format!("{} has to be an https URL, or an http one on loopback", settings::PROVIDER_URL.of(name));
         let url = url.ok_or_else(|| Error::new(Code::BadSettings, unfit()))?;
-        let key = key(node, settings, &setting("keyFile"), &setting("keyEnv")).await?.map_err(|why| {
+        let (file, variable) = (settings::PROVIDER_KEY_FILE, settings::PROVIDER_KEY_ENV);
+        let key = key(node, settings, file.of(name), variable.of(name)).await?.map_err(|why| {
             let message = format!(
                 "this needs an API key for {}, and {why}; a subscription login will not do, since only its engine may \
                  use its token, and no token may enter a sandbox",
                 provider.name()
             );
-            let hint =
-                format!("Name the key's file in {}, or its variable in {}.", setting("keyFile"), setting("keyEnv"));
+            let hint = format!("Name the key's file in {}, or its variable in {}.", file.of(name), variable.of(name));
             Error::new(Code::ModelUnavailable, message).hint(hint).with(|it| it.reason = Some("no_provider_key".into()))
         })?;
         Ok(Self { url, key })
@@ -49,13 +50,14 @@ impl Upstream {
     /// It need have no key, and then it may be plain `http` on any host.
     async fn local(node: &Node, settings: &Settings) -> Result<Self> {
         let unavailable = |why| Error::new(Code::ModelUnavailable, why).with(|it| it.reason = Some("no_server".into()));
-        let url = settings.get::<String>("models.local.baseUrl")?;
+        let url = settings.get(settings::LOCAL_MODEL_URL)?;
         let url = url.ok_or_else(|| unavailable("the setting models.local.baseUrl names no server".to_owned()))?;
-        let (file, variable) = ("models.local.keyFile", "models.local.keyEnv");
-        let (url, key) = match [file, variable].iter().any(|name| settings.values().contains_key(*name)) {
-            true => (https::private_url(without_version(&url)), key(node, settings, file, variable).await?),
-            false => (Url::parse(without_version(&url)).ok(), Ok(String::new())),
-        };
+        let (file, variable) = (settings::LOCAL_MODEL_KEY_FILE, settings::LOCAL_MODEL_KEY_ENV);
+        let (url, key) =
+            match settings.is_set(settings::LOCAL_MODEL_KEY_FILE) || settings.is_set(settings::LOCAL_MODEL_KEY_ENV) {
+                true => (https::private_url(without_version(&url)), key(node, settings, file, variable).await?),
+                false => (Url::parse(without_version(&url)).ok(), Ok(String::new())),
+            };
         let unfit = "models.local.baseUrl has to be a URL, and with a key an https one or one on loopback";
         Ok(Self { url: url.ok_or_else(|| Error::new(Code::BadSettings, unfit))?, key: key.map_err(unavailable)? })
     }
@@ -69,11 +71,12 @@ fn without_version(url: &str) -> &str {
 pub(crate) async fn key(
     node: &Node,
     settings: &Settings,
-    of_file: &str,
-    of_variable: &str,
+    file: Setting<Option<PathBuf>>,
+    variable: Setting<Option<String>>,
 ) -> Result<Result<String, String>> {
     let login = node.login.get(Duration::MAX).await;
-    let saved = match (settings.get::<PathBuf>(of_file)?, settings.get::<String>(of_variable)?) {
+    let (of_file, of_variable) = (file.key(), variable.key());
+    let saved = match (settings.get(file)?, settings.get(variable)?) {
         (Some(file), _) => {
             let file = file.strip_prefix("~").map_or_else(|_| file.clone(), |rest| login.home().join(rest));
             let read = blocking(move || Ok(limits::read_text(&file, limits::MAX_KEY_BYTES))).await?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rove_proto::{Code, Error, Result, blocking, ids, pb};
+use rove_runtime::settings::{self, Instance};
 use rove_runtime::{Settings, audit};
-use serde::Deserialize;
 use serde_json::json;
 use tokio::task::AbortHandle;
 
@@ -16,8 +16,6 @@ use crate::jail::cgroup::{Cgroup, Limits};
 use crate::model::Task;
 use crate::{Node, delegation};
 
-const USUAL: [(&str, f64, f64); 4] =
-    [("standard-1", 0.5, 4.0), ("standard-2", 1.0, 6.0), ("standard-3", 2.0, 8.0), ("standard-4", 4.0, 12.0)];
 const USUAL_DEFAULT: &str = "standard-2";
 const TICK: Duration = Duration::from_millis(200);
 /// The share of its memory at which a sandbox grows.
@@ -27,18 +25,8 @@ const THROTTLED_TICKS: u32 = 25;
 /// After this many with no process, its group is removed.
 const EMPTY_TICKS: u32 = 150;
 
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Instance {
-    name: String,
-    vcpu: f64,
-    memory_gib: f64,
-}
-
-impl Instance {
-    fn limits(&self) -> Limits {
-        Limits { cpus: self.vcpu, memory_bytes: (self.memory_gib * f64::from(1 << 30)) as u64 }
-    }
+fn limits_of(instance: &Instance) -> Limits {
+    Limits { cpus: instance.vcpu, memory_bytes: (instance.memory_gib * f64::from(1 << 30)) as u64 }
 }
 
 /// Smallest first.
@@ -49,15 +37,14 @@ pub(crate) struct Instances {
 
 impl Instances {
     pub(crate) fn of(settings: &Settings) -> Result<Self> {
-        let usual = || USUAL.map(|(name, vcpu, memory_gib)| Instance { name: name.into(), vcpu, memory_gib }).into();
-        let all: Vec<Instance> = settings.get("sandbox.instances")?.unwrap_or_else(usual);
+        let all = settings.get(settings::SANDBOX_INSTANCES)?;
         if all.is_empty() || all.iter().any(|it| it.vcpu < 0.01 || it.memory_gib < 0.01) {
             let message = "the setting sandbox.instances needs a size, each with a vcpu and memoryGib of 0.01 or more";
             return Err(Error::new(Code::BadSettings, message));
         }
         let place = |name: &str| all.iter().position(|it| it.name == name);
         let unknown = || Error::new(Code::BadSettings, "the setting sandbox.defaultInstance names no instance");
-        let default = match settings.get::<String>("sandbox.defaultInstance")? {
+        let default = match settings.get(settings::SANDBOX_DEFAULT_INSTANCE)? {
             Some(name) => place(&name).ok_or_else(unknown)?,
             None => place(USUAL_DEFAULT).unwrap_or(0),
         };
@@ -86,11 +73,11 @@ pub(super) struct Watchers(parking_lot::Mutex<HashMap<Site, AbortHandle>>);
 
 /// The inner error says why the machine sets no limits.
 async fn group(node: &Node, settings: &Settings, name: String) -> Result<Result<Cgroup, String>> {
-    let parent = match settings.get::<String>("sandbox.cgroup")?.as_deref() {
-        Some("off") => return Ok(Err("the setting sandbox.cgroup is off".into())),
-        None | Some("auto") => None,
-        Some(path) if path.starts_with('/') => Some(PathBuf::from(path)),
-        Some(_) => return Err(Error::new(Code::BadSettings, "the setting sandbox.cgroup takes auto, off or a path")),
+    let parent = match settings.get(settings::SANDBOX_CGROUP)?.as_str() {
+        "off" => return Ok(Err("the setting sandbox.cgroup is off".into())),
+        "auto" => None,
+        path if path.starts_with('/') => Some(PathBuf::from(path)),
+        _ => return Err(Error::new(Code::BadSettings, "the setting sandbox.cgroup takes auto, off or a path")),
     };
     let login = node.environment(&[]).await;
     let find = move || Cgroup::named(&name, parent.as_deref(), login.get("XDG_RUNTIME_DIR"));
@@ -110,13 +97,13 @@ pub(crate) async fn list(node: &Node, settings: &Settings) -> Result<pb::Sandbox
     let Instances { all, default } = Instances::of(settings)?;
     let means = match group(node, settings, ids::fresh()).await? {
         Ok(group) => {
-            let means = limit(group.clone(), all[default].limits()).await?.map(|_| group.means());
+            let means = limit(group.clone(), limits_of(&all[default])).await?.map(|_| group.means());
             remove(group).await;
             means
         }
         Err(why) => Err(why),
     };
-    let disk_gb = Some(super::disk::limit_gb(settings)?);
+    let disk_gb = Some(settings.get(settings::SANDBOX_DISK_GB)?);
     let row = |(place, it): (usize, &Instance)| pb::SandboxInstance {
         name: it.name.clone(),
         vcpu: it.vcpu,
@@ -149,7 +136,7 @@ pub(super) async fn hold(
     let instances = Instances::of(settings)?;
     let place = instances.place_of(&sandbox);
     let held = match group(node, settings, site.task().to_string()).await? {
-        Ok(group) => limit(group.clone(), instances.all[place].limits()).await?.map(|files| (group, files)),
+        Ok(group) => limit(group.clone(), limits_of(&instances.all[place])).await?.map(|files| (group, files)),
         Err(why) => Err(why),
     };
     let is_limited = Some(held.is_ok());
@@ -196,11 +183,11 @@ async fn watch(node: &'static Node, site: Site, group: Cgroup, files: Cgroup, mu
         throttled_periods = load.throttled_periods;
         let [now, next, ..] = &steps[..] else { continue };
         let short_of = match () {
-            () if load.memory_bytes as f64 > now.limits().memory_bytes as f64 * NEARLY_FULL => "memory",
+            () if load.memory_bytes as f64 > limits_of(now).memory_bytes as f64 * NEARLY_FULL => "memory",
             () if throttled_for >= THROTTLED_TICKS && now.vcpu < cores.min(next.vcpu) => "CPU",
             () => continue,
         };
-        if let Err(why) = limit(group.clone(), next.limits()).await? {
+        if let Err(why) = limit(group.clone(), limits_of(next)).await? {
             tracing::warn!(task = %site.task(), "its sandbox cannot grow: {why}");
             steps.truncate(1);
             continue;

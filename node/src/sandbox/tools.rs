@@ -4,18 +4,16 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rove_proto::{Code, Error, Result};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 
 use crate::environment::Environment;
 use crate::jail::Site;
-
-const SETTING: &str = "sandbox.readOnlyPaths";
 
 /// Refuses a path that would show the user's home or Rove's state.
 pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &Environment) -> Result<Vec<PathBuf>> {
     let real = async |path: PathBuf| tokio::fs::canonicalize(&path).await.unwrap_or(path);
     let mut paths = Vec::new();
-    for given in settings.get::<Vec<PathBuf>>(SETTING)?.unwrap_or_default() {
+    for given in settings.get(settings::SANDBOX_READ_ONLY_PATHS)? {
         let path = given.strip_prefix("~").map_or_else(|_| given.clone(), |rest| login.home().join(rest));
         let (shown, user_home) = (real(path.clone()).await, real(login.home()).await);
         let own = [real(home.state("")).await, real(home.socket("")).await];
@@ -28,7 +26,10 @@ pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &En
                 continue;
             }
         };
-        return Err(Error::new(Code::BadSettings, format!("{} in the setting {SETTING} {trouble}", given.display())));
+        return Err(Error::new(
+            Code::BadSettings,
+            format!("{} in the setting sandbox.readOnlyPaths {trouble}", given.display()),
+        ));
     }
     Ok(paths)
 }

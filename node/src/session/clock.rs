@@ -13,7 +13,7 @@ use crate::model::{Tab, Task};
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
 const LONGEST_WAIT_MS: i64 = 30_000;
 /// A burst of changes costs one look.
-const BREATHER: Duration = Duration::from_millis(250);
+const DEBOUNCE: Duration = Duration::from_millis(250);
 
 /// With nothing pending it sleeps until the store changes.
 pub(super) async fn keep_time(node: &'static Node) {
@@ -29,7 +29,7 @@ pub(super) async fn keep_time(node: &'static Node) {
         let wait = waits.map(|wait| if wait < 0 { LONGEST_WAIT_MS } else { wait.min(LONGEST_WAIT_MS) }).min();
         let wait = wait.map_or(Duration::MAX, |wait| Duration::from_millis(wait.cast_unsigned()));
         let _ = timeout(wait, changes.changed()).await;
-        sleep(BREATHER).await;
+        sleep(DEBOUNCE).await;
     }
 }
 

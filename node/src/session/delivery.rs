@@ -21,10 +21,10 @@ use crate::store::{HeldPrompt, Prompt, Tx};
 use crate::supervision::Obstacle;
 use crate::task::checkpoints;
 
-const READY_PATIENCE: Duration = Duration::from_secs(20);
+const READY_TIMEOUT: Duration = Duration::from_secs(20);
 const MODE_POLL: Duration = Duration::from_millis(25);
 /// How long the engine has to signal after each Enter. The text itself is never written again.
-const SUBMIT_PATIENCE: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
+const SUBMIT_TIMEOUT: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
 /// Ctrl-C. On an empty composer it begins to quit.
 const CLEAR_COMPOSER: &[u8] = b"\x03";
 
@@ -136,7 +136,7 @@ pub(super) fn undelivered(key: &TabKey) -> pb::SendReply {
 }
 
 async fn await_readiness(node: &Node, key: &TabKey, prompt: &Prompt) -> Result<()> {
-    let deadline = Instant::now() + READY_PATIENCE;
+    let deadline = Instant::now() + READY_TIMEOUT;
     loop {
         let target = Target::find(node, key).await?;
         // An init script can take minutes, which no caller should have to sit through.
@@ -200,9 +200,7 @@ pub(super) async fn attempt(node: &Node, key: &TabKey, prompt: &Prompt) -> Resul
     covered.arm(node, &target.run.generation).await?;
     // Before the paste, so that there is no moment at which the engine has the prompt and seems to be at rest.
     update_tab(node, key, |tab| tab.prompted_at = Some(time::now())).await?;
-    let (pasted, obstacle) = paste(node, &target, request)
-        .await
-        .map_err(|lost| lost.with(|error| error.outcome = Some("unknown".into())))?;
+    let (pasted, obstacle) = paste(node, &target, request).await.map_err(|lost| lost.in_doubt())?;
     fail_point!("send.pasted");
     match pasted.outcome() {
         // What went in the first time may have carried other answers.
@@ -306,8 +304,8 @@ async fn confirm(node: &Node, before: &Target) -> Option<bool> {
     }
     let has_taken = |tab: &Tab| tab.run.as_ref().is_some_and(|now| now.prompts_taken > run.prompts_taken);
     let has_answered = |tab: &Tab| has_taken(tab) || tab.state() == Some(State::Dead);
-    for (index, patience) in SUBMIT_PATIENCE.into_iter().enumerate() {
-        if let Ok(tab) = timeout(patience, node.store.until(key, has_answered)).await {
+    for (index, time_limit) in SUBMIT_TIMEOUT.into_iter().enumerate() {
+        if let Ok(tab) = timeout(time_limit, node.store.until(key, has_answered)).await {
             return Some(tab.is_some_and(|tab| has_taken(&tab)));
         }
         // Mid-turn, an engine may keep the prompt until later, and a menu could open under the next Enter.
@@ -316,7 +314,7 @@ async fn confirm(node: &Node, before: &Target) -> Option<bool> {
             return None;
         }
         // An empty composer has taken the Enter, and the engine is only slow to say so.
-        let needs_enter = now.composer != Composer::Empty && index + 1 < SUBMIT_PATIENCE.len();
+        let needs_enter = now.composer != Composer::Empty && index + 1 < SUBMIT_TIMEOUT.len();
         if now.is_at_dialog() || needs_enter && node.host.press(key, b"\r", None).await != Ok(true) {
             break;
         }

@@ -18,8 +18,8 @@ use crate::model::{Protocol, Run, TabKey};
 use crate::{environment, pty, sweep};
 
 /// A host that takes longer over a question is frozen, and its sessions are unknown.
-const READ_PATIENCE: Duration = Duration::from_secs(3);
-const WRITE_PATIENCE: Duration = Duration::from_secs(120);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 /// The first protocol with sessions that have no engine, and that can be ended one by one.
 const TABS_PROTOCOL: u32 = 2;
@@ -75,7 +75,7 @@ impl Host {
         // On connections of their own, since the host waits for its callers to hang up.
         let client = || PtyHostClient::new(Daemon::PtyHost.lazy_channel(&self.home));
         for _ in 0..RENEWAL_TRIES {
-            let asked = answer(READ_PATIENCE, client().renew(pb::RenewRequest { protocol: pty::PROTOCOL })).await;
+            let asked = answer(READ_TIMEOUT, client().renew(pb::RenewRequest { protocol: pty::PROTOCOL })).await;
             if !asked.is_ok_and(|reply| reply.will_renew) {
                 return;
             }
@@ -87,7 +87,7 @@ impl Host {
         let unstarted = |error: Error| Error::new(Code::SessionFailed, error.message.clone());
         Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await.map_err(unstarted)?;
         let request = pb::StartRequest { umask: environment::umask(), ..request };
-        answer(WRITE_PATIENCE, self.client().start(request)).await
+        answer(WRITE_TIMEOUT, self.client().start(request)).await
     }
 
     /// `None` if no host runs.
@@ -131,7 +131,7 @@ impl Host {
 
     pub(super) async fn close_dialog(&self, key: &TabKey, opened_at: i64) -> Result<()> {
         let request = pb::CloseDialogRequest { key: key.session(), opened_at };
-        answer(READ_PATIENCE, self.client().close_dialog(request)).await.map(drop)
+        answer(READ_TIMEOUT, self.client().close_dialog(request)).await.map(drop)
     }
 
     /// `None` if the tab has never had a session.
@@ -145,23 +145,23 @@ impl Host {
     }
 
     pub(crate) async fn paste(&self, request: pb::PasteRequest) -> Result<pb::PasteReply> {
-        answer(WRITE_PATIENCE, self.client().paste(request)).await
+        answer(WRITE_TIMEOUT, self.client().paste(request)).await
     }
 
     /// If the host cannot say, the paste that follows finds out.
     pub(crate) async fn has_pasted(&self, key: &TabKey, id: &str) -> bool {
         let request = pb::PasteRequest { key: key.session(), id: id.to_owned(), ..Default::default() };
-        answer(WRITE_PATIENCE, self.client().recall_paste(request)).await.is_ok_and(|earlier| earlier.repeated)
+        answer(WRITE_TIMEOUT, self.client().recall_paste(request)).await.is_ok_and(|earlier| earlier.repeated)
     }
 
     /// Returns whether the keys were written.
     pub(crate) async fn press(&self, key: &TabKey, keys: &[u8], foreground_pid: Option<u32>) -> Result<bool> {
         let request = pb::PressRequest { key: key.session(), keys: keys.to_vec(), foreground_pid };
-        Ok(answer(WRITE_PATIENCE, self.client().press(request)).await?.written)
+        Ok(answer(WRITE_TIMEOUT, self.client().press(request)).await?.written)
     }
 
     pub(crate) async fn hook(&self, request: pb::HookRequest) -> Result<()> {
-        answer(READ_PATIENCE, self.client().hook(request)).await.map(drop)
+        answer(READ_TIMEOUT, self.client().hook(request)).await.map(drop)
     }
 
     pub(crate) async fn holds(&self, key: &TabKey, pid: u32) -> Result<bool> {
@@ -181,7 +181,7 @@ impl Host {
         }
         Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
         let request = pb::EndRequest { task_id: task.to_string(), ..Default::default() };
-        answer(WRITE_PATIENCE, self.client().end(request)).await.map(drop)
+        answer(WRITE_TIMEOUT, self.client().end(request)).await.map(drop)
     }
 
     /// Ends these sessions and no others, and drops their records.
@@ -201,7 +201,7 @@ impl Host {
             return Ok(());
         }
         self.require_tabs().await?;
-        answer(WRITE_PATIENCE, self.client().end(pb::EndRequest { task_id: String::new(), keys, keeps_records }))
+        answer(WRITE_TIMEOUT, self.client().end(pb::EndRequest { task_id: String::new(), keys, keeps_records }))
             .await
             .map(drop)
     }
@@ -232,7 +232,7 @@ async fn answer_unless_gone<T, Sent>(send: impl Fn() -> Sent, is_gone: impl Fn()
 where
     Sent: Future<Output = Result<Response<T>, Status>>,
 {
-    let mut cause = format!("nothing came in {} s", READ_PATIENCE.as_secs());
+    let mut cause = format!("nothing came in {} s", READ_TIMEOUT.as_secs());
     let tries = async {
         loop {
             let status = match send().await {
@@ -249,15 +249,15 @@ where
             sleep(RETRY_PAUSE).await;
         }
     };
-    let outcome = timeout(READ_PATIENCE, tries).await;
+    let outcome = timeout(READ_TIMEOUT, tries).await;
     outcome.unwrap_or_else(|_| if is_gone() { Ok(None) } else { Err(silent(&cause)) })
 }
 
-async fn answer<T>(patience: Duration, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
-    match timeout(patience, call).await {
+async fn answer<T>(time_limit: Duration, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
+    match timeout(time_limit, call).await {
         Ok(Ok(response)) => Ok(response.into_inner()),
         Ok(Err(status)) => Err(Error::carried_by(&status).unwrap_or_else(|| silent(status.message()))),
-        Err(_) => Err(silent(&format!("nothing came in {} s", patience.as_secs()))),
+        Err(_) => Err(silent(&format!("nothing came in {} s", time_limit.as_secs()))),
     }
 }
 

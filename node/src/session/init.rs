@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::rpc::MAX_REQUEST_BYTES;
 use rove_proto::{Code, Describe, Error, Result, blocking, pb, time, user_text};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 use serde::Deserialize;
 
 use self::interpreter::Interpreter;
@@ -49,7 +49,7 @@ struct RepoConfig {
 
 impl RepoConfig {
     fn of(settings: &Settings, task: &Task) -> Result<Self> {
-        let mut all: HashMap<PathBuf, Self> = settings.get("repoConfigs")?.unwrap_or_default();
+        let mut all: HashMap<PathBuf, Self> = settings.get(settings::REPO_CONFIGS.read_as())?;
         Ok(all.remove(&task.checkout().repo).unwrap_or_default())
     }
 }
@@ -133,7 +133,7 @@ pub(crate) async fn approve(node: &Node, task: &Task) -> Result<String> {
 
 fn clones_folders(settings: &Settings, task: &Task) -> bool {
     let is_cut = task.workspace.backend == Backend::Worktree && task.workspace.fork_of.is_none();
-    is_cut && task.site().is_none() && settings.get("worktree.cloneIgnored").ok() != Some(Some(false))
+    is_cut && task.site().is_none() && settings.get(settings::CLONE_IGNORED) != Ok(false)
 }
 
 /// What a new task's caller should know of the lines of `.rove/clone-dirs`.

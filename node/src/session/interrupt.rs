@@ -10,8 +10,8 @@ use super::target::{Target, is_starting};
 use crate::Node;
 use crate::model::{Tab, TabKey};
 
-const START_PATIENCE: Duration = Duration::from_secs(15);
-const EFFECT_PATIENCE: Duration = Duration::from_secs(3);
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+const EFFECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// One attempt each: at a menu the key may only decline what was asked, and a busy engine can miss it.
 ///
 /// Where a second press confirms, this is the pause before it. Read together the two count as one, and a second apart
@@ -33,7 +33,7 @@ pub(crate) async fn interrupt(node: &Node, key: &TabKey) -> Result<pb::Interrupt
     })?;
     // A key pressed before the turn has begun would be dropped.
     let has_begun = |tab: &Tab| !is_starting(tab) || tab.state() == Some(State::PermissionNeeded);
-    let _ = timeout(START_PATIENCE, node.store.until(key, has_begun)).await;
+    let _ = timeout(START_TIMEOUT, node.store.until(key, has_begun)).await;
 
     let (first, mut presses) = (Target::find(node, key).await?, 0);
     let (pid, confirms) = (first.foreground_pid(), first.protocol.adapter().confirms_interrupt());
@@ -52,7 +52,7 @@ pub(crate) async fn interrupt(node: &Node, key: &TabKey) -> Result<pb::Interrupt
             presses += usize::from(node.host.press(key, keys, pid).await?);
         }
         // With the lock still held, so that the next prompt finds the engine at rest and its composer known.
-        if timeout(EFFECT_PATIENCE, node.store.until(key, |tab| !is_same_turn(tab))).await.is_ok() {
+        if timeout(EFFECT_TIMEOUT, node.store.until(key, |tab| !is_same_turn(tab))).await.is_ok() {
             break;
         }
     }

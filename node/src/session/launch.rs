@@ -26,8 +26,8 @@ use crate::{Node, notes, workspace};
 const MAX_PROMPT_ARGUMENT: usize = 100_000;
 pub(super) const LOGIN_MAX_AGE: Duration = Duration::from_secs(60);
 /// A quick init script is waited for; an install is not.
-const INIT_PATIENCE: Duration = Duration::from_secs(2);
-const READY_PATIENCE: Duration = Duration::from_secs(15);
+const INIT_TIMEOUT: Duration = Duration::from_secs(2);
+const READY_TIMEOUT: Duration = Duration::from_secs(15);
 /// An engine that gives no signals has this long to fail before it counts as started.
 const SILENT_ENGINE_GRACE: Duration = Duration::from_millis(100);
 
@@ -298,15 +298,15 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
 pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Option<&Prompt>) -> Result<pb::SendReply> {
     let run = node.store.tab(key).and_then(|tab| tab.run).ok_or_else(|| Error::task_not_found(&key.task))?;
     let mut waits_for = None;
-    if timeout(INIT_PATIENCE, init_is_over(node, key)).await.is_err() {
+    if timeout(INIT_TIMEOUT, init_is_over(node, key)).await.is_err() {
         waits_for = Some(".rove/init.sh is still running, and the engine starts after it".to_owned());
     } else {
-        let patience = if run.protocol.facts().signals { READY_PATIENCE } else { SILENT_ENGINE_GRACE };
+        let time_limit = if run.protocol.facts().signals { READY_TIMEOUT } else { SILENT_ENGINE_GRACE };
         let has_settled = |tab: &Tab| {
             tab.state() == Some(State::PermissionNeeded)
                 || tab.run.as_ref().is_none_or(|run| run.phase > RunPhase::Starting)
         };
-        let settled = timeout(patience, node.store.until(key, has_settled)).await.ok().flatten();
+        let settled = timeout(time_limit, node.store.until(key, has_settled)).await.ok().flatten();
         let activity = settled.and_then(|tab| tab.activity);
         if activity.is_some_and(|now| (now.state, now.source) == (State::PermissionNeeded, pb::Signal::Screen)) {
             waits_for = Some(format!("the engine is at a start-up dialog; answer it with: rove attach {}", key.task));

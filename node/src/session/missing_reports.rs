@@ -1,6 +1,6 @@
 //! Tells a dispatcher of a report that has not come, which it would otherwise wait for.
 
-use rove_proto::pb::LetterKind;
+use rove_proto::pb::OutboxKind;
 use rove_proto::{Code, Result, time};
 
 use super::WhenBlocked;
@@ -58,7 +58,7 @@ async fn tell(node: &'static Node, task: &Task, to: &Address, delivery: Delivery
     } else {
         let tab = TabKey { task: task.id.clone(), tab: delivery.tab.clone() };
         let from = Address { node: node.store.node_id().clone(), tab };
-        letter = Some(Letter { from, to: to.clone(), text, kind: LetterKind::Notice });
+        letter = Some(Letter { from, to: to.clone(), text, kind: OutboxKind::Notice });
     }
     let (task_id, id) = (task.id.clone(), delivery.id);
     let record = move |tx: &mut Tx<'_>| {

@@ -167,8 +167,8 @@ impl Observer {
             reading.enter(state, Signal::Launch);
         }
         if is_starting {
-            let patience = run.protocol.adapter().start_up_patience(screen).unwrap_or(UNSIGNALLED_START);
-            match patience.checked_sub(self.calm_since.get_or_insert_with(Instant::now).elapsed()) {
+            let time_limit = run.protocol.adapter().start_up_patience(screen).unwrap_or(UNSIGNALLED_START);
+            match time_limit.checked_sub(self.calm_since.get_or_insert_with(Instant::now).elapsed()) {
                 Some(left) => reading.again_in = reading.again_in.or(Some(left.min(LOOKS_AFTER_OUTPUT[1]))),
                 None => reading.become_ready(run, Signal::Launch),
             }

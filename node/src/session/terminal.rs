@@ -21,7 +21,7 @@ use crate::task::link_folder::with_commands;
 use crate::{Node, plugins};
 
 /// A shell that has shown no prompt by then is typed into all the same, and reads it later.
-const PROMPT_PATIENCE: Duration = Duration::from_secs(5);
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn with_rove(node: &Node, environment: Environment) -> Environment {
     let path: Vec<_> = [node.home.bin()].into_iter().chain(environment.path()).collect();
@@ -172,7 +172,7 @@ pub(crate) async fn type_into_shell(node: &Node, key: &TabKey, id: &str, text: S
         while updates.message().await?.and_then(|update| update.info).is_some_and(|info| info.total_bytes == 0) {}
         Ok::<_, Error>(())
     };
-    timeout(PROMPT_PATIENCE, has_printed).await.unwrap_or(Ok(()))?;
+    timeout(PROMPT_TIMEOUT, has_printed).await.unwrap_or(Ok(()))?;
     let request =
         pb::PasteRequest { key: key.session(), id: id.to_owned(), text, to_shell: true, ..Default::default() };
     let why = match node.host.paste(request).await?.outcome() {

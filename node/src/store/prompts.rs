@@ -1,7 +1,7 @@
 //! Text on its way to an engine: prompts held for a tab here, and letters for a tab on another machine.
 
 use rove_proto::ids::{self, DeliveryId, QueueId, TaskId};
-use rove_proto::pb::LetterKind;
+use rove_proto::pb::OutboxKind;
 use rove_proto::{Code, Error, Result, time};
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +57,7 @@ pub(crate) struct Letter {
     pub to: Address,
     pub text: String,
     #[serde(default)]
-    pub kind: LetterKind,
+    pub kind: OutboxKind,
 }
 
 /// A letter in the outbox.

@@ -4,10 +4,14 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use rove_proto::Result;
+use backon::{ExponentialBuilder, Retryable};
+use rove_proto::{Error, Result};
 use rove_runtime::database::is_disk_full;
 
-const PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(20))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 tokio::task_local! {
     static HAS_WRITTEN: Cell<bool>;
@@ -18,21 +22,15 @@ pub(crate) fn refusable<F: Future>(work: F) -> impl Future<Output = F::Output> {
     HAS_WRITTEN.scope(Cell::new(false), work)
 }
 
-pub(super) async fn persist<T, F: Future<Output = Result<T>>>(mut write: impl FnMut() -> F) -> Result<T> {
-    let [mut pause, longest] = PAUSES;
-    loop {
-        match write().await {
-            Err(full) if is_disk_full(&full) && HAS_WRITTEN.try_with(Cell::get).unwrap_or(true) => {
-                if pause == PAUSES[0] {
-                    tracing::warn!("waiting for room: {full}");
-                }
-                tokio::time::sleep(pause).await;
-                pause = longest.min(pause * 2);
-            }
-            outcome => {
-                let _ = HAS_WRITTEN.try_with(|written| written.set(written.get() || outcome.is_ok()));
-                return outcome;
-            }
+pub(super) async fn persist<T, F: Future<Output = Result<T>>>(write: impl FnMut() -> F) -> Result<T> {
+    let may_wait = HAS_WRITTEN.try_with(Cell::get).unwrap_or(true);
+    let mut has_warned = false;
+    let warn_once = move |full: &Error, _| {
+        if !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!("waiting for room: {full}");
         }
-    }
+    };
+    let written = write.retry(PAUSES).when(move |error| may_wait && is_disk_full(error)).notify(warn_once).await?;
+    let _ = HAS_WRITTEN.try_with(|has_written| has_written.set(true));
+    Ok(written)
 }

@@ -84,7 +84,7 @@ pub(crate) fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Ide
         // A parent that is spared, such as a tmux server, may never reap its child.
         let reaping = if asked.elapsed() < GRACE { reaping } else { Reaping::Unknown };
         let mut alive = still_alive(found.clone(), reaping)?;
-        let (signals, patience): (&[_], _) = match asked.elapsed() {
+        let (signals, time_limit): (&[_], _) = match asked.elapsed() {
             _ if alive.is_empty() => return Ok(()),
             waited if waited < GRACE => (&[Signal::HUP, Signal::TERM, Signal::CONT], GRACE),
             waited if waited < GRACE + KILL_TIMEOUT => (&[Signal::KILL], waited + 50 * POLL_INTERVAL),
@@ -93,7 +93,7 @@ pub(crate) fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Ide
         for signal in signals {
             alive.retain(|(pid, _)| raw(*pid).is_some_and(|pid| kill_process(pid, *signal).is_ok()));
         }
-        while !alive.is_empty() && asked.elapsed() < patience {
+        while !alive.is_empty() && asked.elapsed() < time_limit {
             sleep(POLL_INTERVAL);
             alive = still_alive(alive, reaping)?;
         }

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use rove_proto::ids::TaskId;
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
 use rove_runtime::locks::{Guard, Locks};
+use rove_runtime::{Settings, settings};
 use serde::{Deserialize, Serialize};
 
 use super::worktree;
@@ -221,8 +221,7 @@ fn turn_end(tab: &Tab) -> Option<i64> {
 
 /// A setting that cannot be read does not stop them.
 async fn is_automatic(node: &Node) -> bool {
-    let setting = Settings::read(&node.home).await.and_then(|settings| settings.get("worktree.checkpoints"));
-    setting.inspect_err(|cause| tracing::warn!("{cause}")).ok().flatten() != Some(false)
+    Settings::read_unattended(&node.home, settings::CHECKPOINTS).await
 }
 
 fn is_owed(node: &Node, id: &str) -> bool {

@@ -65,7 +65,7 @@ pub(crate) enum Work {
     WorktreeOnly,
     IdleEngine,
     /// Its policy starts the engine.
-    Delegated(pb::Mandate),
+    Delegated(pb::DelegationPolicy),
     /// `header` says which task is asking.
     Prompt {
         header: String,
@@ -167,8 +167,8 @@ async fn create(node: &'static Node, request: &RequestId, id: &TaskId, work: &Wo
     fail_point!("add.cut");
     let (header, text, expects_report) = match work {
         Work::WorktreeOnly => return Ok(Created { task, started: None }),
-        Work::Delegated(mandate) => {
-            crate::delegation::begin(node, &task, mandate.clone()).await?;
+        Work::Delegated(policy) => {
+            crate::delegation::begin(node, &task, policy.clone()).await?;
             return Ok(Created { task, started: None });
         }
         Work::IdleEngine => ("", session::init_prompt(&node.home, &task).await.map_err(|error| error.task(id))?, false),

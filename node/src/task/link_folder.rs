@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use rove_proto::halves::{LINK_FILE, LINK_VARIABLE};
 use rove_proto::ids::{NodeId, TaskId};
+use rove_proto::remote_workspace::{LINK_FILE, LINK_VARIABLE};
 use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use rove_runtime::Home;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! A task's life: made, given a worktree, landed and deleted.
 
 pub(crate) mod checkpoints;
-mod clearing;
+mod cleanup;
 pub(crate) mod create;
 pub(crate) mod deletion;
 pub(crate) mod landed;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{PrLifecycle, PrStatus};
 use rove_proto::time;
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 use tokio::time::{sleep, timeout};
 
 use crate::forge::lookup::{self, BATCH, Wanted};
@@ -17,15 +17,15 @@ use crate::model::{Part, Task};
 use crate::supervision::Supervision;
 use crate::{Node, session};
 
-const INTERVAL_SETTING: &str = "github.pollSeconds";
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
+/// How often the setting is read again while polling is off.
+const INTERVAL_WHILE_OFF: Duration = Duration::from_secs(60);
 /// Each write is an event, so a status that has not changed is written only this often.
 const RENEWAL_MS: i64 = 5 * 60_000;
 /// GitHub asks for this much after a limit whose end it does not give.
 const SHORTEST_PAUSE_MS: i64 = 60_000;
 const LONGEST_PAUSE_MS: i64 = 60 * 60_000;
 /// A burst of changes costs one look.
-const BREATHER: Duration = Duration::from_millis(500);
+const DEBOUNCE: Duration = Duration::from_millis(500);
 
 /// Where a status is kept.
 #[derive(Clone, PartialEq)]
@@ -59,18 +59,17 @@ impl Pause {
 pub(crate) async fn follow_pulls(node: &'static Node) {
     let (mut changes, mut pauses) = (node.store.changes(), BTreeMap::new());
     loop {
-        let seconds = Settings::read(&node.home).await.and_then(|settings| settings.get(INTERVAL_SETTING));
-        let interval = seconds.ok().flatten().map_or(DEFAULT_INTERVAL, Duration::from_secs);
+        let interval = Duration::from_secs(Settings::read_unattended(&node.home, settings::GITHUB_POLL_SECONDS).await);
         let asked = unseen_attachments(node);
         if !interval.is_zero() {
             poll(node, &mut pauses).await;
         }
         let attachment = async {
             while unseen_attachments(node).is_subset(&asked) && changes.changed().await.is_ok() {
-                sleep(BREATHER).await;
+                sleep(DEBOUNCE).await;
             }
         };
-        let _ = timeout(if interval.is_zero() { DEFAULT_INTERVAL } else { interval }, attachment).await;
+        let _ = timeout(if interval.is_zero() { INTERVAL_WHILE_OFF } else { interval }, attachment).await;
     }
 }
 

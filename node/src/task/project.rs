@@ -4,15 +4,13 @@ use std::path::{Path, PathBuf};
 
 use rove_proto::pb::TaskKind;
 use rove_proto::{Code, Error, Result, ids};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 
 use crate::Node;
 use crate::engine::Catalog;
 use crate::git::Repo;
 use crate::model::{Backend, RunPhase, Task, Workspace, WorkspaceState};
 use crate::workspace::Checkout;
-
-const SAVED: &str = "savedRepos";
 
 /// A throw-away checkout should not become a lasting row, unless this whole Rove home is throw-away too.
 pub(crate) fn is_scratch(home: &Home, repo: &Path) -> bool {
@@ -31,7 +29,7 @@ fn is_main_of(task: &Task, root: &Path) -> bool {
 pub(crate) async fn save(node: &Node, repo: &Repo) -> Result<bool> {
     crate::repos::renamed::follow(node, repo).await?;
     let (root, settings) = (repo.root().to_owned(), Settings::read(&node.home).await?);
-    let is_listed = settings.get::<Vec<PathBuf>>(SAVED)?.is_some_and(|saved| saved.contains(&root));
+    let is_listed = settings.get(settings::SAVED_REPOS)?.contains(&root);
     if is_listed && node.store.tasks().iter().any(|task| is_main_of(task, &root)) {
         return Ok(false);
     }
@@ -76,11 +74,11 @@ pub(crate) async fn forget(node: &Node, root: PathBuf) -> Result<bool> {
 /// Returns whether the list changed.
 async fn edit_saved(node: &Node, edit: impl FnOnce(&mut Vec<PathBuf>) + Send + 'static) -> Result<bool> {
     let edit = |settings: &mut Settings| {
-        let mut saved: Vec<PathBuf> = settings.get(SAVED)?.unwrap_or_default();
+        let mut saved = settings.get(settings::SAVED_REPOS)?;
         let before = saved.len();
         edit(&mut saved);
         if saved.len() != before {
-            settings.set(SAVED, &saved)?;
+            settings.set(settings::SAVED_REPOS, &saved)?;
         }
         Ok(saved.len() != before)
     };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rove_proto::ids::TaskId;
-use rove_proto::pull::PullUrl;
+use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result, pb, repo_id, time};
 use rove_runtime::audit;
 

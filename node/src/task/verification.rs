@@ -9,12 +9,11 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::plan::PartPlan;
-use crate::Node;
 use crate::environment::Environment;
 use crate::git::{Git, Repo};
 use crate::model::{Part, Task, Verdict};
 use crate::sandbox::Entrance;
-use crate::{command, session, workspace};
+use crate::{Node, command, session, workspace};
 
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;
@@ -80,7 +79,7 @@ pub(crate) async fn verify(
     commands: &[String],
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
-) -> Result<pb::Trial> {
+) -> Result<pb::VerifyResult> {
     let _core = CORES.acquire().await;
     let (task, git) = (super::find(node, id)?, node.git_in(environment));
     task.folder().ok_or_else(|| super::no_worktree(&task))?;
@@ -95,7 +94,7 @@ pub(crate) async fn verify(
     }
 
     let (start, mut output) = (Instant::now(), String::new());
-    let mut trial = pb::Trial { task_id: id.to_owned(), ..Default::default() };
+    let mut trial = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
     let environment = session::task_environment(node, environment.clone(), &task).await;
     let entrance = Entrance::of(node, &task, None).await?.map(Entrance::without_terminal);
     for line in commands {
@@ -127,7 +126,7 @@ pub(crate) async fn verify(
     let (passed, commit) = (trial.failed_command.is_none(), commits[0].clone());
     let verdict = Verdict { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
     node.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
-    Ok(pb::Trial {
+    Ok(pb::VerifyResult {
         passed: Some(passed),
         commit,
         dirty,
@@ -137,7 +136,12 @@ pub(crate) async fn verify(
 }
 
 /// Adds to a finished trial what landing the task would do, in all its repositories together.
-pub(crate) async fn with_plan(node: &Node, git: &Git, caller: &pb::Caller, mut trial: pb::Trial) -> pb::Trial {
+pub(crate) async fn with_plan(
+    node: &Node,
+    git: &Git,
+    caller: &pb::Caller,
+    mut trial: pb::VerifyResult,
+) -> pb::VerifyResult {
     let Some(task) = node.store.task(&trial.task_id).ok().filter(|task| task.has_base()) else { return trial };
     let (mut plans, mut size) = (Vec::new(), Some((0, pb::DiffStat::default())));
     for part in task.parts() {

@@ -7,20 +7,20 @@ use futures_util::future::join_all;
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
-use rove_runtime::{Home, Settings, fail_point};
+use rove_runtime::{Home, Settings, fail_point, settings};
 
 use crate::Node;
 use crate::git::{Git, Repo};
 use crate::model::{Backend, Part, Task, WorkspaceState};
-use crate::session;
 use crate::session::rest::{self, Rest};
+use crate::session::{self};
 use crate::store::Tx;
 use crate::workspace::inventory::copies;
 use crate::workspace::{self, Forecast, Removal};
 
 /// The folder that a repository's worktrees go under.
 pub(crate) fn root(home: &Home, settings: &Settings, repo: &Path, user_home: &Path) -> Result<PathBuf> {
-    let Some(base) = settings.get::<PathBuf>("worktree.basePath")?.filter(|base| base != Path::new("")) else {
+    let Some(base) = settings.get(settings::WORKTREE_BASE_PATH)?.filter(|base| base != Path::new("")) else {
         return Ok(home.state("worktrees"));
     };
     let expand = |prefix, folder: &Path| base.strip_prefix(prefix).ok().map(|rest| folder.join(rest));
@@ -51,9 +51,7 @@ pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Tas
             }
             None => {
                 workspace::cut(&repo, part.checkout, new_branch).await?;
-                if Settings::read(&node.home).await.and_then(|it| it.get("worktree.cloneIgnored")).ok()
-                    != Some(Some(false))
-                {
+                if Settings::read_unattended(&node.home, settings::CLONE_IGNORED).await {
                     let cloned = workspace::clone_ignored(&repo, part.checkout).await;
                     copies::record(&repo, part.checkout, cloned).await;
                 }

@@ -20,7 +20,7 @@ use crate::{Node, history};
 /// How many turns a node keeps. The oldest go first.
 pub(crate) const KEPT: usize = 50_000;
 /// How long a read waits for transcripts to be gone through.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const PARALLELISM: usize = 4;
 
 /// A conversation that a tab holds, or once held.
@@ -75,7 +75,7 @@ pub(crate) async fn follow(node: &'static Node, key: TabKey) {
 pub(crate) async fn catch_up(node: &'static Node, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
     let tabs: Vec<_> = tasks.into_iter().flat_map(|task| node.store.tabs(task)).collect();
     let all = stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { read_on(node, &tab).await });
-    tokio::time::timeout(PATIENCE, tokio::spawn(all)).await.is_ok()
+    tokio::time::timeout(TIMEOUT, tokio::spawn(all)).await.is_ok()
 }
 
 async fn read_on(node: &Node, tab: &Tab) {

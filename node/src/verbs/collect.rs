@@ -147,10 +147,10 @@ async fn measure(
     (attempt, planned)
 }
 
-async fn verdict(git: &Git, task: &Task, plans: &[Option<PartPlan>]) -> Option<pb::LastTrial> {
+async fn verdict(git: &Git, task: &Task, plans: &[Option<PartPlan>]) -> Option<pb::LastVerify> {
     let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
     let Verdict { passed, commits, dirty, commands, at } = task.verdict.clone()?;
-    Some(pb::LastTrial {
+    Some(pb::LastVerify {
         passed,
         commit: commits[0].clone().unwrap_or_default(),
         commands,

@@ -1,6 +1,6 @@
+use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::context_reply::Form;
 use rove_proto::pb::{self, ContextReply, ContextRequest, TaskKind};
-use rove_proto::standing::Group;
 use rove_proto::{Result, newest_notes, time};
 
 use super::Call;
@@ -44,10 +44,10 @@ pub(super) async fn context(call: Call, request: ContextRequest) -> Result<Conte
         let group = standing(&task, activity, liveness.running, time::now());
         // Landing ends the engine, which is no death.
         let shown = liveness.activity.filter(|now| task.workspace.landed.is_none() || now.state() != pb::State::Dead);
-        situation.tasks.push(pb::Standing {
-            activity: shown.map(|now| pb::Spell { state: now.state, for_ms: now.for_ms }),
-            reason: reason.filter(|_| group == Group::WaitingOnYou),
-            ..pb::Standing::of(view::task(node, &task, machine), group)
+        situation.tasks.push(pb::TaskSituation {
+            activity: shown.map(|now| pb::StateDuration { state: now.state, for_ms: now.for_ms }),
+            reason: reason.filter(|_| group == AttentionGroup::WaitingOnYou),
+            ..pb::TaskSituation::of(view::task(node, &task, machine), group)
         });
     }
     Ok(ContextReply { form: Some(Form::Situation(situation)) })

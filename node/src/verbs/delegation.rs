@@ -18,7 +18,7 @@ use crate::supervision::Answer;
 
 const USUAL_WAIT_SECONDS: u32 = 30;
 const MAX_WAIT_SECONDS: u32 = 60;
-const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_CHARS: usize = 4_000;
 const MAX_STEER_CHARS: usize = 50_000;
 const MAX_ERRANDS: usize = 20;
@@ -89,7 +89,7 @@ pub(super) async fn cancel(call: Call, request: pb::TaskCancelRequest) -> Result
     };
     node.store.change_delegation(&task, cancel).await?;
     // After that the reply says FINISHING, and the task goes on stopping.
-    let _ = timeout(CANCEL_PATIENCE, delegation::until(node, &task, Delegation::has_ended)).await;
+    let _ = timeout(CANCEL_TIMEOUT, delegation::until(node, &task, Delegation::has_ended)).await;
     Ok(view::status(node, &find(node, &request.task_id).await?, call.machine))
 }
 
@@ -159,7 +159,7 @@ pub(super) async fn answer(call: Call, request: pb::TaskAnswerRequest) -> Result
 fn rule(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
     let why = match ruling {
         BudgetExtension::Extended => {
-            delegation.meter.extend(delegation.mandate.budget);
+            delegation.meter.extend(delegation.policy.budget);
             delegation.stage = Stage::Running;
             if delegation.errands.is_empty() {
                 delegation.order(Purpose::GoOn, 0);

@@ -4,7 +4,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rove_proto::pb::{FeedbackKind, FeedbackReply, FeedbackRequest};
 use rove_proto::{Code, Error, Result, VERSION};
-use rove_runtime::{Home, Settings};
+use rove_runtime::{Home, Settings, settings};
 
 use crate::engine::Catalog;
 use crate::environment::Login;
@@ -12,7 +12,6 @@ use crate::forge::Gh;
 use crate::forge::issues::{self, Trouble};
 use crate::task::title;
 
-const SETTING: &str = "feedback.repo";
 /// GitHub refuses a much longer address.
 const MAX_URL_BYTES: usize = 8_000;
 
@@ -51,14 +50,14 @@ fn repository(settings: &Settings) -> Result<String> {
     let is_name = |part: &str| {
         !part.trim_matches('.').is_empty() && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
     };
-    let why = match settings.get::<String>(SETTING)? {
+    let why = match settings.get(settings::FEEDBACK_REPO)? {
         Some(repo) if repo.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)) => {
             return Ok(repo);
         }
-        Some(other) => format!("the setting {SETTING} is {other:?}, which is not OWNER/NAME"),
-        None => format!("the setting {SETTING} is not set, so there is nowhere to file feedback"),
+        Some(other) => format!("the setting feedback.repo is {other:?}, which is not OWNER/NAME"),
+        None => format!("the setting feedback.repo is not set, so there is nowhere to file feedback"),
     };
-    Err(Error::new(Code::BadSettings, why).hint(format!("Run: rove config set {SETTING} OWNER/NAME")))
+    Err(Error::new(Code::BadSettings, why).hint(format!("Run: rove config set feedback.repo OWNER/NAME")))
 }
 
 /// No path and no command line, since the issue may be public.

@@ -1,7 +1,7 @@
 use std::path::{Component, Path};
 use std::time::Duration;
 
-use rove_proto::pb::cue::Action;
+use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{self, PanelView, Surface, Viewer};
 use rove_proto::{Code, Error, Result};
 use sha2::{Digest, Sha256};
@@ -47,7 +47,7 @@ pub(super) async fn graphics(
 ) -> Result<pb::PaneGraphicsReply> {
     let task = target(node, "pane-graphics", request.task_id.as_deref())?;
     let data = request.data.trim_ascii().to_vec();
-    if !rove_proto::picture::is_picture(&data) {
+    if !rove_proto::terminal_image::is_picture(&data) {
         let message = "stdin holds something other than whole kitty, sixel or iTerm2 pictures";
         return Err(Error::new(Code::BadArgs, message).hint("Send the pixels themselves, and no text or file name."));
     }
@@ -94,7 +94,7 @@ pub(super) async fn panel(Call { node, .. }: Call, request: pb::PanelShowRequest
         None => None,
     };
     let request = Some(pb::PanelShowRequest { url: url.map(String::from), ..request });
-    let pages = node.audience.cue(Action::Panel(pb::PanelCue { request, verdict: verdict.clone() }), is_page);
+    let pages = node.audience.cue(Action::Panel(pb::PanelEvent { request, verdict: verdict.clone() }), is_page);
     let shown = pages.iter().filter(|page| page.panel && page.task_id == task.id.as_str()).count() as u32;
     Ok(pb::PanelShowReply { shown, remembered: pages.len() as u32, viewers, url: verdict })
 }

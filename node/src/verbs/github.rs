@@ -2,7 +2,7 @@
 
 use rove_proto::pb::{self, GithubLoginReply, GithubStatusReply};
 use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
+use rove_runtime::{Settings, settings};
 
 use super::Call;
 use crate::forge::{Audience, Gh, account, status};
@@ -55,7 +55,7 @@ async fn gh(call: &Call) -> Gh {
 }
 
 async fn report(call: &Call) -> GithubStatusReply {
-    let ssh_config = Settings::read(&call.node.home).await.and_then(|settings| settings.get("ssh.configFile"));
+    let ssh_config = Settings::read(&call.node.home).await.and_then(|settings| settings.get(settings::SSH_CONFIG_FILE));
     // Before the probes, so that a sign-in that ends meanwhile cannot show as neither a flow nor an account.
     let login = call.node.device_flow.status();
     let probed = status::probe(&gh(call).await, &call.git().await, ssh_config).await;

@@ -12,7 +12,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use crate::session::Host;
 use crate::{pty, view};
 
-const NODE_PATIENCE: Duration = Duration::from_secs(5);
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PROCESSES: usize = 256;
 
 pub(super) async fn inspect(home: Home, request: InspectRequest) -> Result<InspectReply> {
@@ -45,9 +45,9 @@ pub(super) async fn inspect(home: Home, request: InspectRequest) -> Result<Inspe
     .await
 }
 
-async fn ask_node(home: &Home, request: InspectRequest) -> Option<pb::NodeBeliefs> {
+async fn ask_node(home: &Home, request: InspectRequest) -> Option<pb::NodeState> {
     let mut node = DiagnosticsClient::new(Daemon::Node.lazy_channel(home)).max_decoding_message_size(usize::MAX);
-    Some(tokio::time::timeout(NODE_PATIENCE, node.describe(request)).await.ok()?.ok()?.into_inner())
+    Some(tokio::time::timeout(NODE_TIMEOUT, node.describe(request)).await.ok()?.ok()?.into_inner())
 }
 
 /// The task and the tab of a session's key.

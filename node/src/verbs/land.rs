@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rove_proto::pb::land_reply::Outcome;
-use rove_proto::pb::{LandReply, LandRequest, LandedThere, Strategy, Visitor};
+use rove_proto::pb::{LandReply, LandRequest, LandedThere, RemoteBranch, Strategy};
 use rove_proto::{Code, Error, Result};
 
 use super::Call;
@@ -19,12 +19,12 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     let mut terms = terms(&request)?;
     let (node, git, id) = (call.node, call.git().await, request.task_id.as_str().into());
     let reply = |outcome| LandReply { outcome: Some(outcome) };
-    let visitors: Vec<_> = request.visitor.iter().chain(&request.visitors).cloned().collect();
+    let remote_branches: Vec<_> = request.remote_branch.iter().chain(&request.remote_branches).cloned().collect();
     if let Some(onto) = request.onto.as_ref().filter(|_| !request.now && !request.dry_run) {
-        await_receivers(&call, &request.task_id, &visitors, onto).await?;
+        await_receivers(&call, &request.task_id, &remote_branches, onto).await?;
     }
-    if !visitors.is_empty() {
-        return run(&call, &git, Subject::Visitor(&id, &visitors), &terms, request.dry_run).await.map(reply);
+    if !remote_branches.is_empty() {
+        return run(&call, &git, Subject::Visitor(&id, &remote_branches), &terms, request.dry_run).await.map(reply);
     }
     let mut elsewhere = request.landed_there.clone();
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
@@ -63,9 +63,9 @@ pub(super) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
 }
 
 /// The files of a task that has `branch` checked out must not change in its turn, unless it is the one that asks.
-async fn await_receivers(call: &Call, id: &str, visitors: &[Visitor], branch: &str) -> Result<()> {
-    let mut repos: Vec<_> = visitors.iter().map(|visitor| PathBuf::from(&visitor.repo)).collect();
-    if visitors.is_empty() {
+async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch], branch: &str) -> Result<()> {
+    let mut repos: Vec<_> = remote_branches.iter().map(|remote_branch| PathBuf::from(&remote_branch.repo)).collect();
+    if remote_branches.is_empty() {
         repos.extend(task::find(call.node, id)?.parts().iter().map(|part| part.checkout.repo.clone()));
     }
     for other in call.node.store.tasks() {

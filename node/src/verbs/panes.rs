@@ -1,5 +1,5 @@
 use rove_proto::ids::LeafId;
-use rove_proto::pb::cue::Action;
+use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{self, PaneDirection, PanePlacement, Viewer};
 use rove_proto::{Code, Error, Result};
 

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use rove_proto::pb::{PrAttachReply, PrAttachRequest};
-use rove_proto::pull::PullRef;
+use rove_proto::pull_url::PullRef;
 use rove_proto::{Code, Error, Result};
 
 use super::Call;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, DeliveryStatus, LetterKind, ReportReply, TurnOutcome};
+use rove_proto::pb::{self, DeliveryStatus, OutboxKind, ReportReply, TurnOutcome};
 use rove_proto::table::{Call as _, Named};
 use rove_proto::{Code, Error, Result, time};
 
@@ -97,7 +97,7 @@ async fn tell(call: &Call, from: TabKey, to: Address, text: String, reply: Repor
     let sent = match mail::is_here(node, &to) {
         true => mail::to_dispatcher(node, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await,
         false => {
-            let letter = Letter { from: Address { node: here, tab: from }, to, text, kind: LetterKind::Notice };
+            let letter = Letter { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
             mail::post(node, &call.request, letter, |_| told("queued")).await
         }
     };

@@ -11,12 +11,12 @@ use super::Call;
 use crate::research::{self, Payer, model};
 
 /// Within the 10 minutes that a change has.
-const CONSULT_PATIENCE: Duration = Duration::from_mins(9);
+const CONSULT_TIMEOUT: Duration = Duration::from_mins(9);
 
 pub(super) async fn consult(Call { node, .. }: Call, request: pb::ConsultRequest) -> Result<pb::ConsultReply> {
     let (question, settings) = (Question::of(&request)?, Settings::read(&node.home).await?);
     let model::Answer { text, bill, is_cut, is_declined } =
-        model::ask(node, &settings, request.model(), &question, CONSULT_PATIENCE).await?;
+        model::ask(node, &settings, request.model(), &question, CONSULT_TIMEOUT).await?;
     Ok(pb::ConsultReply {
         text,
         model: request.model().into(),

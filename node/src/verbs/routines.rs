@@ -12,7 +12,7 @@ use crate::store::Tx;
 
 const MAX_ROUTINES: usize = 1_000;
 /// A run that takes longer is answered as pending, and goes on.
-const RUN_PATIENCE: Duration = Duration::from_secs(60);
+const RUN_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Two edits at once would each undo the other.
 static EDITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -103,7 +103,7 @@ pub(super) async fn run_now(call: Call, request: pb::RoutineRunNowRequest) -> Re
         tx.answer(&call.request, reply(run.clone())).map(|_| run)
     };
     let run = node.store.write(claim).await?;
-    let ended = timeout(RUN_PATIENCE, tokio::spawn(firing::fire(node, run.clone()))).await;
+    let ended = timeout(RUN_TIMEOUT, tokio::spawn(firing::fire(node, run.clone()))).await;
     Ok(reply(ended.ok().and_then(Result::ok).unwrap_or(run)))
 }
 

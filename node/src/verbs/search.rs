@@ -16,7 +16,7 @@ use crate::model::{Backend, Protocol, Tab, TabKey, Task};
 
 const MAX_QUERY_CHARS: usize = 1000;
 const MATCHES_PER_CONVERSATION: usize = 3;
-const PATIENCE: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// A conversation, and the task that it is credited to.
 struct Source {
@@ -53,9 +53,9 @@ pub(super) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
     blocking(move || {
         let query = Query::new(&request.query).map_err(|cause| bad(format!("cannot search for that: {cause}")))?;
         let began = Instant::now();
-        let mut sources = unpinned(&all, &tasks, &environment, began + PATIENCE / 3);
+        let mut sources = unpinned(&all, &tasks, &environment, began + TIMEOUT / 3);
         let mut reply =
-            SearchReply { truncated: began.elapsed() >= PATIENCE / 3, unresolvable_repos, ..Default::default() };
+            SearchReply { truncated: began.elapsed() >= TIMEOUT / 3, unresolvable_repos, ..Default::default() };
         for (TabKey { task, tab }, protocol, transcript) in pinned {
             sources.insert(real(&transcript), Source { task, tab: Some(tab), protocol });
         }
@@ -65,7 +65,7 @@ pub(super) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
         for (written_at, file, source) in newest_first {
             let task = tasks.iter().find(|task| task.id == source.task);
             let Some((task, format)) = task.zip(source.protocol.facts().history) else { continue };
-            let found = match query.find(&file, format, MATCHES_PER_CONVERSATION, began + PATIENCE) {
+            let found = match query.find(&file, format, MATCHES_PER_CONVERSATION, began + TIMEOUT) {
                 Ok(found) => found,
                 Err(cause) => {
                     // There is no transcript before the first prompt.

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use rove_proto::pb::{Trial, VerifyReply, VerifyRequest};
+use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
 use rove_proto::{Code, Error, Result};
 
 use super::Call;
@@ -35,12 +35,12 @@ pub(super) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     for (task, trial) in tasks.iter().zip(join_all(trials.collect::<Vec<_>>()).await) {
         let trial = match trial {
             Err(error) if request.group.is_some() => {
-                Trial { task_id: task.id.to_string(), error: Some(error.message.clone()), ..Default::default() }
+                VerifyResult { task_id: task.id.to_string(), error: Some(error.message.clone()), ..Default::default() }
             }
             trial => trial?,
         };
-        results.push(Trial { machine: call.machine.clone(), ..trial });
+        results.push(VerifyResult { machine: call.machine.clone(), ..trial });
     }
-    results.sort_by_key(Trial::rank);
+    results.sort_by_key(VerifyResult::rank);
     Ok(VerifyReply { results, unreachable: Vec::new() })
 }

@@ -1,10 +1,13 @@
 //! `audit.jsonl`: a line for each decision and each destructive act of this machine's hub and node.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use bytes::Bytes;
+use file_rotate::compression::Compression;
+use file_rotate::suffix::AppendCount;
+use file_rotate::{ContentLimit, FileRotate};
 use rove_proto::masking::Secrets;
 use rove_proto::table::{FlagValue, Named, Verb};
 use rove_proto::{Result, blocking, time, wire};
@@ -13,14 +16,16 @@ use serde_json::{Map, Value, json};
 use crate::Home;
 
 const MAX_BYTES: u64 = 16 << 20;
-const OLDER_FILES: u32 = 8;
+const OLDER_FILES: usize = 8;
 
 /// `detail` is an object. A line that cannot be written is logged, and stops nothing.
 pub async fn record(home: &Home, event: &'static str, mut detail: Value) {
     let file = home.state("audit.jsonl");
     let write = move || {
         let mut line = json!({"audit": true, "at": time::iso(time::now()), "event": event});
-        line.as_object_mut().zip(detail.as_object_mut()).into_iter().for_each(|(line, detail)| line.append(detail));
+        if let (Some(line), Some(detail)) = (line.as_object_mut(), detail.as_object_mut()) {
+            line.append(detail);
+        }
         if let Err(cause) = append(&file, &line) {
             tracing::warn!(event, "cannot write to {}: {cause}", file.display());
         }
@@ -75,10 +80,7 @@ fn append(path: &Path, line: &Value) -> io::Result<()> {
     let turn = File::open(path.parent().unwrap_or(path))?;
     turn.lock()?;
     if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
-        let older = |age: u32| if age == 0 { path.to_owned() } else { path.with_added_extension(age.to_string()) };
-        for age in (0..OLDER_FILES).rev().filter(|age| older(*age).exists()) {
-            fs::rename(older(age), older(age + 1))?;
-        }
+        FileRotate::new(path, AppendCount::new(OLDER_FILES), ContentLimit::None, Compression::None, None).rotate()?;
     }
     let mut file = File::options().create(true).append(true).open(path)?;
     let before = file.metadata()?.len();

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use tracing::Instrument;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -15,9 +17,40 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// The loops of [`spawn_one`] that are running, and whether each has been asked for again.
 static RUNNING: Mutex<BTreeMap<(&str, String), bool>> = Mutex::new(BTreeMap::new());
 
+/// The pauses between the tries of something that never gives up. Each is twice the last, up to a longest one.
+#[derive(Debug)]
+pub struct Pauses {
+    policy: ExponentialBuilder,
+    coming: ExponentialBackoff,
+}
+
+impl Pauses {
+    pub fn new(first: Duration, longest: Duration) -> Self {
+        let policy = ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times();
+        Self { policy, coming: policy.build() }
+    }
+
+    pub fn next_pause(&mut self) -> Duration {
+        self.coming.next().unwrap_or(LONGEST_PAUSE)
+    }
+
+    pub async fn wait(&mut self) {
+        sleep(self.next_pause()).await;
+    }
+
+    pub fn reset(&mut self) {
+        self.coming = self.policy.build();
+    }
+}
+
+/// Runs part of a call as a task that goes on if the caller hangs up. What it logs still belongs to the call.
+pub fn detach<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+    tokio::spawn(work.in_current_span())
+}
+
 /// Runs what `start` makes until that returns. After a panic it waits, longer each time, and makes another.
 pub async fn supervise<F: Future>(name: &str, mut start: impl FnMut() -> F) -> F::Output {
-    let mut pause = FIRST_PAUSE;
+    let mut pauses = Pauses::new(FIRST_PAUSE, LONGEST_PAUSE);
     loop {
         let began = Instant::now();
         match AssertUnwindSafe(start()).catch_unwind().await {
@@ -28,10 +61,9 @@ pub async fn supervise<F: Future>(name: &str, mut start: impl FnMut() -> F) -> F
             }
         }
         if began.elapsed() > LONGEST_PAUSE {
-            pause = FIRST_PAUSE;
+            pauses.reset();
         }
-        sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        pauses.wait().await;
     }
 }
 
@@ -73,7 +105,7 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn a_loop_that_panics_is_started_again_until_it_returns() {
         let mut starts = 0;
         let finished = spawn("test", move || {
@@ -86,7 +118,7 @@ mod tests {
         assert_eq!(finished.await.unwrap(), 3);
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn a_loop_that_is_asked_for_many_times_runs_once_more() {
         let (gate, (starts, mut started)) = (Arc::new(Semaphore::new(0)), mpsc::unbounded_channel());
         for _ in 0..100 {

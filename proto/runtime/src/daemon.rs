@@ -5,14 +5,12 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::sync::{LazyLock, Mutex};
+use std::process::{ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use file_rotate::compression::Compression;
-use file_rotate::suffix::AppendCount;
-use file_rotate::{ContentLimit, FileRotate};
-use rove_proto::{Code, Describe, Error, Result, blocking};
+use prost::Message;
+use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use rustix::fs::FlockOperation;
 use rustix::process::{self, Flock, FlockType, Pid, Signal};
 use tokio::net::{UnixListener, UnixStream};
@@ -20,12 +18,11 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use crate::Home;
+use crate::{Home, logs};
 
-const START_PATIENCE: Duration = Duration::from_secs(15);
-const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(15);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_DISPLACEMENTS: usize = 20;
-const LOG_BYTES: usize = 2 << 20;
 
 /// When this process first wanted a daemon.
 static FIRST_CALL: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
@@ -100,7 +97,7 @@ fn is_login_variable(name: &OsStr) -> bool {
 impl Daemon {
     pub const ALL: [Self; 3] = [Self::Hub, Self::Node, Self::PtyHost];
 
-    fn stem(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Hub => "hub",
             Self::Node => "node",
@@ -110,20 +107,24 @@ impl Daemon {
 
     /// The original Rove may share this folder, and has a `pty.sock` and a `pty.log` of its own.
     fn unshared_stem(self) -> &'static str {
-        if self == Self::PtyHost { "pty-host" } else { self.stem() }
+        if self == Self::PtyHost { "pty-host" } else { self.name() }
     }
 
     /// The name that it runs under.
     pub fn program(self) -> String {
-        format!("rove-{}", self.stem())
+        format!("rove-{}", self.name())
     }
 
     pub fn socket(self, home: &Home) -> PathBuf {
         home.socket(&format!("{}.sock", self.unshared_stem()))
     }
 
+    pub(crate) fn log_file(self, home: &Home) -> PathBuf {
+        home.state(format!("{}.log", self.unshared_stem()))
+    }
+
     fn file(self, home: &Home, extension: &str) -> PathBuf {
-        home.state(format!("{}.{extension}", self.stem()))
+        home.state(format!("{}.{extension}", self.name()))
     }
 
     /// The process that holds the lock. A daemon must not ask this of itself: closing the file would release it.
@@ -164,7 +165,7 @@ impl Daemon {
     /// Connects, starting the daemon if no process holds its lock.
     pub async fn reach(self, home: &Home, inherit: Inherit) -> Result<UnixStream> {
         LazyLock::force(&FIRST_CALL);
-        let deadline = Instant::now() + START_PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         let mut started: Option<Child> = None;
         loop {
             let refusal = match self.dial(home).await {
@@ -184,8 +185,7 @@ impl Daemon {
                 _ if is_in_sandbox() => sleep(Duration::from_millis(50)).await,
                 Some(Ok(None)) => {}
                 Some(Ok(Some(status))) if !status.success() => {
-                    let said = tokio::fs::read_to_string(self.file(home, "stderr")).await.unwrap_or_default();
-                    return Err(self.would_not_start(format_args!("{status}: {}", said.trim())));
+                    return Err(self.why_it_ended(home, status).await);
                 }
                 // A start that exits 0 lost the race, perhaps to a daemon that has since stopped.
                 _ if self.pid(home).is_none() => {
@@ -200,10 +200,23 @@ impl Daemon {
     }
 
     fn would_not_start(self, cause: impl std::fmt::Display) -> Error {
-        let said = format!("{} would not start: {cause}", self.program());
-        match crate::database::remedy_for(&said) {
-            Some(remedy) => Error::new(Code::BadDaemon, said.trim_end_matches(remedy).trim_end()).hint(remedy),
-            None => Error::new(Code::BadDaemon, said),
+        Error::new(Code::BadDaemon, format!("{} would not start: {cause}", self.program()))
+    }
+
+    /// Leaves the error that ends this daemon where the process that started it will look.
+    pub fn leave_error(self, home: &Home, error: &Error) {
+        // The starter falls back on stderr, which has the same words.
+        let _ = fs::write(self.file(home, "error"), error.encode_to_vec());
+    }
+
+    async fn why_it_ended(self, home: &Home, status: ExitStatus) -> Error {
+        let left = tokio::fs::read(self.file(home, "error")).await.ok();
+        match left.and_then(|bytes| pb::Error::decode(&bytes[..]).ok()).filter(|error| !error.message.is_empty()) {
+            Some(error) => self.would_not_start(&error.message).with(|own| own.hint = error.hint),
+            None => {
+                let printed = tokio::fs::read_to_string(self.file(home, "stderr")).await.unwrap_or_default();
+                self.would_not_start(format_args!("{status}: {}", printed.trim()))
+            }
         }
     }
 
@@ -212,6 +225,7 @@ impl Daemon {
         if !is_superseded(home) {
             link_executable(home)?;
         }
+        let _ = fs::remove_file(self.file(home, "error"));
         let keep = |(name, _): &(OsString, OsString)| match inherit {
             Inherit::AllButMarkers => !is_marker(name),
             Inherit::LoginOnly => is_login_variable(name),
@@ -227,7 +241,7 @@ impl Daemon {
             command.pre_exec(|| {
                 // A pipe inherited from the starter would keep its reader waiting for as long as the daemon lives.
                 close_fds::set_fds_cloexec(3, &[]);
-                crate::baseline::restore();
+                crate::process_defaults::restore();
                 process::setsid().map(drop).map_err(io::Error::from)
             });
         }
@@ -242,7 +256,7 @@ impl Daemon {
         for signal in [Signal::TERM, Signal::KILL] {
             // It may have exited by itself just now, which the lock shows.
             let _ = process::kill_process(target, signal).and_then(|()| process::kill_process(target, Signal::CONT));
-            let deadline = Instant::now() + STOP_PATIENCE;
+            let deadline = Instant::now() + STOP_TIMEOUT;
             while Instant::now() < deadline {
                 if self.pid(home) != Some(pid) {
                     return Ok(true);
@@ -288,15 +302,7 @@ impl Daemon {
 
     /// The same for a process that already holds `lock`.
     pub fn reclaim(self, home: &Home, lock: OwnedFd) -> Claim {
-        let limit = ContentLimit::BytesSurpassed(LOG_BYTES);
-        let file = home.state(format!("{}.log", self.unshared_stem()));
-        let log = FileRotate::new(file, AppendCount::new(1), limit, Compression::None, None);
-        let level = std::env::var("ROVE_LOG").ok().and_then(|level| level.parse().ok());
-        tracing_subscriber::fmt()
-            .with_max_level(level.unwrap_or(tracing::Level::INFO))
-            .with_writer(Mutex::new(log))
-            .log_internal_errors(false)
-            .init();
+        logs::start(self, home);
         tracing::info!(version = rove_proto::VERSION, pid = std::process::id(), "starting");
         Claim { lock }
     }

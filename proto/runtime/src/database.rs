@@ -28,6 +28,13 @@ impl Database {
         blocking(move || open(&file, migrations).map(|connection| Self(Arc::new((file, Mutex::new(connection)))))).await
     }
 
+    /// A store that is never written to disk, for tests.
+    pub fn in_memory(migrations: &[&str]) -> Result<Self> {
+        let mut connection = Connection::open_in_memory()?;
+        migrate(&mut connection, migrations, 0)?;
+        Ok(Self(Arc::new((PathBuf::from(":memory:"), Mutex::new(connection)))))
+    }
+
     pub async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
@@ -47,12 +54,6 @@ impl Database {
 
 pub fn is_disk_full(error: &Error) -> bool {
     error.reason() == FULL
-}
-
-/// What to do about a daemon that would not start and said this, if its store is why.
-pub(crate) fn remedy_for(said: &str) -> Option<&'static str> {
-    let known = [(" is damaged, ", REMEDY), (" by a newer Rove", "Upgrade Rove on that machine.")];
-    known.into_iter().find(|(phrase, _)| said.contains(phrase)).map(|(_, remedy)| remedy)
 }
 
 /// Says which store an error is about, if it is damage or a lack of room.
@@ -80,7 +81,7 @@ fn open(file: &Path, migrations: &[&str]) -> Result<Connection> {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let applied: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if applied as usize > migrations.len() {
-            return Err(Error::internal("it was written by a newer Rove; upgrade this one"));
+            return Err(Error::internal("it was written by a newer Rove").hint("Upgrade Rove on that machine."));
         }
         connection.execute_batch("PRAGMA cache_size = -512")?;
         match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
@@ -94,7 +95,7 @@ fn open(file: &Path, migrations: &[&str]) -> Result<Connection> {
     };
     open().map_err(|error| match error.reason {
         Some(_) => naming(file, error),
-        None => Error::internal(format!("cannot open {}: {error}", file.display())),
+        None => error.with(|error| error.message = format!("cannot open {}: {}", file.display(), error.message)),
     })
 }
 

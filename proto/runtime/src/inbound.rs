@@ -4,11 +4,10 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
 pub use rove_proto::pb::InboundClass as Class;
 
-const SETTING: &str = "machineInbound";
-
+/// A malformed policy is an error, so that a slip of the hand opens nothing.
+///
 /// Names and keys that this build does not know are kept, since other builds share the file.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
@@ -19,15 +18,6 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// A malformed policy is an error, so that a slip of the hand opens nothing.
-    pub fn of(settings: &Settings) -> Result<Self> {
-        Ok(settings.get(SETTING)?.unwrap_or_default())
-    }
-
-    pub fn save(&self, settings: &mut Settings) -> Result<()> {
-        settings.set(SETTING, self)
-    }
-
     pub fn allows(&self, class: Class) -> bool {
         self.deny.iter().all(|denied| denied != class.name())
     }

@@ -2,7 +2,6 @@
 
 pub mod audit;
 pub mod background;
-pub mod baseline;
 pub mod daemon;
 pub mod database;
 pub mod fail;
@@ -10,7 +9,10 @@ mod home;
 pub mod https;
 pub mod inbound;
 pub mod locks;
+pub mod logs;
+pub mod operations;
 pub mod plugin;
+pub mod process_defaults;
 pub mod settings;
 pub mod ssh_agent;
 

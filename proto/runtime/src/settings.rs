@@ -1,7 +1,12 @@
 //! The user's settings: one flat JSON object with dotted keys.
 
 mod derived;
+mod help;
 mod keys;
+mod kind;
+mod setting;
+mod table;
+mod values;
 mod zone;
 
 use std::collections::BTreeMap;
@@ -15,7 +20,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::Home;
-use crate::plugin::{self, Plugin};
+use crate::plugin::Plugin;
+
+pub use help::{describe, page};
+pub use kind::Kind;
+pub use setting::{Family, Setting};
+pub use table::*;
+pub use values::{DraftFallback, Instance, SearchProvider};
 
 /// They are read for every call.
 const MAX_BYTES: usize = 16 << 20;
@@ -100,7 +111,7 @@ impl Settings {
         let faults = values.iter().filter_map(|(key, value)| Some((key.clone(), keys::fault(key, value)?))).collect();
         let settings = Self { file, values, faults, plugins: Vec::new() };
         // A plugin that is broken must hold up no call. `rove plugin list` says what is wrong with it.
-        let enabled = plugin::registry(&settings).unwrap_or_default().into_iter().filter(|(_, entry)| entry.enabled);
+        let enabled = settings.get(PLUGINS).unwrap_or_default().into_iter().filter(|(_, entry)| entry.enabled);
         Ok(Self { plugins: enabled.filter_map(|(id, entry)| entry.load(&id).ok()).collect(), ..settings })
     }
 
@@ -109,18 +120,34 @@ impl Settings {
         &self.plugins
     }
 
-    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let value = self.values.get(key).filter(|value| !value.is_null());
-        if let Some(fault) = self.faults.get(key).filter(|_| keys::gives_way(key)) {
+    /// The setting's value, or else its default. Fails if the file has a value that the setting does not take.
+    pub fn get<T: DeserializeOwned>(&self, setting: Setting<T>) -> Result<T> {
+        let key = setting.key();
+        let mut value = self.values.get(&key).filter(|value| !value.is_null());
+        if let Some(fault) = self.faults.get(&key) {
+            if !setting.row.is_read_unattended {
+                return Err(self.refusal(&key, fault));
+            }
             tracing::warn!("the default is used, since {fault}");
-            return Ok(None);
+            value = None;
         }
-        value.map(T::deserialize).transpose().map_err(|cause| self.refusal(key, cause))
+        let read = match value {
+            Some(value) => T::deserialize(value),
+            None => T::deserialize(setting.row.default_of(&setting.member)),
+        };
+        read.map_err(|cause| self.refusal(&key, cause))
     }
 
-    /// Fails if the value is not what the key takes, for one whose type alone does not show that.
-    pub fn check(&self, key: &str) -> Result<()> {
-        self.faults.get(key).map_or(Ok(()), |fault| Err(self.refusal(key, fault)))
+    /// Reads one setting for work that has no caller to refuse. Whatever is wrong with it gives the default.
+    pub async fn read_unattended<T: DeserializeOwned + Default>(home: &Home, setting: Setting<T>) -> T {
+        let default = setting.row.default_of(&setting.member);
+        let read = Self::read(home).await.and_then(|settings| settings.get(setting));
+        read.inspect_err(|cause| tracing::warn!("{cause}"))
+            .unwrap_or_else(|_| T::deserialize(default).unwrap_or_default())
+    }
+
+    pub fn is_set<T>(&self, setting: Setting<T>) -> bool {
+        self.values.get(&setting.key()).is_some_and(|value| !value.is_null())
     }
 
     fn refusal(&self, key: &str, cause: impl std::fmt::Display) -> Error {
@@ -146,19 +173,27 @@ impl Settings {
     }
 
     /// Sets a key to what a person has typed, which is JSON or else text. Blocks.
-    pub fn set_typed(&mut self, key: &str, text: &str) -> Result<()> {
+    pub fn set_from_text(&mut self, key: &str, text: &str) -> Result<()> {
         limits::check_depth(text).map_err(|why| Error::new(Code::BadFlag, format!("the value of {key} {why}")))?;
         let json = serde_json::from_str::<Value>(text).ok().filter(|json| json.is_string() || !keys::takes_text(key));
         let value = json.unwrap_or_else(|| text.into());
         match keys::fault(key, &value) {
             Some(fault) => Err(Error::new(Code::BadFlag, fault)),
-            None => self.set(key, value),
+            None => {
+                self.set_json(key, value);
+                Ok(())
+            }
         }
     }
 
-    pub fn set(&mut self, key: &str, value: impl Serialize) -> Result<()> {
-        self.values.insert(key.to_owned(), serde_json::to_value(value).describe(format_args!("store {key}"))?);
+    pub fn set<T: Serialize>(&mut self, setting: Setting<T>, value: &T) -> Result<()> {
+        self.set_json(&setting.key(), serde_json::to_value(value).describe(format_args!("store {setting}"))?);
         Ok(())
+    }
+
+    /// For a key that may be another build's.
+    pub fn set_json(&mut self, key: &str, value: Value) {
+        self.values.insert(key.to_owned(), value);
     }
 
     /// Returns whether the key was set.

@@ -5,6 +5,7 @@ mod codec;
 mod frame;
 mod router;
 mod server;
+mod trace;
 
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -16,6 +17,7 @@ pub use client::{Answer, Dialled, call, channel, endpoint, open};
 pub use frame::Frame;
 pub use router::Router;
 pub use server::{Incoming, Outgoing, peer_pid, serve};
+pub use trace::{record_machine, record_task, traced};
 
 use crate::ids::RequestId;
 use crate::table::Verb;
@@ -79,7 +81,7 @@ pub fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
 }
 
 /// The first input of an `Attach`.
-pub async fn opening(input: &mut Streaming<pb::TerminalInput>) -> Result<pb::OpenTerminal> {
+pub async fn first_input(input: &mut Streaming<pb::TerminalInput>) -> Result<pb::OpenTerminal> {
     match input.message().await?.and_then(|first| first.input) {
         Some(pb::terminal_input::Input::Open(open)) => Ok(open),
         _ => Err(Error::new(Code::BadFlag, "an attach begins with `open`")),
@@ -113,9 +115,7 @@ pub fn outcome_unknown(error: Error, id: &RequestId) -> Error {
     let advice = format!(
         "The change may have been made. Repeat the call with --idempotency-key {id}; it will not be made twice."
     );
-    error
-        .hint(advice)
-        .with(|error| (error.outcome, error.idempotency_key) = (Some("unknown".into()), Some(id.to_string())))
+    error.hint(advice).in_doubt().with(|error| error.idempotency_key = Some(id.to_string()))
 }
 
 /// Everything of a caller that may cross a link: where to reply, and nothing of its machine.

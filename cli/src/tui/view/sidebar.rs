@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{Block, Borders, List, ListState, StatefulWidget, Widget};
-use rove_proto::pb::{self, Card, LinkState, State};
+use rove_proto::pb::{self, LinkState, State, TaskSummary};
 use rove_proto::table::Named;
 
 use super::{plain, tint};
@@ -84,7 +84,7 @@ fn title(task: &pb::Task, width: usize) -> Span<'static> {
     }
 }
 
-fn facts(app: &App, card: &Card, task: &pb::Task) -> Vec<Span<'static>> {
+fn facts(app: &App, card: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
     let trouble = card.inbox.iter().find_map(|item| match item.state.as_str() {
         "report_blocked" => Some("blocked"),
         "report_missing" => Some("no report"),

@@ -51,7 +51,7 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
 fn render_tabs(app: &App, buffer: &mut Buffer) -> Vec<(Rect, String)> {
     let Some((card, task)) = app.current() else { return Vec::new() };
     let (shown, mut rest, mut spots) = (app.current_tab(), app.regions.tabs, Vec::new());
-    let label = |tab: &rove_proto::pb::CardTab| plain(&format!(" {:.20} ", tab.label));
+    let label = |tab: &rove_proto::pb::TabSummary| plain(&format!(" {:.20} ", tab.label));
     // Those before the one that is shown make way for it.
     let at = card.tabs.iter().position(|tab| Some(tab) == shown).unwrap_or(0);
     let fits = |first: &usize| {

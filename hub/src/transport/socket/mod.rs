@@ -24,7 +24,7 @@ use super::client::Client;
 use super::{Invoke, Invoked, arguments, parse};
 use crate::Hub;
 use crate::link::LOCAL;
-use crate::resend::LINK_PATIENCE;
+use crate::resend::LINK_TIMEOUT;
 
 const PROTOCOL: u32 = 5;
 const OLDEST_PROTOCOL: u32 = 2;
@@ -136,7 +136,7 @@ impl Session {
             channels: Option<Vec<String>>,
         }
         let (hub, asked) = (self.client.hub, arguments::<Subscribe>(payload)?.channels);
-        hub.local().connection(None, LINK_PATIENCE).await?;
+        hub.local().connection(None, LINK_TIMEOUT).await?;
         let mut wanted = all_channels();
         wanted.retain(|channel| asked.as_ref().is_none_or(|asked| asked.iter().any(|it| it == channel)));
         let active_task = |hub: &'static Hub| async move { Some(json!({"taskId": hub.active_task().await.ok()?})) };
@@ -186,6 +186,6 @@ async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) ->
 
 /// Archived ones too.
 async fn tasks(hub: &'static Hub) -> Result<Value> {
-    hub.local().connection(None, LINK_PATIENCE).await?;
+    hub.local().connection(None, LINK_TIMEOUT).await?;
     Ok(json!({"tasks": hub.local().read_mirror(|mirror| mirror.tasks().map(|task| value(&task)).collect::<Value>())}))
 }

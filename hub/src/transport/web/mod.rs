@@ -16,7 +16,7 @@ use async_stream::stream;
 use axum::Router;
 use axum::routing::{get, post};
 use futures_util::Stream;
-use rove_proto::pb::web_news::News;
+use rove_proto::pb::web_update::Update;
 use rove_proto::{Result, pb, time};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -46,7 +46,10 @@ impl Visit {
 }
 
 /// Dropping the stream ends the server and all its connections.
-pub(crate) async fn serve(hub: &'static Hub, request: pb::ServeWebRequest) -> Result<impl Stream<Item = News> + use<>> {
+pub(crate) async fn serve(
+    hub: &'static Hub,
+    request: pb::ServeWebRequest,
+) -> Result<impl Stream<Item = Update> + use<>> {
     let (address, home) = (&request.address, &hub.home);
     let mut tokens = vec![
         (access::token(home.token_file()).await?, Role::Owner),
@@ -62,9 +65,9 @@ pub(crate) async fn serve(hub: &'static Hub, request: pb::ServeWebRequest) -> Re
     let guard = closed.drop_guard();
     Ok(stream! {
         let _guard = guard;
-        yield News::Listening(own.to_string());
+        yield Update::Listening(own.to_string());
         while let Some(line) = log.recv().await {
-            yield News::Line(line);
+            yield Update::Line(line);
         }
     })
 }

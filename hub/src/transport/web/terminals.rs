@@ -55,7 +55,7 @@ impl Terminals {
     /// Replies by itself, since a link may take a while.
     pub(super) fn attach(&mut self, request: Number, args: Value) {
         self.open.retain(|_, terminal| !terminal.relay.is_finished());
-        match self.opening(args) {
+        match self.first_input(args) {
             Err(refusal) => self.client.outbox.push(reply(Some(&request), Err(refusal)), None),
             Ok(open) => {
                 self.last_id += 1;
@@ -66,7 +66,7 @@ impl Terminals {
         }
     }
 
-    fn opening(&self, args: Value) -> Result<pb::OpenTerminal> {
+    fn first_input(&self, args: Value) -> Result<pb::OpenTerminal> {
         let Attach { task_id, tab_id, cols, rows } = arguments(args)?;
         if self.open.len() >= MAX_TERMINALS {
             return Err(Error::new(

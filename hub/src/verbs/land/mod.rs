@@ -22,7 +22,8 @@ struct Plan {
     machine: String,
     /// The branches that have been brought here.
     #[serde(default)]
-    visitors: Vec<pb::Visitor>,
+    #[serde(rename = "visitors")]
+    remote_branches: Vec<pb::RemoteBranch>,
     #[serde(default)]
     warnings: Vec<String>,
 }
@@ -52,10 +53,10 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
         }
         match is_visitor {
             true => bring_here(&call, &link, &request).await,
-            false => Ok(Plan { machine: link.alias.clone(), visitors: Vec::new(), warnings: Vec::new() }),
+            false => Ok(Plan { machine: link.alias.clone(), remote_branches: Vec::new(), warnings: Vec::new() }),
         }
     };
-    let Plan { machine, visitors, warnings } = call.plan(plan).await?;
+    let Plan { machine, remote_branches, warnings } = call.plan(plan).await?;
     let (link, local) = (call.hub.machine(&machine).await?, call.hub.local());
     let (is_here, mut request) = (request.here, LandRequest { here: false, ..request });
     // Nothing else would stop the worktree from going under an agent that its node cannot see.
@@ -66,13 +67,14 @@ pub(super) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     let mut reply = if link.is_local() {
         call.ask(local, &request).await?
     } else if is_here {
-        let is_finished = visitors.iter().all(|visitor| !visitor.dirty && visitor.strayed.is_none());
+        let is_finished =
+            remote_branches.iter().all(|remote_branch| !remote_branch.dirty && remote_branch.strayed.is_none());
         if !is_finished {
             engine_kept = Some(pb::LandProbe::WORK_IS_LEFT.to_owned());
         } else if call.caller.verified.as_ref().is_some_and(|own| own.task_id == request.task_id) {
             engine_kept = Some("the command was run from inside it".to_owned());
         }
-        let merge = LandRequest { visitors, ..request.clone() };
+        let merge = LandRequest { remote_branches, ..request.clone() };
         match request.dry_run {
             true => call.ask(local, &merge).await?,
             false => News::of(&call, &link, agent.as_deref(), &request, is_finished).land(&call, &merge).await?,
@@ -158,7 +160,8 @@ fn check_publishable(branch: pb::TaskBranch, request: &LandRequest) -> Result<()
     if let Some(doubt) = branch.unverified.filter(|_| request.verified) {
         return Err(Error::new(Code::NotVerified, doubt));
     }
-    let pb::Revision { name, commit } = branch.visitor.and_then(|visitor| visitor.branch).unwrap_or_default();
+    let pb::Revision { name, commit } =
+        branch.remote_branch.and_then(|remote_branch| remote_branch.branch).unwrap_or_default();
     let seen = &request.expect_tip;
     if !seen.is_empty() && !seen.iter().any(|seen| !seen.is_empty() && commit.starts_with(&seen.to_ascii_lowercase())) {
         return Err(Error::new(Code::HeadMoved, format!("{name} is at {commit}, and not at {}", seen.join(" or "))));
@@ -175,12 +178,12 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
     }
     let row = link.read_mirror(|mirror| mirror.task(task)).ok_or_else(|| Error::task_not_found(task))?;
     let bases = RemoteBase::all_of(&row, &call.hub.local_node_id().await?);
-    let mut visitors = Vec::new();
+    let mut remote_branches = Vec::new();
     let mut warnings = Vec::new();
     for branch in branches {
-        let visitor = branch.visitor.unwrap_or_default();
-        let base = bases.get(visitor.part() as usize).ok_or_else(|| Error::internal("a branch has no base"))?;
-        let tip = visitor.branch.clone().unwrap_or_default().commit;
+        let remote_branch = branch.remote_branch.unwrap_or_default();
+        let base = bases.get(remote_branch.part() as usize).ok_or_else(|| Error::internal("a branch has no base"))?;
+        let tip = remote_branch.branch.clone().unwrap_or_default().commit;
         let wanted = Some(tip.clone());
         let question = LocateRequest { wanted, ..base.locate_here(call, branch.identity.unwrap_or_default()) };
         let here = call.locate(local, question).await?;
@@ -200,11 +203,11 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
             return Err(Error::new(Code::BaseMismatch, message).task(task).hint(hint));
         }
         if let Some(haves) = here.lacking {
-            let from = Checkout { link: link.clone(), path: visitor.repo.clone() };
+            let from = Checkout { link: link.clone(), path: remote_branch.repo.clone() };
             call.transfer(&from, &Checkout { link: local.clone(), path: path.clone() }, &tip, haves).await?;
         }
         let base_ref = Some(base.base_ref.clone());
-        visitors.push(pb::Visitor { repo: path, machine: link.alias.clone(), base_ref, ..visitor });
+        remote_branches.push(pb::RemoteBranch { repo: path, machine: link.alias.clone(), base_ref, ..remote_branch });
     }
-    Ok(Plan { machine: link.alias.clone(), visitors, warnings })
+    Ok(Plan { machine: link.alias.clone(), remote_branches, warnings })
 }

@@ -77,7 +77,7 @@ impl News {
                 self.tell(call, landed).await
             }
             Ok(_) => true,
-            Err(cause) => cause.outcome.is_none(),
+            Err(cause) => !cause.is_in_doubt(),
         };
         if !is_settled || self.forget(call.hub).await.is_err() {
             self.tell_later(call.hub);
@@ -155,7 +155,7 @@ impl News {
         };
         let mut is_settled = true;
         let mut untold = |alias: &str, cause: &Error| {
-            if cause.code() != Code::MachineUnreachable && cause.outcome.is_none() {
+            if cause.code() != Code::MachineUnreachable && !cause.is_in_doubt() {
                 return format!("the task is not marked as landed on {alias}: {cause}");
             }
             is_settled = false;
@@ -178,14 +178,13 @@ impl News {
             Ok((files, cleared)) => {
                 has_newer_commits = files.read_mirror(|mirror| mirror.task(task)).is_some_and(|it| it.landed.is_none());
                 for row in &mut landed.repos {
-                    row.clearing =
-                        cleared.repos.iter().find(|it| it.name == row.name).and_then(|it| it.clearing.clone());
+                    row.cleanup = cleared.repos.iter().find(|it| it.name == row.name).and_then(|it| it.cleanup.clone());
                 }
-                landed.clearing = cleared.clearing;
+                landed.cleanup = cleared.cleanup;
             }
             Err(cause) => {
                 landed.warnings.push(untold(&self.files, &cause));
-                landed.clearing = Some(pb::Clearing {
+                landed.cleanup = Some(pb::Cleanup {
                     worktree: kept(cause.message.clone()),
                     branch_kept: self.delete_branch.then(|| pb::BranchKept { reason: cause.message.clone() }),
                     branch_anchor: None,
@@ -193,7 +192,7 @@ impl News {
             }
         }
         if let Some(reason) = in_use {
-            landed.clearing.get_or_insert_default().worktree = kept(reason);
+            landed.cleanup.get_or_insert_default().worktree = kept(reason);
         }
         // Uncommitted files are a job for the engine to finish. Ignored ones may keep the worktree, but not the engine.
         if let Some(agent) = self.agent.as_ref().filter(|_| !has_newer_commits)

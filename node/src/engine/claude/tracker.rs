@@ -131,7 +131,7 @@ impl ClaudeTracker {
 
     fn cross_check(&mut self, status: Status, reading: &mut Reading) {
         let is_mid_turn = !signals::is_at_rest(reading);
-        let (implied, patience) = match status {
+        let (implied, time_limit) = match status {
             // At once, because a paste into a menu can approve something.
             Status::Waiting => (State::PermissionNeeded, 0),
             Status::Busy => (State::Running, DISAGREEMENT_MS),
@@ -145,7 +145,7 @@ impl ClaudeTracker {
         let now = time::now();
         let since = self.dissent.filter(|(state, _)| *state == implied).map_or(now, |(_, since)| since);
         self.dissent = Some((implied, since));
-        if now - since < patience {
+        if now - since < time_limit {
             reading.again_in = Some(SOON * 2);
             return;
         }

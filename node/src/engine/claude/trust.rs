@@ -10,7 +10,7 @@ use rove_runtime::save_json;
 use crate::engine::files::{child, object, read_config};
 
 const ACCEPTED: &str = "hasTrustDialogAccepted";
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Adds `repo` to the trusted folders in `file`, and changes nothing else there.
 pub(super) fn record(file: &Path, repo: &Path) -> io::Result<()> {
@@ -30,7 +30,7 @@ fn with_lock(file: &Path, edit: impl FnOnce() -> io::Result<()>) -> io::Result<(
     let (lock, asked) = (file.with_added_extension("lock"), Instant::now());
     fs::create_dir_all(file.parent().unwrap_or(file))?;
     while let Err(cause) = fs::create_dir(&lock) {
-        if cause.kind() != ErrorKind::AlreadyExists || asked.elapsed() > LOCK_PATIENCE {
+        if cause.kind() != ErrorKind::AlreadyExists || asked.elapsed() > LOCK_TIMEOUT {
             return Err(io::Error::other(format!("cannot lock it: {cause}")));
         }
         thread::sleep(Duration::from_millis(10));

@@ -7,6 +7,7 @@ mod records;
 mod tracker;
 
 use rove_proto::Result;
+use rove_runtime::settings;
 use serde_json::json;
 
 use super::composer::{Composer, View, ends_in_menu_footer, from_bottom};
@@ -177,16 +178,17 @@ fn open_sandbox(spec: &LaunchSpec, launch: &mut Launch) -> Result<()> {
         return Ok(());
     }
     launch.args.extend(spec.added_dirs());
-    let mut allows = |setting: &str, what: &str| -> Result<bool> {
-        let allowed = spec.settings.get(setting)?.unwrap_or(false);
+    let mut allows = |setting: settings::Setting<bool>, what: &str| -> Result<bool> {
+        let key = setting.key();
+        let allowed = spec.settings.get(setting)?;
         if !allowed {
-            let remedy = format!("to allow it, run: rove config set {setting} true");
+            let remedy = format!("to allow it, run: rove config set {key} true");
             launch.warnings.push(format!("inside its default sandbox Codex cannot {what} without asking; {remedy}"));
         }
         Ok(allowed)
     };
-    let git_writes = allows("codex.allowGitWrites", "commit")?;
-    let rove_socket = allows("codex.allowRoveSocket", "run `rove api`")?;
+    let git_writes = allows(settings::CODEX_ALLOW_GIT_WRITES, "commit")?;
+    let rove_socket = allows(settings::CODEX_ALLOW_ROVE_SOCKET, "run `rove api`")?;
     if git_writes {
         launch.args.extend(spec.commit_dirs.iter().map(|folder| format!("--add-dir={}", folder.display())));
     }

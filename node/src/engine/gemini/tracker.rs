@@ -56,8 +56,8 @@ impl Tracker for GeminiTracker {
     fn look(&mut self, Glimpse { run, info, taken, .. }: &Glimpse, reading: &mut Reading) {
         let title = Title::of(info);
         self.follow(run, reading);
-        let patience = if title == Title::Working { TITLE_LAG } else { Duration::ZERO };
-        let is_elsewhere = signals::is_at_rest(reading) && self.has_dissented(Title::Working, patience);
+        let time_limit = if title == Title::Working { TITLE_LAG } else { Duration::ZERO };
+        let is_elsewhere = signals::is_at_rest(reading) && self.has_dissented(Title::Working, time_limit);
         if let Some(pid) = info.pid.filter(|_| signals::transcript(reading).is_none() || is_elsewhere) {
             self.find_conversation(run, pid, taken, reading);
             self.follow(run, reading);
@@ -89,8 +89,8 @@ impl Tracker for GeminiTracker {
 }
 
 impl GeminiTracker {
-    fn has_dissented(&self, title: Title, patience: Duration) -> bool {
-        self.dissent.is_some_and(|(shown, since)| shown == title && since.elapsed() >= patience)
+    fn has_dissented(&self, title: Title, time_limit: Duration) -> bool {
+        self.dissent.is_some_and(|(shown, since)| shown == title && since.elapsed() >= time_limit)
     }
 
     fn follow(&mut self, run: &Run, reading: &mut Reading) {

@@ -29,7 +29,7 @@ use tonic::transport::Channel;
 const TASK: &str = "task";
 const KEY: &str = "task::tab-1";
 /// Turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const HOME: &str = "PTY_TEST_HOME";
 
 #[tokio::test]
@@ -128,7 +128,7 @@ impl Bench {
     async fn until(&self, reached: impl AsyncFn(&pb::SessionInfo) -> bool) -> pb::SessionInfo {
         let mut updates = self.follow(0).await;
         loop {
-            let Ok(Some(update)) = tokio::time::timeout(PATIENCE, updates.next()).await else {
+            let Ok(Some(update)) = tokio::time::timeout(TIMEOUT, updates.next()).await else {
                 panic!("never got there: {:#?}", self.tail(None).await);
             };
             let info = update.unwrap().info.unwrap();
@@ -204,7 +204,7 @@ impl Viewer {
 
     /// Returns whether the stream goes on.
     async fn receive(&mut self) -> bool {
-        let output = tokio::time::timeout(PATIENCE, self.outputs.message()).await.unwrap().unwrap();
+        let output = tokio::time::timeout(TIMEOUT, self.outputs.message()).await.unwrap().unwrap();
         output.inspect(|output| self.screen.feed(&output.data)).is_some()
     }
 
@@ -224,7 +224,7 @@ async fn start_host(home: &Home) -> (std::process::Child, Channel) {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, listening).await.unwrap();
+    tokio::time::timeout(TIMEOUT, listening).await.unwrap();
     (host, Daemon::PtyHost.lazy_channel(home))
 }
 

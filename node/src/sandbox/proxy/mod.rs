@@ -33,7 +33,7 @@ use crate::jail::Site;
 /// The proxy, as a sandbox sees it.
 pub(crate) const MODEL_ORIGIN: &str = "http://127.0.0.1:3129";
 const MAX_CONNECTIONS: usize = 128;
-const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A decision is audited once for each host, and for no more hosts than this.
 const MAX_AUDITED: usize = 1_000;
 
@@ -144,7 +144,7 @@ impl Proxy {
 }
 
 async fn connect(to: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
-    let stream = tokio::time::timeout(CONNECT_PATIENCE, TcpStream::connect(to)).await??;
+    let stream = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
     stream.set_nodelay(true).map(|()| stream)
 }
 

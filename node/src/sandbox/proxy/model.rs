@@ -135,8 +135,8 @@ async fn pay(
     request: &mut ModelRequest,
 ) -> Result<Option<Payment>, Refusal> {
     let Some(delegation) = node.store.delegation(&site.task()).await? else { return Ok(None) };
-    let mandate = &delegation.mandate;
-    let price = price_of(&mandate.prices, request.model()).filter(|_| door.provider == mandate.provider()).cloned();
+    let policy = &delegation.policy;
+    let price = price_of(&policy.prices, request.model()).filter(|_| door.provider == policy.provider()).cloned();
     let unpriced = || Refusal::ForGood(format!("this task has no price for the model {:.80}", request.model()));
     let price = price.ok_or_else(unpriced)?;
     // For some models Codex asks for the priority tier unbidden, and a refusal would fail each of its turns.
@@ -155,7 +155,7 @@ async fn pay(
     }
     let charge = meter::admit(node, &delegation.task, &quote).await?;
     request.limit_output(charge.max_output());
-    Ok(Some(Payment { charge, price, prices: delegation.mandate.prices }))
+    Ok(Some(Payment { charge, price, prices: delegation.policy.prices }))
 }
 
 impl Door {

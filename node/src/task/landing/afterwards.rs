@@ -11,7 +11,7 @@ use crate::Node;
 use crate::git::Git;
 use crate::model::{Backend, Part, Task};
 use crate::repos::copies;
-use crate::task::clearing;
+use crate::task::cleanup;
 use crate::task::landed::{self, Merged};
 
 impl Lander<'_> {
@@ -40,8 +40,8 @@ impl Lander<'_> {
         }
         for (leg, row) in legs.iter().zip(&mut rows).rev() {
             match *leg {
-                Leg::Visitor(id, visitor) => {
-                    let branch = visitor.branch.clone().unwrap_or_default();
+                Leg::Visitor(id, remote_branch) => {
+                    let branch = remote_branch.branch.clone().unwrap_or_default();
                     let tip = branch.commit.clone();
                     if let Ok(repo) = leg.open_base(self.git).await {
                         // The task's own machine keeps the commits that a squash did not take.
@@ -49,14 +49,14 @@ impl Lander<'_> {
                             let fates = copies::delete(&repo, id.as_str()).await.unwrap_or_default();
                             landed.warnings.extend(fates.into_iter().filter_map(|fate| fate.kept_reason));
                         } else if row.commit.is_some() {
-                            let kept = copies::keep(&repo, id.as_str(), &visitor.machine, &branch).await;
+                            let kept = copies::keep(&repo, id.as_str(), &remote_branch.machine, &branch).await;
                             landed.local_branch = kept.ok();
                         }
                     }
-                    landed.machine = Some(visitor.machine.clone());
-                    let merged = merges.iter().find(|merged| merged.part == visitor.part() as usize);
+                    landed.machine = Some(remote_branch.machine.clone());
+                    let merged = merges.iter().find(|merged| merged.part == remote_branch.part() as usize);
                     let there = pb::LandedThere {
-                        part: visitor.part(),
+                        part: remote_branch.part(),
                         tip,
                         on: merged.map(|merged| merged.on.clone()).unwrap_or_default(),
                         commit: row.commit().to_owned(),
@@ -66,8 +66,8 @@ impl Lander<'_> {
                 }
                 Leg::Own(task, part) => {
                     let tip = merges.iter().find(|merged| merged.part == part.index).map(|merged| merged.tip.as_str());
-                    row.clearing = Some(clear(self.node, self.git, task, part, tip, self.terms).await);
-                    landed.clearing.clone_from(&row.clearing);
+                    row.cleanup = Some(clear(self.node, self.git, task, part, tip, self.terms).await);
+                    landed.cleanup.clone_from(&row.cleanup);
                 }
             }
         }
@@ -76,7 +76,7 @@ impl Lander<'_> {
 }
 
 /// Clears a part away, unless its branch is no longer at `tip`.
-async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<&str>, terms: &Terms) -> pb::Clearing {
+async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<&str>, terms: &Terms) -> pb::Cleanup {
     let now = async {
         let repo = Leg::Own(task, part).open_base(git).await.ok()?;
         part.checkout.holder(&repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()?
@@ -91,11 +91,11 @@ async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<
         }
     }
     if is_whole {
-        return clearing::clear(node, git, task, part, terms.afterwards, terms.delete_branch).await;
+        return cleanup::clear(node, git, task, part, terms.afterwards, terms.delete_branch).await;
     }
     let reason = "its branch has moved on since the commit that was landed";
-    pb::Clearing {
-        worktree: Some(clearing::kept(reason)),
+    pb::Cleanup {
+        worktree: Some(cleanup::kept(reason)),
         branch_kept: terms.delete_branch.then(|| pb::BranchKept { reason: reason.to_owned() }),
         branch_anchor: None,
     }
@@ -130,16 +130,16 @@ pub(crate) async fn follow_up(
     let mut rows = Vec::new();
     for part in task.parts().into_iter().rev() {
         let Some(there) = merges.iter().find(|there| there.part as usize == part.index) else { continue };
-        let clearing = Some(clear(node, git, task, part, Some(&there.tip), terms).await);
-        rows.insert(0, RepoOutcome { name: part.name.to_owned(), clearing, ..Default::default() });
+        let cleanup = Some(clear(node, git, task, part, Some(&there.tip), terms).await);
+        rows.insert(0, RepoOutcome { name: part.name.to_owned(), cleanup, ..Default::default() });
     }
-    Ok(pb::Landed { clearing: rows.first().and_then(|row| row.clearing.clone()), repos: rows, ..Default::default() })
+    Ok(pb::Landed { cleanup: rows.first().and_then(|row| row.cleanup.clone()), repos: rows, ..Default::default() })
 }
 
 /// For the agent of a task whose files are on another machine.
 async fn end_engine(node: &Node, task: &Task, terms: &Terms) -> Result<()> {
     let may_end = terms.afterwards == Afterwards::Remove
-        && clearing::why_engine_is_needed(node, task).await.is_none()
+        && cleanup::why_engine_is_needed(node, task).await.is_none()
         && super::require_rest(node, task, &pb::Caller::default(), Duration::ZERO).await.is_ok();
     if may_end { node.host.end(&task.id).await } else { Ok(()) }
 }

@@ -19,7 +19,7 @@ use crate::workspace::{self, EarlierLanding, Plan, Receiver, Target, Work, some_
 pub(super) enum Leg<'a> {
     Own(&'a Task, Part<'a>),
     /// A branch of another machine's task, whose commits are here.
-    Visitor(&'a TaskId, &'a pb::Visitor),
+    Visitor(&'a TaskId, &'a pb::RemoteBranch),
 }
 
 /// A merge that nothing is in the way of.
@@ -29,7 +29,7 @@ pub(super) struct Ready {
 }
 
 /// Describes a part to the machine that is to land it. The hub adds `repo` and `machine`.
-pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::Visitor> {
+pub(crate) async fn remote_branch(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::RemoteBranch> {
     let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
     // A base that this machine knows only as a commit has its name on the machine that the task came from.
@@ -48,7 +48,7 @@ pub(crate) async fn visitor(node: &Node, git: &Git, task: &Task, part: Part<'_>)
     };
     let passed = verification::passed_tree(&repo, task, part).await;
     let earlier = task.workspace.earlier_merge_of(part.index);
-    Ok(pb::Visitor {
+    Ok(pb::RemoteBranch {
         landed_as: earlier.map(|merged| merged.commit.clone()),
         landed_tip: earlier.map(|merged| merged.tip.clone()),
         branch: Some(pb::Revision { commit, name }),
@@ -70,14 +70,14 @@ impl<'a> Leg<'a> {
     pub(super) fn name(self) -> String {
         match self {
             Self::Own(_, part) => part.name.to_owned(),
-            Self::Visitor(_, visitor) => visitor.name().to_owned(),
+            Self::Visitor(_, remote_branch) => remote_branch.name().to_owned(),
         }
     }
 
     pub(super) fn branch(self) -> &'a str {
         match self {
             Self::Own(_, part) => &part.checkout.branch,
-            Self::Visitor(_, visitor) => visitor.branch.as_ref().map_or("", |branch| &branch.name),
+            Self::Visitor(_, remote_branch) => remote_branch.branch.as_ref().map_or("", |branch| &branch.name),
         }
     }
 
@@ -89,22 +89,22 @@ impl<'a> Leg<'a> {
     fn base_dir(self) -> &'a Path {
         match self {
             Self::Own(_, part) => &part.checkout.repo,
-            Self::Visitor(_, visitor) => Path::new(&visitor.repo),
+            Self::Visitor(_, remote_branch) => Path::new(&remote_branch.repo),
         }
     }
 
     pub(super) fn is_sandboxed(self) -> bool {
         match self {
             Self::Own(task, _) => task.site().is_some(),
-            Self::Visitor(_, visitor) => visitor.sandboxed(),
+            Self::Visitor(_, remote_branch) => remote_branch.sandboxed(),
         }
     }
 
     pub(super) fn earlier(self) -> Option<EarlierLanding<'a>> {
         match self {
             Self::Own(task, part) => task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier),
-            Self::Visitor(_, visitor) => is_commit_id(visitor.landed_tip())
-                .then(|| EarlierLanding { tip: visitor.landed_tip(), commit: visitor.landed_as() }),
+            Self::Visitor(_, remote_branch) => is_commit_id(remote_branch.landed_tip())
+                .then(|| EarlierLanding { tip: remote_branch.landed_tip(), commit: remote_branch.landed_as() }),
         }
     }
 
@@ -217,10 +217,10 @@ impl<'a> Leg<'a> {
             return Err(Error::new(Code::HeadMoved, message).hint("Look at what it has now.").next(look));
         }
         self.require_expected_base(repo, &plan, terms).await?;
-        if let (Self::Visitor(_, visitor), Some(upstream)) = (self, &plan.upstream)
+        if let (Self::Visitor(_, remote_branch), Some(upstream)) = (self, &plan.upstream)
             && !repo.remote_has(&upstream.r#ref, &upstream.commit).await?
         {
-            let (name, machine) = (&upstream.r#ref, &visitor.machine);
+            let (name, machine) = (&upstream.r#ref, &remote_branch.machine);
             let message = format!("{machine} counts {} as part of {name}, which does not have it", upstream.commit);
             let hint = format!("Run `git fetch` in the repository on {machine}, and look at the task's diff again.");
             return Err(Error::new(Code::BaseMismatch, message).hint(hint));
@@ -280,7 +280,7 @@ impl<'a> Leg<'a> {
         }
         let base_commit = match self {
             Self::Own(_, part) => part.checkout.base_commit.as_str(),
-            Self::Visitor(_, visitor) => visitor.base_commit(),
+            Self::Visitor(_, remote_branch) => remote_branch.base_commit(),
         };
         match repo.merge_base(&plan.tip, base_commit).await {
             Ok(Some(shared)) => workspace::lacks_changes_of(repo, &plan.start, &shared).await,
@@ -291,7 +291,9 @@ impl<'a> Leg<'a> {
     async fn base(self, node: &Node, repo: &Repo) -> Result<Target> {
         match self {
             Self::Own(task, part) => plan::target(node, repo, task, part, None).await,
-            Self::Visitor(_, visitor) => Target::find(repo, visitor.base_ref(), visitor.base_commit(), "").await,
+            Self::Visitor(_, remote_branch) => {
+                Target::find(repo, remote_branch.base_ref(), remote_branch.base_commit(), "").await
+            }
         }
     }
 
@@ -302,11 +304,12 @@ impl<'a> Leg<'a> {
                 let tip = repo.branch_tip(self.branch()).await?.ok_or_else(missing)?;
                 plan::against(repo, repo, task, part, target, tip).await
             }
-            Self::Visitor(_, visitor) => {
-                let tip = visitor.branch.as_ref().map(|branch| branch.commit.clone()).filter(|tip| is_commit_id(tip));
+            Self::Visitor(_, remote_branch) => {
+                let tip =
+                    remote_branch.branch.as_ref().map(|branch| branch.commit.clone()).filter(|tip| is_commit_id(tip));
                 let tip = tip.ok_or_else(missing)?;
                 // The other machine's word counts only for this branch, and for commits that would land anyway.
-                let upstream = visitor.upstream.as_ref().filter(|upstream| {
+                let upstream = remote_branch.upstream.as_ref().filter(|upstream| {
                     upstream.name == target.base.name
                         || upstream.name.split_once('/').is_some_and(|(_, branch)| branch == target.name())
                 });
@@ -314,7 +317,7 @@ impl<'a> Leg<'a> {
                     Some(it) if is_commit_id(&it.commit) && repo.reaches(&tip, &it.commit).await => Some(it.clone()),
                     _ => None,
                 };
-                let (base_ref, base_commit) = (visitor.base_ref(), visitor.base_commit());
+                let (base_ref, base_commit) = (remote_branch.base_ref(), remote_branch.base_commit());
                 Plan::new(repo, target, Work { tip, base_ref, base_commit, published, earlier: self.earlier() }).await
             }
         }
@@ -329,7 +332,9 @@ impl<'a> Leg<'a> {
         report.conflicts = plan.conflicts.clone().unwrap_or_default();
         report.warnings = match self {
             Self::Own(task, part) => plan::warnings(repo, task, part, plan).await,
-            Self::Visitor(_, visitor) => plan.warnings(repo, visitor.base_ref(), visitor.base_commit()).await,
+            Self::Visitor(_, remote_branch) => {
+                plan.warnings(repo, remote_branch.base_ref(), remote_branch.base_commit()).await
+            }
         };
         report.warnings.extend(workspace::submodules::warnings(repo, self.trusted_folder(), plan).await);
     }
@@ -337,7 +342,7 @@ impl<'a> Leg<'a> {
     async fn strayed(self, repo: &Repo) -> Option<String> {
         match self {
             Self::Own(_, part) => workspace::strayed(repo, part.checkout, part.index == 0).await,
-            Self::Visitor(_, visitor) => visitor.strayed.clone(),
+            Self::Visitor(_, remote_branch) => remote_branch.strayed.clone(),
         }
     }
 
@@ -352,7 +357,7 @@ impl<'a> Leg<'a> {
     pub(super) async fn left_out(self, repo: &Repo) -> Option<String> {
         let files = self.uncommitted(repo).await;
         match self {
-            Self::Visitor(_, pb::Visitor { dirty: true, machine, .. }) => {
+            Self::Visitor(_, pb::RemoteBranch { dirty: true, machine, .. }) => {
                 Some(format!("its worktree on {machine} has uncommitted changes"))
             }
             _ => (!files.is_empty()).then(|| format!("its worktree has uncommitted changes: {}", some_of(&files))),
@@ -433,7 +438,9 @@ impl<'a> Leg<'a> {
     async fn require_verified(self, repo: &Repo, plan: &Plan, terms: &Terms) -> Result<()> {
         let passed = match self {
             Self::Own(task, part) => verification::passed_tree(repo, task, part).await,
-            Self::Visitor(_, visitor) => visitor.verified_tree.clone().ok_or_else(|| visitor.unverified().to_owned()),
+            Self::Visitor(_, remote_branch) => {
+                remote_branch.verified_tree.clone().ok_or_else(|| remote_branch.unverified().to_owned())
+            }
         };
         let verify = ["api", "verify", "--help"];
         let passed = passed.map_err(|doubt| Error::new(Code::NotVerified, doubt).next(verify))?;

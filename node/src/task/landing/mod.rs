@@ -13,10 +13,7 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::afterwards::follow_up;
-pub(crate) use self::leg::visitor;
 use self::leg::{Leg, Ready};
-pub(crate) use super::clearing::{Afterwards, why_engine_is_needed, why_engine_would_stay};
 use super::landed::{self, Merged};
 use super::{ask_to_commit, tree};
 use crate::Node;
@@ -26,6 +23,10 @@ use crate::model::{Address, Task};
 use crate::session::rest::{self, Rest};
 use crate::store::Request;
 use crate::workspace::{self, Merge, MergeKind};
+
+pub(crate) use self::afterwards::follow_up;
+pub(crate) use self::leg::remote_branch;
+pub(crate) use super::cleanup::{Afterwards, why_engine_is_needed, why_engine_would_stay};
 
 /// Time for a turn that is about to end, as when an agent has just reported that it is done.
 const REST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -93,10 +94,12 @@ pub(crate) struct Landing {
     repo: Option<PathBuf>,
     #[serde(default)]
     is_sandboxed: bool,
-    /// Records from before `visitors` have this.
-    visitor: Option<pb::Visitor>,
+    /// Records from before `remote_branches` have this.
+    #[serde(rename = "visitor")]
+    remote_branch: Option<pb::RemoteBranch>,
     #[serde(default)]
-    visitors: Vec<pb::Visitor>,
+    #[serde(rename = "visitors")]
+    remote_branches: Vec<pb::RemoteBranch>,
     #[serde(flatten)]
     progress: Progress,
 }
@@ -119,7 +122,7 @@ pub(crate) enum Subject<'a> {
     /// The caller holds the task's lock.
     Own(&'a Task),
     /// A task of another machine, whose commits a hub has brought here.
-    Visitor(&'a TaskId, &'a [pb::Visitor]),
+    Visitor(&'a TaskId, &'a [pb::RemoteBranch]),
 }
 
 impl<'a> Subject<'a> {
@@ -137,14 +140,16 @@ impl<'a> Subject<'a> {
                 let parts = super::parts_named(task, terms.only.as_deref())?;
                 Ok(parts.into_iter().map(|part| Leg::Own(task, part)).collect())
             }
-            Self::Visitor(id, visitors) => Ok(visitors.iter().map(|visitor| Leg::Visitor(id, visitor)).collect()),
+            Self::Visitor(id, remote_branches) => {
+                Ok(remote_branches.iter().map(|remote_branch| Leg::Visitor(id, remote_branch)).collect())
+            }
         }
     }
 
     fn has_several(self) -> bool {
         match self {
             Self::Own(task) => !task.workspace.extras.is_empty(),
-            Self::Visitor(_, visitors) => visitors.len() > 1,
+            Self::Visitor(_, remote_branches) => remote_branches.len() > 1,
         }
     }
 }
@@ -217,13 +222,13 @@ pub(crate) async fn land(
 
 /// Goes on from a merge that was committed before a crash. One that was not is undone.
 pub(crate) async fn recover(node: &Node, request: &Request, landing: Landing) -> Result<pb::Landed> {
-    let Landing { task, terms, merge, repo, is_sandboxed, visitor, mut visitors, mut progress } = landing;
-    visitors.extend(visitor);
+    let Landing { task, terms, merge, repo, is_sandboxed, remote_branch, mut remote_branches, mut progress } = landing;
+    remote_branches.extend(remote_branch);
     let git = node.git(&[]).await;
     // A deletion that has been asked for waits on this lock, and must not stop the merge from being settled.
     let _lock = node.task_locks.lock(&task).await;
-    let own = node.store.task(task.as_str()).ok().filter(|_| visitors.is_empty());
-    let subject = own.as_deref().map_or(Subject::Visitor(&task, &visitors), Subject::Own);
+    let own = node.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
+    let subject = own.as_deref().map_or(Subject::Visitor(&task, &remote_branches), Subject::Own);
     let lander = Lander { node, git: &git, request, subject, terms: &terms };
     let leg = subject.legs(&terms).ok().and_then(|legs| legs.get(progress.done.len()).copied());
     let repo = match (leg, repo) {
@@ -417,8 +422,12 @@ impl Lander<'_> {
             merge: merge.clone(),
             repo: Some(repo.root().to_owned()),
             is_sandboxed: leg.is_sandboxed(),
-            visitor: None,
-            visitors: if let Subject::Visitor(_, visitors) = self.subject { visitors.to_vec() } else { Vec::new() },
+            remote_branch: None,
+            remote_branches: if let Subject::Visitor(_, remote_branches) = self.subject {
+                remote_branches.to_vec()
+            } else {
+                Vec::new()
+            },
             progress: progress.clone(),
         };
         let request = self.request.clone();
@@ -437,7 +446,7 @@ impl Lander<'_> {
         let merged = Merged {
             part: match leg {
                 Leg::Own(_, part) => part.index,
-                Leg::Visitor(_, visitor) => visitor.part() as usize,
+                Leg::Visitor(_, remote_branch) => remote_branch.part() as usize,
             },
             on: landed_on.clone(),
             commit: commit.clone(),

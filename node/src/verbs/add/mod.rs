@@ -39,15 +39,15 @@ pub(super) async fn add(call: Call, request: AddRequest) -> Result<AddReply> {
         return agent_half::add(&call, &request, files).await;
     }
     request.worktree_name.as_deref().map(workspace::check_worktree_name).transpose()?;
-    if request.files_half.as_ref().is_some_and(|half| !ids::is_ulid(&half.task_id) || !request.worktree_only) {
+    if request.remote_agent.as_ref().is_some_and(|half| !ids::is_ulid(&half.task_id) || !request.worktree_only) {
         return Err(Error::new(Code::BadFlag, "an agent elsewhere gets one worktree, under a ULID"));
     }
     let (attempts, total) = attempts(&request)?;
     let settings = Settings::read(&node.home).await?;
     let origin = Origin::find(&call, &request).await?;
     let mut routing = routing::find(&call, &request, &settings).await?;
-    if let Some(mandate) = &request.mandate {
-        routing.target = Some(sandboxing::delegate(node, &request, &settings, mandate).await?);
+    if let Some(policy) = &request.policy {
+        routing.target = Some(sandboxing::delegate(node, &request, &settings, policy).await?);
     }
     let draft = |&(number, selector): &(u32, &str)| {
         if let Some((engine, pin)) = routing.target.clone() {
@@ -66,7 +66,7 @@ pub(super) async fn add(call: Call, request: AddRequest) -> Result<AddReply> {
         match origin.cut().and_then(|cut| cut.original.as_ref()) {
             Some((original, _)) => Some(format!("{} (fork)", original.title)),
             None => title::from_prompt(
-                request.prompt.as_ref().or_else(|| request.files_half.as_ref()?.prompt_head.as_ref())?,
+                request.prompt.as_ref().or_else(|| request.remote_agent.as_ref()?.prompt_head.as_ref())?,
             ),
         }
     });
@@ -93,8 +93,8 @@ pub(super) async fn add(call: Call, request: AddRequest) -> Result<AddReply> {
         pinned: request.pin,
         tier: routing.tier,
         group: group.clone(),
-        dispatcher: call.sender().filter(|_| request.mandate.is_none()),
-        requires_reports: request.require_report || request.mandate.is_some(),
+        dispatcher: call.sender().filter(|_| request.policy.is_none()),
+        requires_reports: request.require_report || request.policy.is_some(),
         work_item: request.work_item.clone(),
         ..task
     };
@@ -165,8 +165,8 @@ impl Cutter<'_> {
         let others = extras::find(call, request, repo).await?;
         let mut tasks = Vec::new();
         for Draft { number, pin, .. } in drafts {
-            let given = request.files_half.as_ref().map(|half| &half.task_id);
-            let given = given.or(request.mandate.as_ref().map(|mandate| &mandate.task_id));
+            let given = request.remote_agent.as_ref().map(|half| &half.task_id);
+            let given = given.or(request.policy.as_ref().map(|policy| &policy.task_id));
             let id: TaskId = given.map_or_else(ids::fresh, |id| id.as_str().into());
             let wish = Wish {
                 title: title.as_deref(),
@@ -211,7 +211,7 @@ impl Cutter<'_> {
                 fork_of: cut.original.as_ref().map(|(original, _)| original.id.clone()),
                 extras,
                 came_from: cut.came_from(request),
-                agent_host: request.files_half.as_ref().map(|half| half.agent_host.clone()),
+                agent_host: request.remote_agent.as_ref().map(|half| half.agent_host.clone()),
                 ..Workspace::new(Backend::Worktree, state, reservation.checkout.clone())
             };
             let title = title.as_deref().unwrap_or(title::PLACEHOLDER);
@@ -235,7 +235,7 @@ fn work(call: &Call, request: &AddRequest) -> Work {
     // A sandbox cannot `send`, which the header would tell it to.
     let sender = call.sender().filter(|_| request.workspace.is_none());
     match &request.prompt {
-        _ if let Some(mandate) = &request.mandate => Work::Delegated(mandate.clone()),
+        _ if let Some(policy) = &request.policy => Work::Delegated(policy.clone()),
         Some(text) => Work::Prompt {
             header: sender.as_ref().map(mail::peer_header).unwrap_or_default(),
             text: text.clone(),

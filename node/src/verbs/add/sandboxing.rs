@@ -1,6 +1,6 @@
 //! What `--workspace` and a hub's mandate add to an `add`.
 
-use rove_proto::pb::{AddRequest, Effort, Isolation, Mandate};
+use rove_proto::pb::{AddRequest, DelegationPolicy, Effort, Isolation};
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result, ids};
 use rove_runtime::Settings;
@@ -40,7 +40,7 @@ pub(super) async fn plan(
         instance,
         is_fixed: request.sandbox_instance.is_some(),
         is_limited: None,
-        is_delegated: request.mandate.is_some(),
+        is_delegated: request.policy.is_some(),
     }))
 }
 
@@ -49,16 +49,16 @@ pub(super) async fn delegate(
     node: &Node,
     request: &AddRequest,
     settings: &Settings,
-    mandate: &Mandate,
+    policy: &DelegationPolicy,
 ) -> Result<(Engine, EnginePin)> {
-    if !ids::is_ulid(&mandate.task_id) || !request.worktree_only || request.workspace() != Isolation::Sandbox {
+    if !ids::is_ulid(&policy.task_id) || !request.worktree_only || request.workspace() != Isolation::Sandbox {
         return Err(Error::new(Code::BadFlag, "a delegated task is one sandbox, under a ULID"));
     }
-    let engine = sandbox::engine_for(node, settings, mandate.provider()).await?;
+    let engine = sandbox::engine_for(node, settings, policy.provider()).await?;
     let facts = engine.protocol.facts();
     let model =
-        mandate.model_selection.as_ref().and_then(|it| it.model.split_once('/')).map(|(_, name)| name.to_owned());
-    let effort = mandate.effort.map(|_| if mandate.effort() == Effort::Off { "none" } else { mandate.effort().name() });
+        policy.model_selection.as_ref().and_then(|it| it.model.split_once('/')).map(|(_, name)| name.to_owned());
+    let effort = policy.effort.map(|_| if policy.effort() == Effort::Off { "none" } else { policy.effort().name() });
     let effort = effort.map(String::from);
     let pin = match facts.takes_model {
         true => engine.pin(model, effort)?,

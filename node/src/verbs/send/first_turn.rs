@@ -10,7 +10,7 @@ use crate::Node;
 use crate::model::{Tab, Task};
 use crate::session::Started;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Records a task's first prompt, and waits to hear whether the engine has taken this one.
 pub(super) async fn confirm(node: &Node, task: &Task, text: String, started: Started) -> Result<SendReply> {
@@ -23,7 +23,7 @@ pub(super) async fn confirm(node: &Node, task: &Task, text: String, started: Sta
     if signals && reply.engine_ready && reply.delivered && reply.turn_started.is_none() {
         let has_taken = |tab: &Tab| tab.run.as_ref().is_some_and(|run| run.prompts_taken > 0);
         let has_answered = |tab: &Tab| has_taken(tab) || tab.state() != Some(State::Running);
-        let answered = timeout(PATIENCE, node.store.until(&key, has_answered)).await;
+        let answered = timeout(TIMEOUT, node.store.until(&key, has_answered)).await;
         reply.turn_started = Some(answered.ok().flatten().is_some_and(|tab| has_taken(&tab)));
     }
     Ok(reply)

@@ -4,7 +4,7 @@ mod handoff;
 mod tab;
 
 use rove_proto::ids::TabId;
-use rove_proto::pb::{LetterKind, Runnability, SendReply, SendRequest};
+use rove_proto::pb::{OutboxKind, Runnability, SendReply, SendRequest};
 use rove_proto::{Code, Error, Result};
 
 use super::{Call, check_prompt, should_run};
@@ -105,7 +105,7 @@ async fn post(call: &Call, request: &SendRequest, from: Address, to: Address, te
         let message = "the dispatcher is on another machine, whose deliveries and state a worker cannot see";
         return Err(Error::new(Code::Unsupported, message).hint("Drop --expect-report and --if-runnable."));
     }
-    let kind = if request.queue { LetterKind::Queued } else { LetterKind::Message };
+    let kind = if request.queue { OutboxKind::Queued } else { OutboxKind::Message };
     mail::post(call.node, &call.request, Letter { from, to, text, kind }, |queued| queued).await
 }
 

@@ -118,7 +118,7 @@ async fn journal(call: &Call, task: &Task, generation: String) -> Result<()> {
 
 fn in_doubt(task: &Task) -> Error {
     let message = "the node stopped while sending this prompt, and the engine has since ended; it may have had it";
-    Error::new(Code::NotDelivered, message).task(&task.id).with(|error| error.outcome = Some("unknown".into())).next([
+    Error::new(Code::NotDelivered, message).task(&task.id).in_doubt().next([
         "api",
         "read-output",
         "--task-id",

@@ -15,12 +15,12 @@ use file_rotate::{ContentLimit, FileRotate};
 use rove_proto::{Code, Error, Result, time};
 use serde::{Deserialize, Serialize};
 
+use crate::settings::PLUGINS;
 use crate::{Home, Settings, daemon};
 pub use built_in::{read_built_ins, set_built_in};
 pub use manifest::{Command, Delivery, EVENTS, Engine, Manifest, Placement};
 pub use rules::{Rule, ScreenState};
 
-const SETTING: &str = "plugins";
 const LOG_BYTES: usize = 512 << 10;
 
 /// What the settings hold of one plugin.
@@ -38,18 +38,14 @@ pub struct Entry {
 /// By id.
 pub type Registry = BTreeMap<String, Entry>;
 
-pub fn registry(settings: &Settings) -> Result<Registry> {
-    Ok(settings.get(SETTING)?.unwrap_or_default())
-}
-
 pub async fn edit_registry<T: Send + 'static>(
     home: &Home,
     change: impl FnOnce(&mut Registry) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     Settings::edit(home, |settings| {
-        let mut all = registry(settings)?;
+        let mut all = settings.get(PLUGINS)?;
         let outcome = change(&mut all)?;
-        settings.set(SETTING, all).map(|()| outcome)
+        settings.set(PLUGINS, &all).map(|()| outcome)
     })
     .await
 }

@@ -4,21 +4,27 @@ use rove_proto::models::Models;
 use rove_proto::research::WebTool;
 use rove_proto::{Code, Error, Result};
 
-use crate::Settings;
+use super::{BROWSER, EDITOR_COMMAND, EDITOR_KIND, MODEL_PRICES, SAFETY_MODEL, SEARCH_PROVIDER, Setting, Settings};
 
 impl Settings {
+    /// A text that counts as not set when it is blank.
+    pub fn text(&self, setting: Setting<Option<String>>) -> Result<Option<String>> {
+        Ok(self.get(setting)?.filter(|text| !text.trim().is_empty()))
+    }
+
     pub fn models(&self) -> Result<Models> {
-        Models::with_prices(self.get("models.prices")?.unwrap_or_default())
+        Models::with_prices(self.get(MODEL_PRICES)?)
     }
 
     /// The first of the settings that a web tool needs and lacks.
     pub fn missing_for(&self, tool: WebTool) -> Option<&'static str> {
         let own = match tool {
-            WebTool::Search => Some("web.search"),
+            WebTool::Search => Some(SEARCH_PROVIDER.row),
             WebTool::Fetch => None,
-            WebTool::Browse => Some("web.browser"),
+            WebTool::Browse => Some(BROWSER.row),
         };
-        own.into_iter().chain(["web.safetyModel"]).find(|key| self.values().get(*key).is_none_or(|it| it.is_null()))
+        let mut needed = own.into_iter().chain([SAFETY_MODEL.row]).map(|row| row.key);
+        needed.find(|key| self.values().get(*key).is_none_or(|value| value.is_null()))
     }
 
     pub fn require(&self, tool: WebTool) -> Result<()> {
@@ -28,19 +34,10 @@ impl Settings {
         })
     }
 
-    pub fn per_day(&self, tool: WebTool) -> Result<u32> {
-        Ok(self.get(&format!("web.perDay.{}", tool.name()))?.unwrap_or([200, 500, 50][tool as usize]))
-    }
-
-    pub fn per_task(&self, tool: WebTool) -> Result<u32> {
-        Ok(self.get(&format!("web.perTask.{}", tool.name()))?.unwrap_or([50, 100, 20][tool as usize]))
-    }
-
     /// The command line of the editor that the settings name, or else the variables.
     pub fn chosen_editor(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Option<String>> {
-        let setting = |key| Ok::<_, Error>(self.get::<String>(key)?.filter(|text| !text.trim().is_empty()));
-        let chosen = match setting("editor.kind")?.as_deref() {
-            None | Some("custom") => setting("editor.customCommand")?,
+        let chosen = match self.text(EDITOR_KIND)?.as_deref() {
+            None | Some("custom") => self.text(EDITOR_COMMAND)?,
             Some("auto") => None,
             Some(program) => Some(program.to_owned()),
         };

@@ -4,7 +4,7 @@ use crate::pb;
 
 /// The number is the rank.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Group {
+pub enum AttentionGroup {
     WaitingOnYou = 0,
     Landing = 1,
     ReadyForReview = 2,
@@ -13,7 +13,7 @@ pub enum Group {
     Unknown = 5,
 }
 
-impl Group {
+impl AttentionGroup {
     fn name(self) -> &'static str {
         match self {
             Self::WaitingOnYou => "waiting-on-you",
@@ -26,16 +26,16 @@ impl Group {
     }
 }
 
-impl pb::Card {
-    pub fn of(task: pb::Task, group: Group) -> Self {
+impl pb::TaskSummary {
+    pub fn of(task: pb::Task, group: AttentionGroup) -> Self {
         let (task_id, task) =
             (task.id.clone(), Some(pb::Task { prompt: None, notes: None, handles: Vec::new(), ..task }));
         Self { task_id, task, group: group.name().to_owned(), rank: group as u32, ..Default::default() }
     }
 }
 
-impl pb::Standing {
-    pub fn of(task: pb::Task, group: Group) -> Self {
+impl pb::TaskSituation {
+    pub fn of(task: pb::Task, group: AttentionGroup) -> Self {
         let (pr, check_state) = task.rolled_up_pull().map(|pull| (pull.number, pull.check_state)).unzip();
         let pb::Task { id: task_id, title, branch, report, machine, landed, .. } = task;
         Self {

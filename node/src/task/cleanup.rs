@@ -35,7 +35,7 @@ pub(super) async fn clear(
     part: Part<'_>,
     afterwards: Afterwards,
     delete_branch: bool,
-) -> pb::Clearing {
+) -> pb::Cleanup {
     let worktree = match afterwards {
         _ if part.folder().is_none() => None,
         Afterwards::Keep => None,
@@ -47,7 +47,7 @@ pub(super) async fn clear(
     if !is_gone {
         super::checkpoints::withdraw_ignored(node, git, task, part).await;
     }
-    let mut clearing = pb::Clearing { worktree, ..Default::default() };
+    let mut cleanup = pb::Cleanup { worktree, ..Default::default() };
     let deleted = async {
         if !is_gone {
             return Err(Error::internal("its worktree is still there, and has it checked out"));
@@ -60,11 +60,11 @@ pub(super) async fn clear(
     };
     if delete_branch && !task.workspace.spent.contains(&part.index) {
         match deleted.await {
-            Ok(anchor) => clearing.branch_anchor = anchor,
-            Err(cause) => clearing.branch_kept = Some(pb::BranchKept { reason: cause.message.clone() }),
+            Ok(anchor) => cleanup.branch_anchor = anchor,
+            Err(cause) => cleanup.branch_kept = Some(pb::BranchKept { reason: cause.message.clone() }),
         }
     }
-    clearing
+    cleanup
 }
 
 async fn remove(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::WorktreeRemoval> {

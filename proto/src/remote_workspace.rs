@@ -16,11 +16,11 @@ pub const LINK_VARIABLE: &str = "ROVE_LINK_DIR";
 pub const STDIN_WINDOW: usize = 8;
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// How often a hub tells a node that a command's caller is still there.
-pub const BEAT: Duration = Duration::from_secs(2);
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
 
 impl AddRequest {
     /// The flag, if any, that needs the engine to be where the files are.
-    pub fn rival_of_workspace_on(&self) -> Option<&'static str> {
+    pub fn flag_against_workspace_on(&self) -> Option<&'static str> {
         let rivals = [
             ("--engine-there", self.engine_there),
             ("--count", self.count.is_some()),
@@ -44,7 +44,7 @@ impl From<Input> for pb::ExecInput {
 }
 
 /// The first input of a `Run`.
-pub async fn opening(input: &mut Streaming<pb::ExecInput>) -> Result<pb::ExecStart> {
+pub async fn first_input(input: &mut Streaming<pb::ExecInput>) -> Result<pb::ExecStart> {
     match input.message().await?.and_then(|first| first.input) {
         Some(Input::Start(start)) => Ok(start),
         _ => Err(Error::new(Code::BadFlag, "a command begins with `start`")),
