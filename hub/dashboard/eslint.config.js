@@ -15,7 +15,7 @@ export default [
   },
   // The scripts that run inside engines. Each is put after `tell` and its `settings`.
   {
-    files: ["node/src/**"],
+    files: ["node/engines/src/**"],
     languageOptions: { globals: { ...globals.nodeBuiltin, settings: "readonly", tell: "readonly" } },
     rules: { "no-unused-vars": ["error", { varsIgnorePattern: "^tell$" }], "no-redeclare": ["error", { builtinGlobals: false }] },
   },

@@ -5,7 +5,7 @@ use rove_proto::{Error, Result, pb, rpc, time};
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Store, Tx, records, serialize};
-use crate::delegation::Delegation;
+use crate::model::delegation::Delegation;
 
 const KEPT_MS: i64 = 90 * 24 * 3_600_000;
 /// A child can ask without end. The oldest events go first.

@@ -31,26 +31,25 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use crate::model::supervision::Supervision;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
-use crate::supervision::Supervision;
 pub(crate) use events::{Backlog, Logged};
 pub(crate) use moves::MoveRecord;
 pub(crate) use offline::stored_tasks;
-pub(crate) use prompts::{Cover, HeldPrompt, Letter, Posted, Prompt};
 pub(crate) use requests::Request;
 pub(crate) use room::refusable;
 pub(crate) use turns::TurnFilter;
 pub(crate) use tx::Tx;
 
 const MIGRATIONS: [&str; 8] = [
-    include_str!("001.sql"),
-    include_str!("002.sql"),
-    include_str!("003.sql"),
-    include_str!("004.sql"),
-    include_str!("005.sql"),
-    include_str!("006.sql"),
-    include_str!("007.sql"),
-    include_str!("008.sql"),
+    include_str!("migrations/001.sql"),
+    include_str!("migrations/002.sql"),
+    include_str!("migrations/003.sql"),
+    include_str!("migrations/004.sql"),
+    include_str!("migrations/005.sql"),
+    include_str!("migrations/006.sql"),
+    include_str!("migrations/007.sql"),
+    include_str!("migrations/008.sql"),
 ];
 
 type Listener = Box<dyn Fn(&Tx<'_>) -> Result<()> + Send + Sync>;

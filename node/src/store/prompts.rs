@@ -1,101 +1,15 @@
 //! Text on its way to an engine: prompts held for a tab here, and letters for a tab on another machine.
 
-use rove_proto::ids::{self, DeliveryId, QueueId, TaskId};
-use rove_proto::pb::OutboxKind;
-use rove_proto::{Code, Error, Result, time};
-use serde::{Deserialize, Serialize};
+use rove_proto::ids::{self, QueueId};
+use rove_proto::{Code, Error, Result};
 
 use super::{Store, Tx, numbered, records, serialize};
-use crate::engine::Author;
-use crate::model::{Address, TabKey, Task};
-use crate::supervision::Source;
+use crate::model::TabKey;
+use crate::model::prompt::{HeldPrompt, Letter, Posted};
 
 /// Past these, a new one is refused and its sender is told.
 const MAX_HELD_PER_TAB: u32 = 100;
 const MAX_LETTERS: u32 = 1_000;
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Prompt {
-    /// The PTY host pastes each id once.
-    pub id: String,
-    pub text: String,
-    #[serde(default)]
-    pub author: Author,
-    /// Wait for a raw terminal, however long that takes.
-    pub needs_raw_mode: bool,
-    /// Do not go in while a turn is under way.
-    #[serde(default)]
-    pub waits_for_rest: bool,
-    #[serde(default)]
-    pub cover: Cover,
-}
-
-/// What is put around a prompt's text at the moment that it goes in.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Cover {
-    /// In front: the answers to gates that the tab is owed.
-    pub carries_answers: bool,
-    /// Behind: the line that asks for a report.
-    pub summons: Option<Source>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct HeldPrompt {
-    #[serde(flatten)]
-    pub prompt: Prompt,
-    /// The run that it may already have been pasted into.
-    pub tried_in: Option<String>,
-    /// Set for one that waits for a turn to end, and not just for the engine to read.
-    pub queue_id: Option<QueueId>,
-    #[serde(default)]
-    pub at: i64,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Letter {
-    pub from: Address,
-    pub to: Address,
-    pub text: String,
-    #[serde(default)]
-    pub kind: OutboxKind,
-}
-
-/// A letter in the outbox.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Posted {
-    /// Its number comes round again when the store is put back from a backup, and this does not.
-    #[serde(default)]
-    pub id: String,
-    #[serde(flatten)]
-    pub letter: Letter,
-}
-
-impl Prompt {
-    /// Text with nothing around it, and not a person's own unless [`Self::by`] says so.
-    pub(crate) fn plain(id: impl ToString, text: String) -> Self {
-        Self { id: id.to_string(), text, ..Self::default() }
-    }
-
-    pub(crate) fn by(self, author: Author) -> Self {
-        Self { author, ..self }
-    }
-
-    /// As a `send` to that task.
-    pub(crate) fn sent_to(self, task: &Task, expects_report: bool) -> Self {
-        let summons = (expects_report || task.requires_reports).then_some(Source::Send);
-        Self { cover: Cover { carries_answers: true, summons }, ..self }
-    }
-
-    pub(crate) fn delivery_id(&self, task: &TaskId) -> Option<DeliveryId> {
-        self.cover.summons.map(|_| ids::handle('d', task, &self.id))
-    }
-}
-
-impl HeldPrompt {
-    pub(crate) fn new(prompt: Prompt, queue_id: Option<QueueId>) -> Self {
-        Self { prompt, tried_in: None, queue_id, at: time::now() }
-    }
-}
 
 impl Tx<'_> {
     /// Puts a prompt at the end of the tab's line, or updates it where it stands.

@@ -7,7 +7,8 @@ use rove_proto::Result;
 use rove_proto::ids::TaskId;
 
 use super::{Store, Tx, records, serialize};
-use crate::turns::{KEPT, Pinned, Turn};
+use crate::model::turn::KEPT;
+use crate::model::{Pinned, Turn};
 
 pub(crate) struct TurnFilter {
     pub task: Option<TaskId>,

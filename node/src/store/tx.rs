@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use rove_engines::Activity;
 use rove_proto::ids::{RoutineId, TaskId};
 use rove_proto::pb::{Signal, State};
 use rove_proto::{Error, Result, time};
 use rusqlite::{Connection, Transaction};
 
 use super::{Cache, serialize};
-use crate::model::{Activity, Event, Note, Routine, Tab, TabKey, Task};
-use crate::supervision::Supervision;
+use crate::model::supervision::Supervision;
+use crate::model::{Event, Note, Routine, Tab, TabKey, Task};
 
 pub(crate) struct Tx<'a> {
     pub(super) sql: Transaction<'a>,

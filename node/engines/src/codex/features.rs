@@ -1,0 +1,78 @@
+//! Which features the installed Codex has. It refuses to start if its arguments name one that it lacks.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rove_os::Environment;
+use rove_os::sandbox::Site;
+use tokio::process::Command;
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use crate::{LaunchSpec, Protocol};
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(10);
+/// A launcher may stay the same while the Codex behind it changes.
+const MAX_AGE: Duration = Duration::from_secs(600);
+
+/// By command. The lock is held while Codex is asked, so that a round asks once.
+static LISTINGS: Mutex<BTreeMap<Vec<String>, Listing>> = Mutex::new(BTreeMap::new());
+
+struct Listing {
+    /// Of the program's file.
+    changed_at: i64,
+    asked_at: Instant,
+    text: String,
+}
+
+/// False also if there is no telling. Blocks.
+pub(super) fn has(spec: &LaunchSpec, feature: &str) -> bool {
+    listing(spec).is_some_and(|text| text.lines().any(|line| line.split_whitespace().next() == Some(feature)))
+}
+
+fn listing(spec: &LaunchSpec) -> Option<String> {
+    // This runs outside a sandbox, so it must use no program or setting that one could have written.
+    let scratch_home = spec.sandbox.as_ref().map(|_| tempfile::tempdir()).transpose().ok()?;
+    let environment = match &scratch_home {
+        Some(home) => {
+            let path = spec.environment.path().filter(|folder| folder.is_absolute() && Site::of(folder).is_none());
+            Environment::default().with_path(path).with("HOME", home.path())
+        }
+        None => spec.environment.clone(),
+    };
+    let folder = if scratch_home.is_some() { Path::new("/") } else { &spec.folder };
+    let program = which::which_in(spec.command.program(), environment.get("PATH"), folder).ok()?;
+    let file = program.canonicalize().ok()?;
+    if Site::of(&program).is_some() || Site::of(&file).is_some() {
+        return None;
+    }
+    let changed_at = file.metadata().ok()?.ctime();
+    // A wrapper may need its own arguments to reach Codex, as `npx @openai/codex` does.
+    let argv = match Protocol::of_program(spec.command.program()) {
+        Some(Protocol::Codex) => vec![program.to_str()?.to_owned()],
+        _ => spec.command.argv(&environment, folder).ok()?,
+    };
+
+    let mut listings = LISTINGS.lock();
+    listings.retain(|_, known| known.asked_at.elapsed() < MAX_AGE);
+    if let Some(known) = listings.get(&argv).filter(|known| known.changed_at == changed_at) {
+        return Some(known.text.clone());
+    }
+    let text = Handle::try_current().ok()?.block_on(ask(&argv, &environment, folder)).unwrap_or_default();
+    listings.insert(argv, Listing { changed_at, asked_at: Instant::now(), text: text.clone() });
+    Some(text)
+}
+
+async fn ask(argv: &[String], environment: &Environment, folder: &Path) -> Option<String> {
+    let variables = environment.variables();
+    let (program, arguments) = argv.split_first()?;
+    let mut command = Command::new(program);
+    command.args(arguments).args(["features", "list"]).env_clear().envs(variables.iter());
+    command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    let output = timeout(LIST_TIMEOUT, command.output()).await.ok()?.ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}

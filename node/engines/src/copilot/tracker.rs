@@ -1,0 +1,159 @@
+//! Copilot's state, from its event log. Hooks only say which conversation it is in, and leave their mark in that log.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rove_proto::pb::{Signal, State};
+use rove_proto::time;
+use serde_json::Value;
+
+use super::messages::is_from_subagent;
+use crate::failure::Failure;
+use crate::history::{last_record, message};
+use crate::{Glimpse, Reading, Run, Tracker, signals};
+
+pub(super) const HOOKS: [&str; 2] = ["sessionStart", "agentStop"];
+
+const EVENTS: [&str; 7] = [
+    "\"user.message\"",
+    "\"assistant.turn_start\"",
+    "\"assistant.message\"",
+    "\"permission.",
+    "\"agentStop\"",
+    "\"abort\"",
+    "\"session.error\"",
+];
+/// With hooks turned off, a reply that calls no tool ends the turn if nothing has followed it for this long.
+const UNHOOKED_END_MS: i64 = 3_000;
+/// Interrupted before the model's first word, Copilot goes on to cut the turn from its log and to put the prompt back
+/// into its composer. It is at rest once it has had this long for each.
+const RETRACTION_MS: i64 = 1_000;
+
+pub(super) fn transcript_of(engine_home: &Path, id: &str) -> PathBuf {
+    engine_home.join("session-state").join(id).join("events.jsonl")
+}
+
+#[derive(Default)]
+pub(super) struct CopilotTracker {
+    /// When the latest sign came of an interrupt that has yet to settle.
+    aborted_at: Option<i64>,
+    /// The timestamp of a prompt that the model has not answered yet.
+    unanswered: Option<Value>,
+}
+
+impl Tracker for CopilotTracker {
+    fn look(&mut self, Glimpse { run, hooks, .. }: &Glimpse, reading: &mut Reading) {
+        let read_before = reading.bookmark.transcript;
+        self.follow(run, reading);
+        if !signals::is_at_rest(reading) && (reading.bookmark.transcript < read_before || self.is_prompt_cut(reading)) {
+            self.unanswered = None;
+            self.aborted_at = Some(time::now());
+        }
+        for hook in hooks.iter().filter_map(|hook| serde_json::from_str::<Value>(&hook.payload).ok()) {
+            let Some(id) = hook["sessionId"].as_str() else { continue };
+            let file = transcript_of(&run.engine_home, id);
+            // A subagent has an id, but no folder.
+            if file.parent().is_some_and(Path::is_dir) {
+                signals::switch_conversation(run, id, &file, reading);
+                self.follow(run, reading);
+            }
+        }
+        match self.aborted_at {
+            Some(at) if time::age(at, time::now()) < RETRACTION_MS => {
+                reading.again_in = Some(Duration::from_millis(100))
+            }
+            Some(_) => self.settle(reading),
+            None => signals::complete_turn_after(UNHOOKED_END_MS, reading),
+        }
+    }
+}
+
+impl CopilotTracker {
+    fn follow(&mut self, run: &Run, reading: &mut Reading) {
+        signals::follow_transcript(run, &EVENTS, reading, |event, at, reading| {
+            match event["type"].as_str().filter(|_| !is_from_subagent(event)) {
+                Some("abort") => self.aborted_at = Some(at),
+                Some("user.message") => {
+                    self.settle(reading);
+                    self.unanswered = Some(event["timestamp"].clone());
+                }
+                Some("assistant.turn_start") => self.settle(reading),
+                Some("assistant.message") => self.unanswered = None,
+                _ => {}
+            }
+            read_event(run, event, at, reading);
+        });
+    }
+
+    /// The log's length does not always tell, as it may have grown again since the cut.
+    fn is_prompt_cut(&self, reading: &Reading) -> bool {
+        self.unanswered.as_ref().zip(signals::transcript(reading)).is_some_and(|(stamp, file)| {
+            matches!(last_record(file, &["\"user.message\""], |event| event["timestamp"] == *stamp), Ok(None))
+        })
+    }
+
+    fn settle(&mut self, reading: &mut Reading) {
+        if let Some(at) = self.aborted_at.take() {
+            signals::abort_turn(at, Signal::Transcript, reading);
+            reading.composer_dirty = Some(true);
+        }
+    }
+}
+
+fn read_event(run: &Run, event: &Value, at: i64, reading: &mut Reading) {
+    let (data, source) = (&event["data"], Signal::Transcript);
+    match event["type"].as_str().unwrap_or_default() {
+        "permission.requested" if data["resolvedByHook"] != true => {
+            signals::await_person(at, source, data["permissionRequest"]["kind"].as_str(), reading);
+        }
+        "permission.completed" => signals::go_on(at, source, reading),
+        _ if is_from_subagent(event) => {}
+        "user.message" if data["source"].is_null() => signals::start_turn(run, at, source, reading),
+        // Each request to the model is a "turn" to Copilot. One comes unprompted when a background command ends.
+        "assistant.turn_start" => {
+            reading.become_ready(run, source);
+            reading.bookmark.stopping_since = None;
+            reading.enter_at(at, State::Running, source, None);
+        }
+        "assistant.message" if !signals::is_at_rest(reading) => {
+            let mut tools = message::items(&data["toolRequests"]).peekable();
+            reading.bookmark.stopping_since = tools.peek().is_none().then_some(at);
+            if tools.any(|tool| tool["name"] == "ask_user") {
+                signals::await_person(at, source, Some("ask_user"), reading);
+            }
+        }
+        "hook.end" if data["hookType"] == "agentStop" && !signals::is_at_rest(reading) => {
+            reading.bookmark.stopping_since.get_or_insert(at);
+            signals::complete_turn(reading, source);
+        }
+        "session.error" => {
+            reading.become_ready(run, source);
+            let failure = Failure::of(data["statusCode"].as_u64(), data["message"].as_str().unwrap_or_default());
+            reading.fail(at, source, &failure);
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::Protocol;
+
+    #[test]
+    fn a_cut_turn_is_seen_even_if_the_log_is_longer_than_before() {
+        let (file, run) = (tempfile::NamedTempFile::new().unwrap(), Run::sample(Protocol::Copilot));
+        let (mut tracker, mut reading) = (CopilotTracker::default(), Reading::default());
+        signals::switch_conversation(&run, "a", file.path(), &mut reading);
+        let glimpse = Glimpse { run, info: Default::default(), hooks: Vec::new(), taken: Vec::new() };
+        let mut is_aborted_after = |event: Value| {
+            std::fs::write(&file, format!("{event}\n")).unwrap();
+            tracker.look(&glimpse, &mut reading);
+            tracker.aborted_at.is_some()
+        };
+        assert!(!is_aborted_after(json!({"type": "user.message", "timestamp": "2026-01-01T00:00:00Z"})));
+        assert!(is_aborted_after(json!({"type": "session.usage_checkpoint", "data": "x".repeat(200)})));
+    }
+}

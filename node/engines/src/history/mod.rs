@@ -1,0 +1,31 @@
+//! Reading the JSONL transcripts that engines write, in pages and in bounded memory.
+//!
+//! Nothing here knows an engine: an adapter supplies a [`Format`]. Every function blocks.
+
+mod abridge;
+mod count;
+mod follow;
+#[cfg(test)]
+mod fuzz;
+pub(crate) mod message;
+mod page;
+mod search;
+mod transcript;
+
+use rove_proto::pb;
+use serde_json::Value;
+
+pub use self::abridge::mend;
+pub(crate) use self::follow::last_record;
+pub use self::follow::records_after;
+pub use self::page::{Histories, PageError, Position};
+pub use self::search::Query;
+pub(crate) use self::search::first_record;
+
+/// How one engine writes a conversation down.
+pub struct Format {
+    /// A line with none of these holds no message, and is not worth parsing.
+    pub needles: &'static [&'static str],
+    /// The message that a record holds, if it is part of the conversation.
+    pub message: fn(&Value) -> Option<pb::ChatMessage>,
+}

@@ -1,0 +1,105 @@
+//! Where an engine keeps its conversations. A variable can move that, and the next caller may not have the same one.
+
+use std::path::{Path, PathBuf};
+
+use rove_os::Environment;
+
+use super::{Conversation, Protocol, Run};
+
+pub struct EngineHome {
+    pub(super) variable: &'static str,
+    /// Where it is without the variable, from the user's home.
+    pub(super) default: &'static str,
+    /// How many levels below it [`Run::engine_home`](super::Run::engine_home) lies.
+    pub(super) run_depth: usize,
+    /// The same for a transcript, of an engine whose conversations can be moved or imported.
+    pub(super) transcript_depth: Option<usize>,
+}
+
+/// What a tab has had before this launch.
+#[derive(Clone, Copy, Default)]
+pub struct TabHistory<'a> {
+    pub run: Option<&'a Run>,
+    pub conversation: Option<&'a Conversation>,
+}
+
+impl EngineHome {
+    pub(super) fn in_environment(&self, environment: &Environment) -> PathBuf {
+        let set = environment.get(self.variable).filter(|folder| !folder.is_empty());
+        set.map_or_else(|| environment.home().join(self.default), PathBuf::from)
+    }
+
+    /// The one that the tab's engine has had.
+    fn of_tab<'a>(&self, tab: TabHistory<'a>, protocol: Protocol) -> Option<&'a Path> {
+        let run = tab.run.filter(|run| run.protocol == protocol && !run.engine_home.as_os_str().is_empty());
+        if let Some(run) = run {
+            return run.engine_home.ancestors().nth(self.run_depth);
+        }
+        let conversation = tab.conversation.filter(|known| known.protocol == protocol)?;
+        conversation.transcript.as_ref()?.ancestors().nth(self.transcript_depth?)
+    }
+}
+
+impl Protocol {
+    /// Gives an engine the home that it had in this tab. Only a new conversation can be told to use another.
+    pub fn keep_home(
+        self,
+        environment: Environment,
+        tab: TabHistory<'_>,
+        resume: Option<&Conversation>,
+    ) -> Environment {
+        let Some(home) = self.adapter().home() else { return environment };
+        let Some(earlier) = home.of_tab(tab, self) else { return environment };
+        let is_chosen = resume.is_none() && environment.get(home.variable).is_some();
+        if is_chosen || earlier == home.in_environment(&environment) {
+            environment
+        } else if earlier == environment.home().join(home.default) {
+            // Claude Code reads other settings when the variable is set, even to its default.
+            environment.only(|name| name != home.variable)
+        } else {
+            environment.with(home.variable, earlier)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_engine_resumes_in_the_home_that_it_had() {
+        let plain = Environment::default().with("HOME", "/u");
+        for (protocol, variable, engine_home) in [
+            (Protocol::Claude, "CLAUDE_CONFIG_DIR", "/job"),
+            (Protocol::Codex, "CODEX_HOME", "/job"),
+            (Protocol::Copilot, "COPILOT_HOME", "/job"),
+            (Protocol::Gemini, "GEMINI_CLI_HOME", "/job/.gemini"),
+            (Protocol::Kimi, "KIMI_CODE_HOME", "/job/sessions/wd_a"),
+            (Protocol::OpenCode, "XDG_DATA_HOME", "/job"),
+            (Protocol::Pi, "PI_CODING_AGENT_DIR", "/job"),
+        ] {
+            let run = Some(Run { engine_home: engine_home.into(), ..Run::sample(protocol) });
+            let tab = TabHistory { run: run.as_ref(), conversation: None };
+            let conversation = Conversation { id: "c".into(), protocol, transcript: None };
+            let kept = |environment: &Environment, resume| {
+                protocol.keep_home(environment.clone(), tab, resume).get(variable).map(PathBuf::from)
+            };
+            let other = plain.clone().with(variable, "/other");
+            assert_eq!(kept(&plain, Some(&conversation)), Some("/job".into()));
+            assert_eq!(kept(&other, Some(&conversation)), Some("/job".into()));
+            assert_eq!(kept(&other, None), Some("/other".into()));
+        }
+    }
+
+    #[test]
+    fn a_conversation_in_the_default_home_is_resumed_without_the_callers_variable() {
+        let transcript = Some("/u/.claude/projects/p/c.jsonl".into());
+        let conversation = Some(Conversation { id: "c".into(), protocol: Protocol::Claude, transcript });
+        let tab = TabHistory { run: None, conversation: conversation.as_ref() };
+        let environment = Environment::default().with("HOME", "/u").with("CLAUDE_CONFIG_DIR", "/other");
+
+        let kept = Protocol::Claude.keep_home(environment, tab, tab.conversation);
+
+        assert_eq!(kept.get("CLAUDE_CONFIG_DIR"), None);
+    }
+}

@@ -1,0 +1,30 @@
+//! Which adapter drives an engine, and the choice of engine that a task keeps.
+
+use serde::{Deserialize, Serialize};
+
+/// The engine that a task launches.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EnginePin {
+    /// An engine id or a command line. An id is looked up at each launch.
+    pub command: String,
+    pub protocol: Protocol,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+/// Which adapter drives an engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Claude,
+    Codex,
+    Copilot,
+    Gemini,
+    Kimi,
+    #[serde(rename = "opencode")]
+    OpenCode,
+    Pi,
+    Generic,
+    #[serde(untagged)]
+    Untested(crate::Untested),
+}

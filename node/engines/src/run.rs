@@ -1,0 +1,126 @@
+//! One start of an engine, and what has been learnt of it.
+
+use std::path::PathBuf;
+
+use rove_proto::pb::{Signal, State};
+use serde::{Deserialize, Serialize};
+
+use super::Protocol;
+
+/// One start of an engine, and what has been learnt of it. A shell or an editor begins at [`RunPhase::Exited`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Run {
+    /// The id of the request that started it, which the PTY host knows it by.
+    pub generation: String,
+    pub started_at: i64,
+    pub protocol: Protocol,
+    /// Where the engine keeps its own files.
+    pub engine_home: PathBuf,
+    /// Its arguments hold a prompt.
+    pub prompted: bool,
+    pub resumed: bool,
+    pub phase: RunPhase,
+    /// How many prompts the engine has been seen to take.
+    pub prompts_taken: u64,
+    /// The last prompt may be in the composer: an interrupt has put it back, or the engine never took it.
+    pub composer_dirty: bool,
+    /// A custom engine has reported a menu. The end of a turn is no proof that it has gone.
+    pub at_menu: bool,
+    /// The start of the last spell of rest that a queued prompt was given in. Each takes one.
+    pub spent_rest: Option<i64>,
+    pub bookmark: Bookmark,
+    /// How a plugin's engine is read off its screen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<rove_runtime::plugin::Rule>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunPhase {
+    Starting,
+    /// The engine takes input.
+    Ready,
+    /// The engine has exited, and a shell has the terminal.
+    Exited,
+    /// The terminal has closed.
+    Closed,
+}
+
+/// How far an engine's signals have been read, so that a restarted node goes on from there.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub hook: u64,
+    pub transcript: u64,
+    /// The engine's own process, which may be a child of the one that Rove started.
+    pub engine_pid: Option<u32>,
+    /// The engine said at this time that its turn was ending, and has yet to come to rest.
+    pub stopping_since: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub id: String,
+    pub protocol: Protocol,
+    pub transcript: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub state: State,
+    pub at: i64,
+    pub source: Signal,
+    /// In the engine's own terms.
+    pub detail: Option<serde_json::Value>,
+}
+
+/// The key of an activity's detail that names the jobs which go on after a turn.
+const JOBS: &str = "backgroundJobs";
+
+impl Activity {
+    pub fn is_mid_turn(&self) -> bool {
+        matches!(self.state, State::Running | State::PermissionNeeded)
+    }
+
+    pub fn jobs(&self) -> Vec<String> {
+        let jobs = self.detail.as_ref().and_then(|detail| detail[JOBS].as_array());
+        jobs.into_iter().flatten().filter_map(|job| job.as_str().map(str::to_owned)).collect()
+    }
+
+    pub fn with_jobs(self, jobs: Vec<String>) -> Self {
+        let mut detail = self.detail.as_ref().and_then(|detail| detail.as_object()).cloned().unwrap_or_default();
+        detail.remove(JOBS);
+        detail.extend((!jobs.is_empty()).then(|| (JOBS.to_owned(), jobs.into())));
+        Self { detail: (!detail.is_empty()).then(|| detail.into()), ..self }
+    }
+
+    /// A failure that the next try may not meet.
+    pub fn is_transient(&self) -> bool {
+        self.detail.as_ref().is_some_and(|detail| detail["failure"] == "transient")
+    }
+
+    /// The engine's words about a failure.
+    pub fn note(&self) -> Option<String> {
+        Some(self.detail.as_ref()?.get("note")?.as_str()?.to_owned())
+    }
+}
+
+impl Run {
+    /// A run that has just been started, for tests.
+    pub fn sample(protocol: Protocol) -> Self {
+        Self {
+            generation: String::new(),
+            started_at: 0,
+            protocol,
+            engine_home: "/nonexistent".into(),
+            prompted: false,
+            resumed: false,
+            phase: RunPhase::Starting,
+            prompts_taken: 0,
+            composer_dirty: false,
+            at_menu: false,
+            spent_rest: None,
+            rules: Vec::new(),
+            bookmark: Bookmark::default(),
+        }
+    }
+}

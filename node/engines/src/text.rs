@@ -1,0 +1,242 @@
+//! Makes text safe to give to an engine. It is cleaned first, so that the guards look at what the engine will see.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::Protocol;
+
+const QUIT_WORDS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+/// Whose words a piece of text is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Author {
+    /// Given to a verb from outside every task. Only this may have an engine attach a file.
+    Person,
+    /// Another task, a routine, a webhook, a check, an issue, or Rove itself.
+    #[default]
+    Other,
+}
+
+/// How text reaches an engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    Argument,
+    Paste,
+}
+
+/// What an engine's composer takes for something other than text, and what stops it.
+pub struct Syntax {
+    /// Goes before a leading `!`, which runs a shell command.
+    pub(super) before_shell: Escape,
+    /// Goes before a leading `/word`. An engine that sees through a space also quits on a word such as `exit`.
+    pub(super) before_slash: Escape,
+    /// It takes a pasted line of paths for dropped files, and attaches them.
+    pub(super) drops_paths: bool,
+    pub(super) mentions: Mentions,
+    pub(super) images: Images,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Escape {
+    Space,
+    /// For an engine that drops spaces before it looks.
+    Backslash,
+}
+
+/// Where an `@path` attaches that file.
+#[derive(Clone, Copy)]
+pub(super) enum Mentions {
+    Nowhere,
+    /// A backslash before it stops that.
+    AtStartOfWord,
+    /// Also inside a word. A backslash before it stops that.
+    Anywhere,
+    /// Unless it follows a letter or a digit. Only a space after the `@` stops that.
+    AfterAnySign,
+}
+
+/// Where a pasted path of an image is taken for a dropped file, and replaced by the picture.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Images {
+    Nowhere,
+    OnALoneLine,
+    OnAnyLine,
+}
+
+impl Protocol {
+    /// What to give the engine for these paragraphs. Every prompt passes through here.
+    pub fn prompt_text(self, paragraphs: &[(Author, String)], route: Route) -> String {
+        let syntax = self.adapter().syntax();
+        let safe = |(author, text): &(Author, String)| match (syntax, author) {
+            (Some(syntax), Author::Other) => syntax.mentions.escape(&clean(text)),
+            _ => clean(text),
+        };
+        let mut text = paragraphs.iter().map(safe).collect::<Vec<_>>().join("\n\n");
+        if route == Route::Paste {
+            text.truncate(text.trim_end_matches('\n').len());
+        }
+        match syntax {
+            Some(syntax) => syntax.guard(text, route),
+            None => text,
+        }
+    }
+}
+
+/// Drops escape sequences, control characters other than newline and tab, and invisible characters at the start.
+pub fn clean(text: &str) -> String {
+    // An ESC that begins none of these goes alone, so that it takes no word's first letter along.
+    static SEQUENCE: LazyLock<Regex> = LazyLock::new(|| {
+        let control = r"(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]";
+        let string = r"\x1b[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)";
+        let short = r"\x1b([()*+][0-9A-Z]|[78=>M])";
+        Regex::new(&[control, string, short].join("|")).expect("the pattern is valid")
+    });
+    let plain = if text.contains(['\x1b', '\u{9b}']) { SEQUENCE.replace_all(text, "") } else { Cow::from(text) };
+    let mut text = plain.replace("\r\n", "\n").replace('\r', "\n");
+    let mut has_begun = false;
+    text.retain(|character| {
+        let is_kept = match character {
+            '\n' | '\t' => true,
+            _ => !character.is_control() && (has_begun || !is_invisible(character)),
+        };
+        has_begun |= is_kept && !character.is_whitespace();
+        is_kept
+    });
+    text
+}
+
+/// Unicode's format and default-ignorable characters, and the blank braille cell. An engine may drop any of them.
+fn is_invisible(character: char) -> bool {
+    matches!(
+        u32::from(character),
+        0xad | 0x34f
+            | 0x600..=0x605
+            | 0x61c
+            | 0x6dd
+            | 0x70f
+            | 0x890..=0x891
+            | 0x8e2
+            | 0x115f..=0x1160
+            | 0x17b4..=0x17b5
+            | 0x180b..=0x180f
+            | 0x200b..=0x200f
+            | 0x202a..=0x202e
+            | 0x2060..=0x206f
+            | 0x2800
+            | 0x3164
+            | 0xfe00..=0xfe0f
+            | 0xfeff
+            | 0xffa0
+            | 0xfff0..=0xfffb
+            | 0x110bd
+            | 0x110cd
+            | 0x13430..=0x1343f
+            | 0x1bca0..=0x1bca3
+            | 0x1d173..=0x1d17a
+            | 0xe0000..=0xe0fff
+    )
+}
+
+fn visible(text: &str) -> String {
+    text.chars().filter(|character| !is_invisible(*character)).collect()
+}
+
+impl Syntax {
+    fn guard(&self, text: String, route: Route) -> String {
+        let is_one_line = !text.trim().contains('\n');
+        let drops_images = self.images == Images::OnAnyLine || self.images == Images::OnALoneLine && is_one_line;
+        let mut text = if route == Route::Paste && drops_images { quote_image_paths(&text) } else { text };
+
+        let start = text.trim_start();
+        let may_be_path = start.trim_start_matches(['"', '\'', '\\', ' ']).starts_with(['/', '~', '.']);
+        if self.drops_paths && route == Route::Paste && is_one_line && may_be_path {
+            // It reads the line as a shell would, which leaves one of the two.
+            text.insert_str(0, "\\\\");
+        }
+        let start = text.trim_start();
+        let is_quit_word = || QUIT_WORDS.iter().any(|word| visible(start).trim_end().eq_ignore_ascii_case(word));
+        let escape = match start.chars().next() {
+            Some('!') => Some(self.before_shell),
+            Some('/') if !begins_with_path(start) => Some(self.before_slash),
+            Some('/') => Some(Escape::Space),
+            _ => (self.before_slash == Escape::Backslash && is_quit_word()).then_some(Escape::Backslash),
+        };
+        match escape {
+            Some(Escape::Backslash) => text.insert(0, '\\'),
+            Some(Escape::Space) if !text.starts_with(' ') => text.insert(0, ' '),
+            _ => {}
+        }
+        // After a backslash, the first space is a part of the word.
+        while route == Route::Paste && takes_the_enter(&text) {
+            text.push(' ');
+        }
+        text
+    }
+}
+
+/// No command has a slash in its name.
+fn begins_with_path(text: &str) -> bool {
+    let is_in_name = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+    text.strip_prefix('/').is_some_and(|rest| rest.trim_start_matches(is_in_name).starts_with('/'))
+}
+
+/// Enter after some last words completes them or breaks the line, and submits nothing.
+fn takes_the_enter(text: &str) -> bool {
+    let last_line = visible(text.rsplit('\n').next().unwrap_or_default());
+    let joined = last_line.replace("\\ ", "_");
+    let last_word = joined.rsplit(' ').next().unwrap_or_default();
+    last_word.ends_with('\\') || last_word.contains(['@', '$', '#'])
+}
+
+impl Mentions {
+    fn escape(self, text: &str) -> String {
+        let mut escaped = String::with_capacity(text.len());
+        let mut characters = text.chars().peekable();
+        let mut previous = ' ';
+        while let Some(character) = characters.next() {
+            let is_mention = character == '@' && characters.peek().is_some_and(|next| !matches!(next, ' ' | '\n'));
+            match self {
+                Self::AtStartOfWord if is_mention && !previous.is_ascii_graphic() => escaped.push_str("\\@"),
+                Self::Anywhere if is_mention && previous != '\\' => escaped.push_str("\\@"),
+                Self::AfterAnySign if is_mention && !previous.is_ascii_alphanumeric() => escaped.push_str("@ "),
+                _ => escaped.push(character),
+            }
+            previous = character;
+        }
+        escaped
+    }
+}
+
+/// In backticks, the path of an image stays a path.
+fn quote_image_paths(text: &str) -> String {
+    let is_image = |path: &str| {
+        let extension = path.rsplit_once('.').map(|(_, end)| visible(end).to_lowercase());
+        extension.is_some_and(|end| IMAGE_EXTENSIONS.contains(&end.trim_end().trim_end_matches(['"', '\''])))
+    };
+    let quote = |piece: &str| match is_image(piece) {
+        true => {
+            let (path, gap) = piece.split_at(piece.trim_end().len());
+            let (before, name) = path.split_at(path.rfind([' ', '\t']).map_or(0, |space| space + 1));
+            format!("{before}`{name}`{gap}")
+        }
+        false => piece.to_owned(),
+    };
+    // Dropped files come a line each, or with a space between one path and the next.
+    let line = |line: &str| line.split(" /").map(quote).collect::<Vec<_>>().join(" /").replace(" /`", " `/");
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Keeps a prompt among the arguments from passing for an option, a file to attach or a subcommand.
+pub(super) fn pad_argument(text: &str) -> String {
+    let before = if text.starts_with(['-', '@']) { " " } else { "" };
+    let after = if text.contains(char::is_whitespace) { "" } else { " " };
+    format!("{before}{text}{after}")
+}
+
+#[cfg(test)]
+mod tests;

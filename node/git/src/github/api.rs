@@ -1,0 +1,138 @@
+//! Requests to GitHub's API, by `gh api`.
+
+use std::fmt;
+
+use rove_proto::time;
+use serde_json::{Value, json};
+
+use super::gh::{Failure, Gh};
+use super::place::Place;
+
+/// What gh exits with when it has no token.
+pub(super) const NEEDS_LOGIN: i32 = 4;
+const MAX_REASON_CHARS: usize = 500;
+
+/// Why GitHub gave no answer.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Refusal {
+    GhMissing,
+    SignedOut,
+    /// With the time that it ends, if GitHub said.
+    RateLimited(Option<i64>),
+    Failed(String),
+}
+
+impl Refusal {
+    pub(super) fn failed(words: impl fmt::Display) -> Self {
+        Self::Failed(words.to_string().chars().take(MAX_REASON_CHARS).collect())
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::GhMissing => "gh-missing",
+            Self::SignedOut => "signed-out",
+            Self::RateLimited(_) => "rate-limited",
+            Self::Failed(_) => "failed",
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::GhMissing => Failure::Missing.fmt(formatter),
+            Self::SignedOut => formatter.write_str("gh is signed out, or its token is no longer good"),
+            Self::RateLimited(_) => formatter.write_str("GitHub's rate limit has been reached"),
+            Self::Failed(words) => formatter.write_str(words),
+        }
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Missing => Self::GhMissing,
+            Failure::Other(words) => Self::failed(words),
+        }
+    }
+}
+
+/// Returns the query's `data`, in which what was not found is null. It may use `$owner` and `$name`.
+pub(super) async fn query(gh: &Gh, place: &Place, query: &str, mut variables: Value) -> Result<Value, Refusal> {
+    (variables["owner"], variables["name"]) = (json!(place.owner), json!(place.name));
+    let args = ["api", "graphql", "--include", "--input=-", &format!("--hostname={}", place.host)];
+    let body = json!({"query": query, "variables": variables}).to_string();
+    let output = gh.run(&args, &body, super::gh::PROBE_TIMEOUT).await?;
+    if output.status.code() == Some(NEEDS_LOGIN) {
+        return Err(Refusal::SignedOut);
+    }
+    read_answer(&output.stdout, time::now()).unwrap_or_else(|| {
+        Err(output.text().map_or_else(Refusal::from, |_| Refusal::failed("GitHub's answer could not be read")))
+    })
+}
+
+/// The head and the body of what `--include` prints.
+pub(super) fn split_answer(printed: &str) -> (&str, &str) {
+    printed.split_once("\n\r\n").or_else(|| printed.split_once("\n\n")).unwrap_or((printed, ""))
+}
+
+/// `None` if the answer says nothing that gh's own words would not say better.
+fn read_answer(printed: &str, now: i64) -> Option<Result<Value, Refusal>> {
+    let (head, body) = split_answer(printed);
+    let status = head.split_whitespace().nth(1)?;
+    let number = |wanted: &str| {
+        let mut headers = head.lines().filter_map(|line| line.split_once(':'));
+        headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted))?.1.trim().parse::<i64>().ok()
+    };
+    let mut body: Value = serde_json::from_str(body).unwrap_or_default();
+    let errors = body["errors"].as_array().map_or(&[][..], Vec::as_slice);
+    let tells_of_limit = |error: &Value| error["message"].as_str().is_some_and(|words| words.contains("rate limit"));
+    if status == "429" || errors.iter().chain([&body]).any(tells_of_limit) {
+        let pause = number("retry-after").map(|seconds| now.saturating_add(seconds.saturating_mul(1_000)));
+        let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
+        return Some(Err(Refusal::RateLimited(pause.or(reset.map(|seconds| seconds.saturating_mul(1_000))))));
+    }
+    if status == "401" {
+        return Some(Err(Refusal::SignedOut));
+    }
+    // Any other error leaves a hole that would pass for "there is none".
+    let is_whole = errors.iter().all(|error| error["type"] == "NOT_FOUND");
+    let has_subject = |data: &Value| data.as_object().is_some_and(|members| members.values().all(Value::is_object));
+    body.get_mut("data").filter(|data| is_whole && has_subject(data)).map(|data| Ok(data.take()))
+}
+
+/// The `nodes` of a connection.
+pub(super) fn nodes(connection: &Value) -> impl Iterator<Item = &Value> {
+    connection["nodes"].as_array().into_iter().flatten().filter(|node| node.is_object())
+}
+
+/// Where a connection's next page begins.
+pub(super) fn next_page(connection: &Value) -> Option<Value> {
+    (connection["pageInfo"]["hasNextPage"] == true).then(|| connection["pageInfo"]["endCursor"].clone())
+}
+
+pub(super) fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub(super) fn count(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_limit_is_known_in_each_of_its_forms() {
+        let spent = "X-Ratelimit-Remaining: 0\r\nX-Ratelimit-Reset: 9\r\n";
+        for (status, headers, body, until) in [
+            (200, spent, r#"{"errors": [{"message": "API rate limit exceeded"}]}"#, Some(9_000)),
+            (403, "Retry-After: 2\r\n", r#"{"message": "a secondary rate limit"}"#, Some(2_005)),
+            (429, "X-Ratelimit-Remaining: 7\r\nX-Ratelimit-Reset: 9\r\n", "", None),
+        ] {
+            let printed = format!("HTTP/2.0 {status} Words\n{headers}\r\n{body}");
+            assert_eq!(read_answer(&printed, 5), Some(Err(Refusal::RateLimited(until))));
+        }
+    }
+}

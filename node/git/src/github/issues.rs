@@ -1,0 +1,104 @@
+//! Reading and filing issues. gh picks a checkout's repository, as it does for a person.
+
+use rove_proto::pb::{self, WorkItem};
+use rove_proto::table::Named;
+use rove_proto::{Code, Error};
+use serde_json::{Value, json};
+
+use super::api::{NEEDS_LOGIN, count, text};
+use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
+
+const USUAL_LIMIT: i32 = 20;
+const FIELDS: &str = "--json=number,title,state,url,updatedAt,author,labels,assignees";
+
+pub enum Trouble {
+    GhMissing,
+    SignedOut,
+    NoRemote,
+    NotFound(String),
+    Failed(String),
+}
+
+impl From<Failure> for Trouble {
+    fn from(failure: Failure) -> Self {
+        let Failure::Other(words) = failure else { return Self::GhMissing };
+        let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
+        match () {
+            () if says(&["no git remotes", "none of the git remotes"]) => Self::NoRemote,
+            () if says(&["HTTP 401"]) => Self::SignedOut,
+            () if says(&["Could not resolve to", "HTTP 404"]) => Self::NotFound(words),
+            () => Self::Failed(words),
+        }
+    }
+}
+
+impl From<Trouble> for Error {
+    fn from(trouble: Trouble) -> Self {
+        let (reason, why, hint) = match &trouble {
+            Trouble::GhMissing => ("gh-missing", "gh is not installed", Some("Install it: https://cli.github.com")),
+            Trouble::SignedOut => {
+                ("auth", "gh is signed out", Some("Run `gh auth login`, or `rove api github-login`."))
+            }
+            Trouble::NoRemote => ("no-remote", "the repository has no remote on GitHub", None),
+            Trouble::NotFound(words) => ("not-found", words.as_str(), None),
+            Trouble::Failed(words) => ("failed", words.as_str(), None),
+        };
+        Error::new(Code::WorkitemUnavailable, format!("{reason}: {why}"))
+            .with(|error| (error.reason, error.hint) = (Some(reason.to_owned()), hint.map(String::from)))
+    }
+}
+
+async fn ask(gh: &Gh, args: &[&str], input: &str) -> Result<Value, Trouble> {
+    let output = gh.run(args, input, CHANGE_TIMEOUT).await?;
+    if output.status.code() == Some(NEEDS_LOGIN) {
+        return Err(Trouble::SignedOut);
+    }
+    serde_json::from_str(&output.text()?).map_err(|cause| Trouble::Failed(format!("cannot read gh's answer: {cause}")))
+}
+
+pub async fn list(gh: &Gh, wanted: &pb::WorkitemListRequest) -> Result<Vec<WorkItem>, Trouble> {
+    let flags = [
+        ("state", wanted.state.map(|_| wanted.state().name().to_owned())),
+        ("limit", Some(wanted.limit.unwrap_or(USUAL_LIMIT).to_string())),
+        ("search", wanted.search.clone()),
+        ("assignee", wanted.assignee.clone()),
+        ("author", wanted.author.clone()),
+        // gh reads this one as a line of CSV.
+        ("label", wanted.label.as_ref().map(|label| format!("\"{}\"", label.replace('"', "\"\"")))),
+    ];
+    let flags: Vec<_> = flags.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))).collect();
+    let args: Vec<_> = ["issue", "list", FIELDS].into_iter().chain(flags.iter().map(String::as_str)).collect();
+    Ok(ask(gh, &args, "").await?.as_array().into_iter().flatten().map(item).collect())
+}
+
+/// With its body.
+pub async fn read(gh: &Gh, number: i32) -> Result<(WorkItem, String), Trouble> {
+    let issue = ask(gh, &["issue", "view", &number.to_string(), "--json=number,title,state,url,body"], "").await?;
+    if text(&issue["url"]).rsplit('/').nth(1) == Some("pull") {
+        return Err(Trouble::NotFound(format!("#{number} is a pull request")));
+    }
+    Ok((item(&issue), text(&issue["body"])))
+}
+
+/// Returns its URL and number. Unlike `gh issue create`, this works in a repository that lacks the label.
+pub async fn file(gh: &Gh, repo: &str, title: &str, body: &str, label: &str) -> Result<(String, Option<u32>), Trouble> {
+    let (path, input) = (format!("repos/{repo}/issues"), json!({"title": title, "body": body, "labels": [label]}));
+    let issue = ask(gh, &["api", &path, "--hostname", super::HOST, "--input=-"], &input.to_string()).await?;
+    Ok((text(&issue["html_url"]), count(&issue["number"])))
+}
+
+fn item(issue: &Value) -> WorkItem {
+    let each = |list: &str, key: &str| issue[list].as_array().into_iter().flatten().map(|it| text(&it[key])).collect();
+    WorkItem {
+        provider: "github".to_owned(),
+        r#type: "issue".to_owned(),
+        number: count(&issue["number"]).unwrap_or_default(),
+        title: text(&issue["title"]),
+        state: text(&issue["state"]).to_lowercase(),
+        url: text(&issue["url"]),
+        updated_at: text(&issue["updatedAt"]),
+        author: Some(text(&issue["author"]["login"])).filter(|login| !login.is_empty()),
+        labels: each("labels", "name"),
+        assignees: each("assignees", "login"),
+    }
+}

@@ -1,0 +1,125 @@
+//! The status of many pull requests of one repository, in one request.
+
+use jiff::Timestamp;
+use rove_proto::pb::{PrLifecycle, PrStatus};
+use rove_proto::pull_request::checks::{Check, are_plain, state_of};
+use rove_proto::time;
+use serde_json::{Value, json};
+
+use super::api::{self, Refusal, count, nodes, text};
+use super::{Gh, Place};
+
+/// More would risk GitHub's time limit for a query.
+pub const BATCH: usize = 25;
+
+const FIELDS: &str = "fragment Status on PullRequest { number url title state isDraft closedAt additions deletions \
+    baseRefName headRefOid reviewDecision mergeable headRepositoryOwner { login } \
+    commits(last: 1) { nodes { commit { statusCheckRollup { contexts { \
+    checkRunCountsByState { state count } statusContextCountsByState { state count } } } } } } }";
+
+#[derive(Clone)]
+pub enum Wanted {
+    /// One that was closed before `since` belongs to an earlier branch of that name.
+    Branch {
+        name: String,
+        owners: Vec<String>,
+        since: i64,
+    },
+    Number(u32),
+}
+
+/// An answer for each of `wanted`, in order.
+pub async fn statuses(gh: &Gh, place: &Place, wanted: &[Wanted]) -> Result<Vec<Option<PrStatus>>, Refusal> {
+    let (mut declared, mut selected, mut variables) = (String::new(), String::new(), json!({}));
+    for (index, one) in wanted.iter().enumerate() {
+        let key = format!("p{index}");
+        let (kind, value, selection) = match one {
+            Wanted::Number(number) => ("Int", json!(number), format!("pullRequest(number: ${key}) {{ ...Status }}")),
+            Wanted::Branch { name, .. } => {
+                let newest = "first: 10, orderBy: {field: CREATED_AT, direction: DESC}";
+                (
+                    "String",
+                    json!(name),
+                    format!("pullRequests(headRefName: ${key}, {newest}) {{ nodes {{ ...Status }} }}"),
+                )
+            }
+        };
+        declared += &format!(", ${key}: {kind}!");
+        selected += &format!(" {key}: {selection}");
+        variables[key] = value;
+    }
+    let query = format!(
+        "query RoveStatuses($owner: String!, $name: String!{declared}) \
+         {{ repository(owner: $owner, name: $name) {{{selected} }} }} {FIELDS}"
+    );
+    let found = api::query(gh, place, &query, variables).await?;
+    let mut statuses = Vec::new();
+    for (index, one) in wanted.iter().enumerate() {
+        statuses.push(match pick(one, &found["repository"][format!("p{index}")]) {
+            Some(pull) => Some(checked_status(gh, place, pull).await?),
+            None => None,
+        });
+    }
+    Ok(statuses)
+}
+
+fn pick<'a>(wanted: &Wanted, found: &'a Value) -> Option<&'a Value> {
+    let Wanted::Branch { owners, since, .. } = wanted else { return found.is_object().then_some(found) };
+    let is_ours = |pull: &&Value| {
+        let closed = text(&pull["closedAt"]).parse::<Timestamp>().ok();
+        owners.contains(&text(&pull["headRepositoryOwner"]["login"]).to_lowercase())
+            && closed.is_none_or(|closed| closed.as_second() >= since / 1_000)
+    };
+    nodes(found).filter(is_ours).min_by_key(|pull| pull["state"] != "OPEN")
+}
+
+fn status(pull: &Value) -> PrStatus {
+    let lifecycle = match pull["state"].as_str() {
+        Some("OPEN") if pull["reviewDecision"] == "APPROVED" && pull["isDraft"] != true => PrLifecycle::ReadyToMerge,
+        Some("OPEN") => PrLifecycle::Open,
+        Some("MERGED") => PrLifecycle::Merged,
+        Some("CLOSED") => PrLifecycle::Closed,
+        _ => PrLifecycle::Unknown,
+    };
+    PrStatus {
+        provider: "github".into(),
+        lifecycle: lifecycle.into(),
+        check_state: state_of(&run_states(pull)).into(),
+        cancelled_checks: Vec::new(),
+        number: count(&pull["number"]).unwrap_or_default(),
+        url: text(&pull["url"]),
+        title: text(&pull["title"]),
+        additions: count(&pull["additions"]).unwrap_or_default(),
+        deletions: count(&pull["deletions"]).unwrap_or_default(),
+        base_ref: text(&pull["baseRefName"]),
+        review_decision: pull["reviewDecision"].as_str().map(str::to_owned),
+        mergeable: pull["mergeable"].as_str().map(str::to_owned),
+        head_sha: text(&pull["headRefOid"]),
+        last_checked_at: time::iso(time::now()),
+        last_error: None,
+    }
+}
+
+/// The states that any run on the head commit is in, be it a check's latest or not.
+fn run_states(pull: &Value) -> Vec<&str> {
+    let contexts = &pull["commits"]["nodes"][0]["commit"]["statusCheckRollup"]["contexts"];
+    let kinds = ["checkRunCountsByState", "statusContextCountsByState"];
+    let counts = kinds.into_iter().filter_map(|kind| contexts[kind].as_array()).flatten();
+    counts.filter(|it| it["count"] != 0).filter_map(|it| it["state"].as_str()).collect()
+}
+
+/// Counts say enough while nothing has gone wrong. Otherwise a later run may have set it right, so the runs are listed.
+async fn checked_status(gh: &Gh, place: &Place, pull: &Value) -> Result<PrStatus, Refusal> {
+    let mut status = status(pull);
+    if !are_plain(&run_states(pull)) {
+        match super::checks::latest(gh, place, &status.head_sha).await {
+            Ok(checks) => {
+                status.set_check_state(checks.state());
+                status.cancelled_checks = checks.names(Check::was_cancelled);
+            }
+            Err(limit @ Refusal::RateLimited(_)) => return Err(limit),
+            Err(refusal) => status.last_error = Some(format!("its checks could not be listed: {refusal}")),
+        }
+    }
+    Ok(status)
+}

@@ -1,0 +1,21 @@
+//! GitHub, which a node reaches through `gh` and in no other way.
+
+pub mod account;
+mod api;
+pub mod checks;
+mod gh;
+pub mod issues;
+pub mod lookup;
+mod place;
+pub mod pull_request;
+pub mod pulls;
+pub mod reviews;
+mod sign_in;
+pub mod status;
+
+pub use self::api::Refusal;
+pub use self::gh::Gh;
+pub use self::place::{Fork, Place, Remotes};
+pub use self::sign_in::{Audience, DeviceFlow};
+
+const HOST: &str = "github.com";

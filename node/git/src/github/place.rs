@@ -1,0 +1,128 @@
+//! Which repository on GitHub a checkout's pull requests go to.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rove_proto::pull_url::PullUrl;
+use rove_proto::repo_id;
+
+use super::HOST;
+use crate::repo::remote_settings;
+
+/// A branch of another name that tracks one of these was cut from it. A push there could deploy.
+const LASTING_BRANCHES: [&str; 11] =
+    ["main", "master", "trunk", "dev", "develop", "next", "staging", "stable", "prod", "production", "release"];
+
+/// A repository on GitHub, in lower case.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub host: String,
+    pub owner: String,
+    pub name: String,
+}
+
+impl Place {
+    fn of_id(id: &str) -> Option<Self> {
+        let [host, owner, name] = id.split('/').collect::<Vec<_>>()[..] else { return None };
+        // Such as `github-work` and `github.com-work`, from somebody's ssh settings.
+        let is_alias = !host.contains('.') || host.starts_with("github.com-") || host == "ssh.github.com";
+        let server = if is_alias { HOST } else { host };
+        host.contains("github").then(|| Self { host: server.into(), owner: owner.into(), name: name.into() })
+    }
+
+    /// With the pull request's number.
+    pub fn of_pull(url: &PullUrl) -> Option<(Self, u32)> {
+        let url = url.to_string().to_lowercase();
+        let (id, number) = url.strip_prefix("https://")?.rsplit_once("/pull/")?;
+        Self::of_id(id).zip(number.parse().ok())
+    }
+
+    /// The same for one that gh has opened, on a server that may be called anything.
+    pub(super) fn of_any_pull(url: &PullUrl) -> Option<(Self, u32)> {
+        let url = url.to_string().to_lowercase();
+        let [_, _, host, owner, name, _, number] = url.split('/').collect::<Vec<_>>()[..] else { return None };
+        Some((Self { host: host.into(), owner: owner.into(), name: name.into() }, number.parse().ok()?))
+    }
+
+    pub fn is_on_github_com(&self) -> bool {
+        self.host == HOST
+    }
+}
+
+/// A branch in a fork, which a local branch tracks.
+pub struct Fork {
+    /// The name of a remote, or a URL, as `gh pr checkout` leaves one.
+    pub remote: String,
+    pub branch: String,
+}
+
+/// A checkout's remotes that are on GitHub.
+pub struct Remotes {
+    places: BTreeMap<String, Place>,
+    settings: BTreeMap<String, String>,
+}
+
+impl Remotes {
+    /// `None` if the checkout cannot be read.
+    pub async fn of(root: &Path) -> Option<Self> {
+        let settings = remote_settings(root).await?;
+        let place = |(key, url): (&String, &String)| {
+            let remote = key.strip_prefix("remote.")?.strip_suffix(".url")?;
+            Some((remote.to_owned(), Place::of_id(&repo_id::of_url(url)?)?))
+        };
+        Some(Self { places: settings.iter().filter_map(place).collect(), settings })
+    }
+
+    /// Those of a checkout on another machine, of which only the id is known.
+    pub fn of_id(id: &str) -> Option<Self> {
+        Some(Self { places: [("origin".to_owned(), Place::of_id(id)?)].into(), settings: BTreeMap::new() })
+    }
+
+    /// Chosen as gh chooses, so that it is where `publish` opens them.
+    pub fn base(&self) -> Option<Place> {
+        let set_by_hand = self.places.iter().find_map(|(remote, place)| {
+            let choice = self.settings.get(&format!("remote.{remote}.gh-resolved"))?;
+            Some(Place::of_id(&format!("{}/{}", place.host, choice.to_lowercase())).unwrap_or_else(|| place.clone()))
+        });
+        let usual = ["upstream", "github", "origin"].into_iter().find_map(|remote| self.places.get(remote));
+        set_by_hand.or_else(|| usual.or(self.places.values().next()).cloned())
+    }
+
+    /// Where `branch` belongs, if not on `origin`. Tracking a branch that work is cut from does not count.
+    pub fn fork_of(&self, branch: &str, base_ref: &str) -> Option<Fork> {
+        let setting = |key: &str| self.settings.get(&format!("branch.{branch}.{key}"));
+        let (remote, tracked) = (setting("remote")?, setting("merge")?.strip_prefix("refs/heads/")?);
+        let repo = |remote: &str| {
+            repo_id::of_url(self.settings.get(&format!("remote.{remote}.url")).map_or(remote, String::as_str))
+        };
+        let is_same = |other: &str| remote == other || repo(remote).is_some() && repo(remote) == repo(other);
+        let is_project = is_same("origin")
+            || is_same("upstream")
+            || self.settings.contains_key(&format!("remote.{remote}.gh-resolved"));
+        let is_base = base_ref == tracked || base_ref.ends_with(&format!("/{tracked}"));
+        let is_lasting = LASTING_BRANCHES.iter().any(|name| {
+            let rest = tracked.strip_prefix(name);
+            rest.is_some_and(|rest| {
+                rest.is_empty() || rest.trim_start_matches(['/', '-', 'v']).starts_with(|it: char| it.is_ascii_digit())
+            })
+        });
+        let is_meant = match setting("pushremote") {
+            Some(chosen) => chosen == remote,
+            None => tracked == branch || !is_base && !is_lasting,
+        };
+        (remote != "." && !is_project && is_meant).then(|| Fork { remote: remote.clone(), branch: tracked.to_owned() })
+    }
+
+    fn place_of(&self, remote: &str) -> Option<Place> {
+        self.places.get(remote).cloned().or_else(|| Place::of_id(&repo_id::of_url(remote)?))
+    }
+
+    /// The accounts that `branch` may have been pushed to. Any other fork can have a branch of the same name.
+    pub fn owners_of(&self, branch: &str) -> Vec<String> {
+        let keys =
+            [format!("branch.{branch}.pushremote"), format!("branch.{branch}.remote"), "remote.pushdefault".into()];
+        let remotes = keys.iter().filter_map(|key| self.settings.get(key)).map(String::as_str).chain(["origin"]);
+        let places = remotes.filter_map(|remote| self.place_of(remote)).chain(self.base());
+        places.map(|place| place.owner).collect()
+    }
+}

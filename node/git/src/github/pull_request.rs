@@ -1,0 +1,67 @@
+//! One pull request, through `gh api` and GitHub's REST API, whose statuses tell one refusal from another.
+
+use rove_os::Environment;
+use rove_proto::pb::Cause;
+use rove_proto::pull_request::{Answer, Api, PullRequest};
+use rove_proto::pull_url::PullUrl;
+use rove_proto::{Code, Error, Result};
+use serde_json::Value;
+
+use super::api::{self, NEEDS_LOGIN, Refusal};
+use super::gh::{CHANGE_TIMEOUT, Gh};
+use super::place::Place;
+
+pub struct ThroughGh {
+    gh: Gh,
+    place: Place,
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal {
+            Refusal::GhMissing => Code::GithubGhMissing,
+            Refusal::SignedOut => Code::GithubSignedOut,
+            Refusal::RateLimited(_) => Code::GithubUnavailable,
+            Refusal::Failed(_) => Code::GithubRejected,
+        };
+        let words = refusal.to_string();
+        Self::new(code, &words).caused_by(Cause::in_github_answer(&words))
+    }
+}
+
+pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<ThroughGh>> {
+    let (place, number) = Place::of_any_pull(url).ok_or_else(|| Error::internal(format!("{url} is not on GitHub")))?;
+    Ok(PullRequest {
+        api: ThroughGh { gh: Gh::in_repo(environment, "/".as_ref()), place },
+        url: url.to_string(),
+        number,
+    })
+}
+
+impl Api for ThroughGh {
+    async fn call(&self, method: &'static str, path: &str, body: Option<Value>) -> Result<Answer> {
+        let Place { host, owner, name } = &self.place;
+        let (method, host, path) =
+            (format!("--method={method}"), format!("--hostname={host}"), format!("repos/{owner}/{name}/{path}"));
+        let mut args = vec!["api", "--include", &method, &host, &path];
+        args.extend(body.is_some().then_some("--input=-"));
+        let unanswered =
+            |failure: super::gh::Failure| failure.into_error(Code::GithubUnavailable, "GitHub did not answer");
+        let input = body.map(|body| body.to_string()).unwrap_or_default();
+        let output = self.gh.run(&args, &input, CHANGE_TIMEOUT).await.map_err(unanswered)?;
+        if output.status.code() == Some(NEEDS_LOGIN) {
+            return Err(Refusal::SignedOut.into());
+        }
+        let (head, body) = api::split_answer(&output.stdout);
+        match head.split_whitespace().nth(1).and_then(|status| status.parse().ok()) {
+            Some(status) => Ok(Answer { status, body: serde_json::from_str(body).unwrap_or_default() }),
+            None => {
+                output.text().map_err(unanswered).and(Err(Error::new(Code::GithubUnavailable, "gh printed no answer")))
+            }
+        }
+    }
+
+    async fn graphql(&self, query: &str, variables: Value) -> Result<Value> {
+        Ok(api::query(&self.gh, &self.place, query, variables).await?)
+    }
+}

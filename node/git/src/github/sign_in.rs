@@ -1,0 +1,191 @@
+//! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine has one at a time.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use rove_proto::pb::{self, SignInState};
+use rove_proto::{Code, Error, Result};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::Child;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::gh::{Failure, Gh};
+use super::{HOST, account};
+
+const CODE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a new account waits for the hub to share it.
+const SHARING_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_OUTPUT_BYTES: u64 = 64 << 10;
+
+/// Who gets the account.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    ThisMachine,
+    SignedOutMachines,
+}
+
+#[derive(Clone, Default)]
+enum Phase {
+    #[default]
+    Idle,
+    Starting,
+    Pending(pb::SignIn),
+    Cancelling,
+    Cancelled,
+    Sharing(pb::GhSetup),
+    Failed(Error),
+}
+
+#[derive(Default)]
+pub struct DeviceFlow(watch::Sender<Phase>);
+
+impl DeviceFlow {
+    pub fn status(&self) -> Option<pb::SignIn> {
+        let bare = |state: SignInState| pb::SignIn { state: state.into(), ..Default::default() };
+        match &*self.0.borrow() {
+            Phase::Idle | Phase::Cancelling | Phase::Cancelled => None,
+            Phase::Starting => Some(bare(SignInState::Pending)),
+            Phase::Pending(prompt) => Some(prompt.clone()),
+            Phase::Sharing(_) => Some(bare(SignInState::Syncing)),
+            Phase::Failed(error) => {
+                Some(pb::SignIn { error: Some(error.message.clone()), ..bare(SignInState::Failed) })
+            }
+        }
+    }
+
+    /// Starts a flow unless one is waiting, and returns its code.
+    pub async fn start(&'static self, gh: Gh, audience: Audience) -> Result<pb::SignIn> {
+        self.until(|phase| !matches!(phase, Phase::Cancelling | Phase::Sharing(_))).await;
+        if self.advance(|phase| matches!(phase, Phase::Idle | Phase::Cancelled | Phase::Failed(_)), Phase::Starting) {
+            tokio::spawn(self.drive(gh, audience));
+        }
+        match self.until(|phase| !matches!(phase, Phase::Starting | Phase::Cancelling)).await {
+            Phase::Pending(prompt) => Ok(prompt),
+            Phase::Failed(error) => Err(error),
+            Phase::Cancelled => Err(Error::new(Code::GithubLoginCancelled, "the sign-in was cancelled")),
+            _ => Err(Error::new(Code::GithubLoginFailed, "the sign-in ended before its code could be shown")
+                .next(["api", "github-status"])),
+        }
+    }
+
+    /// Returns, once gh has ended, whether a flow was stopped.
+    pub async fn cancel(&self) -> bool {
+        self.forget_failure();
+        self.advance(|phase| matches!(phase, Phase::Starting | Phase::Pending(_)), Phase::Cancelling)
+            && !matches!(self.until(|phase| !matches!(phase, Phase::Cancelling)).await, Phase::Idle | Phase::Sharing(_))
+    }
+
+    pub fn forget_failure(&self) {
+        self.advance(|phase| matches!(phase, Phase::Failed(_)), Phase::Idle);
+    }
+
+    pub async fn ready_to_share(&self) -> pb::GhSetup {
+        loop {
+            if let Phase::Sharing(setup) = self.until(|phase| matches!(phase, Phase::Sharing(_))).await {
+                return setup;
+            }
+        }
+    }
+
+    /// Returns whether an account was waiting to be shared.
+    pub fn finish_sharing(&self) -> bool {
+        self.advance(|phase| matches!(phase, Phase::Sharing(_)), Phase::Idle)
+    }
+
+    fn advance(&self, is_allowed: impl FnOnce(&Phase) -> bool, next: Phase) -> bool {
+        self.0.send_if_modified(|phase| {
+            let is_allowed = is_allowed(phase);
+            if is_allowed {
+                *phase = next;
+            }
+            is_allowed
+        })
+    }
+
+    async fn until(&self, holds: impl FnMut(&Phase) -> bool) -> Phase {
+        self.0.subscribe().wait_for(holds).await.map(|phase| phase.clone()).unwrap_or_default()
+    }
+
+    async fn drive(&self, gh: Gh, audience: Audience) {
+        let next = match self.sign_in(&gh).await {
+            Ok(Ending::SignedIn) => {
+                account::set_up_git(&gh).await;
+                if audience == Audience::SignedOutMachines { Phase::Sharing(gh.setup()) } else { Phase::Idle }
+            }
+            Ok(Ending::Cancelled) => Phase::Cancelled,
+            Err(failure) => Phase::Failed(failure.into_error(Code::GithubLoginFailed, "gh did not sign in")),
+        };
+        self.0.send_replace(next);
+        let shared = self.until(|phase| !matches!(phase, Phase::Sharing(_)));
+        if timeout(SHARING_TIMEOUT, shared).await.is_err() && self.finish_sharing() {
+            tracing::warn!("the hub did not finish sharing the new GitHub account");
+        }
+    }
+
+    async fn sign_in(&self, gh: &Gh) -> Result<Ending, Failure> {
+        let protocol = account::protocol(gh).await?;
+        let mut command = gh.command(&["auth", "login", "--web", "--hostname", HOST, "--git-protocol", &protocol]);
+        end_with_node(&mut command);
+        let mut child = command.stdout(Stdio::null()).spawn()?;
+        let ending = tokio::select! {
+            biased;
+            outcome = self.follow(&mut child) => outcome.map(|()| Ending::SignedIn),
+            _ = self.until(|phase| matches!(phase, Phase::Cancelling)) => Ok(Ending::Cancelled),
+        };
+        // It may have ended already.
+        let _ = child.kill().await;
+        ending
+    }
+
+    /// Shows gh's code, and waits for its verdict.
+    async fn follow(&self, child: &mut Child) -> Result<(), Failure> {
+        let stderr = child.stderr.take().ok_or_else(|| Failure::Other("its output cannot be read".into()))?;
+        let (mut stderr, mut said) = (BufReader::new(stderr.take(MAX_OUTPUT_BYTES)), String::new());
+        let read_prompt = async {
+            while stderr.read_line(&mut said).await? > 0 {
+                if let Some(prompt) = parse_prompt(&said) {
+                    return Ok(Some(prompt));
+                }
+            }
+            Ok::<_, Failure>(None)
+        };
+        let late = |_| Failure::Other(format!("it gave no code within {} s", CODE_TIMEOUT.as_secs()));
+        let Some(prompt) = timeout(CODE_TIMEOUT, read_prompt).await.map_err(late)?? else {
+            return Err(Failure::Other(format!("it gave no code. {said}").trim().to_owned()));
+        };
+        self.advance(|phase| matches!(phase, Phase::Starting), Phase::Pending(prompt));
+
+        let mut verdict = Vec::new();
+        stderr.read_to_end(&mut verdict).await?;
+        let (status, stderr) = (child.wait().await?, String::from_utf8_lossy(&verdict).trim().to_owned());
+        super::gh::Output { status, stdout: String::new(), stderr }.text().map(drop)
+    }
+}
+
+enum Ending {
+    SignedIn,
+    Cancelled,
+}
+
+/// A warning about the clipboard may mention a one-time code too, so the code goes by its shape.
+fn parse_prompt(said: &str) -> Option<pb::SignIn> {
+    let is_half =
+        |half: &str| half.len() == 4 && half.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
+    let is_code = |word: &&str| word.split_once('-').is_some_and(|(left, right)| is_half(left) && is_half(right));
+    let mut words = said.split([' ', '\n', '(', ')']);
+    let code = words.find(is_code)?.to_owned();
+    let url = words.find(|word| word.starts_with("https://"))?.to_owned();
+    Some(pb::SignIn { state: SignInState::Pending.into(), code: Some(code), url: Some(url), error: None })
+}
+
+/// Left behind by a killed node, gh could still sign in with nobody watching.
+#[cfg(target_os = "linux")]
+fn end_with_node(command: &mut tokio::process::Command) {
+    use rustix::process::{Signal, set_parent_process_death_signal};
+    // SAFETY: prctl is async-signal-safe. The signal follows the spawning thread, which is the runtime's and stays.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn end_with_node(_: &mut tokio::process::Command) {}

@@ -1,0 +1,144 @@
+//! Finding and opening a repository.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use git2::RepositoryOpenFlags;
+use rove_os::sandbox::Site;
+use rove_proto::{Code, Error, Result};
+
+use super::Command;
+use crate::Git;
+
+/// A checkout of a repository: the main one, or a linked worktree.
+#[derive(Debug, Clone)]
+pub struct Repo {
+    git: Git,
+    layout: Arc<Layout>,
+}
+
+/// Canonical paths, all UTF-8.
+#[derive(Debug)]
+struct Layout {
+    root: PathBuf,
+    git_dir: PathBuf,
+    common_dir: PathBuf,
+}
+
+impl Repo {
+    /// The main checkout of the repository that `path` lies in.
+    pub async fn discover(git: &Git, path: &Path) -> Result<Self> {
+        if Site::behind(path).await.is_some() {
+            let message = format!("{} is in a sandbox, whose clone is its task's alone", path.display());
+            return Err(Error::new(Code::NotARepo, message));
+        }
+        let found = Self::locate(git, path).await.map_err(|cause| {
+            Error::new(Code::NotARepo, format!("{} is not in a usable git repository: {cause}", path.display()))
+        })?;
+        Ok(found.main_checkout().await.unwrap_or(found))
+    }
+
+    /// The checkout that `path` lies in, be it the main one or not, and the main one.
+    pub async fn around(git: &Git, path: &Path) -> Option<(Self, Self)> {
+        Site::behind(path).await.is_none().then_some(())?;
+        let found = Self::locate(git, path).await.ok()?;
+        Some((found.clone(), found.main_checkout().await.unwrap_or(found)))
+    }
+
+    /// The checkout whose top folder is `root`.
+    pub async fn open(git: &Git, root: &Path) -> Result<Self> {
+        let cause = match Self::locate(git, root).await {
+            Ok(repo) if tokio::fs::canonicalize(root).await.is_ok_and(|root| root == repo.root()) => return Ok(repo),
+            Ok(_) => "it is not the top of a checkout".to_owned(),
+            Err(cause) => cause,
+        };
+        Err(Error::new(Code::RepoUnresolvable, format!("cannot read the repository at {}: {cause}", root.display())))
+    }
+
+    /// Asks the program rather than `git2`, so that its rules on ownership and formats decide.
+    async fn locate(git: &Git, path: &Path) -> Result<Self, String> {
+        match tokio::fs::metadata(path).await {
+            Ok(metadata) if metadata.is_dir() => {}
+            Ok(_) => return Err("it is not a folder".into()),
+            Err(cause) => return Err(cause.to_string()),
+        }
+        let questions = ["--is-bare-repository", "--show-toplevel", "--git-dir", "--git-common-dir"];
+        let asked = git.read(path, "rev-parse").climbing().arg("--path-format=absolute").args(questions);
+        let output = asked.output().await.map_err(|error| error.to_string())?;
+        let answers = str::from_utf8(&output.stdout).map_err(|_| "its path is not valid UTF-8")?;
+        match answers.split_terminator('\n').collect::<Vec<_>>()[..] {
+            ["true", ..] => Err("it is a bare repository, which has no checkout".into()),
+            _ if !output.status.success() => Err(output.stderr),
+            [_, root, git_dir, common_dir] if [root, git_dir, common_dir].iter().any(|it| leaves_sandbox(path, it)) => {
+                Err("it leads out of its sandbox".into())
+            }
+            [_, root, git_dir, common_dir] => {
+                let layout = Layout { root: root.into(), git_dir: git_dir.into(), common_dir: common_dir.into() };
+                Ok(Self { git: git.clone(), layout: Arc::new(layout) })
+            }
+            _ => Err("its path holds a line break".into()),
+        }
+    }
+
+    /// The checkout that this worktree is linked to. The worktrees of a bare repository have none.
+    async fn main_checkout(&self) -> Option<Self> {
+        if !self.is_linked() {
+            return None;
+        }
+        // Usually it holds the git folder. A submodule's git folder lies elsewhere, and knows the way back.
+        for place in [self.common_dir().parent()?, self.common_dir()] {
+            if let Ok(main) = Self::locate(&self.git, place).await
+                && main.git_dir() == self.common_dir()
+            {
+                return Some(main);
+            }
+        }
+        None
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.git
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.layout.root
+    }
+
+    /// Where this checkout's HEAD and index are.
+    pub fn git_dir(&self) -> &Path {
+        &self.layout.git_dir
+    }
+
+    /// Where the objects and refs that all checkouts share are.
+    pub fn common_dir(&self) -> &Path {
+        &self.layout.common_dir
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.git_dir() != self.common_dir()
+    }
+
+    pub fn read(&self, subcommand: &'static str) -> Command {
+        self.git.read(self.root(), subcommand)
+    }
+
+    pub fn write(&self, subcommand: &'static str) -> Command {
+        self.git.write(self.root(), subcommand)
+    }
+
+    /// Reads through `git2`. `None` means "ask the program": reftable and SHA-256, for two, are beyond the library.
+    pub(super) async fn in_process<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
+    ) -> Option<T> {
+        // The library would follow a sandbox's links and alternates to any repository of the user's.
+        let git_dir = Some(self.git_dir().to_owned()).filter(|_| Site::of(self.root()).is_none())?;
+        let open = || git2::Repository::open_ext(git_dir, RepositoryOpenFlags::NO_SEARCH, [""; 0]);
+        rove_proto::blocking(|| Ok(open().and_then(|repo| read(&repo)).ok())).await.ok()?
+    }
+}
+
+/// Git answers with what a sandbox's files tell it, and later commands are walled in by where they run.
+fn leaves_sandbox(asked_in: &Path, answer: &str) -> bool {
+    Site::of(asked_in).is_some_and(|site| Site::of(answer.as_ref()) != Some(site))
+}

@@ -1,0 +1,126 @@
+//! Starts the process of a [`Command`]: as the user would, or between the walls of the sandbox that it concerns.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+
+use rove_os::sandbox::{Site, Walls};
+use rove_os::sweep::{self, Tracked};
+use tokio::process::{Child, Command as Process};
+
+use super::command::{Command, Git, Kind};
+use super::fence::Pass;
+
+/// Set for a caller that runs inside a git hook or alias. They would point git at that caller's repository.
+const REDIRECTING_VARIABLES: [&str; 13] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
+const NO_PROMPTS: [(&str, &str); 4] =
+    [("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", ":"), ("GCM_INTERACTIVE", "never"), ("SSH_ASKPASS_REQUIRE", "never")];
+/// These reads may run a filter, a driver or ssh, which could outlive them.
+const STARTS_PROGRAMS: [&str; 7] =
+    ["status", "diff", "diff-files", "diff-index", "hash-object", "ls-remote", "merge-tree"];
+const NO_HOOKS: [&str; 4] = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
+/// A sandbox's settings can keep git waiting for good.
+const WITHIN_TIME: [&str; 4] = ["timeout", "--signal=KILL", "120", "git"];
+/// With these and a commit graph, a sandbox could show other commits than those that come out of it.
+const TRUE_HISTORY: [(&str, &str); 2] = [("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_GRAFT_FILE", "/dev/null/none")];
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+impl Git {
+    fn program(&self) -> io::Result<&Path> {
+        if let Some(program) = self.program.get() {
+            return Ok(program);
+        }
+        let path = self.env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+        let found = which::which_in("git", Some(&path), "/")
+            .map_err(|_| io::Error::other(format!("git is not on the PATH ({})", path.display())))?;
+        Ok(self.program.get_or_init(|| found))
+    }
+}
+
+impl Command {
+    pub(super) fn spawn(self, has_input: bool) -> io::Result<(Child, Option<Pass>)> {
+        let (is_hook, site) = (self.kind == Kind::Hook, Site::of(&self.dir));
+        let mut process = match &site {
+            Some(_) if is_hook => return Err(io::Error::other("a sandbox's hooks are not run")),
+            Some(site) => self.between_walls(site)?,
+            None => self.in_the_open()?,
+        };
+        if !is_hook {
+            let no_hooks = NO_HOOKS.into_iter().filter(|_| site.is_some() || !self.git.runs_hooks);
+            process.args(no_hooks).args(self.options).arg(self.name);
+        }
+        process.args(self.args).envs(NO_PROMPTS).envs(self.env);
+        // A folder that has lost its `.git` must not pass for the repository around it.
+        if let Some(parent) = self.dir.parent().filter(|_| !self.climbs && !is_hook) {
+            process.env("GIT_CEILING_DIRECTORIES", parent);
+        }
+
+        // A sandbox could write to the fence, or keep it locked. Its processes end with its walls.
+        let kind = match self.kind {
+            _ if site.is_some() => None,
+            Kind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::Kind::Command),
+            Kind::Write | Kind::Hook => Some(sweep::Kind::GitWrite),
+        };
+        let tracked = kind.map(|kind| Tracked::begin(kind, None)).inspect(|tracked| tracked.mark_lightly(&mut process));
+        let fence = (self.kind != Kind::Read && !has_input).then_some(self.git.fence.as_path());
+        let pass = tracked.map(|tracked| Pass::take(fence, tracked)).transpose()?;
+        let stdin = match pass.as_ref().map_or(Ok(None), Pass::as_stdin)? {
+            Some(fence) => fence,
+            None if has_input => Stdio::piped(),
+            None => Stdio::null(),
+        };
+        process.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // In a group of its own, a signal meant for the node does not stop it halfway.
+        process.process_group(0).kill_on_drop(self.kind == Kind::Read);
+        match process.spawn() {
+            Ok(child) => Ok((child, pass)),
+            Err(cause) => {
+                pass.into_iter().for_each(Pass::give_back);
+                Err(cause)
+            }
+        }
+    }
+
+    fn in_the_open(&self) -> io::Result<Process> {
+        let mut process =
+            Process::new(if self.kind == Kind::Hook { "/bin/sh".as_ref() } else { self.git.program()? });
+        process.current_dir(&self.dir).env_clear().envs(self.git.env.iter());
+        for name in REDIRECTING_VARIABLES {
+            process.env_remove(name);
+        }
+        Ok(process)
+    }
+
+    /// Git runs what a repository's settings tell it to, and a sandbox has written those.
+    fn between_walls(&self, site: &Site) -> io::Result<Process> {
+        let path = self.git.env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+        let mut walls = Walls::around(site, Some(&path), &[])?;
+        walls.detach();
+        let own_index = self.env.iter().find(|(name, _)| *name == "GIT_INDEX_FILE");
+        own_index.and_then(|(_, file)| Path::new(file).parent()).into_iter().for_each(|folder| walls.lend(folder));
+        if let Some(folder) = &self.lent {
+            walls.lend(folder);
+        }
+        let argv = walls.prefix(&self.dir);
+        let mut process = Process::new(&argv[0]);
+        // Only the system's: the sandbox must not choose the git that reports on it.
+        process.args(&argv[1..]).args(WITHIN_TIME).current_dir("/").env_clear().env("PATH", SYSTEM_PATH);
+        process.env("HOME", site.home()).envs(TRUE_HISTORY).args(["-c", "core.commitGraph=false"]);
+        Ok(process)
+    }
+}

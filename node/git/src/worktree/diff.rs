@@ -1,0 +1,205 @@
+//! What a worktree has changed, as a list of files or as a patch.
+//!
+//! Git compares the files, so a link is its text and is never followed. It works on a copy of the index, which it
+//! would otherwise refresh.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use rove_proto::Result;
+use rove_proto::pb::{self, DiffScope, PreviewKind};
+
+use super::change::Change;
+use super::confined::{Contents, InnerPath};
+use super::inventory::once_ignored;
+use super::snapshot::Index;
+use super::{Checkout, Target};
+use crate::Repo;
+use crate::repo::{Command, Excerpt};
+
+const MAX_LIST_BYTES: usize = 2 << 20;
+const MAX_TEXT_BYTES: usize = 2 << 20;
+/// As far as git looks for a NUL.
+const SNIFFED_BYTES: usize = 8_000;
+/// Whatever the user's settings say, the output is a plain patch that no other program has had a hand in.
+pub(super) const PLAIN: [&str; 8] = [
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--no-relative",
+    "--find-renames",
+    "--submodule=short",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+];
+
+/// A base, and the commit at which the worktree's history parts from it.
+pub struct Fork {
+    pub name: String,
+    pub commit: String,
+}
+
+impl Fork {
+    /// From the branch that the checkout would land on.
+    pub async fn of(repo: &Repo, checkout: &Checkout, tip: &str) -> Result<Option<Self>> {
+        let Ok(target) = Target::find(repo, &checkout.base_ref, tip, &checkout.branch).await else { return Ok(None) };
+        Ok(repo.merge_base(&target.base.commit, tip).await?.map(|commit| Self { name: target.base.name, commit }))
+    }
+
+    /// `None` unless `name` is a commit that has history in common with the worktree.
+    pub async fn from(worktree: &Repo, name: &str) -> Result<Option<Self>> {
+        let base = worktree.resolve(name).await.ok().flatten();
+        let Some((base, tip)) = base.zip(worktree.tip("HEAD").await?) else { return Ok(None) };
+        let commit = worktree.read("merge-base").args([base, tip]).optional_text().await?;
+        Ok(commit.map(|commit| Self { name: name.to_owned(), commit }))
+    }
+}
+
+/// Two states of a worktree.
+pub struct Comparison<'a> {
+    worktree: &'a Repo,
+    scope: DiffScope,
+    /// With only one, the other side is the files.
+    revisions: Vec<String>,
+    index: Option<Index>,
+    /// Names the untracked files that are left out because they were ignored.
+    pub warning: Option<String>,
+}
+
+impl<'a> Comparison<'a> {
+    /// Two commits or trees. It needs no worktree, and reads none.
+    pub fn committed(repo: &'a Repo, range: [String; 2]) -> Self {
+        Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None, warning: None }
+    }
+
+    /// The worktree's files against `fork`, or with none against its HEAD. `base` is what the task began at.
+    pub async fn with_files(worktree: &'a Repo, fork: Option<String>, base: Option<&str>) -> Result<Self> {
+        let (scope, start) = match (fork, worktree.tip("HEAD").await?) {
+            (Some(fork), _) => (DiffScope::Task, fork),
+            (None, Some(tip)) => (DiffScope::Working, tip),
+            (None, None) => {
+                (DiffScope::Working, worktree.read("hash-object").args(["-t", "tree", "--stdin"]).text().await?)
+            }
+        };
+        let (index, warning) = with_untracked(worktree, base).await?;
+        Ok(Self { worktree, scope, revisions: vec![start], index: Some(index), warning })
+    }
+
+    async fn diff(&self, options: &[&str], path: Option<&InnerPath>, limit: usize) -> Result<Excerpt> {
+        let diff = self.index.as_ref().map_or_else(|| self.worktree.read("diff"), |index| index.command("diff"));
+        let diff = quietly(diff).config("diff.autoRefreshIndex=true").config("core.quotePath=false");
+        let diff = diff.env("GIT_LITERAL_PATHSPECS", "1").args(PLAIN).args(options);
+        // A setting must not hide a submodule's change that would land.
+        let diff = diff.args(self.index.is_none().then_some("--ignore-submodules=none")).args(&self.revisions);
+        diff.arg("--").args(path.map(InnerPath::as_path)).at_most(limit).await
+    }
+
+    /// The changed files, and whether there are more.
+    pub async fn files(&self) -> Result<(Vec<pb::ChangedFile>, bool)> {
+        let names = self.diff(&["--raw", "-z"], None, MAX_LIST_BYTES).await?;
+        // Room for all of the same files.
+        let counts = self.diff(&["--numstat", "-z"], None, MAX_LIST_BYTES * 4).await?;
+        let others = self.worktree.read("ls-files").args(["-z", "--others", "--exclude-standard"]);
+        let others = if self.index.is_some() { Some(others.at_most(MAX_LIST_BYTES).await?) } else { None };
+        let untracked: BTreeSet<_> = others.iter().flat_map(Excerpt::records).collect();
+
+        let (counts, mut records, mut files) = (line_counts(&counts), names.records(), Vec::new());
+        while let Some(change) = records.next().and_then(Change::parse) {
+            let old_path = if matches!(change.letter, 'R' | 'C') { records.next() } else { None };
+            let Some(path) = records.next() else { break };
+            let counts = counts.get(path).copied();
+            let [added, deleted] = counts.unwrap_or_default();
+            let status = if change.letter == 'A' && untracked.contains(path) { '?' } else { change.letter };
+            let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
+            let (path, old_path, scope) = (text(path), old_path.map(text), self.scope.into());
+            let change = Some(change.in_words(counts, old_path.as_deref()));
+            files.push(pb::ChangedFile {
+                path,
+                status: status.into(),
+                added,
+                deleted,
+                scope,
+                old_path,
+                change,
+                garbled,
+            });
+        }
+        Ok((files, names.is_cut))
+    }
+
+    pub async fn preview(&self, path: &InnerPath, ignore_whitespace: bool) -> Result<pb::WorktreeDiffFileReply> {
+        let reply = |kind: PreviewKind| pb::WorktreeDiffFileReply { kind: kind.into(), ..Default::default() };
+        let options: &[&str] = if ignore_whitespace { &["--ignore-all-space"] } else { &[] };
+        let patch = self.diff(options, Some(path), MAX_TEXT_BYTES).await?;
+        let (shown, truncated) = (text(&patch.bytes), patch.is_cut.then_some(true));
+        let has_line = |start| shown.lines().any(|line| line.starts_with(start));
+        let is_only_binary = has_line("Binary files ") && !has_line("@@");
+        let diff = pb::WorktreeDiffFileReply { text: Some(shown), truncated, ..reply(PreviewKind::Diff) };
+        if !patch.bytes.is_empty() && !is_only_binary {
+            return Ok(diff);
+        }
+        let file = match &self.revisions[..] {
+            [_, committed] => self.committed_file(committed, path).await?,
+            _ => path.read(self.worktree.root(), MAX_TEXT_BYTES).await?,
+        };
+        Ok(match file {
+            None if is_only_binary => diff,
+            Some(file) if is_only_binary || file.bytes.iter().take(SNIFFED_BYTES).any(|byte| *byte == 0) => {
+                pb::WorktreeDiffFileReply { size: Some(file.size), ..reply(PreviewKind::Binary) }
+            }
+            Some(file) if !ignore_whitespace => pb::WorktreeDiffFileReply {
+                text: Some(text(&file.bytes)),
+                size: Some(file.size),
+                truncated: (file.size > MAX_TEXT_BYTES as u64).then_some(true),
+                ..reply(PreviewKind::Code)
+            },
+            _ => reply(PreviewKind::Empty),
+        })
+    }
+
+    async fn committed_file(&self, tree: &str, path: &InnerPath) -> Result<Option<Contents>> {
+        let list = self.worktree.read("ls-tree").env("GIT_LITERAL_PATHSPECS", "1").args(["--long", "-z", tree, "--"]);
+        let listed = list.arg(path.as_path()).at_most(MAX_LIST_BYTES).await?;
+        let entry = listed.records().next().map(text).unwrap_or_default();
+        let Some((about, name)) = entry.split_once('\t') else { return Ok(None) };
+        let [_, "blob", object, size] = about.split_whitespace().collect::<Vec<_>>()[..] else { return Ok(None) };
+        // For a folder, git lists what is in it.
+        if !Path::new(".").join(name).components().eq(Path::new(".").join(path.as_path()).components()) {
+            return Ok(None);
+        }
+        let bytes = self.worktree.read("cat-file").args(["blob", object]).at_most(MAX_TEXT_BYTES).await?.bytes;
+        Ok(Some(Contents { real_path: name.into(), size: size.parse().unwrap_or_default(), bytes }))
+    }
+}
+
+/// A copy of the index that knows of the untracked files. Their contents are not stored.
+async fn with_untracked(worktree: &Repo, base: Option<&str>) -> Result<(Index, Option<String>)> {
+    let mut index = Index::of(worktree).await?;
+    index.make_private().await?;
+    let add = quietly(index.command("add")).args(["--intent-to-add", "--ignore-errors", "--sparse"]);
+    let withheld = once_ignored::all(&index, base).await?;
+    let add = once_ignored::all_but(add, &withheld);
+    // It exits with 1 once it has passed over a nested repository that has no commit.
+    add.optional_text().await.map(|_| (index, once_ignored::warning(&withheld)))
+}
+
+/// Writing even a copy of the index would run a hook.
+fn quietly(command: Command) -> Command {
+    command.config("core.hooksPath=/dev/null")
+}
+
+/// Lines added and deleted, by path.
+fn line_counts(numstat: &Excerpt) -> HashMap<&[u8], [Option<u32>; 2]> {
+    let (mut records, mut counts) = (numstat.records(), HashMap::new());
+    while let Some(record) = records.next() {
+        let [added, deleted, path] = record.splitn(3, |byte| *byte == b'\t').collect::<Vec<_>>()[..] else { continue };
+        // A rename has its two names in records of their own.
+        let path = if path.is_empty() { records.nth(1) } else { Some(path) };
+        counts.extend(path.map(|path| (path, [added, deleted].map(|count| text(count).parse().ok()))));
+    }
+    counts
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

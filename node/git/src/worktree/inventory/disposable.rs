@@ -1,0 +1,236 @@
+//! Tells the ignored files that can be made again from those that are somebody's work. Size plays no part.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rove_proto::{Describe, Result, user_text};
+
+use super::Changes;
+use super::copies::Copies;
+use crate::Repo;
+use crate::repo::{nul_separated, path_from};
+use crate::worktree::disk;
+
+/// The repository's own list, in the form of a `.gitignore`.
+const SETTING: &str = ".rove/disposable";
+const MAX_SETTING_BYTES: usize = 64 << 10;
+
+/// A tool puts one of these in a folder that is its own.
+const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", ".rustc_info.json"];
+/// Without it, a `CACHEDIR.TAG` means nothing.
+const CACHE_SIGNATURE: [u8; 43] = *b"Signature: 8a477f597d28d172789f06886806bc55";
+const TOOL_FOLDERS: [&str; 24] = [
+    ".angular",
+    ".dart_tool",
+    ".eggs",
+    ".gradle",
+    ".hypothesis",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nuxt",
+    ".nyc_output",
+    ".parcel-cache",
+    ".pnpm-store",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".stack-work",
+    ".svelte-kit",
+    ".tox",
+    ".turbo",
+    ".zig-cache",
+    "__pycache__",
+    "bower_components",
+    "dist-newstyle",
+    "elm-stuff",
+    "node_modules",
+];
+/// Names that people use too, each with the file beside it that shows it to be a tool's.
+const BUILD_FOLDERS: [(&str, &str); 11] = [
+    (".build", "Package.swift"),
+    ("Pods", "Podfile"),
+    ("_build", "dune-project"),
+    ("_build", "mix.exs"),
+    ("build", "build.gradle"),
+    ("build", "build.gradle.kts"),
+    ("deps", "mix.exs"),
+    ("target", "Cargo.toml"),
+    ("target", "build.sbt"),
+    ("target", "pom.xml"),
+    ("vendor", "composer.json"),
+];
+
+pub(in crate::worktree) fn is_tool_made(folder: &Path) -> bool {
+    let name = folder.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    TOOL_FOLDERS.contains(&name)
+        || name.ends_with(".egg-info")
+        || BUILD_FOLDERS.iter().any(|(built, by)| *built == name && folder.with_file_name(by).is_file())
+        || MARKERS.iter().any(|marker| folder.join(marker).symlink_metadata().is_ok())
+        || has_cache_tag(folder)
+}
+
+fn has_cache_tag(folder: &Path) -> bool {
+    let mut start = [0; CACHE_SIGNATURE.len()];
+    let read = rove_os::sandbox::open(&folder.join("CACHEDIR.TAG")).and_then(|mut tag| tag.read_exact(&mut start));
+    read.is_ok() && start == CACHE_SIGNATURE
+}
+
+/// The rules in a file of the form of a `.gitignore`.
+pub(super) fn patterns(text: &[u8]) -> Vec<&[u8]> {
+    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split(|byte| *byte == b'\n');
+    lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty() && !line.starts_with(b"#")).collect()
+}
+
+/// The untracked files of `worktree` that the setting in `main`, the user's own checkout, names.
+pub(super) async fn named_by_setting(main: &Path, worktree: &Repo, base: &str) -> Result<HashSet<PathBuf>> {
+    let file = main.join(SETTING);
+    let text = match disk::at(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_SETTING_BYTES)).await {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
+        Ok(text) if text.contains('\0') => {
+            Err(io::Error::other("it is not UTF-8 text")).describe(format!("read {}", file.display()))?
+        }
+        read => read.describe(format!("read {}", file.display()))?,
+    };
+    let mut rules = patterns(text.as_bytes());
+    if !rules.is_empty() {
+        let added = rules_added_by_task(worktree, base).await;
+        rules.retain(|rule| !added.iter().any(|own| own == rule));
+    }
+    // As arguments, since git in a sandbox could not read the file.
+    let options: Vec<_> =
+        rules.into_iter().flat_map(|pattern| [OsStr::new("--exclude"), OsStr::from_bytes(pattern)]).collect();
+    if options.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let listed = worktree.read("ls-files").args(["-z", "--others", "--ignored"]).args(options).bytes().await?;
+    Ok(nul_separated(&listed).map(path_from).collect())
+}
+
+/// A task's own commits reach the user's checkout when it lands, a moment before its worktree is removed.
+async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
+    let own = worktree.read("rev-list").args(["-1", "--first-parent", "--no-merges", &format!("{base}..HEAD")]);
+    let Ok(commit) = own.args(["--", SETTING]).text().await else { return Vec::new() };
+    if commit.is_empty() {
+        return Vec::new();
+    }
+    let at = |commit: &str| worktree.read("cat-file").args(["blob", &format!("{commit}:{SETTING}")]).bytes();
+    let (before, after) = (at(base).await.unwrap_or_default(), at(&commit).await.unwrap_or_default());
+    let before = patterns(&before);
+    patterns(&after)
+        .into_iter()
+        .filter(|rule| !before.contains(rule) && !rule.starts_with(b"!"))
+        .map(Vec::from)
+        .collect()
+}
+
+/// Paths that are relative to a checkout. A folder's ends in a slash.
+#[derive(Default)]
+pub(super) struct Sorted {
+    pub work: Vec<PathBuf>,
+    pub disposable: Vec<PathBuf>,
+}
+
+enum Worth {
+    Empty,
+    /// A link or an unchanged copy. In a folder that holds work, it is kept along with that.
+    Replaceable,
+    Cache,
+    Mounted,
+    Work,
+    /// A folder with work in it, and also a cache or a mount.
+    Mixed(Sorted),
+}
+
+struct Sorter<'a> {
+    root: &'a Path,
+    changes: &'a Changes,
+    copies: Copies,
+    named: &'a HashSet<PathBuf>,
+}
+
+/// Sorts the ignored entries of `changes`. Blocks.
+pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> io::Result<Sorted> {
+    let sorter = Sorter { root: repo.root(), changes, copies: Copies::read(repo.git_dir()), named };
+    let with_changes: HashSet<_> = changes.uncommitted.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let mut sorted = Sorted::default();
+    for entry in &changes.ignored {
+        let entry: PathBuf = entry.components().collect();
+        // Git lists the files of a cache one by one if the rule that ignores them is inside it, or is `*.pyc`.
+        let mut above = entry.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
+        let is_worked_in = |folder: &Path| changes.index.has_files_in(folder) || with_changes.contains(folder);
+        let cache = above.find(|folder| is_tool_made(&sorter.root.join(folder)) && !is_worked_in(folder));
+        match cache {
+            Some(cache) => sorter.file(&mut sorted, cache, Worth::Cache),
+            None => sorter.file(&mut sorted, &entry, sorter.weigh(&entry)?),
+        }
+    }
+    Ok(Sorted { work: sorted.work, disposable: disk::outermost(sorted.disposable) })
+}
+
+impl Sorter<'_> {
+    fn weigh(&self, path: &Path) -> io::Result<Worth> {
+        if self.changes.mounts.iter().any(|mount| mount == path) {
+            return Ok(Worth::Mounted);
+        }
+        let place = self.root.join(path);
+        let metadata = match place.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Worth::Empty),
+            other => other?,
+        };
+        if self.named.contains(path) || metadata.is_dir() && is_tool_made(&place) {
+            Ok(Worth::Cache)
+        } else if metadata.is_dir() {
+            self.weigh_folder(path)
+        } else if metadata.is_symlink() || self.copies.has_unchanged(path, &metadata) {
+            Ok(Worth::Replaceable)
+        } else {
+            // A socket or a pipe holds no bytes.
+            Ok(if metadata.is_file() { Worth::Work } else { Worth::Empty })
+        }
+    }
+
+    fn weigh_folder(&self, folder: &Path) -> io::Result<Worth> {
+        let place = self.root.join(folder);
+        let mut contents = Vec::new();
+        for child in disk::children(&place)? {
+            let path = folder.join(child.file_name());
+            contents.push((self.weigh(&path)?, path));
+        }
+        let has = |test: fn(&Worth) -> bool| contents.iter().any(|(worth, _)| test(worth));
+        let has_mount = self.changes.mounts.iter().any(|mount| mount.starts_with(folder));
+        let has_cache = has(|worth| matches!(worth, Worth::Cache | Worth::Mixed(_)));
+        if !has(|worth| matches!(worth, Worth::Work | Worth::Mixed(_))) {
+            let rest = if has(|worth| matches!(worth, Worth::Replaceable)) { Worth::Replaceable } else { Worth::Empty };
+            return Ok(match (has_mount, has_cache) {
+                (true, _) => Worth::Mounted,
+                (false, true) => Worth::Cache,
+                (false, false) => rest,
+            });
+        }
+        // A repository is of use only in one piece.
+        if !has_mount && (!has_cache || disk::is_checkout(&place)) {
+            return Ok(Worth::Work);
+        }
+        let mut sorted = Sorted::default();
+        for (worth, path) in contents {
+            self.file(&mut sorted, &path, if matches!(worth, Worth::Replaceable) { Worth::Work } else { worth });
+        }
+        Ok(Worth::Mixed(sorted))
+    }
+
+    fn file(&self, sorted: &mut Sorted, path: &Path, worth: Worth) {
+        let named = || if disk::is_file(&self.root.join(path)) { path.to_owned() } else { path.join("") };
+        match worth {
+            Worth::Empty | Worth::Mounted => {}
+            Worth::Replaceable | Worth::Cache => sorted.disposable.push(named()),
+            Worth::Work => sorted.work.push(named()),
+            Worth::Mixed(Sorted { work, disposable }) => {
+                sorted.work.extend(work);
+                sorted.disposable.extend(disposable);
+            }
+        }
+    }
+}

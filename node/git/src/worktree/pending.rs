@@ -1,0 +1,126 @@
+//! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they outlast the node.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{fs, io};
+
+use rove_proto::{Describe, Result, ids};
+use rove_runtime::Home;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::{Capture, Copies, Frozen};
+use super::snapshot::{FROZEN, Index};
+use super::{Checkout, disk, trash};
+use crate::{Git, Repo};
+
+const FOLDER: &str = "pending-checkpoints";
+/// It is written last, so a folder without it is unfinished.
+const NOTE: &str = "note.json";
+
+/// A folder with the note, and a numbered one for each repository.
+pub struct Pending(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Note<Turn> {
+    turn: Turn,
+    captures: Vec<Noted>,
+}
+
+/// A [`Capture`] without its files. JSON takes a path that is not UTF-8 only as an `OsString`.
+#[derive(Serialize, Deserialize)]
+struct Noted {
+    checkout: Checkout,
+    head: Option<String>,
+    began: SystemTime,
+    bytes: u64,
+    changed: Vec<OsString>,
+    suspects: Vec<OsString>,
+    repositories: Vec<OsString>,
+    left_out: Vec<OsString>,
+}
+
+fn convert<From, To: std::convert::From<From>>(paths: Vec<From>) -> Vec<To> {
+    paths.into_iter().map(To::from).collect()
+}
+
+impl Pending {
+    /// `turn` is what [`Self::left_over`] gives back.
+    pub async fn put(home: &Home, frozen: Frozen, turn: impl Serialize + Send + 'static) -> Result<Self> {
+        let all = home.state(FOLDER);
+        let written = disk::at(&all, move |all| {
+            disk::create_private(all)?;
+            let folder = tempfile::Builder::new().prefix(&ids::fresh::<String>()).tempdir_in(all)?;
+            let mut captures = Vec::new();
+            for Capture { checkout, head, began, snapshot, repositories, left_out, .. } in frozen.0 {
+                let Copies { index, bytes, changed, suspects } = snapshot;
+                index.move_to(&folder.path().join(captures.len().to_string()))?;
+                let [changed, suspects, repositories, left_out] =
+                    [changed, suspects, repositories, left_out].map(convert);
+                captures.push(Noted { checkout, head, began, bytes, changed, suspects, repositories, left_out });
+            }
+            fs::write(folder.path().join(NOTE), serde_json::to_vec(&Note { turn, captures })?).map(|()| folder)
+        });
+        // It is kept only here, so that it goes if the caller has stopped waiting.
+        Ok(Self(written.await.describe("keep the copies of the changed files")?.keep()))
+    }
+
+    /// What the last node did not get to store, oldest first. Whatever is incomplete is deleted.
+    pub async fn left_over<Turn: DeserializeOwned + Send + 'static>(home: &Home) -> Vec<(Turn, Self)> {
+        let all = home.state(FOLDER);
+        let found = disk::at(&all, |all| {
+            let mut folders: Vec<_> = disk::children(all)?.iter().map(fs::DirEntry::path).collect();
+            folders.sort();
+            let whole = folders.into_iter().filter_map(|folder| match read_if_whole(&folder) {
+                Ok(turn) => Some((turn, Self(folder))),
+                Err(cause) => {
+                    tracing::warn!("the copies in {} make no checkpoint: {cause}", folder.display());
+                    let _ = disk::delete(&folder);
+                    None
+                }
+            });
+            Ok(whole.collect())
+        });
+        found
+            .await
+            .inspect_err(|cause| tracing::warn!("cannot look for pending checkpoints: {cause}"))
+            .unwrap_or_default()
+    }
+
+    pub async fn open(&self, git: &Git) -> Result<Frozen> {
+        let note = disk::at(&self.0, read::<IgnoredAny>).await.describe("read the note of a pending checkpoint")?;
+        let mut captures = Vec::new();
+        for Noted { checkout, head, began, bytes, changed, suspects, repositories, left_out } in note.captures {
+            let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
+            let index = Index::frozen_in(&worktree, &self.0.join(captures.len().to_string())).await?;
+            let [changed, suspects, repositories, left_out] = [changed, suspects, repositories, left_out].map(convert);
+            let snapshot = Copies { index, bytes, changed, suspects };
+            let is_first = captures.is_empty();
+            captures.push(Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out });
+        }
+        Ok(Frozen(captures))
+    }
+
+    pub async fn discard(self, git: &Git) -> Result<()> {
+        trash::discard(git, &self.0).await.map(drop)
+    }
+}
+
+fn read<Turn: DeserializeOwned>(folder: &Path) -> io::Result<Note<Turn>> {
+    Ok(serde_json::from_slice(&fs::read(folder.join(NOTE))?)?)
+}
+
+/// The copies are not synced, since a prompt waits for them. So a power cut may leave some of them short.
+fn read_if_whole<Turn: DeserializeOwned>(folder: &Path) -> io::Result<Turn> {
+    let Note { turn, captures } = read(folder)?;
+    for (number, noted) in captures.iter().enumerate() {
+        let copies = folder.join(number.to_string()).join(FROZEN);
+        let size = |path: &PathBuf| copies.join(path).symlink_metadata().ok().filter(|it| it.is_file());
+        let files = disk::files_within(&copies, Path::new(""), &[])?;
+        if files.iter().filter_map(size).map(|file| file.len()).sum::<u64>() != noted.bytes {
+            return Err(io::Error::other("they are incomplete"));
+        }
+    }
+    Ok(turn)
+}

@@ -1,0 +1,287 @@
+//! The one removal of a worktree.
+//!
+//! What is somebody's work is saved first. The rest is then renamed away in one step and deleted in the background, so a
+//! crash leaves the folder either whole or out of the way, and the next call can tell which.
+
+use std::path::{Path, PathBuf};
+
+use rove_proto::{Code, Describe, Error, Result, pb};
+use rove_runtime::fail_point;
+
+use super::entry::Entry;
+use super::inventory::{Inventory, commits, unreadable};
+use super::salvage::{self, Moved, Salvage};
+use super::snapshot::{STAGED_SUBJECT, commit_tree};
+use super::{Checkout, disk, mounts, reserve, sandboxed, shown, trash};
+use crate::{Git, Repo};
+
+/// A reply names no more disposable entries than this, for each worktree.
+const MAX_NAMED: usize = 200;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Removal {
+    /// The refs and folders that hold what was unsaved.
+    pub salvaged: Vec<String>,
+    pub residue: Option<pb::Residue>,
+    /// The disposable files and folders, which were not kept.
+    pub discarded: Vec<String>,
+}
+
+impl Removal {
+    pub fn absorb(&mut self, other: Self) {
+        self.salvaged.extend(other.salvaged);
+        self.discarded.extend(other.discarded);
+        self.residue = self.residue.take().or(other.residue);
+    }
+}
+
+/// What a removal is going to do.
+#[derive(Debug, Default)]
+pub struct Forecast {
+    pub discarded: Vec<String>,
+    /// Files will move to a folder, which only its outcome can name.
+    pub moves_files: bool,
+}
+
+impl Forecast {
+    pub fn absorb(&mut self, other: Self) {
+        self.discarded.extend(other.discarded);
+        self.moves_files |= other.moves_files;
+    }
+}
+
+/// Fails unless the worktree can go without force.
+pub async fn check_removable(git: &Git, checkout: &Checkout) -> Result<Forecast> {
+    let Inspection { contents, .. } = Inspection::of(git, checkout).await?;
+    contents.require_no_work(&checkout.path).map(|()| contents.forecast(&checkout.path))
+}
+
+/// Of a forced removal.
+pub async fn forecast(git: &Git, checkout: &Checkout) -> Forecast {
+    Inspection::of(git, checkout).await.map(|it| it.contents.forecast(&checkout.path)).unwrap_or_default()
+}
+
+/// Removes the folder and git's entry for it; the branch stays. Safe to repeat.
+pub async fn remove(git: &Git, checkout: &Checkout, force: bool) -> Result<Removal> {
+    let path = &checkout.path;
+    let Inspection { registered, contents } = Inspection::of(git, checkout).await?;
+    if !force {
+        contents.require_no_work(path)?;
+    }
+    reserve::note_freed(path);
+    let mut rescue = Rescue { git, checkout, salvage: Salvage::new(&checkout.branch), removal: Removal::default() };
+    if let Some(site) = checkout.site() {
+        return sandboxed::remove(&mut rescue, &site, &contents, force).await.map(|()| rescue.removal);
+    }
+    let is_saved = match (&contents, &registered) {
+        (Contents::Vanished, _) => true,
+        (Contents::Read(inventory), Some((repo, _))) => {
+            let saved = rescue.save(repo, inventory).await;
+            saved.inspect_err(|cause| tracing::warn!(path = %path.display(), "keeping all of it: {cause}")).is_ok()
+        }
+        _ => false,
+    };
+
+    fail_point!("remove.salvaged");
+    if is_saved {
+        rescue.removal.residue = trash::discard(git, path).await?;
+    } else {
+        let place = rescue.keep_folder(path, salvage::folder_beside(path)).await?;
+        if registered.is_some() && !disk::holds(&place, Path::is_symlink).await {
+            // Its link would lead to whichever worktree gets the entry's name next.
+            let _ = tokio::fs::remove_file(place.join(".git")).await;
+        }
+    }
+    fail_point!("remove.set-aside");
+    if let Some((repo, entry)) = &registered {
+        let keep_modules = match &contents {
+            Contents::Read(inventory) if is_saved => !inventory.idle_modules.is_empty(),
+            Contents::Vanished => {
+                let idle = commits::idle_modules(repo, &entry.dir, &checkout.base_commit, &[]).await;
+                !idle.is_ok_and(|modules| modules.is_empty())
+            }
+            _ => true,
+        };
+        let is_index_saved = is_saved && matches!(contents, Contents::Read(_));
+        rescue.empty_entry(repo, entry, keep_modules, is_index_saved).await?;
+        entry.delete(repo).await?;
+    }
+    fail_point!("remove.unregistered");
+    // Where a removal that version 0.1 did not finish has left its files.
+    trash::discard(git, &disk::beside(path, "removing")).await?;
+    Ok(rescue.removal)
+}
+
+/// What one removal saves, and where.
+pub(super) struct Rescue<'a> {
+    pub git: &'a Git,
+    pub checkout: &'a Checkout,
+    salvage: Salvage,
+    pub removal: Removal,
+}
+
+impl Rescue<'_> {
+    /// Once it has succeeded, all that is left in the worktree is in git or disposable.
+    async fn save(&mut self, repo: &Repo, inventory: &Inventory) -> Result<()> {
+        if inventory.own.has_work_for_git() {
+            self.removal.salvaged.push(self.salvage.store(repo, &inventory.own, &inventory.own.commits).await?);
+        }
+        for nested in inventory.submodules() {
+            let holders: Vec<_> = ["--all"].into_iter().chain(nested.pinned.as_deref()).collect();
+            let mut commits = commits::unheld(self.git, nested.repo.git_dir(), &holders).await?;
+            commits.extend_from_slice(&nested.commits);
+            if nested.has_work_for_git() || !commits.is_empty() {
+                self.removal.salvaged.push(self.salvage.store(repo, nested, &commits).await?);
+            }
+        }
+        self.keep_files(inventory, salvage::folder_beside(&self.checkout.path)).await
+    }
+
+    pub(super) async fn keep_commit(&mut self, repo: &Repo, commit: &str) -> Result<()> {
+        self.removal.salvaged.push(self.salvage.keep(repo, commit).await?);
+        Ok(())
+    }
+
+    /// Moves the work that git must not hold out of the worktree. It comes last, since the rest is then discarded.
+    pub(super) async fn keep_files(&mut self, inventory: &Inventory, fallback: PathBuf) -> Result<()> {
+        let (checkout, paths) = (self.checkout, inventory.files_to_keep());
+        if !paths.is_empty() {
+            let moved = self.move_files(&checkout.path, paths, fallback).await?;
+            moved.failure.map_or(Ok(()), Err).describe("move the ignored files to safety")?;
+        }
+        self.removal.discarded = discarded(inventory, &checkout.path);
+        Ok(())
+    }
+
+    /// Returns where it is now.
+    pub(super) async fn keep_folder(&mut self, folder: &Path, fallback: PathBuf) -> Result<PathBuf> {
+        self.move_files(folder, vec![PathBuf::new()], fallback).await.map(|moved| moved.to)
+    }
+
+    async fn move_files(&mut self, from: &Path, paths: Vec<PathBuf>, fallback: PathBuf) -> Result<Moved> {
+        let moved = self.salvage.move_files(self.git, &self.checkout.repo, from, paths, fallback).await?;
+        self.removal.salvaged.push(moved.to.display().to_string());
+        Ok(moved)
+    }
+
+    /// Saves what git's entry holds apart from the folder: its HEAD and reflog, its index, and submodules' repositories.
+    async fn empty_entry(
+        &mut self,
+        repo: &Repo,
+        entry: &Entry,
+        keep_modules: bool,
+        is_index_saved: bool,
+    ) -> Result<()> {
+        let (git, modules) = (self.git, entry.dir.join("modules"));
+        let staged = match entry.checked_out && !is_index_saved {
+            true => commits::staged(git, &entry.dir).await,
+            false => Ok(None),
+        };
+        let unheld = commits::unheld(git, &entry.dir, &commits::LASTING).await;
+        let is_unreadable = entry.checked_out && (staged.is_err() || unheld.is_err());
+        let mut tips = unheld.unwrap_or_default();
+        if let Ok(Some((tree, head))) = staged {
+            tips.insert(0, commit_tree(repo, &tree, &[head], STAGED_SUBJECT).await?);
+        }
+        if let Some(commit) = salvage::join(repo, &tips).await? {
+            self.keep_commit(repo, &commit).await?;
+        }
+        if is_unreadable {
+            return self.keep_folder(&entry.dir, salvage::folder_in(repo)).await.map(drop);
+        }
+        if keep_modules && !disk::holds(&modules, disk::is_vacant).await {
+            self.keep_folder(&modules, salvage::folder_in(repo)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn discarded(inventory: &Inventory, worktree: &Path) -> Vec<String> {
+    shown(inventory.disposable().iter().take(MAX_NAMED).map(|path| worktree.join(path)))
+}
+
+struct Inspection {
+    /// `None` for a sandbox, and when the repository is gone or does not know the worktree.
+    registered: Option<(Repo, Entry)>,
+    contents: Contents,
+}
+
+pub(super) enum Contents {
+    Vanished,
+    Read(Box<Inventory>),
+    Unreadable(Error),
+}
+
+impl Inspection {
+    /// Fails for what not even force may remove.
+    async fn of(git: &Git, checkout: &Checkout) -> Result<Self> {
+        let (path, root) = (&checkout.path, checkout.repo.clone());
+        let is_vacant = disk::holds(path, disk::is_vacant).await;
+        if checkout.site().is_some() {
+            let contents =
+                if is_vacant { Contents::Vanished } else { sandboxed::inventory(git, checkout).await.into() };
+            return Ok(Self { registered: None, contents });
+        }
+        let holds_repo = disk::at(path, move |path| Ok(disk::real_place(&root).starts_with(disk::real_place(path))));
+        if holds_repo.await.describe("find the worktree")? {
+            return Err(Error::new(Code::BaseCheckout, format!("{} is the repository's own checkout", path.display())));
+        }
+        if disk::holds(path, mounts::is_mount_point).await {
+            let message = format!("the worktree {} is a mount point; unmount it first", path.display());
+            return Err(Error::new(Code::GitCommandFailed, message));
+        }
+        let registered = Self::registration(git, checkout).await;
+        if registered.as_ref().is_ok_and(|(_, entry)| entry.locked) {
+            // In the message, since a row of `delete` has no hint.
+            let message = format!("the worktree {} is locked; run `git worktree unlock` on it first", path.display());
+            return Err(Error::new(Code::GitCommandFailed, message));
+        }
+        let contents = match &registered {
+            _ if is_vacant => Contents::Vanished,
+            Ok((repo, entry)) => Self::read(repo, entry, checkout).await.into(),
+            Err(cause) => Contents::Unreadable(cause.clone()),
+        };
+        Ok(Self { registered: registered.ok(), contents })
+    }
+
+    async fn registration(git: &Git, checkout: &Checkout) -> Result<(Repo, Entry)> {
+        let repo = Repo::open(git, &checkout.repo).await?;
+        let entry = Entry::find(&repo, &checkout.path).await?;
+        Ok((repo, entry.ok_or_else(|| Error::internal("the repository does not list it as a worktree"))?))
+    }
+
+    async fn read(repo: &Repo, entry: &Entry, checkout: &Checkout) -> Result<Inventory> {
+        let worktree = checkout.open(repo).await?;
+        if worktree.git_dir() != entry.dir || disk::holds(&checkout.path, Path::is_symlink).await {
+            return Err(Error::internal("something else has taken the worktree's place"));
+        }
+        Inventory::take(&worktree, checkout).await
+    }
+}
+
+impl From<Result<Inventory>> for Contents {
+    fn from(read: Result<Inventory>) -> Self {
+        read.map(Box::new).map_or_else(Self::Unreadable, Self::Read)
+    }
+}
+
+impl Contents {
+    fn forecast(&self, worktree: &Path) -> Forecast {
+        match self {
+            Self::Vanished => Forecast::default(),
+            Self::Unreadable(_) => Forecast { discarded: Vec::new(), moves_files: true },
+            Self::Read(inventory) => Forecast {
+                discarded: discarded(inventory, worktree),
+                moves_files: !inventory.files_to_keep().is_empty() || !inventory.own.mounts.is_empty(),
+            },
+        }
+    }
+
+    fn require_no_work(&self, worktree: &Path) -> Result<()> {
+        match self {
+            Self::Vanished => Ok(()),
+            Self::Unreadable(cause) => Err(unreadable(worktree, cause)),
+            Self::Read(inventory) => inventory.require_no_work(worktree),
+        }
+    }
+}

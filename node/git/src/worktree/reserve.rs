@@ -1,0 +1,177 @@
+//! Choosing a branch and a folder, and holding them until the worktree is cut.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rove_proto::{Code, Error, Result, blocking};
+
+use super::{Checkout, disk, entry, naming};
+use crate::Repo;
+use crate::repo::{Lock, StartPoint};
+
+#[derive(Clone, Copy)]
+pub struct Wish<'a> {
+    pub title: Option<&'a str>,
+    pub task_id: &'a str,
+    /// Goes at the end of a branch name that is made from the title.
+    pub number: Option<u32>,
+    pub branch: Option<&'a str>,
+    /// Without `branch`: the name to use if it is free, in place of one made from the title.
+    pub like: Option<&'a str>,
+    pub worktree_name: Option<&'a str>,
+    pub start: &'a StartPoint,
+    pub worktrees_root: &'a Path,
+    /// Folders that are spoken for, whether or not they exist.
+    pub taken_paths: &'a [PathBuf],
+}
+
+/// Keep it until the cut is over.
+#[derive(Debug)]
+pub struct Reservation {
+    pub checkout: Checkout,
+    pub new_branch: bool,
+    _hold: Hold,
+}
+
+impl Reservation {
+    /// Takes up one that was made before a crash.
+    pub fn renew(checkout: Checkout, new_branch: bool) -> Self {
+        let Checkout { repo, branch, path, .. } = checkout.clone();
+        Self { checkout, new_branch, _hold: Hold::new(Claim { repo, branch, path }) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct Claim {
+    /// The repository's git folder, or its root.
+    repo: PathBuf,
+    branch: String,
+    path: PathBuf,
+}
+
+static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
+
+fn claims() -> MutexGuard<'static, Vec<Claim>> {
+    CLAIMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The worktrees that were removed last from each repository's folder, newest first.
+static FREED: parking_lot::Mutex<BTreeMap<PathBuf, VecDeque<PathBuf>>> = parking_lot::Mutex::new(BTreeMap::new());
+const MAX_FREED: usize = 64;
+
+/// Keeps Rove from picking `folder` again soon, since a shell, an editor or a script may still hold its path.
+pub(super) fn note_freed(folder: &Path) {
+    let mut all = FREED.lock();
+    let freed = all.entry(folder.parent().unwrap_or(folder).to_owned()).or_default();
+    freed.truncate(MAX_FREED - 1);
+    freed.push_front(folder.to_owned());
+}
+
+/// The branches and the folders that are reserved in `repo`.
+fn held_in(repo: &Repo) -> (Vec<String>, Vec<PathBuf>) {
+    let claims = claims();
+    let here = claims.iter().filter(|claim| claim.repo == repo.common_dir() || claim.repo == repo.root());
+    here.map(|claim| (claim.branch.clone(), claim.path.clone())).unzip()
+}
+
+#[derive(Debug)]
+struct Hold(Claim);
+
+impl Hold {
+    fn new(claim: Claim) -> Self {
+        claims().push(claim.clone());
+        Self(claim)
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        claims().retain(|claim| *claim != self.0);
+    }
+}
+
+/// Picks a free branch and a free folder. Writes nothing.
+pub async fn reserve(repo: &Repo, wish: Wish<'_>) -> Result<Reservation> {
+    if let Some(name) = wish.worktree_name {
+        naming::check_worktree_name(name)?;
+    }
+    if let Some(branch) = wish.branch {
+        repo.check_branch_name(branch).await?;
+    }
+    // Cuts take this lock too, so each rival shows up either as a claim or in the repository.
+    let _turn = repo.lock(Lock::Worktrees).await;
+    let (held_branches, held_paths) = held_in(repo);
+    let (branch, new_branch) = match wish.branch {
+        Some(branch) => (branch.to_owned(), is_new(repo, branch, &held_branches).await?),
+        None => {
+            let existing = known_branches(repo).await?;
+            let stem = naming::stem(wish.title, wish.task_id, &existing);
+            let stem = wish.number.map_or(stem.clone(), |number| format!("{stem}-{number}"));
+            (naming::free_name(wish.like.map_or(stem, str::to_owned), &existing, &held_branches), true)
+        }
+    };
+    let path = free_folder(repo, &wish, held_paths).await?;
+
+    let StartPoint { commit, name } = wish.start.clone();
+    // Measured against itself, a branch would never be ahead.
+    let base_ref = if name == branch { commit.clone() } else { name };
+    let claim = Claim { repo: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
+    let checkout = Checkout { repo: repo.root().to_owned(), branch, path, base_ref, base_commit: commit };
+    Ok(Reservation { checkout, new_branch, _hold: Hold::new(claim) })
+}
+
+/// The name that a branch with this title would get now.
+pub async fn free_branch_name(repo: &Repo, title: &str, task_id: &str) -> Result<String> {
+    let (held, _) = held_in(repo);
+    Ok(naming::branch_name(Some(title), task_id, &known_branches(repo).await?, &held))
+}
+
+/// With those of `origin`, so that a later push does not run into somebody else's branch.
+async fn known_branches(repo: &Repo) -> Result<Vec<String>> {
+    let (local, remote) = tokio::try_join!(repo.names_under("refs/heads/"), repo.names_under("refs/remotes/origin/"))?;
+    Ok(BTreeSet::from_iter(local.into_iter().chain(remote)).into_iter().collect())
+}
+
+pub(super) fn on_origin(branch: &str) -> String {
+    format!("refs/remotes/origin/{branch}")
+}
+
+/// Whether the branch that the caller asked for is neither here nor on `origin`. Fails if it cannot be had.
+async fn is_new(repo: &Repo, branch: &str, held: &[String]) -> Result<bool> {
+    let refuse = |why: String| Err(Error::new(Code::InvalidBranch, format!("cannot use the branch {branch}: {why}")));
+    if let Some(other) = held.iter().find(|other| naming::clash(branch, other)) {
+        return refuse(format!("a worktree for {other} is being cut"));
+    }
+    match repo.names_under("refs/heads/").await?.iter().find(|other| naming::clash(branch, other)) {
+        None => Ok(repo.tip(&on_origin(branch)).await?.is_none()),
+        Some(other) if other != branch => refuse(format!("git cannot keep it beside {other}")),
+        Some(_) => match entry::holder_of(repo, branch).await? {
+            Some(holder) => refuse(format!("it is checked out in {holder}")),
+            None => Ok(false),
+        },
+    }
+}
+
+async fn free_folder(repo: &Repo, wish: &Wish<'_>, mut taken: Vec<PathBuf>) -> Result<PathBuf> {
+    let parent = wish.worktrees_root.join(naming::repo_folder(repo.root()));
+    let wanted = wish.worktree_name.map(str::to_owned);
+    let registered = entry::worktree_paths(repo).await?;
+    taken.extend_from_slice(wish.taken_paths);
+    blocking(move || {
+        let is_free = |path: &PathBuf| {
+            !taken.contains(path) && path.symlink_metadata().is_err() && !registered.contains(&disk::real_place(path))
+        };
+        // A removal is noted before its folder goes, so the note is read after the disk.
+        let was_freed = |path: &PathBuf| FREED.lock().get(&parent).is_some_and(|freed| freed.contains(path));
+        let free = match &wanted {
+            Some(name) => Some(parent.join(name)).filter(is_free),
+            None => naming::animals().map(|name| parent.join(name)).find(|path| is_free(path) && !was_freed(path)),
+        };
+        free.ok_or_else(|| {
+            let message = format!("{} is already in use", parent.join(wanted.unwrap_or_default()).display());
+            Error::new(Code::WorktreeNameTaken, message).hint("Choose another name, or let Rove pick one.")
+        })
+    })
+    .await
+}

@@ -1,0 +1,96 @@
+//! Saving files by renaming them into a private folder, which takes no time or space and keeps them out of git.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rove_proto::{Describe, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Salvage, places};
+use crate::Git;
+use crate::worktree::{disk, naming};
+
+pub(super) const SALVAGE: &str = "salvage";
+
+/// Says where a salvaged folder came from. It lies beside that folder, hidden.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Label {
+    pub repo: PathBuf,
+    pub branch: String,
+}
+
+impl Label {
+    pub(super) fn file_of(folder: &Path) -> PathBuf {
+        disk::beside(folder, "json")
+    }
+}
+
+pub(in crate::worktree) struct Moved {
+    pub to: PathBuf,
+    /// Why some of the files are still where they were.
+    pub failure: Option<io::Error>,
+}
+
+impl Salvage {
+    /// Moves `paths`, which are relative to `from`, into a new folder. The empty path stands for `from` itself.
+    ///
+    /// That folder is in Rove's own, or in `fallback` when Rove's is on another disk.
+    pub(in crate::worktree) async fn move_files(
+        &self,
+        git: &Git,
+        repo: &Path,
+        from: &Path,
+        paths: Vec<PathBuf>,
+        fallback: PathBuf,
+    ) -> Result<Moved> {
+        let own_name = naming::slug(&naming::words(&from.file_name().unwrap_or_default().to_string_lossy()));
+        let name = format!("{}-{own_name}", self.name.replace('/', "-"));
+        let (git, label) = (git.clone(), Label { repo: repo.to_owned(), branch: self.branch.clone() });
+        let moved = disk::at(from, move |from| {
+            move_into(&git.state(SALVAGE), &name, &label, from, &paths).or_else(|_| {
+                places::note(&git, places::Kind::Folder, &fallback)?;
+                move_into(&fallback, &name, &label, from, &paths)
+            })
+        });
+        moved.await.describe(format!("move files of {} to safety", from.display()))
+    }
+}
+
+/// Fails only if nothing has moved.
+fn move_into(parent: &Path, name: &str, label: &Label, from: &Path, paths: &[PathBuf]) -> io::Result<Moved> {
+    let to = new_folder(parent, name)?;
+    let (mut folders, mut failure) = (BTreeSet::new(), None);
+    for path in paths {
+        let (source, target): (PathBuf, PathBuf) =
+            (from.join(path).components().collect(), to.join(path).components().collect());
+        let folder = target.parent().unwrap_or(parent);
+        match fs::create_dir_all(folder).and_then(|()| fs::rename(&source, &target)) {
+            Ok(()) => folders.extend(folder.ancestors().take_while(|it| it.starts_with(parent)).map(Path::to_owned)),
+            Err(cause) if folders.is_empty() => return disk::delete(&to).and(Err(cause)),
+            Err(cause) => failure = Some(cause),
+        }
+    }
+    let settle = || {
+        fs::set_permissions(&to, Permissions::from_mode(0o700))?;
+        folders.iter().rev().map(PathBuf::as_path).chain(parent.parent()).try_for_each(disk::sync)
+    };
+    let failure = failure.or(settle().err());
+    // On a full disk the files matter more than their label.
+    let _ = serde_json::to_vec(label).map(|label| disk::replace(&Label::file_of(&to), &label));
+    Ok(Moved { to, failure })
+}
+
+/// Makes an empty folder in `parent`, under `name` or a numbered one like it.
+pub(super) fn new_folder(parent: &Path, name: &str) -> io::Result<PathBuf> {
+    disk::create_private(parent)?;
+    for folder in naming::numbered(name, "-").map(|name| parent.join(name)) {
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder),
+        }
+    }
+    Err(ErrorKind::AlreadyExists.into())
+}

@@ -1,0 +1,283 @@
+//! A sandbox's private clone: making it, bringing its commits out, and removing it.
+//!
+//! Once anything has run in the sandbox, its clone is only ever read by a git between the same walls, and commits come
+//! out as a pack, which holds no settings and no hooks.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use futures_util::StreamExt;
+use rove_os::sandbox::{Layout, Site, inside};
+use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::fail_point;
+
+use super::inventory::{Inventory, commits, unreadable};
+use super::remove::{Contents, Rescue};
+use super::{Checkout, disk, entry, salvage, trash};
+use crate::repo::{Excerpt, Lock};
+use crate::{Git, Repo};
+
+/// Outside, git stops at this with an error that says what to do.
+const DEAD_END: &str = "gitdir: /dev/null/this is a sandbox; see `rove api export-branch`\n";
+const MAX_BORROWED: usize = 8;
+const MAX_OTHER_TIPS: usize = 100;
+
+/// Makes the branch in the repository too, which keeps its name and the objects that the clone borrows.
+pub async fn cut(repo: &Repo, checkout: &Checkout, site: &Site, new_branch: bool, hidden: Vec<PathBuf>) -> Result<()> {
+    let Checkout { branch, base_commit, .. } = checkout;
+    if new_branch {
+        let _turn = repo.lock(Lock::Worktrees).await;
+        repo.write("branch").args(["--no-track", "--", branch, base_commit]).run().await?;
+    } else {
+        super::cut::ensure_branch(repo, branch).await?;
+    }
+    fail_point!("sandbox.branched");
+    let filled = fill(repo, checkout, site, hidden).await;
+    if filled.is_err() {
+        undo_cut(repo, checkout, site, new_branch).await?;
+    }
+    filled
+}
+
+async fn fill(repo: &Repo, checkout: &Checkout, site: &Site, hidden: Vec<PathBuf>) -> Result<()> {
+    let identity = repo.read("config").args(["--get-regexp", r"^user\.(name|email)$"]).optional_text();
+    let (tip, identity, ignore_file) =
+        tokio::try_join!(repo.branch_tip(&checkout.branch), identity, repo.users_ignore_file())?;
+    let tip = tip.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
+    let (own, checkout, common_dir) = (site.clone(), checkout.clone(), repo.common_dir().to_owned());
+    let lay_out = move || {
+        let layout = Layout { borrowed: object_folders(common_dir.join("objects")), hidden, moved_to: None };
+        write_clone(&own, &checkout, &tip, &common_dir, &identity.unwrap_or_default())?;
+        write_ignore_rules(&own, ignore_file.into_iter().chain([common_dir.join("info/exclude")]))?;
+        layout.save(&own)
+    };
+    blocking(move || lay_out().describe("make the sandbox")).await?;
+    // Nothing has run in it yet, so this git needs no walls. It has none of the user's filters, as none inside will.
+    let checking_out = repo.write("read-tree").args(["--reset", "-u", "HEAD"]).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    let checking_out = checking_out.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", site.git_dir());
+    checking_out.env("GIT_WORK_TREE", site.work()).run().await
+}
+
+/// With those that it borrows from in turn.
+fn object_folders(own: PathBuf) -> Vec<PathBuf> {
+    let (mut folders, mut next) = (vec![own], 0);
+    while let Some(folder) = folders.get(next).filter(|_| next < MAX_BORROWED).cloned() {
+        let listed = fs::read_to_string(folder.join("info/alternates")).unwrap_or_default();
+        let named = listed.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        folders.extend(named.flat_map(|line| folder.join(line).canonicalize()));
+        next += 1;
+    }
+    folders
+}
+
+/// By hand, since `git clone` would take four processes and every ref.
+fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, identity: &str) -> io::Result<()> {
+    let (git_dir, line) = (site.git_dir(), |text: &str| format!("{text}\n"));
+    let setting = |key: &str, otherwise| {
+        let value = identity.lines().rev().find_map(|line| line.strip_prefix(key)).unwrap_or(otherwise);
+        format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""))
+    };
+    let (name, email) = (setting("user.name ", "Rove"), setting("user.email ", "rove@localhost"));
+    let format = if tip.len() == 64 { "1\n[extensions]\nobjectFormat = sha256" } else { "0" };
+    let config =
+        format!("[core]\nbare = false\nrepositoryFormatVersion = {format}\n[user]\nname = {name}\nemail = {email}");
+    let mut files = vec![
+        (git_dir.join("config"), line(&config)),
+        (git_dir.join("HEAD"), format!("ref: refs/heads/{}\n", checkout.branch)),
+        (git_dir.join("refs/heads").join(&checkout.branch), line(tip)),
+        (git_dir.join("objects/info/alternates"), line(&source.join("objects").to_string_lossy())),
+        (site.git_link(), format!("gitdir: {}\n", git_dir.display())),
+        (site.work().join(".git"), DEAD_END.to_owned()),
+    ];
+    files.extend(base_ref(checkout).map(|name| (git_dir.join(name), line(&checkout.base_commit))));
+    files.extend(fs::read_to_string(source.join("shallow")).map(|text| (git_dir.join("shallow"), text)));
+    for (file, text) in files {
+        fs::create_dir_all(file.parent().unwrap_or(&file))?;
+        fs::write(file, text)?;
+    }
+    let bin = site.kit().bin();
+    // Both are still there in a sandbox that is being made again.
+    if fs::create_dir(site.home()).is_ok() {
+        fs::create_dir_all(&bin)?;
+        std::os::unix::fs::symlink(inside::PROGRAM, bin.join("rove"))?;
+    }
+    Ok(())
+}
+
+/// The rules that no commit has. As in git, a later file's come before an earlier one's.
+fn write_ignore_rules(site: &Site, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    let without_bom = |rules: Vec<u8>| rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules).to_vec();
+    let rules: Vec<_> = files.flat_map(fs::read).map(without_bom).chain([Vec::new()]).collect();
+    fs::create_dir_all(site.git_dir().join("info"))?;
+    fs::write(site.git_dir().join("info/exclude"), rules.join(&b'\n'))
+}
+
+/// Under which the base goes by the same name inside.
+fn base_ref(checkout: &Checkout) -> Option<String> {
+    let name = &checkout.base_ref;
+    let full = if name.starts_with("refs/") { name.clone() } else { format!("refs/remotes/{name}") };
+    (*name != checkout.base_commit).then_some(full)
+}
+
+/// Under which the repository keeps the later bases that a clone has borrowed, whatever becomes of their branch.
+fn loans(site: &Site) -> String {
+    format!("refs/rove/borrowed/{}/", site.task())
+}
+
+/// Tells the clone where the base now stands.
+pub(super) async fn move_base(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
+    let Some(site) = checkout.site() else { return Ok(()) };
+    repo.write("update-ref").args(["--", &format!("{}{commit}", loans(&site)), commit]).run().await?;
+    let Some(name) = base_ref(checkout) else { return Ok(()) };
+    clone.write("update-ref").args(["--", &name, commit]).run().await
+}
+
+/// Takes back a cut that did not finish. Safe to repeat.
+pub async fn undo_cut(repo: &Repo, checkout: &Checkout, site: &Site, new_branch: bool) -> Result<()> {
+    let Checkout { branch, base_commit, .. } = checkout;
+    for folder in if new_branch { vec![site.root().to_owned()] } else { vec![site.work(), site.git_dir()] } {
+        disk::at(&folder, disk::delete).await.describe(format!("delete {}", folder.display()))?;
+    }
+    if new_branch && repo.branch_tip(branch).await?.as_ref() == Some(base_commit) {
+        repo.write("update-ref").args(["-d", "--", &format!("refs/heads/{branch}"), base_commit]).run().await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn bring_out(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
+    if repo.has_history_of(commit).await? {
+        return Ok(());
+    }
+    let haves = repo.branch_tip(&checkout.branch).await?.into_iter().chain([checkout.base_commit.clone()]).collect();
+    let (mut failure, pack) = (None, clone.clone().read_pack(commit.to_owned(), haves));
+    let chunks = tokio_stream::StreamExt::map_while(pack, |chunk| chunk.map_err(|cause| failure = Some(cause)).ok());
+    let written = repo.write_untrusted_pack(commit, chunks.boxed()).await;
+    failure.map_or(written, Err)
+}
+
+/// Moves the repository's branch forward to the clone's, and returns that commit.
+pub async fn export(repo: &Repo, checkout: &Checkout) -> Result<String> {
+    let (clone, branch) = (checkout.open(repo).await?, &checkout.branch);
+    let tip = clone.branch_tip(branch).await?.ok_or_else(|| clone.missing_branch(branch))?;
+    let before = repo.branch_tip(branch).await?;
+    if before.as_ref() == Some(&tip) {
+        return Ok(tip);
+    }
+    bring_out(repo, &clone, checkout, &tip).await?;
+    let _turn = repo.lock(Lock::Worktrees).await;
+    let refuse = |why: String| Error::new(Code::ExportRefused, why).with(|error| error.branch = Some(branch.clone()));
+    if let Some(holder) = entry::holder_of(repo, branch).await? {
+        return Err(refuse(format!("{branch} is checked out in {holder}")));
+    }
+    // One that still stands at the base holds nobody's work.
+    if let Some(before) = before.as_ref().filter(|before| **before != checkout.base_commit)
+        && repo.ahead_behind(&tip, before).await?.1 > 0
+    {
+        let refusal = refuse(format!("{branch} is at {before} in the repository, which the sandbox's {tip} lacks"));
+        return Err(
+            refusal.hint(format!("Have the sandbox run `git merge {before}`, or rename the repository's branch."))
+        );
+    }
+    let name = format!("refs/heads/{branch}");
+    repo.write("update-ref").args(["--", &name, &tip, &before.unwrap_or_default()]).run().await.map(|()| tip)
+}
+
+pub async fn commit(clone: &Repo, message: &str) -> Result<()> {
+    clone.write("commit").args(["--quiet", "--no-gpg-sign", "--allow-empty", "--message", message]).run().await
+}
+
+pub(super) async fn inventory(git: &Git, checkout: &Checkout) -> Result<Inventory> {
+    let mut inventory = Inventory::take(&Repo::open(git, &checkout.path).await?, checkout).await?;
+    // The clone's own commits all come out.
+    inventory.own.commits.clear();
+    // Storing what has filled the sandbox would fill the user's repository, where no limit holds. Moving it takes no room.
+    let changed = std::mem::take(&mut inventory.own.to_store);
+    let sorted = disk::at(&checkout.path, |root| Ok(super::checkpoint::split_by_size(root, changed)));
+    let (fitting, too_large) = sorted.await.describe("look at the changed files")?;
+    inventory.own.to_store = fitting;
+    inventory.own.ignored.extend(too_large);
+    Ok(inventory)
+}
+
+/// Brings out every commit, and saves the other work as for a worktree. The scratch home stays. Safe to repeat.
+pub(super) async fn remove(rescue: &mut Rescue<'_>, site: &Site, contents: &Contents, force: bool) -> Result<()> {
+    let (git, checkout) = (rescue.git, rescue.checkout);
+    // While this folder exists, the clone's commits are known to be out.
+    let removing = site.root().join("removing");
+    let saved = match contents {
+        Contents::Read(inventory) => save(rescue, site, inventory).await,
+        Contents::Unreadable(cause) => Err(cause.clone()),
+        Contents::Vanished if disk::holds(&removing, Path::exists).await => Ok(()),
+        Contents::Vanished if disk::holds(&site.git_dir(), disk::is_vacant).await => Ok(()),
+        Contents::Vanished => rescue.keep_folder(&site.git_dir(), salvage::folder_beside(site.root())).await.map(drop),
+    };
+    if let Err(cause) = saved {
+        if !force {
+            return Err(unreadable(&checkout.path, &cause));
+        }
+        tracing::warn!(path = %checkout.path.display(), "keeping all of it: {cause}");
+        for folder in [site.git_dir(), site.work()] {
+            if !disk::holds(&folder, disk::is_vacant).await {
+                rescue.keep_folder(&folder, salvage::folder_beside(site.root())).await?;
+            }
+        }
+        return Ok(());
+    }
+    if matches!(contents, Contents::Read(_)) {
+        fail_point!("sandbox.rescued");
+        tokio::fs::rename(&checkout.path, &removing).await.describe(format!("remove {}", checkout.path.display()))?;
+    }
+    trash::discard(git, &site.git_dir()).await?;
+    rescue.removal.residue = trash::discard(git, &removing).await?;
+    // The repository itself may be gone.
+    if let Ok(repo) = Repo::open(git, &checkout.repo).await {
+        for commit in repo.names_under(&loans(site)).await? {
+            repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", loans(site))]).run().await?;
+        }
+    }
+    Ok(())
+}
+
+async fn save(rescue: &mut Rescue<'_>, site: &Site, inventory: &Inventory) -> Result<()> {
+    let (checkout, clone) = (rescue.checkout, &inventory.own.repo);
+    let repo = Repo::open(rescue.git, &checkout.repo).await?;
+    if !inventory.idle_modules.is_empty() || inventory.submodules().iter().any(|nested| nested.has_work_for_git()) {
+        return Err(Error::internal("a submodule has work of its own"));
+    }
+    let exported = export(&repo, checkout).await;
+    if let Some(cause) = exported.err().filter(|it| !matches!(it.code(), Code::ExportRefused | Code::MissingRef)) {
+        return Err(cause);
+    }
+
+    let list = || clone.read("rev-list").arg("--ignore-missing");
+    let lasting = ["--no-walk", "HEAD", "--branches", "--tags", "--glob=refs/rove/salvage", "--"];
+    let mut tips = list().args(lasting).lines().await?;
+    tips.extend(list().args(["--walk-reflogs", "refs/stash", "--"]).lines().await?);
+    tips.extend(commits::autostashes(clone).await);
+    let logged = commits::unheld(rescue.git, clone.git_dir(), &[&["HEAD"], &commits::LASTING[..]].concat()).await?;
+    tips.extend(salvage::join(clone, &logged).await?);
+    if inventory.own.has_work_for_git() {
+        tips.insert(0, salvage::commit_files(&inventory.own, &[]).await?);
+    }
+    if tips.len() > MAX_OTHER_TIPS {
+        return Err(Error::internal(format!("it has over {MAX_OTHER_TIPS} branches, tags and stashes")));
+    }
+    for tip in tips {
+        bring_out(&repo, clone, checkout, &tip).await?;
+        let unheld = repo.read("rev-list").args(["-1", &tip, "--not"]).args(commits::LASTING).arg("--");
+        if !unheld.text().await?.is_empty() {
+            rescue.keep_commit(&repo, &tip).await?;
+        }
+    }
+    rescue.keep_files(inventory, salvage::folder_beside(site.root())).await
+}
+
+/// What is left once its task has gone.
+pub async fn forget(site: &Site) -> Result<()> {
+    disk::at(site.root(), disk::delete).await.describe(format!("delete {}", site.root().display()))
+}
+
+/// The start of the changes from `base` to `tip`, as `git apply` takes them.
+pub async fn patch(repo: &Repo, base: &str, tip: &str, most_bytes: usize) -> Result<Excerpt> {
+    repo.read("diff").args(super::diff::PLAIN).args(["--binary", base, tip, "--"]).at_most(most_bytes).await
+}

@@ -1,0 +1,121 @@
+//! Runs a user's command that nobody attends: for a limited time, keeping the end of its output.
+
+use std::io;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio::time::{Instant, timeout};
+
+use crate::Environment;
+use crate::sweep::{Kind, Tracked};
+
+/// A process that has left the command's group may keep its output open for good.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
+
+pub struct Ended {
+    /// `None` if it ran out of time.
+    pub status: Option<ExitStatus>,
+    /// Stdout and stderr together.
+    pub output: String,
+    pub took: Duration,
+}
+
+impl Ended {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    pub fn how(&self) -> String {
+        match self.status.map(|status| (status, status.code())) {
+            Some((_, Some(code))) => format!("exited with code {code}"),
+            Some((status, None)) => format!("was ended by {status}"),
+            None => format!("was ended after {:.1} s", self.took.as_secs_f64()),
+        }
+    }
+}
+
+/// Ends whatever is left of a command, also when the node stops.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // Usually nothing is.
+        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
+    }
+}
+
+/// Records a command that is about to run in `environment`.
+pub async fn track(environment: &Environment) -> io::Result<Tracked> {
+    let task = environment.task().cloned();
+    Ok(tokio::task::spawn_blocking(move || Tracked::begin(Kind::Command, task.as_ref())).await?)
+}
+
+pub fn shell(line: &str) -> [String; 4] {
+    ["/bin/sh", "-c", "--", line].map(String::from)
+}
+
+pub async fn run(
+    argv: &[String],
+    folder: &Path,
+    environment: &Environment,
+    limit: Duration,
+    kept_bytes: usize,
+) -> io::Result<Ended> {
+    run_shown(argv, folder, environment, limit, kept_bytes, |_| {}).await
+}
+
+/// `show` is given the end of the output whenever there is more.
+pub async fn run_shown(
+    argv: &[String],
+    folder: &Path,
+    environment: &Environment,
+    limit: Duration,
+    kept_bytes: usize,
+    show: impl Fn(&[u8]),
+) -> io::Result<Ended> {
+    let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    if crate::sandbox::Site::behind(folder).await.is_some() {
+        return Err(io::Error::other("the folder is in a sandbox, and the command would run outside it"));
+    }
+    let mut command = Command::new(program);
+    command.args(args).current_dir(folder).env_clear().envs(environment.variables().iter()).env("PWD", folder);
+    let tracked = track(environment).await?;
+    tracked.mark(&mut command);
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call is async-signal-safe. The next node ends what this leaves of a command.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+    }
+    let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
+    let (writer, start, mut tail) = (writer.into_blocking_fd()?, Instant::now(), Vec::new());
+    let mut child = command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).process_group(0).spawn()?;
+    drop(command);
+    let group = Group(child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())));
+    let status = {
+        let mut drain = std::pin::pin!(async {
+            while let Ok(1..) = reader.read_buf(&mut tail).await {
+                tail.drain(..tail.len().saturating_sub(kept_bytes));
+                show(&tail);
+            }
+        });
+        let mut exit = std::pin::pin!(timeout(limit, child.wait()));
+        tokio::select! {
+            () = &mut drain => exit.await,
+            status = &mut exit => {
+                drop(group);
+                let _ = timeout(DRAIN_TIMEOUT, drain).await;
+                status
+            }
+        }
+    };
+    let (status, took) = (status.ok().transpose()?, start.elapsed());
+    match status {
+        Some(_) => tracked.finish(),
+        None => tracked.end().await,
+    }
+    Ok(Ended { status, output: String::from_utf8_lossy(&tail).into(), took })
+}

@@ -1,0 +1,109 @@
+//! Keeps a task's variables from leading into another checkout, whose code its tests would then run.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rove_proto::limits;
+
+use crate::Environment;
+use crate::repoint::Repointing;
+
+/// These say where the user's own things are, even if that is inside a repository.
+const OF_THE_USER: [&str; 7] =
+    ["HOME", "SHELL", "TMPDIR", "SSH_AUTH_SOCK", "ROVE_HOME_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME"];
+const MAX_POINTER_BYTES: usize = 1 << 20;
+
+impl Environment {
+    /// Each pair is a repository's own checkout and the task's. A path in any other checkout of that repository becomes
+    /// the same path in the task's, and a variable that would then name nothing goes.
+    pub async fn within(self, checkouts: Vec<(PathBuf, PathBuf)>) -> Self {
+        let before = self.clone();
+        rove_proto::blocking(move || Ok(self.repointed(&checkouts))).await.unwrap_or(before)
+    }
+
+    /// Leaves out every path that is in one of `folders`, also from a list such as PATH.
+    pub fn outside(self, folders: &HashSet<&Path>) -> Self {
+        let is_inside = |path: &[u8]| Path::new(OsStr::from_bytes(path)).ancestors().any(|it| folders.contains(it));
+        let (variables, mut environment) = (self.variables(), self);
+        for (name, value) in variables.iter().filter(|(name, _)| !is_the_users(name)) {
+            let (gone, kept): (Vec<&[u8]>, Vec<&[u8]>) =
+                value.as_bytes().split(|byte| *byte == b':').partition(|path| is_inside(path));
+            if kept.is_empty() {
+                environment = environment.without(name);
+            } else if !gone.is_empty() {
+                environment = environment.with(name, OsString::from_vec(kept.join(&b':')));
+            }
+        }
+        environment
+    }
+
+    fn repointed(self, checkouts: &[(PathBuf, PathBuf)]) -> Self {
+        let (mut moves, home) = (Repointing::default(), self.home());
+        for (repo, own) in checkouts {
+            // A home that is kept in git is more than a checkout.
+            for other in all_checkouts(repo, own).iter().filter(|other| !home.starts_with(other)) {
+                moves.add(other, own);
+            }
+        }
+        let mut environment = self.without_foreign_venv(&moves);
+        for (name, value) in environment.variables().iter().filter(|(name, _)| !is_the_users(name)) {
+            let Some(moved) = moves.apply(value.as_bytes()).map(OsString::from_vec) else { continue };
+            let is_one_path = Path::new(&moved).is_absolute() && !moved.as_bytes().contains(&b':');
+            environment = match is_one_path && !Path::new(&moved).exists() {
+                true => environment.without(name),
+                false => environment.with(name, moved),
+            };
+        }
+        environment
+    }
+
+    /// Leaves a Python environment that is another repository's, or that has another checkout installed in it.
+    fn without_foreign_venv(self, moves: &Repointing) -> Self {
+        let Some(venv) = self.get("VIRTUAL_ENV").map(PathBuf::from).filter(|venv| !moves.covers(venv)) else {
+            return self;
+        };
+        let is_a_projects = venv.parent().is_some_and(|folder| folder != self.home() && folder.join(".git").exists());
+        if !is_a_projects && !editable_installs(&venv).any(|pointer| moves.apply(&pointer).is_some()) {
+            return self;
+        }
+        let path: Vec<_> = self.path().filter(|folder| !folder.starts_with(&venv)).collect();
+        self.with_path(path.into_iter()).without("VIRTUAL_ENV").without("VIRTUAL_ENV_PROMPT")
+    }
+}
+
+fn is_the_users(name: &OsStr) -> bool {
+    OF_THE_USER.iter().any(|kept| name == *kept)
+}
+
+/// `own` is among them. There are none if it is only a folder.
+fn all_checkouts(repo: &Path, own: &Path) -> Vec<PathBuf> {
+    let read = |file: PathBuf| limits::read_text(&file, MAX_POINTER_BYTES).ok();
+    let entry = read(own.join(".git")).and_then(|link| Some(own.join(link.strip_prefix("gitdir:")?.trim())));
+    let entries = match entry {
+        Some(entry) => entry.join(".."),
+        None if own.join(".git").is_dir() => own.join(".git/worktrees"),
+        None => return Vec::new(),
+    };
+    let linked = children(&entries).filter_map(|entry| {
+        let link = entry.join(read(entry.join("gitdir"))?.trim());
+        link.parent()?.canonicalize().ok()
+    });
+    linked.chain([repo.to_owned(), own.to_owned()]).collect()
+}
+
+/// What the files say that point a Python environment at source folders.
+fn editable_installs(venv: &Path) -> impl Iterator<Item = Vec<u8>> {
+    let is_pointer = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".pth") || name.ends_with(".egg-link") || name.contains("editable")
+    };
+    let files = children(&venv.join("lib")).flat_map(|python| children(&python.join("site-packages")));
+    files.filter(is_pointer).filter_map(|file| limits::read_file(&file, MAX_POINTER_BYTES).ok())
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}

@@ -1,0 +1,162 @@
+//! The command line that runs a program between a sandbox's walls.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Site;
+
+const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+/// By their beginnings. The rest of `/etc` may hold keys and passwords.
+const OF_ETC: [&str; 17] = [
+    "alternatives",
+    "ca-certificates",
+    "fonts",
+    "group",
+    "hosts",
+    "java",
+    "ld.so.",
+    "localtime",
+    "mime.types",
+    "nsswitch.conf",
+    "os-release",
+    "passwd",
+    "protocols",
+    "python",
+    "services",
+    "terminfo",
+    "timezone",
+];
+const CERTIFICATES: [&str; 5] =
+    ["/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust"];
+const ISOLATION: [&str; 7] =
+    ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"];
+/// Joins the control groups before `--`, and stays as bubblewrap's parent. The kernel would take the thread that
+/// started bubblewrap for its parent, and a daemon's threads come and go.
+const WARDEN: &str = r#"until [ "$1" = -- ]; do echo $$ >"$1" || exit 125; shift; done; shift; "$@"; exit $?"#;
+
+/// What a sandbox was found to need when it was made. Kept in its kit.
+#[derive(Serialize, Deserialize)]
+pub struct Layout {
+    /// Git's object folders, which it may read.
+    pub borrowed: Vec<PathBuf>,
+    /// Folders of the user's, which stay hidden even if they lie in a folder of the system.
+    pub hidden: Vec<PathBuf>,
+    /// Where the first of `borrowed` is since its repository was renamed. The clone still knows it by its old path.
+    pub moved_to: Option<PathBuf>,
+}
+
+impl Layout {
+    fn file(site: &Site) -> PathBuf {
+        site.kit().root().join("layout.json")
+    }
+
+    /// For a repository that is now at `root`. Blocks.
+    pub fn follow_repo(site: &Site, root: &Path, objects: &Path) -> io::Result<()> {
+        let mut layout: Self = serde_json::from_slice(&std::fs::read(Self::file(site))?)?;
+        layout.hidden.push(root.to_owned());
+        layout.moved_to = Some(objects.to_owned());
+        layout.save(site)
+    }
+
+    pub fn save(&self, site: &Site) -> io::Result<()> {
+        std::fs::write(Self::file(site), serde_json::to_vec(self)?)
+    }
+}
+
+pub struct Walls {
+    bubblewrap: PathBuf,
+    mounts: Vec<String>,
+    control_groups: Vec<PathBuf>,
+}
+
+fn text(path: impl AsRef<Path>) -> String {
+    path.as_ref().to_string_lossy().into_owned()
+}
+
+impl Walls {
+    /// Around the system's programs and nothing else. Bubblewrap is looked for on `path`. Blocks.
+    pub fn bare(path: Option<&OsStr>) -> io::Result<Self> {
+        let missing = |_| io::Error::other("bubblewrap (bwrap) is not installed");
+        let bubblewrap = which::which_in("bwrap", path, "/").map_err(missing)?;
+        let mut walls = Self { bubblewrap, mounts: Vec::new(), control_groups: Vec::new() };
+        for folder in SYSTEM {
+            match std::fs::read_link(folder) {
+                Ok(target) => walls.add(["--symlink".into(), text(target), folder.into()]),
+                Err(_) => walls.show(folder),
+            }
+        }
+        let is_public = |name: &str| OF_ETC.iter().any(|start| name.starts_with(start)) && !name.ends_with('-');
+        let public = std::fs::read_dir("/etc")?.flatten().filter(|it| it.file_name().to_str().is_some_and(is_public));
+        public.map(|entry| entry.path()).chain(CERTIFICATES.map(PathBuf::from)).for_each(|path| walls.show(path));
+        walls.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"].map(String::from));
+        Ok(walls)
+    }
+
+    /// Around a sandbox's files, with no socket and no network. Blocks.
+    pub fn around(site: &Site, path: Option<&OsStr>, read_only: &[PathBuf]) -> io::Result<Self> {
+        let Layout { borrowed, hidden, moved_to } = serde_json::from_slice(&std::fs::read(Layout::file(site))?)?;
+        let mut walls = Self::bare(path)?;
+        let (wide, narrow): (Vec<_>, Vec<_>) =
+            read_only.iter().partition(|shown| hidden.iter().any(|folder| folder.starts_with(shown)));
+        wide.iter().for_each(|path| walls.show(path));
+        let shown = || SYSTEM.iter().map(Path::new).chain(wide.iter().map(|path| path.as_path()));
+        for folder in hidden.iter().filter(|folder| shown().any(|it| folder.starts_with(it)) && folder.is_dir()) {
+            walls.add(["--tmpfs".into(), text(folder)]);
+        }
+        narrow.into_iter().chain(&borrowed).for_each(|path| walls.show(path));
+        if let Some((now, then)) = moved_to.as_ref().zip(borrowed.first()) {
+            walls.show_as(now, then);
+        }
+        walls.show(site.kit().root());
+        [site.work(), site.git_dir(), site.home()].iter().for_each(|folder| walls.lend(folder));
+        walls.show_as(&site.git_link(), &site.work().join(".git"));
+        Ok(walls)
+    }
+
+    fn add(&mut self, words: impl IntoIterator<Item = String>) {
+        self.mounts.extend(words);
+    }
+
+    pub fn show(&mut self, path: impl AsRef<Path>) {
+        self.add(["--ro-bind-try".into(), text(&path), text(&path)]);
+    }
+
+    pub fn show_as(&mut self, outside: &Path, inside: &Path) {
+        self.add(["--ro-bind".into(), text(outside), text(inside)]);
+    }
+
+    /// To be written to.
+    pub fn lend(&mut self, folder: &Path) {
+        self.add(["--bind".into(), text(folder), text(folder)]);
+    }
+
+    /// Puts the clone of `other` in the place of the sandbox's own.
+    pub fn replace_clone(&mut self, site: &Site, other: &Site) {
+        for (outside, inside) in [(other.work(), site.work()), (other.git_dir(), site.git_dir())] {
+            self.add(["--bind".into(), text(outside), text(inside)]);
+        }
+        self.show_as(&site.git_link(), &site.work().join(".git"));
+    }
+
+    /// For a program that has no terminal of its own, and must not reach the node's.
+    pub fn detach(&mut self) {
+        self.add(["--new-session".into()]);
+    }
+
+    pub fn join(&mut self, control_groups: Vec<PathBuf>) {
+        self.control_groups = control_groups;
+    }
+
+    /// To go before a program and its arguments. When that program ends, all that it started does.
+    pub fn prefix(&self, folder: &Path) -> Vec<String> {
+        let mut argv: Vec<_> = ["/bin/sh", "-c", WARDEN, "rove-sandbox"].map(String::from).into();
+        argv.extend(self.control_groups.iter().map(text));
+        argv.extend(["--".into(), text(&self.bubblewrap)]);
+        argv.extend(ISOLATION.map(String::from).into_iter().chain(self.mounts.iter().cloned()));
+        argv.extend(["--remount-ro".into(), "/".into(), "--chdir".into(), text(folder), "--".into()]);
+        argv
+    }
+}

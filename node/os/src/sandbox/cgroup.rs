@@ -1,0 +1,175 @@
+//! Holds all of a sandbox's processes to one CPU and memory limit, by whichever means the machine allows. Blocks.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const ROOT: &str = "/sys/fs/cgroup";
+const PERIOD_MICROS: u64 = 100_000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub cpus: f64,
+    pub memory_bytes: u64,
+}
+
+#[derive(Debug, Clone)]
+pub enum Cgroup {
+    /// A slice of systemd's user manager, which alone may move a process into it.
+    Slice {
+        unit: String,
+        runtime_dir: String,
+    },
+    Unified(PathBuf),
+    /// Below the node's own, in each of version 1's two trees.
+    Legacy {
+        memory: PathBuf,
+        cpu: PathBuf,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Load {
+    /// What could not be given back by dropping caches.
+    pub memory_bytes: u64,
+    pub throttled_periods: u64,
+    pub has_processes: bool,
+}
+
+impl Cgroup {
+    /// The group called `name`, which need not exist. `parent` is a version 2 group that the user has set aside.
+    pub fn named(name: &str, parent: Option<&Path>, runtime_dir: Option<&OsStr>) -> io::Result<Self> {
+        let (name, root) = (format!("rove-{name}"), Path::new(ROOT));
+        if let Some(parent) = parent {
+            return Ok(Self::Unified(parent.join(name)));
+        }
+        if root.join("cgroup.controllers").exists() {
+            let usual = format!("/run/user/{}", rustix::process::getuid().as_raw());
+            let runtime_dir = runtime_dir.and_then(OsStr::to_str).map_or(usual, str::to_owned);
+            return Ok(match Path::new(&runtime_dir).join("systemd/private").exists() {
+                true => Self::Slice { unit: format!("{name}.slice"), runtime_dir },
+                false => Self::Unified(root.join(name)),
+            });
+        }
+        let own = fs::read_to_string("/proc/self/cgroup")?;
+        let below_own = |controller: &str| {
+            let mut lines = own.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/"));
+            let (_, own) = lines.find(|(names, _)| names.split(',').any(|it| it == controller))?;
+            Some(root.join(controller).join(own).join(&name))
+        };
+        let both = below_own("memory").zip(below_own("cpu"));
+        both.map(|(memory, cpu)| Self::Legacy { memory, cpu }).ok_or_else(|| io::Error::other("there are no cgroups"))
+    }
+
+    pub fn means(&self) -> &'static str {
+        match self {
+            Self::Slice { .. } => "systemd's user manager",
+            Self::Unified(_) => "cgroup version 2",
+            Self::Legacy { .. } => "cgroup version 1",
+        }
+    }
+
+    /// Makes the group if need be. Returns it as files, in which the limits have been seen to hold.
+    pub fn limit(&self, Limits { cpus, memory_bytes }: Limits) -> io::Result<Self> {
+        let quota = (cpus * PERIOD_MICROS as f64) as u64;
+        match self {
+            Self::Slice { unit, .. } => {
+                let limits = [format!("MemoryMax={memory_bytes}"), format!("CPUQuota={:.0}%", cpus * 100.0)];
+                self.systemctl(&["set-property", "--runtime", unit, &limits[0], &limits[1], "MemorySwapMax=0"])?;
+                self.systemctl(&["start", unit])?;
+                let place = self.systemctl(&["show", "--property=ControlGroup", "--value", unit])?;
+                let folder = PathBuf::from(format!("{ROOT}{}", place.trim()));
+                // The manager takes a limit for a controller that it was not given, and says nothing.
+                let holds = |file| fs::read_to_string(folder.join(file)).is_ok_and(|it| !it.starts_with("max"));
+                match holds("memory.max") && holds("cpu.max") {
+                    true => Ok(Self::Unified(folder)),
+                    false => Err(io::Error::other("the user manager lacks the cpu or the memory controller")),
+                }
+            }
+            Self::Unified(folder) => {
+                set(folder, "memory.max", memory_bytes)?;
+                set(folder, "cpu.max", format!("{quota} {PERIOD_MICROS}"))?;
+                // There is no such file without swap.
+                let _ = set(folder, "memory.swap.max", 0);
+                Ok(self.clone())
+            }
+            Self::Legacy { memory, cpu } => {
+                set(memory, "memory.limit_in_bytes", memory_bytes)?;
+                set(cpu, "cpu.cfs_period_us", PERIOD_MICROS)?;
+                set(cpu, "cpu.cfs_quota_us", quota).map(|()| self.clone())
+            }
+        }
+    }
+
+    /// The files that a process writes its id to, and the words that go before its command line.
+    pub fn entrance(&self) -> (Vec<PathBuf>, Vec<String>) {
+        let Self::Slice { unit, runtime_dir } = self else {
+            return (self.folders().iter().map(|folder| folder.join("cgroup.procs")).collect(), Vec::new());
+        };
+        let scope = ["systemd-run", "--user", "--scope", "--quiet", "--collect", &format!("--slice={unit}")];
+        let mut words = vec!["/usr/bin/env".to_owned(), format!("XDG_RUNTIME_DIR={runtime_dir}")];
+        words.extend(scope.map(String::from));
+        // Those that have the option may otherwise expand `$NAME` in a prompt.
+        let help = Command::new("systemd-run").arg("--help").output().map(|output| output.stdout).unwrap_or_default();
+        let expands = memchr::memmem::find(&help, b"--expand-environment").is_some();
+        words.extend(expands.then(|| "--expand-environment=no".to_owned()).into_iter().chain(["--".to_owned()]));
+        (Vec::new(), words)
+    }
+
+    /// Of a group that [`Self::limit`] returned.
+    pub fn load(&self) -> Load {
+        let sum = |file: &str, keys: &[&str]| -> u64 {
+            let texts: String = self.folders().iter().flat_map(|it| fs::read_to_string(it.join(file))).collect();
+            let counts = texts.lines().filter_map(|line| line.split_once(' ')).filter(|(key, _)| keys.contains(key));
+            counts.filter_map(|(_, count)| count.parse::<u64>().ok()).sum()
+        };
+        let lists_one = |folder: &&Path| fs::read(folder.join("cgroup.procs")).is_ok_and(|list| !list.is_empty());
+        Load {
+            memory_bytes: sum("memory.stat", &["anon", "rss", "shmem"]),
+            throttled_periods: sum("cpu.stat", &["nr_throttled"]),
+            has_processes: sum("cgroup.events", &["populated"]) > 0 || self.folders().iter().any(lists_one),
+        }
+    }
+
+    /// It may never have been made.
+    pub fn remove(&self) {
+        if let Self::Slice { unit, .. } = self {
+            let _ = self.systemctl(&["stop", unit]).and(self.systemctl(&["revert", unit]));
+        }
+        self.folders().into_iter().for_each(|folder| drop(fs::remove_dir(folder)));
+    }
+
+    fn folders(&self) -> Vec<&Path> {
+        match self {
+            Self::Slice { .. } => Vec::new(),
+            Self::Unified(folder) => vec![folder],
+            Self::Legacy { memory, cpu } => vec![memory, cpu],
+        }
+    }
+
+    fn systemctl(&self, args: &[&str]) -> io::Result<String> {
+        let Self::Slice { runtime_dir, .. } = self else { return Err(ErrorKind::Unsupported.into()) };
+        let mut command = Command::new("systemctl");
+        let output =
+            command.arg("--user").args(args).env("XDG_RUNTIME_DIR", runtime_dir).stdin(Stdio::null()).output()?;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            false => Err(io::Error::other(format!("systemctl: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+        }
+    }
+}
+
+/// Writes to a file that the kernel has made, so that an ordinary folder cannot pass for a group.
+fn set(folder: &Path, file: &str, value: impl ToString) -> io::Result<()> {
+    let write = || {
+        fs::create_dir(folder)
+            .or_else(|cause| if cause.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(cause) })?;
+        io::Write::write_all(
+            &mut fs::File::options().write(true).open(folder.join(file))?,
+            value.to_string().as_bytes(),
+        )
+    };
+    write().map_err(|cause: io::Error| io::Error::other(format!("cannot set {}: {cause}", folder.join(file).display())))
+}

@@ -1,0 +1,121 @@
+//! The folder of one sandbox, and reading from it without being led out.
+
+use std::fs::File;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use rove_proto::ids::{self, TaskId};
+use rove_proto::limits;
+use rove_runtime::Home;
+use rustix::fs::{Mode, OFlags, openat};
+
+const EXTENSION: &str = "sandbox";
+
+/// `ID.sandbox`. Its parts have the same paths inside as outside, and it is itself never mounted.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Site(PathBuf);
+
+impl Site {
+    /// `parent` has no link in it.
+    pub fn new(parent: &Path, task: &TaskId) -> Self {
+        Self(parent.join(task.as_str()).with_extension(EXTENSION))
+    }
+
+    /// The sandbox that `path` lies in.
+    pub fn of(path: &Path) -> Option<Self> {
+        let is_site = |folder: &&Path| {
+            folder.extension().is_some_and(|it| it == EXTENSION)
+                && folder.file_stem().and_then(|id| id.to_str()).is_some_and(ids::is_ulid)
+        };
+        path.ancestors().filter(is_site).last().map(|folder| Self(folder.to_owned()))
+    }
+
+    /// The same for a path that a caller gave, which may lead there through a link.
+    pub async fn behind(path: &Path) -> Option<Self> {
+        let real = tokio::fs::canonicalize(path).await.ok();
+        Self::of(path).or_else(|| Self::of(&real?))
+    }
+
+    /// The task that it was made for.
+    pub fn task(&self) -> TaskId {
+        self.0.file_stem().unwrap_or_default().to_string_lossy().into_owned().into()
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn work(&self) -> PathBuf {
+        self.0.join("work")
+    }
+
+    pub fn git_dir(&self) -> PathBuf {
+        self.0.join("git")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    /// What Rove hands in, laid out as a home of Rove's. The sandbox cannot write to it.
+    pub fn kit(&self) -> Home {
+        Home::at(self.0.join("kit"))
+    }
+
+    /// Stands in for `work/.git` inside. Outside, that file leads nowhere, so no git there reads the sandbox's config.
+    pub fn git_link(&self) -> PathBuf {
+        self.kit().root().join("git-link")
+    }
+
+    /// Whether `path`, as it is written, lies in the scratch home.
+    pub fn has_at_home(&self, path: &Path) -> bool {
+        path.starts_with(self.home()) && path.components().all(|part| part != Component::ParentDir)
+    }
+}
+
+/// Opens a regular file. Within a sandbox it follows no link, since one could name any file of the user's. Blocks.
+pub fn open(path: &Path) -> io::Result<File> {
+    // Opening a FIFO would wait for a writer.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = match Site::of(path) {
+        None => File::from(rustix::fs::open(path, flags, Mode::empty())?),
+        Some(Site(root)) => {
+            let step = |folder: File, part| match part {
+                Component::Normal(name) => Ok(openat(folder, name, flags | OFlags::NOFOLLOW, Mode::empty())?.into()),
+                _ => Err(io::Error::other("it leads out of the sandbox")),
+            };
+            path.components().skip(root.components().count()).try_fold(File::open(&root)?, step)?
+        }
+    };
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}
+
+pub fn read(path: &Path, most: usize) -> io::Result<Vec<u8>> {
+    limits::read(open(path)?, most)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn no_link_or_dots_lead_a_read_out_of_a_sandbox() {
+        let folder = tempfile::tempdir().unwrap();
+        let (site, secret) = (Site::new(folder.path(), &ids::fresh()), folder.path().join("secret"));
+        fs::create_dir_all(site.home()).unwrap();
+        fs::write(&secret, "no").unwrap();
+        fs::write(site.home().join("own"), "yes").unwrap();
+        symlink(&secret, site.home().join("file")).unwrap();
+        symlink(folder.path(), site.home().join("folder")).unwrap();
+
+        assert_eq!(read(&site.home().join("own"), 9).unwrap(), b"yes");
+        for path in ["file", "folder/secret", "../../secret"] {
+            assert!(read(&site.home().join(path), 9).is_err(), "{path}");
+        }
+        let decoy = Site::new(&site.home(), &ids::fresh());
+        assert_eq!(Site::of(&decoy.work()), Some(site));
+    }
+}

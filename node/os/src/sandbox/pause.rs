@@ -1,0 +1,65 @@
+//! Stops everything that runs in a sandbox, and lets it go on. No process ends, so no work is lost. Blocks.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rove_runtime::Home;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::inside;
+
+/// A process may fork between being listed and being stopped.
+const MAX_ROUNDS: usize = 20;
+
+pub fn pause(sockets: &Path) {
+    let mut stopped = HashSet::new();
+    for _ in 0..MAX_ROUNDS {
+        let fresh: Vec<_> = processes(sockets).into_iter().filter(|pid| stopped.insert(*pid)).collect();
+        if fresh.is_empty() {
+            return;
+        }
+        signal(fresh, Signal::STOP);
+    }
+}
+
+pub fn resume(sockets: &Path) {
+    // Children first, or a shell would take its job for one that had been suspended.
+    signal(processes(sockets).into_iter().rev(), Signal::CONT);
+}
+
+/// The files that the sandbox's processes have open, which may have no name any more.
+pub fn open_files(sockets: &Path) -> Vec<PathBuf> {
+    let folders = processes(sockets).into_iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")));
+    folders.flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+fn signal(pids: impl IntoIterator<Item = i32>, signal: Signal) {
+    for pid in pids.into_iter().filter_map(Pid::from_raw) {
+        // It may have ended meanwhile.
+        let _ = kill_process(pid, signal);
+    }
+}
+
+/// Those that have this folder of sockets mounted, and all their descendants. Parents come first.
+fn processes(sockets: &Path) -> Vec<i32> {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let (Some(own), mounted) = (identity(sockets), Home::at(inside::HOME).state("")) else { return Vec::new() };
+    let with_parent = |pid: i32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        Some((pid, status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse::<i32>().ok()?))
+    };
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all: Vec<_> = entries.filter_map(|entry| with_parent(entry.file_name().to_str()?.parse().ok()?)).collect();
+    let is_inside = |pid: i32| identity(format!("/proc/{pid}/root{}", mounted.display()).as_ref()) == Some(own);
+    let inside: HashSet<_> = all.iter().map(|(pid, _)| *pid).filter(|pid| is_inside(*pid)).collect();
+
+    let tops = all.iter().filter(|(pid, parent)| inside.contains(pid) && !inside.contains(parent));
+    let (mut found, mut next) = (Vec::from_iter(tops.map(|(pid, _)| *pid)), 0);
+    while let Some(&pid) = found.get(next) {
+        let children = all.iter().filter(|(child, parent)| *parent == pid && !found.contains(child));
+        found.extend(Vec::from_iter(children.map(|(child, _)| *child)));
+        next += 1;
+    }
+    found
+}

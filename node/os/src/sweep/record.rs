@@ -1,0 +1,223 @@
+//! One empty file for each program that is running, named for its mark. Whatever is left names the orphans of a crash.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, blocking};
+use rove_runtime::Home;
+use tokio::process::Command;
+use tokio::sync::Mutex;
+
+use super::{Mark, VARIABLE, end_everywhere, set_stamp};
+
+/// The node's. In any other process, and so in unit tests, commands have no record.
+static HOME: OnceLock<Home> = OnceLock::new();
+/// What the last node left to finish.
+static OLD_GIT_WRITES: Mutex<Vec<Record>> = Mutex::const_new(Vec::new());
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// It ends with the node.
+    Command,
+    /// It is given time to finish, even without the node.
+    GitWrite,
+    /// A person's `rove` command runs it, and holds a lock on its record.
+    Attended,
+    /// Stands for whatever the commands of a task have left running.
+    Task,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Command => "command",
+            Self::GitWrite => "git",
+            Self::Attended => "attended",
+            Self::Task => "task",
+        }
+    }
+}
+
+struct Record {
+    mark: Mark,
+    path: PathBuf,
+}
+
+fn folder(home: &Home) -> PathBuf {
+    home.state("processes")
+}
+
+impl Record {
+    fn of(home: &Home, kind: Kind, mark: Mark) -> Self {
+        Self { mark, path: folder(home).join(format!("{}.{}", mark.0, kind.name())) }
+    }
+
+    fn all(home: &Home, kind: Kind) -> Vec<Self> {
+        let paths = fs::read_dir(folder(home)).into_iter().flatten().flatten().map(|entry| entry.path());
+        let record = |path: PathBuf| Some(Self { mark: Mark(path.file_stem()?.to_str()?.parse().ok()?), path });
+        paths.filter(|path| path.extension().is_some_and(|it| it == kind.name())).filter_map(record).collect()
+    }
+
+    /// A full disk must not keep a command from running, so a failure is only logged.
+    fn write(&self, home: &Home) -> Option<File> {
+        let create = || File::create(&self.path);
+        let created = create().or_else(|_| fs::create_dir_all(folder(home)).and_then(|()| create()));
+        created.inspect_err(|cause| tracing::warn!(%cause, "cannot record a process")).ok()
+    }
+
+    fn remove(&self) {
+        // It may never have been written.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// Blocks.
+fn end_recorded(records: &[Record]) -> Result<()> {
+    if !records.is_empty() {
+        end_everywhere(|process| records.iter().any(|record| record.mark.is_on(process)))?;
+    }
+    records.iter().for_each(Record::remove);
+    Ok(())
+}
+
+fn end_or_log(records: &[Record]) {
+    if let Err(cause) = end_recorded(records) {
+        tracing::warn!("cannot end what a command left running: {cause}");
+    }
+}
+
+async fn end_aside(records: Vec<Record>) {
+    // It fails only by a panic, which has been logged.
+    let _ = tokio::task::spawn_blocking(move || end_or_log(&records)).await;
+}
+
+/// One run of a program. If it is dropped before [`Self::finish`], all that the program started is ended.
+pub struct Tracked {
+    record: Option<Record>,
+    kind: Kind,
+    _lock: Option<File>,
+}
+
+impl Tracked {
+    /// For a program of the node's. What it leaves running for `task` ends with that. Blocks.
+    pub fn begin(kind: Kind, task: Option<&TaskId>) -> Self {
+        let record = HOME.get().map(|home| {
+            let owner = Mark::of_owner(home, task.map_or("", TaskId::as_str));
+            if task.is_some() {
+                Record::of(home, Kind::Task, owner).write(home);
+            }
+            let record = Record::of(home, kind, owner.new_run());
+            record.write(home);
+            record
+        });
+        Self { record, kind, _lock: None }
+    }
+
+    /// For a program that a `rove` command runs. It first ends what killed commands left. Blocks.
+    pub fn attended(home: &Home) -> Self {
+        // A mark is made from the state folder, and without that there is no record either.
+        let _ = home.prepare();
+        end_or_log(&unattended(home));
+        let record = Record::of(home, Kind::Attended, Mark::of_owner(home, "").new_run());
+        let lock = record.write(home).filter(|file| file.lock().is_ok());
+        Self { record: Some(record), kind: Kind::Attended, _lock: lock }
+    }
+
+    /// Call it after the environment has been cleared.
+    pub fn mark(&self, command: &mut Command) {
+        self.mark_lightly(command);
+        if let Some(&Record { mark: Mark(stamp), .. }) = self.record.as_ref() {
+            // SAFETY: the call is async-signal-safe.
+            unsafe {
+                command.pre_exec(move || {
+                    set_stamp(stamp);
+                    Ok(())
+                })
+            };
+        }
+    }
+
+    /// Only by a variable, which lets the program be started without a fork.
+    pub fn mark_lightly(&self, command: &mut Command) {
+        command.envs(self.record.iter().map(|record| (VARIABLE, record.mark.0.to_string())));
+    }
+
+    /// The program has exited by itself, and what it detached on purpose may stay.
+    pub fn finish(mut self) {
+        if let Some(record) = self.record.take() {
+            record.remove();
+        }
+    }
+
+    /// Returns when all that the program started is gone.
+    pub async fn end(mut self) {
+        end_aside(self.record.take().into_iter().collect()).await;
+    }
+}
+
+impl Drop for Tracked {
+    fn drop(&mut self) {
+        if let Some(record) = self.record.take().filter(|_| self.kind != Kind::GitWrite)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(end_aside(vec![record]));
+        }
+    }
+}
+
+/// The programs whose `rove` command has been killed.
+fn unattended(home: &Home) -> Vec<Record> {
+    let mut records = Record::all(home, Kind::Attended);
+    records.retain(|record| File::open(&record.path).is_ok_and(|file| file.try_lock().is_ok()));
+    records
+}
+
+fn orphans(home: &Home) -> Vec<Record> {
+    Record::all(home, Kind::Command).into_iter().chain(unattended(home)).collect()
+}
+
+/// Ends what a killed node left, and what the commands of tasks detached. Only while no node runs. Blocks.
+pub fn end_orphans(home: &Home) -> Result<()> {
+    end_recorded(&Vec::from_iter(orphans(home).into_iter().chain(Record::all(home, Kind::Task))))
+}
+
+/// Ends the node's commands when it stops.
+pub struct Commands(Home);
+
+impl Drop for Commands {
+    fn drop(&mut self) {
+        // It blocks on purpose: whoever waits for one of them must not go on, and record its end as a failure.
+        end_or_log(&Record::all(&self.0, Kind::Command));
+    }
+}
+
+/// Ends the commands of the last node, before any is run again, and keeps records from now on.
+pub async fn resume(home: &Home) -> Result<Commands> {
+    let own = HOME.get_or_init(|| home.clone());
+    let (orphans, writes) = blocking(|| Ok((orphans(own), Record::all(own, Kind::GitWrite)))).await?;
+    end_aside(orphans).await;
+    *OLD_GIT_WRITES.lock().await = writes;
+    Ok(Commands(home.clone()))
+}
+
+pub async fn has_old_git_writes() -> bool {
+    !OLD_GIT_WRITES.lock().await.is_empty()
+}
+
+/// For when they have had their time.
+pub async fn end_old_git_writes() {
+    let mut records = OLD_GIT_WRITES.lock().await;
+    end_aside(std::mem::take(&mut records)).await;
+}
+
+/// Ends the commands of a task, and whatever earlier ones left running.
+pub async fn end_task(home: &Home, task: &TaskId) -> Result<()> {
+    let (home, task) = (home.clone(), task.clone());
+    blocking(move || {
+        let record = Record::of(&home, Kind::Task, Mark::of_owner(&home, task.as_str()));
+        if record.path.exists() { end_recorded(&[record]) } else { Ok(()) }
+    })
+    .await
+}

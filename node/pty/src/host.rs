@@ -1,0 +1,276 @@
+//! The sessions of one machine: admitting, finding, ending and forgetting them.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rove_proto::pb::{self, Stage};
+use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::Home;
+use tokio::time::{sleep, timeout};
+
+use super::children::{Child, Children};
+use super::exits::{Exits, Record};
+use super::lock;
+use super::session::Session;
+use super::stages::Stages;
+use super::sweep::{Claims, sweep, sweep_orphans};
+use crate::upgrade;
+
+/// Beyond this many ended sessions, the oldest are forgotten with their records.
+const MAX_ENDED: usize = 512;
+/// Older ended sessions keep only the lines of their record.
+const MAX_ENDED_WITH_SCROLLBACK: usize = 16;
+/// How long the records of sessions may take once their processes are gone.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How often a handover looks whether the sessions are steady.
+const STEADYING: Duration = Duration::from_millis(5);
+
+/// Whether a process that bears no other trace of a session is ended for being in its folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Strays {
+    Ended,
+    Spared,
+}
+
+pub(super) struct Host {
+    sessions: Mutex<BTreeMap<String, Arc<Session>>>,
+    /// Also held while a session is added or forgotten, which makes admission atomic.
+    children: Arc<tokio::sync::Mutex<Children>>,
+    exits: Exits,
+    closed: AtomicBool,
+    /// Held while what outlived the last host is being ended, which no session may start or end beside.
+    orphans: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Host {
+    fn new(home: &Home, exits: Exits) -> Result<Arc<Self>> {
+        let (children, closed) = (Children::adopt(home)?, AtomicBool::new(false));
+        Ok(Arc::new(Self { sessions: Mutex::default(), children, exits, closed, orphans: Arc::default() }))
+    }
+
+    pub(super) async fn open(home: &Home) -> Result<Arc<Self>> {
+        let exits = Exits::of(home);
+        let recorded = exits.load().await?.into_iter().map(Session::recorded);
+        let host = Self::new(home, exits)?;
+        lock(&host.sessions).extend(recorded.map(|session| (session.key.clone(), session)));
+        let generations: Vec<_> = host.sessions().iter().map(|session| session.generation.clone()).collect();
+        let (sweeping, home) = (host.orphans.clone().lock_owned().await, home.clone());
+        tokio::task::spawn_blocking(move || {
+            if let Err(cause) = sweep_orphans(&home, &generations) {
+                tracing::warn!("cannot end what outlived the last host: {cause}");
+            }
+            drop(sweeping);
+        });
+        host.prune().await;
+        Ok(host)
+    }
+
+    /// Goes on with the sessions that this process had under its last executable.
+    pub(super) async fn take_over(home: &Home, handover: pb::HostState) -> Result<Arc<Self>> {
+        let host = Self::new(home, Exits::of(home))?;
+        let mut children = host.children.lock().await;
+        children.open_files.current = handover.open_files;
+        for handed in handover.sessions {
+            let session = Session::taken_over(handed).await.describe("take a session over")?;
+            lock(&host.sessions).insert(session.key.clone(), session.clone());
+            let running = Some(session.state()).and_then(|state| state.pid.zip(state.pty.clone()));
+            if let Some((pid, pty)) = running {
+                let stages = Stages { session, children: host.children.clone(), exits: host.exits.clone() };
+                host.see_through(stages, children.expect(pid, pty));
+            }
+        }
+        // One that exited between the two executables has signalled to neither.
+        children.reap();
+        drop(children);
+        Ok(host)
+    }
+
+    /// Waits until no session is between stages or being typed into, and then becomes `successor`.
+    pub(super) async fn hand_over(&self, successor: &Path, descriptors: [BorrowedFd<'_>; 2]) -> io::Result<Infallible> {
+        drop(self.orphans.lock().await);
+        loop {
+            let (children, sessions) = (self.children.lock().await, self.sessions());
+            if sessions.iter().all(|session| session.is_steady(|pid| children.is_unreaped(pid))) {
+                let handed = sessions.iter().map(|session| session.handed()).collect();
+                return upgrade::execute(successor, descriptors, handed, children.open_files.current);
+            }
+            drop(children);
+            sleep(STEADYING).await;
+        }
+    }
+
+    fn see_through(self: &Arc<Self>, stages: Stages, current: Child) {
+        let host = self.clone();
+        tokio::spawn(async move {
+            stages.run(current).await;
+            host.prune().await;
+        });
+    }
+
+    pub(super) fn sessions(&self) -> Vec<Arc<Session>> {
+        lock(&self.sessions).values().cloned().collect()
+    }
+
+    pub(super) fn session(&self, key: &str) -> Result<Arc<Session>> {
+        let session = lock(&self.sessions).get(key).cloned();
+        session.ok_or_else(|| Error::new(Code::TabNotFound, format!("no session has the key {key}")))
+    }
+
+    /// As [`Self::session`], for a caller that may be quicker than the start of its own stage.
+    pub(super) async fn settled_session(&self, key: &str) -> Result<Arc<Session>> {
+        let _no_start = self.children.lock().await;
+        self.session(key)
+    }
+
+    /// As [`Self::session`], with the scrollback that a frozen one has on disk.
+    pub(super) async fn readable(&self, key: &str) -> Result<Arc<Session>> {
+        let session = self.session(key)?;
+        let is_on_disk = session.lasting_info().frozen && session.state().screen.is_none();
+        Ok(if is_on_disk { self.exits.thaw(key).await?.unwrap_or(session) } else { session })
+    }
+
+    /// Whether a process runs in a session, or in a pane beside it.
+    pub(super) async fn holds(&self, key: &str, pid: u32) -> Result<bool> {
+        let panes = format!("{key}::");
+        for session in self.settled_sessions().await.iter().filter(|it| it.key == key || it.key.starts_with(&panes)) {
+            if session.ancestors(pid).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn settled_sessions(&self) -> Vec<Arc<Session>> {
+        let _no_start = self.children.lock().await;
+        self.sessions()
+    }
+
+    pub(super) async fn start(self: Arc<Self>, request: pb::StartRequest) -> Result<Arc<Session>> {
+        drop(self.orphans.lock().await);
+        if request.replaces_shell && !self.session(&request.key).is_ok_and(|it| it.generation == request.generation) {
+            self.admit(request.max_live)?;
+            let is_in_the_way = |session: &Session| {
+                session.key == request.key
+                    && session.generation != request.generation
+                    && session.stage() == Stage::Shell
+            };
+            self.end_where(is_in_the_way, Strays::Spared).await?;
+        }
+        let mut children = self.children.lock().await;
+        match self.session(&request.key) {
+            Ok(session) if session.generation == request.generation => return Ok(session),
+            Ok(session) if session.stage() != Stage::Ended => {
+                return Err(Error::new(Code::SessionFailed, format!("{} is already running", request.key)));
+            }
+            _ => self.admit(request.max_live)?,
+        }
+
+        let stages = Stages::new(request, self.children.clone(), self.exits.clone()).await;
+        let first = stages.begin(&mut children).await?;
+        let session = stages.session.clone();
+        if lock(&self.sessions).insert(session.key.clone(), session.clone()).is_some() {
+            self.exits.remove_scrollback(&session.key).await;
+        }
+        // A record with no exit is how the next host knows that the session was open.
+        self.exits.save(&Record { info: session.lasting_info(), lines: Vec::new(), truncated: false }).await;
+        tracing::info!(key = session.key, pid = first.pid, "started");
+        self.see_through(stages, first);
+        Ok(session)
+    }
+
+    fn admit(&self, max_live: Option<u32>) -> Result<()> {
+        if self.closed.load(Ordering::Relaxed) {
+            return Err(Error::new(Code::SessionFailed, "the PTY host is stopping"));
+        }
+        let Some(limit) = max_live else { return Ok(()) };
+        let is_live = |session: &&Arc<Session>| matches!(session.stage(), Stage::Init | Stage::Engine);
+        let live = self.sessions().iter().filter(is_live).count() as u32;
+        if live < limit {
+            return Ok(());
+        }
+        let message = format!("{live} engines are running, and engine.maxLiveSessions is {limit}");
+        Err(Error::new(Code::EngineLimit, message).with(|error| (error.live, error.limit) = (Some(live), Some(limit))))
+    }
+
+    pub(super) async fn end(self: Arc<Self>, request: pb::EndRequest) -> Result<()> {
+        let pb::EndRequest { task_id, keys, keeps_records } = request;
+        let strays = if keys.is_empty() { Strays::Ended } else { Strays::Spared };
+        let ended = self.end_where(|session| session.task() == task_id || keys.contains(&session.key), strays).await?;
+        let _no_start = self.children.lock().await;
+        for session in ended.iter().filter(|_| !keeps_records) {
+            self.forget(session).await;
+        }
+        Ok(())
+    }
+
+    /// Ends every session, and keeps the records. Those that were open come back frozen.
+    pub(super) async fn close(self: &Arc<Self>) -> Result<()> {
+        self.closed.store(true, Ordering::Relaxed);
+        for session in self.settled_sessions().await.iter().filter(|session| session.stage() != Stage::Ended) {
+            session.state().frozen = true;
+        }
+        self.end_where(|_| true, Strays::Ended).await.map(drop)
+    }
+
+    async fn end_where(
+        self: &Arc<Self>,
+        chosen: impl Fn(&Session) -> bool,
+        strays: Strays,
+    ) -> Result<Vec<Arc<Session>>> {
+        drop(self.orphans.lock().await);
+        let mut ending = self.settled_sessions().await;
+        ending.retain(|session| chosen(session));
+        if ending.is_empty() {
+            return Ok(ending);
+        }
+        for mut state in ending.iter().map(|session| session.state()) {
+            state.ending = true;
+            state.folder.take_if(|_| strays == Strays::Spared);
+        }
+
+        let (host, swept) = (self.clone(), ending.clone());
+        blocking(move || sweep(|| host.claims(&swept))).await?;
+        let recorded = join_all(ending.iter().map(|session| session.ended()));
+        timeout(RECORD_TIMEOUT, recorded).await.describe("end a session")?;
+        Ok(ending)
+    }
+
+    /// Blocks until any start that is under way has been noted, so that every child of the host has its session.
+    fn claims(&self, ending: &[Arc<Session>]) -> Claims {
+        let _no_start = self.children.blocking_lock();
+        let mut staying = self.sessions();
+        staying.retain(|session| !ending.iter().any(|other| Arc::ptr_eq(session, other)));
+        let traces = |sessions: &[Arc<Session>]| sessions.iter().map(|session| session.traces()).collect();
+        Claims { ending: traces(ending), staying: traces(&staying) }
+    }
+
+    /// Holds the ended sessions to their bounds.
+    async fn prune(&self) {
+        let _no_start = self.children.lock().await;
+        let mut ended = self.sessions();
+        ended.retain(|session| session.stage() == Stage::Ended);
+        ended.sort_by_cached_key(|session| session.state().exit.as_ref().map(|exit| exit.at.clone()));
+        for session in ended.iter().rev().skip(MAX_ENDED_WITH_SCROLLBACK) {
+            session.state().give_up_scrollback();
+        }
+        for session in ended.iter().rev().skip(MAX_ENDED) {
+            self.forget(session).await;
+        }
+    }
+
+    /// Does nothing if another session has taken over the key.
+    async fn forget(&self, session: &Arc<Session>) {
+        if self.session(&session.key).is_ok_and(|current| Arc::ptr_eq(&current, session)) {
+            lock(&self.sessions).remove(&session.key);
+            self.exits.remove(&session.key).await;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The PTY host: the one process that holds terminals, so that engines outlive the node and the hub.
+//!
+//! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes it from init script to engine to shell. What a
+//! program prints goes into a [`ring`] and onto a [`screen`]; nobody who reads those can hold the program up.
+
+mod announcements;
+mod bounded;
+mod children;
+mod device;
+mod draft;
+mod exits;
+mod exports;
+mod follow;
+mod host;
+mod keys;
+mod layout;
+mod lent;
+mod limiter;
+mod paste;
+mod processes;
+mod renewal;
+mod repaint;
+mod ring;
+mod screen;
+mod scrollback;
+mod service;
+mod session;
+mod stages;
+mod sweep;
+mod tail;
+#[cfg(test)]
+mod tests;
+pub mod upgrade;
+mod viewer;
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rove_proto::{Code, Describe, Error, Result, pb, rpc};
+use rove_runtime::Home;
+use rove_runtime::daemon::{self, Claim, Daemon};
+
+use self::exits::Exits;
+use self::host::Host;
+pub use self::keys::detach_key;
+use self::renewal::Renewal;
+pub use self::repaint::RESET_MODES;
+pub use self::service::PROTOCOL;
+
+/// Runs the PTY host until it is asked to end. Returns at once if another process already is the host.
+pub async fn run(home: Home) -> Result<()> {
+    let (claim, host, listener) = match upgrade::received().describe("read the last executable's sessions")? {
+        Some(handed) => {
+            let inherit = |number| upgrade::inherit(number).describe("inherit a descriptor");
+            let (claim, listener) = (Daemon::PtyHost.reclaim(&home, inherit(handed.lock)?), inherit(handed.listener)?);
+            (claim, Host::take_over(&home, handed).await?, listener.into())
+        }
+        None => {
+            let Some(claim) = Daemon::PtyHost.claim(&home)? else { return Ok(()) };
+            let host = Host::open(&home).await?;
+            let listener = claim.listen(&Daemon::PtyHost.socket(&home))?.into_std().describe("listen")?;
+            (claim, host, listener)
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        asked = daemon::terminated() => asked,
+        served = serve(&home, &host, &claim, &listener) => served,
+    };
+    outcome.and(host.close().await)
+}
+
+/// During a renewal new callers wait in the socket's backlog, for this executable or the next.
+async fn serve(home: &Home, host: &Arc<Host>, claim: &Claim, listener: &UnixListener) -> Result<()> {
+    let renewal = Arc::new(Renewal::new(home));
+    loop {
+        let accepting = listener.try_clone().and_then(tokio::net::UnixListener::from_std).describe("listen")?;
+        let no_verbs = |_| async { Err(Error::new(Code::Unsupported, "the PTY host serves no verbs")) };
+        tokio::select! {
+            served = rpc::serve(accepting, service::routes(host, &renewal), no_verbs) => return served,
+            () = renewal.asked() => {}
+        }
+        let failure = renewal.carry_out(host, [claim.as_fd(), listener.as_fd()]).await;
+        tracing::warn!("going on with the old executable: {failure}");
+    }
+}
+
+/// The sessions that a host would find if it started now. Blocks.
+pub fn recorded_exits(home: &Home) -> Vec<pb::SessionInfo> {
+    Exits::of(home).read().into_iter().map(|record| record.info).collect()
+}
+
+/// Ends what outlived a host that was killed. Only while no host runs. Blocks.
+pub fn end_orphans(home: &Home) -> Result<()> {
+    sweep::sweep_orphans(home, &Vec::from_iter(recorded_exits(home).into_iter().map(|info| info.generation)))
+}
+
+/// A page of a session's output, as a host that started now would give it.
+pub async fn recorded_tail(home: &Home, request: pb::TailRequest) -> Result<Option<pb::Lines>> {
+    match Exits::of(home).thaw(&request.key).await? {
+        Some(session) => session.page(&request).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// One failed call must not cost every engine its terminal, so a poisoned lock is used as it is.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Sleeps until the deadline, or for ever, with no timer, if there is none.
+async fn until(deadline: Option<std::time::Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+        None => std::future::pending().await,
+    }
+}
+
+fn shortened(mut text: String, max_bytes: usize) -> String {
+    text.truncate(text.floor_char_boundary(max_bytes));
+    text
+}

@@ -1,0 +1,59 @@
+//! When the host makes way for a newly installed executable.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout;
+
+use super::host::Host;
+use super::service::PROTOCOL;
+use crate::upgrade::identity;
+
+/// Hooks hang up at once. Any other caller is cut off after this, and dials again.
+const CALLER_TIMEOUT: Duration = Duration::from_millis(500);
+/// A hook that waits in the backlog gives up after 2 s.
+const SESSION_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) struct Renewal {
+    installed: PathBuf,
+    running: Option<(u64, u64, i64)>,
+    asked: Notify,
+    /// The services hold receivers, and each open connection holds the services.
+    pub callers: watch::Sender<()>,
+}
+
+impl Renewal {
+    pub(super) fn new(home: &Home) -> Self {
+        let running = std::env::current_exe().ok().and_then(|path| identity(&path));
+        let installed = home.bin().join(Daemon::PtyHost.program());
+        Self { installed, running, asked: Notify::new(), callers: watch::Sender::new(()) }
+    }
+
+    /// Returns whether there will be one. An older build might not understand this one's sessions.
+    pub(super) fn ask(&self, protocol: u32) -> bool {
+        let is_due = protocol >= PROTOCOL && identity(&self.installed).is_some_and(|it| Some(it) != self.running);
+        if is_due {
+            self.asked.notify_one();
+        }
+        is_due
+    }
+
+    pub(super) async fn asked(&self) {
+        self.asked.notified().await;
+    }
+
+    /// Returns only if it fails.
+    pub(super) async fn carry_out(&self, host: &Host, descriptors: [BorrowedFd<'_>; 2]) -> io::Error {
+        let _ = timeout(CALLER_TIMEOUT, self.callers.closed()).await;
+        tracing::info!("handing over to {}", self.installed.display());
+        match timeout(SESSION_TIMEOUT, host.hand_over(&self.installed, descriptors)).await {
+            Ok(Err(cause)) => cause,
+            Err(_) => io::Error::other("a session is busy"),
+        }
+    }
+}

@@ -1,0 +1,304 @@
+//! One tab's terminal: its state, and the signals that say when that changes.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use alacritty_terminal::term::TermMode;
+use rove_proto::pb::{self, Stage};
+use rove_proto::{Result, blocking, time};
+use tokio::sync::watch;
+
+use super::announcements::Announcements;
+use super::device::{Lingering, Pty, Size};
+use super::draft::Draft;
+use super::exits::Record;
+use super::exports::Exports;
+use super::repaint::repaint;
+use super::ring::Ring;
+use super::screen::Screen;
+use super::scrollback::Saved;
+use super::sweep::Traces;
+use super::tail::{self, Limit, Replay, Tail};
+use super::{lock, processes};
+
+const MAX_HOOKS: usize = 256;
+
+pub(super) struct Session {
+    pub key: String,
+    pub generation: String,
+    state: Mutex<State>,
+    /// Rings when the session prints.
+    pub printed: watch::Sender<()>,
+    /// Rings for every other change.
+    pub changed: watch::Sender<()>,
+    /// Held by whoever is typing: a paste until its Enter, a press, or a person's keys.
+    pub keyboard: tokio::sync::Mutex<()>,
+    /// The latest pastes that wrote, by id. Held for the whole of a paste, so that a duplicate waits for the first.
+    pub pastes: tokio::sync::Mutex<VecDeque<(String, pb::PasteReply)>>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub stage: Stage,
+    pub pid: Option<u32>,
+    /// The terminal of the current stage, while its program runs.
+    pub pty: Option<Arc<Pty>>,
+    pub ring: Ring,
+    /// `None` once an ended session has given up its scrollback, and `last_lines` is all that is left.
+    pub screen: Option<Screen>,
+    pub last_lines: Tail,
+    pub shown_command: Vec<String>,
+    pub engine_offset: u64,
+    pub init_failure: Option<pb::Exit>,
+    pub engine_exit: Option<pb::Exit>,
+    pub exit: Option<pb::Exit>,
+    pub draft: Draft,
+    pub answers: u64,
+    pub hooks: VecDeque<pb::HookEvent>,
+    pub announcements: Announcements,
+    pub viewers: usize,
+    /// No further stage may start.
+    pub ending: bool,
+    /// It has ended, or is ending, because its host did.
+    pub frozen: bool,
+    pub sids: Vec<u32>,
+    pub folder: Option<PathBuf>,
+    /// What the stages that have not ended are run from.
+    pub to_come: Option<pb::StartRequest>,
+    pub exports: Option<Exports>,
+    /// The init script's terminal.
+    pub lingering: Lingering,
+}
+
+impl Session {
+    pub(super) fn new(key: String, generation: String, state: State) -> Arc<Self> {
+        Arc::new(Self {
+            key,
+            generation,
+            state: Mutex::new(state),
+            printed: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
+            keyboard: Default::default(),
+            pastes: Default::default(),
+        })
+    }
+
+    pub(super) fn recorded(Record { info, lines, truncated }: Record) -> Arc<Self> {
+        let state = State {
+            stage: Stage::Ended,
+            ring: Ring::emptied_at(info.total_bytes),
+            last_lines: Tail { lines, truncated },
+            shown_command: info.shown_command,
+            engine_offset: info.engine_offset,
+            init_failure: info.init_failure,
+            engine_exit: info.engine_exit,
+            exit: info.exit,
+            answers: info.answers,
+            frozen: info.frozen,
+            ..State::default()
+        };
+        Self::new(info.key, info.generation, state)
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Changes the state, and tells those who follow it.
+    pub(super) fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.changed.send_replace(());
+    }
+
+    pub(super) fn task(&self) -> &str {
+        self.key.split_once("::").map_or(&self.key, |(task, _)| task)
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        self.state().stage
+    }
+
+    pub(super) async fn ended(&self) {
+        // The sender is ours, so the wait cannot fail.
+        let _ = self.changed.subscribe().wait_for(|()| self.stage() == Stage::Ended).await;
+    }
+
+    pub(super) fn print(&self, output: &[u8]) {
+        self.state().ring.push(output);
+        self.draw(|screen| screen.feed(output));
+        let announced = self.state().announcements.read(output);
+        for announcement in announced {
+            self.keep_hook(pb::HookEvent { announcement: Some(announcement.into()), ..Default::default() });
+        }
+    }
+
+    /// Changes the screen, and tells those who follow it.
+    pub(super) fn draw(&self, change: impl FnOnce(&mut Screen)) {
+        let reported = |screen: &Screen| (screen.title(), screen.has(TermMode::BRACKETED_PASTE));
+        let notable = self.state().screen.as_mut().is_some_and(|screen| {
+            let before = reported(screen);
+            change(screen);
+            reported(screen) != before
+        });
+        if notable {
+            self.changed.send_replace(());
+        }
+        self.printed.send_replace(());
+    }
+
+    pub(super) fn resize(&self, size: Size) {
+        let mut state = self.state();
+        if let Some(screen) = state.screen.as_mut().filter(|screen| screen.size() != size) {
+            screen.resize(size);
+        }
+        if let Some(pty) = &state.pty {
+            pty.resize(size);
+        }
+    }
+
+    pub(super) fn keep_hook(&self, event: pb::HookEvent) {
+        self.update(|state| {
+            let number = state.hooks.back().map_or(1, |last| last.number + 1);
+            if state.hooks.len() == MAX_HOOKS {
+                state.hooks.pop_front();
+            }
+            state.hooks.push_back(pb::HookEvent { number, at: time::now(), ..event });
+        });
+    }
+
+    /// The ancestors of a process up to the stage's own. `None` if it is not one of the session's.
+    pub(super) async fn ancestors(&self, pid: u32) -> Result<Option<Vec<pb::Process>>> {
+        let Some(root) = self.state().pid else { return Ok(None) };
+        blocking(move || processes::ancestors(pid, root)).await
+    }
+
+    pub(super) fn traces(&self) -> Traces {
+        let state = self.state();
+        let (sids, folder) = (state.sids.clone(), state.folder.clone());
+        Traces { pid: state.pid, generation: self.generation.clone(), sids, folder }
+    }
+
+    /// The part of the info that outlasts the session's processes.
+    pub(super) fn lasting_info(&self) -> pb::SessionInfo {
+        let state = self.state();
+        pb::SessionInfo {
+            key: self.key.clone(),
+            generation: self.generation.clone(),
+            stage: state.stage.into(),
+            shown_command: state.shown_command.clone(),
+            total_bytes: state.ring.end(),
+            engine_offset: state.engine_offset,
+            answers: state.answers,
+            init_failure: state.init_failure.clone(),
+            engine_exit: state.engine_exit.clone(),
+            exit: state.exit.clone(),
+            frozen: state.frozen,
+            ..Default::default()
+        }
+    }
+
+    /// The session as it is at this call, however much later the result is awaited.
+    pub(super) fn info(&self) -> impl Future<Output = pb::SessionInfo> + use<> {
+        let lasting = self.lasting_info();
+        let state = self.state();
+        let info = pb::SessionInfo {
+            pid: state.pid,
+            title: state.screen.as_ref().map(Screen::title).unwrap_or_default(),
+            bracketed_paste: state.has(TermMode::BRACKETED_PASTE),
+            raw_mode: state.pty.as_ref().is_some_and(|pty| pty.is_raw()),
+            typing: Some(state.draft.0),
+            ..lasting
+        };
+        let foreground = state.foreground();
+        async move {
+            let Some(pid) = foreground else { return info };
+            pb::SessionInfo { foreground: blocking(move || processes::describe(pid)).await.ok().flatten(), ..info }
+        }
+    }
+
+    pub(super) fn screen_lines(&self) -> Tail {
+        let state = self.state();
+        match &state.screen {
+            Some(screen) => Tail { lines: screen.lines(), truncated: false }.within(Limit::REPLY),
+            None => state.last_lines.clone().within(Limit { lines: Size::INITIAL.rows.into(), ..Limit::REPLY }),
+        }
+    }
+
+    /// The last lines of what was printed after the first `after` bytes.
+    pub(super) async fn tail(&self, after: u64, limit: Limit) -> Result<Tail> {
+        let replay = {
+            let State { ring, screen, last_lines, .. } = &mut *self.state();
+            let beheaded = after < ring.start();
+            match screen {
+                _ if after >= ring.end() => return Ok(Tail::default()),
+                None => return Ok(last_lines.clone().within(limit)),
+                // A full-screen program draws only what changes, so its latest output need not hold the whole picture.
+                Some(screen) if beheaded && screen.has(TermMode::ALT_SCREEN) => {
+                    Replay { output: repaint(screen), size: screen.size(), beheaded }
+                }
+                Some(screen) => Replay { output: ring.read(after, usize::MAX), size: screen.size(), beheaded },
+            }
+        };
+        replay.tail(limit).await
+    }
+
+    pub(super) async fn page(&self, &pb::TailRequest { after, max_lines, .. }: &pb::TailRequest) -> Result<pb::Lines> {
+        let limit = match max_lines as usize {
+            0 => Limit::REPLY,
+            asked => Limit { lines: asked.min(Limit::REPLY.lines), ..Limit::REPLY },
+        };
+        // Taken with the output, so that `total_bytes` is where the next call goes on.
+        let info = self.info();
+        let (Tail { lines, truncated }, info) = (self.tail(after.unwrap_or(0), limit).await?, Some(info.await));
+        let Some((first, next)) = after.filter(|_| truncated).and_then(|after| self.first_page(after, limit)) else {
+            return Ok(pb::Lines { lines, truncated, info, ..Default::default() });
+        };
+        let lines = first.tail(Limit::REPLY).await?.lines;
+        Ok(pb::Lines { lines, truncated: true, info, next: Some(next), layout: None })
+    }
+
+    /// The start of what was printed after the first `after` bytes, and where the rest begins. `None` if that is all
+    /// of it, or if the screen is redrawn and not written line by line.
+    fn first_page(&self, after: u64, limit: Limit) -> Option<(Replay, u64)> {
+        let state = self.state();
+        let from = after.max(state.ring.start());
+        let mut output = state.ring.read(from, limit.bytes);
+        let last_break = memchr::memchr_iter(b'\n', &output).take(limit.lines).last();
+        output.truncate(last_break.map_or(output.len(), |last| last + 1));
+        let next = from + output.len() as u64;
+        let is_paged = state.screen.is_some() && !state.has(TermMode::ALT_SCREEN) && next < state.ring.end();
+        is_paged.then(|| (Replay { output, size: state.size(), beheaded: from > after }, next))
+    }
+}
+
+impl State {
+    pub(super) fn has(&self, mode: TermMode) -> bool {
+        self.screen.as_ref().is_some_and(|screen| screen.has(mode))
+    }
+
+    pub(super) fn size(&self) -> Size {
+        self.screen.as_ref().map_or(Size::INITIAL, Screen::size)
+    }
+
+    /// The program that a person has started from the shell.
+    pub(super) fn foreground(&self) -> Option<u32> {
+        let pty = self.pty.as_ref().filter(|_| self.stage == Stage::Shell)?;
+        let is_shell = |leader: u32| Some(leader) == self.pid || rove_os::sandbox::is_first_program(leader);
+        pty.foreground().filter(|leader| !is_shell(*leader))
+    }
+
+    /// Puts back a saved scrollback, unless the last lines are newer. Blocks.
+    pub(super) fn restore(&mut self, Saved { start, size, output }: &Saved) {
+        if start + output.len() as u64 >= self.ring.end() {
+            self.ring = Ring::emptied_at(*start);
+            self.ring.push(output);
+            self.screen = Some(tail::replayed(output, *size));
+        }
+    }
+
+    pub(super) fn give_up_scrollback(&mut self) {
+        self.ring = Ring::emptied_at(self.ring.end());
+        self.screen = None;
+    }
+}

@@ -1,0 +1,90 @@
+//! Telling which processes some sessions started.
+
+use std::path::PathBuf;
+
+use rove_os::sweep::{self, Identity, Reaping, basics, identity, stamp_of, system, variable_of};
+use rove_proto::Result;
+use rove_runtime::Home;
+use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
+
+use super::children::{MARKER, host_mark, stamp};
+
+/// What the processes of one session can be known by.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Traces {
+    /// The process of the current stage.
+    pub pid: Option<u32>,
+    pub generation: String,
+    /// Each stage leads a Unix session.
+    pub sids: Vec<u32>,
+    pub folder: Option<PathBuf>,
+}
+
+pub(super) struct Claims {
+    pub ending: Vec<Traces>,
+    pub staying: Vec<Traces>,
+}
+
+/// Returns when the processes of the ending sessions are gone. Blocks.
+pub(super) fn sweep(claims: impl Fn() -> Claims) -> Result<()> {
+    sweep::end(Reaping::Prompt, |earlier| find(&claims, earlier))
+}
+
+/// Ends what outlived a host that was killed, whose sessions had these generations. Only while no session is open.
+/// Blocks.
+pub(super) fn sweep_orphans(home: &Home, generations: &[String]) -> Result<()> {
+    if generations.is_empty() {
+        return Ok(());
+    }
+    let (mark, stamps) = (host_mark(home), Vec::from_iter(generations.iter().map(|generation| stamp(generation))));
+    sweep::end_everywhere(|process| {
+        let is_marked = || stamp_of(process).is_some_and(|stamp| stamps.contains(&stamp));
+        match variable_of(process, sweep::VARIABLE) {
+            // A copy of this home has the same records, and must leave the original's sessions alone.
+            Some(_) => mark.is_on(process),
+            None => is_marked() && !is_under_a_host(process),
+        }
+    })
+}
+
+/// Whether a process descends from a live PTY host, which would have adopted it if it were that one's orphan.
+fn is_under_a_host(process: &Process) -> bool {
+    let name = rove_runtime::daemon::Daemon::PtyHost.program();
+    super::processes::lineage(process.pid().as_u32()).is_ok_and(|mut line| line.any(|ancestor| ancestor.name == name))
+}
+
+/// The host's descendants that are to end. Those found `earlier` count even if they have since lost their parent.
+fn find(claims: impl Fn() -> Claims, earlier: &[Identity]) -> Result<Vec<Identity>> {
+    let (mut system, host) = (system()?, Pid::from_u32(std::process::id()));
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics());
+    let children = system.processes().values().filter(|process| process.parent() == Some(host));
+    let mut roots: Vec<_> = children.map(Process::pid).collect();
+
+    // Asked after the look, so that a session that has only just started is not taken for an orphan.
+    let Claims { ending, staying } = claims();
+    roots.retain(|pid| staying.iter().all(|traces| traces.pid != Some(pid.as_u32())));
+    let details = basics().with_environ(UpdateKind::Always).with_cwd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&roots), true, details);
+
+    let is_ending = |root: &Process| earlier.contains(&identity(root)) || belongs(root, &ending, &staying);
+    roots.retain(|pid| system.process(*pid).is_some_and(is_ending));
+    Ok(sweep::with_descendants(&system, roots))
+}
+
+/// Whether the ending sessions have a better claim to a child of the host than all others have.
+fn belongs(process: &Process, ending: &[Traces], staying: &[Traces]) -> bool {
+    let marker = variable_of(process, MARKER);
+    let (sid, stamped) = (process.session_id().map(Pid::as_u32), stamp_of(process));
+    // The strongest evidence comes first. Of two folders that hold the process, the inner one wins.
+    let claim = |traces: &Traces| {
+        let folder = traces.folder.as_ref().filter(|folder| process.cwd().is_some_and(|cwd| cwd.starts_with(folder)));
+        (
+            traces.pid == Some(process.pid().as_u32()),
+            marker == Some(&traces.generation) || stamped == Some(stamp(&traces.generation)),
+            sid.is_some_and(|sid| traces.sids.contains(&sid)),
+            folder.map(|folder| folder.components().count()),
+        )
+    };
+    let best = |sessions: &[Traces]| sessions.iter().map(claim).max().unwrap_or_default();
+    best(ending) > best(staying)
+}

@@ -1,0 +1,97 @@
+//! A sandbox's only way to Rove: a socket on which its task can report on itself, and a delegated one read the web.
+
+use rove_os::sandbox::Site;
+use rove_proto::ids::{self, TabId, TaskId};
+use rove_proto::pb::desk_server::DeskServer;
+use rove_proto::research::WebTool;
+use rove_proto::rpc::{self, Context, Incoming, Outgoing};
+use rove_proto::{Code, Error, Result, pb, wire};
+use rove_runtime::audit;
+use serde_json::json;
+use tokio::net::UnixListener;
+use tonic::service::Routes;
+use tonic::{Request, Response};
+
+use crate::Node;
+use crate::api::server::{Origin, Reply, Server};
+use crate::model::{Address, TabKey};
+
+const VERBS: [&str; 6] = ["report", "gate-raise", "gate-withdraw", "deliveries", "engine-report", "get-task"];
+
+#[derive(Clone)]
+struct Desk {
+    node: &'static Node,
+    site: Site,
+}
+
+pub(crate) async fn serve(node: &'static Node, site: Site, listener: UnixListener) {
+    let desk = Desk { node, site };
+    let services = Routes::new(DeskServer::new(desk.clone()));
+    if let Err(cause) = rpc::serve(listener, services, move |incoming| desk.clone().verb(incoming)).await {
+        tracing::warn!("a sandbox's socket has closed: {cause}");
+    }
+}
+
+impl Desk {
+    fn is_own(&self, task: &str) -> bool {
+        self.node.store.task(task).is_ok_and(|task| task.site().as_ref() == Some(&self.site))
+    }
+
+    async fn verb(self, Incoming { verb, request, context, peer_pid }: Incoming) -> Result<Outgoing> {
+        let claim = context.caller.claimed.filter(|claim| self.is_own(&claim.task_id));
+        let own = match claim {
+            Some(claim) => TabKey { task: claim.task_id.into(), tab: claim.tab_id.into() },
+            None => TabKey { task: self.site.task(), tab: TabId::first() },
+        };
+        let mut request = request.to_vec();
+        if let Some(tool) = WebTool::of_verb(verb.name) {
+            crate::features::research::count_for_child(self.node, &self.site.task(), tool).await?;
+        } else if !VERBS.contains(&verb.name) || !self.concerns_own_task(verb, &mut request, &own.task) {
+            audit::record(&self.node.home, "sandbox_call_refused", json!({"task_id": own.task, "verb": verb.name}))
+                .await;
+            let message = format!(
+                "a sandbox may call only {}, and only for its own task; a delegated one also the web verbs",
+                VERBS.join(", ")
+            );
+            return Err(Error::new(Code::InboundDenied, message));
+        }
+        // Nothing that it says of its folder or its variables may reach a program outside.
+        let address = Address { node: self.node.store.node_id().clone(), tab: own.clone() };
+        let caller =
+            pb::Caller { claimed: Some((&own).into()), verified: Some((&address).into()), ..Default::default() };
+        let id = format!("sandbox/{}/{}", own.task, context.request_id.unwrap_or_else(ids::fresh));
+        let context = Context { machine: None, request_id: Some(id.into()), caller };
+        let server = Server { node: self.node, origin: Origin::ThisMachine };
+        server.verb(Incoming { verb, request: request.into(), context, peer_pid }).await
+    }
+
+    /// Fills in a `--task-id` that was left out.
+    fn concerns_own_task(&self, verb: &rove_proto::table::Verb, request: &mut Vec<u8>, own: &TaskId) -> bool {
+        let holds = |handle: &str| self.node.store.holder(handle).is_some_and(|task| self.is_own(task.id.as_str()));
+        let named = match verb.name {
+            "report" => {
+                return rpc::decode::<pb::ReportRequest>(request)
+                    .and_then(|it| it.read())
+                    .ok()
+                    .is_none_or(|(id, _)| holds(&id));
+            }
+            "gate-withdraw" => return rpc::decode::<pb::GateWithdrawRequest>(request).is_ok_and(|it| holds(&it.gate)),
+            _ => verb.flag("task-id"),
+        };
+        let Some(flag) = named else { return false };
+        let task = wire::text(request, flag.tag).unwrap_or(own.as_str()).to_owned();
+        // Last, so that it is the one that holds however many the request had.
+        wire::put_text(request, flag.tag, &task);
+        self.is_own(&task)
+    }
+}
+
+#[tonic::async_trait]
+impl pb::desk_server::Desk for Desk {
+    /// The PTY host keeps it only if its sender runs in that session.
+    async fn hook(&self, request: Request<pb::HookRequest>) -> Reply<pb::Hooked> {
+        let sender_pid = Some(rpc::peer_pid(&request));
+        self.node.host.hook(pb::HookRequest { sender_pid, ..request.into_inner() }).await?;
+        Ok(Response::new(pb::Hooked {}))
+    }
+}

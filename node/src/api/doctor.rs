@@ -1,0 +1,98 @@
+//! Checks the programs that a node needs, in the environment that it would run them in.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rove_engines::Catalog;
+use rove_os::Environment;
+use rove_proto::pb::{Finding, Findings};
+use rove_proto::{Result, version};
+use rove_runtime::Settings;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use crate::Node;
+use crate::api::vitals::missing_engines;
+
+const OLDEST_GIT: &str = "2.39";
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) async fn examine(node: &Node) -> Findings {
+    // Read afresh, since the person may just have mended their profile.
+    let login = node.login.get(Duration::ZERO).await;
+    let (git, gh, engines) = tokio::join!(version_of("git", &login), version_of("gh", &login), engines(node, &login));
+    let install_git = format!("Install git {OLDEST_GIT} or later, on the PATH of the login shell.");
+    let git = match git {
+        Ok(git) if version::is_older(&git, OLDEST_GIT) => Finding::wrong("git", git + " is too old", install_git),
+        Ok(git) => Finding::fine("git", git),
+        Err(cause) => Finding::wrong("git", cause, install_git),
+    };
+    let gh = match gh {
+        Ok(gh) => Finding::fine("gh", gh),
+        Err(cause) => {
+            Finding::note("gh", cause, "Only pull requests and GitHub sign-in need it: https://cli.github.com")
+        }
+    };
+    let engines = engines.unwrap_or_else(|error| {
+        Finding::wrong("settings", &error.message, format!("Mend {}.", node.home.settings_file().display()))
+    });
+    let mut findings = vec![git, gh, engines];
+    findings.extend(settings(node).await);
+    findings.extend(crate::features::import::finding(node).await);
+    Findings { findings }
+}
+
+/// A file that cannot be read at all has been named with the engines.
+async fn settings(node: &Node) -> Vec<Finding> {
+    let settings = Settings::read(&node.home).await.unwrap_or_default();
+    let remedy = "Mend the file, or take the key out on that machine with `rove config unset`.";
+    let mut findings: Vec<_> = settings.faults().map(|fault| Finding::wrong("settings", fault, remedy)).collect();
+    let unread: Vec<_> = settings.unread().collect();
+    if !unread.is_empty() {
+        let text = format!("these have no effect in this build: {:.1000}", unread.join(", "));
+        findings.push(Finding::note("settings", text, "If one is meant for it, check its spelling."));
+    }
+    findings
+}
+
+/// The first line of `PROGRAM --version`, or what went wrong.
+async fn version_of(program: &str, login: &Environment) -> Result<String, String> {
+    let mut command = Command::new(program);
+    command.arg("--version").env_clear().envs(login.variables().iter()).stdin(Stdio::null()).kill_on_drop(true);
+    let first_line = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().to_owned();
+    match timeout(TIMEOUT, command.output()).await {
+        Ok(Ok(output)) if output.status.success() => Ok(first_line(&output.stdout)),
+        Ok(Ok(output)) => Err(format!("`{program} --version` failed: {}", first_line(&output.stderr))),
+        Ok(Err(cause)) if cause.kind() == std::io::ErrorKind::NotFound => Err("not on the PATH".to_owned()),
+        Ok(Err(cause)) => Err(format!("it does not start: {cause}")),
+        Err(_) => Err(format!("`{program} --version` did not end within {} s", TIMEOUT.as_secs())),
+    }
+}
+
+async fn engines(node: &Node, login: &Environment) -> Result<Finding> {
+    let settings = Settings::read(&node.home).await?;
+    // `missing_engines` passes over a default that is not an engine at all.
+    Catalog(&settings).default_for(Path::new("/"))?;
+    let mut ids = Catalog(&settings).enabled_ids()?;
+    let missing = missing_engines(node, &[], ids.iter().cloned().chain([String::new()]).collect()).await?;
+    let enabled = ids.join(", ");
+    ids.retain(|id| !missing.contains(id));
+    let found = ids.join(", ");
+    Ok(match (missing.contains(&String::new()), ids.first()) {
+        _ if enabled.is_empty() => {
+            Finding::wrong("engines", "every one is disabled", "Take one out of `disabledEngineIds` in the settings.")
+        }
+        (_, None) => Finding::wrong(
+            "engines",
+            format!("none of {enabled} is on the PATH ({})", login.get("PATH").unwrap_or_default().display()),
+            "Install one, on the PATH of the login shell.",
+        ),
+        (true, Some(other)) => Finding::wrong(
+            "engines",
+            format!("the default engine is not on the PATH; found {found}"),
+            format!("Install it, or choose another on that machine: rove config set defaultVendor {other}"),
+        ),
+        (false, Some(_)) => Finding::fine("engines", found),
+    })
+}

@@ -1,0 +1,106 @@
+//! Holds other machines' calls to the inbound policy, both when they arrive and for as long as they stream.
+
+use std::time::Duration;
+
+use async_stream::try_stream;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use rove_proto::{Code, Error, Result, rpc};
+use rove_runtime::inbound::Class;
+use rove_runtime::{Settings, settings};
+use tokio::time::sleep;
+use tonic::Streaming;
+
+use crate::api::server::{Origin, Server};
+
+/// The settings are a file that anything may edit, so a stream has to look again.
+const RECHECK: Duration = Duration::from_secs(1);
+/// Items that are ready together share one look at the policy.
+const MAX_BATCH: usize = 8;
+
+impl Server {
+    /// Refuses another machine's call if its class is denied here, or if the policy cannot be read.
+    pub(crate) async fn admit(&self, class: Class) -> Result<()> {
+        match self.origin {
+            Origin::ThisMachine => Ok(()),
+            Origin::AnotherMachine => {
+                Settings::read(&self.node.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
+            }
+        }
+    }
+
+    pub(crate) fn require_local(&self) -> Result<()> {
+        match self.origin {
+            Origin::ThisMachine => Ok(()),
+            Origin::AnotherMachine => {
+                Err(Error::new(Code::Unsupported, "a node takes this call from its own machine only"))
+            }
+        }
+    }
+
+    /// Passes nothing on once `class` is denied, and ends a stream that is silent then soon after.
+    pub(crate) fn guard<T: Send + 'static>(
+        self,
+        class: Class,
+        items: impl Stream<Item = Result<T>> + Send + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        if self.origin == Origin::ThisMachine {
+            return items.boxed();
+        }
+        let mut batches = items.boxed().ready_chunks(MAX_BATCH);
+        let guarded = try_stream! {
+            let mut denial = std::pin::pin!(self.denial(class));
+            loop {
+                let next = tokio::select! {
+                    biased;
+                    refusal = &mut denial => Err(refusal),
+                    next = batches.next() => Ok(next),
+                };
+                let next = next?;
+                // Also at the end, which may have come because the caller's own stream was cut.
+                self.readmit(class).await?;
+                let Some(batch) = next else { break };
+                for item in batch {
+                    yield item?;
+                }
+            }
+        };
+        guarded.boxed()
+    }
+
+    /// A caller's stream, up to where it breaks or `class` is denied.
+    pub(crate) fn guard_input<T: Send + 'static>(
+        self,
+        class: Class,
+        input: Streaming<T>,
+    ) -> impl Stream<Item = T> + Send {
+        rpc::until_error(self.guard(class, input.map_err(Error::from)))
+    }
+
+    /// Gives up `work` soon after `class` is denied, and passes on nothing that it has found by then.
+    pub(crate) async fn unless_denied<T>(self, class: Class, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            refusal = self.denial(class) => return Err(refusal),
+        };
+        self.readmit(class).await.and(outcome)
+    }
+
+    /// Resolves once the class is denied.
+    pub(crate) async fn denial(self, class: Class) -> Error {
+        if self.origin == Origin::ThisMachine {
+            return std::future::pending().await;
+        }
+        loop {
+            sleep(RECHECK).await;
+            if let Err(refusal) = self.readmit(class).await {
+                return refusal;
+            }
+        }
+    }
+
+    /// Half an edit of the settings is no reason to cut what was admitted.
+    pub(crate) async fn readmit(self, class: Class) -> Result<()> {
+        self.admit(class).await.or_else(|cause| if cause.code() == Code::InboundDenied { Err(cause) } else { Ok(()) })
+    }
+}

@@ -1,0 +1,17 @@
+//! Serves this machine's logs to a hub.
+
+use rove_proto::pb;
+use rove_runtime::inbound::Class;
+use tonic::Request;
+
+use crate::api::server::{Replies, Reply, Server, replies};
+
+#[tonic::async_trait]
+impl pb::logs_server::Logs for Server {
+    type ReadStream = Replies<pb::LogLines>;
+
+    async fn read(&self, request: Request<pb::LogsRequest>) -> Reply<Self::ReadStream> {
+        self.admit(Class::Read).await?;
+        replies(self.guard(Class::Read, rove_runtime::logs::read(&self.node.home, request.into_inner())))
+    }
+}

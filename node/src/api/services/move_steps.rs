@@ -1,0 +1,104 @@
+//! The `Handover` service.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use rove_proto::ids::RequestId;
+use rove_proto::{Error, Result, pb};
+use rove_runtime::inbound::Class;
+use tonic::{Request, Response, Streaming};
+
+use crate::api::server::{Replies, Reply, Server, replies};
+use crate::features::moving::{Ticket, arrival, departure, move_group, transfer_file};
+
+const TO_LEAVE: [Class; 3] = [Class::Read, Class::Lifecycle, Class::Transfer];
+const TO_ARRIVE: [Class; 2] = [Class::Create, Class::Transfer];
+
+impl Server {
+    async fn admit_move(&self, classes: &[Class], ticket: Option<pb::MoveTicket>) -> Result<Ticket> {
+        for class in classes {
+            self.admit(*class).await?;
+        }
+        Ticket::read(ticket)
+    }
+
+    /// The steps for one task run one at a time, and each to its end even if the link drops.
+    async fn step<T: Send + 'static>(
+        &self,
+        ticket: &Ticket,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Reply<T> {
+        let (node, key) = (self.node, RequestId::from(format!("move/{}", ticket.leader)));
+        let detached = tokio::spawn(async move {
+            let _turn = node.request_locks.lock(&key).await;
+            work.await
+        });
+        Ok(Response::new(detached.await.map_err(Error::internal)??))
+    }
+}
+
+#[tonic::async_trait]
+impl pb::handover_server::Handover for Server {
+    type ReadParcelStream = Replies<pb::TransferChunk>;
+
+    async fn survey(&self, request: Request<pb::Departure>) -> Reply<pb::TransferSummary> {
+        let request = request.into_inner();
+        let ticket = self.admit_move(&TO_LEAVE, request.ticket.clone()).await?;
+        Ok(Response::new(move_group::survey(self.node, &ticket.leader, &request).await?))
+    }
+
+    async fn freeze(&self, request: Request<pb::Departure>) -> Reply<pb::TransferSummary> {
+        let request = request.into_inner();
+        let ticket = self.admit_move(&TO_LEAVE, request.ticket.clone()).await?;
+        self.step(&ticket, departure::freeze(self.node, ticket.clone(), request)).await
+    }
+
+    async fn read_parcel(&self, request: Request<pb::TransferFile>) -> Reply<Self::ReadParcelStream> {
+        let pb::TransferFile { ticket, number, size } = request.into_inner();
+        let ticket = self.admit_move(&TO_LEAVE, ticket).await?;
+        let chunks = transfer_file::read(departure::parcel_file(self.node, &ticket, number).await?, size);
+        replies(self.guard(Class::Transfer, chunks.map_ok(|data| pb::TransferChunk { file: None, data })))
+    }
+
+    async fn write_parcel(&self, chunks: Request<Streaming<pb::TransferChunk>>) -> Reply<pb::StepTaken> {
+        let mut chunks = chunks.into_inner();
+        let first = chunks.message().await?.unwrap_or_default();
+        let pb::TransferFile { ticket, number, size } = first.file.unwrap_or_default();
+        let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
+        let data = stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
+        let stored = transfer_file::store(&transfer_file::file(self.node, &ticket, number), size, data.boxed()).await;
+        self.readmit(Class::Transfer).await.and(stored)?;
+        Ok(Response::new(pb::StepTaken {}))
+    }
+
+    async fn stage_copy(&self, request: Request<pb::Staging>) -> Reply<pb::StepTaken> {
+        let pb::Staging { ticket, repos } = request.into_inner();
+        let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
+        self.step(&ticket, arrival::stage(self.node, ticket.clone(), repos)).await
+    }
+
+    async fn commit(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::StepTaken> {
+        let ticket = self.admit_move(&TO_LEAVE, Some(ticket.into_inner())).await?;
+        self.step(&ticket, departure::commit(self.node, ticket.clone())).await
+    }
+
+    async fn activate(&self, request: Request<pb::Activation>) -> Reply<pb::Arrived> {
+        let pb::Activation { ticket, workers } = request.into_inner();
+        let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
+        self.step(&ticket, arrival::activate(self.node, ticket.clone(), workers)).await
+    }
+
+    async fn release(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::Released> {
+        let ticket = self.admit_move(&TO_LEAVE, Some(ticket.into_inner())).await?;
+        self.step(&ticket, departure::release(self.node, ticket.clone())).await
+    }
+
+    // These two only undo, so denying `transfer` in the middle of a move leaves no task frozen.
+    async fn abort(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::Aborted> {
+        let ticket = self.admit_move(&[Class::Lifecycle], Some(ticket.into_inner())).await?;
+        self.step(&ticket, departure::abort(self.node, ticket.clone())).await
+    }
+
+    async fn discard(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::StepTaken> {
+        let ticket = self.admit_move(&[Class::Create], Some(ticket.into_inner())).await?;
+        self.step(&ticket, arrival::discard(self.node, ticket.clone())).await
+    }
+}

@@ -1,0 +1,184 @@
+//! What a hub needs from a node besides its verbs.
+
+use std::path::PathBuf;
+
+use futures_util::StreamExt;
+use rove_git::Repo;
+use rove_proto::{Code, Error, pb, rpc, table};
+use rove_runtime::inbound::Class;
+use tonic::{Request, Response, Streaming};
+
+use crate::api::server::{Origin, Replies, Reply, Server, replies};
+use crate::api::streams::{events, follow, ui_state};
+use crate::api::vitals;
+use crate::features::routines;
+use crate::model::{Address, TabKey};
+use crate::tasks::{outbox, project, repos};
+
+#[tonic::async_trait]
+impl pb::node_server::Node for Server {
+    type FollowTasksStream = Replies<pb::TaskChanges>;
+    type FollowBoardStream = Replies<pb::UiChanges>;
+    type PresentStream = Replies<pb::UiEvent>;
+    type FollowStatesStream = Replies<pb::StateChanges>;
+    type FollowEventsStream = Replies<pb::Events>;
+    type FollowOutboxStream = Replies<pb::OutboxMessages>;
+
+    async fn hello(&self, _: Request<pb::HelloRequest>) -> Reply<pb::HelloReply> {
+        let served = |verb: &&table::Verb| pb::ServedVerb {
+            name: verb.name.to_owned(),
+            flags: verb.fields().map(|(_, name)| name.to_owned()).collect(),
+        };
+        let may_read = self.admit(Class::Read).await.is_ok();
+        Ok(Response::new(pb::HelloReply {
+            node_id: self.node.store.node_id().to_string(),
+            hostname: self.node.hostname.clone(),
+            home_dir: self.node.home.root().to_string_lossy().into_owned(),
+            rove_version: rove_proto::VERSION.to_owned(),
+            pid: std::process::id(),
+            task_count: if may_read { self.node.store.tasks().len() as u32 } else { 0 },
+            verbs: table::VERBS.iter().map(served).collect(),
+        }))
+    }
+
+    /// Variables are inherited by processes that have long left their tab, so only ancestry counts.
+    async fn identify(&self, caller: Request<pb::Caller>) -> Reply<pb::Caller> {
+        self.require_local()?;
+        let pb::Caller { claimed, pid, .. } = caller.into_inner();
+        let Some(claim) = claimed else {
+            let is_marked = rove_proto::blocking(move || rove_os::sweep::is_marked(pid)).await?;
+            let warning = "Rove has started the caller, so its text is not a person's, and `@path` attaches no file";
+            let identity_warning = is_marked.then(|| warning.to_owned());
+            return Ok(Response::new(pb::Caller { identity_warning, ..Default::default() }));
+        };
+        let tab = TabKey { task: claim.task_id.into(), tab: claim.tab_id.into() };
+        let doubt = match self.node.host.holds(&tab, pid).await {
+            Ok(true) => {
+                let address = Address { node: self.node.store.node_id().clone(), tab };
+                return Ok(Response::new(pb::Caller { verified: Some((&address).into()), ..Default::default() }));
+            }
+            Ok(false) => "this process does not run in it".to_owned(),
+            Err(silence) => silence.message.clone(),
+        };
+        let warning = format!(
+            "the environment names the session {}, but {doubt}; the call counts as from no task",
+            tab.session()
+        );
+        Ok(Response::new(pb::Caller { identity_warning: Some(warning), ..Default::default() }))
+    }
+
+    async fn get_vitals(&self, _: Request<pb::VitalsRequest>) -> Reply<pb::Vitals> {
+        self.admit(Class::Discover).await?;
+        let refuses_tasks = self.admit(Class::Create).await.is_err();
+        Ok(Response::new(pb::Vitals { refuses_tasks, ..vitals::vitals(self.node).await? }))
+    }
+
+    async fn examine(&self, _: Request<pb::ExamineRequest>) -> Reply<pb::Findings> {
+        self.admit(Class::Discover).await?;
+        Ok(Response::new(crate::api::doctor::examine(self.node).await))
+    }
+
+    async fn examine_sandbox(&self, wish: Request<pb::SandboxRequirements>) -> Reply<pb::SandboxPossible> {
+        self.admit(Class::Discover).await?;
+        crate::tasks::sandbox::examine(self.node, wish.get_ref()).await?;
+        Ok(Response::new(pb::SandboxPossible {}))
+    }
+
+    async fn get_position(&self, _: Request<pb::PositionRequest>) -> Reply<pb::Position> {
+        Ok(Response::new(pb::Position { seq: self.node.store.read(|cache| cache.seq) }))
+    }
+
+    async fn follow_tasks(&self, _: Request<pb::FollowTasksRequest>) -> Reply<Self::FollowTasksStream> {
+        self.admit(Class::Read).await?;
+        replies(self.guard(Class::Read, follow::tasks(self.node)))
+    }
+
+    async fn follow_board(&self, request: Request<pb::FollowUiRequest>) -> Reply<Self::FollowBoardStream> {
+        self.admit(Class::Read).await?;
+        replies(self.guard(Class::Read, ui_state::follow(self.node, request.get_ref().since)))
+    }
+
+    async fn present(&self, presence: Request<Streaming<pb::Presence>>) -> Reply<Self::PresentStream> {
+        self.admit(Class::Read).await?;
+        let cues = self.node.audience.host(rpc::until_error(presence.into_inner()), self.origin == Origin::ThisMachine);
+        replies(self.guard(Class::Read, cues.map(Ok)))
+    }
+
+    async fn follow_states(&self, request: Request<pb::FollowStatesRequest>) -> Reply<Self::FollowStatesStream> {
+        self.admit(Class::Read).await?;
+        replies(self.guard(Class::Read, follow::states(self.node, request.into_inner())?))
+    }
+
+    async fn follow_events(&self, request: Request<pb::FollowEventsRequest>) -> Reply<Self::FollowEventsStream> {
+        self.admit(Class::Read).await?;
+        replies(self.guard(Class::Read, events::follow(self.node, request.into_inner())))
+    }
+
+    async fn follow_outbox(&self, _: Request<pb::FollowOutboxRequest>) -> Reply<Self::FollowOutboxStream> {
+        self.admit(Class::Outbox).await?;
+        replies(self.guard(Class::Outbox, follow::outbox(self.node)))
+    }
+
+    async fn receive(&self, letter: Request<pb::OutboxMessage>) -> Reply<pb::Receipt> {
+        self.admit(Class::Drive).await?;
+        Ok(Response::new(outbox::receive(self.node, letter.into_inner()).await))
+    }
+
+    async fn acknowledge(&self, receipt: Request<pb::Receipt>) -> Reply<pb::Acknowledged> {
+        self.admit(Class::Outbox).await?;
+        Ok(Response::new(outbox::acknowledge(self.node, receipt.into_inner()).await?))
+    }
+
+    async fn share_notes(&self, shared: Request<pb::SharedNotes>) -> Reply<pb::NotesShared> {
+        self.admit(Class::Drive).await?;
+        self.node.shared_notes.replace(shared.into_inner());
+        Ok(Response::new(pb::NotesShared {}))
+    }
+
+    async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
+        self.require_local()?;
+        let repo = repos::discover(self.node, &self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        Ok(Response::new(pb::RepoReply { root: repo.root().to_string_lossy().into_owned(), changed: false }))
+    }
+
+    async fn save_repo(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
+        self.require_local()?;
+        let repo = Repo::discover(&self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        let root = repo.root().to_string_lossy().into_owned();
+        if project::is_scratch(&self.node.home, repo.root()) {
+            let refusal =
+                Error::new(Code::Unsupported, format!("{root} is in a scratch folder, so it cannot be a project"));
+            return Err(refusal.hint("`rove api add --repo` takes it all the same.").into());
+        }
+        Ok(Response::new(pb::RepoReply { root, changed: project::save(self.node, &repo).await? }))
+    }
+
+    async fn import(&self, request: Request<pb::ImportRequest>) -> Reply<pb::ImportReply> {
+        self.require_local()?;
+        // A task of its own, so that a caller who leaves cuts no worktree short.
+        let import = tokio::spawn(crate::features::import::import(self.node, request.get_ref().dry_run));
+        Ok(Response::new(import.await.map_err(Error::internal)??))
+    }
+
+    async fn take_webhook(&self, webhook: Request<pb::Webhook>) -> Reply<pb::WebhookReply> {
+        self.admit(Class::Routine).await?;
+        // A task of its own, so that a run that has been stored is also started.
+        let taken = tokio::spawn(routines::webhook::take(self.node, webhook.into_inner()));
+        Ok(Response::new(taken.await.map_err(Error::internal)??))
+    }
+
+    async fn reload_plugins(&self, _: Request<pb::ReloadPluginsRequest>) -> Reply<pb::PluginsReloaded> {
+        self.require_local()?;
+        tokio::spawn(self.node.plugins.reload(self.node)).await.map_err(Error::internal)??;
+        Ok(Response::new(pb::PluginsReloaded {}))
+    }
+
+    async fn forget_repo(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
+        self.require_local()?;
+        let path = PathBuf::from(request.into_inner().path);
+        // A project whose folder is gone is the likeliest to be forgotten.
+        let root = Repo::discover(&self.node.git(&[]).await, &path).await.map_or(path, |repo| repo.root().to_owned());
+        let shown = root.to_string_lossy().into_owned();
+        Ok(Response::new(pb::RepoReply { root: shown, changed: project::forget(self.node, root).await? }))
+    }
+}

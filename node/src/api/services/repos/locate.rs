@@ -1,0 +1,151 @@
+//! Tells a hub, in one round trip, all that it needs to know of a repository here.
+
+use rove_git::worktree::Target;
+use rove_git::{Git, Repo};
+use rove_proto::pb::locate_request::Repo as Wanted;
+use rove_proto::pb::{self, LocateRequest, Located, RepoIdentity};
+use rove_proto::{Code, Error, Result};
+use sha2::{Digest, Sha256};
+
+use crate::Node;
+use crate::api::vitals;
+use crate::tasks::repos::{Given, Known, clone, is_members, path};
+use crate::tasks::session::init::approval;
+
+pub(super) async fn locate(
+    node: &Node,
+    mut request: LocateRequest,
+    progress: impl FnMut(&str) + Send,
+) -> Result<Located> {
+    let is_local = request.caller.is_some();
+    let caller = request.caller.take().unwrap_or_default();
+    let git = node.git(&caller.env).await;
+    let mut located = Located::default();
+    let found = async {
+        Ok::<_, Error>(match request.repo.clone() {
+            Some(Wanted::TaskId(id)) => Some(of_task(node, &git, &id, &mut located).await?),
+            Some(Wanted::Identity(identity)) => {
+                search(node, &git, identity, &request, &caller, &mut located, progress).await?
+            }
+            Some(Wanted::Given(given)) => match Given::read(&given, &caller).await? {
+                Given::Path(path) => Some(crate::tasks::repos::discover(node, &git, &path).await?),
+                Given::Id(identity) => search(node, &git, identity, &request, &caller, &mut located, progress).await?,
+            },
+            Some(Wanted::Members(wanted)) => Some(crate::tasks::repos::members::open(node, &git, &wanted).await?),
+            None => None,
+        })
+    };
+    let (repo, missing_engines) =
+        tokio::try_join!(found, vitals::missing_engines(node, &caller.env, request.engines.clone()))?;
+    located.missing_engines = missing_engines;
+    // A team member may not read the commits of whoever is looking at their task.
+    let repo = repo.filter(|repo| request.keep_for.is_none() || !is_members(repo.root()));
+    let Some(repo) = repo else { return Ok(located) };
+
+    located.path = Some(repo.root().to_string_lossy().into_owned());
+    located.identity = Some(repo.identity().await);
+    if is_local {
+        located.init_script_digest = approval::own_digest(&node.home, repo.root()).await;
+    }
+    if let Some(digest) = &request.approved_init_script {
+        approval::record(&node.home, repo.root(), digest).await?;
+    }
+    if let Some(revision) = &request.revision {
+        located.revision = match repo.start_point(Some(revision.as_str()).filter(|name| !name.is_empty())).await {
+            Err(unknown) if matches!(unknown.code(), Code::BadRef | Code::UnbornBase) => None,
+            start => start.map(|start| Some(pb::Revision { commit: start.commit, name: start.name }))?,
+        };
+    }
+    if let Some(revision) = located.revision.as_ref().filter(|_| request.check_pushed) {
+        located.pushed = repo.is_pushed(&revision.commit).await?;
+    }
+    if let Some(base) = &request.target_of {
+        located.revision = target(&repo, base).await?;
+    }
+    if let Some(branch) = &request.branch {
+        located.branch_tip = match repo.branch_tip(branch).await? {
+            None => repo.tip(&format!("refs/remotes/origin/{branch}")).await?,
+            own => own,
+        };
+    }
+    if let Some(wanted) = &request.wanted {
+        if !repo.has_history_of(wanted).await? {
+            located.lacking = Some(pb::Haves { commits: repo.haves().await? });
+        } else if let Some(purpose) = &request.keep_for {
+            keep(&repo, purpose, wanted).await;
+        }
+    }
+    Ok(located)
+}
+
+/// The branch that a task of another machine would land on.
+async fn target(repo: &Repo, base: &pb::BaseOfTask) -> Result<Option<pb::Revision>> {
+    match Target::find(repo, &base.base_ref, &base.base_commit, "").await {
+        Err(gone) if gone.code() == Code::MissingRef => Ok(None),
+        Ok(Target { is_successor: true, .. }) if base.by_name_only => Ok(None),
+        found => found.map(|Target { branch, commit, .. }| branch.map(|name| pb::Revision { commit, name })),
+    }
+}
+
+/// With a ref, git does not prune the commits, and the next transfer need not repeat them.
+async fn keep(repo: &Repo, purpose: &str, commit: &str) {
+    let digest: String = Sha256::digest(purpose).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    if let Err(cause) = repo.point_ref_at(&format!("refs/rove/targets/{digest}"), commit).await {
+        tracing::warn!(repo = %repo.root().display(), "cannot hold the commits of another machine: {cause}");
+    }
+}
+
+async fn search(
+    node: &Node,
+    git: &Git,
+    identity: RepoIdentity,
+    request: &LocateRequest,
+    caller: &pb::Caller,
+    located: &mut Located,
+    progress: impl FnMut(&str) + Send,
+) -> Result<Option<Repo>> {
+    for root in &request.came_from {
+        let Ok(repo) = crate::tasks::repos::renamed::open(node, git, root.as_ref()).await else { continue };
+        let own = repo.identity().await;
+        // The task's machine may have only a fork.
+        if identity.matches(&own) || identity.shares_history_with(&own) {
+            return Ok(Some(repo));
+        }
+    }
+    let prefer = match request.prefer.as_ref().map(|prefer| path(prefer, caller)) {
+        Some(Ok(path)) => Repo::discover(git, &path).await.ok(),
+        _ => None,
+    };
+    // Another clone takes the place of one that is gone only for a caller who stands in it.
+    if request.target_of.is_some() && !request.came_from.is_empty() {
+        let is_same = match &prefer {
+            Some(repo) => identity.matches(&repo.identity().await),
+            None => false,
+        };
+        located.identity = Some(identity);
+        return Ok(prefer.filter(|_| is_same));
+    }
+    let known = Known::survey(node, git, prefer.as_ref()).await?;
+    // That the caller's path exists on another machine too is a coincidence, and yields to that machine's choice.
+    let prefer = prefer.filter(|_| request.caller.is_some() || !known.has_primary(&identity));
+    let found = known.find(&identity, request.allow_fork, prefer.as_ref()).await;
+    if found.chosen.is_none() && request.clone && identity.url.is_some() {
+        return clone::clone(node, git, &identity, progress).await.map(Some);
+    }
+    located.fork = found.fork.map(|fork| fork.root().to_string_lossy().into_owned());
+    located.identity = Some(identity);
+    Ok(found.chosen)
+}
+
+async fn of_task(node: &Node, git: &Git, id: &str, located: &mut Located) -> Result<Repo> {
+    let Ok([only]) = <[_; 1]>::try_from(super::branches::branches(node, git, id, None).await?) else {
+        return Err(Error::new(Code::Unsupported, "the task has several repositories").task(id));
+    };
+    let remote_branch = only.remote_branch.unwrap_or_default();
+    located.sandboxed = remote_branch.sandboxed();
+    located.unverified = only.unverified;
+    located.revision = remote_branch.branch;
+    located.strayed = remote_branch.strayed;
+    located.dirty = remote_branch.dirty;
+    Repo::open(git, remote_branch.repo.as_ref()).await
+}

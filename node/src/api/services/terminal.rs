@@ -1,0 +1,64 @@
+//! Attaches a viewer to a task's terminal.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use rove_proto::ids::{TabId, TaskId};
+use rove_proto::pb::terminal_input::Input;
+use rove_proto::{Code, Error, Result, pb, rpc};
+use rove_runtime::inbound::Class;
+use tonic::{Request, Streaming};
+
+use crate::Node;
+use crate::api::server::{Origin, Replies, Reply, Server, replies};
+use crate::model::TabKey;
+use crate::tasks::session;
+
+pub(crate) async fn open_terminal(node: &Node, task: &TaskId, name: &str) -> Result<TabKey> {
+    let closed = Error::new(Code::TabNotFound, format!("the task {task} has no open {name}"));
+    let Some(key) = session::find_terminal(node, task, name) else {
+        return Err(closed.hint("`rove api send` starts its engine."));
+    };
+    let refusal = match node.host.session(&key).await? {
+        Some(info) if info.stage() != pb::Stage::Ended => return Ok(key),
+        Some(info) if info.frozen => {
+            Error::new(Code::TabRestored, format!("{name} has been frozen since its PTY host ended"))
+        }
+        _ => closed,
+    };
+    Err(match key.tab.as_str().split_once("::") {
+        Some((tab, leaf)) => refusal.next([
+            "api",
+            "tab-split",
+            "--task-id",
+            key.task.as_str(),
+            "--tab",
+            tab,
+            "--action",
+            "reset",
+            "--leaf",
+            leaf,
+        ]),
+        None => refusal.next(["api", "tab-revive", "--task-id", key.task.as_str(), "--tab", key.tab.as_str()]),
+    })
+}
+
+#[tonic::async_trait]
+impl pb::terminal_server::Terminal for Server {
+    type AttachStream = Replies<pb::TerminalOutput>;
+
+    async fn attach(&self, request: Request<Streaming<pb::TerminalInput>>) -> Reply<Self::AttachStream> {
+        self.admit(Class::Terminal).await?;
+        let mut input = request.into_inner();
+        let mut open = rpc::first_input(&mut input).await?;
+        let task = self.node.store.task(&open.task_id)?;
+        if open.tab_id.is_empty() {
+            open.tab_id = TabId::first().to_string();
+        }
+        let key = open_terminal(self.node, &task.id, &open.tab_id).await?;
+        (open.task_id, open.tab_id) = (key.task.to_string(), key.tab.to_string());
+        open.lent.take_if(|_| self.origin != Origin::ThisMachine);
+        let input = self.guard_input(Class::Terminal, input);
+        let input = stream::iter([pb::TerminalInput { input: Some(Input::Open(open)) }]).chain(input);
+        let output = self.node.host.terminal().attach(input).await?.into_inner();
+        replies(self.guard(Class::Terminal, output.map_err(Error::from)))
+    }
+}

@@ -1,0 +1,128 @@
+//! Streams that a hub follows: a node's tasks, their states, and its outbox.
+
+use std::collections::BTreeSet;
+
+use async_stream::try_stream;
+use futures_util::Stream;
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, pb};
+
+use crate::Node;
+use crate::features::routines;
+use crate::model::{Event, TabKey};
+use crate::store::Backlog;
+use crate::tasks::{notes, outbox, view};
+
+pub(crate) fn tasks(node: &'static Node) -> impl Stream<Item = Result<pb::TaskChanges>> {
+    let snapshot = move || {
+        node.store.read(|cache| {
+            let tasks = cache.tasks().map(|task| view::task(node, task, None)).collect();
+            pb::TaskChanges {
+                seq: cache.seq,
+                complete: true,
+                tasks,
+                removed: Vec::new(),
+                notes: Some(notes::for_hubs(cache)),
+                routines: Some(routines::view::index(cache)),
+            }
+        })
+    };
+    try_stream! {
+        let mut changes = snapshot();
+        loop {
+            let after = changes.seq;
+            yield changes;
+            changes = match node.store.events_after(after).await? {
+                Backlog::Events { seq, events } => changed_tasks(node, seq, events),
+                Backlog::Lost => snapshot(),
+            };
+        }
+    }
+}
+
+fn changed_tasks(node: &Node, seq: u64, events: Vec<Event>) -> pb::TaskChanges {
+    let notes = events.contains(&Event::NotesChanged).then(|| node.store.read(notes::for_hubs));
+    let has_routines = events.iter().any(|event| matches!(event, Event::RoutineChanged { .. }));
+    let routines = has_routines.then(|| node.store.read(routines::view::index));
+    let touched = events.into_iter().filter_map(|event| match event {
+        Event::TaskChanged { task } | Event::TaskRemoved { task } => Some(task),
+        _ => None,
+    });
+    let mut changes = pb::TaskChanges { seq, notes, routines, ..Default::default() };
+    for id in touched.collect::<BTreeSet<_>>() {
+        match node.store.task(id.as_str()) {
+            Ok(task) => changes.tasks.push(view::task(node, &task, None)),
+            Err(_) => changes.removed.push(id.to_string()),
+        }
+    }
+    changes
+}
+
+pub(crate) fn states(
+    node: &'static Node,
+    request: pb::FollowStatesRequest,
+) -> Result<impl Stream<Item = Result<pb::StateChanges>>> {
+    let mut ids: Vec<TaskId> = match (&request.group, request.after) {
+        (Some(group), _) => node.store.group(group)?.iter().map(|task| task.id.clone()).collect(),
+        (None, None) => request.task_ids.iter().map(|id| Ok(node.store.task(id)?.id.clone())).collect::<Result<_>>()?,
+        // Those deleted meanwhile still have transitions to tell.
+        (None, Some(_)) => request.task_ids.into_iter().map(TaskId::from).collect(),
+    };
+    Ok(try_stream! {
+        let mut after = request.after;
+        loop {
+            let backlog = match after {
+                Some(after) => node.store.events_after(after).await?,
+                None => Backlog::Lost,
+            };
+            let (is_snapshot, followed) = (matches!(backlog, Backlog::Lost), ids.len());
+            let (seq, transitions) = match backlog {
+                Backlog::Lost => current_states(node, &mut ids),
+                Backlog::Events { seq, events } => (seq, transitions(events, &mut ids)),
+            };
+            after = Some(seq);
+            if is_snapshot || !transitions.is_empty() || ids.len() != followed {
+                yield pb::StateChanges { seq, task_ids: ids.iter().map(TaskId::to_string).collect(), transitions };
+            }
+        }
+    })
+}
+
+fn transition(tab: &TabKey, state: pb::State, at: i64) -> pb::Transition {
+    pb::Transition { task_id: tab.task.to_string(), tab_id: Some(tab.tab.to_string()), state: state.into(), at }
+}
+
+fn current_states(node: &Node, ids: &mut Vec<TaskId>) -> (u64, Vec<pb::Transition>) {
+    node.store.read(|cache| {
+        ids.retain(|id| cache.task(id.as_str()).is_some());
+        let tabs = ids.iter().flat_map(|id| cache.tabs(id));
+        let current = tabs.filter_map(|tab| tab.activity.as_ref().map(|now| transition(&tab.key, now.state, now.at)));
+        (cache.seq, current.collect())
+    })
+}
+
+fn transitions(events: Vec<Event>, ids: &mut Vec<TaskId>) -> Vec<pb::Transition> {
+    let mut transitions = Vec::new();
+    for event in events {
+        match event {
+            Event::StateChanged { tab, state, at } if ids.contains(&tab.task) => {
+                transitions.push(transition(&tab, state, at))
+            }
+            Event::TaskRemoved { task } => ids.retain(|id| *id != task),
+            _ => {}
+        }
+    }
+    transitions
+}
+
+pub(crate) fn outbox(node: &'static Node) -> impl Stream<Item = Result<pb::OutboxMessages>> {
+    let mut changed = node.outbox.changed.subscribe();
+    try_stream! {
+        loop {
+            yield outbox::letters(node).await?;
+            if changed.changed().await.is_err() {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What is live about each task, as a stream for front ends.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use async_stream::try_stream;
+use futures_util::Stream;
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, pb, time};
+
+use crate::Node;
+use crate::features::routines;
+use crate::model::supervision::{attention_group, inbox, regroups_at};
+use crate::model::{Event, Tab, TabKind, Task};
+use crate::store::Backlog;
+use crate::tasks::view;
+
+pub(crate) fn follow(node: &'static Node, since: Option<i64>) -> impl Stream<Item = Result<pb::UiChanges>> {
+    try_stream! {
+        let (mut seq, mut tokens, mut looked_at) = (node.store.read(|cache| cache.seq), node.tokens.all(), time::now());
+        let history = match since {
+            Some(since) => node.store.state_changes(since, seq).await?,
+            None => Vec::new(),
+        };
+        yield pb::UiChanges { transitions: changes(node, history).await?.transitions, ..whole(node).await? };
+        loop {
+            let news = tokio::select! {
+                backlog = node.store.events_after(seq) => backlog,
+                now = node.tokens.until_other_than(&tokens) => {
+                    let changed = tokens.keys().chain(now.keys()).filter(|id| tokens.get(*id) != now.get(*id));
+                    let events = changed.map(|id| Event::TaskChanged { task: id.clone() }).collect();
+                    tokens = now;
+                    Ok(Backlog::Events { seq, events })
+                }
+                (at, task) = next_regrouping(node, looked_at) => {
+                    looked_at = at;
+                    Ok(Backlog::Events { seq, events: task.into_iter().map(|task| Event::TaskChanged { task }).collect() })
+                }
+            };
+            match news? {
+                Backlog::Events { seq: reached, events } => {
+                    seq = reached;
+                    yield changes(node, events).await?;
+                }
+                Backlog::Lost => {
+                    seq = node.store.read(|cache| cache.seq);
+                    yield whole(node).await?;
+                }
+            }
+        }
+    }
+}
+
+/// Waits for the first time after `after` at which tasks may fall into another group, and returns it and them.
+async fn next_regrouping(node: &Node, after: i64) -> (i64, Vec<TaskId>) {
+    let times: Vec<_> = node.store.read(|cache| {
+        let time =
+            |tab: &Tab| Some((regroups_at(tab.activity.as_ref()?).filter(|at| *at > after)?, tab.key.task.clone()));
+        cache.all_tabs().filter_map(time).collect()
+    });
+    let Some(first) = times.iter().map(|(at, _)| *at).min() else { return std::future::pending().await };
+    tokio::time::sleep(Duration::from_millis((first - time::now()).max(0).cast_unsigned() + 1)).await;
+    (first, times.into_iter().filter(|(at, _)| *at == first).map(|(_, task)| task).collect())
+}
+
+async fn whole(node: &Node) -> Result<pb::UiChanges> {
+    Ok(pb::UiChanges {
+        complete: true,
+        tasks: node.store.tasks().iter().map(|task| card(node, task)).collect(),
+        routines: Some(node.store.read(routines::view::index)),
+        backlogs: backlogs(node, node.store.repos_with_backlogs().await?).await?,
+        ..Default::default()
+    })
+}
+
+async fn changes(node: &Node, events: Vec<Event>) -> Result<pb::UiChanges> {
+    let (mut changes, mut touched, mut repos) = (pb::UiChanges::default(), BTreeSet::<TaskId>::new(), BTreeSet::new());
+    for event in events {
+        match event {
+            Event::TaskChanged { task } | Event::TaskRemoved { task } => _ = touched.insert(task),
+            Event::TabChanged { tab } => _ = touched.insert(tab.task),
+            Event::StateChanged { tab, state, at } => {
+                let now = node.store.tab(&tab).as_ref().and_then(engine_state).filter(|now| now.at == at);
+                let (task_id, tab_id, state) = (tab.task.to_string(), tab.tab.to_string(), state.into());
+                changes.transitions.push(pb::EngineState { task_id, tab_id, state, at, ..now.unwrap_or_default() });
+            }
+            Event::RoutineChanged { .. } => {
+                changes.routines.get_or_insert_with(|| node.store.read(routines::view::index));
+            }
+            Event::IssuesChanged { repo } => _ = repos.insert(repo),
+            Event::NotesChanged | Event::EngineNoted { .. } => {}
+        }
+    }
+    for id in touched {
+        match node.store.task(id.as_str()) {
+            Ok(task) => changes.tasks.push(card(node, &task)),
+            Err(_) => changes.removed.push(id.to_string()),
+        }
+    }
+    Ok(pb::UiChanges { backlogs: backlogs(node, repos).await?, ..changes })
+}
+
+async fn backlogs(node: &Node, repos: impl IntoIterator<Item = String>) -> Result<Vec<pb::Backlog>> {
+    futures_util::future::try_join_all(repos.into_iter().map(|repo| node.store.backlog(repo))).await
+}
+
+fn card(node: &Node, task: &Task) -> pb::TaskSummary {
+    let (tabs, is_shown) = (node.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
+    let group = attention_group(task, view::latest_activity(&tabs), Some(true), time::now());
+    let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| card_tab(task, tab)).collect();
+    // The store sorts them as text.
+    listed.sort_by_key(|tab| tab.id.len());
+    pb::TaskSummary {
+        tabs: listed,
+        verified_at: task.verdict.as_ref().map(|verdict| verdict.at),
+        states: tabs.iter().filter_map(engine_state).collect(),
+        inbox: if is_shown { inbox(task, &tabs) } else { Vec::new() },
+        gates: task.supervision.open_gates().map(|gate| gate.view(&task.id, None)).collect(),
+        tokens: node.tokens.of(&task.id),
+        ..pb::TaskSummary::of(view::task(node, task, None), group)
+    }
+}
+
+fn card_tab(task: &Task, tab: &Tab) -> pb::TabSummary {
+    let kind = match &tab.kind {
+        TabKind::Engine => {
+            task.engine.command.split(' ').next().and_then(|it| it.rsplit('/').next()).unwrap_or_default()
+        }
+        TabKind::Shell | TabKind::Command { .. } => "shell",
+        TabKind::Editor { .. } => "editor",
+        TabKind::Pane { name } => name,
+        TabKind::Viewport { .. } => "view",
+    };
+    pb::TabSummary {
+        id: tab.key.tab.to_string(),
+        label: tab.title.as_deref().unwrap_or(kind).to_owned(),
+        started_at: tab.run.as_ref().map_or(0, |run| run.started_at),
+        split: tab.split.view(),
+    }
+}
+
+fn engine_state(tab: &Tab) -> Option<pb::EngineState> {
+    let now = tab.activity.as_ref()?;
+    Some(pb::EngineState {
+        task_id: tab.key.task.to_string(),
+        tab_id: tab.key.tab.to_string(),
+        state: now.state.into(),
+        detail: now.detail.as_ref().map(ToString::to_string),
+        session_id: tab.conversation.as_ref().map(|known| known.id.clone()),
+        at: now.at,
+        machine: None,
+    })
+}

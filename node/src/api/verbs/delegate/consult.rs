@@ -1,0 +1,25 @@
+use std::time::Duration;
+
+use rove_proto::consult::Question;
+use rove_proto::{Result, pb};
+use rove_runtime::Settings;
+
+use crate::api::verbs::Call;
+use crate::features::research::model;
+
+/// Within the 10 minutes that a change has.
+const CONSULT_TIMEOUT: Duration = Duration::from_mins(9);
+
+pub(crate) async fn consult(Call { node, .. }: Call, request: pb::ConsultRequest) -> Result<pb::ConsultReply> {
+    let (question, settings) = (Question::of(&request)?, Settings::read(&node.home).await?);
+    let model::Answer { text, bill, is_cut, is_declined } =
+        model::ask(node, &settings, request.model(), &question, CONSULT_TIMEOUT).await?;
+    Ok(pb::ConsultReply {
+        text,
+        model: request.model().into(),
+        usage: bill.as_ref().map(Into::into),
+        truncated: is_cut,
+        declined: is_declined,
+        cost_usd: 0.0,
+    })
+}

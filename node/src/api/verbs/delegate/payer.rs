@@ -1,0 +1,13 @@
+//! The node's half of these verbs: it has the keys. A hub, or a sandbox's socket, has seen to budgets and quotas.
+
+use crate::api::verbs::Call;
+use crate::features::research::Payer;
+
+/// A child pays for itself, whatever limit its request names.
+pub(crate) fn payer(call: &Call, spend_limit: Option<u64>) -> Payer {
+    let caller = call.caller.verified.as_ref().and_then(|own| call.node.store.task(&own.task_id).ok());
+    match caller.and_then(|task| task.site()) {
+        Some(site) => Payer::Child(site.task()),
+        None => Payer::Hub(spend_limit.unwrap_or(u64::MAX)),
+    }
+}

@@ -1,0 +1,74 @@
+use rove_proto::pb::{self, BudgetExtension, DelegationStatus as Status};
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result, is_blank, time};
+use rove_runtime::audit;
+use serde_json::json;
+
+use super::delegated::settle;
+use crate::api::verbs::{Call, check_length};
+use crate::features::delegation::{find, view};
+use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
+use crate::model::supervision::Answer;
+use crate::store::Tx;
+
+const MAX_ANSWER_CHARS: usize = 4_000;
+
+pub(crate) async fn answer(call: Call, request: pb::TaskAnswerRequest) -> Result<pb::TaskAnswerReply> {
+    check_length("task-answer", "answer", Some(&request.answer), MAX_ANSWER_CHARS)?;
+    if is_blank(&request.answer) {
+        return Err(Error::usage(Code::BadFlag, "task-answer", "the answer is blank"));
+    }
+    let (node, delegation) = (call.node, find(call.node, &request.task_id).await?);
+    let unasked = || Error::new(Code::WrongState, "the task has no open question");
+    let question_id = request.question_id.clone().or_else(|| Some(view::question(node, &delegation)?.question_id));
+    let (question_id, ruling) = (question_id.ok_or_else(unasked)?, request.ruling.map(|_| request.ruling()));
+    let answer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
+        let status = match ruling {
+            Some(ruling) if it.stage == Stage::AwaitingBudget && question_id == it.budget_question() => {
+                rule(it, ruling)
+            }
+            None if it.ending().is_none() => answer_gate(it, tx, &question_id, request.answer)?,
+            _ => return Err(Error::new(Code::GateNotOpen, format!("the question {question_id} is no longer open"))),
+        };
+        it.tell("answered", &question_id);
+        let reply = pb::TaskAnswerReply {
+            task_id: request.task_id,
+            status: status.into(),
+            question_id,
+            budget_extension: request.ruling,
+        };
+        settle(tx, &call.request, reply)
+    };
+    let reply = node.store.change_delegation(&delegation.task, answer).await?;
+    let detail = json!({"task_id": delegation.task, "question_id": reply.question_id, "budget_extension": ruling.map(Named::name)});
+    audit::record(&node.home, "task_answered", detail).await;
+    Ok(reply)
+}
+
+fn rule(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
+    let why = match ruling {
+        BudgetExtension::Extended => {
+            delegation.meter.extend(delegation.policy.budget);
+            delegation.stage = Stage::Running;
+            if delegation.errands.is_empty() {
+                delegation.order(Purpose::GoOn, 0);
+            }
+            return Status::Running;
+        }
+        BudgetExtension::MonthlyLimit => "The month's allowance does not cover an extension.",
+        _ => "The budget was not extended.",
+    };
+    delegation.close(Ending::over_budget(ruling.name(), why));
+    Status::Finishing
+}
+
+fn answer_gate(delegation: &Delegation, tx: &mut Tx<'_>, id: &str, text: String) -> Result<Status> {
+    let unknown = Error::new(Code::GateNotFound, format!("the task has no question {id}"));
+    tx.supervise(&delegation.task, |supervision| {
+        let gate = supervision.gate(&id.into()).ok_or(unknown)?;
+        let option = gate.options.iter().find(|option| option.key == text.trim()).map(|option| option.key.clone());
+        gate.answer(Answer { text: option.is_none().then_some(text), option, at: time::now() })?;
+        let still_asks = supervision.open_gates().next().is_some() || delegation.stage == Stage::AwaitingBudget;
+        Ok(if still_asks { Status::InputRequired } else { Status::Running })
+    })?
+}

@@ -1,0 +1,39 @@
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::audit;
+use serde_json::json;
+
+use super::delegated::settle;
+use crate::api::verbs::{Call, check_length};
+use crate::features::delegation::{find, view};
+use crate::model::delegation::{Delegation, Purpose, Stage};
+use crate::store::Tx;
+
+const MAX_STEER_CHARS: usize = 50_000;
+
+const MAX_ERRANDS: usize = 20;
+
+pub(crate) async fn steer(call: Call, request: pb::TaskSteerRequest) -> Result<pb::TaskSteerReply> {
+    check_length("task-steer", "instructions", Some(&request.instructions), MAX_STEER_CHARS)?;
+    crate::api::verbs::check_prompt("task-steer", &request.instructions)?;
+    let (node, delegation) = (call.node, find(call.node, &request.task_id).await?);
+    let status = view::status(node, &delegation, None).status;
+    let steer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
+        if it.ending().is_some() || it.stage == Stage::Verifying {
+            return Err(Error::new(
+                Code::WrongState,
+                "the child has stopped working, so it takes no more instructions",
+            ));
+        }
+        if it.errands.len() >= MAX_ERRANDS {
+            return Err(Error::new(
+                Code::WrongState,
+                format!("{MAX_ERRANDS} instructions are waiting for the child already"),
+            ));
+        }
+        it.order(Purpose::Steer(request.instructions), 0);
+        settle(tx, &call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
+    };
+    let reply = node.store.change_delegation(&delegation.task, steer).await?;
+    audit::record(&node.home, "task_steered", json!({"task_id": delegation.task})).await;
+    Ok(reply)
+}

@@ -1,0 +1,10 @@
+use rove_proto::research::WebTool;
+use rove_proto::{Result, pb};
+
+use super::payer::payer;
+use crate::api::verbs::Call;
+use crate::features::research;
+
+pub(crate) async fn fetch(call: Call, request: pb::WebFetchRequest) -> Result<pb::WebPage> {
+    research::read(call.node, &payer(&call, request.spend_limit), WebTool::Fetch, &request.url).await
+}

@@ -1,0 +1,9 @@
+use rove_proto::{Result, pb};
+
+use super::payer::payer;
+use crate::api::verbs::Call;
+use crate::features::research;
+
+pub(crate) async fn search(call: Call, request: pb::WebSearchRequest) -> Result<pb::WebSearchReply> {
+    research::search(call.node, &payer(&call, request.spend_limit), &request).await
+}

@@ -1,0 +1,5 @@
+//! The verbs of the group `discover`.
+
+pub(crate) mod engine_list;
+pub(crate) mod repo_list;
+pub(crate) mod repo_match;

@@ -1,0 +1,26 @@
+use std::collections::BTreeMap;
+
+use rove_git::Repo;
+use rove_proto::Result;
+use rove_proto::pb::{RepoEntry, RepoListReply, RepoListRequest};
+
+use crate::api::verbs::Call;
+use crate::tasks::repos::Known;
+
+pub(crate) async fn repo_list(call: Call, _: RepoListRequest) -> Result<RepoListReply> {
+    let known = Known::survey(call.node, &call.git().await, None).await?;
+    let root = |repo: &Repo| repo.root().to_string_lossy().into_owned();
+    let (mut by_id, mut unresolvable_repos) = (BTreeMap::<_, Vec<_>>::new(), known.unreadable.clone());
+    for checkout in &known.checkouts {
+        match checkout.1.id() {
+            Some(id) => by_id.entry(id).or_default().push(checkout),
+            None => unresolvable_repos.push(root(&checkout.0)),
+        }
+    }
+    let mut repos = Vec::new();
+    for (id, checkouts) in by_id {
+        let primary = known.choose(&checkouts, None).await.as_ref().map(root).unwrap_or_default();
+        repos.push(RepoEntry { id, primary, checkouts: checkouts.iter().map(|(repo, _)| root(repo)).collect() });
+    }
+    Ok(RepoListReply { repos, unresolvable_repos })
+}

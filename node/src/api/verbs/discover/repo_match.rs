@@ -1,0 +1,35 @@
+use rove_git::Repo;
+use rove_proto::pb::{RepoIdentity, RepoMatchReply, RepoMatchRequest};
+use rove_proto::{Code, Error, Result, repo_id};
+
+use crate::api::verbs::Call;
+use crate::tasks::repos::Known;
+
+pub(crate) async fn repo_match(call: Call, request: RepoMatchRequest) -> Result<RepoMatchReply> {
+    let parse = |flag: &str, value: &str, wanted: &str| {
+        repo_id::parse(value)
+            .filter(|identity| flag != "root" || identity.root.is_some())
+            .ok_or_else(|| Error::usage(Code::BadFlag, "repo-match", format!("--{flag} takes {wanted}")))
+    };
+    let origin =
+        request.origin.map(|origin| parse("origin", &origin, "a remote URL or a repository id")).transpose()?;
+    let root = request.root.map(|root| parse("root", &format!("root:{root}"), "a commit's id")).transpose()?;
+    let wanted = match (origin, root) {
+        (Some(origin), Some(root)) => RepoIdentity { root: root.root, ..origin },
+        (Some(either), None) | (None, Some(either)) => either,
+        (None, None) => {
+            return Err(Error::usage(Code::MissingFlag, "repo-match", "repo-match needs --origin or --root"));
+        }
+    };
+
+    let known = Known::survey(call.node, &call.git().await, None).await?;
+    let found = known.find(&wanted, request.allow_fork, None).await;
+    let root = |repo: Repo| repo.root().to_string_lossy().into_owned();
+    Ok(RepoMatchReply {
+        repo: found.chosen.map(root),
+        fork: found.fork.map(root),
+        checkouts: found.all.into_iter().map(root).collect(),
+        searched: known.checkouts.len() as u32,
+        unresolvable_repos: known.unreadable,
+    })
+}

@@ -1,0 +1,23 @@
+use rove_proto::Result;
+use rove_proto::pb::{self, GateFilter, GateStatus};
+
+use crate::api::verbs::Call;
+
+pub(crate) async fn list(call: Call, request: pb::GatesRequest) -> Result<pb::GatesReply> {
+    let mut tasks = match &request.task_id {
+        Some(id) => vec![call.node.store.task(id)?],
+        None => call.node.store.tasks(),
+    };
+    if let Some(repo) = &request.repo {
+        call.retain_in_repo(&mut tasks, repo).await?;
+    }
+    let is_wanted = |gate: &pb::Gate| match request.status() {
+        GateFilter::Unspecified | GateFilter::Open => gate.status() == GateStatus::Open,
+        GateFilter::Answered => gate.status() == GateStatus::Answered,
+        GateFilter::Withdrawn => gate.status() == GateStatus::Withdrawn,
+        GateFilter::All => true,
+    };
+    let machine = call.machine.as_deref();
+    let gates = tasks.iter().flat_map(|task| task.supervision.gates.iter().map(|gate| gate.view(&task.id, machine)));
+    Ok(pb::GatesReply { gates: gates.filter(is_wanted).collect(), unreachable: Vec::new() })
+}

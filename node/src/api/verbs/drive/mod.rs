@@ -1,0 +1,34 @@
+//! The verbs of the group `drive`.
+
+pub(crate) mod attention_dismiss;
+pub(crate) mod dispatch;
+pub(crate) mod engine_report;
+pub(crate) mod gate_answer;
+pub(crate) mod gate_lookup;
+pub(crate) mod gate_raise;
+pub(crate) mod gate_withdraw;
+pub(crate) mod gates;
+pub(crate) mod interrupt;
+pub(crate) mod note;
+pub(crate) mod note_delete;
+pub(crate) mod note_list;
+pub(crate) mod notes;
+pub(crate) mod notify;
+pub(crate) mod pane_close;
+pub(crate) mod pane_graphics;
+pub(crate) mod pane_open;
+pub(crate) mod panel_show;
+pub(crate) mod prompt;
+pub(crate) mod queue_cancel;
+pub(crate) mod queue_edit;
+pub(crate) mod queue_list;
+pub(crate) mod queued;
+pub(crate) mod report;
+pub(crate) mod resume_quota;
+pub(crate) mod row_token;
+pub(crate) mod send;
+pub(crate) mod tab_close;
+pub(crate) mod tab_new;
+pub(crate) mod tab_revive;
+pub(crate) mod tab_split;
+pub(crate) mod target_tab;

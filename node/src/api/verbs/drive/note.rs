@@ -1,0 +1,27 @@
+use prost::Message;
+use rove_proto::{Code, Error, Result, json, pb, time};
+use serde_json::json;
+
+use crate::api::verbs::{Call, check_length};
+use crate::model::Note;
+use crate::store::Tx;
+use crate::tasks::{notes, title};
+
+const MAX_CHARS: usize = 1_000;
+
+pub(crate) async fn file(call: Call, request: pb::NoteRequest) -> Result<pb::NoteReply> {
+    check_length("note", "text", Some(&request.text), MAX_CHARS)?;
+    let text = title::flatten(&request.text).ok_or_else(|| Error::usage(Code::BadFlag, "note", "--text is blank"))?;
+    let task = call.node.store.task(&request.task_id)?;
+    let (repo, repo_id) = (task.project().to_owned(), task.repo_id.clone());
+    let note = Note { repo, repo_id, text, task: task.id.clone(), at: time::now() };
+    let (machine, request) = (call.machine, call.request);
+    let file = move |tx: &mut Tx<'_>| {
+        let note = notes::view(&(tx.add_note(&note)?, note));
+        let reply = pb::NoteReply { ok: true, note: Some(pb::FieldNote { machine, ..note }) };
+        tx.settle(&request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
+    };
+    let reply = call.node.store.write(file).await?;
+    call.node.plugins.announce(call.node, "note.filed", Some(&task.id), json!(reply.note.as_ref().map(json::value)));
+    Ok(reply)
+}

@@ -1,0 +1,14 @@
+use rove_proto::{Result, pb};
+
+use super::notes::subject;
+use crate::api::verbs::Call;
+use crate::tasks::notes;
+
+pub(crate) async fn delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {
+    let (project, id) = (subject(&call, &request.repo).await?, u64::from(request.id.unsigned_abs()));
+    let deleted = notes::about(call.node, &project.root, project.id.as_deref()).iter().any(|note| note.id == id);
+    if deleted {
+        call.node.store.write(move |tx| tx.remove_notes([id])).await?;
+    }
+    Ok(pb::NoteDeleteReply { deleted })
+}

@@ -1,0 +1,29 @@
+use rove_proto::ids::LeafId;
+use rove_proto::{Result, pb};
+
+use crate::api::verbs::{Call, find_tab, target};
+use crate::features::front_ends::is_tui;
+use crate::model::TabKind;
+use crate::tasks::{self, session, title};
+
+pub(crate) async fn close(Call { node, .. }: Call, request: pb::PaneCloseRequest) -> Result<pb::PaneCloseReply> {
+    let (task, _lock) = tasks::lock(node, target(node, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
+    let tabs = match &request.tab {
+        Some(tab) => vec![find_tab(node, &task, tab)?],
+        None => node.store.tabs(&task.id),
+    };
+    let (clients, title) = (node.audience.viewers(is_tui).len() as u32, title::flatten(&request.title));
+    let mut closed = 0;
+    for tab in tabs.iter().filter(|_| clients > 0 && title.is_some()) {
+        let own = |leaf: &LeafId| *leaf == LeafId::own();
+        let is_it = |leaf: &LeafId| {
+            let label = tab.split.title(leaf).or(tab.title.as_deref().filter(|_| own(leaf)));
+            label == title.as_deref() && !(own(leaf) && matches!(tab.kind, TabKind::Engine | TabKind::Viewport { .. }))
+        };
+        for leaf in tab.split.leaves().into_iter().filter(is_it) {
+            session::drop_pane(node, &tab.key, leaf).await?;
+            closed += 1;
+        }
+    }
+    Ok(pb::PaneCloseReply { ok: true, task_id: task.id.to_string(), clients, reached: clients > 0, closed })
+}

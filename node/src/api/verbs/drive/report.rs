@@ -1,0 +1,83 @@
+use rove_git::{Repo, worktree};
+use rove_proto::pb::{self, OutboxKind, ReportReply, TurnOutcome};
+use rove_proto::table::{Call as _, Named};
+use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::Call;
+use crate::api::verbs::reports::{file, find, headline, view};
+use crate::features::routines;
+use crate::model::supervision::{Delivery, Source, Status};
+use crate::model::{Address, Letter, Prompt, TabKey};
+use crate::store::Tx;
+use crate::tasks::session::WhenBlocked;
+use crate::tasks::{self, outbox};
+
+pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<ReportReply> {
+    let (id, report) = request.read()?;
+    let (task, delivery) = find(call.node, &id)?;
+    if matches!(delivery.status, Status::Skipped { .. }) {
+        return Err(Error::new(Code::DeliveryNotFound, format!("{id} was skipped, so no turn has come of it")));
+    }
+    let is_sent = delivery.source == Source::Send;
+    if is_sent && report.outcome() == TurnOutcome::Done && !request.allow_empty {
+        refuse_empty_success(&call, &id, &report, request.remote_branch_is_empty).await?;
+    }
+
+    let (branch, outcome) = (&task.checkout().branch, report.outcome().name());
+    let branch = if branch.is_empty() { String::new() } else { format!(", branch {branch}") };
+    let line = format!("[ROVE REPORT] \"{}\" (task {}{branch}) {outcome}: {}", task.title, task.id, headline(&report));
+    let reply = ReportReply {
+        ok: true,
+        task_id: task.id.to_string(),
+        delivery: Some(view(&Delivery { status: Status::Reported, ..delivery.clone() }, Some(report.clone()))),
+        ..Default::default()
+    };
+    let task_id = task.id.clone();
+    let write = move |tx: &mut Tx<'_>| file(tx, &task_id, &id, &report).and_then(|()| tx.respond(&id, &report));
+    if let Some(run) = call.node.store.write(write).await? {
+        routines::announce_response(call.node, &run).await;
+    }
+    match task.dispatcher.clone().filter(|_| is_sent) {
+        Some(to) => Ok(tell(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await),
+        None => Ok(reply),
+    }
+}
+
+/// The report stands whatever happens here.
+async fn tell(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
+    let (node, here) = (call.node, call.node.store.node_id().clone());
+    let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
+    let sent = match tasks::is_here(node, &to) {
+        true => outbox::to_dispatcher(node, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await,
+        false => {
+            let letter = Letter { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
+            outbox::post(node, &call.request, letter, |_| told("queued")).await
+        }
+    };
+    match sent {
+        Ok(sent) => told(if sent.delivered { "delivered" } else { "queued" }),
+        Err(cause) => ReportReply { warnings: vec![cause.message.clone()], ..told("skipped") },
+    }
+}
+
+async fn refuse_empty_success(call: &Call, id: &str, report: &pb::TurnReport, is_known_empty: bool) -> Result<()> {
+    let Some(own) = call.own_task().filter(|own| own.has_base() || is_known_empty) else { return Ok(()) };
+    if !is_known_empty {
+        let Ok(repo) = Repo::open(&call.git().await, &own.checkout().repo).await else { return Ok(()) };
+        if own.workspace.landed.is_some() || worktree::measure(&repo, own.checkout()).await.ahead != Some(0) {
+            return Ok(());
+        }
+    }
+    let again = pb::ReportRequest {
+        delivery: Some(id.to_owned()),
+        outcome: Some(report.outcome),
+        summary: Some(report.summary.clone()),
+        evidence: report.evidence.clone(),
+        next: report.next.clone(),
+        json: None,
+        allow_empty: true,
+        remote_branch_is_empty: false,
+    };
+    let again = pb::ReportRequest::verb().command(&prost::Message::encode_to_vec(&again));
+    Err(Error::empty_success(own.id.as_str(), &own.checkout().branch, again))
+}

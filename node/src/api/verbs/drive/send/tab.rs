@@ -1,0 +1,147 @@
+//! A prompt for the conversation that a task has, whose engine may have to be started.
+
+use std::sync::Arc;
+
+use rove_proto::pb::{SendReply, SendRequest, SessionInfo, Stage};
+use rove_proto::{Code, Error, Result};
+use rove_runtime::fail_point;
+
+use super::{Call, first_turn, resend};
+use crate::api::verbs::drive::target_tab;
+use crate::api::verbs::tab_not_found;
+use crate::model::{Prompt, Tab, TabKey, TabKind, Task};
+use crate::tasks::host::Inventory;
+use crate::tasks::requests::Operation;
+use crate::tasks::session::{self, WhenBlocked};
+use crate::tasks::{self};
+
+pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt: Prompt) -> Result<SendReply> {
+    let (node, id) = (call.node, key.task.as_str());
+    let (task, lock) = tasks::lock(node, id).await?;
+    let sessions = node.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
+    let session = sessions.get(&key.session());
+    if session.is_some_and(|info| info.generation == prompt.id && is_open(info)) {
+        // This very request started it, and then the node died.
+        let reply = session::await_start(node, &key, Some(&prompt)).await?;
+        return Ok(SendReply { respawned: request.respawn.then_some(true), ..reply });
+    }
+    // A shell that runs nothing has nothing to lose by making way for its engine.
+    let restarts = (request.respawn || request.if_runnable && request.tab.is_none())
+        && node.store.tab(&key).is_some_and(|tab| tab.kind == TabKind::Engine)
+        && session.is_some_and(|info| info.stage() == Stage::Shell && info.foreground.is_none());
+    let open = session.filter(|info| is_open(info) && !restarts);
+    if session.is_some_and(|info| info.generation == prompt.id) {
+        return Err(in_doubt(&task));
+    }
+    let advise = |error: Error| {
+        let flags = match error.code() {
+            Code::EngineNotRunning | Code::NoEngineTab => vec!["--tab", "new"],
+            Code::EngineLimit if !request.respawn => Vec::new(),
+            Code::EngineLimit | Code::TabRestored => vec!["--tab", key.tab.as_str(), "--respawn"],
+            _ => return error,
+        };
+        let error = match error.code() {
+            Code::EngineNotRunning => {
+                error.hint("`--tab tab-1 --respawn` resumes an engine that has left an idle shell.")
+            }
+            _ => error,
+        };
+        resend(&task, &prompt, request, &flags).into_iter().fold(error, Error::next)
+    };
+    check_target(&node.store.tabs(&task.id), &task, &key, &sessions, request).map_err(advise)?;
+
+    journal(call, &task, open.map_or(&prompt.id, |info| &info.generation).clone()).await?;
+    fail_point!("send.journalled");
+    let sent = async {
+        if open.is_none() {
+            return start(call, task.clone(), prompt.clone(), request.respawn).await;
+        }
+        session::require_folder(&task).await?;
+        drop(lock);
+        session::deliver(node, &key, prompt.clone(), WhenBlocked::Refuse).await
+    };
+    match sent.await {
+        Err(refusal) if refusal.outcome.is_none() => {
+            let request = call.request.clone();
+            node.store.write(move |tx| tx.unjournal(&request)).await?;
+            Err(advise(refusal))
+        }
+        sent => sent,
+    }
+}
+
+fn is_open(info: &SessionInfo) -> bool {
+    info.stage() != Stage::Ended
+}
+
+/// Refuses unless the tab has an engine, or one may be started in it.
+fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Inventory, request: &SendRequest) -> Result<()> {
+    let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
+    let open = |tab: &Tab| sessions.get(&tab.key.session()).filter(|info| is_open(info));
+    let tab = tabs.iter().find(|tab| tab.key == *key && tab.is_listed());
+    let takes_prompts = |tab: &Tab| {
+        let session = tab.run.as_ref().zip(open(tab));
+        session
+            .is_some_and(|(run, info)| tab.kind == TabKind::Engine || tasks::host::running_engine(run, info).is_some())
+    };
+    match (tab, &request.tab) {
+        (Some(tab), _) if takes_prompts(tab) => Ok(()),
+        (_, None) if tabs.iter().any(|tab| open(tab).is_some()) => {
+            refuse(Code::NoEngineTab, format!("the task {} has open tabs, and no engine runs in any", task.id))
+        }
+        (_, None) => Ok(()),
+        (Some(Tab { kind: TabKind::Viewport { of }, .. }), _) => {
+            Err(tab_not_found(task, key.tab.as_str()).hint(format!("That tab only shows the task {of}; send there.")))
+        }
+        (Some(tab), _) if tab.kind != TabKind::Engine && (request.respawn || open(tab).is_some()) => {
+            refuse(Code::EngineNotRunning, format!("{} is not an engine's tab, so nothing was written", key.tab))
+        }
+        (Some(_), _) if request.respawn => Ok(()),
+        (Some(tab), _)
+            if tab.kind == TabKind::Engine && sessions.get(&key.session()).is_some_and(|info| info.frozen) =>
+        {
+            refuse(Code::TabRestored, format!("{} has been frozen since its PTY host ended", key.tab))
+        }
+        _ => Err(tab_not_found(task, key.tab.as_str())),
+    }
+}
+
+/// Notes which run of the engine gets the prompt. Within a run the PTY host pastes a request once, but if a crash
+/// has taken that run too, nobody knows whether it had the prompt.
+async fn journal(call: &Call, task: &Task, generation: String) -> Result<()> {
+    if let Some(Operation::Send { generation: earlier }) = call.node.store.journalled(&call.request.id).await?
+        && earlier != generation
+    {
+        return Err(in_doubt(task));
+    }
+    let request = call.request.clone();
+    call.node.store.write(move |tx| tx.journal(&request, &Operation::Send { generation })).await
+}
+
+fn in_doubt(task: &Task) -> Error {
+    let message = "the node stopped while sending this prompt, and the engine has since ended; it may have had it";
+    Error::new(Code::NotDelivered, message).task(&task.id).in_doubt().next([
+        "api",
+        "read-output",
+        "--task-id",
+        task.id.as_str(),
+    ])
+}
+
+async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> Result<SendReply> {
+    let (node, task) = (call.node, target_tab::with_folder(call, task).await?);
+    let key = task.first_tab();
+    let earlier = node.store.tab(&key).and_then(|tab| tab.conversation);
+    let mut started =
+        session::launch(node, &task, &call.caller, &prompt.id, Some(&prompt).filter(|_| !respawns)).await?;
+    if respawns {
+        let pasted = session::deliver(node, &key, prompt.clone(), WhenBlocked::Hold).await?;
+        started.warnings.extend(pasted.warnings.iter().cloned());
+        started.reply = SendReply { started: true, respawned: Some(true), resumed: started.reply.resumed, ..pasted };
+    }
+    let left = earlier.filter(|earlier| earlier.transcript.is_some() && !started.reply.resumed());
+    started
+        .warnings
+        .extend(left.map(|left| format!("the conversation {} could not be resumed, so this is a new one", left.id)));
+    first_turn::confirm(node, &task, prompt.text, started).await
+}

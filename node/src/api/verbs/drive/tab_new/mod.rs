@@ -1,0 +1,208 @@
+mod editor;
+mod pane;
+
+use std::sync::Arc;
+
+use rove_engines::{Catalog, EnginePin};
+use rove_proto::pb::{NewTabKind, Stage, TabNewReply, TabNewRequest};
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, fail_point};
+
+use super::target_tab::{self, Seat, Wish};
+use crate::api::verbs::Call;
+use crate::model::{Tab, TabKey, TabKind, Task};
+use crate::store::Tx;
+use crate::tasks::requests::Operation;
+use crate::tasks::{self, session, title};
+
+pub(super) use self::pane::{open_beside, open_titled_tab};
+
+/// Besides the first. Each viewport costs every read of the task a look at another session.
+const MAX_ADDED_TABS: usize = 32;
+
+pub(crate) async fn tab_new(call: Call, request: TabNewRequest) -> Result<TabNewReply> {
+    check_flags(&request)?;
+    let reply = match request.kind() {
+        NewTabKind::Shell => shell(&call, request).await,
+        NewTabKind::Engine => engine(&call, request).await,
+        NewTabKind::Editor => editor(&call, request).await,
+        NewTabKind::Pane => pane::open(&call, request).await,
+        NewTabKind::Viewport => viewport(&call, request).await,
+        NewTabKind::Unspecified => Err(Error::usage(Code::MissingFlag, "tab-new", "tab-new needs --kind")),
+    }?;
+    Ok(TabNewReply { clients: reply.clients.map(|_| call.node.audience.count()), ..reply })
+}
+
+fn bad_flag(message: impl Into<String>) -> Error {
+    Error::usage(Code::BadFlag, "tab-new", message.into())
+}
+
+fn check_flags(request: &TabNewRequest) -> Result<()> {
+    for (flag, is_given, kind, is_needed) in [
+        ("command", request.command.is_some(), NewTabKind::Engine, false),
+        ("latest", request.latest, NewTabKind::Engine, false),
+        ("type", request.r#type.is_some(), NewTabKind::Shell, false),
+        ("line", request.line.is_some(), NewTabKind::Editor, false),
+        ("file", request.file.is_some(), NewTabKind::Editor, true),
+        ("pane", request.pane.is_some(), NewTabKind::Pane, true),
+        ("tab", request.tab.is_some(), NewTabKind::Pane, false),
+        ("view-task", request.view_task.is_some(), NewTabKind::Viewport, true),
+    ] {
+        if is_given && request.kind() != kind {
+            return Err(bad_flag(format!("--{flag} goes with --kind {}", kind.name())));
+        }
+        if !is_given && is_needed && request.kind() == kind {
+            return Err(Error::usage(Code::MissingFlag, "tab-new", format!("--kind {} needs --{flag}", kind.name())));
+        }
+    }
+    if request.latest && request.command.is_some() {
+        Err(bad_flag("give --command or --latest, not both"))
+    } else {
+        Ok(())
+    }
+}
+
+fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
+    let child_task_id = Some(key.task.to_string()).filter(|id| *id != request.task_id);
+    TabNewReply {
+        ok: true,
+        task_id: request.task_id.clone(),
+        clients: child_task_id.is_none().then_some(0),
+        child_task_id,
+        tab_id: key.tab.to_string(),
+        session: key.session(),
+        kind: request.kind,
+        ..Default::default()
+    }
+}
+
+async fn shell(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+    let (node, id) = (call.node, call.request.id.as_str());
+    let may_stay = tasks::find(node, &request.task_id)?.scratch;
+    let seat = Seat::find(call, &request.task_id, Wish { may_stay, title: "shell".into(), engine: None }).await?;
+    let key = seat.task.first_tab();
+    if !seat.is_taken {
+        seat.settle(call, session::open_command(node, &seat.task, &call.caller, id, &key, TabKind::Shell).await)
+            .await?;
+    }
+    drop(seat);
+    fail_point!("open.shell-started");
+    if let Some(text) = request.r#type.clone() {
+        session::type_into_shell(node, &key, id, text).await?;
+    }
+    Ok(reply(&request, &key))
+}
+
+async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+    let (node, task) = (call.node, tasks::find(call.node, &request.task_id)?);
+    let engine = match request.latest {
+        true => Some(latest_engine(call, &task).await?),
+        false => target_tab::pin(call, request.command.as_deref()).await?,
+    };
+    let seat =
+        Seat::find(call, &request.task_id, Wish { may_stay: true, title: title::PLACEHOLDER.into(), engine }).await?;
+    let key = seat.task.first_tab();
+    let started = match seat.is_taken {
+        true => session::await_start(node, &key, None).await.map(|sent| Vec::from_iter(sent.reason)),
+        false => session::launch(node, &seat.task, &call.caller, call.request.id.as_str(), None)
+            .await
+            .map(|started| started.warnings.into_iter().chain(started.reply.reason).collect()),
+    };
+    Ok(TabNewReply { warnings: seat.settle(call, started).await?, ..reply(&request, &key) })
+}
+
+async fn latest_engine(call: &Call, task: &Task) -> Result<EnginePin> {
+    let store = &call.node.store;
+    let started_at =
+        |other: &Task| Some(store.tab(&other.first_tab()).filter(|tab| tab.kind == TabKind::Engine)?.run?.started_at);
+    let in_project = store.tasks().into_iter().filter(|other| other.project() == task.project());
+    match in_project.filter_map(|other| Some((started_at(&other)?, other))).max_by_key(|(at, _)| *at) {
+        Some((_, latest)) => Ok(latest.engine.clone()),
+        None => Catalog(&Settings::read(&call.node.home).await?).default_for(task.project())?.pin(None, None),
+    }
+}
+
+/// A retry finds the tab that the first call chose. The caller holds the task's lock.
+async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<TabKey> {
+    let (node, id) = (call.node, call.request.id.as_str());
+    let key = match node.store.journalled(&call.request.id).await? {
+        Some(Operation::Open { tab }) => tab,
+        _ => {
+            let (task, journalled) = (task.clone(), call.request.clone());
+            let choose = move |tx: &mut Tx<'_>| {
+                let tab = next_tab(tx, &task)?;
+                tx.journal(&journalled, &Operation::Open { tab: tab.clone() }).map(|()| tab)
+            };
+            node.store.write(choose).await?
+        }
+    };
+    fail_point!("open.editor-journalled");
+    let opened = async {
+        match node.host.session(&key).await? {
+            Some(info) if info.generation == id => Ok(()),
+            Some(info) if info.stage() != Stage::Ended => {
+                Err(Error::new(Code::TabCollision, format!("{} is running already; try again", key.session())))
+            }
+            _ => session::open_command(node, task, &call.caller, id, &key, kind).await,
+        }
+    };
+    if let Err(refusal) = opened.await {
+        let journalled = call.request.clone();
+        return node.store.write(move |tx| tx.unjournal(&journalled)).await.and(Err(refusal.task(&task.id)));
+    }
+    fail_point!("open.editor-started");
+    Ok(key)
+}
+
+pub(super) fn check_room(call: &Call, task: &Task) -> Result<()> {
+    match call.node.store.tabs(&task.id).iter().filter(|tab| tab.key != task.first_tab()).count() {
+        ..MAX_ADDED_TABS => Ok(()),
+        _ => Err(bad_flag(format!("the task has {MAX_ADDED_TABS} tabs besides its first; close one"))),
+    }
+}
+
+async fn editor(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+    let node = call.node;
+    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let task = target_tab::with_folder(call, task).await?;
+    let editor = editor::resolve(call, &task, &request).await?;
+    if request.editor_search.is_some() {
+        return Ok(TabNewReply { editor: Some(editor), ..Default::default() });
+    }
+    let rove_proto::pb::EditorCommand { argv, at_line } = editor;
+    let key = open_own_tab(call, &task, TabKind::Editor { argv }).await?;
+    let is_earlier = |tab: &Tab| matches!(tab.kind, TabKind::Editor { .. }) && tab.key != key;
+    for earlier in node.store.tabs(&task.id).into_iter().filter(is_earlier) {
+        session::close(node, &earlier, |_, _| Ok(())).await?;
+    }
+    Ok(TabNewReply { at_line: request.line.map(|_| at_line), ..reply(&request, &key) })
+}
+
+async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+    let (task, _lock) = tasks::lock(call.node, &request.task_id).await?;
+    let viewed = tasks::find(call.node, request.view_task())?;
+    if viewed.id == task.id || viewed.project() != task.project() {
+        return Err(bad_flag(format!("--view-task takes another task of {}", task.project().display())));
+    }
+    if viewed.folder().is_none() {
+        return Err(Error::new(Code::NoWorktree, format!("the task {} has no worktree", viewed.id))
+            .task(&viewed.id)
+            .next(["api", "ensure-worktree", "--task-id", viewed.id.as_str()]));
+    }
+    check_room(call, &task)?;
+    let answered = call.request.clone();
+    let add = move |tx: &mut Tx<'_>| {
+        let tab = Tab { kind: TabKind::Viewport { of: viewed.id.clone() }, ..Tab::new(next_tab(tx, &task)?) };
+        let reply = TabNewReply { session: tab.shown().session(), ..reply(&request, &tab.key) };
+        tx.put_tab(tab)?;
+        tx.answer(&answered, reply)
+    };
+    call.node.store.write(add).await
+}
+
+/// The first is kept for the engine.
+fn next_tab(tx: &mut Tx<'_>, task: &Task) -> Result<TabKey> {
+    let added = tx.update_task(&task.id, |task| task.tabs_added += 1)?.tabs_added;
+    Ok(TabKey { task: task.id.clone(), tab: format!("tab-{}", added + 1).into() })
+}

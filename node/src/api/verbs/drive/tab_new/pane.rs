@@ -1,0 +1,97 @@
+//! A plugin's pane, beside a tab's terminal or in a tab of its own.
+
+use std::sync::Arc;
+
+use prost::Message;
+use rove_proto::Result;
+use rove_proto::ids::LeafId;
+use rove_proto::pb::{TabNewReply, TabNewRequest};
+use rove_runtime::Settings;
+use rove_runtime::plugin::Placement;
+
+use super::{Call, bad_flag, check_room, open_own_tab, reply, target_tab};
+use crate::api::verbs::drive::tab_split::MAX_PANES;
+use crate::api::verbs::find_tab;
+use crate::model::split::Orientation;
+use crate::model::{Tab, TabKey, TabKind, Task};
+use crate::store::Tx;
+use crate::tasks::session::{self, terminal};
+use crate::tasks::{self, title};
+
+pub(super) async fn open(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+    let (node, settings) = (call.node, Settings::read(&call.node.home).await?);
+    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let (_, pane) = terminal::find_pane(&settings, request.pane())?;
+    let can_split = |tab: &Tab| tab.is_listed() && !matches!(tab.kind, TabKind::Viewport { .. });
+    let beside = match (pane.placement, &request.tab) {
+        (Placement::Split, Some(tab)) => Some(find_tab(node, &task, tab)?),
+        (Placement::Split, None) => node.store.tabs(&task.id).into_iter().find(can_split),
+        (Placement::Tab, None) => None,
+        (Placement::Tab, Some(_)) => return Err(bad_flag("this pane opens in a tab of its own, so it takes no --tab")),
+    };
+    match &beside {
+        Some(tab) if !can_split(tab) || tab.split.leaves().len() >= MAX_PANES => {
+            return Err(bad_flag(format!("{} is a viewport, or has {MAX_PANES} panes already", tab.key.tab)));
+        }
+        Some(_) => {}
+        None => check_room(call, &task)?,
+    }
+    let (kind, title) =
+        (TabKind::Pane { name: request.pane().to_owned() }, pane.title.as_deref().and_then(title::flatten));
+    let task = target_tab::with_folder(call, task).await?;
+    let Some(tab) = beside else { return open_titled_tab(call, &task, kind, title, |key| reply(&request, key)).await };
+    let key = tab.key.clone();
+    let reply = |leaf: &LeafId| TabNewReply {
+        session: key.pane(leaf).session(),
+        leaf: Some(leaf.to_string()),
+        ..reply(&request, &key)
+    };
+    open_beside(call, &task, tab, kind, Orientation::Row, title, reply).await
+}
+
+/// The caller holds the task's lock.
+pub(in crate::api::verbs) async fn open_titled_tab<R: Message + Clone + 'static>(
+    call: &Call,
+    task: &Arc<Task>,
+    kind: TabKind,
+    title: Option<String>,
+    reply: impl FnOnce(&TabKey) -> R,
+) -> Result<R> {
+    let key = open_own_tab(call, task, kind).await?;
+    let (answered, reply) = (call.request.clone(), reply(&key));
+    let name = move |tx: &mut Tx<'_>| {
+        // One that has ended by now may have taken its tab along.
+        tx.tab(&key).map(|tab| tx.put_tab(Tab { title, ..tab })).transpose()?;
+        tx.answer(&answered, reply)
+    };
+    call.node.store.write(name).await
+}
+
+/// Splits the active pane. The caller holds the task's lock.
+pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
+    call: &Call,
+    task: &Task,
+    tab: Tab,
+    kind: TabKind,
+    orientation: Orientation,
+    title: Option<String>,
+    reply: impl FnOnce(&LeafId) -> R,
+) -> Result<R> {
+    let (key, mut split, leaf) = (tab.key.clone(), tab.split.clone(), tab.split.next_leaf());
+    session::open_pane(call.node, task, &call.caller, call.request.id.as_str(), &key, &leaf, &kind).await?;
+    split.open(&tab.split.active, orientation);
+    split.rename(&leaf, title.as_deref());
+    // A plugin's stays, so that its last words can be read.
+    let is_fleeting = matches!(kind, TabKind::Command { .. });
+    split.fleeting.extend(is_fleeting.then(|| leaf.clone()));
+    let (answered, reply) = (call.request.clone(), reply(&leaf));
+    let save = move |tx: &mut Tx<'_>| {
+        tx.put_tab(Tab { split, ..tx.tab(&tab.key).unwrap_or(tab) })?;
+        tx.answer(&answered, reply)
+    };
+    let reply = call.node.store.write(save).await?;
+    if is_fleeting {
+        tokio::spawn(session::drop_pane_at_exit(call.node, key, leaf));
+    }
+    Ok(reply)
+}

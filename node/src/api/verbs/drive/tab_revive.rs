@@ -1,0 +1,53 @@
+use rove_proto::ids::TabId;
+use rove_proto::pb::{Stage, TabReviveReply, TabReviveRequest};
+use rove_proto::{Code, Error, Result};
+
+use super::target_tab;
+use crate::api::verbs::{Call, find_tab};
+use crate::model::TabKind;
+use crate::tasks::{self, session};
+
+pub(crate) async fn tab_revive(call: Call, request: TabReviveRequest) -> Result<TabReviveReply> {
+    check_tab(&request.tab)?;
+    let (node, id) = (call.node, call.request.id.as_str());
+    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let tab = find_tab(node, &task, &request.tab)?;
+    if let TabKind::Viewport { of } = &tab.kind {
+        return Err(Error::new(Code::TabNotRevivable, format!("{} only shows the task {of}", request.tab))
+            .task(&task.id)
+            .next(["api", "tab-revive", "--task-id", of.as_str(), "--tab", TabId::first().as_str()]));
+    }
+    let mut reply = TabReviveReply { ok: true, task_id: request.task_id, tab_id: request.tab, ..Default::default() };
+
+    let session = node.host.session(&tab.key).await.map_err(|error| error.task(&task.id))?;
+    // A retry after a crash finds its own work.
+    if session.as_ref().is_none_or(|info| info.generation != id) {
+        if let Some((run, open)) = tab.run.as_ref().zip(session.filter(|info| info.stage() != Stage::Ended)) {
+            let has_exited = open.stage() == Stage::Shell && tasks::host::running_engine(run, &open).is_none();
+            if !(request.restart_exited && tab.kind == TabKind::Engine && has_exited) {
+                let advice = "the tab is open, but its engine has exited; --restart-exited starts it again";
+                reply.warnings.extend((tab.kind == TabKind::Engine && has_exited).then(|| advice.to_owned()));
+                return Ok(TabReviveReply { alive: Some(true), ..reply });
+            }
+        }
+        let task = target_tab::with_folder(&call, task).await?;
+        if tab.kind == TabKind::Engine {
+            let started = session::launch(node, &task, &call.caller, id, None).await?;
+            reply.warnings = started.warnings.into_iter().chain(started.reply.reason).collect();
+        } else {
+            session::open_command(node, &task, &call.caller, id, &tab.key, tab.kind).await?;
+        }
+    }
+    let (run, conversation) = node.store.tab(&tab.key).map(|now| (now.run, now.conversation)).unwrap_or_default();
+    let (resumed, session_id) = (run.is_some_and(|run| run.resumed), conversation.map(|known| known.id));
+    Ok(TabReviveReply { revived: true, resumed, session_id, ..reply })
+}
+
+fn check_tab(tab: &str) -> Result<()> {
+    let refuse = |code, message| Err(Error::usage(code, "tab-revive", message));
+    match tab.split_once("::") {
+        Some(_) => refuse(Code::BadFlag, format!("{tab} is a pane, which `tab-split --action reset` reopens")),
+        None if TabId::is_valid(tab) => Ok(()),
+        None => refuse(Code::BadTab, format!("--tab takes a tab's id, such as tab-1, not {tab:?}")),
+    }
+}

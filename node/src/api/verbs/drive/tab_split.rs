@@ -1,0 +1,128 @@
+use rove_engines::Protocol;
+use rove_proto::ids::LeafId;
+use rove_proto::pb::{SplitAction, SplitDirection, TabSplitReply, TabSplitRequest};
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result};
+
+use super::target_tab;
+use crate::api::verbs::{Call, check_length, find_tab, tab_not_found};
+use crate::model::split::{Orientation, Split};
+use crate::model::{Tab, TabKind, Task};
+use crate::store::Tx;
+use crate::tasks::{self, session, title};
+
+pub(super) const MAX_PANES: usize = 16;
+pub(super) const MIN_COLS: i32 = 20;
+pub(super) const MIN_ROWS: i32 = 6;
+pub(super) const MAX_TITLE_CHARS: usize = 200;
+
+pub(crate) async fn tab_split(call: Call, request: TabSplitRequest) -> Result<TabSplitReply> {
+    check_flags(&request)?;
+    let (node, id) = (call.node, call.request.id.as_str());
+    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let tab = find_tab(node, &task, &request.tab)?;
+    if let TabKind::Viewport { of } = &tab.kind {
+        let message = format!("{} only shows the task {of}, and has no terminal to split", request.tab);
+        return Err(Error::new(Code::TabNotSplittable, message).task(&task.id));
+    }
+    let (mut split, leaves) = (tab.split.clone(), tab.split.leaves());
+    let mut leaf = request.leaf.as_deref().map_or_else(|| split.active.clone(), LeafId::from);
+    if !leaves.contains(&leaf) {
+        return Err(tab_not_found(&task, &format!("{}::{leaf}", request.tab)));
+    }
+
+    let mut reason = None;
+    match request.action() {
+        SplitAction::Open => {
+            let orientation =
+                if request.direction() == SplitDirection::Down { Orientation::Column } else { Orientation::Row };
+            reason = lack_of_room(&request, &split, orientation);
+            if reason.is_none() {
+                let task = target_tab::with_folder(&call, task.clone()).await?;
+                session::open_pane(node, &task, &call.caller, id, &tab.key, &split.next_leaf(), &TabKind::Shell)
+                    .await?;
+                split.open(&leaf, orientation);
+                leaf = split.active.clone();
+            }
+        }
+        SplitAction::Close if leaves.len() == 1 => {
+            return Err(Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab))
+                .task(&task.id)
+                .next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
+        }
+        SplitAction::Close => {
+            session::close_pane(node, &tab.key, &leaf).await?;
+            split.close(&leaf);
+        }
+        SplitAction::Rename => split.rename(&leaf, title::flatten(request.title()).as_deref()),
+        SplitAction::Reset => reset(&call, &*target_tab::with_folder(&call, task.clone()).await?, &tab, &leaf).await?,
+        SplitAction::Unspecified => {
+            return Err(Error::usage(Code::MissingFlag, "tab-split", "tab-split needs --action"));
+        }
+    }
+
+    let reply = TabSplitReply {
+        ok: true,
+        changed: split != tab.split || request.action() == SplitAction::Reset,
+        task_id: request.task_id,
+        tab_id: request.tab,
+        leaf: leaf.to_string(),
+        split: split.view(),
+        clients: node.audience.count(),
+        reason,
+    };
+    let save = move |tx: &mut Tx<'_>| {
+        // A shell that was left meanwhile has taken its tab along, and the new pane needs one.
+        let now = tx.tab(&tab.key).unwrap_or(tab);
+        if now.split != split {
+            tx.put_tab(Tab { split, ..now })?;
+        }
+        tx.answer(&call.request, reply)
+    };
+    node.store.write(save).await
+}
+
+fn check_flags(request: &TabSplitRequest) -> Result<()> {
+    let bad = |message| Err(Error::usage(Code::BadFlag, "tab-split", message));
+    for (flag, is_given, action) in [
+        ("direction", request.direction.is_some(), SplitAction::Open),
+        ("cols", request.cols.is_some(), SplitAction::Open),
+        ("rows", request.rows.is_some(), SplitAction::Open),
+        ("title", request.title.is_some(), SplitAction::Rename),
+    ] {
+        if is_given && request.action() != action {
+            return bad(format!("--{flag} goes with --action {}", action.name()));
+        }
+    }
+    if request.cols.is_some() != request.rows.is_some() {
+        return bad("--cols and --rows go together".to_owned());
+    }
+    match request.leaf.as_deref().filter(|leaf| !LeafId::is_valid(leaf)) {
+        Some(leaf) => bad(format!("--leaf takes a pane's id, such as leaf-2, not {leaf:?}")),
+        None => check_length("tab-split", "title", request.title.as_deref(), MAX_TITLE_CHARS),
+    }
+}
+
+fn lack_of_room(request: &TabSplitRequest, split: &Split, orientation: Orientation) -> Option<String> {
+    let (extent, least, unit) = match orientation {
+        Orientation::Row => (request.cols, MIN_COLS, "columns"),
+        Orientation::Column => (request.rows, MIN_ROWS, "rows"),
+    };
+    // One cell goes to the line between the two.
+    let too_small = extent.filter(|extent| (extent - 1) / 2 < least).map(|_| format!("a pane needs {least} {unit}"));
+    too_small.or_else(|| (split.leaves().len() >= MAX_PANES).then(|| format!("a tab has at most {MAX_PANES} panes")))
+}
+
+async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()> {
+    let (node, id, is_own) = (call.node, call.request.id.as_str(), *leaf == LeafId::own());
+    let session = node.host.session(&tab.key.pane(leaf)).await?.unwrap_or_default();
+    if is_own && tab.kind != TabKind::Shell || session.foreground.as_ref().and_then(Protocol::of_process).is_some() {
+        let message = format!("{leaf} holds an engine or an editor, and only a shell can be reset");
+        return Err(Error::new(Code::ResetEngine, message).task(&task.id));
+    }
+    match is_own {
+        _ if session.generation == id => Ok(()),
+        true => session::open_command(node, task, &call.caller, id, &tab.key, TabKind::Shell).await,
+        false => session::open_pane(node, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await,
+    }
+}

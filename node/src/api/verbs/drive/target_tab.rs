@@ -1,0 +1,105 @@
+//! Where a new conversation or shell goes: into the first tab of the task that was named, or of a child made for it.
+
+use std::sync::Arc;
+
+use rove_engines::{Catalog, EnginePin};
+use rove_proto::Result;
+use rove_proto::ids::TaskId;
+use rove_runtime::locks::Guard;
+use rove_runtime::{Settings, fail_point};
+
+use crate::api::verbs::Call;
+use crate::model::{Tab, Task};
+use crate::store::Tx;
+use crate::tasks::requests::Operation;
+use crate::tasks::{self, tree, workspace};
+
+pub(super) struct Wish {
+    /// The named task will do, if its first tab is free.
+    pub may_stay: bool,
+    /// For a child.
+    pub title: String,
+    /// In place of the named task's.
+    pub engine: Option<EnginePin>,
+}
+
+pub(super) struct Seat {
+    /// With the engine to start, which is stored only once that has been tried.
+    pub task: Task,
+    /// This request has opened the session already, before a crash.
+    pub is_taken: bool,
+    host: TaskId,
+    _lock: Guard,
+}
+
+pub(super) async fn pin(call: &Call, command: Option<&str>) -> Result<Option<EnginePin>> {
+    let Some(command) = command else { return Ok(None) };
+    Catalog(&Settings::read(&call.node.home).await?).resolve(command)?.pin(None, None).map(Some)
+}
+
+/// A worktree that has vanished is not quietly made again: its uncommitted work went with it.
+pub(super) async fn with_folder(call: &Call, task: Arc<Task>) -> Result<Arc<Task>> {
+    if task.folder().is_some() { Ok(task) } else { workspace::ensure(call.node, &call.git().await, task).await }
+}
+
+impl Seat {
+    /// The choice is journalled, so a retry makes no second child.
+    pub(super) async fn find(call: &Call, host: &str, wish: Wish) -> Result<Self> {
+        let (node, request) = (call.node, call.request.clone());
+        let earlier = match node.store.journalled(&request.id).await? {
+            Some(Operation::Open { tab }) => Some(tab.task),
+            _ => None,
+        };
+        let (mut task, mut lock) = tasks::lock(node, earlier.as_ref().map_or(host, TaskId::as_str)).await?;
+        let session = node.host.session(&task.first_tab()).await.map_err(|error| error.task(host))?;
+        let is_ours = |generation: &str| generation == request.id.as_str();
+        let is_taken = session.is_some_and(|info| is_ours(&info.generation));
+        let tab = node.store.tab(&task.first_tab()).filter(Tab::is_listed);
+        let is_free = tab.is_none_or(|tab| tab.run.is_some_and(|run| is_ours(&run.generation)));
+
+        if is_free && (wish.may_stay || earlier.is_some()) {
+            task = with_folder(call, task).await?;
+            let operation = Operation::Open { tab: task.first_tab() };
+            node.store.write(move |tx| tx.journal(&request, &operation)).await?;
+        } else {
+            // The owner of the folder is locked next, and may be this task.
+            drop(lock);
+            let engine = wish.engine.clone().unwrap_or_else(|| task.engine.clone());
+            let (child, folder) = tree::shared_child(node, &call.git().await, &task, wish.title, engine).await?;
+            let child = Task { dispatcher: call.sender(), ..child };
+            lock = node.task_locks.lock(&child.id).await;
+            let plant = move |tx: &mut Tx<'_>| {
+                tx.journal(&request, &Operation::Open { tab: child.first_tab() })?;
+                tree::plant(tx, child)
+            };
+            task = node.store.write(plant).await?;
+            drop(folder);
+        }
+        fail_point!("open.journalled");
+        let task = Task { engine: wish.engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
+        Ok(Self { task, is_taken, host: host.into(), _lock: lock })
+    }
+
+    pub(super) fn child_id(&self) -> Option<String> {
+        (self.task.id != self.host).then(|| self.task.id.to_string())
+    }
+
+    /// Takes the outcome of the start. One that was refused leaves nothing behind, and may be tried again.
+    pub(super) async fn settle<T>(&self, call: &Call, outcome: Result<T>) -> Result<T> {
+        let (store, id, request) = (&call.node.store, self.task.id.clone(), call.request.clone());
+        if outcome.is_ok() || store.tab(&self.task.first_tab()).is_some_and(|tab| tab.is_listed()) {
+            let engine = self.task.engine.clone();
+            if store.task(id.as_str())?.engine != engine {
+                store.update_task(&id, |task| task.engine = engine).await?;
+            }
+            return outcome;
+        }
+        let is_child = id != self.host;
+        let undo = move |tx: &mut Tx<'_>| {
+            tx.unjournal(&request)?;
+            if is_child { tree::remove(tx, &id) } else { Ok(()) }
+        };
+        store.write(undo).await?;
+        outcome.map_err(|refusal| refusal.task(&self.host).with(|error| error.session = None))
+    }
+}

@@ -1,0 +1,20 @@
+use rove_git::github::Audience;
+use rove_proto::Result;
+use rove_proto::pb::{self, GithubLoginReply};
+
+use crate::api::server::Origin;
+use crate::api::verbs::Call;
+use crate::api::verbs::github::gh;
+
+pub(crate) async fn login(call: Call, request: pb::GithubLoginRequest) -> Result<GithubLoginReply> {
+    let flow = &call.node.device_flow;
+    if request.cancel {
+        return Ok(GithubLoginReply { started: None, cancelled: Some(flow.cancel().await) });
+    }
+    // Another machine must not be able to choose the account of this one's whole fleet.
+    let audience = match call.origin {
+        Origin::ThisMachine => Audience::SignedOutMachines,
+        Origin::AnotherMachine => Audience::ThisMachine,
+    };
+    Ok(GithubLoginReply { started: Some(flow.start(gh(&call).await, audience).await?), cancelled: None })
+}

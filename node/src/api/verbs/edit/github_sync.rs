@@ -1,0 +1,15 @@
+use rove_proto::pb::{self, GithubStatusReply};
+use rove_proto::{Code, Error, Result};
+
+use crate::api::server::Origin;
+use crate::api::verbs::Call;
+
+pub(crate) async fn sync(call: Call, _: pb::GithubSyncRequest) -> Result<GithubStatusReply> {
+    Err(match call.origin {
+        Origin::ThisMachine => Error::new(Code::Unsupported, "github-sync is a hub's verb, not a node's"),
+        Origin::AnotherMachine => {
+            Error::new(Code::GithubSyncForwarded, "a machine does not hand its account out at another's request")
+                .hint("Run github-sync on the machine that has the account.")
+        }
+    })
+}

@@ -1,0 +1,58 @@
+//! `--base-branch`.
+
+use rove_git::Repo;
+use rove_git::worktree::Target;
+use rove_proto::ids::TaskId;
+use rove_proto::pb::UpdateRequest;
+use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::Call;
+use crate::model::Task;
+use crate::store::Tx;
+use crate::tasks::{self, tree};
+
+#[derive(Clone)]
+pub(super) struct NewBase {
+    part: usize,
+    /// As the caller named it.
+    name: String,
+    /// What stands for it in this repository.
+    base_ref: String,
+}
+
+pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> Result<Option<NewBase>> {
+    let Some(name) = request.base_branch.clone() else { return Ok(None) };
+    // The machine with the files has changed it, and this record has no base.
+    if request.branch_is_renamed && task.workspace.remote.is_some() {
+        return Ok(None);
+    }
+    tasks::require_own_branch(task)?;
+    let part = tasks::parts_named(task, request.repo.as_deref())?[0];
+    let repo = Repo::open(&call.git().await, &part.checkout.repo).await?;
+    let (base_ref, commit) = match call.caller.target(task.id.as_str(), part.index) {
+        Some(given) if Target::named(&repo, &name).await?.is_some() => (name.clone(), given.commit.clone()),
+        // Only the caller's machine has the branch.
+        Some(given) => (given.commit.clone(), given.commit.clone()),
+        None => Target::chosen(&repo, &name).await.map(|target| (target.base.name, target.base.commit))?,
+    };
+    if [Some(&part.checkout.branch), request.branch.as_ref()].contains(&Some(&base_ref)) {
+        return Err(Error::new(Code::SameBranch, format!("{name} is the task's own branch")).task(&task.id));
+    }
+    if !repo.share_history(&commit, &part.checkout.base_commit).await? {
+        return Err(Error::new(Code::BadRef, format!("{name} shares no history with the task")).task(&task.id));
+    }
+    Ok(Some(NewBase { part: part.index, name, base_ref }))
+}
+
+impl NewBase {
+    /// The tasks that share the folder follow.
+    pub(super) fn write(&self, tx: &mut Tx<'_>, id: &TaskId) -> Result<()> {
+        for task in tx.tasks_where(|task| task.id == *id || tree::shares_folder_of(task, id)) {
+            tx.update_task(&task.id, |task| {
+                task.rebase(self.part, self.base_ref.clone());
+                task.workspace.retarget(self.part, &self.name);
+            })?;
+        }
+        Ok(())
+    }
+}

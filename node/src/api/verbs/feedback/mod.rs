@@ -1,0 +1,3 @@
+//! The verbs of the group `feedback`.
+
+pub(crate) mod feedback;

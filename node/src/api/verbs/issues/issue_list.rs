@@ -1,0 +1,15 @@
+use rove_proto::Result;
+use rove_proto::pb::{self, Backlog};
+
+use super::backlog::root;
+use crate::api::verbs::Call;
+
+pub(crate) async fn list(call: Call, request: pb::IssueListRequest) -> Result<Backlog> {
+    let mut backlog = call.node.store.backlog(root(&call, &request.repo).await?).await?;
+    let wanted = request.search().to_lowercase();
+    backlog.issues.retain(|issue| {
+        (request.status.is_empty() || request.status.contains(&issue.status))
+            && (wanted.is_empty() || [&issue.title, &issue.body].iter().any(|it| it.to_lowercase().contains(&wanted)))
+    });
+    Ok(Backlog { machine: call.machine, ..backlog })
+}

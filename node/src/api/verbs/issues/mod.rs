@@ -1,0 +1,7 @@
+//! The verbs of the group `issues`.
+
+pub(crate) mod backlog;
+pub(crate) mod issue_create;
+pub(crate) mod issue_delete;
+pub(crate) mod issue_list;
+pub(crate) mod issue_update;

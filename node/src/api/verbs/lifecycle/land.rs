@@ -1,0 +1,119 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rove_git::Git;
+use rove_proto::pb::land_reply::Outcome;
+use rove_proto::pb::{LandReply, LandRequest, LandedThere, RemoteBranch, Strategy};
+use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::Call;
+use crate::model::Task;
+use crate::tasks::landing::{self, Afterwards, ExpectedBase, Subject, Terms};
+use crate::tasks::{self, workspace};
+
+const MAX_MESSAGE_CHARS: usize = 20_000;
+/// As short as git makes an id.
+const MIN_COMMIT_DIGITS: usize = 7;
+
+pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> {
+    let mut terms = terms(&request)?;
+    let (node, git, id) = (call.node, call.git().await, request.task_id.as_str().into());
+    let reply = |outcome| LandReply { outcome: Some(outcome) };
+    let remote_branches: Vec<_> = request.remote_branch.iter().chain(&request.remote_branches).cloned().collect();
+    if let Some(onto) = request.onto.as_ref().filter(|_| !request.now && !request.dry_run) {
+        await_receivers(&call, &request.task_id, &remote_branches, onto).await?;
+    }
+    if !remote_branches.is_empty() {
+        return run(&call, &git, Subject::Visitor(&id, &remote_branches), &terms, request.dry_run).await.map(reply);
+    }
+    let mut elsewhere = request.landed_there.clone();
+    elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
+    let needs_rest = !request.now && elsewhere.is_empty();
+    if needs_rest && !request.dry_run {
+        let task = tasks::find(node, &request.task_id)?;
+        tasks::require_own_branch(&task)?;
+        // Without the lock, which the end of a turn needs.
+        landing::await_rest(node, &task, &call.caller).await?;
+    }
+
+    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    if terms.afterwards == Afterwards::Remove && is_called_from(&call, &task).await {
+        terms.afterwards = Afterwards::KeepForCaller;
+    }
+    let busy = match needs_rest {
+        true => landing::require_rest(node, &task, &call.caller, Duration::ZERO).await.err(),
+        false => None,
+    };
+    if let Some(busy) = busy.clone().filter(|_| !request.dry_run) {
+        return Err(busy);
+    }
+    tasks::export_if_sandboxed(&git, &task).await?;
+    if !elsewhere.is_empty() {
+        return landing::follow_up(node, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
+    }
+    let mut outcome = run(&call, &git, Subject::Own(&task), &terms, request.dry_run).await?;
+    if let Outcome::Probe(probe) = &mut outcome {
+        probe.busy = busy.map(|busy| busy.message.clone());
+        probe.warnings.extend(probe.busy.clone());
+        if probe.refusal.is_none() {
+            probe.engine_kept = landing::why_engine_would_stay(node, &git, &task, &terms).await;
+        }
+    }
+    Ok(reply(outcome))
+}
+
+/// The files of a task that has `branch` checked out must not change in its turn, unless it is the one that asks.
+async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch], branch: &str) -> Result<()> {
+    let mut repos: Vec<_> = remote_branches.iter().map(|remote_branch| PathBuf::from(&remote_branch.repo)).collect();
+    if remote_branches.is_empty() {
+        repos.extend(tasks::find(call.node, id)?.parts().iter().map(|part| part.checkout.repo.clone()));
+    }
+    for other in call.node.store.tasks() {
+        let has_branch = other.parts().iter().any(|part| {
+            part.folder().is_some() && part.checkout.branch == branch && repos.contains(&part.checkout.repo)
+        });
+        if has_branch && other.has_own_branch() && other.id.as_str() != id {
+            landing::await_rest(call.node, &other, &call.caller).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &Terms, is_dry: bool) -> Result<Outcome> {
+    match is_dry {
+        true => landing::probe(call.node, git, &call.request, subject, terms).await.map(Outcome::Probe),
+        false => landing::land(call.node, git, &call.request, subject, terms).await.map(Outcome::Landed),
+    }
+}
+
+async fn is_called_from(call: &Call, task: &Task) -> bool {
+    call.own_task().is_some_and(|own| own.id == task.id) || workspace::holds(task, call.caller.cwd.as_deref()).await
+}
+
+fn terms(request: &LandRequest) -> Result<Terms> {
+    let bad = |message: String| Err(Error::usage(Code::BadFlag, "land", message));
+    crate::api::verbs::check_length("land", "message", request.message.as_deref(), MAX_MESSAGE_CHARS)?;
+    if request.message.as_deref().is_some_and(|message| rove_proto::is_blank(message) || message.contains('\0')) {
+        return bad("--message is blank, or holds a NUL".to_owned());
+    }
+    let is_commit = |text: &&String| text.len() >= MIN_COMMIT_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
+    if let Some(unfit) = request.expect_tip.iter().find(|text| !is_commit(text)) {
+        return bad(format!("--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
+    }
+    let expected_bases: Vec<_> = request.expect_base.iter().map(|entry| ExpectedBase::parse(entry)).collect();
+    if let Some(unfit) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
+        return bad(format!("--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
+    }
+    Ok(Terms {
+        strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),
+        afterwards: if request.remove_worktree == Some(false) { Afterwards::Keep } else { Afterwards::Remove },
+        only: request.repo.clone(),
+        delete_branch: request.delete_branch,
+        verified: request.verified,
+        onto: request.onto.clone(),
+        message: request.message.clone(),
+        expected_tips: request.expect_tip.iter().map(|commit| commit.to_ascii_lowercase()).collect(),
+        expected_bases,
+        now: request.now,
+    })
+}

@@ -1,0 +1,9 @@
+//! The verbs of the group `lifecycle`.
+
+pub(crate) mod archive;
+pub(crate) mod archiving;
+pub(crate) mod delete;
+pub(crate) mod land;
+pub(crate) mod publish;
+pub(crate) mod sync;
+pub(crate) mod unarchive;

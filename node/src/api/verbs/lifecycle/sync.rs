@@ -1,0 +1,84 @@
+use std::time::Duration;
+
+use rove_git::{Git, Repo, worktree};
+use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
+use rove_proto::{Code, Result};
+
+use crate::api::verbs::Call;
+use crate::model::{Part, Task};
+use crate::tasks::{self, landing, plan, syncing, workspace};
+
+pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
+    let ((task, _lock), git) = (tasks::lock(call.node, &request.task_id).await?, call.git().await);
+    tasks::require_own_branch(&task)?;
+    let mut parts = tasks::parts_named(&task, request.repo.as_deref())?;
+    // One that has landed and been cleared away has nothing to be kept current.
+    parts.retain(|part| part.folder().is_some());
+    if parts.is_empty() {
+        return Err(tasks::no_worktree(&task));
+    }
+
+    let (mut repos, mut warnings, mut failure) = (Vec::new(), Vec::new(), None);
+    for part in parts {
+        let base_ref = Some(part.checkout.base_ref.clone());
+        let mut row = RepoOutcome { name: part.name.to_owned(), base_ref, ..Default::default() };
+        let outcome = sync_one(&call, &git, &task, part, &mut row).await;
+        if matches!(outcome, Ok(false)) {
+            warnings.extend(other_branch(&git, part).await);
+        }
+        repos.push(match outcome {
+            Ok(current) => RepoOutcome { ok: Some(true), already_current: Some(current), ..row },
+            Err(error) => {
+                let row =
+                    RepoOutcome { ok: Some(false), code: Some(error.code), error: Some(error.message.clone()), ..row };
+                failure.get_or_insert((part.name, error));
+                row
+            }
+        });
+    }
+    let has_merged = repos.iter().any(|repo| repo.already_current == Some(false));
+    if has_merged
+        && !workspace::holds(&task, call.caller.cwd.as_deref()).await
+        && let Err(busy) = landing::require_rest(call.node, &task, &call.caller, Duration::ZERO).await
+    {
+        warnings.push(format!("{}, and its files have changed under it", busy.message));
+    }
+    let (already_current, has_several) =
+        (repos.iter().all(RepoOutcome::already_current), !task.workspace.extras.is_empty());
+    let base_ref = repos[0].base_ref().to_owned();
+    repos.retain(|_| has_several);
+    match failure {
+        None => Ok(SyncReply { base_ref, already_current, repos, warnings }),
+        Some((name, error)) => Err(error
+            .task(&task.id)
+            .with(|error| (error.repos, error.failed_repo) = (repos, has_several.then(|| name.into())))),
+    }
+}
+
+/// Where the recorded base is gone, or is a commit and so never moves, the branch that is merged takes its place.
+async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut RepoOutcome) -> Result<bool> {
+    let repo = Repo::open(git, &part.checkout.repo).await?;
+    let given = call.caller.target(task.id.as_str(), part.index);
+    let target = plan::target(call.node, &repo, task, part, given).await?;
+    row.base_ref = Some(target.base.name.clone());
+    let base = syncing::with_earlier_squash(&repo, task, part, target.base.clone()).await?;
+    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &base).await;
+    let has_merged =
+        outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
+    let is_new_base = match target.is_successor {
+        // Otherwise `land` could no longer tell that it would take a deleted base's work along.
+        true => !worktree::lacks_changes_of(&repo, &target.commit, &part.checkout.base_commit).await,
+        false => has_merged,
+    };
+    if given.is_none() && target.base.name != part.checkout.base_ref && is_new_base {
+        let index = part.index;
+        call.node.store.update_task(&task.id, move |task| task.rebase(index, target.base.name)).await?;
+    }
+    outcome
+}
+
+async fn other_branch(git: &Git, part: Part<'_>) -> Option<String> {
+    let repo = Repo::open(git, &part.checkout.repo).await.ok()?;
+    let (_, head) = worktree::tips(&repo, &repo, part.checkout).await;
+    Some(format!("the worktree is on {}, which got the merge in place of {}", head?, part.checkout.branch))
+}

@@ -1,0 +1,9 @@
+use rove_proto::Result;
+use rove_proto::pb::{ArchiveReply, UnarchiveRequest};
+
+use super::archiving::mark;
+use crate::api::verbs::Call;
+
+pub(crate) async fn unarchive(Call { node, .. }: Call, request: UnarchiveRequest) -> Result<ArchiveReply> {
+    mark(node, request.task_id, false).await
+}

@@ -1,0 +1,160 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use rove_git::{Git, Repo, worktree};
+use rove_proto::pb::{self, CollectReply, CollectRequest};
+use rove_proto::{Code, Error, Result};
+use tokio::sync::OnceCell;
+
+use crate::api::verbs::Call;
+use crate::model::{Part, Task, Verdict};
+use crate::tasks::host::Inventory;
+use crate::tasks::plan::PartPlan;
+use crate::tasks::{landed, verification, view};
+
+/// Tasks measured at once. Each runs a few git processes.
+const PARALLELISM: usize = 8;
+
+/// Opens each repository once, however many attempts are in it.
+struct Repos {
+    git: Git,
+    opened: HashMap<PathBuf, OnceCell<Option<Repo>>>,
+}
+
+impl Repos {
+    fn of(git: Git, tasks: &[Arc<Task>]) -> Self {
+        let roots = tasks.iter().flat_map(|task| task.parts()).map(|part| part.checkout.repo.clone());
+        Self { git, opened: roots.map(|root| (root, OnceCell::new())).collect() }
+    }
+
+    async fn open(&self, part: Part<'_>) -> Option<&Repo> {
+        let root = &part.checkout.repo;
+        self.opened.get(root)?.get_or_init(|| async { Repo::open(&self.git, root).await.ok() }).await.as_ref()
+    }
+}
+
+pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<CollectReply> {
+    let store = &call.node.store;
+    let mut tasks = match (&request.task_ids[..], &request.group, &request.repo) {
+        ([], None, None) => {
+            return Err(Error::usage(Code::MissingTarget, "collect", "collect needs --task-ids, --group or --repo"));
+        }
+        ([], Some(group), _) => store.group(group)?,
+        ([], None, Some(_)) => store.tasks(),
+        (ids, ..) => ids.iter().map(|id| store.task(id)).collect::<Result<_>>()?,
+    };
+    if let Some(group) = &request.group {
+        tasks.retain(|task| task.group.as_ref().is_some_and(|own| own.as_str() == group));
+        if tasks.is_empty() {
+            let message = format!("none of --task-ids is in the group {group}");
+            return Err(Error::new(Code::TaskNotFound, message).next(["api", "list"]));
+        }
+    }
+    let unresolvable_repos = match &request.repo {
+        Some(repo) => {
+            let (project, mut listed) = (call.project(repo).await?, tasks.clone());
+            let unresolvable = project.retain(&mut listed).await;
+            // A task has work in each of its repositories, though it is listed under the first.
+            let works_in = |task: &Task| task.workspace.extras.iter().any(|extra| extra.checkout.repo == project.root);
+            tasks.retain(|task| task.project() == project.root || works_in(task));
+            unresolvable
+        }
+        None => Vec::new(),
+    };
+
+    let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
+    let (git, sessions) = tokio::join!(call.git(), call.node.host.inventory(&ids));
+    let (sessions, repos) = (sessions.ok(), Repos::of(git, &tasks));
+    let attempts: Vec<_> =
+        tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
+    let tasks = stream::iter(attempts).buffered(PARALLELISM).collect().await;
+    Ok(CollectReply { tasks, unresolvable_repos, ..Default::default() })
+}
+
+async fn attempt(
+    call: &Call,
+    request: &CollectRequest,
+    opened: &Repos,
+    sessions: Option<&Inventory>,
+    task: Arc<Task>,
+) -> pb::Attempt {
+    let task = landed::refreshed(call.node, task).await;
+    let parts = task.parts();
+    let repos =
+        join_all(parts.iter().map(|part| measure(call, opened, &task, *part, request.conflicts)).collect::<Vec<_>>());
+    let (repos, liveness) = tokio::join!(repos, view::liveness(call.node, &task, sessions));
+    let (mut repos, plans): (Vec<_>, Vec<_>) = repos.into_iter().unzip();
+    let verdict = verdict(&opened.git, &task, &plans).await;
+    let first = if repos.len() > 1 { repos[0].clone() } else { repos.remove(0) };
+    let row = view::task(call.node, &task, call.machine.as_deref());
+    pb::Attempt {
+        pr_status: row.rolled_up_pull().cloned(),
+        task_id: row.id,
+        title: row.title,
+        branch: row.branch,
+        worktree_path: row.worktree_path,
+        vendor: row.vendor,
+        status: row.status,
+        group_id: row.group_id,
+        report: row.report,
+        dispatcher: row.dispatcher,
+        running: liveness.running,
+        activity: liveness.activity,
+        tabs: liveness.tabs,
+        changes: first.changes,
+        base: first.base,
+        conflicts: first.conflicts,
+        verdict,
+        repos,
+        runnability: Some(liveness.runnability),
+        machine: row.machine,
+        workspace_on: row.workspace_on,
+        remote_path: None,
+        landed: row.landed.filter(|_| plans.iter().flatten().all(|planned| planned.plan.is_empty())),
+    }
+}
+
+async fn measure(
+    call: &Call,
+    opened: &Repos,
+    task: &Task,
+    part: Part<'_>,
+    wants_conflicts: bool,
+) -> (pb::RepoAttempt, Option<PartPlan>) {
+    let changes = async { worktree::changes(&opened.git, part.folder()?).await };
+    let committed = async {
+        let repo = opened.open(part).await.filter(|_| task.has_base())?;
+        Some(match PartPlan::new(call.node, repo, task, part, &call.caller).await {
+            Ok(planned) => (planned.measure().await, Some(planned)),
+            Err(cause) => (pb::Base { warnings: vec![cause.message.clone()], ..Default::default() }, None),
+        })
+    };
+    let (changes, committed) = tokio::join!(changes, committed);
+    let (base, planned) = committed.unwrap_or_default();
+    let conflicts = planned.as_ref().map(|planned| planned.plan.conflicts.clone().unwrap_or_default());
+    let attempt = pb::RepoAttempt {
+        name: part.name.to_owned(),
+        branch: part.checkout.branch.clone(),
+        worktree_path: part.folder().map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default(),
+        changes,
+        base: Some(base),
+        conflicts: wants_conflicts.then(|| pb::Conflicts { files: conflicts.map(|names| pb::Names { names }) }),
+    };
+    (attempt, planned)
+}
+
+async fn verdict(git: &Git, task: &Task, plans: &[Option<PartPlan>]) -> Option<pb::LastVerify> {
+    let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
+    let Verdict { passed, commits, dirty, commands, at } = task.verdict.clone()?;
+    Some(pb::LastVerify {
+        passed,
+        commit: commits[0].clone().unwrap_or_default(),
+        commands,
+        at: rove_proto::time::iso(at),
+        dirty,
+        stale,
+    })
+}

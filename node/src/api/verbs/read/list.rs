@@ -1,0 +1,25 @@
+use rove_proto::Result;
+use rove_proto::pb::{self, ListReply, ListRequest};
+
+use crate::api::verbs::Call;
+use crate::tasks::view;
+
+pub(crate) async fn list(call: Call, request: ListRequest) -> Result<ListReply> {
+    let mut tasks = call.node.store.tasks();
+    let unresolvable_repos = match &request.repo {
+        Some(repo) => call.retain_in_repo(&mut tasks, repo).await?,
+        None => Vec::new(),
+    };
+    tasks.retain(|task| request.selects(task.status.into(), task.archived));
+
+    let wants_activity = !request.activity.is_empty() || request.fields.iter().any(|key| key == "activity");
+    let rows = tasks.iter().map(|task| {
+        let tabs = if wants_activity { call.node.store.tabs(&task.id) } else { Vec::new() };
+        let activity = view::latest_activity(&tabs).map(view::activity);
+        pb::Task { activity, ..view::task(call.node, task, call.machine.as_deref()) }
+    });
+    let matches = |row: &pb::Task| {
+        request.activity.is_empty() || row.activity.as_ref().is_some_and(|now| request.activity.contains(&now.state))
+    };
+    Ok(ListReply { tasks: rows.filter(matches).collect(), unresolvable_repos, ..Default::default() })
+}

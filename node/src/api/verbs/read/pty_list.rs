@@ -1,0 +1,41 @@
+use rove_proto::pb::{self, PtyListReply, PtyListRequest, Stage};
+use rove_proto::{Result, blocking};
+use rove_runtime::Home;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::tasks::host::Host;
+use crate::tasks::view;
+
+pub(crate) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListReply> {
+    let Ok(Some(list)) = Host::new(&home).list(Vec::new()).await else { return Ok(PtyListReply::default()) };
+    let session = |info: pb::SessionInfo| pb::PtySession {
+        alive: info.stage() != Stage::Ended,
+        exit: view::exit(&info),
+        key: info.key,
+        pid: info.pid,
+        command: info.shown_command,
+        title: info.title,
+        total_bytes: info.total_bytes,
+        parked: false,
+        parked_screen_bytes: 0,
+        generation: info.generation,
+        machine: None,
+    };
+    Ok(PtyListReply {
+        pid: Some(list.pid),
+        unreachable: Vec::new(),
+        rss_bytes: blocking(move || Ok(resident_bytes(Pid::from_u32(list.pid)))).await?,
+        stats: Some(pb::PtyStats { ring_bytes: list.ring_bytes, ring_capacity_bytes: list.ring_capacity_bytes }),
+        sessions: Some(pb::PtySessions { sessions: list.sessions.into_iter().map(session).collect() }),
+    })
+}
+
+fn resident_bytes(pid: Pid) -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let _ = system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[pid]),
+        true,
+        ProcessRefreshKind::nothing().with_memory(),
+    );
+    Some(system.process(pid)?.memory())
+}

@@ -1,0 +1,46 @@
+use rove_git::Repo;
+use rove_git::github::{Gh, Refusal, Remotes, lookup, reviews};
+use rove_proto::Result;
+use rove_proto::pb::{ReviewCommentsReply, ReviewCommentsRequest, Unavailable};
+
+use crate::api::verbs::Call;
+use crate::features::pull_requests;
+use crate::model::Task;
+use crate::tasks;
+
+pub(crate) async fn review_comments(call: Call, request: ReviewCommentsRequest) -> Result<ReviewCommentsReply> {
+    let mut task = Task::clone(&*tasks::find(call.node, &request.task_id)?);
+    // A folder of the user's has no branch on record.
+    if task.checkout().branch.is_empty()
+        && let Ok(repo) = Repo::open(&call.git().await, &task.checkout().path).await
+    {
+        task.checkout_mut().branch = repo.head().await?.branch.unwrap_or_default();
+    }
+    let pr_number = task.supervision.pulls.of_parts.get(&0).map(|pull| pull.number);
+    let mut reply = ReviewCommentsReply { task_id: request.task_id, pr_number, ..Default::default() };
+    if let Err(refusal) = fill(&call, &task, &mut reply).await {
+        reply.unavailable = Some(Unavailable { reason: refusal.name().to_owned(), detail: refusal.to_string() });
+    }
+    Ok(reply)
+}
+
+/// Asks for the pull request afresh, since it may have been opened a moment ago.
+async fn fill(call: &Call, task: &Task, reply: &mut ReviewCommentsReply) -> Result<(), Refusal> {
+    let (part, gh) = (task.parts()[0], Gh::in_repo(call.environment().await, "/".as_ref()));
+    let remotes = match Remotes::of(&part.checkout.repo).await {
+        _ if part.checkout.branch.is_empty() => None,
+        None => return Err(Refusal::Failed(format!("cannot read the remotes of {}", part.checkout.repo.display()))),
+        remotes => remotes,
+    };
+    if let Some((remotes, place)) = remotes.and_then(|remotes| remotes.base().map(|place| (remotes, place)))
+        && let Some(pull) =
+            lookup::statuses(&gh, &place, &[pull_requests::of_branch(task, part, &remotes)]).await?.pop().flatten()
+    {
+        reply.pr_number = Some(pull.number);
+        let (threads, total) = reviews::unresolved(&gh, &place, pull.number).await?;
+        (reply.threads, reply.total_unresolved) = (threads, Some(total));
+    } else {
+        (reply.pr_number, reply.total_unresolved) = (None, Some(0));
+    }
+    Ok(())
+}

@@ -1,0 +1,147 @@
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{fs, io};
+
+use rove_engines::Protocol;
+use rove_engines::history::Query;
+use rove_os::Environment;
+use rove_proto::ids::{TabId, TaskId};
+use rove_proto::pb::{self, SearchReply, SearchRequest, TaskKind};
+use rove_proto::{Code, Error, Result, blocking};
+
+use crate::api::verbs::{Call, check_length};
+use crate::model::{Backend, Tab, TabKey, Task};
+
+const MAX_QUERY_CHARS: usize = 1000;
+const MATCHES_PER_CONVERSATION: usize = 3;
+const TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// A conversation, and the task that it is credited to.
+struct Source {
+    task: TaskId,
+    tab: Option<TabId>,
+    protocol: Protocol,
+}
+
+/// By the real path of the transcript.
+type Sources = BTreeMap<PathBuf, Source>;
+
+/// This machine's part, which the hub merges with the others.
+pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchReply> {
+    let (store, bad) = (&call.node.store, |message| Error::usage(Code::BadFlag, "search", message));
+    check_length("search", "query", Some(&request.query), MAX_QUERY_CHARS)?;
+    if rove_proto::is_blank(&request.query) {
+        return Err(bad("the query is blank".to_owned()));
+    }
+    let all = store.tasks();
+    let mut tasks = all.clone();
+    let unresolvable_repos = match &request.repo {
+        Some(repo) => call.retain_in_repo(&mut tasks, repo).await?,
+        None => Vec::new(),
+    };
+    let unsupported = tasks.iter().filter(|task| is_unsupported(task, &store.tabs(&task.id)));
+    let mut skipped: BTreeSet<_> = unsupported.map(|task| (task.id.clone(), "engine-unsupported")).collect();
+
+    let mut pinned: Vec<_> =
+        store.all_pinned().await?.into_iter().map(|it| (it.tab, it.protocol, it.transcript)).collect();
+    let current = |tab: Tab| tab.conversation.and_then(|it| Some((tab.key, it.protocol, it.transcript?)));
+    pinned.extend(all.iter().flat_map(|task| store.tabs(&task.id)).filter_map(current));
+    let (environment, machine) = (call.environment().await, call.machine);
+
+    blocking(move || {
+        let query = Query::new(&request.query).map_err(|cause| bad(format!("cannot search for that: {cause}")))?;
+        let began = Instant::now();
+        let mut sources = unpinned(&all, &tasks, &environment, began + TIMEOUT / 3);
+        let mut reply =
+            SearchReply { truncated: began.elapsed() >= TIMEOUT / 3, unresolvable_repos, ..Default::default() };
+        for (TabKey { task, tab }, protocol, transcript) in pinned {
+            sources.insert(real(&transcript), Source { task, tab: Some(tab), protocol });
+        }
+
+        let mut newest_first: Vec<_> = sources.into_iter().map(|(file, it)| (written_at(&file), file, it)).collect();
+        newest_first.sort_by_key(|(at, ..)| Reverse(*at));
+        for (written_at, file, source) in newest_first {
+            let task = tasks.iter().find(|task| task.id == source.task);
+            let Some((task, format)) = task.zip(source.protocol.facts().history) else { continue };
+            let found = match query.find(&file, format, MATCHES_PER_CONVERSATION, began + TIMEOUT) {
+                Ok(found) => found,
+                Err(cause) => {
+                    // There is no transcript before the first prompt.
+                    skipped.extend(
+                        (cause.kind() != io::ErrorKind::NotFound).then_some((source.task, "history-unreadable")),
+                    );
+                    continue;
+                }
+            };
+            reply.matches.extend(found.hits.into_iter().map(|hit| pb::SearchMatch {
+                task_id: task.id.to_string(),
+                title: task.title.clone(),
+                tab_id: source.tab.as_ref().map(ToString::to_string),
+                role: hit.role.into(),
+                at: hit.at,
+                snippet: hit.snippet,
+                machine: machine.clone(),
+                written_at,
+            }));
+            reply.truncated |= found.may_have_missed;
+            if found.ran_out_of_time || reply.matches.len() > request.most_matches() {
+                reply.truncated = true;
+                break;
+            }
+        }
+        reply.matches.truncate(request.most_matches());
+        reply.skipped.extend(skipped.into_iter().map(|(task, reason)| pb::UnsearchedTask {
+            task_id: task.to_string(),
+            reason: reason.to_owned(),
+            machine: machine.clone(),
+        }));
+        Ok(SearchReply { query: request.query, ..reply })
+    })
+    .await
+}
+
+/// Whether an engine whose conversation cannot be read has run in it, or is the one that would.
+fn is_unsupported(task: &Task, tabs: &[Tab]) -> bool {
+    let mut protocols: Vec<_> = tabs.iter().filter_map(|tab| Some(tab.run.as_ref()?.protocol)).collect();
+    protocols.extend((protocols.is_empty() && task.kind != TaskKind::Main).then_some(task.engine.protocol));
+    protocols.iter().any(|protocol| protocol.facts().history.is_none())
+}
+
+/// Conversations that were held in a folder where just one task works, and that one is `wanted`.
+fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, deadline: Instant) -> Sources {
+    let mut workers = BTreeMap::<_, Vec<_>>::new();
+    for task in all {
+        workers.entry(real(&task.working_dir())).or_default().push(task);
+    }
+    let wanted: BTreeSet<_> = wanted.iter().map(|task| &task.id).collect();
+    workers.retain(|_, tasks| matches!(&tasks[..], [only] if wanted.contains(&only.id)));
+    let folders: Vec<_> = workers.keys().cloned().collect();
+
+    let mut sources = Sources::new();
+    for protocol in Protocol::named().filter(|_| !folders.is_empty()) {
+        let Some(records) = protocol.adapter().records() else { continue };
+        for held in (records.held_in)(environment, &folders, deadline) {
+            let Some(task) = workers.get(&held.folder).and_then(|tasks| tasks.first()) else { continue };
+            // A deleted task's worktree may have had the same path.
+            if task.workspace.backend == Backend::Dir || written_at(&held.transcript) >= task.created_at {
+                sources.insert(real(&held.transcript), Source { task: task.id.clone(), tab: None, protocol });
+            }
+        }
+    }
+    sources
+}
+
+fn real(path: &Path) -> PathBuf {
+    fs::canonicalize(path)
+        .ok()
+        .filter(|_| rove_os::sandbox::Site::of(path).is_none())
+        .unwrap_or_else(|| path.to_owned())
+}
+
+fn written_at(file: &Path) -> i64 {
+    let modified = fs::metadata(file).and_then(|metadata| metadata.modified()).ok();
+    modified.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).map_or(0, |age| age.as_millis() as i64)
+}

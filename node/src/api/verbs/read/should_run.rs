@@ -1,0 +1,38 @@
+use rove_proto::ids::TabId;
+use rove_proto::pb::{Runnability, ShouldRunReply, ShouldRunRequest};
+use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::{Call, tab_not_found};
+use crate::model::TabKey;
+use crate::model::supervision::Scope;
+use crate::tasks::session;
+
+pub(crate) async fn should_run(Call { node, .. }: Call, request: ShouldRunRequest) -> Result<ShouldRunReply> {
+    let scope = scope("should-run", request.tab.as_deref())?;
+    let verdict = match (node.store.task(&request.task_id), &scope) {
+        (Err(_), _) => task_missing(),
+        (Ok(task), Scope::Tab(tab))
+            if node.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() =>
+        {
+            return Err(tab_not_found(&task, tab.as_str()));
+        }
+        (Ok(task), _) => session::runnability(node, &task, &scope),
+    };
+    Ok(ShouldRunReply { verdict: Some(verdict) })
+}
+
+/// Reads a `--tab` that may be `new`.
+pub(crate) fn scope(verb: &str, tab: Option<&str>) -> Result<Scope> {
+    match tab {
+        None => Ok(Scope::WholeTask),
+        Some("new") => Ok(Scope::NewTab),
+        Some(tab) if TabId::is_valid(tab) => Ok(Scope::Tab(tab.into())),
+        Some(tab) => {
+            Err(Error::usage(Code::BadTab, verb, format!("--tab takes `new` or an id such as tab-1, not {tab:?}")))
+        }
+    }
+}
+
+pub(crate) fn task_missing() -> Runnability {
+    Runnability { reason: Some("task-missing".into()), ..Default::default() }
+}

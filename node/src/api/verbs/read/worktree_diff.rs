@@ -1,0 +1,23 @@
+use rove_proto::{Result, pb};
+
+use super::worktree_views::Viewed;
+use crate::api::verbs::Call;
+use crate::tasks;
+
+pub(crate) async fn diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
+    let (task, mut repos) = (tasks::find(call.node, &request.task_id)?, Vec::new());
+    for part in tasks::parts_named(&task, request.repo.as_deref())? {
+        let viewed = Viewed::new(task.clone(), part.index).await;
+        let diff = viewed.diff(&call).await?;
+        if repos.is_empty() && diff.tip.is_none() {
+            viewed.folder()?;
+        }
+        repos.push(diff);
+    }
+    let first = if repos.len() > 1 { repos[0].clone() } else { repos.remove(0) };
+    let pb::RepoDiff { base, files, truncated, tip, base_tip, conflicts, upstream, mut warnings, .. } = first;
+    for other in repos.iter().skip(1).filter(|other| !other.files.is_empty()) {
+        warnings.push(format!("{} has changes too, which are listed in `repos`", other.name));
+    }
+    Ok(pb::WorktreeDiffReply { base, files, truncated, tip, base_tip, conflicts, upstream, warnings, repos })
+}

@@ -1,0 +1,26 @@
+use rove_git::Repo;
+use rove_git::worktree::{self, sandboxed};
+use rove_proto::pb::{self, ExportBranchReply, ExportBranchRequest};
+use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::Call;
+use crate::tasks;
+
+pub(crate) async fn export_branch(call: Call, request: ExportBranchRequest) -> Result<ExportBranchReply> {
+    let task = tasks::find(call.node, &request.task_id)?;
+    if task.site().is_none() {
+        let message = "the task has no sandbox, so its branch is in the repository already";
+        return Err(Error::new(Code::ExportUnsupported, message).task(&task.id));
+    }
+    let (owner, _lock) = tasks::lock(call.node, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str()).await?;
+    let (git, checkout) = (call.git().await, owner.checkout());
+    let (repo, folder) =
+        (Repo::open(&git, &checkout.repo).await?, owner.folder().ok_or_else(|| tasks::no_worktree(&owner))?);
+    let commit = sandboxed::export(&repo, checkout).await.map_err(|error| error.task(&task.id))?;
+    let mut warnings: Vec<_> = worktree::strayed(&repo, checkout, true).await.into_iter().collect();
+    if worktree::changes(&git, folder).await.is_some_and(|changes| changes != pb::Changes::default()) {
+        warnings.push("the sandbox has uncommitted changes, which stay there".to_owned());
+    }
+    let (workspace_task_id, branch) = (owner.id.to_string(), checkout.branch.clone());
+    Ok(ExportBranchReply { task_id: request.task_id, workspace_task_id, branch, commit, warnings })
+}

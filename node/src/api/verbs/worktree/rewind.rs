@@ -1,0 +1,56 @@
+use rove_git::Repo;
+use rove_git::worktree::{self, checkpoint};
+use rove_proto::{Code, Result, pb};
+
+use crate::api::verbs::Call;
+use crate::tasks::requests::Operation;
+use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::{self, checkpoints, tree};
+
+pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb::RewindReply> {
+    let (node, git) = (call.node, call.git().await);
+    let earlier = node.store.journalled::<Operation>(&call.request.id).await?;
+    if earlier.is_some() {
+        rove_git::repo::wait_for_orphans(&node.git_fence()).await;
+    }
+    let (owner, _lock) = tasks::lock(node, checkpoints::owner_of(node, &request.task_id)?.id.as_str()).await?;
+    let history = checkpoints::open(node, &git, &request.task_id).await?;
+    let checkouts = history.checkouts()?;
+    if !request.force {
+        let at_rest = rest::require(node, &tree::inhabitants(node, &owner), Rest::default()).await;
+        at_rest.map_err(|busy| busy.hint("Interrupt it first, or pass --force."))?;
+    }
+    let first_undo = match earlier {
+        Some(Operation::Rewind { undo }) => Some(undo),
+        _ => None,
+    };
+    let note = |undo| {
+        let (own, id, undo) = (call.request.clone(), owner.id.clone(), first_undo.unwrap_or(undo));
+        node.store.write(move |tx| {
+            tx.journal(&own, &Operation::Rewind { undo })?;
+            tx.update_task(&id, |task| task.workspace.rewinds += 1).map(drop)
+        })
+    };
+    let rewound = worktree::rewind(&git, &checkouts, &owner.id, request.to.unsigned_abs(), note).await;
+    let rewound = rewound.map_err(|error| match error.task(&request.task_id) {
+        error if error.code() == Code::CheckpointNotFound => {
+            error.next(["api", "checkpoint-list", "--task-id", &request.task_id])
+        }
+        error => error,
+    })?;
+    let mut undo = rewound.undo;
+    // What this try has saved is the half-rewound files of the one that a crash cut short.
+    if let Some(n) = first_undo {
+        let repo = owner.checkout().holder(&Repo::open(&git, &owner.checkout().repo).await?).await?;
+        undo = checkpoint::list(&repo, &owner.id).await?.into_iter().find(|it| it.n == n).unwrap_or(undo);
+    }
+    Ok(pb::RewindReply {
+        task_id: request.task_id,
+        workspace_task_id: owner.id.to_string(),
+        target: Some(rewound.target),
+        undo: Some(undo),
+        warnings: rewound.warnings,
+        uncaptured: rewound.uncaptured,
+        salvaged: rewound.salvaged,
+    })
+}

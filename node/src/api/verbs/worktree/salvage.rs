@@ -1,0 +1,76 @@
+//! `salvage-list`, `salvage-restore` and `salvage-drop`, for this machine.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use rove_git::Git;
+use rove_git::worktree::salvage::kept::{self, Form, Found, Kept};
+use rove_proto::{Error, Result};
+use rove_runtime::Settings;
+use sha2::{Digest, Sha256};
+
+use crate::api::verbs::Call;
+use crate::tasks::{repos, worktree_root};
+
+/// All there is, or with `repo` what came from that checkout, which Rove need not know.
+pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
+    let (node, settings) = (call.node, Settings::read(&call.node.home).await?);
+    let only = match repo {
+        Some(repo) => Some(call.project(repo).await?.root),
+        None => None,
+    };
+    let mut repos = repos::known_roots(node, &settings)?;
+    for task in node.store.tasks() {
+        repos.extend(task.parts().iter().map(|part| part.checkout.repo.clone()));
+    }
+    // A task may stand for a plain folder, or for files on another machine.
+    let mut checkouts: BTreeSet<PathBuf> = only.iter().cloned().collect();
+    for root in repos {
+        if tokio::fs::try_exists(root.join(".git")).await.unwrap_or(true) {
+            checkouts.insert(root);
+        }
+    }
+    let user_home = node.environment(&[]).await.home();
+    let roots = checkouts.iter().filter_map(|repo| worktree_root::root(&node.home, &settings, repo, &user_home).ok());
+    let roots = roots.chain([node.home.state("worktrees")]).collect();
+    let mut found = kept::find(git, checkouts, roots).await?;
+    let renamed = repos::renamed::new_paths(node).await?;
+    found.unreadable.retain(|root| !renamed.contains_key(&PathBuf::from(root)));
+    for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+        if let Some(new) = renamed.get(root) {
+            root.clone_from(new);
+        }
+    }
+    // A folder's label has the path that its repository had at the time.
+    let renames = repos::renamed::new_paths(node).await?;
+    for repo in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+        if let Some(now) = renames.get(repo.as_path()) {
+            repo.clone_from(now);
+        }
+    }
+    found.kept.retain(|kept| only.is_none() || kept.repo == only);
+    Ok(found)
+}
+
+pub(crate) async fn find_one(call: &Call, git: &Git, id: &str, repo: Option<&str>) -> Result<Kept> {
+    let mut matching = find(call, git, repo).await?.kept;
+    matching.retain(|kept| answers_to(call, kept, id));
+    match matching.pop() {
+        Some(kept) if matching.is_empty() => Ok(kept),
+        Some(_) => Err(Error::salvage_is_ambiguous(id)),
+        None => Err(Error::salvage_not_found(id)),
+    }
+}
+
+pub(crate) fn answers_to(call: &Call, kept: &Kept, id: &str) -> bool {
+    kept.name == id || id_of(call, kept) == id
+}
+
+/// Two repositories, or two machines, may have salvage of one name.
+pub(crate) fn id_of(call: &Call, kept: &Kept) -> String {
+    let repo = match &kept.form {
+        Form::Ref { repo, .. } => repo.common_dir().to_string_lossy(),
+        Form::Folder(_) | Form::File(_) => "".into(),
+    };
+    hex::encode(&Sha256::digest([call.node.store.node_id().as_str(), &repo, &kept.name].join("\0"))[..6])
+}

@@ -1,0 +1,38 @@
+use futures_util::{StreamExt, stream};
+use rove_git::worktree::salvage::kept::{Form, Found, Kept};
+use rove_proto::pb::{self, SalvageKind};
+use rove_proto::{Result, time};
+
+use super::salvage::{answers_to, find, id_of};
+use crate::api::verbs::Call;
+
+const PARALLELISM: usize = 8;
+
+pub(crate) async fn list(call: Call, request: pb::SalvageListRequest) -> Result<pb::SalvageListReply> {
+    let git = call.git().await;
+    let Found { mut kept, unreadable } = find(&call, &git, request.repo.as_deref()).await?;
+    if let Some(id) = &request.id {
+        kept.retain(|kept| answers_to(&call, kept, id));
+    }
+    let rows: Vec<_> = kept.iter().map(|kept| row(&call, kept, request.id.is_none())).collect();
+    let salvage = stream::iter(rows).buffered(PARALLELISM).collect().await;
+    Ok(pb::SalvageListReply { salvage, unreadable, ..Default::default() })
+}
+
+async fn row(call: &Call, kept: &Kept, with_size: bool) -> pb::Salvage {
+    let kind = match kept.form {
+        Form::Ref { .. } => SalvageKind::Ref,
+        Form::Folder(_) => SalvageKind::Folder,
+        Form::File(_) => SalvageKind::File,
+    };
+    pb::Salvage {
+        id: id_of(call, kept),
+        name: kept.name.clone(),
+        kind: kind.into(),
+        machine: call.machine.clone(),
+        repo: kept.repo.as_ref().map(|repo| repo.to_string_lossy().into_owned()),
+        branch: kept.branch.clone(),
+        at: time::iso(kept.at),
+        bytes: if with_size { kept.bytes().await } else { None },
+    }
+}

@@ -1,0 +1,50 @@
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
+use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::Call;
+use crate::tasks::verification;
+
+const DEFAULT_TIMEOUT_MS: u32 = 600_000;
+
+pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyReply> {
+    let usage = |code, message| Err(Error::usage(code, "verify", message));
+    let tasks = match (&request.task_id, &request.group) {
+        _ if request.command.iter().any(|line| rove_proto::is_blank(line)) => {
+            return usage(Code::BadFlag, "a --command is blank");
+        }
+        (Some(id), None) => vec![call.node.store.task(id)?],
+        (None, Some(group)) => call.node.store.group(group)?,
+        (None, None) => return usage(Code::MissingFlag, "verify needs --task-id or --group"),
+        (Some(_), Some(_)) => return usage(Code::BadFlag, "give only one of --task-id and --group"),
+    };
+    let limit = Duration::from_millis(request.timeout.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into());
+    let environment = call.environment().await;
+    let git = call.node.git_in(&environment);
+    let trials = tasks.iter().map(|task| async {
+        let (node, commands, show) = (call.node, &request.command, &|_: &str, _: &[u8]| {});
+        let trial = match task.is_delegated() && task.folder().is_some() {
+            true => {
+                crate::features::delegation::verify::verify_commit(node, &environment, task, commands, limit, show)
+                    .await?
+                    .0
+            }
+            false => verification::verify(node, &environment, task.id.as_str(), commands, limit, show).await?,
+        };
+        Ok::<_, Error>(verification::with_plan(node, &git, &call.caller, trial).await)
+    });
+    let mut results = Vec::new();
+    for (task, trial) in tasks.iter().zip(join_all(trials.collect::<Vec<_>>()).await) {
+        let trial = match trial {
+            Err(error) if request.group.is_some() => {
+                VerifyResult { task_id: task.id.to_string(), error: Some(error.message.clone()), ..Default::default() }
+            }
+            trial => trial?,
+        };
+        results.push(VerifyResult { machine: call.machine.clone(), ..trial });
+    }
+    results.sort_by_key(VerifyResult::rank);
+    Ok(VerifyReply { results, unreachable: Vec::new() })
+}

@@ -1,0 +1,69 @@
+//! Copies a task that has ended to a folder, where it outlasts the store's record.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use rove_proto::masking::Secrets;
+use rove_proto::{Result, blocking, json, time};
+use rove_runtime::{Settings, audit, settings};
+use serde_json::{Value, json};
+
+use super::{Next, view};
+use crate::Node;
+use crate::model::delegation::Delegation;
+use crate::tasks::sandbox::provider::secrets;
+
+const OF_SUMMARY: [&str; 9] = ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
+
+/// A folder that cannot be written is audited, and changes nothing about the task.
+pub(super) async fn write(node: &Node, delegation: &Delegation) -> Result<Next> {
+    let (task, secrets) = (&delegation.task, secrets(node).await);
+    let shown = |value| masked(json::snake_case(value), &secrets);
+    let result = shown(json::value(&view::result(node, delegation, None).await?));
+    let events = node.store.delegation_events(task, 0).await?;
+    let events: String = events.iter().map(|event| format!("{}\n", shown(json::value(event)))).collect();
+    let mut summary: Value = OF_SUMMARY.iter().map(|key| (*key, result[key].clone())).collect();
+    let status = view::status(node, delegation, None);
+    summary["reason"] = result["error"]["reason"].clone();
+    (summary["created_at"], summary["ended_at"]) = (json!(status.created_at), json!(status.ended_at));
+    audit::record(&node.home, "task_summary", summary.clone()).await;
+
+    // Settings that cannot be read are no reason to keep no archive.
+    let root = Settings::read_unattended(&node.home, settings::ARCHIVE_DIR).await;
+    let (root, user_home) = (root.unwrap_or_else(|| node.home.state("archive")), node.environment(&[]).await.home());
+    let root = user_home.join(root.strip_prefix("~").unwrap_or(&root));
+    let folder = root.join("tasks").join(status.created_at[..7].replace('-', "/")).join(task.as_str());
+    // The summary goes last, so that whoever finds it finds all three.
+    let files = [
+        ("events.jsonl", events),
+        ("result.json", format!("{result:#}\n")),
+        ("summary.json", format!("{summary:#}\n")),
+    ];
+    let place = folder.clone();
+    let written = blocking(move || Ok(files.iter().try_for_each(|(name, text)| save(&place, name, text)))).await?;
+    let detail = json!({"task_id": task, "folder": folder, "error": written.as_ref().err().map(ToString::to_string)});
+    audit::record(&node.home, if written.is_ok() { "archived" } else { "archive_failed" }, detail).await;
+    node.store
+        .change_delegation(task, |it, _| {
+            it.archived_at = Some(time::now());
+            Ok(Next::Never)
+        })
+        .await
+}
+
+fn masked(value: Value, secrets: &Secrets) -> Value {
+    match value {
+        Value::String(text) => secrets.mask(&text).into(),
+        Value::Array(items) => items.into_iter().map(|item| masked(item, secrets)).collect(),
+        Value::Object(members) => members.into_iter().map(|(key, member)| (key, masked(member, secrets))).collect(),
+        other => other,
+    }
+}
+
+/// Whole or not at all, and for the user alone.
+fn save(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    Ok(draft.persist(folder.join(name)).map(drop)?)
+}

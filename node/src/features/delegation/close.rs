@@ -1,0 +1,173 @@
+//! The last stage, however a task ends: nothing runs any more, and all that the child did is out of the sandbox.
+
+use std::time::Duration;
+
+use rove_git::Repo;
+use rove_git::worktree::gather::gather;
+use rove_git::worktree::sandboxed;
+use rove_proto::pb::{Cause, DelegationPhase, DelegationStatus as Status, TaskStatus};
+use rove_proto::pull_request::NOTHING_CHANGED;
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result, time};
+use rove_runtime::background::Pauses;
+use rove_runtime::fail_point;
+use tokio::time::{Instant, timeout};
+
+use super::{DISK_FULL, Next, pull, until};
+use crate::Node;
+use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
+use crate::model::{Task, untrusted};
+use crate::store::Tx;
+use crate::tasks::sandbox::provider::secrets;
+use crate::tasks::{self, sandbox, session};
+
+const MAX_PATCH_BYTES: usize = 256 << 10;
+const OUTAGE_TIMEOUT: Duration = Duration::from_mins(5);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_hours(24);
+const LONGEST_PUSH_PAUSE: Duration = Duration::from_mins(1);
+/// For requests that have just been cut off to be charged.
+const METER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default)]
+struct Work {
+    head: Option<String>,
+    patch: Option<String>,
+    is_exact: bool,
+}
+
+pub(super) async fn stop_and_commit(node: &Node, task: &Task) -> Result<()> {
+    let _lock = node.task_locks.lock(&task.id).await;
+    stop(node, task).await?;
+    let repo = Repo::open(&node.git(&[]).await, &task.checkout().repo).await?;
+    let warnings = gather(&repo, task.checkout()).await?;
+    let warn = |it: &mut Delegation, _: &mut Tx<'_>| {
+        warnings.into_iter().for_each(|warning| it.warn(warning));
+        Ok(())
+    };
+    node.store.change_delegation(&task.id, warn).await
+}
+
+async fn stop(node: &Node, task: &Task) -> Result<()> {
+    for inhabitant in node.store.tasks().iter().filter(|other| other.site() == task.site()) {
+        session::stop_all(node, &inhabitant.id).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn close(
+    node: &'static Node,
+    delegation: &Delegation,
+    task: Option<&Task>,
+    mut ending: Ending,
+) -> Result<Next> {
+    let (id, mut troubles) = (&delegation.task, Vec::<Error>::new());
+    // A deletion has it until it has ended the terminals and brought the commits out.
+    let lock = node.task_locks.lock(id).await;
+    if let Some((task, site)) = task.and_then(|task| Some((task, task.site()?))) {
+        stop(node, task).await?;
+        sandbox::close(node, &site).await;
+    }
+    drop(lock);
+    if let Err(cause) = tasks::verify_clone::discard(&node.home, id).await {
+        tracing::warn!(task = %id, "the clone that it was verified in stays: {cause}");
+    }
+    // Committing what has filled the disk would take as much again.
+    let has_room = ending.error.as_ref().is_none_or(|error| error.reason != DISK_FULL);
+    if let Some(task) = task.filter(|_| has_room && ending.stopped_in == Some(DelegationPhase::Run)) {
+        troubles.extend(stop_and_commit(node, task).await.err());
+    }
+    let work = bring_out(node, delegation, task).await.map_err(|cause| troubles.push(cause)).unwrap_or_default();
+    fail_point!("delegation.exported");
+    if let (Some(task), Some(head), Some(_)) = (task, &work.head, &delegation.pull)
+        && ending.status != Status::Cancelled
+    {
+        troubles.extend(push(node, delegation, task, head).await.err());
+    }
+    fail_point!("delegation.published");
+    if ending.status == Status::Completed && !troubles.is_empty() {
+        ending = Ending { stopped_in: Some(DelegationPhase::Complete), ..Ending::of_error(&troubles.remove(0)) };
+    }
+    let _ = timeout(METER_TIMEOUT, until(node, id, |it| !it.meter.is_waiting_for_replies())).await;
+    let is_pushed = ending.status == Status::Completed;
+    let now = super::find(node, id.as_str()).await?;
+    let described = pull::conclude(node, &now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
+
+    let finish = move |it: &mut Delegation, tx: &mut Tx<'_>| {
+        troubles.iter().for_each(|trouble| it.warn(untrusted::mark(&trouble.message)));
+        if let Err(cause) = described {
+            it.warn(format!("The pull request's description was not brought up to date: {cause}"));
+        }
+        if it.errands.iter().any(|errand| matches!(errand.purpose, Purpose::Steer(_))) {
+            it.warn("The task ended before the child was given all further instructions.");
+        }
+        if work.patch.as_deref() == Some("") && ending.status == Status::Completed {
+            it.warn(NOTHING_CHANGED);
+        }
+        if let Ok(task) = tx.task(&it.task) {
+            it.sandbox.clone_from(&task.workspace.sandbox);
+            tx.update_task(&task.id, |task| conclude(task, ending.status))?;
+        }
+        it.meter.charge_lost_replies();
+        (it.head, it.is_patch_exact) = (work.head, work.is_exact);
+        it.errands.clear();
+        it.tell("ended", ending.status.name());
+        it.stage = Stage::Ended { ending, at: time::now() };
+        tx.keep_patch(&it.task, work.patch).map(|()| Next::Now)
+    };
+    node.store.change_delegation(id, finish).await
+}
+
+/// Nobody is waiting for an answer or a report any more.
+fn conclude(task: &mut Task, status: Status) {
+    task.status = if status == Status::Cancelled { TaskStatus::Canceled } else { TaskStatus::InReview };
+    task.supervision.gates.iter_mut().for_each(|gate| drop(gate.withdraw()));
+    let ledger = &mut task.supervision.ledger;
+    for delivery in ledger.newest_first().cloned().collect::<Vec<_>>() {
+        if delivery.is_awaited() {
+            ledger.withdraw(&delivery.id);
+        }
+        ledger.dismiss(delivery.id.as_str());
+    }
+}
+
+async fn bring_out(node: &Node, delegation: &Delegation, task: Option<&Task>) -> Result<Work> {
+    let repo = Repo::open(&node.git(&[]).await, &delegation.repo).await?;
+    let head = match task {
+        Some(task) => {
+            let _lock = node.task_locks.lock(&task.id).await;
+            sandboxed::export(&repo, task.checkout()).await?
+        }
+        None => repo.branch_tip(&delegation.branch).await?.ok_or_else(|| repo.missing_branch(&delegation.branch))?,
+    };
+    if delegation.verified_head().is_some_and(|verified| verified != head) {
+        return Err(Error::new(Code::HeadMoved, "the task's branch is not at the commit that was verified"));
+    }
+    let whole = sandboxed::patch(&repo, &delegation.base_commit, &head, MAX_PATCH_BYTES).await?;
+    let patch = untrusted::disarm_patch(&secrets(node).await.mask(&String::from_utf8_lossy(&whole.bytes)));
+    Ok(Work { head: Some(head), is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes, patch: Some(patch) })
+}
+
+async fn push(node: &Node, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
+    let (repo, began) = (Repo::open(&node.git(&[]).await, &task.checkout().repo).await?, Instant::now());
+    let mut pauses = Pauses::new(Duration::from_secs(1), LONGEST_PUSH_PAUSE);
+    let mut is_first_failure = true;
+    loop {
+        let Err(failed) = pull::push(node, delegation, &repo, task, head).await else { return Ok(()) };
+        let time_limit = match failed.code() {
+            // A member has no other way to get the work to its pull request.
+            Code::GithubSignedOut if delegation.verified_head().is_some() => SIGN_IN_TIMEOUT,
+            _ if failed.cause() == Cause::RemoteRefused => Duration::ZERO,
+            Code::PushFailed | Code::TransferFailed | Code::GithubUnavailable => OUTAGE_TIMEOUT,
+            _ => Duration::ZERO,
+        };
+        if began.elapsed() >= time_limit {
+            return Err(failed);
+        }
+        if std::mem::take(&mut is_first_failure) {
+            let why = Ending::of_error(&failed).error.unwrap_or_default().message;
+            super::note(node, &task.id, "retrying", format!("The push has failed, and will be tried again: {why}"))
+                .await;
+        }
+        pauses.wait().await;
+    }
+}

@@ -1,0 +1,85 @@
+//! Holds a delegated task to its reservation. Every model request passes here, whether or not a hub is running.
+
+use rove_proto::ids::TaskId;
+use rove_proto::models::Quote;
+use rove_proto::pb::TokenUsage;
+use rove_proto::{Code, Error, Result};
+
+use crate::Node;
+use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::model::meter::{Admission, Hold, Outcome};
+
+/// One request under way. Dropping it charges what is known by then.
+pub(crate) struct Charge {
+    node: &'static Node,
+    task: TaskId,
+    hold: Hold,
+    outcome: Outcome,
+}
+
+/// Sets aside the most that the request can cost, waiting for others to end if it has to.
+pub(crate) async fn admit(node: &'static Node, task: &TaskId, quote: &Quote) -> Result<Charge> {
+    loop {
+        let (own, quote) = (task.clone(), quote.clone());
+        let ask = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match it.stage {
+            Stage::Running | Stage::AwaitingBudget => Ok((it.meter.admit(&quote), it.meter.held.clone())),
+            _ => Err(Error::new(Code::WrongState, "the delegated task's run is over, and with it its budget")),
+        };
+        // A task of its own, so that a client which hangs up now leaves nothing held.
+        let asked = tokio::spawn(async move {
+            match node.store.change_delegation(&own, ask).await? {
+                (Admission::Granted(hold), _) => Ok(Ok(Charge { node, task: own, hold, outcome: Outcome::Free })),
+                (Admission::Later, held) => Ok(Err(held)),
+                (Admission::Refused, _) => Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
+            }
+        });
+        match asked.await.map_err(Error::internal)?? {
+            Ok(charge) => return Ok(charge),
+            Err(held) => drop(super::until(node, task, |it| it.meter.held != held).await?),
+        }
+    }
+}
+
+impl Charge {
+    /// The longest reply that has been paid for. The request must not ask for more.
+    pub(crate) fn max_output(&self) -> u64 {
+        self.hold.max_output
+    }
+
+    pub(crate) fn sent(&mut self) {
+        self.estimated(self.hold.ceiling, TokenUsage::default());
+    }
+
+    pub(crate) fn turned_down(&mut self, status: http::StatusCode) {
+        self.outcome = if status == http::StatusCode::UNAUTHORIZED { Outcome::KeyRefused } else { Outcome::Free };
+    }
+
+    pub(crate) fn counted(&mut self, cost: u64, usage: TokenUsage) {
+        self.outcome = Outcome::Known(cost, usage);
+    }
+
+    /// For a reply that has not ended: the most that it can still cost.
+    pub(crate) fn estimated(&mut self, cost: u64, usage: TokenUsage) {
+        self.outcome = Outcome::Unknown(cost.min(self.hold.ceiling), usage);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        let (node, task, hold, outcome) = (self.node, self.task.clone(), self.hold, self.outcome);
+        let settle = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
+            it.meter.settle(hold, outcome);
+            if matches!(outcome, Outcome::Known(..)) {
+                it.setbacks = 0;
+            }
+            if matches!(outcome, Outcome::KeyRefused) && it.stage == Stage::Running {
+                it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key."));
+            }
+            Ok(())
+        };
+        // With no runtime the node is stopping, and the next one charges all that is held.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { node.store.change_delegation(&task, settle).await });
+        }
+    }
+}

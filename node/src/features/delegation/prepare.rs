@@ -1,0 +1,133 @@
+//! The first stage: a branch and a draft pull request, where the repository is on GitHub.
+
+use rove_git::Repo;
+use rove_git::github::Gh;
+use rove_git::github::pulls::{self, Draft, Head};
+use rove_git::worktree::sandboxed;
+use rove_proto::pb::github_request::Action;
+use rove_proto::pb::{self, Cause};
+use rove_proto::pull_request::{WORK_IN_PROGRESS, with_section};
+use rove_proto::pull_url::PullUrl;
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Settings, audit, fail_point, settings};
+use serde_json::json;
+
+use super::pull::{self, REMOTE};
+use super::{Next, advance, end};
+use crate::Node;
+use crate::model::Task;
+use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::tasks::publishing;
+use crate::tasks::sandbox::provider::secrets;
+
+/// GitHub's limit, less room for the prefix.
+const MAX_TITLE_CHARS: usize = 250;
+
+enum Opener<'a> {
+    /// With the pull request that an earlier try has opened.
+    Gh(&'a Gh, Head<'a>, Option<PullUrl>),
+    Hub,
+}
+
+impl Opener<'_> {
+    async fn open(&self, node: &Node, task: &Task, draft: &Draft) -> Result<PullUrl> {
+        match self {
+            Self::Gh(.., Some(open)) => Ok(open.clone()),
+            Self::Gh(gh, head, None) => (pulls::open(gh, head, draft).await)
+                .map_err(|failure| failure.into_error(Code::GithubRejected, "cannot open the pull request")),
+            Self::Hub => {
+                let wish =
+                    pb::OpenPull { title: draft.title.clone(), body: draft.body.clone(), is_draft: draft.is_draft };
+                let done = node.favours.ask(&task.id, Action::Open(wish)).await?;
+                PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
+            }
+        }
+    }
+}
+
+pub(super) async fn prepare(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
+    let (environment, checkout) = (node.environment(&[]).await, task.checkout());
+    let repo = Repo::open(&node.git_in(&environment), &checkout.repo).await?;
+    if delegation.policy.is_members() {
+        return publish(node, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
+    }
+    let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
+    let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
+        return advance(node, &task.id, |it| {
+            it.tell(
+                "no_pull_request",
+                "The repository's origin is not on GitHub, so the result is a patch and a branch.",
+            );
+            it.stage = Stage::Running;
+        })
+        .await;
+    };
+    let head = Head { owner, branch: &checkout.branch };
+    // First, so that a machine which cannot open one pushes nothing.
+    let open = pulls::find_open(&gh, &head).await.map_err(|failure| {
+        let code = if failure.is_signed_out() { Code::GithubSignedOut } else { Code::GithubRejected };
+        failure.into_error(code, "cannot ask GitHub")
+    })?;
+
+    let wanted = delegation.policy.base_branch.as_ref().unwrap_or(&checkout.base_ref);
+    let (base, mut warnings) = (repo.name_on_remotes(wanted).await?, Vec::new());
+    if base.is_none() {
+        warnings.push(format!("GitHub has no branch {wanted}, so the pull request is against the default branch."));
+    }
+    if !repo.is_pushed(&checkout.base_commit).await? {
+        warnings.push("The base has commits that had not been pushed, and the pull request includes them.".to_owned());
+    }
+    publish(node, delegation, task, &repo, Opener::Gh(&gh, head, open), base, warnings).await
+}
+
+async fn publish(
+    node: &'static Node,
+    delegation: &Delegation,
+    task: &Task,
+    repo: &Repo,
+    opener: Opener<'_>,
+    base: Option<String>,
+    mut warnings: Vec<String>,
+) -> Result<Next> {
+    let checkout = task.checkout();
+    let title: String = secrets(node).await.mask(&task.title).chars().take(MAX_TITLE_CHARS).collect();
+    // GitHub opens no pull request for a branch without a commit.
+    let clone = checkout.open(repo).await?;
+    if clone.tip("HEAD").await?.as_ref() == Some(&checkout.base_commit) {
+        sandboxed::commit(&clone, &format!("Start: {title}")).await?;
+    }
+    pull::push(node, delegation, repo, task, &sandboxed::export(repo, checkout).await?).await?;
+    fail_point!("delegation.pushed");
+
+    let draft = Draft { title, body: with_section("", &pull::section(delegation, None, false)), base, is_draft: true };
+    let url = match opener.open(node, task, &draft).await {
+        Err(failure) if failure.cause() == Cause::NoDrafts => {
+            if Settings::read(&node.home).await?.get(settings::DRAFT_FALLBACK)? == settings::DraftFallback::Fail {
+                let message =
+                    "The repository has no draft pull requests. The setting delegation.draftFallback allows others.";
+                return end(node, &task.id, Ending::failed("draft_pr_unsupported", message)).await;
+            }
+            warnings.push("draft_pr_unavailable: the pull request is an ordinary one, marked [WIP].".to_owned());
+            let title = format!("{WORK_IN_PROGRESS}{}", draft.title);
+            opener.open(node, task, &Draft { title, is_draft: false, ..draft }).await?
+        }
+        opened => opened?,
+    };
+    fail_point!("delegation.opened");
+    // This machine's account may have no way to follow a member's.
+    if !delegation.policy.is_members() {
+        publishing::attach(node, &task.id, url.clone()).await?;
+    }
+    audit::record(&node.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;
+    // Also for a task that has been cancelled meanwhile.
+    let note = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
+        it.tell("draft_pr_created", url.to_string());
+        warnings.into_iter().for_each(|warning| it.warn(warning));
+        it.pull = Some(url);
+        if it.stage == Stage::Preparing {
+            it.stage = Stage::Running;
+        }
+        Ok(Next::Now)
+    };
+    node.store.change_delegation(&task.id, note).await
+}

@@ -1,0 +1,97 @@
+//! A delegated task's branch and pull request on GitHub, by this machine's account or by a favour of the hub's.
+
+use rove_git::Repo;
+use rove_git::github::pull_request::{self, ThroughGh};
+use rove_git::repo::PushTarget;
+use rove_proto::models::dollars;
+use rove_proto::pb::github_request::Action;
+use rove_proto::pull_request::PullRequest;
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::{Settings, settings};
+
+use super::view;
+use crate::Node;
+use crate::model::Task;
+use crate::model::delegation::{Delegation, Ending};
+use crate::tasks::publishing;
+use crate::tasks::sandbox::provider::secrets;
+
+pub(super) const REMOTE: &str = "origin";
+const MAX_SUMMARY_CHARS: usize = 8_000;
+
+/// Rove's part of the description.
+pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_cost: bool) -> String {
+    let status = ending.map_or("at work", |ending| ending.status.name());
+    let mut lines = vec![format!("Rove task `{}`: {status}.", delegation.task)];
+    lines.extend(ending.and_then(|it| it.error.as_ref()).map(|error| format!("Reason: `{}`.", error.reason)));
+    lines.extend(delegation.verification.iter().map(|verification| match verification.passed {
+        Some(passed) => format!("Verification {}.", if passed { "passed" } else { "failed" }),
+        None => "No verification command was given.".to_owned(),
+    }));
+    lines.extend(shows_cost.then(|| format!("Cost: ${:.2}.", dollars(delegation.meter.spent))));
+    if let Some(summary) = &delegation.summary {
+        // As code, so that it mentions nobody, closes no issue, loads no image and ends no section.
+        let summary: String = summary.chars().take(MAX_SUMMARY_CHARS).collect();
+        let indented: Vec<_> =
+            summary.replace("<!--", "<! --").split(['\r', '\n']).map(|line| format!("    {line}")).collect();
+        lines.push(format!("The agent's own summary:\n\n{}", indented.join("\n")));
+    }
+    lines.join("\n\n")
+}
+
+pub(super) async fn of(node: &Node, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
+    if delegation.policy.is_members() {
+        return Err(Error::new(Code::MemberForbidden, "the task is a team member's, and so is its pull request"));
+    }
+    let none =
+        || Error::new(Code::WrongState, "the task has no pull request").hint("`rove api land` merges its branch.");
+    pull_request::at(node.environment(&[]).await, delegation.pull.as_ref().ok_or_else(none)?)
+}
+
+pub(super) async fn push(node: &Node, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
+    if !delegation.policy.is_members() {
+        return publishing::push_scanned(node, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
+            .await;
+    }
+    let push = async { node.favours.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
+    publishing::scan_and_push(node, repo, task, (&delegation.base_commit, tip), push).await
+}
+
+/// Says in the description how the task has ended.
+pub(super) async fn conclude(
+    node: &Node,
+    delegation: &Delegation,
+    ending: &Ending,
+    pushed: Option<&str>,
+) -> Result<()> {
+    if delegation.pull.is_none() {
+        return Ok(());
+    }
+    let (secrets, mut masked) = (secrets(node).await, delegation.clone());
+    masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
+    let shows_cost = Settings::read(&node.home).await?.get(settings::SHOW_COST)?;
+    let wish = pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
+    match delegation.policy.is_members() {
+        true => node.favours.ask(&delegation.task, Action::Describe(wish)).await.map(drop),
+        false => of(node, delegation).await?.describe(&wish).await,
+    }
+}
+
+pub(crate) async fn make_ready(node: &Node, delegation: &Delegation) -> Result<pb::TaskPrReply> {
+    view::status(node, delegation, None).require_completed()?;
+    of(node, delegation).await?.make_ready(delegation.task.as_str()).await
+}
+
+pub(crate) async fn merge(
+    node: &Node,
+    delegation: &Delegation,
+    request: &pb::TaskPrMergeRequest,
+) -> Result<pb::TaskPrReply> {
+    view::status(node, delegation, None).require_mergeable()?;
+    let verified = delegation.verified_head().unwrap_or_default();
+    let reply = of(node, delegation).await?.merge(request, verified, &delegation.branch).await?;
+    // The task may have been deleted.
+    let _ = node.store.update_task(&delegation.task, |task| task.status = pb::TaskStatus::Done).await;
+    Ok(reply)
+}

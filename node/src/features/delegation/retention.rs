@@ -1,0 +1,58 @@
+//! Keeps the sandboxes of delegated tasks that did not complete from piling up.
+
+use std::sync::Arc;
+
+use rove_proto::pb::DelegationStatus as Status;
+use rove_proto::{Error, Result};
+use rove_runtime::{Settings, audit, settings};
+use serde_json::json;
+
+use crate::Node;
+use crate::model::delegation::Stage;
+use crate::model::{Reach, Task};
+use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::{deletion, tree};
+
+/// Deletes all but the latest few. Each keeps its result and its branch, and whatever else it holds is salvaged.
+pub(super) async fn delete_old_failures(node: &'static Node) {
+    let old = old_failures(node).await.inspect_err(|cause| tracing::warn!("no failed task is cleared away: {cause}"));
+    for task in old.unwrap_or_default() {
+        if let Err(cause) = delete(node, &task).await {
+            tracing::info!(task = %task.id, "the failed task stays for now: {cause}");
+        }
+    }
+}
+
+async fn old_failures(node: &Node) -> Result<Vec<Arc<Task>>> {
+    let kept = Settings::read(&node.home).await?.get(settings::KEEP_FAILED)?;
+    let mut failures = Vec::new();
+    for task in node.store.tasks() {
+        // Somebody has taken an interest in a task that is pinned, or has others under it.
+        if !task.is_delegated()
+            || task.pinned
+            || task.kept
+            || task.is_being_deleted()
+            || tree::family(node, &task).len() > 1
+        {
+            continue;
+        }
+        if let Some(Stage::Ended { ending, at }) = node.store.delegation(&task.id).await?.map(|it| it.stage)
+            && ending.status != Status::Completed
+        {
+            failures.push((at, task));
+        }
+    }
+    failures.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+    Ok(failures.into_iter().skip(kept).map(|(_, task)| task).collect())
+}
+
+async fn delete(node: &'static Node, task: &Arc<Task>) -> Result<()> {
+    rest::require(node, std::slice::from_ref(&task.id), Rest { unattended: true, ..Default::default() }).await?;
+    let reach = Reach { force: true, ..Default::default() };
+    let begun = deletion::begin(node, node.git(&[]).await, vec![task.clone()], reach, None).await?;
+    for (task, deleted) in begun.outcomes.await.map_err(Error::internal)? {
+        let detail = json!({"task_id": task, "salvaged": deleted?.removal.salvaged});
+        audit::record(&node.home, "failed_task_deleted", detail).await;
+    }
+    Ok(())
+}

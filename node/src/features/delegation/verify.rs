@@ -1,0 +1,125 @@
+//! The stage that runs the caller's commands in the sandbox, on a fresh clone of what the child has committed.
+
+use std::time::Duration;
+
+use rove_os::Environment;
+use rove_proto::{Error, Result, pb};
+use rove_runtime::{Settings, audit, settings};
+use serde_json::json;
+
+use super::{Next, advance, close, until};
+use crate::Node;
+use crate::model::delegation::{Delegation, Ending};
+use crate::model::{Task, Verdict, untrusted};
+use crate::tasks::verification;
+use crate::tasks::verify_clone::{self, TrialClone};
+
+const MAX_CHANGED_FILES: usize = 50;
+
+fn time_limit(settings: &Settings) -> Result<Duration> {
+    Ok(Duration::from_mins(settings.get(settings::VERIFY_MINUTES)?.into()))
+}
+
+pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
+    close::stop_and_commit(node, task).await?;
+    let (environment, commands) = (node.environment(&[]).await, &delegation.policy.verification_commands);
+    let limit = time_limit(&Settings::read(&node.home).await?)?;
+    let show = |command: &str, tail: &[u8]| {
+        node.delegations.0.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
+    };
+    let run = async {
+        let (trial, changed) = verify_commit(node, &environment, task, commands, limit, &show).await?;
+        let warnings = trial.warnings.clone();
+        if !warnings.is_empty() {
+            advance(node, &task.id, move |it| warnings.into_iter().for_each(|warning| it.warn(warning))).await?;
+        }
+        Ok::<_, Error>((trial, changed))
+    };
+    let trial = tokio::select! {
+        trial = run => Some(trial),
+        _ = until(node, &task.id, |it| it.ending().is_some()) => None,
+        () = removed(node, task) => None,
+    };
+    node.delegations.0.lock().remove(&task.id);
+    let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
+    changed.truncate(MAX_CHANGED_FILES);
+    let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
+
+    let ending = match (trial.passed(), trial.dirty) {
+        (false, _) => Ending::failed("verification_failed", "A verification command has failed."),
+        (true, true) => {
+            let named =
+                changed_files.as_deref().map(|files| format!(" The commands changed: {}", untrusted::mark(files)));
+            let message = format!("The files that passed were not those of the commit.{}", named.unwrap_or_default());
+            Ending::failed("verification_dirty", message)
+        }
+        (true, false) => Ending::COMPLETED,
+    };
+    let result = pb::VerificationResult {
+        passed: (!commands.is_empty()).then_some(trial.passed()),
+        commands: commands.clone(),
+        verified_sha: trial.commit.filter(|_| ending.error.is_none()),
+        failed_command: trial.failed_command,
+        exit_code: trial.exit_code,
+        timed_out: trial.timed_out,
+        output: (!commands.is_empty()).then(|| trial.tail.join("\n")),
+        changed_files,
+    };
+    let detail = json!({"task_id": task.id, "passed": result.passed, "verified_sha": result.verified_sha});
+    audit::record(&node.home, "verified", detail).await;
+    advance(node, &task.id, move |it| {
+        match result.passed {
+            Some(true) => it.tell("verification_passed", "Every verification command has passed."),
+            Some(false) => it.tell("verification_failed", "A verification command has failed."),
+            None => {}
+        }
+        it.verification = Some(result);
+        it.close(ending);
+    })
+    .await
+}
+
+/// Runs `commands` on a fresh clone of the task's branch. Returns the commit's files that they changed, too.
+pub(crate) async fn verify_commit(
+    node: &'static Node,
+    environment: &Environment,
+    task: &Task,
+    commands: &[String],
+    limit: Duration,
+    show: &(dyn Fn(&str, &[u8]) + Sync),
+) -> Result<(pb::VerifyResult, Vec<String>)> {
+    let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
+    let mut warnings = Vec::new();
+    if let Some(clone) = &clone
+        && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
+    {
+        let (how, output) = (init.how(), untrusted::mark(&init.output));
+        warnings.push(format!("Before the verification, the init script {how}: {output}"));
+    }
+    let mut trial = verification::verify(node, environment, task.id.as_str(), commands, limit, show).await?;
+    let mut changed = Vec::new();
+    if let Some(clone) = clone.as_ref().filter(|_| trial.passed()) {
+        changed = clone.changed_files().await?;
+        // The commands never saw the sandbox's own clone, so what is left in that makes no difference.
+        trial.dirty = !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
+    }
+    let was_tested = !commands.is_empty();
+    trial.dirty &= was_tested;
+    let dirty = trial.dirty;
+    // With no command there is no verdict, or `land --verified` would take the work for tested.
+    let correct = move |task: &mut Task| {
+        task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });
+    };
+    node.store.update_task(&task.id, correct).await?;
+    if clone.is_some()
+        && let Err(cause) = verify_clone::discard(&node.home, &task.id).await
+    {
+        tracing::warn!(task = %task.id, "the clone that it was verified in stays: {cause}");
+    }
+    Ok((pb::VerifyResult { warnings, ..trial }, changed))
+}
+
+async fn removed(node: &Node, task: &Task) {
+    let is_there = || crate::tasks::find(node, task.id.as_str()).is_ok_and(|task| task.folder().is_some());
+    let _ = node.store.changes().wait_for(|()| !is_there()).await;
+}

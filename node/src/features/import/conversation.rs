@@ -1,0 +1,68 @@
+//! The conversation of one of the original's tasks. It keeps each task's tabs in the settings.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use rove_engines::{Conversation, Protocol};
+use rove_os::Environment;
+use rove_proto::{Result, blocking};
+use rove_runtime::Settings;
+use serde_json::Value;
+
+use crate::model::Task;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The transcripts of conversations in the tasks' folders. Each engine's are listed once.
+pub(super) struct Transcripts {
+    environment: Environment,
+    folders: Vec<PathBuf>,
+    found: BTreeMap<&'static str, Vec<PathBuf>>,
+}
+
+impl Transcripts {
+    pub(super) fn new(environment: Environment, mut folders: Vec<PathBuf>) -> Self {
+        folders.retain(|folder| folder.is_absolute());
+        Self { environment, folders, found: BTreeMap::new() }
+    }
+
+    /// That of the first tab that has one with the task's engine, since a task here has one conversation.
+    pub(super) async fn conversation(
+        &mut self,
+        settings: &Settings,
+        task: &Task,
+        remarks: &mut Vec<String>,
+    ) -> Result<Option<Conversation>> {
+        // The original keeps its tabs in the settings file, though they are no setting.
+        let saved = settings.values().get(&format!("terminalTabs.{}", task.id)).unwrap_or(&Value::Null);
+        let ids = saved["tabs"].as_array().into_iter().flatten().filter_map(|tab| tab["sessionId"].as_str());
+        let (protocol, mut kept) = (task.engine.protocol, None);
+        for id in ids.filter(|id| !id.is_empty()) {
+            match self.find(protocol, task, id).await? {
+                Some(_) if kept.is_some() => remarks.push(format!("its further conversation {id} is not resumed")),
+                Some(file) => kept = Some(Conversation { id: id.to_owned(), protocol, transcript: Some(file) }),
+                None => remarks.push(format!("no {} transcript was found to resume {id} from", protocol.name())),
+            }
+        }
+        Ok(kept)
+    }
+
+    async fn find(&mut self, protocol: Protocol, task: &Task, id: &str) -> Result<Option<PathBuf>> {
+        // It becomes an argument of the engine.
+        let is_plain = !id.starts_with('-') && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
+        let Some(records) = protocol.adapter().records().filter(|_| is_plain) else { return Ok(None) };
+        let (environment, folder, own_id) = (self.environment.clone(), task.working_dir(), id.to_owned());
+        let usual = move || Ok(Some((records.place_for)(&environment, &folder, &own_id)).filter(|file| file.is_file()));
+        if let Some(file) = blocking(usual).await? {
+            return Ok(Some(file));
+        }
+        if !self.found.contains_key(protocol.name()) {
+            let (environment, folders) = (self.environment.clone(), self.folders.clone());
+            let held = blocking(move || Ok((records.held_in)(&environment, &folders, Instant::now() + TIMEOUT)));
+            self.found.insert(protocol.name(), held.await?.into_iter().map(|held| held.transcript).collect());
+        }
+        let is_its = |file: &&PathBuf| file.file_stem().is_some_and(|name| name.to_string_lossy().ends_with(id));
+        Ok(self.found.get(protocol.name()).into_iter().flatten().find(is_its).cloned())
+    }
+}

@@ -1,0 +1,175 @@
+//! Taking over from the original, TypeScript Rove, which keeps its files in the same `.rove`. They are only read.
+
+mod backlogs;
+mod conversation;
+mod files;
+mod place;
+mod record;
+mod routines;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use rove_engines::Catalog;
+use rove_git::Git;
+use rove_proto::ids::{self, TaskId};
+use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask, TaskKind};
+use rove_proto::{Error, Result, blocking};
+use rove_runtime::Settings;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::conversation::Transcripts;
+use self::record::Record;
+use crate::Node;
+use crate::model::{Backend, Tab, Task, WorkspaceState};
+use crate::tasks::{self, original, session, title, workspace};
+
+/// Two at once would each take the other's tasks for new.
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+struct Import {
+    node: &'static Node,
+    git: Git,
+    settings: Settings,
+    transcripts: Transcripts,
+    /// The tasks that are here, with those that a dry run would have added.
+    tasks: BTreeMap<TaskId, Arc<Task>>,
+    dry_run: bool,
+}
+
+/// Each task is one transaction, so a run that was cut short is finished by the next.
+pub(crate) async fn import(node: &'static Node, dry_run: bool) -> Result<ImportReply> {
+    let _turn = TURN.lock().await;
+    let read = || Ok((files::tasks(&node.home)?, files::left(&node.home), original::daemons(&node.home)));
+    let (mut rows, left, running) = blocking(read).await?;
+    // Parents and owners first, and a worktree before a folder that may lie in it.
+    rows.sort_by_key(|row| {
+        (["sharesWorkspaceOf", "parentTaskId"].map(|key| row[key].is_string()), row["kind"] == "dir")
+    });
+
+    let (environment, earlier) = (node.environment(&[]).await, node.store.imported().await?);
+    let folders = rows.iter().filter_map(|row| row["worktreePath"].as_str()).map(Into::into).collect();
+    let mut import = Import {
+        node,
+        git: node.git_in(&environment),
+        settings: Settings::read(&node.home).await?,
+        transcripts: Transcripts::new(environment, folders),
+        tasks: node.store.tasks().into_iter().map(|task| (task.id.clone(), task)).collect(),
+        dry_run,
+    };
+    let mut tasks = Vec::new();
+    for row in rows {
+        let line = |key: &str| row[key].as_str().and_then(title::flatten).unwrap_or_default();
+        let taken = if earlier.contains(&line("id")) { None } else { Some(import.take(&row).await) };
+        tasks.push(outcome(line("id"), line("title"), taken));
+    }
+    let routines = routines::import(node, &earlier, !running.is_empty(), dry_run).await?;
+    let backlogs = backlogs::import(node, &earlier, dry_run).await?;
+    Ok(ImportReply { tasks, left, running, routines, backlogs })
+}
+
+/// `taken` is `None` for what an earlier run has imported.
+fn outcome(id: String, title: String, taken: Option<Result<Vec<String>>>) -> ImportedTask {
+    let (outcome, remarks) = match taken {
+        None => (ImportOutcome::Earlier, Vec::new()),
+        Some(Ok(remarks)) => (ImportOutcome::Imported, remarks),
+        Some(Err(why)) => (ImportOutcome::Skipped, vec![why.message.clone()]),
+    };
+    ImportedTask { id, title, outcome: outcome.into(), remarks }
+}
+
+impl Import {
+    /// Returns what its owner should know. An error says why it is skipped.
+    async fn take(&mut self, row: &Value) -> Result<Vec<String>> {
+        let record = Record::deserialize(row).map_err(|cause| skip(format!("its record cannot be read: {cause}")))?;
+        if !ids::is_ulid(record.id.as_str()) || self.tasks.contains_key(&record.id) {
+            return Err(skip("its id is not a ULID, or is another task's"));
+        }
+        let mut remarks = Vec::new();
+        let place = place::find(self, &record, &mut remarks).await?;
+        let catalog = Catalog(&self.settings);
+        let engine = match record.engine() {
+            Some(selector) => catalog.resolve(selector)?,
+            None => catalog.default_for(&record.repo)?,
+        };
+        let engine = engine.pin(record.model.clone(), record.model_effort.clone()).or_else(|refusal| {
+            remarks.push(format!("its model and effort are dropped: {}", refusal.message));
+            engine.pin(None, None)
+        })?;
+        let new = Task::new(record.id.clone(), title::PLACEHOLDER.to_owned(), place.workspace, engine);
+        let mut task = record.fill(Task { repo_id: place.repo_id, ..new }, self.node.store.node_id(), &mut remarks);
+        if task.parent.take_if(|parent| self.tasks.get(parent).is_none_or(|it| it.parent.is_some())).is_some() {
+            remarks.push("its parent was not imported, so it has none".to_owned());
+        }
+        self.refuse_rival(&task)?;
+        let conversation = self.transcripts.conversation(&self.settings, &task, &mut remarks).await?;
+        let tab = conversation.map(|known| Tab { conversation: Some(known), ..Tab::new(task.first_tab()) });
+
+        let task = if self.dry_run { Arc::new(task) } else { self.save(task, tab, &mut remarks).await? };
+        self.tasks.insert(task.id.clone(), task);
+        Ok(remarks)
+    }
+
+    /// Deleting one of two tasks with the same worktree would take the other's files.
+    fn refuse_rival(&self, task: &Task) -> Result<()> {
+        let is_rival = |other: &&Arc<Task>| match task.workspace.backend {
+            Backend::Dir if other.workspace.backend == Backend::Worktree => {
+                other.parts().iter().any(|part| task.checkout().path.starts_with(&part.checkout.path))
+            }
+            Backend::Dir => {
+                task.kind == TaskKind::Main && other.kind == task.kind && other.checkout().repo == task.checkout().repo
+            }
+            Backend::Worktree if other.workspace.backend == Backend::Worktree => {
+                let theirs: Vec<&Path> = other.parts().iter().map(|part| part.checkout.path.as_path()).collect();
+                task.parts().iter().any(|part| theirs.contains(&part.checkout.path.as_path()))
+            }
+            _ => false,
+        };
+        match self.tasks.values().find(is_rival) {
+            Some(rival) => Err(skip(format!("its folder already has the task {}", rival.id))),
+            None => Ok(()),
+        }
+    }
+
+    async fn save(&self, task: Task, tab: Option<Tab>, remarks: &mut Vec<String>) -> Result<Arc<Task>> {
+        let node = self.node;
+        let _lock = node.task_locks.lock(&task.id).await;
+        let write = move |tx: &mut crate::store::Tx<'_>| {
+            tx.note_import(task.id.as_str())?;
+            let task = tx.put_task(task)?;
+            tab.map(|tab| tx.put_tab(tab)).transpose()?;
+            Ok(task)
+        };
+        let task = node.store.write(write).await?;
+        if matches!(task.workspace.state, WorkspaceState::Cutting { .. }) {
+            let cut = workspace::ensure(node, &self.git, task.clone()).await;
+            remarks.extend(cut.err().map(|cause| format!("that failed, and `send` tries again: {}", cause.message)));
+        } else if files::was_set_up(&node.home, &task.checkout().path).await {
+            // At worst the script runs once more.
+            let _ = session::skip_init(&node.home, &task).await;
+        }
+        tasks::find(node, task.id.as_str())
+    }
+}
+
+fn skip(why: impl std::fmt::Display) -> Error {
+    Error::internal(why)
+}
+
+/// For `rove doctor`. `None` if there is nothing to say of the original.
+pub(crate) async fn finding(node: &Node) -> Option<Finding> {
+    let home = node.home.clone();
+    let (running, rows) = blocking(move || Ok((original::daemons(&home), files::tasks(&home)))).await.ok()?;
+    if !running.is_empty() {
+        let text = format!("the original Rove runs in this home too: {}", running.join(", "));
+        let remedy = "Before you work on its tasks from here, run `reset` with its executable, not with this one.";
+        return Some(Finding::note("original", text, remedy));
+    }
+    let count = rows.ok()?.len();
+    (count > 0 && node.store.imported().await.ok()?.is_empty()).then(|| {
+        let text = format!("the original Rove has tasks in this home ({count})");
+        Finding::note("original", text, "`rove import --dry-run` says what `rove import` would take over.")
+    })
+}

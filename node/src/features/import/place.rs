@@ -1,0 +1,134 @@
+//! Where the files of one of the original's tasks are now.
+
+use std::path::{Component, Path, PathBuf};
+
+use rove_git::Repo;
+use rove_git::worktree::{self, Checkout, Reservation, Wish, linked};
+use rove_proto::Result;
+use rove_proto::pb::TaskKind;
+
+use super::record::Record;
+use super::{Import, skip};
+use crate::model::{Backend, Extra, Workspace, WorkspaceState};
+use crate::tasks::worktree_root;
+
+pub(super) struct Place {
+    pub workspace: Workspace,
+    pub repo_id: Option<String>,
+}
+
+/// One of a task's repositories, as recorded.
+struct Recorded<'a> {
+    repo: &'a Path,
+    branch: Option<&'a str>,
+    path: Option<&'a Path>,
+    base: Option<&'a str>,
+}
+
+impl<'a> Recorded<'a> {
+    fn new(repo: &'a Path, branch: &'a Option<String>, path: &'a Option<PathBuf>, base: &'a Option<String>) -> Self {
+        let text = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
+        Self { repo, branch: text(branch), path: path.as_deref().filter(|path| path.is_absolute()), base: text(base) }
+    }
+}
+
+pub(super) async fn find(import: &Import, record: &Record, remarks: &mut Vec<String>) -> Result<Place> {
+    if !record.get("deletion").is_null() {
+        return Err(skip("it was being deleted"));
+    }
+    if !record.get("origin").is_null() {
+        return Err(skip("it is another machine's; run `rove import` there"));
+    }
+    if let Some(backend) = record.get("workspace")["backend"].as_str().filter(|backend| *backend != "worktree") {
+        return Err(skip(format!("its files are in a {backend} workspace, which cannot be taken over")));
+    }
+    let first = Recorded::new(&record.repo, &record.branch, &record.worktree_path, &record.base_ref);
+    if let Some(owner) = &record.shares_workspace_of {
+        let owner = import
+            .tasks
+            .get(owner)
+            .ok_or_else(|| skip(format!("it shares the folder of {owner}, which is not here")))?;
+        let is_inside = |path: &PathBuf| path.components().all(|part| matches!(part, Component::Normal(_)));
+        let subpath = record.cwd_subpath.clone().filter(|path| is_inside(path) && path != Path::new(""));
+        let shared = Workspace::new(Backend::Shared, owner.workspace.state, owner.checkout().clone());
+        let workspace = Workspace { owner: Some(owner.id.clone()), subpath, ..shared };
+        return Ok(Place { workspace, repo_id: owner.repo_id.clone() });
+    }
+    let folder = |path| Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(path));
+    if record.kind == Some(TaskKind::Dir) {
+        return Ok(Place { workspace: folder(real(first.path.unwrap_or(first.repo)).await?), repo_id: None });
+    }
+    let repo = Repo::open(&import.git, &real(first.repo).await?).await?;
+    if record.kind == Some(TaskKind::Main) {
+        return Ok(Place { workspace: folder(repo.root().to_owned()), repo_id: repo.id().await });
+    }
+    let (checkout, state) = checkout(import, record, &repo, first).await?;
+    match state {
+        WorkspaceState::OnDisk => {}
+        WorkspaceState::Removed => remarks.push("its worktree is gone; `ensure-worktree` brings it back".to_owned()),
+        WorkspaceState::Cutting { .. } => remarks.push("it had no worktree yet, and is given one".to_owned()),
+    }
+    let mut workspace = Workspace::new(Backend::Worktree, state, checkout);
+    for extra in record.extra_repos.iter().flatten() {
+        let recorded = Recorded::new(&extra.repo, &extra.branch, &extra.worktree_path, &extra.base_ref);
+        let repo = Repo::open(&import.git, &real(recorded.repo).await?).await?;
+        let (checkout, state) = self::checkout(import, record, &repo, recorded).await?;
+        workspace.extras.push(Extra { name: extra.name.clone(), checkout, state });
+    }
+    Ok(Place { workspace, repo_id: repo.id().await })
+}
+
+async fn real(path: &Path) -> Result<PathBuf> {
+    if path.is_relative() {
+        return Err(skip(format!("{path:?} is not a folder of this machine")));
+    }
+    tokio::fs::canonicalize(path).await.map_err(|cause| skip(format!("cannot open {}: {cause}", path.display())))
+}
+
+async fn checkout(
+    import: &Import,
+    record: &Record,
+    repo: &Repo,
+    Recorded { branch, path, base, .. }: Recorded<'_>,
+) -> Result<(Checkout, WorkspaceState)> {
+    let living = match branch {
+        Some(branch) => repo.check_branch_name(branch).await.and(repo.has_branch(branch).await)?.then_some(branch),
+        None => None,
+    };
+    if let Some(path) = path
+        && tokio::fs::try_exists(path).await.unwrap_or(true)
+    {
+        // `delete` removes this folder, so it has to be what the record says.
+        let opened = Checkout::of_folder(real(path).await?).open(repo).await.ok().filter(Repo::is_linked);
+        let worktree =
+            opened.ok_or_else(|| skip(format!("{} is not a worktree of {}", path.display(), repo.root().display())))?;
+        let current = worktree.head().await?.branch;
+        let branch = living.or(current.as_deref()).ok_or_else(|| skip("its branch is gone"))?;
+        return Ok((linked::recall(repo, branch, worktree.root().to_owned(), base).await?, WorkspaceState::OnDisk));
+    }
+    if living.is_none() && (path.is_some() || record.is_concluded()) {
+        return Err(skip("neither its worktree nor its branch is left"));
+    }
+    if let Some((branch, path)) = living.zip(path) {
+        return Ok((linked::recall(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
+    }
+    let (home, user_home) = (&import.node.home, import.node.environment(&[]).await.home().to_owned());
+    let parts = import.tasks.values().flat_map(|task| task.parts());
+    let taken: Vec<_> = parts.map(|part| part.checkout.path.clone()).collect();
+    let wish = Wish {
+        title: record.text("title"),
+        task_id: record.id.as_str(),
+        number: None,
+        branch,
+        like: None,
+        worktree_name: None,
+        start: &repo.start_point(base.filter(|_| living.is_none())).await?,
+        worktrees_root: &worktree_root::root(home, &import.settings, repo.root(), &user_home)?,
+        taken_paths: &taken,
+    };
+    let Reservation { checkout: reserved, new_branch, .. } = worktree::reserve(repo, wish).await?;
+    Ok(match living {
+        Some(branch) => (linked::recall(repo, branch, reserved.path, base).await?, WorkspaceState::Removed),
+        None => (reserved, WorkspaceState::Cutting { new_branch }),
+    })
+}

@@ -1,0 +1,236 @@
+//! The source's steps: freeze, and then either commit and release, or abort.
+
+use std::path::PathBuf;
+
+use rove_engines::{Run, RunPhase};
+use rove_git::worktree::{self, checkpoint};
+use rove_git::{Git, Repo};
+use rove_proto::ids::{MoveId, NodeId, TaskId};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
+use serde::{Deserialize, Serialize};
+
+use super::manifest::{self, Shipment};
+use super::{Ticket, engines, move_group, transfer_file};
+use crate::Node;
+use crate::model::{Address, Moving, Tab, Task};
+use crate::store::{MoveRecord, Tx};
+use crate::tasks::{self, checkpoints, session};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Departure {
+    ticket: Ticket,
+    to: NodeId,
+    party: Vec<TaskId>,
+    /// Those whose engines the freeze ended, and an abort has yet to start again.
+    running: Vec<TaskId>,
+    shipment: Option<Shipment>,
+    phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Phase {
+    Frozen,
+    Committed,
+    Released(pb::Released),
+    Aborted,
+}
+
+impl MoveRecord for Departure {
+    const SIDE: &'static str = "source";
+
+    fn id(&self) -> &MoveId {
+        &self.ticket.id
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Released(_) | Phase::Aborted)
+    }
+}
+
+async fn find(node: &Node, ticket: &Ticket) -> Result<Departure> {
+    let found: Option<Departure> = node.store.move_record(&ticket.id).await?;
+    found.filter(|it| it.phase != Phase::Aborted).ok_or_else(|| ticket.called_off())
+}
+
+pub(crate) async fn freeze(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<pb::TransferSummary> {
+    if node.store.move_record::<Departure>(&ticket.id).await?.is_none() {
+        mark(node, ticket.clone(), request).await?;
+        fail_point!("move.marked");
+    }
+    let departure = find(node, &ticket).await?;
+    if let Some(Shipment { cargo, .. }) = departure.shipment {
+        return Ok(pb::TransferSummary { committed: departure.phase != Phase::Frozen, ..cargo });
+    }
+    for id in &departure.party {
+        node.host.end(id).await?;
+    }
+    fail_point!("move.engines-ended");
+    let shipment = manifest::draw_up(node, &ticket, &departure.party, &departure.running).await?;
+    fail_point!("move.packed");
+    let cargo = shipment.cargo.clone();
+    node.store.save_move(Departure { shipment: Some(shipment), ..departure }).await.map(|()| cargo)
+}
+
+/// Waits out whatever is changing the party or pasting into it, and marks it if it is then at rest.
+async fn mark(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<()> {
+    let first_seen = move_group::gather(node, &ticket.leader)?;
+    let ids: Vec<_> = first_seen.iter().map(|task| task.id.clone()).collect();
+    for id in &ids {
+        checkpoints::take_owed(node, id.as_str()).await;
+    }
+    let mut locks = tasks::workspace::lock_all(node, &first_seen).await;
+    for id in &ids {
+        locks.push(node.checkpoint_locks.lock(id).await);
+    }
+    for task in &first_seen {
+        locks.push(node.tab_locks.lock(&task.first_tab()).await);
+    }
+    move_group::require_rest(node, &move_group::gather(node, &ticket.leader)?, request.unattended).await?;
+
+    let to = NodeId::from(request.to_node);
+    let moving = Moving { id: ticket.id.clone(), leader: ticket.leader.clone(), to: to.clone(), committed: false };
+    let write = move |tx: &mut Tx<'_>| {
+        // No other transaction can run now, so this is the party that gets marked.
+        let party = move_group::gather(node, &ticket.leader)?;
+        if !party.iter().map(|task| &task.id).eq(&ids) {
+            let message = "the task's children changed as the move began";
+            return Err(Error::new(Code::TaskBusy, message).task(&ticket.leader));
+        }
+        let mut running = Vec::new();
+        for id in &ids {
+            tx.amend_for_move(id, |task| task.travels.moving = Some(moving.clone()))?;
+            for tab in node.store.tabs(id) {
+                running.extend(move_group::has_live_engine(&tab).then(|| id.clone()));
+                // Closed before the engine is ended, so that its end does not count as a death.
+                let run = tab.run.clone().map(|run| Run { phase: RunPhase::Closed, ..run });
+                tx.put_tab(Tab { run, ..tab })?;
+            }
+        }
+        tx.put_move(&Departure { ticket, to, party: ids, running, shipment: None, phase: Phase::Frozen })
+    };
+    node.store.write(write).await
+}
+
+pub(crate) async fn parcel_file(node: &Node, ticket: &Ticket, number: u32) -> Result<PathBuf> {
+    let files = find(node, ticket).await?.shipment.map(|shipment| shipment.files).unwrap_or_default();
+    files.into_iter().nth(number as usize).ok_or_else(|| Error::internal(format!("the move has no parcel {number}")))
+}
+
+pub(crate) async fn commit(node: &Node, ticket: Ticket) -> Result<pb::StepTaken> {
+    let departure = find(node, &ticket).await?;
+    let shipment =
+        departure.shipment.as_ref().ok_or_else(|| Error::internal("nothing of the task has been sent yet"))?;
+    if departure.phase == Phase::Frozen {
+        shipment.require_current(node, &departure.party).await?;
+        let give_up = |task: &mut Task| {
+            task.travels.epoch = task.travels.epoch.saturating_add(1);
+            task.travels.moving.iter_mut().for_each(|moving| moving.committed = true);
+        };
+        let write = move |tx: &mut Tx<'_>| {
+            departure.party.iter().try_for_each(|id| tx.amend_for_move(id, give_up))?;
+            tx.put_move(&Departure { phase: Phase::Committed, ..departure })
+        };
+        node.store.write(write).await?;
+        fail_point!("move.committed");
+    }
+    Ok(pb::StepTaken {})
+}
+
+pub(crate) async fn abort(node: &'static Node, ticket: Ticket) -> Result<pb::Aborted> {
+    // One that never began is recorded too, so that a freeze which is still on its way is refused.
+    let departure = node.store.move_record(&ticket.id).await?.unwrap_or_else(|| Departure {
+        ticket: ticket.clone(),
+        to: "".into(),
+        party: Vec::new(),
+        running: Vec::new(),
+        shipment: None,
+        phase: Phase::Aborted,
+    });
+    match departure.phase {
+        Phase::Committed | Phase::Released(_) => return Ok(pb::Aborted { committed: true }),
+        Phase::Aborted => {}
+        Phase::Frozen => {
+            // A crash may have come between the mark and the end of the engines, which nothing follows any more.
+            for id in &departure.party {
+                node.host.end(id).await?;
+            }
+            let thawed = Departure { phase: Phase::Aborted, ..departure.clone() };
+            let write = move |tx: &mut Tx<'_>| {
+                thawed.party.iter().try_for_each(|id| tx.amend_for_move(id, |task| task.travels.moving = None))?;
+                tx.put_move(&thawed)
+            };
+            node.store.write(write).await?;
+        }
+    }
+    fail_point!("move.thawed");
+    for id in &departure.running {
+        if let Err(cause) = engines::restart(node, &ticket, id).await {
+            tracing::warn!(task = %id, "cannot start the engine again after a move was called off: {cause}");
+        }
+    }
+    transfer_file::clear(node, &ticket).await;
+    node.store.save_move(Departure { running: Vec::new(), shipment: None, phase: Phase::Aborted, ..departure }).await?;
+    Ok(pb::Aborted { committed: false })
+}
+
+pub(crate) async fn release(node: &Node, ticket: Ticket) -> Result<pb::Released> {
+    let departure = find(node, &ticket).await?;
+    match departure.phase {
+        Phase::Released(released) => return Ok(released),
+        Phase::Committed => {}
+        Phase::Frozen | Phase::Aborted => return Err(Error::internal("the task has not been handed over")),
+    }
+    let (git, mut released) = (node.git(&[]).await, pb::Released::default());
+    for id in &departure.party {
+        let task = node.store.task(id.as_str())?;
+        if let Err(cause) = clear_away(node, &git, &task, &mut released).await {
+            released.warnings.push(format!("some of {id} is still on the old machine: {cause}"));
+        }
+    }
+    transfer_file::clear(node, &ticket).await;
+    fail_point!("move.cleared");
+    tracing::info!(task = %ticket.leader, ?released, "moved away");
+    let departure = Departure { phase: Phase::Released(released.clone()), ..departure };
+    let routines = node.store.routines();
+    node.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)
+}
+
+async fn clear_away(node: &Node, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
+    session::forget_init(&node.home, task).await;
+    for part in move_group::own_parts(task) {
+        if part.folder().is_some() {
+            let removal = worktree::remove(git, part.checkout, true).await?;
+            released.salvaged.extend(removal.salvaged);
+            released.discarded.extend(removal.discarded);
+            released.warnings.extend(removal.residue.map(|it| format!("cannot delete {}: {}", it.path, it.reason)));
+        }
+        checkpoint::pass_on(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
+    }
+    Ok(())
+}
+
+/// Drops the party's records, and tells its dispatchers, workers and routines here where it has gone.
+fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<crate::model::Routine>]) -> Result<()> {
+    for routine in routines {
+        let owner = routine.owner.clone().filter(|owner| departure.party.contains(&owner.tab.task));
+        if let Some(owner) = owner.filter(|_| tx.routine(&routine.id).is_ok()) {
+            tx.update_routine(&routine.id, |it| it.owner = Some(Address { node: departure.to.clone(), ..owner }))?;
+        }
+    }
+    for id in &departure.party {
+        let task = tx.task(id)?;
+        tx.remove_task(id)?;
+        let answers_to_it = |other: &Task| other.dispatcher.as_ref().is_some_and(|home| home.tab.task == *id);
+        for worker in tx.tasks_where(answers_to_it) {
+            let redirect = |home: &mut Address| home.node = departure.to.clone();
+            tx.amend_for_move(&worker.id, |worker| worker.dispatcher.iter_mut().for_each(redirect))?;
+        }
+        if let Some(dispatcher) = task.dispatcher.as_ref().and_then(|home| tx.task(&home.tab.task).ok()) {
+            let worker = Address { node: departure.to.clone(), tab: task.first_tab() };
+            tx.amend_for_move(&dispatcher.id, |dispatcher| dispatcher.travels.add_distant_worker(worker))?;
+        }
+    }
+    tx.put_move(departure)
+}

@@ -1,0 +1,96 @@
+//! Getting an engine going again after a move, on the conversation that it had.
+
+use std::time::Duration;
+
+use rove_engines::{Bookmark, Catalog, Conversation, RunPhase};
+use rove_proto::ids::{self, NodeId, TaskId};
+use rove_proto::pb::{self, State};
+use rove_proto::{Result, blocking};
+use rove_runtime::Settings;
+use tokio::time::timeout;
+
+use super::manifest::Member;
+use super::{Ticket, move_group, transfer_file};
+use crate::Node;
+use crate::model::{Pinned, Tab};
+use crate::store::Tx;
+use crate::tasks::{self, session};
+
+/// How long an engine that has been started gets to say that it is idle.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Puts the transcript where the engine here looks for it, and rids the tab of what was true only on the source.
+pub(super) async fn bring_conversation(
+    node: &Node,
+    ticket: &Ticket,
+    from: &NodeId,
+    member: &mut Member,
+) -> Result<Option<Pinned>> {
+    let Some(tab) = &mut member.tab else { return Ok(None) };
+    tab.split = Default::default();
+    if let Some(run) = &mut tab.run {
+        let homes = &mut member.task.travels.engine_homes;
+        homes.retain(|(machine, ..)| machine != from);
+        homes.push((from.clone(), run.protocol, std::mem::take(&mut run.engine_home)));
+        // On its way back it gets the home, and so the account, that it had here. A sandbox has its own.
+        let earlier =
+            homes.iter().find(|(machine, protocol, _)| machine == node.store.node_id() && *protocol == run.protocol);
+        if let Some((.., home)) = earlier.filter(|_| member.task.workspace.sandbox.is_none()) {
+            run.engine_home.clone_from(home);
+        }
+        (run.phase, run.bookmark) = (RunPhase::Closed, Bookmark::default());
+    }
+    let Some((conversation, transcript)) = tab.conversation.take().zip(member.transcript.take()) else {
+        return Ok(None);
+    };
+    let Some(records) = conversation.protocol.adapter().records() else { return Ok(None) };
+    let (settings, mut environment) = (Settings::read(&node.home).await?, node.environment(&[]).await);
+    if let Ok(engine) = Catalog(&settings).resolve(&member.task.engine.command) {
+        environment = engine.command.apply_to(environment);
+    }
+    let environment = conversation.protocol.keep_home(environment, tab.history(), Some(&conversation));
+    let (folder, id) = (member.task.working_dir(), conversation.id.clone());
+    let file = blocking(move || Ok((records.place_for)(&environment, &folder, &id))).await?;
+    // From an earlier stay here. Somebody may have gone on with it since.
+    if tokio::fs::try_exists(&file).await.unwrap_or(false) {
+        let name = format!("{}-{}.jsonl", conversation.id, ids::fresh::<String>());
+        transfer_file::copy(&file, &node.home.state("salvage").join(name)).await?;
+    }
+    transfer_file::copy(&transfer_file::file(node, ticket, transcript.parcel), &file).await?;
+    let protocol = conversation.protocol;
+    tab.conversation = Some(Conversation { transcript: Some(file.clone()), ..conversation });
+    Ok(Some(Pinned { tab: tab.key.clone(), protocol, transcript: file, tally: transcript.tally }))
+}
+
+/// Starts the engine, with this machine's login environment, unless it runs. Returns whether it has resumed.
+pub(super) async fn restart(node: &'static Node, ticket: &Ticket, id: &TaskId) -> Result<bool> {
+    let (task, _lock) = tasks::lock(node, id.as_str()).await?;
+    let (key, generation) = (task.first_tab(), format!("{}/{id}", ticket.id));
+    let before = node.store.tab(&key);
+    if let Some(tab) = before.as_ref().filter(|tab| move_group::has_live_engine(tab))
+        && node.host.session(&key).await?.is_some()
+    {
+        return Ok(tab.run.as_ref().is_some_and(|run| run.resumed));
+    }
+    let started = session::launch(node, &task, &pb::Caller::default(), &generation, None).await?;
+
+    // A finished or failed turn still wants attention, which an engine that has only just started knows nothing of.
+    let outcome = before.and_then(|tab| tab.activity);
+    if let Some(outcome) =
+        outcome.filter(|it| matches!(it.state, State::TurnComplete | State::RateLimited | State::Error))
+    {
+        let _ = timeout(IDLE_TIMEOUT, node.store.until(&key, |tab| tab.activity.is_some())).await;
+        let quota_resume = task.supervision.quota_resume.clone();
+        let restore = move |tx: &mut Tx<'_>| {
+            let is_unused = |tab: &Tab| {
+                tab.state() == Some(State::Idle) && tab.run.as_ref().is_some_and(|run| run.prompts_taken == 0)
+            };
+            let Some(tab) = tx.tab(&key).filter(is_unused) else { return Ok(()) };
+            tx.supervise(&key.task, |supervision| supervision.quota_resume = quota_resume)?;
+            tx.append(&crate::model::Event::StateChanged { tab: key, state: outcome.state, at: outcome.at })?;
+            tx.put_tab(Tab { activity: Some(outcome), ..tab })
+        };
+        node.store.write(restore).await?;
+    }
+    Ok(started.reply.resumed())
+}

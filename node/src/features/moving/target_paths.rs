@@ -1,0 +1,56 @@
+//! Choosing the branch and the folder that an arriving checkout gets on this machine.
+
+use rove_git::Repo;
+use rove_git::worktree::packed_checkout::{Berth, Luggage};
+use rove_git::worktree::{self, Reservation, Wish};
+use rove_proto::{Code, Result};
+use rove_runtime::Settings;
+
+use crate::Node;
+use crate::model::{Part, Task};
+use crate::tasks::worktree_root;
+
+/// The branch keeps its name, unless that stands for other work here. Writes nothing.
+pub(super) async fn choose(
+    node: &Node,
+    repo: &Repo,
+    task: &Task,
+    part: Part<'_>,
+    luggage: &Luggage,
+) -> Result<(Berth, Reservation)> {
+    let (theirs, branch) = (part.checkout, part.checkout.branch.as_str());
+    luggage.verify(repo, &theirs.base_commit).await?;
+    repo.check_branch_name(branch).await?;
+    let (settings, user_home) = (Settings::read(&node.home).await?, node.environment(&[]).await.home());
+    let worktrees_root = worktree_root::root(&node.home, &settings, repo.root(), &user_home)?;
+
+    let tasks = node.store.tasks();
+    let checkouts: Vec<_> = tasks.iter().flat_map(|task| task.parts()).map(|part| part.checkout.clone()).collect();
+    let taken_paths: Vec<_> = checkouts.iter().map(|checkout| checkout.path.clone()).collect();
+    let is_anothers = checkouts.iter().any(|checkout| checkout.repo == repo.root() && checkout.branch == branch);
+
+    let start = luggage.base_in(repo, theirs).await;
+    let renamed = Wish {
+        title: None,
+        task_id: task.id.as_str(),
+        number: None,
+        branch: None,
+        like: Some(branch),
+        worktree_name: None,
+        start: &start,
+        worktrees_root: &worktrees_root,
+        taken_paths: &taken_paths,
+    };
+    let may_keep_name = !is_anothers && luggage.continues(repo, branch).await?;
+    let reservation = match worktree::reserve(repo, Wish { branch: may_keep_name.then_some(branch), ..renamed }).await {
+        Err(clash) if clash.code() == Code::InvalidBranch => worktree::reserve(repo, renamed).await?,
+        reserved => reserved?,
+    };
+    let berth = Berth {
+        checkout: reservation.checkout.clone(),
+        former_tip: repo.branch_tip(&reservation.checkout.branch).await?,
+        tip: luggage.tip.clone(),
+        checkpoints_of: Some(task.id.clone()),
+    };
+    Ok((berth, reservation))
+}

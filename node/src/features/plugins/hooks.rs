@@ -1,0 +1,167 @@
+//! One plugin's hooks. Each has a queue of its own, so it hears events in order and holds up no other.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rove_os::command;
+use rove_proto::{Describe, Result, blocking};
+use rove_runtime::plugin::{self, Command, Plugin};
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::Node;
+use crate::store::Tx;
+use crate::tasks::session;
+
+const HOOK_LIMIT: Duration = Duration::from_secs(30);
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(3);
+/// Past this, a hook misses the newest events.
+const MAX_WAITING: u32 = 10_000;
+/// A hook that restarts the node would otherwise do so for ever.
+const MAX_TRIES: u32 = 3;
+const AFTER_FAILURE: Duration = Duration::from_secs(5);
+const OUTPUT_BYTES: usize = 4_000;
+
+/// What a hook is called for, and the variables that say so.
+struct Occasion {
+    name: String,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Occasion {
+    fn plain(name: &str) -> Self {
+        Self { name: name.to_owned(), variables: Vec::new() }
+    }
+
+    fn of(about: &Value) -> Self {
+        let event = about["event"].as_str().unwrap_or_default();
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let variables = [
+            ("ROVE_PLUGIN_EVENT", Some(event.to_owned())),
+            ("ROVE_PLUGIN_EVENT_JSON", Some(about.to_string())),
+            ("ROVE_PLUGIN_TASK_ID", text(&about["taskId"])),
+            ("ROVE_PLUGIN_TASK_TITLE", text(&about["task"]["title"])),
+        ];
+        let variables = variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        Self { name: format!("on {event}"), variables }
+    }
+}
+
+/// The events that wait for one hook, which are in the store.
+pub(super) struct Queue {
+    /// The plugin, the hook's place in its manifest, and what it hears. A hook whose command changes keeps its events.
+    pub key: String,
+    pub hook: Command,
+    has_more: Notify,
+    missed: AtomicU64,
+}
+
+impl Queue {
+    /// One for each of the manifest's `events`.
+    pub(super) fn all_of(plugin: &Plugin) -> Vec<Arc<Self>> {
+        let queue = |(place, hook): (usize, &Command)| Self {
+            key: format!("{} {place} {}", plugin.id(), hook.on),
+            hook: hook.clone(),
+            has_more: Notify::new(),
+            missed: AtomicU64::new(0),
+        };
+        plugin.manifest.events.iter().enumerate().map(queue).map(Arc::new).collect()
+    }
+
+    pub(super) fn offer(&self, tx: &Tx<'_>, about: &Value) -> Result<()> {
+        if !tx.queue_plugin_event(&self.key, about, MAX_WAITING)? {
+            self.missed.fetch_add(1, Ordering::Relaxed);
+        }
+        // The store has one connection, so the hook looks only after this transaction has ended.
+        self.has_more.notify_one();
+        Ok(())
+    }
+}
+
+pub(super) struct Hooks {
+    plugin: Arc<Plugin>,
+    /// Dropping it ends every hook that is running.
+    running: DropGuard,
+}
+
+impl Hooks {
+    pub(super) fn start(node: &'static Node, plugin: &Plugin, queues: &[Arc<Queue>]) -> Self {
+        let (plugin, stopped) = (Arc::new(plugin.clone()), CancellationToken::new());
+        for hook in &plugin.manifest.startup {
+            let (plugin, hook) = (plugin.clone(), hook.clone());
+            let work = async move { run(node, &plugin, &hook, &Occasion::plain("startup"), HOOK_LIMIT).await };
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
+        }
+        for queue in queues {
+            let (plugin, queue) = (plugin.clone(), queue.clone());
+            let work = rove_runtime::background::supervise("hooks", move || serve(node, plugin.clone(), queue.clone()));
+            tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
+        }
+        Self { plugin, running: stopped.drop_guard() }
+    }
+
+    pub(super) fn plugin(&self) -> &Plugin {
+        &self.plugin
+    }
+
+    pub(super) async fn stop(self, node: &Node) {
+        drop(self.running);
+        let (plugin, occasion) = (&self.plugin, Occasion::plain("shutdown"));
+        let hooks = plugin.manifest.shutdown.iter().map(|hook| run(node, plugin, hook, &occasion, SHUTDOWN_LIMIT));
+        // A daemon that takes much longer to stop is killed.
+        let _ = tokio::time::timeout(SHUTDOWN_LIMIT * 2, join_all(hooks)).await;
+    }
+}
+
+async fn serve(node: &Node, plugin: Arc<Plugin>, queue: Arc<Queue>) {
+    loop {
+        if let Err(cause) = serve_next(node, &plugin, &queue).await {
+            tracing::warn!(plugin = plugin.id(), "cannot take the next event: {cause}");
+            tokio::time::sleep(AFTER_FAILURE).await;
+        }
+    }
+}
+
+async fn serve_next(node: &Node, plugin: &Plugin, queue: &Queue) -> Result<()> {
+    let Some(event) = node.store.next_plugin_event(&queue.key).await? else {
+        queue.has_more.notified().await;
+        return Ok(());
+    };
+    let occasion = Occasion::of(&event.about);
+    if event.tries <= MAX_TRIES {
+        run(node, plugin, &queue.hook, &occasion, HOOK_LIMIT).await;
+    } else {
+        let what = format!("{} is given up, since it was cut short {MAX_TRIES} times", occasion.name);
+        log(node, plugin, what, String::new()).await;
+    }
+    if let count @ 1.. = queue.missed.swap(0, Ordering::Relaxed) {
+        let what = format!("on {} missed {count} events, since {MAX_WAITING} were waiting", queue.hook.on);
+        log(node, plugin, what, String::new()).await;
+    }
+    node.store.remove_plugin_event(event.seq).await
+}
+
+async fn run(node: &Node, plugin: &Plugin, hook: &Command, occasion: &Occasion, usual_limit: Duration) {
+    let environment = session::unattended_environment(node).await.with_all(plugin.variables(&node.home));
+    let environment = environment.with_all(occasion.variables.iter().cloned());
+    let (argv, limit) = (plugin.argv(&hook.command), hook.timeout().unwrap_or(usual_limit));
+    let (how, output) = match command::run(&argv, &plugin.entry.root, &environment, limit, OUTPUT_BYTES).await {
+        Ok(ended) => (ended.how(), ended.output),
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
+            let advice = "If the file is there, its #! line names no program, as when it is saved with CRLF.";
+            (format!("could not start {}: {cause}", argv.join(" ")), advice.to_owned())
+        }
+        Err(cause) => (format!("could not start {}: {cause}", argv.join(" ")), String::new()),
+    };
+    log(node, plugin, format!("{} {how}", occasion.name), output).await;
+}
+
+async fn log(node: &Node, plugin: &Plugin, what: String, output: String) {
+    let (home, id) = (node.home.clone(), plugin.id().to_owned());
+    if let Err(cause) = blocking(move || plugin::log(&home, &id, &what, &output).describe("write its log")).await {
+        tracing::warn!(plugin = plugin.id(), "{cause}");
+    }
+}

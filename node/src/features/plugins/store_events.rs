@@ -1,0 +1,177 @@
+//! The events for plugins that follow from a change to the store. They are queued in the transaction that makes it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rove_engines::RunPhase;
+use rove_proto::ids::TaskId;
+use rove_proto::json::value;
+use rove_proto::pb::{self, State};
+use rove_proto::{Result, time};
+use serde_json::{Value, json};
+
+use super::hooks::Queue;
+use crate::Node;
+use crate::model::{Backend, Event, Tab, TabKey, TabKind, Task};
+use crate::store::Tx;
+use crate::tasks::view;
+
+/// Until the commit, `node.store` has each record as it was, and `tx` as it will be.
+pub(super) struct News<'a> {
+    pub node: &'a Node,
+    pub tx: &'a Tx<'a>,
+    pub queues: Vec<Arc<Queue>>,
+}
+
+/// What a hook is given as `ROVE_PLUGIN_EVENT_JSON`.
+pub(super) fn describe(node: &Node, event: &str, task: Option<&Task>, mut about: Value, detail: Value) -> Value {
+    if let Some(task) = task {
+        // A prompt can be larger than a variable may be.
+        let shown = value(&view::task(node, task, None));
+        let keys = ["id", "title", "repo", "branch", "worktreePath", "kind", "status", "vendor", "groupId"];
+        about["task"] = keys.into_iter().filter_map(|key| Some((key, shown.get(key)?.clone()))).collect();
+        (about["taskId"], about["vendor"]) = (json!(task.id), shown["vendor"].clone());
+    }
+    (about["event"], about["at"]) = (event.into(), time::now().into());
+    if !detail.is_null() {
+        about["detail"] = detail;
+    }
+    about
+}
+
+/// The generation of an engine's session that is open.
+fn open_session(tab: Tab) -> Option<String> {
+    tab.run.filter(|run| tab.kind == TabKind::Engine && run.phase != RunPhase::Closed).map(|run| run.generation)
+}
+
+impl News<'_> {
+    pub(super) fn of_changes(&self) -> Result<()> {
+        let mut states = BTreeMap::new();
+        let mut told = Vec::new();
+        for event in self.tx.logged()? {
+            match &event {
+                Event::StateChanged { tab, state, .. } => {
+                    let before = states.insert(tab.clone(), *state).or_else(|| self.node.store.tab(tab)?.state());
+                    let now = self.tx.tab(tab).and_then(|tab| tab.activity).filter(|now| now.state == *state);
+                    let detail = now.and_then(|now| now.detail).unwrap_or_default();
+                    for name in state_events(before, *state) {
+                        self.tell_in_tab(name, tab, detail.clone())?;
+                    }
+                }
+                Event::EngineNoted { tab, kind } if kind.starts_with("tool-") => {
+                    self.tell_in_tab(&kind.replace('-', "."), tab, Value::Null)?;
+                }
+                // A record that was written twice has changed once.
+                _ if told.contains(&event) => continue,
+                Event::TaskChanged { task } => self.task_changed(task)?,
+                Event::TaskRemoved { task } => self.task_removed(task)?,
+                Event::TabChanged { tab } => self.tab_changed(tab)?,
+                _ => continue,
+            }
+            told.push(event);
+        }
+        Ok(())
+    }
+
+    fn is_heard(&self, event: &str) -> bool {
+        self.queues.iter().any(|queue| queue.hook.hears(event))
+    }
+
+    fn tell(&self, event: &str, task: Option<&Task>, about: Value, detail: Value) -> Result<()> {
+        if !self.is_heard(event) {
+            return Ok(());
+        }
+        let about = describe(self.node, event, task, about, detail);
+        self.queues.iter().filter(|queue| queue.hook.hears(event)).try_for_each(|queue| queue.offer(self.tx, &about))
+    }
+
+    fn tell_in_tab(&self, event: &str, key: &TabKey, detail: Value) -> Result<()> {
+        let mut about = json!({"taskId": key.task, "tabId": key.tab});
+        if let Some(conversation) = self.tx.tab(key).and_then(|tab| tab.conversation) {
+            about["sessionId"] = conversation.id.into();
+        }
+        self.tell(event, self.tx.task(&key.task).ok().as_deref(), about, detail)
+    }
+
+    fn task_changed(&self, id: &TaskId) -> Result<()> {
+        let Ok(task) = self.tx.task(id) else { return Ok(()) };
+        let tell = |event, detail| self.tell(event, Some(&task), json!({}), detail);
+        let before = self.node.store.task(id.as_str()).ok();
+        match &before {
+            Some(before) if self.is_heard("task.changed") || self.is_heard("task.pr-changed") => {
+                let [then, now] = [before, &task].map(|it| view::task(self.node, it, None));
+                let fields = changed_fields(&then, &now);
+                if !fields.is_empty() {
+                    tell("task.changed", json!({"fields": fields}))?;
+                }
+                let pulls = |task: &pb::Task| task.pr_status.as_ref().map(value);
+                if fields.iter().any(|field| field == "prStatus") {
+                    tell("task.pr-changed", json!({"from": pulls(&then), "to": pulls(&now)}))?;
+                }
+            }
+            Some(_) => {}
+            None => tell("task.created", Value::Null)?,
+        }
+        let has_worktree = |task: &Task| task.workspace.backend == Backend::Worktree && task.folder().is_some();
+        if has_worktree(&task) && !before.is_some_and(|before| has_worktree(&before)) {
+            tell("worktree.created", Value::Null)?;
+        }
+        Ok(())
+    }
+
+    fn task_removed(&self, id: &TaskId) -> Result<()> {
+        let Ok(task) = self.node.store.task(id.as_str()) else { return Ok(()) };
+        for tab in self.node.store.tabs(id) {
+            let about = json!({"tabId": tab.key.tab});
+            if open_session(tab).is_some() {
+                self.tell("session.end", Some(&task), about, Value::Null)?;
+            }
+        }
+        self.tell("task.deleted", Some(&task), json!({}), json!({"moved": task.travels.moving.is_some()}))
+    }
+
+    fn tab_changed(&self, key: &TabKey) -> Result<()> {
+        let before = self.node.store.tab(key).and_then(open_session);
+        let now = self.tx.tab(key).and_then(open_session);
+        // The end of a removed task's sessions is told with its removal.
+        if now == before || self.tx.task(&key.task).is_err() {
+            return Ok(());
+        }
+        if before.is_some() {
+            self.tell_in_tab("session.end", key, Value::Null)?;
+        }
+        if now.is_some() {
+            self.tell_in_tab("session.start", key, Value::Null)?;
+        }
+        Ok(())
+    }
+}
+
+fn changed_fields(then: &pb::Task, now: &pb::Task) -> Vec<String> {
+    // That GitHub has been asked again is no news.
+    let timeless = |task: &pb::Task| {
+        let pr_status = task.pr_status.clone().map(|it| pb::PrStatus { last_checked_at: String::new(), ..it });
+        value(&pb::Task { pr_status, updated_at: String::new(), ..task.clone() })
+    };
+    let (then, now) = (timeless(then), timeless(now));
+    let keys = [&then, &now].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+    let changed = keys.filter(|key| then[key] != now[key]).cloned();
+    changed.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+fn state_events(before: Option<State>, now: State) -> Vec<&'static str> {
+    let was_mid_turn = matches!(before, Some(State::Running | State::PermissionNeeded));
+    match now {
+        State::Running if before == Some(State::RateLimited) => vec!["agent.running", "turn.started", "quota.resumed"],
+        State::Running if was_mid_turn => vec!["agent.running"],
+        State::Running => vec!["agent.running", "turn.started"],
+        State::Idle if was_mid_turn => vec!["agent.idle", "turn.interrupted"],
+        State::Idle => vec!["agent.idle"],
+        State::TurnComplete => vec!["agent.turn-complete", "turn.completed"],
+        State::PermissionNeeded => vec!["agent.permission-needed"],
+        State::RateLimited => vec!["agent.rate-limited", "turn.failed", "quota.exhausted"],
+        State::Error => vec!["agent.error", "turn.failed"],
+        State::Dead => vec!["session.exited"],
+        State::Unspecified => Vec::new(),
+    }
+}

@@ -1,0 +1,186 @@
+//! A sandbox's only way out: an HTTP proxy for the hosts on an allowlist, and a door to the models.
+
+mod model;
+mod request;
+mod screen;
+mod usage;
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
+use hyper_util::rt::TokioIo;
+use rove_os::sandbox::Site;
+use rove_runtime::{Settings, audit};
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixListener};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+
+use crate::Node;
+use crate::tasks::sandbox::allowlist::{Allowlist, Verdict};
+
+const MAX_CONNECTIONS: usize = 128;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A decision is audited once for each host, and for no more hosts than this.
+const MAX_AUDITED: usize = 1_000;
+
+type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+#[derive(Clone)]
+pub(crate) enum Guest {
+    Sandbox(Site),
+    /// It may reach any public host and no model. The flag is set once it has tried a private one.
+    Browser(Arc<AtomicBool>),
+}
+
+struct Proxy {
+    node: &'static Node,
+    guest: Guest,
+    audited: parking_lot::Mutex<HashSet<String>>,
+}
+
+pub(crate) async fn serve(node: &'static Node, guest: Guest, listener: UnixListener) {
+    let proxy = Arc::new(Proxy { node, guest, audited: Default::default() });
+    let (slots, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let (proxy, slot) = (proxy.clone(), Arc::new(slot));
+        let service = hyper::service::service_fn(move |request| proxy.clone().answer(request, slot.clone()));
+        let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        while connections.try_join_next().is_some() {}
+        connections.spawn(connection.with_upgrades());
+    }
+}
+
+fn whole(status: StatusCode, content_type: &'static str, body: String) -> Answer {
+    let mut answer = Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync());
+    answer.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    *answer.status_mut() = status;
+    answer
+}
+
+impl Proxy {
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        slot: Arc<OwnedSemaphorePermit>,
+    ) -> Result<Answer, Infallible> {
+        let Some(host) = request.uri().host().map(str::to_owned) else {
+            return Ok(match &self.guest {
+                Guest::Sandbox(site) => model::answer(&self, site, request).await,
+                Guest::Browser(_) => whole(StatusCode::FORBIDDEN, "text/plain", String::new()),
+            });
+        };
+        let is_tunnel = request.method() == Method::CONNECT;
+        let port = request.uri().port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
+        let answer = match self.dial(&host, port).await {
+            Ok(stream) if is_tunnel => Ok(tunnel(request, stream, slot)),
+            Ok(stream) => pass_on(request, stream).await.map_err(|cause| (StatusCode::BAD_GATEWAY, cause.to_string())),
+            Err(refusal) => Err(refusal),
+        };
+        Ok(answer.unwrap_or_else(|(status, why)| whole(status, "text/plain", format!("rove: {host}:{port}: {why}\n"))))
+    }
+
+    /// Connects to the very addresses that it has checked, so that a name cannot change in between.
+    async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, (StatusCode, String)> {
+        let failed = |cause: &dyn ToString| (StatusCode::BAD_GATEWAY, cause.to_string());
+        let allowlist = Settings::read(&self.node.home).await.and_then(|settings| match self.guest {
+            Guest::Sandbox(_) => Allowlist::of(&settings),
+            Guest::Browser(_) => Allowlist::of_web(&settings),
+        });
+        let (verdict, place) = (allowlist.map_err(|cause| failed(&cause))?.judge(host, port), format!("{host}:{port}"));
+        let addresses: Vec<SocketAddr> = match verdict {
+            Verdict::Unlisted => Vec::new(),
+            _ => tokio::net::lookup_host(&place).await.map_err(|cause| failed(&cause))?.collect(),
+        };
+        let refusal = match verdict {
+            Verdict::Unlisted => Some("it is not in the setting sandbox.allowHosts"),
+            _ if !verdict.admits(&addresses) => {
+                Some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
+            }
+            _ => None,
+        };
+        self.audit(if refusal.is_some() { "egress_refused" } else { "egress_allowed" }, &place, refusal).await;
+        match refusal {
+            Some(why) => Err((StatusCode::FORBIDDEN, why.to_owned())),
+            None => connect(&addresses[..]).await.map_err(|cause| failed(&cause)),
+        }
+    }
+
+    async fn audit(&self, event: &'static str, target: &str, reason: Option<&str>) {
+        let site = match &self.guest {
+            Guest::Sandbox(site) => site,
+            Guest::Browser(has_strayed) => {
+                has_strayed.fetch_or(reason.is_some(), Ordering::Relaxed);
+                return;
+            }
+        };
+        let target: String = target.chars().take(300).collect();
+        let is_news = {
+            let mut audited = self.audited.lock();
+            audited.len() < MAX_AUDITED && audited.insert(format!("{event} {target} {reason:?}"))
+        };
+        if is_news {
+            let detail = json!({"task_id": site.task(), "target": target, "reason": reason});
+            audit::record(&self.node.home, event, detail).await;
+        }
+    }
+}
+
+async fn connect(to: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
+    let stream = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
+    stream.set_nodelay(true).map(|()| stream)
+}
+
+fn tunnel(request: Request<Incoming>, mut stream: TcpStream, slot: Arc<OwnedSemaphorePermit>) -> Answer {
+    tokio::spawn(async move {
+        if let Ok(inside) = hyper::upgrade::on(request).await {
+            // Either end may hang up.
+            let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(inside), &mut stream).await;
+        }
+        drop(slot);
+    });
+    Response::default()
+}
+
+async fn pass_on(mut request: Request<Incoming>, stream: TcpStream) -> io::Result<Answer> {
+    let uri = std::mem::take(request.uri_mut());
+    if uri.scheme_str() != Some("http") {
+        return Err(io::Error::other("anything but plain HTTP goes through CONNECT"));
+    }
+    *request.uri_mut() = uri.path_and_query().map_or("/", |it| it.as_str()).parse().map_err(io::Error::other)?;
+    // The name that was checked, and no other that the same server may answer to.
+    let host = uri.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default();
+    request.headers_mut().insert(header::HOST, host.parse().map_err(io::Error::other)?);
+    for name in ["connection", "proxy-connection", "proxy-authorization", "upgrade"] {
+        request.headers_mut().remove(name);
+    }
+    Ok(exchange(stream, request).await?.map(|body| body.map_err(io::Error::other).boxed_unsync()))
+}
+
+async fn exchange<B>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    request: Request<B>,
+) -> io::Result<Response<Incoming>>
+where
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+    tokio::spawn(connection);
+    sender.send_request(request).await.map_err(io::Error::other)
+}

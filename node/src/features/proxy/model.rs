@@ -1,0 +1,234 @@
+//! Passes a sandbox's request on to a model, adds the key, and meters the reply.
+
+use std::io;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited, StreamBody};
+use hyper::body::{Frame, Incoming};
+use rove_os::sandbox::Site;
+use rove_proto::models::{Quote, price_of};
+use rove_proto::pb::{ModelPrice, Provider, TokenUsage};
+use rove_proto::table::Named;
+use rove_proto::{Error, blocking};
+use rove_runtime::Settings;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::request::{ModelRequest, Purpose};
+use super::usage::Scanner;
+use super::{Answer, Proxy, connect, exchange, whole};
+use crate::Node;
+use crate::features::delegation::metering::{self, Charge};
+use crate::tasks::sandbox::provider::Upstream;
+
+const ANTHROPIC_COUNTER: &str = "/v1/messages/count_tokens";
+const OPENAI_COUNTER: &str = "/v1/responses/input_tokens";
+/// The key opens nothing else, such as the account's files and batches.
+const ENDPOINTS: [(Provider, &str, Purpose); 4] = [
+    (Provider::Anthropic, "/v1/messages", Purpose::Reply),
+    (Provider::Anthropic, ANTHROPIC_COUNTER, Purpose::Count),
+    (Provider::Openai, "/v1/responses", Purpose::Reply),
+    (Provider::Openai, "/v1/responses/compact", Purpose::Compaction),
+];
+const SENT_HEADERS: [&str; 6] =
+    ["content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
+const RETURNED_HEADERS: [&str; 5] = ["content-type", "retry-after", "request-id", "x-request-id", "x-should-retry"];
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_REFUSAL_BYTES: usize = 64 << 10;
+const COUNT_TIMEOUT: Duration = Duration::from_secs(20);
+
+static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
+    #[expect(deprecated, reason = "the other provider has post-quantum key exchange, but is a long C build")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
+    let config = rustls::ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+});
+
+/// The provider, as one request reaches it.
+struct Door {
+    provider: Provider,
+    upstream: Upstream,
+    headers: HeaderMap,
+}
+
+/// A delegated task's request, which its budget pays for.
+struct Payment {
+    charge: Charge,
+    price: ModelPrice,
+    prices: Vec<ModelPrice>,
+}
+
+/// Engines try again after a server's error, and not after a client's.
+enum Refusal {
+    ForGood(String),
+    ForNow(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::ForGood(error.message.clone())
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(cause: io::Error) -> Self {
+        Self::ForNow(format!("the model's server did not answer: {cause}"))
+    }
+}
+
+pub(super) async fn answer(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Answer {
+    let path = request.uri().path().to_owned();
+    let (status, message) = match pass_on(proxy, site, request).await {
+        Ok(answer) => return answer,
+        Err(Refusal::ForNow(why)) => (StatusCode::BAD_GATEWAY, why),
+        Err(Refusal::ForGood(why)) => {
+            proxy.audit("model_request_refused", &path, Some(&why)).await;
+            (StatusCode::BAD_REQUEST, why)
+        }
+    };
+    let error = json!({"type": "invalid_request_error", "message": format!("rove: {message}")});
+    whole(status, "application/json", json!({"type": "error", "error": error}).to_string())
+}
+
+async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Result<Answer, Refusal> {
+    let (head, body) = request.into_parts();
+    let is_asked = |(provider, path, _): &(Provider, _, _)| head.uri.path() == format!("/{}{path}", provider.name());
+    let endpoint = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
+    let (provider, path, purpose) =
+        endpoint.ok_or(Refusal::ForGood("a sandbox may only ask a model for a reply".into()))?;
+    let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
+    let body = body.map_err(|cause| Refusal::ForGood(format!("cannot take the request: {cause}")))?.to_bytes();
+    let parsed = blocking(move || Ok(ModelRequest::parse(provider, purpose, &body))).await?;
+    let mut request = parsed.map_err(Refusal::ForGood)?;
+    let upstream = Upstream::of(proxy.node, &Settings::read(&proxy.node.home).await?, provider).await?;
+    let door = Door { provider, upstream, headers: only(&head.headers, &SENT_HEADERS) };
+
+    let mut payment = if purpose == Purpose::Count { None } else { pay(proxy.node, site, &door, &mut request).await? };
+    let uses_hour_cache = request.uses_hour_cache();
+    let body = blocking(move || Ok(request.text())).await?;
+    let stream = door.connect().await?;
+    payment.iter_mut().for_each(|payment| payment.charge.sent());
+    let (head, body) = door.post(stream, path, body).await?.into_parts();
+    let mut answer = if head.status.is_success() {
+        let kind = head.headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
+        metered(body, Scanner::new(provider, kind.starts_with(b"text/event-stream"), uses_hour_cache), payment)
+    } else {
+        payment.iter_mut().for_each(|payment| payment.charge.turned_down(head.status));
+        let words = Limited::new(body, MAX_REFUSAL_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
+        // A server may quote the key that it did not like.
+        whole(head.status, "application/json", String::from_utf8_lossy(&words).replace(&door.upstream.key, "[masked]"))
+    };
+    answer.headers_mut().extend(only(&head.headers, &RETURNED_HEADERS));
+    Ok(answer)
+}
+
+/// Holds the request to what the task's budget covers. `None` for a sandbox that has no budget.
+async fn pay(
+    node: &'static Node,
+    site: &Site,
+    door: &Door,
+    request: &mut ModelRequest,
+) -> Result<Option<Payment>, Refusal> {
+    let Some(delegation) = node.store.delegation(&site.task()).await? else { return Ok(None) };
+    let policy = &delegation.policy;
+    let price = price_of(&policy.prices, request.model()).filter(|_| door.provider == policy.provider()).cloned();
+    let unpriced = || Refusal::ForGood(format!("this task has no price for the model {:.80}", request.model()));
+    let price = price.ok_or_else(unpriced)?;
+    // For some models Codex asks for the priority tier unbidden, and a refusal would fail each of its turns.
+    if door.headers.get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"codex")) {
+        request.forget_tier();
+    }
+    request.keep_to_list_price().map_err(Refusal::ForGood)?;
+
+    let mut quote = request.quote(price.clone());
+    // A token for each byte is several times too many, which matters only near the end of the budget.
+    let is_tight = quote.ceiling(quote.max_output) > delegation.meter.free() && quote.ceiling(0) > 0;
+    if (is_tight || request.has_attachments())
+        && let Ok(Some(tokens)) = tokio::time::timeout(COUNT_TIMEOUT, door.count(request)).await
+    {
+        quote = Quote { max_input: tokens, likely_input: tokens, ..quote };
+    }
+    let charge = metering::admit(node, &delegation.task, &quote).await?;
+    request.limit_output(charge.max_output());
+    Ok(Some(Payment { charge, price, prices: delegation.policy.prices }))
+}
+
+impl Door {
+    async fn connect(&self) -> io::Result<TcpStream> {
+        let url = &self.upstream.url;
+        connect(format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default()))
+            .await
+    }
+
+    async fn post(&self, stream: TcpStream, path: &str, body: String) -> io::Result<Response<Incoming>> {
+        let Upstream { url, key } = &self.upstream;
+        let request = Request::post(format!("{}{path}", url.path().trim_end_matches('/')))
+            .header(header::HOST, &url[url::Position::BeforeHost..url::Position::AfterPort]);
+        let request = match self.provider {
+            Provider::Openai => request.header(header::AUTHORIZATION, format!("Bearer {key}")),
+            _ => request.header("x-api-key", key),
+        };
+        let mut request = request.body(Full::from(body)).map_err(io::Error::other)?;
+        request.headers_mut().extend(self.headers.clone());
+        send(&self.upstream, stream, request).await
+    }
+
+    /// The provider's own count of the input, which is free. Not every gateway gives one.
+    async fn count(&self, request: &ModelRequest) -> Option<u64> {
+        let path = if self.provider == Provider::Openai { OPENAI_COUNTER } else { ANTHROPIC_COUNTER };
+        let answer = self.post(self.connect().await.ok()?, path, request.for_counting()).await.ok()?;
+        let body = Limited::new(answer.into_body(), MAX_REFUSAL_BYTES).collect().await.ok()?.to_bytes();
+        serde_json::from_slice::<Value>(&body).ok()?["input_tokens"].as_u64()
+    }
+}
+
+impl Payment {
+    fn note(&mut self, scanner: &Scanner) {
+        let bill = scanner.bill();
+        let (cost, usage) = (bill.cost(&self.price, &self.prices), bill.usage());
+        if scanner.is_final {
+            return self.charge.counted(cost, usage);
+        }
+        // Thinking is paid for but not streamed, so what has passed says nothing of the output.
+        if usage.context_tokens() > 0 {
+            let longest = TokenUsage { output_tokens: self.charge.max_output(), ..usage };
+            let rest = self.price.cost(longest).saturating_sub(self.price.cost(usage));
+            self.charge.estimated(cost.saturating_add(rest), usage);
+        }
+    }
+}
+
+fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+async fn send(to: &Upstream, stream: TcpStream, request: Request<Full<Bytes>>) -> io::Result<Response<Incoming>> {
+    if to.url.scheme() == "http" {
+        return exchange(stream, request).await;
+    }
+    let name = to.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    let tls = TLS.clone().map_err(io::Error::other)?;
+    exchange(tls.connect(name.try_into().map_err(io::Error::other)?, stream).await?, request).await
+}
+
+fn metered(mut body: Incoming, mut scanner: Scanner, mut payment: Option<Payment>) -> Answer {
+    let frames = async_stream::try_stream! {
+        while let Some(frame) = body.frame().await {
+            let Ok(chunk) = frame.map_err(io::Error::other)?.into_data() else { continue };
+            if let Some(payment) = &mut payment {
+                scanner.feed(&chunk);
+                payment.note(&scanner);
+            }
+            yield Frame::data(chunk);
+        }
+        scanner.finish();
+        payment.iter_mut().for_each(|payment| payment.note(&scanner));
+    };
+    Response::new(StreamBody::new(frames).boxed_unsync())
+}

@@ -1,0 +1,180 @@
+//! Gets one page, within bounds, where robots.txt allows, and from no private address. All here blocks.
+
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use encoding_rs::{Encoding, UTF_8};
+use http::{Response, Uri, header};
+use rove_proto::VERSION;
+use rove_proto::pb::PageStatus;
+use rove_proto::research::is_of_the_web;
+use rove_runtime::https;
+use texting_robots::Robot;
+use ureq::config::Config;
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use url::Url;
+
+use crate::tasks::sandbox::allowlist::Allowlist;
+
+/// What a robots.txt calls Rove.
+const ROBOT: &str = "Rove";
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 5;
+pub(super) const MAX_PAGE_BYTES: usize = 5 << 20;
+/// The least that RFC 9309 asks for.
+const MAX_ROBOTS_BYTES: usize = 500 << 10;
+const NOT_TEXT: [&str; 6] = ["image/", "audio/", "video/", "font/", "application/pdf", "application/zip"];
+
+pub(super) struct Body {
+    pub text: String,
+    pub is_html: bool,
+    pub is_cut: bool,
+    pub http_status: u32,
+}
+
+/// Whether it is some other data, or in another encoding than its server named. A stray byte is let pass.
+pub(super) fn is_garbled(text: &str) -> bool {
+    let odd = text.matches(['\0', char::REPLACEMENT_CHARACTER]).count();
+    odd > 2 && odd * 100 > text.len()
+}
+
+/// Why there is no text. The reason quotes nothing that the server sent.
+pub(super) struct Miss {
+    pub status: PageStatus,
+    pub reason: String,
+    pub http_status: Option<u32>,
+}
+
+impl Miss {
+    pub(super) fn blocked(reason: &str) -> Self {
+        Self { status: PageStatus::Blocked, reason: reason.into(), http_status: None }
+    }
+
+    pub(super) fn unknown(reason: &str) -> Self {
+        Self { status: PageStatus::Unknown, ..Self::blocked(reason) }
+    }
+}
+
+impl From<ureq::Error> for Miss {
+    fn from(cause: ureq::Error) -> Self {
+        match cause {
+            ureq::Error::Other(cause) if cause.is::<Private>() => Self::blocked("the host has a private address"),
+            ureq::Error::Timeout(_) => Self::unknown(&format!("it did not answer in {} s", TIMEOUT.as_secs())),
+            ureq::Error::Io(cause) => Self::unknown(&format!("the connection failed: {}", cause.kind())),
+            ureq::Error::HostNotFound => Self::unknown("the host was not found"),
+            _ => Self::unknown("its answer cannot be read"),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Private;
+
+impl std::error::Error for Private {}
+
+impl std::fmt::Display for Private {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a private address")
+    }
+}
+
+/// The connection goes to what this returns, so a name cannot change between the check and it.
+impl Resolver for Allowlist {
+    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let addresses = DefaultResolver::default().resolve(uri, config, timeout).map_err(|cause| match cause {
+            ureq::Error::Io(_) => ureq::Error::HostNotFound,
+            other => other,
+        })?;
+        let verdict = self.judge(uri.host().unwrap_or_default(), addresses.first().map_or(0, |it| it.port()));
+        if verdict.admits(&addresses) { Ok(addresses) } else { Err(ureq::Error::Other(Box::new(Private))) }
+    }
+}
+
+struct Visit {
+    allowlist: Allowlist,
+    deadline: Instant,
+}
+
+/// Leaves `url` where the redirects have led.
+pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<Body, Miss> {
+    let visit = Visit { allowlist, deadline: Instant::now() + TIMEOUT };
+    let response = visit.follow(url, &|url| visit.consult_robots(url))?;
+    let (http_status, kind) = (response.status().as_u16().into(), response.body().mime_type().map(str::to_lowercase));
+    let (kind, miss) = (kind.unwrap_or_default(), |miss: Miss| Miss { http_status: Some(http_status), ..miss });
+    if response.headers().get("cf-mitigated").is_some_and(|how| how == "challenge") {
+        return Err(miss(Miss::blocked("the site challenges bots")));
+    }
+    if !response.status().is_success() {
+        let reason = format!("the server answered {http_status}");
+        return Err(Miss { status: PageStatus::HttpError, reason, http_status: Some(http_status) });
+    }
+    if NOT_TEXT.iter().any(|start| kind.starts_with(start)) {
+        return Err(miss(Miss::unknown("it is not text")));
+    }
+    let (text, is_cut) = read(response, MAX_PAGE_BYTES).map_err(miss)?;
+    Ok(Body { text, is_html: kind.contains("html"), is_cut, http_status })
+}
+
+/// The text, and whether there was more.
+fn read(response: Response<ureq::Body>, most: usize) -> Result<(String, bool), Miss> {
+    let label = response.body().charset().unwrap_or_default().trim_matches('"');
+    let (encoding, mut bytes) = (Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8), Vec::new());
+    let read: io::Result<_> = response.into_body().into_reader().take(most as u64 + 1).read_to_end(&mut bytes);
+    let is_cut = read.map_err(ureq::Error::from)? > most;
+    Ok((encoding.decode(&bytes).0.into_owned(), is_cut))
+}
+
+impl Visit {
+    /// `admit` is asked before each request.
+    fn follow(&self, url: &mut Url, admit: &dyn Fn(&Url) -> Result<(), Miss>) -> Result<Response<ureq::Body>, Miss> {
+        for _ in 0..=MAX_REDIRECTS {
+            admit(url)?;
+            let config = https::direct(self.deadline.saturating_duration_since(Instant::now()));
+            let agent = ureq::Agent::with_parts(config, DefaultConnector::new(), self.allowlist.clone());
+            let request =
+                agent.get(&url[..url::Position::AfterQuery]).header("user-agent", format!("{ROBOT}/{VERSION}"));
+            let response = request.header("accept", "text/markdown, text/html, text/*, */*;q=0.1").call()?;
+            let place = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
+            match place {
+                Some(place) => *url = redirect(url, &String::from_utf8_lossy(place.as_bytes()))?,
+                None => return Ok(response),
+            }
+        }
+        Err(Miss::unknown(&format!("it redirects over {MAX_REDIRECTS} times")))
+    }
+
+    /// By RFC 9309: without the file all is allowed, and if the server fails to give it, nothing.
+    fn consult_robots(&self, page: &Url) -> Result<(), Miss> {
+        let mut file = page.join("/robots.txt").map_err(|_| Miss::unknown("it has no host"))?;
+        let response = self.follow(&mut file, &|_| Ok(()))?;
+        let rules = match response.status().as_u16() {
+            200..300 => read(response, MAX_ROBOTS_BYTES)?.0,
+            429 | 500.. => return Err(Miss::blocked("the site's robots.txt cannot be read")),
+            _ => return Ok(()),
+        };
+        match Robot::new(ROBOT, rules.as_bytes()).is_ok_and(|robot| robot.allowed(page.as_str())) {
+            true => Ok(()),
+            false => Err(Miss::blocked("the site's robots.txt disallows it")),
+        }
+    }
+}
+
+fn redirect(from: &Url, place: &str) -> Result<Url, Miss> {
+    match from.join(place).ok().filter(is_of_the_web) {
+        Some(to) if from.scheme() == "https" && to.scheme() == "http" => {
+            Err(Miss::blocked("it redirects to plain http"))
+        }
+        to => to.ok_or_else(|| Miss::blocked("it redirects to something that is no web page")),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_redirect_stays_on_the_web_and_keeps_its_encryption() {
+    let from = Url::parse("https://example.com/a/b").unwrap();
+    assert_eq!(redirect(&from, "../é").ok().unwrap().as_str(), "https://example.com/%C3%A9");
+    for place in ["http://example.com", "file:///etc/passwd", "https://me:secret@example.com", "https://"] {
+        assert_eq!(redirect(&from, place).err().map(|miss| miss.status), Some(PageStatus::Blocked), "{place}");
+    }
+}

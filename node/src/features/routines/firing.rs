@@ -1,0 +1,176 @@
+//! One run, from pending to its status.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rove_os::command::{self, Ended};
+use rove_proto::pb::{self, RunStatus, RunTrigger, TurnOutcome};
+use rove_proto::table::Named;
+use rove_proto::{Code, Describe, Error, Result, time};
+use rove_runtime::fail_point;
+use serde_json::json;
+
+use super::{notices, prompting};
+use crate::Node;
+use crate::model::{Firing, Routine};
+use crate::store::Tx;
+use crate::tasks::session;
+
+const PRECHECK_BYTES: usize = 4_000;
+const RESPONSE_BYTES: usize = 32_000;
+
+/// Runs of one routine take turns. Returns the run as it has ended.
+pub(crate) async fn fire(node: &'static Node, mut run: Firing) -> Firing {
+    fail_point!("routine.claimed");
+    let _turn = node.routine_locks.lock(&run.routine).await;
+    let mut outcome = attempt(node, &mut run).await;
+    // A change to its routine does not call off an event, which starts again under the new terms.
+    while run.event.is_some()
+        && run.script.is_none()
+        && outcome == Ok(RunStatus::SkippedCancelled)
+        && node.store.routine(run.routine.as_str()).is_ok_and(|routine| routine.next_run_at.is_some())
+    {
+        outcome = attempt(node, &mut run).await;
+    }
+    run.status = outcome.unwrap_or_else(|cause| {
+        run.error = Some(cause.message.clone());
+        match cause.code() {
+            Code::RoutineNotFound => RunStatus::SkippedCancelled,
+            Code::NotARepo | Code::RepoUnresolvable | Code::BadRef | Code::UnbornBase => RunStatus::SkippedUnavailable,
+            _ => RunStatus::DispatchFailed,
+        }
+    });
+    fail_point!("routine.fired");
+    conclude(node, run).await
+}
+
+/// A run that the last node left pending is never repeated. Only a webhook's is still made, if it had done nothing.
+pub(super) async fn recover(node: &'static Node, run: Firing) {
+    let unmade = Some("the node stopped before the run was made");
+    let (status, error) = match prompting::was_handed_over(node, &run).await {
+        Some(true) => (RunStatus::Dispatched, None),
+        None => (RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived")),
+        _ if run.script.is_some() => (RunStatus::DispatchFailed, Some("the node stopped while the script ran")),
+        _ if run.event.is_some() => return drop(fire(node, Firing { delivery: None, ..run }).await),
+        _ if run.trigger == RunTrigger::Scheduled => (RunStatus::SkippedMissed, unmade),
+        _ => (RunStatus::SkippedCancelled, unmade),
+    };
+    conclude(node, Firing { status, error: error.map(String::from), ..run }).await;
+}
+
+async fn attempt(node: &'static Node, run: &mut Firing) -> Result<RunStatus> {
+    let routine = node.store.routine(run.routine.as_str())?;
+    let is_manual = run.trigger == RunTrigger::Manual;
+    if !is_manual && routine.next_run_at.is_none() {
+        return Ok(RunStatus::SkippedCancelled);
+    }
+    let folder = folder(node, &routine).await?;
+    if let Some(precheck) = routine.precheck.as_ref().filter(|_| !is_manual) {
+        let ended = tokio::select! {
+            ended = execute(node, run, precheck, &folder, PRECHECK_BYTES) => ended?,
+            () = until(node, &routine, |now| now.revision != routine.revision) => return Ok(RunStatus::SkippedCancelled),
+        };
+        run.precheck = Some(pb::CommandResult { output: Some(ended.output.clone()), ..result(&ended) });
+        if !ended.succeeded() {
+            return Ok(RunStatus::SkippedPrecheck);
+        }
+    }
+    let Some(script) = &routine.script else { return prompting::prompt(node, &routine, &folder, run).await };
+
+    run.script = Some(pb::CommandResult::default());
+    save(node, run).await?;
+    let ended = tokio::select! {
+        ended = execute(node, run, script, &folder, RESPONSE_BYTES) => ended?,
+        () = until(node, &routine, |_| false) => return Ok(RunStatus::SkippedCancelled),
+    };
+    let outcome = if ended.succeeded() { TurnOutcome::Done } else { TurnOutcome::Failed }.into();
+    let text = Some(ended.output.trim_end().to_owned()).filter(|text| !text.is_empty());
+    let text = text.or_else(|| (!ended.succeeded()).then(|| format!("The script {}.", ended.how())));
+    run.response = text.map(|text| pb::RunResponse { text, at: time::iso(time::now()), outcome, ..Default::default() });
+    run.script = Some(result(&ended));
+    if ended.succeeded() {
+        Ok(RunStatus::Dispatched)
+    } else {
+        Err(Error::internal(format!("the script {}", ended.how())))
+    }
+}
+
+/// Where its commands run.
+async fn folder(node: &Node, routine: &Routine) -> Result<PathBuf> {
+    let Some(repo) = &routine.repo else {
+        let own = node.home.state("routines").join(routine.id.as_str());
+        let made = async { tokio::fs::create_dir_all(&own).await.and(tokio::fs::canonicalize(&own).await) };
+        return made.await.describe(format_args!("make {}", own.display()));
+    };
+    let gone = |cause| Error::new(Code::RepoUnresolvable, format!("cannot open {}: {cause}", repo.display()));
+    tokio::fs::metadata(repo).await.map(|_| repo.clone()).map_err(gone)
+}
+
+/// Returns once the routine has been deleted, or passes `test`.
+async fn until(node: &Node, routine: &Routine, test: impl Fn(&Arc<Routine>) -> bool) {
+    let has_come = |_: &()| node.store.routine(routine.id.as_str()).ok().is_none_or(|now| test(&now));
+    let _ = node.store.changes().wait_for(has_come).await;
+}
+
+async fn execute(
+    node: &Node,
+    run: &Firing,
+    command: &pb::RoutineCommand,
+    folder: &std::path::Path,
+    kept_bytes: usize,
+) -> Result<Ended> {
+    let mut environment = session::unattended_environment(node).await;
+    environment = environment.with("ROVE_ROUTINE_ID", run.routine.as_str()).with("ROVE_RUN_ID", run.id.as_str());
+    if let Some(event) = &run.event {
+        environment = environment.with("ROVE_WEBHOOK_EVENT", &event.name).with("ROVE_WEBHOOK_ACTION", &event.action);
+    }
+    let (line, limit) = (&command.command, Duration::from_secs(command.timeout_seconds.into()));
+    command::run(&command::shell(line), folder, &environment, limit, kept_bytes).await.describe("run /bin/sh")
+}
+
+fn result(ended: &Ended) -> pb::CommandResult {
+    pb::CommandResult {
+        exit_code: ended.status.and_then(|status| status.code()),
+        timed_out: ended.status.is_none(),
+        duration_ms: ended.took.as_millis() as u64,
+        output: None,
+    }
+}
+
+pub(super) async fn save(node: &Node, run: &Firing) -> Result<()> {
+    let run = run.clone();
+    node.store.write(move |tx| put(tx, run).map(drop)).await
+}
+
+/// A quick engine may have reported already.
+fn put(tx: &mut Tx<'_>, run: Firing) -> Result<Firing> {
+    let run = Firing { response: run.response.or(tx.run(run.id.as_str())?.and_then(|now| now.response)), ..run };
+    tx.put_run(&run).map(|()| run)
+}
+
+async fn conclude(node: &'static Node, run: Firing) -> Firing {
+    tracing::info!(routine = %run.routine, run = run.number, error = run.error, "{}", run.status.name());
+    let ended = run.clone();
+    let write = move |tx: &mut Tx<'_>| put(tx, ended).and_then(|run| notices::note_status(tx, &run).map(|()| run));
+    let run = match node.store.write(write).await {
+        Ok(run) => run,
+        // Its routine has been deleted meanwhile.
+        Err(_) => return run,
+    };
+    tell_plugins(node, &run);
+    if run.script.is_some() {
+        notices::announce_response(node, &run).await;
+    }
+    run
+}
+
+pub(super) fn tell_plugins(node: &Node, run: &Firing) {
+    let event = match run.status {
+        RunStatus::Dispatched | RunStatus::Revived => "automation.dispatched",
+        RunStatus::DispatchFailed | RunStatus::SkippedUnavailable => "automation.failed",
+        _ => "automation.skipped",
+    };
+    let detail = json!({"automationId": run.routine, "runId": run.id, "status": run.status, "error": run.error});
+    node.plugins.announce(node, event, run.tab.as_ref().map(|tab| &tab.task), detail);
+}

@@ -1,0 +1,98 @@
+//! What a routine tells: its failures to the Inbox, and its responses to its owner's tab or else there too.
+
+use rove_proto::ids::{self, TabId};
+use rove_proto::pb::{OutboxKind, RunStatus};
+use rove_proto::table::Named;
+use rove_proto::{Result, time};
+
+use crate::Node;
+use crate::model::{Address, Firing, Letter, Notice, Prompt, Routine, TabKey};
+use crate::store::Tx;
+use crate::tasks::session::WhenBlocked;
+use crate::tasks::{self, outbox};
+
+/// The run has the whole response, also when its row has gone.
+const MAX_ROWS: usize = 20;
+const NOTE_CHARS: usize = 500;
+
+fn add(routine: &mut Routine, run: &Firing, is_failure: bool, text: &str, letter: Option<u64>) {
+    routine.notices.retain(|earlier| earlier.run != run.id || earlier.is_failure != is_failure);
+    let note = format!("{}: {text}", routine.name).chars().take(NOTE_CHARS).collect();
+    routine.notices.push(Notice {
+        run: run.id.clone(),
+        tab: run.tab.clone(),
+        is_failure,
+        note,
+        at: time::now(),
+        letter,
+    });
+    routine.notices.drain(..routine.notices.len().saturating_sub(MAX_ROWS));
+}
+
+/// A routine has one row for its latest failure, until a run succeeds.
+pub(super) fn note_status(tx: &mut Tx<'_>, run: &Firing) -> Result<()> {
+    let has_failed = match run.status {
+        RunStatus::DispatchFailed | RunStatus::SkippedUnavailable => true,
+        RunStatus::SkippedBlocked | RunStatus::SkippedCancelled if run.event.is_some() => true,
+        RunStatus::Dispatched | RunStatus::Revived => false,
+        _ => return Ok(()),
+    };
+    if let Some(event) = run.event.as_ref().filter(|_| has_failed && run.script.is_none() && run.delivery.is_none()) {
+        tx.forget_webhook(&run.routine, event)?;
+    }
+    let skipped =
+        || format!("a webhook's run was {} {}", run.status.name(), run.blocked.clone().unwrap_or_default().reason());
+    tx.update_routine(&run.routine, |routine| {
+        routine.notices.retain(|notice| !notice.is_failure);
+        if has_failed {
+            add(routine, run, true, run.error.clone().unwrap_or_else(skipped).trim_end(), None);
+        }
+    })
+}
+
+/// The response stands whatever happens here.
+pub(crate) async fn announce_response(node: &'static Node, run: &Firing) {
+    let routine = node.store.routine(run.routine.as_str()).ok().filter(|routine| routine.notifies);
+    let Some((routine, response)) = routine.zip(run.response.clone()) else { return };
+    let (name, outcome) = (&routine.name, response.outcome().name());
+    let mut text = format!("[ROVE ROUTINE RESPONSE] {name:?} run #{} {outcome}:\n\n{}", run.number, response.text);
+    text.extend(response.evidence.iter().map(|item| format!("\nEvidence: {item}")));
+    text.extend(response.next.iter().map(|next| format!("\nNext: {next}")));
+    let summary = format!("{outcome}: {}", response.text);
+    // The tab that has just said this need not be told.
+    let owner = routine.owner.clone().filter(|owner| Some(&owner.tab) != run.tab.as_ref());
+    let (local, distant) =
+        (owner.clone().filter(|it| tasks::is_here(node, it)), owner.filter(|it| !tasks::is_here(node, it)));
+    let stand_in = TabKey { task: routine.id.as_str().into(), tab: TabId::first() };
+    let from = Address { node: node.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
+    let letter = distant.map(|to| Letter { from, to, text: text.clone(), kind: OutboxKind::Notice });
+
+    // In the Inbox first, so that a crash can lose it nowhere.
+    let (noted, id) = (run.clone(), routine.id.clone());
+    let note = move |tx: &mut Tx<'_>| {
+        let letter = letter.and_then(|letter| tx.post(&letter).ok());
+        tx.update_routine(&noted.routine, |routine| add(routine, &noted, false, &summary, letter))
+    };
+    let told = async {
+        node.store.write(note).await?;
+        node.outbox.changed.send_replace(());
+        let Some(owner) = local else { return Ok(()) };
+        outbox::to_dispatcher(node, &owner.tab, Prompt::plain(ids::fresh::<String>(), text), WhenBlocked::Hold).await?;
+        let told = run.id.clone();
+        let forget = move |routine: &mut Routine| routine.notices.retain(|it| it.run != told || it.is_failure);
+        node.store.write(move |tx| tx.update_routine(&id, forget)).await
+    };
+    if let Err(cause) = told.await {
+        tracing::info!(routine = %run.routine, "a response stays in the Inbox: {cause}");
+    }
+}
+
+/// Takes a run's rows out of the Inbox. `None` if no routine here has such runs.
+pub(crate) async fn dismiss(node: &Node, run: &str) -> Result<Option<bool>> {
+    let Some(routine) = node.store.routines().into_iter().find(|routine| routine.id.covers(run)) else {
+        return Ok(None);
+    };
+    let run = run.to_owned();
+    let forget = move |routine: &mut Routine| routine.notices.extract_if(.., |it| it.run.as_str() == run).count() > 0;
+    node.store.write(move |tx| tx.update_routine(&routine.id, forget)).await.map(Some)
+}

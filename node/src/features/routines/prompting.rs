@@ -1,0 +1,283 @@
+//! Gets a routine's prompt to an engine: in a new task, in the task that it keeps, or in the tab that it is bound to.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message;
+use rove_engines::{Catalog, RunPhase};
+use rove_git::Repo;
+use rove_git::worktree::{self, Checkout, Wish};
+use rove_proto::ids::{self, TaskId};
+use rove_proto::pb::{self, RunStatus, RunTrigger, TaskKind};
+use rove_proto::{Code, Result};
+use rove_runtime::Settings;
+use sha2::{Digest, Sha256};
+use tokio::time::{sleep, timeout};
+
+use super::firing::save;
+use super::old_tasks;
+use crate::Node;
+use crate::model::supervision::{Scope, Source};
+use crate::model::{Backend, Briefing, Cover, Firing, Prompt, Routine, Tab, TabKey, Task, Workspace, WorkspaceState};
+use crate::store::{Request, Tx};
+use crate::tasks::create::{self, Attempt, Plan, Run, Work};
+use crate::tasks::requests::{self, Operation};
+use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::{self, WhenBlocked};
+use crate::tasks::{self, workspace, worktree_root};
+
+/// Time for an engine to finish writing its transcript.
+const STOP_DELAY: Duration = Duration::from_secs(2);
+const BUSY_PAUSE: Duration = Duration::from_millis(250);
+const NAMING_TIMEOUT: Duration = Duration::from_secs(5);
+const UNCHANGED: &str = "Your instructions have not changed since the last run. Carry them out again.";
+
+pub(super) async fn prompt(
+    node: &'static Node,
+    routine: &Routine,
+    folder: &Path,
+    run: &mut Firing,
+) -> Result<RunStatus> {
+    let kept = routine.session_task.as_ref().and_then(|id| node.store.task(id.as_str()).ok());
+    let (task, scope) = match (&routine.target, kept.filter(|task| !task.is_being_deleted())) {
+        (Some(key), _) => (tasks::find(node, key.task.as_str())?, Scope::Tab(key.tab.clone())),
+        (None, Some(task)) => (task, Scope::WholeTask),
+        (None, None) => (new_task(node, routine, folder, run).await?, Scope::NewTab),
+    };
+    let key = routine.target.clone().unwrap_or_else(|| task.first_tab());
+    run.tab = Some(key.clone());
+    // An event does not come round again, and a new conversation would end the turn that is under way.
+    let waits = run.trigger == RunTrigger::Webhook || run.trigger == RunTrigger::Manual && routine.renews_conversation;
+    let ends_engine = routine.renews_conversation && scope == Scope::WholeTask;
+    let mut claim = claim_task(node, &task, &scope, ends_engine).await?;
+    while waits && claim.as_ref().is_err_and(|verdict| verdict.reason() == "busy") {
+        sleep(BUSY_PAUSE).await;
+        if node.store.routine(routine.id.as_str())?.revision != routine.revision {
+            return Ok(RunStatus::SkippedCancelled);
+        }
+        claim = claim_task(node, &*tasks::find(node, task.id.as_str())?, &scope, ends_engine).await?;
+    }
+    let _claim = match claim {
+        Err(verdict) if run.trigger != RunTrigger::Manual => {
+            let needs_a_person = ["engine-dead", "engine-error"].contains(&verdict.reason());
+            run.error = needs_a_person.then(|| format!("{}: {}", verdict.reason(), verdict.detail()));
+            run.blocked = Some(verdict);
+            return Ok(if needs_a_person { RunStatus::DispatchFailed } else { RunStatus::SkippedBlocked });
+        }
+        claim => claim.ok(),
+    };
+
+    run.delivery = compose(routine, run, "").delivery_id(&key.task);
+    save(node, run).await?;
+    let text = routine.prompt.as_deref().unwrap_or_default();
+    let sent = match routine.target {
+        Some(_) => session::deliver(node, &key, compose(routine, run, text), WhenBlocked::Refuse).await.map(|_| false),
+        None => prompt_own_task(node, routine, &task.id, run, text).await,
+    };
+    if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && was_handed_over(node, run).await == Some(false) {
+        run.delivery = None;
+    }
+    Ok(if sent? { RunStatus::Revived } else { RunStatus::Dispatched })
+}
+
+/// The claim on a task, or why it cannot use a prompt now. An engine whose turn is over may still have a job running.
+async fn claim_task(
+    node: &'static Node,
+    task: &Task,
+    scope: &Scope,
+    ends_engine: bool,
+) -> Result<Result<impl Send + use<>, pb::Runnability>> {
+    let claim = session::claim(node, task, scope);
+    if claim.is_err() || !ends_engine {
+        return Ok(claim);
+    }
+    match rest::require(node, std::slice::from_ref(&task.id), Rest::default()).await {
+        Err(busy) if busy.code() == Code::TaskBusy => {
+            let detail = Some(busy.message.clone());
+            Ok(Err(pb::Runnability { reason: Some("busy".into()), detail, ..Default::default() }))
+        }
+        outcome => outcome.map(|()| claim),
+    }
+}
+
+fn compose(routine: &Routine, run: &Firing, text: &str) -> Prompt {
+    let delivery = run.delivery.as_ref().map_or("", |id| id.as_str());
+    let event = run.event.as_ref().map(|event| format!("{}\n\n", event.line)).unwrap_or_default();
+    let text = format!(
+        "[ROVE ROUTINE] {:?} run #{} — when done, report with: rove api report --delivery {delivery} \
+         --outcome done|partial|blocked|failed --summary … [--evidence …]… [--next …] \
+         (only if something happened or you are blocked)\n\n{event}{text}",
+        routine.name, run.number
+    );
+    let cover = Cover { carries_answers: true, summons: Some(Source::Routine) };
+    Prompt { cover, ..Prompt::plain(prompt_id(run), text) }
+}
+
+/// Whether the run's prompt has gone in, or is held until it can. `None` if it got as far as a paste.
+pub(super) async fn was_handed_over(node: &Node, run: &Firing) -> Option<bool> {
+    let (Some((key, delivery)), id) = (run.tab.as_ref().zip(run.delivery.as_ref()), prompt_id(run)) else {
+        return Some(false);
+    };
+    if node.store.is_held(id.clone()).await.ok()? {
+        return Some(true);
+    }
+    if node.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
+        return Some(node.host.session(key).await.ok()?.is_some_and(|session| session.generation == id));
+    }
+    let task = node.store.task(key.task.as_str());
+    task.is_ok_and(|task| task.supervision.ledger.get(delivery.as_str()).is_none()).then_some(false)
+}
+
+fn prompt_id(run: &Firing) -> String {
+    format!("routine/{}", run.id)
+}
+
+/// Returns whether an engine that had been stopped was started again.
+async fn prompt_own_task(
+    node: &'static Node,
+    routine: &Routine,
+    id: &TaskId,
+    run: &Firing,
+    text: &str,
+) -> Result<bool> {
+    let (task, lock) = tasks::lock(node, id.as_str()).await?;
+    let (key, digest) = (task.first_tab(), hex::encode(Sha256::digest(text)));
+    let tab = node.store.tab(&key).filter(Tab::is_listed);
+    let is_live = tab.as_ref().and_then(|tab| tab.run.as_ref()).is_some_and(|run| run.phase < RunPhase::Exited);
+
+    let goes_on = !routine.renews_conversation && (is_live || is_resumable(tab.as_ref()).await);
+    let briefing = |tab: &Tab| Some(Briefing { conversation: conversation_of(tab)?, prompt: digest.clone() });
+    let is_briefed = goes_on && routine.briefing.is_some() && routine.briefing == tab.as_ref().and_then(briefing);
+    let prompt = compose(routine, run, if is_briefed { UNCHANGED } else { text });
+    if is_live && goes_on {
+        drop(lock);
+        session::deliver(node, &key, prompt, WhenBlocked::Refuse).await?;
+    } else {
+        if tab.is_some() {
+            session::stop(node, &key).await?;
+        }
+        let (caller, task) = (pb::Caller::default(), workspace::ensure(node, &node.git(&[]).await, task).await?);
+        match goes_on {
+            true => session::launch(node, &task, &caller, &prompt.id, Some(&prompt)).await?,
+            false => session::launch_afresh(node, &task, &caller, &prompt).await?,
+        };
+        drop(lock);
+    }
+    stop_later(node, key.clone());
+
+    if routine.is_persistent {
+        if task_keeps_history(node, id) {
+            let _ = timeout(NAMING_TIMEOUT, node.store.until(&key, |tab| tab.conversation.is_some())).await;
+        }
+        let (id, briefing) = (routine.id.clone(), node.store.tab(&key).as_ref().and_then(briefing));
+        // Without this the next run gets the whole prompt, which does no harm.
+        let _ = node.store.write(move |tx| tx.update_routine(&id, |routine| routine.briefing = briefing)).await;
+    }
+    Ok(tab.is_some() && !(is_live && goes_on))
+}
+
+fn task_keeps_history(node: &Node, id: &TaskId) -> bool {
+    node.store.task(id.as_str()).is_ok_and(|task| task.engine.protocol.facts().history.is_some())
+}
+
+async fn is_resumable(tab: Option<&Tab>) -> bool {
+    match tab.and_then(|tab| tab.conversation.as_ref()?.transcript.as_ref()) {
+        Some(transcript) => tokio::fs::try_exists(transcript).await.unwrap_or(false),
+        None => false,
+    }
+}
+
+/// For an engine that does not name its conversations, each start is one.
+fn conversation_of(tab: &Tab) -> Option<String> {
+    tab.conversation.as_ref().map(|known| known.id.clone()).or_else(|| Some(tab.run.as_ref()?.generation.clone()))
+}
+
+/// Stops the engine of a routine's own task once its run has ended well, unless somebody still needs it.
+pub(super) fn stop_later(node: &'static Node, key: TabKey) {
+    rove_runtime::background::spawn("routine's engine", move || stop_after_run(node, key.clone()));
+}
+
+async fn stop_after_run(node: &'static Node, key: TabKey) {
+    let Some(started) = node.store.tab(&key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
+    let is_ours =
+        |tab: &Tab| tab.run.as_ref().is_some_and(|it| it.generation == started && it.phase < RunPhase::Exited);
+    let is_done = |tab: &Tab| {
+        let task = node.store.task(key.task.as_str());
+        task.ok().zip(tab.activity.as_ref()).is_some_and(|(task, now)| {
+            let owed = &task.supervision;
+            owed.rests_after_routine(now) && owed.queued.is_empty() && owed.open_gates().next().is_none()
+        })
+    };
+    while node.store.until(&key, |tab| !is_ours(tab) || is_done(tab)).await.is_some_and(|tab| is_ours(&tab)) {
+        sleep(STOP_DELAY).await;
+        let stopped = async {
+            let (task, _lock) = tasks::lock(node, key.task.as_str()).await?;
+            let is_unwanted = session::runnability(node, &task, &Scope::WholeTask).run
+                && rest::require(node, std::slice::from_ref(&task.id), old_tasks::unattended()).await.is_ok();
+            session::stop_if(node, &key, |tab| is_unwanted && is_ours(tab) && is_done(tab)).await
+        };
+        if let Err(cause) = stopped.await {
+            return tracing::warn!(session = key.session(), "cannot stop a routine's engine: {cause}");
+        }
+    }
+}
+
+async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &Firing) -> Result<Arc<Task>> {
+    old_tasks::make_room(node, routine).await?;
+    let (id, settings): (TaskId, _) = (ids::fresh(), Settings::read(&node.home).await?);
+    let engine = match &routine.vendor {
+        Some(vendor) => Catalog(&settings).resolve_id(vendor)?,
+        None => Catalog(&settings).default_for(Path::new("/"))?,
+    };
+    let pin = engine.pin(routine.model.clone(), routine.effort.clone())?;
+    let title = if routine.is_persistent { routine.name.clone() } else { format!("{} #{}", routine.name, run.number) };
+    let made = |workspace| Task {
+        routine: Some(routine.id.clone()),
+        ..Task::new(id.clone(), title.clone(), workspace, pin.clone())
+    };
+    let seen = routine.clone();
+    let plant = move |tx: &mut Tx<'_>, task: Task| {
+        // A change meanwhile may have been to the engine.
+        if seen.is_persistent && tx.routine(&seen.id)?.revision == seen.revision {
+            tx.update_routine(&seen.id, |routine| routine.session_task = Some(task.id.clone()))?;
+        }
+        tx.put_task(task)
+    };
+    if routine.repo.is_none() {
+        let workspace = Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(folder.to_owned()));
+        let task = Task { kind: TaskKind::Dir, scratch: true, ..made(workspace) };
+        return node.store.write(move |tx| plant(tx, task)).await;
+    }
+
+    let environment = node.environment(&[]).await;
+    let repo = Repo::open(&node.git_in(&environment), folder).await?;
+    let taken: Vec<_> =
+        node.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
+    let wish = Wish {
+        title: Some(&title),
+        task_id: id.as_str(),
+        number: None,
+        branch: None,
+        like: None,
+        worktree_name: None,
+        start: &repo.start_point(routine.base_ref.as_deref()).await?,
+        worktrees_root: &worktree_root::root(&node.home, &settings, repo.root(), &environment.home())?,
+        taken_paths: &taken,
+    };
+    let reserved = worktree::reserve(&repo, wish).await?;
+    let state = WorkspaceState::Cutting { new_branch: reserved.new_branch };
+    let task =
+        Task { repo_id: repo.id().await, ..made(Workspace::new(Backend::Worktree, state, reserved.checkout.clone())) };
+
+    let plan = Plan::of(Attempt { task: id.clone(), engine: engine.choice(&pin), number: 1 }, Work::WorktreeOnly);
+    let request = Request { id: format!("routine/{id}").into(), fingerprint: Vec::new() };
+    let (journalled, operation) = (request.clone(), Operation::Add(plan.clone()));
+    let work = async move {
+        let request = journalled.clone();
+        node.store.write(move |tx| tx.journal(&journalled, &operation).and_then(|()| plant(tx, task))).await?;
+        let run = Run::First { repo: Some(&repo), caller: &pb::Caller::default() };
+        Ok(create::carry_out(node, &request, plan, run).await?.encode_to_vec().into())
+    };
+    requests::once(node, request, work).await.and_then(|_| tasks::find(node, id.as_str()))
+}

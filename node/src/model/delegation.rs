@@ -1,0 +1,201 @@
+//! What a node stores of a delegation. All here is pure.
+
+use std::path::PathBuf;
+
+use rove_proto::ids::{GateId, TaskId};
+use rove_proto::pb::{self, DelegationPhase as Phase, DelegationStatus as Status};
+use rove_proto::pull_url::PullUrl;
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, time};
+use serde::{Deserialize, Serialize};
+
+use super::untrusted;
+use crate::model::meter::Meter;
+use crate::model::{Sandbox, Task};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Delegation {
+    pub task: TaskId,
+    pub created_at: i64,
+    /// Without its prompt, which the task has.
+    #[serde(rename = "mandate")]
+    pub policy: pb::DelegationPolicy,
+    pub repo: PathBuf,
+    pub branch: String,
+    pub base_commit: String,
+    pub stage: Stage,
+    /// What the child has yet to be told, oldest first.
+    pub errands: Vec<Errand>,
+    /// How many there have ever been, which keeps their ids apart.
+    pub errands_made: u32,
+    /// Turns that have failed since a model last answered.
+    pub setbacks: usize,
+    /// The open questions that an event has told of.
+    pub announced: Vec<GateId>,
+    pub meter: Meter,
+    #[serde(default)]
+    pub web_uses: pb::WebUses,
+    pub pull: Option<PullUrl>,
+    pub summary: Option<String>,
+    pub verification: Option<pb::VerificationResult>,
+    pub head: Option<String>,
+    pub is_patch_exact: bool,
+    /// As it was at the end.
+    pub sandbox: Option<Sandbox>,
+    pub warnings: Vec<String>,
+    pub archived_at: Option<i64>,
+    /// Events that are stored with the next change.
+    #[serde(skip)]
+    pub news: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Preparing,
+    Running,
+    /// Its engine has been stopped until the caller answers.
+    AwaitingBudget,
+    Verifying,
+    Closing(Ending),
+    /// Nothing runs in its sandbox any more.
+    Ended {
+        ending: Ending,
+        at: i64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub status: Status,
+    pub error: Option<pb::Stop>,
+    pub stopped_in: Option<Phase>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Errand {
+    pub id: String,
+    pub purpose: Purpose,
+    pub not_before: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Purpose {
+    Begin,
+    /// After its turn was cut short.
+    GoOn,
+    Steer(String),
+}
+
+impl Ending {
+    pub(crate) const COMPLETED: Self = Self { status: Status::Completed, error: None, stopped_in: None };
+
+    fn new(status: Status, reason: &str, message: impl Into<String>) -> Self {
+        Self { status, error: Some(pb::Stop { reason: reason.into(), message: message.into() }), stopped_in: None }
+    }
+
+    pub(crate) fn cancelled(reason: &str, message: &str) -> Self {
+        Self::new(Status::Cancelled, reason, message)
+    }
+
+    pub(crate) fn over_budget(reason: &str, message: &str) -> Self {
+        Self::new(Status::BudgetExceeded, reason, message)
+    }
+
+    pub(crate) fn failed(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(Status::Failed, reason, message)
+    }
+
+    /// Its words may quote the child's files or its terminal.
+    pub(crate) fn of_error(error: &Error) -> Self {
+        let is_roves_own = matches!(error.code(), Code::BadSettings | Code::GithubSignedOut | Code::MemberForbidden);
+        let words = if is_roves_own { error.message.clone() } else { untrusted::mark(&error.message) };
+        Self::failed(&error.code().name().to_lowercase(), words)
+    }
+}
+
+impl Delegation {
+    pub(crate) fn new(task: &Task, policy: pb::DelegationPolicy) -> Self {
+        let checkout = task.checkout();
+        let mut new = Self {
+            task: task.id.clone(),
+            created_at: task.created_at,
+            meter: Meter::new(policy.budget),
+            policy: pb::DelegationPolicy { prompt: String::new(), ..policy },
+            repo: checkout.repo.clone(),
+            branch: checkout.branch.clone(),
+            base_commit: checkout.base_commit.clone(),
+            stage: Stage::Preparing,
+            errands: Vec::new(),
+            errands_made: 0,
+            setbacks: 0,
+            announced: Vec::new(),
+            web_uses: Default::default(),
+            pull: None,
+            summary: None,
+            verification: None,
+            head: None,
+            is_patch_exact: false,
+            sandbox: task.workspace.sandbox.clone(),
+            warnings: Vec::new(),
+            archived_at: None,
+            news: Vec::new(),
+        };
+        new.order(Purpose::Begin, 0);
+        new.tell("created", format!("The sandbox is ready, on the branch {}.", new.branch));
+        new
+    }
+
+    pub(crate) fn tell(&mut self, kind: &'static str, message: impl Into<String>) {
+        self.news.push((kind, message.into()));
+    }
+
+    pub(crate) fn warn(&mut self, warning: impl Into<String>) {
+        let warning = warning.into();
+        if !self.warnings.contains(&warning) {
+            self.tell("warning", &warning);
+            self.warnings.push(warning);
+        }
+    }
+
+    pub(crate) fn order(&mut self, purpose: Purpose, pause_ms: i64) {
+        self.errands_made += 1;
+        let id = format!("delegation/{}/{}", self.task, self.errands_made);
+        self.errands.push(Errand { id, purpose, not_before: time::now() + pause_ms });
+    }
+
+    pub(crate) fn close(&mut self, ending: Ending) {
+        let stopped_in = ending.error.as_ref().map(|_| self.phase());
+        self.stage = Stage::Closing(Ending { stopped_in, ..ending });
+    }
+
+    pub(crate) fn ending(&self) -> Option<&Ending> {
+        match &self.stage {
+            Stage::Closing(ending) | Stage::Ended { ending, .. } => Some(ending),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.stage, Stage::Ended { .. })
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        match self.stage {
+            Stage::Preparing => Phase::Prepare,
+            Stage::Running | Stage::AwaitingBudget => Phase::Run,
+            Stage::Verifying => Phase::Verify,
+            Stage::Closing(_) | Stage::Ended { .. } => Phase::Complete,
+        }
+    }
+
+    pub(crate) fn verified_head(&self) -> Option<&str> {
+        self.verification.as_ref()?.verified_sha.as_deref()
+    }
+
+    /// The id of the question whose answer would be the next extension.
+    pub(crate) fn budget_question(&self) -> String {
+        format!("budget-{}", self.meter.extensions + 1)
+    }
+}

@@ -1,0 +1,251 @@
+//! A task's deliveries: the prompts that asked for a report, and what became of each.
+//!
+//! Engines do not pair starts and stops. Two prompts may be folded into one turn, and a turn may end that no prompt
+//! began. So each prompt that an engine takes begins one delivery, and coming to rest ends all that have begun.
+
+#[cfg(test)]
+mod tests;
+
+use rove_engines::Activity;
+use rove_engines::reading::Sign;
+use rove_proto::ids::{DeliveryId, TabId};
+use rove_proto::pb::{self, State};
+use serde::{Deserialize, Serialize};
+
+const KEPT: usize = 50;
+const STALL_MS: i64 = 10 * 60_000;
+
+/// Oldest first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ledger(Vec<Delivery>);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub id: DeliveryId,
+    pub source: Source,
+    pub tab: TabId,
+    pub prompt_head: String,
+    pub at: i64,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Source {
+    Send,
+    GateAnswer,
+    Routine,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    /// `run` is the start of the engine that was given the prompt.
+    Awaiting {
+        run: String,
+        begun: bool,
+    },
+    /// The store has the report.
+    Reported,
+    /// A routine's turn has ended with nothing to report.
+    Quiet,
+    Missing {
+        cause: Cause,
+        note: Option<String>,
+        at: i64,
+        dismissed: bool,
+    },
+    Skipped {
+        verdict: pb::Runnability,
+        times: u32,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Cause {
+    TurnComplete,
+    TurnFailed,
+    TransientFailure,
+    RateLimited,
+    Interrupted,
+    SessionEnd,
+    EngineDead,
+    Stalled,
+}
+
+impl Status {
+    pub(crate) fn shown(&self) -> pb::DeliveryStatus {
+        match self {
+            Self::Awaiting { .. } => pb::DeliveryStatus::Awaiting,
+            Self::Reported => pb::DeliveryStatus::Reported,
+            Self::Quiet => pb::DeliveryStatus::Quiet,
+            Self::Missing { .. } => pb::DeliveryStatus::Missing,
+            Self::Skipped { .. } => pb::DeliveryStatus::Skipped,
+        }
+    }
+}
+
+impl Delivery {
+    pub(crate) fn is_awaited(&self) -> bool {
+        matches!(self.status, Status::Awaiting { .. })
+    }
+
+    /// The cause of a missing report that nobody has dealt with. A rate limit has its own row in the Inbox.
+    pub(crate) fn unanswered(&self) -> Option<Cause> {
+        match self.status {
+            Status::Missing { cause, dismissed: false, .. } if cause != Cause::RateLimited => Some(cause),
+            _ => None,
+        }
+    }
+
+    fn miss(&mut self, cause: Cause, note: Option<String>, at: i64) {
+        self.status = match (self.source, cause) {
+            (Source::Routine, Cause::TurnComplete) => Status::Quiet,
+            _ => Status::Missing { cause, note, at, dismissed: false },
+        };
+    }
+
+    fn has_begun(&self) -> bool {
+        matches!(self.status, Status::Awaiting { begun: true, .. })
+    }
+}
+
+impl Ledger {
+    pub(crate) fn newest_first(&self) -> impl Iterator<Item = &Delivery> {
+        self.0.iter().rev()
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<&Delivery> {
+        self.0.iter().find(|delivery| delivery.id.as_str() == id)
+    }
+
+    pub(crate) fn has_missed_since(&self, time: i64) -> bool {
+        self.0.iter().any(|delivery| delivery.at > time && delivery.unanswered().is_some())
+    }
+
+    /// Returns the id that stands for it, which for a repeated skip is the first one's.
+    pub(crate) fn enter(&mut self, new: Delivery) -> DeliveryId {
+        let id = new.id.clone();
+        if self.get(id.as_str()).is_some() {
+            return id;
+        }
+        match (&new.status, self.0.iter_mut().rfind(|last| last.tab == new.tab)) {
+            (
+                Status::Skipped { verdict, .. },
+                Some(Delivery { id, status: Status::Skipped { verdict: same, times }, .. }),
+            ) if verdict.reason == same.reason => {
+                (*same, *times) = (verdict.clone(), times.saturating_add(1));
+                return id.clone();
+            }
+            (Status::Awaiting { run, .. }, _) => self.end_earlier_runs(&new.tab, run, new.at),
+            _ => {}
+        }
+        if self.0.len() == KEPT {
+            // Skipped ticks must not push out the delivery that they are being skipped for.
+            let is_closed = |delivery: &Delivery| !delivery.is_awaited() && delivery.unanswered().is_none();
+            self.0.remove(self.0.iter().position(is_closed).unwrap_or(0));
+        }
+        self.0.push(new);
+        id
+    }
+
+    /// For a prompt that never went in.
+    pub(crate) fn withdraw(&mut self, id: &DeliveryId) {
+        self.0.retain(|delivery| delivery.id != *id || delivery.status == Status::Reported);
+    }
+
+    pub(crate) fn report(&mut self, id: &str) {
+        self.0.iter_mut().filter(|delivery| delivery.id.as_str() == id).for_each(|it| it.status = Status::Reported);
+    }
+
+    /// Returns whether it had a row in the Inbox.
+    pub(crate) fn dismiss(&mut self, id: &str) -> bool {
+        let found = self.0.iter_mut().find(|delivery| delivery.id.as_str() == id && delivery.unanswered().is_some());
+        let Some(Delivery { status: Status::Missing { dismissed, .. }, .. }) = found else { return false };
+        *dismissed = true;
+        true
+    }
+
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
+        let is_ours = |delivery: &&mut Delivery| {
+            delivery.tab == *tab && matches!(&delivery.status, Status::Awaiting { run: own, .. } if own == run)
+        };
+        let mut awaited: Vec<_> = self.0.iter_mut().filter(is_ours).collect();
+        let (cause, note, at) = match sign {
+            Sign::TookPrompt => {
+                if let Some(next) = awaited.into_iter().find(|delivery| !delivery.has_begun()) {
+                    next.status = Status::Awaiting { run: run.to_owned(), begun: true };
+                }
+                return;
+            }
+            Sign::SessionEnded { at } => (Cause::SessionEnd, None, *at),
+            Sign::Entered(activity) => {
+                let Some(cause) = Cause::of(activity) else { return };
+                (cause, activity.note(), activity.at)
+            }
+        };
+        let is_failure = matches!(cause, Cause::TurnFailed | Cause::TransientFailure | Cause::RateLimited);
+        match cause {
+            Cause::EngineDead => {}
+            // A turn can fail before it has told of its start.
+            _ if is_failure && !awaited.iter().any(|delivery| delivery.has_begun()) => awaited.truncate(1),
+            _ => awaited.retain(|delivery| delivery.has_begun()),
+        }
+        awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
+    }
+
+    /// An engine that has been replaced will report nothing more, even if its exit was never seen.
+    fn end_earlier_runs(&mut self, tab: &TabId, run: &str, at: i64) {
+        let is_earlier = |status: &Status| matches!(status, Status::Awaiting { run: own, .. } if own != run);
+        for delivery in self.0.iter_mut().filter(|delivery| delivery.tab == *tab && is_earlier(&delivery.status)) {
+            delivery.miss(Cause::EngineDead, None, at);
+        }
+    }
+
+    /// When the oldest awaited delivery could first count as stalled.
+    pub(crate) fn stall_time(&self) -> Option<i64> {
+        self.0.iter().find(|delivery| delivery.is_awaited()).map(|delivery| delivery.at + STALL_MS)
+    }
+
+    pub(crate) fn end_stalled(&mut self, now: i64, state_of: impl Fn(&TabId) -> Option<State>) {
+        for delivery in self
+            .0
+            .iter_mut()
+            .filter(|delivery| delivery.is_awaited() && rove_proto::time::age(delivery.at, now) > STALL_MS)
+        {
+            let state = state_of(&delivery.tab);
+            if !matches!(state, Some(State::Running | State::PermissionNeeded)) {
+                let state = state.map_or("unknown", rove_proto::table::Named::name);
+                delivery.miss(Cause::Stalled, Some(format!("tab state: {state}")), now);
+            }
+        }
+    }
+}
+
+impl Cause {
+    fn of(activity: &Activity) -> Option<Self> {
+        Some(match activity.state {
+            State::TurnComplete => Self::TurnComplete,
+            State::Idle => Self::Interrupted,
+            State::RateLimited => Self::RateLimited,
+            State::Error if activity.is_transient() => Self::TransientFailure,
+            State::Error => Self::TurnFailed,
+            State::Dead => Self::EngineDead,
+            State::Running | State::PermissionNeeded | State::Unspecified => return None,
+        })
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::TurnComplete => "turn-complete",
+            Self::TurnFailed => "turn-failed",
+            Self::TransientFailure => "transient-failure",
+            Self::RateLimited => "rate-limited",
+            Self::Interrupted => "interrupted",
+            Self::SessionEnd => "session-end",
+            Self::EngineDead => "engine-dead",
+            Self::Stalled => "stalled",
+        }
+    }
+}

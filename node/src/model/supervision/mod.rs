@@ -1,0 +1,222 @@
+//! What a task owes and is owed: reports, decisions, queued prompts and a quota resume.
+//!
+//! All here is a pure function of records and a time. The store keeps the records, and `session` acts on them.
+
+pub(crate) mod attention;
+mod busy;
+pub(crate) mod deliveries;
+mod gate;
+mod inbox;
+mod pulls;
+pub(crate) mod runnability;
+mod startup;
+mod unsent;
+
+use rove_engines::{Activity, Sign};
+use rove_proto::ids::{DeliveryId, GateId, QueueId, TabId};
+use rove_proto::pb::{Signal, State};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::attention::{attention_group, regroups_at};
+pub(crate) use self::busy::Busy;
+pub(crate) use self::deliveries::{Cause, Delivery, Ledger, Source, Status};
+pub(crate) use self::gate::{Answer, Gate};
+pub(crate) use self::inbox::inbox;
+pub(crate) use self::runnability::{Scope, verdict};
+pub(crate) use self::startup::{Init, Problem, Startup};
+pub(crate) use self::unsent::{Obstacle, SetAside};
+
+/// The oldest closed gates go, beyond this many.
+const CLOSED_GATES_KEPT: usize = 50;
+/// A sender has one letter at a time on its way to a task, so this is how many senders can be in doubt.
+const LETTERS_KEPT: usize = 32;
+/// An engine with hooks may go on by itself at the reset, as Claude Code does, and must not get a second turn from Rove.
+const OWN_RESUME_GRACE_MS: i64 = 120_000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Supervision {
+    pub ledger: Ledger,
+    /// Oldest first.
+    pub gates: Vec<Gate>,
+    /// An index of the store's queued prompts.
+    pub queued: Vec<QueueId>,
+    pub unsent: unsent::Unsent,
+    /// The deliveries whose missing report the dispatcher has been told of.
+    pub told_missing: Vec<DeliveryId>,
+    /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
+    letters: Vec<(String, Received)>,
+    pub quota_resume: Option<QuotaResume>,
+    pub pulls: pulls::Pulls,
+    pub startup: Startup,
+    /// The last delivery whose report a prompt has followed.
+    answered_report: Option<DeliveryId>,
+    /// The last routine's delivery whose turn has ended well, and when it did.
+    routine_ended: Option<(DeliveryId, i64)>,
+    /// The run of the engine in which that turn has left a job. The turn that the job's end begins is the routine's too.
+    routine_job_in: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct QuotaResume {
+    pub tab: TabId,
+    /// When the quota is reset.
+    pub at: i64,
+    /// When the engine is prompted.
+    pub due: i64,
+}
+
+/// How far a letter has got.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Received {
+    /// It may have been pasted into this run.
+    TriedIn(String),
+    /// It has gone in, or is stored.
+    Taken,
+}
+
+impl Supervision {
+    pub(crate) fn note_told_missing(&mut self, id: DeliveryId) {
+        self.told_missing.retain(|told| self.ledger.get(told.as_str()).is_some());
+        self.told_missing.push(id);
+    }
+
+    pub(crate) fn received(&self, letter: &str) -> Option<&Received> {
+        self.letters.iter().find(|(id, _)| id == letter).map(|(_, received)| received)
+    }
+
+    /// `None` forgets a letter that was refused.
+    pub(crate) fn receive(&mut self, letter: String, received: Option<Received>) {
+        self.letters.retain(|(id, _)| *id != letter);
+        self.letters.extend(received.map(|received| (letter, received)));
+        self.letters.drain(..self.letters.len().saturating_sub(LETTERS_KEPT));
+    }
+
+    /// Takes in what the engine of one `run` has signalled.
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
+        self.ledger.observe(tab, run, sign);
+        if matches!(sign, Sign::TookPrompt) {
+            self.unsent.clear_obstacles(tab);
+        }
+        self.startup.observe(sign);
+        if *sign == Sign::TookPrompt {
+            self.answered_report = self.last_reported().cloned();
+        }
+        if let Sign::Entered(activity) = sign {
+            let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
+            let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
+            let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
+            self.quota_resume = reset_time(activity).map(resume).or(others);
+            if activity.state == State::TurnComplete {
+                self.end_routine_turn(tab, run, activity.at);
+            }
+        }
+    }
+
+    fn last_reported(&self) -> Option<&DeliveryId> {
+        self.ledger.newest_first().find(|delivery| delivery.status == Status::Reported).map(|delivery| &delivery.id)
+    }
+
+    /// Whether the engine has taken a prompt since its last report.
+    fn is_report_answered(&self) -> bool {
+        self.last_reported() == self.answered_report.as_ref()
+    }
+
+    /// Takes in the jobs of an engine whose activity is `now`.
+    pub(crate) fn observe_jobs(&mut self, run: &str, now: &Activity) {
+        if self.rests_after_routine(now) && !now.jobs().is_empty() {
+            self.routine_job_in = Some(run.to_owned());
+        }
+    }
+
+    /// The turn that begins now is for a prompt that somebody has sent, and not for the end of a job.
+    pub(crate) fn observe_sent_prompt(&mut self) {
+        self.routine_job_in = None;
+    }
+
+    fn end_routine_turn(&mut self, tab: &TabId, run: &str, at: i64) {
+        let follows_job = self.routine_job_in.take().is_some_and(|own| own == run);
+        let was_sent = |it: &&Delivery| it.tab == *tab && !matches!(it.status, Status::Skipped { .. });
+        if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) =
+            self.ledger.newest_first().find(was_sent)
+            && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
+        {
+            self.routine_ended = Some((id.clone(), at));
+        }
+    }
+
+    /// Whether an engine is at rest because a routine's turn has ended, which is news to nobody.
+    pub(crate) fn rests_after_routine(&self, now: &Activity) -> bool {
+        now.state == State::TurnComplete && self.routine_ended.as_ref().is_some_and(|(_, at)| *at >= now.at)
+    }
+
+    /// The ids that a hub routes to this task.
+    pub(crate) fn handles(&self) -> Vec<String> {
+        let deliveries = self.ledger.newest_first().map(|delivery| delivery.id.to_string());
+        let gates = self.gates.iter().map(|gate| gate.id.to_string());
+        deliveries
+            .chain(gates)
+            .chain(self.queued.iter().map(ToString::to_string))
+            .chain(self.unsent.handles())
+            .collect()
+    }
+
+    pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
+        self.gates.iter_mut().find(|gate| gate.id == *id)
+    }
+
+    pub(crate) fn open_gates(&self) -> impl Iterator<Item = &Gate> {
+        self.gates.iter().filter(|gate| gate.is_open())
+    }
+
+    pub(crate) fn raise(&mut self, gate: Gate) {
+        let is_closed = |gate: &Gate| !gate.is_open() && !gate.is_owed();
+        let mut excess = self.gates.iter().filter(|gate| is_closed(gate)).count().saturating_sub(CLOSED_GATES_KEPT);
+        self.gates.retain(|gate| {
+            let goes = excess > 0 && is_closed(gate);
+            excess -= usize::from(goes);
+            !goes
+        });
+        if self.gate(&gate.id).is_none() {
+            self.gates.push(gate);
+        }
+    }
+}
+
+/// A time that had already passed is no promise of quota, and would have the engine prompted in a loop.
+fn reset_time(activity: &Activity) -> Option<i64> {
+    let reset = activity.detail.as_ref()?["resetsAt"].as_i64()?;
+    (activity.state == State::RateLimited && reset > activity.at).then_some(reset)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_turn_that_a_routines_job_begins_is_the_routines_unless_a_prompt_was_sent() {
+        let tab = TabId::first();
+        let over = |at| Activity { state: State::TurnComplete, at, source: Signal::Hook, detail: None };
+        for (jobs, is_sent, is_the_routines) in [(1, false, true), (1, true, false), (0, false, false)] {
+            let mut supervision = Supervision::default();
+            supervision.ledger.enter(Delivery {
+                id: "d-1".into(),
+                source: Source::Routine,
+                tab: tab.clone(),
+                prompt_head: String::new(),
+                at: 0,
+                status: Status::Quiet,
+            });
+            supervision.observe(&tab, "run", &Sign::Entered(over(1)));
+            supervision.observe_jobs("run", &over(1).with_jobs(vec!["make".to_owned(); jobs]));
+            if is_sent {
+                supervision.observe_sent_prompt();
+            }
+
+            supervision.observe(&tab, "run", &Sign::Entered(over(2)));
+
+            assert_eq!(supervision.rests_after_routine(&over(2)), is_the_routines);
+        }
+    }
+}

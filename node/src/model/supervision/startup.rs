@@ -1,0 +1,60 @@
+//! What went wrong when a task's engine was last started.
+
+use rove_engines::Sign;
+use rove_proto::pb::State;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Startup {
+    /// Why there is no engine.
+    pub failure: Option<Problem>,
+    /// `None` if there was no script to run, or it succeeded.
+    pub init: Option<Init>,
+    since: Since,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Problem {
+    pub at: i64,
+    pub note: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Init {
+    Running { generation: String },
+    Failed(Problem),
+    NotApproved(Problem),
+}
+
+/// How far the engine has got without its init script.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Since {
+    #[default]
+    FirstTurn,
+    Rest,
+    NextPrompt,
+}
+
+impl Startup {
+    /// For an engine whose terminal has opened.
+    pub(crate) fn begun(init: Option<Init>) -> Self {
+        Self { init, ..Self::default() }
+    }
+
+    pub(super) fn observe(&mut self, sign: &Sign) {
+        self.since = match (self.since, sign) {
+            _ if self.init.is_none() => return,
+            (Since::FirstTurn, Sign::Entered(now)) if now.state == State::TurnComplete => Since::Rest,
+            (Since::Rest, Sign::TookPrompt) => Since::NextPrompt,
+            _ => return,
+        };
+    }
+
+    /// A failed init script stops counting once somebody has seen a turn's result, and gone on.
+    pub(super) fn needs_a_person(&self) -> bool {
+        self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != Since::NextPrompt
+    }
+}

@@ -1,0 +1,236 @@
+//! The record of a task.
+
+use std::path::{Path, PathBuf};
+
+use rove_engines::protocol::EnginePin;
+use rove_git::worktree::Checkout;
+use rove_proto::ids::{GroupId, RoutineId, TabId, TaskId};
+use rove_proto::pb::{self, DeletionPhase, TaskKind, TaskStatus};
+use rove_proto::pull_url::PullUrl;
+use serde::{Deserialize, Serialize};
+
+use super::supervision::Supervision;
+use super::tab::{Address, TabKey};
+use super::workspace::{Backend, Part, Workspace, WorkspaceState};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub id: TaskId,
+    pub kind: TaskKind,
+    pub title: String,
+    pub status: TaskStatus,
+    pub pinned: bool,
+    pub kept: bool,
+    pub created_at: i64,
+    pub updated_at: i64,
+    pub workspace: Workspace,
+    pub repo_id: Option<String>,
+    pub engine: EnginePin,
+    pub tier: Option<pb::Tier>,
+    pub group: Option<GroupId>,
+    pub prompt: Option<String>,
+    pub report: Option<Report>,
+    pub dispatcher: Option<Address>,
+    pub deletion: Option<Deletion>,
+    /// Oldest first.
+    #[serde(default)]
+    pub pulls: Vec<AttachedPull>,
+    /// Always a top-level task.
+    pub parent: Option<TaskId>,
+    /// The repository that it is listed under, when that is not its checkout's.
+    pub project: Option<PathBuf>,
+    #[serde(default)]
+    pub archived: bool,
+    #[serde(default)]
+    pub requires_reports: bool,
+    #[serde(default)]
+    pub checklist: Checklist,
+    #[serde(default)]
+    pub supervision: Supervision,
+    pub verdict: Option<Verdict>,
+    /// It belongs to no project.
+    #[serde(default)]
+    pub scratch: bool,
+    /// How many tabs it has had besides the first, so that no id is used twice.
+    #[serde(default)]
+    pub tabs_added: u32,
+    #[serde(default)]
+    pub travels: super::Travels,
+    /// The routine that made it.
+    pub routine: Option<RoutineId>,
+    pub work_item: Option<pb::LinkedWorkItem>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct AttachedPull {
+    pub url: PullUrl,
+    pub added_at: i64,
+}
+
+/// What `verify` last found.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Verdict {
+    pub passed: bool,
+    /// One for each part.
+    pub commits: Vec<Option<String>>,
+    pub dirty: bool,
+    pub commands: Vec<String>,
+    pub at: i64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub branch: Option<String>,
+    pub pr: Option<u32>,
+    pub summary: Option<String>,
+    pub outcome: Option<pb::TurnOutcome>,
+    pub at: i64,
+}
+
+/// The owner's own list, which no engine is given.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Checklist {
+    pub notes: String,
+    pub items: Vec<pb::TodoItem>,
+    /// How many there have ever been, so that no id is used twice.
+    pub added: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Deletion {
+    pub phase: DeletionPhase,
+    #[serde(flatten)]
+    pub reach: Reach,
+    pub error: Option<String>,
+}
+
+/// How much a deletion may take.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Reach {
+    pub force: bool,
+    pub branch: bool,
+    pub remote_branch: bool,
+}
+
+impl Task {
+    pub(crate) fn new(id: TaskId, title: String, workspace: Workspace, engine: EnginePin) -> Self {
+        let now = rove_proto::time::now();
+        Self {
+            id,
+            kind: TaskKind::Task,
+            title,
+            status: TaskStatus::Backlog,
+            pinned: false,
+            kept: false,
+            created_at: now,
+            updated_at: now,
+            workspace,
+            repo_id: None,
+            engine,
+            tier: None,
+            group: None,
+            prompt: None,
+            report: None,
+            dispatcher: None,
+            deletion: None,
+            pulls: Vec::new(),
+            parent: None,
+            project: None,
+            archived: false,
+            requires_reports: false,
+            checklist: Checklist::default(),
+            supervision: Supervision::default(),
+            verdict: None,
+            scratch: false,
+            tabs_added: 0,
+            travels: Default::default(),
+            routine: None,
+            work_item: None,
+        }
+    }
+
+    pub(crate) fn checkout(&self) -> &Checkout {
+        &self.workspace.checkouts[0]
+    }
+
+    pub(crate) fn checkout_mut(&mut self) -> &mut Checkout {
+        &mut self.workspace.checkouts[0]
+    }
+
+    /// The folder that the engine runs in, if it should be there.
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        (self.workspace.state == WorkspaceState::OnDisk).then_some(&self.checkout().path)
+    }
+
+    pub(crate) fn parts(&self) -> Vec<Part<'_>> {
+        let name = self.checkout().repo.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let first = Part { index: 0, name, checkout: self.checkout(), state: self.workspace.state };
+        let extras = (1..).zip(&self.workspace.extras);
+        let extras = extras.map(|(index, it)| Part { index, name: &it.name, checkout: &it.checkout, state: it.state });
+        [first].into_iter().chain(extras).collect()
+    }
+
+    pub(crate) fn set_state(&mut self, part: usize, state: WorkspaceState) {
+        match part.checked_sub(1) {
+            None => self.workspace.state = state,
+            Some(extra) => self.workspace.extras.iter_mut().skip(extra).take(1).for_each(|extra| extra.state = state),
+        }
+    }
+
+    /// Has a part measured against another base from now on.
+    pub(crate) fn rebase(&mut self, part: usize, base_ref: String) {
+        let Workspace { checkouts, extras, .. } = &mut self.workspace;
+        if let Some(checkout) = checkouts.iter_mut().chain(extras.iter_mut().map(|it| &mut it.checkout)).nth(part) {
+            checkout.base_ref = base_ref;
+        }
+    }
+
+    /// The sandbox that it works in.
+    pub(crate) fn site(&self) -> Option<rove_os::sandbox::Site> {
+        self.checkout().site()
+    }
+
+    /// Where its engine runs.
+    pub(crate) fn working_dir(&self) -> PathBuf {
+        let folder = &self.checkout().path;
+        self.workspace.subpath.as_ref().map_or_else(|| folder.clone(), |subpath| folder.join(subpath))
+    }
+
+    pub(crate) fn project(&self) -> &Path {
+        self.project.as_ref().unwrap_or(&self.checkout().repo)
+    }
+
+    /// It works on a branch that Rove cut, for it or for the task whose folder it shares.
+    pub(crate) fn has_base(&self) -> bool {
+        !self.checkout().base_commit.is_empty()
+    }
+
+    /// On this machine, or on the one that has its files.
+    pub(crate) fn has_own_branch(&self) -> bool {
+        matches!(self.workspace.backend, Backend::Worktree | Backend::Remote) && self.workspace.owner.is_none()
+    }
+
+    /// Somebody has acted on its result.
+    pub(crate) fn is_concluded(&self) -> bool {
+        matches!(self.status, TaskStatus::Done | TaskStatus::Canceled)
+            || self.workspace.state == WorkspaceState::Removed
+    }
+
+    /// It has a report, and no prompt has gone unreported since.
+    pub(crate) fn has_current_report(&self) -> bool {
+        self.report.as_ref().is_some_and(|report| !self.supervision.ledger.has_missed_since(report.at))
+    }
+
+    pub(crate) fn is_delegated(&self) -> bool {
+        self.workspace.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated)
+    }
+
+    pub(crate) fn is_being_deleted(&self) -> bool {
+        self.deletion.as_ref().is_some_and(|deletion| deletion.phase != DeletionPhase::Error)
+    }
+
+    pub(crate) fn first_tab(&self) -> TabKey {
+        TabKey { task: self.id.clone(), tab: TabId::first() }
+    }
+}

@@ -1,0 +1,36 @@
+//! The conversations that tabs have held, and the turns completed in them.
+
+use std::path::PathBuf;
+
+use rove_engines::Protocol;
+use rove_proto::pb::TokenUsage;
+use serde::{Deserialize, Serialize};
+
+use super::TabKey;
+use super::tally::Tally;
+
+/// How many turns a node keeps. The oldest go first.
+pub(crate) const KEPT: usize = 50_000;
+
+/// A conversation that a tab holds, or once held.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pinned {
+    pub tab: TabKey,
+    pub protocol: Protocol,
+    pub transcript: PathBuf,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub id: String,
+    pub tab: TabKey,
+    pub repo: PathBuf,
+    pub repo_id: Option<String>,
+    pub vendor: String,
+    pub model: Option<String>,
+    pub conversation: String,
+    pub started_at: i64,
+    pub ended_at: i64,
+    pub usage: Option<TokenUsage>,
+}

@@ -1,0 +1,275 @@
+//! Carries out an `add` that has been journalled: cuts each task's worktree and starts its engine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use rove_engines::Author;
+use rove_git::Repo;
+use rove_proto::ids::{GroupId, RequestId, TaskId};
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
+use serde::{Deserialize, Serialize};
+
+use super::{project, send_command, workspace};
+use crate::Node;
+use crate::model::{Prompt, Task};
+use crate::store::Request;
+use crate::tasks::session::{self, Started};
+use crate::tasks::view;
+
+/// An `add`, as the journal keeps it. Its tasks are recorded in the same transaction.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub attempts: Vec<Attempt>,
+    /// Set for a round.
+    pub group: Option<GroupId>,
+    pub work: Work,
+    pub machine: Option<String>,
+    pub repo_resolved_from: Option<PathBuf>,
+    pub identity_warning: Option<String>,
+    pub warnings: Vec<String>,
+    pub inheritance: Option<pb::Inheritance>,
+    pub tier_auto: Option<String>,
+}
+
+impl Plan {
+    /// One task that the node makes of its own accord.
+    pub(crate) fn of(attempt: Attempt, work: Work) -> Self {
+        Self {
+            attempts: vec![attempt],
+            group: None,
+            work,
+            machine: None,
+            repo_resolved_from: None,
+            identity_warning: None,
+            warnings: Vec::new(),
+            inheritance: None,
+            tier_auto: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    pub task: TaskId,
+    pub engine: pb::EngineChoice,
+    /// Its place in the round.
+    #[serde(default)]
+    pub number: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Work {
+    WorktreeOnly,
+    IdleEngine,
+    /// Its policy starts the engine.
+    Delegated(pb::DelegationPolicy),
+    /// `header` says which task is asking.
+    Prompt {
+        header: String,
+        #[serde(default)]
+        author: Author,
+        text: String,
+        #[serde(default)]
+        expects_report: bool,
+    },
+}
+
+/// Who is carrying the plan out.
+#[derive(Clone, Copy)]
+pub(crate) enum Run<'a> {
+    First {
+        /// `None` for tasks that share a folder.
+        repo: Option<&'a Repo>,
+        caller: &'a pb::Caller,
+    },
+    /// After a crash, which has lost the caller's environment. Git work is finished, and no engine is started.
+    Recovery,
+}
+
+struct Created {
+    task: Arc<Task>,
+    started: Option<Started>,
+}
+
+pub(crate) async fn carry_out(
+    node: &'static Node,
+    request: &Request,
+    plan: Plan,
+    run: Run<'_>,
+) -> Result<pb::AddReply> {
+    let attempts = plan.attempts.iter().map(|attempt| create(node, &request.id, &attempt.task, &plan.work, run));
+    let mut outcomes = join_all(attempts).await;
+
+    let mut warnings = plan.warnings.clone();
+    for started in outcomes.iter().flatten().filter_map(|created| created.started.as_ref()) {
+        warnings.extend(started.warnings.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
+    }
+    for (attempt, outcome) in plan.attempts.iter().zip(&outcomes) {
+        match outcome {
+            Ok(created) => {
+                let found = session::init::clone_warnings(node, &created.task).await;
+                warnings.extend(found.into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
+            }
+            Err(error) => session::init::note_failed_start(node, &attempt.task, error).await,
+        }
+    }
+    let any_exists = plan.attempts.iter().any(|attempt| node.store.task(attempt.task.as_str()).is_ok());
+    if let (Run::First { repo: Some(repo), .. }, true) = (run, any_exists)
+        && !project::is_scratch(&node.home, repo.root())
+        && let Err(cause) = project::save(node, repo).await
+    {
+        warnings.push(format!("the repository was not saved as a project: {cause}"));
+    }
+
+    let added = match (&plan.group, &plan.attempts[..]) {
+        (Some(group), _) => pb::add_reply::Added::Round(round(node, &plan, group, outcomes)),
+        (None, attempts) => {
+            if !any_exists {
+                // Nothing is left of it, so the same key may try again once the cause is mended.
+                let request = request.clone();
+                node.store.write(move |tx| tx.unjournal(&request)).await?;
+            }
+            pb::add_reply::Added::Task(single(node, &plan, &attempts[0], outcomes.remove(0)?))
+        }
+    };
+    Ok(pb::AddReply {
+        added: Some(added),
+        home: node.home.root().to_string_lossy().into_owned(),
+        machine: plan.machine,
+        repo_resolved_from: plan.repo_resolved_from.map(|path| path.to_string_lossy().into_owned()),
+        warnings,
+        identity_warning: plan.identity_warning,
+        inheritance: plan.inheritance,
+        tier_auto: plan.tier_auto,
+        ..Default::default()
+    })
+}
+
+async fn create(node: &'static Node, request: &RequestId, id: &TaskId, work: &Work, run: Run<'_>) -> Result<Created> {
+    let (task, _lock) = super::lock(node, id.as_str()).await?;
+    let was_cut = task.folder().is_some();
+    let cut = match run {
+        _ if was_cut => Ok(task),
+        Run::First { repo: Some(repo), .. } => workspace::cut(node, repo.git(), Some(repo), &task).await,
+        _ => workspace::ensure(node, &node.git(&[]).await, task).await,
+    };
+    let task = match cut {
+        Ok(task) => task,
+        Err(cause) => {
+            let id = id.clone();
+            return node.store.write(move |tx| super::tree::remove(tx, &id)).await.and(Err(cause));
+        }
+    };
+
+    fail_point!("add.cut");
+    let (header, text, expects_report) = match work {
+        Work::WorktreeOnly => return Ok(Created { task, started: None }),
+        Work::Delegated(policy) => {
+            crate::features::delegation::begin(node, &task, policy.clone()).await?;
+            return Ok(Created { task, started: None });
+        }
+        Work::IdleEngine => ("", session::init_prompt(&node.home, &task).await.map_err(|error| error.task(id))?, false),
+        Work::Prompt { header, text, expects_report, .. } => (header.as_str(), Some(text.clone()), *expects_report),
+    };
+    let generation = format!("{request}/{id}");
+    let others = session::repos_line(&task).map(|line| format!("\n\n{line}")).unwrap_or_default();
+    let prompt = text.as_ref().map(|text| Prompt::plain(&generation, format!("{header}{text}{others}")));
+    let author = if let Work::Prompt { author, .. } = work { *author } else { Author::Other };
+    let prompt = prompt.map(|prompt| prompt.by(author).sent_to(&task, expects_report));
+    let started = match run {
+        Run::First { caller, .. } => session::launch(node, &task, caller, &generation, prompt.as_ref()).await,
+        Run::Recovery => adopt(node, &task, &generation, prompt.as_ref()).await,
+    };
+    let started = started.map_err(|error| match prompt.and_then(|prompt| send_command(id, &prompt)) {
+        Some(send) if error.next_command_args.is_empty() => {
+            error.hint("The task is kept. Once the cause is gone, this send starts its engine.").next(send)
+        }
+        _ => error,
+    })?;
+    fail_point!("add.launched");
+    let task = match text {
+        Some(text) => node.store.update_task(id, |task| task.prompt = Some(text)).await?,
+        None => task,
+    };
+    Ok(Created { task, started: Some(started) })
+}
+
+/// Reports on an engine that was started before the crash.
+async fn adopt(node: &'static Node, task: &Task, generation: &str, prompt: Option<&Prompt>) -> Result<Started> {
+    let key = task.first_tab();
+    let session = node.host.session(&key).await.map_err(|error| error.task(&task.id))?;
+    if session.is_none_or(|info| info.generation != generation) {
+        let message = "the node stopped before the engine was started; the task and its worktree are there";
+        return Err(Error::new(Code::NotDelivered, message).task(&task.id));
+    }
+    let reply = session::await_start(node, &key, prompt).await.map_err(|error| error.task(&task.id))?;
+    Ok(Started { reply, warnings: Vec::new() })
+}
+
+fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
+    let reply = &started.as_ref()?.reply;
+    Some(pb::Launched {
+        tab_id: task.first_tab().tab.to_string(),
+        session: reply.session.clone(),
+        engine_ready: reply.engine_ready,
+        delivered: task.prompt.is_some().then_some(reply.delivered),
+        queued: reply.queued,
+        bytes: reply.bytes,
+        prompt_echo: reply.prompt_echo,
+        reason: reply.reason.clone(),
+        delivery_id: reply.delivery_id.clone(),
+    })
+}
+
+fn single(node: &Node, plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
+    let task = view::task(node, &created.task, plan.machine.as_deref());
+    pb::AddedTask {
+        task_id: task.id.clone(),
+        engine: Some(attempt.engine.clone()),
+        started: created.started.is_some(),
+        launched: launched(&created),
+        worktree_path: created.started.is_none().then(|| task.worktree_path.clone()),
+        task: Some(task),
+    }
+}
+
+fn round(node: &Node, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created>>) -> pb::Round {
+    let mut round = pb::Round { group_id: group.to_string(), requested: outcomes.len() as u32, ..Default::default() };
+    for (Attempt { task: id, engine, number }, outcome) in plan.attempts.iter().zip(outcomes) {
+        let exists = node.store.task(id.as_str()).is_ok();
+        let (vendor, engine, machine) = (engine.vendor.clone(), Some(engine.clone()), plan.machine.clone());
+        round.count += u32::from(exists);
+        match outcome {
+            Ok(created) => round.tasks.push(pb::Sibling {
+                ok: true,
+                task_id: id.to_string(),
+                title: created.task.title.clone(),
+                branch: created.task.checkout().branch.clone(),
+                vendor,
+                engine,
+                started: true,
+                launched: launched(&created),
+                machine,
+                number: *number,
+            }),
+            Err(mut error) => {
+                error.reason = Some(error.code().name().to_owned());
+                error.set_code(if exists { Code::DeliverFailed } else { Code::CreateFailed });
+                let task_id = exists.then(|| id.to_string());
+                round.failures.push(pb::FailedSibling {
+                    ok: false,
+                    task_id,
+                    vendor,
+                    engine,
+                    error: Some(error.into()),
+                    machine,
+                });
+            }
+        }
+    }
+    round
+}

@@ -1,0 +1,308 @@
+//! The node's line to the PTY host.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use rove_engines::{Protocol, Run};
+use rove_os::{environment, sweep};
+use rove_proto::ids::TaskId;
+use rove_proto::pb::pty_host_client::PtyHostClient;
+use rove_proto::pb::terminal_client::TerminalClient;
+use rove_proto::pb::{self, Stage};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::Home;
+use rove_runtime::daemon::{Daemon, Inherit};
+use tokio::time::{sleep, timeout};
+use tonic::transport::Channel;
+use tonic::{Response, Status, Streaming};
+
+use crate::model::TabKey;
+
+/// A host that takes longer over a question is frozen, and its sessions are unknown.
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
+/// The first protocol with sessions that have no engine, and that can be ended one by one.
+const TABS_PROTOCOL: u32 = 2;
+/// The try after one that works is answered by the new executable.
+const RENEWAL_TRIES: usize = 4;
+
+#[derive(Clone)]
+pub(crate) struct Host {
+    home: Home,
+    channel: Channel,
+}
+
+/// Sessions by key.
+pub(crate) type Inventory = HashMap<String, pb::SessionInfo>;
+
+/// The engine that has a session's terminal: the one that Rove started, or one that a person ran from the shell.
+pub(crate) fn running_engine(run: &Run, info: &pb::SessionInfo) -> Option<Protocol> {
+    match info.stage() {
+        Stage::Engine => Some(run.protocol),
+        Stage::Shell => Protocol::of_process(info.foreground.as_ref()?),
+        _ => None,
+    }
+}
+
+impl Host {
+    pub(crate) fn new(home: &Home) -> Self {
+        Self { home: home.clone(), channel: Daemon::PtyHost.lazy_channel(home) }
+    }
+
+    fn client(&self) -> PtyHostClient<Channel> {
+        PtyHostClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn terminal(&self) -> TerminalClient<Channel> {
+        TerminalClient::new(self.channel.clone())
+    }
+
+    /// For a call that changes nothing. `None` means that no host runs, and so no session is open.
+    async fn read<Q: Clone, T, Sent>(
+        &self,
+        request: Q,
+        send: impl Fn(PtyHostClient<Channel>, Q) -> Sent,
+    ) -> Result<Option<T>>
+    where
+        Sent: Future<Output = Result<Response<T>, Status>>,
+    {
+        let is_gone = || Daemon::PtyHost.pid(&self.home).is_none();
+        answer_unless_gone(|| send(self.client(), request.clone()), is_gone).await
+    }
+
+    /// Has a host that an upgrade has left behind become the installed executable, and waits for that.
+    pub(crate) async fn renew(&self) {
+        // On connections of their own, since the host waits for its callers to hang up.
+        let client = || PtyHostClient::new(Daemon::PtyHost.lazy_channel(&self.home));
+        for _ in 0..RENEWAL_TRIES {
+            let asked = answer(READ_TIMEOUT, client().renew(pb::RenewRequest { protocol: rove_pty::PROTOCOL })).await;
+            if !asked.is_ok_and(|reply| reply.will_renew) {
+                return;
+            }
+        }
+        tracing::warn!("the PTY host has stayed on its old executable; its log says why");
+    }
+
+    pub(crate) async fn start(&self, request: pb::StartRequest) -> Result<pb::SessionInfo> {
+        let unstarted = |error: Error| Error::new(Code::SessionFailed, error.message.clone());
+        Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await.map_err(unstarted)?;
+        let request = pb::StartRequest { umask: environment::umask(), ..request };
+        answer(WRITE_TIMEOUT, self.client().start(request)).await
+    }
+
+    /// `None` if no host runs.
+    pub(crate) async fn list(&self, task_ids: Vec<String>) -> Result<Option<pb::SessionList>> {
+        self.read(pb::ListSessionsRequest { task_ids }, |mut host, it| async move { host.list_sessions(it).await })
+            .await
+    }
+
+    /// The sessions of these tasks, open or ended. An error means that nobody could look.
+    pub(crate) async fn inventory(&self, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Inventory> {
+        let sessions = match self.list(tasks.into_iter().map(TaskId::to_string).collect()).await? {
+            Some(list) => list.sessions,
+            None => self.recorded().await?,
+        };
+        Ok(sessions.into_iter().map(|info| (info.key.clone(), info)).collect())
+    }
+
+    pub(crate) async fn session(&self, key: &TabKey) -> Result<Option<pb::SessionInfo>> {
+        Ok(self.inventory([&key.task]).await?.remove(&key.session()))
+    }
+
+    async fn recorded(&self) -> Result<Vec<pb::SessionInfo>> {
+        let home = self.home.clone();
+        blocking(move || Ok(rove_pty::recorded_exits(&home))).await
+    }
+
+    pub(crate) async fn follow(&self, key: &TabKey, after_hook: u64) -> Result<Streaming<pb::SessionUpdate>> {
+        let request = pb::FollowRequest { key: key.session(), after_hook };
+        self.read(request, |mut host, it| async move { host.follow(it).await }).await?.ok_or_else(|| not_open(key))
+    }
+
+    pub(crate) async fn screen(&self, key: &TabKey) -> Result<(Vec<String>, pb::SessionInfo)> {
+        let screen = self.screen_with_layout(key).await?;
+        Ok((screen.lines, screen.info.unwrap_or_default()))
+    }
+
+    pub(super) async fn screen_with_layout(&self, key: &TabKey) -> Result<pb::Lines> {
+        let request = pb::ScreenRequest { key: key.session() };
+        self.read(request, |mut host, it| async move { host.screen(it).await }).await?.ok_or_else(|| not_open(key))
+    }
+
+    pub(super) async fn close_dialog(&self, key: &TabKey, opened_at: i64) -> Result<()> {
+        let request = pb::CloseDialogRequest { key: key.session(), opened_at };
+        answer(READ_TIMEOUT, self.client().close_dialog(request)).await.map(drop)
+    }
+
+    /// `None` if the tab has never had a session.
+    pub(crate) async fn tail(&self, key: &TabKey, after: Option<u64>, max_lines: u32) -> Result<Option<pb::Lines>> {
+        let request = pb::TailRequest { key: key.session(), after, max_lines };
+        match self.read(request.clone(), |mut host, it| async move { host.tail(it).await }).await {
+            Err(error) if error.code() == Code::TabNotFound => Ok(None),
+            Ok(None) => rove_pty::recorded_tail(&self.home, request).await,
+            lines => lines,
+        }
+    }
+
+    pub(crate) async fn paste(&self, request: pb::PasteRequest) -> Result<pb::PasteReply> {
+        answer(WRITE_TIMEOUT, self.client().paste(request)).await
+    }
+
+    /// If the host cannot say, the paste that follows finds out.
+    pub(crate) async fn has_pasted(&self, key: &TabKey, id: &str) -> bool {
+        let request = pb::PasteRequest { key: key.session(), id: id.to_owned(), ..Default::default() };
+        answer(WRITE_TIMEOUT, self.client().recall_paste(request)).await.is_ok_and(|earlier| earlier.repeated)
+    }
+
+    /// Returns whether the keys were written.
+    pub(crate) async fn press(&self, key: &TabKey, keys: &[u8], foreground_pid: Option<u32>) -> Result<bool> {
+        let request = pb::PressRequest { key: key.session(), keys: keys.to_vec(), foreground_pid };
+        Ok(answer(WRITE_TIMEOUT, self.client().press(request)).await?.written)
+    }
+
+    pub(crate) async fn hook(&self, request: pb::HookRequest) -> Result<()> {
+        answer(READ_TIMEOUT, self.client().hook(request)).await.map(drop)
+    }
+
+    pub(crate) async fn holds(&self, key: &TabKey, pid: u32) -> Result<bool> {
+        let request = pb::HoldsRequest { key: key.session(), pid };
+        match self.read(request, |mut host, it| async move { host.holds(it).await }).await {
+            Err(error) if error.code() == Code::TabNotFound => Ok(false),
+            reply => Ok(reply?.is_some_and(|reply| reply.holds)),
+        }
+    }
+
+    /// Ends a task's sessions and drops their records, and ends what its commands have left running.
+    pub(crate) async fn end(&self, task: &TaskId) -> Result<()> {
+        sweep::end_task(&self.home, task).await?;
+        let prefix = format!("{task}::");
+        if !self.inventory([task]).await?.keys().any(|key| key.starts_with(&prefix)) {
+            return Ok(());
+        }
+        Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
+        let request = pb::EndRequest { task_id: task.to_string(), ..Default::default() };
+        answer(WRITE_TIMEOUT, self.client().end(request)).await.map(drop)
+    }
+
+    /// Ends these sessions and no others, and drops their records.
+    pub(crate) async fn end_only(&self, keys: &[TabKey]) -> Result<()> {
+        self.end_sessions(keys, false).await
+    }
+
+    /// Ends sessions, which can still be read afterwards.
+    pub(super) async fn hang_up(&self, keys: &[TabKey]) -> Result<()> {
+        self.end_sessions(keys, true).await
+    }
+
+    async fn end_sessions(&self, keys: &[TabKey], keeps_records: bool) -> Result<()> {
+        let known = self.inventory(keys.iter().map(|key| &key.task)).await?;
+        let keys: Vec<_> = keys.iter().map(TabKey::session).filter(|key| known.contains_key(key)).collect();
+        if keys.is_empty() {
+            return Ok(());
+        }
+        self.require_tabs().await?;
+        answer(WRITE_TIMEOUT, self.client().end(pb::EndRequest { task_id: String::new(), keys, keeps_records }))
+            .await
+            .map(drop)
+    }
+
+    /// The host outlives upgrades, and an older one would drop the fields that it does not know.
+    pub(super) async fn require_tabs(&self) -> Result<()> {
+        Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
+        if self.list(vec![String::new()]).await?.is_none_or(|list| list.protocol >= TABS_PROTOCOL) {
+            return Ok(());
+        }
+        Err(Error::new(Code::DaemonVersionSkew, "the running PTY host is an older build, which cannot do this")
+            .hint("Stopping it ends every engine on its machine.")
+            .next(["daemon", "stop", "--end-sessions"]))
+    }
+}
+
+fn not_open(key: &TabKey) -> Error {
+    Error::new(Code::TabNotFound, format!("{} is not open: no PTY host is running", key.session()))
+}
+
+fn silent(cause: &str) -> Error {
+    Error::new(Code::EngineProbeFailed, format!("the PTY host did not answer: {cause}"))
+}
+
+/// A host holds its lock before it listens and after it has stopped listening, and one may start just after a call has
+/// failed. So the call is repeated until a host answers or none holds the lock.
+async fn answer_unless_gone<T, Sent>(send: impl Fn() -> Sent, is_gone: impl Fn() -> bool) -> Result<Option<T>>
+where
+    Sent: Future<Output = Result<Response<T>, Status>>,
+{
+    let mut cause = format!("nothing came in {} s", READ_TIMEOUT.as_secs());
+    let tries = async {
+        loop {
+            let status = match send().await {
+                Ok(response) => return Ok(Some(response.into_inner())),
+                Err(status) => status,
+            };
+            if let Some(refusal) = Error::carried_by(&status) {
+                return Err(refusal);
+            }
+            if is_gone() {
+                return Ok(None);
+            }
+            status.message().clone_into(&mut cause);
+            sleep(RETRY_PAUSE).await;
+        }
+    };
+    let outcome = timeout(READ_TIMEOUT, tries).await;
+    outcome.unwrap_or_else(|_| if is_gone() { Ok(None) } else { Err(silent(&cause)) })
+}
+
+async fn answer<T>(time_limit: Duration, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
+    match timeout(time_limit, call).await {
+        Ok(Ok(response)) => Ok(response.into_inner()),
+        Ok(Err(status)) => Err(Error::carried_by(&status).unwrap_or_else(|| silent(status.message()))),
+        Err(_) => Err(silent(&format!("nothing came in {} s", time_limit.as_secs()))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    const SOON: Duration = Duration::from_millis(400);
+
+    fn no_socket() -> Result<Response<()>, Status> {
+        Err(Status::unavailable("no such file"))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_is_starting_is_waited_for() {
+        let start = Instant::now();
+        let send = || ready(if start.elapsed() < SOON { no_socket() } else { Ok(Response::new(())) });
+        assert_eq!(answer_unless_gone(send, || false).await, Ok(Some(())));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_is_stopping_is_gone_once_it_has_let_go_of_its_lock() {
+        let start = Instant::now();
+        assert_eq!(answer_unless_gone(|| ready(no_socket()), || start.elapsed() >= SOON).await, Ok(None));
+        assert_eq!(start.elapsed(), SOON);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_keeps_its_lock_and_never_answers_is_not_gone() {
+        let deaf = answer_unless_gone(|| ready(no_socket()), || false).await;
+        assert_eq!(deaf, Err(silent("no such file")));
+        let frozen = answer_unless_gone::<(), _>(pending, || false).await;
+        assert_eq!(frozen, Err(silent("nothing came in 3 s")));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_is_passed_on_at_once() {
+        let start = Instant::now();
+        let refusal = Error::new(Code::TabNotFound, "no such session");
+        let answered = answer_unless_gone::<(), _>(|| ready(Err(refusal.clone().into())), || false).await;
+        assert_eq!((answered, start.elapsed()), (Err(refusal), Duration::ZERO));
+    }
+}

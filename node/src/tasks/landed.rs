@@ -1,0 +1,269 @@
+//! Remembers that a task has landed, and forgets it once the task has new commits.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rove_git::worktree::{self, branch};
+use rove_git::{Git, Repo};
+use rove_proto::ids::TaskId;
+use rove_proto::pb::{self, State, TaskStatus};
+use rove_proto::{Result, time};
+
+use super::plan::PartPlan;
+use crate::Node;
+use crate::model::landed::{Landed, Merged};
+use crate::model::{Backend, Event, Part, Task};
+use crate::store::Backlog;
+
+/// How soon `list` shows a commit that was made by hand, outside any turn.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// What a watcher has read before, so that another look starts no process.
+#[derive(Default)]
+struct Seen {
+    repos: HashMap<PathBuf, Repo>,
+    /// Where each branch that was landed on stands. It is emptied before each round.
+    tips: HashMap<(PathBuf, String), Option<String>>,
+    /// For a landing's commit, the tip of its branch at which it was last found to stand.
+    confirmed: HashMap<String, String>,
+}
+
+impl Seen {
+    async fn open(&mut self, node: &Node, root: &Path) -> Option<Repo> {
+        if !self.repos.contains_key(root) {
+            self.repos.insert(root.to_owned(), Repo::open(&node.git(&[]).await, root).await.ok()?);
+        }
+        self.repos.get(root).cloned()
+    }
+}
+
+/// Whether the part's branch has landed as it stands, which git cannot see after a squash or from another machine.
+pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: Part<'_>) -> bool {
+    let Some(merged) = task.workspace.merge_of(part.index) else { return false };
+    repo.branch_tip(&part.checkout.branch).await.is_ok_and(|tip| tip.as_ref() == Some(&merged.tip))
+}
+
+/// Deletes a part's branch. With `force`, commits that nothing else has go under a ref, which is returned.
+pub(super) async fn delete_branch(
+    node: &Node,
+    repo: &Repo,
+    task: &Task,
+    part: Part<'_>,
+    force: bool,
+) -> Result<Option<pb::BranchAnchor>> {
+    let (now, name) = (node.store.task(task.id.as_str()).ok(), &part.checkout.branch);
+    match now.as_deref().unwrap_or(task).workspace.merge_of(part.index) {
+        Some(merged) if force && merged.is_whole_elsewhere => branch::delete_merged(repo, name, &merged.tip).await,
+        _ => branch::delete(repo, name, force).await,
+    }
+}
+
+/// `new_base` is the branch that it landed on, if that was not its base.
+pub(super) async fn record_merge(node: &Node, id: &TaskId, merged: Merged, new_base: Option<String>) -> Result<()> {
+    let record = move |task: &mut Task| {
+        if let Some(base) = new_base {
+            task.workspace.retarget(merged.part, &base);
+            if merged.is_here {
+                task.rebase(merged.part, base);
+            }
+        }
+        task.workspace.merges.retain(|earlier| earlier.part != merged.part);
+        task.workspace.merges.push(merged);
+    };
+    node.store.update_task(id, record).await.map(drop)
+}
+
+/// Tells the tasks that were cut from a part's branch that it has landed. If it `is_finished`, the branch that it
+/// landed on becomes their base.
+pub(super) async fn tell_dependants(
+    node: &Node,
+    repo: &Repo,
+    id: &TaskId,
+    part: Part<'_>,
+    is_finished: bool,
+) -> Result<()> {
+    let Some(merged) = node.store.task(id.as_str())?.workspace.merge_of(part.index).cloned() else { return Ok(()) };
+    for other in node.store.tasks() {
+        let is_fork = other.workspace.fork_of.as_ref() == Some(id);
+        for theirs in other.parts() {
+            let is_based = theirs.checkout.base_ref == part.checkout.branch;
+            if other.id == *id || theirs.checkout.repo != part.checkout.repo || !(is_based || is_fork) {
+                continue;
+            }
+            let tip = repo.branch_tip(&theirs.checkout.branch).await?;
+            let tip = tip.unwrap_or_else(|| theirs.checkout.base_commit.clone());
+            let Some(shared) = repo.merge_base(&tip, &merged.tip).await? else { continue };
+            let inherited = Merged { part: theirs.index, tip: shared, is_whole_elsewhere: false, ..merged.clone() };
+            let follows = is_based && is_finished && theirs.checkout.branch != merged.on;
+            let record = move |task: &mut Task| {
+                if follows {
+                    task.workspace.retarget(inherited.part, &inherited.on);
+                    task.rebase(inherited.part, inherited.on.clone());
+                }
+                task.workspace.base_merges.retain(|earlier| earlier.part != inherited.part);
+                task.workspace.base_merges.push(inherited);
+            };
+            if let Err(cause) = node.store.update_task(&other.id, record).await {
+                tracing::warn!(task = %other.id, "it does not learn that its base has landed: {cause}");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Marks the task as landed, unless one of its repositories still has something to land.
+/// `idle` has the parts that the machine which landed it found nothing in.
+pub(super) async fn conclude(
+    node: &Node,
+    git: &Git,
+    id: &TaskId,
+    [on, commit]: [&str; 2],
+    idle: &[usize],
+) -> Result<Arc<Task>> {
+    let (task, mut tips) = (node.store.task(id.as_str())?, Vec::new());
+    for part in task.parts().into_iter().filter(|_| task.workspace.backend == Backend::Worktree) {
+        let repo = Repo::open(git, &part.checkout.repo).await?;
+        let tip = part.checkout.holder(&repo).await?.branch_tip(&part.checkout.branch).await?;
+        let is_settled = task.workspace.spent.contains(&part.index)
+            || idle.contains(&part.index)
+            || task
+                .workspace
+                .merge_of(part.index)
+                .is_some_and(|merged| tip.as_ref().is_none_or(|tip| *tip == merged.tip))
+            || PartPlan::new(node, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
+        if !is_settled {
+            return Ok(task.clone());
+        }
+        tips.push(tip);
+    }
+    let landed = Landed { on: on.to_owned(), commit: commit.to_owned(), at: time::now(), tips };
+    let mark = |task: &mut Task| {
+        task.workspace.landed = Some(landed);
+        task.status = TaskStatus::Done;
+    };
+    node.store.update_task(id, mark).await
+}
+
+/// The task, no longer marked as landed if it has new commits or its merge was taken back.
+pub(crate) async fn refreshed(node: &Node, task: Arc<Task>) -> Arc<Task> {
+    refresh(node, task, &mut Seen::default(), true).await
+}
+
+async fn refresh(node: &Node, task: Arc<Task>, seen: &mut Seen, reads_branch: bool) -> Arc<Task> {
+    let Some(landed) = task.workspace.landed.clone() else { return task };
+    for (part, then) in task.parts().into_iter().zip(&landed.tips) {
+        let Some(repo) = seen.open(node, &part.checkout.repo).await else { continue };
+        if reads_branch && has_new_commits(node, &repo, &task, part, then.as_deref()).await == Some(true)
+            || was_taken_back(&repo, task.workspace.merge_of(part.index), seen).await == Some(true)
+        {
+            let forget = move |task: &mut Task| {
+                // It may have landed again meanwhile.
+                if task.workspace.landed.take_if(|now| *now == landed).is_some() {
+                    reopen(task);
+                }
+            };
+            return node.store.update_task(&task.id, forget).await.unwrap_or_else(|_| task.clone());
+        }
+    }
+    task
+}
+
+/// Whether the branch that it landed on has been set back to before the merge.
+async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, seen: &mut Seen) -> Option<bool> {
+    let merged = merged.filter(|merged| merged.is_here)?;
+    let key = (repo.root().to_owned(), merged.on.clone());
+    let now = match seen.tips.get(&key).cloned() {
+        Some(now) => now,
+        None => repo.branch_tip(&merged.on).await.ok().flatten(),
+    };
+    seen.tips.insert(key, now.clone());
+    let now = now?;
+    let has_only_advanced = match seen.confirmed.get(&merged.commit).cloned() {
+        Some(before) => before == now || repo.reaches(&now, &before).await,
+        None => false,
+    };
+    // A task that has moved here never had the commit, and a rebase of the branch keeps its changes.
+    let is_gone = !has_only_advanced
+        && !repo.reaches(&now, &merged.tip).await
+        && !repo.reaches(&now, &merged.commit).await
+        && repo.resolve(&merged.commit).await.is_ok_and(|commit| commit.is_some())
+        && worktree::lacks_changes_of(repo, &now, &merged.tip).await;
+    if !is_gone {
+        seen.confirmed.insert(merged.commit.clone(), now);
+    }
+    Some(is_gone)
+}
+
+async fn has_new_commits(node: &Node, repo: &Repo, task: &Task, part: Part<'_>, then: Option<&str>) -> Option<bool> {
+    let tip = part.checkout.holder(repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()??;
+    if then == Some(&tip) {
+        return Some(false);
+    }
+    // A `sync` moves the branch too, but only along its base.
+    let target = super::plan::target(node, repo, task, part, None).await.ok()?;
+    Some(!repo.reaches(&target.commit, &tip).await)
+}
+
+fn reopen(task: &mut Task) {
+    if task.status == TaskStatus::Done {
+        task.status = TaskStatus::InProgress;
+    }
+}
+
+/// Runs for as long as the node does.
+pub(crate) async fn follow_commits(node: &'static Node) {
+    tokio::join!(follow_turns(node), poll_worktrees(node));
+}
+
+async fn follow_turns(node: &Node) {
+    loop {
+        let mut after = node.store.read(|cache| cache.seq);
+        while let Ok(Backlog::Events { seq, events }) = node.store.events_after(after).await {
+            after = seq;
+            for event in events {
+                let Event::StateChanged { tab, state, at } = event else { continue };
+                let Ok(task) = node.store.task(tab.task.as_str()) else { continue };
+                match &task.workspace.landed {
+                    Some(landed) if state == State::Running && at > landed.at => resume(node, &task).await,
+                    Some(_) => drop(refreshed(node, task).await),
+                    None => {}
+                }
+            }
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// A task that is at work again is not done, or nobody would be told how its turn ends.
+async fn resume(node: &Node, task: &Task) {
+    let change = |task: &mut Task| {
+        reopen(task);
+        // Its commits are on another machine, where they cannot be watched from here.
+        if task.workspace.backend == Backend::Remote {
+            task.workspace.landed = None;
+        }
+    };
+    if let Err(cause) = node.store.update_task(&task.id, change).await {
+        tracing::debug!(task = %task.id, "it stays done: {cause}");
+    }
+}
+
+async fn poll_worktrees(node: &Node) {
+    let mut seen = Seen::default();
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let mut tasks = node.store.tasks();
+        tasks.retain(|task| task.workspace.landed.is_some() && !task.archived);
+        if tasks.is_empty() {
+            seen = Seen::default();
+        }
+        seen.tips.clear();
+        for task in tasks {
+            // A sandbox takes processes to read, and only changes in a turn.
+            let reads_branch = task.folder().is_some() && task.site().is_none();
+            refresh(node, task, &mut seen, reads_branch).await;
+        }
+    }
+}

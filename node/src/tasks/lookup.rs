@@ -1,0 +1,88 @@
+//! Finding and locking a task, and the refusals that many verbs share.
+
+use std::sync::Arc;
+
+use rove_git::worktree::sandboxed;
+use rove_git::{Git, Repo};
+use rove_proto::ids::TaskId;
+use rove_proto::{Code, Error, Result};
+use rove_runtime::locks::Guard;
+
+use crate::Node;
+use crate::model::{Address, Backend, Part, Prompt, Task};
+
+/// The task, unless it is on its way out.
+pub(crate) fn find(node: &Node, id: &str) -> Result<Arc<Task>> {
+    let task = node.store.task(id)?;
+    if task.is_being_deleted() {
+        return Err(Error::new(Code::TaskDeleting, format!("the task {id} is being deleted")).task(id));
+    }
+    task.refuse_if_moving().map(|()| task)
+}
+
+/// Waits for other work on the task's worktree or engine to finish, and reads the task as that left it.
+pub(crate) async fn lock(node: &Node, id: &str) -> Result<(Arc<Task>, Guard)> {
+    find(node, id)?;
+    let guard = node.task_locks.lock(&TaskId::from(id)).await;
+    Ok((find(node, id)?, guard))
+}
+
+/// The arguments of a `send` of `prompt` as it stands. `None` if no command line could carry that much.
+pub(crate) fn send_command(task: &TaskId, Prompt { text, cover, .. }: &Prompt) -> Option<Vec<String>> {
+    let mut args: Vec<_> = ["api", "send", "--task-id", task.as_str(), "--plain"].map(String::from).into();
+    args.extend(cover.summons.map(|_| "--expect-report".to_owned()));
+    match text.starts_with("--") {
+        true => args.push(format!("--prompt={text}")),
+        false => args.extend(["--prompt".to_owned(), text.to_owned()]),
+    }
+    (text.len() <= 100_000 && !text.contains('\0')).then_some(args)
+}
+
+/// For a verb that acts on a task's own branch.
+pub(crate) fn require_own_branch(task: &Task) -> Result<()> {
+    let message = match (task.workspace.backend, &task.workspace.owner) {
+        (Backend::Worktree, _) => return Ok(()),
+        (_, Some(owner)) => format!("this task works in the folder of {owner}, and has no branch of its own"),
+        (Backend::Remote, _) => "this task's branch is on another machine".to_owned(),
+        _ => "this task stands for a folder of yours, whose branch is not Rove's".to_owned(),
+    };
+    Err(Error::new(Code::MainTask, message).task(&task.id))
+}
+
+/// Before a verb that reads a task's branch in the repository, where a sandbox's commits have to be brought first.
+pub(crate) async fn export_if_sandboxed(git: &Git, task: &Task) -> Result<()> {
+    if task.site().is_some() && task.folder().is_some() && task.has_own_branch() {
+        let repo = Repo::open(git, &task.checkout().repo).await?;
+        sandboxed::export(&repo, task.checkout()).await.map_err(|error| error.task(&task.id))?;
+    }
+    Ok(())
+}
+
+/// The repository that `--repo NAME` picks, or with none all of them.
+pub(crate) fn parts_named<'a>(task: &'a Task, name: Option<&str>) -> Result<Vec<Part<'a>>> {
+    let (named, others): (Vec<_>, Vec<_>) =
+        task.parts().into_iter().partition(|it| name.is_none_or(|name| it.name == name));
+    if named.is_empty() {
+        let names: Vec<_> = others.iter().map(|part| part.name).collect();
+        let message = format!("the task has no repository {:?}; it has {}", name.unwrap_or_default(), names.join(", "));
+        return Err(Error::new(Code::UnknownRepo, message).task(&task.id));
+    }
+    Ok(named)
+}
+
+pub(crate) fn no_worktree(task: &Task) -> Error {
+    let error = Error::new(Code::NoWorktree, "the task has no worktree").task(&task.id);
+    error.next(["api", "ensure-worktree", "--task-id", task.id.as_str()])
+}
+
+/// Points an error at asking the agent to commit, which loses nothing, where `--force` would.
+pub(crate) fn ask_to_commit(error: Error, task: &TaskId) -> Error {
+    let request = "Commit the work in your worktree. Leave ignored files, such as .env, as they are, and name them.";
+    error.next(["api", "send", "--task-id", task.as_str(), "--prompt", request])
+}
+
+/// Whether a message for that tab is this node's to deliver. One for a task that is moving waits in the outbox.
+pub(crate) fn is_here(node: &Node, address: &Address) -> bool {
+    let task = node.store.task(address.tab.task.as_str());
+    task.map_or(address.node == *node.store.node_id(), |task| task.travels.moving.is_none())
+}

@@ -1,0 +1,34 @@
+//! A task's life: made, given a worktree, landed and deleted.
+
+pub(crate) mod checkpoints;
+mod cleanup;
+pub(crate) mod create;
+pub(crate) mod deletion;
+pub(crate) mod host;
+pub(crate) mod landed;
+pub(crate) mod landing;
+pub(crate) mod link_folder;
+mod lookup;
+pub(crate) mod notes;
+pub(crate) mod original;
+pub(crate) mod outbox;
+pub(crate) mod plan;
+pub(crate) mod project;
+pub(crate) mod publishing;
+pub(crate) mod repos;
+pub(crate) mod requests;
+pub(crate) mod sandbox;
+pub(crate) mod session;
+pub(crate) mod syncing;
+pub(crate) mod title;
+pub(crate) mod tree;
+pub(crate) mod turns;
+pub(crate) mod verification;
+pub(crate) mod verify_clone;
+pub(crate) mod view;
+pub(crate) mod workspace;
+pub(crate) mod worktree_root;
+
+pub(crate) use self::lookup::{
+    ask_to_commit, export_if_sandboxed, find, is_here, lock, no_worktree, parts_named, require_own_branch, send_command,
+};

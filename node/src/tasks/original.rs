@@ -1,0 +1,48 @@
+//! Whether the original is running. Its sockets are not dialled, since a client can keep it from exiting.
+
+use std::time::UNIX_EPOCH;
+
+use rove_proto::{Code, Error, Result, blocking, limits};
+use rove_runtime::Home;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+use crate::Node;
+use crate::model::Task;
+use crate::tasks::original;
+
+/// A start is known only to the second, and by way of the boot time.
+const SLACK_SECONDS: u64 = 5;
+
+/// Blocks.
+pub(crate) fn daemons(home: &Home) -> Vec<String> {
+    let daemons = [("daemon", "daemon.pid"), ("PTY host", "pty.pid")];
+    daemons.iter().filter_map(|(name, file)| Some(format!("{name} (pid {})", owner(home, file)?))).collect()
+}
+
+fn owner(home: &Home, file: &str) -> Option<Pid> {
+    let file = home.state(file);
+    let pid: Pid = limits::read_text(&file, 64).ok()?.trim().parse().ok()?;
+    let written = file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs();
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
+    let process = system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
+    // One that is younger than the file has only inherited the number.
+    (process.start_time() <= written + SLACK_SECONDS).then_some(pid)
+}
+
+/// Refuses an imported task, and one that shares its folder, while the original may have an engine at work there.
+pub(crate) async fn refuse_if_running(node: &Node, task: &Task) -> Result<()> {
+    let home = node.home.clone();
+    let running = blocking(move || Ok(original::daemons(&home))).await?;
+    if running.is_empty() {
+        return Ok(());
+    }
+    let imported = node.store.imported().await?;
+    if ![&task.id].into_iter().chain(&task.workspace.owner).any(|id| imported.contains(id.as_str())) {
+        return Ok(());
+    }
+    let message = format!("the original Rove is running, and may have an engine in this task: {}", running.join(", "));
+    Err(Error::new(Code::TaskBusy, message)
+        .task(&task.id)
+        .hint("Stop it first: run `reset` with its executable, which `which -a rove` may list."))
+}

@@ -1,0 +1,46 @@
+//! Clones a repository into `~/.rove/repos/HOST/OWNER/NAME`.
+
+use std::fmt::Display;
+use std::io;
+use std::path::{Component, Path};
+
+use rove_git::{Git, Repo, repo};
+use rove_proto::pb::{Cause, RepoIdentity};
+use rove_proto::{Code, Error, Result};
+
+use crate::Node;
+use crate::tasks::project;
+
+pub(crate) async fn clone(
+    node: &Node,
+    git: &Git,
+    identity: &RepoIdentity,
+    progress: impl FnMut(&str) + Send,
+) -> Result<Repo> {
+    let failed = |why: &dyn Display| Error::new(Code::CloneFailed, format!("cannot clone {}: {why}", identity.url()));
+    let with_hint = |error: Error, is_disk_full| {
+        if is_disk_full { error.hint("Free some space on the disk, and run the same command again.") } else { error }
+    };
+    let io_failed = |cause: io::Error| with_hint(failed(&cause), cause.kind() == io::ErrorKind::StorageFull);
+    let git_failed = |cause: Error| with_hint(failed(&cause), cause.cause() == Cause::DiskFull);
+    let place = Path::new(identity.origin().trim_start_matches('/'));
+    if !place.components().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(failed(&"its path has `..` in it"));
+    }
+    let folder = node.home.state("repos").join(place);
+    let _turn = node.clone_locks.lock(&folder).await;
+    if !tokio::fs::try_exists(&folder).await.unwrap_or(false) {
+        // Made aside and then moved, so that half a clone is never taken for one.
+        let draft = node.home.state("repos").join(format!(".{}", place.to_string_lossy().replace('/', "-")));
+        let cloned = async {
+            let _ = tokio::fs::remove_dir_all(&draft).await;
+            tokio::fs::create_dir_all(node.home.state("repos")).await.map_err(io_failed)?;
+            repo::clone(git, identity.url(), &draft, progress).await.map_err(git_failed)?;
+            tokio::fs::create_dir_all(folder.parent().unwrap_or(&folder)).await.map_err(io_failed)?;
+            tokio::fs::rename(&draft, &folder).await.map_err(io_failed)
+        };
+        cloned.await?;
+    }
+    let repo = Repo::open(git, &folder).await.map_err(git_failed)?;
+    project::save(node, &repo).await.map(|_| repo)
+}

@@ -1,0 +1,69 @@
+//! The branch that `land --here` leaves for a task of another machine. It is marked, so that it can go with the task's.
+
+use rove_git::Repo;
+use rove_git::repo::Lock;
+use rove_git::worktree::branch;
+use rove_proto::{Code, Error, Result, pb};
+
+/// A setting of the branch, which git renames and deletes with it. It holds the task's id and the commit.
+const MARK: &str = "rove-copy-of";
+
+/// Gives `tip` a branch: the task's earlier copy, or else its name, or a name that also says where it is `from`.
+pub(crate) async fn keep(repo: &Repo, task: &str, from: &str, tip: &pb::Revision) -> Result<String> {
+    let (commit, _turn) = (tip.commit.as_str(), repo.lock(Lock::Worktrees).await);
+    for (name, earlier) in unchanged(repo, task).await? {
+        // Git refuses to move a branch that is checked out.
+        let advance = repo.write("branch").args(["--force", "--no-track", "--", &name, commit]);
+        if repo.reaches(commit, &earlier).await && advance.run().await.is_ok() {
+            return mark(repo, name, task, commit).await;
+        }
+    }
+    let wanted = &tip.name;
+    let numbered = (2..100).map(|number| format!("{wanted}-{from}-{number}"));
+    for name in [wanted.clone(), format!("{wanted}-{from}")].into_iter().chain(numbered) {
+        match repo.branch_tip(&name).await? {
+            Some(own) if own == commit => return Ok(name),
+            Some(_) => {}
+            None => {
+                repo.write("branch").args(["--no-track", "--", &name, commit]).run().await?;
+                return mark(repo, name, task, commit).await;
+            }
+        }
+    }
+    Err(Error::new(Code::InvalidBranch, format!("every name like {wanted} is taken")))
+}
+
+/// Deletes the task's copies. One that somebody has committed to is theirs, and stays.
+pub(crate) async fn delete(repo: &Repo, task: &str) -> Result<Vec<pb::BranchFate>> {
+    let mut fates = Vec::new();
+    for (name, _) in unchanged(repo, task).await? {
+        let kept_reason = branch::delete(repo, &name, true).await.err().map(|cause| cause.message.clone());
+        fates.push(pb::BranchFate { branch: name, deleted: kept_reason.is_none(), kept_reason, ..Default::default() });
+    }
+    Ok(fates)
+}
+
+async fn mark(repo: &Repo, name: String, task: &str, commit: &str) -> Result<String> {
+    let (key, value) = (format!("branch.{name}.{MARK}"), format!("{task} {commit}"));
+    repo.write("config").args(["--", &key, &value]).run().await?;
+    Ok(name)
+}
+
+/// The name and the commit of each of the task's copies that is still where Rove put it.
+async fn unchanged(repo: &Repo, task: &str) -> Result<Vec<(String, String)>> {
+    let (pattern, suffix) = (format!("^branch\\..*\\.{MARK}$"), format!(".{MARK}"));
+    let listed = repo.read("config").args(["--local", "--get-regexp", &pattern]).optional_text().await?;
+    let listed = listed.unwrap_or_default();
+    let mut copies = Vec::new();
+    for line in listed.lines() {
+        let words: Vec<&str> = line.split(' ').collect();
+        let [key, owner, commit] = words[..] else { continue };
+        let Some(name) = key.strip_prefix("branch.").and_then(|rest| rest.strip_suffix(suffix.as_str())) else {
+            continue;
+        };
+        if owner == task && repo.branch_tip(name).await?.as_deref() == Some(commit) {
+            copies.push((name.to_owned(), commit.to_owned()));
+        }
+    }
+    Ok(copies)
+}

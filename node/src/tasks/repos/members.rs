@@ -1,0 +1,23 @@
+//! Team members' repositories. Each is apart from the machine's checkouts, whose unpushed commits are not theirs to read.
+
+use std::path::Path;
+
+use rove_git::{Git, Repo};
+use rove_proto::{Describe, Result, pb};
+
+use crate::Node;
+
+const FOLDER: &str = "team-repos";
+
+pub(crate) async fn open(node: &Node, git: &Git, wanted: &pb::MembersRepo) -> Result<Repo> {
+    let root = node.home.state(FOLDER).join(wanted.member.to_string()).join(wanted.repo.to_string());
+    let _turn = node.clone_locks.lock(&root).await;
+    tokio::fs::create_dir_all(&root).await.describe(format_args!("make {}", root.display()))?;
+    rove_git::repo::init(git, &root, &wanted.author_name, &wanted.author_email).await?;
+    Repo::open(git, &root).await
+}
+
+/// By its shape, since git gives a path with its links followed.
+pub(crate) fn is_members(repo: &Path) -> bool {
+    repo.ancestors().nth(2).is_some_and(|folder| folder.ends_with(FOLDER))
+}

@@ -1,0 +1,186 @@
+//! The repositories that this machine knows, found by what they are and not by where.
+
+pub(crate) mod clone;
+pub(crate) mod copies;
+pub(crate) mod members;
+pub(crate) mod renamed;
+mod worktrees;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use futures_util::{StreamExt, stream};
+use rove_git::{Git, Repo, worktree};
+use rove_os::Environment;
+use rove_proto::pb::{self, RepoIdentity};
+use rove_proto::{Code, Error, Result, repo_id};
+use rove_runtime::{Settings, settings};
+
+pub(crate) use self::members::is_members;
+pub(crate) use self::worktrees::task_around;
+use crate::Node;
+pub(crate) use crate::api::services::repos::Service;
+
+const PARALLELISM: usize = 8;
+
+/// The checkouts that are saved or have tasks.
+pub(crate) struct Known {
+    pub checkouts: Vec<(Repo, RepoIdentity)>,
+    pub unreadable: Vec<String>,
+    primary: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Default)]
+pub(crate) struct Match {
+    pub chosen: Option<Repo>,
+    pub all: Vec<Repo>,
+    /// A fork that was passed over.
+    pub fork: Option<Repo>,
+}
+
+pub(crate) fn known_roots(node: &Node, settings: &Settings) -> Result<BTreeSet<PathBuf>> {
+    let mut roots: BTreeSet<PathBuf> = settings.get(settings::SAVED_REPOS)?.into_iter().collect();
+    roots.extend(settings.get(settings::PRIMARY_CHECKOUTS)?.into_values());
+    node.store.read(|cache| roots.extend(cache.tasks().map(|task| task.checkout().repo.clone())));
+    roots.retain(|root| !is_members(root));
+    Ok(roots)
+}
+
+impl Known {
+    /// `extra` is one more checkout to consider.
+    pub(crate) async fn survey(node: &Node, git: &Git, extra: Option<&Repo>) -> Result<Self> {
+        let settings = Settings::read(&node.home).await?;
+        let mut roots = known_roots(node, &settings)?;
+        roots.extend(extra.map(|repo| repo.root().to_owned()));
+        let identify = |root: PathBuf| async move {
+            let repo = match extra.filter(|extra| extra.root() == root) {
+                Some(extra) => extra.clone(),
+                None => Repo::open(git, &root).await.map_err(|_| root.to_string_lossy().into_owned())?,
+            };
+            Ok((repo.clone(), repo.identity().await))
+        };
+        let identified: Vec<_> = roots.into_iter().map(identify).collect();
+        let mut known =
+            Self { checkouts: Vec::new(), unreadable: Vec::new(), primary: settings.get(settings::PRIMARY_CHECKOUTS)? };
+        for outcome in stream::iter(identified).buffered(PARALLELISM).collect::<Vec<_>>().await {
+            match outcome {
+                Ok(checkout) => known.checkouts.push(checkout),
+                Err(root) => known.unreadable.push(root),
+            }
+        }
+        Ok(known)
+    }
+
+    pub(crate) fn has_primary(&self, identity: &RepoIdentity) -> bool {
+        identity.id().is_some_and(|id| self.primary.contains_key(&id))
+    }
+
+    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> Match {
+        let those = |test: fn(&RepoIdentity, &RepoIdentity) -> bool| -> Vec<_> {
+            self.checkouts.iter().filter(|(_, identity)| test(wanted, identity)).collect()
+        };
+        let (mut found, mut fork) = (those(RepoIdentity::matches), None);
+        if found.is_empty() {
+            found = those(RepoIdentity::shares_history_with);
+            if !allow_fork {
+                fork = found.drain(..).next().map(|(repo, _)| repo.clone());
+            }
+        }
+        let chosen = self.choose(&found, prefer).await;
+        Match { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
+    }
+
+    /// The one that the caller pointed at, else the primary one, else a clean one, else the first.
+    pub(crate) async fn choose(&self, checkouts: &[&(Repo, RepoIdentity)], prefer: Option<&Repo>) -> Option<Repo> {
+        let is_primary = |(repo, identity): &&&(Repo, RepoIdentity)| {
+            identity.id().and_then(|id| self.primary.get(&id)).is_some_and(|root| root == repo.root())
+        };
+        let preferred = checkouts.iter().find(|(repo, _)| prefer.is_some_and(|prefer| prefer.root() == repo.root()));
+        if let Some((repo, _)) = preferred.or_else(|| checkouts.iter().find(is_primary)) {
+            return Some(repo.clone());
+        }
+        for (repo, _) in checkouts {
+            if checkouts.len() == 1 || worktree::changes(repo.git(), repo.root()).await == Some(pb::Changes::default())
+            {
+                return Some(repo.clone());
+            }
+        }
+        checkouts.first().map(|(repo, _)| repo.clone())
+    }
+}
+
+/// What a `--repo` value is.
+pub(crate) enum Given {
+    Path(PathBuf),
+    Id(RepoIdentity),
+}
+
+impl Given {
+    /// Whatever could be a path is one.
+    pub(crate) async fn read(value: &str, caller: &pb::Caller) -> Result<Self> {
+        let path = path(value, caller);
+        let is_folder = match &path {
+            Ok(path) => tokio::fs::metadata(path).await.is_ok_and(|found| found.is_dir()),
+            Err(_) => false,
+        };
+        match repo_id::parse(value).filter(|_| !is_folder && !value.starts_with('/')) {
+            Some(identity) => Ok(Self::Id(identity)),
+            None => path.map(Self::Path),
+        }
+    }
+
+    /// This machine's checkout.
+    pub(crate) async fn open(&self, node: &Node, git: &Git, may_clone: bool) -> Result<Repo> {
+        let identity = match self {
+            Self::Path(path) => return discover(node, git, path).await,
+            Self::Id(identity) => identity,
+        };
+        match Known::survey(node, git, None).await?.find(identity, false, None).await.chosen {
+            Some(repo) => Ok(repo),
+            None if may_clone && identity.url.is_some() => clone::clone(node, git, identity, |_| {}).await,
+            None => {
+                let message = format!("this machine has no checkout of {}", identity.id().unwrap_or_default());
+                Err(Error::new(Code::NoLocalCheckout, message)
+                    .hint("Give --repo the path of a checkout, or have `add --clone` make one.")
+                    .next(["api", "repo-list"]))
+            }
+        }
+    }
+}
+
+/// The repository that a path from a person lies in. If it has been renamed, what Rove knows of it follows.
+pub(crate) async fn discover(node: &Node, git: &Git, path: &Path) -> Result<Repo> {
+    let repo = Repo::discover(git, path).await?;
+    renamed::follow(node, &repo).await.map(|()| repo)
+}
+
+/// A path from a flag, as the caller meant it.
+pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
+    match (Path::new(given).strip_prefix("~"), &caller.cwd) {
+        (Ok(rest), _) => Ok(Environment::default().under(&caller.env).home().join(rest)),
+        _ if given.starts_with('/') => Ok(given.into()),
+        (_, Some(cwd)) => Ok(Path::new(cwd).join(given)),
+        (_, None) => {
+            let message = format!("the path {given:?} is relative, and the call has no folder to start from");
+            Err(Error::new(Code::BadFlag, message).hint("Give an absolute path, or one that begins with ~."))
+        }
+    }
+}
+
+pub(crate) async fn set_primary(node: &Node, request: pb::PrimaryRequest) -> Result<pb::PrimaryReply> {
+    let repo = discover(node, &node.git(&[]).await, request.path.as_ref()).await?;
+    let id = repo
+        .id()
+        .await
+        .ok_or_else(|| Error::new(Code::UnbornBase, "the repository has neither an origin nor a commit"))?;
+    let reply = pb::PrimaryReply { id: id.clone(), root: repo.root().to_string_lossy().into_owned() };
+    let edit = move |settings: &mut Settings| {
+        let mut primary = settings.get(settings::PRIMARY_CHECKOUTS)?;
+        match request.clear {
+            true => primary.remove(&id),
+            false => primary.insert(id, repo.root().to_owned()),
+        };
+        settings.set(settings::PRIMARY_CHECKOUTS, &primary)
+    };
+    Settings::edit(&node.home, edit).await.map(|()| reply)
+}

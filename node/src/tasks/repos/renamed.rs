@@ -1,0 +1,274 @@
+//! Follows a repository whose folder has been renamed or moved.
+//!
+//! A node leaves the path that it knows a checkout by in that checkout's git folder, so the path travels with it. That
+//! tells a renamed repository from another clone, which has the same history.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use rove_git::worktree::{Checkout, linked};
+use rove_git::{Git, Repo};
+use rove_os::sandbox::Layout;
+use rove_proto::pb::TaskKind;
+use rove_proto::{Describe, Result, blocking};
+use rove_runtime::Settings;
+use serde_json::{Map, Value};
+
+use super::{is_members, known_roots};
+use crate::Node;
+use crate::model::{Backend, Task};
+use crate::store::Tx;
+
+const PATHS_KEPT: usize = 20;
+
+static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+/// A git folder may be shared by several homes, each of which has to follow.
+fn path_file(node: &Node, git_dir: &Path) -> PathBuf {
+    git_dir.join(format!("rove-path-{}", node.store.node_id()))
+}
+
+/// The paths that the checkout has had, newest first. No repository's path has a line break in it.
+async fn noted_paths(node: &Node, git_dir: &Path) -> Vec<PathBuf> {
+    let text = tokio::fs::read_to_string(path_file(node, git_dir)).await.unwrap_or_default();
+    text.lines().map(PathBuf::from).filter(|path| path.is_absolute()).collect()
+}
+
+async fn noted_path(node: &Node, repo: &Repo) -> Option<PathBuf> {
+    noted_paths(node, repo.git_dir()).await.into_iter().next()
+}
+
+async fn note_paths(node: &Node, git_dir: &Path, paths: &[PathBuf]) {
+    let text: String = paths.iter().take(PATHS_KEPT).map(|path| format!("{}\n", path.display())).collect();
+    // A repository that is read-only is then known by its worktrees alone.
+    let _ = tokio::fs::write(path_file(node, git_dir), text).await;
+}
+
+/// Where each renamed repository is now, by its former paths. For records that this node cannot rewrite.
+pub(crate) async fn new_paths(node: &Node) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let mut renames = BTreeMap::new();
+    for root in known_roots(node, &Settings::read(&node.home).await?)? {
+        for old in noted_paths(node, &root.join(".git")).await.into_iter().skip(1) {
+            if tokio::fs::try_exists(old.join(".git")).await.is_ok_and(|exists| !exists) {
+                renames.insert(old, root.clone());
+            }
+        }
+    }
+    Ok(renames)
+}
+
+/// The checkout that is at `root`, or was until it was renamed.
+pub(crate) async fn open(node: &Node, git: &Git, root: &Path) -> Result<Repo> {
+    match Repo::open(git, root).await {
+        Err(cause) => Repo::open(git, new_paths(node).await?.get(root).ok_or(cause)?).await,
+        opened => opened,
+    }
+}
+
+/// Notes the path of each known repository that no call has named yet.
+pub(crate) async fn note_known_paths(node: &Node) -> Result<()> {
+    let mut roots = known_roots(node, &Settings::read(&node.home).await?)?;
+    roots.extend(node.store.routines().iter().filter_map(|routine| routine.repo.clone()));
+    roots.extend(node.store.repos_with_backlogs().await?.into_iter().map(PathBuf::from));
+    for root in roots {
+        let git_dir = root.join(".git");
+        if !tokio::fs::try_exists(path_file(node, &git_dir)).await.unwrap_or(true) {
+            note_paths(node, &git_dir, &[root]).await;
+        }
+    }
+    Ok(())
+}
+
+/// If `repo` was known under another path, gives it all that was recorded for that. Safe to repeat after a crash.
+pub(crate) async fn follow(node: &Node, repo: &Repo) -> Result<()> {
+    if is_members(repo.root()) || noted_path(node, repo).await.as_deref() == Some(repo.root()) {
+        return Ok(());
+    }
+    let _turn = TURN.lock().await;
+    let noted = noted_paths(node, repo.git_dir()).await;
+    if noted.first().is_some_and(|latest| latest == repo.root()) {
+        return Ok(());
+    }
+    let mut former: BTreeSet<_> = noted.first().cloned().into_iter().collect();
+    former.extend(roots_of_worktrees(node, repo).await?);
+    let mut paths = vec![repo.root().to_owned()];
+    for old in former.into_iter().filter(|old| old != repo.root()) {
+        if !is_still_there(node, repo, &old).await {
+            paths.push(old.clone());
+            Rename { old, new: repo.root().to_owned() }.carry_out(node, repo).await?;
+        }
+    }
+    // A copy does not inherit the past of its original.
+    if paths.len() > 1 {
+        paths.extend(noted.into_iter().skip(1));
+    }
+    note_paths(node, repo.git_dir(), &paths).await;
+    Ok(())
+}
+
+/// The repositories of the tasks whose worktrees `repo` has on record.
+async fn roots_of_worktrees(node: &Node, repo: &Repo) -> Result<Vec<PathBuf>> {
+    let registered = linked::paths(repo).await?;
+    if registered.is_empty() {
+        return Ok(Vec::new());
+    }
+    let tasks = node.store.tasks();
+    blocking(move || {
+        let is_registered =
+            |path: &Path| registered.contains(&path.canonicalize().unwrap_or_else(|_| without_dots(path)));
+        let parts = tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|it| it.parts());
+        Ok(parts.filter(|part| is_registered(&part.checkout.path)).map(|part| part.checkout.repo.clone()).collect())
+    })
+    .await
+}
+
+/// Whether `repo` is only a copy of what is at `old`, or another checkout of it.
+async fn is_still_there(node: &Node, repo: &Repo, old: &Path) -> bool {
+    if tokio::fs::try_exists(old.join(".git")).await.is_ok_and(|exists| !exists) {
+        return false;
+    }
+    // What cannot be read may yet be the original.
+    let Ok(other) = Repo::open(repo.git(), old).await else { return true };
+    if other.root() == repo.root() {
+        // A link has been left in its place.
+        return false;
+    }
+    // The original of a copy has the same note, which a new repository in its place lacks.
+    other.common_dir() == repo.common_dir()
+        || noted_path(node, &other).await.is_some()
+        || noted_path(node, repo).await.is_none()
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+#[derive(Clone)]
+struct Rename {
+    old: PathBuf,
+    new: PathBuf,
+}
+
+impl Rename {
+    async fn carry_out(self, node: &Node, repo: &Repo) -> Result<()> {
+        tracing::info!("the repository {} is now {}", self.old.display(), self.new.display());
+        let (rename, tasks) = (self.clone(), node.store.tasks());
+        let objects = repo.common_dir().join("objects");
+        let worktrees = blocking(move || {
+            let parts =
+                tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|it| it.parts());
+            let mut worktrees = Vec::new();
+            for part in parts.filter(|part| part.checkout.repo == rename.old) {
+                match part.checkout.site() {
+                    Some(site) if part.folder().is_some() => {
+                        Layout::follow_repo(&site, &rename.new, &objects).describe("give a sandbox the new path")?;
+                    }
+                    _ => worktrees.push(rename.folder(&part.checkout.path)),
+                }
+            }
+            worktrees.retain(|path| path.join(".git").is_file());
+            Ok(worktrees)
+        });
+        linked::repair(repo, &worktrees.await?).await;
+
+        let rename = self.clone();
+        Settings::edit(&node.home, move |settings| rename.edit_settings(settings)).await?;
+        node.store.write(move |tx| self.edit_store(tx)).await
+    }
+
+    fn path(&self, path: &Path) -> Option<PathBuf> {
+        path.strip_prefix(&self.old).ok().map(|rest| self.new.components().chain(rest.components()).collect())
+    }
+
+    /// Where a task's folder is now. One at `OLD/../name` may have stayed behind or come along. Blocks.
+    fn folder(&self, path: &Path) -> PathBuf {
+        let Some(along) = self.path(path) else { return path.to_owned() };
+        let plain = without_dots(path);
+        if !plain.starts_with(&self.old) && plain.exists() { plain } else { without_dots(&along) }
+    }
+
+    fn edit_store(&self, tx: &mut Tx<'_>) -> Result<()> {
+        let has_main = !tx.tasks_where(|it| it.kind == TaskKind::Main && it.checkout().repo == self.new).is_empty();
+        let is_concerned = |task: &Task| {
+            task.project.as_ref() == Some(&self.old) || task.parts().iter().any(|it| self.concerns(task, it.checkout))
+        };
+        for before in tx.tasks_where(is_concerned) {
+            let mut task = Task::clone(&before);
+            let extras = task.workspace.extras.iter_mut().map(|extra| &mut extra.checkout);
+            for checkout in task.workspace.checkouts.iter_mut().chain(extras).filter(|it| self.concerns(&before, it)) {
+                checkout.repo = self.folder(&checkout.repo);
+                checkout.path = self.folder(&checkout.path);
+            }
+            if task.project.as_ref() == Some(&self.old) {
+                task.project = Some(self.new.clone());
+            }
+            if task.kind == TaskKind::Main && has_main {
+                task.kind = TaskKind::Dir;
+            }
+            if task.kind == TaskKind::Main && self.old.file_name() == Some(task.title.as_ref()) {
+                task.title = self.new.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            }
+            tx.put_relocated(task)?;
+        }
+        tx.rename_repo(&self.old, &self.new)
+    }
+
+    /// A repository that is nested in this one follows when it is named itself.
+    fn concerns(&self, task: &Task, checkout: &Checkout) -> bool {
+        let is_folder_inside = task.kind != TaskKind::Main && !task.has_base() && checkout.repo.starts_with(&self.old);
+        task.workspace.remote.is_none() && (checkout.repo == self.old || is_folder_inside)
+    }
+
+    /// Settings hold the path as a value, as the key of an object, and at the end of a dotted key.
+    fn edit_settings(&self, settings: &mut Settings) -> Result<()> {
+        let ending = format!(".{}", self.old.display());
+        // These hold other machines' paths.
+        for (key, mut value) in settings.values().clone().into_iter().filter(|(key, _)| key != "machines") {
+            self.edit_value(&mut value);
+            match key.strip_suffix(&ending) {
+                Some(start) => {
+                    settings.unset(&key);
+                    settings.set_json(&format!("{start}.{}", self.new.display()), value);
+                }
+                None => settings.set_json(&key, value),
+            }
+        }
+        Ok(())
+    }
+
+    fn edit_value(&self, value: &mut Value) {
+        let renamed = |text: &str| Some(self.path(text.as_ref())?.to_string_lossy().into_owned());
+        match value {
+            // Other text that begins with the path may be a command line.
+            Value::String(text) if Path::new(text) == self.old => *text = renamed(text).unwrap_or_default(),
+            Value::Array(items) => {
+                let new = Value::from(self.new.to_string_lossy());
+                if items.contains(&new) {
+                    items.retain(|item| item.as_str().map(Path::new) != Some(&self.old));
+                }
+                items.iter_mut().for_each(|item| self.edit_value(item));
+            }
+            Value::Object(entries) => {
+                let mut edited = Map::new();
+                for (key, mut value) in std::mem::take(entries) {
+                    self.edit_value(&mut value);
+                    match renamed(&key).filter(|_| Path::new(&key) == self.old) {
+                        // What has been set for the new path stands.
+                        Some(new) => drop(edited.entry(new).or_insert(value)),
+                        None => drop(edited.insert(key, value)),
+                    }
+                }
+                *entries = edited;
+            }
+            _ => {}
+        }
+    }
+}

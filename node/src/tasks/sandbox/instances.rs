@@ -1,0 +1,48 @@
+//! The sizes that a sandbox can have.
+
+use rove_proto::{Code, Error, Result};
+use rove_runtime::Settings;
+use rove_runtime::settings::{self, Instance};
+
+use crate::model::Sandbox;
+
+const USUAL_DEFAULT: &str = "standard-2";
+
+/// Smallest first.
+pub(crate) struct Instances {
+    pub all: Vec<Instance>,
+    pub default: usize,
+}
+
+impl Instances {
+    pub(crate) fn of(settings: &Settings) -> Result<Self> {
+        let all = settings.get(settings::SANDBOX_INSTANCES)?;
+        if all.is_empty() || all.iter().any(|it| it.vcpu < 0.01 || it.memory_gib < 0.01) {
+            let message = "the setting sandbox.instances needs a size, each with a vcpu and memoryGib of 0.01 or more";
+            return Err(Error::new(Code::BadSettings, message));
+        }
+        let place = |name: &str| all.iter().position(|it| it.name == name);
+        let unknown = || Error::new(Code::BadSettings, "the setting sandbox.defaultInstance names no instance");
+        let default = match settings.get(settings::SANDBOX_DEFAULT_INSTANCE)? {
+            Some(name) => place(&name).ok_or_else(unknown)?,
+            None => place(USUAL_DEFAULT).unwrap_or(0),
+        };
+        Ok(Self { all, default })
+    }
+
+    /// The name of the one that a caller asked for, or of the default.
+    pub(crate) fn choose(&self, wanted: Option<&str>) -> Result<String> {
+        let names: Vec<_> = self.all.iter().map(|it| it.name.as_str()).collect();
+        match wanted.unwrap_or(names[self.default]) {
+            name if names.contains(&name) => Ok(name.to_owned()),
+            name => {
+                Err(Error::new(Code::BadFlag, format!("there is no size {name:?}; the sizes are {}", names.join(", "))))
+            }
+        }
+    }
+
+    /// One that the settings have since dropped counts as the default.
+    pub(crate) fn place_of(&self, sandbox: &Sandbox) -> usize {
+        self.all.iter().position(|it| it.name == sandbox.instance).unwrap_or(self.default)
+    }
+}

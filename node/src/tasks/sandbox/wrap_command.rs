@@ -1,0 +1,100 @@
+//! Turns a program and its environment into the same inside a task's sandbox.
+
+use std::path::{Path, PathBuf};
+
+use rove_engines::EnginePin;
+use rove_os::Environment;
+use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
+use rove_os::sandbox::{Site, Walls};
+use rove_proto::{Code, Error, Result, blocking, pb};
+use rove_runtime::daemon::SANDBOX_VARIABLE;
+use rove_runtime::{Home, Settings};
+
+use super::tools;
+use crate::Node;
+use crate::features::sandbox_limits::{disk, size};
+use crate::model::Task;
+use crate::tasks::verify_clone;
+
+/// All that a sandbox learns of the user's environment, besides `LC_*`.
+const HARMLESS: [&str; 10] =
+    ["PATH", "LANG", "TZ", "USER", "LOGNAME", "TERM", "COLORTERM", "ROVE_TASK_ID", "ROVE_TAB_ID", "ROVE_FIELD_NOTES"];
+/// Stands where a key would. The proxy puts the real one in its place.
+const NO_KEY: &str = "added-outside-the-sandbox";
+
+pub(crate) struct Entrance {
+    pub site: Site,
+    walls: Walls,
+    /// Goes before the walls.
+    scope: Vec<String>,
+    folder: PathBuf,
+    engine: EnginePin,
+    /// The clone that the task is being verified in.
+    trial: Option<Site>,
+}
+
+impl Entrance {
+    /// `None` for a task without a sandbox. `program` is shown inside, with what it needs, wherever it is installed.
+    pub(crate) async fn of(node: &'static Node, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
+        let Some(site) = task.site() else { return Ok(None) };
+        let (settings, login) = (Settings::read(&node.home).await?, node.environment(&[]).await);
+        let mut read_only = tools::read_only_paths(&node.home, &settings, &login).await?;
+        let own = site.clone();
+        let walls = blocking(move || {
+            read_only.extend(tools::needed_by(program.as_deref(), &login, &own));
+            Ok(Walls::around(&own, login.get("PATH"), &read_only))
+        });
+        let unavailable = |cause| Error::new(Code::SandboxUnavailable, format!("the sandbox cannot start: {cause}"));
+        let mut walls = walls.await?.map_err(unavailable)?;
+        walls.show_as(&node.home.bin().join("rove"), inside::PROGRAM.as_ref());
+        walls.show_as(&super::open(node, &site).await?, &Home::at(inside::HOME).state(""));
+        let (groups, mut scope) = size::hold(node, &settings, task, &site).await?;
+        scope.extend(disk::file_limit(&settings, &site).await?);
+        let trial = Some(verify_clone::site_beside(&site)).filter(|trial| node.sandboxes.trials.lock().contains(trial));
+        walls.join(groups);
+        Ok(Some(Self { site, walls, scope, folder: task.working_dir(), engine: task.engine.clone(), trial }))
+    }
+
+    pub(crate) fn without_terminal(mut self) -> Self {
+        self.walls.detach();
+        if let Some(trial) = &self.trial {
+            self.walls.replace_clone(&self.site, trial);
+        }
+        self
+    }
+
+    pub(crate) fn argv(&self, argv: Vec<String>) -> Vec<String> {
+        let enter = [inside::PROGRAM, inside::ENTER].map(String::from);
+        self.scope.iter().cloned().chain(self.walls.prefix(&self.folder)).chain(enter).chain(argv).collect()
+    }
+
+    pub(crate) fn environment(&self, outer: &Environment) -> Environment {
+        let kept = outer.only(|name| HARMLESS.contains(&name) || name.starts_with("LC_"));
+        let path: Vec<_> = [self.site.kit().bin()].into_iter().chain(kept.path()).collect();
+        let shell = Some(outer.shell()).filter(|shell| shell.starts_with("/usr") || shell.starts_with("/bin"));
+        let proxies =
+            ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, MODEL_ORIGIN.into()));
+        (kept.with_path(path.into_iter()))
+            .with("HOME", self.site.home())
+            .with("SHELL", shell.unwrap_or(Path::new("/bin/sh")))
+            .with("ROVE_HOME_DIR", inside::HOME)
+            .with(SANDBOX_VARIABLE, "1")
+            .with_all(self.engine.model.clone().map(|model| ("ROVE_MODEL", model)))
+            .with_all(self.engine.effort.clone().map(|effort| ("ROVE_EFFORT", effort)))
+            .with_all(proxies)
+            .with_all(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1".into())))
+            .with("ANTHROPIC_BASE_URL", format!("{MODEL_ORIGIN}/anthropic"))
+            .with("OPENAI_BASE_URL", format!("{MODEL_ORIGIN}/openai/v1"))
+            .with_all(["ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"].map(|name| (name, NO_KEY.into())))
+    }
+
+    /// Puts each stage of a terminal inside. Its environment is the caller's to make.
+    pub(crate) fn enclose(&self, mut request: pb::StartRequest) -> pb::StartRequest {
+        let init = request.init.iter_mut().map(|init| &mut init.argv);
+        for argv in init.chain([&mut request.engine, &mut request.shell]).filter(|argv| !argv.is_empty()) {
+            *argv = self.argv(std::mem::take(argv));
+        }
+        // The folder of the warden, which is outside. The sandbox could put a link in the place of any below it.
+        pb::StartRequest { cwd: self.site.work().to_string_lossy().into_owned(), ..request }
+    }
+}

@@ -1,0 +1,197 @@
+//! What a repository wants done in a fresh worktree: `.rove/init.sh` and `.rove/init-prompt.md`, or in their absence
+//! what `rove repo set` has stored.
+
+pub(crate) mod approval;
+mod interpreter;
+mod outcome;
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use rove_git::worktree::CloneList;
+use rove_os::sandbox;
+use rove_proto::rpc::MAX_REQUEST_BYTES;
+use rove_proto::{Code, Describe, Error, Result, blocking, pb, time, user_text};
+use rove_runtime::{Home, Settings, settings};
+use serde::Deserialize;
+
+use self::interpreter::Interpreter;
+pub(crate) use self::outcome::note_failed_start;
+pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
+use crate::Node;
+use crate::model::supervision::{Init, Problem};
+use crate::model::{Backend, Task};
+
+const SCRIPT: &str = ".rove/init.sh";
+const SCRIPT_TIMEOUT_MS: u32 = 120_000;
+
+/// What is to come before an engine.
+#[derive(Default)]
+pub(crate) struct Preparation {
+    pub stage: Option<pb::InitStage>,
+    /// Why the worktree's script is not run, and what to do about that.
+    pub refusal: Option<String>,
+}
+
+impl Preparation {
+    pub(super) fn state(&self, generation: &str) -> Option<Init> {
+        let refused = self.refusal.clone().map(|note| Init::NotApproved(Problem { at: time::now(), note }));
+        refused.or_else(|| self.stage.as_ref().map(|_| Init::Running { generation: generation.to_owned() }))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RepoConfig {
+    init_script: Option<String>,
+    init_prompt: Option<String>,
+}
+
+impl RepoConfig {
+    fn of(settings: &Settings, task: &Task) -> Result<Self> {
+        let mut all: HashMap<PathBuf, Self> = settings.get(settings::REPO_CONFIGS.read_as())?;
+        Ok(all.remove(&task.checkout().repo).unwrap_or_default())
+    }
+}
+
+/// The script, unless it has already succeeded in this worktree. It runs at the top, wherever the engine does.
+pub(super) async fn prepare(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
+    if task.workspace.backend != Backend::Worktree {
+        return Ok(Preparation::default());
+    }
+    if node.store.tab(&task.first_tab()).is_none_or(|tab| tab.run.is_none()) && clones_folders(settings, task) {
+        CloneList::text(task.checkout()).await?;
+    }
+    if tokio::fs::try_exists(marker(&node.home, task)).await.unwrap_or(false) {
+        return Ok(Preparation::default());
+    }
+    prepare_anew(node, settings, task).await
+}
+
+/// The script, whether or not it has succeeded before.
+pub(crate) async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
+    let (home, checkout) = (&node.home, task.checkout());
+    let (marker, top) = (marker(home, task), checkout.path.to_string_lossy());
+    let (argv, exports) = match read_script(task).await? {
+        Some(script) => {
+            // Between a sandbox's walls it has nothing of the user's to reach.
+            if task.site().is_none() && !approval::may_run(home, &node.git(&[]).await, &checkout.repo, &script).await {
+                return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
+            }
+            let file = checkout.path.join(SCRIPT);
+            let saved = blocking(move || Ok(sandbox::read(&file, MAX_REQUEST_BYTES))).await?;
+            let is_clean = saved.is_ok_and(|saved| saved == script.as_bytes());
+            (Interpreter::of(&script).run_file(&top, &script, is_clean), false)
+        }
+        None => {
+            let stored = RepoConfig::of(settings, task)?.init_script.filter(|script| !script.trim().is_empty());
+            let Some(script) = stored.as_deref().map(user_text::clean) else { return Ok(Preparation::default()) };
+            let interpreter = Interpreter::of(&script);
+            // The file for its variables would be outside a sandbox.
+            let exports = interpreter.is_shell() && task.site().is_none();
+            (interpreter.run_text(&top, &script, exports), exports)
+        }
+    };
+    tokio::fs::create_dir_all(home.state("worktree-init")).await.describe("make room for the init script's marker")?;
+    let success_marker = marker.to_string_lossy().into_owned();
+    let stage = pb::InitStage { argv, timeout_ms: SCRIPT_TIMEOUT_MS, success_marker, exports };
+    Ok(Preparation { stage: Some(stage), refusal: None })
+}
+
+fn not_approved(task: &Task) -> String {
+    format!(
+        "{SCRIPT} was not run, since your own checkout does not have this script. Read it, and approve it for the next \
+         start with: rove api init-approve --task-id {}",
+        task.id
+    )
+}
+
+/// What an agent on another machine is told of the script, which nothing runs for it.
+pub(crate) async fn advice_for_remote_agent(node: &Node, task: &Task) -> Option<String> {
+    let script = match read_script(task).await {
+        Ok(script) => script.filter(|script| !script.trim().is_empty())?,
+        Err(refusal) => return Some(format!("Do not run `{SCRIPT}`, and tell the person: {}", refusal.message)),
+    };
+    let git = node.git(&[]).await;
+    if !approval::may_run(&node.home, &git, &task.checkout().repo, &script).await {
+        return Some(format!("Do not run `{SCRIPT}` unless the person asks you to: they have not approved it."));
+    }
+    Some(format!(
+        "Nothing has set the worktree up yet. Run `rx {}` before you first build.",
+        Interpreter::of(&script).line()?
+    ))
+}
+
+/// Returns the script.
+pub(crate) async fn approve(node: &Node, task: &Task) -> Result<String> {
+    let missing = || Error::new(Code::FileNotFound, format!("the task's worktree has no {SCRIPT}"));
+    let script = read_script(task).await?.ok_or_else(missing)?;
+    approval::record(&node.home, &task.checkout().repo, &approval::digest(&script)).await?;
+    outcome::note_approval(node, &task.id).await;
+    Ok(script)
+}
+
+fn clones_folders(settings: &Settings, task: &Task) -> bool {
+    let is_cut = task.workspace.backend == Backend::Worktree && task.workspace.fork_of.is_none();
+    is_cut && task.site().is_none() && settings.get(settings::CLONE_IGNORED) != Ok(false)
+}
+
+/// What a new task's caller should know of the lines of `.rove/clone-dirs`.
+pub(crate) async fn clone_warnings(node: &Node, task: &Task) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for part in task.parts().into_iter().filter(|part| part.folder().is_some()) {
+        // Most repositories have no list, and cost no more than this.
+        if CloneList::text(part.checkout).await.is_ok_and(|text| text.is_none())
+            || !Settings::read(&node.home).await.is_ok_and(|settings| clones_folders(&settings, task))
+        {
+            continue;
+        }
+        let checked = CloneList::check(&node.git(&[]).await, part.checkout).await;
+        warnings.extend(checked.unwrap_or_else(|refusal| vec![refusal.message.clone()]));
+    }
+    warnings
+}
+
+/// For a worktree that another program has set up.
+pub(crate) async fn skip_init(home: &Home, task: &Task) -> std::io::Result<()> {
+    tokio::fs::create_dir_all(home.state("worktree-init")).await?;
+    tokio::fs::write(marker(home, task), "").await
+}
+
+/// For a worktree that is going, or is about to be made anew.
+pub(crate) async fn forget_init(home: &Home, task: &Task) {
+    // Most tasks never had one.
+    let _ = tokio::fs::remove_file(marker(home, task)).await;
+}
+
+/// The first message for an engine that is started without one.
+pub(crate) async fn init_prompt(home: &Home, task: &Task) -> Result<Option<String>> {
+    let prompt = match read(&task.checkout().path.join(".rove/init-prompt.md")).await? {
+        None => RepoConfig::of(&Settings::read(home).await?, task)?.init_prompt.as_deref().map(user_text::clean),
+        saved => saved,
+    };
+    Ok(prompt.map(|saved| saved.trim_end().to_owned()).filter(|prompt| !prompt.is_empty()))
+}
+
+fn marker(home: &Home, task: &Task) -> PathBuf {
+    home.state("worktree-init").join(task.id.as_str())
+}
+
+async fn read_script(task: &Task) -> Result<Option<String>> {
+    read(&task.checkout().path.join(SCRIPT)).await
+}
+
+async fn read(file: &Path) -> Result<Option<String>> {
+    let path = file.to_owned();
+    match blocking(move || Ok(sandbox::open(&path).and_then(|file| user_text::read(file, MAX_REQUEST_BYTES)))).await? {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        // UTF-16 without a byte-order mark passes for UTF-8.
+        Ok(text) if text.contains('\0') => Err(unreadable(file, "it holds a NUL, and so is not UTF-8 text")),
+        read => read.map(Some).map_err(|cause| unreadable(file, cause)),
+    }
+}
+
+fn unreadable(file: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::BadSettings, format!("cannot read {}: {cause}", file.display()))
+}

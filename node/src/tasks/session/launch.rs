@@ -1,0 +1,375 @@
+//! Starts a task's engine, and finds out whether it came up.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rove_engines::{
+    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route,
+    Run, RunPhase,
+};
+use rove_git::worktree;
+use rove_os::Environment;
+use rove_os::sandbox::Site;
+use rove_proto::pb::{self, Stage, State};
+use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::Settings;
+use rove_runtime::daemon::{Daemon, Inherit};
+use rove_runtime::plugin::Delivery;
+use tokio::time::timeout;
+
+use super::delivery::{WhenBlocked, deliver};
+use super::init::{self, init_is_over};
+use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
+use super::wrapper::Covered;
+use crate::Node;
+use crate::model::{Prompt, Tab, TabKey, Task};
+use crate::tasks::notes;
+use crate::tasks::sandbox::{self, Entrance};
+
+/// The kernel takes 128 KiB in one argument. A longer first prompt is pasted.
+const MAX_PROMPT_ARGUMENT: usize = 100_000;
+pub(super) const LOGIN_MAX_AGE: Duration = Duration::from_secs(60);
+/// A quick init script is waited for; an install is not.
+const INIT_TIMEOUT: Duration = Duration::from_secs(2);
+const READY_TIMEOUT: Duration = Duration::from_secs(15);
+/// An engine that gives no signals has this long to fail before it counts as started.
+const SILENT_ENGINE_GRACE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Started {
+    pub reply: pb::SendReply,
+    pub warnings: Vec<String>,
+}
+
+/// The task's folder, which has to be there: a program started in a missing one would end up somewhere else.
+pub(crate) async fn require_folder(task: &Task) -> Result<PathBuf> {
+    let folder = &task.checkout().path;
+    if task.workspace.sandbox.is_none() && Site::behind(folder).await.is_some() {
+        let message = format!("{} is in a sandbox, and this task would run outside it", folder.display());
+        return Err(Error::new(Code::SessionFailed, message).task(&task.id));
+    }
+    let found = async {
+        tokio::fs::metadata(folder).await?;
+        // Git checks out no folder that has only untracked files.
+        tokio::fs::create_dir_all(task.working_dir()).await
+    };
+    found.await.map(|()| task.working_dir()).map_err(|cause| {
+        Error::new(Code::SessionFailed, format!("the task's worktree {} has vanished: {cause}", folder.display()))
+            .task(&task.id)
+            .hint("Check it out again from the task's branch.")
+            .next(["api", "ensure-worktree", "--task-id", task.id.as_str()])
+    })
+}
+
+/// Starts the engine in the task's first tab, on the conversation that it has. The caller holds the task's lock.
+///
+/// A shell that has the tab is ended.
+pub(crate) async fn launch(
+    node: &'static Node,
+    task: &Task,
+    caller: &pb::Caller,
+    generation: &str,
+    prompt: Option<&Prompt>,
+) -> Result<Started> {
+    let conversation = node.store.tab(&task.first_tab()).and_then(|tab| tab.conversation);
+    launch_on(node, task, caller, generation, prompt, conversation).await
+}
+
+/// The same, on a new conversation.
+pub(crate) async fn launch_afresh(
+    node: &'static Node,
+    task: &Task,
+    caller: &pb::Caller,
+    prompt: &Prompt,
+) -> Result<Started> {
+    launch_on(node, task, caller, &prompt.id, Some(prompt), None).await
+}
+
+async fn launch_on(
+    node: &'static Node,
+    task: &Task,
+    caller: &pb::Caller,
+    generation: &str,
+    prompt: Option<&Prompt>,
+    conversation: Option<Conversation>,
+) -> Result<Started> {
+    let key = task.first_tab();
+    let started = async {
+        crate::tasks::original::refuse_if_running(node, task).await?;
+        // Prompts that were held for an earlier engine go first, and so does the last turn's checkpoint.
+        let may_lead = node.store.next_held(&key).await?.is_none()
+            && crate::tasks::checkpoints::await_copies(node, task.id.as_str()).await;
+        let covered = prompt.filter(|_| may_lead).map(|prompt| Covered::of(node, &key, prompt));
+        let opened = async {
+            let warnings = open_session(node, task, caller, generation, covered.as_ref(), conversation).await?;
+            Ok::<_, Error>((warnings, await_start(node, &key, prompt).await?))
+        };
+        let opened = opened.await;
+        match (&opened, covered) {
+            (Ok((_, reply)), Some(covered)) if reply.delivered => covered.went_in(node).await,
+            (Err(error), Some(covered)) if error.code() != Code::EngineProbeFailed => covered.withdraw(node).await?,
+            _ => {}
+        }
+        let (mut warnings, reply) = opened?;
+        warnings.extend(reply.warnings.iter().cloned());
+        Ok(Started { reply, warnings })
+    };
+    let started = started.await;
+    if let Err(error) = &started {
+        init::note_failed_start(node, &task.id, error).await;
+    }
+    started.map_err(|error: Error| {
+        let error = error.task(&task.id).with(|error| error.session = Some(key.session()));
+        match error.code() {
+            Code::SessionFailed if error.reason.is_none() => {
+                error.with(|error| error.reason = Some(error.message.clone()))
+            }
+            _ => error,
+        }
+    })
+}
+
+async fn open_session(
+    node: &'static Node,
+    task: &Task,
+    caller: &pb::Caller,
+    generation: &str,
+    prompt: Option<&Covered>,
+    conversation: Option<Conversation>,
+) -> Result<Vec<String>> {
+    let (key, folder) = (task.first_tab(), &require_folder(task).await?);
+    let settings = Settings::read(&node.home).await?;
+    let engine = Catalog(&settings).resolve(&task.engine.command)?;
+    let max_live = Catalog(&settings).max_live()?;
+    let init = init::prepare(node, &settings, task).await?;
+    let (environment, mut argv) =
+        find_program(node, task, &engine.command, &caller.env, folder, init.stage.is_some()).await?;
+    let entrance = enter_sandbox(node, task, &settings, &engine, &mut argv).await?;
+    let environment = match &entrance {
+        Some(entrance) => engine.command.apply_to(entrance.environment(&environment)),
+        None => environment,
+    };
+    let instructions = notes::briefing(node, task, caller);
+    let environment = environment.with("ROVE_FIELD_NOTES", instructions.as_deref().unwrap_or_default());
+
+    let (plugin, declared) = engine.plugin.map(|found| *found).unzip();
+    let environment = environment.with_all(plugin.iter().flat_map(|plugin| plugin.variables(&node.home)));
+    let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == Delivery::Paste);
+
+    let resume = conversation.filter(|known| known.protocol == engine.protocol);
+    let tab = node.store.tab(&key);
+    let environment =
+        engine.protocol.keep_home(environment, tab.as_ref().map(Tab::history).unwrap_or_default(), resume.as_ref());
+    let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
+    let on_disk: Vec<_> = task.parts().into_iter().filter(|part| part.folder().is_some()).collect();
+    let mut commit_dirs = Vec::new();
+    for part in on_disk.iter().filter(|_| engine.protocol.facts().sandboxed && task.workspace.remote.is_none()) {
+        commit_dirs.extend(worktree::commit_dirs(&node.git_in(&environment), part.checkout).await?);
+    }
+    let spec = LaunchSpec {
+        pin: EnginePin { protocol: engine.protocol, ..task.engine.clone() },
+        command: engine.command,
+        environment: environment.clone(),
+        settings,
+        home: entrance.as_ref().map_or_else(|| node.home.clone(), |entrance| entrance.site.kit()),
+        sandbox: task.workspace.sandbox.as_ref().map(|it| InSandbox { is_delegated: it.is_delegated }),
+        repo: task.checkout().repo.clone(),
+        folder: folder.to_owned(),
+        extras: on_disk.iter().skip(1).map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect(),
+        commit_dirs,
+        prompt: argument.filter(|text| text.len() <= MAX_PROMPT_ARGUMENT),
+        resume,
+        instructions,
+    };
+    let (protocol, generation) = (engine.protocol, generation.to_owned());
+    let (launch, run) = blocking(move || {
+        let launch = protocol.adapter().launch(&spec)?;
+        let run =
+            Run { rules: declared.map(|it| it.rules).unwrap_or_default(), ..new_run(generation, protocol, &launch) };
+        Ok((launch, run))
+    })
+    .await?;
+
+    if launch.needs_hub {
+        Daemon::Hub.reach(&node.home, Inherit::LoginOnly).await?;
+    }
+    if let Some(prompt) = prompt.filter(|_| run.prompted) {
+        prompt.arm(node, &run.generation).await?;
+    }
+    let init_state = init.state(&run.generation);
+    argv.extend(launch.args);
+    let environment = environment.with_all(launch.variables);
+    let request = pb::StartRequest {
+        key: key.session(),
+        generation: run.generation.clone(),
+        cwd: folder.to_string_lossy().into_owned(),
+        env: environment.encode(),
+        init: init.stage,
+        shown_command: argv.clone(),
+        engine: argv.into_iter().chain(launch.unlisted_args).chain(launch.prompt).collect(),
+        shell: login_shell(&environment),
+        max_live,
+        replaces_shell: true,
+        ..Default::default()
+    };
+    let request = entrance.iter().fold(request, |request, entrance| entrance.enclose(request));
+    let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
+    start_tab(node, tab, request).await?;
+    init::note_start(node, task, init_state).await;
+    Ok(launch.warnings.into_iter().chain(init.refusal).collect())
+}
+
+/// The sandbox gets the program's own file, and none of the links that led to it.
+async fn enter_sandbox(
+    node: &'static Node,
+    task: &Task,
+    settings: &Settings,
+    engine: &Engine,
+    argv: &mut [String],
+) -> Result<Option<Entrance>> {
+    if task.site().is_none() {
+        return Ok(None);
+    }
+    sandbox::require_model(node, settings, engine).await?;
+    let mut program = None;
+    // A link that the sandbox has made must not get it a file from outside.
+    if let Some(first) = argv.first_mut().filter(|first| first.starts_with('/') && Site::of(first.as_ref()).is_none())
+        && let Ok(real) = tokio::fs::canonicalize(&first).await
+    {
+        // A program such as busybox goes by the name that it was called under.
+        if !["/bin/", "/usr/bin/"].iter().any(|system| first.starts_with(system) && real.starts_with("/usr")) {
+            (*first, program) = (real.to_string_lossy().into_owned(), Some(real));
+        }
+    }
+    if task.site().is_some() && node.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
+        let over = Error::new(Code::WrongState, "the delegated task has ended, and its engine has no budget any more");
+        return Err(over
+            .task(&task.id)
+            .hint("Start another, or open a shell in this one with `tab-new --kind shell`."));
+    }
+    Entrance::of(node, task, program).await
+}
+
+async fn find_program(
+    node: &Node,
+    task: &Task,
+    command: &CommandLine,
+    caller: &[pb::Variable],
+    folder: &Path,
+    has_init: bool,
+) -> Result<(Environment, Vec<String>)> {
+    let key = &task.first_tab();
+    let attempt = |max_age| async move {
+        let callers = caller_environment(node, max_age, caller).await;
+        let complete = |environment| tab_environment(node, key, command.apply_to(environment), folder);
+        // The program is the one that the caller would run, and never one that the task's branch has brought.
+        let (search, environment) = (complete(callers.clone()), complete(task_environment(node, callers, task).await));
+        let (command, folder) = (command.clone(), folder.to_owned());
+        blocking(move || match command.argv(&search, &folder) {
+            // The init script may be what installs it.
+            Err(_) if has_init && command.program().contains('/') => Ok((environment, command.argv_through_shell())),
+            argv => Ok((environment, argv?)),
+        })
+        .await
+    };
+    match attempt(LOGIN_MAX_AGE).await {
+        // It may have been installed a moment ago.
+        Err(_) => attempt(Duration::from_secs(1)).await,
+        found => found,
+    }
+}
+
+pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -> Run {
+    let transcript = launch.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+    let already_written = transcript.and_then(|file| file.metadata().ok()).map_or(0, |file| file.len());
+    Run {
+        generation,
+        started_at: rove_proto::time::now(),
+        protocol,
+        engine_home: launch.engine_home.clone(),
+        prompted: launch.prompt.is_some(),
+        resumed: launch.resumed,
+        phase: RunPhase::Starting,
+        prompts_taken: 0,
+        composer_dirty: false,
+        at_menu: false,
+        spent_rest: None,
+        rules: Vec::new(),
+        bookmark: Bookmark { transcript: already_written, ..Bookmark::default() },
+    }
+}
+
+/// Reports on a session that has just been opened, and pastes a first prompt that was too long for an argument.
+///
+/// Safe to repeat, which is how a retry after a crash gets its answer.
+pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Option<&Prompt>) -> Result<pb::SendReply> {
+    let run = node.store.tab(key).and_then(|tab| tab.run).ok_or_else(|| Error::task_not_found(&key.task))?;
+    let mut waits_for = None;
+    if timeout(INIT_TIMEOUT, init_is_over(node, key)).await.is_err() {
+        waits_for = Some(".rove/init.sh is still running, and the engine starts after it".to_owned());
+    } else {
+        let time_limit = if run.protocol.facts().signals { READY_TIMEOUT } else { SILENT_ENGINE_GRACE };
+        let has_settled = |tab: &Tab| {
+            tab.state() == Some(State::PermissionNeeded)
+                || tab.run.as_ref().is_none_or(|run| run.phase > RunPhase::Starting)
+        };
+        let settled = timeout(time_limit, node.store.until(key, has_settled)).await.ok().flatten();
+        let activity = settled.and_then(|tab| tab.activity);
+        if activity.is_some_and(|now| (now.state, now.source) == (State::PermissionNeeded, pb::Signal::Screen)) {
+            waits_for = Some(format!("the engine is at a start-up dialog; answer it with: rove attach {}", key.task));
+        }
+    }
+
+    let info = node.host.session(key).await?.unwrap_or_default();
+    let init_failure = init::failure(&info).map(|lines| format!("the init script failed:\n{lines}"));
+    let pastes = prompt.filter(|_| !run.prompted);
+    if !matches!(info.stage(), Stage::Init | Stage::Engine) {
+        let exit = info.engine_exit.or(info.exit).unwrap_or_default();
+        if exit.code != Some(0) || pastes.is_some() {
+            let failure = failed_start(key, &exit);
+            init::note_failure(node, &key.task, &failure).await;
+            return Err(failure);
+        }
+        waits_for = Some("the engine has already finished, with exit code 0".to_owned());
+    }
+
+    let mut reply = match pastes {
+        Some(prompt) => {
+            let needs_raw_mode = prompt.text.len() > MAX_PROMPT_ARGUMENT;
+            deliver(node, key, Prompt { needs_raw_mode, waits_for_rest: false, ..prompt.clone() }, WhenBlocked::Hold)
+                .await?
+        }
+        None => pb::SendReply {
+            ok: true,
+            task_id: key.task.to_string(),
+            session: key.session(),
+            engine_ready: waits_for.is_none(),
+            delivered: run.prompted,
+            delivery_id: prompt.and_then(|prompt| prompt.delivery_id(&key.task)).map(|id| id.to_string()),
+            reason: waits_for,
+            ..Default::default()
+        },
+    };
+    reply.warnings.extend(init_failure);
+    Ok(pb::SendReply { started: true, resumed: run.resumed.then_some(true), ..reply })
+}
+
+fn failed_start(key: &TabKey, exit: &pb::Exit) -> Error {
+    let how = match (&exit.signal, exit.code) {
+        (Some(signal), _) => format!("was ended by {signal}"),
+        (None, Some(code)) => format!("exited with code {code}"),
+        (None, None) => "was gone".to_owned(),
+    };
+    let last_words = last_words(exit);
+    let said = last_words.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
+    Error::new(Code::SessionFailed, format!("the engine {how} as it started{said}"))
+        .with(|error| error.reason = last_words)
+        .next(["api", "read-output", "--task-id", key.task.as_str(), "--source", "terminal"])
+}
+
+/// The line of an engine's last output that best says why it ended.
+pub(super) fn last_words(exit: &pb::Exit) -> Option<String> {
+    let is_own = |line: &&String| !line.trim().is_empty() && !line.contains("Engine exited");
+    // A complaint is often followed by advice on usage.
+    let complaint = exit.tail.iter().rfind(|line| line.trim_start().to_lowercase().starts_with("error"));
+    complaint.or(exit.tail.iter().rfind(is_own)).map(|line| line.trim().to_owned())
+}

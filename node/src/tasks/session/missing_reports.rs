@@ -1,0 +1,74 @@
+//! Tells a dispatcher of a report that has not come, which it would otherwise wait for.
+
+use rove_proto::pb::OutboxKind;
+use rove_proto::{Code, Result, time};
+
+use super::WhenBlocked;
+use crate::Node;
+use crate::model::supervision::{Delivery, Source, Status};
+use crate::model::{Address, Letter, Prompt, TabKey, Task};
+use crate::store::Tx;
+use crate::tasks::{self, outbox};
+
+/// A report often comes late, as when a failed turn is tried again.
+const GRACE_MS: i64 = 30_000;
+
+/// The deliveries to tell of, each with the time when that is due.
+pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
+    let has_listener = task.dispatcher.is_some() && !task.is_concluded() && !task.is_being_deleted();
+    task.supervision.ledger.newest_first().filter(move |_| has_listener).filter_map(move |delivery| {
+        let Status::Missing { at, .. } = &delivery.status else { return None };
+        let is_news = delivery.source == Source::Send
+            && delivery.unanswered().is_some()
+            && !task.supervision.told_missing.contains(&delivery.id);
+        is_news.then_some((delivery, at.saturating_add(GRACE_MS)))
+    })
+}
+
+pub(super) async fn tell_if_due(node: &'static Node, task: &Task) {
+    let Some(to) = task.dispatcher.as_ref().filter(|_| task.travels.moving.is_none()) else { return };
+    let now = time::now();
+    let mut due = Vec::new();
+    for (delivery, at) in untold(task) {
+        if at <= now {
+            due.push(delivery.clone());
+        }
+    }
+    for delivery in due {
+        if let Err(cause) = tell(node, task, to, delivery).await {
+            tracing::warn!(task = %task.id, "cannot tell its dispatcher of a missing report yet: {cause}");
+        }
+    }
+}
+
+async fn tell(node: &'static Node, task: &Task, to: &Address, delivery: Delivery) -> Result<()> {
+    let cause = delivery.unanswered().map_or("", |cause| cause.name());
+    let text = format!(
+        "[ROVE REPORT] \"{}\" (task {}) missing: no report came for {} ({cause})",
+        task.title, task.id, delivery.id
+    );
+    let mut letter = None;
+    if tasks::is_here(node, to) {
+        // The PTY host pastes an id once, so a node that dies before it has recorded this does not repeat it.
+        let prompt = Prompt::plain(format!("missing/{}", delivery.id), text);
+        match outbox::to_dispatcher(node, &to.tab, prompt, WhenBlocked::Hold).await {
+            // A dispatcher with no engine waits for nothing, and the Inbox has the row.
+            Err(gone) if gone.code() == Code::DispatcherUnreachable => {}
+            told => drop(told?),
+        }
+    } else {
+        let tab = TabKey { task: task.id.clone(), tab: delivery.tab.clone() };
+        let from = Address { node: node.store.node_id().clone(), tab };
+        letter = Some(Letter { from, to: to.clone(), text, kind: OutboxKind::Notice });
+    }
+    let (task_id, id) = (task.id.clone(), delivery.id);
+    let record = move |tx: &mut Tx<'_>| {
+        if let Some(letter) = &letter {
+            tx.post(letter)?;
+        }
+        tx.supervise(&task_id, |supervision| supervision.note_told_missing(id))
+    };
+    node.store.write(record).await?;
+    node.outbox.changed.send_replace(());
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! What "at rest" means. Whatever would end an engine, or take its folder, without being told to asks here first.
+
+use std::time::Duration;
+
+use rove_proto::ids::TaskId;
+use rove_proto::pb::{self, Stage, State};
+use rove_proto::{Code, Error, Result, time};
+
+use super::target::Target;
+use crate::Node;
+use crate::model::supervision::{Busy, Obstacle};
+use crate::model::{Tab, TabKey, TabKind};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How much rest a caller needs.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Rest<'a> {
+    /// Nobody asked for this just now, so a person's draft, an open shell and a silent engine count as work too.
+    pub unattended: bool,
+    /// The tab that is calling, whose turn is this very call.
+    pub caller: Option<&'a TabKey>,
+    /// How long to wait for it.
+    pub timeout: Duration,
+}
+
+enum Work {
+    Signalled(Busy),
+    /// Follows "the task T".
+    Other(&'static str),
+}
+
+/// Fails with `TASK_BUSY` unless all of `tasks` are at rest, or come to rest in time.
+pub(crate) async fn require(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Result<()> {
+    for task in tasks.iter().filter_map(|id| node.store.task(id.as_str()).ok()) {
+        crate::tasks::original::refuse_if_running(node, &task).await?;
+    }
+    let deadline = tokio::time::Instant::now() + rest.timeout;
+    while let Some((id, work)) = first_at_work(node, tasks, rest).await? {
+        let is_overdue = tokio::time::Instant::now() >= deadline;
+        let why = match work {
+            // It soon shows whether this is work at all, and an engine that never signals must not be refused.
+            Work::Signalled(Busy::PromptedSilently) if !rest.unattended => None,
+            Work::Signalled(busy) => Some(busy.to_string()),
+            Work::Other(why) => Some(why.to_owned()),
+        };
+        if let Some(why) = why.filter(|_| is_overdue) {
+            return Err(Error::new(Code::TaskBusy, format!("the task {id} {why}")).task(&id));
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
+}
+
+/// Why an engine that is at rest is still needed: text in it, or for it, would be lost with it.
+pub(crate) async fn unsent_text(node: &Node, key: &TabKey) -> Result<Option<&'static str>> {
+    if node.store.held_count(key).await? > 0 {
+        return Ok(Some("a prompt is still waiting for its engine"));
+    }
+    let has_draft = match Target::find(node, key).await {
+        Err(gone) if gone.code() == Code::EngineNotRunning => false,
+        target => target?.has_typed_text(),
+    };
+    Ok(has_draft.then_some("a person has typed something in its engine, and has not sent it"))
+}
+
+/// Whether this one engine can be ended with nobody asking. The tab's other panes do not count.
+pub(super) async fn is_engine_unused(node: &Node, tab: &Tab) -> Result<bool> {
+    let session = node.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
+    Ok(engine_work(node, tab, session.as_ref(), true).await?.is_none())
+}
+
+async fn first_at_work(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, Work)>> {
+    let sessions = node.host.inventory(tasks).await?;
+    for tab in tasks.iter().flat_map(|id| node.store.tabs(id)).collect::<Vec<_>>() {
+        if rest.caller == Some(&tab.key) {
+            continue;
+        }
+        let open = sessions.get(&tab.key.session()).filter(|info| info.stage() != Stage::Ended);
+        let has_shell = open.is_some() && (tab.kind != TabKind::Engine || tab.split.view().is_some());
+        let shell = (rest.unattended && has_shell).then_some(Work::Other("has a shell or an editor open"));
+        if let Some(work) = engine_work(node, &tab, open, rest.unattended).await?.or(shell) {
+            return Ok(Some((tab.key.task, work)));
+        }
+    }
+    Ok(None)
+}
+
+async fn engine_work(node: &Node, tab: &Tab, open: Option<&pb::SessionInfo>, unattended: bool) -> Result<Option<Work>> {
+    // The line is read first, since a prompt leaves it only after the tab has been marked as prompted.
+    let has_prompts = tab.has_engine() && node.store.held_count(&tab.key).await? > 0;
+    let tab = &node.store.tab(&tab.key).unwrap_or_else(|| tab.clone());
+    if open.is_some_and(|info| info.stage() == Stage::Init) {
+        return Ok(Some(Work::Other("is running its init script")));
+    }
+    if let Some(busy) = Busy::of(tab, time::now()) {
+        return Ok(Some(Work::Signalled(busy)));
+    }
+    // A menu that no signal tells of is one that a person has opened.
+    let has_had_keys = open.and_then(|info| info.typing).is_some_and(|typing| typing.keys > 0);
+    if open.is_none() || !(has_prompts || has_had_keys || unattended) {
+        return Ok(None);
+    }
+    let obstacle = match Target::find(node, &tab.key).await {
+        Err(gone) if gone.code() == Code::EngineNotRunning => {
+            let has_draft = open.and_then(|info| info.typing?.draft).is_some();
+            has_draft.then_some(Obstacle::Draft)
+        }
+        target => target?.obstacle(false),
+    };
+    let has_failed = matches!(tab.state(), Some(State::Error | State::RateLimited));
+    let why = match obstacle {
+        Some(Obstacle::Draft) if unattended => "has a person typing in it",
+        Some(Obstacle::Dialog) if unattended || has_had_keys => "shows a menu",
+        // Such prompts wait for a person, and not for the engine.
+        None if has_prompts && !has_failed => "has a prompt that is about to go in",
+        _ if unattended && tab.state().is_none() && tab.kind == TabKind::Engine && tab.has_engine() => {
+            "has an engine that has not said whether it is at work"
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Work::Other(why)))
+}

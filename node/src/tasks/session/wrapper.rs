@@ -1,0 +1,94 @@
+//! Puts a prompt's [`Cover`](crate::model::Cover) on it, and keeps the books on what that says.
+
+use rove_engines::{Author, Protocol, Route, clean};
+use rove_proto::ids::GateId;
+use rove_proto::{Result, time};
+
+use crate::Node;
+use crate::model::supervision::{Delivery, Source, Status};
+use crate::model::{Prompt, TabKey};
+
+const HEAD_CHARS: usize = 200;
+
+pub(super) struct Covered {
+    paragraphs: Vec<(Author, String)>,
+    key: TabKey,
+    answers: Vec<GateId>,
+    delivery: Option<Delivery>,
+}
+
+/// The ledger's entry for a prompt, if it asks for a report.
+pub(crate) fn delivery_of(key: &TabKey, prompt: &Prompt, status: Status) -> Option<Delivery> {
+    Some(Delivery {
+        id: prompt.delivery_id(&key.task)?,
+        source: prompt.cover.summons?,
+        tab: key.tab.clone(),
+        prompt_head: head(crate::model::prompt::without_header(&prompt.text)),
+        at: time::now(),
+        status,
+    })
+}
+
+fn head(text: &str) -> String {
+    clean(text).chars().take(HEAD_CHARS).collect()
+}
+
+impl Covered {
+    pub(super) fn of(node: &Node, key: &TabKey, prompt: &Prompt) -> Self {
+        let task = node.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
+        let gates = task.iter().flat_map(|task| &task.supervision.gates).filter(|gate| gate.tab == key.tab);
+        let (answers, owed): (Vec<_>, Vec<_>) =
+            gates.filter_map(|gate| Some((gate.id.clone(), gate.owed_text()?))).unzip();
+        let mut delivery = delivery_of(key, prompt, Status::Reported);
+        if let Some(delivery) = delivery.as_mut().filter(|_| prompt.text.is_empty()) {
+            delivery.prompt_head = head(&owed.concat());
+        }
+        // An answer quotes its question, which an agent has written.
+        let mut paragraphs: Vec<_> = owed.into_iter().map(|answer| (Author::Other, answer)).collect();
+        paragraphs.extend((!prompt.text.is_empty()).then(|| (prompt.author, prompt.text.clone())));
+        // A routine asks in its own first line.
+        if let Some(Delivery { id, .. }) = delivery.as_ref().filter(|delivery| delivery.source != Source::Routine) {
+            let request = format!(
+                "[ROVE] When this turn ends, report: rove api report --delivery {id} \
+                 --outcome done|partial|blocked|failed --summary … [--evidence …]… [--next …]"
+            );
+            paragraphs.push((Author::Other, request));
+        }
+        Self { paragraphs, key: key.clone(), answers, delivery }
+    }
+
+    /// The only way to its text.
+    pub(super) fn text_for(&self, protocol: Protocol, route: Route) -> String {
+        protocol.prompt_text(&self.paragraphs, route)
+    }
+
+    pub(super) fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
+    /// Before the text goes in, since a quick engine may report at once.
+    pub(super) async fn arm(&self, node: &Node, run: &str) -> Result<()> {
+        let Some(delivery) = self.delivery.clone() else { return Ok(()) };
+        let delivery = Delivery { status: Status::Awaiting { run: run.to_owned(), begun: false }, ..delivery };
+        node.store.supervise(&self.key.task, |supervision| drop(supervision.ledger.enter(delivery))).await
+    }
+
+    pub(super) async fn withdraw(&self, node: &Node) -> Result<()> {
+        let Some(id) = self.delivery.as_ref().map(|delivery| delivery.id.clone()) else { return Ok(()) };
+        node.store.supervise(&self.key.task, move |supervision| supervision.ledger.withdraw(&id)).await
+    }
+
+    /// The prompt has gone in, so a failure here is not its sender's: at worst the engine hears an answer again.
+    pub(super) async fn went_in(&self, node: &Node) {
+        if !self.has_answers() {
+            return;
+        }
+        let answers = self.answers.clone();
+        let marked = node.store.supervise(&self.key.task, move |supervision| {
+            supervision.gates.iter_mut().filter(|gate| answers.contains(&gate.id)).for_each(|gate| gate.deliver());
+        });
+        if let Err(cause) = marked.await {
+            tracing::warn!(session = self.key.session(), "cannot mark answers as delivered: {cause}");
+        }
+    }
+}

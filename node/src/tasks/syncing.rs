@@ -1,0 +1,79 @@
+//! Merges a base into a task's worktree, so that a crash leaves the merge whole or absent.
+
+use std::path::PathBuf;
+
+use rove_git::Repo;
+use rove_git::worktree::{self, Checkout, Merge, PendingSync};
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, pb};
+use serde::{Deserialize, Serialize};
+
+use crate::Node;
+use crate::model::{Part, Task};
+use crate::store::Request;
+use crate::tasks::requests::Operation;
+
+/// A `sync`, as the journal keeps it during each merge.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Syncing {
+    pub task: TaskId,
+    repo: PathBuf,
+    merge: Merge,
+}
+
+/// The base, with the commits that it took by a squash in its history. Merging it then undoes no later work.
+pub(crate) async fn with_earlier_squash(
+    repo: &Repo,
+    task: &Task,
+    part: Part<'_>,
+    base: pb::Revision,
+) -> Result<pb::Revision> {
+    let Some(merged) = task.workspace.earlier_merge_of(part.index) else { return Ok(base) };
+    let holder = part.checkout.holder(repo).await?;
+    let Some(head) = worktree::head(repo, part.checkout).await else { return Ok(base) };
+    if !merged.as_earlier().is_unknown_to_git(&holder, &base.commit, &head).await
+        || !holder.reaches(&head, &merged.tip).await
+    {
+        return Ok(base);
+    }
+    let message = worktree::merge_message(&part.checkout.branch, &base.name);
+    let tree = repo.tree_of(&base.commit).await?;
+    let commit = worktree::merge_commit(repo, &tree, [&base.commit, &merged.tip], &message).await?;
+    Ok(pb::Revision { commit, ..base })
+}
+
+/// Returns whether there was nothing to merge. The caller holds the task's lock.
+pub(crate) async fn sync(
+    node: &Node,
+    request: &Request,
+    task: &TaskId,
+    repo: &Repo,
+    checkout: &Checkout,
+    base: &pb::Revision,
+) -> Result<bool> {
+    let Some(mut pending) = PendingSync::new(repo, checkout, base).await? else { return Ok(true) };
+    let Some(merge) = pending.record.take() else { return pending.merge().await.map(|()| false) };
+    let operation = Operation::Sync(Syncing { task: task.clone(), repo: repo.root().to_owned(), merge });
+    let journalled = request.clone();
+    node.store.write(move |tx| tx.journal(&journalled, &operation)).await?;
+    let merged = pending.merge().await;
+    forget(node, request).await;
+    merged.map(|()| false)
+}
+
+/// No outcome is stored, since a retry can simply sync again.
+pub(crate) async fn recover(node: &Node, request: &Request, syncing: Syncing) {
+    let _lock = node.task_locks.lock(&syncing.task).await;
+    let settled = async { syncing.merge.recover(&Repo::open(&node.git(&[]).await, &syncing.repo).await?).await };
+    if let Err(cause) = settled.await {
+        tracing::warn!(task = %syncing.task, "cannot undo a sync that was cut short: {cause}");
+    }
+    forget(node, request).await;
+}
+
+async fn forget(node: &Node, request: &Request) {
+    let request = request.clone();
+    if let Err(cause) = node.store.write(move |tx| tx.unjournal(&request)).await {
+        tracing::warn!("a finished sync stays in the journal: {cause}");
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps a record of the conversations that tabs have held, and of the turns completed in them.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use rove_engines::{RunPhase, history};
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, blocking};
+
+use crate::Node;
+use crate::model::tally::{self, Tally};
+use crate::model::turn::{KEPT, Pinned, Turn};
+use crate::model::{Tab, TabKey};
+
+/// How long a read waits for transcripts to be gone through.
+const TIMEOUT: Duration = Duration::from_secs(2);
+const PARALLELISM: usize = 4;
+
+/// Reads on whenever the tab's state or conversation changes, until its current run is over.
+///
+/// Apart from the observer, so that a long transcript never delays a change of state.
+pub(crate) async fn follow(node: &'static Node, key: TabKey) {
+    let generation = |tab: &Tab| Some(tab.run.as_ref().filter(|run| run.phase != RunPhase::Closed)?.generation.clone());
+    let Some(mut seen) = node.store.tab(&key) else { return };
+    let followed = generation(&seen);
+    loop {
+        read_on(node, &seen).await;
+        if followed.is_none() || generation(&seen) != followed {
+            return;
+        }
+        let has_changed = |tab: &Tab| {
+            tab.activity != seen.activity || tab.conversation != seen.conversation || generation(tab) != followed
+        };
+        let Some(now) = node.store.until(&key, has_changed).await else { return };
+        if now.conversation != seen.conversation {
+            read_on(node, &seen).await;
+        }
+        seen = now;
+    }
+}
+
+/// Brings these tasks' records up to date, so that a turn which `watch` has told of is among them.
+///
+/// Returns false if that is taking long, and goes on in the background.
+pub(crate) async fn catch_up(node: &'static Node, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
+    let tabs: Vec<_> = tasks.into_iter().flat_map(|task| node.store.tabs(task)).collect();
+    let all = stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { read_on(node, &tab).await });
+    tokio::time::timeout(TIMEOUT, tokio::spawn(all)).await.is_ok()
+}
+
+async fn read_on(node: &Node, tab: &Tab) {
+    if let Err(cause) = record(node, tab).await {
+        tracing::warn!(session = tab.key.session(), "cannot record turns: {cause}");
+    }
+}
+
+async fn record(node: &Node, tab: &Tab) -> Result<()> {
+    let Some(conversation) = tab.conversation.clone() else { return Ok(()) };
+    let Some(transcript) = conversation.transcript else { return Ok(()) };
+    let _reading = node.transcript_locks.lock(&transcript).await;
+    let Ok(task) = node.store.task(tab.key.task.as_str()) else { return Ok(()) };
+    let stored = node.store.pinned(&task.id, &transcript).await?;
+    let tally = stored.as_ref().map(|stored| stored.tally.clone()).unwrap_or_default();
+    let mut pinned = Pinned { tab: tab.key.clone(), protocol: conversation.protocol, transcript, tally };
+
+    let read = move || {
+        let mut turns = VecDeque::new();
+        // A conversation that was resumed here may be older than the task.
+        meter(&mut pinned, |turn| {
+            turns.extend((turn.progress.started_at >= task.created_at).then_some(turn));
+            turns.drain(..turns.len().saturating_sub(KEPT));
+        });
+        let describe = |tally::Completed { id, ended_at, progress }| Turn {
+            id: id.unwrap_or_else(|| format!("{}/{ended_at}", conversation.id)),
+            tab: pinned.tab.clone(),
+            repo: task.project().to_owned(),
+            repo_id: task.repo_id.clone(),
+            vendor: pinned.protocol.name().to_owned(),
+            model: progress.model,
+            conversation: conversation.id.clone(),
+            started_at: progress.started_at,
+            ended_at,
+            usage: progress.usage,
+        };
+        let turns: Vec<_> = turns.into_iter().map(describe).collect();
+        Ok((pinned, turns))
+    };
+    let (pinned, turns) = blocking(read).await?;
+    if stored.as_ref() == Some(&pinned) {
+        return Ok(());
+    }
+    node.store.write(move |tx| tx.put_turns(&pinned, &turns)).await
+}
+
+/// Reads what has been added to the transcript. Blocks.
+fn meter(Pinned { protocol, transcript, tally, .. }: &mut Pinned, mut completed: impl FnMut(tally::Completed)) {
+    let Some(records) = protocol.adapter().records() else { return };
+    // There is none before the first prompt.
+    let Ok(file) = transcript.metadata() else { return };
+    if file.len() < tally.offset {
+        // It has been rewritten. The ids of its turns keep them from being stored again.
+        *tally = Tally::default();
+    }
+    let mut next = tally.clone();
+    let read = history::records_after(transcript, tally.offset, records.needles, |record| {
+        (records.mark)(&record).and_then(|mark| next.take(mark)).into_iter().for_each(&mut completed);
+    });
+    match read {
+        Ok(end) => {
+            next.offset = end;
+            *tally = next;
+        }
+        Err(cause) => tracing::warn!(file = %transcript.display(), %cause, "cannot read turns"),
+    }
+}

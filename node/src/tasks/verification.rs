@@ -1,0 +1,203 @@
+//! Runs an attempt's tests, and tells whether the files that they ran on are those that would land.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rove_git::{Git, Repo, worktree};
+use rove_os::{Environment, command};
+use rove_proto::{Describe, Result, pb, time};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::plan::PartPlan;
+use crate::Node;
+use crate::model::{Part, Task, Verdict};
+use crate::tasks::sandbox::Entrance;
+use crate::tasks::session;
+
+const TAIL_BYTES: usize = 8 << 10;
+const TAIL_LINES: usize = 40;
+
+static CORES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+
+/// The tree that passed in one of the task's parts, or why there is none.
+pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: Part<'_>) -> Result<String, String> {
+    let doubt = match &task.verdict {
+        None => "the task has not been verified",
+        Some(verdict) if !verdict.passed => "the task failed its last verify",
+        Some(verdict) if verdict.dirty => {
+            "the task was verified with uncommitted changes, or without some of its files"
+        }
+        Some(verdict) => match tested_tree(repo, verdict, part.index).await {
+            Some(tree) => return Ok(tree),
+            None => "the commit that was verified is not in the repository",
+        },
+    };
+    Err(doubt.to_owned())
+}
+
+async fn tested_tree(holder: &Repo, verdict: &Verdict, part: usize) -> Option<String> {
+    holder.tree_of(verdict.commits.get(part)?.as_ref()?).await.ok()
+}
+
+/// Whether landing would give other files than those that were tested. `plans` has one for each part, where there is
+/// one. `None`: could not look.
+pub(crate) async fn is_stale(git: &Git, task: &Task, verdict: &Verdict, plans: &[Option<PartPlan>]) -> Option<bool> {
+    if !task.has_base() {
+        let now = heads(git, task).await;
+        return now.first()?.is_some().then(|| now != verdict.commits);
+    }
+    let has_change = plans.iter().flatten().any(|planned| !planned.plan.is_empty());
+    for (index, planned) in plans.iter().enumerate().filter(|(index, _)| !task.workspace.spent.contains(index)) {
+        let PartPlan { holder, plan, .. } = planned.as_ref()?;
+        // Where nothing would land, the base's progress matters only to a change that was tested beside it.
+        let matters = has_change && task.parts().get(index)?.folder().is_some();
+        let result =
+            if plan.is_empty() && !matters { holder.tree_of(&plan.tip).await.ok()? } else { plan.tree.clone() };
+        if plan.conflicts.is_some() || tested_tree(holder, verdict, index).await != Some(result) {
+            return Some(true);
+        }
+    }
+    Some(false)
+}
+
+/// The commit of each part.
+async fn heads(git: &Git, task: &Task) -> Vec<Option<String>> {
+    let parts = task.parts();
+    let head = async |checkout: &worktree::Checkout| {
+        worktree::head(&Repo::open(git, &checkout.repo).await.ok()?, checkout).await
+    };
+    join_all(parts.iter().map(|part| head(part.checkout)).collect::<Vec<_>>()).await
+}
+
+/// `show` is given each command, with the end of its output so far.
+pub(crate) async fn verify(
+    node: &'static Node,
+    environment: &Environment,
+    id: &str,
+    commands: &[String],
+    limit: Duration,
+    show: &(dyn Fn(&str, &[u8]) + Sync),
+) -> Result<pb::VerifyResult> {
+    let _core = CORES.acquire().await;
+    let (task, git) = (super::find(node, id)?, node.git_in(environment));
+    task.folder().ok_or_else(|| super::no_worktree(&task))?;
+    let folder = session::require_folder(&task).await?;
+    let folders: Vec<_> = task.parts().into_iter().filter_map(|part| part.folder()).collect();
+    let rewinds = || super::checkpoints::owner_of(node, id).map(|owner| owner.workspace.rewinds).ok();
+    let rewinds_before = rewinds();
+    let (commits, mut dirty) = (heads(&git, &task).await, false);
+    for folder in &folders {
+        dirty |= worktree::differs_from_head(&git, folder, true).await;
+        dirty = dirty || worktree::has_hidden_edits(&git, folder).await;
+    }
+
+    let (start, mut output) = (Instant::now(), String::new());
+    let mut trial = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
+    let environment = session::task_environment(node, environment.clone(), &task).await;
+    let entrance = Entrance::of(node, &task, None).await?.map(Entrance::without_terminal);
+    for line in commands {
+        let limit = (start + limit).saturating_duration_since(Instant::now());
+        let (argv, folder, environment) = match (&entrance, command::shell(line).to_vec()) {
+            (Some(entrance), argv) => (entrance.argv(argv), "/".into(), entrance.environment(&environment)),
+            (None, argv) => (argv, folder.clone(), environment.clone()),
+        };
+        show(line, b"");
+        let ended = command::run_shown(&argv, &folder, &environment, limit, TAIL_BYTES, |tail| show(line, tail)).await;
+        let command::Ended { status, output: more, .. } = ended.describe(format_args!("run {line:?}"))?;
+        output += &more;
+        if !status.is_some_and(|status| status.success()) {
+            (trial.exit_code, trial.timed_out) =
+                (status.and_then(|status| status.code()), status.is_none().then_some(true));
+            trial.failed_command = Some(line.clone());
+            break;
+        }
+    }
+    trial.duration_ms = start.elapsed().as_millis() as u64;
+    // What the tests leave behind is new files. Anything else was changed under them.
+    for folder in &folders {
+        dirty = dirty || worktree::differs_from_head(&git, folder, false).await;
+    }
+    dirty |= heads(&git, &task).await != commits || rewinds() != rewinds_before;
+
+    let output = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
+    let lines: Vec<_> = output.lines().map(str::to_owned).collect();
+    let (passed, commit) = (trial.failed_command.is_none(), commits[0].clone());
+    let verdict = Verdict { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
+    node.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
+    Ok(pb::VerifyResult {
+        passed: Some(passed),
+        commit,
+        dirty,
+        tail: lines[lines.len().saturating_sub(TAIL_LINES)..].to_vec(),
+        ..trial
+    })
+}
+
+/// Adds to a finished trial what landing the task would do, in all its repositories together.
+pub(crate) async fn with_plan(
+    node: &Node,
+    git: &Git,
+    caller: &pb::Caller,
+    mut trial: pb::VerifyResult,
+) -> pb::VerifyResult {
+    let Some(task) = node.store.task(&trial.task_id).ok().filter(|task| task.has_base()) else { return trial };
+    let (mut plans, mut size) = (Vec::new(), Some((0, pb::DiffStat::default())));
+    for part in task.parts() {
+        let planned =
+            async { PartPlan::new(node, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
+        let planned = planned.await;
+        match &planned {
+            _ if task.workspace.spent.contains(&part.index) => {}
+            Ok(PartPlan { holder, plan, warnings, .. }) => {
+                size = size.zip(plan.diff_stat(holder).await).map(|((ahead, mut sum), diff)| {
+                    sum.files += diff.files;
+                    sum.insertions += diff.insertions;
+                    sum.deletions += diff.deletions;
+                    (ahead + plan.ahead, sum)
+                });
+                trial.conflicts.extend(plan.conflicts.iter().flatten().cloned());
+                trial.warnings.extend(warnings.iter().cloned());
+            }
+            Err(cause) => {
+                size = None;
+                trial.warnings.push(format!("cannot work out what would land: {cause}"));
+            }
+        }
+        if let (Ok(planned), Some(folder)) = (&planned, part.folder()) {
+            let missing = planned.plan.missing_from(&planned.holder, folder).await.unwrap_or_default();
+            if !missing.is_empty() && planned.head.is_none() {
+                trial.dirty = true;
+                let files = worktree::some_of(&missing);
+                trial.warnings.push(format!("these would land, but are not checked out and were not tested: {files}"));
+            }
+            if trial.passed() && !task.is_delegated() {
+                trial.warnings.extend(ignored_warning(&planned.holder, part).await);
+            }
+        }
+        plans.push(planned.ok());
+    }
+    if trial.dirty && task.verdict.as_ref().is_some_and(|verdict| !verdict.dirty) {
+        let mark = |task: &mut Task| task.verdict = task.verdict.take().map(|it| Verdict { dirty: true, ..it });
+        if let Err(cause) = node.store.update_task(&task.id, mark).await {
+            trial.warnings.push(format!("the verdict is not marked as dirty: {cause}"));
+        }
+    }
+    (trial.ahead, trial.diff) = size.unzip();
+    if let Some(verdict) = &task.verdict
+        && is_stale(git, &task, verdict, &plans).await == Some(true)
+    {
+        trial.stale = Some(true);
+        trial
+            .warnings
+            .push("a merge would not give the files that were tested; sync the task, and verify again".into());
+    }
+    trial
+}
+
+async fn ignored_warning(holder: &Repo, part: Part<'_>) -> Option<String> {
+    let files = worktree::ignored_work(holder, part.checkout).await.ok().filter(|files| !files.is_empty())?;
+    Some(format!("the tests may have read ignored files, which would not land: {}", worktree::some_of(&files)))
+}

@@ -1,0 +1,308 @@
+//! Keeps a task's record and its worktree in step. The caller holds the task's lock.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use rove_git::worktree::inventory::copies;
+use rove_git::worktree::{self, Forecast, Removal};
+use rove_git::{Git, Repo};
+use rove_proto::ids::TaskId;
+use rove_proto::{Code, Error, Result};
+use rove_runtime::locks::Guard;
+use rove_runtime::{Settings, fail_point, settings};
+
+use super::tree::inhabitants;
+use crate::Node;
+use crate::model::{Backend, Part, Task, WorkspaceState};
+use crate::store::Tx;
+use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::{self};
+
+/// Checks out each part that is recorded as being cut, or none. `first` is the first part's repository, if it is open.
+pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {
+    let cut_one = async |part: Part<'_>, new_branch| {
+        let repo = match first.filter(|_| part.index == 0) {
+            Some(repo) => repo.clone(),
+            None => Repo::open(git, &part.checkout.repo).await?,
+        };
+        if let Some(site) = part.checkout.site() {
+            let hidden = crate::tasks::sandbox::hidden(node, repo.root()).await?;
+            return worktree::sandboxed::cut(&repo, part.checkout, &site, new_branch, hidden).await.map(|()| repo);
+        }
+        match task.workspace.fork_of.as_ref().filter(|_| new_branch) {
+            Some(original) => {
+                let original = node.store.task(original.as_str())?;
+                worktree::cut_as_copy(&repo, part.checkout, original.checkout()).await?;
+                copies::record_fork(&repo, part.checkout, &original.checkout().path).await;
+            }
+            None => {
+                worktree::cut(&repo, part.checkout, new_branch).await?;
+                if Settings::read_unattended(&node.home, settings::CLONE_IGNORED).await {
+                    let cloned = worktree::clone_ignored(&repo, part.checkout).await;
+                    copies::record(&repo, part.checkout, cloned).await;
+                }
+            }
+        }
+        Ok::<_, Error>(repo)
+    };
+    let cutting = task.parts().into_iter().filter_map(|part| match part.state {
+        WorkspaceState::Cutting { new_branch } => Some((part, new_branch)),
+        _ => None,
+    });
+    let cutting: Vec<_> = cutting.collect();
+    let outcomes = join_all(cutting.iter().map(|(part, new)| cut_one(*part, *new)).collect::<Vec<_>>()).await;
+    let Some(failure) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) else {
+        return set_states(node, task, cutting.iter().map(|(part, _)| (part.index, WorkspaceState::OnDisk)).collect())
+            .await;
+    };
+    for ((part, new_branch), repo) in
+        cutting.iter().zip(&outcomes).filter_map(|(it, done)| Some((it, done.as_ref().ok()?)))
+    {
+        if let Err(cause) = worktree::undo_cut(repo, part.checkout, *new_branch).await {
+            tracing::warn!(path = %part.checkout.path.display(), "cannot take a worktree back: {cause}");
+        }
+    }
+    Err(failure.clone())
+}
+
+/// Brings back the worktrees that were removed or have vanished, and finishes those that a crash left half made.
+pub(crate) async fn ensure(node: &Node, git: &Git, task: Arc<Task>) -> Result<Arc<Task>> {
+    let mut missing = Vec::new();
+    for part in task.parts() {
+        let is_there = tokio::fs::try_exists(&part.checkout.path).await.unwrap_or(true);
+        let is_spent = part.index > 0 && task.workspace.spent.contains(&part.index);
+        if !(part.state == WorkspaceState::OnDisk && is_there || is_spent) {
+            missing.push((part, is_there));
+        }
+    }
+    let Some(&(first, _)) = missing.first() else { return Ok(task) };
+    if let Some(owner) = &task.workspace.owner {
+        let (owner, _lock) = super::lock(node, owner.as_str()).await?;
+        Box::pin(ensure(node, git, owner)).await?;
+        return node.store.task(task.id.as_str());
+    }
+    if task.workspace.backend == Backend::Remote {
+        return super::link_folder::write(&node.home, &task, "").await.map(|()| task.clone());
+    }
+    if task.workspace.backend == Backend::Dir {
+        return Repo::open(git, &task.checkout().repo).await.map(|_| task.clone());
+    }
+    let (mut before, mut cutting) = (Vec::new(), Vec::new());
+    for (Part { index, checkout, state, .. }, is_there) in missing {
+        let new_branch = match state {
+            WorkspaceState::Cutting { new_branch } => {
+                worktree::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?;
+                new_branch
+            }
+            _ if is_there => {
+                let message =
+                    format!("something else now stands where the task's worktree belongs: {}", checkout.path.display());
+                return Err(Error::new(Code::WorktreeNameTaken, message).task(&task.id));
+            }
+            _ => false,
+        };
+        before.push((index, state));
+        cutting.push((index, WorkspaceState::Cutting { new_branch }));
+    }
+    if first.index == 0 {
+        if first.state == WorkspaceState::OnDisk {
+            rest::require(node, &inhabitants(node, &task), Rest::default()).await?;
+        }
+        // An engine left running there would go on in a folder that no longer exists.
+        end_terminals(node, &task).await?;
+        session::forget_init(&node.home, &task).await;
+    }
+    match cut(node, git, None, &*set_states(node, &task, cutting).await?).await {
+        Err(cause) => set_states(node, &task, before).await.and(Err(cause.task(&task.id))),
+        done => done,
+    }
+}
+
+/// Waits for whatever is changing one of `tasks`. As everywhere, a task that shares a folder is locked before its owner.
+pub(crate) async fn lock_all(node: &Node, tasks: &[Arc<Task>]) -> Vec<Guard> {
+    let mut ordered: Vec<_> = tasks.iter().map(|task| (task.workspace.owner.is_none(), task.id.to_string())).collect();
+    ordered.sort();
+    let mut locks = Vec::new();
+    for (_, id) in ordered {
+        locks.push(node.task_locks.lock(&id.into()).await);
+    }
+    locks
+}
+
+async fn end_terminals(node: &Node, task: &Task) -> Result<()> {
+    for inhabitant in inhabitants(node, task) {
+        node.host.end(&inhabitant).await?;
+    }
+    Ok(())
+}
+
+/// Without `force`, fails if any of `parts` holds work.
+pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Forecast> {
+    let check = async |part: &Part<'_>| match force {
+        true => Ok(worktree::forecast(git, part.checkout).await),
+        false => worktree::check_removable(git, part.checkout).await,
+    };
+    let on_disk: Vec<_> = parts.iter().filter(|part| part.folder().is_some()).map(check).collect();
+    let (mut forecast, mut refusal) = (Forecast::default(), None::<Error>);
+    for outcome in join_all(on_disk).await {
+        match (outcome, &mut refusal) {
+            (Ok(of_part), _) => forecast.absorb(of_part),
+            (Err(error), Some(first)) => first.message += &format!("; {error}"),
+            (Err(error), None) => refusal = Some(error),
+        }
+    }
+    match refusal {
+        None => Ok(forecast),
+        Some(refusal) if refusal.code() == Code::DirtyWorktree => {
+            let hint = match refusal.reason() {
+                "mounted" => {
+                    "Unmount it first. With --force it is left mounted, in a hidden folder beside the worktree."
+                }
+                "ignored" => {
+                    "Move them away, or pass --force to keep them as salvage. List build output in .rove/disposable."
+                }
+                _ => "Have the work committed, or pass --force to keep it as salvage.",
+            };
+            Err(super::ask_to_commit(refusal.task(&task.id), &task.id).hint(hint))
+        }
+        Some(refusal) => Err(refusal.task(&task.id)),
+    }
+}
+
+/// Removes the worktrees of `parts`, if Rove made them. With the first go the task's processes.
+pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Removal> {
+    refuse_if_around_another(node, task, parts, &[]).await?;
+    let has_first = parts.iter().any(|part| part.index == 0);
+    if has_first {
+        end_terminals(node, task).await?;
+    }
+    if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree) {
+        crate::tasks::sandbox::close(node, &site).await;
+    }
+    fail_point!("remove.terminals-ended");
+    // A deletion drops the checkpoints, and keeps only the salvage of rewinds.
+    for part in parts.iter().filter(|_| !task.is_being_deleted() || task.workspace.rewinds > 0) {
+        super::checkpoints::withdraw_ignored(node, git, task, *part).await;
+    }
+    let _no_checkpoint = node.checkpoint_locks.lock(&task.id).await;
+    let mut removal = Removal::default();
+    if task.workspace.backend == Backend::Remote {
+        removal.residue = super::link_folder::remove(&task.checkout().path).await;
+    }
+    // The first goes last, so that a task which keeps any worktree keeps the one that its engine runs in.
+    for Part { index, checkout, state, .. } in
+        parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree)
+    {
+        match *state {
+            // A deletion has a record of its own.
+            WorkspaceState::OnDisk if task.is_being_deleted() => {
+                removal.absorb(worktree::remove(git, checkout, force).await?)
+            }
+            WorkspaceState::OnDisk => {
+                note_removal(node, &task.id, Some(*index)).await;
+                let removed = worktree::remove(git, checkout, force).await;
+                if removed.is_err() {
+                    note_removal(node, &task.id, None).await;
+                }
+                removal.absorb(removed?);
+            }
+            WorkspaceState::Cutting { new_branch } => {
+                worktree::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?
+            }
+            WorkspaceState::Removed => continue,
+        }
+        fail_point!("remove.deleted");
+        set_states(node, task, vec![(*index, WorkspaceState::Removed)]).await?;
+    }
+    if has_first {
+        session::forget_init(&node.home, task).await;
+    }
+    Ok(removal)
+}
+
+/// A full disk must not stop the removal that would make room on it.
+async fn note_removal(node: &Node, id: &TaskId, part: Option<usize>) {
+    if let Err(cause) = node.store.update_task(id, move |task| task.workspace.removing = part).await {
+        tracing::warn!(task = %id, "cannot note how far the removal of its worktree has got: {cause}");
+    }
+}
+
+/// After a crash, finishes a removal that had taken the folder away. One that had not is called off.
+pub(crate) async fn recover_removal(node: &Node, id: &TaskId) -> Result<()> {
+    let (task, _lock) = super::lock(node, id.as_str()).await?;
+    let Some(part) = task.parts().into_iter().find(|part| Some(part.index) == task.workspace.removing) else {
+        return Ok(());
+    };
+    if tokio::fs::try_exists(&part.checkout.path).await.is_ok_and(|exists| !exists) {
+        return remove(node, &node.git(&[]).await, &task, &[part], false).await.map(drop);
+    }
+    note_removal(node, id, None).await;
+    Ok(())
+}
+
+/// Not even force takes away the worktree of another task, unless that is `going` too.
+pub(crate) async fn refuse_if_around_another(
+    node: &Node,
+    task: &Task,
+    parts: &[Part<'_>],
+    going: &[TaskId],
+) -> Result<()> {
+    if task.workspace.backend != Backend::Worktree {
+        return Ok(());
+    }
+    let mut others = node.store.tasks();
+    others.retain(|other| other.id != task.id && other.workspace.backend == Backend::Worktree);
+    others.retain(|other| !other.is_being_deleted() && !going.contains(&other.id));
+    for part in parts {
+        let Some(folder) = part.folder() else { continue };
+        let Ok(real) = tokio::fs::canonicalize(folder).await else { continue };
+        let is_inside = |path: &Path| {
+            path != folder && path != real.as_path() && (path.starts_with(folder) || path.starts_with(&real))
+        };
+        if let Some(other) = others.iter().find(|other| other.folder().is_some_and(is_inside)) {
+            let message = format!("the worktree of the task {} is inside {}", other.id, folder.display());
+            return Err(Error::new(Code::DirtyWorktree, message)
+                .with(|error| error.reason = Some("another-task".to_owned()))
+                .task(&task.id)
+                .hint("Delete that task, or remove its worktree, first.")
+                .next(["api", "remove-worktree", "--task-id", other.id.as_str()]));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a command run from `cwd` would lose the ground under it.
+pub(crate) async fn holds(task: &Task, cwd: Option<&str>) -> bool {
+    let parts = task.parts();
+    join_all(parts.iter().map(|part| part_holds(*part, cwd)).collect::<Vec<_>>()).await.contains(&true)
+}
+
+pub(super) async fn part_holds(part: Part<'_>, cwd: Option<&str>) -> bool {
+    let (Some(folder), Some(cwd)) = (part.folder(), cwd) else { return false };
+    tokio::fs::canonicalize(folder).await.is_ok_and(|folder| Path::new(cwd).starts_with(folder))
+}
+
+pub(crate) async fn refuse_if_held(task: &Task, cwd: Option<&str>) -> Result<()> {
+    if holds(task, cwd).await {
+        let message = "the command was run from inside the worktree that it would remove";
+        return Err(Error::new(Code::CallerWorktree, message).task(&task.id).hint("Run it from another folder."));
+    }
+    Ok(())
+}
+
+/// The tasks that share the folder follow.
+async fn set_states(node: &Node, task: &Task, states: Vec<(usize, WorkspaceState)>) -> Result<Arc<Task>> {
+    let id = task.id.clone();
+    let write = move |tx: &mut Tx<'_>| {
+        let set = |task: &mut Task| states.iter().for_each(|(part, state)| task.set_state(*part, *state));
+        for sharer in tx.tasks_where(|task| super::tree::shares_folder_of(task, &id)) {
+            tx.update_task(&sharer.id, set)?;
+        }
+        tx.update_task(&id, |task| {
+            task.workspace.removing = None;
+            set(task);
+        })
+    };
+    node.store.write(write).await
+}

@@ -1,0 +1,20 @@
+//! Where a repository's worktrees go.
+
+use std::path::{Path, PathBuf};
+
+use rove_proto::{Code, Error, Result};
+use rove_runtime::{Home, Settings, settings};
+
+/// The folder that a repository's worktrees go under.
+pub(crate) fn root(home: &Home, settings: &Settings, repo: &Path, user_home: &Path) -> Result<PathBuf> {
+    let Some(base) = settings.get(settings::WORKTREE_BASE_PATH)?.filter(|base| base != Path::new("")) else {
+        return Ok(home.state("worktrees"));
+    };
+    let expand = |prefix, folder: &Path| base.strip_prefix(prefix).ok().map(|rest| folder.join(rest));
+    let base = expand("$project_dir", repo).or_else(|| expand("~", user_home)).unwrap_or_else(|| base.clone());
+    if base.is_relative() {
+        let message = "the setting worktree.basePath has to be an absolute path, or begin with $project_dir or ~";
+        return Err(Error::new(Code::BadSettings, message));
+    }
+    Ok(base)
+}
