@@ -10,7 +10,7 @@ pub(super) enum FailureKind {
     Other,
 }
 
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub kind: FailureKind,
     /// The engine's own words.
     pub note: String,

@@ -1,21 +1,18 @@
-//! Engines: the coding agents that run in tabs. All that is particular to one lives in its [`Adapter`].
+//! Engines: the coding agents that run in tabs, how to start each, and how to tell what it is doing.
 
+mod adapter;
+mod adapters;
+mod facts;
+#[cfg(test)]
+mod history_fuzz;
+mod registry;
 mod catalog;
-mod claude;
-mod codex;
 mod command_line;
 mod composer;
-mod copilot;
 mod failure;
 mod files;
-mod gemini;
-mod generic;
 pub mod history;
 mod home;
-mod kimi;
-mod opencode;
-mod pi;
-mod plugin;
 pub mod protocol;
 pub mod reading;
 mod records;
@@ -26,269 +23,30 @@ mod text;
 pub mod tier;
 mod untested;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use rove_os::Environment;
-use rove_proto::{Result, pb};
-use rove_runtime::{Settings, settings};
+
 
 pub use self::catalog::shadowed_engines;
 pub use self::catalog::{Catalog, Engine};
 pub use self::command_line::CommandLine;
 pub use self::composer::Composer;
-use self::composer::View;
-pub use self::generic::read_report;
-use self::home::EngineHome;
+pub use self::adapters::generic::read_report;
 pub use self::protocol::{EnginePin, Protocol};
 pub use self::reading::Sign;
 pub use self::reading::{Glimpse, Reading, Tracker};
 pub use self::records::Mark;
 pub use self::run::{Activity, Bookmark, Conversation, Run, RunPhase};
-use self::status::SignIn;
-use self::text::Syntax;
 pub use self::text::{Author, Route, clean};
 pub(crate) use self::untested::Untested;
-use crate::history::Format;
 pub use home::TabHistory;
+pub use self::adapter::{Adapter, InSandbox, Launch, LaunchSpec};
+pub use self::facts::Facts;
 
-/// What is known of an engine without running it.
-pub struct Facts {
-    /// Its id and its protocol's name.
-    pub id: &'static str,
-    pub display_name: &'static str,
-    pub takes_model: bool,
-    pub models: Option<&'static [&'static str]>,
-    /// Models of another vendor begin with one of these.
-    pub foreign_models: &'static [&'static str],
-    pub effort_levels: &'static [&'static str],
-    pub interrupt_keys: Option<&'static [u8]>,
-    pub history: Option<&'static Format>,
-    /// It tells when it is ready and when it takes a prompt, without being set up to.
-    pub signals: bool,
-    /// It runs commands in a sandbox, which has to be told where a commit writes.
-    pub sandboxed: bool,
-    /// Otherwise it turns a pasted tab into spaces.
-    pub keeps_tabs: bool,
-    /// It refuses a longer paste.
-    pub max_paste_chars: usize,
-}
 
-type ReadJobs = fn(&[String]) -> Vec<String>;
 
-/// How to start an engine, and how to tell what it is doing.
-pub trait Adapter: Sync {
-    fn facts(&self) -> &'static Facts;
 
-    /// The line that starts it, unless the user has set another.
-    fn command(&self) -> &'static str {
-        self.facts().id
-    }
 
-    /// Gets the machine ready, and gives the arguments to add to the command line. May block.
-    fn launch(&self, spec: &LaunchSpec) -> Result<Launch>;
 
-    fn tracker(&self) -> Box<dyn Tracker>;
 
-    /// How to read its turns, and to find conversations that Rove did not start.
-    fn records(&self) -> Option<&'static records::Records> {
-        None
-    }
 
-    /// Where it keeps its conversations.
-    fn home(&self) -> Option<&'static EngineHome> {
-        None
-    }
 
-    /// `None` for a program that takes all text as it is.
-    fn syntax(&self) -> Option<&'static Syntax> {
-        None
-    }
-
-    /// Whatever is not recognised as its composer counts as closed.
-    fn composer(&self, _view: &View) -> Composer {
-        Composer::Unknown
-    }
-
-    /// Whether `screen` is known to be a dialog, and not just a screen that has yet to be drawn.
-    fn shows_dialog(&self, _screen: &[String]) -> bool {
-        false
-    }
-
-    /// How to read off its screen the jobs that go on after a turn, if nothing else tells of them.
-    fn jobs_on_screen(&self) -> Option<ReadJobs> {
-        None
-    }
-
-    /// Whether its tracker has to pick its conversation from all that are held in the folder.
-    fn shares_conversation_folder(&self) -> bool {
-        false
-    }
-
-    /// How long after its start an engine that shows `screen` counts as ready, if its tracker has not said so.
-    fn start_up_patience(&self, _screen: &[String]) -> Option<Duration> {
-        None
-    }
-
-    /// Whether its interrupt keys have to be pressed a second time, to confirm.
-    fn confirms_interrupt(&self) -> bool {
-        false
-    }
-
-    /// How to ask it whether it is signed in. `None` if there is no way, or no need. May block.
-    fn sign_in(&self, _environment: &Environment) -> Option<SignIn> {
-        None
-    }
-}
-
-/// What an adapter needs to know of the sandbox that its engine starts in.
-pub struct InSandbox {
-    /// Nobody attends the engine, so it must not ask for permissions.
-    pub is_delegated: bool,
-}
-
-pub struct LaunchSpec {
-    pub pin: EnginePin,
-    pub command: CommandLine,
-    pub environment: Environment,
-    pub settings: Settings,
-    /// For a sandbox, its kit.
-    pub home: rove_runtime::Home,
-    pub sandbox: Option<InSandbox>,
-    /// The repository that the caller named.
-    pub repo: PathBuf,
-    pub folder: PathBuf,
-    /// The task's other repositories, and their worktrees.
-    pub extras: Vec<(PathBuf, PathBuf)>,
-    /// The git folders that a commit in any of its worktrees writes to.
-    pub commit_dirs: Vec<PathBuf>,
-    /// From [`Protocol::prompt_text`].
-    pub prompt: Option<String>,
-    /// The conversation to go on with.
-    pub resume: Option<Conversation>,
-    /// Text to add to the system prompt of a fresh conversation.
-    pub instructions: Option<String>,
-}
-
-#[derive(Default)]
-pub struct Launch {
-    pub args: Vec<String>,
-    /// Follow `args`, and are kept out of listings.
-    pub unlisted_args: Vec<String>,
-    /// Comes last, and is kept out of listings.
-    pub prompt: Option<String>,
-    /// Set on top of the engine's environment.
-    pub variables: Vec<(&'static str, String)>,
-    pub engine_home: PathBuf,
-    pub conversation: Option<Conversation>,
-    pub resumed: bool,
-    /// Its commands may call the hub, but could not start one from inside their sandbox.
-    pub needs_hub: bool,
-    pub warnings: Vec<String>,
-}
-
-impl Launch {
-    fn add(&mut self, args: impl IntoIterator<Item = impl Into<String>>) {
-        self.args.extend(args.into_iter().map(Into::into));
-    }
-
-    /// Goes on with the conversation of `spec` after the option `resume`, or names a fresh one after `--session-id`.
-    fn pin_conversation(&mut self, spec: &LaunchSpec, resume: &str) {
-        let (option, conversation) = match spec.resumable() {
-            Some((conversation, _)) => (resume, conversation.clone()),
-            None => {
-                let id = uuid::Uuid::new_v4().to_string();
-                ("--session-id", Conversation { id, protocol: spec.pin.protocol, transcript: None })
-            }
-        };
-        self.add([option, &conversation.id]);
-        (self.resumed, self.conversation) = (conversation.transcript.is_some(), Some(conversation));
-    }
-
-    /// Goes on with the conversation of `spec`, if there is one, for an engine that names fresh ones itself.
-    fn resume_conversation(&mut self, spec: &LaunchSpec, option: &str) {
-        if spec.resumable().is_some() {
-            self.pin_conversation(spec, option);
-        }
-    }
-
-    fn warn_untrusted(&mut self, facts: &Facts, file: &Path, cause: &std::io::Error) {
-        let (name, file) = (facts.display_name, file.display());
-        self.warnings.push(format!("{name} may ask whether to trust the folder: {file}: {cause}"));
-    }
-
-    fn warn_uninstructed(&mut self, facts: &Facts, why: &str) {
-        self.warnings.push(format!("nothing was added to the system prompt of {}: {why}", facts.display_name));
-    }
-}
-
-impl LaunchSpec {
-    fn added_dirs(&self) -> impl Iterator<Item = String> {
-        self.extras.iter().map(|(_, worktree)| format!("--add-dir={}", worktree.display()))
-    }
-
-    fn pre_trusts(&self) -> Result<bool> {
-        self.settings.get(settings::PRE_TRUST)
-    }
-
-    /// The transcript of the conversation to go on with, if the engine still has it.
-    fn resumable(&self) -> Option<(&Conversation, &Path)> {
-        let conversation = self.resume.as_ref()?;
-        Some((conversation, conversation.transcript.as_deref().filter(|transcript| transcript.is_file())?))
-    }
-}
-
-impl Protocol {
-    /// The engines that Rove knows by name.
-    pub fn named() -> impl Iterator<Item = Self> {
-        let tested = [Self::Claude, Self::Codex, Self::Copilot, Self::Kimi, Self::Pi, Self::Gemini, Self::OpenCode];
-        tested.into_iter().chain(Untested::all().map(Self::Untested))
-    }
-
-    /// The others are contrib engines, which are offered only where they are installed.
-    fn is_built_in(self) -> bool {
-        match self {
-            Self::Claude | Self::Codex | Self::Copilot | Self::Kimi | Self::Pi => true,
-            Self::Gemini | Self::OpenCode | Self::Generic => false,
-            Self::Untested(engine) => engine.is_built_in(),
-        }
-    }
-
-    pub fn adapter(self) -> &'static dyn Adapter {
-        match self {
-            Self::Claude => &claude::Claude,
-            Self::Codex => &codex::Codex,
-            Self::Copilot => &copilot::Copilot,
-            Self::Gemini => &gemini::Gemini,
-            Self::Kimi => &kimi::Kimi,
-            Self::OpenCode => &opencode::OpenCode,
-            Self::Pi => &pi::Pi,
-            Self::Generic => &generic::Generic,
-            Self::Untested(engine) => engine.adapter(),
-        }
-    }
-
-    pub fn facts(self) -> &'static Facts {
-        self.adapter().facts()
-    }
-
-    pub fn name(self) -> &'static str {
-        self.facts().id
-    }
-
-    fn of_program(program: &str) -> Option<Self> {
-        let name = Path::new(program).file_stem()?.to_str()?;
-        // Kimi renames its own process.
-        let name = if name == "kimi-code" { "kimi" } else { name };
-        Self::named().find(|protocol| protocol.adapter().command().split(' ').next() == Some(name))
-    }
-
-    /// The engine that a person has started by hand. A script shows as its interpreter's first argument.
-    pub fn of_process(process: &pb::Process) -> Option<Self> {
-        let script = process.argv.get(1).filter(|_| process.name.starts_with("node") || process.name == "MainThread");
-        [Some(&process.name), process.argv.first(), script]
-            .into_iter()
-            .flatten()
-            .find_map(|word| Self::of_program(word))
-    }
-}

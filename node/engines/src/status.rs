@@ -1,7 +1,7 @@
 //! Whether an engine could start on this machine.
 
 use std::path::{Path, PathBuf};
-use std::process::{Output, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use rove_os::Environment;
@@ -9,15 +9,11 @@ use rove_proto::{Result, blocking, pb};
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use crate::adapter::SignIn;
 use super::{Engine, Protocol};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A subcommand by which an engine tells whether it is signed in.
-pub struct SignIn {
-    pub args: &'static [&'static str],
-    pub read: fn(&Output) -> Option<bool>,
-}
 
 impl Engine {
     fn locate(&self, environment: &Environment) -> Option<PathBuf> {

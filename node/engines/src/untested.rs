@@ -1,15 +1,12 @@
-//! Engines that Rove can start by name, but has never been run against. Each is a row, and is followed as a custom
-//! engine is.
+//! Engines that Rove can start by name, but has never been run against. Each is a row of a table.
 
 use std::fmt;
 
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::composer::ends_in_menu_footer;
-use super::generic::{self, Generic};
-use super::text::{Escape, Images, Mentions, Syntax, pad_argument};
-use super::{Adapter, Facts, Launch, LaunchSpec, Tracker, pi};
+use crate::facts::{FACTS, Facts, THINKING_LEVELS};
+
 
 static ROWS: &[&Row] = &[
     &Row::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),
@@ -29,27 +26,19 @@ static ROWS: &[&Row] = &[
     &Row::new("mastracode", "Mastra Code", "mastracode"),
 ];
 
-/// The guards that have worked on the most engines.
-static SYNTAX: Syntax = Syntax {
-    before_shell: Escape::Backslash,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::AfterAnySign,
-    images: Images::Nowhere,
-};
 
-struct Row {
-    facts: Facts,
-    command: &'static str,
+pub(crate) struct Row {
+    pub(crate) facts: Facts,
+    pub(crate) command: &'static str,
     built_in: bool,
     /// It takes a first prompt as its last argument and stays open. Otherwise that is pasted.
-    takes_prompt: bool,
-    trust_option: Option<&'static str>,
+    pub(crate) takes_prompt: bool,
+    pub(crate) trust_option: Option<&'static str>,
 }
 
 impl Row {
     const fn new(id: &'static str, display_name: &'static str, command: &'static str) -> Self {
-        let facts = Facts { id, display_name, ..generic::FACTS };
+        let facts = Facts { id, display_name, ..FACTS };
         Self { facts, command, built_in: false, takes_prompt: false, trust_option: None }
     }
 
@@ -66,7 +55,7 @@ impl Row {
     }
 
     const fn with_thinking(self) -> Self {
-        Self { facts: Facts { effort_levels: pi::THINKING_LEVELS, ..self.facts }, ..self }
+        Self { facts: Facts { effort_levels: THINKING_LEVELS, ..self.facts }, ..self }
     }
 
     const fn trusted_by(self, option: &'static str) -> Self {
@@ -74,51 +63,16 @@ impl Row {
     }
 }
 
-impl Adapter for &'static Row {
-    fn facts(&self) -> &'static Facts {
-        &self.facts
-    }
-
-    fn command(&self) -> &'static str {
-        self.command
-    }
-
-    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let mut launch = Launch::default();
-        if spec.pre_trusts()? {
-            launch.add(self.trust_option.filter(|option| !spec.command.mentions(&[option])));
-        }
-        launch.add(spec.pin.model.iter().flat_map(|model| ["--model", model]));
-        launch.add(spec.pin.effort.iter().flat_map(|effort| ["--thinking", effort]));
-        launch.prompt = spec.prompt.as_ref().filter(|_| self.takes_prompt).map(|text| pad_argument(text));
-        Ok(launch)
-    }
-
-    fn tracker(&self) -> Box<dyn Tracker> {
-        Generic.tracker()
-    }
-
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
-
-    fn shows_dialog(&self, screen: &[String]) -> bool {
-        ends_in_menu_footer(screen)
-    }
-}
 
 /// One of the rows. Stored as its id.
 #[derive(Clone, Copy)]
-pub struct Untested(&'static &'static Row);
+pub struct Untested(pub(crate) &'static &'static Row);
 
 impl Untested {
     pub(super) fn all() -> impl Iterator<Item = Self> {
         ROWS.iter().map(Self)
     }
 
-    pub(super) fn adapter(self) -> &'static dyn Adapter {
-        self.0
-    }
 
     pub(super) fn is_built_in(self) -> bool {
         self.0.built_in
@@ -152,18 +106,3 @@ impl<'de> Deserialize<'de> for Untested {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use crate::Protocol;
-
-    #[test]
-    fn every_engine_is_stored_as_its_id_and_known_by_its_program() {
-        for protocol in Protocol::named() {
-            assert_eq!(json!(protocol), protocol.name());
-            assert_eq!(serde_json::from_value::<Protocol>(json!(protocol)).unwrap(), protocol);
-            assert_eq!(Protocol::of_program(protocol.adapter().command().split(' ').next().unwrap()), Some(protocol));
-        }
-    }
-}

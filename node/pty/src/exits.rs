@@ -11,16 +11,12 @@ use rove_proto::{Result, blocking, pb, time};
 use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
-use super::scrollback::Saved;
+use crate::session::Record;
+use crate::saved_output::Saved;
 use super::session::Session;
 
 const SCROLLBACK: &str = "out";
 
-pub(super) struct Record {
-    pub info: pb::SessionInfo,
-    pub lines: Vec<String>,
-    pub truncated: bool,
-}
 
 #[derive(Clone)]
 pub(super) struct Exits {

@@ -7,7 +7,7 @@ use futures_util::Stream;
 use rove_proto::pb;
 
 use super::session::Session;
-use super::until;
+use crate::util::until;
 
 /// The least time between two updates that report only output.
 const OUTPUT_INTERVAL: Duration = Duration::from_millis(50);

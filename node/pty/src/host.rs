@@ -16,8 +16,9 @@ use rove_runtime::Home;
 use tokio::time::{sleep, timeout};
 
 use super::children::{Child, Children};
-use super::exits::{Exits, Record};
-use super::lock;
+use super::exits::Exits;
+use crate::session::Record;
+use crate::util::lock;
 use super::session::Session;
 use super::stages::Stages;
 use super::sweep::{Claims, sweep, sweep_orphans};

@@ -3,6 +3,8 @@
 //! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes it from init script to engine to shell. What a
 //! program prints goes into a [`ring`] and onto a [`screen`]; nobody who reads those can hold the program up.
 
+mod saved_output;
+mod util;
 mod announcements;
 mod bounded;
 mod children;
@@ -35,7 +37,7 @@ mod viewer;
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use rove_proto::{Code, Describe, Error, Result, pb, rpc};
 use rove_runtime::Home;
@@ -43,10 +45,10 @@ use rove_runtime::daemon::{self, Claim, Daemon};
 
 use self::exits::Exits;
 use self::host::Host;
-pub use self::keys::detach_key;
 use self::renewal::Renewal;
+pub use self::keys::detach_key;
 pub use self::repaint::RESET_MODES;
-pub use self::service::PROTOCOL;
+pub use self::renewal::PROTOCOL;
 
 /// Runs the PTY host until it is asked to end. Returns at once if another process already is the host.
 pub async fn run(home: Home) -> Result<()> {
@@ -104,20 +106,5 @@ pub async fn recorded_tail(home: &Home, request: pb::TailRequest) -> Result<Opti
     }
 }
 
-/// One failed call must not cost every engine its terminal, so a poisoned lock is used as it is.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
-/// Sleeps until the deadline, or for ever, with no timer, if there is none.
-async fn until(deadline: Option<std::time::Instant>) {
-    match deadline {
-        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
-        None => std::future::pending().await,
-    }
-}
 
-fn shortened(mut text: String, max_bytes: usize) -> String {
-    text.truncate(text.floor_char_boundary(max_bytes));
-    text
-}

@@ -4,7 +4,7 @@ use rove_os::sweep::{basics, system};
 use rove_proto::{Result, pb};
 use sysinfo::{Pid, ProcessesToUpdate, System, UpdateKind};
 
-use super::shortened;
+use crate::util::shortened;
 
 const MAX_ARGUMENTS: usize = 8;
 /// An argument may be a whole prompt.

@@ -11,7 +11,6 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use super::host::Host;
-use super::service::PROTOCOL;
 use crate::upgrade::identity;
 
 /// Hooks hang up at once. Any other caller is cut off after this, and dials again.
@@ -57,3 +56,10 @@ impl Renewal {
         }
     }
 }
+
+/// 1: sessions, stages, pastes, hooks and viewers.
+/// 2: sessions without an engine, ending by key, saved scrollback and announcements.
+/// 3: renewal, and lent terminals.
+/// 4: a screen's layout, and drafts that do not lapse.
+pub const PROTOCOL: u32 = 4;
+

@@ -9,14 +9,12 @@ use alacritty_terminal::grid::{Dimensions, Grid};
 use alacritty_terminal::index::Line;
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::term::{Config, Osc52, Term, TermMode};
-use alacritty_terminal::vte::ansi::{
-    Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb,
-};
+use alacritty_terminal::vte::ansi::{Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb};
 
 use super::bounded::Bounded;
 use super::device::{READ_BYTES, Size};
 use super::limiter::{Limiter, worst_cost};
-use super::{lock, shortened};
+use crate::util::{lock, shortened};
 
 const MAX_TITLE_BYTES: usize = 1024;
 const MAX_REPLY_BYTES: usize = 16 << 10;

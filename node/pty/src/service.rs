@@ -11,16 +11,12 @@ use rove_proto::{Error, Result, ids, pb, rpc};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::renewal::PROTOCOL;
 use super::host::Host;
 use super::renewal::Renewal;
 use super::tail::Tail;
 use super::{follow, layout, paste, ring, viewer};
 
-/// 1: sessions, stages, pastes, hooks and viewers.
-/// 2: sessions without an engine, ending by key, saved scrollback and announcements.
-/// 3: renewal, and lent terminals.
-/// 4: a screen's layout, and drafts that do not lapse.
-pub const PROTOCOL: u32 = 4;
 const MAX_HOOK_BYTES: usize = 16 << 10;
 
 type Reply<T> = Result<Response<T>, Status>;

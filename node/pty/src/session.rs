@@ -12,15 +12,15 @@ use tokio::sync::watch;
 use super::announcements::Announcements;
 use super::device::{Lingering, Pty, Size};
 use super::draft::Draft;
-use super::exits::Record;
 use super::exports::Exports;
 use super::repaint::repaint;
 use super::ring::Ring;
 use super::screen::Screen;
-use super::scrollback::Saved;
+use crate::saved_output::Saved;
 use super::sweep::Traces;
 use super::tail::{self, Limit, Replay, Tail};
-use super::{lock, processes};
+use crate::util::lock;
+use super::processes;
 
 const MAX_HOOKS: usize = 256;
 
@@ -302,3 +302,10 @@ impl State {
         self.screen = None;
     }
 }
+
+pub(super) struct Record {
+    pub info: pb::SessionInfo,
+    pub lines: Vec<String>,
+    pub truncated: bool,
+}
+

@@ -14,13 +14,15 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use super::children::{Child, Children, Setting, signal_name};
 use super::device::{Pty, Size};
 use super::draft::Draft;
-use super::exits::{Exits, Record};
+use super::exits::Exits;
+use crate::session::Record;
 use super::exports::Exports;
 use super::repaint::RESET_MODES;
 use super::screen::{Screen, piece_bytes};
 use super::session::{Session, State};
 use super::tail::{Limit, Tail};
-use super::{scrollback, until};
+use super::scrollback;
+use crate::util::until;
 
 /// What a shell reports for a program that it cannot run.
 const CANNOT_RUN: i32 = 127;

@@ -20,7 +20,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::device::{Pty, Size};
 use super::draft::Draft;
-use super::exits::Record;
+use crate::session::Record;
 use super::repaint::{repaint, unfinished};
 use super::ring::Ring;
 use super::screen::Screen;

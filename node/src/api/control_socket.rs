@@ -12,20 +12,22 @@ use tokio::net::UnixListener;
 use tonic::service::Routes;
 use tonic::{Request, Response};
 
-use crate::Node;
-use crate::api::server::{Origin, Reply, Server};
+use super::dispatcher::Dispatcher;
+use crate::tasks::Core;
+use crate::api::server::Reply;
 use crate::model::{Address, TabKey};
 
 const VERBS: [&str; 6] = ["report", "gate-raise", "gate-withdraw", "deliveries", "engine-report", "get-task"];
 
 #[derive(Clone)]
 struct Desk {
-    node: &'static Node,
+    core: &'static Core,
+    dispatcher: Dispatcher,
     site: Site,
 }
 
-pub(crate) async fn serve(node: &'static Node, site: Site, listener: UnixListener) {
-    let desk = Desk { node, site };
+pub(crate) async fn serve(core: &'static Core, dispatcher: Dispatcher, site: Site, listener: UnixListener) {
+    let desk = Desk { core, dispatcher, site };
     let services = Routes::new(DeskServer::new(desk.clone()));
     if let Err(cause) = rpc::serve(listener, services, move |incoming| desk.clone().verb(incoming)).await {
         tracing::warn!("a sandbox's socket has closed: {cause}");
@@ -34,7 +36,7 @@ pub(crate) async fn serve(node: &'static Node, site: Site, listener: UnixListene
 
 impl Desk {
     fn is_own(&self, task: &str) -> bool {
-        self.node.store.task(task).is_ok_and(|task| task.site().as_ref() == Some(&self.site))
+        self.core.store.task(task).is_ok_and(|task| task.site().as_ref() == Some(&self.site))
     }
 
     async fn verb(self, Incoming { verb, request, context, peer_pid }: Incoming) -> Result<Outgoing> {
@@ -45,9 +47,9 @@ impl Desk {
         };
         let mut request = request.to_vec();
         if let Some(tool) = WebTool::of_verb(verb.name) {
-            crate::features::research::count_for_child(self.node, &self.site.task(), tool).await?;
+            crate::features::research::count_for_child(self.core, &self.site.task(), tool).await?;
         } else if !VERBS.contains(&verb.name) || !self.concerns_own_task(verb, &mut request, &own.task) {
-            audit::record(&self.node.home, "sandbox_call_refused", json!({"task_id": own.task, "verb": verb.name}))
+            audit::record(&self.core.home, "sandbox_call_refused", json!({"task_id": own.task, "verb": verb.name}))
                 .await;
             let message = format!(
                 "a sandbox may call only {}, and only for its own task; a delegated one also the web verbs",
@@ -56,18 +58,17 @@ impl Desk {
             return Err(Error::new(Code::InboundDenied, message));
         }
         // Nothing that it says of its folder or its variables may reach a program outside.
-        let address = Address { node: self.node.store.node_id().clone(), tab: own.clone() };
+        let address = Address { node: self.core.store.node_id().clone(), tab: own.clone() };
         let caller =
             pb::Caller { claimed: Some((&own).into()), verified: Some((&address).into()), ..Default::default() };
         let id = format!("sandbox/{}/{}", own.task, context.request_id.unwrap_or_else(ids::fresh));
         let context = Context { machine: None, request_id: Some(id.into()), caller };
-        let server = Server { node: self.node, origin: Origin::ThisMachine };
-        server.verb(Incoming { verb, request: request.into(), context, peer_pid }).await
+        self.dispatcher.serve_verb(Incoming { verb, request: request.into(), context, peer_pid }).await
     }
 
     /// Fills in a `--task-id` that was left out.
     fn concerns_own_task(&self, verb: &rove_proto::table::Verb, request: &mut Vec<u8>, own: &TaskId) -> bool {
-        let holds = |handle: &str| self.node.store.holder(handle).is_some_and(|task| self.is_own(task.id.as_str()));
+        let holds = |handle: &str| self.core.store.holder(handle).is_some_and(|task| self.is_own(task.id.as_str()));
         let named = match verb.name {
             "report" => {
                 return rpc::decode::<pb::ReportRequest>(request)
@@ -91,7 +92,7 @@ impl pb::desk_server::Desk for Desk {
     /// The PTY host keeps it only if its sender runs in that session.
     async fn hook(&self, request: Request<pb::HookRequest>) -> Reply<pb::Hooked> {
         let sender_pid = Some(rpc::peer_pid(&request));
-        self.node.host.hook(pb::HookRequest { sender_pid, ..request.into_inner() }).await?;
+        self.core.host.hook(pb::HookRequest { sender_pid, ..request.into_inner() }).await?;
         Ok(Response::new(pb::Hooked {}))
     }
 }

@@ -12,16 +12,16 @@ use rove_runtime::Settings;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::api::vitals::missing_engines;
 
 const OLDEST_GIT: &str = "2.39";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) async fn examine(node: &Node) -> Findings {
+pub(crate) async fn examine(core: &Core) -> Findings {
     // Read afresh, since the person may just have mended their profile.
-    let login = node.login.get(Duration::ZERO).await;
-    let (git, gh, engines) = tokio::join!(version_of("git", &login), version_of("gh", &login), engines(node, &login));
+    let login = core.login.get(Duration::ZERO).await;
+    let (git, gh, engines) = tokio::join!(version_of("git", &login), version_of("gh", &login), engines(core, &login));
     let install_git = format!("Install git {OLDEST_GIT} or later, on the PATH of the login shell.");
     let git = match git {
         Ok(git) if version::is_older(&git, OLDEST_GIT) => Finding::wrong("git", git + " is too old", install_git),
@@ -35,17 +35,17 @@ pub(crate) async fn examine(node: &Node) -> Findings {
         }
     };
     let engines = engines.unwrap_or_else(|error| {
-        Finding::wrong("settings", &error.message, format!("Mend {}.", node.home.settings_file().display()))
+        Finding::wrong("settings", &error.message, format!("Mend {}.", core.home.settings_file().display()))
     });
     let mut findings = vec![git, gh, engines];
-    findings.extend(settings(node).await);
-    findings.extend(crate::features::import::finding(node).await);
+    findings.extend(settings(core).await);
+    findings.extend(crate::features::import::finding(core).await);
     Findings { findings }
 }
 
 /// A file that cannot be read at all has been named with the engines.
-async fn settings(node: &Node) -> Vec<Finding> {
-    let settings = Settings::read(&node.home).await.unwrap_or_default();
+async fn settings(core: &Core) -> Vec<Finding> {
+    let settings = Settings::read(&core.home).await.unwrap_or_default();
     let remedy = "Mend the file, or take the key out on that machine with `rove config unset`.";
     let mut findings: Vec<_> = settings.faults().map(|fault| Finding::wrong("settings", fault, remedy)).collect();
     let unread: Vec<_> = settings.unread().collect();
@@ -70,12 +70,12 @@ async fn version_of(program: &str, login: &Environment) -> Result<String, String
     }
 }
 
-async fn engines(node: &Node, login: &Environment) -> Result<Finding> {
-    let settings = Settings::read(&node.home).await?;
+async fn engines(core: &Core, login: &Environment) -> Result<Finding> {
+    let settings = Settings::read(&core.home).await?;
     // `missing_engines` passes over a default that is not an engine at all.
     Catalog(&settings).default_for(Path::new("/"))?;
     let mut ids = Catalog(&settings).enabled_ids()?;
-    let missing = missing_engines(node, &[], ids.iter().cloned().chain([String::new()]).collect()).await?;
+    let missing = missing_engines(core, &[], ids.iter().cloned().chain([String::new()]).collect()).await?;
     let enabled = ids.join(", ");
     ids.retain(|id| !missing.contains(id));
     let found = ids.join(", ");

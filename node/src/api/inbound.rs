@@ -24,7 +24,7 @@ impl Server {
         match self.origin {
             Origin::ThisMachine => Ok(()),
             Origin::AnotherMachine => {
-                Settings::read(&self.node.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
+                Settings::read(&self.core.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
             }
         }
     }

@@ -1,5 +1,8 @@
 //! Start-up and recovery, the server, its gRPC services and the verbs.
 
+mod sandboxes;
+pub(crate) mod dispatcher;
+pub(crate) mod recovery;
 pub(crate) mod control_socket;
 pub(crate) mod doctor;
 pub mod export;

@@ -11,7 +11,7 @@ use sysinfo::System;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::tasks::repos::{Known, known_roots};
 
 /// Hubs ask every few seconds, and a changed origin is rare.
@@ -26,12 +26,12 @@ struct Survey {
     repos: Vec<pb::KnownRepo>,
 }
 
-pub(crate) async fn vitals(node: &Node) -> Result<pb::Vitals> {
-    let settings = Settings::read(&node.home).await?;
+pub(crate) async fn vitals(core: &Core, cache: &RepoCache) -> Result<pb::Vitals> {
+    let settings = Settings::read(&core.home).await?;
     let engines = Catalog(&settings).ids()?.into_iter().chain([String::new()]).collect();
     let (load_average, available_memory_bytes) = blocking(|| Ok(read_system())).await?;
     let max_live_engines = Catalog(&settings).max_live()?;
-    let live: Vec<_> = node.store.read(|cache| {
+    let live: Vec<_> = core.store.read(|cache| {
         let runs = cache.tasks().flat_map(|task| cache.tabs(&task.id)).filter_map(|tab| tab.run.as_ref());
         runs.filter(|run| run.phase < RunPhase::Exited).map(|run| run.generation.clone()).collect()
     });
@@ -42,8 +42,8 @@ pub(crate) async fn vitals(node: &Node) -> Result<pb::Vitals> {
         live_engines: live.len() as u32,
         max_live_engines,
         live_generations: if max_live_engines.is_some() { live } else { Vec::new() },
-        missing_engines: missing_engines(node, &[], engines).await?,
-        repos: repos(node, &settings).await?,
+        missing_engines: missing_engines(core, &[], engines).await?,
+        repos: repos(core, cache, &settings).await?,
         refuses_tasks: false,
     })
 }
@@ -58,7 +58,7 @@ fn read_system() -> (Option<f64>, Option<u64>) {
 
 /// Those of `engines` whose program is not there. Each is an id, a command line, or empty for the default.
 pub(crate) async fn missing_engines(
-    node: &Node,
+    core: &Core,
     caller: &[pb::Variable],
     mut engines: Vec<String>,
 ) -> Result<Vec<String>> {
@@ -66,7 +66,7 @@ pub(crate) async fn missing_engines(
         return Ok(engines);
     }
     let (settings, environment) =
-        (Settings::read(&node.home).await?, node.login.get(Duration::MAX).await.under(caller));
+        (Settings::read(&core.home).await?, core.login.get(Duration::MAX).await.under(caller));
     blocking(move || {
         let (catalog, root) = (Catalog(&settings), Path::new("/"));
         engines.retain(|selector| {
@@ -86,12 +86,13 @@ pub(crate) async fn missing_engines(
     .await
 }
 
-async fn repos(node: &Node, settings: &Settings) -> Result<Vec<pb::KnownRepo>> {
-    let (roots, mut cache) = (known_roots(node, settings)?, node.repo_cache.0.lock().await);
+async fn repos(core: &Core, cache: &RepoCache, settings: &Settings) -> Result<Vec<pb::KnownRepo>> {
+    let roots = known_roots(core, settings)?;
+    let mut cache = cache.0.lock().await;
     if let Some(survey) = cache.as_ref().filter(|it| it.roots == roots && it.at.elapsed() < REPOS_MAX_AGE) {
         return Ok(survey.repos.clone());
     }
-    let known = Known::survey(node, &node.git(&[]).await, None).await?.checkouts;
+    let known = Known::survey(core, &core.git(&[]).await, None).await?.checkouts;
     let repos = known.into_iter().map(|(_, identity)| pb::KnownRepo { origin: identity.origin, root: identity.root });
     Ok(cache.insert(Survey { at: Instant::now(), roots, repos: repos.collect() }).repos.clone())
 }

@@ -12,3 +12,35 @@ pub(crate) mod research;
 pub(crate) mod routines;
 pub(crate) mod row_tokens;
 pub(crate) mod sandbox_limits;
+
+use rove_git::github::DeviceFlow;
+
+use self::delegation::Delegations;
+use self::front_ends::Audience;
+use self::plugins::Plugins;
+use self::routines::Routines;
+use self::row_tokens::Tokens;
+use crate::tasks::Core;
+
+/// The state of every feature. Only start-up holds this, and hands each verb and service the parts that it uses.
+pub(crate) struct Features {
+    pub delegations: Delegations,
+    pub device_flow: DeviceFlow,
+    pub front_ends: Audience,
+    pub plugins: Plugins,
+    pub routines: Routines,
+    pub row_tokens: Tokens,
+}
+
+impl Features {
+    pub(crate) fn new(core: &'static Core) -> Self {
+        Self {
+            delegations: Delegations::new(core),
+            device_flow: DeviceFlow::default(),
+            front_ends: Audience::default(),
+            plugins: Plugins::new(core),
+            routines: Routines::new(core),
+            row_tokens: Tokens::default(),
+        }
+    }
+}

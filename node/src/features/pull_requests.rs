@@ -13,10 +13,9 @@ use rove_proto::time;
 use rove_runtime::{Settings, settings};
 use tokio::time::{sleep, timeout};
 
-use crate::Node;
+use crate::tasks::{Core, session};
 use crate::model::supervision::Supervision;
 use crate::model::{Part, Task};
-use crate::tasks::session;
 
 /// How often the setting is read again while polling is off.
 const INTERVAL_WHILE_OFF: Duration = Duration::from_secs(60);
@@ -57,16 +56,16 @@ impl Pause {
     }
 }
 
-pub(crate) async fn follow_pulls(node: &'static Node) {
-    let (mut changes, mut pauses) = (node.store.changes(), BTreeMap::new());
+pub(crate) async fn follow_pulls(core: &'static Core) {
+    let (mut changes, mut pauses) = (core.store.changes(), BTreeMap::new());
     loop {
-        let interval = Duration::from_secs(Settings::read_unattended(&node.home, settings::GITHUB_POLL_SECONDS).await);
-        let asked = unseen_attachments(node);
+        let interval = Duration::from_secs(Settings::read_unattended(&core.home, settings::GITHUB_POLL_SECONDS).await);
+        let asked = unseen_attachments(core);
         if !interval.is_zero() {
-            poll(node, &mut pauses).await;
+            poll(core, &mut pauses).await;
         }
         let attachment = async {
-            while unseen_attachments(node).is_subset(&asked) && changes.changed().await.is_ok() {
+            while unseen_attachments(core).is_subset(&asked) && changes.changed().await.is_ok() {
                 sleep(DEBOUNCE).await;
             }
         };
@@ -75,9 +74,9 @@ pub(crate) async fn follow_pulls(node: &'static Node) {
 }
 
 /// A new one of these is looked up at once.
-fn unseen_attachments(node: &Node) -> BTreeSet<(TaskId, String)> {
+fn unseen_attachments(core: &Core) -> BTreeSet<(TaskId, String)> {
     let mut unseen = BTreeSet::new();
-    for task in node.store.tasks() {
+    for task in core.store.tasks() {
         let urls = task.pulls.iter().map(|pull| pull.url.to_string());
         let urls = urls.filter(|url| !task.supervision.pulls.attached.contains_key(url));
         unseen.extend(urls.map(|url| (task.id.clone(), url)));
@@ -85,16 +84,16 @@ fn unseen_attachments(node: &Node) -> BTreeSet<(TaskId, String)> {
     unseen
 }
 
-async fn poll(node: &Node, pauses: &mut BTreeMap<String, Pause>) {
-    for (place, followed) in followed(node).await {
-        let gh = Gh::in_repo(node.environment(&[]).await, "/".as_ref());
+async fn poll(core: &Core, pauses: &mut BTreeMap<String, Pause>) {
+    for (place, followed) in followed(core).await {
+        let gh = Gh::in_repo(core.environment(&[]).await, "/".as_ref());
         for batch in followed.chunks(BATCH) {
             let outcome = match pauses.get(&place.host) {
                 Some(pause) if time::left(pause.until, LONGEST_PAUSE_MS).is_some() => {
-                    record_refusal(node, batch, &Refusal::RateLimited(None)).await;
+                    record_refusal(core, batch, &Refusal::RateLimited(None)).await;
                     continue;
                 }
-                _ => attend(node, &gh, &place, batch).await,
+                _ => attend(core, &gh, &place, batch).await,
             };
             match outcome {
                 Ok(()) => drop(pauses.remove(&place.host)),
@@ -107,25 +106,25 @@ async fn poll(node: &Node, pauses: &mut BTreeMap<String, Pause>) {
     }
 }
 
-async fn attend(node: &Node, gh: &Gh, place: &Place, batch: &[Followed]) -> Result<(), Refusal> {
+async fn attend(core: &Core, gh: &Gh, place: &Place, batch: &[Followed]) -> Result<(), Refusal> {
     let wanted: Vec<_> = batch.iter().map(|one| one.wanted.clone()).collect();
     let statuses = match lookup::statuses(gh, place, &wanted).await {
         Ok(statuses) => statuses,
         Err(refusal) => {
-            record_refusal(node, batch, &refusal).await;
+            record_refusal(core, batch, &refusal).await;
             return Err(refusal);
         }
     };
     for (one, status) in batch.iter().zip(statuses) {
-        record(node, one, move |known| renewed(known, status)).await;
+        record(core, one, move |known| renewed(known, status)).await;
     }
     let mut outcome = Ok(());
     for one in batch {
-        if let Ok(task) = node.store.task(one.task.as_str())
+        if let Ok(task) = core.store.task(one.task.as_str())
             && task.supervision.pulls.to_fix().is_some_and(|(part, _)| one.slot == Slot::Part(*part))
             && !matches!(outcome, Err(Refusal::RateLimited(_)))
         {
-            outcome = session::fix_if_due(node, gh, place, &task).await.and(outcome);
+            outcome = session::fix_if_due(core, gh, place, &task).await.and(outcome);
         }
     }
     outcome
@@ -140,19 +139,19 @@ fn renewed(known: Option<PrStatus>, seen: Option<PrStatus>) -> Option<PrStatus> 
     known.filter(still_holds).or(Some(seen))
 }
 
-async fn record_refusal(node: &Node, batch: &[Followed], refusal: &Refusal) {
+async fn record_refusal(core: &Core, batch: &[Followed], refusal: &Refusal) {
     for one in batch {
         let last_error = Some(refusal.to_string());
-        record(node, one, move |known| Some(PrStatus { last_error, ..known? })).await;
+        record(core, one, move |known| Some(PrStatus { last_error, ..known? })).await;
     }
 }
 
 async fn record(
-    node: &Node,
+    core: &Core,
     one: &Followed,
     next: impl FnOnce(Option<PrStatus>) -> Option<PrStatus> + Clone + Send + 'static,
 ) {
-    let Ok(task) = node.store.task(one.task.as_str()) else { return };
+    let Ok(task) = core.store.task(one.task.as_str()) else { return };
     let (slot, urls) = (one.slot.clone(), task.pulls.iter().map(|pull| pull.url.to_string()).collect::<Vec<_>>());
     let change = move |Supervision { pulls, .. }: &mut Supervision| {
         match slot {
@@ -166,7 +165,7 @@ async fn record(
     let mut trial = task.supervision.clone();
     change.clone()(&mut trial);
     if trial != task.supervision
-        && let Err(cause) = node.store.supervise(&task.id, change).await
+        && let Err(cause) = core.store.supervise(&task.id, change).await
     {
         tracing::warn!(task = %task.id, "cannot store a pull request's status: {cause}");
     }
@@ -178,8 +177,8 @@ fn replace<K: Ord>(all: &mut BTreeMap<K, PrStatus>, key: K, next: impl FnOnce(Op
 }
 
 /// What there is to ask, by the repository to ask it of.
-async fn followed(node: &Node) -> BTreeMap<Place, Vec<Followed>> {
-    let mut tasks: Vec<Arc<Task>> = node.store.tasks();
+async fn followed(core: &Core) -> BTreeMap<Place, Vec<Followed>> {
+    let mut tasks: Vec<Arc<Task>> = core.store.tasks();
     tasks.retain(|task| !task.archived && !task.is_being_deleted());
     let (mut all, mut remotes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<PathBuf, Option<Remotes>>::new());
     for task in tasks {

@@ -30,3 +30,4 @@ pub(crate) use tab::{Tab, TabKey, TabKind};
 pub(crate) use task::{AttachedPull, Checklist, Deletion, Reach, Report, Task, Verdict};
 pub(crate) use turn::{Pinned, Turn};
 pub(crate) use workspace::{Backend, Extra, Part, Remote, Sandbox, Workspace, WorkspaceState};
+pub(crate) use self::task::is_child_of;

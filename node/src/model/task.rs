@@ -234,3 +234,8 @@ impl Task {
         TabKey { task: self.id.clone(), tab: TabId::first() }
     }
 }
+
+pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {
+    task.parent.as_ref() == Some(parent)
+}
+

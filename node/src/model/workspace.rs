@@ -24,9 +24,6 @@ pub(crate) struct Workspace {
     /// The parts whose branch `land` has merged and deleted, by their place in [`Task::parts`].
     #[serde(default)]
     pub spent: Vec<usize>,
-    /// The part whose worktree is being removed, while the task stays.
-    #[serde(default)]
-    pub removing: Option<usize>,
     /// Why the last turn got no checkpoint.
     #[serde(default)]
     pub checkpoint_failure: Option<String>,
@@ -117,7 +114,6 @@ impl Workspace {
             fork_of: None,
             came_from: Vec::new(),
             spent: Vec::new(),
-            removing: None,
             checkpoint_failure: None,
             rewinds: 0,
             merges: Vec::new(),

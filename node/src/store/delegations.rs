@@ -2,9 +2,9 @@
 
 use rove_proto::ids::{RequestId, TaskId};
 use rove_proto::{Error, Result, pb, rpc, time};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
-use super::{Store, Tx, records, serialize};
+use super::{OpenDelegation, Store, Tx, records, serialize};
 use crate::model::delegation::Delegation;
 
 const KEPT_MS: i64 = 90 * 24 * 3_600_000;
@@ -38,6 +38,7 @@ impl Tx<'_> {
         let (news, task) = (std::mem::take(&mut delegation.news), delegation.task.as_str());
         let row = (serialize(&delegation)?, delegation.archived_at, task);
         self.sql.execute("UPDATE delegations SET record = ?, archived_at = ? WHERE task = ?", row)?;
+        self.set_open(&OpenDelegation { task: delegation.task.clone() }, delegation.archived_at.is_none())?;
         for (kind, message) in news {
             let last = "SELECT ifnull(max(seq), 0) FROM delegation_events WHERE task = ?";
             let seq = self.sql.query_row(last, [task], |row| row.get::<_, i64>(0))? + 1;
@@ -76,17 +77,10 @@ impl Store {
         self.write(write).await
     }
 
-    pub(crate) async fn unarchived_delegations(&self) -> Result<Vec<Delegation>> {
-        let query = "SELECT record FROM delegations WHERE archived_at IS NULL";
-        self.database.run(move |connection| records(connection, query, [])).await
-    }
 
     /// The reply that is kept for a retry of the `consult` with this id.
     pub(crate) async fn consult_reply(&self, request: &RequestId) -> Result<Option<pb::ConsultReply>> {
-        let (query, id) = ("SELECT outcome FROM requests WHERE id = ? AND NOT failed", request.to_string());
-        let read =
-            move |sql: &mut Connection| Ok(sql.query_row(query, [id], |row| row.get::<_, Vec<u8>>(0)).optional()?);
-        Ok(self.database.run(read).await?.and_then(|reply| rpc::decode(&reply).ok()))
+        Ok(self.reply(request.clone()).await?.and_then(|reply| rpc::decode(&reply).ok()))
     }
 
     pub(crate) async fn patch(&self, task: &TaskId) -> Result<Option<String>> {

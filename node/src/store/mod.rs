@@ -1,5 +1,8 @@
 //! The node's state: SQLite for truth, and a copy of the tasks and tabs in memory for reading.
 
+mod operations;
+pub(crate) mod memory;
+pub(crate) mod recently_deleted;
 mod delegations;
 mod events;
 mod imports;
@@ -20,6 +23,7 @@ mod tx;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use serde_json::Value;
 use parking_lot::RwLock;
 use rove_proto::ids::{self, GroupId, NodeId, RoutineId, TaskId};
 use rove_proto::store_error::damaged;
@@ -31,17 +35,19 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use self::memory::Memory;
 use crate::model::supervision::Supervision;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
 pub(crate) use events::{Backlog, Logged};
 pub(crate) use moves::MoveRecord;
 pub(crate) use offline::stored_tasks;
-pub(crate) use requests::Request;
+pub(crate) use requests::{Request, RequestPlan, Requested, RetryNote};
 pub(crate) use room::refusable;
 pub(crate) use turns::TurnFilter;
 pub(crate) use tx::Tx;
+pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun};
 
-const MIGRATIONS: [&str; 8] = [
+const MIGRATIONS: [&str; 9] = [
     include_str!("migrations/001.sql"),
     include_str!("migrations/002.sql"),
     include_str!("migrations/003.sql"),
@@ -50,17 +56,25 @@ const MIGRATIONS: [&str; 8] = [
     include_str!("migrations/006.sql"),
     include_str!("migrations/007.sql"),
     include_str!("migrations/008.sql"),
+    include_str!("migrations/009.sql"),
 ];
 
-type Listener = Box<dyn Fn(&Tx<'_>) -> Result<()> + Send + Sync>;
+/// How a higher layer learns what happens to tasks.
+pub(crate) trait Subscriber: Sync {
+    /// Ends each transaction, so that what it writes is committed with that.
+    fn before_commit(&self, tx: &Tx<'_>) -> Result<()>;
 
-#[derive(Clone)]
+    /// Hears of an event that does not follow from a change to a task or a tab.
+    fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value);
+}
+
 pub(crate) struct Store {
     database: Database,
     cache: Arc<RwLock<Cache>>,
     committed: watch::Sender<()>,
-    listener: Arc<OnceLock<Listener>>,
+    subscriber: OnceLock<&'static dyn Subscriber>,
     node_id: NodeId,
+    pub memory: Memory,
 }
 
 /// The tasks and tabs as of event `seq`.
@@ -96,15 +110,29 @@ impl Cache {
 
 impl Store {
     pub(crate) async fn open(home: &Home) -> Result<Self> {
-        let database = Database::open(home.state("node.db"), &MIGRATIONS).await?;
-        let (node_id, cache) = database.run(|connection| load(connection)).await?;
-        let cache = Arc::new(RwLock::new(cache));
-        Ok(Self { database, cache, committed: watch::Sender::new(()), listener: Arc::default(), node_id })
+        Self::over(Database::open(home.state("node.db"), &MIGRATIONS).await?).await
     }
 
-    /// Has `listener` end each transaction, so that what it writes is committed with that. Only the first call counts.
-    pub(crate) fn before_each_commit(&self, listener: impl Fn(&Tx<'_>) -> Result<()> + Send + Sync + 'static) {
-        self.listener.get_or_init(|| Box::new(listener));
+    #[cfg(test)]
+    pub(crate) async fn in_memory() -> Self {
+        Self::over(Database::in_memory(&MIGRATIONS).unwrap()).await.unwrap()
+    }
+
+    async fn over(database: Database) -> Result<Self> {
+        let (node_id, cache) = database.run(|connection| load(connection)).await?;
+        let cache = Arc::new(RwLock::new(cache));
+        Ok(Self { database, cache, committed: watch::Sender::new(()), subscriber: OnceLock::new(), node_id, memory: Memory::default() })
+    }
+
+    /// Only the first call counts.
+    pub(crate) fn subscribe(&self, subscriber: &'static dyn Subscriber) {
+        self.subscriber.get_or_init(|| subscriber);
+    }
+
+    pub(crate) fn announce(&self, event: &str, task: Option<&TaskId>, detail: Value) {
+        if let Some(subscriber) = self.subscriber.get() {
+            subscriber.hear(event, task, detail);
+        }
     }
 
     pub(crate) async fn settle(&self) {
@@ -157,12 +185,13 @@ impl Store {
         &self,
         change: impl FnOnce(&mut Tx<'_>) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
-        let (cache, committed, listener) = (self.cache.clone(), self.committed.clone(), self.listener.clone());
+        let (cache, committed) = (self.cache.clone(), self.committed.clone());
+        let subscriber = self.subscriber.get().copied();
         let write = move |connection: &mut Connection| {
             let mut tx = Tx::begin(connection, &cache)?;
             let outcome = change(&mut tx)?;
-            if let Some(listener) = listener.get() {
-                listener(&tx)?;
+            if let Some(subscriber) = subscriber {
+                subscriber.before_commit(&tx)?;
             }
             tx.commit()?;
             committed.send_replace(());

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use rove_runtime::operations::{self, Operation};
+use rusqlite::Connection;
 use rove_proto::ids::{MoveId, TaskId};
 use rove_proto::{Result, pb, time};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::{Store, Tx, records, serialize};
 use crate::model::Task;
@@ -14,21 +14,22 @@ use crate::model::Task;
 /// A year, since the other machine may be switched off for long before it hears how the move ended.
 const ENDED_KEPT_MS: i64 = 365 * 24 * 60 * 60 * 1_000;
 
-/// What one of the two nodes keeps of a move.
-pub(crate) trait MoveRecord: Serialize + DeserializeOwned + Clone + Send + 'static {
+/// What one of the two nodes keeps of a move. It is an open operation until it has ended, and a hub takes its steps.
+pub(crate) trait MoveRecord: Operation + Clone {
     const SIDE: &'static str;
-
-    fn id(&self) -> &MoveId;
 
     fn has_ended(&self) -> bool;
 }
 
 impl Tx<'_> {
+    /// One that has ended is kept only to answer repeats.
     pub(crate) fn put_move<R: MoveRecord>(&mut self, record: &R) -> Result<()> {
-        let now = time::now();
-        let row = (record.id().as_str(), R::SIDE, record.has_ended().then_some(now), serialize(record)?);
-        self.sql.execute("REPLACE INTO moves VALUES (?, ?, ?, ?)", row)?;
-        self.sql.execute("DELETE FROM moves WHERE ended_at < ?", [now - ENDED_KEPT_MS])?;
+        self.set_open(record, !record.has_ended())?;
+        if record.has_ended() {
+            let now = time::now();
+            self.sql.execute("REPLACE INTO ended_moves VALUES (?, ?, ?, ?)", (record.key(), R::SIDE, now, serialize(record)?))?;
+            self.sql.execute("DELETE FROM ended_moves WHERE ended_at < ?", [now - ENDED_KEPT_MS])?;
+        }
         Ok(())
     }
 
@@ -53,13 +54,12 @@ impl Tx<'_> {
 
 impl Store {
     pub(crate) async fn move_record<R: MoveRecord>(&self, id: &MoveId) -> Result<Option<R>> {
-        let (key, query) = ((id.to_string(), R::SIDE), "SELECT record FROM moves WHERE id = ? AND side = ?");
-        self.database.run(move |connection| Ok(records(connection, query, key)?.pop())).await
-    }
-
-    pub(crate) async fn open_moves<R: MoveRecord>(&self) -> Result<Vec<R>> {
-        let query = "SELECT record FROM moves WHERE side = ? AND ended_at IS NULL";
-        self.database.run(move |connection| records(connection, query, [R::SIDE])).await
+        let id = id.to_string();
+        let find = move |sql: &mut Connection| match operations::find(sql, &id)? {
+            None => Ok(records(sql, "SELECT record FROM ended_moves WHERE id = ? AND side = ?", (id, R::SIDE))?.pop()),
+            open => Ok(open),
+        };
+        self.database.run(find).await
     }
 
     pub(crate) async fn save_move<R: MoveRecord>(&self, record: R) -> Result<()> {

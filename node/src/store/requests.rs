@@ -1,34 +1,81 @@
-//! The outcome of each change, and the journal of those that are under way.
+//! The outcome of each change, and how far those that are under way have got.
 
+use serde::{Deserialize, Serialize};
+use rove_runtime::operations::Operation;
 use bytes::Bytes;
 use prost::Message;
 use rove_proto::ids::RequestId;
 use rove_proto::{Error, Result, pb, rpc, time};
 use rove_runtime::database::REQUEST_RETENTION_MS;
 use rusqlite::OptionalExtension;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, Tx, parse, records, serialize};
+use crate::model::TabKey;
+use super::{Store, Tx, records, serialize};
+
+/// Picks the open operation of the request `?1`.
+const OPERATION_OF_REQUEST: &str = "kind IN ('add', 'land', 'sync') AND key = ?1";
 
 /// A change that a caller has asked for.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub id: RequestId,
+    #[serde(with = "hex")]
     pub fingerprint: Vec<u8>,
+}
+
+/// The plan of a request whose work has several steps. The next node finishes or undoes it.
+pub(crate) trait RequestPlan: Serialize + DeserializeOwned + Send + 'static {
+    /// One of those in [`OPERATION_OF_REQUEST`].
+    const KIND: &'static str;
+}
+
+/// An open operation that ends with the reply to its request.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Requested<P> {
+    pub request: Request,
+    pub plan: P,
+}
+
+impl<P: RequestPlan> Operation for Requested<P> {
+    const KIND: &'static str = P::KIND;
+
+    fn key(&self) -> String {
+        self.request.id.to_string()
+    }
+}
+
+/// Tells a retry how far the first try got. Nothing resumes it, and it is kept for as long as a reply would be.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "operation", rename_all = "snake_case")]
+pub(crate) enum RetryNote {
+    /// A prompt is about to go to this run of an engine.
+    Send { generation: String },
+    /// This tab has been chosen for a new terminal.
+    Open { tab: TabKey },
+    /// A task's worktrees have passed their checks, and are about to go.
+    Remove,
+    /// Files are about to be put back, and this checkpoint has them as they were.
+    Rewind { undo: u32 },
 }
 
 impl Tx<'_> {
     /// Writes down what is about to be done, so that it can be finished after a crash.
-    pub(crate) fn journal(&mut self, request: &Request, operation: &impl Serialize) -> Result<()> {
-        let row = (request.id.as_str(), &request.fingerprint, time::now(), serialize(operation)?);
-        self.sql.execute("REPLACE INTO journal VALUES (?, ?, ?, ?)", row)?;
+    pub(crate) fn open_request(&mut self, request: &Request, plan: impl RequestPlan) -> Result<()> {
+        self.set_open(&Requested { request: request.clone(), plan }, true)
+    }
+
+    pub(crate) fn note_for_retry(&mut self, request: &Request, note: &RetryNote) -> Result<()> {
+        let row = (request.id.as_str(), &request.fingerprint, time::now(), serialize(note)?);
+        self.sql.execute("REPLACE INTO retry_notes VALUES (?, ?, ?, ?)", row)?;
         Ok(())
     }
 
-    /// Takes back a journal entry whose work has left no trace. Returns whether there was one.
-    pub(crate) fn unjournal(&mut self, request: &Request) -> Result<bool> {
-        Ok(self.sql.execute("DELETE FROM journal WHERE request = ?", [request.id.as_str()])? > 0)
+    /// Forgets that a request was begun, once its work has ended or has left no trace. Returns whether it was.
+    pub(crate) fn take_back(&mut self, request: &Request) -> Result<bool> {
+        let delete = |query: &str| self.sql.prepare_cached(query)?.execute([request.id.as_str()]);
+        let operations = delete(&format!("DELETE FROM operations WHERE {OPERATION_OF_REQUEST}"))?;
+        Ok(operations + delete("DELETE FROM retry_notes WHERE request = ?")? > 0)
     }
 
     /// Stores the reply together with the change, so that no crash can come between the two.
@@ -36,12 +83,12 @@ impl Tx<'_> {
         self.settle(request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
     }
 
-    /// Stores the outcome for retries. A refusal that journalled nothing changed nothing, and may be tried afresh.
+    /// Stores the outcome for retries. A refusal that began nothing changed nothing, and may be tried afresh.
     pub(crate) fn settle(&mut self, request: &Request, outcome: &Result<Bytes>) -> Result<()> {
-        let was_journalled = self.unjournal(request)?;
+        let was_begun = self.take_back(request)?;
         let encoded = match outcome {
             Ok(reply) => reply.to_vec(),
-            Err(error) if was_journalled => error.encode_to_vec(),
+            Err(error) if was_begun => error.encode_to_vec(),
             Err(_) => {
                 self.sql.execute("DELETE FROM requests WHERE id = ?", [request.id.as_str()])?;
                 return Ok(());
@@ -51,13 +98,12 @@ impl Tx<'_> {
         let row = (request.id.as_str(), &request.fingerprint, now, failed, encoded);
         self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
         self.sql.execute("DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION_MS])?;
-        self.drop_unretried()
+        self.drop_old_retry_notes()
     }
 
-    /// The entry of a prompt, a new tab, a removal or a rewind only serves a retry, so it is kept for as long as a reply would be.
-    pub(crate) fn drop_unretried(&mut self) -> Result<()> {
-        let prune = "DELETE FROM journal WHERE abs(at - ?) > ? AND record ->> 'operation' IN ('send', 'open', 'remove', 'rewind')";
-        Ok(self.sql.prepare_cached(prune)?.execute((time::now(), REQUEST_RETENTION_MS)).map(drop)?)
+    pub(crate) fn drop_old_retry_notes(&mut self) -> Result<()> {
+        let mut prune = self.sql.prepare_cached("DELETE FROM retry_notes WHERE abs(at - ?) > ?")?;
+        Ok(prune.execute((time::now(), REQUEST_RETENTION_MS)).map(drop)?)
     }
 }
 
@@ -65,11 +111,15 @@ impl Store {
     /// The outcome of an earlier call with this id.
     pub(crate) async fn outcome(&self, request: &Request) -> Result<Option<Result<Bytes>>> {
         let id = request.id.clone();
-        let query = "SELECT fingerprint, failed, outcome FROM requests WHERE id = ?1 \
-                     UNION ALL SELECT fingerprint, 0, NULL FROM journal WHERE request = ?1";
+        let query = format!(
+            "SELECT fingerprint, failed, outcome FROM requests WHERE id = ?1 \
+             UNION ALL SELECT fingerprint, 0, NULL FROM retry_notes WHERE request = ?1 \
+             UNION ALL SELECT unhex(record ->> '$.request.fingerprint'), 0, NULL FROM operations \
+             WHERE {OPERATION_OF_REQUEST}"
+        );
         let row = self.database.run(move |connection| {
             let row =
-                connection.query_row(query, [id.as_str()], |row| <(Vec<u8>, bool, Option<Vec<u8>>)>::try_from(row));
+                connection.prepare_cached(&query)?.query_row([id.as_str()], |row| <(Vec<u8>, bool, Option<Vec<u8>>)>::try_from(row));
             Ok(row.optional()?)
         });
         Ok(match row.await? {
@@ -88,23 +138,9 @@ impl Store {
         self.database.run(move |sql| Ok(sql.query_row(query, [id.as_str()], |row| row.get(0)).optional()?)).await
     }
 
-    /// What an earlier call with this id set out to do.
-    pub(crate) async fn journalled<T: DeserializeOwned + Send + 'static>(&self, id: &RequestId) -> Result<Option<T>> {
-        let (id, query) = (id.clone(), "SELECT record FROM journal WHERE request = ?");
+    pub(crate) async fn retry_note(&self, id: &RequestId) -> Result<Option<RetryNote>> {
+        let id = id.clone();
+        let query = "SELECT record FROM retry_notes WHERE request = ?";
         self.database.run(move |connection| Ok(records(connection, query, [id.as_str()])?.pop())).await
-    }
-
-    /// Everything that was under way when the node last stopped.
-    pub(crate) async fn unfinished<T: DeserializeOwned + Send + 'static>(&self) -> Result<Vec<(Request, T)>> {
-        let read = |connection: &mut rusqlite::Connection| {
-            let mut statement = connection.prepare("SELECT request, fingerprint, record FROM journal ORDER BY at")?;
-            let rows = statement.query_map([], |row| <(String, Vec<u8>, String)>::try_from(row))?;
-            rows.map(|row| {
-                let (id, fingerprint, record) = row?;
-                Ok((Request { id: id.into(), fingerprint }, parse(&record)?))
-            })
-            .collect()
-        };
-        self.database.run(read).await
     }
 }

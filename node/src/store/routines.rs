@@ -8,7 +8,7 @@ use rove_proto::pb::{RunResponse, RunStatus, TurnReport};
 use rove_proto::{Code, Error, Result, time};
 use rusqlite::Connection;
 
-use super::{Store, Tx, records, serialize};
+use super::{OpenRun, Store, Tx, records, serialize};
 use crate::model::{Event, Firing, Routine, WebhookEvent};
 
 const RUNS_KEPT: u32 = 100;
@@ -49,6 +49,9 @@ impl Tx<'_> {
         if self.sql.execute("DELETE FROM routines WHERE id = ?", [id.as_str()])? == 0 {
             return Ok(false);
         }
+        for run in records::<Firing>(&self.sql, "SELECT record FROM runs WHERE routine = ? AND is_pending", [id.as_str()])? {
+            self.close::<OpenRun>(run.id.as_str())?;
+        }
         self.sql.execute("DELETE FROM runs WHERE routine = ?", [id.as_str()])?;
         self.sql.execute("DELETE FROM webhooks WHERE routine = ?", [id.as_str()])?;
         self.routines.insert(id.clone(), None);
@@ -65,6 +68,7 @@ impl Tx<'_> {
         let is_pending = run.status == RunStatus::Pending;
         let row = (run.id.as_str(), routine.id.as_str(), run.number, is_pending, delivery, serialize(run)?);
         self.sql.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)?;
+        self.set_open(&OpenRun { run: run.id.clone() }, is_pending)?;
         let prune = "DELETE FROM runs WHERE routine = ? AND number <= ? AND NOT is_pending";
         self.sql.execute(prune, (routine.id.as_str(), routine.runs_made.saturating_sub(RUNS_KEPT)))?;
         self.append(&Event::RoutineChanged { routine: routine.id })
@@ -126,9 +130,4 @@ impl Store {
         self.database.run(move |connection| Ok(records(connection, query, [id])?.pop())).await
     }
 
-    /// Oldest first.
-    pub(crate) async fn pending_runs(&self) -> Result<Vec<Firing>> {
-        let query = "SELECT record FROM runs WHERE is_pending ORDER BY number";
-        self.database.run(move |connection| records(connection, query, [])).await
-    }
 }

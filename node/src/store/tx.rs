@@ -10,7 +10,7 @@ use rove_proto::pb::{Signal, State};
 use rove_proto::{Error, Result, time};
 use rusqlite::{Connection, Transaction};
 
-use super::{Cache, serialize};
+use super::{OpenCheckpoint, OpenDeletion, OpenRemoval, Cache, serialize};
 use crate::model::supervision::Supervision;
 use crate::model::{Event, Note, Routine, Tab, TabKey, Task};
 
@@ -75,6 +75,9 @@ impl<'a> Tx<'a> {
 
     pub(super) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
         self.sql.execute("REPLACE INTO tasks VALUES (?, ?)", (task.id.as_str(), serialize(&task)?))?;
+        if task.is_being_deleted() != self.task(&task.id).is_ok_and(|before| before.is_being_deleted()) {
+            self.set_open(&OpenDeletion { task: task.id.clone() }, task.is_being_deleted())?;
+        }
         self.append(&Event::TaskChanged { task: task.id.clone() })?;
         let task = Arc::new(task);
         self.tasks.insert(task.id.clone(), Some(task.clone()));
@@ -104,6 +107,9 @@ impl<'a> Tx<'a> {
         self.sql.execute("DELETE FROM held_prompts WHERE task = ?", [id.as_str()])?;
         self.sql.execute("DELETE FROM reports WHERE task = ?", [id.as_str()])?;
         self.sql.execute("DELETE FROM conversations WHERE task = ?", [id.as_str()])?;
+        self.close::<OpenDeletion>(id.as_str())?;
+        self.close::<OpenRemoval>(id.as_str())?;
+        self.close::<OpenCheckpoint>(id.as_str())?;
         self.tasks.insert(id.clone(), None);
         self.tabs.extend(self.cache.read().tabs(id).map(|tab| (tab.key.clone(), None)));
         self.append(&Event::TaskRemoved { task: id.clone() })
@@ -113,9 +119,19 @@ impl<'a> Tx<'a> {
         self.tabs.get(key).cloned().unwrap_or_else(|| self.cache.read().tabs.get(key).cloned())
     }
 
+    pub(crate) fn tabs(&self, task: &TaskId) -> Vec<Tab> {
+        let cache = self.cache.read();
+        let unchanged = cache.tabs(task).filter(|tab| !self.tabs.contains_key(&tab.key));
+        unchanged.chain(self.tabs.values().flatten().filter(|tab| tab.key.task == *task)).cloned().collect()
+    }
+
     pub(crate) fn put_tab(&mut self, tab: Tab) -> Result<()> {
         let key = tab.key.clone();
-        self.task(&key.task)?;
+        let task = self.task(&key.task)?;
+        if tab.owes_checkpoint && task.has_base() {
+            let owner = task.workspace.owner.as_ref().unwrap_or(&task.id).clone();
+            self.set_open(&OpenCheckpoint { owner }, true)?;
+        }
         self.sql
             .execute("REPLACE INTO tabs VALUES (?, ?, ?)", (key.task.as_str(), key.tab.as_str(), serialize(&tab)?))?;
         self.tabs.insert(key.clone(), Some(tab));

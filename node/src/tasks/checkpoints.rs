@@ -3,11 +3,9 @@
 //! The turn's files are copied at once, and the next prompt waits for that alone. They are stored later, in order,
 //! by the next node if need be.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rove_git::worktree::Checkout;
 use rove_git::worktree::checkpoint::{AfterTurn, Frozen};
 use rove_git::worktree::inventory::newly_ignored;
@@ -16,41 +14,20 @@ use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result};
-use rove_runtime::locks::{Guard, Locks};
+use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, settings};
-use serde::{Deserialize, Serialize};
 
+use crate::store::{OpenCheckpoint, Backlog, Tx};
+use crate::store::memory::{Waiting, EndedTurn};
 use super::tree;
-use crate::Node;
-use crate::model::{Backend, Event, Part, Tab, TabKey, Task};
-use crate::store::{Backlog, Tx};
+use crate::tasks::Core;
+use crate::model::{Backend, Event, Part, Tab, Task};
 
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The turns whose files have been copied and not stored yet.
-#[derive(Default)]
-pub(crate) struct Unstored {
-    /// By the task that owns the folder. No other lock is taken under these.
-    copy_locks: Locks<TaskId>,
-    /// Oldest first. One stays until its tab owes no checkpoint for it.
-    turns: Mutex<VecDeque<Waiting>>,
-}
 
-struct Waiting {
-    turn: EndedTurn,
-    /// `None` if it gets no checkpoint, or is being stored.
-    files: Option<Result<Pending>>,
-}
 
-#[derive(Clone, Serialize, Deserialize)]
-struct EndedTurn {
-    owner: TaskId,
-    tab: TabKey,
-    ended_at: Option<i64>,
-    /// The next turn began before the files had been copied.
-    is_overlapped: bool,
-}
 
 /// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
 pub(crate) struct History {
@@ -71,80 +48,80 @@ fn checkouts(owner: &Task) -> Result<Vec<&Checkout>> {
 }
 
 /// The task whose folder `id` works in.
-pub(crate) fn owner_of(node: &Node, id: &str) -> Result<Arc<Task>> {
-    let task = super::find(node, id)?;
-    super::find(node, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str())
+pub(crate) fn owner_of(core: &Core, id: &str) -> Result<Arc<Task>> {
+    let task = super::find(core, id)?;
+    super::find(core, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str())
 }
 
-fn owner_with_history(node: &Node, id: &str) -> Result<Arc<Task>> {
-    let owner = Some(owner_of(node, id)?).filter(|owner| owner.workspace.backend == Backend::Worktree);
+fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
+    let owner = Some(owner_of(core, id)?).filter(|owner| owner.workspace.backend == Backend::Worktree);
     owner.ok_or_else(|| Error::new(Code::NotCheckpointable, "the task works in a folder of yours").task(id))
 }
 
 /// For a checkpoint that has been asked for. It does not wait for earlier ones to be stored.
-pub(crate) async fn copy_now(node: &Node, git: &Git, id: &str) -> Result<Frozen> {
-    let owner = owner_with_history(node, id)?;
-    let _alone = node.unstored.copy_locks.lock(&owner.id).await;
+pub(crate) async fn copy_now(core: &Core, git: &Git, id: &str) -> Result<Frozen> {
+    let owner = owner_with_history(core, id)?;
+    let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
     Frozen::of(git, &checkouts(&owner)?).await
 }
 
 /// Waits for files that are being copied. An agent on another machine has asked for that at the end of its turn.
-pub(crate) async fn until_copied(node: &Node, owner: &TaskId) {
-    drop(node.unstored.copy_locks.lock(owner).await);
+pub(crate) async fn until_copied(core: &Core, owner: &TaskId) {
+    drop(core.locks.checkpoint_copies.lock(owner).await);
 }
 
 /// Takes no task's lock, so that a slow checkpoint holds up nothing but the next one.
-pub(crate) async fn open(node: &'static Node, git: &Git, id: &str) -> Result<History> {
-    let (owner, git) = (owner_with_history(node, id)?, git.clone());
+pub(crate) async fn open(core: &'static Core, git: &Git, id: &str) -> Result<History> {
+    let (owner, git) = (owner_with_history(core, id)?, git.clone());
     // On a task of its own, so that a caller who hangs up drops no copies.
-    let caught_up = tokio::spawn(async move {
-        copy_owed(node, &git, &owner).await;
-        let lock = node.checkpoint_locks.lock(&owner.id).await;
-        store_copied(node, &git, &owner.id).await?;
-        Ok(History { owner: super::find(node, owner.id.as_str())?, _lock: lock })
+    let caught_up = rove_runtime::background::detach(async move {
+        copy_owed(core, &git, &owner).await;
+        let lock = core.locks.checkpoints.lock(&owner.id).await;
+        store_copied(core, &git, &owner.id).await?;
+        Ok(History { owner: super::find(core, owner.id.as_str())?, _lock: lock })
     });
     caught_up.await.map_err(|cause| Error::internal(cause.to_string()))?
 }
 
 /// The tabs in the owner's folder whose last turn's files have not been copied.
-fn uncopied(node: &Node, owner: &Task) -> Vec<Tab> {
-    let turns = node.unstored.turns.lock();
+fn uncopied(core: &Core, owner: &Task) -> Vec<Tab> {
+    let turns = core.store.memory.unstored_turns.lock();
     let is_copied = |tab: &Tab| {
         let is_its_last = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
         turns.iter().any(|Waiting { turn, .. }| turn.tab == tab.key && is_its_last(turn))
     };
-    let tabs = tree::inhabitants(node, owner).into_iter().flat_map(|task| node.store.tabs(&task));
+    let tabs = tree::inhabitants(core, owner).into_iter().flat_map(|task| core.store.tabs(&task));
     tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
 }
 
-async fn copy_owed(node: &Node, git: &Git, owner: &Task) {
-    let _alone = node.unstored.copy_locks.lock(&owner.id).await;
-    for tab in uncopied(node, owner) {
+async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
+    let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
+    for tab in uncopied(core, owner) {
         let frozen = match checkouts(owner) {
-            Ok(checkouts) if is_automatic(node).await => Some(Frozen::of(git, &checkouts).await),
+            Ok(checkouts) if is_automatic(core).await => Some(Frozen::of(git, &checkouts).await),
             _ => None,
         };
-        let is_overlapped = is_overlapped(node, &tab);
+        let is_overlapped = is_overlapped(core, &tab);
         let turn = EndedTurn { owner: owner.id.clone(), ended_at: turn_end(&tab), tab: tab.key, is_overlapped };
         let files = match frozen {
-            Some(frozen) => Some(async { Pending::put(&node.home, frozen?, turn.clone()).await }.await),
+            Some(frozen) => Some(async { Pending::put(&core.home, frozen?, turn.clone()).await }.await),
             None => None,
         };
-        node.unstored.turns.lock().push_back(Waiting { turn, files });
+        core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files });
     }
 }
 
 /// With the owner's checkpoint lock held.
-async fn store_copied(node: &Node, git: &Git, owner: &TaskId) -> Result<()> {
+async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
     let begin_oldest = || {
-        let mut turns = node.unstored.turns.lock();
+        let mut turns = core.store.memory.unstored_turns.lock();
         let Waiting { turn, files } = turns.iter_mut().find(|it| it.turn.owner == *owner)?;
         Some((turn.clone(), files.take()))
     };
     while let Some((EndedTurn { tab: key, ended_at, is_overlapped, .. }, files)) = begin_oldest() {
         let after = AfterTurn { tab: key.tab.clone(), is_overlapped };
         let failure = match files {
-            Some(Ok(files)) => store(node, git, owner, files, after).await.err(),
+            Some(Ok(files)) => store(core, git, owner, files, after).await.err(),
             Some(Err(cause)) => Some(cause),
             None => None,
         };
@@ -157,10 +134,13 @@ async fn store_copied(node: &Node, git: &Git, owner: &TaskId) -> Result<()> {
                 let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
             }
             let settled = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at));
-            settled.map_or(Ok(()), |now| tx.put_tab(Tab { owes_checkpoint: false, ..now }))
+            if let Some(now) = settled {
+                tx.put_tab(Tab { owes_checkpoint: false, ..now })?;
+            }
+            close_unless_owed(tx, &id)
         };
-        node.store.write(clear).await?;
-        let mut turns = node.unstored.turns.lock();
+        core.store.write(clear).await?;
+        let mut turns = core.store.memory.unstored_turns.lock();
         if let Some(oldest) = turns.iter().position(|it| it.turn.owner == *owner) {
             turns.remove(oldest);
         }
@@ -168,9 +148,9 @@ async fn store_copied(node: &Node, git: &Git, owner: &TaskId) -> Result<()> {
     Ok(())
 }
 
-async fn store(node: &Node, git: &Git, owner: &TaskId, files: Pending, after: AfterTurn) -> Result<()> {
+async fn store(core: &Core, git: &Git, owner: &TaskId, files: Pending, after: AfterTurn) -> Result<()> {
     // A task that has gone meanwhile must not get new refs.
-    let stored = match node.store.task(owner.as_str()).is_ok_and(|it| it.folder().is_some()) {
+    let stored = match core.store.task(owner.as_str()).is_ok_and(|it| it.folder().is_some()) {
         true => async { files.open(git).await?.record(owner, Some(&after)).await.map(drop) }.await,
         false => Ok(()),
     };
@@ -180,26 +160,35 @@ async fn store(node: &Node, git: &Git, owner: &TaskId, files: Pending, after: Af
     stored
 }
 
-/// Starts storing the copies that the last node left. On return, whatever reads their tasks' checkpoints waits for that.
-pub(crate) async fn resume(node: &'static Node) {
-    let left = Pending::left_over::<EndedTurn>(&node.home).await;
-    let owners: BTreeSet<_> = left.iter().map(|(turn, _)| turn.owner.clone()).collect();
-    node.unstored.turns.lock().extend(left.into_iter().map(|(turn, files)| Waiting { turn, files: Some(Ok(files)) }));
-    for owner in owners {
-        let lock = node.checkpoint_locks.lock(&owner).await;
-        tokio::spawn(async move {
-            if let Err(cause) = store_copied(node, &node.git(&[]).await, &owner).await {
-                tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}");
-            }
-            drop(lock);
-        });
+/// Takes in the copies that the last node left on disk. Those of a task that has gone are deleted.
+pub(crate) async fn load_copies(core: &'static Core) {
+    for (turn, files) in Pending::left_over::<EndedTurn>(&core.home).await {
+        if core.store.task(turn.owner.as_str()).is_ok() {
+            core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files: Some(Ok(files)) });
+        } else {
+            tokio::spawn(async move { files.discard(&core.git(&[]).await).await });
+        }
     }
 }
 
+/// Stores the copies that were loaded for this folder. The caller holds the owner's checkpoint lock.
+pub(crate) async fn recover(core: &'static Core, owner: TaskId) -> Result<()> {
+    store_copied(core, &core.git(&[]).await, &owner).await?;
+    core.store.write(move |tx| close_unless_owed(tx, &owner)).await
+}
+
+fn close_unless_owed(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
+    let in_folder = tx.tasks_where(|task| task.id == *owner || tree::shares_folder_of(task, owner));
+    if in_folder.iter().any(|task| tx.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint)) {
+        return Ok(());
+    }
+    tx.close::<OpenCheckpoint>(owner.as_str())
+}
+
 /// For a worktree that may get no further checkpoint, which would do this. Returns a warning if it cannot.
-pub(crate) async fn withdraw_ignored(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Option<String> {
+pub(crate) async fn withdraw_ignored(core: &Core, git: &Git, task: &Task, part: Part<'_>) -> Option<String> {
     let folder = part.folder().filter(|_| task.workspace.backend == Backend::Worktree)?;
-    let _no_checkpoint = node.checkpoint_locks.lock(&task.id).await;
+    let _no_checkpoint = core.locks.checkpoints.lock(&task.id).await;
     let withdrawn = async {
         newly_ignored::withdraw(&Repo::open(git, folder).await?, part.checkout, part.index == 0, &task.id).await
     };
@@ -208,8 +197,8 @@ pub(crate) async fn withdraw_ignored(node: &Node, git: &Git, task: &Task, part: 
     Some(warning)
 }
 
-fn is_overlapped(node: &Node, owing: &Tab) -> bool {
-    node.store.tab(&owing.key).is_some_and(|now| {
+fn is_overlapped(core: &Core, owing: &Tab) -> bool {
+    core.store.tab(&owing.key).is_some_and(|now| {
         matches!(now.state(), Some(State::Running | State::PermissionNeeded))
             || turn_end(&now).is_some_and(|at| Some(at) != turn_end(owing))
     })
@@ -220,38 +209,38 @@ fn turn_end(tab: &Tab) -> Option<i64> {
 }
 
 /// A setting that cannot be read does not stop them.
-async fn is_automatic(node: &Node) -> bool {
-    Settings::read_unattended(&node.home, settings::CHECKPOINTS).await
+async fn is_automatic(core: &Core) -> bool {
+    Settings::read_unattended(&core.home, settings::CHECKPOINTS).await
 }
 
-fn is_owed(node: &Node, id: &str) -> bool {
-    let is_owed = |task: Arc<Task>| task.has_base() && node.store.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint);
-    node.store.task(id).is_ok_and(is_owed)
+fn is_owed(core: &Core, id: &str) -> bool {
+    let is_owed = |task: Arc<Task>| task.has_base() && core.store.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint);
+    core.store.task(id).is_ok_and(is_owed)
 }
 
-pub(crate) async fn take_owed(node: &'static Node, id: &str) {
-    if is_owed(node, id)
-        && let Err(cause) = open(node, &node.git(&[]).await, id).await
+pub(crate) async fn take_owed(core: &'static Core, id: &str) {
+    if is_owed(core, id)
+        && let Err(cause) = open(core, &core.git(&[]).await, id).await
     {
         tracing::debug!(task = id, "no checkpoint: {cause}");
     }
 }
 
 /// Called before a prompt goes in, so that a checkpoint holds one turn's work. False if the copying takes too long.
-pub(crate) async fn await_copies(node: &Node, id: &str) -> bool {
-    let owner = owner_of(node, id).ok().filter(|owner| owner.has_base() && !uncopied(node, owner).is_empty());
+pub(crate) async fn await_copies(core: &Core, id: &str) -> bool {
+    let owner = owner_of(core, id).ok().filter(|owner| owner.has_base() && !uncopied(core, owner).is_empty());
     let Some(owner) = owner else { return true };
     // If this is cut short, `follow_turns` does the copying.
-    tokio::time::timeout(COPY_TIMEOUT, async { copy_owed(node, &node.git(&[]).await, &owner).await }).await.is_ok()
+    tokio::time::timeout(COPY_TIMEOUT, async { copy_owed(core, &core.git(&[]).await, &owner).await }).await.is_ok()
 }
 
 /// Runs for as long as the node does.
-pub(crate) async fn follow_turns(node: &'static Node) {
-    let catch_up = |id: String| drop(tokio::spawn(async move { take_owed(node, &id).await }));
+pub(crate) async fn follow_turns(core: &'static Core) {
+    let catch_up = |id: String| drop(tokio::spawn(async move { take_owed(core, &id).await }));
     loop {
-        let mut after = node.store.read(|cache| cache.seq);
-        node.store.tasks().iter().for_each(|task| catch_up(task.id.to_string()));
-        while let Ok(Backlog::Events { seq, events }) = node.store.events_after(after).await {
+        let mut after = core.store.read(|cache| cache.seq);
+        core.store.tasks().iter().for_each(|task| catch_up(task.id.to_string()));
+        while let Ok(Backlog::Events { seq, events }) = core.store.events_after(after).await {
             after = seq;
             for event in events {
                 if let Event::StateChanged { tab, .. } = event {

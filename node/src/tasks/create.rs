@@ -12,12 +12,12 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use super::{project, send_command, workspace};
-use crate::Node;
+use crate::store::{RequestPlan, Request};
+use crate::tasks::repos::project;
+use super::{send_command, workspace};
+use crate::tasks::{Core, view};
 use crate::model::{Prompt, Task};
-use crate::store::Request;
 use crate::tasks::session::{self, Started};
-use crate::tasks::view;
 
 /// An `add`, as the journal keeps it. Its tasks are recorded in the same transaction.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -32,6 +32,10 @@ pub(crate) struct Plan {
     pub warnings: Vec<String>,
     pub inheritance: Option<pb::Inheritance>,
     pub tier_auto: Option<String>,
+}
+
+impl RequestPlan for Plan {
+    const KIND: &'static str = "add";
 }
 
 impl Plan {
@@ -65,7 +69,7 @@ pub(crate) struct Attempt {
 pub(crate) enum Work {
     WorktreeOnly,
     IdleEngine,
-    /// Its policy starts the engine.
+    /// Only the sandbox is made here. The caller begins the delegation, which starts the engine.
     Delegated(pb::DelegationPolicy),
     /// `header` says which task is asking.
     Prompt {
@@ -96,12 +100,15 @@ struct Created {
 }
 
 pub(crate) async fn carry_out(
-    node: &'static Node,
+    core: &'static Core,
     request: &Request,
-    plan: Plan,
+    plan: &Plan,
     run: Run<'_>,
 ) -> Result<pb::AddReply> {
-    let attempts = plan.attempts.iter().map(|attempt| create(node, &request.id, &attempt.task, &plan.work, run));
+    let attempts = plan.attempts.iter().map(|attempt| create(core, &request.id, &attempt.task, &plan.work, run));
+    if let [only] = &plan.attempts[..] {
+        rove_proto::rpc::record_task(only.task.as_str());
+    }
     let mut outcomes = join_all(attempts).await;
 
     let mut warnings = plan.warnings.clone();
@@ -111,34 +118,35 @@ pub(crate) async fn carry_out(
     for (attempt, outcome) in plan.attempts.iter().zip(&outcomes) {
         match outcome {
             Ok(created) => {
-                let found = session::init::clone_warnings(node, &created.task).await;
+                let found = session::init::clone_warnings(core, &created.task).await;
                 warnings.extend(found.into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
             }
-            Err(error) => session::init::note_failed_start(node, &attempt.task, error).await,
+            Err(error) => session::init::note_failed_start(core, &attempt.task, error).await,
         }
     }
-    let any_exists = plan.attempts.iter().any(|attempt| node.store.task(attempt.task.as_str()).is_ok());
+    let any_exists = plan.attempts.iter().any(|attempt| core.store.task(attempt.task.as_str()).is_ok());
     if let (Run::First { repo: Some(repo), .. }, true) = (run, any_exists)
-        && !project::is_scratch(&node.home, repo.root())
-        && let Err(cause) = project::save(node, repo).await
+        && !project::is_scratch(&core.home, repo.root())
+        && let Err(cause) = project::save(core, repo).await
     {
         warnings.push(format!("the repository was not saved as a project: {cause}"));
     }
 
     let added = match (&plan.group, &plan.attempts[..]) {
-        (Some(group), _) => pb::add_reply::Added::Round(round(node, &plan, group, outcomes)),
+        (Some(group), _) => pb::add_reply::Added::Round(round(core, plan, group, outcomes)),
         (None, attempts) => {
             if !any_exists {
                 // Nothing is left of it, so the same key may try again once the cause is mended.
                 let request = request.clone();
-                node.store.write(move |tx| tx.unjournal(&request)).await?;
+                core.store.write(move |tx| tx.take_back(&request)).await?;
             }
-            pb::add_reply::Added::Task(single(node, &plan, &attempts[0], outcomes.remove(0)?))
+            pb::add_reply::Added::Task(single(core, plan, &attempts[0], outcomes.remove(0)?))
         }
     };
+    let plan = plan.clone();
     Ok(pb::AddReply {
         added: Some(added),
-        home: node.home.root().to_string_lossy().into_owned(),
+        home: core.home.root().to_string_lossy().into_owned(),
         machine: plan.machine,
         repo_resolved_from: plan.repo_resolved_from.map(|path| path.to_string_lossy().into_owned()),
         warnings,
@@ -149,30 +157,26 @@ pub(crate) async fn carry_out(
     })
 }
 
-async fn create(node: &'static Node, request: &RequestId, id: &TaskId, work: &Work, run: Run<'_>) -> Result<Created> {
-    let (task, _lock) = super::lock(node, id.as_str()).await?;
+async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Work, run: Run<'_>) -> Result<Created> {
+    let (task, _lock) = super::lock(core, id.as_str()).await?;
     let was_cut = task.folder().is_some();
     let cut = match run {
         _ if was_cut => Ok(task),
-        Run::First { repo: Some(repo), .. } => workspace::cut(node, repo.git(), Some(repo), &task).await,
-        _ => workspace::ensure(node, &node.git(&[]).await, task).await,
+        Run::First { repo: Some(repo), .. } => workspace::cut(core, repo.git(), Some(repo), &task).await,
+        _ => workspace::ensure(core, &core.git(&[]).await, task).await,
     };
     let task = match cut {
         Ok(task) => task,
         Err(cause) => {
             let id = id.clone();
-            return node.store.write(move |tx| super::tree::remove(tx, &id)).await.and(Err(cause));
+            return core.store.write(move |tx| super::tree::remove(tx, &id)).await.and(Err(cause));
         }
     };
 
     fail_point!("add.cut");
     let (header, text, expects_report) = match work {
-        Work::WorktreeOnly => return Ok(Created { task, started: None }),
-        Work::Delegated(policy) => {
-            crate::features::delegation::begin(node, &task, policy.clone()).await?;
-            return Ok(Created { task, started: None });
-        }
-        Work::IdleEngine => ("", session::init_prompt(&node.home, &task).await.map_err(|error| error.task(id))?, false),
+        Work::WorktreeOnly | Work::Delegated(_) => return Ok(Created { task, started: None }),
+        Work::IdleEngine => ("", session::init_prompt(&core.home, &task).await.map_err(|error| error.task(id))?, false),
         Work::Prompt { header, text, expects_report, .. } => (header.as_str(), Some(text.clone()), *expects_report),
     };
     let generation = format!("{request}/{id}");
@@ -181,8 +185,8 @@ async fn create(node: &'static Node, request: &RequestId, id: &TaskId, work: &Wo
     let author = if let Work::Prompt { author, .. } = work { *author } else { Author::Other };
     let prompt = prompt.map(|prompt| prompt.by(author).sent_to(&task, expects_report));
     let started = match run {
-        Run::First { caller, .. } => session::launch(node, &task, caller, &generation, prompt.as_ref()).await,
-        Run::Recovery => adopt(node, &task, &generation, prompt.as_ref()).await,
+        Run::First { caller, .. } => session::launch(core, &task, caller, &generation, prompt.as_ref()).await,
+        Run::Recovery => adopt(core, &task, &generation, prompt.as_ref()).await,
     };
     let started = started.map_err(|error| match prompt.and_then(|prompt| send_command(id, &prompt)) {
         Some(send) if error.next_command_args.is_empty() => {
@@ -192,21 +196,21 @@ async fn create(node: &'static Node, request: &RequestId, id: &TaskId, work: &Wo
     })?;
     fail_point!("add.launched");
     let task = match text {
-        Some(text) => node.store.update_task(id, |task| task.prompt = Some(text)).await?,
+        Some(text) => core.store.update_task(id, |task| task.prompt = Some(text)).await?,
         None => task,
     };
     Ok(Created { task, started: Some(started) })
 }
 
 /// Reports on an engine that was started before the crash.
-async fn adopt(node: &'static Node, task: &Task, generation: &str, prompt: Option<&Prompt>) -> Result<Started> {
+async fn adopt(core: &'static Core, task: &Task, generation: &str, prompt: Option<&Prompt>) -> Result<Started> {
     let key = task.first_tab();
-    let session = node.host.session(&key).await.map_err(|error| error.task(&task.id))?;
+    let session = core.host.session(&key).await.map_err(|error| error.task(&task.id))?;
     if session.is_none_or(|info| info.generation != generation) {
         let message = "the node stopped before the engine was started; the task and its worktree are there";
         return Err(Error::new(Code::NotDelivered, message).task(&task.id));
     }
-    let reply = session::await_start(node, &key, prompt).await.map_err(|error| error.task(&task.id))?;
+    let reply = session::await_start(core, &key, prompt).await.map_err(|error| error.task(&task.id))?;
     Ok(Started { reply, warnings: Vec::new() })
 }
 
@@ -225,8 +229,8 @@ fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
     })
 }
 
-fn single(node: &Node, plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
-    let task = view::task(node, &created.task, plan.machine.as_deref());
+fn single(core: &Core, plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
+    let task = view::task(&created.task, plan.machine.as_deref());
     pb::AddedTask {
         task_id: task.id.clone(),
         engine: Some(attempt.engine.clone()),
@@ -237,10 +241,10 @@ fn single(node: &Node, plan: &Plan, attempt: &Attempt, created: Created) -> pb::
     }
 }
 
-fn round(node: &Node, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created>>) -> pb::Round {
+fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created>>) -> pb::Round {
     let mut round = pb::Round { group_id: group.to_string(), requested: outcomes.len() as u32, ..Default::default() };
     for (Attempt { task: id, engine, number }, outcome) in plan.attempts.iter().zip(outcomes) {
-        let exists = node.store.task(id.as_str()).is_ok();
+        let exists = core.store.task(id.as_str()).is_ok();
         let (vendor, engine, machine) = (engine.vendor.clone(), Some(engine.clone()), plan.machine.clone());
         round.count += u32::from(exists);
         match outcome {

@@ -1,11 +1,10 @@
-//! Deletes a task. Its `deletion` field is the journal: a node that starts and finds one finishes the job.
+//! Deletes a task. Marking it opens an operation, so the next node finishes what a crash cuts short.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use rove_runtime::background::detach;
 use futures_util::future::join_all;
-use rove_git::worktree::{Checkout, Forecast, Removal, branch, checkpoint, sandboxed, scratch_home};
+use rove_git::worktree::{Checkout, Forecast, branch, checkpoint, sandboxed, scratch_home};
 use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, DeletionPhase, TaskKind};
@@ -13,21 +12,13 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
+use crate::store::recently_deleted::{Deleted, Gone};
 use super::{tree, workspace};
-use crate::Node;
+use crate::tasks::{Core, session};
 use crate::model::{Backend, Deletion, Reach, Task};
 use crate::store::Tx;
-use crate::tasks::session;
 
-/// How long, and for how many tasks, a second `delete` can still ask for the branch.
-const REMEMBERED_FOR: Duration = Duration::from_secs(600);
-const MAX_REMEMBERED: usize = 256;
 
-#[derive(Clone, Default)]
-pub(crate) struct Deleted {
-    pub removal: Removal,
-    pub branches: Vec<pb::BranchFate>,
-}
 
 pub(crate) struct Begun {
     pub forecast: Forecast,
@@ -35,39 +26,8 @@ pub(crate) struct Begun {
     pub outcomes: JoinHandle<Vec<(TaskId, Result<Deleted>)>>,
 }
 
-/// The tasks that have just been deleted. A second `delete` has the same outcome whether or not the first has finished.
-#[derive(Default)]
-pub(crate) struct Recent(parking_lot::Mutex<VecDeque<Gone>>);
 
-#[derive(Clone)]
-struct Gone {
-    task: Arc<Task>,
-    reach: Reach,
-    outcome: Deleted,
-    at: Instant,
-}
 
-impl Recent {
-    fn add(&self, task: &Task, reach: Reach, outcome: &Deleted) {
-        let task = Arc::new(Task { prompt: None, ..task.clone() });
-        let mut all = self.0.lock();
-        all.retain(|gone| gone.task.id != task.id);
-        all.truncate(MAX_REMEMBERED - 1);
-        all.push_front(Gone { task, reach, outcome: outcome.clone(), at: Instant::now() });
-    }
-
-    fn find(&self, id: &str) -> Option<Gone> {
-        self.0.lock().iter().find(|gone| gone.task.id.as_str() == id && gone.at.elapsed() < REMEMBERED_FOR).cloned()
-    }
-
-    /// With `cascade`, its children and then the task. Empty if it is not remembered.
-    pub(crate) fn family(&self, id: &str, cascade: bool) -> Vec<TaskId> {
-        let Some(Gone { task, .. }) = self.find(id) else { return Vec::new() };
-        let all = self.0.lock();
-        let children = all.iter().filter(|gone| cascade && tree::is_child_of(&gone.task, &task.id));
-        children.map(|gone| gone.task.id.clone()).chain([task.id.clone()]).collect()
-    }
-}
 
 /// All that either of the two asks for.
 fn widest(one: Reach, other: Reach) -> Reach {
@@ -80,28 +40,28 @@ fn widest(one: Reach, other: Reach) -> Reach {
 
 /// Refuses if any work would be lost, and otherwise starts removing the tasks. The last goes after the others.
 pub(crate) async fn begin(
-    node: &'static Node,
+    core: &'static Core,
     git: Git,
     tasks: Vec<Arc<Task>>,
     reach: Reach,
     caller_cwd: Option<&str>,
 ) -> Result<Begun> {
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
-    let is_changing = || ids.iter().any(|id| node.task_locks.is_held(id));
+    let is_changing = || ids.iter().any(|id| core.locks.tasks.is_held(id));
     let was_changing = is_changing();
-    let mut checked = check_all(node, &git, &ids, reach.force, caller_cwd).await;
+    let mut checked = check_all(core, &git, &ids, reach.force, caller_cwd).await;
     // A `land` that is clearing a worktree away makes it look dirty, so a refusal counts only once that has finished.
     let has_changed =
-        || tasks.iter().any(|task| !node.store.task(task.id.as_str()).is_ok_and(|now| Arc::ptr_eq(task, &now)));
+        || tasks.iter().any(|task| !core.store.task(task.id.as_str()).is_ok_and(|now| Arc::ptr_eq(task, &now)));
     if checked.is_err() && (was_changing || is_changing() || has_changed()) {
-        let _locks = workspace::lock_all(node, &tasks).await;
-        checked = check_all(node, &git, &ids, reach.force, caller_cwd).await;
+        let _locks = workspace::lock_all(core, &tasks).await;
+        checked = check_all(core, &git, &ids, reach.force, caller_cwd).await;
     }
     let forecast = match checked {
         // Git is sure to refuse, so the engine is spared.
         Err((id, cause)) if cause.code() == Code::GitCommandFailed => {
-            let failed = vec![(id.clone(), fail(node, &id, reach, cause).await)];
-            return Ok(Begun { forecast: Forecast::default(), outcomes: tokio::spawn(async { failed }) });
+            let failed = vec![(id.clone(), fail(core, &id, reach, cause).await)];
+            return Ok(Begun { forecast: Forecast::default(), outcomes: detach(async { failed }) });
         }
         checked => checked.map_err(|(_, cause)| cause)?,
     };
@@ -117,20 +77,20 @@ pub(crate) async fn begin(
         }
         Ok(())
     };
-    node.store.write(mark).await?;
+    core.store.write(mark).await?;
     fail_point!("delete.marked");
-    Ok(Begun { forecast, outcomes: carry_out(node, git, ids, reach) })
+    Ok(Begun { forecast, outcomes: carry_out(core, git, ids, reach) })
 }
 
 /// For tasks that are marked, or that [`Recent`] knows.
 pub(crate) fn carry_out(
-    node: &'static Node,
+    core: &'static Core,
     git: Git,
     ids: Vec<TaskId>,
     reach: Reach,
 ) -> JoinHandle<Vec<(TaskId, Result<Deleted>)>> {
-    tokio::spawn(async move {
-        let remove = async |id: &TaskId| (id.clone(), finish_with(node, &git, id, reach).await);
+    detach(async move {
+        let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, reach).await);
         let (others, last) = ids.split_at(ids.len().saturating_sub(1));
         let mut outcomes = join_all(others.iter().map(remove).collect::<Vec<_>>()).await;
         outcomes.extend(join_all(last.iter().map(remove).collect::<Vec<_>>()).await);
@@ -140,7 +100,7 @@ pub(crate) fn carry_out(
 
 /// A refusal comes with the task that it is about.
 async fn check_all(
-    node: &Node,
+    core: &Core,
     git: &Git,
     ids: &[TaskId],
     force: bool,
@@ -148,15 +108,15 @@ async fn check_all(
 ) -> Result<Forecast, (TaskId, Error)> {
     let mut forecast = Forecast::default();
     for id in ids {
-        let Ok(task) = node.store.task(id.as_str()) else { continue };
+        let Ok(task) = core.store.task(id.as_str()) else { continue };
         let is_staying = |sharer: &Arc<Task>| !ids.contains(&sharer.id) && !sharer.is_being_deleted();
-        let folder_stays = tree::sharers(node, id).iter().any(is_staying);
+        let folder_stays = tree::sharers(core, id).iter().any(is_staying);
         if !folder_stays {
-            let is_clear = workspace::refuse_if_around_another(node, &task, &task.parts(), ids).await;
+            let is_clear = workspace::refuse_if_around_another(core, &task, &task.parts(), ids).await;
             is_clear.map_err(|cause| (id.clone(), cause))?;
         }
         if !force {
-            crate::tasks::original::refuse_if_running(node, &task).await.map_err(|cause| (id.clone(), cause))?;
+            crate::tasks::original::refuse_if_running(core, &task).await.map_err(|cause| (id.clone(), cause))?;
         }
         forecast.absorb(check(git, &task, folder_stays, force, caller_cwd).await.map_err(|cause| (id.clone(), cause))?);
     }
@@ -188,21 +148,21 @@ async fn check(git: &Git, task: &Task, folder_stays: bool, force: bool, caller_c
     Ok(forecast)
 }
 
-pub(crate) async fn finish(node: &Node, git: &Git, id: &TaskId) -> Result<Deleted> {
-    finish_with(node, git, id, Reach::default()).await
+pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Deleted> {
+    finish_with(core, git, id, Reach::default()).await
 }
 
-async fn finish_with(node: &Node, git: &Git, id: &TaskId, asked: Reach) -> Result<Deleted> {
-    let _lock = node.task_locks.lock(id).await;
-    let Ok(task) = node.store.task(id.as_str()) else { return Ok(follow_up(node, git, id, asked).await) };
+async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: Reach) -> Result<Deleted> {
+    let _lock = core.locks.tasks.lock(id).await;
+    let Ok(task) = core.store.task(id.as_str()) else { return Ok(follow_up(core, git, id, asked).await) };
     let reach = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.reach, asked));
-    record(node, id, Deletion { phase: DeletionPhase::Running, reach, error: None }).await?;
+    record(core, id, Deletion { phase: DeletionPhase::Running, reach, error: None }).await?;
     let leaving = id.clone();
-    let task = node.store.write(move |tx| tree::hand_down(tx, &leaving)).await?;
+    let task = core.store.write(move |tx| tree::hand_down(tx, &leaving)).await?;
     fail_point!("delete.running");
-    let mut removal = match workspace::remove(node, git, &task, &task.parts(), reach.force).await {
+    let mut removal = match workspace::remove(core, git, &task, &task.parts(), reach.force).await {
         Ok(removal) => removal,
-        Err(cause) => return fail(node, id, reach, cause).await,
+        Err(cause) => return fail(core, id, reach, cause).await,
     };
     fail_point!("delete.worktrees-removed");
     for part in task.parts().into_iter().filter(|_| task.has_base()) {
@@ -216,29 +176,29 @@ async fn finish_with(node: &Node, git: &Git, id: &TaskId, asked: Reach) -> Resul
     if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree) {
         match scratch_home::keep(git, task.checkout(), &site).await {
             Ok(kept) => removal.salvaged.extend(kept.map(|folder| folder.display().to_string())),
-            Err(cause) => return fail(node, id, reach, cause).await,
+            Err(cause) => return fail(core, id, reach, cause).await,
         }
         // A crash in `verify` may have left its clone.
         if let Err(cause) =
-            sandboxed::forget(&site).await.and(crate::tasks::verify_clone::discard(&node.home, id).await)
+            sandboxed::forget(&site).await.and(crate::tasks::verify_clone::discard(&core.home, id).await)
         {
             let (path, reason) = (site.root().display().to_string(), cause.message.clone());
             removal.residue = Some(pb::Residue { path, reason });
         }
     }
-    let branches = delete_branches(node, git, &task, reach, &mut removal.salvaged).await;
+    let branches = delete_branches(core, git, &task, reach, &mut removal.salvaged).await;
     fail_point!("delete.branches-deleted");
-    let prompts = session::set_all_aside(node, id).await?;
+    let prompts = session::set_all_aside(core, id).await?;
     removal.salvaged.extend(prompts.iter().map(|file| file.to_string_lossy().into_owned()));
     tracing::info!(task = %id, ?removal, ?branches, "deleted");
     let (id, outcome) = (id.clone(), Deleted { removal, branches });
-    node.deleted.add(&task, reach, &outcome);
-    node.store.write(move |tx| tx.unlink_issues(&id).and_then(|()| tree::remove(tx, &id))).await.map(|()| outcome)
+    core.store.memory.recently_deleted.add(&task, reach, &outcome);
+    core.store.write(move |tx| tx.unlink_issues(&id).and_then(|()| tree::remove(tx, &id))).await.map(|()| outcome)
 }
 
 /// Does for a task that another `delete` has removed whatever that one was not asked to.
-async fn follow_up(node: &Node, git: &Git, id: &TaskId, asked: Reach) -> Deleted {
-    let Some(Gone { task, reach, mut outcome, .. }) = node.deleted.find(id.as_str()) else { return Deleted::default() };
+async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: Reach) -> Deleted {
+    let Some(Gone { task, reach, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else { return Deleted::default() };
     if !(asked.branch || asked.remote_branch) {
         return Deleted { branches: Vec::new(), ..outcome };
     }
@@ -249,7 +209,7 @@ async fn follow_up(node: &Node, git: &Git, id: &TaskId, asked: Reach) -> Deleted
         branch: asked.branch && !(reach.branch && earlier.iter().all(|fate| fate.deleted)),
         remote_branch: asked.remote_branch && !(reach.remote_branch && earlier.iter().all(is_off_remote)),
     };
-    outcome.branches = delete_branches(node, git, &task, left, &mut outcome.removal.salvaged).await;
+    outcome.branches = delete_branches(core, git, &task, left, &mut outcome.removal.salvaged).await;
     for (now, before) in outcome.branches.iter_mut().zip(&earlier) {
         now.remote = now.remote.take().or(before.remote.clone());
         now.deleted |= before.deleted;
@@ -258,12 +218,12 @@ async fn follow_up(node: &Node, git: &Git, id: &TaskId, asked: Reach) -> Deleted
     if outcome.branches.is_empty() {
         outcome.branches = earlier;
     }
-    node.deleted.add(&task, widest(reach, asked), &outcome);
+    core.store.memory.recently_deleted.add(&task, widest(reach, asked), &outcome);
     outcome
 }
 
 async fn delete_branches(
-    node: &Node,
+    core: &Core,
     git: &Git,
     task: &Task,
     reach: Reach,
@@ -271,7 +231,7 @@ async fn delete_branches(
 ) -> Vec<pb::BranchFate> {
     let (mut fates, mut kept_copies) = (Vec::new(), Vec::new());
     // The hub asks the machine that has the branch, and an owner that is going too answers for a shared one.
-    let is_going = |owner: &TaskId| node.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
+    let is_going = |owner: &TaskId| core.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
     let answers = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
     for part in task.parts().into_iter().filter(|_| answers && (reach.branch || reach.remote_branch)) {
         let name = &part.checkout.branch;
@@ -280,7 +240,7 @@ async fn delete_branches(
         let deleted = async {
             super::require_own_branch(task)?;
             if let Some(other) =
-                node.store.tasks().iter().find(|other| other.id != task.id && is_on(other, part.checkout))
+                core.store.tasks().iter().find(|other| other.id != task.id && is_on(other, part.checkout))
             {
                 return Err(Error::new(Code::InvalidBranch, format!("the task {} is on it now", other.id)));
             }
@@ -298,7 +258,7 @@ async fn delete_branches(
             if reach.branch {
                 force |= super::landed::has_merged(&repo, task, part).await;
                 salvaged.extend(
-                    super::landed::delete_branch(node, &repo, task, part, force).await?.map(|anchor| anchor.r#ref),
+                    super::landed::delete_branch(core, &repo, task, part, force).await?.map(|anchor| anchor.r#ref),
                 );
                 // It may have landed here as a visitor, before it moved here.
                 if !task.workspace.came_from.is_empty()
@@ -325,12 +285,12 @@ fn is_on(task: &Task, checkout: &Checkout) -> bool {
     task.has_own_branch() && !task.is_being_deleted() && task.parts().iter().any(|part| is_same(part.checkout))
 }
 
-async fn fail(node: &Node, id: &TaskId, reach: Reach, cause: Error) -> Result<Deleted> {
+async fn fail(core: &Core, id: &TaskId, reach: Reach, cause: Error) -> Result<Deleted> {
     tracing::warn!(task = %id, "cannot delete: {cause}");
     let failed = Deletion { phase: DeletionPhase::Error, reach, error: Some(cause.message.clone()) };
-    record(node, id, failed).await.and(Err(cause))
+    record(core, id, failed).await.and(Err(cause))
 }
 
-async fn record(node: &Node, id: &TaskId, deletion: Deletion) -> Result<()> {
-    node.store.update_task(id, |task| task.deletion = Some(deletion)).await.map(drop)
+async fn record(core: &Core, id: &TaskId, deletion: Deletion) -> Result<()> {
+    core.store.update_task(id, |task| task.deletion = Some(deletion)).await.map(drop)
 }

@@ -1,8 +1,12 @@
-//! The node's line to the PTY host.
+//! The node's client of the PTY host, and the services that a sandbox needs before a program starts in it.
 
+use std::sync::OnceLock;
+use std::path::PathBuf;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use rove_runtime::{Settings, Home};
+use rove_os::sandbox::Site;
 use rove_engines::{Protocol, Run};
 use rove_os::{environment, sweep};
 use rove_proto::ids::TaskId;
@@ -10,27 +14,46 @@ use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::Home;
 use rove_runtime::daemon::{Daemon, Inherit};
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
-use crate::model::TabKey;
+use crate::model::{Task, TabKey};
 
 /// A host that takes longer over a question is frozen, and its sessions are unknown.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
-/// The first protocol with sessions that have no engine, and that can be ended one by one.
-const TABS_PROTOCOL: u32 = 2;
 /// The try after one that works is answered by the new executable.
 const RENEWAL_TRIES: usize = 4;
 
-#[derive(Clone)]
 pub(crate) struct Host {
     home: Home,
     channel: Channel,
+    /// False for the stand-in of a unit test.
+    is_daemon: bool,
+    sandbox_services: OnceLock<&'static dyn SandboxServices>,
+}
+
+/// What a higher layer runs for each open sandbox: its sockets, and the watches on its size and its disk.
+#[tonic::async_trait]
+pub(crate) trait SandboxServices: Sync {
+    /// Safe to repeat. Called before each program that starts in the sandbox.
+    async fn open(&self, settings: &Settings, task: &Task, site: &Site) -> Result<OpenSandbox>;
+
+    /// For a sandbox in which nothing runs any more.
+    async fn close(&self, site: &Site);
+}
+
+/// How a program comes under a sandbox's services.
+pub(crate) struct OpenSandbox {
+    /// The folder with its sockets.
+    pub sockets: PathBuf,
+    /// The cgroups for the program to join.
+    pub cgroups: Vec<PathBuf>,
+    /// The words to put before bubblewrap's command line.
+    pub prefix: Vec<String>,
 }
 
 /// Sessions by key.
@@ -47,7 +70,30 @@ pub(crate) fn running_engine(run: &Run, info: &pb::SessionInfo) -> Option<Protoc
 
 impl Host {
     pub(crate) fn new(home: &Home) -> Self {
-        Self { home: home.clone(), channel: Daemon::PtyHost.lazy_channel(home) }
+        let channel = Daemon::PtyHost.lazy_channel(home);
+        Self { home: home.clone(), channel, is_daemon: true, sandbox_services: OnceLock::new() }
+    }
+
+    #[cfg(test)]
+    pub(super) fn in_process(home: &Home, channel: Channel) -> Self {
+        Self { channel, is_daemon: false, ..Self::new(home) }
+    }
+
+    async fn ensure_running(&self) -> Result<()> {
+        if self.is_daemon {
+            Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
+        }
+        Ok(())
+    }
+
+    /// Only the first call counts.
+    pub(crate) fn serve_sandboxes_with(&self, services: &'static dyn SandboxServices) {
+        self.sandbox_services.get_or_init(|| services);
+    }
+
+    pub(crate) fn sandbox_services(&self) -> Result<&'static dyn SandboxServices> {
+        let services = self.sandbox_services.get().copied();
+        services.ok_or_else(|| Error::new(Code::SandboxUnavailable, "this node serves no sandboxes"))
     }
 
     fn client(&self) -> PtyHostClient<Channel> {
@@ -86,7 +132,7 @@ impl Host {
 
     pub(crate) async fn start(&self, request: pb::StartRequest) -> Result<pb::SessionInfo> {
         let unstarted = |error: Error| Error::new(Code::SessionFailed, error.message.clone());
-        Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await.map_err(unstarted)?;
+        self.ensure_running().await.map_err(unstarted)?;
         let request = pb::StartRequest { umask: environment::umask(), ..request };
         answer(WRITE_TIMEOUT, self.client().start(request)).await
     }
@@ -180,7 +226,7 @@ impl Host {
         if !self.inventory([task]).await?.keys().any(|key| key.starts_with(&prefix)) {
             return Ok(());
         }
-        Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
+        self.ensure_running().await?;
         let request = pb::EndRequest { task_id: task.to_string(), ..Default::default() };
         answer(WRITE_TIMEOUT, self.client().end(request)).await.map(drop)
     }
@@ -201,22 +247,12 @@ impl Host {
         if keys.is_empty() {
             return Ok(());
         }
-        self.require_tabs().await?;
+        self.ensure_running().await?;
         answer(WRITE_TIMEOUT, self.client().end(pb::EndRequest { task_id: String::new(), keys, keeps_records }))
             .await
             .map(drop)
     }
 
-    /// The host outlives upgrades, and an older one would drop the fields that it does not know.
-    pub(super) async fn require_tabs(&self) -> Result<()> {
-        Daemon::PtyHost.reach(&self.home, Inherit::LoginOnly).await?;
-        if self.list(vec![String::new()]).await?.is_none_or(|list| list.protocol >= TABS_PROTOCOL) {
-            return Ok(());
-        }
-        Err(Error::new(Code::DaemonVersionSkew, "the running PTY host is an older build, which cannot do this")
-            .hint("Stopping it ends every engine on its machine.")
-            .next(["daemon", "stop", "--end-sessions"]))
-    }
 }
 
 fn not_open(key: &TabKey) -> Error {

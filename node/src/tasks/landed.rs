@@ -12,7 +12,7 @@ use rove_proto::pb::{self, State, TaskStatus};
 use rove_proto::{Result, time};
 
 use super::plan::PartPlan;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::landed::{Landed, Merged};
 use crate::model::{Backend, Event, Part, Task};
 use crate::store::Backlog;
@@ -31,9 +31,9 @@ struct Seen {
 }
 
 impl Seen {
-    async fn open(&mut self, node: &Node, root: &Path) -> Option<Repo> {
+    async fn open(&mut self, core: &Core, root: &Path) -> Option<Repo> {
         if !self.repos.contains_key(root) {
-            self.repos.insert(root.to_owned(), Repo::open(&node.git(&[]).await, root).await.ok()?);
+            self.repos.insert(root.to_owned(), Repo::open(&core.git(&[]).await, root).await.ok()?);
         }
         self.repos.get(root).cloned()
     }
@@ -47,13 +47,13 @@ pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: Part<'_>) -> bool
 
 /// Deletes a part's branch. With `force`, commits that nothing else has go under a ref, which is returned.
 pub(super) async fn delete_branch(
-    node: &Node,
+    core: &Core,
     repo: &Repo,
     task: &Task,
     part: Part<'_>,
     force: bool,
 ) -> Result<Option<pb::BranchAnchor>> {
-    let (now, name) = (node.store.task(task.id.as_str()).ok(), &part.checkout.branch);
+    let (now, name) = (core.store.task(task.id.as_str()).ok(), &part.checkout.branch);
     match now.as_deref().unwrap_or(task).workspace.merge_of(part.index) {
         Some(merged) if force && merged.is_whole_elsewhere => branch::delete_merged(repo, name, &merged.tip).await,
         _ => branch::delete(repo, name, force).await,
@@ -61,7 +61,7 @@ pub(super) async fn delete_branch(
 }
 
 /// `new_base` is the branch that it landed on, if that was not its base.
-pub(super) async fn record_merge(node: &Node, id: &TaskId, merged: Merged, new_base: Option<String>) -> Result<()> {
+pub(super) async fn record_merge(core: &Core, id: &TaskId, merged: Merged, new_base: Option<String>) -> Result<()> {
     let record = move |task: &mut Task| {
         if let Some(base) = new_base {
             task.workspace.retarget(merged.part, &base);
@@ -72,20 +72,20 @@ pub(super) async fn record_merge(node: &Node, id: &TaskId, merged: Merged, new_b
         task.workspace.merges.retain(|earlier| earlier.part != merged.part);
         task.workspace.merges.push(merged);
     };
-    node.store.update_task(id, record).await.map(drop)
+    core.store.update_task(id, record).await.map(drop)
 }
 
 /// Tells the tasks that were cut from a part's branch that it has landed. If it `is_finished`, the branch that it
 /// landed on becomes their base.
 pub(super) async fn tell_dependants(
-    node: &Node,
+    core: &Core,
     repo: &Repo,
     id: &TaskId,
     part: Part<'_>,
     is_finished: bool,
 ) -> Result<()> {
-    let Some(merged) = node.store.task(id.as_str())?.workspace.merge_of(part.index).cloned() else { return Ok(()) };
-    for other in node.store.tasks() {
+    let Some(merged) = core.store.task(id.as_str())?.workspace.merge_of(part.index).cloned() else { return Ok(()) };
+    for other in core.store.tasks() {
         let is_fork = other.workspace.fork_of.as_ref() == Some(id);
         for theirs in other.parts() {
             let is_based = theirs.checkout.base_ref == part.checkout.branch;
@@ -105,7 +105,7 @@ pub(super) async fn tell_dependants(
                 task.workspace.base_merges.retain(|earlier| earlier.part != inherited.part);
                 task.workspace.base_merges.push(inherited);
             };
-            if let Err(cause) = node.store.update_task(&other.id, record).await {
+            if let Err(cause) = core.store.update_task(&other.id, record).await {
                 tracing::warn!(task = %other.id, "it does not learn that its base has landed: {cause}");
             }
         }
@@ -116,13 +116,13 @@ pub(super) async fn tell_dependants(
 /// Marks the task as landed, unless one of its repositories still has something to land.
 /// `idle` has the parts that the machine which landed it found nothing in.
 pub(super) async fn conclude(
-    node: &Node,
+    core: &Core,
     git: &Git,
     id: &TaskId,
     [on, commit]: [&str; 2],
     idle: &[usize],
 ) -> Result<Arc<Task>> {
-    let (task, mut tips) = (node.store.task(id.as_str())?, Vec::new());
+    let (task, mut tips) = (core.store.task(id.as_str())?, Vec::new());
     for part in task.parts().into_iter().filter(|_| task.workspace.backend == Backend::Worktree) {
         let repo = Repo::open(git, &part.checkout.repo).await?;
         let tip = part.checkout.holder(&repo).await?.branch_tip(&part.checkout.branch).await?;
@@ -132,7 +132,7 @@ pub(super) async fn conclude(
                 .workspace
                 .merge_of(part.index)
                 .is_some_and(|merged| tip.as_ref().is_none_or(|tip| *tip == merged.tip))
-            || PartPlan::new(node, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
+            || PartPlan::new(core, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
         if !is_settled {
             return Ok(task.clone());
         }
@@ -143,19 +143,19 @@ pub(super) async fn conclude(
         task.workspace.landed = Some(landed);
         task.status = TaskStatus::Done;
     };
-    node.store.update_task(id, mark).await
+    core.store.update_task(id, mark).await
 }
 
 /// The task, no longer marked as landed if it has new commits or its merge was taken back.
-pub(crate) async fn refreshed(node: &Node, task: Arc<Task>) -> Arc<Task> {
-    refresh(node, task, &mut Seen::default(), true).await
+pub(crate) async fn refreshed(core: &Core, task: Arc<Task>) -> Arc<Task> {
+    refresh(core, task, &mut Seen::default(), true).await
 }
 
-async fn refresh(node: &Node, task: Arc<Task>, seen: &mut Seen, reads_branch: bool) -> Arc<Task> {
+async fn refresh(core: &Core, task: Arc<Task>, seen: &mut Seen, reads_branch: bool) -> Arc<Task> {
     let Some(landed) = task.workspace.landed.clone() else { return task };
     for (part, then) in task.parts().into_iter().zip(&landed.tips) {
-        let Some(repo) = seen.open(node, &part.checkout.repo).await else { continue };
-        if reads_branch && has_new_commits(node, &repo, &task, part, then.as_deref()).await == Some(true)
+        let Some(repo) = seen.open(core, &part.checkout.repo).await else { continue };
+        if reads_branch && has_new_commits(core, &repo, &task, part, then.as_deref()).await == Some(true)
             || was_taken_back(&repo, task.workspace.merge_of(part.index), seen).await == Some(true)
         {
             let forget = move |task: &mut Task| {
@@ -164,7 +164,7 @@ async fn refresh(node: &Node, task: Arc<Task>, seen: &mut Seen, reads_branch: bo
                     reopen(task);
                 }
             };
-            return node.store.update_task(&task.id, forget).await.unwrap_or_else(|_| task.clone());
+            return core.store.update_task(&task.id, forget).await.unwrap_or_else(|_| task.clone());
         }
     }
     task
@@ -196,13 +196,13 @@ async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, seen: &mut Seen) -
     Some(is_gone)
 }
 
-async fn has_new_commits(node: &Node, repo: &Repo, task: &Task, part: Part<'_>, then: Option<&str>) -> Option<bool> {
+async fn has_new_commits(core: &Core, repo: &Repo, task: &Task, part: Part<'_>, then: Option<&str>) -> Option<bool> {
     let tip = part.checkout.holder(repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()??;
     if then == Some(&tip) {
         return Some(false);
     }
     // A `sync` moves the branch too, but only along its base.
-    let target = super::plan::target(node, repo, task, part, None).await.ok()?;
+    let target = super::plan::target(core, repo, task, part, None).await.ok()?;
     Some(!repo.reaches(&target.commit, &tip).await)
 }
 
@@ -213,21 +213,21 @@ fn reopen(task: &mut Task) {
 }
 
 /// Runs for as long as the node does.
-pub(crate) async fn follow_commits(node: &'static Node) {
-    tokio::join!(follow_turns(node), poll_worktrees(node));
+pub(crate) async fn follow_commits(core: &'static Core) {
+    tokio::join!(follow_turns(core), poll_worktrees(core));
 }
 
-async fn follow_turns(node: &Node) {
+async fn follow_turns(core: &Core) {
     loop {
-        let mut after = node.store.read(|cache| cache.seq);
-        while let Ok(Backlog::Events { seq, events }) = node.store.events_after(after).await {
+        let mut after = core.store.read(|cache| cache.seq);
+        while let Ok(Backlog::Events { seq, events }) = core.store.events_after(after).await {
             after = seq;
             for event in events {
                 let Event::StateChanged { tab, state, at } = event else { continue };
-                let Ok(task) = node.store.task(tab.task.as_str()) else { continue };
+                let Ok(task) = core.store.task(tab.task.as_str()) else { continue };
                 match &task.workspace.landed {
-                    Some(landed) if state == State::Running && at > landed.at => resume(node, &task).await,
-                    Some(_) => drop(refreshed(node, task).await),
+                    Some(landed) if state == State::Running && at > landed.at => resume(core, &task).await,
+                    Some(_) => drop(refreshed(core, task).await),
                     None => {}
                 }
             }
@@ -237,7 +237,7 @@ async fn follow_turns(node: &Node) {
 }
 
 /// A task that is at work again is not done, or nobody would be told how its turn ends.
-async fn resume(node: &Node, task: &Task) {
+async fn resume(core: &Core, task: &Task) {
     let change = |task: &mut Task| {
         reopen(task);
         // Its commits are on another machine, where they cannot be watched from here.
@@ -245,16 +245,16 @@ async fn resume(node: &Node, task: &Task) {
             task.workspace.landed = None;
         }
     };
-    if let Err(cause) = node.store.update_task(&task.id, change).await {
+    if let Err(cause) = core.store.update_task(&task.id, change).await {
         tracing::debug!(task = %task.id, "it stays done: {cause}");
     }
 }
 
-async fn poll_worktrees(node: &Node) {
+async fn poll_worktrees(core: &Core) {
     let mut seen = Seen::default();
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
-        let mut tasks = node.store.tasks();
+        let mut tasks = core.store.tasks();
         tasks.retain(|task| task.workspace.landed.is_some() && !task.archived);
         if tasks.is_empty() {
             seen = Seen::default();
@@ -263,7 +263,7 @@ async fn poll_worktrees(node: &Node) {
         for task in tasks {
             // A sandbox takes processes to read, and only changes in a turn.
             let reads_branch = task.folder().is_some() && task.site().is_none();
-            refresh(node, task, &mut seen, reads_branch).await;
+            refresh(core, task, &mut seen, reads_branch).await;
         }
     }
 }

@@ -8,12 +8,12 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Address, Backend, Part, Prompt, Task};
 
 /// The task, unless it is on its way out.
-pub(crate) fn find(node: &Node, id: &str) -> Result<Arc<Task>> {
-    let task = node.store.task(id)?;
+pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {
+    let task = core.store.task(id)?;
     if task.is_being_deleted() {
         return Err(Error::new(Code::TaskDeleting, format!("the task {id} is being deleted")).task(id));
     }
@@ -21,10 +21,10 @@ pub(crate) fn find(node: &Node, id: &str) -> Result<Arc<Task>> {
 }
 
 /// Waits for other work on the task's worktree or engine to finish, and reads the task as that left it.
-pub(crate) async fn lock(node: &Node, id: &str) -> Result<(Arc<Task>, Guard)> {
-    find(node, id)?;
-    let guard = node.task_locks.lock(&TaskId::from(id)).await;
-    Ok((find(node, id)?, guard))
+pub(crate) async fn lock(core: &Core, id: &str) -> Result<(Arc<Task>, Guard)> {
+    find(core, id)?;
+    let guard = core.locks.tasks.lock(&TaskId::from(id)).await;
+    Ok((find(core, id)?, guard))
 }
 
 /// The arguments of a `send` of `prompt` as it stands. `None` if no command line could carry that much.
@@ -82,7 +82,7 @@ pub(crate) fn ask_to_commit(error: Error, task: &TaskId) -> Error {
 }
 
 /// Whether a message for that tab is this node's to deliver. One for a task that is moving waits in the outbox.
-pub(crate) fn is_here(node: &Node, address: &Address) -> bool {
-    let task = node.store.task(address.tab.task.as_str());
-    task.map_or(address.node == *node.store.node_id(), |task| task.travels.moving.is_none())
+pub(crate) fn is_here(core: &Core, address: &Address) -> bool {
+    let task = core.store.task(address.tab.task.as_str());
+    task.map_or(address.node == *core.store.node_id(), |task| task.travels.moving.is_none())
 }

@@ -1,7 +1,11 @@
 //! A task's life: made, given a worktree, landed and deleted.
 
+mod core;
+mod locks;
+#[cfg(test)]
+pub(crate) mod testing;
+pub(crate) mod shared_folder;
 pub(crate) mod checkpoints;
-mod cleanup;
 pub(crate) mod create;
 pub(crate) mod deletion;
 pub(crate) mod host;
@@ -13,7 +17,6 @@ pub(crate) mod notes;
 pub(crate) mod original;
 pub(crate) mod outbox;
 pub(crate) mod plan;
-pub(crate) mod project;
 pub(crate) mod publishing;
 pub(crate) mod repos;
 pub(crate) mod requests;
@@ -32,3 +35,4 @@ pub(crate) mod worktree_root;
 pub(crate) use self::lookup::{
     ask_to_commit, export_if_sandboxed, find, is_here, lock, no_worktree, parts_named, require_own_branch, send_command,
 };
+pub(crate) use self::core::Core;

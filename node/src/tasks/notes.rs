@@ -3,28 +3,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use parking_lot::Mutex;
 use rove_proto::{NOTES_GIVEN, newest_notes, pb, time};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Note, Task};
 use crate::store::Cache;
 
-/// The notes of machines that this one has no link to, by the hub that passed them on. Each hub sends them again
-/// whenever it links.
-#[derive(Default)]
-pub(crate) struct Shared(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
 
-impl Shared {
-    pub(crate) fn replace(&self, shared: pb::SharedNotes) {
-        self.0.lock().insert(shared.hub, shared.notes);
-    }
-
-    pub(crate) fn about(&self, repo_id: Option<&str>) -> Vec<pb::FieldNote> {
-        let is_about = |note: &&pb::FieldNote| repo_id.is_some() && note.repo_id.as_deref() == repo_id;
-        newest_notes(self.0.lock().values().flatten().filter(is_about).cloned())
-    }
-}
 
 pub(crate) fn view((id, note): &(u64, Note)) -> pb::FieldNote {
     pb::FieldNote {
@@ -38,8 +23,8 @@ pub(crate) fn view((id, note): &(u64, Note)) -> pb::FieldNote {
 }
 
 /// Newest first.
-pub(crate) fn about(node: &Node, repo: &Path, repo_id: Option<&str>) -> Vec<pb::FieldNote> {
-    node.store.read(|cache| cache.notes.iter().filter(|(_, note)| note.is_about(repo, repo_id)).map(view).collect())
+pub(crate) fn about(core: &Core, repo: &Path, repo_id: Option<&str>) -> Vec<pb::FieldNote> {
+    core.store.read(|cache| cache.notes.iter().filter(|(_, note)| note.is_about(repo, repo_id)).map(view).collect())
 }
 
 /// Of each repository, as many as an engine could be given.
@@ -54,11 +39,11 @@ pub(crate) fn for_hubs(cache: &Cache) -> pb::FieldNotes {
 }
 
 /// What a task's engine is told of its repository, from this machine's notes and those of others.
-pub(crate) fn briefing(node: &Node, task: &Task, caller: &pb::Caller) -> Option<String> {
+pub(crate) fn briefing(core: &Core, task: &Task, caller: &pb::Caller) -> Option<String> {
     // What came with the call is the later word.
     let brought =
-        if caller.notes.is_empty() { node.shared_notes.about(task.repo_id.as_deref()) } else { caller.notes.clone() };
-    let notes = newest_notes(about(node, task.project(), task.repo_id.as_deref()).into_iter().chain(brought));
+        if caller.notes.is_empty() { core.store.memory.shared_notes.about(task.repo_id.as_deref()) } else { caller.notes.clone() };
+    let notes = newest_notes(about(core, task.project(), task.repo_id.as_deref()).into_iter().chain(brought));
     let lines: String = notes.iter().map(|note| format!("\n- {}", note.text)).collect();
     (!notes.is_empty())
         .then(|| format!("Field notes that earlier agents left on this repository, newest first:{lines}"))

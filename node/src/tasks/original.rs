@@ -6,9 +6,8 @@ use rove_proto::{Code, Error, Result, blocking, limits};
 use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::Node;
+use crate::tasks::{Core, original};
 use crate::model::Task;
-use crate::tasks::original;
 
 /// A start is known only to the second, and by way of the boot time.
 const SLACK_SECONDS: u64 = 5;
@@ -31,13 +30,13 @@ fn owner(home: &Home, file: &str) -> Option<Pid> {
 }
 
 /// Refuses an imported task, and one that shares its folder, while the original may have an engine at work there.
-pub(crate) async fn refuse_if_running(node: &Node, task: &Task) -> Result<()> {
-    let home = node.home.clone();
+pub(crate) async fn refuse_if_running(core: &Core, task: &Task) -> Result<()> {
+    let home = core.home.clone();
     let running = blocking(move || Ok(original::daemons(&home))).await?;
     if running.is_empty() {
         return Ok(());
     }
-    let imported = node.store.imported().await?;
+    let imported = core.store.imported().await?;
     if ![&task.id].into_iter().chain(&task.workspace.owner).any(|id| imported.contains(id.as_str())) {
         return Ok(());
     }

@@ -1,59 +1,31 @@
 //! Messages from one task to another. A node never calls another node: what is for elsewhere waits in the outbox
 //! until a hub fetches it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use prost::Message;
 use rove_proto::pb::receipt::Outcome;
 use rove_proto::pb::{self, OutboxKind};
 use rove_proto::{Code, Error, Result};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
-use crate::Node;
+use crate::tasks::session::dispatcher::to_dispatcher;
+use crate::tasks::{Core, requests};
 use crate::model::supervision::Received;
 use crate::model::{Address, HeldPrompt, Letter, Posted, Prompt, Routine, TabKey};
 use crate::store::{Request, Tx};
 use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self, requests};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
-pub(crate) struct Outbox {
-    /// Senders that are still waiting, by letter.
-    waiting: Mutex<HashMap<u64, oneshot::Sender<Result<pb::SendReply>>>>,
-    pub changed: watch::Sender<()>,
-}
 
-/// Delivers a worker's message to its dispatcher on this machine. Never starts an engine.
-pub(crate) async fn to_dispatcher(
-    node: &'static Node,
-    key: &TabKey,
-    prompt: Prompt,
-    when_blocked: WhenBlocked,
-) -> Result<pb::SendReply> {
-    let delivered = async {
-        tasks::find(node, key.task.as_str())?;
-        session::deliver(node, key, prompt, when_blocked).await
-    };
-    delivered.await.map_err(|error| match error.code() {
-        Code::TaskNotFound | Code::TaskDeleting | Code::EngineNotRunning => {
-            Error::new(Code::DispatcherUnreachable, format!("the dispatcher cannot be reached: {error}"))
-                .with(|error| error.dispatcher = Some(key.into()))
-                .next(["api", "pty-list"])
-        }
-        _ => error,
-    })
-}
 
 /// Puts a letter in the outbox, and waits a little to hear what became of it.
 ///
 /// `provisional` makes the request's reply for as long as nothing is known.
 pub(crate) async fn post<R: Message>(
-    node: &Node,
+    core: &Core,
     request: &Request,
     letter: Letter,
     provisional: impl FnOnce(pb::SendReply) -> R,
@@ -64,19 +36,19 @@ pub(crate) async fn post<R: Message>(
     );
     let (request, provisional) = (request.clone(), Ok(provisional(queued.clone()).encode_to_vec().into()));
     // The reply goes in with the letter, so that a retry after a crash posts no second one.
-    let seq = node.store.write(move |tx| tx.settle(&request, &provisional).and(tx.post(&letter))).await?;
+    let seq = core.store.write(move |tx| tx.settle(&request, &provisional).and(tx.post(&letter))).await?;
     let (sender, receipt) = oneshot::channel();
-    node.outbox.waiting.lock().insert(seq, sender);
-    node.outbox.changed.send_replace(());
+    core.store.memory.outbox.waiting.lock().insert(seq, sender);
+    core.store.memory.outbox.changed.send_replace(());
 
     let receipt = tokio::time::timeout(RECEIPT_TIMEOUT, receipt).await;
-    node.outbox.waiting.lock().remove(&seq);
+    core.store.memory.outbox.waiting.lock().remove(&seq);
     receipt.ok().and_then(Result::ok).unwrap_or(Ok(queued))
 }
 
-pub(crate) async fn letters(node: &Node) -> Result<pb::OutboxMessages> {
-    let stored = node.store.letters().await?;
-    let waiting = node.outbox.waiting.lock();
+pub(crate) async fn letters(core: &Core) -> Result<pb::OutboxMessages> {
+    let stored = core.store.letters().await?;
+    let waiting = core.store.memory.outbox.waiting.lock();
     let letter = |(seq, Posted { id, letter: Letter { from, to, text, kind } })| pb::OutboxMessage {
         id,
         kind: kind.into(),
@@ -89,47 +61,47 @@ pub(crate) async fn letters(node: &Node) -> Result<pb::OutboxMessages> {
     Ok(pb::OutboxMessages { messages: stored.into_iter().map(letter).collect() })
 }
 
-pub(crate) async fn acknowledge(node: &Node, pb::Receipt { seq, outcome }: pb::Receipt) -> Result<pb::Acknowledged> {
+pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::Receipt) -> Result<pb::Acknowledged> {
     let outcome = match outcome.ok_or_else(|| Error::internal("the receipt says nothing"))? {
         Outcome::Sent(reply) => Ok(reply),
         Outcome::Refused(error) => Err(Error::from(error)),
     };
     let is_final = outcome.as_ref().err().is_none_or(|refusal| refusal.code() == Code::TaskNotFound);
-    let (sender, has_arrived) = (node.outbox.waiting.lock().remove(&seq), outcome.is_ok());
+    let (sender, has_arrived) = (core.store.memory.outbox.waiting.lock().remove(&seq), outcome.is_ok());
     // A refusal that nobody heard leaves the letter where it is, to be offered again as unattended.
     let kept = !(sender.is_some_and(|sender| sender.send(outcome).is_ok()) || is_final);
     if !kept {
         let tells = |routine: &Arc<Routine>| routine.notices.iter().any(|notice| notice.letter == Some(seq));
-        let told = node.store.routines().into_iter().find(|routine| has_arrived && tells(routine));
+        let told = core.store.routines().into_iter().find(|routine| has_arrived && tells(routine));
         let settle = move |tx: &mut Tx<'_>| {
             if let Some(routine) = told.filter(|routine| tx.routine(&routine.id).is_ok()) {
                 tx.update_routine(&routine.id, |it| it.notices.retain(|notice| notice.letter != Some(seq)))?;
             }
             tx.unpost(seq)
         };
-        node.store.write(settle).await?;
+        core.store.write(settle).await?;
     }
-    node.outbox.changed.send_replace(());
+    core.store.memory.outbox.changed.send_replace(());
     Ok(pb::Acknowledged { kept })
 }
 
 /// Takes a letter from another node, once however often it is offered.
-pub(crate) async fn receive(node: &'static Node, letter: pb::OutboxMessage) -> pb::Receipt {
+pub(crate) async fn receive(core: &'static Core, letter: pb::OutboxMessage) -> pb::Receipt {
     let kind = letter.kind();
     let (from, to) = (Address::from(&letter.from.unwrap_or_default()), Address::from(&letter.to.unwrap_or_default()));
     let id = if letter.id.is_empty() { letter.seq.to_string() } else { letter.id };
     let request = Request { id: format!("letter/{}/{id}", from.node).into(), fingerprint: Vec::new() };
     let prompt = Prompt { waits_for_rest: kind == OutboxKind::Queued, ..Prompt::plain(&request.id, letter.text) };
-    let prompt = match node.store.task(to.tab.task.as_str()) {
+    let prompt = match core.store.task(to.tab.task.as_str()) {
         Ok(task) if kind != OutboxKind::Notice => prompt.sent_to(&task, false),
         _ => prompt,
     };
     let work = async move {
         let when_blocked = if kind == OutboxKind::Notice { WhenBlocked::Hold } else { WhenBlocked::Refuse };
-        let reply = take_once(node, to.tab, prompt, (!letter.unattended).then_some(when_blocked)).await?;
+        let reply = take_once(core, to.tab, prompt, (!letter.unattended).then_some(when_blocked)).await?;
         Ok(reply.encode_to_vec().into())
     };
-    let outcome = match requests::once(node, request, work).await.and_then(|reply| rove_proto::rpc::decode(&reply)) {
+    let outcome = match requests::once(core, request, work).await.and_then(|reply| rove_proto::rpc::decode(&reply)) {
         Ok(reply) => Outcome::Sent(reply),
         Err(refusal) => Outcome::Refused(refusal.into()),
     };
@@ -140,33 +112,33 @@ pub(crate) async fn receive(node: &'static Node, letter: pb::OutboxMessage) -> p
 ///
 /// `when_blocked` is `None` if the sender would not hear a refusal.
 async fn take_once(
-    node: &'static Node,
+    core: &'static Core,
     key: TabKey,
     prompt: Prompt,
     when_blocked: Option<WhenBlocked>,
 ) -> Result<pb::SendReply> {
-    let task = node.store.task(key.task.as_str()).ok();
+    let task = core.store.task(key.task.as_str()).ok();
     let id = prompt.id.clone();
     let note = async |received| {
         let id = id.clone();
-        node.store.supervise(&key.task, move |supervision| supervision.receive(id, received)).await
+        core.store.supervise(&key.task, move |supervision| supervision.receive(id, received)).await
     };
     let tried_in = match task.as_ref().and_then(|task| task.supervision.received(&id)) {
-        Some(Received::TriedIn(run)) if !node.store.is_held(id.clone()).await? => Some(run.clone()),
+        Some(Received::TriedIn(run)) if !core.store.is_held(id.clone()).await? => Some(run.clone()),
         Some(_) => return Ok(session::queued(&key, "the dispatcher has been given this message already")),
         None => None,
     };
     let is_new = tried_in.is_none();
-    if let Some(run) = node.store.tab(&key).and_then(|tab| tab.run).filter(|_| is_new) {
+    if let Some(run) = core.store.tab(&key).and_then(|tab| tab.run).filter(|_| is_new) {
         note(Some(Received::TriedIn(run.generation))).await?;
     }
     let taken = match when_blocked {
-        Some(when_blocked) if is_new => to_dispatcher(node, &key, prompt, when_blocked).await,
-        _ => keep(node, &key, prompt, tried_in).await,
+        Some(when_blocked) if is_new => to_dispatcher(core, &key, prompt, when_blocked).await,
+        _ => keep(core, &key, prompt, tried_in).await,
     };
     let noted = match &taken {
         Ok(_) => note(Some(Received::Taken)).await,
-        Err(refusal) if refusal.outcome.is_none() && is_new && task.is_some() => note(None).await,
+        Err(refusal) if !refusal.is_in_doubt() && is_new && task.is_some() => note(None).await,
         Err(_) => Ok(()),
     };
     if let Err(cause) = noted {
@@ -176,13 +148,13 @@ async fn take_once(
 }
 
 /// Stores a message for a tab, even one with no engine: that gets it at its next start.
-async fn keep(node: &'static Node, key: &TabKey, prompt: Prompt, tried_in: Option<String>) -> Result<pb::SendReply> {
-    if prompt.waits_for_rest && tried_in.is_none() && node.store.tab(key).is_some_and(|tab| tab.activity.is_some()) {
-        return session::queue::join(node, key, prompt).await;
+async fn keep(core: &'static Core, key: &TabKey, prompt: Prompt, tried_in: Option<String>) -> Result<pb::SendReply> {
+    if prompt.waits_for_rest && tried_in.is_none() && core.store.tab(key).is_some_and(|tab| tab.activity.is_some()) {
+        return session::queue::join(core, key, prompt).await;
     }
     let (held_key, prompt) = (key.clone(), HeldPrompt { tried_in, ..HeldPrompt::new(prompt, None) });
-    node.store.write(move |tx| tx.hold(&held_key, &prompt)).await?;
+    core.store.write(move |tx| tx.hold(&held_key, &prompt)).await?;
     let tab = key.clone();
-    rove_runtime::background::spawn("held prompts", move || session::hand_over(node, tab.clone()));
+    rove_runtime::background::spawn("held prompts", move || session::hand_over(core, tab.clone()));
     Ok(session::queued(key, "the message is kept for the dispatcher's engine"))
 }

@@ -9,7 +9,7 @@ use rove_proto::pb::{self, PrLifecycle};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Merged, Part, Task};
 
 /// A fork of a fork of a fork is followed this far.
@@ -29,14 +29,14 @@ pub(crate) struct PartPlan {
 impl PartPlan {
     /// `caller` may bring the target along, when that is a branch of its own machine.
     pub(crate) async fn new(
-        node: &Node,
+        core: &Core,
         repo: &Repo,
         task: &Task,
         part: Part<'_>,
         caller: &pb::Caller,
     ) -> Result<Self> {
         let given = caller.target(task.id.as_str(), part.index);
-        let owner = owner(node, task);
+        let owner = owner(core, task);
         let task = owner.as_deref().unwrap_or(task);
         let part = task.parts().get(part.index).copied().unwrap_or(part);
         let holder = part.checkout.holder(repo).await?;
@@ -45,7 +45,7 @@ impl PartPlan {
         let tip = tip.or_else(|| last.map(|merged| merged.tip.clone()));
         let tip = tip.ok_or_else(|| repo.missing_branch(&part.checkout.branch))?;
 
-        let target = target(node, repo, task, part, given).await?;
+        let target = target(core, repo, task, part, given).await?;
         let is_unchanged = last.is_some_and(|merged| merged.tip == tip);
         // Unless another machine has sent the branch that it merged into, only the record knows of that merge.
         let is_out_of_sight = |merged: &Merged| !merged.is_here && given.is_none_or(|given| given.name != merged.on);
@@ -99,13 +99,13 @@ impl PartPlan {
 }
 
 /// A task that works in another's folder has that one's branch, base and merges.
-fn owner(node: &Node, task: &Task) -> Option<Arc<Task>> {
-    node.store.task(task.workspace.owner.as_ref()?.as_str()).ok()
+fn owner(core: &Core, task: &Task) -> Option<Arc<Task>> {
+    core.store.task(task.workspace.owner.as_ref()?.as_str()).ok()
 }
 
 /// The branch that a part would land on: the one `given` by another machine, or else this machine's.
 pub(crate) async fn target(
-    node: &Node,
+    core: &Core,
     repo: &Repo,
     task: &Task,
     part: Part<'_>,
@@ -118,12 +118,12 @@ pub(crate) async fn target(
         }
         return Ok(Target::at(given.clone()));
     }
-    Target::find(repo, &base_ref(node, task, part), &part.checkout.base_commit, &part.checkout.branch).await
+    Target::find(repo, &base_ref(core, task, part), &part.checkout.base_commit, &part.checkout.branch).await
 }
 
 /// A fork starts at a commit of its original, and is meant for the same branch.
-pub(super) fn base_ref(node: &Node, task: &Task, part: Part<'_>) -> String {
-    let original_of = |task: &Task| node.store.task(task.workspace.fork_of.as_ref()?.as_str()).ok();
+pub(super) fn base_ref(core: &Core, task: &Task, part: Part<'_>) -> String {
+    let original_of = |task: &Task| core.store.task(task.workspace.fork_of.as_ref()?.as_str()).ok();
     let originals = std::iter::successors(original_of(task), |original| original_of(original)).take(MAX_FORK_DEPTH);
     let own = &part.checkout.base_ref;
     let mut bases = [own.clone()].into_iter().chain(originals.map(|original| original.checkout().base_ref.clone()));

@@ -14,7 +14,7 @@ use rove_proto::{Code, Error, Result, pb, repo_id, time};
 use rove_runtime::audit;
 
 use super::plan;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{AttachedPull, Part, Task};
 
 const MAX_ATTACHED: usize = 20;
@@ -24,20 +24,20 @@ const MAX_BODY: usize = 65_536;
 
 /// Takes no lock on the task: it changes no file, and a slow remote must not hold up `send` or `delete`.
 pub(crate) async fn publish(
-    node: &Node,
+    core: &Core,
     environment: Environment,
     task: &Task,
     remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
     crate::tasks::require_own_branch(task)?;
-    let (git, mut all) = (node.git_in(&environment), None::<pb::PublishReply>);
+    let (git, mut all) = (core.git_in(&environment), None::<pb::PublishReply>);
     for part in task.parts().into_iter().filter(|_| !task.workspace.extras.is_empty()) {
         let repo = Repo::open(&git, &part.checkout.repo).await?;
         if task.workspace.spent.contains(&part.index) || worktree::measure(&repo, part.checkout).await.ahead == Some(0)
         {
             continue;
         }
-        let one = publish_part(node, environment.clone(), task, part, remote).await;
+        let one = publish_part(core, environment.clone(), task, part, remote).await;
         let one = one.map_err(|error| error.with(|error| error.failed_repo = Some(part.name.to_owned())))?;
         let all = all.get_or_insert_with(|| pb::PublishReply { warnings: Vec::new(), ..one.clone() });
         all.warnings.extend(one.warnings.iter().map(|warning| format!("{}: {warning}", part.name)));
@@ -46,18 +46,18 @@ pub(crate) async fn publish(
     }
     match all {
         Some(all) => Ok(all),
-        None => publish_part(node, environment, task, task.parts()[0], remote).await,
+        None => publish_part(core, environment, task, task.parts()[0], remote).await,
     }
 }
 
 async fn publish_part(
-    node: &Node,
+    core: &Core,
     environment: Environment,
     task: &Task,
     part: Part<'_>,
     remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
-    let (git, checkout) = (node.git_in(&environment), part.checkout);
+    let (git, checkout) = (core.git_in(&environment), part.checkout);
     let repo = Repo::open(&git, &checkout.repo).await?;
     let Some(worktree) = checkout.open(&repo).await.ok().filter(|_| part.folder().is_some()) else {
         let gone = Error::new(Code::NoWorktree, format!("the task {} has no worktree", task.id));
@@ -82,12 +82,12 @@ async fn publish_part(
         }
     }
     match task.site() {
-        Some(_) => push_scanned(node, &repo, task, &target, &tip).await?,
+        Some(_) => push_scanned(core, &repo, task, &target, &tip).await?,
         // From the worktree, so that a pre-push hook checks the files that are being pushed.
         None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
-    let pull = pull_request(node, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
+    let pull = pull_request(core, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
     let mut warnings: Vec<_> = worktree::strayed(&repo, checkout, part.index == 0).await.into_iter().collect();
     if unpushed > 0 {
         warnings.push(format!("the push includes {unpushed} commit(s) of the base that no remote was known to have"));
@@ -96,7 +96,7 @@ async fn publish_part(
         warnings.push("the worktree has uncommitted changes, which were not pushed".to_owned());
     }
     if let Ok(url) = &pull
-        && let Err(cause) = attach(node, &task.id, url.clone()).await
+        && let Err(cause) = attach(core, &task.id, url.clone()).await
     {
         warnings.push(format!("the pull request was not attached: {cause}"));
     }
@@ -132,15 +132,15 @@ async fn target(repo: &Repo, checkout: &Checkout, named: Option<&str>) -> PushTa
 }
 
 /// Pushes what a sandbox has made, unless it holds a secret.
-pub(crate) async fn push_scanned(node: &Node, repo: &Repo, task: &Task, target: &PushTarget, tip: &str) -> Result<()> {
+pub(crate) async fn push_scanned(core: &Core, repo: &Repo, task: &Task, target: &PushTarget, tip: &str) -> Result<()> {
     // A URL has no tracking refs, and a fork has what its project has.
     let holder = if target.remote.contains(':') { "origin" } else { &target.remote };
-    scan_and_push(node, repo, task, (&format!("--remotes={holder}"), tip), repo.push(tip, target)).await
+    scan_and_push(core, repo, task, (&format!("--remotes={holder}"), tip), repo.push(tip, target)).await
 }
 
 /// The same for any way to push. `public` names what is out there already.
 pub(crate) async fn scan_and_push(
-    node: &Node,
+    core: &Core,
     repo: &Repo,
     task: &Task,
     (public, tip): (&str, &str),
@@ -148,19 +148,19 @@ pub(crate) async fn scan_and_push(
 ) -> Result<()> {
     let branch = &task.checkout().branch;
     let pushed = async {
-        repo.refuse_secrets(public, tip, crate::tasks::sandbox::provider::secrets(node).await).await?;
+        repo.refuse_secrets(public, tip, crate::tasks::sandbox::provider::secrets(core).await).await?;
         push.await
     };
     let pushed = pushed.await;
     let refusal = pushed.as_ref().err().map(audit::failure);
     let detail = serde_json::json!({"task_id": task.id, "branch": branch, "commit": tip, "error": refusal});
-    audit::record(&node.home, if pushed.is_ok() { "pushed" } else { "push_refused" }, detail).await;
+    audit::record(&core.home, if pushed.is_ok() { "pushed" } else { "push_refused" }, detail).await;
     pushed.map_err(|error| error.task(&task.id))
 }
 
 /// The branch's open pull request, or a new one, or why there is neither.
 async fn pull_request(
-    node: &Node,
+    core: &Core,
     gh: &Gh,
     repo: &Repo,
     task: &Task,
@@ -174,13 +174,13 @@ async fn pull_request(
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }
-    let draft = draft(node, repo, task, part, tip).await.map_err(|error| error.to_string())?;
+    let draft = draft(core, repo, task, part, tip).await.map_err(|error| error.to_string())?;
     let draft = draft.ok_or_else(|| format!("{} has no commits ahead of {}", head.branch, part.checkout.base_ref))?;
     pulls::open(gh, &head, &draft).await.map_err(|failure| failure.to_string())
 }
 
 /// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
-async fn draft(node: &Node, repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
+async fn draft(core: &Core, repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
     let checkout = part.checkout;
     let mut base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
     // Commits that the task took from the remote's copy of its base are other people's.
@@ -200,21 +200,21 @@ async fn draft(node: &Node, repo: &Repo, task: &Task, part: Part<'_>, tip: &str)
     Ok(Some(Draft {
         title: title.chars().take(MAX_TITLE).collect(),
         body: body.chars().take(MAX_BODY).collect(),
-        base: base_on_remotes(node, repo, task, part).await?.filter(|base| *base != checkout.branch),
+        base: base_on_remotes(core, repo, task, part).await?.filter(|base| *base != checkout.branch),
         is_draft: false,
     }))
 }
 
 /// What remotes call the branch that the task is meant for. `None` if none has it.
-async fn base_on_remotes(node: &Node, repo: &Repo, task: &Task, part: Part<'_>) -> Result<Option<String>> {
-    let recorded = plan::base_ref(node, task, part);
+async fn base_on_remotes(core: &Core, repo: &Repo, task: &Task, part: Part<'_>) -> Result<Option<String>> {
+    let recorded = plan::base_ref(core, task, part);
     // A task that came from another machine may know its base here only as a commit.
     let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);
     let base_there = origins.filter(|_| recorded == part.checkout.base_commit).find_map(|it| it.branch.clone());
     if let Some(name) = repo.name_on_remotes(&base_there.unwrap_or(recorded)).await? {
         return Ok(Some(name));
     }
-    let successor = plan::target(node, repo, task, part, None).await.ok().filter(|target| target.is_successor);
+    let successor = plan::target(core, repo, task, part, None).await.ok().filter(|target| target.is_successor);
     match successor.and_then(|target| target.branch) {
         Some(renamed) => repo.name_on_remotes(&renamed).await,
         None => Ok(None),
@@ -231,7 +231,7 @@ pub(crate) async fn look_up(environment: Environment, dir: &Path, number: u32) -
 }
 
 /// One that is attached already keeps its place and its time.
-pub(crate) async fn attach(node: &Node, id: &TaskId, url: PullUrl) -> Result<()> {
+pub(crate) async fn attach(core: &Core, id: &TaskId, url: PullUrl) -> Result<()> {
     let id = id.clone();
     let attach_once = move |tx: &mut crate::store::Tx<'_>| {
         if tx.task(&id)?.pulls.iter().any(|attached| attached.url == url) {
@@ -243,5 +243,5 @@ pub(crate) async fn attach(node: &Node, id: &TaskId, url: PullUrl) -> Result<()>
         };
         tx.update_task(&id, add).map(drop)
     };
-    node.store.write(attach_once).await
+    core.store.write(attach_once).await
 }

@@ -8,10 +8,9 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 use serde::{Deserialize, Serialize};
 
-use crate::Node;
+use crate::store::{RequestPlan, Request};
+use crate::tasks::Core;
 use crate::model::{Part, Task};
-use crate::store::Request;
-use crate::tasks::requests::Operation;
 
 /// A `sync`, as the journal keeps it during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,6 +18,10 @@ pub(crate) struct Syncing {
     pub task: TaskId,
     repo: PathBuf,
     merge: Merge,
+}
+
+impl RequestPlan for Syncing {
+    const KIND: &'static str = "sync";
 }
 
 /// The base, with the commits that it took by a squash in its history. Merging it then undoes no later work.
@@ -44,7 +47,7 @@ pub(crate) async fn with_earlier_squash(
 
 /// Returns whether there was nothing to merge. The caller holds the task's lock.
 pub(crate) async fn sync(
-    node: &Node,
+    core: &Core,
     request: &Request,
     task: &TaskId,
     repo: &Repo,
@@ -53,27 +56,27 @@ pub(crate) async fn sync(
 ) -> Result<bool> {
     let Some(mut pending) = PendingSync::new(repo, checkout, base).await? else { return Ok(true) };
     let Some(merge) = pending.record.take() else { return pending.merge().await.map(|()| false) };
-    let operation = Operation::Sync(Syncing { task: task.clone(), repo: repo.root().to_owned(), merge });
+    let operation = Syncing { task: task.clone(), repo: repo.root().to_owned(), merge };
     let journalled = request.clone();
-    node.store.write(move |tx| tx.journal(&journalled, &operation)).await?;
+    core.store.write(move |tx| tx.open_request(&journalled, operation)).await?;
     let merged = pending.merge().await;
-    forget(node, request).await;
+    forget(core, request).await;
     merged.map(|()| false)
 }
 
 /// No outcome is stored, since a retry can simply sync again.
-pub(crate) async fn recover(node: &Node, request: &Request, syncing: Syncing) {
-    let _lock = node.task_locks.lock(&syncing.task).await;
-    let settled = async { syncing.merge.recover(&Repo::open(&node.git(&[]).await, &syncing.repo).await?).await };
+pub(crate) async fn recover(core: &Core, request: &Request, syncing: Syncing) {
+    let _lock = core.locks.tasks.lock(&syncing.task).await;
+    let settled = async { syncing.merge.recover(&Repo::open(&core.git(&[]).await, &syncing.repo).await?).await };
     if let Err(cause) = settled.await {
         tracing::warn!(task = %syncing.task, "cannot undo a sync that was cut short: {cause}");
     }
-    forget(node, request).await;
+    forget(core, request).await;
 }
 
-async fn forget(node: &Node, request: &Request) {
+async fn forget(core: &Core, request: &Request) {
     let request = request.clone();
-    if let Err(cause) = node.store.write(move |tx| tx.unjournal(&request)).await {
+    if let Err(cause) = core.store.write(move |tx| tx.take_back(&request)).await {
         tracing::warn!("a finished sync stays in the journal: {cause}");
     }
 }

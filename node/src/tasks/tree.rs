@@ -3,43 +3,37 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use rove_engines::EnginePin;
-use rove_git::Git;
-use rove_proto::ids::{self, TaskId};
+use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
-use rove_runtime::locks::Guard;
 
-use super::workspace;
-use crate::Node;
-use crate::model::{Address, Backend, Task, Workspace, WorkspaceState};
+use crate::model::is_child_of;
+use crate::tasks::Core;
+use crate::model::{Address, Backend, Task};
 use crate::store::Tx;
 
-pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {
-    task.parent.as_ref() == Some(parent)
-}
 
 pub(crate) fn shares_folder_of(task: &Task, owner: &TaskId) -> bool {
     task.workspace.owner.as_ref() == Some(owner)
 }
 
 /// A task's children, and then the task.
-pub(crate) fn family(node: &Node, task: &Arc<Task>) -> Vec<Arc<Task>> {
-    let mut family = node.store.tasks();
+pub(crate) fn family(core: &Core, task: &Arc<Task>) -> Vec<Arc<Task>> {
+    let mut family = core.store.tasks();
     family.retain(|other| is_child_of(other, &task.id));
     family.push(task.clone());
     family
 }
 
 /// The other tasks that work in its folder.
-pub(crate) fn sharers(node: &Node, owner: &TaskId) -> Vec<Arc<Task>> {
-    node.store.read(|cache| cache.tasks().filter(|task| shares_folder_of(task, owner)).cloned().collect())
+pub(crate) fn sharers(core: &Core, owner: &TaskId) -> Vec<Arc<Task>> {
+    core.store.read(|cache| cache.tasks().filter(|task| shares_folder_of(task, owner)).cloned().collect())
 }
 
 /// The task that a new child of `id` goes under.
-pub(crate) fn top_of(node: &Node, id: &str) -> Result<Arc<Task>> {
-    let task = node.store.task(id).map_err(|_| parent_not_found(id))?;
-    super::find(node, task.parent.as_ref().unwrap_or(&task.id).as_str())
+pub(crate) fn top_of(core: &Core, id: &str) -> Result<Arc<Task>> {
+    let task = core.store.task(id).map_err(|_| parent_not_found(id))?;
+    super::find(core, task.parent.as_ref().unwrap_or(&task.id).as_str())
 }
 
 pub(crate) fn parent_not_found(id: &str) -> Error {
@@ -47,33 +41,6 @@ pub(crate) fn parent_not_found(id: &str) -> Error {
         .next(["api", "list"])
 }
 
-/// A new child that works in `host`'s folder. It has to be stored before the guard is dropped, which keeps the folder.
-pub(crate) async fn shared_child(
-    node: &Node,
-    git: &Git,
-    host: &Task,
-    title: String,
-    engine: EnginePin,
-) -> Result<(Task, Guard)> {
-    let (owner, guard) = super::lock(node, host.workspace.owner.as_ref().unwrap_or(&host.id).as_str()).await?;
-    let owner = if owner.folder().is_some() { owner } else { workspace::ensure(node, git, owner).await? };
-    let workspace = Workspace {
-        owner: Some(owner.id.clone()),
-        subpath: host.workspace.subpath.clone(),
-        extras: owner.workspace.extras.clone(),
-        spent: owner.workspace.spent.clone(),
-        remote: owner.workspace.remote.clone(),
-        sandbox: owner.workspace.sandbox.clone(),
-        ..Workspace::new(Backend::Shared, WorkspaceState::OnDisk, owner.checkout().clone())
-    };
-    let child = Task {
-        parent: Some(host.parent.clone().unwrap_or_else(|| host.id.clone())),
-        project: host.project.clone(),
-        repo_id: host.repo_id.clone(),
-        ..Task::new(ids::fresh(), title, workspace, engine)
-    };
-    Ok((child, guard))
-}
 
 /// Stores a new task. If its parent has gone or been nested since it was chosen, the tree stays one deep.
 pub(crate) fn plant(tx: &mut Tx<'_>, task: Task) -> Result<Arc<Task>> {
@@ -175,6 +142,6 @@ fn movable(tx: &Tx<'_>, id: &TaskId) -> Result<Arc<Task>> {
 }
 
 /// The tasks that share its folder, and then the task.
-pub(crate) fn inhabitants(node: &Node, task: &Task) -> Vec<TaskId> {
-    super::tree::sharers(node, &task.id).iter().map(|sharer| sharer.id.clone()).chain([task.id.clone()]).collect()
+pub(crate) fn inhabitants(core: &Core, task: &Task) -> Vec<TaskId> {
+    super::tree::sharers(core, &task.id).iter().map(|sharer| sharer.id.clone()).chain([task.id.clone()]).collect()
 }

@@ -8,7 +8,7 @@ use rove_engines::{RunPhase, history};
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, blocking};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::tally::{self, Tally};
 use crate::model::turn::{KEPT, Pinned, Turn};
 use crate::model::{Tab, TabKey};
@@ -20,21 +20,21 @@ const PARALLELISM: usize = 4;
 /// Reads on whenever the tab's state or conversation changes, until its current run is over.
 ///
 /// Apart from the observer, so that a long transcript never delays a change of state.
-pub(crate) async fn follow(node: &'static Node, key: TabKey) {
+pub(crate) async fn follow(core: &'static Core, key: TabKey) {
     let generation = |tab: &Tab| Some(tab.run.as_ref().filter(|run| run.phase != RunPhase::Closed)?.generation.clone());
-    let Some(mut seen) = node.store.tab(&key) else { return };
+    let Some(mut seen) = core.store.tab(&key) else { return };
     let followed = generation(&seen);
     loop {
-        read_on(node, &seen).await;
+        read_on(core, &seen).await;
         if followed.is_none() || generation(&seen) != followed {
             return;
         }
         let has_changed = |tab: &Tab| {
             tab.activity != seen.activity || tab.conversation != seen.conversation || generation(tab) != followed
         };
-        let Some(now) = node.store.until(&key, has_changed).await else { return };
+        let Some(now) = core.store.until(&key, has_changed).await else { return };
         if now.conversation != seen.conversation {
-            read_on(node, &seen).await;
+            read_on(core, &seen).await;
         }
         seen = now;
     }
@@ -43,24 +43,24 @@ pub(crate) async fn follow(node: &'static Node, key: TabKey) {
 /// Brings these tasks' records up to date, so that a turn which `watch` has told of is among them.
 ///
 /// Returns false if that is taking long, and goes on in the background.
-pub(crate) async fn catch_up(node: &'static Node, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
-    let tabs: Vec<_> = tasks.into_iter().flat_map(|task| node.store.tabs(task)).collect();
-    let all = stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { read_on(node, &tab).await });
+pub(crate) async fn catch_up(core: &'static Core, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
+    let tabs: Vec<_> = tasks.into_iter().flat_map(|task| core.store.tabs(task)).collect();
+    let all = stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { read_on(core, &tab).await });
     tokio::time::timeout(TIMEOUT, tokio::spawn(all)).await.is_ok()
 }
 
-async fn read_on(node: &Node, tab: &Tab) {
-    if let Err(cause) = record(node, tab).await {
+async fn read_on(core: &Core, tab: &Tab) {
+    if let Err(cause) = record(core, tab).await {
         tracing::warn!(session = tab.key.session(), "cannot record turns: {cause}");
     }
 }
 
-async fn record(node: &Node, tab: &Tab) -> Result<()> {
+async fn record(core: &Core, tab: &Tab) -> Result<()> {
     let Some(conversation) = tab.conversation.clone() else { return Ok(()) };
     let Some(transcript) = conversation.transcript else { return Ok(()) };
-    let _reading = node.transcript_locks.lock(&transcript).await;
-    let Ok(task) = node.store.task(tab.key.task.as_str()) else { return Ok(()) };
-    let stored = node.store.pinned(&task.id, &transcript).await?;
+    let _reading = core.locks.transcripts.lock(&transcript).await;
+    let Ok(task) = core.store.task(tab.key.task.as_str()) else { return Ok(()) };
+    let stored = core.store.pinned(&task.id, &transcript).await?;
     let tally = stored.as_ref().map(|stored| stored.tally.clone()).unwrap_or_default();
     let mut pinned = Pinned { tab: tab.key.clone(), protocol: conversation.protocol, transcript, tally };
 
@@ -90,7 +90,7 @@ async fn record(node: &Node, tab: &Tab) -> Result<()> {
     if stored.as_ref() == Some(&pinned) {
         return Ok(());
     }
-    node.store.write(move |tx| tx.put_turns(&pinned, &turns)).await
+    core.store.write(move |tx| tx.put_turns(&pinned, &turns)).await
 }
 
 /// Reads what has been added to the transcript. Blocks.

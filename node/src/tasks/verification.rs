@@ -11,10 +11,9 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::plan::PartPlan;
-use crate::Node;
+use crate::tasks::{Core, session};
 use crate::model::{Part, Task, Verdict};
 use crate::tasks::sandbox::Entrance;
-use crate::tasks::session;
 
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;
@@ -74,7 +73,7 @@ async fn heads(git: &Git, task: &Task) -> Vec<Option<String>> {
 
 /// `show` is given each command, with the end of its output so far.
 pub(crate) async fn verify(
-    node: &'static Node,
+    core: &'static Core,
     environment: &Environment,
     id: &str,
     commands: &[String],
@@ -82,11 +81,11 @@ pub(crate) async fn verify(
     show: &(dyn Fn(&str, &[u8]) + Sync),
 ) -> Result<pb::VerifyResult> {
     let _core = CORES.acquire().await;
-    let (task, git) = (super::find(node, id)?, node.git_in(environment));
+    let (task, git) = (super::find(core, id)?, core.git_in(environment));
     task.folder().ok_or_else(|| super::no_worktree(&task))?;
     let folder = session::require_folder(&task).await?;
     let folders: Vec<_> = task.parts().into_iter().filter_map(|part| part.folder()).collect();
-    let rewinds = || super::checkpoints::owner_of(node, id).map(|owner| owner.workspace.rewinds).ok();
+    let rewinds = || super::checkpoints::owner_of(core, id).map(|owner| owner.workspace.rewinds).ok();
     let rewinds_before = rewinds();
     let (commits, mut dirty) = (heads(&git, &task).await, false);
     for folder in &folders {
@@ -96,8 +95,8 @@ pub(crate) async fn verify(
 
     let (start, mut output) = (Instant::now(), String::new());
     let mut trial = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
-    let environment = session::task_environment(node, environment.clone(), &task).await;
-    let entrance = Entrance::of(node, &task, None).await?.map(Entrance::without_terminal);
+    let environment = session::task_environment(core, environment.clone(), &task).await;
+    let entrance = Entrance::of(core, &task, None).await?.map(Entrance::without_terminal);
     for line in commands {
         let limit = (start + limit).saturating_duration_since(Instant::now());
         let (argv, folder, environment) = match (&entrance, command::shell(line).to_vec()) {
@@ -126,7 +125,7 @@ pub(crate) async fn verify(
     let lines: Vec<_> = output.lines().map(str::to_owned).collect();
     let (passed, commit) = (trial.failed_command.is_none(), commits[0].clone());
     let verdict = Verdict { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
-    node.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
+    core.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
     Ok(pb::VerifyResult {
         passed: Some(passed),
         commit,
@@ -138,16 +137,16 @@ pub(crate) async fn verify(
 
 /// Adds to a finished trial what landing the task would do, in all its repositories together.
 pub(crate) async fn with_plan(
-    node: &Node,
+    core: &Core,
     git: &Git,
     caller: &pb::Caller,
     mut trial: pb::VerifyResult,
 ) -> pb::VerifyResult {
-    let Some(task) = node.store.task(&trial.task_id).ok().filter(|task| task.has_base()) else { return trial };
+    let Some(task) = core.store.task(&trial.task_id).ok().filter(|task| task.has_base()) else { return trial };
     let (mut plans, mut size) = (Vec::new(), Some((0, pb::DiffStat::default())));
     for part in task.parts() {
         let planned =
-            async { PartPlan::new(node, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
+            async { PartPlan::new(core, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
         let planned = planned.await;
         match &planned {
             _ if task.workspace.spent.contains(&part.index) => {}
@@ -181,7 +180,7 @@ pub(crate) async fn with_plan(
     }
     if trial.dirty && task.verdict.as_ref().is_some_and(|verdict| !verdict.dirty) {
         let mark = |task: &mut Task| task.verdict = task.verdict.take().map(|it| Verdict { dirty: true, ..it });
-        if let Err(cause) = node.store.update_task(&task.id, mark).await {
+        if let Err(cause) = core.store.update_task(&task.id, mark).await {
             trial.warnings.push(format!("the verdict is not marked as dirty: {cause}"));
         }
     }

@@ -14,55 +14,50 @@ use rove_proto::{Describe, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Home, Settings};
 
-use crate::Node;
+use crate::tasks::{Core, session};
 use crate::model::Task;
 use crate::tasks::sandbox::Entrance;
-use crate::tasks::session;
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
 
 /// While it lives, commands without a terminal find this clone in the place of the sandbox's own.
 pub(crate) struct TrialClone {
-    node: &'static Node,
+    core: &'static Core,
     site: Site,
     commit: String,
     _alone: Guard,
 }
 
-/// Beside the sandbox, in a folder for such clones.
-pub(crate) fn site_beside(site: &Site) -> Site {
-    Site::new(&site.root().with_file_name("trials"), &site.task())
-}
 
 impl TrialClone {
-    pub(crate) async fn of(node: &'static Node, task: &Task) -> Result<Self> {
-        let _alone = node.sandboxes.trial_locks.lock(&task.id).await;
-        let (checkout, site) = (task.checkout(), discard(&node.home, &task.id).await?);
-        let repo = Repo::open(&node.git(&[]).await, &checkout.repo).await?;
-        let lock = node.task_locks.lock(&task.id).await;
+    pub(crate) async fn of(core: &'static Core, task: &Task) -> Result<Self> {
+        let _alone = core.locks.verify_clones.lock(&task.id).await;
+        let (checkout, site) = (task.checkout(), discard(&core.home, &task.id).await?);
+        let repo = Repo::open(&core.git(&[]).await, &checkout.repo).await?;
+        let lock = core.locks.tasks.lock(&task.id).await;
         let commit = sandboxed::export(&repo, checkout).await?;
-        sandboxed::cut(&repo, checkout, &site, false, crate::tasks::sandbox::hidden(node, &checkout.repo).await?)
+        sandboxed::cut(&repo, checkout, &site, false, crate::tasks::sandbox::hidden(core, &checkout.repo).await?)
             .await?;
         drop(lock);
-        node.sandboxes.trials.lock().insert(site.clone());
-        Ok(Self { node, site, commit, _alone })
+        core.locks.clones_in_use.lock().insert(site.clone());
+        Ok(Self { core, site, commit, _alone })
     }
 
     /// Runs the commit's own init script, which makes what a fresh clone lacks. `None` if there is none.
     pub(crate) async fn set_up(&self, task: &Task, limit: Duration) -> Result<Option<command::Ended>> {
-        let (node, mut as_committed) = (self.node, task.clone());
+        let (core, mut as_committed) = (self.core, task.clone());
         as_committed.workspace.checkouts[0].path = self.site.work();
-        let settings = Settings::read(&node.home).await?;
-        let Some(stage) = session::init::prepare_anew(node, &settings, &as_committed).await?.stage else {
+        let settings = Settings::read(&core.home).await?;
+        let Some(stage) = session::init::prepare_anew(core, &settings, &as_committed).await?.stage else {
             return Ok(None);
         };
-        let Some(entrance) = Entrance::of(node, task, None).await?.map(Entrance::without_terminal) else {
+        let Some(entrance) = Entrance::of(core, task, None).await?.map(Entrance::without_terminal) else {
             return Ok(None);
         };
         // Inside, this clone has the path of the sandbox's own.
         let (outside, inside) = (self.site.work(), task.checkout().path.to_string_lossy());
         let argv = stage.argv.iter().map(|word| word.replace(&*outside.to_string_lossy(), &inside)).collect();
-        let environment = session::task_environment(node, node.environment(&[]).await, task).await;
+        let environment = session::task_environment(core, core.environment(&[]).await, task).await;
         let (argv, environment) = (entrance.argv(argv), entrance.environment(&environment));
         let ended = command::run(&argv, "/".as_ref(), &environment, limit, INIT_OUTPUT_BYTES).await;
         ended.describe("run the init script").map(Some)
@@ -74,7 +69,7 @@ impl TrialClone {
 
     /// The commit's files that are no longer as it has them.
     pub(crate) async fn changed_files(&self) -> Result<Vec<String>> {
-        let diff = self.node.git(&[]).await.read(&self.site.work(), "diff");
+        let diff = self.core.git(&[]).await.read(&self.site.work(), "diff");
         let names = diff.args(["--name-only", "--no-renames", "-z", &self.commit, "--"]).bytes().await?;
         Ok(nul_separated(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
     }
@@ -82,12 +77,12 @@ impl TrialClone {
 
 impl Drop for TrialClone {
     fn drop(&mut self) {
-        self.node.sandboxes.trials.lock().remove(&self.site);
+        self.core.locks.clones_in_use.lock().remove(&self.site);
     }
 }
 
 /// Deletes the task's trial clone, if it has one. Returns where that goes.
 pub(crate) async fn discard(home: &Home, task: &TaskId) -> Result<Site> {
-    let site = site_beside(&Site::new(&crate::tasks::sandbox::folder(home).await?, task));
+    let site = Site::new(&crate::tasks::sandbox::folder(home).await?, task).for_verifying();
     sandboxed::forget(&site).await.map(|()| site)
 }

@@ -1,18 +1,22 @@
 //! Stored records and live sessions, joined into what verbs report.
 
+use std::sync::LazyLock;
+
 use rove_engines::Activity;
 use rove_proto::pb::{self, ExitLayer, Stage, State};
 use rove_proto::table::Named;
 use rove_proto::time;
 
-use crate::Node;
-use crate::model::supervision::Scope;
+use crate::model::supervision::{verdict, Scope};
+use crate::tasks::Core;
 use crate::model::{Tab, TabKind, Task};
 use crate::tasks::host::{Inventory, running_engine};
-use crate::tasks::session::runnability;
+
+/// Read once, since a list shows it in every row.
+static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname);
 
 /// `machine` is what a hub on another machine calls this one.
-pub(crate) fn task(node: &Node, task: &Task, machine: Option<&str>) -> pb::Task {
+pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
     let (checkout, text) = (task.checkout(), |path: &std::path::Path| path.to_string_lossy().into_owned());
     let remote = task.workspace.remote.as_ref();
     let kind = |backend: &str| pb::WorkspaceKind { backend: backend.into(), ..Default::default() };
@@ -52,7 +56,7 @@ pub(crate) fn task(node: &Node, task: &Task, machine: Option<&str>) -> pb::Task 
             .deletion
             .clone()
             .map(|deletion| pb::Deletion { phase: deletion.phase.into(), error: deletion.error }),
-        origin: machine.map(|alias| pb::Origin { machine_id: alias.to_owned(), host_label: node.hostname.clone() }),
+        origin: machine.map(|alias| pb::Origin { machine_id: alias.to_owned(), host_label: HOSTNAME.clone() }),
         machine: machine.map(str::to_owned),
         archived: task.archived.then_some(true),
         parent_task_id: task.parent.as_ref().map(ToString::to_string),
@@ -135,15 +139,15 @@ pub(crate) struct Liveness {
 }
 
 /// `sessions` is `None` when the PTY host could not be asked.
-pub(crate) async fn liveness(node: &Node, task: &Task, sessions: Option<&Inventory>) -> Liveness {
-    let stored = node.store.tabs(&task.id);
+pub(crate) async fn liveness(core: &Core, task: &Task, sessions: Option<&Inventory>) -> Liveness {
+    let stored = core.store.tabs(&task.id);
     let mut tabs = Vec::new();
     for stored in stored.iter().filter(|tab| tab.is_listed()) {
         if let TabKind::Viewport { .. } = stored.kind {
-            tabs.push(viewport(node, stored).await);
+            tabs.push(viewport(core, stored).await);
             continue;
         }
-        let held_prompts = node.store.held_count(&stored.key).await.ok().filter(|count| *count > 0);
+        let held_prompts = core.store.held_count(&stored.key).await.ok().filter(|count| *count > 0);
         tabs.push(pb::Tab { held_prompts, ..tab(stored, sessions) });
     }
     // The store sorts them as text.
@@ -152,19 +156,19 @@ pub(crate) async fn liveness(node: &Node, task: &Task, sessions: Option<&Invento
     let running = if any_is(Some(true)) { Some(true) } else { (!any_is(None)).then_some(false) };
     // An engine that a person has restarted by hand is not dead, but gives no signals either.
     let latest = latest_activity(&stored).filter(|latest| latest.state != State::Dead || running != Some(true));
-    Liveness { running, tabs, activity: latest.map(activity), runnability: runnability(node, task, &Scope::WholeTask) }
+    Liveness { running, tabs, activity: latest.map(activity), runnability: runnability(core, task, &Scope::WholeTask) }
 }
 
-async fn viewport(node: &Node, own: &Tab) -> pb::Tab {
+async fn viewport(core: &Core, own: &Tab) -> pb::Tab {
     let key = own.shown();
-    let sessions = node.host.inventory([&key.task]).await.ok();
+    let sessions = core.host.inventory([&key.task]).await.ok();
     pb::Tab {
         id: own.key.tab.to_string(),
         kind: "engine".to_owned(),
         title: own.title.clone(),
         view_of: Some(key.task.to_string()),
         split: None,
-        ..tab(&node.store.tab(&key).unwrap_or_else(|| Tab::new(key)), sessions.as_ref())
+        ..tab(&core.store.tab(&key).unwrap_or_else(|| Tab::new(key)), sessions.as_ref())
     }
 }
 
@@ -208,3 +212,11 @@ pub(crate) fn exit(info: &pb::SessionInfo) -> Option<pb::Exit> {
     let code = own.and_then(|exit| exit.code).or(engine.and_then(|exit| exit.code));
     own.filter(went_wrong).map(|exit| pb::Exit { code, layer: ExitLayer::Pty.into(), ..exit.clone() })
 }
+
+pub(crate) fn runnability(core: &Core, task: &Task, scope: &Scope) -> pb::Runnability {
+    let is_claimed = core.locks.prompt_claims.lock().contains(&task.id);
+    verdict(task, &core.store.tabs(&task.id), scope, is_claimed, time::now())
+}
+
+
+

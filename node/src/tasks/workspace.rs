@@ -12,33 +12,33 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, fail_point, settings};
 
+use crate::store::{OpenRemoval, Tx};
 use super::tree::inhabitants;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Backend, Part, Task, WorkspaceState};
-use crate::store::Tx;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::session::{self};
 
 /// Checks out each part that is recorded as being cut, or none. `first` is the first part's repository, if it is open.
-pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {
+pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {
     let cut_one = async |part: Part<'_>, new_branch| {
         let repo = match first.filter(|_| part.index == 0) {
             Some(repo) => repo.clone(),
             None => Repo::open(git, &part.checkout.repo).await?,
         };
         if let Some(site) = part.checkout.site() {
-            let hidden = crate::tasks::sandbox::hidden(node, repo.root()).await?;
+            let hidden = crate::tasks::sandbox::hidden(core, repo.root()).await?;
             return worktree::sandboxed::cut(&repo, part.checkout, &site, new_branch, hidden).await.map(|()| repo);
         }
         match task.workspace.fork_of.as_ref().filter(|_| new_branch) {
             Some(original) => {
-                let original = node.store.task(original.as_str())?;
+                let original = core.store.task(original.as_str())?;
                 worktree::cut_as_copy(&repo, part.checkout, original.checkout()).await?;
                 copies::record_fork(&repo, part.checkout, &original.checkout().path).await;
             }
             None => {
                 worktree::cut(&repo, part.checkout, new_branch).await?;
-                if Settings::read_unattended(&node.home, settings::CLONE_IGNORED).await {
+                if Settings::read_unattended(&core.home, settings::CLONE_IGNORED).await {
                     let cloned = worktree::clone_ignored(&repo, part.checkout).await;
                     copies::record(&repo, part.checkout, cloned).await;
                 }
@@ -53,7 +53,7 @@ pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Tas
     let cutting: Vec<_> = cutting.collect();
     let outcomes = join_all(cutting.iter().map(|(part, new)| cut_one(*part, *new)).collect::<Vec<_>>()).await;
     let Some(failure) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) else {
-        return set_states(node, task, cutting.iter().map(|(part, _)| (part.index, WorkspaceState::OnDisk)).collect())
+        return set_states(core, task, cutting.iter().map(|(part, _)| (part.index, WorkspaceState::OnDisk)).collect())
             .await;
     };
     for ((part, new_branch), repo) in
@@ -67,7 +67,7 @@ pub(super) async fn cut(node: &Node, git: &Git, first: Option<&Repo>, task: &Tas
 }
 
 /// Brings back the worktrees that were removed or have vanished, and finishes those that a crash left half made.
-pub(crate) async fn ensure(node: &Node, git: &Git, task: Arc<Task>) -> Result<Arc<Task>> {
+pub(crate) async fn ensure(core: &Core, git: &Git, task: Arc<Task>) -> Result<Arc<Task>> {
     let mut missing = Vec::new();
     for part in task.parts() {
         let is_there = tokio::fs::try_exists(&part.checkout.path).await.unwrap_or(true);
@@ -78,12 +78,12 @@ pub(crate) async fn ensure(node: &Node, git: &Git, task: Arc<Task>) -> Result<Ar
     }
     let Some(&(first, _)) = missing.first() else { return Ok(task) };
     if let Some(owner) = &task.workspace.owner {
-        let (owner, _lock) = super::lock(node, owner.as_str()).await?;
-        Box::pin(ensure(node, git, owner)).await?;
-        return node.store.task(task.id.as_str());
+        let (owner, _lock) = super::lock(core, owner.as_str()).await?;
+        Box::pin(ensure(core, git, owner)).await?;
+        return core.store.task(task.id.as_str());
     }
     if task.workspace.backend == Backend::Remote {
-        return super::link_folder::write(&node.home, &task, "").await.map(|()| task.clone());
+        return super::link_folder::write(&core.home, &task, "").await.map(|()| task.clone());
     }
     if task.workspace.backend == Backend::Dir {
         return Repo::open(git, &task.checkout().repo).await.map(|_| task.clone());
@@ -107,32 +107,32 @@ pub(crate) async fn ensure(node: &Node, git: &Git, task: Arc<Task>) -> Result<Ar
     }
     if first.index == 0 {
         if first.state == WorkspaceState::OnDisk {
-            rest::require(node, &inhabitants(node, &task), Rest::default()).await?;
+            rest::require(core, &inhabitants(core, &task), Rest::default()).await?;
         }
         // An engine left running there would go on in a folder that no longer exists.
-        end_terminals(node, &task).await?;
-        session::forget_init(&node.home, &task).await;
+        end_terminals(core, &task).await?;
+        session::forget_init(&core.home, &task).await;
     }
-    match cut(node, git, None, &*set_states(node, &task, cutting).await?).await {
-        Err(cause) => set_states(node, &task, before).await.and(Err(cause.task(&task.id))),
+    match cut(core, git, None, &*set_states(core, &task, cutting).await?).await {
+        Err(cause) => set_states(core, &task, before).await.and(Err(cause.task(&task.id))),
         done => done,
     }
 }
 
 /// Waits for whatever is changing one of `tasks`. As everywhere, a task that shares a folder is locked before its owner.
-pub(crate) async fn lock_all(node: &Node, tasks: &[Arc<Task>]) -> Vec<Guard> {
+pub(crate) async fn lock_all(core: &Core, tasks: &[Arc<Task>]) -> Vec<Guard> {
     let mut ordered: Vec<_> = tasks.iter().map(|task| (task.workspace.owner.is_none(), task.id.to_string())).collect();
     ordered.sort();
     let mut locks = Vec::new();
     for (_, id) in ordered {
-        locks.push(node.task_locks.lock(&id.into()).await);
+        locks.push(core.locks.tasks.lock(&id.into()).await);
     }
     locks
 }
 
-async fn end_terminals(node: &Node, task: &Task) -> Result<()> {
-    for inhabitant in inhabitants(node, task) {
-        node.host.end(&inhabitant).await?;
+async fn end_terminals(core: &Core, task: &Task) -> Result<()> {
+    for inhabitant in inhabitants(core, task) {
+        core.host.end(&inhabitant).await?;
     }
     Ok(())
 }
@@ -171,21 +171,21 @@ pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], 
 }
 
 /// Removes the worktrees of `parts`, if Rove made them. With the first go the task's processes.
-pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Removal> {
-    refuse_if_around_another(node, task, parts, &[]).await?;
+pub(crate) async fn remove(core: &Core, git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Removal> {
+    refuse_if_around_another(core, task, parts, &[]).await?;
     let has_first = parts.iter().any(|part| part.index == 0);
     if has_first {
-        end_terminals(node, task).await?;
+        end_terminals(core, task).await?;
     }
     if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree) {
-        crate::tasks::sandbox::close(node, &site).await;
+        crate::tasks::sandbox::close(core, &site).await;
     }
     fail_point!("remove.terminals-ended");
     // A deletion drops the checkpoints, and keeps only the salvage of rewinds.
     for part in parts.iter().filter(|_| !task.is_being_deleted() || task.workspace.rewinds > 0) {
-        super::checkpoints::withdraw_ignored(node, git, task, *part).await;
+        super::checkpoints::withdraw_ignored(core, git, task, *part).await;
     }
-    let _no_checkpoint = node.checkpoint_locks.lock(&task.id).await;
+    let _no_checkpoint = core.locks.checkpoints.lock(&task.id).await;
     let mut removal = Removal::default();
     if task.workspace.backend == Backend::Remote {
         removal.residue = super::link_folder::remove(&task.checkout().path).await;
@@ -200,10 +200,11 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
                 removal.absorb(worktree::remove(git, checkout, force).await?)
             }
             WorkspaceState::OnDisk => {
-                note_removal(node, &task.id, Some(*index)).await;
+                let operation = OpenRemoval { task: task.id.clone(), part: *index };
+                note_removal(core, operation.clone(), true).await;
                 let removed = worktree::remove(git, checkout, force).await;
                 if removed.is_err() {
-                    note_removal(node, &task.id, None).await;
+                    note_removal(core, operation, false).await;
                 }
                 removal.absorb(removed?);
             }
@@ -213,37 +214,37 @@ pub(crate) async fn remove(node: &Node, git: &Git, task: &Task, parts: &[Part<'_
             WorkspaceState::Removed => continue,
         }
         fail_point!("remove.deleted");
-        set_states(node, task, vec![(*index, WorkspaceState::Removed)]).await?;
+        set_states(core, task, vec![(*index, WorkspaceState::Removed)]).await?;
     }
     if has_first {
-        session::forget_init(&node.home, task).await;
+        session::forget_init(&core.home, task).await;
     }
     Ok(removal)
 }
 
 /// A full disk must not stop the removal that would make room on it.
-async fn note_removal(node: &Node, id: &TaskId, part: Option<usize>) {
-    if let Err(cause) = node.store.update_task(id, move |task| task.workspace.removing = part).await {
-        tracing::warn!(task = %id, "cannot note how far the removal of its worktree has got: {cause}");
+async fn note_removal(core: &Core, removal: OpenRemoval, is_open: bool) {
+    let task = removal.task.clone();
+    if let Err(cause) = core.store.write(move |tx| tx.set_open(&removal, is_open)).await {
+        tracing::warn!(%task, "cannot note how far the removal of its worktree has got: {cause}");
     }
 }
 
 /// After a crash, finishes a removal that had taken the folder away. One that had not is called off.
-pub(crate) async fn recover_removal(node: &Node, id: &TaskId) -> Result<()> {
-    let (task, _lock) = super::lock(node, id.as_str()).await?;
-    let Some(part) = task.parts().into_iter().find(|part| Some(part.index) == task.workspace.removing) else {
-        return Ok(());
-    };
-    if tokio::fs::try_exists(&part.checkout.path).await.is_ok_and(|exists| !exists) {
-        return remove(node, &node.git(&[]).await, &task, &[part], false).await.map(drop);
+pub(crate) async fn recover_removal(core: &Core, removal: OpenRemoval) -> Result<()> {
+    let (task, _lock) = super::lock(core, removal.task.as_str()).await?;
+    if let Some(part) = task.parts().into_iter().nth(removal.part)
+        && tokio::fs::try_exists(&part.checkout.path).await.is_ok_and(|exists| !exists)
+    {
+        remove(core, &core.git(&[]).await, &task, &[part], false).await?;
     }
-    note_removal(node, id, None).await;
+    note_removal(core, removal, false).await;
     Ok(())
 }
 
 /// Not even force takes away the worktree of another task, unless that is `going` too.
 pub(crate) async fn refuse_if_around_another(
-    node: &Node,
+    core: &Core,
     task: &Task,
     parts: &[Part<'_>],
     going: &[TaskId],
@@ -251,7 +252,7 @@ pub(crate) async fn refuse_if_around_another(
     if task.workspace.backend != Backend::Worktree {
         return Ok(());
     }
-    let mut others = node.store.tasks();
+    let mut others = core.store.tasks();
     others.retain(|other| other.id != task.id && other.workspace.backend == Backend::Worktree);
     others.retain(|other| !other.is_being_deleted() && !going.contains(&other.id));
     for part in parts {
@@ -292,17 +293,15 @@ pub(crate) async fn refuse_if_held(task: &Task, cwd: Option<&str>) -> Result<()>
 }
 
 /// The tasks that share the folder follow.
-async fn set_states(node: &Node, task: &Task, states: Vec<(usize, WorkspaceState)>) -> Result<Arc<Task>> {
+async fn set_states(core: &Core, task: &Task, states: Vec<(usize, WorkspaceState)>) -> Result<Arc<Task>> {
     let id = task.id.clone();
     let write = move |tx: &mut Tx<'_>| {
         let set = |task: &mut Task| states.iter().for_each(|(part, state)| task.set_state(*part, *state));
         for sharer in tx.tasks_where(|task| super::tree::shares_folder_of(task, &id)) {
             tx.update_task(&sharer.id, set)?;
         }
-        tx.update_task(&id, |task| {
-            task.workspace.removing = None;
-            set(task);
-        })
+        tx.close::<OpenRemoval>(id.as_str())?;
+        tx.update_task(&id, set)
     };
-    node.store.write(write).await
+    core.store.write(write).await
 }

@@ -18,7 +18,7 @@ const GIVE_UP_AFTER: usize = 1280 << 10;
 const MAX_DEPTH: usize = 128;
 
 #[derive(Default)]
-pub(super) struct Abridger {
+pub(crate) struct Abridger {
     kept: Vec<u8>,
     place: Place,
     /// For each open array or object, the commas so far.
@@ -38,7 +38,7 @@ enum Place {
 }
 
 impl Abridger {
-    pub(super) fn feed(&mut self, mut bytes: &[u8]) {
+    pub(crate) fn feed(&mut self, mut bytes: &[u8]) {
         while let [byte, rest @ ..] = bytes
             && !self.gave_up()
         {
@@ -58,7 +58,7 @@ impl Abridger {
     }
 
     /// The shortened line, which may end a string in half a character: see [`mend`].
-    pub(super) fn finish(self) -> Option<Vec<u8>> {
+    pub(crate) fn finish(self) -> Option<Vec<u8>> {
         (!self.gave_up()).then_some(self.kept)
     }
 

@@ -2,11 +2,9 @@
 //!
 //! Nothing here knows an engine: an adapter supplies a [`Format`]. Every function blocks.
 
-mod abridge;
+pub(crate) mod abridge;
 mod count;
 mod follow;
-#[cfg(test)]
-mod fuzz;
 pub(crate) mod message;
 mod page;
 mod search;

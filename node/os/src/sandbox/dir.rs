@@ -16,6 +16,11 @@ const EXTENSION: &str = "sandbox";
 pub struct Site(PathBuf);
 
 impl Site {
+    /// The folder of the second clone that its task is verified in.
+    pub fn for_verifying(&self) -> Self {
+        Self::new(&self.root().with_file_name("trials"), &self.task())
+    }
+
     /// `parent` has no link in it.
     pub fn new(parent: &Path, task: &TaskId) -> Self {
         Self(parent.join(task.as_str()).with_extension(EXTENSION))

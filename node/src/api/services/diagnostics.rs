@@ -8,29 +8,28 @@ use rove_proto::{Result, pb};
 use serde_json::{Map, Value, json};
 use tonic::{Request, Response};
 
-use crate::Node;
+use crate::tasks::{Core, turns, view};
 use crate::api::server::{Reply, Server};
 use crate::model::Tab;
-use crate::tasks::{turns, view};
 
 #[tonic::async_trait]
 impl pb::diagnostics_server::Diagnostics for Server {
     async fn describe(&self, request: Request<pb::InspectRequest>) -> Reply<pb::NodeState> {
         self.require_local()?;
-        Ok(Response::new(describe(self.node, request.into_inner().task_id).await?))
+        Ok(Response::new(describe(self.core, request.into_inner().task_id).await?))
     }
 }
 
-async fn describe(node: &'static Node, only: Option<String>) -> Result<pb::NodeState> {
-    let mut tasks = node.store.tasks();
+async fn describe(core: &'static Core, only: Option<String>) -> Result<pb::NodeState> {
+    let mut tasks = core.store.tasks();
     tasks.retain(|task| only.as_ref().is_none_or(|only| task.id.as_str() == only));
-    turns::catch_up(node, tasks.iter().map(|task| &task.id)).await;
+    turns::catch_up(core, tasks.iter().map(|task| &task.id)).await;
 
     let (mut activity, mut usage, mut snapshots) = (Vec::new(), Map::new(), Vec::new());
     for task in tasks {
-        let tabs = node.store.tabs(&task.id);
+        let tabs = core.store.tabs(&task.id);
         for tab in &tabs {
-            usage.extend(context_usage(node, tab).await?.map(|reading| (tab.key.session(), reading)));
+            usage.extend(context_usage(core, tab).await?.map(|reading| (tab.key.session(), reading)));
         }
         activity.extend(view::latest_activity(&tabs).map(|latest| pb::TaskActivity {
             task_id: task.id.to_string(),
@@ -49,11 +48,11 @@ async fn describe(node: &'static Node, only: Option<String>) -> Result<pb::NodeS
     Ok(pb::NodeState { daemon: Some(daemon), tabs: snapshots })
 }
 
-async fn context_usage(node: &Node, tab: &Tab) -> Result<Option<Value>> {
+async fn context_usage(core: &Core, tab: &Tab) -> Result<Option<Value>> {
     let is_live = tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited);
     let transcript = tab.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
     let Some(transcript) = transcript.filter(|_| is_live) else { return Ok(None) };
-    Ok(node.store.pinned(&tab.key.task, transcript).await?.and_then(|pinned| {
+    Ok(core.store.pinned(&tab.key.task, transcript).await?.and_then(|pinned| {
         let reading =
             pb::ContextUsage { context_tokens: pinned.tally.context_tokens?, usage: Some(pinned.tally.usage) };
         Some(json!(Json::new(pb::ContextUsage::shape(), &reading.encode_to_vec())))

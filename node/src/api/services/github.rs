@@ -1,6 +1,6 @@
 //! What a hub may ask of this machine's `gh` besides the verbs. No answer holds a credential.
 
-use rove_git::github::{Gh, account};
+use rove_git::github::{DeviceFlow, Gh, account};
 use rove_proto::{Code, Error, pb};
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response};
@@ -8,36 +8,41 @@ use tonic::{Request, Response};
 use crate::api::server::{Reply, Server};
 use crate::tasks::publishing;
 
+pub(super) struct Service {
+    pub server: Server,
+    pub device_flow: &'static DeviceFlow,
+}
+
 #[tonic::async_trait]
-impl pb::forge_server::Forge for Server {
+impl pb::forge_server::Forge for Service {
     async fn check_account(&self, _: Request<pb::CheckAccountRequest>) -> Reply<pb::AccountCheck> {
-        self.admit(Class::Credentials).await?;
-        let gh = Gh::for_account(self.node.environment(&[]).await);
+        self.server.admit(Class::Credentials).await?;
+        let gh = Gh::for_account(self.server.core.environment(&[]).await);
         Ok(Response::new(pb::AccountCheck { signed_out: account::is_signed_out(&gh).await? }))
     }
 
     async fn locate_gh(&self, caller: Request<pb::Caller>) -> Reply<pb::GhSetup> {
-        self.require_local()?;
-        Ok(Response::new(Gh::for_account(self.node.environment(&caller.get_ref().env).await).setup()))
+        self.server.require_local()?;
+        Ok(Response::new(Gh::for_account(self.server.core.environment(&caller.get_ref().env).await).setup()))
     }
 
     async fn await_sign_in(&self, _: Request<pb::AwaitSignInRequest>) -> Reply<pb::GhSetup> {
-        self.require_local()?;
-        Ok(Response::new(self.node.device_flow.ready_to_share().await))
+        self.server.require_local()?;
+        Ok(Response::new(self.device_flow.ready_to_share().await))
     }
 
     async fn finish_sign_in(&self, _: Request<pb::FinishSignInRequest>) -> Reply<pb::SignInFinished> {
-        self.require_local()?;
-        self.node.device_flow.finish_sharing();
+        self.server.require_local()?;
+        self.device_flow.finish_sharing();
         Ok(Response::new(pb::SignInFinished {}))
     }
 
     async fn find_pull(&self, request: Request<pb::FindPullRequest>) -> Reply<pb::PullRequest> {
-        self.require_local()?;
+        self.server.require_local()?;
         let pb::FindPullRequest { number, caller } = request.into_inner();
         let pb::Caller { cwd, env, .. } = caller.unwrap_or_default();
         let cwd = cwd.ok_or_else(|| Error::new(Code::BadFlag, "a number needs a folder to be looked up in"))?;
-        let url = publishing::look_up(self.node.environment(&env).await, cwd.as_ref(), number).await?;
+        let url = publishing::look_up(self.server.core.environment(&env).await, cwd.as_ref(), number).await?;
         Ok(Response::new(pb::PullRequest { url: url.to_string() }))
     }
 }

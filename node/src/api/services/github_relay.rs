@@ -6,40 +6,41 @@ use rove_proto::pb::github_request::Action;
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response};
 
+use crate::features::delegation::{Delegations, until, view};
 use crate::api::server::{Reply, Server};
-use crate::features::delegation::{until, view};
 use crate::model::delegation::Delegation;
 
+pub(super) struct Service {
+    pub server: Server,
+    pub delegations: &'static Delegations,
+}
+
 #[tonic::async_trait]
-impl pb::courier_server::Courier for Server {
+impl pb::courier_server::Courier for Service {
     async fn await_favour(&self, request: Request<pb::AwaitGithubRequest>) -> Reply<pb::GithubRequest> {
-        self.admit(Class::Create).await?;
-        let (node, task) = (self.node, TaskId::from(request.into_inner().task_id));
+        self.server.admit(Class::Create).await?;
+        let (core, task) = (self.server.core, TaskId::from(request.into_inner().task_id));
         let favour = tokio::select! {
-            favour = node.favours.next(&task) => favour?,
-            ended = until(node, &task, Delegation::has_ended) => {
-                pb::GithubRequest { id: String::new(), action: Some(Action::Ended(view::status(node, &ended?, None).status)) }
+            favour = self.delegations.github_requests.next(&task) => favour?,
+            ended = until(core, &task, Delegation::has_ended) => {
+                pb::GithubRequest { id: String::new(), action: Some(Action::Ended(view::status(core, &ended?, None).status)) }
             }
         };
         Ok(Response::new(favour))
     }
 
     async fn find_consult(&self, request: Request<pb::FindConsultRequest>) -> Reply<pb::FoundConsult> {
-        self.admit(Class::Create).await?;
+        self.server.admit(Class::Create).await?;
         let id = request.into_inner().request_id.into();
         // This comes first, since the reply is stored before the lock is let go.
-        let is_running = self.node.request_locks.is_held(&id);
-        let usage = self.node.store.consult_reply(&id).await?.and_then(|reply| reply.usage);
+        let is_running = self.server.core.locks.requests.is_held(&id);
+        let usage = self.server.core.store.consult_reply(&id).await?.and_then(|reply| reply.usage);
         Ok(Response::new(pb::FoundConsult { is_running, usage }))
     }
 
     async fn finish_favour(&self, done: Request<pb::GithubRequestOutcome>) -> Reply<pb::GithubRequestFinished> {
-        self.admit(Class::Create).await?;
-        let done = done.into_inner();
-        self.node.favours.0.send_modify(|waiting| {
-            let is_done = |_: &TaskId, (favour, _): &mut (pb::GithubRequest, _)| favour.id == done.id;
-            waiting.extract_if(is_done).for_each(|(_, (_, finish))| drop(finish.send(done.clone())));
-        });
+        self.server.admit(Class::Create).await?;
+        self.delegations.github_requests.finish(done.into_inner());
         Ok(Response::new(pb::GithubRequestFinished {}))
     }
 }

@@ -12,6 +12,6 @@ impl pb::logs_server::Logs for Server {
 
     async fn read(&self, request: Request<pb::LogsRequest>) -> Reply<Self::ReadStream> {
         self.admit(Class::Read).await?;
-        replies(self.guard(Class::Read, rove_runtime::logs::read(&self.node.home, request.into_inner())))
+        replies(self.guard(Class::Read, rove_runtime::logs::read(&self.core.home, request.into_inner())))
     }
 }

@@ -26,9 +26,9 @@ impl Server {
         ticket: &Ticket,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Reply<T> {
-        let (node, key) = (self.node, RequestId::from(format!("move/{}", ticket.leader)));
+        let (core, key) = (self.core, RequestId::from(format!("move/{}", ticket.leader)));
         let detached = tokio::spawn(async move {
-            let _turn = node.request_locks.lock(&key).await;
+            let _turn = core.locks.requests.lock(&key).await;
             work.await
         });
         Ok(Response::new(detached.await.map_err(Error::internal)??))
@@ -42,19 +42,19 @@ impl pb::handover_server::Handover for Server {
     async fn survey(&self, request: Request<pb::Departure>) -> Reply<pb::TransferSummary> {
         let request = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, request.ticket.clone()).await?;
-        Ok(Response::new(move_group::survey(self.node, &ticket.leader, &request).await?))
+        Ok(Response::new(move_group::survey(self.core, &ticket.leader, &request).await?))
     }
 
     async fn freeze(&self, request: Request<pb::Departure>) -> Reply<pb::TransferSummary> {
         let request = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, request.ticket.clone()).await?;
-        self.step(&ticket, departure::freeze(self.node, ticket.clone(), request)).await
+        self.step(&ticket, departure::freeze(self.core, ticket.clone(), request)).await
     }
 
     async fn read_parcel(&self, request: Request<pb::TransferFile>) -> Reply<Self::ReadParcelStream> {
         let pb::TransferFile { ticket, number, size } = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, ticket).await?;
-        let chunks = transfer_file::read(departure::parcel_file(self.node, &ticket, number).await?, size);
+        let chunks = transfer_file::read(departure::parcel_file(self.core, &ticket, number).await?, size);
         replies(self.guard(Class::Transfer, chunks.map_ok(|data| pb::TransferChunk { file: None, data })))
     }
 
@@ -64,7 +64,7 @@ impl pb::handover_server::Handover for Server {
         let pb::TransferFile { ticket, number, size } = first.file.unwrap_or_default();
         let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
         let data = stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
-        let stored = transfer_file::store(&transfer_file::file(self.node, &ticket, number), size, data.boxed()).await;
+        let stored = transfer_file::store(&transfer_file::file(self.core, &ticket, number), size, data.boxed()).await;
         self.readmit(Class::Transfer).await.and(stored)?;
         Ok(Response::new(pb::StepTaken {}))
     }
@@ -72,33 +72,33 @@ impl pb::handover_server::Handover for Server {
     async fn stage_copy(&self, request: Request<pb::Staging>) -> Reply<pb::StepTaken> {
         let pb::Staging { ticket, repos } = request.into_inner();
         let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
-        self.step(&ticket, arrival::stage(self.node, ticket.clone(), repos)).await
+        self.step(&ticket, arrival::stage(self.core, ticket.clone(), repos)).await
     }
 
     async fn commit(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::StepTaken> {
         let ticket = self.admit_move(&TO_LEAVE, Some(ticket.into_inner())).await?;
-        self.step(&ticket, departure::commit(self.node, ticket.clone())).await
+        self.step(&ticket, departure::commit(self.core, ticket.clone())).await
     }
 
     async fn activate(&self, request: Request<pb::Activation>) -> Reply<pb::Arrived> {
         let pb::Activation { ticket, workers } = request.into_inner();
         let ticket = self.admit_move(&TO_ARRIVE, ticket).await?;
-        self.step(&ticket, arrival::activate(self.node, ticket.clone(), workers)).await
+        self.step(&ticket, arrival::activate(self.core, ticket.clone(), workers)).await
     }
 
     async fn release(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::Released> {
         let ticket = self.admit_move(&TO_LEAVE, Some(ticket.into_inner())).await?;
-        self.step(&ticket, departure::release(self.node, ticket.clone())).await
+        self.step(&ticket, departure::release(self.core, ticket.clone())).await
     }
 
     // These two only undo, so denying `transfer` in the middle of a move leaves no task frozen.
     async fn abort(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::Aborted> {
         let ticket = self.admit_move(&[Class::Lifecycle], Some(ticket.into_inner())).await?;
-        self.step(&ticket, departure::abort(self.node, ticket.clone())).await
+        self.step(&ticket, departure::abort(self.core, ticket.clone())).await
     }
 
     async fn discard(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::StepTaken> {
         let ticket = self.admit_move(&[Class::Create], Some(ticket.into_inner())).await?;
-        self.step(&ticket, arrival::discard(self.node, ticket.clone())).await
+        self.step(&ticket, arrival::discard(self.core, ticket.clone())).await
     }
 }

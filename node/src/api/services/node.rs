@@ -2,21 +2,35 @@
 
 use std::path::PathBuf;
 
+use rove_runtime::daemon;
 use futures_util::StreamExt;
 use rove_git::Repo;
 use rove_proto::{Code, Error, pb, rpc, table};
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response, Streaming};
 
+use crate::features::front_ends::Audience;
+use crate::features::plugins::Plugins;
+use crate::features::routines::{Routines, self};
+use crate::features::row_tokens::Tokens;
+use crate::api::vitals::{RepoCache, self};
 use crate::api::server::{Origin, Replies, Reply, Server, replies};
 use crate::api::streams::{events, follow, ui_state};
-use crate::api::vitals;
-use crate::features::routines;
 use crate::model::{Address, TabKey};
-use crate::tasks::{outbox, project, repos};
+use crate::tasks::outbox;
+use crate::tasks::repos::{project, self};
+
+pub(super) struct Service {
+    pub server: Server,
+    pub front_ends: &'static Audience,
+    pub plugins: &'static Plugins,
+    pub routines: &'static Routines,
+    pub row_tokens: &'static Tokens,
+    pub known_repos: &'static RepoCache,
+}
 
 #[tonic::async_trait]
-impl pb::node_server::Node for Server {
+impl pb::node_server::Node for Service {
     type FollowTasksStream = Replies<pb::TaskChanges>;
     type FollowBoardStream = Replies<pb::UiChanges>;
     type PresentStream = Replies<pb::UiEvent>;
@@ -29,21 +43,21 @@ impl pb::node_server::Node for Server {
             name: verb.name.to_owned(),
             flags: verb.fields().map(|(_, name)| name.to_owned()).collect(),
         };
-        let may_read = self.admit(Class::Read).await.is_ok();
+        let may_read = self.server.admit(Class::Read).await.is_ok();
         Ok(Response::new(pb::HelloReply {
-            node_id: self.node.store.node_id().to_string(),
-            hostname: self.node.hostname.clone(),
-            home_dir: self.node.home.root().to_string_lossy().into_owned(),
+            node_id: self.server.core.store.node_id().to_string(),
+            hostname: daemon::hostname(),
+            home_dir: self.server.core.home.root().to_string_lossy().into_owned(),
             rove_version: rove_proto::VERSION.to_owned(),
             pid: std::process::id(),
-            task_count: if may_read { self.node.store.tasks().len() as u32 } else { 0 },
+            task_count: if may_read { self.server.core.store.tasks().len() as u32 } else { 0 },
             verbs: table::VERBS.iter().map(served).collect(),
         }))
     }
 
     /// Variables are inherited by processes that have long left their tab, so only ancestry counts.
     async fn identify(&self, caller: Request<pb::Caller>) -> Reply<pb::Caller> {
-        self.require_local()?;
+        self.server.require_local()?;
         let pb::Caller { claimed, pid, .. } = caller.into_inner();
         let Some(claim) = claimed else {
             let is_marked = rove_proto::blocking(move || rove_os::sweep::is_marked(pid)).await?;
@@ -52,9 +66,9 @@ impl pb::node_server::Node for Server {
             return Ok(Response::new(pb::Caller { identity_warning, ..Default::default() }));
         };
         let tab = TabKey { task: claim.task_id.into(), tab: claim.tab_id.into() };
-        let doubt = match self.node.host.holds(&tab, pid).await {
+        let doubt = match self.server.core.host.holds(&tab, pid).await {
             Ok(true) => {
-                let address = Address { node: self.node.store.node_id().clone(), tab };
+                let address = Address { node: self.server.core.store.node_id().clone(), tab };
                 return Ok(Response::new(pb::Caller { verified: Some((&address).into()), ..Default::default() }));
             }
             Ok(false) => "this process does not run in it".to_owned(),
@@ -68,117 +82,117 @@ impl pb::node_server::Node for Server {
     }
 
     async fn get_vitals(&self, _: Request<pb::VitalsRequest>) -> Reply<pb::Vitals> {
-        self.admit(Class::Discover).await?;
-        let refuses_tasks = self.admit(Class::Create).await.is_err();
-        Ok(Response::new(pb::Vitals { refuses_tasks, ..vitals::vitals(self.node).await? }))
+        self.server.admit(Class::Discover).await?;
+        let refuses_tasks = self.server.admit(Class::Create).await.is_err();
+        Ok(Response::new(pb::Vitals { refuses_tasks, ..vitals::vitals(self.server.core, self.known_repos).await? }))
     }
 
     async fn examine(&self, _: Request<pb::ExamineRequest>) -> Reply<pb::Findings> {
-        self.admit(Class::Discover).await?;
-        Ok(Response::new(crate::api::doctor::examine(self.node).await))
+        self.server.admit(Class::Discover).await?;
+        Ok(Response::new(crate::api::doctor::examine(self.server.core).await))
     }
 
     async fn examine_sandbox(&self, wish: Request<pb::SandboxRequirements>) -> Reply<pb::SandboxPossible> {
-        self.admit(Class::Discover).await?;
-        crate::tasks::sandbox::examine(self.node, wish.get_ref()).await?;
+        self.server.admit(Class::Discover).await?;
+        crate::tasks::sandbox::examine(self.server.core, wish.get_ref()).await?;
         Ok(Response::new(pb::SandboxPossible {}))
     }
 
     async fn get_position(&self, _: Request<pb::PositionRequest>) -> Reply<pb::Position> {
-        Ok(Response::new(pb::Position { seq: self.node.store.read(|cache| cache.seq) }))
+        Ok(Response::new(pb::Position { seq: self.server.core.store.read(|cache| cache.seq) }))
     }
 
     async fn follow_tasks(&self, _: Request<pb::FollowTasksRequest>) -> Reply<Self::FollowTasksStream> {
-        self.admit(Class::Read).await?;
-        replies(self.guard(Class::Read, follow::tasks(self.node)))
+        self.server.admit(Class::Read).await?;
+        replies(self.server.guard(Class::Read, follow::tasks(self.server.core)))
     }
 
     async fn follow_board(&self, request: Request<pb::FollowUiRequest>) -> Reply<Self::FollowBoardStream> {
-        self.admit(Class::Read).await?;
-        replies(self.guard(Class::Read, ui_state::follow(self.node, request.get_ref().since)))
+        self.server.admit(Class::Read).await?;
+        replies(self.server.guard(Class::Read, ui_state::follow(self.server.core, self.row_tokens, request.get_ref().since)))
     }
 
     async fn present(&self, presence: Request<Streaming<pb::Presence>>) -> Reply<Self::PresentStream> {
-        self.admit(Class::Read).await?;
-        let cues = self.node.audience.host(rpc::until_error(presence.into_inner()), self.origin == Origin::ThisMachine);
-        replies(self.guard(Class::Read, cues.map(Ok)))
+        self.server.admit(Class::Read).await?;
+        let cues = self.front_ends.host(rpc::until_error(presence.into_inner()), self.server.origin == Origin::ThisMachine);
+        replies(self.server.guard(Class::Read, cues.map(Ok)))
     }
 
     async fn follow_states(&self, request: Request<pb::FollowStatesRequest>) -> Reply<Self::FollowStatesStream> {
-        self.admit(Class::Read).await?;
-        replies(self.guard(Class::Read, follow::states(self.node, request.into_inner())?))
+        self.server.admit(Class::Read).await?;
+        replies(self.server.guard(Class::Read, follow::states(self.server.core, request.into_inner())?))
     }
 
     async fn follow_events(&self, request: Request<pb::FollowEventsRequest>) -> Reply<Self::FollowEventsStream> {
-        self.admit(Class::Read).await?;
-        replies(self.guard(Class::Read, events::follow(self.node, request.into_inner())))
+        self.server.admit(Class::Read).await?;
+        replies(self.server.guard(Class::Read, events::follow(self.server.core, request.into_inner())))
     }
 
     async fn follow_outbox(&self, _: Request<pb::FollowOutboxRequest>) -> Reply<Self::FollowOutboxStream> {
-        self.admit(Class::Outbox).await?;
-        replies(self.guard(Class::Outbox, follow::outbox(self.node)))
+        self.server.admit(Class::Outbox).await?;
+        replies(self.server.guard(Class::Outbox, follow::outbox(self.server.core)))
     }
 
     async fn receive(&self, letter: Request<pb::OutboxMessage>) -> Reply<pb::Receipt> {
-        self.admit(Class::Drive).await?;
-        Ok(Response::new(outbox::receive(self.node, letter.into_inner()).await))
+        self.server.admit(Class::Drive).await?;
+        Ok(Response::new(outbox::receive(self.server.core, letter.into_inner()).await))
     }
 
     async fn acknowledge(&self, receipt: Request<pb::Receipt>) -> Reply<pb::Acknowledged> {
-        self.admit(Class::Outbox).await?;
-        Ok(Response::new(outbox::acknowledge(self.node, receipt.into_inner()).await?))
+        self.server.admit(Class::Outbox).await?;
+        Ok(Response::new(outbox::acknowledge(self.server.core, receipt.into_inner()).await?))
     }
 
     async fn share_notes(&self, shared: Request<pb::SharedNotes>) -> Reply<pb::NotesShared> {
-        self.admit(Class::Drive).await?;
-        self.node.shared_notes.replace(shared.into_inner());
+        self.server.admit(Class::Drive).await?;
+        self.server.core.store.memory.shared_notes.replace(shared.into_inner());
         Ok(Response::new(pb::NotesShared {}))
     }
 
     async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
-        self.require_local()?;
-        let repo = repos::discover(self.node, &self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        self.server.require_local()?;
+        let repo = repos::discover(self.server.core, &self.server.core.git(&[]).await, request.get_ref().path.as_ref()).await?;
         Ok(Response::new(pb::RepoReply { root: repo.root().to_string_lossy().into_owned(), changed: false }))
     }
 
     async fn save_repo(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
-        self.require_local()?;
-        let repo = Repo::discover(&self.node.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        self.server.require_local()?;
+        let repo = Repo::discover(&self.server.core.git(&[]).await, request.get_ref().path.as_ref()).await?;
         let root = repo.root().to_string_lossy().into_owned();
-        if project::is_scratch(&self.node.home, repo.root()) {
+        if project::is_scratch(&self.server.core.home, repo.root()) {
             let refusal =
                 Error::new(Code::Unsupported, format!("{root} is in a scratch folder, so it cannot be a project"));
             return Err(refusal.hint("`rove api add --repo` takes it all the same.").into());
         }
-        Ok(Response::new(pb::RepoReply { root, changed: project::save(self.node, &repo).await? }))
+        Ok(Response::new(pb::RepoReply { root, changed: project::save(self.server.core, &repo).await? }))
     }
 
     async fn import(&self, request: Request<pb::ImportRequest>) -> Reply<pb::ImportReply> {
-        self.require_local()?;
+        self.server.require_local()?;
         // A task of its own, so that a caller who leaves cuts no worktree short.
-        let import = tokio::spawn(crate::features::import::import(self.node, request.get_ref().dry_run));
+        let import = tokio::spawn(crate::features::import::import(self.server.core, request.get_ref().dry_run));
         Ok(Response::new(import.await.map_err(Error::internal)??))
     }
 
     async fn take_webhook(&self, webhook: Request<pb::Webhook>) -> Reply<pb::WebhookReply> {
-        self.admit(Class::Routine).await?;
+        self.server.admit(Class::Routine).await?;
         // A task of its own, so that a run that has been stored is also started.
-        let taken = tokio::spawn(routines::webhook::take(self.node, webhook.into_inner()));
+        let taken = tokio::spawn(routines::webhook::take(self.routines, webhook.into_inner()));
         Ok(Response::new(taken.await.map_err(Error::internal)??))
     }
 
     async fn reload_plugins(&self, _: Request<pb::ReloadPluginsRequest>) -> Reply<pb::PluginsReloaded> {
-        self.require_local()?;
-        tokio::spawn(self.node.plugins.reload(self.node)).await.map_err(Error::internal)??;
+        self.server.require_local()?;
+        tokio::spawn(self.plugins.reload()).await.map_err(Error::internal)??;
         Ok(Response::new(pb::PluginsReloaded {}))
     }
 
     async fn forget_repo(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
-        self.require_local()?;
+        self.server.require_local()?;
         let path = PathBuf::from(request.into_inner().path);
         // A project whose folder is gone is the likeliest to be forgotten.
-        let root = Repo::discover(&self.node.git(&[]).await, &path).await.map_or(path, |repo| repo.root().to_owned());
+        let root = Repo::discover(&self.server.core.git(&[]).await, &path).await.map_or(path, |repo| repo.root().to_owned());
         let shown = root.to_string_lossy().into_owned();
-        Ok(Response::new(pb::RepoReply { root: shown, changed: project::forget(self.node, root).await? }))
+        Ok(Response::new(pb::RepoReply { root: shown, changed: project::forget(self.server.core, root).await? }))
     }
 }

@@ -32,17 +32,17 @@ type Outputs = mpsc::Sender<Result<pb::ExecOutput>>;
 impl pb::files_server::Files for Server {
     async fn describe(&self, request: Request<pb::DescribeFilesRequest>) -> Reply<pb::RemoteFiles> {
         self.admit(Class::Create).await?;
-        let (task, _lock) = tasks::lock(self.node, &request.get_ref().task_id).await?;
+        let (task, _lock) = tasks::lock(self.core, &request.get_ref().task_id).await?;
         if task.workspace.agent_host.is_none() {
             return Err(Error::new(Code::Unsupported, "the task's agent is not on another machine").into());
         }
-        let task = tasks::workspace::ensure(self.node, &self.node.git(&[]).await, task).await?;
+        let task = tasks::workspace::ensure(self.core, &self.core.git(&[]).await, task).await?;
         let checkout = task.checkout();
-        let advice = session::init::advice_for_remote_agent(self.node, &task).await;
+        let advice = session::init::advice_for_remote_agent(self.core, &task).await;
         let advice = advice.map(|advice| format!("{advice}\n\n")).unwrap_or_default();
         Ok(Response::new(pb::RemoteFiles {
             task_id: task.id.to_string(),
-            node_id: self.node.store.node_id().to_string(),
+            node_id: self.core.store.node_id().to_string(),
             machine: String::new(),
             path: checkout.path.to_string_lossy().into_owned(),
             branch: checkout.branch.clone(),
@@ -80,11 +80,11 @@ impl pb::exec_server::Exec for Server {
         let mut input = request.into_inner();
         let start = remote_workspace::first_input(&mut input).await?;
         // A command must not write into a worktree that is being rewound, removed or copied for a checkpoint.
-        let (task, lock) = tasks::lock(self.node, &start.task_id).await?;
-        tasks::checkpoints::until_copied(self.node, &task.id).await;
+        let (task, lock) = tasks::lock(self.core, &start.task_id).await?;
+        tasks::checkpoints::until_copied(self.core, &task.id).await;
         task.folder().ok_or_else(|| tasks::no_worktree(&task))?;
         let folder = session::require_folder(&task).await?;
-        let environment = session::task_environment(self.node, self.node.environment(&[]).await, &task).await;
+        let environment = session::task_environment(self.core, self.core.environment(&[]).await, &task).await;
         let process = Process::start(&start, &folder, environment).await.describe("start the command")?;
         drop(lock);
 

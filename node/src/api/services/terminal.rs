@@ -7,17 +7,16 @@ use rove_proto::{Code, Error, Result, pb, rpc};
 use rove_runtime::inbound::Class;
 use tonic::{Request, Streaming};
 
-use crate::Node;
+use crate::tasks::{Core, session};
 use crate::api::server::{Origin, Replies, Reply, Server, replies};
 use crate::model::TabKey;
-use crate::tasks::session;
 
-pub(crate) async fn open_terminal(node: &Node, task: &TaskId, name: &str) -> Result<TabKey> {
+pub(crate) async fn open_terminal(core: &Core, task: &TaskId, name: &str) -> Result<TabKey> {
     let closed = Error::new(Code::TabNotFound, format!("the task {task} has no open {name}"));
-    let Some(key) = session::find_terminal(node, task, name) else {
+    let Some(key) = session::find_terminal(core, task, name) else {
         return Err(closed.hint("`rove api send` starts its engine."));
     };
-    let refusal = match node.host.session(&key).await? {
+    let refusal = match core.host.session(&key).await? {
         Some(info) if info.stage() != pb::Stage::Ended => return Ok(key),
         Some(info) if info.frozen => {
             Error::new(Code::TabRestored, format!("{name} has been frozen since its PTY host ended"))
@@ -49,16 +48,16 @@ impl pb::terminal_server::Terminal for Server {
         self.admit(Class::Terminal).await?;
         let mut input = request.into_inner();
         let mut open = rpc::first_input(&mut input).await?;
-        let task = self.node.store.task(&open.task_id)?;
+        let task = self.core.store.task(&open.task_id)?;
         if open.tab_id.is_empty() {
             open.tab_id = TabId::first().to_string();
         }
-        let key = open_terminal(self.node, &task.id, &open.tab_id).await?;
+        let key = open_terminal(self.core, &task.id, &open.tab_id).await?;
         (open.task_id, open.tab_id) = (key.task.to_string(), key.tab.to_string());
         open.lent.take_if(|_| self.origin != Origin::ThisMachine);
         let input = self.guard_input(Class::Terminal, input);
         let input = stream::iter([pb::TerminalInput { input: Some(Input::Open(open)) }]).chain(input);
-        let output = self.node.host.terminal().attach(input).await?.into_inner();
+        let output = self.core.host.terminal().attach(input).await?.into_inner();
         replies(self.guard(Class::Terminal, output.map_err(Error::from)))
     }
 }

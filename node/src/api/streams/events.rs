@@ -4,19 +4,19 @@ use async_stream::try_stream;
 use futures_util::Stream;
 use rove_proto::{Result, pb};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Event, TabKey};
 use crate::store::Logged;
 
-pub(crate) fn follow(node: &'static Node, request: pb::FollowEventsRequest) -> impl Stream<Item = Result<pb::Events>> {
+pub(crate) fn follow(core: &'static Core, request: pb::FollowEventsRequest) -> impl Stream<Item = Result<pb::Events>> {
     try_stream! {
         // Fixed now, so that a busy node still comes to an end.
-        let present = node.store.read(|cache| cache.seq);
+        let present = core.store.read(|cache| cache.seq);
         // A point beyond the end is from before the store was put back from a backup.
         let mut is_rewound = request.after.is_some_and(|after| after > present);
         let mut after = request.after.filter(|_| !is_rewound);
         loop {
-            let rows = node.store.log_after(after.unwrap_or(0)).await?;
+            let rows = core.store.log_after(after.unwrap_or(0)).await?;
             let start = rows.first().map_or(after.unwrap_or(0), |first| first.seq - 1);
             let end = rows.last().map_or(start, |last| last.seq);
             let gap = std::mem::take(&mut is_rewound) || after.is_some_and(|after| after != start);
@@ -26,7 +26,7 @@ pub(crate) fn follow(node: &'static Node, request: pb::FollowEventsRequest) -> i
             if is_caught_up && !request.follow {
                 break;
             }
-            let _ = node.store.changes().wait_for(|()| node.store.read(|cache| cache.seq > end)).await;
+            let _ = core.store.changes().wait_for(|()| core.store.read(|cache| cache.seq > end)).await;
         }
     }
 }

@@ -7,16 +7,15 @@ use futures_util::Stream;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 
-use crate::Node;
+use crate::tasks::{Core, notes, outbox, view};
 use crate::features::routines;
 use crate::model::{Event, TabKey};
 use crate::store::Backlog;
-use crate::tasks::{notes, outbox, view};
 
-pub(crate) fn tasks(node: &'static Node) -> impl Stream<Item = Result<pb::TaskChanges>> {
+pub(crate) fn tasks(core: &'static Core) -> impl Stream<Item = Result<pb::TaskChanges>> {
     let snapshot = move || {
-        node.store.read(|cache| {
-            let tasks = cache.tasks().map(|task| view::task(node, task, None)).collect();
+        core.store.read(|cache| {
+            let tasks = cache.tasks().map(|task| view::task(task, None)).collect();
             pb::TaskChanges {
                 seq: cache.seq,
                 complete: true,
@@ -32,26 +31,26 @@ pub(crate) fn tasks(node: &'static Node) -> impl Stream<Item = Result<pb::TaskCh
         loop {
             let after = changes.seq;
             yield changes;
-            changes = match node.store.events_after(after).await? {
-                Backlog::Events { seq, events } => changed_tasks(node, seq, events),
+            changes = match core.store.events_after(after).await? {
+                Backlog::Events { seq, events } => changed_tasks(core, seq, events),
                 Backlog::Lost => snapshot(),
             };
         }
     }
 }
 
-fn changed_tasks(node: &Node, seq: u64, events: Vec<Event>) -> pb::TaskChanges {
-    let notes = events.contains(&Event::NotesChanged).then(|| node.store.read(notes::for_hubs));
+fn changed_tasks(core: &Core, seq: u64, events: Vec<Event>) -> pb::TaskChanges {
+    let notes = events.contains(&Event::NotesChanged).then(|| core.store.read(notes::for_hubs));
     let has_routines = events.iter().any(|event| matches!(event, Event::RoutineChanged { .. }));
-    let routines = has_routines.then(|| node.store.read(routines::view::index));
+    let routines = has_routines.then(|| core.store.read(routines::view::index));
     let touched = events.into_iter().filter_map(|event| match event {
         Event::TaskChanged { task } | Event::TaskRemoved { task } => Some(task),
         _ => None,
     });
     let mut changes = pb::TaskChanges { seq, notes, routines, ..Default::default() };
     for id in touched.collect::<BTreeSet<_>>() {
-        match node.store.task(id.as_str()) {
-            Ok(task) => changes.tasks.push(view::task(node, &task, None)),
+        match core.store.task(id.as_str()) {
+            Ok(task) => changes.tasks.push(view::task(&task, None)),
             Err(_) => changes.removed.push(id.to_string()),
         }
     }
@@ -59,12 +58,12 @@ fn changed_tasks(node: &Node, seq: u64, events: Vec<Event>) -> pb::TaskChanges {
 }
 
 pub(crate) fn states(
-    node: &'static Node,
+    core: &'static Core,
     request: pb::FollowStatesRequest,
 ) -> Result<impl Stream<Item = Result<pb::StateChanges>>> {
     let mut ids: Vec<TaskId> = match (&request.group, request.after) {
-        (Some(group), _) => node.store.group(group)?.iter().map(|task| task.id.clone()).collect(),
-        (None, None) => request.task_ids.iter().map(|id| Ok(node.store.task(id)?.id.clone())).collect::<Result<_>>()?,
+        (Some(group), _) => core.store.group(group)?.iter().map(|task| task.id.clone()).collect(),
+        (None, None) => request.task_ids.iter().map(|id| Ok(core.store.task(id)?.id.clone())).collect::<Result<_>>()?,
         // Those deleted meanwhile still have transitions to tell.
         (None, Some(_)) => request.task_ids.into_iter().map(TaskId::from).collect(),
     };
@@ -72,12 +71,12 @@ pub(crate) fn states(
         let mut after = request.after;
         loop {
             let backlog = match after {
-                Some(after) => node.store.events_after(after).await?,
+                Some(after) => core.store.events_after(after).await?,
                 None => Backlog::Lost,
             };
             let (is_snapshot, followed) = (matches!(backlog, Backlog::Lost), ids.len());
             let (seq, transitions) = match backlog {
-                Backlog::Lost => current_states(node, &mut ids),
+                Backlog::Lost => current_states(core, &mut ids),
                 Backlog::Events { seq, events } => (seq, transitions(events, &mut ids)),
             };
             after = Some(seq);
@@ -92,8 +91,8 @@ fn transition(tab: &TabKey, state: pb::State, at: i64) -> pb::Transition {
     pb::Transition { task_id: tab.task.to_string(), tab_id: Some(tab.tab.to_string()), state: state.into(), at }
 }
 
-fn current_states(node: &Node, ids: &mut Vec<TaskId>) -> (u64, Vec<pb::Transition>) {
-    node.store.read(|cache| {
+fn current_states(core: &Core, ids: &mut Vec<TaskId>) -> (u64, Vec<pb::Transition>) {
+    core.store.read(|cache| {
         ids.retain(|id| cache.task(id.as_str()).is_some());
         let tabs = ids.iter().flat_map(|id| cache.tabs(id));
         let current = tabs.filter_map(|tab| tab.activity.as_ref().map(|now| transition(&tab.key, now.state, now.at)));
@@ -115,11 +114,11 @@ fn transitions(events: Vec<Event>, ids: &mut Vec<TaskId>) -> Vec<pb::Transition>
     transitions
 }
 
-pub(crate) fn outbox(node: &'static Node) -> impl Stream<Item = Result<pb::OutboxMessages>> {
-    let mut changed = node.outbox.changed.subscribe();
+pub(crate) fn outbox(core: &'static Core) -> impl Stream<Item = Result<pb::OutboxMessages>> {
+    let mut changed = core.store.memory.outbox.changed.subscribe();
     try_stream! {
         loop {
-            yield outbox::letters(node).await?;
+            yield outbox::letters(core).await?;
             if changed.changed().await.is_err() {
                 break;
             }

@@ -8,31 +8,31 @@ use futures_util::Stream;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb, time};
 
-use crate::Node;
+use crate::features::row_tokens::Tokens;
+use crate::tasks::{Core, view};
 use crate::features::routines;
 use crate::model::supervision::{attention_group, inbox, regroups_at};
 use crate::model::{Event, Tab, TabKind, Task};
 use crate::store::Backlog;
-use crate::tasks::view;
 
-pub(crate) fn follow(node: &'static Node, since: Option<i64>) -> impl Stream<Item = Result<pb::UiChanges>> {
+pub(crate) fn follow(core: &'static Core, row_tokens: &'static Tokens, since: Option<i64>) -> impl Stream<Item = Result<pb::UiChanges>> {
     try_stream! {
-        let (mut seq, mut tokens, mut looked_at) = (node.store.read(|cache| cache.seq), node.tokens.all(), time::now());
+        let (mut seq, mut tokens, mut looked_at) = (core.store.read(|cache| cache.seq), row_tokens.all(), time::now());
         let history = match since {
-            Some(since) => node.store.state_changes(since, seq).await?,
+            Some(since) => core.store.state_changes(since, seq).await?,
             None => Vec::new(),
         };
-        yield pb::UiChanges { transitions: changes(node, history).await?.transitions, ..whole(node).await? };
+        yield pb::UiChanges { transitions: changes(core, row_tokens, history).await?.transitions, ..whole(core, row_tokens).await? };
         loop {
             let news = tokio::select! {
-                backlog = node.store.events_after(seq) => backlog,
-                now = node.tokens.until_other_than(&tokens) => {
+                backlog = core.store.events_after(seq) => backlog,
+                now = row_tokens.until_other_than(&tokens) => {
                     let changed = tokens.keys().chain(now.keys()).filter(|id| tokens.get(*id) != now.get(*id));
                     let events = changed.map(|id| Event::TaskChanged { task: id.clone() }).collect();
                     tokens = now;
                     Ok(Backlog::Events { seq, events })
                 }
-                (at, task) = next_regrouping(node, looked_at) => {
+                (at, task) = next_regrouping(core, looked_at) => {
                     looked_at = at;
                     Ok(Backlog::Events { seq, events: task.into_iter().map(|task| Event::TaskChanged { task }).collect() })
                 }
@@ -40,11 +40,11 @@ pub(crate) fn follow(node: &'static Node, since: Option<i64>) -> impl Stream<Ite
             match news? {
                 Backlog::Events { seq: reached, events } => {
                     seq = reached;
-                    yield changes(node, events).await?;
+                    yield changes(core, row_tokens, events).await?;
                 }
                 Backlog::Lost => {
-                    seq = node.store.read(|cache| cache.seq);
-                    yield whole(node).await?;
+                    seq = core.store.read(|cache| cache.seq);
+                    yield whole(core, row_tokens).await?;
                 }
             }
         }
@@ -52,8 +52,8 @@ pub(crate) fn follow(node: &'static Node, since: Option<i64>) -> impl Stream<Ite
 }
 
 /// Waits for the first time after `after` at which tasks may fall into another group, and returns it and them.
-async fn next_regrouping(node: &Node, after: i64) -> (i64, Vec<TaskId>) {
-    let times: Vec<_> = node.store.read(|cache| {
+async fn next_regrouping(core: &Core, after: i64) -> (i64, Vec<TaskId>) {
+    let times: Vec<_> = core.store.read(|cache| {
         let time =
             |tab: &Tab| Some((regroups_at(tab.activity.as_ref()?).filter(|at| *at > after)?, tab.key.task.clone()));
         cache.all_tabs().filter_map(time).collect()
@@ -63,49 +63,49 @@ async fn next_regrouping(node: &Node, after: i64) -> (i64, Vec<TaskId>) {
     (first, times.into_iter().filter(|(at, _)| *at == first).map(|(_, task)| task).collect())
 }
 
-async fn whole(node: &Node) -> Result<pb::UiChanges> {
+async fn whole(core: &Core, row_tokens: &Tokens) -> Result<pb::UiChanges> {
     Ok(pb::UiChanges {
         complete: true,
-        tasks: node.store.tasks().iter().map(|task| card(node, task)).collect(),
-        routines: Some(node.store.read(routines::view::index)),
-        backlogs: backlogs(node, node.store.repos_with_backlogs().await?).await?,
+        tasks: core.store.tasks().iter().map(|task| card(core, row_tokens, task)).collect(),
+        routines: Some(core.store.read(routines::view::index)),
+        backlogs: backlogs(core, core.store.repos_with_backlogs().await?).await?,
         ..Default::default()
     })
 }
 
-async fn changes(node: &Node, events: Vec<Event>) -> Result<pb::UiChanges> {
+async fn changes(core: &Core, row_tokens: &Tokens, events: Vec<Event>) -> Result<pb::UiChanges> {
     let (mut changes, mut touched, mut repos) = (pb::UiChanges::default(), BTreeSet::<TaskId>::new(), BTreeSet::new());
     for event in events {
         match event {
             Event::TaskChanged { task } | Event::TaskRemoved { task } => _ = touched.insert(task),
             Event::TabChanged { tab } => _ = touched.insert(tab.task),
             Event::StateChanged { tab, state, at } => {
-                let now = node.store.tab(&tab).as_ref().and_then(engine_state).filter(|now| now.at == at);
+                let now = core.store.tab(&tab).as_ref().and_then(engine_state).filter(|now| now.at == at);
                 let (task_id, tab_id, state) = (tab.task.to_string(), tab.tab.to_string(), state.into());
                 changes.transitions.push(pb::EngineState { task_id, tab_id, state, at, ..now.unwrap_or_default() });
             }
             Event::RoutineChanged { .. } => {
-                changes.routines.get_or_insert_with(|| node.store.read(routines::view::index));
+                changes.routines.get_or_insert_with(|| core.store.read(routines::view::index));
             }
             Event::IssuesChanged { repo } => _ = repos.insert(repo),
             Event::NotesChanged | Event::EngineNoted { .. } => {}
         }
     }
     for id in touched {
-        match node.store.task(id.as_str()) {
-            Ok(task) => changes.tasks.push(card(node, &task)),
+        match core.store.task(id.as_str()) {
+            Ok(task) => changes.tasks.push(card(core, row_tokens, &task)),
             Err(_) => changes.removed.push(id.to_string()),
         }
     }
-    Ok(pb::UiChanges { backlogs: backlogs(node, repos).await?, ..changes })
+    Ok(pb::UiChanges { backlogs: backlogs(core, repos).await?, ..changes })
 }
 
-async fn backlogs(node: &Node, repos: impl IntoIterator<Item = String>) -> Result<Vec<pb::Backlog>> {
-    futures_util::future::try_join_all(repos.into_iter().map(|repo| node.store.backlog(repo))).await
+async fn backlogs(core: &Core, repos: impl IntoIterator<Item = String>) -> Result<Vec<pb::Backlog>> {
+    futures_util::future::try_join_all(repos.into_iter().map(|repo| core.store.backlog(repo))).await
 }
 
-fn card(node: &Node, task: &Task) -> pb::TaskSummary {
-    let (tabs, is_shown) = (node.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
+fn card(core: &Core, row_tokens: &Tokens, task: &Task) -> pb::TaskSummary {
+    let (tabs, is_shown) = (core.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
     let group = attention_group(task, view::latest_activity(&tabs), Some(true), time::now());
     let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| card_tab(task, tab)).collect();
     // The store sorts them as text.
@@ -116,8 +116,8 @@ fn card(node: &Node, task: &Task) -> pb::TaskSummary {
         states: tabs.iter().filter_map(engine_state).collect(),
         inbox: if is_shown { inbox(task, &tabs) } else { Vec::new() },
         gates: task.supervision.open_gates().map(|gate| gate.view(&task.id, None)).collect(),
-        tokens: node.tokens.of(&task.id),
-        ..pb::TaskSummary::of(view::task(node, task, None), group)
+        tokens: row_tokens.of(&task.id),
+        ..pb::TaskSummary::of(view::task(task, None), group)
     }
 }
 

@@ -1,6 +1,6 @@
-//! The `github-` verbs, which share a file because each is a few lines.
+//! What the `github-` verbs share.
 
-use rove_git::github::{Gh, status};
+use rove_git::github::{DeviceFlow, Gh, status};
 use rove_proto::pb::GithubStatusReply;
 use rove_runtime::{Settings, settings};
 
@@ -10,10 +10,10 @@ pub(crate) async fn gh(call: &Call) -> Gh {
     Gh::for_account(call.environment().await)
 }
 
-pub(crate) async fn report(call: &Call) -> GithubStatusReply {
-    let ssh_config = Settings::read(&call.node.home).await.and_then(|settings| settings.get(settings::SSH_CONFIG_FILE));
+pub(crate) async fn report(call: &Call, device_flow: &DeviceFlow) -> GithubStatusReply {
+    let ssh_config = Settings::read(&call.core.home).await.and_then(|settings| settings.get(settings::SSH_CONFIG_FILE));
     // Before the probes, so that a sign-in that ends meanwhile cannot show as neither a flow nor an account.
-    let login = call.node.device_flow.status();
+    let login = device_flow.status();
     let probed = status::probe(&gh(call).await, &call.git().await, ssh_config).await;
     GithubStatusReply { login, ..probed }
 }

@@ -1,4 +1,4 @@
-//! The verbs that a node serves, one to a file.
+//! The verbs that a node serves, each in `GROUP/NAME.rs`.
 
 pub(crate) mod create;
 pub(crate) mod delegate;
@@ -19,6 +19,7 @@ pub(crate) mod worktree;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use rove_engines::history::Histories;
 use rove_engines::Author;
 use rove_git::Git;
 use rove_os::Environment;
@@ -26,120 +27,131 @@ use rove_proto::rpc::Router;
 use rove_proto::{Code, Error, Result, pb, schema};
 use rove_runtime::Home;
 
-use crate::Node;
+use crate::features::Features;
+use crate::tasks::Core;
 use crate::api::server::Origin;
 use crate::model::{Address, Tab, TabKey, Task};
 use crate::store::Request;
 use crate::tasks::repos::Given;
 
-pub(crate) static VERBS: LazyLock<Router<Call>> = LazyLock::new(|| {
+/// Pairs each verb with the function of its name, and gives that the feature which it uses.
+pub(super) fn router(features: &'static Features) -> Router<Call> {
+    let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
+    let histories: &Histories = Box::leak(Box::default());
     Router::default()
-        .verb(create::add::add)
-        .verb(worktree::adopt::adopt)
-        .verb(worktree::discover_adoptable::discover)
-        .verb(read::agent_turns::agent_turns)
-        .verb(lifecycle::archive::archive)
-        .verb(lifecycle::unarchive::unarchive)
-        .verb(worktree::checkpoint_list::list)
-        .verb(worktree::rewind::rewind)
-        .verb(worktree::checkpoint::take)
-        .verb(read::collect::collect)
-        .verb(read::context::context)
+        .verb(with(delegations, create::add::add))
         .verb(create::init_approve::init_approve)
-        .verb(delegate::task_answer::answer)
-        .verb(delegate::task_cancel::cancel)
-        .verb(delegate::task_console::console)
-        .verb(delegate::sandbox_instances_list::instances)
-        .verb(delegate::task_pr_merge::merge)
-        .verb(delegate::task_pr_ready::ready)
-        .verb(delegate::task_result::result)
-        .verb(delegate::task_status::status)
-        .verb(delegate::task_steer::steer)
-        .verb(delegate::task_wait::wait)
-        .verb(delegate::web_browse::browse)
-        .verb(delegate::consult::consult)
-        .verb(delegate::web_fetch::fetch)
-        .verb(delegate::web_search::search)
-        .verb(lifecycle::delete::delete)
-        .verb(read::digest::digest)
-        .verb(drive::dispatch::dispatch)
-        .verb(drive::engine_report::engine_report)
-        .verb(worktree::ensure_worktree::ensure_worktree)
-        .verb(worktree::export_branch::export_branch)
-        .verb(drive::pane_graphics::graphics)
-        .verb(drive::notify::notify)
-        .verb(drive::panel_show::panel)
-        .verb(drive::prompt::prompt)
-        .verb(read::viewers::viewers)
-        .verb(drive::gate_answer::answer)
-        .verb(drive::gates::list)
-        .verb(drive::gate_raise::raise)
-        .verb(drive::gate_withdraw::withdraw)
-        .verb(read::get_task::get_task)
-        .verb(edit::github_apply::apply)
-        .verb(edit::github_login::login)
-        .verb(edit::github_logout::logout)
-        .verb(read::github_status::status)
-        .verb(edit::github_sync::sync)
-        .verb(drive::interrupt::interrupt)
-        .verb(issues::issue_create::create)
-        .verb(issues::issue_delete::delete)
-        .verb(issues::issue_list::list)
-        .verb(issues::issue_update::update)
-        .verb(lifecycle::land::land)
-        .verb(read::list::list)
-        .verb(drive::note_delete::delete)
-        .verb(drive::note::file)
-        .verb(drive::note_list::list)
-        .verb(drive::pane_close::close)
-        .verb(drive::pane_open::open)
-        .verb(read::ports::ports)
         .verb(create::open_dir::open_dir)
-        .verb(edit::pr_attach::pr_attach)
-        .verb(lifecycle::publish::publish)
-        .verb(drive::queue_cancel::cancel)
-        .verb(drive::queue_edit::edit)
-        .verb(drive::queue_list::list)
-        .verb(read::read_output::read_output)
-        .verb(worktree::remove_worktree::remove_worktree)
+        .verb(delegate::consult::consult)
+        .verb(delegate::sandbox_instances_list::sandbox_instances_list)
+        .verb(delegate::task_answer::task_answer)
+        .verb(delegate::task_cancel::task_cancel)
+        .verb(with(delegations, delegate::task_console::task_console))
+        .verb(delegate::task_pr_merge::task_pr_merge)
+        .verb(delegate::task_pr_ready::task_pr_ready)
+        .verb(delegate::task_result::task_result)
+        .verb(delegate::task_status::task_status)
+        .verb(delegate::task_steer::task_steer)
+        .verb(delegate::task_wait::task_wait)
+        .verb(delegate::web_browse::web_browse)
+        .verb(delegate::web_fetch::web_fetch)
+        .verb(delegate::web_search::web_search)
         .verb(discover::repo_list::repo_list)
         .verb(discover::repo_match::repo_match)
-        .verb(read::deliveries::deliveries)
-        .verb(drive::attention_dismiss::dismiss)
+        .verb(drive::attention_dismiss::attention_dismiss)
+        .verb(drive::dispatch::dispatch)
+        .verb(drive::engine_report::engine_report)
+        .verb(drive::gate_answer::gate_answer)
+        .verb(drive::gate_raise::gate_raise)
+        .verb(drive::gate_withdraw::gate_withdraw)
+        .verb(drive::gates::gates)
+        .verb(drive::interrupt::interrupt)
+        .verb(drive::note::note)
+        .verb(drive::note_delete::note_delete)
+        .verb(drive::note_list::note_list)
+        .verb(with(front_ends, drive::notify::notify))
+        .verb(with(front_ends, drive::pane_close::pane_close))
+        .verb(with(front_ends, drive::pane_graphics::pane_graphics))
+        .verb(with(front_ends, drive::pane_open::pane_open))
+        .verb(with(front_ends, drive::panel_show::panel_show))
+        .verb(with(front_ends, drive::prompt::prompt))
+        .verb(drive::queue_cancel::queue_cancel)
+        .verb(drive::queue_edit::queue_edit)
+        .verb(drive::queue_list::queue_list)
         .verb(drive::report::report)
         .verb(drive::resume_quota::resume_quota)
-        .verb(read::review_comments::review_comments)
-        .verb(routine::routine_create::create)
-        .verb(routine::routine_delete::delete)
-        .verb(routine::routine_list::list)
-        .verb(routine::routine_respond::respond)
-        .verb(routine::routine_run_now::run_now)
-        .verb(routine::routine_runs::runs)
-        .verb(routine::routine_update::update)
-        .verb(drive::row_token::row_token)
-        .verb(worktree::salvage_drop::destroy)
-        .verb(worktree::salvage_list::list)
-        .verb(worktree::salvage_restore::restore)
-        .verb(read::search::search)
+        .verb(with(row_tokens, drive::row_token::row_token))
         .verb(drive::send::send)
-        .verb(read::should_run::should_run)
-        .verb(lifecycle::sync::sync)
         .verb(drive::tab_close::tab_close)
-        .verb(drive::tab_new::tab_new)
+        .verb(with(front_ends, drive::tab_new::tab_new))
         .verb(drive::tab_revive::tab_revive)
-        .verb(drive::tab_split::tab_split)
+        .verb(with(front_ends, drive::tab_split::tab_split))
+        .verb(with(device_flow, edit::github_apply::github_apply))
+        .verb(with(device_flow, edit::github_login::github_login))
+        .verb(with(device_flow, edit::github_logout::github_logout))
+        .verb(edit::github_sync::github_sync)
+        .verb(edit::pr_attach::pr_attach)
         .verb(edit::todo::todo)
         .verb(edit::update::update)
+        .verb(issues::issue_create::issue_create)
+        .verb(issues::issue_delete::issue_delete)
+        .verb(issues::issue_list::issue_list)
+        .verb(issues::issue_update::issue_update)
+        .verb(lifecycle::archive::archive)
+        .verb(lifecycle::delete::delete)
+        .verb(lifecycle::land::land)
+        .verb(lifecycle::publish::publish)
+        .verb(lifecycle::sync::sync)
+        .verb(lifecycle::unarchive::unarchive)
+        .verb(read::agent_turns::agent_turns)
+        .verb(read::collect::collect)
+        .verb(read::context::context)
+        .verb(read::deliveries::deliveries)
+        .verb(read::digest::digest)
+        .verb(with(row_tokens, read::get_task::get_task))
+        .verb(with(device_flow, read::github_status::github_status))
+        .verb(read::list::list)
+        .verb(read::ports::ports)
+        .verb(with(histories, read::read_output::read_output))
+        .verb(read::review_comments::review_comments)
+        .verb(read::search::search)
+        .verb(read::should_run::should_run)
+        .verb(with(front_ends, read::viewers::viewers))
+        .verb(read::worktree_diff::worktree_diff)
+        .verb(read::worktree_diff_file::worktree_diff_file)
+        .verb(read::worktree_file::worktree_file)
+        .verb(read::worktree_files::worktree_files)
+        .verb(read::worktree_refs::worktree_refs)
+        .verb(routine::routine_create::routine_create)
+        .verb(routine::routine_delete::routine_delete)
+        .verb(routine::routine_list::routine_list)
+        .verb(routine::routine_respond::routine_respond)
+        .verb(with(routines, routine::routine_run_now::routine_run_now))
+        .verb(routine::routine_runs::routine_runs)
+        .verb(routine::routine_update::routine_update)
+        .verb(workitems::workitem_list::workitem_list)
+        .verb(workitems::workitem_start::workitem_start)
+        .verb(worktree::adopt::adopt)
+        .verb(worktree::checkpoint::checkpoint)
+        .verb(worktree::checkpoint_list::checkpoint_list)
+        .verb(worktree::discover_adoptable::discover_adoptable)
+        .verb(worktree::ensure_worktree::ensure_worktree)
+        .verb(worktree::export_branch::export_branch)
+        .verb(worktree::remove_worktree::remove_worktree)
+        .verb(worktree::rewind::rewind)
+        .verb(worktree::salvage_drop::salvage_drop)
+        .verb(worktree::salvage_list::salvage_list)
+        .verb(worktree::salvage_restore::salvage_restore)
         .verb(worktree::verify::verify)
-        .verb(read::worktree_diff::diff)
-        .verb(read::worktree_diff_file::diff_file)
-        .verb(read::worktree_file::file)
-        .verb(read::worktree_files::files)
-        .verb(read::worktree_refs::refs)
-        .verb(workitems::workitem_list::list)
-        .verb(workitems::workitem_start::start)
         .verb(worktree::worktree_usage::worktree_usage)
-});
+}
+
+fn with<S, R, Reply>(
+    feature: &'static S,
+    verb: impl Fn(Call, R, &'static S) -> Reply + Copy,
+) -> impl Fn(Call, R) -> Reply + Copy {
+    move |call, request| verb(call, request, feature)
+}
 
 /// The verbs that need no node. The executable answers them itself, and a node does so for other machines.
 pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
@@ -153,7 +165,7 @@ pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
 
 /// What a verb knows besides its flags.
 pub(crate) struct Call {
-    pub node: &'static Node,
+    pub core: &'static Core,
     pub origin: Origin,
     pub caller: pb::Caller,
     /// What the caller's hub calls this machine, when that hub is on another.
@@ -163,11 +175,11 @@ pub(crate) struct Call {
 
 impl Call {
     async fn git(&self) -> Git {
-        self.node.git(&self.caller.env).await
+        self.core.git(&self.caller.env).await
     }
 
     async fn environment(&self) -> Environment {
-        self.node.environment(&self.caller.env).await
+        self.core.environment(&self.caller.env).await
     }
 
     /// The tab that the caller has been shown to run in.
@@ -184,8 +196,8 @@ impl Call {
 
     /// The caller's task, if that is on this machine.
     fn own_task(&self) -> Option<Arc<Task>> {
-        let sender = self.sender().filter(|sender| sender.node == *self.node.store.node_id())?;
-        self.node.store.task(sender.tab.task.as_str()).ok()
+        let sender = self.sender().filter(|sender| sender.node == *self.core.store.node_id())?;
+        self.core.store.task(sender.tab.task.as_str()).ok()
     }
 
     fn user_home(&self) -> PathBuf {
@@ -195,7 +207,7 @@ impl Call {
     /// The repository that `--repo` names, for a verb that reads.
     async fn project(&self, repo: &str) -> Result<Project> {
         let given = Given::read(repo, &self.caller).await?;
-        let repo = given.open(self.node, &self.git().await, false).await.map_err(|error| match error.code() {
+        let repo = given.open(self.core, &self.git().await, false).await.map_err(|error| match error.code() {
             Code::NotARepo => error.with(|error| error.set_code(Code::RepoUnresolvable)),
             _ => error,
         })?;
@@ -242,13 +254,13 @@ fn check_prompt(verb: &str, prompt: &str) -> Result<()> {
 }
 
 /// For a verb whose `--task-id` the hub fills in if it can.
-fn target(node: &Node, verb: &str, task_id: Option<&str>) -> Result<Arc<Task>> {
+fn target(core: &Core, verb: &str, task_id: Option<&str>) -> Result<Arc<Task>> {
     let missing = || Error::usage(Code::MissingTarget, verb, "no --task-id was given, and no task is active");
-    crate::tasks::find(node, task_id.ok_or_else(missing)?)
+    crate::tasks::find(core, task_id.ok_or_else(missing)?)
 }
 
-fn find_tab(node: &Node, task: &Task, tab: &str) -> Result<Tab> {
-    let found = node.store.tab(&TabKey { task: task.id.clone(), tab: tab.into() });
+fn find_tab(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
+    let found = core.store.tab(&TabKey { task: task.id.clone(), tab: tab.into() });
     found.filter(Tab::is_listed).ok_or_else(|| tab_not_found(task, tab))
 }
 
@@ -266,11 +278,13 @@ mod tests {
     use rove_proto::pb::Routing;
     use rove_proto::table;
 
-    #[test]
-    fn every_verb_that_a_hub_passes_on_has_a_handler() {
+    #[tokio::test]
+    async fn every_verb_that_a_hub_passes_on_has_a_handler() {
+        let core = crate::tasks::testing::core().await;
+        let verbs = super::router(Box::leak(Box::new(super::Features::new(core))));
         for verb in table::VERBS {
             assert_eq!(super::OFFLINE.serves(verb), verb.offline, "{}", verb.name);
-            assert!(verb.offline || verb.routing == Routing::Hub || super::VERBS.serves(verb), "{}", verb.name);
+            assert!(verb.offline || verb.routing == Routing::Hub || verbs.serves(verb), "{}", verb.name);
         }
     }
 }

@@ -9,28 +9,28 @@ use rove_runtime::{Settings, audit, settings};
 use serde_json::{Value, json};
 
 use super::{Next, view};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::delegation::Delegation;
 use crate::tasks::sandbox::provider::secrets;
 
 const OF_SUMMARY: [&str; 9] = ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
 
 /// A folder that cannot be written is audited, and changes nothing about the task.
-pub(super) async fn write(node: &Node, delegation: &Delegation) -> Result<Next> {
-    let (task, secrets) = (&delegation.task, secrets(node).await);
+pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> {
+    let (task, secrets) = (&delegation.task, secrets(core).await);
     let shown = |value| masked(json::snake_case(value), &secrets);
-    let result = shown(json::value(&view::result(node, delegation, None).await?));
-    let events = node.store.delegation_events(task, 0).await?;
+    let result = shown(json::value(&view::result(core, delegation, None).await?));
+    let events = core.store.delegation_events(task, 0).await?;
     let events: String = events.iter().map(|event| format!("{}\n", shown(json::value(event)))).collect();
     let mut summary: Value = OF_SUMMARY.iter().map(|key| (*key, result[key].clone())).collect();
-    let status = view::status(node, delegation, None);
+    let status = view::status(core, delegation, None);
     summary["reason"] = result["error"]["reason"].clone();
     (summary["created_at"], summary["ended_at"]) = (json!(status.created_at), json!(status.ended_at));
-    audit::record(&node.home, "task_summary", summary.clone()).await;
+    audit::record(&core.home, "task_summary", summary.clone()).await;
 
     // Settings that cannot be read are no reason to keep no archive.
-    let root = Settings::read_unattended(&node.home, settings::ARCHIVE_DIR).await;
-    let (root, user_home) = (root.unwrap_or_else(|| node.home.state("archive")), node.environment(&[]).await.home());
+    let root = Settings::read_unattended(&core.home, settings::ARCHIVE_DIR).await;
+    let (root, user_home) = (root.unwrap_or_else(|| core.home.state("archive")), core.environment(&[]).await.home());
     let root = user_home.join(root.strip_prefix("~").unwrap_or(&root));
     let folder = root.join("tasks").join(status.created_at[..7].replace('-', "/")).join(task.as_str());
     // The summary goes last, so that whoever finds it finds all three.
@@ -42,8 +42,8 @@ pub(super) async fn write(node: &Node, delegation: &Delegation) -> Result<Next> 
     let place = folder.clone();
     let written = blocking(move || Ok(files.iter().try_for_each(|(name, text)| save(&place, name, text)))).await?;
     let detail = json!({"task_id": task, "folder": folder, "error": written.as_ref().err().map(ToString::to_string)});
-    audit::record(&node.home, if written.is_ok() { "archived" } else { "archive_failed" }, detail).await;
-    node.store
+    audit::record(&core.home, if written.is_ok() { "archived" } else { "archive_failed" }, detail).await;
+    core.store
         .change_delegation(task, |it, _| {
             it.archived_at = Some(time::now());
             Ok(Next::Never)

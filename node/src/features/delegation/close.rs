@@ -13,13 +13,12 @@ use rove_runtime::background::Pauses;
 use rove_runtime::fail_point;
 use tokio::time::{Instant, timeout};
 
-use super::{DISK_FULL, Next, pull, until};
-use crate::Node;
+use super::{Delegations, DISK_FULL, Next, pull, until};
+use crate::tasks::{Core, self, sandbox, session};
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
 use crate::model::{Task, untrusted};
 use crate::store::Tx;
 use crate::tasks::sandbox::provider::secrets;
-use crate::tasks::{self, sandbox, session};
 
 const MAX_PATCH_BYTES: usize = 256 << 10;
 const OUTAGE_TIMEOUT: Duration = Duration::from_mins(5);
@@ -35,62 +34,63 @@ struct Work {
     is_exact: bool,
 }
 
-pub(super) async fn stop_and_commit(node: &Node, task: &Task) -> Result<()> {
-    let _lock = node.task_locks.lock(&task.id).await;
-    stop(node, task).await?;
-    let repo = Repo::open(&node.git(&[]).await, &task.checkout().repo).await?;
+pub(super) async fn stop_and_commit(core: &Core, task: &Task) -> Result<()> {
+    let _lock = core.locks.tasks.lock(&task.id).await;
+    stop(core, task).await?;
+    let repo = Repo::open(&core.git(&[]).await, &task.checkout().repo).await?;
     let warnings = gather(&repo, task.checkout()).await?;
     let warn = |it: &mut Delegation, _: &mut Tx<'_>| {
         warnings.into_iter().for_each(|warning| it.warn(warning));
         Ok(())
     };
-    node.store.change_delegation(&task.id, warn).await
+    core.store.change_delegation(&task.id, warn).await
 }
 
-async fn stop(node: &Node, task: &Task) -> Result<()> {
-    for inhabitant in node.store.tasks().iter().filter(|other| other.site() == task.site()) {
-        session::stop_all(node, &inhabitant.id).await?;
+async fn stop(core: &Core, task: &Task) -> Result<()> {
+    for inhabitant in core.store.tasks().iter().filter(|other| other.site() == task.site()) {
+        session::stop_all(core, &inhabitant.id).await?;
     }
     Ok(())
 }
 
 pub(super) async fn close(
-    node: &'static Node,
+    delegations: &'static Delegations,
     delegation: &Delegation,
     task: Option<&Task>,
     mut ending: Ending,
 ) -> Result<Next> {
+    let core = delegations.core;
     let (id, mut troubles) = (&delegation.task, Vec::<Error>::new());
     // A deletion has it until it has ended the terminals and brought the commits out.
-    let lock = node.task_locks.lock(id).await;
+    let lock = core.locks.tasks.lock(id).await;
     if let Some((task, site)) = task.and_then(|task| Some((task, task.site()?))) {
-        stop(node, task).await?;
-        sandbox::close(node, &site).await;
+        stop(core, task).await?;
+        sandbox::close(core, &site).await;
     }
     drop(lock);
-    if let Err(cause) = tasks::verify_clone::discard(&node.home, id).await {
+    if let Err(cause) = tasks::verify_clone::discard(&core.home, id).await {
         tracing::warn!(task = %id, "the clone that it was verified in stays: {cause}");
     }
     // Committing what has filled the disk would take as much again.
     let has_room = ending.error.as_ref().is_none_or(|error| error.reason != DISK_FULL);
     if let Some(task) = task.filter(|_| has_room && ending.stopped_in == Some(DelegationPhase::Run)) {
-        troubles.extend(stop_and_commit(node, task).await.err());
+        troubles.extend(stop_and_commit(core, task).await.err());
     }
-    let work = bring_out(node, delegation, task).await.map_err(|cause| troubles.push(cause)).unwrap_or_default();
+    let work = bring_out(core, delegation, task).await.map_err(|cause| troubles.push(cause)).unwrap_or_default();
     fail_point!("delegation.exported");
     if let (Some(task), Some(head), Some(_)) = (task, &work.head, &delegation.pull)
         && ending.status != Status::Cancelled
     {
-        troubles.extend(push(node, delegation, task, head).await.err());
+        troubles.extend(push(delegations, delegation, task, head).await.err());
     }
     fail_point!("delegation.published");
     if ending.status == Status::Completed && !troubles.is_empty() {
         ending = Ending { stopped_in: Some(DelegationPhase::Complete), ..Ending::of_error(&troubles.remove(0)) };
     }
-    let _ = timeout(METER_TIMEOUT, until(node, id, |it| !it.meter.is_waiting_for_replies())).await;
+    let _ = timeout(METER_TIMEOUT, until(core, id, |it| !it.meter.is_waiting_for_replies())).await;
     let is_pushed = ending.status == Status::Completed;
-    let now = super::find(node, id.as_str()).await?;
-    let described = pull::conclude(node, &now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
+    let now = super::find(core, id.as_str()).await?;
+    let described = pull::conclude(delegations, &now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
 
     let finish = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         troubles.iter().for_each(|trouble| it.warn(untrusted::mark(&trouble.message)));
@@ -114,7 +114,7 @@ pub(super) async fn close(
         it.stage = Stage::Ended { ending, at: time::now() };
         tx.keep_patch(&it.task, work.patch).map(|()| Next::Now)
     };
-    node.store.change_delegation(id, finish).await
+    core.store.change_delegation(id, finish).await
 }
 
 /// Nobody is waiting for an answer or a report any more.
@@ -130,11 +130,11 @@ fn conclude(task: &mut Task, status: Status) {
     }
 }
 
-async fn bring_out(node: &Node, delegation: &Delegation, task: Option<&Task>) -> Result<Work> {
-    let repo = Repo::open(&node.git(&[]).await, &delegation.repo).await?;
+async fn bring_out(core: &Core, delegation: &Delegation, task: Option<&Task>) -> Result<Work> {
+    let repo = Repo::open(&core.git(&[]).await, &delegation.repo).await?;
     let head = match task {
         Some(task) => {
-            let _lock = node.task_locks.lock(&task.id).await;
+            let _lock = core.locks.tasks.lock(&task.id).await;
             sandboxed::export(&repo, task.checkout()).await?
         }
         None => repo.branch_tip(&delegation.branch).await?.ok_or_else(|| repo.missing_branch(&delegation.branch))?,
@@ -143,16 +143,17 @@ async fn bring_out(node: &Node, delegation: &Delegation, task: Option<&Task>) ->
         return Err(Error::new(Code::HeadMoved, "the task's branch is not at the commit that was verified"));
     }
     let whole = sandboxed::patch(&repo, &delegation.base_commit, &head, MAX_PATCH_BYTES).await?;
-    let patch = untrusted::disarm_patch(&secrets(node).await.mask(&String::from_utf8_lossy(&whole.bytes)));
+    let patch = untrusted::disarm_patch(&secrets(core).await.mask(&String::from_utf8_lossy(&whole.bytes)));
     Ok(Work { head: Some(head), is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes, patch: Some(patch) })
 }
 
-async fn push(node: &Node, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
-    let (repo, began) = (Repo::open(&node.git(&[]).await, &task.checkout().repo).await?, Instant::now());
+async fn push(delegations: &'static Delegations, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
+    let core = delegations.core;
+    let (repo, began) = (Repo::open(&core.git(&[]).await, &task.checkout().repo).await?, Instant::now());
     let mut pauses = Pauses::new(Duration::from_secs(1), LONGEST_PUSH_PAUSE);
     let mut is_first_failure = true;
     loop {
-        let Err(failed) = pull::push(node, delegation, &repo, task, head).await else { return Ok(()) };
+        let Err(failed) = pull::push(delegations, delegation, &repo, task, head).await else { return Ok(()) };
         let time_limit = match failed.code() {
             // A member has no other way to get the work to its pull request.
             Code::GithubSignedOut if delegation.verified_head().is_some() => SIGN_IN_TIMEOUT,
@@ -165,7 +166,7 @@ async fn push(node: &Node, delegation: &Delegation, task: &Task, head: &str) -> 
         }
         if std::mem::take(&mut is_first_failure) {
             let why = Ending::of_error(&failed).error.unwrap_or_default().message;
-            super::note(node, &task.id, "retrying", format!("The push has failed, and will be tried again: {why}"))
+            super::note(core, &task.id, "retrying", format!("The push has failed, and will be tried again: {why}"))
                 .await;
         }
         pauses.wait().await;

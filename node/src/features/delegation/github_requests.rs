@@ -12,7 +12,7 @@ use tokio::sync::{oneshot, watch};
 /// A task takes one step at a time, so it waits for one favour at most.
 #[derive(Default)]
 pub(crate) struct Favours(
-    pub watch::Sender<HashMap<TaskId, (pb::GithubRequest, oneshot::Sender<pb::GithubRequestOutcome>)>>,
+    watch::Sender<HashMap<TaskId, (pb::GithubRequest, oneshot::Sender<pb::GithubRequestOutcome>)>>,
 );
 
 impl Favours {
@@ -23,6 +23,15 @@ impl Favours {
         self.0.send_modify(|waiting| drop(waiting.insert(task.clone(), (favour, finish))));
         let mut done = finished.await.map_err(Error::internal)?;
         done.error.take().map_or(Ok(done), |error| Err(error.into()))
+    }
+
+    pub(crate) fn finish(&self, outcome: pb::GithubRequestOutcome) {
+        self.0.send_modify(|waiting| {
+            for (_, (_, asker)) in waiting.extract_if(|_, (request, _)| request.id == outcome.id) {
+                // The task may have stopped waiting.
+                let _ = asker.send(outcome.clone());
+            }
+        });
     }
 
     pub(super) fn is_waiting(&self, task: &TaskId) -> bool {

@@ -5,20 +5,20 @@ use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
 use rove_proto::{Code, Error, Result};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::delegation::{Delegation, Ending, Stage};
 use crate::model::meter::{Admission, Hold, Outcome};
 
 /// One request under way. Dropping it charges what is known by then.
 pub(crate) struct Charge {
-    node: &'static Node,
+    core: &'static Core,
     task: TaskId,
     hold: Hold,
     outcome: Outcome,
 }
 
 /// Sets aside the most that the request can cost, waiting for others to end if it has to.
-pub(crate) async fn admit(node: &'static Node, task: &TaskId, quote: &Quote) -> Result<Charge> {
+pub(crate) async fn admit(core: &'static Core, task: &TaskId, quote: &Quote) -> Result<Charge> {
     loop {
         let (own, quote) = (task.clone(), quote.clone());
         let ask = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match it.stage {
@@ -27,15 +27,15 @@ pub(crate) async fn admit(node: &'static Node, task: &TaskId, quote: &Quote) -> 
         };
         // A task of its own, so that a client which hangs up now leaves nothing held.
         let asked = tokio::spawn(async move {
-            match node.store.change_delegation(&own, ask).await? {
-                (Admission::Granted(hold), _) => Ok(Ok(Charge { node, task: own, hold, outcome: Outcome::Free })),
+            match core.store.change_delegation(&own, ask).await? {
+                (Admission::Granted(hold), _) => Ok(Ok(Charge { core, task: own, hold, outcome: Outcome::Free })),
                 (Admission::Later, held) => Ok(Err(held)),
                 (Admission::Refused, _) => Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
             }
         });
         match asked.await.map_err(Error::internal)?? {
             Ok(charge) => return Ok(charge),
-            Err(held) => drop(super::until(node, task, |it| it.meter.held != held).await?),
+            Err(held) => drop(super::until(core, task, |it| it.meter.held != held).await?),
         }
     }
 }
@@ -66,7 +66,7 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        let (node, task, hold, outcome) = (self.node, self.task.clone(), self.hold, self.outcome);
+        let (core, task, hold, outcome) = (self.core, self.task.clone(), self.hold, self.outcome);
         let settle = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
             it.meter.settle(hold, outcome);
             if matches!(outcome, Outcome::Known(..)) {
@@ -79,7 +79,7 @@ impl Drop for Charge {
         };
         // With no runtime the node is stopping, and the next one charges all that is held.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { node.store.change_delegation(&task, settle).await });
+            runtime.spawn(async move { core.store.change_delegation(&task, settle).await });
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each step reads the record, does what that calls for, and writes the next stage. So a new node simply goes on.
 
+pub(crate) mod after_end;
 mod archive;
 mod close;
 pub(crate) mod github_requests;
@@ -16,14 +17,14 @@ pub(crate) mod view;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use rove_git::repo;
+use rove_engines::history::Histories;
+use rove_runtime::background::{self, Pauses};
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::background::Pauses;
 use tokio::time::timeout;
 
-use crate::Node;
-use crate::model::Task;
+use crate::store::Tx;
+use crate::tasks::{self, create, Core};
 use crate::model::delegation::{Delegation, Ending, Stage};
 
 /// A step that has failed this often in a row fails the task.
@@ -32,9 +33,14 @@ const DISK_FULL: &str = "disk_full";
 const LONGEST_FAULT_PAUSE: Duration = Duration::from_secs(60);
 const FAULT_PAUSE: Duration = Duration::from_secs(1);
 
-/// The verification command that each task is running, with the end of its output.
-#[derive(Default)]
-pub(crate) struct Live(parking_lot::Mutex<HashMap<TaskId, (String, Vec<u8>)>>);
+/// The delegated tasks of this machine.
+pub(crate) struct Delegations {
+    core: &'static Core,
+    pub github_requests: github_requests::Favours,
+    /// The verification command that each task is running, with the end of its output.
+    verifying: parking_lot::Mutex<HashMap<TaskId, (String, Vec<u8>)>>,
+    histories: Histories,
+}
 
 /// When the next step is due.
 enum Next {
@@ -45,41 +51,49 @@ enum Next {
     Never,
 }
 
-/// For a task whose sandbox has been made. Safe to repeat.
-pub(crate) async fn begin(node: &'static Node, task: &Task, policy: pb::DelegationPolicy) -> Result<()> {
-    let (id, prompt, delegation) = (task.id.clone(), policy.prompt.clone(), Delegation::new(task, policy));
-    let write = move |tx: &mut crate::store::Tx<'_>| {
-        tx.update_task(&id, |task| (task.prompt, task.status) = (Some(prompt), pb::TaskStatus::InProgress))?;
-        tx.begin_delegation(delegation)
-    };
-    if node.store.write(write).await? {
-        let id = task.id.clone();
-        rove_runtime::background::spawn("delegation", move || drive(node, id.clone()));
+impl Delegations {
+    pub(crate) fn new(core: &'static Core) -> Self {
+        Self { core, github_requests: Default::default(), verifying: Default::default(), histories: Histories::default() }
     }
-    Ok(())
-}
 
-/// Before any sandbox can reach the proxy again.
-pub(crate) async fn resume(node: &'static Node) -> Result<()> {
-    for Delegation { task, meter, .. } in node.store.unarchived_delegations().await? {
-        if meter.is_waiting_for_replies() {
-            node.store
-                .change_delegation(&task, |it, _| {
-                    it.meter.charge_lost_replies();
-                    Ok(())
-                })
-                .await?;
+    /// Begins the delegation that an `add` has made a sandbox for, if it has. Safe to repeat.
+    pub(crate) async fn begin_planned(&'static self, plan: &create::Plan) -> Result<()> {
+        let (create::Work::Delegated(policy), [attempt]) = (&plan.work, &plan.attempts[..]) else { return Ok(()) };
+        let (task, _lock) = tasks::lock(self.core, attempt.task.as_str()).await?;
+        let (id, prompt) = (task.id.clone(), policy.prompt.clone());
+        let delegation = Delegation::new(&task, policy.clone());
+        let write = move |tx: &mut Tx<'_>| {
+            tx.update_task(&id, |task| (task.prompt, task.status) = (Some(prompt), pb::TaskStatus::InProgress))?;
+            tx.begin_delegation(delegation)
+        };
+        if self.core.store.write(write).await? {
+            background::spawn("delegation", move || drive(self, task.id.clone()));
         }
-        tokio::spawn(async move {
-            repo::wait_for_orphans(&node.git_fence()).await;
-            rove_runtime::background::supervise("delegation", move || drive(node, task.clone())).await;
-        });
+        Ok(())
     }
-    Ok(())
+
+    /// Charges for the replies that the last node never saw, which has to come before the sandbox can reach the proxy
+    /// again. Returns the rest of the task's work.
+    pub(crate) async fn claim(&'static self, task: TaskId) -> impl Future<Output = ()> {
+        let store = &self.core.store;
+        if store.delegation(&task).await.is_ok_and(|found| found.is_some_and(|it| it.meter.is_waiting_for_replies())) {
+            let charge = |delegation: &mut Delegation, _: &mut Tx<'_>| {
+                delegation.meter.charge_lost_replies();
+                Ok(())
+            };
+            if let Err(cause) = store.change_delegation(&task, charge).await {
+                tracing::warn!(%task, "its lost replies stay set aside, and are charged when it ends: {cause}");
+            }
+        }
+        async move {
+            self.core.wait_for_old_git().await;
+            drive(self, task).await;
+        }
+    }
 }
 
-pub(crate) async fn find(node: &Node, id: &str) -> Result<Delegation> {
-    match (node.store.delegation(&id.into()).await?, node.store.task(id)) {
+pub(crate) async fn find(core: &Core, id: &str) -> Result<Delegation> {
+    match (core.store.delegation(&id.into()).await?, core.store.task(id)) {
         (Some(delegation), _) => Ok(delegation),
         (None, Ok(task)) if task.is_delegated() && task.folder().is_none() => {
             Err(Error::new(Code::TaskBusy, "the task's sandbox is still being made").task(id))
@@ -89,8 +103,8 @@ pub(crate) async fn find(node: &Node, id: &str) -> Result<Delegation> {
 }
 
 /// Adds an event, if the task is a delegated one.
-pub(crate) async fn note(node: &Node, task: &TaskId, kind: &'static str, message: String) {
-    let _ = node
+pub(crate) async fn note(core: &Core, task: &TaskId, kind: &'static str, message: String) {
+    let _ = core
         .store
         .change_delegation(task, move |it, _| {
             it.tell(kind, message);
@@ -100,17 +114,17 @@ pub(crate) async fn note(node: &Node, task: &TaskId, kind: &'static str, message
 }
 
 /// Fails a delegated task whose sandbox has outgrown its room. Returns false if no delegation is under way in it.
-pub(crate) async fn end_for_want_of_room(node: &Node, task: &TaskId, why: &str) -> Result<bool> {
-    if node.store.delegation(task).await?.is_none_or(|it| it.has_ended()) {
+pub(crate) async fn end_for_want_of_room(core: &Core, task: &TaskId, why: &str) -> Result<bool> {
+    if core.store.delegation(task).await?.is_none_or(|it| it.has_ended()) {
         return Ok(false);
     }
     let message = format!("{why} What it had not committed is still in its folder.");
-    end(node, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
+    end(core, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
 }
 
 /// Makes a change, unless the task has been sent to its end meanwhile.
 async fn advance(
-    node: &Node,
+    core: &Core,
     task: &TaskId,
     change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
 ) -> Result<Next> {
@@ -119,7 +133,7 @@ async fn advance(
             change(it);
         }
     };
-    node.store
+    core.store
         .change_delegation(task, |it, _| {
             unless_ending(it);
             Ok(Next::Now)
@@ -127,17 +141,18 @@ async fn advance(
         .await
 }
 
-async fn end(node: &Node, task: &TaskId, ending: Ending) -> Result<Next> {
-    advance(node, task, move |it| it.close(ending)).await
+async fn end(core: &Core, task: &TaskId, ending: Ending) -> Result<Next> {
+    advance(core, task, move |it| it.close(ending)).await
 }
 
-async fn drive(node: &'static Node, task: TaskId) {
-    let mut changes = node.store.changes();
+async fn drive(delegations: &'static Delegations, task: TaskId) {
+    let core = delegations.core;
+    let mut changes = core.store.changes();
     let mut faults = 0;
     let mut pauses = Pauses::new(FAULT_PAUSE, LONGEST_FAULT_PAUSE);
     loop {
         changes.mark_unchanged();
-        let next = step(node, &task).await;
+        let next = step(delegations, &task).await;
         if next.is_ok() {
             faults = 0;
             pauses.reset();
@@ -152,7 +167,7 @@ async fn drive(node: &'static Node, task: TaskId) {
                 tracing::warn!(%task, "a step of the delegation has failed: {cause}");
                 if faults >= MAX_FAULTS || cause.code() == Code::SecretFound {
                     // If even this fails, the next round tries again.
-                    let _ = end(node, &task, Ending::of_error(&cause)).await;
+                    let _ = end(core, &task, Ending::of_error(&cause)).await;
                 }
                 pauses.wait().await;
             }
@@ -160,29 +175,30 @@ async fn drive(node: &'static Node, task: TaskId) {
     }
 }
 
-async fn step(node: &'static Node, id: &TaskId) -> Result<Next> {
-    let Some(delegation) = node.store.delegation(id).await? else { return Ok(Next::Never) };
-    let task = node.store.task(id.as_str()).ok().filter(|task| !task.is_being_deleted() && task.folder().is_some());
+async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<Next> {
+    let core = delegations.core;
+    let Some(delegation) = core.store.delegation(id).await? else { return Ok(Next::Never) };
+    let task = core.store.task(id.as_str()).ok().filter(|task| !task.is_being_deleted() && task.folder().is_some());
     match (&delegation.stage, task) {
         (Stage::Ended { .. }, _) => {
-            let next = archive::write(node, &delegation).await?;
-            retention::delete_old_failures(node).await;
+            let next = archive::write(core, &delegation).await?;
+            retention::delete_old_failures(core).await;
             Ok(next)
         }
-        (Stage::Closing(ending), task) => close::close(node, &delegation, task.as_deref(), ending.clone()).await,
-        (_, None) => end(node, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
-        (Stage::Preparing, Some(task)) => prepare::prepare(node, &delegation, &task).await,
-        (Stage::Running, Some(task)) => run::look(node, &task).await,
+        (Stage::Closing(ending), task) => close::close(delegations, &delegation, task.as_deref(), ending.clone()).await,
+        (_, None) => end(core, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
+        (Stage::Preparing, Some(task)) => prepare::prepare(delegations, &delegation, &task).await,
+        (Stage::Running, Some(task)) => run::look(delegations, &task).await,
         (Stage::AwaitingBudget, Some(_)) => Ok(Next::OnChange),
-        (Stage::Verifying, Some(task)) => verify::verify(node, &delegation, &task).await,
+        (Stage::Verifying, Some(task)) => verify::verify(delegations, &delegation, &task).await,
     }
 }
 
 /// Waits until the delegation passes `test`.
-pub(crate) async fn until(node: &Node, task: &TaskId, test: impl Fn(&Delegation) -> bool) -> Result<Delegation> {
-    let mut changes = node.store.changes();
+pub(crate) async fn until(core: &Core, task: &TaskId, test: impl Fn(&Delegation) -> bool) -> Result<Delegation> {
+    let mut changes = core.store.changes();
     loop {
-        match find(node, task.as_str()).await? {
+        match find(core, task.as_str()).await? {
             delegation if test(&delegation) => return Ok(delegation),
             _ => changes.changed().await.map_err(Error::internal)?,
         }

@@ -12,12 +12,11 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, audit, fail_point, settings};
 use serde_json::json;
 
+use super::{Delegations, Next, advance, end};
 use super::pull::{self, REMOTE};
-use super::{Next, advance, end};
-use crate::Node;
+use crate::tasks::publishing;
 use crate::model::Task;
 use crate::model::delegation::{Delegation, Ending, Stage};
-use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
 
 /// GitHub's limit, less room for the prefix.
@@ -30,7 +29,7 @@ enum Opener<'a> {
 }
 
 impl Opener<'_> {
-    async fn open(&self, node: &Node, task: &Task, draft: &Draft) -> Result<PullUrl> {
+    async fn open(&self, delegations: &'static Delegations, task: &Task, draft: &Draft) -> Result<PullUrl> {
         match self {
             Self::Gh(.., Some(open)) => Ok(open.clone()),
             Self::Gh(gh, head, None) => (pulls::open(gh, head, draft).await)
@@ -38,22 +37,23 @@ impl Opener<'_> {
             Self::Hub => {
                 let wish =
                     pb::OpenPull { title: draft.title.clone(), body: draft.body.clone(), is_draft: draft.is_draft };
-                let done = node.favours.ask(&task.id, Action::Open(wish)).await?;
+                let done = delegations.github_requests.ask(&task.id, Action::Open(wish)).await?;
                 PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
             }
         }
     }
 }
 
-pub(super) async fn prepare(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
-    let (environment, checkout) = (node.environment(&[]).await, task.checkout());
-    let repo = Repo::open(&node.git_in(&environment), &checkout.repo).await?;
+pub(super) async fn prepare(delegations: &'static Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+    let core = delegations.core;
+    let (environment, checkout) = (core.environment(&[]).await, task.checkout());
+    let repo = Repo::open(&core.git_in(&environment), &checkout.repo).await?;
     if delegation.policy.is_members() {
-        return publish(node, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
+        return publish(delegations, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
     }
     let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
     let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
-        return advance(node, &task.id, |it| {
+        return advance(core, &task.id, |it| {
             it.tell(
                 "no_pull_request",
                 "The repository's origin is not on GitHub, so the result is a patch and a branch.",
@@ -77,11 +77,11 @@ pub(super) async fn prepare(node: &'static Node, delegation: &Delegation, task: 
     if !repo.is_pushed(&checkout.base_commit).await? {
         warnings.push("The base has commits that had not been pushed, and the pull request includes them.".to_owned());
     }
-    publish(node, delegation, task, &repo, Opener::Gh(&gh, head, open), base, warnings).await
+    publish(delegations, delegation, task, &repo, Opener::Gh(&gh, head, open), base, warnings).await
 }
 
 async fn publish(
-    node: &'static Node,
+    delegations: &'static Delegations,
     delegation: &Delegation,
     task: &Task,
     repo: &Repo,
@@ -89,36 +89,37 @@ async fn publish(
     base: Option<String>,
     mut warnings: Vec<String>,
 ) -> Result<Next> {
+    let core = delegations.core;
     let checkout = task.checkout();
-    let title: String = secrets(node).await.mask(&task.title).chars().take(MAX_TITLE_CHARS).collect();
+    let title: String = secrets(core).await.mask(&task.title).chars().take(MAX_TITLE_CHARS).collect();
     // GitHub opens no pull request for a branch without a commit.
     let clone = checkout.open(repo).await?;
     if clone.tip("HEAD").await?.as_ref() == Some(&checkout.base_commit) {
         sandboxed::commit(&clone, &format!("Start: {title}")).await?;
     }
-    pull::push(node, delegation, repo, task, &sandboxed::export(repo, checkout).await?).await?;
+    pull::push(delegations, delegation, repo, task, &sandboxed::export(repo, checkout).await?).await?;
     fail_point!("delegation.pushed");
 
     let draft = Draft { title, body: with_section("", &pull::section(delegation, None, false)), base, is_draft: true };
-    let url = match opener.open(node, task, &draft).await {
+    let url = match opener.open(delegations, task, &draft).await {
         Err(failure) if failure.cause() == Cause::NoDrafts => {
-            if Settings::read(&node.home).await?.get(settings::DRAFT_FALLBACK)? == settings::DraftFallback::Fail {
+            if Settings::read(&core.home).await?.get(settings::DRAFT_FALLBACK)? == settings::DraftFallback::Fail {
                 let message =
                     "The repository has no draft pull requests. The setting delegation.draftFallback allows others.";
-                return end(node, &task.id, Ending::failed("draft_pr_unsupported", message)).await;
+                return end(core, &task.id, Ending::failed("draft_pr_unsupported", message)).await;
             }
             warnings.push("draft_pr_unavailable: the pull request is an ordinary one, marked [WIP].".to_owned());
             let title = format!("{WORK_IN_PROGRESS}{}", draft.title);
-            opener.open(node, task, &Draft { title, is_draft: false, ..draft }).await?
+            opener.open(delegations, task, &Draft { title, is_draft: false, ..draft }).await?
         }
         opened => opened?,
     };
     fail_point!("delegation.opened");
     // This machine's account may have no way to follow a member's.
     if !delegation.policy.is_members() {
-        publishing::attach(node, &task.id, url.clone()).await?;
+        publishing::attach(core, &task.id, url.clone()).await?;
     }
-    audit::record(&node.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;
+    audit::record(&core.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;
     // Also for a task that has been cancelled meanwhile.
     let note = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
         it.tell("draft_pr_created", url.to_string());
@@ -129,5 +130,5 @@ async fn publish(
         }
         Ok(Next::Now)
     };
-    node.store.change_delegation(&task.id, note).await
+    core.store.change_delegation(&task.id, note).await
 }

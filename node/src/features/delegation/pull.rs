@@ -10,11 +10,10 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::{Settings, settings};
 
-use super::view;
-use crate::Node;
+use super::Delegations;
+use crate::tasks::{Core, publishing};
 use crate::model::Task;
 use crate::model::delegation::{Delegation, Ending};
-use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
 
 pub(super) const REMOTE: &str = "origin";
@@ -40,58 +39,44 @@ pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_co
     lines.join("\n\n")
 }
 
-pub(super) async fn of(node: &Node, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
+pub(super) async fn of(core: &Core, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
     if delegation.policy.is_members() {
         return Err(Error::new(Code::MemberForbidden, "the task is a team member's, and so is its pull request"));
     }
     let none =
         || Error::new(Code::WrongState, "the task has no pull request").hint("`rove api land` merges its branch.");
-    pull_request::at(node.environment(&[]).await, delegation.pull.as_ref().ok_or_else(none)?)
+    pull_request::at(core.environment(&[]).await, delegation.pull.as_ref().ok_or_else(none)?)
 }
 
-pub(super) async fn push(node: &Node, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
+pub(super) async fn push(delegations: &'static Delegations, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
+    let core = delegations.core;
     if !delegation.policy.is_members() {
-        return publishing::push_scanned(node, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
+        return publishing::push_scanned(core, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
             .await;
     }
-    let push = async { node.favours.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
-    publishing::scan_and_push(node, repo, task, (&delegation.base_commit, tip), push).await
+    let push = async { delegations.github_requests.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
+    publishing::scan_and_push(core, repo, task, (&delegation.base_commit, tip), push).await
 }
 
 /// Says in the description how the task has ended.
 pub(super) async fn conclude(
-    node: &Node,
+    delegations: &'static Delegations,
     delegation: &Delegation,
     ending: &Ending,
     pushed: Option<&str>,
 ) -> Result<()> {
+    let core = delegations.core;
     if delegation.pull.is_none() {
         return Ok(());
     }
-    let (secrets, mut masked) = (secrets(node).await, delegation.clone());
+    let (secrets, mut masked) = (secrets(core).await, delegation.clone());
     masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
-    let shows_cost = Settings::read(&node.home).await?.get(settings::SHOW_COST)?;
+    let shows_cost = Settings::read(&core.home).await?.get(settings::SHOW_COST)?;
     let wish = pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
     match delegation.policy.is_members() {
-        true => node.favours.ask(&delegation.task, Action::Describe(wish)).await.map(drop),
-        false => of(node, delegation).await?.describe(&wish).await,
+        true => delegations.github_requests.ask(&delegation.task, Action::Describe(wish)).await.map(drop),
+        false => of(core, delegation).await?.describe(&wish).await,
     }
 }
 
-pub(crate) async fn make_ready(node: &Node, delegation: &Delegation) -> Result<pb::TaskPrReply> {
-    view::status(node, delegation, None).require_completed()?;
-    of(node, delegation).await?.make_ready(delegation.task.as_str()).await
-}
 
-pub(crate) async fn merge(
-    node: &Node,
-    delegation: &Delegation,
-    request: &pb::TaskPrMergeRequest,
-) -> Result<pb::TaskPrReply> {
-    view::status(node, delegation, None).require_mergeable()?;
-    let verified = delegation.verified_head().unwrap_or_default();
-    let reply = of(node, delegation).await?.merge(request, verified, &delegation.branch).await?;
-    // The task may have been deleted.
-    let _ = node.store.update_task(&delegation.task, |task| task.status = pb::TaskStatus::Done).await;
-    Ok(reply)
-}

@@ -7,36 +7,35 @@ use rove_proto::{Error, Result};
 use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
-use crate::Node;
+use crate::tasks::{Core, deletion, tree};
 use crate::model::delegation::Stage;
 use crate::model::{Reach, Task};
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{deletion, tree};
 
 /// Deletes all but the latest few. Each keeps its result and its branch, and whatever else it holds is salvaged.
-pub(super) async fn delete_old_failures(node: &'static Node) {
-    let old = old_failures(node).await.inspect_err(|cause| tracing::warn!("no failed task is cleared away: {cause}"));
+pub(super) async fn delete_old_failures(core: &'static Core) {
+    let old = old_failures(core).await.inspect_err(|cause| tracing::warn!("no failed task is cleared away: {cause}"));
     for task in old.unwrap_or_default() {
-        if let Err(cause) = delete(node, &task).await {
+        if let Err(cause) = delete(core, &task).await {
             tracing::info!(task = %task.id, "the failed task stays for now: {cause}");
         }
     }
 }
 
-async fn old_failures(node: &Node) -> Result<Vec<Arc<Task>>> {
-    let kept = Settings::read(&node.home).await?.get(settings::KEEP_FAILED)?;
+async fn old_failures(core: &Core) -> Result<Vec<Arc<Task>>> {
+    let kept = Settings::read(&core.home).await?.get(settings::KEEP_FAILED)?;
     let mut failures = Vec::new();
-    for task in node.store.tasks() {
+    for task in core.store.tasks() {
         // Somebody has taken an interest in a task that is pinned, or has others under it.
         if !task.is_delegated()
             || task.pinned
             || task.kept
             || task.is_being_deleted()
-            || tree::family(node, &task).len() > 1
+            || tree::family(core, &task).len() > 1
         {
             continue;
         }
-        if let Some(Stage::Ended { ending, at }) = node.store.delegation(&task.id).await?.map(|it| it.stage)
+        if let Some(Stage::Ended { ending, at }) = core.store.delegation(&task.id).await?.map(|it| it.stage)
             && ending.status != Status::Completed
         {
             failures.push((at, task));
@@ -46,13 +45,13 @@ async fn old_failures(node: &Node) -> Result<Vec<Arc<Task>>> {
     Ok(failures.into_iter().skip(kept).map(|(_, task)| task).collect())
 }
 
-async fn delete(node: &'static Node, task: &Arc<Task>) -> Result<()> {
-    rest::require(node, std::slice::from_ref(&task.id), Rest { unattended: true, ..Default::default() }).await?;
+async fn delete(core: &'static Core, task: &Arc<Task>) -> Result<()> {
+    rest::require(core, std::slice::from_ref(&task.id), Rest { unattended: true, ..Default::default() }).await?;
     let reach = Reach { force: true, ..Default::default() };
-    let begun = deletion::begin(node, node.git(&[]).await, vec![task.clone()], reach, None).await?;
+    let begun = deletion::begin(core, core.git(&[]).await, vec![task.clone()], reach, None).await?;
     for (task, deleted) in begun.outcomes.await.map_err(Error::internal)? {
         let detail = json!({"task_id": task, "salvaged": deleted?.removal.salvaged});
-        audit::record(&node.home, "failed_task_deleted", detail).await;
+        audit::record(&core.home, "failed_task_deleted", detail).await;
     }
     Ok(())
 }

@@ -11,13 +11,12 @@ use rove_proto::{Code, Result, blocking, time};
 use rove_runtime::{Settings, audit, fail_point, settings};
 use serde_json::json;
 
-use super::{Next, advance, end, view};
-use crate::Node;
+use super::{Delegations, Next, advance, end, view};
+use crate::tasks::{Core, self};
 use crate::model::delegation::{Delegation, Ending, Errand, Purpose, Stage};
 use crate::model::supervision::{Busy, Cause, Delivery, Gate, Status};
 use crate::model::{Prompt, Task, untrusted};
 use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self};
 
 const MAX_EXTENSIONS: u32 = 2;
 /// Before each new try of a turn that has failed.
@@ -32,14 +31,15 @@ const BRIEFING: &str = "[ROVE] You work alone in a sandbox, on the branch that i
     answer, report `--outcome blocked` with your question as the summary, and end your turn.";
 const GO_ON: &str = "[ROVE] Your turn was cut short. See where the work stands, and carry on.";
 
-pub(super) async fn look(node: &'static Node, task: &Task) -> Result<Next> {
+pub(super) async fn look(delegations: &'static Delegations, task: &Task) -> Result<Next> {
+    let core = delegations.core;
     // Before the ledger is read, so that a prompt is always seen in one of the two.
-    let has_held_prompts = node.store.held_count(&task.first_tab()).await? > 0;
+    let has_held_prompts = core.store.held_count(&task.first_tab()).await? > 0;
     let (task, tab) =
-        node.store.read(|cache| (cache.task(task.id.as_str()).cloned(), cache.tabs(&task.id).next().cloned()));
+        core.store.read(|cache| (cache.task(task.id.as_str()).cloned(), cache.tabs(&task.id).next().cloned()));
     let Some(task) = task else { return Ok(Next::Now) };
     // After the ledger is read, so that a turn which a refused request has ended is never seen without the refusal.
-    let Some(delegation) = &node.store.delegation(&task.id).await?.filter(|it| it.stage == Stage::Running) else {
+    let Some(delegation) = &core.store.delegation(&task.id).await?.filter(|it| it.stage == Stage::Running) else {
         return Ok(Next::Now);
     };
     let (gates, ledger) = (&task.supervision.gates, &task.supervision.ledger);
@@ -49,7 +49,7 @@ pub(super) async fn look(node: &'static Node, task: &Task) -> Result<Next> {
 
     let open: Vec<_> = task.supervision.open_gates().collect();
     if open.iter().any(|gate| !delegation.announced.contains(&gate.id)) {
-        return announce(node, delegation, &open).await;
+        return announce(core, delegation, &open).await;
     }
     let is_owed = gates.iter().any(|gate| gate.is_owed() && gate.tab == TabId::first());
     let busy = tab.as_ref().filter(|tab| tab.has_engine()).and_then(|tab| Busy::of(tab, time::now()));
@@ -65,60 +65,60 @@ pub(super) async fn look(node: &'static Node, task: &Task) -> Result<Next> {
     };
     let waited = tab.as_ref().and_then(|tab| tab.activity.as_ref()).map_or(0, |it| time::age(it.at, time::now()));
     if delegation.meter.is_short && (!has_reported || is_owed || !delegation.errands.is_empty()) {
-        return run_short(node, delegation).await;
+        return run_short(core, delegation).await;
     }
     match (delegation.errands.first(), last) {
-        (Some(errand), _) => run_errand(node, errand, &task).await,
-        _ if is_owed => pass_on_answers(node, &task).await,
+        (Some(errand), _) => run_errand(core, errand, &task).await,
+        _ if is_owed => pass_on_answers(core, &task).await,
         _ if is_at_work || !open.is_empty() => Ok(Next::OnChange),
         _ if !jobs.is_empty() && waited < JOB_TIMEOUT_MS => {
             Ok(Next::In(Duration::from_millis((JOB_TIMEOUT_MS - waited).unsigned_abs())))
         }
-        (None, Some(last)) => judge(node, delegation, &task, last, &jobs).await,
-        (None, None) => set_back(node, delegation, "it never took its prompt").await,
+        (None, Some(last)) => judge(delegations, delegation, &task, last, &jobs).await,
+        (None, None) => set_back(core, delegation, "it never took its prompt").await,
     }
 }
 
-async fn announce(node: &Node, delegation: &Delegation, open: &[&Gate]) -> Result<Next> {
+async fn announce(core: &Core, delegation: &Delegation, open: &[&Gate]) -> Result<Next> {
     let news = open.iter().filter(|gate| !delegation.announced.contains(&gate.id)).map(|gate| view::of_gate(gate).text);
     let (news, open): (Vec<_>, Vec<_>) = (news.collect(), open.iter().map(|gate| gate.id.clone()).collect());
-    advance(node, &delegation.task, move |it| {
+    advance(core, &delegation.task, move |it| {
         news.into_iter().for_each(|question| it.tell("input_required", question));
         it.announced = open;
     })
     .await
 }
 
-async fn run_short(node: &Node, delegation: &Delegation) -> Result<Next> {
+async fn run_short(core: &Core, delegation: &Delegation) -> Result<Next> {
     let (task, meter) = (&delegation.task, &delegation.meter);
     let detail = json!({"task_id": task, "spent_usd": dollars(meter.spent), "budget_usd": dollars(meter.budget)});
-    audit::record(&node.home, "budget_exhausted", detail).await;
+    audit::record(&core.home, "budget_exhausted", detail).await;
     if delegation.policy.budget_policy() == BudgetPolicy::Stop {
-        return end(node, task, Ending::over_budget("budget_spent", "The budget does not cover the next request."))
+        return end(core, task, Ending::over_budget("budget_spent", "The budget does not cover the next request."))
             .await;
     }
     if meter.extensions >= MAX_EXTENSIONS {
-        return end(node, task, Ending::over_budget("limit_reached", "The budget and both extensions are spent."))
+        return end(core, task, Ending::over_budget("limit_reached", "The budget and both extensions are spent."))
             .await;
     }
-    let _lock = node.task_locks.lock(task).await;
-    session::stop_all(node, task).await?;
-    advance(node, task, |it| {
+    let _lock = core.locks.tasks.lock(task).await;
+    session::stop_all(core, task).await?;
+    advance(core, task, |it| {
         it.stage = Stage::AwaitingBudget;
         it.tell("input_required", view::budget_question(it).text);
     })
     .await
 }
 
-async fn run_errand(node: &'static Node, errand: &Errand, task: &Task) -> Result<Next> {
+async fn run_errand(core: &'static Core, errand: &Errand, task: &Task) -> Result<Next> {
     if let Some(early) = time::left(errand.not_before, PAUSES_MS[PAUSES_MS.len() - 1]) {
         return Ok(Next::In(early));
     }
-    let ((task, lock), key) = (tasks::lock(node, task.id.as_str()).await?, task.first_tab());
-    let (session, tab) = (node.host.session(&key).await?, node.store.tab(&key));
+    let ((task, lock), key) = (tasks::lock(core, task.id.as_str()).await?, task.first_tab());
+    let (session, tab) = (core.host.session(&key).await?, core.store.tab(&key));
     let is_up = session.as_ref().is_some_and(|info| matches!(info.stage(), pb::Stage::Init | pb::Stage::Engine));
     let remembers = is_up || tab.and_then(|tab| tab.conversation?.transcript).is_some();
-    let web = briefing(&Settings::read(&node.home).await?);
+    let web = briefing(&Settings::read(&core.home).await?);
     let whole_task = format!("{}\n\n{BRIEFING}{web}", task.prompt.as_deref().unwrap_or_default());
     let words = match &errand.purpose {
         Purpose::Begin => None,
@@ -138,32 +138,32 @@ async fn run_errand(node: &'static Node, errand: &Errand, task: &Task) -> Result
     let prompt = Prompt::plain(&errand.id, text).sent_to(&task, true);
     let given = match session.filter(|info| info.generation == errand.id) {
         // It started this session, and then the node died. If the engine has gone since, the ledger says so.
-        Some(_) if is_up => session::await_start(node, &key, Some(&prompt)).await.map(drop),
+        Some(_) if is_up => session::await_start(core, &key, Some(&prompt)).await.map(drop),
         Some(_) => Ok(()),
         None if is_up => {
             drop(lock);
-            session::deliver(node, &key, prompt, WhenBlocked::Hold).await.map(drop)
+            session::deliver(core, &key, prompt, WhenBlocked::Hold).await.map(drop)
         }
-        None => session::launch(node, &task, &pb::Caller::default(), &errand.id, Some(&prompt)).await.map(drop),
+        None => session::launch(core, &task, &pb::Caller::default(), &errand.id, Some(&prompt)).await.map(drop),
     };
     fail_point!("delegation.prompted");
     let (id, purpose) = (errand.id.clone(), errand.purpose.clone());
     match given {
         Err(full) if full.code() == Code::EngineLimit => {
             let pause = RETRY_PAUSE.as_millis() as i64;
-            advance(node, &task.id, move |it| {
+            advance(core, &task.id, move |it| {
                 it.warn("The machine was at its limit of engines, so the task waited for a free one.");
                 it.errands.iter_mut().for_each(|errand| errand.not_before = time::now() + pause);
             })
             .await
         }
         // It ended as it started, and would again.
-        Err(gone) if gone.code() == Code::SessionFailed && has_session_of(node, &task, &id).await => {
-            end(node, &task.id, Ending::failed("engine_failed", untrusted::mark(&gone.message))).await
+        Err(gone) if gone.code() == Code::SessionFailed && has_session_of(core, &task, &id).await => {
+            end(core, &task.id, Ending::failed("engine_failed", untrusted::mark(&gone.message))).await
         }
         Err(cause) => Err(cause),
         Ok(()) => {
-            advance(node, &task.id, move |it| {
+            advance(core, &task.id, move |it| {
                 it.errands.retain(|errand| errand.id != id);
                 match purpose {
                     Purpose::Begin => it.tell("started", "The child is at work."),
@@ -176,18 +176,18 @@ async fn run_errand(node: &'static Node, errand: &Errand, task: &Task) -> Result
     }
 }
 
-async fn has_session_of(node: &Node, task: &Task, generation: &str) -> bool {
-    node.host.session(&task.first_tab()).await.is_ok_and(|info| info.is_some_and(|info| info.generation == generation))
+async fn has_session_of(core: &Core, task: &Task, generation: &str) -> bool {
+    core.host.session(&task.first_tab()).await.is_ok_and(|info| info.is_some_and(|info| info.generation == generation))
 }
 
-async fn pass_on_answers(node: &'static Node, task: &Task) -> Result<Next> {
+async fn pass_on_answers(core: &'static Core, task: &Task) -> Result<Next> {
     let owed: Vec<_> = task.supervision.gates.iter().filter(|it| it.is_owed()).map(|gate| gate.id.as_str()).collect();
     let prompt = Prompt::plain(format!("delegation/{}", owed.join("+")), String::new()).sent_to(task, true);
-    match session::deliver_answers(node, &task.first_tab(), prompt).await {
+    match session::deliver_answers(core, &task.first_tab(), prompt).await {
         Ok(_) => Ok(Next::Now),
         // Any prompt carries them.
         Err(gone) if gone.code() == Code::EngineNotRunning => {
-            advance(node, &task.id, |it| it.order(Purpose::GoOn, 0)).await
+            advance(core, &task.id, |it| it.order(Purpose::GoOn, 0)).await
         }
         Err(busy) if matches!(busy.code(), Code::NotDelivered | Code::AwaitingPermission) => Ok(Next::In(RETRY_PAUSE)),
         Err(cause) => Err(cause),
@@ -196,12 +196,13 @@ async fn pass_on_answers(node: &'static Node, task: &Task) -> Result<Next> {
 
 /// The child is at rest after `last`, and is owed nothing. `jobs` are those that have outlasted the wait for them.
 async fn judge(
-    node: &'static Node,
+    delegations: &'static Delegations,
     delegation: &Delegation,
     task: &Task,
     last: &Delivery,
     jobs: &[String],
 ) -> Result<Next> {
+    let core = delegations.core;
     let (words, is_question, warning) = match &last.status {
         _ if !jobs.is_empty() => {
             let jobs = jobs.join(", ");
@@ -212,7 +213,7 @@ async fn judge(
             )
         }
         Status::Missing { cause: Cause::TurnComplete, .. } => {
-            let words = last_words(node, task).await;
+            let words = last_words(delegations, task).await;
             let asks = words.as_ref().is_some_and(|words| words.trim_end().ends_with(['?', '？']));
             (words, asks, Some("The child ended its turn without a report, so the summary is its last message."))
         }
@@ -220,12 +221,12 @@ async fn judge(
             (Some("(The turn stopped before it was finished. Say how to go on.)".to_owned()), true, None)
         }
         Status::Missing { cause, note, .. } => {
-            return set_back(node, delegation, note.as_deref().unwrap_or(cause.name())).await;
+            return set_back(core, delegation, note.as_deref().unwrap_or(cause.name())).await;
         }
         _ => {
-            let report = node.store.reports(&task.id).await?.remove(last.id.as_str()).unwrap_or_default();
+            let report = core.store.reports(&task.id).await?.remove(last.id.as_str()).unwrap_or_default();
             if report.outcome() == TurnOutcome::Failed {
-                return advance(node, &task.id, move |it| {
+                return advance(core, &task.id, move |it| {
                     it.summary = Some(report.summary);
                     it.close(Ending::failed("child_failed", "The child reported that it has failed. See its summary."));
                 })
@@ -242,9 +243,9 @@ async fn judge(
         let (question, raised_at) = (words.unwrap_or_default(), time::now());
         let (tab, options, state) = (TabId::first(), Vec::new(), Default::default());
         let gate = Gate { id, tab, question, options, recommend: None, context: None, raised_at, state };
-        return node.store.supervise(&task.id, |it| it.raise(gate)).await.map(|()| Next::Now);
+        return core.store.supervise(&task.id, |it| it.raise(gate)).await.map(|()| Next::Now);
     }
-    advance(node, &task.id, move |it| {
+    advance(core, &task.id, move |it| {
         // Instructions that came a moment ago get their turn first.
         if it.errands.is_empty() {
             warning.into_iter().for_each(|warning| it.warn(warning));
@@ -255,13 +256,13 @@ async fn judge(
     .await
 }
 
-async fn set_back(node: &Node, delegation: &Delegation, why: &str) -> Result<Next> {
+async fn set_back(core: &Core, delegation: &Delegation, why: &str) -> Result<Next> {
     let why = untrusted::mark(why);
     let Some(&pause) = PAUSES_MS.get(delegation.setbacks) else {
         let message = format!("The child's turn has failed {} times in a row: {why}", PAUSES_MS.len() + 1);
-        return end(node, &delegation.task, Ending::failed("engine_failed", message)).await;
+        return end(core, &delegation.task, Ending::failed("engine_failed", message)).await;
     };
-    advance(node, &delegation.task, move |it| {
+    advance(core, &delegation.task, move |it| {
         it.tell("retrying", format!("The child's turn has failed, and is tried again in {} s: {why}", pause / 1_000));
         it.setbacks += 1;
         it.order(Purpose::GoOn, pause);
@@ -270,10 +271,11 @@ async fn set_back(node: &Node, delegation: &Delegation, why: &str) -> Result<Nex
 }
 
 /// The end of the child's last message, if its engine keeps a transcript.
-async fn last_words(node: &'static Node, task: &Task) -> Option<String> {
-    let conversation = node.store.tab(&task.first_tab())?.conversation?;
+async fn last_words(delegations: &'static Delegations, task: &Task) -> Option<String> {
+    let core = delegations.core;
+    let conversation = core.store.tab(&task.first_tab())?.conversation?;
     let (file, format) = (conversation.transcript?, conversation.protocol.facts().history?);
-    let page = blocking(move || Ok(node.histories.page(&file, format, Position::Newest, 5))).await.ok()?.ok()?;
+    let page = blocking(move || Ok(delegations.histories.page(&file, format, Position::Newest, 5))).await.ok()?.ok()?;
     let mut said = page.messages.iter().filter(|message| message.role() == Role::Assistant).flat_map(|it| &it.blocks);
     let words = said.rfind(|block| block.r#type() == pb::BlockType::Text)?.text();
     Some(words.chars().skip(words.chars().count().saturating_sub(MAX_WORDS_CHARS)).collect())

@@ -7,11 +7,10 @@ use rove_proto::{Error, Result, pb};
 use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
-use super::{Next, advance, close, until};
-use crate::Node;
+use super::{Delegations, Next, advance, close, until};
+use crate::tasks::{Core, verification};
 use crate::model::delegation::{Delegation, Ending};
 use crate::model::{Task, Verdict, untrusted};
-use crate::tasks::verification;
 use crate::tasks::verify_clone::{self, TrialClone};
 
 const MAX_CHANGED_FILES: usize = 50;
@@ -20,27 +19,28 @@ fn time_limit(settings: &Settings) -> Result<Duration> {
     Ok(Duration::from_mins(settings.get(settings::VERIFY_MINUTES)?.into()))
 }
 
-pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &Task) -> Result<Next> {
-    close::stop_and_commit(node, task).await?;
-    let (environment, commands) = (node.environment(&[]).await, &delegation.policy.verification_commands);
-    let limit = time_limit(&Settings::read(&node.home).await?)?;
+pub(super) async fn verify(delegations: &'static Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+    let core = delegations.core;
+    close::stop_and_commit(core, task).await?;
+    let (environment, commands) = (core.environment(&[]).await, &delegation.policy.verification_commands);
+    let limit = time_limit(&Settings::read(&core.home).await?)?;
     let show = |command: &str, tail: &[u8]| {
-        node.delegations.0.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
+        delegations.verifying.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
     let run = async {
-        let (trial, changed) = verify_commit(node, &environment, task, commands, limit, &show).await?;
+        let (trial, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
         let warnings = trial.warnings.clone();
         if !warnings.is_empty() {
-            advance(node, &task.id, move |it| warnings.into_iter().for_each(|warning| it.warn(warning))).await?;
+            advance(core, &task.id, move |it| warnings.into_iter().for_each(|warning| it.warn(warning))).await?;
         }
         Ok::<_, Error>((trial, changed))
     };
     let trial = tokio::select! {
         trial = run => Some(trial),
-        _ = until(node, &task.id, |it| it.ending().is_some()) => None,
-        () = removed(node, task) => None,
+        _ = until(core, &task.id, |it| it.ending().is_some()) => None,
+        () = removed(core, task) => None,
     };
-    node.delegations.0.lock().remove(&task.id);
+    delegations.verifying.lock().remove(&task.id);
     let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
     changed.truncate(MAX_CHANGED_FILES);
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
@@ -66,8 +66,8 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
         changed_files,
     };
     let detail = json!({"task_id": task.id, "passed": result.passed, "verified_sha": result.verified_sha});
-    audit::record(&node.home, "verified", detail).await;
-    advance(node, &task.id, move |it| {
+    audit::record(&core.home, "verified", detail).await;
+    advance(core, &task.id, move |it| {
         match result.passed {
             Some(true) => it.tell("verification_passed", "Every verification command has passed."),
             Some(false) => it.tell("verification_failed", "A verification command has failed."),
@@ -81,14 +81,14 @@ pub(super) async fn verify(node: &'static Node, delegation: &Delegation, task: &
 
 /// Runs `commands` on a fresh clone of the task's branch. Returns the commit's files that they changed, too.
 pub(crate) async fn verify_commit(
-    node: &'static Node,
+    core: &'static Core,
     environment: &Environment,
     task: &Task,
     commands: &[String],
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
 ) -> Result<(pb::VerifyResult, Vec<String>)> {
-    let clone = if commands.is_empty() { None } else { Some(TrialClone::of(node, task).await?) };
+    let clone = if commands.is_empty() { None } else { Some(TrialClone::of(core, task).await?) };
     let mut warnings = Vec::new();
     if let Some(clone) = &clone
         && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
@@ -96,7 +96,7 @@ pub(crate) async fn verify_commit(
         let (how, output) = (init.how(), untrusted::mark(&init.output));
         warnings.push(format!("Before the verification, the init script {how}: {output}"));
     }
-    let mut trial = verification::verify(node, environment, task.id.as_str(), commands, limit, show).await?;
+    let mut trial = verification::verify(core, environment, task.id.as_str(), commands, limit, show).await?;
     let mut changed = Vec::new();
     if let Some(clone) = clone.as_ref().filter(|_| trial.passed()) {
         changed = clone.changed_files().await?;
@@ -110,16 +110,16 @@ pub(crate) async fn verify_commit(
     let correct = move |task: &mut Task| {
         task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });
     };
-    node.store.update_task(&task.id, correct).await?;
+    core.store.update_task(&task.id, correct).await?;
     if clone.is_some()
-        && let Err(cause) = verify_clone::discard(&node.home, &task.id).await
+        && let Err(cause) = verify_clone::discard(&core.home, &task.id).await
     {
         tracing::warn!(task = %task.id, "the clone that it was verified in stays: {cause}");
     }
     Ok((pb::VerifyResult { warnings, ..trial }, changed))
 }
 
-async fn removed(node: &Node, task: &Task) {
-    let is_there = || crate::tasks::find(node, task.id.as_str()).is_ok_and(|task| task.folder().is_some());
-    let _ = node.store.changes().wait_for(|()| !is_there()).await;
+async fn removed(core: &Core, task: &Task) {
+    let is_there = || crate::tasks::find(core, task.id.as_str()).is_ok_and(|task| task.folder().is_some());
+    let _ = core.store.changes().wait_for(|()| !is_there()).await;
 }

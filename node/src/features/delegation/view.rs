@@ -6,8 +6,8 @@ use rove_proto::pb::{self, DelegationStatus as Status, QuestionKind, State};
 use rove_proto::table::Named;
 use rove_proto::{Result, time};
 
-use super::pull;
-use crate::Node;
+use super::{Delegations, pull};
+use crate::tasks::Core;
 use crate::model::delegation::{Delegation, Stage};
 use crate::model::supervision::Gate;
 use crate::model::untrusted;
@@ -37,16 +37,16 @@ pub(super) fn budget_question(delegation: &Delegation) -> pb::ChildQuestion {
     pb::ChildQuestion { question_id: delegation.budget_question(), kind: QuestionKind::BudgetExtension.into(), text }
 }
 
-pub(crate) fn question(node: &Node, delegation: &Delegation) -> Option<pb::ChildQuestion> {
+pub(crate) fn question(core: &Core, delegation: &Delegation) -> Option<pb::ChildQuestion> {
     match delegation.stage {
         Stage::AwaitingBudget => Some(budget_question(delegation)),
-        Stage::Running => node.store.task(delegation.task.as_str()).ok()?.supervision.open_gates().next().map(of_gate),
+        Stage::Running => core.store.task(delegation.task.as_str()).ok()?.supervision.open_gates().next().map(of_gate),
         _ => None,
     }
 }
 
-pub(crate) fn status(node: &Node, delegation: &Delegation, machine: Option<String>) -> pb::TaskStatusReply {
-    let (policy, meter, question) = (&delegation.policy, &delegation.meter, question(node, delegation));
+pub(crate) fn status(core: &Core, delegation: &Delegation, machine: Option<String>) -> pb::TaskStatusReply {
+    let (policy, meter, question) = (&delegation.policy, &delegation.meter, question(core, delegation));
     let (status, error, ended_at) = match &delegation.stage {
         Stage::Ended { ending, at } => (ending.status, ending.error.clone(), Some(time::iso(*at))),
         _ if question.is_some() => (Status::InputRequired, None, None),
@@ -79,12 +79,13 @@ pub(crate) fn status(node: &Node, delegation: &Delegation, machine: Option<Strin
     }
 }
 
-pub(crate) async fn console(node: &Node, delegation: &Delegation) -> pb::TaskConsoleReply {
+pub(crate) async fn console(delegations: &'static Delegations, delegation: &Delegation) -> pb::TaskConsoleReply {
+    let core = delegations.core;
     let (status, key) =
-        (status(node, delegation, None), node.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
-    let state = key.as_ref().and_then(|key| node.store.tab(key)?.state());
+        (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
+    let state = key.as_ref().and_then(|key| core.store.tab(key)?.state());
     let now = match (status.status(), state) {
-        _ if node.favours.is_waiting(&delegation.task) => "Waiting for the hub to reach GitHub".to_owned(),
+        _ if delegations.github_requests.is_waiting(&delegation.task) => "Waiting for the hub to reach GitHub".to_owned(),
         (Status::Preparing, _) => "Opening the branch and the pull request".to_owned(),
         (Status::Running, _) if !delegation.errands.is_empty() => "Prompting the child".to_owned(),
         (Status::Running, Some(State::PermissionNeeded)) => {
@@ -100,7 +101,7 @@ pub(crate) async fn console(node: &Node, delegation: &Delegation) -> pb::TaskCon
         let text = untrusted::mark(&lines[lines.len().saturating_sub(CONSOLE_LINES)..].join("\n"));
         Some(pb::ConsoleOutput { command, text, running })
     };
-    let live = node.delegations.0.lock().get(&delegation.task).cloned();
+    let live = delegations.verifying.lock().get(&delegation.task).cloned();
     let output = match (live, &delegation.verification, &key) {
         (Some((command, tail)), ..) => {
             output(Some(command), &Vec::from_iter(String::from_utf8_lossy(&tail).lines()), true)
@@ -108,7 +109,7 @@ pub(crate) async fn console(node: &Node, delegation: &Delegation) -> pb::TaskCon
         (_, Some(pb::VerificationResult { output: Some(text), failed_command, commands, .. }), _) => {
             output(failed_command.clone().or(commands.last().cloned()), &Vec::from_iter(text.lines()), false)
         }
-        (.., Some(key)) => node.host.tail(key, None, CONSOLE_LINES as u32).await.ok().flatten().and_then(|tail| {
+        (.., Some(key)) => core.host.tail(key, None, CONSOLE_LINES as u32).await.ok().flatten().and_then(|tail| {
             let is_running = delegation.stage == Stage::Running && state == Some(State::Running);
             output(None, &Vec::from_iter(tail.lines.iter().map(String::as_str)), is_running)
         }),
@@ -127,11 +128,11 @@ pub(crate) async fn console(node: &Node, delegation: &Delegation) -> pb::TaskCon
 
 /// Of a task that has ended. The pull request and the branch are looked at afresh.
 pub(crate) async fn result(
-    node: &Node,
+    core: &Core,
     delegation: &Delegation,
     machine: Option<String>,
 ) -> Result<pb::TaskResultReply> {
-    let (status, meter) = (status(node, delegation, machine), &delegation.meter);
+    let (status, meter) = (status(core, delegation, machine), &delegation.meter);
     let commands = delegation.policy.verification_commands.clone();
     let verification =
         delegation.verification.clone().unwrap_or(pb::VerificationResult { commands, ..Default::default() });
@@ -143,7 +144,7 @@ pub(crate) async fn result(
             changed_files: verification.changed_files.as_deref().map(untrusted::mark),
             ..verification
         }),
-        patch: node.store.patch(&delegation.task).await?.as_deref().map(untrusted::mark_disarmed),
+        patch: core.store.patch(&delegation.task).await?.as_deref().map(untrusted::mark_disarmed),
         patch_exact: delegation.is_patch_exact,
         base_sha: delegation.base_commit.clone(),
         head_sha: delegation.head.clone(),
@@ -177,10 +178,10 @@ pub(crate) async fn result(
     match (&delegation.pull, delegation.verified_head()) {
         // Its hub looks.
         _ if delegation.policy.is_members() => return Ok(result),
-        (Some(_), _) => result.look_at(&pull::of(node, delegation).await?).await,
+        (Some(_), _) => result.look_at(&pull::of(core, delegation).await?).await,
         (None, Some(verified)) => {
             let tip = async {
-                Repo::open(&node.git(&[]).await, &delegation.repo).await?.branch_tip(&delegation.branch).await
+                Repo::open(&core.git(&[]).await, &delegation.repo).await?.branch_tip(&delegation.branch).await
             };
             result.head_matches_verified = tip.await.ok().flatten().map(|tip| tip == verified);
         }

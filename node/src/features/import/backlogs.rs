@@ -8,18 +8,17 @@ use rove_proto::{Result, blocking};
 use serde_json::Value;
 
 use super::{files, outcome, record, skip};
-use crate::Node;
+use crate::tasks::{Core, title};
 use crate::store::Tx;
-use crate::tasks::title;
 
 const FILE: &str = "issues.json";
 
 pub(super) async fn import(
-    node: &'static Node,
+    core: &'static Core,
     earlier: &BTreeSet<String>,
     dry_run: bool,
 ) -> Result<Vec<ImportedTask>> {
-    let rows = match blocking(|| Ok(files::collection(&node.home, FILE, "repos"))).await? {
+    let rows = match blocking(|| Ok(files::collection(&core.home, FILE, "repos"))).await? {
         Ok(rows) => rows,
         Err(why) => return Ok(vec![outcome(FILE.to_owned(), String::new(), Some(Err(why)))]),
     };
@@ -27,18 +26,18 @@ pub(super) async fn import(
     for (name, row) in rows {
         let repo = row["repoRoot"].as_str().unwrap_or(&name);
         let (key, count) = (format!("backlog/{repo}"), row["issues"].as_array().map_or(0, Vec::len));
-        let taken = if earlier.contains(&key) { None } else { Some(take(node, key, repo, &row, dry_run).await) };
+        let taken = if earlier.contains(&key) { None } else { Some(take(core, key, repo, &row, dry_run).await) };
         outcomes.push(outcome(title::flatten(repo).unwrap_or_default(), format!("({count} issues)"), taken));
     }
     Ok(outcomes)
 }
 
 /// An issue keeps its number, unless one that was made here has had it.
-async fn take(node: &Node, key: String, repo: &str, row: &Value, dry_run: bool) -> Result<Vec<String>> {
+async fn take(core: &Core, key: String, repo: &str, row: &Value, dry_run: bool) -> Result<Vec<String>> {
     let saved = row["issues"].as_array().filter(|_| repo.starts_with('/'));
     let saved = saved.ok_or_else(|| skip("it is not a repository's path with a list of issues"))?;
-    let repo = Repo::discover(&node.git(&[]).await, repo.as_ref()).await?.root().to_string_lossy().into_owned();
-    let mut issues: Vec<_> = saved.iter().filter_map(|saved| read(node, saved)).collect();
+    let repo = Repo::discover(&core.git(&[]).await, repo.as_ref()).await?.root().to_string_lossy().into_owned();
+    let mut issues: Vec<_> = saved.iter().filter_map(|saved| read(core, saved)).collect();
     let unread = saved.len() - issues.len();
     let mut remarks =
         Vec::from_iter((unread > 0).then(|| format!("{unread} have no number or no title, and are left")));
@@ -48,7 +47,7 @@ async fn take(node: &Node, key: String, repo: &str, row: &Value, dry_run: bool) 
     remarks
         .extend(odd.map(|it| format!("the status {} of #{} is unknown here, so it is open", it["status"], it["id"])));
 
-    let first_free = node.store.backlog(repo.clone()).await?.next_id;
+    let first_free = core.store.backlog(repo.clone()).await?.next_id;
     let theirs = issues.iter().map(|issue| issue.id + 1).chain(number(&row["nextId"]));
     let (mut next, mut used) = (theirs.fold(first_free, u32::max), BTreeSet::new());
     for issue in issues.iter_mut().filter(|issue| issue.id < first_free || !used.insert(issue.id)) {
@@ -63,7 +62,7 @@ async fn take(node: &Node, key: String, repo: &str, row: &Value, dry_run: bool) 
         tx.reserve_issue_ids(&repo, next)?;
         issues.iter().try_for_each(|issue| tx.put_issue(&repo, issue))
     };
-    if dry_run { Ok(remarks) } else { node.store.write(write).await.map(|()| remarks) }
+    if dry_run { Ok(remarks) } else { core.store.write(write).await.map(|()| remarks) }
 }
 
 /// Low enough for `--id`, also after renumbering.
@@ -71,7 +70,7 @@ fn number(value: &Value) -> Option<u32> {
     u32::try_from(value.as_u64()?).ok().filter(|number| (1..1 << 30).contains(number))
 }
 
-fn read(node: &Node, saved: &Value) -> Option<Issue> {
+fn read(core: &Core, saved: &Value) -> Option<Issue> {
     let text = |key: &str| saved[key].as_str().unwrap_or_default().to_owned();
     Some(Issue {
         id: number(&saved["id"])?,
@@ -79,6 +78,6 @@ fn read(node: &Node, saved: &Value) -> Option<Issue> {
         status: record::named(&saved["status"]).unwrap_or(IssueStatus::Open).into(),
         created: text("created"),
         body: text("body"),
-        task_id: Some(text("taskId")).filter(|id| node.store.task(id).is_ok()),
+        task_id: Some(text("taskId")).filter(|id| core.store.task(id).is_ok()),
     })
 }

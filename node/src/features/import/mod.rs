@@ -22,15 +22,14 @@ use serde_json::Value;
 
 use self::conversation::Transcripts;
 use self::record::Record;
-use crate::Node;
+use crate::tasks::{Core, self, original, session, title, workspace};
 use crate::model::{Backend, Tab, Task, WorkspaceState};
-use crate::tasks::{self, original, session, title, workspace};
 
 /// Two at once would each take the other's tasks for new.
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 struct Import {
-    node: &'static Node,
+    core: &'static Core,
     git: Git,
     settings: Settings,
     transcripts: Transcripts,
@@ -40,23 +39,23 @@ struct Import {
 }
 
 /// Each task is one transaction, so a run that was cut short is finished by the next.
-pub(crate) async fn import(node: &'static Node, dry_run: bool) -> Result<ImportReply> {
+pub(crate) async fn import(core: &'static Core, dry_run: bool) -> Result<ImportReply> {
     let _turn = TURN.lock().await;
-    let read = || Ok((files::tasks(&node.home)?, files::left(&node.home), original::daemons(&node.home)));
+    let read = || Ok((files::tasks(&core.home)?, files::left(&core.home), original::daemons(&core.home)));
     let (mut rows, left, running) = blocking(read).await?;
     // Parents and owners first, and a worktree before a folder that may lie in it.
     rows.sort_by_key(|row| {
         (["sharesWorkspaceOf", "parentTaskId"].map(|key| row[key].is_string()), row["kind"] == "dir")
     });
 
-    let (environment, earlier) = (node.environment(&[]).await, node.store.imported().await?);
+    let (environment, earlier) = (core.environment(&[]).await, core.store.imported().await?);
     let folders = rows.iter().filter_map(|row| row["worktreePath"].as_str()).map(Into::into).collect();
     let mut import = Import {
-        node,
-        git: node.git_in(&environment),
-        settings: Settings::read(&node.home).await?,
+        core,
+        git: core.git_in(&environment),
+        settings: Settings::read(&core.home).await?,
         transcripts: Transcripts::new(environment, folders),
-        tasks: node.store.tasks().into_iter().map(|task| (task.id.clone(), task)).collect(),
+        tasks: core.store.tasks().into_iter().map(|task| (task.id.clone(), task)).collect(),
         dry_run,
     };
     let mut tasks = Vec::new();
@@ -65,8 +64,8 @@ pub(crate) async fn import(node: &'static Node, dry_run: bool) -> Result<ImportR
         let taken = if earlier.contains(&line("id")) { None } else { Some(import.take(&row).await) };
         tasks.push(outcome(line("id"), line("title"), taken));
     }
-    let routines = routines::import(node, &earlier, !running.is_empty(), dry_run).await?;
-    let backlogs = backlogs::import(node, &earlier, dry_run).await?;
+    let routines = routines::import(core, &earlier, !running.is_empty(), dry_run).await?;
+    let backlogs = backlogs::import(core, &earlier, dry_run).await?;
     Ok(ImportReply { tasks, left, running, routines, backlogs })
 }
 
@@ -99,7 +98,7 @@ impl Import {
             engine.pin(None, None)
         })?;
         let new = Task::new(record.id.clone(), title::PLACEHOLDER.to_owned(), place.workspace, engine);
-        let mut task = record.fill(Task { repo_id: place.repo_id, ..new }, self.node.store.node_id(), &mut remarks);
+        let mut task = record.fill(Task { repo_id: place.repo_id, ..new }, self.core.store.node_id(), &mut remarks);
         if task.parent.take_if(|parent| self.tasks.get(parent).is_none_or(|it| it.parent.is_some())).is_some() {
             remarks.push("its parent was not imported, so it has none".to_owned());
         }
@@ -134,23 +133,23 @@ impl Import {
     }
 
     async fn save(&self, task: Task, tab: Option<Tab>, remarks: &mut Vec<String>) -> Result<Arc<Task>> {
-        let node = self.node;
-        let _lock = node.task_locks.lock(&task.id).await;
+        let core = self.core;
+        let _lock = core.locks.tasks.lock(&task.id).await;
         let write = move |tx: &mut crate::store::Tx<'_>| {
             tx.note_import(task.id.as_str())?;
             let task = tx.put_task(task)?;
             tab.map(|tab| tx.put_tab(tab)).transpose()?;
             Ok(task)
         };
-        let task = node.store.write(write).await?;
+        let task = core.store.write(write).await?;
         if matches!(task.workspace.state, WorkspaceState::Cutting { .. }) {
-            let cut = workspace::ensure(node, &self.git, task.clone()).await;
+            let cut = workspace::ensure(core, &self.git, task.clone()).await;
             remarks.extend(cut.err().map(|cause| format!("that failed, and `send` tries again: {}", cause.message)));
-        } else if files::was_set_up(&node.home, &task.checkout().path).await {
+        } else if files::was_set_up(&core.home, &task.checkout().path).await {
             // At worst the script runs once more.
-            let _ = session::skip_init(&node.home, &task).await;
+            let _ = session::skip_init(&core.home, &task).await;
         }
-        tasks::find(node, task.id.as_str())
+        tasks::find(core, task.id.as_str())
     }
 }
 
@@ -159,8 +158,8 @@ fn skip(why: impl std::fmt::Display) -> Error {
 }
 
 /// For `rove doctor`. `None` if there is nothing to say of the original.
-pub(crate) async fn finding(node: &Node) -> Option<Finding> {
-    let home = node.home.clone();
+pub(crate) async fn finding(core: &Core) -> Option<Finding> {
+    let home = core.home.clone();
     let (running, rows) = blocking(move || Ok((original::daemons(&home), files::tasks(&home)))).await.ok()?;
     if !running.is_empty() {
         let text = format!("the original Rove runs in this home too: {}", running.join(", "));
@@ -168,7 +167,7 @@ pub(crate) async fn finding(node: &Node) -> Option<Finding> {
         return Some(Finding::note("original", text, remedy));
     }
     let count = rows.ok()?.len();
-    (count > 0 && node.store.imported().await.ok()?.is_empty()).then(|| {
+    (count > 0 && core.store.imported().await.ok()?.is_empty()).then(|| {
         let text = format!("the original Rove has tasks in this home ({count})");
         Finding::note("original", text, "`rove import --dry-run` says what `rove import` would take over.")
     })

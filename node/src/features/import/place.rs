@@ -112,7 +112,7 @@ async fn checkout(
     if let Some((branch, path)) = living.zip(path) {
         return Ok((linked::recall(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
     }
-    let (home, user_home) = (&import.node.home, import.node.environment(&[]).await.home().to_owned());
+    let (home, user_home) = (&import.core.home, import.core.environment(&[]).await.home().to_owned());
     let parts = import.tasks.values().flat_map(|task| task.parts());
     let taken: Vec<_> = parts.map(|part| part.checkout.path.clone()).collect();
     let wish = Wish {

@@ -9,21 +9,20 @@ use rove_proto::{Result, blocking};
 use serde_json::Value;
 
 use super::{files, outcome, record, skip};
-use crate::Node;
+use crate::tasks::{Core, title};
 use crate::features::routines::edit;
 use crate::model::{Routine, TabKey};
-use crate::tasks::title;
 
 const FILE: &str = "automations.json";
 
 /// While the original runs it fires them itself, so they come in paused.
 pub(super) async fn import(
-    node: &'static Node,
+    core: &'static Core,
     earlier: &BTreeSet<String>,
     pauses: bool,
     dry_run: bool,
 ) -> Result<Vec<ImportedTask>> {
-    let saved = blocking(|| Ok(files::collection(&node.home, FILE, "automations"))).await?;
+    let saved = blocking(|| Ok(files::collection(&core.home, FILE, "automations"))).await?;
     let rows = match saved {
         Ok(rows) => rows,
         Err(why) => return Ok(vec![outcome(FILE.to_owned(), String::new(), Some(Err(why)))]),
@@ -34,7 +33,7 @@ pub(super) async fn import(
         let taken = match () {
             () if !seen.insert(line("id")) => Some(Err(skip("its id is another routine's"))),
             () if earlier.contains(&key(&line("id"))) => None,
-            () => Some(take(node, &row, pauses, dry_run).await),
+            () => Some(take(core, &row, pauses, dry_run).await),
         };
         outcomes.push(outcome(line("id"), line("name"), taken));
     }
@@ -45,7 +44,7 @@ fn key(id: &str) -> String {
     format!("routine/{id}")
 }
 
-async fn take(node: &Node, row: &Value, pauses: bool, dry_run: bool) -> Result<Vec<String>> {
+async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<Vec<String>> {
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     let seconds =
         |command: &Value| command["timeoutSeconds"].as_i64().and_then(|it| it.try_into().ok()).filter(|it| *it > 0);
@@ -53,7 +52,7 @@ async fn take(node: &Node, row: &Value, pauses: bool, dry_run: bool) -> Result<V
     let old_id = text(&row["id"]).ok_or_else(|| skip("it has no id"))?;
     let (id, repo) = (RoutineId::imported(&old_id), text(&row["repo"]).map(std::path::PathBuf::from));
     if let Some(repo) = repo.as_ref() {
-        Repo::open(&node.git(&[]).await, repo).await?;
+        Repo::open(&core.git(&[]).await, repo).await?;
     }
     let (script, was_enabled) = (line(&row["script"]), row["enabled"] != false);
     let change = RoutineUpdateRequest {
@@ -79,7 +78,7 @@ async fn take(node: &Node, row: &Value, pauses: bool, dry_run: bool) -> Result<V
     // A tab of the original is not open here until its next prompt, so the binding is not checked.
     let target = text(&row["target"]["taskId"]).zip(text(&row["target"]["tabId"]));
     routine.target = target.map(|(task, tab)| TabKey { task: task.into(), tab: tab.into() });
-    edit::apply(node, &mut routine, &change).await?;
+    edit::apply(core, &mut routine, &change).await?;
     routine.session_task = text(&row["sessionTaskId"]).map(Into::into).filter(|_| routine.is_persistent);
     routine.webhook_secret = text(&row["webhook"]["secret"]);
     routine.created_at = record::time(&row["createdAt"]).unwrap_or(routine.created_at);
@@ -93,7 +92,7 @@ async fn take(node: &Node, row: &Value, pauses: bool, dry_run: bool) -> Result<V
         (row["target"].is_object(), "its runs fail until its tab's engine is running here".to_owned()),
     ];
     if !dry_run {
-        node.store.write(move |tx| tx.note_import(&key(&old_id)).and_then(|()| tx.put_routine(routine))).await?;
+        core.store.write(move |tx| tx.note_import(&key(&old_id)).and_then(|()| tx.put_routine(routine))).await?;
     }
     Ok(remarks.into_iter().filter_map(|(holds, remark)| holds.then_some(remark)).collect())
 }

@@ -1,18 +1,19 @@
 //! The target's steps: stage a copy that no verb can see, and then activate or discard it.
 
+use rove_runtime::operations::Operation;
 use rove_git::worktree::packed_checkout::Berth;
-use rove_git::{Repo, repo, worktree};
-use rove_proto::ids::{MoveId, NodeId, TabId, TaskId};
+use rove_git::{Repo, worktree};
+use rove_proto::ids::{NodeId, TabId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::{Settings, fail_point, settings};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Member};
 use super::{Ticket, engines, move_group, target_paths, transfer_file};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Address, Pinned, TabKey, Task};
 use crate::store::{MoveRecord, Tx};
-use crate::tasks::project;
+use crate::tasks::repos::project;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Arrival {
@@ -37,12 +38,16 @@ enum Phase {
     Discarded,
 }
 
+impl Operation for Arrival {
+    const KIND: &'static str = "arrival";
+
+    fn key(&self) -> String {
+        self.ticket.id.to_string()
+    }
+}
+
 impl MoveRecord for Arrival {
     const SIDE: &'static str = "target";
-
-    fn id(&self) -> &MoveId {
-        &self.ticket.id
-    }
 
     fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Active(_) | Phase::Discarded)
@@ -54,11 +59,11 @@ impl Arrival {
         matches!(self.phase, Phase::Staging | Phase::Staged)
     }
 
-    async fn vacate(&self, node: &Node) -> Result<()> {
+    async fn vacate(&self, core: &Core) -> Result<()> {
         if self.phase == Phase::Staging {
-            repo::wait_for_orphans(&node.git_fence()).await;
+            core.wait_for_old_git().await;
         }
-        let git = node.git(&[]).await;
+        let git = core.git(&[]).await;
         for (_, berth) in &self.berths {
             berth.vacate(&Repo::open(&git, &berth.checkout.repo).await?).await?;
         }
@@ -66,35 +71,35 @@ impl Arrival {
     }
 }
 
-pub(crate) async fn stage(node: &Node, ticket: Ticket, repos: Vec<String>) -> Result<pb::StepTaken> {
-    match node.store.move_record::<Arrival>(&ticket.id).await? {
-        Some(earlier) if earlier.phase == Phase::Staging => earlier.vacate(node).await?,
+pub(crate) async fn stage(core: &Core, ticket: Ticket, repos: Vec<String>) -> Result<pb::StepTaken> {
+    match core.store.move_record::<Arrival>(&ticket.id).await? {
+        Some(earlier) if earlier.phase == Phase::Staging => earlier.vacate(core).await?,
         Some(earlier) if earlier.phase == Phase::Discarded => return Err(ticket.called_off()),
         Some(_) => return Ok(pb::StepTaken {}),
         None => {}
     }
-    let manifest = Manifest::read(node, &ticket).await?;
-    if let Some(twin) = node.store.tasks().iter().find(|task| manifest.has(&task.id)) {
+    let manifest = Manifest::read(core, &ticket).await?;
+    if let Some(twin) = core.store.tasks().iter().find(|task| manifest.has(&task.id)) {
         twin.refuse_if_moving()?;
         return Err(Error::new(Code::TaskNotMovable, format!("the machine has a task {} already", twin.id)));
     }
     let epoch = manifest.epoch(&ticket.leader);
-    for rival in node.store.open_moves::<Arrival>().await? {
+    for rival in core.store.open_operations::<Arrival>().await? {
         // A task is in one move at a time, so of two the older was called off.
         if rival.is_inert() && rival.ticket.leader == ticket.leader && rival.ticket.id != ticket.id {
             if (rival.epoch, &rival.ticket.id) > (epoch, &ticket.id) {
                 return Err(ticket.called_off());
             }
-            discard(node, rival.ticket).await?;
+            discard(core, rival.ticket).await?;
         }
     }
 
-    let (git, mut repos) = (node.git(&[]).await, repos.into_iter());
-    let clones_ignored = Settings::read(&node.home).await?.get(settings::CLONE_IGNORED)?;
+    let (git, mut repos) = (core.git(&[]).await, repos.into_iter());
+    let clones_ignored = Settings::read(&core.home).await?.get(settings::CLONE_IGNORED)?;
     let mut arrival = Arrival { ticket, epoch, berths: Vec::new(), phase: Phase::Staging };
     for Member { task, luggage, transcript, .. } in &manifest.members {
         if let Some(transcript) = transcript
-            && !tokio::fs::try_exists(transfer_file::file(node, &arrival.ticket, transcript.parcel))
+            && !tokio::fs::try_exists(transfer_file::file(core, &arrival.ticket, transcript.parcel))
                 .await
                 .unwrap_or(false)
         {
@@ -103,9 +108,9 @@ pub(crate) async fn stage(node: &Node, ticket: Ticket, repos: Vec<String>) -> Re
         for (part, luggage) in move_group::own_parts(task).into_iter().zip(luggage) {
             let root = repos.next().ok_or_else(|| Error::internal("a checkout of the task has no repository here"))?;
             let repo = Repo::open(&git, root.as_ref()).await?;
-            let (berth, _reservation) = target_paths::choose(node, &repo, task, part, luggage).await?;
+            let (berth, _reservation) = target_paths::choose(core, &repo, task, part, luggage).await?;
             arrival.berths.push((task.id.clone(), berth.clone()));
-            node.store.save_move(arrival.clone()).await?;
+            core.store.save_move(arrival.clone()).await?;
             fail_point!("move.berth-chosen");
             luggage.unpack(&repo, &berth).await?;
             fail_point!("move.unpacked");
@@ -115,33 +120,33 @@ pub(crate) async fn stage(node: &Node, ticket: Ticket, repos: Vec<String>) -> Re
             }
         }
     }
-    node.store.save_move(Arrival { phase: Phase::Staged, ..arrival }).await.map(|()| pb::StepTaken {})
+    core.store.save_move(Arrival { phase: Phase::Staged, ..arrival }).await.map(|()| pb::StepTaken {})
 }
 
-pub(crate) async fn discard(node: &Node, ticket: Ticket) -> Result<pb::StepTaken> {
-    match node.store.move_record::<Arrival>(&ticket.id).await? {
-        Some(arrival) if arrival.is_inert() => arrival.vacate(node).await?,
+pub(crate) async fn discard(core: &Core, ticket: Ticket) -> Result<pb::StepTaken> {
+    match core.store.move_record::<Arrival>(&ticket.id).await? {
+        Some(arrival) if arrival.is_inert() => arrival.vacate(core).await?,
         Some(arrival) if arrival.phase != Phase::Discarded => return Err(Error::internal("the task has arrived")),
         _ => {}
     }
-    transfer_file::clear(node, &ticket).await;
+    transfer_file::clear(core, &ticket).await;
     fail_point!("move.vacated");
     let discarded = Arrival { ticket, epoch: 0, berths: Vec::new(), phase: Phase::Discarded };
-    node.store.save_move(discarded).await.map(|()| pb::StepTaken {})
+    core.store.save_move(discarded).await.map(|()| pb::StepTaken {})
 }
 
-pub(crate) async fn activate(node: &'static Node, ticket: Ticket, workers: Vec<pb::WorkerLink>) -> Result<pb::Arrived> {
+pub(crate) async fn activate(core: &'static Core, ticket: Ticket, workers: Vec<pb::WorkerLink>) -> Result<pb::Arrived> {
     let unstaged = || Error::new(Code::TransferFailed, "the machine has no staged copy of the task");
-    let arrival: Arrival = node.store.move_record(&ticket.id).await?.ok_or_else(unstaged)?;
+    let arrival: Arrival = core.store.move_record(&ticket.id).await?.ok_or_else(unstaged)?;
     let (mut arrived, engines) = match arrival.phase.clone() {
         Phase::Staging | Phase::Discarded => return Err(unstaged()),
         Phase::Active(arrived) => return Ok(arrived),
         Phase::Listed { arrived, engines } => (arrived, engines),
-        Phase::Staged => list(node, arrival.clone(), workers).await?,
+        Phase::Staged => list(core, arrival.clone(), workers).await?,
     };
     fail_point!("move.listed");
     for id in &engines {
-        match engines::restart(node, &ticket, id).await {
+        match engines::restart(core, &ticket, id).await {
             Ok(resumed) => {
                 let rows = arrived.tasks.iter_mut().filter(|row| row.task_id == id.as_str());
                 rows.for_each(|row| (row.started, row.resumed) = (true, resumed));
@@ -149,34 +154,34 @@ pub(crate) async fn activate(node: &'static Node, ticket: Ticket, workers: Vec<p
             Err(cause) => arrived.warnings.push(format!("the engine of {id} was not started: {cause}")),
         }
     }
-    transfer_file::clear(node, &ticket).await;
+    transfer_file::clear(core, &ticket).await;
     fail_point!("move.restarted");
-    node.store.save_move(Arrival { phase: Phase::Active(arrived.clone()), ..arrival }).await.map(|()| arrived)
+    core.store.save_move(Arrival { phase: Phase::Active(arrived.clone()), ..arrival }).await.map(|()| arrived)
 }
 
 /// Makes the party this node's own, in one transaction. Returns the tasks whose engines are to be started.
 async fn list(
-    node: &'static Node,
+    core: &'static Core,
     arrival: Arrival,
     workers: Vec<pb::WorkerLink>,
 ) -> Result<(pb::Arrived, Vec<TaskId>)> {
-    let Manifest { from, mut members, warnings } = Manifest::read(node, &arrival.ticket).await?;
-    let (mut arrived, git) = (pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings }, node.git(&[]).await);
+    let Manifest { from, mut members, warnings } = Manifest::read(core, &arrival.ticket).await?;
+    let (mut arrived, git) = (pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings }, core.git(&[]).await);
     let ids: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
     let mut pinned: Vec<Pinned> = Vec::new();
     for member in &mut members {
         let task = &mut member.task;
         task.workspace.record_departure(&from);
         settle_in(task, &arrival, &ids, &mut arrived.warnings);
-        task.workspace.record_arrival(node.store.node_id());
+        task.workspace.record_arrival(core.store.node_id());
         for tie in workers.iter().filter(|tie| tie.dispatcher == task.id.as_str()) {
             let tab = TabKey { task: tie.worker.as_str().into(), tab: TabId::first() };
             task.travels.add_distant_worker(Address { node: from.clone(), tab });
         }
         let repo = Repo::open(&git, &task.checkout().repo).await?;
         task.repo_id = repo.id().await;
-        if !project::is_scratch(&node.home, repo.root())
-            && let Err(cause) = project::save(node, &repo).await
+        if !project::is_scratch(&core.home, repo.root())
+            && let Err(cause) = project::save(core, &repo).await
         {
             arrived.warnings.push(format!("the repository was not saved as a project: {cause}"));
         }
@@ -186,7 +191,7 @@ async fn list(
             worktree_path: task.folder().map(|folder| folder.to_string_lossy().into_owned()).unwrap_or_default(),
             ..Default::default()
         });
-        pinned.extend(engines::bring_conversation(node, &arrival.ticket, &from, member).await?);
+        pinned.extend(engines::bring_conversation(core, &arrival.ticket, &from, member).await?);
     }
     arrived.tasks.sort_by_key(|row| row.task_id != arrival.ticket.leader.as_str());
     let engines: Vec<_> = members.iter().filter(|it| it.engine_was_running).map(|it| it.task.id.clone()).collect();
@@ -200,10 +205,10 @@ async fn list(
             tx.restore_reports(&key.task, &reports)?;
         }
         pinned.iter().try_for_each(|pinned| tx.put_turns(pinned, &[]))?;
-        readdress(tx, &ids, node.store.node_id(), &from)?;
+        readdress(tx, &ids, core.store.node_id(), &from)?;
         tx.put_move(&listed)
     };
-    node.store.write(write).await.map(|()| (arrived, engines))
+    core.store.write(write).await.map(|()| (arrived, engines))
 }
 
 /// Replaces all that the record says of the machine that it came from.

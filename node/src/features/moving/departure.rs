@@ -2,20 +2,20 @@
 
 use std::path::PathBuf;
 
+use rove_runtime::operations::Operation;
 use rove_engines::{Run, RunPhase};
 use rove_git::worktree::{self, checkpoint};
 use rove_git::{Git, Repo};
-use rove_proto::ids::{MoveId, NodeId, TaskId};
+use rove_proto::ids::{NodeId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{self, Shipment};
 use super::{Ticket, engines, move_group, transfer_file};
-use crate::Node;
+use crate::tasks::{Core, self, checkpoints, session};
 use crate::model::{Address, Moving, Tab, Task};
 use crate::store::{MoveRecord, Tx};
-use crate::tasks::{self, checkpoints, session};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Departure {
@@ -37,63 +37,67 @@ enum Phase {
     Aborted,
 }
 
+impl Operation for Departure {
+    const KIND: &'static str = "departure";
+
+    fn key(&self) -> String {
+        self.ticket.id.to_string()
+    }
+}
+
 impl MoveRecord for Departure {
     const SIDE: &'static str = "source";
-
-    fn id(&self) -> &MoveId {
-        &self.ticket.id
-    }
 
     fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Released(_) | Phase::Aborted)
     }
 }
 
-async fn find(node: &Node, ticket: &Ticket) -> Result<Departure> {
-    let found: Option<Departure> = node.store.move_record(&ticket.id).await?;
+async fn find(core: &Core, ticket: &Ticket) -> Result<Departure> {
+    let found: Option<Departure> = core.store.move_record(&ticket.id).await?;
     found.filter(|it| it.phase != Phase::Aborted).ok_or_else(|| ticket.called_off())
 }
 
-pub(crate) async fn freeze(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<pb::TransferSummary> {
-    if node.store.move_record::<Departure>(&ticket.id).await?.is_none() {
-        mark(node, ticket.clone(), request).await?;
+pub(crate) async fn freeze(core: &'static Core, ticket: Ticket, request: pb::Departure) -> Result<pb::TransferSummary> {
+    if core.store.move_record::<Departure>(&ticket.id).await?.is_none() {
+        mark(core, ticket.clone(), request).await?;
         fail_point!("move.marked");
     }
-    let departure = find(node, &ticket).await?;
+    let departure = find(core, &ticket).await?;
     if let Some(Shipment { cargo, .. }) = departure.shipment {
         return Ok(pb::TransferSummary { committed: departure.phase != Phase::Frozen, ..cargo });
     }
     for id in &departure.party {
-        node.host.end(id).await?;
+        core.host.end(id).await?;
     }
     fail_point!("move.engines-ended");
-    let shipment = manifest::draw_up(node, &ticket, &departure.party, &departure.running).await?;
+    let shipment = manifest::draw_up(core, &ticket, &departure.party, &departure.running).await?;
     fail_point!("move.packed");
     let cargo = shipment.cargo.clone();
-    node.store.save_move(Departure { shipment: Some(shipment), ..departure }).await.map(|()| cargo)
+    core.store.save_move(Departure { shipment: Some(shipment), ..departure }).await.map(|()| cargo)
 }
 
 /// Waits out whatever is changing the party or pasting into it, and marks it if it is then at rest.
-async fn mark(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Result<()> {
-    let first_seen = move_group::gather(node, &ticket.leader)?;
+async fn mark(core: &'static Core, ticket: Ticket, request: pb::Departure) -> Result<()> {
+    let first_seen = move_group::gather(core, &ticket.leader)?;
     let ids: Vec<_> = first_seen.iter().map(|task| task.id.clone()).collect();
     for id in &ids {
-        checkpoints::take_owed(node, id.as_str()).await;
+        checkpoints::take_owed(core, id.as_str()).await;
     }
-    let mut locks = tasks::workspace::lock_all(node, &first_seen).await;
+    let mut locks = tasks::workspace::lock_all(core, &first_seen).await;
     for id in &ids {
-        locks.push(node.checkpoint_locks.lock(id).await);
+        locks.push(core.locks.checkpoints.lock(id).await);
     }
     for task in &first_seen {
-        locks.push(node.tab_locks.lock(&task.first_tab()).await);
+        locks.push(core.locks.tabs.lock(&task.first_tab()).await);
     }
-    move_group::require_rest(node, &move_group::gather(node, &ticket.leader)?, request.unattended).await?;
+    move_group::require_rest(core, &move_group::gather(core, &ticket.leader)?, request.unattended).await?;
 
     let to = NodeId::from(request.to_node);
     let moving = Moving { id: ticket.id.clone(), leader: ticket.leader.clone(), to: to.clone(), committed: false };
     let write = move |tx: &mut Tx<'_>| {
         // No other transaction can run now, so this is the party that gets marked.
-        let party = move_group::gather(node, &ticket.leader)?;
+        let party = move_group::gather(core, &ticket.leader)?;
         if !party.iter().map(|task| &task.id).eq(&ids) {
             let message = "the task's children changed as the move began";
             return Err(Error::new(Code::TaskBusy, message).task(&ticket.leader));
@@ -101,7 +105,7 @@ async fn mark(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Re
         let mut running = Vec::new();
         for id in &ids {
             tx.amend_for_move(id, |task| task.travels.moving = Some(moving.clone()))?;
-            for tab in node.store.tabs(id) {
+            for tab in core.store.tabs(id) {
                 running.extend(move_group::has_live_engine(&tab).then(|| id.clone()));
                 // Closed before the engine is ended, so that its end does not count as a death.
                 let run = tab.run.clone().map(|run| Run { phase: RunPhase::Closed, ..run });
@@ -110,20 +114,20 @@ async fn mark(node: &'static Node, ticket: Ticket, request: pb::Departure) -> Re
         }
         tx.put_move(&Departure { ticket, to, party: ids, running, shipment: None, phase: Phase::Frozen })
     };
-    node.store.write(write).await
+    core.store.write(write).await
 }
 
-pub(crate) async fn parcel_file(node: &Node, ticket: &Ticket, number: u32) -> Result<PathBuf> {
-    let files = find(node, ticket).await?.shipment.map(|shipment| shipment.files).unwrap_or_default();
+pub(crate) async fn parcel_file(core: &Core, ticket: &Ticket, number: u32) -> Result<PathBuf> {
+    let files = find(core, ticket).await?.shipment.map(|shipment| shipment.files).unwrap_or_default();
     files.into_iter().nth(number as usize).ok_or_else(|| Error::internal(format!("the move has no parcel {number}")))
 }
 
-pub(crate) async fn commit(node: &Node, ticket: Ticket) -> Result<pb::StepTaken> {
-    let departure = find(node, &ticket).await?;
+pub(crate) async fn commit(core: &Core, ticket: Ticket) -> Result<pb::StepTaken> {
+    let departure = find(core, &ticket).await?;
     let shipment =
         departure.shipment.as_ref().ok_or_else(|| Error::internal("nothing of the task has been sent yet"))?;
     if departure.phase == Phase::Frozen {
-        shipment.require_current(node, &departure.party).await?;
+        shipment.require_current(core, &departure.party).await?;
         let give_up = |task: &mut Task| {
             task.travels.epoch = task.travels.epoch.saturating_add(1);
             task.travels.moving.iter_mut().for_each(|moving| moving.committed = true);
@@ -132,15 +136,15 @@ pub(crate) async fn commit(node: &Node, ticket: Ticket) -> Result<pb::StepTaken>
             departure.party.iter().try_for_each(|id| tx.amend_for_move(id, give_up))?;
             tx.put_move(&Departure { phase: Phase::Committed, ..departure })
         };
-        node.store.write(write).await?;
+        core.store.write(write).await?;
         fail_point!("move.committed");
     }
     Ok(pb::StepTaken {})
 }
 
-pub(crate) async fn abort(node: &'static Node, ticket: Ticket) -> Result<pb::Aborted> {
+pub(crate) async fn abort(core: &'static Core, ticket: Ticket) -> Result<pb::Aborted> {
     // One that never began is recorded too, so that a freeze which is still on its way is refused.
-    let departure = node.store.move_record(&ticket.id).await?.unwrap_or_else(|| Departure {
+    let departure = core.store.move_record(&ticket.id).await?.unwrap_or_else(|| Departure {
         ticket: ticket.clone(),
         to: "".into(),
         party: Vec::new(),
@@ -154,51 +158,51 @@ pub(crate) async fn abort(node: &'static Node, ticket: Ticket) -> Result<pb::Abo
         Phase::Frozen => {
             // A crash may have come between the mark and the end of the engines, which nothing follows any more.
             for id in &departure.party {
-                node.host.end(id).await?;
+                core.host.end(id).await?;
             }
             let thawed = Departure { phase: Phase::Aborted, ..departure.clone() };
             let write = move |tx: &mut Tx<'_>| {
                 thawed.party.iter().try_for_each(|id| tx.amend_for_move(id, |task| task.travels.moving = None))?;
                 tx.put_move(&thawed)
             };
-            node.store.write(write).await?;
+            core.store.write(write).await?;
         }
     }
     fail_point!("move.thawed");
     for id in &departure.running {
-        if let Err(cause) = engines::restart(node, &ticket, id).await {
+        if let Err(cause) = engines::restart(core, &ticket, id).await {
             tracing::warn!(task = %id, "cannot start the engine again after a move was called off: {cause}");
         }
     }
-    transfer_file::clear(node, &ticket).await;
-    node.store.save_move(Departure { running: Vec::new(), shipment: None, phase: Phase::Aborted, ..departure }).await?;
+    transfer_file::clear(core, &ticket).await;
+    core.store.save_move(Departure { running: Vec::new(), shipment: None, phase: Phase::Aborted, ..departure }).await?;
     Ok(pb::Aborted { committed: false })
 }
 
-pub(crate) async fn release(node: &Node, ticket: Ticket) -> Result<pb::Released> {
-    let departure = find(node, &ticket).await?;
+pub(crate) async fn release(core: &Core, ticket: Ticket) -> Result<pb::Released> {
+    let departure = find(core, &ticket).await?;
     match departure.phase {
         Phase::Released(released) => return Ok(released),
         Phase::Committed => {}
         Phase::Frozen | Phase::Aborted => return Err(Error::internal("the task has not been handed over")),
     }
-    let (git, mut released) = (node.git(&[]).await, pb::Released::default());
+    let (git, mut released) = (core.git(&[]).await, pb::Released::default());
     for id in &departure.party {
-        let task = node.store.task(id.as_str())?;
-        if let Err(cause) = clear_away(node, &git, &task, &mut released).await {
+        let task = core.store.task(id.as_str())?;
+        if let Err(cause) = clear_away(core, &git, &task, &mut released).await {
             released.warnings.push(format!("some of {id} is still on the old machine: {cause}"));
         }
     }
-    transfer_file::clear(node, &ticket).await;
+    transfer_file::clear(core, &ticket).await;
     fail_point!("move.cleared");
     tracing::info!(task = %ticket.leader, ?released, "moved away");
     let departure = Departure { phase: Phase::Released(released.clone()), ..departure };
-    let routines = node.store.routines();
-    node.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)
+    let routines = core.store.routines();
+    core.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)
 }
 
-async fn clear_away(node: &Node, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
-    session::forget_init(&node.home, task).await;
+async fn clear_away(core: &Core, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
+    session::forget_init(&core.home, task).await;
     for part in move_group::own_parts(task) {
         if part.folder().is_some() {
             let removal = worktree::remove(git, part.checkout, true).await?;

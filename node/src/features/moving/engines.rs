@@ -11,17 +11,16 @@ use tokio::time::timeout;
 
 use super::manifest::Member;
 use super::{Ticket, move_group, transfer_file};
-use crate::Node;
+use crate::tasks::{Core, self, session};
 use crate::model::{Pinned, Tab};
 use crate::store::Tx;
-use crate::tasks::{self, session};
 
 /// How long an engine that has been started gets to say that it is idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Puts the transcript where the engine here looks for it, and rids the tab of what was true only on the source.
 pub(super) async fn bring_conversation(
-    node: &Node,
+    core: &Core,
     ticket: &Ticket,
     from: &NodeId,
     member: &mut Member,
@@ -34,7 +33,7 @@ pub(super) async fn bring_conversation(
         homes.push((from.clone(), run.protocol, std::mem::take(&mut run.engine_home)));
         // On its way back it gets the home, and so the account, that it had here. A sandbox has its own.
         let earlier =
-            homes.iter().find(|(machine, protocol, _)| machine == node.store.node_id() && *protocol == run.protocol);
+            homes.iter().find(|(machine, protocol, _)| machine == core.store.node_id() && *protocol == run.protocol);
         if let Some((.., home)) = earlier.filter(|_| member.task.workspace.sandbox.is_none()) {
             run.engine_home.clone_from(home);
         }
@@ -44,7 +43,7 @@ pub(super) async fn bring_conversation(
         return Ok(None);
     };
     let Some(records) = conversation.protocol.adapter().records() else { return Ok(None) };
-    let (settings, mut environment) = (Settings::read(&node.home).await?, node.environment(&[]).await);
+    let (settings, mut environment) = (Settings::read(&core.home).await?, core.environment(&[]).await);
     if let Ok(engine) = Catalog(&settings).resolve(&member.task.engine.command) {
         environment = engine.command.apply_to(environment);
     }
@@ -54,32 +53,32 @@ pub(super) async fn bring_conversation(
     // From an earlier stay here. Somebody may have gone on with it since.
     if tokio::fs::try_exists(&file).await.unwrap_or(false) {
         let name = format!("{}-{}.jsonl", conversation.id, ids::fresh::<String>());
-        transfer_file::copy(&file, &node.home.state("salvage").join(name)).await?;
+        transfer_file::copy(&file, &core.home.state("salvage").join(name)).await?;
     }
-    transfer_file::copy(&transfer_file::file(node, ticket, transcript.parcel), &file).await?;
+    transfer_file::copy(&transfer_file::file(core, ticket, transcript.parcel), &file).await?;
     let protocol = conversation.protocol;
     tab.conversation = Some(Conversation { transcript: Some(file.clone()), ..conversation });
     Ok(Some(Pinned { tab: tab.key.clone(), protocol, transcript: file, tally: transcript.tally }))
 }
 
 /// Starts the engine, with this machine's login environment, unless it runs. Returns whether it has resumed.
-pub(super) async fn restart(node: &'static Node, ticket: &Ticket, id: &TaskId) -> Result<bool> {
-    let (task, _lock) = tasks::lock(node, id.as_str()).await?;
+pub(super) async fn restart(core: &'static Core, ticket: &Ticket, id: &TaskId) -> Result<bool> {
+    let (task, _lock) = tasks::lock(core, id.as_str()).await?;
     let (key, generation) = (task.first_tab(), format!("{}/{id}", ticket.id));
-    let before = node.store.tab(&key);
+    let before = core.store.tab(&key);
     if let Some(tab) = before.as_ref().filter(|tab| move_group::has_live_engine(tab))
-        && node.host.session(&key).await?.is_some()
+        && core.host.session(&key).await?.is_some()
     {
         return Ok(tab.run.as_ref().is_some_and(|run| run.resumed));
     }
-    let started = session::launch(node, &task, &pb::Caller::default(), &generation, None).await?;
+    let started = session::launch(core, &task, &pb::Caller::default(), &generation, None).await?;
 
     // A finished or failed turn still wants attention, which an engine that has only just started knows nothing of.
     let outcome = before.and_then(|tab| tab.activity);
     if let Some(outcome) =
         outcome.filter(|it| matches!(it.state, State::TurnComplete | State::RateLimited | State::Error))
     {
-        let _ = timeout(IDLE_TIMEOUT, node.store.until(&key, |tab| tab.activity.is_some())).await;
+        let _ = timeout(IDLE_TIMEOUT, core.store.until(&key, |tab| tab.activity.is_some())).await;
         let quota_resume = task.supervision.quota_resume.clone();
         let restore = move |tx: &mut Tx<'_>| {
             let is_unused = |tab: &Tab| {
@@ -90,7 +89,7 @@ pub(super) async fn restart(node: &'static Node, ticket: &Ticket, id: &TaskId) -
             tx.append(&crate::model::Event::StateChanged { tab: key, state: outcome.state, at: outcome.at })?;
             tx.put_tab(Tab { activity: Some(outcome), ..tab })
         };
-        node.store.write(restore).await?;
+        core.store.write(restore).await?;
     }
     Ok(started.reply.resumed())
 }

@@ -11,10 +11,9 @@ use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use serde::{Deserialize, Serialize};
 
 use super::{Ticket, is_plain_id, move_group, transfer_file};
-use crate::Node;
+use crate::tasks::{Core, checkpoints, turns};
 use crate::model::tally::Tally;
 use crate::model::{Backend, HeldPrompt, Tab, Task};
-use crate::tasks::{checkpoints, turns};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -55,18 +54,18 @@ pub(super) struct Shipment {
 
 /// `running` are the tasks whose engines the freeze ended.
 pub(super) async fn draw_up(
-    node: &'static Node,
+    core: &'static Core,
     ticket: &Ticket,
     ids: &[TaskId],
     running: &[TaskId],
 ) -> Result<Shipment> {
-    turns::catch_up(node, ids).await;
-    let git = node.git(&[]).await;
-    let mut manifest = Manifest { from: node.store.node_id().clone(), members: Vec::new(), warnings: Vec::new() };
-    let (mut cargo, own_file) = (pb::TransferSummary::default(), transfer_file::file(node, ticket, 0));
+    turns::catch_up(core, ids).await;
+    let git = core.git(&[]).await;
+    let mut manifest = Manifest { from: core.store.node_id().clone(), members: Vec::new(), warnings: Vec::new() };
+    let (mut cargo, own_file) = (pb::TransferSummary::default(), transfer_file::file(core, ticket, 0));
     let mut files = vec![own_file.clone()];
     for id in ids {
-        let mut task = Arc::unwrap_or_clone(node.store.task(id.as_str())?);
+        let mut task = Arc::unwrap_or_clone(core.store.task(id.as_str())?);
         let (mut leftovers, mut luggage) = (Leftovers::default(), Vec::new());
         for part in move_group::own_parts(&task) {
             let repo = Repo::open(&git, &part.checkout.repo).await?;
@@ -74,7 +73,7 @@ pub(super) async fn draw_up(
                 let root = repo.root().display();
                 manifest.warnings.push(format!("{stash} of {id} stays in {root} on the old machine"));
             }
-            manifest.warnings.extend(checkpoints::withdraw_ignored(node, &git, &task, part).await);
+            manifest.warnings.extend(checkpoints::withdraw_ignored(core, &git, &task, part).await);
             let packed =
                 packed_checkout::pack(&repo, part.checkout, part.folder().is_some(), Some(id), &mut leftovers).await?;
             cargo.packs.push(move_group::pack_of(&repo, packed.bundle.clone()).await);
@@ -86,13 +85,13 @@ pub(super) async fn draw_up(
         cargo.task_ids.push(id.to_string());
         task.travels.left_behind = leftovers.ignored;
 
-        let (tab, mut transcript) = (node.store.tab(&task.first_tab()), None);
+        let (tab, mut transcript) = (core.store.tab(&task.first_tab()), None);
         if let Some(conversation) = tab.as_ref().and_then(|tab| tab.conversation.clone())
             && let Some(file) = conversation.transcript
             && tokio::fs::try_exists(&file).await.unwrap_or(true)
         {
             if conversation.protocol.adapter().records().is_some() {
-                let tally = node.store.pinned(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
+                let tally = core.store.pinned(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
                 transcript = Some(Transcript { parcel: files.len() as u32, tally });
                 files.push(file);
             } else {
@@ -100,10 +99,10 @@ pub(super) async fn draw_up(
                 manifest.warnings.push(format!("{id} starts afresh: a conversation of {engine} cannot be moved"));
             }
         }
-        for file in staying_transcripts(node, id, &files).await? {
+        for file in staying_transcripts(core, id, &files).await? {
             manifest.warnings.push(format!("{id} leaves transcripts on the old machine, at {}", file.display()));
         }
-        let (held, reports) = (node.store.all_held(&task.first_tab()).await?, node.store.reports(id).await?);
+        let (held, reports) = (core.store.all_held(&task.first_tab()).await?, core.store.reports(id).await?);
         let engine_was_running = running.contains(id);
         manifest.members.push(Member { task, tab, engine_was_running, held, reports, luggage, transcript });
     }
@@ -118,9 +117,9 @@ pub(super) async fn draw_up(
 }
 
 /// Those of the task's conversations that are not `travelling`, and the folders of their subagents.
-async fn staying_transcripts(node: &Node, id: &TaskId, travelling: &[PathBuf]) -> Result<Vec<PathBuf>> {
+async fn staying_transcripts(core: &Core, id: &TaskId, travelling: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut staying = Vec::new();
-    for pinned in node.store.all_pinned().await? {
+    for pinned in core.store.all_pinned().await? {
         if pinned.tab.task != *id {
             continue;
         }
@@ -136,10 +135,10 @@ async fn staying_transcripts(node: &Node, id: &TaskId, travelling: &[PathBuf]) -
 
 impl Shipment {
     /// The freeze has ended the tasks' own processes, but a person or an editor can still write to a worktree.
-    pub(super) async fn require_current(&self, node: &Node, ids: &[TaskId]) -> Result<()> {
-        let (git, mut seals) = (node.git(&[]).await, self.seals.iter());
+    pub(super) async fn require_current(&self, core: &Core, ids: &[TaskId]) -> Result<()> {
+        let (git, mut seals) = (core.git(&[]).await, self.seals.iter());
         for id in ids {
-            for part in move_group::own_parts(&*node.store.task(id.as_str())?) {
+            for part in move_group::own_parts(&*core.store.task(id.as_str())?) {
                 let (repo, has_worktree) = (Repo::open(&git, &part.checkout.repo).await?, part.folder().is_some());
                 let now =
                     packed_checkout::pack(&repo, part.checkout, has_worktree, None, &mut Leftovers::default()).await?;
@@ -154,8 +153,8 @@ impl Shipment {
 }
 
 impl Manifest {
-    pub(super) async fn read(node: &Node, ticket: &Ticket) -> Result<Self> {
-        let file = transfer_file::file(node, ticket, 0);
+    pub(super) async fn read(core: &Core, ticket: &Ticket) -> Result<Self> {
+        let file = transfer_file::file(core, ticket, 0);
         let manifest: Self = blocking(move || {
             let encoded = std::fs::read(file).describe("read the task's records")?;
             serde_json::from_slice(&encoded).describe("understand the task's records")

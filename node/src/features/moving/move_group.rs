@@ -9,20 +9,19 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
 
-use crate::Node;
+use crate::tasks::{Core, self, tree, workspace};
 use crate::model::{Backend, Part, Tab, TabKind, Task, WorkspaceState};
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, tree, workspace};
 
 /// A task and its children. Those that share a folder come first, which is the order that their locks are taken in.
-pub(super) fn gather(node: &Node, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
-    let mut party = tree::family(node, &tasks::find(node, leader.as_str())?);
+pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
+    let mut party = tree::family(core, &tasks::find(core, leader.as_str())?);
     party.sort_by_key(|task| task.workspace.owner.is_none());
     let is_member = |id: &TaskId| party.iter().any(|member| member.id == *id);
-    let routines = node.store.routines();
+    let routines = core.store.routines();
     for member in &party {
-        tasks::find(node, member.id.as_str())?;
-        let outsider = tree::sharers(node, &member.id).into_iter().find(|sharer| !is_member(&sharer.id));
+        tasks::find(core, member.id.as_str())?;
+        let outsider = tree::sharers(core, &member.id).into_iter().find(|sharer| !is_member(&sharer.id));
         let is_half_made = member.parts().iter().any(|part| matches!(part.state, WorkspaceState::Cutting { .. }));
         let trouble = match (member.kind, &member.workspace.owner, outsider) {
             (TaskKind::Main, ..) => "stands for the project's own checkout".to_owned(),
@@ -57,21 +56,21 @@ pub(super) fn has_live_engine(tab: &Tab) -> bool {
     tab.kind == TabKind::Engine && tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited)
 }
 
-pub(super) async fn require_rest(node: &Node, party: &[Arc<Task>], unattended: bool) -> Result<()> {
+pub(super) async fn require_rest(core: &Core, party: &[Arc<Task>], unattended: bool) -> Result<()> {
     let ids: Vec<_> = party.iter().map(|task| task.id.clone()).collect();
-    rest::require(node, &ids, Rest { unattended, ..Rest::default() }).await
+    rest::require(core, &ids, Rest { unattended, ..Rest::default() }).await
 }
 
-pub(crate) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure) -> Result<pb::TransferSummary> {
-    let first_seen = gather(node, leader)?;
-    require_rest(node, &first_seen, request.unattended).await?;
+pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure) -> Result<pb::TransferSummary> {
+    let first_seen = gather(core, leader)?;
+    require_rest(core, &first_seen, request.unattended).await?;
     // A `land` may be taking the worktrees away.
-    let _locks = workspace::lock_all(node, &first_seen).await;
-    let party = gather(node, leader)?;
-    let (git, mut cargo) = (node.git(&[]).await, pb::TransferSummary::default());
+    let _locks = workspace::lock_all(core, &first_seen).await;
+    let party = gather(core, leader)?;
+    let (git, mut cargo) = (core.git(&[]).await, pb::TransferSummary::default());
     for task in &party {
         workspace::refuse_if_held(task, request.cwd.as_deref()).await?;
-        workspace::refuse_if_around_another(node, task, &task.parts(), &[]).await?;
+        workspace::refuse_if_around_another(core, task, &task.parts(), &[]).await?;
         for part in own_parts(task) {
             let repo = Repo::open(&git, &part.checkout.repo).await?;
             if let Some(folder) = part.folder() {
@@ -88,7 +87,7 @@ pub(crate) async fn survey(node: &Node, leader: &TaskId, request: &pb::Departure
             }
             cargo.packs.push(pack_of(&repo, String::new()).await);
         }
-        if node.store.tab(&task.first_tab()).is_some_and(|tab| has_live_engine(&tab)) {
+        if core.store.tab(&task.first_tab()).is_some_and(|tab| has_live_engine(&tab)) {
             cargo.engines.push(task.engine.command.clone());
         }
         cargo.task_ids.push(task.id.to_string());

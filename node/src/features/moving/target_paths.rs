@@ -6,13 +6,12 @@ use rove_git::worktree::{self, Reservation, Wish};
 use rove_proto::{Code, Result};
 use rove_runtime::Settings;
 
-use crate::Node;
+use crate::tasks::{Core, worktree_root};
 use crate::model::{Part, Task};
-use crate::tasks::worktree_root;
 
 /// The branch keeps its name, unless that stands for other work here. Writes nothing.
 pub(super) async fn choose(
-    node: &Node,
+    core: &Core,
     repo: &Repo,
     task: &Task,
     part: Part<'_>,
@@ -21,10 +20,10 @@ pub(super) async fn choose(
     let (theirs, branch) = (part.checkout, part.checkout.branch.as_str());
     luggage.verify(repo, &theirs.base_commit).await?;
     repo.check_branch_name(branch).await?;
-    let (settings, user_home) = (Settings::read(&node.home).await?, node.environment(&[]).await.home());
-    let worktrees_root = worktree_root::root(&node.home, &settings, repo.root(), &user_home)?;
+    let (settings, user_home) = (Settings::read(&core.home).await?, core.environment(&[]).await.home());
+    let worktrees_root = worktree_root::root(&core.home, &settings, repo.root(), &user_home)?;
 
-    let tasks = node.store.tasks();
+    let tasks = core.store.tasks();
     let checkouts: Vec<_> = tasks.iter().flat_map(|task| task.parts()).map(|part| part.checkout.clone()).collect();
     let taken_paths: Vec<_> = checkouts.iter().map(|checkout| checkout.path.clone()).collect();
     let is_anothers = checkouts.iter().any(|checkout| checkout.repo == repo.root() && checkout.branch == branch);

@@ -9,21 +9,21 @@ use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::Ticket;
-use crate::Node;
+use crate::tasks::Core;
 
 const CHUNK_BYTES: usize = 128 << 10;
 
-fn folder(node: &Node, ticket: &Ticket) -> PathBuf {
-    node.home.state("moves").join(ticket.id.as_str())
+fn folder(core: &Core, ticket: &Ticket) -> PathBuf {
+    core.home.state("moves").join(ticket.id.as_str())
 }
 
-pub(crate) fn file(node: &Node, ticket: &Ticket, number: u32) -> PathBuf {
-    folder(node, ticket).join(number.to_string())
+pub(crate) fn file(core: &Core, ticket: &Ticket, number: u32) -> PathBuf {
+    folder(core, ticket).join(number.to_string())
 }
 
-pub(super) async fn clear(node: &Node, ticket: &Ticket) {
+pub(super) async fn clear(core: &Core, ticket: &Ticket) {
     // A move that ended early has none.
-    let _ = fs::remove_dir_all(folder(node, ticket)).await;
+    let _ = fs::remove_dir_all(folder(core, ticket)).await;
 }
 
 pub(crate) fn read(file: PathBuf, size: u64) -> impl Stream<Item = Result<Vec<u8>>> {

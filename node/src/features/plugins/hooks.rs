@@ -12,9 +12,8 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::Node;
+use crate::tasks::{Core, session};
 use crate::store::Tx;
-use crate::tasks::session;
 
 const HOOK_LIMIT: Duration = Duration::from_secs(30);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(3);
@@ -88,16 +87,16 @@ pub(super) struct Hooks {
 }
 
 impl Hooks {
-    pub(super) fn start(node: &'static Node, plugin: &Plugin, queues: &[Arc<Queue>]) -> Self {
+    pub(super) fn start(core: &'static Core, plugin: &Plugin, queues: &[Arc<Queue>]) -> Self {
         let (plugin, stopped) = (Arc::new(plugin.clone()), CancellationToken::new());
         for hook in &plugin.manifest.startup {
             let (plugin, hook) = (plugin.clone(), hook.clone());
-            let work = async move { run(node, &plugin, &hook, &Occasion::plain("startup"), HOOK_LIMIT).await };
+            let work = async move { run(core, &plugin, &hook, &Occasion::plain("startup"), HOOK_LIMIT).await };
             tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
         for queue in queues {
             let (plugin, queue) = (plugin.clone(), queue.clone());
-            let work = rove_runtime::background::supervise("hooks", move || serve(node, plugin.clone(), queue.clone()));
+            let work = rove_runtime::background::supervise("hooks", move || serve(core, plugin.clone(), queue.clone()));
             tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
         Self { plugin, running: stopped.drop_guard() }
@@ -107,45 +106,45 @@ impl Hooks {
         &self.plugin
     }
 
-    pub(super) async fn stop(self, node: &Node) {
+    pub(super) async fn stop(self, core: &Core) {
         drop(self.running);
         let (plugin, occasion) = (&self.plugin, Occasion::plain("shutdown"));
-        let hooks = plugin.manifest.shutdown.iter().map(|hook| run(node, plugin, hook, &occasion, SHUTDOWN_LIMIT));
+        let hooks = plugin.manifest.shutdown.iter().map(|hook| run(core, plugin, hook, &occasion, SHUTDOWN_LIMIT));
         // A daemon that takes much longer to stop is killed.
         let _ = tokio::time::timeout(SHUTDOWN_LIMIT * 2, join_all(hooks)).await;
     }
 }
 
-async fn serve(node: &Node, plugin: Arc<Plugin>, queue: Arc<Queue>) {
+async fn serve(core: &Core, plugin: Arc<Plugin>, queue: Arc<Queue>) {
     loop {
-        if let Err(cause) = serve_next(node, &plugin, &queue).await {
+        if let Err(cause) = serve_next(core, &plugin, &queue).await {
             tracing::warn!(plugin = plugin.id(), "cannot take the next event: {cause}");
             tokio::time::sleep(AFTER_FAILURE).await;
         }
     }
 }
 
-async fn serve_next(node: &Node, plugin: &Plugin, queue: &Queue) -> Result<()> {
-    let Some(event) = node.store.next_plugin_event(&queue.key).await? else {
+async fn serve_next(core: &Core, plugin: &Plugin, queue: &Queue) -> Result<()> {
+    let Some(event) = core.store.next_plugin_event(&queue.key).await? else {
         queue.has_more.notified().await;
         return Ok(());
     };
     let occasion = Occasion::of(&event.about);
     if event.tries <= MAX_TRIES {
-        run(node, plugin, &queue.hook, &occasion, HOOK_LIMIT).await;
+        run(core, plugin, &queue.hook, &occasion, HOOK_LIMIT).await;
     } else {
         let what = format!("{} is given up, since it was cut short {MAX_TRIES} times", occasion.name);
-        log(node, plugin, what, String::new()).await;
+        log(core, plugin, what, String::new()).await;
     }
     if let count @ 1.. = queue.missed.swap(0, Ordering::Relaxed) {
         let what = format!("on {} missed {count} events, since {MAX_WAITING} were waiting", queue.hook.on);
-        log(node, plugin, what, String::new()).await;
+        log(core, plugin, what, String::new()).await;
     }
-    node.store.remove_plugin_event(event.seq).await
+    core.store.remove_plugin_event(event.seq).await
 }
 
-async fn run(node: &Node, plugin: &Plugin, hook: &Command, occasion: &Occasion, usual_limit: Duration) {
-    let environment = session::unattended_environment(node).await.with_all(plugin.variables(&node.home));
+async fn run(core: &Core, plugin: &Plugin, hook: &Command, occasion: &Occasion, usual_limit: Duration) {
+    let environment = session::unattended_environment(core).await.with_all(plugin.variables(&core.home));
     let environment = environment.with_all(occasion.variables.iter().cloned());
     let (argv, limit) = (plugin.argv(&hook.command), hook.timeout().unwrap_or(usual_limit));
     let (how, output) = match command::run(&argv, &plugin.entry.root, &environment, limit, OUTPUT_BYTES).await {
@@ -156,11 +155,11 @@ async fn run(node: &Node, plugin: &Plugin, hook: &Command, occasion: &Occasion, 
         }
         Err(cause) => (format!("could not start {}: {cause}", argv.join(" ")), String::new()),
     };
-    log(node, plugin, format!("{} {how}", occasion.name), output).await;
+    log(core, plugin, format!("{} {how}", occasion.name), output).await;
 }
 
-async fn log(node: &Node, plugin: &Plugin, what: String, output: String) {
-    let (home, id) = (node.home.clone(), plugin.id().to_owned());
+async fn log(core: &Core, plugin: &Plugin, what: String, output: String) {
+    let (home, id) = (core.home.clone(), plugin.id().to_owned());
     if let Err(cause) = blocking(move || plugin::log(&home, &id, &what, &output).describe("write its log")).await {
         tracing::warn!(plugin = plugin.id(), "{cause}");
     }

@@ -13,12 +13,13 @@ use rove_proto::ids::TaskId;
 use rove_runtime::Settings;
 use serde_json::{Value, json};
 
+use crate::store::{Subscriber, Tx};
 use self::hooks::{Hooks, Queue};
 use self::store_events::News;
-use crate::Node;
+use crate::tasks::Core;
 
-#[derive(Default)]
 pub(crate) struct Plugins {
+    core: &'static Core,
     /// By plugin. They take events also while their plugin is being stopped or restarted.
     queues: Mutex<BTreeMap<String, Vec<Arc<Queue>>>>,
     /// Held through a reload.
@@ -26,14 +27,15 @@ pub(crate) struct Plugins {
 }
 
 impl Plugins {
+    pub(crate) fn new(core: &'static Core) -> Self {
+        Self { core, queues: Default::default(), running: Default::default() }
+    }
+
     /// Starts and stops plugins to match the settings. One that has changed is restarted.
-    pub(crate) async fn reload(&self, node: &'static Node) -> Result<()> {
+    pub(crate) async fn reload(&self) -> Result<()> {
+        let core = self.core;
         let mut running = self.running.lock().await;
-        node.store.before_each_commit(move |tx| match node.plugins.all_queues() {
-            queues if queues.is_empty() => Ok(()),
-            queues => News { node, tx, queues }.of_changes(),
-        });
-        let settings = Settings::read(&node.home).await?;
+        let settings = Settings::read(&core.home).await?;
         let wanted = settings.plugins();
         let outdated: Vec<_> = running.extract_if(.., |_, it| !wanted.contains(it.plugin())).collect();
         let mut starting = Vec::new();
@@ -46,34 +48,42 @@ impl Plugins {
                 starting.push((plugin, own));
             }
         }
-        join_all(outdated.into_iter().map(|(_, hooks)| hooks.stop(node))).await;
+        join_all(outdated.into_iter().map(|(_, hooks)| hooks.stop(core))).await;
         for (plugin, queues) in starting {
-            running.insert(plugin.id().to_owned(), Hooks::start(node, plugin, &queues));
+            running.insert(plugin.id().to_owned(), Hooks::start(core, plugin, &queues));
         }
         let queues = self.all_queues();
-        node.store.retain_plugin_events(&queues.iter().map(|queue| queue.key.as_str()).collect::<Vec<_>>()).await
+        core.store.retain_plugin_events(&queues.iter().map(|queue| queue.key.as_str()).collect::<Vec<_>>()).await
     }
 
-    pub(crate) async fn shut_down(&self, node: &Node) {
+    pub(crate) async fn shut_down(&self) {
+        let core = self.core;
         let running = std::mem::take(&mut *self.running.lock().await);
-        join_all(running.into_values().map(|hooks| hooks.stop(node))).await;
+        join_all(running.into_values().map(|hooks| hooks.stop(core))).await;
     }
 
     fn all_queues(&self) -> Vec<Arc<Queue>> {
         self.queues.lock().values().flatten().cloned().collect()
     }
+}
 
-    /// For an event that does not follow from a change to a task or a tab.
-    pub(crate) fn announce(&self, node: &Node, event: &str, task: Option<&TaskId>, detail: Value) {
+impl Subscriber for Plugins {
+    fn before_commit(&self, tx: &Tx<'_>) -> Result<()> {
+        let queues = self.all_queues();
+        if queues.is_empty() { Ok(()) } else { News { core: self.core, tx, queues }.of_changes() }
+    }
+
+    fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value) {
+        let core = self.core;
         let mut queues = self.all_queues();
         queues.retain(|queue| queue.hook.hears(event));
         if queues.is_empty() {
             return;
         }
-        let known = task.and_then(|id| node.store.task(id.as_str()).ok());
+        let known = task.and_then(|id| core.store.task(id.as_str()).ok());
         let about = task.map_or_else(|| json!({}), |id| json!({"taskId": id}));
-        let about = store_events::describe(node, event, known.as_deref(), about, detail);
-        let store = node.store.clone();
+        let about = store_events::describe(core, event, known.as_deref(), about, detail);
+        let store = &core.store;
         tokio::spawn(async move {
             if let Err(cause) = store.write(move |tx| queues.iter().try_for_each(|it| it.offer(tx, &about))).await {
                 tracing::warn!("cannot keep an event for the plugins: {cause}");

@@ -11,23 +11,22 @@ use rove_proto::{Result, time};
 use serde_json::{Value, json};
 
 use super::hooks::Queue;
-use crate::Node;
+use crate::tasks::{Core, view};
 use crate::model::{Backend, Event, Tab, TabKey, TabKind, Task};
 use crate::store::Tx;
-use crate::tasks::view;
 
 /// Until the commit, `node.store` has each record as it was, and `tx` as it will be.
 pub(super) struct News<'a> {
-    pub node: &'a Node,
+    pub core: &'a Core,
     pub tx: &'a Tx<'a>,
     pub queues: Vec<Arc<Queue>>,
 }
 
 /// What a hook is given as `ROVE_PLUGIN_EVENT_JSON`.
-pub(super) fn describe(node: &Node, event: &str, task: Option<&Task>, mut about: Value, detail: Value) -> Value {
+pub(super) fn describe(core: &Core, event: &str, task: Option<&Task>, mut about: Value, detail: Value) -> Value {
     if let Some(task) = task {
         // A prompt can be larger than a variable may be.
-        let shown = value(&view::task(node, task, None));
+        let shown = value(&view::task(task, None));
         let keys = ["id", "title", "repo", "branch", "worktreePath", "kind", "status", "vendor", "groupId"];
         about["task"] = keys.into_iter().filter_map(|key| Some((key, shown.get(key)?.clone()))).collect();
         (about["taskId"], about["vendor"]) = (json!(task.id), shown["vendor"].clone());
@@ -51,7 +50,7 @@ impl News<'_> {
         for event in self.tx.logged()? {
             match &event {
                 Event::StateChanged { tab, state, .. } => {
-                    let before = states.insert(tab.clone(), *state).or_else(|| self.node.store.tab(tab)?.state());
+                    let before = states.insert(tab.clone(), *state).or_else(|| self.core.store.tab(tab)?.state());
                     let now = self.tx.tab(tab).and_then(|tab| tab.activity).filter(|now| now.state == *state);
                     let detail = now.and_then(|now| now.detail).unwrap_or_default();
                     for name in state_events(before, *state) {
@@ -81,7 +80,7 @@ impl News<'_> {
         if !self.is_heard(event) {
             return Ok(());
         }
-        let about = describe(self.node, event, task, about, detail);
+        let about = describe(self.core, event, task, about, detail);
         self.queues.iter().filter(|queue| queue.hook.hears(event)).try_for_each(|queue| queue.offer(self.tx, &about))
     }
 
@@ -96,10 +95,10 @@ impl News<'_> {
     fn task_changed(&self, id: &TaskId) -> Result<()> {
         let Ok(task) = self.tx.task(id) else { return Ok(()) };
         let tell = |event, detail| self.tell(event, Some(&task), json!({}), detail);
-        let before = self.node.store.task(id.as_str()).ok();
+        let before = self.core.store.task(id.as_str()).ok();
         match &before {
             Some(before) if self.is_heard("task.changed") || self.is_heard("task.pr-changed") => {
-                let [then, now] = [before, &task].map(|it| view::task(self.node, it, None));
+                let [then, now] = [before, &task].map(|it| view::task(it, None));
                 let fields = changed_fields(&then, &now);
                 if !fields.is_empty() {
                     tell("task.changed", json!({"fields": fields}))?;
@@ -120,8 +119,8 @@ impl News<'_> {
     }
 
     fn task_removed(&self, id: &TaskId) -> Result<()> {
-        let Ok(task) = self.node.store.task(id.as_str()) else { return Ok(()) };
-        for tab in self.node.store.tabs(id) {
+        let Ok(task) = self.core.store.task(id.as_str()) else { return Ok(()) };
+        for tab in self.core.store.tabs(id) {
             let about = json!({"tabId": tab.key.tab});
             if open_session(tab).is_some() {
                 self.tell("session.end", Some(&task), about, Value::Null)?;
@@ -131,7 +130,7 @@ impl News<'_> {
     }
 
     fn tab_changed(&self, key: &TabKey) -> Result<()> {
-        let before = self.node.store.tab(key).and_then(open_session);
+        let before = self.core.store.tab(key).and_then(open_session);
         let now = self.tx.tab(key).and_then(open_session);
         // The end of a removed task's sessions is told with its removal.
         if now == before || self.tx.task(&key.task).is_err() {

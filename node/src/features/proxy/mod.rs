@@ -27,7 +27,7 @@ use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::tasks::sandbox::allowlist::{Allowlist, Verdict};
 
 const MAX_CONNECTIONS: usize = 128;
@@ -45,13 +45,13 @@ pub(crate) enum Guest {
 }
 
 struct Proxy {
-    node: &'static Node,
+    core: &'static Core,
     guest: Guest,
     audited: parking_lot::Mutex<HashSet<String>>,
 }
 
-pub(crate) async fn serve(node: &'static Node, guest: Guest, listener: UnixListener) {
-    let proxy = Arc::new(Proxy { node, guest, audited: Default::default() });
+pub(crate) async fn serve(core: &'static Core, guest: Guest, listener: UnixListener) {
+    let proxy = Arc::new(Proxy { core, guest, audited: Default::default() });
     let (slots, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -98,7 +98,7 @@ impl Proxy {
     /// Connects to the very addresses that it has checked, so that a name cannot change in between.
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, (StatusCode, String)> {
         let failed = |cause: &dyn ToString| (StatusCode::BAD_GATEWAY, cause.to_string());
-        let allowlist = Settings::read(&self.node.home).await.and_then(|settings| match self.guest {
+        let allowlist = Settings::read(&self.core.home).await.and_then(|settings| match self.guest {
             Guest::Sandbox(_) => Allowlist::of(&settings),
             Guest::Browser(_) => Allowlist::of_web(&settings),
         });
@@ -136,7 +136,7 @@ impl Proxy {
         };
         if is_news {
             let detail = json!({"task_id": site.task(), "target": target, "reason": reason});
-            audit::record(&self.node.home, event, detail).await;
+            audit::record(&self.core.home, event, detail).await;
         }
     }
 }

@@ -21,7 +21,7 @@ use tokio_rustls::TlsConnector;
 use super::request::{ModelRequest, Purpose};
 use super::usage::Scanner;
 use super::{Answer, Proxy, connect, exchange, whole};
-use crate::Node;
+use crate::tasks::Core;
 use crate::features::delegation::metering::{self, Charge};
 use crate::tasks::sandbox::provider::Upstream;
 
@@ -105,10 +105,10 @@ async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Resu
     let body = body.map_err(|cause| Refusal::ForGood(format!("cannot take the request: {cause}")))?.to_bytes();
     let parsed = blocking(move || Ok(ModelRequest::parse(provider, purpose, &body))).await?;
     let mut request = parsed.map_err(Refusal::ForGood)?;
-    let upstream = Upstream::of(proxy.node, &Settings::read(&proxy.node.home).await?, provider).await?;
+    let upstream = Upstream::of(proxy.core, &Settings::read(&proxy.core.home).await?, provider).await?;
     let door = Door { provider, upstream, headers: only(&head.headers, &SENT_HEADERS) };
 
-    let mut payment = if purpose == Purpose::Count { None } else { pay(proxy.node, site, &door, &mut request).await? };
+    let mut payment = if purpose == Purpose::Count { None } else { pay(proxy.core, site, &door, &mut request).await? };
     let uses_hour_cache = request.uses_hour_cache();
     let body = blocking(move || Ok(request.text())).await?;
     let stream = door.connect().await?;
@@ -129,12 +129,12 @@ async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Resu
 
 /// Holds the request to what the task's budget covers. `None` for a sandbox that has no budget.
 async fn pay(
-    node: &'static Node,
+    core: &'static Core,
     site: &Site,
     door: &Door,
     request: &mut ModelRequest,
 ) -> Result<Option<Payment>, Refusal> {
-    let Some(delegation) = node.store.delegation(&site.task()).await? else { return Ok(None) };
+    let Some(delegation) = core.store.delegation(&site.task()).await? else { return Ok(None) };
     let policy = &delegation.policy;
     let price = price_of(&policy.prices, request.model()).filter(|_| door.provider == policy.provider()).cloned();
     let unpriced = || Refusal::ForGood(format!("this task has no price for the model {:.80}", request.model()));
@@ -153,7 +153,7 @@ async fn pay(
     {
         quote = Quote { max_input: tokens, likely_input: tokens, ..quote };
     }
-    let charge = metering::admit(node, &delegation.task, &quote).await?;
+    let charge = metering::admit(core, &delegation.task, &quote).await?;
     request.limit_output(charge.max_output());
     Ok(Some(Payment { charge, price, prices: delegation.policy.prices }))
 }

@@ -15,7 +15,7 @@ use tokio::net::UnixListener;
 use url::Url;
 
 use super::fetch::{Body, MAX_PAGE_BYTES, Miss};
-use crate::Node;
+use crate::tasks::Core;
 use crate::features::proxy::{self, Guest};
 use crate::tasks::sandbox::{require_walls, tools};
 
@@ -33,14 +33,14 @@ const ERROR_PAGE: &str = r#"id="main-frame-error""#;
 
 /// `plain` is the page as it was fetched.
 pub(super) async fn render(
-    node: &'static Node,
+    core: &'static Core,
     settings: &Settings,
     url: &Url,
     plain: Body,
 ) -> Result<Result<Body, Miss>> {
-    require_walls(node, settings).await?;
-    let (login, name) = (node.environment(&[]).await, settings.get(settings::BROWSER)?.unwrap_or_default());
-    let (read_only, home) = (tools::read_only_paths(&node.home, settings, &login).await?, node.home.clone());
+    require_walls(core, settings).await?;
+    let (login, name) = (core.environment(&[]).await, settings.get(settings::BROWSER)?.unwrap_or_default());
+    let (read_only, home) = (tools::read_only_paths(&core.home, settings, &login).await?, core.home.clone());
     let set_up = move || {
         let missing = || Error::new(Code::WebUnavailable, "the program in the setting web.browser was not found");
         let found = which::which_in(&name, login.get("PATH"), "/").ok().and_then(|it| it.canonicalize().ok());
@@ -65,7 +65,7 @@ pub(super) async fn render(
     let has_strayed = Arc::new(AtomicBool::new(false));
     let ended = tokio::select! {
         ended = command::run(&argv, "/".as_ref(), &environment, TIMEOUT, MAX_PAGE_BYTES + 1) => ended.describe("run the browser")?,
-        () = proxy::serve(node, Guest::Browser(has_strayed.clone()), listener) => return Err(Error::internal("the proxy ended")),
+        () = proxy::serve(core, Guest::Browser(has_strayed.clone()), listener) => return Err(Error::internal("the proxy ended")),
     };
     Ok(match ended.output {
         _ if has_strayed.load(Ordering::Relaxed) => Err(Miss::blocked("the page reaches for a private address")),

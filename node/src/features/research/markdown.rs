@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::fetch::Miss;
-use crate::Node;
+use crate::tasks::Core;
 
 /// The first argument of that process.
 pub const ROLE: &str = "html-to-markdown";
@@ -29,8 +29,8 @@ pub(super) struct Text {
     pub content: String,
 }
 
-pub(super) async fn of_html(node: &Node, html: String, has_run: bool) -> Result<Result<Text, Miss>> {
-    let mut command = Command::new(node.home.bin().join("rove"));
+pub(super) async fn of_html(core: &Core, html: String, has_run: bool) -> Result<Result<Text, Miss>> {
+    let mut command = Command::new(core.home.bin().join("rove"));
     command
         .arg(ROLE)
         .args(has_run.then_some("scripts-have-run"))

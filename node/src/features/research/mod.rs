@@ -16,11 +16,11 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::fetch::{Body, Miss};
-pub(crate) use self::safety::Payer;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::delegation::Delegation;
 use crate::model::untrusted;
 use crate::tasks::sandbox::allowlist::Allowlist;
+pub(crate) use self::safety::Payer;
 
 const MAX_CONTENT_CHARS: usize = 100_000;
 const WITHHELD: &str = "(title withheld)";
@@ -29,14 +29,14 @@ const WITHHELD: &str = "(title withheld)";
 static TURNS: Semaphore = Semaphore::const_new(8);
 
 /// Before the call, and not given back if that fails.
-pub(crate) async fn count_for_child(node: &Node, task: &TaskId, tool: WebTool) -> Result<()> {
-    if node.store.delegation(task).await?.is_none_or(|it| it.ending().is_some()) {
+pub(crate) async fn count_for_child(core: &Core, task: &TaskId, tool: WebTool) -> Result<()> {
+    if core.store.delegation(task).await?.is_none_or(|it| it.ending().is_some()) {
         return Err(Error::new(
             Code::InboundDenied,
             "of sandboxes, only that of a running delegated task may read the web",
         ));
     }
-    let settings = Settings::read(&node.home).await?;
+    let settings = Settings::read(&core.home).await?;
     let limit = settings.require(tool).and_then(|()| settings.get(settings::WEB_USES_PER_TASK.of(tool.name())))?;
     let count = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match tool.count_in(&mut it.web_uses) {
         count if *count < limit => {
@@ -45,20 +45,20 @@ pub(crate) async fn count_for_child(node: &Node, task: &TaskId, tool: WebTool) -
         }
         _ => Err(Error::new(Code::QuotaExceeded, format!("the task has had its {limit} calls of web-{}", tool.name()))),
     };
-    node.store.change_delegation(task, count).await
+    core.store.change_delegation(task, count).await
 }
 
 pub(crate) async fn search(
-    node: &'static Node,
+    core: &'static Core,
     payer: &Payer,
     request: &pb::WebSearchRequest,
 ) -> Result<pb::WebSearchReply> {
-    let (limit, settings) = (request.checked_limit()?, Settings::read(&node.home).await?);
+    let (limit, settings) = (request.checked_limit()?, Settings::read(&core.home).await?);
     settings.require(WebTool::Search)?;
     let _turn = TURNS.acquire().await;
-    let hits = search::ask(node, &settings, &request.query, limit).await?;
+    let hits = search::ask(core, &settings, &request.query, limit).await?;
     let all: String = hits.iter().map(|it| format!("{}\n{}\n{}\n\n", it.url, it.title, it.description)).collect();
-    let safety = safety::judge(node, &settings, payer, &all).await?;
+    let safety = safety::judge(core, &settings, payer, &all).await?;
     let show = |text: &str| safety::lets_through(&safety).then(|| untrusted::mark_of_web(text));
     let result = |hit: &search::Hit| pb::WebResult {
         url: hit.url.clone(),
@@ -66,24 +66,24 @@ pub(crate) async fn search(
         description: show(&hit.description),
     };
     let results = hits.iter().map(result).collect();
-    record(node, WebTool::Search, None, Some(&safety)).await;
+    record(core, WebTool::Search, None, Some(&safety)).await;
     Ok(pb::WebSearchReply { results, safety: Some(safety) })
 }
 
-pub(crate) async fn read(node: &'static Node, payer: &Payer, tool: WebTool, url: &str) -> Result<pb::WebPage> {
-    let (mut url, settings) = (page_url(url)?, Settings::read(&node.home).await?);
+pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url: &str) -> Result<pb::WebPage> {
+    let (mut url, settings) = (page_url(url)?, Settings::read(&core.home).await?);
     let allowlist = settings.require(tool).and_then(|()| Allowlist::of_web(&settings))?;
     let _turn = TURNS.acquire().await;
     let (fetched, url) = blocking(move || Ok((fetch::get(&mut url, allowlist), url))).await?;
     let mut page = pb::WebPage { url: url.to_string(), ..Default::default() };
     page.http_status = fetched.as_ref().map_or_else(|miss| miss.http_status, |body| Some(body.http_status));
     let body = match fetched {
-        Ok(body) if body.is_html && tool == WebTool::Browse => browser::render(node, &settings, &url, body).await?,
+        Ok(body) if body.is_html && tool == WebTool::Browse => browser::render(core, &settings, &url, body).await?,
         fetched => fetched,
     };
     let text = match body {
         Ok(Body { text, is_html: true, is_cut, .. }) => {
-            markdown::of_html(node, text, tool == WebTool::Browse).await?.map(|text| (text, is_cut))
+            markdown::of_html(core, text, tool == WebTool::Browse).await?.map(|text| (text, is_cut))
         }
         other => other.map(|Body { text, is_cut, .. }| (markdown::Text { title: None, content: text }, is_cut)),
     };
@@ -94,7 +94,7 @@ pub(crate) async fn read(node: &'static Node, payer: &Payer, tool: WebTool, url:
         Ok((text, is_cut)) => {
             let content: String = text.content.chars().take(MAX_CONTENT_CHARS).collect();
             let whole = format!("{}\n\n{content}", text.title.as_deref().unwrap_or_default());
-            let safety = safety::judge(node, &settings, payer, &whole).await?;
+            let safety = safety::judge(core, &settings, payer, &whole).await?;
             if safety::lets_through(&safety) {
                 page.title = text.title.as_deref().map(untrusted::mark_of_web);
                 page.content = Some(untrusted::mark_of_web(&content));
@@ -104,15 +104,15 @@ pub(crate) async fn read(node: &'static Node, payer: &Payer, tool: WebTool, url:
         }
         Err(Miss { status, reason, .. }) => (page.status, page.reason) = (status.into(), Some(reason)),
     }
-    record(node, tool, Some((&url, &page)), page.safety.as_ref()).await;
+    record(core, tool, Some((&url, &page)), page.safety.as_ref()).await;
     Ok(page)
 }
 
 /// A query or a path may hold anything, so only the host is kept.
-async fn record(node: &Node, tool: WebTool, page: Option<(&url::Url, &pb::WebPage)>, safety: Option<&pb::Safety>) {
+async fn record(core: &Core, tool: WebTool, page: Option<(&url::Url, &pb::WebPage)>, safety: Option<&pb::Safety>) {
     use rove_proto::table::Named;
     let (host, refusal) = page.map(|(url, page)| (url.host_str(), &page.reason)).unzip();
     let verdict = safety.map(|safety| safety.verdict().name());
     let detail = json!({"tool": tool.name(), "host": host, "reason": refusal, "verdict": verdict});
-    audit::record(&node.home, "web_read", detail).await;
+    audit::record(&core.home, "web_read", detail).await;
 }

@@ -10,7 +10,7 @@ use rove_runtime::{Settings, https};
 use serde_json::{Value, json};
 use ureq::Timeout;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::tasks::sandbox::provider::Upstream;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -25,7 +25,7 @@ pub(crate) struct Answer {
 }
 
 pub(crate) async fn ask(
-    node: &Node,
+    core: &Core,
     settings: &Settings,
     model: &str,
     question: &Question,
@@ -34,7 +34,7 @@ pub(crate) async fn ask(
     let unknown =
         || Error::new(Code::BadModel, format!("{model:?} begins with none of anthropic/, openai/ and local/"));
     let (provider, name) = Provider::split(model).ok_or_else(unknown)?;
-    let upstream = Upstream::of(node, settings, provider).await?;
+    let upstream = Upstream::of(core, settings, provider).await?;
     let body = match provider {
         Provider::Anthropic => messages_request(name, question),
         _ => chat_request(provider, name, question),

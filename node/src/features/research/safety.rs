@@ -11,7 +11,7 @@ use rove_runtime::{Settings, settings};
 use serde::Deserialize;
 
 use super::model;
-use crate::Node;
+use crate::tasks::Core;
 use crate::features::delegation::metering;
 use crate::model::untrusted;
 
@@ -50,7 +50,7 @@ pub(super) fn lets_through(safety: &Safety) -> bool {
     matches!(safety.verdict(), Verdict::Allow | Verdict::Caution)
 }
 
-pub(super) async fn judge(node: &'static Node, settings: &Settings, payer: &Payer, text: &str) -> Result<Safety> {
+pub(super) async fn judge(core: &'static Core, settings: &Settings, payer: &Payer, text: &str) -> Result<Safety> {
     let block = settings.get(settings::BLOCK_THRESHOLD)?;
     let caution = settings.get(settings::CAUTION_THRESHOLD)?;
     if is_blank(text) {
@@ -58,7 +58,7 @@ pub(super) async fn judge(node: &'static Node, settings: &Settings, payer: &Paye
     }
     let messages = vec![Message { role: Role::User, content: untrusted::mark_of_web(text) }];
     let question = Question { system: Some(BRIEF.into()), messages, max_output_tokens: MAX_ANSWER_TOKENS };
-    let (answered, cost) = pay_and_ask(node, settings, payer, &question).await?;
+    let (answered, cost) = pay_and_ask(core, settings, payer, &question).await?;
     let safety =
         |verdict: Verdict, reason: &str, score| Safety { verdict: verdict.into(), reason: reason.into(), score, cost };
     let Rating { score, kind } = match answered {
@@ -96,7 +96,7 @@ fn priced_model(settings: &Settings) -> Result<(String, ModelPrice)> {
 
 /// Returns the model's answer or its failure, and what that has cost.
 async fn pay_and_ask(
-    node: &'static Node,
+    core: &'static Core,
     settings: &Settings,
     payer: &Payer,
     question: &Question,
@@ -105,7 +105,7 @@ async fn pay_and_ask(
     let quote = question.quote(price);
     let ceiling = quote.ceiling(quote.max_output);
     let mut charge = match payer {
-        Payer::Child(task) => Some(metering::admit(node, task, &quote).await?),
+        Payer::Child(task) => Some(metering::admit(core, task, &quote).await?),
         Payer::Hub(left) if ceiling > *left => {
             let (most, left) = (dollars(ceiling), dollars(*left));
             let message =
@@ -115,7 +115,7 @@ async fn pay_and_ask(
         Payer::Hub(_) => None,
     };
     charge.iter_mut().for_each(metering::Charge::sent);
-    let answered = model::ask(node, settings, &model, question, TIMEOUT).await;
+    let answered = model::ask(core, settings, &model, question, TIMEOUT).await;
     let (cost, usage) = match &answered {
         Ok(model::Answer { bill: Some(bill), .. }) => (bill.cost(&quote.price, &[]), bill.usage()),
         Err(refusal) if !may_be_charged(refusal) => Default::default(),

@@ -10,7 +10,7 @@ use rove_runtime::{Settings, https};
 use serde_json::Value;
 use url::{Host, Url};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::tasks::sandbox::allowlist::is_public;
 use crate::tasks::sandbox::provider;
 
@@ -31,7 +31,7 @@ fn unavailable(why: impl std::fmt::Display) -> Error {
     Error::new(Code::WebUnavailable, format!("cannot search: {why}"))
 }
 
-pub(super) async fn ask(node: &Node, settings: &Settings, query: &str, limit: usize) -> Result<Vec<Hit>> {
+pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: usize) -> Result<Vec<Hit>> {
     let (engine, base) = (
         settings.get(settings::SEARCH_PROVIDER)?.unwrap_or(SearchProvider::Searxng),
         settings.get(settings::SEARCH_URL)?,
@@ -47,7 +47,7 @@ pub(super) async fn ask(node: &Node, settings: &Settings, query: &str, limit: us
         SearchProvider::Brave => {
             let base = https::private_url(base.as_deref().unwrap_or(BRAVE));
             let base = base.ok_or_else(|| unfit("web.searchUrl has to be an https URL, or an http one on loopback"))?;
-            let key = provider::key(node, settings, settings::SEARCH_KEY_FILE, settings::SEARCH_KEY_ENV).await?;
+            let key = provider::key(core, settings, settings::SEARCH_KEY_FILE, settings::SEARCH_KEY_ENV).await?;
             let key =
                 key.map_err(|why| unavailable(format!("Brave needs a key in web.keyFile or web.keyEnv, and {why}")))?;
             let request = agent.get(under(base, "res/v1/web/search")).header("x-subscription-token", key);

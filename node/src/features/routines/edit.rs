@@ -11,10 +11,9 @@ use rove_runtime::{Settings, settings};
 
 use super::clock;
 use super::schedule::Schedule;
-use crate::Node;
+use crate::tasks::{Core, self, title};
 use crate::model::{Routine, TabKey, TabKind};
 use crate::store::Tx;
-use crate::tasks::{self, title};
 
 const SCRIPT_SECONDS: u32 = 600;
 const PRECHECK_SECONDS: u32 = 120;
@@ -24,30 +23,30 @@ fn bad(message: impl Into<String>) -> Error {
     Error::new(Code::BadFlag, message)
 }
 
-pub(crate) async fn apply(node: &Node, routine: &mut Routine, change: &Change) -> Result<()> {
+pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -> Result<()> {
     let before = routine.clone();
     merge(routine, change)?;
     refuse_conflicts(routine)?;
     if change.vendor.is_some() || change.model.is_some() || change.effort.is_some() {
-        pin_engine(routine, &Settings::read(&node.home).await?)?;
+        pin_engine(routine, &Settings::read(&core.home).await?)?;
     }
     if let Some((repo, base)) =
         routine.repo.as_ref().zip(routine.base_ref.as_ref()).filter(|_| change.base_branch.is_some())
     {
-        Repo::open(&node.git(&[]).await, repo).await?.start_point(Some(base)).await?;
+        Repo::open(&core.git(&[]).await, repo).await?.start_point(Some(base)).await?;
     }
     if let Some(target) = routine.target.as_ref().filter(|_| change.target_task.is_some()) {
-        check_target(node, routine, target)?;
+        check_target(core, routine, target)?;
     }
 
     let is_enabled = change.enabled.unwrap_or(before.next_run_at.is_some());
     if change.schedule.is_some() || is_enabled != before.next_run_at.is_some() {
-        let settings = Settings::read(&node.home).await?;
+        let settings = Settings::read(&core.home).await?;
         // A wrong zone is no reason to keep a routine from being paused.
         if is_enabled || change.schedule.is_some() {
             routine.time_zone = settings.get(settings::ROUTINE_TIME_ZONE)?;
         }
-        let (timed, now) = (routine.clone(), clock::now(&node.home).await);
+        let (timed, now) = (routine.clone(), clock::now(&core.home).await);
         let never = bad(format!("the schedule {:?} never comes", routine.schedule));
         let next = blocking(move || Schedule::of(&timed)?.after(now).ok_or(never));
         routine.next_run_at = Some(next.await?).filter(|_| is_enabled);
@@ -179,11 +178,11 @@ fn pin_engine(routine: &mut Routine, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-fn check_target(node: &Node, routine: &Routine, key: &TabKey) -> Result<()> {
-    let task = tasks::find(node, key.task.as_str())?;
+fn check_target(core: &Core, routine: &Routine, key: &TabKey) -> Result<()> {
+    let task = tasks::find(core, key.task.as_str())?;
     if routine.repo.as_deref() != Some(task.project()) {
         return Err(bad(format!("the task {} is in another repository, {}", task.id, task.project().display())));
     }
     let missing = || Error::new(Code::TabNotFound, format!("the task {} has no engine in {}", task.id, key.tab));
-    node.store.tab(key).filter(|tab| tab.is_listed() && tab.kind == TabKind::Engine).map(drop).ok_or_else(missing)
+    core.store.tab(key).filter(|tab| tab.is_listed() && tab.kind == TabKind::Engine).map(drop).ok_or_else(missing)
 }

@@ -11,27 +11,28 @@ use rove_proto::{Code, Describe, Error, Result, time};
 use rove_runtime::fail_point;
 use serde_json::json;
 
-use super::{notices, prompting};
-use crate::Node;
+use super::{Routines, notices, prompting};
+use super::saving::{save, put};
+use crate::tasks::{Core, session};
 use crate::model::{Firing, Routine};
 use crate::store::Tx;
-use crate::tasks::session;
 
 const PRECHECK_BYTES: usize = 4_000;
 const RESPONSE_BYTES: usize = 32_000;
 
 /// Runs of one routine take turns. Returns the run as it has ended.
-pub(crate) async fn fire(node: &'static Node, mut run: Firing) -> Firing {
+pub(crate) async fn fire(routines: &'static Routines, mut run: Firing) -> Firing {
+    let core = routines.core;
     fail_point!("routine.claimed");
-    let _turn = node.routine_locks.lock(&run.routine).await;
-    let mut outcome = attempt(node, &mut run).await;
+    let _turn = routines.run_locks.lock(&run.routine).await;
+    let mut outcome = attempt(core, &mut run).await;
     // A change to its routine does not call off an event, which starts again under the new terms.
     while run.event.is_some()
         && run.script.is_none()
         && outcome == Ok(RunStatus::SkippedCancelled)
-        && node.store.routine(run.routine.as_str()).is_ok_and(|routine| routine.next_run_at.is_some())
+        && core.store.routine(run.routine.as_str()).is_ok_and(|routine| routine.next_run_at.is_some())
     {
-        outcome = attempt(node, &mut run).await;
+        outcome = attempt(core, &mut run).await;
     }
     run.status = outcome.unwrap_or_else(|cause| {
         run.error = Some(cause.message.clone());
@@ -42,47 +43,48 @@ pub(crate) async fn fire(node: &'static Node, mut run: Firing) -> Firing {
         }
     });
     fail_point!("routine.fired");
-    conclude(node, run).await
+    conclude(core, run).await
 }
 
 /// A run that the last node left pending is never repeated. Only a webhook's is still made, if it had done nothing.
-pub(super) async fn recover(node: &'static Node, run: Firing) {
+pub(super) async fn recover(routines: &'static Routines, run: Firing) {
+    let core = routines.core;
     let unmade = Some("the node stopped before the run was made");
-    let (status, error) = match prompting::was_handed_over(node, &run).await {
+    let (status, error) = match prompting::was_handed_over(core, &run).await {
         Some(true) => (RunStatus::Dispatched, None),
         None => (RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived")),
         _ if run.script.is_some() => (RunStatus::DispatchFailed, Some("the node stopped while the script ran")),
-        _ if run.event.is_some() => return drop(fire(node, Firing { delivery: None, ..run }).await),
+        _ if run.event.is_some() => return drop(fire(routines, Firing { delivery: None, ..run }).await),
         _ if run.trigger == RunTrigger::Scheduled => (RunStatus::SkippedMissed, unmade),
         _ => (RunStatus::SkippedCancelled, unmade),
     };
-    conclude(node, Firing { status, error: error.map(String::from), ..run }).await;
+    conclude(core, Firing { status, error: error.map(String::from), ..run }).await;
 }
 
-async fn attempt(node: &'static Node, run: &mut Firing) -> Result<RunStatus> {
-    let routine = node.store.routine(run.routine.as_str())?;
+async fn attempt(core: &'static Core, run: &mut Firing) -> Result<RunStatus> {
+    let routine = core.store.routine(run.routine.as_str())?;
     let is_manual = run.trigger == RunTrigger::Manual;
     if !is_manual && routine.next_run_at.is_none() {
         return Ok(RunStatus::SkippedCancelled);
     }
-    let folder = folder(node, &routine).await?;
+    let folder = folder(core, &routine).await?;
     if let Some(precheck) = routine.precheck.as_ref().filter(|_| !is_manual) {
         let ended = tokio::select! {
-            ended = execute(node, run, precheck, &folder, PRECHECK_BYTES) => ended?,
-            () = until(node, &routine, |now| now.revision != routine.revision) => return Ok(RunStatus::SkippedCancelled),
+            ended = execute(core, run, precheck, &folder, PRECHECK_BYTES) => ended?,
+            () = until(core, &routine, |now| now.revision != routine.revision) => return Ok(RunStatus::SkippedCancelled),
         };
         run.precheck = Some(pb::CommandResult { output: Some(ended.output.clone()), ..result(&ended) });
         if !ended.succeeded() {
             return Ok(RunStatus::SkippedPrecheck);
         }
     }
-    let Some(script) = &routine.script else { return prompting::prompt(node, &routine, &folder, run).await };
+    let Some(script) = &routine.script else { return prompting::prompt(core, &routine, &folder, run).await };
 
     run.script = Some(pb::CommandResult::default());
-    save(node, run).await?;
+    save(core, run).await?;
     let ended = tokio::select! {
-        ended = execute(node, run, script, &folder, RESPONSE_BYTES) => ended?,
-        () = until(node, &routine, |_| false) => return Ok(RunStatus::SkippedCancelled),
+        ended = execute(core, run, script, &folder, RESPONSE_BYTES) => ended?,
+        () = until(core, &routine, |_| false) => return Ok(RunStatus::SkippedCancelled),
     };
     let outcome = if ended.succeeded() { TurnOutcome::Done } else { TurnOutcome::Failed }.into();
     let text = Some(ended.output.trim_end().to_owned()).filter(|text| !text.is_empty());
@@ -97,9 +99,9 @@ async fn attempt(node: &'static Node, run: &mut Firing) -> Result<RunStatus> {
 }
 
 /// Where its commands run.
-async fn folder(node: &Node, routine: &Routine) -> Result<PathBuf> {
+async fn folder(core: &Core, routine: &Routine) -> Result<PathBuf> {
     let Some(repo) = &routine.repo else {
-        let own = node.home.state("routines").join(routine.id.as_str());
+        let own = core.home.state("routines").join(routine.id.as_str());
         let made = async { tokio::fs::create_dir_all(&own).await.and(tokio::fs::canonicalize(&own).await) };
         return made.await.describe(format_args!("make {}", own.display()));
     };
@@ -108,19 +110,19 @@ async fn folder(node: &Node, routine: &Routine) -> Result<PathBuf> {
 }
 
 /// Returns once the routine has been deleted, or passes `test`.
-async fn until(node: &Node, routine: &Routine, test: impl Fn(&Arc<Routine>) -> bool) {
-    let has_come = |_: &()| node.store.routine(routine.id.as_str()).ok().is_none_or(|now| test(&now));
-    let _ = node.store.changes().wait_for(has_come).await;
+async fn until(core: &Core, routine: &Routine, test: impl Fn(&Arc<Routine>) -> bool) {
+    let has_come = |_: &()| core.store.routine(routine.id.as_str()).ok().is_none_or(|now| test(&now));
+    let _ = core.store.changes().wait_for(has_come).await;
 }
 
 async fn execute(
-    node: &Node,
+    core: &Core,
     run: &Firing,
     command: &pb::RoutineCommand,
     folder: &std::path::Path,
     kept_bytes: usize,
 ) -> Result<Ended> {
-    let mut environment = session::unattended_environment(node).await;
+    let mut environment = session::unattended_environment(core).await;
     environment = environment.with("ROVE_ROUTINE_ID", run.routine.as_str()).with("ROVE_RUN_ID", run.id.as_str());
     if let Some(event) = &run.event {
         environment = environment.with("ROVE_WEBHOOK_EVENT", &event.name).with("ROVE_WEBHOOK_ACTION", &event.action);
@@ -138,39 +140,30 @@ fn result(ended: &Ended) -> pb::CommandResult {
     }
 }
 
-pub(super) async fn save(node: &Node, run: &Firing) -> Result<()> {
-    let run = run.clone();
-    node.store.write(move |tx| put(tx, run).map(drop)).await
-}
 
-/// A quick engine may have reported already.
-fn put(tx: &mut Tx<'_>, run: Firing) -> Result<Firing> {
-    let run = Firing { response: run.response.or(tx.run(run.id.as_str())?.and_then(|now| now.response)), ..run };
-    tx.put_run(&run).map(|()| run)
-}
 
-async fn conclude(node: &'static Node, run: Firing) -> Firing {
+async fn conclude(core: &'static Core, run: Firing) -> Firing {
     tracing::info!(routine = %run.routine, run = run.number, error = run.error, "{}", run.status.name());
     let ended = run.clone();
     let write = move |tx: &mut Tx<'_>| put(tx, ended).and_then(|run| notices::note_status(tx, &run).map(|()| run));
-    let run = match node.store.write(write).await {
+    let run = match core.store.write(write).await {
         Ok(run) => run,
         // Its routine has been deleted meanwhile.
         Err(_) => return run,
     };
-    tell_plugins(node, &run);
+    tell_plugins(core, &run);
     if run.script.is_some() {
-        notices::announce_response(node, &run).await;
+        notices::announce_response(core, &run).await;
     }
     run
 }
 
-pub(super) fn tell_plugins(node: &Node, run: &Firing) {
+pub(super) fn tell_plugins(core: &Core, run: &Firing) {
     let event = match run.status {
         RunStatus::Dispatched | RunStatus::Revived => "automation.dispatched",
         RunStatus::DispatchFailed | RunStatus::SkippedUnavailable => "automation.failed",
         _ => "automation.skipped",
     };
     let detail = json!({"automationId": run.routine, "runId": run.id, "status": run.status, "error": run.error});
-    node.plugins.announce(node, event, run.tab.as_ref().map(|tab| &tab.task), detail);
+    core.store.announce(event, run.tab.as_ref().map(|tab| &tab.task), detail);
 }

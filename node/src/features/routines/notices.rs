@@ -5,11 +5,10 @@ use rove_proto::pb::{OutboxKind, RunStatus};
 use rove_proto::table::Named;
 use rove_proto::{Result, time};
 
-use crate::Node;
+use crate::tasks::session::{dispatcher, WhenBlocked};
+use crate::tasks::{Core, self};
 use crate::model::{Address, Firing, Letter, Notice, Prompt, Routine, TabKey};
 use crate::store::Tx;
-use crate::tasks::session::WhenBlocked;
-use crate::tasks::{self, outbox};
 
 /// The run has the whole response, also when its row has gone.
 const MAX_ROWS: usize = 20;
@@ -51,8 +50,8 @@ pub(super) fn note_status(tx: &mut Tx<'_>, run: &Firing) -> Result<()> {
 }
 
 /// The response stands whatever happens here.
-pub(crate) async fn announce_response(node: &'static Node, run: &Firing) {
-    let routine = node.store.routine(run.routine.as_str()).ok().filter(|routine| routine.notifies);
+pub(crate) async fn announce_response(core: &'static Core, run: &Firing) {
+    let routine = core.store.routine(run.routine.as_str()).ok().filter(|routine| routine.notifies);
     let Some((routine, response)) = routine.zip(run.response.clone()) else { return };
     let (name, outcome) = (&routine.name, response.outcome().name());
     let mut text = format!("[ROVE ROUTINE RESPONSE] {name:?} run #{} {outcome}:\n\n{}", run.number, response.text);
@@ -62,9 +61,9 @@ pub(crate) async fn announce_response(node: &'static Node, run: &Firing) {
     // The tab that has just said this need not be told.
     let owner = routine.owner.clone().filter(|owner| Some(&owner.tab) != run.tab.as_ref());
     let (local, distant) =
-        (owner.clone().filter(|it| tasks::is_here(node, it)), owner.filter(|it| !tasks::is_here(node, it)));
+        (owner.clone().filter(|it| tasks::is_here(core, it)), owner.filter(|it| !tasks::is_here(core, it)));
     let stand_in = TabKey { task: routine.id.as_str().into(), tab: TabId::first() };
-    let from = Address { node: node.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
+    let from = Address { node: core.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
     let letter = distant.map(|to| Letter { from, to, text: text.clone(), kind: OutboxKind::Notice });
 
     // In the Inbox first, so that a crash can lose it nowhere.
@@ -74,13 +73,13 @@ pub(crate) async fn announce_response(node: &'static Node, run: &Firing) {
         tx.update_routine(&noted.routine, |routine| add(routine, &noted, false, &summary, letter))
     };
     let told = async {
-        node.store.write(note).await?;
-        node.outbox.changed.send_replace(());
+        core.store.write(note).await?;
+        core.store.memory.outbox.changed.send_replace(());
         let Some(owner) = local else { return Ok(()) };
-        outbox::to_dispatcher(node, &owner.tab, Prompt::plain(ids::fresh::<String>(), text), WhenBlocked::Hold).await?;
+        dispatcher::to_dispatcher(core, &owner.tab, Prompt::plain(ids::fresh::<String>(), text), WhenBlocked::Hold).await?;
         let told = run.id.clone();
         let forget = move |routine: &mut Routine| routine.notices.retain(|it| it.run != told || it.is_failure);
-        node.store.write(move |tx| tx.update_routine(&id, forget)).await
+        core.store.write(move |tx| tx.update_routine(&id, forget)).await
     };
     if let Err(cause) = told.await {
         tracing::info!(routine = %run.routine, "a response stays in the Inbox: {cause}");
@@ -88,11 +87,11 @@ pub(crate) async fn announce_response(node: &'static Node, run: &Firing) {
 }
 
 /// Takes a run's rows out of the Inbox. `None` if no routine here has such runs.
-pub(crate) async fn dismiss(node: &Node, run: &str) -> Result<Option<bool>> {
-    let Some(routine) = node.store.routines().into_iter().find(|routine| routine.id.covers(run)) else {
+pub(crate) async fn dismiss(core: &Core, run: &str) -> Result<Option<bool>> {
+    let Some(routine) = core.store.routines().into_iter().find(|routine| routine.id.covers(run)) else {
         return Ok(None);
     };
     let run = run.to_owned();
     let forget = move |routine: &mut Routine| routine.notices.extract_if(.., |it| it.run.as_str() == run).count() > 0;
-    node.store.write(move |tx| tx.update_routine(&routine.id, forget)).await.map(Some)
+    core.store.write(move |tx| tx.update_routine(&routine.id, forget)).await.map(Some)
 }

@@ -6,10 +6,9 @@ use rove_engines::RunPhase;
 use rove_git::{Git, Repo};
 use rove_proto::{Code, Error, Result};
 
-use crate::Node;
+use crate::tasks::{Core, self, deletion, tree, workspace};
 use crate::model::{Backend, Reach, Routine, Task};
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, deletion, tree, workspace};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
 const KEPT_TASKS: usize = 10;
@@ -23,17 +22,17 @@ pub(super) fn unattended() -> Rest<'static> {
 }
 
 /// Clears away what can go before a run gets a new task, and refuses the run if too much has to stay.
-pub(super) async fn make_room(node: &'static Node, routine: &Routine) -> Result<()> {
-    let git = node.git(&[]).await;
-    let old = tasks_on_disk(node, routine).into_iter().rev().skip(KEPT_TASKS - 1);
-    for task in old.filter(|task| !routine.is_persistent && !is_wanted(node, task)) {
-        if let Err(cause) = clear_away(node, &git, task.clone()).await {
+pub(super) async fn make_room(core: &'static Core, routine: &Routine) -> Result<()> {
+    let git = core.git(&[]).await;
+    let old = tasks_on_disk(core, routine).into_iter().rev().skip(KEPT_TASKS - 1);
+    for task in old.filter(|task| !routine.is_persistent && !is_wanted(core, task)) {
+        if let Err(cause) = clear_away(core, &git, task.clone()).await {
             tracing::info!(task = %task.id, "the task of an old run stays: {cause}");
         }
     }
 
-    let staying = tasks_on_disk(node, routine);
-    if staying.iter().filter(|task| is_open(node, task)).count() >= MAX_OPEN_TASKS {
+    let staying = tasks_on_disk(core, routine);
+    if staying.iter().filter(|task| is_open(core, task)).count() >= MAX_OPEN_TASKS {
         let message = format!("{MAX_OPEN_TASKS} of its tasks are still open; see to them, or delete them");
         return Err(Error::new(Code::EngineLimit, message));
     }
@@ -48,18 +47,18 @@ pub(super) async fn make_room(node: &'static Node, routine: &Routine) -> Result<
 }
 
 /// Oldest first.
-fn tasks_on_disk(node: &Node, routine: &Routine) -> Vec<Arc<Task>> {
-    let mut tasks = node.store.tasks();
+fn tasks_on_disk(core: &Core, routine: &Routine) -> Vec<Arc<Task>> {
+    let mut tasks = core.store.tasks();
     tasks.retain(|task| task.routine.as_ref() == Some(&routine.id) && task.folder().is_some());
     tasks
 }
 
-fn is_open(node: &Node, task: &Task) -> bool {
-    node.store.tabs(&task.id).iter().filter_map(|tab| tab.run.as_ref()).any(|run| run.phase != RunPhase::Closed)
+fn is_open(core: &Core, task: &Task) -> bool {
+    core.store.tabs(&task.id).iter().filter_map(|tab| tab.run.as_ref()).any(|run| run.phase != RunPhase::Closed)
 }
 
 /// Whether somebody has marked the task, is using it, or has yet to answer it.
-fn is_wanted(node: &Node, task: &Arc<Task>) -> bool {
+fn is_wanted(core: &Core, task: &Arc<Task>) -> bool {
     task.pinned
         || task.kept
         || task.deletion.is_some()
@@ -67,23 +66,23 @@ fn is_wanted(node: &Node, task: &Arc<Task>) -> bool {
         || !task.checklist.notes.is_empty()
         || !task.supervision.queued.is_empty()
         || task.supervision.open_gates().next().is_some()
-        || is_open(node, task)
-        || tree::family(node, task).len() > 1
-        || !tree::sharers(node, &task.id).is_empty()
+        || is_open(core, task)
+        || tree::family(core, task).len() > 1
+        || !tree::sharers(core, &task.id).is_empty()
 }
 
 /// A task with commits to review loses only its worktree. Any other is deleted. Neither is forced.
-async fn clear_away(node: &'static Node, git: &Git, task: Arc<Task>) -> Result<()> {
+async fn clear_away(core: &'static Core, git: &Git, task: Arc<Task>) -> Result<()> {
     let is_worktree = task.workspace.backend == Backend::Worktree;
     if is_worktree && (!task.pulls.is_empty() || has_commits(git, &task).await?) {
-        let (task, _lock) = tasks::lock(node, task.id.as_str()).await?;
-        rest::require(node, std::slice::from_ref(&task.id), unattended()).await?;
+        let (task, _lock) = tasks::lock(core, task.id.as_str()).await?;
+        rest::require(core, std::slice::from_ref(&task.id), unattended()).await?;
         workspace::check_removable(git, &task, &task.parts(), false).await?;
-        return workspace::remove(node, git, &task, &task.parts(), false).await.map(drop);
+        return workspace::remove(core, git, &task, &task.parts(), false).await.map(drop);
     }
-    rest::require(node, std::slice::from_ref(&task.id), unattended()).await?;
+    rest::require(core, std::slice::from_ref(&task.id), unattended()).await?;
     let reach = Reach { branch: is_worktree, ..Reach::default() };
-    let begun = deletion::begin(node, git.clone(), vec![task], reach, None).await?;
+    let begun = deletion::begin(core, git.clone(), vec![task], reach, None).await?;
     begun.outcomes.await.map_err(Error::internal)?.into_iter().try_for_each(|(_, outcome)| outcome.map(drop))
 }
 

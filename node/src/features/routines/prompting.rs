@@ -15,17 +15,16 @@ use rove_runtime::Settings;
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
-use super::firing::save;
+use crate::tasks::{view, Core, self, workspace, worktree_root};
+use super::saving::save;
 use super::old_tasks;
-use crate::Node;
 use crate::model::supervision::{Scope, Source};
 use crate::model::{Backend, Briefing, Cover, Firing, Prompt, Routine, Tab, TabKey, Task, Workspace, WorkspaceState};
 use crate::store::{Request, Tx};
 use crate::tasks::create::{self, Attempt, Plan, Run, Work};
-use crate::tasks::requests::{self, Operation};
+use crate::tasks::requests;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self, workspace, worktree_root};
 
 /// Time for an engine to finish writing its transcript.
 const STOP_DELAY: Duration = Duration::from_secs(2);
@@ -34,29 +33,29 @@ const NAMING_TIMEOUT: Duration = Duration::from_secs(5);
 const UNCHANGED: &str = "Your instructions have not changed since the last run. Carry them out again.";
 
 pub(super) async fn prompt(
-    node: &'static Node,
+    core: &'static Core,
     routine: &Routine,
     folder: &Path,
     run: &mut Firing,
 ) -> Result<RunStatus> {
-    let kept = routine.session_task.as_ref().and_then(|id| node.store.task(id.as_str()).ok());
+    let kept = routine.session_task.as_ref().and_then(|id| core.store.task(id.as_str()).ok());
     let (task, scope) = match (&routine.target, kept.filter(|task| !task.is_being_deleted())) {
-        (Some(key), _) => (tasks::find(node, key.task.as_str())?, Scope::Tab(key.tab.clone())),
+        (Some(key), _) => (tasks::find(core, key.task.as_str())?, Scope::Tab(key.tab.clone())),
         (None, Some(task)) => (task, Scope::WholeTask),
-        (None, None) => (new_task(node, routine, folder, run).await?, Scope::NewTab),
+        (None, None) => (new_task(core, routine, folder, run).await?, Scope::NewTab),
     };
     let key = routine.target.clone().unwrap_or_else(|| task.first_tab());
     run.tab = Some(key.clone());
     // An event does not come round again, and a new conversation would end the turn that is under way.
     let waits = run.trigger == RunTrigger::Webhook || run.trigger == RunTrigger::Manual && routine.renews_conversation;
     let ends_engine = routine.renews_conversation && scope == Scope::WholeTask;
-    let mut claim = claim_task(node, &task, &scope, ends_engine).await?;
+    let mut claim = claim_task(core, &task, &scope, ends_engine).await?;
     while waits && claim.as_ref().is_err_and(|verdict| verdict.reason() == "busy") {
         sleep(BUSY_PAUSE).await;
-        if node.store.routine(routine.id.as_str())?.revision != routine.revision {
+        if core.store.routine(routine.id.as_str())?.revision != routine.revision {
             return Ok(RunStatus::SkippedCancelled);
         }
-        claim = claim_task(node, &*tasks::find(node, task.id.as_str())?, &scope, ends_engine).await?;
+        claim = claim_task(core, &*tasks::find(core, task.id.as_str())?, &scope, ends_engine).await?;
     }
     let _claim = match claim {
         Err(verdict) if run.trigger != RunTrigger::Manual => {
@@ -69,13 +68,13 @@ pub(super) async fn prompt(
     };
 
     run.delivery = compose(routine, run, "").delivery_id(&key.task);
-    save(node, run).await?;
+    save(core, run).await?;
     let text = routine.prompt.as_deref().unwrap_or_default();
     let sent = match routine.target {
-        Some(_) => session::deliver(node, &key, compose(routine, run, text), WhenBlocked::Refuse).await.map(|_| false),
-        None => prompt_own_task(node, routine, &task.id, run, text).await,
+        Some(_) => session::deliver(core, &key, compose(routine, run, text), WhenBlocked::Refuse).await.map(|_| false),
+        None => prompt_own_task(core, routine, &task.id, run, text).await,
     };
-    if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && was_handed_over(node, run).await == Some(false) {
+    if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && was_handed_over(core, run).await == Some(false) {
         run.delivery = None;
     }
     Ok(if sent? { RunStatus::Revived } else { RunStatus::Dispatched })
@@ -83,16 +82,16 @@ pub(super) async fn prompt(
 
 /// The claim on a task, or why it cannot use a prompt now. An engine whose turn is over may still have a job running.
 async fn claim_task(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     scope: &Scope,
     ends_engine: bool,
 ) -> Result<Result<impl Send + use<>, pb::Runnability>> {
-    let claim = session::claim(node, task, scope);
+    let claim = session::claim(core, task, scope);
     if claim.is_err() || !ends_engine {
         return Ok(claim);
     }
-    match rest::require(node, std::slice::from_ref(&task.id), Rest::default()).await {
+    match rest::require(core, std::slice::from_ref(&task.id), Rest::default()).await {
         Err(busy) if busy.code() == Code::TaskBusy => {
             let detail = Some(busy.message.clone());
             Ok(Err(pb::Runnability { reason: Some("busy".into()), detail, ..Default::default() }))
@@ -115,17 +114,17 @@ fn compose(routine: &Routine, run: &Firing, text: &str) -> Prompt {
 }
 
 /// Whether the run's prompt has gone in, or is held until it can. `None` if it got as far as a paste.
-pub(super) async fn was_handed_over(node: &Node, run: &Firing) -> Option<bool> {
+pub(super) async fn was_handed_over(core: &Core, run: &Firing) -> Option<bool> {
     let (Some((key, delivery)), id) = (run.tab.as_ref().zip(run.delivery.as_ref()), prompt_id(run)) else {
         return Some(false);
     };
-    if node.store.is_held(id.clone()).await.ok()? {
+    if core.store.is_held(id.clone()).await.ok()? {
         return Some(true);
     }
-    if node.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
-        return Some(node.host.session(key).await.ok()?.is_some_and(|session| session.generation == id));
+    if core.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
+        return Some(core.host.session(key).await.ok()?.is_some_and(|session| session.generation == id));
     }
-    let task = node.store.task(key.task.as_str());
+    let task = core.store.task(key.task.as_str());
     task.is_ok_and(|task| task.supervision.ledger.get(delivery.as_str()).is_none()).then_some(false)
 }
 
@@ -135,15 +134,15 @@ fn prompt_id(run: &Firing) -> String {
 
 /// Returns whether an engine that had been stopped was started again.
 async fn prompt_own_task(
-    node: &'static Node,
+    core: &'static Core,
     routine: &Routine,
     id: &TaskId,
     run: &Firing,
     text: &str,
 ) -> Result<bool> {
-    let (task, lock) = tasks::lock(node, id.as_str()).await?;
+    let (task, lock) = tasks::lock(core, id.as_str()).await?;
     let (key, digest) = (task.first_tab(), hex::encode(Sha256::digest(text)));
-    let tab = node.store.tab(&key).filter(Tab::is_listed);
+    let tab = core.store.tab(&key).filter(Tab::is_listed);
     let is_live = tab.as_ref().and_then(|tab| tab.run.as_ref()).is_some_and(|run| run.phase < RunPhase::Exited);
 
     let goes_on = !routine.renews_conversation && (is_live || is_resumable(tab.as_ref()).await);
@@ -152,33 +151,33 @@ async fn prompt_own_task(
     let prompt = compose(routine, run, if is_briefed { UNCHANGED } else { text });
     if is_live && goes_on {
         drop(lock);
-        session::deliver(node, &key, prompt, WhenBlocked::Refuse).await?;
+        session::deliver(core, &key, prompt, WhenBlocked::Refuse).await?;
     } else {
         if tab.is_some() {
-            session::stop(node, &key).await?;
+            session::stop(core, &key).await?;
         }
-        let (caller, task) = (pb::Caller::default(), workspace::ensure(node, &node.git(&[]).await, task).await?);
+        let (caller, task) = (pb::Caller::default(), workspace::ensure(core, &core.git(&[]).await, task).await?);
         match goes_on {
-            true => session::launch(node, &task, &caller, &prompt.id, Some(&prompt)).await?,
-            false => session::launch_afresh(node, &task, &caller, &prompt).await?,
+            true => session::launch(core, &task, &caller, &prompt.id, Some(&prompt)).await?,
+            false => session::launch_afresh(core, &task, &caller, &prompt).await?,
         };
         drop(lock);
     }
-    stop_later(node, key.clone());
+    stop_later(core, key.clone());
 
     if routine.is_persistent {
-        if task_keeps_history(node, id) {
-            let _ = timeout(NAMING_TIMEOUT, node.store.until(&key, |tab| tab.conversation.is_some())).await;
+        if task_keeps_history(core, id) {
+            let _ = timeout(NAMING_TIMEOUT, core.store.until(&key, |tab| tab.conversation.is_some())).await;
         }
-        let (id, briefing) = (routine.id.clone(), node.store.tab(&key).as_ref().and_then(briefing));
+        let (id, briefing) = (routine.id.clone(), core.store.tab(&key).as_ref().and_then(briefing));
         // Without this the next run gets the whole prompt, which does no harm.
-        let _ = node.store.write(move |tx| tx.update_routine(&id, |routine| routine.briefing = briefing)).await;
+        let _ = core.store.write(move |tx| tx.update_routine(&id, |routine| routine.briefing = briefing)).await;
     }
     Ok(tab.is_some() && !(is_live && goes_on))
 }
 
-fn task_keeps_history(node: &Node, id: &TaskId) -> bool {
-    node.store.task(id.as_str()).is_ok_and(|task| task.engine.protocol.facts().history.is_some())
+fn task_keeps_history(core: &Core, id: &TaskId) -> bool {
+    core.store.task(id.as_str()).is_ok_and(|task| task.engine.protocol.facts().history.is_some())
 }
 
 async fn is_resumable(tab: Option<&Tab>) -> bool {
@@ -194,28 +193,28 @@ fn conversation_of(tab: &Tab) -> Option<String> {
 }
 
 /// Stops the engine of a routine's own task once its run has ended well, unless somebody still needs it.
-pub(super) fn stop_later(node: &'static Node, key: TabKey) {
-    rove_runtime::background::spawn("routine's engine", move || stop_after_run(node, key.clone()));
+pub(super) fn stop_later(core: &'static Core, key: TabKey) {
+    rove_runtime::background::spawn("routine's engine", move || stop_after_run(core, key.clone()));
 }
 
-async fn stop_after_run(node: &'static Node, key: TabKey) {
-    let Some(started) = node.store.tab(&key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
+async fn stop_after_run(core: &'static Core, key: TabKey) {
+    let Some(started) = core.store.tab(&key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
     let is_ours =
         |tab: &Tab| tab.run.as_ref().is_some_and(|it| it.generation == started && it.phase < RunPhase::Exited);
     let is_done = |tab: &Tab| {
-        let task = node.store.task(key.task.as_str());
+        let task = core.store.task(key.task.as_str());
         task.ok().zip(tab.activity.as_ref()).is_some_and(|(task, now)| {
             let owed = &task.supervision;
             owed.rests_after_routine(now) && owed.queued.is_empty() && owed.open_gates().next().is_none()
         })
     };
-    while node.store.until(&key, |tab| !is_ours(tab) || is_done(tab)).await.is_some_and(|tab| is_ours(&tab)) {
+    while core.store.until(&key, |tab| !is_ours(tab) || is_done(tab)).await.is_some_and(|tab| is_ours(&tab)) {
         sleep(STOP_DELAY).await;
         let stopped = async {
-            let (task, _lock) = tasks::lock(node, key.task.as_str()).await?;
-            let is_unwanted = session::runnability(node, &task, &Scope::WholeTask).run
-                && rest::require(node, std::slice::from_ref(&task.id), old_tasks::unattended()).await.is_ok();
-            session::stop_if(node, &key, |tab| is_unwanted && is_ours(tab) && is_done(tab)).await
+            let (task, _lock) = tasks::lock(core, key.task.as_str()).await?;
+            let is_unwanted = view::runnability(core, &task, &Scope::WholeTask).run
+                && rest::require(core, std::slice::from_ref(&task.id), old_tasks::unattended()).await.is_ok();
+            session::stop_if(core, &key, |tab| is_unwanted && is_ours(tab) && is_done(tab)).await
         };
         if let Err(cause) = stopped.await {
             return tracing::warn!(session = key.session(), "cannot stop a routine's engine: {cause}");
@@ -223,9 +222,9 @@ async fn stop_after_run(node: &'static Node, key: TabKey) {
     }
 }
 
-async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &Firing) -> Result<Arc<Task>> {
-    old_tasks::make_room(node, routine).await?;
-    let (id, settings): (TaskId, _) = (ids::fresh(), Settings::read(&node.home).await?);
+async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &Firing) -> Result<Arc<Task>> {
+    old_tasks::make_room(core, routine).await?;
+    let (id, settings): (TaskId, _) = (ids::fresh(), Settings::read(&core.home).await?);
     let engine = match &routine.vendor {
         Some(vendor) => Catalog(&settings).resolve_id(vendor)?,
         None => Catalog(&settings).default_for(Path::new("/"))?,
@@ -247,13 +246,13 @@ async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &F
     if routine.repo.is_none() {
         let workspace = Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(folder.to_owned()));
         let task = Task { kind: TaskKind::Dir, scratch: true, ..made(workspace) };
-        return node.store.write(move |tx| plant(tx, task)).await;
+        return core.store.write(move |tx| plant(tx, task)).await;
     }
 
-    let environment = node.environment(&[]).await;
-    let repo = Repo::open(&node.git_in(&environment), folder).await?;
+    let environment = core.environment(&[]).await;
+    let repo = Repo::open(&core.git_in(&environment), folder).await?;
     let taken: Vec<_> =
-        node.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
+        core.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
     let wish = Wish {
         title: Some(&title),
         task_id: id.as_str(),
@@ -262,7 +261,7 @@ async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &F
         like: None,
         worktree_name: None,
         start: &repo.start_point(routine.base_ref.as_deref()).await?,
-        worktrees_root: &worktree_root::root(&node.home, &settings, repo.root(), &environment.home())?,
+        worktrees_root: &worktree_root::root(&core.home, &settings, repo.root(), &environment.home())?,
         taken_paths: &taken,
     };
     let reserved = worktree::reserve(&repo, wish).await?;
@@ -272,12 +271,12 @@ async fn new_task(node: &'static Node, routine: &Routine, folder: &Path, run: &F
 
     let plan = Plan::of(Attempt { task: id.clone(), engine: engine.choice(&pin), number: 1 }, Work::WorktreeOnly);
     let request = Request { id: format!("routine/{id}").into(), fingerprint: Vec::new() };
-    let (journalled, operation) = (request.clone(), Operation::Add(plan.clone()));
+    let (journalled, operation) = (request.clone(), plan.clone());
     let work = async move {
         let request = journalled.clone();
-        node.store.write(move |tx| tx.journal(&journalled, &operation).and_then(|()| plant(tx, task))).await?;
+        core.store.write(move |tx| tx.open_request(&journalled, operation).and_then(|()| plant(tx, task))).await?;
         let run = Run::First { repo: Some(&repo), caller: &pb::Caller::default() };
-        Ok(create::carry_out(node, &request, plan, run).await?.encode_to_vec().into())
+        Ok(create::carry_out(core, &request, &plan, run).await?.encode_to_vec().into())
     };
-    requests::once(node, request, work).await.and_then(|_| tasks::find(node, id.as_str()))
+    requests::once(core, request, work).await.and_then(|_| tasks::find(core, id.as_str()))
 }

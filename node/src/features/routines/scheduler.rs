@@ -8,9 +8,9 @@ use rove_proto::pb::{RunStatus, RunTrigger, Runnability};
 use rove_proto::{Result, blocking};
 use tokio::time::{sleep, timeout};
 
+use super::{Routines, clock, firing, prompting};
 use super::schedule::Schedule;
-use super::{clock, firing, prompting};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Firing, Routine};
 use crate::store::Tx;
 
@@ -20,39 +20,37 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// A run that was earlier than this for its occurrence does not stand in for it.
 const EARLIEST_RUN_MS: i64 = 24 * 60 * 60_000;
 
-/// Deals with what the last node left, and starts keeping the schedules.
-pub(crate) async fn resume(node: &'static Node) -> Result<()> {
-    for run in node.store.pending_runs().await? {
-        tokio::spawn(firing::recover(node, run));
+/// Starts keeping the schedules, and stopping the engines of earlier runs when they come to rest.
+pub(crate) fn start(routines: &'static Routines) {
+    let core = routines.core;
+    for task in core.store.tasks().iter().filter(|task| task.routine.is_some()) {
+        prompting::stop_later(core, task.first_tab());
     }
-    for task in node.store.tasks().iter().filter(|task| task.routine.is_some()) {
-        prompting::stop_later(node, task.first_tab());
-    }
-    rove_runtime::background::spawn("routines", move || keep_schedules(node));
-    Ok(())
+    rove_runtime::background::spawn("routines", move || keep_schedules(routines));
 }
 
 /// With no routine enabled it sleeps until the store changes.
-async fn keep_schedules(node: &'static Node) {
-    let mut changes = node.store.changes();
+async fn keep_schedules(routines: &'static Routines) {
+    let core = routines.core;
+    let mut changes = core.store.changes();
     // Each routine's next run, and the time at which that was last found to be right.
     let mut checked = HashMap::new();
     loop {
         changes.mark_unchanged();
-        let routines = node.store.routines();
+        let all = core.store.routines();
         let mut pause = Duration::MAX;
-        if let Some(next) = routines.iter().filter_map(|routine| routine.next_run_at).min() {
-            let now = clock::now(&node.home).await;
-            pause = clock::pause_until(&node.home, next).await;
+        if let Some(next) = all.iter().filter_map(|routine| routine.next_run_at).min() {
+            let now = clock::now(&core.home).await;
+            pause = clock::pause_until(&core.home, next).await;
             let earlier = std::mem::take(&mut checked);
-            for routine in routines {
+            for routine in all {
                 let Some(at) = routine.next_run_at else { continue };
                 let outcome = if at <= now {
-                    claim(node, routine.clone(), now).await
+                    claim(routines, routine.clone(), now).await
                 } else if earlier.get(&routine.id).is_some_and(|(same, then)| *same == at && *then <= now) {
                     Ok(())
                 } else {
-                    reschedule(node, routine.clone(), now).await
+                    reschedule(core, routine.clone(), now).await
                 };
                 match outcome {
                     Ok(()) => drop(checked.insert(routine.id.clone(), (at, now))),
@@ -69,12 +67,12 @@ async fn keep_schedules(node: &'static Node) {
 }
 
 /// Corrects a next run that the schedule does not give as of `now`, as when the clock has been set back.
-async fn reschedule(node: &Node, seen: Arc<Routine>, now: i64) -> Result<()> {
+async fn reschedule(core: &Core, seen: Arc<Routine>, now: i64) -> Result<()> {
     let next_of = |routine: Arc<Routine>| blocking(move || Ok(Schedule::of(&routine)?.after(now)));
     if next_of(seen.clone()).await? == seen.next_run_at {
         return Ok(());
     }
-    let runs = node.store.runs(&seen.id).await?.into_iter();
+    let runs = core.store.runs(&seen.id).await?.into_iter();
     let fired = runs.filter(|run| run.trigger == RunTrigger::Scheduled && run.status != RunStatus::SkippedMissed);
     let fired_early: Vec<_> =
         fired.map(|run| run.scheduled_for).filter(|at| (now..now + EARLIEST_RUN_MS).contains(at)).collect();
@@ -85,10 +83,11 @@ async fn reschedule(node: &Node, seen: Arc<Routine>, now: i64) -> Result<()> {
         }
         _ => Ok(()),
     };
-    node.store.write(correct).await
+    core.store.write(correct).await
 }
 
-async fn claim(node: &'static Node, seen: Arc<Routine>, now: i64) -> Result<()> {
+async fn claim(routines: &'static Routines, seen: Arc<Routine>, now: i64) -> Result<()> {
+    let core = routines.core;
     let (first, timed) = (seen.next_run_at.unwrap_or(now), seen.clone());
     let due = Arc::new(blocking(move || Ok(Schedule::of(&timed)?.due(first, now, timed.grace_minutes))).await?);
     let claim = move |tx: &mut Tx<'_>| {
@@ -112,10 +111,10 @@ async fn claim(node: &'static Node, seen: Arc<Routine>, now: i64) -> Result<()> 
         tx.put_routine(Routine { next_run_at: due.next, ..routine })?;
         runs.iter().try_for_each(|run| tx.put_run(run)).map(|()| runs)
     };
-    for run in node.store.write(claim).await? {
+    for run in core.store.write(claim).await? {
         match run.status {
-            RunStatus::Pending => drop(tokio::spawn(firing::fire(node, run))),
-            _ => firing::tell_plugins(node, &run),
+            RunStatus::Pending => drop(tokio::spawn(firing::fire(routines, run))),
+            _ => firing::tell_plugins(core, &run),
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use rove_proto::pb::{self, DeliveryStatus};
 use rove_proto::time;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Firing, Routine};
 use crate::store::Cache;
 
@@ -48,8 +48,8 @@ pub(crate) fn webhook(routine: &Routine) -> Option<pb::RoutineWebhook> {
     Some(pb::RoutineWebhook { path: format!("/hooks/routines/{}", routine.id), secret })
 }
 
-pub(crate) fn run(node: &Node, run: Firing) -> pb::RoutineRun {
-    let task = run.tab.as_ref().and_then(|key| node.store.task(key.task.as_str()).ok());
+pub(crate) fn run(core: &Core, run: Firing) -> pb::RoutineRun {
+    let task = run.tab.as_ref().and_then(|key| core.store.task(key.task.as_str()).ok());
     let entry =
         task.as_ref().zip(run.delivery.as_ref()).and_then(|(task, id)| task.supervision.ledger.get(id.as_str()));
     let was_reported = (run.delivery.is_some() && run.response.is_some()).then_some(DeliveryStatus::Reported);

@@ -6,19 +6,19 @@ use rove_proto::pb::{RunTrigger, Webhook, WebhookReply, WebhookVerdict as Verdic
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{clock, firing};
-use crate::Node;
+use super::{Routines, clock, firing};
+use crate::tasks::title;
 use crate::model::{Firing, WebhookEvent};
 use crate::store::Tx;
-use crate::tasks::title;
 
 /// Past this many runs that wait their turn, the sender is told to come back.
 const MAX_WAITING: u32 = 20;
 const MAX_FIELD_CHARS: usize = 200;
 
-pub(crate) async fn take(node: &'static Node, webhook: Webhook) -> Result<WebhookReply> {
+pub(crate) async fn take(routines: &'static Routines, webhook: Webhook) -> Result<WebhookReply> {
+    let core = routines.core;
     let answer = |status: Verdict| Ok(WebhookReply { status: status.into(), run_id: None });
-    let routine = node.store.routine(&webhook.routine_id).ok();
+    let routine = core.store.routine(&webhook.routine_id).ok();
     let Some((id, secret)) = routine.and_then(|it| Some((it.id.clone(), it.webhook_secret.clone()?))) else {
         return answer(Verdict::NotFound);
     };
@@ -29,7 +29,7 @@ pub(crate) async fn take(node: &'static Node, webhook: Webhook) -> Result<Webhoo
         Some(event) => event,
     };
 
-    let now = clock::now(&node.home).await;
+    let now = clock::now(&core.home).await;
     let claim = move |tx: &mut Tx<'_>| {
         Ok(match tx.routine(&id) {
             Err(_) => Err(Verdict::NotFound),
@@ -44,11 +44,11 @@ pub(crate) async fn take(node: &'static Node, webhook: Webhook) -> Result<Webhoo
             }
         })
     };
-    match node.store.write(claim).await? {
+    match core.store.write(claim).await? {
         Err(verdict) => answer(verdict),
         Ok(run) => {
             let run_id = Some(run.id.to_string());
-            tokio::spawn(firing::fire(node, run));
+            tokio::spawn(firing::fire(routines, run));
             Ok(WebhookReply { status: Verdict::Accepted.into(), run_id })
         }
     }

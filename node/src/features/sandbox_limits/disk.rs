@@ -14,10 +14,9 @@ use rove_proto::{Describe, Error, Result, blocking, time};
 use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::features::delegation;
 use crate::model::supervision::Gate;
-use crate::tasks::verify_clone;
 
 const BLOCK_BYTES: u64 = 512;
 /// A tenth of the disk stays free for everything else, up to this much.
@@ -80,7 +79,7 @@ pub(crate) async fn file_limit(settings: &Settings, site: &Site) -> Result<[Stri
 }
 
 struct Watch {
-    node: &'static Node,
+    core: &'static Core,
     site: Site,
     sockets: PathBuf,
     /// As last measured.
@@ -94,9 +93,9 @@ struct Watch {
 }
 
 /// Runs for as long as the sandbox is open.
-pub(crate) async fn watch(node: &'static Node, site: Site, sockets: PathBuf) {
+pub(crate) async fn watch(core: &'static Core, site: Site, sockets: PathBuf) {
     let question = tokio::fs::read_to_string(sockets.join(PAUSED_FILE)).await.ok().map(GateId::from);
-    let mut watch = Watch { node, site, sockets, size: None, baseline: None, free: 0, written: 0, question };
+    let mut watch = Watch { core, site, sockets, size: None, baseline: None, free: 0, written: 0, question };
     loop {
         let pause = watch.look().await.unwrap_or_else(|cause| {
             tracing::debug!(task = %watch.site.task(), "cannot watch its disk use: {cause}");
@@ -110,7 +109,7 @@ impl Watch {
     /// Returns how long to wait before the next look. Files are counted only when the free space calls for it.
     async fn look(&mut self) -> Result<Duration> {
         // Settings that cannot be read just now are no reason to stop watching.
-        let limit = Settings::read_unattended(&self.node.home, settings::SANDBOX_DISK_GB).await;
+        let limit = Settings::read_unattended(&self.core.home, settings::SANDBOX_DISK_GB).await;
         let room = Room::of(limit, &self.site).await?;
         let taken = self.free.saturating_sub(room.free);
         self.written = self.written.saturating_add(taken);
@@ -144,7 +143,7 @@ impl Watch {
     }
 
     async fn pause(&mut self, why: String) -> Result<()> {
-        let (node, task, sockets) = (self.node, self.site.task(), self.sockets.clone());
+        let (core, task, sockets) = (self.core, self.site.task(), self.sockets.clone());
         tokio::task::spawn_blocking(move || pause::pause(&sockets)).await.map_err(Error::internal)?;
         if self.question.is_some() {
             return Ok(());
@@ -153,8 +152,8 @@ impl Watch {
         self.question = Some(id.clone());
         // On a disk with no room at all, only this node knows.
         let _ = tokio::fs::write(self.sockets.join(PAUSED_FILE), id.as_str()).await;
-        audit::record(&node.home, "sandbox_paused", json!({"task_id": task, "reason": why})).await;
-        if delegation::end_for_want_of_room(node, &task, &why).await? {
+        audit::record(&core.home, "sandbox_paused", json!({"task_id": task, "reason": why})).await;
+        if delegation::end_for_want_of_room(core, &task, &why).await? {
             return Ok(());
         }
         let gate = Gate {
@@ -170,7 +169,7 @@ impl Watch {
             raised_at: time::now(),
             state: Default::default(),
         };
-        node.store.supervise(&task, |it| it.raise(gate)).await
+        core.store.supervise(&task, |it| it.raise(gate)).await
     }
 
     async fn resume(&mut self) -> Result<()> {
@@ -179,14 +178,14 @@ impl Watch {
         tokio::task::spawn_blocking(move || pause::resume(&sockets)).await.map_err(Error::internal)?;
         let _ = tokio::fs::remove_file(self.sockets.join(PAUSED_FILE)).await;
         // It may have been answered.
-        self.node.store.supervise(&self.site.task(), move |it| drop(it.gate(&id).map(Gate::withdraw))).await
+        self.core.store.supervise(&self.site.task(), move |it| drop(it.gate(&id).map(Gate::withdraw))).await
     }
 }
 
 /// The bytes of all the sandbox's files, and of those that it keeps open after deleting them. Blocks.
 fn measure(site: &Site, sockets: &Path) -> u64 {
     let (mut seen, mut blocks) = (HashSet::new(), 0);
-    let mut pending = vec![site.root().to_owned(), verify_clone::site_beside(site).root().to_owned()];
+    let mut pending = vec![site.root().to_owned(), site.for_verifying().root().to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(found) = path.symlink_metadata() else { continue };
         if found.is_dir() {

@@ -1,18 +1,17 @@
 //! A sandbox's size: the table of instances, holding it to one, and letting it grow.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tokio_util::task::JoinMap;
+use rove_runtime::{background, Settings, audit};
 use rove_os::sandbox::Site;
 use rove_os::sandbox::cgroup::{Cgroup, Limits};
 use rove_proto::{Code, Error, Result, blocking, ids, pb};
 use rove_runtime::settings::{self, Instance};
-use rove_runtime::{Settings, audit};
 use serde_json::json;
-use tokio::task::AbortHandle;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::features::delegation;
 use crate::model::{Sandbox, Task};
 use crate::tasks::sandbox::instances::Instances;
@@ -29,18 +28,27 @@ fn limits_of(instance: &Instance) -> Limits {
     Limits { cpus: instance.vcpu, memory_bytes: (instance.memory_gib * f64::from(1 << 30)) as u64 }
 }
 
+/// The watch on each sandbox whose size is limited.
 #[derive(Default)]
-pub(crate) struct Watchers(parking_lot::Mutex<HashMap<Site, AbortHandle>>);
+pub(crate) struct Watchers(parking_lot::Mutex<JoinMap<Site, Result<()>>>);
+
+impl Watchers {
+    fn stop(&self, site: &Site) {
+        let mut watchers = self.0.lock();
+        watchers.abort(site);
+        while watchers.try_join_next().is_some() {}
+    }
+}
 
 /// The inner error says why the machine sets no limits.
-async fn group(node: &Node, settings: &Settings, name: String) -> Result<Result<Cgroup, String>> {
+async fn group(core: &Core, settings: &Settings, name: String) -> Result<Result<Cgroup, String>> {
     let parent = match settings.get(settings::SANDBOX_CGROUP)?.as_str() {
         "off" => return Ok(Err("the setting sandbox.cgroup is off".into())),
         "auto" => None,
         path if path.starts_with('/') => Some(PathBuf::from(path)),
         _ => return Err(Error::new(Code::BadSettings, "the setting sandbox.cgroup takes auto, off or a path")),
     };
-    let login = node.environment(&[]).await;
+    let login = core.environment(&[]).await;
     let find = move || Cgroup::named(&name, parent.as_deref(), login.get("XDG_RUNTIME_DIR"));
     blocking(move || Ok(find().map_err(|cause| cause.to_string()))).await
 }
@@ -54,9 +62,9 @@ async fn remove(group: Cgroup) {
 }
 
 /// Tries the default size on a group of no sandbox.
-pub(crate) async fn list(node: &Node, settings: &Settings) -> Result<pb::SandboxInstancesListReply> {
+pub(crate) async fn list(core: &Core, settings: &Settings) -> Result<pb::SandboxInstancesListReply> {
     let Instances { all, default } = Instances::of(settings)?;
-    let means = match group(node, settings, ids::fresh()).await? {
+    let means = match group(core, settings, ids::fresh()).await? {
         Ok(group) => {
             let means = limit(group.clone(), limits_of(&all[default])).await?.map(|_| group.means());
             remove(group).await;
@@ -84,55 +92,55 @@ pub(crate) async fn list(node: &Node, settings: &Settings) -> Result<pb::Sandbox
 
 /// Sets the sandbox's limits, if the machine allows. Returns how a process comes under them.
 pub(crate) async fn hold(
-    node: &'static Node,
+    core: &'static Core,
+    watchers: &Watchers,
     settings: &Settings,
     task: &Task,
     site: &Site,
 ) -> Result<(Vec<PathBuf>, Vec<String>)> {
     // First, so that it neither removes the group nor grows it meanwhile.
-    node.sandboxes.watchers.0.lock().remove(site).inspect(AbortHandle::abort);
-    let sandbox = node.store.task(task.id.as_str())?.workspace.sandbox.clone();
+    watchers.stop(site);
+    let sandbox = core.store.task(task.id.as_str())?.workspace.sandbox.clone();
     let sandbox =
         sandbox.ok_or_else(|| Error::new(Code::SandboxUnavailable, "the folder is another task's sandbox"))?;
     let instances = Instances::of(settings)?;
     let place = instances.place_of(&sandbox);
-    let held = match group(node, settings, site.task().to_string()).await? {
+    let held = match group(core, settings, site.task().to_string()).await? {
         Ok(group) => limit(group.clone(), limits_of(&instances.all[place])).await?.map(|files| (group, files)),
         Err(why) => Err(why),
     };
     let is_limited = Some(held.is_ok());
     if sandbox.is_limited != is_limited {
-        change(node, site, move |sandbox| sandbox.is_limited = is_limited).await?;
+        change(core, site, move |sandbox| sandbox.is_limited = is_limited).await?;
     }
     let Ok((group, files)) = held else { return Ok(Default::default()) };
     let steps = instances.all[place..if sandbox.is_fixed { place + 1 } else { instances.all.len() }].to_vec();
     let watched = (site.clone(), group.clone());
-    let start = move || watch(node, watched.0.clone(), watched.1.clone(), files.clone(), steps.clone());
-    let watcher = rove_runtime::background::spawn("sandbox size", start);
-    node.sandboxes.watchers.0.lock().insert(site.clone(), watcher.abort_handle()).inspect(AbortHandle::abort);
+    let start = move || watch(core, watched.0.clone(), watched.1.clone(), files.clone(), steps.clone());
+    watchers.0.lock().spawn(site.clone(), background::supervise("sandbox size", start));
     blocking(move || Ok(group.entrance())).await
 }
 
-pub(crate) async fn release(node: &Node, site: &Site) {
-    node.sandboxes.watchers.0.lock().remove(site).inspect(AbortHandle::abort);
-    let settings = Settings::read(&node.home).await.unwrap_or_default();
-    if let Ok(Ok(group)) = group(node, &settings, site.task().to_string()).await {
+pub(crate) async fn release(core: &Core, watchers: &Watchers, site: &Site) {
+    watchers.stop(site);
+    let settings = Settings::read(&core.home).await.unwrap_or_default();
+    if let Ok(Ok(group)) = group(core, &settings, site.task().to_string()).await {
         remove(group).await;
     }
 }
 
 /// For every task that works in the sandbox.
-async fn change(node: &Node, site: &Site, change: impl Fn(&mut Sandbox) + Clone + Send + 'static) -> Result<()> {
+async fn change(core: &Core, site: &Site, change: impl Fn(&mut Sandbox) + Clone + Send + 'static) -> Result<()> {
     let site = Some(site.clone());
     let write = move |tx: &mut crate::store::Tx<'_>| {
         let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
         tx.tasks_where(|task| task.site() == site).iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
     };
-    node.store.write(write).await
+    core.store.write(write).await
 }
 
 /// `steps` begins with the present size.
-async fn watch(node: &'static Node, site: Site, group: Cgroup, files: Cgroup, mut steps: Vec<Instance>) -> Result<()> {
+async fn watch(core: &'static Core, site: Site, group: Cgroup, files: Cgroup, mut steps: Vec<Instance>) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
     let (mut empty_for, mut throttled_for, mut throttled_periods) = (0, 0, 0);
     while empty_for < EMPTY_TICKS {
@@ -154,11 +162,11 @@ async fn watch(node: &'static Node, site: Site, group: Cgroup, files: Cgroup, mu
             continue;
         }
         let (task, name) = (site.task(), next.name.clone());
-        change(node, &site, move |sandbox| sandbox.instance.clone_from(&name)).await?;
+        change(core, &site, move |sandbox| sandbox.instance.clone_from(&name)).await?;
         let detail = json!({"task_id": task, "from": now.name, "to": next.name, "short_of": short_of});
-        audit::record(&node.home, "sandbox_promoted", detail).await;
+        audit::record(&core.home, "sandbox_promoted", detail).await;
         let message = format!("The sandbox was short of {short_of}, and is now {}.", next.name);
-        delegation::note(node, &task, "sandbox_promoted", message).await;
+        delegation::note(core, &task, "sandbox_promoted", message).await;
         throttled_for = 0;
         steps.remove(0);
     }

@@ -7,11 +7,10 @@ use rove_proto::pb::{self, RepoOutcome};
 use rove_proto::{Code, Error, Result};
 
 use super::branch::Leg;
-use super::{Afterwards, Lander, Progress, Subject, Terms};
-use crate::Node;
+use super::{Afterwards, Lander, Progress, Subject, Terms, cleanup};
+use crate::tasks::{Core, landed};
 use crate::model::{Backend, Merged, Part, Task};
 use crate::tasks::repos::copies;
-use crate::tasks::{cleanup, landed};
 
 impl Lander<'_> {
     pub(super) async fn finish(&self, legs: &[Leg<'_>], progress: Progress) -> Result<pb::Landed> {
@@ -33,7 +32,7 @@ impl Lander<'_> {
         };
         if let Subject::Own(task) = self.subject
             && let Err(cause) =
-                landed::conclude(self.node, self.git, &task.id, [&landed.landed_on, &landed.commit], &[]).await
+                landed::conclude(self.core, self.git, &task.id, [&landed.landed_on, &landed.commit], &[]).await
         {
             landed.warnings.push(format!("the merge stands, but the task is not marked as landed: {cause}"));
         }
@@ -65,7 +64,7 @@ impl Lander<'_> {
                 }
                 Leg::Own(task, part) => {
                     let tip = merges.iter().find(|merged| merged.part == part.index).map(|merged| merged.tip.as_str());
-                    row.cleanup = Some(clear(self.node, self.git, task, part, tip, self.terms).await);
+                    row.cleanup = Some(clear(self.core, self.git, task, part, tip, self.terms).await);
                     landed.cleanup.clone_from(&row.cleanup);
                 }
             }
@@ -75,7 +74,7 @@ impl Lander<'_> {
 }
 
 /// Clears a part away, unless its branch is no longer at `tip`.
-async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<&str>, terms: &Terms) -> pb::Cleanup {
+async fn clear(core: &Core, git: &Git, task: &Task, part: Part<'_>, tip: Option<&str>, terms: &Terms) -> pb::Cleanup {
     let now = async {
         let repo = Leg::Own(task, part).open_base(git).await.ok()?;
         part.checkout.holder(&repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()?
@@ -85,12 +84,12 @@ async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<
         && let Ok(repo) = Leg::Own(task, part).open_base(git).await
     {
         let is_finished = is_whole && terms.afterwards == Afterwards::Remove;
-        if let Err(cause) = landed::tell_dependants(node, &repo, &task.id, part, is_finished).await {
+        if let Err(cause) = landed::tell_dependants(core, &repo, &task.id, part, is_finished).await {
             tracing::warn!(task = %task.id, "the tasks that were cut from it keep their base: {cause}");
         }
     }
     if is_whole {
-        return cleanup::clear(node, git, task, part, terms.afterwards, terms.delete_branch).await;
+        return cleanup::clear(core, git, task, part, terms.afterwards, terms.delete_branch).await;
     }
     let reason = "its branch has moved on since the commit that was landed";
     pb::Cleanup {
@@ -102,7 +101,7 @@ async fn clear(node: &Node, git: &Git, task: &Task, part: Part<'_>, tip: Option<
 
 /// Records what another machine has landed, and clears up. The caller holds the task's lock.
 pub(crate) async fn follow_up(
-    node: &Node,
+    core: &Core,
     git: &Git,
     task: &Task,
     merges: &[pb::LandedThere],
@@ -117,28 +116,28 @@ pub(crate) async fn follow_up(
         let is_whole_elsewhere = terms.strategy == pb::Strategy::Merge;
         let merged =
             Merged { part: part as usize, on: on.clone(), commit, tip, fork, is_here: false, is_whole_elsewhere };
-        landed::record_merge(node, &task.id, merged, Some(on)).await?;
+        landed::record_merge(core, &task.id, merged, Some(on)).await?;
     }
     if let Some(first) = made.first() {
         let idle: Vec<_> = idle.iter().map(|there| there.part as usize).collect();
-        landed::conclude(node, git, &task.id, [&first.on, &first.commit], &idle).await?;
+        landed::conclude(core, git, &task.id, [&first.on, &first.commit], &idle).await?;
     }
     if task.workspace.backend == Backend::Remote {
-        return end_engine(node, task, terms).await.map(|()| pb::Landed::default());
+        return end_engine(core, task, terms).await.map(|()| pb::Landed::default());
     }
     let mut rows = Vec::new();
     for part in task.parts().into_iter().rev() {
         let Some(there) = merges.iter().find(|there| there.part as usize == part.index) else { continue };
-        let cleanup = Some(clear(node, git, task, part, Some(&there.tip), terms).await);
+        let cleanup = Some(clear(core, git, task, part, Some(&there.tip), terms).await);
         rows.insert(0, RepoOutcome { name: part.name.to_owned(), cleanup, ..Default::default() });
     }
     Ok(pb::Landed { cleanup: rows.first().and_then(|row| row.cleanup.clone()), repos: rows, ..Default::default() })
 }
 
 /// For the agent of a task whose files are on another machine.
-async fn end_engine(node: &Node, task: &Task, terms: &Terms) -> Result<()> {
+async fn end_engine(core: &Core, task: &Task, terms: &Terms) -> Result<()> {
     let may_end = terms.afterwards == Afterwards::Remove
-        && cleanup::why_engine_is_needed(node, task).await.is_none()
-        && super::require_rest(node, task, &pb::Caller::default(), Duration::ZERO).await.is_ok();
-    if may_end { node.host.end(&task.id).await } else { Ok(()) }
+        && cleanup::why_engine_is_needed(core, task).await.is_none()
+        && super::require_rest(core, task, &pb::Caller::default(), Duration::ZERO).await.is_ok();
+    if may_end { core.host.end(&task.id).await } else { Ok(()) }
 }

@@ -10,9 +10,8 @@ use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
 use super::{ExpectedBase, Terms};
-use crate::Node;
+use crate::tasks::{Core, plan, verification};
 use crate::model::{Merged, Part, Task};
-use crate::tasks::{plan, verification};
 
 #[derive(Clone, Copy)]
 pub(super) enum Leg<'a> {
@@ -28,7 +27,7 @@ pub(super) struct Ready {
 }
 
 /// Describes a part to the machine that is to land it. The hub adds `repo` and `machine`.
-pub(crate) async fn remote_branch(node: &Node, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::RemoteBranch> {
+pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::RemoteBranch> {
     let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
     // A base that this machine knows only as a commit has its name on the machine that the task came from.
@@ -39,7 +38,7 @@ pub(crate) async fn remote_branch(node: &Node, git: &Git, task: &Task, part: Par
             let unknown = Target::at(pb::Revision { name: base.clone(), commit: part.checkout.base_commit.clone() });
             Some(Target::named(&repo, &base).await?.unwrap_or(unknown))
         }
-        _ => plan::target(node, &repo, task, part, None).await.ok(),
+        _ => plan::target(core, &repo, task, part, None).await.ok(),
     };
     let upstream = match &target {
         Some(target) => plan::others_commits(&repo, &repo, part, target, &commit).await,
@@ -58,7 +57,7 @@ pub(crate) async fn remote_branch(node: &Node, git: &Git, task: &Task, part: Par
         sandboxed: task.site().is_some().then_some(true),
         name: Some(part.name.to_owned()),
         part: Some(part.index as u32),
-        base_ref: Some(plan::base_ref(node, task, part)),
+        base_ref: Some(plan::base_ref(core, task, part)),
         base_commit: Some(part.checkout.base_commit.clone()),
         upstream,
         ..Default::default()
@@ -139,13 +138,13 @@ impl<'a> Leg<'a> {
     /// `is_one_of_several`: `--onto` is not meant for a repository that the task has left alone.
     pub(super) async fn examine(
         self,
-        node: &Node,
+        core: &Core,
         repo: &Repo,
         terms: &Terms,
         is_one_of_several: bool,
         report: &mut pb::LandProbe,
     ) -> Result<Ready> {
-        let base = self.base(node, repo).await;
+        let base = self.base(core, repo).await;
         // The repositories were tested together, so one with nothing to land has to be as it was tested too.
         if is_one_of_several
             && terms.verified
@@ -287,9 +286,9 @@ impl<'a> Leg<'a> {
         }
     }
 
-    async fn base(self, node: &Node, repo: &Repo) -> Result<Target> {
+    async fn base(self, core: &Core, repo: &Repo) -> Result<Target> {
         match self {
-            Self::Own(task, part) => plan::target(node, repo, task, part, None).await,
+            Self::Own(task, part) => plan::target(core, repo, task, part, None).await,
             Self::Visitor(_, remote_branch) => {
                 Target::find(repo, remote_branch.base_ref(), remote_branch.base_commit(), "").await
             }

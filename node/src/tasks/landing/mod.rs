@@ -1,5 +1,7 @@
 //! Lands a task's branches, one repository after another.
 
+mod outcome;
+pub(crate) mod cleanup;
 mod afterwards;
 pub(crate) mod branch;
 
@@ -15,17 +17,17 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
+use self::outcome::{Outcome, Readiness, failed_row};
+use crate::store::{RequestPlan, Request};
 use self::branch::{Leg, Ready};
 use super::{ask_to_commit, landed, tree};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Address, Merged, Task};
-use crate::store::Request;
-use crate::tasks::requests::Operation;
 use crate::tasks::session::rest::{self, Rest};
 
 pub(crate) use self::afterwards::follow_up;
 pub(crate) use self::branch::remote_branch;
-pub(crate) use super::cleanup::{Afterwards, why_engine_is_needed, why_engine_would_stay};
+pub(crate) use self::cleanup::{Afterwards, why_engine_is_needed, why_engine_would_stay};
 
 /// Time for a turn that is about to end, as when an agent has just reported that it is done.
 const REST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -93,14 +95,14 @@ pub(crate) struct Landing {
     repo: Option<PathBuf>,
     #[serde(default)]
     is_sandboxed: bool,
-    /// Records from before `remote_branches` have this.
-    #[serde(rename = "visitor")]
-    remote_branch: Option<pb::RemoteBranch>,
-    #[serde(default)]
-    #[serde(rename = "visitors")]
+    #[serde(default, rename = "visitors")]
     remote_branches: Vec<pb::RemoteBranch>,
     #[serde(flatten)]
     progress: Progress,
+}
+
+impl RequestPlan for Landing {
+    const KIND: &'static str = "land";
 }
 
 /// What has become of the first few legs.
@@ -154,23 +156,23 @@ impl<'a> Subject<'a> {
 }
 
 /// Waits for everybody who works in the task's folder, but for the caller, whose turn is this very call.
-pub(crate) async fn await_rest(node: &Node, task: &Task, caller: &pb::Caller) -> Result<()> {
-    require_rest(node, task, caller, REST_TIMEOUT).await
+pub(crate) async fn await_rest(core: &Core, task: &Task, caller: &pb::Caller) -> Result<()> {
+    require_rest(core, task, caller, REST_TIMEOUT).await
 }
 
-pub(crate) async fn require_rest(node: &Node, task: &Task, caller: &pb::Caller, timeout: Duration) -> Result<()> {
-    let sharers = tree::sharers(node, &task.id);
+pub(crate) async fn require_rest(core: &Core, task: &Task, caller: &pb::Caller, timeout: Duration) -> Result<()> {
+    let sharers = tree::sharers(core, &task.id);
     let tasks: Vec<_> = [&task.id].into_iter().chain(sharers.iter().map(|sharer| &sharer.id)).cloned().collect();
     let caller = caller.verified.as_ref().map(Address::from);
     let rest = Rest { caller: caller.as_ref().map(|address| &address.tab), timeout, ..Default::default() };
-    rest::require(node, &tasks, rest).await.map_err(|error| match error.code() {
+    rest::require(core, &tasks, rest).await.map_err(|error| match error.code() {
         Code::TaskBusy => error.hint("Wait for it, or pass --now to merge what it has committed and leave it running."),
         _ => error,
     })
 }
 
 struct Lander<'a> {
-    node: &'a Node,
+    core: &'a Core,
     git: &'a Git,
     request: &'a Request,
     subject: Subject<'a>,
@@ -179,22 +181,24 @@ struct Lander<'a> {
 
 /// One leg's report, and the refusal that it tells of.
 struct Examined {
-    row: pb::RepoProbe,
+    name: String,
+    readiness: Readiness,
+    report: pb::LandProbe,
     refusal: Option<Error>,
 }
 
 pub(crate) async fn probe(
-    node: &Node,
+    core: &Core,
     git: &Git,
     request: &Request,
     subject: Subject<'_>,
     terms: &Terms,
 ) -> Result<pb::LandProbe> {
-    let lander = Lander { node, git, request, subject, terms };
-    let repos: Vec<_> = lander.examine_all().await?.into_iter().map(|examined| examined.row).collect();
-    let first =
-        ["refused", "ready", "skipped"].iter().find_map(|status| repos.iter().find(|repo| repo.status == *status));
-    let first = first.and_then(|repo| repo.probe.clone()).unwrap_or_default();
+    let lander = Lander { core, git, request, subject, terms };
+    let examined = lander.examine_all().await?;
+    let first = examined.iter().min_by_key(|repo| repo.readiness).map(|repo| repo.report.clone()).unwrap_or_default();
+    let row = |Examined { name, readiness, report, .. }| pb::RepoProbe { name, status: readiness.name().to_owned(), probe: Some(report) };
+    let repos: Vec<_> = examined.into_iter().map(row).collect();
     if !subject.has_several() {
         return Ok(first);
     }
@@ -206,13 +210,13 @@ pub(crate) async fn probe(
 }
 
 pub(crate) async fn land(
-    node: &Node,
+    core: &Core,
     git: &Git,
     request: &Request,
     subject: Subject<'_>,
     terms: &Terms,
 ) -> Result<pb::Landed> {
-    let lander = Lander { node, git, request, subject, terms };
+    let lander = Lander { core, git, request, subject, terms };
     if subject.has_several() {
         lander.check_all().await?;
     }
@@ -220,15 +224,14 @@ pub(crate) async fn land(
 }
 
 /// Goes on from a merge that was committed before a crash. One that was not is undone.
-pub(crate) async fn recover(node: &Node, request: &Request, landing: Landing) -> Result<pb::Landed> {
-    let Landing { task, terms, merge, repo, is_sandboxed, remote_branch, mut remote_branches, mut progress } = landing;
-    remote_branches.extend(remote_branch);
-    let git = node.git(&[]).await;
+pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) -> Result<pb::Landed> {
+    let Landing { task, terms, merge, repo, is_sandboxed, remote_branches, mut progress } = landing;
+    let git = core.git(&[]).await;
     // A deletion that has been asked for waits on this lock, and must not stop the merge from being settled.
-    let _lock = node.task_locks.lock(&task).await;
-    let own = node.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
+    let _lock = core.locks.tasks.lock(&task).await;
+    let own = core.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
     let subject = own.as_deref().map_or(Subject::Visitor(&task, &remote_branches), Subject::Own);
-    let lander = Lander { node, git: &git, request, subject, terms: &terms };
+    let lander = Lander { core, git: &git, request, subject, terms: &terms };
     let leg = subject.legs(&terms).ok().and_then(|legs| legs.get(progress.done.len()).copied());
     let repo = match (leg, repo) {
         (Some(leg), _) => leg.open_base(&git).await?,
@@ -258,23 +261,12 @@ pub(crate) async fn recover(node: &Node, request: &Request, landing: Landing) ->
     }
 }
 
-fn row(name: String, status: &str) -> RepoOutcome {
-    RepoOutcome { name, status: Some(status.to_owned()), ..Default::default() }
-}
 
-fn failed_row(name: String, error: &Error) -> RepoOutcome {
-    let status = match error.code() {
-        Code::LandConflict => "conflict",
-        Code::GitCommandFailed | Code::RpcError => "failed",
-        _ => "refused",
-    };
-    RepoOutcome { code: Some(error.code), error: Some(error.message.clone()), ..row(name, status) }
-}
 
 impl Lander<'_> {
     async fn examine(&self, leg: Leg<'_>, repo: &Repo, report: &mut pb::LandProbe) -> Result<Ready> {
         let is_one_of_several = self.subject.has_several() && self.terms.only.is_none();
-        leg.examine(self.node, repo, self.terms, is_one_of_several, report).await
+        leg.examine(self.core, repo, self.terms, is_one_of_several, report).await
     }
 
     async fn examine_all(&self) -> Result<Vec<Examined>> {
@@ -291,13 +283,14 @@ impl Lander<'_> {
             if let Some(refusal) = &refusal {
                 note_refusal(&mut report, refusal);
             }
-            let status = match refusal {
-                _ if leg.is_idle(&report) => "skipped",
-                Some(_) => "refused",
-                None => "ready",
+            let readiness = if leg.is_idle(&report) {
+                Readiness::Skipped
+            } else if refusal.is_some() {
+                Readiness::Refused
+            } else {
+                Readiness::Ready
             };
-            let row = pb::RepoProbe { name: leg.name(), status: status.to_owned(), probe: Some(report) };
-            all.push(Examined { row, refusal: refusal.map(|refusal| self.explain(refusal, leg)) });
+            all.push(Examined { name: leg.name(), readiness, report, refusal: refusal.map(|refusal| self.explain(refusal, leg)) });
         }
         Ok(all)
     }
@@ -305,14 +298,15 @@ impl Lander<'_> {
     /// A conflict is no reason to hold back the repositories before it, unless they were only verified together.
     async fn check_all(&self) -> Result<()> {
         let (mut rows, mut first) = (Vec::new(), None);
-        for Examined { row: pb::RepoProbe { name, status, .. }, refusal } in self.examine_all().await? {
-            match refusal {
-                _ if status == "skipped" => rows.push(row(name, "skipped")),
-                Some(error) if error.code() != Code::LandConflict || self.terms.verified => {
-                    rows.push(failed_row(name.clone(), &error));
-                    first.get_or_insert(error.with(|error| error.failed_repo = Some(name)));
-                }
-                _ => rows.push(row(name, "pending")),
+        for Examined { name, readiness, refusal, .. } in self.examine_all().await? {
+            let holds_all_back = |error: &Error| error.code() != Code::LandConflict || self.terms.verified;
+            if readiness == Readiness::Skipped {
+                rows.push(Outcome::Skipped.row(name));
+            } else if let Some(error) = refusal.filter(holds_all_back) {
+                rows.push(failed_row(name.clone(), &error));
+                first.get_or_insert(error.with(|error| error.failed_repo = Some(name)));
+            } else {
+                rows.push(Outcome::Pending.row(name));
             }
         }
         first.map_or(Ok(()), |error| Err(error.with(|error| error.repos = rows)))
@@ -336,12 +330,12 @@ impl Lander<'_> {
                 let landed_on = Some(report.landed_on.clone()).filter(|branch| !branch.is_empty());
                 let measured = |row| RepoOutcome { landed_on, ahead: report.ahead, ..row };
                 if leg.is_idle(&report) {
-                    progress.done.push(measured(row(leg.name(), "skipped")));
+                    progress.done.push(measured(Outcome::Skipped.row(leg.name())));
                     progress.warnings.extend(report.warnings);
                     continue;
                 }
                 progress.done.push(measured(failed_row(leg.name(), &error)));
-                progress.done.extend(legs[index + 1..].iter().map(|later| row(later.name(), "pending")));
+                progress.done.extend(legs[index + 1..].iter().map(|later| Outcome::Pending.row(later.name())));
                 (error.repos, error.failed_repo) = (progress.done, Some(leg.name()));
             }
             return self.roll_back(error).await;
@@ -349,7 +343,7 @@ impl Lander<'_> {
         let landed = self.finish(&legs, progress).await?;
         let detail =
             serde_json::json!({"branch": landed.branch, "landedOn": landed.landed_on, "commit": landed.commit});
-        self.node.plugins.announce(self.node, "task.landed", Some(self.subject.id()), detail);
+        self.core.store.announce("task.landed", Some(self.subject.id()), detail);
         Ok(landed)
     }
 
@@ -421,7 +415,6 @@ impl Lander<'_> {
             merge: merge.clone(),
             repo: Some(repo.root().to_owned()),
             is_sandboxed: leg.is_sandboxed(),
-            remote_branch: None,
             remote_branches: if let Subject::Visitor(_, remote_branches) = self.subject {
                 remote_branches.to_vec()
             } else {
@@ -430,7 +423,7 @@ impl Lander<'_> {
             progress: progress.clone(),
         };
         let request = self.request.clone();
-        self.node.store.write(move |tx| tx.journal(&request, &Operation::Land(Box::new(landing)))).await
+        self.core.store.write(move |tx| tx.open_request(&request, landing)).await
     }
 
     /// Notes a merge that has been made. Safe to repeat.
@@ -457,20 +450,20 @@ impl Lander<'_> {
         if let Leg::Own(task, part) = leg {
             let old = worktree::Target::named(repo, &part.checkout.base_ref).await.ok().flatten();
             let new_base = Some(landed_on.clone()).filter(|_| old.is_none_or(|old| old.name() != landed_on));
-            if let Err(cause) = landed::record_merge(self.node, &task.id, merged.clone(), new_base).await {
+            if let Err(cause) = landed::record_merge(self.core, &task.id, merged.clone(), new_base).await {
                 progress.warnings.push(format!("the merge stands, but the task has no record of it: {cause}"));
             }
         }
         let ahead = repo.ahead_behind(tip, since).await.ok().map(|(ahead, _)| ahead);
         let landed_on = Some(landed_on.clone());
-        progress.done.push(RepoOutcome { landed_on, ahead, commit: Some(commit), ..row(leg.name(), "landed") });
+        progress.done.push(RepoOutcome { landed_on, ahead, commit: Some(commit), ..Outcome::Landed.row(leg.name()) });
         progress.merges.push(merged);
     }
 
     /// No merge is half made, and those that are whole are skipped next time. So the same request may be tried afresh.
     async fn roll_back<T>(&self, cause: Error) -> Result<T> {
         let request = self.request.clone();
-        self.node.store.write(move |tx| tx.unjournal(&request)).await.and(Err(cause))
+        self.core.store.write(move |tx| tx.take_back(&request)).await.and(Err(cause))
     }
 }
 

@@ -8,11 +8,11 @@ use rove_git::{Git, Repo, repo};
 use rove_proto::pb::{Cause, RepoIdentity};
 use rove_proto::{Code, Error, Result};
 
-use crate::Node;
-use crate::tasks::project;
+use crate::tasks::Core;
+use super::project;
 
 pub(crate) async fn clone(
-    node: &Node,
+    core: &Core,
     git: &Git,
     identity: &RepoIdentity,
     progress: impl FnMut(&str) + Send,
@@ -27,14 +27,14 @@ pub(crate) async fn clone(
     if !place.components().all(|part| matches!(part, Component::Normal(_))) {
         return Err(failed(&"its path has `..` in it"));
     }
-    let folder = node.home.state("repos").join(place);
-    let _turn = node.clone_locks.lock(&folder).await;
+    let folder = core.home.state("repos").join(place);
+    let _turn = core.locks.clones.lock(&folder).await;
     if !tokio::fs::try_exists(&folder).await.unwrap_or(false) {
         // Made aside and then moved, so that half a clone is never taken for one.
-        let draft = node.home.state("repos").join(format!(".{}", place.to_string_lossy().replace('/', "-")));
+        let draft = core.home.state("repos").join(format!(".{}", place.to_string_lossy().replace('/', "-")));
         let cloned = async {
             let _ = tokio::fs::remove_dir_all(&draft).await;
-            tokio::fs::create_dir_all(node.home.state("repos")).await.map_err(io_failed)?;
+            tokio::fs::create_dir_all(core.home.state("repos")).await.map_err(io_failed)?;
             repo::clone(git, identity.url(), &draft, progress).await.map_err(git_failed)?;
             tokio::fs::create_dir_all(folder.parent().unwrap_or(&folder)).await.map_err(io_failed)?;
             tokio::fs::rename(&draft, &folder).await.map_err(io_failed)
@@ -42,5 +42,5 @@ pub(crate) async fn clone(
         cloned.await?;
     }
     let repo = Repo::open(git, &folder).await.map_err(git_failed)?;
-    project::save(node, &repo).await.map(|_| repo)
+    project::save(core, &repo).await.map(|_| repo)
 }

@@ -5,13 +5,13 @@ use std::path::Path;
 use rove_git::{Git, Repo};
 use rove_proto::{Describe, Result, pb};
 
-use crate::Node;
+use crate::tasks::Core;
 
 const FOLDER: &str = "team-repos";
 
-pub(crate) async fn open(node: &Node, git: &Git, wanted: &pb::MembersRepo) -> Result<Repo> {
-    let root = node.home.state(FOLDER).join(wanted.member.to_string()).join(wanted.repo.to_string());
-    let _turn = node.clone_locks.lock(&root).await;
+pub(crate) async fn open(core: &Core, git: &Git, wanted: &pb::MembersRepo) -> Result<Repo> {
+    let root = core.home.state(FOLDER).join(wanted.member.to_string()).join(wanted.repo.to_string());
+    let _turn = core.locks.clones.lock(&root).await;
     tokio::fs::create_dir_all(&root).await.describe(format_args!("make {}", root.display()))?;
     rove_git::repo::init(git, &root, &wanted.author_name, &wanted.author_email).await?;
     Repo::open(git, &root).await

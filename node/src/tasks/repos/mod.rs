@@ -1,5 +1,6 @@
 //! The repositories that this machine knows, found by what they are and not by where.
 
+pub(crate) mod project;
 pub(crate) mod clone;
 pub(crate) mod copies;
 pub(crate) mod members;
@@ -16,10 +17,10 @@ use rove_proto::pb::{self, RepoIdentity};
 use rove_proto::{Code, Error, Result, repo_id};
 use rove_runtime::{Settings, settings};
 
+use crate::tasks::Core;
+
 pub(crate) use self::members::is_members;
 pub(crate) use self::worktrees::task_around;
-use crate::Node;
-pub(crate) use crate::api::services::repos::Service;
 
 const PARALLELISM: usize = 8;
 
@@ -38,19 +39,19 @@ pub(crate) struct Match {
     pub fork: Option<Repo>,
 }
 
-pub(crate) fn known_roots(node: &Node, settings: &Settings) -> Result<BTreeSet<PathBuf>> {
+pub(crate) fn known_roots(core: &Core, settings: &Settings) -> Result<BTreeSet<PathBuf>> {
     let mut roots: BTreeSet<PathBuf> = settings.get(settings::SAVED_REPOS)?.into_iter().collect();
     roots.extend(settings.get(settings::PRIMARY_CHECKOUTS)?.into_values());
-    node.store.read(|cache| roots.extend(cache.tasks().map(|task| task.checkout().repo.clone())));
+    core.store.read(|cache| roots.extend(cache.tasks().map(|task| task.checkout().repo.clone())));
     roots.retain(|root| !is_members(root));
     Ok(roots)
 }
 
 impl Known {
     /// `extra` is one more checkout to consider.
-    pub(crate) async fn survey(node: &Node, git: &Git, extra: Option<&Repo>) -> Result<Self> {
-        let settings = Settings::read(&node.home).await?;
-        let mut roots = known_roots(node, &settings)?;
+    pub(crate) async fn survey(core: &Core, git: &Git, extra: Option<&Repo>) -> Result<Self> {
+        let settings = Settings::read(&core.home).await?;
+        let mut roots = known_roots(core, &settings)?;
         roots.extend(extra.map(|repo| repo.root().to_owned()));
         let identify = |root: PathBuf| async move {
             let repo = match extra.filter(|extra| extra.root() == root) {
@@ -130,14 +131,14 @@ impl Given {
     }
 
     /// This machine's checkout.
-    pub(crate) async fn open(&self, node: &Node, git: &Git, may_clone: bool) -> Result<Repo> {
+    pub(crate) async fn open(&self, core: &Core, git: &Git, may_clone: bool) -> Result<Repo> {
         let identity = match self {
-            Self::Path(path) => return discover(node, git, path).await,
+            Self::Path(path) => return discover(core, git, path).await,
             Self::Id(identity) => identity,
         };
-        match Known::survey(node, git, None).await?.find(identity, false, None).await.chosen {
+        match Known::survey(core, git, None).await?.find(identity, false, None).await.chosen {
             Some(repo) => Ok(repo),
-            None if may_clone && identity.url.is_some() => clone::clone(node, git, identity, |_| {}).await,
+            None if may_clone && identity.url.is_some() => clone::clone(core, git, identity, |_| {}).await,
             None => {
                 let message = format!("this machine has no checkout of {}", identity.id().unwrap_or_default());
                 Err(Error::new(Code::NoLocalCheckout, message)
@@ -149,9 +150,9 @@ impl Given {
 }
 
 /// The repository that a path from a person lies in. If it has been renamed, what Rove knows of it follows.
-pub(crate) async fn discover(node: &Node, git: &Git, path: &Path) -> Result<Repo> {
+pub(crate) async fn discover(core: &Core, git: &Git, path: &Path) -> Result<Repo> {
     let repo = Repo::discover(git, path).await?;
-    renamed::follow(node, &repo).await.map(|()| repo)
+    renamed::follow(core, &repo).await.map(|()| repo)
 }
 
 /// A path from a flag, as the caller meant it.
@@ -167,8 +168,8 @@ pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
     }
 }
 
-pub(crate) async fn set_primary(node: &Node, request: pb::PrimaryRequest) -> Result<pb::PrimaryReply> {
-    let repo = discover(node, &node.git(&[]).await, request.path.as_ref()).await?;
+pub(crate) async fn set_primary(core: &Core, request: pb::PrimaryRequest) -> Result<pb::PrimaryReply> {
+    let repo = discover(core, &core.git(&[]).await, request.path.as_ref()).await?;
     let id = repo
         .id()
         .await
@@ -182,5 +183,5 @@ pub(crate) async fn set_primary(node: &Node, request: pb::PrimaryRequest) -> Res
         };
         settings.set(settings::PRIMARY_CHECKOUTS, &primary)
     };
-    Settings::edit(&node.home, edit).await.map(|()| reply)
+    Settings::edit(&core.home, edit).await.map(|()| reply)
 }

@@ -15,7 +15,7 @@ use rove_runtime::Settings;
 use serde_json::{Map, Value};
 
 use super::{is_members, known_roots};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Backend, Task};
 use crate::store::Tx;
 
@@ -24,31 +24,31 @@ const PATHS_KEPT: usize = 20;
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 /// A git folder may be shared by several homes, each of which has to follow.
-fn path_file(node: &Node, git_dir: &Path) -> PathBuf {
-    git_dir.join(format!("rove-path-{}", node.store.node_id()))
+fn path_file(core: &Core, git_dir: &Path) -> PathBuf {
+    git_dir.join(format!("rove-path-{}", core.store.node_id()))
 }
 
 /// The paths that the checkout has had, newest first. No repository's path has a line break in it.
-async fn noted_paths(node: &Node, git_dir: &Path) -> Vec<PathBuf> {
-    let text = tokio::fs::read_to_string(path_file(node, git_dir)).await.unwrap_or_default();
+async fn noted_paths(core: &Core, git_dir: &Path) -> Vec<PathBuf> {
+    let text = tokio::fs::read_to_string(path_file(core, git_dir)).await.unwrap_or_default();
     text.lines().map(PathBuf::from).filter(|path| path.is_absolute()).collect()
 }
 
-async fn noted_path(node: &Node, repo: &Repo) -> Option<PathBuf> {
-    noted_paths(node, repo.git_dir()).await.into_iter().next()
+async fn noted_path(core: &Core, repo: &Repo) -> Option<PathBuf> {
+    noted_paths(core, repo.git_dir()).await.into_iter().next()
 }
 
-async fn note_paths(node: &Node, git_dir: &Path, paths: &[PathBuf]) {
+async fn note_paths(core: &Core, git_dir: &Path, paths: &[PathBuf]) {
     let text: String = paths.iter().take(PATHS_KEPT).map(|path| format!("{}\n", path.display())).collect();
     // A repository that is read-only is then known by its worktrees alone.
-    let _ = tokio::fs::write(path_file(node, git_dir), text).await;
+    let _ = tokio::fs::write(path_file(core, git_dir), text).await;
 }
 
 /// Where each renamed repository is now, by its former paths. For records that this node cannot rewrite.
-pub(crate) async fn new_paths(node: &Node) -> Result<BTreeMap<PathBuf, PathBuf>> {
+pub(crate) async fn new_paths(core: &Core) -> Result<BTreeMap<PathBuf, PathBuf>> {
     let mut renames = BTreeMap::new();
-    for root in known_roots(node, &Settings::read(&node.home).await?)? {
-        for old in noted_paths(node, &root.join(".git")).await.into_iter().skip(1) {
+    for root in known_roots(core, &Settings::read(&core.home).await?)? {
+        for old in noted_paths(core, &root.join(".git")).await.into_iter().skip(1) {
             if tokio::fs::try_exists(old.join(".git")).await.is_ok_and(|exists| !exists) {
                 renames.insert(old, root.clone());
             }
@@ -58,61 +58,61 @@ pub(crate) async fn new_paths(node: &Node) -> Result<BTreeMap<PathBuf, PathBuf>>
 }
 
 /// The checkout that is at `root`, or was until it was renamed.
-pub(crate) async fn open(node: &Node, git: &Git, root: &Path) -> Result<Repo> {
+pub(crate) async fn open(core: &Core, git: &Git, root: &Path) -> Result<Repo> {
     match Repo::open(git, root).await {
-        Err(cause) => Repo::open(git, new_paths(node).await?.get(root).ok_or(cause)?).await,
+        Err(cause) => Repo::open(git, new_paths(core).await?.get(root).ok_or(cause)?).await,
         opened => opened,
     }
 }
 
 /// Notes the path of each known repository that no call has named yet.
-pub(crate) async fn note_known_paths(node: &Node) -> Result<()> {
-    let mut roots = known_roots(node, &Settings::read(&node.home).await?)?;
-    roots.extend(node.store.routines().iter().filter_map(|routine| routine.repo.clone()));
-    roots.extend(node.store.repos_with_backlogs().await?.into_iter().map(PathBuf::from));
+pub(crate) async fn note_known_paths(core: &Core) -> Result<()> {
+    let mut roots = known_roots(core, &Settings::read(&core.home).await?)?;
+    roots.extend(core.store.routines().iter().filter_map(|routine| routine.repo.clone()));
+    roots.extend(core.store.repos_with_backlogs().await?.into_iter().map(PathBuf::from));
     for root in roots {
         let git_dir = root.join(".git");
-        if !tokio::fs::try_exists(path_file(node, &git_dir)).await.unwrap_or(true) {
-            note_paths(node, &git_dir, &[root]).await;
+        if !tokio::fs::try_exists(path_file(core, &git_dir)).await.unwrap_or(true) {
+            note_paths(core, &git_dir, &[root]).await;
         }
     }
     Ok(())
 }
 
 /// If `repo` was known under another path, gives it all that was recorded for that. Safe to repeat after a crash.
-pub(crate) async fn follow(node: &Node, repo: &Repo) -> Result<()> {
-    if is_members(repo.root()) || noted_path(node, repo).await.as_deref() == Some(repo.root()) {
+pub(crate) async fn follow(core: &Core, repo: &Repo) -> Result<()> {
+    if is_members(repo.root()) || noted_path(core, repo).await.as_deref() == Some(repo.root()) {
         return Ok(());
     }
     let _turn = TURN.lock().await;
-    let noted = noted_paths(node, repo.git_dir()).await;
+    let noted = noted_paths(core, repo.git_dir()).await;
     if noted.first().is_some_and(|latest| latest == repo.root()) {
         return Ok(());
     }
     let mut former: BTreeSet<_> = noted.first().cloned().into_iter().collect();
-    former.extend(roots_of_worktrees(node, repo).await?);
+    former.extend(roots_of_worktrees(core, repo).await?);
     let mut paths = vec![repo.root().to_owned()];
     for old in former.into_iter().filter(|old| old != repo.root()) {
-        if !is_still_there(node, repo, &old).await {
+        if !is_still_there(core, repo, &old).await {
             paths.push(old.clone());
-            Rename { old, new: repo.root().to_owned() }.carry_out(node, repo).await?;
+            Rename { old, new: repo.root().to_owned() }.carry_out(core, repo).await?;
         }
     }
     // A copy does not inherit the past of its original.
     if paths.len() > 1 {
         paths.extend(noted.into_iter().skip(1));
     }
-    note_paths(node, repo.git_dir(), &paths).await;
+    note_paths(core, repo.git_dir(), &paths).await;
     Ok(())
 }
 
 /// The repositories of the tasks whose worktrees `repo` has on record.
-async fn roots_of_worktrees(node: &Node, repo: &Repo) -> Result<Vec<PathBuf>> {
+async fn roots_of_worktrees(core: &Core, repo: &Repo) -> Result<Vec<PathBuf>> {
     let registered = linked::paths(repo).await?;
     if registered.is_empty() {
         return Ok(Vec::new());
     }
-    let tasks = node.store.tasks();
+    let tasks = core.store.tasks();
     blocking(move || {
         let is_registered =
             |path: &Path| registered.contains(&path.canonicalize().unwrap_or_else(|_| without_dots(path)));
@@ -123,7 +123,7 @@ async fn roots_of_worktrees(node: &Node, repo: &Repo) -> Result<Vec<PathBuf>> {
 }
 
 /// Whether `repo` is only a copy of what is at `old`, or another checkout of it.
-async fn is_still_there(node: &Node, repo: &Repo, old: &Path) -> bool {
+async fn is_still_there(core: &Core, repo: &Repo, old: &Path) -> bool {
     if tokio::fs::try_exists(old.join(".git")).await.is_ok_and(|exists| !exists) {
         return false;
     }
@@ -135,8 +135,8 @@ async fn is_still_there(node: &Node, repo: &Repo, old: &Path) -> bool {
     }
     // The original of a copy has the same note, which a new repository in its place lacks.
     other.common_dir() == repo.common_dir()
-        || noted_path(node, &other).await.is_some()
-        || noted_path(node, repo).await.is_none()
+        || noted_path(core, &other).await.is_some()
+        || noted_path(core, repo).await.is_none()
 }
 
 fn without_dots(path: &Path) -> PathBuf {
@@ -158,9 +158,9 @@ struct Rename {
 }
 
 impl Rename {
-    async fn carry_out(self, node: &Node, repo: &Repo) -> Result<()> {
+    async fn carry_out(self, core: &Core, repo: &Repo) -> Result<()> {
         tracing::info!("the repository {} is now {}", self.old.display(), self.new.display());
-        let (rename, tasks) = (self.clone(), node.store.tasks());
+        let (rename, tasks) = (self.clone(), core.store.tasks());
         let objects = repo.common_dir().join("objects");
         let worktrees = blocking(move || {
             let parts =
@@ -180,8 +180,8 @@ impl Rename {
         linked::repair(repo, &worktrees.await?).await;
 
         let rename = self.clone();
-        Settings::edit(&node.home, move |settings| rename.edit_settings(settings)).await?;
-        node.store.write(move |tx| self.edit_store(tx)).await
+        Settings::edit(&core.home, move |settings| rename.edit_settings(settings)).await?;
+        core.store.write(move |tx| self.edit_store(tx)).await
     }
 
     fn path(&self, path: &Path) -> Option<PathBuf> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use rove_proto::{Result, blocking};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::Task;
 
 /// The task whose worktree `folder` is or lies in, and the real path of that worktree. `folder` has no link in it.
-pub(crate) async fn task_around(node: &Node, folder: &Path) -> Result<Option<(Arc<Task>, PathBuf)>> {
-    let mut tasks = node.store.tasks();
+pub(crate) async fn task_around(core: &Core, folder: &Path) -> Result<Option<(Arc<Task>, PathBuf)>> {
+    let mut tasks = core.store.tasks();
     tasks.retain(|task| task.has_own_branch());
     let folder = folder.to_owned();
     blocking(move || {

@@ -11,7 +11,7 @@ use rove_runtime::settings::{self, Setting};
 use rove_runtime::{Settings, https};
 use url::Url;
 
-use crate::Node;
+use crate::tasks::Core;
 
 /// What `claude setup-token` makes.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
@@ -24,9 +24,9 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
-    pub(crate) async fn of(node: &Node, settings: &Settings, provider: Provider) -> Result<Self> {
+    pub(crate) async fn of(core: &Core, settings: &Settings, provider: Provider) -> Result<Self> {
         if provider == Provider::Local {
-            return Self::local(node, settings).await;
+            return Self::local(core, settings).await;
         }
         let name = provider.name();
         let url = settings.get(settings::PROVIDER_URL.of(name))?;
@@ -35,7 +35,7 @@ impl Upstream {
             || format!("{} has to be an https URL, or an http one on loopback", settings::PROVIDER_URL.of(name));
         let url = url.ok_or_else(|| Error::new(Code::BadSettings, unfit()))?;
         let (file, variable) = (settings::PROVIDER_KEY_FILE, settings::PROVIDER_KEY_ENV);
-        let key = key(node, settings, file.of(name), variable.of(name)).await?.map_err(|why| {
+        let key = key(core, settings, file.of(name), variable.of(name)).await?.map_err(|why| {
             let message = format!(
                 "this needs an API key for {}, and {why}; a subscription login will not do, since only its engine may \
                  use its token, and no token may enter a sandbox",
@@ -48,14 +48,14 @@ impl Upstream {
     }
 
     /// It need have no key, and then it may be plain `http` on any host.
-    async fn local(node: &Node, settings: &Settings) -> Result<Self> {
+    async fn local(core: &Core, settings: &Settings) -> Result<Self> {
         let unavailable = |why| Error::new(Code::ModelUnavailable, why).with(|it| it.reason = Some("no_server".into()));
         let url = settings.get(settings::LOCAL_MODEL_URL)?;
         let url = url.ok_or_else(|| unavailable("the setting models.local.baseUrl names no server".to_owned()))?;
         let (file, variable) = (settings::LOCAL_MODEL_KEY_FILE, settings::LOCAL_MODEL_KEY_ENV);
         let (url, key) =
             match settings.is_set(settings::LOCAL_MODEL_KEY_FILE) || settings.is_set(settings::LOCAL_MODEL_KEY_ENV) {
-                true => (https::private_url(without_version(&url)), key(node, settings, file, variable).await?),
+                true => (https::private_url(without_version(&url)), key(core, settings, file, variable).await?),
                 false => (Url::parse(without_version(&url)).ok(), Ok(String::new())),
             };
         let unfit = "models.local.baseUrl has to be a URL, and with a key an https one or one on loopback";
@@ -69,12 +69,12 @@ fn without_version(url: &str) -> &str {
 
 /// The inner error quotes neither setting, in case one was given the key itself.
 pub(crate) async fn key(
-    node: &Node,
+    core: &Core,
     settings: &Settings,
     file: Setting<Option<PathBuf>>,
     variable: Setting<Option<String>>,
 ) -> Result<Result<String, String>> {
-    let login = node.login.get(Duration::MAX).await;
+    let login = core.login.get(Duration::MAX).await;
     let (of_file, of_variable) = (file.key(), variable.key());
     let saved = match (settings.get(file)?, settings.get(variable)?) {
         (Some(file), _) => {
@@ -84,7 +84,7 @@ pub(crate) async fn key(
         }
         (None, Some(name)) => {
             // It may have been put into the profile a moment ago.
-            let login = if login.get(&name).is_some() { login } else { node.login.get(Duration::from_secs(1)).await };
+            let login = if login.get(&name).is_some() { login } else { core.login.get(Duration::from_secs(1)).await };
             let value = login.get(&name).map(|value| value.to_string_lossy().into_owned());
             value.ok_or_else(|| format!("the login shell does not set the variable that {of_variable} names"))
         }
@@ -100,10 +100,10 @@ pub(crate) async fn key(
 }
 
 /// The usual shapes of secrets, and this machine's model keys.
-pub(crate) async fn secrets(node: &Node) -> Secrets {
-    let (settings, mut keys) = (Settings::read(&node.home).await.unwrap_or_default(), Vec::new());
+pub(crate) async fn secrets(core: &Core) -> Secrets {
+    let (settings, mut keys) = (Settings::read(&core.home).await.unwrap_or_default(), Vec::new());
     for provider in Provider::ALL {
-        keys.extend(Upstream::of(node, &settings, provider).await.map(|upstream| upstream.key));
+        keys.extend(Upstream::of(core, &settings, provider).await.map(|upstream| upstream.key));
     }
     Secrets(keys)
 }

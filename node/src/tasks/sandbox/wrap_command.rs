@@ -10,11 +10,10 @@ use rove_proto::{Code, Error, Result, blocking, pb};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
 use rove_runtime::{Home, Settings};
 
+use crate::tasks::host::OpenSandbox;
 use super::tools;
-use crate::Node;
-use crate::features::sandbox_limits::{disk, size};
+use crate::tasks::Core;
 use crate::model::Task;
-use crate::tasks::verify_clone;
 
 /// All that a sandbox learns of the user's environment, besides `LC_*`.
 const HARMLESS: [&str; 10] =
@@ -35,10 +34,10 @@ pub(crate) struct Entrance {
 
 impl Entrance {
     /// `None` for a task without a sandbox. `program` is shown inside, with what it needs, wherever it is installed.
-    pub(crate) async fn of(node: &'static Node, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
+    pub(crate) async fn of(core: &'static Core, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
         let Some(site) = task.site() else { return Ok(None) };
-        let (settings, login) = (Settings::read(&node.home).await?, node.environment(&[]).await);
-        let mut read_only = tools::read_only_paths(&node.home, &settings, &login).await?;
+        let (settings, login) = (Settings::read(&core.home).await?, core.environment(&[]).await);
+        let mut read_only = tools::read_only_paths(&core.home, &settings, &login).await?;
         let own = site.clone();
         let walls = blocking(move || {
             read_only.extend(tools::needed_by(program.as_deref(), &login, &own));
@@ -46,12 +45,12 @@ impl Entrance {
         });
         let unavailable = |cause| Error::new(Code::SandboxUnavailable, format!("the sandbox cannot start: {cause}"));
         let mut walls = walls.await?.map_err(unavailable)?;
-        walls.show_as(&node.home.bin().join("rove"), inside::PROGRAM.as_ref());
-        walls.show_as(&super::open(node, &site).await?, &Home::at(inside::HOME).state(""));
-        let (groups, mut scope) = size::hold(node, &settings, task, &site).await?;
-        scope.extend(disk::file_limit(&settings, &site).await?);
-        let trial = Some(verify_clone::site_beside(&site)).filter(|trial| node.sandboxes.trials.lock().contains(trial));
-        walls.join(groups);
+        walls.show_as(&core.home.bin().join("rove"), inside::PROGRAM.as_ref());
+        let OpenSandbox { sockets, cgroups, prefix: scope } =
+            core.host.sandbox_services()?.open(&settings, task, &site).await?;
+        walls.show_as(&sockets, &Home::at(inside::HOME).state(""));
+        walls.join(cgroups);
+        let trial = Some(site.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
         Ok(Some(Self { site, walls, scope, folder: task.working_dir(), engine: task.engine.clone(), trial }))
     }
 

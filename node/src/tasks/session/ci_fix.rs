@@ -6,15 +6,15 @@ use rove_git::github::{Gh, Place, Refusal};
 use rove_proto::pb::{PrStatus, State};
 
 use super::delivery::{Attempt, attempt};
-use super::runnability;
-use crate::Node;
+use crate::tasks::view::runnability;
+use crate::tasks::Core;
 use crate::model::supervision::{Scope, Supervision};
 use crate::model::{Prompt, Tab, TabKey, Task};
 
 /// Does nothing unless a fix is due and an engine can take it now. Only a prompt that goes in counts as an attempt.
-pub(crate) async fn fix_if_due(node: &Node, gh: &Gh, place: &Place, task: &Task) -> Result<(), Refusal> {
+pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &Place, task: &Task) -> Result<(), Refusal> {
     let pulls = &task.supervision.pulls;
-    let (Some((part, pull)), Some(fix), Some(key)) = (pulls.to_fix(), &pulls.auto_fix, resting_tab(node, task)) else {
+    let (Some((part, pull)), Some(fix), Some(key)) = (pulls.to_fix(), &pulls.auto_fix, resting_tab(core, task)) else {
         return Ok(());
     };
     let failed = checks::failed(gh, place, &pull.head_sha).await?;
@@ -23,18 +23,18 @@ pub(crate) async fn fix_if_due(node: &Node, gh: &Gh, place: &Place, task: &Task)
     let id = format!("ci/{}/{}/{}", task.id, fix.since, pull.head_sha);
     let prompt = Prompt::plain(id, wording(pull, folder, &failed));
 
-    let _turn = node.tab_locks.lock(&key).await;
-    let is_still_due = node
+    let _turn = core.locks.tabs.lock(&key).await;
+    let is_still_due = core
         .store
         .task(task.id.as_str())
-        .is_ok_and(|now| now.supervision.pulls.to_fix().is_some() && resting_tab(node, &now).as_ref() == Some(&key));
-    if failed.is_empty() || !is_still_due || !matches!(node.store.next_held(&key).await, Ok(None)) {
+        .is_ok_and(|now| now.supervision.pulls.to_fix().is_some() && resting_tab(core, &now).as_ref() == Some(&key));
+    if failed.is_empty() || !is_still_due || !matches!(core.store.next_held(&key).await, Ok(None)) {
         return Ok(());
     }
     let commit = pull.head_sha.clone();
     let count = move |now: &mut Supervision| now.pulls.auto_fix.iter_mut().for_each(|fix| fix.count(commit.clone()));
-    let outcome = match attempt(node, &key, &prompt).await {
-        Ok(Attempt::Pasted(_)) => node.store.supervise(&task.id, count).await,
+    let outcome = match attempt(core, &key, &prompt).await {
+        Ok(Attempt::Pasted(_)) => core.store.supervise(&task.id, count).await,
         other => other.map(drop),
     };
     if let Err(cause) = outcome {
@@ -43,13 +43,13 @@ pub(crate) async fn fix_if_due(node: &Node, gh: &Gh, place: &Place, task: &Task)
     Ok(())
 }
 
-fn resting_tab(node: &Node, task: &Task) -> Option<TabKey> {
-    let is_free = task.supervision.queued.is_empty() && runnability(node, task, &Scope::WholeTask).run;
+fn resting_tab(core: &Core, task: &Task) -> Option<TabKey> {
+    let is_free = task.supervision.queued.is_empty() && runnability(core, task, &Scope::WholeTask).run;
     let is_at_rest = |tab: &Tab| {
         tab.run.as_ref().is_some_and(|run| run.phase == RunPhase::Ready)
             && matches!(tab.state(), Some(State::Idle | State::TurnComplete))
     };
-    node.store.tabs(&task.id).into_iter().find(is_at_rest).filter(|_| is_free).map(|tab| tab.key)
+    core.store.tabs(&task.id).into_iter().find(is_at_rest).filter(|_| is_free).map(|tab| tab.key)
 }
 
 /// Every line from outside has a mark in front, so that none can pass for Rove's.

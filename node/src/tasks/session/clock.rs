@@ -7,7 +7,7 @@ use rove_proto::time;
 use tokio::time::{sleep, timeout};
 
 use super::{missing_reports, quota};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Tab, Task};
 
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
@@ -16,13 +16,13 @@ const LONGEST_WAIT_MS: i64 = 30_000;
 const DEBOUNCE: Duration = Duration::from_millis(250);
 
 /// With nothing pending it sleeps until the store changes.
-pub(super) async fn keep_time(node: &'static Node) {
-    let mut changes = node.store.changes();
+pub(super) async fn keep_time(core: &'static Core) {
+    let mut changes = core.store.changes();
     loop {
         changes.mark_unchanged();
-        let mut pending = node.store.tasks();
+        let mut pending = core.store.tasks();
         pending.retain(|task| deadlines(task).next().is_some());
-        join_all(pending.iter().map(|task| attend(node, task))).await;
+        join_all(pending.iter().map(|task| attend(core, task))).await;
 
         // One that is overdue and still pending has an engine at work or a gate open, and waits for a change.
         let waits = pending.iter().flat_map(|task| deadlines(task)).map(|at| at.saturating_sub(time::now()));
@@ -44,10 +44,10 @@ fn deadlines(task: &Task) -> impl Iterator<Item = i64> {
         .chain(missing_reports::untold(task).map(|(_, due)| due))
 }
 
-async fn attend(node: &'static Node, task: &Task) {
-    quota::resume_if_due(node, task).await;
-    missing_reports::tell_if_due(node, task).await;
-    let (tabs, now) = (node.store.tabs(&task.id), time::now());
+async fn attend(core: &'static Core, task: &Task) {
+    quota::resume_if_due(core, task).await;
+    missing_reports::tell_if_due(core, task).await;
+    let (tabs, now) = (core.store.tabs(&task.id), time::now());
     let end_stalled = move |supervision: &mut crate::model::supervision::Supervision| {
         let state_of = |id: &_| tabs.iter().find(|tab| tab.key.tab == *id).and_then(Tab::state);
         supervision.ledger.end_stalled(now, state_of);
@@ -57,7 +57,7 @@ async fn attend(node: &'static Node, task: &Task) {
     let mut trial = task.supervision.clone();
     end_stalled.clone()(&mut trial);
     if trial != task.supervision
-        && let Err(cause) = node.store.supervise(&task.id, end_stalled).await
+        && let Err(cause) = core.store.supervise(&task.id, end_stalled).await
     {
         tracing::warn!(task = %task.id, "cannot mark a delivery as stalled: {cause}");
     }

@@ -11,7 +11,7 @@ use rove_runtime::fail_point;
 use super::delivery::{Attempt, attempt};
 use super::target::Target;
 use super::wrapper::Covered;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::supervision::{Obstacle, SetAside};
 use crate::model::{HeldPrompt, TabKey};
 use crate::store::Tx;
@@ -20,8 +20,8 @@ use crate::store::Tx;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Runs until the tab has no held prompt or no engine. What is left then waits for the engine's next start.
-pub(crate) async fn hand_over(node: &'static Node, key: TabKey) {
-    while goes_on(&key, hand_over_next(node, &key).await).await {}
+pub(crate) async fn hand_over(core: &'static Core, key: TabKey) {
+    while goes_on(&key, hand_over_next(core, &key).await).await {}
 }
 
 /// Pauses for as long as the outcome of a try calls for.
@@ -47,96 +47,96 @@ pub(super) enum Progress {
     Done,
 }
 
-async fn hand_over_next(node: &Node, key: &TabKey) -> Result<Progress> {
-    let _turn = node.tab_locks.lock(key).await;
-    match node.store.next_held(key).await? {
-        Some(held) => hand(node, key, held).await,
+async fn hand_over_next(core: &Core, key: &TabKey) -> Result<Progress> {
+    let _turn = core.locks.tabs.lock(key).await;
+    match core.store.next_held(key).await? {
+        Some(held) => hand(core, key, held).await,
         None => Ok(Progress::Done),
     }
 }
 
 /// One try, with the tab's lock held.
-pub(super) async fn hand(node: &Node, key: &TabKey, held: HeldPrompt) -> Result<Progress> {
-    let target = Target::find(node, key).await;
+pub(super) async fn hand(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<Progress> {
+    let target = Target::find(core, key).await;
     // It only carries answers to gates. Without an engine they stay owed, for the next prompt to carry.
     let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);
-    if held.prompt.text.is_empty() && (has_no_engine || !Covered::of(node, key, &held.prompt).has_answers()) {
-        return release(node, key, held).await.map(|()| Progress::Passed);
+    if held.prompt.text.is_empty() && (has_no_engine || !Covered::of(core, key, &held.prompt).has_answers()) {
+        return release(core, key, held).await.map(|()| Progress::Passed);
     }
     let target = target?;
     if held.tried_in.as_ref().is_some_and(|run| *run != target.run.generation) {
-        return give_up(node, key, held, "it may have reached an engine that has since ended").await;
+        return give_up(core, key, held, "it may have reached an engine that has since ended").await;
     }
     if let Some(obstacle) = target.obstacle(held.prompt.needs_raw_mode) {
-        return note_obstacle(node, key, &held, obstacle).await;
+        return note_obstacle(core, key, &held, obstacle).await;
     }
-    mark(node, key, &held, Some(target.run.generation)).await?;
+    mark(core, key, &held, Some(target.run.generation)).await?;
     fail_point!("queue.marked");
-    match attempt(node, key, &held.prompt).await {
-        Ok(Attempt::Pasted(reply)) if reply.turn_started == Some(false) => match Target::find(node, key).await {
+    match attempt(core, key, &held.prompt).await {
+        Ok(Attempt::Pasted(reply)) if reply.turn_started == Some(false) => match Target::find(core, key).await {
             Ok(now) if now.composer == Composer::HasText => {
-                give_up(node, key, held, "the engine did not take it").await
+                give_up(core, key, held, "the engine did not take it").await
             }
-            _ => release(node, key, held).await.map(|()| Progress::Passed),
+            _ => release(core, key, held).await.map(|()| Progress::Passed),
         },
         Ok(Attempt::Pasted(reply)) => {
             let progress = if reply.turn_started.is_some() { Progress::Handed } else { Progress::Passed };
-            release(node, key, held).await.map(|()| progress)
+            release(core, key, held).await.map(|()| progress)
         }
         Ok(Attempt::Blocked(_) | Attempt::CutShort(_)) => {
-            mark(node, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked)
+            mark(core, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked)
         }
-        Err(error) if error.code() == Code::SessionFailed => give_up(node, key, held, &error.message).await,
+        Err(error) if error.code() == Code::SessionFailed => give_up(core, key, held, &error.message).await,
         Err(error) if error.code() == Code::EngineNotRunning => {
-            mark(node, key, &held, held.tried_in.clone()).await.and(Err(error))
+            mark(core, key, &held, held.tried_in.clone()).await.and(Err(error))
         }
         Err(error) => Err(error),
     }
 }
 
-async fn note_obstacle(node: &Node, key: &TabKey, held: &HeldPrompt, obstacle: Obstacle) -> Result<Progress> {
+async fn note_obstacle(core: &Core, key: &TabKey, held: &HeldPrompt, obstacle: Obstacle) -> Result<Progress> {
     let (id, tab) = (held.prompt.id.clone(), key.tab.clone());
-    if node.store.task(key.task.as_str())?.supervision.unsent.obstacle_of(&id) != Some(obstacle) {
-        node.store.supervise(&key.task, move |it| it.unsent.hold(&id, &tab, Some(obstacle), time::now())).await?;
+    if core.store.task(key.task.as_str())?.supervision.unsent.obstacle_of(&id) != Some(obstacle) {
+        core.store.supervise(&key.task, move |it| it.unsent.hold(&id, &tab, Some(obstacle), time::now())).await?;
     }
     Ok(Progress::Blocked)
 }
 
-async fn mark(node: &Node, key: &TabKey, held: &HeldPrompt, tried_in: Option<String>) -> Result<()> {
+async fn mark(core: &Core, key: &TabKey, held: &HeldPrompt, tried_in: Option<String>) -> Result<()> {
     let (key, held) = (key.clone(), HeldPrompt { tried_in, ..held.clone() });
-    node.store.write(move |tx| tx.hold(&key, &held)).await
+    core.store.write(move |tx| tx.hold(&key, &held)).await
 }
 
-pub(super) async fn release(node: &Node, key: &TabKey, held: HeldPrompt) -> Result<()> {
+pub(super) async fn release(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<()> {
     let key = key.clone();
-    node.store.write(move |tx| tx.release(&key, &held)).await
+    core.store.write(move |tx| tx.release(&key, &held)).await
 }
 
 /// Its sender has long had an answer, so the Inbox tells of it, and it stops blocking the rest.
-async fn give_up(node: &Node, key: &TabKey, held: HeldPrompt, why: &str) -> Result<Progress> {
+async fn give_up(core: &Core, key: &TabKey, held: HeldPrompt, why: &str) -> Result<Progress> {
     // Answers to gates stay owed, and need no file.
     if held.prompt.text.is_empty() {
-        return release(node, key, held).await.map(|()| Progress::Passed);
+        return release(core, key, held).await.map(|()| Progress::Passed);
     }
     let row = SetAside {
         id: ids::handle('d', &key.task, &format!("set-aside/{}", held.prompt.id)),
         tab: key.tab.clone(),
         at: time::now(),
         why: why.to_owned(),
-        file: save_text(node, key, &held, why).await?,
+        file: save_text(core, key, &held, why).await?,
     };
     let key = key.clone();
     let set_aside = move |tx: &mut Tx<'_>| {
         tx.release(&key, &held)?;
         tx.supervise(&key.task, |supervision| supervision.unsent.set_aside(row))
     };
-    node.store.write(set_aside).await.map(|()| Progress::Passed)
+    core.store.write(set_aside).await.map(|()| Progress::Passed)
 }
 
-async fn save_text(node: &Node, key: &TabKey, held: &HeldPrompt, why: &str) -> Result<PathBuf> {
-    let file = node.home.state("undelivered").join(format!("{}-{}.txt", key.task, ids::fresh::<String>()));
+async fn save_text(core: &Core, key: &TabKey, held: &HeldPrompt, why: &str) -> Result<PathBuf> {
+    let file = core.home.state("undelivered").join(format!("{}-{}.txt", key.task, ids::fresh::<String>()));
     let saved = async {
-        tokio::fs::create_dir_all(node.home.state("undelivered")).await?;
+        tokio::fs::create_dir_all(core.home.state("undelivered")).await?;
         tokio::fs::write(&file, &held.prompt.text).await
     };
     rove_proto::Describe::describe(saved.await, format_args!("write {}", file.display()))?;
@@ -145,25 +145,25 @@ async fn save_text(node: &Node, key: &TabKey, held: &HeldPrompt, why: &str) -> R
 }
 
 /// For a task that is going. Returns the files that now hold its prompts.
-pub(crate) async fn set_all_aside(node: &Node, task: &TaskId) -> Result<Vec<PathBuf>> {
+pub(crate) async fn set_all_aside(core: &Core, task: &TaskId) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     // A letter may be held for a first tab that has been closed.
     let first = TabKey { task: task.clone(), tab: TabId::first() };
-    for key in node.store.tabs(task).into_iter().map(|tab| tab.key).chain([first]) {
-        let _turn = node.tab_locks.lock(&key).await;
-        files.extend(set_tab_aside(node, &key, "its task was deleted").await?);
+    for key in core.store.tabs(task).into_iter().map(|tab| tab.key).chain([first]) {
+        let _turn = core.locks.tabs.lock(&key).await;
+        files.extend(set_tab_aside(core, &key, "its task was deleted").await?);
     }
     Ok(files)
 }
 
 /// With the tab's lock held.
-pub(super) async fn set_tab_aside(node: &Node, key: &TabKey, why: &str) -> Result<Vec<PathBuf>> {
+pub(super) async fn set_tab_aside(core: &Core, key: &TabKey, why: &str) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for held in node.store.all_held(key).await? {
+    for held in core.store.all_held(key).await? {
         if !held.prompt.text.is_empty() {
-            files.push(save_text(node, key, &held, why).await?);
+            files.push(save_text(core, key, &held, why).await?);
         }
-        release(node, key, held).await?;
+        release(core, key, held).await?;
     }
     Ok(files)
 }

@@ -17,11 +17,11 @@ use rove_runtime::{Home, Settings, settings};
 use serde::Deserialize;
 
 use self::interpreter::Interpreter;
-pub(crate) use self::outcome::note_failed_start;
-pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::supervision::{Init, Problem};
 use crate::model::{Backend, Task};
+pub(crate) use self::outcome::note_failed_start;
+pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
 
 const SCRIPT: &str = ".rove/init.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
@@ -56,27 +56,27 @@ impl RepoConfig {
 }
 
 /// The script, unless it has already succeeded in this worktree. It runs at the top, wherever the engine does.
-pub(super) async fn prepare(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
+pub(super) async fn prepare(core: &Core, settings: &Settings, task: &Task) -> Result<Preparation> {
     if task.workspace.backend != Backend::Worktree {
         return Ok(Preparation::default());
     }
-    if node.store.tab(&task.first_tab()).is_none_or(|tab| tab.run.is_none()) && clones_folders(settings, task) {
+    if core.store.tab(&task.first_tab()).is_none_or(|tab| tab.run.is_none()) && clones_folders(settings, task) {
         CloneList::text(task.checkout()).await?;
     }
-    if tokio::fs::try_exists(marker(&node.home, task)).await.unwrap_or(false) {
+    if tokio::fs::try_exists(marker(&core.home, task)).await.unwrap_or(false) {
         return Ok(Preparation::default());
     }
-    prepare_anew(node, settings, task).await
+    prepare_anew(core, settings, task).await
 }
 
 /// The script, whether or not it has succeeded before.
-pub(crate) async fn prepare_anew(node: &Node, settings: &Settings, task: &Task) -> Result<Preparation> {
-    let (home, checkout) = (&node.home, task.checkout());
+pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) -> Result<Preparation> {
+    let (home, checkout) = (&core.home, task.checkout());
     let (marker, top) = (marker(home, task), checkout.path.to_string_lossy());
     let (argv, exports) = match read_script(task).await? {
         Some(script) => {
             // Between a sandbox's walls it has nothing of the user's to reach.
-            if task.site().is_none() && !approval::may_run(home, &node.git(&[]).await, &checkout.repo, &script).await {
+            if task.site().is_none() && !approval::may_run(home, &core.git(&[]).await, &checkout.repo, &script).await {
                 return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
             }
             let file = checkout.path.join(SCRIPT);
@@ -108,13 +108,13 @@ fn not_approved(task: &Task) -> String {
 }
 
 /// What an agent on another machine is told of the script, which nothing runs for it.
-pub(crate) async fn advice_for_remote_agent(node: &Node, task: &Task) -> Option<String> {
+pub(crate) async fn advice_for_remote_agent(core: &Core, task: &Task) -> Option<String> {
     let script = match read_script(task).await {
         Ok(script) => script.filter(|script| !script.trim().is_empty())?,
         Err(refusal) => return Some(format!("Do not run `{SCRIPT}`, and tell the person: {}", refusal.message)),
     };
-    let git = node.git(&[]).await;
-    if !approval::may_run(&node.home, &git, &task.checkout().repo, &script).await {
+    let git = core.git(&[]).await;
+    if !approval::may_run(&core.home, &git, &task.checkout().repo, &script).await {
         return Some(format!("Do not run `{SCRIPT}` unless the person asks you to: they have not approved it."));
     }
     Some(format!(
@@ -124,11 +124,11 @@ pub(crate) async fn advice_for_remote_agent(node: &Node, task: &Task) -> Option<
 }
 
 /// Returns the script.
-pub(crate) async fn approve(node: &Node, task: &Task) -> Result<String> {
+pub(crate) async fn approve(core: &Core, task: &Task) -> Result<String> {
     let missing = || Error::new(Code::FileNotFound, format!("the task's worktree has no {SCRIPT}"));
     let script = read_script(task).await?.ok_or_else(missing)?;
-    approval::record(&node.home, &task.checkout().repo, &approval::digest(&script)).await?;
-    outcome::note_approval(node, &task.id).await;
+    approval::record(&core.home, &task.checkout().repo, &approval::digest(&script)).await?;
+    outcome::note_approval(core, &task.id).await;
     Ok(script)
 }
 
@@ -138,16 +138,16 @@ fn clones_folders(settings: &Settings, task: &Task) -> bool {
 }
 
 /// What a new task's caller should know of the lines of `.rove/clone-dirs`.
-pub(crate) async fn clone_warnings(node: &Node, task: &Task) -> Vec<String> {
+pub(crate) async fn clone_warnings(core: &Core, task: &Task) -> Vec<String> {
     let mut warnings = Vec::new();
     for part in task.parts().into_iter().filter(|part| part.folder().is_some()) {
         // Most repositories have no list, and cost no more than this.
         if CloneList::text(part.checkout).await.is_ok_and(|text| text.is_none())
-            || !Settings::read(&node.home).await.is_ok_and(|settings| clones_folders(&settings, task))
+            || !Settings::read(&core.home).await.is_ok_and(|settings| clones_folders(&settings, task))
         {
             continue;
         }
-        let checked = CloneList::check(&node.git(&[]).await, part.checkout).await;
+        let checked = CloneList::check(&core.git(&[]).await, part.checkout).await;
         warnings.extend(checked.unwrap_or_else(|refusal| vec![refusal.message.clone()]));
     }
     warnings

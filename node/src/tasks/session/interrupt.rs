@@ -7,7 +7,7 @@ use rove_proto::{Code, Error, Result};
 use tokio::time::{sleep, timeout};
 
 use super::target::{Target, is_starting};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Tab, TabKey};
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
@@ -20,9 +20,9 @@ const PAUSES_MS: [u64; 5] = [250, 400, 150, 600, 300];
 /// For an engine that takes one press.
 const ATTEMPTS: usize = 2;
 
-pub(crate) async fn interrupt(node: &Node, key: &TabKey) -> Result<pb::Interrupted> {
-    let _turn = node.tab_locks.lock(key).await;
-    let facts = Target::find(node, key).await?.protocol.facts();
+pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupted> {
+    let _turn = core.locks.tabs.lock(key).await;
+    let facts = Target::find(core, key).await?.protocol.facts();
     let keys = facts.interrupt_keys.ok_or_else(|| {
         Error::new(
             Code::Unsupported,
@@ -33,26 +33,26 @@ pub(crate) async fn interrupt(node: &Node, key: &TabKey) -> Result<pb::Interrupt
     })?;
     // A key pressed before the turn has begun would be dropped.
     let has_begun = |tab: &Tab| !is_starting(tab) || tab.state() == Some(State::PermissionNeeded);
-    let _ = timeout(START_TIMEOUT, node.store.until(key, has_begun)).await;
+    let _ = timeout(START_TIMEOUT, core.store.until(key, has_begun)).await;
 
-    let (first, mut presses) = (Target::find(node, key).await?, 0);
+    let (first, mut presses) = (Target::find(core, key).await?, 0);
     let (pid, confirms) = (first.foreground_pid(), first.protocol.adapter().confirms_interrupt());
     for pause in PAUSES_MS.into_iter().take(if confirms { PAUSES_MS.len() } else { ATTEMPTS }) {
         // Outside a turn the same key means other things: it opens a menu, or quits a start-up dialog.
         let is_same_turn = |tab: &Tab| {
             is_mid_turn(tab) && tab.run.as_ref().is_some_and(|run| run.prompts_taken == first.run.prompts_taken)
         };
-        let tab = node.store.tab(key).filter(is_same_turn);
-        if !((tab.is_some() || pid.is_some()) && node.host.press(key, keys, pid).await?) {
+        let tab = core.store.tab(key).filter(is_same_turn);
+        if !((tab.is_some() || pid.is_some()) && core.host.press(key, keys, pid).await?) {
             break;
         }
         presses += 1;
         if confirms && tab.is_none_or(|tab| tab.state() == Some(State::Running)) {
             sleep(Duration::from_millis(pause)).await;
-            presses += usize::from(node.host.press(key, keys, pid).await?);
+            presses += usize::from(core.host.press(key, keys, pid).await?);
         }
         // With the lock still held, so that the next prompt finds the engine at rest and its composer known.
-        if timeout(EFFECT_TIMEOUT, node.store.until(key, |tab| !is_same_turn(tab))).await.is_ok() {
+        if timeout(EFFECT_TIMEOUT, core.store.until(key, |tab| !is_same_turn(tab))).await.is_ok() {
             break;
         }
     }

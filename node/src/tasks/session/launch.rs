@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rove_engines::{
-    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route,
-    Run, RunPhase,
-};
+use rove_engines::{Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route, Run, RunPhase};
 use rove_git::worktree;
 use rove_os::Environment;
 use rove_os::sandbox::Site;
@@ -21,9 +18,8 @@ use super::delivery::{WhenBlocked, deliver};
 use super::init::{self, init_is_over};
 use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
 use super::wrapper::Covered;
-use crate::Node;
+use crate::tasks::{Core, notes};
 use crate::model::{Prompt, Tab, TabKey, Task};
-use crate::tasks::notes;
 use crate::tasks::sandbox::{self, Entrance};
 
 /// The kernel takes 128 KiB in one argument. A longer first prompt is pasted.
@@ -64,28 +60,28 @@ pub(crate) async fn require_folder(task: &Task) -> Result<PathBuf> {
 ///
 /// A shell that has the tab is ended.
 pub(crate) async fn launch(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
     prompt: Option<&Prompt>,
 ) -> Result<Started> {
-    let conversation = node.store.tab(&task.first_tab()).and_then(|tab| tab.conversation);
-    launch_on(node, task, caller, generation, prompt, conversation).await
+    let conversation = core.store.tab(&task.first_tab()).and_then(|tab| tab.conversation);
+    launch_on(core, task, caller, generation, prompt, conversation).await
 }
 
 /// The same, on a new conversation.
 pub(crate) async fn launch_afresh(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     prompt: &Prompt,
 ) -> Result<Started> {
-    launch_on(node, task, caller, &prompt.id, Some(prompt), None).await
+    launch_on(core, task, caller, &prompt.id, Some(prompt), None).await
 }
 
 async fn launch_on(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
@@ -94,19 +90,19 @@ async fn launch_on(
 ) -> Result<Started> {
     let key = task.first_tab();
     let started = async {
-        crate::tasks::original::refuse_if_running(node, task).await?;
+        crate::tasks::original::refuse_if_running(core, task).await?;
         // Prompts that were held for an earlier engine go first, and so does the last turn's checkpoint.
-        let may_lead = node.store.next_held(&key).await?.is_none()
-            && crate::tasks::checkpoints::await_copies(node, task.id.as_str()).await;
-        let covered = prompt.filter(|_| may_lead).map(|prompt| Covered::of(node, &key, prompt));
+        let may_lead = core.store.next_held(&key).await?.is_none()
+            && crate::tasks::checkpoints::await_copies(core, task.id.as_str()).await;
+        let covered = prompt.filter(|_| may_lead).map(|prompt| Covered::of(core, &key, prompt));
         let opened = async {
-            let warnings = open_session(node, task, caller, generation, covered.as_ref(), conversation).await?;
-            Ok::<_, Error>((warnings, await_start(node, &key, prompt).await?))
+            let warnings = open_session(core, task, caller, generation, covered.as_ref(), conversation).await?;
+            Ok::<_, Error>((warnings, await_start(core, &key, prompt).await?))
         };
         let opened = opened.await;
         match (&opened, covered) {
-            (Ok((_, reply)), Some(covered)) if reply.delivered => covered.went_in(node).await,
-            (Err(error), Some(covered)) if error.code() != Code::EngineProbeFailed => covered.withdraw(node).await?,
+            (Ok((_, reply)), Some(covered)) if reply.delivered => covered.went_in(core).await,
+            (Err(error), Some(covered)) if error.code() != Code::EngineProbeFailed => covered.withdraw(core).await?,
             _ => {}
         }
         let (mut warnings, reply) = opened?;
@@ -115,7 +111,7 @@ async fn launch_on(
     };
     let started = started.await;
     if let Err(error) = &started {
-        init::note_failed_start(node, &task.id, error).await;
+        init::note_failed_start(core, &task.id, error).await;
     }
     started.map_err(|error: Error| {
         let error = error.task(&task.id).with(|error| error.session = Some(key.session()));
@@ -129,7 +125,7 @@ async fn launch_on(
 }
 
 async fn open_session(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
@@ -137,40 +133,40 @@ async fn open_session(
     conversation: Option<Conversation>,
 ) -> Result<Vec<String>> {
     let (key, folder) = (task.first_tab(), &require_folder(task).await?);
-    let settings = Settings::read(&node.home).await?;
+    let settings = Settings::read(&core.home).await?;
     let engine = Catalog(&settings).resolve(&task.engine.command)?;
     let max_live = Catalog(&settings).max_live()?;
-    let init = init::prepare(node, &settings, task).await?;
+    let init = init::prepare(core, &settings, task).await?;
     let (environment, mut argv) =
-        find_program(node, task, &engine.command, &caller.env, folder, init.stage.is_some()).await?;
-    let entrance = enter_sandbox(node, task, &settings, &engine, &mut argv).await?;
+        find_program(core, task, &engine.command, &caller.env, folder, init.stage.is_some()).await?;
+    let entrance = enter_sandbox(core, task, &settings, &engine, &mut argv).await?;
     let environment = match &entrance {
         Some(entrance) => engine.command.apply_to(entrance.environment(&environment)),
         None => environment,
     };
-    let instructions = notes::briefing(node, task, caller);
+    let instructions = notes::briefing(core, task, caller);
     let environment = environment.with("ROVE_FIELD_NOTES", instructions.as_deref().unwrap_or_default());
 
     let (plugin, declared) = engine.plugin.map(|found| *found).unzip();
-    let environment = environment.with_all(plugin.iter().flat_map(|plugin| plugin.variables(&node.home)));
+    let environment = environment.with_all(plugin.iter().flat_map(|plugin| plugin.variables(&core.home)));
     let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == Delivery::Paste);
 
     let resume = conversation.filter(|known| known.protocol == engine.protocol);
-    let tab = node.store.tab(&key);
+    let tab = core.store.tab(&key);
     let environment =
         engine.protocol.keep_home(environment, tab.as_ref().map(Tab::history).unwrap_or_default(), resume.as_ref());
     let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
     let on_disk: Vec<_> = task.parts().into_iter().filter(|part| part.folder().is_some()).collect();
     let mut commit_dirs = Vec::new();
     for part in on_disk.iter().filter(|_| engine.protocol.facts().sandboxed && task.workspace.remote.is_none()) {
-        commit_dirs.extend(worktree::commit_dirs(&node.git_in(&environment), part.checkout).await?);
+        commit_dirs.extend(worktree::commit_dirs(&core.git_in(&environment), part.checkout).await?);
     }
     let spec = LaunchSpec {
         pin: EnginePin { protocol: engine.protocol, ..task.engine.clone() },
         command: engine.command,
         environment: environment.clone(),
         settings,
-        home: entrance.as_ref().map_or_else(|| node.home.clone(), |entrance| entrance.site.kit()),
+        home: entrance.as_ref().map_or_else(|| core.home.clone(), |entrance| entrance.site.kit()),
         sandbox: task.workspace.sandbox.as_ref().map(|it| InSandbox { is_delegated: it.is_delegated }),
         repo: task.checkout().repo.clone(),
         folder: folder.to_owned(),
@@ -190,10 +186,10 @@ async fn open_session(
     .await?;
 
     if launch.needs_hub {
-        Daemon::Hub.reach(&node.home, Inherit::LoginOnly).await?;
+        Daemon::Hub.reach(&core.home, Inherit::LoginOnly).await?;
     }
     if let Some(prompt) = prompt.filter(|_| run.prompted) {
-        prompt.arm(node, &run.generation).await?;
+        prompt.arm(core, &run.generation).await?;
     }
     let init_state = init.state(&run.generation);
     argv.extend(launch.args);
@@ -213,14 +209,14 @@ async fn open_session(
     };
     let request = entrance.iter().fold(request, |request, entrance| entrance.enclose(request));
     let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
-    start_tab(node, tab, request).await?;
-    init::note_start(node, task, init_state).await;
+    start_tab(core, tab, request).await?;
+    init::note_start(core, task, init_state).await;
     Ok(launch.warnings.into_iter().chain(init.refusal).collect())
 }
 
 /// The sandbox gets the program's own file, and none of the links that led to it.
 async fn enter_sandbox(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     settings: &Settings,
     engine: &Engine,
@@ -229,7 +225,7 @@ async fn enter_sandbox(
     if task.site().is_none() {
         return Ok(None);
     }
-    sandbox::require_model(node, settings, engine).await?;
+    sandbox::require_model(core, settings, engine).await?;
     let mut program = None;
     // A link that the sandbox has made must not get it a file from outside.
     if let Some(first) = argv.first_mut().filter(|first| first.starts_with('/') && Site::of(first.as_ref()).is_none())
@@ -240,17 +236,17 @@ async fn enter_sandbox(
             (*first, program) = (real.to_string_lossy().into_owned(), Some(real));
         }
     }
-    if task.site().is_some() && node.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
+    if task.site().is_some() && core.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
         let over = Error::new(Code::WrongState, "the delegated task has ended, and its engine has no budget any more");
         return Err(over
             .task(&task.id)
             .hint("Start another, or open a shell in this one with `tab-new --kind shell`."));
     }
-    Entrance::of(node, task, program).await
+    Entrance::of(core, task, program).await
 }
 
 async fn find_program(
-    node: &Node,
+    core: &Core,
     task: &Task,
     command: &CommandLine,
     caller: &[pb::Variable],
@@ -259,10 +255,10 @@ async fn find_program(
 ) -> Result<(Environment, Vec<String>)> {
     let key = &task.first_tab();
     let attempt = |max_age| async move {
-        let callers = caller_environment(node, max_age, caller).await;
-        let complete = |environment| tab_environment(node, key, command.apply_to(environment), folder);
+        let callers = caller_environment(core, max_age, caller).await;
+        let complete = |environment| tab_environment(core, key, command.apply_to(environment), folder);
         // The program is the one that the caller would run, and never one that the task's branch has brought.
-        let (search, environment) = (complete(callers.clone()), complete(task_environment(node, callers, task).await));
+        let (search, environment) = (complete(callers.clone()), complete(task_environment(core, callers, task).await));
         let (command, folder) = (command.clone(), folder.to_owned());
         blocking(move || match command.argv(&search, &folder) {
             // The init script may be what installs it.
@@ -301,10 +297,10 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
 /// Reports on a session that has just been opened, and pastes a first prompt that was too long for an argument.
 ///
 /// Safe to repeat, which is how a retry after a crash gets its answer.
-pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Option<&Prompt>) -> Result<pb::SendReply> {
-    let run = node.store.tab(key).and_then(|tab| tab.run).ok_or_else(|| Error::task_not_found(&key.task))?;
+pub(crate) async fn await_start(core: &'static Core, key: &TabKey, prompt: Option<&Prompt>) -> Result<pb::SendReply> {
+    let run = core.store.tab(key).and_then(|tab| tab.run).ok_or_else(|| Error::task_not_found(&key.task))?;
     let mut waits_for = None;
-    if timeout(INIT_TIMEOUT, init_is_over(node, key)).await.is_err() {
+    if timeout(INIT_TIMEOUT, init_is_over(core, key)).await.is_err() {
         waits_for = Some(".rove/init.sh is still running, and the engine starts after it".to_owned());
     } else {
         let time_limit = if run.protocol.facts().signals { READY_TIMEOUT } else { SILENT_ENGINE_GRACE };
@@ -312,21 +308,21 @@ pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Optio
             tab.state() == Some(State::PermissionNeeded)
                 || tab.run.as_ref().is_none_or(|run| run.phase > RunPhase::Starting)
         };
-        let settled = timeout(time_limit, node.store.until(key, has_settled)).await.ok().flatten();
+        let settled = timeout(time_limit, core.store.until(key, has_settled)).await.ok().flatten();
         let activity = settled.and_then(|tab| tab.activity);
         if activity.is_some_and(|now| (now.state, now.source) == (State::PermissionNeeded, pb::Signal::Screen)) {
             waits_for = Some(format!("the engine is at a start-up dialog; answer it with: rove attach {}", key.task));
         }
     }
 
-    let info = node.host.session(key).await?.unwrap_or_default();
+    let info = core.host.session(key).await?.unwrap_or_default();
     let init_failure = init::failure(&info).map(|lines| format!("the init script failed:\n{lines}"));
     let pastes = prompt.filter(|_| !run.prompted);
     if !matches!(info.stage(), Stage::Init | Stage::Engine) {
         let exit = info.engine_exit.or(info.exit).unwrap_or_default();
         if exit.code != Some(0) || pastes.is_some() {
             let failure = failed_start(key, &exit);
-            init::note_failure(node, &key.task, &failure).await;
+            init::note_failure(core, &key.task, &failure).await;
             return Err(failure);
         }
         waits_for = Some("the engine has already finished, with exit code 0".to_owned());
@@ -335,7 +331,7 @@ pub(crate) async fn await_start(node: &'static Node, key: &TabKey, prompt: Optio
     let mut reply = match pastes {
         Some(prompt) => {
             let needs_raw_mode = prompt.text.len() > MAX_PROMPT_ARGUMENT;
-            deliver(node, key, Prompt { needs_raw_mode, waits_for_rest: false, ..prompt.clone() }, WhenBlocked::Hold)
+            deliver(core, key, Prompt { needs_raw_mode, waits_for_rest: false, ..prompt.clone() }, WhenBlocked::Hold)
                 .await?
         }
         None => pb::SendReply {

@@ -3,12 +3,11 @@
 use rove_proto::pb::OutboxKind;
 use rove_proto::{Code, Result, time};
 
-use super::WhenBlocked;
-use crate::Node;
+use super::{dispatcher, WhenBlocked};
+use crate::tasks::{Core, self};
 use crate::model::supervision::{Delivery, Source, Status};
 use crate::model::{Address, Letter, Prompt, TabKey, Task};
 use crate::store::Tx;
-use crate::tasks::{self, outbox};
 
 /// A report often comes late, as when a failed turn is tried again.
 const GRACE_MS: i64 = 30_000;
@@ -25,7 +24,7 @@ pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
     })
 }
 
-pub(super) async fn tell_if_due(node: &'static Node, task: &Task) {
+pub(super) async fn tell_if_due(core: &'static Core, task: &Task) {
     let Some(to) = task.dispatcher.as_ref().filter(|_| task.travels.moving.is_none()) else { return };
     let now = time::now();
     let mut due = Vec::new();
@@ -35,30 +34,30 @@ pub(super) async fn tell_if_due(node: &'static Node, task: &Task) {
         }
     }
     for delivery in due {
-        if let Err(cause) = tell(node, task, to, delivery).await {
+        if let Err(cause) = tell(core, task, to, delivery).await {
             tracing::warn!(task = %task.id, "cannot tell its dispatcher of a missing report yet: {cause}");
         }
     }
 }
 
-async fn tell(node: &'static Node, task: &Task, to: &Address, delivery: Delivery) -> Result<()> {
+async fn tell(core: &'static Core, task: &Task, to: &Address, delivery: Delivery) -> Result<()> {
     let cause = delivery.unanswered().map_or("", |cause| cause.name());
     let text = format!(
         "[ROVE REPORT] \"{}\" (task {}) missing: no report came for {} ({cause})",
         task.title, task.id, delivery.id
     );
     let mut letter = None;
-    if tasks::is_here(node, to) {
+    if tasks::is_here(core, to) {
         // The PTY host pastes an id once, so a node that dies before it has recorded this does not repeat it.
         let prompt = Prompt::plain(format!("missing/{}", delivery.id), text);
-        match outbox::to_dispatcher(node, &to.tab, prompt, WhenBlocked::Hold).await {
+        match dispatcher::to_dispatcher(core, &to.tab, prompt, WhenBlocked::Hold).await {
             // A dispatcher with no engine waits for nothing, and the Inbox has the row.
             Err(gone) if gone.code() == Code::DispatcherUnreachable => {}
             told => drop(told?),
         }
     } else {
         let tab = TabKey { task: task.id.clone(), tab: delivery.tab.clone() };
-        let from = Address { node: node.store.node_id().clone(), tab };
+        let from = Address { node: core.store.node_id().clone(), tab };
         letter = Some(Letter { from, to: to.clone(), text, kind: OutboxKind::Notice });
     }
     let (task_id, id) = (task.id.clone(), delivery.id);
@@ -68,7 +67,7 @@ async fn tell(node: &'static Node, task: &Task, to: &Address, delivery: Delivery
         }
         tx.supervise(&task_id, |supervision| supervision.note_told_missing(id))
     };
-    node.store.write(record).await?;
-    node.outbox.changed.send_replace(());
+    core.store.write(record).await?;
+    core.store.memory.outbox.changed.send_replace(());
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Engines in terminals: starting them, following what they do, and getting prompts and keys to them.
 
+pub(crate) mod dispatcher;
 mod announcement;
 mod ci_fix;
 pub(crate) mod claim;
@@ -24,8 +25,11 @@ pub(crate) mod wrapper;
 
 use rove_engines::RunPhase;
 
+use crate::tasks::Core;
+use crate::model::TabKey;
+
 pub(crate) use self::ci_fix::fix_if_due;
-pub(crate) use self::claim::{Ticks, claim, runnability};
+pub(crate) use self::claim::claim;
 pub(crate) use self::delivery::{WhenBlocked, deliver, deliver_answers, hold, queued};
 pub(crate) use self::held::{hand_over, set_all_aside};
 pub(crate) use self::init::{forget_init, init_prompt, skip_init};
@@ -36,31 +40,29 @@ pub(crate) use self::tabs::{close, close_pane, drop_pane, drop_pane_at_exit, fin
 pub(crate) use self::target::note_closed_dialog;
 pub(crate) use self::terminal::{open_command, open_pane, task_environment, type_into_shell, unattended_environment};
 pub(crate) use self::wrapper::delivery_of;
-use crate::Node;
-use crate::model::TabKey;
 
 /// Picks up the sessions that an earlier node left running.
-pub(crate) fn resume(node: &'static Node) {
-    rove_runtime::background::spawn("clock", move || clock::keep_time(node));
-    for tab in node.store.tasks().iter().flat_map(|task| node.store.tabs(&task.id)) {
+pub(crate) fn follow_running(core: &'static Core) {
+    rove_runtime::background::spawn("clock", move || clock::keep_time(core));
+    for tab in core.store.tasks().iter().flat_map(|task| core.store.tabs(&task.id)) {
         for leaf in tab.split.fleeting {
-            tokio::spawn(drop_pane_at_exit(node, tab.key.clone(), leaf));
+            tokio::spawn(drop_pane_at_exit(core, tab.key.clone(), leaf));
         }
         if tab.run.is_some_and(|run| run.phase != RunPhase::Closed) {
-            attend(node, &tab.key);
+            attend(core, &tab.key);
         }
-        init::follow(node, &tab.key);
+        init::follow(core, &tab.key);
     }
 }
 
-fn attend(node: &'static Node, key: &TabKey) {
-    let Some(run) = node.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
+fn attend(core: &'static Core, key: &TabKey) {
+    let Some(run) = core.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
     // The observer is held to this run. The next is stored before its session starts, and would be taken for ended.
     let observed = run.clone();
-    once_per_run("observer", key, &run, move |key| observer::observe(node, key, observed.clone()));
-    once_per_run("held prompts", key, &run, move |key| held::hand_over(node, key));
-    once_per_run("queue", key, &run, move |key| queue::hand_over(node, key));
-    once_per_run("turns", key, &run, move |key| crate::tasks::turns::follow(node, key));
+    once_per_run("observer", key, &run, move |key| observer::observe(core, key, observed.clone()));
+    once_per_run("held prompts", key, &run, move |key| held::hand_over(core, key));
+    once_per_run("queue", key, &run, move |key| queue::hand_over(core, key));
+    once_per_run("turns", key, &run, move |key| crate::tasks::turns::follow(core, key));
 }
 
 /// After a refused start, the loops of the run before it may or may not have left.

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{announcement, note_closed_dialog, screen_rules};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Tab, TabKey, TabKind};
 use crate::tasks::session::readings;
 
@@ -21,9 +21,9 @@ const UNSIGNALLED_START: Duration = Duration::from_secs(12);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Runs until this run of the tab has closed, been replaced or been deleted.
-pub(super) async fn observe(node: &'static Node, key: TabKey, generation: String) {
+pub(super) async fn observe(core: &'static Core, key: TabKey, generation: String) {
     let mut observer =
-        Observer { node, key, generation, tracker: None, bookmark: Bookmark::default(), calm_since: None };
+        Observer { core, key, generation, tracker: None, bookmark: Bookmark::default(), calm_since: None };
     while let Some((_, run)) = observer.current() {
         // Whatever was read and not saved is read again.
         observer.bookmark = run.bookmark;
@@ -35,7 +35,7 @@ pub(super) async fn observe(node: &'static Node, key: TabKey, generation: String
 }
 
 struct Observer {
-    node: &'static Node,
+    core: &'static Core,
     key: TabKey,
     generation: String,
     tracker: Option<Box<dyn Tracker>>,
@@ -45,15 +45,15 @@ struct Observer {
 
 impl Observer {
     fn current(&self) -> Option<(Tab, Run)> {
-        let tab = self.node.store.tab(&self.key)?;
+        let tab = self.core.store.tab(&self.key)?;
         let run = tab.run.clone().filter(|run| run.generation == self.generation && run.phase != RunPhase::Closed)?;
         Some((tab, run))
     }
 
     async fn follow(&mut self) -> Result<()> {
-        let mut updates = match self.node.host.follow(&self.key, self.bookmark.hook).await {
+        let mut updates = match self.core.host.follow(&self.key, self.bookmark.hook).await {
             Err(refusal) if refusal.code() == Code::TabNotFound => {
-                let record = self.node.host.session(&self.key).await?;
+                let record = self.core.host.session(&self.key).await?;
                 let ended = pb::SessionInfo { stage: Stage::Ended.into(), ..record.unwrap_or_default() };
                 return self.look(ended, Vec::new()).await.map(drop);
             }
@@ -98,7 +98,7 @@ impl Observer {
         if info.stage() == Stage::Engine
             && (is_new || !run.rules.is_empty() || reading.source() == Some(Signal::Screen))
         {
-            let (lines, now) = self.node.host.screen(&self.key).await?;
+            let (lines, now) = self.core.host.screen(&self.key).await?;
             (screen, info.raw_mode, info.bracketed_paste) = (Some(lines), now.raw_mode, now.bracketed_paste);
         }
         if info.stage() != Stage::Init && run.phase < RunPhase::Exited {
@@ -109,7 +109,7 @@ impl Observer {
             && info.stage() == Stage::Engine
             && reading.activity().is_some_and(|now| !now.is_mid_turn())
         {
-            reading.show_jobs(read_jobs(&self.node.host.screen(&self.key).await?.0));
+            reading.show_jobs(read_jobs(&self.core.host.screen(&self.key).await?.0));
         }
         match screen {
             Some(screen) if !signals => screen_rules::read(&run.rules, &screen, &mut reading),
@@ -121,15 +121,15 @@ impl Observer {
         let again_in = reading.again_in;
         self.bookmark = reading.bookmark.clone();
         if readings::changes(&reading, &tab) || !announced.is_empty() {
-            let is_spent = is_spent(&tab, &info) && self.node.store.held_count(&self.key).await? == 0;
+            let is_spent = is_spent(&tab, &info) && self.core.store.held_count(&self.key).await? == 0;
             self.save(reading, announced, is_spent).await?;
-            note_closed_dialog(self.node, &tab).await;
+            note_closed_dialog(self.core, &tab).await;
         }
         Ok(again_in)
     }
 
     fn others_conversations(&self, run: &Run) -> Vec<String> {
-        let store = &self.node.store;
+        let store = &self.core.store;
         let task = store.task(self.key.task.as_str()).ok();
         let Some(own) = task.filter(|_| run.protocol.adapter().shares_conversation_folder()) else { return Vec::new() };
         let mut neighbours = store.tasks();
@@ -147,7 +147,7 @@ impl Observer {
         .await?;
         self.tracker = Some(tracker);
         // A sandbox may name any file as its transcript.
-        let site = self.node.store.task(self.key.task.as_str()).ok().and_then(|task| task.site());
+        let site = self.core.store.task(self.key.task.as_str()).ok().and_then(|task| task.site());
         if let Some((site, conversation)) = site.zip(reading.conversation.as_mut()) {
             conversation.transcript.take_if(|file| !site.has_at_home(file));
         }
@@ -194,7 +194,7 @@ impl Observer {
             readings::save(reading, tx, tab)?;
             if goes { tx.remove_tab(&key) } else { Ok(()) }
         };
-        self.node.store.write(save).await
+        self.core.store.write(save).await
     }
 }
 

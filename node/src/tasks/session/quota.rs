@@ -4,32 +4,32 @@ use rove_proto::pb::{self, State};
 use rove_proto::{Code, time};
 
 use super::{WhenBlocked, deliver};
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::supervision::{Scope, Supervision, verdict};
 use crate::model::{Prompt, TabKey, Task};
 
 const GO_ON: &str = "The usage limit has lifted. Continue the task from where you stopped.";
 
 /// The tab that waits for a quota.
-pub(crate) fn waiting_tab(node: &Node, task: &Task) -> Option<TabKey> {
+pub(crate) fn waiting_tab(core: &Core, task: &Task) -> Option<TabKey> {
     let is_limited = |tab: &crate::model::Tab| tab.state() == Some(State::RateLimited);
     let armed = task.supervision.quota_resume.as_ref().map(|it| TabKey { task: task.id.clone(), tab: it.tab.clone() });
-    armed.or_else(|| node.store.tabs(&task.id).into_iter().find(is_limited).map(|tab| tab.key))
+    armed.or_else(|| core.store.tabs(&task.id).into_iter().find(is_limited).map(|tab| tab.key))
 }
 
 /// A resume that is declined stays armed.
-pub(crate) async fn resume(node: &'static Node, task: &Task, key: &TabKey, prompt_id: String) -> pb::Resumption {
+pub(crate) async fn resume(core: &'static Core, task: &Task, key: &TabKey, prompt_id: String) -> pb::Resumption {
     let result =
         |status: &str| pb::Resumption { task_id: task.id.to_string(), status: status.into(), ..Default::default() };
     // As it will stand once the quota is reset.
-    let verdict = verdict(task, &node.store.tabs(&task.id), &Scope::WholeTask, false, i64::MAX);
+    let verdict = verdict(task, &core.store.tabs(&task.id), &Scope::WholeTask, false, i64::MAX);
     if !verdict.run {
         return pb::Resumption { reason: verdict.reason, ..result("declined") };
     }
-    let sent = deliver(node, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await;
+    let sent = deliver(core, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await;
     match sent {
         Ok(_) => {
-            disarm(node, task).await;
+            disarm(core, task).await;
             result("resumed")
         }
         Err(error) if error.code() == Code::EngineNotRunning => result("not-delivered"),
@@ -41,22 +41,22 @@ pub(crate) async fn resume(node: &'static Node, task: &Task, key: &TabKey, promp
 }
 
 /// The timer tries once, when no gate is open. A task that it could not resume then shows as waiting for a person.
-pub(super) async fn resume_if_due(node: &'static Node, task: &Task) {
+pub(super) async fn resume_if_due(core: &'static Core, task: &Task) {
     let Some(due) = task.supervision.quota_resume.as_ref().filter(|it| it.due <= time::now()) else { return };
     if task.supervision.open_gates().next().is_some() {
         return;
     }
     let key = TabKey { task: task.id.clone(), tab: due.tab.clone() };
-    let outcome = resume(node, task, &key, format!("quota/{}/{}", task.id, due.at)).await;
+    let outcome = resume(core, task, &key, format!("quota/{}/{}", task.id, due.at)).await;
     tracing::info!(task = %task.id, reason = outcome.reason, error = outcome.error, "quota resume: {}", outcome.status);
-    disarm(node, task).await;
+    disarm(core, task).await;
 }
 
 /// Spares a resume that a later limit has armed meanwhile.
-async fn disarm(node: &Node, task: &Task) {
+async fn disarm(core: &Core, task: &Task) {
     let spent = task.supervision.quota_resume.clone();
     let disarm = move |now: &mut Supervision| drop(now.quota_resume.take_if(|armed| Some(&*armed) == spent.as_ref()));
-    if let Err(cause) = node.store.supervise(&task.id, disarm).await {
+    if let Err(cause) = core.store.supervise(&task.id, disarm).await {
         tracing::warn!(task = %task.id, "cannot clear the quota resume: {cause}");
     }
 }

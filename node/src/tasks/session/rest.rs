@@ -7,7 +7,7 @@ use rove_proto::pb::{self, Stage, State};
 use rove_proto::{Code, Error, Result, time};
 
 use super::target::Target;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::model::{Tab, TabKey, TabKind};
 
@@ -31,12 +31,12 @@ enum Work {
 }
 
 /// Fails with `TASK_BUSY` unless all of `tasks` are at rest, or come to rest in time.
-pub(crate) async fn require(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Result<()> {
-    for task in tasks.iter().filter_map(|id| node.store.task(id.as_str()).ok()) {
-        crate::tasks::original::refuse_if_running(node, &task).await?;
+pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<()> {
+    for task in tasks.iter().filter_map(|id| core.store.task(id.as_str()).ok()) {
+        crate::tasks::original::refuse_if_running(core, &task).await?;
     }
     let deadline = tokio::time::Instant::now() + rest.timeout;
-    while let Some((id, work)) = first_at_work(node, tasks, rest).await? {
+    while let Some((id, work)) = first_at_work(core, tasks, rest).await? {
         let is_overdue = tokio::time::Instant::now() >= deadline;
         let why = match work {
             // It soon shows whether this is work at all, and an engine that never signals must not be refused.
@@ -53,11 +53,11 @@ pub(crate) async fn require(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Re
 }
 
 /// Why an engine that is at rest is still needed: text in it, or for it, would be lost with it.
-pub(crate) async fn unsent_text(node: &Node, key: &TabKey) -> Result<Option<&'static str>> {
-    if node.store.held_count(key).await? > 0 {
+pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'static str>> {
+    if core.store.held_count(key).await? > 0 {
         return Ok(Some("a prompt is still waiting for its engine"));
     }
-    let has_draft = match Target::find(node, key).await {
+    let has_draft = match Target::find(core, key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => false,
         target => target?.has_typed_text(),
     };
@@ -65,31 +65,31 @@ pub(crate) async fn unsent_text(node: &Node, key: &TabKey) -> Result<Option<&'st
 }
 
 /// Whether this one engine can be ended with nobody asking. The tab's other panes do not count.
-pub(super) async fn is_engine_unused(node: &Node, tab: &Tab) -> Result<bool> {
-    let session = node.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
-    Ok(engine_work(node, tab, session.as_ref(), true).await?.is_none())
+pub(super) async fn is_engine_unused(core: &Core, tab: &Tab) -> Result<bool> {
+    let session = core.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
+    Ok(engine_work(core, tab, session.as_ref(), true).await?.is_none())
 }
 
-async fn first_at_work(node: &Node, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, Work)>> {
-    let sessions = node.host.inventory(tasks).await?;
-    for tab in tasks.iter().flat_map(|id| node.store.tabs(id)).collect::<Vec<_>>() {
+async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, Work)>> {
+    let sessions = core.host.inventory(tasks).await?;
+    for tab in tasks.iter().flat_map(|id| core.store.tabs(id)).collect::<Vec<_>>() {
         if rest.caller == Some(&tab.key) {
             continue;
         }
         let open = sessions.get(&tab.key.session()).filter(|info| info.stage() != Stage::Ended);
         let has_shell = open.is_some() && (tab.kind != TabKind::Engine || tab.split.view().is_some());
         let shell = (rest.unattended && has_shell).then_some(Work::Other("has a shell or an editor open"));
-        if let Some(work) = engine_work(node, &tab, open, rest.unattended).await?.or(shell) {
+        if let Some(work) = engine_work(core, &tab, open, rest.unattended).await?.or(shell) {
             return Ok(Some((tab.key.task, work)));
         }
     }
     Ok(None)
 }
 
-async fn engine_work(node: &Node, tab: &Tab, open: Option<&pb::SessionInfo>, unattended: bool) -> Result<Option<Work>> {
+async fn engine_work(core: &Core, tab: &Tab, open: Option<&pb::SessionInfo>, unattended: bool) -> Result<Option<Work>> {
     // The line is read first, since a prompt leaves it only after the tab has been marked as prompted.
-    let has_prompts = tab.has_engine() && node.store.held_count(&tab.key).await? > 0;
-    let tab = &node.store.tab(&tab.key).unwrap_or_else(|| tab.clone());
+    let has_prompts = tab.has_engine() && core.store.held_count(&tab.key).await? > 0;
+    let tab = &core.store.tab(&tab.key).unwrap_or_else(|| tab.clone());
     if open.is_some_and(|info| info.stage() == Stage::Init) {
         return Ok(Some(Work::Other("is running its init script")));
     }
@@ -101,7 +101,7 @@ async fn engine_work(node: &Node, tab: &Tab, open: Option<&pb::SessionInfo>, una
     if open.is_none() || !(has_prompts || has_had_keys || unattended) {
         return Ok(None);
     }
-    let obstacle = match Target::find(node, &tab.key).await {
+    let obstacle = match Target::find(core, &tab.key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => {
             let has_draft = open.and_then(|info| info.typing?.draft).is_some();
             has_draft.then_some(Obstacle::Draft)

@@ -9,7 +9,7 @@ use rove_proto::pb::{self, Signal, State};
 
 use super::held::set_tab_aside;
 use super::rest;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Tab, TabKey};
 use crate::store::Tx;
 use crate::tasks::session::readings;
@@ -17,9 +17,9 @@ use crate::tasks::session::readings;
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// The session behind `tab-N` or `tab-N::leaf-N`, which for a viewport is another task's.
-pub(crate) fn find_terminal(node: &Node, task: &TaskId, name: &str) -> Option<TabKey> {
+pub(crate) fn find_terminal(core: &Core, task: &TaskId, name: &str) -> Option<TabKey> {
     let (tab, leaf) = name.split_once("::").map_or((name, None), |(tab, leaf)| (tab, Some(LeafId::from(leaf))));
-    let tab = node.store.tab(&TabKey { task: task.clone(), tab: tab.into() }).filter(Tab::is_listed)?;
+    let tab = core.store.tab(&TabKey { task: task.clone(), tab: tab.into() }).filter(Tab::is_listed)?;
     match leaf {
         Some(leaf) => tab.split.leaves().contains(&leaf).then(|| tab.shown().pane(&leaf)),
         None => Some(tab.shown()),
@@ -30,29 +30,29 @@ pub(crate) fn find_terminal(node: &Node, task: &TaskId, name: &str) -> Option<Ta
 ///
 /// `conclude` runs in the transaction that drops it. The caller holds the task's lock.
 pub(crate) async fn close(
-    node: &Node,
+    core: &Core,
     tab: &Tab,
     conclude: impl FnOnce(&mut Tx<'_>, &[PathBuf]) -> Result<()> + Clone + Send + 'static,
 ) -> Result<Vec<PathBuf>> {
     let key = tab.key.clone();
     // With the next pane's, which a crash may have left running before it was recorded.
     let leaves = tab.split.leaves().into_iter().chain([LeafId::own(), tab.split.next_leaf()]);
-    node.host.end_only(&leaves.map(|leaf| key.pane(&leaf)).collect::<Vec<_>>()).await?;
+    core.host.end_only(&leaves.map(|leaf| key.pane(&leaf)).collect::<Vec<_>>()).await?;
     // Only now, since a prompt that waits for the engine holds this.
-    let _turn = node.tab_locks.lock(&key).await;
-    let files = set_tab_aside(node, &key, "its tab was closed").await?;
+    let _turn = core.locks.tabs.lock(&key).await;
+    let files = set_tab_aside(core, &key, "its tab was closed").await?;
     let remove = move |tx: &mut Tx<'_>| {
         record_end(tx, &key)?;
         tx.remove_tab(&key)?;
         conclude(tx, &files).map(|()| files)
     };
-    node.store.write(remove).await
+    core.store.write(remove).await
 }
 
 /// Ends an engine that is no longer needed. Its tab stays as it was last seen, and is not taken for dead.
 ///
 /// The caller holds the task's lock.
-pub(crate) async fn stop(node: &Node, key: &TabKey) -> Result<()> {
+pub(crate) async fn stop(core: &Core, key: &TabKey) -> Result<()> {
     let closing = key.clone();
     // First, so that the observer has left by the time the engine exits.
     let close = move |tx: &mut Tx<'_>| {
@@ -60,55 +60,55 @@ pub(crate) async fn stop(node: &Node, key: &TabKey) -> Result<()> {
         tab.run.iter_mut().for_each(|run| run.phase = RunPhase::Closed);
         tx.put_tab(tab)
     };
-    node.store.write(close).await?;
-    node.host.hang_up(std::slice::from_ref(key)).await
+    core.store.write(close).await?;
+    core.host.hang_up(std::slice::from_ref(key)).await
 }
 
 /// The same for every tab and pane of a task.
-pub(crate) async fn stop_all(node: &Node, task: &TaskId) -> Result<()> {
-    for tab in node.store.tabs(task) {
-        stop(node, &tab.key).await?;
-        node.host.hang_up(&tab.split.leaves().iter().map(|leaf| tab.key.pane(leaf)).collect::<Vec<_>>()).await?;
+pub(crate) async fn stop_all(core: &Core, task: &TaskId) -> Result<()> {
+    for tab in core.store.tabs(task) {
+        stop(core, &tab.key).await?;
+        core.host.hang_up(&tab.split.leaves().iter().map(|leaf| tab.key.pane(leaf)).collect::<Vec<_>>()).await?;
     }
     Ok(())
 }
 
 /// The same if the tab passes `test`, no prompt waits for it, and its engine is at rest and in nobody's use.
-pub(crate) async fn stop_if(node: &Node, key: &TabKey, test: impl Fn(&Tab) -> bool) -> Result<()> {
-    let _turn = node.tab_locks.lock(key).await;
-    let Some(tab) = node.store.tab(key) else { return Ok(()) };
-    let is_wanted = !rest::is_engine_unused(node, &tab).await? || node.store.held_count(key).await? > 0;
-    if !is_wanted && node.store.tab(key).is_some_and(|tab| test(&tab)) { stop(node, key).await } else { Ok(()) }
+pub(crate) async fn stop_if(core: &Core, key: &TabKey, test: impl Fn(&Tab) -> bool) -> Result<()> {
+    let _turn = core.locks.tabs.lock(key).await;
+    let Some(tab) = core.store.tab(key) else { return Ok(()) };
+    let is_wanted = !rest::is_engine_unused(core, &tab).await? || core.store.held_count(key).await? > 0;
+    if !is_wanted && core.store.tab(key).is_some_and(|tab| test(&tab)) { stop(core, key).await } else { Ok(()) }
 }
 
 /// Ends a pane's processes. Its place in the tab is the caller's to drop.
-pub(crate) async fn close_pane(node: &Node, key: &TabKey, leaf: &LeafId) -> Result<()> {
-    node.host.end_only(&[key.pane(leaf)]).await?;
+pub(crate) async fn close_pane(core: &Core, key: &TabKey, leaf: &LeafId) -> Result<()> {
+    core.host.end_only(&[key.pane(leaf)]).await?;
     let (key, is_own) = (key.clone(), *leaf == LeafId::own());
-    if is_own { node.store.write(move |tx| record_end(tx, &key)).await } else { Ok(()) }
+    if is_own { core.store.write(move |tx| record_end(tx, &key)).await } else { Ok(()) }
 }
 
 /// Ends a pane and drops its place, or its tab if it was the last. The caller holds the task's lock.
-pub(crate) async fn drop_pane(node: &Node, key: &TabKey, leaf: LeafId) -> Result<()> {
-    let Some(tab) = node.store.tab(key).filter(|tab| tab.split.leaves().contains(&leaf)) else { return Ok(()) };
+pub(crate) async fn drop_pane(core: &Core, key: &TabKey, leaf: LeafId) -> Result<()> {
+    let Some(tab) = core.store.tab(key).filter(|tab| tab.split.leaves().contains(&leaf)) else { return Ok(()) };
     if tab.split.leaves().len() == 1 {
-        return close(node, &tab, |_, _| Ok(())).await.map(drop);
+        return close(core, &tab, |_, _| Ok(())).await.map(drop);
     }
-    close_pane(node, key, &leaf).await?;
+    close_pane(core, key, &leaf).await?;
     let key = key.clone();
     let save = move |tx: &mut Tx<'_>| {
         let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
         tab.split.close(&leaf);
         tx.put_tab(tab)
     };
-    node.store.write(save).await
+    core.store.write(save).await
 }
 
-pub(crate) async fn drop_pane_at_exit(node: &Node, key: TabKey, leaf: LeafId) {
-    let is_there = || node.store.tab(&key).is_some_and(|tab| tab.split.fleeting.contains(&leaf));
+pub(crate) async fn drop_pane_at_exit(core: &Core, key: TabKey, leaf: LeafId) {
+    let is_there = || core.store.tab(&key).is_some_and(|tab| tab.split.fleeting.contains(&leaf));
     let is_open = |info: &pb::SessionInfo| info.stage() != pb::Stage::Ended;
     while is_there() {
-        if let Ok(mut updates) = node.host.follow(&key.pane(&leaf), 0).await {
+        if let Ok(mut updates) = core.host.follow(&key.pane(&leaf), 0).await {
             while updates
                 .message()
                 .await
@@ -118,10 +118,10 @@ pub(crate) async fn drop_pane_at_exit(node: &Node, key: TabKey, leaf: LeafId) {
                 .is_some_and(|info| is_open(&info))
             {}
         }
-        let lock = node.task_locks.lock(&key.task).await;
+        let lock = core.locks.tasks.lock(&key.task).await;
         let has_ended =
-            node.host.session(&key.pane(&leaf)).await.is_ok_and(|info| info.is_none_or(|info| !is_open(&info)));
-        if !has_ended || drop_pane(node, &key, leaf.clone()).await.is_err() {
+            core.host.session(&key.pane(&leaf)).await.is_ok_and(|info| info.is_none_or(|info| !is_open(&info)));
+        if !has_ended || drop_pane(core, &key, leaf.clone()).await.is_err() {
             drop(lock);
             tokio::time::sleep(RETRY_PAUSE).await;
         }

@@ -7,7 +7,7 @@ use rove_proto::pb::{self, Signal, Stage, State};
 use rove_proto::{Code, Error, Result, time};
 use tokio::time::{Instant, sleep};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::supervision::Obstacle;
 use crate::model::{Tab, TabKey};
 use crate::tasks::host::running_engine;
@@ -32,15 +32,15 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub(super) async fn find(node: &Node, key: &TabKey) -> Result<Self> {
-        let screen = match node.host.screen_with_layout(key).await {
+    pub(super) async fn find(core: &Core, key: &TabKey) -> Result<Self> {
+        let screen = match core.host.screen_with_layout(key).await {
             Err(error) if error.code() == Code::TabNotFound => {
                 return Err(engine_not_running(key));
             }
             screen => screen.map_err(|error| error.task(&key.task))?,
         };
         let info = screen.info.clone().unwrap_or_default();
-        let tab = node.store.tab(key).ok_or_else(|| Error::task_not_found(&key.task))?;
+        let tab = core.store.tab(key).ok_or_else(|| Error::task_not_found(&key.task))?;
         let run = tab.run.clone().ok_or_else(|| engine_not_running(key))?;
         let awaited = (info.stage() == Stage::Init).then_some(run.protocol);
         let protocol = running_engine(&run, &info).or(awaited).ok_or_else(|| engine_not_running(key))?;
@@ -50,10 +50,10 @@ impl Target {
     }
 
     /// Looks again until the target passes `test`, or has had the time to draw its screen.
-    pub(super) async fn find_when(node: &Node, key: &TabKey, test: impl Fn(&Self) -> bool) -> Result<Self> {
+    pub(super) async fn find_when(core: &Core, key: &TabKey, test: impl Fn(&Self) -> bool) -> Result<Self> {
         let deadline = Instant::now() + REDRAW_TIMEOUT;
         loop {
-            let target = Self::find(node, key).await?;
+            let target = Self::find(core, key).await?;
             if test(&target) || Instant::now() >= deadline {
                 return Ok(target);
             }
@@ -164,11 +164,11 @@ pub(super) fn is_starting(tab: &Tab) -> bool {
 }
 
 /// Tells the PTY host if the tab has left the dialog that it was at `before`, whose keys were no draft.
-pub(crate) async fn note_closed_dialog(node: &Node, before: &Tab) {
+pub(crate) async fn note_closed_dialog(core: &Core, before: &Tab) {
     let Some(dialog) = before.activity.as_ref().filter(|then| then.state == State::PermissionNeeded) else { return };
-    if node.store.tab(&before.key).is_some_and(|now| now.state() != Some(State::PermissionNeeded)) {
+    if core.store.tab(&before.key).is_some_and(|now| now.state() != Some(State::PermissionNeeded)) {
         // If the host does not hear this, prompts wait for an Enter, and the Inbox says so.
-        let _ = node.host.close_dialog(&before.key, dialog.at).await;
+        let _ = core.host.close_dialog(&before.key, dialog.at).await;
     }
 }
 

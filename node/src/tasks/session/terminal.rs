@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
 use super::terminal;
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Backend, Part, Tab, TabKey, TabKind, Task};
 use crate::store::Tx;
 use crate::tasks::link_folder::with_commands;
@@ -25,40 +25,40 @@ use crate::tasks::sandbox::Entrance;
 /// A shell that has shown no prompt by then is typed into all the same, and reads it later.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
-fn with_rove(node: &Node, environment: Environment) -> Environment {
-    let path: Vec<_> = [node.home.bin()].into_iter().chain(environment.path()).collect();
-    environment.with_path(path.into_iter()).with("ROVE_HOME_DIR", node.home.root())
+fn with_rove(core: &Core, environment: Environment) -> Environment {
+    let path: Vec<_> = [core.home.bin()].into_iter().chain(environment.path()).collect();
+    environment.with_path(path.into_iter()).with("ROVE_HOME_DIR", core.home.root())
 }
 
 /// For a command that has no caller and no terminal, and may call `rove`.
-pub(crate) async fn unattended_environment(node: &Node) -> Environment {
-    with_rove(node, caller_environment(node, LOGIN_MAX_AGE, &[]).await)
+pub(crate) async fn unattended_environment(core: &Core) -> Environment {
+    with_rove(core, caller_environment(core, LOGIN_MAX_AGE, &[]).await)
 }
 
 /// For a program that keeps its variables for long.
-pub(super) async fn caller_environment(node: &Node, max_age: Duration, caller: &[pb::Variable]) -> Environment {
-    node.login.under(&node.home, max_age, caller, Check::Answers).await
+pub(super) async fn caller_environment(core: &Core, max_age: Duration, caller: &[pb::Variable]) -> Environment {
+    core.login.under(&core.home, max_age, caller, Check::Answers).await
 }
 
 /// For any program that works on a task's files. Nothing in it leads into another checkout.
-pub(crate) async fn task_environment(node: &Node, environment: Environment, task: &Task) -> Environment {
+pub(crate) async fn task_environment(core: &Core, environment: Environment, task: &Task) -> Environment {
     // A sandbox gets none of these variables, and its `.git` is not to be believed.
     let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.site().is_none());
     let checkouts = parts.map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect();
     let environment = environment.within(checkouts).await;
 
     // What is left of other tasks' worktrees is of other repositories, and has no counterpart here.
-    let (own, tasks) = (task.parts(), node.store.tasks());
+    let (own, tasks) = (task.parts(), core.store.tasks());
     let worktrees = tasks.iter().filter(|other| other.workspace.backend == Backend::Worktree);
     let mut others: HashSet<&Path> = worktrees.flat_map(|other| other.parts()).filter_map(Part::folder).collect();
     others.retain(|other| !own.iter().any(|part| part.checkout.path.starts_with(other)));
     super::with_repos(environment.outside(&others), task).for_task(&task.id)
 }
 
-pub(super) fn tab_environment(node: &Node, key: &TabKey, environment: Environment, folder: &Path) -> Environment {
-    let task = node.store.task(key.task.as_str());
+pub(super) fn tab_environment(core: &Core, key: &TabKey, environment: Environment, folder: &Path) -> Environment {
+    let task = core.store.task(key.task.as_str());
     (task.iter())
-        .fold(with_rove(node, environment), |all, task| with_commands(all, task))
+        .fold(with_rove(core, environment), |all, task| with_commands(all, task))
         .with("ROVE_TASK_ID", key.task.as_str())
         .with("ROVE_TAB_ID", key.tab.as_str())
         .with("PWD", folder)
@@ -71,15 +71,15 @@ pub(super) fn login_shell(environment: &Environment) -> Vec<String> {
 }
 
 /// Stores the tab, with the title and the panes that it had, and starts its session. A refusal leaves it as it was.
-pub(super) async fn start_tab(node: &'static Node, mut tab: Tab, request: pb::StartRequest) -> Result<()> {
-    let (key, before) = (tab.key.clone(), node.store.tab(&tab.key));
+pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::StartRequest) -> Result<()> {
+    let (key, before) = (tab.key.clone(), core.store.tab(&tab.key));
     if let Some(before) = before.clone() {
         (tab.title, tab.split) = (before.title, before.split.with_own());
     }
     // Recorded first, so that a node that dies now still knows the session when it is back.
-    node.store.write(|tx| tx.put_tab(tab)).await?;
+    core.store.write(|tx| tx.put_tab(tab)).await?;
     fail_point!("tab.recorded");
-    let started = node.host.start(request).await.map(drop);
+    let started = core.host.start(request).await.map(drop);
     fail_point!("tab.started");
     // With no answer, the program may be running after all.
     if started.as_ref().is_err_and(|refusal| refusal.code() != Code::EngineProbeFailed) {
@@ -88,31 +88,31 @@ pub(super) async fn start_tab(node: &'static Node, mut tab: Tab, request: pb::St
             Some(tab) => tx.put_tab(tab),
             None => tx.remove_tab(&key),
         };
-        node.store.write(restore).await?;
+        core.store.write(restore).await?;
     }
-    if node.store.tab(&key).and_then(|tab| tab.run).is_some_and(|run| run.phase != RunPhase::Closed) {
-        super::attend(node, &key);
+    if core.store.tab(&key).and_then(|tab| tab.run).is_some_and(|run| run.phase != RunPhase::Closed) {
+        super::attend(core, &key);
     }
     started
 }
 
 /// Starts any program but an engine in a tab, in place of any that is there. The caller holds the task's lock.
 pub(crate) async fn open_command(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
     key: &TabKey,
     kind: TabKind,
 ) -> Result<()> {
-    let request = start_request(node, task, caller, generation, key, &kind).await?;
+    let request = start_request(core, task, caller, generation, key, &kind).await?;
     let run = Run { phase: RunPhase::Exited, ..new_run(generation.to_owned(), Protocol::Generic, &Launch::default()) };
-    start_tab(node, Tab { kind, run: Some(run), ..Tab::new(key.clone()) }, request).await
+    start_tab(core, Tab { kind, run: Some(run), ..Tab::new(key.clone()) }, request).await
 }
 
 /// Starts a shell or a plugin's program in a pane, in place of any that is there.
 pub(crate) async fn open_pane(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
@@ -120,12 +120,12 @@ pub(crate) async fn open_pane(
     leaf: &LeafId,
     kind: &TabKind,
 ) -> Result<()> {
-    let request = start_request(node, task, caller, generation, key, kind).await?;
-    node.host.start(pb::StartRequest { key: key.pane(leaf).session(), ..request }).await.map(drop)
+    let request = start_request(core, task, caller, generation, key, kind).await?;
+    core.host.start(pb::StartRequest { key: key.pane(leaf).session(), ..request }).await.map(drop)
 }
 
 async fn start_request(
-    node: &'static Node,
+    core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
@@ -133,17 +133,16 @@ async fn start_request(
     kind: &TabKind,
 ) -> Result<pb::StartRequest> {
     let folder = require_folder(task).await?;
-    node.host.require_tabs().await?;
-    let environment = task_environment(node, caller_environment(node, LOGIN_MAX_AGE, &caller.env).await, task).await;
-    let mut environment = tab_environment(node, key, environment, &folder);
-    let entrance = Entrance::of(node, task, None).await?;
+    let environment = task_environment(core, caller_environment(core, LOGIN_MAX_AGE, &caller.env).await, task).await;
+    let mut environment = tab_environment(core, key, environment, &folder);
+    let entrance = Entrance::of(core, task, None).await?;
     environment = entrance.iter().fold(environment, |outer, entrance| entrance.environment(&outer));
     let argv = match kind {
         TabKind::Editor { argv } => argv.clone(),
         TabKind::Pane { name } => {
-            let settings = Settings::read(&node.home).await?;
+            let settings = Settings::read(&core.home).await?;
             let (plugin, pane) = terminal::find_pane(&settings, name)?;
-            environment = environment.with_all(plugin.variables(&node.home));
+            environment = environment.with_all(plugin.variables(&core.home));
             plugin.argv(&pane.command)
         }
         TabKind::Command { line: Some(line) } => {
@@ -168,16 +167,16 @@ async fn start_request(
 }
 
 /// Types a line into a shell that has just been opened, once for each `id`.
-pub(crate) async fn type_into_shell(node: &Node, key: &TabKey, id: &str, text: String) -> Result<()> {
+pub(crate) async fn type_into_shell(core: &Core, key: &TabKey, id: &str, text: String) -> Result<()> {
     let has_printed = async {
-        let mut updates = node.host.follow(key, u64::MAX).await?;
+        let mut updates = core.host.follow(key, u64::MAX).await?;
         while updates.message().await?.and_then(|update| update.info).is_some_and(|info| info.total_bytes == 0) {}
         Ok::<_, Error>(())
     };
     timeout(PROMPT_TIMEOUT, has_printed).await.unwrap_or(Ok(()))?;
     let request =
         pb::PasteRequest { key: key.session(), id: id.to_owned(), text, to_shell: true, ..Default::default() };
-    let why = match node.host.paste(request).await?.outcome() {
+    let why = match core.host.paste(request).await?.outcome() {
         PasteOutcome::Pasted => return Ok(()),
         PasteOutcome::Draft => "a person is typing in it",
         PasteOutcome::LineTooLong => "it takes no line of over 4,095 bytes",

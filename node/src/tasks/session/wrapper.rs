@@ -4,7 +4,7 @@ use rove_engines::{Author, Protocol, Route, clean};
 use rove_proto::ids::GateId;
 use rove_proto::{Result, time};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::supervision::{Delivery, Source, Status};
 use crate::model::{Prompt, TabKey};
 
@@ -34,8 +34,8 @@ fn head(text: &str) -> String {
 }
 
 impl Covered {
-    pub(super) fn of(node: &Node, key: &TabKey, prompt: &Prompt) -> Self {
-        let task = node.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
+    pub(super) fn of(core: &Core, key: &TabKey, prompt: &Prompt) -> Self {
+        let task = core.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
         let gates = task.iter().flat_map(|task| &task.supervision.gates).filter(|gate| gate.tab == key.tab);
         let (answers, owed): (Vec<_>, Vec<_>) =
             gates.filter_map(|gate| Some((gate.id.clone(), gate.owed_text()?))).unzip();
@@ -67,24 +67,24 @@ impl Covered {
     }
 
     /// Before the text goes in, since a quick engine may report at once.
-    pub(super) async fn arm(&self, node: &Node, run: &str) -> Result<()> {
+    pub(super) async fn arm(&self, core: &Core, run: &str) -> Result<()> {
         let Some(delivery) = self.delivery.clone() else { return Ok(()) };
         let delivery = Delivery { status: Status::Awaiting { run: run.to_owned(), begun: false }, ..delivery };
-        node.store.supervise(&self.key.task, |supervision| drop(supervision.ledger.enter(delivery))).await
+        core.store.supervise(&self.key.task, |supervision| drop(supervision.ledger.enter(delivery))).await
     }
 
-    pub(super) async fn withdraw(&self, node: &Node) -> Result<()> {
+    pub(super) async fn withdraw(&self, core: &Core) -> Result<()> {
         let Some(id) = self.delivery.as_ref().map(|delivery| delivery.id.clone()) else { return Ok(()) };
-        node.store.supervise(&self.key.task, move |supervision| supervision.ledger.withdraw(&id)).await
+        core.store.supervise(&self.key.task, move |supervision| supervision.ledger.withdraw(&id)).await
     }
 
     /// The prompt has gone in, so a failure here is not its sender's: at worst the engine hears an answer again.
-    pub(super) async fn went_in(&self, node: &Node) {
+    pub(super) async fn went_in(&self, core: &Core) {
         if !self.has_answers() {
             return;
         }
         let answers = self.answers.clone();
-        let marked = node.store.supervise(&self.key.task, move |supervision| {
+        let marked = core.store.supervise(&self.key.task, move |supervision| {
             supervision.gates.iter_mut().filter(|gate| answers.contains(&gate.id)).for_each(|gate| gate.deliver());
         });
         if let Err(cause) = marked.await {

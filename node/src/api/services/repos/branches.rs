@@ -5,12 +5,11 @@ use std::time::Duration;
 use rove_git::{Git, Repo};
 use rove_proto::{Result, pb};
 
-use crate::Node;
-use crate::tasks::{self, landing};
+use crate::tasks::{Core, self, landing};
 
 /// `only` names one of the task's repositories.
-pub(super) async fn branches(node: &Node, git: &Git, id: &str, only: Option<&str>) -> Result<Vec<pb::TaskBranch>> {
-    let task = tasks::find(node, id)?;
+pub(super) async fn branches(core: &Core, git: &Git, id: &str, only: Option<&str>) -> Result<Vec<pb::TaskBranch>> {
+    let task = tasks::find(core, id)?;
     tasks::require_own_branch(&task)?;
     tasks::export_if_sandboxed(git, &task).await?;
     let mut parts = tasks::parts_named(&task, only)?;
@@ -18,7 +17,7 @@ pub(super) async fn branches(node: &Node, git: &Git, id: &str, only: Option<&str
     let mut branches = Vec::new();
     for part in parts {
         let repo = Repo::open(git, &part.checkout.repo).await?;
-        let mut remote_branch = landing::remote_branch(node, git, &task, part).await?;
+        let mut remote_branch = landing::remote_branch(core, git, &task, part).await?;
         remote_branch.repo = repo.root().to_string_lossy().into_owned();
         let pb::Revision { name, commit } = remote_branch.branch.clone().unwrap_or_default();
         let unverified = match &remote_branch.verified_tree {
@@ -35,12 +34,12 @@ pub(super) async fn branches(node: &Node, git: &Git, id: &str, only: Option<&str
     Ok(branches)
 }
 
-pub(super) async fn require_rest(node: &Node, request: pb::RestRequest) -> Result<pb::AtRest> {
-    let task = tasks::find(node, &request.task_id)?;
+pub(super) async fn require_rest(core: &Core, request: pb::RestRequest) -> Result<pb::AtRest> {
+    let task = tasks::find(core, &request.task_id)?;
     let caller = pb::Caller { verified: request.caller, ..Default::default() };
     match request.wait {
-        true => landing::await_rest(node, &task, &caller).await?,
-        false => landing::require_rest(node, &task, &caller, Duration::ZERO).await?,
+        true => landing::await_rest(core, &task, &caller).await?,
+        false => landing::require_rest(core, &task, &caller, Duration::ZERO).await?,
     }
-    Ok(pb::AtRest { engine_kept: landing::why_engine_is_needed(node, &task).await })
+    Ok(pb::AtRest { engine_kept: landing::why_engine_is_needed(core, &task).await })
 }

@@ -7,36 +7,36 @@ use rove_proto::pb::{self, LocateRequest, Located, RepoIdentity};
 use rove_proto::{Code, Error, Result};
 use sha2::{Digest, Sha256};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::api::vitals;
 use crate::tasks::repos::{Given, Known, clone, is_members, path};
 use crate::tasks::session::init::approval;
 
 pub(super) async fn locate(
-    node: &Node,
+    core: &Core,
     mut request: LocateRequest,
     progress: impl FnMut(&str) + Send,
 ) -> Result<Located> {
     let is_local = request.caller.is_some();
     let caller = request.caller.take().unwrap_or_default();
-    let git = node.git(&caller.env).await;
+    let git = core.git(&caller.env).await;
     let mut located = Located::default();
     let found = async {
         Ok::<_, Error>(match request.repo.clone() {
-            Some(Wanted::TaskId(id)) => Some(of_task(node, &git, &id, &mut located).await?),
+            Some(Wanted::TaskId(id)) => Some(of_task(core, &git, &id, &mut located).await?),
             Some(Wanted::Identity(identity)) => {
-                search(node, &git, identity, &request, &caller, &mut located, progress).await?
+                search(core, &git, identity, &request, &caller, &mut located, progress).await?
             }
             Some(Wanted::Given(given)) => match Given::read(&given, &caller).await? {
-                Given::Path(path) => Some(crate::tasks::repos::discover(node, &git, &path).await?),
-                Given::Id(identity) => search(node, &git, identity, &request, &caller, &mut located, progress).await?,
+                Given::Path(path) => Some(crate::tasks::repos::discover(core, &git, &path).await?),
+                Given::Id(identity) => search(core, &git, identity, &request, &caller, &mut located, progress).await?,
             },
-            Some(Wanted::Members(wanted)) => Some(crate::tasks::repos::members::open(node, &git, &wanted).await?),
+            Some(Wanted::Members(wanted)) => Some(crate::tasks::repos::members::open(core, &git, &wanted).await?),
             None => None,
         })
     };
     let (repo, missing_engines) =
-        tokio::try_join!(found, vitals::missing_engines(node, &caller.env, request.engines.clone()))?;
+        tokio::try_join!(found, vitals::missing_engines(core, &caller.env, request.engines.clone()))?;
     located.missing_engines = missing_engines;
     // A team member may not read the commits of whoever is looking at their task.
     let repo = repo.filter(|repo| request.keep_for.is_none() || !is_members(repo.root()));
@@ -45,10 +45,10 @@ pub(super) async fn locate(
     located.path = Some(repo.root().to_string_lossy().into_owned());
     located.identity = Some(repo.identity().await);
     if is_local {
-        located.init_script_digest = approval::own_digest(&node.home, repo.root()).await;
+        located.init_script_digest = approval::own_digest(&core.home, repo.root()).await;
     }
     if let Some(digest) = &request.approved_init_script {
-        approval::record(&node.home, repo.root(), digest).await?;
+        approval::record(&core.home, repo.root(), digest).await?;
     }
     if let Some(revision) = &request.revision {
         located.revision = match repo.start_point(Some(revision.as_str()).filter(|name| !name.is_empty())).await {
@@ -96,7 +96,7 @@ async fn keep(repo: &Repo, purpose: &str, commit: &str) {
 }
 
 async fn search(
-    node: &Node,
+    core: &Core,
     git: &Git,
     identity: RepoIdentity,
     request: &LocateRequest,
@@ -105,7 +105,7 @@ async fn search(
     progress: impl FnMut(&str) + Send,
 ) -> Result<Option<Repo>> {
     for root in &request.came_from {
-        let Ok(repo) = crate::tasks::repos::renamed::open(node, git, root.as_ref()).await else { continue };
+        let Ok(repo) = crate::tasks::repos::renamed::open(core, git, root.as_ref()).await else { continue };
         let own = repo.identity().await;
         // The task's machine may have only a fork.
         if identity.matches(&own) || identity.shares_history_with(&own) {
@@ -125,20 +125,20 @@ async fn search(
         located.identity = Some(identity);
         return Ok(prefer.filter(|_| is_same));
     }
-    let known = Known::survey(node, git, prefer.as_ref()).await?;
+    let known = Known::survey(core, git, prefer.as_ref()).await?;
     // That the caller's path exists on another machine too is a coincidence, and yields to that machine's choice.
     let prefer = prefer.filter(|_| request.caller.is_some() || !known.has_primary(&identity));
     let found = known.find(&identity, request.allow_fork, prefer.as_ref()).await;
     if found.chosen.is_none() && request.clone && identity.url.is_some() {
-        return clone::clone(node, git, &identity, progress).await.map(Some);
+        return clone::clone(core, git, &identity, progress).await.map(Some);
     }
     located.fork = found.fork.map(|fork| fork.root().to_string_lossy().into_owned());
     located.identity = Some(identity);
     Ok(found.chosen)
 }
 
-async fn of_task(node: &Node, git: &Git, id: &str, located: &mut Located) -> Result<Repo> {
-    let Ok([only]) = <[_; 1]>::try_from(super::branches::branches(node, git, id, None).await?) else {
+async fn of_task(core: &Core, git: &Git, id: &str, located: &mut Located) -> Result<Repo> {
+    let Ok([only]) = <[_; 1]>::try_from(super::branches::branches(core, git, id, None).await?) else {
         return Err(Error::new(Code::Unsupported, "the task has several repositories").task(id));
     };
     let remote_branch = only.remote_branch.unwrap_or_default();

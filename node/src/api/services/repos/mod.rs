@@ -19,7 +19,7 @@ pub(crate) struct Service(pub Server);
 
 impl Service {
     async fn open(&self, pack: &pb::PackRequest) -> Result<Repo> {
-        Repo::open(&self.0.node.git(&[]).await, pack.repo.as_ref()).await
+        Repo::open(&self.0.core.git(&[]).await, pack.repo.as_ref()).await
     }
 }
 
@@ -29,7 +29,7 @@ impl pb::repos_server::Repos for Service {
     type ReadPackStream = Replies<pb::PackChunk>;
 
     async fn locate(&self, request: Request<pb::LocateRequest>) -> Reply<Self::LocateStream> {
-        let (node, mut request) = (self.0.node, request.into_inner());
+        let (core, mut request) = (self.0.core, request.into_inner());
         let creates = request.clone || matches!(request.repo, Some(pb::locate_request::Repo::Members(_)));
         let creates = creates || request.approved_init_script.is_some();
         self.0.admit(if creates { Class::Create } else { Class::Discover }).await?;
@@ -42,7 +42,7 @@ impl pb::repos_server::Repos for Service {
         // A clone goes on if the link drops, and the retry finds it.
         tokio::spawn(async move {
             let progress = |line: &str| drop(frames.try_send(Ok(frame(Frame::Progress(line.to_owned())))));
-            let located = locate(node, request, progress).await;
+            let located = locate(core, request, progress).await;
             frames.send(located.map(|located| frame(Frame::Located(located)))).await
         });
         replies(ReceiverStream::new(received))
@@ -72,21 +72,21 @@ impl pb::repos_server::Repos for Service {
 
     async fn branches(&self, request: Request<pb::BranchesRequest>) -> Reply<pb::TaskBranches> {
         self.0.admit(Class::Discover).await?;
-        let (node, request) = (self.0.node, request.into_inner());
-        let git = node.git(&[]).await;
-        let branches = branches::branches(node, &git, &request.task_id, request.repo.as_deref()).await?;
+        let (core, request) = (self.0.core, request.into_inner());
+        let git = core.git(&[]).await;
+        let branches = branches::branches(core, &git, &request.task_id, request.repo.as_deref()).await?;
         Ok(Response::new(pb::TaskBranches { branches }))
     }
 
     async fn require_rest(&self, request: Request<pb::RestRequest>) -> Reply<pb::AtRest> {
         self.0.admit(Class::Discover).await?;
-        Ok(Response::new(branches::require_rest(self.0.node, request.into_inner()).await?))
+        Ok(Response::new(branches::require_rest(self.0.core, request.into_inner()).await?))
     }
 
     async fn delete_copies(&self, request: Request<pb::CopiesRequest>) -> Reply<pb::DeletedCopies> {
         self.0.require_local()?;
         let request = request.into_inner();
-        let repo = Repo::open(&self.0.node.git(&[]).await, request.repo.as_ref()).await?;
+        let repo = Repo::open(&self.0.core.git(&[]).await, request.repo.as_ref()).await?;
         Ok(Response::new(pb::DeletedCopies {
             branches: crate::tasks::repos::copies::delete(&repo, &request.task_id).await?,
         }))
@@ -94,13 +94,13 @@ impl pb::repos_server::Repos for Service {
 
     async fn earlier_reply(&self, request: Request<pb::EarlierReplyRequest>) -> Reply<pb::StoredReply> {
         self.0.require_local()?;
-        let (node, id) = (self.0.node, request.into_inner().request_id.into());
-        let _finished = node.request_locks.lock(&id).await;
-        Ok(Response::new(pb::StoredReply { reply: node.store.reply(id).await? }))
+        let (core, id) = (self.0.core, request.into_inner().request_id.into());
+        let _finished = core.locks.requests.lock(&id).await;
+        Ok(Response::new(pb::StoredReply { reply: core.store.reply(id).await? }))
     }
 
     async fn set_primary(&self, request: Request<pb::PrimaryRequest>) -> Reply<pb::PrimaryReply> {
         self.0.require_local()?;
-        Ok(Response::new(crate::tasks::repos::set_primary(self.0.node, request.into_inner()).await?))
+        Ok(Response::new(crate::tasks::repos::set_primary(self.0.core, request.into_inner()).await?))
     }
 }

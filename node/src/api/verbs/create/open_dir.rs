@@ -7,27 +7,27 @@ use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
 use rove_proto::{Code, Describe, Error, Result, ids};
 use rove_runtime::Settings;
 
+use crate::tasks::{shared_folder, self, repos, title, tree, view};
 use crate::api::verbs::Call;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
-use crate::tasks::{self, repos, title, tree, view};
 
 pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {
-    let (node, folder) = (call.node, find_folder(&call, &request).await?);
+    let (core, folder) = (call.core, find_folder(&call, &request).await?);
     if let Some((_, repo)) = Repo::around(&call.git().await, &folder).await {
-        repos::renamed::follow(node, &repo).await?;
+        repos::renamed::follow(core, &repo).await?;
     }
-    let engine = Catalog(&Settings::read(&node.home).await?).default_for(&folder)?.pin(None, None)?;
+    let engine = Catalog(&Settings::read(&core.home).await?).default_for(&folder)?.pin(None, None)?;
     let name = title::flatten(&folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy());
     let name = name.unwrap_or_else(|| title::PLACEHOLDER.to_owned());
     // A worktree goes with its task, so no task may merely stand for a folder in one.
-    let (new, _keeps_folder) = match repos::task_around(node, &folder).await? {
+    let (new, _keeps_folder) = match repos::task_around(core, &folder).await? {
         Some((owner, _)) if !request.scratch => {
-            let row = view::task(node, &*tasks::find(node, owner.id.as_str())?, call.machine.as_deref());
+            let row = view::task(&*tasks::find(core, owner.id.as_str())?, call.machine.as_deref());
             return Ok(OpenDirReply { task_id: row.id.clone(), created: false, task: Some(row) });
         }
         Some((owner, top)) => {
-            let (mut sharer, guard) = tree::shared_child(node, &call.git().await, &owner, name, engine).await?;
+            let (mut sharer, guard) = shared_folder::shared_child(core, &call.git().await, &owner, name, engine).await?;
             let is_first_part = tokio::fs::canonicalize(&owner.checkout().path).await.is_ok_and(|first| first == top);
             let subpath = folder.strip_prefix(&top).ok().filter(|below| is_first_part && *below != Path::new(""));
             sharer.workspace.subpath = subpath.map(Path::to_owned);
@@ -47,10 +47,10 @@ pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
         let found = tx.tasks_where(stands_for_it).into_iter().next().filter(|_| !new.scratch);
         let created = found.is_none();
         let task = found.map_or_else(|| tree::plant(tx, new), Ok)?;
-        let row = view::task(node, &task, call.machine.as_deref());
+        let row = view::task(&task, call.machine.as_deref());
         tx.answer(&call.request, OpenDirReply { task_id: row.id.clone(), created, task: Some(row) })
     };
-    node.store.write(open).await
+    core.store.write(open).await
 }
 
 /// With its links resolved, so that a folder has one task by whatever name it is given.
@@ -59,7 +59,7 @@ async fn find_folder(call: &Call, request: &OpenDirRequest) -> Result<PathBuf> {
         Some(path) => repos::path(path, &call.caller)?,
         // Not the user's home, since an engine that starts in a task's folder is told to trust it.
         None if request.scratch => {
-            let folder = call.node.home.state("scratch");
+            let folder = call.core.home.state("scratch");
             tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;
             folder
         }

@@ -10,10 +10,10 @@ use crate::features::research::model;
 /// Within the 10 minutes that a change has.
 const CONSULT_TIMEOUT: Duration = Duration::from_mins(9);
 
-pub(crate) async fn consult(Call { node, .. }: Call, request: pb::ConsultRequest) -> Result<pb::ConsultReply> {
-    let (question, settings) = (Question::of(&request)?, Settings::read(&node.home).await?);
+pub(crate) async fn consult(Call { core, .. }: Call, request: pb::ConsultRequest) -> Result<pb::ConsultReply> {
+    let (question, settings) = (Question::of(&request)?, Settings::read(&core.home).await?);
     let model::Answer { text, bill, is_cut, is_declined } =
-        model::ask(node, &settings, request.model(), &question, CONSULT_TIMEOUT).await?;
+        model::ask(core, &settings, request.model(), &question, CONSULT_TIMEOUT).await?;
     Ok(pb::ConsultReply {
         text,
         model: request.model().into(),

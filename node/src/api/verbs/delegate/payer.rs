@@ -5,7 +5,7 @@ use crate::features::research::Payer;
 
 /// A child pays for itself, whatever limit its request names.
 pub(crate) fn payer(call: &Call, spend_limit: Option<u64>) -> Payer {
-    let caller = call.caller.verified.as_ref().and_then(|own| call.node.store.task(&own.task_id).ok());
+    let caller = call.caller.verified.as_ref().and_then(|own| call.core.store.task(&own.task_id).ok());
     match caller.and_then(|task| task.site()) {
         Some(site) => Payer::Child(site.task()),
         None => Payer::Hub(spend_limit.unwrap_or(u64::MAX)),

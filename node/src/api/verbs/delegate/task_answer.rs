@@ -13,14 +13,14 @@ use crate::store::Tx;
 
 const MAX_ANSWER_CHARS: usize = 4_000;
 
-pub(crate) async fn answer(call: Call, request: pb::TaskAnswerRequest) -> Result<pb::TaskAnswerReply> {
+pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> Result<pb::TaskAnswerReply> {
     check_length("task-answer", "answer", Some(&request.answer), MAX_ANSWER_CHARS)?;
     if is_blank(&request.answer) {
         return Err(Error::usage(Code::BadFlag, "task-answer", "the answer is blank"));
     }
-    let (node, delegation) = (call.node, find(call.node, &request.task_id).await?);
+    let (core, delegation) = (call.core, find(call.core, &request.task_id).await?);
     let unasked = || Error::new(Code::WrongState, "the task has no open question");
-    let question_id = request.question_id.clone().or_else(|| Some(view::question(node, &delegation)?.question_id));
+    let question_id = request.question_id.clone().or_else(|| Some(view::question(core, &delegation)?.question_id));
     let (question_id, ruling) = (question_id.ok_or_else(unasked)?, request.ruling.map(|_| request.ruling()));
     let answer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         let status = match ruling {
@@ -39,9 +39,9 @@ pub(crate) async fn answer(call: Call, request: pb::TaskAnswerRequest) -> Result
         };
         settle(tx, &call.request, reply)
     };
-    let reply = node.store.change_delegation(&delegation.task, answer).await?;
+    let reply = core.store.change_delegation(&delegation.task, answer).await?;
     let detail = json!({"task_id": delegation.task, "question_id": reply.question_id, "budget_extension": ruling.map(Named::name)});
-    audit::record(&node.home, "task_answered", detail).await;
+    audit::record(&core.home, "task_answered", detail).await;
     Ok(reply)
 }
 

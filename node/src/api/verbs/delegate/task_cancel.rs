@@ -10,16 +10,16 @@ use crate::store::Tx;
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) async fn cancel(call: Call, request: pb::TaskCancelRequest) -> Result<pb::TaskStatusReply> {
-    let (node, task) = (call.node, find(call.node, &request.task_id).await?.task);
+pub(crate) async fn task_cancel(call: Call, request: pb::TaskCancelRequest) -> Result<pb::TaskStatusReply> {
+    let (core, task) = (call.core, find(call.core, &request.task_id).await?.task);
     let cancel = |it: &mut Delegation, _: &mut Tx<'_>| {
         if it.ending().is_none() {
             it.close(Ending::cancelled("cancelled", "The caller cancelled the task."));
         }
         Ok(())
     };
-    node.store.change_delegation(&task, cancel).await?;
+    core.store.change_delegation(&task, cancel).await?;
     // After that the reply says FINISHING, and the task goes on stopping.
-    let _ = timeout(CANCEL_TIMEOUT, delegation::until(node, &task, Delegation::has_ended)).await;
-    Ok(view::status(node, &find(node, &request.task_id).await?, call.machine))
+    let _ = timeout(CANCEL_TIMEOUT, delegation::until(core, &task, Delegation::has_ended)).await;
+    Ok(view::status(core, &find(core, &request.task_id).await?, call.machine))
 }

@@ -1,8 +1,8 @@
 use rove_proto::{Result, pb};
 
+use crate::features::delegation::{Delegations, find, view};
 use crate::api::verbs::Call;
-use crate::features::delegation::{find, view};
 
-pub(crate) async fn console(call: Call, request: pb::TaskConsoleRequest) -> Result<pb::TaskConsoleReply> {
-    Ok(view::console(call.node, &find(call.node, &request.task_id).await?).await)
+pub(crate) async fn task_console(call: Call, request: pb::TaskConsoleRequest, delegations: &'static Delegations) -> Result<pb::TaskConsoleReply> {
+    Ok(view::console(delegations, &find(call.core, &request.task_id).await?).await)
 }

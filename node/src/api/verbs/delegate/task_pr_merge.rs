@@ -1,8 +1,8 @@
 use rove_proto::{Result, pb};
 
+use crate::features::delegation::{after_end, find};
 use crate::api::verbs::Call;
-use crate::features::delegation::{find, pull};
 
-pub(crate) async fn merge(call: Call, request: pb::TaskPrMergeRequest) -> Result<pb::TaskPrReply> {
-    pull::merge(call.node, &find(call.node, &request.task_id).await?, &request).await
+pub(crate) async fn task_pr_merge(call: Call, request: pb::TaskPrMergeRequest) -> Result<pb::TaskPrReply> {
+    after_end::merge(call.core, &find(call.core, &request.task_id).await?, &request).await
 }

@@ -4,12 +4,12 @@ use rove_proto::{Code, Error, Result, pb};
 use crate::api::verbs::Call;
 use crate::features::delegation::{find, view};
 
-pub(crate) async fn result(call: Call, request: pb::TaskResultRequest) -> Result<pb::TaskResultReply> {
-    let delegation = find(call.node, &request.task_id).await?;
+pub(crate) async fn task_result(call: Call, request: pb::TaskResultRequest) -> Result<pb::TaskResultReply> {
+    let delegation = find(call.core, &request.task_id).await?;
     if !delegation.has_ended() {
-        let status = view::status(call.node, &delegation, None).status().name();
+        let status = view::status(call.core, &delegation, None).status().name();
         let early = Error::new(Code::NotReady, format!("the task is {status}, and has no result yet"));
         return Err(early.next(["api", "task-wait", "--task-id", &request.task_id]));
     }
-    view::result(call.node, &delegation, call.machine).await
+    view::result(call.core, &delegation, call.machine).await
 }

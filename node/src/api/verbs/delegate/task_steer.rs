@@ -12,11 +12,11 @@ const MAX_STEER_CHARS: usize = 50_000;
 
 const MAX_ERRANDS: usize = 20;
 
-pub(crate) async fn steer(call: Call, request: pb::TaskSteerRequest) -> Result<pb::TaskSteerReply> {
+pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Result<pb::TaskSteerReply> {
     check_length("task-steer", "instructions", Some(&request.instructions), MAX_STEER_CHARS)?;
     crate::api::verbs::check_prompt("task-steer", &request.instructions)?;
-    let (node, delegation) = (call.node, find(call.node, &request.task_id).await?);
-    let status = view::status(node, &delegation, None).status;
+    let (core, delegation) = (call.core, find(call.core, &request.task_id).await?);
+    let status = view::status(core, &delegation, None).status;
     let steer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         if it.ending().is_some() || it.stage == Stage::Verifying {
             return Err(Error::new(
@@ -33,7 +33,7 @@ pub(crate) async fn steer(call: Call, request: pb::TaskSteerRequest) -> Result<p
         it.order(Purpose::Steer(request.instructions), 0);
         settle(tx, &call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
     };
-    let reply = node.store.change_delegation(&delegation.task, steer).await?;
-    audit::record(&node.home, "task_steered", json!({"task_id": delegation.task})).await;
+    let reply = core.store.change_delegation(&delegation.task, steer).await?;
+    audit::record(&core.home, "task_steered", json!({"task_id": delegation.task})).await;
     Ok(reply)
 }

@@ -10,24 +10,24 @@ const USUAL_WAIT_SECONDS: u32 = 30;
 
 const MAX_WAIT_SECONDS: u32 = 60;
 
-pub(crate) async fn wait(Call { node, .. }: Call, request: pb::TaskWaitRequest) -> Result<pb::TaskWaitReply> {
+pub(crate) async fn task_wait(Call { core, .. }: Call, request: pb::TaskWaitRequest) -> Result<pb::TaskWaitReply> {
     let seconds = request.timeout_seconds.unwrap_or(USUAL_WAIT_SECONDS);
     if seconds > MAX_WAIT_SECONDS {
         return Err(Error::usage(Code::BadFlag, "task-wait", format!("--timeout-seconds is over {MAX_WAIT_SECONDS}")));
     }
-    let (deadline, mut changes) = (Instant::now() + Duration::from_secs(seconds.into()), node.store.changes());
+    let (deadline, mut changes) = (Instant::now() + Duration::from_secs(seconds.into()), core.store.changes());
     let invalid = || Error::new(Code::CursorInvalid, "the cursor is not one that a wait for this task gave");
     let after = |cursor: &String| cursor.strip_prefix(&request.task_id)?.strip_prefix(':')?.parse::<u32>().ok();
     let after = u64::from(request.cursor.as_ref().map_or(Some(0), after).ok_or_else(invalid)?);
     let mut timed_out = false;
     loop {
         // The events second, so that a task which is said to have ended has them all.
-        let status = view::status(node, &find(node, &request.task_id).await?, None);
-        let mut events = node.store.delegation_events(&request.task_id.as_str().into(), after).await?;
+        let status = view::status(core, &find(core, &request.task_id).await?, None);
+        let mut events = core.store.delegation_events(&request.task_id.as_str().into(), after).await?;
         let last = events.last().ok_or_else(invalid)?.seq;
         events.retain(|event| event.seq > after);
         if !events.is_empty() || status.status().has_ended() || timed_out {
-            let now = view::status(node, &find(node, &request.task_id).await?, None);
+            let now = view::status(core, &find(core, &request.task_id).await?, None);
             let now = if now.status().has_ended() && events.last().is_none_or(|it| it.r#type != "ended") {
                 status
             } else {

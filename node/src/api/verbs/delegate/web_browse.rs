@@ -5,6 +5,6 @@ use super::payer::payer;
 use crate::api::verbs::Call;
 use crate::features::research;
 
-pub(crate) async fn browse(call: Call, request: pb::WebBrowseRequest) -> Result<pb::WebPage> {
-    research::read(call.node, &payer(&call, request.spend_limit), WebTool::Browse, &request.url).await
+pub(crate) async fn web_browse(call: Call, request: pb::WebBrowseRequest) -> Result<pb::WebPage> {
+    research::read(call.core, &payer(&call, request.spend_limit), WebTool::Browse, &request.url).await
 }

@@ -5,6 +5,6 @@ use super::payer::payer;
 use crate::api::verbs::Call;
 use crate::features::research;
 
-pub(crate) async fn fetch(call: Call, request: pb::WebFetchRequest) -> Result<pb::WebPage> {
-    research::read(call.node, &payer(&call, request.spend_limit), WebTool::Fetch, &request.url).await
+pub(crate) async fn web_fetch(call: Call, request: pb::WebFetchRequest) -> Result<pb::WebPage> {
+    research::read(call.core, &payer(&call, request.spend_limit), WebTool::Fetch, &request.url).await
 }

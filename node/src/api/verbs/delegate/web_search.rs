@@ -4,6 +4,6 @@ use super::payer::payer;
 use crate::api::verbs::Call;
 use crate::features::research;
 
-pub(crate) async fn search(call: Call, request: pb::WebSearchRequest) -> Result<pb::WebSearchReply> {
-    research::search(call.node, &payer(&call, request.spend_limit), &request).await
+pub(crate) async fn web_search(call: Call, request: pb::WebSearchRequest) -> Result<pb::WebSearchReply> {
+    research::search(call.core, &payer(&call, request.spend_limit), &request).await
 }

@@ -8,7 +8,7 @@ use crate::api::verbs::Call;
 use crate::tasks::repos::Known;
 
 pub(crate) async fn repo_list(call: Call, _: RepoListRequest) -> Result<RepoListReply> {
-    let known = Known::survey(call.node, &call.git().await, None).await?;
+    let known = Known::survey(call.core, &call.git().await, None).await?;
     let root = |repo: &Repo| repo.root().to_string_lossy().into_owned();
     let (mut by_id, mut unresolvable_repos) = (BTreeMap::<_, Vec<_>>::new(), known.unreadable.clone());
     for checkout in &known.checkouts {

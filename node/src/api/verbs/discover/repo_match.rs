@@ -22,7 +22,7 @@ pub(crate) async fn repo_match(call: Call, request: RepoMatchRequest) -> Result<
         }
     };
 
-    let known = Known::survey(call.node, &call.git().await, None).await?;
+    let known = Known::survey(call.core, &call.git().await, None).await?;
     let found = known.find(&wanted, request.allow_fork, None).await;
     let root = |repo: Repo| repo.root().to_string_lossy().into_owned();
     Ok(RepoMatchReply {

@@ -4,8 +4,8 @@ use crate::api::verbs::Call;
 use crate::api::verbs::reports::find;
 use crate::features::routines;
 
-pub(crate) async fn dismiss(call: Call, request: pb::AttentionDismissRequest) -> Result<pb::AttentionDismissReply> {
-    if let Some(dismissed) = routines::dismiss(call.node, &request.delivery).await? {
+pub(crate) async fn attention_dismiss(call: Call, request: pb::AttentionDismissRequest) -> Result<pb::AttentionDismissReply> {
+    if let Some(dismissed) = routines::dismiss(call.core, &request.delivery).await? {
         return Ok(pb::AttentionDismissReply {
             ok: true,
             delivery_id: request.delivery,
@@ -14,14 +14,14 @@ pub(crate) async fn dismiss(call: Call, request: pb::AttentionDismissRequest) ->
         });
     }
     let id = request.delivery.clone();
-    if let Some(task) = call.node.store.holder(&id).filter(|task| task.supervision.ledger.get(&id).is_none()) {
-        let dismissed = call.node.store.supervise(&task.id, move |it| it.unsent.dismiss(&id)).await?;
+    if let Some(task) = call.core.store.holder(&id).filter(|task| task.supervision.ledger.get(&id).is_none()) {
+        let dismissed = call.core.store.supervise(&task.id, move |it| it.unsent.dismiss(&id)).await?;
         if dismissed {
             let task_id = task.id.to_string();
             return Ok(pb::AttentionDismissReply { ok: true, task_id, delivery_id: request.delivery, dismissed });
         }
     }
-    let (task, delivery) = find(call.node, &request.delivery)?;
-    let dismissed = call.node.store.supervise(&task.id, move |it| it.ledger.dismiss(delivery.id.as_str())).await?;
+    let (task, delivery) = find(call.core, &request.delivery)?;
+    let dismissed = call.core.store.supervise(&task.id, move |it| it.ledger.dismiss(delivery.id.as_str())).await?;
     Ok(pb::AttentionDismissReply { ok: true, task_id: task.id.to_string(), delivery_id: request.delivery, dismissed })
 }

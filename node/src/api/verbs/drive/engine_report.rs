@@ -26,7 +26,7 @@ pub(crate) async fn engine_report(call: Call, request: EngineReportRequest) -> R
         kind: request.kind.clone(),
     };
 
-    let before = call.node.store.tab(&key);
+    let before = call.core.store.tab(&key);
     let record = move |tx: &mut crate::store::Tx<'_>| {
         // A wrapper may report for a task whose engine Rove did not start.
         let tab = tx.tab(&key).or_else(|| (key == task.first_tab()).then(|| Tab::new(key.clone())));
@@ -37,9 +37,9 @@ pub(crate) async fn engine_report(call: Call, request: EngineReportRequest) -> R
         }
         readings::save(reading, tx, Tab { reporter: request.engine.or(tab.reporter), ..tab })
     };
-    call.node.store.write(record).await?;
+    call.core.store.write(record).await?;
     if let Some(before) = before {
-        session::note_closed_dialog(call.node, &before).await;
+        session::note_closed_dialog(call.core, &before).await;
     }
     Ok(reply)
 }
@@ -57,9 +57,9 @@ fn parse_detail(text: &str) -> Result<Value> {
 
 async fn find_task(call: &Call, named: Option<&str>) -> Result<Arc<Task>> {
     if let Some(id) = named.or(call.caller.claimed.as_ref().map(|claim| claim.task_id.as_str())) {
-        return call.node.store.task(id);
+        return call.core.store.task(id);
     }
-    let mut tasks = call.node.store.tasks();
+    let mut tasks = call.core.store.tasks();
     // A worktree may lie inside its repository's own checkout, so the deepest folder wins.
     tasks.sort_by_key(|task| std::cmp::Reverse(task.checkout().path.as_os_str().len()));
     for task in tasks {

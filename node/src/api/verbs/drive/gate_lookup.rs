@@ -16,7 +16,7 @@ pub(crate) async fn change<R: prost::Message + 'static>(
     reply: fn(pb::Gate) -> R,
 ) -> Result<pb::Gate> {
     let unknown = Error::new(Code::GateNotFound, format!("no gate has the id {id}")).next(["api", "gates"]);
-    let task = call.node.store.holder(id).ok_or_else(|| unknown.clone())?;
+    let task = call.core.store.holder(id).ok_or_else(|| unknown.clone())?;
     let (id, machine, request) = (GateId::from(id), call.machine.clone(), call.request.clone());
     let write = move |tx: &mut Tx<'_>| {
         let apply = |supervision: &mut Supervision| {
@@ -26,5 +26,5 @@ pub(crate) async fn change<R: prost::Message + 'static>(
         let gate = tx.supervise(&task.id, apply)??;
         tx.settle(&request, &Ok(reply(gate.clone()).encode_to_vec().into())).map(|()| gate)
     };
-    call.node.store.write(write).await
+    call.core.store.write(write).await
 }

@@ -14,12 +14,12 @@ const MAX_OPEN: usize = 50;
 
 const MAX_LINE_CHARS: usize = 500;
 
-pub(crate) async fn raise(call: Call, request: pb::GateRaiseRequest) -> Result<GateReply> {
+pub(crate) async fn gate_raise(call: Call, request: pb::GateRaiseRequest) -> Result<GateReply> {
     let options = options(&request)?;
-    let task = tasks::find(call.node, &request.task_id)?;
+    let task = tasks::find(call.core, &request.task_id)?;
     let own = call.sender().map(|sender| sender.tab).filter(|own| own.task == task.id).map(|own| own.tab);
     let tab = request.tab.map(TabId::from).or(own).unwrap_or_else(TabId::first);
-    if tab != TabId::first() && call.node.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() {
+    if tab != TabId::first() && call.core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() {
         return Err(tab_not_found(&task, tab.as_str()));
     }
     if task.supervision.open_gates().count() >= MAX_OPEN {
@@ -37,7 +37,7 @@ pub(crate) async fn raise(call: Call, request: pb::GateRaiseRequest) -> Result<G
         state: Default::default(),
     };
     let reply = GateReply { gate: Some(gate.view(&task.id, call.machine.as_deref())) };
-    call.node.store.supervise(&task.id, |supervision| supervision.raise(gate)).await.map(|()| reply)
+    call.core.store.supervise(&task.id, |supervision| supervision.raise(gate)).await.map(|()| reply)
 }
 
 fn options(request: &pb::GateRaiseRequest) -> Result<Vec<pb::GateOption>> {

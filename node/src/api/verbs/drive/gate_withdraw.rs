@@ -5,7 +5,7 @@ use super::gate_lookup::change;
 use crate::api::verbs::Call;
 use crate::model::supervision::Gate;
 
-pub(crate) async fn withdraw(call: Call, request: pb::GateWithdrawRequest) -> Result<GateReply> {
+pub(crate) async fn gate_withdraw(call: Call, request: pb::GateWithdrawRequest) -> Result<GateReply> {
     let reply = |gate| GateReply { gate: Some(gate) };
     change(&call, &request.gate, Gate::withdraw, reply).await.map(reply)
 }

@@ -3,10 +3,10 @@ use rove_proto::pb::{self, GateFilter, GateStatus};
 
 use crate::api::verbs::Call;
 
-pub(crate) async fn list(call: Call, request: pb::GatesRequest) -> Result<pb::GatesReply> {
+pub(crate) async fn gates(call: Call, request: pb::GatesRequest) -> Result<pb::GatesReply> {
     let mut tasks = match &request.task_id {
-        Some(id) => vec![call.node.store.task(id)?],
-        None => call.node.store.tasks(),
+        Some(id) => vec![call.core.store.task(id)?],
+        None => call.core.store.tasks(),
     };
     if let Some(repo) = &request.repo {
         call.retain_in_repo(&mut tasks, repo).await?;

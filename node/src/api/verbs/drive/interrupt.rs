@@ -6,29 +6,28 @@ use rove_proto::pb::interrupt_reply::Scope;
 use rove_proto::pb::{self, InterruptReply, InterruptRequest, InterruptStatus, Interruption, State};
 use rove_proto::{Code, Error, Result};
 
-use crate::Node;
+use crate::tasks::{Core, session, view};
 use crate::api::verbs::{Call, tab_not_found};
 use crate::model::{TabKind, Task};
-use crate::tasks::{session, view};
 
-pub(crate) async fn interrupt(Call { node, .. }: Call, request: InterruptRequest) -> Result<InterruptReply> {
+pub(crate) async fn interrupt(Call { core, .. }: Call, request: InterruptRequest) -> Result<InterruptReply> {
     let refuse = |code, message| Err(Error::usage(code, "interrupt", message));
     let ids_of = |tasks: Vec<Arc<Task>>| tasks.iter().map(|task| task.id.to_string()).collect();
     let members: Vec<String> = match (&request.task_id, &request.group, &request.task_ids[..], request.all) {
         (Some(id), None, [], false) => {
-            let one = interrupt_one(node, &*node.store.task(id)?, request.tab.as_deref()).await?;
+            let one = interrupt_one(core, &*core.store.task(id)?, request.tab.as_deref()).await?;
             return Ok(InterruptReply { scope: Some(Scope::One(one)) });
         }
         (None, None, [], false) => {
             return refuse(Code::MissingFlag, "interrupt needs --task-id, --task-ids, --group or --all");
         }
         (None, ..) if request.tab.is_some() => return refuse(Code::BadFlag, "--tab goes with --task-id"),
-        (None, Some(group), [], false) => ids_of(node.store.group(group)?),
-        (None, None, [], true) => ids_of(node.store.tasks()),
+        (None, Some(group), [], false) => ids_of(core.store.group(group)?),
+        (None, None, [], true) => ids_of(core.store.tasks()),
         (None, None, ids, false) => ids.to_vec(),
         _ => return refuse(Code::BadFlag, "give only one of --task-id, --task-ids, --group and --all"),
     };
-    let results = join_all(members.iter().map(|id| interrupt_running(node, id))).await.concat();
+    let results = join_all(members.iter().map(|id| interrupt_running(core, id))).await.concat();
     let count = |status| results.iter().filter(|result| result.status() == status).count() as u32;
     let many = pb::Interruptions {
         group_id: request.group,
@@ -40,8 +39,8 @@ pub(crate) async fn interrupt(Call { node, .. }: Call, request: InterruptRequest
     Ok(InterruptReply { scope: Some(Scope::Many(many)) })
 }
 
-async fn interrupt_one(node: &Node, task: &Task, wanted: Option<&str>) -> Result<pb::Interrupted> {
-    let mut open = node
+async fn interrupt_one(core: &Core, task: &Task, wanted: Option<&str>) -> Result<pb::Interrupted> {
+    let mut open = core
         .store
         .tabs(&task.id)
         .into_iter()
@@ -51,13 +50,13 @@ async fn interrupt_one(node: &Node, task: &Task, wanted: Option<&str>) -> Result
         Some(wanted) => open.find(|tab| tab.key.tab.as_str() == wanted).ok_or_else(|| tab_not_found(task, wanted))?,
         None => open.find(|tab| tab.key == task.first_tab()).ok_or_else(no_engine)?,
     };
-    session::interrupt(node, &tab.key).await.map_err(|error| match error.code() {
+    session::interrupt(core, &tab.key).await.map_err(|error| match error.code() {
         Code::EngineNotRunning if wanted.is_none() && tab.kind != TabKind::Engine => no_engine(),
         _ => error,
     })
 }
 
-async fn interrupt_running(node: &Node, id: &str) -> Vec<Interruption> {
+async fn interrupt_running(core: &Core, id: &str) -> Vec<Interruption> {
     let row =
         |status: InterruptStatus| Interruption { task_id: id.to_owned(), status: status.into(), ..Default::default() };
     let failed = |error: Error| Interruption {
@@ -65,14 +64,14 @@ async fn interrupt_running(node: &Node, id: &str) -> Vec<Interruption> {
         code: Some(error.code),
         ..row(InterruptStatus::Failed)
     };
-    let task = match node.store.task(id) {
+    let task = match core.store.task(id) {
         Ok(task) => task,
         Err(unknown) => return vec![failed(unknown)],
     };
     let mut rows = Vec::new();
-    for tab in node.store.tabs(&task.id).iter().filter(|tab| tab.state() == Some(State::Running)) {
+    for tab in core.store.tabs(&task.id).iter().filter(|tab| tab.state() == Some(State::Running)) {
         let tab_id = Some(tab.key.tab.to_string());
-        match session::interrupt(node, &tab.key).await {
+        match session::interrupt(core, &tab.key).await {
             // Its turn ended by itself a moment ago.
             Ok(done) if !done.interrupted => {}
             Ok(done) => {
@@ -89,7 +88,7 @@ async fn interrupt_running(node: &Node, id: &str) -> Vec<Interruption> {
         }
     }
     if rows.is_empty() {
-        let state = view::latest_activity(&node.store.tabs(&task.id)).map(|activity| activity.state.into());
+        let state = view::latest_activity(&core.store.tabs(&task.id)).map(|activity| activity.state.into());
         rows.push(Interruption { state: Some(pb::KnownState { state }), ..row(InterruptStatus::Skipped) });
     }
     rows

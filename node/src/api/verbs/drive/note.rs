@@ -9,10 +9,10 @@ use crate::tasks::{notes, title};
 
 const MAX_CHARS: usize = 1_000;
 
-pub(crate) async fn file(call: Call, request: pb::NoteRequest) -> Result<pb::NoteReply> {
+pub(crate) async fn note(call: Call, request: pb::NoteRequest) -> Result<pb::NoteReply> {
     check_length("note", "text", Some(&request.text), MAX_CHARS)?;
     let text = title::flatten(&request.text).ok_or_else(|| Error::usage(Code::BadFlag, "note", "--text is blank"))?;
-    let task = call.node.store.task(&request.task_id)?;
+    let task = call.core.store.task(&request.task_id)?;
     let (repo, repo_id) = (task.project().to_owned(), task.repo_id.clone());
     let note = Note { repo, repo_id, text, task: task.id.clone(), at: time::now() };
     let (machine, request) = (call.machine, call.request);
@@ -21,7 +21,7 @@ pub(crate) async fn file(call: Call, request: pb::NoteRequest) -> Result<pb::Not
         let reply = pb::NoteReply { ok: true, note: Some(pb::FieldNote { machine, ..note }) };
         tx.settle(&request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
     };
-    let reply = call.node.store.write(file).await?;
-    call.node.plugins.announce(call.node, "note.filed", Some(&task.id), json!(reply.note.as_ref().map(json::value)));
+    let reply = call.core.store.write(file).await?;
+    call.core.store.announce("note.filed", Some(&task.id), json!(reply.note.as_ref().map(json::value)));
     Ok(reply)
 }

@@ -4,11 +4,11 @@ use super::notes::subject;
 use crate::api::verbs::Call;
 use crate::tasks::notes;
 
-pub(crate) async fn delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {
+pub(crate) async fn note_delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {
     let (project, id) = (subject(&call, &request.repo).await?, u64::from(request.id.unsigned_abs()));
-    let deleted = notes::about(call.node, &project.root, project.id.as_deref()).iter().any(|note| note.id == id);
+    let deleted = notes::about(call.core, &project.root, project.id.as_deref()).iter().any(|note| note.id == id);
     if deleted {
-        call.node.store.write(move |tx| tx.remove_notes([id])).await?;
+        call.core.store.write(move |tx| tx.remove_notes([id])).await?;
     }
     Ok(pb::NoteDeleteReply { deleted })
 }

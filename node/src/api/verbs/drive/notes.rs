@@ -14,8 +14,8 @@ pub(crate) async fn subject(call: &Call, repo: &str) -> Result<Project> {
     let path = Path::new(call.caller.cwd.as_deref().unwrap_or("/")).join(repo);
     let root = tokio::fs::canonicalize(path).await.ok();
     let root = root.filter(|root| {
-        call.node.store.tasks().iter().any(|task| task.project() == root)
-            || !notes::about(call.node, root, None).is_empty()
+        call.core.store.tasks().iter().any(|task| task.project() == root)
+            || !notes::about(call.core, root, None).is_empty()
     });
     root.map(|root| Project { root, id: None }).ok_or(refusal)
 }

@@ -1,18 +1,18 @@
 use rove_proto::ids::LeafId;
 use rove_proto::{Result, pb};
 
+use crate::features::front_ends::{Audience, is_tui};
 use crate::api::verbs::{Call, find_tab, target};
-use crate::features::front_ends::is_tui;
 use crate::model::TabKind;
 use crate::tasks::{self, session, title};
 
-pub(crate) async fn close(Call { node, .. }: Call, request: pb::PaneCloseRequest) -> Result<pb::PaneCloseReply> {
-    let (task, _lock) = tasks::lock(node, target(node, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
+pub(crate) async fn pane_close(Call { core, .. }: Call, request: pb::PaneCloseRequest, front_ends: &'static Audience) -> Result<pb::PaneCloseReply> {
+    let (task, _lock) = tasks::lock(core, target(core, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
     let tabs = match &request.tab {
-        Some(tab) => vec![find_tab(node, &task, tab)?],
-        None => node.store.tabs(&task.id),
+        Some(tab) => vec![find_tab(core, &task, tab)?],
+        None => core.store.tabs(&task.id),
     };
-    let (clients, title) = (node.audience.viewers(is_tui).len() as u32, title::flatten(&request.title));
+    let (clients, title) = (front_ends.viewers(is_tui).len() as u32, title::flatten(&request.title));
     let mut closed = 0;
     for tab in tabs.iter().filter(|_| clients > 0 && title.is_some()) {
         let own = |leaf: &LeafId| *leaf == LeafId::own();
@@ -21,7 +21,7 @@ pub(crate) async fn close(Call { node, .. }: Call, request: pb::PaneCloseRequest
             label == title.as_deref() && !(own(leaf) && matches!(tab.kind, TabKind::Engine | TabKind::Viewport { .. }))
         };
         for leaf in tab.split.leaves().into_iter().filter(is_it) {
-            session::drop_pane(node, &tab.key, leaf).await?;
+            session::drop_pane(core, &tab.key, leaf).await?;
             closed += 1;
         }
     }

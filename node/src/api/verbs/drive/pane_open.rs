@@ -3,27 +3,27 @@ use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{self, PaneDirection, PanePlacement, Viewer};
 use rove_proto::{Code, Error, Result};
 
+use crate::features::front_ends::{Audience, is_tui};
 use super::tab_new::{check_room, open_beside, open_titled_tab};
 use super::tab_split::{MAX_PANES, MAX_TITLE_CHARS, MIN_COLS, MIN_ROWS};
 use super::target_tab;
 use crate::api::verbs::{Call, check_length, find_tab, target};
-use crate::features::front_ends::is_tui;
 use crate::model::split::Orientation;
 use crate::model::{Tab, TabKind};
 use crate::tasks::{self, title};
 
-pub(crate) async fn open(call: Call, request: pb::PaneOpenRequest) -> Result<pb::PaneOpenReply> {
+pub(crate) async fn pane_open(call: Call, request: pb::PaneOpenRequest, front_ends: &'static Audience) -> Result<pb::PaneOpenReply> {
     check_length("pane-open", "title", request.title.as_deref(), MAX_TITLE_CHARS)?;
     let wants_tab = request.placement() == PanePlacement::Tab;
     if wants_tab && (request.tab.is_some() || request.direction.is_some()) {
         return Err(Error::usage(Code::ConflictingFlags, "pane-open", "--tab and --direction are for a split"));
     }
-    let node = call.node;
-    let (task, _lock) = tasks::lock(node, target(node, "pane-open", request.task_id.as_deref())?.id.as_str()).await?;
-    let named = request.tab.as_deref().map(|tab| find_tab(node, &task, tab)).transpose()?;
+    let core = call.core;
+    let (task, _lock) = tasks::lock(core, target(core, "pane-open", request.task_id.as_deref())?.id.as_str()).await?;
+    let named = request.tab.as_deref().map(|tab| find_tab(core, &task, tab)).transpose()?;
     let title = request.title.as_deref().or(request.command().split_whitespace().next()).and_then(title::flatten);
     let title: String = title.as_deref().unwrap_or("shell").chars().take(MAX_TITLE_CHARS).collect();
-    let screens = node.audience.viewers(is_tui);
+    let screens = front_ends.viewers(is_tui);
     let (task_id, clients) = (task.id.to_string(), screens.len() as u32);
     let reply = pb::PaneOpenReply {
         ok: true,
@@ -37,7 +37,7 @@ pub(crate) async fn open(call: Call, request: pb::PaneOpenRequest) -> Result<pb:
         return Ok(reply);
     }
 
-    let tabs: Vec<_> = node.store.tabs(&task.id).into_iter().filter(Tab::is_listed).collect();
+    let tabs: Vec<_> = core.store.tabs(&task.id).into_iter().filter(Tab::is_listed).collect();
     let is_shown =
         |tab: &&Tab| screens.iter().any(|it| it.task_id == reply.task_id && it.tab_id() == tab.key.tab.as_str());
     let beside = named.or(tabs.iter().find(is_shown).or(tabs.first()).cloned());
@@ -58,7 +58,7 @@ pub(crate) async fn open(call: Call, request: pb::PaneOpenRequest) -> Result<pb:
             .await?
         }
     };
-    node.audience.cue(Action::Pane(opened.clone()), is_tui);
+    front_ends.cue(Action::Pane(opened.clone()), is_tui);
     Ok(opened)
 }
 

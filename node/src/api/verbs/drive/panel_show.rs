@@ -5,10 +5,10 @@ use rove_proto::pb::{self, PanelView, Surface, Viewer};
 use rove_proto::{Code, Error, Result};
 use url::Url;
 
+use crate::features::front_ends::{Audience, probe};
 use crate::api::verbs::{Call, target};
-use crate::features::front_ends::probe;
 
-pub(crate) async fn panel(Call { node, .. }: Call, request: pb::PanelShowRequest) -> Result<pb::PanelShowReply> {
+pub(crate) async fn panel_show(Call { core, .. }: Call, request: pb::PanelShowRequest, front_ends: &'static Audience) -> Result<pb::PanelShowReply> {
     let bad = |message: &str| Error::usage(Code::BadFlag, "panel-show", message);
     if if request.view() == PanelView::Browser { request.path.is_some() } else { request.url.is_some() } {
         return Err(bad("--url goes with --view browser, and --path with the other views"));
@@ -23,17 +23,17 @@ pub(crate) async fn panel(Call { node, .. }: Call, request: pb::PanelShowRequest
     };
     let url = request.url.as_deref().map(parse).transpose()?;
 
-    let task = target(node, "panel-show", request.task_id.as_deref())?;
+    let task = target(core, "panel-show", request.task_id.as_deref())?;
     let is_page = |viewer: &Viewer| viewer.surface() == Surface::Web && !viewer.task_id.is_empty();
-    let viewers = node.audience.viewers(|viewer| viewer.task_id == task.id.as_str());
+    let viewers = front_ends.viewers(|viewer| viewer.task_id == task.id.as_str());
     let verdict = match &url {
         Some(url) => {
-            Some(probe::judge(url, !node.audience.viewers(|viewer| is_page(viewer) && !viewer.local).is_empty()).await)
+            Some(probe::judge(url, !front_ends.viewers(|viewer| is_page(viewer) && !viewer.local).is_empty()).await)
         }
         None => None,
     };
     let request = Some(pb::PanelShowRequest { url: url.map(String::from), ..request });
-    let pages = node.audience.cue(Action::Panel(pb::PanelEvent { request, verdict: verdict.clone() }), is_page);
+    let pages = front_ends.cue(Action::Panel(pb::PanelEvent { request, verdict: verdict.clone() }), is_page);
     let shown = pages.iter().filter(|page| page.panel && page.task_id == task.id.as_str()).count() as u32;
     Ok(pb::PanelShowReply { shown, remembered: pages.len() as u32, viewers, url: verdict })
 }

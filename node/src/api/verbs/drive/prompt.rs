@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use rove_proto::{Result, pb};
 
+use crate::features::front_ends::Audience;
 use crate::api::verbs::Call;
 use crate::api::verbs::front_ends::line;
 
@@ -9,10 +10,10 @@ const USUAL_PROMPT_MS: i32 = 120_000;
 
 const LONGEST_PROMPT_MS: i32 = 600_000;
 
-pub(crate) async fn prompt(Call { node, .. }: Call, request: pb::PromptRequest) -> Result<pb::PromptReply> {
+pub(crate) async fn prompt(_: Call, request: pb::PromptRequest, front_ends: &'static Audience) -> Result<pb::PromptReply> {
     let limit = request.timeout.unwrap_or(USUAL_PROMPT_MS).min(LONGEST_PROMPT_MS).unsigned_abs();
     let question = pb::PromptRequest { title: line("prompt", &request.title)?, ..request };
-    Ok(match node.audience.prompt(question, Duration::from_millis(limit.into())).await {
+    Ok(match front_ends.prompt(question, Duration::from_millis(limit.into())).await {
         Ok(value) => pb::PromptReply { value: Some(value), ..Default::default() },
         Err(reason) => pb::PromptReply { value: None, cancelled: Some(true), reason: Some(reason.to_owned()) },
     })

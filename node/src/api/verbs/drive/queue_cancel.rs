@@ -3,6 +3,6 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::tasks::session::queue::{self, Amendment};
 
-pub(crate) async fn cancel(Call { node, .. }: Call, request: pb::QueueCancelRequest) -> Result<pb::QueueCancelReply> {
-    Ok(pb::QueueCancelReply { cancelled: matches!(queue::amend(node, &request.id, None).await?, Amendment::Made(..)) })
+pub(crate) async fn queue_cancel(Call { core, .. }: Call, request: pb::QueueCancelRequest) -> Result<pb::QueueCancelReply> {
+    Ok(pb::QueueCancelReply { cancelled: matches!(queue::amend(core, &request.id, None).await?, Amendment::Made(..)) })
 }

@@ -4,10 +4,10 @@ use super::queued::item;
 use crate::api::verbs::{Call, check_prompt};
 use crate::tasks::session::queue::{self, Amendment};
 
-pub(crate) async fn edit(call: Call, request: pb::QueueEditRequest) -> Result<pb::QueueEditReply> {
+pub(crate) async fn queue_edit(call: Call, request: pb::QueueEditRequest) -> Result<pb::QueueEditReply> {
     check_prompt("queue-edit", &request.prompt)?;
     let refused = |reason: &str| pb::QueueEditReply { edited: false, item: None, reason: Some(reason.to_owned()) };
-    Ok(match queue::amend(call.node, &request.id, Some((call.author(), request.prompt))).await? {
+    Ok(match queue::amend(call.core, &request.id, Some((call.author(), request.prompt))).await? {
         Amendment::Made(key, held) => pb::QueueEditReply { edited: true, item: Some(item(&key, &held)), reason: None },
         Amendment::NotFound => refused("not-found"),
         Amendment::Pasting => refused("pasting"),

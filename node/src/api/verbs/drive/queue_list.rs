@@ -4,16 +4,16 @@ use super::queued::item;
 use crate::api::verbs::Call;
 use crate::tasks::session::queue;
 
-pub(crate) async fn list(Call { node, .. }: Call, request: pb::QueueListRequest) -> Result<pb::QueueListReply> {
+pub(crate) async fn queue_list(Call { core, .. }: Call, request: pb::QueueListRequest) -> Result<pb::QueueListReply> {
     let mut tasks = match &request.task_id {
-        Some(id) => vec![node.store.task(id)?],
-        None => node.store.tasks(),
+        Some(id) => vec![core.store.task(id)?],
+        None => core.store.tasks(),
     };
     tasks.retain(|task| !task.supervision.queued.is_empty());
     let mut items = Vec::new();
-    for tab in tasks.iter().flat_map(|task| node.store.tabs(&task.id)).collect::<Vec<_>>() {
-        let queued = node.store.queued(&tab.key).await?;
-        let task = node.store.task(tab.key.task.as_str());
+    for tab in tasks.iter().flat_map(|task| core.store.tabs(&task.id)).collect::<Vec<_>>() {
+        let queued = core.store.queued(&tab.key).await?;
+        let task = core.store.task(tab.key.task.as_str());
         let obstacle = task
             .ok()
             .zip(queued.first())

@@ -3,18 +3,18 @@ use rove_proto::pb::{self, OutboxKind, ReportReply, TurnOutcome};
 use rove_proto::table::{Call as _, Named};
 use rove_proto::{Code, Error, Result};
 
+use crate::tasks::session::{dispatcher, WhenBlocked};
 use crate::api::verbs::Call;
 use crate::api::verbs::reports::{file, find, headline, view};
 use crate::features::routines;
 use crate::model::supervision::{Delivery, Source, Status};
 use crate::model::{Address, Letter, Prompt, TabKey};
 use crate::store::Tx;
-use crate::tasks::session::WhenBlocked;
 use crate::tasks::{self, outbox};
 
 pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<ReportReply> {
     let (id, report) = request.read()?;
-    let (task, delivery) = find(call.node, &id)?;
+    let (task, delivery) = find(call.core, &id)?;
     if matches!(delivery.status, Status::Skipped { .. }) {
         return Err(Error::new(Code::DeliveryNotFound, format!("{id} was skipped, so no turn has come of it")));
     }
@@ -34,8 +34,8 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
     };
     let task_id = task.id.clone();
     let write = move |tx: &mut Tx<'_>| file(tx, &task_id, &id, &report).and_then(|()| tx.respond(&id, &report));
-    if let Some(run) = call.node.store.write(write).await? {
-        routines::announce_response(call.node, &run).await;
+    if let Some(run) = call.core.store.write(write).await? {
+        routines::announce_response(call.core, &run).await;
     }
     match task.dispatcher.clone().filter(|_| is_sent) {
         Some(to) => Ok(tell(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await),
@@ -45,13 +45,13 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
 
 /// The report stands whatever happens here.
 async fn tell(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
-    let (node, here) = (call.node, call.node.store.node_id().clone());
+    let (core, here) = (call.core, call.core.store.node_id().clone());
     let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
-    let sent = match tasks::is_here(node, &to) {
-        true => outbox::to_dispatcher(node, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await,
+    let sent = match tasks::is_here(core, &to) {
+        true => dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await,
         false => {
             let letter = Letter { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
-            outbox::post(node, &call.request, letter, |_| told("queued")).await
+            outbox::post(core, &call.request, letter, |_| told("queued")).await
         }
     };
     match sent {

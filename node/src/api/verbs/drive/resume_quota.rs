@@ -7,19 +7,19 @@ use crate::tasks;
 use crate::tasks::session::quota;
 
 pub(crate) async fn resume_quota(call: Call, request: ResumeQuotaRequest) -> Result<ResumeQuotaReply> {
-    let (node, usage) = (call.node, |code, message| Err(Error::usage(code, "resume-quota", message)));
+    let (core, usage) = (call.core, |code, message| Err(Error::usage(code, "resume-quota", message)));
     let tasks = match (&request.task_id, request.all) {
-        (Some(id), false) => vec![tasks::find(node, id)?],
-        (None, true) => node.store.tasks(),
+        (Some(id), false) => vec![tasks::find(core, id)?],
+        (None, true) => core.store.tasks(),
         (None, false) => return usage(Code::MissingFlag, "resume-quota needs --task-id or --all"),
         (Some(_), true) => return usage(Code::BadFlag, "give only one of --task-id and --all"),
     };
-    let waiting: Vec<_> = tasks.iter().filter_map(|task| Some((task, quota::waiting_tab(node, task)?))).collect();
+    let waiting: Vec<_> = tasks.iter().filter_map(|task| Some((task, quota::waiting_tab(core, task)?))).collect();
     if let (Some(id), []) = (&request.task_id, &waiting[..]) {
         return Err(Error::new(Code::NotRateLimited, "the task is not waiting for a quota").task(id));
     }
     let resumptions =
-        waiting.iter().map(|(task, key)| quota::resume(node, task, key, format!("{}/{}", call.request.id, task.id)));
+        waiting.iter().map(|(task, key)| quota::resume(core, task, key, format!("{}/{}", call.request.id, task.id)));
     let results = join_all(resumptions.collect::<Vec<_>>()).await;
     let count = |status: &str| results.iter().filter(|result| result.status == status).count() as u32;
     Ok(ResumeQuotaReply { count: results.len() as u32, resumed: count("resumed"), failures: count("failed"), results })

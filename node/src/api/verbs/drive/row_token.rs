@@ -1,6 +1,7 @@
 use rove_proto::pb::{RowToken, RowTokenReply, RowTokenRequest};
 use rove_proto::{Code, Error, Result, time};
 
+use crate::features::row_tokens::Tokens;
 use crate::api::verbs::{Call, check_length};
 use crate::tasks::title;
 
@@ -9,22 +10,22 @@ const MAX_KEY_CHARS: usize = 64;
 const USUAL_SECONDS: i32 = 60;
 const MAX_SECONDS: i32 = 3_600;
 
-pub(crate) async fn row_token(Call { node, .. }: Call, request: RowTokenRequest) -> Result<RowTokenReply> {
+pub(crate) async fn row_token(Call { core, .. }: Call, request: RowTokenRequest, row_tokens: &'static Tokens) -> Result<RowTokenReply> {
     let refusal = |code, message: &str| Error::usage(code, "row-token", message);
     check_length("row-token", "key", request.key.as_deref(), MAX_KEY_CHARS)?;
     let RowTokenRequest { task_id, text, clear, key, tone, ttl, source } = request;
-    let task = node.store.task(&task_id)?;
+    let task = core.store.task(&task_id)?;
     if clear {
         if text.is_some() || tone.is_some() || ttl.is_some() {
             return Err(refusal(Code::ConflictingFlags, "--clear takes no --text, --tone or --ttl"));
         }
-        node.tokens.clear(&task.id, &source, key.as_deref());
+        row_tokens.clear(&task.id, &source, key.as_deref());
     } else {
         let text = text.as_deref().and_then(title::flatten);
         let text = text.ok_or_else(|| refusal(Code::MissingText, "row-token needs --text or --clear"))?;
         let expires_at = time::now() + i64::from(ttl.unwrap_or(USUAL_SECONDS).min(MAX_SECONDS)) * 1_000;
         let (key, text) = (key.unwrap_or_else(|| "default".to_owned()), text.chars().take(MAX_CHARS).collect());
-        node.tokens.put(&task.id, RowToken { source, key, text, tone, expires_at });
+        row_tokens.put(&task.id, RowToken { source, key, text, tone, expires_at });
     }
-    Ok(RowTokenReply { ok: true, task_id, tokens: node.tokens.of(&task.id) })
+    Ok(RowTokenReply { ok: true, task_id, tokens: row_tokens.of(&task.id) })
 }

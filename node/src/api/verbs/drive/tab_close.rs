@@ -7,10 +7,10 @@ use crate::api::verbs::{Call, find_tab};
 use crate::tasks::{self, session};
 
 pub(crate) async fn tab_close(call: Call, request: TabCloseRequest) -> Result<TabCloseReply> {
-    let (task, _lock) = tasks::lock(call.node, &request.task_id).await?;
-    let (tab, asked) = (find_tab(call.node, &task, &request.tab)?, request.clone());
+    let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
+    let (tab, asked) = (find_tab(call.core, &task, &request.tab)?, request.clone());
     let closed =
-        session::close(call.node, &tab, move |tx, files| tx.answer(&call.request, reply(asked, files)).map(drop));
+        session::close(call.core, &tab, move |tx, files| tx.answer(&call.request, reply(asked, files)).map(drop));
     Ok(reply(request, &closed.await.map_err(|error| error.task(&task.id))?))
 }
 

@@ -9,9 +9,9 @@ use crate::tasks::{self, session};
 
 pub(crate) async fn tab_revive(call: Call, request: TabReviveRequest) -> Result<TabReviveReply> {
     check_tab(&request.tab)?;
-    let (node, id) = (call.node, call.request.id.as_str());
-    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
-    let tab = find_tab(node, &task, &request.tab)?;
+    let (core, id) = (call.core, call.request.id.as_str());
+    let (task, _lock) = tasks::lock(core, &request.task_id).await?;
+    let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
         return Err(Error::new(Code::TabNotRevivable, format!("{} only shows the task {of}", request.tab))
             .task(&task.id)
@@ -19,7 +19,7 @@ pub(crate) async fn tab_revive(call: Call, request: TabReviveRequest) -> Result<
     }
     let mut reply = TabReviveReply { ok: true, task_id: request.task_id, tab_id: request.tab, ..Default::default() };
 
-    let session = node.host.session(&tab.key).await.map_err(|error| error.task(&task.id))?;
+    let session = core.host.session(&tab.key).await.map_err(|error| error.task(&task.id))?;
     // A retry after a crash finds its own work.
     if session.as_ref().is_none_or(|info| info.generation != id) {
         if let Some((run, open)) = tab.run.as_ref().zip(session.filter(|info| info.stage() != Stage::Ended)) {
@@ -32,13 +32,13 @@ pub(crate) async fn tab_revive(call: Call, request: TabReviveRequest) -> Result<
         }
         let task = target_tab::with_folder(&call, task).await?;
         if tab.kind == TabKind::Engine {
-            let started = session::launch(node, &task, &call.caller, id, None).await?;
+            let started = session::launch(core, &task, &call.caller, id, None).await?;
             reply.warnings = started.warnings.into_iter().chain(started.reply.reason).collect();
         } else {
-            session::open_command(node, &task, &call.caller, id, &tab.key, tab.kind).await?;
+            session::open_command(core, &task, &call.caller, id, &tab.key, tab.kind).await?;
         }
     }
-    let (run, conversation) = node.store.tab(&tab.key).map(|now| (now.run, now.conversation)).unwrap_or_default();
+    let (run, conversation) = core.store.tab(&tab.key).map(|now| (now.run, now.conversation)).unwrap_or_default();
     let (resumed, session_id) = (run.is_some_and(|run| run.resumed), conversation.map(|known| known.id));
     Ok(TabReviveReply { revived: true, resumed, session_id, ..reply })
 }

@@ -4,6 +4,7 @@ use rove_proto::pb::{SplitAction, SplitDirection, TabSplitReply, TabSplitRequest
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 
+use crate::features::front_ends::Audience;
 use super::target_tab;
 use crate::api::verbs::{Call, check_length, find_tab, tab_not_found};
 use crate::model::split::{Orientation, Split};
@@ -16,11 +17,11 @@ pub(super) const MIN_COLS: i32 = 20;
 pub(super) const MIN_ROWS: i32 = 6;
 pub(super) const MAX_TITLE_CHARS: usize = 200;
 
-pub(crate) async fn tab_split(call: Call, request: TabSplitRequest) -> Result<TabSplitReply> {
+pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: &'static Audience) -> Result<TabSplitReply> {
     check_flags(&request)?;
-    let (node, id) = (call.node, call.request.id.as_str());
-    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
-    let tab = find_tab(node, &task, &request.tab)?;
+    let (core, id) = (call.core, call.request.id.as_str());
+    let (task, _lock) = tasks::lock(core, &request.task_id).await?;
+    let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
         let message = format!("{} only shows the task {of}, and has no terminal to split", request.tab);
         return Err(Error::new(Code::TabNotSplittable, message).task(&task.id));
@@ -39,7 +40,7 @@ pub(crate) async fn tab_split(call: Call, request: TabSplitRequest) -> Result<Ta
             reason = lack_of_room(&request, &split, orientation);
             if reason.is_none() {
                 let task = target_tab::with_folder(&call, task.clone()).await?;
-                session::open_pane(node, &task, &call.caller, id, &tab.key, &split.next_leaf(), &TabKind::Shell)
+                session::open_pane(core, &task, &call.caller, id, &tab.key, &split.next_leaf(), &TabKind::Shell)
                     .await?;
                 split.open(&leaf, orientation);
                 leaf = split.active.clone();
@@ -51,7 +52,7 @@ pub(crate) async fn tab_split(call: Call, request: TabSplitRequest) -> Result<Ta
                 .next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
         }
         SplitAction::Close => {
-            session::close_pane(node, &tab.key, &leaf).await?;
+            session::close_pane(core, &tab.key, &leaf).await?;
             split.close(&leaf);
         }
         SplitAction::Rename => split.rename(&leaf, title::flatten(request.title()).as_deref()),
@@ -68,7 +69,7 @@ pub(crate) async fn tab_split(call: Call, request: TabSplitRequest) -> Result<Ta
         tab_id: request.tab,
         leaf: leaf.to_string(),
         split: split.view(),
-        clients: node.audience.count(),
+        clients: front_ends.count(),
         reason,
     };
     let save = move |tx: &mut Tx<'_>| {
@@ -79,7 +80,7 @@ pub(crate) async fn tab_split(call: Call, request: TabSplitRequest) -> Result<Ta
         }
         tx.answer(&call.request, reply)
     };
-    node.store.write(save).await
+    core.store.write(save).await
 }
 
 fn check_flags(request: &TabSplitRequest) -> Result<()> {
@@ -114,15 +115,15 @@ fn lack_of_room(request: &TabSplitRequest, split: &Split, orientation: Orientati
 }
 
 async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()> {
-    let (node, id, is_own) = (call.node, call.request.id.as_str(), *leaf == LeafId::own());
-    let session = node.host.session(&tab.key.pane(leaf)).await?.unwrap_or_default();
+    let (core, id, is_own) = (call.core, call.request.id.as_str(), *leaf == LeafId::own());
+    let session = core.host.session(&tab.key.pane(leaf)).await?.unwrap_or_default();
     if is_own && tab.kind != TabKind::Shell || session.foreground.as_ref().and_then(Protocol::of_process).is_some() {
         let message = format!("{leaf} holds an engine or an editor, and only a shell can be reset");
         return Err(Error::new(Code::ResetEngine, message).task(&task.id));
     }
     match is_own {
         _ if session.generation == id => Ok(()),
-        true => session::open_command(node, task, &call.caller, id, &tab.key, TabKind::Shell).await,
-        false => session::open_pane(node, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await,
+        true => session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await,
+        false => session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await,
     }
 }

@@ -8,11 +8,10 @@ use rove_proto::ids::TaskId;
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, fail_point};
 
+use crate::store::{RetryNote, Tx};
+use crate::tasks::{shared_folder, self, tree, workspace};
 use crate::api::verbs::Call;
 use crate::model::{Tab, Task};
-use crate::store::Tx;
-use crate::tasks::requests::Operation;
-use crate::tasks::{self, tree, workspace};
 
 pub(super) struct Wish {
     /// The named task will do, if its first tab is free.
@@ -34,45 +33,45 @@ pub(super) struct Seat {
 
 pub(super) async fn pin(call: &Call, command: Option<&str>) -> Result<Option<EnginePin>> {
     let Some(command) = command else { return Ok(None) };
-    Catalog(&Settings::read(&call.node.home).await?).resolve(command)?.pin(None, None).map(Some)
+    Catalog(&Settings::read(&call.core.home).await?).resolve(command)?.pin(None, None).map(Some)
 }
 
 /// A worktree that has vanished is not quietly made again: its uncommitted work went with it.
 pub(super) async fn with_folder(call: &Call, task: Arc<Task>) -> Result<Arc<Task>> {
-    if task.folder().is_some() { Ok(task) } else { workspace::ensure(call.node, &call.git().await, task).await }
+    if task.folder().is_some() { Ok(task) } else { workspace::ensure(call.core, &call.git().await, task).await }
 }
 
 impl Seat {
     /// The choice is journalled, so a retry makes no second child.
     pub(super) async fn find(call: &Call, host: &str, wish: Wish) -> Result<Self> {
-        let (node, request) = (call.node, call.request.clone());
-        let earlier = match node.store.journalled(&request.id).await? {
-            Some(Operation::Open { tab }) => Some(tab.task),
+        let (core, request) = (call.core, call.request.clone());
+        let earlier = match core.store.retry_note(&request.id).await? {
+            Some(RetryNote::Open { tab }) => Some(tab.task),
             _ => None,
         };
-        let (mut task, mut lock) = tasks::lock(node, earlier.as_ref().map_or(host, TaskId::as_str)).await?;
-        let session = node.host.session(&task.first_tab()).await.map_err(|error| error.task(host))?;
+        let (mut task, mut lock) = tasks::lock(core, earlier.as_ref().map_or(host, TaskId::as_str)).await?;
+        let session = core.host.session(&task.first_tab()).await.map_err(|error| error.task(host))?;
         let is_ours = |generation: &str| generation == request.id.as_str();
         let is_taken = session.is_some_and(|info| is_ours(&info.generation));
-        let tab = node.store.tab(&task.first_tab()).filter(Tab::is_listed);
+        let tab = core.store.tab(&task.first_tab()).filter(Tab::is_listed);
         let is_free = tab.is_none_or(|tab| tab.run.is_some_and(|run| is_ours(&run.generation)));
 
         if is_free && (wish.may_stay || earlier.is_some()) {
             task = with_folder(call, task).await?;
-            let operation = Operation::Open { tab: task.first_tab() };
-            node.store.write(move |tx| tx.journal(&request, &operation)).await?;
+            let operation = RetryNote::Open { tab: task.first_tab() };
+            core.store.write(move |tx| tx.note_for_retry(&request, &operation)).await?;
         } else {
             // The owner of the folder is locked next, and may be this task.
             drop(lock);
             let engine = wish.engine.clone().unwrap_or_else(|| task.engine.clone());
-            let (child, folder) = tree::shared_child(node, &call.git().await, &task, wish.title, engine).await?;
+            let (child, folder) = shared_folder::shared_child(core, &call.git().await, &task, wish.title, engine).await?;
             let child = Task { dispatcher: call.sender(), ..child };
-            lock = node.task_locks.lock(&child.id).await;
+            lock = core.locks.tasks.lock(&child.id).await;
             let plant = move |tx: &mut Tx<'_>| {
-                tx.journal(&request, &Operation::Open { tab: child.first_tab() })?;
+                tx.note_for_retry(&request, &RetryNote::Open { tab: child.first_tab() })?;
                 tree::plant(tx, child)
             };
-            task = node.store.write(plant).await?;
+            task = core.store.write(plant).await?;
             drop(folder);
         }
         fail_point!("open.journalled");
@@ -86,7 +85,7 @@ impl Seat {
 
     /// Takes the outcome of the start. One that was refused leaves nothing behind, and may be tried again.
     pub(super) async fn settle<T>(&self, call: &Call, outcome: Result<T>) -> Result<T> {
-        let (store, id, request) = (&call.node.store, self.task.id.clone(), call.request.clone());
+        let (store, id, request) = (&call.core.store, self.task.id.clone(), call.request.clone());
         if outcome.is_ok() || store.tab(&self.task.first_tab()).is_some_and(|tab| tab.is_listed()) {
             let engine = self.task.engine.clone();
             if store.task(id.as_str())?.engine != engine {
@@ -96,7 +95,7 @@ impl Seat {
         }
         let is_child = id != self.host;
         let undo = move |tx: &mut Tx<'_>| {
-            tx.unjournal(&request)?;
+            tx.take_back(&request)?;
             if is_child { tree::remove(tx, &id) } else { Ok(()) }
         };
         store.write(undo).await?;

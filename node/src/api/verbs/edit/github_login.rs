@@ -1,4 +1,4 @@
-use rove_git::github::Audience;
+use rove_git::github::{DeviceFlow, Audience};
 use rove_proto::Result;
 use rove_proto::pb::{self, GithubLoginReply};
 
@@ -6,8 +6,8 @@ use crate::api::server::Origin;
 use crate::api::verbs::Call;
 use crate::api::verbs::github::gh;
 
-pub(crate) async fn login(call: Call, request: pb::GithubLoginRequest) -> Result<GithubLoginReply> {
-    let flow = &call.node.device_flow;
+pub(crate) async fn github_login(call: Call, request: pb::GithubLoginRequest, device_flow: &'static DeviceFlow) -> Result<GithubLoginReply> {
+    let flow = device_flow;
     if request.cancel {
         return Ok(GithubLoginReply { started: None, cancelled: Some(flow.cancel().await) });
     }

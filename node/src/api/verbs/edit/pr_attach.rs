@@ -12,7 +12,7 @@ pub(crate) async fn pr_attach(call: Call, request: PrAttachRequest) -> Result<Pr
     let task_id = request.task_id.ok_or_else(|| {
         Error::usage(Code::MissingTarget, "pr-attach", "pr-attach needs --task-id, unless it runs inside a task")
     })?;
-    let task = tasks::find(call.node, &task_id)?;
+    let task = tasks::find(call.core, &task_id)?;
     let url = match pull {
         PullRef::Url(url) => url,
         PullRef::Number(number) => {
@@ -20,6 +20,6 @@ pub(crate) async fn pr_attach(call: Call, request: PrAttachRequest) -> Result<Pr
             publishing::look_up(call.environment().await, dir, number).await?
         }
     };
-    publishing::attach(call.node, &task.id, url.clone()).await?;
+    publishing::attach(call.core, &task.id, url.clone()).await?;
     Ok(PrAttachReply { task_id, url: url.to_string() })
 }

@@ -21,7 +21,7 @@ pub(crate) async fn todo(call: Call, request: TodoRequest) -> Result<TodoReply> 
     if request.notes.is_some() && request.clear_notes {
         return Err(usage(Code::BadFlag, "give only one of --notes and --clear-notes"));
     }
-    let task = call.node.store.task(id)?;
+    let task = call.core.store.task(id)?;
     if request == (TodoRequest { task_id: request.task_id.clone(), ..Default::default() }) {
         return Ok(reply(id, &task.checklist));
     }
@@ -30,7 +30,7 @@ pub(crate) async fn todo(call: Call, request: TodoRequest) -> Result<TodoReply> 
         let reply = reply(task.id.as_str(), &tx.update_task(&task.id, |task| task.checklist = list)?.checklist);
         tx.settle(&call.request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
     };
-    call.node.store.write(write).await
+    call.core.store.write(write).await
 }
 
 fn apply(mut list: Checklist, request: TodoRequest) -> Result<Checklist> {

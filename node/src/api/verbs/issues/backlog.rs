@@ -14,16 +14,16 @@ pub(crate) async fn change(
     operations: Vec<&str>,
     change: impl FnOnce(&mut Tx<'_>, &str) -> Result<Issue> + Clone + Send + 'static,
 ) -> Result<IssueReply> {
-    let (node, repo) = (call.node, root(call, repo).await?);
+    let (core, repo) = (call.core, root(call, repo).await?);
     let (request, changed) = (call.request.clone(), repo.clone());
     let write = move |tx: &mut Tx<'_>| {
         let issue = Some(change(tx, &changed)?);
         tx.answer(&request, IssueReply { issue, backlog: None })
     };
-    let reply = node.store.write(write).await?;
+    let reply = core.store.write(write).await?;
     for (op, issue) in operations.into_iter().flat_map(|op| Some(op).zip(reply.issue.as_ref())) {
         let issue = json!({"id": issue.id, "title": issue.title, "status": issue.status().name()});
-        node.plugins.announce(node, "issue.changed", None, json!({"op": op, "repo": repo, "issue": issue}));
+        core.store.announce("issue.changed", None, json!({"op": op, "repo": repo, "issue": issue}));
     }
     Ok(reply)
 }

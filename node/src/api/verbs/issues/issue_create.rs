@@ -5,7 +5,7 @@ use super::backlog::{change, one_line};
 use crate::api::verbs::Call;
 use crate::store::Tx;
 
-pub(crate) async fn create(call: Call, request: pb::IssueCreateRequest) -> Result<IssueReply> {
+pub(crate) async fn issue_create(call: Call, request: pb::IssueCreateRequest) -> Result<IssueReply> {
     let (title, body) = (one_line("issue-create", &request.title)?, request.body.unwrap_or_default());
     let created = blocking(|| Ok(jiff::ZonedDateTime::now().date().to_string())).await?;
     let create = move |tx: &mut Tx<'_>, repo: &str| {

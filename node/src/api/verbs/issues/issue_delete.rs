@@ -5,7 +5,7 @@ use super::backlog::change;
 use crate::api::verbs::Call;
 use crate::store::Tx;
 
-pub(crate) async fn delete(call: Call, request: pb::IssueDeleteRequest) -> Result<IssueReply> {
+pub(crate) async fn issue_delete(call: Call, request: pb::IssueDeleteRequest) -> Result<IssueReply> {
     let id = request.id.unsigned_abs();
     let delete =
         move |tx: &mut Tx<'_>, repo: &str| tx.issue(repo, id).and_then(|old| tx.remove_issue(repo, id).map(|()| old));

@@ -4,8 +4,8 @@ use rove_proto::pb::{self, Backlog};
 use super::backlog::root;
 use crate::api::verbs::Call;
 
-pub(crate) async fn list(call: Call, request: pb::IssueListRequest) -> Result<Backlog> {
-    let mut backlog = call.node.store.backlog(root(&call, &request.repo).await?).await?;
+pub(crate) async fn issue_list(call: Call, request: pb::IssueListRequest) -> Result<Backlog> {
+    let mut backlog = call.core.store.backlog(root(&call, &request.repo).await?).await?;
     let wanted = request.search().to_lowercase();
     backlog.issues.retain(|issue| {
         (request.status.is_empty() || request.status.contains(&issue.status))

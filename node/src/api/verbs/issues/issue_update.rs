@@ -5,7 +5,7 @@ use super::backlog::{change, one_line};
 use crate::api::verbs::Call;
 use crate::store::Tx;
 
-pub(crate) async fn update(call: Call, request: pb::IssueUpdateRequest) -> Result<IssueReply> {
+pub(crate) async fn issue_update(call: Call, request: pb::IssueUpdateRequest) -> Result<IssueReply> {
     let pb::IssueUpdateRequest { repo, id, title, body, task, status, task_is_elsewhere } = request;
     let title = title.map(|title| one_line("issue-update", &title)).transpose()?;
     let operations = [("update", title.is_some() || body.is_some() || task.is_some()), ("setStatus", status.is_some())];

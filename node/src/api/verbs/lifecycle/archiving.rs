@@ -1,15 +1,15 @@
 use rove_proto::Result;
 use rove_proto::pb::ArchiveReply;
 
-use crate::Node;
+use crate::model::is_child_of;
+use crate::tasks::Core;
 use crate::store::Tx;
-use crate::tasks::tree;
 
-pub(crate) async fn mark(node: &Node, task_id: String, archived: bool) -> Result<ArchiveReply> {
-    let id = node.store.task(&task_id)?.id.clone();
+pub(crate) async fn mark(core: &Core, task_id: String, archived: bool) -> Result<ArchiveReply> {
+    let id = core.store.task(&task_id)?.id.clone();
     let mark = move |tx: &mut Tx<'_>| {
-        let changing = tx.tasks_where(|it| it.archived != archived && (it.id == id || tree::is_child_of(it, &id)));
+        let changing = tx.tasks_where(|it| it.archived != archived && (it.id == id || is_child_of(it, &id)));
         changing.iter().map(|it| Ok(tx.update_task(&it.id, |it| it.archived = archived)?.id.to_string())).collect()
     };
-    Ok(ArchiveReply { task_id, archived, ids: node.store.write(mark).await? })
+    Ok(ArchiveReply { task_id, archived, ids: core.store.write(mark).await? })
 }

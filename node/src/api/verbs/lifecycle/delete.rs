@@ -6,6 +6,7 @@ use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletion
 use rove_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
+use crate::store::recently_deleted;
 use crate::api::verbs::Call;
 use crate::model::Reach;
 use crate::tasks::deletion::{self, Begun};
@@ -22,7 +23,7 @@ pub(crate) async fn delete(call: Call, request: DeleteRequest) -> Result<DeleteR
                 ..Default::default()
             });
         }
-        (None, Some(group), []) => call.node.store.group(group)?.iter().map(|task| task.id.to_string()).collect(),
+        (None, Some(group), []) => call.core.store.group(group)?.iter().map(|task| task.id.to_string()).collect(),
         (None, None, []) => return refuse(Code::MissingFlag, "delete needs --task-id, --task-ids or --group"),
         (None, None, ids) => ids.to_vec(),
         _ => return refuse(Code::BadFlag, "give only one of --task-id, --task-ids and --group"),
@@ -45,18 +46,18 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
     let reach = Reach { force: request.force, branch: request.delete_branch, remote_branch: request.delete_remote };
     let is_for_branch = reach.branch || reach.remote_branch;
     let listed = |ids: Vec<String>| if request.cascade { ids } else { Vec::new() };
-    let (doomed, begun) = match call.node.store.task(id) {
+    let (doomed, begun) = match call.core.store.task(id) {
         Ok(task) => {
-            let tasks = if request.cascade { tree::family(call.node, &task) } else { vec![task] };
+            let tasks = if request.cascade { tree::family(call.core, &task) } else { vec![task] };
             let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
-            (ids, deletion::begin(call.node, call.git().await, tasks, reach, call.caller.cwd.as_deref()).await?)
+            (ids, deletion::begin(call.core, call.git().await, tasks, reach, call.caller.cwd.as_deref()).await?)
         }
         Err(_) => {
-            let ids = call.node.deleted.family(id, request.cascade);
+            let ids = call.core.store.memory.recently_deleted.family(id, request.cascade);
             if ids.is_empty() || !is_for_branch {
                 return Ok(Deleted { queued: false, ..outcome(DeleteStatus::NotFound) });
             }
-            let outcomes = deletion::carry_out(call.node, call.git().await, ids.clone(), reach);
+            let outcomes = deletion::carry_out(call.core, call.git().await, ids.clone(), reach);
             (ids, Begun { forecast: Default::default(), outcomes })
         }
     };
@@ -73,7 +74,7 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
     let (mut all, mut gone) = (outcome(if waits { DeleteStatus::Removed } else { DeleteStatus::Queued }), Vec::new());
     for (task, outcome) in outcomes.map_err(Error::internal)? {
         match outcome {
-            Ok(deletion::Deleted { removal, branches }) => {
+            Ok(recently_deleted::Deleted { removal, branches }) => {
                 let mut branches = branches.into_iter();
                 if task.as_str() == id {
                     all.branch = branches.next();

@@ -16,8 +16,10 @@ const MAX_MESSAGE_CHARS: usize = 20_000;
 const MIN_COMMIT_DIGITS: usize = 7;
 
 pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> {
+    // No checkout may hold a merge that the last node left half made.
+    drop(call.core.locks.unfinished_merges.write().await);
     let mut terms = terms(&request)?;
-    let (node, git, id) = (call.node, call.git().await, request.task_id.as_str().into());
+    let (core, git, id) = (call.core, call.git().await, request.task_id.as_str().into());
     let reply = |outcome| LandReply { outcome: Some(outcome) };
     let remote_branches: Vec<_> = request.remote_branch.iter().chain(&request.remote_branches).cloned().collect();
     if let Some(onto) = request.onto.as_ref().filter(|_| !request.now && !request.dry_run) {
@@ -30,18 +32,18 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
     let needs_rest = !request.now && elsewhere.is_empty();
     if needs_rest && !request.dry_run {
-        let task = tasks::find(node, &request.task_id)?;
+        let task = tasks::find(core, &request.task_id)?;
         tasks::require_own_branch(&task)?;
         // Without the lock, which the end of a turn needs.
-        landing::await_rest(node, &task, &call.caller).await?;
+        landing::await_rest(core, &task, &call.caller).await?;
     }
 
-    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     if terms.afterwards == Afterwards::Remove && is_called_from(&call, &task).await {
         terms.afterwards = Afterwards::KeepForCaller;
     }
     let busy = match needs_rest {
-        true => landing::require_rest(node, &task, &call.caller, Duration::ZERO).await.err(),
+        true => landing::require_rest(core, &task, &call.caller, Duration::ZERO).await.err(),
         false => None,
     };
     if let Some(busy) = busy.clone().filter(|_| !request.dry_run) {
@@ -49,14 +51,14 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     }
     tasks::export_if_sandboxed(&git, &task).await?;
     if !elsewhere.is_empty() {
-        return landing::follow_up(node, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
+        return landing::follow_up(core, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
     }
     let mut outcome = run(&call, &git, Subject::Own(&task), &terms, request.dry_run).await?;
     if let Outcome::Probe(probe) = &mut outcome {
         probe.busy = busy.map(|busy| busy.message.clone());
         probe.warnings.extend(probe.busy.clone());
         if probe.refusal.is_none() {
-            probe.engine_kept = landing::why_engine_would_stay(node, &git, &task, &terms).await;
+            probe.engine_kept = landing::why_engine_would_stay(core, &git, &task, &terms).await;
         }
     }
     Ok(reply(outcome))
@@ -66,14 +68,14 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
 async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch], branch: &str) -> Result<()> {
     let mut repos: Vec<_> = remote_branches.iter().map(|remote_branch| PathBuf::from(&remote_branch.repo)).collect();
     if remote_branches.is_empty() {
-        repos.extend(tasks::find(call.node, id)?.parts().iter().map(|part| part.checkout.repo.clone()));
+        repos.extend(tasks::find(call.core, id)?.parts().iter().map(|part| part.checkout.repo.clone()));
     }
-    for other in call.node.store.tasks() {
+    for other in call.core.store.tasks() {
         let has_branch = other.parts().iter().any(|part| {
             part.folder().is_some() && part.checkout.branch == branch && repos.contains(&part.checkout.repo)
         });
         if has_branch && other.has_own_branch() && other.id.as_str() != id {
-            landing::await_rest(call.node, &other, &call.caller).await?;
+            landing::await_rest(call.core, &other, &call.caller).await?;
         }
     }
     Ok(())
@@ -81,8 +83,8 @@ async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch]
 
 async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &Terms, is_dry: bool) -> Result<Outcome> {
     match is_dry {
-        true => landing::probe(call.node, git, &call.request, subject, terms).await.map(Outcome::Probe),
-        false => landing::land(call.node, git, &call.request, subject, terms).await.map(Outcome::Landed),
+        true => landing::probe(call.core, git, &call.request, subject, terms).await.map(Outcome::Probe),
+        false => landing::land(call.core, git, &call.request, subject, terms).await.map(Outcome::Landed),
     }
 }
 

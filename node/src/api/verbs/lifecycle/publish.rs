@@ -5,7 +5,7 @@ use crate::api::verbs::Call;
 use crate::tasks::{self, publishing};
 
 pub(crate) async fn publish(call: Call, request: PublishRequest) -> Result<PublishReply> {
-    let task = tasks::find(call.node, &request.task_id)?;
+    let task = tasks::find(call.core, &request.task_id)?;
     let remote = request.remote.as_deref();
-    publishing::publish(call.node, call.environment().await, &task, remote).await.map_err(|error| error.task(&task.id))
+    publishing::publish(call.core, call.environment().await, &task, remote).await.map_err(|error| error.task(&task.id))
 }

@@ -9,7 +9,7 @@ use crate::model::{Part, Task};
 use crate::tasks::{self, landing, plan, syncing, workspace};
 
 pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
-    let ((task, _lock), git) = (tasks::lock(call.node, &request.task_id).await?, call.git().await);
+    let ((task, _lock), git) = (tasks::lock(call.core, &request.task_id).await?, call.git().await);
     tasks::require_own_branch(&task)?;
     let mut parts = tasks::parts_named(&task, request.repo.as_deref())?;
     // One that has landed and been cleared away has nothing to be kept current.
@@ -39,7 +39,7 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
     let has_merged = repos.iter().any(|repo| repo.already_current == Some(false));
     if has_merged
         && !workspace::holds(&task, call.caller.cwd.as_deref()).await
-        && let Err(busy) = landing::require_rest(call.node, &task, &call.caller, Duration::ZERO).await
+        && let Err(busy) = landing::require_rest(call.core, &task, &call.caller, Duration::ZERO).await
     {
         warnings.push(format!("{}, and its files have changed under it", busy.message));
     }
@@ -59,10 +59,10 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
 async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut RepoOutcome) -> Result<bool> {
     let repo = Repo::open(git, &part.checkout.repo).await?;
     let given = call.caller.target(task.id.as_str(), part.index);
-    let target = plan::target(call.node, &repo, task, part, given).await?;
+    let target = plan::target(call.core, &repo, task, part, given).await?;
     row.base_ref = Some(target.base.name.clone());
     let base = syncing::with_earlier_squash(&repo, task, part, target.base.clone()).await?;
-    let outcome = syncing::sync(call.node, &call.request, &task.id, &repo, part.checkout, &base).await;
+    let outcome = syncing::sync(call.core, &call.request, &task.id, &repo, part.checkout, &base).await;
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
     let is_new_base = match target.is_successor {
@@ -72,7 +72,7 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut
     };
     if given.is_none() && target.base.name != part.checkout.base_ref && is_new_base {
         let index = part.index;
-        call.node.store.update_task(&task.id, move |task| task.rebase(index, target.base.name)).await?;
+        call.core.store.update_task(&task.id, move |task| task.rebase(index, target.base.name)).await?;
     }
     outcome
 }

@@ -10,7 +10,7 @@ use crate::store::TurnFilter;
 use crate::tasks::turns;
 
 pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Result<AgentTurnsReply> {
-    let (store, task) = (&call.node.store, request.task_id.as_deref());
+    let (store, task) = (&call.core.store, request.task_id.as_deref());
     let of_task = || TurnFilter { task: task.map(Into::into), repo: None, repo_id: None, since: 0, limit: 1 };
     let mut tasks = match task.map(|id| store.task(id)) {
         None => store.tasks(),
@@ -26,11 +26,11 @@ pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
         (filter.repo, filter.repo_id) = (Some(project.root), project.id);
     }
 
-    let is_current = turns::catch_up(call.node, tasks.iter().map(|task| &task.id)).await;
+    let is_current = turns::catch_up(call.core, tasks.iter().map(|task| &task.id)).await;
     let mut turns = store.turns(filter).await?;
     let truncated = !is_current || turns.len() > limit as usize;
     turns.truncate(limit as usize);
-    let prices = Settings::read(&call.node.home).await?.models()?.prices(None);
+    let prices = Settings::read(&call.core.home).await?.models()?.prices(None);
     let turns: Vec<_> = turns.into_iter().map(|turn| row(turn, &prices)).collect();
     Ok(AgentTurnsReply {
         since: time::iso(since),

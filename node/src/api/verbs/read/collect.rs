@@ -37,7 +37,7 @@ impl Repos {
 }
 
 pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<CollectReply> {
-    let store = &call.node.store;
+    let store = &call.core.store;
     let mut tasks = match (&request.task_ids[..], &request.group, &request.repo) {
         ([], None, None) => {
             return Err(Error::usage(Code::MissingTarget, "collect", "collect needs --task-ids, --group or --repo"));
@@ -66,7 +66,7 @@ pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
     };
 
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
-    let (git, sessions) = tokio::join!(call.git(), call.node.host.inventory(&ids));
+    let (git, sessions) = tokio::join!(call.git(), call.core.host.inventory(&ids));
     let (sessions, repos) = (sessions.ok(), Repos::of(git, &tasks));
     let attempts: Vec<_> =
         tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
@@ -81,15 +81,15 @@ async fn attempt(
     sessions: Option<&Inventory>,
     task: Arc<Task>,
 ) -> pb::Attempt {
-    let task = landed::refreshed(call.node, task).await;
+    let task = landed::refreshed(call.core, task).await;
     let parts = task.parts();
     let repos =
         join_all(parts.iter().map(|part| measure(call, opened, &task, *part, request.conflicts)).collect::<Vec<_>>());
-    let (repos, liveness) = tokio::join!(repos, view::liveness(call.node, &task, sessions));
+    let (repos, liveness) = tokio::join!(repos, view::liveness(call.core, &task, sessions));
     let (mut repos, plans): (Vec<_>, Vec<_>) = repos.into_iter().unzip();
     let verdict = verdict(&opened.git, &task, &plans).await;
     let first = if repos.len() > 1 { repos[0].clone() } else { repos.remove(0) };
-    let row = view::task(call.node, &task, call.machine.as_deref());
+    let row = view::task(&task, call.machine.as_deref());
     pb::Attempt {
         pr_status: row.rolled_up_pull().cloned(),
         task_id: row.id,
@@ -127,7 +127,7 @@ async fn measure(
     let changes = async { worktree::changes(&opened.git, part.folder()?).await };
     let committed = async {
         let repo = opened.open(part).await.filter(|_| task.has_base())?;
-        Some(match PartPlan::new(call.node, repo, task, part, &call.caller).await {
+        Some(match PartPlan::new(call.core, repo, task, part, &call.caller).await {
             Ok(planned) => (planned.measure().await, Some(planned)),
             Err(cause) => (pb::Base { warnings: vec![cause.message.clone()], ..Default::default() }, None),
         })

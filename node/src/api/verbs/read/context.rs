@@ -9,26 +9,26 @@ use crate::tasks::{notes, view};
 
 /// This machine's part. The hub joins the parts, and then sorts, cuts and words them.
 pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<ContextReply> {
-    let (node, machine, project) = (call.node, call.machine.as_deref(), call.project(&request.repo).await?);
-    let mut tasks = node.store.tasks();
+    let (core, machine, project) = (call.core, call.machine.as_deref(), call.project(&request.repo).await?);
+    let mut tasks = core.store.tasks();
     let unresolvable_repos = project.retain(&mut tasks).await;
     tasks.retain(|task| !task.archived && !task.is_being_deleted());
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
-    let sessions = node.host.inventory(&ids).await.ok();
+    let sessions = core.host.inventory(&ids).await.ok();
 
-    let notes = notes::about(node, &project.root, project.id.as_deref()).into_iter();
+    let notes = notes::about(core, &project.root, project.id.as_deref()).into_iter();
     let mut situation = pb::Situation {
         repo: project.root.to_string_lossy().into_owned(),
         notes: newest_notes(
             notes
                 .map(|note| pb::FieldNote { machine: call.machine.clone(), ..note })
-                .chain(node.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()))),
+                .chain(core.store.memory.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()))),
         ),
         unresolvable_repos,
         ..Default::default()
     };
     for task in tasks {
-        let tabs = node.store.tabs(&task.id);
+        let tabs = core.store.tabs(&task.id);
         let rows = inbox(&task, &tabs).into_iter();
         let reason = rows.as_slice().first().map(|row| match &row.note {
             Some(note) => format!("{}: {note}", row.state),
@@ -39,7 +39,7 @@ pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<Conte
         if task.kind != TaskKind::Task {
             continue;
         }
-        let liveness = view::liveness(node, &task, sessions.as_ref()).await;
+        let liveness = view::liveness(core, &task, sessions.as_ref()).await;
         let activity = liveness.activity.as_ref().and(view::latest_activity(&tabs));
         let group = attention_group(&task, activity, liveness.running, time::now());
         // Landing ends the engine, which is no death.
@@ -47,7 +47,7 @@ pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<Conte
         situation.tasks.push(pb::TaskSituation {
             activity: shown.map(|now| pb::StateDuration { state: now.state, for_ms: now.for_ms }),
             reason: reason.filter(|_| group == AttentionGroup::WaitingOnYou),
-            ..pb::TaskSituation::of(view::task(node, &task, machine), group)
+            ..pb::TaskSituation::of(view::task(&task, machine), group)
         });
     }
     Ok(ContextReply { form: Some(Form::Situation(situation)) })

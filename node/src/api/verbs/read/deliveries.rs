@@ -3,9 +3,9 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::api::verbs::reports::view;
 
-pub(crate) async fn deliveries(Call { node, .. }: Call, request: pb::DeliveriesRequest) -> Result<pb::DeliveriesReply> {
-    let task = node.store.task(&request.task_id)?;
-    let mut reports = node.store.reports(&task.id).await?;
+pub(crate) async fn deliveries(Call { core, .. }: Call, request: pb::DeliveriesRequest) -> Result<pb::DeliveriesReply> {
+    let task = core.store.task(&request.task_id)?;
+    let mut reports = core.store.reports(&task.id).await?;
     let newest = task.supervision.ledger.newest_first().take(request.limit.map_or(usize::MAX, |n| n as usize));
     let deliveries = newest.map(|delivery| view(delivery, reports.remove(delivery.id.as_str()))).collect();
     Ok(pb::DeliveriesReply { task_id: request.task_id, deliveries })

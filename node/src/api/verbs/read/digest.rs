@@ -12,7 +12,7 @@ use crate::model::Task;
 use crate::tasks::view;
 
 pub(crate) async fn digest(call: Call, request: DigestRequest) -> Result<DigestReply> {
-    let (store, project) = (&call.node.store, call.project(&request.repo).await?);
+    let (store, project) = (&call.core.store, call.project(&request.repo).await?);
     let mut tasks = store.tasks();
     let unresolvable_repos = project.retain(&mut tasks).await;
 

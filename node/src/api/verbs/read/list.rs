@@ -5,7 +5,7 @@ use crate::api::verbs::Call;
 use crate::tasks::view;
 
 pub(crate) async fn list(call: Call, request: ListRequest) -> Result<ListReply> {
-    let mut tasks = call.node.store.tasks();
+    let mut tasks = call.core.store.tasks();
     let unresolvable_repos = match &request.repo {
         Some(repo) => call.retain_in_repo(&mut tasks, repo).await?,
         None => Vec::new(),
@@ -14,9 +14,9 @@ pub(crate) async fn list(call: Call, request: ListRequest) -> Result<ListReply> 
 
     let wants_activity = !request.activity.is_empty() || request.fields.iter().any(|key| key == "activity");
     let rows = tasks.iter().map(|task| {
-        let tabs = if wants_activity { call.node.store.tabs(&task.id) } else { Vec::new() };
+        let tabs = if wants_activity { call.core.store.tabs(&task.id) } else { Vec::new() };
         let activity = view::latest_activity(&tabs).map(view::activity);
-        pb::Task { activity, ..view::task(call.node, task, call.machine.as_deref()) }
+        pb::Task { activity, ..view::task(task, call.machine.as_deref()) }
     });
     let matches = |row: &pb::Task| {
         request.activity.is_empty() || row.activity.as_ref().is_some_and(|now| request.activity.contains(&now.state))

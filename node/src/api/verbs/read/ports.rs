@@ -14,12 +14,12 @@ use crate::model::Task;
 pub(crate) async fn ports(call: Call, request: PortsRequest) -> Result<PortsReply> {
     let usage = |code, message| Err(Error::usage(code, "ports", message));
     let only = match (&request.task_id, request.all) {
-        (Some(id), false) => Some(call.node.store.task(id)?),
+        (Some(id), false) => Some(call.core.store.task(id)?),
         (None, true) => None,
         (Some(_), true) => return usage(Code::ConflictingFlags, "give --task-id or --all, not both"),
         (None, false) => return usage(Code::MissingTarget, "ports needs --task-id or --all"),
     };
-    let tasks = call.node.store.tasks();
+    let tasks = call.core.store.tasks();
     let ports = blocking(move || Ok(scan(&tasks, only.as_deref()))).await?;
     let ports = ports.map(|ports| pb::PortList { ports });
     Ok(PortsReply { task_id: request.task_id, ports, machine: call.machine, unreachable: Vec::new() })

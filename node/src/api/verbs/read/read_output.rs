@@ -1,16 +1,15 @@
+use rove_engines::history::{Histories, PageError, Position};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rove_engines::Conversation;
-use rove_engines::history::{PageError, Position};
 use rove_proto::ids::{LeafId, TabId};
 use rove_proto::pb::{self, FallbackReason, ReadOutputReply, ReadOutputRequest, Source, Stage, State};
 use rove_proto::{Code, Error, Result, blocking};
 use serde::{Deserialize, Serialize};
 
-use crate::Node;
+use crate::tasks::{Core, session, view};
 use crate::api::verbs::{Call, tab_not_found};
 use crate::model::{TabKey, TabKind};
-use crate::tasks::{session, view};
 
 const DEFAULT_LIMIT: u32 = 40;
 const MAX_MESSAGES: u32 = 50;
@@ -33,7 +32,8 @@ enum Place {
 }
 
 struct Reader {
-    node: &'static Node,
+    core: &'static Core,
+    histories: &'static Histories,
     key: TabKey,
     /// The terminal behind `key`.
     shown: TabKey,
@@ -41,21 +41,21 @@ struct Reader {
     limit: u32,
 }
 
-pub(crate) async fn read_output(Call { node, .. }: Call, request: ReadOutputRequest) -> Result<ReadOutputReply> {
+pub(crate) async fn read_output(Call { core, .. }: Call, request: ReadOutputRequest, histories: &'static Histories) -> Result<ReadOutputReply> {
     request.tab.as_deref().map(check_tab).transpose()?;
     let id = request.task_id.as_deref().ok_or_else(|| {
         Error::new(Code::MissingTarget, "there is no --task-id, no ROVE_TASK_ID and no active task")
             .next(["api", "list"])
     })?;
-    let task = node.store.task(id)?;
+    let task = core.store.task(id)?;
     let cursor = request.cursor.as_deref().map(|cursor| Cursor::decode(cursor, id)).transpose()?;
     let named = request.tab.as_deref().map(TabId::from).or(cursor.as_ref().map(|cursor| cursor.tab.tab.clone()));
     let key = TabKey { task: task.id.clone(), tab: named.unwrap_or_else(TabId::first) };
-    let shown = match (session::find_terminal(node, &task.id, key.tab.as_str()), &request.tab) {
+    let shown = match (session::find_terminal(core, &task.id, key.tab.as_str()), &request.tab) {
         (None, Some(named)) => return Err(tab_not_found(&task, named)),
         (shown, _) => shown.unwrap_or_else(|| key.clone()),
     };
-    let tab = node.store.tab(&shown).filter(|tab| tab.run.is_some());
+    let tab = core.store.tab(&shown).filter(|tab| tab.run.is_some());
     let is_pane = shown.tab.as_str().contains("::");
     let is_engine = !is_pane && tab.as_ref().is_none_or(|tab| tab.kind == TabKind::Engine);
     let source = match (cursor.as_ref().map(Cursor::source), request.source()) {
@@ -66,7 +66,7 @@ pub(crate) async fn read_output(Call { node, .. }: Call, request: ReadOutputRequ
         (_, asked) => asked,
     };
     let limit = request.limit.map_or(DEFAULT_LIMIT, i32::cast_unsigned);
-    let reader = Reader { node, key, shown, cursor, limit };
+    let reader = Reader { core, histories, key, shown, cursor, limit };
 
     let protocol = tab.as_ref().and_then(|tab| tab.run.as_ref()).map_or(task.engine.protocol, |run| run.protocol);
     let conversation = tab.as_ref().and_then(|tab| tab.conversation.clone());
@@ -96,11 +96,11 @@ pub(crate) async fn read_output(Call { node, .. }: Call, request: ReadOutputRequ
         },
     };
 
-    let sessions = node.host.inventory([&task.id]).await.ok();
+    let sessions = core.host.inventory([&task.id]).await.ok();
     let failure = tab.and_then(|tab| tab.activity).filter(|now| matches!(now.state, State::Error | State::RateLimited));
     Ok(ReadOutputReply {
         vendor: is_engine.then(|| protocol.name().to_owned()),
-        running: view::liveness(node, &task, sessions.as_ref()).await.running,
+        running: view::liveness(core, &task, sessions.as_ref()).await.running,
         task_id: id.to_owned(),
         engine_error: failure.and_then(|failure| failure.note()),
         ..page
@@ -144,10 +144,11 @@ impl Reader {
             Some(Place::HistoryBefore(offset)) => Position::Before(offset),
             _ => Position::Newest,
         };
-        let (node, limit) = (self.node, self.limit.min(MAX_MESSAGES) as usize);
+        let histories = self.histories;
+        let limit = self.limit.min(MAX_MESSAGES) as usize;
         let file = conversation.and_then(|known| known.transcript.zip(known.protocol.facts().history));
         let read = move || {
-            Ok(file.map_or(Err(PageError::Missing), |(file, format)| node.histories.page(&file, format, from, limit)))
+            Ok(file.map_or(Err(PageError::Missing), |(file, format)| histories.page(&file, format, from, limit)))
         };
         let (mut history, next, older) = match blocking(read).await? {
             Ok(page) => {
@@ -194,7 +195,7 @@ impl Reader {
             ..Default::default()
         };
         let mut page = pb::TerminalPage::default();
-        match self.node.host.tail(&self.shown, after, self.limit.min(MAX_LINES)).await {
+        match self.core.host.tail(&self.shown, after, self.limit.min(MAX_LINES)).await {
             Ok(Some(pb::Lines { lines, truncated, info, next, .. })) => {
                 let info = info.unwrap_or_default();
                 self.place(&info.generation)?;

@@ -9,7 +9,7 @@ use crate::model::Task;
 use crate::tasks;
 
 pub(crate) async fn review_comments(call: Call, request: ReviewCommentsRequest) -> Result<ReviewCommentsReply> {
-    let mut task = Task::clone(&*tasks::find(call.node, &request.task_id)?);
+    let mut task = Task::clone(&*tasks::find(call.core, &request.task_id)?);
     // A folder of the user's has no branch on record.
     if task.checkout().branch.is_empty()
         && let Ok(repo) = Repo::open(&call.git().await, &task.checkout().path).await

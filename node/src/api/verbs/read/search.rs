@@ -31,7 +31,7 @@ type Sources = BTreeMap<PathBuf, Source>;
 
 /// This machine's part, which the hub merges with the others.
 pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchReply> {
-    let (store, bad) = (&call.node.store, |message| Error::usage(Code::BadFlag, "search", message));
+    let (store, bad) = (&call.core.store, |message| Error::usage(Code::BadFlag, "search", message));
     check_length("search", "query", Some(&request.query), MAX_QUERY_CHARS)?;
     if rove_proto::is_blank(&request.query) {
         return Err(bad("the query is blank".to_owned()));

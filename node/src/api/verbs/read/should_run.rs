@@ -2,21 +2,21 @@ use rove_proto::ids::TabId;
 use rove_proto::pb::{Runnability, ShouldRunReply, ShouldRunRequest};
 use rove_proto::{Code, Error, Result};
 
+use crate::tasks::view;
 use crate::api::verbs::{Call, tab_not_found};
 use crate::model::TabKey;
 use crate::model::supervision::Scope;
-use crate::tasks::session;
 
-pub(crate) async fn should_run(Call { node, .. }: Call, request: ShouldRunRequest) -> Result<ShouldRunReply> {
+pub(crate) async fn should_run(Call { core, .. }: Call, request: ShouldRunRequest) -> Result<ShouldRunReply> {
     let scope = scope("should-run", request.tab.as_deref())?;
-    let verdict = match (node.store.task(&request.task_id), &scope) {
+    let verdict = match (core.store.task(&request.task_id), &scope) {
         (Err(_), _) => task_missing(),
         (Ok(task), Scope::Tab(tab))
-            if node.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() =>
+            if core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() =>
         {
             return Err(tab_not_found(&task, tab.as_str()));
         }
-        (Ok(task), _) => session::runnability(node, &task, &scope),
+        (Ok(task), _) => view::runnability(core, &task, &scope),
     };
     Ok(ShouldRunReply { verdict: Some(verdict) })
 }

@@ -4,8 +4,8 @@ use super::worktree_views::Viewed;
 use crate::api::verbs::Call;
 use crate::tasks;
 
-pub(crate) async fn diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
-    let (task, mut repos) = (tasks::find(call.node, &request.task_id)?, Vec::new());
+pub(crate) async fn worktree_diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
+    let (task, mut repos) = (tasks::find(call.core, &request.task_id)?, Vec::new());
     for part in tasks::parts_named(&task, request.repo.as_deref())? {
         let viewed = Viewed::new(task.clone(), part.index).await;
         let diff = viewed.diff(&call).await?;

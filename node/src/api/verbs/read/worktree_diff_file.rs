@@ -6,7 +6,7 @@ use rove_proto::{Code, Error, Result};
 use super::worktree_views::Viewed;
 use crate::api::verbs::Call;
 
-pub(crate) async fn diff_file(call: Call, request: pb::WorktreeDiffFileRequest) -> Result<pb::WorktreeDiffFileReply> {
+pub(crate) async fn worktree_diff_file(call: Call, request: pb::WorktreeDiffFileRequest) -> Result<pb::WorktreeDiffFileReply> {
     let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
     let path = InnerPath::parse(&request.path)?;
     let fork = match (request.scope(), &request.base) {

@@ -4,7 +4,7 @@ use rove_proto::{Result, pb};
 use super::worktree_views::Viewed;
 use crate::api::verbs::Call;
 
-pub(crate) async fn files(call: Call, request: pb::WorktreeFilesRequest) -> Result<pb::WorktreeFilesReply> {
+pub(crate) async fn worktree_files(call: Call, request: pb::WorktreeFilesRequest) -> Result<pb::WorktreeFilesReply> {
     let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
     listing::files(&viewed.open(&call).await?).await
 }

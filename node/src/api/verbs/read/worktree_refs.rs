@@ -4,7 +4,7 @@ use rove_proto::{Result, pb};
 use super::worktree_views::Viewed;
 use crate::api::verbs::Call;
 
-pub(crate) async fn refs(call: Call, request: pb::WorktreeRefsRequest) -> Result<pb::WorktreeRefsReply> {
+pub(crate) async fn worktree_refs(call: Call, request: pb::WorktreeRefsRequest) -> Result<pb::WorktreeRefsReply> {
     let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
     listing::refs(&viewed.open(&call).await?).await
 }

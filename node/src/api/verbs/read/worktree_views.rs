@@ -31,7 +31,7 @@ impl Viewed {
 
     /// The one that `repo` names, or else the first.
     pub(crate) async fn find(call: &Call, id: &str, repo: Option<&str>) -> Result<Self> {
-        let task = tasks::find(call.node, id)?;
+        let task = tasks::find(call.core, id)?;
         let index = tasks::parts_named(&task, repo)?[0].index;
         Ok(Self::new(task, index).await)
     }
@@ -57,7 +57,7 @@ impl Viewed {
         let part = self.part();
         let repo = Repo::open(&call.git().await, &part.checkout.repo).await?;
         match self.task.has_base() {
-            true => PartPlan::new(call.node, &repo, &self.task, part, &call.caller).await.map(Some),
+            true => PartPlan::new(call.core, &repo, &self.task, part, &call.caller).await.map(Some),
             false => Ok(PartPlan::of_folder(repo).await),
         }
     }

@@ -7,7 +7,7 @@ use crate::model::Routine;
 
 const MAX_ROUTINES: usize = 1_000;
 
-pub(crate) async fn create(call: Call, it: pb::RoutineCreateRequest) -> Result<RoutineReply> {
+pub(crate) async fn routine_create(call: Call, it: pb::RoutineCreateRequest) -> Result<RoutineReply> {
     let refusal = |code, message: &str| Err(Error::usage(code, "routine-create", message));
     let repo = match (&it.repo, it.no_repo) {
         (Some(repo), false) => Some(call.project(repo).await?.root),
@@ -15,7 +15,7 @@ pub(crate) async fn create(call: Call, it: pb::RoutineCreateRequest) -> Result<R
         (None, false) => return refusal(Code::MissingFlag, "routine-create needs --repo or --no-repo"),
         (Some(_), true) => return refusal(Code::ConflictingFlags, "give --repo or --no-repo, not both"),
     };
-    if call.node.store.routines().len() >= MAX_ROUTINES {
+    if call.core.store.routines().len() >= MAX_ROUTINES {
         return refusal(Code::BadFlag, &format!("this machine has {MAX_ROUTINES} routines, which is the limit"));
     }
     let change = RoutineUpdateRequest {

@@ -3,10 +3,10 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::store::Tx;
 
-pub(crate) async fn delete(call: Call, request: pb::RoutineDeleteRequest) -> Result<pb::RoutineDeleteReply> {
+pub(crate) async fn routine_delete(call: Call, request: pb::RoutineDeleteRequest) -> Result<pb::RoutineDeleteReply> {
     let write = move |tx: &mut Tx<'_>| {
         let deleted = tx.remove_routine(&request.id.into())?;
         tx.answer(&call.request, pb::RoutineDeleteReply { deleted })
     };
-    call.node.store.write(write).await
+    call.core.store.write(write).await
 }

@@ -4,25 +4,25 @@ use rove_proto::Result;
 use rove_proto::pb::{self, RunTrigger};
 use tokio::time::timeout;
 
+use crate::features::routines::{Routines, self, firing, view};
 use crate::api::verbs::Call;
-use crate::features::routines::{self, firing, view};
 use crate::model::Firing;
 use crate::store::Tx;
 
 /// A run that takes longer is answered as pending, and goes on.
 const RUN_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) async fn run_now(call: Call, request: pb::RoutineRunNowRequest) -> Result<pb::RoutineRunNowReply> {
-    let (node, now) = (call.node, routines::now(&call.node.home).await);
+pub(crate) async fn routine_run_now(call: Call, request: pb::RoutineRunNowRequest, routines: &'static Routines) -> Result<pb::RoutineRunNowReply> {
+    let (core, now) = (call.core, routines::now(&call.core.home).await);
     let reply =
-        move |run: Firing| pb::RoutineRunNowReply { status: run.status.into(), run: Some(view::run(node, run)) };
+        move |run: Firing| pb::RoutineRunNowReply { status: run.status.into(), run: Some(view::run(core, run)) };
     let claim = move |tx: &mut Tx<'_>| {
         let run = tx.update_routine(&request.id.into(), |routine| routine.begin(RunTrigger::Manual, now, now))?;
         tx.put_run(&run)?;
         // A retry after a crash is told of this run, and makes no other.
         tx.answer(&call.request, reply(run.clone())).map(|_| run)
     };
-    let run = node.store.write(claim).await?;
-    let ended = timeout(RUN_TIMEOUT, tokio::spawn(firing::fire(node, run.clone()))).await;
+    let run = core.store.write(claim).await?;
+    let ended = timeout(RUN_TIMEOUT, rove_runtime::background::detach(firing::fire(routines, run.clone()))).await;
     Ok(reply(ended.ok().and_then(Result::ok).unwrap_or(run)))
 }

@@ -8,9 +8,9 @@ use crate::model::Routine;
 /// Two edits at once would each undo the other.
 static EDITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
-pub(crate) async fn update(call: Call, request: RoutineUpdateRequest) -> Result<RoutineReply> {
+pub(crate) async fn routine_update(call: Call, request: RoutineUpdateRequest) -> Result<RoutineReply> {
     let _turn = EDITING.lock().await;
-    let mut routine = Routine::clone(&*call.node.store.routine(&request.id)?);
+    let mut routine = Routine::clone(&*call.core.store.routine(&request.id)?);
     if request == (RoutineUpdateRequest { id: request.id.clone(), ..Default::default() }) {
         return Err(Error::usage(Code::MissingFlag, "routine-update", "routine-update needs something to change"));
     }

@@ -8,13 +8,13 @@ use crate::model::Routine;
 use crate::store::Tx;
 
 pub(crate) async fn save(call: &Call, before: Routine, change: RoutineUpdateRequest) -> Result<RoutineReply> {
-    let (node, mut edited) = (call.node, before.clone());
-    edit::apply(node, &mut edited, &change).await?;
+    let (core, mut edited) = (call.core, before.clone());
+    edit::apply(core, &mut edited, &change).await?;
     let mut warnings = Vec::from_iter(call.caller.identity_warning.clone().filter(|_| change.notify()));
     if change.enabled() {
-        warnings.extend(Settings::read(&node.home).await?.faults());
+        warnings.extend(Settings::read(&core.home).await?.faults());
         let host = call.machine.clone().unwrap_or_else(|| "this machine".to_owned());
-        let environment = node.environment(&[]).await;
+        let environment = core.environment(&[]).await;
         warnings.extend(blocking(move || Ok(reboot::warning(&environment, &host))).await?);
     }
     let (request, machine) = (call.request.clone(), call.machine.clone());
@@ -26,5 +26,5 @@ pub(crate) async fn save(call: &Call, before: Routine, change: RoutineUpdateRequ
         let released_session_task_id = released.map(|id| id.to_string());
         tx.answer(&request, RoutineReply { automation: Some(automation), webhook, released_session_task_id, warnings })
     };
-    node.store.write(write).await
+    core.store.write(write).await
 }

@@ -5,7 +5,7 @@ use crate::api::verbs::Call;
 
 const MAX_LISTED: i32 = 1_000;
 
-pub(crate) async fn list(call: Call, request: pb::WorkitemListRequest) -> Result<pb::WorkitemListReply> {
+pub(crate) async fn workitem_list(call: Call, request: pb::WorkitemListRequest) -> Result<pb::WorkitemListReply> {
     if request.limit() > MAX_LISTED {
         return Err(Error::usage(Code::BadFlag, "workitem-list", format!("--limit is at most {MAX_LISTED}")));
     }

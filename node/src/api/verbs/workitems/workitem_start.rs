@@ -7,8 +7,8 @@ use rove_runtime::Settings;
 use crate::api::verbs::Call;
 use crate::api::verbs::create::add;
 
-pub(crate) async fn start(call: Call, request: pb::WorkitemStartRequest) -> Result<AddReply> {
-    let (root, settings) = (call.project(&request.repo).await?.root, Settings::read(&call.node.home).await?);
+pub(crate) async fn workitem_start(call: Call, request: pb::WorkitemStartRequest) -> Result<AddReply> {
+    let (root, settings) = (call.project(&request.repo).await?.root, Settings::read(&call.core.home).await?);
     request.vendor.as_deref().map(|id| Catalog(&settings).resolve_id(id)).transpose()?;
     let (item, body) = issues::read(&Gh::in_repo(call.environment().await, &root), request.number).await?;
     let pb::WorkItem { provider, r#type, number, title, url, .. } = item;
@@ -27,5 +27,5 @@ pub(crate) async fn start(call: Call, request: pb::WorkitemStartRequest) -> Resu
         work_item: Some(pb::LinkedWorkItem { provider, r#type, number, title, url }),
         ..Default::default()
     };
-    add::add(call, task).await
+    add::create_tasks(&call, &task).await.map(|(_, reply)| reply)
 }

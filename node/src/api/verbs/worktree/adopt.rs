@@ -8,10 +8,11 @@ use super::adoption::{adoptable, known_folders};
 use crate::api::verbs::Call;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
-use crate::tasks::{project, repos, title, view};
+use crate::tasks::repos::{project, self};
+use crate::tasks::{title, view};
 
 pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptReply> {
-    let (node, given) = (call.node, repos::path(&request.worktree, &call.caller)?);
+    let (core, given) = (call.core, repos::path(&request.worktree, &call.caller)?);
     let path = tokio::fs::canonicalize(&given).await.unwrap_or(given);
     let (repo, found) = adoptable(&call, &request.repo).await?;
     let refuse = |why: &str| {
@@ -21,7 +22,7 @@ pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
     };
     let taken = refuse("it belongs to a task already");
     let Some((worktree, head)) = found.worktrees.into_iter().find(|(worktree, _)| worktree.root() == path) else {
-        if let Some((owner, _)) = repos::task_around(node, &path).await? {
+        if let Some((owner, _)) = repos::task_around(core, &path).await? {
             return Err(refuse(&format!("it belongs to a task already, {}", owner.id)).task(&owner.id));
         }
         return Err(match known_folders(&call).await?.contains(&path) {
@@ -31,7 +32,7 @@ pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
         });
     };
 
-    let settings = Settings::read(&node.home).await?;
+    let settings = Settings::read(&core.home).await?;
     let engine = match &request.command {
         Some(command) => Catalog(&settings).resolve(command),
         None => Catalog(&settings).default_for(repo.root()),
@@ -40,8 +41,8 @@ pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
     let folder_name = path.file_name().unwrap_or_default().to_string_lossy();
     let name = [request.title.as_deref().unwrap_or_default(), &folder_name].into_iter().find_map(title::flatten);
     let checkout = linked::describe(&repo, &worktree, head, request.branch).await?;
-    if !project::is_scratch(&node.home, repo.root()) {
-        project::save(node, &repo).await?;
+    if !project::is_scratch(&core.home, repo.root()) {
+        project::save(core, &repo).await?;
     }
     let workspace = Workspace::new(Backend::Worktree, WorkspaceState::OnDisk, checkout);
     let new = Task::new(ids::fresh(), name.unwrap_or_else(|| title::PLACEHOLDER.to_owned()), workspace, engine);
@@ -51,8 +52,8 @@ pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
         if !tx.tasks_where(|task| task.checkout().path == path).is_empty() {
             return Err(taken);
         }
-        let row = view::task(node, &*tx.put_task(new)?, call.machine.as_deref());
+        let row = view::task(&*tx.put_task(new)?, call.machine.as_deref());
         tx.answer(&call.request, AdoptReply { task_id: row.id.clone(), task: Some(row) })
     };
-    node.store.write(add_once).await
+    core.store.write(add_once).await
 }

@@ -8,7 +8,7 @@ use crate::api::verbs::Call;
 use crate::tasks::repos::Given;
 
 pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, Linked)> {
-    let repo = Given::read(repo, &call.caller).await?.open(call.node, &call.git().await, false).await?;
+    let repo = Given::read(repo, &call.caller).await?.open(call.core, &call.git().await, false).await?;
     let mut known = known_folders(call).await?;
     // The worktrees of a bare repository are all linked, and the one that was named stands in for the primary.
     known.push(repo.root().to_owned());
@@ -18,7 +18,7 @@ pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, Linked)>
 
 /// The real paths of all tasks' folders.
 pub(crate) async fn known_folders(call: &Call) -> Result<Vec<PathBuf>> {
-    let tasks = call.node.store.tasks();
+    let tasks = call.core.store.tasks();
     blocking(move || {
         let parts = tasks.iter().flat_map(|task| task.parts());
         Ok(parts.map(|part| part.checkout.path.canonicalize().unwrap_or_else(|_| part.checkout.path.clone())).collect())

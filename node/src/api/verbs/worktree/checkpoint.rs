@@ -3,10 +3,10 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::tasks::checkpoints;
 
-pub(crate) async fn take(call: Call, request: pb::CheckpointRequest) -> Result<pb::CheckpointReply> {
+pub(crate) async fn checkpoint(call: Call, request: pb::CheckpointRequest) -> Result<pb::CheckpointReply> {
     let git = call.git().await;
-    let frozen = checkpoints::copy_now(call.node, &git, &request.task_id).await?;
-    let history = checkpoints::open(call.node, &git, &request.task_id).await?;
+    let frozen = checkpoints::copy_now(call.core, &git, &request.task_id).await?;
+    let history = checkpoints::open(call.core, &git, &request.task_id).await?;
     let taken = frozen.record(&history.owner.id, None).await?;
     Ok(pb::CheckpointReply {
         task_id: request.task_id,

@@ -5,9 +5,9 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::tasks::checkpoints;
 
-pub(crate) async fn list(call: Call, request: pb::CheckpointListRequest) -> Result<pb::CheckpointListReply> {
+pub(crate) async fn checkpoint_list(call: Call, request: pb::CheckpointListRequest) -> Result<pb::CheckpointListReply> {
     let git = call.git().await;
-    let history = checkpoints::open(call.node, &git, &request.task_id).await?;
+    let history = checkpoints::open(call.core, &git, &request.task_id).await?;
     let checkout = history.owner.checkout();
     let repo = checkout.holder(&Repo::open(&git, &checkout.repo).await?).await?;
     let failure = history.owner.workspace.checkpoint_failure.as_ref();

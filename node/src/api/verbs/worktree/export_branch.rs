@@ -7,12 +7,12 @@ use crate::api::verbs::Call;
 use crate::tasks;
 
 pub(crate) async fn export_branch(call: Call, request: ExportBranchRequest) -> Result<ExportBranchReply> {
-    let task = tasks::find(call.node, &request.task_id)?;
+    let task = tasks::find(call.core, &request.task_id)?;
     if task.site().is_none() {
         let message = "the task has no sandbox, so its branch is in the repository already";
         return Err(Error::new(Code::ExportUnsupported, message).task(&task.id));
     }
-    let (owner, _lock) = tasks::lock(call.node, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str()).await?;
+    let (owner, _lock) = tasks::lock(call.core, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str()).await?;
     let (git, checkout) = (call.git().await, owner.checkout());
     let (repo, folder) =
         (Repo::open(&git, &checkout.repo).await?, owner.folder().ok_or_else(|| tasks::no_worktree(&owner))?);

@@ -4,19 +4,19 @@ use rove_git::worktree::Removal;
 use rove_proto::pb::{RemoveWorktreeReply, RemoveWorktreeRequest};
 use rove_proto::{Code, Error, Result};
 
+use crate::store::RetryNote;
 use crate::api::verbs::Call;
 use crate::model::Backend;
-use crate::tasks::requests::Operation;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::{self, tree, workspace};
 
 const REST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) -> Result<RemoveWorktreeReply> {
-    let (task, _lock) = tasks::lock(call.node, &request.task_id).await?;
+    let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
     let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
     // The next node finishes a removal that a crash cut short, before this retry gets its turn.
-    let was_begun = call.node.store.journalled::<Operation>(&call.request.id).await?.is_some();
+    let was_begun = call.core.store.retry_note(&call.request.id).await?.is_some();
     match (task.workspace.backend, &task.workspace.owner) {
         (_, Some(owner)) => return refuse(Code::NoWorktree, format!("the task works in the folder of {owner}")),
         (Backend::Worktree, _) if task.folder().is_some() || was_begun => {}
@@ -33,15 +33,15 @@ pub(crate) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) 
     if !request.force {
         let caller = call.sender().map(|sender| sender.tab);
         let rest = Rest { caller: caller.as_ref(), timeout: REST_TIMEOUT, ..Rest::default() };
-        let at_rest = rest::require(call.node, &tree::inhabitants(call.node, &task), rest).await;
+        let at_rest = rest::require(call.core, &tree::inhabitants(call.core, &task), rest).await;
         at_rest.map_err(|busy| busy.hint("Wait for it, interrupt it, or pass --force."))?;
         workspace::check_removable(&git, &task, &parts, false).await?;
     }
     let own = call.request.clone();
     // A full disk must not stop the removal that would make room on it.
-    let _ = call.node.store.write(move |tx| tx.journal(&own, &Operation::Remove)).await;
+    let _ = call.core.store.write(move |tx| tx.note_for_retry(&own, &RetryNote::Remove)).await;
     let Removal { salvaged, residue, discarded } =
-        workspace::remove(call.node, &git, &task, &parts, request.force).await?;
+        workspace::remove(call.core, &git, &task, &parts, request.force).await?;
     let (worktree_path, branch) = (task.checkout().path.to_string_lossy().into_owned(), task.checkout().branch.clone());
     Ok(RemoveWorktreeReply { worktree_path, branch, removed: true, residue, salvaged, discarded })
 }

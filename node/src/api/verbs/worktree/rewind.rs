@@ -2,32 +2,32 @@ use rove_git::Repo;
 use rove_git::worktree::{self, checkpoint};
 use rove_proto::{Code, Result, pb};
 
+use crate::store::RetryNote;
 use crate::api::verbs::Call;
-use crate::tasks::requests::Operation;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::{self, checkpoints, tree};
 
 pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb::RewindReply> {
-    let (node, git) = (call.node, call.git().await);
-    let earlier = node.store.journalled::<Operation>(&call.request.id).await?;
+    let (core, git) = (call.core, call.git().await);
+    let earlier = core.store.retry_note(&call.request.id).await?;
     if earlier.is_some() {
-        rove_git::repo::wait_for_orphans(&node.git_fence()).await;
+        core.wait_for_old_git().await;
     }
-    let (owner, _lock) = tasks::lock(node, checkpoints::owner_of(node, &request.task_id)?.id.as_str()).await?;
-    let history = checkpoints::open(node, &git, &request.task_id).await?;
+    let (owner, _lock) = tasks::lock(core, checkpoints::owner_of(core, &request.task_id)?.id.as_str()).await?;
+    let history = checkpoints::open(core, &git, &request.task_id).await?;
     let checkouts = history.checkouts()?;
     if !request.force {
-        let at_rest = rest::require(node, &tree::inhabitants(node, &owner), Rest::default()).await;
+        let at_rest = rest::require(core, &tree::inhabitants(core, &owner), Rest::default()).await;
         at_rest.map_err(|busy| busy.hint("Interrupt it first, or pass --force."))?;
     }
     let first_undo = match earlier {
-        Some(Operation::Rewind { undo }) => Some(undo),
+        Some(RetryNote::Rewind { undo }) => Some(undo),
         _ => None,
     };
     let note = |undo| {
         let (own, id, undo) = (call.request.clone(), owner.id.clone(), first_undo.unwrap_or(undo));
-        node.store.write(move |tx| {
-            tx.journal(&own, &Operation::Rewind { undo })?;
+        core.store.write(move |tx| {
+            tx.note_for_retry(&own, &RetryNote::Rewind { undo })?;
             tx.update_task(&id, |task| task.workspace.rewinds += 1).map(drop)
         })
     };

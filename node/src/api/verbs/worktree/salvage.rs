@@ -14,13 +14,13 @@ use crate::tasks::{repos, worktree_root};
 
 /// All there is, or with `repo` what came from that checkout, which Rove need not know.
 pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
-    let (node, settings) = (call.node, Settings::read(&call.node.home).await?);
+    let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
     let only = match repo {
         Some(repo) => Some(call.project(repo).await?.root),
         None => None,
     };
-    let mut repos = repos::known_roots(node, &settings)?;
-    for task in node.store.tasks() {
+    let mut repos = repos::known_roots(core, &settings)?;
+    for task in core.store.tasks() {
         repos.extend(task.parts().iter().map(|part| part.checkout.repo.clone()));
     }
     // A task may stand for a plain folder, or for files on another machine.
@@ -30,11 +30,11 @@ pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<F
             checkouts.insert(root);
         }
     }
-    let user_home = node.environment(&[]).await.home();
-    let roots = checkouts.iter().filter_map(|repo| worktree_root::root(&node.home, &settings, repo, &user_home).ok());
-    let roots = roots.chain([node.home.state("worktrees")]).collect();
+    let user_home = core.environment(&[]).await.home();
+    let roots = checkouts.iter().filter_map(|repo| worktree_root::root(&core.home, &settings, repo, &user_home).ok());
+    let roots = roots.chain([core.home.state("worktrees")]).collect();
     let mut found = kept::find(git, checkouts, roots).await?;
-    let renamed = repos::renamed::new_paths(node).await?;
+    let renamed = repos::renamed::new_paths(core).await?;
     found.unreadable.retain(|root| !renamed.contains_key(&PathBuf::from(root)));
     for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
         if let Some(new) = renamed.get(root) {
@@ -42,7 +42,7 @@ pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<F
         }
     }
     // A folder's label has the path that its repository had at the time.
-    let renames = repos::renamed::new_paths(node).await?;
+    let renames = repos::renamed::new_paths(core).await?;
     for repo in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
         if let Some(now) = renames.get(repo.as_path()) {
             repo.clone_from(now);
@@ -72,5 +72,5 @@ pub(crate) fn id_of(call: &Call, kept: &Kept) -> String {
         Form::Ref { repo, .. } => repo.common_dir().to_string_lossy(),
         Form::Folder(_) | Form::File(_) => "".into(),
     };
-    hex::encode(&Sha256::digest([call.node.store.node_id().as_str(), &repo, &kept.name].join("\0"))[..6])
+    hex::encode(&Sha256::digest([call.core.store.node_id().as_str(), &repo, &kept.name].join("\0"))[..6])
 }

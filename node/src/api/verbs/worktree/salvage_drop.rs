@@ -3,7 +3,7 @@ use rove_proto::{Result, pb};
 use super::salvage::{find_one, id_of};
 use crate::api::verbs::Call;
 
-pub(crate) async fn destroy(call: Call, request: pb::SalvageDropRequest) -> Result<pb::SalvageDropReply> {
+pub(crate) async fn salvage_drop(call: Call, request: pb::SalvageDropRequest) -> Result<pb::SalvageDropReply> {
     let git = call.git().await;
     let kept = find_one(&call, &git, &request.id, request.repo.as_deref()).await?;
     let residue = kept.destroy(&git).await?;

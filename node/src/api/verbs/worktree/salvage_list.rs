@@ -8,7 +8,7 @@ use crate::api::verbs::Call;
 
 const PARALLELISM: usize = 8;
 
-pub(crate) async fn list(call: Call, request: pb::SalvageListRequest) -> Result<pb::SalvageListReply> {
+pub(crate) async fn salvage_list(call: Call, request: pb::SalvageListRequest) -> Result<pb::SalvageListReply> {
     let git = call.git().await;
     let Found { mut kept, unreadable } = find(&call, &git, request.repo.as_deref()).await?;
     if let Some(id) = &request.id {

@@ -5,7 +5,7 @@ use super::salvage::{find_one, id_of};
 use crate::api::verbs::Call;
 use crate::tasks::repos;
 
-pub(crate) async fn restore(call: Call, request: pb::SalvageRestoreRequest) -> Result<pb::SalvageRestoreReply> {
+pub(crate) async fn salvage_restore(call: Call, request: pb::SalvageRestoreRequest) -> Result<pb::SalvageRestoreReply> {
     let git = call.git().await;
     let to = request.to.as_deref().map(|to| repos::path(to, &call.caller)).transpose()?;
     let kept = find_one(&call, &git, &request.id, request.repo.as_deref()).await?;

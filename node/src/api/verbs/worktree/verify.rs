@@ -15,25 +15,25 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
         _ if request.command.iter().any(|line| rove_proto::is_blank(line)) => {
             return usage(Code::BadFlag, "a --command is blank");
         }
-        (Some(id), None) => vec![call.node.store.task(id)?],
-        (None, Some(group)) => call.node.store.group(group)?,
+        (Some(id), None) => vec![call.core.store.task(id)?],
+        (None, Some(group)) => call.core.store.group(group)?,
         (None, None) => return usage(Code::MissingFlag, "verify needs --task-id or --group"),
         (Some(_), Some(_)) => return usage(Code::BadFlag, "give only one of --task-id and --group"),
     };
     let limit = Duration::from_millis(request.timeout.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into());
     let environment = call.environment().await;
-    let git = call.node.git_in(&environment);
+    let git = call.core.git_in(&environment);
     let trials = tasks.iter().map(|task| async {
-        let (node, commands, show) = (call.node, &request.command, &|_: &str, _: &[u8]| {});
+        let (core, commands, show) = (call.core, &request.command, &|_: &str, _: &[u8]| {});
         let trial = match task.is_delegated() && task.folder().is_some() {
             true => {
-                crate::features::delegation::verify::verify_commit(node, &environment, task, commands, limit, show)
+                crate::features::delegation::verify::verify_commit(core, &environment, task, commands, limit, show)
                     .await?
                     .0
             }
-            false => verification::verify(node, &environment, task.id.as_str(), commands, limit, show).await?,
+            false => verification::verify(core, &environment, task.id.as_str(), commands, limit, show).await?,
         };
-        Ok::<_, Error>(verification::with_plan(node, &git, &call.caller, trial).await)
+        Ok::<_, Error>(verification::with_plan(core, &git, &call.caller, trial).await)
     });
     let mut results = Vec::new();
     for (task, trial) in tasks.iter().zip(join_all(trials.collect::<Vec<_>>()).await) {

@@ -14,7 +14,7 @@ use crate::model::{Backend, Task};
 const PARALLELISM: usize = 4;
 
 pub(crate) async fn worktree_usage(call: Call, request: WorktreeUsageRequest) -> Result<WorktreeUsageReply> {
-    let (store, git) = (&call.node.store, call.git().await);
+    let (store, git) = (&call.core.store, call.git().await);
     let tasks = match &request.task_id {
         Some(id) => vec![store.task(id)?],
         None => store.tasks(),

@@ -17,12 +17,12 @@ use crate::tasks::session::{self, Started};
 use crate::tasks::{self, title};
 
 pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, prompt: Prompt) -> Result<SendReply> {
-    let task = tasks::find(call.node, id.as_str())?;
+    let task = tasks::find(call.core, id.as_str())?;
     let engine = target_tab::pin(call, request.command.as_deref()).await?;
     let sent = match &request.handoff_from {
         Some(tab) if request.replace => replace(call, id, tab, engine, prompt).await,
         Some(tab) => {
-            let prompt = handoff::brief(call.node, &task, &handoff::source(call.node, &task, tab)?, prompt).await?;
+            let prompt = handoff::brief(&task, &handoff::source(call.core, &task, tab)?, prompt).await?;
             let title = title::from_prompt(&request.prompt).unwrap_or_else(|| format!("{} (handoff)", task.title));
             beside(call, &task, Wish { may_stay: false, title, engine }, prompt).await
         }
@@ -39,16 +39,16 @@ pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, promp
 }
 
 async fn beside(call: &Call, host: &Task, wish: Wish, prompt: Prompt) -> Result<SendReply> {
-    let (node, title) = (call.node, wish.title.clone());
+    let (core, title) = (call.core, wish.title.clone());
     let seat = Seat::find(call, host.id.as_str(), wish).await?;
     let started = seat.settle(call, launch(call, &seat.task, &prompt, seat.is_taken).await).await?;
     if seat.task.title == title::PLACEHOLDER {
-        node.store.update_task(&seat.task.id, |task| task.title = title).await?;
+        core.store.update_task(&seat.task.id, |task| task.title = title).await?;
     }
-    let reply = first_turn::confirm(node, &seat.task, prompt.text, started).await?;
+    let reply = first_turn::confirm(core, &seat.task, prompt.text, started).await?;
 
-    let first = node.store.tab(&host.first_tab()).filter(|tab| tab.kind == TabKind::Engine);
-    let is_frozen = node.host.session(&host.first_tab()).await.ok().flatten().is_some_and(|info| info.frozen);
+    let first = core.store.tab(&host.first_tab()).filter(|tab| tab.kind == TabKind::Engine);
+    let is_frozen = core.host.session(&host.first_tab()).await.ok().flatten().is_some_and(|info| info.frozen);
     let frozen = |tab: Tab| FrozenTab { tab: tab.key.tab.to_string(), session_id: tab.conversation.map(|it| it.id) };
     let frozen_tabs = first.filter(|_| is_frozen).map(frozen).into_iter().collect();
     Ok(SendReply { task_id: host.id.to_string(), child_task_id: seat.child_id(), frozen_tabs, ..reply })
@@ -57,21 +57,21 @@ async fn beside(call: &Call, host: &Task, wish: Wish, prompt: Prompt) -> Result<
 /// `has_started`: this request did that before a crash, and only its answer is missing.
 async fn launch(call: &Call, task: &Task, prompt: &Prompt, has_started: bool) -> Result<Started> {
     if !has_started {
-        return session::launch_afresh(call.node, task, &call.caller, prompt).await;
+        return session::launch_afresh(call.core, task, &call.caller, prompt).await;
     }
-    let reply = session::await_start(call.node, &task.first_tab(), Some(prompt)).await?;
+    let reply = session::await_start(call.core, &task.first_tab(), Some(prompt)).await?;
     Ok(Started { warnings: reply.warnings.clone(), reply })
 }
 
 async fn replace(call: &Call, id: &TaskId, tab: &str, engine: Option<EnginePin>, prompt: Prompt) -> Result<SendReply> {
-    let node = call.node;
-    let (task, _lock) = tasks::lock(node, id.as_str()).await?;
-    let session = node.host.session(&task.first_tab()).await.map_err(|error| error.task(id))?;
+    let core = call.core;
+    let (task, _lock) = tasks::lock(core, id.as_str()).await?;
+    let session = core.host.session(&task.first_tab()).await.map_err(|error| error.task(id))?;
     let has_started = session.as_ref().is_some_and(|info| info.generation == prompt.id);
     let (before, prompt) = match has_started {
         true => (None, prompt),
         false => {
-            let source = handoff::source(node, &task, tab)?;
+            let source = handoff::source(core, &task, tab)?;
             let is_alive = |(run, info): (&Run, &rove_proto::pb::SessionInfo)| {
                 info.stage() == Stage::Init || tasks::host::running_engine(run, info).is_some()
             };
@@ -80,7 +80,7 @@ async fn replace(call: &Call, id: &TaskId, tab: &str, engine: Option<EnginePin>,
                     .task(id)
                     .hint("Without --replace, the new engine gets a child task."));
             }
-            let prompt = handoff::brief(node, &task, &source, prompt).await?;
+            let prompt = handoff::brief(&task, &source, prompt).await?;
             (Some(source), prompt)
         }
     };
@@ -94,20 +94,20 @@ async fn replace(call: &Call, id: &TaskId, tab: &str, engine: Option<EnginePin>,
     };
     // Otherwise a revival would start the engine that was replaced.
     let engine = task.engine.clone();
-    node.store.update_task(id, |task| task.engine = engine).await?;
-    let reply = first_turn::confirm(node, &task, prompt.text, started).await?;
+    core.store.update_task(id, |task| task.engine = engine).await?;
+    let reply = first_turn::confirm(core, &task, prompt.text, started).await?;
     Ok(SendReply { replaced_tab: Some(tab.to_owned()), ..reply })
 }
 
 /// Gives the tab its conversation back, if the run that failed got as far as taking its place.
 async fn put_back(call: &Call, before: Tab, generation: &str, error: Error) -> Result<SendReply> {
-    let (node, key) = (call.node, before.key.clone());
-    if node.store.tab(&key).and_then(|tab| tab.run).is_none_or(|run| run.generation != generation) {
+    let (core, key) = (call.core, before.key.clone());
+    if core.store.tab(&key).and_then(|tab| tab.run).is_none_or(|run| run.generation != generation) {
         return Err(error);
     }
-    session::close_pane(node, &key, &LeafId::own()).await?;
+    session::close_pane(core, &key, &LeafId::own()).await?;
     let run = before.run.clone().map(|run| Run { phase: RunPhase::Closed, ..run });
-    node.store.write(move |tx: &mut Tx<'_>| tx.put_tab(Tab { run, ..before })).await?;
+    core.store.write(move |tx: &mut Tx<'_>| tx.put_tab(Tab { run, ..before })).await?;
     // The terminal that it points to is gone.
     Err(error.with(|error| error.next_command_args.clear()))
 }

@@ -6,24 +6,24 @@ use rove_proto::Result;
 use rove_proto::pb::{SendReply, State};
 use tokio::time::timeout;
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::model::{Tab, Task};
 use crate::tasks::session::Started;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Records a task's first prompt, and waits to hear whether the engine has taken this one.
-pub(super) async fn confirm(node: &Node, task: &Task, text: String, started: Started) -> Result<SendReply> {
+pub(super) async fn confirm(core: &Core, task: &Task, text: String, started: Started) -> Result<SendReply> {
     let mut reply = SendReply { warnings: started.warnings, ..started.reply };
     if task.prompt.is_none() {
-        node.store.update_task(&task.id, |task| task.prompt = Some(text)).await?;
+        core.store.update_task(&task.id, |task| task.prompt = Some(text)).await?;
     }
     let key = task.first_tab();
-    let signals = node.store.tab(&key).and_then(|tab| tab.run).is_some_and(|run| run.protocol.facts().signals);
+    let signals = core.store.tab(&key).and_then(|tab| tab.run).is_some_and(|run| run.protocol.facts().signals);
     if signals && reply.engine_ready && reply.delivered && reply.turn_started.is_none() {
         let has_taken = |tab: &Tab| tab.run.as_ref().is_some_and(|run| run.prompts_taken > 0);
         let has_answered = |tab: &Tab| has_taken(tab) || tab.state() != Some(State::Running);
-        let answered = timeout(TIMEOUT, node.store.until(&key, has_answered)).await;
+        let answered = timeout(TIMEOUT, core.store.until(&key, has_answered)).await;
         reply.turn_started = Some(answered.ok().flatten().is_some_and(|tab| has_taken(&tab)));
     }
     Ok(reply)

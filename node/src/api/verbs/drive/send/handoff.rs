@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use rove_engines::history::{Histories, Format, PageError, Position};
 use rove_engines::Author;
-use rove_engines::history::{Format, PageError, Position};
 use rove_proto::pb::{BlockType, ChatMessage, Role};
 use rove_proto::{Code, Error, Result, blocking};
 
-use crate::Node;
+use crate::tasks::Core;
 use crate::api::verbs::find_tab;
 use crate::model::{Prompt, Tab, TabKind, Task};
 
@@ -17,8 +17,8 @@ const PAGE_MESSAGES: usize = 50;
 /// How far back to look for the last request, past a long run of tool calls.
 const MAX_PAGES: usize = 20;
 
-pub(super) fn source(node: &Node, task: &Task, tab: &str) -> Result<Tab> {
-    let source = find_tab(node, task, tab)?;
+pub(super) fn source(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
+    let source = find_tab(core, task, tab)?;
     match source.kind {
         TabKind::Engine => Ok(source),
         _ => Err(Error::usage(
@@ -30,7 +30,7 @@ pub(super) fn source(node: &Node, task: &Task, tab: &str) -> Result<Tab> {
 }
 
 /// Puts the brief before the prompt's own text.
-pub(super) async fn brief(node: &'static Node, task: &Task, source: &Tab, prompt: Prompt) -> Result<Prompt> {
+pub(super) async fn brief(task: &Task, source: &Tab, prompt: Prompt) -> Result<Prompt> {
     let (id, tab) = (&task.id, &source.key.tab);
     let facts = source.run.as_ref().map_or(task.engine.protocol, |run| run.protocol).facts();
     let Some(format) = facts.history else {
@@ -40,7 +40,7 @@ pub(super) async fn brief(node: &'static Node, task: &Task, source: &Tab, prompt
     let empty = || Error::new(Code::NoConversation, format!("nothing has been said in {tab} yet")).task(id);
     let file = source.conversation.as_ref().and_then(|known| known.transcript.clone()).ok_or_else(empty)?;
     let (path, shown) = (file.clone(), file.display());
-    let said = match blocking(move || Ok(latest_words(node, &path, format))).await? {
+    let said = match blocking(move || Ok(latest_words(&path, format))).await? {
         Ok(said) if !said.is_empty() => said,
         Ok(_) | Err(PageError::Missing) => return Err(empty()),
         Err(PageError::Moved) => {
@@ -67,10 +67,11 @@ pub(super) async fn brief(node: &'static Node, task: &Task, source: &Tab, prompt
 }
 
 /// Who said what, newest first and without tool calls. Blocks.
-fn latest_words(node: &Node, file: &Path, format: &'static Format) -> Result<Vec<(Role, String)>, PageError> {
+fn latest_words(file: &Path, format: &'static Format) -> Result<Vec<(Role, String)>, PageError> {
     let (mut said, mut from) = (Vec::<(Role, String)>::new(), Position::Newest);
+    let histories = Histories::default();
     for _ in 0..MAX_PAGES {
-        let page = node.histories.page(file, format, from, PAGE_MESSAGES)?;
+        let page = histories.page(file, format, from, PAGE_MESSAGES)?;
         said.extend(page.messages.iter().rev().filter_map(words));
         let has_enough = said.iter().any(|(role, _)| *role == Role::User)
             && said.iter().map(|(_, text)| text.len()).sum::<usize>() >= MAX_EXCERPT_BYTES;

@@ -7,16 +7,16 @@ use rove_proto::ids::TabId;
 use rove_proto::pb::{OutboxKind, Runnability, SendReply, SendRequest};
 use rove_proto::{Code, Error, Result};
 
+use crate::tasks::session::{dispatcher, self, WhenBlocked};
 use crate::api::verbs::read::should_run;
 use crate::api::verbs::{Call, check_prompt};
 use crate::model::supervision::{Scope, Status};
 use crate::model::{Address, Letter, Prompt, TabKey, Task, prompt};
-use crate::tasks::session::{self, WhenBlocked};
 use crate::tasks::{self, outbox, requests};
 
 pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> {
     let warning = call.caller.identity_warning.clone();
-    let doubt = requests::doubt(call.node, &call.request).await?;
+    let doubt = requests::doubt(call.core, &call.request).await?;
     match route(&call, request).await.map_err(doubt) {
         Ok(reply) => Ok(SendReply { identity_warning: warning, ..reply }),
         Err(error) => Err(error.with(|error| error.identity_warning = warning)),
@@ -25,8 +25,8 @@ pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> 
 
 async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     let scope = check_flags(&request)?;
-    let (node, sender) = (call.node, call.sender());
-    let is_here = |address: &Address| tasks::is_here(node, address);
+    let (core, sender) = (call.core, call.sender());
+    let is_here = |address: &Address| tasks::is_here(core, address);
 
     let is_to_another = |sender: &&Address| request.task_id.as_deref() != Some(sender.tab.task.as_str());
     let header = sender.as_ref().filter(is_to_another).filter(|_| !request.plain).map(prompt::peer_header);
@@ -38,7 +38,7 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
         .filter(|home| request.task_id.as_deref().is_none_or(|id| id == home.tab.task.as_str() && !is_here(home)));
     // So is a worker that a move has parted from the caller.
     let home = home.or_else(|| {
-        let id = request.task_id.as_deref().filter(|id| node.store.task(id).is_err())?;
+        let id = request.task_id.as_deref().filter(|id| core.store.task(id).is_err())?;
         call.own_task()?.travels.distant_workers.iter().find(|worker| worker.tab.task.as_str() == id).cloned()
     });
     let (named, may_start) = match &scope {
@@ -59,18 +59,18 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
         (None, None) => return Err(no_target(call)),
     };
 
-    let task = node.store.task(key.task.as_str()).ok();
+    let task = core.store.task(key.task.as_str()).ok();
     let prompt = task.iter().fold(prompt, |prompt, task| prompt.sent_to(task, request.expect_report));
     let _claim = match (request.if_runnable, &task) {
         (false, _) => None,
         (true, None) => return Ok(skipped(&key, should_run::task_missing())),
-        (true, Some(task)) => match session::claim(node, task, &scope) {
+        (true, Some(task)) => match session::claim(core, task, &scope) {
             Ok(claim) => Some(claim),
             Err(verdict) => return skip(call, &key, &prompt, verdict).await,
         },
     };
     match home {
-        Some(_) if !may_start => outbox::to_dispatcher(node, &key, prompt, WhenBlocked::Refuse).await,
+        Some(_) if !may_start => dispatcher::to_dispatcher(core, &key, prompt, WhenBlocked::Refuse).await,
         _ if scope == Scope::NewTab => conversation::start(call, &key.task, &request, prompt).await,
         _ => tab::send(call, key, &request, prompt).await,
     }
@@ -106,7 +106,7 @@ async fn post(call: &Call, request: &SendRequest, from: Address, to: Address, te
         return Err(Error::new(Code::Unsupported, message).hint("Drop --expect-report and --if-runnable."));
     }
     let kind = if request.queue { OutboxKind::Queued } else { OutboxKind::Message };
-    outbox::post(call.node, &call.request, Letter { from, to, text, kind }, |queued| queued).await
+    outbox::post(call.core, &call.request, Letter { from, to, text, kind }, |queued| queued).await
 }
 
 fn skipped(key: &TabKey, verdict: Runnability) -> SendReply {
@@ -119,7 +119,7 @@ async fn skip(call: &Call, key: &TabKey, prompt: &Prompt, verdict: Runnability) 
     let Some(delivery) = session::delivery_of(key, prompt, Status::Skipped { verdict, times: 1 }) else {
         return Ok(reply);
     };
-    let id = call.node.store.supervise(&key.task, |supervision| supervision.ledger.enter(delivery)).await?;
+    let id = call.core.store.supervise(&key.task, |supervision| supervision.ledger.enter(delivery)).await?;
     Ok(SendReply { delivery_id: Some(id.to_string()), ..reply })
 }
 

@@ -6,28 +6,28 @@ use rove_proto::pb::{SendReply, SendRequest, SessionInfo, Stage};
 use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 
+use crate::store::RetryNote;
 use super::{Call, first_turn, resend};
 use crate::api::verbs::drive::target_tab;
 use crate::api::verbs::tab_not_found;
 use crate::model::{Prompt, Tab, TabKey, TabKind, Task};
 use crate::tasks::host::Inventory;
-use crate::tasks::requests::Operation;
 use crate::tasks::session::{self, WhenBlocked};
 use crate::tasks::{self};
 
 pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt: Prompt) -> Result<SendReply> {
-    let (node, id) = (call.node, key.task.as_str());
-    let (task, lock) = tasks::lock(node, id).await?;
-    let sessions = node.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
+    let (core, id) = (call.core, key.task.as_str());
+    let (task, lock) = tasks::lock(core, id).await?;
+    let sessions = core.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
     let session = sessions.get(&key.session());
     if session.is_some_and(|info| info.generation == prompt.id && is_open(info)) {
         // This very request started it, and then the node died.
-        let reply = session::await_start(node, &key, Some(&prompt)).await?;
+        let reply = session::await_start(core, &key, Some(&prompt)).await?;
         return Ok(SendReply { respawned: request.respawn.then_some(true), ..reply });
     }
     // A shell that runs nothing has nothing to lose by making way for its engine.
     let restarts = (request.respawn || request.if_runnable && request.tab.is_none())
-        && node.store.tab(&key).is_some_and(|tab| tab.kind == TabKind::Engine)
+        && core.store.tab(&key).is_some_and(|tab| tab.kind == TabKind::Engine)
         && session.is_some_and(|info| info.stage() == Stage::Shell && info.foreground.is_none());
     let open = session.filter(|info| is_open(info) && !restarts);
     if session.is_some_and(|info| info.generation == prompt.id) {
@@ -48,7 +48,7 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt
         };
         resend(&task, &prompt, request, &flags).into_iter().fold(error, Error::next)
     };
-    check_target(&node.store.tabs(&task.id), &task, &key, &sessions, request).map_err(advise)?;
+    check_target(&core.store.tabs(&task.id), &task, &key, &sessions, request).map_err(advise)?;
 
     journal(call, &task, open.map_or(&prompt.id, |info| &info.generation).clone()).await?;
     fail_point!("send.journalled");
@@ -58,12 +58,12 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt
         }
         session::require_folder(&task).await?;
         drop(lock);
-        session::deliver(node, &key, prompt.clone(), WhenBlocked::Refuse).await
+        session::deliver(core, &key, prompt.clone(), WhenBlocked::Refuse).await
     };
     match sent.await {
-        Err(refusal) if refusal.outcome.is_none() => {
+        Err(refusal) if !refusal.is_in_doubt() => {
             let request = call.request.clone();
-            node.store.write(move |tx| tx.unjournal(&request)).await?;
+            core.store.write(move |tx| tx.take_back(&request)).await?;
             Err(advise(refusal))
         }
         sent => sent,
@@ -109,13 +109,13 @@ fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Inventory, r
 /// Notes which run of the engine gets the prompt. Within a run the PTY host pastes a request once, but if a crash
 /// has taken that run too, nobody knows whether it had the prompt.
 async fn journal(call: &Call, task: &Task, generation: String) -> Result<()> {
-    if let Some(Operation::Send { generation: earlier }) = call.node.store.journalled(&call.request.id).await?
+    if let Some(RetryNote::Send { generation: earlier }) = call.core.store.retry_note(&call.request.id).await?
         && earlier != generation
     {
         return Err(in_doubt(task));
     }
     let request = call.request.clone();
-    call.node.store.write(move |tx| tx.journal(&request, &Operation::Send { generation })).await
+    call.core.store.write(move |tx| tx.note_for_retry(&request, &RetryNote::Send { generation })).await
 }
 
 fn in_doubt(task: &Task) -> Error {
@@ -129,13 +129,13 @@ fn in_doubt(task: &Task) -> Error {
 }
 
 async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> Result<SendReply> {
-    let (node, task) = (call.node, target_tab::with_folder(call, task).await?);
+    let (core, task) = (call.core, target_tab::with_folder(call, task).await?);
     let key = task.first_tab();
-    let earlier = node.store.tab(&key).and_then(|tab| tab.conversation);
+    let earlier = core.store.tab(&key).and_then(|tab| tab.conversation);
     let mut started =
-        session::launch(node, &task, &call.caller, &prompt.id, Some(&prompt).filter(|_| !respawns)).await?;
+        session::launch(core, &task, &call.caller, &prompt.id, Some(&prompt).filter(|_| !respawns)).await?;
     if respawns {
-        let pasted = session::deliver(node, &key, prompt.clone(), WhenBlocked::Hold).await?;
+        let pasted = session::deliver(core, &key, prompt.clone(), WhenBlocked::Hold).await?;
         started.warnings.extend(pasted.warnings.iter().cloned());
         started.reply = SendReply { started: true, respawned: Some(true), resumed: started.reply.resumed, ..pasted };
     }
@@ -143,5 +143,5 @@ async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> 
     started
         .warnings
         .extend(left.map(|left| format!("the conversation {} could not be resumed, so this is a new one", left.id)));
-    first_turn::confirm(node, &task, prompt.text, started).await
+    first_turn::confirm(core, &task, prompt.text, started).await
 }

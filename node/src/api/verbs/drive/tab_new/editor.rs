@@ -23,7 +23,7 @@ pub(super) async fn resolve(call: &Call, task: &Task, request: &TabNewRequest) -
     }
     let (file, line) = (request.file(), request.line);
     let preferred = request.editor_search.clone().and_then(|search| search.preferred);
-    let (settings, environment) = (Settings::read(&call.node.home).await?, call.environment().await);
+    let (settings, environment) = (Settings::read(&call.core.home).await?, call.environment().await);
     let (top, file) = (task.checkout().path.clone(), file.to_owned());
     blocking(move || {
         let file = find_file(&top, &file)?;

@@ -9,11 +9,11 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, fail_point};
 
+use crate::features::front_ends::Audience;
+use crate::store::{RetryNote, Tx};
 use super::target_tab::{self, Seat, Wish};
 use crate::api::verbs::Call;
 use crate::model::{Tab, TabKey, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::requests::Operation;
 use crate::tasks::{self, session, title};
 
 pub(super) use self::pane::{open_beside, open_titled_tab};
@@ -21,7 +21,7 @@ pub(super) use self::pane::{open_beside, open_titled_tab};
 /// Besides the first. Each viewport costs every read of the task a look at another session.
 const MAX_ADDED_TABS: usize = 32;
 
-pub(crate) async fn tab_new(call: Call, request: TabNewRequest) -> Result<TabNewReply> {
+pub(crate) async fn tab_new(call: Call, request: TabNewRequest, front_ends: &'static Audience) -> Result<TabNewReply> {
     check_flags(&request)?;
     let reply = match request.kind() {
         NewTabKind::Shell => shell(&call, request).await,
@@ -31,7 +31,7 @@ pub(crate) async fn tab_new(call: Call, request: TabNewRequest) -> Result<TabNew
         NewTabKind::Viewport => viewport(&call, request).await,
         NewTabKind::Unspecified => Err(Error::usage(Code::MissingFlag, "tab-new", "tab-new needs --kind")),
     }?;
-    Ok(TabNewReply { clients: reply.clients.map(|_| call.node.audience.count()), ..reply })
+    Ok(TabNewReply { clients: reply.clients.map(|_| front_ends.count()), ..reply })
 }
 
 fn bad_flag(message: impl Into<String>) -> Error {
@@ -78,24 +78,24 @@ fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
 }
 
 async fn shell(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
-    let (node, id) = (call.node, call.request.id.as_str());
-    let may_stay = tasks::find(node, &request.task_id)?.scratch;
+    let (core, id) = (call.core, call.request.id.as_str());
+    let may_stay = tasks::find(core, &request.task_id)?.scratch;
     let seat = Seat::find(call, &request.task_id, Wish { may_stay, title: "shell".into(), engine: None }).await?;
     let key = seat.task.first_tab();
     if !seat.is_taken {
-        seat.settle(call, session::open_command(node, &seat.task, &call.caller, id, &key, TabKind::Shell).await)
+        seat.settle(call, session::open_command(core, &seat.task, &call.caller, id, &key, TabKind::Shell).await)
             .await?;
     }
     drop(seat);
     fail_point!("open.shell-started");
     if let Some(text) = request.r#type.clone() {
-        session::type_into_shell(node, &key, id, text).await?;
+        session::type_into_shell(core, &key, id, text).await?;
     }
     Ok(reply(&request, &key))
 }
 
 async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
-    let (node, task) = (call.node, tasks::find(call.node, &request.task_id)?);
+    let (core, task) = (call.core, tasks::find(call.core, &request.task_id)?);
     let engine = match request.latest {
         true => Some(latest_engine(call, &task).await?),
         false => target_tab::pin(call, request.command.as_deref()).await?,
@@ -104,8 +104,8 @@ async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
         Seat::find(call, &request.task_id, Wish { may_stay: true, title: title::PLACEHOLDER.into(), engine }).await?;
     let key = seat.task.first_tab();
     let started = match seat.is_taken {
-        true => session::await_start(node, &key, None).await.map(|sent| Vec::from_iter(sent.reason)),
-        false => session::launch(node, &seat.task, &call.caller, call.request.id.as_str(), None)
+        true => session::await_start(core, &key, None).await.map(|sent| Vec::from_iter(sent.reason)),
+        false => session::launch(core, &seat.task, &call.caller, call.request.id.as_str(), None)
             .await
             .map(|started| started.warnings.into_iter().chain(started.reply.reason).collect()),
     };
@@ -113,58 +113,58 @@ async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
 }
 
 async fn latest_engine(call: &Call, task: &Task) -> Result<EnginePin> {
-    let store = &call.node.store;
+    let store = &call.core.store;
     let started_at =
         |other: &Task| Some(store.tab(&other.first_tab()).filter(|tab| tab.kind == TabKind::Engine)?.run?.started_at);
     let in_project = store.tasks().into_iter().filter(|other| other.project() == task.project());
     match in_project.filter_map(|other| Some((started_at(&other)?, other))).max_by_key(|(at, _)| *at) {
         Some((_, latest)) => Ok(latest.engine.clone()),
-        None => Catalog(&Settings::read(&call.node.home).await?).default_for(task.project())?.pin(None, None),
+        None => Catalog(&Settings::read(&call.core.home).await?).default_for(task.project())?.pin(None, None),
     }
 }
 
 /// A retry finds the tab that the first call chose. The caller holds the task's lock.
 async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<TabKey> {
-    let (node, id) = (call.node, call.request.id.as_str());
-    let key = match node.store.journalled(&call.request.id).await? {
-        Some(Operation::Open { tab }) => tab,
+    let (core, id) = (call.core, call.request.id.as_str());
+    let key = match core.store.retry_note(&call.request.id).await? {
+        Some(RetryNote::Open { tab }) => tab,
         _ => {
             let (task, journalled) = (task.clone(), call.request.clone());
             let choose = move |tx: &mut Tx<'_>| {
                 let tab = next_tab(tx, &task)?;
-                tx.journal(&journalled, &Operation::Open { tab: tab.clone() }).map(|()| tab)
+                tx.note_for_retry(&journalled, &RetryNote::Open { tab: tab.clone() }).map(|()| tab)
             };
-            node.store.write(choose).await?
+            core.store.write(choose).await?
         }
     };
     fail_point!("open.editor-journalled");
     let opened = async {
-        match node.host.session(&key).await? {
+        match core.host.session(&key).await? {
             Some(info) if info.generation == id => Ok(()),
             Some(info) if info.stage() != Stage::Ended => {
                 Err(Error::new(Code::TabCollision, format!("{} is running already; try again", key.session())))
             }
-            _ => session::open_command(node, task, &call.caller, id, &key, kind).await,
+            _ => session::open_command(core, task, &call.caller, id, &key, kind).await,
         }
     };
     if let Err(refusal) = opened.await {
         let journalled = call.request.clone();
-        return node.store.write(move |tx| tx.unjournal(&journalled)).await.and(Err(refusal.task(&task.id)));
+        return core.store.write(move |tx| tx.take_back(&journalled)).await.and(Err(refusal.task(&task.id)));
     }
     fail_point!("open.editor-started");
     Ok(key)
 }
 
 pub(super) fn check_room(call: &Call, task: &Task) -> Result<()> {
-    match call.node.store.tabs(&task.id).iter().filter(|tab| tab.key != task.first_tab()).count() {
+    match call.core.store.tabs(&task.id).iter().filter(|tab| tab.key != task.first_tab()).count() {
         ..MAX_ADDED_TABS => Ok(()),
         _ => Err(bad_flag(format!("the task has {MAX_ADDED_TABS} tabs besides its first; close one"))),
     }
 }
 
 async fn editor(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
-    let node = call.node;
-    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let core = call.core;
+    let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let task = target_tab::with_folder(call, task).await?;
     let editor = editor::resolve(call, &task, &request).await?;
     if request.editor_search.is_some() {
@@ -173,15 +173,15 @@ async fn editor(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
     let rove_proto::pb::EditorCommand { argv, at_line } = editor;
     let key = open_own_tab(call, &task, TabKind::Editor { argv }).await?;
     let is_earlier = |tab: &Tab| matches!(tab.kind, TabKind::Editor { .. }) && tab.key != key;
-    for earlier in node.store.tabs(&task.id).into_iter().filter(is_earlier) {
-        session::close(node, &earlier, |_, _| Ok(())).await?;
+    for earlier in core.store.tabs(&task.id).into_iter().filter(is_earlier) {
+        session::close(core, &earlier, |_, _| Ok(())).await?;
     }
     Ok(TabNewReply { at_line: request.line.map(|_| at_line), ..reply(&request, &key) })
 }
 
 async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
-    let (task, _lock) = tasks::lock(call.node, &request.task_id).await?;
-    let viewed = tasks::find(call.node, request.view_task())?;
+    let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
+    let viewed = tasks::find(call.core, request.view_task())?;
     if viewed.id == task.id || viewed.project() != task.project() {
         return Err(bad_flag(format!("--view-task takes another task of {}", task.project().display())));
     }
@@ -198,7 +198,7 @@ async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
         tx.put_tab(tab)?;
         tx.answer(&answered, reply)
     };
-    call.node.store.write(add).await
+    call.core.store.write(add).await
 }
 
 /// The first is kept for the engine.

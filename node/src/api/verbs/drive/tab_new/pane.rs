@@ -19,13 +19,13 @@ use crate::tasks::session::{self, terminal};
 use crate::tasks::{self, title};
 
 pub(super) async fn open(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
-    let (node, settings) = (call.node, Settings::read(&call.node.home).await?);
-    let (task, _lock) = tasks::lock(node, &request.task_id).await?;
+    let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
+    let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let (_, pane) = terminal::find_pane(&settings, request.pane())?;
     let can_split = |tab: &Tab| tab.is_listed() && !matches!(tab.kind, TabKind::Viewport { .. });
     let beside = match (pane.placement, &request.tab) {
-        (Placement::Split, Some(tab)) => Some(find_tab(node, &task, tab)?),
-        (Placement::Split, None) => node.store.tabs(&task.id).into_iter().find(can_split),
+        (Placement::Split, Some(tab)) => Some(find_tab(core, &task, tab)?),
+        (Placement::Split, None) => core.store.tabs(&task.id).into_iter().find(can_split),
         (Placement::Tab, None) => None,
         (Placement::Tab, Some(_)) => return Err(bad_flag("this pane opens in a tab of its own, so it takes no --tab")),
     };
@@ -64,7 +64,7 @@ pub(in crate::api::verbs) async fn open_titled_tab<R: Message + Clone + 'static>
         tx.tab(&key).map(|tab| tx.put_tab(Tab { title, ..tab })).transpose()?;
         tx.answer(&answered, reply)
     };
-    call.node.store.write(name).await
+    call.core.store.write(name).await
 }
 
 /// Splits the active pane. The caller holds the task's lock.
@@ -78,7 +78,7 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     reply: impl FnOnce(&LeafId) -> R,
 ) -> Result<R> {
     let (key, mut split, leaf) = (tab.key.clone(), tab.split.clone(), tab.split.next_leaf());
-    session::open_pane(call.node, task, &call.caller, call.request.id.as_str(), &key, &leaf, &kind).await?;
+    session::open_pane(call.core, task, &call.caller, call.request.id.as_str(), &key, &leaf, &kind).await?;
     split.open(&tab.split.active, orientation);
     split.rename(&leaf, title.as_deref());
     // A plugin's stays, so that its last words can be read.
@@ -89,9 +89,9 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
         tx.put_tab(Tab { split, ..tx.tab(&tab.key).unwrap_or(tab) })?;
         tx.answer(&answered, reply)
     };
-    let reply = call.node.store.write(save).await?;
+    let reply = call.core.store.write(save).await?;
     if is_fleeting {
-        tokio::spawn(session::drop_pane_at_exit(call.node, key, leaf));
+        tokio::spawn(session::drop_pane_at_exit(call.core, key, leaf));
     }
     Ok(reply)
 }

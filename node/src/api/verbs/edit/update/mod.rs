@@ -24,7 +24,7 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
         .as_deref()
         .map(|title| title::flatten(title).ok_or_else(|| bad("--title is blank")))
         .transpose()?;
-    let (task, _lock) = tasks::lock(call.node, id).await?;
+    let (task, _lock) = tasks::lock(call.core, id).await?;
     let reply = UpdateReply { ok: true, task_id: Some(id.to_owned()), updated, ..Default::default() };
 
     if let Some(tab) = request.tab {
@@ -33,7 +33,7 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
             let known = tx.tab(&key).filter(Tab::is_listed);
             tx.put_tab(Tab { title, ..known.ok_or_else(|| tab_not_found(&task, key.tab.as_str()))? })
         };
-        return call.node.store.write(rename).await.map(|()| UpdateReply { tab_id: Some(tab), ..reply });
+        return call.core.store.write(rename).await.map(|()| UpdateReply { tab_id: Some(tab), ..reply });
     }
 
     if request.auto_fix_ci() == Toggle::On && !task.has_own_branch() {
@@ -63,7 +63,7 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
         }
         tx.update_task(&task.id, move |task| apply(task, changes, branch, pin, title))
     };
-    call.node.store.write(write).await?;
+    call.core.store.write(write).await?;
 
     let Some((engine, pin)) = engine else { return Ok(reply) };
     let is_new = request.command.is_some();
@@ -125,7 +125,7 @@ async fn next_engine(call: &Call, task: &Task, request: &UpdateRequest) -> Resul
     if request.command.is_none() && request.model.is_none() && request.effort.is_none() {
         return Ok(None);
     }
-    let settings = Settings::read(&call.node.home).await?;
+    let settings = Settings::read(&call.core.home).await?;
     let engine = Catalog(&settings).resolve(request.command.as_ref().unwrap_or(&task.engine.command))?;
     let kept = |pinned: &Option<String>| pinned.clone().filter(|_| engine.protocol == task.engine.protocol);
     let pin = engine.pin(

@@ -10,7 +10,8 @@ use rove_proto::{Code, Error, Result};
 use super::Call;
 use crate::model::{Address, TabKey, Task};
 use crate::store::Tx;
-use crate::tasks::{project, repos, tree};
+use crate::tasks::repos::{project, self};
+use crate::tasks::tree;
 
 /// Both or neither.
 pub(super) async fn apply(
@@ -30,10 +31,10 @@ pub(super) async fn apply(
         let nesting = under.map(|under| tree::nest(tx, &id, under)).transpose()?;
         Ok((nesting, target.map(|(root, repo_id)| tree::regroup(tx, &id, &root, repo_id.as_deref())).transpose()?))
     };
-    let (nesting, mut regrouping) = call.node.store.write(write).await?;
+    let (nesting, mut regrouping) = call.core.store.write(write).await?;
     if let Some((repo, regrouping)) = repo.zip(regrouping.as_mut())
-        && !project::is_scratch(&call.node.home, repo.root())
-        && let Err(cause) = project::save(call.node, &repo).await
+        && !project::is_scratch(&call.core.home, repo.root())
+        && let Err(cause) = project::save(call.core, &repo).await
     {
         regrouping.note += &format!("; the repository was not saved as a project: {cause}");
     }
@@ -41,14 +42,14 @@ pub(super) async fn apply(
 }
 
 pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result<UpdateReply> {
-    let members = call.node.store.group(group)?;
+    let members = call.core.store.group(group)?;
     if members.iter().any(|member| member.id.as_str() == parent) {
         return Err(Error::parent_in_group(parent));
     }
     let mut results = Vec::new();
     for member in members {
         let (task_id, under) = (member.id.to_string(), reply_address(call, parent));
-        results.push(match call.node.store.write(move |tx| tree::nest(tx, &member.id, under)).await {
+        results.push(match call.core.store.write(move |tx| tree::nest(tx, &member.id, under)).await {
             Ok(nesting) => {
                 pb::NestingResult { task_id, status: "moved".into(), parent: Some(nesting), ..Default::default() }
             }
@@ -61,7 +62,7 @@ pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result
 /// `None` for the top level.
 fn reply_address(call: &Call, parent: &str) -> Option<Address> {
     let first = || Address {
-        node: call.node.store.node_id().clone(),
+        node: call.core.store.node_id().clone(),
         tab: TabKey { task: parent.into(), tab: TabId::first() },
     };
     (parent != "none").then(|| call.sender().filter(|own| own.tab.task.as_str() == parent).unwrap_or_else(first))

@@ -1,0 +1,198 @@
+//! Claude Code.
+
+mod messages;
+mod records;
+mod tracker;
+mod trust;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use rove_os::Environment;
+use rove_proto::{Describe, Result};
+use rove_runtime::{Home, save_json};
+use serde_json::{Map, Value, json};
+
+use crate::composer::{Composer, View, ends_in_menu_footer};
+use crate::home::EngineHome;
+use crate::adapter::SignIn;
+use crate::text::{Escape, Images, Mentions, Syntax};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+
+static FACTS: Facts = Facts {
+    id: "claude",
+    display_name: "Claude Code",
+    takes_model: true,
+    models: Some(&["sonnet", "opus", "haiku"]),
+    foreign_models: &["gpt-", "gemini-", "kimi-"],
+    effort_levels: &["low", "medium", "high", "xhigh", "max"],
+    interrupt_keys: Some(b"\x1b"),
+    history: Some(&messages::FORMAT),
+    signals: true,
+    sandboxed: false,
+    keeps_tabs: false,
+    max_paste_chars: usize::MAX,
+};
+
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Backslash,
+    drops_paths: false,
+    mentions: Mentions::AtStartOfWord,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "CLAUDE_CONFIG_DIR", default: ".claude", run_depth: 0, transcript_depth: Some(3) };
+
+/// With one of these the user's command line chooses the conversation, and Rove learns its id from the first hook.
+const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--fork-session"];
+
+const APPEND_FILE: &str = "--append-system-prompt-file";
+
+pub(crate) struct Claude;
+
+impl Adapter for Claude {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
+        let config_dir = spec.environment.get(HOME.variable).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let engine_home = HOME.in_environment(&spec.environment);
+        let mut launch = Launch { engine_home, ..Launch::default() };
+
+        if let Some(sandbox) = &spec.sandbox {
+            set_up_sandbox(spec, sandbox.is_delegated, &mut launch)?;
+        } else if spec.pre_trusts()? {
+            let file = config_dir.unwrap_or_else(|| spec.environment.home()).join(".claude.json");
+            // An added folder has a dialog of its own.
+            let mut named = [&spec.repo].into_iter().chain(spec.extras.iter().map(|(repo, _)| repo));
+            if let Err(cause) = named.try_for_each(|repo| trust::record(&file, repo)) {
+                launch.warn_untrusted(&FACTS, &file, &cause);
+            }
+        }
+        launch.args.extend(spec.added_dirs());
+
+        let chooses_its_own = spec.command.mentions(&CONVERSATION_FLAGS)
+            || spec.command.program().ends_with(FACTS.id) && spec.command.mentions(&["-c"]);
+        if !chooses_its_own {
+            launch.pin_conversation(spec, "--resume");
+        }
+
+        // As a plugin, because a `--settings` on the user's command line would replace ours.
+        let plugin = spec.home.state("claude-plugin");
+        write_plugin(&plugin, &spec.home).describe(format_args!("write {}", plugin.display()))?;
+        launch.args.extend(["--plugin-dir".to_owned(), plugin.to_string_lossy().into_owned()]);
+        launch.args.extend(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        launch.add(spec.pin.effort.iter().map(|effort| format!("--effort={effort}")));
+        // A resumed conversation keeps the system prompt that it began with.
+        if let Some(text) = spec.instructions.as_ref().filter(|_| !launch.resumed) {
+            add_instructions(spec, text, &mut launch)?;
+        }
+
+        if let Some(prompt) = &spec.prompt {
+            // Even after `--`, a prompt that is exactly a subcommand's name runs it.
+            let padding = if prompt.contains(char::is_whitespace) { "" } else { " " };
+            launch.args.push("--".to_owned());
+            launch.prompt = Some(format!("{prompt}{padding}"));
+        }
+        Ok(launch)
+    }
+
+    fn tracker(&self) -> Box<dyn Tracker> {
+        Box::<tracker::ClaudeTracker>::default()
+    }
+
+    fn records(&self) -> Option<&'static crate::records::Records> {
+        Some(&records::RECORDS)
+    }
+
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // For a screen reader it is the last line, which begins with `$` and has no frame.
+        let (cursor_row, _) = view.cursor();
+        let last = view.rows().iter().rposition(|row| !row.is_empty()).filter(|last| *last == cursor_row);
+        if let Some(text) =
+            last.filter(|_| view.layout.shows_cursor).and_then(|last| view.rows()[last].strip_prefix('$'))
+        {
+            return if text.trim().is_empty() { Composer::Empty } else { Composer::HasText };
+        }
+        // The user's own status line, of any height, may follow it.
+        let Some((first, rows)) = view.frame(|row| row.starts_with('─'), usize::MAX) else { return Composer::Closed };
+        match rows[0].strip_prefix('❯') {
+            // The list of its other sessions has a composer too, which starts another.
+            Some(text) if !text.contains("for a new session") => view.contents((first, 2), text, rows.len()),
+            _ => view.unmarked(first),
+        }
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        ends_in_menu_footer(screen)
+    }
+
+    fn sign_in(&self, _: &Environment) -> Option<SignIn> {
+        let read =
+            |output: &std::process::Output| serde_json::from_slice::<Value>(&output.stdout).ok()?["loggedIn"].as_bool();
+        Some(SignIn { args: &["auth", "status"], read })
+    }
+}
+
+/// The scratch home is new, so Claude would greet a first user. Nothing is written there once the sandbox has run.
+fn set_up_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) -> Result<()> {
+    let trust = json!({spec.folder.to_string_lossy(): {"hasTrustDialogAccepted": spec.pre_trusts()? || is_unattended}});
+    let state = json!({"hasCompletedOnboarding": true, "projects": trust}).to_string();
+    // It follows no link, and replaces nothing.
+    match std::fs::File::create_new(spec.environment.home().join(".claude.json")) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => {}
+        made => made.and_then(|mut file| file.write_all(state.as_bytes())).describe("set Claude Code up")?,
+    }
+    launch.variables.extend([("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()), ("IS_SANDBOX", "1".into())]);
+    if is_unattended {
+        let settings = format!("--settings={}", json!({"skipDangerousModePermissionPrompt": true}));
+        launch.add([
+            "--dangerously-skip-permissions",
+            "--disallowedTools=AskUserQuestion,EnterPlanMode,WebSearch",
+            &settings,
+        ]);
+    }
+    Ok(())
+}
+
+/// Claude reads only the last such file, so the user's own is copied into ours.
+fn add_instructions(spec: &LaunchSpec, text: &str, launch: &mut Launch) -> Result<()> {
+    let own = spec
+        .command
+        .value_of(APPEND_FILE)
+        .map(|file| std::io::read_to_string(rove_os::sandbox::open(&spec.folder.join(file))?));
+    match own.transpose() {
+        Ok(own) => {
+            let text = own.map_or_else(|| text.to_owned(), |own| format!("{own}\n\n{text}"));
+            launch.add([APPEND_FILE, &files::keep(&spec.home, "instructions.md", &text)?]);
+        }
+        Err(cause) => launch.warn_uninstructed(&FACTS, &format!("cannot read the {APPEND_FILE} to add to: {cause}")),
+    }
+    Ok(())
+}
+
+fn write_plugin(folder: &Path, home: &Home) -> std::io::Result<()> {
+    let hook = json!([{"hooks": [{"type": "command", "command": files::hook_command(home)}]}]);
+    let hooks: Map<_, _> = tracker::HOOKS.iter().map(|event| (event.to_string(), hook.clone())).collect();
+    for (name, wanted) in
+        [(".claude-plugin/plugin.json", json!({"name": "rove"})), ("hooks/hooks.json", json!({"hooks": hooks}))]
+    {
+        let file = folder.join(name);
+        let present = std::fs::read(&file).ok().and_then(|text| serde_json::from_slice::<Value>(&text).ok());
+        if present.as_ref() != Some(&wanted) {
+            save_json(&file, &wanted)?;
+        }
+    }
+    Ok(())
+}

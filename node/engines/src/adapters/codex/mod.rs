@@ -1,0 +1,202 @@
+//! Codex. It runs without hooks, because a new hook needs the user's consent; its rollout and title say as much.
+
+mod config;
+mod features;
+mod messages;
+mod records;
+mod tracker;
+
+use rove_os::Environment;
+use rove_proto::Result;
+use rove_runtime::settings;
+use serde_json::json;
+
+use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom};
+use crate::home::EngineHome;
+use crate::adapter::{SignIn, ReadJobs};
+use crate::text::{Escape, Images, Mentions, Syntax};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+
+static FACTS: Facts = Facts {
+    id: "codex",
+    display_name: "Codex",
+    takes_model: true,
+    models: None,
+    foreign_models: &["claude-", "sonnet", "opus", "haiku", "gemini-", "kimi-"],
+    effort_levels: &["none", "low", "medium", "high", "xhigh", "max"],
+    interrupt_keys: Some(b"\x1b"),
+    history: Some(&messages::FORMAT),
+    signals: true,
+    sandboxed: true,
+    keeps_tabs: true,
+    max_paste_chars: 1 << 20,
+};
+
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Space,
+    drops_paths: false,
+    mentions: Mentions::Nowhere,
+    images: Images::OnALoneLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "CODEX_HOME", default: ".codex", run_depth: 0, transcript_depth: Some(5) };
+
+const INSTANT_INTERRUPT: &str = "instant_interrupt";
+const NO_SANDBOX: [&str; 3] = ["danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
+
+pub(crate) struct Codex;
+
+impl Adapter for Codex {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
+        let engine_home = config::home(&spec.environment);
+        let resumed = spec.resumable().map(|(conversation, _)| conversation.clone());
+        let mut launch = Launch { engine_home, resumed: resumed.is_some(), ..Launch::default() };
+
+        launch.args.extend(resumed.iter().map(|_| "resume".to_owned()));
+        // Its shared background server would give every task the environment of the first.
+        if !spec.command.mentions(&["--no-daemon"]) {
+            launch.args.push("--no-daemon".to_owned());
+        }
+        configure(&mut launch, "check_for_update_on_startup=false");
+        // Otherwise a prompt that comes while it is writing makes it drop that reply.
+        let setting = format!("features.{INSTANT_INTERRUPT}");
+        if !spec.command.mentions(&[INSTANT_INTERRUPT, setting.as_str()]) && features::has(spec, INSTANT_INTERRUPT) {
+            configure(&mut launch, &format!("{setting}=false"));
+        }
+        if resumed.is_some() {
+            // After a move it would ask whether to go back to the folder on the other machine.
+            configure(&mut launch, r#"tui.resume_cwd="current""#);
+        }
+        let is_unattended = spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated);
+        if spec.pre_trusts()? || is_unattended {
+            // A JSON string is a TOML string too.
+            let folder = json!(spec.folder.to_string_lossy());
+            configure(&mut launch, &format!(r#"projects={{{folder}={{trust_level="trusted"}}}}"#));
+        }
+        launch.args.extend(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        if let Some(effort) = &spec.pin.effort {
+            configure(&mut launch, &format!("model_reasoning_effort={effort}"));
+        }
+        match spec.sandbox {
+            Some(_) => use_roves_sandbox(spec, is_unattended, &mut launch),
+            None => open_sandbox(spec, &mut launch)?,
+        }
+
+        if let Some(text) = spec.instructions.as_ref().filter(|_| resumed.is_none()) {
+            match config::instructions_setting(spec, text) {
+                Ok(setting) => launch.unlisted_args.extend(["-c".to_owned(), setting]),
+                Err(why) => launch.warn_uninstructed(&FACTS, &why),
+            }
+        }
+
+        let last = if launch.unlisted_args.is_empty() { &mut launch.args } else { &mut launch.unlisted_args };
+        last.push("--".to_owned());
+        last.extend(resumed.iter().map(|conversation| conversation.id.clone()));
+        launch.prompt = spec.prompt.clone();
+        launch.conversation = resumed;
+        Ok(launch)
+    }
+
+    fn tracker(&self) -> Box<dyn Tracker> {
+        Box::<tracker::CodexTracker>::default()
+    }
+
+    fn records(&self) -> Option<&'static crate::records::Records> {
+        Some(&records::RECORDS)
+    }
+
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // It may have no frame, but Codex shows its cursor only where text goes in.
+        let (cursor_row, _) = view.cursor();
+        let rows = view.rows().iter().take(cursor_row + 1).enumerate();
+        let start = rows.rev().find(|(_, row)| !row.is_empty() && !row.starts_with(' '));
+        match start.and_then(|(first, row)| Some((first, row.strip_prefix('›')?))) {
+            _ if !view.layout.shows_cursor => Composer::Closed,
+            // An empty one has a placeholder.
+            Some((_, "")) => Composer::HasText,
+            Some((first, text)) => view.contents((first, 2), text, 1),
+            None => Composer::Closed,
+        }
+    }
+
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(|screen| {
+            let notices = from_bottom(screen).take(8).filter_map(|line| line.split_once(" running · /ps"));
+            notices.map(|(jobs, _)| jobs.to_owned()).collect()
+        })
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        ends_in_menu_footer(screen)
+    }
+
+    fn sign_in(&self, environment: &Environment) -> Option<SignIn> {
+        let read = |output: &std::process::Output| {
+            let is_signed_out = String::from_utf8_lossy(&output.stderr).contains("Not logged in");
+            (output.status.success() || is_signed_out).then_some(!is_signed_out)
+        };
+        (!config::has_own_provider(environment)).then_some(SignIn { args: &["login", "status"], read })
+    }
+}
+
+fn configure(launch: &mut Launch, setting: &str) {
+    launch.args.extend(["-c".to_owned(), setting.to_owned()]);
+}
+
+/// Rove's walls take the place of Codex's own, between which it could reach neither the clone's git folder nor Rove.
+fn use_roves_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) {
+    let url = json!(format!("{}/openai/v1", rove_os::sandbox::inside::MODEL_ORIGIN));
+    configure(launch, &format!(r#"model_providers.rove={{name="Rove",base_url={url},wire_api="responses"}}"#));
+    configure(launch, r#"model_provider="rove""#);
+    configure(launch, r#"web_search="disabled""#);
+    if !spec.command.mentions(&["read-only"]) {
+        configure(launch, r#"sandbox_mode="danger-full-access""#);
+    }
+    if is_unattended {
+        configure(launch, r#"approval_policy="never""#);
+    }
+}
+
+/// Widens Codex's sandbox as far as the settings ask, and warns of what it will otherwise stop.
+fn open_sandbox(spec: &LaunchSpec, launch: &mut Launch) -> Result<()> {
+    // With no sandbox there is nothing to open, and a read-only one is meant to stay shut.
+    if spec.command.mentions(&NO_SANDBOX) || spec.command.mentions(&["read-only"]) {
+        return Ok(());
+    }
+    launch.args.extend(spec.added_dirs());
+    let mut allows = |setting: settings::Setting<bool>, what: &str| -> Result<bool> {
+        let key = setting.key();
+        let allowed = spec.settings.get(setting)?;
+        if !allowed {
+            let remedy = format!("to allow it, run: rove config set {key} true");
+            launch.warnings.push(format!("inside its default sandbox Codex cannot {what} without asking; {remedy}"));
+        }
+        Ok(allowed)
+    };
+    let git_writes = allows(settings::CODEX_ALLOW_GIT_WRITES, "commit")?;
+    let rove_socket = allows(settings::CODEX_ALLOW_ROVE_SOCKET, "run `rove api`")?;
+    if git_writes {
+        launch.args.extend(spec.commit_dirs.iter().map(|folder| format!("--add-dir={}", folder.display())));
+    }
+    launch.needs_hub = rove_socket;
+    if rove_socket {
+        // The first opens the network, and the second closes it again except for Unix sockets.
+        configure(launch, "sandbox_workspace_write.network_access=true");
+        configure(launch, "features.network_proxy={enabled=true,dangerously_allow_all_unix_sockets=true}");
+    }
+    Ok(())
+}

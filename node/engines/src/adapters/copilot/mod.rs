@@ -1,0 +1,172 @@
+//! GitHub Copilot CLI.
+
+mod messages;
+mod tracker;
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rove_proto::Result;
+use rove_runtime::save_json;
+use serde_json::{Map, json};
+
+use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom, patience_until};
+use crate::home::EngineHome;
+use crate::text::{Escape, Images, Mentions, Syntax};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use crate::adapter::ReadJobs;
+
+static FACTS: Facts = Facts {
+    id: "copilot",
+    display_name: "GitHub Copilot",
+    takes_model: true,
+    models: None,
+    foreign_models: &[],
+    effort_levels: &["none", "minimal", "low", "medium", "high", "xhigh", "max"],
+    interrupt_keys: Some(b"\x1b"),
+    history: Some(&messages::FORMAT),
+    signals: true,
+    sandboxed: false,
+    keeps_tabs: false,
+    max_paste_chars: usize::MAX,
+};
+
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    drops_paths: false,
+    mentions: Mentions::AfterAnySign,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "COPILOT_HOME", default: ".copilot", run_depth: 0, transcript_depth: None };
+
+const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--connect"];
+/// Separated by commas.
+const INSTRUCTION_FOLDERS: &str = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS";
+
+pub(crate) struct Copilot;
+
+impl Adapter for Copilot {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
+        let engine_home = HOME.in_environment(&spec.environment);
+        let config = engine_home.join("config.json");
+        let mut launch = Launch { engine_home, ..Launch::default() };
+
+        if spec.pre_trusts()?
+            && let Err(cause) = trust(&config, &spec.repo)
+        {
+            launch.warn_untrusted(&FACTS, &config, &cause);
+        }
+        if !spec.command.mentions(&CONVERSATION_FLAGS) {
+            launch.pin_conversation(spec, "--session-id");
+        }
+        if let Some(conversation) = &mut launch.conversation {
+            conversation.transcript = Some(tracker::transcript_of(&launch.engine_home, &conversation.id));
+        }
+        launch.add(["--plugin-dir", &plugin(spec)?]);
+        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        launch.add(spec.pin.effort.iter().map(|effort| format!("--reasoning-effort={effort}")));
+        launch.variables.extend(instruction_folders(spec)?.map(|folders| (INSTRUCTION_FOLDERS, folders)));
+        launch.prompt = spec.prompt.as_ref().map(|text| format!("--interactive={text}"));
+        Ok(launch)
+    }
+
+    fn tracker(&self) -> Box<dyn Tracker> {
+        Box::<tracker::CopilotTracker>::default()
+    }
+
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // It has two looks, by whether the terminal has told it its colours.
+        let Some((first, rows)) = view.frame(|row| row.starts_with(['─', '╻', '╹']), 4) else {
+            return Composer::Closed;
+        };
+        match rows[0].strip_prefix(['❯', '┃']) {
+            Some(text) if !text.contains("Execute shell") => view.contents((first, 2), text, rows.len()),
+            _ => view.unmarked(first),
+        }
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        // A dialog is a box, where the composer and its footer otherwise are.
+        from_bottom(screen).next().is_some_and(|line| line.starts_with("╰─")) || ends_in_menu_footer(screen)
+    }
+
+    fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
+        patience_until(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
+    }
+
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(|screen| {
+            // Only its footer, which follows the composer's lower edge.
+            let footer = from_bottom(screen).take(2).take_while(|line| !line.starts_with(['─', '╹']));
+            let kinds = footer.filter_map(|line| line.split_once("Waiting for background ")?.1.split(' ').next());
+            kinds.map(|kind| format!("background {kind}")).collect()
+        })
+    }
+
+    fn confirms_interrupt(&self) -> bool {
+        true
+    }
+}
+
+/// Trusting a repository covers its worktrees.
+fn trust(file: &Path, repo: &Path) -> io::Result<()> {
+    static EDITING: Mutex<()> = Mutex::new(());
+    let _alone = EDITING.lock();
+    let (mut config, repo) = (files::read_config(file)?, json!(repo.to_string_lossy()));
+    let trusted = files::list(&mut config, "trustedFolders")?;
+    if trusted.contains(&repo) {
+        return Ok(());
+    }
+    trusted.push(repo);
+    save_json(file, &config)
+}
+
+fn plugin(spec: &LaunchSpec) -> Result<String> {
+    let hook = json!([{"type": "command", "bash": files::hook_command(&spec.home)}]);
+    let hooks: Map<_, _> = tracker::HOOKS.iter().map(|event| (event.to_string(), hook.clone())).collect();
+    let (manifest, hooks) = (json!({"name": "rove", "hooks": "hooks.json"}), json!({"version": 1, "hooks": hooks}));
+    files::keep_folder(&spec.home, &[("plugin.json", &manifest.to_string()), ("hooks.json", &hooks.to_string())])
+}
+
+/// The user's own folders, and one with the instructions of `spec`.
+fn instruction_folders(spec: &LaunchSpec) -> Result<Option<String>> {
+    let given = spec.environment.get(INSTRUCTION_FOLDERS).map(|folders| folders.to_string_lossy());
+    let own = given.iter().flat_map(|folders| folders.split(',')).filter(|folder| !files::is_kept(&spec.home, folder));
+    let mut folders: Vec<_> = own.map(str::to_owned).collect();
+    if let Some(text) = &spec.instructions {
+        let text = format!("---\napplyTo: \"**\"\n---\n{text}\n");
+        folders.push(files::keep_folder(&spec.home, &[(".github/instructions/rove.instructions.md", &text)])?);
+    }
+    Ok((given.is_some() || !folders.is_empty()).then(|| folders.join(",")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trust_is_added_once_beside_what_copilot_wrote() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("config.json");
+        std::fs::write(&file, "// Managed.\n{\"trustedFolders\": [\"/a\"], \"tip\": true}").unwrap();
+        (0..2).for_each(|_| trust(&file, Path::new("/b")).unwrap());
+        assert_eq!(files::read_config(&file).unwrap(), json!({"trustedFolders": ["/a", "/b"], "tip": true}));
+    }
+}

@@ -1,0 +1,122 @@
+//! Gemini CLI. It runs without hooks, which could only go into the user's settings.
+
+mod messages;
+mod tracker;
+
+use std::time::Duration;
+
+use rove_proto::Result;
+
+use crate::composer::{Composer, View, from_bottom, patience_until};
+use crate::home::EngineHome;
+use crate::text::{Escape, Images, Mentions, Syntax};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use crate::adapter::ReadJobs;
+
+static FACTS: Facts = Facts {
+    id: "gemini",
+    display_name: "Gemini CLI",
+    takes_model: true,
+    models: Some(&["auto", "pro", "flash", "flash-lite"]),
+    foreign_models: &["claude-", "sonnet", "opus", "haiku", "gpt-", "kimi-"],
+    effort_levels: &[],
+    interrupt_keys: Some(b"\x1b"),
+    history: Some(&messages::FORMAT),
+    signals: true,
+    sandboxed: false,
+    keeps_tabs: true,
+    max_paste_chars: usize::MAX,
+};
+
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Backslash,
+    drops_paths: true,
+    mentions: Mentions::Anywhere,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome = EngineHome { variable: "GEMINI_CLI_HOME", default: "", run_depth: 1, transcript_depth: None };
+
+const CONVERSATION_FLAGS: [&str; 4] = ["--session-id", "--session-file", "--resume", "-r"];
+
+pub(crate) struct Gemini;
+
+impl Adapter for Gemini {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
+        let home = HOME.in_environment(&spec.environment);
+        let mut launch = Launch { engine_home: home.join(".gemini"), ..Launch::default() };
+        if spec.pre_trusts()? {
+            launch.add(["--skip-trust"]);
+        }
+        let chooses_its_own = spec.command.mentions(&CONVERSATION_FLAGS);
+        if !chooses_its_own {
+            launch.pin_conversation(spec, "--resume");
+        }
+        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        // It would send this before it had loaded an old conversation.
+        let prompt = spec.prompt.as_ref().filter(|_| !launch.resumed && !chooses_its_own);
+        launch.prompt = prompt.map(|text| format!("--prompt-interactive={text}"));
+        Ok(launch)
+    }
+
+    fn tracker(&self) -> Box<dyn Tracker> {
+        Box::<tracker::GeminiTracker>::default()
+    }
+
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        let is_edge = |row: &str| row.starts_with(['▄', '▀', '─', '╭', '╰']);
+        let text = view.frame(is_edge, 4).and_then(|(_, rows)| {
+            // In shell mode the mark is `!`, and every line is run until the person leaves that.
+            rows[0].trim_start_matches([' ', '│']).strip_prefix(['>', '*'])
+        });
+        match text {
+            Some(text) if text.starts_with("   Type your") || text.contains("for NORMAL mode") => Composer::Empty,
+            Some(_) => Composer::HasText,
+            None => Composer::Closed,
+        }
+    }
+
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(jobs_above_composer)
+    }
+
+    fn shares_conversation_folder(&self) -> bool {
+        true
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        let is_choice = |line: &str| line.strip_prefix('│').is_some_and(|boxed| boxed.trim_start().starts_with("● "));
+        !shows_empty_composer(screen) && from_bottom(screen).any(is_choice)
+    }
+
+    fn start_up_patience(&self, _: &[String]) -> Option<Duration> {
+        // Its composer is drawn before it has loaded the conversation, which only the tracker can tell.
+        patience_until(false)
+    }
+}
+
+/// The line above the composer counts them, as in `1 Background process`.
+fn jobs_above_composer(screen: &[String]) -> Vec<String> {
+    let job = |line: &str| {
+        let count: u32 = line.split_once(" Background process")?.0.rsplit(' ').next()?.parse().ok()?;
+        Some(format!("{count} background process{}", if count == 1 { "" } else { "es" }))
+    };
+    from_bottom(screen).take(7).filter_map(job).collect()
+}
+
+fn shows_empty_composer(screen: &[String]) -> bool {
+    from_bottom(screen).any(|line| line.contains("Type your message"))
+}

@@ -1,0 +1,154 @@
+//! Kimi Code. It runs without hooks, which could only go into the user's settings.
+
+mod messages;
+mod tracker;
+
+use std::path::Path;
+use std::time::Duration;
+
+use rove_proto::{Result, time};
+use rove_runtime::save_json;
+use serde_json::json;
+
+use crate::composer::{Composer, View, from_bottom, patience_until};
+use crate::home::EngineHome;
+use crate::text::{Escape, Images, Mentions, Syntax};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use crate::adapter::ReadJobs;
+
+static FACTS: Facts = Facts {
+    id: "kimi",
+    display_name: "Kimi Code",
+    takes_model: true,
+    models: None,
+    foreign_models: &[],
+    effort_levels: &[],
+    interrupt_keys: Some(b"\x1b"),
+    history: Some(&messages::FORMAT),
+    signals: true,
+    sandboxed: false,
+    keeps_tabs: false,
+    max_paste_chars: usize::MAX,
+};
+
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Space,
+    before_slash: Escape::Backslash,
+    drops_paths: false,
+    mentions: Mentions::Nowhere,
+    images: Images::OnAnyLine,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "KIMI_CODE_HOME", default: ".kimi-code", run_depth: 2, transcript_depth: None };
+
+/// With one of these the command line chooses the conversation, or asks for a fresh one.
+const CONVERSATION_FLAGS: [&str; 6] = ["--session", "-S", "--continue", "-c", "--agent", "--agent-file"];
+const MAX_SLUG_CHARS: usize = 40;
+
+pub(crate) struct Kimi;
+
+impl Adapter for Kimi {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    /// Kimi has no option for a first prompt, so that is pasted.
+    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
+        let home = HOME.in_environment(&spec.environment);
+        let folder = spec.folder.canonicalize().unwrap_or_else(|_| spec.folder.clone());
+        let key = folder_key(&folder);
+        // All that the tracker needs is this folder's conversations.
+        let mut launch = Launch { engine_home: home.join("sessions").join(&key), ..Launch::default() };
+
+        let trust = home.join("workspace-trust").join(key);
+        if spec.pre_trusts()?
+            && !trust.exists()
+            && let Err(cause) = save_json(&trust, &json!({"root": folder.to_string_lossy(), "trustedAt": time::now()}))
+        {
+            launch.warn_untrusted(&FACTS, &trust, &cause);
+        }
+        if !spec.command.mentions(&CONVERSATION_FLAGS) {
+            launch.resume_conversation(spec, "--session");
+        }
+        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        Ok(launch)
+    }
+
+    fn tracker(&self) -> Box<dyn Tracker> {
+        Box::<tracker::KimiTracker>::default()
+    }
+
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        let is_edge = |row: &str| row.trim_start().starts_with(['╭', '╰']);
+        let Some((first, rows)) = view.frame(is_edge, 4) else { return Composer::Closed };
+        match rows[0].strip_prefix(" │ >") {
+            Some(text) => view.contents((first, 5), text.trim_end_matches('│'), rows.len()),
+            None => view.unmarked(first),
+        }
+    }
+
+    fn jobs_on_screen(&self) -> Option<ReadJobs> {
+        Some(jobs_in_footer)
+    }
+
+    fn shares_conversation_folder(&self) -> bool {
+        true
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        !shows_composer(screen) && from_bottom(screen).any(|line| line.starts_with('↑') && line.contains("select"))
+    }
+
+    fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
+        patience_until(shows_composer(screen))
+    }
+}
+
+/// It has badges such as `[1 task running]` below the composer.
+fn jobs_in_footer(screen: &[String]) -> Vec<String> {
+    let footer = from_bottom(screen).take(2).flat_map(|line| line.split('['));
+    footer.filter_map(|badge| Some(badge.split_once(" running]")?.0.to_owned())).collect()
+}
+
+fn shows_composer(screen: &[String]) -> bool {
+    from_bottom(screen).any(|line| line.starts_with("│ >"))
+}
+
+/// The name under which Kimi files what it knows of a folder.
+fn folder_key(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words = name.split(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter));
+    let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let slug: String = slug.trim_matches('-').chars().take(MAX_SLUG_CHARS).collect();
+    let slug = Some(slug.trim_matches('-')).filter(|slug| !["", ".", ".."].contains(slug)).unwrap_or("workspace");
+    format!("wd_{slug}_{}", files::short_hash(&folder.to_string_lossy()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_footer_tells_of_jobs() {
+        let screen = ["[9 tasks running]", "╰──╯", "model [1 task running] [2 agents running] ~/a [±]", "context"];
+        assert_eq!(jobs_in_footer(&screen.map(String::from)), ["1 task", "2 agents"]);
+    }
+
+    #[test]
+    fn a_folder_is_filed_by_a_slug_of_its_name() {
+        for (folder, start) in
+            [("/a/My  App (2)", "wd_my-app-2_"), ("/a/项目", "wd_workspace_"), ("/a/x_y.z", "wd_x_y.z_")]
+        {
+            assert_eq!(folder_key(Path::new(folder)), format!("{start}{}", files::short_hash(folder)));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! pi. An extension, given for each launch, tells its state.
+
+mod messages;
+
+use std::time::Duration;
+
+use rove_proto::Result;
+use serde_json::json;
+
+use crate::facts::THINKING_LEVELS;
+use crate::composer::{Composer, View, from_bottom, patience_until};
+use crate::home::EngineHome;
+use crate::text::{Escape, Images, Mentions, Syntax, pad_argument};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use super::plugin;
+
+pub(super) use self::messages::FORMAT;
+
+
+static FACTS: Facts = Facts {
+    id: "pi",
+    display_name: "pi",
+    takes_model: true,
+    models: None,
+    foreign_models: &[],
+    effort_levels: THINKING_LEVELS,
+    interrupt_keys: Some(b"\x1b"),
+    history: Some(&FORMAT),
+    signals: true,
+    sandboxed: false,
+    keeps_tabs: false,
+    max_paste_chars: usize::MAX,
+};
+
+static SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    drops_paths: false,
+    mentions: Mentions::Nowhere,
+    images: Images::Nowhere,
+};
+
+static HOME: EngineHome =
+    EngineHome { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent", run_depth: 0, transcript_depth: None };
+
+const SESSION_FOLDER: &str = "PI_CODING_AGENT_SESSION_DIR";
+const CONVERSATION_FLAGS: [&str; 8] =
+    ["--session", "--session-id", "--no-session", "--resume", "-r", "--continue", "-c", "--fork"];
+
+pub(crate) struct Pi;
+
+impl Adapter for Pi {
+    fn facts(&self) -> &'static Facts {
+        &FACTS
+    }
+
+    fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
+        let mut launch = Launch { engine_home: HOME.in_environment(&spec.environment), ..Launch::default() };
+        if spec.pre_trusts()? && !spec.command.mentions(&["--no-approve", "-na"]) {
+            launch.add(["--approve"]);
+        }
+        if !spec.command.mentions(&CONVERSATION_FLAGS) {
+            launch.pin_conversation(spec, "--session-id");
+        }
+        // Another variable can put its conversations apart from its home.
+        let folder = spec
+            .resumable()
+            .and_then(|(_, transcript)| transcript.parent())
+            .filter(|folder| launch.resumed && !folder.starts_with(&launch.engine_home));
+        launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lossy().into_owned())));
+        let settings = json!({"instructions": spec.instructions});
+        launch.add(["--extension", &plugin::install(&spec.home, include_str!("extension.js"), settings)?]);
+        launch.add(spec.pin.model.iter().flat_map(|model| ["--model", model]));
+        launch.add(spec.pin.effort.iter().flat_map(|effort| ["--thinking", effort]));
+        if let Some(prompt) = &spec.prompt {
+            launch.add(["--"]);
+            launch.prompt = Some(pad_argument(prompt));
+        }
+        Ok(launch)
+    }
+
+    fn tracker(&self) -> Box<dyn Tracker> {
+        Box::new(plugin::PluginTracker)
+    }
+
+    fn home(&self) -> Option<&'static EngineHome> {
+        Some(&HOME)
+    }
+
+    fn syntax(&self) -> Option<&'static Syntax> {
+        Some(&SYNTAX)
+    }
+
+    fn composer(&self, view: &View) -> Composer {
+        // A menu is drawn between the same two lines.
+        match view.frame(|row| row.starts_with('─'), usize::MAX) {
+            Some((_, [only])) if only.is_empty() => Composer::Empty,
+            Some((_, rows)) if !rows.iter().any(|row| row.to_lowercase().contains("enter to select")) => {
+                Composer::HasText
+            }
+            _ => Composer::Closed,
+        }
+    }
+
+    fn shows_dialog(&self, screen: &[String]) -> bool {
+        from_bottom(screen).take(5).any(|line| line.starts_with("↑↓ navigate"))
+    }
+
+    fn start_up_patience(&self, _: &[String]) -> Option<Duration> {
+        // Its composer is drawn before it can submit, so only the extension can tell.
+        patience_until(false)
+    }
+}

@@ -1,0 +1,68 @@
+//! Finds the adapter of a protocol, and the protocol of a program.
+
+
+use std::path::Path;
+
+use rove_proto::pb;
+
+use crate::adapter::Adapter;
+use crate::facts::Facts;
+use crate::protocol::Protocol;
+use crate::untested::Untested;
+use crate::adapters::{claude, kimi, codex, generic, copilot, opencode, gemini, pi};
+
+impl Protocol {
+    /// The engines that Rove knows by name.
+    pub fn named() -> impl Iterator<Item = Self> {
+        let tested = [Self::Claude, Self::Codex, Self::Copilot, Self::Kimi, Self::Pi, Self::Gemini, Self::OpenCode];
+        tested.into_iter().chain(Untested::all().map(Self::Untested))
+    }
+
+    /// The others are contrib engines, which are offered only where they are installed.
+    pub(crate) fn is_built_in(self) -> bool {
+        match self {
+            Self::Claude | Self::Codex | Self::Copilot | Self::Kimi | Self::Pi => true,
+            Self::Gemini | Self::OpenCode | Self::Generic => false,
+            Self::Untested(engine) => engine.is_built_in(),
+        }
+    }
+
+    pub fn adapter(self) -> &'static dyn Adapter {
+        match self {
+            Self::Claude => &claude::Claude,
+            Self::Codex => &codex::Codex,
+            Self::Copilot => &copilot::Copilot,
+            Self::Gemini => &gemini::Gemini,
+            Self::Kimi => &kimi::Kimi,
+            Self::OpenCode => &opencode::OpenCode,
+            Self::Pi => &pi::Pi,
+            Self::Generic => &generic::Generic,
+            Self::Untested(engine) => engine.0,
+        }
+    }
+
+    pub fn facts(self) -> &'static Facts {
+        self.adapter().facts()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.facts().id
+    }
+
+    pub(crate) fn of_program(program: &str) -> Option<Self> {
+        let name = Path::new(program).file_stem()?.to_str()?;
+        // Kimi renames its own process.
+        let name = if name == "kimi-code" { "kimi" } else { name };
+        Self::named().find(|protocol| protocol.adapter().command().split(' ').next() == Some(name))
+    }
+
+    /// The engine that a person has started by hand. A script shows as its interpreter's first argument.
+    pub fn of_process(process: &pb::Process) -> Option<Self> {
+        let script = process.argv.get(1).filter(|_| process.name.starts_with("node") || process.name == "MainThread");
+        [Some(&process.name), process.argv.first(), script]
+            .into_iter()
+            .flatten()
+            .find_map(|word| Self::of_program(word))
+    }
+}
+

@@ -1,0 +1,57 @@
+//! Takes a call of a verb through the inbound policy, the audit log and the record of requests.
+
+use rove_proto::rpc::{self, Answer, Incoming, Outgoing, Router};
+use rove_proto::{Code, Error, Result, ids, wire};
+use rove_runtime::audit;
+use rove_runtime::inbound::Class;
+
+use super::server::{Origin, Server};
+use super::verbs::{Call, OFFLINE};
+use crate::store;
+use crate::tasks::requests;
+
+/// Serves the verbs on one socket.
+#[derive(Clone, Copy)]
+pub(crate) struct Dispatcher {
+    pub server: Server,
+    pub verbs: &'static Router<Call>,
+}
+
+impl Dispatcher {
+    pub(super) async fn serve_verb(self, incoming: Incoming) -> Result<Outgoing> {
+        rpc::traced(incoming, move |incoming| self.answer(incoming)).await
+    }
+
+    async fn answer(self, Incoming { verb, request, context, .. }: Incoming) -> Result<Outgoing> {
+        let Server { core, origin } = self.server;
+        self.server.admit(verb.class).await?;
+        if verb.plugin.is_some() {
+            rove_runtime::plugin::read_built_ins(&core.home).await?.admit(verb)?;
+        }
+        verb.validate(&request)?;
+        let id = context.request_id.unwrap_or_else(ids::fresh);
+        let record = store::Request { id, fingerprint: rpc::fingerprint(verb, b"", &request) };
+        let (caller, machine) = match origin {
+            Origin::ThisMachine => (context.caller, None),
+            Origin::AnotherMachine => (rpc::reply_address_only(&context.caller), context.machine),
+        };
+        let named = verb.flag("task-id").filter(|_| verb.mutates).and_then(|flag| wire::text(&request, flag.tag));
+        if let Some(Err(moving)) = named.and_then(|id| core.store.task(id).ok()).map(|task| task.refuse_if_moving())
+            && core.store.outcome(&record).await?.is_none()
+        {
+            return Err(requests::doubt(core, &record).await?(moving));
+        }
+        let call = Call { core, origin, caller, machine, request: record.clone() };
+        let audited = request.clone();
+        let work = OFFLINE.call(verb, core.home.clone(), request.clone()).or_else(|| self.verbs.call(verb, call, request));
+        let work =
+            work.ok_or_else(|| Error::new(Code::Unsupported, format!("{} is a hub's verb, not a node's", verb.name)))?;
+        // Any other change is finished once it has begun.
+        let can_be_cut = !verb.mutates || verb.class == Class::Exec;
+        let work = async move { if can_be_cut { self.server.unless_denied(verb.class, work).await } else { work.await } };
+        let work = audit::of_verb(&core.home, verb, &audited, origin == Origin::AnotherMachine, work);
+        let reply =
+            if verb.mutates { requests::once(core, record, work).await? } else { store::refusable(work).await? };
+        Ok(Outgoing::One(Answer { reply, seq: core.store.read(|cache| cache.seq), notices: Vec::new() }))
+    }
+}

@@ -1,0 +1,139 @@
+//! Resumes the operations that the last node left open. A move is not among them, since a hub takes its steps.
+
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
+use prost::Message;
+use rove_git::worktree::Reservation;
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, pb};
+use rove_runtime::locks;
+use rove_runtime::operations::Recovery;
+use tokio::task::unconstrained;
+
+use crate::features::delegation::Delegations;
+use crate::features::routines::Routines;
+use crate::model::WorkspaceState;
+use crate::store::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun, Request, Requested};
+use crate::tasks::create::{self, Run};
+use crate::tasks::landing::{self, Landing};
+use crate::tasks::syncing::{self, Syncing};
+use crate::tasks::{Core, checkpoints, deletion, requests, workspace};
+
+/// On return, any call for what an operation holds waits for it: a retry, a change to one of its tasks, and an `add`
+/// that would take one of its names.
+pub(super) async fn start(
+    core: &'static Core,
+    delegations: &'static Delegations,
+    routines: &'static Routines,
+) -> Result<()> {
+    // A full disk must not keep the node from starting.
+    tokio::spawn(core.store.write(|tx| tx.drop_old_retry_notes()));
+    let recovery = Recovery::default()
+        .on(move |add| claim_add(core, delegations, add))
+        .on(move |land| claim_land(core, land))
+        .on(move |sync| claim_sync(core, sync))
+        .on(move |removal| claim_removal(core, removal))
+        .on(move |deletion| claim_deletion(core, deletion))
+        .on(move |checkpoint| claim_checkpoint(core, checkpoint))
+        .on(move |OpenDelegation { task }| delegations.claim(task))
+        .on(move |OpenRun { run }| async move { routines.recover(run) });
+    core.store.recover(recovery).await
+}
+
+async fn claim_add(
+    core: &'static Core,
+    delegations: &'static Delegations,
+    Requested { request, plan }: Requested<create::Plan>,
+) -> impl Future<Output = ()> {
+    let ids: Vec<_> = plan.attempts.iter().map(|attempt| attempt.task.clone()).collect();
+    let held = (core.locks.requests.lock(&request.id).await, reserved_names(core, &ids));
+    in_line_for(core, ids, async move {
+        let _held = held;
+        let added = async {
+            let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
+            delegations.begin_planned(&plan).await.map(|()| reply)
+        };
+        let added = added.await;
+        store_reply(core, request, added).await;
+    })
+}
+
+async fn claim_land(core: &'static Core, Requested { request, plan }: Requested<Landing>) -> impl Future<Output = ()> {
+    let held = (core.locks.requests.lock(&request.id).await, core.locks.unfinished_merges.read().await);
+    in_line_for(core, vec![plan.task.clone()], async move {
+        let _held = held;
+        let landed = landing::recover(core, &request, plan).await;
+        let reply = |landed| pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) };
+        store_reply(core, request, landed.map(reply)).await;
+    })
+}
+
+async fn claim_sync(core: &'static Core, Requested { request, plan }: Requested<Syncing>) -> impl Future<Output = ()> {
+    let held = core.locks.requests.lock(&request.id).await;
+    in_line_for(core, vec![plan.task.clone()], async move {
+        let _held = held;
+        syncing::recover(core, &request, plan).await;
+    })
+}
+
+async fn claim_removal(core: &'static Core, removal: OpenRemoval) -> impl Future<Output = ()> {
+    in_line_for(core, vec![removal.task.clone()], async move {
+        if let Err(cause) = workspace::recover_removal(core, removal).await {
+            tracing::warn!("cannot finish removing the worktree: {cause}");
+        }
+    })
+}
+
+async fn claim_deletion(core: &'static Core, OpenDeletion { task }: OpenDeletion) -> impl Future<Output = ()> {
+    in_line_for(core, vec![task.clone()], async move {
+        // A failure is recorded on the task.
+        let _ = deletion::finish(core, &core.git(&[]).await, &task).await;
+    })
+}
+
+async fn claim_checkpoint(core: &'static Core, OpenCheckpoint { owner }: OpenCheckpoint) -> impl Future<Output = ()> {
+    let held = core.locks.checkpoints.lock(&owner).await;
+    async move {
+        let _held = held;
+        if let Err(cause) = checkpoints::recover(core, owner).await {
+            tracing::warn!("cannot take a checkpoint: {cause}");
+        }
+    }
+}
+
+fn reserved_names(core: &Core, ids: &[TaskId]) -> Vec<Reservation> {
+    let mut names = Vec::new();
+    for task in ids.iter().filter_map(|id| core.store.task(id.as_str()).ok()) {
+        for part in task.parts() {
+            if let WorkspaceState::Cutting { new_branch } = part.state {
+                names.push(Reservation::renew(part.checkout.clone(), new_branch));
+            }
+        }
+    }
+    names
+}
+
+/// Gets in line for the locks of `tasks` at once. What it returns runs `work` with them, after the last node's git
+/// processes have ended.
+fn in_line_for(core: &'static Core, tasks: Vec<TaskId>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
+    let get_in_line = |id| {
+        let mut guard = Box::pin(maybe_done(unconstrained(async move { core.locks.tasks.lock(&id).await })));
+        guard.as_mut().now_or_never();
+        guard
+    };
+    let waiting: Vec<_> = tasks.into_iter().map(get_in_line).collect();
+    async move {
+        let mut guards = Vec::new();
+        for mut guard in waiting {
+            guard.as_mut().await;
+            guards.extend(guard.as_mut().take_output());
+        }
+        core.wait_for_old_git().await;
+        locks::holding(guards, work).await;
+    }
+}
+
+async fn store_reply(core: &Core, request: Request, outcome: Result<impl Message>) {
+    tracing::info!(error = outcome.as_ref().err().map(|error| &error.message), "recovered");
+    let _ = requests::settle(core, request, outcome.map(|reply| reply.encode_to_vec().into())).await;
+}

@@ -1,0 +1,99 @@
+//! Runs what each open sandbox needs: its control socket, its proxy, and the watches on its size and its disk.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use rove_engines::RunPhase;
+use rove_os::sandbox::{Site, inside};
+use rove_proto::{Describe, Result};
+use rove_runtime::daemon::Daemon;
+use rove_runtime::{Settings, background};
+use tokio::net::UnixListener;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+
+use super::control_socket;
+use super::dispatcher::Dispatcher;
+use crate::features::proxy::{self, Guest};
+use crate::features::sandbox_limits::{disk, size};
+use crate::model::{Tab, Task};
+use crate::tasks::Core;
+use crate::tasks::host::{OpenSandbox, SandboxServices};
+
+pub(super) struct Sandboxes {
+    core: &'static Core,
+    dispatcher: Dispatcher,
+    /// Dropping a set ends its tasks.
+    open: Mutex<HashMap<Site, JoinSet<()>>>,
+    size_watchers: size::Watchers,
+}
+
+impl Sandboxes {
+    pub(super) fn new(core: &'static Core, dispatcher: Dispatcher) -> Self {
+        Self { core, dispatcher, open: Mutex::default(), size_watchers: size::Watchers::default() }
+    }
+
+    /// Serves the sandboxes that an earlier node left running.
+    pub(super) async fn serve_running(&self) {
+        let store = &self.core.store;
+        let is_running =
+            |tab: &Tab| tab.split.is_divided() || tab.run.as_ref().is_some_and(|run| run.phase != RunPhase::Closed);
+        for task in store.tasks().iter().filter(|task| !task.is_being_deleted()) {
+            let Some(site) = task.site().filter(|_| store.tabs(&task.id).iter().any(is_running)) else { continue };
+            let opened = async { self.open(&Settings::read(&self.core.home).await?, task, &site).await };
+            if let Err(cause) = opened.await {
+                tracing::warn!(task = %task.id, "its sandbox is cut off: {cause}");
+            }
+        }
+    }
+
+    /// It outlasts the node, so a sandbox finds the next node's sockets there. A socket's path has to be short.
+    fn socket_folder(&self, site: &Site) -> PathBuf {
+        self.core.home.socket("sb").join(site.task().as_str().get(12..).unwrap_or_default())
+    }
+
+    async fn listen(&self, site: &Site) -> Result<PathBuf> {
+        let core = self.core;
+        let folder = self.socket_folder(site);
+        let mut open = self.open.lock().await;
+        if open.contains_key(site) {
+            return Ok(folder);
+        }
+        tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;
+        let bind = async |name: &OsStr| {
+            let socket = folder.join(name);
+            // An earlier node may have left it.
+            let _ = tokio::fs::remove_file(&socket).await;
+            UnixListener::bind(&socket).describe(format_args!("listen on {}", socket.display()))
+        };
+        let control = bind(Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
+        let mut servers = JoinSet::new();
+        servers.spawn(control_socket::serve(core, self.dispatcher, site.clone(), control));
+        servers.spawn(proxy::serve(core, Guest::Sandbox(site.clone()), bind(inside::PROXY_SOCKET.as_ref()).await?));
+        let watched = site.clone();
+        let sockets = folder.clone();
+        servers.spawn(background::supervise("sandbox disk", move || disk::watch(core, watched.clone(), sockets.clone())));
+        open.insert(site.clone(), servers);
+        Ok(folder)
+    }
+}
+
+#[tonic::async_trait]
+impl SandboxServices for Sandboxes {
+    async fn open(&self, settings: &Settings, task: &Task, site: &Site) -> Result<OpenSandbox> {
+        let sockets = self.listen(site).await?;
+        let (cgroups, mut prefix) = size::hold(self.core, &self.size_watchers, settings, task, site).await?;
+        prefix.extend(disk::file_limit(settings, site).await?);
+        Ok(OpenSandbox { sockets, cgroups, prefix })
+    }
+
+    async fn close(&self, site: &Site) {
+        let mut open = self.open.lock().await;
+        open.remove(site);
+        // It may never have been opened.
+        let _ = tokio::fs::remove_dir_all(self.socket_folder(site)).await;
+        drop(open);
+        size::release(self.core, &self.size_watchers, site).await;
+    }
+}

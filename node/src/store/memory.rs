@@ -1,0 +1,65 @@
+//! What the node remembers only while it runs.
+
+
+use std::collections::{VecDeque, HashMap};
+
+use tokio::sync::{oneshot, watch};
+use rove_git::worktree::pending::Pending;
+use rove_proto::ids::TaskId;
+use rove_proto::{Result, newest_notes, pb};
+use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+
+use super::recently_deleted::Recent;
+use crate::model::TabKey;
+
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub shared_notes: Shared,
+    pub recently_deleted: Recent,
+    pub outbox: Outbox,
+    /// The turns whose files have been copied and not stored yet, oldest first. One stays until its tab owes no
+    /// checkpoint for it.
+    pub unstored_turns: Mutex<VecDeque<Waiting>>,
+}
+
+/// The notes of machines that this one has no link to, by the hub that passed them on. Each hub sends them again
+/// whenever it links.
+#[derive(Default)]
+pub(crate) struct Shared(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
+
+impl Shared {
+    pub(crate) fn replace(&self, shared: pb::SharedNotes) {
+        self.0.lock().insert(shared.hub, shared.notes);
+    }
+
+    pub(crate) fn about(&self, repo_id: Option<&str>) -> Vec<pb::FieldNote> {
+        let is_about = |note: &&pb::FieldNote| repo_id.is_some() && note.repo_id.as_deref() == repo_id;
+        newest_notes(self.0.lock().values().flatten().filter(is_about).cloned())
+    }
+}
+
+
+pub(crate) struct Waiting {
+    pub turn: EndedTurn,
+    /// `None` if it gets no checkpoint, or is being stored.
+    pub files: Option<Result<Pending>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct EndedTurn {
+    pub owner: TaskId,
+    pub tab: TabKey,
+    pub ended_at: Option<i64>,
+    /// The next turn began before the files had been copied.
+    pub is_overlapped: bool,
+}
+
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    /// Senders that are still waiting, by letter.
+    pub waiting: Mutex<HashMap<u64, oneshot::Sender<Result<pb::SendReply>>>>,
+    pub changed: watch::Sender<()>,
+}
+

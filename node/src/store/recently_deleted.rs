@@ -1,0 +1,58 @@
+//! The tasks that have just been deleted. They are remembered only in memory.
+
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rove_git::worktree::Removal;
+use rove_proto::ids::TaskId;
+use rove_proto::pb;
+
+use crate::model::{is_child_of, Reach, Task};
+
+/// How long, and for how many tasks, a second `delete` can still ask for the branch.
+const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+
+const MAX_REMEMBERED: usize = 256;
+
+#[derive(Clone, Default)]
+pub(crate) struct Deleted {
+    pub removal: Removal,
+    pub branches: Vec<pb::BranchFate>,
+}
+
+/// The tasks that have just been deleted. A second `delete` has the same outcome whether or not the first has finished.
+#[derive(Default)]
+pub(crate) struct Recent(parking_lot::Mutex<VecDeque<Gone>>);
+
+#[derive(Clone)]
+pub(crate) struct Gone {
+    pub task: Arc<Task>,
+    pub reach: Reach,
+    pub outcome: Deleted,
+    at: Instant,
+}
+
+impl Recent {
+    pub(crate) fn add(&self, task: &Task, reach: Reach, outcome: &Deleted) {
+        let task = Arc::new(Task { prompt: None, ..task.clone() });
+        let mut all = self.0.lock();
+        all.retain(|gone| gone.task.id != task.id);
+        all.truncate(MAX_REMEMBERED - 1);
+        all.push_front(Gone { task, reach, outcome: outcome.clone(), at: Instant::now() });
+    }
+
+    pub(crate) fn find(&self, id: &str) -> Option<Gone> {
+        self.0.lock().iter().find(|gone| gone.task.id.as_str() == id && gone.at.elapsed() < REMEMBERED_FOR).cloned()
+    }
+
+    /// With `cascade`, its children and then the task. Empty if it is not remembered.
+    pub(crate) fn family(&self, id: &str, cascade: bool) -> Vec<TaskId> {
+        let Some(Gone { task, .. }) = self.find(id) else { return Vec::new() };
+        let all = self.0.lock();
+        let children = all.iter().filter(|gone| cascade && is_child_of(&gone.task, &task.id));
+        children.map(|gone| gone.task.id.clone()).chain([task.id.clone()]).collect()
+    }
+}
+

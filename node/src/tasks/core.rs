@@ -1,0 +1,51 @@
+//! What all work on a task needs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rove_git::Git;
+use rove_os::Environment;
+use rove_os::environment::Login;
+use rove_proto::pb;
+use rove_runtime::{Home, ssh_agent};
+
+use super::host::Host;
+use super::locks::TaskLocks;
+use crate::store::Store;
+
+/// A node has one, which lives as long as the process. It knows of no feature.
+pub(crate) struct Core {
+    pub home: Home,
+    pub store: Store,
+    pub host: Host,
+    pub login: Login,
+    pub locks: TaskLocks,
+}
+
+impl Core {
+    pub(crate) fn new(home: Home, store: Store, host: Host) -> Self {
+        Self { home, store, host, login: Login::default(), locks: TaskLocks::default() }
+    }
+
+    /// Git as a caller with these variables would run it.
+    pub(crate) async fn git(&self, caller: &[pb::Variable]) -> Git {
+        self.git_in(&self.environment(caller).await)
+    }
+
+    pub(crate) async fn environment(&self, caller: &[pb::Variable]) -> Environment {
+        self.login.under(&self.home, Duration::MAX, caller, ssh_agent::Check::Listens).await
+    }
+
+    pub(crate) fn git_in(&self, environment: &Environment) -> Git {
+        Git::new(environment.variables(), self.git_fence())
+    }
+
+    /// Waits for the git processes that a killed node left running.
+    pub(crate) async fn wait_for_old_git(&self) {
+        rove_git::repo::wait_for_orphans(&self.git_fence()).await;
+    }
+
+    fn git_fence(&self) -> PathBuf {
+        self.home.state("git.lock")
+    }
+}

@@ -1,0 +1,162 @@
+//! Clears away the worktree and the branch of what has landed. The merge stands whatever happens here.
+
+use std::time::Duration;
+
+use rove_git::{Git, Repo, worktree};
+use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::fail_point;
+use serde::{Deserialize, Serialize};
+
+use crate::tasks::{landing, tree, workspace, Core};
+use super::Terms;
+use crate::model::{Part, Task};
+
+const CALLED_FROM_INSIDE: &str = "the command was run from inside it";
+
+/// What becomes of the worktree.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Afterwards {
+    Keep,
+    KeepForCaller,
+    Remove,
+}
+
+pub(super) fn kept(reason: &str) -> pb::WorktreeRemoval {
+    pb::WorktreeRemoval { reason: Some(reason.to_owned()), ..Default::default() }
+}
+
+/// The caller holds the task's lock.
+pub(super) async fn clear(
+    core: &Core,
+    git: &Git,
+    task: &Task,
+    part: Part<'_>,
+    afterwards: Afterwards,
+    delete_branch: bool,
+) -> pb::Cleanup {
+    let worktree = match afterwards {
+        _ if part.folder().is_none() => None,
+        Afterwards::Keep => None,
+        Afterwards::KeepForCaller => Some(kept(CALLED_FROM_INSIDE)),
+        Afterwards::Remove => Some(remove(core, git, task, part).await.unwrap_or_else(|cause| kept(&cause.message))),
+    };
+    fail_point!("land.worktree-removed");
+    let is_gone = part.folder().is_none() || worktree.as_ref().is_some_and(|worktree| worktree.removed);
+    if !is_gone {
+        crate::tasks::checkpoints::withdraw_ignored(core, git, task, part).await;
+    }
+    let mut cleanup = pb::Cleanup { worktree, ..Default::default() };
+    let deleted = async {
+        if !is_gone {
+            return Err(Error::internal("its worktree is still there, and has it checked out"));
+        }
+        let anchor =
+            crate::tasks::landed::delete_branch(core, &Repo::open(git, &part.checkout.repo).await?, task, part, true).await?;
+        fail_point!("land.branch-deleted");
+        let index = part.index;
+        core.store.update_task(&task.id, move |task| task.workspace.spent.push(index)).await.map(|_| anchor)
+    };
+    if delete_branch && !task.workspace.spent.contains(&part.index) {
+        match deleted.await {
+            Ok(anchor) => cleanup.branch_anchor = anchor,
+            Err(cause) => cleanup.branch_kept = Some(pb::BranchKept { reason: cause.message.clone() }),
+        }
+    }
+    cleanup
+}
+
+async fn remove(core: &Core, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::WorktreeRemoval> {
+    require_unshared(core, task)?;
+    let now = core.store.task(task.id.as_str())?;
+    if let Some(other) =
+        now.parts().into_iter().find(|other| part.index == 0 && other.index > 0 && other.folder().is_some())
+    {
+        return Err(Error::internal(format!("the engine runs in it, and {} still has its worktree", other.name)));
+    }
+    // A turn may have begun during a slow hook, or the caller did not wait for one to end.
+    landing::require_rest(core, task, &pb::Caller::default(), Duration::ZERO).await?;
+    require_on_its_branch(git, part).await?;
+    require_no_text(core, task, part.index == 0).await?;
+    if let Err(refusal) = worktree::check_removable(git, part.checkout).await {
+        // Uncommitted files are a job for the engine to finish. Ignored ones are no reason to keep it running.
+        let is_finished = worktree::changes(git, &part.checkout.path).await == Some(pb::Changes::default());
+        if is_finished && part.index == 0 && now.workspace.landed.is_some() {
+            core.host.end(&task.id).await?;
+        }
+        return Err(refusal);
+    }
+    let worktree::Removal { residue, discarded, salvaged, .. } =
+        workspace::remove(core, git, task, &[part], false).await?;
+    Ok(pb::WorktreeRemoval { removed: true, reason: None, residue, discarded, salvaged })
+}
+
+fn require_unshared(core: &Core, task: &Task) -> Result<()> {
+    match tree::sharers(core, &task.id).first() {
+        Some(sharer) => Err(Error::internal(format!("the task {} works in it too", sharer.id))),
+        None => Ok(()),
+    }
+}
+
+async fn require_on_its_branch(git: &Git, part: Part<'_>) -> Result<()> {
+    let strayed = worktree::strayed(&Repo::open(git, &part.checkout.repo).await?, part.checkout, part.index == 0).await;
+    strayed.map_or(Ok(()), |strayed| Err(Error::new(Code::DirtyWorktree, strayed)))
+}
+
+/// `ends_sessions`: all of the task's terminals would go, and not only what its engine works on.
+async fn require_no_text(core: &Core, task: &Task, ends_sessions: bool) -> Result<()> {
+    if let Some(why) = crate::tasks::session::rest::unsent_text(core, &task.first_tab()).await? {
+        return Err(Error::internal(why));
+    }
+    let sessions = core.host.inventory([&task.id]).await?;
+    let is_typed_in = |info: &pb::SessionInfo| {
+        info.stage() != pb::Stage::Ended && info.typing.as_ref().is_some_and(|it| it.draft.is_some())
+    };
+    match ends_sessions && sessions.values().any(is_typed_in) {
+        true => Err(Error::internal("a person has a half-typed line in it")),
+        false => Ok(()),
+    }
+}
+
+/// What keeps an engine that is at rest, wherever its files are.
+pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<String> {
+    let checked = async {
+        require_unshared(core, task)?;
+        require_no_text(core, task, true).await
+    };
+    checked.await.err().map(|cause| cause.message.clone())
+}
+
+/// Foretells what [`clear`] would find, for a dry run.
+pub(crate) async fn why_engine_would_stay(core: &Core, git: &Git, task: &Task, terms: &Terms) -> Option<String> {
+    match terms.afterwards {
+        Afterwards::Keep => return None,
+        Afterwards::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),
+        Afterwards::Remove => {}
+    }
+    // Without `--now`, no merge is made until it is at rest.
+    if terms.now
+        && let Err(busy) = landing::require_rest(core, task, &pb::Caller::default(), Duration::ZERO).await
+    {
+        return Some(busy.message.clone());
+    }
+    let landing = crate::tasks::parts_named(task, terms.only.as_deref()).ok()?;
+    for part in task.parts() {
+        let Some(folder) = part.folder() else { continue };
+        if landing.iter().all(|landed| landed.index != part.index) {
+            return Some(format!("{} still has its worktree", part.name));
+        }
+        if require_on_its_branch(git, part).await.is_err()
+            || worktree::changes(git, folder).await.is_some_and(|changes| changes != pb::Changes::default())
+        {
+            return Some(pb::LandProbe::WORK_IS_LEFT.to_owned());
+        }
+        // The engine runs in the first worktree, which stays for as long as another does.
+        if part.index > 0
+            && let Err(refusal) = worktree::check_removable(git, part.checkout).await
+        {
+            return Some(refusal.message.clone());
+        }
+    }
+    why_engine_is_needed(core, task).await
+}

@@ -1,0 +1,61 @@
+//! How far each of a task's repositories is, or has got, in a `land`.
+
+use rove_proto::pb::RepoOutcome;
+use rove_proto::{Code, Error};
+
+/// What a dry run finds. The first in this order stands for the whole task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Readiness {
+    Refused,
+    Ready,
+    /// It has nothing to land.
+    Skipped,
+}
+
+impl Readiness {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Ready => "ready",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Landed,
+    /// It had nothing to land.
+    Skipped,
+    Conflict,
+    Refused,
+    Failed,
+    /// It was not tried.
+    Pending,
+}
+
+impl Outcome {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Landed => "landed",
+            Self::Skipped => "skipped",
+            Self::Conflict => "conflict",
+            Self::Refused => "refused",
+            Self::Failed => "failed",
+            Self::Pending => "pending",
+        }
+    }
+
+    pub(super) fn row(self, name: String) -> RepoOutcome {
+        RepoOutcome { name, status: Some(self.name().to_owned()), ..Default::default() }
+    }
+}
+
+pub(super) fn failed_row(name: String, error: &Error) -> RepoOutcome {
+    let outcome = match error.code() {
+        Code::LandConflict => Outcome::Conflict,
+        Code::GitCommandFailed | Code::RpcError => Outcome::Failed,
+        _ => Outcome::Refused,
+    };
+    RepoOutcome { code: Some(error.code), error: Some(error.message.clone()), ..outcome.row(name) }
+}

@@ -1,0 +1,86 @@
+//! Projects: the repositories that the user has saved, each with a `main` task that stands for its own checkout.
+
+use std::path::{Path, PathBuf};
+
+use rove_engines::{Catalog, RunPhase};
+use rove_git::Repo;
+use rove_git::worktree::Checkout;
+use rove_proto::pb::TaskKind;
+use rove_proto::{Code, Error, Result, ids};
+use rove_runtime::{Home, Settings, settings};
+
+use crate::tasks::Core;
+use crate::model::{Backend, Task, Workspace, WorkspaceState};
+
+/// A throw-away checkout should not become a lasting row, unless this whole Rove home is throw-away too.
+pub(crate) fn is_scratch(home: &Home, repo: &Path) -> bool {
+    let temporary = [std::env::temp_dir(), "/tmp".into()];
+    let is_temporary = |path: &Path| temporary.iter().any(|folder| path.starts_with(folder));
+    repo.iter().any(|name| name == ".scratch" || name == ".dev-sandbox")
+        || crate::tasks::repos::is_members(repo)
+        || is_temporary(repo) && !is_temporary(home.root())
+}
+
+fn is_main_of(task: &Task, root: &Path) -> bool {
+    task.kind == TaskKind::Main && task.checkout().repo == root
+}
+
+/// Returns whether it is new.
+pub(crate) async fn save(core: &Core, repo: &Repo) -> Result<bool> {
+    crate::tasks::repos::renamed::follow(core, repo).await?;
+    let (root, settings) = (repo.root().to_owned(), Settings::read(&core.home).await?);
+    let is_listed = settings.get(settings::SAVED_REPOS)?.contains(&root);
+    if is_listed && core.store.tasks().iter().any(|task| is_main_of(task, &root)) {
+        return Ok(false);
+    }
+    let workspace = Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(root.clone()));
+    let title = root.file_name().unwrap_or(root.as_os_str()).to_string_lossy().into_owned();
+    let engine = Catalog(&settings).default_for(&root)?.pin(None, None)?;
+    let main =
+        Task { kind: TaskKind::Main, repo_id: repo.id().await, ..Task::new(ids::fresh(), title, workspace, engine) };
+    let add_once = move |tx: &mut crate::store::Tx<'_>| match !tx
+        .tasks_where(|task| is_main_of(task, &main.checkout().repo))
+        .is_empty()
+    {
+        true => Ok(()),
+        false => tx.put_task(main).map(drop),
+    };
+    core.store.write(add_once).await?;
+    edit_saved(core, move |saved| {
+        if !saved.contains(&root) {
+            saved.push(root);
+        }
+    })
+    .await?;
+    Ok(true)
+}
+
+/// Returns whether it was known.
+pub(crate) async fn forget(core: &Core, root: PathBuf) -> Result<bool> {
+    let main = core.store.tasks().into_iter().find(|task| is_main_of(task, &root));
+    if let Some(main) = &main {
+        let _lock = core.locks.tasks.lock(&main.id).await;
+        if core.store.tabs(&main.id).iter().filter_map(|tab| tab.run.as_ref()).any(|run| run.phase < RunPhase::Closed) {
+            let message = format!("a terminal is open in {}; leave it first", root.display());
+            return Err(Error::new(Code::MainTask, message).next(["attach", main.id.as_str()]));
+        }
+        core.host.end(&main.id).await?;
+        let id = main.id.clone();
+        core.store.write(move |tx| crate::tasks::tree::remove(tx, &id)).await?;
+    }
+    Ok(edit_saved(core, move |saved| saved.retain(|path| *path != root)).await? || main.is_some())
+}
+
+/// Returns whether the list changed.
+async fn edit_saved(core: &Core, edit: impl FnOnce(&mut Vec<PathBuf>) + Send + 'static) -> Result<bool> {
+    let edit = |settings: &mut Settings| {
+        let mut saved = settings.get(settings::SAVED_REPOS)?;
+        let before = saved.len();
+        edit(&mut saved);
+        if saved.len() != before {
+            settings.set(settings::SAVED_REPOS, &saved)?;
+        }
+        Ok(saved.len() != before)
+    };
+    Settings::edit(&core.home, edit).await
+}

@@ -1,0 +1,39 @@
+//! Makes a child that works in its parent's folder.
+
+
+use rove_engines::EnginePin;
+use rove_git::Git;
+use rove_proto::{ids, Result};
+use rove_runtime::locks::Guard;
+
+use crate::tasks::{workspace, Core};
+use crate::model::{Backend, Task, Workspace, WorkspaceState};
+
+/// A new child that works in `host`'s folder. It has to be stored before the guard is dropped, which keeps the folder.
+pub(crate) async fn shared_child(
+    core: &Core,
+    git: &Git,
+    host: &Task,
+    title: String,
+    engine: EnginePin,
+) -> Result<(Task, Guard)> {
+    let (owner, guard) = super::lock(core, host.workspace.owner.as_ref().unwrap_or(&host.id).as_str()).await?;
+    let owner = if owner.folder().is_some() { owner } else { workspace::ensure(core, git, owner).await? };
+    let workspace = Workspace {
+        owner: Some(owner.id.clone()),
+        subpath: host.workspace.subpath.clone(),
+        extras: owner.workspace.extras.clone(),
+        spent: owner.workspace.spent.clone(),
+        remote: owner.workspace.remote.clone(),
+        sandbox: owner.workspace.sandbox.clone(),
+        ..Workspace::new(Backend::Shared, WorkspaceState::OnDisk, owner.checkout().clone())
+    };
+    let child = Task {
+        parent: Some(host.parent.clone().unwrap_or_else(|| host.id.clone())),
+        project: host.project.clone(),
+        repo_id: host.repo_id.clone(),
+        ..Task::new(ids::fresh(), title, workspace, engine)
+    };
+    Ok((child, guard))
+}
+
