@@ -1,23 +1,22 @@
 //! What each engine's adapter has to provide, and what it is given to launch the engine.
 
-
-use std::process::Output;
 use std::path::{Path, PathBuf};
+use std::process::Output;
 use std::time::Duration;
 
 use rove_os::Environment;
 use rove_proto::Result;
 use rove_runtime::{Settings, settings};
 
-use crate::facts::Facts;
-use crate::composer::{View, Composer};
-use crate::home::EngineHome;
-use crate::text::Syntax;
 use crate::command_line::CommandLine;
+use crate::composer::{Composer, View};
+use crate::facts::Facts;
+use crate::home::EngineHome;
 use crate::protocol::EnginePin;
 use crate::reading::Tracker;
-use crate::run::Conversation;
 use crate::records;
+use crate::run::Conversation;
+use crate::text::Syntax;
 
 pub(crate) type ReadJobs = fn(&[String]) -> Vec<String>;
 
@@ -71,7 +70,7 @@ pub trait Adapter: Sync {
     }
 
     /// How long after its start an engine that shows `screen` counts as ready, if its tracker has not said so.
-    fn start_up_patience(&self, _screen: &[String]) -> Option<Duration> {
+    fn startup_timeout(&self, _screen: &[String]) -> Option<Duration> {
         None
     }
 
@@ -183,10 +182,8 @@ impl LaunchSpec {
     }
 }
 
-
 /// A subcommand by which an engine tells whether it is signed in.
 pub struct SignIn {
     pub args: &'static [&'static str],
     pub read: fn(&Output) -> Option<bool>,
 }
-

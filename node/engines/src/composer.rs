@@ -92,7 +92,7 @@ pub(super) fn from_bottom(screen: &[String]) -> impl Iterator<Item = &str> {
 }
 
 /// The [start-up patience](super::Adapter::start_up_patience) for an engine that can take long to come up.
-pub(super) fn patience_until(is_up: bool) -> Option<Duration> {
+pub(super) fn timeout_until(is_up: bool) -> Option<Duration> {
     Some(if is_up { Duration::ZERO } else { SLOW_START })
 }
 

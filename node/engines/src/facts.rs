@@ -1,6 +1,5 @@
 //! What is known of an engine without running it.
 
-
 use crate::history::Format;
 
 /// What is known of an engine without running it.
@@ -25,7 +24,6 @@ pub struct Facts {
     pub max_paste_chars: usize,
 }
 
-
 pub(crate) const FACTS: Facts = Facts {
     id: "generic",
     display_name: "a custom engine",
@@ -41,6 +39,4 @@ pub(crate) const FACTS: Facts = Facts {
     max_paste_chars: usize::MAX,
 };
 
-
 pub(crate) const THINKING_LEVELS: &[&str] = &["off", "minimal", "low", "medium", "high", "xhigh", "max"];
-

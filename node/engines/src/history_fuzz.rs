@@ -3,9 +3,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::Protocol;
 use crate::history::abridge::{Abridger, mend};
 use crate::history::{Format, Histories, PageError, Position, Query};
-use crate::Protocol;
 
 const WORDS: [&str; 16] = [
     "\n",

@@ -2,20 +2,20 @@
 
 mod adapter;
 mod adapters;
-mod facts;
-#[cfg(test)]
-mod history_fuzz;
-mod registry;
 mod catalog;
 mod command_line;
 mod composer;
+mod facts;
 mod failure;
 mod files;
 pub mod history;
+#[cfg(test)]
+mod history_fuzz;
 mod home;
 pub mod protocol;
 pub mod reading;
 mod records;
+mod registry;
 pub mod run;
 mod signals;
 mod status;
@@ -23,30 +23,18 @@ mod text;
 pub mod tier;
 mod untested;
 
-
-
-
+pub use self::adapter::{Adapter, InSandbox, Launch, LaunchSpec};
+pub use self::adapters::generic::read_report;
 pub use self::catalog::shadowed_engines;
 pub use self::catalog::{Catalog, Engine};
 pub use self::command_line::CommandLine;
 pub use self::composer::Composer;
-pub use self::adapters::generic::read_report;
+pub use self::facts::Facts;
 pub use self::protocol::{EnginePin, Protocol};
-pub use self::reading::Sign;
-pub use self::reading::{Glimpse, Reading, Tracker};
-pub use self::records::Mark;
+pub use self::reading::EngineEvent;
+pub use self::reading::{Reading, SessionSnapshot, Tracker};
+pub use self::records::CountedRecord;
 pub use self::run::{Activity, Bookmark, Conversation, Run, RunPhase};
 pub use self::text::{Author, Route, clean};
 pub(crate) use self::untested::Untested;
 pub use home::TabHistory;
-pub use self::adapter::{Adapter, InSandbox, Launch, LaunchSpec};
-pub use self::facts::Facts;
-
-
-
-
-
-
-
-
-

@@ -12,11 +12,11 @@ use super::{Activity, Bookmark, Conversation, Run, RunPhase};
 /// Follows one run of an engine.
 pub trait Tracker: Send + Sync {
     /// Called when the session prints or changes, and a few times after it falls quiet. May block.
-    fn look(&mut self, glimpse: &Glimpse, reading: &mut Reading);
+    fn look(&mut self, snapshot: &SessionSnapshot, reading: &mut Reading);
 }
 
 /// A session at one moment.
-pub struct Glimpse {
+pub struct SessionSnapshot {
     pub run: Run,
     pub info: pb::SessionInfo,
     /// Those that no earlier glimpse held.
@@ -39,7 +39,7 @@ pub struct Reading {
     /// The activity from before the look.
     pub known: Option<Activity>,
     pub transitions: Vec<Activity>,
-    pub signs: Vec<Sign>,
+    pub signs: Vec<EngineEvent>,
 }
 
 impl Reading {
@@ -73,7 +73,7 @@ impl Reading {
         let next = Activity { state, at, source, detail };
         // A tracker may read the same state off one signal after another, but each report is a new event.
         if self.state() != Some(state) || source == Signal::Report {
-            self.signs.push(Sign::Entered(next.clone()));
+            self.signs.push(EngineEvent::Entered(next.clone()));
         }
         if self.activity().is_none_or(|now| (now.state, now.source, &now.detail) != (state, source, &next.detail)) {
             self.transitions.push(next);
@@ -119,11 +119,11 @@ impl Reading {
     pub fn take_prompt(&mut self) {
         self.prompts_taken += 1;
         self.composer_dirty = Some(false);
-        self.signs.push(Sign::TookPrompt);
+        self.signs.push(EngineEvent::TookPrompt);
     }
 
     pub(crate) fn end_session(&mut self, at: i64) {
-        self.signs.push(Sign::SessionEnded { at });
+        self.signs.push(EngineEvent::SessionEnded { at });
     }
 
     #[cfg(test)]
@@ -134,7 +134,7 @@ impl Reading {
 
 /// What an engine signals, in the order that it does.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Sign {
+pub enum EngineEvent {
     TookPrompt,
     Entered(Activity),
     SessionEnded { at: i64 },

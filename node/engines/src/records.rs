@@ -10,7 +10,7 @@ use serde_json::Value;
 pub struct Records {
     /// A line with none of these holds no mark.
     pub needles: &'static [&'static str],
-    pub mark: fn(&Value) -> Option<Mark>,
+    pub mark: fn(&Value) -> Option<CountedRecord>,
     /// The transcripts of conversations that were held in these folders, as far as the deadline allows. Blocks.
     pub held_in: fn(&Environment, &[PathBuf], Instant) -> Vec<Held>,
     /// Where the transcript of the conversation with this id has to be, to be resumed in this folder. Blocks.
@@ -19,7 +19,7 @@ pub struct Records {
 
 /// A record that matters to the count of turns and tokens.
 #[derive(Debug, PartialEq)]
-pub enum Mark {
+pub enum CountedRecord {
     /// Any turn before it that has not completed never will.
     Began { at: i64 },
     /// The model answered. An answer may be marked several times.

@@ -1,15 +1,14 @@
 //! Finds the adapter of a protocol, and the protocol of a program.
 
-
 use std::path::Path;
 
 use rove_proto::pb;
 
 use crate::adapter::Adapter;
+use crate::adapters::{claude, codex, copilot, gemini, generic, kimi, opencode, pi};
 use crate::facts::Facts;
 use crate::protocol::Protocol;
 use crate::untested::Untested;
-use crate::adapters::{claude, kimi, codex, generic, copilot, opencode, gemini, pi};
 
 impl Protocol {
     /// The engines that Rove knows by name.
@@ -65,4 +64,3 @@ impl Protocol {
             .find_map(|word| Self::of_program(word))
     }
 }
-

@@ -9,11 +9,10 @@ use rove_proto::{Result, blocking, pb};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::adapter::SignIn;
 use super::{Engine, Protocol};
+use crate::adapter::SignIn;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-
 
 impl Engine {
     fn locate(&self, environment: &Environment) -> Option<PathBuf> {

@@ -7,7 +7,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::facts::{FACTS, Facts, THINKING_LEVELS};
 
-
 static ROWS: &[&Row] = &[
     &Row::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),
     &Row::new("bob", "IBM Bob", "bob chat").built_in().trusted_by("--trust"),
@@ -25,7 +24,6 @@ static ROWS: &[&Row] = &[
     &Row::new("kilo", "Kilo Code", "kilo").with_model(),
     &Row::new("mastracode", "Mastra Code", "mastracode"),
 ];
-
 
 pub(crate) struct Row {
     pub(crate) facts: Facts,
@@ -63,7 +61,6 @@ impl Row {
     }
 }
 
-
 /// One of the rows. Stored as its id.
 #[derive(Clone, Copy)]
 pub struct Untested(pub(crate) &'static &'static Row);
@@ -72,7 +69,6 @@ impl Untested {
     pub(super) fn all() -> impl Iterator<Item = Self> {
         ROWS.iter().map(Self)
     }
-
 
     pub(super) fn is_built_in(self) -> bool {
         self.0.built_in
@@ -105,4 +101,3 @@ impl<'de> Deserialize<'de> for Untested {
         Self::all().find(|engine| engine.0.facts.id == id).ok_or_else(|| de::Error::custom("no such engine"))
     }
 }
-

@@ -78,7 +78,7 @@ pub async fn run_shown(
     show: impl Fn(&[u8]),
 ) -> io::Result<Ended> {
     let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    if crate::sandbox::Site::behind(folder).await.is_some() {
+    if crate::sandbox::SandboxDir::behind(folder).await.is_some() {
         return Err(io::Error::other("the folder is in a sandbox, and the command would run outside it"));
     }
     let mut command = Command::new(program);

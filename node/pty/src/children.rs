@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 
-use rove_os::sweep::{self, Mark};
+use rove_os::sweep::{self, ProcessMark};
 use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use rove_runtime::{Home, process_defaults};
 use rustix::fs::{Mode, RawMode};
@@ -30,12 +30,12 @@ pub(super) fn stamp(generation: &str) -> u64 {
 }
 
 /// On the processes of every session of this home, for the host after one that was killed. Blocks.
-pub(super) fn host_mark(home: &Home) -> Mark {
-    Mark::of_owner(home, "sessions")
+pub(super) fn host_mark(home: &Home) -> ProcessMark {
+    ProcessMark::of_owner(home, "sessions")
 }
 
 /// Where, and with what variables, all stages of a session run.
-pub(super) struct Setting {
+pub(super) struct StageEnvironment {
     pub cwd: PathBuf,
     pub env: Vec<pb::Variable>,
     pub generation: String,
@@ -53,7 +53,7 @@ pub(super) struct Children {
     waiting: HashMap<u32, oneshot::Sender<ExitStatus>>,
     /// The limit on open files that the host was started with, and that programs expect.
     pub open_files: Rlimit,
-    mark: Mark,
+    mark: ProcessMark,
 }
 
 impl Children {
@@ -101,7 +101,7 @@ impl Children {
         &mut self,
         stage: pb::Stage,
         argv: &[String],
-        setting: &Setting,
+        setting: &StageEnvironment,
         size: Size,
     ) -> Result<Child> {
         let (program, arguments) = argv.split_first().ok_or_else(|| failed("there is no program to run"))?;

@@ -11,12 +11,11 @@ use rove_proto::{Result, blocking, pb, time};
 use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
-use crate::session::Record;
-use crate::saved_output::Saved;
 use super::session::Session;
+use crate::saved_output::Saved;
+use crate::session::Record;
 
 const SCROLLBACK: &str = "out";
-
 
 #[derive(Clone)]
 pub(super) struct Exits {

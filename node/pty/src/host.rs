@@ -17,12 +17,12 @@ use tokio::time::{sleep, timeout};
 
 use super::children::{Child, Children};
 use super::exits::Exits;
-use crate::session::Record;
-use crate::util::lock;
 use super::session::Session;
 use super::stages::Stages;
 use super::sweep::{Claims, sweep, sweep_orphans};
+use crate::session::Record;
 use crate::upgrade;
+use crate::util::lock;
 
 /// Beyond this many ended sessions, the oldest are forgotten with their records.
 const MAX_ENDED: usize = 512;

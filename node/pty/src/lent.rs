@@ -11,9 +11,9 @@ use tokio::io::unix::AsyncFd;
 
 use super::device::watched;
 
-pub(super) struct Lent(AsyncFd<OwnedFd>);
+pub(super) struct LentTerminal(AsyncFd<OwnedFd>);
 
-impl Lent {
+impl LentTerminal {
     /// `None` if this process cannot open that very terminal, as after `su` or from a container.
     pub(super) fn open(lent: &pb::LentTerminal) -> Option<Self> {
         std::fs::metadata(&lent.path).ok().filter(|file| (file.dev(), file.ino()) == (lent.device, lent.inode))?;

@@ -3,8 +3,6 @@
 //! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes it from init script to engine to shell. What a
 //! program prints goes into a [`ring`] and onto a [`screen`]; nobody who reads those can hold the program up.
 
-mod saved_output;
-mod util;
 mod announcements;
 mod bounded;
 mod children;
@@ -23,6 +21,7 @@ mod processes;
 mod renewal;
 mod repaint;
 mod ring;
+mod saved_output;
 mod screen;
 mod scrollback;
 mod service;
@@ -33,6 +32,7 @@ mod tail;
 #[cfg(test)]
 mod tests;
 pub mod upgrade;
+mod util;
 mod viewer;
 
 use std::os::fd::AsFd;
@@ -45,10 +45,10 @@ use rove_runtime::daemon::{self, Claim, Daemon};
 
 use self::exits::Exits;
 use self::host::Host;
-use self::renewal::Renewal;
 pub use self::keys::detach_key;
-pub use self::repaint::RESET_MODES;
 pub use self::renewal::PROTOCOL;
+use self::renewal::Renewal;
+pub use self::repaint::RESET_MODES;
 
 /// Runs the PTY host until it is asked to end. Returns at once if another process already is the host.
 pub async fn run(home: Home) -> Result<()> {
@@ -105,6 +105,3 @@ pub async fn recorded_tail(home: &Home, request: pb::TailRequest) -> Result<Opti
         None => Ok(None),
     }
 }
-
-
-

@@ -62,4 +62,3 @@ impl Renewal {
 /// 3: renewal, and lent terminals.
 /// 4: a screen's layout, and drafts that do not lapse.
 pub const PROTOCOL: u32 = 4;
-

@@ -1,6 +1,5 @@
 //! The file that holds a session's output: a header, and then the raw bytes.
 
-
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
@@ -47,4 +46,3 @@ fn read_header(file: &mut File) -> Option<(u64, Size)> {
     // Halved, so that no offset in a damaged file can overflow.
     Some((u64::from_le_bytes(start).min(u64::MAX / 2), Size::asked(rove_proto::pb::Size { cols, rows })?))
 }
-

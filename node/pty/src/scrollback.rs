@@ -10,16 +10,13 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use crate::saved_output::Saved;
 use super::device::Size;
 use super::ring::CAPACITY;
 use super::session::Session;
+use crate::saved_output::Saved;
 
 /// Output is gathered for this long, which is also the most that a crash loses.
 const GATHERING: Duration = Duration::from_millis(500);
-
-
-
 
 /// Saves what the session prints until `stop`, and then the rest. While it prints nothing, no timer runs.
 pub(super) async fn keep(session: Arc<Session>, path: PathBuf, mut stop: oneshot::Receiver<()>) {

@@ -11,11 +11,11 @@ use rove_proto::{Error, Result, ids, pb, rpc};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::renewal::PROTOCOL;
 use super::host::Host;
 use super::renewal::Renewal;
 use super::tail::Tail;
 use super::{follow, layout, paste, ring, viewer};
+use crate::renewal::PROTOCOL;
 
 const MAX_HOOK_BYTES: usize = 16 << 10;
 

@@ -13,14 +13,14 @@ use super::announcements::Announcements;
 use super::device::{Lingering, Pty, Size};
 use super::draft::Draft;
 use super::exports::Exports;
+use super::processes;
 use super::repaint::repaint;
 use super::ring::Ring;
 use super::screen::Screen;
-use crate::saved_output::Saved;
 use super::sweep::Traces;
 use super::tail::{self, Limit, Replay, Tail};
+use crate::saved_output::Saved;
 use crate::util::lock;
-use super::processes;
 
 const MAX_HOOKS: usize = 256;
 
@@ -308,4 +308,3 @@ pub(super) struct Record {
     pub lines: Vec<String>,
     pub truncated: bool,
 }
-

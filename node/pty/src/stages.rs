@@ -11,17 +11,17 @@ use rove_proto::{Result, time};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::children::{Child, Children, Setting, signal_name};
+use super::children::{Child, Children, StageEnvironment, signal_name};
 use super::device::{Pty, Size};
 use super::draft::Draft;
 use super::exits::Exits;
-use crate::session::Record;
 use super::exports::Exports;
 use super::repaint::RESET_MODES;
 use super::screen::{Screen, piece_bytes};
+use super::scrollback;
 use super::session::{Session, State};
 use super::tail::{Limit, Tail};
-use super::scrollback;
+use crate::session::Record;
 use crate::util::until;
 
 /// What a shell reports for a program that it cannot run.
@@ -185,7 +185,7 @@ impl Stages {
                 _ => plan.shell.clone(),
             };
             let (cwd, env) = (plan.cwd.clone().into(), plan.env.clone());
-            (argv, Setting { cwd, env, generation: plan.generation.clone(), umask: plan.umask })
+            (argv, StageEnvironment { cwd, env, generation: plan.generation.clone(), umask: plan.umask })
         });
         let size = {
             let mut state = self.session.state();

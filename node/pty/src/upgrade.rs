@@ -20,11 +20,11 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::device::{Pty, Size};
 use super::draft::Draft;
-use crate::session::Record;
 use super::repaint::{repaint, unfinished};
 use super::ring::Ring;
 use super::screen::Screen;
 use super::session::Session;
+use crate::session::Record;
 
 /// Holds the number of the descriptor with the state.
 const VARIABLE: &str = "ROVE_PTY_HANDOVER";

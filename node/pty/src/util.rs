@@ -1,8 +1,6 @@
 //! Small helpers that several parts of the host share.
 
-
 use std::sync::{Mutex, MutexGuard, PoisonError};
-
 
 /// One failed call must not cost every engine its terminal, so a poisoned lock is used as it is.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -21,4 +19,3 @@ pub(crate) fn shortened(mut text: String, max_bytes: usize) -> String {
     text.truncate(text.floor_char_boundary(max_bytes));
     text
 }
-

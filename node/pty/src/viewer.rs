@@ -10,7 +10,7 @@ use tonic::Streaming;
 
 use super::device::Size;
 use super::keys::{Key, KeyReader, detach_key};
-use super::lent::Lent;
+use super::lent::LentTerminal;
 use super::repaint::{repaint, unfinished};
 use super::session::{Session, State};
 
@@ -38,7 +38,7 @@ pub(super) fn attach(
         is_passive: open.passive,
         wants_history: open.wants_history,
     });
-    let Some(terminal) = open.lent.as_ref().and_then(Lent::open) else {
+    let Some(terminal) = open.lent.as_ref().and_then(LentTerminal::open) else {
         return Ok(output.left_stream());
     };
     let direct = async_stream::stream! {
@@ -127,7 +127,7 @@ async fn take_input(session: Arc<Session>, mut inputs: Streaming<pb::TerminalInp
 }
 
 /// Returns when the person detaches, or the terminal closes.
-async fn take_keys(session: &Session, terminal: &Lent) {
+async fn take_keys(session: &Session, terminal: &LentTerminal) {
     let mut reader = KeyReader::default();
     loop {
         let bytes = terminal.read().await;

@@ -1,6 +1,6 @@
 //! A sandbox's only way to Rove: a socket on which its task can report on itself, and a delegated one read the web.
 
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::{self, TabId, TaskId};
 use rove_proto::pb::desk_server::DeskServer;
 use rove_proto::research::WebTool;
@@ -13,41 +13,46 @@ use tonic::service::Routes;
 use tonic::{Request, Response};
 
 use super::dispatcher::Dispatcher;
-use crate::tasks::Core;
 use crate::api::server::Reply;
 use crate::model::{Address, TabKey};
+use crate::tasks::Core;
 
 const VERBS: [&str; 6] = ["report", "gate-raise", "gate-withdraw", "deliveries", "engine-report", "get-task"];
 
 #[derive(Clone)]
-struct Desk {
+struct ControlSocket {
     core: &'static Core,
     dispatcher: Dispatcher,
-    site: Site,
+    sandbox_dir: SandboxDir,
 }
 
-pub(crate) async fn serve(core: &'static Core, dispatcher: Dispatcher, site: Site, listener: UnixListener) {
-    let desk = Desk { core, dispatcher, site };
+pub(crate) async fn serve(
+    core: &'static Core,
+    dispatcher: Dispatcher,
+    sandbox_dir: SandboxDir,
+    listener: UnixListener,
+) {
+    let desk = ControlSocket { core, dispatcher, sandbox_dir };
     let services = Routes::new(DeskServer::new(desk.clone()));
     if let Err(cause) = rpc::serve(listener, services, move |incoming| desk.clone().verb(incoming)).await {
         tracing::warn!("a sandbox's socket has closed: {cause}");
     }
 }
 
-impl Desk {
+impl ControlSocket {
     fn is_own(&self, task: &str) -> bool {
-        self.core.store.task(task).is_ok_and(|task| task.site().as_ref() == Some(&self.site))
+        self.core.store.task(task).is_ok_and(|task| task.sandbox_dir().as_ref() == Some(&self.sandbox_dir))
     }
 
     async fn verb(self, Incoming { verb, request, context, peer_pid }: Incoming) -> Result<Outgoing> {
         let claim = context.caller.claimed.filter(|claim| self.is_own(&claim.task_id));
         let own = match claim {
             Some(claim) => TabKey { task: claim.task_id.into(), tab: claim.tab_id.into() },
-            None => TabKey { task: self.site.task(), tab: TabId::first() },
+            None => TabKey { task: self.sandbox_dir.task(), tab: TabId::first() },
         };
         let mut request = request.to_vec();
         if let Some(tool) = WebTool::of_verb(verb.name) {
-            crate::features::research::count_for_child(self.core, &self.site.task(), tool).await?;
+            crate::features::research::count_for_child(self.core, &self.sandbox_dir.task(), tool).await?;
         } else if !VERBS.contains(&verb.name) || !self.concerns_own_task(verb, &mut request, &own.task) {
             audit::record(&self.core.home, "sandbox_call_refused", json!({"task_id": own.task, "verb": verb.name}))
                 .await;
@@ -88,7 +93,7 @@ impl Desk {
 }
 
 #[tonic::async_trait]
-impl pb::desk_server::Desk for Desk {
+impl pb::desk_server::Desk for ControlSocket {
     /// The PTY host keeps it only if its sender runs in that session.
     async fn hook(&self, request: Request<pb::HookRequest>) -> Reply<pb::Hooked> {
         let sender_pid = Some(rpc::peer_pid(&request));

@@ -43,12 +43,14 @@ impl Dispatcher {
         }
         let call = Call { core, origin, caller, machine, request: record.clone() };
         let audited = request.clone();
-        let work = OFFLINE.call(verb, core.home.clone(), request.clone()).or_else(|| self.verbs.call(verb, call, request));
+        let work =
+            OFFLINE.call(verb, core.home.clone(), request.clone()).or_else(|| self.verbs.call(verb, call, request));
         let work =
             work.ok_or_else(|| Error::new(Code::Unsupported, format!("{} is a hub's verb, not a node's", verb.name)))?;
         // Any other change is finished once it has begun.
         let can_be_cut = !verb.mutates || verb.class == Class::Exec;
-        let work = async move { if can_be_cut { self.server.unless_denied(verb.class, work).await } else { work.await } };
+        let work =
+            async move { if can_be_cut { self.server.unless_denied(verb.class, work).await } else { work.await } };
         let work = audit::of_verb(&core.home, verb, &audited, origin == Origin::AnotherMachine, work);
         let reply =
             if verb.mutates { requests::once(core, record, work).await? } else { store::refusable(work).await? };

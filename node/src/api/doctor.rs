@@ -12,8 +12,8 @@ use rove_runtime::Settings;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::tasks::Core;
 use crate::api::vitals::missing_engines;
+use crate::tasks::Core;
 
 const OLDEST_GIT: &str = "2.39";
 const TIMEOUT: Duration = Duration::from_secs(10);

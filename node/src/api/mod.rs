@@ -1,12 +1,12 @@
 //! Start-up and recovery, the server, its gRPC services and the verbs.
 
-mod sandboxes;
-pub(crate) mod dispatcher;
-pub(crate) mod recovery;
 pub(crate) mod control_socket;
+pub(crate) mod dispatcher;
 pub(crate) mod doctor;
 pub mod export;
 pub(crate) mod inbound;
+pub(crate) mod recovery;
+mod sandboxes;
 pub(crate) mod server;
 pub(crate) mod services;
 pub(crate) mod startup;

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use rove_engines::RunPhase;
-use rove_os::sandbox::{Site, inside};
+use rove_os::sandbox::{SandboxDir, inside};
 use rove_proto::{Describe, Result};
 use rove_runtime::daemon::Daemon;
 use rove_runtime::{Settings, background};
@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 use super::control_socket;
 use super::dispatcher::Dispatcher;
-use crate::features::proxy::{self, Guest};
+use crate::features::proxy::{self, SandboxClient};
 use crate::features::sandbox_limits::{disk, size};
 use crate::model::{Tab, Task};
 use crate::tasks::Core;
@@ -25,7 +25,7 @@ pub(super) struct Sandboxes {
     core: &'static Core,
     dispatcher: Dispatcher,
     /// Dropping a set ends its tasks.
-    open: Mutex<HashMap<Site, JoinSet<()>>>,
+    open: Mutex<HashMap<SandboxDir, JoinSet<()>>>,
     size_watchers: size::Watchers,
 }
 
@@ -40,8 +40,10 @@ impl Sandboxes {
         let is_running =
             |tab: &Tab| tab.split.is_divided() || tab.run.as_ref().is_some_and(|run| run.phase != RunPhase::Closed);
         for task in store.tasks().iter().filter(|task| !task.is_being_deleted()) {
-            let Some(site) = task.site().filter(|_| store.tabs(&task.id).iter().any(is_running)) else { continue };
-            let opened = async { self.open(&Settings::read(&self.core.home).await?, task, &site).await };
+            let Some(sandbox_dir) = task.sandbox_dir().filter(|_| store.tabs(&task.id).iter().any(is_running)) else {
+                continue;
+            };
+            let opened = async { self.open(&Settings::read(&self.core.home).await?, task, &sandbox_dir).await };
             if let Err(cause) = opened.await {
                 tracing::warn!(task = %task.id, "its sandbox is cut off: {cause}");
             }
@@ -49,15 +51,15 @@ impl Sandboxes {
     }
 
     /// It outlasts the node, so a sandbox finds the next node's sockets there. A socket's path has to be short.
-    fn socket_folder(&self, site: &Site) -> PathBuf {
-        self.core.home.socket("sb").join(site.task().as_str().get(12..).unwrap_or_default())
+    fn socket_folder(&self, sandbox_dir: &SandboxDir) -> PathBuf {
+        self.core.home.socket("sb").join(sandbox_dir.task().as_str().get(12..).unwrap_or_default())
     }
 
-    async fn listen(&self, site: &Site) -> Result<PathBuf> {
+    async fn listen(&self, sandbox_dir: &SandboxDir) -> Result<PathBuf> {
         let core = self.core;
-        let folder = self.socket_folder(site);
+        let folder = self.socket_folder(sandbox_dir);
         let mut open = self.open.lock().await;
-        if open.contains_key(site) {
+        if open.contains_key(sandbox_dir) {
             return Ok(folder);
         }
         tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;
@@ -69,31 +71,36 @@ impl Sandboxes {
         };
         let control = bind(Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
         let mut servers = JoinSet::new();
-        servers.spawn(control_socket::serve(core, self.dispatcher, site.clone(), control));
-        servers.spawn(proxy::serve(core, Guest::Sandbox(site.clone()), bind(inside::PROXY_SOCKET.as_ref()).await?));
-        let watched = site.clone();
+        servers.spawn(control_socket::serve(core, self.dispatcher, sandbox_dir.clone(), control));
+        servers.spawn(proxy::serve(
+            core,
+            SandboxClient::Sandbox(sandbox_dir.clone()),
+            bind(inside::PROXY_SOCKET.as_ref()).await?,
+        ));
+        let watched = sandbox_dir.clone();
         let sockets = folder.clone();
-        servers.spawn(background::supervise("sandbox disk", move || disk::watch(core, watched.clone(), sockets.clone())));
-        open.insert(site.clone(), servers);
+        servers
+            .spawn(background::supervise("sandbox disk", move || disk::watch(core, watched.clone(), sockets.clone())));
+        open.insert(sandbox_dir.clone(), servers);
         Ok(folder)
     }
 }
 
 #[tonic::async_trait]
 impl SandboxServices for Sandboxes {
-    async fn open(&self, settings: &Settings, task: &Task, site: &Site) -> Result<OpenSandbox> {
-        let sockets = self.listen(site).await?;
-        let (cgroups, mut prefix) = size::hold(self.core, &self.size_watchers, settings, task, site).await?;
-        prefix.extend(disk::file_limit(settings, site).await?);
+    async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox> {
+        let sockets = self.listen(sandbox_dir).await?;
+        let (cgroups, mut prefix) = size::hold(self.core, &self.size_watchers, settings, task, sandbox_dir).await?;
+        prefix.extend(disk::file_limit(settings, sandbox_dir).await?);
         Ok(OpenSandbox { sockets, cgroups, prefix })
     }
 
-    async fn close(&self, site: &Site) {
+    async fn close(&self, sandbox_dir: &SandboxDir) {
         let mut open = self.open.lock().await;
-        open.remove(site);
+        open.remove(sandbox_dir);
         // It may never have been opened.
-        let _ = tokio::fs::remove_dir_all(self.socket_folder(site)).await;
+        let _ = tokio::fs::remove_dir_all(self.socket_folder(sandbox_dir)).await;
         drop(open);
-        size::release(self.core, &self.size_watchers, site).await;
+        size::release(self.core, &self.size_watchers, sandbox_dir).await;
     }
 }

@@ -22,8 +22,6 @@ pub(crate) struct Server {
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
 pub(crate) type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
-
-
 pub(crate) fn replies<T: 'static>(stream: impl Stream<Item = Result<T>> + Send + 'static) -> Reply<Replies<T>> {
     Ok(Response::new(stream.map_err(Status::from).boxed()))
 }

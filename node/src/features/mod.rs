@@ -16,20 +16,20 @@ pub(crate) mod sandbox_limits;
 use rove_git::github::DeviceFlow;
 
 use self::delegation::Delegations;
-use self::front_ends::Audience;
+use self::front_ends::FrontEnds;
 use self::plugins::Plugins;
 use self::routines::Routines;
-use self::row_tokens::Tokens;
+use self::row_tokens::RowTokens;
 use crate::tasks::Core;
 
 /// The state of every feature. Only start-up holds this, and hands each verb and service the parts that it uses.
 pub(crate) struct Features {
     pub delegations: Delegations,
     pub device_flow: DeviceFlow,
-    pub front_ends: Audience,
+    pub front_ends: FrontEnds,
     pub plugins: Plugins,
     pub routines: Routines,
-    pub row_tokens: Tokens,
+    pub row_tokens: RowTokens,
 }
 
 impl Features {
@@ -37,10 +37,10 @@ impl Features {
         Self {
             delegations: Delegations::new(core),
             device_flow: DeviceFlow::default(),
-            front_ends: Audience::default(),
+            front_ends: FrontEnds::default(),
             plugins: Plugins::new(core),
             routines: Routines::new(core),
-            row_tokens: Tokens::default(),
+            row_tokens: RowTokens::default(),
         }
     }
 }

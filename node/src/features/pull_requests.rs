@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rove_git::github::lookup::{self, BATCH, Wanted};
-use rove_git::github::{Gh, Place, Refusal, Remotes};
+use rove_git::github::{Gh, GithubRepo, Refusal, Remotes};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{PrLifecycle, PrStatus};
 use rove_proto::time;
 use rove_runtime::{Settings, settings};
 use tokio::time::{sleep, timeout};
 
-use crate::tasks::{Core, session};
 use crate::model::supervision::Supervision;
-use crate::model::{Part, Task};
+use crate::model::{Task, TaskRepo};
+use crate::tasks::{Core, session};
 
 /// How often the setting is read again while polling is off.
 const INTERVAL_WHILE_OFF: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ const DEBOUNCE: Duration = Duration::from_millis(500);
 /// Where a status is kept.
 #[derive(Clone, PartialEq)]
 enum Slot {
-    Part(usize),
+    TaskRepo(usize),
     Attached(String),
 }
 
@@ -106,7 +106,7 @@ async fn poll(core: &Core, pauses: &mut BTreeMap<String, Pause>) {
     }
 }
 
-async fn attend(core: &Core, gh: &Gh, place: &Place, batch: &[Followed]) -> Result<(), Refusal> {
+async fn attend(core: &Core, gh: &Gh, place: &GithubRepo, batch: &[Followed]) -> Result<(), Refusal> {
     let wanted: Vec<_> = batch.iter().map(|one| one.wanted.clone()).collect();
     let statuses = match lookup::statuses(gh, place, &wanted).await {
         Ok(statuses) => statuses,
@@ -121,7 +121,7 @@ async fn attend(core: &Core, gh: &Gh, place: &Place, batch: &[Followed]) -> Resu
     let mut outcome = Ok(());
     for one in batch {
         if let Ok(task) = core.store.task(one.task.as_str())
-            && task.supervision.pulls.to_fix().is_some_and(|(part, _)| one.slot == Slot::Part(*part))
+            && task.supervision.pulls.to_fix().is_some_and(|(part, _)| one.slot == Slot::TaskRepo(*part))
             && !matches!(outcome, Err(Refusal::RateLimited(_)))
         {
             outcome = session::fix_if_due(core, gh, place, &task).await.and(outcome);
@@ -155,7 +155,7 @@ async fn record(
     let (slot, urls) = (one.slot.clone(), task.pulls.iter().map(|pull| pull.url.to_string()).collect::<Vec<_>>());
     let change = move |Supervision { pulls, .. }: &mut Supervision| {
         match slot {
-            Slot::Part(index) => replace(&mut pulls.of_parts, index, next),
+            Slot::TaskRepo(index) => replace(&mut pulls.of_parts, index, next),
             Slot::Attached(url) => replace(&mut pulls.attached, url, next),
         }
         pulls.attached.retain(|url, _| urls.contains(url));
@@ -177,7 +177,7 @@ fn replace<K: Ord>(all: &mut BTreeMap<K, PrStatus>, key: K, next: impl FnOnce(Op
 }
 
 /// What there is to ask, by the repository to ask it of.
-async fn followed(core: &Core) -> BTreeMap<Place, Vec<Followed>> {
+async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<Followed>> {
     let mut tasks: Vec<Arc<Task>> = core.store.tasks();
     tasks.retain(|task| !task.archived && !task.is_being_deleted());
     let (mut all, mut remotes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<PathBuf, Option<Remotes>>::new());
@@ -198,15 +198,15 @@ async fn followed(core: &Core) -> BTreeMap<Place, Vec<Followed>> {
             let Some((remotes, place)) = remotes[root].as_ref().and_then(|it| Some((it, it.base()?))) else { continue };
             hosts.insert(place.host.clone());
             if may_change(&task, part) {
-                follow(place, Slot::Part(part.index), of_branch(&task, part, remotes));
+                follow(place, Slot::TaskRepo(part.index), of_branch(&task, part, remotes));
             }
         }
         for pull in &task.pulls {
             let url = pull.url.to_string();
             let is_merged = task.supervision.pulls.attached.get(&url).is_some_and(is_merged);
             // Anyone in the task can attach a URL, and gh would take a token to whichever server it names.
-            let is_trusted = |(place, _): &(Place, _)| place.is_on_github_com() || hosts.contains(&place.host);
-            if let Some((place, number)) = Place::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
+            let is_trusted = |(place, _): &(GithubRepo, _)| place.is_on_github_com() || hosts.contains(&place.host);
+            if let Some((place, number)) = GithubRepo::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
                 follow(place, Slot::Attached(url), Wanted::Number(number));
             }
         }
@@ -214,14 +214,14 @@ async fn followed(core: &Core) -> BTreeMap<Place, Vec<Followed>> {
     all
 }
 
-pub(crate) fn of_branch(task: &Task, part: Part<'_>, remotes: &Remotes) -> Wanted {
+pub(crate) fn of_branch(task: &Task, part: TaskRepo<'_>, remotes: &Remotes) -> Wanted {
     let own = &part.checkout.branch;
     let name = remotes.fork_of(own, &part.checkout.base_ref).map_or_else(|| own.clone(), |fork| fork.branch);
     Wanted::Branch { owners: remotes.owners_of(own), name, since: task.created_at }
 }
 
 /// Once the worktree is gone, only a pull request that is still open is followed.
-fn may_change(task: &Task, part: Part<'_>) -> bool {
+fn may_change(task: &Task, part: TaskRepo<'_>) -> bool {
     let is_open = task.supervision.pulls.of_parts.get(&part.index).is_some_and(PrStatus::is_open);
     task.has_own_branch() && (is_open || part.folder().is_some())
 }

@@ -14,9 +14,9 @@ const MAX_PER_TASK: usize = 32;
 pub(crate) type ByTask = BTreeMap<TaskId, Vec<RowToken>>;
 
 #[derive(Default)]
-pub(crate) struct Tokens(watch::Sender<ByTask>);
+pub(crate) struct RowTokens(watch::Sender<ByTask>);
 
-impl Tokens {
+impl RowTokens {
     pub(crate) fn put(&self, task: &TaskId, token: RowToken) {
         self.change(task, |tokens| {
             tokens.retain(|old| (&old.source, &old.key) != (&token.source, &token.key));

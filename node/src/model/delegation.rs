@@ -25,9 +25,11 @@ pub(crate) struct Delegation {
     pub base_commit: String,
     pub stage: Stage,
     /// What the child has yet to be told, oldest first.
-    pub errands: Vec<Errand>,
+    #[serde(rename = "errands")]
+    pub pending_prompts: Vec<PendingPrompt>,
     /// How many there have ever been, which keeps their ids apart.
-    pub errands_made: u32,
+    #[serde(rename = "errands_made")]
+    pub prompts_made: u32,
     /// Turns that have failed since a model last answered.
     pub setbacks: usize,
     /// The open questions that an event has told of.
@@ -73,7 +75,7 @@ pub(crate) struct Ending {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Errand {
+pub(crate) struct PendingPrompt {
     pub id: String,
     pub purpose: Purpose,
     pub not_before: i64,
@@ -127,8 +129,8 @@ impl Delegation {
             branch: checkout.branch.clone(),
             base_commit: checkout.base_commit.clone(),
             stage: Stage::Preparing,
-            errands: Vec::new(),
-            errands_made: 0,
+            pending_prompts: Vec::new(),
+            prompts_made: 0,
             setbacks: 0,
             announced: Vec::new(),
             web_uses: Default::default(),
@@ -160,9 +162,9 @@ impl Delegation {
     }
 
     pub(crate) fn order(&mut self, purpose: Purpose, pause_ms: i64) {
-        self.errands_made += 1;
-        let id = format!("delegation/{}/{}", self.task, self.errands_made);
-        self.errands.push(Errand { id, purpose, not_before: time::now() + pause_ms });
+        self.prompts_made += 1;
+        let id = format!("delegation/{}/{}", self.task, self.prompts_made);
+        self.pending_prompts.push(PendingPrompt { id, purpose, not_before: time::now() + pause_ms });
     }
 
     pub(crate) fn close(&mut self, ending: Ending) {

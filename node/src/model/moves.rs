@@ -10,7 +10,7 @@ use super::{Address, Task};
 /// What a task's record says of its moves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Travels {
+pub(crate) struct MoveHistory {
     /// How many times it has changed machines.
     pub epoch: u32,
     pub moving: Option<Moving>,
@@ -31,7 +31,7 @@ pub(crate) struct Moving {
     pub committed: bool,
 }
 
-impl Travels {
+impl MoveHistory {
     pub(crate) fn add_distant_worker(&mut self, worker: Address) {
         /// Past this, the oldest is forgotten.
         const KEPT: usize = 500;
@@ -43,7 +43,7 @@ impl Travels {
 
 impl Task {
     pub(crate) fn refuse_if_moving(&self) -> Result<()> {
-        let Some(Moving { leader, .. }) = &self.travels.moving else { return Ok(()) };
+        let Some(Moving { leader, .. }) = &self.move_history.moving else { return Ok(()) };
         Err(Error::new(Code::TaskMoving, format!("the task {} is on its way to another machine", self.id))
             .task(&self.id)
             .hint(format!("Try again in a moment. If the move of {leader} was cut short, repeating it finishes it.")))

@@ -22,16 +22,17 @@ pub(crate) struct Prompt {
     #[serde(default)]
     pub waits_for_rest: bool,
     #[serde(default)]
-    pub cover: Cover,
+    pub cover: PromptWrapper,
 }
 
 /// What is put around a prompt's text at the moment that it goes in.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Cover {
+pub(crate) struct PromptWrapper {
     /// In front: the answers to gates that the tab is owed.
     pub carries_answers: bool,
     /// Behind: the line that asks for a report.
-    pub summons: Option<Source>,
+    #[serde(rename = "summons")]
+    pub report_request: Option<Source>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +48,7 @@ pub(crate) struct HeldPrompt {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Letter {
+pub(crate) struct OutboxMessage {
     pub from: Address,
     pub to: Address,
     pub text: String,
@@ -57,12 +58,12 @@ pub(crate) struct Letter {
 
 /// A letter in the outbox.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Posted {
+pub(crate) struct OutboxEntry {
     /// Its number comes round again when the store is put back from a backup, and this does not.
     #[serde(default)]
     pub id: String,
     #[serde(flatten)]
-    pub letter: Letter,
+    pub letter: OutboxMessage,
 }
 
 impl Prompt {
@@ -77,12 +78,12 @@ impl Prompt {
 
     /// As a `send` to that task.
     pub(crate) fn sent_to(self, task: &Task, expects_report: bool) -> Self {
-        let summons = (expects_report || task.requires_reports).then_some(Source::Send);
-        Self { cover: Cover { carries_answers: true, summons }, ..self }
+        let report_request = (expects_report || task.requires_reports).then_some(Source::Send);
+        Self { cover: PromptWrapper { carries_answers: true, report_request }, ..self }
     }
 
     pub(crate) fn delivery_id(&self, task: &TaskId) -> Option<DeliveryId> {
-        self.cover.summons.map(|_| ids::handle('d', task, &self.id))
+        self.cover.report_request.map(|_| ids::handle('d', task, &self.id))
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) struct Routine {
     pub is_persistent: bool,
     pub renews_conversation: bool,
     pub session_task: Option<TaskId>,
-    pub briefing: Option<Briefing>,
+    pub briefing: Option<BriefedConversation>,
     pub target: Option<TabKey>,
     pub notifies: bool,
     /// The tab that its responses are for.
@@ -54,7 +54,7 @@ pub(crate) struct Routine {
 
 /// The conversation that has had the whole prompt, and a digest of that.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Briefing {
+pub(crate) struct BriefedConversation {
     pub conversation: String,
     pub prompt: String,
 }
@@ -72,7 +72,7 @@ pub(crate) struct Notice {
 
 /// One run of a routine.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Firing {
+pub(crate) struct RoutineRun {
     pub id: RunId,
     pub routine: RoutineId,
     pub number: u32,
@@ -148,9 +148,9 @@ impl Routine {
     }
 
     /// Numbers its next run.
-    pub(crate) fn begin(&mut self, trigger: RunTrigger, scheduled_for: i64, now: i64) -> Firing {
+    pub(crate) fn begin(&mut self, trigger: RunTrigger, scheduled_for: i64, now: i64) -> RoutineRun {
         self.runs_made += 1;
-        Firing {
+        RoutineRun {
             id: self.id.fresh_run(),
             routine: self.id.clone(),
             number: self.runs_made,

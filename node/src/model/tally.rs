@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rove_engines::Mark;
+use rove_engines::CountedRecord;
 use rove_proto::pb::TokenUsage;
 use serde::{Deserialize, Serialize};
 
@@ -36,17 +36,19 @@ pub(crate) struct Completed {
 }
 
 impl Tally {
-    pub(crate) fn take(&mut self, mark: Mark) -> Option<Completed> {
+    pub(crate) fn take(&mut self, mark: CountedRecord) -> Option<Completed> {
         match mark {
-            Mark::Began { at } => self.open = Some(Progress { started_at: at, model: None, usage: None }),
-            Mark::Answered { id, model, usage } => {
+            CountedRecord::Began { at } => self.open = Some(Progress { started_at: at, model: None, usage: None }),
+            CountedRecord::Answered { id, model, usage } => {
                 let fresh = self.uncounted(id, usage);
                 (self.usage, self.context_tokens) = (self.usage.plus(fresh), Some(usage.context_tokens()));
                 let open = self.open.as_mut()?;
                 open.usage = Some(open.usage.unwrap_or_default().plus(fresh));
                 open.model = model.or(open.model.take());
             }
-            Mark::Completed { id, at } => return Some(Completed { id, ended_at: at, progress: self.open.take()? }),
+            CountedRecord::Completed { id, at } => {
+                return Some(Completed { id, ended_at: at, progress: self.open.take()? });
+            }
         }
         None
     }
@@ -66,16 +68,16 @@ impl Tally {
 mod tests {
     use super::*;
 
-    fn answer(id: &str, output_tokens: u64) -> Mark {
+    fn answer(id: &str, output_tokens: u64) -> CountedRecord {
         let usage = TokenUsage { input_tokens: 10, output_tokens, ..Default::default() };
-        Mark::Answered { id: id.into(), model: Some("m".into()), usage }
+        CountedRecord::Answered { id: id.into(), model: Some("m".into()), usage }
     }
 
     #[test]
     fn an_answer_counts_once_and_an_abandoned_turn_only_in_the_sums() {
-        let end = || Mark::Completed { id: None, at: 9 };
-        let abandoned = [Mark::Began { at: 1 }, answer("lost", 1)];
-        let whole = [Mark::Began { at: 2 }, answer("a", 1), answer("b", 5), answer("a", 3), end(), end()];
+        let end = || CountedRecord::Completed { id: None, at: 9 };
+        let abandoned = [CountedRecord::Began { at: 1 }, answer("lost", 1)];
+        let whole = [CountedRecord::Began { at: 2 }, answer("a", 1), answer("b", 5), answer("a", 3), end(), end()];
         let mut tally = Tally::default();
 
         let turns: Vec<_> = abandoned.into_iter().chain(whole).filter_map(|mark| tally.take(mark)).collect();

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::supervision::Supervision;
 use super::tab::{Address, TabKey};
-use super::workspace::{Backend, Part, Workspace, WorkspaceState};
+use super::workspace::{Backend, TaskRepo, Workspace, WorkspaceState};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
@@ -47,7 +47,7 @@ pub(crate) struct Task {
     pub checklist: Checklist,
     #[serde(default)]
     pub supervision: Supervision,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<VerifyResult>,
     /// It belongs to no project.
     #[serde(default)]
     pub scratch: bool,
@@ -55,7 +55,8 @@ pub(crate) struct Task {
     #[serde(default)]
     pub tabs_added: u32,
     #[serde(default)]
-    pub travels: super::Travels,
+    #[serde(rename = "travels")]
+    pub move_history: super::MoveHistory,
     /// The routine that made it.
     pub routine: Option<RoutineId>,
     pub work_item: Option<pb::LinkedWorkItem>,
@@ -69,7 +70,7 @@ pub(crate) struct AttachedPull {
 
 /// What `verify` last found.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Verdict {
+pub(crate) struct VerifyResult {
     pub passed: bool,
     /// One for each part.
     pub commits: Vec<Option<String>>,
@@ -100,14 +101,14 @@ pub(crate) struct Checklist {
 pub(crate) struct Deletion {
     pub phase: DeletionPhase,
     #[serde(flatten)]
-    pub reach: Reach,
+    pub reach: DeleteScope,
     pub error: Option<String>,
 }
 
 /// How much a deletion may take.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Reach {
+pub(crate) struct DeleteScope {
     pub force: bool,
     pub branch: bool,
     pub remote_branch: bool,
@@ -144,7 +145,7 @@ impl Task {
             verdict: None,
             scratch: false,
             tabs_added: 0,
-            travels: Default::default(),
+            move_history: Default::default(),
             routine: None,
             work_item: None,
         }
@@ -163,11 +164,12 @@ impl Task {
         (self.workspace.state == WorkspaceState::OnDisk).then_some(&self.checkout().path)
     }
 
-    pub(crate) fn parts(&self) -> Vec<Part<'_>> {
+    pub(crate) fn parts(&self) -> Vec<TaskRepo<'_>> {
         let name = self.checkout().repo.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        let first = Part { index: 0, name, checkout: self.checkout(), state: self.workspace.state };
+        let first = TaskRepo { index: 0, name, checkout: self.checkout(), state: self.workspace.state };
         let extras = (1..).zip(&self.workspace.extras);
-        let extras = extras.map(|(index, it)| Part { index, name: &it.name, checkout: &it.checkout, state: it.state });
+        let extras =
+            extras.map(|(index, it)| TaskRepo { index, name: &it.name, checkout: &it.checkout, state: it.state });
         [first].into_iter().chain(extras).collect()
     }
 
@@ -187,8 +189,8 @@ impl Task {
     }
 
     /// The sandbox that it works in.
-    pub(crate) fn site(&self) -> Option<rove_os::sandbox::Site> {
-        self.checkout().site()
+    pub(crate) fn sandbox_dir(&self) -> Option<rove_os::sandbox::SandboxDir> {
+        self.checkout().sandbox_dir()
     }
 
     /// Where its engine runs.
@@ -219,7 +221,7 @@ impl Task {
 
     /// It has a report, and no prompt has gone unreported since.
     pub(crate) fn has_current_report(&self) -> bool {
-        self.report.as_ref().is_some_and(|report| !self.supervision.ledger.has_missed_since(report.at))
+        self.report.as_ref().is_some_and(|report| !self.supervision.deliveries.has_missed_since(report.at))
     }
 
     pub(crate) fn is_delegated(&self) -> bool {
@@ -238,4 +240,3 @@ impl Task {
 pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {
     task.parent.as_ref() == Some(parent)
 }
-

@@ -15,7 +15,7 @@ pub(crate) struct Workspace {
     /// The engine runs in this one.
     pub checkouts: [Checkout; 1],
     #[serde(default)]
-    pub extras: Vec<Extra>,
+    pub extras: Vec<ExtraRepo>,
     /// The task whose files it began as a copy of.
     pub fork_of: Option<TaskId>,
     /// Its checkouts on the other machines that it was added or moved from.
@@ -80,7 +80,7 @@ pub(crate) enum WorkspaceState {
 
 /// A repository of a task, other than its first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Extra {
+pub(crate) struct ExtraRepo {
     pub name: String,
     pub checkout: Checkout,
     pub state: WorkspaceState,
@@ -88,7 +88,7 @@ pub(crate) struct Extra {
 
 /// Any one of a task's repositories.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Part<'a> {
+pub(crate) struct TaskRepo<'a> {
     /// 0 for the one that the engine runs in.
     pub index: usize,
     pub name: &'a str,
@@ -96,7 +96,7 @@ pub(crate) struct Part<'a> {
     pub state: WorkspaceState,
 }
 
-impl<'a> Part<'a> {
+impl<'a> TaskRepo<'a> {
     pub(crate) fn folder(self) -> Option<&'a Path> {
         (self.state == WorkspaceState::OnDisk).then_some(&self.checkout.path)
     }

@@ -77,7 +77,6 @@ impl Store {
         self.write(write).await
     }
 
-
     /// The reply that is kept for a retry of the `consult` with this id.
     pub(crate) async fn consult_reply(&self, request: &RequestId) -> Result<Option<pb::ConsultReply>> {
         Ok(self.reply(request.clone()).await?.and_then(|reply| rpc::decode(&reply).ok()))

@@ -10,7 +10,7 @@ const EVENTS_KEPT: u64 = 100_000;
 const BATCH: u32 = 1_000;
 
 /// What has happened since some point.
-pub(crate) enum Backlog {
+pub(crate) enum EventPage {
     /// Events in order, the last of which has the number `seq`.
     Events { seq: u64, events: Vec<Event> },
     /// The log no longer reaches back to that point.
@@ -63,16 +63,16 @@ impl Store {
     }
 
     /// Waits until something has happened after the event `after`.
-    pub(crate) async fn events_after(&self, after: u64) -> Result<Backlog> {
+    pub(crate) async fn events_after(&self, after: u64) -> Result<EventPage> {
         let _ = self.changes().wait_for(|()| self.read(|cache| cache.seq != after)).await;
         let query = "SELECT seq, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
         let rows =
             self.database.run(move |connection| numbered(connection, query, (after.cast_signed(), BATCH))).await?;
         Ok(match (rows.first(), rows.last()) {
             (Some((first, _)), Some(&(seq, _))) if first - 1 == after => {
-                Backlog::Events { seq, events: rows.into_iter().map(|(_, event)| event).collect() }
+                EventPage::Events { seq, events: rows.into_iter().map(|(_, event)| event).collect() }
             }
-            _ => Backlog::Lost,
+            _ => EventPage::Lost,
         })
     }
 }

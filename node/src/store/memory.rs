@@ -1,14 +1,13 @@
 //! What the node remembers only while it runs.
 
+use std::collections::{HashMap, VecDeque};
 
-use std::collections::{VecDeque, HashMap};
-
-use tokio::sync::{oneshot, watch};
+use parking_lot::Mutex;
 use rove_git::worktree::pending::Pending;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, newest_notes, pb};
 use serde::{Deserialize, Serialize};
-use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
 
 use super::recently_deleted::Recent;
 use crate::model::TabKey;
@@ -39,7 +38,6 @@ impl Shared {
     }
 }
 
-
 pub(crate) struct Waiting {
     pub turn: EndedTurn,
     /// `None` if it gets no checkpoint, or is being stored.
@@ -55,11 +53,9 @@ pub(crate) struct EndedTurn {
     pub is_overlapped: bool,
 }
 
-
 #[derive(Default)]
 pub(crate) struct Outbox {
     /// Senders that are still waiting, by letter.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Result<pb::SendReply>>>>,
     pub changed: watch::Sender<()>,
 }
-

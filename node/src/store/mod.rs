@@ -1,17 +1,17 @@
 //! The node's state: SQLite for truth, and a copy of the tasks and tabs in memory for reading.
 
-mod operations;
-pub(crate) mod memory;
-pub(crate) mod recently_deleted;
 mod delegations;
 mod events;
 mod imports;
 mod issues;
+pub(crate) mod memory;
 mod moves;
 mod notes;
 mod offline;
+mod operations;
 mod plugin_events;
 mod prompts;
+pub(crate) mod recently_deleted;
 mod renaming;
 mod reports;
 mod requests;
@@ -23,7 +23,6 @@ mod tx;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
 use parking_lot::RwLock;
 use rove_proto::ids::{self, GroupId, NodeId, RoutineId, TaskId};
 use rove_proto::store_error::damaged;
@@ -33,19 +32,20 @@ use rove_runtime::database::Database;
 use rusqlite::{Connection, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use self::memory::Memory;
+pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun};
 use crate::model::supervision::Supervision;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
-pub(crate) use events::{Backlog, Logged};
+pub(crate) use events::{EventPage, Logged};
 pub(crate) use moves::MoveRecord;
 pub(crate) use offline::stored_tasks;
 pub(crate) use requests::{Request, RequestPlan, Requested, RetryNote};
 pub(crate) use room::refusable;
 pub(crate) use turns::TurnFilter;
 pub(crate) use tx::Tx;
-pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun};
 
 const MIGRATIONS: [&str; 9] = [
     include_str!("migrations/001.sql"),
@@ -121,7 +121,14 @@ impl Store {
     async fn over(database: Database) -> Result<Self> {
         let (node_id, cache) = database.run(|connection| load(connection)).await?;
         let cache = Arc::new(RwLock::new(cache));
-        Ok(Self { database, cache, committed: watch::Sender::new(()), subscriber: OnceLock::new(), node_id, memory: Memory::default() })
+        Ok(Self {
+            database,
+            cache,
+            committed: watch::Sender::new(()),
+            subscriber: OnceLock::new(),
+            node_id,
+            memory: Memory::default(),
+        })
     }
 
     /// Only the first call counts.

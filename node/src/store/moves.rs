@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rove_runtime::operations::{self, Operation};
-use rusqlite::Connection;
 use rove_proto::ids::{MoveId, TaskId};
 use rove_proto::{Result, pb, time};
+use rove_runtime::operations::{self, Operation};
+use rusqlite::Connection;
 
 use super::{Store, Tx, records, serialize};
 use crate::model::Task;
@@ -27,7 +27,10 @@ impl Tx<'_> {
         self.set_open(record, !record.has_ended())?;
         if record.has_ended() {
             let now = time::now();
-            self.sql.execute("REPLACE INTO ended_moves VALUES (?, ?, ?, ?)", (record.key(), R::SIDE, now, serialize(record)?))?;
+            self.sql.execute(
+                "REPLACE INTO ended_moves VALUES (?, ?, ?, ?)",
+                (record.key(), R::SIDE, now, serialize(record)?),
+            )?;
             self.sql.execute("DELETE FROM ended_moves WHERE ended_at < ?", [now - ENDED_KEPT_MS])?;
         }
         Ok(())

@@ -5,11 +5,11 @@ use rove_proto::{Code, Error, Result};
 
 use super::{Store, Tx, numbered, records, serialize};
 use crate::model::TabKey;
-use crate::model::prompt::{HeldPrompt, Letter, Posted};
+use crate::model::prompt::{HeldPrompt, OutboxEntry, OutboxMessage};
 
 /// Past these, a new one is refused and its sender is told.
 const MAX_HELD_PER_TAB: u32 = 100;
-const MAX_LETTERS: u32 = 1_000;
+const MAX_MESSAGES: u32 = 1_000;
 
 impl Tx<'_> {
     /// Puts a prompt at the end of the tab's line, or updates it where it stands.
@@ -44,12 +44,12 @@ impl Tx<'_> {
     }
 
     /// Returns the letter's number.
-    pub(crate) fn post(&mut self, letter: &Letter) -> Result<u64> {
-        if self.sql.query_row("SELECT count(*) FROM outbox", [], |row| row.get::<_, u32>(0))? >= MAX_LETTERS {
-            let message = format!("{MAX_LETTERS} messages are already waiting for a hub to fetch them");
+    pub(crate) fn post(&mut self, letter: &OutboxMessage) -> Result<u64> {
+        if self.sql.query_row("SELECT count(*) FROM outbox", [], |row| row.get::<_, u32>(0))? >= MAX_MESSAGES {
+            let message = format!("{MAX_MESSAGES} messages are already waiting for a hub to fetch them");
             return Err(Error::new(Code::DispatcherUnreachable, message));
         }
-        let posted = Posted { id: ids::fresh(), letter: letter.clone() };
+        let posted = OutboxEntry { id: ids::fresh(), letter: letter.clone() };
         self.sql.execute("INSERT INTO outbox (record) VALUES (?)", [serialize(&posted)?])?;
         Ok(self.sql.last_insert_rowid().cast_unsigned())
     }
@@ -97,7 +97,7 @@ impl Store {
     }
 
     /// The outbox, oldest first.
-    pub(crate) async fn letters(&self) -> Result<Vec<(u64, Posted)>> {
+    pub(crate) async fn letters(&self) -> Result<Vec<(u64, OutboxEntry)>> {
         self.database.run(|connection| numbered(connection, "SELECT seq, record FROM outbox ORDER BY seq", [])).await
     }
 }

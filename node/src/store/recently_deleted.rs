@@ -1,6 +1,5 @@
 //! The tasks that have just been deleted. They are remembered only in memory.
 
-
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +8,7 @@ use rove_git::worktree::Removal;
 use rove_proto::ids::TaskId;
 use rove_proto::pb;
 
-use crate::model::{is_child_of, Reach, Task};
+use crate::model::{DeleteScope, Task, is_child_of};
 
 /// How long, and for how many tasks, a second `delete` can still ask for the branch.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -29,13 +28,13 @@ pub(crate) struct Recent(parking_lot::Mutex<VecDeque<Gone>>);
 #[derive(Clone)]
 pub(crate) struct Gone {
     pub task: Arc<Task>,
-    pub reach: Reach,
+    pub reach: DeleteScope,
     pub outcome: Deleted,
     at: Instant,
 }
 
 impl Recent {
-    pub(crate) fn add(&self, task: &Task, reach: Reach, outcome: &Deleted) {
+    pub(crate) fn add(&self, task: &Task, reach: DeleteScope, outcome: &Deleted) {
         let task = Arc::new(Task { prompt: None, ..task.clone() });
         let mut all = self.0.lock();
         all.retain(|gone| gone.task.id != task.id);
@@ -55,4 +54,3 @@ impl Recent {
         children.map(|gone| gone.task.id.clone()).chain([task.id.clone()]).collect()
     }
 }
-

@@ -11,7 +11,7 @@ impl Tx<'_> {
     /// Also drops the reports of deliveries that the ledger has let go.
     pub(crate) fn file_report(&mut self, task: &TaskId, delivery: &str, report: &pb::TurnReport) -> Result<()> {
         let kept = self.supervise(task, |supervision| {
-            supervision.ledger.report(delivery);
+            supervision.deliveries.report(delivery);
             supervision.handles()
         })?;
         self.sql.execute("REPLACE INTO reports VALUES (?, ?, ?)", (delivery, task.as_str(), serialize(report)?))?;

@@ -1,17 +1,17 @@
 //! The outcome of each change, and how far those that are under way have got.
 
-use serde::{Deserialize, Serialize};
-use rove_runtime::operations::Operation;
 use bytes::Bytes;
 use prost::Message;
 use rove_proto::ids::RequestId;
 use rove_proto::{Error, Result, pb, rpc, time};
 use rove_runtime::database::REQUEST_RETENTION_MS;
+use rove_runtime::operations::Operation;
 use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::model::TabKey;
 use super::{Store, Tx, records, serialize};
+use crate::model::TabKey;
 
 /// Picks the open operation of the request `?1`.
 const OPERATION_OF_REQUEST: &str = "kind IN ('add', 'land', 'sync') AND key = ?1";
@@ -118,8 +118,9 @@ impl Store {
              WHERE {OPERATION_OF_REQUEST}"
         );
         let row = self.database.run(move |connection| {
-            let row =
-                connection.prepare_cached(&query)?.query_row([id.as_str()], |row| <(Vec<u8>, bool, Option<Vec<u8>>)>::try_from(row));
+            let row = connection
+                .prepare_cached(&query)?
+                .query_row([id.as_str()], |row| <(Vec<u8>, bool, Option<Vec<u8>>)>::try_from(row));
             Ok(row.optional()?)
         });
         Ok(match row.await? {

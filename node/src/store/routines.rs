@@ -9,7 +9,7 @@ use rove_proto::{Code, Error, Result, time};
 use rusqlite::Connection;
 
 use super::{OpenRun, Store, Tx, records, serialize};
-use crate::model::{Event, Firing, Routine, WebhookEvent};
+use crate::model::{Event, Routine, RoutineRun, WebhookEvent};
 
 const RUNS_KEPT: u32 = 100;
 /// By count and not by age, since a signature never expires. A delivery has up to two.
@@ -49,7 +49,9 @@ impl Tx<'_> {
         if self.sql.execute("DELETE FROM routines WHERE id = ?", [id.as_str()])? == 0 {
             return Ok(false);
         }
-        for run in records::<Firing>(&self.sql, "SELECT record FROM runs WHERE routine = ? AND is_pending", [id.as_str()])? {
+        for run in
+            records::<RoutineRun>(&self.sql, "SELECT record FROM runs WHERE routine = ? AND is_pending", [id.as_str()])?
+        {
             self.close::<OpenRun>(run.id.as_str())?;
         }
         self.sql.execute("DELETE FROM runs WHERE routine = ?", [id.as_str()])?;
@@ -59,11 +61,11 @@ impl Tx<'_> {
     }
 
     /// Takes its own id, or its delivery's.
-    pub(crate) fn run(&self, id: &str) -> Result<Option<Firing>> {
+    pub(crate) fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
         Ok(records(&self.sql, "SELECT record FROM runs WHERE id = ?1 OR delivery = ?1", [id])?.pop())
     }
 
-    pub(crate) fn put_run(&mut self, run: &Firing) -> Result<()> {
+    pub(crate) fn put_run(&mut self, run: &RoutineRun) -> Result<()> {
         let (routine, delivery) = (self.routine(&run.routine)?, run.delivery.as_ref().map(|id| id.as_str()));
         let is_pending = run.status == RunStatus::Pending;
         let row = (run.id.as_str(), routine.id.as_str(), run.number, is_pending, delivery, serialize(run)?);
@@ -75,11 +77,11 @@ impl Tx<'_> {
     }
 
     /// Takes the id of a run or of its delivery. `None` if there is no such run.
-    pub(crate) fn respond(&mut self, id: &str, report: &TurnReport) -> Result<Option<Firing>> {
+    pub(crate) fn respond(&mut self, id: &str, report: &TurnReport) -> Result<Option<RoutineRun>> {
         let Some(run) = self.run(id)? else { return Ok(None) };
         let TurnReport { outcome, summary: text, evidence, next, at } = report.clone();
         let response = RunResponse { text, at, outcome, evidence, next };
-        let run = Firing { response: Some(response), ..run };
+        let run = RoutineRun { response: Some(response), ..run };
         self.put_run(&run).map(|()| Some(run))
     }
 
@@ -120,14 +122,13 @@ impl Store {
     }
 
     /// Newest first.
-    pub(crate) async fn runs(&self, routine: &RoutineId) -> Result<Vec<Firing>> {
+    pub(crate) async fn runs(&self, routine: &RoutineId) -> Result<Vec<RoutineRun>> {
         let (id, query) = (routine.clone(), "SELECT record FROM runs WHERE routine = ? ORDER BY number DESC");
         self.database.run(move |connection| records(connection, query, [id.as_str()])).await
     }
 
-    pub(crate) async fn run(&self, id: &str) -> Result<Option<Firing>> {
+    pub(crate) async fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
         let (id, query) = (id.to_owned(), "SELECT record FROM runs WHERE id = ?");
         self.database.run(move |connection| Ok(records(connection, query, [id])?.pop())).await
     }
-
 }

@@ -10,7 +10,7 @@ use rove_proto::pb::{Signal, State};
 use rove_proto::{Error, Result, time};
 use rusqlite::{Connection, Transaction};
 
-use super::{OpenCheckpoint, OpenDeletion, OpenRemoval, Cache, serialize};
+use super::{Cache, OpenCheckpoint, OpenDeletion, OpenRemoval, serialize};
 use crate::model::supervision::Supervision;
 use crate::model::{Event, Note, Routine, Tab, TabKey, Task};
 

@@ -17,17 +17,14 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, settings};
 
-use crate::store::{OpenCheckpoint, Backlog, Tx};
-use crate::store::memory::{Waiting, EndedTurn};
 use super::tree;
+use crate::model::{Backend, Event, Tab, Task, TaskRepo};
+use crate::store::memory::{EndedTurn, Waiting};
+use crate::store::{EventPage, OpenCheckpoint, Tx};
 use crate::tasks::Core;
-use crate::model::{Backend, Event, Part, Tab, Task};
 
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);
-
-
-
 
 /// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
 pub(crate) struct History {
@@ -186,7 +183,7 @@ fn close_unless_owed(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
 }
 
 /// For a worktree that may get no further checkpoint, which would do this. Returns a warning if it cannot.
-pub(crate) async fn withdraw_ignored(core: &Core, git: &Git, task: &Task, part: Part<'_>) -> Option<String> {
+pub(crate) async fn withdraw_ignored(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Option<String> {
     let folder = part.folder().filter(|_| task.workspace.backend == Backend::Worktree)?;
     let _no_checkpoint = core.locks.checkpoints.lock(&task.id).await;
     let withdrawn = async {
@@ -240,7 +237,7 @@ pub(crate) async fn follow_turns(core: &'static Core) {
     loop {
         let mut after = core.store.read(|cache| cache.seq);
         core.store.tasks().iter().for_each(|task| catch_up(task.id.to_string()));
-        while let Ok(Backlog::Events { seq, events }) = core.store.events_after(after).await {
+        while let Ok(EventPage::Events { seq, events }) = core.store.events_after(after).await {
             after = seq;
             for event in events {
                 if let Event::StateChanged { tab, .. } = event {

@@ -12,12 +12,12 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use crate::store::{RequestPlan, Request};
-use crate::tasks::repos::project;
 use super::{send_command, workspace};
-use crate::tasks::{Core, view};
 use crate::model::{Prompt, Task};
+use crate::store::{Request, RequestPlan};
+use crate::tasks::repos::project;
 use crate::tasks::session::{self, Started};
+use crate::tasks::{Core, view};
 
 /// An `add`, as the journal keeps it. Its tasks are recorded in the same transaction.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -2,36 +2,31 @@
 
 use std::sync::Arc;
 
-use rove_runtime::background::detach;
 use futures_util::future::join_all;
-use rove_git::worktree::{Checkout, Forecast, branch, checkpoint, sandboxed, scratch_home};
+use rove_git::worktree::{Checkout, RemovalPlan, branch, checkpoint, sandboxed, scratch_home};
 use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, DeletionPhase, TaskKind};
 use rove_proto::{Code, Error, Result};
+use rove_runtime::background::detach;
 use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
-use crate::store::recently_deleted::{Deleted, Gone};
 use super::{tree, workspace};
-use crate::tasks::{Core, session};
-use crate::model::{Backend, Deletion, Reach, Task};
+use crate::model::{Backend, DeleteScope, Deletion, Task};
 use crate::store::Tx;
-
-
+use crate::store::recently_deleted::{Deleted, Gone};
+use crate::tasks::{Core, session};
 
 pub(crate) struct Begun {
-    pub forecast: Forecast,
+    pub forecast: RemovalPlan,
     /// What became of each task, in the order that they were given.
     pub outcomes: JoinHandle<Vec<(TaskId, Result<Deleted>)>>,
 }
 
-
-
-
 /// All that either of the two asks for.
-fn widest(one: Reach, other: Reach) -> Reach {
-    Reach {
+fn widest(one: DeleteScope, other: DeleteScope) -> DeleteScope {
+    DeleteScope {
         force: one.force || other.force,
         branch: one.branch || other.branch,
         remote_branch: one.remote_branch || other.remote_branch,
@@ -43,7 +38,7 @@ pub(crate) async fn begin(
     core: &'static Core,
     git: Git,
     tasks: Vec<Arc<Task>>,
-    reach: Reach,
+    reach: DeleteScope,
     caller_cwd: Option<&str>,
 ) -> Result<Begun> {
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
@@ -61,7 +56,7 @@ pub(crate) async fn begin(
         // Git is sure to refuse, so the engine is spared.
         Err((id, cause)) if cause.code() == Code::GitCommandFailed => {
             let failed = vec![(id.clone(), fail(core, &id, reach, cause).await)];
-            return Ok(Begun { forecast: Forecast::default(), outcomes: detach(async { failed }) });
+            return Ok(Begun { forecast: RemovalPlan::default(), outcomes: detach(async { failed }) });
         }
         checked => checked.map_err(|(_, cause)| cause)?,
     };
@@ -87,7 +82,7 @@ pub(crate) fn carry_out(
     core: &'static Core,
     git: Git,
     ids: Vec<TaskId>,
-    reach: Reach,
+    reach: DeleteScope,
 ) -> JoinHandle<Vec<(TaskId, Result<Deleted>)>> {
     detach(async move {
         let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, reach).await);
@@ -105,8 +100,8 @@ async fn check_all(
     ids: &[TaskId],
     force: bool,
     caller_cwd: Option<&str>,
-) -> Result<Forecast, (TaskId, Error)> {
-    let mut forecast = Forecast::default();
+) -> Result<RemovalPlan, (TaskId, Error)> {
+    let mut forecast = RemovalPlan::default();
     for id in ids {
         let Ok(task) = core.store.task(id.as_str()) else { continue };
         let is_staying = |sharer: &Arc<Task>| !ids.contains(&sharer.id) && !sharer.is_being_deleted();
@@ -123,7 +118,13 @@ async fn check_all(
     Ok(forecast)
 }
 
-async fn check(git: &Git, task: &Task, folder_stays: bool, force: bool, caller_cwd: Option<&str>) -> Result<Forecast> {
+async fn check(
+    git: &Git,
+    task: &Task,
+    folder_stays: bool,
+    force: bool,
+    caller_cwd: Option<&str>,
+) -> Result<RemovalPlan> {
     if task.kind == TaskKind::Main {
         let root = task.checkout().repo.to_string_lossy();
         return Err(Error::new(
@@ -135,24 +136,24 @@ async fn check(git: &Git, task: &Task, folder_stays: bool, force: bool, caller_c
         .next(["remove", &root]));
     }
     if folder_stays || task.workspace.backend != Backend::Worktree {
-        return Ok(Forecast::default());
+        return Ok(RemovalPlan::default());
     }
     workspace::refuse_if_held(task, caller_cwd).await?;
     if task.is_being_deleted() {
-        return Ok(Forecast::default());
+        return Ok(RemovalPlan::default());
     }
     let mut forecast = workspace::check_removable(git, task, &task.parts(), force).await?;
-    if let Some(site) = task.site() {
-        forecast.moves_files |= !scratch_home::work(&site).await.is_ok_and(|work| work.is_empty());
+    if let Some(sandbox_dir) = task.sandbox_dir() {
+        forecast.moves_files |= !scratch_home::work(&sandbox_dir).await.is_ok_and(|work| work.is_empty());
     }
     Ok(forecast)
 }
 
 pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Deleted> {
-    finish_with(core, git, id, Reach::default()).await
+    finish_with(core, git, id, DeleteScope::default()).await
 }
 
-async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: Reach) -> Result<Deleted> {
+async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Result<Deleted> {
     let _lock = core.locks.tasks.lock(id).await;
     let Ok(task) = core.store.task(id.as_str()) else { return Ok(follow_up(core, git, id, asked).await) };
     let reach = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.reach, asked));
@@ -173,16 +174,16 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: Reach) -> Resul
             tracing::warn!(task = %id, "its checkpoints stay: {cause}");
         }
     }
-    if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree) {
-        match scratch_home::keep(git, task.checkout(), &site).await {
+    if let Some(sandbox_dir) = task.sandbox_dir().filter(|_| task.workspace.backend == Backend::Worktree) {
+        match scratch_home::keep(git, task.checkout(), &sandbox_dir).await {
             Ok(kept) => removal.salvaged.extend(kept.map(|folder| folder.display().to_string())),
             Err(cause) => return fail(core, id, reach, cause).await,
         }
         // A crash in `verify` may have left its clone.
         if let Err(cause) =
-            sandboxed::forget(&site).await.and(crate::tasks::verify_clone::discard(&core.home, id).await)
+            sandboxed::forget(&sandbox_dir).await.and(crate::tasks::verify_clone::discard(&core.home, id).await)
         {
-            let (path, reason) = (site.root().display().to_string(), cause.message.clone());
+            let (path, reason) = (sandbox_dir.root().display().to_string(), cause.message.clone());
             removal.residue = Some(pb::Residue { path, reason });
         }
     }
@@ -197,14 +198,16 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: Reach) -> Resul
 }
 
 /// Does for a task that another `delete` has removed whatever that one was not asked to.
-async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: Reach) -> Deleted {
-    let Some(Gone { task, reach, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else { return Deleted::default() };
+async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
+    let Some(Gone { task, reach, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else {
+        return Deleted::default();
+    };
     if !(asked.branch || asked.remote_branch) {
         return Deleted { branches: Vec::new(), ..outcome };
     }
     let is_off_remote = |fate: &pb::BranchFate| fate.remote.as_ref().is_some_and(|remote| remote.deleted);
     let earlier = std::mem::take(&mut outcome.branches);
-    let left = Reach {
+    let left = DeleteScope {
         force: asked.force,
         branch: asked.branch && !(reach.branch && earlier.iter().all(|fate| fate.deleted)),
         remote_branch: asked.remote_branch && !(reach.remote_branch && earlier.iter().all(is_off_remote)),
@@ -226,7 +229,7 @@ async fn delete_branches(
     core: &Core,
     git: &Git,
     task: &Task,
-    reach: Reach,
+    reach: DeleteScope,
     salvaged: &mut Vec<String>,
 ) -> Vec<pb::BranchFate> {
     let (mut fates, mut kept_copies) = (Vec::new(), Vec::new());
@@ -285,7 +288,7 @@ fn is_on(task: &Task, checkout: &Checkout) -> bool {
     task.has_own_branch() && !task.is_being_deleted() && task.parts().iter().any(|part| is_same(part.checkout))
 }
 
-async fn fail(core: &Core, id: &TaskId, reach: Reach, cause: Error) -> Result<Deleted> {
+async fn fail(core: &Core, id: &TaskId, reach: DeleteScope, cause: Error) -> Result<Deleted> {
     tracing::warn!(task = %id, "cannot delete: {cause}");
     let failed = Deletion { phase: DeletionPhase::Error, reach, error: Some(cause.message.clone()) };
     record(core, id, failed).await.and(Err(cause))

@@ -1,13 +1,12 @@
 //! The node's client of the PTY host, and the services that a sandbox needs before a program starts in it.
 
-use std::sync::OnceLock;
-use std::path::PathBuf;
 use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use rove_runtime::{Settings, Home};
-use rove_os::sandbox::Site;
 use rove_engines::{Protocol, Run};
+use rove_os::sandbox::SandboxDir;
 use rove_os::{environment, sweep};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::pty_host_client::PtyHostClient;
@@ -15,11 +14,12 @@ use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Code, Error, Result, blocking};
 use rove_runtime::daemon::{Daemon, Inherit};
+use rove_runtime::{Home, Settings};
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
-use crate::model::{Task, TabKey};
+use crate::model::{TabKey, Task};
 
 /// A host that takes longer over a question is frozen, and its sessions are unknown.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
@@ -40,10 +40,10 @@ pub(crate) struct Host {
 #[tonic::async_trait]
 pub(crate) trait SandboxServices: Sync {
     /// Safe to repeat. Called before each program that starts in the sandbox.
-    async fn open(&self, settings: &Settings, task: &Task, site: &Site) -> Result<OpenSandbox>;
+    async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox>;
 
     /// For a sandbox in which nothing runs any more.
-    async fn close(&self, site: &Site);
+    async fn close(&self, sandbox_dir: &SandboxDir);
 }
 
 /// How a program comes under a sandbox's services.
@@ -57,7 +57,7 @@ pub(crate) struct OpenSandbox {
 }
 
 /// Sessions by key.
-pub(crate) type Inventory = HashMap<String, pb::SessionInfo>;
+pub(crate) type Sessions = HashMap<String, pb::SessionInfo>;
 
 /// The engine that has a session's terminal: the one that Rove started, or one that a person ran from the shell.
 pub(crate) fn running_engine(run: &Run, info: &pb::SessionInfo) -> Option<Protocol> {
@@ -144,7 +144,7 @@ impl Host {
     }
 
     /// The sessions of these tasks, open or ended. An error means that nobody could look.
-    pub(crate) async fn inventory(&self, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Inventory> {
+    pub(crate) async fn inventory(&self, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Sessions> {
         let sessions = match self.list(tasks.into_iter().map(TaskId::to_string).collect()).await? {
             Some(list) => list.sessions,
             None => self.recorded().await?,
@@ -252,7 +252,6 @@ impl Host {
             .await
             .map(drop)
     }
-
 }
 
 fn not_open(key: &TabKey) -> Error {

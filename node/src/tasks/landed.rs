@@ -11,11 +11,11 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, State, TaskStatus};
 use rove_proto::{Result, time};
 
-use super::plan::PartPlan;
-use crate::tasks::Core;
+use super::plan::RepoPlan;
 use crate::model::landed::{Landed, Merged};
-use crate::model::{Backend, Event, Part, Task};
-use crate::store::Backlog;
+use crate::model::{Backend, Event, Task, TaskRepo};
+use crate::store::EventPage;
+use crate::tasks::Core;
 
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ impl Seen {
 }
 
 /// Whether the part's branch has landed as it stands, which git cannot see after a squash or from another machine.
-pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: Part<'_>) -> bool {
+pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: TaskRepo<'_>) -> bool {
     let Some(merged) = task.workspace.merge_of(part.index) else { return false };
     repo.branch_tip(&part.checkout.branch).await.is_ok_and(|tip| tip.as_ref() == Some(&merged.tip))
 }
@@ -50,7 +50,7 @@ pub(super) async fn delete_branch(
     core: &Core,
     repo: &Repo,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     force: bool,
 ) -> Result<Option<pb::BranchAnchor>> {
     let (now, name) = (core.store.task(task.id.as_str()).ok(), &part.checkout.branch);
@@ -81,7 +81,7 @@ pub(super) async fn tell_dependants(
     core: &Core,
     repo: &Repo,
     id: &TaskId,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     is_finished: bool,
 ) -> Result<()> {
     let Some(merged) = core.store.task(id.as_str())?.workspace.merge_of(part.index).cloned() else { return Ok(()) };
@@ -132,7 +132,7 @@ pub(super) async fn conclude(
                 .workspace
                 .merge_of(part.index)
                 .is_some_and(|merged| tip.as_ref().is_none_or(|tip| *tip == merged.tip))
-            || PartPlan::new(core, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
+            || RepoPlan::new(core, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
         if !is_settled {
             return Ok(task.clone());
         }
@@ -196,7 +196,13 @@ async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, seen: &mut Seen) -
     Some(is_gone)
 }
 
-async fn has_new_commits(core: &Core, repo: &Repo, task: &Task, part: Part<'_>, then: Option<&str>) -> Option<bool> {
+async fn has_new_commits(
+    core: &Core,
+    repo: &Repo,
+    task: &Task,
+    part: TaskRepo<'_>,
+    then: Option<&str>,
+) -> Option<bool> {
     let tip = part.checkout.holder(repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()??;
     if then == Some(&tip) {
         return Some(false);
@@ -220,7 +226,7 @@ pub(crate) async fn follow_commits(core: &'static Core) {
 async fn follow_turns(core: &Core) {
     loop {
         let mut after = core.store.read(|cache| cache.seq);
-        while let Ok(Backlog::Events { seq, events }) = core.store.events_after(after).await {
+        while let Ok(EventPage::Events { seq, events }) = core.store.events_after(after).await {
             after = seq;
             for event in events {
                 let Event::StateChanged { tab, state, at } = event else { continue };
@@ -262,7 +268,7 @@ async fn poll_worktrees(core: &Core) {
         seen.tips.clear();
         for task in tasks {
             // A sandbox takes processes to read, and only changes in a turn.
-            let reads_branch = task.folder().is_some() && task.site().is_none();
+            let reads_branch = task.folder().is_some() && task.sandbox_dir().is_none();
             refresh(core, task, &mut seen, reads_branch).await;
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::{RequestId, TaskId};
 use rove_runtime::locks::Locks;
 use tokio::sync::RwLock;
@@ -35,5 +35,5 @@ pub(crate) struct TaskLocks {
     /// The tasks that a `send --if-runnable` is on its way into. Nobody waits for these.
     pub prompt_claims: Mutex<HashSet<TaskId>>,
     /// The clones that commands are being verified in. Nobody waits for these either.
-    pub clones_in_use: Mutex<HashSet<Site>>,
+    pub clones_in_use: Mutex<HashSet<SandboxDir>>,
 }

@@ -8,8 +8,8 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 
+use crate::model::{Address, Backend, Prompt, Task, TaskRepo};
 use crate::tasks::Core;
-use crate::model::{Address, Backend, Part, Prompt, Task};
 
 /// The task, unless it is on its way out.
 pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {
@@ -30,7 +30,7 @@ pub(crate) async fn lock(core: &Core, id: &str) -> Result<(Arc<Task>, Guard)> {
 /// The arguments of a `send` of `prompt` as it stands. `None` if no command line could carry that much.
 pub(crate) fn send_command(task: &TaskId, Prompt { text, cover, .. }: &Prompt) -> Option<Vec<String>> {
     let mut args: Vec<_> = ["api", "send", "--task-id", task.as_str(), "--plain"].map(String::from).into();
-    args.extend(cover.summons.map(|_| "--expect-report".to_owned()));
+    args.extend(cover.report_request.map(|_| "--expect-report".to_owned()));
     match text.starts_with("--") {
         true => args.push(format!("--prompt={text}")),
         false => args.extend(["--prompt".to_owned(), text.to_owned()]),
@@ -51,7 +51,7 @@ pub(crate) fn require_own_branch(task: &Task) -> Result<()> {
 
 /// Before a verb that reads a task's branch in the repository, where a sandbox's commits have to be brought first.
 pub(crate) async fn export_if_sandboxed(git: &Git, task: &Task) -> Result<()> {
-    if task.site().is_some() && task.folder().is_some() && task.has_own_branch() {
+    if task.sandbox_dir().is_some() && task.folder().is_some() && task.has_own_branch() {
         let repo = Repo::open(git, &task.checkout().repo).await?;
         sandboxed::export(&repo, task.checkout()).await.map_err(|error| error.task(&task.id))?;
     }
@@ -59,7 +59,7 @@ pub(crate) async fn export_if_sandboxed(git: &Git, task: &Task) -> Result<()> {
 }
 
 /// The repository that `--repo NAME` picks, or with none all of them.
-pub(crate) fn parts_named<'a>(task: &'a Task, name: Option<&str>) -> Result<Vec<Part<'a>>> {
+pub(crate) fn parts_named<'a>(task: &'a Task, name: Option<&str>) -> Result<Vec<TaskRepo<'a>>> {
     let (named, others): (Vec<_>, Vec<_>) =
         task.parts().into_iter().partition(|it| name.is_none_or(|name| it.name == name));
     if named.is_empty() {
@@ -84,5 +84,5 @@ pub(crate) fn ask_to_commit(error: Error, task: &TaskId) -> Error {
 /// Whether a message for that tab is this node's to deliver. One for a task that is moving waits in the outbox.
 pub(crate) fn is_here(core: &Core, address: &Address) -> bool {
     let task = core.store.task(address.tab.task.as_str());
-    task.map_or(address.node == *core.store.node_id(), |task| task.travels.moving.is_none())
+    task.map_or(address.node == *core.store.node_id(), |task| task.move_history.moving.is_none())
 }

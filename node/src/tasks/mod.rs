@@ -1,17 +1,14 @@
 //! A task's life: made, given a worktree, landed and deleted.
 
-mod core;
-mod locks;
-#[cfg(test)]
-pub(crate) mod testing;
-pub(crate) mod shared_folder;
 pub(crate) mod checkpoints;
+mod core;
 pub(crate) mod create;
 pub(crate) mod deletion;
 pub(crate) mod host;
 pub(crate) mod landed;
 pub(crate) mod landing;
 pub(crate) mod link_folder;
+mod locks;
 mod lookup;
 pub(crate) mod notes;
 pub(crate) mod original;
@@ -22,7 +19,10 @@ pub(crate) mod repos;
 pub(crate) mod requests;
 pub(crate) mod sandbox;
 pub(crate) mod session;
+pub(crate) mod shared_folder;
 pub(crate) mod syncing;
+#[cfg(test)]
+pub(crate) mod testing;
 pub(crate) mod title;
 pub(crate) mod tree;
 pub(crate) mod turns;
@@ -32,7 +32,7 @@ pub(crate) mod view;
 pub(crate) mod workspace;
 pub(crate) mod worktree_root;
 
+pub(crate) use self::core::Core;
 pub(crate) use self::lookup::{
     ask_to_commit, export_if_sandboxed, find, is_here, lock, no_worktree, parts_named, require_own_branch, send_command,
 };
-pub(crate) use self::core::Core;

@@ -6,8 +6,8 @@ use rove_proto::{Code, Error, Result, blocking, limits};
 use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::tasks::{Core, original};
 use crate::model::Task;
+use crate::tasks::{Core, original};
 
 /// A start is known only to the second, and by way of the boot time.
 const SLACK_SECONDS: u64 = 5;

@@ -10,16 +10,14 @@ use rove_proto::pb::{self, OutboxKind};
 use rove_proto::{Code, Error, Result};
 use tokio::sync::oneshot;
 
-use crate::tasks::session::dispatcher::to_dispatcher;
-use crate::tasks::{Core, requests};
 use crate::model::supervision::Received;
-use crate::model::{Address, HeldPrompt, Letter, Posted, Prompt, Routine, TabKey};
+use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Prompt, Routine, TabKey};
 use crate::store::{Request, Tx};
+use crate::tasks::session::dispatcher::to_dispatcher;
 use crate::tasks::session::{self, WhenBlocked};
+use crate::tasks::{Core, requests};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
-
-
 
 /// Puts a letter in the outbox, and waits a little to hear what became of it.
 ///
@@ -27,7 +25,7 @@ const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) async fn post<R: Message>(
     core: &Core,
     request: &Request,
-    letter: Letter,
+    letter: OutboxMessage,
     provisional: impl FnOnce(pb::SendReply) -> R,
 ) -> Result<pb::SendReply> {
     let queued = session::queued(
@@ -49,7 +47,7 @@ pub(crate) async fn post<R: Message>(
 pub(crate) async fn letters(core: &Core) -> Result<pb::OutboxMessages> {
     let stored = core.store.letters().await?;
     let waiting = core.store.memory.outbox.waiting.lock();
-    let letter = |(seq, Posted { id, letter: Letter { from, to, text, kind } })| pb::OutboxMessage {
+    let letter = |(seq, OutboxEntry { id, letter: OutboxMessage { from, to, text, kind } })| pb::OutboxMessage {
         id,
         kind: kind.into(),
         seq,

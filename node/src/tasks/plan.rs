@@ -9,13 +9,13 @@ use rove_proto::pb::{self, PrLifecycle};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
+use crate::model::{Merged, Task, TaskRepo};
 use crate::tasks::Core;
-use crate::model::{Merged, Part, Task};
 
 /// A fork of a fork of a fork is followed this far.
 const MAX_FORK_DEPTH: usize = 16;
 
-pub(crate) struct PartPlan {
+pub(crate) struct RepoPlan {
     /// The repository that has the commits: the task's own, or its sandbox's clone.
     pub holder: Repo,
     pub plan: Plan,
@@ -26,13 +26,13 @@ pub(crate) struct PartPlan {
     pub warnings: Vec<String>,
 }
 
-impl PartPlan {
+impl RepoPlan {
     /// `caller` may bring the target along, when that is a branch of its own machine.
     pub(crate) async fn new(
         core: &Core,
         repo: &Repo,
         task: &Task,
-        part: Part<'_>,
+        part: TaskRepo<'_>,
         caller: &pb::Caller,
     ) -> Result<Self> {
         let given = caller.target(task.id.as_str(), part.index);
@@ -74,7 +74,7 @@ impl PartPlan {
     }
 
     /// The commit against which the worktree's files show all that the task has done.
-    pub(crate) async fn fork_of_worktree(&self, part: Part<'_>) -> Result<String> {
+    pub(crate) async fn fork_of_worktree(&self, part: TaskRepo<'_>) -> Result<String> {
         match (&self.merged, &self.head) {
             (Some(merged), None) if merged.tip == self.plan.tip => Ok(merged.fork.clone()),
             (_, None) => self.plan.fork(&self.holder, &self.plan.tip).await,
@@ -108,7 +108,7 @@ pub(crate) async fn target(
     core: &Core,
     repo: &Repo,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     given: Option<&pb::Revision>,
 ) -> Result<Target> {
     if let Some(given) = given {
@@ -122,7 +122,7 @@ pub(crate) async fn target(
 }
 
 /// A fork starts at a commit of its original, and is meant for the same branch.
-pub(super) fn base_ref(core: &Core, task: &Task, part: Part<'_>) -> String {
+pub(super) fn base_ref(core: &Core, task: &Task, part: TaskRepo<'_>) -> String {
     let original_of = |task: &Task| core.store.task(task.workspace.fork_of.as_ref()?.as_str()).ok();
     let originals = std::iter::successors(original_of(task), |original| original_of(original)).take(MAX_FORK_DEPTH);
     let own = &part.checkout.base_ref;
@@ -134,7 +134,7 @@ pub(super) fn base_ref(core: &Core, task: &Task, part: Part<'_>) -> String {
 pub(super) async fn others_commits(
     repo: &Repo,
     holder: &Repo,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     target: &Target,
     tip: &str,
 ) -> Option<pb::Revision> {
@@ -148,7 +148,7 @@ pub(super) async fn against(
     repo: &Repo,
     holder: &Repo,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     target: Target,
     tip: String,
 ) -> Result<Plan> {
@@ -158,7 +158,7 @@ pub(super) async fn against(
     Plan::new(holder, target, Work { tip, base_ref, base_commit, published, earlier }).await
 }
 
-pub(super) async fn warnings(holder: &Repo, task: &Task, part: Part<'_>, plan: &Plan) -> Vec<String> {
+pub(super) async fn warnings(holder: &Repo, task: &Task, part: TaskRepo<'_>, plan: &Plan) -> Vec<String> {
     let mut warnings = plan.warnings(holder, &part.checkout.base_ref, &part.checkout.base_commit).await;
     let is_open = |pull: &&pb::PrStatus| matches!(pull.lifecycle(), PrLifecycle::Open | PrLifecycle::ReadyToMerge);
     if let Some(pull) = task.supervision.pulls.of_parts.get(&part.index).filter(is_open)

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use rove_git::Repo;
-use rove_git::github::pulls::{self, Draft, Head};
-use rove_git::github::{Fork, Gh, Remotes};
+use rove_git::github::pulls::{self, Draft, HeadBranch};
+use rove_git::github::{ForkBranch, Gh, Remotes};
 use rove_git::repo::PushTarget;
 use rove_git::worktree::{self, Checkout};
 use rove_os::Environment;
@@ -14,8 +14,8 @@ use rove_proto::{Code, Error, Result, pb, repo_id, time};
 use rove_runtime::audit;
 
 use super::plan;
+use crate::model::{AttachedPull, Task, TaskRepo};
 use crate::tasks::Core;
-use crate::model::{AttachedPull, Part, Task};
 
 const MAX_ATTACHED: usize = 20;
 /// GitHub's limits, in characters.
@@ -54,7 +54,7 @@ async fn publish_part(
     core: &Core,
     environment: Environment,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
     let (git, checkout) = (core.git_in(&environment), part.checkout);
@@ -66,7 +66,7 @@ async fn publish_part(
     let branch = &checkout.branch;
     crate::tasks::export_if_sandboxed(&git, task).await?;
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
-    let outside = if task.site().is_some() { &repo } else { &worktree };
+    let outside = if task.sandbox_dir().is_some() { &repo } else { &worktree };
     let target = target(&repo, checkout, remote).await;
     let was_carried = task.workspace.came_from.iter().any(|it| it.part as usize == part.index && it.branch.is_some());
     let mut unpushed = unpushed_base(&repo, checkout, &tip).await;
@@ -81,7 +81,7 @@ async fn publish_part(
                 .hint("Push the base first, or merge with `land --here`. `publish --remote origin` pushes them all."));
         }
     }
-    match task.site() {
+    match task.sandbox_dir() {
         Some(_) => push_scanned(core, &repo, task, &target, &tip).await?,
         // From the worktree, so that a pre-push hook checks the files that are being pushed.
         None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
@@ -122,7 +122,7 @@ async fn unpushed_base(repo: &Repo, checkout: &Checkout, tip: &str) -> u32 {
 async fn target(repo: &Repo, checkout: &Checkout, named: Option<&str>) -> PushTarget {
     let fork = Remotes::of(repo.root()).await.and_then(|it| it.fork_of(&checkout.branch, &checkout.base_ref));
     match fork {
-        Some(Fork { remote, branch }) if named.is_none_or(|named| named == remote) => {
+        Some(ForkBranch { remote, branch }) if named.is_none_or(|named| named == remote) => {
             PushTarget { remote, branch, is_tracked: true, sets_upstream: false }
         }
         fork => {
@@ -164,13 +164,13 @@ async fn pull_request(
     gh: &Gh,
     repo: &Repo,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     PushTarget { remote, branch, .. }: &PushTarget,
     tip: &str,
 ) -> Result<PullUrl, String> {
     let id = repo.remote(remote).await.map(|(id, _)| id).or_else(|| repo_id::of_url(remote)).unwrap_or_default();
     let elsewhere = || format!("the remote {} is not on GitHub", repo_id::scrub_urls(remote));
-    let head = Head { owner: pulls::owner_of(gh, &id).await.ok_or_else(elsewhere)?, branch };
+    let head = HeadBranch { owner: pulls::owner_of(gh, &id).await.ok_or_else(elsewhere)?, branch };
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }
@@ -180,7 +180,7 @@ async fn pull_request(
 }
 
 /// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
-async fn draft(core: &Core, repo: &Repo, task: &Task, part: Part<'_>, tip: &str) -> Result<Option<Draft>> {
+async fn draft(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>, tip: &str) -> Result<Option<Draft>> {
     let checkout = part.checkout;
     let mut base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
     // Commits that the task took from the remote's copy of its base are other people's.
@@ -206,7 +206,7 @@ async fn draft(core: &Core, repo: &Repo, task: &Task, part: Part<'_>, tip: &str)
 }
 
 /// What remotes call the branch that the task is meant for. `None` if none has it.
-async fn base_on_remotes(core: &Core, repo: &Repo, task: &Task, part: Part<'_>) -> Result<Option<String>> {
+async fn base_on_remotes(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>) -> Result<Option<String>> {
     let recorded = plan::base_ref(core, task, part);
     // A task that came from another machine may know its base here only as a commit.
     let origins = task.workspace.came_from.iter().filter(|origin| origin.part as usize == part.index);

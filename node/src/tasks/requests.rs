@@ -4,10 +4,8 @@ use bytes::Bytes;
 use rove_proto::{Error, Result};
 use rove_runtime::fail_point;
 
-use crate::tasks::Core;
 use crate::store::{Request, refusable};
-
-
+use crate::tasks::Core;
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
 pub(crate) async fn once(
@@ -46,8 +44,3 @@ pub(crate) async fn settle(core: &Core, request: Request, outcome: Result<Bytes>
     }
     outcome
 }
-
-
-
-
-

@@ -1,13 +1,12 @@
 //! Makes a child that works in its parent's folder.
 
-
 use rove_engines::EnginePin;
 use rove_git::Git;
-use rove_proto::{ids, Result};
+use rove_proto::{Result, ids};
 use rove_runtime::locks::Guard;
 
-use crate::tasks::{workspace, Core};
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
+use crate::tasks::{Core, workspace};
 
 /// A new child that works in `host`'s folder. It has to be stored before the guard is dropped, which keeps the folder.
 pub(crate) async fn shared_child(
@@ -36,4 +35,3 @@ pub(crate) async fn shared_child(
     };
     Ok((child, guard))
 }
-

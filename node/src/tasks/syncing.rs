@@ -8,9 +8,9 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 use serde::{Deserialize, Serialize};
 
-use crate::store::{RequestPlan, Request};
+use crate::model::{Task, TaskRepo};
+use crate::store::{Request, RequestPlan};
 use crate::tasks::Core;
-use crate::model::{Part, Task};
 
 /// A `sync`, as the journal keeps it during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ impl RequestPlan for Syncing {
 pub(crate) async fn with_earlier_squash(
     repo: &Repo,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     base: pb::Revision,
 ) -> Result<pb::Revision> {
     let Some(merged) = task.workspace.earlier_merge_of(part.index) else { return Ok(base) };

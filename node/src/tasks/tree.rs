@@ -8,10 +8,9 @@ use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
 
 use crate::model::is_child_of;
-use crate::tasks::Core;
 use crate::model::{Address, Backend, Task};
 use crate::store::Tx;
-
+use crate::tasks::Core;
 
 pub(crate) fn shares_folder_of(task: &Task, owner: &TaskId) -> bool {
     task.workspace.owner.as_ref() == Some(owner)
@@ -40,7 +39,6 @@ pub(crate) fn parent_not_found(id: &str) -> Error {
     Error::new(Code::ParentNotFound, format!("the task's machine has no task {id} to be its parent"))
         .next(["api", "list"])
 }
-
 
 /// Stores a new task. If its parent has gone or been nested since it was chosen, the tree stays one deep.
 pub(crate) fn plant(tx: &mut Tx<'_>, task: Task) -> Result<Arc<Task>> {

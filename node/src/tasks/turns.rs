@@ -8,10 +8,10 @@ use rove_engines::{RunPhase, history};
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, blocking};
 
-use crate::tasks::Core;
 use crate::model::tally::{self, Tally};
 use crate::model::turn::{KEPT, Pinned, Turn};
 use crate::model::{Tab, TabKey};
+use crate::tasks::Core;
 
 /// How long a read waits for transcripts to be gone through.
 const TIMEOUT: Duration = Duration::from_secs(2);

@@ -10,10 +10,10 @@ use rove_proto::{Describe, Result, pb, time};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::plan::PartPlan;
+use super::plan::RepoPlan;
+use crate::model::{Task, TaskRepo, VerifyResult};
+use crate::tasks::sandbox::SandboxCommand;
 use crate::tasks::{Core, session};
-use crate::model::{Part, Task, Verdict};
-use crate::tasks::sandbox::Entrance;
 
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;
@@ -22,7 +22,7 @@ static CORES: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 /// The tree that passed in one of the task's parts, or why there is none.
-pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: Part<'_>) -> Result<String, String> {
+pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: TaskRepo<'_>) -> Result<String, String> {
     let doubt = match &task.verdict {
         None => "the task has not been verified",
         Some(verdict) if !verdict.passed => "the task failed its last verify",
@@ -37,20 +37,25 @@ pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: Part<'_>) -> Res
     Err(doubt.to_owned())
 }
 
-async fn tested_tree(holder: &Repo, verdict: &Verdict, part: usize) -> Option<String> {
+async fn tested_tree(holder: &Repo, verdict: &VerifyResult, part: usize) -> Option<String> {
     holder.tree_of(verdict.commits.get(part)?.as_ref()?).await.ok()
 }
 
 /// Whether landing would give other files than those that were tested. `plans` has one for each part, where there is
 /// one. `None`: could not look.
-pub(crate) async fn is_stale(git: &Git, task: &Task, verdict: &Verdict, plans: &[Option<PartPlan>]) -> Option<bool> {
+pub(crate) async fn is_stale(
+    git: &Git,
+    task: &Task,
+    verdict: &VerifyResult,
+    plans: &[Option<RepoPlan>],
+) -> Option<bool> {
     if !task.has_base() {
         let now = heads(git, task).await;
         return now.first()?.is_some().then(|| now != verdict.commits);
     }
     let has_change = plans.iter().flatten().any(|planned| !planned.plan.is_empty());
     for (index, planned) in plans.iter().enumerate().filter(|(index, _)| !task.workspace.spent.contains(index)) {
-        let PartPlan { holder, plan, .. } = planned.as_ref()?;
+        let RepoPlan { holder, plan, .. } = planned.as_ref()?;
         // Where nothing would land, the base's progress matters only to a change that was tested beside it.
         let matters = has_change && task.parts().get(index)?.folder().is_some();
         let result =
@@ -96,7 +101,7 @@ pub(crate) async fn verify(
     let (start, mut output) = (Instant::now(), String::new());
     let mut trial = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
     let environment = session::task_environment(core, environment.clone(), &task).await;
-    let entrance = Entrance::of(core, &task, None).await?.map(Entrance::without_terminal);
+    let entrance = SandboxCommand::of(core, &task, None).await?.map(SandboxCommand::without_terminal);
     for line in commands {
         let limit = (start + limit).saturating_duration_since(Instant::now());
         let (argv, folder, environment) = match (&entrance, command::shell(line).to_vec()) {
@@ -124,7 +129,7 @@ pub(crate) async fn verify(
     let output = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
     let lines: Vec<_> = output.lines().map(str::to_owned).collect();
     let (passed, commit) = (trial.failed_command.is_none(), commits[0].clone());
-    let verdict = Verdict { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
+    let verdict = VerifyResult { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
     core.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
     Ok(pb::VerifyResult {
         passed: Some(passed),
@@ -146,11 +151,11 @@ pub(crate) async fn with_plan(
     let (mut plans, mut size) = (Vec::new(), Some((0, pb::DiffStat::default())));
     for part in task.parts() {
         let planned =
-            async { PartPlan::new(core, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
+            async { RepoPlan::new(core, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
         let planned = planned.await;
         match &planned {
             _ if task.workspace.spent.contains(&part.index) => {}
-            Ok(PartPlan { holder, plan, warnings, .. }) => {
+            Ok(RepoPlan { holder, plan, warnings, .. }) => {
                 size = size.zip(plan.diff_stat(holder).await).map(|((ahead, mut sum), diff)| {
                     sum.files += diff.files;
                     sum.insertions += diff.insertions;
@@ -179,7 +184,7 @@ pub(crate) async fn with_plan(
         plans.push(planned.ok());
     }
     if trial.dirty && task.verdict.as_ref().is_some_and(|verdict| !verdict.dirty) {
-        let mark = |task: &mut Task| task.verdict = task.verdict.take().map(|it| Verdict { dirty: true, ..it });
+        let mark = |task: &mut Task| task.verdict = task.verdict.take().map(|it| VerifyResult { dirty: true, ..it });
         if let Err(cause) = core.store.update_task(&task.id, mark).await {
             trial.warnings.push(format!("the verdict is not marked as dirty: {cause}"));
         }
@@ -196,7 +201,7 @@ pub(crate) async fn with_plan(
     trial
 }
 
-async fn ignored_warning(holder: &Repo, part: Part<'_>) -> Option<String> {
+async fn ignored_warning(holder: &Repo, part: TaskRepo<'_>) -> Option<String> {
     let files = worktree::ignored_work(holder, part.checkout).await.ok().filter(|files| !files.is_empty())?;
     Some(format!("the tests may have read ignored files, which would not land: {}", worktree::some_of(&files)))
 }

@@ -8,54 +8,59 @@ use rove_git::Repo;
 use rove_git::repo::nul_separated;
 use rove_git::worktree::sandboxed;
 use rove_os::command;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::TaskId;
 use rove_proto::{Describe, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Home, Settings};
 
-use crate::tasks::{Core, session};
 use crate::model::Task;
-use crate::tasks::sandbox::Entrance;
+use crate::tasks::sandbox::SandboxCommand;
+use crate::tasks::{Core, session};
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
 
 /// While it lives, commands without a terminal find this clone in the place of the sandbox's own.
-pub(crate) struct TrialClone {
+pub(crate) struct VerifyClone {
     core: &'static Core,
-    site: Site,
+    sandbox_dir: SandboxDir,
     commit: String,
     _alone: Guard,
 }
 
-
-impl TrialClone {
+impl VerifyClone {
     pub(crate) async fn of(core: &'static Core, task: &Task) -> Result<Self> {
         let _alone = core.locks.verify_clones.lock(&task.id).await;
-        let (checkout, site) = (task.checkout(), discard(&core.home, &task.id).await?);
+        let (checkout, sandbox_dir) = (task.checkout(), discard(&core.home, &task.id).await?);
         let repo = Repo::open(&core.git(&[]).await, &checkout.repo).await?;
         let lock = core.locks.tasks.lock(&task.id).await;
         let commit = sandboxed::export(&repo, checkout).await?;
-        sandboxed::cut(&repo, checkout, &site, false, crate::tasks::sandbox::hidden(core, &checkout.repo).await?)
-            .await?;
+        sandboxed::cut(
+            &repo,
+            checkout,
+            &sandbox_dir,
+            false,
+            crate::tasks::sandbox::hidden(core, &checkout.repo).await?,
+        )
+        .await?;
         drop(lock);
-        core.locks.clones_in_use.lock().insert(site.clone());
-        Ok(Self { core, site, commit, _alone })
+        core.locks.clones_in_use.lock().insert(sandbox_dir.clone());
+        Ok(Self { core, sandbox_dir, commit, _alone })
     }
 
     /// Runs the commit's own init script, which makes what a fresh clone lacks. `None` if there is none.
     pub(crate) async fn set_up(&self, task: &Task, limit: Duration) -> Result<Option<command::Ended>> {
         let (core, mut as_committed) = (self.core, task.clone());
-        as_committed.workspace.checkouts[0].path = self.site.work();
+        as_committed.workspace.checkouts[0].path = self.sandbox_dir.work();
         let settings = Settings::read(&core.home).await?;
         let Some(stage) = session::init::prepare_anew(core, &settings, &as_committed).await?.stage else {
             return Ok(None);
         };
-        let Some(entrance) = Entrance::of(core, task, None).await?.map(Entrance::without_terminal) else {
+        let Some(entrance) = SandboxCommand::of(core, task, None).await?.map(SandboxCommand::without_terminal) else {
             return Ok(None);
         };
         // Inside, this clone has the path of the sandbox's own.
-        let (outside, inside) = (self.site.work(), task.checkout().path.to_string_lossy());
+        let (outside, inside) = (self.sandbox_dir.work(), task.checkout().path.to_string_lossy());
         let argv = stage.argv.iter().map(|word| word.replace(&*outside.to_string_lossy(), &inside)).collect();
         let environment = session::task_environment(core, core.environment(&[]).await, task).await;
         let (argv, environment) = (entrance.argv(argv), entrance.environment(&environment));
@@ -69,20 +74,20 @@ impl TrialClone {
 
     /// The commit's files that are no longer as it has them.
     pub(crate) async fn changed_files(&self) -> Result<Vec<String>> {
-        let diff = self.core.git(&[]).await.read(&self.site.work(), "diff");
+        let diff = self.core.git(&[]).await.read(&self.sandbox_dir.work(), "diff");
         let names = diff.args(["--name-only", "--no-renames", "-z", &self.commit, "--"]).bytes().await?;
         Ok(nul_separated(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
     }
 }
 
-impl Drop for TrialClone {
+impl Drop for VerifyClone {
     fn drop(&mut self) {
-        self.core.locks.clones_in_use.lock().remove(&self.site);
+        self.core.locks.clones_in_use.lock().remove(&self.sandbox_dir);
     }
 }
 
 /// Deletes the task's trial clone, if it has one. Returns where that goes.
-pub(crate) async fn discard(home: &Home, task: &TaskId) -> Result<Site> {
-    let site = Site::new(&crate::tasks::sandbox::folder(home).await?, task).for_verifying();
-    sandboxed::forget(&site).await.map(|()| site)
+pub(crate) async fn discard(home: &Home, task: &TaskId) -> Result<SandboxDir> {
+    let sandbox_dir = SandboxDir::new(&crate::tasks::sandbox::folder(home).await?, task).for_verifying();
+    sandboxed::forget(&sandbox_dir).await.map(|()| sandbox_dir)
 }

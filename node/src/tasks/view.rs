@@ -7,10 +7,10 @@ use rove_proto::pb::{self, ExitLayer, Stage, State};
 use rove_proto::table::Named;
 use rove_proto::time;
 
-use crate::model::supervision::{verdict, Scope};
-use crate::tasks::Core;
+use crate::model::supervision::{Scope, verdict};
 use crate::model::{Tab, TabKind, Task};
-use crate::tasks::host::{Inventory, running_engine};
+use crate::tasks::Core;
+use crate::tasks::host::{Sessions, running_engine};
 
 /// Read once, since a list shows it in every row.
 static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname);
@@ -94,9 +94,9 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
         agent_on: task.workspace.agent_host.clone(),
         scratch: task.scratch.then_some(true),
         no_project: task.scratch.then_some(true),
-        epoch: Some(task.travels.epoch).filter(|epoch| *epoch > 0),
-        moving: task.travels.moving.as_ref().map(Into::into),
-        left_behind: task.travels.left_behind.clone(),
+        epoch: Some(task.move_history.epoch).filter(|epoch| *epoch > 0),
+        moving: task.move_history.moving.as_ref().map(Into::into),
+        left_behind: task.move_history.left_behind.clone(),
         routine: task.routine.as_ref().map(|id| pb::RoutineLink { automation_id: id.to_string() }),
         linked_work_item: task.work_item.clone(),
         landed: task.workspace.landed.as_ref().map(Into::into),
@@ -139,7 +139,7 @@ pub(crate) struct Liveness {
 }
 
 /// `sessions` is `None` when the PTY host could not be asked.
-pub(crate) async fn liveness(core: &Core, task: &Task, sessions: Option<&Inventory>) -> Liveness {
+pub(crate) async fn liveness(core: &Core, task: &Task, sessions: Option<&Sessions>) -> Liveness {
     let stored = core.store.tabs(&task.id);
     let mut tabs = Vec::new();
     for stored in stored.iter().filter(|tab| tab.is_listed()) {
@@ -172,7 +172,7 @@ async fn viewport(core: &Core, own: &Tab) -> pb::Tab {
     }
 }
 
-fn tab(tab: &Tab, sessions: Option<&Inventory>) -> pb::Tab {
+fn tab(tab: &Tab, sessions: Option<&Sessions>) -> pb::Tab {
     let info = sessions.and_then(|sessions| sessions.get(&tab.key.session()));
     let open = info.filter(|info| info.stage() != Stage::Ended);
     let engine = tab.run.as_ref().zip(open).and_then(|(run, info)| running_engine(run, info));
@@ -217,6 +217,3 @@ pub(crate) fn runnability(core: &Core, task: &Task, scope: &Scope) -> pb::Runnab
     let is_claimed = core.locks.prompt_claims.lock().contains(&task.id);
     verdict(task, &core.store.tabs(&task.id), scope, is_claimed, time::now())
 }
-
-
-

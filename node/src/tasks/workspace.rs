@@ -5,30 +5,32 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use rove_git::worktree::inventory::copies;
-use rove_git::worktree::{self, Forecast, Removal};
+use rove_git::worktree::{self, Removal, RemovalPlan};
 use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, fail_point, settings};
 
-use crate::store::{OpenRemoval, Tx};
 use super::tree::inhabitants;
+use crate::model::{Backend, Task, TaskRepo, WorkspaceState};
+use crate::store::{OpenRemoval, Tx};
 use crate::tasks::Core;
-use crate::model::{Backend, Part, Task, WorkspaceState};
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::session::{self};
 
 /// Checks out each part that is recorded as being cut, or none. `first` is the first part's repository, if it is open.
 pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {
-    let cut_one = async |part: Part<'_>, new_branch| {
+    let cut_one = async |part: TaskRepo<'_>, new_branch| {
         let repo = match first.filter(|_| part.index == 0) {
             Some(repo) => repo.clone(),
             None => Repo::open(git, &part.checkout.repo).await?,
         };
-        if let Some(site) = part.checkout.site() {
+        if let Some(sandbox_dir) = part.checkout.sandbox_dir() {
             let hidden = crate::tasks::sandbox::hidden(core, repo.root()).await?;
-            return worktree::sandboxed::cut(&repo, part.checkout, &site, new_branch, hidden).await.map(|()| repo);
+            return worktree::sandboxed::cut(&repo, part.checkout, &sandbox_dir, new_branch, hidden)
+                .await
+                .map(|()| repo);
         }
         match task.workspace.fork_of.as_ref().filter(|_| new_branch) {
             Some(original) => {
@@ -89,7 +91,7 @@ pub(crate) async fn ensure(core: &Core, git: &Git, task: Arc<Task>) -> Result<Ar
         return Repo::open(git, &task.checkout().repo).await.map(|_| task.clone());
     }
     let (mut before, mut cutting) = (Vec::new(), Vec::new());
-    for (Part { index, checkout, state, .. }, is_there) in missing {
+    for (TaskRepo { index, checkout, state, .. }, is_there) in missing {
         let new_branch = match state {
             WorkspaceState::Cutting { new_branch } => {
                 worktree::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?;
@@ -138,13 +140,18 @@ async fn end_terminals(core: &Core, task: &Task) -> Result<()> {
 }
 
 /// Without `force`, fails if any of `parts` holds work.
-pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Forecast> {
-    let check = async |part: &Part<'_>| match force {
+pub(crate) async fn check_removable(
+    git: &Git,
+    task: &Task,
+    parts: &[TaskRepo<'_>],
+    force: bool,
+) -> Result<RemovalPlan> {
+    let check = async |part: &TaskRepo<'_>| match force {
         true => Ok(worktree::forecast(git, part.checkout).await),
         false => worktree::check_removable(git, part.checkout).await,
     };
     let on_disk: Vec<_> = parts.iter().filter(|part| part.folder().is_some()).map(check).collect();
-    let (mut forecast, mut refusal) = (Forecast::default(), None::<Error>);
+    let (mut forecast, mut refusal) = (RemovalPlan::default(), None::<Error>);
     for outcome in join_all(on_disk).await {
         match (outcome, &mut refusal) {
             (Ok(of_part), _) => forecast.absorb(of_part),
@@ -171,14 +178,20 @@ pub(crate) async fn check_removable(git: &Git, task: &Task, parts: &[Part<'_>], 
 }
 
 /// Removes the worktrees of `parts`, if Rove made them. With the first go the task's processes.
-pub(crate) async fn remove(core: &Core, git: &Git, task: &Task, parts: &[Part<'_>], force: bool) -> Result<Removal> {
+pub(crate) async fn remove(
+    core: &Core,
+    git: &Git,
+    task: &Task,
+    parts: &[TaskRepo<'_>],
+    force: bool,
+) -> Result<Removal> {
     refuse_if_around_another(core, task, parts, &[]).await?;
     let has_first = parts.iter().any(|part| part.index == 0);
     if has_first {
         end_terminals(core, task).await?;
     }
-    if let Some(site) = task.site().filter(|_| task.workspace.backend == Backend::Worktree) {
-        crate::tasks::sandbox::close(core, &site).await;
+    if let Some(sandbox_dir) = task.sandbox_dir().filter(|_| task.workspace.backend == Backend::Worktree) {
+        crate::tasks::sandbox::close(core, &sandbox_dir).await;
     }
     fail_point!("remove.terminals-ended");
     // A deletion drops the checkpoints, and keeps only the salvage of rewinds.
@@ -191,7 +204,7 @@ pub(crate) async fn remove(core: &Core, git: &Git, task: &Task, parts: &[Part<'_
         removal.residue = super::link_folder::remove(&task.checkout().path).await;
     }
     // The first goes last, so that a task which keeps any worktree keeps the one that its engine runs in.
-    for Part { index, checkout, state, .. } in
+    for TaskRepo { index, checkout, state, .. } in
         parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree)
     {
         match *state {
@@ -246,7 +259,7 @@ pub(crate) async fn recover_removal(core: &Core, removal: OpenRemoval) -> Result
 pub(crate) async fn refuse_if_around_another(
     core: &Core,
     task: &Task,
-    parts: &[Part<'_>],
+    parts: &[TaskRepo<'_>],
     going: &[TaskId],
 ) -> Result<()> {
     if task.workspace.backend != Backend::Worktree {
@@ -279,7 +292,7 @@ pub(crate) async fn holds(task: &Task, cwd: Option<&str>) -> bool {
     join_all(parts.iter().map(|part| part_holds(*part, cwd)).collect::<Vec<_>>()).await.contains(&true)
 }
 
-pub(super) async fn part_holds(part: Part<'_>, cwd: Option<&str>) -> bool {
+pub(super) async fn part_holds(part: TaskRepo<'_>, cwd: Option<&str>) -> bool {
     let (Some(folder), Some(cwd)) = (part.folder(), cwd) else { return false };
     tokio::fs::canonicalize(folder).await.is_ok_and(|folder| Path::new(cwd).starts_with(folder))
 }

@@ -8,13 +8,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::facts::FACTS;
-use crate::{Adapter, Facts, Glimpse, Launch, LaunchSpec, Reading, RunPhase, Tracker};
+use crate::{Adapter, Facts, Launch, LaunchSpec, Reading, RunPhase, SessionSnapshot, Tracker};
 
 /// A program that has just left line mode may be about to ask for paste mode, or to drop its input.
 const RAW_MODE_SETTLING: Duration = Duration::from_millis(300);
 /// One that stays in line mode and says nothing gives no sign at all, and is taken to be reading after this long.
 const SILENT_START: Duration = Duration::from_secs(8);
-
 
 pub(crate) struct Generic;
 
@@ -40,7 +39,7 @@ struct GenericTracker {
 }
 
 impl Tracker for GenericTracker {
-    fn look(&mut self, Glimpse { run, info, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, info, .. }: &SessionSnapshot, reading: &mut Reading) {
         if self.answers.replace(info.answers).is_some_and(|before| info.answers > before) {
             reading.at_menu = Some(false);
         }

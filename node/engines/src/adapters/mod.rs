@@ -10,4 +10,3 @@ pub(crate) mod opencode;
 pub(crate) mod pi;
 pub(crate) mod plugin;
 pub(crate) mod untested;
-

@@ -1,12 +1,11 @@
 //! Starts an untested engine from its row, and follows it as a custom engine.
 
-
 use rove_proto::Result;
 
-use crate::untested::Row;
-use crate::composer::ends_in_menu_footer;
 use super::generic::Generic;
+use crate::composer::ends_in_menu_footer;
 use crate::text::{Escape, Images, Mentions, Syntax, pad_argument};
+use crate::untested::Row;
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 
 /// The guards that have worked on the most engines.
@@ -66,4 +65,3 @@ mod tests {
         }
     }
 }
-

@@ -81,12 +81,12 @@ impl Entry {
 
 /// How many messages come before an offset.
 #[derive(Default, Clone, Copy)]
-struct Mark {
+struct CountedRecord {
     offset: u64,
     messages: u64,
 }
 
-impl Mark {
+impl CountedRecord {
     /// The mark one line further on, if there is such a line.
     fn next(self, transcript: &mut Transcript, format: &Format) -> io::Result<Option<Self>> {
         let Some(line) = transcript.line_at(self.offset)? else { return Ok(None) };
@@ -97,9 +97,9 @@ impl Mark {
 
 #[derive(Default)]
 struct Tally {
-    reached: Mark,
+    reached: CountedRecord,
     /// Places to count on from, in order.
-    marks: Vec<Mark>,
+    marks: Vec<CountedRecord>,
     inode: u64,
     /// The last bytes counted, which tell a file that was rewritten from one that grew.
     fingerprint: Vec<u8>,

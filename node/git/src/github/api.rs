@@ -6,7 +6,7 @@ use rove_proto::time;
 use serde_json::{Value, json};
 
 use super::gh::{Failure, Gh};
-use super::place::Place;
+use super::place::GithubRepo;
 
 /// What gh exits with when it has no token.
 pub(super) const NEEDS_LOGIN: i32 = 4;
@@ -58,7 +58,7 @@ impl From<Failure> for Refusal {
 }
 
 /// Returns the query's `data`, in which what was not found is null. It may use `$owner` and `$name`.
-pub(super) async fn query(gh: &Gh, place: &Place, query: &str, mut variables: Value) -> Result<Value, Refusal> {
+pub(super) async fn query(gh: &Gh, place: &GithubRepo, query: &str, mut variables: Value) -> Result<Value, Refusal> {
     (variables["owner"], variables["name"]) = (json!(place.owner), json!(place.name));
     let args = ["api", "graphql", "--include", "--input=-", &format!("--hostname={}", place.host)];
     let body = json!({"query": query, "variables": variables}).to_string();

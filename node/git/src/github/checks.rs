@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::api::{self, Refusal};
 use super::gh::CHANGE_TIMEOUT;
-use super::{Gh, Place};
+use super::{Gh, GithubRepo};
 
 const MAX_CHECKS: usize = 5;
 /// How much of the end of a log is looked at.
@@ -26,12 +26,12 @@ pub struct FailedCheck {
     pub log: Vec<String>,
 }
 
-pub(super) async fn latest(gh: &Gh, place: &Place, commit: &str) -> Result<Checks, Refusal> {
+pub(super) async fn latest(gh: &Gh, place: &GithubRepo, commit: &str) -> Result<Checks, Refusal> {
     Checks::of(commit, |query, variables| api::query(gh, place, query, variables)).await
 }
 
 /// The first few whose latest run has failed.
-pub async fn failed(gh: &Gh, place: &Place, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
+pub async fn failed(gh: &Gh, place: &GithubRepo, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
     let (Checks(mut checks), mut failed) = (latest(gh, place, commit).await?, Vec::new());
     checks.retain(|check| check.has_failed());
     checks.truncate(MAX_CHECKS);
@@ -47,7 +47,7 @@ pub async fn failed(gh: &Gh, place: &Place, commit: &str) -> Result<Vec<FailedCh
 }
 
 /// Its end. `None` if GitHub does not have it, as when it has expired.
-async fn job_log(gh: &Gh, place: &Place, job: u64) -> Result<Option<String>, Refusal> {
+async fn job_log(gh: &Gh, place: &GithubRepo, job: u64) -> Result<Option<String>, Refusal> {
     let path = format!("repos/{}/{}/actions/jobs/{job}/logs", place.owner, place.name);
     let host = format!("--hostname={}", place.host);
     let mut args = vec!["api", &path, &host];

@@ -11,7 +11,7 @@ use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
 const USUAL_LIMIT: i32 = 20;
 const FIELDS: &str = "--json=number,title,state,url,updatedAt,author,labels,assignees";
 
-pub enum Trouble {
+pub enum IssueError {
     GhMissing,
     SignedOut,
     NoRemote,
@@ -19,7 +19,7 @@ pub enum Trouble {
     Failed(String),
 }
 
-impl From<Failure> for Trouble {
+impl From<Failure> for IssueError {
     fn from(failure: Failure) -> Self {
         let Failure::Other(words) = failure else { return Self::GhMissing };
         let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
@@ -32,31 +32,32 @@ impl From<Failure> for Trouble {
     }
 }
 
-impl From<Trouble> for Error {
-    fn from(trouble: Trouble) -> Self {
+impl From<IssueError> for Error {
+    fn from(trouble: IssueError) -> Self {
         let (reason, why, hint) = match &trouble {
-            Trouble::GhMissing => ("gh-missing", "gh is not installed", Some("Install it: https://cli.github.com")),
-            Trouble::SignedOut => {
+            IssueError::GhMissing => ("gh-missing", "gh is not installed", Some("Install it: https://cli.github.com")),
+            IssueError::SignedOut => {
                 ("auth", "gh is signed out", Some("Run `gh auth login`, or `rove api github-login`."))
             }
-            Trouble::NoRemote => ("no-remote", "the repository has no remote on GitHub", None),
-            Trouble::NotFound(words) => ("not-found", words.as_str(), None),
-            Trouble::Failed(words) => ("failed", words.as_str(), None),
+            IssueError::NoRemote => ("no-remote", "the repository has no remote on GitHub", None),
+            IssueError::NotFound(words) => ("not-found", words.as_str(), None),
+            IssueError::Failed(words) => ("failed", words.as_str(), None),
         };
         Error::new(Code::WorkitemUnavailable, format!("{reason}: {why}"))
             .with(|error| (error.reason, error.hint) = (Some(reason.to_owned()), hint.map(String::from)))
     }
 }
 
-async fn ask(gh: &Gh, args: &[&str], input: &str) -> Result<Value, Trouble> {
+async fn ask(gh: &Gh, args: &[&str], input: &str) -> Result<Value, IssueError> {
     let output = gh.run(args, input, CHANGE_TIMEOUT).await?;
     if output.status.code() == Some(NEEDS_LOGIN) {
-        return Err(Trouble::SignedOut);
+        return Err(IssueError::SignedOut);
     }
-    serde_json::from_str(&output.text()?).map_err(|cause| Trouble::Failed(format!("cannot read gh's answer: {cause}")))
+    serde_json::from_str(&output.text()?)
+        .map_err(|cause| IssueError::Failed(format!("cannot read gh's answer: {cause}")))
 }
 
-pub async fn list(gh: &Gh, wanted: &pb::WorkitemListRequest) -> Result<Vec<WorkItem>, Trouble> {
+pub async fn list(gh: &Gh, wanted: &pb::WorkitemListRequest) -> Result<Vec<WorkItem>, IssueError> {
     let flags = [
         ("state", wanted.state.map(|_| wanted.state().name().to_owned())),
         ("limit", Some(wanted.limit.unwrap_or(USUAL_LIMIT).to_string())),
@@ -72,16 +73,22 @@ pub async fn list(gh: &Gh, wanted: &pb::WorkitemListRequest) -> Result<Vec<WorkI
 }
 
 /// With its body.
-pub async fn read(gh: &Gh, number: i32) -> Result<(WorkItem, String), Trouble> {
+pub async fn read(gh: &Gh, number: i32) -> Result<(WorkItem, String), IssueError> {
     let issue = ask(gh, &["issue", "view", &number.to_string(), "--json=number,title,state,url,body"], "").await?;
     if text(&issue["url"]).rsplit('/').nth(1) == Some("pull") {
-        return Err(Trouble::NotFound(format!("#{number} is a pull request")));
+        return Err(IssueError::NotFound(format!("#{number} is a pull request")));
     }
     Ok((item(&issue), text(&issue["body"])))
 }
 
 /// Returns its URL and number. Unlike `gh issue create`, this works in a repository that lacks the label.
-pub async fn file(gh: &Gh, repo: &str, title: &str, body: &str, label: &str) -> Result<(String, Option<u32>), Trouble> {
+pub async fn file(
+    gh: &Gh,
+    repo: &str,
+    title: &str,
+    body: &str,
+    label: &str,
+) -> Result<(String, Option<u32>), IssueError> {
     let (path, input) = (format!("repos/{repo}/issues"), json!({"title": title, "body": body, "labels": [label]}));
     let issue = ask(gh, &["api", &path, "--hostname", super::HOST, "--input=-"], &input.to_string()).await?;
     Ok((text(&issue["html_url"]), count(&issue["number"])))

@@ -7,7 +7,7 @@ use rove_proto::time;
 use serde_json::{Value, json};
 
 use super::api::{self, Refusal, count, nodes, text};
-use super::{Gh, Place};
+use super::{Gh, GithubRepo};
 
 /// More would risk GitHub's time limit for a query.
 pub const BATCH: usize = 25;
@@ -29,7 +29,7 @@ pub enum Wanted {
 }
 
 /// An answer for each of `wanted`, in order.
-pub async fn statuses(gh: &Gh, place: &Place, wanted: &[Wanted]) -> Result<Vec<Option<PrStatus>>, Refusal> {
+pub async fn statuses(gh: &Gh, place: &GithubRepo, wanted: &[Wanted]) -> Result<Vec<Option<PrStatus>>, Refusal> {
     let (mut declared, mut selected, mut variables) = (String::new(), String::new(), json!({}));
     for (index, one) in wanted.iter().enumerate() {
         let key = format!("p{index}");
@@ -109,7 +109,7 @@ fn run_states(pull: &Value) -> Vec<&str> {
 }
 
 /// Counts say enough while nothing has gone wrong. Otherwise a later run may have set it right, so the runs are listed.
-async fn checked_status(gh: &Gh, place: &Place, pull: &Value) -> Result<PrStatus, Refusal> {
+async fn checked_status(gh: &Gh, place: &GithubRepo, pull: &Value) -> Result<PrStatus, Refusal> {
     let mut status = status(pull);
     if !are_plain(&run_states(pull)) {
         match super::checks::latest(gh, place, &status.head_sha).await {

@@ -15,7 +15,7 @@ pub mod status;
 
 pub use self::api::Refusal;
 pub use self::gh::Gh;
-pub use self::place::{Fork, Place, Remotes};
-pub use self::sign_in::{Audience, DeviceFlow};
+pub use self::place::{ForkBranch, GithubRepo, Remotes};
+pub use self::sign_in::{DeviceFlow, Recipients};
 
 const HOST: &str = "github.com";

@@ -15,13 +15,13 @@ const LASTING_BRANCHES: [&str; 11] =
 
 /// A repository on GitHub, in lower case.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct GithubRepo {
     pub host: String,
     pub owner: String,
     pub name: String,
 }
 
-impl Place {
+impl GithubRepo {
     fn of_id(id: &str) -> Option<Self> {
         let [host, owner, name] = id.split('/').collect::<Vec<_>>()[..] else { return None };
         // Such as `github-work` and `github.com-work`, from somebody's ssh settings.
@@ -50,7 +50,7 @@ impl Place {
 }
 
 /// A branch in a fork, which a local branch tracks.
-pub struct Fork {
+pub struct ForkBranch {
     /// The name of a remote, or a URL, as `gh pr checkout` leaves one.
     pub remote: String,
     pub branch: String,
@@ -58,7 +58,7 @@ pub struct Fork {
 
 /// A checkout's remotes that are on GitHub.
 pub struct Remotes {
-    places: BTreeMap<String, Place>,
+    places: BTreeMap<String, GithubRepo>,
     settings: BTreeMap<String, String>,
 }
 
@@ -68,28 +68,31 @@ impl Remotes {
         let settings = remote_settings(root).await?;
         let place = |(key, url): (&String, &String)| {
             let remote = key.strip_prefix("remote.")?.strip_suffix(".url")?;
-            Some((remote.to_owned(), Place::of_id(&repo_id::of_url(url)?)?))
+            Some((remote.to_owned(), GithubRepo::of_id(&repo_id::of_url(url)?)?))
         };
         Some(Self { places: settings.iter().filter_map(place).collect(), settings })
     }
 
     /// Those of a checkout on another machine, of which only the id is known.
     pub fn of_id(id: &str) -> Option<Self> {
-        Some(Self { places: [("origin".to_owned(), Place::of_id(id)?)].into(), settings: BTreeMap::new() })
+        Some(Self { places: [("origin".to_owned(), GithubRepo::of_id(id)?)].into(), settings: BTreeMap::new() })
     }
 
     /// Chosen as gh chooses, so that it is where `publish` opens them.
-    pub fn base(&self) -> Option<Place> {
+    pub fn base(&self) -> Option<GithubRepo> {
         let set_by_hand = self.places.iter().find_map(|(remote, place)| {
             let choice = self.settings.get(&format!("remote.{remote}.gh-resolved"))?;
-            Some(Place::of_id(&format!("{}/{}", place.host, choice.to_lowercase())).unwrap_or_else(|| place.clone()))
+            Some(
+                GithubRepo::of_id(&format!("{}/{}", place.host, choice.to_lowercase()))
+                    .unwrap_or_else(|| place.clone()),
+            )
         });
         let usual = ["upstream", "github", "origin"].into_iter().find_map(|remote| self.places.get(remote));
         set_by_hand.or_else(|| usual.or(self.places.values().next()).cloned())
     }
 
     /// Where `branch` belongs, if not on `origin`. Tracking a branch that work is cut from does not count.
-    pub fn fork_of(&self, branch: &str, base_ref: &str) -> Option<Fork> {
+    pub fn fork_of(&self, branch: &str, base_ref: &str) -> Option<ForkBranch> {
         let setting = |key: &str| self.settings.get(&format!("branch.{branch}.{key}"));
         let (remote, tracked) = (setting("remote")?, setting("merge")?.strip_prefix("refs/heads/")?);
         let repo = |remote: &str| {
@@ -110,11 +113,12 @@ impl Remotes {
             Some(chosen) => chosen == remote,
             None => tracked == branch || !is_base && !is_lasting,
         };
-        (remote != "." && !is_project && is_meant).then(|| Fork { remote: remote.clone(), branch: tracked.to_owned() })
+        (remote != "." && !is_project && is_meant)
+            .then(|| ForkBranch { remote: remote.clone(), branch: tracked.to_owned() })
     }
 
-    fn place_of(&self, remote: &str) -> Option<Place> {
-        self.places.get(remote).cloned().or_else(|| Place::of_id(&repo_id::of_url(remote)?))
+    fn place_of(&self, remote: &str) -> Option<GithubRepo> {
+        self.places.get(remote).cloned().or_else(|| GithubRepo::of_id(&repo_id::of_url(remote)?))
     }
 
     /// The accounts that `branch` may have been pushed to. Any other fork can have a branch of the same name.

@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::api::{self, NEEDS_LOGIN, Refusal};
 use super::gh::{CHANGE_TIMEOUT, Gh};
-use super::place::Place;
+use super::place::GithubRepo;
 
 pub struct ThroughGh {
     gh: Gh,
-    place: Place,
+    place: GithubRepo,
 }
 
 impl From<Refusal> for Error {
@@ -30,7 +30,8 @@ impl From<Refusal> for Error {
 }
 
 pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<ThroughGh>> {
-    let (place, number) = Place::of_any_pull(url).ok_or_else(|| Error::internal(format!("{url} is not on GitHub")))?;
+    let (place, number) =
+        GithubRepo::of_any_pull(url).ok_or_else(|| Error::internal(format!("{url} is not on GitHub")))?;
     Ok(PullRequest {
         api: ThroughGh { gh: Gh::in_repo(environment, "/".as_ref()), place },
         url: url.to_string(),
@@ -40,7 +41,7 @@ pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<Through
 
 impl Api for ThroughGh {
     async fn call(&self, method: &'static str, path: &str, body: Option<Value>) -> Result<Answer> {
-        let Place { host, owner, name } = &self.place;
+        let GithubRepo { host, owner, name } = &self.place;
         let (method, host, path) =
             (format!("--method={method}"), format!("--hostname={host}"), format!("repos/{owner}/{name}/{path}"));
         let mut args = vec!["api", "--include", &method, &host, &path];

@@ -7,7 +7,7 @@ use super::account;
 use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
 
 /// A branch on GitHub.
-pub struct Head<'a> {
+pub struct HeadBranch<'a> {
     pub owner: &'a str,
     pub branch: &'a str,
 }
@@ -29,7 +29,7 @@ pub async fn owner_of<'a>(gh: &Gh, repo_id: &'a str) -> Option<&'a str> {
     is_github.then_some(owner)
 }
 
-pub async fn find_open(gh: &Gh, head: &Head<'_>) -> Result<Option<PullUrl>, Failure> {
+pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>, Failure> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Listed {
@@ -51,7 +51,7 @@ pub async fn find_open(gh: &Gh, head: &Head<'_>) -> Result<Option<PullUrl>, Fail
     listed.iter().find(is_ours).map(|pull| url_in(&pull.url)).transpose()
 }
 
-pub async fn open(gh: &Gh, head: &Head<'_>, draft: &Draft) -> Result<PullUrl, Failure> {
+pub async fn open(gh: &Gh, head: &HeadBranch<'_>, draft: &Draft) -> Result<PullUrl, Failure> {
     let (from, title) = (format!("--head={}:{}", head.owner, head.branch), format!("--title={}", draft.title));
     let base = draft.base.as_ref().map(|base| format!("--base={base}"));
     let mut args = vec!["pr", "create", &from, &title, "--body-file=-"];

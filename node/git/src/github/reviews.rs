@@ -4,7 +4,7 @@ use rove_proto::pb::{ReviewComment, ReviewThread};
 use serde_json::{Value, json};
 
 use super::api::{self, Refusal, count, next_page, nodes, text};
-use super::{Gh, Place};
+use super::{Gh, GithubRepo};
 
 const MAX_THREADS: usize = 50;
 const MAX_BODY_CHARS: usize = 4_000;
@@ -14,7 +14,7 @@ const MAX_PAGES: usize = 100;
 const COMMENTS: &str = "nodes { author { login } body url } pageInfo { hasNextPage endCursor }";
 
 /// The first of them, and how many there are.
-pub async fn unresolved(gh: &Gh, place: &Place, number: u32) -> Result<(Vec<ReviewThread>, u32), Refusal> {
+pub async fn unresolved(gh: &Gh, place: &GithubRepo, number: u32) -> Result<(Vec<ReviewThread>, u32), Refusal> {
     let query = format!(
         "query RoveThreads($owner: String!, $name: String!, $number: Int!, $after: String) \
          {{ repository(owner: $owner, name: $name) {{ pullRequest(number: $number) \
@@ -40,7 +40,7 @@ pub async fn unresolved(gh: &Gh, place: &Place, number: u32) -> Result<(Vec<Revi
     Err(Refusal::failed("the pull request has too many review threads to count"))
 }
 
-async fn comments(gh: &Gh, place: &Place, thread: &Value) -> Result<Vec<ReviewComment>, Refusal> {
+async fn comments(gh: &Gh, place: &GithubRepo, thread: &Value) -> Result<Vec<ReviewComment>, Refusal> {
     let query = format!(
         "query RoveComments($id: ID!, $after: String) {{ node(id: $id) \
          {{ ... on PullRequestReviewThread {{ comments(first: 100, after: $after) {{ {COMMENTS} }} }} }} }}"

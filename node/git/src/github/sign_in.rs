@@ -20,7 +20,7 @@ const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 
 /// Who gets the account.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
+pub enum Recipients {
     ThisMachine,
     SignedOutMachines,
 }
@@ -55,7 +55,7 @@ impl DeviceFlow {
     }
 
     /// Starts a flow unless one is waiting, and returns its code.
-    pub async fn start(&'static self, gh: Gh, audience: Audience) -> Result<pb::SignIn> {
+    pub async fn start(&'static self, gh: Gh, audience: Recipients) -> Result<pb::SignIn> {
         self.until(|phase| !matches!(phase, Phase::Cancelling | Phase::Sharing(_))).await;
         if self.advance(|phase| matches!(phase, Phase::Idle | Phase::Cancelled | Phase::Failed(_)), Phase::Starting) {
             tokio::spawn(self.drive(gh, audience));
@@ -107,11 +107,11 @@ impl DeviceFlow {
         self.0.subscribe().wait_for(holds).await.map(|phase| phase.clone()).unwrap_or_default()
     }
 
-    async fn drive(&self, gh: Gh, audience: Audience) {
+    async fn drive(&self, gh: Gh, audience: Recipients) {
         let next = match self.sign_in(&gh).await {
             Ok(Ending::SignedIn) => {
                 account::set_up_git(&gh).await;
-                if audience == Audience::SignedOutMachines { Phase::Sharing(gh.setup()) } else { Phase::Idle }
+                if audience == Recipients::SignedOutMachines { Phase::Sharing(gh.setup()) } else { Phase::Idle }
             }
             Ok(Ending::Cancelled) => Phase::Cancelled,
             Err(failure) => Phase::Failed(failure.into_error(Code::GithubLoginFailed, "gh did not sign in")),

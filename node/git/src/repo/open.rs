@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use git2::RepositoryOpenFlags;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::{Code, Error, Result};
 
 use super::Command;
@@ -28,7 +28,7 @@ struct Layout {
 impl Repo {
     /// The main checkout of the repository that `path` lies in.
     pub async fn discover(git: &Git, path: &Path) -> Result<Self> {
-        if Site::behind(path).await.is_some() {
+        if SandboxDir::behind(path).await.is_some() {
             let message = format!("{} is in a sandbox, whose clone is its task's alone", path.display());
             return Err(Error::new(Code::NotARepo, message));
         }
@@ -40,7 +40,7 @@ impl Repo {
 
     /// The checkout that `path` lies in, be it the main one or not, and the main one.
     pub async fn around(git: &Git, path: &Path) -> Option<(Self, Self)> {
-        Site::behind(path).await.is_none().then_some(())?;
+        SandboxDir::behind(path).await.is_none().then_some(())?;
         let found = Self::locate(git, path).await.ok()?;
         Some((found.clone(), found.main_checkout().await.unwrap_or(found)))
     }
@@ -132,7 +132,7 @@ impl Repo {
         read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
     ) -> Option<T> {
         // The library would follow a sandbox's links and alternates to any repository of the user's.
-        let git_dir = Some(self.git_dir().to_owned()).filter(|_| Site::of(self.root()).is_none())?;
+        let git_dir = Some(self.git_dir().to_owned()).filter(|_| SandboxDir::of(self.root()).is_none())?;
         let open = || git2::Repository::open_ext(git_dir, RepositoryOpenFlags::NO_SEARCH, [""; 0]);
         rove_proto::blocking(|| Ok(open().and_then(|repo| read(&repo)).ok())).await.ok()?
     }
@@ -140,5 +140,5 @@ impl Repo {
 
 /// Git answers with what a sandbox's files tell it, and later commands are walled in by where they run.
 fn leaves_sandbox(asked_in: &Path, answer: &str) -> bool {
-    Site::of(asked_in).is_some_and(|site| Site::of(answer.as_ref()) != Some(site))
+    SandboxDir::of(asked_in).is_some_and(|sandbox_dir| SandboxDir::of(answer.as_ref()) != Some(sandbox_dir))
 }

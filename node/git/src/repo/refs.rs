@@ -40,7 +40,7 @@ impl Repo {
 
     /// The HEAD of one of this repository's worktrees, with no process started. `None` means "ask the program".
     pub(crate) async fn head_of(&self, worktree: &Path) -> Option<Head> {
-        rove_os::sandbox::Site::of(worktree).is_none().then_some(())?;
+        rove_os::sandbox::SandboxDir::of(worktree).is_none().then_some(())?;
         let (worktree, common_dir) = (worktree.to_owned(), self.common_dir().to_owned());
         let read = move || {
             let repo = git2::Repository::open_ext(&worktree, git2::RepositoryOpenFlags::NO_SEARCH, [""; 0]).ok()?;

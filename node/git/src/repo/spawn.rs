@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::process::Stdio;
 
-use rove_os::sandbox::{Site, Walls};
+use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_os::sweep::{self, Tracked};
 use tokio::process::{Child, Command as Process};
 
@@ -54,14 +54,14 @@ impl Git {
 
 impl Command {
     pub(super) fn spawn(self, has_input: bool) -> io::Result<(Child, Option<Pass>)> {
-        let (is_hook, site) = (self.kind == Kind::Hook, Site::of(&self.dir));
-        let mut process = match &site {
+        let (is_hook, sandbox_dir) = (self.kind == Kind::Hook, SandboxDir::of(&self.dir));
+        let mut process = match &sandbox_dir {
             Some(_) if is_hook => return Err(io::Error::other("a sandbox's hooks are not run")),
-            Some(site) => self.between_walls(site)?,
+            Some(sandbox_dir) => self.between_walls(sandbox_dir)?,
             None => self.in_the_open()?,
         };
         if !is_hook {
-            let no_hooks = NO_HOOKS.into_iter().filter(|_| site.is_some() || !self.git.runs_hooks);
+            let no_hooks = NO_HOOKS.into_iter().filter(|_| sandbox_dir.is_some() || !self.git.runs_hooks);
             process.args(no_hooks).args(self.options).arg(self.name);
         }
         process.args(self.args).envs(NO_PROMPTS).envs(self.env);
@@ -72,7 +72,7 @@ impl Command {
 
         // A sandbox could write to the fence, or keep it locked. Its processes end with its walls.
         let kind = match self.kind {
-            _ if site.is_some() => None,
+            _ if sandbox_dir.is_some() => None,
             Kind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::Kind::Command),
             Kind::Write | Kind::Hook => Some(sweep::Kind::GitWrite),
         };
@@ -107,9 +107,9 @@ impl Command {
     }
 
     /// Git runs what a repository's settings tell it to, and a sandbox has written those.
-    fn between_walls(&self, site: &Site) -> io::Result<Process> {
+    fn between_walls(&self, sandbox_dir: &SandboxDir) -> io::Result<Process> {
         let path = self.git.env.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-        let mut walls = Walls::around(site, Some(&path), &[])?;
+        let mut walls = BwrapArgs::around(sandbox_dir, Some(&path), &[])?;
         walls.detach();
         let own_index = self.env.iter().find(|(name, _)| *name == "GIT_INDEX_FILE");
         own_index.and_then(|(_, file)| Path::new(file).parent()).into_iter().for_each(|folder| walls.lend(folder));
@@ -120,7 +120,7 @@ impl Command {
         let mut process = Process::new(&argv[0]);
         // Only the system's: the sandbox must not choose the git that reports on it.
         process.args(&argv[1..]).args(WITHIN_TIME).current_dir("/").env_clear().env("PATH", SYSTEM_PATH);
-        process.env("HOME", site.home()).envs(TRUE_HISTORY).args(["-c", "core.commitGraph=false"]);
+        process.env("HOME", sandbox_dir.home()).envs(TRUE_HISTORY).args(["-c", "core.commitGraph=false"]);
         Ok(process)
     }
 }

@@ -15,13 +15,13 @@ use crate::{Git, Repo};
 const SETTINGS: &str = "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n\
     [protocol \"file\"]\nallow = always\n[uploadpack]\nallowFilter = true\n";
 
-pub(crate) struct Lab {
+pub(crate) struct TestGit {
     pub dir: PathBuf,
     pub env: BTreeMap<OsString, OsString>,
     _temp: TempDir,
 }
 
-impl Lab {
+impl TestGit {
     /// Holds `app`, a repository with one commit on `main`.
     pub(crate) fn new() -> Self {
         Self::with_format("").unwrap()

@@ -3,13 +3,13 @@ use std::time::Duration;
 
 use rove_proto::Code;
 
-use super::testing::Lab;
+use super::testing::TestGit;
 use super::wait_for_orphans;
 use crate::Repo;
 
 #[tokio::test]
 async fn discovery_leads_to_the_main_checkout() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     lab.sh("", "git -C app worktree add ../linked; ln -s app link; git clone --bare app bare");
     for path in ["app", "app/src", "linked/docs", "link"] {
         assert_eq!(Repo::discover(&lab.git(), &lab.dir.join(path)).await.unwrap().root(), lab.dir.join("app"));
@@ -23,7 +23,7 @@ async fn discovery_leads_to_the_main_checkout() {
 
 #[tokio::test]
 async fn a_bad_repository_names_its_cause() {
-    let mut lab = Lab::new();
+    let mut lab = TestGit::new();
     lab.sh("", "git init --bare bare; mkdir plain");
     let mut cases = vec![
         ("bare", "bare repository"),
@@ -48,7 +48,7 @@ async fn a_bad_repository_names_its_cause() {
 
 #[tokio::test]
 async fn a_callers_git_dir_does_not_redirect() {
-    let mut lab = Lab::new();
+    let mut lab = TestGit::new();
     lab.sh("", "git init other");
     lab.env.insert("GIT_DIR".into(), lab.dir.join("other/.git").into());
     assert_eq!(lab.open("app").await.git_dir(), lab.dir.join("app/.git"));
@@ -56,7 +56,7 @@ async fn a_callers_git_dir_does_not_redirect() {
 
 #[tokio::test]
 async fn reads_agree_across_formats() {
-    for lab in ["", "--ref-format=reftable", "--object-format=sha256"].into_iter().filter_map(Lab::with_format) {
+    for lab in ["", "--ref-format=reftable", "--object-format=sha256"].into_iter().filter_map(TestGit::with_format) {
         let repo = lab.open("app").await;
         let first = lab.sh("app", "git rev-parse HEAD");
         assert_eq!(repo.id().await, Some(format!("root:{first}")));
@@ -98,7 +98,7 @@ async fn reads_agree_across_formats() {
 
 #[tokio::test]
 async fn branches_are_checked_and_renamed() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     let repo = lab.open("app").await;
     lab.sh("app", "git checkout -b old; git checkout main; git branch other");
     for name in ["", "-x", "a b", "a..b", "a.lock", "HEAD", "@", "@{-1}", "a\0", "a/", &"x".repeat(251)] {
@@ -114,7 +114,7 @@ async fn branches_are_checked_and_renamed() {
 
 #[tokio::test]
 async fn a_write_holds_the_fence_after_its_caller_has_gone() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     lab.hook("pre-commit", r#"touch "$HOME/begun"; until [ -e "$HOME/go" ] || [ ! -d "$HOME" ]; do sleep 0.02; done"#);
     let commit = lab.open("app").await.write("commit").args(["--quiet", "--allow-empty", "-m", "orphan"]);
     let caller = tokio::spawn(commit.run());
@@ -133,7 +133,7 @@ async fn a_write_holds_the_fence_after_its_caller_has_gone() {
 
 #[tokio::test]
 async fn a_hook_that_floods_and_lingers_is_still_heard() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     lab.hook("pre-commit", r#"(while [ -d "$HOME" ]; do sleep 0.1; done) & seq 100000; echo verdict; exit 1"#);
     let error = lab.open("app").await.write("commit").args(["--allow-empty", "-m", "x"]).run().await.unwrap_err();
     assert!(error.code() == Code::GitCommandFailed && error.message.ends_with("verdict"));

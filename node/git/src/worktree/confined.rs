@@ -16,7 +16,7 @@ use crate::Repo;
 pub struct InnerPath(PathBuf);
 
 /// The start of a regular file.
-pub struct Contents {
+pub struct FileStart {
     /// With its links resolved.
     pub real_path: PathBuf,
     pub size: u64,
@@ -37,7 +37,7 @@ impl InnerPath {
     }
 
     /// Up to `limit` bytes. `None` if no regular file is there.
-    pub async fn read(&self, root: &Path, limit: usize) -> Result<Option<Contents>> {
+    pub async fn read(&self, root: &Path, limit: usize) -> Result<Option<FileStart>> {
         let (root, path) = (root.to_owned(), self.0.clone());
         blocking(move || match read_within(&root, &path, limit) {
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
@@ -73,7 +73,7 @@ fn is_inner(path: &Path) -> bool {
     })
 }
 
-fn read_within(root: &Path, path: &Path, limit: usize) -> io::Result<Option<Contents>> {
+fn read_within(root: &Path, path: &Path, limit: usize) -> io::Result<Option<FileStart>> {
     let root = root.canonicalize()?;
     let real_path = root.join(path).canonicalize()?;
     let inner = real_path.strip_prefix(&root).ok().filter(|inner| is_inner(inner));
@@ -87,5 +87,5 @@ fn read_within(root: &Path, path: &Path, limit: usize) -> io::Result<Option<Cont
     let file = inner.iter().try_fold(File::open(&root)?, step)?;
     let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
     file.take(size.min(limit as u64)).read_to_end(&mut bytes)?;
-    Ok(Some(Contents { real_path, size, bytes }))
+    Ok(Some(FileStart { real_path, size, bytes }))
 }

@@ -101,8 +101,8 @@ async fn fill(repo: &Repo, path: &Path) -> Result<()> {
 
 /// Takes back a cut that a crash stopped, wherever that was. Safe to repeat.
 pub async fn undo_cut(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Result<()> {
-    if let Some(site) = checkout.site() {
-        return super::sandboxed::undo_cut(repo, checkout, &site, new_branch).await;
+    if let Some(sandbox_dir) = checkout.sandbox_dir() {
+        return super::sandboxed::undo_cut(repo, checkout, &sandbox_dir, new_branch).await;
     }
     // Once the files were there, somebody may have started on them. With no folder, an undo may have been under way.
     let checked_out = Entry::find(repo, &checkout.path).await?.is_some_and(|entry| entry.checked_out);
@@ -146,8 +146,8 @@ async fn discard(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Result<(
 
 /// The folders outside the worktree that a commit in it writes to. Hooks and config are not among them.
 pub async fn commit_dirs(git: &Git, checkout: &Checkout) -> Result<Vec<PathBuf>> {
-    if let Some(site) = checkout.site() {
-        return Ok(vec![site.git_dir()]);
+    if let Some(sandbox_dir) = checkout.sandbox_dir() {
+        return Ok(vec![sandbox_dir.git_dir()]);
     }
     let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
     let mut dirs = Vec::new();

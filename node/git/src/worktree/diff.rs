@@ -10,7 +10,7 @@ use rove_proto::Result;
 use rove_proto::pb::{self, DiffScope, PreviewKind};
 
 use super::change::Change;
-use super::confined::{Contents, InnerPath};
+use super::confined::{FileStart, InnerPath};
 use super::inventory::once_ignored;
 use super::snapshot::Index;
 use super::{Checkout, Target};
@@ -34,12 +34,12 @@ pub(super) const PLAIN: [&str; 8] = [
 ];
 
 /// A base, and the commit at which the worktree's history parts from it.
-pub struct Fork {
+pub struct MergeBase {
     pub name: String,
     pub commit: String,
 }
 
-impl Fork {
+impl MergeBase {
     /// From the branch that the checkout would land on.
     pub async fn of(repo: &Repo, checkout: &Checkout, tip: &str) -> Result<Option<Self>> {
         let Ok(target) = Target::find(repo, &checkout.base_ref, tip, &checkout.branch).await else { return Ok(None) };
@@ -157,7 +157,7 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    async fn committed_file(&self, tree: &str, path: &InnerPath) -> Result<Option<Contents>> {
+    async fn committed_file(&self, tree: &str, path: &InnerPath) -> Result<Option<FileStart>> {
         let list = self.worktree.read("ls-tree").env("GIT_LITERAL_PATHSPECS", "1").args(["--long", "-z", tree, "--"]);
         let listed = list.arg(path.as_path()).at_most(MAX_LIST_BYTES).await?;
         let entry = listed.records().next().map(text).unwrap_or_default();
@@ -168,7 +168,7 @@ impl<'a> Comparison<'a> {
             return Ok(None);
         }
         let bytes = self.worktree.read("cat-file").args(["blob", object]).at_most(MAX_TEXT_BYTES).await?.bytes;
-        Ok(Some(Contents { real_path: name.into(), size: size.parse().unwrap_or_default(), bytes }))
+        Ok(Some(FileStart { real_path: name.into(), size: size.parse().unwrap_or_default(), bytes }))
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rove_proto::{Code, Error, Result};
 
-use super::diff::Fork;
+use super::diff::MergeBase;
 use super::{Checkout, entry};
 use crate::Repo;
 use crate::repo::{Head, Lock};
@@ -76,8 +76,8 @@ pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<S
     let base_ref = repo.head().await?.branch.unwrap_or_default();
     let (repo, path) = (repo.root().to_owned(), worktree.root().to_owned());
     let checkout = Checkout { repo, branch, path, base_ref, base_commit: String::new() };
-    let fork = Fork::of(worktree, &checkout, &tip).await?.filter(|fork| fork.name != checkout.branch);
-    let Fork { name, commit } = fork.unwrap_or(Fork { name: tip.clone(), commit: tip });
+    let fork = MergeBase::of(worktree, &checkout, &tip).await?.filter(|fork| fork.name != checkout.branch);
+    let MergeBase { name, commit } = fork.unwrap_or(MergeBase { name: tip.clone(), commit: tip });
     Ok(Checkout { base_ref: name, base_commit: commit, ..checkout })
 }
 

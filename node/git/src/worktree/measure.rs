@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::{Result, pb};
 
 use super::inventory::{Inventory, once_ignored};
@@ -25,8 +25,9 @@ pub async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
 
 /// Worktrees that are kept inside the checkout do not count, nor do files that were ignored since `base`.
 pub async fn uncommitted_files(repo: &Repo, base: &str) -> Result<Vec<String>> {
-    let inner =
-        async { if Site::of(repo.root()).is_some() { Ok(Vec::new()) } else { entry::worktree_paths(repo).await } };
+    let inner = async {
+        if SandboxDir::of(repo.root()).is_some() { Ok(Vec::new()) } else { entry::worktree_paths(repo).await }
+    };
     let (mut changes, worktrees) = tokio::try_join!(status(repo.read("status")), inner)?;
     let untracked: Vec<_> = changes.iter().filter(|it| it.is_untracked()).map(|it| it.path.clone()).collect();
     if !untracked.is_empty() {
@@ -111,7 +112,7 @@ pub async fn strayed(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option
     let repo = checkout.holder(repo).await.ok()?;
     let own = repo.branch_tip(&checkout.branch).await.ok().flatten();
     let (ahead, _) = repo.ahead_behind(&tip, own.as_ref().unwrap_or(&checkout.base_commit)).await.ok()?;
-    let remedy = match checkout.site() {
+    let remedy = match checkout.sandbox_dir() {
         Some(_) => "to bring that out, have the sandbox merge it into the task's branch",
         None if !is_first => "to land that too, switch the worktree back to the task's branch, and merge it there",
         None if head == tip => "to land that instead, run `git switch -c NAME` there, and then `update --branch NAME`",

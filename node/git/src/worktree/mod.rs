@@ -47,7 +47,7 @@ mod verbatim;
 
 use std::path::{Path, PathBuf};
 
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -63,8 +63,8 @@ pub use self::merge::{Merge, MergeKind, lock_for_landing, merge_message, squash_
 pub use self::naming::check_worktree_name;
 pub use self::plan::{EarlierLanding, Plan, Work, holds_own_commits, lacks_changes_of, merge_commit, published_part};
 pub use self::receiver::{Receiver, current_branch_to_land_on};
-pub use self::remove::{Forecast, Removal, check_removable, forecast, remove};
-pub use self::reserve::{Reservation, Wish, free_branch_name, reserve};
+pub use self::remove::{Removal, RemovalPlan, check_removable, forecast, remove};
+pub use self::reserve::{Reservation, ReserveRequest, free_branch_name, reserve};
 pub use self::rewind::rewind;
 pub use self::sync::PendingSync;
 pub use self::target::Target;
@@ -88,13 +88,13 @@ impl Checkout {
         Self { repo: path.clone(), branch: String::new(), path, base_ref: String::new(), base_commit: String::new() }
     }
 
-    pub fn site(&self) -> Option<Site> {
-        Site::of(&self.path)
+    pub fn sandbox_dir(&self) -> Option<SandboxDir> {
+        SandboxDir::of(&self.path)
     }
 
     /// Where its branch's latest commits are: `repo`, unless it has a private clone of that on disk.
     pub async fn holder(&self, repo: &Repo) -> Result<Repo> {
-        match self.site().is_some() && !disk::holds(&self.path, disk::is_vacant).await {
+        match self.sandbox_dir().is_some() && !disk::holds(&self.path, disk::is_vacant).await {
             true => self.open(repo).await,
             false => Ok(repo.clone()),
         }
@@ -103,7 +103,7 @@ impl Checkout {
     /// Opens the folder, provided that it is still a checkout of `repo`.
     pub async fn open(&self, repo: &Repo) -> Result<Repo> {
         let worktree = Repo::open(repo.git(), &self.path).await?;
-        if self.site().is_none() && worktree.common_dir() != repo.common_dir() {
+        if self.sandbox_dir().is_none() && worktree.common_dir() != repo.common_dir() {
             let message = format!("{} is no longer a worktree of {}", self.path.display(), repo.root().display());
             return Err(Error::new(Code::NoWorktree, message));
         }

@@ -26,7 +26,7 @@ const PAUSED_OPERATIONS: [(&str, &str); 6] = [
 ];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Luggage {
+pub struct PackedCheckout {
     /// A commit whose history holds all the rest.
     pub bundle: String,
     /// `None` if the branch has been landed and deleted.
@@ -70,7 +70,7 @@ fn set_modes(root: &Path, written: &[overlay::Edit], modes: &BTreeMap<String, u3
 
 /// Where luggage is unpacked, and what it takes to undo that.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Berth {
+pub struct TargetPath {
     pub checkout: Checkout,
     /// Where the branch stood before, if there was one.
     pub former_tip: Option<String>,
@@ -142,7 +142,7 @@ pub async fn pack(
     has_worktree: bool,
     checkpoints_of: Option<&TaskId>,
     leftovers: &mut Leftovers,
-) -> Result<Luggage> {
+) -> Result<PackedCheckout> {
     let tip = repo.branch_tip(&checkout.branch).await?;
     let checkpoints: Vec<_> = match checkpoints_of {
         Some(owner) => checkpoint::list(repo, owner).await?.into_iter().map(|it| (it.n, it.commit)).collect(),
@@ -172,10 +172,10 @@ pub async fn pack(
         let ends = [repo.resolve(&checkout.base_ref).await.ok()??, tip.clone()?];
         repo.read("merge-base").args(ends).optional_text().await.ok()?
     };
-    Ok(Luggage { fork_point: fork_point.await, bundle, tip, trees, checkpoints })
+    Ok(PackedCheckout { fork_point: fork_point.await, bundle, tip, trees, checkpoints })
 }
 
-impl Luggage {
+impl PackedCheckout {
     /// Its ids come from another machine, and go on command lines.
     pub async fn verify(&self, repo: &Repo, base_commit: &String) -> Result<()> {
         let trees = self.trees.iter().flat_map(|trees| [&trees.staged, &trees.files]);
@@ -216,8 +216,8 @@ impl Luggage {
         }
     }
 
-    pub async fn unpack(&self, repo: &Repo, berth: &Berth) -> Result<()> {
-        let Berth { checkout, former_tip, checkpoints_of, .. } = berth;
+    pub async fn unpack(&self, repo: &Repo, target_path: &TargetPath) -> Result<()> {
+        let TargetPath { checkout, former_tip, checkpoints_of, .. } = target_path;
         if let Some(tip) = &self.tip {
             let (name, expected) =
                 (format!("refs/heads/{}", checkout.branch), former_tip.as_deref().unwrap_or_default());
@@ -241,7 +241,7 @@ impl Luggage {
     }
 }
 
-impl Berth {
+impl TargetPath {
     /// Takes back an unpacking, however far that got. Safe to repeat.
     pub async fn vacate(&self, repo: &Repo) -> Result<()> {
         undo_cut(repo, &self.checkout, false).await?;

@@ -37,13 +37,13 @@ impl Removal {
 
 /// What a removal is going to do.
 #[derive(Debug, Default)]
-pub struct Forecast {
+pub struct RemovalPlan {
     pub discarded: Vec<String>,
     /// Files will move to a folder, which only its outcome can name.
     pub moves_files: bool,
 }
 
-impl Forecast {
+impl RemovalPlan {
     pub fn absorb(&mut self, other: Self) {
         self.discarded.extend(other.discarded);
         self.moves_files |= other.moves_files;
@@ -51,13 +51,13 @@ impl Forecast {
 }
 
 /// Fails unless the worktree can go without force.
-pub async fn check_removable(git: &Git, checkout: &Checkout) -> Result<Forecast> {
+pub async fn check_removable(git: &Git, checkout: &Checkout) -> Result<RemovalPlan> {
     let Inspection { contents, .. } = Inspection::of(git, checkout).await?;
     contents.require_no_work(&checkout.path).map(|()| contents.forecast(&checkout.path))
 }
 
 /// Of a forced removal.
-pub async fn forecast(git: &Git, checkout: &Checkout) -> Forecast {
+pub async fn forecast(git: &Git, checkout: &Checkout) -> RemovalPlan {
     Inspection::of(git, checkout).await.map(|it| it.contents.forecast(&checkout.path)).unwrap_or_default()
 }
 
@@ -70,8 +70,8 @@ pub async fn remove(git: &Git, checkout: &Checkout, force: bool) -> Result<Remov
     }
     reserve::note_freed(path);
     let mut rescue = Rescue { git, checkout, salvage: Salvage::new(&checkout.branch), removal: Removal::default() };
-    if let Some(site) = checkout.site() {
-        return sandboxed::remove(&mut rescue, &site, &contents, force).await.map(|()| rescue.removal);
+    if let Some(sandbox_dir) = checkout.sandbox_dir() {
+        return sandboxed::remove(&mut rescue, &sandbox_dir, &contents, force).await.map(|()| rescue.removal);
     }
     let is_saved = match (&contents, &registered) {
         (Contents::Vanished, _) => true,
@@ -217,7 +217,7 @@ impl Inspection {
     async fn of(git: &Git, checkout: &Checkout) -> Result<Self> {
         let (path, root) = (&checkout.path, checkout.repo.clone());
         let is_vacant = disk::holds(path, disk::is_vacant).await;
-        if checkout.site().is_some() {
+        if checkout.sandbox_dir().is_some() {
             let contents =
                 if is_vacant { Contents::Vanished } else { sandboxed::inventory(git, checkout).await.into() };
             return Ok(Self { registered: None, contents });
@@ -266,11 +266,11 @@ impl From<Result<Inventory>> for Contents {
 }
 
 impl Contents {
-    fn forecast(&self, worktree: &Path) -> Forecast {
+    fn forecast(&self, worktree: &Path) -> RemovalPlan {
         match self {
-            Self::Vanished => Forecast::default(),
-            Self::Unreadable(_) => Forecast { discarded: Vec::new(), moves_files: true },
-            Self::Read(inventory) => Forecast {
+            Self::Vanished => RemovalPlan::default(),
+            Self::Unreadable(_) => RemovalPlan { discarded: Vec::new(), moves_files: true },
+            Self::Read(inventory) => RemovalPlan {
                 discarded: discarded(inventory, worktree),
                 moves_files: !inventory.files_to_keep().is_empty() || !inventory.own.mounts.is_empty(),
             },

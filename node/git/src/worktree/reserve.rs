@@ -11,7 +11,7 @@ use crate::Repo;
 use crate::repo::{Lock, StartPoint};
 
 #[derive(Clone, Copy)]
-pub struct Wish<'a> {
+pub struct ReserveRequest<'a> {
     pub title: Option<&'a str>,
     pub task_id: &'a str,
     /// Goes at the end of a branch name that is made from the title.
@@ -92,28 +92,28 @@ impl Drop for Hold {
 }
 
 /// Picks a free branch and a free folder. Writes nothing.
-pub async fn reserve(repo: &Repo, wish: Wish<'_>) -> Result<Reservation> {
-    if let Some(name) = wish.worktree_name {
+pub async fn reserve(repo: &Repo, request: ReserveRequest<'_>) -> Result<Reservation> {
+    if let Some(name) = request.worktree_name {
         naming::check_worktree_name(name)?;
     }
-    if let Some(branch) = wish.branch {
+    if let Some(branch) = request.branch {
         repo.check_branch_name(branch).await?;
     }
     // Cuts take this lock too, so each rival shows up either as a claim or in the repository.
     let _turn = repo.lock(Lock::Worktrees).await;
     let (held_branches, held_paths) = held_in(repo);
-    let (branch, new_branch) = match wish.branch {
+    let (branch, new_branch) = match request.branch {
         Some(branch) => (branch.to_owned(), is_new(repo, branch, &held_branches).await?),
         None => {
             let existing = known_branches(repo).await?;
-            let stem = naming::stem(wish.title, wish.task_id, &existing);
-            let stem = wish.number.map_or(stem.clone(), |number| format!("{stem}-{number}"));
-            (naming::free_name(wish.like.map_or(stem, str::to_owned), &existing, &held_branches), true)
+            let stem = naming::stem(request.title, request.task_id, &existing);
+            let stem = request.number.map_or(stem.clone(), |number| format!("{stem}-{number}"));
+            (naming::free_name(request.like.map_or(stem, str::to_owned), &existing, &held_branches), true)
         }
     };
-    let path = free_folder(repo, &wish, held_paths).await?;
+    let path = free_folder(repo, &request, held_paths).await?;
 
-    let StartPoint { commit, name } = wish.start.clone();
+    let StartPoint { commit, name } = request.start.clone();
     // Measured against itself, a branch would never be ahead.
     let base_ref = if name == branch { commit.clone() } else { name };
     let claim = Claim { repo: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
@@ -153,11 +153,11 @@ async fn is_new(repo: &Repo, branch: &str, held: &[String]) -> Result<bool> {
     }
 }
 
-async fn free_folder(repo: &Repo, wish: &Wish<'_>, mut taken: Vec<PathBuf>) -> Result<PathBuf> {
-    let parent = wish.worktrees_root.join(naming::repo_folder(repo.root()));
-    let wanted = wish.worktree_name.map(str::to_owned);
+async fn free_folder(repo: &Repo, request: &ReserveRequest<'_>, mut taken: Vec<PathBuf>) -> Result<PathBuf> {
+    let parent = request.worktrees_root.join(naming::repo_folder(repo.root()));
+    let wanted = request.worktree_name.map(str::to_owned);
     let registered = entry::worktree_paths(repo).await?;
-    taken.extend_from_slice(wish.taken_paths);
+    taken.extend_from_slice(request.taken_paths);
     blocking(move || {
         let is_free = |path: &PathBuf| {
             !taken.contains(path) && path.symlink_metadata().is_err() && !registered.contains(&disk::real_place(path))

@@ -128,7 +128,7 @@ impl<'a> Plan<'a> {
         }
         let repo = Repo::open(worktree.git(), &self.checkout.repo).await?;
         let commit = snapshot.commit_as(worktree, &[], &salvage::rewind_message(worktree, owner)).await?;
-        if self.checkout.site().is_some() {
+        if self.checkout.sandbox_dir().is_some() {
             sandboxed::bring_out(&repo, worktree, self.checkout, &commit).await?;
         }
         Salvage::new(&self.checkout.branch).keep(&repo, &commit).await.map(Some)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use futures_util::StreamExt;
-use rove_os::sandbox::{Layout, Site, inside};
+use rove_os::sandbox::{Layout, SandboxDir, inside};
 use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::fail_point;
 
@@ -23,7 +23,13 @@ const MAX_BORROWED: usize = 8;
 const MAX_OTHER_TIPS: usize = 100;
 
 /// Makes the branch in the repository too, which keeps its name and the objects that the clone borrows.
-pub async fn cut(repo: &Repo, checkout: &Checkout, site: &Site, new_branch: bool, hidden: Vec<PathBuf>) -> Result<()> {
+pub async fn cut(
+    repo: &Repo,
+    checkout: &Checkout,
+    sandbox_dir: &SandboxDir,
+    new_branch: bool,
+    hidden: Vec<PathBuf>,
+) -> Result<()> {
     let Checkout { branch, base_commit, .. } = checkout;
     if new_branch {
         let _turn = repo.lock(Lock::Worktrees).await;
@@ -32,19 +38,19 @@ pub async fn cut(repo: &Repo, checkout: &Checkout, site: &Site, new_branch: bool
         super::cut::ensure_branch(repo, branch).await?;
     }
     fail_point!("sandbox.branched");
-    let filled = fill(repo, checkout, site, hidden).await;
+    let filled = fill(repo, checkout, sandbox_dir, hidden).await;
     if filled.is_err() {
-        undo_cut(repo, checkout, site, new_branch).await?;
+        undo_cut(repo, checkout, sandbox_dir, new_branch).await?;
     }
     filled
 }
 
-async fn fill(repo: &Repo, checkout: &Checkout, site: &Site, hidden: Vec<PathBuf>) -> Result<()> {
+async fn fill(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, hidden: Vec<PathBuf>) -> Result<()> {
     let identity = repo.read("config").args(["--get-regexp", r"^user\.(name|email)$"]).optional_text();
     let (tip, identity, ignore_file) =
         tokio::try_join!(repo.branch_tip(&checkout.branch), identity, repo.users_ignore_file())?;
     let tip = tip.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
-    let (own, checkout, common_dir) = (site.clone(), checkout.clone(), repo.common_dir().to_owned());
+    let (own, checkout, common_dir) = (sandbox_dir.clone(), checkout.clone(), repo.common_dir().to_owned());
     let lay_out = move || {
         let layout = Layout { borrowed: object_folders(common_dir.join("objects")), hidden, moved_to: None };
         write_clone(&own, &checkout, &tip, &common_dir, &identity.unwrap_or_default())?;
@@ -54,8 +60,8 @@ async fn fill(repo: &Repo, checkout: &Checkout, site: &Site, hidden: Vec<PathBuf
     blocking(move || lay_out().describe("make the sandbox")).await?;
     // Nothing has run in it yet, so this git needs no walls. It has none of the user's filters, as none inside will.
     let checking_out = repo.write("read-tree").args(["--reset", "-u", "HEAD"]).env("GIT_CONFIG_GLOBAL", "/dev/null");
-    let checking_out = checking_out.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", site.git_dir());
-    checking_out.env("GIT_WORK_TREE", site.work()).run().await
+    let checking_out = checking_out.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", sandbox_dir.git_dir());
+    checking_out.env("GIT_WORK_TREE", sandbox_dir.work()).run().await
 }
 
 /// With those that it borrows from in turn.
@@ -71,8 +77,14 @@ fn object_folders(own: PathBuf) -> Vec<PathBuf> {
 }
 
 /// By hand, since `git clone` would take four processes and every ref.
-fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, identity: &str) -> io::Result<()> {
-    let (git_dir, line) = (site.git_dir(), |text: &str| format!("{text}\n"));
+fn write_clone(
+    sandbox_dir: &SandboxDir,
+    checkout: &Checkout,
+    tip: &str,
+    source: &Path,
+    identity: &str,
+) -> io::Result<()> {
+    let (git_dir, line) = (sandbox_dir.git_dir(), |text: &str| format!("{text}\n"));
     let setting = |key: &str, otherwise| {
         let value = identity.lines().rev().find_map(|line| line.strip_prefix(key)).unwrap_or(otherwise);
         format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""))
@@ -86,8 +98,8 @@ fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, ident
         (git_dir.join("HEAD"), format!("ref: refs/heads/{}\n", checkout.branch)),
         (git_dir.join("refs/heads").join(&checkout.branch), line(tip)),
         (git_dir.join("objects/info/alternates"), line(&source.join("objects").to_string_lossy())),
-        (site.git_link(), format!("gitdir: {}\n", git_dir.display())),
-        (site.work().join(".git"), DEAD_END.to_owned()),
+        (sandbox_dir.git_link(), format!("gitdir: {}\n", git_dir.display())),
+        (sandbox_dir.work().join(".git"), DEAD_END.to_owned()),
     ];
     files.extend(base_ref(checkout).map(|name| (git_dir.join(name), line(&checkout.base_commit))));
     files.extend(fs::read_to_string(source.join("shallow")).map(|text| (git_dir.join("shallow"), text)));
@@ -95,9 +107,9 @@ fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, ident
         fs::create_dir_all(file.parent().unwrap_or(&file))?;
         fs::write(file, text)?;
     }
-    let bin = site.kit().bin();
+    let bin = sandbox_dir.kit().bin();
     // Both are still there in a sandbox that is being made again.
-    if fs::create_dir(site.home()).is_ok() {
+    if fs::create_dir(sandbox_dir.home()).is_ok() {
         fs::create_dir_all(&bin)?;
         std::os::unix::fs::symlink(inside::PROGRAM, bin.join("rove"))?;
     }
@@ -105,11 +117,11 @@ fn write_clone(site: &Site, checkout: &Checkout, tip: &str, source: &Path, ident
 }
 
 /// The rules that no commit has. As in git, a later file's come before an earlier one's.
-fn write_ignore_rules(site: &Site, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+fn write_ignore_rules(sandbox_dir: &SandboxDir, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     let without_bom = |rules: Vec<u8>| rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules).to_vec();
     let rules: Vec<_> = files.flat_map(fs::read).map(without_bom).chain([Vec::new()]).collect();
-    fs::create_dir_all(site.git_dir().join("info"))?;
-    fs::write(site.git_dir().join("info/exclude"), rules.join(&b'\n'))
+    fs::create_dir_all(sandbox_dir.git_dir().join("info"))?;
+    fs::write(sandbox_dir.git_dir().join("info/exclude"), rules.join(&b'\n'))
 }
 
 /// Under which the base goes by the same name inside.
@@ -120,22 +132,24 @@ fn base_ref(checkout: &Checkout) -> Option<String> {
 }
 
 /// Under which the repository keeps the later bases that a clone has borrowed, whatever becomes of their branch.
-fn loans(site: &Site) -> String {
-    format!("refs/rove/borrowed/{}/", site.task())
+fn loans(sandbox_dir: &SandboxDir) -> String {
+    format!("refs/rove/borrowed/{}/", sandbox_dir.task())
 }
 
 /// Tells the clone where the base now stands.
 pub(super) async fn move_base(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
-    let Some(site) = checkout.site() else { return Ok(()) };
-    repo.write("update-ref").args(["--", &format!("{}{commit}", loans(&site)), commit]).run().await?;
+    let Some(sandbox_dir) = checkout.sandbox_dir() else { return Ok(()) };
+    repo.write("update-ref").args(["--", &format!("{}{commit}", loans(&sandbox_dir)), commit]).run().await?;
     let Some(name) = base_ref(checkout) else { return Ok(()) };
     clone.write("update-ref").args(["--", &name, commit]).run().await
 }
 
 /// Takes back a cut that did not finish. Safe to repeat.
-pub async fn undo_cut(repo: &Repo, checkout: &Checkout, site: &Site, new_branch: bool) -> Result<()> {
+pub async fn undo_cut(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, new_branch: bool) -> Result<()> {
     let Checkout { branch, base_commit, .. } = checkout;
-    for folder in if new_branch { vec![site.root().to_owned()] } else { vec![site.work(), site.git_dir()] } {
+    for folder in
+        if new_branch { vec![sandbox_dir.root().to_owned()] } else { vec![sandbox_dir.work(), sandbox_dir.git_dir()] }
+    {
         disk::at(&folder, disk::delete).await.describe(format!("delete {}", folder.display()))?;
     }
     if new_branch && repo.branch_tip(branch).await?.as_ref() == Some(base_commit) {
@@ -200,25 +214,32 @@ pub(super) async fn inventory(git: &Git, checkout: &Checkout) -> Result<Inventor
 }
 
 /// Brings out every commit, and saves the other work as for a worktree. The scratch home stays. Safe to repeat.
-pub(super) async fn remove(rescue: &mut Rescue<'_>, site: &Site, contents: &Contents, force: bool) -> Result<()> {
+pub(super) async fn remove(
+    rescue: &mut Rescue<'_>,
+    sandbox_dir: &SandboxDir,
+    contents: &Contents,
+    force: bool,
+) -> Result<()> {
     let (git, checkout) = (rescue.git, rescue.checkout);
     // While this folder exists, the clone's commits are known to be out.
-    let removing = site.root().join("removing");
+    let removing = sandbox_dir.root().join("removing");
     let saved = match contents {
-        Contents::Read(inventory) => save(rescue, site, inventory).await,
+        Contents::Read(inventory) => save(rescue, sandbox_dir, inventory).await,
         Contents::Unreadable(cause) => Err(cause.clone()),
         Contents::Vanished if disk::holds(&removing, Path::exists).await => Ok(()),
-        Contents::Vanished if disk::holds(&site.git_dir(), disk::is_vacant).await => Ok(()),
-        Contents::Vanished => rescue.keep_folder(&site.git_dir(), salvage::folder_beside(site.root())).await.map(drop),
+        Contents::Vanished if disk::holds(&sandbox_dir.git_dir(), disk::is_vacant).await => Ok(()),
+        Contents::Vanished => {
+            rescue.keep_folder(&sandbox_dir.git_dir(), salvage::folder_beside(sandbox_dir.root())).await.map(drop)
+        }
     };
     if let Err(cause) = saved {
         if !force {
             return Err(unreadable(&checkout.path, &cause));
         }
         tracing::warn!(path = %checkout.path.display(), "keeping all of it: {cause}");
-        for folder in [site.git_dir(), site.work()] {
+        for folder in [sandbox_dir.git_dir(), sandbox_dir.work()] {
             if !disk::holds(&folder, disk::is_vacant).await {
-                rescue.keep_folder(&folder, salvage::folder_beside(site.root())).await?;
+                rescue.keep_folder(&folder, salvage::folder_beside(sandbox_dir.root())).await?;
             }
         }
         return Ok(());
@@ -227,18 +248,18 @@ pub(super) async fn remove(rescue: &mut Rescue<'_>, site: &Site, contents: &Cont
         fail_point!("sandbox.rescued");
         tokio::fs::rename(&checkout.path, &removing).await.describe(format!("remove {}", checkout.path.display()))?;
     }
-    trash::discard(git, &site.git_dir()).await?;
+    trash::discard(git, &sandbox_dir.git_dir()).await?;
     rescue.removal.residue = trash::discard(git, &removing).await?;
     // The repository itself may be gone.
     if let Ok(repo) = Repo::open(git, &checkout.repo).await {
-        for commit in repo.names_under(&loans(site)).await? {
-            repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", loans(site))]).run().await?;
+        for commit in repo.names_under(&loans(sandbox_dir)).await? {
+            repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", loans(sandbox_dir))]).run().await?;
         }
     }
     Ok(())
 }
 
-async fn save(rescue: &mut Rescue<'_>, site: &Site, inventory: &Inventory) -> Result<()> {
+async fn save(rescue: &mut Rescue<'_>, sandbox_dir: &SandboxDir, inventory: &Inventory) -> Result<()> {
     let (checkout, clone) = (rescue.checkout, &inventory.own.repo);
     let repo = Repo::open(rescue.git, &checkout.repo).await?;
     if !inventory.idle_modules.is_empty() || inventory.submodules().iter().any(|nested| nested.has_work_for_git()) {
@@ -269,12 +290,12 @@ async fn save(rescue: &mut Rescue<'_>, site: &Site, inventory: &Inventory) -> Re
             rescue.keep_commit(&repo, &tip).await?;
         }
     }
-    rescue.keep_files(inventory, salvage::folder_beside(site.root())).await
+    rescue.keep_files(inventory, salvage::folder_beside(sandbox_dir.root())).await
 }
 
 /// What is left once its task has gone.
-pub async fn forget(site: &Site) -> Result<()> {
-    disk::at(site.root(), disk::delete).await.describe(format!("delete {}", site.root().display()))
+pub async fn forget(sandbox_dir: &SandboxDir) -> Result<()> {
+    disk::at(sandbox_dir.root(), disk::delete).await.describe(format!("delete {}", sandbox_dir.root().display()))
 }
 
 /// The start of the changes from `base` to `tip`, as `git apply` takes them.

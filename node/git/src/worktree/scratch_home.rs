@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::{Describe, Result};
 
 use super::inventory::is_tool_made;
@@ -14,9 +14,9 @@ use crate::Git;
 const MAX_LINK_BYTES: usize = 4 << 10;
 
 /// Relative to the home.
-pub async fn work(site: &Site) -> Result<Vec<PathBuf>> {
-    let git_dir = site.git_dir();
-    disk::at(&site.home(), move |home| find(home, &git_dir)).await.describe("look through the sandbox's home")
+pub async fn work(sandbox_dir: &SandboxDir) -> Result<Vec<PathBuf>> {
+    let git_dir = sandbox_dir.git_dir();
+    disk::at(&sandbox_dir.home(), move |home| find(home, &git_dir)).await.describe("look through the sandbox's home")
 }
 
 fn find(home: &Path, git_dir: &Path) -> io::Result<Vec<PathBuf>> {
@@ -37,12 +37,12 @@ fn find(home: &Path, git_dir: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Moves that work to a private folder, and returns the folder. Nothing may run in the sandbox any more.
-pub async fn keep(git: &Git, checkout: &Checkout, site: &Site) -> Result<Option<PathBuf>> {
-    let paths = work(site).await?;
+pub async fn keep(git: &Git, checkout: &Checkout, sandbox_dir: &SandboxDir) -> Result<Option<PathBuf>> {
+    let paths = work(sandbox_dir).await?;
     if paths.is_empty() {
         return Ok(None);
     }
-    let (salvage, fallback) = (Salvage::new(&checkout.branch), salvage::folder_beside(site.root()));
-    let moved = salvage.move_files(git, &checkout.repo, &site.home(), paths, fallback).await?;
+    let (salvage, fallback) = (Salvage::new(&checkout.branch), salvage::folder_beside(sandbox_dir.root()));
+    let moved = salvage.move_files(git, &checkout.repo, &sandbox_dir.home(), paths, fallback).await?;
     moved.failure.map_or(Ok(Some(moved.to)), Err).describe("move the files in the sandbox's home to safety")
 }

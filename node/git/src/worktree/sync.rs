@@ -57,7 +57,7 @@ impl<'a> PendingSync<'a> {
             return Err(dirty(checkout, what).files(doomed));
         }
         // A sandbox runs no hook that could refuse, and its git folder is never touched from outside.
-        let branch = branch.filter(|_| conflicts.is_none() && checkout.site().is_none());
+        let branch = branch.filter(|_| conflicts.is_none() && checkout.sandbox_dir().is_none());
         let record =
             branch.map(|name| Merge::syncing(&worktree, pb::Revision { name, commit: head }, base.clone(), tree));
         Ok(Some(Self { checkout, base, worktree, conflicts, record }))
@@ -71,8 +71,9 @@ impl<'a> PendingSync<'a> {
             (Ok(()), _) => Ok(()),
             (Err(_), Some(files)) if unfinished_operation(&worktree).await?.is_some() => {
                 let message = format!("{} conflicts with {} in {}", base.name, checkout.branch, some_of(&files));
-                let place =
-                    checkout.site().map_or_else(|| checkout.path.display().to_string(), |_| "the sandbox".into());
+                let place = checkout
+                    .sandbox_dir()
+                    .map_or_else(|| checkout.path.display().to_string(), |_| "the sandbox".into());
                 let hint = format!("Resolve them in {place} and commit, or run `git merge --abort` there.");
                 Err(Error::new(Code::SyncConflict, message).hint(hint).files(files))
             }

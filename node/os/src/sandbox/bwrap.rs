@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Site;
+use super::SandboxDir;
 
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 /// By their beginnings. The rest of `/etc` may hold keys and passwords.
@@ -49,24 +49,24 @@ pub struct Layout {
 }
 
 impl Layout {
-    fn file(site: &Site) -> PathBuf {
-        site.kit().root().join("layout.json")
+    fn file(sandbox_dir: &SandboxDir) -> PathBuf {
+        sandbox_dir.kit().root().join("layout.json")
     }
 
     /// For a repository that is now at `root`. Blocks.
-    pub fn follow_repo(site: &Site, root: &Path, objects: &Path) -> io::Result<()> {
-        let mut layout: Self = serde_json::from_slice(&std::fs::read(Self::file(site))?)?;
+    pub fn follow_repo(sandbox_dir: &SandboxDir, root: &Path, objects: &Path) -> io::Result<()> {
+        let mut layout: Self = serde_json::from_slice(&std::fs::read(Self::file(sandbox_dir))?)?;
         layout.hidden.push(root.to_owned());
         layout.moved_to = Some(objects.to_owned());
-        layout.save(site)
+        layout.save(sandbox_dir)
     }
 
-    pub fn save(&self, site: &Site) -> io::Result<()> {
-        std::fs::write(Self::file(site), serde_json::to_vec(self)?)
+    pub fn save(&self, sandbox_dir: &SandboxDir) -> io::Result<()> {
+        std::fs::write(Self::file(sandbox_dir), serde_json::to_vec(self)?)
     }
 }
 
-pub struct Walls {
+pub struct BwrapArgs {
     bubblewrap: PathBuf,
     mounts: Vec<String>,
     control_groups: Vec<PathBuf>,
@@ -76,7 +76,7 @@ fn text(path: impl AsRef<Path>) -> String {
     path.as_ref().to_string_lossy().into_owned()
 }
 
-impl Walls {
+impl BwrapArgs {
     /// Around the system's programs and nothing else. Bubblewrap is looked for on `path`. Blocks.
     pub fn bare(path: Option<&OsStr>) -> io::Result<Self> {
         let missing = |_| io::Error::other("bubblewrap (bwrap) is not installed");
@@ -96,8 +96,8 @@ impl Walls {
     }
 
     /// Around a sandbox's files, with no socket and no network. Blocks.
-    pub fn around(site: &Site, path: Option<&OsStr>, read_only: &[PathBuf]) -> io::Result<Self> {
-        let Layout { borrowed, hidden, moved_to } = serde_json::from_slice(&std::fs::read(Layout::file(site))?)?;
+    pub fn around(sandbox_dir: &SandboxDir, path: Option<&OsStr>, read_only: &[PathBuf]) -> io::Result<Self> {
+        let Layout { borrowed, hidden, moved_to } = serde_json::from_slice(&std::fs::read(Layout::file(sandbox_dir))?)?;
         let mut walls = Self::bare(path)?;
         let (wide, narrow): (Vec<_>, Vec<_>) =
             read_only.iter().partition(|shown| hidden.iter().any(|folder| folder.starts_with(shown)));
@@ -110,9 +110,9 @@ impl Walls {
         if let Some((now, then)) = moved_to.as_ref().zip(borrowed.first()) {
             walls.show_as(now, then);
         }
-        walls.show(site.kit().root());
-        [site.work(), site.git_dir(), site.home()].iter().for_each(|folder| walls.lend(folder));
-        walls.show_as(&site.git_link(), &site.work().join(".git"));
+        walls.show(sandbox_dir.kit().root());
+        [sandbox_dir.work(), sandbox_dir.git_dir(), sandbox_dir.home()].iter().for_each(|folder| walls.lend(folder));
+        walls.show_as(&sandbox_dir.git_link(), &sandbox_dir.work().join(".git"));
         Ok(walls)
     }
 
@@ -134,11 +134,11 @@ impl Walls {
     }
 
     /// Puts the clone of `other` in the place of the sandbox's own.
-    pub fn replace_clone(&mut self, site: &Site, other: &Site) {
-        for (outside, inside) in [(other.work(), site.work()), (other.git_dir(), site.git_dir())] {
+    pub fn replace_clone(&mut self, sandbox_dir: &SandboxDir, other: &SandboxDir) {
+        for (outside, inside) in [(other.work(), sandbox_dir.work()), (other.git_dir(), sandbox_dir.git_dir())] {
             self.add(["--bind".into(), text(outside), text(inside)]);
         }
-        self.show_as(&site.git_link(), &site.work().join(".git"));
+        self.show_as(&sandbox_dir.git_link(), &sandbox_dir.work().join(".git"));
     }
 
     /// For a program that has no terminal of its own, and must not reach the node's.

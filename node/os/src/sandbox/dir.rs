@@ -13,9 +13,9 @@ const EXTENSION: &str = "sandbox";
 
 /// `ID.sandbox`. Its parts have the same paths inside as outside, and it is itself never mounted.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Site(PathBuf);
+pub struct SandboxDir(PathBuf);
 
-impl Site {
+impl SandboxDir {
     /// The folder of the second clone that its task is verified in.
     pub fn for_verifying(&self) -> Self {
         Self::new(&self.root().with_file_name("trials"), &self.task())
@@ -28,11 +28,11 @@ impl Site {
 
     /// The sandbox that `path` lies in.
     pub fn of(path: &Path) -> Option<Self> {
-        let is_site = |folder: &&Path| {
+        let is_sandbox_dir = |folder: &&Path| {
             folder.extension().is_some_and(|it| it == EXTENSION)
                 && folder.file_stem().and_then(|id| id.to_str()).is_some_and(ids::is_ulid)
         };
-        path.ancestors().filter(is_site).last().map(|folder| Self(folder.to_owned()))
+        path.ancestors().filter(is_sandbox_dir).last().map(|folder| Self(folder.to_owned()))
     }
 
     /// The same for a path that a caller gave, which may lead there through a link.
@@ -82,9 +82,9 @@ impl Site {
 pub fn open(path: &Path) -> io::Result<File> {
     // Opening a FIFO would wait for a writer.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = match Site::of(path) {
+    let file = match SandboxDir::of(path) {
         None => File::from(rustix::fs::open(path, flags, Mode::empty())?),
-        Some(Site(root)) => {
+        Some(SandboxDir(root)) => {
             let step = |folder: File, part| match part {
                 Component::Normal(name) => Ok(openat(folder, name, flags | OFlags::NOFOLLOW, Mode::empty())?.into()),
                 _ => Err(io::Error::other("it leads out of the sandbox")),
@@ -109,18 +109,18 @@ mod tests {
     #[test]
     fn no_link_or_dots_lead_a_read_out_of_a_sandbox() {
         let folder = tempfile::tempdir().unwrap();
-        let (site, secret) = (Site::new(folder.path(), &ids::fresh()), folder.path().join("secret"));
-        fs::create_dir_all(site.home()).unwrap();
+        let (sandbox_dir, secret) = (SandboxDir::new(folder.path(), &ids::fresh()), folder.path().join("secret"));
+        fs::create_dir_all(sandbox_dir.home()).unwrap();
         fs::write(&secret, "no").unwrap();
-        fs::write(site.home().join("own"), "yes").unwrap();
-        symlink(&secret, site.home().join("file")).unwrap();
-        symlink(folder.path(), site.home().join("folder")).unwrap();
+        fs::write(sandbox_dir.home().join("own"), "yes").unwrap();
+        symlink(&secret, sandbox_dir.home().join("file")).unwrap();
+        symlink(folder.path(), sandbox_dir.home().join("folder")).unwrap();
 
-        assert_eq!(read(&site.home().join("own"), 9).unwrap(), b"yes");
+        assert_eq!(read(&sandbox_dir.home().join("own"), 9).unwrap(), b"yes");
         for path in ["file", "folder/secret", "../../secret"] {
-            assert!(read(&site.home().join(path), 9).is_err(), "{path}");
+            assert!(read(&sandbox_dir.home().join(path), 9).is_err(), "{path}");
         }
-        let decoy = Site::new(&site.home(), &ids::fresh());
-        assert_eq!(Site::of(&decoy.work()), Some(site));
+        let decoy = SandboxDir::new(&sandbox_dir.home(), &ids::fresh());
+        assert_eq!(SandboxDir::of(&decoy.work()), Some(sandbox_dir));
     }
 }

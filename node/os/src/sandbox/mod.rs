@@ -9,8 +9,8 @@ pub(crate) mod dir;
 pub mod inside;
 pub mod pause;
 
-pub use self::bwrap::{Layout, Walls};
-pub use self::dir::{Site, open, read};
+pub use self::bwrap::{BwrapArgs, Layout};
+pub use self::dir::{SandboxDir, open, read};
 
 /// The process id that `pid` has in its own namespace, if that is not this one. Blocks.
 pub fn inner_pid(pid: u32) -> Option<u32> {

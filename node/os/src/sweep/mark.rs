@@ -15,9 +15,9 @@ const FLAG: u64 = 1 << (2 * HALF_BITS);
 
 /// Half of it stands for an owner in one home, and half for one run of a program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Mark(pub u64);
+pub struct ProcessMark(pub u64);
 
-impl Mark {
+impl ProcessMark {
     /// Stands for every run of `owner`. Blocks.
     pub fn of_owner(home: &Home, owner: &str) -> Self {
         // A container's home may have the same path as its host's, which sees the container's processes.

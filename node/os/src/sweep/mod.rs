@@ -16,7 +16,7 @@ use rove_runtime::daemon::Daemon;
 use rustix::process::{Signal, kill_process, test_kill_process};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-pub use self::mark::{Mark, stamp_of, variable_of};
+pub use self::mark::{ProcessMark, stamp_of, variable_of};
 pub use self::mark::{VARIABLE, set_stamp};
 pub use self::record::{Kind, end_old_git_writes};
 pub use self::record::{Tracked, end_orphans};

@@ -10,7 +10,7 @@ use rove_runtime::Home;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use super::{Mark, VARIABLE, end_everywhere, set_stamp};
+use super::{ProcessMark, VARIABLE, end_everywhere, set_stamp};
 
 /// The node's. In any other process, and so in unit tests, commands have no record.
 static HOME: OnceLock<Home> = OnceLock::new();
@@ -41,7 +41,7 @@ impl Kind {
 }
 
 struct Record {
-    mark: Mark,
+    mark: ProcessMark,
     path: PathBuf,
 }
 
@@ -50,13 +50,13 @@ fn folder(home: &Home) -> PathBuf {
 }
 
 impl Record {
-    fn of(home: &Home, kind: Kind, mark: Mark) -> Self {
+    fn of(home: &Home, kind: Kind, mark: ProcessMark) -> Self {
         Self { mark, path: folder(home).join(format!("{}.{}", mark.0, kind.name())) }
     }
 
     fn all(home: &Home, kind: Kind) -> Vec<Self> {
         let paths = fs::read_dir(folder(home)).into_iter().flatten().flatten().map(|entry| entry.path());
-        let record = |path: PathBuf| Some(Self { mark: Mark(path.file_stem()?.to_str()?.parse().ok()?), path });
+        let record = |path: PathBuf| Some(Self { mark: ProcessMark(path.file_stem()?.to_str()?.parse().ok()?), path });
         paths.filter(|path| path.extension().is_some_and(|it| it == kind.name())).filter_map(record).collect()
     }
 
@@ -104,7 +104,7 @@ impl Tracked {
     /// For a program of the node's. What it leaves running for `task` ends with that. Blocks.
     pub fn begin(kind: Kind, task: Option<&TaskId>) -> Self {
         let record = HOME.get().map(|home| {
-            let owner = Mark::of_owner(home, task.map_or("", TaskId::as_str));
+            let owner = ProcessMark::of_owner(home, task.map_or("", TaskId::as_str));
             if task.is_some() {
                 Record::of(home, Kind::Task, owner).write(home);
             }
@@ -120,7 +120,7 @@ impl Tracked {
         // A mark is made from the state folder, and without that there is no record either.
         let _ = home.prepare();
         end_or_log(&unattended(home));
-        let record = Record::of(home, Kind::Attended, Mark::of_owner(home, "").new_run());
+        let record = Record::of(home, Kind::Attended, ProcessMark::of_owner(home, "").new_run());
         let lock = record.write(home).filter(|file| file.lock().is_ok());
         Self { record: Some(record), kind: Kind::Attended, _lock: lock }
     }
@@ -128,7 +128,7 @@ impl Tracked {
     /// Call it after the environment has been cleared.
     pub fn mark(&self, command: &mut Command) {
         self.mark_lightly(command);
-        if let Some(&Record { mark: Mark(stamp), .. }) = self.record.as_ref() {
+        if let Some(&Record { mark: ProcessMark(stamp), .. }) = self.record.as_ref() {
             // SAFETY: the call is async-signal-safe.
             unsafe {
                 command.pre_exec(move || {
@@ -216,7 +216,7 @@ pub async fn end_old_git_writes() {
 pub async fn end_task(home: &Home, task: &TaskId) -> Result<()> {
     let (home, task) = (home.clone(), task.clone());
     blocking(move || {
-        let record = Record::of(&home, Kind::Task, Mark::of_owner(&home, task.as_str()));
+        let record = Record::of(&home, Kind::Task, ProcessMark::of_owner(&home, task.as_str()));
         if record.path.exists() { end_recorded(&[record]) } else { Ok(()) }
     })
     .await

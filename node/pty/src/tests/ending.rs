@@ -9,7 +9,7 @@ const LEAVE: &str = r#"leave() {
 
 #[tokio::test]
 async fn end_finds_every_orphan_and_spares_the_rest() {
-    let bench = Bench::new().await;
+    let bench = TestHost::new().await;
     std::fs::create_dir(bench.path("inner")).unwrap();
     std::fs::copy("/bin/sh", bench.path("rove-node")).unwrap();
     let script = format!("{LEAVE}; leave neighbour setsid env -i sh; echo >../left; cat");
@@ -44,7 +44,7 @@ async fn end_finds_every_orphan_and_spares_the_rest() {
 
 #[tokio::test]
 async fn a_stopped_host_ends_its_sessions_and_records_them() {
-    let mut bench = Bench::running(&format!("{LEAVE}; leave orphan setsid sh; echo ready; cat")).await;
+    let mut bench = TestHost::running(&format!("{LEAVE}; leave orphan setsid sh; echo ready; cat")).await;
     bench.until_shown("ready").await;
     bench.stop_host(Signal::TERM);
 
@@ -56,7 +56,7 @@ async fn a_stopped_host_ends_its_sessions_and_records_them() {
 
 #[tokio::test]
 async fn a_stopped_host_records_a_full_screen_program_as_it_was_shown() {
-    let mut bench = Bench::running(r"printf '\033[?1049hworking'; cat").await;
+    let mut bench = TestHost::running(r"printf '\033[?1049hworking'; cat").await;
     bench.until_shown("working").await;
     bench.stop_host(Signal::TERM);
 

@@ -1,13 +1,13 @@
 use super::*;
 
-fn init(bench: &Bench, script: &str, timeout_ms: u32) -> Option<pb::InitStage> {
+fn init(bench: &TestHost, script: &str, timeout_ms: u32) -> Option<pb::InitStage> {
     let success_marker = bench.path("markers/done").to_str().unwrap().into();
     Some(pb::InitStage { argv: sh(script), timeout_ms, success_marker, exports: false })
 }
 
 #[tokio::test]
 async fn runs_init_then_the_engine_then_a_shell() {
-    let bench = Bench::new().await;
+    let bench = TestHost::new().await;
     let engine = bench.request(r"printf '\033]2;busy\007\033[?2004h\033[?1049hfatal'; exit 3");
     let init = init(&bench, "cat; (: </dev/tty) 2>/dev/null || echo no terminal", 60_000);
     bench.start(pb::StartRequest { init, ..engine }).await.unwrap();
@@ -30,7 +30,7 @@ async fn runs_init_then_the_engine_then_a_shell() {
 #[tokio::test]
 async fn the_engine_starts_whatever_comes_of_init() {
     for (script, timeout_ms, banner) in [("exit 9", 60_000, "failed (code 9)"), ("sleep 600", 1, "timed out")] {
-        let bench = Bench::new().await;
+        let bench = TestHost::new().await;
         let request = pb::StartRequest { init: init(&bench, script, timeout_ms), ..bench.request("echo up; cat") };
         bench.start(request).await.unwrap();
         bench.until_shown("\nup").await;
@@ -42,7 +42,7 @@ async fn the_engine_starts_whatever_comes_of_init() {
 
 #[tokio::test]
 async fn a_start_that_cannot_work_names_the_cause_and_leaves_nothing() {
-    let bench = Bench::new().await;
+    let bench = TestHost::new().await;
     let no_folder = pb::StartRequest { cwd: "/no/folder".into(), ..bench.request("cat") };
     let no_engine = pb::StartRequest { engine: vec!["/no/engine".into()], ..bench.request("") };
     for (request, cause) in [(no_folder, "/no/folder"), (no_engine.clone(), "/no/engine")] {
@@ -58,7 +58,7 @@ async fn a_start_that_cannot_work_names_the_cause_and_leaves_nothing() {
 
 #[tokio::test]
 async fn a_key_runs_once() {
-    let bench = Bench::new().await;
+    let bench = TestHost::new().await;
     let request = bench.request("cat");
     let first = bench.start(request.clone()).await.unwrap();
     assert_eq!(bench.start(request).await.unwrap().pid, first.pid);
@@ -67,7 +67,7 @@ async fn a_key_runs_once() {
 
 #[tokio::test]
 async fn admission_holds_under_a_rush() {
-    let bench = Bench::new().await;
+    let bench = TestHost::new().await;
     let request = |tab| pb::StartRequest { key: format!("task::tab-{tab}"), max_live: Some(3), ..bench.request("cat") };
     let starts = futures_util::future::join_all((1..=8).map(|tab| bench.start(request(tab)))).await;
     let refusals: Vec<_> =
@@ -77,7 +77,7 @@ async fn admission_holds_under_a_rush() {
 
 #[tokio::test]
 async fn an_engine_gets_only_what_it_was_given() {
-    let bench = Bench::running(r#"echo "${HOME-none} $ROVE_SESSION $(stty size)"; ls /proc/self/fd | xargs"#).await;
+    let bench = TestHost::running(r#"echo "${HOME-none} $ROVE_SESSION $(stty size)"; ls /proc/self/fd | xargs"#).await;
     let info = bench.until_stage(Stage::Shell).await;
     // The fourth descriptor is the listing's own.
     assert_eq!(info.engine_exit.unwrap().tail, [format!("none {} 24 80", info.generation), "0 1 2 3".into()]);
@@ -85,7 +85,7 @@ async fn an_engine_gets_only_what_it_was_given() {
 
 #[tokio::test]
 async fn an_exit_outlives_a_killed_host() {
-    let mut bench = Bench::running("echo last words; kill -KILL $$").await;
+    let mut bench = TestHost::running("echo last words; kill -KILL $$").await;
     bench.until_stage(Stage::Shell).await;
     bench.stop_host(Signal::KILL);
 
@@ -103,7 +103,7 @@ async fn an_exit_outlives_a_killed_host() {
 
 #[tokio::test]
 async fn saved_scrollback_is_bounded_and_keeps_its_end() {
-    let mut bench = Bench::running("seq 400000; cat").await;
+    let mut bench = TestHost::running("seq 400000; cat").await;
     bench.until_shown("400000").await;
     bench.stop_host(Signal::TERM);
 
@@ -117,7 +117,7 @@ async fn saved_scrollback_is_bounded_and_keeps_its_end() {
 #[tokio::test]
 async fn hooks_are_kept_only_from_inside() {
     let hook = r#""$TESTS" --ignored --exact pty::tests::hook >/dev/null"#;
-    let bench = Bench::running(&format!("{hook}; ({hook}; :); echo fired; cat")).await;
+    let bench = TestHost::running(&format!("{hook}; ({hook}; :); echo fired; cat")).await;
     let engine = bench.until_shown("fired").await.pid();
     bench
         .client()

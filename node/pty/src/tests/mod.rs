@@ -47,14 +47,14 @@ async fn hook() {
     client.hook(pb::HookRequest { key: KEY.into(), payload: "inside".into(), sender_pid: None }).await.unwrap();
 }
 
-struct Bench {
+struct TestHost {
     folder: TempDir,
     home: Home,
     host: std::process::Child,
     channel: Channel,
 }
 
-impl Bench {
+impl TestHost {
     async fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let home = Home::at(folder.path());
@@ -185,7 +185,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for TestHost {
     fn drop(&mut self) {
         self.stop_host(Signal::TERM);
     }

@@ -4,13 +4,13 @@ use pb::PasteOutcome;
 use super::*;
 
 /// An engine that asks for bracketed pastes, and keeps the first `count` bytes of its input in the file `typed`.
-async fn recording(count: usize) -> Bench {
-    let bench = Bench::running(&format!(r"stty raw -echo; printf '\033[?2004h'; head -c {count} >typed")).await;
+async fn recording(count: usize) -> TestHost {
+    let bench = TestHost::running(&format!(r"stty raw -echo; printf '\033[?2004h'; head -c {count} >typed")).await;
     bench.until(async |info| info.bracketed_paste).await;
     bench
 }
 
-async fn typed(bench: &Bench) -> String {
+async fn typed(bench: &TestHost) -> String {
     bench.until_stage(Stage::Shell).await;
     bench.read("typed")
 }
@@ -54,7 +54,7 @@ async fn a_paste_waits_for_a_persons_draft() {
 
 #[tokio::test]
 async fn a_composer_that_was_seen_empty_takes_a_paste_unless_a_key_has_come_since() {
-    let bench = Bench::running("stty raw -echo; printf '\\033[?2004h'; cat").await;
+    let bench = TestHost::running("stty raw -echo; printf '\\033[?2004h'; cat").await;
     bench.until(async |info| info.bracketed_paste).await;
     let viewer = bench.attach().await;
     viewer.types("12");
@@ -83,7 +83,7 @@ async fn a_paste_in_two_steps_counts_only_once_enter_is_pressed() {
 
 #[tokio::test]
 async fn line_mode_takes_bare_text_and_refuses_what_it_would_cut() {
-    let bench = Bench::running("head -n 1 >typed").await;
+    let bench = TestHost::running("head -n 1 >typed").await;
     assert_eq!(bench.paste("long", &"x".repeat(4096)).await.outcome(), PasteOutcome::LineTooLong);
     let text = "x".repeat(4095);
     let reply = bench.paste("fits", &text).await;
@@ -93,7 +93,7 @@ async fn line_mode_takes_bare_text_and_refuses_what_it_would_cut() {
 
 #[tokio::test]
 async fn a_paste_waits_for_raw_mode() {
-    let bench = Bench::running("mkfifo go; echo ready; cat go; stty raw -echo; head -c 5001 >typed").await;
+    let bench = TestHost::running("mkfifo go; echo ready; cat go; stty raw -echo; head -c 5001 >typed").await;
     bench.until_shown("ready").await;
     let text = "x".repeat(5000);
     let request = pb::PasteRequest { key: KEY.into(), text, wait_raw_ms: 60_000, ..Default::default() };
@@ -120,7 +120,7 @@ async fn what_an_engine_left_unread_never_reaches_the_shell() {
 
 #[tokio::test]
 async fn a_program_started_from_the_shell_takes_a_paste_by_its_pid() {
-    let bench = Bench::running("").await;
+    let bench = TestHost::running("").await;
     bench.until_stage(Stage::Shell).await;
     let viewer = bench.attach().await;
     viewer.types("sh -c 'echo $((6 * 7)); read line; echo \"got $line\"'\r");
@@ -138,7 +138,7 @@ async fn a_program_started_from_the_shell_takes_a_paste_by_its_pid() {
 
 #[tokio::test]
 async fn a_paste_says_whether_its_end_was_shown() {
-    let bench = Bench::running("stty raw -echo; echo seen before; cat >/dev/null").await;
+    let bench = TestHost::running("stty raw -echo; echo seen before; cat >/dev/null").await;
     bench.until_shown("seen").await;
     assert!(bench.paste("first", "seen\nbefore").await.echoed);
     assert!(!bench.paste("second", "never shown").await.echoed);

@@ -2,7 +2,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_viewer_gets_the_screen_then_resizes_types_and_sees_the_end() {
-    let bench = Bench::running("echo earlier; read line; stty size").await;
+    let bench = TestHost::running("echo earlier; read line; stty size").await;
     bench.until_shown("earlier").await;
     let mut viewer = bench.attach().await;
     viewer.until_shown("earlier").await;
@@ -17,7 +17,7 @@ async fn a_viewer_gets_the_screen_then_resizes_types_and_sees_the_end() {
 
 #[tokio::test]
 async fn a_viewer_that_stops_reading_stalls_nothing_and_catches_up() {
-    let bench = Bench::running("read line; seq 500000; echo done; cat").await;
+    let bench = TestHost::running("read line; seq 500000; echo done; cat").await;
     let mut viewer = bench.attach().await;
     viewer.types("\r");
     bench.until_shown("done").await;
@@ -30,7 +30,7 @@ async fn a_viewer_that_stops_reading_stalls_nothing_and_catches_up() {
 #[tokio::test]
 async fn queries_are_answered_by_the_host_only_while_nobody_watches() {
     let ask = r"printf '\033[5n'; head -c 4 >>answers";
-    let bench = Bench::running(&format!("stty raw -echo; {ask}; echo one; head -c 1; echo two; {ask}")).await;
+    let bench = TestHost::running(&format!("stty raw -echo; {ask}; echo one; head -c 1; echo two; {ask}")).await;
     bench.until_shown("one").await;
     let mut viewer = bench.attach().await;
     viewer.until_shown("one").await;
@@ -45,5 +45,5 @@ async fn queries_are_answered_by_the_host_only_while_nobody_watches() {
 
 #[tokio::test]
 async fn an_update_that_never_ends_is_shown_anyway() {
-    Bench::running(r"printf '\033[?2026hheld back'; cat").await.until_shown("held back").await;
+    TestHost::running(r"printf '\033[?2026hheld back'; cat").await.until_shown("held back").await;
 }

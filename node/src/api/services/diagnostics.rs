@@ -8,9 +8,9 @@ use rove_proto::{Result, pb};
 use serde_json::{Map, Value, json};
 use tonic::{Request, Response};
 
-use crate::tasks::{Core, turns, view};
 use crate::api::server::{Reply, Server};
 use crate::model::Tab;
+use crate::tasks::{Core, turns, view};
 
 #[tonic::async_trait]
 impl pb::diagnostics_server::Diagnostics for Server {

@@ -6,8 +6,8 @@ use rove_proto::pb::github_request::Action;
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response};
 
-use crate::features::delegation::{Delegations, until, view};
 use crate::api::server::{Reply, Server};
+use crate::features::delegation::{Delegations, until, view};
 use crate::model::delegation::Delegation;
 
 pub(super) struct Service {

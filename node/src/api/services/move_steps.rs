@@ -7,23 +7,23 @@ use rove_runtime::inbound::Class;
 use tonic::{Request, Response, Streaming};
 
 use crate::api::server::{Replies, Reply, Server, replies};
-use crate::features::moving::{Ticket, arrival, departure, move_group, transfer_file};
+use crate::features::moving::{MoveTicket, arrival, departure, move_group, transfer_file};
 
 const TO_LEAVE: [Class; 3] = [Class::Read, Class::Lifecycle, Class::Transfer];
 const TO_ARRIVE: [Class; 2] = [Class::Create, Class::Transfer];
 
 impl Server {
-    async fn admit_move(&self, classes: &[Class], ticket: Option<pb::MoveTicket>) -> Result<Ticket> {
+    async fn admit_move(&self, classes: &[Class], ticket: Option<pb::MoveTicket>) -> Result<MoveTicket> {
         for class in classes {
             self.admit(*class).await?;
         }
-        Ticket::read(ticket)
+        MoveTicket::read(ticket)
     }
 
     /// The steps for one task run one at a time, and each to its end even if the link drops.
     async fn step<T: Send + 'static>(
         &self,
-        ticket: &Ticket,
+        ticket: &MoveTicket,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Reply<T> {
         let (core, key) = (self.core, RequestId::from(format!("move/{}", ticket.leader)));

@@ -2,30 +2,30 @@
 
 use std::path::PathBuf;
 
-use rove_runtime::daemon;
 use futures_util::StreamExt;
 use rove_git::Repo;
 use rove_proto::{Code, Error, pb, rpc, table};
+use rove_runtime::daemon;
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response, Streaming};
 
-use crate::features::front_ends::Audience;
-use crate::features::plugins::Plugins;
-use crate::features::routines::{Routines, self};
-use crate::features::row_tokens::Tokens;
-use crate::api::vitals::{RepoCache, self};
 use crate::api::server::{Origin, Replies, Reply, Server, replies};
 use crate::api::streams::{events, follow, ui_state};
+use crate::api::vitals::{self, RepoCache};
+use crate::features::front_ends::FrontEnds;
+use crate::features::plugins::Plugins;
+use crate::features::routines::{self, Routines};
+use crate::features::row_tokens::RowTokens;
 use crate::model::{Address, TabKey};
 use crate::tasks::outbox;
-use crate::tasks::repos::{project, self};
+use crate::tasks::repos::{self, project};
 
 pub(super) struct Service {
     pub server: Server,
-    pub front_ends: &'static Audience,
+    pub front_ends: &'static FrontEnds,
     pub plugins: &'static Plugins,
     pub routines: &'static Routines,
-    pub row_tokens: &'static Tokens,
+    pub row_tokens: &'static RowTokens,
     pub known_repos: &'static RepoCache,
 }
 
@@ -109,12 +109,16 @@ impl pb::node_server::Node for Service {
 
     async fn follow_board(&self, request: Request<pb::FollowUiRequest>) -> Reply<Self::FollowBoardStream> {
         self.server.admit(Class::Read).await?;
-        replies(self.server.guard(Class::Read, ui_state::follow(self.server.core, self.row_tokens, request.get_ref().since)))
+        replies(
+            self.server
+                .guard(Class::Read, ui_state::follow(self.server.core, self.row_tokens, request.get_ref().since)),
+        )
     }
 
     async fn present(&self, presence: Request<Streaming<pb::Presence>>) -> Reply<Self::PresentStream> {
         self.server.admit(Class::Read).await?;
-        let cues = self.front_ends.host(rpc::until_error(presence.into_inner()), self.server.origin == Origin::ThisMachine);
+        let cues =
+            self.front_ends.host(rpc::until_error(presence.into_inner()), self.server.origin == Origin::ThisMachine);
         replies(self.server.guard(Class::Read, cues.map(Ok)))
     }
 
@@ -151,7 +155,8 @@ impl pb::node_server::Node for Service {
 
     async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
         self.server.require_local()?;
-        let repo = repos::discover(self.server.core, &self.server.core.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        let repo = repos::discover(self.server.core, &self.server.core.git(&[]).await, request.get_ref().path.as_ref())
+            .await?;
         Ok(Response::new(pb::RepoReply { root: repo.root().to_string_lossy().into_owned(), changed: false }))
     }
 
@@ -191,7 +196,8 @@ impl pb::node_server::Node for Service {
         self.server.require_local()?;
         let path = PathBuf::from(request.into_inner().path);
         // A project whose folder is gone is the likeliest to be forgotten.
-        let root = Repo::discover(&self.server.core.git(&[]).await, &path).await.map_or(path, |repo| repo.root().to_owned());
+        let root =
+            Repo::discover(&self.server.core.git(&[]).await, &path).await.map_or(path, |repo| repo.root().to_owned());
         let shown = root.to_string_lossy().into_owned();
         Ok(Response::new(pb::RepoReply { root: shown, changed: project::forget(self.server.core, root).await? }))
     }

@@ -7,9 +7,9 @@ use rove_proto::{Code, Error, Result, pb, rpc};
 use rove_runtime::inbound::Class;
 use tonic::{Request, Streaming};
 
-use crate::tasks::{Core, session};
 use crate::api::server::{Origin, Replies, Reply, Server, replies};
 use crate::model::TabKey;
+use crate::tasks::{Core, session};
 
 pub(crate) async fn open_terminal(core: &Core, task: &TaskId, name: &str) -> Result<TabKey> {
     let closed = Error::new(Code::TabNotFound, format!("the task {task} has no open {name}"));

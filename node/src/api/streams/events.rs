@@ -4,9 +4,9 @@ use async_stream::try_stream;
 use futures_util::Stream;
 use rove_proto::{Result, pb};
 
-use crate::tasks::Core;
 use crate::model::{Event, TabKey};
 use crate::store::Logged;
+use crate::tasks::Core;
 
 pub(crate) fn follow(core: &'static Core, request: pb::FollowEventsRequest) -> impl Stream<Item = Result<pb::Events>> {
     try_stream! {

@@ -7,10 +7,10 @@ use futures_util::Stream;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 
-use crate::tasks::{Core, notes, outbox, view};
 use crate::features::routines;
 use crate::model::{Event, TabKey};
-use crate::store::Backlog;
+use crate::store::EventPage;
+use crate::tasks::{Core, notes, outbox, view};
 
 pub(crate) fn tasks(core: &'static Core) -> impl Stream<Item = Result<pb::TaskChanges>> {
     let snapshot = move || {
@@ -32,8 +32,8 @@ pub(crate) fn tasks(core: &'static Core) -> impl Stream<Item = Result<pb::TaskCh
             let after = changes.seq;
             yield changes;
             changes = match core.store.events_after(after).await? {
-                Backlog::Events { seq, events } => changed_tasks(core, seq, events),
-                Backlog::Lost => snapshot(),
+                EventPage::Events { seq, events } => changed_tasks(core, seq, events),
+                EventPage::Lost => snapshot(),
             };
         }
     }
@@ -72,12 +72,12 @@ pub(crate) fn states(
         loop {
             let backlog = match after {
                 Some(after) => core.store.events_after(after).await?,
-                None => Backlog::Lost,
+                None => EventPage::Lost,
             };
-            let (is_snapshot, followed) = (matches!(backlog, Backlog::Lost), ids.len());
+            let (is_snapshot, followed) = (matches!(backlog, EventPage::Lost), ids.len());
             let (seq, transitions) = match backlog {
-                Backlog::Lost => current_states(core, &mut ids),
-                Backlog::Events { seq, events } => (seq, transitions(events, &mut ids)),
+                EventPage::Lost => current_states(core, &mut ids),
+                EventPage::Events { seq, events } => (seq, transitions(events, &mut ids)),
             };
             after = Some(seq);
             if is_snapshot || !transitions.is_empty() || ids.len() != followed {

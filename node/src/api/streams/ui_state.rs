@@ -8,14 +8,18 @@ use futures_util::Stream;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb, time};
 
-use crate::features::row_tokens::Tokens;
-use crate::tasks::{Core, view};
 use crate::features::routines;
+use crate::features::row_tokens::RowTokens;
 use crate::model::supervision::{attention_group, inbox, regroups_at};
 use crate::model::{Event, Tab, TabKind, Task};
-use crate::store::Backlog;
+use crate::store::EventPage;
+use crate::tasks::{Core, view};
 
-pub(crate) fn follow(core: &'static Core, row_tokens: &'static Tokens, since: Option<i64>) -> impl Stream<Item = Result<pb::UiChanges>> {
+pub(crate) fn follow(
+    core: &'static Core,
+    row_tokens: &'static RowTokens,
+    since: Option<i64>,
+) -> impl Stream<Item = Result<pb::UiChanges>> {
     try_stream! {
         let (mut seq, mut tokens, mut looked_at) = (core.store.read(|cache| cache.seq), row_tokens.all(), time::now());
         let history = match since {
@@ -30,19 +34,19 @@ pub(crate) fn follow(core: &'static Core, row_tokens: &'static Tokens, since: Op
                     let changed = tokens.keys().chain(now.keys()).filter(|id| tokens.get(*id) != now.get(*id));
                     let events = changed.map(|id| Event::TaskChanged { task: id.clone() }).collect();
                     tokens = now;
-                    Ok(Backlog::Events { seq, events })
+                    Ok(EventPage::Events { seq, events })
                 }
                 (at, task) = next_regrouping(core, looked_at) => {
                     looked_at = at;
-                    Ok(Backlog::Events { seq, events: task.into_iter().map(|task| Event::TaskChanged { task }).collect() })
+                    Ok(EventPage::Events { seq, events: task.into_iter().map(|task| Event::TaskChanged { task }).collect() })
                 }
             };
             match news? {
-                Backlog::Events { seq: reached, events } => {
+                EventPage::Events { seq: reached, events } => {
                     seq = reached;
                     yield changes(core, row_tokens, events).await?;
                 }
-                Backlog::Lost => {
+                EventPage::Lost => {
                     seq = core.store.read(|cache| cache.seq);
                     yield whole(core, row_tokens).await?;
                 }
@@ -63,7 +67,7 @@ async fn next_regrouping(core: &Core, after: i64) -> (i64, Vec<TaskId>) {
     (first, times.into_iter().filter(|(at, _)| *at == first).map(|(_, task)| task).collect())
 }
 
-async fn whole(core: &Core, row_tokens: &Tokens) -> Result<pb::UiChanges> {
+async fn whole(core: &Core, row_tokens: &RowTokens) -> Result<pb::UiChanges> {
     Ok(pb::UiChanges {
         complete: true,
         tasks: core.store.tasks().iter().map(|task| card(core, row_tokens, task)).collect(),
@@ -73,7 +77,7 @@ async fn whole(core: &Core, row_tokens: &Tokens) -> Result<pb::UiChanges> {
     })
 }
 
-async fn changes(core: &Core, row_tokens: &Tokens, events: Vec<Event>) -> Result<pb::UiChanges> {
+async fn changes(core: &Core, row_tokens: &RowTokens, events: Vec<Event>) -> Result<pb::UiChanges> {
     let (mut changes, mut touched, mut repos) = (pb::UiChanges::default(), BTreeSet::<TaskId>::new(), BTreeSet::new());
     for event in events {
         match event {
@@ -104,7 +108,7 @@ async fn backlogs(core: &Core, repos: impl IntoIterator<Item = String>) -> Resul
     futures_util::future::try_join_all(repos.into_iter().map(|repo| core.store.backlog(repo))).await
 }
 
-fn card(core: &Core, row_tokens: &Tokens, task: &Task) -> pb::TaskSummary {
+fn card(core: &Core, row_tokens: &RowTokens, task: &Task) -> pb::TaskSummary {
     let (tabs, is_shown) = (core.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
     let group = attention_group(task, view::latest_activity(&tabs), Some(true), time::now());
     let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| card_tab(task, tab)).collect();

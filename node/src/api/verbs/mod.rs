@@ -19,19 +19,19 @@ pub(crate) mod worktree;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use rove_engines::history::Histories;
 use rove_engines::Author;
+use rove_engines::history::Histories;
 use rove_git::Git;
 use rove_os::Environment;
 use rove_proto::rpc::Router;
 use rove_proto::{Code, Error, Result, pb, schema};
 use rove_runtime::Home;
 
-use crate::features::Features;
-use crate::tasks::Core;
 use crate::api::server::Origin;
+use crate::features::Features;
 use crate::model::{Address, Tab, TabKey, Task};
 use crate::store::Request;
+use crate::tasks::Core;
 use crate::tasks::repos::Given;
 
 /// Pairs each verb with the function of its name, and gives that the feature which it uses.

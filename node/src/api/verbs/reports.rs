@@ -4,13 +4,14 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, DeliveryStatus};
 use rove_proto::{Code, Error, Result, time};
 
-use crate::tasks::Core;
 use crate::model::supervision::{Delivery, Source, Status};
 use crate::model::{Report, Task};
 use crate::store::Tx;
+use crate::tasks::Core;
 
 pub(crate) fn find(core: &Core, id: &str) -> Result<(Arc<Task>, Delivery)> {
-    let found = core.store.holder(id).and_then(|task| Some((task.clone(), task.supervision.ledger.get(id)?.clone())));
+    let found =
+        core.store.holder(id).and_then(|task| Some((task.clone(), task.supervision.deliveries.get(id)?.clone())));
     found.ok_or_else(|| Error::new(Code::DeliveryNotFound, format!("no delivery has the id {id}")))
 }
 

@@ -1,12 +1,11 @@
 //! What a caller can do with a delegated task's pull request once the task has ended.
 
-
 use rove_proto::{Result, pb};
 
-use super::view;
-use crate::tasks::Core;
-use crate::model::delegation::Delegation;
 use super::pull::of;
+use super::view;
+use crate::model::delegation::Delegation;
+use crate::tasks::Core;
 
 pub(crate) async fn make_ready(core: &Core, delegation: &Delegation) -> Result<pb::TaskPrReply> {
     view::status(core, delegation, None).require_completed()?;
@@ -25,4 +24,3 @@ pub(crate) async fn merge(
     let _ = core.store.update_task(&delegation.task, |task| task.status = pb::TaskStatus::Done).await;
     Ok(reply)
 }
-

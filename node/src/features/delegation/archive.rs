@@ -9,8 +9,8 @@ use rove_runtime::{Settings, audit, settings};
 use serde_json::{Value, json};
 
 use super::{Next, view};
-use crate::tasks::Core;
 use crate::model::delegation::Delegation;
+use crate::tasks::Core;
 use crate::tasks::sandbox::provider::secrets;
 
 const OF_SUMMARY: [&str; 9] = ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];

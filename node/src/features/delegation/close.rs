@@ -13,12 +13,12 @@ use rove_runtime::background::Pauses;
 use rove_runtime::fail_point;
 use tokio::time::{Instant, timeout};
 
-use super::{Delegations, DISK_FULL, Next, pull, until};
-use crate::tasks::{Core, self, sandbox, session};
+use super::{DISK_FULL, Delegations, Next, pull, until};
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
 use crate::model::{Task, untrusted};
 use crate::store::Tx;
 use crate::tasks::sandbox::provider::secrets;
+use crate::tasks::{self, Core, sandbox, session};
 
 const MAX_PATCH_BYTES: usize = 256 << 10;
 const OUTAGE_TIMEOUT: Duration = Duration::from_mins(5);
@@ -47,7 +47,7 @@ pub(super) async fn stop_and_commit(core: &Core, task: &Task) -> Result<()> {
 }
 
 async fn stop(core: &Core, task: &Task) -> Result<()> {
-    for inhabitant in core.store.tasks().iter().filter(|other| other.site() == task.site()) {
+    for inhabitant in core.store.tasks().iter().filter(|other| other.sandbox_dir() == task.sandbox_dir()) {
         session::stop_all(core, &inhabitant.id).await?;
     }
     Ok(())
@@ -63,9 +63,9 @@ pub(super) async fn close(
     let (id, mut troubles) = (&delegation.task, Vec::<Error>::new());
     // A deletion has it until it has ended the terminals and brought the commits out.
     let lock = core.locks.tasks.lock(id).await;
-    if let Some((task, site)) = task.and_then(|task| Some((task, task.site()?))) {
+    if let Some((task, sandbox_dir)) = task.and_then(|task| Some((task, task.sandbox_dir()?))) {
         stop(core, task).await?;
-        sandbox::close(core, &site).await;
+        sandbox::close(core, &sandbox_dir).await;
     }
     drop(lock);
     if let Err(cause) = tasks::verify_clone::discard(&core.home, id).await {
@@ -97,7 +97,7 @@ pub(super) async fn close(
         if let Err(cause) = described {
             it.warn(format!("The pull request's description was not brought up to date: {cause}"));
         }
-        if it.errands.iter().any(|errand| matches!(errand.purpose, Purpose::Steer(_))) {
+        if it.pending_prompts.iter().any(|pending| matches!(pending.purpose, Purpose::Steer(_))) {
             it.warn("The task ended before the child was given all further instructions.");
         }
         if work.patch.as_deref() == Some("") && ending.status == Status::Completed {
@@ -109,7 +109,7 @@ pub(super) async fn close(
         }
         it.meter.charge_lost_replies();
         (it.head, it.is_patch_exact) = (work.head, work.is_exact);
-        it.errands.clear();
+        it.pending_prompts.clear();
         it.tell("ended", ending.status.name());
         it.stage = Stage::Ended { ending, at: time::now() };
         tx.keep_patch(&it.task, work.patch).map(|()| Next::Now)
@@ -121,12 +121,12 @@ pub(super) async fn close(
 fn conclude(task: &mut Task, status: Status) {
     task.status = if status == Status::Cancelled { TaskStatus::Canceled } else { TaskStatus::InReview };
     task.supervision.gates.iter_mut().for_each(|gate| drop(gate.withdraw()));
-    let ledger = &mut task.supervision.ledger;
-    for delivery in ledger.newest_first().cloned().collect::<Vec<_>>() {
+    let deliveries = &mut task.supervision.deliveries;
+    for delivery in deliveries.newest_first().cloned().collect::<Vec<_>>() {
         if delivery.is_awaited() {
-            ledger.withdraw(&delivery.id);
+            deliveries.withdraw(&delivery.id);
         }
-        ledger.dismiss(delivery.id.as_str());
+        deliveries.dismiss(delivery.id.as_str());
     }
 }
 

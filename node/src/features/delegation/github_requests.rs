@@ -11,11 +11,11 @@ use tokio::sync::{oneshot, watch};
 
 /// A task takes one step at a time, so it waits for one favour at most.
 #[derive(Default)]
-pub(crate) struct Favours(
+pub(crate) struct GithubRequests(
     watch::Sender<HashMap<TaskId, (pb::GithubRequest, oneshot::Sender<pb::GithubRequestOutcome>)>>,
 );
 
-impl Favours {
+impl GithubRequests {
     /// Waits for as long as the hub is away.
     pub(super) async fn ask(&self, task: &TaskId, wish: Action) -> Result<pb::GithubRequestOutcome> {
         let ((finish, finished), favour) =

@@ -5,9 +5,9 @@ use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::Core;
 use crate::model::delegation::{Delegation, Ending, Stage};
 use crate::model::meter::{Admission, Hold, Outcome};
+use crate::tasks::Core;
 
 /// One request under way. Dropping it charges what is known by then.
 pub(crate) struct Charge {

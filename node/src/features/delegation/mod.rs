@@ -18,14 +18,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use rove_engines::history::Histories;
-use rove_runtime::background::{self, Pauses};
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::background::{self, Pauses};
 use tokio::time::timeout;
 
-use crate::store::Tx;
-use crate::tasks::{self, create, Core};
 use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::store::Tx;
+use crate::tasks::{self, Core, create};
 
 /// A step that has failed this often in a row fails the task.
 const MAX_FAULTS: u32 = 3;
@@ -36,7 +36,7 @@ const FAULT_PAUSE: Duration = Duration::from_secs(1);
 /// The delegated tasks of this machine.
 pub(crate) struct Delegations {
     core: &'static Core,
-    pub github_requests: github_requests::Favours,
+    pub github_requests: github_requests::GithubRequests,
     /// The verification command that each task is running, with the end of its output.
     verifying: parking_lot::Mutex<HashMap<TaskId, (String, Vec<u8>)>>,
     histories: Histories,
@@ -53,7 +53,12 @@ enum Next {
 
 impl Delegations {
     pub(crate) fn new(core: &'static Core) -> Self {
-        Self { core, github_requests: Default::default(), verifying: Default::default(), histories: Histories::default() }
+        Self {
+            core,
+            github_requests: Default::default(),
+            verifying: Default::default(),
+            histories: Histories::default(),
+        }
     }
 
     /// Begins the delegation that an `add` has made a sandbox for, if it has. Safe to repeat.

@@ -2,7 +2,7 @@
 
 use rove_git::Repo;
 use rove_git::github::Gh;
-use rove_git::github::pulls::{self, Draft, Head};
+use rove_git::github::pulls::{self, Draft, HeadBranch};
 use rove_git::worktree::sandboxed;
 use rove_proto::pb::github_request::Action;
 use rove_proto::pb::{self, Cause};
@@ -12,11 +12,11 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, audit, fail_point, settings};
 use serde_json::json;
 
-use super::{Delegations, Next, advance, end};
 use super::pull::{self, REMOTE};
-use crate::tasks::publishing;
+use super::{Delegations, Next, advance, end};
 use crate::model::Task;
 use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
 
 /// GitHub's limit, less room for the prefix.
@@ -24,7 +24,7 @@ const MAX_TITLE_CHARS: usize = 250;
 
 enum Opener<'a> {
     /// With the pull request that an earlier try has opened.
-    Gh(&'a Gh, Head<'a>, Option<PullUrl>),
+    Gh(&'a Gh, HeadBranch<'a>, Option<PullUrl>),
     Hub,
 }
 
@@ -62,7 +62,7 @@ pub(super) async fn prepare(delegations: &'static Delegations, delegation: &Dele
         })
         .await;
     };
-    let head = Head { owner, branch: &checkout.branch };
+    let head = HeadBranch { owner, branch: &checkout.branch };
     // First, so that a machine which cannot open one pushes nothing.
     let open = pulls::find_open(&gh, &head).await.map_err(|failure| {
         let code = if failure.is_signed_out() { Code::GithubSignedOut } else { Code::GithubRejected };

@@ -11,10 +11,10 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::{Settings, settings};
 
 use super::Delegations;
-use crate::tasks::{Core, publishing};
 use crate::model::Task;
 use crate::model::delegation::{Delegation, Ending};
 use crate::tasks::sandbox::provider::secrets;
+use crate::tasks::{Core, publishing};
 
 pub(super) const REMOTE: &str = "origin";
 const MAX_SUMMARY_CHARS: usize = 8_000;
@@ -48,7 +48,13 @@ pub(super) async fn of(core: &Core, delegation: &Delegation) -> Result<PullReque
     pull_request::at(core.environment(&[]).await, delegation.pull.as_ref().ok_or_else(none)?)
 }
 
-pub(super) async fn push(delegations: &'static Delegations, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
+pub(super) async fn push(
+    delegations: &'static Delegations,
+    delegation: &Delegation,
+    repo: &Repo,
+    task: &Task,
+    tip: &str,
+) -> Result<()> {
     let core = delegations.core;
     if !delegation.policy.is_members() {
         return publishing::push_scanned(core, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
@@ -78,5 +84,3 @@ pub(super) async fn conclude(
         false => of(core, delegation).await?.describe(&wish).await,
     }
 }
-
-

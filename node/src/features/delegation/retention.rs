@@ -7,10 +7,10 @@ use rove_proto::{Error, Result};
 use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
-use crate::tasks::{Core, deletion, tree};
 use crate::model::delegation::Stage;
-use crate::model::{Reach, Task};
+use crate::model::{DeleteScope, Task};
 use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::{Core, deletion, tree};
 
 /// Deletes all but the latest few. Each keeps its result and its branch, and whatever else it holds is salvaged.
 pub(super) async fn delete_old_failures(core: &'static Core) {
@@ -47,7 +47,7 @@ async fn old_failures(core: &Core) -> Result<Vec<Arc<Task>>> {
 
 async fn delete(core: &'static Core, task: &Arc<Task>) -> Result<()> {
     rest::require(core, std::slice::from_ref(&task.id), Rest { unattended: true, ..Default::default() }).await?;
-    let reach = Reach { force: true, ..Default::default() };
+    let reach = DeleteScope { force: true, ..Default::default() };
     let begun = deletion::begin(core, core.git(&[]).await, vec![task.clone()], reach, None).await?;
     for (task, deleted) in begun.outcomes.await.map_err(Error::internal)? {
         let detail = json!({"task_id": task, "salvaged": deleted?.removal.salvaged});

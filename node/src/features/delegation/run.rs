@@ -12,11 +12,11 @@ use rove_runtime::{Settings, audit, fail_point, settings};
 use serde_json::json;
 
 use super::{Delegations, Next, advance, end, view};
-use crate::tasks::{Core, self};
-use crate::model::delegation::{Delegation, Ending, Errand, Purpose, Stage};
+use crate::model::delegation::{Delegation, Ending, PendingPrompt, Purpose, Stage};
 use crate::model::supervision::{Busy, Cause, Delivery, Gate, Status};
 use crate::model::{Prompt, Task, untrusted};
 use crate::tasks::session::{self, WhenBlocked};
+use crate::tasks::{self, Core};
 
 const MAX_EXTENSIONS: u32 = 2;
 /// Before each new try of a turn that has failed.
@@ -42,9 +42,9 @@ pub(super) async fn look(delegations: &'static Delegations, task: &Task) -> Resu
     let Some(delegation) = &core.store.delegation(&task.id).await?.filter(|it| it.stage == Stage::Running) else {
         return Ok(Next::Now);
     };
-    let (gates, ledger) = (&task.supervision.gates, &task.supervision.ledger);
+    let (gates, deliveries) = (&task.supervision.gates, &task.supervision.deliveries);
     let last =
-        ledger.newest_first().find(|it| it.tab == TabId::first() && !matches!(it.status, Status::Skipped { .. }));
+        deliveries.newest_first().find(|it| it.tab == TabId::first() && !matches!(it.status, Status::Skipped { .. }));
     let has_reported = last.is_some_and(|last| last.status == Status::Reported);
 
     let open: Vec<_> = task.supervision.open_gates().collect();
@@ -54,7 +54,7 @@ pub(super) async fn look(delegations: &'static Delegations, task: &Task) -> Resu
     let is_owed = gates.iter().any(|gate| gate.is_owed() && gate.tab == TabId::first());
     let busy = tab.as_ref().filter(|tab| tab.has_engine()).and_then(|tab| Busy::of(tab, time::now()));
     let is_at_work = has_held_prompts
-        || ledger.newest_first().any(Delivery::is_awaited)
+        || deliveries.newest_first().any(Delivery::is_awaited)
         || matches!(busy, Some(Busy::Dialog | Busy::Turn));
     // A child that has reported is done, whatever it has left running.
     let is_unreported =
@@ -64,11 +64,11 @@ pub(super) async fn look(delegations: &'static Delegations, task: &Task) -> Resu
         _ => Vec::new(),
     };
     let waited = tab.as_ref().and_then(|tab| tab.activity.as_ref()).map_or(0, |it| time::age(it.at, time::now()));
-    if delegation.meter.is_short && (!has_reported || is_owed || !delegation.errands.is_empty()) {
+    if delegation.meter.is_short && (!has_reported || is_owed || !delegation.pending_prompts.is_empty()) {
         return run_short(core, delegation).await;
     }
-    match (delegation.errands.first(), last) {
-        (Some(errand), _) => run_errand(core, errand, &task).await,
+    match (delegation.pending_prompts.first(), last) {
+        (Some(pending), _) => send_pending(core, pending, &task).await,
         _ if is_owed => pass_on_answers(core, &task).await,
         _ if is_at_work || !open.is_empty() => Ok(Next::OnChange),
         _ if !jobs.is_empty() && waited < JOB_TIMEOUT_MS => {
@@ -110,8 +110,8 @@ async fn run_short(core: &Core, delegation: &Delegation) -> Result<Next> {
     .await
 }
 
-async fn run_errand(core: &'static Core, errand: &Errand, task: &Task) -> Result<Next> {
-    if let Some(early) = time::left(errand.not_before, PAUSES_MS[PAUSES_MS.len() - 1]) {
+async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task) -> Result<Next> {
+    if let Some(early) = time::left(pending.not_before, PAUSES_MS[PAUSES_MS.len() - 1]) {
         return Ok(Next::In(early));
     }
     let ((task, lock), key) = (tasks::lock(core, task.id.as_str()).await?, task.first_tab());
@@ -120,7 +120,7 @@ async fn run_errand(core: &'static Core, errand: &Errand, task: &Task) -> Result
     let remembers = is_up || tab.and_then(|tab| tab.conversation?.transcript).is_some();
     let web = briefing(&Settings::read(&core.home).await?);
     let whole_task = format!("{}\n\n{BRIEFING}{web}", task.prompt.as_deref().unwrap_or_default());
-    let words = match &errand.purpose {
+    let words = match &pending.purpose {
         Purpose::Begin => None,
         Purpose::GoOn => Some(GO_ON.to_owned()),
         Purpose::Steer(words) if is_up => Some(words.clone()),
@@ -135,8 +135,8 @@ async fn run_errand(core: &'static Core, errand: &Errand, task: &Task) -> Result
 
 ",
     );
-    let prompt = Prompt::plain(&errand.id, text).sent_to(&task, true);
-    let given = match session.filter(|info| info.generation == errand.id) {
+    let prompt = Prompt::plain(&pending.id, text).sent_to(&task, true);
+    let given = match session.filter(|info| info.generation == pending.id) {
         // It started this session, and then the node died. If the engine has gone since, the ledger says so.
         Some(_) if is_up => session::await_start(core, &key, Some(&prompt)).await.map(drop),
         Some(_) => Ok(()),
@@ -144,16 +144,16 @@ async fn run_errand(core: &'static Core, errand: &Errand, task: &Task) -> Result
             drop(lock);
             session::deliver(core, &key, prompt, WhenBlocked::Hold).await.map(drop)
         }
-        None => session::launch(core, &task, &pb::Caller::default(), &errand.id, Some(&prompt)).await.map(drop),
+        None => session::launch(core, &task, &pb::Caller::default(), &pending.id, Some(&prompt)).await.map(drop),
     };
     fail_point!("delegation.prompted");
-    let (id, purpose) = (errand.id.clone(), errand.purpose.clone());
+    let (id, purpose) = (pending.id.clone(), pending.purpose.clone());
     match given {
         Err(full) if full.code() == Code::EngineLimit => {
             let pause = RETRY_PAUSE.as_millis() as i64;
             advance(core, &task.id, move |it| {
                 it.warn("The machine was at its limit of engines, so the task waited for a free one.");
-                it.errands.iter_mut().for_each(|errand| errand.not_before = time::now() + pause);
+                it.pending_prompts.iter_mut().for_each(|pending| pending.not_before = time::now() + pause);
             })
             .await
         }
@@ -164,7 +164,7 @@ async fn run_errand(core: &'static Core, errand: &Errand, task: &Task) -> Result
         Err(cause) => Err(cause),
         Ok(()) => {
             advance(core, &task.id, move |it| {
-                it.errands.retain(|errand| errand.id != id);
+                it.pending_prompts.retain(|pending| pending.id != id);
                 match purpose {
                     Purpose::Begin => it.tell("started", "The child is at work."),
                     Purpose::GoOn => it.tell("resumed", "The child is at work again."),
@@ -247,7 +247,7 @@ async fn judge(
     }
     advance(core, &task.id, move |it| {
         // Instructions that came a moment ago get their turn first.
-        if it.errands.is_empty() {
+        if it.pending_prompts.is_empty() {
             warning.into_iter().for_each(|warning| it.warn(warning));
             (it.summary, it.stage) = (words, Stage::Verifying);
             it.tell("verifying", "The child is done.");

@@ -8,10 +8,10 @@ use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
 use super::{Delegations, Next, advance, close, until};
-use crate::tasks::{Core, verification};
 use crate::model::delegation::{Delegation, Ending};
-use crate::model::{Task, Verdict, untrusted};
-use crate::tasks::verify_clone::{self, TrialClone};
+use crate::model::{Task, VerifyResult, untrusted};
+use crate::tasks::verify_clone::{self, VerifyClone};
+use crate::tasks::{Core, verification};
 
 const MAX_CHANGED_FILES: usize = 50;
 
@@ -88,7 +88,7 @@ pub(crate) async fn verify_commit(
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
 ) -> Result<(pb::VerifyResult, Vec<String>)> {
-    let clone = if commands.is_empty() { None } else { Some(TrialClone::of(core, task).await?) };
+    let clone = if commands.is_empty() { None } else { Some(VerifyClone::of(core, task).await?) };
     let mut warnings = Vec::new();
     if let Some(clone) = &clone
         && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
@@ -108,7 +108,7 @@ pub(crate) async fn verify_commit(
     let dirty = trial.dirty;
     // With no command there is no verdict, or `land --verified` would take the work for tested.
     let correct = move |task: &mut Task| {
-        task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| Verdict { dirty, ..verdict });
+        task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| VerifyResult { dirty, ..verdict });
     };
     core.store.update_task(&task.id, correct).await?;
     if clone.is_some()

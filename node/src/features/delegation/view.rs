@@ -7,10 +7,10 @@ use rove_proto::table::Named;
 use rove_proto::{Result, time};
 
 use super::{Delegations, pull};
-use crate::tasks::Core;
 use crate::model::delegation::{Delegation, Stage};
 use crate::model::supervision::Gate;
 use crate::model::untrusted;
+use crate::tasks::Core;
 
 const CONSOLE_LINES: usize = 40;
 
@@ -85,9 +85,11 @@ pub(crate) async fn console(delegations: &'static Delegations, delegation: &Dele
         (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
     let state = key.as_ref().and_then(|key| core.store.tab(key)?.state());
     let now = match (status.status(), state) {
-        _ if delegations.github_requests.is_waiting(&delegation.task) => "Waiting for the hub to reach GitHub".to_owned(),
+        _ if delegations.github_requests.is_waiting(&delegation.task) => {
+            "Waiting for the hub to reach GitHub".to_owned()
+        }
         (Status::Preparing, _) => "Opening the branch and the pull request".to_owned(),
-        (Status::Running, _) if !delegation.errands.is_empty() => "Prompting the child".to_owned(),
+        (Status::Running, _) if !delegation.pending_prompts.is_empty() => "Prompting the child".to_owned(),
         (Status::Running, Some(State::PermissionNeeded)) => {
             format!("The child shows a dialog: rove attach {}", delegation.task)
         }

@@ -15,10 +15,10 @@ use rove_proto::pb::{self, Surface, Viewer};
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// A hub that has this many waiting is not counted as reached.
-const MAX_WAITING_CUES: usize = 16;
+const MAX_WAITING_EVENTS: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Audience {
+pub(crate) struct FrontEnds {
     hubs: watch::Sender<BTreeMap<String, Hub>>,
     prompts: Mutex<HashMap<String, oneshot::Sender<Option<String>>>>,
 }
@@ -41,14 +41,14 @@ pub(crate) fn is_tui(viewer: &Viewer) -> bool {
     viewer.surface() == Surface::Tui
 }
 
-impl Audience {
+impl FrontEnds {
     /// Keeps a hub's front ends for as long as it talks, and returns their cues.
     pub(crate) fn host(
         &'static self,
         mut presence: impl Stream<Item = pb::Presence> + Unpin,
         is_local: bool,
     ) -> impl Stream<Item = pb::UiEvent> {
-        let (id, (cues, mut waiting)) = (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_CUES));
+        let (id, (cues, mut waiting)) = (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_EVENTS));
         stream! {
             let _leave = Finally(|| self.hubs.send_modify(|hubs| drop(hubs.remove(&id))));
             loop {

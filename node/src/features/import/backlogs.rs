@@ -8,8 +8,8 @@ use rove_proto::{Result, blocking};
 use serde_json::Value;
 
 use super::{files, outcome, record, skip};
-use crate::tasks::{Core, title};
 use crate::store::Tx;
+use crate::tasks::{Core, title};
 
 const FILE: &str = "issues.json";
 

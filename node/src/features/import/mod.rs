@@ -22,8 +22,8 @@ use serde_json::Value;
 
 use self::conversation::Transcripts;
 use self::record::Record;
-use crate::tasks::{Core, self, original, session, title, workspace};
 use crate::model::{Backend, Tab, Task, WorkspaceState};
+use crate::tasks::{self, Core, original, session, title, workspace};
 
 /// Two at once would each take the other's tasks for new.
 static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -3,13 +3,13 @@
 use std::path::{Component, Path, PathBuf};
 
 use rove_git::Repo;
-use rove_git::worktree::{self, Checkout, Reservation, Wish, linked};
+use rove_git::worktree::{self, Checkout, Reservation, ReserveRequest, linked};
 use rove_proto::Result;
 use rove_proto::pb::TaskKind;
 
 use super::record::Record;
 use super::{Import, skip};
-use crate::model::{Backend, Extra, Workspace, WorkspaceState};
+use crate::model::{Backend, ExtraRepo, Workspace, WorkspaceState};
 use crate::tasks::worktree_root;
 
 pub(super) struct Place {
@@ -73,7 +73,7 @@ pub(super) async fn find(import: &Import, record: &Record, remarks: &mut Vec<Str
         let recorded = Recorded::new(&extra.repo, &extra.branch, &extra.worktree_path, &extra.base_ref);
         let repo = Repo::open(&import.git, &real(recorded.repo).await?).await?;
         let (checkout, state) = self::checkout(import, record, &repo, recorded).await?;
-        workspace.extras.push(Extra { name: extra.name.clone(), checkout, state });
+        workspace.extras.push(ExtraRepo { name: extra.name.clone(), checkout, state });
     }
     Ok(Place { workspace, repo_id: repo.id().await })
 }
@@ -115,7 +115,7 @@ async fn checkout(
     let (home, user_home) = (&import.core.home, import.core.environment(&[]).await.home().to_owned());
     let parts = import.tasks.values().flat_map(|task| task.parts());
     let taken: Vec<_> = parts.map(|part| part.checkout.path.clone()).collect();
-    let wish = Wish {
+    let wish = ReserveRequest {
         title: record.text("title"),
         task_id: record.id.as_str(),
         number: None,

@@ -9,9 +9,9 @@ use rove_proto::{Result, blocking};
 use serde_json::Value;
 
 use super::{files, outcome, record, skip};
-use crate::tasks::{Core, title};
 use crate::features::routines::edit;
 use crate::model::{Routine, TabKey};
+use crate::tasks::{Core, title};
 
 const FILE: &str = "automations.json";
 

@@ -1,26 +1,27 @@
 //! The target's steps: stage a copy that no verb can see, and then activate or discard it.
 
-use rove_runtime::operations::Operation;
-use rove_git::worktree::packed_checkout::Berth;
+use rove_git::worktree::packed_checkout::TargetPath;
 use rove_git::{Repo, worktree};
 use rove_proto::ids::{NodeId, TabId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::operations::Operation;
 use rove_runtime::{Settings, fail_point, settings};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Member};
-use super::{Ticket, engines, move_group, target_paths, transfer_file};
-use crate::tasks::Core;
+use super::{MoveTicket, engines, move_group, target_paths, transfer_file};
 use crate::model::{Address, Pinned, TabKey, Task};
 use crate::store::{MoveRecord, Tx};
+use crate::tasks::Core;
 use crate::tasks::repos::project;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Arrival {
-    ticket: Ticket,
+    ticket: MoveTicket,
     epoch: u32,
     /// Each with the task that owns it, in the order of that task's parts.
-    berths: Vec<(TaskId, Berth)>,
+    #[serde(rename = "berths")]
+    target_paths: Vec<(TaskId, TargetPath)>,
     phase: Phase,
 }
 
@@ -64,14 +65,14 @@ impl Arrival {
             core.wait_for_old_git().await;
         }
         let git = core.git(&[]).await;
-        for (_, berth) in &self.berths {
-            berth.vacate(&Repo::open(&git, &berth.checkout.repo).await?).await?;
+        for (_, target_path) in &self.target_paths {
+            target_path.vacate(&Repo::open(&git, &target_path.checkout.repo).await?).await?;
         }
         Ok(())
     }
 }
 
-pub(crate) async fn stage(core: &Core, ticket: Ticket, repos: Vec<String>) -> Result<pb::StepTaken> {
+pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
         Some(earlier) if earlier.phase == Phase::Staging => earlier.vacate(core).await?,
         Some(earlier) if earlier.phase == Phase::Discarded => return Err(ticket.called_off()),
@@ -96,8 +97,8 @@ pub(crate) async fn stage(core: &Core, ticket: Ticket, repos: Vec<String>) -> Re
 
     let (git, mut repos) = (core.git(&[]).await, repos.into_iter());
     let clones_ignored = Settings::read(&core.home).await?.get(settings::CLONE_IGNORED)?;
-    let mut arrival = Arrival { ticket, epoch, berths: Vec::new(), phase: Phase::Staging };
-    for Member { task, luggage, transcript, .. } in &manifest.members {
+    let mut arrival = Arrival { ticket, epoch, target_paths: Vec::new(), phase: Phase::Staging };
+    for Member { task, packed, transcript, .. } in &manifest.members {
         if let Some(transcript) = transcript
             && !tokio::fs::try_exists(transfer_file::file(core, &arrival.ticket, transcript.parcel))
                 .await
@@ -105,25 +106,25 @@ pub(crate) async fn stage(core: &Core, ticket: Ticket, repos: Vec<String>) -> Re
         {
             return Err(Error::new(Code::TransferFailed, "the task's transcript has not arrived"));
         }
-        for (part, luggage) in move_group::own_parts(task).into_iter().zip(luggage) {
+        for (part, packed) in move_group::own_parts(task).into_iter().zip(packed) {
             let root = repos.next().ok_or_else(|| Error::internal("a checkout of the task has no repository here"))?;
             let repo = Repo::open(&git, root.as_ref()).await?;
-            let (berth, _reservation) = target_paths::choose(core, &repo, task, part, luggage).await?;
-            arrival.berths.push((task.id.clone(), berth.clone()));
+            let (target_path, _reservation) = target_paths::choose(core, &repo, task, part, packed).await?;
+            arrival.target_paths.push((task.id.clone(), target_path.clone()));
             core.store.save_move(arrival.clone()).await?;
             fail_point!("move.berth-chosen");
-            luggage.unpack(&repo, &berth).await?;
+            packed.unpack(&repo, &target_path).await?;
             fail_point!("move.unpacked");
-            if clones_ignored && luggage.has_worktree() {
-                let cloned = worktree::clone_ignored(&repo, &berth.checkout).await;
-                worktree::inventory::copies::record(&repo, &berth.checkout, cloned).await;
+            if clones_ignored && packed.has_worktree() {
+                let cloned = worktree::clone_ignored(&repo, &target_path.checkout).await;
+                worktree::inventory::copies::record(&repo, &target_path.checkout, cloned).await;
             }
         }
     }
     core.store.save_move(Arrival { phase: Phase::Staged, ..arrival }).await.map(|()| pb::StepTaken {})
 }
 
-pub(crate) async fn discard(core: &Core, ticket: Ticket) -> Result<pb::StepTaken> {
+pub(crate) async fn discard(core: &Core, ticket: MoveTicket) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
         Some(arrival) if arrival.is_inert() => arrival.vacate(core).await?,
         Some(arrival) if arrival.phase != Phase::Discarded => return Err(Error::internal("the task has arrived")),
@@ -131,11 +132,15 @@ pub(crate) async fn discard(core: &Core, ticket: Ticket) -> Result<pb::StepTaken
     }
     transfer_file::clear(core, &ticket).await;
     fail_point!("move.vacated");
-    let discarded = Arrival { ticket, epoch: 0, berths: Vec::new(), phase: Phase::Discarded };
+    let discarded = Arrival { ticket, epoch: 0, target_paths: Vec::new(), phase: Phase::Discarded };
     core.store.save_move(discarded).await.map(|()| pb::StepTaken {})
 }
 
-pub(crate) async fn activate(core: &'static Core, ticket: Ticket, workers: Vec<pb::WorkerLink>) -> Result<pb::Arrived> {
+pub(crate) async fn activate(
+    core: &'static Core,
+    ticket: MoveTicket,
+    workers: Vec<pb::WorkerLink>,
+) -> Result<pb::Arrived> {
     let unstaged = || Error::new(Code::TransferFailed, "the machine has no staged copy of the task");
     let arrival: Arrival = core.store.move_record(&ticket.id).await?.ok_or_else(unstaged)?;
     let (mut arrived, engines) = match arrival.phase.clone() {
@@ -176,7 +181,7 @@ async fn list(
         task.workspace.record_arrival(core.store.node_id());
         for tie in workers.iter().filter(|tie| tie.dispatcher == task.id.as_str()) {
             let tab = TabKey { task: tie.worker.as_str().into(), tab: TabId::first() };
-            task.travels.add_distant_worker(Address { node: from.clone(), tab });
+            task.move_history.add_distant_worker(Address { node: from.clone(), tab });
         }
         let repo = Repo::open(&git, &task.checkout().repo).await?;
         task.repo_id = repo.id().await;
@@ -212,10 +217,15 @@ async fn list(
 }
 
 /// Replaces all that the record says of the machine that it came from.
-fn settle_in(task: &mut Task, arrival: &Arrival, party: &[TaskId], warnings: &mut Vec<String>) {
+fn settle_in(task: &mut Task, arrival: &Arrival, group: &[TaskId], warnings: &mut Vec<String>) {
     let (id, workspace) = (task.id.clone(), &mut task.workspace);
     let owner = workspace.owner.clone().unwrap_or_else(|| id.clone());
-    let own: Vec<_> = arrival.berths.iter().filter(|(of, _)| *of == owner).map(|(_, berth)| &berth.checkout).collect();
+    let own: Vec<_> = arrival
+        .target_paths
+        .iter()
+        .filter(|(of, _)| *of == owner)
+        .map(|(_, target_path)| &target_path.checkout)
+        .collect();
     workspace.extras.truncate(own.len().saturating_sub(1));
     let extras = workspace.extras.iter_mut().map(|extra| &mut extra.checkout);
     for (checkout, here) in workspace.checkouts.iter_mut().chain(extras).zip(own) {
@@ -229,19 +239,19 @@ fn settle_in(task: &mut Task, arrival: &Arrival, party: &[TaskId], warnings: &mu
     if task.project.take().is_some() {
         warnings.push(format!("{id} is listed under its own repository again"));
     }
-    if let Some(parent) = task.parent.take_if(|parent| !party.contains(parent)) {
+    if let Some(parent) = task.parent.take_if(|parent| !group.contains(parent)) {
         warnings.push(format!("{id} is no longer nested under {parent}, which stayed"));
     }
-    (task.travels.moving, task.travels.epoch) = (None, task.travels.epoch.saturating_add(1));
+    (task.move_history.moving, task.move_history.epoch) = (None, task.move_history.epoch.saturating_add(1));
 }
 
 /// A dispatcher's address names this node exactly if the dispatcher is here.
-fn readdress(tx: &mut Tx<'_>, party: &[TaskId], here: &NodeId, elsewhere: &NodeId) -> Result<()> {
+fn readdress(tx: &mut Tx<'_>, group: &[TaskId], here: &NodeId, elsewhere: &NodeId) -> Result<()> {
     for task in tx.tasks_where(|task| task.dispatcher.is_some()) {
         let Some(home) = task.dispatcher.clone() else { continue };
-        let node = if party.contains(&home.tab.task) {
+        let node = if group.contains(&home.tab.task) {
             here.clone()
-        } else if party.contains(&task.id) && home.node == *here && tx.task(&home.tab.task).is_err() {
+        } else if group.contains(&task.id) && home.node == *here && tx.task(&home.tab.task).is_err() {
             elsewhere.clone()
         } else {
             continue;

@@ -2,26 +2,27 @@
 
 use std::path::PathBuf;
 
-use rove_runtime::operations::Operation;
 use rove_engines::{Run, RunPhase};
 use rove_git::worktree::{self, checkpoint};
 use rove_git::{Git, Repo};
 use rove_proto::ids::{NodeId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
+use rove_runtime::operations::Operation;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{self, Shipment};
-use super::{Ticket, engines, move_group, transfer_file};
-use crate::tasks::{Core, self, checkpoints, session};
+use super::{MoveTicket, engines, move_group, transfer_file};
 use crate::model::{Address, Moving, Tab, Task};
 use crate::store::{MoveRecord, Tx};
+use crate::tasks::{self, Core, checkpoints, session};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Departure {
-    ticket: Ticket,
+    ticket: MoveTicket,
     to: NodeId,
-    party: Vec<TaskId>,
+    #[serde(rename = "party")]
+    group: Vec<TaskId>,
     /// Those whose engines the freeze ended, and an abort has yet to start again.
     running: Vec<TaskId>,
     shipment: Option<Shipment>,
@@ -53,12 +54,16 @@ impl MoveRecord for Departure {
     }
 }
 
-async fn find(core: &Core, ticket: &Ticket) -> Result<Departure> {
+async fn find(core: &Core, ticket: &MoveTicket) -> Result<Departure> {
     let found: Option<Departure> = core.store.move_record(&ticket.id).await?;
     found.filter(|it| it.phase != Phase::Aborted).ok_or_else(|| ticket.called_off())
 }
 
-pub(crate) async fn freeze(core: &'static Core, ticket: Ticket, request: pb::Departure) -> Result<pb::TransferSummary> {
+pub(crate) async fn freeze(
+    core: &'static Core,
+    ticket: MoveTicket,
+    request: pb::Departure,
+) -> Result<pb::TransferSummary> {
     if core.store.move_record::<Departure>(&ticket.id).await?.is_none() {
         mark(core, ticket.clone(), request).await?;
         fail_point!("move.marked");
@@ -67,18 +72,18 @@ pub(crate) async fn freeze(core: &'static Core, ticket: Ticket, request: pb::Dep
     if let Some(Shipment { cargo, .. }) = departure.shipment {
         return Ok(pb::TransferSummary { committed: departure.phase != Phase::Frozen, ..cargo });
     }
-    for id in &departure.party {
+    for id in &departure.group {
         core.host.end(id).await?;
     }
     fail_point!("move.engines-ended");
-    let shipment = manifest::draw_up(core, &ticket, &departure.party, &departure.running).await?;
+    let shipment = manifest::draw_up(core, &ticket, &departure.group, &departure.running).await?;
     fail_point!("move.packed");
     let cargo = shipment.cargo.clone();
     core.store.save_move(Departure { shipment: Some(shipment), ..departure }).await.map(|()| cargo)
 }
 
 /// Waits out whatever is changing the party or pasting into it, and marks it if it is then at rest.
-async fn mark(core: &'static Core, ticket: Ticket, request: pb::Departure) -> Result<()> {
+async fn mark(core: &'static Core, ticket: MoveTicket, request: pb::Departure) -> Result<()> {
     let first_seen = move_group::gather(core, &ticket.leader)?;
     let ids: Vec<_> = first_seen.iter().map(|task| task.id.clone()).collect();
     for id in &ids {
@@ -97,14 +102,14 @@ async fn mark(core: &'static Core, ticket: Ticket, request: pb::Departure) -> Re
     let moving = Moving { id: ticket.id.clone(), leader: ticket.leader.clone(), to: to.clone(), committed: false };
     let write = move |tx: &mut Tx<'_>| {
         // No other transaction can run now, so this is the party that gets marked.
-        let party = move_group::gather(core, &ticket.leader)?;
-        if !party.iter().map(|task| &task.id).eq(&ids) {
+        let group = move_group::gather(core, &ticket.leader)?;
+        if !group.iter().map(|task| &task.id).eq(&ids) {
             let message = "the task's children changed as the move began";
             return Err(Error::new(Code::TaskBusy, message).task(&ticket.leader));
         }
         let mut running = Vec::new();
         for id in &ids {
-            tx.amend_for_move(id, |task| task.travels.moving = Some(moving.clone()))?;
+            tx.amend_for_move(id, |task| task.move_history.moving = Some(moving.clone()))?;
             for tab in core.store.tabs(id) {
                 running.extend(move_group::has_live_engine(&tab).then(|| id.clone()));
                 // Closed before the engine is ended, so that its end does not count as a death.
@@ -112,28 +117,28 @@ async fn mark(core: &'static Core, ticket: Ticket, request: pb::Departure) -> Re
                 tx.put_tab(Tab { run, ..tab })?;
             }
         }
-        tx.put_move(&Departure { ticket, to, party: ids, running, shipment: None, phase: Phase::Frozen })
+        tx.put_move(&Departure { ticket, to, group: ids, running, shipment: None, phase: Phase::Frozen })
     };
     core.store.write(write).await
 }
 
-pub(crate) async fn parcel_file(core: &Core, ticket: &Ticket, number: u32) -> Result<PathBuf> {
+pub(crate) async fn parcel_file(core: &Core, ticket: &MoveTicket, number: u32) -> Result<PathBuf> {
     let files = find(core, ticket).await?.shipment.map(|shipment| shipment.files).unwrap_or_default();
     files.into_iter().nth(number as usize).ok_or_else(|| Error::internal(format!("the move has no parcel {number}")))
 }
 
-pub(crate) async fn commit(core: &Core, ticket: Ticket) -> Result<pb::StepTaken> {
+pub(crate) async fn commit(core: &Core, ticket: MoveTicket) -> Result<pb::StepTaken> {
     let departure = find(core, &ticket).await?;
     let shipment =
         departure.shipment.as_ref().ok_or_else(|| Error::internal("nothing of the task has been sent yet"))?;
     if departure.phase == Phase::Frozen {
-        shipment.require_current(core, &departure.party).await?;
+        shipment.require_current(core, &departure.group).await?;
         let give_up = |task: &mut Task| {
-            task.travels.epoch = task.travels.epoch.saturating_add(1);
-            task.travels.moving.iter_mut().for_each(|moving| moving.committed = true);
+            task.move_history.epoch = task.move_history.epoch.saturating_add(1);
+            task.move_history.moving.iter_mut().for_each(|moving| moving.committed = true);
         };
         let write = move |tx: &mut Tx<'_>| {
-            departure.party.iter().try_for_each(|id| tx.amend_for_move(id, give_up))?;
+            departure.group.iter().try_for_each(|id| tx.amend_for_move(id, give_up))?;
             tx.put_move(&Departure { phase: Phase::Committed, ..departure })
         };
         core.store.write(write).await?;
@@ -142,12 +147,12 @@ pub(crate) async fn commit(core: &Core, ticket: Ticket) -> Result<pb::StepTaken>
     Ok(pb::StepTaken {})
 }
 
-pub(crate) async fn abort(core: &'static Core, ticket: Ticket) -> Result<pb::Aborted> {
+pub(crate) async fn abort(core: &'static Core, ticket: MoveTicket) -> Result<pb::Aborted> {
     // One that never began is recorded too, so that a freeze which is still on its way is refused.
     let departure = core.store.move_record(&ticket.id).await?.unwrap_or_else(|| Departure {
         ticket: ticket.clone(),
         to: "".into(),
-        party: Vec::new(),
+        group: Vec::new(),
         running: Vec::new(),
         shipment: None,
         phase: Phase::Aborted,
@@ -157,12 +162,12 @@ pub(crate) async fn abort(core: &'static Core, ticket: Ticket) -> Result<pb::Abo
         Phase::Aborted => {}
         Phase::Frozen => {
             // A crash may have come between the mark and the end of the engines, which nothing follows any more.
-            for id in &departure.party {
+            for id in &departure.group {
                 core.host.end(id).await?;
             }
             let thawed = Departure { phase: Phase::Aborted, ..departure.clone() };
             let write = move |tx: &mut Tx<'_>| {
-                thawed.party.iter().try_for_each(|id| tx.amend_for_move(id, |task| task.travels.moving = None))?;
+                thawed.group.iter().try_for_each(|id| tx.amend_for_move(id, |task| task.move_history.moving = None))?;
                 tx.put_move(&thawed)
             };
             core.store.write(write).await?;
@@ -179,7 +184,7 @@ pub(crate) async fn abort(core: &'static Core, ticket: Ticket) -> Result<pb::Abo
     Ok(pb::Aborted { committed: false })
 }
 
-pub(crate) async fn release(core: &Core, ticket: Ticket) -> Result<pb::Released> {
+pub(crate) async fn release(core: &Core, ticket: MoveTicket) -> Result<pb::Released> {
     let departure = find(core, &ticket).await?;
     match departure.phase {
         Phase::Released(released) => return Ok(released),
@@ -187,7 +192,7 @@ pub(crate) async fn release(core: &Core, ticket: Ticket) -> Result<pb::Released>
         Phase::Frozen | Phase::Aborted => return Err(Error::internal("the task has not been handed over")),
     }
     let (git, mut released) = (core.git(&[]).await, pb::Released::default());
-    for id in &departure.party {
+    for id in &departure.group {
         let task = core.store.task(id.as_str())?;
         if let Err(cause) = clear_away(core, &git, &task, &mut released).await {
             released.warnings.push(format!("some of {id} is still on the old machine: {cause}"));
@@ -218,12 +223,12 @@ async fn clear_away(core: &Core, git: &Git, task: &Task, released: &mut pb::Rele
 /// Drops the party's records, and tells its dispatchers, workers and routines here where it has gone.
 fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<crate::model::Routine>]) -> Result<()> {
     for routine in routines {
-        let owner = routine.owner.clone().filter(|owner| departure.party.contains(&owner.tab.task));
+        let owner = routine.owner.clone().filter(|owner| departure.group.contains(&owner.tab.task));
         if let Some(owner) = owner.filter(|_| tx.routine(&routine.id).is_ok()) {
             tx.update_routine(&routine.id, |it| it.owner = Some(Address { node: departure.to.clone(), ..owner }))?;
         }
     }
-    for id in &departure.party {
+    for id in &departure.group {
         let task = tx.task(id)?;
         tx.remove_task(id)?;
         let answers_to_it = |other: &Task| other.dispatcher.as_ref().is_some_and(|home| home.tab.task == *id);
@@ -233,7 +238,7 @@ fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<cra
         }
         if let Some(dispatcher) = task.dispatcher.as_ref().and_then(|home| tx.task(&home.tab.task).ok()) {
             let worker = Address { node: departure.to.clone(), tab: task.first_tab() };
-            tx.amend_for_move(&dispatcher.id, |dispatcher| dispatcher.travels.add_distant_worker(worker))?;
+            tx.amend_for_move(&dispatcher.id, |dispatcher| dispatcher.move_history.add_distant_worker(worker))?;
         }
     }
     tx.put_move(departure)

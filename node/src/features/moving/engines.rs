@@ -10,10 +10,10 @@ use rove_runtime::Settings;
 use tokio::time::timeout;
 
 use super::manifest::Member;
-use super::{Ticket, move_group, transfer_file};
-use crate::tasks::{Core, self, session};
+use super::{MoveTicket, move_group, transfer_file};
 use crate::model::{Pinned, Tab};
 use crate::store::Tx;
+use crate::tasks::{self, Core, session};
 
 /// How long an engine that has been started gets to say that it is idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -21,14 +21,14 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Puts the transcript where the engine here looks for it, and rids the tab of what was true only on the source.
 pub(super) async fn bring_conversation(
     core: &Core,
-    ticket: &Ticket,
+    ticket: &MoveTicket,
     from: &NodeId,
     member: &mut Member,
 ) -> Result<Option<Pinned>> {
     let Some(tab) = &mut member.tab else { return Ok(None) };
     tab.split = Default::default();
     if let Some(run) = &mut tab.run {
-        let homes = &mut member.task.travels.engine_homes;
+        let homes = &mut member.task.move_history.engine_homes;
         homes.retain(|(machine, ..)| machine != from);
         homes.push((from.clone(), run.protocol, std::mem::take(&mut run.engine_home)));
         // On its way back it gets the home, and so the account, that it had here. A sandbox has its own.
@@ -62,7 +62,7 @@ pub(super) async fn bring_conversation(
 }
 
 /// Starts the engine, with this machine's login environment, unless it runs. Returns whether it has resumed.
-pub(super) async fn restart(core: &'static Core, ticket: &Ticket, id: &TaskId) -> Result<bool> {
+pub(super) async fn restart(core: &'static Core, ticket: &MoveTicket, id: &TaskId) -> Result<bool> {
     let (task, _lock) = tasks::lock(core, id.as_str()).await?;
     let (key, generation) = (task.first_tab(), format!("{}/{id}", ticket.id));
     let before = core.store.tab(&key);

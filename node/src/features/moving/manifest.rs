@@ -5,15 +5,15 @@ use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
 use rove_git::Repo;
-use rove_git::worktree::packed_checkout::{self, Leftovers, Luggage};
+use rove_git::worktree::packed_checkout::{self, Leftovers, PackedCheckout};
 use rove_proto::ids::{NodeId, TabId, TaskId};
 use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use serde::{Deserialize, Serialize};
 
-use super::{Ticket, is_plain_id, move_group, transfer_file};
-use crate::tasks::{Core, checkpoints, turns};
+use super::{MoveTicket, is_plain_id, move_group, transfer_file};
 use crate::model::tally::Tally;
 use crate::model::{Backend, HeldPrompt, Tab, Task};
+use crate::tasks::{Core, checkpoints, turns};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
@@ -32,7 +32,8 @@ pub(super) struct Member {
     pub held: Vec<HeldPrompt>,
     pub reports: HashMap<String, pb::TurnReport>,
     /// One for each checkout of its own.
-    pub luggage: Vec<Luggage>,
+    #[serde(rename = "luggage")]
+    pub packed: Vec<PackedCheckout>,
     pub transcript: Option<Transcript>,
 }
 
@@ -55,7 +56,7 @@ pub(super) struct Shipment {
 /// `running` are the tasks whose engines the freeze ended.
 pub(super) async fn draw_up(
     core: &'static Core,
-    ticket: &Ticket,
+    ticket: &MoveTicket,
     ids: &[TaskId],
     running: &[TaskId],
 ) -> Result<Shipment> {
@@ -66,7 +67,7 @@ pub(super) async fn draw_up(
     let mut files = vec![own_file.clone()];
     for id in ids {
         let mut task = Arc::unwrap_or_clone(core.store.task(id.as_str())?);
-        let (mut leftovers, mut luggage) = (Leftovers::default(), Vec::new());
+        let (mut leftovers, mut checkouts) = (Leftovers::default(), Vec::new());
         for part in move_group::own_parts(&task) {
             let repo = Repo::open(&git, &part.checkout.repo).await?;
             for stash in packed_checkout::stashes(&repo, &part.checkout.branch).await? {
@@ -77,13 +78,13 @@ pub(super) async fn draw_up(
             let packed =
                 packed_checkout::pack(&repo, part.checkout, part.folder().is_some(), Some(id), &mut leftovers).await?;
             cargo.packs.push(move_group::pack_of(&repo, packed.bundle.clone()).await);
-            luggage.push(packed);
+            checkouts.push(packed);
         }
         let uncloned = |place: &String| format!("{id} had a repository at {place}, which has to be checked out again");
         manifest.warnings.extend(leftovers.repositories.iter().map(uncloned));
         cargo.ignored.extend(leftovers.ignored.iter().cloned());
         cargo.task_ids.push(id.to_string());
-        task.travels.left_behind = leftovers.ignored;
+        task.move_history.left_behind = leftovers.ignored;
 
         let (tab, mut transcript) = (core.store.tab(&task.first_tab()), None);
         if let Some(conversation) = tab.as_ref().and_then(|tab| tab.conversation.clone())
@@ -104,9 +105,9 @@ pub(super) async fn draw_up(
         }
         let (held, reports) = (core.store.all_held(&task.first_tab()).await?, core.store.reports(id).await?);
         let engine_was_running = running.contains(id);
-        manifest.members.push(Member { task, tab, engine_was_running, held, reports, luggage, transcript });
+        manifest.members.push(Member { task, tab, engine_was_running, held, reports, packed: checkouts, transcript });
     }
-    let seals = manifest.members.iter().flat_map(|member| &member.luggage).map(Luggage::seal).collect();
+    let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::seal).collect();
     let encoded = blocking(move || serde_json::to_vec(&manifest).describe("encode the task's records")).await?;
     transfer_file::store(&own_file, encoded.len() as u64, futures_util::stream::iter([encoded])).await?;
     for file in &files {
@@ -153,7 +154,7 @@ impl Shipment {
 }
 
 impl Manifest {
-    pub(super) async fn read(core: &Core, ticket: &Ticket) -> Result<Self> {
+    pub(super) async fn read(core: &Core, ticket: &MoveTicket) -> Result<Self> {
         let file = transfer_file::file(core, ticket, 0);
         let manifest: Self = blocking(move || {
             let encoded = std::fs::read(file).describe("read the task's records")?;
@@ -173,16 +174,16 @@ impl Manifest {
     /// The epoch that the party has once it has arrived.
     pub(super) fn epoch(&self, leader: &TaskId) -> u32 {
         let leader = self.members.iter().find(|member| member.task.id == *leader);
-        leader.map_or(0, |member| member.task.travels.epoch.saturating_add(1))
+        leader.map_or(0, |member| member.task.move_history.epoch.saturating_add(1))
     }
 
     /// Nothing in it may lead outside the worktrees that this machine is about to choose, or to another task.
-    fn is_sound(&self, Member { task, tab, luggage, transcript, .. }: &Member) -> bool {
+    fn is_sound(&self, Member { task, tab, packed, transcript, .. }: &Member) -> bool {
         let workspace = &task.workspace;
-        let is_owner = |id: &TaskId| self.members.iter().any(|it| it.task.id == *id && !it.luggage.is_empty());
+        let is_owner = |id: &TaskId| self.members.iter().any(|it| it.task.id == *id && !it.packed.is_empty());
         let has_folder = match &workspace.owner {
-            None => workspace.backend == Backend::Worktree && luggage.len() == task.parts().len(),
-            Some(owner) => workspace.backend == Backend::Shared && luggage.is_empty() && is_owner(owner),
+            None => workspace.backend == Backend::Worktree && packed.len() == task.parts().len(),
+            Some(owner) => workspace.backend == Backend::Shared && packed.is_empty() && is_owner(owner),
         };
         let mut steps = workspace.subpath.iter().flat_map(|subpath| subpath.components());
         let conversation = tab.as_ref().and_then(|tab| tab.conversation.as_ref());

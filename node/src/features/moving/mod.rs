@@ -17,12 +17,12 @@ use serde::{Deserialize, Serialize};
 
 /// Names a move. Its ids come from another machine and end up in names of files and refs, so they are checked.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub(crate) struct MoveTicket {
     id: MoveId,
     pub leader: TaskId,
 }
 
-impl Ticket {
+impl MoveTicket {
     pub(crate) fn read(ticket: Option<pb::MoveTicket>) -> Result<Self> {
         let pb::MoveTicket { id, task_id } = ticket.unwrap_or_default();
         if !is_plain_id(&task_id) {

@@ -9,24 +9,26 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::{Core, self, tree, workspace};
-use crate::model::{Backend, Part, Tab, TabKind, Task, WorkspaceState};
+use crate::model::{Backend, Tab, TabKind, Task, TaskRepo, WorkspaceState};
 use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::{self, Core, tree, workspace};
 
 /// A task and its children. Those that share a folder come first, which is the order that their locks are taken in.
 pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
-    let mut party = tree::family(core, &tasks::find(core, leader.as_str())?);
-    party.sort_by_key(|task| task.workspace.owner.is_none());
-    let is_member = |id: &TaskId| party.iter().any(|member| member.id == *id);
+    let mut group = tree::family(core, &tasks::find(core, leader.as_str())?);
+    group.sort_by_key(|task| task.workspace.owner.is_none());
+    let is_member = |id: &TaskId| group.iter().any(|member| member.id == *id);
     let routines = core.store.routines();
-    for member in &party {
+    for member in &group {
         tasks::find(core, member.id.as_str())?;
         let outsider = tree::sharers(core, &member.id).into_iter().find(|sharer| !is_member(&sharer.id));
         let is_half_made = member.parts().iter().any(|part| matches!(part.state, WorkspaceState::Cutting { .. }));
         let trouble = match (member.kind, &member.workspace.owner, outsider) {
             (TaskKind::Main, ..) => "stands for the project's own checkout".to_owned(),
             (TaskKind::Dir, ..) => "stands for a folder of yours".to_owned(),
-            _ if member.site().is_some() => "works in a sandbox, whose commits `export-branch` brings out".to_owned(),
+            _ if member.sandbox_dir().is_some() => {
+                "works in a sandbox, whose commits `export-branch` brings out".to_owned()
+            }
             _ if member.routine.is_some() => "belongs to a routine of this machine".to_owned(),
             _ if let Some(routine) =
                 routines.iter().find(|it| it.target.as_ref().is_some_and(|to| to.task == member.id)) =>
@@ -44,11 +46,11 @@ pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
         };
         return Err(Error::new(Code::TaskNotMovable, format!("the task {} {trouble}", member.id)).task(&member.id));
     }
-    Ok(party)
+    Ok(group)
 }
 
 /// The checkouts that are the task's own.
-pub(super) fn own_parts(task: &Task) -> Vec<Part<'_>> {
+pub(super) fn own_parts(task: &Task) -> Vec<TaskRepo<'_>> {
     if task.workspace.backend == Backend::Worktree { task.parts() } else { Vec::new() }
 }
 
@@ -56,8 +58,8 @@ pub(super) fn has_live_engine(tab: &Tab) -> bool {
     tab.kind == TabKind::Engine && tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited)
 }
 
-pub(super) async fn require_rest(core: &Core, party: &[Arc<Task>], unattended: bool) -> Result<()> {
-    let ids: Vec<_> = party.iter().map(|task| task.id.clone()).collect();
+pub(super) async fn require_rest(core: &Core, group: &[Arc<Task>], unattended: bool) -> Result<()> {
+    let ids: Vec<_> = group.iter().map(|task| task.id.clone()).collect();
     rest::require(core, &ids, Rest { unattended, ..Rest::default() }).await
 }
 
@@ -66,9 +68,9 @@ pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure
     require_rest(core, &first_seen, request.unattended).await?;
     // A `land` may be taking the worktrees away.
     let _locks = workspace::lock_all(core, &first_seen).await;
-    let party = gather(core, leader)?;
+    let group = gather(core, leader)?;
     let (git, mut cargo) = (core.git(&[]).await, pb::TransferSummary::default());
-    for task in &party {
+    for task in &group {
         workspace::refuse_if_held(task, request.cwd.as_deref()).await?;
         workspace::refuse_if_around_another(core, task, &task.parts(), &[]).await?;
         for part in own_parts(task) {

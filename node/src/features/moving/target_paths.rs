@@ -1,24 +1,24 @@
 //! Choosing the branch and the folder that an arriving checkout gets on this machine.
 
 use rove_git::Repo;
-use rove_git::worktree::packed_checkout::{Berth, Luggage};
-use rove_git::worktree::{self, Reservation, Wish};
+use rove_git::worktree::packed_checkout::{PackedCheckout, TargetPath};
+use rove_git::worktree::{self, Reservation, ReserveRequest};
 use rove_proto::{Code, Result};
 use rove_runtime::Settings;
 
+use crate::model::{Task, TaskRepo};
 use crate::tasks::{Core, worktree_root};
-use crate::model::{Part, Task};
 
 /// The branch keeps its name, unless that stands for other work here. Writes nothing.
 pub(super) async fn choose(
     core: &Core,
     repo: &Repo,
     task: &Task,
-    part: Part<'_>,
-    luggage: &Luggage,
-) -> Result<(Berth, Reservation)> {
+    part: TaskRepo<'_>,
+    packed: &PackedCheckout,
+) -> Result<(TargetPath, Reservation)> {
     let (theirs, branch) = (part.checkout, part.checkout.branch.as_str());
-    luggage.verify(repo, &theirs.base_commit).await?;
+    packed.verify(repo, &theirs.base_commit).await?;
     repo.check_branch_name(branch).await?;
     let (settings, user_home) = (Settings::read(&core.home).await?, core.environment(&[]).await.home());
     let worktrees_root = worktree_root::root(&core.home, &settings, repo.root(), &user_home)?;
@@ -28,8 +28,8 @@ pub(super) async fn choose(
     let taken_paths: Vec<_> = checkouts.iter().map(|checkout| checkout.path.clone()).collect();
     let is_anothers = checkouts.iter().any(|checkout| checkout.repo == repo.root() && checkout.branch == branch);
 
-    let start = luggage.base_in(repo, theirs).await;
-    let renamed = Wish {
+    let start = packed.base_in(repo, theirs).await;
+    let renamed = ReserveRequest {
         title: None,
         task_id: task.id.as_str(),
         number: None,
@@ -40,16 +40,17 @@ pub(super) async fn choose(
         worktrees_root: &worktrees_root,
         taken_paths: &taken_paths,
     };
-    let may_keep_name = !is_anothers && luggage.continues(repo, branch).await?;
-    let reservation = match worktree::reserve(repo, Wish { branch: may_keep_name.then_some(branch), ..renamed }).await {
-        Err(clash) if clash.code() == Code::InvalidBranch => worktree::reserve(repo, renamed).await?,
-        reserved => reserved?,
-    };
-    let berth = Berth {
+    let may_keep_name = !is_anothers && packed.continues(repo, branch).await?;
+    let reservation =
+        match worktree::reserve(repo, ReserveRequest { branch: may_keep_name.then_some(branch), ..renamed }).await {
+            Err(clash) if clash.code() == Code::InvalidBranch => worktree::reserve(repo, renamed).await?,
+            reserved => reserved?,
+        };
+    let target_path = TargetPath {
         checkout: reservation.checkout.clone(),
         former_tip: repo.branch_tip(&reservation.checkout.branch).await?,
-        tip: luggage.tip.clone(),
+        tip: packed.tip.clone(),
         checkpoints_of: Some(task.id.clone()),
     };
-    Ok((berth, reservation))
+    Ok((target_path, reservation))
 }

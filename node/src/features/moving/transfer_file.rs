@@ -8,20 +8,20 @@ use rove_proto::{Code, Describe, Error, Result, ids};
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Ticket;
+use super::MoveTicket;
 use crate::tasks::Core;
 
 const CHUNK_BYTES: usize = 128 << 10;
 
-fn folder(core: &Core, ticket: &Ticket) -> PathBuf {
+fn folder(core: &Core, ticket: &MoveTicket) -> PathBuf {
     core.home.state("moves").join(ticket.id.as_str())
 }
 
-pub(crate) fn file(core: &Core, ticket: &Ticket, number: u32) -> PathBuf {
+pub(crate) fn file(core: &Core, ticket: &MoveTicket, number: u32) -> PathBuf {
     folder(core, ticket).join(number.to_string())
 }
 
-pub(super) async fn clear(core: &Core, ticket: &Ticket) {
+pub(super) async fn clear(core: &Core, ticket: &MoveTicket) {
     // A move that ended early has none.
     let _ = fs::remove_dir_all(folder(core, ticket)).await;
 }

@@ -12,8 +12,8 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::tasks::{Core, session};
 use crate::store::Tx;
+use crate::tasks::{Core, session};
 
 const HOOK_LIMIT: Duration = Duration::from_secs(30);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(3);

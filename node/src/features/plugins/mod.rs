@@ -13,9 +13,9 @@ use rove_proto::ids::TaskId;
 use rove_runtime::Settings;
 use serde_json::{Value, json};
 
-use crate::store::{Subscriber, Tx};
 use self::hooks::{Hooks, Queue};
-use self::store_events::News;
+use self::store_events::StoreEvents;
+use crate::store::{Subscriber, Tx};
 use crate::tasks::Core;
 
 pub(crate) struct Plugins {
@@ -70,7 +70,7 @@ impl Plugins {
 impl Subscriber for Plugins {
     fn before_commit(&self, tx: &Tx<'_>) -> Result<()> {
         let queues = self.all_queues();
-        if queues.is_empty() { Ok(()) } else { News { core: self.core, tx, queues }.of_changes() }
+        if queues.is_empty() { Ok(()) } else { StoreEvents { core: self.core, tx, queues }.of_changes() }
     }
 
     fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value) {

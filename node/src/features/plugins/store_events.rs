@@ -11,12 +11,12 @@ use rove_proto::{Result, time};
 use serde_json::{Value, json};
 
 use super::hooks::Queue;
-use crate::tasks::{Core, view};
 use crate::model::{Backend, Event, Tab, TabKey, TabKind, Task};
 use crate::store::Tx;
+use crate::tasks::{Core, view};
 
 /// Until the commit, `node.store` has each record as it was, and `tx` as it will be.
-pub(super) struct News<'a> {
+pub(super) struct StoreEvents<'a> {
     pub core: &'a Core,
     pub tx: &'a Tx<'a>,
     pub queues: Vec<Arc<Queue>>,
@@ -43,7 +43,7 @@ fn open_session(tab: Tab) -> Option<String> {
     tab.run.filter(|run| tab.kind == TabKind::Engine && run.phase != RunPhase::Closed).map(|run| run.generation)
 }
 
-impl News<'_> {
+impl StoreEvents<'_> {
     pub(super) fn of_changes(&self) -> Result<()> {
         let mut states = BTreeMap::new();
         let mut told = Vec::new();
@@ -126,7 +126,7 @@ impl News<'_> {
                 self.tell("session.end", Some(&task), about, Value::Null)?;
             }
         }
-        self.tell("task.deleted", Some(&task), json!({}), json!({"moved": task.travels.moving.is_some()}))
+        self.tell("task.deleted", Some(&task), json!({}), json!({"moved": task.move_history.moving.is_some()}))
     }
 
     fn tab_changed(&self, key: &TabKey) -> Result<()> {

@@ -19,7 +19,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_runtime::{Settings, audit};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -28,7 +28,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
 use crate::tasks::Core;
-use crate::tasks::sandbox::allowlist::{Allowlist, Verdict};
+use crate::tasks::sandbox::allowlist::{Allowlist, HostAccess};
 
 const MAX_CONNECTIONS: usize = 128;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -38,19 +38,19 @@ const MAX_AUDITED: usize = 1_000;
 type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 #[derive(Clone)]
-pub(crate) enum Guest {
-    Sandbox(Site),
+pub(crate) enum SandboxClient {
+    Sandbox(SandboxDir),
     /// It may reach any public host and no model. The flag is set once it has tried a private one.
     Browser(Arc<AtomicBool>),
 }
 
 struct Proxy {
     core: &'static Core,
-    guest: Guest,
+    guest: SandboxClient,
     audited: parking_lot::Mutex<HashSet<String>>,
 }
 
-pub(crate) async fn serve(core: &'static Core, guest: Guest, listener: UnixListener) {
+pub(crate) async fn serve(core: &'static Core, guest: SandboxClient, listener: UnixListener) {
     let proxy = Arc::new(Proxy { core, guest, audited: Default::default() });
     let (slots, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
     while let Ok(slot) = slots.clone().acquire_owned().await {
@@ -81,8 +81,8 @@ impl Proxy {
     ) -> Result<Answer, Infallible> {
         let Some(host) = request.uri().host().map(str::to_owned) else {
             return Ok(match &self.guest {
-                Guest::Sandbox(site) => model::answer(&self, site, request).await,
-                Guest::Browser(_) => whole(StatusCode::FORBIDDEN, "text/plain", String::new()),
+                SandboxClient::Sandbox(sandbox_dir) => model::answer(&self, sandbox_dir, request).await,
+                SandboxClient::Browser(_) => whole(StatusCode::FORBIDDEN, "text/plain", String::new()),
             });
         };
         let is_tunnel = request.method() == Method::CONNECT;
@@ -99,16 +99,16 @@ impl Proxy {
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, (StatusCode, String)> {
         let failed = |cause: &dyn ToString| (StatusCode::BAD_GATEWAY, cause.to_string());
         let allowlist = Settings::read(&self.core.home).await.and_then(|settings| match self.guest {
-            Guest::Sandbox(_) => Allowlist::of(&settings),
-            Guest::Browser(_) => Allowlist::of_web(&settings),
+            SandboxClient::Sandbox(_) => Allowlist::of(&settings),
+            SandboxClient::Browser(_) => Allowlist::of_web(&settings),
         });
         let (verdict, place) = (allowlist.map_err(|cause| failed(&cause))?.judge(host, port), format!("{host}:{port}"));
         let addresses: Vec<SocketAddr> = match verdict {
-            Verdict::Unlisted => Vec::new(),
+            HostAccess::Unlisted => Vec::new(),
             _ => tokio::net::lookup_host(&place).await.map_err(|cause| failed(&cause))?.collect(),
         };
         let refusal = match verdict {
-            Verdict::Unlisted => Some("it is not in the setting sandbox.allowHosts"),
+            HostAccess::Unlisted => Some("it is not in the setting sandbox.allowHosts"),
             _ if !verdict.admits(&addresses) => {
                 Some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
             }
@@ -122,9 +122,9 @@ impl Proxy {
     }
 
     async fn audit(&self, event: &'static str, target: &str, reason: Option<&str>) {
-        let site = match &self.guest {
-            Guest::Sandbox(site) => site,
-            Guest::Browser(has_strayed) => {
+        let sandbox_dir = match &self.guest {
+            SandboxClient::Sandbox(sandbox_dir) => sandbox_dir,
+            SandboxClient::Browser(has_strayed) => {
                 has_strayed.fetch_or(reason.is_some(), Ordering::Relaxed);
                 return;
             }
@@ -135,7 +135,7 @@ impl Proxy {
             audited.len() < MAX_AUDITED && audited.insert(format!("{event} {target} {reason:?}"))
         };
         if is_news {
-            let detail = json!({"task_id": site.task(), "target": target, "reason": reason});
+            let detail = json!({"task_id": sandbox_dir.task(), "target": target, "reason": reason});
             audit::record(&self.core.home, event, detail).await;
         }
     }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::models::{Quote, price_of};
 use rove_proto::pb::{ModelPrice, Provider, TokenUsage};
 use rove_proto::table::Named;
@@ -18,21 +18,21 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::request::{ModelRequest, Purpose};
+use super::request::{Endpoint, ModelRequest};
 use super::usage::Scanner;
 use super::{Answer, Proxy, connect, exchange, whole};
-use crate::tasks::Core;
 use crate::features::delegation::metering::{self, Charge};
+use crate::tasks::Core;
 use crate::tasks::sandbox::provider::Upstream;
 
 const ANTHROPIC_COUNTER: &str = "/v1/messages/count_tokens";
 const OPENAI_COUNTER: &str = "/v1/responses/input_tokens";
 /// The key opens nothing else, such as the account's files and batches.
-const ENDPOINTS: [(Provider, &str, Purpose); 4] = [
-    (Provider::Anthropic, "/v1/messages", Purpose::Reply),
-    (Provider::Anthropic, ANTHROPIC_COUNTER, Purpose::Count),
-    (Provider::Openai, "/v1/responses", Purpose::Reply),
-    (Provider::Openai, "/v1/responses/compact", Purpose::Compaction),
+const ENDPOINTS: [(Provider, &str, Endpoint); 4] = [
+    (Provider::Anthropic, "/v1/messages", Endpoint::Reply),
+    (Provider::Anthropic, ANTHROPIC_COUNTER, Endpoint::Count),
+    (Provider::Openai, "/v1/responses", Endpoint::Reply),
+    (Provider::Openai, "/v1/responses/compact", Endpoint::Compaction),
 ];
 const SENT_HEADERS: [&str; 6] =
     ["content-type", "accept", "user-agent", "anthropic-version", "anthropic-beta", "openai-beta"];
@@ -50,7 +50,7 @@ static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
 });
 
 /// The provider, as one request reaches it.
-struct Door {
+struct ModelGateway {
     provider: Provider,
     upstream: Upstream,
     headers: HeaderMap,
@@ -81,9 +81,9 @@ impl From<io::Error> for Refusal {
     }
 }
 
-pub(super) async fn answer(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Answer {
+pub(super) async fn answer(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> Answer {
     let path = request.uri().path().to_owned();
-    let (status, message) = match pass_on(proxy, site, request).await {
+    let (status, message) = match pass_on(proxy, sandbox_dir, request).await {
         Ok(answer) => return answer,
         Err(Refusal::ForNow(why)) => (StatusCode::BAD_GATEWAY, why),
         Err(Refusal::ForGood(why)) => {
@@ -95,7 +95,7 @@ pub(super) async fn answer(proxy: &Proxy, site: &Site, request: Request<Incoming
     whole(status, "application/json", json!({"type": "error", "error": error}).to_string())
 }
 
-async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Result<Answer, Refusal> {
+async fn pass_on(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> Result<Answer, Refusal> {
     let (head, body) = request.into_parts();
     let is_asked = |(provider, path, _): &(Provider, _, _)| head.uri.path() == format!("/{}{path}", provider.name());
     let endpoint = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
@@ -106,9 +106,10 @@ async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Resu
     let parsed = blocking(move || Ok(ModelRequest::parse(provider, purpose, &body))).await?;
     let mut request = parsed.map_err(Refusal::ForGood)?;
     let upstream = Upstream::of(proxy.core, &Settings::read(&proxy.core.home).await?, provider).await?;
-    let door = Door { provider, upstream, headers: only(&head.headers, &SENT_HEADERS) };
+    let door = ModelGateway { provider, upstream, headers: only(&head.headers, &SENT_HEADERS) };
 
-    let mut payment = if purpose == Purpose::Count { None } else { pay(proxy.core, site, &door, &mut request).await? };
+    let mut payment =
+        if purpose == Endpoint::Count { None } else { pay(proxy.core, sandbox_dir, &door, &mut request).await? };
     let uses_hour_cache = request.uses_hour_cache();
     let body = blocking(move || Ok(request.text())).await?;
     let stream = door.connect().await?;
@@ -130,11 +131,11 @@ async fn pass_on(proxy: &Proxy, site: &Site, request: Request<Incoming>) -> Resu
 /// Holds the request to what the task's budget covers. `None` for a sandbox that has no budget.
 async fn pay(
     core: &'static Core,
-    site: &Site,
-    door: &Door,
+    sandbox_dir: &SandboxDir,
+    door: &ModelGateway,
     request: &mut ModelRequest,
 ) -> Result<Option<Payment>, Refusal> {
-    let Some(delegation) = core.store.delegation(&site.task()).await? else { return Ok(None) };
+    let Some(delegation) = core.store.delegation(&sandbox_dir.task()).await? else { return Ok(None) };
     let policy = &delegation.policy;
     let price = price_of(&policy.prices, request.model()).filter(|_| door.provider == policy.provider()).cloned();
     let unpriced = || Refusal::ForGood(format!("this task has no price for the model {:.80}", request.model()));
@@ -158,7 +159,7 @@ async fn pay(
     Ok(Some(Payment { charge, price, prices: delegation.policy.prices }))
 }
 
-impl Door {
+impl ModelGateway {
     async fn connect(&self) -> io::Result<TcpStream> {
         let url = &self.upstream.url;
         connect(format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default()))

@@ -4,7 +4,7 @@ use rove_proto::models::Quote;
 use rove_proto::pb::{ModelPrice, Provider};
 use serde_json::{Value, json};
 
-use super::screen::{Contents, is_set, screen};
+use super::screen::{ExtraCosts, is_set, screen};
 
 const USUAL_BYTES_PER_TOKEN: u64 = 4;
 /// What a provider adds to the prompt to explain tools, and its own tools' definitions.
@@ -38,7 +38,7 @@ const PRICED_OPTIONS: [(&str, &[&str]); 3] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum Endpoint {
     Reply,
     /// It takes no limit on its output.
     Compaction,
@@ -49,14 +49,14 @@ pub(super) enum Purpose {
 /// It is sent as it was parsed, so the provider cannot read it otherwise than Rove has.
 pub(super) struct ModelRequest {
     provider: Provider,
-    purpose: Purpose,
+    purpose: Endpoint,
     body: Value,
     bytes: u64,
-    contents: Contents,
+    contents: ExtraCosts,
 }
 
 impl ModelRequest {
-    pub(super) fn parse(provider: Provider, purpose: Purpose, text: &[u8]) -> Result<Self, String> {
+    pub(super) fn parse(provider: Provider, purpose: Endpoint, text: &[u8]) -> Result<Self, String> {
         let body = serde_json::from_slice::<Value>(text).ok().filter(|body| body["model"].is_string());
         let body = body.ok_or("the request is not JSON that names a model")?;
         Ok(Self { provider, purpose, contents: screen(&body)?, body, bytes: text.len() as u64 })
@@ -103,9 +103,9 @@ impl ModelRequest {
     }
 
     pub(super) fn quote(&self, price: ModelPrice) -> Quote {
-        let asked = self.body[self.output_parameter()].as_u64().filter(|_| self.purpose == Purpose::Reply);
+        let asked = self.body[self.output_parameter()].as_u64().filter(|_| self.purpose == Endpoint::Reply);
         let max_output = asked.unwrap_or(LONGEST_REPLY_TOKENS);
-        let can_be_shortened = self.purpose == Purpose::Reply;
+        let can_be_shortened = self.purpose == Endpoint::Reply;
         let tools = if self.contents.has_tools { TOOL_TOKENS } else { 0 };
         let may_compact =
             is_set(&self.body["compaction"]) || self.body["context_management"].to_string().contains("compact");
@@ -124,7 +124,7 @@ impl ModelRequest {
 
     pub(super) fn limit_output(&mut self, tokens: u64) {
         let name = self.output_parameter();
-        if self.purpose != Purpose::Reply || self.body[name] == tokens {
+        if self.purpose != Endpoint::Reply || self.body[name] == tokens {
             return;
         }
         self.body[name] = tokens.into();

@@ -16,7 +16,7 @@ const FREE_FORM: [&str; 6] = ["input_schema", "input_examples", "parameters", "s
 
 /// What a request holds that its size does not tell the price of.
 #[derive(Default)]
-pub(super) struct Contents {
+pub(super) struct ExtraCosts {
     pub attachments: u64,
     pub has_tools: bool,
     pub uses_hour_cache: bool,
@@ -27,7 +27,7 @@ pub(super) fn is_set(value: &Value) -> bool {
 }
 
 /// The error says why the request may not be sent.
-pub(super) fn screen(request: &Value) -> Result<Contents, String> {
+pub(super) fn screen(request: &Value) -> Result<ExtraCosts, String> {
     if let Some(name) = PROVIDER_PARAMETERS.iter().find(|name| is_set(&request[**name])) {
         return Err(format!("a sandbox may not use {name}, which acts on the provider's side"));
     }
@@ -35,11 +35,11 @@ pub(super) fn screen(request: &Value) -> Result<Contents, String> {
     if !request["type"].is_null() {
         return Err("a request has no type".to_owned());
     }
-    let mut contents = Contents::default();
+    let mut contents = ExtraCosts::default();
     contents.look_at(request).map(|()| contents)
 }
 
-impl Contents {
+impl ExtraCosts {
     /// Tools and attachments can stand at any depth, such as in a tool's result.
     fn look_at(&mut self, value: &Value) -> Result<(), String> {
         match value {

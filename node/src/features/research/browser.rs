@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rove_os::sandbox::Walls;
+use rove_os::sandbox::BwrapArgs;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
 use rove_os::{Environment, command};
 use rove_proto::{Code, Describe, Error, Result, blocking};
@@ -15,9 +15,9 @@ use tokio::net::UnixListener;
 use url::Url;
 
 use super::fetch::{Body, MAX_PAGE_BYTES, Miss};
+use crate::features::proxy::{self, SandboxClient};
 use crate::tasks::Core;
-use crate::features::proxy::{self, Guest};
-use crate::tasks::sandbox::{require_walls, tools};
+use crate::tasks::sandbox::{require_sandbox, tools};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Its own sandbox cannot start inside another. Without the bypass rule, it would not send loopback to the proxy.
@@ -38,14 +38,14 @@ pub(super) async fn render(
     url: &Url,
     plain: Body,
 ) -> Result<Result<Body, Miss>> {
-    require_walls(core, settings).await?;
+    require_sandbox(core, settings).await?;
     let (login, name) = (core.environment(&[]).await, settings.get(settings::BROWSER)?.unwrap_or_default());
     let (read_only, home) = (tools::read_only_paths(&core.home, settings, &login).await?, core.home.clone());
     let set_up = move || {
         let missing = || Error::new(Code::WebUnavailable, "the program in the setting web.browser was not found");
         let found = which::which_in(&name, login.get("PATH"), "/").ok().and_then(|it| it.canonicalize().ok());
         let (program, mut walls) =
-            (found.ok_or_else(missing)?, Walls::bare(login.get("PATH")).describe("set the browser up")?);
+            (found.ok_or_else(missing)?, BwrapArgs::bare(login.get("PATH")).describe("set the browser up")?);
         let sockets = tempfile::tempdir_in(home.socket("")).describe("set the browser up")?;
         read_only.iter().map(PathBuf::as_path).chain([OWN_SETTINGS.as_ref()]).for_each(|path| walls.show(path));
         walls.show_as(&home.bin().join("rove"), inside::PROGRAM.as_ref());
@@ -65,7 +65,7 @@ pub(super) async fn render(
     let has_strayed = Arc::new(AtomicBool::new(false));
     let ended = tokio::select! {
         ended = command::run(&argv, "/".as_ref(), &environment, TIMEOUT, MAX_PAGE_BYTES + 1) => ended.describe("run the browser")?,
-        () = proxy::serve(core, Guest::Browser(has_strayed.clone()), listener) => return Err(Error::internal("the proxy ended")),
+        () = proxy::serve(core, SandboxClient::Browser(has_strayed.clone()), listener) => return Err(Error::internal("the proxy ended")),
     };
     Ok(match ended.output {
         _ if has_strayed.load(Ordering::Relaxed) => Err(Miss::blocked("the page reaches for a private address")),

@@ -16,11 +16,11 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::fetch::{Body, Miss};
-use crate::tasks::Core;
+pub(crate) use self::safety::Payer;
 use crate::model::delegation::Delegation;
 use crate::model::untrusted;
+use crate::tasks::Core;
 use crate::tasks::sandbox::allowlist::Allowlist;
-pub(crate) use self::safety::Payer;
 
 const MAX_CONTENT_CHARS: usize = 100_000;
 const WITHHELD: &str = "(title withheld)";

@@ -11,9 +11,9 @@ use rove_runtime::{Settings, settings};
 use serde::Deserialize;
 
 use super::model;
-use crate::tasks::Core;
 use crate::features::delegation::metering;
 use crate::model::untrusted;
+use crate::tasks::Core;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// With room for a model that thinks first.

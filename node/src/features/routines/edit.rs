@@ -11,9 +11,9 @@ use rove_runtime::{Settings, settings};
 
 use super::clock;
 use super::schedule::Schedule;
-use crate::tasks::{Core, self, title};
 use crate::model::{Routine, TabKey, TabKind};
 use crate::store::Tx;
+use crate::tasks::{self, Core, title};
 
 const SCRIPT_SECONDS: u32 = 600;
 const PRECHECK_SECONDS: u32 = 120;

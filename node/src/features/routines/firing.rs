@@ -11,17 +11,17 @@ use rove_proto::{Code, Describe, Error, Result, time};
 use rove_runtime::fail_point;
 use serde_json::json;
 
+use super::saving::{put, save};
 use super::{Routines, notices, prompting};
-use super::saving::{save, put};
-use crate::tasks::{Core, session};
-use crate::model::{Firing, Routine};
+use crate::model::{Routine, RoutineRun};
 use crate::store::Tx;
+use crate::tasks::{Core, session};
 
 const PRECHECK_BYTES: usize = 4_000;
 const RESPONSE_BYTES: usize = 32_000;
 
 /// Runs of one routine take turns. Returns the run as it has ended.
-pub(crate) async fn fire(routines: &'static Routines, mut run: Firing) -> Firing {
+pub(crate) async fn fire(routines: &'static Routines, mut run: RoutineRun) -> RoutineRun {
     let core = routines.core;
     fail_point!("routine.claimed");
     let _turn = routines.run_locks.lock(&run.routine).await;
@@ -47,21 +47,21 @@ pub(crate) async fn fire(routines: &'static Routines, mut run: Firing) -> Firing
 }
 
 /// A run that the last node left pending is never repeated. Only a webhook's is still made, if it had done nothing.
-pub(super) async fn recover(routines: &'static Routines, run: Firing) {
+pub(super) async fn recover(routines: &'static Routines, run: RoutineRun) {
     let core = routines.core;
     let unmade = Some("the node stopped before the run was made");
     let (status, error) = match prompting::was_handed_over(core, &run).await {
         Some(true) => (RunStatus::Dispatched, None),
         None => (RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived")),
         _ if run.script.is_some() => (RunStatus::DispatchFailed, Some("the node stopped while the script ran")),
-        _ if run.event.is_some() => return drop(fire(routines, Firing { delivery: None, ..run }).await),
+        _ if run.event.is_some() => return drop(fire(routines, RoutineRun { delivery: None, ..run }).await),
         _ if run.trigger == RunTrigger::Scheduled => (RunStatus::SkippedMissed, unmade),
         _ => (RunStatus::SkippedCancelled, unmade),
     };
-    conclude(core, Firing { status, error: error.map(String::from), ..run }).await;
+    conclude(core, RoutineRun { status, error: error.map(String::from), ..run }).await;
 }
 
-async fn attempt(core: &'static Core, run: &mut Firing) -> Result<RunStatus> {
+async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus> {
     let routine = core.store.routine(run.routine.as_str())?;
     let is_manual = run.trigger == RunTrigger::Manual;
     if !is_manual && routine.next_run_at.is_none() {
@@ -117,7 +117,7 @@ async fn until(core: &Core, routine: &Routine, test: impl Fn(&Arc<Routine>) -> b
 
 async fn execute(
     core: &Core,
-    run: &Firing,
+    run: &RoutineRun,
     command: &pb::RoutineCommand,
     folder: &std::path::Path,
     kept_bytes: usize,
@@ -140,9 +140,7 @@ fn result(ended: &Ended) -> pb::CommandResult {
     }
 }
 
-
-
-async fn conclude(core: &'static Core, run: Firing) -> Firing {
+async fn conclude(core: &'static Core, run: RoutineRun) -> RoutineRun {
     tracing::info!(routine = %run.routine, run = run.number, error = run.error, "{}", run.status.name());
     let ended = run.clone();
     let write = move |tx: &mut Tx<'_>| put(tx, ended).and_then(|run| notices::note_status(tx, &run).map(|()| run));
@@ -158,7 +156,7 @@ async fn conclude(core: &'static Core, run: Firing) -> Firing {
     run
 }
 
-pub(super) fn tell_plugins(core: &Core, run: &Firing) {
+pub(super) fn tell_plugins(core: &Core, run: &RoutineRun) {
     let event = match run.status {
         RunStatus::Dispatched | RunStatus::Revived => "automation.dispatched",
         RunStatus::DispatchFailed | RunStatus::SkippedUnavailable => "automation.failed",

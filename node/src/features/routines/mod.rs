@@ -2,7 +2,6 @@
 //!
 //! A run is stored as pending in the transaction that uses up its occurrence, so none fires twice or leaves no trace.
 
-pub(crate) mod saving;
 mod clock;
 pub(crate) mod edit;
 pub(crate) mod firing;
@@ -10,6 +9,7 @@ mod notices;
 mod old_tasks;
 mod prompting;
 pub(crate) mod reboot;
+pub(crate) mod saving;
 mod schedule;
 mod scheduler;
 pub(crate) mod view;

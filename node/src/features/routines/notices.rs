@@ -5,16 +5,16 @@ use rove_proto::pb::{OutboxKind, RunStatus};
 use rove_proto::table::Named;
 use rove_proto::{Result, time};
 
-use crate::tasks::session::{dispatcher, WhenBlocked};
-use crate::tasks::{Core, self};
-use crate::model::{Address, Firing, Letter, Notice, Prompt, Routine, TabKey};
+use crate::model::{Address, Notice, OutboxMessage, Prompt, Routine, RoutineRun, TabKey};
 use crate::store::Tx;
+use crate::tasks::session::{WhenBlocked, dispatcher};
+use crate::tasks::{self, Core};
 
 /// The run has the whole response, also when its row has gone.
 const MAX_ROWS: usize = 20;
 const NOTE_CHARS: usize = 500;
 
-fn add(routine: &mut Routine, run: &Firing, is_failure: bool, text: &str, letter: Option<u64>) {
+fn add(routine: &mut Routine, run: &RoutineRun, is_failure: bool, text: &str, letter: Option<u64>) {
     routine.notices.retain(|earlier| earlier.run != run.id || earlier.is_failure != is_failure);
     let note = format!("{}: {text}", routine.name).chars().take(NOTE_CHARS).collect();
     routine.notices.push(Notice {
@@ -29,7 +29,7 @@ fn add(routine: &mut Routine, run: &Firing, is_failure: bool, text: &str, letter
 }
 
 /// A routine has one row for its latest failure, until a run succeeds.
-pub(super) fn note_status(tx: &mut Tx<'_>, run: &Firing) -> Result<()> {
+pub(super) fn note_status(tx: &mut Tx<'_>, run: &RoutineRun) -> Result<()> {
     let has_failed = match run.status {
         RunStatus::DispatchFailed | RunStatus::SkippedUnavailable => true,
         RunStatus::SkippedBlocked | RunStatus::SkippedCancelled if run.event.is_some() => true,
@@ -50,7 +50,7 @@ pub(super) fn note_status(tx: &mut Tx<'_>, run: &Firing) -> Result<()> {
 }
 
 /// The response stands whatever happens here.
-pub(crate) async fn announce_response(core: &'static Core, run: &Firing) {
+pub(crate) async fn announce_response(core: &'static Core, run: &RoutineRun) {
     let routine = core.store.routine(run.routine.as_str()).ok().filter(|routine| routine.notifies);
     let Some((routine, response)) = routine.zip(run.response.clone()) else { return };
     let (name, outcome) = (&routine.name, response.outcome().name());
@@ -64,7 +64,7 @@ pub(crate) async fn announce_response(core: &'static Core, run: &Firing) {
         (owner.clone().filter(|it| tasks::is_here(core, it)), owner.filter(|it| !tasks::is_here(core, it)));
     let stand_in = TabKey { task: routine.id.as_str().into(), tab: TabId::first() };
     let from = Address { node: core.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
-    let letter = distant.map(|to| Letter { from, to, text: text.clone(), kind: OutboxKind::Notice });
+    let letter = distant.map(|to| OutboxMessage { from, to, text: text.clone(), kind: OutboxKind::Notice });
 
     // In the Inbox first, so that a crash can lose it nowhere.
     let (noted, id) = (run.clone(), routine.id.clone());
@@ -76,7 +76,8 @@ pub(crate) async fn announce_response(core: &'static Core, run: &Firing) {
         core.store.write(note).await?;
         core.store.memory.outbox.changed.send_replace(());
         let Some(owner) = local else { return Ok(()) };
-        dispatcher::to_dispatcher(core, &owner.tab, Prompt::plain(ids::fresh::<String>(), text), WhenBlocked::Hold).await?;
+        dispatcher::to_dispatcher(core, &owner.tab, Prompt::plain(ids::fresh::<String>(), text), WhenBlocked::Hold)
+            .await?;
         let told = run.id.clone();
         let forget = move |routine: &mut Routine| routine.notices.retain(|it| it.run != told || it.is_failure);
         core.store.write(move |tx| tx.update_routine(&id, forget)).await

@@ -6,9 +6,9 @@ use rove_engines::RunPhase;
 use rove_git::{Git, Repo};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::{Core, self, deletion, tree, workspace};
-use crate::model::{Backend, Reach, Routine, Task};
+use crate::model::{Backend, DeleteScope, Routine, Task};
 use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::{self, Core, deletion, tree, workspace};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
 const KEPT_TASKS: usize = 10;
@@ -81,7 +81,7 @@ async fn clear_away(core: &'static Core, git: &Git, task: Arc<Task>) -> Result<(
         return workspace::remove(core, git, &task, &task.parts(), false).await.map(drop);
     }
     rest::require(core, std::slice::from_ref(&task.id), unattended()).await?;
-    let reach = Reach { branch: is_worktree, ..Reach::default() };
+    let reach = DeleteScope { branch: is_worktree, ..DeleteScope::default() };
     let begun = deletion::begin(core, git.clone(), vec![task], reach, None).await?;
     begun.outcomes.await.map_err(Error::internal)?.into_iter().try_for_each(|(_, outcome)| outcome.map(drop))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use prost::Message;
 use rove_engines::{Catalog, RunPhase};
 use rove_git::Repo;
-use rove_git::worktree::{self, Checkout, Wish};
+use rove_git::worktree::{self, Checkout, ReserveRequest};
 use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{self, RunStatus, RunTrigger, TaskKind};
 use rove_proto::{Code, Result};
@@ -15,16 +15,19 @@ use rove_runtime::Settings;
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
-use crate::tasks::{view, Core, self, workspace, worktree_root};
-use super::saving::save;
 use super::old_tasks;
+use super::saving::save;
 use crate::model::supervision::{Scope, Source};
-use crate::model::{Backend, Briefing, Cover, Firing, Prompt, Routine, Tab, TabKey, Task, Workspace, WorkspaceState};
+use crate::model::{
+    Backend, BriefedConversation, Prompt, PromptWrapper, Routine, RoutineRun, Tab, TabKey, Task, Workspace,
+    WorkspaceState,
+};
 use crate::store::{Request, Tx};
 use crate::tasks::create::{self, Attempt, Plan, Run, Work};
 use crate::tasks::requests;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::session::{self, WhenBlocked};
+use crate::tasks::{self, Core, view, workspace, worktree_root};
 
 /// Time for an engine to finish writing its transcript.
 const STOP_DELAY: Duration = Duration::from_secs(2);
@@ -36,7 +39,7 @@ pub(super) async fn prompt(
     core: &'static Core,
     routine: &Routine,
     folder: &Path,
-    run: &mut Firing,
+    run: &mut RoutineRun,
 ) -> Result<RunStatus> {
     let kept = routine.session_task.as_ref().and_then(|id| core.store.task(id.as_str()).ok());
     let (task, scope) = match (&routine.target, kept.filter(|task| !task.is_being_deleted())) {
@@ -100,7 +103,7 @@ async fn claim_task(
     }
 }
 
-fn compose(routine: &Routine, run: &Firing, text: &str) -> Prompt {
+fn compose(routine: &Routine, run: &RoutineRun, text: &str) -> Prompt {
     let delivery = run.delivery.as_ref().map_or("", |id| id.as_str());
     let event = run.event.as_ref().map(|event| format!("{}\n\n", event.line)).unwrap_or_default();
     let text = format!(
@@ -109,12 +112,12 @@ fn compose(routine: &Routine, run: &Firing, text: &str) -> Prompt {
          (only if something happened or you are blocked)\n\n{event}{text}",
         routine.name, run.number
     );
-    let cover = Cover { carries_answers: true, summons: Some(Source::Routine) };
+    let cover = PromptWrapper { carries_answers: true, report_request: Some(Source::Routine) };
     Prompt { cover, ..Prompt::plain(prompt_id(run), text) }
 }
 
 /// Whether the run's prompt has gone in, or is held until it can. `None` if it got as far as a paste.
-pub(super) async fn was_handed_over(core: &Core, run: &Firing) -> Option<bool> {
+pub(super) async fn was_handed_over(core: &Core, run: &RoutineRun) -> Option<bool> {
     let (Some((key, delivery)), id) = (run.tab.as_ref().zip(run.delivery.as_ref()), prompt_id(run)) else {
         return Some(false);
     };
@@ -125,10 +128,10 @@ pub(super) async fn was_handed_over(core: &Core, run: &Firing) -> Option<bool> {
         return Some(core.host.session(key).await.ok()?.is_some_and(|session| session.generation == id));
     }
     let task = core.store.task(key.task.as_str());
-    task.is_ok_and(|task| task.supervision.ledger.get(delivery.as_str()).is_none()).then_some(false)
+    task.is_ok_and(|task| task.supervision.deliveries.get(delivery.as_str()).is_none()).then_some(false)
 }
 
-fn prompt_id(run: &Firing) -> String {
+fn prompt_id(run: &RoutineRun) -> String {
     format!("routine/{}", run.id)
 }
 
@@ -137,7 +140,7 @@ async fn prompt_own_task(
     core: &'static Core,
     routine: &Routine,
     id: &TaskId,
-    run: &Firing,
+    run: &RoutineRun,
     text: &str,
 ) -> Result<bool> {
     let (task, lock) = tasks::lock(core, id.as_str()).await?;
@@ -146,7 +149,8 @@ async fn prompt_own_task(
     let is_live = tab.as_ref().and_then(|tab| tab.run.as_ref()).is_some_and(|run| run.phase < RunPhase::Exited);
 
     let goes_on = !routine.renews_conversation && (is_live || is_resumable(tab.as_ref()).await);
-    let briefing = |tab: &Tab| Some(Briefing { conversation: conversation_of(tab)?, prompt: digest.clone() });
+    let briefing =
+        |tab: &Tab| Some(BriefedConversation { conversation: conversation_of(tab)?, prompt: digest.clone() });
     let is_briefed = goes_on && routine.briefing.is_some() && routine.briefing == tab.as_ref().and_then(briefing);
     let prompt = compose(routine, run, if is_briefed { UNCHANGED } else { text });
     if is_live && goes_on {
@@ -222,7 +226,7 @@ async fn stop_after_run(core: &'static Core, key: TabKey) {
     }
 }
 
-async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &Firing) -> Result<Arc<Task>> {
+async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &RoutineRun) -> Result<Arc<Task>> {
     old_tasks::make_room(core, routine).await?;
     let (id, settings): (TaskId, _) = (ids::fresh(), Settings::read(&core.home).await?);
     let engine = match &routine.vendor {
@@ -253,7 +257,7 @@ async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &F
     let repo = Repo::open(&core.git_in(&environment), folder).await?;
     let taken: Vec<_> =
         core.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
-    let wish = Wish {
+    let wish = ReserveRequest {
         title: Some(&title),
         task_id: id.as_str(),
         number: None,

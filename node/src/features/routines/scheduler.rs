@@ -8,11 +8,11 @@ use rove_proto::pb::{RunStatus, RunTrigger, Runnability};
 use rove_proto::{Result, blocking};
 use tokio::time::{sleep, timeout};
 
-use super::{Routines, clock, firing, prompting};
 use super::schedule::Schedule;
-use crate::tasks::Core;
-use crate::model::{Firing, Routine};
+use super::{Routines, clock, firing, prompting};
+use crate::model::{Routine, RoutineRun};
 use crate::store::Tx;
+use crate::tasks::Core;
 
 /// A burst of changes costs one look.
 const DEBOUNCE: Duration = Duration::from_millis(20);
@@ -97,7 +97,7 @@ async fn claim(routines: &'static Routines, seen: Arc<Routine>, now: i64) -> Res
         }
         if due.missed > 0 {
             let run = routine.begin(RunTrigger::Scheduled, first, now);
-            runs.push(Firing { status: RunStatus::SkippedMissed, missed: due.missed, ..run });
+            runs.push(RoutineRun { status: RunStatus::SkippedMissed, missed: due.missed, ..run });
         }
         if let Some(occurrence) = due.fires {
             let mut run = routine.begin(RunTrigger::Scheduled, occurrence, now);

@@ -3,9 +3,9 @@
 use rove_proto::pb::{self, DeliveryStatus};
 use rove_proto::time;
 
-use crate::tasks::Core;
-use crate::model::{Firing, Routine};
+use crate::model::{Routine, RoutineRun};
 use crate::store::Cache;
+use crate::tasks::Core;
 
 pub(crate) fn routine(routine: &Routine, machine: Option<&str>) -> pb::Routine {
     let it = routine.clone();
@@ -48,10 +48,10 @@ pub(crate) fn webhook(routine: &Routine) -> Option<pb::RoutineWebhook> {
     Some(pb::RoutineWebhook { path: format!("/hooks/routines/{}", routine.id), secret })
 }
 
-pub(crate) fn run(core: &Core, run: Firing) -> pb::RoutineRun {
+pub(crate) fn run(core: &Core, run: RoutineRun) -> pb::RoutineRun {
     let task = run.tab.as_ref().and_then(|key| core.store.task(key.task.as_str()).ok());
     let entry =
-        task.as_ref().zip(run.delivery.as_ref()).and_then(|(task, id)| task.supervision.ledger.get(id.as_str()));
+        task.as_ref().zip(run.delivery.as_ref()).and_then(|(task, id)| task.supervision.deliveries.get(id.as_str()));
     let was_reported = (run.delivery.is_some() && run.response.is_some()).then_some(DeliveryStatus::Reported);
     pb::RoutineRun {
         id: run.id.to_string(),

@@ -7,9 +7,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Routines, clock, firing};
-use crate::tasks::title;
-use crate::model::{Firing, WebhookEvent};
+use crate::model::{RoutineRun, WebhookEvent};
 use crate::store::Tx;
+use crate::tasks::title;
 
 /// Past this many runs that wait their turn, the sender is told to come back.
 const MAX_WAITING: u32 = 20;
@@ -39,7 +39,7 @@ pub(crate) async fn take(routines: &'static Routines, webhook: Webhook) -> Resul
             Ok(_) => {
                 let run = tx.update_routine(&id, |routine| routine.begin(RunTrigger::Webhook, now, now))?;
                 tx.note_webhook(&id, &event)?;
-                let run = Firing { event: Some(event), ..run };
+                let run = RoutineRun { event: Some(event), ..run };
                 tx.put_run(&run).map(|()| Ok(run))?
             }
         })

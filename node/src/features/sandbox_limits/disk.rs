@@ -8,15 +8,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rove_os::sandbox::{Site, pause};
+use rove_os::sandbox::{SandboxDir, pause};
 use rove_proto::ids::{self, GateId, TabId};
 use rove_proto::{Describe, Error, Result, blocking, time};
 use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 
-use crate::tasks::Core;
 use crate::features::delegation;
 use crate::model::supervision::Gate;
+use crate::tasks::Core;
 
 const BLOCK_BYTES: u64 = 512;
 /// A tenth of the disk stays free for everything else, up to this much.
@@ -41,8 +41,8 @@ struct Room {
 }
 
 impl Room {
-    async fn of(limit_gb: f64, site: &Site) -> Result<Self> {
-        let root = site.root().to_owned();
+    async fn of(limit_gb: f64, sandbox_dir: &SandboxDir) -> Result<Self> {
+        let root = sandbox_dir.root().to_owned();
         let look =
             move || rustix::fs::statvfs(&root).map_err(std::io::Error::from).describe("read the disk's free space");
         let disk = blocking(look).await?;
@@ -72,15 +72,15 @@ impl Room {
 }
 
 /// The words before a command line that keep any one file within the sandbox's room, however fast it is written.
-pub(crate) async fn file_limit(settings: &Settings, site: &Site) -> Result<[String; 4]> {
-    let room = Room::of(settings.get(settings::SANDBOX_DISK_GB)?, site).await?;
+pub(crate) async fn file_limit(settings: &Settings, sandbox_dir: &SandboxDir) -> Result<[String; 4]> {
+    let room = Room::of(settings.get(settings::SANDBOX_DISK_GB)?, sandbox_dir).await?;
     let bytes = room.limit.min(room.free.saturating_sub(room.reserve / 2).max(room.reserve / 4));
     Ok(["/bin/sh".into(), "-c".into(), LIMIT_FILES.into(), (bytes / BLOCK_BYTES).max(1).to_string()])
 }
 
 struct Watch {
     core: &'static Core,
-    site: Site,
+    sandbox_dir: SandboxDir,
     sockets: PathBuf,
     /// As last measured.
     size: Option<u64>,
@@ -93,12 +93,12 @@ struct Watch {
 }
 
 /// Runs for as long as the sandbox is open.
-pub(crate) async fn watch(core: &'static Core, site: Site, sockets: PathBuf) {
+pub(crate) async fn watch(core: &'static Core, sandbox_dir: SandboxDir, sockets: PathBuf) {
     let question = tokio::fs::read_to_string(sockets.join(PAUSED_FILE)).await.ok().map(GateId::from);
-    let mut watch = Watch { core, site, sockets, size: None, baseline: None, free: 0, written: 0, question };
+    let mut watch = Watch { core, sandbox_dir, sockets, size: None, baseline: None, free: 0, written: 0, question };
     loop {
         let pause = watch.look().await.unwrap_or_else(|cause| {
-            tracing::debug!(task = %watch.site.task(), "cannot watch its disk use: {cause}");
+            tracing::debug!(task = %watch.sandbox_dir.task(), "cannot watch its disk use: {cause}");
             LONGEST_PAUSE
         });
         tokio::time::sleep(pause).await;
@@ -110,14 +110,14 @@ impl Watch {
     async fn look(&mut self) -> Result<Duration> {
         // Settings that cannot be read just now are no reason to stop watching.
         let limit = Settings::read_unattended(&self.core.home, settings::SANDBOX_DISK_GB).await;
-        let room = Room::of(limit, &self.site).await?;
+        let room = Room::of(limit, &self.sandbox_dir).await?;
         let taken = self.free.saturating_sub(room.free);
         self.written = self.written.saturating_add(taken);
         self.free = room.free;
         let may_be_short = self.size.is_none_or(|size| self.written > room.left(size).max(room.slack()));
         if may_be_short || self.question.is_some() {
-            let (site, sockets) = (self.site.clone(), self.sockets.clone());
-            let size = blocking(move || Ok(measure(&site, &sockets))).await?;
+            let (sandbox_dir, sockets) = (self.sandbox_dir.clone(), self.sockets.clone());
+            let size = blocking(move || Ok(measure(&sandbox_dir, &sockets))).await?;
             (self.size, self.written) = (Some(size), 0);
             self.judge(room, size).await?;
         }
@@ -143,7 +143,7 @@ impl Watch {
     }
 
     async fn pause(&mut self, why: String) -> Result<()> {
-        let (core, task, sockets) = (self.core, self.site.task(), self.sockets.clone());
+        let (core, task, sockets) = (self.core, self.sandbox_dir.task(), self.sockets.clone());
         tokio::task::spawn_blocking(move || pause::pause(&sockets)).await.map_err(Error::internal)?;
         if self.question.is_some() {
             return Ok(());
@@ -164,7 +164,7 @@ impl Watch {
             recommend: None,
             context: Some(format!(
                 "Delete files in {}, free the disk, or raise sandbox.diskGb.",
-                self.site.root().display()
+                self.sandbox_dir.root().display()
             )),
             raised_at: time::now(),
             state: Default::default(),
@@ -178,14 +178,14 @@ impl Watch {
         tokio::task::spawn_blocking(move || pause::resume(&sockets)).await.map_err(Error::internal)?;
         let _ = tokio::fs::remove_file(self.sockets.join(PAUSED_FILE)).await;
         // It may have been answered.
-        self.core.store.supervise(&self.site.task(), move |it| drop(it.gate(&id).map(Gate::withdraw))).await
+        self.core.store.supervise(&self.sandbox_dir.task(), move |it| drop(it.gate(&id).map(Gate::withdraw))).await
     }
 }
 
 /// The bytes of all the sandbox's files, and of those that it keeps open after deleting them. Blocks.
-fn measure(site: &Site, sockets: &Path) -> u64 {
+fn measure(sandbox_dir: &SandboxDir, sockets: &Path) -> u64 {
     let (mut seen, mut blocks) = (HashSet::new(), 0);
-    let mut pending = vec![site.root().to_owned(), site.for_verifying().root().to_owned()];
+    let mut pending = vec![sandbox_dir.root().to_owned(), sandbox_dir.for_verifying().root().to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(found) = path.symlink_metadata() else { continue };
         if found.is_dir() {
@@ -199,7 +199,7 @@ fn measure(site: &Site, sockets: &Path) -> u64 {
             blocks += found.blocks();
         }
     }
-    let disk = site.root().metadata().ok().map(|root| root.dev());
+    let disk = sandbox_dir.root().metadata().ok().map(|root| root.dev());
     for file in pause::open_files(sockets).iter().flat_map(|link| link.metadata()) {
         if file.nlink() == 0 && Some(file.dev()) == disk && seen.insert(file.ino()) {
             blocks += file.blocks();

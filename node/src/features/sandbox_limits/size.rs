@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio_util::task::JoinMap;
-use rove_runtime::{background, Settings, audit};
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_os::sandbox::cgroup::{Cgroup, Limits};
 use rove_proto::{Code, Error, Result, blocking, ids, pb};
 use rove_runtime::settings::{self, Instance};
+use rove_runtime::{Settings, audit, background};
 use serde_json::json;
+use tokio_util::task::JoinMap;
 
-use crate::tasks::Core;
 use crate::features::delegation;
 use crate::model::{Sandbox, Task};
+use crate::tasks::Core;
 use crate::tasks::sandbox::instances::Instances;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -30,12 +30,12 @@ fn limits_of(instance: &Instance) -> Limits {
 
 /// The watch on each sandbox whose size is limited.
 #[derive(Default)]
-pub(crate) struct Watchers(parking_lot::Mutex<JoinMap<Site, Result<()>>>);
+pub(crate) struct Watchers(parking_lot::Mutex<JoinMap<SandboxDir, Result<()>>>);
 
 impl Watchers {
-    fn stop(&self, site: &Site) {
+    fn stop(&self, sandbox_dir: &SandboxDir) {
         let mut watchers = self.0.lock();
-        watchers.abort(site);
+        watchers.abort(sandbox_dir);
         while watchers.try_join_next().is_some() {}
     }
 }
@@ -96,51 +96,63 @@ pub(crate) async fn hold(
     watchers: &Watchers,
     settings: &Settings,
     task: &Task,
-    site: &Site,
+    sandbox_dir: &SandboxDir,
 ) -> Result<(Vec<PathBuf>, Vec<String>)> {
     // First, so that it neither removes the group nor grows it meanwhile.
-    watchers.stop(site);
+    watchers.stop(sandbox_dir);
     let sandbox = core.store.task(task.id.as_str())?.workspace.sandbox.clone();
     let sandbox =
         sandbox.ok_or_else(|| Error::new(Code::SandboxUnavailable, "the folder is another task's sandbox"))?;
     let instances = Instances::of(settings)?;
     let place = instances.place_of(&sandbox);
-    let held = match group(core, settings, site.task().to_string()).await? {
+    let held = match group(core, settings, sandbox_dir.task().to_string()).await? {
         Ok(group) => limit(group.clone(), limits_of(&instances.all[place])).await?.map(|files| (group, files)),
         Err(why) => Err(why),
     };
     let is_limited = Some(held.is_ok());
     if sandbox.is_limited != is_limited {
-        change(core, site, move |sandbox| sandbox.is_limited = is_limited).await?;
+        change(core, sandbox_dir, move |sandbox| sandbox.is_limited = is_limited).await?;
     }
     let Ok((group, files)) = held else { return Ok(Default::default()) };
     let steps = instances.all[place..if sandbox.is_fixed { place + 1 } else { instances.all.len() }].to_vec();
-    let watched = (site.clone(), group.clone());
+    let watched = (sandbox_dir.clone(), group.clone());
     let start = move || watch(core, watched.0.clone(), watched.1.clone(), files.clone(), steps.clone());
-    watchers.0.lock().spawn(site.clone(), background::supervise("sandbox size", start));
+    watchers.0.lock().spawn(sandbox_dir.clone(), background::supervise("sandbox size", start));
     blocking(move || Ok(group.entrance())).await
 }
 
-pub(crate) async fn release(core: &Core, watchers: &Watchers, site: &Site) {
-    watchers.stop(site);
+pub(crate) async fn release(core: &Core, watchers: &Watchers, sandbox_dir: &SandboxDir) {
+    watchers.stop(sandbox_dir);
     let settings = Settings::read(&core.home).await.unwrap_or_default();
-    if let Ok(Ok(group)) = group(core, &settings, site.task().to_string()).await {
+    if let Ok(Ok(group)) = group(core, &settings, sandbox_dir.task().to_string()).await {
         remove(group).await;
     }
 }
 
 /// For every task that works in the sandbox.
-async fn change(core: &Core, site: &Site, change: impl Fn(&mut Sandbox) + Clone + Send + 'static) -> Result<()> {
-    let site = Some(site.clone());
+async fn change(
+    core: &Core,
+    sandbox_dir: &SandboxDir,
+    change: impl Fn(&mut Sandbox) + Clone + Send + 'static,
+) -> Result<()> {
+    let sandbox_dir = Some(sandbox_dir.clone());
     let write = move |tx: &mut crate::store::Tx<'_>| {
         let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
-        tx.tasks_where(|task| task.site() == site).iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
+        tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir)
+            .iter()
+            .try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
     };
     core.store.write(write).await
 }
 
 /// `steps` begins with the present size.
-async fn watch(core: &'static Core, site: Site, group: Cgroup, files: Cgroup, mut steps: Vec<Instance>) -> Result<()> {
+async fn watch(
+    core: &'static Core,
+    sandbox_dir: SandboxDir,
+    group: Cgroup,
+    files: Cgroup,
+    mut steps: Vec<Instance>,
+) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
     let (mut empty_for, mut throttled_for, mut throttled_periods) = (0, 0, 0);
     while empty_for < EMPTY_TICKS {
@@ -157,12 +169,12 @@ async fn watch(core: &'static Core, site: Site, group: Cgroup, files: Cgroup, mu
             () => continue,
         };
         if let Err(why) = limit(group.clone(), limits_of(next)).await? {
-            tracing::warn!(task = %site.task(), "its sandbox cannot grow: {why}");
+            tracing::warn!(task = %sandbox_dir.task(), "its sandbox cannot grow: {why}");
             steps.truncate(1);
             continue;
         }
-        let (task, name) = (site.task(), next.name.clone());
-        change(core, &site, move |sandbox| sandbox.instance.clone_from(&name)).await?;
+        let (task, name) = (sandbox_dir.task(), next.name.clone());
+        change(core, &sandbox_dir, move |sandbox| sandbox.instance.clone_from(&name)).await?;
         let detail = json!({"task_id": task, "from": now.name, "to": next.name, "short_of": short_of});
         audit::record(&core.home, "sandbox_promoted", detail).await;
         let message = format!("The sandbox was short of {short_of}, and is now {}.", next.name);

@@ -7,7 +7,7 @@
 mod tests;
 
 use rove_engines::Activity;
-use rove_engines::reading::Sign;
+use rove_engines::reading::EngineEvent;
 use rove_proto::ids::{DeliveryId, TabId};
 use rove_proto::pb::{self, State};
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ const STALL_MS: i64 = 10 * 60_000;
 
 /// Oldest first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Ledger(Vec<Delivery>);
+pub(crate) struct Deliveries(Vec<Delivery>);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Delivery {
@@ -111,7 +111,7 @@ impl Delivery {
     }
 }
 
-impl Ledger {
+impl Deliveries {
     pub(crate) fn newest_first(&self) -> impl Iterator<Item = &Delivery> {
         self.0.iter().rev()
     }
@@ -167,20 +167,20 @@ impl Ledger {
         true
     }
 
-    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &EngineEvent) {
         let is_ours = |delivery: &&mut Delivery| {
             delivery.tab == *tab && matches!(&delivery.status, Status::Awaiting { run: own, .. } if own == run)
         };
         let mut awaited: Vec<_> = self.0.iter_mut().filter(is_ours).collect();
         let (cause, note, at) = match sign {
-            Sign::TookPrompt => {
+            EngineEvent::TookPrompt => {
                 if let Some(next) = awaited.into_iter().find(|delivery| !delivery.has_begun()) {
                     next.status = Status::Awaiting { run: run.to_owned(), begun: true };
                 }
                 return;
             }
-            Sign::SessionEnded { at } => (Cause::SessionEnd, None, *at),
-            Sign::Entered(activity) => {
+            EngineEvent::SessionEnded { at } => (Cause::SessionEnd, None, *at),
+            EngineEvent::Entered(activity) => {
                 let Some(cause) = Cause::of(activity) else { return };
                 (cause, activity.note(), activity.at)
             }

@@ -15,7 +15,7 @@ pub(super) fn blocked_report(task: &Task) -> Option<&Report> {
 
 /// Whether something other than its engine's state, a gate or a check needs a person.
 pub(super) fn is_stuck(task: &Task) -> bool {
-    let misses_a_report = task.supervision.ledger.newest_first().any(|delivery| delivery.unanswered().is_some());
+    let misses_a_report = task.supervision.deliveries.newest_first().any(|delivery| delivery.unanswered().is_some());
     !task.is_concluded()
         && (misses_a_report || blocked_report(task).is_some() || task.supervision.startup.needs_a_person())
 }
@@ -34,7 +34,7 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         gate_id: Some(gate.id.to_string()),
         ..row(&gate.tab, "decision_needed", gate.raised_at, Some(gate.question.clone()))
     });
-    let reports = task.supervision.ledger.newest_first().filter_map(|delivery| {
+    let reports = task.supervision.deliveries.newest_first().filter_map(|delivery| {
         let (cause, Status::Missing { at, .. }) = (delivery.unanswered()?, &delivery.status) else { return None };
         let row = row(&delivery.tab, "report_missing", *at, Some(cause.name().to_owned()));
         Some(InboxItem { delivery_id: Some(delivery.id.to_string()), ..row })
@@ -60,7 +60,7 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
     });
     let (first, startup) = (task.first_tab().tab, &task.supervision.startup);
     // A routine's report is its run's response, which has a row of its own if the routine notifies.
-    let reported = task.supervision.ledger.newest_first().find(|delivery| delivery.status == Status::Reported);
+    let reported = task.supervision.deliveries.newest_first().find(|delivery| delivery.status == Status::Reported);
     let blocked = blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != Source::Routine));
     let blocked = blocked.map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));
     // An engine that has died as it started has its own row.

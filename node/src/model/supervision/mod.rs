@@ -12,14 +12,14 @@ pub(crate) mod runnability;
 mod startup;
 mod unsent;
 
-use rove_engines::{Activity, Sign};
+use rove_engines::{Activity, EngineEvent};
 use rove_proto::ids::{DeliveryId, GateId, QueueId, TabId};
 use rove_proto::pb::{Signal, State};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::attention::{attention_group, regroups_at};
 pub(crate) use self::busy::Busy;
-pub(crate) use self::deliveries::{Cause, Delivery, Ledger, Source, Status};
+pub(crate) use self::deliveries::{Cause, Deliveries, Delivery, Source, Status};
 pub(crate) use self::gate::{Answer, Gate};
 pub(crate) use self::inbox::inbox;
 pub(crate) use self::runnability::{Scope, verdict};
@@ -29,14 +29,15 @@ pub(crate) use self::unsent::{Obstacle, SetAside};
 /// The oldest closed gates go, beyond this many.
 const CLOSED_GATES_KEPT: usize = 50;
 /// A sender has one letter at a time on its way to a task, so this is how many senders can be in doubt.
-const LETTERS_KEPT: usize = 32;
+const MESSAGES_KEPT: usize = 32;
 /// An engine with hooks may go on by itself at the reset, as Claude Code does, and must not get a second turn from Rove.
 const OWN_RESUME_GRACE_MS: i64 = 120_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Supervision {
-    pub ledger: Ledger,
+    #[serde(rename = "ledger")]
+    pub deliveries: Deliveries,
     /// Oldest first.
     pub gates: Vec<Gate>,
     /// An index of the store's queued prompts.
@@ -78,7 +79,7 @@ pub(crate) enum Received {
 
 impl Supervision {
     pub(crate) fn note_told_missing(&mut self, id: DeliveryId) {
-        self.told_missing.retain(|told| self.ledger.get(told.as_str()).is_some());
+        self.told_missing.retain(|told| self.deliveries.get(told.as_str()).is_some());
         self.told_missing.push(id);
     }
 
@@ -90,20 +91,20 @@ impl Supervision {
     pub(crate) fn receive(&mut self, letter: String, received: Option<Received>) {
         self.letters.retain(|(id, _)| *id != letter);
         self.letters.extend(received.map(|received| (letter, received)));
-        self.letters.drain(..self.letters.len().saturating_sub(LETTERS_KEPT));
+        self.letters.drain(..self.letters.len().saturating_sub(MESSAGES_KEPT));
     }
 
     /// Takes in what the engine of one `run` has signalled.
-    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &Sign) {
-        self.ledger.observe(tab, run, sign);
-        if matches!(sign, Sign::TookPrompt) {
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &EngineEvent) {
+        self.deliveries.observe(tab, run, sign);
+        if matches!(sign, EngineEvent::TookPrompt) {
             self.unsent.clear_obstacles(tab);
         }
         self.startup.observe(sign);
-        if *sign == Sign::TookPrompt {
+        if *sign == EngineEvent::TookPrompt {
             self.answered_report = self.last_reported().cloned();
         }
-        if let Sign::Entered(activity) = sign {
+        if let EngineEvent::Entered(activity) = sign {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
             let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
@@ -115,7 +116,7 @@ impl Supervision {
     }
 
     fn last_reported(&self) -> Option<&DeliveryId> {
-        self.ledger.newest_first().find(|delivery| delivery.status == Status::Reported).map(|delivery| &delivery.id)
+        self.deliveries.newest_first().find(|delivery| delivery.status == Status::Reported).map(|delivery| &delivery.id)
     }
 
     /// Whether the engine has taken a prompt since its last report.
@@ -139,7 +140,7 @@ impl Supervision {
         let follows_job = self.routine_job_in.take().is_some_and(|own| own == run);
         let was_sent = |it: &&Delivery| it.tab == *tab && !matches!(it.status, Status::Skipped { .. });
         if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) =
-            self.ledger.newest_first().find(was_sent)
+            self.deliveries.newest_first().find(was_sent)
             && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
         {
             self.routine_ended = Some((id.clone(), at));
@@ -153,7 +154,7 @@ impl Supervision {
 
     /// The ids that a hub routes to this task.
     pub(crate) fn handles(&self) -> Vec<String> {
-        let deliveries = self.ledger.newest_first().map(|delivery| delivery.id.to_string());
+        let deliveries = self.deliveries.newest_first().map(|delivery| delivery.id.to_string());
         let gates = self.gates.iter().map(|gate| gate.id.to_string());
         deliveries
             .chain(gates)
@@ -200,7 +201,7 @@ mod tests {
         let over = |at| Activity { state: State::TurnComplete, at, source: Signal::Hook, detail: None };
         for (jobs, is_sent, is_the_routines) in [(1, false, true), (1, true, false), (0, false, false)] {
             let mut supervision = Supervision::default();
-            supervision.ledger.enter(Delivery {
+            supervision.deliveries.enter(Delivery {
                 id: "d-1".into(),
                 source: Source::Routine,
                 tab: tab.clone(),
@@ -208,13 +209,13 @@ mod tests {
                 at: 0,
                 status: Status::Quiet,
             });
-            supervision.observe(&tab, "run", &Sign::Entered(over(1)));
+            supervision.observe(&tab, "run", &EngineEvent::Entered(over(1)));
             supervision.observe_jobs("run", &over(1).with_jobs(vec!["make".to_owned(); jobs]));
             if is_sent {
                 supervision.observe_sent_prompt();
             }
 
-            supervision.observe(&tab, "run", &Sign::Entered(over(2)));
+            supervision.observe(&tab, "run", &EngineEvent::Entered(over(2)));
 
             assert_eq!(supervision.rests_after_routine(&over(2)), is_the_routines);
         }

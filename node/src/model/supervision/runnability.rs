@@ -22,7 +22,7 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
     let supervision = &task.supervision;
     let covers = |tab: &TabId| !matches!(scope, Scope::Tab(only) if only != tab);
     let was_sent = |delivery: &&super::Delivery| !matches!(delivery.status, super::Status::Skipped { .. });
-    let newest = supervision.ledger.newest_first().filter(was_sent).find(|delivery| covers(&delivery.tab));
+    let newest = supervision.deliveries.newest_first().filter(was_sent).find(|delivery| covers(&delivery.tab));
     let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&tab.key.tab)).collect();
     let find =
         |test: &dyn Fn(&Activity) -> bool| tabs.iter().filter_map(|tab| tab.activity.as_ref()).find(|it| test(it));

@@ -1,6 +1,6 @@
 //! What went wrong when a task's engine was last started.
 
-use rove_engines::Sign;
+use rove_engines::EngineEvent;
 use rove_proto::pb::State;
 use serde::{Deserialize, Serialize};
 
@@ -44,11 +44,11 @@ impl Startup {
         Self { init, ..Self::default() }
     }
 
-    pub(super) fn observe(&mut self, sign: &Sign) {
+    pub(super) fn observe(&mut self, sign: &EngineEvent) {
         self.since = match (self.since, sign) {
             _ if self.init.is_none() => return,
-            (Since::FirstTurn, Sign::Entered(now)) if now.state == State::TurnComplete => Since::Rest,
-            (Since::Rest, Sign::TookPrompt) => Since::NextPrompt,
+            (Since::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => Since::Rest,
+            (Since::Rest, EngineEvent::TookPrompt) => Since::NextPrompt,
             _ => return,
         };
     }

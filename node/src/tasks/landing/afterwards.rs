@@ -6,14 +6,14 @@ use rove_git::Git;
 use rove_proto::pb::{self, RepoOutcome};
 use rove_proto::{Code, Error, Result};
 
-use super::branch::Leg;
-use super::{Afterwards, Lander, Progress, Subject, Terms, cleanup};
-use crate::tasks::{Core, landed};
-use crate::model::{Backend, Merged, Part, Task};
+use super::branch::BranchToLand;
+use super::{LandOptions, Lander, Progress, Subject, WorktreeAction, cleanup};
+use crate::model::{Backend, Merged, Task, TaskRepo};
 use crate::tasks::repos::copies;
+use crate::tasks::{Core, landed};
 
 impl Lander<'_> {
-    pub(super) async fn finish(&self, legs: &[Leg<'_>], progress: Progress) -> Result<pb::Landed> {
+    pub(super) async fn finish(&self, legs: &[BranchToLand<'_>], progress: Progress) -> Result<pb::Landed> {
         let Progress { done: mut rows, merges, warnings, base_dir } = progress;
         let Some((first, head)) = legs.iter().zip(&rows).find(|(_, row)| row.commit.is_some()) else {
             let error = Error::new(Code::EmptyBranch, "none of the repositories has a commit to land");
@@ -38,7 +38,7 @@ impl Lander<'_> {
         }
         for (leg, row) in legs.iter().zip(&mut rows).rev() {
             match *leg {
-                Leg::Visitor(id, remote_branch) => {
+                BranchToLand::Remote(id, remote_branch) => {
                     let branch = remote_branch.branch.clone().unwrap_or_default();
                     let tip = branch.commit.clone();
                     if let Ok(repo) = leg.open_base(self.git).await {
@@ -62,7 +62,7 @@ impl Lander<'_> {
                     };
                     landed.merges.insert(0, there);
                 }
-                Leg::Own(task, part) => {
+                BranchToLand::Own(task, part) => {
                     let tip = merges.iter().find(|merged| merged.part == part.index).map(|merged| merged.tip.as_str());
                     row.cleanup = Some(clear(self.core, self.git, task, part, tip, self.terms).await);
                     landed.cleanup.clone_from(&row.cleanup);
@@ -74,16 +74,23 @@ impl Lander<'_> {
 }
 
 /// Clears a part away, unless its branch is no longer at `tip`.
-async fn clear(core: &Core, git: &Git, task: &Task, part: Part<'_>, tip: Option<&str>, terms: &Terms) -> pb::Cleanup {
+async fn clear(
+    core: &Core,
+    git: &Git,
+    task: &Task,
+    part: TaskRepo<'_>,
+    tip: Option<&str>,
+    terms: &LandOptions,
+) -> pb::Cleanup {
     let now = async {
-        let repo = Leg::Own(task, part).open_base(git).await.ok()?;
+        let repo = BranchToLand::Own(task, part).open_base(git).await.ok()?;
         part.checkout.holder(&repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()?
     };
     let is_whole = tip.zip(now.await).is_none_or(|(tip, now)| tip == now);
     if tip.is_some()
-        && let Ok(repo) = Leg::Own(task, part).open_base(git).await
+        && let Ok(repo) = BranchToLand::Own(task, part).open_base(git).await
     {
-        let is_finished = is_whole && terms.afterwards == Afterwards::Remove;
+        let is_finished = is_whole && terms.afterwards == WorktreeAction::Remove;
         if let Err(cause) = landed::tell_dependants(core, &repo, &task.id, part, is_finished).await {
             tracing::warn!(task = %task.id, "the tasks that were cut from it keep their base: {cause}");
         }
@@ -105,7 +112,7 @@ pub(crate) async fn follow_up(
     git: &Git,
     task: &Task,
     merges: &[pb::LandedThere],
-    terms: &Terms,
+    terms: &LandOptions,
 ) -> Result<pb::Landed> {
     let (made, idle): (Vec<_>, Vec<_>) = merges.iter().partition(|there| !there.commit.is_empty());
     for there in &made {
@@ -135,8 +142,8 @@ pub(crate) async fn follow_up(
 }
 
 /// For the agent of a task whose files are on another machine.
-async fn end_engine(core: &Core, task: &Task, terms: &Terms) -> Result<()> {
-    let may_end = terms.afterwards == Afterwards::Remove
+async fn end_engine(core: &Core, task: &Task, terms: &LandOptions) -> Result<()> {
+    let may_end = terms.afterwards == WorktreeAction::Remove
         && cleanup::why_engine_is_needed(core, task).await.is_none()
         && super::require_rest(core, task, &pb::Caller::default(), Duration::ZERO).await.is_ok();
     if may_end { core.host.end(&task.id).await } else { Ok(()) }

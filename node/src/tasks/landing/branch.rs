@@ -9,15 +9,15 @@ use rove_proto::pb::{self, Strategy};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
-use super::{ExpectedBase, Terms};
+use super::{ExpectedBase, LandOptions};
+use crate::model::{Merged, Task, TaskRepo};
 use crate::tasks::{Core, plan, verification};
-use crate::model::{Merged, Part, Task};
 
 #[derive(Clone, Copy)]
-pub(super) enum Leg<'a> {
-    Own(&'a Task, Part<'a>),
+pub(super) enum BranchToLand<'a> {
+    Own(&'a Task, TaskRepo<'a>),
     /// A branch of another machine's task, whose commits are here.
-    Visitor(&'a TaskId, &'a pb::RemoteBranch),
+    Remote(&'a TaskId, &'a pb::RemoteBranch),
 }
 
 /// A merge that nothing is in the way of.
@@ -27,7 +27,7 @@ pub(super) struct Ready {
 }
 
 /// Describes a part to the machine that is to land it. The hub adds `repo` and `machine`.
-pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::RemoteBranch> {
+pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Result<pb::RemoteBranch> {
     let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
     // A base that this machine knows only as a commit has its name on the machine that the task came from.
@@ -50,11 +50,11 @@ pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: Par
         landed_as: earlier.map(|merged| merged.commit.clone()),
         landed_tip: earlier.map(|merged| merged.tip.clone()),
         branch: Some(pb::Revision { commit, name }),
-        dirty: !Leg::Own(task, part).uncommitted(&repo).await.is_empty(),
+        dirty: !BranchToLand::Own(task, part).uncommitted(&repo).await.is_empty(),
         strayed: worktree::strayed(&repo, part.checkout, part.index == 0).await,
         unverified: passed.clone().err(),
         verified_tree: passed.ok(),
-        sandboxed: task.site().is_some().then_some(true),
+        sandboxed: task.sandbox_dir().is_some().then_some(true),
         name: Some(part.name.to_owned()),
         part: Some(part.index as u32),
         base_ref: Some(plan::base_ref(core, task, part)),
@@ -64,18 +64,18 @@ pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: Par
     })
 }
 
-impl<'a> Leg<'a> {
+impl<'a> BranchToLand<'a> {
     pub(super) fn name(self) -> String {
         match self {
             Self::Own(_, part) => part.name.to_owned(),
-            Self::Visitor(_, remote_branch) => remote_branch.name().to_owned(),
+            Self::Remote(_, remote_branch) => remote_branch.name().to_owned(),
         }
     }
 
     pub(super) fn branch(self) -> &'a str {
         match self {
             Self::Own(_, part) => &part.checkout.branch,
-            Self::Visitor(_, remote_branch) => remote_branch.branch.as_ref().map_or("", |branch| &branch.name),
+            Self::Remote(_, remote_branch) => remote_branch.branch.as_ref().map_or("", |branch| &branch.name),
         }
     }
 
@@ -87,21 +87,21 @@ impl<'a> Leg<'a> {
     fn base_dir(self) -> &'a Path {
         match self {
             Self::Own(_, part) => &part.checkout.repo,
-            Self::Visitor(_, remote_branch) => Path::new(&remote_branch.repo),
+            Self::Remote(_, remote_branch) => Path::new(&remote_branch.repo),
         }
     }
 
     pub(super) fn is_sandboxed(self) -> bool {
         match self {
-            Self::Own(task, _) => task.site().is_some(),
-            Self::Visitor(_, remote_branch) => remote_branch.sandboxed(),
+            Self::Own(task, _) => task.sandbox_dir().is_some(),
+            Self::Remote(_, remote_branch) => remote_branch.sandboxed(),
         }
     }
 
     pub(super) fn earlier(self) -> Option<EarlierLanding<'a>> {
         match self {
             Self::Own(task, part) => task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier),
-            Self::Visitor(_, remote_branch) => is_commit_id(remote_branch.landed_tip())
+            Self::Remote(_, remote_branch) => is_commit_id(remote_branch.landed_tip())
                 .then(|| EarlierLanding { tip: remote_branch.landed_tip(), commit: remote_branch.landed_as() }),
         }
     }
@@ -109,7 +109,7 @@ impl<'a> Leg<'a> {
     /// The task's worktree, if it is on this machine and no sandbox's.
     pub(super) fn trusted_folder(self) -> Option<&'a Path> {
         match self {
-            Self::Own(task, part) if task.site().is_none() => part.folder(),
+            Self::Own(task, part) if task.sandbox_dir().is_none() => part.folder(),
             _ => None,
         }
     }
@@ -140,7 +140,7 @@ impl<'a> Leg<'a> {
         self,
         core: &Core,
         repo: &Repo,
-        terms: &Terms,
+        terms: &LandOptions,
         is_one_of_several: bool,
         report: &mut pb::LandProbe,
     ) -> Result<Ready> {
@@ -215,7 +215,7 @@ impl<'a> Leg<'a> {
             return Err(Error::new(Code::HeadMoved, message).hint("Look at what it has now.").next(look));
         }
         self.require_expected_base(repo, &plan, terms).await?;
-        if let (Self::Visitor(_, remote_branch), Some(upstream)) = (self, &plan.upstream)
+        if let (Self::Remote(_, remote_branch), Some(upstream)) = (self, &plan.upstream)
             && !repo.remote_has(&upstream.r#ref, &upstream.commit).await?
         {
             let (name, machine) = (&upstream.r#ref, &remote_branch.machine);
@@ -244,7 +244,7 @@ impl<'a> Leg<'a> {
     }
 
     /// Commits that the target has lost would land with the task, though no diff showed them.
-    async fn require_expected_base(self, repo: &Repo, plan: &Plan, terms: &Terms) -> Result<()> {
+    async fn require_expected_base(self, repo: &Repo, plan: &Plan, terms: &LandOptions) -> Result<()> {
         if terms.expected_bases.is_empty() {
             return Ok(());
         }
@@ -267,7 +267,7 @@ impl<'a> Leg<'a> {
     fn task_id(self) -> &'a TaskId {
         match self {
             Self::Own(task, _) => &task.id,
-            Self::Visitor(id, _) => id,
+            Self::Remote(id, _) => id,
         }
     }
 
@@ -278,7 +278,7 @@ impl<'a> Leg<'a> {
         }
         let base_commit = match self {
             Self::Own(_, part) => part.checkout.base_commit.as_str(),
-            Self::Visitor(_, remote_branch) => remote_branch.base_commit(),
+            Self::Remote(_, remote_branch) => remote_branch.base_commit(),
         };
         match repo.merge_base(&plan.tip, base_commit).await {
             Ok(Some(shared)) => worktree::lacks_changes_of(repo, &plan.start, &shared).await,
@@ -289,7 +289,7 @@ impl<'a> Leg<'a> {
     async fn base(self, core: &Core, repo: &Repo) -> Result<Target> {
         match self {
             Self::Own(task, part) => plan::target(core, repo, task, part, None).await,
-            Self::Visitor(_, remote_branch) => {
+            Self::Remote(_, remote_branch) => {
                 Target::find(repo, remote_branch.base_ref(), remote_branch.base_commit(), "").await
             }
         }
@@ -302,7 +302,7 @@ impl<'a> Leg<'a> {
                 let tip = repo.branch_tip(self.branch()).await?.ok_or_else(missing)?;
                 plan::against(repo, repo, task, part, target, tip).await
             }
-            Self::Visitor(_, remote_branch) => {
+            Self::Remote(_, remote_branch) => {
                 let tip =
                     remote_branch.branch.as_ref().map(|branch| branch.commit.clone()).filter(|tip| is_commit_id(tip));
                 let tip = tip.ok_or_else(missing)?;
@@ -330,7 +330,7 @@ impl<'a> Leg<'a> {
         report.conflicts = plan.conflicts.clone().unwrap_or_default();
         report.warnings = match self {
             Self::Own(task, part) => plan::warnings(repo, task, part, plan).await,
-            Self::Visitor(_, remote_branch) => {
+            Self::Remote(_, remote_branch) => {
                 plan.warnings(repo, remote_branch.base_ref(), remote_branch.base_commit()).await
             }
         };
@@ -340,7 +340,7 @@ impl<'a> Leg<'a> {
     async fn strayed(self, repo: &Repo) -> Option<String> {
         match self {
             Self::Own(_, part) => worktree::strayed(repo, part.checkout, part.index == 0).await,
-            Self::Visitor(_, remote_branch) => remote_branch.strayed.clone(),
+            Self::Remote(_, remote_branch) => remote_branch.strayed.clone(),
         }
     }
 
@@ -355,7 +355,7 @@ impl<'a> Leg<'a> {
     pub(super) async fn left_out(self, repo: &Repo) -> Option<String> {
         let files = self.uncommitted(repo).await;
         match self {
-            Self::Visitor(_, pb::RemoteBranch { dirty: true, machine, .. }) => {
+            Self::Remote(_, pb::RemoteBranch { dirty: true, machine, .. }) => {
                 Some(format!("its worktree on {machine} has uncommitted changes"))
             }
             _ => (!files.is_empty()).then(|| format!("its worktree has uncommitted changes: {}", some_of(&files))),
@@ -380,7 +380,7 @@ impl<'a> Leg<'a> {
     async fn require_checked_out(
         self,
         repo: &Repo,
-        terms: &Terms,
+        terms: &LandOptions,
         is_one_of_several: bool,
         report: &mut pb::LandProbe,
     ) -> Result<()> {
@@ -408,13 +408,13 @@ impl<'a> Leg<'a> {
     }
 
     /// The same `land` again, onto `branch`.
-    fn command(self, terms: &Terms, is_one_of_several: bool, branch: &str) -> Vec<String> {
+    fn command(self, terms: &LandOptions, is_one_of_several: bool, branch: &str) -> Vec<String> {
         let mut words =
             ["api", "land", "--task-id", self.task_id().as_str(), "--onto", branch].map(String::from).to_vec();
         for (flag, is_given) in [
-            ("--here", matches!(self, Self::Visitor(..))),
+            ("--here", matches!(self, Self::Remote(..))),
             ("--strategy=squash", terms.strategy == Strategy::Squash),
-            ("--remove-worktree=false", terms.afterwards == super::Afterwards::Keep),
+            ("--remove-worktree=false", terms.afterwards == super::WorktreeAction::Keep),
             ("--delete-branch", terms.delete_branch),
             ("--verified", terms.verified),
             ("--now", terms.now),
@@ -433,10 +433,10 @@ impl<'a> Leg<'a> {
         words
     }
 
-    async fn require_verified(self, repo: &Repo, plan: &Plan, terms: &Terms) -> Result<()> {
+    async fn require_verified(self, repo: &Repo, plan: &Plan, terms: &LandOptions) -> Result<()> {
         let passed = match self {
             Self::Own(task, part) => verification::passed_tree(repo, task, part).await,
-            Self::Visitor(_, remote_branch) => {
+            Self::Remote(_, remote_branch) => {
                 remote_branch.verified_tree.clone().ok_or_else(|| remote_branch.unverified().to_owned())
             }
         };

@@ -7,16 +7,16 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use crate::tasks::{landing, tree, workspace, Core};
-use super::Terms;
-use crate::model::{Part, Task};
+use super::LandOptions;
+use crate::model::{Task, TaskRepo};
+use crate::tasks::{Core, landing, tree, workspace};
 
 const CALLED_FROM_INSIDE: &str = "the command was run from inside it";
 
 /// What becomes of the worktree.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Afterwards {
+pub(crate) enum WorktreeAction {
     Keep,
     KeepForCaller,
     Remove,
@@ -31,15 +31,17 @@ pub(super) async fn clear(
     core: &Core,
     git: &Git,
     task: &Task,
-    part: Part<'_>,
-    afterwards: Afterwards,
+    part: TaskRepo<'_>,
+    afterwards: WorktreeAction,
     delete_branch: bool,
 ) -> pb::Cleanup {
     let worktree = match afterwards {
         _ if part.folder().is_none() => None,
-        Afterwards::Keep => None,
-        Afterwards::KeepForCaller => Some(kept(CALLED_FROM_INSIDE)),
-        Afterwards::Remove => Some(remove(core, git, task, part).await.unwrap_or_else(|cause| kept(&cause.message))),
+        WorktreeAction::Keep => None,
+        WorktreeAction::KeepForCaller => Some(kept(CALLED_FROM_INSIDE)),
+        WorktreeAction::Remove => {
+            Some(remove(core, git, task, part).await.unwrap_or_else(|cause| kept(&cause.message)))
+        }
     };
     fail_point!("land.worktree-removed");
     let is_gone = part.folder().is_none() || worktree.as_ref().is_some_and(|worktree| worktree.removed);
@@ -52,7 +54,8 @@ pub(super) async fn clear(
             return Err(Error::internal("its worktree is still there, and has it checked out"));
         }
         let anchor =
-            crate::tasks::landed::delete_branch(core, &Repo::open(git, &part.checkout.repo).await?, task, part, true).await?;
+            crate::tasks::landed::delete_branch(core, &Repo::open(git, &part.checkout.repo).await?, task, part, true)
+                .await?;
         fail_point!("land.branch-deleted");
         let index = part.index;
         core.store.update_task(&task.id, move |task| task.workspace.spent.push(index)).await.map(|_| anchor)
@@ -66,7 +69,7 @@ pub(super) async fn clear(
     cleanup
 }
 
-async fn remove(core: &Core, git: &Git, task: &Task, part: Part<'_>) -> Result<pb::WorktreeRemoval> {
+async fn remove(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Result<pb::WorktreeRemoval> {
     require_unshared(core, task)?;
     let now = core.store.task(task.id.as_str())?;
     if let Some(other) =
@@ -98,7 +101,7 @@ fn require_unshared(core: &Core, task: &Task) -> Result<()> {
     }
 }
 
-async fn require_on_its_branch(git: &Git, part: Part<'_>) -> Result<()> {
+async fn require_on_its_branch(git: &Git, part: TaskRepo<'_>) -> Result<()> {
     let strayed = worktree::strayed(&Repo::open(git, &part.checkout.repo).await?, part.checkout, part.index == 0).await;
     strayed.map_or(Ok(()), |strayed| Err(Error::new(Code::DirtyWorktree, strayed)))
 }
@@ -128,11 +131,11 @@ pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<Str
 }
 
 /// Foretells what [`clear`] would find, for a dry run.
-pub(crate) async fn why_engine_would_stay(core: &Core, git: &Git, task: &Task, terms: &Terms) -> Option<String> {
+pub(crate) async fn why_engine_would_stay(core: &Core, git: &Git, task: &Task, terms: &LandOptions) -> Option<String> {
     match terms.afterwards {
-        Afterwards::Keep => return None,
-        Afterwards::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),
-        Afterwards::Remove => {}
+        WorktreeAction::Keep => return None,
+        WorktreeAction::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),
+        WorktreeAction::Remove => {}
     }
     // Without `--now`, no merge is made until it is at rest.
     if terms.now

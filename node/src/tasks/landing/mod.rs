@@ -1,9 +1,9 @@
 //! Lands a task's branches, one repository after another.
 
-mod outcome;
-pub(crate) mod cleanup;
 mod afterwards;
 pub(crate) mod branch;
+pub(crate) mod cleanup;
+mod outcome;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -17,26 +17,26 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
+use self::branch::{BranchToLand, Ready};
 use self::outcome::{Outcome, Readiness, failed_row};
-use crate::store::{RequestPlan, Request};
-use self::branch::{Leg, Ready};
 use super::{ask_to_commit, landed, tree};
-use crate::tasks::Core;
 use crate::model::{Address, Merged, Task};
+use crate::store::{Request, RequestPlan};
+use crate::tasks::Core;
 use crate::tasks::session::rest::{self, Rest};
 
 pub(crate) use self::afterwards::follow_up;
 pub(crate) use self::branch::remote_branch;
-pub(crate) use self::cleanup::{Afterwards, why_engine_is_needed, why_engine_would_stay};
+pub(crate) use self::cleanup::{WorktreeAction, why_engine_is_needed, why_engine_would_stay};
 
 /// Time for a turn that is about to end, as when an agent has just reported that it is done.
 const REST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What the caller asked for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Terms {
+pub(crate) struct LandOptions {
     pub strategy: Strategy,
-    pub afterwards: Afterwards,
+    pub afterwards: WorktreeAction,
     /// The one repository to land.
     pub only: Option<String>,
     #[serde(default)]
@@ -89,7 +89,7 @@ impl fmt::Display for ExpectedBase {
 pub(crate) struct Landing {
     pub task: TaskId,
     #[serde(flatten)]
-    terms: Terms,
+    terms: LandOptions,
     merge: Merge,
     /// The repository that `merge` is in, so that it can be settled whatever has become of the task.
     repo: Option<PathBuf>,
@@ -123,26 +123,26 @@ pub(crate) enum Subject<'a> {
     /// The caller holds the task's lock.
     Own(&'a Task),
     /// A task of another machine, whose commits a hub has brought here.
-    Visitor(&'a TaskId, &'a [pb::RemoteBranch]),
+    Remote(&'a TaskId, &'a [pb::RemoteBranch]),
 }
 
 impl<'a> Subject<'a> {
     fn id(self) -> &'a TaskId {
         match self {
             Self::Own(task) => &task.id,
-            Self::Visitor(id, _) => id,
+            Self::Remote(id, _) => id,
         }
     }
 
-    fn legs(self, terms: &Terms) -> Result<Vec<Leg<'a>>> {
+    fn legs(self, terms: &LandOptions) -> Result<Vec<BranchToLand<'a>>> {
         match self {
             Self::Own(task) => {
                 super::require_own_branch(task)?;
                 let parts = super::parts_named(task, terms.only.as_deref())?;
-                Ok(parts.into_iter().map(|part| Leg::Own(task, part)).collect())
+                Ok(parts.into_iter().map(|part| BranchToLand::Own(task, part)).collect())
             }
-            Self::Visitor(id, remote_branches) => {
-                Ok(remote_branches.iter().map(|remote_branch| Leg::Visitor(id, remote_branch)).collect())
+            Self::Remote(id, remote_branches) => {
+                Ok(remote_branches.iter().map(|remote_branch| BranchToLand::Remote(id, remote_branch)).collect())
             }
         }
     }
@@ -150,7 +150,7 @@ impl<'a> Subject<'a> {
     fn has_several(self) -> bool {
         match self {
             Self::Own(task) => !task.workspace.extras.is_empty(),
-            Self::Visitor(_, remote_branches) => remote_branches.len() > 1,
+            Self::Remote(_, remote_branches) => remote_branches.len() > 1,
         }
     }
 }
@@ -176,7 +176,7 @@ struct Lander<'a> {
     git: &'a Git,
     request: &'a Request,
     subject: Subject<'a>,
-    terms: &'a Terms,
+    terms: &'a LandOptions,
 }
 
 /// One leg's report, and the refusal that it tells of.
@@ -192,12 +192,16 @@ pub(crate) async fn probe(
     git: &Git,
     request: &Request,
     subject: Subject<'_>,
-    terms: &Terms,
+    terms: &LandOptions,
 ) -> Result<pb::LandProbe> {
     let lander = Lander { core, git, request, subject, terms };
     let examined = lander.examine_all().await?;
     let first = examined.iter().min_by_key(|repo| repo.readiness).map(|repo| repo.report.clone()).unwrap_or_default();
-    let row = |Examined { name, readiness, report, .. }| pb::RepoProbe { name, status: readiness.name().to_owned(), probe: Some(report) };
+    let row = |Examined { name, readiness, report, .. }| pb::RepoProbe {
+        name,
+        status: readiness.name().to_owned(),
+        probe: Some(report),
+    };
     let repos: Vec<_> = examined.into_iter().map(row).collect();
     if !subject.has_several() {
         return Ok(first);
@@ -214,7 +218,7 @@ pub(crate) async fn land(
     git: &Git,
     request: &Request,
     subject: Subject<'_>,
-    terms: &Terms,
+    terms: &LandOptions,
 ) -> Result<pb::Landed> {
     let lander = Lander { core, git, request, subject, terms };
     if subject.has_several() {
@@ -230,7 +234,7 @@ pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) ->
     // A deletion that has been asked for waits on this lock, and must not stop the merge from being settled.
     let _lock = core.locks.tasks.lock(&task).await;
     let own = core.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
-    let subject = own.as_deref().map_or(Subject::Visitor(&task, &remote_branches), Subject::Own);
+    let subject = own.as_deref().map_or(Subject::Remote(&task, &remote_branches), Subject::Own);
     let lander = Lander { core, git: &git, request, subject, terms: &terms };
     let leg = subject.legs(&terms).ok().and_then(|legs| legs.get(progress.done.len()).copied());
     let repo = match (leg, repo) {
@@ -261,10 +265,8 @@ pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) ->
     }
 }
 
-
-
 impl Lander<'_> {
-    async fn examine(&self, leg: Leg<'_>, repo: &Repo, report: &mut pb::LandProbe) -> Result<Ready> {
+    async fn examine(&self, leg: BranchToLand<'_>, repo: &Repo, report: &mut pb::LandProbe) -> Result<Ready> {
         let is_one_of_several = self.subject.has_several() && self.terms.only.is_none();
         leg.examine(self.core, repo, self.terms, is_one_of_several, report).await
     }
@@ -290,7 +292,12 @@ impl Lander<'_> {
             } else {
                 Readiness::Ready
             };
-            all.push(Examined { name: leg.name(), readiness, report, refusal: refusal.map(|refusal| self.explain(refusal, leg)) });
+            all.push(Examined {
+                name: leg.name(),
+                readiness,
+                report,
+                refusal: refusal.map(|refusal| self.explain(refusal, leg)),
+            });
         }
         Ok(all)
     }
@@ -312,7 +319,7 @@ impl Lander<'_> {
         first.map_or(Ok(()), |error| Err(error.with(|error| error.repos = rows)))
     }
 
-    fn explain(&self, error: Error, leg: Leg<'_>) -> Error {
+    fn explain(&self, error: Error, leg: BranchToLand<'_>) -> Error {
         match error.task(self.subject.id()).with(|error| error.branch = Some(leg.branch().to_owned())) {
             error if error.code() == Code::EmptyBranchDirtyWorktree => ask_to_commit(error, self.subject.id()),
             error => error,
@@ -347,7 +354,7 @@ impl Lander<'_> {
         Ok(landed)
     }
 
-    async fn land_one(&self, leg: Leg<'_>, report: &mut pb::LandProbe, progress: &mut Progress) -> Result<()> {
+    async fn land_one(&self, leg: BranchToLand<'_>, report: &mut pb::LandProbe, progress: &mut Progress) -> Result<()> {
         let repo = leg.open_base(self.git).await?;
         let _base_lock = worktree::lock_for_landing(&repo).await;
         let ready = self.examine(leg, &repo, report).await?;
@@ -379,7 +386,7 @@ impl Lander<'_> {
         Err(failure)
     }
 
-    async fn merge(&self, leg: Leg<'_>, repo: &Repo, ready: Ready, progress: &mut Progress) -> Result<()> {
+    async fn merge(&self, leg: BranchToLand<'_>, repo: &Repo, ready: Ready, progress: &mut Progress) -> Result<()> {
         let Ready { plan, receiver } = ready;
         let kind = if self.terms.strategy == Strategy::Squash { MergeKind::Squash } else { MergeKind::Commit };
         let message = match (&self.terms.message, kind) {
@@ -400,7 +407,7 @@ impl Lander<'_> {
         Ok(())
     }
 
-    async fn make(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<String> {
+    async fn make(&self, leg: BranchToLand<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<String> {
         self.journal(leg, repo, merge, progress).await?;
         fail_point!("land.journalled");
         let commit = merge.make(repo).await?;
@@ -408,14 +415,14 @@ impl Lander<'_> {
         Ok(commit)
     }
 
-    async fn journal(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<()> {
+    async fn journal(&self, leg: BranchToLand<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<()> {
         let landing = Landing {
             task: self.subject.id().clone(),
             terms: self.terms.clone(),
             merge: merge.clone(),
             repo: Some(repo.root().to_owned()),
             is_sandboxed: leg.is_sandboxed(),
-            remote_branches: if let Subject::Visitor(_, remote_branches) = self.subject {
+            remote_branches: if let Subject::Remote(_, remote_branches) = self.subject {
                 remote_branches.to_vec()
             } else {
                 Vec::new()
@@ -427,7 +434,7 @@ impl Lander<'_> {
     }
 
     /// Notes a merge that has been made. Safe to repeat.
-    async fn record(&self, leg: Leg<'_>, repo: &Repo, merge: &Merge, commit: String, progress: &mut Progress) {
+    async fn record(&self, leg: BranchToLand<'_>, repo: &Repo, merge: &Merge, commit: String, progress: &mut Progress) {
         let Merge { landed_on, base, tip, tree, squashed, .. } = merge;
         let since = squashed.as_ref().unwrap_or(base);
         if repo.rev_parse(&format!("{commit}^{{tree}}")).await.is_ok_and(|made| made.as_ref() != Some(tree)) {
@@ -437,8 +444,8 @@ impl Lander<'_> {
         }
         let merged = Merged {
             part: match leg {
-                Leg::Own(_, part) => part.index,
-                Leg::Visitor(_, remote_branch) => remote_branch.part() as usize,
+                BranchToLand::Own(_, part) => part.index,
+                BranchToLand::Remote(_, remote_branch) => remote_branch.part() as usize,
             },
             on: landed_on.clone(),
             commit: commit.clone(),
@@ -447,7 +454,7 @@ impl Lander<'_> {
             is_here: true,
             is_whole_elsewhere: false,
         };
-        if let Leg::Own(task, part) = leg {
+        if let BranchToLand::Own(task, part) = leg {
             let old = worktree::Target::named(repo, &part.checkout.base_ref).await.ok().flatten();
             let new_base = Some(landed_on.clone()).filter(|_| old.is_none_or(|old| old.name() != landed_on));
             if let Err(cause) = landed::record_merge(self.core, &task.id, merged.clone(), new_base).await {

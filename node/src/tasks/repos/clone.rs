@@ -8,8 +8,8 @@ use rove_git::{Git, Repo, repo};
 use rove_proto::pb::{Cause, RepoIdentity};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::Core;
 use super::project;
+use crate::tasks::Core;
 
 pub(crate) async fn clone(
     core: &Core,

@@ -1,9 +1,9 @@
 //! The repositories that this machine knows, found by what they are and not by where.
 
-pub(crate) mod project;
 pub(crate) mod clone;
 pub(crate) mod copies;
 pub(crate) mod members;
+pub(crate) mod project;
 pub(crate) mod renamed;
 mod worktrees;
 

@@ -9,8 +9,8 @@ use rove_proto::pb::TaskKind;
 use rove_proto::{Code, Error, Result, ids};
 use rove_runtime::{Home, Settings, settings};
 
-use crate::tasks::Core;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
+use crate::tasks::Core;
 
 /// A throw-away checkout should not become a lasting row, unless this whole Rove home is throw-away too.
 pub(crate) fn is_scratch(home: &Home, repo: &Path) -> bool {

@@ -15,9 +15,9 @@ use rove_runtime::Settings;
 use serde_json::{Map, Value};
 
 use super::{is_members, known_roots};
-use crate::tasks::Core;
 use crate::model::{Backend, Task};
 use crate::store::Tx;
+use crate::tasks::Core;
 
 const PATHS_KEPT: usize = 20;
 
@@ -167,9 +167,10 @@ impl Rename {
                 tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|it| it.parts());
             let mut worktrees = Vec::new();
             for part in parts.filter(|part| part.checkout.repo == rename.old) {
-                match part.checkout.site() {
-                    Some(site) if part.folder().is_some() => {
-                        Layout::follow_repo(&site, &rename.new, &objects).describe("give a sandbox the new path")?;
+                match part.checkout.sandbox_dir() {
+                    Some(sandbox_dir) if part.folder().is_some() => {
+                        Layout::follow_repo(&sandbox_dir, &rename.new, &objects)
+                            .describe("give a sandbox the new path")?;
                     }
                     _ => worktrees.push(rename.folder(&part.checkout.path)),
                 }

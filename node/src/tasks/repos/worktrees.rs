@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rove_proto::{Result, blocking};
 
-use crate::tasks::Core;
 use crate::model::Task;
+use crate::tasks::Core;
 
 /// The task whose worktree `folder` is or lies in, and the real path of that worktree. `folder` has no link in it.
 pub(crate) async fn task_around(core: &Core, folder: &Path) -> Result<Option<(Arc<Task>, PathBuf)>> {

@@ -33,7 +33,7 @@ pub(crate) struct Allowlist {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum HostAccess {
     Unlisted,
     IfPublic,
     Anywhere,
@@ -51,18 +51,18 @@ impl Allowlist {
         Ok(Self { public: None, private: settings.get(settings::WEB_PRIVATE_HOSTS)? })
     }
 
-    pub(crate) fn judge(&self, host: &str, port: u16) -> Verdict {
+    pub(crate) fn judge(&self, host: &str, port: u16) -> HostAccess {
         let host = host.trim_end_matches('.').to_ascii_lowercase();
         let has = |list: &[String]| list.iter().any(|entry| covers(&entry.trim().to_ascii_lowercase(), &host, port));
         match (has(&self.private), self.public.as_deref().is_none_or(has)) {
-            (true, _) => Verdict::Anywhere,
-            (false, true) => Verdict::IfPublic,
-            (false, false) => Verdict::Unlisted,
+            (true, _) => HostAccess::Anywhere,
+            (false, true) => HostAccess::IfPublic,
+            (false, false) => HostAccess::Unlisted,
         }
     }
 }
 
-impl Verdict {
+impl HostAccess {
     /// All of them, since a connection may go to any.
     pub(crate) fn admits(self, addresses: &[SocketAddr]) -> bool {
         self == Self::Anywhere || self == Self::IfPublic && addresses.iter().all(|it| is_public(it.ip()))
@@ -124,12 +124,12 @@ mod tests {
         let public = ["Example.test", "*.cdn.test", "odd.test:8443", "*"].map(String::from).into();
         let allowlist = Allowlist { public: Some(public), private: vec!["mirror.test".into()] };
         for (host, port) in [("example.TEST.", 443), ("example.test", 80), ("a.b.cdn.test", 443), ("odd.test", 8443)] {
-            assert_eq!(allowlist.judge(host, port), Verdict::IfPublic, "{host}:{port}");
+            assert_eq!(allowlist.judge(host, port), HostAccess::IfPublic, "{host}:{port}");
         }
         let others = ["a.example.test", "example.test.evil.test", "xcdn.test", "cdn.test", "odd.test", "1.1.1.1"];
         for (host, port) in others.map(|host| (host, 443)).into_iter().chain([("example.test", 22)]) {
-            assert_eq!(allowlist.judge(host, port), Verdict::Unlisted, "{host}:{port}");
+            assert_eq!(allowlist.judge(host, port), HostAccess::Unlisted, "{host}:{port}");
         }
-        assert_eq!(allowlist.judge("mirror.test", 443), Verdict::Anywhere);
+        assert_eq!(allowlist.judge("mirror.test", 443), HostAccess::Anywhere);
     }
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rove_engines::{Catalog, Engine, Protocol};
-use rove_os::sandbox::{Site, Walls};
+use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_os::{Environment, command};
 use rove_proto::pb::{self, Provider};
 use rove_proto::table::Named;
@@ -19,10 +19,9 @@ use rove_runtime::{Home, Settings, settings};
 
 use crate::tasks::Core;
 
-pub(crate) use self::wrap_command::Entrance;
+pub(crate) use self::wrap_command::SandboxCommand;
 
 const PROBE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
-
 
 /// Bubblewrap has started a program on this machine, so it need not be tried again.
 static HAS_WORKED: AtomicBool = AtomicBool::new(false);
@@ -46,7 +45,7 @@ pub(crate) async fn hidden(core: &Core, repo: &std::path::Path) -> Result<Vec<Pa
 }
 
 /// Refuses unless a sandbox starts here.
-pub(crate) async fn require_walls(core: &Core, settings: &Settings) -> Result<()> {
+pub(crate) async fn require_sandbox(core: &Core, settings: &Settings) -> Result<()> {
     tools::read_only_paths(&core.home, settings, &core.environment(&[]).await).await?;
     allowlist::Allowlist::of(settings)?;
     settings.get(settings::SANDBOX_DISK_GB)?;
@@ -56,7 +55,8 @@ pub(crate) async fn require_walls(core: &Core, settings: &Settings) -> Result<()
             .hint("It needs Linux, bubblewrap, and user namespaces that this user may create.")
     };
     let path = environment.get("PATH").map(ToOwned::to_owned);
-    let walls = blocking(move || Ok(Walls::bare(path.as_deref()))).await?.map_err(|it| unavailable(it.to_string()))?;
+    let walls =
+        blocking(move || Ok(BwrapArgs::bare(path.as_deref()))).await?.map_err(|it| unavailable(it.to_string()))?;
     if !HAS_WORKED.load(Ordering::Relaxed) {
         let argv: Vec<_> = walls.prefix("/".as_ref()).into_iter().chain(command::shell(":")).collect();
         let ended = command::run(&argv, "/".as_ref(), &Environment::default(), PROBE_TIMEOUT, 1 << 10).await;
@@ -106,7 +106,7 @@ pub(crate) async fn examine(core: &Core, wish: &pb::SandboxRequirements) -> Resu
     if wish.provider() == Provider::Local {
         return provider::Upstream::of(core, &settings, Provider::Local).await.map(drop);
     }
-    require_walls(core, &settings).await?;
+    require_sandbox(core, &settings).await?;
     if wish.provider.is_some() {
         return engine_for(core, &settings, wish.provider()).await.map(drop);
     }
@@ -118,12 +118,9 @@ pub(crate) async fn examine(core: &Core, wish: &pb::SandboxRequirements) -> Resu
     Ok(())
 }
 
-
-
-
 /// For a sandbox in which nothing runs any more. The next program opens it again.
-pub(crate) async fn close(core: &Core, site: &Site) {
+pub(crate) async fn close(core: &Core, sandbox_dir: &SandboxDir) {
     if let Ok(services) = core.host.sandbox_services() {
-        services.close(site).await;
+        services.close(sandbox_dir).await;
     }
 }

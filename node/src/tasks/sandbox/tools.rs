@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rove_os::Environment;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Home, Settings, settings};
 
@@ -34,8 +34,8 @@ pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &En
 }
 
 /// The program's file or its npm package, and its interpreter, which is also linked onto the sandbox's PATH. Blocks.
-pub(super) fn needed_by(program: Option<&Path>, login: &Environment, site: &Site) -> Vec<PathBuf> {
-    let Some(program) = program.filter(|program| program.is_absolute() && Site::of(program).is_none()) else {
+pub(super) fn needed_by(program: Option<&Path>, login: &Environment, sandbox_dir: &SandboxDir) -> Vec<PathBuf> {
+    let Some(program) = program.filter(|program| program.is_absolute() && SandboxDir::of(program).is_none()) else {
         return Vec::new();
     };
     let package = program.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
@@ -44,7 +44,7 @@ pub(super) fn needed_by(program: Option<&Path>, login: &Environment, site: &Site
         && let Ok(found) = which::which_in(&name, login.get("PATH"), "/")
         && let Ok(real) = found.canonicalize()
     {
-        let link = site.kit().bin().join(name);
+        let link = sandbox_dir.kit().bin().join(name);
         // Without the link, the engine itself says what it lacks.
         let _ = (std::fs::remove_file(&link), std::os::unix::fs::symlink(&real, &link));
         needed.push(real);

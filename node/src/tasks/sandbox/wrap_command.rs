@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use rove_engines::EnginePin;
 use rove_os::Environment;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
-use rove_os::sandbox::{Site, Walls};
+use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_proto::{Code, Error, Result, blocking, pb};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
 use rove_runtime::{Home, Settings};
 
-use crate::tasks::host::OpenSandbox;
 use super::tools;
-use crate::tasks::Core;
 use crate::model::Task;
+use crate::tasks::Core;
+use crate::tasks::host::OpenSandbox;
 
 /// All that a sandbox learns of the user's environment, besides `LC_*`.
 const HARMLESS: [&str; 10] =
@@ -21,43 +21,43 @@ const HARMLESS: [&str; 10] =
 /// Stands where a key would. The proxy puts the real one in its place.
 const NO_KEY: &str = "added-outside-the-sandbox";
 
-pub(crate) struct Entrance {
-    pub site: Site,
-    walls: Walls,
+pub(crate) struct SandboxCommand {
+    pub sandbox_dir: SandboxDir,
+    walls: BwrapArgs,
     /// Goes before the walls.
     scope: Vec<String>,
     folder: PathBuf,
     engine: EnginePin,
     /// The clone that the task is being verified in.
-    trial: Option<Site>,
+    trial: Option<SandboxDir>,
 }
 
-impl Entrance {
+impl SandboxCommand {
     /// `None` for a task without a sandbox. `program` is shown inside, with what it needs, wherever it is installed.
     pub(crate) async fn of(core: &'static Core, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
-        let Some(site) = task.site() else { return Ok(None) };
+        let Some(sandbox_dir) = task.sandbox_dir() else { return Ok(None) };
         let (settings, login) = (Settings::read(&core.home).await?, core.environment(&[]).await);
         let mut read_only = tools::read_only_paths(&core.home, &settings, &login).await?;
-        let own = site.clone();
+        let own = sandbox_dir.clone();
         let walls = blocking(move || {
             read_only.extend(tools::needed_by(program.as_deref(), &login, &own));
-            Ok(Walls::around(&own, login.get("PATH"), &read_only))
+            Ok(BwrapArgs::around(&own, login.get("PATH"), &read_only))
         });
         let unavailable = |cause| Error::new(Code::SandboxUnavailable, format!("the sandbox cannot start: {cause}"));
         let mut walls = walls.await?.map_err(unavailable)?;
         walls.show_as(&core.home.bin().join("rove"), inside::PROGRAM.as_ref());
         let OpenSandbox { sockets, cgroups, prefix: scope } =
-            core.host.sandbox_services()?.open(&settings, task, &site).await?;
+            core.host.sandbox_services()?.open(&settings, task, &sandbox_dir).await?;
         walls.show_as(&sockets, &Home::at(inside::HOME).state(""));
         walls.join(cgroups);
-        let trial = Some(site.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
-        Ok(Some(Self { site, walls, scope, folder: task.working_dir(), engine: task.engine.clone(), trial }))
+        let trial = Some(sandbox_dir.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
+        Ok(Some(Self { sandbox_dir, walls, scope, folder: task.working_dir(), engine: task.engine.clone(), trial }))
     }
 
     pub(crate) fn without_terminal(mut self) -> Self {
         self.walls.detach();
         if let Some(trial) = &self.trial {
-            self.walls.replace_clone(&self.site, trial);
+            self.walls.replace_clone(&self.sandbox_dir, trial);
         }
         self
     }
@@ -69,12 +69,12 @@ impl Entrance {
 
     pub(crate) fn environment(&self, outer: &Environment) -> Environment {
         let kept = outer.only(|name| HARMLESS.contains(&name) || name.starts_with("LC_"));
-        let path: Vec<_> = [self.site.kit().bin()].into_iter().chain(kept.path()).collect();
+        let path: Vec<_> = [self.sandbox_dir.kit().bin()].into_iter().chain(kept.path()).collect();
         let shell = Some(outer.shell()).filter(|shell| shell.starts_with("/usr") || shell.starts_with("/bin"));
         let proxies =
             ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, MODEL_ORIGIN.into()));
         (kept.with_path(path.into_iter()))
-            .with("HOME", self.site.home())
+            .with("HOME", self.sandbox_dir.home())
             .with("SHELL", shell.unwrap_or(Path::new("/bin/sh")))
             .with("ROVE_HOME_DIR", inside::HOME)
             .with(SANDBOX_VARIABLE, "1")
@@ -94,6 +94,6 @@ impl Entrance {
             *argv = self.argv(std::mem::take(argv));
         }
         // The folder of the warden, which is outside. The sandbox could put a link in the place of any below it.
-        pb::StartRequest { cwd: self.site.work().to_string_lossy().into_owned(), ..request }
+        pb::StartRequest { cwd: self.sandbox_dir.work().to_string_lossy().into_owned(), ..request }
     }
 }

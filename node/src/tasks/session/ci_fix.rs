@@ -2,17 +2,17 @@
 
 use rove_engines::RunPhase;
 use rove_git::github::checks::{self, FailedCheck};
-use rove_git::github::{Gh, Place, Refusal};
+use rove_git::github::{Gh, GithubRepo, Refusal};
 use rove_proto::pb::{PrStatus, State};
 
 use super::delivery::{Attempt, attempt};
-use crate::tasks::view::runnability;
-use crate::tasks::Core;
 use crate::model::supervision::{Scope, Supervision};
 use crate::model::{Prompt, Tab, TabKey, Task};
+use crate::tasks::Core;
+use crate::tasks::view::runnability;
 
 /// Does nothing unless a fix is due and an engine can take it now. Only a prompt that goes in counts as an attempt.
-pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &Place, task: &Task) -> Result<(), Refusal> {
+pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &Task) -> Result<(), Refusal> {
     let pulls = &task.supervision.pulls;
     let (Some((part, pull)), Some(fix), Some(key)) = (pulls.to_fix(), &pulls.auto_fix, resting_tab(core, task)) else {
         return Ok(());

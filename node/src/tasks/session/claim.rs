@@ -1,13 +1,11 @@
 //! Prompts that are sent only if the task can use them. Of two that come together, one passes.
 
-
 use rove_proto::ids::TaskId;
 use rove_proto::{pb, time};
 
-use crate::tasks::Core;
 use crate::model::Task;
 use crate::model::supervision::{Scope, verdict};
-
+use crate::tasks::Core;
 
 pub(crate) struct Claim {
     core: &'static Core,
@@ -19,7 +17,6 @@ impl Drop for Claim {
         self.core.locks.prompt_claims.lock().remove(&self.task);
     }
 }
-
 
 /// The task reads as busy for as long as the claim is held.
 pub(crate) fn claim(core: &'static Core, task: &Task, scope: &Scope) -> Result<Claim, pb::Runnability> {

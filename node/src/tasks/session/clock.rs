@@ -7,8 +7,8 @@ use rove_proto::time;
 use tokio::time::{sleep, timeout};
 
 use super::{missing_reports, quota};
-use crate::tasks::Core;
 use crate::model::{Tab, Task};
+use crate::tasks::Core;
 
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
 const LONGEST_WAIT_MS: i64 = 30_000;
@@ -39,7 +39,7 @@ fn deadlines(task: &Task) -> impl Iterator<Item = i64> {
         .as_ref()
         .map(|resume| resume.due)
         .into_iter()
-        .chain(task.supervision.ledger.stall_time())
+        .chain(task.supervision.deliveries.stall_time())
         .chain(task.supervision.unsent.late_time())
         .chain(missing_reports::untold(task).map(|(_, due)| due))
 }
@@ -50,7 +50,7 @@ async fn attend(core: &'static Core, task: &Task) {
     let (tabs, now) = (core.store.tabs(&task.id), time::now());
     let end_stalled = move |supervision: &mut crate::model::supervision::Supervision| {
         let state_of = |id: &_| tabs.iter().find(|tab| tab.key.tab == *id).and_then(Tab::state);
-        supervision.ledger.end_stalled(now, state_of);
+        supervision.deliveries.end_stalled(now, state_of);
         supervision.unsent.mark_late(now);
     };
     // Tried on a copy first, since even an empty write would wake this loop.

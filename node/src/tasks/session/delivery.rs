@@ -14,11 +14,11 @@ use tokio::time::{Instant, timeout};
 use super::held::hand_over;
 use super::queue;
 use super::target::{Target, engine_not_running};
-use super::wrapper::Covered;
-use crate::tasks::{Core, checkpoints};
+use super::wrapper::WrappedPrompt;
 use crate::model::supervision::Obstacle;
 use crate::model::{HeldPrompt, Prompt, Tab, TabKey};
 use crate::store::Tx;
+use crate::tasks::{Core, checkpoints};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(20);
 const MODE_POLL: Duration = Duration::from_millis(25);
@@ -112,7 +112,7 @@ async fn join_line(core: &'static Core, key: &TabKey, prompt: Prompt) -> Result<
 /// Pastes the answers to gates that the tab is owed, now or not at all. `None` if it is owed none.
 pub(crate) async fn deliver_answers(core: &Core, key: &TabKey, prompt: Prompt) -> Result<Option<pb::SendReply>> {
     let _turn = core.locks.tabs.lock(key).await;
-    if !Covered::of(core, key, &prompt).has_answers() {
+    if !WrappedPrompt::of(core, key, &prompt).has_answers() {
         return Ok(None);
     }
     match attempt(core, key, &prompt).await? {
@@ -161,7 +161,7 @@ pub(super) async fn attempt(core: &Core, key: &TabKey, prompt: &Prompt) -> Resul
     let failed = |message: String| {
         Error::new(Code::SessionFailed, message).task(&key.task).with(|error| error.session = Some(key.session()))
     };
-    let covered = Covered::of(core, key, prompt);
+    let covered = WrappedPrompt::of(core, key, prompt);
     let text = covered.text_for(target.protocol, Route::Paste);
     if text.trim().is_empty() {
         return Err(failed("the prompt has nothing but control characters; nothing was written".into()));

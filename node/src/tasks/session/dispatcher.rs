@@ -1,11 +1,10 @@
 //! Delivers a worker's message to its dispatcher on this machine.
 
+use rove_proto::{Code, Error, Result, pb};
 
-use rove_proto::{pb, Code, Error, Result};
-
-use crate::tasks::{Core, session, self};
-use crate::model::{Prompt, TabKey};
 use super::WhenBlocked;
+use crate::model::{Prompt, TabKey};
+use crate::tasks::{self, Core, session};
 
 /// Delivers a worker's message to its dispatcher on this machine. Never starts an engine.
 pub(crate) async fn to_dispatcher(
@@ -27,4 +26,3 @@ pub(crate) async fn to_dispatcher(
         _ => error,
     })
 }
-

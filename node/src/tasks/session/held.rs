@@ -10,11 +10,11 @@ use rove_runtime::fail_point;
 
 use super::delivery::{Attempt, attempt};
 use super::target::Target;
-use super::wrapper::Covered;
-use crate::tasks::Core;
+use super::wrapper::WrappedPrompt;
 use crate::model::supervision::{Obstacle, SetAside};
 use crate::model::{HeldPrompt, TabKey};
 use crate::store::Tx;
+use crate::tasks::Core;
 
 /// The end of a draft and a change of terminal mode raise no event, so a waiting prompt is retried.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -60,7 +60,7 @@ pub(super) async fn hand(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<
     let target = Target::find(core, key).await;
     // It only carries answers to gates. Without an engine they stay owed, for the next prompt to carry.
     let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);
-    if held.prompt.text.is_empty() && (has_no_engine || !Covered::of(core, key, &held.prompt).has_answers()) {
+    if held.prompt.text.is_empty() && (has_no_engine || !WrappedPrompt::of(core, key, &held.prompt).has_answers()) {
         return release(core, key, held).await.map(|()| Progress::Passed);
     }
     let target = target?;

@@ -17,11 +17,11 @@ use rove_runtime::{Home, Settings, settings};
 use serde::Deserialize;
 
 use self::interpreter::Interpreter;
-use crate::tasks::Core;
-use crate::model::supervision::{Init, Problem};
-use crate::model::{Backend, Task};
 pub(crate) use self::outcome::note_failed_start;
 pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
+use crate::model::supervision::{Init, Problem};
+use crate::model::{Backend, Task};
+use crate::tasks::Core;
 
 const SCRIPT: &str = ".rove/init.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
@@ -76,7 +76,9 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
     let (argv, exports) = match read_script(task).await? {
         Some(script) => {
             // Between a sandbox's walls it has nothing of the user's to reach.
-            if task.site().is_none() && !approval::may_run(home, &core.git(&[]).await, &checkout.repo, &script).await {
+            if task.sandbox_dir().is_none()
+                && !approval::may_run(home, &core.git(&[]).await, &checkout.repo, &script).await
+            {
                 return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
             }
             let file = checkout.path.join(SCRIPT);
@@ -89,7 +91,7 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
             let Some(script) = stored.as_deref().map(user_text::clean) else { return Ok(Preparation::default()) };
             let interpreter = Interpreter::of(&script);
             // The file for its variables would be outside a sandbox.
-            let exports = interpreter.is_shell() && task.site().is_none();
+            let exports = interpreter.is_shell() && task.sandbox_dir().is_none();
             (interpreter.run_text(&top, &script, exports), exports)
         }
     };
@@ -134,7 +136,7 @@ pub(crate) async fn approve(core: &Core, task: &Task) -> Result<String> {
 
 fn clones_folders(settings: &Settings, task: &Task) -> bool {
     let is_cut = task.workspace.backend == Backend::Worktree && task.workspace.fork_of.is_none();
-    is_cut && task.site().is_none() && settings.get(settings::CLONE_IGNORED) != Ok(false)
+    is_cut && task.sandbox_dir().is_none() && settings.get(settings::CLONE_IGNORED) != Ok(false)
 }
 
 /// What a new task's caller should know of the lines of `.rove/clone-dirs`.

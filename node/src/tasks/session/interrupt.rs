@@ -7,8 +7,8 @@ use rove_proto::{Code, Error, Result};
 use tokio::time::{sleep, timeout};
 
 use super::target::{Target, is_starting};
-use crate::tasks::Core;
 use crate::model::{Tab, TabKey};
+use crate::tasks::Core;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rove_engines::{Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route, Run, RunPhase};
+use rove_engines::{
+    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route,
+    Run, RunPhase,
+};
 use rove_git::worktree;
 use rove_os::Environment;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use rove_proto::pb::{self, Stage, State};
 use rove_proto::{Code, Error, Result, blocking};
 use rove_runtime::Settings;
@@ -17,10 +20,10 @@ use tokio::time::timeout;
 use super::delivery::{WhenBlocked, deliver};
 use super::init::{self, init_is_over};
 use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
-use super::wrapper::Covered;
-use crate::tasks::{Core, notes};
+use super::wrapper::WrappedPrompt;
 use crate::model::{Prompt, Tab, TabKey, Task};
-use crate::tasks::sandbox::{self, Entrance};
+use crate::tasks::sandbox::{self, SandboxCommand};
+use crate::tasks::{Core, notes};
 
 /// The kernel takes 128 KiB in one argument. A longer first prompt is pasted.
 const MAX_PROMPT_ARGUMENT: usize = 100_000;
@@ -39,7 +42,7 @@ pub(crate) struct Started {
 /// The task's folder, which has to be there: a program started in a missing one would end up somewhere else.
 pub(crate) async fn require_folder(task: &Task) -> Result<PathBuf> {
     let folder = &task.checkout().path;
-    if task.workspace.sandbox.is_none() && Site::behind(folder).await.is_some() {
+    if task.workspace.sandbox.is_none() && SandboxDir::behind(folder).await.is_some() {
         let message = format!("{} is in a sandbox, and this task would run outside it", folder.display());
         return Err(Error::new(Code::SessionFailed, message).task(&task.id));
     }
@@ -94,7 +97,7 @@ async fn launch_on(
         // Prompts that were held for an earlier engine go first, and so does the last turn's checkpoint.
         let may_lead = core.store.next_held(&key).await?.is_none()
             && crate::tasks::checkpoints::await_copies(core, task.id.as_str()).await;
-        let covered = prompt.filter(|_| may_lead).map(|prompt| Covered::of(core, &key, prompt));
+        let covered = prompt.filter(|_| may_lead).map(|prompt| WrappedPrompt::of(core, &key, prompt));
         let opened = async {
             let warnings = open_session(core, task, caller, generation, covered.as_ref(), conversation).await?;
             Ok::<_, Error>((warnings, await_start(core, &key, prompt).await?))
@@ -129,7 +132,7 @@ async fn open_session(
     task: &Task,
     caller: &pb::Caller,
     generation: &str,
-    prompt: Option<&Covered>,
+    prompt: Option<&WrappedPrompt>,
     conversation: Option<Conversation>,
 ) -> Result<Vec<String>> {
     let (key, folder) = (task.first_tab(), &require_folder(task).await?);
@@ -166,7 +169,7 @@ async fn open_session(
         command: engine.command,
         environment: environment.clone(),
         settings,
-        home: entrance.as_ref().map_or_else(|| core.home.clone(), |entrance| entrance.site.kit()),
+        home: entrance.as_ref().map_or_else(|| core.home.clone(), |entrance| entrance.sandbox_dir.kit()),
         sandbox: task.workspace.sandbox.as_ref().map(|it| InSandbox { is_delegated: it.is_delegated }),
         repo: task.checkout().repo.clone(),
         folder: folder.to_owned(),
@@ -221,14 +224,15 @@ async fn enter_sandbox(
     settings: &Settings,
     engine: &Engine,
     argv: &mut [String],
-) -> Result<Option<Entrance>> {
-    if task.site().is_none() {
+) -> Result<Option<SandboxCommand>> {
+    if task.sandbox_dir().is_none() {
         return Ok(None);
     }
     sandbox::require_model(core, settings, engine).await?;
     let mut program = None;
     // A link that the sandbox has made must not get it a file from outside.
-    if let Some(first) = argv.first_mut().filter(|first| first.starts_with('/') && Site::of(first.as_ref()).is_none())
+    if let Some(first) =
+        argv.first_mut().filter(|first| first.starts_with('/') && SandboxDir::of(first.as_ref()).is_none())
         && let Ok(real) = tokio::fs::canonicalize(&first).await
     {
         // A program such as busybox goes by the name that it was called under.
@@ -236,13 +240,13 @@ async fn enter_sandbox(
             (*first, program) = (real.to_string_lossy().into_owned(), Some(real));
         }
     }
-    if task.site().is_some() && core.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
+    if task.sandbox_dir().is_some() && core.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
         let over = Error::new(Code::WrongState, "the delegated task has ended, and its engine has no budget any more");
         return Err(over
             .task(&task.id)
             .hint("Start another, or open a shell in this one with `tab-new --kind shell`."));
     }
-    Entrance::of(core, task, program).await
+    SandboxCommand::of(core, task, program).await
 }
 
 async fn find_program(

@@ -3,11 +3,11 @@
 use rove_proto::pb::OutboxKind;
 use rove_proto::{Code, Result, time};
 
-use super::{dispatcher, WhenBlocked};
-use crate::tasks::{Core, self};
+use super::{WhenBlocked, dispatcher};
 use crate::model::supervision::{Delivery, Source, Status};
-use crate::model::{Address, Letter, Prompt, TabKey, Task};
+use crate::model::{Address, OutboxMessage, Prompt, TabKey, Task};
 use crate::store::Tx;
+use crate::tasks::{self, Core};
 
 /// A report often comes late, as when a failed turn is tried again.
 const GRACE_MS: i64 = 30_000;
@@ -15,7 +15,7 @@ const GRACE_MS: i64 = 30_000;
 /// The deliveries to tell of, each with the time when that is due.
 pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
     let has_listener = task.dispatcher.is_some() && !task.is_concluded() && !task.is_being_deleted();
-    task.supervision.ledger.newest_first().filter(move |_| has_listener).filter_map(move |delivery| {
+    task.supervision.deliveries.newest_first().filter(move |_| has_listener).filter_map(move |delivery| {
         let Status::Missing { at, .. } = &delivery.status else { return None };
         let is_news = delivery.source == Source::Send
             && delivery.unanswered().is_some()
@@ -25,7 +25,7 @@ pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
 }
 
 pub(super) async fn tell_if_due(core: &'static Core, task: &Task) {
-    let Some(to) = task.dispatcher.as_ref().filter(|_| task.travels.moving.is_none()) else { return };
+    let Some(to) = task.dispatcher.as_ref().filter(|_| task.move_history.moving.is_none()) else { return };
     let now = time::now();
     let mut due = Vec::new();
     for (delivery, at) in untold(task) {
@@ -58,7 +58,7 @@ async fn tell(core: &'static Core, task: &Task, to: &Address, delivery: Delivery
     } else {
         let tab = TabKey { task: task.id.clone(), tab: delivery.tab.clone() };
         let from = Address { node: core.store.node_id().clone(), tab };
-        letter = Some(Letter { from, to: to.clone(), text, kind: OutboxKind::Notice });
+        letter = Some(OutboxMessage { from, to: to.clone(), text, kind: OutboxKind::Notice });
     }
     let (task_id, id) = (task.id.clone(), delivery.id);
     let record = move |tx: &mut Tx<'_>| {

@@ -1,11 +1,11 @@
 //! Engines in terminals: starting them, following what they do, and getting prompts and keys to them.
 
-pub(crate) mod dispatcher;
 mod announcement;
 mod ci_fix;
 pub(crate) mod claim;
 mod clock;
 mod delivery;
+pub(crate) mod dispatcher;
 mod held;
 pub(crate) mod init;
 mod interrupt;
@@ -25,8 +25,8 @@ pub(crate) mod wrapper;
 
 use rove_engines::RunPhase;
 
-use crate::tasks::Core;
 use crate::model::TabKey;
+use crate::tasks::Core;
 
 pub(crate) use self::ci_fix::fix_if_due;
 pub(crate) use self::claim::claim;

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use rove_engines::{Bookmark, Glimpse, Reading, Run, RunPhase, Tracker};
+use rove_engines::{Bookmark, Reading, Run, RunPhase, SessionSnapshot, Tracker};
 use rove_proto::pb::{self, Signal, Stage, State};
 use rove_proto::{Code, Error, Result, blocking, time};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{announcement, note_closed_dialog, screen_rules};
-use crate::tasks::Core;
 use crate::model::{Tab, TabKey, TabKind};
+use crate::tasks::Core;
 use crate::tasks::session::readings;
 
 /// An engine may write its files a little after it prints. Once these looks are spent, a quiet session costs nothing.
@@ -103,7 +103,8 @@ impl Observer {
         }
         if info.stage() != Stage::Init && run.phase < RunPhase::Exited {
             let taken = self.others_conversations(&run);
-            reading = self.track(Glimpse { run: run.clone(), info: info.clone(), hooks, taken }, reading).await?;
+            reading =
+                self.track(SessionSnapshot { run: run.clone(), info: info.clone(), hooks, taken }, reading).await?;
         }
         if let Some(read_jobs) = run.protocol.adapter().jobs_on_screen()
             && info.stage() == Stage::Engine
@@ -138,18 +139,18 @@ impl Observer {
         tabs.filter_map(|tab| Some(tab.conversation?.id)).collect()
     }
 
-    async fn track(&mut self, glimpse: Glimpse, mut reading: Reading) -> Result<Reading> {
-        let mut tracker = self.tracker.take().unwrap_or_else(|| glimpse.run.protocol.adapter().tracker());
+    async fn track(&mut self, snapshot: SessionSnapshot, mut reading: Reading) -> Result<Reading> {
+        let mut tracker = self.tracker.take().unwrap_or_else(|| snapshot.run.protocol.adapter().tracker());
         let (tracker, mut reading) = blocking(move || {
-            tracker.look(&glimpse, &mut reading);
+            tracker.look(&snapshot, &mut reading);
             Ok((tracker, reading))
         })
         .await?;
         self.tracker = Some(tracker);
         // A sandbox may name any file as its transcript.
-        let site = self.core.store.task(self.key.task.as_str()).ok().and_then(|task| task.site());
-        if let Some((site, conversation)) = site.zip(reading.conversation.as_mut()) {
-            conversation.transcript.take_if(|file| !site.has_at_home(file));
+        let sandbox_dir = self.core.store.task(self.key.task.as_str()).ok().and_then(|task| task.sandbox_dir());
+        if let Some((sandbox_dir, conversation)) = sandbox_dir.zip(reading.conversation.as_mut()) {
+            conversation.transcript.take_if(|file| !sandbox_dir.has_at_home(file));
         }
         Ok(reading)
     }
@@ -168,7 +169,7 @@ impl Observer {
             reading.enter(state, Signal::Launch);
         }
         if is_starting {
-            let time_limit = run.protocol.adapter().start_up_patience(screen).unwrap_or(UNSIGNALLED_START);
+            let time_limit = run.protocol.adapter().startup_timeout(screen).unwrap_or(UNSIGNALLED_START);
             match time_limit.checked_sub(self.calm_since.get_or_insert_with(Instant::now).elapsed()) {
                 Some(left) => reading.again_in = reading.again_in.or(Some(left.min(LOOKS_AFTER_OUTPUT[1]))),
                 None => reading.become_ready(run, Signal::Launch),
@@ -207,7 +208,7 @@ fn is_spent(tab: &Tab, info: &pb::SessionInfo) -> bool {
     )
 }
 
-/// A highlighted, numbered line, such as `❯ 1. Sign in`.
+/// A highlighted, numbered line, such as `❯ 1. EngineEvent in`.
 fn is_menu_choice(line: &str) -> bool {
     let choice = line.trim_start().strip_prefix(['❯', '›', '>']).and_then(|rest| rest.trim_start().split_once(". "));
     choice.is_some_and(|(number, _)| number.parse::<u8>().is_ok())

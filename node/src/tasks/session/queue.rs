@@ -11,10 +11,10 @@ use rove_runtime::fail_point;
 use super::delivery::queued;
 use super::held::{Progress, goes_on, hand, release};
 use super::target::Target;
-use crate::tasks::Core;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::model::{HeldPrompt, Prompt, Tab, TabKey};
 use crate::store::Tx;
+use crate::tasks::Core;
 
 /// A stray end of turn is followed within this time by a menu, or by more work.
 const SETTLING_MS: i64 = 1_500;

@@ -4,9 +4,9 @@ use rove_proto::pb::{self, State};
 use rove_proto::{Code, time};
 
 use super::{WhenBlocked, deliver};
-use crate::tasks::Core;
 use crate::model::supervision::{Scope, Supervision, verdict};
 use crate::model::{Prompt, TabKey, Task};
+use crate::tasks::Core;
 
 const GO_ON: &str = "The usage limit has lifted. Continue the task from where you stopped.";
 

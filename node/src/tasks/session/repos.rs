@@ -8,7 +8,7 @@ use crate::model::Task;
 pub(crate) fn with_repos(environment: Environment, task: &Task) -> Environment {
     let parts: Vec<_> =
         task.parts().into_iter().filter(|part| part.folder().is_some() && !task.workspace.extras.is_empty()).collect();
-    let row = |part: &crate::model::Part<'_>| json!({"name": part.name, "path": part.checkout.path, "branch": part.checkout.branch, "primary": part.index == 0});
+    let row = |part: &crate::model::TaskRepo<'_>| json!({"name": part.name, "path": part.checkout.path, "branch": part.checkout.branch, "primary": part.index == 0});
     let listed = (!parts.is_empty()).then(|| json!(parts.iter().map(row).collect::<Vec<_>>()).to_string());
     let environment =
         listed.into_iter().fold(environment, |environment, listed| environment.with("ROVE_TASK_REPOS", listed));

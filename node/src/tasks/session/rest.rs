@@ -7,9 +7,9 @@ use rove_proto::pb::{self, Stage, State};
 use rove_proto::{Code, Error, Result, time};
 
 use super::target::Target;
-use crate::tasks::Core;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::model::{Tab, TabKey, TabKind};
+use crate::tasks::Core;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 

@@ -9,9 +9,9 @@ use rove_proto::pb::{self, Signal, State};
 
 use super::held::set_tab_aside;
 use super::rest;
-use crate::tasks::Core;
 use crate::model::{Tab, TabKey};
 use crate::store::Tx;
+use crate::tasks::Core;
 use crate::tasks::session::readings;
 
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);

@@ -7,9 +7,9 @@ use rove_proto::pb::{self, Signal, Stage, State};
 use rove_proto::{Code, Error, Result, time};
 use tokio::time::{Instant, sleep};
 
-use crate::tasks::Core;
 use crate::model::supervision::Obstacle;
 use crate::model::{Tab, TabKey};
+use crate::tasks::Core;
 use crate::tasks::host::running_engine;
 
 /// A screen may be read half drawn, or before it shows the effect of the last key.

@@ -16,11 +16,11 @@ use tokio::time::timeout;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
 use super::terminal;
-use crate::tasks::Core;
-use crate::model::{Backend, Part, Tab, TabKey, TabKind, Task};
+use crate::model::{Backend, Tab, TabKey, TabKind, Task, TaskRepo};
 use crate::store::Tx;
+use crate::tasks::Core;
 use crate::tasks::link_folder::with_commands;
-use crate::tasks::sandbox::Entrance;
+use crate::tasks::sandbox::SandboxCommand;
 
 /// A shell that has shown no prompt by then is typed into all the same, and reads it later.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,14 +43,14 @@ pub(super) async fn caller_environment(core: &Core, max_age: Duration, caller: &
 /// For any program that works on a task's files. Nothing in it leads into another checkout.
 pub(crate) async fn task_environment(core: &Core, environment: Environment, task: &Task) -> Environment {
     // A sandbox gets none of these variables, and its `.git` is not to be believed.
-    let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.site().is_none());
+    let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.sandbox_dir().is_none());
     let checkouts = parts.map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect();
     let environment = environment.within(checkouts).await;
 
     // What is left of other tasks' worktrees is of other repositories, and has no counterpart here.
     let (own, tasks) = (task.parts(), core.store.tasks());
     let worktrees = tasks.iter().filter(|other| other.workspace.backend == Backend::Worktree);
-    let mut others: HashSet<&Path> = worktrees.flat_map(|other| other.parts()).filter_map(Part::folder).collect();
+    let mut others: HashSet<&Path> = worktrees.flat_map(|other| other.parts()).filter_map(TaskRepo::folder).collect();
     others.retain(|other| !own.iter().any(|part| part.checkout.path.starts_with(other)));
     super::with_repos(environment.outside(&others), task).for_task(&task.id)
 }
@@ -135,7 +135,7 @@ async fn start_request(
     let folder = require_folder(task).await?;
     let environment = task_environment(core, caller_environment(core, LOGIN_MAX_AGE, &caller.env).await, task).await;
     let mut environment = tab_environment(core, key, environment, &folder);
-    let entrance = Entrance::of(core, task, None).await?;
+    let entrance = SandboxCommand::of(core, task, None).await?;
     environment = entrance.iter().fold(environment, |outer, entrance| entrance.environment(&outer));
     let argv = match kind {
         TabKind::Editor { argv } => argv.clone(),

@@ -1,16 +1,16 @@
-//! Puts a prompt's [`Cover`](crate::model::Cover) on it, and keeps the books on what that says.
+//! Puts a prompt's [`PromptWrapper`](crate::model::Cover) on it, and keeps the books on what that says.
 
 use rove_engines::{Author, Protocol, Route, clean};
 use rove_proto::ids::GateId;
 use rove_proto::{Result, time};
 
-use crate::tasks::Core;
 use crate::model::supervision::{Delivery, Source, Status};
 use crate::model::{Prompt, TabKey};
+use crate::tasks::Core;
 
 const HEAD_CHARS: usize = 200;
 
-pub(super) struct Covered {
+pub(super) struct WrappedPrompt {
     paragraphs: Vec<(Author, String)>,
     key: TabKey,
     answers: Vec<GateId>,
@@ -21,7 +21,7 @@ pub(super) struct Covered {
 pub(crate) fn delivery_of(key: &TabKey, prompt: &Prompt, status: Status) -> Option<Delivery> {
     Some(Delivery {
         id: prompt.delivery_id(&key.task)?,
-        source: prompt.cover.summons?,
+        source: prompt.cover.report_request?,
         tab: key.tab.clone(),
         prompt_head: head(crate::model::prompt::without_header(&prompt.text)),
         at: time::now(),
@@ -33,7 +33,7 @@ fn head(text: &str) -> String {
     clean(text).chars().take(HEAD_CHARS).collect()
 }
 
-impl Covered {
+impl WrappedPrompt {
     pub(super) fn of(core: &Core, key: &TabKey, prompt: &Prompt) -> Self {
         let task = core.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
         let gates = task.iter().flat_map(|task| &task.supervision.gates).filter(|gate| gate.tab == key.tab);
@@ -70,12 +70,12 @@ impl Covered {
     pub(super) async fn arm(&self, core: &Core, run: &str) -> Result<()> {
         let Some(delivery) = self.delivery.clone() else { return Ok(()) };
         let delivery = Delivery { status: Status::Awaiting { run: run.to_owned(), begun: false }, ..delivery };
-        core.store.supervise(&self.key.task, |supervision| drop(supervision.ledger.enter(delivery))).await
+        core.store.supervise(&self.key.task, |supervision| drop(supervision.deliveries.enter(delivery))).await
     }
 
     pub(super) async fn withdraw(&self, core: &Core) -> Result<()> {
         let Some(id) = self.delivery.as_ref().map(|delivery| delivery.id.clone()) else { return Ok(()) };
-        core.store.supervise(&self.key.task, move |supervision| supervision.ledger.withdraw(&id)).await
+        core.store.supervise(&self.key.task, move |supervision| supervision.deliveries.withdraw(&id)).await
     }
 
     /// The prompt has gone in, so a failure here is not its sender's: at worst the engine hears an answer again.

@@ -13,9 +13,9 @@ use rove_proto::{Describe, Result};
 use rove_runtime::{Home, save_json};
 use serde_json::{Map, Value, json};
 
+use crate::adapter::SignIn;
 use crate::composer::{Composer, View, ends_in_menu_footer};
 use crate::home::EngineHome;
-use crate::adapter::SignIn;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 

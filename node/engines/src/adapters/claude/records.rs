@@ -9,7 +9,7 @@ use rove_proto::pb::Provider;
 use serde_json::Value;
 
 use crate::history;
-use crate::records::{Held, Mark, Records, entries, is_jsonl, text, written_at};
+use crate::records::{CountedRecord, Held, Records, entries, is_jsonl, text, written_at};
 
 pub(super) static RECORDS: Records =
     Records { needles: &["\"user\"", "\"assistant\"", "\"turn_duration\""], mark, held_in, place_for };
@@ -17,7 +17,7 @@ pub(super) static RECORDS: Records =
 /// A longer name of a project's folder is cut here, and given a hash.
 const MAX_NAME: usize = 200;
 
-fn mark(record: &Value) -> Option<Mark> {
+fn mark(record: &Value) -> Option<CountedRecord> {
     if ["isMeta", "isSidechain", "isCompactSummary"].iter().any(|flag| record[flag] == true) {
         return None;
     }
@@ -25,13 +25,13 @@ fn mark(record: &Value) -> Option<Mark> {
     let is_result = |part: &Value| part["type"] == "tool_result";
     match record["type"].as_str()? {
         "user" if message["content"].as_array().is_some_and(|parts| parts.iter().any(is_result)) => None,
-        "user" => Some(Mark::Began { at: written_at(record)? }),
+        "user" => Some(CountedRecord::Began { at: written_at(record)? }),
         "assistant" if message["model"] != "<synthetic>" && message["usage"].is_object() => {
             let usage = Bill::of(Provider::Anthropic, message).usage();
-            Some(Mark::Answered { id: text(&message["id"])?, model: text(&message["model"]), usage })
+            Some(CountedRecord::Answered { id: text(&message["id"])?, model: text(&message["model"]), usage })
         }
         "system" if record["subtype"] == "turn_duration" => {
-            Some(Mark::Completed { id: text(&record["uuid"]), at: written_at(record)? })
+            Some(CountedRecord::Completed { id: text(&record["uuid"]), at: written_at(record)? })
         }
         _ => None,
     }

@@ -3,14 +3,14 @@
 
 use std::time::Duration;
 
-use rove_os::sandbox::{self, Site};
+use rove_os::sandbox::{self, SandboxDir};
 use rove_proto::pb::{self, Signal, State};
 use rove_proto::time;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::failure::{Failure, FailureKind};
-use crate::{Activity, Conversation, Glimpse, Protocol, Reading, Run, Tracker, history, signals};
+use crate::{Activity, Conversation, Protocol, Reading, Run, SessionSnapshot, Tracker, history, signals};
 
 pub(super) const HOOKS: [&str; 6] =
     ["SessionStart", "UserPromptSubmit", "PermissionRequest", "PostToolUse", "Stop", "StopFailure"];
@@ -71,7 +71,7 @@ struct StatusFile {
 }
 
 impl Tracker for ClaudeTracker {
-    fn look(&mut self, Glimpse { run, info, hooks, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, info, hooks, .. }: &SessionSnapshot, reading: &mut Reading) {
         for event in hooks {
             self.dissent = None;
             read_hook(event, run, &mut self.jobs, reading);
@@ -220,7 +220,7 @@ fn reset_time(failed_at: i64, reading: &Reading) -> Option<i64> {
 }
 
 fn read_status(run: &Run, pid: u32) -> Option<Status> {
-    let pid = if Site::of(&run.engine_home).is_some() { sandbox::inner_pid(pid)? } else { pid };
+    let pid = if SandboxDir::of(&run.engine_home).is_some() { sandbox::inner_pid(pid)? } else { pid };
     let text = sandbox::read(&run.engine_home.join(format!("sessions/{pid}.json")), 1 << 20).ok()?;
     serde_json::from_slice::<StatusFile>(&text).ok().map(|file| file.status)
 }
@@ -259,7 +259,7 @@ mod tests {
         let run = Run::sample(Protocol::Claude);
         let mut reading = Reading::default();
         ClaudeTracker::default()
-            .look(&Glimpse { run, info: Default::default(), hooks, taken: Vec::new() }, &mut reading);
+            .look(&SessionSnapshot { run, info: Default::default(), hooks, taken: Vec::new() }, &mut reading);
         reading
     }
 

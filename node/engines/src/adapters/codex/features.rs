@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rove_os::Environment;
-use rove_os::sandbox::Site;
+use rove_os::sandbox::SandboxDir;
 use tokio::process::Command;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -39,7 +39,8 @@ fn listing(spec: &LaunchSpec) -> Option<String> {
     let scratch_home = spec.sandbox.as_ref().map(|_| tempfile::tempdir()).transpose().ok()?;
     let environment = match &scratch_home {
         Some(home) => {
-            let path = spec.environment.path().filter(|folder| folder.is_absolute() && Site::of(folder).is_none());
+            let path =
+                spec.environment.path().filter(|folder| folder.is_absolute() && SandboxDir::of(folder).is_none());
             Environment::default().with_path(path).with("HOME", home.path())
         }
         None => spec.environment.clone(),
@@ -47,7 +48,7 @@ fn listing(spec: &LaunchSpec) -> Option<String> {
     let folder = if scratch_home.is_some() { Path::new("/") } else { &spec.folder };
     let program = which::which_in(spec.command.program(), environment.get("PATH"), folder).ok()?;
     let file = program.canonicalize().ok()?;
-    if Site::of(&program).is_some() || Site::of(&file).is_some() {
+    if SandboxDir::of(&program).is_some() || SandboxDir::of(&file).is_some() {
         return None;
     }
     let changed_at = file.metadata().ok()?.ctime();

@@ -11,9 +11,9 @@ use rove_proto::Result;
 use rove_runtime::settings;
 use serde_json::json;
 
+use crate::adapter::{ReadJobs, SignIn};
 use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom};
 use crate::home::EngineHome;
-use crate::adapter::{SignIn, ReadJobs};
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 

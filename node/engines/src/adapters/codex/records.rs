@@ -8,17 +8,17 @@ use rove_proto::pb::TokenUsage;
 use serde_json::Value;
 
 use crate::history;
-use crate::records::{Held, Mark, Records, entries, is_jsonl, text, written_at};
+use crate::records::{CountedRecord, Held, Records, entries, is_jsonl, text, written_at};
 
 pub(super) static RECORDS: Records =
     Records { needles: &["\"task_started\"", "\"token_usage_record\"", "\"task_complete\""], mark, held_in, place_for };
 
-fn mark(record: &Value) -> Option<Mark> {
+fn mark(record: &Value) -> Option<CountedRecord> {
     let payload = &record["payload"];
     match (record["type"].as_str()?, payload["type"].as_str()) {
-        ("event_msg", Some("task_started")) => Some(Mark::Began { at: written_at(record)? }),
+        ("event_msg", Some("task_started")) => Some(CountedRecord::Began { at: written_at(record)? }),
         ("event_msg", Some("task_complete")) if payload["error"].is_null() => {
-            Some(Mark::Completed { id: text(&payload["turn_id"]), at: written_at(record)? })
+            Some(CountedRecord::Completed { id: text(&payload["turn_id"]), at: written_at(record)? })
         }
         // Its `token_count` events say the same again.
         ("token_usage_record", _) => {
@@ -31,7 +31,7 @@ fn mark(record: &Value) -> Option<Mark> {
                 cache_creation_tokens: written,
                 ..Default::default()
             };
-            Some(Mark::Answered { id: text(&payload["response_id"])?, model: text(&payload["model"]), usage })
+            Some(CountedRecord::Answered { id: text(&payload["response_id"])?, model: text(&payload["model"]), usage })
         }
         _ => None,
     }
@@ -71,6 +71,6 @@ mod tests {
         let usage = json!({"input_tokens": 100, "cached_input_tokens": 20, "output_tokens": 7});
         let record = json!({"type": "token_usage_record", "payload": {"response_id": "r", "usage": usage}});
         let usage = TokenUsage { input_tokens: 80, output_tokens: 7, cache_read_tokens: 20, ..Default::default() };
-        assert_eq!(mark(&record), Some(Mark::Answered { id: "r".into(), model: None, usage }));
+        assert_eq!(mark(&record), Some(CountedRecord::Answered { id: "r".into(), model: None, usage }));
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::failure::{Failure, FailureKind};
-use crate::{Conversation, Glimpse, Protocol, Reading, RunPhase, Tracker, history, signals};
+use crate::{Conversation, Protocol, Reading, RunPhase, SessionSnapshot, Tracker, history, signals};
 
 const EVENTS: [&str; 4] = ["task_started", "task_complete", "turn_aborted", "UserMessage"];
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -24,7 +24,7 @@ pub(super) struct CodexTracker {
 }
 
 impl Tracker for CodexTracker {
-    fn look(&mut self, Glimpse { run, info, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, info, .. }: &SessionSnapshot, reading: &mut Reading) {
         let in_engine = info.stage() == pb::Stage::Engine;
         // It sets no title until it is past its sign-in and trust screens.
         if in_engine && !info.title.is_empty() {

@@ -12,11 +12,11 @@ use rove_proto::Result;
 use rove_runtime::save_json;
 use serde_json::{Map, json};
 
-use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom, patience_until};
+use crate::adapter::ReadJobs;
+use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom, timeout_until};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
-use crate::adapter::ReadJobs;
 
 static FACTS: Facts = Facts {
     id: "copilot",
@@ -107,8 +107,8 @@ impl Adapter for Copilot {
         from_bottom(screen).next().is_some_and(|line| line.starts_with("╰─")) || ends_in_menu_footer(screen)
     }
 
-    fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
-        patience_until(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
+    fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
+        timeout_until(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
     }
 
     fn jobs_on_screen(&self) -> Option<ReadJobs> {

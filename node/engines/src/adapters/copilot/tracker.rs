@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::messages::is_from_subagent;
 use crate::failure::Failure;
 use crate::history::{last_record, message};
-use crate::{Glimpse, Reading, Run, Tracker, signals};
+use crate::{Reading, Run, SessionSnapshot, Tracker, signals};
 
 pub(super) const HOOKS: [&str; 2] = ["sessionStart", "agentStop"];
 
@@ -42,7 +42,7 @@ pub(super) struct CopilotTracker {
 }
 
 impl Tracker for CopilotTracker {
-    fn look(&mut self, Glimpse { run, hooks, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, hooks, .. }: &SessionSnapshot, reading: &mut Reading) {
         let read_before = reading.bookmark.transcript;
         self.follow(run, reading);
         if !signals::is_at_rest(reading) && (reading.bookmark.transcript < read_before || self.is_prompt_cut(reading)) {
@@ -147,10 +147,10 @@ mod tests {
         let (file, run) = (tempfile::NamedTempFile::new().unwrap(), Run::sample(Protocol::Copilot));
         let (mut tracker, mut reading) = (CopilotTracker::default(), Reading::default());
         signals::switch_conversation(&run, "a", file.path(), &mut reading);
-        let glimpse = Glimpse { run, info: Default::default(), hooks: Vec::new(), taken: Vec::new() };
+        let snapshot = SessionSnapshot { run, info: Default::default(), hooks: Vec::new(), taken: Vec::new() };
         let mut is_aborted_after = |event: Value| {
             std::fs::write(&file, format!("{event}\n")).unwrap();
-            tracker.look(&glimpse, &mut reading);
+            tracker.look(&snapshot, &mut reading);
             tracker.aborted_at.is_some()
         };
         assert!(!is_aborted_after(json!({"type": "user.message", "timestamp": "2026-01-01T00:00:00Z"})));

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use rove_proto::Result;
 
-use crate::composer::{Composer, View, from_bottom, patience_until};
+use crate::adapter::ReadJobs;
+use crate::composer::{Composer, View, from_bottom, timeout_until};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
-use crate::adapter::ReadJobs;
 
 static FACTS: Facts = Facts {
     id: "gemini",
@@ -102,9 +102,9 @@ impl Adapter for Gemini {
         !shows_empty_composer(screen) && from_bottom(screen).any(is_choice)
     }
 
-    fn start_up_patience(&self, _: &[String]) -> Option<Duration> {
+    fn startup_timeout(&self, _: &[String]) -> Option<Duration> {
         // Its composer is drawn before it has loaded the conversation, which only the tracker can tell.
-        patience_until(false)
+        timeout_until(false)
     }
 }
 

@@ -11,7 +11,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use super::messages::prompt;
 use crate::failure::Failure;
 use crate::history::{self, message};
-use crate::{Glimpse, Reading, Run, Tracker, files, signals};
+use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};
 
 const RECORDS: [&str; 2] = ["\"type\"", "\"sessionId\""];
 /// A reply's words are written a moment before the tools that it calls.
@@ -52,7 +52,7 @@ impl Title {
 }
 
 impl Tracker for GeminiTracker {
-    fn look(&mut self, Glimpse { run, info, taken, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, info, taken, .. }: &SessionSnapshot, reading: &mut Reading) {
         let title = Title::of(info);
         self.follow(run, reading);
         let time_limit = if title == Title::Working { TITLE_LAG } else { Duration::ZERO };

@@ -10,11 +10,11 @@ use rove_proto::{Result, time};
 use rove_runtime::save_json;
 use serde_json::json;
 
-use crate::composer::{Composer, View, from_bottom, patience_until};
+use crate::adapter::ReadJobs;
+use crate::composer::{Composer, View, from_bottom, timeout_until};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
-use crate::adapter::ReadJobs;
 
 static FACTS: Facts = Facts {
     id: "kimi",
@@ -108,8 +108,8 @@ impl Adapter for Kimi {
         !shows_composer(screen) && from_bottom(screen).any(|line| line.starts_with('↑') && line.contains("select"))
     }
 
-    fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
-        patience_until(shows_composer(screen))
+    fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
+        timeout_until(shows_composer(screen))
     }
 }
 

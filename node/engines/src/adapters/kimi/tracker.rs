@@ -6,7 +6,7 @@ use rove_proto::pb::{Signal, State};
 use serde_json::Value;
 
 use crate::failure::Failure;
-use crate::{Glimpse, Reading, Run, Tracker, files, signals};
+use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};
 
 const RECORDS: [&str; 4] = ["\"turn.prompt\"", "\"turn.steer\"", "\"turn.ended\"", "\"interaction.re"];
 const WIRE_LOG: &str = "agents/main/wire.jsonl";
@@ -20,7 +20,7 @@ pub(super) struct KimiTracker {
 }
 
 impl Tracker for KimiTracker {
-    fn look(&mut self, Glimpse { run, info, taken, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, info, taken, .. }: &SessionSnapshot, reading: &mut Reading) {
         let follow = |reading: &mut Reading| {
             signals::follow_transcript(run, &RECORDS, reading, |record, at, reading| read(run, record, at, reading));
         };

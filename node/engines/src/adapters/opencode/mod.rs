@@ -6,11 +6,11 @@ use std::time::Duration;
 use rove_proto::{Code, Error, Result};
 use serde_json::{Value, json};
 
-use crate::composer::{Composer, View, from_bottom, patience_until};
+use super::{pi, plugin};
+use crate::composer::{Composer, View, from_bottom, timeout_until};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
-use super::{pi, plugin};
 
 static FACTS: Facts = Facts {
     id: "opencode",
@@ -93,8 +93,8 @@ impl Adapter for OpenCode {
         !shows_composer(screen) && from_bottom(screen).any(|line| line.contains("△ Permission required"))
     }
 
-    fn start_up_patience(&self, screen: &[String]) -> Option<Duration> {
-        patience_until(shows_composer(screen))
+    fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
+        timeout_until(shows_composer(screen))
     }
 
     fn confirms_interrupt(&self) -> bool {

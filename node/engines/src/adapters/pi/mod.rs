@@ -7,15 +7,14 @@ use std::time::Duration;
 use rove_proto::Result;
 use serde_json::json;
 
+use super::plugin;
+use crate::composer::{Composer, View, from_bottom, timeout_until};
 use crate::facts::THINKING_LEVELS;
-use crate::composer::{Composer, View, from_bottom, patience_until};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax, pad_argument};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
-use super::plugin;
 
 pub(super) use self::messages::FORMAT;
-
 
 static FACTS: Facts = Facts {
     id: "pi",
@@ -106,8 +105,8 @@ impl Adapter for Pi {
         from_bottom(screen).take(5).any(|line| line.starts_with("↑↓ navigate"))
     }
 
-    fn start_up_patience(&self, _: &[String]) -> Option<Duration> {
+    fn startup_timeout(&self, _: &[String]) -> Option<Duration> {
         // Its composer is drawn before it can submit, so only the extension can tell.
-        patience_until(false)
+        timeout_until(false)
     }
 }

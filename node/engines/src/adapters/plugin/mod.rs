@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::failure::Failure;
-use crate::{Glimpse, Reading, Tracker, files, signals};
+use crate::{Reading, SessionSnapshot, Tracker, files, signals};
 
 /// Writes `script` to a file, after the `tell` function and the object `settings`. Returns its path.
 pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<String> {
@@ -43,7 +43,7 @@ enum Told {
 pub(crate) struct PluginTracker;
 
 impl Tracker for PluginTracker {
-    fn look(&mut self, Glimpse { run, hooks, .. }: &Glimpse, reading: &mut Reading) {
+    fn look(&mut self, SessionSnapshot { run, hooks, .. }: &SessionSnapshot, reading: &mut Reading) {
         for event in hooks {
             let Ok(Message { told, jobs }) = serde_json::from_str(&event.payload) else { continue };
             if !signals::is_own_hook(event, reading) {

@@ -24,7 +24,8 @@ use crate::worktree::{Checkout, checkpoint, disk, shown, some_of};
 /// `is_first`: it is the task's first worktree.
 pub async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owner: &TaskId) -> Result<()> {
     // A sandbox has its own checkpoints, and not its salvage.
-    let repo = if checkout.site().is_some() { &Repo::open(worktree.git(), &checkout.repo).await? } else { worktree };
+    let repo =
+        if checkout.sandbox_dir().is_some() { &Repo::open(worktree.git(), &checkout.repo).await? } else { worktree };
     let (checkpoints, rewinds) = tokio::try_join!(checkpoint::list(worktree, owner), salvage::of_rewinds(repo, owner))?;
     let mut added = added_by(worktree, checkpoints.iter().map(|it| &it.commit).collect()).await?;
     added.extend(added_by(repo, rewinds.iter().flat_map(|it| it.staged.iter().chain([&it.commit])).collect()).await?);

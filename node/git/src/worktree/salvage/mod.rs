@@ -95,7 +95,7 @@ pub(super) async fn replace(repo: &Repo, name: &str, old: &str, new: &str) -> Re
 }
 
 /// What a rewind replaced, under the ref `name`.
-pub(super) struct Rewound {
+pub(super) struct SavedRewind {
     pub name: String,
     pub commit: String,
     pub staged: Option<String>,
@@ -105,12 +105,12 @@ pub(super) fn rewind_message(worktree: &Repo, owner: &TaskId) -> String {
     format!("{SALVAGE_SUBJECT}{}\n\n{REWOUND}{owner}", worktree.root().display())
 }
 
-pub(super) async fn of_rewinds(repo: &Repo, owner: &TaskId) -> Result<Vec<Rewound>> {
+pub(super) async fn of_rewinds(repo: &Repo, owner: &TaskId) -> Result<Vec<SavedRewind>> {
     let list = repo.read("for-each-ref").args(["--format=%(refname) %(objectname) %(parent)%00%(body)", "--", REFS]);
     let ending = format!("\0{REWOUND}{owner}");
     let parse = |line: &String| {
         let mut words = line.strip_suffix(&ending)?.split(' ').map(str::to_owned);
-        Some(Rewound { name: words.next()?, commit: words.next()?, staged: words.nth(1) })
+        Some(SavedRewind { name: words.next()?, commit: words.next()?, staged: words.nth(1) })
     };
     Ok(list.lines().await?.iter().filter_map(parse).collect())
 }

@@ -4,7 +4,7 @@ use crate::worktree::copy::clone_ignored_by;
 /// Few test machines can clone a file, so a plain copy stands in for that.
 #[tokio::test]
 async fn only_ignored_folders_that_are_listed_are_cloned_and_only_whole() {
-    let Scene { repo, checkout, .. } = &Scene::new().await;
+    let TestRepo { repo, checkout, .. } = &TestRepo::new().await;
     for file in ["node_modules/a/index.js", "target/debug/app", "vendor/lib.go"] {
         std::fs::create_dir_all(repo.root().join(file).parent().unwrap()).unwrap();
         std::fs::write(repo.root().join(file), file).unwrap();
@@ -26,7 +26,7 @@ async fn only_ignored_folders_that_are_listed_are_cloned_and_only_whole() {
 
 #[tokio::test]
 async fn each_form_of_a_line_is_understood_and_the_copy_leads_to_the_worktree() {
-    let Scene { repo, checkout, .. } = &Scene::new().await;
+    let TestRepo { repo, checkout, .. } = &TestRepo::new().await;
     let folders = [".venv", "a/b/deep", "app/cache", "lib/cache", "vendor", "win/out"];
     for folder in folders {
         std::fs::create_dir_all(repo.root().join(folder)).unwrap();

@@ -2,7 +2,7 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sixteen_at_once_from_a_remote_branch() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     lab.sh("", "git clone app clone");
     let repo = lab.open("clone").await;
     let start = repo.start_point(Some("origin/main")).await.unwrap();
@@ -12,7 +12,7 @@ async fn sixteen_at_once_from_a_remote_branch() {
         cuts.spawn(async move {
             let (title, branch, worktree_name) = (Some("Same"), None, None);
             let (start, worktrees_root) = (&start, root.as_path());
-            let wish = Wish {
+            let wish = ReserveRequest {
                 title,
                 task_id: "1",
                 like: None,
@@ -35,7 +35,7 @@ async fn sixteen_at_once_from_a_remote_branch() {
 
 #[tokio::test]
 async fn a_folder_that_has_just_gone_is_given_again_only_by_name() {
-    let scene = Scene::new().await;
+    let scene = TestRepo::new().await;
     let (lab, repo) = (&scene.lab, &scene.repo);
     scene.remove(false).await.unwrap();
     // Held, these use up every other plain name.
@@ -49,7 +49,7 @@ async fn a_folder_that_has_just_gone_is_given_again_only_by_name() {
 
 #[tokio::test]
 async fn what_is_asked_for_is_given_or_refused() {
-    let scene = Scene::new().await;
+    let scene = TestRepo::new().await;
     let (lab, repo) = (&scene.lab, &scene.repo);
     scene.in_base("git branch idle");
     for branch in ["main", "work", "idle/x", "a..b"] {
@@ -78,9 +78,9 @@ async fn unusual_repositories_work_from_cut_to_removal() {
         ("", r#"git clone --filter=blob:none --sparse "file://$PWD/app" repo; git -C repo sparse-checkout add src"#),
         ("", &format!(r#"{second}; git clone --depth 1 "file://$PWD/app" repo"#)),
     ] {
-        let Some(lab) = Lab::with_format(format) else { continue };
+        let Some(lab) = TestGit::with_format(format) else { continue };
         lab.sh("", setup);
-        let scene = Scene::of(lab, "repo").await;
+        let scene = TestRepo::of(lab, "repo").await;
         let look = "find . -type f | sort; git ls-files -vs; git status --porcelain";
         scene.in_base("git worktree add ../plain");
         assert_eq!(scene.in_worktree(look), scene.lab.sh("plain", look), "{format}{setup}");
@@ -105,21 +105,21 @@ async fn unusual_repositories_work_from_cut_to_removal() {
 
 #[tokio::test]
 async fn the_hook_runs_as_under_plain_git() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     lab.sh("app", r#"mkdir .hooks; echo 'echo "$* ${GIT_DIR-no} $PATH $(cat README)" > seen' > .hooks/post-checkout"#);
     lab.sh("app", "chmod +x .hooks/*; git config core.hooksPath .hooks; git worktree add ../plain");
-    let scene = Scene::of(lab, "app").await;
+    let scene = TestRepo::of(lab, "app").await;
     assert_eq!(scene.in_worktree("cat seen"), scene.lab.sh("plain", "cat seen"));
 }
 
 #[tokio::test]
 async fn lfs_files_arrive_whole() {
-    let lab = Lab::new();
+    let lab = TestGit::new();
     if !lab.succeeds("app", "git lfs install") {
         return;
     }
     lab.sh("app", "git lfs track '*.bin'; echo large > a.bin; git add .; git commit -m lfs");
-    let scene = Scene::of(lab, "app").await;
+    let scene = TestRepo::of(lab, "app").await;
     assert_eq!(scene.in_worktree("touch a.bin; cat a.bin"), "large");
     assert_eq!(scene.remove(false).await.unwrap(), Removal::default());
 }
@@ -130,7 +130,7 @@ async fn a_failed_cut_names_its_cause_and_leaves_nothing() {
         git config filter.big.smudge no-such-filter";
     let hook = "echo 'echo no licence; exit 1' > .git/hooks/post-checkout; chmod +x .git/hooks/post-checkout";
     for (setup, cause) in [(filter, "no-such-filter"), (hook, "no licence"), ("touch ../worktrees", "worktrees")] {
-        let scene = Scene::uncut(Lab::new(), "app").await;
+        let scene = TestRepo::uncut(TestGit::new(), "app").await;
         scene.in_base(setup);
         let error = cut(&scene.repo, &scene.checkout, true).await.unwrap_err();
         assert!(error.code() == Code::GitCommandFailed && error.message.contains(cause), "{error}");
@@ -141,7 +141,7 @@ async fn a_failed_cut_names_its_cause_and_leaves_nothing() {
 
 #[tokio::test]
 async fn a_refused_cut_spares_what_was_there() {
-    let scene = Scene::uncut(Lab::new(), "app").await;
+    let scene = TestRepo::uncut(TestGit::new(), "app").await;
     scene.in_base("git branch work");
     assert_eq!(cut(&scene.repo, &scene.checkout, true).await.unwrap_err().code(), Code::InvalidBranch);
     scene.in_base(&format!("git rev-parse work; git init '{}'", scene.path().display()));
@@ -152,7 +152,7 @@ async fn a_refused_cut_spares_what_was_there() {
 
 #[tokio::test]
 async fn a_vanished_worktree_is_cut_again_and_others_are_not_pruned() {
-    let scene = Scene::new().await;
+    let scene = TestRepo::new().await;
     scene.in_base("git worktree add ../unmounted; rm -r ../unmounted");
     scene.in_worktree("echo x > new; git add .; git commit -m work");
     scene.in_worktree(r#"git checkout --detach; git commit --allow-empty -m adrift; rm -r "$PWD""#);
@@ -178,7 +178,7 @@ async fn a_cut_is_undone_wherever_it_stopped() {
         r#"git worktree add -b work "$w""#,
         r#"git branch work; mkdir -p "${w%/*}/.otter.removing/src""#,
     ] {
-        let scene = Scene::uncut(Lab::new(), "app").await;
+        let scene = TestRepo::uncut(TestGit::new(), "app").await;
         scene.in_base(&format!("w='{}'; {stage}", scene.path().display()));
         for _ in 0..2 {
             undo_cut(&scene.repo, &scene.checkout, true).await.unwrap();
@@ -190,7 +190,7 @@ async fn a_cut_is_undone_wherever_it_stopped() {
 
 #[tokio::test]
 async fn undoing_a_cut_keeps_work_done_since() {
-    let scene = Scene::new().await;
+    let scene = TestRepo::new().await;
     scene.in_worktree("git commit --allow-empty -m work; echo draft > notes");
     undo_cut(&scene.repo, &scene.checkout, true).await.unwrap();
     assert_eq!(scene.in_base("git log -1 --format=%s work"), "work");
@@ -199,8 +199,8 @@ async fn undoing_a_cut_keeps_work_done_since() {
 
 #[tokio::test]
 async fn a_commit_writes_only_to_the_commit_dirs() {
-    for lab in ["", "--ref-format=reftable"].into_iter().filter_map(Lab::with_format) {
-        let scene = Scene::of(lab, "app").await;
+    for lab in ["", "--ref-format=reftable"].into_iter().filter_map(TestGit::with_format) {
+        let scene = TestRepo::of(lab, "app").await;
         let dirs = commit_dirs(scene.repo.git(), &scene.checkout).await.unwrap();
         let list = r#"find "$PWD/.git" -type f -exec cksum {} +"#;
         let before = scene.in_base(list);

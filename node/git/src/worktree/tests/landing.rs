@@ -5,14 +5,14 @@ const LOOK: &str = "git rev-parse HEAD; git status --porcelain --ignored; ls -R;
     ls .git | grep -e MERGE -e SQUASH || true";
 
 /// The branch changes, adds and deletes a file, and turns a folder into one.
-async fn with_work() -> Scene {
-    let scene = Scene::new().await;
+async fn with_work() -> TestRepo {
+    let scene = TestRepo::new().await;
     scene.in_worktree("echo changed > README; rm -r docs; echo file > docs; mkdir lib; echo new > 'lib/*'");
     scene.in_worktree("git add .; git commit -m work");
     scene
 }
 
-impl Scene {
+impl TestRepo {
     async fn work_out(&self) -> Result<Plan> {
         let Checkout { base_ref, base_commit, branch, .. } = &self.checkout;
         let target = Target::find(&self.repo, base_ref, base_commit, branch).await?;

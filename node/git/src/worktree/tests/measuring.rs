@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn work_is_counted_with_or_without_its_worktree() {
-    let mut scene = Scene::new().await;
+    let mut scene = TestRepo::new().await;
     scene.in_base("git commit --allow-empty -m later; git config status.showUntrackedFiles no");
     scene.in_worktree(r"seq 3 > README; printf '\0' > image; git add .; git commit -m work");
     scene.in_worktree("rm src/a; mkdir new; touch new/1 new/2 .env; echo x > docs/b");
@@ -34,7 +34,7 @@ async fn work_is_counted_with_or_without_its_worktree() {
 
 #[tokio::test]
 async fn a_former_worktree_is_not_its_enclosing_repository() {
-    let mut scene = Scene::new().await;
+    let mut scene = TestRepo::new().await;
     scene.in_worktree("git commit --allow-empty -m work");
     scene.checkout.path = scene.repo.root().join("src");
     for remains in ["true", "mkdir -p src/.git/objects"] {

@@ -10,11 +10,11 @@ use std::path::Path;
 use rove_proto::Result;
 
 use super::*;
-use crate::repo::testing::Lab;
+use crate::repo::testing::TestGit;
 
 /// Reserves a worktree titled "Work", from HEAD.
 async fn wish(
-    lab: &Lab,
+    lab: &TestGit,
     repo: &Repo,
     branch: Option<&str>,
     worktree_name: Option<&str>,
@@ -24,7 +24,7 @@ async fn wish(
     let (title, task_id, taken_paths) = (Some("Work"), "01ABCDEF", &[]);
     reserve(
         repo,
-        Wish {
+        ReserveRequest {
             title,
             task_id,
             number: None,
@@ -40,24 +40,24 @@ async fn wish(
 }
 
 /// A repository, and a worktree of it on the branch `work`.
-struct Scene {
-    lab: Lab,
+struct TestRepo {
+    lab: TestGit,
     repo: Repo,
     checkout: Checkout,
 }
 
-impl Scene {
+impl TestRepo {
     async fn new() -> Self {
-        Self::of(Lab::new(), "app").await
+        Self::of(TestGit::new(), "app").await
     }
 
-    async fn of(lab: Lab, name: &str) -> Self {
+    async fn of(lab: TestGit, name: &str) -> Self {
         let scene = Self::uncut(lab, name).await;
         cut(&scene.repo, &scene.checkout, true).await.unwrap();
         scene
     }
 
-    async fn uncut(lab: Lab, name: &str) -> Self {
+    async fn uncut(lab: TestGit, name: &str) -> Self {
         let repo = lab.open(name).await;
         let checkout = wish(&lab, &repo, None, Some("otter")).await.unwrap().checkout;
         Self { lab, repo, checkout }

@@ -1,17 +1,17 @@
 use super::*;
 
 /// With `sub`, a submodule that is pinned to a commit which no branch of its remote has.
-async fn with_submodule() -> Scene {
-    let lab = Lab::new();
+async fn with_submodule() -> TestRepo {
+    let lab = TestGit::new();
     lab.sh("", "git clone app lib; cd lib; git checkout --detach; git commit --allow-empty -m pinned; git tag v1");
     lab.sh("", "git -C lib checkout main; cd app; git submodule add ../lib sub; git -C sub checkout v1");
     lab.sh("app", "git commit -am submodule");
-    let scene = Scene::of(lab, "app").await;
+    let scene = TestRepo::of(lab, "app").await;
     scene.in_worktree("git submodule update --init");
     scene
 }
 
-impl Scene {
+impl TestRepo {
     /// Checks the refusal, then forces, and returns what was salvaged.
     async fn refuse_then_force(&self, reason: &str, files: &str) -> Vec<String> {
         let error = check_removable(self.repo.git(), &self.checkout).await.unwrap_err();
@@ -48,7 +48,7 @@ async fn unsaved_files_are_refused_and_then_salvaged() {
         ("rm README; mkdir README", "uncommitted", "README README/a", "README/a"),
         ("git sparse-checkout set src; mkdir docs", "uncommitted", "docs/b", "docs/b"),
     ] {
-        let scene = Scene::new().await;
+        let scene = TestRepo::new().await;
         scene.in_worktree(&format!("{setup}; echo precious > './{file}'"));
         let salvaged = scene.refuse_then_force(reason, listed).await;
         assert!(salvaged.len() == 1 && salvaged[0].starts_with("refs/rove/salvage/work-2"), "{salvaged:?}");
@@ -106,7 +106,7 @@ async fn what_only_git_remembers_is_salvaged() {
         ("echo precious > README; git rebase --autostash --root --exec false || true", "unreachable-commits", ""),
         (conflict, "uncommitted", "README"),
     ] {
-        let scene = Scene::new().await;
+        let scene = TestRepo::new().await;
         scene.in_worktree(setup);
         let salvaged = scene.refuse_then_force(reason, files).await;
         scene.in_base(&format!("git gc --prune=now; git grep precious $(git rev-list {})", salvaged[0]));
@@ -159,7 +159,7 @@ async fn what_git_cannot_read_or_store_is_moved() {
         (r#"rm -r "$HOME/app""#, "unreadable", ""),
         (filter, "uncommitted", ".gitattributes notes"),
     ] {
-        let scene = Scene::new().await;
+        let scene = TestRepo::new().await;
         scene.in_worktree(&format!("echo precious > notes; {setup}"));
         let salvaged = scene.refuse_then_force(reason, files).await;
         let folder = Path::new(&salvaged[0]);
@@ -170,7 +170,7 @@ async fn what_git_cannot_read_or_store_is_moved() {
 
 #[tokio::test]
 async fn a_folder_that_may_not_be_read_is_not_taken_for_empty() {
-    let scene = Scene::new().await;
+    let scene = TestRepo::new().await;
     scene.in_worktree("mkdir closed; echo precious > closed/notes; chmod 0 closed");
     // Nothing is closed to root.
     if !scene.lab.succeeds(scene.path(), "ls closed") {
@@ -181,7 +181,7 @@ async fn a_folder_that_may_not_be_read_is_not_taken_for_empty() {
 
 #[tokio::test]
 async fn edits_that_git_does_not_show_are_named() {
-    let scene = Scene::new().await;
+    let scene = TestRepo::new().await;
     scene.in_base("git config filter.x.clean 'sed /mine/d'; echo 'src/a filter=x' > .git/info/attributes");
     scene.in_base("git update-index --assume-unchanged README .gitignore; git update-index --skip-worktree docs/b");
     scene.in_base("echo mine | tee -a README docs/b src/a; git add src");
@@ -194,7 +194,7 @@ async fn edits_that_git_does_not_show_are_named() {
 
 #[tokio::test]
 async fn force_has_limits() {
-    let mut scene = Scene::new().await;
+    let mut scene = TestRepo::new().await;
     scene.in_worktree("git worktree lock .");
     assert!(scene.remove(true).await.unwrap_err().message.contains("locked"));
     for path in [scene.repo.root().to_owned(), scene.lab.dir.clone()] {
@@ -207,7 +207,7 @@ async fn force_has_limits() {
 async fn a_removal_that_a_crash_stopped_is_finished() {
     let aside = "cd ..; mv otter .otter.removing; rm .otter.removing/README";
     for stage in ["true", r#"rm "$HOME"/app/.git/worktrees/otter/HEAD"#, r#"rm -r "$HOME"/app/.git/worktrees/otter"#] {
-        let scene = Scene::new().await;
+        let scene = TestRepo::new().await;
         scene.in_worktree(&format!("{aside}; {stage}"));
         assert_eq!(scene.remove(false).await.unwrap().residue, None);
         scene.assert_no_worktree();

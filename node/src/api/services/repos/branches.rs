@@ -5,7 +5,7 @@ use std::time::Duration;
 use rove_git::{Git, Repo};
 use rove_proto::{Result, pb};
 
-use crate::tasks::{Core, self, landing};
+use crate::tasks::{self, Core, landing};
 
 /// `only` names one of the task's repositories.
 pub(super) async fn branches(core: &Core, git: &Git, id: &str, only: Option<&str>) -> Result<Vec<pb::TaskBranch>> {

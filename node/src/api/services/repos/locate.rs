@@ -7,8 +7,8 @@ use rove_proto::pb::{self, LocateRequest, Located, RepoIdentity};
 use rove_proto::{Code, Error, Result};
 use sha2::{Digest, Sha256};
 
-use crate::tasks::Core;
 use crate::api::vitals;
+use crate::tasks::Core;
 use crate::tasks::repos::{Given, Known, clone, is_members, path};
 use crate::tasks::session::init::approval;
 

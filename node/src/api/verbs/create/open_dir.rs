@@ -7,10 +7,10 @@ use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
 use rove_proto::{Code, Describe, Error, Result, ids};
 use rove_runtime::Settings;
 
-use crate::tasks::{shared_folder, self, repos, title, tree, view};
 use crate::api::verbs::Call;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
+use crate::tasks::{self, repos, shared_folder, title, tree, view};
 
 pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {
     let (core, folder) = (call.core, find_folder(&call, &request).await?);
@@ -27,7 +27,8 @@ pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
             return Ok(OpenDirReply { task_id: row.id.clone(), created: false, task: Some(row) });
         }
         Some((owner, top)) => {
-            let (mut sharer, guard) = shared_folder::shared_child(core, &call.git().await, &owner, name, engine).await?;
+            let (mut sharer, guard) =
+                shared_folder::shared_child(core, &call.git().await, &owner, name, engine).await?;
             let is_first_part = tokio::fs::canonicalize(&owner.checkout().path).await.is_ok_and(|first| first == top);
             let subpath = folder.strip_prefix(&top).ok().filter(|below| is_first_part && *below != Path::new(""));
             sharer.workspace.subpath = subpath.map(Path::to_owned);

@@ -6,8 +6,8 @@ use crate::features::research::Payer;
 /// A child pays for itself, whatever limit its request names.
 pub(crate) fn payer(call: &Call, spend_limit: Option<u64>) -> Payer {
     let caller = call.caller.verified.as_ref().and_then(|own| call.core.store.task(&own.task_id).ok());
-    match caller.and_then(|task| task.site()) {
-        Some(site) => Payer::Child(site.task()),
+    match caller.and_then(|task| task.sandbox_dir()) {
+        Some(sandbox_dir) => Payer::Child(sandbox_dir.task()),
         None => Payer::Hub(spend_limit.unwrap_or(u64::MAX)),
     }
 }

@@ -4,6 +4,9 @@ use rove_runtime::Settings;
 use crate::api::verbs::Call;
 use crate::features::sandbox_limits;
 
-pub(crate) async fn sandbox_instances_list(call: Call, _: pb::SandboxInstancesListRequest) -> Result<pb::SandboxInstancesListReply> {
+pub(crate) async fn sandbox_instances_list(
+    call: Call,
+    _: pb::SandboxInstancesListRequest,
+) -> Result<pb::SandboxInstancesListReply> {
     sandbox_limits::size::list(call.core, &Settings::read(&call.core.home).await?).await
 }

@@ -50,7 +50,7 @@ fn rule(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
         BudgetExtension::Extended => {
             delegation.meter.extend(delegation.policy.budget);
             delegation.stage = Stage::Running;
-            if delegation.errands.is_empty() {
+            if delegation.pending_prompts.is_empty() {
                 delegation.order(Purpose::GoOn, 0);
             }
             return Status::Running;

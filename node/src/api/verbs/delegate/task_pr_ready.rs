@@ -2,8 +2,8 @@ use rove_proto::{Result, pb};
 use rove_runtime::audit;
 use serde_json::json;
 
-use crate::features::delegation::{after_end, find};
 use crate::api::verbs::Call;
+use crate::features::delegation::{after_end, find};
 
 pub(crate) async fn task_pr_ready(call: Call, request: pb::TaskPrReadyRequest) -> Result<pb::TaskPrReply> {
     let readied = after_end::make_ready(call.core, &find(call.core, &request.task_id).await?).await;

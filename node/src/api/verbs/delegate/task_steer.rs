@@ -10,7 +10,7 @@ use crate::store::Tx;
 
 const MAX_STEER_CHARS: usize = 50_000;
 
-const MAX_ERRANDS: usize = 20;
+const MAX_PENDING_PROMPTS: usize = 20;
 
 pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Result<pb::TaskSteerReply> {
     check_length("task-steer", "instructions", Some(&request.instructions), MAX_STEER_CHARS)?;
@@ -24,10 +24,10 @@ pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Res
                 "the child has stopped working, so it takes no more instructions",
             ));
         }
-        if it.errands.len() >= MAX_ERRANDS {
+        if it.pending_prompts.len() >= MAX_PENDING_PROMPTS {
             return Err(Error::new(
                 Code::WrongState,
-                format!("{MAX_ERRANDS} instructions are waiting for the child already"),
+                format!("{MAX_PENDING_PROMPTS} instructions are waiting for the child already"),
             ));
         }
         it.order(Purpose::Steer(request.instructions), 0);

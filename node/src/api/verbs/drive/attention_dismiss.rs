@@ -4,7 +4,10 @@ use crate::api::verbs::Call;
 use crate::api::verbs::reports::find;
 use crate::features::routines;
 
-pub(crate) async fn attention_dismiss(call: Call, request: pb::AttentionDismissRequest) -> Result<pb::AttentionDismissReply> {
+pub(crate) async fn attention_dismiss(
+    call: Call,
+    request: pb::AttentionDismissRequest,
+) -> Result<pb::AttentionDismissReply> {
     if let Some(dismissed) = routines::dismiss(call.core, &request.delivery).await? {
         return Ok(pb::AttentionDismissReply {
             ok: true,
@@ -14,7 +17,7 @@ pub(crate) async fn attention_dismiss(call: Call, request: pb::AttentionDismissR
         });
     }
     let id = request.delivery.clone();
-    if let Some(task) = call.core.store.holder(&id).filter(|task| task.supervision.ledger.get(&id).is_none()) {
+    if let Some(task) = call.core.store.holder(&id).filter(|task| task.supervision.deliveries.get(&id).is_none()) {
         let dismissed = call.core.store.supervise(&task.id, move |it| it.unsent.dismiss(&id)).await?;
         if dismissed {
             let task_id = task.id.to_string();
@@ -22,6 +25,6 @@ pub(crate) async fn attention_dismiss(call: Call, request: pb::AttentionDismissR
         }
     }
     let (task, delivery) = find(call.core, &request.delivery)?;
-    let dismissed = call.core.store.supervise(&task.id, move |it| it.ledger.dismiss(delivery.id.as_str())).await?;
+    let dismissed = call.core.store.supervise(&task.id, move |it| it.deliveries.dismiss(delivery.id.as_str())).await?;
     Ok(pb::AttentionDismissReply { ok: true, task_id: task.id.to_string(), delivery_id: request.delivery, dismissed })
 }

@@ -3,7 +3,7 @@ use rove_proto::{Code, Error, Result, is_blank, pb, time};
 use super::gate_lookup::{MAX_TEXT_CHARS, change};
 use crate::api::verbs::{Call, check_length};
 use crate::model::supervision::{Answer, Source};
-use crate::model::{Cover, Prompt, TabKey};
+use crate::model::{Prompt, PromptWrapper, TabKey};
 use crate::tasks::session;
 
 pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> Result<pb::GateAnswerReply> {
@@ -17,7 +17,8 @@ pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> R
 
     let task = call.core.store.task(&gate.task_id)?;
     let key = TabKey { task: task.id.clone(), tab: gate.tab_id.as_str().into() };
-    let cover = Cover { carries_answers: true, summons: task.requires_reports.then_some(Source::GateAnswer) };
+    let cover =
+        PromptWrapper { carries_answers: true, report_request: task.requires_reports.then_some(Source::GateAnswer) };
     let prompt = Prompt { cover, ..Prompt::plain(&call.request.id, String::new()) };
     Ok(match session::deliver_answers(call.core, &key, prompt.clone()).await {
         Ok(sent) => pb::GateAnswerReply {

@@ -6,9 +6,9 @@ use rove_proto::pb::interrupt_reply::Scope;
 use rove_proto::pb::{self, InterruptReply, InterruptRequest, InterruptStatus, Interruption, State};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::{Core, session, view};
 use crate::api::verbs::{Call, tab_not_found};
 use crate::model::{TabKind, Task};
+use crate::tasks::{Core, session, view};
 
 pub(crate) async fn interrupt(Call { core, .. }: Call, request: InterruptRequest) -> Result<InterruptReply> {
     let refuse = |code, message| Err(Error::usage(code, "interrupt", message));

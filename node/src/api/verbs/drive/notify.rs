@@ -1,13 +1,17 @@
 use rove_proto::pb::ui_event::Action;
 use rove_proto::{Result, pb};
 
-use crate::features::front_ends::Audience;
 use crate::api::verbs::front_ends::line;
 use crate::api::verbs::{Call, check_length};
+use crate::features::front_ends::FrontEnds;
 
 const MAX_LINE_CHARS: usize = 1_000;
 
-pub(crate) async fn notify(Call { core, .. }: Call, request: pb::NotifyRequest, front_ends: &'static Audience) -> Result<pb::NotifyReply> {
+pub(crate) async fn notify(
+    Call { core, .. }: Call,
+    request: pb::NotifyRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<pb::NotifyReply> {
     request.task_id.as_deref().map(|id| core.store.task(id)).transpose()?;
     check_length("notify", "body", request.body.as_deref(), MAX_LINE_CHARS)?;
     let toast = pb::NotifyRequest { title: line("notify", &request.title)?, ..request };

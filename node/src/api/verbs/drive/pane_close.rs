@@ -1,12 +1,16 @@
 use rove_proto::ids::LeafId;
 use rove_proto::{Result, pb};
 
-use crate::features::front_ends::{Audience, is_tui};
 use crate::api::verbs::{Call, find_tab, target};
+use crate::features::front_ends::{FrontEnds, is_tui};
 use crate::model::TabKind;
 use crate::tasks::{self, session, title};
 
-pub(crate) async fn pane_close(Call { core, .. }: Call, request: pb::PaneCloseRequest, front_ends: &'static Audience) -> Result<pb::PaneCloseReply> {
+pub(crate) async fn pane_close(
+    Call { core, .. }: Call,
+    request: pb::PaneCloseRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<pb::PaneCloseReply> {
     let (task, _lock) = tasks::lock(core, target(core, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
     let tabs = match &request.tab {
         Some(tab) => vec![find_tab(core, &task, tab)?],

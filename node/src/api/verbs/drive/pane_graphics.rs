@@ -3,12 +3,14 @@ use rove_proto::pb::{self, Viewer};
 use rove_proto::{Code, Error, Result};
 use sha2::{Digest, Sha256};
 
-use crate::features::front_ends::{Audience, is_tui};
 use crate::api::verbs::{Call, find_tab, target};
+use crate::features::front_ends::{FrontEnds, is_tui};
 
 pub(crate) async fn pane_graphics(
     Call { core, .. }: Call,
-    request: pb::PaneGraphicsRequest, front_ends: &'static Audience) -> Result<pb::PaneGraphicsReply> {
+    request: pb::PaneGraphicsRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<pb::PaneGraphicsReply> {
     let task = target(core, "pane-graphics", request.task_id.as_deref())?;
     let data = request.data.trim_ascii().to_vec();
     if !rove_proto::terminal_image::is_picture(&data) {

@@ -3,16 +3,20 @@ use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{self, PaneDirection, PanePlacement, Viewer};
 use rove_proto::{Code, Error, Result};
 
-use crate::features::front_ends::{Audience, is_tui};
 use super::tab_new::{check_room, open_beside, open_titled_tab};
 use super::tab_split::{MAX_PANES, MAX_TITLE_CHARS, MIN_COLS, MIN_ROWS};
 use super::target_tab;
 use crate::api::verbs::{Call, check_length, find_tab, target};
+use crate::features::front_ends::{FrontEnds, is_tui};
 use crate::model::split::Orientation;
 use crate::model::{Tab, TabKind};
 use crate::tasks::{self, title};
 
-pub(crate) async fn pane_open(call: Call, request: pb::PaneOpenRequest, front_ends: &'static Audience) -> Result<pb::PaneOpenReply> {
+pub(crate) async fn pane_open(
+    call: Call,
+    request: pb::PaneOpenRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<pb::PaneOpenReply> {
     check_length("pane-open", "title", request.title.as_deref(), MAX_TITLE_CHARS)?;
     let wants_tab = request.placement() == PanePlacement::Tab;
     if wants_tab && (request.tab.is_some() || request.direction.is_some()) {

@@ -5,10 +5,14 @@ use rove_proto::pb::{self, PanelView, Surface, Viewer};
 use rove_proto::{Code, Error, Result};
 use url::Url;
 
-use crate::features::front_ends::{Audience, probe};
 use crate::api::verbs::{Call, target};
+use crate::features::front_ends::{FrontEnds, probe};
 
-pub(crate) async fn panel_show(Call { core, .. }: Call, request: pb::PanelShowRequest, front_ends: &'static Audience) -> Result<pb::PanelShowReply> {
+pub(crate) async fn panel_show(
+    Call { core, .. }: Call,
+    request: pb::PanelShowRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<pb::PanelShowReply> {
     let bad = |message: &str| Error::usage(Code::BadFlag, "panel-show", message);
     if if request.view() == PanelView::Browser { request.path.is_some() } else { request.url.is_some() } {
         return Err(bad("--url goes with --view browser, and --path with the other views"));

@@ -2,15 +2,19 @@ use std::time::Duration;
 
 use rove_proto::{Result, pb};
 
-use crate::features::front_ends::Audience;
 use crate::api::verbs::Call;
 use crate::api::verbs::front_ends::line;
+use crate::features::front_ends::FrontEnds;
 
 const USUAL_PROMPT_MS: i32 = 120_000;
 
 const LONGEST_PROMPT_MS: i32 = 600_000;
 
-pub(crate) async fn prompt(_: Call, request: pb::PromptRequest, front_ends: &'static Audience) -> Result<pb::PromptReply> {
+pub(crate) async fn prompt(
+    _: Call,
+    request: pb::PromptRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<pb::PromptReply> {
     let limit = request.timeout.unwrap_or(USUAL_PROMPT_MS).min(LONGEST_PROMPT_MS).unsigned_abs();
     let question = pb::PromptRequest { title: line("prompt", &request.title)?, ..request };
     Ok(match front_ends.prompt(question, Duration::from_millis(limit.into())).await {

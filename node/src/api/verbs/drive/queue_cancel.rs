@@ -3,6 +3,9 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::tasks::session::queue::{self, Amendment};
 
-pub(crate) async fn queue_cancel(Call { core, .. }: Call, request: pb::QueueCancelRequest) -> Result<pb::QueueCancelReply> {
+pub(crate) async fn queue_cancel(
+    Call { core, .. }: Call,
+    request: pb::QueueCancelRequest,
+) -> Result<pb::QueueCancelReply> {
     Ok(pb::QueueCancelReply { cancelled: matches!(queue::amend(core, &request.id, None).await?, Amendment::Made(..)) })
 }

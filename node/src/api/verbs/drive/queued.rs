@@ -9,7 +9,7 @@ pub(crate) fn item(key: &TabKey, held: &HeldPrompt) -> pb::QueueItem {
         task_id: key.task.to_string(),
         tab_id: key.tab.to_string(),
         text: without_header(&held.prompt.text).to_owned(),
-        expect_report: held.prompt.cover.summons.is_some(),
+        expect_report: held.prompt.cover.report_request.is_some(),
         at: time::iso(held.at),
         machine: None,
         last_error: None,

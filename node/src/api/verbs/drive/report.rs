@@ -3,13 +3,13 @@ use rove_proto::pb::{self, OutboxKind, ReportReply, TurnOutcome};
 use rove_proto::table::{Call as _, Named};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::session::{dispatcher, WhenBlocked};
 use crate::api::verbs::Call;
 use crate::api::verbs::reports::{file, find, headline, view};
 use crate::features::routines;
 use crate::model::supervision::{Delivery, Source, Status};
-use crate::model::{Address, Letter, Prompt, TabKey};
+use crate::model::{Address, OutboxMessage, Prompt, TabKey};
 use crate::store::Tx;
+use crate::tasks::session::{WhenBlocked, dispatcher};
 use crate::tasks::{self, outbox};
 
 pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<ReportReply> {
@@ -48,9 +48,11 @@ async fn tell(call: &Call, from: TabKey, to: Address, text: String, reply: Repor
     let (core, here) = (call.core, call.core.store.node_id().clone());
     let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
     let sent = match tasks::is_here(core, &to) {
-        true => dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await,
+        true => {
+            dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
+        }
         false => {
-            let letter = Letter { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
+            let letter = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
             outbox::post(core, &call.request, letter, |_| told("queued")).await
         }
     };

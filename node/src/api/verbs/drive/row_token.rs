@@ -1,8 +1,8 @@
 use rove_proto::pb::{RowToken, RowTokenReply, RowTokenRequest};
 use rove_proto::{Code, Error, Result, time};
 
-use crate::features::row_tokens::Tokens;
 use crate::api::verbs::{Call, check_length};
+use crate::features::row_tokens::RowTokens;
 use crate::tasks::title;
 
 const MAX_CHARS: usize = 24;
@@ -10,7 +10,11 @@ const MAX_KEY_CHARS: usize = 64;
 const USUAL_SECONDS: i32 = 60;
 const MAX_SECONDS: i32 = 3_600;
 
-pub(crate) async fn row_token(Call { core, .. }: Call, request: RowTokenRequest, row_tokens: &'static Tokens) -> Result<RowTokenReply> {
+pub(crate) async fn row_token(
+    Call { core, .. }: Call,
+    request: RowTokenRequest,
+    row_tokens: &'static RowTokens,
+) -> Result<RowTokenReply> {
     let refusal = |code, message: &str| Error::usage(code, "row-token", message);
     check_length("row-token", "key", request.key.as_deref(), MAX_KEY_CHARS)?;
     let RowTokenRequest { task_id, text, clear, key, tone, ttl, source } = request;

@@ -4,9 +4,9 @@ use rove_proto::pb::{SplitAction, SplitDirection, TabSplitReply, TabSplitRequest
 use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 
-use crate::features::front_ends::Audience;
 use super::target_tab;
 use crate::api::verbs::{Call, check_length, find_tab, tab_not_found};
+use crate::features::front_ends::FrontEnds;
 use crate::model::split::{Orientation, Split};
 use crate::model::{Tab, TabKind, Task};
 use crate::store::Tx;
@@ -17,7 +17,11 @@ pub(super) const MIN_COLS: i32 = 20;
 pub(super) const MIN_ROWS: i32 = 6;
 pub(super) const MAX_TITLE_CHARS: usize = 200;
 
-pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: &'static Audience) -> Result<TabSplitReply> {
+pub(crate) async fn tab_split(
+    call: Call,
+    request: TabSplitRequest,
+    front_ends: &'static FrontEnds,
+) -> Result<TabSplitReply> {
     check_flags(&request)?;
     let (core, id) = (call.core, call.request.id.as_str());
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;

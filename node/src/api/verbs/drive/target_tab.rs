@@ -8,12 +8,12 @@ use rove_proto::ids::TaskId;
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, fail_point};
 
-use crate::store::{RetryNote, Tx};
-use crate::tasks::{shared_folder, self, tree, workspace};
 use crate::api::verbs::Call;
 use crate::model::{Tab, Task};
+use crate::store::{RetryNote, Tx};
+use crate::tasks::{self, shared_folder, tree, workspace};
 
-pub(super) struct Wish {
+pub(super) struct TabRequest {
     /// The named task will do, if its first tab is free.
     pub may_stay: bool,
     /// For a child.
@@ -22,7 +22,7 @@ pub(super) struct Wish {
     pub engine: Option<EnginePin>,
 }
 
-pub(super) struct Seat {
+pub(super) struct TargetTab {
     /// With the engine to start, which is stored only once that has been tried.
     pub task: Task,
     /// This request has opened the session already, before a crash.
@@ -41,9 +41,9 @@ pub(super) async fn with_folder(call: &Call, task: Arc<Task>) -> Result<Arc<Task
     if task.folder().is_some() { Ok(task) } else { workspace::ensure(call.core, &call.git().await, task).await }
 }
 
-impl Seat {
+impl TargetTab {
     /// The choice is journalled, so a retry makes no second child.
-    pub(super) async fn find(call: &Call, host: &str, wish: Wish) -> Result<Self> {
+    pub(super) async fn find(call: &Call, host: &str, wanted: TabRequest) -> Result<Self> {
         let (core, request) = (call.core, call.request.clone());
         let earlier = match core.store.retry_note(&request.id).await? {
             Some(RetryNote::Open { tab }) => Some(tab.task),
@@ -56,15 +56,16 @@ impl Seat {
         let tab = core.store.tab(&task.first_tab()).filter(Tab::is_listed);
         let is_free = tab.is_none_or(|tab| tab.run.is_some_and(|run| is_ours(&run.generation)));
 
-        if is_free && (wish.may_stay || earlier.is_some()) {
+        if is_free && (wanted.may_stay || earlier.is_some()) {
             task = with_folder(call, task).await?;
             let operation = RetryNote::Open { tab: task.first_tab() };
             core.store.write(move |tx| tx.note_for_retry(&request, &operation)).await?;
         } else {
             // The owner of the folder is locked next, and may be this task.
             drop(lock);
-            let engine = wish.engine.clone().unwrap_or_else(|| task.engine.clone());
-            let (child, folder) = shared_folder::shared_child(core, &call.git().await, &task, wish.title, engine).await?;
+            let engine = wanted.engine.clone().unwrap_or_else(|| task.engine.clone());
+            let (child, folder) =
+                shared_folder::shared_child(core, &call.git().await, &task, wanted.title, engine).await?;
             let child = Task { dispatcher: call.sender(), ..child };
             lock = core.locks.tasks.lock(&child.id).await;
             let plant = move |tx: &mut Tx<'_>| {
@@ -75,7 +76,7 @@ impl Seat {
             drop(folder);
         }
         fail_point!("open.journalled");
-        let task = Task { engine: wish.engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
+        let task = Task { engine: wanted.engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
         Ok(Self { task, is_taken, host: host.into(), _lock: lock })
     }
 

@@ -6,7 +6,11 @@ use crate::api::server::Origin;
 use crate::api::verbs::Call;
 use crate::api::verbs::github::{gh, report};
 
-pub(crate) async fn github_apply(call: Call, request: pb::GithubApplyRequest, device_flow: &'static DeviceFlow) -> Result<GithubStatusReply> {
+pub(crate) async fn github_apply(
+    call: Call,
+    request: pb::GithubApplyRequest,
+    device_flow: &'static DeviceFlow,
+) -> Result<GithubStatusReply> {
     if call.origin == Origin::ThisMachine {
         return Err(Error::apply_is_for_sync());
     }

@@ -1,4 +1,4 @@
-use rove_git::github::{DeviceFlow, Audience};
+use rove_git::github::{DeviceFlow, Recipients};
 use rove_proto::Result;
 use rove_proto::pb::{self, GithubLoginReply};
 
@@ -6,15 +6,19 @@ use crate::api::server::Origin;
 use crate::api::verbs::Call;
 use crate::api::verbs::github::gh;
 
-pub(crate) async fn github_login(call: Call, request: pb::GithubLoginRequest, device_flow: &'static DeviceFlow) -> Result<GithubLoginReply> {
+pub(crate) async fn github_login(
+    call: Call,
+    request: pb::GithubLoginRequest,
+    device_flow: &'static DeviceFlow,
+) -> Result<GithubLoginReply> {
     let flow = device_flow;
     if request.cancel {
         return Ok(GithubLoginReply { started: None, cancelled: Some(flow.cancel().await) });
     }
     // Another machine must not be able to choose the account of this one's whole fleet.
     let audience = match call.origin {
-        Origin::ThisMachine => Audience::SignedOutMachines,
-        Origin::AnotherMachine => Audience::ThisMachine,
+        Origin::ThisMachine => Recipients::SignedOutMachines,
+        Origin::AnotherMachine => Recipients::ThisMachine,
     };
     Ok(GithubLoginReply { started: Some(flow.start(gh(&call).await, audience).await?), cancelled: None })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rove_engines::Catalog;
 use rove_git::github::Gh;
-use rove_git::github::issues::{self, Trouble};
+use rove_git::github::issues::{self, IssueError};
 use rove_os::environment::Login;
 use rove_proto::pb::{FeedbackKind, FeedbackReply, FeedbackRequest};
 use rove_proto::{Code, Error, Result, VERSION};
@@ -29,8 +29,8 @@ pub(crate) async fn feedback(home: Home, request: FeedbackRequest) -> Result<Fee
     let gh = Gh::in_repo(Login::default().get(Duration::ZERO).await, "/".as_ref());
     let remedy = match issues::file(&gh, &repo, &title, &body, label).await {
         Ok((url, number)) => return Ok(FeedbackReply { ok: true, filed: true, url, number, hint: None }),
-        Err(Trouble::GhMissing) => "install gh and run `gh auth login`",
-        Err(Trouble::SignedOut) => "run `gh auth login`",
+        Err(IssueError::GhMissing) => "install gh and run `gh auth login`",
+        Err(IssueError::SignedOut) => "run `gh auth login`",
         Err(trouble) => {
             let failure = Error::internal(format!("cannot file an issue in {repo}: {}", Error::from(trouble)));
             return Err(failure.hint("If GitHub only failed to answer, it may be there all the same."));

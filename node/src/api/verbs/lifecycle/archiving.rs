@@ -2,8 +2,8 @@ use rove_proto::Result;
 use rove_proto::pb::ArchiveReply;
 
 use crate::model::is_child_of;
-use crate::tasks::Core;
 use crate::store::Tx;
+use crate::tasks::Core;
 
 pub(crate) async fn mark(core: &Core, task_id: String, archived: bool) -> Result<ArchiveReply> {
     let id = core.store.task(&task_id)?.id.clone();

@@ -6,9 +6,9 @@ use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletion
 use rove_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
-use crate::store::recently_deleted;
 use crate::api::verbs::Call;
-use crate::model::Reach;
+use crate::model::DeleteScope;
+use crate::store::recently_deleted;
 use crate::tasks::deletion::{self, Begun};
 use crate::tasks::tree;
 
@@ -43,7 +43,8 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
         status: status.into(),
         ..Default::default()
     };
-    let reach = Reach { force: request.force, branch: request.delete_branch, remote_branch: request.delete_remote };
+    let reach =
+        DeleteScope { force: request.force, branch: request.delete_branch, remote_branch: request.delete_remote };
     let is_for_branch = reach.branch || reach.remote_branch;
     let listed = |ids: Vec<String>| if request.cascade { ids } else { Vec::new() };
     let (doomed, begun) = match call.core.store.task(id) {

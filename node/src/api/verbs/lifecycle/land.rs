@@ -8,7 +8,7 @@ use rove_proto::{Code, Error, Result};
 
 use crate::api::verbs::Call;
 use crate::model::Task;
-use crate::tasks::landing::{self, Afterwards, ExpectedBase, Subject, Terms};
+use crate::tasks::landing::{self, ExpectedBase, LandOptions, Subject, WorktreeAction};
 use crate::tasks::{self, workspace};
 
 const MAX_MESSAGE_CHARS: usize = 20_000;
@@ -26,7 +26,7 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
         await_receivers(&call, &request.task_id, &remote_branches, onto).await?;
     }
     if !remote_branches.is_empty() {
-        return run(&call, &git, Subject::Visitor(&id, &remote_branches), &terms, request.dry_run).await.map(reply);
+        return run(&call, &git, Subject::Remote(&id, &remote_branches), &terms, request.dry_run).await.map(reply);
     }
     let mut elsewhere = request.landed_there.clone();
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
@@ -39,8 +39,8 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     }
 
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
-    if terms.afterwards == Afterwards::Remove && is_called_from(&call, &task).await {
-        terms.afterwards = Afterwards::KeepForCaller;
+    if terms.afterwards == WorktreeAction::Remove && is_called_from(&call, &task).await {
+        terms.afterwards = WorktreeAction::KeepForCaller;
     }
     let busy = match needs_rest {
         true => landing::require_rest(core, &task, &call.caller, Duration::ZERO).await.err(),
@@ -81,7 +81,7 @@ async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch]
     Ok(())
 }
 
-async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &Terms, is_dry: bool) -> Result<Outcome> {
+async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &LandOptions, is_dry: bool) -> Result<Outcome> {
     match is_dry {
         true => landing::probe(call.core, git, &call.request, subject, terms).await.map(Outcome::Probe),
         false => landing::land(call.core, git, &call.request, subject, terms).await.map(Outcome::Landed),
@@ -92,7 +92,7 @@ async fn is_called_from(call: &Call, task: &Task) -> bool {
     call.own_task().is_some_and(|own| own.id == task.id) || workspace::holds(task, call.caller.cwd.as_deref()).await
 }
 
-fn terms(request: &LandRequest) -> Result<Terms> {
+fn terms(request: &LandRequest) -> Result<LandOptions> {
     let bad = |message: String| Err(Error::usage(Code::BadFlag, "land", message));
     crate::api::verbs::check_length("land", "message", request.message.as_deref(), MAX_MESSAGE_CHARS)?;
     if request.message.as_deref().is_some_and(|message| rove_proto::is_blank(message) || message.contains('\0')) {
@@ -106,9 +106,9 @@ fn terms(request: &LandRequest) -> Result<Terms> {
     if let Some(unfit) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
         return bad(format!("--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
     }
-    Ok(Terms {
+    Ok(LandOptions {
         strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),
-        afterwards: if request.remove_worktree == Some(false) { Afterwards::Keep } else { Afterwards::Remove },
+        afterwards: if request.remove_worktree == Some(false) { WorktreeAction::Keep } else { WorktreeAction::Remove },
         only: request.repo.clone(),
         delete_branch: request.delete_branch,
         verified: request.verified,

@@ -5,7 +5,7 @@ use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
 use rove_proto::{Code, Result};
 
 use crate::api::verbs::Call;
-use crate::model::{Part, Task};
+use crate::model::{Task, TaskRepo};
 use crate::tasks::{self, landing, plan, syncing, workspace};
 
 pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
@@ -56,7 +56,7 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
 }
 
 /// Where the recorded base is gone, or is a commit and so never moves, the branch that is merged takes its place.
-async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut RepoOutcome) -> Result<bool> {
+async fn sync_one(call: &Call, git: &Git, task: &Task, part: TaskRepo<'_>, row: &mut RepoOutcome) -> Result<bool> {
     let repo = Repo::open(git, &part.checkout.repo).await?;
     let given = call.caller.target(task.id.as_str(), part.index);
     let target = plan::target(call.core, &repo, task, part, given).await?;
@@ -77,7 +77,7 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: Part<'_>, row: &mut
     outcome
 }
 
-async fn other_branch(git: &Git, part: Part<'_>) -> Option<String> {
+async fn other_branch(git: &Git, part: TaskRepo<'_>) -> Option<String> {
     let repo = Repo::open(git, &part.checkout.repo).await.ok()?;
     let (_, head) = worktree::tips(&repo, &repo, part.checkout).await;
     Some(format!("the worktree is on {}, which got the merge in place of {}", head?, part.checkout.branch))

@@ -10,9 +10,9 @@ use rove_proto::{Code, Error, Result};
 use tokio::sync::OnceCell;
 
 use crate::api::verbs::Call;
-use crate::model::{Part, Task, Verdict};
-use crate::tasks::host::Inventory;
-use crate::tasks::plan::PartPlan;
+use crate::model::{Task, TaskRepo, VerifyResult};
+use crate::tasks::host::Sessions;
+use crate::tasks::plan::RepoPlan;
 use crate::tasks::{landed, verification, view};
 
 /// Tasks measured at once. Each runs a few git processes.
@@ -30,7 +30,7 @@ impl Repos {
         Self { git, opened: roots.map(|root| (root, OnceCell::new())).collect() }
     }
 
-    async fn open(&self, part: Part<'_>) -> Option<&Repo> {
+    async fn open(&self, part: TaskRepo<'_>) -> Option<&Repo> {
         let root = &part.checkout.repo;
         self.opened.get(root)?.get_or_init(|| async { Repo::open(&self.git, root).await.ok() }).await.as_ref()
     }
@@ -78,7 +78,7 @@ async fn attempt(
     call: &Call,
     request: &CollectRequest,
     opened: &Repos,
-    sessions: Option<&Inventory>,
+    sessions: Option<&Sessions>,
     task: Arc<Task>,
 ) -> pb::Attempt {
     let task = landed::refreshed(call.core, task).await;
@@ -121,13 +121,13 @@ async fn measure(
     call: &Call,
     opened: &Repos,
     task: &Task,
-    part: Part<'_>,
+    part: TaskRepo<'_>,
     wants_conflicts: bool,
-) -> (pb::RepoAttempt, Option<PartPlan>) {
+) -> (pb::RepoAttempt, Option<RepoPlan>) {
     let changes = async { worktree::changes(&opened.git, part.folder()?).await };
     let committed = async {
         let repo = opened.open(part).await.filter(|_| task.has_base())?;
-        Some(match PartPlan::new(call.core, repo, task, part, &call.caller).await {
+        Some(match RepoPlan::new(call.core, repo, task, part, &call.caller).await {
             Ok(planned) => (planned.measure().await, Some(planned)),
             Err(cause) => (pb::Base { warnings: vec![cause.message.clone()], ..Default::default() }, None),
         })
@@ -146,9 +146,9 @@ async fn measure(
     (attempt, planned)
 }
 
-async fn verdict(git: &Git, task: &Task, plans: &[Option<PartPlan>]) -> Option<pb::LastVerify> {
+async fn verdict(git: &Git, task: &Task, plans: &[Option<RepoPlan>]) -> Option<pb::LastVerify> {
     let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
-    let Verdict { passed, commits, dirty, commands, at } = task.verdict.clone()?;
+    let VerifyResult { passed, commits, dirty, commands, at } = task.verdict.clone()?;
     Some(pb::LastVerify {
         passed,
         commit: commits[0].clone().unwrap_or_default(),

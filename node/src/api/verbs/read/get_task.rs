@@ -1,11 +1,15 @@
 use rove_proto::Result;
 use rove_proto::pb::{GetTaskReply, GetTaskRequest};
 
-use crate::features::row_tokens::Tokens;
 use crate::api::verbs::Call;
+use crate::features::row_tokens::RowTokens;
 use crate::tasks::{landed, view};
 
-pub(crate) async fn get_task(Call { core, machine, .. }: Call, request: GetTaskRequest, row_tokens: &'static Tokens) -> Result<GetTaskReply> {
+pub(crate) async fn get_task(
+    Call { core, machine, .. }: Call,
+    request: GetTaskRequest,
+    row_tokens: &'static RowTokens,
+) -> Result<GetTaskReply> {
     let task = landed::refreshed(core, core.store.task(&request.task_id)?).await;
     let sessions = core.host.inventory([&task.id]).await.ok();
     let liveness = view::liveness(core, &task, sessions.as_ref()).await;

@@ -1,15 +1,15 @@
-use rove_engines::history::{Histories, PageError, Position};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rove_engines::Conversation;
+use rove_engines::history::{Histories, PageError, Position};
 use rove_proto::ids::{LeafId, TabId};
 use rove_proto::pb::{self, FallbackReason, ReadOutputReply, ReadOutputRequest, Source, Stage, State};
 use rove_proto::{Code, Error, Result, blocking};
 use serde::{Deserialize, Serialize};
 
-use crate::tasks::{Core, session, view};
 use crate::api::verbs::{Call, tab_not_found};
 use crate::model::{TabKey, TabKind};
+use crate::tasks::{Core, session, view};
 
 const DEFAULT_LIMIT: u32 = 40;
 const MAX_MESSAGES: u32 = 50;
@@ -41,7 +41,11 @@ struct Reader {
     limit: u32,
 }
 
-pub(crate) async fn read_output(Call { core, .. }: Call, request: ReadOutputRequest, histories: &'static Histories) -> Result<ReadOutputReply> {
+pub(crate) async fn read_output(
+    Call { core, .. }: Call,
+    request: ReadOutputRequest,
+    histories: &'static Histories,
+) -> Result<ReadOutputReply> {
     request.tab.as_deref().map(check_tab).transpose()?;
     let id = request.task_id.as_deref().ok_or_else(|| {
         Error::new(Code::MissingTarget, "there is no --task-id, no ROVE_TASK_ID and no active task")

@@ -137,7 +137,7 @@ fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, 
 fn real(path: &Path) -> PathBuf {
     fs::canonicalize(path)
         .ok()
-        .filter(|_| rove_os::sandbox::Site::of(path).is_none())
+        .filter(|_| rove_os::sandbox::SandboxDir::of(path).is_none())
         .unwrap_or_else(|| path.to_owned())
 }
 

@@ -2,10 +2,10 @@ use rove_proto::ids::TabId;
 use rove_proto::pb::{Runnability, ShouldRunReply, ShouldRunRequest};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::view;
 use crate::api::verbs::{Call, tab_not_found};
 use crate::model::TabKey;
 use crate::model::supervision::Scope;
+use crate::tasks::view;
 
 pub(crate) async fn should_run(Call { core, .. }: Call, request: ShouldRunRequest) -> Result<ShouldRunReply> {
     let scope = scope("should-run", request.tab.as_deref())?;

@@ -1,17 +1,20 @@
 use rove_git::worktree::confined::InnerPath;
-use rove_git::worktree::diff::{Comparison, Fork};
+use rove_git::worktree::diff::{Comparison, MergeBase};
 use rove_proto::pb::{self, DiffScope};
 use rove_proto::{Code, Error, Result};
 
 use super::worktree_views::Viewed;
 use crate::api::verbs::Call;
 
-pub(crate) async fn worktree_diff_file(call: Call, request: pb::WorktreeDiffFileRequest) -> Result<pb::WorktreeDiffFileReply> {
+pub(crate) async fn worktree_diff_file(
+    call: Call,
+    request: pb::WorktreeDiffFileRequest,
+) -> Result<pb::WorktreeDiffFileReply> {
     let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
     let path = InnerPath::parse(&request.path)?;
     let fork = match (request.scope(), &request.base) {
         (DiffScope::Task, Some(base)) => {
-            Some(Fork::from(&viewed.open(&call).await?, base).await?.ok_or_else(|| {
+            Some(MergeBase::from(&viewed.open(&call).await?, base).await?.ok_or_else(|| {
                 let error =
                     Error::new(Code::BadRef, format!("{base:?} names no commit that shares the task's history"));
                 error.next(["api", "worktree-refs", "--task-id", &request.task_id])
@@ -31,7 +34,7 @@ pub(crate) async fn worktree_diff_file(call: Call, request: pb::WorktreeDiffFile
                 let tip = Some(planned.plan.tip.clone());
                 return Ok(pb::WorktreeDiffFileReply { path: request.path, base: Some(name), tip, ..shown });
             }
-            Some(Fork { name, commit: planned.fork_of_worktree(viewed.part()).await? })
+            Some(MergeBase { name, commit: planned.fork_of_worktree(viewed.part()).await? })
         }
     };
     let (base, commit) = fork.map(|fork| (fork.name, fork.commit)).unzip();

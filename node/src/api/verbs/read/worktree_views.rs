@@ -9,9 +9,9 @@ use rove_proto::pb;
 use rove_proto::{Code, Result};
 
 use crate::api::verbs::Call;
-use crate::model::{Part, Task};
+use crate::model::{Task, TaskRepo};
 use crate::tasks;
-use crate::tasks::plan::PartPlan;
+use crate::tasks::plan::RepoPlan;
 
 /// One of a task's repositories.
 pub(crate) struct Viewed {
@@ -36,7 +36,7 @@ impl Viewed {
         Ok(Self::new(task, index).await)
     }
 
-    pub(crate) fn part(&self) -> Part<'_> {
+    pub(crate) fn part(&self) -> TaskRepo<'_> {
         self.task.parts()[self.index]
     }
 
@@ -53,12 +53,12 @@ impl Viewed {
     }
 
     /// `None` for a folder of the user's that no branch can be compared with.
-    pub(crate) async fn plan(&self, call: &Call) -> Result<Option<PartPlan>> {
+    pub(crate) async fn plan(&self, call: &Call) -> Result<Option<RepoPlan>> {
         let part = self.part();
         let repo = Repo::open(&call.git().await, &part.checkout.repo).await?;
         match self.task.has_base() {
-            true => PartPlan::new(call.core, &repo, &self.task, part, &call.caller).await.map(Some),
-            false => Ok(PartPlan::of_folder(repo).await),
+            true => RepoPlan::new(call.core, &repo, &self.task, part, &call.caller).await.map(Some),
+            false => Ok(RepoPlan::of_folder(repo).await),
         }
     }
 
@@ -71,7 +71,7 @@ impl Viewed {
         match self.plan(call).await {
             Ok(Some(planned)) => {
                 add(&mut diff, Comparison::committed(&planned.holder, planned.range().await?).files().await?);
-                let PartPlan { plan, warnings, .. } = planned;
+                let RepoPlan { plan, warnings, .. } = planned;
                 diff.base = Some(plan.target.base.name);
                 diff.tip = Some(plan.tip);
                 diff.base_tip = Some(plan.target.commit);

@@ -4,18 +4,22 @@ use rove_proto::Result;
 use rove_proto::pb::{self, RunTrigger};
 use tokio::time::timeout;
 
-use crate::features::routines::{Routines, self, firing, view};
 use crate::api::verbs::Call;
-use crate::model::Firing;
+use crate::features::routines::{self, Routines, firing, view};
+use crate::model::RoutineRun;
 use crate::store::Tx;
 
 /// A run that takes longer is answered as pending, and goes on.
 const RUN_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) async fn routine_run_now(call: Call, request: pb::RoutineRunNowRequest, routines: &'static Routines) -> Result<pb::RoutineRunNowReply> {
+pub(crate) async fn routine_run_now(
+    call: Call,
+    request: pb::RoutineRunNowRequest,
+    routines: &'static Routines,
+) -> Result<pb::RoutineRunNowReply> {
     let (core, now) = (call.core, routines::now(&call.core.home).await);
     let reply =
-        move |run: Firing| pb::RoutineRunNowReply { status: run.status.into(), run: Some(view::run(core, run)) };
+        move |run: RoutineRun| pb::RoutineRunNowReply { status: run.status.into(), run: Some(view::run(core, run)) };
     let claim = move |tx: &mut Tx<'_>| {
         let run = tx.update_routine(&request.id.into(), |routine| routine.begin(RunTrigger::Manual, now, now))?;
         tx.put_run(&run)?;

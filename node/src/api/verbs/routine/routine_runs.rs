@@ -3,7 +3,10 @@ use rove_proto::{Result, pb};
 use crate::api::verbs::Call;
 use crate::features::routines::view;
 
-pub(crate) async fn routine_runs(Call { core, .. }: Call, request: pb::RoutineRunsRequest) -> Result<pb::RoutineRunsReply> {
+pub(crate) async fn routine_runs(
+    Call { core, .. }: Call,
+    request: pb::RoutineRunsRequest,
+) -> Result<pb::RoutineRunsReply> {
     let runs = core.store.runs(&core.store.routine(&request.id)?.id).await?;
     Ok(pb::RoutineRunsReply { runs: runs.into_iter().map(|run| view::run(core, run)).collect() })
 }

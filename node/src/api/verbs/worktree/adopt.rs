@@ -8,7 +8,7 @@ use super::adoption::{adoptable, known_folders};
 use crate::api::verbs::Call;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
-use crate::tasks::repos::{project, self};
+use crate::tasks::repos::{self, project};
 use crate::tasks::{title, view};
 
 pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptReply> {

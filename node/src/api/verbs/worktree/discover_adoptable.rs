@@ -6,7 +6,10 @@ use rove_proto::pb::{self, DiscoverAdoptableReply, DiscoverAdoptableRequest};
 use super::adoption::adoptable;
 use crate::api::verbs::Call;
 
-pub(crate) async fn discover_adoptable(call: Call, request: DiscoverAdoptableRequest) -> Result<DiscoverAdoptableReply> {
+pub(crate) async fn discover_adoptable(
+    call: Call,
+    request: DiscoverAdoptableRequest,
+) -> Result<DiscoverAdoptableReply> {
     let (repo, Linked { worktrees: found, unreadable }) = adoptable(&call, &request.repo).await?;
     let mut worktrees = Vec::new();
     for (worktree, head) in found {

@@ -8,7 +8,7 @@ use crate::tasks;
 
 pub(crate) async fn export_branch(call: Call, request: ExportBranchRequest) -> Result<ExportBranchReply> {
     let task = tasks::find(call.core, &request.task_id)?;
-    if task.site().is_none() {
+    if task.sandbox_dir().is_none() {
         let message = "the task has no sandbox, so its branch is in the repository already";
         return Err(Error::new(Code::ExportUnsupported, message).task(&task.id));
     }

@@ -4,9 +4,9 @@ use rove_git::worktree::Removal;
 use rove_proto::pb::{RemoveWorktreeReply, RemoveWorktreeRequest};
 use rove_proto::{Code, Error, Result};
 
-use crate::store::RetryNote;
 use crate::api::verbs::Call;
 use crate::model::Backend;
+use crate::store::RetryNote;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::{self, tree, workspace};
 

@@ -2,8 +2,8 @@ use rove_git::Repo;
 use rove_git::worktree::{self, checkpoint};
 use rove_proto::{Code, Result, pb};
 
-use crate::store::RetryNote;
 use crate::api::verbs::Call;
+use crate::store::RetryNote;
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::{self, checkpoints, tree};
 

@@ -17,13 +17,13 @@ enum Step {
 
 #[derive(Default)]
 struct World {
-    ledger: Ledger,
+    deliveries: Deliveries,
     made: usize,
     run: u32,
 }
 
-fn entered(state: State) -> Sign {
-    Sign::Entered(Activity { state, at: 0, source: Signal::Hook, detail: None })
+fn entered(state: State) -> EngineEvent {
+    EngineEvent::Entered(Activity { state, at: 0, source: Signal::Hook, detail: None })
 }
 
 impl World {
@@ -35,7 +35,7 @@ impl World {
 
     fn enter(&mut self, status: Status) {
         let (id, tab) = (format!("d-{}", self.made).into(), TabId::first());
-        self.ledger.enter(Delivery { id, source: Source::Send, tab, prompt_head: String::new(), at: 0, status });
+        self.deliveries.enter(Delivery { id, source: Source::Send, tab, prompt_head: String::new(), at: 0, status });
         self.made += 1;
     }
 
@@ -44,10 +44,10 @@ impl World {
         match step {
             Step::Arm => self.enter(Status::Awaiting { run, begun: false }),
             Step::Skip => self.enter(Status::Skipped { verdict: Default::default(), times: 1 }),
-            Step::Take => self.ledger.observe(&tab, &run, &Sign::TookPrompt),
-            Step::Enter(state) => self.ledger.observe(&tab, &run, &entered(state)),
-            Step::Report(number) => self.ledger.report(&format!("d-{number}")),
-            Step::Dismiss(number) => drop(self.ledger.dismiss(&format!("d-{number}"))),
+            Step::Take => self.deliveries.observe(&tab, &run, &EngineEvent::TookPrompt),
+            Step::Enter(state) => self.deliveries.observe(&tab, &run, &entered(state)),
+            Step::Report(number) => self.deliveries.report(&format!("d-{number}")),
+            Step::Dismiss(number) => drop(self.deliveries.dismiss(&format!("d-{number}"))),
             Step::Restart => self.run += 1,
         }
     }
@@ -60,7 +60,7 @@ impl World {
             Status::Missing { cause, .. } => cause.name(),
             Status::Skipped { .. } => "skipped",
         };
-        self.ledger.0.iter().map(name).collect()
+        self.deliveries.0.iter().map(name).collect()
     }
 }
 
@@ -88,20 +88,20 @@ fn a_failure_keeps_its_kind_and_words() {
     let mut world = World::after(&[Step::Arm]);
     let detail = Some(json!({"failure": "transient", "note": "502"}));
     let failed = Activity { state: State::Error, at: 7, source: Signal::Hook, detail };
-    world.ledger.observe(&TabId::first(), "0", &Sign::Entered(failed));
+    world.deliveries.observe(&TabId::first(), "0", &EngineEvent::Entered(failed));
     let (cause, note) = (Cause::TransientFailure, Some("502".to_owned()));
-    assert_eq!(world.ledger.0[0].status, Status::Missing { cause, note, at: 7, dismissed: false });
+    assert_eq!(world.deliveries.0[0].status, Status::Missing { cause, note, at: 7, dismissed: false });
 }
 
 #[test]
 fn only_an_old_delivery_whose_engine_is_not_at_work_has_stalled() {
     let mut world = World::after(&[Step::Arm]);
-    world.ledger.end_stalled(STALL_MS, |_| Some(State::Idle));
-    world.ledger.end_stalled(STALL_MS + 1, |_| Some(State::Running));
-    world.ledger.end_stalled(STALL_MS + 1, |_| Some(State::PermissionNeeded));
-    assert_eq!(world.ledger.stall_time(), Some(STALL_MS));
-    world.ledger.end_stalled(STALL_MS + 1, |_| None);
-    assert_eq!((world.statuses(), world.ledger.stall_time()), (vec!["stalled"], None));
+    world.deliveries.end_stalled(STALL_MS, |_| Some(State::Idle));
+    world.deliveries.end_stalled(STALL_MS + 1, |_| Some(State::Running));
+    world.deliveries.end_stalled(STALL_MS + 1, |_| Some(State::PermissionNeeded));
+    assert_eq!(world.deliveries.stall_time(), Some(STALL_MS));
+    world.deliveries.end_stalled(STALL_MS + 1, |_| None);
+    assert_eq!((world.statuses(), world.deliveries.stall_time()), (vec!["stalled"], None));
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -124,10 +124,10 @@ proptest! {
     fn a_settled_delivery_changes_only_by_a_report_or_a_dismissal(steps in steps()) {
         let mut world = World::default();
         for step in steps {
-            let before = world.ledger.clone();
+            let before = world.deliveries.clone();
             world.take(step);
-            prop_assert!(world.ledger.0.len() <= KEPT);
-            for (old, new) in before.0.iter().filter_map(|old| Some((old, world.ledger.get(old.id.as_str())?))) {
+            prop_assert!(world.deliveries.0.len() <= KEPT);
+            for (old, new) in before.0.iter().filter_map(|old| Some((old, world.deliveries.get(old.id.as_str())?))) {
                 let is_allowed = match (&old.status, &new.status, step) {
                     (old, new, _) if old == new => true,
                     (_, Status::Reported, Step::Report(_)) => true,
@@ -146,10 +146,10 @@ proptest! {
     fn a_prompt_that_is_taken_and_finished_is_never_left_awaiting(steps in steps(), strays in 0..3usize) {
         let mut world = World::after(&steps);
         world.take(Step::Arm);
-        let awaited = |world: &World| world.ledger.0.iter().filter(|delivery| delivery.is_awaited()).count();
+        let awaited = |world: &World| world.deliveries.0.iter().filter(|delivery| delivery.is_awaited()).count();
         let newest = format!("d-{}", world.made - 1);
         (0..strays).for_each(|_| world.take(Step::Enter(State::TurnComplete)));
-        prop_assert!(world.ledger.get(&newest).unwrap().is_awaited(), "an earlier turn's end settled it");
+        prop_assert!(world.deliveries.get(&newest).unwrap().is_awaited(), "an earlier turn's end settled it");
 
         (0..awaited(&world)).for_each(|_| world.take(Step::Take));
         world.take(Step::Enter(State::TurnComplete));
@@ -160,11 +160,11 @@ proptest! {
     #[test]
     fn another_tab_or_an_earlier_run_settles_nothing(steps in steps()) {
         let mut world = World::after(&steps);
-        let before = world.ledger.clone();
-        for sign in [Sign::TookPrompt, entered(State::Error), entered(State::Dead)] {
-            world.ledger.observe(&"tab-2".into(), &world.run.to_string(), &sign);
-            world.ledger.observe(&TabId::first(), "earlier", &sign);
+        let before = world.deliveries.clone();
+        for sign in [EngineEvent::TookPrompt, entered(State::Error), entered(State::Dead)] {
+            world.deliveries.observe(&"tab-2".into(), &world.run.to_string(), &sign);
+            world.deliveries.observe(&TabId::first(), "earlier", &sign);
         }
-        prop_assert_eq!(world.ledger, before);
+        prop_assert_eq!(world.deliveries, before);
     }
 }

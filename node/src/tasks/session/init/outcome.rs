@@ -7,9 +7,9 @@ use rove_proto::pb::{self, Stage};
 use rove_proto::{Error, Result, time};
 use rove_runtime::background;
 
-use crate::tasks::Core;
 use crate::model::supervision::{Init, Problem, Startup};
 use crate::model::{TabKey, Task};
+use crate::tasks::Core;
 
 const LAST_LINES: usize = 12;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);

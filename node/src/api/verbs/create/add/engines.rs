@@ -55,7 +55,8 @@ pub(super) async fn choose(call: &Call, settings: &Settings, task: &NewTask<'_>,
 
 async fn of_policy(core: &Core, settings: &Settings, policy: &DelegationPolicy) -> Result<(Engine, EnginePin)> {
     let engine = sandbox::engine_for(core, settings, policy.provider()).await?;
-    let model = policy.model_selection.as_ref().and_then(|it| it.model.split_once('/')).map(|(_, name)| name.to_owned());
+    let model =
+        policy.model_selection.as_ref().and_then(|it| it.model.split_once('/')).map(|(_, name)| name.to_owned());
     let effort = policy.effort.map(|_| if policy.effort() == Effort::Off { "none" } else { policy.effort().name() });
     let effort = effort.map(String::from);
     let pin = if engine.protocol.facts().takes_model {

@@ -43,7 +43,8 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
                 sandbox = Some(sandboxing::plan(core, &settings, wanted, task.start, &chosen.drafts).await?);
             }
             let title = title_in_worktree(&task, &worktree, &cut);
-            let reserver = Reserver { call, task: &task, spec: &worktree, settings: &settings, cut: &cut, title, sandbox };
+            let reserver =
+                Reserver { call, task: &task, spec: &worktree, settings: &settings, cut: &cut, title, sandbox };
             let tasks = reserver.reserve(&chosen.drafts, &mut reservations).await?;
             let plan = Plan {
                 inheritance: cut.inheritance(call).await,
@@ -56,7 +57,8 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
         AddSpec::InParentsFolder(task) => {
             let parent = origin::parent_with_folder(call, task.parent)?;
             let chosen = engines::choose(call, &settings, &task, parent.project()).await?;
-            let title = given_title(&task).or_else(|| title_from_prompt(&task)).unwrap_or(title::PLACEHOLDER.to_owned());
+            let title =
+                given_title(&task).or_else(|| title_from_prompt(&task)).unwrap_or(title::PLACEHOLDER.to_owned());
             let pin = chosen.drafts[0].pin.clone();
             // The guard keeps the folder from being removed until the child has been recorded.
             let (child, _folder) = shared_folder::shared_child(core, &call.git().await, &parent, title, pin).await?;

@@ -14,7 +14,6 @@ use crate::model::Task;
 use crate::tasks::repos::Given;
 use crate::tasks::tree;
 
-
 pub(super) struct Cut {
     pub repo: Repo,
     /// `--repo`, when it was below the root.
@@ -95,13 +94,13 @@ impl Cut {
             given.filter(|(real, _)| real.as_deref() != Some(repo.root())).map(|(_, path)| path.components().collect());
 
         let at_parent = at_parent.filter(|(_, main)| main.root() == repo.root()).map(|(own, _)| own);
-        let parent = candidate
-            .filter(|parent| matches!(wanted, Parent::Named(_)) || at_parent.is_some() || parent.project() == repo.root());
+        let parent = candidate.filter(|parent| {
+            matches!(wanted, Parent::Named(_)) || at_parent.is_some() || parent.project() == repo.root()
+        });
         let subpath = parent.as_ref().zip(at_parent.as_ref()).and_then(|(parent, checkout)| {
             Some(parent.working_dir().strip_prefix(checkout.root()).ok()?.to_owned()).filter(|it| it != Path::new(""))
         });
-        let tip =
-            at_parent.filter(|_| base == Base::Default && repos.others.is_empty());
+        let tip = at_parent.filter(|_| base == Base::Default && repos.others.is_empty());
         Ok(Self { repo, resolved_from, parent, tip, subpath, original: None })
     }
 
@@ -126,7 +125,7 @@ impl Cut {
         let candidate = possible_parent(call, wanted, false)?;
         let original = crate::tasks::find(call.core, id)?;
         if !original.has_base()
-            || original.site().is_some()
+            || original.sandbox_dir().is_some()
             || original.folder().is_none()
             || !original.workspace.extras.is_empty()
         {

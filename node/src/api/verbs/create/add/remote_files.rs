@@ -39,7 +39,8 @@ pub(super) async fn task(
     };
     let id = remote.task.clone();
     let checkout = Checkout { branch: files.branch.clone(), ..Checkout::of_folder(folder) };
-    let workspace = Workspace { remote: Some(remote), ..Workspace::new(Backend::Remote, WorkspaceState::OnDisk, checkout) };
+    let workspace =
+        Workspace { remote: Some(remote), ..Workspace::new(Backend::Remote, WorkspaceState::OnDisk, checkout) };
     let title = title::flatten(&files.title).unwrap_or_else(|| title::PLACEHOLDER.to_owned());
     let task = Task {
         parent,

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use rove_git::Repo;
-use rove_git::worktree::{self, Reservation, Wish};
-use rove_os::sandbox::Site;
+use rove_git::worktree::{self, Reservation, ReserveRequest};
+use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::{self, TaskId};
 use rove_proto::{Code, Error, Result};
 use rove_runtime::Settings;
@@ -14,7 +14,7 @@ use super::origin::{Cut, with_help};
 use super::other_repos;
 use super::spec::{NewTask, WorktreeSpec};
 use crate::api::verbs::Call;
-use crate::model::{Backend, Extra, Sandbox, Task, Workspace, WorkspaceState};
+use crate::model::{Backend, ExtraRepo, Sandbox, Task, Workspace, WorkspaceState};
 use crate::tasks::{sandbox, title, worktree_root};
 
 pub(super) struct Reserver<'a> {
@@ -50,7 +50,7 @@ impl Reserver<'_> {
             let given = spec.remote_agent.map(|agent| &agent.task_id);
             let given = given.or(self.task.policy().map(|policy| &policy.task_id));
             let id: TaskId = given.map_or_else(ids::fresh, |id| id.as_str().into());
-            let wish = Wish {
+            let wish = ReserveRequest {
                 title: title.as_deref(),
                 task_id: id.as_str(),
                 // Other machines cannot see which names are taken here, and all may push to one remote.
@@ -64,7 +64,7 @@ impl Reserver<'_> {
             };
             let mut reservation = worktree::reserve(repo, wish).await?;
             if self.sandbox.is_some() {
-                reservation.checkout.path = Site::new(&sandbox::folder(&call.core.home).await?, &id).work();
+                reservation.checkout.path = SandboxDir::new(&sandbox::folder(&call.core.home).await?, &id).work();
             }
             if cut.original.is_some() && !reservation.new_branch {
                 let message = format!("a fork needs a new branch, and {} exists", reservation.checkout.branch);
@@ -75,10 +75,13 @@ impl Reserver<'_> {
                 let worktrees_root =
                     &worktree_root::root(&call.core.home, self.settings, other.repo.root(), &call.user_home())?;
                 let like = Some(reservation.checkout.branch.as_str());
-                let held =
-                    worktree::reserve(&other.repo, Wish { like, start: &other.start, worktrees_root, ..wish }).await?;
+                let held = worktree::reserve(
+                    &other.repo,
+                    ReserveRequest { like, start: &other.start, worktrees_root, ..wish },
+                )
+                .await?;
                 let state = WorkspaceState::Cutting { new_branch: held.new_branch };
-                extras.push(Extra { name: other.name.clone(), checkout: held.checkout.clone(), state });
+                extras.push(ExtraRepo { name: other.name.clone(), checkout: held.checkout.clone(), state });
                 reservations.push(held);
             }
             let state = WorkspaceState::Cutting { new_branch: reservation.new_branch };
@@ -108,4 +111,3 @@ impl Reserver<'_> {
         Ok(tasks)
     }
 }
-

@@ -20,7 +20,7 @@ pub(super) async fn plan(
 ) -> Result<Sandbox> {
     let instance = Instances::of(settings)?.choose(spec.instance)?;
     let possible = async {
-        sandbox::require_walls(core, settings).await?;
+        sandbox::require_sandbox(core, settings).await?;
         for draft in drafts.iter().filter(|_| matches!(start, Start::IdleEngine | Start::Prompt { .. })) {
             sandbox::require_model(core, settings, &draft.engine).await?;
         }

@@ -148,7 +148,10 @@ impl<'a> NewTask<'a> {
         let mut attempts: Vec<_> = (1..).zip(&engines).map(attempt).collect();
         attempts.retain(|attempt| request.share.as_ref().is_none_or(|share| share.numbers.contains(&attempt.number)));
         if !(1..=MAX_PER_MACHINE).contains(&attempts.len()) {
-            return Err(Error::new(Code::BadFlag, format!("a machine makes 1 to {MAX_PER_MACHINE} attempts of a round")));
+            return Err(Error::new(
+                Code::BadFlag,
+                format!("a machine makes 1 to {MAX_PER_MACHINE} attempts of a round"),
+            ));
         }
         let group = || request.share.as_ref().map_or_else(ids::fresh, |share| share.group_id.as_str().into());
         Ok(Self {
@@ -238,7 +241,8 @@ mod tests {
         let request = AddRequest { agents: Some("claude:2,codex:1".into()), share: Some(share), ..prompted() };
         let Ok(AddSpec::InWorktree(task, _)) = AddSpec::parse(&request) else { panic!("not a worktree") };
 
-        let [AttemptSpec { number: 2, engine: first }, AttemptSpec { number: 3, engine: second }] = task.attempts[..] else {
+        let [AttemptSpec { number: 2, engine: first }, AttemptSpec { number: 3, engine: second }] = task.attempts[..]
+        else {
             panic!("other attempts")
         };
         assert!(matches!((first, second), (EngineSpec::Id("claude"), EngineSpec::Id("codex"))));

@@ -10,7 +10,7 @@ use rove_proto::table::Call as _;
 use rove_proto::{Code, Error, Result};
 
 use super::{Call, first_turn, handoff};
-use crate::api::verbs::drive::target_tab::{self, Seat, Wish};
+use crate::api::verbs::drive::target_tab::{self, TabRequest, TargetTab};
 use crate::model::{Prompt, Tab, TabKind, Task};
 use crate::store::Tx;
 use crate::tasks::session::{self, Started};
@@ -24,11 +24,11 @@ pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, promp
         Some(tab) => {
             let prompt = handoff::brief(&task, &handoff::source(call.core, &task, tab)?, prompt).await?;
             let title = title::from_prompt(&request.prompt).unwrap_or_else(|| format!("{} (handoff)", task.title));
-            beside(call, &task, Wish { may_stay: false, title, engine }, prompt).await
+            beside(call, &task, TabRequest { may_stay: false, title, engine }, prompt).await
         }
         None => {
             let title = title::from_prompt(&request.prompt).unwrap_or_else(|| title::PLACEHOLDER.to_owned());
-            beside(call, &task, Wish { may_stay: true, title, engine }, prompt).await
+            beside(call, &task, TabRequest { may_stay: true, title, engine }, prompt).await
         }
     };
     sent.map_err(|error| {
@@ -38,20 +38,20 @@ pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, promp
     })
 }
 
-async fn beside(call: &Call, host: &Task, wish: Wish, prompt: Prompt) -> Result<SendReply> {
-    let (core, title) = (call.core, wish.title.clone());
-    let seat = Seat::find(call, host.id.as_str(), wish).await?;
-    let started = seat.settle(call, launch(call, &seat.task, &prompt, seat.is_taken).await).await?;
-    if seat.task.title == title::PLACEHOLDER {
-        core.store.update_task(&seat.task.id, |task| task.title = title).await?;
+async fn beside(call: &Call, host: &Task, wanted: TabRequest, prompt: Prompt) -> Result<SendReply> {
+    let (core, title) = (call.core, wanted.title.clone());
+    let target_tab = TargetTab::find(call, host.id.as_str(), wanted).await?;
+    let started = target_tab.settle(call, launch(call, &target_tab.task, &prompt, target_tab.is_taken).await).await?;
+    if target_tab.task.title == title::PLACEHOLDER {
+        core.store.update_task(&target_tab.task.id, |task| task.title = title).await?;
     }
-    let reply = first_turn::confirm(core, &seat.task, prompt.text, started).await?;
+    let reply = first_turn::confirm(core, &target_tab.task, prompt.text, started).await?;
 
     let first = core.store.tab(&host.first_tab()).filter(|tab| tab.kind == TabKind::Engine);
     let is_frozen = core.host.session(&host.first_tab()).await.ok().flatten().is_some_and(|info| info.frozen);
     let frozen = |tab: Tab| FrozenTab { tab: tab.key.tab.to_string(), session_id: tab.conversation.map(|it| it.id) };
     let frozen_tabs = first.filter(|_| is_frozen).map(frozen).into_iter().collect();
-    Ok(SendReply { task_id: host.id.to_string(), child_task_id: seat.child_id(), frozen_tabs, ..reply })
+    Ok(SendReply { task_id: host.id.to_string(), child_task_id: target_tab.child_id(), frozen_tabs, ..reply })
 }
 
 /// `has_started`: this request did that before a crash, and only its answer is missing.

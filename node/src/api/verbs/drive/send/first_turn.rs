@@ -6,8 +6,8 @@ use rove_proto::Result;
 use rove_proto::pb::{SendReply, State};
 use tokio::time::timeout;
 
-use crate::tasks::Core;
 use crate::model::{Tab, Task};
+use crate::tasks::Core;
 use crate::tasks::session::Started;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use rove_engines::history::{Histories, Format, PageError, Position};
 use rove_engines::Author;
+use rove_engines::history::{Format, Histories, PageError, Position};
 use rove_proto::pb::{BlockType, ChatMessage, Role};
 use rove_proto::{Code, Error, Result, blocking};
 
-use crate::tasks::Core;
 use crate::api::verbs::find_tab;
 use crate::model::{Prompt, Tab, TabKind, Task};
+use crate::tasks::Core;
 
 const MAX_EXCERPT_BYTES: usize = 8 << 10;
 const MAX_MESSAGE_BYTES: usize = 2 << 10;

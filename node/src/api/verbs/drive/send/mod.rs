@@ -7,11 +7,11 @@ use rove_proto::ids::TabId;
 use rove_proto::pb::{OutboxKind, Runnability, SendReply, SendRequest};
 use rove_proto::{Code, Error, Result};
 
-use crate::tasks::session::{dispatcher, self, WhenBlocked};
 use crate::api::verbs::read::should_run;
 use crate::api::verbs::{Call, check_prompt};
 use crate::model::supervision::{Scope, Status};
-use crate::model::{Address, Letter, Prompt, TabKey, Task, prompt};
+use crate::model::{Address, OutboxMessage, Prompt, TabKey, Task, prompt};
+use crate::tasks::session::{self, WhenBlocked, dispatcher};
 use crate::tasks::{self, outbox, requests};
 
 pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> {
@@ -39,7 +39,7 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     // So is a worker that a move has parted from the caller.
     let home = home.or_else(|| {
         let id = request.task_id.as_deref().filter(|id| core.store.task(id).is_err())?;
-        call.own_task()?.travels.distant_workers.iter().find(|worker| worker.tab.task.as_str() == id).cloned()
+        call.own_task()?.move_history.distant_workers.iter().find(|worker| worker.tab.task.as_str() == id).cloned()
     });
     let (named, may_start) = match &scope {
         Scope::Tab(tab) => (Some(tab), request.respawn),
@@ -106,7 +106,7 @@ async fn post(call: &Call, request: &SendRequest, from: Address, to: Address, te
         return Err(Error::new(Code::Unsupported, message).hint("Drop --expect-report and --if-runnable."));
     }
     let kind = if request.queue { OutboxKind::Queued } else { OutboxKind::Message };
-    outbox::post(call.core, &call.request, Letter { from, to, text, kind }, |queued| queued).await
+    outbox::post(call.core, &call.request, OutboxMessage { from, to, text, kind }, |queued| queued).await
 }
 
 fn skipped(key: &TabKey, verdict: Runnability) -> SendReply {
@@ -119,7 +119,7 @@ async fn skip(call: &Call, key: &TabKey, prompt: &Prompt, verdict: Runnability) 
     let Some(delivery) = session::delivery_of(key, prompt, Status::Skipped { verdict, times: 1 }) else {
         return Ok(reply);
     };
-    let id = call.core.store.supervise(&key.task, |supervision| supervision.ledger.enter(delivery)).await?;
+    let id = call.core.store.supervise(&key.task, |supervision| supervision.deliveries.enter(delivery)).await?;
     Ok(SendReply { delivery_id: Some(id.to_string()), ..reply })
 }
 

@@ -6,12 +6,12 @@ use rove_proto::pb::{SendReply, SendRequest, SessionInfo, Stage};
 use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 
-use crate::store::RetryNote;
 use super::{Call, first_turn, resend};
 use crate::api::verbs::drive::target_tab;
 use crate::api::verbs::tab_not_found;
 use crate::model::{Prompt, Tab, TabKey, TabKind, Task};
-use crate::tasks::host::Inventory;
+use crate::store::RetryNote;
+use crate::tasks::host::Sessions;
 use crate::tasks::session::{self, WhenBlocked};
 use crate::tasks::{self};
 
@@ -75,7 +75,7 @@ fn is_open(info: &SessionInfo) -> bool {
 }
 
 /// Refuses unless the tab has an engine, or one may be started in it.
-fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Inventory, request: &SendRequest) -> Result<()> {
+fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Sessions, request: &SendRequest) -> Result<()> {
     let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
     let open = |tab: &Tab| sessions.get(&tab.key.session()).filter(|info| is_open(info));
     let tab = tabs.iter().find(|tab| tab.key == *key && tab.is_listed());

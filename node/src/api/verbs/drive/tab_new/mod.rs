@@ -9,11 +9,11 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, fail_point};
 
-use crate::features::front_ends::Audience;
-use crate::store::{RetryNote, Tx};
-use super::target_tab::{self, Seat, Wish};
+use super::target_tab::{self, TabRequest, TargetTab};
 use crate::api::verbs::Call;
+use crate::features::front_ends::FrontEnds;
 use crate::model::{Tab, TabKey, TabKind, Task};
+use crate::store::{RetryNote, Tx};
 use crate::tasks::{self, session, title};
 
 pub(super) use self::pane::{open_beside, open_titled_tab};
@@ -21,7 +21,7 @@ pub(super) use self::pane::{open_beside, open_titled_tab};
 /// Besides the first. Each viewport costs every read of the task a look at another session.
 const MAX_ADDED_TABS: usize = 32;
 
-pub(crate) async fn tab_new(call: Call, request: TabNewRequest, front_ends: &'static Audience) -> Result<TabNewReply> {
+pub(crate) async fn tab_new(call: Call, request: TabNewRequest, front_ends: &'static FrontEnds) -> Result<TabNewReply> {
     check_flags(&request)?;
     let reply = match request.kind() {
         NewTabKind::Shell => shell(&call, request).await,
@@ -80,13 +80,15 @@ fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
 async fn shell(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
     let (core, id) = (call.core, call.request.id.as_str());
     let may_stay = tasks::find(core, &request.task_id)?.scratch;
-    let seat = Seat::find(call, &request.task_id, Wish { may_stay, title: "shell".into(), engine: None }).await?;
-    let key = seat.task.first_tab();
-    if !seat.is_taken {
-        seat.settle(call, session::open_command(core, &seat.task, &call.caller, id, &key, TabKind::Shell).await)
+    let target_tab =
+        TargetTab::find(call, &request.task_id, TabRequest { may_stay, title: "shell".into(), engine: None }).await?;
+    let key = target_tab.task.first_tab();
+    if !target_tab.is_taken {
+        target_tab
+            .settle(call, session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await)
             .await?;
     }
-    drop(seat);
+    drop(target_tab);
     fail_point!("open.shell-started");
     if let Some(text) = request.r#type.clone() {
         session::type_into_shell(core, &key, id, text).await?;
@@ -100,16 +102,20 @@ async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
         true => Some(latest_engine(call, &task).await?),
         false => target_tab::pin(call, request.command.as_deref()).await?,
     };
-    let seat =
-        Seat::find(call, &request.task_id, Wish { may_stay: true, title: title::PLACEHOLDER.into(), engine }).await?;
-    let key = seat.task.first_tab();
-    let started = match seat.is_taken {
+    let target_tab = TargetTab::find(
+        call,
+        &request.task_id,
+        TabRequest { may_stay: true, title: title::PLACEHOLDER.into(), engine },
+    )
+    .await?;
+    let key = target_tab.task.first_tab();
+    let started = match target_tab.is_taken {
         true => session::await_start(core, &key, None).await.map(|sent| Vec::from_iter(sent.reason)),
-        false => session::launch(core, &seat.task, &call.caller, call.request.id.as_str(), None)
+        false => session::launch(core, &target_tab.task, &call.caller, call.request.id.as_str(), None)
             .await
             .map(|started| started.warnings.into_iter().chain(started.reply.reason).collect()),
     };
-    Ok(TabNewReply { warnings: seat.settle(call, started).await?, ..reply(&request, &key) })
+    Ok(TabNewReply { warnings: target_tab.settle(call, started).await?, ..reply(&request, &key) })
 }
 
 async fn latest_engine(call: &Call, task: &Task) -> Result<EnginePin> {

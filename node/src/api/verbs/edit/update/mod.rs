@@ -142,7 +142,7 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
         return Ok(None);
     }
     tasks::require_own_branch(task)?;
-    if task.site().is_some() {
+    if task.sandbox_dir().is_some() {
         return Err(
             Error::new(Code::Unsupported, "a sandboxed task keeps the branch that it began with").task(&task.id)
         );

@@ -10,7 +10,7 @@ use rove_proto::{Code, Error, Result};
 use super::Call;
 use crate::model::{Address, TabKey, Task};
 use crate::store::Tx;
-use crate::tasks::repos::{project, self};
+use crate::tasks::repos::{self, project};
 use crate::tasks::tree;
 
 /// Both or neither.
