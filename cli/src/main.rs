@@ -1,39 +1,9 @@
 //! The one executable: `rove`, and each of its daemons when called by that name.
 
-mod adopt;
 mod api;
-mod askpass;
-mod attach;
 mod commands;
-mod config;
-mod daemon;
-mod demo;
-mod doctor;
-mod export;
-mod folder;
-mod foreground;
-mod hook;
-mod hub;
-mod import;
-mod inbound;
-mod logs;
-mod machine;
-mod manual;
-mod mcp;
-mod output;
-mod plugin;
-mod progress_line;
-mod project;
-mod repo;
-mod reset;
-mod rx;
-mod scheduler;
-mod skill;
-#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-mod static_glibc;
+mod support;
 mod tui;
-mod upgrade;
-mod web;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -43,24 +13,24 @@ use rove_proto::{Describe, Result};
 use rove_runtime::Home;
 use rove_runtime::daemon::{Daemon, is_in_sandbox};
 
-use self::output::{Exit, report};
+use self::support::output::{Exit, report};
 
 fn main() {
     let mut args = std::env::args_os();
     let called = args.next().unwrap_or_default();
     let args: Vec<_> = args.collect();
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-    static_glibc::load_no_modules(&args);
+    support::static_glibc::load_no_modules(&args);
     if let Some((_, argv)) = args.split_first().filter(|(first, _)| *first == in_sandbox::ENTER && is_in_sandbox()) {
-        output::warn(format_args!("rove: {}", in_sandbox::enter(argv)));
+        support::output::warn(format_args!("rove: {}", in_sandbox::enter(argv)));
         std::process::exit(127)
     }
     // One thread is the quickest to start, and all that blocks runs beside it.
     let exit = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let name = Path::new(&called).file_name().and_then(OsStr::to_str);
-            let exit = match name.and_then(rx::Mode::named) {
-                Some(mode) => runtime.block_on(rx::run(mode, called.as_ref(), args)),
+            let exit = match name.and_then(commands::rx::Mode::named) {
+                Some(mode) => runtime.block_on(commands::rx::run(mode, called.as_ref(), args)),
                 None => runtime.block_on(run(name, args)) as i32,
             };
             // Waiting would hang on a thread that is still reading stdin.
@@ -77,11 +47,11 @@ async fn run(name: Option<&str>, args: Vec<OsString>) -> Exit {
         (Some("rove-hub"), None) => report(run_daemon(Daemon::Hub, rove_hub::run).await),
         (Some("rove-node"), None) => report(run_daemon(Daemon::Node, rove_node::run).await),
         (Some("rove-pty"), None) => report(run_daemon(Daemon::PtyHost, rove_node::pty::run).await),
-        (Some("rove-askpass"), _) => report(askpass::run(&args).await),
+        (Some("rove-askpass"), _) => report(commands::askpass::run(&args).await),
         _ if args.is_empty() => report(in_home(async |home| tui::run(&home).await).await),
         // These two are called often, and parse their own arguments.
         (_, Some("api")) => api::run(&args[1..]).await,
-        (_, Some("hook")) => hook::run().await,
+        (_, Some("hook")) => commands::hook::run().await,
         (_, Some(markdown::ROLE)) => report(markdown::convert(args.len() > 1).describe("convert the page")),
         (_, Some(in_sandbox::RELAY)) if is_in_sandbox() => report(in_sandbox::relay().await.describe("relay")),
         (name, _) => {

@@ -2,39 +2,12 @@
 //!
 //! It owns no task and opens no terminal, so restarting it can end nothing.
 
-mod accounts;
-mod budget;
+mod api;
 mod call;
-mod classifier;
-mod connection;
-mod cursor;
 mod dial;
-mod doctor;
+mod features;
 mod fleet;
-mod front;
-mod halves;
-mod link;
-mod logs;
-mod mail;
-mod mcp;
-mod metrics;
-mod mirror;
-mod moving;
-mod offer;
-mod placement;
-mod questions;
-mod repo_ids;
-mod repos;
-mod resend;
-mod server;
-mod shared_notes;
-mod spread;
 mod store;
-mod targets;
-mod team;
-mod terminal;
-mod tier;
-mod transport;
 mod verbs;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -48,9 +21,10 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use fleet::{PipedMachine, aliases, piped_machines};
-use link::{LOCAL, Link};
-pub use mcp::serve_mcp_on_stdio;
+use self::fleet::link::{LOCAL, Link};
+
+pub use self::api::mcp::serve_mcp_on_stdio;
+pub use self::fleet::registry::{PipedMachine, aliases, piped_machines};
 
 /// How long the JSON socket's clients have to read their last frames.
 const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
@@ -62,17 +36,17 @@ struct Hub {
     started_at: i64,
     store: store::Store,
     local: OnceLock<Arc<Link>>,
-    links: tokio::sync::Mutex<fleet::Links>,
-    questions: questions::Questions,
-    ledger: placement::Ledger,
-    joins: halves::unjoined::Joins,
-    mover: moving::Mover,
+    links: tokio::sync::Mutex<fleet::registry::Links>,
+    questions: features::askpass::Questions,
+    ledger: features::placement::Ledger,
+    joins: features::remote_workspace::pending_worktree::Joins,
+    mover: features::moving::Mover,
     /// Held from a reservation until its node has answered.
     starts: rove_runtime::locks::Locks<rove_proto::ids::TaskId>,
     /// Held through a `land --here`.
     landings: rove_runtime::locks::Locks<rove_proto::ids::TaskId>,
-    team: team::Shared,
-    calls: metrics::Calls,
+    team: features::team::Shared,
+    calls: api::metrics::Calls,
     /// Lines of progress, each with its call. A follower that falls behind misses some.
     progress: tokio::sync::broadcast::Sender<(rove_proto::ids::RequestId, String)>,
     /// Each attached person holds a clone.
@@ -81,7 +55,7 @@ struct Hub {
     changed: tokio::sync::watch::Sender<()>,
     /// Marked when a machine's vitals have been read.
     measured: tokio::sync::watch::Sender<()>,
-    audience: front::Audience,
+    audience: features::front_ends::Audience,
     stopping: CancellationToken,
     takes_node_along: AtomicBool,
     /// Those of the JSON socket.
@@ -142,17 +116,19 @@ pub async fn run(home: Home) -> Result<()> {
     if let Err(cause) = hub.machines().await {
         tracing::warn!("no machine is linked: {cause}");
     }
-    halves::unjoined::recover(hub).await?;
-    verbs::land::news::recover(hub).await?;
-    rove_runtime::background::spawn("checkpoints", move || halves::turns::checkpoint_each(hub));
-    rove_runtime::background::spawn("moves", move || moving::keep_moving(hub));
-    team::courier::resume(hub).await?;
+    features::remote_workspace::pending_worktree::recover(hub).await?;
+    features::landing::pending_cleanup::recover(hub).await?;
+    rove_runtime::background::spawn("checkpoints", move || {
+        features::remote_workspace::checkpoints::checkpoint_each(hub)
+    });
+    rove_runtime::background::spawn("moves", move || features::moving::keep_moving(hub));
+    features::team::github_relay::resume(hub).await?;
     // First, since whoever has reached the other socket may have been told of this one.
     let json = claim.listen(&hub.home.socket(daemon::JSON_SOCKET))?;
     let listener = claim.listen(&Daemon::Hub.socket(&hub.home))?;
     let ended = tokio::select! {
-        failed = server::serve(hub, listener) => failed,
-        () = transport::socket::serve(hub, json) => Ok(()),
+        failed = api::hub_service::serve(hub, listener) => failed,
+        () = api::socket::serve(hub, json) => Ok(()),
         () = hub.stopping.cancelled() => Ok(()),
         stopped = daemon::terminated() => stopped,
     };

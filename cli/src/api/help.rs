@@ -5,7 +5,7 @@ use rove_proto::pb::Group;
 use rove_proto::schema::{GLOBAL_FLAGS, file_flag_help};
 use rove_proto::table::{Named, Verb};
 
-use crate::output::columns;
+use crate::support::output::columns;
 
 pub(super) fn overview(installed: &BuiltIns) -> String {
     let mut rows = Vec::new();

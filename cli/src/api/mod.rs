@@ -19,10 +19,10 @@ use rove_proto::{Code, Error, Result, ids, limits, pb, table, wire};
 use rove_runtime::daemon::Daemon;
 use rove_runtime::{Home, Settings};
 
-use crate::hub;
-use crate::output::{Exit, say, warn};
-use flags::Parsed;
-use print::Printer;
+use self::flags::Parsed;
+use self::print::Printer;
+use crate::support::hub;
+use crate::support::output::{Exit, say, warn};
 
 const MAX_SENDS: usize = 3;
 

@@ -6,7 +6,7 @@ use rove_proto::json::{Json, Outcome};
 use rove_proto::table::Shaped;
 use rove_proto::{Error, pb};
 
-use crate::output::{Exit, json, say, warn};
+use crate::support::output::{Exit, json, say, warn};
 
 pub(super) struct Printer {
     pub pretty: bool,

@@ -7,7 +7,7 @@ use rove_proto::pb::ProgressRequest;
 use rove_proto::pb::hub_client::HubClient;
 use tonic::transport::Channel;
 
-use crate::progress_line::ProgressLine;
+use crate::support::progress_line::ProgressLine;
 
 pub(super) async fn shown_during<T>(call: impl Future<Output = T>, hub: Channel, id: Option<&RequestId>) -> T {
     let Some(id) = id.filter(|_| stderr().is_terminal()) else { return call.await };

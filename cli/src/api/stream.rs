@@ -9,8 +9,8 @@ use tonic::Status;
 use tonic::transport::Channel;
 
 use super::print::Printer;
-use crate::hub;
-use crate::output::{Exit, warn};
+use crate::support::hub;
+use crate::support::output::{Exit, warn};
 
 /// A hub that breaks off this many calls in a row before their first frame is frozen, or dies of them.
 const MAX_EMPTY_CALLS: usize = 2;

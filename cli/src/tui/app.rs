@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::commands::Seen;
 use super::dialog::{Dialog, Field, Form};
 use super::fleet::{self, Fleet, Row};
-use super::line::Line;
+use super::hub_client::Line;
 use super::pane::{Pane, Source};
 use super::view::layout::{self, Regions};
 

@@ -6,7 +6,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use rove_proto::{ids, pb};
 
 use super::app::App;
-use super::pages::Pages;
+use super::pager::Pages;
 use super::text_field::TextField;
 
 /// A menu cuts a longer detail.

@@ -89,7 +89,7 @@ impl Drop for Display {
         let _ = execute!(out, SetCursorStyle::DefaultUserShape, LeaveAlternateScreen, Show);
         let _ = terminal::disable_raw_mode();
         if std::thread::panicking() {
-            LAST_PANIC.lock().iter().for_each(|panic| crate::output::warn(format_args!("rove {panic}")));
+            LAST_PANIC.lock().iter().for_each(|panic| crate::support::output::warn(format_args!("rove {panic}")));
         } else {
             drop(std::panic::take_hook());
         }

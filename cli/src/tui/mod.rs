@@ -9,9 +9,9 @@ mod dialog;
 mod display;
 mod encode;
 mod fleet;
+pub(crate) mod hub_client;
 mod input;
-mod line;
-mod pages;
+pub(crate) mod pager;
 mod pane;
 mod text_field;
 mod view;
@@ -39,9 +39,9 @@ pub(crate) fn require_terminal() -> Result<()> {
 
 pub(crate) async fn run(home: &Home) -> Result<()> {
     require_terminal()?;
-    let mut asked_to_end = std::pin::pin!(crate::attach::ending_signal().describe("handle signals")?);
+    let mut asked_to_end = std::pin::pin!(crate::commands::attach::ending_signal().describe("handle signals")?);
     let (sender, mut changes) = mpsc::channel(MAX_WAITING);
-    let mut app = App::new(line::Line::open(home, sender).await?);
+    let mut app = App::new(hub_client::Line::open(home, sender).await?);
     let mut resized = signal(SignalKind::window_change()).describe("handle signals")?;
     let (mut display, mut typed) = (Display::take().describe("take over the terminal")?, read_keys());
     while !app.has_quit {

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::line::Line;
+use super::hub_client::Line;
 
 const MAX_WAITING_INPUTS: usize = 16_384;
 const MAX_KEYS_BYTES: usize = 64 << 10;

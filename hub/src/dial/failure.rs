@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rove_proto::{Code, Error};
 
-use super::words::one_line;
+use super::stderr_tail::one_line;
 use super::{Route, bootstrap};
 
 #[derive(Debug)]

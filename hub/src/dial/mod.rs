@@ -2,14 +2,14 @@
 
 mod bootstrap;
 mod failure;
-mod group;
 mod install;
 mod loader;
 mod pipe;
+pub(crate) mod process_group;
 mod route;
 mod ssh;
+pub(crate) mod stderr_tail;
 mod via;
-mod words;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

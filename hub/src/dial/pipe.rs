@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::failure::{Failure, Stage};
-use super::words::{Words, keep_tail, one_line};
+use super::stderr_tail::{Words, keep_tail, one_line};
 
 /// Time to ask three shells for their PATH, and then to start a node.
 const BANNER_TIMEOUT: Duration = Duration::from_secs(40);

@@ -11,9 +11,9 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use super::failure::{Failure, Stage};
-use super::group::Group;
+use super::process_group::Group;
 use super::route::Target;
-use super::words::Words;
+use super::stderr_tail::Words;
 use super::{DialOptions, Pipe, bootstrap};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);

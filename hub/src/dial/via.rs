@@ -3,8 +3,8 @@
 use tokio::process::Command;
 
 use super::failure::Failure;
-use super::group::Group;
-use super::words::Words;
+use super::process_group::Group;
+use super::stderr_tail::Words;
 use super::{DialOptions, Pipe};
 
 pub(super) async fn open(via: &str, options: &DialOptions) -> Result<Pipe, Failure> {

@@ -6,8 +6,8 @@ use rusqlite::OptionalExtension;
 use serde_json::json;
 
 use super::{Store, records};
-use crate::budget::Account;
-use crate::team::MembersTask;
+use crate::features::delegation::budget::Account;
+use crate::features::team::MembersTask;
 
 impl Store {
     pub(crate) async fn credentials(&self, Account(account): Account) -> Result<Option<Vec<u8>>> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Store;
-use crate::budget::{Account, Allowance};
+use crate::features::delegation::budget::{Account, Allowance};
 
 const MAX_EXTENSIONS: u32 = 2;
 

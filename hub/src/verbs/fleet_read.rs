@@ -10,14 +10,14 @@ use rove_proto::pb::{self, RepoIdentity, SilentMachine};
 use rove_proto::{Code, Error, Result, rpc, wire};
 use tokio::time::timeout;
 
-use super::join::{Piece, join};
 use crate::call::Call;
-use crate::link::Link;
+use crate::fleet::link::Link;
+use crate::verbs::join_replies::{Piece, join};
 
 /// A verb that is marked `slow` is waited for as long as its link holds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct FleetRead<R> {
+pub(crate) struct FleetRead<R> {
     /// This machine's comes first. With `--repo`, a machine has one for each of its checkouts.
     pub replies: Vec<(Arc<Link>, R)>,
     pub gaps: Gaps,
@@ -25,7 +25,7 @@ pub(super) struct FleetRead<R> {
 
 /// What a read has to know of the machines besides their replies.
 #[derive(Default)]
-pub(super) struct Gaps {
+pub(crate) struct Gaps {
     pub silent: Vec<SilentMachine>,
     unread: Vec<Place>,
     /// Those that answered, and those that did not.
@@ -37,7 +37,7 @@ type Place = (Arc<Link>, Option<String>);
 
 impl Gaps {
     /// The tasks that were last seen where nobody answered.
-    pub(super) fn unread_tasks(&self) -> Vec<pb::Task> {
+    pub(crate) fn unread_tasks(&self) -> Vec<pb::Task> {
         let mut tasks = Vec::new();
         for (link, repo) in &self.unread {
             let seen: Vec<_> = link.read_mirror(|mirror| match repo {
@@ -50,24 +50,24 @@ impl Gaps {
     }
 
     /// Whether a machine has only the files of a task whose agent's machine is in the read too.
-    pub(super) fn is_second_record(&self, link: &Link, task: &str) -> bool {
+    pub(crate) fn is_second_record(&self, link: &Link, task: &str) -> bool {
         link.has_only_files_of(task) && self.covered.iter().any(|other| other.files_elsewhere(task).is_some())
     }
 
-    pub(super) fn silent_aliases(&self) -> Vec<String> {
+    pub(crate) fn silent_aliases(&self) -> Vec<String> {
         self.silent.iter().map(|silent| silent.machine.clone()).collect()
     }
 }
 
 /// Sends the call to the machine that `--machine` names, and else to all. With `--repo`, only to those that may have it.
-pub(super) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<FleetRead<R>> {
+pub(crate) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<FleetRead<R>> {
     let FleetRead { replies, gaps } = read_encoded(call).await?;
     let replies = replies.into_iter().map(|(link, reply)| Ok((link, rpc::decode(&reply)?)));
     Ok(FleetRead { replies: replies.collect::<Result<_>>()?, gaps })
 }
 
 /// The answer for a verb that the hub has no code for.
-pub(super) async fn joined(call: &Call) -> Result<Bytes> {
+pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
     let (FleetRead { replies, mut gaps }, shape) = (read_encoded(call).await?, call.verb.reply);
     let pieces =
         replies.iter().map(|(link, bytes)| Piece { machine: (!link.is_local()).then_some(&link.alias), bytes });

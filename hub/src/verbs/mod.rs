@@ -1,43 +1,18 @@
 //! The verbs that the hub has code for, because they span machines or concern its own state.
 
-mod add;
-mod adopt;
-mod branch_copies;
-mod collect;
-mod context;
-mod delegation;
-mod delete;
-mod distant_agent;
-mod events;
-mod fleet_read;
-mod gates;
-mod github;
-mod insight;
-mod interrupt;
-mod issues;
-mod join;
-mod just_deleted;
-pub(crate) mod land;
-mod landing_turns;
-mod list;
-mod machines;
-mod notes;
-mod pr_attach;
-mod publish;
-mod report;
-mod research;
-mod rewind;
-mod routines;
-mod row_token;
-mod salvage;
-mod scope;
-mod send;
-mod set_active;
-mod tab_new;
-mod task_start;
-mod update;
-mod verify;
-mod watch;
+pub(crate) mod coverage;
+pub(crate) mod create;
+pub(crate) mod delegate;
+pub(crate) mod discover;
+pub(crate) mod drive;
+pub(crate) mod edit;
+pub(crate) mod fleet_read;
+pub(crate) mod issues;
+pub(crate) mod join_replies;
+pub(crate) mod lifecycle;
+pub(crate) mod read;
+pub(crate) mod routine;
+pub(crate) mod worktree;
 
 use std::sync::{Arc, LazyLock};
 
@@ -46,60 +21,61 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use rove_proto::rpc::{self, Outgoing, Router};
 use rove_proto::{Code, Error, Result, table};
 
-pub(crate) use machines::{glance, survey};
-pub(crate) use scope::others_left_out;
-
 use crate::call::Call;
-use crate::link::Link;
+use crate::features::remote_workspace::agent_at_rest;
+use crate::fleet::link::Link;
+
+pub(crate) use self::coverage::others_left_out;
+pub(crate) use self::discover::machines::{glance, survey};
 
 static VERBS: LazyLock<Router<Arc<Call>>> = LazyLock::new(|| {
     Router::default()
-        .verb(add::add)
-        .verb(adopt::adopt)
-        .verb(adopt::discover)
-        .verb(collect::collect)
-        .verb(context::context)
-        .verb(delegation::answer)
-        .verb(delegation::budget_status)
-        .verb(delegation::models_list)
-        .verb(delete::delete)
-        .verb(gates::gates)
-        .verb(github::apply)
-        .verb(github::sync)
-        .verb(insight::agent_turns)
-        .verb(insight::digest)
-        .verb(insight::search)
-        .verb(interrupt::interrupt)
-        .verb(issues::create)
-        .verb(issues::delete)
-        .verb(issues::update)
-        .verb(landing_turns::land)
-        .encoded_verb(list::list)
-        .verb(machines::machines)
-        .verb(crate::moving::move_task)
-        .verb(pr_attach::pr_attach)
-        .verb(notes::delete)
-        .verb(notes::list)
-        .verb(publish::publish)
-        .verb(report::report)
-        .verb(research::browse)
-        .verb(research::consult)
-        .verb(research::fetch)
-        .verb(research::search)
-        .encoded_verb(rewind::rewind)
-        .verb(salvage::destroy)
-        .verb(salvage::list)
-        .verb(salvage::restore)
-        .verb(routines::create)
-        .verb(routines::delete)
-        .verb(routines::update)
-        .verb(row_token::row_token)
-        .encoded_verb(send::send)
-        .verb(set_active::set_active)
-        .encoded_verb(tab_new::tab_new)
-        .verb(task_start::task_start)
-        .verb(update::update)
-        .verb(verify::verify)
+        .verb(create::add::add)
+        .verb(worktree::adopt::adopt)
+        .verb(worktree::adopt::discover)
+        .verb(read::collect::collect)
+        .verb(read::context::context)
+        .verb(delegate::task_answer::answer)
+        .verb(delegate::task_answer::budget_status)
+        .verb(delegate::task_answer::models_list)
+        .verb(lifecycle::delete::delete)
+        .verb(drive::gates::gates)
+        .verb(edit::github_sync::apply)
+        .verb(edit::github_sync::sync)
+        .verb(read::search::agent_turns)
+        .verb(read::search::digest)
+        .verb(read::search::search)
+        .verb(drive::interrupt::interrupt)
+        .verb(issues::issue_update::create)
+        .verb(issues::issue_update::delete)
+        .verb(issues::issue_update::update)
+        .verb(lifecycle::landing_turns::land)
+        .encoded_verb(read::list::list)
+        .verb(discover::machines::machines)
+        .verb(crate::features::moving::move_task)
+        .verb(edit::pr_attach::pr_attach)
+        .verb(drive::note_list::delete)
+        .verb(drive::note_list::list)
+        .verb(lifecycle::publish::publish)
+        .verb(drive::report::report)
+        .verb(delegate::consult::browse)
+        .verb(delegate::consult::consult)
+        .verb(delegate::consult::fetch)
+        .verb(delegate::consult::search)
+        .encoded_verb(worktree::rewind::rewind)
+        .verb(worktree::salvage_lookup::destroy)
+        .verb(worktree::salvage_lookup::list)
+        .verb(worktree::salvage_lookup::restore)
+        .verb(routine::routine_create::create)
+        .verb(routine::routine_create::delete)
+        .verb(routine::routine_create::update)
+        .verb(drive::row_token::row_token)
+        .encoded_verb(drive::send::send)
+        .verb(drive::set_active::set_active)
+        .encoded_verb(drive::tab_new::tab_new)
+        .verb(delegate::task_start::task_start)
+        .verb(edit::update::update)
+        .verb(worktree::verify::verify)
 });
 
 pub(crate) async fn answer(call: Call) -> Result<Outgoing> {
@@ -125,27 +101,27 @@ fn with_doubt(mut error: Error, unasked: Vec<String>) -> Error {
 
 async fn serve(call: &Arc<Call>) -> Result<Outgoing> {
     match call.verb.name {
-        "events" => return Ok(streamed(events::events(call, rpc::decode(&call.request)?).await?)),
+        "events" => return Ok(streamed(read::events::events(call, rpc::decode(&call.request)?).await?)),
         "watch" => {
             let (frames, unasked) =
-                (watch::watch(call, rpc::decode(&call.request)?).await?, call.unasked_machines().await);
+                (read::watch::watch(call, rpc::decode(&call.request)?).await?, call.unasked_machines().await);
             return Ok(streamed(frames.map_err(move |error| with_doubt(error, unasked.clone()))));
         }
         "remove-worktree" => {
             let request: rove_proto::pb::RemoveWorktreeRequest = rpc::decode(&call.request)?;
             if !request.force {
-                distant_agent::require_agent_at_rest(call, &request.task_id).await?;
+                agent_at_rest::require_agent_at_rest(call, &request.task_id).await?;
             }
         }
         _ => {}
     }
     let outcome = match VERBS.call(call.verb, call.clone(), call.request.clone()) {
         Some(handled) => handled.await,
-        None if scope::is_fleet_read(call) => fleet_read::joined(call).await,
+        None if coverage::is_fleet_read(call) => fleet_read::joined(call).await,
         None => call.pass_on().await,
     };
     if outcome.is_ok() {
-        scope::add_notices(call).await;
+        coverage::add_notices(call).await;
     }
     call.conclude(outcome).await.map(Outgoing::One)
 }

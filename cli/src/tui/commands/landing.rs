@@ -4,9 +4,9 @@ use rove_proto::{Result, pb};
 use serde_json::{Value, json};
 
 use super::{act, confirm, explain, items, page, text, warnings};
-use crate::output::printable;
+use crate::support::output::printable;
 use crate::tui::app::App;
-use crate::tui::line::Line;
+use crate::tui::hub_client::Line;
 
 const MAX_DIFFED_FILES: usize = 200;
 const GARBLED: &str = "Its name is not UTF-8, so its patch cannot be asked for. `worktree-diff-file --path .` has it.";

@@ -8,12 +8,13 @@ mod tasks;
 use rove_proto::{Error, pb};
 use serde_json::Value;
 
-pub(super) use self::landing::Seen;
-pub(super) use self::tabs::enter;
 use super::app::App;
 use super::dialog::{Dialog, Entry, Form, Menu};
-use super::pages::Pages;
-use crate::output::command_line;
+use super::pager::Pages;
+use crate::support::output::command_line;
+
+pub(super) use self::landing::Seen;
+pub(super) use self::tabs::enter;
 
 pub(super) struct Command {
     pub key: char,

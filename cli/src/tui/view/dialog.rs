@@ -9,7 +9,7 @@ use ratatui::widgets::{Block, Clear, Padding, Paragraph, Widget};
 use super::{plain, tint};
 use crate::tui::app::App;
 use crate::tui::dialog::{DETAIL_CHARS, Dialog, Form, Menu};
-use crate::tui::pages::Pages;
+use crate::tui::pager::Pages;
 use crate::tui::text_field::TextField;
 
 const WIDTH: u16 = 76;

@@ -12,7 +12,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Paragraph, Widget};
 
 use super::app::App;
-use crate::output::printable;
+use crate::support::output::printable;
 
 const TOAST_WIDTH: u16 = 60;
 

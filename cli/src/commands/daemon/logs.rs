@@ -1,0 +1,94 @@
+//! `rove daemon logs`.
+
+use futures_util::future::join_all;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use rove_proto::pb::logs_client::LogsClient;
+use rove_proto::pb::{LogLine, LogLines, LogsRequest};
+use rove_proto::{Error, Result};
+use rove_runtime::{Home, Settings, logs};
+
+use crate::support::hub;
+use crate::support::output::{printable, say, warn};
+
+const LOCAL: &str = "local";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print that machine's logs.
+    #[arg(long, value_name = "ALIAS")]
+    machine: Option<String>,
+    /// Print only the lines of one call. Without --machine, they are gathered from every machine.
+    #[arg(long, value_name = "ID")]
+    request: Option<String>,
+    /// Keep printing new lines.
+    #[arg(short, long)]
+    follow: bool,
+}
+
+type Lines = BoxStream<'static, Result<LogLines>>;
+
+pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
+    let mut machines = vec![args.machine.clone().unwrap_or_else(|| LOCAL.to_owned())];
+    if args.machine.is_none() && args.request.is_some() {
+        machines.extend(rove_hub::aliases(&Settings::read(home).await?)?);
+    }
+    let request = |machine: &String| LogsRequest {
+        machine: machine.clone(),
+        request_id: args.request.clone(),
+        follow: args.follow,
+    };
+    let opened = join_all(machines.iter().map(|machine| backlog(home, request(machine)))).await;
+
+    let (mut earlier, mut later, mut failure) = (Vec::new(), Vec::new(), None);
+    for (machine, outcome) in machines.iter().zip(opened) {
+        match outcome {
+            Ok((lines, rest)) => {
+                earlier.extend(lines.into_iter().map(|line| (machine, line)));
+                later.push(rest.map_ok(move |more| (machine, more.lines)));
+            }
+            Err(cause) if machines.len() == 1 => return Err(cause),
+            Err(cause) => {
+                warn(format_args!("rove: {}", printable(&cause.message)));
+                failure = Some(Error::new(cause.code(), "the call may have more lines on the machines named above"));
+            }
+        }
+    }
+    earlier.sort_by(|(_, one), (_, other)| logs::time_of(one).cmp(logs::time_of(other)));
+    if !earlier.iter().all(|(machine, line)| print(machine, line)) {
+        return Ok(());
+    }
+    let mut later = stream::select_all(later);
+    while let Some((machine, lines)) = later.try_next().await? {
+        if !lines.iter().all(|line| print(machine, line)) {
+            return Ok(());
+        }
+    }
+    match (failure, &args.request) {
+        (Some(failure), _) => Err(failure),
+        (None, Some(id)) if earlier.is_empty() => Err(Error::internal(format!("no log has a line of the call {id}"))
+            .hint("A read that succeeded is logged only with --idempotency-key, or with ROVE_LOG=debug.")),
+        _ => Ok(()),
+    }
+}
+
+/// The lines that a machine's logs have now, and the stream of those to come.
+async fn backlog(home: &Home, request: LogsRequest) -> Result<(Vec<LogLine>, Lines)> {
+    // This machine's files are read directly, since a daemon that will not start is the best reason to look.
+    let mut stream: Lines = if request.machine == LOCAL {
+        logs::read(home, request).boxed()
+    } else {
+        let opened = LogsClient::new(hub::reach(home).await?).read(request).await;
+        opened.map_err(hub::explain)?.into_inner().map_err(hub::explain).boxed()
+    };
+    let mut lines = Vec::new();
+    while let Some(more) = stream.try_next().await?.filter(|more| !more.ends_backlog) {
+        lines.extend(more.lines);
+    }
+    Ok((lines, stream))
+}
+
+/// Returns false if nobody is reading.
+fn print(machine: &str, line: &LogLine) -> bool {
+    say(printable(&format!("{machine}/{:4} {}", line.daemon, line.text)))
+}

@@ -1,0 +1,127 @@
+//! The UI's line to the hub. Whatever comes back is a change to make to the [`App`].
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use rove_proto::invocation::Invocation;
+use rove_proto::pb::front_end_update::Update;
+use rove_proto::pb::hub_client::HubClient;
+use rove_proto::pb::presence::Update as Said;
+use rove_proto::rpc::{self, Context, Dialled};
+use rove_proto::{Describe, Error, Result, ids, pb, schema};
+use rove_runtime::Home;
+use rove_runtime::daemon::Daemon;
+use serde_json::Value;
+use tokio::sync::{broadcast, mpsc, watch};
+use tonic::transport::Channel;
+
+use super::app::App;
+use crate::api;
+use crate::support::hub;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) type Change = Box<dyn FnOnce(&mut App) + Send>;
+
+#[derive(Clone)]
+pub(super) struct Line {
+    home: Home,
+    changes: mpsc::Sender<Change>,
+    viewer: watch::Sender<pb::Viewer>,
+    answers: broadcast::Sender<pb::PromptAnswer>,
+}
+
+impl Line {
+    /// Starts the hub if need be. One that stops later is waited for, since somebody may have meant it to.
+    pub(super) async fn open(home: &Home, changes: mpsc::Sender<Change>) -> Result<Self> {
+        let viewer =
+            watch::Sender::new(pb::Viewer { surface: pb::Surface::Tui.into(), local: true, ..Default::default() });
+        let line = Self { home: home.clone(), changes, viewer, answers: broadcast::Sender::new(16) };
+        let (following, mut channel) = (line.clone(), hub::reach_as(home, Dialled::Remotely).await);
+        channel.as_ref().map_err(Error::clone)?;
+        tokio::spawn(async move {
+            loop {
+                let Err(cause) = async { following.follow(channel?).await }.await;
+                following.post(move |app| app.lose_hub(cause)).await;
+                tokio::time::sleep(RETRY_PAUSE).await;
+                channel = following.dial().await;
+            }
+        });
+        Ok(line)
+    }
+
+    pub(super) async fn dial(&self) -> Result<Channel> {
+        let socket = Daemon::Hub.dial(&self.home).await.map_err(|_| Error::internal("the hub is not running"))?;
+        rpc::channel(socket, Dialled::Remotely).await
+    }
+
+    async fn follow(&self, channel: Channel) -> Result<std::convert::Infallible> {
+        let mut viewer = self.viewer.subscribe();
+        viewer.mark_changed();
+        let said = stream::unfold((viewer, self.answers.subscribe()), async |(mut viewer, mut answers)| {
+            let news = tokio::select! {
+                Ok(answer) = answers.recv() => Said::Answer(answer),
+                changed = viewer.changed() => {
+                    changed.ok()?;
+                    Said::Attached(pb::ViewersReply { viewers: vec![viewer.borrow_and_update().clone()] })
+                }
+            };
+            Some((pb::Presence { update: Some(news) }, (viewer, answers)))
+        });
+        let mut client = HubClient::new(channel).max_decoding_message_size(usize::MAX);
+        let mut all = client.attach_front_end(said).await.map_err(hub::explain)?.into_inner();
+        while let Some(Ok(pb::FrontEndUpdate { update: news })) = all.next().await {
+            match news {
+                Some(Update::Fleet(changes)) => self.post(|app| app.take_fleet(changes)).await,
+                Some(Update::Event(cue)) => self.post(|app| app.take_cue(cue)).await,
+                None => {}
+            }
+        }
+        Err(Error::internal("the hub has stopped"))
+    }
+
+    pub(super) async fn post(&self, change: impl FnOnce(&mut App) + Send + 'static) {
+        let _ = self.changes.send(Box::new(change)).await;
+    }
+
+    pub(super) fn show(&self, change: impl FnOnce(&mut pb::Viewer)) {
+        self.viewer.send_if_modified(|viewer| {
+            let before = viewer.clone();
+            change(viewer);
+            *viewer != before
+        });
+    }
+
+    pub(super) fn answer(&self, answer: pb::PromptAnswer) {
+        let _ = self.answers.send(answer);
+    }
+
+    /// The person is no task, wherever the UI runs.
+    pub(super) async fn call(&self, verb: &str, params: Value) -> Result<Value> {
+        let params = serde_json::from_value(params).describe("read the flags")?;
+        let invocation = Invocation::of_params(schema::find_verb(verb)?, params).await?;
+        let (id, caller) = (invocation.idempotency_key.clone().unwrap_or_else(ids::fresh), api::caller());
+        let context = Context {
+            machine: invocation.machine.clone(),
+            request_id: Some(id.clone()),
+            caller: pb::Caller { claimed: None, ..caller },
+        };
+        let call = rpc::call(hub::reach(&self.home).await?, invocation.verb, invocation.request.clone(), &context);
+        let answer = tokio::time::timeout(invocation.deadline(), call).await;
+        let answer = answer.map_err(|_| invocation.timed_out(invocation.deadline(), &id))?.map_err(hub::explain)?;
+        Ok(serde_json::json!(invocation.result(&answer.reply)))
+    }
+
+    /// Does `work` meanwhile, and then gives its outcome to `then`.
+    pub(super) fn spawn<T: Send + 'static, Work: Future<Output = T> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Self) -> Work,
+        then: impl FnOnce(&mut App, T) + Send + 'static,
+    ) {
+        let (line, work) = (self.clone(), work(self.clone()));
+        tokio::spawn(async move {
+            let outcome = work.await;
+            line.post(|app| then(app, outcome)).await;
+        });
+    }
+}

@@ -1,0 +1,116 @@
+//! What can be subscribed to. Each source yields batches of events, the first of which says how things stand.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_stream::stream;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use rove_proto::json::value;
+use rove_proto::pb;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::Hub;
+use crate::features::front_ends::feed;
+use crate::fleet::link::Link;
+
+pub(crate) const TASKS: &str = "task.snapshot";
+pub(crate) const ACTIVE_TASK: &str = "active-task";
+pub(crate) const ENGINE_STATE: &str = "engine-state";
+const INBOX: &str = "attention.inbox";
+const GATES: &str = "gates";
+const ISSUES: &str = "issue.snapshot";
+const TOKENS: &str = "task.tokens";
+
+pub(crate) const OF_BOARD: [&str; 5] = [ENGINE_STATE, INBOX, GATES, ISSUES, TOKENS];
+
+/// A burst of changes costs one snapshot.
+const DEBOUNCE: Duration = Duration::from_millis(25);
+
+pub(crate) struct Event {
+    pub channel: &'static str,
+    pub payload: Value,
+    /// It says all that any earlier one of its channel did.
+    pub is_snapshot: bool,
+}
+
+pub(crate) type Source = BoxStream<'static, Vec<Event>>;
+
+/// What `read` returns, whenever a change in the hub has made that different.
+pub(crate) fn snapshots<F>(hub: &'static Hub, channel: &'static str, read: fn(&'static Hub) -> F) -> Source
+where
+    F: Future<Output = Option<Value>> + Send + 'static,
+{
+    let (mut changes, mut last) = (hub.changed.subscribe(), None);
+    let batches = stream! {
+        loop {
+            let now = read(hub).await.filter(|now| last.as_ref() != Some(now));
+            last = now.clone().or(last);
+            yield Vec::from_iter(now.map(|payload| Event { channel, payload, is_snapshot: true }));
+            let _ = changes.changed().await;
+            sleep(DEBOUNCE).await;
+            changes.mark_unchanged();
+        }
+    };
+    batches.boxed()
+}
+
+/// One machine's live channels. They carry on when its link is back.
+pub(crate) fn board(link: Arc<Link>) -> Source {
+    let mut board = Board { machine: (!link.is_local()).then(|| link.alias.clone()), ..Board::default() };
+    feed::board(link, None).map(move |changes| changes.map_or_else(Vec::new, |changes| board.apply(changes))).boxed()
+}
+
+#[derive(Default)]
+struct Board {
+    machine: Option<String>,
+    /// Only those with something on them.
+    cards: BTreeMap<String, pb::TaskSummary>,
+    routine_inbox: Vec<pb::InboxItem>,
+    sent: BTreeMap<&'static str, Value>,
+}
+
+impl Board {
+    fn apply(&mut self, changes: pb::UiChanges) -> Vec<Event> {
+        let pb::UiChanges { complete, tasks: cards, removed, routines, backlogs, mut transitions } = changes;
+        if complete {
+            self.cards.clear();
+            transitions = cards.iter().flat_map(|card| card.states.clone()).collect();
+        }
+        for card in cards {
+            match card.inbox.is_empty() && card.gates.is_empty() && card.tokens.is_empty() {
+                true => self.cards.remove(&card.task_id),
+                false => self.cards.insert(card.task_id.clone(), card),
+            };
+        }
+        self.cards.retain(|id, _| !removed.contains(id));
+        if let Some(routines) = routines {
+            self.routine_inbox = routines.inbox;
+        }
+        let item = |channel, payload| Event { channel, payload, is_snapshot: false };
+        let states = transitions.into_iter().map(|state| pb::EngineState { machine: self.machine.clone(), ..state });
+        let mut events: Vec<_> = states.map(|state| item(ENGINE_STATE, value(&state))).collect();
+        events.extend(backlogs.iter().map(|backlog| item(ISSUES, value(backlog))));
+        for (channel, payload) in self.snapshots() {
+            if self.sent.insert(channel, payload.clone()).as_ref() != Some(&payload) {
+                events.push(Event { channel, payload, is_snapshot: true });
+            }
+        }
+        events
+    }
+
+    fn snapshots(&self) -> [(&'static str, Value); 3] {
+        let mut inbox: Vec<_> = self.cards.values().flat_map(|card| &card.inbox).chain(&self.routine_inbox).collect();
+        inbox.sort_by_key(|item| item.at);
+        let gates = self.cards.values().flat_map(|card| &card.gates).map(value);
+        let labelled = self.cards.iter().filter(|(_, card)| !card.tokens.is_empty());
+        let tokens = labelled.map(|(id, card)| (id.clone(), card.tokens.iter().map(value).collect::<Value>()));
+        [
+            (INBOX, json!({"items": inbox.into_iter().map(value).collect::<Value>()})),
+            (GATES, json!({"gates": gates.collect::<Value>()})),
+            (TOKENS, json!({"tokens": tokens.collect::<Value>()})),
+        ]
+    }
+}

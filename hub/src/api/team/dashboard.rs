@@ -1,0 +1,220 @@
+//! The team's dashboard: members' tasks, read-only, and only of repositories that GitHub shows to the reader.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::{join_all, try_join_all};
+use maud::{Markup, html};
+use rove_proto::models::dollars;
+use rove_proto::pb::{self, DelegationPhase as Phase, DelegationStatus as Status};
+use rove_proto::table::Named;
+use rove_proto::{Code, Result, time};
+use rove_runtime::Settings;
+use tokio::time::timeout;
+
+use super::oauth::Refusal;
+use super::pages::{Sorry, cookie, is_from, page, set_cookie};
+use super::server::Site;
+use super::sign_in::{Purpose, SESSION_COOKIE, go_to_github};
+use super::tools::{self, ask_node};
+use crate::call::Call;
+use crate::features::delegation::budget::{self, Allowance};
+use crate::features::team::config::Config;
+use crate::features::team::github::Github;
+use crate::features::team::{Member, MembersTask};
+use crate::store::TokenKind;
+
+const MAX_TASKS: u32 = 100;
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
+const REFRESH_SECONDS: &str = "15";
+
+struct Reader {
+    member: Member,
+    github: Github,
+}
+
+impl Reader {
+    /// `None` if they have to sign in.
+    async fn of(site: &Site, headers: &HeaderMap) -> Result<Option<Self>> {
+        let session = cookie(headers, SESSION_COOKIE);
+        let Some(member) = site.member(TokenKind::Session, session.as_deref()).await? else { return Ok(None) };
+        Ok(Some(Self { github: Github::of(site.hub, &Config::read(site.hub).await?, member.account).await?, member }))
+    }
+
+    /// The number of the task's repository, if they may see it.
+    async fn sees(&self, task: &MembersTask) -> Result<Option<u64>> {
+        Ok(self.github.repo_of(task).await?.map(|_| task.copy.repo))
+    }
+
+    fn page(&self, title: &str, is_live: bool, body: Markup) -> Response {
+        let corner = html! {
+            span #status { (self.member.login) ", read-only" }
+            form method="post" action="/dashboard/sign-out" { button { "Sign out" } }
+        };
+        let mut page = page(title, corner, body);
+        page.headers_mut()
+            .extend(is_live.then_some((axum::http::header::REFRESH, HeaderValue::from_static(REFRESH_SECONDS))));
+        page
+    }
+}
+
+/// Sends to GitHub whoever is not signed in, or whose token there is no longer good.
+async fn or_sign_in(
+    site: &Site,
+    headers: &HeaderMap,
+    uri: &Uri,
+    shown: Result<Option<Response>>,
+) -> Result<Response, Sorry> {
+    match shown {
+        Ok(Some(page)) => Ok(page),
+        Err(cause) if cause.code() != Code::GithubSignedOut => Err(cause.into()),
+        _ => go_to_github(site, headers, Purpose::Dashboard(format!("{:.200}", uri.path()))).await,
+    }
+}
+
+pub(crate) async fn overview(State(site): State<Site>, headers: HeaderMap, uri: Uri) -> Result<Response, Sorry> {
+    or_sign_in(&site, &headers, &uri, show_overview(&site, &headers).await).await
+}
+
+pub(crate) async fn task(
+    State(site): State<Site>,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Result<Response, Sorry> {
+    or_sign_in(&site, &headers, &uri, show_task(&site, &headers, &id).await).await
+}
+
+pub(crate) async fn sign_out(State(site): State<Site>, headers: HeaderMap) -> Result<Response, Sorry> {
+    let session = cookie(&headers, SESSION_COOKIE).filter(|_| is_from(&site.url, &headers));
+    site.hub.store.revoke(&session.ok_or_else(|| Sorry::new("You are not signed in."))?).await?;
+    let body = html! { p { a href="/dashboard" { "Sign in again" } } };
+    Ok((set_cookie(SESSION_COOKIE, String::new(), 0), page("Signed out", html! {}, body)).into_response())
+}
+
+fn money(dollars: f64) -> String {
+    if dollars > 0.0 && dollars < 0.1 { format!("${dollars:.4}") } else { format!("${dollars:.2}") }
+}
+
+fn moment(iso: &str) -> Markup {
+    html! { time datetime=(iso) { (format!("{iso:.19}").replace('T', " ")) " UTC" } }
+}
+
+fn badge(status: Option<Status>) -> Markup {
+    let tone = match status {
+        Some(Status::Completed) => "done",
+        Some(Status::InputRequired) => "waiting-on-you",
+        Some(Status::Failed | Status::BudgetExceeded) => "error",
+        Some(Status::Cancelled) | None => "",
+        Some(_) => "running",
+    };
+    html! { span.tag data-tone=(tone) { (status.map_or("not known", Named::name)) } }
+}
+
+/// A person needs no markers.
+fn unmarked(text: &str) -> String {
+    let is_marker = |line: &&str| line.starts_with("<<<") && line.contains("UNTRUSTED_");
+    Vec::from_iter(text.lines().filter(|line| !is_marker(line))).join("\n")
+}
+
+async fn show_overview(site: &Site, headers: &HeaderMap) -> Result<Option<Response>> {
+    let (hub, Some(reader)) = (site.hub, Reader::of(site, headers).await?) else { return Ok(None) };
+    let (call, account) = (Call::own(hub, &pb::BudgetStatusRequest {}).await?, reader.member.account);
+    budget::reconcile(&call, None).await?;
+    let (allowance, books) =
+        (Allowance::of(&Settings::read(&hub.home).await?, account)?, hub.store.books(account).await?);
+    let all = hub.store.latest_members_tasks(MAX_TASKS).await?;
+    let one_of_each: BTreeMap<_, _> = all.iter().map(|(task, _)| (task.copy.repo, task)).collect();
+    let seen = try_join_all(one_of_each.into_values().map(|task| reader.sees(task))).await?;
+    let (shown, hidden): (Vec<_>, Vec<_>) = all.iter().partition(|(task, _)| seen.contains(&Some(task.copy.repo)));
+    let ask = |task| timeout(NODE_TIMEOUT, status_of(site, task));
+    let statuses = join_all(shown.iter().map(|(task, _)| ask(task))).await;
+    let mut by_model = BTreeMap::<&str, u64>::new();
+    shown.iter().for_each(|(task, spent)| *by_model.entry(&task.model).or_default() += spent);
+    let most = by_model.values().copied().max().unwrap_or(0).max(1);
+
+    let body = html! {
+        h2 { "Your budget for " (books.period) }
+        p {
+            (money(dollars(books.spent))) " spent, " (money(dollars(books.reserved))) " reserved and "
+            (money(dollars(allowance.remaining(&books)))) " left, of " (money(dollars(allowance.monthly))) "."
+        }
+        h2 { "The team's latest tasks" }
+        div.grid {
+            @for ((task, spent), status) in shown.iter().zip(statuses) {
+                div.card.task {
+                    a href={ "/dashboard/tasks/" (task.id) } { (task.title) }
+                    div.row { (badge(status.ok().and_then(Result::ok).map(|it| it.status()))) (money(dollars(*spent))) }
+                    p.faint { (task.repo) " · " (task.member.login) " · " (moment(&time::iso(task.at))) }
+                }
+            }
+        }
+        @if all.is_empty() { p.faint { "There are none yet." } }
+        @if !hidden.is_empty() {
+            p.faint { (hidden.len()) " more, for " (money(dollars(hidden.iter().map(|(_, spent)| spent).sum()))) ", in repositories that you cannot see." }
+        }
+        h2 { "Their cost by model" }
+        div.chart {
+            @for (model, spent) in by_model { span { (money(dollars(spent))) " " (model) } progress value=(spent) max=(most) {} }
+        }
+    };
+    Ok(Some(reader.page("Tasks", true, body)))
+}
+
+async fn status_of(site: &Site, task: &MembersTask) -> Result<pb::TaskStatusReply> {
+    ask_node(site.hub, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await
+}
+
+async fn show_task(site: &Site, headers: &HeaderMap, id: &str) -> Result<Option<Response>> {
+    let (hub, Some(reader)) = (site.hub, Reader::of(site, headers).await?) else { return Ok(None) };
+    let mut missing = Refusal::new("not_found", "There is no such task, or you may not see its repository.");
+    missing.status = StatusCode::NOT_FOUND;
+    let task = match hub.store.members_task(id).await? {
+        Some(task) if reader.sees(&task).await?.is_some() => task,
+        _ => return Ok(Some(Sorry(missing).into_response())),
+    };
+    let (task_id, status) = (
+        task.id.to_string(),
+        match status_of(site, &task).await {
+            Err(gone) if gone.code() == Code::TaskNotFound => return Ok(Some(Sorry(missing).into_response())),
+            status => status?,
+        },
+    );
+    let console = ask_node(hub, &task, pb::TaskConsoleRequest { task_id: task_id.clone() }).await?;
+    let events =
+        ask_node(hub, &task, pb::TaskWaitRequest { task_id, cursor: None, timeout_seconds: Some(0) }).await?.events;
+    let has_ended = status.status().has_ended();
+    let result = if has_ended { tools::result(hub, &task, &reader.member).await? } else { Default::default() };
+    let reached = console.stopped_phase.unwrap_or(console.phase);
+    let tone = |phase: Phase| match i32::from(phase).cmp(&reached) {
+        std::cmp::Ordering::Greater => "",
+        std::cmp::Ordering::Equal if console.stopped_phase.is_some() => "error",
+        std::cmp::Ordering::Equal if !has_ended => "running",
+        _ => "done",
+    };
+    let standing = result.pr.as_ref().map(|pull| match (pull.merged, pull.draft) {
+        (Some(true), _) => "merged",
+        (_, Some(true)) => "a draft",
+        (_, Some(false)) => "out of draft",
+        _ => "GitHub could not be asked",
+    });
+    let block = |heading, text: Option<&str>| html! { @if let Some(text) = text { h2 { (heading) } pre.card { (unmarked(text)) } } };
+    let body = html! {
+        div.row { (badge(Some(status.status()))) (console.now) }
+        p.faint { (task.repo) " · " (task.member.login) " · " (status.model) " · " (money(status.cost_usd)) " of " (money(status.budget_usd)) }
+        div.row { @for phase in [Phase::Prepare, Phase::Run, Phase::Verify, Phase::Complete] { span.tag data-tone=(tone(phase)) { (phase.name()) } } }
+        @if let Some(url) = status.draft_pr_url.as_ref().filter(|url| url.starts_with("https://")) {
+            p { a href=(url) rel="noreferrer" { "Pull request" } @if let Some(standing) = standing { ": " (standing) } }
+        }
+        (block("Question", status.question.as_ref().map(|it| it.text.as_str())))
+        (block("Why it stopped", status.error.as_ref().map(|it| it.message.as_str())))
+        (block("The agent's summary", result.summary.as_deref()))
+        (block("Latest output", console.output.as_ref().map(|it| it.text.as_str())))
+        h2 { "Timeline" }
+        @for event in &events { p { span.faint { (moment(&event.at)) } " " span.tag { (event.r#type) } " " (unmarked(&event.message)) } }
+    };
+    Ok(Some(reader.page(&task.title, !has_ended, body)))
+}

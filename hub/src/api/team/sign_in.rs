@@ -1,0 +1,262 @@
+//! The browser's way in: the consent screen, GitHub, and the allowlist.
+//!
+//! Anyone can register a client, so no code is issued unless a person has seen where it will go and has agreed.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use axum::Form;
+use axum::extract::rejection::{FormRejection, QueryRejection};
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, HeaderName};
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::html;
+use oauth2::PkceCodeVerifier;
+use rove_proto::{Error, Result, fresh_secret, ids};
+use rove_runtime::audit;
+use serde::Deserialize;
+use serde_json::json;
+use subtle::ConstantTimeEq;
+use tokio::time::Instant;
+use url::Url;
+
+use super::oauth::{self, SCOPE};
+use super::pages::{Sorry, cookie, is_from, page, set_cookie};
+use super::server::Site;
+use crate::features::team::config::Config;
+use crate::features::team::github::{Github, admit};
+use crate::features::team::{Member, credentials};
+use crate::store::{CodeTerms, Grant, TokenKind};
+
+pub(crate) const SESSION_COOKIE: &str = "__Host-rove-session";
+const BROWSER_COOKIE: &str = "__Host-rove-browser";
+const STEP_SECONDS: u32 = 600;
+const SESSION_SECONDS: u32 = 8 * 3_600;
+const MAX_PENDING: usize = 2_000;
+const MAX_STATE_BYTES: usize = 2_000;
+/// Of SHA-256, in base64url.
+const CHALLENGE_CHARS: usize = 43;
+const STALE: &str = "This sign-in has run out, has been used, or began in another browser. Start it again.";
+
+/// Where a sign-in leads.
+pub(crate) enum Purpose {
+    Client {
+        terms: CodeTerms,
+        back: Url,
+    },
+    /// The path of a page.
+    Dashboard(String),
+}
+
+enum Step {
+    Consent(Purpose),
+    AtGithub(Purpose, PkceCodeVerifier),
+}
+
+struct Entry {
+    handle: String,
+    browser: String,
+    at: Instant,
+    step: Step,
+}
+
+/// The sign-ins under way, oldest first. A step is taken once, and only by the browser that took the one before.
+#[derive(Default)]
+pub(crate) struct Pending(parking_lot::Mutex<VecDeque<Entry>>);
+
+impl Pending {
+    /// Returns the cookie that binds it.
+    fn put(&self, headers: &HeaderMap, handle: String, step: Step) -> Result<[(HeaderName, String); 1]> {
+        let fresh = fresh_secret()?;
+        // Kept, so that two sign-ins can be under way in one browser.
+        let browser = cookie(headers, BROWSER_COOKIE).filter(|it| it.len() == fresh.len()).unwrap_or(fresh);
+        let mut all = self.0.lock();
+        if all.len() >= MAX_PENDING {
+            all.pop_front();
+        }
+        all.push_back(Entry { handle, browser: browser.clone(), at: Instant::now(), step });
+        Ok(set_cookie(BROWSER_COOKIE, browser, STEP_SECONDS))
+    }
+
+    fn take(&self, headers: &HeaderMap, handle: &str) -> Option<Step> {
+        let (browser, mut all) = (cookie(headers, BROWSER_COOKIE)?, self.0.lock());
+        all.retain(|entry| entry.at.elapsed() < Duration::from_secs(STEP_SECONDS.into()));
+        let is_it = |it: &Entry| {
+            it.handle.as_bytes().ct_eq(handle.as_bytes()) & it.browser.as_bytes().ct_eq(browser.as_bytes())
+        };
+        let place = all.iter().position(|entry| is_it(entry).into())?;
+        all.remove(place).map(|entry| entry.step)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Authorization {
+    client_id: String,
+    redirect_uri: Option<String>,
+    response_type: Option<String>,
+    code_challenge: Option<String>,
+    code_challenge_method: Option<String>,
+    scope: Option<String>,
+    state: Option<String>,
+    resource: Option<String>,
+}
+
+/// Letter for letter, but for the port on loopback, which by RFC 8252 a program picks anew each time.
+fn is_registered(registered: &str, given: &str) -> bool {
+    let portless = |uri| {
+        let mut url = Url::parse(uri).ok().filter(|url| url.scheme() == "http")?;
+        url.set_port(None).ok().map(|()| url)
+    };
+    registered == given || portless(registered).is_some_and(|url| Some(url) == portless(given))
+}
+
+/// A bad request is shown here and never sent on, since the client's address is any stranger's choice.
+pub(crate) async fn ask_consent(
+    State(site): State<Site>,
+    headers: HeaderMap,
+    given: Result<Query<Authorization>, QueryRejection>,
+) -> Result<Response, Sorry> {
+    let Query(request) = given.map_err(Sorry::new)?;
+    let client = site.hub.store.client(&request.client_id).await?;
+    let client =
+        client.ok_or_else(|| Sorry::new("This app is not registered here. Remove Rove from it, and add it again."))?;
+    let only = client.redirect_uris.first().filter(|_| client.redirect_uris.len() == 1);
+    let is_known = |uri: &String| client.redirect_uris.iter().any(|registered| is_registered(registered, uri));
+    let redirect_uri = request.redirect_uri.or(only.cloned()).filter(is_known);
+    let redirect_uri = redirect_uri.ok_or_else(|| Sorry::new("The app has not registered that redirect_uri."))?;
+    let is_s256 = request.code_challenge_method.as_deref() == Some("S256");
+    let challenge = request.code_challenge.filter(|challenge| is_s256 && challenge.len() == CHALLENGE_CHARS);
+    let challenge = challenge.filter(|_| request.response_type.as_deref() == Some("code"));
+    let challenge =
+        challenge.ok_or_else(|| Sorry::new("The app has to ask for a code, with an S256 code_challenge."))?;
+    if !oauth::is_own_resource(&site, request.resource.as_deref()) {
+        return Err(Sorry::new(format!("The only resource here is {}.", site.resource())));
+    }
+    if request.state.as_ref().is_some_and(|state| state.len() > MAX_STATE_BYTES) {
+        return Err(Sorry::new(format!("The state is over {MAX_STATE_BYTES} bytes.")));
+    }
+    let (shown, handle) = (Url::parse(&redirect_uri).map_err(Sorry::new)?, fresh_secret()?);
+    let asked = request.scope.filter(|scope| !scope.is_empty() && scope != SCOPE);
+    let body = html! {
+        div.card.stack {
+            p { "It calls itself “" bdi { (client.name.as_deref().unwrap_or("an app with no name")) } "”. Nobody has checked that." }
+            p { "If you allow it, access in your name goes to" }
+            p.prominent { (shown.host_str().unwrap_or_default()) }
+            p.faint { (shown) }
+            p {
+                "Scope: " (SCOPE) ". It can spend your budget, and push, open and merge pull requests as you."
+                @if let Some(asked) = asked { " It asked for “" bdi { (format!("{asked:.200}")) } "”." }
+            }
+            p { "Deny it unless you have just started this yourself, and know that host." }
+            form.row method="post" action="/authorize" {
+                input type="hidden" name="handle" value=(handle);
+                button name="decision" value="deny" { "Deny" }
+                button name="decision" value="allow" { "Allow" }
+            }
+        }
+    };
+    let mut back = shown;
+    back.query_pairs_mut().extend_pairs(request.state.map(|state| ("state", state))).append_pair("iss", &site.url);
+    let purpose = Purpose::Client { terms: CodeTerms { client: client.id, redirect_uri, challenge }, back };
+    let bond = site.pending.put(&headers, handle, Step::Consent(purpose))?;
+    Ok((bond, page("Allow this app to create and operate your Rove tasks?", html! {}, body)).into_response())
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Consent {
+    handle: String,
+    decision: String,
+}
+
+pub(crate) async fn take_consent(
+    State(site): State<Site>,
+    headers: HeaderMap,
+    given: Result<Form<Consent>, FormRejection>,
+) -> Result<Response, Sorry> {
+    let Form(consent) = given.ok().filter(|_| is_from(&site.url, &headers)).ok_or_else(|| Sorry::new(STALE))?;
+    match site.pending.take(&headers, &consent.handle) {
+        Some(Step::Consent(purpose)) if consent.decision == "allow" => go_to_github(&site, &headers, purpose).await,
+        Some(Step::Consent(purpose)) => deny(purpose),
+        _ => Err(Sorry::new(STALE)),
+    }
+}
+
+fn send_back(mut back: Url, key: &str, value: &str) -> Response {
+    Redirect::to(back.query_pairs_mut().append_pair(key, value).finish().as_str()).into_response()
+}
+
+fn deny(purpose: Purpose) -> Result<Response, Sorry> {
+    match purpose {
+        Purpose::Client { back, .. } => Ok(send_back(back, "error", "access_denied")),
+        Purpose::Dashboard(_) => Err(Sorry::new("The sign-in was turned down at GitHub.")),
+    }
+}
+
+fn callback_url(site: &Site) -> Result<Url> {
+    Url::parse(&format!("{}/callback", site.url)).map_err(Error::internal)
+}
+
+pub(crate) async fn go_to_github(site: &Site, headers: &HeaderMap, purpose: Purpose) -> Result<Response, Sorry> {
+    let (config, state) = (Config::read(site.hub).await?, fresh_secret()?);
+    let (url, verifier) = credentials::authorization(&config, callback_url(site)?, state.clone())?;
+    Ok((site.pending.put(headers, state, Step::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
+        .into_response())
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Callback {
+    state: String,
+    code: Option<String>,
+}
+
+pub(crate) async fn callback(
+    State(site): State<Site>,
+    headers: HeaderMap,
+    given: Result<Query<Callback>, QueryRejection>,
+) -> Result<Response, Sorry> {
+    let Query(Callback { state, code }) = given.map_err(|_| Sorry::new(STALE))?;
+    let Some(Step::AtGithub(purpose, verifier)) = site.pending.take(&headers, &state) else {
+        return Err(Sorry::new(STALE));
+    };
+    let Some(code) = code else { return deny(purpose) };
+    let grant = Grant { id: ids::fresh(), member: identify(&site, code, verifier).await?, terms: None };
+    let store = &site.hub.store;
+    Ok(match purpose {
+        Purpose::Client { terms, back } => {
+            let code =
+                store.begin_grant(Grant { terms: Some(terms), ..grant }, (TokenKind::Code, STEP_SECONDS)).await?;
+            send_back(back, "code", &code)
+        }
+        Purpose::Dashboard(path) => {
+            let session = store.begin_grant(grant, (TokenKind::Session, SESSION_SECONDS)).await?;
+            (set_cookie(SESSION_COOKIE, session, SESSION_SECONDS), Redirect::to(&path)).into_response()
+        }
+    })
+}
+
+/// An outsider's token is not kept.
+async fn identify(site: &Site, code: String, verifier: PkceCodeVerifier) -> Result<Member> {
+    let (hub, config) = (site.hub, Config::read(site.hub).await?);
+    let credentials = credentials::exchange(&config, callback_url(site)?, code, verifier).await?;
+    let member = Github::with_token(&config, &credentials.token).user().await?;
+    let admitted = admit(hub, &config, member.account, Some(&credentials.token)).await;
+    let detail = json!({"member": member, "error": admitted.as_ref().err().map(audit::failure)});
+    audit::record(&hub.home, if admitted.is_ok() { "signed_in" } else { "sign_in_refused" }, detail).await;
+    admitted?;
+    credentials::keep(hub, &config, member.account, &credentials).await.map(|()| member)
+}
+
+#[cfg(test)]
+#[test]
+fn only_a_loopback_port_may_differ_from_what_was_registered() {
+    assert!(is_registered("http://127.0.0.1:1/back", "http://127.0.0.1:2/back"));
+    for given in [
+        "http://127.0.0.1:2/other",
+        "http://127.0.0.1:1/back?a",
+        "http://127.0.0.1:1@a.test/back",
+        "http://localhost:1/back",
+    ] {
+        assert!(!is_registered("http://127.0.0.1:1/back", given), "{given}");
+    }
+    assert!(!is_registered("https://a.test/back", "https://a.test:8443/back"));
+}

@@ -1,0 +1,87 @@
+//! Passes a terminal through to the machine of its task.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
+use rove_proto::pb::terminal_client::TerminalClient;
+use rove_proto::{Code, Error, Result, pb, rpc};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::Hub;
+use crate::api::hub_service::Server;
+use crate::fleet::link::Link;
+use crate::fleet::resend::{LINK_TIMEOUT, from_machine};
+
+const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) async fn attach(
+    hub: &'static Hub,
+    open: pb::OpenTerminal,
+    input: impl Stream<Item = pb::TerminalInput> + Send + 'static,
+) -> Result<Streaming<pb::TerminalOutput>> {
+    let link = holder(hub, &open.task_id).await?;
+    let channel = link.connection(None, LINK_TIMEOUT).await?.channel.clone();
+    let first = pb::TerminalInput { input: Some(pb::terminal_input::Input::Open(open)) };
+    let output = TerminalClient::new(channel).attach(stream::iter([first]).chain(input)).await;
+    Ok(output.map_err(|status| from_machine(&link, explain(&link, status)))?.into_inner())
+}
+
+async fn holder(hub: &'static Hub, task: &str) -> Result<Arc<Link>> {
+    if let Some(link) = hub.holder(task).await? {
+        return Ok(link);
+    }
+    // While this machine's node is down, its mirror may have nothing.
+    hub.local().connection(None, LINK_TIMEOUT).await?;
+    hub.holder(task).await?.ok_or_else(|| Error::task_not_found(task))
+}
+
+fn explain(link: &Link, status: Status) -> Error {
+    let dropped = || link.unreachable(Some(Error::new(link.code_for_silence(), status.message())));
+    Error::carried_by(&status).unwrap_or_else(dropped)
+}
+
+/// A move ends a task's sessions too. This tells that end from any other, so that the viewer can attach again.
+async fn moved(hub: &'static Hub, link: &Link, task: &str) -> Option<Error> {
+    let _ = tokio::time::timeout(MIRROR_TIMEOUT, link.refresh_mirror()).await;
+    let is_under_way = |other: &Arc<Link>| !other.is_stale() && other.read_mirror(|mirror| mirror.is_moving(task));
+    let machines = hub.known_machines().await;
+    (machines.iter().any(is_under_way) || link.successor(&machines, task).is_some())
+        .then(|| Error::new(Code::TaskMoving, format!("the task {task} is moving to another machine")).task(task))
+}
+
+#[tonic::async_trait]
+impl pb::terminal_server::Terminal for Server {
+    type AttachStream = BoxStream<'static, Result<pb::TerminalOutput, Status>>;
+
+    async fn attach(
+        &self,
+        request: Request<Streaming<pb::TerminalInput>>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
+        let (hub, mut input) = (self.0, request.into_inner());
+        let open = rpc::first_input(&mut input).await?;
+        let task = open.task_id.clone();
+        let link = holder(hub, &task).await?;
+        // Counted first, since the PTY host may draw on a lent terminal before its answer is here.
+        let viewer = hub.viewers.clone();
+        let mut output = match attach(hub, open, rpc::until_error(input)).await {
+            Err(closed) if matches!(closed.code(), Code::TabNotFound | Code::TabRestored | Code::TaskNotFound) => {
+                return Err(moved(hub, &link, &task).await.unwrap_or(closed).into());
+            }
+            output => output?,
+        };
+        let outputs = async_stream::try_stream! {
+            let _viewer = viewer;
+            let mut has_detached = false;
+            while let Some(next) = output.message().await? {
+                has_detached = next.detached;
+                yield next;
+            }
+            if !has_detached {
+                moved(hub, &link, &task).await.map_or(Ok(()), Err)?;
+            }
+        };
+        Ok(Response::new(outputs.boxed()))
+    }
+}

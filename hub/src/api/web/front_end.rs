@@ -1,0 +1,81 @@
+//! A client of the bridge as a front end.
+
+use futures_util::StreamExt;
+use rove_proto::json::value;
+use rove_proto::{Result, pb};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::bridge::push;
+use crate::api::json::arguments;
+use crate::api::json::client::Client;
+use crate::features::front_ends::{Seat, feed};
+
+const MAX_ID_CHARS: usize = 64;
+
+pub(crate) struct Page {
+    client: Client,
+    is_local: bool,
+    seat: Option<(Seat, AbortOnDropHandle<()>)>,
+    feed: Option<AbortOnDropHandle<()>>,
+}
+
+impl Page {
+    pub(crate) fn new(client: Client, is_local: bool) -> Self {
+        Self { client, is_local, seat: None, feed: None }
+    }
+
+    pub(crate) fn subscribe(&mut self, args: Value) -> Result<Value> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Subscribe {
+            since: Option<i64>,
+        }
+        let Client { hub, outbox, .. } = self.client.clone();
+        let mut fleet = feed::follow(hub, arguments::<Subscribe>(args)?.since).boxed();
+        let follow = async move {
+            while let Some(changes) = fleet.next().await {
+                outbox.until_idle().await;
+                outbox.push(push("fleet", value(&changes)), None);
+            }
+        };
+        self.feed = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
+        Ok(json!({}))
+    }
+
+    /// From the first of these, it counts as attached and gets cues.
+    pub(crate) fn viewing(&mut self, args: Value) -> Result<Value> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        struct Viewing {
+            task_id: Option<String>,
+            tab_id: Option<String>,
+            panel: Option<bool>,
+            panel_open: Option<bool>,
+            narrow: Option<bool>,
+        }
+        let Viewing { task_id, tab_id, panel, panel_open, narrow } = arguments(args)?;
+        let short = |id: String| id.chars().take(MAX_ID_CHARS).collect::<String>();
+        let (seat, _) = self.seat.get_or_insert_with(|| {
+            let ((seat, mut cues), outbox) = (self.client.hub.audience.join(), self.client.outbox.clone());
+            let relay = async move {
+                while let Some(cue) = cues.recv().await {
+                    outbox.push(push("cue", value(&cue)), None);
+                }
+            };
+            (seat, AbortOnDropHandle::new(tokio::spawn(relay)))
+        });
+        seat.show(pb::Viewer {
+            surface: pb::Surface::Web.into(),
+            task_id: task_id.map(short).unwrap_or_default(),
+            tab_id: tab_id.map(short),
+            panel: panel.unwrap_or(false),
+            panel_open,
+            narrow,
+            local: self.is_local,
+            ..Default::default()
+        });
+        Ok(json!({}))
+    }
+}

@@ -1,0 +1,78 @@
+//! The HTTP server of `rove --web`: the dashboard, the bridge, and routines' webhooks.
+
+pub(crate) mod access;
+pub(crate) mod bridge;
+pub(crate) mod front_end;
+pub(crate) mod role;
+pub(crate) mod static_files;
+pub(crate) mod terminals;
+pub(crate) mod webhooks;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_stream::stream;
+use axum::Router;
+use axum::routing::{get, post};
+use futures_util::Stream;
+use rove_proto::pb::web_update::Update;
+use rove_proto::{Result, pb, time};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::role::Role;
+use super::http::{self, Bounds};
+use crate::Hub;
+
+const BOUNDS: Bounds = Bounds { connections: 64, lifetime: Duration::from_secs(60) };
+const MAX_UNREAD_LINES: usize = 1_000;
+
+/// What a handler knows of the server and of its connection.
+#[derive(Clone)]
+struct Visit {
+    hub: &'static Hub,
+    peer: SocketAddr,
+    tokens: Arc<[(String, Role)]>,
+    lines: mpsc::Sender<String>,
+    closed: CancellationToken,
+}
+
+impl Visit {
+    fn log(&self, what: impl std::fmt::Display) {
+        tracing::info!(peer = %self.peer, "web: {what}");
+        let _ = self.lines.try_send(format!("{} {} {what}", time::iso(time::now()), self.peer));
+    }
+}
+
+/// Dropping the stream ends the server and all its connections.
+pub(crate) async fn serve(
+    hub: &'static Hub,
+    request: pb::ServeWebRequest,
+) -> Result<impl Stream<Item = Update> + use<>> {
+    let (address, home) = (&request.address, &hub.home);
+    let mut tokens = vec![
+        (access::token(home.token_file()).await?, Role::Owner),
+        (access::token(home.page_token_file(false)).await?, Role::Reader),
+    ];
+    if request.allow_write {
+        tokens.push((access::token(home.page_token_file(true)).await?, Role::Writer));
+    }
+    let ((listener, own), (lines, mut log)) = (http::listen(address).await?, mpsc::channel(MAX_UNREAD_LINES));
+    let closed = hub.stopping.child_token();
+    let visit = Visit { hub, peer: own, tokens: tokens.into(), lines, closed: closed.clone() };
+    http::serve(listener, BOUNDS, closed.clone(), move |peer| routes(Visit { peer, ..visit.clone() }));
+    let guard = closed.drop_guard();
+    Ok(stream! {
+        let _guard = guard;
+        yield Update::Listening(own.to_string());
+        while let Some(line) = log.recv().await {
+            yield Update::Line(line);
+        }
+    })
+}
+
+fn routes(visit: Visit) -> Router {
+    let routes = Router::new().route("/", get(bridge::upgrade)).route("/ws", get(bridge::upgrade));
+    routes.route("/hooks/routines/{id}", post(webhooks::take)).fallback(get(static_files::file)).with_state(visit)
+}

@@ -1,0 +1,300 @@
+//! Works out where an `add` goes, and gets each machine ready for its part: the checkout, and the base commit.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use prost::Message;
+use rove_proto::pb::{self, AddRequest, LocateRequest, Located};
+use rove_proto::round::MAX_PER_MACHINE;
+use rove_proto::table::Call as _;
+use rove_proto::{Code, Error, Result, ids};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::features::placement::{Booking, Fleet};
+use crate::features::repos::{Checkout, Source, is_missing_checkout};
+use crate::fleet::link::Link;
+
+/// One machine's part of an `add`. Stored before it is sent, so that a retry sends the very same.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub machine: String,
+    pub repo: String,
+    /// The repositories after the first.
+    #[serde(default)]
+    pub extras: Vec<String>,
+    pub base: Option<pb::Revision>,
+    pub share: Option<pb::Share>,
+    #[serde(default)]
+    pub tier: crate::features::tier::Choice,
+    /// The machine gets only the files of this task, whose agent stays here.
+    pub files_of: Option<ids::TaskId>,
+    pub provenance: Option<pb::Provenance>,
+}
+
+/// The commit that every part starts from, and where it can be had.
+struct Base {
+    revision: pb::Revision,
+    holder: Checkout,
+    /// Whether it may be sent without being asked for.
+    may_travel: bool,
+}
+
+/// Prepares one repository of the request.
+struct Planner<'a> {
+    call: &'a Call,
+    request: &'a AddRequest,
+    /// Which repository, counted from 0.
+    index: usize,
+    /// The id of this machine's node.
+    here: String,
+    source: Source,
+    base: Option<Base>,
+    /// The engines to check for. Only `auto` does: a machine that was named gets the task regardless.
+    engines: Vec<String>,
+}
+
+/// For a machine that was named, or is this one.
+pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) -> Result<Part> {
+    let part = |repo| Part {
+        machine: link.alias.clone(),
+        repo,
+        extras: request.repo.iter().skip(1).cloned().collect(),
+        base: None,
+        share: None,
+        tier: Default::default(),
+        files_of: None,
+        provenance: None,
+    };
+    if request.repo.is_empty() {
+        return Ok(part(String::new()));
+    }
+    // The node would clone by itself, but with no word of its progress.
+    if link.is_local() && !request.clone {
+        return Ok(part(request.repo[0].clone()));
+    }
+    // A child starts from its parent's latest commit.
+    let carries = !link.is_local() && request.base_branch.is_none() && request.parent.is_none();
+    let planner = Planner::new(call, request, Vec::new(), carries).await?;
+    if request.carry && planner.base.is_none() && !link.is_local() {
+        let message =
+            format!("--carry sends commits from a checkout here, and {} has none with that base", request.repo[0]);
+        return Err(Error::new(
+            if planner.source.here.path.is_some() { Code::BadRef } else { Code::NoLocalCheckout },
+            message,
+        ));
+    }
+    let located = planner.prepare(link).await?;
+    let mut part = planner.part(link, &located, None);
+    for index in 1..request.repo.len() {
+        let (extra, base_for) = Planner::of_extra(call, request, index).await?;
+        part.extras.push(extra.prepare(link).await?.path().to_owned());
+        if let Some(provenance) = &mut part.provenance {
+            provenance.came_from.extend(extra.came_from(link));
+            let pinned = |base: Base| pb::ExtraBase { part: index as u32, base: Some(base.revision), base_for };
+            provenance.extra_bases.extend(extra.base.map(pinned));
+        }
+    }
+    Ok(part)
+}
+
+/// For `--machine auto`. A machine that turns out to be unfit is ruled out, and the round is placed again.
+pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Part>, Vec<Booking>)> {
+    let most = MAX_PER_MACHINE * if request.together { 1 } else { 1 + call.hub.machines().await?.len() };
+    let attempts: Vec<_> =
+        request.attempts(most)?.into_iter().map(|engine| (!request.worktree_only).then_some(engine)).collect();
+    let mut engines: Vec<_> = attempts.iter().flatten().map(ToString::to_string).collect();
+    engines.dedup();
+    // Load must not decide which code an agent starts from.
+    let carries = request.is_round() || request.base_branch.is_none();
+    let mut planner = Planner::new(call, request, engines, carries).await?;
+
+    let here = &planner.source.here;
+    let needed = here.identity.as_ref().filter(|identity| !request.clone || identity.url.is_none());
+    let mut fleet = Fleet::snapshot(call.hub, needed, request.allow_fork).await?;
+    fleet.rule_out_those_that_refuse_tasks();
+    if request.workspace.is_some() {
+        let provider = request.policy.as_ref().map(|policy| policy.provider);
+        fleet
+            .rule_out_those_without_sandbox(&pb::SandboxRequirements { engines: planner.engines.clone(), provider })
+            .await?;
+    }
+    let mut ready = HashMap::new();
+    if here.identity.is_some() {
+        // The caller's own PATH and folder count here, and the node's vitals know neither.
+        fleet.learn_engines(call.hub.local(), &here.missing_engines);
+        fleet.learn_repo(call.hub.local(), here.path.is_some());
+        ready.extend(here.path.is_some().then(|| (call.hub.local().alias.clone(), here.clone())));
+    }
+    loop {
+        let placed = fleet.place(&attempts, request.together)?;
+        placed.bookings.iter().for_each(|booking| booking.started_by(call.id()));
+        let mut links: Vec<Arc<Link>> = Vec::new();
+        for booking in &placed.bookings {
+            links.extend(Some(booking.link.clone()).filter(|link| links.iter().all(|known| known.alias != link.alias)));
+        }
+        let mut unready: Vec<_> = links.iter().filter(|link| !ready.contains_key(&link.alias)).collect();
+        if unready.is_empty() {
+            call.notify(placed.notice);
+            let group_id: String = ids::fresh();
+            let part = |link: &Arc<Link>| {
+                let numbers = (1..).zip(&placed.bookings).filter(|(_, booking)| booking.link.alias == link.alias);
+                let share =
+                    pb::Share { group_id: group_id.clone(), numbers: numbers.map(|(number, _)| number).collect() };
+                planner.part(link, &ready[&link.alias], request.is_round().then_some(share))
+            };
+            return Ok((links.iter().map(part).collect(), placed.bookings));
+        }
+        if planner.base.is_none() && request.is_round() {
+            // With no base here, the first machine's becomes everyone's.
+            unready.truncate(1);
+        }
+        for (link, outcome) in unready.iter().zip(join_all(unready.iter().map(|link| planner.prepare(link))).await) {
+            match outcome {
+                Ok(located) => {
+                    if planner.base.is_none() && request.is_round() {
+                        planner.base = base_of(link, &located, true);
+                    }
+                    fleet.learn_engines(link, &located.missing_engines);
+                    ready.insert(link.alias.clone(), located);
+                }
+                Err(error) if is_missing_checkout(&error) && fleet.learn_repo(link, false) => {}
+                Err(error) if is_machines_own(&error) && fleet.size() > 1 => {
+                    fleet.rule_out(link, error.message.clone())
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+/// Whether another machine might do better.
+fn is_machines_own(error: &Error) -> bool {
+    use Code::*;
+    matches!(
+        error.code(),
+        MachineUnreachable | MachineVersionSkew | InboundDenied | TransferFailed | NotARepo | BadSettings
+    )
+}
+
+fn base_of(link: &Arc<Link>, located: &Located, may_travel: bool) -> Option<Base> {
+    let holder = Checkout { link: link.clone(), path: located.path.clone()? };
+    Some(Base { revision: located.revision.clone()?, holder, may_travel: may_travel || located.pushed })
+}
+
+impl<'a> Planner<'a> {
+    /// With `carries`, the base's commits travel whether or not they have been pushed.
+    async fn new(call: &'a Call, request: &'a AddRequest, engines: Vec<String>, carries: bool) -> Result<Self> {
+        Self::of(call, request, 0, request.base_branch.clone(), engines, carries).await
+    }
+
+    /// Also returns the value of `--base-for` that names the repository, by its path or its folder here.
+    async fn of_extra(call: &'a Call, request: &'a AddRequest, index: usize) -> Result<(Self, Option<String>)> {
+        let at_head = Self::of(call, request, index, None, Vec::new(), true).await?;
+        let Some(root) = at_head.source.here.path.as_deref() else { return Ok((at_head, None)) };
+        for entry in request.base_for.iter().rev() {
+            let Some((which, base)) = entry.split_once('=') else { continue };
+            let by_path = async { Source::read(call, which, Default::default()).await.ok()?.here.path };
+            if root.rsplit('/').next() == Some(which) || by_path.await.as_deref() == Some(root) {
+                let chosen = Self::of(call, request, index, Some(base.to_owned()), Vec::new(), false).await?;
+                return Ok((chosen, Some(entry.clone())));
+            }
+        }
+        Ok((at_head, None))
+    }
+
+    async fn of(
+        call: &'a Call,
+        request: &'a AddRequest,
+        index: usize,
+        base: Option<String>,
+        engines: Vec<String>,
+        carries: bool,
+    ) -> Result<Self> {
+        let carries = request.carry || carries;
+        let questions = LocateRequest {
+            revision: base.or(carries.then(String::new)),
+            check_pushed: !carries,
+            engines: engines.clone(),
+            branch: request.branch.clone().filter(|_| index == 0),
+            ..Default::default()
+        };
+        let source = Source::read(call, &request.repo[index], questions).await?;
+        let (base, here) = (base_of(call.hub.local(), &source.here, carries), call.hub.local_node_id().await?);
+        Ok(Self { call, request, index, here, source, base, engines })
+    }
+
+    async fn prepare(&self, link: &Arc<Link>) -> Result<Located> {
+        let (request, base) = (self.request, self.base.as_ref());
+        let questions = LocateRequest {
+            allow_fork: request.allow_fork,
+            clone: request.clone,
+            revision: (base.is_none() && request.is_round()).then(|| request.base_branch.clone().unwrap_or_default()),
+            wanted: base.map(|base| base.revision.commit.clone()),
+            engines: self.engines.clone(),
+            ..Default::default()
+        };
+        let located = self.source.find_on(self.call, link, questions).await?;
+        let there = Checkout { link: link.clone(), path: located.path().to_owned() };
+        if let Some((base, haves)) = base.zip(located.lacking.clone()) {
+            if !base.may_travel {
+                let (name, alias) = (&base.revision.name, &link.alias);
+                let message = format!("{name} has commits that neither {alias} nor any remote has");
+                return Err(Error::new(Code::UnpushedBase, message)
+                    .hint("Push them, or pass --carry to send them over the link.")
+                    .next(self.call.again_with("carry").unwrap_or_default()));
+            }
+            self.call.transfer(&base.holder, &there, &base.revision.commit, haves).await?;
+        }
+        if let Some(tip) = self.source.here.branch_tip.as_ref().filter(|_| !link.is_local()) {
+            let here = Checkout { link: self.call.hub.local().clone(), path: self.source.here.path().to_owned() };
+            self.call.send_if_missing(&here, &there, tip).await?;
+        }
+        Ok(located)
+    }
+
+    fn came_from(&self, link: &Link) -> Option<pb::CameFrom> {
+        let here = &self.source.here;
+        // Machines that share a disk see each other's checkouts, and one in the other's home is not this one's.
+        let is_in = |home: &Path| Path::new(here.path()).starts_with(home);
+        let is_theirs = link.status().connection.is_some_and(|open| is_in(Path::new(&open.hello.home_dir)));
+        if is_theirs && !is_in(self.call.hub.home.root()) {
+            return None;
+        }
+        Some(pb::CameFrom {
+            part: self.index as u32,
+            node_id: self.here.clone(),
+            repo: here.path.clone()?,
+            branch: here.revision.as_ref().map(|base| base.name.clone()),
+            base_commit: here.revision.as_ref().map(|base| base.commit.clone()).unwrap_or_default(),
+        })
+    }
+
+    /// `None` for this machine, and for a node from before it, which can still make the task.
+    fn provenance(&self, link: &Link) -> Option<pb::Provenance> {
+        let probe = AddRequest { provenance: Some(Default::default()), ..Default::default() }.encode_to_vec();
+        let is_lacking = link.status().connection.is_some_and(|open| open.lacks(AddRequest::verb(), &probe).is_some());
+        (!link.is_local() && !is_lacking).then(|| pb::Provenance {
+            came_from: self.came_from(link).into_iter().collect(),
+            extra_bases: Vec::new(),
+            branch_tip: self.source.here.branch_tip.clone(),
+        })
+    }
+
+    fn part(&self, link: &Link, located: &Located, share: Option<pb::Share>) -> Part {
+        // A path that names a checkout here goes on as it was given, so that the reply can say where it led.
+        let is_as_given = link.is_local() && self.source.here.path.is_some();
+        Part {
+            machine: link.alias.clone(),
+            repo: if is_as_given { self.request.repo[0].clone() } else { located.path().to_owned() },
+            extras: Vec::new(),
+            base: self.base.as_ref().map(|base| base.revision.clone()),
+            share,
+            tier: Default::default(),
+            files_of: None,
+            provenance: self.provenance(link),
+        }
+    }
+}

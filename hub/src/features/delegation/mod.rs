@@ -1,0 +1,4 @@
+//! Budgets and models for delegated tasks.
+
+pub(crate) mod budget;
+pub(crate) mod model_catalog;

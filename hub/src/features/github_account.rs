@@ -1,0 +1,97 @@
+//! Gives this machine's GitHub account to others. Its token goes from gh's output to a link, and nowhere else.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, pending};
+use prost::Message;
+use rove_proto::rpc::{self, Context};
+use rove_proto::table::Call;
+use rove_proto::{Code, Error, Result, ids, pb};
+use tokio::process::Command;
+use tokio::time::timeout;
+use tonic::Status;
+
+use crate::Hub;
+use crate::fleet::connection::Connection;
+use crate::fleet::link::Link;
+use crate::fleet::resend;
+
+const GH_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Asks gh itself, so that no RPC has to return a credential.
+pub(crate) async fn read_token(setup: &pb::GhSetup) -> Result<pb::GithubApplyRequest> {
+    let variables = setup.variables.iter().map(|set| (OsStr::from_bytes(&set.name), OsStr::from_bytes(&set.value)));
+    let mut gh = Command::new("gh");
+    gh.args(["auth", "token", "--hostname", "github.com"])
+        .env_clear()
+        .envs(variables)
+        .env("GH_NO_UPDATE_NOTIFIER", "1");
+    let output = match timeout(GH_TIMEOUT, gh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
+        Ok(Ok(output)) => output,
+        Ok(Err(cause)) if cause.kind() == ErrorKind::NotFound => {
+            return Err(Error::new(Code::GithubGhMissing, "gh is not installed on this machine")
+                .hint("Install it on the PATH of the login shell: https://cli.github.com"));
+        }
+        Ok(Err(cause)) => return Err(Error::internal(format!("cannot run gh: {cause}"))),
+        Err(_) => return Err(Error::internal(format!("gh gave no token within {} s", GH_TIMEOUT.as_secs()))),
+    };
+    let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    if !output.status.success() || token.is_empty() {
+        let words = String::from_utf8_lossy(&output.stderr);
+        let message = format!("this machine's gh has no github.com login to share: {}", words.trim());
+        let hint = "If it is signed in, the keyring that holds its token is locked. `github-status` tells which.";
+        return Err(Error::new(Code::GithubSignedOut, message).hint(hint).next(["api", "github-login"]));
+    }
+    Ok(pb::GithubApplyRequest { token })
+}
+
+/// Shares each sign-in that the local node offers. Returns when the link to it fails.
+pub(crate) async fn share_sign_ins(hub: &'static Hub, local: &Connection) -> Status {
+    loop {
+        let shared = async {
+            let setup = local.forge().await_sign_in(pb::AwaitSignInRequest {}).await?.into_inner();
+            if let Err(cause) = share(hub, &setup).await {
+                tracing::warn!("cannot share the new GitHub account: {cause}");
+            }
+            local.forge().finish_sign_in(pb::FinishSignInRequest {}).await
+        };
+        match shared.await {
+            Ok(_) => {}
+            // An older node has no sign-ins, and is still good for the rest.
+            Err(status) if status.code() == tonic::Code::Unimplemented => return pending().await,
+            Err(status) => return status,
+        }
+    }
+}
+
+async fn share(hub: &'static Hub, setup: &pb::GhSetup) -> Result<()> {
+    let (apply, machines) = (read_token(setup).await?, hub.warm_machines().await?);
+    let online = machines.iter().filter(|link| link.status().connection.is_some());
+    join_all(online.map(async |link| {
+        if let Err(cause) = offer(link, &apply).await {
+            tracing::warn!(machine = link.alias, "did not get the GitHub account: {cause}");
+        }
+    }))
+    .await;
+    Ok(())
+}
+
+/// Asks first, so that the token never travels to a machine that has no use for it.
+async fn offer(link: &Link, apply: &pb::GithubApplyRequest) -> Result<()> {
+    let check = async |connection: Arc<Connection>| connection.forge().check_account(pb::CheckAccountRequest {}).await;
+    if !resend::read(link, check).await?.into_inner().signed_out {
+        return Ok(());
+    }
+    let context = &Context { machine: Some(link.alias.clone()), request_id: Some(ids::fresh()), ..Default::default() };
+    let send = |connection: Arc<Connection>| {
+        rpc::call(connection.channel.clone(), pb::GithubApplyRequest::verb(), apply.encode_to_vec().into(), context)
+    };
+    resend::resend(link, send).await.map_err(|failure| failure.error)?;
+    tracing::info!(machine = link.alias, "got the GitHub account");
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The machine that a task goes to, and its checkouts there.
+
+use rove_proto::pb::locate_request::Repo;
+use rove_proto::pb::{LocateRequest, Located, MoveRequest, TransferPack, TransferSummary};
+use rove_proto::{Code, Error, Result};
+
+use crate::call::Call;
+use crate::features::placement::{AUTO, Booking, Fleet};
+use crate::features::repos::no_checkout;
+use crate::features::targets::RemoteBase;
+use crate::fleet::link::Link;
+use crate::fleet::resend::{LINK_TIMEOUT, from_machine, skew};
+
+pub(crate) async fn choose(
+    call: &Call,
+    from: &Link,
+    request: &MoveRequest,
+    cargo: &TransferSummary,
+) -> Result<Booking> {
+    if request.to != AUTO {
+        let to = call.hub.machine(&request.to).await?;
+        return check(call, &to, cargo, request.clone).await.map(|()| call.hub.ledger.book(&to));
+    }
+    let repo = cargo.packs.first().and_then(|pack| pack.identity.as_ref()).filter(|_| !request.clone);
+    let mut fleet = Fleet::snapshot(call.hub, repo, false).await?;
+    fleet.rule_out_those_that_refuse_tasks();
+    fleet.rule_out(from, "holds the task".to_owned());
+    // Each round rules one more out, so `place` fails in the end.
+    loop {
+        let mut placed = fleet.place(&[cargo.engines.first().map(String::as_str)], false)?;
+        let booking = placed.bookings.swap_remove(0);
+        match check(call, &booking.link, cargo, request.clone).await {
+            Ok(()) => {
+                call.notify(placed.notice.replacen("--machine", "--to", 1));
+                return Ok(booking);
+            }
+            Err(unfit) => fleet.rule_out(&booking.link, unfit.message.clone()),
+        }
+    }
+}
+
+async fn check(call: &Call, to: &Link, cargo: &TransferSummary, clone: bool) -> Result<()> {
+    let connection = to.connection(None, LINK_TIMEOUT).await?;
+    if let Some(lacking) = connection.lacks(call.verb, &[]) {
+        return Err(skew(to, &connection, &lacking));
+    }
+    if to.read_vitals(&connection).await.is_ok_and(|reading| reading.vitals.refuses_tasks) {
+        let refusal = Error::new(Code::InboundDenied, format!("{} denies the class create", to.alias));
+        return Err(from_machine(to, refusal.next(["machine", "inbound", "allow", "create"])));
+    }
+    for pack in &cargo.packs {
+        let questions = LocateRequest { clone, engines: cargo.engines.clone(), ..Default::default() };
+        if let Some(engine) = locate(call, to, pack, questions).await?.missing_engines.first() {
+            return Err(Error::new(Code::TaskNotMovable, format!("{} lacks the engine {engine}", to.alias)));
+        }
+    }
+    Ok(())
+}
+
+/// Asks `questions` of the machine's checkout of a pack's repository, which has to exist.
+pub(crate) async fn locate(call: &Call, to: &Link, pack: &TransferPack, questions: LocateRequest) -> Result<Located> {
+    let repo = Some(Repo::Identity(pack.identity.clone().unwrap_or_default()));
+    let came_from = former_checkouts(call, to, pack).await?;
+    let located = call.locate(to, LocateRequest { repo, came_from, ..questions }).await?;
+    if located.path.is_none() { Err(no_checkout(call, to, &located)) } else { Ok(located) }
+}
+
+/// The checkouts on `to` that the moving tasks came from, for a pack's repository.
+async fn former_checkouts(call: &Call, to: &Link, pack: &TransferPack) -> Result<Vec<String>> {
+    let Some(leader) = call.task_id() else { return Ok(Vec::new()) };
+    let Some(from) = call.hub.holder(leader).await? else { return Ok(Vec::new()) };
+    let node = to.connection(None, LINK_TIMEOUT).await?.hello.node_id.clone();
+    let tasks: Vec<_> = from.read_mirror(|mirror| {
+        [leader.to_owned()].into_iter().chain(mirror.children(leader)).filter_map(|id| mirror.task(&id)).collect()
+    });
+    let bases = tasks.iter().flat_map(|task| RemoteBase::all_of(task, &node));
+    Ok(bases.filter(|base| base.repo_there == pack.repo).filter_map(|base| base.repo_here).collect())
+}

@@ -1,0 +1,101 @@
+//! The tasks that this hub has placed lately, or is placing, which a machine's vitals may not show yet.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use rove_proto::ids::RequestId;
+use tokio::time::Instant;
+
+use crate::fleet::link::{Link, Reading};
+
+/// About as long as a load average takes to show a new task.
+const RECENT: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Ledger(Mutex<Entries>);
+
+#[derive(Default)]
+pub(super) struct Entries(Vec<Arc<Entry>>);
+
+/// What a task takes from a machine. One whose files are elsewhere takes a slot here, and load there.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Claim {
+    Load,
+    Slot,
+    LoadAndSlot,
+}
+
+struct Entry {
+    alias: String,
+    claim: Claim,
+    /// The call that starts its engine.
+    request: OnceLock<RequestId>,
+    /// When it was started. Unset while that is still going on.
+    placed: OnceLock<Instant>,
+}
+
+/// Counts against its machine from now. Dropped without [`Booking::confirm`], it stops counting.
+pub(crate) struct Booking {
+    pub link: Arc<Link>,
+    entry: Arc<Entry>,
+}
+
+impl Booking {
+    /// Lets the engine be recognised in its machine's vitals, so that it is not counted twice.
+    pub(crate) fn started_by(&self, request: &RequestId) {
+        self.entry.request.get_or_init(|| request.clone());
+    }
+
+    pub(crate) fn confirm(&self) {
+        self.entry.placed.get_or_init(Instant::now);
+    }
+}
+
+impl Ledger {
+    pub(crate) fn book(&self, link: &Arc<Link>) -> Booking {
+        self.lock().book(link, Claim::LoadAndSlot)
+    }
+
+    /// For a task that starts no engine there.
+    pub(crate) fn book_load(&self, link: &Arc<Link>) -> Booking {
+        self.lock().book(link, Claim::Load)
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Entries> {
+        let mut entries = self.0.lock();
+        entries.0.retain(|entry| entry.placed.get().map_or(Arc::strong_count(entry) > 1, |at| at.elapsed() < RECENT));
+        entries
+    }
+}
+
+impl Entries {
+    pub(super) fn book(&mut self, link: &Arc<Link>, claim: Claim) -> Booking {
+        let entry =
+            Arc::new(Entry { alias: link.alias.clone(), claim, request: OnceLock::new(), placed: OnceLock::new() });
+        self.0.push(entry.clone());
+        Booking { link: link.clone(), entry }
+    }
+
+    /// How many tasks the machine's load average may not show yet.
+    pub(super) fn recent(&self, link: &Link) -> u32 {
+        self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Slot).count() as u32
+    }
+
+    /// How many more engines the machine would start. `None` is no limit.
+    pub(super) fn free_slots(&self, link: &Link, reading: &Reading) -> Option<u32> {
+        let (vitals, mut uncounted) = (&reading.vitals, 0);
+        let limit = vitals.max_live_engines?;
+        // An engine that `add` starts has the generation `REQUEST/TASK`.
+        let mut counted: Vec<_> =
+            vitals.live_generations.iter().filter_map(|it| Some(it.rsplit_once('/')?.0)).collect();
+        for entry in self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Load) {
+            let own = entry.request.get().and_then(|id| counted.iter().position(|request| *request == id.as_str()));
+            match own {
+                Some(index) => _ = counted.swap_remove(index),
+                None => uncounted += u32::from(entry.placed.get().is_none_or(|at| *at > reading.asked)),
+            }
+        }
+        Some(limit.saturating_sub(vitals.live_engines + uncounted))
+    }
+}

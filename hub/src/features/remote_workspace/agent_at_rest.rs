@@ -1,0 +1,31 @@
+//! The machine with a task's files cannot see whether an agent elsewhere is at work on them, so the hub asks.
+
+use rove_proto::{Code, Error, Result};
+
+use super::reads::distant_agent;
+use crate::call::Call;
+use crate::verbs::lifecycle::land::require_rest;
+
+/// For a verb that changes or removes a worktree, and has no `--force`.
+pub(crate) async fn require_agent_at_rest(call: &Call, task: &str) -> Result<()> {
+    let Some(agent) = distant_agent(call, task).await? else {
+        return refuse_files_alone(call, task, "--force").await;
+    };
+    require_rest(&agent, task, None, false).await.map_err(|error| match error.code() {
+        Code::TaskBusy => error.hint("Interrupt it first, or pass --force."),
+        _ => error,
+    })
+}
+
+/// Refuses a task that the call reaches only by its files, since its agent may be at work. `flag` overrides that.
+pub(crate) async fn refuse_files_alone(call: &Call, task: &str, flag: &str) -> Result<()> {
+    let link = match call.routes_by_id() {
+        true => call.hub.holder(task).await?,
+        false => Some(call.named_machine().await?),
+    };
+    let row = link.and_then(|link| link.read_mirror(|mirror| mirror.task(task)));
+    let Some(host) = row.and_then(|row| row.agent_on) else { return Ok(()) };
+    Err(Error::new(Code::TaskBusy, format!("these are the files of an agent on {host}, which may be at work"))
+        .task(task)
+        .hint(format!("Run the command on that machine without --machine, or pass {flag}.")))
+}

@@ -1,0 +1,63 @@
+//! Has a checkpoint taken on the files' machine after each turn of an agent here.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use rove_proto::Result;
+use rove_proto::pb::{self, State};
+use rove_runtime::{Settings, settings};
+
+use crate::Hub;
+use crate::fleet::resend::LINK_TIMEOUT;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// Runs for as long as the hub does.
+pub(crate) async fn checkpoint_each(hub: &'static Hub) {
+    let mut after = None;
+    loop {
+        // The link says why it is down.
+        let _ = follow(hub, &mut after).await;
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
+    // The log is not worth following until there is such an agent.
+    hub.local().until_mirror(|mirror| !mirror.agents().is_empty()).await;
+    let mut node = hub.local().connection(None, LINK_TIMEOUT).await?.node();
+    let start = *after.get_or_insert(hub.local().read_mirror(|mirror| mirror.seq));
+    let mut log = node.follow_events(pb::FollowEventsRequest { after: Some(start), follow: true }).await?.into_inner();
+    let mut at_work = HashSet::new();
+    while let Some(batch) = log.message().await? {
+        for event in batch.events {
+            *after = Some(event.seq);
+            let tab = (event.task_id().to_owned(), event.tab_id().to_owned());
+            let has_ended = match event.state() {
+                State::Unspecified => false,
+                State::Running | State::PermissionNeeded => {
+                    at_work.insert(tab);
+                    false
+                }
+                state => at_work.remove(&tab) && state != State::Dead || state == State::TurnComplete,
+            };
+            if has_ended {
+                tokio::spawn(async move {
+                    if let Err(cause) = take(hub, &event).await {
+                        tracing::warn!(task = event.task_id(), "cannot take a checkpoint: {cause}");
+                    }
+                });
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn take(hub: &'static Hub, turn: &pb::Event) -> Result<()> {
+    hub.local().catch_up(turn.seq).await;
+    let Some(files) = hub.local().files_elsewhere(turn.task_id()) else { return Ok(()) };
+    if !Settings::read_unattended(&hub.home, settings::CHECKPOINTS).await {
+        return Ok(());
+    }
+    super::ask(&*hub.machine_with(&files).await?, &pb::CheckpointRequest { task_id: files.task }).await.map(drop)
+}

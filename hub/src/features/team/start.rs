@@ -1,0 +1,131 @@
+//! Gets a member's task its code: from GitHub with their token, and then over the link as bare commits.
+
+use std::sync::Arc;
+
+use rove_proto::pb::locate_request::Repo;
+use rove_proto::pb::{self, LocateRequest};
+use rove_proto::repo_id::{self, is_pair_of_names};
+use rove_proto::{Code, Error, Result, time};
+
+use super::config::Config;
+use super::git::Remote;
+use super::github::Github;
+use super::{Member, MembersTask};
+use crate::call::Call;
+use crate::features::add_plan::Part;
+use crate::features::placement::{Booking, Fleet};
+use crate::features::repos::Checkout;
+use crate::fleet::link::Link;
+
+pub(crate) async fn place(
+    call: &Call,
+    member: &Member,
+    request: &pb::TaskStartRequest,
+    policy: &pb::DelegationPolicy,
+    title: String,
+    bookings: &mut Vec<Booking>,
+) -> Result<(Part, MembersTask)> {
+    let (hub, config) = (call.hub, Config::read(call.hub).await?);
+    let (name, github) = (name_on_github(&config, &request.repo)?, Github::of(hub, &config, member.account).await?);
+    let forbidden = || Error::new(Code::MemberForbidden, format!("GitHub shows you no {name} that you may push to"));
+    let repo = github
+        .repo(&name)
+        .await?
+        .filter(|repo| repo.permissions.as_ref().is_some_and(|it| it.push))
+        .ok_or_else(forbidden)?;
+    let copy = pb::MembersRepo {
+        member: member.account.0.unsigned_abs(),
+        repo: repo.id,
+        author_name: member.login.clone(),
+        author_email: format!("{}+{}@users.noreply.github.com", member.account.0, member.login),
+    };
+    let (here, base_branch) =
+        (open(call, hub.local(), &copy, None).await?.0, request.base_branch.clone().unwrap_or(repo.default_branch));
+    let turn = hub.team.fetches.lock(&here.path).await;
+    let remote = Remote { github: &github, repo: &repo.full_name, folder: &here.path };
+    let commit = remote.fetch(&base_branch, request.base_sha.as_deref()).await?;
+    drop(turn);
+
+    let mut fleet = Fleet::snapshot(hub, None, false).await?;
+    fleet.rule_out_those_that_refuse_tasks();
+    fleet
+        .rule_out_those_without_sandbox(&pb::SandboxRequirements {
+            engines: Vec::new(),
+            provider: Some(policy.provider),
+        })
+        .await?;
+    let there = loop {
+        *bookings = fleet.place(&[None], false)?.bookings;
+        match bring(call, &here, &bookings[0].link, &copy, &commit).await {
+            Err(cause) if fleet.size() > 1 => fleet.rule_out(&bookings[0].link, cause.message.clone()),
+            there => break there?,
+        }
+        bookings.clear();
+    };
+    let part = Part {
+        machine: there.link.alias.clone(),
+        repo: there.path.clone(),
+        extras: Vec::new(),
+        base: Some(pb::Revision { name: commit.clone(), commit }),
+        share: None,
+        tier: Default::default(),
+        files_of: None,
+        provenance: None,
+    };
+    let task = MembersTask {
+        id: policy.task_id.as_str().into(),
+        member: member.clone(),
+        at: time::now(),
+        title,
+        model: policy.model_selection.clone().unwrap_or_default().model,
+        repo: repo.full_name,
+        branch: policy.branch(),
+        base_branch,
+        machine: part.machine.clone(),
+        copy,
+        path: there.path,
+    };
+    Ok((part, task))
+}
+
+/// `OWNER/NAME`. A path is of no use to a member, and must tell them nothing.
+fn name_on_github(config: &Config, given: &str) -> Result<String> {
+    let host = |url: &str| Some(repo_id::parse(&format!("{url}/a/b"))?.origin?.split_once('/')?.0.to_owned());
+    let name = || {
+        let origin = repo_id::parse(given)?.origin?;
+        let (named, name) = origin.split_once('/')?;
+        let is_there = is_pair_of_names(given) || host(&config.github).as_deref() == Some(named);
+        (is_there && is_pair_of_names(name)).then(|| name.to_owned())
+    };
+    let unfit = || format!("--repo has to be OWNER/NAME, or the address of a repository on {}", config.github);
+    name().ok_or_else(|| Error::usage(Code::BadFlag, "task-start", unfit()))
+}
+
+/// With what it has, if it lacks the `wanted` commit.
+async fn open(
+    call: &Call,
+    link: &Arc<Link>,
+    copy: &pb::MembersRepo,
+    wanted: Option<&str>,
+) -> Result<(Checkout, Option<pb::Haves>)> {
+    let request =
+        LocateRequest { repo: Some(Repo::Members(copy.clone())), wanted: wanted.map(Into::into), ..Default::default() };
+    let located = call.locate(link, request).await?;
+    let too_old = || Error::new(Code::MachineVersionSkew, format!("the Rove on {} is too old for a team", link.alias));
+    Ok((Checkout { link: link.clone(), path: located.path.ok_or_else(too_old)? }, located.lacking))
+}
+
+/// Gives the copy on `to` a commit that `from` has.
+pub(crate) async fn bring(
+    call: &Call,
+    from: &Checkout,
+    to: &Arc<Link>,
+    copy: &pb::MembersRepo,
+    commit: &str,
+) -> Result<Checkout> {
+    let (checkout, lacking) = open(call, to, copy, Some(commit)).await?;
+    if let Some(haves) = lacking {
+        call.transfer(from, &checkout, commit, haves).await?;
+    }
+    Ok(checkout)
+}

@@ -1,0 +1,185 @@
+//! The tasks last seen on one machine. Each is kept encoded, so that listing a whole fleet is a copy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use prost::Message;
+use rove_proto::ids::RoutineId;
+use rove_proto::{Error, pb};
+
+use crate::features::remote_workspace::Half;
+
+pub(crate) struct Mirror {
+    /// How much of the node's event log it shows.
+    pub seq: u64,
+    /// Why the node, though linked, does not show its tasks. The rows are then stale.
+    pub withheld: Option<Error>,
+    /// The field notes that its engines start with, newest first.
+    pub notes: Vec<pb::FieldNote>,
+    pub routines: pb::RoutineIndex,
+    /// `None` for this machine.
+    origin: Option<pb::Origin>,
+    rows: BTreeMap<String, Row>,
+}
+
+struct Row {
+    status: i32,
+    archived: bool,
+    epoch: u32,
+    moving: bool,
+    group: Option<String>,
+    repo: String,
+    repo_id: Option<String>,
+    handles: Vec<String>,
+    parent: Option<String>,
+    half: Option<Half>,
+    encoded: Vec<u8>,
+}
+
+/// The number of `tasks` in `ListReply`.
+const TASKS_FIELD: u32 = 1;
+
+impl Mirror {
+    pub(crate) fn new(origin: Option<pb::Origin>, tasks: Vec<pb::Task>) -> Self {
+        let mut mirror = Self {
+            seq: 0,
+            withheld: None,
+            notes: Vec::new(),
+            routines: Default::default(),
+            origin,
+            rows: BTreeMap::new(),
+        };
+        mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
+        mirror
+    }
+
+    pub(crate) fn apply(&mut self, changes: pb::TaskChanges) {
+        if changes.complete {
+            self.rows.clear();
+        }
+        (self.seq, self.withheld) = (changes.seq, None);
+        for mut task in changes.tasks {
+            let machine = self.origin.as_ref().map(|origin| origin.machine_id.clone());
+            let handles = std::mem::take(&mut task.handles);
+            let task = pb::Task { origin: self.origin.clone(), machine, ..task };
+            let (encoded, archived) = (task.encode_to_vec(), task.archived());
+            let (epoch, moving, half) = (task.epoch(), task.moving.is_some(), Half::of(&task));
+            let pb::Task { id, status, group_id: group, repo, repo_id, parent_task_id: parent, .. } = task;
+            let row = Row { status, archived, epoch, moving, group, repo, repo_id, handles, parent, half, encoded };
+            self.rows.insert(id, row);
+        }
+        if let Some(changed) = changes.notes {
+            self.notes = changed.notes;
+        }
+        if let Some(changed) = changes.routines {
+            self.routines = changed;
+        }
+        for id in &changes.removed {
+            self.rows.remove(id);
+        }
+    }
+
+    /// `id` is a task's, or that of a delivery, a gate or a queued prompt.
+    pub(crate) fn holds(&self, id: &str) -> bool {
+        self.row(id).is_some()
+    }
+
+    fn row(&self, id: &str) -> Option<&Row> {
+        match id.contains('-') {
+            true => self.rows.values().find(|row| row.handles.iter().any(|own| own == id)),
+            false => self.rows.get(id),
+        }
+    }
+
+    pub(crate) fn is_moving(&self, id: &str) -> bool {
+        self.row(id).is_some_and(|row| row.moving)
+    }
+
+    pub(crate) fn has_task(&self, id: &str) -> bool {
+        self.rows.contains_key(id)
+    }
+
+    /// Of two machines that show a task, the one with the greater claim has it. Also takes a routine, or one's run.
+    pub(crate) fn claim_to(&self, id: &str) -> Option<(u32, bool)> {
+        let has_routine = || self.routines.ids.iter().any(|own| RoutineId::from(own.as_str()).covers(id));
+        self.row(id).map(|row| (row.epoch, !row.moving)).or_else(|| has_routine().then_some((0, true)))
+    }
+
+    pub(crate) fn half(&self, task: &str) -> Option<Half> {
+        self.rows.get(task)?.half.clone()
+    }
+
+    /// The tasks whose files are on another machine.
+    pub(crate) fn agents(&self) -> Vec<String> {
+        let agents = self.rows.iter().filter(|(_, row)| matches!(row.half, Some(Half::Agent(_))));
+        agents.map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(crate) fn children(&self, task: &str) -> Vec<String> {
+        self.rows.iter().filter(|(_, row)| row.parent.as_deref() == Some(task)).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(crate) fn task(&self, id: &str) -> Option<pb::Task> {
+        pb::Task::decode(&self.rows.get(id)?.encoded[..]).ok()
+    }
+
+    pub(crate) fn repo_of(&self, task: &str) -> Option<String> {
+        self.rows.get(task)?.repo_id.clone()
+    }
+
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = pb::Task> {
+        self.rows.values().filter_map(|row| pb::Task::decode(&row.encoded[..]).ok())
+    }
+
+    /// The paths of the checkouts that have one of these ids, and a task.
+    pub(crate) fn checkouts(&self, repo_ids: &[String]) -> BTreeSet<String> {
+        let rows = self.rows.values().filter(|row| row.repo_id.as_ref().is_some_and(|id| repo_ids.contains(id)));
+        rows.map(|row| row.repo.clone()).collect()
+    }
+
+    pub(crate) fn in_checkout(&self, path: &str) -> impl Iterator<Item = pb::Task> {
+        let rows = self.rows.values().filter(move |row| row.repo == path);
+        rows.filter_map(|row| pb::Task::decode(&row.encoded[..]).ok())
+    }
+
+    /// One for each task.
+    pub(crate) fn repo_ids(&self) -> impl Iterator<Item = &str> {
+        self.rows.values().filter_map(|row| row.repo_id.as_deref())
+    }
+
+    /// A task of each repository, by that repository's id.
+    pub(crate) fn task_of_each_repo(&self) -> BTreeMap<&str, &str> {
+        self.rows.iter().filter_map(|(id, row)| Some((row.repo_id.as_deref()?, id.as_str()))).collect()
+    }
+
+    pub(crate) fn origin(&self) -> Option<pb::Origin> {
+        self.origin.clone()
+    }
+
+    pub(crate) fn has_repo(&self, id: &str) -> bool {
+        self.repo_ids().any(|own| own == id)
+    }
+
+    pub(crate) fn count(&self) -> u32 {
+        self.rows.len() as u32
+    }
+
+    pub(crate) fn members(&self, group: &str) -> Vec<String> {
+        self.rows.iter().filter(|(_, row)| row.group.as_deref() == Some(group)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Appends the tasks that `request` asks for to an encoded `ListReply`, but for the files of `agents`.
+    pub(crate) fn list_into(
+        &self,
+        reply: &mut Vec<u8>,
+        request: &pb::ListRequest,
+        stale: bool,
+        agents: &BTreeSet<String>,
+    ) {
+        // Encoded messages that are joined decode as one.
+        let mark = pb::Task { stale: stale.then_some(true), ..Default::default() }.encode_to_vec();
+        let shown = self.rows.iter().filter(|(id, row)| !(row.half == Some(Half::Files) && agents.contains(*id)));
+        for (_, row) in shown.filter(|(_, row)| request.selects(row.status, row.archived)) {
+            rove_proto::wire::put_parts(reply, TASKS_FIELD, &[&row.encoded, &mark]);
+        }
+    }
+}

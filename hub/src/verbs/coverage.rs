@@ -1,0 +1,97 @@
+//! What a call covers, by its verb's declaration, and the lines that tell its caller what it does not.
+
+use rove_proto::pb::{Coverage, InboundClass};
+
+use crate::Hub;
+use crate::call::Call;
+use crate::fleet::link::LOCAL;
+
+/// Whether the call is a read of every machine, or of the one that `--machine` names.
+pub(crate) fn is_fleet_read(call: &Call) -> bool {
+    call.verb.covers == Coverage::Fleet && !call.names_tasks()
+}
+
+/// For a call that has succeeded.
+pub(crate) async fn add_notices(call: &Call) {
+    if call.verb.covers == Coverage::LocalPart
+        && call.machine.is_none()
+        && !call.names_tasks()
+        && let Some(notice) = others_left_out(call.hub).await
+    {
+        call.notify(notice);
+    }
+    let machine = call.machine.as_deref().unwrap_or(LOCAL);
+    let adds_task = call.verb.class == InboundClass::Create && call.verb.flag("repo").is_some() && call.verb.mutates;
+    if adds_task && let Some(warning) = crate::features::drain::warning(call.hub, machine).await {
+        call.notify(format!("rove: {warning}"));
+    }
+}
+
+/// `None` if no other machine is registered.
+pub(crate) async fn others_left_out(hub: &'static Hub) -> Option<String> {
+    let others: Vec<_> = hub.machines().await.ok()?.iter().map(|link| link.alias.clone()).collect();
+    crate::only_this_machine(&others)
+}
+
+#[cfg(test)]
+mod tests {
+    use rove_proto::pb::{DefaultTask, Routing};
+    use rove_proto::table::{Flag, Kind, Shape, VERBS, Verb};
+
+    use super::*;
+
+    fn needs_a_task(verb: &Verb) -> bool {
+        let names_one = |flag: &Flag| flag.required && (flag.handle || flag.name == "task-id");
+        verb.flags.iter().any(names_one) || verb.default_task != DefaultTask::None || verb.name == "watch"
+    }
+
+    /// The shapes that print as part of this one's own object.
+    fn with_flattened(shape: &'static Shape) -> Vec<&'static Shape> {
+        let inner = shape.fields.iter().flat_map(|field| match field.kind {
+            Kind::Flattened(inner) => with_flattened(inner),
+            _ => Vec::new(),
+        });
+        inner.chain([shape]).collect()
+    }
+
+    #[test]
+    fn every_read_that_needs_no_task_and_every_change_to_all_says_what_it_covers() {
+        for verb in VERBS {
+            let has_to_say = if verb.mutates { verb.flag("all").is_some() } else { !needs_a_task(verb) };
+            assert!(!has_to_say || verb.covers != Coverage::Unspecified, "{} needs `covers`", verb.name);
+            assert!(!verb.mutates || verb.covers != Coverage::Fleet, "{} would change every machine", verb.name);
+        }
+    }
+
+    #[test]
+    fn every_reply_that_is_joined_by_its_declaration_can_name_its_machines() {
+        for verb in VERBS.iter().filter(|verb| verb.covers == Coverage::Fleet && verb.routing != Routing::Hub) {
+            let silent = verb.reply.field("unreachable").map(|field| field.kind);
+            assert!(matches!(silent, Some(Kind::Object(row)) if row.name == "SilentMachine"), "{}", verb.name);
+            for field in verb.reply.fields {
+                let Some((list, Kind::Object(row))) =
+                    crate::verbs::join_replies::list_in(field).map(|it| (it, it.kind))
+                else {
+                    continue;
+                };
+                assert!(row.field("machine").is_some(), "{} of {} needs `machine`", row.name, verb.name);
+                let key = list.order.map(|order| order.trim_start_matches('-'));
+                assert!(key.is_none_or(|key| row.field(key).is_some()), "{} has no {key:?}", row.name);
+            }
+        }
+    }
+
+    #[test]
+    fn every_change_to_several_tasks_exits_3_when_one_fails() {
+        let is_batch = |verb: &&&Verb| {
+            verb.mutates && ["task-ids", "group", "all", "count"].iter().any(|flag| verb.flag(flag).is_some())
+        };
+        for verb in VERBS.iter().filter(is_batch) {
+            let fields: Vec<_> = with_flattened(verb.reply).into_iter().flat_map(|shape| shape.fields).collect();
+            let tellers: Vec<_> =
+                fields.iter().filter(|field| ["failures", "unreachable"].contains(&field.key)).collect();
+            assert!(!tellers.is_empty(), "{} needs `failures`", verb.name);
+            assert!(tellers.iter().all(|field| field.partial), "{} needs `(partial)`", verb.name);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use rove_proto::pb::add_reply::Added;
+use rove_proto::pb::{self, AddReply, AddRequest};
+use rove_proto::round::MAX_PER_MACHINE;
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result, ids};
+
+use crate::call::Call;
+use crate::features::add_plan::{self, Part};
+use crate::features::placement::{self, AUTO};
+use crate::features::remote_workspace;
+use crate::fleet::link::{LOCAL, Link};
+use crate::fleet::resend::LINK_TIMEOUT;
+
+pub(crate) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply> {
+    request.check()?;
+    let mut files_on = remote_workspace::create::wanted(&call, &request)?;
+    let agent_may_leave = request.workspace_on.is_none();
+    let request = AddRequest { workspace_on: None, ..request };
+    // A fork is made where its original is.
+    let is_auto = files_on.as_deref().or(call.machine.as_deref()) == Some(AUTO) && request.fork.is_none();
+    if is_auto && request.repo.len() > 1 {
+        let refusal = Error::new(Code::RemoteExtraUnsupported, "--machine auto places a task by one repository");
+        return Err(refusal.hint("Name the machine."));
+    }
+    check_parent(&call, &request).await?;
+    let mut bookings = Vec::new();
+    let plan = async {
+        let mut tier = crate::features::tier::choose(&call, &request).await;
+        if is_auto && files_on.is_some() {
+            match placement::book_engine_here(call.hub).await {
+                Ok(slot) => bookings.push(slot),
+                Err(_) if agent_may_leave => files_on = None,
+                Err(full) => return Err(full),
+            }
+            bookings.iter().for_each(|slot| slot.started_by(call.id()));
+        }
+        let files_of = |part: &Part| (files_on.is_some() && part.machine != LOCAL).then(ids::fresh);
+        if is_auto {
+            // A machine that gets only the files needs no engine.
+            let placed = AddRequest { worktree_only: request.worktree_only || files_on.is_some(), ..request.clone() };
+            let (parts, booked) = tier.spread(&call, &placed).await?;
+            bookings.extend(booked);
+            return Ok(parts
+                .into_iter()
+                .map(|part| Part { tier: tier.clone(), files_of: files_of(&part), ..part })
+                .collect());
+        }
+        let link = match &files_on {
+            Some(alias) => call.hub.machine(alias).await?,
+            None => call.machine_of(request.fork.as_deref()).await?,
+        };
+        let starts_there = !request.worktree_only && (files_on.is_none() || link.is_local());
+        let book = |_| if starts_there { call.hub.ledger.book(&link) } else { call.hub.ledger.book_load(&link) };
+        bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
+        bookings.iter().for_each(|booking| booking.started_by(call.id()));
+        let part = add_plan::on_one(&call, &request, &link).await?;
+        Ok(vec![Part { tier, files_of: files_of(&part), ..part }])
+    };
+    let parts: Vec<Part> = call.plan(plan).await?;
+
+    let outcomes = join_all(parts.iter().map(|part| send(&call, &request, part))).await;
+    for (part, _) in parts.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok() && !request.worktree_only) {
+        // The files' machine has the load, and this one the engine.
+        let own = bookings.iter().filter(|booking| booking.link.alias == part.machine || part.files_of.is_some());
+        own.for_each(|booking| booking.confirm());
+    }
+    let mut reply = merge(&request, &parts, outcomes)?;
+    if let Some(Added::Round(lone @ pb::Round { requested: 1, .. })) = &mut reply.added {
+        lone.count = lone.tasks.len() as u32;
+    }
+    reply.tier_auto = reply.tier_auto.or_else(|| parts.first()?.tier.account.clone());
+    if let [only] = &parts[..] {
+        reply.machine = reply.machine.or(is_auto.then(|| only.machine.clone()));
+    }
+
+    let first = match &reply.added {
+        Some(Added::Task(added)) => Some(&added.task_id),
+        Some(Added::Round(round)) => round.tasks.first().map(|sibling| &sibling.task_id),
+        None => None,
+    };
+    if let Some(task) = first.filter(|_| request.activate) {
+        call.hub.set_active_task(Some(task.clone())).await?;
+    }
+    Ok(reply)
+}
+
+async fn check_parent(call: &Call, request: &AddRequest) -> Result<()> {
+    if call.machine.as_deref() == Some(AUTO) && (request.parent.is_some() || request.takes_parents_repo()) {
+        let message = "a child is on its parent's machine, so --machine auto has nothing to choose";
+        return Err(Error::usage(Code::ConflictingFlags, "add", message));
+    }
+    let Some(parent) = request.parent.as_deref().filter(|_| call.machine.is_none()) else { return Ok(()) };
+    let Some(holder) = call.hub.holder(parent).await?.filter(|holder| !holder.is_local()) else { return Ok(()) };
+    let there = ["--machine".to_owned(), holder.alias.clone()];
+    Err(Error::new(
+        Code::RemoteParentUnsupported,
+        format!("the parent is on {}, and so must its child be", holder.alias),
+    )
+    .next(call.again_with("engine-there").into_iter().flat_map(|again| again.into_iter().chain(there.clone()))))
+}
+
+pub(crate) async fn send(call: &Arc<Call>, request: &AddRequest, part: &Part) -> Result<AddReply> {
+    if let Some(task) = part.files_of.clone() {
+        return remote_workspace::create::create(call.clone(), request.clone(), part.clone(), task).await;
+    }
+    let link = call.hub.machine(&part.machine).await?;
+    // Before the send, since a quick worker can answer before `add` does.
+    if let Some(dispatcher) = call.caller.verified.as_ref().filter(|_| !link.is_local())
+        && let Ok(connection) = link.connection(None, LINK_TIMEOUT).await
+    {
+        call.hub.store.record_dispatch(dispatcher, &connection.hello.node_id).await?;
+    }
+    // The hub has seen to these, and a node from before them need not know them.
+    let seen_to = AddRequest { clone: false, allow_fork: false, carry: false, together: false, ..request.clone() };
+    let stays_top_level = call.machine.is_some() && request.parent.is_none() && !request.takes_parents_repo();
+    let pinned: Vec<_> = part.provenance.iter().flat_map(|it| &it.extra_bases).flat_map(|it| &it.base_for).collect();
+    let request = AddRequest {
+        base_for: request.base_for.iter().filter(|entry| !pinned.contains(entry)).cloned().collect(),
+        provenance: part.provenance.clone(),
+        repo: request.repo.iter().take(1).map(|_| &part.repo).chain(&part.extras).cloned().collect(),
+        base: part.base.clone(),
+        share: part.share.clone(),
+        tier: part.tier.tier.map(Into::into),
+        // No part of a spread round may fall back by itself.
+        tier_is_advice: part.tier.tier.is_some() && part.tier.account.is_some() && part.share.is_none(),
+        no_parent: request.no_parent || stays_top_level && link.is_local(),
+        ..seen_to
+    };
+    let notes = call.hub.notes_elsewhere(&link, repo_of(call, &link, &request)).await;
+    call.ask_with_notes(&link, &request, notes).await
+}
+
+async fn repo_of(call: &Call, link: &Link, request: &AddRequest) -> Option<pb::RepoIdentity> {
+    let Some(repo) = request.repo.first() else {
+        let parent = request.fork.as_ref().or(request.parent.as_ref()).or(call
+            .caller
+            .verified
+            .as_ref()
+            .map(|own| &own.task_id))?;
+        return link.repo_of_task(parent).await;
+    };
+    let locate = pb::LocateRequest { repo: Some(pb::locate_request::Repo::Given(repo.clone())), ..Default::default() };
+    call.locate(link, locate).await.ok()?.identity
+}
+
+/// One round of the machines' parts. A part that failed as a whole becomes a failure for each of its attempts.
+fn merge(request: &AddRequest, parts: &[Part], mut outcomes: Vec<Result<AddReply>>) -> Result<AddReply> {
+    if parts.iter().all(|part| part.share.is_none()) || outcomes.iter().all(Result::is_err) {
+        let in_doubt = outcomes.iter().position(|outcome| outcome.as_ref().is_err_and(|error| error.is_in_doubt()));
+        return outcomes.swap_remove(in_doubt.unwrap_or(0));
+    }
+    let (mut all, mut round, engines) = (AddReply::default(), pb::Round::default(), request.attempts(usize::MAX)?);
+    for (part, outcome) in parts.iter().zip(outcomes) {
+        let (machine, share) = (Some(part.machine.clone()), part.share.clone().unwrap_or_default());
+        round.group_id = share.group_id;
+        round.requested += share.numbers.len() as u32;
+        match outcome {
+            Ok(AddReply {
+                added: Some(Added::Round(made)),
+                home,
+                repo_resolved_from,
+                warnings,
+                identity_warning,
+                ..
+            }) => {
+                round.count += made.count;
+                round.tasks.extend(made.tasks.into_iter().map(|row| pb::Sibling { machine: machine.clone(), ..row }));
+                round
+                    .failures
+                    .extend(made.failures.into_iter().map(|row| pb::FailedSibling { machine: machine.clone(), ..row }));
+                all.home = if all.home.is_empty() || part.machine == LOCAL { home } else { all.home };
+                all.repo_resolved_from = all.repo_resolved_from.or(repo_resolved_from);
+                all.identity_warning = identity_warning;
+                all.warnings.extend(warnings.into_iter().map(|warning| format!("{}: {warning}", part.machine)));
+            }
+            outcome => {
+                let mut error = outcome.err().unwrap_or_else(|| Error::internal("the node answered with no round"));
+                error.reason = Some(error.code().name().to_owned());
+                error.set_code(Code::CreateFailed);
+                round.failures.extend(share.numbers.iter().map(|number| pb::FailedSibling {
+                    vendor: engines.get(*number as usize - 1).copied().unwrap_or_default().to_owned(),
+                    error: Some(error.clone().into()),
+                    machine: machine.clone(),
+                    ..Default::default()
+                }));
+            }
+        }
+    }
+    round.tasks.sort_by_key(|row| row.number);
+    Ok(AddReply { added: Some(Added::Round(round)), ..all })
+}

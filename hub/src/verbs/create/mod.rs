@@ -1,0 +1,3 @@
+//! The verbs of the group `create`.
+
+pub(crate) mod add;

@@ -1,0 +1,190 @@
+//! Makes an `add` of a delegation: a model, a machine, a reservation, and the mandate that the node holds the task to.
+
+use std::sync::Arc;
+
+use rove_proto::ids::{self, TaskId};
+use rove_proto::models::{Model, dollars};
+use rove_proto::pb::{self, AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
+use rove_proto::table::Named;
+use rove_proto::{Code, Error, Result, is_blank};
+use rove_runtime::{Settings, audit, fail_point};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::call::Call;
+use crate::features::add_plan::{self, Part};
+use crate::features::delegation::budget::{self, Allowance};
+use crate::features::delegation::model_catalog::{Choice, Offer};
+use crate::features::placement::{AUTO, Booking};
+use crate::features::team::{self, MembersTask};
+use crate::store::Purchase;
+
+const TITLE_CHARS: usize = 72;
+/// With the briefing, the first prompt still fits in an argument.
+const MAX_PROMPT_BYTES: usize = 96_000;
+const MAX_COMMANDS: usize = 20;
+const NOTE: &str = "Follow the task with task_wait until it has ended, and then call task_result.";
+
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    part: Part,
+    #[serde(rename = "mandate")]
+    policy: pb::DelegationPolicy,
+    members: Option<MembersTask>,
+}
+
+pub(crate) async fn task_start(call: Arc<Call>, request: TaskStartRequest) -> Result<TaskStartReply> {
+    let started = start(&call, &request).await;
+    if let Err(refusal) = &started {
+        audit::record(
+            &call.hub.home,
+            "task_start_refused",
+            json!({"member": call.member, "error": audit::failure(refusal)}),
+        )
+        .await;
+    }
+    started
+}
+
+async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStartReply> {
+    let (hub, settings) = (call.hub, Settings::read(&call.hub.home).await?);
+    let (allowance, mut bookings) = (Allowance::of(&settings, call.account())?, Vec::new());
+    let Plan { part, policy, members } = call.plan(plan(call, request, &settings, &mut bookings)).await?;
+    let (task, link) = (TaskId::from(policy.task_id.as_str()), hub.machine(&part.machine).await?);
+
+    let _turn = hub.starts.lock(&task).await;
+    if hub.store.reserve(&task, &part.machine, (Purchase::Task, policy.budget), allowance).await? {
+        let detail = json!({
+            "task_id": task, "machine": part.machine, "model_selection": policy.model_selection,
+            "reserved_usd": dollars(policy.budget), "budget_policy": policy.budget_policy().name(),
+            "merge_policy": policy.merge_policy().name(), "member": call.member,
+        });
+        audit::record(&hub.home, "task_admitted", detail).await;
+    }
+    fail_point!("hub.reserved");
+    let model_selection = policy.model_selection.clone();
+    if let Some(members) = &members {
+        hub.store.note_members_task(members).await?;
+        let task = task.clone();
+        rove_runtime::background::spawn("team", move || team::github_relay::attend(hub, task.clone()));
+    }
+    if let Err(refusal) = crate::verbs::create::add::send(call, &as_add(request, policy), &part).await {
+        if refusal.outcome.is_none() {
+            hub.store.forget_members_task(&task).await?;
+            hub.store.release(&task).await?;
+            audit::record(&hub.home, "budget_released", json!({"task_id": task})).await;
+        }
+        return Err(refusal);
+    }
+    bookings.iter().for_each(Booking::confirm);
+    // The task has begun, whether or not its node can now say more.
+    let status = call.ask(&link, &pb::TaskStatusRequest { task_id: task.to_string() }).await.ok();
+    Ok(TaskStartReply {
+        task_id: task.to_string(),
+        status: status.as_ref().map_or(pb::DelegationStatus::Preparing.into(), |status| status.status),
+        draft_pr_url: status.and_then(|status| status.draft_pr_url),
+        model: model_selection.clone().unwrap_or_default().model,
+        model_selection,
+        machine: part.machine,
+        note: NOTE.into(),
+    })
+}
+
+async fn plan(
+    call: &Call,
+    request: &TaskStartRequest,
+    settings: &Settings,
+    bookings: &mut Vec<Booking>,
+) -> Result<Plan> {
+    let (prompt, allowance) = (prompt(request)?, Allowance::of(settings, call.account())?);
+    let (offer, _) = tokio::try_join!(Offer::of(call.hub, settings), budget::reconcile(call, call.account()))?;
+    let Choice { model, selection, effort: usual_effort } = offer.choose(call, settings, request).await?;
+    let mut policy = pb::DelegationPolicy {
+        task_id: ids::fresh(),
+        prompt,
+        verification_commands: request.verification_commands.clone(),
+        provider: model.provider().unwrap_or_default().into(),
+        model_selection: Some(selection),
+        effort: effort(request, model)?.or(usual_effort.map(Into::into)),
+        budget_policy: request.budget_policy.unwrap_or(BudgetPolicy::Ask.into()),
+        merge_policy: request.merge_policy.unwrap_or(MergePolicy::HumanReview.into()),
+        budget: allowance.per_task,
+        prices: offer.table.prices(model.provider()),
+        base_branch: None,
+        is_members: call.member.is_some().then_some(true),
+    };
+    // Only so that no commits travel for nothing. The reservation itself decides.
+    allowance.admit(&call.hub.store.books(call.account()).await?, Purchase::Task, allowance.per_task)?;
+    if let Some(member) = &call.member {
+        let title = as_add(request, policy.clone()).title.unwrap_or_default();
+        let (part, members) = team::start::place(call, member, request, &policy, title, bookings).await?;
+        return Ok(Plan { part, policy, members: Some(members) });
+    }
+    // Load must not decide which code the child starts from.
+    let add = AddRequest { carry: true, ..as_add(request, policy.clone()) };
+    let part = match call.machine.as_deref().filter(|machine| *machine != AUTO) {
+        Some(alias) => {
+            add_plan::on_one(call, &AddRequest { carry: false, ..add }, &call.hub.machine(alias).await?).await?
+        }
+        None => {
+            let (mut parts, booked) = add_plan::by_load(call, &add).await?;
+            *bookings = booked;
+            parts.swap_remove(0)
+        }
+    };
+    let named = part.base.as_ref().map(|base| base.name.clone()).filter(|_| request.base_sha.is_none());
+    policy.base_branch = request.base_branch.clone().or(named);
+    Ok(Plan { part, policy, members: None })
+}
+
+fn as_add(request: &TaskStartRequest, policy: pb::DelegationPolicy) -> AddRequest {
+    let first_line = || request.instructions.lines().find(|line| !is_blank(line)).unwrap_or_default().trim();
+    AddRequest {
+        repo: vec![request.repo.clone()],
+        worktree_only: true,
+        no_parent: true,
+        title: Some(request.title.clone().unwrap_or_else(|| first_line().chars().take(TITLE_CHARS).collect())),
+        branch: Some(policy.branch()),
+        base_branch: request.base_sha.clone().or(request.base_branch.clone()),
+        workspace: Some(pb::Isolation::Sandbox.into()),
+        sandbox_instance: request.sandbox_instance.clone(),
+        policy: Some(policy),
+        ..Default::default()
+    }
+}
+
+fn bad(message: impl Into<String>) -> Error {
+    Error::usage(Code::BadFlag, "task-start", message)
+}
+
+fn prompt(request: &TaskStartRequest) -> Result<String> {
+    let commands = &request.verification_commands;
+    if is_blank(&request.instructions) || commands.iter().any(|line| is_blank(line) || line.contains('\0')) {
+        return Err(bad("the instructions or a verification command is blank"));
+    }
+    if commands.len() > MAX_COMMANDS {
+        return Err(bad(format!("a task has up to {MAX_COMMANDS} verification commands")));
+    }
+    let mut prompt = request.instructions.trim().to_owned();
+    for (heading, items) in [
+        ("It is done when", &request.acceptance_criteria),
+        ("Keep to this", &request.constraints),
+        ("These commands have to pass afterwards, in a fresh clone of your work that has no ignored files", commands),
+    ] {
+        prompt.extend((!items.is_empty()).then(|| format!("\n\n{heading}:")));
+        prompt.extend(items.iter().map(|item| format!("\n- {item}")));
+    }
+    match prompt.len() {
+        ..=MAX_PROMPT_BYTES => Ok(prompt),
+        _ => Err(bad(format!("the instructions and the lists are over {MAX_PROMPT_BYTES} bytes together"))),
+    }
+}
+
+fn effort(request: &TaskStartRequest, model: &Model) -> Result<Option<i32>> {
+    if request.effort.is_none() || model.efforts.contains(&request.effort()) {
+        return Ok(request.effort);
+    }
+    let levels: Vec<_> = model.efforts.iter().map(|level| level.name()).collect();
+    let levels = if levels.is_empty() { "none".to_owned() } else { levels.join(", ") };
+    Err(Error::new(Code::BadEffort, format!("{} has no effort {}; it has {levels}", model.id, request.effort().name())))
+}

@@ -1,0 +1,3 @@
+//! The verbs of the group `discover`.
+
+pub(crate) mod machines;

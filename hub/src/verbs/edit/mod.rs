@@ -1,0 +1,5 @@
+//! The verbs of the group `edit`.
+
+pub(crate) mod github_sync;
+pub(crate) mod pr_attach;
+pub(crate) mod update;

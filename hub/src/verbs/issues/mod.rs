@@ -1,0 +1,3 @@
+//! The verbs of the group `issues`.
+
+pub(crate) mod issue_update;

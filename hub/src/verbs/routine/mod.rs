@@ -1,0 +1,3 @@
+//! The verbs of the group `routine`.
+
+pub(crate) mod routine_create;
