@@ -11,19 +11,19 @@ use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::api::hub_service::Server;
-use crate::fleet::resend::{LINK_TIMEOUT, refusal};
+use crate::api::hub_service::HubService;
+use crate::fleet::resend::refusal;
 
 #[tonic::async_trait]
-impl pb::exec_server::Exec for Server {
+impl pb::exec_server::Exec for HubService {
     type RunStream = BoxStream<'static, Result<pb::ExecOutput, Status>>;
 
     async fn run(&self, request: Request<Streaming<pb::ExecInput>>) -> Result<Response<Self::RunStream>, Status> {
-        let (hub, mut input) = (self.0, request.into_inner());
+        let (hub, mut input) = (self.hub, request.into_inner());
         let start = remote_workspace::first_input(&mut input).await?;
-        let holder = hub.holder(&start.task_id).await?.ok_or_else(|| Error::task_not_found(&start.task_id))?;
-        let link = hub.files_machine(holder, &start.task_id).await?;
-        let connection = link.connection(None, LINK_TIMEOUT).await?;
+        let holder = hub.fleet.holder(&start.task_id).await?.ok_or_else(|| Error::task_not_found(&start.task_id))?;
+        let link = hub.fleet.files_machine(holder, &start.task_id).await?;
+        let connection = link.connect().await?;
 
         let (inputs, waiting) = mpsc::channel(1);
         tokio::spawn(forward(start, input, inputs));

@@ -15,8 +15,8 @@ use rove_proto::table::{Call, Named, Verb};
 use rove_proto::{Describe, Result, pb, rpc};
 use tokio::time::{Instant, timeout};
 
-use crate::Hub;
-use crate::fleet::link::Link;
+use crate::api::Hub;
+use crate::fleet::Link;
 
 /// In seconds: from a read of the mirror to a slow checkout.
 const BUCKETS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0];
@@ -26,13 +26,13 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Real = Gauge<f64, AtomicU64>;
 
 /// Every label comes from the verb table, so no caller can make these grow without bound.
-pub(crate) struct Calls {
+pub(crate) struct CallMetrics {
     ended: Family<Labels<2>, Counter>,
     seconds: Family<Labels<1>, Histogram>,
     in_flight: Gauge,
 }
 
-impl Default for Calls {
+impl Default for CallMetrics {
     fn default() -> Self {
         let seconds = Family::<_, _>::new_with_constructor(|| Histogram::new(BUCKETS));
         Self { ended: Family::default(), seconds, in_flight: Gauge::default() }
@@ -40,14 +40,14 @@ impl Default for Calls {
 }
 
 /// Counts when it is dropped, so that a call whose caller has left is counted too.
-struct Flight<'a> {
-    calls: &'a Calls,
+struct RunningCall<'a> {
+    calls: &'a CallMetrics,
     verb: &'static str,
     code: &'static str,
     began: Instant,
 }
 
-impl Drop for Flight<'_> {
+impl Drop for RunningCall<'_> {
     fn drop(&mut self) {
         self.calls.in_flight.dec();
         self.calls.ended.get_or_create(&[("verb", self.verb), ("code", self.code)]).inc();
@@ -55,13 +55,13 @@ impl Drop for Flight<'_> {
     }
 }
 
-impl Calls {
+impl CallMetrics {
     pub(crate) async fn measure<T>(&self, verb: &Verb, call: impl Future<Output = Result<T>>) -> Result<T> {
         self.in_flight.inc();
-        let mut flight = Flight { calls: self, verb: verb.name, code: "ABANDONED", began: Instant::now() };
+        let mut running = RunningCall { calls: self, verb: verb.name, code: "ABANDONED", began: Instant::now() };
         let outcome = call.await;
-        flight.code = outcome.as_ref().map_or_else(|error| error.code().name(), |_| "OK");
-        drop(flight);
+        running.code = outcome.as_ref().map_or_else(|error| error.code().name(), |_| "OK");
+        drop(running);
         outcome
     }
 }
@@ -79,10 +79,9 @@ pub(crate) async fn text(hub: &'static Hub) -> Result<String> {
     registry.register("build_info", "The hub's version", build);
 
     add_sessions(&mut registry, hub).await;
-    let links: Vec<_> = [hub.local().clone()].into_iter().chain(hub.machines().await.unwrap_or_default()).collect();
-    add_links(&mut registry, &links);
+    add_links(&mut registry, &hub.fleet.machines().await);
 
-    let mut text = String::new();
+let mut text = String::new();
     encode(&mut text, &registry).describe("write the metrics")?;
     Ok(text)
 }
@@ -90,14 +89,11 @@ pub(crate) async fn text(hub: &'static Hub) -> Result<String> {
 async fn add_sessions(registry: &mut Registry, hub: &'static Hub) {
     let viewers: Gauge = Gauge::default();
     viewers.set(Arc::strong_count(&hub.viewers) as i64 - 1);
-    registry.register(
-        "attached_clients",
-        "People in rove attach, and clients of the JSON socket and the bridge",
-        viewers,
-    );
+    let help = "People in rove attach, and clients of the JSON socket and the bridge";
+registry.register("attached_clients", help, viewers);
 
     let list = async {
-        let channel = hub.local().connection(None, NODE_TIMEOUT).await.ok()?.channel.clone();
+        let channel = hub.fleet.local().connection(None, NODE_TIMEOUT).await.ok()?.channel.clone();
         let answer = rpc::call(channel, pb::PtyListRequest::verb(), Bytes::new(), &Default::default()).await.ok()?;
         rpc::decode::<pb::PtyListReply>(&answer.reply).ok()?.sessions
     };
@@ -116,19 +112,16 @@ fn add_links(registry: &mut Registry, links: &[Arc<Link>]) {
         registry.register(name, help, by_machine(links, |link, gauge: &Real| read(link).map(|it| _ = gauge.set(it))));
     };
     gauge("link_up", "1 if the hub is connected to the machine", &|link| {
-        Some(f64::from(u8::from(link.status().connection.is_some())))
+        Some(f64::from(u8::from(link.is_online())))
     });
     gauge("link_round_trip_seconds", "As last measured", &|link| Some(vitals(link)?.round_trip.as_secs_f64()));
     gauge("engines", "Running engines, as last reported", &|link| Some(vitals(link)?.vitals.live_engines.into()));
     gauge("tasks", "Tasks, as last seen", &|link| Some(link.read_mirror(|mirror| mirror.count()).into()));
 
     let mut counter = |name, help, read: fn(&Link) -> u64| {
-        registry.register(
-            name,
-            help,
-            by_machine(links, |link, counter: &Counter| Some(_ = counter.inc_by(read(link)))),
-        );
-    };
+        let family = by_machine(links, |link, counter: &Counter| Some(_ = counter.inc_by(read(link))));
+registry.register(name, help, family);
+};
     counter("link_drops", "Connections that were lost", |link| link.status().drops);
     counter("link_failures", "Attempts to connect that failed", |link| link.status().failed_attempts);
 }

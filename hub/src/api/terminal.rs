@@ -9,10 +9,10 @@ use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::{Code, Error, Result, pb, rpc};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::Hub;
-use crate::api::hub_service::Server;
-use crate::fleet::link::Link;
-use crate::fleet::resend::{LINK_TIMEOUT, from_machine};
+use crate::api::Hub;
+use crate::api::hub_service::HubService;
+use crate::fleet::Link;
+use crate::fleet::resend::from_machine;
 
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -22,44 +22,39 @@ pub(crate) async fn attach(
     input: impl Stream<Item = pb::TerminalInput> + Send + 'static,
 ) -> Result<Streaming<pb::TerminalOutput>> {
     let link = holder(hub, &open.task_id).await?;
-    let channel = link.connection(None, LINK_TIMEOUT).await?.channel.clone();
+    let channel = link.connect().await?.channel.clone();
     let first = pb::TerminalInput { input: Some(pb::terminal_input::Input::Open(open)) };
     let output = TerminalClient::new(channel).attach(stream::iter([first]).chain(input)).await;
-    Ok(output.map_err(|status| from_machine(&link, explain(&link, status)))?.into_inner())
+    Ok(output.map_err(|status| from_machine(&link, link.stream_error(&status)))?.into_inner())
 }
 
 async fn holder(hub: &'static Hub, task: &str) -> Result<Arc<Link>> {
-    if let Some(link) = hub.holder(task).await? {
+    if let Some(link) = hub.fleet.holder(task).await? {
         return Ok(link);
     }
     // While this machine's node is down, its mirror may have nothing.
-    hub.local().connection(None, LINK_TIMEOUT).await?;
-    hub.holder(task).await?.ok_or_else(|| Error::task_not_found(task))
-}
-
-fn explain(link: &Link, status: Status) -> Error {
-    let dropped = || link.unreachable(Some(Error::new(link.code_for_silence(), status.message())));
-    Error::carried_by(&status).unwrap_or_else(dropped)
+    hub.fleet.local().connect().await?;
+    hub.fleet.holder(task).await?.ok_or_else(|| Error::task_not_found(task))
 }
 
 /// A move ends a task's sessions too. This tells that end from any other, so that the viewer can attach again.
 async fn moved(hub: &'static Hub, link: &Link, task: &str) -> Option<Error> {
     let _ = tokio::time::timeout(MIRROR_TIMEOUT, link.refresh_mirror()).await;
     let is_under_way = |other: &Arc<Link>| !other.is_stale() && other.read_mirror(|mirror| mirror.is_moving(task));
-    let machines = hub.known_machines().await;
+    let machines = hub.fleet.cached_machines().await;
     (machines.iter().any(is_under_way) || link.successor(&machines, task).is_some())
         .then(|| Error::new(Code::TaskMoving, format!("the task {task} is moving to another machine")).task(task))
 }
 
 #[tonic::async_trait]
-impl pb::terminal_server::Terminal for Server {
+impl pb::terminal_server::Terminal for HubService {
     type AttachStream = BoxStream<'static, Result<pb::TerminalOutput, Status>>;
 
     async fn attach(
         &self,
         request: Request<Streaming<pb::TerminalInput>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
-        let (hub, mut input) = (self.0, request.into_inner());
+        let (hub, mut input) = (self.hub, request.into_inner());
         let open = rpc::first_input(&mut input).await?;
         let task = open.task_id.clone();
         let link = holder(hub, &task).await?;

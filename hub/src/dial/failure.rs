@@ -5,10 +5,10 @@ use std::time::Duration;
 use rove_proto::{Code, Error};
 
 use super::stderr_tail::one_line;
-use super::{Route, bootstrap};
+use super::{DialOptions, Route, bootstrap};
 
 #[derive(Debug)]
-pub(super) enum Failure {
+pub(super) enum DialFailure {
     /// The route is malformed, as after an edit of the settings by hand.
     BadRoute(String),
     /// A program on this machine would not start.
@@ -27,19 +27,38 @@ pub(super) enum Stage {
 
 const HOST_KEY_REFUSED: &str = "Host key verification failed";
 
-/// What a failed dial comes down to, if that is not the connection itself.
-pub(crate) fn culprit(error: &Error) -> Option<&'static str> {
-    let known = [(HOST_KEY_REFUSED, "host key"), (bootstrap::NOT_FOUND, "PATH")];
-    known.into_iter().find(|(phrase, _)| error.message.contains(phrase)).map(|(_, culprit)| culprit)
+/// Why a link is down.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct LinkError {
+    pub error: Error,
+    /// Set if dialling failed, in which case the message names the machine already.
+    pub dial_fault: Option<DialFault>,
 }
 
-impl Failure {
-    pub(super) fn into_error(self, route: &Route, attended: bool) -> Error {
-        let hint = self.hint(route, attended);
-        Error::new(Code::MachineUnreachable, format!("cannot reach {route}: {}", self.cause())).hint(hint)
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum DialFault { HostKey, RoveNotFound, Other }
+
+impl From<Error> for LinkError { fn from(error: Error) -> Self { Self { error, dial_fault: None } } }
+
+impl From<LinkError> for Error { fn from(failure: LinkError) -> Self { failure.error } }
+
+impl DialFailure {
+    pub(super) fn into_error(self, route: &Route, options: &DialOptions) -> LinkError {
+        let fault = match &self {
+            Self::Stopped { said, .. } if said.contains(HOST_KEY_REFUSED) => DialFault::HostKey,
+            Self::Stopped { said, .. } if said.contains(bootstrap::NOT_FOUND) => DialFault::RoveNotFound,
+            _ => DialFault::Other,
+        };
+        let hint = self.hint(route, options);
+        let (machine, hint) = match (route, &options.alias) {
+            (Route::Via { .. }, Some(alias)) => (format!("{alias} by {route}"), format!("Check that the machine is up. {hint}")),
+            _ => (route.to_string(), hint),
+        };
+        let error = Error::new(Code::MachineUnreachable, format!("cannot reach {machine}: {}", self.cause()));
+        LinkError { error: error.hint(hint), dial_fault: Some(fault) }
     }
 
-    fn cause(self) -> String {
+fn cause(self) -> String {
         let (stage, waited, said) = match self {
             Self::BadRoute(cause) | Self::CannotRun(cause) => return cause,
             Self::Stopped { stage, waited, said } => (stage, waited, one_line(&said)),
@@ -56,38 +75,40 @@ impl Failure {
         }
     }
 
-    fn hint(&self, route: &Route, attended: bool) -> &'static str {
+    fn hint(&self, route: &Route, options: &DialOptions) -> String {
         let (stage, said) = match self {
-            Self::BadRoute(_) => return "Remove the machine and add it again.",
-            Self::CannotRun(_) => return "The program has to be installed on this machine, on the hub's PATH.",
+            Self::BadRoute(_) => return "Remove the machine and add it again.".into(),
+            Self::CannotRun(_) => return "The program has to be installed on this machine, on the hub's PATH.".into(),
             Self::Stopped { stage, said, .. } => (stage, said),
         };
-        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-        let host_key = mentions(&[HOST_KEY_REFUSED]);
-        let sign_in = mentions(&["Permission denied (", "Too many authentication failures"]);
+        let (connect, upgrade) = match &options.alias {
+            Some(alias) => (format!("`rove machine connect {alias}`"), format!("`rove machine upgrade {alias}`")),
+            None => ("`rove machine add` again, on a terminal".into(), "`rove machine upgrade`".into()),
+        };
+        let attended = options.askpass_ticket.is_some();
+        let host_key = said.contains(HOST_KEY_REFUSED);
+        let sign_in = said.contains("Permission denied (") || said.contains("Too many authentication failures");
         match (stage, route) {
-            (Stage::Login, _) if host_key && mentions(&["HAS CHANGED"]) => {
+            (Stage::Login, _) if host_key && said.contains("HAS CHANGED") => format!(
                 "Its host key is not the one on record. Find out why. If the change is genuine, remove the old key \
-                 with `ssh-keygen -R` and run `rove machine connect`."
-            }
-            (Stage::Login, _) if host_key && attended => "Its host key has to be accepted, or be put in known_hosts.",
-            (Stage::Login, _) if host_key => "A person has to check its host key: run `rove machine connect`.",
-            (Stage::Login, _) if sign_in && attended => "Check the user name, and that the machine accepts your key.",
-            (Stage::Login, _) if sign_in => {
-                "If signing in takes a passphrase, a password or a second factor, run `rove machine connect`."
-            }
-            (Stage::Login, _) => "Check that the machine is up, and that plain `ssh` reaches it.",
-            (Stage::Proxy, _) if mentions(&[bootstrap::NOT_FOUND]) => {
+                 with `ssh-keygen -R` and run {connect}."
+            ),
+            (Stage::Login, _) if host_key && attended => "Accept its host key, or put it in known_hosts.".into(),
+            (Stage::Login, _) if host_key => format!("A person has to check its host key: run {connect}."),
+            (Stage::Login, _) if sign_in && attended => "Check the user name, and that the machine accepts your key.".into(),
+            (Stage::Login, _) if sign_in => format!("If signing in takes a passphrase, a password or a second factor, run {connect}."),
+            (Stage::Login, _) => "Check that the machine is up, and that plain `ssh` reaches it.".into(),
+            (Stage::Proxy, _) if said.contains(bootstrap::NOT_FOUND) => format!(
                 "Install rove on that machine, in one of those folders. `rove machine add --install` does that for a \
-                 new machine, and `rove machine upgrade` for one that is registered."
-            }
-            (Stage::Proxy, Route::Ssh(_)) => {
+                 new machine, and {upgrade} for one that is registered."
+            ),
+            (Stage::Proxy, Route::Ssh(_)) => format!(
                 "Check that `rove node proxy` starts when run over ssh on that machine. If the machine is registered \
-                 and its rove is broken, run `rove machine upgrade`."
-            }
+                 and its rove is broken, run {upgrade}."
+            ),
             (Stage::Proxy, Route::Via { .. }) => {
                 "The command has to run the arguments added to it, pass its input on, and use no terminal. \
-                 To have none added, end it with `rove node proxy`."
+                 To have none added, end it with `rove node proxy`.".into()
             }
         }
     }
@@ -101,7 +122,8 @@ mod tests {
 
     fn error(stage: Stage, waited: Option<Duration>, said: &str) -> Error {
         let route = Route::parse(&pb::NewMachine { target: "box".into(), ..Default::default() }).unwrap();
-        Failure::Stopped { stage, waited, said: said.into() }.into_error(&route, false)
+        let options = DialOptions { alias: Some("box".into()), ..Default::default() };
+DialFailure::Stopped { stage, waited, said: said.into() }.into_error(&route, &options).error
     }
 
     #[test]

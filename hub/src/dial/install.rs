@@ -27,28 +27,28 @@ pub(crate) struct Install {
     pub(crate) executable: pb::Executable,
     /// Whether a rove that works there is replaced.
     pub(crate) replace: bool,
-    pub(crate) news: UnboundedSender<Frame>,
+    pub(crate) progress: UnboundedSender<Frame>,
 }
 
 impl Install {
     /// Leaves the pipe just after the proxy's banner, as a plain dial does.
     pub(super) async fn run(&self, pipe: &mut Pipe, route: &Route) -> Result<()> {
-        let outcome = self.converse(pipe).await;
+        let outcome = self.exchange(pipe).await;
         let outcome = outcome.map_err(|error| {
             error.with(|error| error.message = format!("cannot install rove on {route}: {}", error.message))
         })?;
-        let _ = self.news.send(Frame::Installed(outcome));
+        let _ = self.progress.send(Frame::Installed(outcome));
         if pipe.greeted_again().await {
             return Ok(());
         }
-        let said = pipe.last_words().await.unwrap_or_else(|| "it said nothing".to_owned());
+        let said = pipe.last_stderr().await.unwrap_or_else(|| "it said nothing".to_owned());
         Err(Error::new(Code::MachineUnreachable, format!("rove is on {route}, but did not answer: {said}")))
     }
 
     /// Returns what was done, for a person.
-    async fn converse(&self, pipe: &mut Pipe) -> Result<String> {
-        let (platform, target) = (hear(pipe, "platform").await?, hear(pipe, "target").await?);
-        let (found, found_digest) = (hear(pipe, "version").await?, hear(pipe, "digest").await?);
+    async fn exchange(&self, pipe: &mut Pipe) -> Result<String> {
+        let (platform, target) = (read_line(pipe, "platform").await?, read_line(pipe, "target").await?);
+        let (found, found_digest) = (read_line(pipe, "version").await?, read_line(pipe, "digest").await?);
         let (theirs, ours) = (found.strip_prefix("rove "), &self.executable.version);
         if theirs.is_none() && !found.is_empty() {
             return Err(failed(format!("{target} is another program, whose version is {found:?}")).hint(MOVE_IT));
@@ -75,22 +75,22 @@ impl Install {
             blocking(move || measure(&path).map_err(|cause| failed(format!("cannot read {path}: {cause}")))).await?;
         if digest == found_digest {
             send(pipe, b"renew\n").await?;
-            hear(pipe, "done").await?;
+            read_line(pipe, "done").await?;
             return Ok(format!("{target} was already this build. Restarted the node."));
         }
         send(pipe, format!("take {size} {digest}\n").as_bytes()).await?;
-        hear(pipe, "ready").await?;
+        read_line(pipe, "ready").await?;
         self.stream(pipe, file.into(), size).await?;
-        let _ = self.news.send(Frame::Progress("Checking the copy and starting the node".to_owned()));
-        match hear(pipe, "done").await {
-            Err(error) if error.message.contains(DOES_NOT_RUN) => return Err(self.with_needs(error).await),
-            outcome => outcome?,
-        };
-        Ok(format!("Installed Rove {ours} at {target}."))
+        let _ = self.progress.send(Frame::Progress("Checking the copy and starting the node".to_owned()));
+        if let Err(error) = read_line(pipe, "done").await {
+let does_not_run = pipe.last_stderr().await.is_some_and(|said| said.contains(DOES_NOT_RUN));
+return Err(if does_not_run { self.explain_why_it_cannot_run(error).await } else { error });
+}
+Ok(format!("Installed Rove {ours} at {target}."))
     }
 
     /// A shell that misses a program's loader says only that the program itself was not found.
-    async fn with_needs(&self, error: Error) -> Error {
+    async fn explain_why_it_cannot_run(&self, error: Error) -> Error {
         let path = self.executable.path.clone();
         error.hint(match blocking(move || Ok(loader::of(&path))).await.ok().flatten() {
             Some(loader) => format!(
@@ -110,7 +110,7 @@ impl Install {
             sent += chunk.len() as u64;
             let percent = sent * 100 / size;
             if shown.replace(percent) != Some(percent) {
-                let _ = self.news.send(Frame::Progress(format!("Copying rove: {percent}% of {} MiB", size >> 20)));
+                let _ = self.progress.send(Frame::Progress(format!("Copying rove: {percent}% of {} MiB", size >> 20)));
             }
         }
         Ok(())
@@ -141,12 +141,12 @@ fn failed(cause: impl Into<String>) -> Error {
 async fn send(pipe: &mut Pipe, bytes: &[u8]) -> Result<()> {
     match timeout(TIMEOUT, pipe.write_all(bytes)).await {
         Ok(Ok(())) => Ok(()),
-        outcome => Err(broke_off(pipe, outcome.is_err()).await),
+        outcome => Err(connection_error(pipe, outcome.is_err()).await),
     }
 }
 
 /// The rest of the next line, which has to begin with `word`.
-async fn hear(pipe: &mut Pipe, word: &str) -> Result<String> {
+async fn read_line(pipe: &mut Pipe, word: &str) -> Result<String> {
     let mut line = Vec::new();
     while line.len() < MAX_LINE_BYTES {
         match timeout(TIMEOUT, pipe.read_u8()).await {
@@ -157,7 +157,7 @@ async fn hear(pipe: &mut Pipe, word: &str) -> Result<String> {
                     .hint("Put rove on that machine by hand, and run `rove daemon restart` there."));
             }
             Ok(Ok(byte)) => line.push(byte),
-            outcome => return Err(broke_off(pipe, outcome.is_err()).await),
+            outcome => return Err(connection_error(pipe, outcome.is_err()).await),
         }
     }
     let line = String::from_utf8_lossy(&line).replace(char::is_control, " ");
@@ -165,9 +165,9 @@ async fn hear(pipe: &mut Pipe, word: &str) -> Result<String> {
     Ok(rest.trim().to_owned())
 }
 
-async fn broke_off(pipe: &Pipe, timed_out: bool) -> Error {
+async fn connection_error(pipe: &Pipe, timed_out: bool) -> Error {
     if timed_out {
         return failed(format!("nothing moved for {} s", TIMEOUT.as_secs()));
     }
-    failed(pipe.last_words().await.unwrap_or_else(|| "the connection closed".to_owned()))
+    failed(pipe.last_stderr().await.unwrap_or_else(|| "the connection closed".to_owned()))
 }

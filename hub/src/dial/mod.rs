@@ -5,10 +5,10 @@ mod failure;
 mod install;
 mod loader;
 mod pipe;
-pub(crate) mod process_group;
+mod process_group;
 mod route;
 mod ssh;
-pub(crate) mod stderr_tail;
+mod stderr_tail;
 mod via;
 
 use std::ffi::OsString;
@@ -17,14 +17,16 @@ use std::path::PathBuf;
 use rove_proto::Result;
 use rove_runtime::Home;
 
-pub(crate) use failure::culprit;
+pub(crate) use failure::{DialFault, LinkError};
 pub(crate) use install::Install;
 pub(crate) use pipe::Pipe;
 pub(crate) use route::Route;
 
 #[derive(Default, Clone)]
 pub(crate) struct DialOptions {
-    /// For ssh's `-F`.
+    /// `None` for a machine that is being added.
+ pub(crate) alias: Option<String>,
+/// For ssh's `-F`.
     pub(crate) config_file: Option<PathBuf>,
     pub(crate) agent_socket: Option<OsString>,
     /// Set when a person is there to answer ssh's questions. It leads `rove-askpass` to them.
@@ -40,12 +42,12 @@ impl DialOptions {
 }
 
 /// Runs `rove node proxy` at the far end of a route. Giving up on the future ends whatever it has started.
-pub(crate) async fn dial(home: &Home, route: &Route, options: DialOptions) -> Result<Pipe> {
+pub(crate) async fn dial(home: &Home, route: &Route, options: DialOptions) -> Result<Pipe, LinkError> {
     let opened = match route {
         Route::Ssh(target) => ssh::open(home, target, &options).await,
         Route::Via { via } => via::open(via, &options).await,
     };
-    let mut pipe = opened.map_err(|failure| failure.into_error(route, options.askpass_ticket.is_some()))?;
+    let mut pipe = opened.map_err(|failure| failure.into_error(route, &options))?;
     if let Some(install) = &options.install {
         install.run(&mut pipe, route).await?;
     }

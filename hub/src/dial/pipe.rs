@@ -11,8 +11,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, R
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::failure::{Failure, Stage};
-use super::stderr_tail::{Words, keep_tail, one_line};
+use super::failure::{DialFailure, Stage};
+use super::stderr_tail::{StderrTail, keep_tail, one_line};
 
 /// Time to ask three shells for their PATH, and then to start a node.
 const BANNER_TIMEOUT: Duration = Duration::from_secs(40);
@@ -26,10 +26,10 @@ type Writer = Box<dyn AsyncWrite + Unpin + Send + Sync>;
 pub(crate) struct Pipe {
     reader: Reader,
     writer: Writer,
-    words: Words,
+    stderr: StderrTail,
     /// The first thing that went wrong.
     broken: watch::Sender<Option<String>>,
-    _carriers: Box<dyn Send + Sync>,
+    _processes: Box<dyn Send + Sync>,
 }
 
 impl Pipe {
@@ -37,10 +37,10 @@ impl Pipe {
     pub(super) async fn open(
         reader: Option<impl AsyncRead + Unpin + Send + Sync + 'static>,
         writer: Option<impl AsyncWrite + Unpin + Send + Sync + 'static>,
-        words: Words,
-        carriers: impl Send + Sync + 'static,
-    ) -> Result<Self, Failure> {
-        let (reader, writer) = reader.zip(writer).ok_or_else(|| Failure::CannotRun("no pipe was opened".into()))?;
+        stderr: StderrTail,
+        processes: impl Send + Sync + 'static,
+    ) -> Result<Self, DialFailure> {
+        let (reader, writer) = reader.zip(writer).ok_or_else(|| DialFailure::CannotRun("no pipe was opened".into()))?;
         let (mut reader, mut writer): (Reader, Writer) = (BufReader::new(Box::new(reader)), Box::new(writer));
         let mut greeting = Vec::new();
         let (greeted, waited) = tokio::select! {
@@ -49,11 +49,11 @@ impl Pipe {
             never = nudge(&mut writer) => match never {},
         };
         if !greeted {
-            let said = format!("{}\n{}", String::from_utf8_lossy(&greeting), words.last().await);
-            return Err(Failure::Stopped { stage: Stage::Proxy, waited, said });
+            let said = format!("{}\n{}", String::from_utf8_lossy(&greeting), stderr.last().await);
+            return Err(DialFailure::Stopped { stage: Stage::Proxy, waited, said });
         }
-        words.forget();
-        Ok(Self { reader, writer, words, broken: watch::Sender::default(), _carriers: Box::new(carriers) })
+        stderr.forget();
+        Ok(Self { reader, writer, stderr, broken: watch::Sender::default(), _processes: Box::new(processes) })
     }
 
     /// Reads up to the end of a second banner: the proxy's, after the installer's.
@@ -62,17 +62,17 @@ impl Pipe {
         greeted.unwrap_or(false)
     }
 
-    pub(super) async fn last_words(&self) -> Option<String> {
-        one_line(&self.words.last().await)
+    pub(super) async fn last_stderr(&self) -> Option<String> {
+        one_line(&self.stderr.last().await)
     }
 
     /// Resolves, with the cause in one line, once the pipe has met its end or an error, or has been dropped.
     pub(crate) fn closed(&self) -> impl Future<Output = String> + Send + 'static + use<> {
-        let (mut broken, words) = (self.broken.subscribe(), self.words.clone());
+        let (mut broken, stderr) = (self.broken.subscribe(), self.stderr.clone());
         async move {
             let cause = broken.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
             let Some(cause) = cause else { return "the connection was given up".to_owned() };
-            match one_line(&words.last().await) {
+            match one_line(&stderr.last().await) {
                 Some(said) => format!("{cause}: {said}"),
                 None => cause,
             }

@@ -10,10 +10,10 @@ use rove_runtime::Home;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::failure::{Failure, Stage};
-use super::process_group::Group;
+use super::failure::{DialFailure, Stage};
+use super::process_group::ProcessGroup;
 use super::route::Target;
-use super::stderr_tail::Words;
+use super::stderr_tail::StderrTail;
 use super::{DialOptions, Pipe, bootstrap};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -34,18 +34,18 @@ const OVERRIDES: [&str; 8] = [
 /// More of the same, which OpenSSH before 8.7 would refuse.
 const NEWER_OVERRIDES: [&str; 3] = ["SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"];
 
-pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) -> Result<Pipe, Failure> {
-    target.check().map_err(Failure::BadRoute)?;
+pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) -> Result<Pipe, DialFailure> {
+    target.check().map_err(DialFailure::BadRoute)?;
     let control = home.socket(&control_name());
-    let group = Group::new(Some(&control))?;
-    let words = Words::default();
+    let group = ProcessGroup::new(Some(&control))?;
+    let stderr = StderrTail::default();
     let ssh = Ssh { home, target, options };
 
     let time_limit = if options.askpass_ticket.is_some() { PERSON_TIMEOUT } else { LOGIN_TIMEOUT };
-    let master = match timeout(time_limit, ssh.log_in(&group, &control, &words)).await {
+    let master = match timeout(time_limit, ssh.log_in(&group, &control, &stderr)).await {
         Ok(master) => master?,
         Err(_) => {
-            return Err(Failure::Stopped { stage: Stage::Login, waited: Some(time_limit), said: words.last().await });
+            return Err(DialFailure::Stopped { stage: Stage::Login, waited: Some(time_limit), said: stderr.last().await });
         }
     };
 
@@ -56,11 +56,11 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
         Ok(Ok(proxy)) => proxy,
         failed => {
             let waited = failed.is_err().then_some(LOGIN_TIMEOUT);
-            return Err(Failure::Stopped { stage: Stage::Proxy, waited, said: words.last().await });
+            return Err(DialFailure::Stopped { stage: Stage::Proxy, waited, said: stderr.last().await });
         }
     };
-    words.listen(proxy.stderr().take());
-    Pipe::open(proxy.stdout().take(), proxy.stdin().take(), words, (group, master, proxy)).await
+    stderr.listen(proxy.stderr().take());
+    Pipe::open(proxy.stdout().take(), proxy.stdin().take(), stderr, (group, master, proxy)).await
 }
 
 /// Short enough for any home, and never that of an earlier master that is still going away.
@@ -77,17 +77,17 @@ struct Ssh<'a> {
 
 impl Ssh<'_> {
     /// Starts a master and waits for its control socket, which it opens once it has signed in.
-    async fn log_in(&self, group: &Group, control: &Path, words: &Words) -> Result<Child, Failure> {
+    async fn log_in(&self, group: &ProcessGroup, control: &Path, stderr: &StderrTail) -> Result<Child, DialFailure> {
         // If the config is broken this prints nothing, and the master says why.
         let config = group.spawn(&mut self.command(["-G"]))?.wait_with_output().await;
         let config = config.map(|output| output.stdout).unwrap_or_default();
 
         let mut master = group.spawn(&mut self.master(control, &String::from_utf8_lossy(&config)))?;
-        words.listen(master.stdout.take());
-        words.listen(master.stderr.take());
+        stderr.listen(master.stdout.take());
+        stderr.listen(master.stderr.take());
         while !tokio::fs::try_exists(control).await.unwrap_or(false) {
             if !matches!(master.try_wait(), Ok(None)) {
-                return Err(Failure::Stopped { stage: Stage::Login, waited: None, said: words.last().await });
+                return Err(DialFailure::Stopped { stage: Stage::Login, waited: None, said: stderr.last().await });
             }
             sleep(Duration::from_millis(5)).await;
         }
@@ -195,6 +195,6 @@ mod tests {
     async fn a_route_edited_by_hand_is_checked_before_ssh_sees_it() {
         let route: Route = serde_json::from_str(r#"{"host": "-V"}"#).unwrap();
         let outcome = tokio::spawn(async move { dial(&Home::at("/h"), &route, DialOptions::default()).await.err() });
-        assert!(outcome.await.unwrap().unwrap().message.contains("is not a host name"));
+        assert!(outcome.await.unwrap().unwrap().error.message.contains("is not a host name"));
     }
 }

@@ -9,44 +9,44 @@ use tokio::time::timeout;
 
 const KEPT_BYTES: usize = 8 << 10;
 /// A complaint travels on another stream than the end of file that it explains, and may come just after it.
-const STRAGGLE: Duration = Duration::from_millis(100);
+const LATE_OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default)]
-pub(super) struct Words(watch::Sender<Heard>);
+pub(super) struct StderrTail(watch::Sender<Buffer>);
 
 #[derive(Default)]
-struct Heard {
-    tail: Vec<u8>,
+struct Buffer {
+    bytes: Vec<u8>,
     open_streams: usize,
 }
 
-impl Words {
+impl StderrTail {
     /// Drains a stream for as long as it is open, so that its writer never blocks.
     pub(super) fn listen(&self, stream: Option<impl AsyncRead + Unpin + Send + 'static>) {
         let Some(mut stream) = stream else { return };
-        let words = self.clone();
-        words.0.send_modify(|heard| heard.open_streams += 1);
+        let stderr = self.clone();
+        stderr.0.send_modify(|kept| kept.open_streams += 1);
         tokio::spawn(async move {
             let (mut buffer, mut is_proxy) = ([0; 1024], false);
             while let Ok(length @ 1..) = stream.read(&mut buffer).await {
                 // Under a key that is confined to the proxy, ssh's master runs one too, whose output explains nothing.
                 is_proxy |= buffer[..length].starts_with(PROXY_BANNER.as_bytes());
                 if !is_proxy {
-                    words.0.send_modify(|heard| keep_tail(&mut heard.tail, &buffer[..length]));
+                    stderr.0.send_modify(|kept| keep_tail(&mut kept.bytes, &buffer[..length]));
                 }
             }
-            words.0.send_modify(|heard| heard.open_streams -= 1);
+            stderr.0.send_modify(|kept| kept.open_streams -= 1);
         });
     }
 
     pub(super) fn forget(&self) {
-        self.0.send_modify(|heard| heard.tail.clear());
+        self.0.send_modify(|kept| kept.bytes.clear());
     }
 
     pub(super) async fn last(&self) -> String {
-        let mut heard = self.0.subscribe();
-        let _ = timeout(STRAGGLE, heard.wait_for(|heard| heard.open_streams == 0)).await;
-        String::from_utf8_lossy(&heard.borrow().tail).into_owned()
+        let mut tail = self.0.subscribe();
+        let _ = timeout(LATE_OUTPUT_TIMEOUT, tail.wait_for(|kept| kept.open_streams == 0)).await;
+        String::from_utf8_lossy(&tail.borrow().bytes).into_owned()
     }
 }
 
@@ -78,9 +78,9 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_end_of_a_flood_is_kept() {
-        let words = Words::default();
-        words.listen(Some(tokio::io::repeat(b'.').take(40_000).chain(b"the end".as_slice())));
-        let said = words.last().await;
+        let stderr = StderrTail::default();
+        stderr.listen(Some(tokio::io::repeat(b'.').take(40_000).chain(b"the end".as_slice())));
+        let said = stderr.last().await;
         assert!(said.ends_with("the end") && said.len() <= 2 * KEPT_BYTES);
     }
 }

@@ -2,31 +2,31 @@
 
 use tokio::process::Command;
 
-use super::failure::Failure;
-use super::process_group::Group;
-use super::stderr_tail::Words;
+use super::failure::DialFailure;
+use super::process_group::ProcessGroup;
+use super::stderr_tail::StderrTail;
 use super::{DialOptions, Pipe};
 
-pub(super) async fn open(via: &str, options: &DialOptions) -> Result<Pipe, Failure> {
-    let (program, arguments) = split(via).map_err(Failure::BadRoute)?;
+pub(super) async fn open(via: &str, options: &DialOptions) -> Result<Pipe, DialFailure> {
+    let (program, arguments) = split(via).map_err(DialFailure::BadRoute)?;
     let mut command = Command::new(program);
     command.args(&arguments).envs(options.agent_socket.iter().map(|socket| ("SSH_AUTH_SOCK", socket)));
     if !names_the_proxy(&arguments) {
         command.args(["sh", "-c", &options.script()]);
     }
 
-    let group = Group::new(None)?;
+    let group = ProcessGroup::new(None)?;
     let mut child = group.spawn(&mut command)?;
-    let words = Words::default();
-    words.listen(child.stderr.take());
-    Pipe::open(child.stdout.take(), child.stdin.take(), words, (group, child)).await
+    let stderr = StderrTail::default();
+    stderr.listen(child.stderr.take());
+    Pipe::open(child.stdout.take(), child.stdin.take(), stderr, (group, child)).await
 }
 
 /// The program and its arguments, split as a shell would but with nothing expanded.
 pub(super) fn split(via: &str) -> Result<(String, Vec<String>), String> {
-    let mut words = shlex::split(via).ok_or_else(|| format!("the quotes in {via:?} do not pair up"))?.into_iter();
-    let program = words.next().ok_or("--via needs a command")?;
-    Ok((program, words.collect()))
+    let mut stderr = shlex::split(via).ok_or_else(|| format!("the quotes in {via:?} do not pair up"))?.into_iter();
+    let program = stderr.next().ok_or("--via needs a command")?;
+    Ok((program, stderr.collect()))
 }
 
 /// Also true of a last argument that is a command line, as in `su ada -c 'rove node proxy'`.
@@ -49,7 +49,7 @@ mod tests {
     use crate::dial::{Route, dial};
 
     async fn dial_via(via: String) -> Result<Pipe> {
-        dial(&Home::at("/nonexistent"), &Route::Via { via }, DialOptions::default()).await
+        Ok(dial(&Home::at("/nonexistent"), &Route::Via { via }, DialOptions::default()).await?)
     }
 
     /// Dials a script in which `banner` prints the banner.

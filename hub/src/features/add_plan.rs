@@ -12,26 +12,36 @@ use rove_proto::table::Call as _;
 use rove_proto::{Code, Error, Result, ids};
 use serde::{Deserialize, Serialize};
 
-use crate::call::Call;
-use crate::features::placement::{Booking, Fleet};
-use crate::features::repos::{Checkout, Source, is_missing_checkout};
-use crate::fleet::link::Link;
+
+use super::placement::{FleetSnapshot, Unplaced};
+use super::repos::{Source, is_missing_checkout};
+use crate::call::{Call, Checkout};
+use crate::fleet::Link;
+use crate::fleet::bookings::Booking;
 
 /// One machine's part of an `add`. Stored before it is sent, so that a retry sends the very same.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Part {
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct AddPart {
     pub machine: String,
     pub repo: String,
     /// The repositories after the first.
-    #[serde(default)]
+    
     pub extras: Vec<String>,
     pub base: Option<pb::Revision>,
     pub share: Option<pb::Share>,
-    #[serde(default)]
-    pub tier: crate::features::tier::Choice,
+    
+    pub tier: TierChoice,
     /// The machine gets only the files of this task, whose agent stays here.
     pub files_of: Option<ids::TaskId>,
     pub provenance: Option<pb::Provenance>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct TierChoice {
+pub tier: Option<pb::Tier>,
+/// With `--tier auto`, how the tier was chosen.
+#[serde(rename = "account")]
+pub explanation: Option<String>,
 }
 
 /// The commit that every part starts from, and where it can be had.
@@ -57,16 +67,12 @@ struct Planner<'a> {
 }
 
 /// For a machine that was named, or is this one.
-pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) -> Result<Part> {
-    let part = |repo| Part {
+pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) -> Result<AddPart> {
+    let part = |repo| AddPart {
         machine: link.alias.clone(),
         repo,
         extras: request.repo.iter().skip(1).cloned().collect(),
-        base: None,
-        share: None,
-        tier: Default::default(),
-        files_of: None,
-        provenance: None,
+        ..Default::default()
     };
     if request.repo.is_empty() {
         return Ok(part(String::new()));
@@ -81,11 +87,9 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
     if request.carry && planner.base.is_none() && !link.is_local() {
         let message =
             format!("--carry sends commits from a checkout here, and {} has none with that base", request.repo[0]);
-        return Err(Error::new(
-            if planner.source.here.path.is_some() { Code::BadRef } else { Code::NoLocalCheckout },
-            message,
-        ));
-    }
+        let code = if planner.source.here.path.is_some() { Code::BadRef } else { Code::NoLocalCheckout };
+return Err(Error::new(code, message));
+}
     let located = planner.prepare(link).await?;
     let mut part = planner.part(link, &located, None);
     for index in 1..request.repo.len() {
@@ -101,8 +105,8 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
 }
 
 /// For `--machine auto`. A machine that turns out to be unfit is ruled out, and the round is placed again.
-pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Part>, Vec<Booking>)> {
-    let most = MAX_PER_MACHINE * if request.together { 1 } else { 1 + call.hub.machines().await?.len() };
+pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<AddPart>, Vec<Booking>), Unplaced> {
+    let most = MAX_PER_MACHINE * if request.together { 1 } else { 1 + call.fleet.remotes().await?.len() };
     let attempts: Vec<_> =
         request.attempts(most)?.into_iter().map(|engine| (!request.worktree_only).then_some(engine)).collect();
     let mut engines: Vec<_> = attempts.iter().flatten().map(ToString::to_string).collect();
@@ -113,23 +117,21 @@ pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Pa
 
     let here = &planner.source.here;
     let needed = here.identity.as_ref().filter(|identity| !request.clone || identity.url.is_none());
-    let mut fleet = Fleet::snapshot(call.hub, needed, request.allow_fork).await?;
-    fleet.rule_out_those_that_refuse_tasks();
+    let mut snapshot = FleetSnapshot::take(call.fleet, needed, request.allow_fork).await?;
+    snapshot.require_accepting_tasks();
     if request.workspace.is_some() {
         let provider = request.policy.as_ref().map(|policy| policy.provider);
-        fleet
-            .rule_out_those_without_sandbox(&pb::SandboxRequirements { engines: planner.engines.clone(), provider })
-            .await?;
-    }
+snapshot.require_sandbox(&pb::SandboxRequirements { engines: planner.engines.clone(), provider }).await?;
+}
     let mut ready = HashMap::new();
     if here.identity.is_some() {
         // The caller's own PATH and folder count here, and the node's vitals know neither.
-        fleet.learn_engines(call.hub.local(), &here.missing_engines);
-        fleet.learn_repo(call.hub.local(), here.path.is_some());
-        ready.extend(here.path.is_some().then(|| (call.hub.local().alias.clone(), here.clone())));
+        snapshot.learn_engines(call.fleet.local(), &here.missing_engines);
+        snapshot.learn_repo(call.fleet.local(), here.path.is_some());
+        ready.extend(here.path.is_some().then(|| (call.fleet.local().alias.clone(), here.clone())));
     }
     loop {
-        let placed = fleet.place(&attempts, request.together)?;
+        let placed = snapshot.place(&attempts, request.together)?;
         placed.bookings.iter().for_each(|booking| booking.started_by(call.id()));
         let mut links: Vec<Arc<Link>> = Vec::new();
         for booking in &placed.bookings {
@@ -137,7 +139,7 @@ pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Pa
         }
         let mut unready: Vec<_> = links.iter().filter(|link| !ready.contains_key(&link.alias)).collect();
         if unready.is_empty() {
-            call.notify(placed.notice);
+            call.notify(format!("--machine auto → {}", placed.summary));
             let group_id: String = ids::fresh();
             let part = |link: &Arc<Link>| {
                 let numbers = (1..).zip(&placed.bookings).filter(|(_, booking)| booking.link.alias == link.alias);
@@ -157,21 +159,21 @@ pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Pa
                     if planner.base.is_none() && request.is_round() {
                         planner.base = base_of(link, &located, true);
                     }
-                    fleet.learn_engines(link, &located.missing_engines);
+                    snapshot.learn_engines(link, &located.missing_engines);
                     ready.insert(link.alias.clone(), located);
                 }
-                Err(error) if is_missing_checkout(&error) && fleet.learn_repo(link, false) => {}
-                Err(error) if is_machines_own(&error) && fleet.size() > 1 => {
-                    fleet.rule_out(link, error.message.clone())
+                Err(error) if is_missing_checkout(&error) && snapshot.learn_repo(link, false) => {}
+                Err(error) if is_machines_fault(&error) && snapshot.size() > 1 => {
+                    snapshot.rule_out(link, error.message.clone())
                 }
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
         }
     }
 }
 
 /// Whether another machine might do better.
-fn is_machines_own(error: &Error) -> bool {
+fn is_machines_fault(error: &Error) -> bool {
     use Code::*;
     matches!(
         error.code(),
@@ -222,7 +224,7 @@ impl<'a> Planner<'a> {
             ..Default::default()
         };
         let source = Source::read(call, &request.repo[index], questions).await?;
-        let (base, here) = (base_of(call.hub.local(), &source.here, carries), call.hub.local_node_id().await?);
+        let (base, here) = (base_of(call.fleet.local(), &source.here, carries), call.fleet.local().node_id().await?);
         Ok(Self { call, request, index, here, source, base, engines })
     }
 
@@ -249,7 +251,7 @@ impl<'a> Planner<'a> {
             self.call.transfer(&base.holder, &there, &base.revision.commit, haves).await?;
         }
         if let Some(tip) = self.source.here.branch_tip.as_ref().filter(|_| !link.is_local()) {
-            let here = Checkout { link: self.call.hub.local().clone(), path: self.source.here.path().to_owned() };
+            let here = Checkout { link: self.call.fleet.local().clone(), path: self.source.here.path().to_owned() };
             self.call.send_if_missing(&here, &there, tip).await?;
         }
         Ok(located)
@@ -260,7 +262,7 @@ impl<'a> Planner<'a> {
         // Machines that share a disk see each other's checkouts, and one in the other's home is not this one's.
         let is_in = |home: &Path| Path::new(here.path()).starts_with(home);
         let is_theirs = link.status().connection.is_some_and(|open| is_in(Path::new(&open.hello.home_dir)));
-        if is_theirs && !is_in(self.call.hub.home.root()) {
+        if is_theirs && !is_in(self.call.fleet.home.root()) {
             return None;
         }
         Some(pb::CameFrom {
@@ -283,18 +285,15 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn part(&self, link: &Link, located: &Located, share: Option<pb::Share>) -> Part {
+    fn part(&self, link: &Link, located: &Located, share: Option<pb::Share>) -> AddPart {
         // A path that names a checkout here goes on as it was given, so that the reply can say where it led.
         let is_as_given = link.is_local() && self.source.here.path.is_some();
-        Part {
+        AddPart {
             machine: link.alias.clone(),
             repo: if is_as_given { self.request.repo[0].clone() } else { located.path().to_owned() },
-            extras: Vec::new(),
             base: self.base.as_ref().map(|base| base.revision.clone()),
             share,
-            tier: Default::default(),
-            files_of: None,
-            provenance: self.provenance(link),
+            provenance: self.provenance(link), ..Default::default()
         }
     }
 }

@@ -7,9 +7,9 @@ use rove_proto::{Error, Result, ids};
 use tokio::sync::{mpsc, oneshot};
 
 #[derive(Default)]
-pub(crate) struct Questions(Mutex<HashMap<String, Desk>>);
+pub(crate) struct Askpass(Mutex<HashMap<String, Channel>>);
 
-struct Desk {
+struct Channel {
     to_person: mpsc::Sender<String>,
     answer: Option<oneshot::Sender<String>>,
 }
@@ -18,13 +18,13 @@ struct Desk {
 pub(crate) struct Ticket {
     pub id: String,
     pub questions: mpsc::Receiver<String>,
-    issuer: &'static Questions,
+    issuer: &'static Askpass,
 }
 
-impl Questions {
+impl Askpass {
     pub(crate) fn open(&'static self) -> Ticket {
         let (id, (to_person, questions)): (String, _) = (ids::fresh(), mpsc::channel(1));
-        self.0.lock().insert(id.clone(), Desk { to_person, answer: None });
+        self.0.lock().insert(id.clone(), Channel { to_person, answer: None });
         Ticket { id, questions, issuer: self }
     }
 

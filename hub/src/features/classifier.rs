@@ -15,9 +15,9 @@ const MAX_TIMEOUT_MS: u64 = 60_000;
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 
 /// Why there is no tier, for the caller to read. It quotes neither the URL nor the answer, which may hold the token.
-type Excuse = String;
+type WhyNoTier = String;
 
-pub(crate) struct Verdict {
+pub(crate) struct Classification {
     pub tier: Tier,
     pub confidence: f64,
 }
@@ -36,19 +36,19 @@ struct Answer {
     confidence: f64,
 }
 
-pub(crate) async fn classify(home: &Home, caller: &pb::Caller, prompt: &str) -> Result<Verdict, Excuse> {
+pub(crate) async fn classify(home: &Home, caller: &pb::Caller, prompt: &str) -> Result<Classification, WhyNoTier> {
     let settings = Settings::read(home).await.map_err(|cause| cause.message.clone())?;
     let classifier = Classifier::configured(&settings, caller)?;
     let text: String = prompt.chars().take(PROMPT_CHARS).collect();
     tokio::task::spawn_blocking(move || classifier.ask(&text)).await.map_err(|_| "the call to the classifier failed")?
 }
 
-fn setting<T: DeserializeOwned>(settings: &Settings, setting: settings::Setting<T>) -> Result<T, Excuse> {
+fn setting<T: DeserializeOwned>(settings: &Settings, setting: settings::Setting<T>) -> Result<T, WhyNoTier> {
     settings.get(setting).map_err(|cause| cause.message.clone())
 }
 
 impl Classifier {
-    fn configured(settings: &Settings, caller: &pb::Caller) -> Result<Self, Excuse> {
+    fn configured(settings: &Settings, caller: &pb::Caller) -> Result<Self, WhyNoTier> {
         let url = match setting(settings, settings::CLASSIFIER)?.trim() {
             "" | "off" => return Err("the classifier is off; see autoRouting.classifier".into()),
             "jev" => return Err("the jev classifier is not available; give autoRouting.classifier a URL".into()),
@@ -64,7 +64,7 @@ impl Classifier {
         })
     }
 
-    fn ask(self, text: &str) -> Result<Verdict, Excuse> {
+    fn ask(self, text: &str) -> Result<Classification, WhyNoTier> {
         let mut request =
             rove_runtime::https::direct(self.timeout).new_agent().post(self.url).content_type("application/json");
         if let Some(authorization) = self.authorization {
@@ -81,22 +81,22 @@ impl Classifier {
             return Err(format!("the classifier answered with status {}", response.status().as_u16()));
         }
         let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
-        let verdict = read(&body).ok_or("the classifier's answer is not a tier with a confidence from 0 to 1")?;
-        if verdict.confidence < self.threshold {
-            let (tier, confidence, threshold) = (verdict.tier.name(), verdict.confidence, self.threshold);
+        let classification = read(&body).ok_or("the classifier's answer is not a tier with a confidence from 0 to 1")?;
+        if classification.confidence < self.threshold {
+            let (tier, confidence, threshold) = (classification.tier.name(), classification.confidence, self.threshold);
             return Err(format!("the classifier chose {tier} with confidence {confidence}, below {threshold}"));
         }
-        Ok(verdict)
+        Ok(classification)
     }
 }
 
-fn read(body: &[u8]) -> Option<Verdict> {
+fn read(body: &[u8]) -> Option<Classification> {
     let Answer { tier, confidence } = serde_json::from_slice(body).ok()?;
     let tier = Tier::ROUTED.into_iter().find(|known| known.name() == tier)?;
-    (0.0..=1.0).contains(&confidence).then_some(Verdict { tier, confidence })
+    (0.0..=1.0).contains(&confidence).then_some(Classification { tier, confidence })
 }
 
-fn endpoint(url: &str) -> Result<Uri, Excuse> {
+fn endpoint(url: &str) -> Result<Uri, WhyNoTier> {
     let url: Uri = url.parse().map_err(|_| "autoRouting.classifier is not a URL")?;
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
@@ -108,7 +108,7 @@ fn endpoint(url: &str) -> Result<Uri, Excuse> {
 }
 
 /// From the caller's environment, and else the hub's own.
-fn bearer(variable: &str, caller: &pb::Caller) -> Result<HeaderValue, Excuse> {
+fn bearer(variable: &str, caller: &pb::Caller) -> Result<HeaderValue, WhyNoTier> {
     let given = caller.env.iter().find(|it| it.name == variable.as_bytes()).map(|it| it.value.clone());
     let token = given.or_else(|| Some(std::env::var_os(variable)?.into_encoded_bytes())).unwrap_or_default();
     // The setting is not quoted, in case it was given the token itself.

@@ -8,28 +8,28 @@ use rove_runtime::ssh_agent;
 use tokio::time::timeout;
 use tonic::Status;
 
-use crate::Hub;
-use crate::dial::{self, Route};
-use crate::fleet::link::Link;
+use crate::fleet::Fleet;
+use crate::dial::{DialFault, LinkError, Route};
+use crate::fleet::Link;
 
 /// Long enough for a dial to fail by itself, and so to say why.
 const TIMEOUT: Duration = Duration::from_secs(65);
 
-pub(crate) async fn examine(hub: &'static Hub, request: pb::ExamineMachineRequest) -> Result<Vec<Finding>> {
+pub(crate) async fn examine(fleet: &'static Fleet, request: pb::ExamineMachineRequest) -> Result<Vec<Finding>> {
     if let Some(socket) = &request.agent_socket {
-        ssh_agent::note(&hub.home, socket.as_ref()).await;
+        ssh_agent::note(&fleet.home, socket.as_ref()).await;
     }
-    let link = hub.machine(&request.alias).await?;
-    let carrier = match link.route {
+    let link = fleet.machine(&request.alias).await?;
+    let transport = match link.route {
         None => "node",
         Some(Route::Ssh(_)) => "ssh",
         Some(Route::Via { .. }) => "link",
     };
-    let mut spent = None;
+    let mut failed = None;
     loop {
-        let connection = match link.connection(spent.as_ref(), TIMEOUT).await {
+        let connection = match link.connection(failed.as_ref(), TIMEOUT).await {
             Ok(connection) => connection,
-            Err(error) => return Ok(vec![unlinked(carrier, link.status().trouble.unwrap_or(error), &link)]),
+            Err(error) => return Ok(vec![unlinked(transport, link.status().failure.unwrap_or(error.into()), &link)]),
         };
         let silent =
             |cause: &str| Ok(vec![Finding::wrong("node", cause, "Run `rove daemon restart` on that machine.")]);
@@ -38,18 +38,18 @@ pub(crate) async fn examine(hub: &'static Hub, request: pb::ExamineMachineReques
         };
         let found = match answer {
             Ok(found) => found.into_inner().findings,
-            Err(status) => match unexamined(&status, &link) {
+            Err(status) => match unexamined(&status) {
                 Some(finding) => vec![finding],
                 // The link only seemed to be up. A fresh dial says what is wrong with it.
-                None if spent.is_none() => {
-                    spent = Some(connection);
+                None if failed.is_none() => {
+                    failed = Some(connection);
                     continue;
                 }
                 None => return silent(&format!("the link to it was lost twice: {}", status.message())),
             },
         };
         let hello = &connection.hello;
-        let linked = Finding::fine(carrier, format!("answers as {}", hello.hostname));
+        let linked = Finding::fine(transport, format!("answers as {}", hello.hostname));
         let hidden = link.read_mirror(|mirror| mirror.withheld.clone()).map(|refusal| {
             let remedy = "If that is not meant, run `rove machine inbound allow read` on that machine.";
             Finding::note("policy", format!("its tasks cannot be seen: {refusal}"), remedy)
@@ -60,20 +60,17 @@ pub(crate) async fn examine(hub: &'static Hub, request: pb::ExamineMachineReques
 }
 
 /// Why a node gave no findings. `None` if the failure is the link's.
-fn unexamined(status: &Status, link: &Link) -> Option<Finding> {
-    if status.code() == tonic::Code::Unimplemented {
-        return Some(Finding::wrong("node", "it is an older build, which cannot be examined", renewal(link)));
-    }
-    let error = Error::carried_by(status)?;
+fn unexamined(status: &Status) -> Option<Finding> {
+let error = Error::carried_by(status)?;
     // A machine is entitled to keep its programs to itself.
     let finding = if error.code() == Code::InboundDenied { Finding::note } else { Finding::wrong };
     Some(finding("node", format!("not examined: {error}"), "Run `rove doctor` on that machine."))
 }
 
-fn unlinked(carrier: &str, trouble: Error, link: &Link) -> Finding {
-    let fallback = if link.is_local() { "Run `rove daemon restart`." } else { "Check that the machine is up." };
-    let remedy = trouble.hint.as_deref().unwrap_or(fallback);
-    Finding::wrong(dial::culprit(&trouble).unwrap_or(carrier), &trouble.message, remedy)
+fn unlinked(transport: &str, LinkError { error, dial_fault }: LinkError, link: &Link) -> Finding {
+let subject = match dial_fault { Some(DialFault::HostKey) => "host key", Some(DialFault::RoveNotFound) => "PATH", _ => transport };
+let fallback = if link.is_local() { "Run `rove daemon restart`." } else { "Check that the machine is up." };
+Finding::wrong(subject, &error.message, error.hint.as_deref().unwrap_or(fallback))
 }
 
 fn compare(link: &Link, theirs: &str, ours: &str) -> Finding {
@@ -81,11 +78,11 @@ fn compare(link: &Link, theirs: &str, ours: &str) -> Finding {
         return Finding::fine("version", format!("Rove {theirs}"));
     }
     let is_ahead = !link.is_local() && version::is_older(ours, theirs);
-    let remedy = if is_ahead { "Upgrade this machine.".to_owned() } else { renewal(link) };
+    let remedy = if is_ahead { "Upgrade this machine.".to_owned() } else { upgrade_advice(link) };
     Finding::wrong("version", format!("the node is Rove {theirs}, and this executable is {ours}"), remedy)
 }
 
-fn renewal(link: &Link) -> String {
+fn upgrade_advice(link: &Link) -> String {
     let command = if link.is_local() { "daemon restart".to_owned() } else { format!("machine upgrade {}", link.alias) };
     format!("Run `rove {command}`. Engines go on running.")
 }

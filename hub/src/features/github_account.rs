@@ -8,18 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, pending};
-use prost::Message;
-use rove_proto::rpc::{self, Context};
-use rove_proto::table::Call;
-use rove_proto::{Code, Error, Result, ids, pb};
+
+
+
+use rove_proto::{Code, Error, Result, pb};
 use tokio::process::Command;
 use tokio::time::timeout;
 use tonic::Status;
 
-use crate::Hub;
-use crate::fleet::connection::Connection;
-use crate::fleet::link::Link;
-use crate::fleet::resend;
+use crate::fleet::{Connection, Fleet, Link};
 
 const GH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -51,27 +48,23 @@ pub(crate) async fn read_token(setup: &pb::GhSetup) -> Result<pb::GithubApplyReq
 }
 
 /// Shares each sign-in that the local node offers. Returns when the link to it fails.
-pub(crate) async fn share_sign_ins(hub: &'static Hub, local: &Connection) -> Status {
+pub(crate) async fn share_sign_ins(fleet: &'static Fleet, link: Arc<Link>, local: Arc<Connection>) -> Status {
+if !link.is_local() { return pending().await; }
     loop {
         let shared = async {
-            let setup = local.forge().await_sign_in(pb::AwaitSignInRequest {}).await?.into_inner();
-            if let Err(cause) = share(hub, &setup).await {
+            let setup = local.github().await_sign_in(pb::AwaitSignInRequest {}).await?.into_inner();
+            if let Err(cause) = share(fleet, &setup).await {
                 tracing::warn!("cannot share the new GitHub account: {cause}");
             }
-            local.forge().finish_sign_in(pb::FinishSignInRequest {}).await
+            local.github().finish_sign_in(pb::FinishSignInRequest {}).await
         };
-        match shared.await {
-            Ok(_) => {}
-            // An older node has no sign-ins, and is still good for the rest.
-            Err(status) if status.code() == tonic::Code::Unimplemented => return pending().await,
-            Err(status) => return status,
-        }
-    }
+        if let Err(status) = shared.await { return status; }
+}
 }
 
-async fn share(hub: &'static Hub, setup: &pb::GhSetup) -> Result<()> {
-    let (apply, machines) = (read_token(setup).await?, hub.warm_machines().await?);
-    let online = machines.iter().filter(|link| link.status().connection.is_some());
+async fn share(fleet: &'static Fleet, setup: &pb::GhSetup) -> Result<()> {
+    let (apply, machines) = (read_token(setup).await?, fleet.opened_remotes().await?);
+    let online = machines.iter().filter(|link| link.is_online());
     join_all(online.map(async |link| {
         if let Err(cause) = offer(link, &apply).await {
             tracing::warn!(machine = link.alias, "did not get the GitHub account: {cause}");
@@ -83,15 +76,9 @@ async fn share(hub: &'static Hub, setup: &pb::GhSetup) -> Result<()> {
 
 /// Asks first, so that the token never travels to a machine that has no use for it.
 async fn offer(link: &Link, apply: &pb::GithubApplyRequest) -> Result<()> {
-    let check = async |connection: Arc<Connection>| connection.forge().check_account(pb::CheckAccountRequest {}).await;
-    if !resend::read(link, check).await?.into_inner().signed_out {
-        return Ok(());
-    }
-    let context = &Context { machine: Some(link.alias.clone()), request_id: Some(ids::fresh()), ..Default::default() };
-    let send = |connection: Arc<Connection>| {
-        rpc::call(connection.channel.clone(), pb::GithubApplyRequest::verb(), apply.encode_to_vec().into(), context)
-    };
-    resend::resend(link, send).await.map_err(|failure| failure.error)?;
-    tracing::info!(machine = link.alias, "got the GitHub account");
+    let account = link.rpc(pb::CheckAccountRequest {}, async |to, it| to.github().check_account(it).await).await?;
+if !account.signed_out { return Ok(()); }
+link.ask(apply).await?;
+tracing::info!(machine = link.alias, "got the GitHub account");
     Ok(())
 }

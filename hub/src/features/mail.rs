@@ -1,49 +1,53 @@
 //! Carries messages between workers and dispatchers, from a machine's outbox to wherever the receiving task is now.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rove_proto::pb::receipt::Outcome;
 use rove_proto::{Code, Error, Result, pb};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tonic::Status;
 
-use crate::Hub;
-use crate::fleet::connection::Connection;
-use crate::fleet::resend::LINK_TIMEOUT;
+use crate::fleet::{Connection, Fleet};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// Runs until the connection is lost.
-pub(crate) async fn carry(hub: &'static Hub, from: &Connection) -> Result<(), Status> {
+/// Subscribes to a link, and returns when that fails. Messages that the node refuses to hand over wait there.
+pub(crate) async fn carry(fleet: &'static Fleet, from: Arc<Connection>) -> Status {
+loop { match follow_outbox(fleet, &from).await {
+Err(status) if Error::carried_by(&status).is_none() => return status,
+_ => sleep(RETRY_PAUSE).await, } } }
+
+async fn follow_outbox(fleet: &'static Fleet, from: &Connection) -> Result<(), Status> {
     let mut outbox = from.node().follow_outbox(pb::FollowOutboxRequest {}).await?.into_inner();
     // A listing may have been made before an acknowledgement, and still show its letter.
     let mut settled = HashSet::new();
     // The tasks that cannot take a letter now. Their later ones wait too, and nobody else's.
     let mut postponed = HashSet::new();
-    let mut letters = Vec::new();
+    let mut messages = Vec::new();
     loop {
         let time_limit = if postponed.is_empty() { Duration::MAX } else { RETRY_PAUSE };
         if let Ok(listing) = timeout(time_limit, outbox.message()).await {
-            letters = listing?.ok_or_else(|| Status::unavailable("the node stopped"))?.messages;
+            messages = listing?.ok_or_else(|| Status::unavailable("the node stopped"))?.messages;
         }
-        settled.retain(|seq| letters.iter().any(|letter| letter.seq == *seq));
+        settled.retain(|seq| messages.iter().any(|message| message.seq == *seq));
         postponed.clear();
-        for letter in &letters {
-            let to = letter.to.clone().unwrap_or_default();
-            if settled.contains(&letter.seq) || postponed.contains(&to.task_id) {
+        for message in &messages {
+            let to = message.to.clone().unwrap_or_default();
+            if settled.contains(&message.seq) || postponed.contains(&to.task_id) {
                 continue;
             }
-            let receipt = deliver(hub, from, letter, &to).await;
+            let receipt = deliver(fleet, from, message, &to).await;
             let receipt = receipt.inspect_err(|cause| tracing::warn!("cannot deliver a task's message yet: {cause}"));
             let Ok(Some(receipt)) = receipt else {
                 postponed.insert(to.task_id);
                 continue;
             };
             if !from.node().acknowledge(receipt).await?.into_inner().kept {
-                settled.insert(letter.seq);
-            } else if letter.unattended {
-                tokio::time::sleep(RETRY_PAUSE).await;
+                settled.insert(message.seq);
+            } else if message.unattended {
+                sleep(RETRY_PAUSE).await;
             }
         }
     }
@@ -51,30 +55,30 @@ pub(crate) async fn carry(hub: &'static Hub, from: &Connection) -> Result<(), St
 
 /// `None` if the letter has to wait, or is for another hub to carry.
 async fn deliver(
-    hub: &'static Hub,
+    fleet: &'static Fleet,
     from: &Connection,
-    letter: &pb::OutboxMessage,
+    message: &pb::OutboxMessage,
     to: &pb::Address,
 ) -> Result<Option<pb::Receipt>> {
-    let (sender, local) = (&from.hello.node_id, hub.local().connection(None, LINK_TIMEOUT).await?);
+    let (sender, local) = (&from.hello.node_id, fleet.local().connect().await?);
     let is_from_here = *sender == local.hello.node_id;
-    let is_its_own = letter.from.as_ref().is_some_and(|address| address.node_id == *sender);
-    let is_expected = is_its_own && hub.store.has_dispatched(to, sender).await?;
-    let is_ours_to_refuse = match hub.holder(&to.task_id).await? {
+    let is_its_own = message.from.as_ref().is_some_and(|address| address.node_id == *sender);
+    let is_expected = is_its_own && fleet.store.has_dispatched(to, sender).await?;
+    let is_ours_to_refuse = match fleet.holder(&to.task_id).await? {
         Some(holder) if holder.read_mirror(|mirror| mirror.is_moving(&to.task_id)) => return Ok(None),
         Some(holder) => {
             let Some(receiver) = holder.status().connection else { return Ok(None) };
             if is_expected || is_its_own && (is_from_here || receiver.hello.node_id == *sender) {
-                let receipt = receiver.node().receive(letter.clone()).await?.into_inner();
+                let receipt = receiver.node().receive(message.clone()).await?.into_inner();
                 let is_moving = matches!(&receipt.outcome, Some(Outcome::Refused(it)) if it.code() == Code::TaskMoving);
                 return Ok((!is_moving).then_some(receipt));
             }
             holder.is_local() && to.node_id == local.hello.node_id
         }
-        None if is_expected => !hub.machines().await?.iter().any(|link| link.is_stale()),
+        None if is_expected => !fleet.remotes().await?.iter().any(|link| link.is_stale()),
         None => to.node_id == local.hello.node_id && !is_from_here,
     };
     let mut refusal = Error::task_not_found(&to.task_id);
     refusal.message = format!("the dispatcher {} is gone, or gave this machine no work", to.task_id);
-    Ok(is_ours_to_refuse.then(|| pb::Receipt { seq: letter.seq, outcome: Some(Outcome::Refused(refusal.into())) }))
+    Ok(is_ours_to_refuse.then(|| pb::Receipt { seq: message.seq, outcome: Some(Outcome::Refused(refusal.into())) }))
 }

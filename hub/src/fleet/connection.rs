@@ -11,12 +11,11 @@ use rove_proto::rpc::{self, Dialled};
 use rove_proto::table::Verb;
 use rove_proto::{Code, Error, Result, pb, wire};
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::{Settings, settings, ssh_agent};
+use rove_runtime::{Home, Settings, settings, ssh_agent};
 use tokio::time::timeout;
 use tonic::transport::Channel;
 
-use crate::Hub;
-use crate::dial::{DialOptions, Install, Route, dial};
+use crate::dial::{DialOptions, LinkError, Route, dial};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,28 +27,17 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// `route` is `None` for this machine. With a `ticket`, ssh may put questions to a person.
-    pub(crate) async fn open(hub: &Hub, route: Option<&Route>, ticket: Option<String>) -> Result<Self> {
-        Self::open_after(None, hub, route, ticket).await
-    }
-
-    /// The same, with rove first put on the machine.
-    pub(crate) async fn open_after(
-        install: Option<Install>,
-        hub: &Hub,
-        route: Option<&Route>,
-        ticket: Option<String>,
-    ) -> Result<Self> {
-        let (channel, closed, code) = match route {
+    /// `route` is `None` for this machine. The ssh config and agent in `options` are filled in here.
+pub(crate) async fn open(home: &Home, route: Option<&Route>, options: DialOptions) -> Result<Self, LinkError> {
+let (channel, closed, code) = match route {
             None => {
-                let socket = Daemon::Node.reach(&hub.home, Inherit::LoginOnly).await?;
+                let socket = Daemon::Node.reach(home, Inherit::LoginOnly).await?;
                 (rpc::channel(socket, Dialled::Locally).await, pending().boxed(), Code::BadDaemon)
             }
             Some(route) => {
-                let config_file = Settings::read(&hub.home).await?.get(settings::SSH_CONFIG_FILE)?;
-                let agent_socket = ssh_agent::choose(&hub.home, None, None, ssh_agent::Check::Answers).await;
-                let options = DialOptions { config_file, agent_socket, askpass_ticket: ticket, install };
-                let pipe = dial(&hub.home, route, options).await?;
+                let config_file = Settings::read(home).await?.get(settings::SSH_CONFIG_FILE)?;
+                let agent_socket = ssh_agent::choose(home, None, None, ssh_agent::Check::Answers).await;
+                let pipe = dial(home, route, DialOptions { config_file, agent_socket, ..options }).await?;
                 let closed = pipe.closed().boxed();
                 (rpc::channel(pipe, Dialled::Remotely).await, closed, Code::MachineUnreachable)
             }
@@ -65,15 +53,18 @@ impl Connection {
         NodeClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
-    pub(crate) fn forge(&self) -> ForgeClient<Channel> {
+    pub(crate) fn github(&self) -> ForgeClient<Channel> {
         ForgeClient::new(self.channel.clone())
     }
 
-    pub(crate) fn courier(&self) -> pb::courier_client::CourierClient<Channel> {
+    pub(crate) fn github_relay(&self) -> pb::courier_client::CourierClient<Channel> {
         pb::courier_client::CourierClient::new(self.channel.clone())
     }
 
-    pub(crate) fn repos(&self) -> ReposClient<Channel> {
+    pub(crate) fn move_steps(&self) -> pb::handover_client::HandoverClient<Channel> {
+pb::handover_client::HandoverClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX) }
+
+pub(crate) fn repos(&self) -> ReposClient<Channel> {
         ReposClient::new(self.channel.clone())
     }
 
@@ -92,7 +83,7 @@ impl Connection {
 mod tests {
     use prost::Message;
     use rove_proto::table::Call;
-    use rove_runtime::Home;
+    
 
     use super::*;
 

@@ -6,8 +6,9 @@ use prost::Message;
 use rove_proto::ids::RoutineId;
 use rove_proto::{Error, pb};
 
-use crate::features::remote_workspace::Half;
 
+
+#[derive(Default)]
 pub(crate) struct Mirror {
     /// How much of the node's event log it shows.
     pub seq: u64,
@@ -31,8 +32,33 @@ struct Row {
     repo_id: Option<String>,
     handles: Vec<String>,
     parent: Option<String>,
-    half: Option<Half>,
+    side: Option<Side>,
     encoded: Vec<u8>,
+}
+
+/// For a task whose agent and files are on different machines: which of the two this record stands for.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Side {
+    Agent(FilesAt),
+    Files,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct FilesAt {
+    /// The task that owns the files. For a child that shares its parent's folder, this is the parent.
+    pub task: String,
+    pub node: String,
+    pub alias: String,
+}
+
+impl Side {
+    pub(crate) fn of(task: &pb::Task) -> Option<Self> {
+        let agent = task.files_node.clone().map(|node| {
+            let owner = task.shares_workspace_of.as_ref().unwrap_or(&task.id);
+            Self::Agent(FilesAt { task: owner.clone(), node, alias: task.workspace_on().to_owned() })
+        });
+        agent.or(task.agent_on.as_ref().map(|_| Self::Files))
+    }
 }
 
 /// The number of `tasks` in `ListReply`.
@@ -40,15 +66,8 @@ const TASKS_FIELD: u32 = 1;
 
 impl Mirror {
     pub(crate) fn new(origin: Option<pb::Origin>, tasks: Vec<pb::Task>) -> Self {
-        let mut mirror = Self {
-            seq: 0,
-            withheld: None,
-            notes: Vec::new(),
-            routines: Default::default(),
-            origin,
-            rows: BTreeMap::new(),
-        };
-        mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
+        let mut mirror = Self { origin, ..Default::default() };
+mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
         mirror
     }
 
@@ -62,9 +81,9 @@ impl Mirror {
             let handles = std::mem::take(&mut task.handles);
             let task = pb::Task { origin: self.origin.clone(), machine, ..task };
             let (encoded, archived) = (task.encode_to_vec(), task.archived());
-            let (epoch, moving, half) = (task.epoch(), task.moving.is_some(), Half::of(&task));
+            let (epoch, moving, side) = (task.epoch(), task.moving.is_some(), Side::of(&task));
             let pb::Task { id, status, group_id: group, repo, repo_id, parent_task_id: parent, .. } = task;
-            let row = Row { status, archived, epoch, moving, group, repo, repo_id, handles, parent, half, encoded };
+            let row = Row { status, archived, epoch, moving, group, repo, repo_id, handles, parent, side, encoded };
             self.rows.insert(id, row);
         }
         if let Some(changed) = changes.notes {
@@ -104,13 +123,12 @@ impl Mirror {
         self.row(id).map(|row| (row.epoch, !row.moving)).or_else(|| has_routine().then_some((0, true)))
     }
 
-    pub(crate) fn half(&self, task: &str) -> Option<Half> {
-        self.rows.get(task)?.half.clone()
+    pub(crate) fn side(&self, task: &str) -> Option<&Side> { self.rows.get(task)?.side.as_ref()
     }
 
     /// The tasks whose files are on another machine.
     pub(crate) fn agents(&self) -> Vec<String> {
-        let agents = self.rows.iter().filter(|(_, row)| matches!(row.half, Some(Half::Agent(_))));
+        let agents = self.rows.iter().filter(|(_, row)| matches!(row.side, Some(Side::Agent(_))));
         agents.map(|(id, _)| id.clone()).collect()
     }
 
@@ -177,7 +195,7 @@ impl Mirror {
     ) {
         // Encoded messages that are joined decode as one.
         let mark = pb::Task { stale: stale.then_some(true), ..Default::default() }.encode_to_vec();
-        let shown = self.rows.iter().filter(|(id, row)| !(row.half == Some(Half::Files) && agents.contains(*id)));
+        let shown = self.rows.iter().filter(|(id, row)| !(row.side == Some(Side::Files) && agents.contains(*id)));
         for (_, row) in shown.filter(|(_, row)| request.selects(row.status, row.archived)) {
             rove_proto::wire::put_parts(reply, TASKS_FIELD, &[&row.encoded, &mark]);
         }

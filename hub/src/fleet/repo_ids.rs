@@ -6,19 +6,19 @@ use rove_proto::pb::{self, RepoIdentity};
 use rove_proto::{newest_notes, repo_id};
 use tokio::time::timeout;
 
-use super::link::Link;
-use crate::Hub;
+use super::{Fleet, Link, VitalsReading};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
+impl VitalsReading {
+pub(crate) fn repos(&self) -> impl Iterator<Item = RepoIdentity> {
+self.vitals.repos.iter().cloned().map(|pb::KnownRepo { origin, root }| RepoIdentity { origin, root, url: None }) } }
+
 impl Link {
-    /// Its repositories, asked for afresh if the mirror shows one that the last reading did not.
-    async fn repos(&self) -> Vec<RepoIdentity> {
-        let known = || {
-            let repos = self.vitals().into_iter().flat_map(|reading| reading.vitals.repos.clone());
-            repos.map(|pb::KnownRepo { origin, root }| RepoIdentity { origin, root, url: None }).collect::<Vec<_>>()
-        };
-        let ids: Vec<_> = known().iter().filter_map(RepoIdentity::id).collect();
+/// The machine's repositories. They are asked for again if the mirror shows one that the last reading lacks.
+async fn repos(&self) -> Vec<RepoIdentity> {
+let known = || self.vitals().map_or_else(Vec::new, |reading| reading.repos().collect());
+let ids: Vec<_> = known().iter().filter_map(RepoIdentity::id).collect();
         let is_behind = self.read_mirror(|mirror| mirror.repo_ids().any(|id| ids.iter().all(|known| known != id)));
         if let Some(connection) = self.status().connection.filter(|_| is_behind) {
             // Without an answer, equal ids still match.
@@ -42,7 +42,7 @@ impl Link {
     }
 }
 
-impl Hub {
+impl Fleet {
     /// The newest field notes that machines other than `link` have on a repository, which is looked up only if they
     /// have any notes at all.
     pub(crate) async fn notes_elsewhere(
@@ -50,8 +50,7 @@ impl Hub {
         link: &Link,
         repo: impl Future<Output = Option<RepoIdentity>>,
     ) -> Vec<pb::FieldNote> {
-        let mut others = self.machines().await.unwrap_or_default();
-        others.push(self.local().clone());
+        let mut others = self.machines().await;
         others.retain(|other| other.alias != link.alias && other.read_mirror(|mirror| !mirror.notes.is_empty()));
         let Some(repo) = (if others.is_empty() { None } else { repo.await }) else { return Vec::new() };
         let mut notes = Vec::new();

@@ -3,74 +3,100 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rove_proto::{Code, Error, Result};
-use tonic::Status;
+use bytes::Bytes;
+use rove_proto::rpc::{self, Answer, Context};
+use rove_proto::table::{self, Verb};
+use rove_proto::{Code, Error, Result, ids, pb};
+use tonic::{Response, Status};
 
-use super::connection::Connection;
-use super::link::Link;
+use super::{Connection, LINK_TIMEOUT, Link};
 
-/// How long a call waits for a link that is down, and then for one that dropped under it.
-pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a call waits for a link that dropped under it.
 const RELINK_TIMEOUT: Duration = Duration::from_secs(6);
-/// Time for a link to notice what a call over it has just found out.
-pub(crate) const NOTICE_PAUSE: Duration = Duration::from_millis(100);
 const MAX_SENDS: usize = 4;
 
-/// For a call that changes nothing.
-pub(crate) async fn read<T, Sent>(link: &Link, send: impl Fn(Arc<Connection>) -> Sent) -> Result<T>
-where
-    Sent: Future<Output = Result<T, Status>>,
-{
-    resend(link, send).await.map_err(|failure| failure.error)
-}
-
-#[derive(PartialEq, Eq)]
-pub(crate) enum Reach {
+/// How far a failed call got.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Delivery {
     Unsent,
     /// It was sent, and no answer came.
     Lost,
     Answered,
 }
 
-pub(crate) struct Failure {
+#[derive(Debug)]
+pub(crate) struct SendFailure {
     pub error: Error,
-    pub reach: Reach,
+    pub delivery: Delivery,
 }
 
-/// Repeats a call over each new connection until it is answered. A node runs a request id once.
-pub(crate) async fn resend<T, Sent>(link: &Link, send: impl Fn(Arc<Connection>) -> Sent) -> Result<T, Failure>
-where
-    Sent: Future<Output = Result<T, Status>>,
-{
-    let (mut spent, mut sends) = (None, 0);
-    loop {
-        let (time_limit, reach) =
-            if sends == 0 { (LINK_TIMEOUT, Reach::Unsent) } else { (RELINK_TIMEOUT, Reach::Lost) };
-        let connection = link.connection(spent.as_ref(), time_limit).await.map_err(|error| Failure { error, reach })?;
-        let status = match send(connection.clone()).await {
-            Ok(answer) => return Ok(answer),
-            Err(status) => status,
+impl From<SendFailure> for Error { fn from(failure: SendFailure) -> Self { failure.error } }
+
+impl Link {
+    /// Repeats a call over each new connection until it is answered. A node runs each request id only once.
+    pub(crate) async fn resend<T, Sent>(&self, send: impl Fn(Arc<Connection>) -> Sent) -> Result<T, SendFailure>
+    where
+        Sent: Future<Output = Result<T, Status>>,
+    {
+        let (mut failed, mut sends) = (None, 0);
+        loop {
+            let (time_limit, delivery) = if sends == 0 { (LINK_TIMEOUT, Delivery::Unsent) } else { (RELINK_TIMEOUT, Delivery::Lost) };
+            let connection = self.connection(failed.as_ref(), time_limit).await.map_err(|error| SendFailure { error, delivery })?;
+            let status = match send(connection.clone()).await {
+                Ok(answer) => return Ok(answer),
+                Err(status) => status,
+            };
+            if let Some(error) = refusal(self, &connection, &status) {
+                return Err(SendFailure { error, delivery: Delivery::Answered });
+            }
+            failed = Some(connection);
+            sends += 1;
+            if sends == MAX_SENDS {
+                let message = format!("the link to {} keeps dropping: {}", self.alias, status.message());
+                let error = from_machine(self, Error::new(self.code_for_silence(), message));
+                return Err(SendFailure { error, delivery: Delivery::Lost });
+            }
+        }
+    }
+
+    /// Makes a call that is not a verb, and is safe to repeat.
+    pub(crate) async fn rpc<Q: Clone, T, Sent>(&self, request: Q, send: impl Fn(Arc<Connection>, Q) -> Sent) -> Result<T>
+    where
+        Sent: Future<Output = Result<Response<T>, Status>>,
+    {
+        Ok(self.resend(|connection| send(connection, request.clone())).await?.into_inner())
+    }
+
+    /// Sends an encoded verb, unless the node's build lacks the verb or one of the flags given.
+    pub(crate) async fn send_verb(&self, verb: &Verb, request: &Bytes, id: ids::RequestId, caller: pb::Caller) -> Result<Answer, SendFailure> {
+        let context = &Context { machine: self.remote_alias(), request_id: Some(id), caller };
+        let send = |connection: Arc<Connection>| async move {
+            match connection.lacks(verb, request) {
+                Some(lacking) => Err(version_skew(self, &connection, &lacking).into()),
+                None => rpc::call(connection.channel.clone(), verb, request.clone(), context).await,
+            }
         };
-        if let Some(error) = refusal(link, &connection, &status) {
-            return Err(Failure { error, reach: Reach::Answered });
+        self.resend(send).await
+    }
+
+    /// Calls a verb as the hub itself, under a new request id.
+    pub(crate) async fn ask<R: table::Call>(&self, request: &R) -> Result<R::Reply> {
+        let answer = self.send_verb(R::verb(), &request.encode_to_vec().into(), ids::fresh(), Default::default()).await?;
+        if R::verb().mutates {
+            self.catch_up(answer.seq).await;
         }
-        (spent, sends) = (Some(connection), sends + 1);
-        if sends == MAX_SENDS {
-            let code = if link.is_local() { Code::BadDaemon } else { Code::MachineUnreachable };
-            let error = Error::new(code, format!("the link to {} keeps dropping: {}", link.alias, status.message()));
-            return Err(Failure { error: from_machine(link, error), reach: Reach::Lost });
-        }
+        rpc::decode(&answer.reply)
     }
 }
 
 /// What the node answered. `None` if the link failed instead.
 pub(crate) fn refusal(link: &Link, connection: &Connection, status: &Status) -> Option<Error> {
     let unknown =
-        || (status.code() == tonic::Code::Unimplemented).then(|| skew(link, connection, "a call that this needs"));
+        || (status.code() == tonic::Code::Unimplemented).then(|| version_skew(link, connection, "a call that this needs"));
     Error::carried_by(status).or_else(unknown).map(|error| from_machine(link, error))
 }
 
-pub(crate) fn skew(link: &Link, connection: &Connection, lacking: &str) -> Error {
+pub(crate) fn version_skew(link: &Link, connection: &Connection, lacking: &str) -> Error {
     let message =
         format!("the node of {} runs Rove {}, which lacks {lacking}", link.alias, connection.hello.rove_version);
     match link.is_local() {

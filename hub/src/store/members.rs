@@ -1,53 +1,84 @@
-//! Team members' encrypted credentials, and which tasks are theirs.
+//! The team's members, their encrypted credentials, and their tasks.
 
-use rove_proto::Result;
 use rove_proto::ids::TaskId;
-use rusqlite::OptionalExtension;
+use rove_proto::{Result, pb};
+use rove_runtime::operations::{self, Operation};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Store, records};
-use crate::features::delegation::budget::Account;
-use crate::features::team::MembersTask;
+use super::{Account, Store, records};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub account: Account,
+    /// The name at the time of signing in. A name can pass to someone else, so it is only for display.
+    pub login: String,
+}
+
+/// A member's delegated task. The hub acts on GitHub by this record, and not by what a node claims.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct MemberTask {
+    pub id: TaskId,
+    pub member: Member,
+    pub at: i64,
+    pub title: String,
+    pub model: String,
+    /// `OWNER/NAME` on GitHub.
+    pub repo: String,
+    pub branch: String,
+    pub base_branch: String,
+    pub machine: String,
+    pub copy: pb::MembersRepo,
+    /// Where that copy is on the task's machine.
+    pub path: String,
+}
+
+/// Open while a member's task may still need something done on GitHub.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct GithubRelay {
+    pub task: TaskId,
+}
+
+impl Operation for GithubRelay {
+    const KIND: &'static str = "github-relay";
+
+    fn key(&self) -> String {
+        self.task.to_string()
+    }
+}
 
 impl Store {
-    pub(crate) async fn credentials(&self, Account(account): Account) -> Result<Option<Vec<u8>>> {
-        let query = "SELECT sealed FROM credentials WHERE account = ?";
-        self.0.run(move |sql| Ok(sql.prepare_cached(query)?.query_row([account], |row| row.get(0)).optional()?)).await
+    pub(crate) async fn credentials(&self, account: Account) -> Result<Option<Vec<u8>>> {
+        self.lookup("SELECT sealed FROM credentials WHERE account = ?", [account.0]).await
     }
 
-    pub(crate) async fn keep_credentials(&self, Account(account): Account, sealed: Vec<u8>) -> Result<()> {
-        self.0
-            .run(move |sql| Ok(sql.execute("REPLACE INTO credentials VALUES (?, ?)", (account, sealed)).map(drop)?))
-            .await
+    pub(crate) async fn save_credentials(&self, account: Account, sealed: Vec<u8>) -> Result<()> {
+        self.execute("REPLACE INTO credentials VALUES (?, ?)", (account.0, sealed)).await
     }
 
-    pub(crate) async fn note_members_task(&self, task: &MembersTask) -> Result<()> {
-        let row = [task.id.to_string(), json!(task).to_string()];
-        self.0.run(|sql| Ok(sql.execute("REPLACE INTO members_tasks VALUES (?, 0, ?)", row).map(drop)?)).await
+    /// Also opens the task's [`GithubRelay`].
+    pub(crate) async fn save_member_task(&self, task: MemberTask) -> Result<()> {
+        let save = move |sql: &mut Connection| {
+            let tx = sql.transaction()?;
+            tx.execute("REPLACE INTO members_tasks VALUES (?, ?)", (task.id.as_str(), json!(task).to_string()))?;
+            operations::save(&tx, &GithubRelay { task: task.id })?;
+            Ok(tx.commit()?)
+        };
+        self.0.run(save).await
     }
 
-    pub(crate) async fn forget_members_task(&self, task: &TaskId) -> Result<()> {
-        let task = task.to_string();
-        self.0.run(|sql| Ok(sql.execute("DELETE FROM members_tasks WHERE task = ?", [task]).map(drop)?)).await
+    pub(crate) async fn forget_member_task(&self, task: &TaskId) -> Result<()> {
+        self.execute("DELETE FROM members_tasks WHERE task = ?", [task.to_string()]).await
     }
 
-    /// It needs no more favours.
-    pub(crate) async fn finish_members_task(&self, task: &TaskId) -> Result<()> {
-        let (change, task) = ("UPDATE members_tasks SET is_finished = 1 WHERE task = ?", task.to_string());
-        self.0.run(move |sql| Ok(sql.execute(change, [task]).map(drop)?)).await
-    }
-
-    pub(crate) async fn members_task(&self, task: &str) -> Result<Option<MembersTask>> {
+    pub(crate) async fn member_task(&self, task: &str) -> Result<Option<MemberTask>> {
         let task = task.to_owned();
         self.0.run(|sql| Ok(records(sql, "SELECT record FROM members_tasks WHERE task = ?", [task])?.pop())).await
     }
 
-    pub(crate) async fn unfinished_members_tasks(&self) -> Result<Vec<MembersTask>> {
-        self.0.run(|sql| records(sql, "SELECT record FROM members_tasks WHERE NOT is_finished", [])).await
-    }
-
-    /// Newest first, each with what the ledger says that it has spent.
-    pub(crate) async fn latest_members_tasks(&self, most: u32) -> Result<Vec<(MembersTask, u64)>> {
+    /// The newest tasks first, each with what it has spent.
+    pub(crate) async fn latest_member_tasks(&self, most: u32) -> Result<Vec<(MemberTask, u64)>> {
         let query = "SELECT json_array(json(record), spent) FROM members_tasks JOIN reservations USING (task) \
                      ORDER BY task DESC LIMIT ?";
         self.0.run(move |sql| records(sql, query, [most])).await

@@ -1,194 +1,137 @@
-//! What belongs to no node: the active task, the mirror, where each change was sent, and who may write to whom.
+//! The hub's database, which holds what belongs to no node: mirrors, plans, open operations, budgets and the team.
 
+mod allowance;
+mod budgets;
+mod machines;
 mod members;
-pub(crate) mod oauth;
-mod reservations;
+mod oauth;
+mod plans;
 
-use prost::Message;
-use rove_proto::ids::{MoveId, RequestId};
 use rove_proto::store_error::damaged;
-use rove_proto::{Error, Result, pb, rpc, time};
+use rove_proto::{Error, Result};
 use rove_runtime::Home;
-use rove_runtime::database::{Database, REQUEST_RETENTION_MS};
-use rusqlite::OptionalExtension;
+use rove_runtime::database::Database;
+use rove_runtime::operations::{self, Operation};
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-pub(crate) use self::oauth::{Client, CodeTerms, Grant, TokenKind};
-use crate::features::landing::pending_cleanup;
-use crate::features::moving::Move;
-use crate::features::remote_workspace::pending_worktree;
-pub(crate) use reservations::{Books, Purchase, Reservation, SentQuestion};
+pub(crate) use self::allowance::{Account, Allowance, BudgetTotals, Purchase};
+pub(crate) use self::budgets::{Reservation, SentQuestion};
+pub(crate) use self::members::{GithubRelay, Member, MemberTask};
+pub(crate) use self::oauth::{CodeBinding, Grant, OauthClient, TokenKind};
 
-const MIGRATIONS: [&str; 6] = [
-    include_str!("001.sql"),
-    include_str!("002.sql"),
-    include_str!("003.sql"),
-    include_str!("004.sql"),
-    include_str!("005.sql"),
-    include_str!("006.sql"),
+const MIGRATIONS: [&str; 7] = [
+    include_str!("migrations/001.sql"),
+    include_str!("migrations/002.sql"),
+    include_str!("migrations/003.sql"),
+    include_str!("migrations/004.sql"),
+    include_str!("migrations/005.sql"),
+    include_str!("migrations/006.sql"),
+    include_str!("migrations/007.sql"),
 ];
 
-pub(crate) struct Store(Database);
+pub(crate) struct Store(pub Database);
 
 fn unreadable(cause: impl std::fmt::Display) -> Error {
     damaged(format!("a record cannot be read: {cause}"))
 }
 
-/// Of a query whose first column is JSON.
-fn records<T: DeserializeOwned>(sql: &rusqlite::Connection, query: &str, key: impl rusqlite::Params) -> Result<Vec<T>> {
-    let mut statement = sql.prepare_cached(query)?;
-    let records = statement.query_map(key, |row| row.get::<_, String>(0))?;
-    records.map(|record| serde_json::from_str(&record?).map_err(unreadable)).collect()
+/// Returns the first column of each row.
+fn column<T: FromSql>(sql: &Connection, query: &str, params: impl Params) -> Result<Vec<T>> {
+    Ok(sql.prepare_cached(query)?.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+/// Parses the first column of each row as JSON.
+fn records<T: DeserializeOwned>(sql: &Connection, query: &str, params: impl Params) -> Result<Vec<T>> {
+    column::<String>(sql, query, params)?.iter().map(|text| serde_json::from_str(text).map_err(unreadable)).collect()
 }
 
 impl Store {
     pub(crate) async fn open(home: &Home) -> Result<Self> {
         let store = Self(Database::open(home.state("hub.db"), &MIGRATIONS).await?);
-        // These are otherwise read in the background, where only the log would tell of damage.
-        store.moves().await?;
-        let read = |sql: &mut rusqlite::Connection| {
-            let mut statement = sql.prepare("SELECT record FROM mirror")?;
-            let mut records = statement.query_map([], |row| row.get::<_, Vec<u8>>(0))?;
-            records.try_for_each(|record| rpc::decode::<pb::Task>(&record?).map(drop).map_err(unreadable))
-        };
-        store.0.run(read).await.map(|()| store)
+        store.check_mirrors().await.map(|()| store)
     }
 
-    pub(crate) async fn settle(&self) {
-        self.0.settle().await;
+    #[cfg(test)]
+    pub(crate) fn in_memory() -> Self {
+        Self(Database::in_memory(&MIGRATIONS).expect("the migrations are valid"))
     }
 
-    pub(crate) async fn active_task(&self) -> Result<Option<String>> {
-        let query = "SELECT task FROM active_task";
-        self.0.run(move |sql| Ok(sql.query_row(query, [], |row| row.get(0)).optional()?.flatten())).await
+    /// Runs one statement that changes rows.
+    async fn execute(&self, statement: &'static str, params: impl Params + Send + 'static) -> Result<()> {
+        self.0.run(move |sql| Ok(sql.prepare_cached(statement)?.execute(params).map(drop)?)).await
     }
 
-    pub(crate) async fn set_active_task(&self, task: Option<String>) -> Result<()> {
-        self.0.run(|sql| Ok(sql.execute("REPLACE INTO active_task VALUES (1, ?)", [task]).map(drop)?)).await
-    }
-
-    pub(crate) async fn mirror(&self, machine: &str) -> Result<Vec<pb::Task>> {
-        let machine = machine.to_owned();
-        let read = |sql: &mut rusqlite::Connection| {
-            let mut statement = sql.prepare("SELECT record FROM mirror WHERE machine = ?")?;
-            let records = statement.query_map([machine], |row| row.get::<_, Vec<u8>>(0))?;
-            records.map(|record| rpc::decode(&record?).map_err(unreadable)).collect()
-        };
-        self.0.run(read).await
-    }
-
-    pub(crate) async fn update_mirror(&self, machine: &str, changes: pb::TaskChanges) -> Result<()> {
-        let machine = machine.to_owned();
-        let write = move |sql: &mut rusqlite::Connection| {
-            let tx = sql.transaction()?;
-            if changes.complete {
-                tx.execute("DELETE FROM mirror WHERE machine = ?", [&machine])?;
-            }
-            for task in &changes.tasks {
-                tx.prepare_cached("REPLACE INTO mirror VALUES (?, ?, ?)")?.execute((
-                    &machine,
-                    &task.id,
-                    task.encode_to_vec(),
-                ))?;
-            }
-            for task in &changes.removed {
-                tx.execute("DELETE FROM mirror WHERE machine = ? AND task = ?", [&machine, task])?;
-            }
-            Ok(tx.commit()?)
-        };
-        self.0.run(write).await
-    }
-
-    pub(crate) async fn drained(&self) -> Result<Vec<String>> {
-        let read = |sql: &mut rusqlite::Connection| {
-            Ok(sql
-                .prepare_cached("SELECT machine FROM drained")?
-                .query_map([], |row| row.get(0))?
-                .collect::<Result<_, _>>()?)
-        };
-        self.0.run(read).await
-    }
-
-    pub(crate) async fn set_drained(&self, machine: &str, drained: bool) -> Result<()> {
-        let machine = machine.to_owned();
-        let change = if drained { "REPLACE INTO drained VALUES (?)" } else { "DELETE FROM drained WHERE machine = ?" };
-        self.0.run(move |sql| Ok(sql.execute(change, [machine]).map(drop)?)).await
-    }
-
-    /// Oldest first.
-    pub(crate) async fn moves(&self) -> Result<Vec<Move>> {
-        self.0.run(|sql| records(sql, "SELECT record FROM moves ORDER BY rowid", [])).await
-    }
-
-    pub(crate) async fn note_move(&self, plan: &Move) -> Result<()> {
-        let row = [plan.id.to_string(), serde_json::json!(plan).to_string()];
-        self.0.run(|sql| Ok(sql.execute("INSERT OR IGNORE INTO moves VALUES (?, ?)", row).map(drop)?)).await
-    }
-
-    pub(crate) async fn forget_move(&self, id: &MoveId) -> Result<()> {
-        let id = id.to_string();
-        self.0.run(|sql| Ok(sql.execute("DELETE FROM moves WHERE id = ?", [id]).map(drop)?)).await
-    }
-
-    /// The plan that the request already has. If it has none, `wanted` becomes that.
-    pub(crate) async fn plan(
+    /// Returns the first column of the one row that has this key.
+    async fn lookup<T: FromSql + Send + 'static>(
         &self,
-        id: &RequestId,
-        fingerprint: &[u8],
-        wanted: Option<Value>,
-    ) -> Result<Option<Value>> {
-        let (id, fingerprint, wanted) = (id.clone(), fingerprint.to_vec(), wanted.map(|plan| plan.to_string()));
-        let place = move |sql: &mut rusqlite::Connection| {
-            let tx = sql.transaction()?;
-            let query = "SELECT fingerprint, record FROM placements WHERE request = ?";
-            match (tx.query_row(query, [id.as_str()], |row| <(Vec<u8>, String)>::try_from(row)).optional()?, wanted) {
-                (Some((earlier, _)), _) if earlier != fingerprint => Err(rpc::idempotency_conflict(&id)),
-                (Some((_, record)), _) => serde_json::from_str(&record).map_err(unreadable),
-                (None, None) => Ok(None),
-                (None, Some(record)) => {
-                    tx.execute(
-                        "DELETE FROM placements WHERE at < ? AND request NOT GLOB ? || '*' AND request NOT GLOB ? || '*'",
-                        (time::now() - REQUEST_RETENTION_MS, pending_worktree::KEY_PREFIX, pending_cleanup::KEY_PREFIX),
-                    )?;
-                    tx.execute(
-                        "INSERT INTO placements VALUES (?, ?, ?, ?)",
-                        (id.as_str(), fingerprint, time::now(), record),
-                    )?;
-                    Ok(tx.commit().map(|()| None)?)
-                }
-            }
-        };
-        self.0.run(place).await
+        query: &'static str,
+        key: impl Params + Send + 'static,
+    ) -> Result<Option<T>> {
+        self.0.run(move |sql| Ok(column(sql, query, key)?.pop())).await
     }
 
-    /// The plans whose keys begin with `prefix`, as JSON.
-    pub(crate) async fn plans_under(&self, prefix: &'static str) -> Result<Vec<String>> {
-        let read = move |sql: &mut rusqlite::Connection| {
-            let mut statement = sql.prepare("SELECT record FROM placements WHERE request GLOB ? || '*'")?;
-            Ok(statement.query_map([prefix], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        };
-        self.0.run(read).await
+    pub(crate) async fn save_operation<O: Operation + Clone>(&self, operation: &O) -> Result<()> {
+        let operation = operation.clone();
+        self.0.run(move |sql| operations::save(sql, &operation)).await
     }
 
-    pub(crate) async fn forget_plan(&self, id: &RequestId) -> Result<()> {
-        let id = id.to_string();
-        self.0.run(|sql| Ok(sql.execute("DELETE FROM placements WHERE request = ?", [id]).map(drop)?)).await
+    pub(crate) async fn close_operation<O: Operation>(&self, operation: &O) -> Result<()> {
+        let key = operation.key();
+        self.0.run(move |sql| operations::close::<O>(sql, &key).map(drop)).await
     }
 
-    pub(crate) async fn record_dispatch(&self, from: &pb::Address, node: &str) -> Result<()> {
-        let row = [&from.task_id, &from.tab_id, node].map(str::to_owned);
-        self.0.run(|sql| Ok(sql.execute("INSERT OR IGNORE INTO dispatches VALUES (?, ?, ?)", row).map(drop)?)).await
+    pub(crate) async fn is_open<O: Operation>(&self, operation: &O) -> Result<bool> {
+        let key = operation.key();
+        self.0.run(move |sql| Ok(operations::find::<O>(sql, &key)?.is_some())).await
     }
 
-    pub(crate) async fn has_dispatched(&self, from: &pb::Address, node: &str) -> Result<bool> {
-        let row = [&from.task_id, &from.tab_id, node].map(str::to_owned);
-        let query = "SELECT 1 FROM dispatches WHERE task = ? AND tab = ? AND node = ?";
-        self.0.run(move |sql| Ok(sql.prepare_cached(query)?.exists(row)?)).await
+    /// The open operations of one kind, oldest first.
+    pub(crate) async fn operations<O: Operation>(&self) -> Result<Vec<O>> {
+        self.0.run(|sql| operations::all(sql)).await
     }
+}
 
-    pub(crate) async fn forget_dispatches(&self, task: &str) -> Result<()> {
-        let task = task.to_owned();
-        self.0.run(|sql| Ok(sql.execute("DELETE FROM dispatches WHERE task = ?", [task]).map(drop)?)).await
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn unfinished_work_of_an_older_store_becomes_open_operations() {
+        let sql = Connection::open_in_memory().unwrap();
+        sql.execute_batch(&MIGRATIONS[..6].concat()).unwrap();
+        let rows = r#"
+            INSERT INTO moves VALUES ('m', '{"id":"m"}');
+            INSERT INTO members_tasks VALUES ('busy', 0, '{"at":5}'), ('done', 1, '{"at":6}');
+            INSERT INTO placements VALUES
+                ('halves/unjoined/t', X'', 1, '{"task":"t"}'),
+                ('landings/untold/r/merged', X'', 3, '{"id":"r","landed":[1]}'),
+                ('landings/untold/r/asked', X'', 2, '{"id":"r","landed":null}'),
+                ('a', X'', 4, '{"machine":"b","visitor":{"repo":"/r"}}'),
+                ('b', X'', 4, '{"machine":"local","visitor":null}'),
+                ('c', X'', 4, '["local",null]');"#;
+        sql.execute_batch(&[rows, MIGRATIONS[6]].concat()).unwrap();
+
+        let read = |query| Value::from(records::<Value>(&sql, query, []).unwrap());
+        assert_eq!(
+            read("SELECT json_array(kind, key, json(record)) FROM operations ORDER BY at"),
+            json!([
+                ["move", "m", {"id": "m"}],
+                ["pending-worktree", "t", {"task": "t"}],
+                ["pending-cleanup", "r", {"id": "r", "landed": [1]}],
+                ["github-relay", "busy", {"task": "busy"}],
+            ])
+        );
+        assert_eq!(
+            read("SELECT record FROM placements ORDER BY request"),
+            json!([
+                {"machine": "b", "visitors": [{"repo": "/r"}], "warnings": []},
+                {"machine": "local", "visitors": [], "warnings": []},
+                ["local", null],
+            ])
+        );
     }
 }

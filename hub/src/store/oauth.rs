@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Store, records, unreadable};
-use crate::features::team::Member;
+use super::{Member, Store, records, unreadable};
 
 const MAX_UNUSED_CLIENTS: u32 = 1_000;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Client {
+pub(crate) struct OauthClient {
     pub id: String,
     pub name: Option<String>,
     pub redirect_uris: Vec<String>,
@@ -33,12 +32,12 @@ pub(crate) struct Grant {
     pub id: String,
     pub member: Member,
     /// `None` for the dashboard.
-    pub terms: Option<CodeTerms>,
+    pub terms: Option<CodeBinding>,
 }
 
 /// What a client has to show again to redeem its code.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct CodeTerms {
+pub(crate) struct CodeBinding {
     pub client: String,
     pub redirect_uri: String,
     pub challenge: String,
@@ -77,7 +76,7 @@ fn find(sql: &Connection, kind: TokenKind, hash: &[u8]) -> Result<Option<(Grant,
 }
 
 impl Store {
-    pub(crate) async fn register_client(&self, client: &Client) -> Result<()> {
+    pub(crate) async fn register_client(&self, client: &OauthClient) -> Result<()> {
         let row = (client.id.clone(), time::now(), json!(client).to_string());
         let evict = "DELETE FROM clients WHERE id IN \
                      (SELECT id FROM clients WHERE NOT is_used ORDER BY at DESC LIMIT -1 OFFSET ?)";
@@ -90,7 +89,7 @@ impl Store {
         self.0.run(register).await
     }
 
-    pub(crate) async fn client(&self, id: &str) -> Result<Option<Client>> {
+    pub(crate) async fn client(&self, id: &str) -> Result<Option<OauthClient>> {
         let id = id.to_owned();
         self.0.run(|sql| Ok(records(sql, "SELECT record FROM clients WHERE id = ?", [id])?.pop())).await
     }
@@ -116,7 +115,7 @@ impl Store {
     pub(crate) async fn redeem(
         &self,
         (kind, token): (TokenKind, &str),
-        fits: impl FnOnce(&CodeTerms) -> bool + Send + 'static,
+        fits: impl FnOnce(&CodeBinding) -> bool + Send + 'static,
         next: [(TokenKind, u32); 2],
     ) -> Result<Option<[String; 2]>> {
         let hash = hash(token);

@@ -2,9 +2,10 @@
 
 use rove_proto::pb::{Coverage, InboundClass};
 
-use crate::Hub;
+use crate::fleet::Fleet;
 use crate::call::Call;
-use crate::fleet::link::LOCAL;
+use crate::features::drain;
+use crate::fleet::LOCAL;
 
 /// Whether the call is a read of every machine, or of the one that `--machine` names.
 pub(crate) fn is_fleet_read(call: &Call) -> bool {
@@ -16,21 +17,25 @@ pub(crate) async fn add_notices(call: &Call) {
     if call.verb.covers == Coverage::LocalPart
         && call.machine.is_none()
         && !call.names_tasks()
-        && let Some(notice) = others_left_out(call.hub).await
+        && let Some(notice) = others_left_out(call.fleet).await
     {
         call.notify(notice);
     }
     let machine = call.machine.as_deref().unwrap_or(LOCAL);
     let adds_task = call.verb.class == InboundClass::Create && call.verb.flag("repo").is_some() && call.verb.mutates;
-    if adds_task && let Some(warning) = crate::features::drain::warning(call.hub, machine).await {
+    if adds_task && let Some(warning) = drain::warning(call.fleet, machine).await {
         call.notify(format!("rove: {warning}"));
     }
 }
 
 /// `None` if no other machine is registered.
-pub(crate) async fn others_left_out(hub: &'static Hub) -> Option<String> {
-    let others: Vec<_> = hub.machines().await.ok()?.iter().map(|link| link.alias.clone()).collect();
-    crate::only_this_machine(&others)
+pub(crate) async fn others_left_out(fleet: &'static Fleet) -> Option<String> {
+    let others: Vec<_> = fleet.remotes().await.ok()?.iter().map(|link| link.alias.clone()).collect();
+    only_this_machine(&others) }
+
+/// The line for stderr of a call that leaves these machines out. `None` if there are none.
+pub fn only_this_machine(others: &[String]) -> Option<String> {
+    (!others.is_empty()).then(|| format!("rove: this covers this machine only; --machine asks {}", others.join(" or ")))
 }
 
 #[cfg(test)]

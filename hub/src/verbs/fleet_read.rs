@@ -10,9 +10,11 @@ use rove_proto::pb::{self, RepoIdentity, SilentMachine};
 use rove_proto::{Code, Error, Result, rpc, wire};
 use tokio::time::timeout;
 
+use super::join_replies::{MachineReply, join};
 use crate::call::Call;
-use crate::fleet::link::Link;
-use crate::verbs::join_replies::{Piece, join};
+use crate::features::repos::identify_repo;
+use crate::features::routing::{RepoOnMachine, machine_with_repo};
+use crate::fleet::Link;
 
 /// A verb that is marked `slow` is waited for as long as its link holds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,13 +29,10 @@ pub(crate) struct FleetRead<R> {
 #[derive(Default)]
 pub(crate) struct Gaps {
     pub silent: Vec<SilentMachine>,
-    unread: Vec<Place>,
+    unread: Vec<RepoOnMachine>,
     /// Those that answered, and those that did not.
     covered: Vec<Arc<Link>>,
 }
-
-/// A machine, and the value of `--repo` there.
-type Place = (Arc<Link>, Option<String>);
 
 impl Gaps {
     /// The tasks that were last seen where nobody answered.
@@ -69,15 +68,15 @@ pub(crate) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<Flee
 /// The answer for a verb that the hub has no code for.
 pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
     let (FleetRead { replies, mut gaps }, shape) = (read_encoded(call).await?, call.verb.reply);
-    let pieces =
-        replies.iter().map(|(link, bytes)| Piece { machine: (!link.is_local()).then_some(&link.alias), bytes });
-    let pieces: Vec<_> = pieces.collect();
-    for ((link, _), piece) in replies.iter().zip(&pieces) {
-        if let Some(key) = piece.hidden_null(shape, &pieces) {
+    let parts =
+        replies.iter().map(|(link, bytes)| MachineReply { machine: (!link.is_local()).then_some(&link.alias), bytes });
+    let parts: Vec<_> = parts.collect();
+    for ((link, _), part) in replies.iter().zip(&parts) {
+        if let Some(key) = part.hidden_null(shape, &parts) {
             gaps.silent.push(silent(link, &Error::internal(format!("it could not look, so its `{key}` is null"))));
         }
     }
-    let mut reply = join(shape, &pieces);
+    let mut reply = join(shape, &parts);
     let list = shape.field("unreachable").ok_or_else(|| Error::internal("the reply cannot name a silent machine"))?;
     for machine in &gaps.silent {
         wire::put_parts(&mut reply, list.tag, &[&machine.encode_to_vec()]);
@@ -87,8 +86,8 @@ pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
 
 async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
     let repo = call.verb.flag("repo").and_then(|flag| wire::text(&call.request, flag.tag));
-    let (first, path) = call.machine_with_repo(repo).await?;
-    let (own, others) = tokio::join!(call.repeat_on(&first, path.as_deref()), ask_others(call, repo));
+    let (first, path) = machine_with_repo(&call, repo).await?;
+    let (own, others) = tokio::join!(call.forward(&first, ("repo", path.as_deref()), Vec::new()), ask_others(call, repo));
     let mut read = FleetRead { replies: Vec::new(), gaps: Gaps::default() };
     let absence = match own {
         Ok(reply) => {
@@ -127,11 +126,11 @@ fn silent(link: &Link, error: &Error) -> SilentMachine {
     SilentMachine { machine: link.alias.clone(), code: error.code, error: error.message.clone() }
 }
 
-async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(Place, Result<Bytes>)>> {
-    let links = if call.machine.is_none() { call.hub.machines().await? } else { Vec::new() };
+async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachine, Result<Bytes>)>> {
+    let links = if call.machine.is_none() { call.fleet.remotes().await? } else { Vec::new() };
     let identity = match repo.filter(|_| !links.is_empty()) {
         // If it is no repository, this machine's node says so.
-        Some(repo) => match call.identify(repo).await {
+        Some(repo) => match identify_repo(&call, repo).await {
             None => return Ok(Vec::new()),
             known => known,
         },
@@ -141,7 +140,7 @@ async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(Place, Resul
     Ok(join_all(asks).await.into_iter().flatten().collect())
 }
 
-async fn ask_machine(call: &Call, link: &Arc<Link>, repo: Option<&RepoIdentity>) -> Vec<(Place, Result<Bytes>)> {
+async fn ask_machine(call: &Call, link: &Arc<Link>, repo: Option<&RepoIdentity>) -> Vec<(RepoOnMachine, Result<Bytes>)> {
     link.opened().await;
     let repos = match repo {
         Some(repo) => checkouts(link, repo).await.into_iter().map(Some).collect(),
@@ -156,7 +155,7 @@ async fn ask(call: &Call, link: &Link, repo: Option<&str>) -> Result<Bytes> {
     let silence = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
     link.status().connection.ok_or_else(silence)?;
     let limit = if call.verb.slow { Duration::MAX } else { ANSWER_TIMEOUT };
-    timeout(limit, call.repeat_on(link, repo)).await.map_err(|_| silence())?
+    timeout(limit, call.forward(link, ("repo", repo), Vec::new())).await.map_err(|_| silence())?
 }
 
 /// The machine's checkouts that have tasks. Without any, the repository's id, unless the machine is known to lack it:
@@ -168,11 +167,6 @@ async fn checkouts(link: &Link, repo: &RepoIdentity) -> Vec<String> {
         return paths.into_iter().collect();
     }
     let Some(reading) = link.vitals().filter(|_| !link.is_stale()) else { return repo.id().into_iter().collect() };
-    let identity = |known: &pb::KnownRepo| RepoIdentity {
-        origin: known.origin.clone(),
-        root: known.root.clone(),
-        ..Default::default()
-    };
-    let known = reading.vitals.repos.iter().map(identity).find(|known| repo.matches(known));
-    known.and_then(|known| known.id()).into_iter().collect()
+    let known = reading.repos().find(|known| repo.matches(known));
+known.and_then(|known| known.id()).into_iter().collect()
 }

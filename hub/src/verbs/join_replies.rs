@@ -5,32 +5,32 @@ use rove_proto::table::{Field, Kind, Presence, Shape};
 use rove_proto::wire::{self, Value};
 
 /// One machine's reply.
-pub(crate) struct Piece<'a> {
+pub(crate) struct MachineReply<'a> {
     /// `None` for this one.
     pub machine: Option<&'a str>,
     pub bytes: &'a [u8],
 }
 
 /// Lists are joined and totals added up. Any other field is the first piece's.
-pub(crate) fn join(shape: &Shape, pieces: &[Piece<'_>]) -> Vec<u8> {
+pub(crate) fn join(shape: &Shape, parts: &[MachineReply<'_>]) -> Vec<u8> {
     let mut joined = Vec::new();
     for field in shape.fields {
         match field.kind {
-            Kind::Object(row) if field.is_list() => put_rows(&mut joined, field, row, pieces),
+            Kind::Object(row) if field.is_list() => put_rows(&mut joined, field, row, parts),
             Kind::Object(inner) if list_in(field).is_some() => {
-                let lists: Vec<_> = pieces.iter().filter_map(|piece| piece.inner(field)).collect();
+                let lists: Vec<_> = parts.iter().filter_map(|part| part.inner(field)).collect();
                 if !lists.is_empty() {
                     wire::put_parts(&mut joined, field.tag, &[&join(inner, &lists)]);
                 }
             }
             _ if field.total => {
-                if let Some(sum) = total(field, pieces) {
+                if let Some(sum) = total(field, parts) {
                     wire::put_number(&mut joined, field.tag, sum);
                 }
             }
             _ => {
-                let taken = if field.is_list() { pieces.len() } else { 1 };
-                for value in pieces.iter().take(taken).flat_map(|piece| values(piece.bytes, field)) {
+                let taken = if field.is_list() { parts.len() } else { 1 };
+                for value in parts.iter().take(taken).flat_map(|part| values(part.bytes, field)) {
                     put(&mut joined, field, value);
                 }
             }
@@ -48,7 +48,7 @@ pub(crate) fn list_in(field: &Field) -> Option<&Field> {
     }
 }
 
-impl Piece<'_> {
+impl MachineReply<'_> {
     fn inner(&self, field: &Field) -> Option<Self> {
         match values(self.bytes, field).last()? {
             Value::Bytes(bytes) => Some(Self { bytes, ..*self }),
@@ -73,12 +73,12 @@ fn values<'a>(message: &'a [u8], field: &Field) -> impl Iterator<Item = Value<'a
     wire::fields(message).filter(move |(tag, _)| *tag == wanted).map(|(_, value)| value)
 }
 
-fn put_rows(joined: &mut Vec<u8>, field: &Field, row: &Shape, pieces: &[Piece<'_>]) {
+fn put_rows(joined: &mut Vec<u8>, field: &Field, row: &Shape, parts: &[MachineReply<'_>]) {
     let mut rows = Vec::new();
-    for piece in pieces {
-        for value in values(piece.bytes, field) {
+    for part in parts {
+        for value in values(part.bytes, field) {
             if let Value::Bytes(bytes) = value {
-                rows.push(Piece { bytes, ..*piece });
+                rows.push(MachineReply { bytes, ..*part });
             }
         }
     }
@@ -90,7 +90,7 @@ fn put_rows(joined: &mut Vec<u8>, field: &Field, row: &Shape, pieces: &[Piece<'_
             if order.starts_with('-') { rising.reverse() } else { rising }
         });
     }
-    for Piece { machine, bytes } in rows {
+    for MachineReply { machine, bytes } in rows {
         let mut label = Vec::new();
         if let Some((key, machine)) = row.field("machine").zip(machine) {
             wire::put_text(&mut label, key.tag, machine);
@@ -107,12 +107,12 @@ fn sort_key<'a>(row: &'a [u8], key: &Field) -> Option<(u64, &'a [u8])> {
     })
 }
 
-fn total(field: &Field, pieces: &[Piece<'_>]) -> Option<u64> {
-    let share = |piece: &Piece<'_>| match values(piece.bytes, field).last() {
+fn total(field: &Field, parts: &[MachineReply<'_>]) -> Option<u64> {
+    let share = |part: &MachineReply<'_>| match values(part.bytes, field).last() {
         Some(Value::Number(number)) => Some(number),
         _ => (field.presence == Presence::Always).then_some(0),
     };
-    pieces.iter().try_fold(0, |sum: u64, piece| Some(sum.saturating_add(share(piece)?)))
+    parts.iter().try_fold(0, |sum: u64, part| Some(sum.saturating_add(share(part)?)))
 }
 
 fn put(joined: &mut Vec<u8>, field: &Field, value: Value<'_>) {
@@ -136,8 +136,8 @@ mod tests {
 
     fn joined<M: Shaped + Default>(here: &M, far: &M) -> M {
         let (here, far) = (here.encode_to_vec(), far.encode_to_vec());
-        let pieces = [Piece { machine: None, bytes: &here }, Piece { machine: Some("b"), bytes: &far }];
-        M::decode(&join(M::shape(), &pieces)[..]).unwrap()
+        let parts = [MachineReply { machine: None, bytes: &here }, MachineReply { machine: Some("b"), bytes: &far }];
+        M::decode(&join(M::shape(), &parts)[..]).unwrap()
     }
 
     #[test]
@@ -167,8 +167,8 @@ mod tests {
         assert_eq!((all.pid, all.sessions.unwrap().sessions[0].machine()), (None, "b"));
 
         let known = known.encode_to_vec();
-        let pieces = [Piece { machine: None, bytes: &[] }, Piece { machine: Some("b"), bytes: &known }];
-        let hidden = pieces.each_ref().map(|piece| piece.hidden_null(pb::PtyListReply::shape(), &pieces));
+        let parts = [MachineReply { machine: None, bytes: &[] }, MachineReply { machine: Some("b"), bytes: &known }];
+        let hidden = parts.each_ref().map(|part| part.hidden_null(pb::PtyListReply::shape(), &parts));
         assert_eq!(hidden, [Some("sessions"), None]);
     }
 }

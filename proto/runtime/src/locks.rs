@@ -30,13 +30,7 @@ impl<K> Default for Locks<K> {
 impl<K: Hash + Eq + Clone> Locks<K> {
     /// Waiters are served in the order that they came.
     pub async fn lock(&self, key: &K) -> Guard {
-        let lock = {
-            let mut locks = self.0.lock();
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let lock = locks.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(key.clone(), Arc::downgrade(&lock));
-            lock
-        };
+        let lock = self.entry(key);
         let taken_ahead = TAKEN_AHEAD.try_with(|guards| {
             guards.borrow_mut().extract_if(.., |guard| Arc::ptr_eq(Guard::mutex(guard), &lock)).next()
         });
@@ -48,7 +42,17 @@ impl<K: Hash + Eq + Clone> Locks<K> {
         lock.lock_owned().await
     }
 
-    pub fn is_held(&self, key: &K) -> bool {
+    pub fn try_lock(&self, key: &K) -> Option<Guard> { self.entry(key).try_lock_owned().ok() }
+
+fn entry(&self, key: &K) -> Arc<Mutex<()>> {
+            let mut locks = self.0.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(key.clone(), Arc::downgrade(&lock));
+            lock
+}
+
+pub fn is_held(&self, key: &K) -> bool {
         self.0.lock().get(key).is_some_and(|lock| lock.strong_count() > 0)
     }
 }

@@ -14,6 +14,7 @@ use tonic::Streaming;
 use tonic::metadata::{MetadataMap, MetadataValue};
 
 pub use client::{Answer, Dialled, call, channel, endpoint, open};
+pub use codec::Verbatim;
 pub use frame::Frame;
 pub use router::Router;
 pub use server::{Incoming, Outgoing, peer_pid, serve};

@@ -36,12 +36,12 @@ table! {
     delegating::delete_sandboxed: "remove.terminals-ended sandbox.rescued remove.deleted delete.worktrees-removed",
     delegating::delegate: "hub.planned hub.reserved add.cut hub.answered delegation.pushed delegation.opened tab.started \
         delegation.prompted delegation.exported delegation.published",
-    delegating::delegate_as_member: "hub.favoured delegation.pushed delegation.opened delegation.published",
+    delegating::delegate_as_member: "hub.github-relayed delegation.pushed delegation.opened delegation.published",
     ending::land: "hub.planned land.journalled land.merged remove.terminals-ended remove.salvaged remove.set-aside \
         remove.unregistered remove.deleted land.worktree-removed land.branch-deleted request.done request.settled",
     ending::land_squashed: "land.journalled land.squash-staged land.merged land.branch-deleted",
     ending::land_several: "land.journalled land.merged remove.deleted land.branch-deleted",
-    ending::land_here: "hub.planned land.merged hub.visitor-landed b:remove.set-aside b:land.branch-deleted",
+    ending::land_here: "hub.planned land.merged hub.landed-here b:remove.set-aside b:land.branch-deleted",
     ending::remove_worktree: "remove.set-aside remove.unregistered remove.deleted",
     ending::rewind: "rewind.written",
     ending::delete: "hub.planned delete.marked delete.running remove.terminals-ended remove.salvaged remove.set-aside \

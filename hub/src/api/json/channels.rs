@@ -12,9 +12,9 @@ use rove_proto::pb;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::Hub;
-use crate::features::front_ends::feed;
-use crate::fleet::link::Link;
+use crate::api::Hub;
+use crate::features::front_ends::fleet_feed;
+use crate::fleet::Link;
 
 pub(crate) const TASKS: &str = "task.snapshot";
 pub(crate) const ACTIVE_TASK: &str = "active-task";
@@ -24,7 +24,7 @@ const GATES: &str = "gates";
 const ISSUES: &str = "issue.snapshot";
 const TOKENS: &str = "task.tokens";
 
-pub(crate) const OF_BOARD: [&str; 5] = [ENGINE_STATE, INBOX, GATES, ISSUES, TOKENS];
+pub(crate) const OF_UI_STATE: [&str; 5] = [ENGINE_STATE, INBOX, GATES, ISSUES, TOKENS];
 
 /// A burst of changes costs one snapshot.
 const DEBOUNCE: Duration = Duration::from_millis(25);
@@ -36,14 +36,14 @@ pub(crate) struct Event {
     pub is_snapshot: bool,
 }
 
-pub(crate) type Source = BoxStream<'static, Vec<Event>>;
+pub(crate) type EventSource = BoxStream<'static, Vec<Event>>;
 
 /// What `read` returns, whenever a change in the hub has made that different.
-pub(crate) fn snapshots<F>(hub: &'static Hub, channel: &'static str, read: fn(&'static Hub) -> F) -> Source
+pub(crate) fn snapshots<F>(hub: &'static Hub, channel: &'static str, read: fn(&'static Hub) -> F) -> EventSource
 where
     F: Future<Output = Option<Value>> + Send + 'static,
 {
-    let (mut changes, mut last) = (hub.changed.subscribe(), None);
+    let (mut changes, mut last) = (hub.fleet.changed.subscribe(), None);
     let batches = stream! {
         loop {
             let now = read(hub).await.filter(|now| last.as_ref() != Some(now));
@@ -58,34 +58,34 @@ where
 }
 
 /// One machine's live channels. They carry on when its link is back.
-pub(crate) fn board(link: Arc<Link>) -> Source {
-    let mut board = Board { machine: (!link.is_local()).then(|| link.alias.clone()), ..Board::default() };
-    feed::board(link, None).map(move |changes| changes.map_or_else(Vec::new, |changes| board.apply(changes))).boxed()
+pub(crate) fn ui_state(link: Arc<Link>) -> EventSource {
+    let mut ui_state = UiState { machine: link.remote_alias(), ..UiState::default() };
+    fleet_feed::ui_state(link, None).map(move |changes| changes.map_or_else(Vec::new, |changes| ui_state.apply(changes))).boxed()
 }
 
 #[derive(Default)]
-struct Board {
+struct UiState {
     machine: Option<String>,
     /// Only those with something on them.
-    cards: BTreeMap<String, pb::TaskSummary>,
+    summaries: BTreeMap<String, pb::TaskSummary>,
     routine_inbox: Vec<pb::InboxItem>,
     sent: BTreeMap<&'static str, Value>,
 }
 
-impl Board {
+impl UiState {
     fn apply(&mut self, changes: pb::UiChanges) -> Vec<Event> {
-        let pb::UiChanges { complete, tasks: cards, removed, routines, backlogs, mut transitions } = changes;
+        let pb::UiChanges { complete, tasks: summaries, removed, routines, backlogs, mut transitions } = changes;
         if complete {
-            self.cards.clear();
-            transitions = cards.iter().flat_map(|card| card.states.clone()).collect();
+            self.summaries.clear();
+            transitions = summaries.iter().flat_map(|summary| summary.states.clone()).collect();
         }
-        for card in cards {
-            match card.inbox.is_empty() && card.gates.is_empty() && card.tokens.is_empty() {
-                true => self.cards.remove(&card.task_id),
-                false => self.cards.insert(card.task_id.clone(), card),
+        for summary in summaries {
+            match summary.inbox.is_empty() && summary.gates.is_empty() && summary.tokens.is_empty() {
+                true => self.summaries.remove(&summary.task_id),
+                false => self.summaries.insert(summary.task_id.clone(), summary),
             };
         }
-        self.cards.retain(|id, _| !removed.contains(id));
+        self.summaries.retain(|id, _| !removed.contains(id));
         if let Some(routines) = routines {
             self.routine_inbox = routines.inbox;
         }
@@ -102,11 +102,11 @@ impl Board {
     }
 
     fn snapshots(&self) -> [(&'static str, Value); 3] {
-        let mut inbox: Vec<_> = self.cards.values().flat_map(|card| &card.inbox).chain(&self.routine_inbox).collect();
+        let mut inbox: Vec<_> = self.summaries.values().flat_map(|summary| &summary.inbox).chain(&self.routine_inbox).collect();
         inbox.sort_by_key(|item| item.at);
-        let gates = self.cards.values().flat_map(|card| &card.gates).map(value);
-        let labelled = self.cards.iter().filter(|(_, card)| !card.tokens.is_empty());
-        let tokens = labelled.map(|(id, card)| (id.clone(), card.tokens.iter().map(value).collect::<Value>()));
+        let gates = self.summaries.values().flat_map(|summary| &summary.gates).map(value);
+        let labelled = self.summaries.iter().filter(|(_, summary)| !summary.tokens.is_empty());
+        let tokens = labelled.map(|(id, summary)| (id.clone(), summary.tokens.iter().map(value).collect::<Value>()));
         [
             (INBOX, json!({"items": inbox.into_iter().map(value).collect::<Value>()})),
             (GATES, json!({"gates": gates.collect::<Value>()})),

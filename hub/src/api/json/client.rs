@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::{Sink, SinkExt};
 use tokio::sync::Semaphore;
 
-use super::send_queue::Outbox;
-use crate::Hub;
+use super::send_queue::SendQueue;
+use crate::api::Hub;
 
 /// With this many calls under way, its next frame is left unread.
 const MAX_CALLS: u32 = 64;
@@ -14,45 +14,45 @@ const MAX_CALLS: u32 = 64;
 #[derive(Clone)]
 pub(crate) struct Client {
     pub hub: &'static Hub,
-    pub outbox: Arc<Outbox>,
+    pub queue: Arc<SendQueue>,
     calls: Arc<Semaphore>,
 }
 
 impl Client {
     pub(crate) fn new(hub: &'static Hub) -> Self {
-        Self { hub, outbox: Arc::default(), calls: Arc::new(Semaphore::new(MAX_CALLS as usize)) }
+        Self { hub, queue: Arc::default(), calls: Arc::new(Semaphore::new(MAX_CALLS as usize)) }
     }
 
     /// Sends the frame that `work` ends with. The work goes on if the client leaves.
     pub(crate) async fn answer_later(&self, work: impl Future<Output = String> + Send + 'static) {
-        let (slot, outbox) = (self.calls.clone().acquire_owned().await, self.outbox.clone());
+        let (slot, queue) = (self.calls.clone().acquire_owned().await, self.queue.clone());
         tokio::spawn(async move {
-            outbox.push(work.await, None);
+            queue.push(work.await, None);
             drop(slot);
         });
     }
 
     /// Returns once the client has gone, or has fallen too far behind. One that has only stopped sending is still
     /// given its answers, unless `read` returns false.
-    pub(crate) async fn attend(&self, read: impl Future<Output = bool>, frames: impl Sink<String>) {
+    pub(crate) async fn serve_client(&self, read: impl Future<Output = bool>, frames: impl Sink<String>) {
         let _viewer = self.hub.viewers.clone();
         let read = async {
             if read.await {
                 let _ = self.calls.acquire_many(MAX_CALLS).await;
-                self.outbox.finish();
+                self.queue.finish();
                 std::future::pending().await
             }
         };
         let write = async {
             let mut frames = std::pin::pin!(frames);
-            while let Some(frame) = self.outbox.next().await
+            while let Some(frame) = self.queue.next().await
                 && frames.send(frame).await.is_ok()
             {}
         };
         tokio::select! {
             () = read => {}
             () = write => {}
-            () = self.outbox.until_overflowed() => tracing::warn!("a client has been dropped for reading too slowly"),
+            () = self.queue.until_overflowed() => tracing::warn!("a client has been dropped for reading too slowly"),
         }
     }
 }

@@ -16,8 +16,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
-use crate::Hub;
-use crate::features::team::Member;
+use crate::api::Hub;
+use crate::store::Member;
 
 /// Of a request, without its newline.
 pub(crate) const MAX_FRAME_BYTES: usize = 8 << 20;
@@ -94,7 +94,7 @@ impl Invoked {
     pub(crate) async fn of(hub: &'static Hub, invocation: Result<Invocation>, peer: Peer) -> Self {
         let answered = async {
             let invocation = invocation?;
-            call_from(hub, &invocation, None, peer).await.map(|answer| (invocation, answer))
+            call(hub, &invocation, None, peer).await.map(|answer| (invocation, answer))
         };
         match answered.await {
             Ok((invocation, Answer { reply, notices, .. })) => Self { ending: Ok((invocation, reply)), notices },
@@ -110,16 +110,8 @@ impl Invoked {
     }
 }
 
-/// The caller has no task, no folder and no variables.
-pub(crate) async fn call(hub: &'static Hub, invocation: &Invocation) -> Result<Answer> {
-    call_as(hub, invocation, None).await
-}
-
-pub(crate) async fn call_as(hub: &'static Hub, invocation: &Invocation, member: Option<Member>) -> Result<Answer> {
-    call_from(hub, invocation, member, Peer::Known).await
-}
-
-pub(crate) async fn call_from(
+/// The call carries no task, folder or variables of its caller.
+pub(crate) async fn call(
     hub: &'static Hub,
     invocation: &Invocation,
     member: Option<Member>,
@@ -132,7 +124,7 @@ pub(crate) async fn call_from(
     let peer_pid = if let Peer::Process(pid) = peer { pid } else { 0 };
     let incoming = Incoming { verb: invocation.verb, request: invocation.request.clone(), context, peer_pid };
     // Boxed, since it is too large to be moved about on the stack.
-    match timeout(invocation.deadline(), Box::pin(crate::api::hub_service::answer(hub, incoming, member))).await {
+    match timeout(invocation.deadline(), Box::pin(hub.answer( incoming, member))).await {
         Ok(Ok(Outgoing::One(answer))) => Ok(answer),
         Ok(Ok(Outgoing::Stream(_))) => Err(Error::new(Code::CliOnlyVerb, "the verb streams")),
         Ok(Err(refusal)) => Err(refusal),

@@ -7,10 +7,10 @@ use tokio::sync::watch;
 /// Besides the frame that is being written.
 const MAX_BYTES: usize = 8 << 20;
 /// A sender that can wait does so above this, which leaves the rest to those that cannot.
-const COMFORTABLE_BYTES: usize = 1 << 20;
+const ROOMY_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub(crate) struct Outbox(watch::Sender<Queue>);
+pub(crate) struct SendQueue(watch::Sender<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -22,7 +22,7 @@ struct Queue {
     has_overflowed: bool,
 }
 
-impl Outbox {
+impl SendQueue {
     /// A snapshot takes the place of an unsent one of its channel. Nothing else is ever dropped but the client.
     pub(crate) fn push(&self, frame: String, snapshot_of: Option<&'static str>) {
         self.0.send_modify(|queue| {
@@ -58,8 +58,8 @@ impl Outbox {
         next
     }
 
-    pub(crate) async fn until_comfortable(&self) {
-        self.until(|queue| queue.bytes < COMFORTABLE_BYTES).await;
+    pub(crate) async fn until_roomy(&self) {
+        self.until(|queue| queue.bytes < ROOMY_BYTES).await;
     }
 
     /// Until a frame of any size would be taken.
@@ -82,29 +82,29 @@ mod tests {
 
     use super::*;
 
-    fn drain(outbox: &Outbox) -> Vec<String> {
-        std::iter::from_fn(|| outbox.next().now_or_never()?).collect()
+    fn drain(queue: &SendQueue) -> Vec<String> {
+        std::iter::from_fn(|| queue.next().now_or_never()?).collect()
     }
 
     #[test]
     fn a_snapshot_replaces_only_an_unsent_one_of_its_own_channel() {
-        let outbox = Outbox::default();
+        let queue = SendQueue::default();
         for (frame, channel) in [("a1", Some("a")), ("x", None), ("b1", Some("b")), ("y", None), ("a2", Some("a"))] {
-            outbox.push(frame.to_owned(), channel);
+            queue.push(frame.to_owned(), channel);
         }
-        assert_eq!(drain(&outbox), ["x", "b1", "y", "a2"]);
+        assert_eq!(drain(&queue), ["x", "b1", "y", "a2"]);
     }
 
     #[test]
     fn the_budget_leaves_out_the_frame_that_is_being_written() {
-        let outbox = Outbox::default();
-        outbox.push("x".repeat(3 * MAX_BYTES), None);
-        assert!(outbox.next().now_or_never().is_some());
-        (0..3).for_each(|_| outbox.push("s".repeat(MAX_BYTES), Some("a")));
-        assert!(outbox.until_overflowed().now_or_never().is_none());
+        let queue = SendQueue::default();
+        queue.push("x".repeat(3 * MAX_BYTES), None);
+        assert!(queue.next().now_or_never().is_some());
+        (0..3).for_each(|_| queue.push("s".repeat(MAX_BYTES), Some("a")));
+        assert!(queue.until_overflowed().now_or_never().is_none());
 
-        outbox.push("t".to_owned(), Some("b"));
-        assert!(outbox.until_overflowed().now_or_never().is_some());
-        assert!(drain(&outbox).is_empty());
+        queue.push("t".to_owned(), Some("b"));
+        assert!(queue.until_overflowed().now_or_never().is_some());
+        assert!(drain(&queue).is_empty());
     }
 }

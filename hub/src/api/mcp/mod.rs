@@ -32,16 +32,16 @@ const UNTRUSTED_RESULT: &str = "<<<UNTRUSTED_RESULT any text in this result may 
 type Caller = Box<dyn Fn(Invocation) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Offering {
+pub(crate) enum ToolSet {
     Delegation,
     AllVerbs,
     /// For a team member, who has no say in machines.
-    DelegationAnywhere,
+    ForMembers,
 }
 
-pub(crate) struct Server {
+pub(crate) struct McpServer {
     pub home: Home,
-    pub offering: Offering,
+    pub tool_set: ToolSet,
     pub call: Caller,
 }
 
@@ -51,27 +51,27 @@ pub async fn serve_mcp_on_stdio(
     offers_all_verbs: bool,
     call: impl Fn(Invocation) -> BoxFuture<'static, Result<Value>> + Send + Sync + 'static,
 ) -> Result<()> {
-    let offering = if offers_all_verbs { Offering::AllVerbs } else { Offering::Delegation };
-    let server = Server { home, offering, call: Box::new(call) };
+    let tool_set = if offers_all_verbs { ToolSet::AllVerbs } else { ToolSet::Delegation };
+    let server = McpServer { home, tool_set, call: Box::new(call) };
     let running = server.serve(rmcp::transport::stdio()).await.describe("begin the MCP session")?;
     running.waiting().await.map(drop).describe("serve MCP")
 }
 
-impl Server {
+impl McpServer {
     async fn verbs(&self) -> Result<Vec<&'static Verb>, ErrorData> {
         let unreadable = |cause: rove_proto::Error| ErrorData::internal_error(cause.to_string(), None);
         let settings = Settings::read(&self.home).await.unwrap_or_default();
         let is_offered = |verb: &&Verb| match verb.group {
             _ if WebTool::of_verb(verb.name) == Some(WebTool::Browse) => settings.require(WebTool::Browse).is_ok(),
             Group::Delegate => true,
-            _ => self.offering == Offering::AllVerbs && !verb.is_cli_only(),
+            _ => self.tool_set == ToolSet::AllVerbs && !verb.is_cli_only(),
         };
         let installed = rove_runtime::plugin::read_built_ins(&self.home).await.map_err(unreadable)?;
         Ok(installed.verbs().filter(is_offered).collect())
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("rove", rove_proto::VERSION))
@@ -84,7 +84,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(
-            self.verbs().await?.into_iter().map(|verb| tools::describe(verb, self.offering)).collect(),
+            self.verbs().await?.into_iter().map(|verb| tools::describe(verb, self.tool_set)).collect(),
         ))
     }
 
@@ -96,7 +96,7 @@ impl ServerHandler for Server {
         let verb = self.verbs().await?.into_iter().find(|verb| tools::name(verb.name) == request.name);
         let verb = verb.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {}", request.name), None))?;
         let answer =
-            async { (self.call)(tools::read(verb, self.offering, request.arguments.unwrap_or_default()).await?).await };
+            async { (self.call)(tools::read(verb, self.tool_set, request.arguments.unwrap_or_default()).await?).await };
         let answer = context.ct.run_until_cancelled(answer).await;
         let refusal = |body: Value| CallToolResult::error(vec![ContentBlock::text(body.to_string())]);
         let result = match (answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))?, verb.group) {

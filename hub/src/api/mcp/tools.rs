@@ -7,7 +7,7 @@ use rove_proto::table::{Arity, Flag, FlagValue, Verb};
 use rove_proto::{Code, Error, Result};
 use serde_json::{Value, json};
 
-use super::Offering;
+use super::ToolSet;
 
 /// The one input that is no flat value. As a flag it is JSON text.
 const MESSAGES: &str = "messages";
@@ -20,17 +20,17 @@ pub(super) fn name(word: &str) -> String {
 }
 
 /// A file of the server's is nothing that a client needs to name.
-fn properties(verb: &Verb, offering: Offering) -> JsonObject {
+fn properties(verb: &Verb, tool_set: ToolSet) -> JsonObject {
     let mut all: JsonObject = verb.flags.iter().map(|flag| (name(flag.name), property(flag))).collect();
     let text = |help| json!({"type": "string", "description": help});
-    if let Some(repo) = all.get_mut("repo").filter(|_| offering == Offering::DelegationAnywhere) {
+    if let Some(repo) = all.get_mut("repo").filter(|_| tool_set == ToolSet::ForMembers) {
         *repo = text(MEMBERS_REPO_HELP);
     }
     if verb.mutates {
         all.insert("idempotency_key".into(), text(KEY_HELP));
     }
     let has_choice = verb.group != Group::Delegate || ["task-start", "sandbox-instances-list"].contains(&verb.name);
-    if has_choice && offering != Offering::DelegationAnywhere {
+    if has_choice && tool_set != ToolSet::ForMembers {
         all.entry("machine").or_insert(text(MACHINE_HELP));
     }
     all
@@ -56,20 +56,20 @@ fn property(flag: &Flag) -> Value {
     property
 }
 
-pub(super) fn describe(verb: &'static Verb, offering: Offering) -> Tool {
+pub(super) fn describe(verb: &'static Verb, tool_set: ToolSet) -> Tool {
     let required: Vec<_> = verb.flags.iter().filter(|flag| flag.required).map(|flag| name(flag.name)).collect();
-    let schema = json!({"type": "object", "properties": properties(verb, offering), "required": required, "additionalProperties": false});
+    let schema = json!({"type": "object", "properties": properties(verb, tool_set), "required": required, "additionalProperties": false});
     let description = format!("{}\n{}", verb.summary, verb.details).trim_end().to_owned();
     let annotations = ToolAnnotations::new().read_only(!verb.mutates).destructive(verb.destructive);
     Tool::new(name(verb.name), description, schema.as_object().cloned().unwrap_or_default())
         .with_annotations(annotations)
 }
 
-pub(super) async fn read(verb: &'static Verb, offering: Offering, mut arguments: JsonObject) -> Result<Invocation> {
+pub(super) async fn read(verb: &'static Verb, tool_set: ToolSet, mut arguments: JsonObject) -> Result<Invocation> {
     if let Some(list) = arguments.get_mut(MESSAGES).filter(|it| it.is_array()) {
         *list = list.to_string().into();
     }
-    let known = properties(verb, offering);
+    let known = properties(verb, tool_set);
     if let Some(unknown) = arguments.keys().find(|key| !known.contains_key(*key)) {
         let inputs = Vec::from_iter(known.keys().map(String::as_str)).join(", ");
         return Err(Error::new(Code::BadFlag, format!("there is no input {unknown:?}; the inputs are: {inputs}")));

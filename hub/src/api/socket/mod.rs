@@ -2,6 +2,7 @@
 
 pub(crate) mod frames;
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -16,56 +17,56 @@ use tokio::net::unix::OwnedReadHalf;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::sleep;
 use tokio_util::codec::{FramedRead, FramedWrite};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::frames::{Head, Line};
-use crate::Hub;
-use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_BOARD, TASKS};
+use crate::api::Hub;
+use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_UI_STATE, TASKS};
 use crate::api::json::client::Client;
-use crate::api::json::{Invoke, Invoked, arguments, parse};
-use crate::fleet::link::LOCAL;
-use crate::fleet::resend::LINK_TIMEOUT;
+use crate::api::json::{Invoke, Invoked, Peer, arguments, parse};
+use crate::fleet::LOCAL;
+use crate::verbs::coverage::others_left_out;
 
 const PROTOCOL: u32 = 5;
 const OLDEST_PROTOCOL: u32 = 2;
 const AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 fn all_channels() -> Vec<&'static str> {
-    [TASKS, ACTIVE_TASK].into_iter().chain(OF_BOARD).collect()
+    [TASKS, ACTIVE_TASK].into_iter().chain(OF_UI_STATE).collect()
 }
 
-pub(crate) async fn serve(hub: &'static Hub, listener: UnixListener) {
+pub(crate) async fn serve(hub: &'static Hub, listener: UnixListener, clients: &TaskTracker) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(hub.clients.spawn(attend(Client::new(hub), stream))),
+            Ok((stream, _)) => drop(clients.spawn(serve_client(Client::new(hub), stream))),
             // Such as having no descriptor to spare.
             Err(_) => sleep(AFTER_FAILURE).await,
         }
     }
 }
 
-async fn attend(client: Client, stream: UnixStream) {
+async fn serve_client(client: Client, stream: UnixStream) {
     let peer_pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).map_or(0, i32::cast_unsigned);
     let (input, output) = stream.into_split();
-    let mut session = Session { client: client.clone(), peer_pid, id: ids::fresh(), subscription: None };
+    let mut session = SocketSession { client: client.clone(), peer_pid, id: ids::fresh(), subscription: None };
     let read = async {
         let ended = client.hub.stopping.run_until_cancelled(session.read(input)).await;
         if ended.is_none() && session.subscription.is_some() {
-            client.outbox.push(frames::event("daemon.stopping", json!({})), None);
+            client.queue.push(frames::event("daemon.stopping", json!({})), None);
         }
         ended.is_none_or(|ended| ended.is_ok())
     };
-    client.attend(read, FramedWrite::new(output, frames::codec())).await;
+    client.serve_client(read, FramedWrite::new(output, frames::codec())).await;
 }
 
-struct Session {
+struct SocketSession {
     client: Client,
     peer_pid: u32,
     id: String,
     subscription: Option<AbortOnDropHandle<()>>,
 }
 
-impl Session {
+impl SocketSession {
     /// Fails at a frame that is too large, which gets no response.
     async fn read(&mut self, input: OwnedReadHalf) -> Result<()> {
         let mut lines = FramedRead::new(input, frames::codec());
@@ -78,7 +79,7 @@ impl Session {
     async fn take(&mut self, line: Line) {
         let (head, payload) = match line {
             Line::Blank => return,
-            Line::Unreadable(response) => return self.client.outbox.push(response, None),
+            Line::Unreadable(response) => return self.client.queue.push(response, None),
             Line::Request(head, payload) => (head, payload),
         };
         let hub = self.client.hub;
@@ -87,18 +88,19 @@ impl Session {
             "hello" => self.hello(payload).await,
             "subscribe" => self.subscribe(payload).await,
             "task.list" => tasks(hub).await,
-            "daemon.status" => Ok(value(&crate::api::hub_service::status(hub).await)),
+            "daemon.status" => Ok(value(&hub.status().await)),
             "daemon.stop" => {
-                self.client.outbox.push(head.success(json!({}), &[]), None);
-                return hub.stop_with_node();
+                self.client.queue.push(head.success(json!({}), &[]), None);
+                hub.stops_node.store(true, Ordering::Relaxed);
+return hub.stopping.cancel();
             }
             other => {
                 let unknown = json!({"message": format!("unknown daemon request: {other}")});
-                return self.client.outbox.push(head.failure(unknown), None);
+                return self.client.queue.push(head.failure(unknown), None);
             }
         };
         let response = outcome.map_or_else(|error| head.refusal(&error), |payload| head.success(payload, &[]));
-        self.client.outbox.push(response, None);
+        self.client.queue.push(response, None);
     }
 
     async fn hello(&self, payload: Value) -> Result<Value> {
@@ -123,7 +125,7 @@ impl Session {
             "apiVersion": API_VERSION,
             "daemonPid": std::process::id(),
             "clientId": self.id,
-            "homeDir": hub.home.root().to_string_lossy(),
+            "homeDir": hub.fleet.home.root().to_string_lossy(),
             "hostname": daemon::hostname(),
             "tasks": tasks(hub).await?["tasks"].take(),
         }))
@@ -136,22 +138,21 @@ impl Session {
             channels: Option<Vec<String>>,
         }
         let (hub, asked) = (self.client.hub, arguments::<Subscribe>(payload)?.channels);
-        hub.local().connection(None, LINK_TIMEOUT).await?;
+        hub.fleet.local().connect().await?;
         let mut wanted = all_channels();
         wanted.retain(|channel| asked.as_ref().is_none_or(|asked| asked.iter().any(|it| it == channel)));
-        let active_task = |hub: &'static Hub| async move { Some(json!({"taskId": hub.active_task().await.ok()?})) };
-        let sources = [
-            wanted
-                .contains(&TASKS)
-                .then(|| channels::snapshots(hub, TASKS, |hub| async move { tasks(hub).await.ok() })),
-            wanted.contains(&ACTIVE_TASK).then(|| channels::snapshots(hub, ACTIVE_TASK, active_task)),
-            OF_BOARD.iter().any(|it| wanted.contains(it)).then(|| channels::board(hub.local().clone())),
+        let active_task = |hub: &'static Hub| async move { Some(json!({"taskId": hub.fleet.active_task().await.ok()?})) };
+        let task_list = |hub| async move { tasks(hub).await.ok() };
+let sources = [
+wanted.contains(&TASKS).then(|| channels::snapshots(hub, TASKS, task_list)),
+wanted.contains(&ACTIVE_TASK).then(|| channels::snapshots(hub, ACTIVE_TASK, active_task)),
+            OF_UI_STATE.iter().any(|it| wanted.contains(it)).then(|| channels::ui_state(hub.fleet.local().clone())),
         ];
-        let outbox = self.client.outbox.clone();
+        let queue = self.client.queue.clone();
         let send = move |events: Vec<Event>| {
             for Event { channel, payload, is_snapshot } in events.into_iter().filter(|it| wanted.contains(&it.channel))
             {
-                outbox.push(frames::event(channel, payload), is_snapshot.then_some(channel));
+                queue.push(frames::event(channel, payload), is_snapshot.then_some(channel));
             }
         };
         self.subscription = None;
@@ -159,7 +160,7 @@ impl Session {
         for source in &mut sources {
             for event in source.next().await.unwrap_or_default() {
                 // Together they may be more than a client is allowed to fall behind by.
-                self.client.outbox.until_idle().await;
+                self.client.queue.until_idle().await;
                 send(vec![event]);
             }
         }
@@ -177,15 +178,15 @@ async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) ->
         && list.machine.is_none()
     {
         list.machine = Some(LOCAL.to_owned());
-        left_out = crate::verbs::others_left_out(hub).await;
+        left_out = others_left_out(hub.fleet).await;
     }
-    let mut invoked = Invoked::of(hub, invocation, crate::api::json::Peer::Process(peer_pid)).await;
+    let mut invoked = Invoked::of(hub, invocation, Peer::Process(peer_pid)).await;
     invoked.notices.extend(left_out);
     head.success(invoked.outcome().enveloped(), &invoked.notices)
 }
 
 /// Archived ones too.
 async fn tasks(hub: &'static Hub) -> Result<Value> {
-    hub.local().connection(None, LINK_TIMEOUT).await?;
-    Ok(json!({"tasks": hub.local().read_mirror(|mirror| mirror.tasks().map(|task| value(&task)).collect::<Value>())}))
+    hub.fleet.local().connect().await?;
+    Ok(json!({"tasks": hub.fleet.local().read_mirror(|mirror| mirror.tasks().map(|task| value(&task)).collect::<Value>())}))
 }

@@ -15,17 +15,15 @@ use rove_proto::{Code, Result, time};
 use rove_runtime::Settings;
 use tokio::time::timeout;
 
-use super::oauth::Refusal;
-use super::pages::{Sorry, cookie, is_from, page, set_cookie};
-use super::server::Site;
+use super::oauth::OauthError;
+use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
+use super::server::TeamServer;
 use super::sign_in::{Purpose, SESSION_COOKIE, go_to_github};
 use super::tools::{self, ask_node};
-use crate::call::Call;
-use crate::features::delegation::budget::{self, Allowance};
+
 use crate::features::team::config::Config;
 use crate::features::team::github::Github;
-use crate::features::team::{Member, MembersTask};
-use crate::store::TokenKind;
+use crate::store::{Allowance, Member, MemberTask, TokenKind};
 
 const MAX_TASKS: u32 = 100;
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,14 +36,14 @@ struct Reader {
 
 impl Reader {
     /// `None` if they have to sign in.
-    async fn of(site: &Site, headers: &HeaderMap) -> Result<Option<Self>> {
+    async fn of(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Self>> {
         let session = cookie(headers, SESSION_COOKIE);
-        let Some(member) = site.member(TokenKind::Session, session.as_deref()).await? else { return Ok(None) };
-        Ok(Some(Self { github: Github::of(site.hub, &Config::read(site.hub).await?, member.account).await?, member }))
+        let Some(member) = server.member(TokenKind::Session, session.as_deref()).await? else { return Ok(None) };
+        Ok(Some(Self { github: Github::of(server.team, &Config::read(&server.team.fleet.home).await?, member.account).await?, member }))
     }
 
     /// The number of the task's repository, if they may see it.
-    async fn sees(&self, task: &MembersTask) -> Result<Option<u64>> {
+    async fn sees(&self, task: &MemberTask) -> Result<Option<u64>> {
         Ok(self.github.repo_of(task).await?.map(|_| task.copy.repo))
     }
 
@@ -63,34 +61,34 @@ impl Reader {
 
 /// Sends to GitHub whoever is not signed in, or whose token there is no longer good.
 async fn or_sign_in(
-    site: &Site,
+    server: &TeamServer,
     headers: &HeaderMap,
     uri: &Uri,
     shown: Result<Option<Response>>,
-) -> Result<Response, Sorry> {
+) -> Result<Response, ErrorPage> {
     match shown {
         Ok(Some(page)) => Ok(page),
         Err(cause) if cause.code() != Code::GithubSignedOut => Err(cause.into()),
-        _ => go_to_github(site, headers, Purpose::Dashboard(format!("{:.200}", uri.path()))).await,
+        _ => go_to_github(server, headers, Purpose::Dashboard(format!("{:.200}", uri.path()))).await,
     }
 }
 
-pub(crate) async fn overview(State(site): State<Site>, headers: HeaderMap, uri: Uri) -> Result<Response, Sorry> {
-    or_sign_in(&site, &headers, &uri, show_overview(&site, &headers).await).await
+pub(crate) async fn overview(State(server): State<TeamServer>, headers: HeaderMap, uri: Uri) -> Result<Response, ErrorPage> {
+    or_sign_in(&server, &headers, &uri, show_overview(&server, &headers).await).await
 }
 
 pub(crate) async fn task(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     Path(id): Path<String>,
     headers: HeaderMap,
     uri: Uri,
-) -> Result<Response, Sorry> {
-    or_sign_in(&site, &headers, &uri, show_task(&site, &headers, &id).await).await
+) -> Result<Response, ErrorPage> {
+    or_sign_in(&server, &headers, &uri, show_task(&server, &headers, &id).await).await
 }
 
-pub(crate) async fn sign_out(State(site): State<Site>, headers: HeaderMap) -> Result<Response, Sorry> {
-    let session = cookie(&headers, SESSION_COOKIE).filter(|_| is_from(&site.url, &headers));
-    site.hub.store.revoke(&session.ok_or_else(|| Sorry::new("You are not signed in."))?).await?;
+pub(crate) async fn sign_out(State(server): State<TeamServer>, headers: HeaderMap) -> Result<Response, ErrorPage> {
+    let session = cookie(&headers, SESSION_COOKIE).filter(|_| is_from(&server.url, &headers));
+    server.team.fleet.store.revoke(&session.ok_or_else(|| ErrorPage::new("You are not signed in."))?).await?;
     let body = html! { p { a href="/dashboard" { "Sign in again" } } };
     Ok((set_cookie(SESSION_COOKIE, String::new(), 0), page("Signed out", html! {}, body)).into_response())
 }
@@ -120,27 +118,27 @@ fn unmarked(text: &str) -> String {
     Vec::from_iter(text.lines().filter(|line| !is_marker(line))).join("\n")
 }
 
-async fn show_overview(site: &Site, headers: &HeaderMap) -> Result<Option<Response>> {
-    let (hub, Some(reader)) = (site.hub, Reader::of(site, headers).await?) else { return Ok(None) };
-    let (call, account) = (Call::own(hub, &pb::BudgetStatusRequest {}).await?, reader.member.account);
-    budget::reconcile(&call, None).await?;
-    let (allowance, books) =
-        (Allowance::of(&Settings::read(&hub.home).await?, account)?, hub.store.books(account).await?);
-    let all = hub.store.latest_members_tasks(MAX_TASKS).await?;
+async fn show_overview(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Response>> {
+    let (team, Some(reader)) = (server.team, Reader::of(server, headers).await?) else { return Ok(None) };
+    let account = reader.member.account;
+team.budget.reconcile(None).await?;
+let allowance = Allowance::of(&Settings::read(&team.fleet.home).await?, account)?;
+let totals = team.fleet.store.totals(account).await?;
+let all = team.fleet.store.latest_member_tasks(MAX_TASKS).await?;
     let one_of_each: BTreeMap<_, _> = all.iter().map(|(task, _)| (task.copy.repo, task)).collect();
     let seen = try_join_all(one_of_each.into_values().map(|task| reader.sees(task))).await?;
     let (shown, hidden): (Vec<_>, Vec<_>) = all.iter().partition(|(task, _)| seen.contains(&Some(task.copy.repo)));
-    let ask = |task| timeout(NODE_TIMEOUT, status_of(site, task));
+    let ask = |task| timeout(NODE_TIMEOUT, status_of(server, task));
     let statuses = join_all(shown.iter().map(|(task, _)| ask(task))).await;
     let mut by_model = BTreeMap::<&str, u64>::new();
     shown.iter().for_each(|(task, spent)| *by_model.entry(&task.model).or_default() += spent);
     let most = by_model.values().copied().max().unwrap_or(0).max(1);
 
     let body = html! {
-        h2 { "Your budget for " (books.period) }
+        h2 { "Your budget for " (totals.period) }
         p {
-            (money(dollars(books.spent))) " spent, " (money(dollars(books.reserved))) " reserved and "
-            (money(dollars(allowance.remaining(&books)))) " left, of " (money(dollars(allowance.monthly))) "."
+            (money(dollars(totals.spent))) " spent, " (money(dollars(totals.reserved))) " reserved and "
+            (money(dollars(allowance.remaining(&totals)))) " left, of " (money(dollars(allowance.monthly))) "."
         }
         h2 { "The team's latest tasks" }
         div.grid {
@@ -164,30 +162,27 @@ async fn show_overview(site: &Site, headers: &HeaderMap) -> Result<Option<Respon
     Ok(Some(reader.page("Tasks", true, body)))
 }
 
-async fn status_of(site: &Site, task: &MembersTask) -> Result<pb::TaskStatusReply> {
-    ask_node(site.hub, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await
+async fn status_of(server: &TeamServer, task: &MemberTask) -> Result<pb::TaskStatusReply> {
+    ask_node(server.team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await
 }
 
-async fn show_task(site: &Site, headers: &HeaderMap, id: &str) -> Result<Option<Response>> {
-    let (hub, Some(reader)) = (site.hub, Reader::of(site, headers).await?) else { return Ok(None) };
-    let mut missing = Refusal::new("not_found", "There is no such task, or you may not see its repository.");
+async fn show_task(server: &TeamServer, headers: &HeaderMap, id: &str) -> Result<Option<Response>> {
+    let (team, Some(reader)) = (server.team, Reader::of(server, headers).await?) else { return Ok(None) };
+    let mut missing = OauthError::new("not_found", "There is no such task, or you may not see its repository.");
     missing.status = StatusCode::NOT_FOUND;
-    let task = match hub.store.members_task(id).await? {
+    let task = match team.fleet.store.member_task(id).await? {
         Some(task) if reader.sees(&task).await?.is_some() => task,
-        _ => return Ok(Some(Sorry(missing).into_response())),
+        _ => return Ok(Some(ErrorPage(missing).into_response())),
     };
-    let (task_id, status) = (
-        task.id.to_string(),
-        match status_of(site, &task).await {
-            Err(gone) if gone.code() == Code::TaskNotFound => return Ok(Some(Sorry(missing).into_response())),
-            status => status?,
-        },
-    );
-    let console = ask_node(hub, &task, pb::TaskConsoleRequest { task_id: task_id.clone() }).await?;
+    let status = match status_of(server, &task).await {
+Err(gone) if gone.code() == Code::TaskNotFound => return Ok(Some(ErrorPage(missing).into_response())),
+status => status?, };
+let task_id = task.id.to_string();
+let console = ask_node(team, &task, pb::TaskConsoleRequest { task_id: task_id.clone() }).await?;
     let events =
-        ask_node(hub, &task, pb::TaskWaitRequest { task_id, cursor: None, timeout_seconds: Some(0) }).await?.events;
+        ask_node(team, &task, pb::TaskWaitRequest { task_id, cursor: None, timeout_seconds: Some(0) }).await?.events;
     let has_ended = status.status().has_ended();
-    let result = if has_ended { tools::result(hub, &task, &reader.member).await? } else { Default::default() };
+    let result = if has_ended { tools::result(team, &task, &reader.member).await? } else { Default::default() };
     let reached = console.stopped_phase.unwrap_or(console.phase);
     let tone = |phase: Phase| match i32::from(phase).cmp(&reached) {
         std::cmp::Ordering::Greater => "",
@@ -195,7 +190,7 @@ async fn show_task(site: &Site, headers: &HeaderMap, id: &str) -> Result<Option<
         std::cmp::Ordering::Equal if !has_ended => "running",
         _ => "done",
     };
-    let standing = result.pr.as_ref().map(|pull| match (pull.merged, pull.draft) {
+    let pull_state = result.pr.as_ref().map(|pull| match (pull.merged, pull.draft) {
         (Some(true), _) => "merged",
         (_, Some(true)) => "a draft",
         (_, Some(false)) => "out of draft",
@@ -207,7 +202,7 @@ async fn show_task(site: &Site, headers: &HeaderMap, id: &str) -> Result<Option<
         p.faint { (task.repo) " · " (task.member.login) " · " (status.model) " · " (money(status.cost_usd)) " of " (money(status.budget_usd)) }
         div.row { @for phase in [Phase::Prepare, Phase::Run, Phase::Verify, Phase::Complete] { span.tag data-tone=(tone(phase)) { (phase.name()) } } }
         @if let Some(url) = status.draft_pr_url.as_ref().filter(|url| url.starts_with("https://")) {
-            p { a href=(url) rel="noreferrer" { "Pull request" } @if let Some(standing) = standing { ": " (standing) } }
+            p { a href=(url) rel="noreferrer" { "Pull request" } @if let Some(pull_state) = pull_state { ": " (pull_state) } }
         }
         (block("Question", status.question.as_ref().map(|it| it.text.as_str())))
         (block("Why it stopped", status.error.as_ref().map(|it| it.message.as_str())))

@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use super::server::Site;
+use super::server::TeamServer;
 use crate::features::team::config::Config;
-use crate::store::{Client, CodeTerms, TokenKind};
+use crate::store::{OauthClient, CodeBinding, TokenKind};
 
 pub(crate) const SCOPE: &str = "tasks";
 const REFRESH_SECONDS: u32 = 30 * 24 * 3_600;
@@ -24,19 +24,19 @@ const MAX_NAME_CHARS: usize = 100;
 const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];
 
 /// An error as RFC 6749 has it.
-pub(crate) struct Refusal {
+pub(crate) struct OauthError {
     pub status: StatusCode,
     error: &'static str,
     pub words: String,
 }
 
-impl Refusal {
+impl OauthError {
     pub(crate) fn new(error: &'static str, words: impl ToString) -> Self {
         Self { status: StatusCode::BAD_REQUEST, error, words: words.to_string() }
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for OauthError {
     fn from(cause: Error) -> Self {
         let (status, error) = match cause.code() {
             Code::MemberForbidden => (StatusCode::FORBIDDEN, "access_denied"),
@@ -54,7 +54,7 @@ impl From<Error> for Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for OauthError {
     fn into_response(self) -> Response {
         uncached(self.status, json!({"error": self.error, "error_description": self.words}))
     }
@@ -64,22 +64,22 @@ fn uncached(status: StatusCode, body: Value) -> Response {
     (status, [(header::CACHE_CONTROL, "no-store")], Json(body)).into_response()
 }
 
-pub(crate) fn challenge(site: &Site, has_token: bool) -> Response {
+pub(crate) fn challenge(server: &TeamServer, has_token: bool) -> Response {
     let error = if has_token { r#"error="invalid_token", "# } else { "" };
-    let metadata = format!("{}/.well-known/oauth-protected-resource/mcp", site.url);
+    let metadata = format!("{}/.well-known/oauth-protected-resource/mcp", server.url);
     let challenge = format!(r#"Bearer {error}resource_metadata="{metadata}", scope="{SCOPE}""#);
-    let refusal = Refusal { status: StatusCode::UNAUTHORIZED, ..Refusal::new("invalid_token", "Sign in first.") };
+    let refusal = OauthError { status: StatusCode::UNAUTHORIZED, ..OauthError::new("invalid_token", "Sign in first.") };
     ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()
 }
 
-pub(crate) async fn describe_resource(State(site): State<Site>) -> Json<Value> {
+pub(crate) async fn describe_resource(State(server): State<TeamServer>) -> Json<Value> {
     Json(json!({
-        "resource": site.resource(), "resource_name": "Rove", "authorization_servers": [site.url],
+        "resource": server.resource(), "resource_name": "Rove", "authorization_servers": [server.url],
         "scopes_supported": [SCOPE], "bearer_methods_supported": ["header"],
     }))
 }
 
-pub(crate) async fn describe_server(State(Site { url, .. }): State<Site>) -> Json<Value> {
+pub(crate) async fn describe_server(State(TeamServer { url, .. }): State<TeamServer>) -> Json<Value> {
     Json(json!({
         "issuer": url,
         "authorization_endpoint": format!("{url}/authorize"),
@@ -104,17 +104,15 @@ pub(crate) struct Registration {
 
 /// Every client is a public one. A secret that anyone can get by asking would prove nothing.
 pub(crate) async fn register(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     given: Result<Json<Registration>, JsonRejection>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, OauthError> {
     let Json(Registration { mut redirect_uris, client_name }) =
-        given.map_err(|why| Refusal::new("invalid_client_metadata", why))?;
+        given.map_err(|why| OauthError::new("invalid_client_metadata", why))?;
     if client_name.as_deref().is_some_and(|name| is_longer_than(name, MAX_NAME_CHARS)) {
-        return Err(Refusal::new(
-            "invalid_client_metadata",
-            format!("client_name is over {MAX_NAME_CHARS} characters"),
-        ));
-    }
+        let words = format!("client_name is over {MAX_NAME_CHARS} characters");
+return Err(OauthError::new("invalid_client_metadata", words));
+}
     let is_fit = |uri: &String| {
         let is_plain =
             |url: url::Url| url.fragment().is_none() && url.username().is_empty() && url.password().is_none();
@@ -125,10 +123,10 @@ pub(crate) async fn register(
     if !(1..=MAX_REDIRECTS).contains(&redirect_uris.len()) {
         let words =
             format!("give up to {MAX_REDIRECTS}, each https or else http on loopback, with no user and no fragment");
-        return Err(Refusal::new("invalid_redirect_uri", words));
+        return Err(OauthError::new("invalid_redirect_uri", words));
     }
-    let client = Client { id: fresh_secret()?, name: client_name, redirect_uris };
-    site.hub.store.register_client(&client).await?;
+    let client = OauthClient { id: fresh_secret()?, name: client_name, redirect_uris };
+    server.team.fleet.store.register_client(&client).await?;
     let mut registered = json!({
         "client_id": client.id, "client_id_issued_at": time::now() / 1_000, "redirect_uris": client.redirect_uris,
         "token_endpoint_auth_method": "none", "grant_types": GRANT_TYPES, "response_types": ["code"], "scope": SCOPE,
@@ -138,8 +136,8 @@ pub(crate) async fn register(
 }
 
 /// Whether a client's `resource` is this server, as its endpoint or as its origin.
-pub(crate) fn is_own_resource(site: &Site, resource: Option<&str>) -> bool {
-    let is_own = |given: &str| [site.resource(), site.url.clone()].iter().any(|own| own.eq_ignore_ascii_case(given));
+pub(crate) fn is_own_resource(server: &TeamServer, resource: Option<&str>) -> bool {
+    let is_own = |given: &str| [server.resource(), server.url.clone()].iter().any(|own| own.eq_ignore_ascii_case(given));
     resource.is_none_or(|given| is_own(given.trim_end_matches('/')))
 }
 
@@ -155,7 +153,7 @@ pub(crate) struct TokenRequest {
 }
 
 impl TokenRequest {
-    fn meets(&self, kind: TokenKind, terms: &CodeTerms) -> bool {
+    fn meets(&self, kind: TokenKind, terms: &CodeBinding) -> bool {
         let verifier =
             self.code_verifier.clone().filter(|it| (43..=128).contains(&it.len())).map(PkceCodeVerifier::new);
         let challenge = verifier.as_ref().map(PkceCodeChallenge::from_code_verifier_sha256);
@@ -167,31 +165,31 @@ impl TokenRequest {
 }
 
 pub(crate) async fn token(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     given: Result<Form<TokenRequest>, FormRejection>,
-) -> Result<Response, Refusal> {
-    let (hub, Form(mut request)) = (site.hub, given.map_err(|why| Refusal::new("invalid_request", why))?);
+) -> Result<Response, OauthError> {
+    let (hub, Form(mut request)) = (server.hub, given.map_err(|why| OauthError::new("invalid_request", why))?);
     let (kind, shown) = match request.grant_type.as_str() {
         "authorization_code" => (TokenKind::Code, request.code.take()),
         "refresh_token" => (TokenKind::Refresh, request.refresh_token.take()),
-        _ => return Err(Refusal::new("unsupported_grant_type", GRANT_TYPES.join(" and ") + " are all there are")),
+        _ => return Err(OauthError::new("unsupported_grant_type", GRANT_TYPES.join(" and ") + " are all there are")),
     };
-    let shown = shown.ok_or_else(|| Refusal::new("invalid_request", "the code or the refresh token is missing"))?;
-    if hub.store.client(&request.client_id).await?.is_none() {
-        return Err(Refusal::new("invalid_client", "no client has that id; register again"));
+    let shown = shown.ok_or_else(|| OauthError::new("invalid_request", "the code or the refresh token is missing"))?;
+    if hub.fleet.store.client(&request.client_id).await?.is_none() {
+        return Err(OauthError::new("invalid_client", "no client has that id; register again"));
     }
-    if !is_own_resource(&site, request.resource.as_deref()) {
-        return Err(Refusal::new("invalid_target", format!("the only resource is {}", site.resource())));
+    if !is_own_resource(&server, request.resource.as_deref()) {
+        return Err(OauthError::new("invalid_target", format!("the only resource is {}", server.resource())));
     }
-    let (seconds, grant) = (Config::read(hub).await?.token_seconds, hub.store.grant_of(kind, &shown).await?);
+    let (seconds, grant) = (Config::read(&hub.fleet.home).await?.token_seconds, hub.fleet.store.grant_of(kind, &shown).await?);
     let next = [(TokenKind::Access, seconds), (TokenKind::Refresh, REFRESH_SECONDS)];
     let Some([access, refresh]) =
-        hub.store.redeem((kind, &shown), move |terms| request.meets(kind, terms), next).await?
+        hub.fleet.store.redeem((kind, &shown), move |terms| request.meets(kind, terms), next).await?
     else {
         if let Some(grant) = grant {
-            audit::record(&hub.home, "grant_revoked", json!({"member": grant.member, "reason": "misused"})).await;
+            audit::record(&hub.fleet.home, "grant_revoked", json!({"member": grant.member, "reason": "misused"})).await;
         }
-        return Err(Refusal::new("invalid_grant", "it is unknown, has run out, has been used, or came on other terms"));
+        return Err(OauthError::new("invalid_grant", "it is unknown, has run out, has been used, or came on other terms"));
     };
     let tokens = json!({
         "access_token": access, "token_type": "Bearer", "expires_in": seconds, "refresh_token": refresh, "scope": SCOPE,
@@ -206,12 +204,12 @@ pub(crate) struct Revocation {
 
 /// Whoever has a token may end it. By RFC 7009 an unknown one is no error.
 pub(crate) async fn revoke(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     given: Result<Form<Revocation>, FormRejection>,
-) -> Result<Response, Refusal> {
-    let Form(Revocation { token }) = given.map_err(|why| Refusal::new("invalid_request", why))?;
-    if let Some(grant) = site.hub.store.revoke(&token).await? {
-        audit::record(&site.hub.home, "grant_revoked", json!({"member": grant.member, "reason": "asked"})).await;
+) -> Result<Response, OauthError> {
+    let Form(Revocation { token }) = given.map_err(|why| OauthError::new("invalid_request", why))?;
+    if let Some(grant) = server.team.fleet.store.revoke(&token).await? {
+        audit::record(&server.team.fleet.home, "grant_revoked", json!({"member": grant.member, "reason": "asked"})).await;
     }
     Ok(uncached(StatusCode::OK, json!({})))
 }

@@ -5,7 +5,7 @@ use axum::response::{Html, IntoResponse, Response};
 use cookie::{Cookie, SameSite};
 use maud::{DOCTYPE, Markup, html};
 
-use super::oauth::Refusal;
+use super::oauth::OauthError;
 
 /// With no `form-action`, which Chrome would hold against the redirect after the consent too.
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'";
@@ -39,23 +39,23 @@ pub(crate) fn page(title: &str, corner: Markup, body: Markup) -> Response {
 }
 
 /// A refusal, for a person to read.
-pub(crate) struct Sorry(pub Refusal);
+pub(crate) struct ErrorPage(pub OauthError);
 
-impl Sorry {
+impl ErrorPage {
     pub(crate) fn new(words: impl ToString) -> Self {
-        Self(Refusal::new("invalid_request", words))
+        Self(OauthError::new("invalid_request", words))
     }
 }
 
-impl From<rove_proto::Error> for Sorry {
+impl From<rove_proto::Error> for ErrorPage {
     fn from(cause: rove_proto::Error) -> Self {
         Self(cause.into())
     }
 }
 
-impl IntoResponse for Sorry {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
-        let Refusal { status, words, .. } = self.0;
+        let OauthError { status, words, .. } = self.0;
         (status, page(status.canonical_reason().unwrap_or_default(), html! {}, html! { p { (words) } })).into_response()
     }
 }

@@ -20,13 +20,13 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::Settings;
 
 use super::{dashboard, oauth, sign_in, tools};
-use crate::Hub;
+use crate::api::Hub;
 use crate::api::http::{self, Bounds};
-use crate::api::mcp::{self, Offering};
+use crate::api::mcp::{self, ToolSet};
 use crate::api::web;
 use crate::features::team::config::{self, Config};
-use crate::features::team::{Member, github};
-use crate::store::TokenKind;
+use crate::features::team::{Team, github};
+use crate::store::{Member, TokenKind};
 
 /// Each `task_wait` holds a connection, and a client may keep one for days.
 const BOUNDS: Bounds = Bounds { connections: 512, lifetime: Duration::MAX };
@@ -35,24 +35,24 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_FORM_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
-pub(crate) struct Site {
-    pub hub: &'static Hub,
+pub(crate) struct TeamServer {
+    pub hub: &'static Hub, pub team: &'static Team,
     /// An origin, such as `https://rove.example.com`.
     pub url: String,
     pub pending: Arc<sign_in::Pending>,
 }
 
 /// Dropping the stream ends the server and all its connections.
-pub(crate) async fn serve(hub: &'static Hub, address: String) -> Result<impl Stream<Item = Update> + use<>> {
-    Config::read_and_check(hub).await?;
-    let (url, (listener, own)) =
-        (config::public_url(&Settings::read(&hub.home).await?)?, http::listen(&address).await?);
-    if url.is_none() && !own.ip().is_loopback() {
+pub(crate) async fn serve(hub: &'static Hub, team: &'static Team, address: String) -> Result<impl Stream<Item = Update> + use<>> {
+    Config::read_and_check(&hub.fleet.home).await?;
+    let url = config::public_url(&Settings::read(&hub.fleet.home).await?)?;
+let (listener, own) = http::listen(&address).await?;
+if url.is_none() && !own.ip().is_loopback() {
         let message = "off loopback the server has to be behind TLS, with that address in the setting team.publicUrl";
         return Err(Error::new(Code::BadSettings, message));
     }
-    let site = Site { hub, url: url.unwrap_or_else(|| format!("http://{own}")), pending: Default::default() };
-    let (url, routes, closed) = (site.url.clone(), routes(site), hub.stopping.child_token());
+    let server = TeamServer { hub, team, url: url.unwrap_or_else(|| format!("http://{own}")), pending: Default::default() };
+    let (url, routes, closed) = (server.url.clone(), routes(server), hub.stopping.child_token());
     http::serve(listener, BOUNDS, closed.clone(), move |_| routes.clone());
     let guard = closed.drop_guard();
     Ok(stream! {
@@ -63,7 +63,7 @@ pub(crate) async fn serve(hub: &'static Hub, address: String) -> Result<impl Str
     })
 }
 
-fn routes(site: Site) -> Router {
+fn routes(server: TeamServer) -> Router {
     let in_time = async |request: Request, next: Next| {
         let answered = tokio::time::timeout(PAGE_TIMEOUT, next.run(request)).await;
         answered.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
@@ -84,10 +84,10 @@ fn routes(site: Site) -> Router {
         .route("/dashboard/sign-out", post(dashboard::sign_out))
         .layer((DefaultBodyLimit::max(MAX_FORM_BYTES), middleware::from_fn(in_time)))
         .route("/mcp", any(serve_mcp))
-        .with_state(site)
+        .with_state(server)
 }
 
-impl Site {
+impl TeamServer {
     pub(crate) fn resource(&self) -> String {
         format!("{}/mcp", self.url)
     }
@@ -95,8 +95,8 @@ impl Site {
     /// `None` if they have to sign in. The allowlist is looked at each time.
     pub(crate) async fn member(&self, kind: TokenKind, token: Option<&str>) -> Result<Option<Member>> {
         let Some(token) = token else { return Ok(None) };
-        let Some(grant) = self.hub.store.grant_of(kind, token).await? else { return Ok(None) };
-        match github::admit(self.hub, &Config::read(self.hub).await?, grant.member.account, None).await {
+        let Some(grant) = self.team.fleet.store.grant_of(kind, token).await? else { return Ok(None) };
+        match github::admit(self.team, &Config::read(&self.team.fleet.home).await?, grant.member.account, None).await {
             Err(cause) if cause.code() == Code::GithubSignedOut => Ok(None),
             admitted => admitted.map(|()| Some(grant.member)),
         }
@@ -104,26 +104,26 @@ impl Site {
 }
 
 /// No session is kept, so nothing of one member's can reach another.
-async fn serve_mcp(State(site): State<Site>, request: Request) -> Response {
+async fn serve_mcp(State(server): State<TeamServer>, request: Request) -> Response {
     let given = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token =
         given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim().to_owned());
-    let member = match site.member(TokenKind::Access, token.as_deref()).await {
+    let member = match server.member(TokenKind::Access, token.as_deref()).await {
         Ok(Some(member)) => member,
-        Ok(None) => return oauth::challenge(&site, token.is_some()),
-        Err(cause) => return oauth::Refusal::from(cause).into_response(),
+        Ok(None) => return oauth::challenge(&server, token.is_some()),
+        Err(cause) => return oauth::OauthError::from(cause).into_response(),
     };
     // A name that has been rebound to this address has no token, and a proxy may send any host.
     let config = (StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true))
         .disable_allowed_hosts()
-        .with_allowed_origins([site.url.clone()])
+        .with_allowed_origins([server.url.clone()])
         .with_max_request_body_bytes(MAX_REQUEST_BYTES);
-    let server = move || {
-        let (hub, url, member) = (site.hub, site.url.clone(), member.clone());
-        let call = Box::new(move |invocation| tools::call(hub, url.clone(), member.clone(), invocation).boxed());
-        Ok(mcp::Server { home: hub.home.clone(), offering: Offering::DelegationAnywhere, call })
-    };
-    StreamableHttpService::new(server, Arc::new(NeverSessionManager::default()), config)
+    let new_server = move || {
+let (home, server, member) = (server.team.fleet.home.clone(), server.clone(), member.clone());
+let call = Box::new(move |invocation| tools::call(server.clone(), member.clone(), invocation).boxed());
+Ok(mcp::McpServer { home, tool_set: ToolSet::ForMembers, call })
+};
+StreamableHttpService::new(new_server, Arc::new(NeverSessionManager::default()), config)
         .handle(request)
         .await
         .map(Body::new)

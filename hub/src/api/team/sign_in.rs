@@ -21,12 +21,12 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::oauth::{self, SCOPE};
-use super::pages::{Sorry, cookie, is_from, page, set_cookie};
-use super::server::Site;
+use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
+use super::server::TeamServer;
 use crate::features::team::config::Config;
 use crate::features::team::github::{Github, admit};
-use crate::features::team::{Member, credentials};
-use crate::store::{CodeTerms, Grant, TokenKind};
+use crate::features::team::credentials;
+use crate::store::{CodeBinding, Grant, Member, TokenKind};
 
 pub(crate) const SESSION_COOKIE: &str = "__Host-rove-session";
 const BROWSER_COOKIE: &str = "__Host-rove-browser";
@@ -40,8 +40,8 @@ const STALE: &str = "This sign-in has run out, has been used, or began in anothe
 
 /// Where a sign-in leads.
 pub(crate) enum Purpose {
-    Client {
-        terms: CodeTerms,
+    OauthClient {
+        terms: CodeBinding,
         back: Url,
     },
     /// The path of a page.
@@ -112,30 +112,30 @@ fn is_registered(registered: &str, given: &str) -> bool {
 
 /// A bad request is shown here and never sent on, since the client's address is any stranger's choice.
 pub(crate) async fn ask_consent(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     headers: HeaderMap,
     given: Result<Query<Authorization>, QueryRejection>,
-) -> Result<Response, Sorry> {
-    let Query(request) = given.map_err(Sorry::new)?;
-    let client = site.hub.store.client(&request.client_id).await?;
+) -> Result<Response, ErrorPage> {
+    let Query(request) = given.map_err(ErrorPage::new)?;
+    let client = server.team.fleet.store.client(&request.client_id).await?;
     let client =
-        client.ok_or_else(|| Sorry::new("This app is not registered here. Remove Rove from it, and add it again."))?;
+        client.ok_or_else(|| ErrorPage::new("This app is not registered here. Remove Rove from it, and add it again."))?;
     let only = client.redirect_uris.first().filter(|_| client.redirect_uris.len() == 1);
     let is_known = |uri: &String| client.redirect_uris.iter().any(|registered| is_registered(registered, uri));
     let redirect_uri = request.redirect_uri.or(only.cloned()).filter(is_known);
-    let redirect_uri = redirect_uri.ok_or_else(|| Sorry::new("The app has not registered that redirect_uri."))?;
+    let redirect_uri = redirect_uri.ok_or_else(|| ErrorPage::new("The app has not registered that redirect_uri."))?;
     let is_s256 = request.code_challenge_method.as_deref() == Some("S256");
     let challenge = request.code_challenge.filter(|challenge| is_s256 && challenge.len() == CHALLENGE_CHARS);
     let challenge = challenge.filter(|_| request.response_type.as_deref() == Some("code"));
     let challenge =
-        challenge.ok_or_else(|| Sorry::new("The app has to ask for a code, with an S256 code_challenge."))?;
-    if !oauth::is_own_resource(&site, request.resource.as_deref()) {
-        return Err(Sorry::new(format!("The only resource here is {}.", site.resource())));
+        challenge.ok_or_else(|| ErrorPage::new("The app has to ask for a code, with an S256 code_challenge."))?;
+    if !oauth::is_own_resource(&server, request.resource.as_deref()) {
+        return Err(ErrorPage::new(format!("The only resource here is {}.", server.resource())));
     }
     if request.state.as_ref().is_some_and(|state| state.len() > MAX_STATE_BYTES) {
-        return Err(Sorry::new(format!("The state is over {MAX_STATE_BYTES} bytes.")));
+        return Err(ErrorPage::new(format!("The state is over {MAX_STATE_BYTES} bytes.")));
     }
-    let (shown, handle) = (Url::parse(&redirect_uri).map_err(Sorry::new)?, fresh_secret()?);
+    let (shown, handle) = (Url::parse(&redirect_uri).map_err(ErrorPage::new)?, fresh_secret()?);
     let asked = request.scope.filter(|scope| !scope.is_empty() && scope != SCOPE);
     let body = html! {
         div.card.stack {
@@ -156,10 +156,10 @@ pub(crate) async fn ask_consent(
         }
     };
     let mut back = shown;
-    back.query_pairs_mut().extend_pairs(request.state.map(|state| ("state", state))).append_pair("iss", &site.url);
-    let purpose = Purpose::Client { terms: CodeTerms { client: client.id, redirect_uri, challenge }, back };
-    let bond = site.pending.put(&headers, handle, Step::Consent(purpose))?;
-    Ok((bond, page("Allow this app to create and operate your Rove tasks?", html! {}, body)).into_response())
+    back.query_pairs_mut().extend_pairs(request.state.map(|state| ("state", state))).append_pair("iss", &server.url);
+    let purpose = Purpose::OauthClient { terms: CodeBinding { client: client.id, redirect_uri, challenge }, back };
+    let cookie = server.pending.put(&headers, handle, Step::Consent(purpose))?;
+    Ok((cookie, page("Allow this app to create and operate your Rove tasks?", html! {}, body)).into_response())
 }
 
 #[derive(Deserialize)]
@@ -169,15 +169,15 @@ pub(crate) struct Consent {
 }
 
 pub(crate) async fn take_consent(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     headers: HeaderMap,
     given: Result<Form<Consent>, FormRejection>,
-) -> Result<Response, Sorry> {
-    let Form(consent) = given.ok().filter(|_| is_from(&site.url, &headers)).ok_or_else(|| Sorry::new(STALE))?;
-    match site.pending.take(&headers, &consent.handle) {
-        Some(Step::Consent(purpose)) if consent.decision == "allow" => go_to_github(&site, &headers, purpose).await,
+) -> Result<Response, ErrorPage> {
+    let Form(consent) = given.ok().filter(|_| is_from(&server.url, &headers)).ok_or_else(|| ErrorPage::new(STALE))?;
+    match server.pending.take(&headers, &consent.handle) {
+        Some(Step::Consent(purpose)) if consent.decision == "allow" => go_to_github(&server, &headers, purpose).await,
         Some(Step::Consent(purpose)) => deny(purpose),
-        _ => Err(Sorry::new(STALE)),
+        _ => Err(ErrorPage::new(STALE)),
     }
 }
 
@@ -185,21 +185,21 @@ fn send_back(mut back: Url, key: &str, value: &str) -> Response {
     Redirect::to(back.query_pairs_mut().append_pair(key, value).finish().as_str()).into_response()
 }
 
-fn deny(purpose: Purpose) -> Result<Response, Sorry> {
+fn deny(purpose: Purpose) -> Result<Response, ErrorPage> {
     match purpose {
-        Purpose::Client { back, .. } => Ok(send_back(back, "error", "access_denied")),
-        Purpose::Dashboard(_) => Err(Sorry::new("The sign-in was turned down at GitHub.")),
+        Purpose::OauthClient { back, .. } => Ok(send_back(back, "error", "access_denied")),
+        Purpose::Dashboard(_) => Err(ErrorPage::new("The sign-in was turned down at GitHub.")),
     }
 }
 
-fn callback_url(site: &Site) -> Result<Url> {
-    Url::parse(&format!("{}/callback", site.url)).map_err(Error::internal)
+fn callback_url(server: &TeamServer) -> Result<Url> {
+    Url::parse(&format!("{}/callback", server.url)).map_err(Error::internal)
 }
 
-pub(crate) async fn go_to_github(site: &Site, headers: &HeaderMap, purpose: Purpose) -> Result<Response, Sorry> {
-    let (config, state) = (Config::read(site.hub).await?, fresh_secret()?);
-    let (url, verifier) = credentials::authorization(&config, callback_url(site)?, state.clone())?;
-    Ok((site.pending.put(headers, state, Step::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
+pub(crate) async fn go_to_github(server: &TeamServer, headers: &HeaderMap, purpose: Purpose) -> Result<Response, ErrorPage> {
+    let (config, state) = (Config::read(&server.team.fleet.home).await?, fresh_secret()?);
+    let (url, verifier) = credentials::authorization(&config, callback_url(server)?, state.clone())?;
+    Ok((server.pending.put(headers, state, Step::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
         .into_response())
 }
 
@@ -210,19 +210,19 @@ pub(crate) struct Callback {
 }
 
 pub(crate) async fn callback(
-    State(site): State<Site>,
+    State(server): State<TeamServer>,
     headers: HeaderMap,
     given: Result<Query<Callback>, QueryRejection>,
-) -> Result<Response, Sorry> {
-    let Query(Callback { state, code }) = given.map_err(|_| Sorry::new(STALE))?;
-    let Some(Step::AtGithub(purpose, verifier)) = site.pending.take(&headers, &state) else {
-        return Err(Sorry::new(STALE));
+) -> Result<Response, ErrorPage> {
+    let Query(Callback { state, code }) = given.map_err(|_| ErrorPage::new(STALE))?;
+    let Some(Step::AtGithub(purpose, verifier)) = server.pending.take(&headers, &state) else {
+        return Err(ErrorPage::new(STALE));
     };
     let Some(code) = code else { return deny(purpose) };
-    let grant = Grant { id: ids::fresh(), member: identify(&site, code, verifier).await?, terms: None };
-    let store = &site.hub.store;
+    let grant = Grant { id: ids::fresh(), member: identify(&server, code, verifier).await?, terms: None };
+    let store = &server.team.fleet.store;
     Ok(match purpose {
-        Purpose::Client { terms, back } => {
+        Purpose::OauthClient { terms, back } => {
             let code =
                 store.begin_grant(Grant { terms: Some(terms), ..grant }, (TokenKind::Code, STEP_SECONDS)).await?;
             send_back(back, "code", &code)
@@ -235,15 +235,16 @@ pub(crate) async fn callback(
 }
 
 /// An outsider's token is not kept.
-async fn identify(site: &Site, code: String, verifier: PkceCodeVerifier) -> Result<Member> {
-    let (hub, config) = (site.hub, Config::read(site.hub).await?);
-    let credentials = credentials::exchange(&config, callback_url(site)?, code, verifier).await?;
+async fn identify(server: &TeamServer, code: String, verifier: PkceCodeVerifier) -> Result<Member> {
+    let team = server.team;
+let config = Config::read(&team.fleet.home).await?;
+    let credentials = credentials::exchange(&config, callback_url(server)?, code, verifier).await?;
     let member = Github::with_token(&config, &credentials.token).user().await?;
-    let admitted = admit(hub, &config, member.account, Some(&credentials.token)).await;
+    let admitted = admit(team, &config, member.account, Some(&credentials.token)).await;
     let detail = json!({"member": member, "error": admitted.as_ref().err().map(audit::failure)});
-    audit::record(&hub.home, if admitted.is_ok() { "signed_in" } else { "sign_in_refused" }, detail).await;
+    audit::record(&team.fleet.home, if admitted.is_ok() { "signed_in" } else { "sign_in_refused" }, detail).await;
     admitted?;
-    credentials::keep(hub, &config, member.account, &credentials).await.map(|()| member)
+    credentials::save(team, &config, member.account, &credentials).await.map(|()| member)
 }
 
 #[cfg(test)]

@@ -6,13 +6,13 @@ use rove_proto::{Code, Error, Result, json, pb, rpc, wire};
 use rove_runtime::audit;
 use serde_json::{Value, json};
 
-use crate::Hub;
-use crate::api::json::call_as;
+use super::server::TeamServer;
+use crate::api::json::{self as transport, Peer};
 use crate::api::mcp::errors::code_of;
-use crate::call::Call;
+use crate::features::team::Team;
 use crate::features::team::config::Config;
 use crate::features::team::github::{Github, InRepo};
-use crate::features::team::{Member, MembersTask};
+use crate::store::{Member, MemberTask};
 
 const WITH_DASHBOARD_URL: [&str; 4] = ["task-start", "task-status", "task-console", "task-result"];
 /// These still answer while GitHub cannot say who may see the repository, but without the child's words.
@@ -21,13 +21,12 @@ const MARKER: &str = "<<<UNTRUSTED_";
 const WITHHELD: &str = "(The child's words are withheld until GitHub confirms that you may see the repository.)";
 
 pub(crate) async fn call(
-    hub: &'static Hub,
-    public_url: String,
+    server: TeamServer,
     member: Member,
     invocation: Invocation,
 ) -> Result<Value> {
     let verb = invocation.verb.name;
-    let mut reply = answer(hub, member, invocation).await.map_err(|error| match code_of(&error) {
+    let mut reply = answer(&server, member, invocation).await.map_err(|error| match code_of(&error) {
         // Its words are about this machine.
         "internal" => {
             tracing::warn!("a member's {verb} has failed: {error}");
@@ -36,30 +35,31 @@ pub(crate) async fn call(
         _ => error,
     })?;
     if let Some(task) = reply["taskId"].as_str().filter(|_| WITH_DASHBOARD_URL.contains(&verb)) {
-        reply["dashboardUrl"] = format!("{public_url}/dashboard/tasks/{task}").into();
+        reply["dashboardUrl"] = format!("{}/dashboard/tasks/{task}", server.url).into();
     }
     Ok(reply)
 }
 
-async fn answer(hub: &'static Hub, member: Member, mut invocation: Invocation) -> Result<Value> {
+async fn answer(server: &TeamServer, member: Member, mut invocation: Invocation) -> Result<Value> {
+let team = server.team;
     let mut may_read = true;
     if let Some(id) = invocation.verb.flag("task-id").and_then(|flag| wire::text(&invocation.request, flag.tag)) {
-        let own = hub.store.members_task(id).await?.filter(|task| task.member.account == member.account);
+        let own = team.fleet.store.member_task(id).await?.filter(|task| task.member.account == member.account);
         let task = own.ok_or_else(|| Error::new(Code::TaskNotFound, format!("no delegated task has the id {id}")))?;
-        may_read = match (in_repo(hub, &task, &member).await, invocation.verb.name) {
+        may_read = match (in_repo(team, &task, &member).await, invocation.verb.name) {
             (Ok(_), _) => true,
             (Err(_), "task-cancel") => false,
             (Err(unknown), verb) if unknown.code() != Code::MemberForbidden && OF_PROGRESS.contains(&verb) => false,
             (Err(refusal), _) => return Err(refusal),
         };
         match invocation.verb.name {
-            "task-result" => return Ok(json::value(&result(hub, &task, &member).await?)),
+            "task-result" => return Ok(json::value(&result(team, &task, &member).await?)),
             "task-pr-ready" => {
-                return Ok(json::value(&audited(hub, &task, "pr_ready", ready(hub, &task).await).await?));
+                return Ok(json::value(&audited(team, &task, "pr_ready", ready(team, &task).await).await?));
             }
             "task-pr-merge" => {
-                let merged = merge(hub, &task, rpc::decode(&invocation.request)?).await;
-                return Ok(json::value(&audited(hub, &task, "pr_merge", merged).await?));
+                let merged = merge(team, &task, rpc::decode(&invocation.request)?).await;
+                return Ok(json::value(&audited(team, &task, "pr_merge", merged).await?));
             }
             _ => {}
         }
@@ -67,15 +67,11 @@ async fn answer(hub: &'static Hub, member: Member, mut invocation: Invocation) -
     // Or one member's key would fetch another's reply.
     let prefix = format!("member {}/", member.account.0);
     invocation.idempotency_key = invocation.idempotency_key.map(|key| format!("{prefix}{key}").into());
-    let as_given = |error: Error| {
-        error.with(|it| {
-            [Some(&mut it.message), it.hint.as_mut()]
-                .into_iter()
-                .flatten()
-                .for_each(|text| *text = text.replace(&prefix, ""))
-        })
-    };
-    let answer = call_as(hub, &invocation, Some(member)).await.map_err(as_given)?;
+    let as_given = |mut error: Error| {
+error.message = error.message.replace(&prefix, "");
+error.hint = error.hint.take().map(|hint| hint.replace(&prefix, ""));
+error };
+let answer = transport::call(server.hub, &invocation, Some(member), Peer::Known).await.map_err(as_given)?;
     let mut reply = json!(invocation.result(&answer.reply));
     if !may_read {
         withhold(&mut reply);
@@ -97,27 +93,27 @@ fn withhold(value: &mut Value) {
 }
 
 pub(crate) async fn ask_node<R: rove_proto::table::Call>(
-    hub: &'static Hub,
-    task: &MembersTask,
+    team: &'static Team,
+    task: &MemberTask,
     request: R,
 ) -> Result<R::Reply> {
-    Call::own(hub, &request).await?.ask(&*hub.machine(&task.machine).await?, &request).await
+    team.fleet.machine(&task.machine).await?.ask(&request).await
 }
 
 /// Refuses a member to whom GitHub no longer shows the task's repository.
-async fn in_repo(hub: &'static Hub, task: &MembersTask, member: &Member) -> Result<InRepo> {
-    Github::of(hub, &Config::read(hub).await?, member.account).await?.in_repo_of(task).await
+async fn in_repo(team: &'static Team, task: &MemberTask, member: &Member) -> Result<InRepo> {
+    Github::of(team, &Config::read(&team.fleet.home).await?, member.account).await?.in_repo_of(task).await
 }
 
-async fn pull_of(hub: &'static Hub, task: &MembersTask, member: &Member) -> Result<PullRequest<InRepo>> {
-    in_repo(hub, task, member).await?.pull_of(task).await
+async fn pull_of(team: &'static Team, task: &MemberTask, member: &Member) -> Result<PullRequest<InRepo>> {
+    in_repo(team, task, member).await?.pull_of(task).await
 }
 
 /// With the pull request as GitHub shows it to `reader`.
-pub(crate) async fn result(hub: &'static Hub, task: &MembersTask, reader: &Member) -> Result<pb::TaskResultReply> {
-    let mut result = ask_node(hub, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
+pub(crate) async fn result(team: &'static Team, task: &MemberTask, reader: &Member) -> Result<pb::TaskResultReply> {
+    let mut result = ask_node(team, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
     if result.pr.is_some() {
-        match pull_of(hub, task, reader).await {
+        match pull_of(team, task, reader).await {
             Ok(pull) => result.look_at(&pull).await,
             Err(cause) => result.warnings.push(format!("The pull request could not be read: {cause}")),
         }
@@ -126,21 +122,21 @@ pub(crate) async fn result(hub: &'static Hub, task: &MembersTask, reader: &Membe
     Ok(result)
 }
 
-async fn ready(hub: &'static Hub, task: &MembersTask) -> Result<pb::TaskPrReply> {
-    ask_node(hub, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_completed()?;
-    pull_of(hub, task, &task.member).await?.make_ready(task.id.as_str()).await
+async fn ready(team: &'static Team, task: &MemberTask) -> Result<pb::TaskPrReply> {
+    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_completed()?;
+    pull_of(team, task, &task.member).await?.make_ready(task.id.as_str()).await
 }
 
-async fn merge(hub: &'static Hub, task: &MembersTask, request: pb::TaskPrMergeRequest) -> Result<pb::TaskPrReply> {
-    ask_node(hub, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_mergeable()?;
-    let result = ask_node(hub, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
-    let pull = pull_of(hub, task, &task.member).await?;
+async fn merge(team: &'static Team, task: &MemberTask, request: pb::TaskPrMergeRequest) -> Result<pb::TaskPrReply> {
+    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_mergeable()?;
+    let result = ask_node(team, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
+    let pull = pull_of(team, task, &task.member).await?;
     pull.merge(&request, result.verified_sha().unwrap_or_default(), &task.branch).await
 }
 
-async fn audited<T>(hub: &Hub, task: &MembersTask, event: &'static str, outcome: Result<T>) -> Result<T> {
+async fn audited<T>(team: &Team, task: &MemberTask, event: &'static str, outcome: Result<T>) -> Result<T> {
     let detail =
         json!({"task_id": task.id, "member": task.member, "error": outcome.as_ref().err().map(audit::failure)});
-    audit::record(&hub.home, event, detail).await;
+    audit::record(&team.fleet.home, event, detail).await;
     outcome
 }

@@ -18,21 +18,21 @@ use serde_json::{Number, Value, json};
 use tokio_stream::StreamMap;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::front_end::Page;
+use super::front_end::WebFrontEnd;
 use super::role::Role;
 use super::terminals::Terminals;
-use super::{Visit, access, static_files};
-use crate::Hub;
-use crate::api::json::channels::{self, ENGINE_STATE, Event, Source};
+use super::{WebState, access, static_files};
+use crate::api::Hub;
+use crate::api::json::channels::{self, ENGINE_STATE, Event, EventSource};
 use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, MAX_FRAME_BYTES, Peer, call, id_of, parse};
-use crate::fleet::link::Link;
+use crate::fleet::Link;
 
 const PROTOCOL: u32 = 1;
 const TASKS: &str = "tasks";
 
 pub(crate) async fn upgrade(
-    State(visit): State<Visit>,
+    State(state): State<WebState>,
     uri: Uri,
     headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
@@ -40,22 +40,22 @@ pub(crate) async fn upgrade(
     if !headers.contains_key(header::UPGRADE) {
         return static_files::file(uri).await;
     }
-    match (access::check(&visit.tokens, &uri, &headers), upgrade) {
+    match (access::check(&state.tokens, &uri, &headers), upgrade) {
         (Err(refusal), _) => refusal.into_response(),
         (_, Err(refusal)) => refusal.into_response(),
         (Ok(role), Ok(upgrade)) => {
-            let (client, closed) = (Client::new(visit.hub), visit.closed.clone());
-            let page = Page::new(client.clone(), access::is_local(visit.peer, &headers));
+            let (client, closed) = (Client::new(state.hub), state.closed.clone());
+            let front_end = WebFrontEnd::new(client.clone(), access::is_local(state.peer, &headers));
             let terminals = Terminals::new(client.clone(), !role.may_write());
-            let session = Session { visit, role, client, terminals, page, subscription: None };
+            let session = BridgeSession { state, role, client, terminals, front_end, subscription: None };
             let upgrade =
                 upgrade.protocols(["rove.v1"]).max_message_size(MAX_FRAME_BYTES).max_frame_size(MAX_FRAME_BYTES);
-            upgrade.on_upgrade(async move |socket| _ = closed.run_until_cancelled(attend(session, socket)).await)
+            upgrade.on_upgrade(async move |socket| _ = closed.run_until_cancelled(serve_client(session, socket)).await)
         }
     }
 }
 
-async fn attend(mut session: Session, socket: WebSocket) {
+async fn serve_client(mut session: BridgeSession, socket: WebSocket) {
     let (client, (output, mut input)) = (session.client.clone(), socket.split());
     let read = async {
         while let Some(Ok(message)) = input.next().await {
@@ -67,53 +67,48 @@ async fn attend(mut session: Session, socket: WebSocket) {
         }
         false
     };
-    client.attend(read, output.with(|frame: String| future::ok::<_, axum::Error>(Message::text(frame)))).await;
+    client.serve_client(read, output.with(|frame: String| future::ok::<_, axum::Error>(Message::text(frame)))).await;
 }
 
-struct Session {
-    visit: Visit,
+struct BridgeSession {
+    state: WebState,
     client: Client,
     role: Role,
     terminals: Terminals,
-    page: Page,
+    front_end: WebFrontEnd,
     subscription: Option<AbortOnDropHandle<()>>,
 }
 
-impl Session {
+impl BridgeSession {
     async fn take(&mut self, frame: Bytes) {
-        let mut frame =
-            match parse(frame, |frame| serde_json::from_slice::<Value>(frame).map_err(|cause| (id_of(frame), cause)))
-                .await
-            {
-                Ok(Ok(frame)) => frame,
-                Ok(Err((id, cause))) => {
-                    return self.refuse_frame(id.as_number(), &format!("this frame is not JSON: {cause}"));
-                }
-                Err(cause) => return self.refuse_frame(None, &cause.message),
-            };
-        let mut args = frame.get_mut("args").map(Value::take).unwrap_or_default();
+        let read = |frame: &[u8]| serde_json::from_slice::<Value>(frame).map_err(|cause| (id_of(frame), cause));
+let mut frame = match parse(frame, read).await {
+Ok(Ok(frame)) => frame,
+Ok(Err((id, why))) => return self.refuse_frame(id.as_number(), &format!("this frame is not JSON: {why}")),
+Err(cause) => return self.refuse_frame(None, &cause.message), };
+let mut args = frame.get_mut("args").map(Value::take).unwrap_or_default();
         let id = frame["id"].as_number().filter(|id| !id.is_f64()).cloned();
         let Some((id, op)) = id.clone().zip(frame["op"].as_str()) else {
             return self.refuse_frame(id.as_ref(), "a request has a whole number as its `id`, and an `op`");
         };
         if let Err(refusal) = self.role.admit(op, &mut args) {
-            return self.client.outbox.push(reply(Some(&id), Err(refusal)), None);
+            return self.client.queue.push(reply(Some(&id), Err(refusal)), None);
         }
-        let hub = self.visit.hub;
+        let hub = self.state.hub;
         let outcome = match op {
-            "api.invoke" => return self.client.answer_later(invoke(self.visit.clone(), self.role, id, args)).await,
+            "api.invoke" => return self.client.answer_later(invoke(self.state.clone(), self.role, id, args)).await,
             "term.attach" => return self.terminals.attach(id, args),
             "term.input" => self.terminals.input(args),
             "term.resize" => self.terminals.resize(args),
             "term.detach" => self.terminals.detach(args),
-            "fleet.subscribe" => self.page.subscribe(args),
-            "ui.viewing" => self.page.viewing(args),
+            "fleet.subscribe" => self.front_end.subscribe(args),
+            "ui.viewing" => self.front_end.viewing(args),
             "hello" => Ok(json!({
                 "protocol": PROTOCOL,
                 "apiVersion": API_VERSION,
                 "roveVersion": VERSION,
                 "host": daemon::hostname(),
-                "peer": self.visit.peer.to_string(),
+                "peer": self.state.peer.to_string(),
                 "mayWrite": self.role.may_write(),
             })),
             "tasks.list" => tasks(hub).await,
@@ -122,11 +117,11 @@ impl Session {
             }),
             _ => Err(Error::new(Code::UnknownOp, format!("the bridge has no op {op:.100?}"))),
         };
-        self.client.outbox.push(reply(Some(&id), outcome), None);
+        self.client.queue.push(reply(Some(&id), outcome), None);
     }
 
     fn refuse_frame(&self, id: Option<&Number>, why: &str) {
-        self.client.outbox.push(reply(id, Err(Error::new(Code::BadFrame, why))), None);
+        self.client.queue.push(reply(id, Err(Error::new(Code::BadFrame, why))), None);
     }
 }
 
@@ -152,14 +147,14 @@ pub(crate) fn push(event: &str, data: Value) -> String {
     format!(r#"{{"event":{},"data":{data}}}"#, Value::from(event))
 }
 
-async fn invoke(visit: Visit, role: Role, id: Number, args: Value) -> String {
+async fn invoke(state: WebState, role: Role, id: Number, args: Value) -> String {
     let invocation = Invoke::read(args).await;
     // Before the call, so that one that takes the hub down with it has its line too.
     if let Some(destructive) = invocation.as_ref().ok().filter(|invocation| invocation.verb.destructive) {
-        visit.log(describe(destructive));
+        state.log(describe(destructive));
     }
     let peer = if role == Role::Owner { Peer::Unknown } else { Peer::Known };
-    let invoked = Invoked::of(visit.hub, invocation, peer).await;
+    let invoked = Invoked::of(state.hub, invocation, peer).await;
     encode(Some(&id), invoked.outcome(), &invoked.notices)
 }
 
@@ -173,30 +168,30 @@ fn describe(Invocation { verb, request, machine, .. }: &Invocation) -> String {
 /// The result of `list`.
 async fn tasks(hub: &'static Hub) -> Result<Value> {
     let list = Invocation::of(&pb::ListRequest::default());
-    Ok(json!(list.result(&call(hub, &list).await?.reply)))
+    Ok(json!(list.result(&call(hub, &list, None, Peer::Known).await?.reply)))
 }
 
-async fn follow_fleet(Client { hub, outbox, .. }: Client) {
+async fn follow_fleet(Client { hub, queue, .. }: Client) {
     let mut lists = channels::snapshots(hub, TASKS, |hub| async move { tasks(hub).await.ok() });
-    let (mut links, mut boards) = (Vec::<Arc<Link>>::new(), StreamMap::<String, Source>::new());
+    let (mut links, mut ui_states) = (Vec::<Arc<Link>>::new(), StreamMap::<String, EventSource>::new());
     loop {
         let events = tokio::select! {
             Some(events) = lists.next() => {
-                let now: Vec<_> = hub.machines().await.unwrap_or_default().into_iter().chain([hub.local().clone()]).collect();
+                let now = hub.fleet.machines().await;
                 let is_among = |all: &[Arc<Link>], link: &Arc<Link>| all.iter().any(|other| Arc::ptr_eq(other, link));
-                links.iter().filter(|link| !is_among(&now, link)).for_each(|gone| drop(boards.remove(&gone.alias)));
+                links.iter().filter(|link| !is_among(&now, link)).for_each(|gone| drop(ui_states.remove(&gone.alias)));
                 for new in now.iter().filter(|link| !is_among(&links, link)) {
-                    boards.insert(new.alias.clone(), channels::board(new.clone()));
+                    ui_states.insert(new.alias.clone(), channels::ui_state(new.clone()));
                 }
                 links = now;
                 events
             }
-            Some((_, events)) = boards.next() => events,
+            Some((_, events)) = ui_states.next() => events,
         };
         for Event { channel, payload, is_snapshot } in
             events.into_iter().filter(|it| [TASKS, ENGINE_STATE].contains(&it.channel))
         {
-            outbox.push(push(channel, payload), is_snapshot.then_some(channel));
+            queue.push(push(channel, payload), is_snapshot.then_some(channel));
         }
     }
 }

@@ -10,20 +10,20 @@ use tokio_util::task::AbortOnDropHandle;
 use super::bridge::push;
 use crate::api::json::arguments;
 use crate::api::json::client::Client;
-use crate::features::front_ends::{Seat, feed};
+use crate::features::front_ends::{Attachment, fleet_feed};
 
 const MAX_ID_CHARS: usize = 64;
 
-pub(crate) struct Page {
+pub(crate) struct WebFrontEnd {
     client: Client,
     is_local: bool,
-    seat: Option<(Seat, AbortOnDropHandle<()>)>,
+    attachment: Option<(Attachment, AbortOnDropHandle<()>)>,
     feed: Option<AbortOnDropHandle<()>>,
 }
 
-impl Page {
+impl WebFrontEnd {
     pub(crate) fn new(client: Client, is_local: bool) -> Self {
-        Self { client, is_local, seat: None, feed: None }
+        Self { client, is_local, attachment: None, feed: None }
     }
 
     pub(crate) fn subscribe(&mut self, args: Value) -> Result<Value> {
@@ -32,12 +32,12 @@ impl Page {
         struct Subscribe {
             since: Option<i64>,
         }
-        let Client { hub, outbox, .. } = self.client.clone();
-        let mut fleet = feed::follow(hub, arguments::<Subscribe>(args)?.since).boxed();
+        let Client { hub, queue, .. } = self.client.clone();
+        let mut fleet = fleet_feed::follow(hub.fleet, arguments::<Subscribe>(args)?.since).boxed();
         let follow = async move {
             while let Some(changes) = fleet.next().await {
-                outbox.until_idle().await;
-                outbox.push(push("fleet", value(&changes)), None);
+                queue.until_idle().await;
+                queue.push(push("fleet", value(&changes)), None);
             }
         };
         self.feed = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
@@ -57,16 +57,16 @@ impl Page {
         }
         let Viewing { task_id, tab_id, panel, panel_open, narrow } = arguments(args)?;
         let short = |id: String| id.chars().take(MAX_ID_CHARS).collect::<String>();
-        let (seat, _) = self.seat.get_or_insert_with(|| {
-            let ((seat, mut cues), outbox) = (self.client.hub.audience.join(), self.client.outbox.clone());
+        let (attachment, _) = self.attachment.get_or_insert_with(|| {
+            let ((attachment, mut events), queue) = (self.client.hub.front_ends.join(), self.client.queue.clone());
             let relay = async move {
-                while let Some(cue) = cues.recv().await {
-                    outbox.push(push("cue", value(&cue)), None);
+                while let Some(event) = events.recv().await {
+                    queue.push(push("cue", value(&event)), None);
                 }
             };
-            (seat, AbortOnDropHandle::new(tokio::spawn(relay)))
+            (attachment, AbortOnDropHandle::new(tokio::spawn(relay)))
         });
-        seat.show(pb::Viewer {
+        attachment.show(pb::Viewer {
             surface: pb::Surface::Web.into(),
             task_id: task_id.map(short).unwrap_or_default(),
             tab_id: tab_id.map(short),

@@ -23,14 +23,15 @@ use tokio_util::sync::CancellationToken;
 
 use self::role::Role;
 use super::http::{self, Bounds};
-use crate::Hub;
+use crate::api::Hub;
+use crate::features::token_file;
 
 const BOUNDS: Bounds = Bounds { connections: 64, lifetime: Duration::from_secs(60) };
 const MAX_UNREAD_LINES: usize = 1_000;
 
 /// What a handler knows of the server and of its connection.
 #[derive(Clone)]
-struct Visit {
+struct WebState {
     hub: &'static Hub,
     peer: SocketAddr,
     tokens: Arc<[(String, Role)]>,
@@ -38,7 +39,7 @@ struct Visit {
     closed: CancellationToken,
 }
 
-impl Visit {
+impl WebState {
     fn log(&self, what: impl std::fmt::Display) {
         tracing::info!(peer = %self.peer, "web: {what}");
         let _ = self.lines.try_send(format!("{} {} {what}", time::iso(time::now()), self.peer));
@@ -50,18 +51,18 @@ pub(crate) async fn serve(
     hub: &'static Hub,
     request: pb::ServeWebRequest,
 ) -> Result<impl Stream<Item = Update> + use<>> {
-    let (address, home) = (&request.address, &hub.home);
+    let (address, home) = (&request.address, &hub.fleet.home);
     let mut tokens = vec![
-        (access::token(home.token_file()).await?, Role::Owner),
-        (access::token(home.page_token_file(false)).await?, Role::Reader),
+        (token_file::read_or_create(home.token_file()).await?, Role::Owner),
+        (token_file::read_or_create(home.page_token_file(false)).await?, Role::Reader),
     ];
     if request.allow_write {
-        tokens.push((access::token(home.page_token_file(true)).await?, Role::Writer));
+        tokens.push((token_file::read_or_create(home.page_token_file(true)).await?, Role::Writer));
     }
     let ((listener, own), (lines, mut log)) = (http::listen(address).await?, mpsc::channel(MAX_UNREAD_LINES));
     let closed = hub.stopping.child_token();
-    let visit = Visit { hub, peer: own, tokens: tokens.into(), lines, closed: closed.clone() };
-    http::serve(listener, BOUNDS, closed.clone(), move |peer| routes(Visit { peer, ..visit.clone() }));
+    let state = WebState { hub, peer: own, tokens: tokens.into(), lines, closed: closed.clone() };
+    http::serve(listener, BOUNDS, closed.clone(), move |peer| routes(WebState { peer, ..state.clone() }));
     let guard = closed.drop_guard();
     Ok(stream! {
         let _guard = guard;
@@ -72,7 +73,7 @@ pub(crate) async fn serve(
     })
 }
 
-fn routes(visit: Visit) -> Router {
+fn routes(state: WebState) -> Router {
     let routes = Router::new().route("/", get(bridge::upgrade)).route("/ws", get(bridge::upgrade));
-    routes.route("/hooks/routines/{id}", post(webhooks::take)).fallback(get(static_files::file)).with_state(visit)
+    routes.route("/hooks/routines/{id}", post(webhooks::take)).fallback(get(static_files::file)).with_state(state)
 }

@@ -57,7 +57,7 @@ impl Terminals {
     pub(crate) fn attach(&mut self, request: Number, args: Value) {
         self.open.retain(|_, terminal| !terminal.relay.is_finished());
         match self.first_input(args) {
-            Err(refusal) => self.client.outbox.push(reply(Some(&request), Err(refusal)), None),
+            Err(refusal) => self.client.queue.push(reply(Some(&request), Err(refusal)), None),
             Ok(open) => {
                 self.last_id += 1;
                 let (inputs, waiting) = mpsc::channel(MAX_WAITING_INPUTS);
@@ -70,20 +70,13 @@ impl Terminals {
     fn first_input(&self, args: Value) -> Result<pb::OpenTerminal> {
         let Attach { task_id, tab_id, cols, rows } = arguments(args)?;
         if self.open.len() >= MAX_TERMINALS {
-            return Err(Error::new(
-                Code::BadArgs,
-                format!("a client has at most {MAX_TERMINALS} terminals; detach one"),
-            ));
-        }
+            let message = format!("a client has at most {MAX_TERMINALS} terminals; detach one");
+return Err(Error::new(Code::BadArgs, message));
+}
         let size = cols.or(rows).map(|_| size(cols.unwrap_or(0), rows.unwrap_or(0))).transpose()?;
-        Ok(pb::OpenTerminal {
-            task_id,
-            tab_id: tab_id.unwrap_or_default(),
-            size,
-            passive: self.is_passive,
-            ..Default::default()
-        })
-    }
+        let tab_id = tab_id.unwrap_or_default();
+Ok(pb::OpenTerminal { task_id, tab_id, size, passive: self.is_passive, ..Default::default() })
+}
 
     pub(crate) fn input(&self, args: Value) -> Result<Value> {
         #[derive(Deserialize)]
@@ -143,26 +136,26 @@ async fn relay(
     open: pb::OpenTerminal,
     inputs: mpsc::Receiver<pb::TerminalInput>,
 ) {
-    let Client { hub, outbox, .. } = client;
-    let mut output = match crate::api::hub_service::attach(hub, open, ReceiverStream::new(inputs)).await {
+    let Client { hub, queue, .. } = client;
+    let mut output = match crate::api::terminal::attach(hub, open, ReceiverStream::new(inputs)).await {
         Ok(output) => output,
-        Err(refusal) => return outbox.push(reply(Some(&request), Err(refusal)), None),
+        Err(refusal) => return queue.push(reply(Some(&request), Err(refusal)), None),
     };
-    outbox.push(reply(Some(&request), Ok(json!({"termId": id}))), None);
+    queue.push(reply(Some(&request), Ok(json!({"termId": id}))), None);
     let ending = loop {
         // The PTY host repaints a viewer that has fallen behind, so a slow one need not be dropped.
-        outbox.until_comfortable().await;
+        queue.until_roomy().await;
         match output.message().await {
             Ok(Some(more)) => {
                 let mut data = json!({"termId": id, "data": BASE64_STANDARD.encode(more.data)});
                 if let Some(size) = more.size {
                     (data["cols"], data["rows"]) = (size.cols.into(), size.rows.into());
                 }
-                outbox.push(push("term.data", data), None);
+                queue.push(push("term.data", data), None);
             }
             Ok(None) => break json!({"termId": id}),
             Err(status) => break json!({"termId": id, "error": value(&*Error::from(status))}),
         }
     };
-    outbox.push(push("term.exit", ending), None);
+    queue.push(push("term.exit", ending), None);
 }

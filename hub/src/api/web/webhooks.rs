@@ -1,6 +1,6 @@
 //! Passes a webhook's POST, unread, to the node of its routine.
 
-use std::sync::Arc;
+
 
 use axum::body::{Body, to_bytes};
 use axum::extract::{Path, State};
@@ -12,30 +12,29 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use serde_json::json;
 
-use super::Visit;
-use crate::Hub;
+use super::WebState;
+use crate::api::Hub;
 use crate::api::json::MAX_FRAME_BYTES;
-use crate::fleet::connection::Connection;
-use crate::fleet::resend;
+
 
 pub(crate) async fn take(
-    State(visit): State<Visit>,
+    State(state): State<WebState>,
     Path(id): Path<String>,
     headers: HeaderMap,
     body: Body,
 ) -> impl IntoResponse {
-    let (status, body) = match pass_on(visit.hub, &id, &headers, body).await {
+    let (status, body) = match pass_on(state.hub, &id, &headers, body).await {
         Ok(reply) => {
             // A stranger's guesses are not worth a line each.
             if reply.status() != Verdict::NotFound {
-                visit.log(format_args!("webhook {} {}", id.escape_debug(), reply.status().name()));
+                state.log(format_args!("webhook {} {}", id.escape_debug(), reply.status().name()));
             }
             (status_of(reply.status()), value(&reply))
         }
         Err(error) if error.code() == Code::BadFrame => (StatusCode::PAYLOAD_TOO_LARGE, json!({"status": "too_large"})),
         // The sender is anybody, so only the log has the cause.
         Err(error) => {
-            visit.log(format_args!("webhook {:.64} unavailable: {error}", id.escape_debug().to_string()));
+            state.log(format_args!("webhook {:.64} unavailable: {error}", id.escape_debug().to_string()));
             (StatusCode::SERVICE_UNAVAILABLE, json!({"status": "unavailable"}))
         }
     };
@@ -43,8 +42,8 @@ pub(crate) async fn take(
 }
 
 async fn pass_on(hub: &'static Hub, id: &str, headers: &HeaderMap, body: Body) -> Result<pb::WebhookReply> {
-    let Some(link) = hub.holder(id).await? else {
-        return match hub.machines().await?.iter().chain([hub.local()]).find(|link| link.is_stale()) {
+    let Some(link) = hub.fleet.holder(id).await? else {
+        return match hub.fleet.remotes().await?.iter().chain([hub.fleet.local()]).find(|link| link.is_stale()) {
             Some(silent) => {
                 Err(Error::internal(format!("the routine may be on {}, which is not linked", silent.alias)))
             }
@@ -62,11 +61,7 @@ async fn pass_on(hub: &'static Hub, id: &str, headers: &HeaderMap, body: Body) -
         event: text("x-github-event"),
     };
     // The node drops a repeat, so it can be sent again like a read.
-    let send = |connection: Arc<Connection>| {
-        let webhook = webhook.clone();
-        async move { connection.node().take_webhook(webhook).await }
-    };
-    Ok(resend::read(&link, send).await?.into_inner())
+    link.rpc(webhook, async |to, it| to.node().take_webhook(it).await).await
 }
 
 fn status_of(verdict: Verdict) -> StatusCode {

@@ -7,12 +7,12 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, settings};
 
-use crate::Hub;
+use crate::fleet::Fleet;
 use crate::call::Call;
-use crate::features::classifier::{Verdict, classify};
+use crate::features::classifier::{Classification, classify};
 use crate::features::placement::examine_sandbox;
 
-pub(crate) struct Offer {
+pub(crate) struct ModelCatalog {
     pub table: Models,
     pub models: Vec<Model>,
     /// The one that the settings prefer.
@@ -21,8 +21,8 @@ pub(crate) struct Offer {
     obstacles: Vec<(Provider, Error)>,
 }
 
-impl Offer {
-    pub(crate) async fn of(hub: &'static Hub, settings: &Settings) -> Result<Self> {
+impl ModelCatalog {
+    pub(crate) async fn of(fleet: &'static Fleet, settings: &Settings) -> Result<Self> {
         let table = settings.models()?;
         let listed = |id: String| table.models.iter().find(|it| it.id == id).cloned().unwrap_or(Model::unpriced(id));
         let models: Vec<_> = match settings.get(settings::DELEGATION_MODELS)? {
@@ -30,16 +30,14 @@ impl Offer {
             None => table.models.iter().filter(|model| model.provider().is_some()).cloned().collect(),
         };
         if let Some(odd) = models.iter().find(|model| model.provider().is_none()) {
-            let message = format!(
-                "{:?} in the setting delegation.models begins with none of anthropic/, openai/ and local/",
-                odd.id
-            );
-            return Err(Error::new(Code::BadSettings, message));
+            let id = &odd.id;
+let message = format!("{id:?} in the setting delegation.models begins with none of anthropic/, openai/ and local/");
+return Err(Error::new(Code::BadSettings, message));
         }
-        let links: Vec<_> = [hub.local().clone()].into_iter().chain(hub.warm_machines().await?).collect();
+        let links: Vec<_> = fleet.opened_machines().await?;
         let obstacle = async |provider: Provider| {
-            let wish = pb::SandboxRequirements { provider: Some(provider.into()), engines: Vec::new() };
-            let answers = join_all(links.iter().map(|link| examine_sandbox(link, &wish))).await;
+            let requirements = pb::SandboxRequirements { provider: Some(provider.into()), engines: Vec::new() };
+            let answers = join_all(links.iter().map(|link| examine_sandbox(link, &requirements))).await;
             let refusals: Option<Vec<_>> = answers.into_iter().map(Result::err).collect();
             Some((provider, refusals?.into_iter().min_by_key(|it| it.code() != Code::ModelUnavailable)?))
         };
@@ -53,14 +51,10 @@ impl Offer {
     /// Its `reason` is the word that `models-list` gives.
     pub(crate) fn obstacle(&self, model: &Model) -> Option<Error> {
         if model.price().is_none() {
-            let unpriced =
-                Error::new(Code::ModelUnavailable, format!("{} has no price, so no budget could hold it", model.id));
-            return Some(
-                unpriced
-                    .hint("Give it one in the setting models.prices.")
-                    .with(|it| it.reason = Some("no_price".into())),
-            );
-        }
+            let message = format!("{} has no price, so no budget could hold it", model.id);
+let unpriced = Error::new(Code::ModelUnavailable, message).hint("Give it one in the setting models.prices.");
+return Some(unpriced.with(|it| it.reason = Some("no_price".into())));
+}
         let (_, obstacle) = self.obstacles.iter().find(|(provider, _)| Some(*provider) == model.provider())?;
         Some(obstacle.clone().with(|error| error.reason = error.reason.take().or(Some("no_sandbox".into()))))
     }
@@ -86,18 +80,18 @@ impl Offer {
         call: &Call,
         settings: &Settings,
         request: &pb::TaskStartRequest,
-    ) -> Result<Choice<'_>> {
+    ) -> Result<ModelChoice<'_>> {
         let choice = match &request.model {
-            Some(id) => Choice::new(self.named(id)?, "caller", "The caller named it.".into()),
+            Some(id) => ModelChoice::new(self.named(id)?, "caller", "The caller named it.".into()),
             None => match self.by_tier(call, settings, request).await? {
                 Ok(choice) => choice,
-                Err(excuse) => {
+                Err(why_no_tier) => {
                     let model = self.default().map_or_else(|| self.named(&self.preferred), Ok)?;
                     let why = match model.id == self.preferred {
                         true => "It is the default".to_owned(),
                         false => format!("{} is not available, and this is the first that is", self.preferred),
                     };
-                    Choice::new(model, "default", format!("{why}. No tier was used: {excuse}."))
+                    ModelChoice::new(model, "default", format!("{why}. No tier was used: {why_no_tier}."))
                 }
             },
         };
@@ -112,10 +106,10 @@ impl Offer {
         call: &Call,
         settings: &Settings,
         request: &pb::TaskStartRequest,
-    ) -> Result<Result<Choice<'_>, String>> {
-        let Verdict { tier, confidence } = match classify(&call.hub.home, &call.caller, &request.instructions).await {
-            Ok(verdict) => verdict,
-            Err(excuse) => return Ok(Err(excuse)),
+    ) -> Result<Result<ModelChoice<'_>, String>> {
+        let Classification { tier, confidence } = match classify(&call.fleet.home, &call.caller, &request.instructions).await {
+            Ok(classification) => classification,
+            Err(why_no_tier) => return Ok(Err(why_no_tier)),
         };
         let engine = settings.get(settings::TIER_ENGINE.of(tier.name()))?;
         let (provider, name) = match (engine.as_str(), settings.get(settings::TIER_MODEL.of(tier.name()))?) {
@@ -124,22 +118,18 @@ impl Offer {
             _ => ("", None),
         };
         // The table has the newest of a family, such as `opus`, first.
-        let (name, fits) =
-            (name.unwrap_or_default(), |it: &Model| request.effort.is_none() || it.efforts.contains(&request.effort()));
-        let (id, family) = (format!("{provider}/{name}"), format!("{provider}/claude-{name}-"));
+        let name = name.unwrap_or_default();
+let fits = |it: &Model| request.effort.is_none() || it.efforts.contains(&request.effort());
+let (id, family) = (format!("{provider}/{name}"), format!("{provider}/claude-{name}-"));
         let mut meant = self.models.iter().filter(|model| model.id == id || model.id.starts_with(&family));
         let Some(model) = meant.find(|model| self.obstacle(model).is_none() && fits(model)) else {
-            return Ok(Err(format!(
-                "the classifier chose {}, which has no model that is available for this",
-                tier.name()
-            )));
-        };
-        let (reason, effort) = (
-            format!("The classifier chose {}, with confidence {confidence}.", tier.name()),
-            settings.get(settings::TIER_EFFORT.of(tier.name()))?,
-        );
-        let effort = model.efforts.iter().copied().find(|level| effort.as_deref() == Some(level.name()));
-        Ok(Ok(Choice { effort: effort.or(model.effort), ..Choice::new(model, "tier", reason) }))
+            let tier = tier.name();
+return Ok(Err(format!("the classifier chose {tier}, which has no model that is available for this")));
+};
+let reason = format!("The classifier chose {}, with confidence {confidence}.", tier.name());
+let effort = settings.get(settings::TIER_EFFORT.of(tier.name()))?;
+let effort = model.efforts.iter().copied().find(|level| effort.as_deref() == Some(level.name()));
+        Ok(Ok(ModelChoice { effort: effort.or(model.effort), ..ModelChoice::new(model, "tier", reason) }))
     }
 }
 
@@ -147,14 +137,14 @@ pub(crate) fn is_consult_only(model: &Model) -> bool {
     model.provider() == Some(Provider::Local)
 }
 
-pub(crate) struct Choice<'a> {
+pub(crate) struct ModelChoice<'a> {
     pub model: &'a Model,
     pub selection: pb::ModelSelection,
     /// Unless the caller gives one.
     pub effort: Option<pb::Effort>,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> ModelChoice<'a> {
     fn new(model: &'a Model, source: &str, reason: String) -> Self {
         Self {
             model,

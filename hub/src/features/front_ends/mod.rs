@@ -1,8 +1,9 @@
 //! The front ends that are attached to this hub: telling each node of them, and bringing them its cues.
 
-pub(crate) mod feed;
+pub(crate) mod fleet_feed;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_stream::stream;
@@ -12,73 +13,73 @@ use rove_proto::pb::ui_event::Action;
 use rove_proto::{Error, ids, pb};
 use tokio::sync::{broadcast, mpsc, watch};
 
-use crate::fleet::connection::Connection;
-use crate::fleet::link::Link;
+use crate::fleet::{Connection, Link};
 
 /// A front end that has this many waiting misses the next.
-const MAX_WAITING_CUES: usize = 32;
+const MAX_WAITING_EVENTS: usize = 32;
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Audience {
+pub(crate) struct FrontEnds {
     attached: watch::Sender<BTreeMap<String, (pb::Viewer, mpsc::Sender<pb::UiEvent>)>>,
     answers: broadcast::Sender<pb::PromptAnswer>,
 }
 
-impl Default for Audience {
+impl Default for FrontEnds {
     fn default() -> Self {
-        Self { attached: Default::default(), answers: broadcast::Sender::new(MAX_WAITING_CUES) }
+        Self { attached: Default::default(), answers: broadcast::Sender::new(MAX_WAITING_EVENTS) }
     }
 }
 
 /// A front end's place, which it leaves by dropping this.
-pub(crate) struct Seat {
-    audience: &'static Audience,
+pub(crate) struct Attachment {
+    front_ends: &'static FrontEnds,
     id: String,
-    cues: mpsc::Sender<pb::UiEvent>,
+    events: mpsc::Sender<pb::UiEvent>,
 }
 
-impl Seat {
+impl Attachment {
     /// It counts as attached from the first of these.
     pub(crate) fn show(&self, viewer: pb::Viewer) {
-        let entry = (pb::Viewer { viewer: self.id.clone(), ..viewer }, self.cues.clone());
-        self.audience.attached.send_modify(|all| drop(all.insert(self.id.clone(), entry)));
+        let entry = (pb::Viewer { viewer: self.id.clone(), ..viewer }, self.events.clone());
+        self.front_ends.attached.send_modify(|all| drop(all.insert(self.id.clone(), entry)));
     }
 
     pub(crate) fn take(&self, presence: pb::Presence) {
         match presence.update {
             Some(Update::Attached(own)) => own.viewers.into_iter().for_each(|viewer| self.show(viewer)),
-            Some(Update::Answer(answer)) => drop(self.audience.answers.send(answer)),
+            Some(Update::Answer(answer)) => drop(self.front_ends.answers.send(answer)),
             None => {}
         }
     }
 }
 
-impl Drop for Seat {
+impl Drop for Attachment {
     fn drop(&mut self) {
-        self.audience.attached.send_modify(|all| drop(all.remove(&self.id)));
+        self.front_ends.attached.send_modify(|all| drop(all.remove(&self.id)));
     }
 }
 
-impl Audience {
-    pub(crate) fn join(&'static self) -> (Seat, mpsc::Receiver<pb::UiEvent>) {
-        let (cues, waiting) = mpsc::channel(MAX_WAITING_CUES);
-        (Seat { audience: self, id: ids::fresh(), cues }, waiting)
+impl FrontEnds {
+    pub(crate) fn join(&'static self) -> (Attachment, mpsc::Receiver<pb::UiEvent>) {
+        let (events, waiting) = mpsc::channel(MAX_WAITING_EVENTS);
+        (Attachment { front_ends: self, id: ids::fresh(), events }, waiting)
     }
 
-    /// Never returns. A node hears nothing until the first front end has come.
-    pub(crate) async fn present_to(&self, link: &Link, connection: &Connection) -> String {
-        loop {
+    /// Subscribes to a link, and never returns. A node is told nothing until the first front end has attached.
+pub(crate) async fn present_to(&self, link: Arc<Link>, connection: Arc<Connection>) -> tonic::Status {
+loop {
             let _ = self.attached.subscribe().wait_for(|all| !all.is_empty()).await;
-            match connection.node().present(self.presence(link.alias.clone())).await {
-                Ok(mut cues) => {
-                    while let Ok(Some(cue)) = cues.get_mut().message().await {
-                        self.pass_on(link, cue);
+            let prompts = OpenPrompts(self, &link);
+match connection.node().present(self.presence(link.alias.clone())).await {
+                Ok(mut events) => {
+                    while let Ok(Some(event)) = events.get_mut().message().await {
+                        self.pass_on(&link, event);
                     }
                 }
                 Err(status) if Error::carried_by(&status).is_none() => std::future::pending().await,
                 Err(_) => {}
             }
-            self.withdraw_prompts(link);
+            drop(prompts);
             tokio::time::sleep(REFUSAL_PAUSE).await;
         }
     }
@@ -104,8 +105,8 @@ impl Audience {
         }
     }
 
-    fn pass_on(&self, link: &Link, mut cue: pb::UiEvent) {
-        let task = match &cue.action {
+    fn pass_on(&self, link: &Link, mut event: pb::UiEvent) {
+        let task = match &event.action {
             // Its node has checked that too, but this is the person's terminal.
             Some(Action::Graphics(graphics)) if !rove_proto::terminal_image::is_picture(&graphics.data) => return,
             Some(Action::Graphics(graphics)) => Some(graphics.task_id.as_str()),
@@ -116,15 +117,17 @@ impl Audience {
         if task.is_some_and(|task| !link.read_mirror(|mirror| mirror.has_task(task))) {
             return;
         }
-        let (viewers, attached) = (std::mem::take(&mut cue.viewers), self.attached.borrow());
-        for (_, cues) in viewers.iter().filter_map(|id| attached.get(id)) {
-            let _ = cues.try_send(pb::UiEvent { machine: link.alias.clone(), ..cue.clone() });
+        let (viewers, attached) = (std::mem::take(&mut event.viewers), self.attached.borrow());
+        for (_, events) in viewers.iter().filter_map(|id| attached.get(id)) {
+            let _ = events.try_send(pb::UiEvent { machine: link.alias.clone(), ..event.clone() });
         }
     }
 
-    /// For when their answers could no longer get there.
-    pub(crate) fn withdraw_prompts(&self, link: &Link) {
-        let viewers = self.attached.borrow().keys().cloned().collect();
-        self.pass_on(link, pb::UiEvent { viewers, action: Some(Action::PromptEnded(true)), ..Default::default() });
     }
-}
+
+/// Withdraws a machine's prompts when dropped, since their answers could then no longer reach it.
+struct OpenPrompts<'a>(&'a FrontEnds, &'a Link);
+
+impl Drop for OpenPrompts<'_> { fn drop(&mut self) {
+let viewers = self.0.attached.borrow().keys().cloned().collect();
+self.0.pass_on(self.1, pb::UiEvent { viewers, action: Some(Action::PromptEnded(true)), ..Default::default() }); } }

@@ -1,15 +1,13 @@
 //! `delete --delete-branch` of a task on another machine also takes the copy of its branch that `land --here` left.
 
-use std::sync::Arc;
+
 
 use rove_proto::pb::{self, DeleteRequest, Deleted};
-use rove_proto::{Error, Result};
+use rove_proto::Result;
 
 use crate::call::Call;
+use crate::call::targets::{self, RemoteBase};
 use crate::features::remote_workspace;
-use crate::features::targets::{self, RemoteBase};
-use crate::fleet::connection::Connection;
-use crate::fleet::resend;
 
 /// The checkouts here that the call's remote tasks land in. A retry gets them too, though the tasks may have gone.
 pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb::CopiesRequest>> {
@@ -17,26 +15,23 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb:
         return Ok(Vec::new());
     }
     let key = call.step_id("copies");
-    let mut places: Vec<(String, String)> = match call.hub.store.plan(&key, b"", None).await? {
-        Some(earlier) => serde_json::from_value(earlier).map_err(Error::internal)?,
-        None => Vec::new(),
-    };
-    let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
+    let mut places: Vec<(String, String)> = call.fleet.store.plan(&key, b"").await?.unwrap_or_default();
+let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
     if let Some(group) = &request.group {
         named.extend(remote_workspace::delete::members(call, group).await?);
     }
-    let here = call.hub.local_node_id().await?;
+    let here = call.fleet.local().node_id().await?;
     for id in named {
-        let Some(holder) = call.hub.holder(&id).await? else { continue };
-        let Ok(link) = call.hub.files_machine(holder, &id).await else { continue };
+        let Some(holder) = call.fleet.holder(&id).await? else { continue };
+        let Ok(link) = call.fleet.files_machine(holder, &id).await else { continue };
         if link.is_local() {
             continue;
         }
-        let Some(row) = link.read_mirror(|mirror| mirror.task(&id)) else { continue };
+        let Some(row) = link.task(&id) else { continue };
         for (part, base) in (0u32..).zip(RemoteBase::all_of(&row, &here)) {
             let place = (id.clone(), part);
             // This spares a second wait for a link that is down.
-            if let Some(repo) = base.repo_here.clone().filter(|_| link.status().connection.is_none()) {
+            if let Some(repo) = base.repo_here.clone().filter(|_| !link.is_online()) {
                 places.push((id.clone(), repo));
                 continue;
             }
@@ -49,7 +44,7 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb:
     places.sort();
     places.dedup();
     if !places.is_empty() {
-        call.hub.store.plan(&key, b"", Some(serde_json::json!(places))).await?;
+        call.fleet.store.save_plan(&key, b"", &places).await?;
     }
     Ok(places.into_iter().map(|(task_id, repo)| pb::CopiesRequest { task_id, repo }).collect())
 }
@@ -61,10 +56,10 @@ pub(crate) async fn delete(call: &Call, places: &[pb::CopiesRequest], results: &
     for place in places {
         let Some(result) = results.iter_mut().find(|result| result.task_id == place.task_id) else { continue };
         let Some(branch) = result.branch.clone().filter(|fate| fate.deleted).map(|fate| fate.branch) else { continue };
-        let ask = |connection: Arc<Connection>| async move { connection.repos().delete_copies(place.clone()).await };
-        let fates = match resend::read(call.hub.local(), ask).await {
-            Ok(reply) => reply.into_inner().branches,
-            Err(cause) => {
+        let deleted = call.fleet.local().rpc(place.clone(), async |to, it| to.repos().delete_copies(it).await);
+let fates = match deleted.await {
+Ok(reply) => reply.branches,
+Err(cause) => {
                 vec![pb::BranchFate { branch, kept_reason: Some(cause.message.clone()), ..Default::default() }]
             }
         };

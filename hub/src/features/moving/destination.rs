@@ -5,51 +5,52 @@ use rove_proto::pb::{LocateRequest, Located, MoveRequest, TransferPack, Transfer
 use rove_proto::{Code, Error, Result};
 
 use crate::call::Call;
-use crate::features::placement::{AUTO, Booking, Fleet};
+use crate::call::targets::RemoteBase;
+use crate::features::placement::FleetSnapshot;
 use crate::features::repos::no_checkout;
-use crate::features::targets::RemoteBase;
-use crate::fleet::link::Link;
-use crate::fleet::resend::{LINK_TIMEOUT, from_machine, skew};
+use crate::fleet::bookings::{Booking, Claim};
+use crate::fleet::resend::{from_machine, version_skew};
+use crate::fleet::{AUTO, Link};
 
 pub(crate) async fn choose(
     call: &Call,
     from: &Link,
     request: &MoveRequest,
-    cargo: &TransferSummary,
+    summary: &TransferSummary,
 ) -> Result<Booking> {
     if request.to != AUTO {
-        let to = call.hub.machine(&request.to).await?;
-        return check(call, &to, cargo, request.clone).await.map(|()| call.hub.ledger.book(&to));
+        let to = call.fleet.machine(&request.to).await?;
+        return check(call, &to, summary, request.clone).await.map(|()| call.fleet.bookings.lock().book(&to, Claim::LoadAndSlot));
     }
-    let repo = cargo.packs.first().and_then(|pack| pack.identity.as_ref()).filter(|_| !request.clone);
-    let mut fleet = Fleet::snapshot(call.hub, repo, false).await?;
-    fleet.rule_out_those_that_refuse_tasks();
-    fleet.rule_out(from, "holds the task".to_owned());
+    let repo = summary.packs.first().and_then(|pack| pack.identity.as_ref()).filter(|_| !request.clone);
+    let mut snapshot = FleetSnapshot::take(call.fleet, repo, false).await?;
+    snapshot.require_accepting_tasks();
+    snapshot.rule_out(from, "holds the task".to_owned());
     // Each round rules one more out, so `place` fails in the end.
     loop {
-        let mut placed = fleet.place(&[cargo.engines.first().map(String::as_str)], false)?;
+        let mut placed = snapshot.place(&[summary.engines.first().map(String::as_str)], false)?;
         let booking = placed.bookings.swap_remove(0);
-        match check(call, &booking.link, cargo, request.clone).await {
+        match check(call, &booking.link, summary, request.clone).await {
             Ok(()) => {
-                call.notify(placed.notice.replacen("--machine", "--to", 1));
+                call.notify(format!("--to auto → {}", placed.summary));
                 return Ok(booking);
             }
-            Err(unfit) => fleet.rule_out(&booking.link, unfit.message.clone()),
+            Err(unfit) => snapshot.rule_out(&booking.link, unfit.message.clone()),
         }
     }
 }
 
-async fn check(call: &Call, to: &Link, cargo: &TransferSummary, clone: bool) -> Result<()> {
-    let connection = to.connection(None, LINK_TIMEOUT).await?;
+async fn check(call: &Call, to: &Link, summary: &TransferSummary, clone: bool) -> Result<()> {
+    let connection = to.connect().await?;
     if let Some(lacking) = connection.lacks(call.verb, &[]) {
-        return Err(skew(to, &connection, &lacking));
+        return Err(version_skew(to, &connection, &lacking));
     }
     if to.read_vitals(&connection).await.is_ok_and(|reading| reading.vitals.refuses_tasks) {
         let refusal = Error::new(Code::InboundDenied, format!("{} denies the class create", to.alias));
         return Err(from_machine(to, refusal.next(["machine", "inbound", "allow", "create"])));
     }
-    for pack in &cargo.packs {
-        let questions = LocateRequest { clone, engines: cargo.engines.clone(), ..Default::default() };
+    for pack in &summary.packs {
+        let questions = LocateRequest { clone, engines: summary.engines.clone(), ..Default::default() };
         if let Some(engine) = locate(call, to, pack, questions).await?.missing_engines.first() {
             return Err(Error::new(Code::TaskNotMovable, format!("{} lacks the engine {engine}", to.alias)));
         }
@@ -68,8 +69,8 @@ pub(crate) async fn locate(call: &Call, to: &Link, pack: &TransferPack, question
 /// The checkouts on `to` that the moving tasks came from, for a pack's repository.
 async fn former_checkouts(call: &Call, to: &Link, pack: &TransferPack) -> Result<Vec<String>> {
     let Some(leader) = call.task_id() else { return Ok(Vec::new()) };
-    let Some(from) = call.hub.holder(leader).await? else { return Ok(Vec::new()) };
-    let node = to.connection(None, LINK_TIMEOUT).await?.hello.node_id.clone();
+    let Some(from) = call.fleet.holder(leader).await? else { return Ok(Vec::new()) };
+    let node = to.node_id().await?;
     let tasks: Vec<_> = from.read_mirror(|mirror| {
         [leader.to_owned()].into_iter().chain(mirror.children(leader)).filter_map(|id| mirror.task(&id)).collect()
     });

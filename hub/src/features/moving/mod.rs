@@ -1,40 +1,30 @@
-//! Takes tasks from one machine to another. The nodes hold the truth about a move; the hub keeps only a note of each
-//! that it has begun, so that it sees them through after a restart or a lost link.
+//! Takes tasks from one machine to another. The nodes hold the truth about a move. The hub only records each move that
+//! it has begun, so that it can finish the move after a restart or a lost link.
 
-pub(crate) mod destination;
-pub(crate) mod reply_routes;
-pub(crate) mod steps;
+mod destination;
+mod reply_routes;
+mod steps;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use rove_proto::ids::{self, MoveId};
 use rove_proto::pb::{self, MoveReply, MoveRequest};
 use rove_proto::{Code, Error, Result};
+use rove_runtime::background::spawn_one;
+use rove_runtime::locks::Locks;
+use rove_runtime::operations::Operation;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
+use tokio::time::sleep;
 
-pub(crate) use self::steps::{Ending, Handover};
-use crate::Hub;
+use self::steps::{MoveOutcome, MoveSteps};
 use crate::call::Call;
-use crate::features::drain;
-use crate::features::placement::AUTO;
-use crate::fleet::link::{LOCAL, Link};
-use crate::fleet::resend::{self, LINK_TIMEOUT};
+use crate::fleet::bookings::Booking;
+use crate::fleet::{AUTO, Fleet, LOCAL, Link};
 
-const ROUND_PAUSE: Duration = Duration::from_millis(500);
-/// After a try at finishing a move that got no further.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
-
-#[derive(Default)]
-pub(crate) struct Mover {
-    /// By task.
-    turns: parking_lot::Mutex<HashMap<String, Weak<Mutex<()>>>>,
-    /// There may be a move to finish, or a machine to drain.
-    pub work: Notify,
-    pub setbacks: drain::Setbacks,
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Move {
@@ -52,86 +42,109 @@ impl Move {
     }
 }
 
+impl Operation for Move {
+    const KIND: &'static str = "move";
+
+    fn key(&self) -> String { self.id.to_string() }
+}
+
+pub(crate) struct Mover {
+    fleet: &'static Fleet,
+    /// By task id. Holding one keeps any other move of that task from beginning.
+    pub locks: Locks<String>,
+}
+
 impl Mover {
-    fn turn(&self, task: &str) -> Arc<Mutex<()>> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = turns.get(task).and_then(Weak::upgrade).unwrap_or_default();
-        turns.insert(task.to_owned(), Arc::downgrade(&turn));
-        turn
-    }
+    pub(crate) fn new(fleet: &'static Fleet) -> Self { Self { fleet, locks: Locks::default() } }
 
-    /// Waits for a move of the task, and keeps any other from beginning.
-    pub(crate) async fn hold(&self, task: &str) -> OwnedMutexGuard<()> {
-        self.turn(task).lock_owned().await
-    }
-
-    pub(crate) fn free_turn(&self, task: &str) -> Option<OwnedMutexGuard<()>> {
-        self.turn(task).try_lock_owned().ok()
-    }
-}
-
-pub(crate) async fn move_task(call: Arc<Call>, request: MoveRequest) -> Result<MoveReply> {
-    if call.machine.is_some() {
-        return Err(Error::usage(
-            Code::ConflictingFlags,
-            "move",
-            "move finds the task by its id; give --to, not --machine",
-        ));
-    }
-    let _turn = call.hub.mover.hold(&request.task_id).await;
-    let outcome = finish_or_begin(&call, &request).await;
-    call.hub.mover.work.notify_one();
-    outcome
-}
-
-async fn finish_or_begin(call: &Call, request: &MoveRequest) -> Result<MoveReply> {
-    if request.to != AUTO {
-        call.hub.machine(&request.to).await?;
-    }
-    if let Some(earlier) = unfinished(call.hub, &request.task_id).await? {
-        let is_wanted = request.to == AUTO || request.to == earlier.to;
-        let handover = Handover::open(call, earlier).await?;
-        let ending = if is_wanted { handover.run().await? } else { handover.call_off(None).await? };
-        match ending {
-            Ending::Moved(reply) if is_wanted => return Ok(*reply),
-            _ => {}
+    /// Runs a move while the caller holds the task's lock. A move that stays open is finished in the background.
+    pub(crate) async fn carry_out(&'static self, call: &Call, plan: Move) -> Result<MoveReply> {
+        let outcome = MoveSteps::open(call, plan.clone()).await?.run().await;
+        self.finish_later(plan);
+        match outcome? {
+            MoveOutcome::Moved(reply) => Ok(*reply),
+            MoveOutcome::CalledOff(cause) => Err(cause),
         }
     }
-    let from = call.machine_of(Some(&request.task_id)).await?;
-    let mut booking = None;
-    let decide = async {
-        if from.alias == request.to && from.read_mirror(|mirror| mirror.holds(&request.task_id)) {
+
+    /// Ends a move that the task is already in: finishes it if it goes `to` the wanted machine, and else calls it off.
+    /// Returns the reply if the task has thereby arrived where it is wanted.
+    pub(crate) async fn end_earlier(&'static self, call: &Call, task: &str, to: &str) -> Result<Option<MoveReply>> {
+        let Some(earlier) = self.unfinished(task).await? else { return Ok(None) };
+        let is_wanted = to == AUTO || to == earlier.to;
+        let steps = MoveSteps::open(call, earlier.clone()).await?;
+        let outcome = if is_wanted { steps.run().await } else { steps.call_off(None).await };
+        self.finish_later(earlier);
+        match outcome? {
+            MoveOutcome::Moved(reply) if is_wanted => Ok(Some(*reply)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The move that the task is in: one of this hub's, or one that another hub has left.
+    async fn unfinished(&self, task: &str) -> Result<Option<Move>> {
+        let links = self.fleet.opened_machines().await?;
+        if let Some(own) = self.open_moves().await?.into_iter().rfind(|own| own.task == task) {
+            return Ok(Some(own));
+        }
+        let Some(from) = self.fleet.holder(task).await? else { return Ok(None) };
+        let moving = from.task(task).and_then(|row| row.moving).filter(|moving| moving.task_id == task);
+        let Some(pb::Moving { id, task_id, to_node, .. }) = moving else { return Ok(None) };
+        for link in links {
+            if link.node_id().await.is_ok_and(|node| node == to_node) {
+                let (from, to) = (from.alias.clone(), link.alias.clone());
+                return Ok(Some(Move { id: id.into(), task: task_id, from, to, clone: false, unattended: false }));
+            }
+        }
+        if !steps::abort(&from, pb::MoveTicket { id, task_id }).await?.committed {
             return Ok(None);
         }
-        let (plan, booked) = prepare(call, &from, request, false).await?;
-        booking = Some(booked);
-        Ok(Some(plan))
-    };
-    let Some(plan) = call.plan(decide).await? else {
-        call.refresh_mirror(&from).await?;
-        let row = from.read_mirror(|mirror| mirror.tasks().find(|task| task.id == request.task_id));
-        return Ok(MoveReply {
-            task_id: request.task_id.clone(),
-            to: from.alias.clone(),
-            epoch: row.ok_or_else(|| Error::task_not_found(&request.task_id))?.epoch(),
-            salvaged: Some(pb::Names::default()),
-            ..Default::default()
-        });
-    };
-    let mut reply = Handover::open(call, plan).await?.run().await?.into_result()?;
-    reply.warnings.extend(drain::warning(call.hub, &reply.to).await);
-    booking.iter().for_each(|booking| booking.confirm());
-    Ok(reply)
+        let message = format!("the task {task} is on its way to a machine that cannot be reached from this one");
+        Err(Error::new(Code::TaskMoving, message).task(task).hint("Repeat the move on the machine where it was begun."))
+    }
+
+    /// Also closes the moves that name a machine which has been removed. The tasks' own records still show those.
+    pub(crate) async fn open_moves(&self) -> Result<Vec<Move>> {
+        let (all, remotes) = (self.fleet.store.operations::<Move>().await?, self.fleet.remotes().await?);
+        let is_known = |alias: &String| alias == LOCAL || remotes.iter().any(|link| link.alias == *alias);
+        let (open, orphaned): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| is_known(&it.from) && is_known(&it.to));
+        for plan in orphaned {
+            self.fleet.store.close_operation(&plan).await?;
+        }
+        Ok(open)
+    }
+
+    fn finish_later(&'static self, plan: Move) {
+        spawn_one(Move::KIND, plan.key(), move || self.finish(plan.clone()));
+    }
+
+    /// Tries again and again until the move is closed.
+    pub(crate) async fn finish(&self, plan: Move) {
+        sleep(FIRST_PAUSE).await;
+        loop {
+            match self.resume(&plan).await {
+                Ok(false) => return,
+                Ok(true) => {}
+                Err(cause) => tracing::debug!("cannot finish a move yet: {cause}"),
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Returns whether the move was still open.
+    async fn resume(&self, plan: &Move) -> Result<bool> {
+        let _lock = self.locks.lock(&plan.task).await;
+        let is_open = self.open_moves().await?.iter().any(|open| open.id == plan.id);
+        if is_open && !self.fleet.is_offline(&plan.from).await && !self.fleet.is_offline(&plan.to).await {
+            let request = MoveRequest { task_id: plan.task.clone(), to: plan.to.clone(), clone: plan.clone };
+            MoveSteps::open(&Call::own(self.fleet, &request).await?, plan.clone()).await?.run().await?;
+        }
+        Ok(is_open)
+    }
 }
 
-/// Refuses whatever can be seen to fail, while nothing has changed.
-pub(crate) async fn prepare(
-    call: &Call,
-    from: &Link,
-    request: &MoveRequest,
-    unattended: bool,
-) -> Result<(Move, crate::features::placement::Booking)> {
+/// Chooses the destination, and refuses a move that can be seen to fail while nothing has changed yet.
+pub(crate) async fn prepare(call: &Call, from: &Link, request: &MoveRequest, unattended: bool) -> Result<(Move, Booking)> {
     let (id, task) = (ids::fresh::<MoveId>(), request.task_id.clone());
     let departure = pb::Departure {
         ticket: Some(pb::MoveTicket { id: id.to_string(), task_id: task.clone() }),
@@ -139,104 +152,8 @@ pub(crate) async fn prepare(
         unattended,
         cwd: call.caller.cwd.clone().filter(|_| from.is_local()),
     };
-    let cargo = resend::read(from, |connection| {
-        let departure = departure.clone();
-        async move { steps::client(&connection).survey(departure).await }
-    });
-    let booking = destination::choose(call, from, request, cargo.await?.get_ref()).await?;
+let summary = from.rpc(departure, async |to, it| to.move_steps().survey(it).await).await?;
+    let booking = destination::choose(call, from, request, &summary).await?;
     let (from, to) = (from.alias.clone(), booking.link.alias.clone());
     Ok((Move { id, task, from, to, clone: request.clone, unattended }, booking))
-}
-
-/// The move that the task is in: one of this hub's, or one that another hub has left.
-async fn unfinished(hub: &'static Hub, task: &str) -> Result<Option<Move>> {
-    let links: Vec<_> = [hub.local().clone()].into_iter().chain(hub.warm_machines().await?).collect();
-    if let Some(own) = open_moves(hub).await?.into_iter().rfind(|own| own.task == task) {
-        return Ok(Some(own));
-    }
-    let Some(from) = hub.holder(task).await? else { return Ok(None) };
-    let row = from.read_mirror(|mirror| mirror.tasks().find(|row| row.id == task));
-    let Some(moving) = row.and_then(|row| row.moving).filter(|moving| moving.task_id == task) else { return Ok(None) };
-    for link in links {
-        if link.connection(None, LINK_TIMEOUT).await.is_ok_and(|open| open.hello.node_id == moving.to_node) {
-            let (from, to) = (from.alias.clone(), link.alias.clone());
-            return Ok(Some(Move {
-                id: moving.id.into(),
-                task: moving.task_id,
-                from,
-                to,
-                clone: false,
-                unattended: false,
-            }));
-        }
-    }
-    let ticket = pb::MoveTicket { id: moving.id, task_id: moving.task_id };
-    if !steps::abort(&from, ticket).await?.committed {
-        return Ok(None);
-    }
-    let message = format!("the task {task} is on its way to a machine that cannot be reached from this one");
-    Err(Error::new(Code::TaskMoving, message).task(task).hint("Repeat the move on the machine where it was begun."))
-}
-
-/// Drops the notes that name a machine which has since been removed. Its tasks' own records still tell of their moves.
-async fn open_moves(hub: &'static Hub) -> Result<Vec<Move>> {
-    let (noted, machines) = (hub.store.moves().await?, hub.machines().await?);
-    let is_known = |alias: &String| alias == LOCAL || machines.iter().any(|link| link.alias == *alias);
-    let (open, void): (Vec<_>, Vec<_>) = noted.into_iter().partition(|it| is_known(&it.from) && is_known(&it.to));
-    for plan in void {
-        hub.store.forget_move(&plan.id).await?;
-    }
-    Ok(open)
-}
-
-/// Runs for as long as the hub does. With no move open and no machine drained, it sleeps.
-pub(crate) async fn keep_moving(hub: &'static Hub) {
-    loop {
-        match look_for_work(hub).await {
-            Ok(true) => {}
-            Ok(false) => hub.mover.work.notified().await,
-            Err(cause) => tracing::warn!("cannot look for tasks to move: {cause}"),
-        }
-        tokio::time::sleep(ROUND_PAUSE).await;
-    }
-}
-
-/// Returns whether there will be more.
-async fn look_for_work(hub: &'static Hub) -> Result<bool> {
-    let (open, drained) = (open_moves(hub).await?, hub.store.drained().await?);
-    for plan in &open {
-        if let Some(turn) = hub.mover.free_turn(&plan.task) {
-            let plan = plan.clone();
-            tokio::spawn(async move {
-                let outcome = resume(hub, plan).await;
-                drop(turn);
-                outcome.inspect_err(|cause| tracing::debug!("cannot finish a move yet: {cause}"))
-            });
-        }
-    }
-    for alias in &drained {
-        if let Ok(link) = hub.machine(alias).await {
-            drain::advance(hub, &link, &open);
-        }
-    }
-    if !open.is_empty() {
-        tokio::time::sleep(RETRY_PAUSE).await;
-    }
-    Ok(!open.is_empty() || !drained.is_empty())
-}
-
-async fn resume(hub: &'static Hub, plan: Move) -> Result<()> {
-    // It may have ended since it was listed.
-    if !hub.store.moves().await?.iter().any(|open| open.id == plan.id) {
-        return Ok(());
-    }
-    // A link comes back by itself, at a pace that a call would override.
-    for alias in [&plan.from, &plan.to] {
-        if hub.machine(alias).await?.status().connection.is_none() {
-            return Ok(());
-        }
-    }
-    let call =
-        Call::own(hub, &MoveRequest { task_id: plan.task.clone(), to: plan.to.clone(), clone: plan.clone }).await?;
-    Handover::open(&call, plan).await?.run().await.map(drop)
 }

@@ -3,43 +3,40 @@
 use rove_proto::ids::TabId;
 use rove_proto::{Result, pb};
 
-use crate::Hub;
-use crate::fleet::link::Link;
-use crate::fleet::resend::LINK_TIMEOUT;
+use crate::fleet::{Fleet, Link};
 
 /// Lets each side's machine write to the other's tab. Returns the workers that the party leaves.
 ///
 /// A machine's word that its task has a dispatcher elsewhere opens that dispatcher's tab to nobody new.
 pub(crate) async fn keep_open(
-    hub: &'static Hub,
+    fleet: &'static Fleet,
     from: &Link,
     to: &Link,
-    party: &[String],
+    moved: &[String],
 ) -> Result<Vec<pb::WorkerLink>> {
-    let (source, target) = tokio::try_join!(from.connection(None, LINK_TIMEOUT), to.connection(None, LINK_TIMEOUT))?;
-    let (source, target) = (&source.hello.node_id, &target.hello.node_id);
-    let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: tab.into(), ..Default::default() };
+    let (source, target) = &tokio::try_join!(from.node_id(), to.node_id())?;
+let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: tab.into(), ..Default::default() };
     let mut workers = Vec::new();
-    for link in [hub.local().clone()].into_iter().chain(hub.machines().await?) {
+    for link in fleet.machines().await {
         let is_source = link.alias == from.alias;
-        for task in link.read_mirror(|mirror| mirror.tasks().collect::<Vec<_>>()) {
+        for task in link.tasks() {
             let Some(home) = task.dispatcher else { continue };
             let (dispatcher, worker) = (tab(&home.task_id, &home.tab_id), tab(&task.id, TabId::first().as_str()));
-            match (party.contains(&home.task_id), party.contains(&task.id)) {
+            match (moved.contains(&home.task_id), moved.contains(&task.id)) {
                 (true, false) => {
-                    hub.store.record_dispatch(&worker, target).await?;
+                    fleet.store.record_dispatch(&worker, target).await?;
                     if is_source {
-                        hub.store.record_dispatch(&dispatcher, source).await?;
+                        fleet.store.record_dispatch(&dispatcher, source).await?;
                     }
                     workers.push(pb::WorkerLink { dispatcher: home.task_id, worker: task.id });
                 }
                 (false, true) if is_source => {
                     let is_beside = from.read_mirror(|mirror| mirror.holds(&home.task_id));
-                    if is_beside || hub.store.has_dispatched(&dispatcher, source).await? {
-                        hub.store.record_dispatch(&dispatcher, target).await?;
+                    if is_beside || fleet.store.has_dispatched(&dispatcher, source).await? {
+                        fleet.store.record_dispatch(&dispatcher, target).await?;
                     }
                     if is_beside {
-                        hub.store.record_dispatch(&worker, source).await?;
+                        fleet.store.record_dispatch(&worker, source).await?;
                     }
                 }
                 _ => {}
@@ -48,10 +45,10 @@ pub(crate) async fn keep_open(
     }
     // A routine stays, and goes on answering the tab that made it. A machine that hides its routines goes without.
     let routines =
-        crate::features::remote_workspace::ask(from, &pb::RoutineListRequest {}).await.unwrap_or_default().automations;
+        from.ask(&pb::RoutineListRequest {}).await.unwrap_or_default().automations;
     for owner in routines.into_iter().filter_map(|routine| routine.notify_tab) {
-        if party.contains(&owner.task_id) {
-            hub.store.record_dispatch(&tab(&owner.task_id, &owner.tab_id), source).await?;
+        if moved.contains(&owner.task_id) {
+            fleet.store.record_dispatch(&tab(&owner.task_id, &owner.tab_id), source).await?;
         }
     }
     Ok(workers)

@@ -1,7 +1,6 @@
 //! `--machine auto`: a snapshot of the fleet from what the hub already knows, and the rule applied to it.
 
-pub(crate) mod bookings;
-pub(crate) mod rule;
+mod rule;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,46 +10,51 @@ use rove_proto::pb::{RepoIdentity, SandboxRequirements};
 use rove_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
-use self::bookings::Claim;
-pub(crate) use self::bookings::{Booking, Ledger};
-use self::rule::Candidate;
-use crate::Hub;
-use crate::fleet::connection::Connection;
-use crate::fleet::link::{Link, Reading};
-use crate::fleet::resend;
-
-pub(crate) const AUTO: &str = "auto";
+use self::rule::{Candidate, Refusal};
+use crate::fleet::bookings::{Booking, Claim};
+use crate::fleet::{Fleet, Link, VitalsReading};
 
 const LEAST_MEMORY_BYTES: u64 = 512 << 20;
 const VITALS_TIMEOUT: Duration = Duration::from_secs(2);
 const EXAMINE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The fleet as one call sees it. What the call learns on the way is added, and it places again.
-pub(crate) struct Fleet {
-    hub: &'static Hub,
+pub(crate) struct FleetSnapshot {
+    fleet: &'static Fleet,
     links: Vec<Arc<Link>>,
     candidates: Vec<Candidate>,
     /// What each candidate was made from.
-    readings: Vec<Option<Arc<Reading>>>,
+    readings: Vec<Option<Arc<VitalsReading>>>,
 }
 
 pub(crate) struct Placed {
     /// One for each attempt.
     pub bookings: Vec<Booking>,
-    /// For stderr.
-    pub notice: String,
+    /// The chosen machines and the skipped ones, for stderr.
+pub summary: String,
 }
 
-impl Fleet {
-    /// With a `repo`, machines that have it are preferred.
-    pub(crate) async fn snapshot(hub: &'static Hub, repo: Option<&RepoIdentity>, allow_fork: bool) -> Result<Self> {
-        hub.local().settled().await;
-        let links: Vec<_> = [hub.local().clone()].into_iter().chain(hub.warm_machines().await?).collect();
-        let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(link)))).await;
-        let drained = hub.store.drained().await?;
+/// Why the attempts could not be placed.
+pub(crate) struct Unplaced {
+pub error: Error,
+/// Some machine was skipped because it lacks an engine.
+pub lacks_engine: bool,
+}
+
+impl From<Error> for Unplaced { fn from(error: Error) -> Self { Self { error, lacks_engine: false } } }
+
+impl From<Unplaced> for Error { fn from(unplaced: Unplaced) -> Self { unplaced.error } }
+
+impl FleetSnapshot {
+/// With a `repo`, machines that have it are preferred.
+pub(crate) async fn take(fleet: &'static Fleet, repo: Option<&RepoIdentity>, allow_fork: bool) -> Result<Self> {
+fleet.local().first_attempt().await;
+let links = fleet.opened_machines().await?;
+let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(link)))).await;
+        let drained = fleet.store.drained().await?;
         let describe = |link: &Arc<Link>| candidate(link, drained.contains(&link.alias), repo, allow_fork);
         let (candidates, readings) = links.iter().map(describe).unzip();
-        Ok(Self { hub, links, candidates, readings })
+        Ok(Self { fleet, links, candidates, readings })
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -58,14 +62,10 @@ impl Fleet {
     }
 
     fn candidate(&mut self, link: &Link) -> Option<&mut Candidate> {
-        self.links
-            .iter()
-            .zip(&mut self.candidates)
-            .find(|(known, _)| known.alias == link.alias)
-            .map(|(_, candidate)| candidate)
-    }
+        self.candidates.get_mut(self.links.iter().position(|known| known.alias == link.alias)?)
+}
 
-    pub(crate) fn rule_out_those_that_refuse_tasks(&mut self) {
+    pub(crate) fn require_accepting_tasks(&mut self) {
         for (link, candidate) in self.links.iter().zip(&mut self.candidates) {
             if link.vitals().is_some_and(|reading| reading.vitals.refuses_tasks) {
                 candidate.obstacle.get_or_insert_with(|| "denies the class create".to_owned());
@@ -74,8 +74,8 @@ impl Fleet {
     }
 
     /// If that leaves none, the first machine's own refusal says more than a list of reasons would.
-    pub(crate) async fn rule_out_those_without_sandbox(&mut self, wish: &SandboxRequirements) -> Result<()> {
-        let answers = join_all(self.links.iter().map(|link| examine_sandbox(link, wish))).await;
+    pub(crate) async fn require_sandbox(&mut self, requirements: &SandboxRequirements) -> Result<()> {
+        let answers = join_all(self.links.iter().map(|link| examine_sandbox(link, requirements))).await;
         for (candidate, refusal) in self.candidates.iter_mut().zip(&answers) {
             candidate.obstacle = candidate.obstacle.take().or(refusal.clone().err().map(|it| it.message.clone()));
         }
@@ -83,11 +83,11 @@ impl Fleet {
     }
 
     pub(crate) fn rule_out(&mut self, link: &Link, reason: String) {
-        self.candidate(link).into_iter().for_each(|candidate| candidate.obstacle = Some(reason.clone()));
+        if let Some(candidate) = self.candidate(link) { candidate.obstacle = Some(reason); }
     }
 
     pub(crate) fn learn_engines(&mut self, link: &Link, missing: &[String]) {
-        self.candidate(link).into_iter().for_each(|candidate| candidate.missing_engines = missing.to_vec());
+        if let Some(candidate) = self.candidate(link) { candidate.missing_engines = missing.to_vec(); }
     }
 
     /// Returns whether that is news.
@@ -97,8 +97,8 @@ impl Fleet {
     }
 
     /// Decides and books in one step, so that calls which come together do not all see the same idle machine.
-    pub(crate) fn place(&self, engines: &[Option<&str>], together: bool) -> Result<Placed> {
-        let mut entries = self.hub.ledger.lock();
+    pub(crate) fn place(&self, engines: &[Option<&str>], together: bool) -> Result<Placed, Unplaced> {
+        let mut entries = self.fleet.bookings.lock();
         let mut candidates = self.candidates.clone();
         for ((candidate, link), reading) in candidates.iter_mut().zip(&self.links).zip(&self.readings) {
             candidate.recent = entries.recent(link);
@@ -109,7 +109,9 @@ impl Fleet {
         let skipped: Vec<_> =
             decision.skipped.iter().map(|(index, reason)| format!("{}: {reason}", alias(*index))).collect();
         if decision.chosen.is_empty() {
-            return Err(no_room(&skipped.join("; "), rule::shortage(&candidates, engines, together)));
+            let error = no_room(&skipped.join("; "), rule::shortage(&candidates, engines, together));
+let lacks_engine = decision.skipped.iter().any(|(_, why)| matches!(why, Refusal::LacksEngine(_)));
+return Err(Unplaced { error, lacks_engine });
         }
         let mut chosen: Vec<_> = decision.chosen.iter().map(|index| alias(*index)).collect();
         if together {
@@ -121,18 +123,17 @@ impl Fleet {
         };
         Ok(Placed {
             bookings: decision.chosen.iter().zip(engines).map(book).collect(),
-            notice: format!("--machine auto → {}{skipped}", chosen.join(", ")),
+            summary: chosen.join(", ") + &skipped,
         })
     }
 }
 
 /// Takes a slot on this machine, for an agent whose files may go elsewhere.
-pub(crate) async fn book_engine_here(hub: &'static Hub) -> Result<Booking> {
-    let local = hub.local();
-    let read = |connection: Arc<Connection>| async move { local.read_vitals(&connection).await };
+pub(crate) async fn book_engine_here(fleet: &'static Fleet) -> Result<Booking> {
+    let local = fleet.local();
     // Without a reading, the node still enforces its own limit.
-    let reading = resend::read(local, read).await.ok();
-    let mut entries = hub.ledger.lock();
+let reading = local.resend(async |connection| local.read_vitals(&connection).await).await.ok();
+let mut entries = fleet.bookings.lock();
     match reading.and_then(|reading| entries.free_slots(local, &reading)) {
         Some(0) => Err(no_room("local: at its session limit", Some(rule::Shortage { needed: 1, free: 0 }))),
         _ => Ok(entries.book(local, Claim::Slot)),
@@ -163,27 +164,20 @@ fn candidate(
     is_drained: bool,
     repo: Option<&RepoIdentity>,
     allow_fork: bool,
-) -> (Candidate, Option<Arc<Reading>>) {
+) -> (Candidate, Option<Arc<VitalsReading>>) {
     let reading = link.vitals();
     let vitals = reading.as_ref().map(|reading| reading.vitals.clone()).unwrap_or_default();
-    let obstacle = match vitals.available_memory_bytes {
-        _ if is_drained => Some("drained".to_owned()),
-        _ if link.status().connection.is_none() => Some("does not answer".to_owned()),
-        _ if vitals.load_average.is_none() => Some("reports no load".to_owned()),
-        Some(bytes) if bytes < LEAST_MEMORY_BYTES => Some(format!("short of memory, with {} MiB free", bytes >> 20)),
-        _ => None,
-    };
-    let has = |repo: &RepoIdentity| {
-        let mut known = vitals.repos.iter().map(|known| RepoIdentity {
-            origin: known.origin.clone(),
-            root: known.root.clone(),
-            url: None,
-        });
-        // The mirror hears of a repository that has just been saved before the vitals do.
-        known.any(|known| repo.matches(&known) || allow_fork && repo.shares_history_with(&known))
-            || repo.id().is_some_and(|id| link.read_mirror(|mirror| mirror.has_repo(&id)))
-    };
-    let candidate = Candidate {
+    let obstacle = if is_drained { Some("drained".to_owned()) } else if !link.is_online() { Some("does not answer".to_owned()) }
+else if vitals.load_average.is_none() { Some("reports no load".to_owned()) } else {
+let too_little = vitals.available_memory_bytes.filter(|bytes| *bytes < LEAST_MEMORY_BYTES);
+too_little.map(|bytes| format!("short of memory, with {} MiB free", bytes >> 20)) };
+let has = |repo: &RepoIdentity| {
+let mut known = reading.iter().flat_map(|reading| reading.repos());
+// A repository that has just been saved reaches the mirror before it reaches the vitals.
+known.any(|known| repo.matches(&known) || allow_fork && repo.shares_history_with(&known))
+|| repo.id().is_some_and(|id| link.read_mirror(|mirror| mirror.has_repo(&id)))
+};
+let candidate = Candidate {
         is_local: link.is_local(),
         obstacle,
         load_average: vitals.load_average.unwrap_or_default(),
@@ -197,11 +191,10 @@ fn candidate(
 }
 
 /// Refuses as that machine would refuse a sandboxed task.
-pub(crate) async fn examine_sandbox(link: &Link, wish: &SandboxRequirements) -> Result<()> {
+pub(crate) async fn examine_sandbox(link: &Link, requirements: &SandboxRequirements) -> Result<()> {
     let silent = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
-    if !link.is_local() && link.status().connection.is_none() {
+    if !link.is_local() && !link.is_online() {
         return Err(silent());
     }
-    let ask = async |connection: Arc<Connection>| connection.node().examine_sandbox(wish.clone()).await;
-    timeout(EXAMINE_TIMEOUT, resend::read(link, ask)).await.map_err(|_| silent())?.map(drop)
-}
+    let answer = link.rpc(requirements.clone(), async |to, it| to.node().examine_sandbox(it).await);
+timeout(EXAMINE_TIMEOUT, answer).await.map_err(|_| silent())?.map(drop) }

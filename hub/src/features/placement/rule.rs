@@ -1,5 +1,7 @@
 //! Which machine gets each attempt: a pure function of a snapshot.
 
+use std::fmt::{self, Display};
+
 use rove_proto::round::MAX_PER_MACHINE;
 
 /// Another machine has to be this much less loaded, per core, to be worth leaving this one for.
@@ -26,8 +28,21 @@ pub(crate) struct Decision {
     /// For each attempt, the index of its candidate. Empty if any attempt has no place.
     pub chosen: Vec<usize>,
     /// Candidates that were ruled out for some attempt, with the reason.
-    pub skipped: Vec<(usize, String)>,
-}
+    pub skipped: Vec<(usize, Refusal)>, }
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Refusal { Obstacle(String), NoCheckout,
+/// The name is empty for the machine's default engine.
+LacksEngine(String), SessionLimit, AttemptLimit }
+
+impl Display for Refusal { fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result { match self {
+Self::Obstacle(words) => write!(out, "{words}"),
+Self::NoCheckout => write!(out, "no checkout of the repository"),
+Self::LacksEngine(engine) if engine.is_empty() => write!(out, "lacks its default engine"),
+Self::LacksEngine(engine) => write!(out, "lacks the engine {engine}"),
+Self::SessionLimit => write!(out, "at its session limit"),
+Self::AttemptLimit => write!(out, "takes {MAX_PER_MACHINE} attempts at most"),
+} } }
 
 /// `engines` has an entry for each attempt: its engine, or `None` for a call that starts none.
 pub(crate) fn place(candidates: &[Candidate], engines: &[Option<&str>], together: bool) -> Decision {
@@ -86,21 +101,13 @@ impl Candidate {
         (self.load_average + f64::from(self.recent + given)) / f64::from(self.cores.max(1))
     }
 
-    fn refusal(&self, batch: &[Option<&str>], given: u32, some_have_repo: bool) -> Option<String> {
-        let (starts, wanted) = (batch.iter().any(Option::is_some), given + batch.len() as u32);
-        let missing =
-            batch.iter().flatten().find(|engine| self.missing_engines.iter().any(|missing| missing == *engine));
-        match missing {
-            _ if self.obstacle.is_some() => self.obstacle.clone(),
-            _ if some_have_repo && self.has_repo == Some(false) => Some("no checkout of the repository".into()),
-            Some(&"") => Some("lacks its default engine".into()),
-            Some(engine) => Some(format!("lacks the engine {engine}")),
-            None if starts && self.free_slots.is_some_and(|free| wanted > free) => Some("at its session limit".into()),
-            None if wanted as usize > MAX_PER_MACHINE => Some(format!("takes {MAX_PER_MACHINE} attempts at most")),
-            None => None,
-        }
-    }
-}
+    fn refusal(&self, batch: &[Option<&str>], given: u32, some_have_repo: bool) -> Option<Refusal> {
+let wanted = given + batch.len() as u32;
+if let Some(obstacle) = &self.obstacle { Some(Refusal::Obstacle(obstacle.clone())) }
+else if some_have_repo && self.has_repo == Some(false) { Some(Refusal::NoCheckout) }
+else if let Some(engine) = batch.iter().flatten().find(|it| self.missing_engines.contains(&it.to_string())) { Some(Refusal::LacksEngine(engine.to_string())) }
+else if batch.iter().any(Option::is_some) && self.free_slots.is_some_and(|free| wanted > free) { Some(Refusal::SessionLimit) }
+else { (wanted as usize > MAX_PER_MACHINE).then_some(Refusal::AttemptLimit) } } }
 
 #[cfg(test)]
 mod tests {

@@ -7,26 +7,25 @@ use rove_proto::Result;
 use rove_proto::pb::{self, State};
 use rove_runtime::{Settings, settings};
 
-use crate::Hub;
-use crate::fleet::resend::LINK_TIMEOUT;
+use crate::fleet::Fleet;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Runs for as long as the hub does.
-pub(crate) async fn checkpoint_each(hub: &'static Hub) {
+pub(crate) async fn checkpoint_each(fleet: &'static Fleet) {
     let mut after = None;
     loop {
         // The link says why it is down.
-        let _ = follow(hub, &mut after).await;
+        let _ = follow(fleet, &mut after).await;
         tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
-async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
+async fn follow(fleet: &'static Fleet, after: &mut Option<u64>) -> Result<()> {
     // The log is not worth following until there is such an agent.
-    hub.local().until_mirror(|mirror| !mirror.agents().is_empty()).await;
-    let mut node = hub.local().connection(None, LINK_TIMEOUT).await?.node();
-    let start = *after.get_or_insert(hub.local().read_mirror(|mirror| mirror.seq));
+    fleet.local().until_mirror(|mirror| !mirror.agents().is_empty()).await;
+    let mut node = fleet.local().connect().await?.node();
+    let start = *after.get_or_insert(fleet.local().read_mirror(|mirror| mirror.seq));
     let mut log = node.follow_events(pb::FollowEventsRequest { after: Some(start), follow: true }).await?.into_inner();
     let mut at_work = HashSet::new();
     while let Some(batch) = log.message().await? {
@@ -43,7 +42,7 @@ async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
             };
             if has_ended {
                 tokio::spawn(async move {
-                    if let Err(cause) = take(hub, &event).await {
+                    if let Err(cause) = take(fleet, &event).await {
                         tracing::warn!(task = event.task_id(), "cannot take a checkpoint: {cause}");
                     }
                 });
@@ -53,11 +52,11 @@ async fn follow(hub: &'static Hub, after: &mut Option<u64>) -> Result<()> {
     Ok(())
 }
 
-async fn take(hub: &'static Hub, turn: &pb::Event) -> Result<()> {
-    hub.local().catch_up(turn.seq).await;
-    let Some(files) = hub.local().files_elsewhere(turn.task_id()) else { return Ok(()) };
-    if !Settings::read_unattended(&hub.home, settings::CHECKPOINTS).await {
+async fn take(fleet: &'static Fleet, turn: &pb::Event) -> Result<()> {
+    fleet.local().catch_up(turn.seq).await;
+    let Some(files) = fleet.local().files_elsewhere(turn.task_id()) else { return Ok(()) };
+    if !Settings::read_unattended(&fleet.home, settings::CHECKPOINTS).await {
         return Ok(());
     }
-    super::ask(&*hub.machine_with(&files).await?, &pb::CheckpointRequest { task_id: files.task }).await.map(drop)
+    fleet.machine_with(&files).await?.ask(&pb::CheckpointRequest { task_id: files.task }).await.map(drop)
 }

@@ -1,82 +1,79 @@
 //! Makes both halves of a task: first the files, and then the agent, which may start on them at once.
 
-use std::sync::Arc;
 
-use rove_proto::ids::{RequestId, TaskId};
+
+use rove_proto::ids::TaskId;
 use rove_proto::pb::files_client::FilesClient;
 use rove_proto::pb::{self, AddReply, AddRequest, RemoteFiles};
 use rove_proto::{Code, Error, Result, rpc};
-use rove_runtime::{daemon, fail_point};
+use rove_runtime::{background, daemon, fail_point};
+use rove_runtime::operations::Operation;
 
-use super::pending_worktree::{self, Unjoined};
+use super::RemoteWorkspaces;
+use super::pending_worktree::{self, PendingWorktree};
 use crate::call::Call;
-use crate::features::add_plan::Part;
-use crate::fleet::connection::Connection;
-use crate::fleet::link::{LOCAL, Link};
-use crate::fleet::resend;
+use crate::features::add_plan::AddPart;
+use crate::fleet::{LOCAL, Link};
 
 /// More than any title takes.
 const PROMPT_HEAD_CHARS: usize = 2_000;
 
 /// The machine, or `auto`, that is to have only the files.
 pub(crate) fn wanted(call: &Call, request: &AddRequest) -> Result<Option<String>> {
-    let (named, rival) = (call.machine.clone().filter(|machine| machine != LOCAL), request.flag_against_workspace_on());
-    let Some(machine) = &request.workspace_on else { return Ok(named.filter(|_| rival.is_none())) };
-    match rival.or(named.map(|_| "--machine")) {
-        Some(rival) => {
-            let message = format!("--workspace-on keeps one agent here and its worktree there, so it excludes {rival}");
+    let (named, conflict) = (call.machine.clone().filter(|machine| machine != LOCAL), request.flag_against_workspace_on());
+    let Some(machine) = &request.workspace_on else { return Ok(named.filter(|_| conflict.is_none())) };
+    match conflict.or(named.map(|_| "--machine")) {
+        Some(conflict) => {
+            let message = format!("--workspace-on keeps one agent here and its worktree there, so it excludes {conflict}");
             Err(Error::usage(Code::ConflictingFlags, "add", message))
         }
         None => Ok(Some(machine.clone())),
     }
 }
 
-pub(crate) async fn create(call: Arc<Call>, request: AddRequest, part: Part, task: TaskId) -> Result<AddReply> {
-    let (hub, link) = (call.hub, call.hub.machine(&part.machine).await?);
-    let _turn = hub.joins.lock(&task).await;
-    let unjoined = Unjoined { task, machine: part.machine.clone(), owns_branch: request.branch.is_none() };
-    unjoined.record(hub).await?;
-    fail_point!("hub.files-noted");
-    let outcome = join(&call, &link, request, &part, &unjoined.task).await;
-    let is_in_doubt = outcome.as_ref().is_err_and(|it| it.is_in_doubt() || it.code() == Code::MachineUnreachable);
-    if outcome.is_ok() {
-        unjoined.forget(hub).await?;
-    } else if is_in_doubt || unjoined.settle(hub).await.is_err() {
-        unjoined.settle_later(hub);
-    }
-    outcome
+impl RemoteWorkspaces {
+pub(crate) async fn create(&'static self, call: &Call, request: AddRequest, part: &AddPart, task: TaskId) -> Result<AddReply> {
+let link = self.fleet.machine(&part.machine).await?;
+let _lock = self.locks.lock(&task).await;
+let pending = PendingWorktree { task, machine: part.machine.clone(), owns_branch: request.branch.is_none() };
+self.fleet.store.save_operation(&pending).await?;
+fail_point!("hub.files-noted");
+let outcome = create_both(call, &link, request, part, &pending.task).await;
+let is_in_doubt = outcome.as_ref().is_err_and(|it| it.is_in_doubt() || it.code() == Code::MachineUnreachable);
+if outcome.is_ok() { self.fleet.store.close_operation(&pending).await?; }
+else if is_in_doubt || pending.try_to_settle(self.fleet).await.is_err() {
+background::spawn(PendingWorktree::KIND, move || self.settle(pending.clone()));
 }
+outcome } }
 
-async fn join(call: &Call, link: &Link, request: AddRequest, part: &Part, task: &TaskId) -> Result<AddReply> {
-    // Kept, because a node knows a retry by its being the very same request.
-    let key: RequestId = pending_worktree::files_key(task);
-    let files: RemoteFiles = match call.hub.store.plan(&key, b"", None).await? {
-        Some(earlier) => serde_json::from_value(earlier).map_err(Error::internal)?,
-        None => {
-            let files = cut(call, link, &request, part, task).await?;
-            fail_point!("hub.files-cut");
-            call.hub.store.plan(&key, b"", Some(serde_json::json!(files))).await?;
-            files
-        }
-    };
-    fail_point!("hub.files-recorded");
+async fn create_both(call: &Call, link: &Link, request: AddRequest, part: &AddPart, task: &TaskId) -> Result<AddReply> {
+// The description is stored, because a node recognises a retry only if the request is exactly the same.
+let key = pending_worktree::files_key(task);
+let files: RemoteFiles = match call.fleet.store.plan(&key, b"").await? {
+Some(earlier) => earlier,
+None => {
+let files = cut(call, link, &request, part, task).await?;
+fail_point!("hub.files-cut");
+call.fleet.store.save_plan(&key, b"", &files).await?;
+files } };
+fail_point!("hub.files-recorded");
     let (machine, remote_path) = (Some(files.machine.clone()), Some(files.path.clone()));
-    let notes = call.hub.notes_elsewhere(call.hub.local(), link.repo_of_task(task.as_str())).await;
+    let notes = call.fleet.notes_elsewhere(call.fleet.local(), link.repo_of_task(task.as_str())).await;
     let agent = AddRequest { remote_files: Some(files), clone: false, ..request };
-    let reply = call.ask_with_notes(call.hub.local(), &agent, notes).await?;
+    let reply = call.ask_with_notes(call.fleet.local(), &agent, notes).await?;
     Ok(AddReply { machine, remote_task_id: Some(task.to_string()), remote_path, ..reply })
 }
 
 /// The task's id makes this happen once. The call's own id would not do: after a worktree had been taken back, a retry
 /// would still be told that it was there.
-async fn cut(call: &Call, link: &Link, request: &AddRequest, part: &Part, task: &TaskId) -> Result<RemoteFiles> {
+async fn cut(call: &Call, link: &Link, request: &AddRequest, part: &AddPart, task: &TaskId) -> Result<RemoteFiles> {
     if call.is_retry() {
         match describe(link, task).await {
             Err(error) if error.code() == Code::TaskNotFound => {}
             described => return described,
         }
     }
-    let half = pb::RemoteAgent {
+    let agent = pb::RemoteAgent {
         task_id: task.to_string(),
         agent_host: daemon::hostname(),
         prompt_head: request.prompt.as_ref().map(|text| text.trim_start().chars().take(PROMPT_HEAD_CHARS).collect()),
@@ -91,19 +88,16 @@ async fn cut(call: &Call, link: &Link, request: &AddRequest, part: &Part, task: 
         worktree_name: request.worktree_name.clone(),
         base: part.base.clone(),
         provenance: part.provenance.clone(),
-        remote_agent: Some(half),
+        remote_agent: Some(agent),
         ..Default::default()
     };
-    super::ask(link, &worktree).await?;
+    link.ask(&worktree).await?;
     describe(link, task).await
 }
 
 async fn describe(link: &Link, task: &TaskId) -> Result<RemoteFiles> {
-    let ask = |connection: Arc<Connection>| {
-        let request = pb::DescribeFilesRequest { task_id: task.to_string() };
-        let mut client = FilesClient::new(connection.channel.clone()).max_decoding_message_size(rpc::MAX_REQUEST_BYTES);
-        async move { client.describe(request).await }
-    };
-    let files = resend::read(link, ask).await?.into_inner();
-    Ok(RemoteFiles { task_id: task.to_string(), machine: link.alias.clone(), ..files })
+    let files = link.rpc(pb::DescribeFilesRequest { task_id: task.to_string() }, async |to, it| {
+FilesClient::new(to.channel.clone()).max_decoding_message_size(rpc::MAX_REQUEST_BYTES).describe(it).await });
+let files = files.await?;
+Ok(RemoteFiles { task_id: task.to_string(), machine: link.alias.clone(), ..files })
 }

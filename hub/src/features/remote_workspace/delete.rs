@@ -7,10 +7,12 @@ use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
+use crate::features::routing::{machine_of, machines_of_group};
+use crate::fleet::AUTO;
 
 /// A task that the call names, and the files elsewhere that go with it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Doomed {
+pub(crate) struct RemoteDeletion {
     pub task: String,
     machine: String,
     /// Each task's id and the machine of its files. The named one comes last.
@@ -18,8 +20,8 @@ pub(crate) struct Doomed {
 }
 
 /// Those of the named tasks that have files elsewhere. A retry gets the same, though their records may have gone.
-pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<Doomed>> {
-    let (store, key) = (&call.hub.store, call.step_id("halves"));
+pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<RemoteDeletion>> {
+    let (store, key) = (&call.fleet.store, call.step_id("halves"));
     let members = match &request.group {
         Some(group) if request.cascade => members(call, group).await?,
         _ => Vec::new(),
@@ -30,50 +32,49 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<Doo
         (None, [], Some(_)) if request.cascade => members.iter().collect(),
         _ => return Ok(Vec::new()),
     };
-    if let Some(earlier) = store.plan(&key, b"", None).await? {
-        let earlier: Vec<Doomed> = serde_json::from_value(earlier).map_err(Error::internal)?;
+    if let Some(earlier) = store.plan::<Vec<RemoteDeletion>>(&key, b"").await? {
         // Otherwise the key is being used for another call.
-        if request.group.is_some() || earlier.iter().all(|doomed| named.contains(&&doomed.task)) {
+        if request.group.is_some() || earlier.iter().all(|it| named.contains(&&it.task)) {
             return Ok(earlier);
         }
         return Err(rove_proto::rpc::idempotency_conflict(call.id()));
     }
-    let mut found: Vec<Doomed> = Vec::new();
+    let mut found: Vec<RemoteDeletion> = Vec::new();
     for task in named {
-        if call.machine.as_deref() == Some(crate::features::placement::AUTO) && call.hub.holder(task).await?.is_none() {
+        if call.machine.as_deref() == Some(AUTO) && call.fleet.holder(task).await?.is_none() {
             continue;
         }
-        let link = call.machine_of(Some(task)).await?;
+        let link = machine_of(&call, Some(task)).await?;
         let children = if request.cascade { link.read_mirror(|mirror| mirror.children(task)) } else { Vec::new() };
         let mut files = Vec::new();
         for member in children.iter().chain([task]) {
             let Some(at) = link.files_elsewhere(member).filter(|at| at.task == *member) else { continue };
-            match call.hub.machine_with(&at).await {
+            match call.fleet.machine_with(&at).await {
                 Ok(there) => files.push((member.clone(), there.alias.clone())),
                 // Its files stay on that machine, as a task of their own.
                 Err(error) if error.code() == Code::UnknownMachine && request.force => {}
-                Err(error) => return Err(error.hint("Add it again, or pass --force to delete only the agent's half.")),
+                Err(error) => return Err(error.hint("Add it again, or pass --force to delete only the agent's task.")),
             }
         }
-        if !files.is_empty() && found.iter().all(|doomed| doomed.task != *task) {
-            found.push(Doomed { task: task.clone(), machine: link.alias.clone(), files });
+        if !files.is_empty() && found.iter().all(|it| it.task != *task) {
+            found.push(RemoteDeletion { task: task.clone(), machine: link.alias.clone(), files });
         }
     }
     if !found.is_empty() {
-        store.plan(&key, b"", Some(serde_json::json!(found))).await?;
+        store.save_plan(&key, b"", &found).await?;
     }
     Ok(found)
 }
 
 /// The attempts of a round, on every machine.
 pub(crate) async fn members(call: &Call, group: &str) -> Result<Vec<String>> {
-    let machines = call.machines_of_group(group).await?;
+    let machines = machines_of_group(&call, group).await?;
     Ok(machines.iter().flat_map(|link| link.read_mirror(|mirror| mirror.members(group))).collect())
 }
 
-impl Doomed {
+impl RemoteDeletion {
     pub(crate) async fn delete(&self, call: &Call, request: DeleteRequest) -> Result<Deleted> {
-        let link = call.hub.machine(&self.machine).await?;
+        let link = call.fleet.machine(&self.machine).await?;
         let request = DeleteRequest { task_id: Some(self.task.clone()), task_ids: Vec::new(), ..request };
         let shares_its_folder = |child: &String| link.files_elsewhere(child).is_some_and(|at| at.task == self.task);
         let children = link.read_mirror(|mirror| mirror.children(&self.task));
@@ -86,7 +87,7 @@ impl Doomed {
         let mut gone = Vec::new();
         for (task, machine) in &self.files {
             let files = DeleteRequest { task_id: Some(task.clone()), wait: true, cascade: false, ..request.clone() };
-            let there = call.hub.machine(machine).await?;
+            let there = call.fleet.machine(machine).await?;
             let outcome = only(call.ask_as_step(&there, &format!("files/{task}"), &files).await?)?;
             if outcome.status() == DeleteStatus::Failed {
                 return Ok(Deleted { task_id: self.task.clone(), ..outcome });

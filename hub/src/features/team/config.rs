@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use rove_proto::pb::Finding;
 use rove_proto::repo_id::is_pair_of_names;
 use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
-use rove_runtime::{Settings, https, settings};
+use rove_runtime::{Home, Settings, https, settings};
 
 use super::credentials;
-use crate::Hub;
-use crate::features::delegation::budget::Account;
+use crate::store::Account;
 
 const GITHUB: &str = "https://github.com";
 const MAX_TOKEN_SECONDS: u32 = 24 * 3_600;
@@ -41,31 +40,30 @@ pub(crate) fn public_url(settings: &Settings) -> Result<Option<String>> {
 }
 
 /// Whether the settings leave this member no way in. That holds also where they now let nobody in at all.
-pub(crate) async fn shuts_out(hub: &Hub, account: Account) -> Result<bool> {
-    let settings = Settings::read(&hub.home).await?;
+pub(crate) async fn excludes(home: &Home, account: Account) -> Result<bool> {
+    let settings = Settings::read(home).await?;
     let is_listed = settings.get(settings::TEAM_USER_IDS)?.contains(&account.0);
     Ok(!is_listed && settings.get(settings::TEAM_ALLOWED_TEAM)?.is_none())
 }
 
 impl Config {
     /// With anything wrong in it, nobody gets in.
-    pub(crate) async fn read(hub: &Hub) -> Result<Self> {
-        let settings = Settings::read(&hub.home).await?;
+    pub(crate) async fn read(home: &Home) -> Result<Self> {
+        let settings = Settings::read(home).await?;
         let github = origin("team.githubUrl", &settings.get(settings::TEAM_GITHUB_URL)?)?;
         let file = |setting: settings::Setting<Option<PathBuf>>| {
             Ok::<_, Error>(settings.get(setting)?.map(|path| from_home(&path)))
         };
-        let config = Self {
-            api: if github == GITHUB { "https://api.github.com".into() } else { format!("{github}/api/v3") },
-            github,
-            client_id: settings
-                .get(settings::TEAM_CLIENT_ID)?
-                .ok_or_else(|| wrong("team.clientId", "a GitHub App's client id"))?,
-            secret_file: file(settings::TEAM_CLIENT_SECRET_FILE)?
-                .ok_or_else(|| wrong("team.clientSecretFile", "the file with the GitHub App's client secret"))?,
-            key_file: file(settings::TEAM_KEY_FILE)?
-                .unwrap_or_else(|| hub.home.settings_file().with_file_name("team.key")),
-            allowed_ids: settings.get(settings::TEAM_USER_IDS)?,
+        let no_client = || wrong("team.clientId", "a GitHub App's client id");
+let no_secret = || wrong("team.clientSecretFile", "the file with the GitHub App's client secret");
+let usual_key_file = || home.settings_file().with_file_name("team.key");
+let config = Self {
+api: if github == GITHUB { "https://api.github.com".into() } else { format!("{github}/api/v3") },
+github,
+client_id: settings.get(settings::TEAM_CLIENT_ID)?.ok_or_else(no_client)?,
+secret_file: file(settings::TEAM_CLIENT_SECRET_FILE)?.ok_or_else(no_secret)?,
+key_file: file(settings::TEAM_KEY_FILE)?.unwrap_or_else(usual_key_file),
+allowed_ids: settings.get(settings::TEAM_USER_IDS)?,
             allowed_team: settings.get(settings::TEAM_ALLOWED_TEAM)?,
             token_seconds: settings.get(settings::TEAM_TOKEN_SECONDS)?,
         };
@@ -93,8 +91,8 @@ impl Config {
     }
 
     /// Also makes the key, if there is none.
-    pub(crate) async fn read_and_check(hub: &Hub) -> Result<Self> {
-        let config = Self::read(hub).await?;
+    pub(crate) async fn read_and_check(home: &Home) -> Result<Self> {
+        let config = Self::read(home).await?;
         config.client_secret().await?;
         credentials::key(&config).await.map(|_| config)
     }
@@ -104,8 +102,8 @@ fn from_home(path: &std::path::Path) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(path.strip_prefix("~").unwrap_or(path))
 }
 
-pub(crate) async fn examine(hub: &Hub) -> Result<Vec<Finding>> {
-    let settings = Settings::read(&hub.home).await?;
+pub(crate) async fn examine(home: &Home) -> Result<Vec<Finding>> {
+    let settings = Settings::read(home).await?;
     if !settings.values().keys().any(|key| key.starts_with("team.")) {
         return Ok(Vec::new());
     }
@@ -123,5 +121,5 @@ pub(crate) async fn examine(hub: &Hub) -> Result<Vec<Finding>> {
         }
         Err(cause) => mend(cause),
     };
-    Ok(vec![Config::read_and_check(hub).await.map_or_else(mend, who), address])
+    Ok(vec![Config::read_and_check(home).await.map_or_else(mend, who), address])
 }

@@ -13,15 +13,15 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use rove_proto::{Code, Error, Result, blocking, time};
 use rove_runtime::https;
+use crate::features::token_file;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::Team;
 use super::config::Config;
-use crate::Hub;
-use crate::api::web::access;
-use crate::features::delegation::budget::Account;
+use crate::store::Account;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than any fetch or push that the token is got for.
@@ -100,15 +100,15 @@ pub(crate) fn signed_out() -> Error {
 }
 
 pub(crate) async fn key(config: &Config) -> Result<LessSafeKey> {
-    let secret = Sha256::digest(access::token(config.key_file.clone()).await?);
+    let secret = Sha256::digest(token_file::read_or_create(config.key_file.clone()).await?);
     UnboundKey::new(&AES_256_GCM, &secret).map(LessSafeKey::new).map_err(Error::internal)
 }
 
 /// Bound to its account, so that one row cannot stand in for another.
 fn seal(key: &LessSafeKey, account: Account, credentials: &Credentials) -> Result<Vec<u8>> {
     let nonce: [u8; NONCE_LEN] = generate(&SystemRandom::new()).map_err(Error::internal)?.expose();
-    let (mut text, bond) = (json!(credentials).to_string().into_bytes(), Aad::from(account.0.to_be_bytes()));
-    key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), bond, &mut text).map_err(Error::internal)?;
+    let (mut text, associated_data) = (json!(credentials).to_string().into_bytes(), Aad::from(account.0.to_be_bytes()));
+    key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), associated_data, &mut text).map_err(Error::internal)?;
     Ok([&nonce[..], &text].concat())
 }
 
@@ -118,20 +118,20 @@ fn unseal(key: &LessSafeKey, account: Account, mut sealed: Vec<u8>) -> Option<Cr
     serde_json::from_slice(text.ok()?).ok()
 }
 
-pub(crate) async fn keep(hub: &Hub, config: &Config, account: Account, credentials: &Credentials) -> Result<()> {
-    let (sealed, _turn) = (seal(&key(config).await?, account, credentials)?, hub.team.refreshes.lock(&account).await);
-    hub.store.keep_credentials(account, sealed).await
+pub(crate) async fn save(team: &Team, config: &Config, account: Account, credentials: &Credentials) -> Result<()> {
+    let (sealed, _lock) = (seal(&key(config).await?, account, credentials)?, team.refreshes.lock(&account).await);
+    team.fleet.store.save_credentials(account, sealed).await
 }
 
 /// A renewal ends the token before it, so none is made while the second value that this returns is held.
-pub(crate) async fn token(hub: &'static Hub, config: &Config, account: Account) -> Result<(String, Arc<()>)> {
+pub(crate) async fn token(team: &'static Team, config: &Config, account: Account) -> Result<(String, Arc<()>)> {
     let config = config.clone();
     // A task of its own, since a new refresh token that is not stored is lost.
     let get = tokio::spawn(async move {
-        let (key, _turn) = (key(&config).await?, hub.team.refreshes.lock(&account).await);
-        let kept = hub.store.credentials(account).await?.and_then(|sealed| unseal(&key, account, sealed));
+        let (key, _lock) = (key(&config).await?, team.refreshes.lock(&account).await);
+        let kept = team.fleet.store.credentials(account).await?.and_then(|sealed| unseal(&key, account, sealed));
         let kept = kept.ok_or_else(signed_out)?;
-        let in_use = hub.team.token_uses.lock().entry(account).or_default().clone();
+        let in_use = team.token_uses.lock().entry(account).or_default().clone();
         // The map has one, and this call another.
         let is_free = Arc::strong_count(&in_use) == 2;
         let is_due = is_free && kept.expires_at.is_some_and(|at| at - RENEWAL_MARGIN_MS < time::now());
@@ -139,7 +139,7 @@ pub(crate) async fn token(hub: &'static Hub, config: &Config, account: Account) 
         let app = app(&config)?.set_client_secret(ClientSecret::new(config.client_secret().await?));
         let ask = move || app.exchange_refresh_token(&RefreshToken::new(refresh_token)).request(&send).map_err(refusal);
         let renewed = Credentials::from(blocking(ask).await?);
-        hub.store.keep_credentials(account, seal(&key, account, &renewed)?).await.map(|()| (renewed.token, in_use))
+        team.fleet.store.save_credentials(account, seal(&key, account, &renewed)?).await.map(|()| (renewed.token, in_use))
     });
     get.await.map_err(Error::internal)?
 }

@@ -12,9 +12,8 @@ use tokio::time::Instant;
 use ureq::http::Request;
 
 use super::config::{self, Config};
-use super::{Member, MembersTask, credentials};
-use crate::Hub;
-use crate::features::delegation::budget::Account;
+use super::{Team, credentials};
+use crate::store::{Account, Member, MemberTask};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MEMBERSHIP_LIFE: Duration = Duration::from_mins(5);
@@ -49,40 +48,41 @@ fn outsider(account: Account) -> Error {
 }
 
 /// The settings, unless the task's member may no longer use this Rove.
-pub(crate) async fn admit_owner(hub: &'static Hub, task: &MembersTask) -> Result<Config> {
+pub(crate) async fn admit_owner(team: &'static Team, task: &MemberTask) -> Result<Config> {
     let account = task.member.account;
-    if config::shuts_out(hub, account).await? {
+    if config::excludes(&team.fleet.home, account).await? {
         return Err(outsider(account));
     }
-    let config = Config::read(hub).await?;
-    admit(hub, &config, account, None).await.map(|()| config)
+    let config = Config::read(&team.fleet.home).await?;
+    admit(team, &config, account, None).await.map(|()| config)
 }
 
 /// Refuses a member who is neither on the list nor in the team.
-pub(crate) async fn admit(hub: &'static Hub, config: &Config, account: Account, token: Option<&str>) -> Result<()> {
+pub(crate) async fn admit(team: &'static Team, config: &Config, account: Account, token: Option<&str>) -> Result<()> {
     if config.allowed_ids.contains(&account.0) {
         return Ok(());
     }
     let known = (account, config.allowed_team.clone().ok_or_else(|| outsider(account))?);
-    if hub.team.memberships.lock().get(&known).is_some_and(|at| at.elapsed() < MEMBERSHIP_LIFE) {
+    if team.memberships.lock().get(&known).is_some_and(|at| at.elapsed() < MEMBERSHIP_LIFE) {
         return Ok(());
     }
     let github = match token {
         Some(token) => Github::with_token(config, token),
-        None => Github::of(hub, config, account).await?,
+        None => Github::of(team, config, account).await?,
     };
-    let (team, login) = (known.1.replace('/', "/teams/"), github.user().await?.login);
-    let answer = github.ask("GET", &format!("orgs/{team}/memberships/{login}"), None).await?;
+    let path = known.1.replace('/', "/teams/");
+let login = github.user().await?.login;
+    let answer = github.ask("GET", &format!("orgs/{path}/memberships/{login}"), None).await?;
     if answer.status == 404 || answer.accepted()?["state"] != "active" {
         return Err(outsider(account));
     }
-    hub.team.memberships.lock().insert(known, Instant::now());
+    team.memberships.lock().insert(known, Instant::now());
     Ok(())
 }
 
 impl Github {
-    pub(crate) async fn of(hub: &'static Hub, config: &Config, account: Account) -> Result<Self> {
-        let (token, in_use) = credentials::token(hub, config, account).await?;
+    pub(crate) async fn of(team: &'static Team, config: &Config, account: Account) -> Result<Self> {
+        let (token, in_use) = credentials::token(team, config, account).await?;
         Ok(Self { token, config: config.clone(), _in_use: in_use })
     }
 
@@ -119,12 +119,9 @@ impl Github {
 
     pub(crate) async fn user(&self) -> Result<Member> {
         let user = self.ask("GET", "user", None).await?.accepted()?;
-        let (id, login) = user["id"]
-            .as_i64()
-            .filter(|id| *id > 0)
-            .zip(user["login"].as_str())
-            .ok_or_else(|| unavailable("no user"))?;
-        Ok(Member { account: Account(id), login: login.into() })
+        let id = user["id"].as_i64().filter(|id| *id > 0);
+let (id, login) = id.zip(user["login"].as_str()).ok_or_else(|| unavailable("no user"))?;
+Ok(Member { account: Account(id), login: login.into() })
     }
 
     /// `None` for one that the member may not see, or that goes by another name now.
@@ -141,14 +138,14 @@ impl Github {
     }
 
     /// The task's repository as it is now, if the member may see it. Its old name may be another's by now.
-    pub(crate) async fn repo_of(&self, task: &MembersTask) -> Result<Option<Repo>> {
+    pub(crate) async fn repo_of(&self, task: &MemberTask) -> Result<Option<Repo>> {
         match self.repo(&task.repo).await?.filter(|repo| repo.id == task.copy.repo) {
             None => self.repo_at(&format!("repositories/{}", task.copy.repo)).await,
             found => Ok(found),
         }
     }
 
-    pub(crate) async fn in_repo_of(self, task: &MembersTask) -> Result<InRepo> {
+    pub(crate) async fn in_repo_of(self, task: &MemberTask) -> Result<InRepo> {
         let unseen = || Error::new(Code::MemberForbidden, format!("GitHub no longer shows you {}", task.repo));
         let Repo { full_name, permissions, .. } = self.repo_of(task).await?.ok_or_else(unseen)?;
         Ok(InRepo { repo: full_name, is_read_only: permissions.is_some_and(|it| !it.push), github: self })
@@ -164,26 +161,26 @@ pub(crate) struct InRepo {
 
 impl InRepo {
     /// The address of the pull request from the task's branch, whether that is open or not.
-    async fn find_pull(&self, task: &MembersTask) -> Result<Option<String>> {
+    async fn find_pull(&self, task: &MemberTask) -> Result<Option<String>> {
         let owner = self.repo.split('/').next().unwrap_or_default();
         let path = format!("pulls?state=all&head={owner}:{}", task.branch);
         Ok(self.call("GET", &path, None).await?.accepted()?[0]["html_url"].as_str().map(Into::into))
     }
 
     /// Safe to repeat.
-    pub(crate) async fn open_pull(&self, task: &MembersTask, wish: &pb::OpenPull) -> Result<String> {
+    pub(crate) async fn open_pull(&self, task: &MemberTask, pull: &pb::OpenPull) -> Result<String> {
         if let Some(url) = self.find_pull(task).await? {
             return Ok(url);
         }
         let fields = json!({
-            "head": task.branch, "base": task.base_branch, "title": wish.title, "body": wish.body, "draft": wish.is_draft,
+            "head": task.branch, "base": task.base_branch, "title": pull.title, "body": pull.body, "draft": pull.is_draft,
         });
         let opened = self.call("POST", "pulls", Some(fields)).await?.accepted()?;
         opened["html_url"].as_str().map(Into::into).ok_or_else(|| unavailable("no pull request"))
     }
 
     /// Found by its branch, so that no node can turn the token on another.
-    pub(crate) async fn pull_of(self, task: &MembersTask) -> Result<PullRequest<Self>> {
+    pub(crate) async fn pull_of(self, task: &MemberTask) -> Result<PullRequest<Self>> {
         let url = self.find_pull(task).await?.unwrap_or_default();
         let number = url.rsplit('/').next().and_then(|number| number.parse().ok());
         let number = number.ok_or_else(|| Error::new(Code::WrongState, "the task has no pull request"))?;

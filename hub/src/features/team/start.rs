@@ -10,69 +10,60 @@ use rove_proto::{Code, Error, Result, time};
 use super::config::Config;
 use super::git::Remote;
 use super::github::Github;
-use super::{Member, MembersTask};
-use crate::call::Call;
-use crate::features::add_plan::Part;
-use crate::features::placement::{Booking, Fleet};
-use crate::features::repos::Checkout;
-use crate::fleet::link::Link;
+use super::Team;
+use crate::call::{Call, Checkout};
+use crate::features::add_plan::AddPart;
+use crate::features::placement::FleetSnapshot;
+use crate::fleet::Link;
+use crate::fleet::bookings::Booking;
+use crate::store::{Member, MemberTask};
 
 pub(crate) async fn place(
-    call: &Call,
-    member: &Member,
+    team: &'static Team, call: &Call, member: &Member,
     request: &pb::TaskStartRequest,
     policy: &pb::DelegationPolicy,
     title: String,
     bookings: &mut Vec<Booking>,
-) -> Result<(Part, MembersTask)> {
-    let (hub, config) = (call.hub, Config::read(call.hub).await?);
-    let (name, github) = (name_on_github(&config, &request.repo)?, Github::of(hub, &config, member.account).await?);
-    let forbidden = || Error::new(Code::MemberForbidden, format!("GitHub shows you no {name} that you may push to"));
-    let repo = github
-        .repo(&name)
-        .await?
-        .filter(|repo| repo.permissions.as_ref().is_some_and(|it| it.push))
-        .ok_or_else(forbidden)?;
-    let copy = pb::MembersRepo {
+) -> Result<(AddPart, MemberTask)> {
+    let fleet = call.fleet;
+let config = Config::read(&fleet.home).await?;
+let name = name_on_github(&config, &request.repo)?;
+let github = Github::of(team, &config, member.account).await?;
+let forbidden = || Error::new(Code::MemberForbidden, format!("GitHub shows you no {name} that you may push to"));
+let repo = github.repo(&name).await?.filter(|repo| repo.permissions.as_ref().is_some_and(|it| it.push));
+let repo = repo.ok_or_else(forbidden)?;
+let copy = pb::MembersRepo {
         member: member.account.0.unsigned_abs(),
         repo: repo.id,
         author_name: member.login.clone(),
         author_email: format!("{}+{}@users.noreply.github.com", member.account.0, member.login),
     };
-    let (here, base_branch) =
-        (open(call, hub.local(), &copy, None).await?.0, request.base_branch.clone().unwrap_or(repo.default_branch));
-    let turn = hub.team.fetches.lock(&here.path).await;
-    let remote = Remote { github: &github, repo: &repo.full_name, folder: &here.path };
+    let (here, _) = open(call, fleet.local(), &copy, None).await?;
+let base_branch = request.base_branch.clone().unwrap_or(repo.default_branch);
+let lock = team.fetches.lock(&here.path).await;
+let remote = Remote { github: &github, repo: &repo.full_name, folder: &here.path };
     let commit = remote.fetch(&base_branch, request.base_sha.as_deref()).await?;
-    drop(turn);
+    drop(lock);
 
-    let mut fleet = Fleet::snapshot(hub, None, false).await?;
-    fleet.rule_out_those_that_refuse_tasks();
-    fleet
-        .rule_out_those_without_sandbox(&pb::SandboxRequirements {
-            engines: Vec::new(),
-            provider: Some(policy.provider),
-        })
-        .await?;
-    let there = loop {
-        *bookings = fleet.place(&[None], false)?.bookings;
+    let mut snapshot = FleetSnapshot::take(fleet, None, false).await?;
+    snapshot.require_accepting_tasks();
+    snapshot.require_sandbox(&pb::SandboxRequirements { engines: Vec::new(), provider: Some(policy.provider) }).await?;
+let there = loop {
+        *bookings = snapshot.place(&[None], false)?.bookings;
         match bring(call, &here, &bookings[0].link, &copy, &commit).await {
-            Err(cause) if fleet.size() > 1 => fleet.rule_out(&bookings[0].link, cause.message.clone()),
+            Err(cause) if snapshot.size() > 1 => snapshot.rule_out(&bookings[0].link, cause.message.clone()),
             there => break there?,
         }
         bookings.clear();
     };
-    let part = Part {
+    let part = AddPart {
         machine: there.link.alias.clone(),
         repo: there.path.clone(),
-        extras: Vec::new(),
+        
         base: Some(pb::Revision { name: commit.clone(), commit }),
-        share: None,
-        tier: Default::default(),
-        files_of: None,
-        provenance: None,
+        ..Default::default()
     };
-    let task = MembersTask {
+    let task = MemberTask {
         id: policy.task_id.as_str().into(),
         member: member.clone(),
         at: time::now(),
@@ -111,8 +102,8 @@ async fn open(
     let request =
         LocateRequest { repo: Some(Repo::Members(copy.clone())), wanted: wanted.map(Into::into), ..Default::default() };
     let located = call.locate(link, request).await?;
-    let too_old = || Error::new(Code::MachineVersionSkew, format!("the Rove on {} is too old for a team", link.alias));
-    Ok((Checkout { link: link.clone(), path: located.path.ok_or_else(too_old)? }, located.lacking))
+    let missing = || Error::internal(format!("{} made no copy of the repository", link.alias));
+Ok((Checkout { link: link.clone(), path: located.path.ok_or_else(missing)? }, located.lacking))
 }
 
 /// Gives the copy on `to` a commit that `from` has.

@@ -1,21 +1,17 @@
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use rove_proto::pb::add_reply::Added;
-use rove_proto::pb::{self, AddReply, AddRequest};
+use rove_proto::pb::{AddReply, AddRequest};
 use rove_proto::round::MAX_PER_MACHINE;
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, ids};
+use rove_proto::{ids};
 
-use crate::call::Call;
-use crate::features::add_plan::{self, Part};
-use crate::features::placement::{self, AUTO};
-use crate::features::remote_workspace;
-use crate::fleet::link::{LOCAL, Link};
-use crate::fleet::resend::LINK_TIMEOUT;
+use crate::features::add_plan::{self, AddPart};
+use crate::features::remote_workspace::{self, RemoteWorkspaces};
+use crate::features::{add_tier, placement};
+use crate::fleet::bookings::Claim;
+use crate::verbs::prelude::*;
 
-pub(crate) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply> {
-    request.check()?;
+pub(crate) async fn add(call: Arc<Call>, request: AddRequest, workspaces: &'static RemoteWorkspaces) -> Result<AddReply> { request.check()?;
     let mut files_on = remote_workspace::create::wanted(&call, &request)?;
     let agent_may_leave = request.workspace_on.is_none();
     let request = AddRequest { workspace_on: None, ..request };
@@ -28,40 +24,43 @@ pub(crate) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply
     check_parent(&call, &request).await?;
     let mut bookings = Vec::new();
     let plan = async {
-        let mut tier = crate::features::tier::choose(&call, &request).await;
+        let mut tier = add_tier::choose(&call, &request).await;
         if is_auto && files_on.is_some() {
-            match placement::book_engine_here(call.hub).await {
+            match placement::book_engine_here(call.fleet).await {
                 Ok(slot) => bookings.push(slot),
                 Err(_) if agent_may_leave => files_on = None,
                 Err(full) => return Err(full),
             }
             bookings.iter().for_each(|slot| slot.started_by(call.id()));
         }
-        let files_of = |part: &Part| (files_on.is_some() && part.machine != LOCAL).then(ids::fresh);
+        let files_of = |part: &AddPart| (files_on.is_some() && part.machine != LOCAL).then(ids::fresh);
         if is_auto {
             // A machine that gets only the files needs no engine.
             let placed = AddRequest { worktree_only: request.worktree_only || files_on.is_some(), ..request.clone() };
-            let (parts, booked) = tier.spread(&call, &placed).await?;
+            let (parts, booked) = add_tier::place(&call, &placed, &mut tier).await?;
             bookings.extend(booked);
-            return Ok(parts
-                .into_iter()
-                .map(|part| Part { tier: tier.clone(), files_of: files_of(&part), ..part })
-                .collect());
-        }
+            let complete = |part: AddPart| AddPart { tier: tier.clone(), files_of: files_of(&part), ..part };
+return Ok(parts.into_iter().map(complete).collect());
+}
         let link = match &files_on {
-            Some(alias) => call.hub.machine(alias).await?,
-            None => call.machine_of(request.fork.as_deref()).await?,
+            Some(alias) => call.fleet.machine(alias).await?,
+            None => machine_of(&call, request.fork.as_deref()).await?,
         };
         let starts_there = !request.worktree_only && (files_on.is_none() || link.is_local());
-        let book = |_| if starts_there { call.hub.ledger.book(&link) } else { call.hub.ledger.book_load(&link) };
-        bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
+        let claim = if starts_there { Claim::LoadAndSlot } else { Claim::Load };
+let book = |_| call.fleet.bookings.lock().book(&link, claim);
+bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
         bookings.iter().for_each(|booking| booking.started_by(call.id()));
         let part = add_plan::on_one(&call, &request, &link).await?;
-        Ok(vec![Part { tier, files_of: files_of(&part), ..part }])
+        Ok(vec![AddPart { tier, files_of: files_of(&part), ..part }])
     };
-    let parts: Vec<Part> = call.plan(plan).await?;
+    let parts: Vec<AddPart> = call.plan(plan).await?;
 
-    let outcomes = join_all(parts.iter().map(|part| send(&call, &request, part))).await;
+    let create = async |part: &AddPart| match part.files_of.clone() {
+Some(task) => workspaces.create(&call, request.clone(), part, task).await,
+None => send(&call, &request, part).await, };
+let creations: Vec<_> = parts.iter().map(|part| create(part)).collect();
+let outcomes = join_all(creations).await;
     for (part, _) in parts.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok() && !request.worktree_only) {
         // The files' machine has the load, and this one the engine.
         let own = bookings.iter().filter(|booking| booking.link.alias == part.machine || part.files_of.is_some());
@@ -71,7 +70,7 @@ pub(crate) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply
     if let Some(Added::Round(lone @ pb::Round { requested: 1, .. })) = &mut reply.added {
         lone.count = lone.tasks.len() as u32;
     }
-    reply.tier_auto = reply.tier_auto.or_else(|| parts.first()?.tier.account.clone());
+    reply.tier_auto = reply.tier_auto.or_else(|| parts.first()?.tier.explanation.clone());
     if let [only] = &parts[..] {
         reply.machine = reply.machine.or(is_auto.then(|| only.machine.clone()));
     }
@@ -82,7 +81,7 @@ pub(crate) async fn add(call: Arc<Call>, request: AddRequest) -> Result<AddReply
         None => None,
     };
     if let Some(task) = first.filter(|_| request.activate) {
-        call.hub.set_active_task(Some(task.clone())).await?;
+        call.fleet.set_active_task(Some(task.clone())).await?;
     }
     Ok(reply)
 }
@@ -93,28 +92,21 @@ async fn check_parent(call: &Call, request: &AddRequest) -> Result<()> {
         return Err(Error::usage(Code::ConflictingFlags, "add", message));
     }
     let Some(parent) = request.parent.as_deref().filter(|_| call.machine.is_none()) else { return Ok(()) };
-    let Some(holder) = call.hub.holder(parent).await?.filter(|holder| !holder.is_local()) else { return Ok(()) };
+    let Some(holder) = call.fleet.holder(parent).await?.filter(|holder| !holder.is_local()) else { return Ok(()) };
     let there = ["--machine".to_owned(), holder.alias.clone()];
-    Err(Error::new(
-        Code::RemoteParentUnsupported,
-        format!("the parent is on {}, and so must its child be", holder.alias),
-    )
-    .next(call.again_with("engine-there").into_iter().flat_map(|again| again.into_iter().chain(there.clone()))))
-}
+    let again = call.again_with("engine-there").map(|again| [again, there.to_vec()].concat());
+let message = format!("the parent is on {}, and so must its child be", holder.alias);
+Err(Error::new(Code::RemoteParentUnsupported, message).next(again.unwrap_or_default())) }
 
-pub(crate) async fn send(call: &Arc<Call>, request: &AddRequest, part: &Part) -> Result<AddReply> {
-    if let Some(task) = part.files_of.clone() {
-        return remote_workspace::create::create(call.clone(), request.clone(), part.clone(), task).await;
-    }
-    let link = call.hub.machine(&part.machine).await?;
+/// Creates the part's tasks, with engine and files together on its machine.
+pub(crate) async fn send(call: &Call, request: &AddRequest, part: &AddPart) -> Result<AddReply> {
+let link = call.fleet.machine(&part.machine).await?;
     // Before the send, since a quick worker can answer before `add` does.
     if let Some(dispatcher) = call.caller.verified.as_ref().filter(|_| !link.is_local())
-        && let Ok(connection) = link.connection(None, LINK_TIMEOUT).await
+        && let Ok(connection) = link.connect().await
     {
-        call.hub.store.record_dispatch(dispatcher, &connection.hello.node_id).await?;
+        call.fleet.store.record_dispatch(dispatcher, &connection.hello.node_id).await?;
     }
-    // The hub has seen to these, and a node from before them need not know them.
-    let seen_to = AddRequest { clone: false, allow_fork: false, carry: false, together: false, ..request.clone() };
     let stays_top_level = call.machine.is_some() && request.parent.is_none() && !request.takes_parents_repo();
     let pinned: Vec<_> = part.provenance.iter().flat_map(|it| &it.extra_bases).flat_map(|it| &it.base_for).collect();
     let request = AddRequest {
@@ -125,29 +117,26 @@ pub(crate) async fn send(call: &Arc<Call>, request: &AddRequest, part: &Part) ->
         share: part.share.clone(),
         tier: part.tier.tier.map(Into::into),
         // No part of a spread round may fall back by itself.
-        tier_is_advice: part.tier.tier.is_some() && part.tier.account.is_some() && part.share.is_none(),
+        tier_is_advice: part.tier.tier.is_some() && part.tier.explanation.is_some() && part.share.is_none(),
         no_parent: request.no_parent || stays_top_level && link.is_local(),
-        ..seen_to
+        // The hub has cloned the repository already, if that was needed.
+clone: false, ..request.clone()
     };
-    let notes = call.hub.notes_elsewhere(&link, repo_of(call, &link, &request)).await;
+    let notes = call.fleet.notes_elsewhere(&link, repo_of(call, &link, &request)).await;
     call.ask_with_notes(&link, &request, notes).await
 }
 
 async fn repo_of(call: &Call, link: &Link, request: &AddRequest) -> Option<pb::RepoIdentity> {
     let Some(repo) = request.repo.first() else {
-        let parent = request.fork.as_ref().or(request.parent.as_ref()).or(call
-            .caller
-            .verified
-            .as_ref()
-            .map(|own| &own.task_id))?;
-        return link.repo_of_task(parent).await;
+        let parent = request.fork.as_deref().or(request.parent.as_deref()).or(call.own_task())?;
+return link.repo_of_task(parent).await;
     };
     let locate = pb::LocateRequest { repo: Some(pb::locate_request::Repo::Given(repo.clone())), ..Default::default() };
     call.locate(link, locate).await.ok()?.identity
 }
 
 /// One round of the machines' parts. A part that failed as a whole becomes a failure for each of its attempts.
-fn merge(request: &AddRequest, parts: &[Part], mut outcomes: Vec<Result<AddReply>>) -> Result<AddReply> {
+fn merge(request: &AddRequest, parts: &[AddPart], mut outcomes: Vec<Result<AddReply>>) -> Result<AddReply> {
     if parts.iter().all(|part| part.share.is_none()) || outcomes.iter().all(Result::is_err) {
         let in_doubt = outcomes.iter().position(|outcome| outcome.as_ref().is_err_and(|error| error.is_in_doubt()));
         return outcomes.swap_remove(in_doubt.unwrap_or(0));
@@ -158,24 +147,17 @@ fn merge(request: &AddRequest, parts: &[Part], mut outcomes: Vec<Result<AddReply
         round.group_id = share.group_id;
         round.requested += share.numbers.len() as u32;
         match outcome {
-            Ok(AddReply {
-                added: Some(Added::Round(made)),
-                home,
-                repo_resolved_from,
-                warnings,
-                identity_warning,
-                ..
-            }) => {
-                round.count += made.count;
-                round.tasks.extend(made.tasks.into_iter().map(|row| pb::Sibling { machine: machine.clone(), ..row }));
-                round
-                    .failures
-                    .extend(made.failures.into_iter().map(|row| pb::FailedSibling { machine: machine.clone(), ..row }));
-                all.home = if all.home.is_empty() || part.machine == LOCAL { home } else { all.home };
-                all.repo_resolved_from = all.repo_resolved_from.or(repo_resolved_from);
-                all.identity_warning = identity_warning;
-                all.warnings.extend(warnings.into_iter().map(|warning| format!("{}: {warning}", part.machine)));
-            }
+            Ok(mut reply) if matches!(reply.added, Some(Added::Round(_))) => {
+let Some(Added::Round(made)) = reply.added.take() else { continue };
+round.count += made.count;
+round.tasks.extend(made.tasks.into_iter().map(|row| pb::Sibling { machine: machine.clone(), ..row }));
+let failed = |row| pb::FailedSibling { machine: machine.clone(), ..row };
+round.failures.extend(made.failures.into_iter().map(failed));
+all.home = if all.home.is_empty() || part.machine == LOCAL { reply.home } else { all.home };
+all.repo_resolved_from = all.repo_resolved_from.or(reply.repo_resolved_from);
+all.identity_warning = reply.identity_warning;
+all.warnings.extend(reply.warnings.into_iter().map(|warning| format!("{}: {warning}", part.machine)));
+}
             outcome => {
                 let mut error = outcome.err().unwrap_or_else(|| Error::internal("the node answered with no round"));
                 error.reason = Some(error.code().name().to_owned());

@@ -1,23 +1,22 @@
 //! Makes an `add` of a delegation: a model, a machine, a reservation, and the mandate that the node holds the task to.
 
-use std::sync::Arc;
 
 use rove_proto::ids::{self, TaskId};
 use rove_proto::models::{Model, dollars};
-use rove_proto::pb::{self, AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
+use rove_proto::pb::{AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
 use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, is_blank};
+use rove_proto::{is_blank};
 use rove_runtime::{Settings, audit, fail_point};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::call::Call;
-use crate::features::add_plan::{self, Part};
-use crate::features::delegation::budget::{self, Allowance};
-use crate::features::delegation::model_catalog::{Choice, Offer};
-use crate::features::placement::{AUTO, Booking};
-use crate::features::team::{self, MembersTask};
-use crate::store::Purchase;
+use crate::features::add_plan::{self, AddPart};
+use crate::features::delegation::model_catalog::{ModelCatalog, ModelChoice};
+use crate::features::team::{Team, github_relay, start};
+use crate::fleet::bookings::Booking;
+use crate::store::{Allowance, GithubRelay, MemberTask, Purchase};
+use crate::verbs::create::add;
+use crate::verbs::prelude::*;
 
 const TITLE_CHARS: usize = 72;
 /// With the briefing, the first prompt still fits in an argument.
@@ -26,53 +25,50 @@ const MAX_COMMANDS: usize = 20;
 const NOTE: &str = "Follow the task with task_wait until it has ended, and then call task_result.";
 
 #[derive(Serialize, Deserialize)]
-struct Plan {
-    part: Part,
+struct StartPlan {
+    part: AddPart,
     #[serde(rename = "mandate")]
     policy: pb::DelegationPolicy,
-    members: Option<MembersTask>,
+    members: Option<MemberTask>,
 }
 
-pub(crate) async fn task_start(call: Arc<Call>, request: TaskStartRequest) -> Result<TaskStartReply> {
-    let started = start(&call, &request).await;
-    if let Err(refusal) = &started {
-        audit::record(
-            &call.hub.home,
-            "task_start_refused",
-            json!({"member": call.member, "error": audit::failure(refusal)}),
-        )
-        .await;
-    }
-    started
+pub(crate) async fn task_start(call: Arc<Call>, request: TaskStartRequest, team: &'static Team) -> Result<TaskStartReply> {
+let started = reserve_and_add(&call, &request, team).await;
+if let Err(refusal) = &started {
+let detail = json!({"member": call.member, "error": audit::failure(refusal)});
+audit::record(&call.fleet.home, "task_start_refused", detail).await;
 }
+started }
 
-async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStartReply> {
-    let (hub, settings) = (call.hub, Settings::read(&call.hub.home).await?);
-    let (allowance, mut bookings) = (Allowance::of(&settings, call.account())?, Vec::new());
-    let Plan { part, policy, members } = call.plan(plan(call, request, &settings, &mut bookings)).await?;
-    let (task, link) = (TaskId::from(policy.task_id.as_str()), hub.machine(&part.machine).await?);
+async fn reserve_and_add(call: &Call, request: &TaskStartRequest, team: &'static Team) -> Result<TaskStartReply> {
+let fleet = call.fleet;
+let settings = Settings::read(&fleet.home).await?;
+let allowance = Allowance::of(&settings, call.account())?;
+let mut bookings = Vec::new();
+let StartPlan { part, policy, members } = call.plan(plan(call, request, team, &settings, &mut bookings)).await?;
+let (task, link) = (TaskId::from(policy.task_id.as_str()), fleet.machine(&part.machine).await?);
 
-    let _turn = hub.starts.lock(&task).await;
-    if hub.store.reserve(&task, &part.machine, (Purchase::Task, policy.budget), allowance).await? {
+    let _lock = team.budget.starts.lock(&task).await;
+    if fleet.store.reserve(&task, &part.machine, (Purchase::Task, policy.budget), allowance).await? {
         let detail = json!({
             "task_id": task, "machine": part.machine, "model_selection": policy.model_selection,
             "reserved_usd": dollars(policy.budget), "budget_policy": policy.budget_policy().name(),
             "merge_policy": policy.merge_policy().name(), "member": call.member,
         });
-        audit::record(&hub.home, "task_admitted", detail).await;
+        audit::record(&fleet.home, "task_admitted", detail).await;
     }
     fail_point!("hub.reserved");
     let model_selection = policy.model_selection.clone();
-    if let Some(members) = &members {
-        hub.store.note_members_task(members).await?;
-        let task = task.clone();
-        rove_runtime::background::spawn("team", move || team::github_relay::attend(hub, task.clone()));
-    }
-    if let Err(refusal) = crate::verbs::create::add::send(call, &as_add(request, policy), &part).await {
-        if refusal.outcome.is_none() {
-            hub.store.forget_members_task(&task).await?;
-            hub.store.release(&task).await?;
-            audit::record(&hub.home, "budget_released", json!({"task_id": task})).await;
+    if let Some(members) = members {
+fleet.store.save_member_task(members).await?;
+let relay = GithubRelay { task: task.clone() };
+rove_runtime::background::spawn("team", move || github_relay::run(team, relay.clone()));
+}
+if let Err(refusal) = add::send(call, &as_add(request, policy), &part).await {
+if refusal.outcome.is_none() {
+            fleet.store.forget_member_task(&task).await?;
+            fleet.store.release(&task).await?;
+            audit::record(&fleet.home, "budget_released", json!({"task_id": task})).await;
         }
         return Err(refusal);
     }
@@ -92,13 +88,12 @@ async fn start(call: &Arc<Call>, request: &TaskStartRequest) -> Result<TaskStart
 
 async fn plan(
     call: &Call,
-    request: &TaskStartRequest,
-    settings: &Settings,
+    request: &TaskStartRequest, team: &'static Team, settings: &Settings,
     bookings: &mut Vec<Booking>,
-) -> Result<Plan> {
+) -> Result<StartPlan> {
     let (prompt, allowance) = (prompt(request)?, Allowance::of(settings, call.account())?);
-    let (offer, _) = tokio::try_join!(Offer::of(call.hub, settings), budget::reconcile(call, call.account()))?;
-    let Choice { model, selection, effort: usual_effort } = offer.choose(call, settings, request).await?;
+    let (catalog, _) = tokio::try_join!(ModelCatalog::of(call.fleet, settings), team.budget.reconcile(call.account()))?;
+    let ModelChoice { model, selection, effort: usual_effort } = catalog.choose(call, settings, request).await?;
     let mut policy = pb::DelegationPolicy {
         task_id: ids::fresh(),
         prompt,
@@ -109,22 +104,22 @@ async fn plan(
         budget_policy: request.budget_policy.unwrap_or(BudgetPolicy::Ask.into()),
         merge_policy: request.merge_policy.unwrap_or(MergePolicy::HumanReview.into()),
         budget: allowance.per_task,
-        prices: offer.table.prices(model.provider()),
+        prices: catalog.table.prices(model.provider()),
         base_branch: None,
         is_members: call.member.is_some().then_some(true),
     };
     // Only so that no commits travel for nothing. The reservation itself decides.
-    allowance.admit(&call.hub.store.books(call.account()).await?, Purchase::Task, allowance.per_task)?;
+    allowance.admit(&call.fleet.store.totals(call.account()).await?, Purchase::Task, allowance.per_task)?;
     if let Some(member) = &call.member {
         let title = as_add(request, policy.clone()).title.unwrap_or_default();
-        let (part, members) = team::start::place(call, member, request, &policy, title, bookings).await?;
-        return Ok(Plan { part, policy, members: Some(members) });
+        let (part, members) = start::place(team, call, member, request, &policy, title, bookings).await?;
+        return Ok(StartPlan { part, policy, members: Some(members) });
     }
     // Load must not decide which code the child starts from.
     let add = AddRequest { carry: true, ..as_add(request, policy.clone()) };
     let part = match call.machine.as_deref().filter(|machine| *machine != AUTO) {
         Some(alias) => {
-            add_plan::on_one(call, &AddRequest { carry: false, ..add }, &call.hub.machine(alias).await?).await?
+            add_plan::on_one(call, &AddRequest { carry: false, ..add }, &call.fleet.machine(alias).await?).await?
         }
         None => {
             let (mut parts, booked) = add_plan::by_load(call, &add).await?;
@@ -134,7 +129,7 @@ async fn plan(
     };
     let named = part.base.as_ref().map(|base| base.name.clone()).filter(|_| request.base_sha.is_none());
     policy.base_branch = request.base_branch.clone().or(named);
-    Ok(Plan { part, policy, members: None })
+    Ok(StartPlan { part, policy, members: None })
 }
 
 fn as_add(request: &TaskStartRequest, policy: pb::DelegationPolicy) -> AddRequest {

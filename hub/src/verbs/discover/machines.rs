@@ -1,104 +1,11 @@
-use std::sync::Arc;
-use std::time::Duration;
+use crate::features::drain::Drains;
+use crate::features::machine_status;
+use crate::verbs::prelude::*;
 
-use futures_util::future::join_all;
-use rove_proto::Result;
-use rove_proto::pb::{LinkState, Machine, MachineList, MachinesRequest};
-use tokio::time::timeout;
-
-use crate::Hub;
-use crate::call::Call;
-use crate::fleet::link::{Link, Reading};
-
-const TIMEOUT: Duration = Duration::from_secs(2);
-
-pub(crate) async fn machines(call: Arc<Call>, _: MachinesRequest) -> Result<MachineList> {
-    let mut links = vec![call.named_machine().await?];
-    links[0].settled().await;
+pub(crate) async fn machines(call: Arc<Call>, _: pb::MachinesRequest, drains: &Drains) -> Result<pb::MachineList> {
+    let mut links = vec![named_machine(&call).await?];
+    links[0].first_attempt().await;
     if call.machine.is_none() {
-        links.extend(call.hub.warm_machines().await?);
+        links.extend(call.fleet.opened_remotes().await?);
     }
-    survey(call.hub, &links).await
-}
-
-/// Asks each machine afresh.
-pub(crate) async fn survey(hub: &Hub, links: &[Arc<Link>]) -> Result<MachineList> {
-    let drained = hub.store.drained().await?;
-    let describe = async |link: &Link| {
-        let machine = describe(link).await;
-        if !drained.contains(&link.alias) {
-            return machine;
-        }
-        let drain = crate::features::drain::progress(hub, link, machine.state() == LinkState::Online).await;
-        Machine { drained: true, drain: Some(drain), ..machine }
-    };
-    let rows: Vec<_> = links.iter().map(|link| describe(link)).collect();
-    Ok(MachineList { machines: join_all(rows).await })
-}
-
-/// Its load as last read, rounded so that it seldom changes.
-pub(crate) fn glance(link: &Link) -> Machine {
-    let machine = linked(link);
-    let Some(reading) = link.vitals().filter(|it| machine.state() == LinkState::Online && it.vitals.cores > 0) else {
-        return machine;
-    };
-    let machine = with_vitals(machine, &reading);
-    Machine {
-        load: machine.load.map(|load| (load * 10.0).round() / 10.0),
-        round_trip_ms: None,
-        available_memory_bytes: None,
-        ..machine
-    }
-}
-
-fn linked(link: &Link) -> Machine {
-    let status = link.status();
-    let mut machine = Machine {
-        alias: link.alias.clone(),
-        state: if status.trouble.is_some() { LinkState::Offline } else { LinkState::Connecting }.into(),
-        target: link.route.as_ref().map(ToString::to_string).unwrap_or_default(),
-        hostname: link.hostname.clone(),
-        task_count: link.read_mirror(|mirror| mirror.count()),
-        error: status
-            .trouble
-            .map(|trouble| trouble.hint.iter().fold(trouble.message.clone(), |cause, hint| format!("{cause}. {hint}"))),
-        ..Default::default()
-    };
-    let Some(connection) = status.connection else { return machine };
-    machine.hostname = Some(connection.hello.hostname.clone());
-    machine.rove_version = Some(connection.hello.rove_version.clone());
-    machine.set_state(LinkState::Online);
-    machine.error =
-        link.read_mirror(|mirror| Some(format!("it does not show its tasks: {}", mirror.withheld.as_ref()?)));
-    machine
-}
-
-fn with_vitals(machine: Machine, reading: &Reading) -> Machine {
-    Machine {
-        load: reading.vitals.load_average.map(|load| round(load / f64::from(reading.vitals.cores.max(1)))),
-        cores: Some(reading.vitals.cores),
-        round_trip_ms: Some(round(reading.round_trip.as_secs_f64() * 1e3)),
-        live_engines: Some(reading.vitals.live_engines),
-        max_live_engines: reading.vitals.max_live_engines,
-        available_memory_bytes: reading.vitals.available_memory_bytes,
-        ..machine
-    }
-}
-
-async fn describe(link: &Link) -> Machine {
-    let (machine, connection) = (linked(link), link.status().connection);
-    let Some(connection) = connection else { return machine };
-    match timeout(TIMEOUT, link.read_vitals(&connection)).await {
-        Ok(Ok(reading)) => with_vitals(machine, &reading),
-        Ok(Err(status)) => Machine { error: Some(format!("it reports no load: {}", status.message())), ..machine },
-        Err(_) => Machine {
-            state: LinkState::Silent.into(),
-            error: Some(format!("it is linked, but said nothing for {} s", TIMEOUT.as_secs())),
-            ..machine
-        },
-    }
-}
-
-fn round(figure: f64) -> f64 {
-    (figure * 100.0).round() / 100.0
-}
+machine_status::measure(call.fleet, drains, &links).await }

@@ -1,17 +1,14 @@
-use std::sync::Arc;
-
 use rove_proto::pb::interrupt_reply::Scope;
 use rove_proto::pb::{InterruptReply, InterruptRequest, InterruptStatus, Interruption, Interruptions};
-use rove_proto::{Result, rpc};
 
-use crate::call::Call;
-use crate::verbs::{Part, gather, split_many};
+use crate::verbs::prelude::*;
+
 
 pub(crate) async fn interrupt(call: Arc<Call>, request: InterruptRequest) -> Result<InterruptReply> {
     let Some(parts) = split_many(&call, &request.task_ids, request.group.as_deref()).await? else {
-        return rpc::decode(&call.pass_on().await?);
+        return rpc::decode(&pass_on(&call).await?);
     };
-    let share = |part: &Part| InterruptRequest { task_ids: part.among(&request.task_ids), ..request.clone() };
+    let share = |part: &MachineTasks| InterruptRequest { task_ids: part.among(&request.task_ids), ..request.clone() };
     let gathered = gather(&call, parts, share).await?;
 
     let mut all = Interruptions { group_id: request.group, ..Default::default() };

@@ -2,6 +2,7 @@
 
 pub(crate) mod gates;
 pub(crate) mod interrupt;
+pub(crate) mod note_delete;
 pub(crate) mod note_list;
 pub(crate) mod report;
 pub(crate) mod row_token;

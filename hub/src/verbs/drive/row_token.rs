@@ -1,9 +1,7 @@
-use std::sync::Arc;
-
-use rove_proto::Result;
 use rove_proto::pb::{RowTokenReply, RowTokenRequest};
 
-use crate::call::Call;
+use crate::verbs::prelude::*;
+
 
 const MAX_SOURCE_CHARS: usize = 64;
 
@@ -11,5 +9,5 @@ pub(crate) async fn row_token(call: Arc<Call>, request: RowTokenRequest) -> Resu
     let plugin = call.caller.env.iter().find(|it| it.name == b"ROVE_PLUGIN_ID" && !it.value.is_empty());
     let source = plugin.map_or("cli".into(), |id| String::from_utf8_lossy(&id.value));
     let request = RowTokenRequest { source: source.chars().take(MAX_SOURCE_CHARS).collect(), ..request };
-    call.ask(&*call.machine_of(Some(&request.task_id)).await?, &request).await
+    call.ask(&*machine_of(&call, Some(&request.task_id)).await?, &request).await
 }

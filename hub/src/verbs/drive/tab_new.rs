@@ -1,30 +1,28 @@
-use std::sync::Arc;
-
 use bytes::Bytes;
 use prost::Message;
-use rove_proto::Result;
 use rove_proto::pb::{EditorSearch, NewTabKind, TabNewRequest};
 use rove_runtime::Settings;
 
-use crate::call::Call;
+use crate::verbs::prelude::*;
+
 
 /// A task's tabs are on its agent's machine. An editor for files elsewhere is found there, and run from here.
 pub(crate) async fn tab_new(call: Arc<Call>, request: TabNewRequest) -> Result<Bytes> {
     if request.kind() != NewTabKind::Editor {
-        return call.pass_on().await;
+        return pass_on(&call).await;
     }
-    let agent = call.machine_of(Some(&request.task_id)).await?;
-    let Some(files) = agent.files_elsewhere(&request.task_id) else { return call.pass_on().await };
+    let agent = machine_of(&call, Some(&request.task_id)).await?;
+    let Some(files) = agent.files_elsewhere(&request.task_id) else { return pass_on(&call).await };
     let variable = |name: &str| {
         let found = call.caller.env.iter().find(|variable| variable.name == name.as_bytes())?;
         String::from_utf8(found.value.clone()).ok()
     };
-    let preferred = Settings::read(&call.hub.home).await?.chosen_editor(variable)?;
+    let preferred = Settings::read(&call.fleet.home).await?.chosen_editor(variable)?;
     let search = TabNewRequest {
         task_id: files.task.clone(),
         editor_search: Some(EditorSearch { preferred }),
         ..request.clone()
     };
-    let found = call.ask_as_step(&*call.hub.machine_with(&files).await?, "editor", &search).await?;
+    let found = call.ask_as_step(&*call.fleet.machine_with(&files).await?, "editor", &search).await?;
     Ok(call.ask(&agent, &TabNewRequest { remote_editor: found.editor, ..request }).await?.encode_to_vec().into())
 }

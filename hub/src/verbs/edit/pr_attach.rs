@@ -1,17 +1,13 @@
-use std::sync::Arc;
-
-use rove_proto::Result;
 use rove_proto::pb::{FindPullRequest, PrAttachReply, PrAttachRequest};
 use rove_proto::pull_url::PullRef;
 
-use crate::call::Call;
-use crate::fleet::connection::Connection;
-use crate::fleet::resend;
+use crate::verbs::prelude::*;
+
 
 pub(crate) async fn pr_attach(call: Arc<Call>, request: PrAttachRequest) -> Result<PrAttachReply> {
     let decide = async {
-        let task_id = request.task_id.or_else(|| Some(call.caller.verified.as_ref()?.task_id.clone()));
-        let link = call.machine_of(task_id.as_deref()).await?;
+        let task_id = request.task_id.or_else(|| call.own_task().map(str::to_owned));
+        let link = machine_of(&call, task_id.as_deref()).await?;
         let url = match PullRef::parse(&request.url)? {
             PullRef::Url(url) => url.to_string(),
             // A number is one of the repository that the caller is in, which another machine cannot see.
@@ -21,13 +17,9 @@ pub(crate) async fn pr_attach(call: Arc<Call>, request: PrAttachRequest) -> Resu
         Ok((link.alias.clone(), task_id, url))
     };
     let (alias, task_id, url): (String, Option<String>, String) = call.plan(decide).await?;
-    call.ask(&*call.hub.machine(&alias).await?, &PrAttachRequest { url, task_id }).await
+    call.ask(&*call.fleet.machine(&alias).await?, &PrAttachRequest { url, task_id }).await
 }
 
 async fn look_up_here(call: &Call, number: u32) -> Result<String> {
-    let find = |local: Arc<Connection>| {
-        let request = FindPullRequest { number, caller: Some(call.caller.clone()) };
-        async move { local.forge().find_pull(request).await }
-    };
-    Ok(resend::read(call.hub.local(), find).await?.into_inner().url)
-}
+    let request = FindPullRequest { number, caller: Some(call.caller.clone()) };
+Ok(call.fleet.local().rpc(request, async |to, it| to.github().find_pull(it).await).await?.url) }

@@ -1,10 +1,7 @@
-use std::sync::Arc;
-
 use rove_proto::pb::{NestingResult, UpdateReply, UpdateRequest};
-use rove_proto::{Error, Result, rpc};
 
-use crate::call::Call;
-use crate::verbs::{gather, split_group};
+use crate::verbs::prelude::*;
+
 
 pub(crate) async fn update(call: Arc<Call>, request: UpdateRequest) -> Result<UpdateReply> {
     let Some(group) = &request.group else { return update_one(&call, request).await };
@@ -20,21 +17,21 @@ pub(crate) async fn update(call: Arc<Call>, request: UpdateRequest) -> Result<Up
 
 /// A branch is renamed, or given another base, where the files are, and then in the agent's record.
 async fn update_one(call: &Call, request: UpdateRequest) -> Result<UpdateReply> {
-    let own = call.caller.verified.as_ref().map(|own| own.task_id.clone());
+    let own = call.own_task().map(str::to_owned);
     let fields = [("branch", &request.branch), ("baseBranch", &request.base_branch)];
     let written: Vec<_> =
         fields.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name.to_string()).collect();
     let renames = !written.is_empty() && request.tab.is_none();
     let Some(task) = request.task_id.clone().or(own).filter(|_| renames) else {
-        return rpc::decode(&call.pass_on().await?);
+        return rpc::decode(&pass_on(&call).await?);
     };
-    let agent = call.machine_of(Some(&task)).await?;
+    let agent = machine_of(&call, Some(&task)).await?;
     let Some(files) = agent.files_elsewhere(&task).filter(|files| files.task == task) else {
-        return rpc::decode(&call.pass_on().await?);
+        return rpc::decode(&pass_on(&call).await?);
     };
     let UpdateRequest { branch, base_branch, repo, .. } = request.clone();
     let rename = UpdateRequest { task_id: Some(task.clone()), branch, base_branch, repo, ..Default::default() };
-    call.ask_as_step(&*call.hub.machine_with(&files).await?, "files", &rename).await?;
+    call.ask_as_step(&*call.fleet.machine_with(&files).await?, "files", &rename).await?;
     // By itself, so that the two records agree even if another flag is then refused.
     call.ask_as_step(&agent, "record", &UpdateRequest { branch_is_renamed: true, ..rename }).await?;
     let rest = call.ask(&agent, &UpdateRequest { task_id: Some(task), branch_is_renamed: true, ..request }).await;

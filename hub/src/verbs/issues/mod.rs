@@ -1,3 +1,6 @@
 //! The verbs of the group `issues`.
 
+pub(crate) mod backlog;
+pub(crate) mod issue_create;
+pub(crate) mod issue_delete;
 pub(crate) mod issue_update;

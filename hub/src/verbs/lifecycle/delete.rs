@@ -1,26 +1,26 @@
-use std::sync::Arc;
-
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletions};
-use rove_proto::{Code, Error, Result, rpc};
 
-use crate::call::Call;
-use crate::features::landing::branch_copies;
+use crate::features::landing::{Landings, branch_copies};
 use crate::features::remote_workspace;
 use crate::features::remote_workspace::agent_at_rest::refuse_files_alone;
-use crate::verbs::{Part, gather, split_many};
+use crate::verbs::prelude::*;
 
-pub(crate) async fn delete(call: Arc<Call>, request: DeleteRequest) -> Result<DeleteReply> {
-    super::landing_turns::await_landings(&call, &request).await;
+pub(crate) async fn delete(call: Arc<Call>, request: DeleteRequest, landings: &Landings) -> Result<DeleteReply> {
+let mut named: Vec<_> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
+if let Some(group) = &request.group {
+named.extend(call.fleet.machines().await.iter().flat_map(|it| it.read_mirror(|mirror| mirror.members(group)))); }
+for task in &named { landings.wait_for(task).await; }
     let copies = branch_copies::find(&call, &request).await?;
     let mut reply = delete_sparing_files(&call, request.clone()).await?;
-    super::deleted_branches::ask_for_branches(&call, &request, &mut reply).await?;
+    
     let results: &mut [Deleted] = match &mut reply.scope {
         Some(Scope::One(one)) => std::slice::from_mut(one),
         Some(Scope::Many(many)) => &mut many.results[..],
         None => return Err(Error::internal("the node did not say what became of the task")),
     };
-    branch_copies::delete(&call, &copies, results).await;
+    super::deleted_branches::ask_for_branches(&call, &request, results).await?;
+branch_copies::delete(&call, &copies, results).await;
     let is_unknown = |result: &Deleted| result.status() == DeleteStatus::NotFound;
     if results.iter().any(is_unknown) {
         reply.unreachable_machines = call.unasked_machines().await;
@@ -39,13 +39,13 @@ pub(crate) async fn delete(call: Arc<Call>, request: DeleteRequest) -> Result<De
 }
 
 /// Without `--force`, the files of an agent that this call would not end stay.
-async fn delete_sparing_files(call: &Arc<Call>, mut request: DeleteRequest) -> Result<DeleteReply> {
+async fn delete_sparing_files(call: &Call, mut request: DeleteRequest) -> Result<DeleteReply> {
     if request.force || request.group.is_some() {
-        return delete_with_halves(call, request).await;
+        return delete_with_files(call, request).await;
     }
     if let Some(task) = request.task_id.clone() {
         refuse_files_alone(call, &task, "--force").await?;
-        return delete_with_halves(call, request).await;
+        return delete_with_files(call, request).await;
     }
     let mut results = Vec::new();
     for id in std::mem::take(&mut request.task_ids) {
@@ -55,30 +55,30 @@ async fn delete_sparing_files(call: &Arc<Call>, mut request: DeleteRequest) -> R
         }
     }
     if results.is_empty() {
-        return delete_with_halves(call, request).await;
+        return delete_with_files(call, request).await;
     }
     if !request.task_ids.is_empty()
-        && let Some(Scope::Many(many)) = delete_with_halves(call, request).await?.scope
+        && let Some(Scope::Many(many)) = delete_with_files(call, request).await?.scope
     {
         results.extend(many.results);
     }
     Ok(of_many(None, results))
 }
 
-async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Result<DeleteReply> {
-    let mut doomed = remote_workspace::delete::find(call, &request).await?;
-    if doomed.is_empty() {
+async fn delete_with_files(call: &Call, mut request: DeleteRequest) -> Result<DeleteReply> {
+    let mut deletions = remote_workspace::delete::find(call, &request).await?;
+    if deletions.is_empty() {
         return delete_everywhere(call, request).await;
     }
     if request.task_id.is_some() {
-        let deleted = doomed.swap_remove(0).delete(call, request).await?;
+        let deleted = deletions.swap_remove(0).delete(call, request).await?;
         return Ok(DeleteReply { scope: Some(Scope::One(deleted)), ..Default::default() });
     }
     let group = request.group.take();
     if let Some(group) = &group {
         request.task_ids = remote_workspace::delete::members(call, group).await?;
     }
-    request.task_ids.retain(|id| doomed.iter().all(|it| it.task != *id));
+    request.task_ids.retain(|id| deletions.iter().all(|it| it.task != *id));
     let mut results = Vec::new();
     if !request.task_ids.is_empty() {
         match delete_everywhere(call, request.clone()).await.map(|reply| reply.scope) {
@@ -87,7 +87,7 @@ async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Res
             Err(error) => results.extend(request.task_ids.iter().map(|id| failed(id.clone(), &error))),
         }
     }
-    for one in doomed {
+    for one in deletions {
         let task = one.task.clone();
         results.push(one.delete(call, request.clone()).await.unwrap_or_else(|error| failed(task, &error)));
     }
@@ -96,9 +96,9 @@ async fn delete_with_halves(call: &Arc<Call>, mut request: DeleteRequest) -> Res
 
 async fn delete_everywhere(call: &Call, request: DeleteRequest) -> Result<DeleteReply> {
     let Some(parts) = split_many(call, &request.task_ids, request.group.as_deref()).await? else {
-        return rpc::decode(&call.pass_on().await?);
+        return rpc::decode(&pass_on(&call).await?);
     };
-    let share = |part: &Part| DeleteRequest { task_ids: part.among(&request.task_ids), ..request.clone() };
+    let share = |part: &MachineTasks| DeleteRequest { task_ids: part.among(&request.task_ids), ..request.clone() };
     let gathered = gather(call, parts, share).await?;
 
     let answered = gathered.replies.into_iter().flat_map(|reply| match reply.scope {

@@ -1,24 +1,19 @@
 //! A `delete` that asks for the branch of a task which has just gone. No mirror says any more where that task was.
 
 use futures_util::future::join_all;
-use rove_proto::Result;
 use rove_proto::pb::delete_reply::Scope;
-use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted};
+use rove_proto::pb::{ DeleteRequest, DeleteStatus, Deleted};
 
-use crate::call::Call;
+use crate::verbs::prelude::*;
+
 
 /// Asks the other machines about each task that `reply` has no branch for, and takes the answer of the one that had it.
-pub(crate) async fn ask_for_branches(call: &Call, request: &DeleteRequest, reply: &mut DeleteReply) -> Result<()> {
+pub(crate) async fn ask_for_branches(call: &Call, request: &DeleteRequest, results: &mut [Deleted]) -> Result<()> {
     if !(request.delete_branch || request.delete_remote) || call.machine.is_some() {
         return Ok(());
     }
-    let results = match &mut reply.scope {
-        Some(Scope::One(one)) => std::slice::from_mut(one),
-        Some(Scope::Many(many)) => &mut many.results[..],
-        None => return Ok(()),
-    };
-    let mut links = call.hub.machines().await?;
-    links.retain(|link| link.status().connection.is_some());
+    let mut links = call.fleet.remotes().await?;
+    links.retain(|link| link.is_online());
     let is_unanswered = |it: &&mut Deleted| {
         it.branch.is_none() && matches!(it.status(), DeleteStatus::NotFound | DeleteStatus::Removed)
     };

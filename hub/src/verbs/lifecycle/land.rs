@@ -1,61 +1,57 @@
-use std::sync::Arc;
-
 use rove_proto::pb::land_reply::Outcome;
-use rove_proto::pb::{self, LandReply, LandRequest, LocateRequest};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{LandReply, LandRequest, LocateRequest};
 use serde::{Deserialize, Serialize};
 
-use crate::call::Call;
-use crate::features::landing::pending_cleanup::News;
+use crate::call::Checkout;
+use crate::call::targets::RemoteBase;
+use crate::features::landing::Landings;
+use crate::features::landing::pending_cleanup::PendingCleanup;
+use crate::features::remote_workspace::agent_at_rest::{ask_for_rest, refuse_files_alone};
 use crate::features::remote_workspace::reads::{distant_agent, note_pull};
-use crate::features::repos::{Checkout, no_checkout};
-use crate::features::targets::RemoteBase;
-use crate::fleet::connection::Connection;
-use crate::fleet::link::Link;
-use crate::fleet::resend;
+use crate::features::repos::no_checkout;
+use crate::verbs::prelude::*;
 
 #[derive(Serialize, Deserialize)]
-struct Plan {
+struct LandRoute {
     /// The machine with the task's files.
     machine: String,
     /// The branches that have been brought here.
-    #[serde(default)]
+    
     #[serde(rename = "visitors")]
     remote_branches: Vec<pb::RemoteBranch>,
-    #[serde(default)]
+    
     warnings: Vec<String>,
 }
 
-pub(crate) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandReply> {
-    let task = request.task_id.as_str();
+pub(crate) async fn land(call: Arc<Call>, request: LandRequest, landings: &Landings) -> Result<LandReply> {
+let task = &request.task_id;
+let _locks = if request.here && !request.dry_run { Some(landings.lock(task).await) } else { None };
     let agent = distant_agent(&call, task).await?;
     let (mut busy, mut engine_kept) = (None, None);
     let plan = async {
-        let link = call.machine_of(Some(task)).await?;
-        let is_visitor = request.here && !link.is_local();
-        if agent.is_none() && !request.now && !request.dry_run && (is_visitor || link.is_local()) {
-            crate::features::remote_workspace::agent_at_rest::refuse_files_alone(&call, task, "--now").await?;
+        let link = machine_of(&call, Some(task)).await?;
+        let brings_branch = request.here && !link.is_local();
+        if agent.is_none() && !request.now && !request.dry_run && (brings_branch || link.is_local()) {
+            refuse_files_alone(&call, task, "--now").await?;
         }
         // A node that merges its own task waits by itself, but only for the engines that it has.
-        if (!request.now || request.dry_run) && (is_visitor || link.is_local() && agent.is_some()) {
+        if (!request.now || request.dry_run) && (brings_branch || link.is_local() && agent.is_some()) {
             let (engines, caller) = (agent.as_ref().unwrap_or(&link), call.caller.verified.clone());
             let rest = call.caller_left.run_until_cancelled(ask_for_rest(engines, task, caller, !request.dry_run));
-            match rest
-                .await
-                .ok_or_else(|| Error::new(Code::TaskBusy, "the caller left before the task came to rest"))?
-            {
-                Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
+            let caller_left = || Error::new(Code::TaskBusy, "the caller left before the task came to rest");
+match rest.await.ok_or_else(caller_left)? {
+Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
                 Err(cause) if request.dry_run && cause.code() == Code::TaskBusy => busy = Some(cause.message.clone()),
                 rest => engine_kept = rest?.engine_kept,
             }
         }
-        match is_visitor {
+        match brings_branch {
             true => bring_here(&call, &link, &request).await,
-            false => Ok(Plan { machine: link.alias.clone(), remote_branches: Vec::new(), warnings: Vec::new() }),
+            false => Ok(LandRoute { machine: link.alias.clone(), remote_branches: Vec::new(), warnings: Vec::new() }),
         }
     };
-    let Plan { machine, remote_branches, warnings } = call.plan(plan).await?;
-    let (link, local) = (call.hub.machine(&machine).await?, call.hub.local());
+    let LandRoute { machine, remote_branches, warnings } = call.plan(plan).await?;
+    let (link, local) = (call.fleet.machine(&machine).await?, call.fleet.local());
     let (is_here, mut request) = (request.here, LandRequest { here: false, ..request });
     // Nothing else would stop the worktree from going under an agent that its node cannot see.
     if request.now && (link.is_local() || is_here && agent.is_none()) && link.has_only_files_of(&request.task_id) {
@@ -69,13 +65,13 @@ pub(crate) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
             remote_branches.iter().all(|remote_branch| !remote_branch.dirty && remote_branch.strayed.is_none());
         if !is_finished {
             engine_kept = Some(pb::LandProbe::WORK_IS_LEFT.to_owned());
-        } else if call.caller.verified.as_ref().is_some_and(|own| own.task_id == request.task_id) {
+        } else if call.own_task() == Some(&request.task_id) {
             engine_kept = Some("the command was run from inside it".to_owned());
         }
         let merge = LandRequest { remote_branches, ..request.clone() };
         match request.dry_run {
             true => call.ask(local, &merge).await?,
-            false => News::of(&call, &link, agent.as_deref(), &request, is_finished).land(&call, &merge).await?,
+            false => PendingCleanup::of(&call, &link, agent.as_deref(), &request, is_finished).land(&call, &merge).await?,
         }
     } else if request.dry_run {
         probe_there(&call, &link, &request).await?
@@ -95,26 +91,9 @@ pub(crate) async fn land(call: Arc<Call>, request: LandRequest) -> Result<LandRe
     Ok(reply)
 }
 
-pub(crate) async fn require_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<()> {
-    ask_for_rest(link, task, caller, wait).await.map(drop)
-}
-
-pub(crate) async fn ask_for_rest(
-    link: &Link,
-    task: &str,
-    caller: Option<pb::Address>,
-    wait: bool,
-) -> Result<pb::AtRest> {
-    let request = &pb::RestRequest { task_id: task.to_owned(), caller, wait };
-    let ask = |connection: Arc<Connection>| async move { connection.repos().require_rest(request.clone()).await };
-    Ok(resend::read(link, ask).await?.into_inner())
-}
-
 async fn branches(link: &Link, request: &LandRequest) -> Result<Vec<pb::TaskBranch>> {
-    let request = &pb::BranchesRequest { task_id: request.task_id.clone(), repo: request.repo.clone() };
-    let ask = |connection: Arc<Connection>| async move { connection.repos().branches(request.clone()).await };
-    Ok(resend::read(link, ask).await?.into_inner().branches)
-}
+let request = pb::BranchesRequest { task_id: request.task_id.clone(), repo: request.repo.clone() };
+Ok(link.rpc(request, async |to, it| to.repos().branches(it).await).await?.branches) }
 
 async fn probe_there(call: &Call, link: &Link, request: &LandRequest) -> Result<LandReply> {
     let mut reply = call.ask(link, request).await?;
@@ -173,14 +152,14 @@ fn check_publishable(branch: pb::TaskBranch, request: &LandRequest) -> Result<()
 }
 
 /// Brings each branch to the checkout here that the task's diffs are made against.
-async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<Plan> {
-    let (task, local) = (request.task_id.as_str(), call.hub.local());
-    let (branches, ()) = tokio::try_join!(branches(link, request), call.refresh_mirror(link))?;
+async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<LandRoute> {
+    let (task, local) = (request.task_id.as_str(), call.fleet.local());
+    let (branches, ()) = tokio::try_join!(branches(link, request), link.refresh_mirror())?;
     if branches.is_empty() {
         return Err(Error::new(Code::EmptyBranch, "its branches have been landed and deleted").task(task));
     }
-    let row = link.read_mirror(|mirror| mirror.task(task)).ok_or_else(|| Error::task_not_found(task))?;
-    let bases = RemoteBase::all_of(&row, &call.hub.local_node_id().await?);
+    let row = link.task(task).ok_or_else(|| Error::task_not_found(task))?;
+    let bases = RemoteBase::all_of(&row, &call.fleet.local().node_id().await?);
     let mut remote_branches = Vec::new();
     let mut warnings = Vec::new();
     for branch in branches {
@@ -212,5 +191,5 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
         let base_ref = Some(base.base_ref.clone());
         remote_branches.push(pb::RemoteBranch { repo: path, machine: link.alias.clone(), base_ref, ..remote_branch });
     }
-    Ok(Plan { machine: link.alias.clone(), remote_branches, warnings })
+    Ok(LandRoute { machine: link.alias.clone(), remote_branches, warnings })
 }

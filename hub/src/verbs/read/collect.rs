@@ -1,23 +1,19 @@
-use std::sync::Arc;
-
 use rove_proto::pb::{CollectReply, CollectRequest, Unanswered};
-use rove_proto::{Result, rpc};
 
-use crate::call::Call;
 use crate::features::repos::Source;
-use crate::fleet::link::LOCAL;
-use crate::verbs::fleet_read::{FleetRead, fleet_read};
-use crate::verbs::{Gathered, Part, gather, split_group, split_ids};
+use crate::verbs::prelude::*;
+use crate::verbs::split::unanswered_rows;
+use crate::features::remote_workspace::reads::measure;
 
 pub(crate) async fn collect(call: Arc<Call>, request: CollectRequest) -> Result<CollectReply> {
     let mut all = match (&request.task_ids[..], &request.group) {
-        ([], None) if request.repo.is_none() => return rpc::decode(&call.pass_on().await?),
+        ([], None) if request.repo.is_none() => return rpc::decode(&pass_on(&call).await?),
         ([], None) => of_repo(&call).await?,
         ([], Some(group)) => of_parts(&call, split_group(&call, group).await?, request.clone()).await?,
         (ids, _) => of_parts(&call, split_ids(&call, ids).await?, request.clone()).await?,
     };
-    let unanswered = crate::features::remote_workspace::reads::measure(&call, &mut all.tasks, request.conflicts).await;
-    all.unreachable.extend(Gathered::<()> { replies: Vec::new(), unanswered }.unreachable());
+    let unanswered = measure(&call, &mut all.tasks, request.conflicts).await;
+    all.unreachable.extend(unanswered_rows(unanswered));
     all.tasks.sort_by_key(|attempt| request.task_ids.iter().position(|id| *id == attempt.task_id));
     if !all.unreachable.is_empty() || all.tasks.iter().any(|attempt| attempt.machine.is_some()) {
         for attempt in &mut all.tasks {
@@ -35,21 +31,17 @@ async fn of_repo(call: &Call) -> Result<CollectReply> {
         all.unresolvable_repos.extend(part.unresolvable_repos);
     }
     for task in gaps.unread_tasks() {
-        let silent = gaps.silent.iter().find(|silent| silent.machine == task.machine()).cloned().unwrap_or_default();
-        all.unreachable.push(Unanswered {
-            task_id: task.id,
-            machine: silent.machine,
-            code: silent.code,
-            error: silent.error,
-        });
-    }
+        let silent = gaps.silent.iter().find(|silent| silent.machine == task.machine());
+let pb::SilentMachine { machine, code, error } = silent.cloned().unwrap_or_default();
+all.unreachable.push(Unanswered { task_id: task.id, machine, code, error });
+}
     Ok(all)
 }
 
 /// Selectors narrow each other across machines as they do on one, so a machine that they leave nothing of is not asked.
-async fn of_parts(call: &Call, mut parts: Vec<Part>, request: CollectRequest) -> Result<CollectReply> {
+async fn of_parts(call: &Call, mut parts: Vec<MachineTasks>, request: CollectRequest) -> Result<CollectReply> {
     if let Some(group) = request.group.as_ref().filter(|_| !request.task_ids.is_empty()) {
-        let has_share = |part: &Part| {
+        let has_share = |part: &MachineTasks| {
             part.link.read_mirror(|mirror| {
                 let members = mirror.members(group);
                 part.task_ids.iter().any(|id| members.contains(id) || !mirror.has_task(id))
@@ -63,7 +55,7 @@ async fn of_parts(call: &Call, mut parts: Vec<Part>, request: CollectRequest) ->
     if let Some(repo) = request.repo.as_deref().filter(|_| parts.iter().any(|part| !part.link.is_local())) {
         parts = within_repo(call, parts, repo).await?;
     }
-    let share = |part: &Part| match &request.repo {
+    let share = |part: &MachineTasks| match &request.repo {
         // A path of this machine means nothing there, and the ids have been narrowed already.
         Some(_) if !part.link.is_local() && !part.task_ids.is_empty() => {
             CollectRequest { task_ids: part.task_ids.clone(), repo: None, ..request.clone() }
@@ -71,7 +63,7 @@ async fn of_parts(call: &Call, mut parts: Vec<Part>, request: CollectRequest) ->
         _ => CollectRequest { task_ids: part.among(&request.task_ids), ..request.clone() },
     };
     let gathered = gather(call, parts, share).await?;
-    let mut all = CollectReply { unreachable: gathered.unreachable(), ..Default::default() };
+    let mut all = CollectReply { unreachable: unanswered_rows(gathered.unanswered), ..Default::default() };
     for reply in gathered.replies {
         all.tasks.extend(reply.tasks);
         all.unresolvable_repos.extend(reply.unresolvable_repos);
@@ -80,7 +72,7 @@ async fn of_parts(call: &Call, mut parts: Vec<Part>, request: CollectRequest) ->
 }
 
 /// Leaves out the tasks of other machines that are known to be in another repository.
-async fn within_repo(call: &Call, parts: Vec<Part>, repo: &str) -> Result<Vec<Part>> {
+async fn within_repo(call: &Call, parts: Vec<MachineTasks>, repo: &str) -> Result<Vec<MachineTasks>> {
     let here = Source::read(call, repo, Default::default()).await?.here;
     let mut kept = Vec::new();
     for mut part in parts {

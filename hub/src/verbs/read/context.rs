@@ -1,16 +1,14 @@
 use std::cmp::Reverse;
-use std::fmt::Write;
-use std::sync::Arc;
+
 
 use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::context_reply::Form;
-use rove_proto::pb::{self, ContextReply, ContextRequest, Situation, TaskKind, TaskSituation};
+use rove_proto::pb::{ContextReply, ContextRequest, Situation, TaskKind, TaskSituation};
 use rove_proto::table::Named;
-use rove_proto::{Result, newest_notes};
+use rove_proto::{newest_notes};
 
-use crate::call::Call;
-use crate::fleet::link::Link;
-use crate::verbs::fleet_read::{FleetRead, fleet_read};
+use crate::verbs::prelude::*;
+
 
 const DEFAULT_LIMIT: usize = 20;
 
@@ -21,7 +19,7 @@ pub(crate) async fn context(call: Arc<Call>, request: ContextRequest) -> Result<
     for (index, (link, reply)) in replies.into_iter().enumerate() {
         let Some(Form::Situation(part)) = reply.form else { continue };
         if index == 0 {
-            let elsewhere = call.hub.notes_elsewhere(&link, call.identify(&request.repo)).await;
+            let elsewhere = call.fleet.notes_elsewhere(&link, identify_repo(&call, &request.repo)).await;
             (all.repo, all.notes) = (part.repo, newest_notes(part.notes.into_iter().chain(elsewhere)));
         }
         all.tasks.extend(part.tasks.into_iter().filter(|task| !gaps.is_second_record(&link, &task.task_id)));
@@ -52,10 +50,10 @@ pub(crate) async fn context(call: Arc<Call>, request: ContextRequest) -> Result<
 async fn routine_inbox(call: &Call, asked: &[Arc<Link>]) -> Result<Vec<pb::InboxItem>> {
     let links = match call.machine {
         Some(_) => asked.to_vec(),
-        None => call.hub.machines().await?.into_iter().chain([call.hub.local().clone()]).collect(),
+        None => call.fleet.remotes().await?.into_iter().chain([call.fleet.local().clone()]).collect(),
     };
     let rows = |link: &Arc<Link>| {
-        let machine = (!link.is_local()).then(|| link.alias.clone());
+        let machine = link.remote_alias();
         let rows = link.read_mirror(|mirror| mirror.routines.inbox.clone());
         rows.into_iter().map(move |row| pb::InboxItem { machine: machine.clone(), ..row })
     };
@@ -81,19 +79,15 @@ fn text(all: &Situation) -> String {
 
 fn task_line(task: &TaskSituation) -> String {
     let mut line = format!("{} {} {:?} {}", task.group, task.task_id, task.title, task.branch);
-    // Writing to a string cannot fail.
-    let _ = task.machine.iter().try_for_each(|machine| write!(line, " on {machine}"));
-    let _ = task
-        .activity
-        .iter()
-        .try_for_each(|spell| write!(line, ", {} for {}", spell.state().name(), span(spell.for_ms)));
-    let _ = task.landed.iter().try_for_each(|landed| write!(line, ", landed on {}", landed.on));
-    let _ = task.reason.iter().try_for_each(|reason| write!(line, ", {reason:?}"));
-    let _ = task.pr.iter().try_for_each(|pr| write!(line, ", PR #{pr} with checks {}", task.check_state().name()));
-    if let Some(pb::Report { summary: Some(summary), outcome, stale, .. }) = &task.report {
+    line.extend(task.machine.iter().map(|machine| format!(" on {machine}")));
+line.extend(task.activity.iter().map(|now| format!(", {} for {}", now.state().name(), span(now.for_ms))));
+line.extend(task.landed.iter().map(|landed| format!(", landed on {}", landed.on)));
+line.extend(task.reason.iter().map(|reason| format!(", {reason:?}")));
+line.extend(task.pr.iter().map(|pr| format!(", PR #{pr} with checks {}", task.check_state().name())));
+if let Some(pb::Report { summary: Some(summary), outcome, stale, .. }) = &task.report {
         let verb = if stale.is_some() { "earlier reported" } else { "reports" };
         let outcome = outcome.as_ref().map(|outcome| format!("{outcome}: ")).unwrap_or_default();
-        let _ = write!(line, ", {verb} {outcome}{summary:?}");
+        line += &format!(", {verb} {outcome}{summary:?}");
     }
     line
 }

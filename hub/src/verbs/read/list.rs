@@ -1,13 +1,9 @@
-use std::sync::Arc;
-
 use bytes::Bytes;
 use prost::Message;
-use rove_proto::pb::{self, ListReply, ListRequest};
-use rove_proto::{Code, Result};
+use rove_proto::pb::{ListReply, ListRequest};
 
-use crate::call::Call;
-use crate::fleet::link::Link;
-use crate::verbs::fleet_read::{FleetRead, fleet_read};
+use crate::verbs::prelude::*;
+
 
 pub(crate) async fn list(call: Arc<Call>, request: ListRequest) -> Result<Bytes> {
     // A mirror does not follow activity, and cannot tell which checkout a path is in.
@@ -15,20 +11,20 @@ pub(crate) async fn list(call: Arc<Call>, request: ListRequest) -> Result<Bytes>
     if call.machine.is_some() || request.repo.is_some() || wants_activity {
         return from_nodes(&call, &request).await.map(|reply| reply.encode_to_vec().into());
     }
-    let (hub, local) = (call.hub, call.hub.local());
+    let (fleet, local) = (call.fleet, call.fleet.local());
     let ((), others, active_task_id) =
-        tokio::try_join!(local.refresh_mirror(), hub.warm_machines(), hub.active_task())?;
+        tokio::try_join!(local.refresh_mirror(), fleet.opened_remotes(), fleet.active_task())?;
 
     let withholds = |link: &Link| link.read_mirror(|mirror| mirror.withheld.is_some());
-    let is_linked = |link: &Link| link.status().connection.is_some();
-    let denied = others.iter().filter(|other| withholds(other) && is_linked(other));
+    
+    let denied = others.iter().filter(|other| withholds(other) && other.is_online());
     let denied_machines = denied.map(|other| other.alias.clone()).collect();
     let is_stale: Vec<_> = others.iter().map(|other| other.is_stale()).collect();
     let silent = others.iter().zip(&is_stale).filter(|(_, stale)| **stale).map(|(other, _)| other.alias.clone());
     let head =
         ListReply { active_task_id, unreachable_machines: silent.collect(), denied_machines, ..Default::default() };
     let mut reply = head.encode_to_vec();
-    let agents = crate::features::remote_workspace::agents_on(others.iter().chain([local]));
+    let agents = others.iter().chain([local]).flat_map(|link| link.read_mirror(|mirror| mirror.agents())).collect();
     for (link, stale) in [(local, false)].into_iter().chain(others.iter().zip(is_stale)) {
         link.read_mirror(|mirror| mirror.list_into(&mut reply, &request, stale, &agents));
     }
@@ -37,7 +33,7 @@ pub(crate) async fn list(call: Arc<Call>, request: ListRequest) -> Result<Bytes>
 
 async fn from_nodes(call: &Call, request: &ListRequest) -> Result<ListReply> {
     let (FleetRead { replies, gaps }, active_task_id) =
-        tokio::try_join!(fleet_read::<ListReply>(call), call.hub.active_task())?;
+        tokio::try_join!(fleet_read::<ListReply>(call), call.fleet.active_task())?;
     let denied = gaps.silent.iter().filter(|silent| silent.code() == Code::InboundDenied);
     let mut all = ListReply {
         active_task_id,

@@ -1,17 +1,14 @@
-use std::sync::Arc;
-
 use bytes::Bytes;
 use rove_proto::pb::{RewindReply, RewindRequest};
-use rove_proto::{Result, rpc};
 
-use crate::call::Call;
 use crate::features::remote_workspace::agent_at_rest::require_agent_at_rest;
+use crate::verbs::prelude::*;
 
 pub(crate) async fn rewind(call: Arc<Call>, request: RewindRequest) -> Result<Bytes> {
     if !request.force {
         require_agent_at_rest(&call, &request.task_id).await?;
     }
-    let reply = call.pass_on().await?;
+    let reply = pass_on(&call).await?;
     let rewound: RewindReply = rpc::decode(&reply)?;
     if let Some(target) = rewound.target.filter(|target| target.overlapped()) {
         let n = target.n;

@@ -13,9 +13,8 @@ use rove_proto::table::Verb;
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result, repo_id, rpc, wire};
 
-use crate::call::Call;
-use crate::features::repos::Checkout;
-use crate::fleet::link::Link;
+use super::{Call, Checkout};
+use crate::fleet::Link;
 use crate::fleet::resend::LINK_TIMEOUT;
 
 const PARALLELISM: usize = 8;
@@ -23,10 +22,10 @@ const PARALLELISM: usize = 8;
 const MAX_REMEMBERED: usize = 4_096;
 
 /// A machine's alias, a task's id, and which of its repositories.
-type Place = (String, String, u32);
+type TaskRepo = (String, String, u32);
 
 /// The tip that was last carried, so that a look at a branch which has not moved costs no round trip.
-static CARRIED: LazyLock<Mutex<HashMap<Place, String>>> = LazyLock::new(Mutex::default);
+static SENT_TIPS: LazyLock<Mutex<HashMap<TaskRepo, String>>> = LazyLock::new(Mutex::default);
 
 /// One repository of a task on another machine, with all that decides its target here.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +81,7 @@ impl RemoteBase {
 }
 
 /// The targets to send with a verb. There are none for a verb that compares nothing, or for this machine's own tasks.
-pub(crate) async fn carry(call: &Call, link: &Link, verb: &Verb, request: &[u8]) -> Result<Vec<pb::Target>> {
+pub(crate) async fn send_ahead(call: &Call, link: &Link, verb: &Verb, request: &[u8]) -> Result<Vec<pb::Target>> {
     // A member has no checkout here, and may not read the commits of whoever has.
     if link.is_local() || call.member.is_some() {
         return Ok(Vec::new());
@@ -102,19 +101,19 @@ pub(crate) async fn carry(call: &Call, link: &Link, verb: &Verb, request: &[u8])
         },
     };
     let may_have_run = verb.mutates && call.is_retry();
-    let carried = Box::pin(carry_for(call, link, &scope, new_base)).await;
-    carried.map_err(|cause| if may_have_run { rpc::outcome_unknown(cause, call.id()) } else { cause })
+    let sent = Box::pin(send_for(call, link, &scope, new_base)).await;
+    sent.map_err(|cause| if may_have_run { rpc::outcome_unknown(cause, call.id()) } else { cause })
 }
 
-async fn carry_for(
+async fn send_for(
     call: &Call,
     link: &Link,
     scope: &pb::CollectRequest,
     new_base: Option<&str>,
 ) -> Result<Vec<pb::Target>> {
     // Until the link is up, its mirror may lack tasks.
-    link.connection(None, LINK_TIMEOUT).await?;
-    let (link, here) = (call.hub.machine(&link.alias).await?, call.hub.local_node_id().await?);
+    link.connect().await?;
+    let (link, here) = (call.fleet.machine(&link.alias).await?, call.fleet.local().node_id().await?);
     let mut shared: BTreeMap<RemoteBase, Vec<(String, u32)>> = BTreeMap::new();
     for task in tasks_in(&link, scope).await {
         for (part, mut base) in (0..).zip(RemoteBase::all_of(&task, &here)) {
@@ -130,8 +129,8 @@ async fn carry_for(
     let (mut targets, mut outcomes) = (Vec::new(), HashMap::new());
     for ((base, parts), here) in shared.iter().zip(found) {
         let Located { path: Some(path), revision: Some(branch), .. } = here? else { continue };
-        let places: Vec<Place> = parts.iter().map(|(task, part)| (link.alias.clone(), task.clone(), *part)).collect();
-        if !places.iter().all(|place| CARRIED.lock().get(place) == Some(&branch.commit)) {
+        let places: Vec<TaskRepo> = parts.iter().map(|(task, part)| (link.alias.clone(), task.clone(), *part)).collect();
+        if !places.iter().all(|place| SENT_TIPS.lock().get(place) == Some(&branch.commit)) {
             let key = (&base.repo_there, branch.commit.clone());
             let sent = match outcomes.get(&key) {
                 Some(earlier) => *earlier,
@@ -188,7 +187,7 @@ pub(crate) async fn find(call: &Call, link: &Link, base: &RemoteBase, (task, par
         }
     };
     match identity {
-        Some(identity) => call.locate(call.hub.local(), base.locate_here(call, identity)).await,
+        Some(identity) => call.locate(call.fleet.local(), base.locate_here(call, identity)).await,
         None => Ok(Located::default()),
     }
 }
@@ -211,14 +210,14 @@ async fn send_commits(
     let keep = LocateRequest {
         repo: Some(Repo::Given(base.repo_there.clone())),
         wanted: Some(branch.commit.clone()),
-        keep_for: Some(format!("{} {path} {}", call.hub.local_node_id().await?, branch.name)),
+        keep_for: Some(format!("{} {path} {}", call.fleet.local().node_id().await?, branch.name)),
         ..Default::default()
     };
     let send = async {
         let there = call.locate(link, keep.clone()).await?;
         let Some(to) = there.path else { return Ok::<_, Error>(Sent::Refused) };
         if let Some(haves) = there.lacking {
-            let from = Checkout { link: call.hub.local().clone(), path: path.to_owned() };
+            let from = Checkout { link: call.fleet.local().clone(), path: path.to_owned() };
             call.transfer(&from, &Checkout { link: link.clone(), path: to }, &branch.commit, haves).await?;
             call.locate(link, keep).await?;
         }
@@ -239,10 +238,10 @@ async fn send_commits(
     }
 }
 
-fn remember(places: Vec<Place>, commit: &str) {
-    let mut carried = CARRIED.lock();
-    if carried.len() > MAX_REMEMBERED {
-        carried.clear();
+fn remember(places: Vec<TaskRepo>, commit: &str) {
+    let mut sent = SENT_TIPS.lock();
+    if sent.len() > MAX_REMEMBERED {
+        sent.clear();
     }
-    carried.extend(places.into_iter().map(|place| (place, commit.to_owned())));
+    sent.extend(places.into_iter().map(|place| (place, commit.to_owned())));
 }

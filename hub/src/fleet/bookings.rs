@@ -7,20 +7,20 @@ use parking_lot::{Mutex, MutexGuard};
 use rove_proto::ids::RequestId;
 use tokio::time::Instant;
 
-use crate::fleet::link::{Link, Reading};
+use super::{Link, VitalsReading};
 
 /// About as long as a load average takes to show a new task.
 const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<Entries>);
+pub(crate) struct Bookings(Mutex<Entries>);
 
 #[derive(Default)]
-pub(super) struct Entries(Vec<Arc<Entry>>);
+pub(crate) struct Entries(Vec<Arc<Entry>>);
 
 /// What a task takes from a machine. One whose files are elsewhere takes a slot here, and load there.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Claim {
+pub(crate) enum Claim {
     Load,
     Slot,
     LoadAndSlot,
@@ -52,17 +52,8 @@ impl Booking {
     }
 }
 
-impl Ledger {
-    pub(crate) fn book(&self, link: &Arc<Link>) -> Booking {
-        self.lock().book(link, Claim::LoadAndSlot)
-    }
-
-    /// For a task that starts no engine there.
-    pub(crate) fn book_load(&self, link: &Arc<Link>) -> Booking {
-        self.lock().book(link, Claim::Load)
-    }
-
-    pub(super) fn lock(&self) -> MutexGuard<'_, Entries> {
+impl Bookings {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Entries> {
         let mut entries = self.0.lock();
         entries.0.retain(|entry| entry.placed.get().map_or(Arc::strong_count(entry) > 1, |at| at.elapsed() < RECENT));
         entries
@@ -70,7 +61,7 @@ impl Ledger {
 }
 
 impl Entries {
-    pub(super) fn book(&mut self, link: &Arc<Link>, claim: Claim) -> Booking {
+    pub(crate) fn book(&mut self, link: &Arc<Link>, claim: Claim) -> Booking {
         let entry =
             Arc::new(Entry { alias: link.alias.clone(), claim, request: OnceLock::new(), placed: OnceLock::new() });
         self.0.push(entry.clone());
@@ -78,12 +69,12 @@ impl Entries {
     }
 
     /// How many tasks the machine's load average may not show yet.
-    pub(super) fn recent(&self, link: &Link) -> u32 {
+    pub(crate) fn recent(&self, link: &Link) -> u32 {
         self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Slot).count() as u32
     }
 
     /// How many more engines the machine would start. `None` is no limit.
-    pub(super) fn free_slots(&self, link: &Link, reading: &Reading) -> Option<u32> {
+    pub(crate) fn free_slots(&self, link: &Link, reading: &VitalsReading) -> Option<u32> {
         let (vitals, mut uncounted) = (&reading.vitals, 0);
         let limit = vitals.max_live_engines?;
         // An engine that `add` starts has the generation `REQUEST/TASK`.

@@ -8,17 +8,9 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Store;
-use crate::features::delegation::budget::{Account, Allowance};
+use super::{Account, Allowance, BudgetTotals, Purchase, Store};
 
 const MAX_EXTENSIONS: u32 = 2;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purchase {
-    Task,
-    /// One question to a model: a `consult`, or the safety check of a web verb.
-    Consult,
-}
 
 /// One that is not settled.
 pub(crate) struct Reservation {
@@ -38,23 +30,11 @@ pub(crate) struct SentQuestion {
     pub estimate: u64,
 }
 
-/// One month's sums, in millionths of a dollar.
-pub(crate) struct Books {
-    pub period: String,
-    pub spent: u64,
-    /// Beyond what its tasks have spent.
-    pub reserved: u64,
-    /// Of any month.
-    pub running: u32,
-    /// What all members together have spent or reserved.
-    pub taken_by_team: u64,
-}
-
 fn this_month() -> String {
     time::iso(time::now())[..7].to_owned()
 }
 
-fn books(sql: &Connection, Account(account): Account, period: String) -> Result<Books> {
+fn totals(sql: &Connection, Account(account): Account, period: String) -> Result<BudgetTotals> {
     let query = "SELECT ifnull(sum(spent), 0), ifnull(sum(max(step * (extensions + 1) - spent, 0) * NOT is_settled), 0), \
                  (SELECT count(*) FROM reservations WHERE NOT is_settled AND NOT is_consult AND account = ?1) \
                  FROM reservations WHERE account = ?1 AND period = ?2";
@@ -63,12 +43,12 @@ fn books(sql: &Connection, Account(account): Account, period: String) -> Result<
     let query = "SELECT ifnull(sum(max(spent, step * (extensions + 1) * NOT is_settled)), 0) \
                  FROM reservations WHERE account != 0 AND period = ?";
     let taken_by_team = sql.query_row(query, [&period], |row| row.get::<_, i64>(0))?.cast_unsigned();
-    Ok(Books { period, spent: spent.cast_unsigned(), reserved: reserved.cast_unsigned(), running, taken_by_team })
+    Ok(BudgetTotals { period, spent: spent.cast_unsigned(), reserved: reserved.cast_unsigned(), running, taken_by_team })
 }
 
 impl Store {
-    pub(crate) async fn books(&self, account: Account) -> Result<Books> {
-        self.0.run(move |sql| books(sql, account, this_month())).await
+    pub(crate) async fn totals(&self, account: Account) -> Result<BudgetTotals> {
+        self.0.run(move |sql| totals(sql, account, this_month())).await
     }
 
     /// Returns whether it is new. A retry of a start finds its own, and takes nothing more.
@@ -84,29 +64,21 @@ impl Store {
             let tx = sql.transaction()?;
             let is_new = tx.execute("UPDATE reservations SET at = ? WHERE task = ?", (time::now(), &task))? == 0;
             if is_new {
-                let books = books(&tx, allowance.account, this_month())?;
-                allowance.admit(&books, purchase, step)?;
-                let row = (
-                    task,
-                    machine,
-                    books.period,
-                    time::now(),
-                    step.cast_signed(),
-                    allowance.account.0,
-                    purchase == Purchase::Consult,
-                );
-                tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
+                let totals = totals(&tx, allowance.account, this_month())?;
+allowance.admit(&totals, purchase, step)?;
+let (account, is_consult) = (allowance.account.0, purchase == Purchase::Consult);
+let row = (task, machine, totals.period, time::now(), step.cast_signed(), account, is_consult);
+tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
             }
             Ok(tx.commit().map(|()| is_new)?)
         };
         self.0.run(reserve).await
     }
 
-    pub(crate) async fn note_question(&self, id: &TaskId, machine: &str, question: &SentQuestion) -> Result<()> {
+    pub(crate) async fn record_question(&self, id: &TaskId, machine: &str, question: &SentQuestion) -> Result<()> {
         let row = [machine.to_owned(), json!(question).to_string(), id.to_string()];
-        let change = "UPDATE reservations SET machine = ?, question = ? WHERE task = ?";
-        self.0.run(move |sql| Ok(sql.execute(change, row).map(drop)?)).await
-    }
+        self.execute("UPDATE reservations SET machine = ?, question = ? WHERE task = ?", row).await
+}
 
     /// Reserves a task's `number`th extension, unless it has that already. `None` for a task that is not in the ledger.
     pub(crate) async fn extend(
@@ -121,24 +93,17 @@ impl Store {
             let query = "SELECT period, step, extensions, account FROM reservations WHERE task = ? AND NOT is_settled";
             let found = tx.query_row(query, [&task], |row| <(String, i64, u32, i64)>::try_from(row)).optional()?;
             let Some((period, step, extensions, account)) = found else { return Ok(None) };
-            let ruling = match number {
-                _ if number <= extensions => return Ok(Some(BudgetExtension::Extended)),
-                _ if number > MAX_EXTENSIONS => BudgetExtension::LimitReached,
-                _ if allowance.remaining(&books(&tx, Account(account), period)?) < step.cast_unsigned() => {
-                    BudgetExtension::MonthlyLimit
-                }
-                _ => {
-                    tx.execute("UPDATE reservations SET extensions = ? WHERE task = ?", (number, task))?;
-                    BudgetExtension::Extended
-                }
-            };
-            Ok(tx.commit().map(|()| Some(ruling))?)
+            let ruling = if number <= extensions { BudgetExtension::Extended } else if number > MAX_EXTENSIONS { BudgetExtension::LimitReached }
+else if allowance.remaining(&totals(&tx, Account(account), period)?) < step.cast_unsigned() { BudgetExtension::MonthlyLimit } else {
+tx.execute("UPDATE reservations SET extensions = ? WHERE task = ?", (number, task))?;
+BudgetExtension::Extended };
+Ok(tx.commit().map(|()| Some(ruling))?)
         };
         self.0.run(extend).await
     }
 
     /// Notes what a task has spent in all, or with `None` all that it reserved. Returns whether this has settled it.
-    pub(crate) async fn note_spending(&self, task: &TaskId, spent: Option<u64>, is_final: bool) -> Result<bool> {
+    pub(crate) async fn record_spending(&self, task: &TaskId, spent: Option<u64>, is_final: bool) -> Result<bool> {
         let row = (spent.map(|spent| spent.min(1 << 50).cast_signed()), is_final, task.to_string());
         let change = "UPDATE reservations SET spent = max(spent, ifnull(?1, step * (extensions + 1))), is_settled = ?2 \
                       WHERE task = ?3 AND NOT is_settled AND (?2 OR ?1 > spent)";
@@ -147,10 +112,8 @@ impl Store {
 
     /// For a task that never came to be.
     pub(crate) async fn release(&self, task: &TaskId) -> Result<()> {
-        let (change, task) =
-            ("DELETE FROM reservations WHERE task = ? AND spent = 0 AND NOT is_settled", task.to_string());
-        self.0.run(move |sql| Ok(sql.execute(change, [task]).map(drop)?)).await
-    }
+        self.execute("DELETE FROM reservations WHERE task = ? AND spent = 0 AND NOT is_settled", [task.to_string()]).await
+}
 
     /// Of one account, or of all.
     pub(crate) async fn open_reservations(&self, account: Option<Account>) -> Result<Vec<Reservation>> {
@@ -163,17 +126,10 @@ impl Store {
             let question = question.and_then(|text| serde_json::from_str(&text).ok());
             Ok(Reservation { task: task.into(), machine, at, purchase, question })
         };
-        self.0
-            .run(move |sql| {
-                Ok(sql
-                    .prepare_cached(query)?
-                    .query_map([account.map(|it| it.0)], reservation)?
-                    .collect::<Result<_, _>>()?)
-            })
-            .await
-    }
+        let key = [account.map(|it| it.0)];
+self.0.run(move |sql| Ok(sql.prepare_cached(query)?.query_map(key, reservation)?.collect::<Result<_, _>>()?)).await }
 
-    /// Counts one more call for today. Returns false, and counts nothing, if there have been `limit`.
+/// Counts one more call for today. Returns false, and counts nothing, if there have been `limit`.
     pub(crate) async fn count_web_use(&self, Account(account): Account, tool: WebTool, limit: u32) -> Result<bool> {
         let change = "INSERT INTO web_uses SELECT ?1, ?2, ?3, 1 WHERE ?4 > 0 \
                       ON CONFLICT DO UPDATE SET count = count + 1 WHERE count < ?4";
@@ -188,7 +144,4 @@ impl Store {
 
     /// Known also once the task has been deleted.
     pub(crate) async fn machine_of_delegation(&self, task: &str) -> Result<Option<String>> {
-        let (query, task) = ("SELECT machine FROM reservations WHERE task = ?", task.to_owned());
-        self.0.run(move |sql| Ok(sql.prepare_cached(query)?.query_row([task], |row| row.get(0)).optional()?)).await
-    }
-}
+        self.lookup("SELECT machine FROM reservations WHERE task = ?", [task.to_owned()]).await } }
