@@ -16,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const AFTER_FAILURE: Duration = Duration::from_millis(100);
 
-/// Strangers must not be able to use up the hub's descriptors or memory. A connection that is upgraded leaves these.
+/// Limits that keep strangers from using up the hub's descriptors or memory. They stop applying to a
+/// WebSocket.
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {
     pub connections: usize,
@@ -51,7 +52,7 @@ pub(crate) fn serve(
 }
 
 async fn answer(stream: TcpStream, routes: Router) {
-    // Keys and echoes are small.
+    // Keystrokes and their echoes are small, and must not be delayed.
     let _ = stream.set_nodelay(true);
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);

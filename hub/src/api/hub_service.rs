@@ -25,51 +25,65 @@ use crate::features::{doctor, machine_status};
 use crate::fleet::{Connection, LINK_TIMEOUT, Link};
 
 #[derive(Clone, Copy)]
-pub(crate) struct HubService { pub hub: &'static Hub, pub askpass: &'static Askpass, pub budget: &'static Budget, pub drains: &'static Drains, pub team: &'static Team }
+pub(crate) struct HubService {
+    pub hub: &'static Hub,
+    pub askpass: &'static Askpass,
+    pub budget: &'static Budget,
+    pub drains: &'static Drains,
+    pub team: &'static Team,
+}
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 pub(crate) async fn serve(service: HubService, listener: UnixListener) -> Result<()> {
-    let services = Routes::new(pb::hub_server::HubServer::new(service)).add_service(pb::terminal_server::TerminalServer::new(service))
-    .add_service(pb::exec_server::ExecServer::new(service)).add_service(pb::logs_server::LogsServer::new(service));
+    let services = Routes::new(pb::hub_server::HubServer::new(service))
+        .add_service(pb::terminal_server::TerminalServer::new(service))
+        .add_service(pb::exec_server::ExecServer::new(service))
+        .add_service(pb::logs_server::LogsServer::new(service));
     rpc::serve(listener, services, move |incoming| service.hub.answer(incoming, None)).await
 }
 
 impl HubService {
-async fn describe(self, link: Arc<Link>) -> Result<pb::Machine> {
-    Ok(machine_status::measure(self.hub.fleet, self.drains, &[link]).await?.machines.swap_remove(0))
-}
-
-async fn registered(self, alias: &str) -> Result<Arc<Link>> {
-    let link = self.hub.fleet.machine(alias).await?;
-    let message = "`local` is this machine, which is not one of the registered ones";
-    if link.is_local() { Err(Error::new(Code::UnknownMachine, message)) } else { Ok(link) }
-}
-
-/// Adds a machine, or opens the link to a registered one with a person's help.
-async fn open_link(self, request: pb::ConnectRequest, askpass_ticket: Option<String>, progress: UnboundedSender<Frame>) -> Result<pb::Machine> {
-    let (fleet, replace) = (self.hub.fleet, request.new.is_none());
-    let install = request.install.clone().map(|executable| Install { executable, replace, progress });
-    let options = DialOptions { askpass_ticket, install, ..Default::default() };
-    if let Some(new) = &request.new {
-        let link = fleet.register(request.alias, Route::parse(new)?, new.imported_from.clone(), options).await?;
-        link.first_attempt().await;
-        return self.describe(link).await;
+    async fn describe(self, link: Arc<Link>) -> Result<pb::Machine> {
+        Ok(machine_status::measure(self.hub.fleet, self.drains, &[link]).await?.machines.swap_remove(0))
     }
-    let link = self.registered(request.alias()).await?;
-    let before = link.status().connection;
-    if request.install.is_some() || before.is_none() {
-        let options = DialOptions { alias: Some(link.alias.clone()), ..options };
-        let opened = Connection::open(&fleet.home, link.route.as_ref(), options).await?;
-        // After an upgrade the link comes back by itself, unless signing in takes a person.
-        if request.install.is_none() || link.connection(before.as_ref(), LINK_TIMEOUT).await.is_err() {
-            link.adopt(opened).await;
+
+    async fn registered(self, alias: &str) -> Result<Arc<Link>> {
+        let link = self.hub.fleet.machine(alias).await?;
+        let message = "`local` is this machine, which is not one of the registered ones";
+        if link.is_local() { Err(Error::new(Code::UnknownMachine, message)) } else { Ok(link) }
+    }
+
+    /// Adds a machine, or opens the link to a registered one with a person's help.
+    async fn open_link(
+        self,
+        request: pb::ConnectRequest,
+        askpass_ticket: Option<String>,
+        progress: UnboundedSender<Frame>,
+    ) -> Result<pb::Machine> {
+        let (fleet, replace) = (self.hub.fleet, request.new.is_none());
+        let install = request.install.clone().map(|executable| Install { executable, replace, progress });
+        let options = DialOptions { askpass_ticket, install, ..Default::default() };
+        if let Some(new) = &request.new {
+            let link = fleet.register(request.alias, Route::parse(new)?, new.imported_from.clone(), options).await?;
+            link.first_attempt().await;
+            return self.describe(link).await;
         }
+        let link = self.registered(request.alias()).await?;
+        let before = link.status().connection;
+        if request.install.is_some() || before.is_none() {
+            let options = DialOptions { alias: Some(link.alias.clone()), ..options };
+            let opened = Connection::open(&fleet.home, link.route.as_ref(), options).await?;
+            // After an upgrade the link comes back by itself, unless signing in takes a person.
+            if request.install.is_none() || link.connection(before.as_ref(), LINK_TIMEOUT).await.is_err() {
+                link.adopt(opened).await;
+            }
+        }
+        link.connect().await?;
+        self.describe(link).await
     }
-    link.connect().await?;
-    self.describe(link).await
-} }
+}
 
 #[tonic::async_trait]
 impl pb::hub_server::Hub for HubService {
@@ -94,9 +108,13 @@ impl pb::hub_server::Hub for HubService {
         };
         // In a task of its own, so that a front end that has stopped reading can still leave.
         let stays = tokio::spawn(stays);
-        let updates =
-            stream::select(fleet_feed::follow(hub.fleet, None).map(Update::Fleet), ReceiverStream::new(events).map(Update::Event));
-        Ok(Response::new(updates.map(|updates| Ok(pb::FrontEndUpdate { update: Some(updates) })).take_until(stays).boxed()))
+        let updates = stream::select(
+            fleet_feed::follow(hub.fleet, None).map(Update::Fleet),
+            ReceiverStream::new(events).map(Update::Event),
+        );
+        Ok(Response::new(
+            updates.map(|updates| Ok(pb::FrontEndUpdate { update: Some(updates) })).take_until(stays).boxed(),
+        ))
     }
 
     async fn serve_web(&self, request: Request<pb::ServeWebRequest>) -> Reply<Self::ServeWebStream> {
@@ -119,7 +137,7 @@ impl pb::hub_server::Hub for HubService {
 
     async fn list_machines(&self, _: Request<pb::ListMachinesRequest>) -> Reply<pb::MachineList> {
         let fleet = self.hub.fleet;
-Ok(Response::new(machine_status::measure(fleet, self.drains, &fleet.opened_remotes().await?).await?))
+        Ok(Response::new(machine_status::measure(fleet, self.drains, &fleet.opened_remotes().await?).await?))
     }
 
     async fn connect(&self, request: Request<pb::ConnectRequest>) -> Reply<Self::ConnectStream> {
@@ -149,23 +167,20 @@ Ok(Response::new(machine_status::measure(fleet, self.drains, &fleet.opened_remot
     }
 
     async fn examine_machine(&self, request: Request<pb::ExamineMachineRequest>) -> Reply<pb::Findings> {
-        Ok(Response::new(pb::Findings {
-            findings: doctor::examine(self.hub.fleet, request.into_inner()).await?,
-        }))
+        Ok(Response::new(pb::Findings { findings: doctor::examine(self.hub.fleet, request.into_inner()).await? }))
     }
 
     async fn remove_machine(&self, request: Request<pb::RemoveMachineRequest>) -> Reply<pb::Machine> {
-        let machine = self.describe(self.registered( &request.get_ref().alias).await?).await?;
+        let machine = self.describe(self.registered(&request.get_ref().alias).await?).await?;
         // After this nobody can say what its delegated tasks have cost.
-        self.budget.reconcile(None)
-            .await?;
+        self.budget.reconcile(None).await?;
         self.hub.fleet.unregister(machine.alias.clone()).await?;
         Ok(Response::new(machine))
     }
 
     async fn drain(&self, request: Request<pb::DrainRequest>) -> Reply<pb::Machine> {
         let link = self.hub.fleet.machine(&request.get_ref().alias).await?;
-        self.drains.set( &link, request.get_ref().drained).await?;
+        self.drains.set(&link, request.get_ref().drained).await?;
         Ok(Response::new(self.describe(link).await?))
     }
 

@@ -2,12 +2,11 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use rove_proto::pb::logs_client::LogsClient;
 use rove_proto::pb;
+use rove_proto::pb::logs_client::LogsClient;
 use tonic::{Request, Response, Status};
 
 use crate::api::hub_service::HubService;
-
 
 #[tonic::async_trait]
 impl pb::logs_server::Logs for HubService {
@@ -17,4 +16,6 @@ impl pb::logs_server::Logs for HubService {
         let request = request.into_inner();
         let link = self.hub.fleet.machine(&request.machine).await?;
         let lines = link.rpc(request, async |to, it| LogsClient::new(to.channel.clone()).read(it).await).await?;
-Ok(Response::new(lines.map(move |lines| lines.map_err(|status| link.stream_error(&status).into())).boxed())) } }
+        Ok(Response::new(lines.map(move |lines| lines.map_err(|status| link.stream_error(&status).into())).boxed()))
+    }
+}

@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout};
 use crate::api::Hub;
 use crate::fleet::Link;
 
-/// In seconds: from a read of the mirror to a slow checkout.
+/// The buckets in seconds, from a read of the mirror to a slow checkout.
 const BUCKETS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0];
 const NODE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -81,7 +81,7 @@ pub(crate) async fn text(hub: &'static Hub) -> Result<String> {
     add_sessions(&mut registry, hub).await;
     add_links(&mut registry, &hub.fleet.machines().await);
 
-let mut text = String::new();
+    let mut text = String::new();
     encode(&mut text, &registry).describe("write the metrics")?;
     Ok(text)
 }
@@ -90,7 +90,7 @@ async fn add_sessions(registry: &mut Registry, hub: &'static Hub) {
     let viewers: Gauge = Gauge::default();
     viewers.set(Arc::strong_count(&hub.viewers) as i64 - 1);
     let help = "People in rove attach, and clients of the JSON socket and the bridge";
-registry.register("attached_clients", help, viewers);
+    registry.register("attached_clients", help, viewers);
 
     let list = async {
         let channel = hub.fleet.local().connection(None, NODE_TIMEOUT).await.ok()?.channel.clone();
@@ -111,17 +111,15 @@ fn add_links(registry: &mut Registry, links: &[Arc<Link>]) {
     let mut gauge = |name, help, read: &dyn Fn(&Link) -> Option<f64>| {
         registry.register(name, help, by_machine(links, |link, gauge: &Real| read(link).map(|it| _ = gauge.set(it))));
     };
-    gauge("link_up", "1 if the hub is connected to the machine", &|link| {
-        Some(f64::from(u8::from(link.is_online())))
-    });
+    gauge("link_up", "1 if the hub is connected to the machine", &|link| Some(f64::from(u8::from(link.is_online()))));
     gauge("link_round_trip_seconds", "As last measured", &|link| Some(vitals(link)?.round_trip.as_secs_f64()));
     gauge("engines", "Running engines, as last reported", &|link| Some(vitals(link)?.vitals.live_engines.into()));
     gauge("tasks", "Tasks, as last seen", &|link| Some(link.read_mirror(|mirror| mirror.count()).into()));
 
     let mut counter = |name, help, read: fn(&Link) -> u64| {
         let family = by_machine(links, |link, counter: &Counter| Some(_ = counter.inc_by(read(link))));
-registry.register(name, help, family);
-};
+        registry.register(name, help, family);
+    };
     counter("link_drops", "Connections that were lost", |link| link.status().drops);
     counter("link_failures", "Attempts to connect that failed", |link| link.status().failed_attempts);
 }

@@ -37,7 +37,8 @@ async fn holder(hub: &'static Hub, task: &str) -> Result<Arc<Link>> {
     hub.fleet.holder(task).await?.ok_or_else(|| Error::task_not_found(task))
 }
 
-/// A move ends a task's sessions too. This tells that end from any other, so that the viewer can attach again.
+/// A move ends a task's sessions too. This returns an error in that case, so that the viewer can attach
+/// again.
 async fn moved(hub: &'static Hub, link: &Link, task: &str) -> Option<Error> {
     let _ = tokio::time::timeout(MIRROR_TIMEOUT, link.refresh_mirror()).await;
     let is_under_way = |other: &Arc<Link>| !other.is_stale() && other.read_mirror(|mirror| mirror.is_moving(task));
@@ -58,7 +59,7 @@ impl pb::terminal_server::Terminal for HubService {
         let open = rpc::first_input(&mut input).await?;
         let task = open.task_id.clone();
         let link = holder(hub, &task).await?;
-        // Counted first, since the PTY host may draw on a lent terminal before its answer is here.
+        // The viewer is counted first, since the PTY host may draw on its terminal before the answer arrives.
         let viewer = hub.viewers.clone();
         let mut output = match attach(hub, open, rpc::until_error(input)).await {
             Err(closed) if matches!(closed.code(), Code::TabNotFound | Code::TabRestored | Code::TaskNotFound) => {

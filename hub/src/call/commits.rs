@@ -79,7 +79,7 @@ impl Call {
         ))
     }
 
-    /// A chunk at a time, at the pace of the slower side. A failure comes with the machine that it was on.
+    /// Streams a pack at the pace of the slower side. A failure comes with the machine that it happened on.
     async fn pipe_pack<'a>(
         &self,
         from: &'a Checkout,
@@ -87,8 +87,7 @@ impl Call {
         commit: &str,
         haves: pb::Haves,
     ) -> Result<Result<(), (&'a Link, Status)>> {
-        let (sender, receiver) =
-            tokio::try_join!(from.link.connect(), to.link.connect())?;
+        let (sender, receiver) = tokio::try_join!(from.link.connect(), to.link.connect())?;
         let request = |checkout: &Checkout, haves| pb::PackRequest {
             repo: checkout.path.clone(),
             commit: commit.to_owned(),
@@ -109,7 +108,7 @@ impl Call {
             Ok(())
         };
         let write = async { receiver.repos().write_pack(ReceiverStream::new(outgoing)).await.map(drop) };
-        // A pack that was cut short also fails where it arrives, so the sender's word comes first.
+        // A pack that was cut short also fails where it arrives, so the sender's error is the one to report.
         let (read, written) = tokio::join!(read, write);
         Ok(read.map_err(|status| (&*from.link, status)).and(written.map_err(|status| (&*to.link, status))))
     }

@@ -1,4 +1,4 @@
-//! One call of a verb on its way through the hub: who is calling, where it goes, and getting it there once.
+//! One call of a verb on its way through the hub: who is calling, and sending the call so that it runs once.
 
 mod commits;
 mod send;
@@ -26,17 +26,17 @@ pub(crate) struct Call {
     pub fleet: &'static Fleet,
     pub verb: &'static Verb,
     pub request: Bytes,
-    /// What `--machine` says.
+    /// The value of `--machine`.
     pub machine: Option<String>,
     pub caller: pb::Caller,
-    /// Who is calling, if that is not the user that the hub runs as.
+    /// The team member who is calling. `None` for the user that the hub runs as.
     pub member: Option<Member>,
-    /// A change goes on without its caller, unless it is only waiting to begin.
+    /// Cancelled when the caller hangs up. A change goes on regardless, unless it is still waiting to begin.
     pub caller_left: CancellationToken,
     /// `None` for the hub's own calls, which nobody follows.
-pub progress: Option<Progress>,
-id: RequestId,
-/// An earlier call with this id has been sent somewhere.
+    pub progress: Option<Progress>,
+    id: RequestId,
+    /// An earlier call with this id has been sent somewhere.
     is_retry: AtomicBool,
     made_the_plan: AtomicBool,
     notices: parking_lot::Mutex<Vec<String>>,
@@ -58,38 +58,39 @@ impl Call {
             verb,
             request,
             machine: context.machine,
-            // What a caller says of its own identity counts for nothing. Only the hub's own transports have no pid.
+            // A caller's own claim to be verified is ignored. The pid is 0 only for the hub's own transports.
             caller: pb::Caller { verified: None, identity_warning: doubt, pid: peer_pid, ..context.caller },
             member: None,
             caller_left: CancellationToken::new(),
-            progress: None, id: context.request_id.unwrap_or_else(ids::fresh),
+            progress: None,
+            id: context.request_id.unwrap_or_else(ids::fresh),
             is_retry: AtomicBool::new(false),
             made_the_plan: AtomicBool::new(false),
             notices: Default::default(),
         };
         let identify = |claimed| {
-let caller = pb::Caller { claimed, pid: peer_pid, ..Default::default() };
-fleet.local().rpc(caller, async |to, it| to.node().identify(it).await)
-};
-let needs_identity = verb.identifies || verb.default_task == DefaultTask::Own && call.task_id().is_none();
-if call.caller.claimed.is_some() && needs_identity {
-let identity = identify(call.caller.claimed.clone()).await?;
-(call.caller.verified, call.caller.identity_warning) = (identity.verified, identity.identity_warning);
-}
-// Only a person's `@path` attaches a file, and only this machine can tell whether Rove started the caller.
-if may_attach && peer_pid != 0 && call.caller.verified.is_none() && call.caller.identity_warning.is_none() {
-call.caller.identity_warning = identify(None).await?.identity_warning;
-}
-Ok(call)
+            let caller = pb::Caller { claimed, pid: peer_pid, ..Default::default() };
+            fleet.local().rpc(caller, async |to, it| to.node().identify(it).await)
+        };
+        let needs_identity = verb.identifies || verb.default_task == DefaultTask::Own && call.task_id().is_none();
+        if call.caller.claimed.is_some() && needs_identity {
+            let identity = identify(call.caller.claimed.clone()).await?;
+            (call.caller.verified, call.caller.identity_warning) = (identity.verified, identity.identity_warning);
+        }
+        // Only a person's `@path` attaches a file, and only this machine can tell whether Rove started the caller.
+        if may_attach && peer_pid != 0 && call.caller.verified.is_none() && call.caller.identity_warning.is_none() {
+            call.caller.identity_warning = identify(None).await?.identity_warning;
+        }
+        Ok(call)
     }
 
-    /// A call that the hub makes of its own accord.
+    /// Builds a call that the hub itself makes.
     pub(crate) async fn own<R: table::Call>(fleet: &'static Fleet, request: &R) -> Result<Self> {
         let (verb, request) = (R::verb(), request.encode_to_vec().into());
         Self::admit(fleet, Incoming { verb, request, context: Default::default(), peer_pid: 0 }).await
     }
 
-    /// Goes on with the steps of an earlier call.
+    /// Takes the id of an earlier call, in order to continue its steps.
     pub(crate) fn under(self, id: RequestId) -> Self {
         Self { id, ..self }
     }
@@ -127,16 +128,18 @@ Ok(call)
         self.is_retry.load(Ordering::Relaxed)
     }
 
-    /// A line for the caller's stderr.
+    /// Adds a line for the caller's stderr.
     pub(crate) fn notify(&self, notice: String) {
         self.notices.lock().push(notice);
     }
 
     pub(crate) fn report_progress(&self, text: String) {
-        if let Some(progress) = &self.progress { let _ = progress.send((self.id.clone(), text)); }
-}
+        if let Some(progress) = &self.progress {
+            let _ = progress.send((self.id.clone(), text));
+        }
+    }
 
-    /// The arguments of this call with one more switch.
+    /// The command line of this call with one more switch, to suggest to the caller.
     pub(crate) fn again_with(&self, switch: &str) -> Option<Vec<String>> {
         let mut args = self.verb.flag(switch).and(self.verb.command(&self.request))?;
         args.extend(self.machine.iter().flat_map(|machine| ["--machine".to_owned(), machine.clone()]));
@@ -145,16 +148,19 @@ Ok(call)
     }
 
     /// The id of the task that the caller is known to run in.
-pub(crate) fn own_task(&self) -> Option<&str> { Some(&self.caller.verified.as_ref()?.task_id) }
+    pub(crate) fn own_task(&self) -> Option<&str> {
+        Some(&self.caller.verified.as_ref()?.task_id)
+    }
 
-/// Whether a task's id decides the machine. `auto` has nothing to choose for a task that exists.
-pub(crate) fn routes_by_id(&self) -> bool { self.machine.as_deref().is_none_or(|machine| machine == AUTO) }
+    /// Whether a task's id decides the machine. `auto` has nothing to choose for a task that exists.
+    pub(crate) fn routes_by_id(&self) -> bool {
+        self.machine.as_deref().is_none_or(|machine| machine == AUTO)
+    }
 
-/// The machines whose mirrors are out of date, so that an unknown id may still be theirs.
+    /// The machines whose mirrors are out of date, so that an unknown id may still be theirs.
     pub(crate) async fn unasked_machines(&self) -> Vec<String> {
         let machines = self.fleet.remotes().await.unwrap_or_default();
         let unasked = machines.iter().filter(|link| self.routes_by_id() && link.is_stale());
         unasked.map(|link| link.alias.clone()).collect()
     }
-
 }

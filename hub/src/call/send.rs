@@ -17,7 +17,10 @@ use crate::fleet::resend::{Delivery, SendFailure};
 impl Call {
     /// Decides how a change is to be made, and stores that before anything is sent. A retry gets the first call's
     /// plan, and so reaches the nodes that may have made the change already.
-    pub(crate) async fn plan<T: Serialize + DeserializeOwned>(&self, decide: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(crate) async fn plan<T: Serialize + DeserializeOwned>(
+        &self,
+        decide: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         if !self.verb.mutates {
             return decide.await;
         }
@@ -54,7 +57,6 @@ impl Call {
         }
     }
 
-
     /// Calls a verb on one machine, as this caller and under this call's id.
     pub(crate) async fn ask<R: table::Call>(&self, link: &Link, request: &R) -> Result<R::Reply> {
         self.ask_with_notes(link, request, Vec::new()).await
@@ -74,9 +76,13 @@ impl Call {
         rpc::decode(&self.send(link, self.step_id(step), R::verb(), request.encode_to_vec().into(), Vec::new()).await?)
     }
 
-
     /// Sends this call's own request, still encoded. `flag` is the name of a flag to set in it, and the value if any.
-    pub(crate) async fn forward(&self, link: &Link, (flag, value): (&str, Option<&str>), notes: Vec<pb::FieldNote>) -> Result<Bytes> {
+    pub(crate) async fn forward(
+        &self,
+        link: &Link,
+        (flag, value): (&str, Option<&str>),
+        notes: Vec<pb::FieldNote>,
+    ) -> Result<Bytes> {
         let mut request = self.request.clone();
         if let Some((flag, value)) = self.verb.flag(flag).zip(value) {
             let mut changed = request.to_vec();
@@ -98,7 +104,7 @@ impl Call {
             tracing::info!(to = link.alias, step = id.as_str(), "sending {}", verb.name);
         }
         let caller = if link.is_local() { self.caller.clone() } else { rpc::reply_address_only(&self.caller) };
-let targets = targets::send_ahead(self, link, verb, &request).await?;
+        let targets = targets::send_ahead(self, link, verb, &request).await?;
         match link.send_verb(verb, &request, id, pb::Caller { notes, targets, ..caller }).await {
             Ok(answer) if verb.mutates => {
                 fail_point!("hub.answered");

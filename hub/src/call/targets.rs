@@ -15,19 +15,19 @@ use rove_proto::{Code, Error, Result, repo_id, rpc, wire};
 
 use super::{Call, Checkout};
 use crate::fleet::Link;
-use crate::fleet::resend::LINK_TIMEOUT;
+
 
 const PARALLELISM: usize = 8;
-/// Past this many, all are forgotten, which costs each one round trip.
+/// Past this many, all tips are forgotten, which costs each task one round trip.
 const MAX_REMEMBERED: usize = 4_096;
 
 /// A machine's alias, a task's id, and which of its repositories.
 type TaskRepo = (String, String, u32);
 
-/// The tip that was last carried, so that a look at a branch which has not moved costs no round trip.
+/// The tip that was last sent for each task, so that a branch which has not moved costs no round trip.
 static SENT_TIPS: LazyLock<Mutex<HashMap<TaskRepo, String>>> = LazyLock::new(Mutex::default);
 
-/// One repository of a task on another machine, with all that decides its target here.
+/// One repository of a task on another machine, with what decides which branch here it lands on.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RemoteBase {
     /// The checkout on the task's machine.
@@ -36,7 +36,7 @@ pub(crate) struct RemoteBase {
     pub repo_here: Option<String>,
     pub base_ref: String,
     pub base_commit: String,
-    /// The base was chosen on another machine, so no branch here but one of that name stands for it.
+    /// The base was chosen on another machine, so only a branch of the same name can stand for it here.
     pub is_foreign: bool,
 }
 
@@ -63,7 +63,7 @@ impl RemoteBase {
         (0..).zip(parts).map(describe).collect()
     }
 
-    /// Asks this machine's node for its checkout, with the target as `revision`.
+    /// The request that finds the checkout here, with the target branch as its `revision`.
     pub(crate) fn locate_here(&self, call: &Call, identity: RepoIdentity) -> LocateRequest {
         let target_of = pb::BaseOfTask {
             base_ref: self.base_ref.clone(),
@@ -80,9 +80,10 @@ impl RemoteBase {
     }
 }
 
-/// The targets to send with a verb. There are none for a verb that compares nothing, or for this machine's own tasks.
+/// Sends the target branches' commits, and returns the targets for the call to name. There are none for a
+/// verb that compares nothing, or for this machine's own tasks.
 pub(crate) async fn send_ahead(call: &Call, link: &Link, verb: &Verb, request: &[u8]) -> Result<Vec<pb::Target>> {
-    // A member has no checkout here, and may not read the commits of whoever has.
+    // A team member has no checkout here, and may not read the commits in anyone else's.
     if link.is_local() || call.member.is_some() {
         return Ok(Vec::new());
     }
@@ -129,7 +130,8 @@ async fn send_for(
     let (mut targets, mut outcomes) = (Vec::new(), HashMap::new());
     for ((base, parts), here) in shared.iter().zip(found) {
         let Located { path: Some(path), revision: Some(branch), .. } = here? else { continue };
-        let places: Vec<TaskRepo> = parts.iter().map(|(task, part)| (link.alias.clone(), task.clone(), *part)).collect();
+        let places: Vec<TaskRepo> =
+            parts.iter().map(|(task, part)| (link.alias.clone(), task.clone(), *part)).collect();
         if !places.iter().all(|place| SENT_TIPS.lock().get(place) == Some(&branch.commit)) {
             let key = (&base.repo_there, branch.commit.clone());
             let sent = match outcomes.get(&key) {
@@ -140,7 +142,8 @@ async fn send_for(
             match sent {
                 Sent::Arrived => remember(places, &branch.commit),
                 Sent::Refused => continue,
-                // The node says that it could not look, which is truer than a look at its own branch.
+                // The node then reports that it could not compare, which is truer than comparing with its own
+                // branch.
                 Sent::Failed => {}
             }
         }
@@ -173,7 +176,7 @@ async fn tasks_in(link: &Link, scope: &pb::CollectRequest) -> Vec<pb::Task> {
     link.read_mirror(|mirror| ids.iter().filter_map(|id| mirror.task(id)).collect())
 }
 
-/// The checkout here and its target. Either may be missing, and then the task's machine goes by its own.
+/// Finds the checkout here and its target branch. If either is missing, the task's machine uses its own.
 pub(crate) async fn find(call: &Call, link: &Link, base: &RemoteBase, (task, part): &(String, u32)) -> Result<Located> {
     let known = if *part == 0 { link.repo_of_task(task).await } else { None };
     let identity = match known {

@@ -2,7 +2,7 @@
 
 use rove_proto::rpc::PROXY_BANNER;
 
-/// How the script starts its complaint.
+/// The start of the script's error message when it finds no rove.
 pub(super) const NOT_FOUND: &str = "rove was not found";
 
 /// The script that starts the proxy, as one line for `sh -c`.
@@ -20,7 +20,7 @@ fn after_search(script: &str) -> String {
     lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect::<Vec<_>>().join(" ")
 }
 
-/// A script, as a command that any login shell reads the same way.
+/// Wraps a script in a command that every login shell reads the same way.
 pub(super) fn command_line(script: &str) -> String {
     format!("sh -c '{script}'")
 }

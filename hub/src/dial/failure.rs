@@ -13,7 +13,7 @@ pub(super) enum DialFailure {
     BadRoute(String),
     /// A program on this machine would not start.
     CannotRun(String),
-    /// It ended early, or did not finish within `waited`.
+    /// The process ended early, or did not finish within `waited`.
     Stopped { stage: Stage, waited: Option<Duration>, said: String },
 }
 
@@ -21,7 +21,7 @@ pub(super) enum DialFailure {
 pub(super) enum Stage {
     /// ssh is connecting and signing in.
     Login,
-    /// The far command is on its way to the banner.
+    /// The far command has started, and has not printed the proxy's banner yet.
     Proxy,
 }
 
@@ -36,11 +36,23 @@ pub(crate) struct LinkError {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum DialFault { HostKey, RoveNotFound, Other }
+pub(crate) enum DialFault {
+    HostKey,
+    RoveNotFound,
+    Other,
+}
 
-impl From<Error> for LinkError { fn from(error: Error) -> Self { Self { error, dial_fault: None } } }
+impl From<Error> for LinkError {
+    fn from(error: Error) -> Self {
+        Self { error, dial_fault: None }
+    }
+}
 
-impl From<LinkError> for Error { fn from(failure: LinkError) -> Self { failure.error } }
+impl From<LinkError> for Error {
+    fn from(failure: LinkError) -> Self {
+        failure.error
+    }
+}
 
 impl DialFailure {
     pub(super) fn into_error(self, route: &Route, options: &DialOptions) -> LinkError {
@@ -51,14 +63,16 @@ impl DialFailure {
         };
         let hint = self.hint(route, options);
         let (machine, hint) = match (route, &options.alias) {
-            (Route::Via { .. }, Some(alias)) => (format!("{alias} by {route}"), format!("Check that the machine is up. {hint}")),
+            (Route::Via { .. }, Some(alias)) => {
+                (format!("{alias} by {route}"), format!("Check that the machine is up. {hint}"))
+            }
             _ => (route.to_string(), hint),
         };
         let error = Error::new(Code::MachineUnreachable, format!("cannot reach {machine}: {}", self.cause()));
         LinkError { error: error.hint(hint), dial_fault: Some(fault) }
     }
 
-fn cause(self) -> String {
+    fn cause(self) -> String {
         let (stage, waited, said) = match self {
             Self::BadRoute(cause) | Self::CannotRun(cause) => return cause,
             Self::Stopped { stage, waited, said } => (stage, waited, one_line(&said)),
@@ -95,8 +109,12 @@ fn cause(self) -> String {
             ),
             (Stage::Login, _) if host_key && attended => "Accept its host key, or put it in known_hosts.".into(),
             (Stage::Login, _) if host_key => format!("A person has to check its host key: run {connect}."),
-            (Stage::Login, _) if sign_in && attended => "Check the user name, and that the machine accepts your key.".into(),
-            (Stage::Login, _) if sign_in => format!("If signing in takes a passphrase, a password or a second factor, run {connect}."),
+            (Stage::Login, _) if sign_in && attended => {
+                "Check the user name, and that the machine accepts your key.".into()
+            }
+            (Stage::Login, _) if sign_in => {
+                format!("If signing in takes a passphrase, a password or a second factor, run {connect}.")
+            }
             (Stage::Login, _) => "Check that the machine is up, and that plain `ssh` reaches it.".into(),
             (Stage::Proxy, _) if said.contains(bootstrap::NOT_FOUND) => format!(
                 "Install rove on that machine, in one of those folders. `rove machine add --install` does that for a \
@@ -108,7 +126,8 @@ fn cause(self) -> String {
             ),
             (Stage::Proxy, Route::Via { .. }) => {
                 "The command has to run the arguments added to it, pass its input on, and use no terminal. \
-                 To have none added, end it with `rove node proxy`.".into()
+                 To have none added, end it with `rove node proxy`."
+                    .into()
             }
         }
     }
@@ -123,7 +142,7 @@ mod tests {
     fn error(stage: Stage, waited: Option<Duration>, said: &str) -> Error {
         let route = Route::parse(&pb::NewMachine { target: "box".into(), ..Default::default() }).unwrap();
         let options = DialOptions { alias: Some("box".into()), ..Default::default() };
-DialFailure::Stopped { stage, waited, said: said.into() }.into_error(&route, &options).error
+        DialFailure::Stopped { stage, waited, said: said.into() }.into_error(&route, &options).error
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Putting rove on the far machine: the hub's side of the conversation with install.sh.
+//! Installs rove on the far machine. This is the hub's side of the exchange with install.sh.
 
 use std::env::consts::{ARCH, OS};
 use std::fs::File;
@@ -14,11 +14,11 @@ use tokio::time::timeout;
 
 use super::{Pipe, Route, loader};
 
-/// For any one step, such as draining what ssh has buffered or restarting the daemons.
+/// The limit for any one step, such as draining what ssh has buffered or restarting the daemons.
 const TIMEOUT: Duration = Duration::from_secs(120);
 const CHUNK_BYTES: usize = 64 << 10;
 const MAX_LINE_BYTES: usize = 4096;
-/// As install.sh puts it.
+/// What install.sh prints when the new executable fails to start.
 const DOES_NOT_RUN: &str = "the copy does not run there";
 const MOVE_IT: &str = "Move it away on that machine, and try again.";
 
@@ -45,7 +45,7 @@ impl Install {
         Err(Error::new(Code::MachineUnreachable, format!("rove is on {route}, but did not answer: {said}")))
     }
 
-    /// Returns what was done, for a person.
+    /// Returns a sentence that says what was done.
     async fn exchange(&self, pipe: &mut Pipe) -> Result<String> {
         let (platform, target) = (read_line(pipe, "platform").await?, read_line(pipe, "target").await?);
         let (found, found_digest) = (read_line(pipe, "version").await?, read_line(pipe, "digest").await?);
@@ -53,7 +53,7 @@ impl Install {
         if theirs.is_none() && !found.is_empty() {
             return Err(failed(format!("{target} is another program, whose version is {found:?}")).hint(MOVE_IT));
         }
-        // An upgrade does replace such a file: on a machine that was linked once, it is a rove that broke.
+        // An upgrade does replace such a file, since on a registered machine it must be a broken rove.
         if found.is_empty() && !found_digest.is_empty() && !self.replace {
             return Err(failed(format!("{target} gives no version, so it is broken or another program")).hint(MOVE_IT));
         }
@@ -83,13 +83,13 @@ impl Install {
         self.stream(pipe, file.into(), size).await?;
         let _ = self.progress.send(Frame::Progress("Checking the copy and starting the node".to_owned()));
         if let Err(error) = read_line(pipe, "done").await {
-let does_not_run = pipe.last_stderr().await.is_some_and(|said| said.contains(DOES_NOT_RUN));
-return Err(if does_not_run { self.explain_why_it_cannot_run(error).await } else { error });
-}
-Ok(format!("Installed Rove {ours} at {target}."))
+            let does_not_run = pipe.last_stderr().await.is_some_and(|said| said.contains(DOES_NOT_RUN));
+            return Err(if does_not_run { self.explain_why_it_cannot_run(error).await } else { error });
+        }
+        Ok(format!("Installed Rove {ours} at {target}."))
     }
 
-    /// A shell that misses a program's loader says only that the program itself was not found.
+    /// A shell that cannot find a program's loader reports only that the program was not found.
     async fn explain_why_it_cannot_run(&self, error: Error) -> Error {
         let path = self.executable.path.clone();
         error.hint(match blocking(move || Ok(loader::of(&path))).await.ok().flatten() {
@@ -145,7 +145,7 @@ async fn send(pipe: &mut Pipe, bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// The rest of the next line, which has to begin with `word`.
+/// Reads the next line, which has to begin with `word`, and returns the rest of it.
 async fn read_line(pipe: &mut Pipe, word: &str) -> Result<String> {
     let mut line = Vec::new();
     while line.len() < MAX_LINE_BYTES {

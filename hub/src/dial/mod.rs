@@ -25,13 +25,13 @@ pub(crate) use route::Route;
 #[derive(Default, Clone)]
 pub(crate) struct DialOptions {
     /// `None` for a machine that is being added.
- pub(crate) alias: Option<String>,
-/// For ssh's `-F`.
+    pub(crate) alias: Option<String>,
+    /// For ssh's `-F`.
     pub(crate) config_file: Option<PathBuf>,
     pub(crate) agent_socket: Option<OsString>,
-    /// Set when a person is there to answer ssh's questions. It leads `rove-askpass` to them.
+    /// Set when a person is there to answer ssh's questions. `rove-askpass` uses it to reach that person.
     pub(crate) askpass_ticket: Option<String>,
-    /// Set to put rove there on the way, over the same sign-in.
+    /// Set to install rove on the machine first, over the same ssh sign-in.
     pub(crate) install: Option<Install>,
 }
 
@@ -41,7 +41,7 @@ impl DialOptions {
     }
 }
 
-/// Runs `rove node proxy` at the far end of a route. Giving up on the future ends whatever it has started.
+/// Runs `rove node proxy` at the far end of a route. Dropping the future ends every process that it started.
 pub(crate) async fn dial(home: &Home, route: &Route, options: DialOptions) -> Result<Pipe, LinkError> {
     let opened = match route {
         Route::Ssh(target) => ssh::open(home, target, &options).await,

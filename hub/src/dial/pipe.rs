@@ -22,7 +22,7 @@ const MAX_GREETING_BYTES: usize = 1 << 20;
 type Reader = BufReader<Box<dyn AsyncRead + Unpin + Send + Sync>>;
 type Writer = Box<dyn AsyncWrite + Unpin + Send + Sync>;
 
-/// Dropping it ends the processes that carry it.
+/// Dropping the pipe ends the processes behind it.
 pub(crate) struct Pipe {
     reader: Reader,
     writer: Writer,

@@ -1,4 +1,4 @@
-//! The processes behind one link, which end together however the hub lets go of them.
+//! The processes behind one link. They end together, whether the hub drops them or is killed.
 
 use std::io;
 use std::path::Path;
@@ -8,16 +8,17 @@ use tokio::process::{Child, Command};
 
 use super::failure::DialFailure;
 
-/// Waits for its input to close, which happens on a drop and on `kill -9` alike.
+/// This script waits for its input to close, which happens on a drop and on `kill -9` alike.
 const WATCHDOG: &str = r#"read -r _; rm -f -- "$@"; kill -s KILL 0"#;
 
-/// A process group, led by a warden that kills it. That also covers a jump host's ssh, and one that is stuck.
+/// A process group whose leader, the watchdog, kills it. That also covers a jump host's ssh, and one that is
+/// stuck.
 pub(super) struct ProcessGroup {
     watchdog: Child,
 }
 
 impl ProcessGroup {
-    /// `litter` is a file to remove at the end.
+    /// `socket` is removed when the group ends.
     pub(super) fn new(socket: Option<&Path>) -> Result<Self, DialFailure> {
         let mut watchdog = Command::new("/bin/sh");
         watchdog.args(["-c", WATCHDOG, "rove-link"]).args(socket).process_group(0);

@@ -19,7 +19,8 @@ use super::{DialOptions, Pipe, bootstrap};
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(20);
 const PERSON_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// What a config written for working at a terminal may set, and a link cannot have. Host keys are left to the config.
+/// These undo what a config for interactive use may set and a link cannot have. Host keys are left to the
+/// config.
 const OVERRIDES: [&str; 8] = [
     "ControlPersist=no",
     "ClearAllForwardings=yes",
@@ -31,7 +32,7 @@ const OVERRIDES: [&str; 8] = [
     // Errors quote ssh, so it must be neither quiet nor verbose.
     "LogLevel=INFO",
 ];
-/// More of the same, which OpenSSH before 8.7 would refuse.
+/// Overrides that OpenSSH before 8.7 would refuse.
 const NEWER_OVERRIDES: [&str; 3] = ["SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"];
 
 pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) -> Result<Pipe, DialFailure> {
@@ -45,7 +46,11 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
     let master = match timeout(time_limit, ssh.log_in(&group, &control, &stderr)).await {
         Ok(master) => master?,
         Err(_) => {
-            return Err(DialFailure::Stopped { stage: Stage::Login, waited: Some(time_limit), said: stderr.last().await });
+            return Err(DialFailure::Stopped {
+                stage: Stage::Login,
+                waited: Some(time_limit),
+                said: stderr.last().await,
+            });
         }
     };
 
@@ -63,7 +68,7 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
     Pipe::open(proxy.stdout().take(), proxy.stdin().take(), stderr, (group, master, proxy)).await
 }
 
-/// Short enough for any home, and never that of an earlier master that is still going away.
+/// The name is short enough for any home, and differs from that of an earlier master which is still exiting.
 fn control_name() -> String {
     let random_end: String = ids::fresh::<String>().chars().rev().take(8).collect();
     format!("ssh-{random_end}")

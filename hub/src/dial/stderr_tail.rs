@@ -1,4 +1,4 @@
-//! What a link's processes have said lately, kept to explain its end.
+//! The latest stderr of a link's processes, kept to explain why the link ended.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 const KEPT_BYTES: usize = 8 << 10;
-/// A complaint travels on another stream than the end of file that it explains, and may come just after it.
+/// An error message comes on another stream than the end of file that it explains, and may arrive just after
+/// it.
 const LATE_OUTPUT_TIMEOUT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default)]
@@ -58,7 +59,7 @@ pub(super) fn keep_tail(tail: &mut Vec<u8>, more: &[u8]) {
     }
 }
 
-/// The last few lines as one, safe to print. `None` if nothing was said.
+/// Joins the last few lines into one that is safe to print. `None` if there are none.
 pub(super) fn one_line(said: &str) -> Option<String> {
     let printable = |line: &str| line.replace(char::is_control, " ").trim().to_owned();
     let mut lines: Vec<_> = said.lines().map(printable).filter(|line| !line.is_empty()).collect();

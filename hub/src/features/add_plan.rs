@@ -12,7 +12,6 @@ use rove_proto::table::Call as _;
 use rove_proto::{Code, Error, Result, ids};
 use serde::{Deserialize, Serialize};
 
-
 use super::placement::{FleetSnapshot, Unplaced};
 use super::repos::{Source, is_missing_checkout};
 use crate::call::{Call, Checkout};
@@ -25,30 +24,29 @@ pub(crate) struct AddPart {
     pub machine: String,
     pub repo: String,
     /// The repositories after the first.
-    
     pub extras: Vec<String>,
     pub base: Option<pb::Revision>,
     pub share: Option<pb::Share>,
-    
+
     pub tier: TierChoice,
-    /// The machine gets only the files of this task, whose agent stays here.
+    /// If set, the machine gets only the files of this task, and the agent stays here.
     pub files_of: Option<ids::TaskId>,
     pub provenance: Option<pb::Provenance>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TierChoice {
-pub tier: Option<pb::Tier>,
-/// With `--tier auto`, how the tier was chosen.
-#[serde(rename = "account")]
-pub explanation: Option<String>,
+    pub tier: Option<pb::Tier>,
+    /// With `--tier auto`, how the tier was chosen.
+    #[serde(rename = "account")]
+    pub explanation: Option<String>,
 }
 
-/// The commit that every part starts from, and where it can be had.
+/// The commit that every part starts from, and a checkout that has it.
 struct Base {
     revision: pb::Revision,
     holder: Checkout,
-    /// Whether it may be sent without being asked for.
+    /// Whether its commits may be sent to a machine that lacks them.
     may_travel: bool,
 }
 
@@ -62,11 +60,11 @@ struct Planner<'a> {
     here: String,
     source: Source,
     base: Option<Base>,
-    /// The engines to check for. Only `auto` does: a machine that was named gets the task regardless.
+    /// The engines to check for. Only `auto` checks, since a machine that was named gets the task regardless.
     engines: Vec<String>,
 }
 
-/// For a machine that was named, or is this one.
+/// Plans for a machine that was named, or for this one.
 pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) -> Result<AddPart> {
     let part = |repo| AddPart {
         machine: link.alias.clone(),
@@ -77,7 +75,7 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
     if request.repo.is_empty() {
         return Ok(part(String::new()));
     }
-    // The node would clone by itself, but with no word of its progress.
+    // The node could clone by itself, but would report no progress.
     if link.is_local() && !request.clone {
         return Ok(part(request.repo[0].clone()));
     }
@@ -88,8 +86,8 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
         let message =
             format!("--carry sends commits from a checkout here, and {} has none with that base", request.repo[0]);
         let code = if planner.source.here.path.is_some() { Code::BadRef } else { Code::NoLocalCheckout };
-return Err(Error::new(code, message));
-}
+        return Err(Error::new(code, message));
+    }
     let located = planner.prepare(link).await?;
     let mut part = planner.part(link, &located, None);
     for index in 1..request.repo.len() {
@@ -104,7 +102,8 @@ return Err(Error::new(code, message));
     Ok(part)
 }
 
-/// For `--machine auto`. A machine that turns out to be unfit is ruled out, and the round is placed again.
+/// Plans for `--machine auto`. A machine that turns out to be unfit is ruled out, and the round is placed
+/// again.
 pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<AddPart>, Vec<Booking>), Unplaced> {
     let most = MAX_PER_MACHINE * if request.together { 1 } else { 1 + call.fleet.remotes().await?.len() };
     let attempts: Vec<_> =
@@ -121,8 +120,8 @@ pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<Ad
     snapshot.require_accepting_tasks();
     if request.workspace.is_some() {
         let provider = request.policy.as_ref().map(|policy| policy.provider);
-snapshot.require_sandbox(&pb::SandboxRequirements { engines: planner.engines.clone(), provider }).await?;
-}
+        snapshot.require_sandbox(&pb::SandboxRequirements { engines: planner.engines.clone(), provider }).await?;
+    }
     let mut ready = HashMap::new();
     if here.identity.is_some() {
         // The caller's own PATH and folder count here, and the node's vitals know neither.
@@ -150,7 +149,7 @@ snapshot.require_sandbox(&pb::SandboxRequirements { engines: planner.engines.clo
             return Ok((links.iter().map(part).collect(), placed.bookings));
         }
         if planner.base.is_none() && request.is_round() {
-            // With no base here, the first machine's becomes everyone's.
+            // With no base here, the first machine's base becomes that of all.
             unready.truncate(1);
         }
         for (link, outcome) in unready.iter().zip(join_all(unready.iter().map(|link| planner.prepare(link))).await) {
@@ -172,7 +171,7 @@ snapshot.require_sandbox(&pb::SandboxRequirements { engines: planner.engines.clo
     }
 }
 
-/// Whether another machine might do better.
+/// Whether the error lies with the machine, so that another might succeed.
 fn is_machines_fault(error: &Error) -> bool {
     use Code::*;
     matches!(
@@ -274,7 +273,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// `None` for this machine, and for a node from before it, which can still make the task.
+    /// `None` for this machine, and for a node too old to record provenance, which can still create the task.
     fn provenance(&self, link: &Link) -> Option<pb::Provenance> {
         let probe = AddRequest { provenance: Some(Default::default()), ..Default::default() }.encode_to_vec();
         let is_lacking = link.status().connection.is_some_and(|open| open.lacks(AddRequest::verb(), &probe).is_some());
@@ -286,14 +285,16 @@ impl<'a> Planner<'a> {
     }
 
     fn part(&self, link: &Link, located: &Located, share: Option<pb::Share>) -> AddPart {
-        // A path that names a checkout here goes on as it was given, so that the reply can say where it led.
+        // A path to a checkout here is passed on as it was given, so that the reply can say what it resolved
+        // to.
         let is_as_given = link.is_local() && self.source.here.path.is_some();
         AddPart {
             machine: link.alias.clone(),
             repo: if is_as_given { self.request.repo[0].clone() } else { located.path().to_owned() },
             base: self.base.as_ref().map(|base| base.revision.clone()),
             share,
-            provenance: self.provenance(link), ..Default::default()
+            provenance: self.provenance(link),
+            ..Default::default()
         }
     }
 }

@@ -14,7 +14,7 @@ struct Channel {
     answer: Option<oneshot::Sender<String>>,
 }
 
-/// One person's attempt to connect. Questions are taken for as long as it exists.
+/// One person's attempt to connect. ssh's questions are relayed for as long as the ticket exists.
 pub(crate) struct Ticket {
     pub id: String,
     pub questions: mpsc::Receiver<String>,

@@ -22,7 +22,7 @@ pub(crate) struct Classification {
     pub confidence: f64,
 }
 
-/// Not `Debug`, for the token's sake.
+/// This is not `Debug`, because it holds a token.
 struct Classifier {
     url: Uri,
     authorization: Option<HeaderValue>,
@@ -81,7 +81,8 @@ impl Classifier {
             return Err(format!("the classifier answered with status {}", response.status().as_u16()));
         }
         let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(failed)?;
-        let classification = read(&body).ok_or("the classifier's answer is not a tier with a confidence from 0 to 1")?;
+        let classification =
+            read(&body).ok_or("the classifier's answer is not a tier with a confidence from 0 to 1")?;
         if classification.confidence < self.threshold {
             let (tier, confidence, threshold) = (classification.tier.name(), classification.confidence, self.threshold);
             return Err(format!("the classifier chose {tier} with confidence {confidence}, below {threshold}"));
@@ -107,7 +108,7 @@ fn endpoint(url: &str) -> Result<Uri, WhyNoTier> {
     }
 }
 
-/// From the caller's environment, and else the hub's own.
+/// Reads the token from the caller's environment, or else from the hub's own.
 fn bearer(variable: &str, caller: &pb::Caller) -> Result<HeaderValue, WhyNoTier> {
     let given = caller.env.iter().find(|it| it.name == variable.as_bytes()).map(|it| it.value.clone());
     let token = given.or_else(|| Some(std::env::var_os(variable)?.into_encoded_bytes())).unwrap_or_default();

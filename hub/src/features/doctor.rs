@@ -1,4 +1,4 @@
-//! Checks one machine: its link, its version, and then whatever its node has to say.
+//! Checks one machine: its link, its version, and then its node's own checks.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use rove_runtime::ssh_agent;
 use tokio::time::timeout;
 use tonic::Status;
 
-use crate::fleet::Fleet;
 use crate::dial::{DialFault, LinkError, Route};
+use crate::fleet::Fleet;
 use crate::fleet::Link;
 
-/// Long enough for a dial to fail by itself, and so to say why.
+/// This is long enough for a dial to fail by itself, and so to say why.
 const TIMEOUT: Duration = Duration::from_secs(65);
 
 pub(crate) async fn examine(fleet: &'static Fleet, request: pb::ExamineMachineRequest) -> Result<Vec<Finding>> {
@@ -61,16 +61,20 @@ pub(crate) async fn examine(fleet: &'static Fleet, request: pb::ExamineMachineRe
 
 /// Why a node gave no findings. `None` if the failure is the link's.
 fn unexamined(status: &Status) -> Option<Finding> {
-let error = Error::carried_by(status)?;
-    // A machine is entitled to keep its programs to itself.
+    let error = Error::carried_by(status)?;
+    // A machine may refuse to be examined, and that is not a fault.
     let finding = if error.code() == Code::InboundDenied { Finding::note } else { Finding::wrong };
     Some(finding("node", format!("not examined: {error}"), "Run `rove doctor` on that machine."))
 }
 
 fn unlinked(transport: &str, LinkError { error, dial_fault }: LinkError, link: &Link) -> Finding {
-let subject = match dial_fault { Some(DialFault::HostKey) => "host key", Some(DialFault::RoveNotFound) => "PATH", _ => transport };
-let fallback = if link.is_local() { "Run `rove daemon restart`." } else { "Check that the machine is up." };
-Finding::wrong(subject, &error.message, error.hint.as_deref().unwrap_or(fallback))
+    let subject = match dial_fault {
+        Some(DialFault::HostKey) => "host key",
+        Some(DialFault::RoveNotFound) => "PATH",
+        _ => transport,
+    };
+    let fallback = if link.is_local() { "Run `rove daemon restart`." } else { "Check that the machine is up." };
+    Finding::wrong(subject, &error.message, error.hint.as_deref().unwrap_or(fallback))
 }
 
 fn compare(link: &Link, theirs: &str, ours: &str) -> Finding {

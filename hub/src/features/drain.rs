@@ -16,9 +16,9 @@ use crate::call::Call;
 use crate::fleet::{AUTO, Fleet, Link, Side};
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
-/// A refusal changes nothing, but costs some git work.
+/// The pause after a refusal, which changes nothing but costs some git work.
 const AFTER_REFUSAL: Duration = Duration::from_secs(10);
-/// A move that is called off has restarted the task's engine for nothing.
+/// The pause after a move that was called off, which has restarted the task's engine for nothing.
 const AFTER_FAILURE: Duration = Duration::from_secs(120);
 const LIVENESS_TIMEOUT: Duration = Duration::from_secs(2);
 const PARALLEL_MOVES: usize = 4;
@@ -61,7 +61,8 @@ impl Drains {
     /// Returns whether any machine is drained.
     async fn start_due_moves(&'static self) -> Result<bool> {
         let (open, drained) = (self.mover.open_moves().await?, self.fleet.store.drained().await?);
-        for link in self.fleet.machines().await.iter().filter(|link| drained.contains(&link.alias) && !link.is_stale()) {
+        for link in self.fleet.machines().await.iter().filter(|link| drained.contains(&link.alias) && !link.is_stale())
+        {
             self.start_moves_from(link, &open);
         }
         Ok(!drained.is_empty())
@@ -81,7 +82,9 @@ impl Drains {
                 let mut failures = self.failures.lock();
                 match outcome {
                     Ok(()) => failures.remove(&task),
-                    Err(busy) if busy.code() == Code::TaskBusy => failures.insert(task, (busy.to_string(), Instant::now())),
+                    Err(busy) if busy.code() == Code::TaskBusy => {
+                        failures.insert(task, (busy.to_string(), Instant::now()))
+                    }
                     Err(cause) => failures.insert(task, (cause.to_string(), Instant::now() + pause)),
                 };
             });
@@ -104,56 +107,58 @@ impl Drains {
         Ok(())
     }
 
-pub(crate) async fn progress(&self, link: &Link, answers: bool) -> pb::DrainProgress {
-    let (leaving, staying) = movable_and_fixed(link);
-    let wait = |task: &pb::Task, reason: &str| pb::DrainWait { task_id: task.id.clone(), reason: reason.to_owned() };
-    let mut remaining: Vec<_> = leaving.iter().map(|task| wait(task, &self.why_still_there(task, &leaving))).collect();
-    let mut is_known = answers && !link.is_stale();
-    if is_known {
-        let projects: Vec<_> = link.tasks().into_iter().filter(|task| task.kind() == TaskKind::Main).collect();
-let fixed: Vec<_> = staying.iter().chain(&projects).collect();
-        let looks: Vec<_> = fixed.iter().map(|task| engine_runs(link, &task.id)).collect();
-        let running = join_all(looks).await;
-        for (task, _) in fixed.iter().zip(&running).filter(|(_, runs)| **runs == Some(true)) {
-            remaining
-                .push(wait(task, &format!("its engine is running, and it cannot move, since {}", why_fixed(task))));
+    pub(crate) async fn progress(&self, link: &Link, answers: bool) -> pb::DrainProgress {
+        let (leaving, staying) = movable_and_fixed(link);
+        let wait =
+            |task: &pb::Task, reason: &str| pb::DrainWait { task_id: task.id.clone(), reason: reason.to_owned() };
+        let mut remaining: Vec<_> =
+            leaving.iter().map(|task| wait(task, &self.why_still_there(task, &leaving))).collect();
+        let mut is_known = answers && !link.is_stale();
+        if is_known {
+            let projects: Vec<_> = link.tasks().into_iter().filter(|task| task.kind() == TaskKind::Main).collect();
+            let fixed: Vec<_> = staying.iter().chain(&projects).collect();
+            let looks: Vec<_> = fixed.iter().map(|task| engine_runs(link, &task.id)).collect();
+            let running = join_all(looks).await;
+            for (task, _) in fixed.iter().zip(&running).filter(|(_, runs)| **runs == Some(true)) {
+                remaining
+                    .push(wait(task, &format!("its engine is running, and it cannot move, since {}", why_fixed(task))));
+            }
+            is_known = !remaining.is_empty() || !running.contains(&None);
         }
-        is_known = !remaining.is_empty() || !running.contains(&None);
+        pb::DrainProgress {
+            done: is_known.then_some(remaining.is_empty()),
+            remaining,
+            staying_reasons: staying.iter().map(|task| wait(task, &why_fixed(task))).collect(),
+            staying: staying.into_iter().map(|task| task.id).collect(),
+        }
     }
-    pb::DrainProgress {
-        done: is_known.then_some(remaining.is_empty()),
-        remaining,
-        staying_reasons: staying.iter().map(|task| wait(task, &why_fixed(task))).collect(),
-        staying: staying.into_iter().map(|task| task.id).collect(),
+
+    fn why_still_there(&self, task: &pb::Task, leaving: &[pb::Task]) -> String {
+        if task.moving.is_some() {
+            return "it is moving".to_owned();
+        }
+        let failures = self.failures.lock();
+        failures.get(leader(task, leaving)).map_or("it has yet to be tried", |(reason, _)| reason).to_owned()
     }
 }
 
-fn why_still_there(&self, task: &pb::Task, leaving: &[pb::Task]) -> String {
-    if task.moving.is_some() {
-        return "it is moving".to_owned();
-    }
-    let failures = self.failures.lock();
-    failures.get(leader(task, leaving)).map_or("it has yet to be tried", |(reason, _)| reason).to_owned()
-}
-
-}
-
-/// For a caller who has just put a task on the machine by name.
+/// The warning for a caller who has just put a task on a drained machine by name.
 pub(crate) async fn warning(fleet: &Fleet, alias: &str) -> Option<String> {
     let is_drained = fleet.store.drained().await.ok()?.iter().any(|drained| drained == alias);
     is_drained.then(|| format!("{alias} is drained, so its tasks are moved away until `rove machine undrain {alias}`"))
 }
 
-/// A machine's tasks, apart from those of projects: the ones that can leave, and the ones that never do.
+/// Splits a machine's tasks into those that can leave and those that cannot. Projects are in neither list.
 fn movable_and_fixed(link: &Link) -> (Vec<pb::Task>, Vec<pb::Task>) {
     let tasks: Vec<_> = link.tasks();
-    let is_fixed = |task: &&pb::Task| task.kind() != TaskKind::Task || task.routine.is_some() || Side::of(task).is_some();
-let fixed: Vec<_> = tasks.iter().filter(is_fixed).map(|task| task.id.clone()).collect();
+    let is_fixed =
+        |task: &&pb::Task| task.kind() != TaskKind::Task || task.routine.is_some() || Side::of(task).is_some();
+    let fixed: Vec<_> = tasks.iter().filter(is_fixed).map(|task| task.id.clone()).collect();
     let can_leave = |task: &pb::Task| !fixed.contains(task.shares_workspace_of.as_ref().unwrap_or(&task.id));
     tasks.into_iter().filter(|task| task.kind() != TaskKind::Main).partition(can_leave)
 }
 
-/// The task whose move takes this one along, which may be itself.
+/// The task whose move takes this one along. That may be the task itself.
 fn leader<'a>(task: &'a pb::Task, leaving: &[pb::Task]) -> &'a String {
     let above = [&task.parent_task_id, &task.shares_workspace_of].into_iter().flatten();
     above.into_iter().find(|id| leaving.iter().any(|other| other.id == **id)).unwrap_or(&task.id)
@@ -173,7 +178,7 @@ fn why_fixed(task: &pb::Task) -> String {
     }
 }
 
-/// `None` if that could not be learnt.
+/// `None` if the node did not say.
 async fn engine_runs(link: &Link, task: &str) -> Option<bool> {
     let request = pb::GetTaskRequest { task_id: task.to_owned() };
     match timeout(LIVENESS_TIMEOUT, link.ask(&request)).await.ok()? {

@@ -12,24 +12,27 @@ use crate::fleet::{Connection, Fleet, Link};
 #[derive(Default, PartialEq)]
 struct Inputs {
     notes: Vec<pb::FieldNote>,
-    /// Each repository that the machine has tasks in, with one of them.
+    /// Each repository that the machine has tasks in, with the id of one of those tasks.
     repos: Vec<(String, String)>,
 }
 
 /// Subscribes to a link, and never returns.
 pub(crate) async fn keep_current(fleet: &'static Fleet, link: Arc<Link>, connection: Arc<Connection>) -> tonic::Status {
-if link.is_local() { return pending().await; }
-let mut changed = fleet.changed.subscribe();
+    if link.is_local() {
+        return pending().await;
+    }
+    let mut changed = fleet.changed.subscribe();
     let mut last = None;
     loop {
         let now = inputs(fleet, &link).await;
         if let Some(local) = fleet.local().status().connection.filter(|_| last.as_ref() != Some(&now)) {
-            let shared = pb::SharedNotes { fleet: local.hello.node_id.clone(), notes: gather(fleet, &link, &now).await };
-            // A machine that refuses them goes without.
+            let shared =
+                pb::SharedNotes { hub: local.hello.node_id.clone(), notes: gather(fleet, &link, &now).await };
+            // A machine that refuses the notes simply does not get them.
             let _ = connection.node().share_notes(shared).await;
             last = Some(now);
         }
-        // The hub holds the sender for good.
+        // This cannot fail, since the fleet never drops the sender.
         let _ = changed.changed().await;
     }
 }

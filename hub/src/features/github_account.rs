@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, pending};
 
-
-
 use rove_proto::{Code, Error, Result, pb};
 use tokio::process::Command;
 use tokio::time::timeout;
@@ -47,9 +45,12 @@ pub(crate) async fn read_token(setup: &pb::GhSetup) -> Result<pb::GithubApplyReq
     Ok(pb::GithubApplyRequest { token })
 }
 
-/// Shares each sign-in that the local node offers. Returns when the link to it fails.
+/// Subscribes to the local link, and shares each new sign-in with the other machines. Returns when the link
+/// fails.
 pub(crate) async fn share_sign_ins(fleet: &'static Fleet, link: Arc<Link>, local: Arc<Connection>) -> Status {
-if !link.is_local() { return pending().await; }
+    if !link.is_local() {
+        return pending().await;
+    }
     loop {
         let shared = async {
             let setup = local.github().await_sign_in(pb::AwaitSignInRequest {}).await?.into_inner();
@@ -58,8 +59,10 @@ if !link.is_local() { return pending().await; }
             }
             local.github().finish_sign_in(pb::FinishSignInRequest {}).await
         };
-        if let Err(status) = shared.await { return status; }
-}
+        if let Err(status) = shared.await {
+            return status;
+        }
+    }
 }
 
 async fn share(fleet: &'static Fleet, setup: &pb::GhSetup) -> Result<()> {
@@ -77,8 +80,10 @@ async fn share(fleet: &'static Fleet, setup: &pb::GhSetup) -> Result<()> {
 /// Asks first, so that the token never travels to a machine that has no use for it.
 async fn offer(link: &Link, apply: &pb::GithubApplyRequest) -> Result<()> {
     let account = link.rpc(pb::CheckAccountRequest {}, async |to, it| to.github().check_account(it).await).await?;
-if !account.signed_out { return Ok(()); }
-link.ask(apply).await?;
-tracing::info!(machine = link.alias, "got the GitHub account");
+    if !account.signed_out {
+        return Ok(());
+    }
+    link.ask(apply).await?;
+    tracing::info!(machine = link.alias, "got the GitHub account");
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::fleet::{Fleet, Link, VitalsReading};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Asks each machine afresh.
+/// Asks each machine for fresh vitals.
 pub(crate) async fn measure(fleet: &Fleet, drains: &Drains, links: &[Arc<Link>]) -> Result<MachineList> {
     let drained = fleet.store.drained().await?;
     let describe = async |link: &Link| {
@@ -28,7 +28,7 @@ pub(crate) async fn measure(fleet: &Fleet, drains: &Drains, links: &[Arc<Link>])
     Ok(MachineList { machines: join_all(rows).await })
 }
 
-/// Its load as last read, rounded so that it seldom changes.
+/// Describes a machine without asking it. The load is rounded, so that it seldom changes.
 pub(crate) fn last_known(link: &Link) -> Machine {
     let machine = linked(link);
     let Some(reading) = link.vitals().filter(|it| machine.state() == LinkState::Online && it.vitals.cores > 0) else {
@@ -51,8 +51,10 @@ fn linked(link: &Link) -> Machine {
         target: link.route.as_ref().map(ToString::to_string).unwrap_or_default(),
         hostname: link.hostname.clone(),
         task_count: link.read_mirror(|mirror| mirror.count()),
-        error: status.failure.map(|it| it.error.hint.iter().fold(it.error.to_string(), |cause, hint| format!("{cause}. {hint}"))),
-..Default::default()
+        error: status
+            .failure
+            .map(|it| it.error.hint.iter().fold(it.error.to_string(), |cause, hint| format!("{cause}. {hint}"))),
+        ..Default::default()
     };
     let Some(connection) = status.connection else { return machine };
     machine.hostname = Some(connection.hello.hostname.clone());

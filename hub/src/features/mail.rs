@@ -15,15 +15,19 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Subscribes to a link, and returns when that fails. Messages that the node refuses to hand over wait there.
 pub(crate) async fn carry(fleet: &'static Fleet, from: Arc<Connection>) -> Status {
-loop { match follow_outbox(fleet, &from).await {
-Err(status) if Error::carried_by(&status).is_none() => return status,
-_ => sleep(RETRY_PAUSE).await, } } }
+    loop {
+        match follow_outbox(fleet, &from).await {
+            Err(status) if Error::carried_by(&status).is_none() => return status,
+            _ => sleep(RETRY_PAUSE).await,
+        }
+    }
+}
 
 async fn follow_outbox(fleet: &'static Fleet, from: &Connection) -> Result<(), Status> {
     let mut outbox = from.node().follow_outbox(pb::FollowOutboxRequest {}).await?.into_inner();
-    // A listing may have been made before an acknowledgement, and still show its letter.
+    // A listing may have been made before an acknowledgement, and so still show that message.
     let mut settled = HashSet::new();
-    // The tasks that cannot take a letter now. Their later ones wait too, and nobody else's.
+    // The tasks that cannot take a message now. Their later messages wait too, but no other task's do.
     let mut postponed = HashSet::new();
     let mut messages = Vec::new();
     loop {
@@ -53,7 +57,7 @@ async fn follow_outbox(fleet: &'static Fleet, from: &Connection) -> Result<(), S
     }
 }
 
-/// `None` if the letter has to wait, or is for another hub to carry.
+/// `None` if the message has to wait, or is for another hub to deliver.
 async fn deliver(
     fleet: &'static Fleet,
     from: &Connection,

@@ -1,4 +1,4 @@
-//! Finding one repository on several machines, and moving commits between them.
+//! Finds the repository that `--repo` names, here and on other machines.
 
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{self, LocateRequest, Located};
@@ -10,7 +10,7 @@ use crate::fleet::Link;
 /// What a `--repo` value stands for, as seen from this machine.
 pub(crate) struct Source {
     given: String,
-    /// Without an identity it is no checkout here, and is taken for a path on the other machine.
+    /// If this has no identity, the value is no checkout here, and is taken as a path on the other machine.
     pub here: Located,
 }
 
@@ -79,7 +79,9 @@ pub(crate) async fn identify_repo(call: &Call, given: &str) -> Option<pb::RepoId
 /// filter is applied here and `repo` is cleared.
 pub(crate) async fn narrow_by_repo(call: &Call, link: &Link, task: &str, repo: &mut Option<String>) -> bool {
     let Some(given) = repo.as_deref().filter(|_| !link.is_local()) else { return true };
-    let (Some(wanted), Some(own)) = tokio::join!(identify_repo(call, given), link.repo_of_task(task)) else { return true };
+    let (Some(wanted), Some(own)) = tokio::join!(identify_repo(call, given), link.repo_of_task(task)) else {
+        return true;
+    };
     *repo = None;
     wanted.matches(&own)
 }

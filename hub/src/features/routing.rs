@@ -81,7 +81,8 @@ pub(crate) async fn plan_by_task(call: &Call, task: &str, given: Option<&str>) -
 }
 
 async fn plan(call: &Call, find: impl Future<Output = Result<RepoOnMachine>>) -> Result<RepoOnMachine> {
-    let (alias, repo): (String, _) = call.plan(async { find.await.map(|(link, repo)| (link.alias.clone(), repo)) }).await?;
+    let (alias, repo): (String, _) =
+        call.plan(async { find.await.map(|(link, repo)| (link.alias.clone(), repo)) }).await?;
     Ok((call.fleet.machine(&alias).await?, repo))
 }
 

@@ -29,4 +29,3 @@ fn keep(file: &Path, fresh: &str) -> io::Result<String> {
         _ => Err(io::Error::other(format!("it has under {LEAST_TOKEN_CHARS} characters; remove it for a new one"))),
     }
 }
-

@@ -18,7 +18,8 @@ pub(crate) struct Bookings(Mutex<Entries>);
 #[derive(Default)]
 pub(crate) struct Entries(Vec<Arc<Entry>>);
 
-/// What a task takes from a machine. One whose files are elsewhere takes a slot here, and load there.
+/// What a task takes from a machine. A task with its files elsewhere takes a slot on one machine and load on
+/// the other.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Claim {
     Load,
@@ -31,11 +32,11 @@ struct Entry {
     claim: Claim,
     /// The call that starts its engine.
     request: OnceLock<RequestId>,
-    /// When it was started. Unset while that is still going on.
+    /// When the task was started. Unset while the start is still under way.
     placed: OnceLock<Instant>,
 }
 
-/// Counts against its machine from now. Dropped without [`Booking::confirm`], it stops counting.
+/// A task that counts against its machine. If dropped without [`Booking::confirm`], it stops counting.
 pub(crate) struct Booking {
     pub link: Arc<Link>,
     entry: Arc<Entry>,

@@ -1,4 +1,4 @@
-//! One open line to a node. This is the only place where a local node and a remote one differ.
+//! One open connection to a node. This is the only place where a local node and a remote one differ.
 
 use std::time::Duration;
 
@@ -22,14 +22,14 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Connection {
     pub channel: Channel,
     pub hello: pb::HelloReply,
-    /// Resolves with the cause when a remote line closes.
+    /// Resolves with the cause when a remote connection closes.
     pub closed: Shared<BoxFuture<'static, String>>,
 }
 
 impl Connection {
     /// `route` is `None` for this machine. The ssh config and agent in `options` are filled in here.
-pub(crate) async fn open(home: &Home, route: Option<&Route>, options: DialOptions) -> Result<Self, LinkError> {
-let (channel, closed, code) = match route {
+    pub(crate) async fn open(home: &Home, route: Option<&Route>, options: DialOptions) -> Result<Self, LinkError> {
+        let (channel, closed, code) = match route {
             None => {
                 let socket = Daemon::Node.reach(home, Inherit::LoginOnly).await?;
                 (rpc::channel(socket, Dialled::Locally).await, pending().boxed(), Code::BadDaemon)
@@ -62,13 +62,14 @@ let (channel, closed, code) = match route {
     }
 
     pub(crate) fn move_steps(&self) -> pb::handover_client::HandoverClient<Channel> {
-pb::handover_client::HandoverClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX) }
+        pb::handover_client::HandoverClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
 
-pub(crate) fn repos(&self) -> ReposClient<Channel> {
+    pub(crate) fn repos(&self) -> ReposClient<Channel> {
         ReposClient::new(self.channel.clone())
     }
 
-    /// What the request uses that this node's build lacks. Protobuf would drop such a flag without a word.
+    /// Names the verb or flag that this node's build lacks, if any. Protobuf would silently drop such a flag.
     pub(crate) fn lacks(&self, verb: &Verb, request: &[u8]) -> Option<String> {
         let Some(served) = self.hello.verbs.iter().find(|served| served.name == verb.name) else {
             return Some(format!("the verb {}", verb.name));
@@ -83,7 +84,6 @@ pub(crate) fn repos(&self) -> ReposClient<Channel> {
 mod tests {
     use prost::Message;
     use rove_proto::table::Call;
-    
 
     use super::*;
 

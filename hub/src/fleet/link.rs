@@ -125,11 +125,16 @@ impl Link {
     }
 
     /// Returns a connection other than `failed`. If there is none, the machine is dialled at once, one time.
-    pub(crate) async fn connection(&self, failed: Option<&Arc<Connection>>, time_limit: Duration) -> Result<Arc<Connection>> {
+    pub(crate) async fn connection(
+        &self,
+        failed: Option<&Arc<Connection>>,
+        time_limit: Duration,
+    ) -> Result<Arc<Connection>> {
         let before = self.status();
         if before.other_than(failed).is_none() && !self.ended.is_cancelled() {
             self.wanted.notify_one();
-            let has_outcome = |now: &LinkStatus| now.other_than(failed).is_some() || now.failed_attempts > before.failed_attempts;
+            let has_outcome =
+                |now: &LinkStatus| now.other_than(failed).is_some() || now.failed_attempts > before.failed_attempts;
             let _ = timeout(time_limit, self.status.subscribe().wait_for(has_outcome)).await;
         }
         let now = self.status();
@@ -146,7 +151,8 @@ impl Link {
 
     fn unreachable(&self, failure: Option<LinkError>) -> Error {
         if self.is_local() {
-            let frozen = || Error::new(Code::BadDaemon, "this machine's node does not answer").next(["daemon", "restart"]);
+            let frozen =
+                || Error::new(Code::BadDaemon, "this machine's node does not answer").next(["daemon", "restart"]);
             return failure.map_or_else(frozen, Error::from);
         }
         let silence = || Error::new(Code::MachineUnreachable, "no answer came in time").into();
@@ -227,7 +233,8 @@ impl Link {
 
     /// Waits for the mirror to show a change that the node has made, so that a caller reads its own writes.
     pub(crate) async fn catch_up(&self, seq: u64) {
-        let _ = timeout(MIRROR_TIMEOUT, self.until_mirror(|mirror| mirror.seq >= seq || mirror.withheld.is_some())).await;
+        let _ =
+            timeout(MIRROR_TIMEOUT, self.until_mirror(|mirror| mirror.seq >= seq || mirror.withheld.is_some())).await;
     }
 
     /// Waits until the mirror shows all that the node has done so far.

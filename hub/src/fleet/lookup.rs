@@ -65,7 +65,9 @@ impl Fleet {
             },
         };
         let Some(found) = found else { return Ok(None) };
-if !found.has_only_files_of(task) { return Ok(Some(found)); }
+        if !found.has_only_files_of(task) {
+            return Ok(Some(found));
+        }
         Ok(self.machines().await.into_iter().find(|link| link.files_elsewhere(task).is_some()).or(Some(found)))
     }
 
@@ -104,4 +106,3 @@ if !found.has_only_files_of(task) { return Ok(Some(found)); }
         })
     }
 }
-

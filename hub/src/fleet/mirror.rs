@@ -6,15 +6,13 @@ use prost::Message;
 use rove_proto::ids::RoutineId;
 use rove_proto::{Error, pb};
 
-
-
 #[derive(Default)]
 pub(crate) struct Mirror {
-    /// How much of the node's event log it shows.
+    /// The position in the node's event log that the mirror reflects.
     pub seq: u64,
     /// Why the node, though linked, does not show its tasks. The rows are then stale.
     pub withheld: Option<Error>,
-    /// The field notes that its engines start with, newest first.
+    /// The field notes that the machine's engines start with, newest first.
     pub notes: Vec<pb::FieldNote>,
     pub routines: pb::RoutineIndex,
     /// `None` for this machine.
@@ -67,7 +65,7 @@ const TASKS_FIELD: u32 = 1;
 impl Mirror {
     pub(crate) fn new(origin: Option<pb::Origin>, tasks: Vec<pb::Task>) -> Self {
         let mut mirror = Self { origin, ..Default::default() };
-mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
+        mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
         mirror
     }
 
@@ -117,13 +115,15 @@ mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
         self.rows.contains_key(id)
     }
 
-    /// Of two machines that show a task, the one with the greater claim has it. Also takes a routine, or one's run.
+    /// If two machines show a task, the one with the greater claim has it. `id` may also be a routine's or a
+    /// run's.
     pub(crate) fn claim_to(&self, id: &str) -> Option<(u32, bool)> {
         let has_routine = || self.routines.ids.iter().any(|own| RoutineId::from(own.as_str()).covers(id));
         self.row(id).map(|row| (row.epoch, !row.moving)).or_else(|| has_routine().then_some((0, true)))
     }
 
-    pub(crate) fn side(&self, task: &str) -> Option<&Side> { self.rows.get(task)?.side.as_ref()
+    pub(crate) fn side(&self, task: &str) -> Option<&Side> {
+        self.rows.get(task)?.side.as_ref()
     }
 
     /// The tasks whose files are on another machine.
@@ -159,7 +159,7 @@ mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
         rows.filter_map(|row| pb::Task::decode(&row.encoded[..]).ok())
     }
 
-    /// One for each task.
+    /// The repository id of each task.
     pub(crate) fn repo_ids(&self) -> impl Iterator<Item = &str> {
         self.rows.values().filter_map(|row| row.repo_id.as_deref())
     }
@@ -185,7 +185,8 @@ mirror.apply(pb::TaskChanges { tasks, ..Default::default() });
         self.rows.iter().filter(|(_, row)| row.group.as_deref() == Some(group)).map(|(id, _)| id.clone()).collect()
     }
 
-    /// Appends the tasks that `request` asks for to an encoded `ListReply`, but for the files of `agents`.
+    /// Appends the tasks that `request` selects to an encoded `ListReply`. The files' records of `agents` are
+    /// left out.
     pub(crate) fn list_into(
         &self,
         reply: &mut Vec<u8>,

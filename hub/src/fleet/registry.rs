@@ -30,12 +30,12 @@ pub struct PipedMachine {
     pub node_id: Option<String>,
 }
 
-/// Of the registered machines.
+/// The aliases of the registered machines.
 pub fn aliases(settings: &Settings) -> Result<Vec<String>> {
     Ok(saved(settings)?.into_keys().collect())
 }
 
-/// By alias.
+/// The machines behind `--via`, by alias.
 pub fn piped_machines(settings: &Settings) -> Result<BTreeMap<String, PipedMachine>> {
     let piped = |(alias, SavedMachine { route, identity, imported_from, .. })| match route {
         Route::Via { via } => Some((alias, PipedMachine { via, imported_from, node_id: identity.node_id })),
@@ -57,7 +57,11 @@ fn saved(settings: &Settings) -> Result<BTreeMap<String, SavedMachine>> {
 }
 
 /// The saved machines, less the one that an import replaces.
-fn saved_except(settings: &Settings, alias: &str, imported_from: Option<&String>) -> Result<BTreeMap<String, SavedMachine>> {
+fn saved_except(
+    settings: &Settings,
+    alias: &str,
+    imported_from: Option<&String>,
+) -> Result<BTreeMap<String, SavedMachine>> {
     let mut machines = saved(settings)?;
     machines
         .retain(|name, old| name != alias || imported_from.is_none() || old.imported_from.as_ref() != imported_from);
@@ -65,12 +69,12 @@ fn saved_except(settings: &Settings, alias: &str, imported_from: Option<&String>
 }
 
 impl Fleet {
-    /// The other machines, by alias.
+    /// The other machines, in the order of their aliases. Links are started and ended to match the settings.
     pub(crate) async fn remotes(&'static self) -> Result<Vec<Arc<Link>>> {
         let mut links = self.remotes.lock().await;
         match Settings::read(&self.home).await.and_then(|settings| saved(&settings)) {
             Ok(saved) => self.follow_settings(links.get_or_insert_default(), saved).await?,
-            // Half an edit is no reason to drop links that work.
+            // The settings may be in the middle of an edit, which is no reason to drop links that work.
             Err(_) if links.is_some() => {}
             Err(unreadable) => return Err(unreadable),
         }
@@ -91,8 +95,8 @@ impl Fleet {
         for (alias, SavedMachine { route, identity, .. }) in saved {
             if let Entry::Vacant(slot) = links.entry(alias.clone()) {
                 let known = self.store.mirror(&alias).await?;
-slot.insert(Link::new(&alias, Some(route), identity.hostname, known).start(self, None));
-}
+                slot.insert(Link::new(&alias, Some(route), identity.hostname, known).start(self, None));
+            }
         }
         Ok(())
     }
@@ -110,17 +114,18 @@ slot.insert(Link::new(&alias, Some(route), identity.hostname, known).start(self,
             check_alias(alias, &saved_except(&Settings::read(&self.home).await?, alias, imported_from.as_ref())?)?;
         }
         let connection = Connection::open(&self.home, Some(&route), options).await?;
-let pb::HelloReply { node_id, hostname, home_dir, .. } = connection.hello.clone();
-if node_id == self.local().node_id().await? {
-let message = format!("{route} is this machine, which needs no registering");
-return Err(Error::new(Code::MachineExists, message));
-}
-let alias = alias.unwrap_or_else(|| hostname.clone());
+        let pb::HelloReply { node_id, hostname, home_dir, .. } = connection.hello.clone();
+        if node_id == self.local().node_id().await? {
+            let message = format!("{route} is this machine, which needs no registering");
+            return Err(Error::new(Code::MachineExists, message));
+        }
+        let alias = alias.unwrap_or_else(|| hostname.clone());
         let identity = Identity { hostname: Some(hostname.clone()), home_dir: Some(home_dir), node_id: Some(node_id) };
-        let entry = SavedMachine { route: route.clone(), identity, added_at: Some(time::iso(time::now())), imported_from };
-let name = alias.clone();
+        let entry =
+            SavedMachine { route: route.clone(), identity, added_at: Some(time::iso(time::now())), imported_from };
+        let name = alias.clone();
 
-let mut links = self.remotes.lock().await;
+        let mut links = self.remotes.lock().await;
         Settings::edit(&self.home, move |settings| {
             let machines = saved_except(settings, &name, entry.imported_from.as_ref())?;
             check_alias(&name, &machines)?;
@@ -148,7 +153,7 @@ let mut links = self.remotes.lock().await;
     }
 }
 
-/// As plain JSON, so that the other entries keep any keys that this build does not know.
+/// Edits the entries as plain JSON, so that they keep any keys that this build does not know.
 fn edit_entries(
     settings: &mut Settings,
     edit: impl FnOnce(&mut serde_json::Map<String, serde_json::Value>),

@@ -11,23 +11,25 @@ use super::{Fleet, Link, VitalsReading};
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 impl VitalsReading {
-pub(crate) fn repos(&self) -> impl Iterator<Item = RepoIdentity> {
-self.vitals.repos.iter().cloned().map(|pb::KnownRepo { origin, root }| RepoIdentity { origin, root, url: None }) } }
+    pub(crate) fn repos(&self) -> impl Iterator<Item = RepoIdentity> {
+        self.vitals.repos.iter().cloned().map(|pb::KnownRepo { origin, root }| RepoIdentity { origin, root, url: None })
+    }
+}
 
 impl Link {
-/// The machine's repositories. They are asked for again if the mirror shows one that the last reading lacks.
-async fn repos(&self) -> Vec<RepoIdentity> {
-let known = || self.vitals().map_or_else(Vec::new, |reading| reading.repos().collect());
-let ids: Vec<_> = known().iter().filter_map(RepoIdentity::id).collect();
+    /// The machine's repositories. They are asked for again if the mirror shows one that the last reading lacks.
+    async fn repos(&self) -> Vec<RepoIdentity> {
+        let known = || self.vitals().map_or_else(Vec::new, |reading| reading.repos().collect());
+        let ids: Vec<_> = known().iter().filter_map(RepoIdentity::id).collect();
         let is_behind = self.read_mirror(|mirror| mirror.repo_ids().any(|id| ids.iter().all(|known| known != id)));
         if let Some(connection) = self.status().connection.filter(|_| is_behind) {
-            // Without an answer, equal ids still match.
+            // If no answer comes, repositories can still be matched by equal ids.
             let _ = timeout(TIMEOUT, self.read_vitals(&connection)).await;
         }
         known()
     }
 
-    /// What its tasks and notes call a repository.
+    /// The ids that the machine's tasks and notes use for a repository.
     pub(crate) async fn ids_of(&self, repo: &RepoIdentity) -> Vec<String> {
         let matching = self.repos().await.into_iter().filter(|known| repo.matches(known));
         let mut ids: Vec<_> = matching.filter_map(|known| known.id()).chain(repo.id()).collect();

@@ -1,4 +1,4 @@
-//! Getting one call to one node over a link that may drop, and saying where an error came from.
+//! Gets one call to one node over a link that may drop, and says which machine an error came from.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,11 @@ pub(crate) struct SendFailure {
     pub delivery: Delivery,
 }
 
-impl From<SendFailure> for Error { fn from(failure: SendFailure) -> Self { failure.error } }
+impl From<SendFailure> for Error {
+    fn from(failure: SendFailure) -> Self {
+        failure.error
+    }
+}
 
 impl Link {
     /// Repeats a call over each new connection until it is answered. A node runs each request id only once.
@@ -40,8 +44,10 @@ impl Link {
     {
         let (mut failed, mut sends) = (None, 0);
         loop {
-            let (time_limit, delivery) = if sends == 0 { (LINK_TIMEOUT, Delivery::Unsent) } else { (RELINK_TIMEOUT, Delivery::Lost) };
-            let connection = self.connection(failed.as_ref(), time_limit).await.map_err(|error| SendFailure { error, delivery })?;
+            let (time_limit, delivery) =
+                if sends == 0 { (LINK_TIMEOUT, Delivery::Unsent) } else { (RELINK_TIMEOUT, Delivery::Lost) };
+            let connection =
+                self.connection(failed.as_ref(), time_limit).await.map_err(|error| SendFailure { error, delivery })?;
             let status = match send(connection.clone()).await {
                 Ok(answer) => return Ok(answer),
                 Err(status) => status,
@@ -60,7 +66,11 @@ impl Link {
     }
 
     /// Makes a call that is not a verb, and is safe to repeat.
-    pub(crate) async fn rpc<Q: Clone, T, Sent>(&self, request: Q, send: impl Fn(Arc<Connection>, Q) -> Sent) -> Result<T>
+    pub(crate) async fn rpc<Q: Clone, T, Sent>(
+        &self,
+        request: Q,
+        send: impl Fn(Arc<Connection>, Q) -> Sent,
+    ) -> Result<T>
     where
         Sent: Future<Output = Result<Response<T>, Status>>,
     {
@@ -68,7 +78,13 @@ impl Link {
     }
 
     /// Sends an encoded verb, unless the node's build lacks the verb or one of the flags given.
-    pub(crate) async fn send_verb(&self, verb: &Verb, request: &Bytes, id: ids::RequestId, caller: pb::Caller) -> Result<Answer, SendFailure> {
+    pub(crate) async fn send_verb(
+        &self,
+        verb: &Verb,
+        request: &Bytes,
+        id: ids::RequestId,
+        caller: pb::Caller,
+    ) -> Result<Answer, SendFailure> {
         let context = &Context { machine: self.remote_alias(), request_id: Some(id), caller };
         let send = |connection: Arc<Connection>| async move {
             match connection.lacks(verb, request) {
@@ -81,7 +97,8 @@ impl Link {
 
     /// Calls a verb as the hub itself, under a new request id.
     pub(crate) async fn ask<R: table::Call>(&self, request: &R) -> Result<R::Reply> {
-        let answer = self.send_verb(R::verb(), &request.encode_to_vec().into(), ids::fresh(), Default::default()).await?;
+        let answer =
+            self.send_verb(R::verb(), &request.encode_to_vec().into(), ids::fresh(), Default::default()).await?;
         if R::verb().mutates {
             self.catch_up(answer.seq).await;
         }
@@ -89,10 +106,11 @@ impl Link {
     }
 }
 
-/// What the node answered. `None` if the link failed instead.
+/// The error that the node answered with. `None` if the link failed instead.
 pub(crate) fn refusal(link: &Link, connection: &Connection, status: &Status) -> Option<Error> {
-    let unknown =
-        || (status.code() == tonic::Code::Unimplemented).then(|| version_skew(link, connection, "a call that this needs"));
+    let unknown = || {
+        (status.code() == tonic::Code::Unimplemented).then(|| version_skew(link, connection, "a call that this needs"))
+    };
     Error::carried_by(status).or_else(unknown).map(|error| from_machine(link, error))
 }
 
@@ -105,7 +123,7 @@ pub(crate) fn version_skew(link: &Link, connection: &Connection, lacking: &str) 
     }
 }
 
-/// Says where an error comes from, and makes its next command right for a caller who is here.
+/// Adds the machine to an error, and adapts its next command for a caller on this machine.
 pub(crate) fn from_machine(link: &Link, mut error: Error) -> Error {
     if link.is_local() {
         return error;

@@ -35,14 +35,17 @@ impl FakeFleet {
         let home = Home::at(folder.path());
         let machines: BTreeMap<_, _> = aliases.iter().map(|alias| (alias, json!({"via": alias}))).collect();
         rove_runtime::save_json(&home.settings_file(), &json!({"machines": machines})).unwrap();
-        let nodes: BTreeMap<_, Arc<FakeNode>> = aliases.iter().chain(&[LOCAL]).map(|alias| (alias.to_string(), Arc::default())).collect();
+        let nodes: BTreeMap<_, Arc<FakeNode>> =
+            aliases.iter().chain(&[LOCAL]).map(|alias| (alias.to_string(), Arc::default())).collect();
         let dialled = nodes.clone();
         let dial = move |link: &Link| dialled[&link.alias].clone().accept(link.alias.clone()).map(|it| Ok(it?)).boxed();
         let fleet = Box::leak(Box::new(Fleet::with_dialer(home, Store::in_memory(), Box::new(dial))));
         Self { fleet, nodes, _home: folder }
     }
 
-    pub(crate) fn node(&self, alias: &str) -> &FakeNode { &self.nodes[alias] }
+    pub(crate) fn node(&self, alias: &str) -> &FakeNode {
+        &self.nodes[alias]
+    }
 
     pub(crate) async fn link(&self, alias: &str) -> Arc<Link> {
         let link = self.fleet.machine(alias).await.unwrap();
@@ -61,7 +64,11 @@ pub(crate) enum Step {
     Crash,
 }
 
-impl Step { pub(crate) fn reply(message: impl Message) -> Self { Self::Reply(message.encode_to_vec().into()) } }
+impl Step {
+    pub(crate) fn reply(message: impl Message) -> Self {
+        Self::Reply(message.encode_to_vec().into())
+    }
+}
 
 /// Answers with an empty message wherever it has no script.
 #[derive(Default)]
@@ -88,7 +95,9 @@ impl FakeNode {
 
     pub(crate) fn set_down(&self, is_down: bool) {
         self.is_down.store(is_down, Ordering::Relaxed);
-        if is_down { self.connection.lock().cancel(); }
+        if is_down {
+            self.connection.lock().cancel();
+        }
     }
 
     async fn accept(self: Arc<Self>, node_id: String) -> Result<Connection> {
@@ -104,7 +113,9 @@ impl FakeNode {
         let service = tower::service_fn(move |request: hyper::Request<tonic::body::Body>| {
             let (node, path) = (self.clone(), request.uri().path().to_owned());
             let answer = tower::service_fn(move |_: tonic::Request<Bytes>| std::future::ready(node.answer(&path)));
-            async move { Ok::<_, Infallible>(tonic::server::Grpc::new(rpc::Verbatim).server_streaming(answer, request).await) }
+            async move {
+                Ok::<_, Infallible>(tonic::server::Grpc::new(rpc::Verbatim).server_streaming(answer, request).await)
+            }
         });
         let incoming = stream::iter([Ok::<_, Infallible>(node_end)]).chain(stream::pending());
         tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(service, incoming));

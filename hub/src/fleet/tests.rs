@@ -8,7 +8,9 @@ use super::resend::{Delivery, SendFailure};
 use super::testing::{FakeFleet, Step};
 use super::{Connection, Link};
 
-fn seconds(count: u64) -> Duration { Duration::from_secs(count) }
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
 
 async fn examine(link: &Link) -> Result<(), SendFailure> {
     link.resend(async |to: Arc<Connection>| to.node().examine(pb::ExamineRequest {}).await.map(drop)).await
@@ -24,7 +26,8 @@ async fn a_machine_that_is_down_is_dialled_ever_more_slowly_but_at_once_for_a_ca
     fake.node("b").set_down(true);
     let link = fake.link("b").await;
     sleep(seconds(120)).await;
-    let pauses: Vec<_> = fake.node("b").dials.lock().windows(2).map(|two| (two[1] - two[0]).as_millis() / 100).collect();
+    let pauses: Vec<_> =
+        fake.node("b").dials.lock().windows(2).map(|two| (two[1] - two[0]).as_millis() / 100).collect();
     assert_eq!(pauses, [2, 4, 8, 16, 32, 64, 128, 256, 300, 300]);
 
     fake.node("b").set_down(false);

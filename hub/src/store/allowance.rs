@@ -9,21 +9,21 @@ const MAX_DOLLARS: f64 = 1e9;
 /// Unless a setting says otherwise, a team may spend as much as this many members could.
 const USUAL_TEAM_SHARES: f64 = 5.0;
 
-/// Whose allowance and quotas something counts against: GitHub's number for a team member, or 0.
+/// Whose allowance and quotas a purchase counts against: GitHub's id for a team member, or 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Account(pub i64);
 
 impl Account {
-    /// Of the user that the hub runs as.
+    /// The account of the user that the hub runs as.
     pub(crate) const OWN: Self = Self(0);
 }
 
-/// Each account has the whole of it, as far as `team_monthly` goes. Sums are in millionths of a dollar.
+/// The limits on one account. Each account gets the same, as long as `team_monthly` lasts.
 #[derive(Clone, Copy)]
 pub(crate) struct Allowance {
     pub account: Account,
     pub monthly: u64,
-    /// For all members together. The hub's own user is no member.
+    /// The limit for all members together. The hub's own user is not a member.
     pub team_monthly: Option<u64>,
     pub per_consult: u64,
     pub per_task: u64,
@@ -50,7 +50,7 @@ impl Allowance {
         self.tightest(totals).0
     }
 
-    /// What is left, and the setting that it is left of.
+    /// The amount that is left, and the name of the setting that limits it.
     fn tightest(self, totals: &BudgetTotals) -> (u64, &'static str) {
         let own = self.monthly.saturating_sub(totals.spent).saturating_sub(totals.reserved);
         match self.team_monthly.map(|all| all.saturating_sub(totals.taken_by_team)) {
@@ -59,17 +59,19 @@ impl Allowance {
         }
     }
 
-    /// Refuses one more that reserves `sum`.
+    /// Refuses a purchase of `sum` that does not fit.
     pub(crate) fn admit(self, totals: &BudgetTotals, purchase: Purchase, sum: u64) -> Result<()> {
         let (left, setting) = self.tightest(totals);
-let (code, message) = if purchase == Purchase::Task && totals.running >= self.concurrency {
-let (running, limit) = (totals.running, self.concurrency);
-(Code::ConcurrencyLimit, format!("{running} tasks are running, and budget.maxConcurrentTasks is {limit}"))
-} else if left < sum {
-let (sum, left) = (dollars(sum), dollars(left));
-(Code::BudgetExceeded, format!("this reserves ${sum:.2}, and ${left:.2} of {setting} is left"))
-} else { return Ok(()); };
-Err(Error::new(code, message).next(["api", "budget-status"]))
+        let (code, message) = if purchase == Purchase::Task && totals.running >= self.concurrency {
+            let (running, limit) = (totals.running, self.concurrency);
+            (Code::ConcurrencyLimit, format!("{running} tasks are running, and budget.maxConcurrentTasks is {limit}"))
+        } else if left < sum {
+            let (sum, left) = (dollars(sum), dollars(left));
+            (Code::BudgetExceeded, format!("this reserves ${sum:.2}, and ${left:.2} of {setting} is left"))
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(code, message).next(["api", "budget-status"]))
     }
 }
 
@@ -80,15 +82,14 @@ pub(crate) enum Purchase {
     Consult,
 }
 
-/// One month's sums, in millionths of a dollar.
+/// One month's totals for an account.
 pub(crate) struct BudgetTotals {
     pub period: String,
     pub spent: u64,
-    /// Beyond what its tasks have spent.
+    /// What its open reservations hold beyond what they have spent.
     pub reserved: u64,
-    /// Of any month.
+    /// Its running tasks, whichever month they began in.
     pub running: u32,
     /// What all members together have spent or reserved.
     pub taken_by_team: u64,
 }
-

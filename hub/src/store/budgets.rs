@@ -1,4 +1,5 @@
-//! The ledger of budgets. Each check is in one transaction with its entry, so calls that come together cannot overspend.
+//! Reservations and spending. Each check shares a transaction with its write, so concurrent calls cannot
+//! overspend.
 
 use rove_proto::ids::{RequestId, TaskId};
 use rove_proto::pb::{BudgetExtension, ModelPrice};
@@ -12,7 +13,7 @@ use super::{Account, Allowance, BudgetTotals, Purchase, Store};
 
 const MAX_EXTENSIONS: u32 = 2;
 
-/// One that is not settled.
+/// A reservation that is not settled yet.
 pub(crate) struct Reservation {
     pub task: TaskId,
     pub machine: String,
@@ -26,7 +27,7 @@ pub(crate) struct Reservation {
 pub(crate) struct SentQuestion {
     pub request: RequestId,
     pub price: ModelPrice,
-    /// What it is charged if no counts ever come.
+    /// What the consult is charged if its token counts never arrive.
     pub estimate: u64,
 }
 
@@ -43,7 +44,13 @@ fn totals(sql: &Connection, Account(account): Account, period: String) -> Result
     let query = "SELECT ifnull(sum(max(spent, step * (extensions + 1) * NOT is_settled)), 0) \
                  FROM reservations WHERE account != 0 AND period = ?";
     let taken_by_team = sql.query_row(query, [&period], |row| row.get::<_, i64>(0))?.cast_unsigned();
-    Ok(BudgetTotals { period, spent: spent.cast_unsigned(), reserved: reserved.cast_unsigned(), running, taken_by_team })
+    Ok(BudgetTotals {
+        period,
+        spent: spent.cast_unsigned(),
+        reserved: reserved.cast_unsigned(),
+        running,
+        taken_by_team,
+    })
 }
 
 impl Store {
@@ -51,7 +58,7 @@ impl Store {
         self.0.run(move |sql| totals(sql, account, this_month())).await
     }
 
-    /// Returns whether it is new. A retry of a start finds its own, and takes nothing more.
+    /// Returns whether the reservation is new. A retry finds its earlier one, and reserves nothing more.
     pub(crate) async fn reserve(
         &self,
         task: &TaskId,
@@ -65,10 +72,10 @@ impl Store {
             let is_new = tx.execute("UPDATE reservations SET at = ? WHERE task = ?", (time::now(), &task))? == 0;
             if is_new {
                 let totals = totals(&tx, allowance.account, this_month())?;
-allowance.admit(&totals, purchase, step)?;
-let (account, is_consult) = (allowance.account.0, purchase == Purchase::Consult);
-let row = (task, machine, totals.period, time::now(), step.cast_signed(), account, is_consult);
-tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
+                allowance.admit(&totals, purchase, step)?;
+                let (account, is_consult) = (allowance.account.0, purchase == Purchase::Consult);
+                let row = (task, machine, totals.period, time::now(), step.cast_signed(), account, is_consult);
+                tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
             }
             Ok(tx.commit().map(|()| is_new)?)
         };
@@ -78,9 +85,10 @@ tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)
     pub(crate) async fn record_question(&self, id: &TaskId, machine: &str, question: &SentQuestion) -> Result<()> {
         let row = [machine.to_owned(), json!(question).to_string(), id.to_string()];
         self.execute("UPDATE reservations SET machine = ?, question = ? WHERE task = ?", row).await
-}
+    }
 
-    /// Reserves a task's `number`th extension, unless it has that already. `None` for a task that is not in the ledger.
+    /// Reserves a task's `number`th extension, unless it has that already. `None` for a task with no open
+    /// reservation.
     pub(crate) async fn extend(
         &self,
         task: &str,
@@ -93,16 +101,23 @@ tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)
             let query = "SELECT period, step, extensions, account FROM reservations WHERE task = ? AND NOT is_settled";
             let found = tx.query_row(query, [&task], |row| <(String, i64, u32, i64)>::try_from(row)).optional()?;
             let Some((period, step, extensions, account)) = found else { return Ok(None) };
-            let ruling = if number <= extensions { BudgetExtension::Extended } else if number > MAX_EXTENSIONS { BudgetExtension::LimitReached }
-else if allowance.remaining(&totals(&tx, Account(account), period)?) < step.cast_unsigned() { BudgetExtension::MonthlyLimit } else {
-tx.execute("UPDATE reservations SET extensions = ? WHERE task = ?", (number, task))?;
-BudgetExtension::Extended };
-Ok(tx.commit().map(|()| Some(ruling))?)
+            let ruling = if number <= extensions {
+                BudgetExtension::Extended
+            } else if number > MAX_EXTENSIONS {
+                BudgetExtension::LimitReached
+            } else if allowance.remaining(&totals(&tx, Account(account), period)?) < step.cast_unsigned() {
+                BudgetExtension::MonthlyLimit
+            } else {
+                tx.execute("UPDATE reservations SET extensions = ? WHERE task = ?", (number, task))?;
+                BudgetExtension::Extended
+            };
+            Ok(tx.commit().map(|()| Some(ruling))?)
         };
         self.0.run(extend).await
     }
 
-    /// Notes what a task has spent in all, or with `None` all that it reserved. Returns whether this has settled it.
+    /// Records a task's total spending. `None` stands for all that it reserved. Returns whether this settled
+    /// it.
     pub(crate) async fn record_spending(&self, task: &TaskId, spent: Option<u64>, is_final: bool) -> Result<bool> {
         let row = (spent.map(|spent| spent.min(1 << 50).cast_signed()), is_final, task.to_string());
         let change = "UPDATE reservations SET spent = max(spent, ifnull(?1, step * (extensions + 1))), is_settled = ?2 \
@@ -110,12 +125,13 @@ Ok(tx.commit().map(|()| Some(ruling))?)
         self.0.run(move |sql| Ok(sql.execute(change, row)? > 0 && is_final)).await
     }
 
-    /// For a task that never came to be.
+    /// Removes the reservation of a task that was never created.
     pub(crate) async fn release(&self, task: &TaskId) -> Result<()> {
-        self.execute("DELETE FROM reservations WHERE task = ? AND spent = 0 AND NOT is_settled", [task.to_string()]).await
-}
+        self.execute("DELETE FROM reservations WHERE task = ? AND spent = 0 AND NOT is_settled", [task.to_string()])
+            .await
+    }
 
-    /// Of one account, or of all.
+    /// The open reservations of one account, or of all.
     pub(crate) async fn open_reservations(&self, account: Option<Account>) -> Result<Vec<Reservation>> {
         let query = "SELECT task, machine, at, is_consult, question FROM reservations \
                      WHERE NOT is_settled AND account = ifnull(?, account)";
@@ -127,9 +143,12 @@ Ok(tx.commit().map(|()| Some(ruling))?)
             Ok(Reservation { task: task.into(), machine, at, purchase, question })
         };
         let key = [account.map(|it| it.0)];
-self.0.run(move |sql| Ok(sql.prepare_cached(query)?.query_map(key, reservation)?.collect::<Result<_, _>>()?)).await }
+        self.0
+            .run(move |sql| Ok(sql.prepare_cached(query)?.query_map(key, reservation)?.collect::<Result<_, _>>()?))
+            .await
+    }
 
-/// Counts one more call for today. Returns false, and counts nothing, if there have been `limit`.
+    /// Counts one more call for today. Returns false, and counts nothing, if there have been `limit`.
     pub(crate) async fn count_web_use(&self, Account(account): Account, tool: WebTool, limit: u32) -> Result<bool> {
         let change = "INSERT INTO web_uses SELECT ?1, ?2, ?3, 1 WHERE ?4 > 0 \
                       ON CONFLICT DO UPDATE SET count = count + 1 WHERE count < ?4";
@@ -142,6 +161,8 @@ self.0.run(move |sql| Ok(sql.prepare_cached(query)?.query_map(key, reservation)?
         self.0.run(count).await
     }
 
-    /// Known also once the task has been deleted.
+    /// This is still known after the task has been deleted.
     pub(crate) async fn machine_of_delegation(&self, task: &str) -> Result<Option<String>> {
-        self.lookup("SELECT machine FROM reservations WHERE task = ?", [task.to_owned()]).await } }
+        self.lookup("SELECT machine FROM reservations WHERE task = ?", [task.to_owned()]).await
+    }
+}

@@ -22,7 +22,7 @@ pub(crate) enum TokenKind {
     Code,
     Access,
     Refresh,
-    /// Of the dashboard.
+    /// A session of the dashboard.
     Session,
 }
 
@@ -66,7 +66,7 @@ fn issue(sql: &Connection, grant: &Grant, (kind, seconds): (TokenKind, u32)) -> 
     Ok(token)
 }
 
-/// With whether it has been spent.
+/// Returns the token's grant, and whether the token has been spent.
 fn find(sql: &Connection, kind: TokenKind, hash: &[u8]) -> Result<Option<(Grant, bool)>> {
     let query = "SELECT record, is_spent FROM tokens WHERE hash = ? AND kind = ? AND expires_at > ?";
     let found =
@@ -94,7 +94,7 @@ impl Store {
         self.0.run(|sql| Ok(records(sql, "SELECT record FROM clients WHERE id = ?", [id])?.pop())).await
     }
 
-    /// The first token of a grant, with its life in seconds.
+    /// Issues the first token of a grant. `token` is its kind and its life in seconds.
     pub(crate) async fn begin_grant(&self, grant: Grant, token: (TokenKind, u32)) -> Result<String> {
         let begin = move |sql: &mut Connection| {
             let tx = sql.transaction()?;
@@ -134,7 +134,7 @@ impl Store {
         self.0.run(redeem).await
     }
 
-    /// Ends the token's whole grant, and returns that.
+    /// Revokes the token's whole grant, and returns the grant.
     pub(crate) async fn revoke(&self, token: &str) -> Result<Option<Grant>> {
         let change =
             "DELETE FROM tokens WHERE grant_id = (SELECT grant_id FROM tokens WHERE hash = ?) RETURNING record";

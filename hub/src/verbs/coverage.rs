@@ -1,10 +1,10 @@
-//! What a call covers, by its verb's declaration, and the lines that tell its caller what it does not.
+//! Which machines a call covers, by its verb's declaration, and the notices about those that it leaves out.
 
 use rove_proto::pb::{Coverage, InboundClass};
 
-use crate::fleet::Fleet;
 use crate::call::Call;
 use crate::features::drain;
+use crate::fleet::Fleet;
 use crate::fleet::LOCAL;
 
 /// Whether the call is a read of every machine, or of the one that `--machine` names.
@@ -12,7 +12,7 @@ pub(crate) fn is_fleet_read(call: &Call) -> bool {
     call.verb.covers == Coverage::Fleet && !call.names_tasks()
 }
 
-/// For a call that has succeeded.
+/// Adds the notices to a call that has succeeded.
 pub(crate) async fn add_notices(call: &Call) {
     if call.verb.covers == Coverage::LocalPart
         && call.machine.is_none()
@@ -31,7 +31,8 @@ pub(crate) async fn add_notices(call: &Call) {
 /// `None` if no other machine is registered.
 pub(crate) async fn others_left_out(fleet: &'static Fleet) -> Option<String> {
     let others: Vec<_> = fleet.remotes().await.ok()?.iter().map(|link| link.alias.clone()).collect();
-    only_this_machine(&others) }
+    only_this_machine(&others)
+}
 
 /// The line for stderr of a call that leaves these machines out. `None` if there are none.
 pub fn only_this_machine(others: &[String]) -> Option<String> {

@@ -20,17 +20,17 @@ use crate::fleet::Link;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct FleetRead<R> {
-    /// This machine's comes first. With `--repo`, a machine has one for each of its checkouts.
+    /// This machine's reply comes first. With `--repo`, a machine has one reply for each of its checkouts.
     pub replies: Vec<(Arc<Link>, R)>,
     pub gaps: Gaps,
 }
 
-/// What a read has to know of the machines besides their replies.
+/// The machines that gave no answer.
 #[derive(Default)]
 pub(crate) struct Gaps {
     pub silent: Vec<SilentMachine>,
     unread: Vec<RepoOnMachine>,
-    /// Those that answered, and those that did not.
+    /// Every machine that was asked, whether it answered or not.
     covered: Vec<Arc<Link>>,
 }
 
@@ -65,7 +65,7 @@ pub(crate) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<Flee
     Ok(FleetRead { replies: replies.collect::<Result<_>>()?, gaps })
 }
 
-/// The answer for a verb that the hub has no code for.
+/// Reads the fleet and joins the replies, for a verb that the hub has no code for.
 pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
     let (FleetRead { replies, mut gaps }, shape) = (read_encoded(call).await?, call.verb.reply);
     let parts =
@@ -87,7 +87,8 @@ pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
 async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
     let repo = call.verb.flag("repo").and_then(|flag| wire::text(&call.request, flag.tag));
     let (first, path) = machine_with_repo(&call, repo).await?;
-    let (own, others) = tokio::join!(call.forward(&first, ("repo", path.as_deref()), Vec::new()), ask_others(call, repo));
+    let (own, others) =
+        tokio::join!(call.forward(&first, ("repo", path.as_deref()), Vec::new()), ask_others(call, repo));
     let mut read = FleetRead { replies: Vec::new(), gaps: Gaps::default() };
     let absence = match own {
         Ok(reply) => {
@@ -140,7 +141,11 @@ async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachin
     Ok(join_all(asks).await.into_iter().flatten().collect())
 }
 
-async fn ask_machine(call: &Call, link: &Arc<Link>, repo: Option<&RepoIdentity>) -> Vec<(RepoOnMachine, Result<Bytes>)> {
+async fn ask_machine(
+    call: &Call,
+    link: &Arc<Link>,
+    repo: Option<&RepoIdentity>,
+) -> Vec<(RepoOnMachine, Result<Bytes>)> {
     link.opened().await;
     let repos = match repo {
         Some(repo) => checkouts(link, repo).await.into_iter().map(Some).collect(),
@@ -168,5 +173,5 @@ async fn checkouts(link: &Link, repo: &RepoIdentity) -> Vec<String> {
     }
     let Some(reading) = link.vitals().filter(|_| !link.is_stale()) else { return repo.id().into_iter().collect() };
     let known = reading.repos().find(|known| repo.matches(known));
-known.and_then(|known| known.id()).into_iter().collect()
+    known.and_then(|known| known.id()).into_iter().collect()
 }

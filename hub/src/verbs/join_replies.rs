@@ -6,12 +6,12 @@ use rove_proto::wire::{self, Value};
 
 /// One machine's reply.
 pub(crate) struct MachineReply<'a> {
-    /// `None` for this one.
+    /// `None` for this machine.
     pub machine: Option<&'a str>,
     pub bytes: &'a [u8],
 }
 
-/// Lists are joined and totals added up. Any other field is the first piece's.
+/// Lists are joined and totals are added up. Any other field comes from the first reply.
 pub(crate) fn join(shape: &Shape, parts: &[MachineReply<'_>]) -> Vec<u8> {
     let mut joined = Vec::new();
     for field in shape.fields {
@@ -56,7 +56,8 @@ impl MachineReply<'_> {
         }
     }
 
-    /// The key of a list that is null here though another piece has it, so that joining them would hide the null.
+    /// The key of a list that is null in this reply but not in another, so that joining them would hide the
+    /// null.
     pub(crate) fn hidden_null(&self, shape: &Shape, all: &[Self]) -> Option<&'static str> {
         let is_hidden = |field: &&Field| {
             field.presence == Presence::Nullable

@@ -7,15 +7,15 @@ mod delegate;
 mod discover;
 mod drive;
 mod edit;
+mod fleet_read;
 mod issues;
+mod join_replies;
 mod lifecycle;
+mod prelude;
 mod read;
 mod routine;
-mod worktree;
-mod fleet_read;
-mod join_replies;
-mod prelude;
 mod split;
+mod worktree;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use rove_proto::rpc::{Outgoing, Router};
@@ -26,87 +26,91 @@ use crate::features::Features;
 pub(crate) struct Verbs(Router<Arc<Call>>);
 
 impl Verbs {
-pub(crate) fn new(features: Features) -> Self {
-let Features { budget, drains, landings, mover, remote_workspaces, team, .. } = features;
-let router = Router::default().verb(move |call, request| create::add::add(call, request, remote_workspaces))
-.verb(move |call, request| delegate::budget_status::budget_status(call, request, budget))
-.verb(move |call, request| delegate::consult::consult(call, request, budget))
-.verb(delegate::models_list::models_list)
-.verb(move |call, request| delegate::task_answer::task_answer(call, request, budget))
-.verb(move |call, request| delegate::task_start::task_start(call, request, team))
-.verb(move |call, request| delegate::web_browse::web_browse(call, request, budget))
-.verb(move |call, request| delegate::web_fetch::web_fetch(call, request, budget))
-.verb(move |call, request| delegate::web_search::web_search(call, request, budget))
-.verb(move |call, request| discover::machines::machines(call, request, drains))
-.verb(drive::gates::gates)
-.verb(drive::interrupt::interrupt)
-.verb(drive::note_delete::note_delete)
-.verb(drive::note_list::note_list)
-.verb(drive::report::report)
-.verb(drive::row_token::row_token)
-.encoded_verb(drive::send::send)
-.verb(drive::set_active::set_active)
-.encoded_verb(drive::tab_new::tab_new)
-.verb(edit::github_apply::github_apply)
-.verb(edit::github_sync::github_sync)
-.verb(edit::pr_attach::pr_attach)
-.verb(edit::update::update)
-.verb(issues::issue_create::issue_create)
-.verb(issues::issue_delete::issue_delete)
-.verb(issues::issue_update::issue_update)
-.verb(move |call, request| lifecycle::delete::delete(call, request, landings))
-.verb(move |call, request| lifecycle::land::land(call, request, landings))
-.verb(move |call, request| lifecycle::move_task::move_task(call, request, mover))
-.verb(lifecycle::publish::publish)
-.verb(read::agent_turns::agent_turns)
-.verb(read::collect::collect)
-.verb(read::context::context)
-.verb(read::digest::digest)
-.encoded_verb(read::list::list)
-.verb(read::search::search)
-.verb(routine::routine_create::routine_create)
-.verb(routine::routine_delete::routine_delete)
-.verb(routine::routine_update::routine_update)
-.verb(worktree::adopt::adopt)
-.verb(worktree::discover_adoptable::discover_adoptable)
-.encoded_verb(worktree::remove_worktree::remove_worktree)
-.encoded_verb(worktree::rewind::rewind)
-.verb(worktree::salvage_drop::salvage_drop)
-.verb(worktree::salvage_list::salvage_list)
-.verb(worktree::salvage_restore::salvage_restore)
-.verb(worktree::verify::verify)
-;
-Self(router) }
+    pub(crate) fn new(features: Features) -> Self {
+        let Features { budget, drains, landings, mover, remote_workspaces, team, .. } = features;
+        let router = Router::default()
+            .verb(move |call, request| create::add::add(call, request, remote_workspaces))
+            .verb(move |call, request| delegate::budget_status::budget_status(call, request, budget))
+            .verb(move |call, request| delegate::consult::consult(call, request, budget))
+            .verb(delegate::models_list::models_list)
+            .verb(move |call, request| delegate::task_answer::task_answer(call, request, budget))
+            .verb(move |call, request| delegate::task_start::task_start(call, request, team))
+            .verb(move |call, request| delegate::web_browse::web_browse(call, request, budget))
+            .verb(move |call, request| delegate::web_fetch::web_fetch(call, request, budget))
+            .verb(move |call, request| delegate::web_search::web_search(call, request, budget))
+            .verb(move |call, request| discover::machines::machines(call, request, drains))
+            .verb(drive::gates::gates)
+            .verb(drive::interrupt::interrupt)
+            .verb(drive::note_delete::note_delete)
+            .verb(drive::note_list::note_list)
+            .verb(drive::report::report)
+            .verb(drive::row_token::row_token)
+            .encoded_verb(drive::send::send)
+            .verb(drive::set_active::set_active)
+            .encoded_verb(drive::tab_new::tab_new)
+            .verb(edit::github_apply::github_apply)
+            .verb(edit::github_sync::github_sync)
+            .verb(edit::pr_attach::pr_attach)
+            .verb(edit::update::update)
+            .verb(issues::issue_create::issue_create)
+            .verb(issues::issue_delete::issue_delete)
+            .verb(issues::issue_update::issue_update)
+            .verb(move |call, request| lifecycle::delete::delete(call, request, landings))
+            .verb(move |call, request| lifecycle::land::land(call, request, landings))
+            .verb(move |call, request| lifecycle::move_task::move_task(call, request, mover))
+            .verb(lifecycle::publish::publish)
+            .verb(read::agent_turns::agent_turns)
+            .verb(read::collect::collect)
+            .verb(read::context::context)
+            .verb(read::digest::digest)
+            .encoded_verb(read::list::list)
+            .verb(read::search::search)
+            .verb(routine::routine_create::routine_create)
+            .verb(routine::routine_delete::routine_delete)
+            .verb(routine::routine_update::routine_update)
+            .verb(worktree::adopt::adopt)
+            .verb(worktree::discover_adoptable::discover_adoptable)
+            .encoded_verb(worktree::remove_worktree::remove_worktree)
+            .encoded_verb(worktree::rewind::rewind)
+            .verb(worktree::salvage_drop::salvage_drop)
+            .verb(worktree::salvage_list::salvage_list)
+            .verb(worktree::salvage_restore::salvage_restore)
+            .verb(worktree::verify::verify);
+        Self(router)
+    }
 
-pub(crate) async fn answer(&self, call: Call) -> Result<Outgoing> {
-    let call = Arc::new(call);
-    match self.serve(&call).await {
-        Err(error) if is_unknown_id(&error) => Err(with_doubt(error, call.unasked_machines().await)),
-        outcome => outcome,
+    pub(crate) async fn answer(&self, call: Call) -> Result<Outgoing> {
+        let call = Arc::new(call);
+        match self.serve(&call).await {
+            Err(error) if is_unknown_id(&error) => Err(with_doubt(error, call.unasked_machines().await)),
+            outcome => outcome,
+        }
+    }
+
+    async fn serve(&self, call: &Arc<Call>) -> Result<Outgoing> {
+        let outcome = match (call.verb.name, self.0.call(call.verb, call.clone(), call.request.clone())) {
+            ("events", _) => return Ok(streamed(read::events::events(call, rpc::decode(&call.request)?).await?)),
+            ("watch", _) => {
+                let frames = read::watch::watch(call, rpc::decode(&call.request)?).await?;
+                let unasked = call.unasked_machines().await;
+                return Ok(streamed(frames.map_err(move |error| with_doubt(error, unasked.clone()))));
+            }
+            (_, Some(handled)) => handled.await,
+            (_, None) if coverage::is_fleet_read(call) => fleet_read::joined(call).await,
+            (_, None) => pass_on(call).await,
+        };
+        if outcome.is_ok() {
+            coverage::add_notices(call).await;
+        }
+        call.conclude(outcome).await.map(Outgoing::One)
     }
 }
-
-async fn serve(&self, call: &Arc<Call>) -> Result<Outgoing> {
-    let outcome = match (call.verb.name, self.0.call(call.verb, call.clone(), call.request.clone())) {
-        ("events", _) => return Ok(streamed(read::events::events(call, rpc::decode(&call.request)?).await?)),
-        ("watch", _) => {
-            let frames = read::watch::watch(call, rpc::decode(&call.request)?).await?;
-            let unasked = call.unasked_machines().await;
-            return Ok(streamed(frames.map_err(move |error| with_doubt(error, unasked.clone()))));
-        }
-        (_, Some(handled)) => handled.await,
-        (_, None) if coverage::is_fleet_read(call) => fleet_read::joined(call).await,
-        (_, None) => pass_on(call).await,
-    };
-    if outcome.is_ok() { coverage::add_notices(call).await; }
-    call.conclude(outcome).await.map(Outgoing::One)
-} }
 
 fn is_unknown_id(error: &Error) -> bool {
     matches!(error.code(), Code::TaskNotFound | Code::RoutineNotFound | Code::RunNotFound)
 }
 
-/// An id that no mirror has may be that of a task made on a machine since it was last seen.
+/// An id that no mirror has may belong to a task that was made on a machine since it was last seen.
 fn with_doubt(mut error: Error, unasked: Vec<String>) -> Error {
     if is_unknown_id(&error) && error.machine.is_none() && !unasked.is_empty() {
         error.message += &format!(", unless it is new on {}, which could not be asked", unasked.join(", "));

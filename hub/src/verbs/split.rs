@@ -56,7 +56,7 @@ async fn parts(call: &Call, shares: Vec<(String, Vec<String>)>) -> Result<Vec<Ma
 }
 
 impl MachineTasks {
-    /// Its share of the ids that a request lists.
+    /// This machine's share of the ids, or none if the request lists none.
     pub(crate) fn among(&self, listed: &[String]) -> Vec<String> {
         if listed.is_empty() { Vec::new() } else { self.task_ids.clone() }
     }
@@ -69,8 +69,14 @@ pub(crate) struct Gathered<R> {
 }
 
 pub(crate) fn unanswered_rows(unanswered: Vec<(String, Error)>) -> Vec<pb::Unanswered> {
-let row = |(task_id, error): (String, Error)| pb::Unanswered { task_id, machine: error.machine().to_owned(), code: error.code, error: error.message.clone() };
-unanswered.into_iter().map(row).collect() }
+    let row = |(task_id, error): (String, Error)| pb::Unanswered {
+        task_id,
+        machine: error.machine().to_owned(),
+        code: error.code,
+        error: error.message.clone(),
+    };
+    unanswered.into_iter().map(row).collect()
+}
 
 /// Asks all the machines at once. One that cannot be reached fails the call only if none can, and neither does one
 /// that refuses a change which others have made.
@@ -99,4 +105,3 @@ pub(crate) async fn gather<R: table::Call>(
 pub(crate) fn is_out_of_reach(error: &Error) -> bool {
     matches!(error.code(), Code::MachineUnreachable | Code::MachineVersionSkew | Code::InboundDenied)
 }
-

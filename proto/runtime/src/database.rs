@@ -43,7 +43,10 @@ impl Database {
         blocking(move || work(&mut shared.1.lock()).map_err(|error| naming(&shared.0, error))).await
     }
 
-    /// Moves the log into the file, so that a stopped daemon's store can be copied as one file.
+    /// Names this store in an error about damage that was found in one of its records.
+pub fn name_in(&self, error: Error) -> Error { naming(&self.0.0, error) }
+
+/// Moves the log into the file, so that a stopped daemon's store can be copied as one file.
     pub async fn settle(&self) {
         let settled = self.run(|connection| Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)).await;
         if let Err(cause) = settled {

@@ -42,17 +42,19 @@ impl<K: Hash + Eq + Clone> Locks<K> {
         lock.lock_owned().await
     }
 
-    pub fn try_lock(&self, key: &K) -> Option<Guard> { self.entry(key).try_lock_owned().ok() }
+    pub fn try_lock(&self, key: &K) -> Option<Guard> {
+        self.entry(key).try_lock_owned().ok()
+    }
 
-fn entry(&self, key: &K) -> Arc<Mutex<()>> {
-            let mut locks = self.0.lock();
-            locks.retain(|_, lock| lock.strong_count() > 0);
-            let lock = locks.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(key.clone(), Arc::downgrade(&lock));
-            lock
-}
+    fn entry(&self, key: &K) -> Arc<Mutex<()>> {
+        let mut locks = self.0.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock = locks.get(key).and_then(Weak::upgrade).unwrap_or_default();
+        locks.insert(key.clone(), Arc::downgrade(&lock));
+        lock
+    }
 
-pub fn is_held(&self, key: &K) -> bool {
+    pub fn is_held(&self, key: &K) -> bool {
         self.0.lock().get(key).is_some_and(|lock| lock.strong_count() > 0)
     }
 }

@@ -93,7 +93,7 @@ impl Recovery {
         for (kind, key, record) in open.await? {
             let Some((&kind, resumer)) = self.0.get_key_value(kind.as_str()) else { continue };
             let span = tracing::error_span!("recovery", request = key.as_str(), kind);
-            let work = resumer(&record)?.await;
+            let work = resumer(&record).map_err(|damage| database.name_in(damage))?.await;
             resumed.push(finish(database.clone(), kind, key, resumer.clone(), work).instrument(span));
         }
         Ok(tokio::spawn(join_all(resumed).map(drop)))
@@ -121,6 +121,7 @@ async fn finish(database: Database, kind: &'static str, key: String, resumer: Re
 }
 
 #[cfg(test)]
+#[expect(clippy::async_yields_async, reason = "a claim returns the rest of the work")]
 mod tests {
     use std::time::Duration;
 

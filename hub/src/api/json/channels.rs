@@ -32,13 +32,13 @@ const DEBOUNCE: Duration = Duration::from_millis(25);
 pub(crate) struct Event {
     pub channel: &'static str,
     pub payload: Value,
-    /// It says all that any earlier one of its channel did.
+    /// Whether the event replaces every earlier one of its channel.
     pub is_snapshot: bool,
 }
 
 pub(crate) type EventSource = BoxStream<'static, Vec<Event>>;
 
-/// What `read` returns, whenever a change in the hub has made that different.
+/// Yields what `read` returns, each time that a change in the fleet has altered it.
 pub(crate) fn snapshots<F>(hub: &'static Hub, channel: &'static str, read: fn(&'static Hub) -> F) -> EventSource
 where
     F: Future<Output = Option<Value>> + Send + 'static,
@@ -60,13 +60,15 @@ where
 /// One machine's live channels. They carry on when its link is back.
 pub(crate) fn ui_state(link: Arc<Link>) -> EventSource {
     let mut ui_state = UiState { machine: link.remote_alias(), ..UiState::default() };
-    fleet_feed::ui_state(link, None).map(move |changes| changes.map_or_else(Vec::new, |changes| ui_state.apply(changes))).boxed()
+    fleet_feed::ui_state(link, None)
+        .map(move |changes| changes.map_or_else(Vec::new, |changes| ui_state.apply(changes)))
+        .boxed()
 }
 
 #[derive(Default)]
 struct UiState {
     machine: Option<String>,
-    /// Only those with something on them.
+    /// Only the tasks that have an inbox item, a gate or a token.
     summaries: BTreeMap<String, pb::TaskSummary>,
     routine_inbox: Vec<pb::InboxItem>,
     sent: BTreeMap<&'static str, Value>,
@@ -102,7 +104,8 @@ impl UiState {
     }
 
     fn snapshots(&self) -> [(&'static str, Value); 3] {
-        let mut inbox: Vec<_> = self.summaries.values().flat_map(|summary| &summary.inbox).chain(&self.routine_inbox).collect();
+        let mut inbox: Vec<_> =
+            self.summaries.values().flat_map(|summary| &summary.inbox).chain(&self.routine_inbox).collect();
         inbox.sort_by_key(|item| item.at);
         let gates = self.summaries.values().flat_map(|summary| &summary.gates).map(value);
         let labelled = self.summaries.iter().filter(|(_, summary)| !summary.tokens.is_empty());

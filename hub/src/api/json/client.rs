@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use super::send_queue::SendQueue;
 use crate::api::Hub;
 
-/// With this many calls under way, its next frame is left unread.
+/// While a client has this many calls under way, its next frame is left unread.
 const MAX_CALLS: u32 = 64;
 
 #[derive(Clone)]

@@ -19,9 +19,9 @@ use tokio::time::timeout;
 use crate::api::Hub;
 use crate::store::Member;
 
-/// Of a request, without its newline.
+/// The largest request, without its newline.
 pub(crate) const MAX_FRAME_BYTES: usize = 8 << 20;
-/// A larger frame is parsed beside the runtime.
+/// A frame larger than this is parsed on a blocking thread.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
 
 pub(crate) async fn parse<T: Send + 'static>(frame: Bytes, read: fn(&[u8]) -> T) -> Result<T> {
@@ -52,7 +52,7 @@ pub(crate) struct Invoke {
     verb: Option<String>,
     params: Option<Map<String, Value>>,
     machine: Option<String>,
-    /// The original's hubs send these two.
+    /// The original Rove's hubs send `forwarded` and `from`.
     forwarded: Option<bool>,
     from: Option<Value>,
 }
@@ -123,8 +123,8 @@ pub(crate) async fn call(
     let context = Context { machine: invocation.machine.clone(), request_id: Some(id.clone()), caller };
     let peer_pid = if let Peer::Process(pid) = peer { pid } else { 0 };
     let incoming = Incoming { verb: invocation.verb, request: invocation.request.clone(), context, peer_pid };
-    // Boxed, since it is too large to be moved about on the stack.
-    match timeout(invocation.deadline(), Box::pin(hub.answer( incoming, member))).await {
+    // The future is boxed, since it is too large for the stack.
+    match timeout(invocation.deadline(), Box::pin(hub.answer(incoming, member))).await {
         Ok(Ok(Outgoing::One(answer))) => Ok(answer),
         Ok(Ok(Outgoing::Stream(_))) => Err(Error::new(Code::CliOnlyVerb, "the verb streams")),
         Ok(Err(refusal)) => Err(refusal),

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use tokio::sync::watch;
 
-/// Besides the frame that is being written.
+/// The most that may be queued, besides the frame that is being written.
 const MAX_BYTES: usize = 8 << 20;
-/// A sender that can wait does so above this, which leaves the rest to those that cannot.
+/// A sender that can wait does so above this size, which leaves the rest of the room to those that cannot.
 const ROOMY_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(crate) struct SendQueue(watch::Sender<Queue>);
 
 #[derive(Default)]
 struct Queue {
-    /// Each with its channel, if it is a whole snapshot of one.
+    /// A frame that is a whole snapshot comes with the name of its channel.
     frames: VecDeque<(Option<&'static str>, String)>,
     bytes: usize,
     is_writing: bool,
@@ -23,7 +23,8 @@ struct Queue {
 }
 
 impl SendQueue {
-    /// A snapshot takes the place of an unsent one of its channel. Nothing else is ever dropped but the client.
+    /// A snapshot replaces an unsent one of its channel. No other frame is dropped: on overflow the client
+    /// is.
     pub(crate) fn push(&self, frame: String, snapshot_of: Option<&'static str>) {
         self.0.send_modify(|queue| {
             if queue.has_overflowed {
@@ -45,7 +46,7 @@ impl SendQueue {
         self.0.send_modify(|queue| queue.is_finished = true);
     }
 
-    /// Called once the last frame has been written. `None` after the very last.
+    /// Call this once the previous frame has been written. Returns `None` after the last frame.
     pub(crate) async fn next(&self) -> Option<String> {
         self.0.send_modify(|queue| queue.is_writing = false);
         self.until(|queue| !queue.frames.is_empty() || queue.is_finished).await;
@@ -62,7 +63,7 @@ impl SendQueue {
         self.until(|queue| queue.bytes < ROOMY_BYTES).await;
     }
 
-    /// Until a frame of any size would be taken.
+    /// Waits until the queue is empty, when a frame of any size is accepted.
     pub(crate) async fn until_idle(&self) {
         self.until(|queue| queue.frames.is_empty() && !queue.is_writing).await;
     }

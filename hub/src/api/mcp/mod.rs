@@ -35,7 +35,7 @@ type Caller = Box<dyn Fn(Invocation) -> BoxFuture<'static, Result<Value>> + Send
 pub(crate) enum ToolSet {
     Delegation,
     AllVerbs,
-    /// For a team member, who has no say in machines.
+    /// The delegation tools for a team member, who cannot choose a machine.
     ForMembers,
 }
 

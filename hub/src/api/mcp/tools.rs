@@ -19,7 +19,7 @@ pub(super) fn name(word: &str) -> String {
     word.replace('-', "_")
 }
 
-/// A file of the server's is nothing that a client needs to name.
+/// The tool's inputs. Flags that read a file on the server are left out.
 fn properties(verb: &Verb, tool_set: ToolSet) -> JsonObject {
     let mut all: JsonObject = verb.flags.iter().map(|flag| (name(flag.name), property(flag))).collect();
     let text = |help| json!({"type": "string", "description": help});

@@ -8,7 +8,7 @@ use tokio_util::codec::AnyDelimiterCodec;
 
 use crate::api::json::{MAX_FRAME_BYTES, id_of};
 
-/// It looks at each byte once, and fails as soon as a line is too long.
+/// The codec looks at each byte once, and fails as soon as a line is too long.
 pub(crate) fn codec() -> AnyDelimiterCodec {
     AnyDelimiterCodec::new_with_max_length(b"\n".into(), b"\n".into(), MAX_FRAME_BYTES)
 }
@@ -24,9 +24,9 @@ pub(crate) struct Head {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Line {
     Blank,
-    /// With its payload.
+    /// A request and its payload.
     Request(Head, Value),
-    /// The response that says so.
+    /// A line that is no request, with the response to send.
     Unreadable(String),
 }
 

@@ -39,7 +39,7 @@ pub(crate) async fn serve(hub: &'static Hub, listener: UnixListener, clients: &T
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(clients.spawn(serve_client(Client::new(hub), stream))),
-            // Such as having no descriptor to spare.
+            // Accepting fails when the hub has no descriptor to spare, for example.
             Err(_) => sleep(AFTER_FAILURE).await,
         }
     }
@@ -92,7 +92,7 @@ impl SocketSession {
             "daemon.stop" => {
                 self.client.queue.push(head.success(json!({}), &[]), None);
                 hub.stops_node.store(true, Ordering::Relaxed);
-return hub.stopping.cancel();
+                return hub.stopping.cancel();
             }
             other => {
                 let unknown = json!({"message": format!("unknown daemon request: {other}")});
@@ -141,11 +141,12 @@ return hub.stopping.cancel();
         hub.fleet.local().connect().await?;
         let mut wanted = all_channels();
         wanted.retain(|channel| asked.as_ref().is_none_or(|asked| asked.iter().any(|it| it == channel)));
-        let active_task = |hub: &'static Hub| async move { Some(json!({"taskId": hub.fleet.active_task().await.ok()?})) };
+        let active_task =
+            |hub: &'static Hub| async move { Some(json!({"taskId": hub.fleet.active_task().await.ok()?})) };
         let task_list = |hub| async move { tasks(hub).await.ok() };
-let sources = [
-wanted.contains(&TASKS).then(|| channels::snapshots(hub, TASKS, task_list)),
-wanted.contains(&ACTIVE_TASK).then(|| channels::snapshots(hub, ACTIVE_TASK, active_task)),
+        let sources = [
+            wanted.contains(&TASKS).then(|| channels::snapshots(hub, TASKS, task_list)),
+            wanted.contains(&ACTIVE_TASK).then(|| channels::snapshots(hub, ACTIVE_TASK, active_task)),
             OF_UI_STATE.iter().any(|it| wanted.contains(it)).then(|| channels::ui_state(hub.fleet.local().clone())),
         ];
         let queue = self.client.queue.clone();
@@ -159,7 +160,7 @@ wanted.contains(&ACTIVE_TASK).then(|| channels::snapshots(hub, ACTIVE_TASK, acti
         let mut sources: Vec<_> = sources.into_iter().flatten().collect();
         for source in &mut sources {
             for event in source.next().await.unwrap_or_default() {
-                // Together they may be more than a client is allowed to fall behind by.
+                // Together these events may be more than a client is allowed to fall behind by.
                 self.client.queue.until_idle().await;
                 send(vec![event]);
             }
@@ -185,8 +186,10 @@ async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) ->
     head.success(invoked.outcome().enveloped(), &invoked.notices)
 }
 
-/// Archived ones too.
+/// Lists this machine's tasks, archived ones included.
 async fn tasks(hub: &'static Hub) -> Result<Value> {
     hub.fleet.local().connect().await?;
-    Ok(json!({"tasks": hub.fleet.local().read_mirror(|mirror| mirror.tasks().map(|task| value(&task)).collect::<Value>())}))
+    Ok(
+        json!({"tasks": hub.fleet.local().read_mirror(|mirror| mirror.tasks().map(|task| value(&task)).collect::<Value>())}),
+    )
 }

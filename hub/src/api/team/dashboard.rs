@@ -39,7 +39,10 @@ impl Reader {
     async fn of(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Self>> {
         let session = cookie(headers, SESSION_COOKIE);
         let Some(member) = server.member(TokenKind::Session, session.as_deref()).await? else { return Ok(None) };
-        Ok(Some(Self { github: Github::of(server.team, &Config::read(&server.team.fleet.home).await?, member.account).await?, member }))
+        Ok(Some(Self {
+            github: Github::of(server.team, &Config::read(&server.team.fleet.home).await?, member.account).await?,
+            member,
+        }))
     }
 
     /// The number of the task's repository, if they may see it.
@@ -73,7 +76,11 @@ async fn or_sign_in(
     }
 }
 
-pub(crate) async fn overview(State(server): State<TeamServer>, headers: HeaderMap, uri: Uri) -> Result<Response, ErrorPage> {
+pub(crate) async fn overview(
+    State(server): State<TeamServer>,
+    headers: HeaderMap,
+    uri: Uri,
+) -> Result<Response, ErrorPage> {
     or_sign_in(&server, &headers, &uri, show_overview(&server, &headers).await).await
 }
 
@@ -112,7 +119,7 @@ fn badge(status: Option<Status>) -> Markup {
     html! { span.tag data-tone=(tone) { (status.map_or("not known", Named::name)) } }
 }
 
-/// A person needs no markers.
+/// Removes the markers around untrusted text, which only a model needs.
 fn unmarked(text: &str) -> String {
     let is_marker = |line: &&str| line.starts_with("<<<") && line.contains("UNTRUSTED_");
     Vec::from_iter(text.lines().filter(|line| !is_marker(line))).join("\n")
@@ -121,10 +128,10 @@ fn unmarked(text: &str) -> String {
 async fn show_overview(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Response>> {
     let (team, Some(reader)) = (server.team, Reader::of(server, headers).await?) else { return Ok(None) };
     let account = reader.member.account;
-team.budget.reconcile(None).await?;
-let allowance = Allowance::of(&Settings::read(&team.fleet.home).await?, account)?;
-let totals = team.fleet.store.totals(account).await?;
-let all = team.fleet.store.latest_member_tasks(MAX_TASKS).await?;
+    team.budget.reconcile(None).await?;
+    let allowance = Allowance::of(&Settings::read(&team.fleet.home).await?, account)?;
+    let totals = team.fleet.store.totals(account).await?;
+    let all = team.fleet.store.latest_member_tasks(MAX_TASKS).await?;
     let one_of_each: BTreeMap<_, _> = all.iter().map(|(task, _)| (task.copy.repo, task)).collect();
     let seen = try_join_all(one_of_each.into_values().map(|task| reader.sees(task))).await?;
     let (shown, hidden): (Vec<_>, Vec<_>) = all.iter().partition(|(task, _)| seen.contains(&Some(task.copy.repo)));
@@ -175,10 +182,11 @@ async fn show_task(server: &TeamServer, headers: &HeaderMap, id: &str) -> Result
         _ => return Ok(Some(ErrorPage(missing).into_response())),
     };
     let status = match status_of(server, &task).await {
-Err(gone) if gone.code() == Code::TaskNotFound => return Ok(Some(ErrorPage(missing).into_response())),
-status => status?, };
-let task_id = task.id.to_string();
-let console = ask_node(team, &task, pb::TaskConsoleRequest { task_id: task_id.clone() }).await?;
+        Err(gone) if gone.code() == Code::TaskNotFound => return Ok(Some(ErrorPage(missing).into_response())),
+        status => status?,
+    };
+    let task_id = task.id.to_string();
+    let console = ask_node(team, &task, pb::TaskConsoleRequest { task_id: task_id.clone() }).await?;
     let events =
         ask_node(team, &task, pb::TaskWaitRequest { task_id, cursor: None, timeout_seconds: Some(0) }).await?.events;
     let has_ended = status.status().has_ended();

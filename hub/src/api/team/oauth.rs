@@ -14,7 +14,7 @@ use subtle::ConstantTimeEq;
 
 use super::server::TeamServer;
 use crate::features::team::config::Config;
-use crate::store::{OauthClient, CodeBinding, TokenKind};
+use crate::store::{CodeBinding, OauthClient, TokenKind};
 
 pub(crate) const SCOPE: &str = "tasks";
 const REFRESH_SECONDS: u32 = 30 * 24 * 3_600;
@@ -23,7 +23,7 @@ const MAX_URI_BYTES: usize = 1_000;
 const MAX_NAME_CHARS: usize = 100;
 const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];
 
-/// An error as RFC 6749 has it.
+/// An error in the form of RFC 6749.
 pub(crate) struct OauthError {
     pub status: StatusCode,
     error: &'static str,
@@ -43,7 +43,7 @@ impl From<Error> for OauthError {
             Code::GithubUnavailable | Code::GithubRejected | Code::GithubSignedOut | Code::MachineUnreachable => {
                 (StatusCode::BAD_GATEWAY, "temporarily_unavailable")
             }
-            // Its words are about this machine, and a stranger may be asking.
+            // The message is about this machine, and a stranger may be asking.
             _ => {
                 tracing::warn!("the team's server has failed: {cause}");
                 let words = "Rove has failed, or its settings are wrong. Its log says why.".into();
@@ -111,8 +111,8 @@ pub(crate) async fn register(
         given.map_err(|why| OauthError::new("invalid_client_metadata", why))?;
     if client_name.as_deref().is_some_and(|name| is_longer_than(name, MAX_NAME_CHARS)) {
         let words = format!("client_name is over {MAX_NAME_CHARS} characters");
-return Err(OauthError::new("invalid_client_metadata", words));
-}
+        return Err(OauthError::new("invalid_client_metadata", words));
+    }
     let is_fit = |uri: &String| {
         let is_plain =
             |url: url::Url| url.fragment().is_none() && url.username().is_empty() && url.password().is_none();
@@ -137,7 +137,8 @@ return Err(OauthError::new("invalid_client_metadata", words));
 
 /// Whether a client's `resource` is this server, as its endpoint or as its origin.
 pub(crate) fn is_own_resource(server: &TeamServer, resource: Option<&str>) -> bool {
-    let is_own = |given: &str| [server.resource(), server.url.clone()].iter().any(|own| own.eq_ignore_ascii_case(given));
+    let is_own =
+        |given: &str| [server.resource(), server.url.clone()].iter().any(|own| own.eq_ignore_ascii_case(given));
     resource.is_none_or(|given| is_own(given.trim_end_matches('/')))
 }
 
@@ -181,7 +182,8 @@ pub(crate) async fn token(
     if !is_own_resource(&server, request.resource.as_deref()) {
         return Err(OauthError::new("invalid_target", format!("the only resource is {}", server.resource())));
     }
-    let (seconds, grant) = (Config::read(&hub.fleet.home).await?.token_seconds, hub.fleet.store.grant_of(kind, &shown).await?);
+    let (seconds, grant) =
+        (Config::read(&hub.fleet.home).await?.token_seconds, hub.fleet.store.grant_of(kind, &shown).await?);
     let next = [(TokenKind::Access, seconds), (TokenKind::Refresh, REFRESH_SECONDS)];
     let Some([access, refresh]) =
         hub.fleet.store.redeem((kind, &shown), move |terms| request.meets(kind, terms), next).await?
@@ -189,7 +191,10 @@ pub(crate) async fn token(
         if let Some(grant) = grant {
             audit::record(&hub.fleet.home, "grant_revoked", json!({"member": grant.member, "reason": "misused"})).await;
         }
-        return Err(OauthError::new("invalid_grant", "it is unknown, has run out, has been used, or came on other terms"));
+        return Err(OauthError::new(
+            "invalid_grant",
+            "it is unknown, has run out, has been used, or came on other terms",
+        ));
     };
     let tokens = json!({
         "access_token": access, "token_type": "Bearer", "expires_in": seconds, "refresh_token": refresh, "scope": SCOPE,
@@ -209,7 +214,8 @@ pub(crate) async fn revoke(
 ) -> Result<Response, OauthError> {
     let Form(Revocation { token }) = given.map_err(|why| OauthError::new("invalid_request", why))?;
     if let Some(grant) = server.team.fleet.store.revoke(&token).await? {
-        audit::record(&server.team.fleet.home, "grant_revoked", json!({"member": grant.member, "reason": "asked"})).await;
+        audit::record(&server.team.fleet.home, "grant_revoked", json!({"member": grant.member, "reason": "asked"}))
+            .await;
     }
     Ok(uncached(StatusCode::OK, json!({})))
 }

@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::oauth::OauthError;
 
-/// With no `form-action`, which Chrome would hold against the redirect after the consent too.
+/// There is no `form-action`, because Chrome would also apply it to the redirect after the consent.
 const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'";
 const HEADERS: [(HeaderName, &str); 5] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -30,28 +30,34 @@ use crate::store::{Member, TokenKind};
 
 /// Each `task_wait` holds a connection, and a client may keep one for days.
 const BOUNDS: Bounds = Bounds { connections: 512, lifetime: Duration::MAX };
-/// For all that needs no token.
+/// The limit for every request that needs no token.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_FORM_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
 pub(crate) struct TeamServer {
-    pub hub: &'static Hub, pub team: &'static Team,
+    pub hub: &'static Hub,
+    pub team: &'static Team,
     /// An origin, such as `https://rove.example.com`.
     pub url: String,
     pub pending: Arc<sign_in::Pending>,
 }
 
 /// Dropping the stream ends the server and all its connections.
-pub(crate) async fn serve(hub: &'static Hub, team: &'static Team, address: String) -> Result<impl Stream<Item = Update> + use<>> {
+pub(crate) async fn serve(
+    hub: &'static Hub,
+    team: &'static Team,
+    address: String,
+) -> Result<impl Stream<Item = Update> + use<>> {
     Config::read_and_check(&hub.fleet.home).await?;
     let url = config::public_url(&Settings::read(&hub.fleet.home).await?)?;
-let (listener, own) = http::listen(&address).await?;
-if url.is_none() && !own.ip().is_loopback() {
+    let (listener, own) = http::listen(&address).await?;
+    if url.is_none() && !own.ip().is_loopback() {
         let message = "off loopback the server has to be behind TLS, with that address in the setting team.publicUrl";
         return Err(Error::new(Code::BadSettings, message));
     }
-    let server = TeamServer { hub, team, url: url.unwrap_or_else(|| format!("http://{own}")), pending: Default::default() };
+    let server =
+        TeamServer { hub, team, url: url.unwrap_or_else(|| format!("http://{own}")), pending: Default::default() };
     let (url, routes, closed) = (server.url.clone(), routes(server), hub.stopping.child_token());
     http::serve(listener, BOUNDS, closed.clone(), move |_| routes.clone());
     let guard = closed.drop_guard();
@@ -119,11 +125,11 @@ async fn serve_mcp(State(server): State<TeamServer>, request: Request) -> Respon
         .with_allowed_origins([server.url.clone()])
         .with_max_request_body_bytes(MAX_REQUEST_BYTES);
     let new_server = move || {
-let (home, server, member) = (server.team.fleet.home.clone(), server.clone(), member.clone());
-let call = Box::new(move |invocation| tools::call(server.clone(), member.clone(), invocation).boxed());
-Ok(mcp::McpServer { home, tool_set: ToolSet::ForMembers, call })
-};
-StreamableHttpService::new(new_server, Arc::new(NeverSessionManager::default()), config)
+        let (home, server, member) = (server.team.fleet.home.clone(), server.clone(), member.clone());
+        let call = Box::new(move |invocation| tools::call(server.clone(), member.clone(), invocation).boxed());
+        Ok(mcp::McpServer { home, tool_set: ToolSet::ForMembers, call })
+    };
+    StreamableHttpService::new(new_server, Arc::new(NeverSessionManager::default()), config)
         .handle(request)
         .await
         .map(Body::new)

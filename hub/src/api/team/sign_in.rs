@@ -24,8 +24,8 @@ use super::oauth::{self, SCOPE};
 use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
 use crate::features::team::config::Config;
-use crate::features::team::github::{Github, admit};
 use crate::features::team::credentials;
+use crate::features::team::github::{Github, admit};
 use crate::store::{CodeBinding, Grant, Member, TokenKind};
 
 pub(crate) const SESSION_COOKIE: &str = "__Host-rove-session";
@@ -34,7 +34,7 @@ const STEP_SECONDS: u32 = 600;
 const SESSION_SECONDS: u32 = 8 * 3_600;
 const MAX_PENDING: usize = 2_000;
 const MAX_STATE_BYTES: usize = 2_000;
-/// Of SHA-256, in base64url.
+/// The length of a SHA-256 hash in base64url.
 const CHALLENGE_CHARS: usize = 43;
 const STALE: &str = "This sign-in has run out, has been used, or began in another browser. Start it again.";
 
@@ -65,10 +65,10 @@ struct Entry {
 pub(crate) struct Pending(parking_lot::Mutex<VecDeque<Entry>>);
 
 impl Pending {
-    /// Returns the cookie that binds it.
+    /// Returns the cookie that ties the step to this browser.
     fn put(&self, headers: &HeaderMap, handle: String, step: Step) -> Result<[(HeaderName, String); 1]> {
         let fresh = fresh_secret()?;
-        // Kept, so that two sign-ins can be under way in one browser.
+        // An existing cookie is kept, so that two sign-ins can be under way in one browser.
         let browser = cookie(headers, BROWSER_COOKIE).filter(|it| it.len() == fresh.len()).unwrap_or(fresh);
         let mut all = self.0.lock();
         if all.len() >= MAX_PENDING {
@@ -101,7 +101,7 @@ pub(crate) struct Authorization {
     resource: Option<String>,
 }
 
-/// Letter for letter, but for the port on loopback, which by RFC 8252 a program picks anew each time.
+/// Compares exactly, except for the port on loopback, which by RFC 8252 a program picks anew each time.
 fn is_registered(registered: &str, given: &str) -> bool {
     let portless = |uri| {
         let mut url = Url::parse(uri).ok().filter(|url| url.scheme() == "http")?;
@@ -118,8 +118,8 @@ pub(crate) async fn ask_consent(
 ) -> Result<Response, ErrorPage> {
     let Query(request) = given.map_err(ErrorPage::new)?;
     let client = server.team.fleet.store.client(&request.client_id).await?;
-    let client =
-        client.ok_or_else(|| ErrorPage::new("This app is not registered here. Remove Rove from it, and add it again."))?;
+    let client = client
+        .ok_or_else(|| ErrorPage::new("This app is not registered here. Remove Rove from it, and add it again."))?;
     let only = client.redirect_uris.first().filter(|_| client.redirect_uris.len() == 1);
     let is_known = |uri: &String| client.redirect_uris.iter().any(|registered| is_registered(registered, uri));
     let redirect_uri = request.redirect_uri.or(only.cloned()).filter(is_known);
@@ -196,7 +196,11 @@ fn callback_url(server: &TeamServer) -> Result<Url> {
     Url::parse(&format!("{}/callback", server.url)).map_err(Error::internal)
 }
 
-pub(crate) async fn go_to_github(server: &TeamServer, headers: &HeaderMap, purpose: Purpose) -> Result<Response, ErrorPage> {
+pub(crate) async fn go_to_github(
+    server: &TeamServer,
+    headers: &HeaderMap,
+    purpose: Purpose,
+) -> Result<Response, ErrorPage> {
     let (config, state) = (Config::read(&server.team.fleet.home).await?, fresh_secret()?);
     let (url, verifier) = credentials::authorization(&config, callback_url(server)?, state.clone())?;
     Ok((server.pending.put(headers, state, Step::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
@@ -237,7 +241,7 @@ pub(crate) async fn callback(
 /// An outsider's token is not kept.
 async fn identify(server: &TeamServer, code: String, verifier: PkceCodeVerifier) -> Result<Member> {
     let team = server.team;
-let config = Config::read(&team.fleet.home).await?;
+    let config = Config::read(&team.fleet.home).await?;
     let credentials = credentials::exchange(&config, callback_url(server)?, code, verifier).await?;
     let member = Github::with_token(&config, &credentials.token).user().await?;
     let admitted = admit(team, &config, member.account, Some(&credentials.token)).await;

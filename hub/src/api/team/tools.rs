@@ -20,14 +20,10 @@ const OF_PROGRESS: [&str; 2] = ["task-status", "task-wait"];
 const MARKER: &str = "<<<UNTRUSTED_";
 const WITHHELD: &str = "(The child's words are withheld until GitHub confirms that you may see the repository.)";
 
-pub(crate) async fn call(
-    server: TeamServer,
-    member: Member,
-    invocation: Invocation,
-) -> Result<Value> {
+pub(crate) async fn call(server: TeamServer, member: Member, invocation: Invocation) -> Result<Value> {
     let verb = invocation.verb.name;
     let mut reply = answer(&server, member, invocation).await.map_err(|error| match code_of(&error) {
-        // Its words are about this machine.
+        // The message is about this machine, which a member may not see.
         "internal" => {
             tracing::warn!("a member's {verb} has failed: {error}");
             Error::internal("Rove has failed; its log says why")
@@ -41,7 +37,7 @@ pub(crate) async fn call(
 }
 
 async fn answer(server: &TeamServer, member: Member, mut invocation: Invocation) -> Result<Value> {
-let team = server.team;
+    let team = server.team;
     let mut may_read = true;
     if let Some(id) = invocation.verb.flag("task-id").and_then(|flag| wire::text(&invocation.request, flag.tag)) {
         let own = team.fleet.store.member_task(id).await?.filter(|task| task.member.account == member.account);
@@ -64,14 +60,15 @@ let team = server.team;
             _ => {}
         }
     }
-    // Or one member's key would fetch another's reply.
+    // Without the prefix, one member's key would fetch another's reply.
     let prefix = format!("member {}/", member.account.0);
     invocation.idempotency_key = invocation.idempotency_key.map(|key| format!("{prefix}{key}").into());
     let as_given = |mut error: Error| {
-error.message = error.message.replace(&prefix, "");
-error.hint = error.hint.take().map(|hint| hint.replace(&prefix, ""));
-error };
-let answer = transport::call(server.hub, &invocation, Some(member), Peer::Known).await.map_err(as_given)?;
+        error.message = error.message.replace(&prefix, "");
+        error.hint = error.hint.take().map(|hint| hint.replace(&prefix, ""));
+        error
+    };
+    let answer = transport::call(server.hub, &invocation, Some(member), Peer::Known).await.map_err(as_given)?;
     let mut reply = json!(invocation.result(&answer.reply));
     if !may_read {
         withhold(&mut reply);
@@ -109,7 +106,7 @@ async fn pull_of(team: &'static Team, task: &MemberTask, member: &Member) -> Res
     in_repo(team, task, member).await?.pull_of(task).await
 }
 
-/// With the pull request as GitHub shows it to `reader`.
+/// The task's result, with the pull request as GitHub shows it to `reader`.
 pub(crate) async fn result(team: &'static Team, task: &MemberTask, reader: &Member) -> Result<pb::TaskResultReply> {
     let mut result = ask_node(team, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
     if result.pr.is_some() {

@@ -8,8 +8,6 @@ use subtle::ConstantTimeEq;
 
 use super::role::Role;
 
-
-
 pub(crate) fn check(
     tokens: &[(String, Role)],
     uri: &Uri,

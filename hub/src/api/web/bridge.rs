@@ -82,11 +82,12 @@ struct BridgeSession {
 impl BridgeSession {
     async fn take(&mut self, frame: Bytes) {
         let read = |frame: &[u8]| serde_json::from_slice::<Value>(frame).map_err(|cause| (id_of(frame), cause));
-let mut frame = match parse(frame, read).await {
-Ok(Ok(frame)) => frame,
-Ok(Err((id, why))) => return self.refuse_frame(id.as_number(), &format!("this frame is not JSON: {why}")),
-Err(cause) => return self.refuse_frame(None, &cause.message), };
-let mut args = frame.get_mut("args").map(Value::take).unwrap_or_default();
+        let mut frame = match parse(frame, read).await {
+            Ok(Ok(frame)) => frame,
+            Ok(Err((id, why))) => return self.refuse_frame(id.as_number(), &format!("this frame is not JSON: {why}")),
+            Err(cause) => return self.refuse_frame(None, &cause.message),
+        };
+        let mut args = frame.get_mut("args").map(Value::take).unwrap_or_default();
         let id = frame["id"].as_number().filter(|id| !id.is_f64()).cloned();
         let Some((id, op)) = id.clone().zip(frame["op"].as_str()) else {
             return self.refuse_frame(id.as_ref(), "a request has a whole number as its `id`, and an `op`");
@@ -149,7 +150,7 @@ pub(crate) fn push(event: &str, data: Value) -> String {
 
 async fn invoke(state: WebState, role: Role, id: Number, args: Value) -> String {
     let invocation = Invoke::read(args).await;
-    // Before the call, so that one that takes the hub down with it has its line too.
+    // This is logged before the call, so that a call which takes the hub down is logged too.
     if let Some(destructive) = invocation.as_ref().ok().filter(|invocation| invocation.verb.destructive) {
         state.log(describe(destructive));
     }
@@ -158,7 +159,7 @@ async fn invoke(state: WebState, role: Role, id: Number, args: Value) -> String 
     encode(Some(&id), invoked.outcome(), &invoked.notices)
 }
 
-/// As a command line would have it, on one line.
+/// Writes a call as a command line, on one line.
 fn describe(Invocation { verb, request, machine, .. }: &Invocation) -> String {
     let flags = verb.command(request).unwrap_or_default().into_iter().skip(2);
     let machine = machine.iter().flat_map(|machine| ["--machine".to_owned(), machine.clone()]);

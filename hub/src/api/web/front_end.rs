@@ -44,7 +44,7 @@ impl WebFrontEnd {
         Ok(json!({}))
     }
 
-    /// From the first of these, it counts as attached and gets cues.
+    /// From the first such call, the client counts as attached and gets UI events.
     pub(crate) fn viewing(&mut self, args: Value) -> Result<Value> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 const READS: &str = "list get-task collect read-output deliveries gates agent-turns machines viewers \
     worktree-files worktree-file worktree-diff worktree-diff-file";
-/// These could otherwise read a file such as `.env`.
+/// These verbs could read an ignored file such as `.env`, so a reader gets them with `--refuse-ignored`.
 const FILE_READS: &str = "worktree-file worktree-diff-file";
-/// Each with the flags that it may have. Others would read a file or run a command.
+/// The verbs that a writer may call, each with its allowed flags. Other flags would read a file or run a
+/// command.
 const WRITES: [(&str, &str); 3] = [
     ("send", "task-id tab prompt queue idempotency-key"),
     ("gate-answer", "gate option text idempotency-key"),
@@ -18,7 +19,7 @@ const WRITES: [(&str, &str); 3] = [
 pub(crate) enum Role {
     /// The bridge's own token.
     Owner,
-    /// The dashboard's, with `--allow-write`.
+    /// The dashboard's token, with `--allow-write`.
     Writer,
     Reader,
 }

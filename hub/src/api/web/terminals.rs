@@ -53,7 +53,7 @@ impl Terminals {
         Self { client, open: BTreeMap::new(), last_id: 0, is_passive }
     }
 
-    /// Replies by itself, since a link may take a while.
+    /// Sends its own reply later, since a link may take a while to open.
     pub(crate) fn attach(&mut self, request: Number, args: Value) {
         self.open.retain(|_, terminal| !terminal.relay.is_finished());
         match self.first_input(args) {
@@ -71,12 +71,12 @@ impl Terminals {
         let Attach { task_id, tab_id, cols, rows } = arguments(args)?;
         if self.open.len() >= MAX_TERMINALS {
             let message = format!("a client has at most {MAX_TERMINALS} terminals; detach one");
-return Err(Error::new(Code::BadArgs, message));
-}
+            return Err(Error::new(Code::BadArgs, message));
+        }
         let size = cols.or(rows).map(|_| size(cols.unwrap_or(0), rows.unwrap_or(0))).transpose()?;
         let tab_id = tab_id.unwrap_or_default();
-Ok(pb::OpenTerminal { task_id, tab_id, size, passive: self.is_passive, ..Default::default() })
-}
+        Ok(pb::OpenTerminal { task_id, tab_id, size, passive: self.is_passive, ..Default::default() })
+    }
 
     pub(crate) fn input(&self, args: Value) -> Result<Value> {
         #[derive(Deserialize)]

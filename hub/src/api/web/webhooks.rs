@@ -1,7 +1,5 @@
 //! Passes a webhook's POST, unread, to the node of its routine.
 
-
-
 use axum::body::{Body, to_bytes};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -15,7 +13,6 @@ use serde_json::json;
 use super::WebState;
 use crate::api::Hub;
 use crate::api::json::MAX_FRAME_BYTES;
-
 
 pub(crate) async fn take(
     State(state): State<WebState>,

@@ -25,7 +25,9 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) fn new(fleet: &'static Fleet) -> Self { Self { fleet, starts: Locks::default() } }
+    pub(crate) fn new(fleet: &'static Fleet) -> Self {
+        Self { fleet, starts: Locks::default() }
+    }
 
     /// Asks what each open reservation that can affect `account` has cost. Returns the machines that did not answer.
     pub(crate) async fn reconcile(&self, account: impl Into<Option<Account>>) -> Result<Vec<String>> {

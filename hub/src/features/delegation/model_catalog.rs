@@ -7,17 +7,17 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, settings};
 
-use crate::fleet::Fleet;
 use crate::call::Call;
 use crate::features::classifier::{Classification, classify};
 use crate::features::placement::examine_sandbox;
+use crate::fleet::Fleet;
 
 pub(crate) struct ModelCatalog {
     pub table: Models,
     pub models: Vec<Model>,
-    /// The one that the settings prefer.
+    /// The id of the model that the settings prefer.
     preferred: String,
-    /// For each provider that no machine can serve, why the likeliest cannot.
+    /// For each provider that no machine can serve, the most telling refusal.
     obstacles: Vec<(Provider, Error)>,
 }
 
@@ -31,8 +31,9 @@ impl ModelCatalog {
         };
         if let Some(odd) = models.iter().find(|model| model.provider().is_none()) {
             let id = &odd.id;
-let message = format!("{id:?} in the setting delegation.models begins with none of anthropic/, openai/ and local/");
-return Err(Error::new(Code::BadSettings, message));
+            let message =
+                format!("{id:?} in the setting delegation.models begins with none of anthropic/, openai/ and local/");
+            return Err(Error::new(Code::BadSettings, message));
         }
         let links: Vec<_> = fleet.opened_machines().await?;
         let obstacle = async |provider: Provider| {
@@ -48,13 +49,14 @@ return Err(Error::new(Code::BadSettings, message));
         Ok(Self { table, models, preferred, obstacles })
     }
 
-    /// Its `reason` is the word that `models-list` gives.
+    /// Why a model cannot be used. The error's `reason` is what `models-list` prints.
     pub(crate) fn obstacle(&self, model: &Model) -> Option<Error> {
         if model.price().is_none() {
             let message = format!("{} has no price, so no budget could hold it", model.id);
-let unpriced = Error::new(Code::ModelUnavailable, message).hint("Give it one in the setting models.prices.");
-return Some(unpriced.with(|it| it.reason = Some("no_price".into())));
-}
+            let unpriced =
+                Error::new(Code::ModelUnavailable, message).hint("Give it one in the setting models.prices.");
+            return Some(unpriced.with(|it| it.reason = Some("no_price".into())));
+        }
         let (_, obstacle) = self.obstacles.iter().find(|(provider, _)| Some(*provider) == model.provider())?;
         Some(obstacle.clone().with(|error| error.reason = error.reason.take().or(Some("no_sandbox".into()))))
     }
@@ -107,10 +109,11 @@ return Some(unpriced.with(|it| it.reason = Some("no_price".into())));
         settings: &Settings,
         request: &pb::TaskStartRequest,
     ) -> Result<Result<ModelChoice<'_>, String>> {
-        let Classification { tier, confidence } = match classify(&call.fleet.home, &call.caller, &request.instructions).await {
-            Ok(classification) => classification,
-            Err(why_no_tier) => return Ok(Err(why_no_tier)),
-        };
+        let Classification { tier, confidence } =
+            match classify(&call.fleet.home, &call.caller, &request.instructions).await {
+                Ok(classification) => classification,
+                Err(why_no_tier) => return Ok(Err(why_no_tier)),
+            };
         let engine = settings.get(settings::TIER_ENGINE.of(tier.name()))?;
         let (provider, name) = match (engine.as_str(), settings.get(settings::TIER_MODEL.of(tier.name()))?) {
             ("claude", name) => ("anthropic", name.or(tier.default_model().map(Into::into))),
@@ -119,16 +122,16 @@ return Some(unpriced.with(|it| it.reason = Some("no_price".into())));
         };
         // The table has the newest of a family, such as `opus`, first.
         let name = name.unwrap_or_default();
-let fits = |it: &Model| request.effort.is_none() || it.efforts.contains(&request.effort());
-let (id, family) = (format!("{provider}/{name}"), format!("{provider}/claude-{name}-"));
+        let fits = |it: &Model| request.effort.is_none() || it.efforts.contains(&request.effort());
+        let (id, family) = (format!("{provider}/{name}"), format!("{provider}/claude-{name}-"));
         let mut meant = self.models.iter().filter(|model| model.id == id || model.id.starts_with(&family));
         let Some(model) = meant.find(|model| self.obstacle(model).is_none() && fits(model)) else {
             let tier = tier.name();
-return Ok(Err(format!("the classifier chose {tier}, which has no model that is available for this")));
-};
-let reason = format!("The classifier chose {}, with confidence {confidence}.", tier.name());
-let effort = settings.get(settings::TIER_EFFORT.of(tier.name()))?;
-let effort = model.efforts.iter().copied().find(|level| effort.as_deref() == Some(level.name()));
+            return Ok(Err(format!("the classifier chose {tier}, which has no model that is available for this")));
+        };
+        let reason = format!("The classifier chose {}, with confidence {confidence}.", tier.name());
+        let effort = settings.get(settings::TIER_EFFORT.of(tier.name()))?;
+        let effort = model.efforts.iter().copied().find(|level| effort.as_deref() == Some(level.name()));
         Ok(Ok(ModelChoice { effort: effort.or(model.effort), ..ModelChoice::new(model, "tier", reason) }))
     }
 }
@@ -140,7 +143,7 @@ pub(crate) fn is_consult_only(model: &Model) -> bool {
 pub(crate) struct ModelChoice<'a> {
     pub model: &'a Model,
     pub selection: pb::ModelSelection,
-    /// Unless the caller gives one.
+    /// The effort to use if the caller gives none.
     pub effort: Option<pb::Effort>,
 }
 

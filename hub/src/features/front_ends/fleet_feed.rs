@@ -1,4 +1,4 @@
-//! All machines' boards as one, which is what a front end shows.
+//! Joins the UI state of all machines into the one feed that a front end shows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use crate::fleet::{Fleet, LOCAL, Link};
 
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
-/// One machine's board, and `None` whenever that can no longer be followed. It carries on when the link is back.
+/// Follows one machine's UI state. It yields `None` when the link is lost, and carries on when the link is
+/// back.
 pub(crate) fn ui_state(link: Arc<Link>, since: Option<i64>) -> BoxStream<'static, Option<UiChanges>> {
     let changes = stream! {
         let mut failed = None;
@@ -41,7 +42,8 @@ pub(crate) fn ui_state(link: Arc<Link>, since: Option<i64>) -> BoxStream<'static
     changes.boxed()
 }
 
-/// The first has all of this machine. With `since`, each machine's changes of state from then on come too.
+/// The first item is complete for this machine. With `since`, each machine's state changes from then on are
+/// included.
 pub(crate) fn follow(fleet: &'static Fleet, since: Option<i64>) -> impl Stream<Item = FleetChanges> {
     let (mut changed, mut measured) = (fleet.changed.subscribe(), fleet.measured.subscribe());
     let mut feed = Feed { fleet, since, ui_states: StreamMap::new(), shown: BTreeMap::new(), machines: None };
@@ -92,7 +94,7 @@ impl Feed {
 
     async fn follow_links(&mut self, changes: &mut FleetChanges) {
         let links = self.fleet.machines().await;
-let is_gone = |_: &String, shown: &mut Shown| !links.iter().any(|link| Arc::ptr_eq(link, &shown.link));
+        let is_gone = |_: &String, shown: &mut Shown| !links.iter().any(|link| Arc::ptr_eq(link, &shown.link));
         for (alias, gone) in self.shown.extract_if(.., is_gone).collect::<Vec<_>>() {
             self.ui_states.remove(&alias);
             self.report_tasks(gone.summaries.into_keys().collect(), changes);
@@ -104,8 +106,9 @@ let is_gone = |_: &String, shown: &mut Shown| !links.iter().any(|link| Arc::ptr_
             }
         }
         let drained = self.fleet.store.drained().await.unwrap_or_default();
-        let machines =
-            links.iter().map(|link| pb::Machine { drained: drained.contains(&link.alias), ..machine_status::last_known(link) });
+        let machines = links
+            .iter()
+            .map(|link| pb::Machine { drained: drained.contains(&link.alias), ..machine_status::last_known(link) });
         let machines = Some(pb::MachineList { machines: machines.collect() });
         if machines != self.machines {
             (self.machines, changes.machines) = (machines.clone(), machines);
@@ -115,8 +118,8 @@ let is_gone = |_: &String, shown: &mut Shown| !links.iter().any(|link| Arc::ptr_
     fn apply(&mut self, alias: &str, update: Option<UiChanges>, changes: &mut FleetChanges) {
         let Some(shown) = self.shown.get_mut(alias) else { return };
         let update = update.unwrap_or_else(|| last_seen(&shown.link));
-let machine = shown.link.remote_alias();
-let mut touched = BTreeSet::from_iter(update.removed);
+        let machine = shown.link.remote_alias();
+        let mut touched = BTreeSet::from_iter(update.removed);
         if update.complete {
             touched.extend(shown.summaries.keys().cloned());
         }
@@ -137,8 +140,9 @@ let mut touched = BTreeSet::from_iter(update.removed);
 
     /// A task has two records while it moves, and when its agent and its files are apart.
     fn report_tasks(&self, tasks: BTreeSet<String>, changes: &mut FleetChanges) {
-        let claim =
-            |summary: &&TaskSummary| summary.task.as_ref().map(|it| (it.agent_on.is_none(), it.epoch(), it.moving.is_none()));
+        let claim = |summary: &&TaskSummary| {
+            summary.task.as_ref().map(|it| (it.agent_on.is_none(), it.epoch(), it.moving.is_none()))
+        };
         for id in tasks {
             match self.shown.values().filter_map(|shown| shown.summaries.get(&id)).max_by_key(claim) {
                 Some(summary) => changes.tasks.push(summary.clone()),
@@ -153,7 +157,7 @@ let mut touched = BTreeSet::from_iter(update.removed);
     }
 }
 
-/// The tasks of a machine that cannot be asked, with nothing said of how they are doing.
+/// The last known tasks of a machine that cannot be asked, with their activity unknown.
 fn last_seen(link: &Link) -> UiChanges {
     let summary = |task: pb::Task| TaskSummary::of(pb::Task { stale: Some(true), ..task }, AttentionGroup::Unknown);
     UiChanges {

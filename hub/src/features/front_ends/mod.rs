@@ -1,4 +1,4 @@
-//! The front ends that are attached to this hub: telling each node of them, and bringing them its cues.
+//! The front ends that are attached to this hub. Each node is told of them, and sends them UI events.
 
 pub(crate) mod fleet_feed;
 
@@ -15,7 +15,7 @@ use tokio::sync::{broadcast, mpsc, watch};
 
 use crate::fleet::{Connection, Link};
 
-/// A front end that has this many waiting misses the next.
+/// A front end with this many unread events misses the next.
 const MAX_WAITING_EVENTS: usize = 32;
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
@@ -30,7 +30,7 @@ impl Default for FrontEnds {
     }
 }
 
-/// A front end's place, which it leaves by dropping this.
+/// One front end's attachment. Dropping it detaches the front end.
 pub(crate) struct Attachment {
     front_ends: &'static FrontEnds,
     id: String,
@@ -38,7 +38,7 @@ pub(crate) struct Attachment {
 }
 
 impl Attachment {
-    /// It counts as attached from the first of these.
+    /// Says what the front end shows. It counts as attached from the first such call.
     pub(crate) fn show(&self, viewer: pb::Viewer) {
         let entry = (pb::Viewer { viewer: self.id.clone(), ..viewer }, self.events.clone());
         self.front_ends.attached.send_modify(|all| drop(all.insert(self.id.clone(), entry)));
@@ -66,11 +66,11 @@ impl FrontEnds {
     }
 
     /// Subscribes to a link, and never returns. A node is told nothing until the first front end has attached.
-pub(crate) async fn present_to(&self, link: Arc<Link>, connection: Arc<Connection>) -> tonic::Status {
-loop {
+    pub(crate) async fn present_to(&self, link: Arc<Link>, connection: Arc<Connection>) -> tonic::Status {
+        loop {
             let _ = self.attached.subscribe().wait_for(|all| !all.is_empty()).await;
             let prompts = OpenPrompts(self, &link);
-match connection.node().present(self.presence(link.alias.clone())).await {
+            match connection.node().present(self.presence(link.alias.clone())).await {
                 Ok(mut events) => {
                     while let Ok(Some(event)) = events.get_mut().message().await {
                         self.pass_on(&link, event);
@@ -107,7 +107,7 @@ match connection.node().present(self.presence(link.alias.clone())).await {
 
     fn pass_on(&self, link: &Link, mut event: pb::UiEvent) {
         let task = match &event.action {
-            // Its node has checked that too, but this is the person's terminal.
+            // The node checks this too, but the data goes to the person's terminal and so is checked again.
             Some(Action::Graphics(graphics)) if !rove_proto::terminal_image::is_picture(&graphics.data) => return,
             Some(Action::Graphics(graphics)) => Some(graphics.task_id.as_str()),
             Some(Action::Panel(panel)) => panel.request.as_ref().map(|request| request.task_id()),
@@ -122,12 +122,14 @@ match connection.node().present(self.presence(link.alias.clone())).await {
             let _ = events.try_send(pb::UiEvent { machine: link.alias.clone(), ..event.clone() });
         }
     }
-
-    }
+}
 
 /// Withdraws a machine's prompts when dropped, since their answers could then no longer reach it.
 struct OpenPrompts<'a>(&'a FrontEnds, &'a Link);
 
-impl Drop for OpenPrompts<'_> { fn drop(&mut self) {
-let viewers = self.0.attached.borrow().keys().cloned().collect();
-self.0.pass_on(self.1, pb::UiEvent { viewers, action: Some(Action::PromptEnded(true)), ..Default::default() }); } }
+impl Drop for OpenPrompts<'_> {
+    fn drop(&mut self) {
+        let viewers = self.0.attached.borrow().keys().cloned().collect();
+        self.0.pass_on(self.1, pb::UiEvent { viewers, action: Some(Action::PromptEnded(true)), ..Default::default() });
+    }
+}

@@ -1,9 +1,8 @@
-//! `delete --delete-branch` of a task on another machine also takes the copy of its branch that `land --here` left.
+//! When a task on another machine is deleted with its branch, this deletes the copy that `land --here` left
+//! here.
 
-
-
-use rove_proto::pb::{self, DeleteRequest, Deleted};
 use rove_proto::Result;
+use rove_proto::pb::{self, DeleteRequest, Deleted};
 
 use crate::call::Call;
 use crate::call::targets::{self, RemoteBase};
@@ -16,7 +15,7 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<pb:
     }
     let key = call.step_id("copies");
     let mut places: Vec<(String, String)> = call.fleet.store.plan(&key, b"").await?.unwrap_or_default();
-let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
+    let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
     if let Some(group) = &request.group {
         named.extend(remote_workspace::delete::members(call, group).await?);
     }
@@ -35,7 +34,7 @@ let mut named: Vec<String> = request.task_id.iter().chain(&request.task_ids).clo
                 places.push((id.clone(), repo));
                 continue;
             }
-            // A checkout that cannot be found holds no copy that could be deleted.
+            // If the checkout cannot be found, there is no copy to delete.
             if let Ok(pb::Located { path: Some(repo), .. }) = targets::find(call, &link, &base, &place).await {
                 places.push((id.clone(), repo));
             }
@@ -57,9 +56,9 @@ pub(crate) async fn delete(call: &Call, places: &[pb::CopiesRequest], results: &
         let Some(result) = results.iter_mut().find(|result| result.task_id == place.task_id) else { continue };
         let Some(branch) = result.branch.clone().filter(|fate| fate.deleted).map(|fate| fate.branch) else { continue };
         let deleted = call.fleet.local().rpc(place.clone(), async |to, it| to.repos().delete_copies(it).await);
-let fates = match deleted.await {
-Ok(reply) => reply.branches,
-Err(cause) => {
+        let fates = match deleted.await {
+            Ok(reply) => reply.branches,
+            Err(cause) => {
                 vec![pb::BranchFate { branch, kept_reason: Some(cause.message.clone()), ..Default::default() }]
             }
         };

@@ -1,6 +1,6 @@
-//! Tells a task's machines that `land --here` has merged it, and has them clear up. The merge stands whatever happens
-//! there. The news is written down before the merge, and stays until they have heard it.
-
+//! Tells a task's machines that `land --here` has merged it, and has them clean up. The merge stands whatever
+//! happens there. The clean-up is recorded before the merge, and stays open until both machines have been
+//! told.
 
 use std::time::Duration;
 
@@ -17,12 +17,12 @@ use crate::call::Call;
 use crate::features::remote_workspace::agent_at_rest::ask_for_rest;
 use crate::fleet::{Fleet, Link};
 
-/// Also the time that the node has to take up a merge which it was sent just before the hub died.
+/// This also gives the node time to start a merge that it was sent just before the hub died.
 const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PendingCleanup {
-    /// Of the call that lands it.
+    /// The request id of the `land`.
     id: RequestId,
     task: String,
     /// The machine with the task's files, and that of its agent if it is another.
@@ -30,16 +30,19 @@ pub(crate) struct PendingCleanup {
     agent: Option<String>,
     wants_removal: bool,
     delete_branch: bool,
-    /// Its worktrees held no work besides what has landed.
+    /// Whether the task's worktrees held no work besides what has landed.
     is_finished: bool,
     /// The node's [`pb::Landed`], encoded, once that is known. The node itself keeps it only for a week.
     landed: Option<Vec<u8>>,
 }
 
 impl Operation for PendingCleanup {
-const KIND: &'static str = "pending-cleanup";
+    const KIND: &'static str = "pending-cleanup";
 
-fn key(&self) -> String { self.id.to_string() } }
+    fn key(&self) -> String {
+        self.id.to_string()
+    }
+}
 
 impl PendingCleanup {
     pub(crate) fn of(
@@ -61,9 +64,11 @@ impl PendingCleanup {
         }
     }
 
-    /// Has this machine's node make the `merge`, and tells of it.
+    /// Has this machine's node make the `merge`, and then tells the task's machines.
     pub(crate) async fn land(mut self, call: &Call, merge: &LandRequest) -> Result<LandReply> {
-        if !call.fleet.store.is_open(&self).await? { call.fleet.store.save_operation(&self).await?; }
+        if !call.fleet.store.is_open(&self).await? {
+            call.fleet.store.save_operation(&self).await?;
+        }
         let mut reply = call.ask(call.fleet.local(), merge).await;
         let is_settled = match &mut reply {
             Ok(LandReply { outcome: Some(Outcome::Landed(landed)) }) => {
@@ -75,29 +80,35 @@ impl PendingCleanup {
             Err(cause) => !cause.is_in_doubt(),
         };
         let fleet = call.fleet;
-if !is_settled || fleet.store.close_operation(&self).await.is_err() {
-background::spawn(Self::KIND, move || self.clone().finish(fleet));
-}
-reply }
+        if !is_settled || fleet.store.close_operation(&self).await.is_err() {
+            background::spawn(Self::KIND, move || self.clone().finish(fleet));
+        }
+        reply
+    }
 
-/// Tries again and again until the task's machines have been told.
-pub(crate) async fn finish(mut self, fleet: &'static Fleet) { loop {
-tokio::time::sleep(PAUSE).await;
-if self.try_again(fleet).await == Ok(true) && fleet.store.close_operation(&self).await.is_ok() { return; } } }
+    /// Tries again and again until the task's machines have been told.
+    pub(crate) async fn finish(mut self, fleet: &'static Fleet) {
+        loop {
+            tokio::time::sleep(PAUSE).await;
+            if self.try_again(fleet).await == Ok(true) && fleet.store.close_operation(&self).await.is_ok() {
+                return;
+            }
+        }
+    }
 
-/// Returns whether nothing is left to tell.
+    /// Returns whether the clean-up is finished.
     async fn try_again(&mut self, fleet: &'static Fleet) -> Result<bool> {
         if self.landed.is_none() {
             let request = pb::EarlierReplyRequest { request_id: self.id.to_string() };
-let earlier = fleet.local().rpc(request, async |to, it| to.repos().earlier_reply(it).await).await?;
-let reply = earlier.reply.unwrap_or_default();
-let Some(Outcome::Landed(landed)) = rpc::decode::<LandReply>(&reply)?.outcome else { return Ok(true) };
+            let earlier = fleet.local().rpc(request, async |to, it| to.repos().earlier_reply(it).await).await?;
+            let reply = earlier.reply.unwrap_or_default();
+            let Some(Outcome::Landed(landed)) = rpc::decode::<LandReply>(&reply)?.outcome else { return Ok(true) };
             self.landed = Some(landed.encode_to_vec());
         }
         fleet.store.save_operation(self).await?;
         for alias in [&self.files].into_iter().chain(&self.agent) {
             if fleet.is_offline(alias).await {
-return Ok(false);
+                return Ok(false);
             }
         }
         let request = LandRequest { task_id: self.task.clone(), ..Default::default() };
@@ -105,7 +116,7 @@ return Ok(false);
         Ok(self.report(&call, &mut rpc::decode(self.landed.as_deref().unwrap_or_default())?).await)
     }
 
-    /// Adds to `landed` what was cleared away. Returns false if a machine has yet to hear of it.
+    /// Tells the machines, and adds to `landed` what they removed. Returns false if one has yet to be told.
     async fn report(&self, call: &Call, landed: &mut pb::Landed) -> bool {
         let (task, merges) = (&self.task, std::mem::take(&mut landed.merges));
         let strategy = Some(landed.strategy);
@@ -134,9 +145,7 @@ return Ok(false);
             format!("the task will be marked as landed, and cleared up, once {alias} answers: {}", cause.message)
         };
         let in_use = match self.agent.as_ref().filter(|_| self.wants_removal) {
-            Some(_) if call.own_task() == Some(task) => {
-                Some("the command was run from inside it".to_owned())
-            }
+            Some(_) if call.own_task() == Some(task) => Some("the command was run from inside it".to_owned()),
             Some(agent) => {
                 let at_rest = async { ask_for_rest(&*call.fleet.machine(agent).await?, task, None, false).await };
                 at_rest.await.map_or_else(|busy| Some(busy.message.clone()), |rest| rest.engine_kept)
@@ -166,7 +175,8 @@ return Ok(false);
         if let Some(reason) = in_use {
             landed.cleanup.get_or_insert_default().worktree = kept(reason);
         }
-        // Uncommitted files are a job for the engine to finish. Ignored ones may keep the worktree, but not the engine.
+        // Uncommitted files keep the engine running, so that it can finish them. Ignored files keep only the
+        // worktree.
         if let Some(agent) = self.agent.as_ref().filter(|_| !has_newer_commits)
             && let Err(cause) = report(agent, removes && self.is_finished).await
         {

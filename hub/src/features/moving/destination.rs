@@ -20,13 +20,15 @@ pub(crate) async fn choose(
 ) -> Result<Booking> {
     if request.to != AUTO {
         let to = call.fleet.machine(&request.to).await?;
-        return check(call, &to, summary, request.clone).await.map(|()| call.fleet.bookings.lock().book(&to, Claim::LoadAndSlot));
+        return check(call, &to, summary, request.clone)
+            .await
+            .map(|()| call.fleet.bookings.lock().book(&to, Claim::LoadAndSlot));
     }
     let repo = summary.packs.first().and_then(|pack| pack.identity.as_ref()).filter(|_| !request.clone);
     let mut snapshot = FleetSnapshot::take(call.fleet, repo, false).await?;
     snapshot.require_accepting_tasks();
     snapshot.rule_out(from, "holds the task".to_owned());
-    // Each round rules one more out, so `place` fails in the end.
+    // Each pass rules out one more machine, so the loop ends.
     loop {
         let mut placed = snapshot.place(&[summary.engines.first().map(String::as_str)], false)?;
         let booking = placed.bookings.swap_remove(0);

@@ -45,7 +45,9 @@ impl Move {
 impl Operation for Move {
     const KIND: &'static str = "move";
 
-    fn key(&self) -> String { self.id.to_string() }
+    fn key(&self) -> String {
+        self.id.to_string()
+    }
 }
 
 pub(crate) struct Mover {
@@ -55,7 +57,9 @@ pub(crate) struct Mover {
 }
 
 impl Mover {
-    pub(crate) fn new(fleet: &'static Fleet) -> Self { Self { fleet, locks: Locks::default() } }
+    pub(crate) fn new(fleet: &'static Fleet) -> Self {
+        Self { fleet, locks: Locks::default() }
+    }
 
     /// Runs a move while the caller holds the task's lock. A move that stays open is finished in the background.
     pub(crate) async fn carry_out(&'static self, call: &Call, plan: Move) -> Result<MoveReply> {
@@ -144,7 +148,12 @@ impl Mover {
 }
 
 /// Chooses the destination, and refuses a move that can be seen to fail while nothing has changed yet.
-pub(crate) async fn prepare(call: &Call, from: &Link, request: &MoveRequest, unattended: bool) -> Result<(Move, Booking)> {
+pub(crate) async fn prepare(
+    call: &Call,
+    from: &Link,
+    request: &MoveRequest,
+    unattended: bool,
+) -> Result<(Move, Booking)> {
     let (id, task) = (ids::fresh::<MoveId>(), request.task_id.clone());
     let departure = pb::Departure {
         ticket: Some(pb::MoveTicket { id: id.to_string(), task_id: task.clone() }),
@@ -152,7 +161,7 @@ pub(crate) async fn prepare(call: &Call, from: &Link, request: &MoveRequest, una
         unattended,
         cwd: call.caller.cwd.clone().filter(|_| from.is_local()),
     };
-let summary = from.rpc(departure, async |to, it| to.move_steps().survey(it).await).await?;
+    let summary = from.rpc(departure, async |to, it| to.move_steps().survey(it).await).await?;
     let booking = destination::choose(call, from, request, &summary).await?;
     let (from, to) = (from.alias.clone(), booking.link.alias.clone());
     Ok((Move { id, task, from, to, clone: request.clone, unattended }, booking))

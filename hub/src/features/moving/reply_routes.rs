@@ -1,13 +1,13 @@
-//! Keeps the way open between the tasks that move and the dispatchers and workers that stay.
+//! Lets the tasks that move go on exchanging messages with the dispatchers and workers that stay.
 
 use rove_proto::ids::TabId;
 use rove_proto::{Result, pb};
 
 use crate::fleet::{Fleet, Link};
 
-/// Lets each side's machine write to the other's tab. Returns the workers that the party leaves.
+/// Allows each machine to send to the other's tab. Returns the workers that the moved tasks leave behind.
 ///
-/// A machine's word that its task has a dispatcher elsewhere opens that dispatcher's tab to nobody new.
+/// A machine's claim that its task has a dispatcher elsewhere never gives access to that dispatcher's tab.
 pub(crate) async fn keep_open(
     fleet: &'static Fleet,
     from: &Link,
@@ -15,7 +15,7 @@ pub(crate) async fn keep_open(
     moved: &[String],
 ) -> Result<Vec<pb::WorkerLink>> {
     let (source, target) = &tokio::try_join!(from.node_id(), to.node_id())?;
-let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: tab.into(), ..Default::default() };
+    let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: tab.into(), ..Default::default() };
     let mut workers = Vec::new();
     for link in fleet.machines().await {
         let is_source = link.alias == from.alias;
@@ -43,9 +43,9 @@ let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: ta
             }
         }
     }
-    // A routine stays, and goes on answering the tab that made it. A machine that hides its routines goes without.
-    let routines =
-        from.ask(&pb::RoutineListRequest {}).await.unwrap_or_default().automations;
+    // A routine stays, and goes on answering the tab that made it. A machine that hides its routines is
+    // skipped.
+    let routines = from.ask(&pb::RoutineListRequest {}).await.unwrap_or_default().automations;
     for owner in routines.into_iter().filter_map(|routine| routine.notify_tab) {
         if moved.contains(&owner.task_id) {
             fleet.store.record_dispatch(&tab(&owner.task_id, &owner.tab_id), source).await?;

@@ -19,7 +19,7 @@ use crate::fleet::{Connection, Link};
 
 pub(crate) enum MoveOutcome {
     Moved(Box<MoveReply>),
-    /// The task is the source's again.
+    /// The source has the task again.
     CalledOff(Error),
 }
 
@@ -31,10 +31,11 @@ pub(crate) struct MoveSteps<'a> {
 }
 
 pub(crate) async fn abort(source: &Link, ticket: pb::MoveTicket) -> Result<pb::Aborted> {
-source.rpc(ticket, async |to, it| to.move_steps().abort(it).await).await }
+    source.rpc(ticket, async |to, it| to.move_steps().abort(it).await).await
+}
 
 impl<'a> MoveSteps<'a> {
-    /// Writes the move down, before any step is sent.
+    /// Records the move, before any step is sent.
     pub(crate) async fn open(call: &'a Call, plan: Move) -> Result<Self> {
         let (from, to) = (call.fleet.machine(&plan.from).await?, call.fleet.machine(&plan.to).await?);
         call.fleet.store.save_operation(&plan).await?;
@@ -78,7 +79,7 @@ impl<'a> MoveSteps<'a> {
         self.from.rpc(self.plan.ticket(), async |to, it| to.move_steps().commit(it).await).await.map(drop)
     }
 
-    /// Returns the checkout that it went to.
+    /// Returns the path of the checkout that the commits went to.
     async fn send_pack(&self, pack: &pb::TransferPack) -> Result<String> {
         let wanted = Some(pack.commit.clone());
         let questions = pb::LocateRequest { wanted, clone: self.plan.clone, ..Default::default() };
@@ -91,10 +92,9 @@ impl<'a> MoveSteps<'a> {
         Ok(to.path)
     }
 
-    /// A chunk at a time, at the pace of the slower side.
+    /// Streams one transfer file at the pace of the slower side.
     async fn send_file(&self, file: pb::TransferFile) -> Result<()> {
-        let (sender, receiver) =
-            tokio::try_join!(self.from.connect(), self.to.connect())?;
+        let (sender, receiver) = tokio::try_join!(self.from.connect(), self.to.connect())?;
         let (chunks, outgoing) = mpsc::channel(2);
         let read = async {
             let chunks = chunks;
@@ -110,19 +110,19 @@ impl<'a> MoveSteps<'a> {
             let dropped = format!("the link to {} dropped: {}", link.alias, status.message());
             refusal(link, connection, &status).unwrap_or_else(|| Error::new(Code::TransferFailed, dropped))
         };
-        // One that was cut short also fails where it arrives, so the sender's word comes first.
+        // A file that was cut short also fails where it arrives, so the sender's error is the one to report.
         let (read, written) = tokio::join!(read, write);
         read.map_err(|status| explain(&self.from, &sender, status))?;
         written.map_err(|status| explain(&self.to, &receiver, status))
     }
 
-    /// Goes forward instead, if the source has committed.
+    /// Undoes the move. If the source has committed, the move is finished instead.
     pub(crate) async fn call_off(&self, cause: Option<Error>) -> Result<MoveOutcome> {
         if abort(&self.from, self.plan.ticket()).await.map_err(|silence| self.left_open(silence))?.committed {
             return self.go_forward().await;
         }
         fail_point!("hub.move-aborted");
-        // Only to read this write. The task is the source's whatever the mirror says.
+        // A failure here is harmless: the source has the task whatever the mirror shows.
         let _ = self.from.refresh_mirror().await;
         match self.to.rpc(self.plan.ticket(), async |to, it| to.move_steps().discard(it).await).await {
             Err(cause) if cause.code() != Code::InboundDenied => {
@@ -167,13 +167,13 @@ impl<'a> MoveSteps<'a> {
     }
 
     async fn activate(&self) -> Result<(pb::TransferSummary, pb::Arrived)> {
-        // Once committed, this only repeats what was sent.
+        // After the commit, a freeze only repeats the summary.
         let summary = self.freeze(String::new()).await?;
         self.from.refresh_mirror().await?;
         let workers = reply_routes::keep_open(self.call.fleet, &self.from, &self.to, &summary.task_ids).await?;
         let activation = pb::Activation { ticket: Some(self.plan.ticket()), workers };
         let arrived = self.to.rpc(activation, async |to, it| to.move_steps().activate(it).await).await?;
-        // So that the task is in some mirror at every moment.
+        // The target's mirror shows the task before the source's drops it.
         self.to.refresh_mirror().await?;
         Ok((summary, arrived))
     }

@@ -15,13 +15,24 @@ impl Moving {
 
     async fn run(&self) -> Result<MoveReply> {
         let request = MoveRequest { task_id: "t".into(), to: "b".into(), clone: false };
-        let plan = Move { id: ids::fresh(), task: "t".into(), from: "a".into(), to: "b".into(), clone: false, unattended: false };
+        let plan = Move {
+            id: ids::fresh(),
+            task: "t".into(),
+            from: "a".into(),
+            to: "b".into(),
+            clone: false,
+            unattended: false,
+        };
         self.mover.carry_out(&Call::own(self.fake.fleet, &request).await?, plan).await
     }
 
-    fn steps(&self, alias: &str) -> String { self.fake.node(alias).calls("Handover").join(" ") }
+    fn steps(&self, alias: &str) -> String {
+        self.fake.node(alias).calls("Handover").join(" ")
+    }
 
-    async fn is_open(&self) -> bool { !self.mover.open_moves().await.unwrap().is_empty() }
+    async fn is_open(&self) -> bool {
+        !self.mover.open_moves().await.unwrap().is_empty()
+    }
 
     /// Lets a machine that has crashed come back, and gives the hub time to notice.
     async fn bring_back(&self, alias: &str) {
@@ -30,7 +41,9 @@ impl Moving {
     }
 }
 
-fn committed() -> Step { Step::reply(pb::TransferSummary { committed: true, ..Default::default() }) }
+fn committed() -> Step {
+    Step::reply(pb::TransferSummary { committed: true, ..Default::default() })
+}
 
 #[tokio::test(start_paused = true)]
 async fn a_move_runs_its_steps_in_order_and_is_closed() {

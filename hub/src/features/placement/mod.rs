@@ -23,34 +23,42 @@ pub(crate) struct FleetSnapshot {
     fleet: &'static Fleet,
     links: Vec<Arc<Link>>,
     candidates: Vec<Candidate>,
-    /// What each candidate was made from.
+    /// The reading that each candidate was made from.
     readings: Vec<Option<Arc<VitalsReading>>>,
 }
 
 pub(crate) struct Placed {
-    /// One for each attempt.
+    /// One booking for each attempt.
     pub bookings: Vec<Booking>,
     /// The chosen machines and the skipped ones, for stderr.
-pub summary: String,
+    pub summary: String,
 }
 
 /// Why the attempts could not be placed.
 pub(crate) struct Unplaced {
-pub error: Error,
-/// Some machine was skipped because it lacks an engine.
-pub lacks_engine: bool,
+    pub error: Error,
+    /// Some machine was skipped because it lacks an engine.
+    pub lacks_engine: bool,
 }
 
-impl From<Error> for Unplaced { fn from(error: Error) -> Self { Self { error, lacks_engine: false } } }
+impl From<Error> for Unplaced {
+    fn from(error: Error) -> Self {
+        Self { error, lacks_engine: false }
+    }
+}
 
-impl From<Unplaced> for Error { fn from(unplaced: Unplaced) -> Self { unplaced.error } }
+impl From<Unplaced> for Error {
+    fn from(unplaced: Unplaced) -> Self {
+        unplaced.error
+    }
+}
 
 impl FleetSnapshot {
-/// With a `repo`, machines that have it are preferred.
-pub(crate) async fn take(fleet: &'static Fleet, repo: Option<&RepoIdentity>, allow_fork: bool) -> Result<Self> {
-fleet.local().first_attempt().await;
-let links = fleet.opened_machines().await?;
-let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(link)))).await;
+    /// With a `repo`, machines that have it are preferred.
+    pub(crate) async fn take(fleet: &'static Fleet, repo: Option<&RepoIdentity>, allow_fork: bool) -> Result<Self> {
+        fleet.local().first_attempt().await;
+        let links = fleet.opened_machines().await?;
+        let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(link)))).await;
         let drained = fleet.store.drained().await?;
         let describe = |link: &Arc<Link>| candidate(link, drained.contains(&link.alias), repo, allow_fork);
         let (candidates, readings) = links.iter().map(describe).unzip();
@@ -63,7 +71,7 @@ let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(
 
     fn candidate(&mut self, link: &Link) -> Option<&mut Candidate> {
         self.candidates.get_mut(self.links.iter().position(|known| known.alias == link.alias)?)
-}
+    }
 
     pub(crate) fn require_accepting_tasks(&mut self) {
         for (link, candidate) in self.links.iter().zip(&mut self.candidates) {
@@ -73,7 +81,8 @@ let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(
         }
     }
 
-    /// If that leaves none, the first machine's own refusal says more than a list of reasons would.
+    /// Rules out the machines with no fit sandbox. If that leaves none, the first machine's own refusal is
+    /// returned.
     pub(crate) async fn require_sandbox(&mut self, requirements: &SandboxRequirements) -> Result<()> {
         let answers = join_all(self.links.iter().map(|link| examine_sandbox(link, requirements))).await;
         for (candidate, refusal) in self.candidates.iter_mut().zip(&answers) {
@@ -83,14 +92,18 @@ let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(
     }
 
     pub(crate) fn rule_out(&mut self, link: &Link, reason: String) {
-        if let Some(candidate) = self.candidate(link) { candidate.obstacle = Some(reason); }
+        if let Some(candidate) = self.candidate(link) {
+            candidate.obstacle = Some(reason);
+        }
     }
 
     pub(crate) fn learn_engines(&mut self, link: &Link, missing: &[String]) {
-        if let Some(candidate) = self.candidate(link) { candidate.missing_engines = missing.to_vec(); }
+        if let Some(candidate) = self.candidate(link) {
+            candidate.missing_engines = missing.to_vec();
+        }
     }
 
-    /// Returns whether that is news.
+    /// Returns whether this differs from what was known.
     pub(crate) fn learn_repo(&mut self, link: &Link, has_it: bool) -> bool {
         let known = self.candidate(link).and_then(|candidate| candidate.has_repo.as_mut());
         known.is_some_and(|known| std::mem::replace(known, has_it) != has_it)
@@ -110,8 +123,8 @@ let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(
             decision.skipped.iter().map(|(index, reason)| format!("{}: {reason}", alias(*index))).collect();
         if decision.chosen.is_empty() {
             let error = no_room(&skipped.join("; "), rule::shortage(&candidates, engines, together));
-let lacks_engine = decision.skipped.iter().any(|(_, why)| matches!(why, Refusal::LacksEngine(_)));
-return Err(Unplaced { error, lacks_engine });
+            let lacks_engine = decision.skipped.iter().any(|(_, why)| matches!(why, Refusal::LacksEngine(_)));
+            return Err(Unplaced { error, lacks_engine });
         }
         let mut chosen: Vec<_> = decision.chosen.iter().map(|index| alias(*index)).collect();
         if together {
@@ -132,8 +145,8 @@ return Err(Unplaced { error, lacks_engine });
 pub(crate) async fn book_engine_here(fleet: &'static Fleet) -> Result<Booking> {
     let local = fleet.local();
     // Without a reading, the node still enforces its own limit.
-let reading = local.resend(async |connection| local.read_vitals(&connection).await).await.ok();
-let mut entries = fleet.bookings.lock();
+    let reading = local.resend(async |connection| local.read_vitals(&connection).await).await.ok();
+    let mut entries = fleet.bookings.lock();
     match reading.and_then(|reading| entries.free_slots(local, &reading)) {
         Some(0) => Err(no_room("local: at its session limit", Some(rule::Shortage { needed: 1, free: 0 }))),
         _ => Ok(entries.book(local, Claim::Slot)),
@@ -167,17 +180,23 @@ fn candidate(
 ) -> (Candidate, Option<Arc<VitalsReading>>) {
     let reading = link.vitals();
     let vitals = reading.as_ref().map(|reading| reading.vitals.clone()).unwrap_or_default();
-    let obstacle = if is_drained { Some("drained".to_owned()) } else if !link.is_online() { Some("does not answer".to_owned()) }
-else if vitals.load_average.is_none() { Some("reports no load".to_owned()) } else {
-let too_little = vitals.available_memory_bytes.filter(|bytes| *bytes < LEAST_MEMORY_BYTES);
-too_little.map(|bytes| format!("short of memory, with {} MiB free", bytes >> 20)) };
-let has = |repo: &RepoIdentity| {
-let mut known = reading.iter().flat_map(|reading| reading.repos());
-// A repository that has just been saved reaches the mirror before it reaches the vitals.
-known.any(|known| repo.matches(&known) || allow_fork && repo.shares_history_with(&known))
-|| repo.id().is_some_and(|id| link.read_mirror(|mirror| mirror.has_repo(&id)))
-};
-let candidate = Candidate {
+    let obstacle = if is_drained {
+        Some("drained".to_owned())
+    } else if !link.is_online() {
+        Some("does not answer".to_owned())
+    } else if vitals.load_average.is_none() {
+        Some("reports no load".to_owned())
+    } else {
+        let too_little = vitals.available_memory_bytes.filter(|bytes| *bytes < LEAST_MEMORY_BYTES);
+        too_little.map(|bytes| format!("short of memory, with {} MiB free", bytes >> 20))
+    };
+    let has = |repo: &RepoIdentity| {
+        let mut known = reading.iter().flat_map(|reading| reading.repos());
+        // A repository that has just been saved reaches the mirror before it reaches the vitals.
+        known.any(|known| repo.matches(&known) || allow_fork && repo.shares_history_with(&known))
+            || repo.id().is_some_and(|id| link.read_mirror(|mirror| mirror.has_repo(&id)))
+    };
+    let candidate = Candidate {
         is_local: link.is_local(),
         obstacle,
         load_average: vitals.load_average.unwrap_or_default(),
@@ -190,11 +209,12 @@ let candidate = Candidate {
     (candidate, reading)
 }
 
-/// Refuses as that machine would refuse a sandboxed task.
+/// Fails with the error that the machine would give for a sandboxed task.
 pub(crate) async fn examine_sandbox(link: &Link, requirements: &SandboxRequirements) -> Result<()> {
     let silent = || Error::new(Code::MachineUnreachable, format!("{} does not answer", link.alias));
     if !link.is_local() && !link.is_online() {
         return Err(silent());
     }
     let answer = link.rpc(requirements.clone(), async |to, it| to.node().examine_sandbox(it).await);
-timeout(EXAMINE_TIMEOUT, answer).await.map_err(|_| silent())?.map(drop) }
+    timeout(EXAMINE_TIMEOUT, answer).await.map_err(|_| silent())?.map(drop)
+}

@@ -10,7 +10,7 @@ const HOME_ADVANTAGE: f64 = 0.25;
 #[derive(Debug, Clone)]
 pub(crate) struct Candidate {
     pub is_local: bool,
-    /// Why it takes nothing, whatever its load.
+    /// Why the machine can take no task, whatever its load.
     pub obstacle: Option<String>,
     pub load_average: f64,
     pub cores: u32,
@@ -28,21 +28,31 @@ pub(crate) struct Decision {
     /// For each attempt, the index of its candidate. Empty if any attempt has no place.
     pub chosen: Vec<usize>,
     /// Candidates that were ruled out for some attempt, with the reason.
-    pub skipped: Vec<(usize, Refusal)>, }
+    pub skipped: Vec<(usize, Refusal)>,
+}
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Refusal { Obstacle(String), NoCheckout,
-/// The name is empty for the machine's default engine.
-LacksEngine(String), SessionLimit, AttemptLimit }
+pub(crate) enum Refusal {
+    Obstacle(String),
+    NoCheckout,
+    /// The name is empty for the machine's default engine.
+    LacksEngine(String),
+    SessionLimit,
+    AttemptLimit,
+}
 
-impl Display for Refusal { fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result { match self {
-Self::Obstacle(words) => write!(out, "{words}"),
-Self::NoCheckout => write!(out, "no checkout of the repository"),
-Self::LacksEngine(engine) if engine.is_empty() => write!(out, "lacks its default engine"),
-Self::LacksEngine(engine) => write!(out, "lacks the engine {engine}"),
-Self::SessionLimit => write!(out, "at its session limit"),
-Self::AttemptLimit => write!(out, "takes {MAX_PER_MACHINE} attempts at most"),
-} } }
+impl Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Obstacle(words) => write!(out, "{words}"),
+            Self::NoCheckout => write!(out, "no checkout of the repository"),
+            Self::LacksEngine(engine) if engine.is_empty() => write!(out, "lacks its default engine"),
+            Self::LacksEngine(engine) => write!(out, "lacks the engine {engine}"),
+            Self::SessionLimit => write!(out, "at its session limit"),
+            Self::AttemptLimit => write!(out, "takes {MAX_PER_MACHINE} attempts at most"),
+        }
+    }
+}
 
 /// `engines` has an entry for each attempt: its engine, or `None` for a call that starts none.
 pub(crate) fn place(candidates: &[Candidate], engines: &[Option<&str>], together: bool) -> Decision {
@@ -96,18 +106,26 @@ fn some_have_repo(candidates: &[Candidate]) -> bool {
 }
 
 impl Candidate {
-    /// Per core, with each recent task as 1.0.
+    /// The load per core, where each recent task counts as 1.0.
     fn load(&self, given: u32) -> f64 {
         (self.load_average + f64::from(self.recent + given)) / f64::from(self.cores.max(1))
     }
 
     fn refusal(&self, batch: &[Option<&str>], given: u32, some_have_repo: bool) -> Option<Refusal> {
-let wanted = given + batch.len() as u32;
-if let Some(obstacle) = &self.obstacle { Some(Refusal::Obstacle(obstacle.clone())) }
-else if some_have_repo && self.has_repo == Some(false) { Some(Refusal::NoCheckout) }
-else if let Some(engine) = batch.iter().flatten().find(|it| self.missing_engines.contains(&it.to_string())) { Some(Refusal::LacksEngine(engine.to_string())) }
-else if batch.iter().any(Option::is_some) && self.free_slots.is_some_and(|free| wanted > free) { Some(Refusal::SessionLimit) }
-else { (wanted as usize > MAX_PER_MACHINE).then_some(Refusal::AttemptLimit) } } }
+        let wanted = given + batch.len() as u32;
+        if let Some(obstacle) = &self.obstacle {
+            Some(Refusal::Obstacle(obstacle.clone()))
+        } else if some_have_repo && self.has_repo == Some(false) {
+            Some(Refusal::NoCheckout)
+        } else if let Some(engine) = batch.iter().flatten().find(|it| self.missing_engines.contains(&it.to_string())) {
+            Some(Refusal::LacksEngine(engine.to_string()))
+        } else if batch.iter().any(Option::is_some) && self.free_slots.is_some_and(|free| wanted > free) {
+            Some(Refusal::SessionLimit)
+        } else {
+            (wanted as usize > MAX_PER_MACHINE).then_some(Refusal::AttemptLimit)
+        }
+    }
+}
 
 #[cfg(test)]
 mod tests {

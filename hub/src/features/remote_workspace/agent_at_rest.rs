@@ -8,11 +8,17 @@ use crate::features::routing::named_machine;
 use crate::fleet::Link;
 
 /// Fails with `TASK_BUSY` if an engine of the task is at work. With `wait`, the node first waits for it to rest.
-pub(crate) async fn ask_for_rest(link: &Link, task: &str, caller: Option<pb::Address>, wait: bool) -> Result<pb::AtRest> {
-let request = pb::RestRequest { task_id: task.to_owned(), caller, wait };
-link.rpc(request, async |to, it| to.repos().require_rest(it).await).await }
+pub(crate) async fn ask_for_rest(
+    link: &Link,
+    task: &str,
+    caller: Option<pb::Address>,
+    wait: bool,
+) -> Result<pb::AtRest> {
+    let request = pb::RestRequest { task_id: task.to_owned(), caller, wait };
+    link.rpc(request, async |to, it| to.repos().require_rest(it).await).await
+}
 
-/// For a verb that changes or removes a worktree, and has no `--force`.
+/// Refuses to change or remove a worktree whose agent is at work on another machine.
 pub(crate) async fn require_agent_at_rest(call: &Call, task: &str) -> Result<()> {
     let Some(agent) = distant_agent(call, task).await? else {
         return refuse_files_alone(call, task, "--force").await;

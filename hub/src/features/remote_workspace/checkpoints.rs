@@ -15,7 +15,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub(crate) async fn checkpoint_each(fleet: &'static Fleet) {
     let mut after = None;
     loop {
-        // The link says why it is down.
+        // The link logs its own failures.
         let _ = follow(fleet, &mut after).await;
         tokio::time::sleep(RETRY_PAUSE).await;
     }

@@ -1,4 +1,4 @@
-//! Deletes both halves of a task. The files go first, so that a refusal there spares the agent.
+//! Deletes a task on both machines. The files go first, so that a refusal there spares the agent.
 
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted};

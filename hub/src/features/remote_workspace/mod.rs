@@ -16,9 +16,13 @@ use rove_runtime::locks::Locks;
 use crate::fleet::Fleet;
 
 pub(crate) struct RemoteWorkspaces {
-fleet: &'static Fleet,
-/// Keeps the making of a task apart from the removal of its pending worktree.
-locks: Locks<TaskId>,
+    fleet: &'static Fleet,
+    /// Keeps the making of a task apart from the removal of its pending worktree.
+    locks: Locks<TaskId>,
 }
 
-impl RemoteWorkspaces { pub(crate) fn new(fleet: &'static Fleet) -> Self { Self { fleet, locks: Locks::default() } } }
+impl RemoteWorkspaces {
+    pub(crate) fn new(fleet: &'static Fleet) -> Self {
+        Self { fleet, locks: Locks::default() }
+    }
+}

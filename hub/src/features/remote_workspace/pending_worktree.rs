@@ -25,7 +25,9 @@ pub(crate) struct PendingWorktree {
 impl Operation for PendingWorktree {
     const KIND: &'static str = "pending-worktree";
 
-    fn key(&self) -> String { self.task.to_string() }
+    fn key(&self) -> String {
+        self.task.to_string()
+    }
 }
 
 /// The key of the plan that holds what the agent's node was told about the files.
@@ -40,7 +42,9 @@ impl RemoteWorkspaces {
             tokio::time::sleep(PAUSE).await;
             if !self.fleet.is_offline(&pending.machine).await {
                 let _lock = self.locks.lock(&pending.task).await;
-                if pending.try_to_settle(self.fleet).await.is_ok() { return; }
+                if pending.try_to_settle(self.fleet).await.is_ok() {
+                    return;
+                }
             }
         }
     }
@@ -49,7 +53,9 @@ impl RemoteWorkspaces {
 impl PendingWorktree {
     /// The caller holds the task's lock.
     pub(super) async fn try_to_settle(&self, fleet: &'static Fleet) -> Result<()> {
-        if !fleet.store.is_open(self).await? { return Ok(()); }
+        if !fleet.store.is_open(self).await? {
+            return Ok(());
+        }
         match fleet.local().ask(&pb::GetTaskRequest { task_id: self.task.to_string() }).await {
             Err(error) if error.code() == Code::TaskNotFound => self.remove(fleet).await?,
             found => drop(found?),
@@ -75,5 +81,4 @@ impl PendingWorktree {
         }
         Ok(())
     }
-
 }

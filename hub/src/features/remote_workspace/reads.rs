@@ -9,8 +9,8 @@ use rove_proto::{Error, Result};
 use crate::call::Call;
 use crate::fleet::Link;
 
-/// Fills in the files' side of each attempt that has one. Where that cannot be read it is null, and the task is
-/// returned with the cause.
+/// Fills in each attempt's changes from the machine that has its files. Where that fails they are null, and
+/// the task is returned with the cause.
 pub(crate) async fn measure(call: &Call, attempts: &mut [Attempt], conflicts: bool) -> Vec<(String, Error)> {
     let reads: Vec<_> = attempts.iter_mut().map(|attempt| measure_one(call, attempt, conflicts)).collect();
     join_all(reads).await.into_iter().flatten().collect()
@@ -26,7 +26,7 @@ async fn measure_one(call: &Call, attempt: &mut Attempt, conflicts: bool) -> Opt
             let files = reply.tasks.pop()?;
             (attempt.branch, attempt.remote_path) = (files.branch, Some(files.worktree_path));
             (attempt.changes, attempt.base) = (files.changes, files.base);
-            (attempt.conflicts, attempt.classification) = (files.conflicts, files.classification);
+            (attempt.conflicts, attempt.verdict) = (files.conflicts, files.verdict);
             attempt.landed = files.landed;
             attempt.pr_status = attempt.pr_status.take().or(files.pr_status);
             None

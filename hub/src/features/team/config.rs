@@ -15,7 +15,7 @@ const MAX_TOKEN_SECONDS: u32 = 24 * 3_600;
 
 #[derive(Clone)]
 pub(crate) struct Config {
-    /// Neither ends in a slash.
+    /// This and `api` end in no slash.
     pub github: String,
     pub api: String,
     pub client_id: String,
@@ -39,7 +39,8 @@ pub(crate) fn public_url(settings: &Settings) -> Result<Option<String>> {
     settings.get(settings::TEAM_PUBLIC_URL)?.map(|url| origin("team.publicUrl", &url)).transpose()
 }
 
-/// Whether the settings leave this member no way in. That holds also where they now let nobody in at all.
+/// Whether the settings exclude this member. Unlike [`Config::read`], this works when they admit nobody at
+/// all.
 pub(crate) async fn excludes(home: &Home, account: Account) -> Result<bool> {
     let settings = Settings::read(home).await?;
     let is_listed = settings.get(settings::TEAM_USER_IDS)?.contains(&account.0);
@@ -47,7 +48,7 @@ pub(crate) async fn excludes(home: &Home, account: Account) -> Result<bool> {
 }
 
 impl Config {
-    /// With anything wrong in it, nobody gets in.
+    /// Fails if any setting is wrong, so that nobody gets in.
     pub(crate) async fn read(home: &Home) -> Result<Self> {
         let settings = Settings::read(home).await?;
         let github = origin("team.githubUrl", &settings.get(settings::TEAM_GITHUB_URL)?)?;
@@ -55,15 +56,15 @@ impl Config {
             Ok::<_, Error>(settings.get(setting)?.map(|path| from_home(&path)))
         };
         let no_client = || wrong("team.clientId", "a GitHub App's client id");
-let no_secret = || wrong("team.clientSecretFile", "the file with the GitHub App's client secret");
-let usual_key_file = || home.settings_file().with_file_name("team.key");
-let config = Self {
-api: if github == GITHUB { "https://api.github.com".into() } else { format!("{github}/api/v3") },
-github,
-client_id: settings.get(settings::TEAM_CLIENT_ID)?.ok_or_else(no_client)?,
-secret_file: file(settings::TEAM_CLIENT_SECRET_FILE)?.ok_or_else(no_secret)?,
-key_file: file(settings::TEAM_KEY_FILE)?.unwrap_or_else(usual_key_file),
-allowed_ids: settings.get(settings::TEAM_USER_IDS)?,
+        let no_secret = || wrong("team.clientSecretFile", "the file with the GitHub App's client secret");
+        let usual_key_file = || home.settings_file().with_file_name("team.key");
+        let config = Self {
+            api: if github == GITHUB { "https://api.github.com".into() } else { format!("{github}/api/v3") },
+            github,
+            client_id: settings.get(settings::TEAM_CLIENT_ID)?.ok_or_else(no_client)?,
+            secret_file: file(settings::TEAM_CLIENT_SECRET_FILE)?.ok_or_else(no_secret)?,
+            key_file: file(settings::TEAM_KEY_FILE)?.unwrap_or_else(usual_key_file),
+            allowed_ids: settings.get(settings::TEAM_USER_IDS)?,
             allowed_team: settings.get(settings::TEAM_ALLOWED_TEAM)?,
             token_seconds: settings.get(settings::TEAM_TOKEN_SECONDS)?,
         };
@@ -82,7 +83,7 @@ allowed_ids: settings.get(settings::TEAM_USER_IDS)?,
     pub(crate) async fn client_secret(&self) -> Result<String> {
         let file = self.secret_file.clone();
         let saved = blocking(move || Ok(limits::read_text(&file, limits::MAX_KEY_BYTES))).await?;
-        // It does not quote the setting, in case that was given the secret itself.
+        // The error does not quote the setting, in case that holds the secret itself.
         let unfit = |why: String| wrong("team.clientSecretFile", &format!("a file with the secret: {why}"));
         match without_bom(&saved.map_err(|cause| unfit(cause.to_string()))?).trim() {
             "" => Err(unfit("it is empty".into())),

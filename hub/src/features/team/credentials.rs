@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::features::token_file;
 use oauth2::basic::{BasicClient, BasicTokenResponse};
 use oauth2::{
     AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet, EndpointSet, HttpRequest,
@@ -13,7 +14,6 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use rove_proto::{Code, Error, Result, blocking, time};
 use rove_runtime::https;
-use crate::features::token_file;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -30,7 +30,7 @@ const RENEWAL_MARGIN_MS: i64 = 10 * 60_000;
 type App = BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
 type Failure = oauth2::basic::BasicRequestTokenError<ureq::Error>;
 
-/// Not `Debug`.
+/// This is not `Debug`, because it holds tokens.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Credentials {
     pub token: String,
@@ -84,7 +84,7 @@ fn send(request: HttpRequest) -> Result<HttpResponse, ureq::Error> {
     Ok(HttpResponse::from_parts(head, body))
 }
 
-/// It quotes no body, which could hold a token.
+/// The error quotes no body, which could hold a token.
 fn refusal(failure: Failure) -> Error {
     match failure {
         RequestTokenError::ServerResponse(it) if it.error().as_ref() == "bad_refresh_token" => signed_out(),
@@ -104,11 +104,12 @@ pub(crate) async fn key(config: &Config) -> Result<LessSafeKey> {
     UnboundKey::new(&AES_256_GCM, &secret).map(LessSafeKey::new).map_err(Error::internal)
 }
 
-/// Bound to its account, so that one row cannot stand in for another.
+/// Encrypts credentials bound to their account, so that one row cannot stand in for another.
 fn seal(key: &LessSafeKey, account: Account, credentials: &Credentials) -> Result<Vec<u8>> {
     let nonce: [u8; NONCE_LEN] = generate(&SystemRandom::new()).map_err(Error::internal)?.expose();
     let (mut text, associated_data) = (json!(credentials).to_string().into_bytes(), Aad::from(account.0.to_be_bytes()));
-    key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), associated_data, &mut text).map_err(Error::internal)?;
+    key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), associated_data, &mut text)
+        .map_err(Error::internal)?;
     Ok([&nonce[..], &text].concat())
 }
 
@@ -123,23 +124,28 @@ pub(crate) async fn save(team: &Team, config: &Config, account: Account, credent
     team.fleet.store.save_credentials(account, sealed).await
 }
 
-/// A renewal ends the token before it, so none is made while the second value that this returns is held.
+/// Returns a valid token and a guard. A renewal would end that token, so none is made while the guard is
+/// held.
 pub(crate) async fn token(team: &'static Team, config: &Config, account: Account) -> Result<(String, Arc<()>)> {
     let config = config.clone();
-    // A task of its own, since a new refresh token that is not stored is lost.
-    let get = tokio::spawn(async move {
+    // This goes on if the caller hangs up, since a new refresh token that is not stored is lost.
+    let get = rove_runtime::background::detach(async move {
         let (key, _lock) = (key(&config).await?, team.refreshes.lock(&account).await);
         let kept = team.fleet.store.credentials(account).await?.and_then(|sealed| unseal(&key, account, sealed));
         let kept = kept.ok_or_else(signed_out)?;
         let in_use = team.token_uses.lock().entry(account).or_default().clone();
-        // The map has one, and this call another.
+        // The map holds one clone, and this call another.
         let is_free = Arc::strong_count(&in_use) == 2;
         let is_due = is_free && kept.expires_at.is_some_and(|at| at - RENEWAL_MARGIN_MS < time::now());
         let Some(refresh_token) = kept.refresh_token.filter(|_| is_due) else { return Ok((kept.token, in_use)) };
         let app = app(&config)?.set_client_secret(ClientSecret::new(config.client_secret().await?));
         let ask = move || app.exchange_refresh_token(&RefreshToken::new(refresh_token)).request(&send).map_err(refusal);
         let renewed = Credentials::from(blocking(ask).await?);
-        team.fleet.store.save_credentials(account, seal(&key, account, &renewed)?).await.map(|()| (renewed.token, in_use))
+        team.fleet
+            .store
+            .save_credentials(account, seal(&key, account, &renewed)?)
+            .await
+            .map(|()| (renewed.token, in_use))
     });
     get.await.map_err(Error::internal)?
 }

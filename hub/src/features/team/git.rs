@@ -31,7 +31,7 @@ pub(crate) struct Remote<'a> {
 }
 
 impl Remote<'_> {
-    /// Its output, or else its complaint.
+    /// Returns git's stdout, or its stderr if it failed.
     async fn git(&self, args: &[&str]) -> Result<Result<String, String>> {
         let login = BASE64_STANDARD.encode(format!("x-access-token:{}", self.github.token));
         let mut git = Command::new("git");
@@ -51,7 +51,7 @@ impl Remote<'_> {
     /// The branch's latest commit, or `wanted` if that is among its commits.
     pub(crate) async fn fetch(&self, branch: &str, wanted: Option<&str>) -> Result<String> {
         let unknown = |what| Error::new(Code::BadRef, format!("{} on GitHub has no {what}", self.repo));
-        // By its hash, so that `a` can never be in the way of `a/b`.
+        // The ref is named by the branch's hash, so that `a` can never be in the way of `a/b`.
         let kept =
             format!("refs/rove/bases/{}", base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(branch)));
         let (source, no_branch) = (format!("refs/heads/{branch}"), || unknown(format!("branch {branch:?}")));
@@ -74,7 +74,7 @@ impl Remote<'_> {
         self.git(&["merge-base", "--is-ancestor", &commit, &kept]).await?.map(|_| commit).map_err(|_| no_commit())
     }
 
-    /// Never by force.
+    /// Never pushes by force.
     pub(crate) async fn push(&self, commit: &str, branch: &str) -> Result<()> {
         let pushed =
             self.git(&["push", "--quiet", "--", &self.url(), &format!("{commit}:refs/heads/{branch}")]).await?;

@@ -18,7 +18,7 @@ use crate::store::{Account, Member, MemberTask};
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MEMBERSHIP_LIFE: Duration = Duration::from_mins(5);
 
-/// Not `Debug`.
+/// This is not `Debug`, because it holds a token.
 #[derive(Clone)]
 pub(crate) struct Github {
     pub config: Config,
@@ -71,7 +71,7 @@ pub(crate) async fn admit(team: &'static Team, config: &Config, account: Account
         None => Github::of(team, config, account).await?,
     };
     let path = known.1.replace('/', "/teams/");
-let login = github.user().await?.login;
+    let login = github.user().await?.login;
     let answer = github.ask("GET", &format!("orgs/{path}/memberships/{login}"), None).await?;
     if answer.status == 404 || answer.accepted()?["state"] != "active" {
         return Err(outsider(account));
@@ -120,8 +120,8 @@ impl Github {
     pub(crate) async fn user(&self) -> Result<Member> {
         let user = self.ask("GET", "user", None).await?.accepted()?;
         let id = user["id"].as_i64().filter(|id| *id > 0);
-let (id, login) = id.zip(user["login"].as_str()).ok_or_else(|| unavailable("no user"))?;
-Ok(Member { account: Account(id), login: login.into() })
+        let (id, login) = id.zip(user["login"].as_str()).ok_or_else(|| unavailable("no user"))?;
+        Ok(Member { account: Account(id), login: login.into() })
     }
 
     /// `None` for one that the member may not see, or that goes by another name now.
@@ -131,13 +131,14 @@ Ok(Member { account: Account(id), login: login.into() })
 
     async fn repo_at(&self, path: &str) -> Result<Option<Repo>> {
         match self.ask("GET", path, None).await?.accepted() {
-            // Also a 403, such as that of an organization's single sign-on.
+            // This includes a 403, such as that of an organization's single sign-on.
             Err(refusal) if refusal.code() == Code::GithubRejected => Ok(None),
             answer => serde_json::from_value(answer?).map_err(unavailable),
         }
     }
 
-    /// The task's repository as it is now, if the member may see it. Its old name may be another's by now.
+    /// The task's repository as it is now, if the member may see it. Its old name may belong to another by
+    /// now.
     pub(crate) async fn repo_of(&self, task: &MemberTask) -> Result<Option<Repo>> {
         match self.repo(&task.repo).await?.filter(|repo| repo.id == task.copy.repo) {
             None => self.repo_at(&format!("repositories/{}", task.copy.repo)).await,
@@ -167,7 +168,7 @@ impl InRepo {
         Ok(self.call("GET", &path, None).await?.accepted()?[0]["html_url"].as_str().map(Into::into))
     }
 
-    /// Safe to repeat.
+    /// Opens the pull request unless it exists, and returns its address.
     pub(crate) async fn open_pull(&self, task: &MemberTask, pull: &pb::OpenPull) -> Result<String> {
         if let Some(url) = self.find_pull(task).await? {
             return Ok(url);
@@ -179,7 +180,7 @@ impl InRepo {
         opened["html_url"].as_str().map(Into::into).ok_or_else(|| unavailable("no pull request"))
     }
 
-    /// Found by its branch, so that no node can turn the token on another.
+    /// The pull request is found by its branch, so that no node can use the token on another.
     pub(crate) async fn pull_of(self, task: &MemberTask) -> Result<PullRequest<Self>> {
         let url = self.find_pull(task).await?.unwrap_or_default();
         let number = url.rsplit('/').next().and_then(|number| number.parse().ok());

@@ -12,8 +12,8 @@ pub(crate) mod start;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rove_proto::ids::TaskId;
 use parking_lot::Mutex;
+use rove_proto::ids::TaskId;
 use rove_runtime::locks::Locks;
 use tokio::time::Instant;
 
@@ -22,17 +22,28 @@ use crate::fleet::Fleet;
 use crate::store::Account;
 
 pub(crate) struct Team {
-pub fleet: &'static Fleet,
-pub budget: &'static Budget,
-/// GitHub accepts each refresh token only once.
-refreshes: Locks<Account>,
-/// Each request to GitHub that is under way holds a clone.
-token_uses: Mutex<HashMap<Account, Arc<()>>>,
-fetches: Locks<String>,
-relays: Locks<TaskId>,
-/// When GitHub last said that a member is in a team.
-memberships: Mutex<HashMap<(Account, String), Instant>>,
+    pub fleet: &'static Fleet,
+    pub budget: &'static Budget,
+    /// GitHub accepts each refresh token only once.
+    refreshes: Locks<Account>,
+    /// Each request to GitHub that is under way holds a clone.
+    token_uses: Mutex<HashMap<Account, Arc<()>>>,
+    fetches: Locks<String>,
+    relays: Locks<TaskId>,
+    /// When GitHub last said that a member is in a team.
+    memberships: Mutex<HashMap<(Account, String), Instant>>,
 }
 
-impl Team { pub(crate) fn new(fleet: &'static Fleet, budget: &'static Budget) -> Self {
-Self { fleet, budget, refreshes: Locks::default(), token_uses: Mutex::default(), fetches: Locks::default(), relays: Locks::default(), memberships: Mutex::default() } } }
+impl Team {
+    pub(crate) fn new(fleet: &'static Fleet, budget: &'static Budget) -> Self {
+        Self {
+            fleet,
+            budget,
+            refreshes: Locks::default(),
+            token_uses: Mutex::default(),
+            fetches: Locks::default(),
+            relays: Locks::default(),
+            memberships: Mutex::default(),
+        }
+    }
+}

@@ -1,9 +1,9 @@
 use futures_util::future::join_all;
+use rove_proto::ids;
 use rove_proto::pb::add_reply::Added;
 use rove_proto::pb::{AddReply, AddRequest};
 use rove_proto::round::MAX_PER_MACHINE;
 use rove_proto::table::Named;
-use rove_proto::{ids};
 
 use crate::features::add_plan::{self, AddPart};
 use crate::features::remote_workspace::{self, RemoteWorkspaces};
@@ -11,7 +11,12 @@ use crate::features::{add_tier, placement};
 use crate::fleet::bookings::Claim;
 use crate::verbs::prelude::*;
 
-pub(crate) async fn add(call: Arc<Call>, request: AddRequest, workspaces: &'static RemoteWorkspaces) -> Result<AddReply> { request.check()?;
+pub(crate) async fn add(
+    call: Arc<Call>,
+    request: AddRequest,
+    workspaces: &'static RemoteWorkspaces,
+) -> Result<AddReply> {
+    request.check()?;
     let mut files_on = remote_workspace::create::wanted(&call, &request)?;
     let agent_may_leave = request.workspace_on.is_none();
     let request = AddRequest { workspace_on: None, ..request };
@@ -40,16 +45,16 @@ pub(crate) async fn add(call: Arc<Call>, request: AddRequest, workspaces: &'stat
             let (parts, booked) = add_tier::place(&call, &placed, &mut tier).await?;
             bookings.extend(booked);
             let complete = |part: AddPart| AddPart { tier: tier.clone(), files_of: files_of(&part), ..part };
-return Ok(parts.into_iter().map(complete).collect());
-}
+            return Ok(parts.into_iter().map(complete).collect());
+        }
         let link = match &files_on {
             Some(alias) => call.fleet.machine(alias).await?,
             None => machine_of(&call, request.fork.as_deref()).await?,
         };
         let starts_there = !request.worktree_only && (files_on.is_none() || link.is_local());
         let claim = if starts_there { Claim::LoadAndSlot } else { Claim::Load };
-let book = |_| call.fleet.bookings.lock().book(&link, claim);
-bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
+        let book = |_| call.fleet.bookings.lock().book(&link, claim);
+        bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
         bookings.iter().for_each(|booking| booking.started_by(call.id()));
         let part = add_plan::on_one(&call, &request, &link).await?;
         Ok(vec![AddPart { tier, files_of: files_of(&part), ..part }])
@@ -57,10 +62,11 @@ bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
     let parts: Vec<AddPart> = call.plan(plan).await?;
 
     let create = async |part: &AddPart| match part.files_of.clone() {
-Some(task) => workspaces.create(&call, request.clone(), part, task).await,
-None => send(&call, &request, part).await, };
-let creations: Vec<_> = parts.iter().map(|part| create(part)).collect();
-let outcomes = join_all(creations).await;
+        Some(task) => workspaces.create(&call, request.clone(), part, task).await,
+        None => send(&call, &request, part).await,
+    };
+    let creations: Vec<_> = parts.iter().map(|part| create(part)).collect();
+    let outcomes = join_all(creations).await;
     for (part, _) in parts.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok() && !request.worktree_only) {
         // The files' machine has the load, and this one the engine.
         let own = bookings.iter().filter(|booking| booking.link.alias == part.machine || part.files_of.is_some());
@@ -95,13 +101,14 @@ async fn check_parent(call: &Call, request: &AddRequest) -> Result<()> {
     let Some(holder) = call.fleet.holder(parent).await?.filter(|holder| !holder.is_local()) else { return Ok(()) };
     let there = ["--machine".to_owned(), holder.alias.clone()];
     let again = call.again_with("engine-there").map(|again| [again, there.to_vec()].concat());
-let message = format!("the parent is on {}, and so must its child be", holder.alias);
-Err(Error::new(Code::RemoteParentUnsupported, message).next(again.unwrap_or_default())) }
+    let message = format!("the parent is on {}, and so must its child be", holder.alias);
+    Err(Error::new(Code::RemoteParentUnsupported, message).next(again.unwrap_or_default()))
+}
 
 /// Creates the part's tasks, with engine and files together on its machine.
 pub(crate) async fn send(call: &Call, request: &AddRequest, part: &AddPart) -> Result<AddReply> {
-let link = call.fleet.machine(&part.machine).await?;
-    // Before the send, since a quick worker can answer before `add` does.
+    let link = call.fleet.machine(&part.machine).await?;
+    // This is recorded before the send, since a quick worker can answer before `add` does.
     if let Some(dispatcher) = call.caller.verified.as_ref().filter(|_| !link.is_local())
         && let Ok(connection) = link.connect().await
     {
@@ -120,7 +127,8 @@ let link = call.fleet.machine(&part.machine).await?;
         tier_is_advice: part.tier.tier.is_some() && part.tier.explanation.is_some() && part.share.is_none(),
         no_parent: request.no_parent || stays_top_level && link.is_local(),
         // The hub has cloned the repository already, if that was needed.
-clone: false, ..request.clone()
+        clone: false,
+        ..request.clone()
     };
     let notes = call.fleet.notes_elsewhere(&link, repo_of(call, &link, &request)).await;
     call.ask_with_notes(&link, &request, notes).await
@@ -129,13 +137,14 @@ clone: false, ..request.clone()
 async fn repo_of(call: &Call, link: &Link, request: &AddRequest) -> Option<pb::RepoIdentity> {
     let Some(repo) = request.repo.first() else {
         let parent = request.fork.as_deref().or(request.parent.as_deref()).or(call.own_task())?;
-return link.repo_of_task(parent).await;
+        return link.repo_of_task(parent).await;
     };
     let locate = pb::LocateRequest { repo: Some(pb::locate_request::Repo::Given(repo.clone())), ..Default::default() };
     call.locate(link, locate).await.ok()?.identity
 }
 
-/// One round of the machines' parts. A part that failed as a whole becomes a failure for each of its attempts.
+/// Joins the machines' replies into one round. A part that failed as a whole becomes a failure for each of
+/// its attempts.
 fn merge(request: &AddRequest, parts: &[AddPart], mut outcomes: Vec<Result<AddReply>>) -> Result<AddReply> {
     if parts.iter().all(|part| part.share.is_none()) || outcomes.iter().all(Result::is_err) {
         let in_doubt = outcomes.iter().position(|outcome| outcome.as_ref().is_err_and(|error| error.is_in_doubt()));
@@ -148,16 +157,16 @@ fn merge(request: &AddRequest, parts: &[AddPart], mut outcomes: Vec<Result<AddRe
         round.requested += share.numbers.len() as u32;
         match outcome {
             Ok(mut reply) if matches!(reply.added, Some(Added::Round(_))) => {
-let Some(Added::Round(made)) = reply.added.take() else { continue };
-round.count += made.count;
-round.tasks.extend(made.tasks.into_iter().map(|row| pb::Sibling { machine: machine.clone(), ..row }));
-let failed = |row| pb::FailedSibling { machine: machine.clone(), ..row };
-round.failures.extend(made.failures.into_iter().map(failed));
-all.home = if all.home.is_empty() || part.machine == LOCAL { reply.home } else { all.home };
-all.repo_resolved_from = all.repo_resolved_from.or(reply.repo_resolved_from);
-all.identity_warning = reply.identity_warning;
-all.warnings.extend(reply.warnings.into_iter().map(|warning| format!("{}: {warning}", part.machine)));
-}
+                let Some(Added::Round(made)) = reply.added.take() else { continue };
+                round.count += made.count;
+                round.tasks.extend(made.tasks.into_iter().map(|row| pb::Sibling { machine: machine.clone(), ..row }));
+                let failed = |row| pb::FailedSibling { machine: machine.clone(), ..row };
+                round.failures.extend(made.failures.into_iter().map(failed));
+                all.home = if all.home.is_empty() || part.machine == LOCAL { reply.home } else { all.home };
+                all.repo_resolved_from = all.repo_resolved_from.or(reply.repo_resolved_from);
+                all.identity_warning = reply.identity_warning;
+                all.warnings.extend(reply.warnings.into_iter().map(|warning| format!("{}: {warning}", part.machine)));
+            }
             outcome => {
                 let mut error = outcome.err().unwrap_or_else(|| Error::internal("the node answered with no round"));
                 error.reason = Some(error.code().name().to_owned());

@@ -5,12 +5,16 @@ use crate::features::delegation::budget::Budget;
 use crate::store::Allowance;
 use crate::verbs::prelude::*;
 
-pub(crate) async fn budget_status(call: Arc<Call>, _: pb::BudgetStatusRequest, budget: &'static Budget) -> Result<pb::BudgetStatusReply> {
+pub(crate) async fn budget_status(
+    call: Arc<Call>,
+    _: pb::BudgetStatusRequest,
+    budget: &'static Budget,
+) -> Result<pb::BudgetStatusReply> {
     refuse_machine(&call)?;
     let allowance = Allowance::of(&Settings::read(&call.fleet.home).await?, call.account())?;
     let unreachable_machines = budget.reconcile(call.account()).await?;
-let totals = call.fleet.store.totals(call.account()).await?;
-let remaining = allowance.remaining(&totals);
+    let totals = call.fleet.store.totals(call.account()).await?;
+    let remaining = allowance.remaining(&totals);
     Ok(pb::BudgetStatusReply {
         monthly_budget_usd: dollars(allowance.monthly),
         spent_usd: dollars(totals.spent),
@@ -35,4 +39,3 @@ pub(super) fn refuse_machine(call: &Call) -> Result<()> {
         }
     }
 }
-

@@ -11,8 +11,8 @@ use serde_json::json;
 use crate::features::delegation::budget::Budget;
 use crate::features::delegation::model_catalog::ModelCatalog;
 use crate::store::{Allowance, Purchase, SentQuestion};
-use crate::verbs::split::is_out_of_reach;
 use crate::verbs::prelude::*;
+use crate::verbs::split::is_out_of_reach;
 
 pub(crate) async fn consult(call: Arc<Call>, request: ConsultRequest, budget: &'static Budget) -> Result<ConsultReply> {
     let (fleet, question, settings) = (call.fleet, Question::of(&request)?, Settings::read(&call.fleet.home).await?);
@@ -39,14 +39,14 @@ pub(crate) async fn consult(call: Arc<Call>, request: ConsultRequest, budget: &'
     };
     let error = answered.as_ref().err().map(|error| table::Named::name(error.code()));
     let detail = json!({"member": call.member, "model": model, "cost_usd": dollars(cost), "error": error});
-    // A retry finds it settled.
+    // A retry finds the reservation settled, and records nothing.
     if fleet.store.record_spending(&id, Some(cost), true).await? {
         audit::record(&fleet.home, "consulted", detail).await;
     }
     answered.map(|reply| ConsultReply { cost_usd: dollars(cost), ..reply })
 }
 
-/// This machine if it has the provider's key, and else the first that has.
+/// Asks this machine if it has the provider's key, and else the first machine that has.
 async fn ask_one_with_key(
     call: &Call,
     id: &TaskId,
@@ -66,7 +66,7 @@ async fn ask_one_with_key(
     answered
 }
 
-/// The ledger learns the machine first, so that a later hub can ask it what the answer cost.
+/// The machine is recorded first, so that a later hub can ask it what the answer cost.
 async fn ask_on(
     call: &Call,
     link: &Link,
@@ -77,4 +77,3 @@ async fn ask_on(
     call.fleet.store.record_question(id, &link.alias, sent).await?;
     call.ask(link, request).await
 }
-

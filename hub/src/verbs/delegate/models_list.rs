@@ -11,8 +11,8 @@ pub(crate) async fn models_list(call: Arc<Call>, _: pb::ModelsListRequest) -> Re
     let catalog = ModelCatalog::of(call.fleet, &Settings::read(&call.fleet.home).await?).await?;
     let row = |model: &Model| {
         let pb::ModelPrice { rates, tiers, .. } = model.price().unwrap_or_default();
-let obstacle = catalog.obstacle(model);
-let provider = model.provider().unwrap_or_default();
+        let obstacle = catalog.obstacle(model);
+        let provider = model.provider().unwrap_or_default();
         pb::OfferedModel {
             id: model.id.clone(),
             provider: provider.into(),
@@ -36,5 +36,8 @@ let provider = model.provider().unwrap_or_default();
             unavailable_reason: obstacle.and_then(|obstacle| obstacle.reason.clone()),
         }
     };
-    Ok(pb::ModelsListReply { models: catalog.models.iter().map(row).collect(), prices_as_of: catalog.table.as_of.clone() })
+    Ok(pb::ModelsListReply {
+        models: catalog.models.iter().map(row).collect(),
+        prices_as_of: catalog.table.as_of.clone(),
+    })
 }

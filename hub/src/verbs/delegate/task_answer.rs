@@ -7,8 +7,12 @@ use crate::features::delegation::budget::Budget;
 use crate::store::Allowance;
 use crate::verbs::prelude::*;
 
-/// An answer about money is the ledger's to rule on, before the node hears of it.
-pub(crate) async fn task_answer(call: Arc<Call>, request: pb::TaskAnswerRequest, budget: &'static Budget) -> Result<pb::TaskAnswerReply> {
+/// An answer to a question about the budget is decided here, before the node hears of it.
+pub(crate) async fn task_answer(
+    call: Arc<Call>,
+    request: pb::TaskAnswerRequest,
+    budget: &'static Budget,
+) -> Result<pb::TaskAnswerReply> {
     let link = machine_of(&call, Some(&request.task_id)).await?;
     let decide = async {
         let status = call.ask(&link, &pb::TaskStatusRequest { task_id: request.task_id.clone() }).await?;
@@ -38,11 +42,10 @@ async fn rule(call: &Call, budget: &Budget, request: &pb::TaskAnswerRequest, num
         "no" | "n" | "stop" | "decline" => BudgetExtension::Declined,
         _ => {
             let message = "the question is about the budget: answer yes or no";
-return Err(Error::usage(Code::BadFlag, "task-answer", message));
-}
+            return Err(Error::usage(Code::BadFlag, "task-answer", message));
+        }
     };
     let detail = json!({"task_id": request.task_id, "number": number, "ruling": ruling.name()});
     audit::record(&call.fleet.home, "budget_extension", detail).await;
     Ok(ruling)
 }
-

@@ -1,11 +1,11 @@
-//! Makes an `add` of a delegation: a model, a machine, a reservation, and the mandate that the node holds the task to.
-
+//! Turns a delegation into an `add`: chooses a model and a machine, reserves its budget, and sets the task's
+//! policy.
 
 use rove_proto::ids::{self, TaskId};
+use rove_proto::is_blank;
 use rove_proto::models::{Model, dollars};
 use rove_proto::pb::{AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
 use rove_proto::table::Named;
-use rove_proto::{is_blank};
 use rove_runtime::{Settings, audit, fail_point};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -32,21 +32,26 @@ struct StartPlan {
     members: Option<MemberTask>,
 }
 
-pub(crate) async fn task_start(call: Arc<Call>, request: TaskStartRequest, team: &'static Team) -> Result<TaskStartReply> {
-let started = reserve_and_add(&call, &request, team).await;
-if let Err(refusal) = &started {
-let detail = json!({"member": call.member, "error": audit::failure(refusal)});
-audit::record(&call.fleet.home, "task_start_refused", detail).await;
+pub(crate) async fn task_start(
+    call: Arc<Call>,
+    request: TaskStartRequest,
+    team: &'static Team,
+) -> Result<TaskStartReply> {
+    let started = reserve_and_add(&call, &request, team).await;
+    if let Err(refusal) = &started {
+        let detail = json!({"member": call.member, "error": audit::failure(refusal)});
+        audit::record(&call.fleet.home, "task_start_refused", detail).await;
+    }
+    started
 }
-started }
 
 async fn reserve_and_add(call: &Call, request: &TaskStartRequest, team: &'static Team) -> Result<TaskStartReply> {
-let fleet = call.fleet;
-let settings = Settings::read(&fleet.home).await?;
-let allowance = Allowance::of(&settings, call.account())?;
-let mut bookings = Vec::new();
-let StartPlan { part, policy, members } = call.plan(plan(call, request, team, &settings, &mut bookings)).await?;
-let (task, link) = (TaskId::from(policy.task_id.as_str()), fleet.machine(&part.machine).await?);
+    let fleet = call.fleet;
+    let settings = Settings::read(&fleet.home).await?;
+    let allowance = Allowance::of(&settings, call.account())?;
+    let mut bookings = Vec::new();
+    let StartPlan { part, policy, members } = call.plan(plan(call, request, team, &settings, &mut bookings)).await?;
+    let (task, link) = (TaskId::from(policy.task_id.as_str()), fleet.machine(&part.machine).await?);
 
     let _lock = team.budget.starts.lock(&task).await;
     if fleet.store.reserve(&task, &part.machine, (Purchase::Task, policy.budget), allowance).await? {
@@ -60,12 +65,12 @@ let (task, link) = (TaskId::from(policy.task_id.as_str()), fleet.machine(&part.m
     fail_point!("hub.reserved");
     let model_selection = policy.model_selection.clone();
     if let Some(members) = members {
-fleet.store.save_member_task(members).await?;
-let relay = GithubRelay { task: task.clone() };
-rove_runtime::background::spawn("team", move || github_relay::run(team, relay.clone()));
-}
-if let Err(refusal) = add::send(call, &as_add(request, policy), &part).await {
-if refusal.outcome.is_none() {
+        fleet.store.save_member_task(members).await?;
+        let relay = GithubRelay { task: task.clone() };
+        rove_runtime::background::spawn("team", move || github_relay::run(team, relay.clone()));
+    }
+    if let Err(refusal) = add::send(call, &as_add(request, policy), &part).await {
+        if refusal.outcome.is_none() {
             fleet.store.forget_member_task(&task).await?;
             fleet.store.release(&task).await?;
             audit::record(&fleet.home, "budget_released", json!({"task_id": task})).await;
@@ -88,7 +93,9 @@ if refusal.outcome.is_none() {
 
 async fn plan(
     call: &Call,
-    request: &TaskStartRequest, team: &'static Team, settings: &Settings,
+    request: &TaskStartRequest,
+    team: &'static Team,
+    settings: &Settings,
     bookings: &mut Vec<Booking>,
 ) -> Result<StartPlan> {
     let (prompt, allowance) = (prompt(request)?, Allowance::of(settings, call.account())?);
@@ -108,7 +115,7 @@ async fn plan(
         base_branch: None,
         is_members: call.member.is_some().then_some(true),
     };
-    // Only so that no commits travel for nothing. The reservation itself decides.
+    // This early check only keeps commits from being sent for nothing. The reservation itself decides.
     allowance.admit(&call.fleet.store.totals(call.account()).await?, Purchase::Task, allowance.per_task)?;
     if let Some(member) = &call.member {
         let title = as_add(request, policy.clone()).title.unwrap_or_default();

@@ -22,7 +22,9 @@ const SAFETY_TOKENS: pb::TokenUsage = pb::TokenUsage {
 
 /// Pays for the safety check from the month's allowance. `limited` makes the request, given what is left of that.
 pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>(
-    call: Arc<Call>, budget: &'static Budget, tool: WebTool,
+    call: Arc<Call>,
+    budget: &'static Budget,
+    tool: WebTool,
     limited: impl FnOnce(Option<u64>) -> R,
     safety: fn(&R::Reply) -> Option<&pb::Safety>,
 ) -> Result<R::Reply> {
@@ -39,7 +41,7 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     }
     let left = allowance.remaining(&fleet.store.totals(call.account()).await?);
     let request = limited(Some(left));
-    // A task of its own, so that a caller who hangs up is still charged, and only what it cost.
+    // This goes on if the caller hangs up, so that the true cost is still charged.
     let paid = background::detach(async move {
         let _lock = budget.starts.lock(&id).await;
         fleet.store.reserve(&id, "", (Purchase::Consult, worst.min(left)), allowance).await?;

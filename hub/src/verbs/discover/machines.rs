@@ -8,4 +8,5 @@ pub(crate) async fn machines(call: Arc<Call>, _: pb::MachinesRequest, drains: &D
     if call.machine.is_none() {
         links.extend(call.fleet.opened_remotes().await?);
     }
-machine_status::measure(call.fleet, drains, &links).await }
+    machine_status::measure(call.fleet, drains, &links).await
+}

@@ -3,7 +3,6 @@ use rove_proto::pb::{InterruptReply, InterruptRequest, InterruptStatus, Interrup
 
 use crate::verbs::prelude::*;
 
-
 pub(crate) async fn interrupt(call: Arc<Call>, request: InterruptRequest) -> Result<InterruptReply> {
     let Some(parts) = split_many(&call, &request.task_ids, request.group.as_deref()).await? else {
         return rpc::decode(&pass_on(&call).await?);

@@ -24,4 +24,3 @@ pub(crate) async fn note_list(call: Arc<Call>, request: NoteListRequest) -> Resu
     all.elsewhere.dedup_by(|one, other| (&one.at, one.id, &one.task_id) == (&other.at, other.id, &other.task_id));
     Ok(NoteListReply { unreachable: gaps.silent, ..all })
 }
-

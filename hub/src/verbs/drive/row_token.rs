@@ -2,7 +2,6 @@ use rove_proto::pb::{RowTokenReply, RowTokenRequest};
 
 use crate::verbs::prelude::*;
 
-
 const MAX_SOURCE_CHARS: usize = 64;
 
 pub(crate) async fn row_token(call: Arc<Call>, request: RowTokenRequest) -> Result<RowTokenReply> {

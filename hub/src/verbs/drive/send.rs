@@ -4,7 +4,6 @@ use rove_proto::pb::SendRequest;
 use crate::features::remote_workspace::reads::if_empty;
 use crate::verbs::prelude::*;
 
-
 /// A claim of success is checked here, since the sender's branch and the receiver may be on different machines.
 pub(crate) async fn send(call: Arc<Call>, request: SendRequest) -> Result<Bytes> {
     let opening = request.prompt.trim_start().get(.."succeeded:".len());

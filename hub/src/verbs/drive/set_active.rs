@@ -2,10 +2,9 @@ use rove_proto::pb::{SetActiveReply, SetActiveRequest};
 
 use crate::verbs::prelude::*;
 
-
 pub(crate) async fn set_active(call: Arc<Call>, request: SetActiveRequest) -> Result<SetActiveReply> {
-let SetActiveRequest { task_id, none } = request;
-match (&task_id, none) {
+    let SetActiveRequest { task_id, none } = request;
+    match (&task_id, none) {
         (None, false) => {
             return Err(Error::usage(Code::MissingFlag, "set-active", "set-active needs --task-id or --none"));
         }

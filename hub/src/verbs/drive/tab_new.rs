@@ -5,7 +5,6 @@ use rove_runtime::Settings;
 
 use crate::verbs::prelude::*;
 
-
 /// A task's tabs are on its agent's machine. An editor for files elsewhere is found there, and run from here.
 pub(crate) async fn tab_new(call: Arc<Call>, request: TabNewRequest) -> Result<Bytes> {
     if request.kind() != NewTabKind::Editor {

@@ -2,7 +2,7 @@ use rove_proto::pb::{GithubApplyRequest, GithubStatusReply};
 
 use crate::verbs::prelude::*;
 
-/// Not even with `--machine`, since that token would have been on a command line.
+/// Refuses even with `--machine`, since that token would have been on a command line.
 pub(crate) async fn github_apply(_: Arc<Call>, _: GithubApplyRequest) -> Result<GithubStatusReply> {
     Err(Error::apply_is_for_sync())
 }

@@ -6,7 +6,7 @@ use crate::verbs::prelude::*;
 pub(crate) async fn github_sync(call: Arc<Call>, request: GithubSyncRequest) -> Result<GithubStatusReply> {
     let source = named_machine(&call).await?;
     if !source.is_local() {
-        // The refusal is that node's to make.
+        // That node refuses the call itself.
         return call.ask(&source, &request).await;
     }
     let alias: String = call.plan(async { Ok(request.to) }).await?;
@@ -15,6 +15,5 @@ pub(crate) async fn github_sync(call: Arc<Call>, request: GithubSyncRequest) -> 
         return Err(Error::usage(Code::BadFlag, "github-sync", "--to takes the alias of another machine"));
     }
     let setup = source.rpc(call.caller.clone(), async |to, it| to.github().locate_gh(it).await).await?;
-call.ask(&target, &github_account::read_token(&setup).await?).await
+    call.ask(&target, &github_account::read_token(&setup).await?).await
 }
-

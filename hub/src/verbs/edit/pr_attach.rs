@@ -3,7 +3,6 @@ use rove_proto::pull_url::PullRef;
 
 use crate::verbs::prelude::*;
 
-
 pub(crate) async fn pr_attach(call: Arc<Call>, request: PrAttachRequest) -> Result<PrAttachReply> {
     let decide = async {
         let task_id = request.task_id.or_else(|| call.own_task().map(str::to_owned));
@@ -22,4 +21,5 @@ pub(crate) async fn pr_attach(call: Arc<Call>, request: PrAttachRequest) -> Resu
 
 async fn look_up_here(call: &Call, number: u32) -> Result<String> {
     let request = FindPullRequest { number, caller: Some(call.caller.clone()) };
-Ok(call.fleet.local().rpc(request, async |to, it| to.github().find_pull(it).await).await?.url) }
+    Ok(call.fleet.local().rpc(request, async |to, it| to.github().find_pull(it).await).await?.url)
+}

@@ -2,7 +2,6 @@ use rove_proto::pb::{NestingResult, UpdateReply, UpdateRequest};
 
 use crate::verbs::prelude::*;
 
-
 pub(crate) async fn update(call: Arc<Call>, request: UpdateRequest) -> Result<UpdateReply> {
     let Some(group) = &request.group else { return update_one(&call, request).await };
     let parts = split_group(&call, group).await?;
@@ -32,7 +31,7 @@ async fn update_one(call: &Call, request: UpdateRequest) -> Result<UpdateReply> 
     let UpdateRequest { branch, base_branch, repo, .. } = request.clone();
     let rename = UpdateRequest { task_id: Some(task.clone()), branch, base_branch, repo, ..Default::default() };
     call.ask_as_step(&*call.fleet.machine_with(&files).await?, "files", &rename).await?;
-    // By itself, so that the two records agree even if another flag is then refused.
+    // This is a call of its own, so that the two records agree even if another flag is then refused.
     call.ask_as_step(&agent, "record", &UpdateRequest { branch_is_renamed: true, ..rename }).await?;
     let rest = call.ask(&agent, &UpdateRequest { task_id: Some(task), branch_is_renamed: true, ..request }).await;
     rest.map_err(|error| error.with(|error| error.updated.get_or_insert_default().names.extend(written)))

@@ -6,4 +6,3 @@ use crate::verbs::prelude::*;
 pub(crate) async fn issue_delete(call: Arc<Call>, request: IssueDeleteRequest) -> Result<IssueReply> {
     change(&call, &request.repo, |repo| IssueDeleteRequest { repo, ..request.clone() }).await
 }
-

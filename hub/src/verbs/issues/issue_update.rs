@@ -11,4 +11,3 @@ pub(crate) async fn issue_update(call: Arc<Call>, request: IssueUpdateRequest) -
     let task_is_elsewhere = holder.is_some();
     change(&call, &request.repo, |repo| IssueUpdateRequest { repo, task_is_elsewhere, ..request.clone() }).await
 }
-

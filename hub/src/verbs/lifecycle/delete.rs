@@ -7,20 +7,23 @@ use crate::features::remote_workspace::agent_at_rest::refuse_files_alone;
 use crate::verbs::prelude::*;
 
 pub(crate) async fn delete(call: Arc<Call>, request: DeleteRequest, landings: &Landings) -> Result<DeleteReply> {
-let mut named: Vec<_> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
-if let Some(group) = &request.group {
-named.extend(call.fleet.machines().await.iter().flat_map(|it| it.read_mirror(|mirror| mirror.members(group)))); }
-for task in &named { landings.wait_for(task).await; }
+    let mut named: Vec<_> = request.task_id.iter().chain(&request.task_ids).cloned().collect();
+    if let Some(group) = &request.group {
+        named.extend(call.fleet.machines().await.iter().flat_map(|it| it.read_mirror(|mirror| mirror.members(group))));
+    }
+    for task in &named {
+        landings.wait_for(task).await;
+    }
     let copies = branch_copies::find(&call, &request).await?;
     let mut reply = delete_sparing_files(&call, request.clone()).await?;
-    
+
     let results: &mut [Deleted] = match &mut reply.scope {
         Some(Scope::One(one)) => std::slice::from_mut(one),
         Some(Scope::Many(many)) => &mut many.results[..],
         None => return Err(Error::internal("the node did not say what became of the task")),
     };
     super::deleted_branches::ask_for_branches(&call, &request, results).await?;
-branch_copies::delete(&call, &copies, results).await;
+    branch_copies::delete(&call, &copies, results).await;
     let is_unknown = |result: &Deleted| result.status() == DeleteStatus::NotFound;
     if results.iter().any(is_unknown) {
         reply.unreachable_machines = call.unasked_machines().await;

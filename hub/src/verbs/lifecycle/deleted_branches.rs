@@ -1,11 +1,10 @@
-//! A `delete` that asks for the branch of a task which has just gone. No mirror says any more where that task was.
+//! Deletes the branch of a task that has itself been deleted, so that no mirror says where it was.
 
 use futures_util::future::join_all;
 use rove_proto::pb::delete_reply::Scope;
-use rove_proto::pb::{ DeleteRequest, DeleteStatus, Deleted};
+use rove_proto::pb::{DeleteRequest, DeleteStatus, Deleted};
 
 use crate::verbs::prelude::*;
-
 
 /// Asks the other machines about each task that `reply` has no branch for, and takes the answer of the one that had it.
 pub(crate) async fn ask_for_branches(call: &Call, request: &DeleteRequest, results: &mut [Deleted]) -> Result<()> {

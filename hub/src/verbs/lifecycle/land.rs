@@ -16,16 +16,16 @@ struct LandRoute {
     /// The machine with the task's files.
     machine: String,
     /// The branches that have been brought here.
-    
+
     #[serde(rename = "visitors")]
     remote_branches: Vec<pb::RemoteBranch>,
-    
+
     warnings: Vec<String>,
 }
 
 pub(crate) async fn land(call: Arc<Call>, request: LandRequest, landings: &Landings) -> Result<LandReply> {
-let task = &request.task_id;
-let _locks = if request.here && !request.dry_run { Some(landings.lock(task).await) } else { None };
+    let task = &request.task_id;
+    let _locks = if request.here && !request.dry_run { Some(landings.lock(task).await) } else { None };
     let agent = distant_agent(&call, task).await?;
     let (mut busy, mut engine_kept) = (None, None);
     let plan = async {
@@ -39,8 +39,8 @@ let _locks = if request.here && !request.dry_run { Some(landings.lock(task).awai
             let (engines, caller) = (agent.as_ref().unwrap_or(&link), call.caller.verified.clone());
             let rest = call.caller_left.run_until_cancelled(ask_for_rest(engines, task, caller, !request.dry_run));
             let caller_left = || Error::new(Code::TaskBusy, "the caller left before the task came to rest");
-match rest.await.ok_or_else(caller_left)? {
-Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
+            match rest.await.ok_or_else(caller_left)? {
+                Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
                 Err(cause) if request.dry_run && cause.code() == Code::TaskBusy => busy = Some(cause.message.clone()),
                 rest => engine_kept = rest?.engine_kept,
             }
@@ -53,7 +53,7 @@ Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
     let LandRoute { machine, remote_branches, warnings } = call.plan(plan).await?;
     let (link, local) = (call.fleet.machine(&machine).await?, call.fleet.local());
     let (is_here, mut request) = (request.here, LandRequest { here: false, ..request });
-    // Nothing else would stop the worktree from going under an agent that its node cannot see.
+    // The node cannot see the agent elsewhere, so nothing else would stop it from removing the worktree.
     if request.now && (link.is_local() || is_here && agent.is_none()) && link.has_only_files_of(&request.task_id) {
         request.remove_worktree = Some(false);
     }
@@ -71,7 +71,9 @@ Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
         let merge = LandRequest { remote_branches, ..request.clone() };
         match request.dry_run {
             true => call.ask(local, &merge).await?,
-            false => PendingCleanup::of(&call, &link, agent.as_deref(), &request, is_finished).land(&call, &merge).await?,
+            false => {
+                PendingCleanup::of(&call, &link, agent.as_deref(), &request, is_finished).land(&call, &merge).await?
+            }
         }
     } else if request.dry_run {
         probe_there(&call, &link, &request).await?
@@ -92,8 +94,9 @@ Err(cause) if request.now => engine_kept = Some(cause.message.clone()),
 }
 
 async fn branches(link: &Link, request: &LandRequest) -> Result<Vec<pb::TaskBranch>> {
-let request = pb::BranchesRequest { task_id: request.task_id.clone(), repo: request.repo.clone() };
-Ok(link.rpc(request, async |to, it| to.repos().branches(it).await).await?.branches) }
+    let request = pb::BranchesRequest { task_id: request.task_id.clone(), repo: request.repo.clone() };
+    Ok(link.rpc(request, async |to, it| to.repos().branches(it).await).await?.branches)
+}
 
 async fn probe_there(call: &Call, link: &Link, request: &LandRequest) -> Result<LandReply> {
     let mut reply = call.ask(link, request).await?;

@@ -35,6 +35,8 @@ pub(crate) async fn move_task(call: Arc<Call>, request: MoveRequest, mover: &'st
     };
     let mut reply = mover.carry_out(&call, plan).await?;
     reply.warnings.extend(drain::warning(call.fleet, &reply.to).await);
-    if let Some(booking) = booking { booking.confirm(); }
+    if let Some(booking) = booking {
+        booking.confirm();
+    }
     Ok(reply)
 }

@@ -28,4 +28,3 @@ pub(crate) async fn agent_turns(call: Arc<Call>, mut request: AgentTurnsRequest)
     all.turns.truncate(request.most_turns() as usize);
     Ok(AgentTurnsReply { totals: Some(pb::TurnTotals::of(&all.turns)), ..all })
 }
-

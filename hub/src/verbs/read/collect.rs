@@ -1,9 +1,9 @@
 use rove_proto::pb::{CollectReply, CollectRequest, Unanswered};
 
+use crate::features::remote_workspace::reads::measure;
 use crate::features::repos::Source;
 use crate::verbs::prelude::*;
 use crate::verbs::split::unanswered_rows;
-use crate::features::remote_workspace::reads::measure;
 
 pub(crate) async fn collect(call: Arc<Call>, request: CollectRequest) -> Result<CollectReply> {
     let mut all = match (&request.task_ids[..], &request.group) {
@@ -32,13 +32,14 @@ async fn of_repo(call: &Call) -> Result<CollectReply> {
     }
     for task in gaps.unread_tasks() {
         let silent = gaps.silent.iter().find(|silent| silent.machine == task.machine());
-let pb::SilentMachine { machine, code, error } = silent.cloned().unwrap_or_default();
-all.unreachable.push(Unanswered { task_id: task.id, machine, code, error });
-}
+        let pb::SilentMachine { machine, code, error } = silent.cloned().unwrap_or_default();
+        all.unreachable.push(Unanswered { task_id: task.id, machine, code, error });
+    }
     Ok(all)
 }
 
-/// Selectors narrow each other across machines as they do on one, so a machine that they leave nothing of is not asked.
+/// Selectors narrow each other across machines as they do on one, so a machine with no task left is not
+/// asked.
 async fn of_parts(call: &Call, mut parts: Vec<MachineTasks>, request: CollectRequest) -> Result<CollectReply> {
     if let Some(group) = request.group.as_ref().filter(|_| !request.task_ids.is_empty()) {
         let has_share = |part: &MachineTasks| {
@@ -47,7 +48,7 @@ async fn of_parts(call: &Call, mut parts: Vec<MachineTasks>, request: CollectReq
                 part.task_ids.iter().any(|id| members.contains(id) || !mirror.has_task(id))
             })
         };
-        // If none has, the first one's node says so.
+        // If no machine has a share, the first one's node refuses.
         if parts.iter().any(has_share) {
             parts.retain(has_share);
         }

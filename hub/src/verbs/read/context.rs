@@ -1,14 +1,12 @@
 use std::cmp::Reverse;
 
-
 use rove_proto::attention::AttentionGroup;
+use rove_proto::newest_notes;
 use rove_proto::pb::context_reply::Form;
 use rove_proto::pb::{ContextReply, ContextRequest, Situation, TaskKind, TaskSituation};
 use rove_proto::table::Named;
-use rove_proto::{newest_notes};
 
 use crate::verbs::prelude::*;
-
 
 const DEFAULT_LIMIT: usize = 20;
 
@@ -80,11 +78,11 @@ fn text(all: &Situation) -> String {
 fn task_line(task: &TaskSituation) -> String {
     let mut line = format!("{} {} {:?} {}", task.group, task.task_id, task.title, task.branch);
     line.extend(task.machine.iter().map(|machine| format!(" on {machine}")));
-line.extend(task.activity.iter().map(|now| format!(", {} for {}", now.state().name(), span(now.for_ms))));
-line.extend(task.landed.iter().map(|landed| format!(", landed on {}", landed.on)));
-line.extend(task.reason.iter().map(|reason| format!(", {reason:?}")));
-line.extend(task.pr.iter().map(|pr| format!(", PR #{pr} with checks {}", task.check_state().name())));
-if let Some(pb::Report { summary: Some(summary), outcome, stale, .. }) = &task.report {
+    line.extend(task.activity.iter().map(|now| format!(", {} for {}", now.state().name(), span(now.for_ms))));
+    line.extend(task.landed.iter().map(|landed| format!(", landed on {}", landed.on)));
+    line.extend(task.reason.iter().map(|reason| format!(", {reason:?}")));
+    line.extend(task.pr.iter().map(|pr| format!(", PR #{pr} with checks {}", task.check_state().name())));
+    if let Some(pb::Report { summary: Some(summary), outcome, stale, .. }) = &task.report {
         let verb = if stale.is_some() { "earlier reported" } else { "reports" };
         let outcome = outcome.as_ref().map(|outcome| format!("{outcome}: ")).unwrap_or_default();
         line += &format!(", {verb} {outcome}{summary:?}");

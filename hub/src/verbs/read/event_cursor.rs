@@ -7,10 +7,10 @@ use std::str::FromStr;
 use rove_proto::{Code, Error};
 
 const START: &str = "ev1";
-/// So that a cursor that was cut short is refused, and not taken for an earlier one.
+/// Marks the end, so that a cursor that was cut short is refused and not taken for an earlier one.
 const END: &str = ".z";
 
-/// By node id, which unlike an alias means the same on every hub and is new for a new store.
+/// The keys are node ids. Unlike an alias, a node id is the same on every hub, and changes with a new store.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Cursor(BTreeMap<String, u64>);
 

@@ -15,7 +15,7 @@ use crate::fleet::resend::refusal;
 use crate::verbs::prelude::*;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-/// How soon a follower takes in a machine that has been added.
+/// How soon `--follow` notices a machine that has been added.
 const MACHINES_PERIOD: Duration = Duration::from_secs(1);
 /// Without `--follow`, a link that drops this often counts as silent.
 const MAX_DROPS: usize = 4;
@@ -35,7 +35,8 @@ pub(crate) async fn events(
     if is_fleet_wide {
         links.extend(fleet.remotes().await?);
     }
-    let mut updates: SelectAll<_> = links.iter().map(|link| read(link.clone(), cursor.clone(), follow).boxed()).collect();
+    let mut updates: SelectAll<_> =
+        links.iter().map(|link| read(link.clone(), cursor.clone(), follow).boxed()).collect();
     let mut merge = Merge { cursor, failures: BTreeMap::new(), gaps: Vec::new(), has_heard: false };
 
     Ok(try_stream! {
@@ -71,7 +72,7 @@ pub(crate) async fn events(
     })
 }
 
-/// One machine's log, taken up again after each lost link.
+/// Reads one machine's log, and resumes after each lost link.
 fn read(link: Arc<Link>, mut cursor: Cursor, follow: bool) -> impl Stream<Item = (String, LogUpdate)> {
     let alias = link.alias.clone();
     let updates = stream! {
@@ -120,7 +121,7 @@ fn read(link: Arc<Link>, mut cursor: Cursor, follow: bool) -> impl Stream<Item =
 /// Makes one stream of the machines' logs. Its cursor covers exactly what has been given out.
 struct Merge {
     cursor: Cursor,
-    /// The machines that are not being heard, and why.
+    /// The machines that cannot be read now, and why.
     failures: BTreeMap<String, Error>,
     gaps: Vec<String>,
     has_heard: bool,

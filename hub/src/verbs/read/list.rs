@@ -4,7 +4,6 @@ use rove_proto::pb::{ListReply, ListRequest};
 
 use crate::verbs::prelude::*;
 
-
 pub(crate) async fn list(call: Arc<Call>, request: ListRequest) -> Result<Bytes> {
     // A mirror does not follow activity, and cannot tell which checkout a path is in.
     let wants_activity = !request.activity.is_empty() || request.fields.iter().any(|key| key == "activity");
@@ -16,7 +15,7 @@ pub(crate) async fn list(call: Arc<Call>, request: ListRequest) -> Result<Bytes>
         tokio::try_join!(local.refresh_mirror(), fleet.opened_remotes(), fleet.active_task())?;
 
     let withholds = |link: &Link| link.read_mirror(|mirror| mirror.withheld.is_some());
-    
+
     let denied = others.iter().filter(|other| withholds(other) && other.is_online());
     let denied_machines = denied.map(|other| other.alias.clone()).collect();
     let is_stale: Vec<_> = others.iter().map(|other| other.is_stale()).collect();

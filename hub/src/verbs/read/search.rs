@@ -21,4 +21,3 @@ pub(crate) async fn search(call: Arc<Call>, request: SearchRequest) -> Result<Se
     all.matches.truncate(request.most_matches());
     Ok(SearchReply { unreachable: gaps.silent, ..all })
 }
-

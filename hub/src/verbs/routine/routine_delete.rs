@@ -12,4 +12,3 @@ pub(crate) async fn routine_delete(call: Arc<Call>, request: pb::RoutineDeleteRe
     let message = format!("the routine is not here, and may be on {}, which could not be asked", unasked.join(", "));
     Err(Error::new(Code::MachineUnreachable, message).with(|error| error.unreachable_machines = unasked))
 }
-

@@ -15,4 +15,3 @@ pub(super) async fn home_of(call: &Call, routine: &str) -> Result<Arc<Link>> {
     let alias: String = call.plan(async { Ok(machine_of(&call, Some(routine)).await?.alias.clone()) }).await?;
     call.fleet.machine(&alias).await
 }
-

@@ -5,4 +5,3 @@ pub(crate) async fn salvage_drop(call: Arc<Call>, request: pb::SalvageDropReques
     let (link, id, repo) = locate(&call, &request.id, request.repo).await?;
     call.ask(&link, &pb::SalvageDropRequest { id, repo }).await
 }
-

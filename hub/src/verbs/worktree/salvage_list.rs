@@ -23,7 +23,11 @@ async fn list_everywhere(call: &Call) -> Result<SalvageListReply> {
 }
 
 /// The machine with the salvage that an id or a name stands for, its id, and the repository of a ref.
-pub(super) async fn locate(call: &Call, given: &str, repo: Option<String>) -> Result<(Arc<Link>, String, Option<String>)> {
+pub(super) async fn locate(
+    call: &Call,
+    given: &str,
+    repo: Option<String>,
+) -> Result<(Arc<Link>, String, Option<String>)> {
     let decide = async {
         let mut search = Call::own(call.fleet, &SalvageListRequest { repo, id: Some(given.to_owned()) }).await?;
         (search.machine, search.caller) = (call.machine.clone(), call.caller.clone());

@@ -1,7 +1,10 @@
 use super::salvage_list::locate;
 use crate::verbs::prelude::*;
 
-pub(crate) async fn salvage_restore(call: Arc<Call>, request: pb::SalvageRestoreRequest) -> Result<pb::SalvageRestoreReply> {
+pub(crate) async fn salvage_restore(
+    call: Arc<Call>,
+    request: pb::SalvageRestoreRequest,
+) -> Result<pb::SalvageRestoreReply> {
     let (link, id, repo) = locate(&call, &request.id, request.repo.clone()).await?;
     if request.to.is_some() && call.machine.is_none() && !link.is_local() {
         let alias = &link.alias;
@@ -12,4 +15,3 @@ pub(crate) async fn salvage_restore(call: Arc<Call>, request: pb::SalvageRestore
     }
     call.ask(&link, &pb::SalvageRestoreRequest { id, repo, ..request }).await
 }
-

@@ -3,7 +3,6 @@ use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
 use crate::verbs::prelude::*;
 use crate::verbs::split::unanswered_rows;
 
-
 pub(crate) async fn verify(call: Arc<Call>, request: VerifyRequest) -> Result<VerifyReply> {
     let Some(parts) = split_many(&call, &[], request.group.as_deref()).await? else {
         return rpc::decode(&pass_on(&call).await?);

@@ -8,17 +8,17 @@ use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use rove_proto::pb::watch_frame::Frame;
 use rove_proto::pb::{FollowStatesRequest, WatchFrame, WatchPlace, WatchRequest, WatchSource};
-use rove_proto::{time};
+use rove_proto::time;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::StreamMap;
 
 use self::condition::{Condition, is_in_use, timeout_ms};
-use crate::fleet::{Fleet, LINK_TIMEOUT};
 use crate::fleet::resend::refusal;
+use crate::fleet::{Fleet, LINK_TIMEOUT};
 use crate::verbs::prelude::*;
 
 const RELINK_PAUSE: Duration = Duration::from_millis(500);
-/// How long a watch that has been taken up again has at least, to hear what it missed.
+/// The least time that a resumed watch gets, so that it hears what it missed.
 const CATCH_UP_TIME: Duration = Duration::from_secs(2);
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -105,7 +105,7 @@ struct Watch {
     fleet: &'static Fleet,
     follows_moves: bool,
     condition: Condition,
-    /// These two are by the index of the source.
+    /// `links` and `updates` are both indexed by source.
     links: Vec<Arc<Link>>,
     updates: StreamMap<usize, BoxStream<'static, Result<SourceUpdate>>>,
 }
@@ -219,4 +219,3 @@ fn follow(link: Arc<Link>, mut request: FollowStatesRequest) -> impl Stream<Item
         }
     }
 }
-
