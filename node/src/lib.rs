@@ -1,6 +1,6 @@
-//! One machine's truth: its tasks, and the daemon that serves them. A node never calls another node.
+//! The daemon that owns one machine's tasks. A node never calls another node.
 //!
-//! Each of `model`, `store`, `tasks`, `features` and `api` imports only those before it.
+//! Each of `model`, `store`, `tasks`, `features` and `api` imports only the ones before it.
 
 mod api;
 mod features;

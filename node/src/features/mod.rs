@@ -1,4 +1,4 @@
-//! What is built on tasks. Each feature owns its state, and may use the features that do not use it.
+//! The features built on tasks. Each owns its state, and they never import each other in a cycle.
 
 pub(crate) mod delegation;
 pub(crate) mod front_ends;

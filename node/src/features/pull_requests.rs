@@ -1,4 +1,5 @@
-//! Follows the pull requests of this machine's tasks. It starts no process while none of them is on GitHub.
+//! Polls GitHub for the pull requests of this machine's tasks. It starts no process unless a task is on
+//! GitHub.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use rove_git::github::{Gh, GithubRepo, Refusal, Remotes};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{PrLifecycle, PrStatus};
 use rove_proto::time;
+use rove_runtime::background::Pauses;
 use rove_runtime::{Settings, settings};
 use tokio::time::{sleep, timeout};
 
@@ -21,39 +23,39 @@ use crate::tasks::{Core, session};
 const INTERVAL_WHILE_OFF: Duration = Duration::from_secs(60);
 /// Each write is an event, so a status that has not changed is written only this often.
 const RENEWAL_MS: i64 = 5 * 60_000;
-/// GitHub asks for this much after a limit whose end it does not give.
-const SHORTEST_PAUSE_MS: i64 = 60_000;
+/// GitHub asks for this pause after a rate limit that names no end.
+const SHORTEST_PAUSE: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE_MS: i64 = 60 * 60_000;
-/// A burst of changes costs one look.
+/// A burst of changes causes only one check.
 const DEBOUNCE: Duration = Duration::from_millis(500);
 
 /// Where a status is kept.
 #[derive(Clone, PartialEq)]
-enum Slot {
+enum StatusSlot {
     TaskRepo(usize),
     Attached(String),
 }
 
-struct Followed {
+struct FollowedPull {
     task: TaskId,
-    slot: Slot,
+    slot: StatusSlot,
     wanted: Wanted,
 }
 
-/// A server's rate limit.
-#[derive(Default)]
-struct Pause {
-    until: i64,
-    /// How many in a row there have been.
-    strikes: u32,
+struct RateLimit {
+until: i64,
+pauses: Pauses,
 }
 
-impl Pause {
-    fn extend(&mut self, end: Option<i64>, now: i64) {
-        let doubled = SHORTEST_PAUSE_MS << self.strikes.min(6);
-        self.until = now + end.filter(|end| *end > now).map_or(doubled, |end| end - now).min(LONGEST_PAUSE_MS);
-        self.strikes += 1;
-    }
+impl RateLimit {
+fn new() -> Self {
+Self { until: 0, pauses: Pauses::new(SHORTEST_PAUSE, Duration::from_millis(LONGEST_PAUSE_MS.unsigned_abs())) }
+}
+
+fn extend(&mut self, end: Option<i64>, now: i64) {
+let doubled = self.pauses.next_pause().as_millis() as i64;
+self.until = now + end.filter(|end| *end > now).map_or(doubled, |end| end - now).min(LONGEST_PAUSE_MS);
+}
 }
 
 pub(crate) async fn follow_pulls(core: &'static Core) {
@@ -73,7 +75,7 @@ pub(crate) async fn follow_pulls(core: &'static Core) {
     }
 }
 
-/// A new one of these is looked up at once.
+/// The attached pull requests that have no status yet. A new one is looked up at once.
 fn unseen_attachments(core: &Core) -> BTreeSet<(TaskId, String)> {
     let mut unseen = BTreeSet::new();
     for task in core.store.tasks() {
@@ -84,31 +86,31 @@ fn unseen_attachments(core: &Core) -> BTreeSet<(TaskId, String)> {
     unseen
 }
 
-async fn poll(core: &Core, pauses: &mut BTreeMap<String, Pause>) {
-    for (place, followed) in followed(core).await {
+async fn poll(core: &Core, pauses: &mut BTreeMap<String, RateLimit>) {
+    for (repo, followed) in followed(core).await {
         let gh = Gh::in_repo(core.environment(&[]).await, "/".as_ref());
         for batch in followed.chunks(BATCH) {
-            let outcome = match pauses.get(&place.host) {
+            let outcome = match pauses.get(&repo.host) {
                 Some(pause) if time::left(pause.until, LONGEST_PAUSE_MS).is_some() => {
                     record_refusal(core, batch, &Refusal::RateLimited(None)).await;
                     continue;
                 }
-                _ => attend(core, &gh, &place, batch).await,
+                _ => poll_batch(core, &gh, &repo, batch).await,
             };
             match outcome {
-                Ok(()) => drop(pauses.remove(&place.host)),
+                Ok(()) => drop(pauses.remove(&repo.host)),
                 Err(Refusal::RateLimited(end)) => {
-                    pauses.entry(place.host.clone()).or_default().extend(end, time::now())
+                    pauses.entry(repo.host.clone()).or_insert_with(RateLimit::new).extend(end, time::now())
                 }
-                Err(refusal) => tracing::debug!(repo = place.name, "cannot follow pull requests: {refusal}"),
+                Err(refusal) => tracing::debug!(repo = repo.name, "cannot follow pull requests: {refusal}"),
             }
         }
     }
 }
 
-async fn attend(core: &Core, gh: &Gh, place: &GithubRepo, batch: &[Followed]) -> Result<(), Refusal> {
+async fn poll_batch(core: &Core, gh: &Gh, repo: &GithubRepo, batch: &[FollowedPull]) -> Result<(), Refusal> {
     let wanted: Vec<_> = batch.iter().map(|one| one.wanted.clone()).collect();
-    let statuses = match lookup::statuses(gh, place, &wanted).await {
+    let statuses = match lookup::statuses(gh, repo, &wanted).await {
         Ok(statuses) => statuses,
         Err(refusal) => {
             record_refusal(core, batch, &refusal).await;
@@ -121,10 +123,10 @@ async fn attend(core: &Core, gh: &Gh, place: &GithubRepo, batch: &[Followed]) ->
     let mut outcome = Ok(());
     for one in batch {
         if let Ok(task) = core.store.task(one.task.as_str())
-            && task.supervision.pulls.to_fix().is_some_and(|(part, _)| one.slot == Slot::TaskRepo(*part))
+            && task.supervision.pulls.to_fix().is_some_and(|(part, _)| one.slot == StatusSlot::TaskRepo(*part))
             && !matches!(outcome, Err(Refusal::RateLimited(_)))
         {
-            outcome = session::fix_if_due(core, gh, place, &task).await.and(outcome);
+            outcome = session::fix_if_due(core, gh, repo, &task).await.and(outcome);
         }
     }
     outcome
@@ -139,7 +141,7 @@ fn renewed(known: Option<PrStatus>, seen: Option<PrStatus>) -> Option<PrStatus> 
     known.filter(still_holds).or(Some(seen))
 }
 
-async fn record_refusal(core: &Core, batch: &[Followed], refusal: &Refusal) {
+async fn record_refusal(core: &Core, batch: &[FollowedPull], refusal: &Refusal) {
     for one in batch {
         let last_error = Some(refusal.to_string());
         record(core, one, move |known| Some(PrStatus { last_error, ..known? })).await;
@@ -148,23 +150,23 @@ async fn record_refusal(core: &Core, batch: &[Followed], refusal: &Refusal) {
 
 async fn record(
     core: &Core,
-    one: &Followed,
+    one: &FollowedPull,
     next: impl FnOnce(Option<PrStatus>) -> Option<PrStatus> + Clone + Send + 'static,
 ) {
     let Ok(task) = core.store.task(one.task.as_str()) else { return };
     let (slot, urls) = (one.slot.clone(), task.pulls.iter().map(|pull| pull.url.to_string()).collect::<Vec<_>>());
     let change = move |Supervision { pulls, .. }: &mut Supervision| {
         match slot {
-            Slot::TaskRepo(index) => replace(&mut pulls.of_parts, index, next),
-            Slot::Attached(url) => replace(&mut pulls.attached, url, next),
+            StatusSlot::TaskRepo(index) => replace(&mut pulls.of_parts, index, next),
+            StatusSlot::Attached(url) => replace(&mut pulls.attached, url, next),
         }
         pulls.attached.retain(|url, _| urls.contains(url));
         pulls.settle(time::now());
     };
-    // Tried on a copy first, since even an empty write wakes all who wait for the store.
-    let mut trial = task.supervision.clone();
-    change.clone()(&mut trial);
-    if trial != task.supervision
+    // Try the change on a copy first, since even an empty write wakes everything that waits for the store.
+    let mut changed = task.supervision.clone();
+    change.clone()(&mut changed);
+    if changed != task.supervision
         && let Err(cause) = core.store.supervise(&task.id, change).await
     {
         tracing::warn!(task = %task.id, "cannot store a pull request's status: {cause}");
@@ -176,14 +178,14 @@ fn replace<K: Ord>(all: &mut BTreeMap<K, PrStatus>, key: K, next: impl FnOnce(Op
     all.extend(status.map(|status| (key, status)));
 }
 
-/// What there is to ask, by the repository to ask it of.
-async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<Followed>> {
+/// The pull requests to look up, by repository.
+async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<FollowedPull>> {
     let mut tasks: Vec<Arc<Task>> = core.store.tasks();
     tasks.retain(|task| !task.archived && !task.is_being_deleted());
     let (mut all, mut remotes) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<PathBuf, Option<Remotes>>::new());
     for task in tasks {
-        let mut follow = |place, slot, wanted| {
-            all.entry(place).or_default().push(Followed { task: task.id.clone(), slot, wanted });
+        let mut follow = |repo, slot, wanted| {
+            all.entry(repo).or_default().push(FollowedPull { task: task.id.clone(), slot, wanted });
         };
         let mut hosts = BTreeSet::new();
         for part in task.parts() {
@@ -195,19 +197,20 @@ async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<Followed>> {
                 };
                 remotes.insert(root.clone(), found);
             }
-            let Some((remotes, place)) = remotes[root].as_ref().and_then(|it| Some((it, it.base()?))) else { continue };
-            hosts.insert(place.host.clone());
+            let Some((remotes, repo)) = remotes[root].as_ref().and_then(|it| Some((it, it.base()?))) else { continue };
+            hosts.insert(repo.host.clone());
             if may_change(&task, part) {
-                follow(place, Slot::TaskRepo(part.index), of_branch(&task, part, remotes));
+                follow(repo, StatusSlot::TaskRepo(part.index), of_branch(&task, part, remotes));
             }
         }
         for pull in &task.pulls {
             let url = pull.url.to_string();
-            let is_merged = task.supervision.pulls.attached.get(&url).is_some_and(is_merged);
+            let known = task.supervision.pulls.attached.get(&url);
+let is_merged = known.is_some_and(|status| status.lifecycle() == PrLifecycle::Merged);
             // Anyone in the task can attach a URL, and gh would take a token to whichever server it names.
-            let is_trusted = |(place, _): &(GithubRepo, _)| place.is_on_github_com() || hosts.contains(&place.host);
-            if let Some((place, number)) = GithubRepo::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
-                follow(place, Slot::Attached(url), Wanted::Number(number));
+            let is_trusted = |(repo, _): &(GithubRepo, _)| repo.is_on_github_com() || hosts.contains(&repo.host);
+            if let Some((repo, number)) = GithubRepo::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
+                follow(repo, StatusSlot::Attached(url), Wanted::Number(number));
             }
         }
     }
@@ -226,9 +229,6 @@ fn may_change(task: &Task, part: TaskRepo<'_>) -> bool {
     task.has_own_branch() && (is_open || part.folder().is_some())
 }
 
-fn is_merged(status: &PrStatus) -> bool {
-    status.lifecycle() == PrLifecycle::Merged
-}
 
 #[cfg(test)]
 mod tests {
@@ -236,7 +236,7 @@ mod tests {
 
     #[test]
     fn a_pause_lasts_as_long_as_github_says_or_else_doubles() {
-        let mut pause = Pause::default();
+        let mut pause = RateLimit::new();
         for (end, until) in [(None, 60_010), (Some(3), 120_010), (Some(500), 500), (Some(i64::MAX), 3_600_010)] {
             pause.extend(end, 10);
             assert_eq!(pause.until, until);

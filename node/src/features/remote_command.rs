@@ -1,4 +1,4 @@
-//! One command of a remote agent, in a session of its own, on pipes or on a terminal.
+//! Runs one command for an agent on another machine, in its own session, on pipes or on a terminal.
 
 use std::ffi::OsStr;
 use std::io;
@@ -20,33 +20,32 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::termios::{self, Winsize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 /// Time for git to remove its lock files.
 const HANGUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) type Reader = Box<dyn AsyncRead + Send + Unpin>;
-pub(crate) type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+pub(crate) type OutputPipe = Box<dyn AsyncRead + Send + Unpin>;
+pub(crate) type InputPipe = Box<dyn AsyncWrite + Send + Unpin>;
 
-pub(crate) struct Process {
+pub(crate) struct RemoteCommand {
     pub child: Child,
     pub controls: Controls,
-    pub stdin: Writer,
-    pub stdout: Reader,
-    pub stderr: Reader,
+    pub stdin: InputPipe,
+    pub stdout: OutputPipe,
+    pub stderr: OutputPipe,
 }
 
-pub(crate) struct Child(tokio::process::Child);
 
 /// Dropping it ends the command.
 pub(crate) struct Controls {
     group: Pid,
     terminal: Option<OwnedFd>,
-    /// `None` once it has been hung up on.
+    /// `None` once the command has been sent SIGHUP.
     tracked: Mutex<Option<Tracked>>,
 }
 
-impl Process {
+impl RemoteCommand {
     pub(crate) async fn start(start: &pb::ExecStart, folder: &Path, environment: Environment) -> io::Result<Self> {
         let mut command = command_for(start, &environment);
         command.current_dir(folder).env_clear().envs(environment.variables().iter()).env("PWD", folder);
@@ -65,11 +64,11 @@ impl Process {
             }
         };
         let has_terminal = terminal.is_some();
-        // SAFETY: `detach` makes only async-signal-safe calls.
-        let mut child = unsafe { command.pre_exec(move || detach(has_terminal)) }.spawn()?;
+        // SAFETY: `start_session` makes only async-signal-safe calls.
+        let mut child = unsafe { command.pre_exec(move || start_session(has_terminal)) }.spawn()?;
         let group = child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())).ok_or(Errno::SRCH)?;
         let controls = Controls { group, terminal, tracked: Mutex::new(Some(tracked)) };
-        let (stdin, stdout, stderr): (Writer, Reader, Reader) = match &controls.terminal {
+        let (stdin, stdout, stderr): (InputPipe, OutputPipe, OutputPipe) = match &controls.terminal {
             Some(master) => (
                 Box::new(pipe::Sender::from_owned_fd_unchecked(master.try_clone()?)?),
                 Box::new(pipe::Receiver::from_owned_fd_unchecked(master.try_clone()?)?),
@@ -81,7 +80,7 @@ impl Process {
                 Box::new(child.stderr.take().ok_or(Errno::PIPE)?),
             ),
         };
-        Ok(Self { child: Child(child), controls, stdin, stdout, stderr })
+        Ok(Self { child, controls, stdin, stdout, stderr })
     }
 }
 
@@ -89,37 +88,31 @@ fn command_for(start: &pb::ExecStart, environment: &Environment) -> Command {
     let own = environment.shell();
     // Agents write for a Bourne shell, which fish and tcsh are not.
     let is_bourne = own.file_name().is_some_and(|name| name == "bash" || name == "zsh");
-    let mut command = Command::new(match start.words.len() {
-        0 => own,
-        1 if is_bourne => own,
-        _ => Path::new("/bin/sh"),
-    });
-    match start.words.len() {
-        0 => command.arg("-l"),
-        1 => command.args(["-c", "--"]),
-        _ => command.args(["-c", r#"exec "$@""#, "rx"]),
-    };
-    command.args(start.words.iter().map(|word| OsStr::from_bytes(word)));
+    let (shell, flags): (&Path, &[&str]) = match start.words.len() {
+0 => (own, &["-l"]),
+1 => (if is_bourne { own } else { Path::new("/bin/sh") }, &["-c", "--"]),
+_ => (Path::new("/bin/sh"), &["-c", r#"exec "$@""#, "rx"]),
+};
+let mut command = Command::new(shell);
+    command.args(flags).args(start.words.iter().map(|word| OsStr::from_bytes(word)));
     command
 }
 
 /// Runs in the child, before its program does.
-fn detach(has_terminal: bool) -> io::Result<()> {
+fn start_session(has_terminal: bool) -> io::Result<()> {
     rustix::process::setsid()?;
     if has_terminal {
-        rustix::process::ioctl_tiocsctty(
-            // SAFETY: stdin has just been set to the terminal.
-            unsafe { BorrowedFd::borrow_raw(0) },
-        )?;
+        // SAFETY: stdin has just been set to the terminal.
+rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
     }
-    // A node that was started by `nohup` would pass on that it ignores some.
+    // Otherwise a node started by `nohup` would pass its ignored signals on.
     rove_runtime::process_defaults::reset_signals();
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::HUP))?;
     Ok(())
 }
 
-/// Our end, and the program's.
+/// Returns the node's end of the terminal and the program's end.
 fn open_terminal(size: pb::Size) -> io::Result<(OwnedFd, OwnedFd)> {
     let pair = native_pty_system().openpty(PtySize::default()).map_err(io::Error::other)?;
     let (master, name) = pair.master.as_raw_fd().zip(pair.master.tty_name()).ok_or(Errno::NOTTY)?;
@@ -137,11 +130,9 @@ fn resize(terminal: &OwnedFd, size: pb::Size) {
     }
 }
 
-impl Child {
-    pub(crate) async fn exit_code(&mut self) -> io::Result<i32> {
-        let status = self.0.wait().await?;
-        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
-    }
+pub(crate) async fn exit_code(child: &mut Child) -> io::Result<i32> {
+let status = child.wait().await?;
+Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
 }
 
 impl Controls {
@@ -158,10 +149,13 @@ impl Controls {
     }
 
     pub(crate) fn resize(&self, size: pb::Size) {
-        self.terminal.iter().for_each(|terminal| resize(terminal, size));
+        if let Some(terminal) = &self.terminal {
+resize(terminal, size);
+}
     }
 
-    /// For a command that has exited. What it has detached on purpose stays until its task is deleted.
+    /// Call this after the command has exited. Processes that it detached on purpose run until the task is
+    /// deleted.
     pub(crate) fn finish(&self) {
         self.hang_up(Tracked::finish);
     }

@@ -1,4 +1,4 @@
-//! The labels beside tasks. They lapse, so they are kept in memory only.
+//! The labels shown beside tasks. They expire, so they are kept in memory only.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +35,7 @@ impl RowTokens {
 
     fn change(&self, task: &TaskId, change: impl FnOnce(&mut Vec<RowToken>)) {
         self.0.send_modify(|all| {
-            drop_lapsed(all);
+            drop_expired(all);
             change(all.entry(task.clone()).or_default());
         });
     }
@@ -46,32 +46,32 @@ impl RowTokens {
 
     pub(crate) fn all(&self) -> ByTask {
         let mut all = self.0.borrow().clone();
-        drop_lapsed(&mut all);
+        drop_expired(&mut all);
         all
     }
 
-    /// Returns once they are no longer as `seen`.
-    pub(crate) async fn until_other_than(&self, seen: &ByTask) -> ByTask {
+    /// Waits until the tokens differ from `seen`.
+    pub(crate) async fn until_changed(&self, seen: &ByTask) -> ByTask {
         let mut changes = self.0.subscribe();
         loop {
             let now = self.all();
             if now != *seen {
                 return now;
             }
-            let next_lapse = now.values().flatten().map(|token| token.expires_at).min().unwrap_or(i64::MAX);
-            let wait = std::time::Duration::from_millis((next_lapse - time::now()).max(1).cast_unsigned());
+            let next_expiry = now.values().flatten().map(|token| token.expires_at).min().unwrap_or(i64::MAX);
+            let wait = std::time::Duration::from_millis((next_expiry - time::now()).max(1).cast_unsigned());
             let _ = tokio::time::timeout(wait, changes.changed()).await;
         }
     }
 }
 
 fn is_current(token: &RowToken) -> bool {
-    /// No token is given longer than this.
+    /// No token lasts longer than this.
     const HOUR_MS: i64 = 3_600_000;
     time::left(token.expires_at, HOUR_MS).is_some()
 }
 
-fn drop_lapsed(all: &mut ByTask) {
+fn drop_expired(all: &mut ByTask) {
     all.values_mut().for_each(|tokens| tokens.retain(is_current));
     all.retain(|_, tokens| !tokens.is_empty());
 }

@@ -1,4 +1,4 @@
-//! Copies a task that has ended to a folder, where it outlasts the store's record.
+//! Copies the result of an ended task to a folder, which stays after the store has dropped the task.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -13,27 +13,27 @@ use crate::model::delegation::Delegation;
 use crate::tasks::Core;
 use crate::tasks::sandbox::provider::secrets;
 
-const OF_SUMMARY: [&str; 9] = ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
+const SUMMARY_KEYS: [&str; 9] = ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
 
-/// A folder that cannot be written is audited, and changes nothing about the task.
+/// A failure to write is only noted in the audit log, and does not change the task's result.
 pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> {
     let (task, secrets) = (&delegation.task, secrets(core).await);
     let shown = |value| masked(json::snake_case(value), &secrets);
     let result = shown(json::value(&view::result(core, delegation, None).await?));
     let events = core.store.delegation_events(task, 0).await?;
     let events: String = events.iter().map(|event| format!("{}\n", shown(json::value(event)))).collect();
-    let mut summary: Value = OF_SUMMARY.iter().map(|key| (*key, result[key].clone())).collect();
+    let mut summary: Value = SUMMARY_KEYS.iter().map(|key| (*key, result[key].clone())).collect();
     let status = view::status(core, delegation, None);
     summary["reason"] = result["error"]["reason"].clone();
     (summary["created_at"], summary["ended_at"]) = (json!(status.created_at), json!(status.ended_at));
     audit::record(&core.home, "task_summary", summary.clone()).await;
 
-    // Settings that cannot be read are no reason to keep no archive.
+    // The archive is written even if the settings cannot be read.
     let root = Settings::read_unattended(&core.home, settings::ARCHIVE_DIR).await;
     let (root, user_home) = (root.unwrap_or_else(|| core.home.state("archive")), core.environment(&[]).await.home());
     let root = user_home.join(root.strip_prefix("~").unwrap_or(&root));
     let folder = root.join("tasks").join(status.created_at[..7].replace('-', "/")).join(task.as_str());
-    // The summary goes last, so that whoever finds it finds all three.
+    // The summary is written last, so a folder with a summary is complete.
     let files = [
         ("events.jsonl", events),
         ("result.json", format!("{result:#}\n")),
@@ -43,12 +43,7 @@ pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> 
     let written = blocking(move || Ok(files.iter().try_for_each(|(name, text)| save(&place, name, text)))).await?;
     let detail = json!({"task_id": task, "folder": folder, "error": written.as_ref().err().map(ToString::to_string)});
     audit::record(&core.home, if written.is_ok() { "archived" } else { "archive_failed" }, detail).await;
-    core.store
-        .change_delegation(task, |it, _| {
-            it.archived_at = Some(time::now());
-            Ok(Next::Never)
-        })
-        .await
+    super::update(core, task, |it| it.archived_at = Some(time::now())).await.map(|()| Next::Never)
 }
 
 fn masked(value: Value, secrets: &Secrets) -> Value {
@@ -60,7 +55,7 @@ fn masked(value: Value, secrets: &Secrets) -> Value {
     }
 }
 
-/// Whole or not at all, and for the user alone.
+/// Writes the file atomically, readable only by the user.
 fn save(folder: &Path, name: &str, text: &str) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;

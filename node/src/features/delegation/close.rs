@@ -1,4 +1,4 @@
-//! The last stage, however a task ends: nothing runs any more, and all that the child did is out of the sandbox.
+//! The last stage of every delegated task: stops its processes and exports its work from the sandbox.
 
 use std::time::Duration;
 
@@ -24,11 +24,11 @@ const MAX_PATCH_BYTES: usize = 256 << 10;
 const OUTAGE_TIMEOUT: Duration = Duration::from_mins(5);
 const SIGN_IN_TIMEOUT: Duration = Duration::from_hours(24);
 const LONGEST_PUSH_PAUSE: Duration = Duration::from_mins(1);
-/// For requests that have just been cut off to be charged.
+/// How long to wait until the requests that were just cut off have been charged.
 const METER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-struct Work {
+struct ExportedWork {
     head: Option<String>,
     patch: Option<String>,
     is_exact: bool,
@@ -39,16 +39,12 @@ pub(super) async fn stop_and_commit(core: &Core, task: &Task) -> Result<()> {
     stop(core, task).await?;
     let repo = Repo::open(&core.git(&[]).await, &task.checkout().repo).await?;
     let warnings = gather(&repo, task.checkout()).await?;
-    let warn = |it: &mut Delegation, _: &mut Tx<'_>| {
-        warnings.into_iter().for_each(|warning| it.warn(warning));
-        Ok(())
-    };
-    core.store.change_delegation(&task.id, warn).await
+    super::update(core, &task.id, |it| super::warn_all(it, warnings)).await
 }
 
 async fn stop(core: &Core, task: &Task) -> Result<()> {
-    for inhabitant in core.store.tasks().iter().filter(|other| other.sandbox_dir() == task.sandbox_dir()) {
-        session::stop_all(core, &inhabitant.id).await?;
+    for sharer in core.store.tasks().iter().filter(|other| other.sandbox_dir() == task.sandbox_dir()) {
+        session::stop_all(core, &sharer.id).await?;
     }
     Ok(())
 }
@@ -60,8 +56,8 @@ pub(super) async fn close(
     mut ending: Ending,
 ) -> Result<Next> {
     let core = delegations.core;
-    let (id, mut troubles) = (&delegation.task, Vec::<Error>::new());
-    // A deletion has it until it has ended the terminals and brought the commits out.
+    let (id, mut errors) = (&delegation.task, Vec::<Error>::new());
+    // A deletion holds this lock until it has ended the terminals and exported the commits.
     let lock = core.locks.tasks.lock(id).await;
     if let Some((task, sandbox_dir)) = task.and_then(|task| Some((task, task.sandbox_dir()?))) {
         stop(core, task).await?;
@@ -71,21 +67,21 @@ pub(super) async fn close(
     if let Err(cause) = tasks::verify_clone::discard(&core.home, id).await {
         tracing::warn!(task = %id, "the clone that it was verified in stays: {cause}");
     }
-    // Committing what has filled the disk would take as much again.
+    // If the files filled the disk, committing them would need as much space again.
     let has_room = ending.error.as_ref().is_none_or(|error| error.reason != DISK_FULL);
     if let Some(task) = task.filter(|_| has_room && ending.stopped_in == Some(DelegationPhase::Run)) {
-        troubles.extend(stop_and_commit(core, task).await.err());
+        errors.extend(stop_and_commit(core, task).await.err());
     }
-    let work = bring_out(core, delegation, task).await.map_err(|cause| troubles.push(cause)).unwrap_or_default();
+    let work = export_work(core, delegation, task).await.map_err(|cause| errors.push(cause)).unwrap_or_default();
     fail_point!("delegation.exported");
     if let (Some(task), Some(head), Some(_)) = (task, &work.head, &delegation.pull)
         && ending.status != Status::Cancelled
     {
-        troubles.extend(push(delegations, delegation, task, head).await.err());
+        errors.extend(push(delegations, delegation, task, head).await.err());
     }
     fail_point!("delegation.published");
-    if ending.status == Status::Completed && !troubles.is_empty() {
-        ending = Ending { stopped_in: Some(DelegationPhase::Complete), ..Ending::of_error(&troubles.remove(0)) };
+    if ending.status == Status::Completed && !errors.is_empty() {
+        ending = Ending { stopped_in: Some(DelegationPhase::Complete), ..Ending::of_error(&errors.remove(0)) };
     }
     let _ = timeout(METER_TIMEOUT, until(core, id, |it| !it.meter.is_waiting_for_replies())).await;
     let is_pushed = ending.status == Status::Completed;
@@ -93,7 +89,7 @@ pub(super) async fn close(
     let described = pull::conclude(delegations, &now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
 
     let finish = move |it: &mut Delegation, tx: &mut Tx<'_>| {
-        troubles.iter().for_each(|trouble| it.warn(untrusted::mark(&trouble.message)));
+        super::warn_all(it, errors.iter().map(|error| untrusted::mark(&error.message)));
         if let Err(cause) = described {
             it.warn(format!("The pull request's description was not brought up to date: {cause}"));
         }
@@ -117,7 +113,7 @@ pub(super) async fn close(
     core.store.change_delegation(id, finish).await
 }
 
-/// Nobody is waiting for an answer or a report any more.
+/// Sets the task's status, and withdraws its open questions and awaited reports.
 fn conclude(task: &mut Task, status: Status) {
     task.status = if status == Status::Cancelled { TaskStatus::Canceled } else { TaskStatus::InReview };
     task.supervision.gates.iter_mut().for_each(|gate| drop(gate.withdraw()));
@@ -130,7 +126,7 @@ fn conclude(task: &mut Task, status: Status) {
     }
 }
 
-async fn bring_out(core: &Core, delegation: &Delegation, task: Option<&Task>) -> Result<Work> {
+async fn export_work(core: &Core, delegation: &Delegation, task: Option<&Task>) -> Result<ExportedWork> {
     let repo = Repo::open(&core.git(&[]).await, &delegation.repo).await?;
     let head = match task {
         Some(task) => {
@@ -144,7 +140,7 @@ async fn bring_out(core: &Core, delegation: &Delegation, task: Option<&Task>) ->
     }
     let whole = sandboxed::patch(&repo, &delegation.base_commit, &head, MAX_PATCH_BYTES).await?;
     let patch = untrusted::disarm_patch(&secrets(core).await.mask(&String::from_utf8_lossy(&whole.bytes)));
-    Ok(Work { head: Some(head), is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes, patch: Some(patch) })
+    Ok(ExportedWork { head: Some(head), is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes, patch: Some(patch) })
 }
 
 async fn push(delegations: &'static Delegations, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
@@ -155,7 +151,7 @@ async fn push(delegations: &'static Delegations, delegation: &Delegation, task: 
     loop {
         let Err(failed) = pull::push(delegations, delegation, &repo, task, head).await else { return Ok(()) };
         let time_limit = match failed.code() {
-            // A member has no other way to get the work to its pull request.
+            // A team member's work can reach its pull request only by this push, so wait for a sign-in.
             Code::GithubSignedOut if delegation.verified_head().is_some() => SIGN_IN_TIMEOUT,
             _ if failed.cause() == Cause::RemoteRefused => Duration::ZERO,
             Code::PushFailed | Code::TransferFailed | Code::GithubUnavailable => OUTAGE_TIMEOUT,
@@ -166,8 +162,8 @@ async fn push(delegations: &'static Delegations, delegation: &Delegation, task: 
         }
         if std::mem::take(&mut is_first_failure) {
             let why = Ending::of_error(&failed).error.unwrap_or_default().message;
-            super::note(core, &task.id, "retrying", format!("The push has failed, and will be tried again: {why}"))
-                .await;
+            let message = format!("The push has failed, and will be tried again: {why}");
+super::note(core, &task.id, "retrying", message).await;
         }
         pauses.wait().await;
     }

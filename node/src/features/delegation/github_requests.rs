@@ -1,6 +1,6 @@
-//! What team members' tasks are waiting for their hub to do on GitHub.
+//! The GitHub actions that team members' tasks have asked their hub to take.
 //!
-//! None is stored. A new node takes the task's step again, and each favour is safe to repeat.
+//! They are not stored: after a restart the node repeats the task's step, and each action is safe to repeat.
 
 use std::collections::HashMap;
 
@@ -9,18 +9,18 @@ use rove_proto::pb::github_request::Action;
 use rove_proto::{Error, Result, pb};
 use tokio::sync::{oneshot, watch};
 
-/// A task takes one step at a time, so it waits for one favour at most.
+/// A task takes one step at a time, so it has at most one request open.
 #[derive(Default)]
-pub(crate) struct GithubRequests(
-    watch::Sender<HashMap<TaskId, (pb::GithubRequest, oneshot::Sender<pb::GithubRequestOutcome>)>>,
-);
+pub(crate) struct GithubRequests(watch::Sender<HashMap<TaskId, (pb::GithubRequest, ReplySender)>>);
+
+type ReplySender = oneshot::Sender<pb::GithubRequestOutcome>;
 
 impl GithubRequests {
-    /// Waits for as long as the hub is away.
-    pub(super) async fn ask(&self, task: &TaskId, wish: Action) -> Result<pb::GithubRequestOutcome> {
-        let ((finish, finished), favour) =
-            (oneshot::channel(), pb::GithubRequest { id: ids::fresh(), action: Some(wish) });
-        self.0.send_modify(|waiting| drop(waiting.insert(task.clone(), (favour, finish))));
+    /// Waits without a time limit, since the hub may be offline.
+    pub(super) async fn ask(&self, task: &TaskId, action: Action) -> Result<pb::GithubRequestOutcome> {
+        let (finish, finished) = oneshot::channel();
+let request = pb::GithubRequest { id: ids::fresh(), action: Some(action) };
+        self.0.send_modify(|waiting| drop(waiting.insert(task.clone(), (request, finish))));
         let mut done = finished.await.map_err(Error::internal)?;
         done.error.take().map_or(Ok(done), |error| Err(error.into()))
     }

@@ -1,4 +1,4 @@
-//! Holds a delegated task to its reservation. Every model request passes here, whether or not a hub is running.
+//! Keeps a delegated task within its budget. Every model request passes here, even when no hub is running.
 
 use rove_proto::ids::TaskId;
 use rove_proto::models::Quote;
@@ -7,9 +7,10 @@ use rove_proto::{Code, Error, Result};
 
 use crate::model::delegation::{Delegation, Ending, Stage};
 use crate::model::meter::{Admission, Hold, Outcome};
+use crate::store::Tx;
 use crate::tasks::Core;
 
-/// One request under way. Dropping it charges what is known by then.
+/// The cost of one running request. Dropping it charges the cost that is known by then.
 pub(crate) struct Charge {
     core: &'static Core,
     task: TaskId,
@@ -17,17 +18,16 @@ pub(crate) struct Charge {
     outcome: Outcome,
 }
 
-/// Sets aside the most that the request can cost, waiting for others to end if it has to.
+/// Reserves the most that the request can cost. If the budget is short, waits for other requests to end.
 pub(crate) async fn admit(core: &'static Core, task: &TaskId, quote: &Quote) -> Result<Charge> {
     loop {
         let (own, quote) = (task.clone(), quote.clone());
-        let ask = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match it.stage {
+        let ask = move |it: &mut Delegation, _: &mut Tx<'_>| match it.stage {
             Stage::Running | Stage::AwaitingBudget => Ok((it.meter.admit(&quote), it.meter.held.clone())),
             _ => Err(Error::new(Code::WrongState, "the delegated task's run is over, and with it its budget")),
         };
-        // A task of its own, so that a client which hangs up now leaves nothing held.
-        let asked = tokio::spawn(async move {
-            match core.store.change_delegation(&own, ask).await? {
+        // Detached, so that a client that hangs up now leaves no money reserved.
+        let asked = rove_runtime::background::detach(async move { match core.store.change_delegation(&own, ask).await? {
                 (Admission::Granted(hold), _) => Ok(Ok(Charge { core, task: own, hold, outcome: Outcome::Free })),
                 (Admission::Later, held) => Ok(Err(held)),
                 (Admission::Refused, _) => Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
@@ -58,7 +58,7 @@ impl Charge {
         self.outcome = Outcome::Known(cost, usage);
     }
 
-    /// For a reply that has not ended: the most that it can still cost.
+    /// Records the most that an unfinished reply can still cost.
     pub(crate) fn estimated(&mut self, cost: u64, usage: TokenUsage) {
         self.outcome = Outcome::Unknown(cost.min(self.hold.ceiling), usage);
     }
@@ -67,19 +67,17 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         let (core, task, hold, outcome) = (self.core, self.task.clone(), self.hold, self.outcome);
-        let settle = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
+        let settle = move |it: &mut Delegation| {
             it.meter.settle(hold, outcome);
             if matches!(outcome, Outcome::Known(..)) {
                 it.setbacks = 0;
             }
             if matches!(outcome, Outcome::KeyRefused) && it.stage == Stage::Running {
-                it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key."));
-            }
-            Ok(())
+                it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key.")); }
         };
-        // With no runtime the node is stopping, and the next one charges all that is held.
+        // Without a runtime the node is stopping, and the next node charges everything that is reserved.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { core.store.change_delegation(&task, settle).await });
+            runtime.spawn(async move { super::update(core, &task, settle).await });
         }
     }
 }

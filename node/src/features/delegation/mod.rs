@@ -1,8 +1,7 @@
-//! The policy on a delegated task: it prepares the task, keeps its engine going, verifies it and hands the work back.
+//! Runs a delegated task: prepares it, keeps its engine working, verifies the work and hands it back.
 //!
-//! Each step reads the record, does what that calls for, and writes the next stage. So a new node simply goes on.
+//! Each step reads the stored record, acts on it and stores the next stage, so a restarted node can carry on.
 
-pub(crate) mod after_end;
 mod archive;
 mod close;
 pub(crate) mod github_requests;
@@ -28,12 +27,11 @@ use crate::store::Tx;
 use crate::tasks::{self, Core, create};
 
 /// A step that has failed this often in a row fails the task.
-const MAX_FAULTS: u32 = 3;
+const MAX_STEP_FAILURES: u32 = 3;
 const DISK_FULL: &str = "disk_full";
-const LONGEST_FAULT_PAUSE: Duration = Duration::from_secs(60);
-const FAULT_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
+const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// The delegated tasks of this machine.
 pub(crate) struct Delegations {
     core: &'static Core,
     pub github_requests: github_requests::GithubRequests,
@@ -46,22 +44,17 @@ pub(crate) struct Delegations {
 enum Next {
     Now,
     OnChange,
-    /// Or on a change before that.
+    /// After this long, or earlier if the store changes.
     In(Duration),
     Never,
 }
 
 impl Delegations {
     pub(crate) fn new(core: &'static Core) -> Self {
-        Self {
-            core,
-            github_requests: Default::default(),
-            verifying: Default::default(),
-            histories: Histories::default(),
-        }
+        Self { core, github_requests: <_>::default(), verifying: <_>::default(), histories: <_>::default() }
     }
 
-    /// Begins the delegation that an `add` has made a sandbox for, if it has. Safe to repeat.
+    /// Starts the delegation if the `add` was for one. Safe to repeat.
     pub(crate) async fn begin_planned(&'static self, plan: &create::Plan) -> Result<()> {
         let (create::Work::Delegated(policy), [attempt]) = (&plan.work, &plan.attempts[..]) else { return Ok(()) };
         let (task, _lock) = tasks::lock(self.core, attempt.task.as_str()).await?;
@@ -77,20 +70,15 @@ impl Delegations {
         Ok(())
     }
 
-    /// Charges for the replies that the last node never saw, which has to come before the sandbox can reach the proxy
-    /// again. Returns the rest of the task's work.
+    /// Charges for the replies that the previous node never saw. This must happen before the sandbox can
+    /// reach the proxy again. The returned future runs the rest of the delegation.
     pub(crate) async fn claim(&'static self, task: TaskId) -> impl Future<Output = ()> {
-        let store = &self.core.store;
-        if store.delegation(&task).await.is_ok_and(|found| found.is_some_and(|it| it.meter.is_waiting_for_replies())) {
-            let charge = |delegation: &mut Delegation, _: &mut Tx<'_>| {
-                delegation.meter.charge_lost_replies();
-                Ok(())
-            };
-            if let Err(cause) = store.change_delegation(&task, charge).await {
-                tracing::warn!(%task, "its lost replies stay set aside, and are charged when it ends: {cause}");
-            }
-        }
-        async move {
+        let found = self.core.store.delegation(&task).await.ok().flatten();
+if found.is_some_and(|it| it.meter.is_waiting_for_replies())
+&& let Err(cause) = update(self.core, &task, |it| it.meter.charge_lost_replies()).await {
+tracing::warn!(%task, "its lost replies stay set aside, and are charged when it ends: {cause}");
+}
+async move {
             self.core.wait_for_old_git().await;
             drive(self, task).await;
         }
@@ -107,19 +95,18 @@ pub(crate) async fn find(core: &Core, id: &str) -> Result<Delegation> {
     }
 }
 
-/// Adds an event, if the task is a delegated one.
-pub(crate) async fn note(core: &Core, task: &TaskId, kind: &'static str, message: String) {
-    let _ = core
-        .store
-        .change_delegation(task, move |it, _| {
-            it.tell(kind, message);
-            Ok(())
-        })
-        .await;
+/// Starts to end the task as cancelled, unless it is ending already.
+pub(crate) async fn cancel(core: &Core, task: &TaskId) -> Result<()> {
+end(core, task, Ending::cancelled("cancelled", "The caller cancelled the task.")).await.map(drop)
 }
 
-/// Fails a delegated task whose sandbox has outgrown its room. Returns false if no delegation is under way in it.
-pub(crate) async fn end_for_want_of_room(core: &Core, task: &TaskId, why: &str) -> Result<bool> {
+/// Adds an event, if the task is a delegated one.
+pub(crate) async fn note(core: &Core, task: &TaskId, kind: &'static str, message: String) {
+    let _ = update(core, task, move |it| it.tell(kind, message)).await;
+}
+
+/// Fails a delegated task whose sandbox has run out of disk space. Returns false if no delegation is running.
+pub(crate) async fn fail_for_full_disk(core: &Core, task: &TaskId, why: &str) -> Result<bool> {
     if core.store.delegation(task).await?.is_none_or(|it| it.has_ended()) {
         return Ok(false);
     }
@@ -127,23 +114,29 @@ pub(crate) async fn end_for_want_of_room(core: &Core, task: &TaskId, why: &str) 
     end(core, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
 }
 
-/// Makes a change, unless the task has been sent to its end meanwhile.
-async fn advance(
-    core: &Core,
-    task: &TaskId,
-    change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
-) -> Result<Next> {
-    let unless_ending = move |it: &mut Delegation| {
-        if it.ending().is_none() {
-            change(it);
-        }
-    };
-    core.store
-        .change_delegation(task, |it, _| {
-            unless_ending(it);
-            Ok(Next::Now)
-        })
-        .await
+
+async fn update(core: &Core, task: &TaskId, change: impl FnOnce(&mut Delegation) + Clone + Send + 'static) -> Result<()> {
+let apply = |it: &mut Delegation, _: &mut Tx<'_>| {
+change(it);
+Ok(())
+};
+core.store.change_delegation(task, apply).await
+}
+
+/// Makes a change, unless the task has begun to end meanwhile.
+async fn advance(core: &Core, task: &TaskId, change: impl FnOnce(&mut Delegation) + Clone + Send + 'static) -> Result<Next> {
+let unless_ending = move |it: &mut Delegation| {
+if it.ending().is_none() {
+change(it);
+}
+};
+update(core, task, unless_ending).await.map(|()| Next::Now)
+}
+
+fn warn_all(delegation: &mut Delegation, warnings: impl IntoIterator<Item = String>) {
+for warning in warnings {
+delegation.warn(warning);
+}
 }
 
 async fn end(core: &Core, task: &TaskId, ending: Ending) -> Result<Next> {
@@ -153,13 +146,13 @@ async fn end(core: &Core, task: &TaskId, ending: Ending) -> Result<Next> {
 async fn drive(delegations: &'static Delegations, task: TaskId) {
     let core = delegations.core;
     let mut changes = core.store.changes();
-    let mut faults = 0;
-    let mut pauses = Pauses::new(FAULT_PAUSE, LONGEST_FAULT_PAUSE);
+    let mut failures = 0;
+    let mut pauses = Pauses::new(FIRST_RETRY_PAUSE, LONGEST_RETRY_PAUSE);
     loop {
         changes.mark_unchanged();
         let next = step(delegations, &task).await;
         if next.is_ok() {
-            faults = 0;
+            failures = 0;
             pauses.reset();
         }
         match next {
@@ -168,9 +161,9 @@ async fn drive(delegations: &'static Delegations, task: TaskId) {
             Ok(Next::In(pause)) => drop(timeout(pause, changes.changed()).await),
             Ok(Next::Never) => return,
             Err(cause) => {
-                faults += 1;
+                failures += 1;
                 tracing::warn!(%task, "a step of the delegation has failed: {cause}");
-                if faults >= MAX_FAULTS || cause.code() == Code::SecretFound {
+                if failures >= MAX_STEP_FAILURES || cause.code() == Code::SecretFound {
                     // If even this fails, the next round tries again.
                     let _ = end(core, &task, Ending::of_error(&cause)).await;
                 }
@@ -193,7 +186,7 @@ async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<Next> {
         (Stage::Closing(ending), task) => close::close(delegations, &delegation, task.as_deref(), ending.clone()).await,
         (_, None) => end(core, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
         (Stage::Preparing, Some(task)) => prepare::prepare(delegations, &delegation, &task).await,
-        (Stage::Running, Some(task)) => run::look(delegations, &task).await,
+        (Stage::Running, Some(task)) => run::step(delegations, &task).await,
         (Stage::AwaitingBudget, Some(_)) => Ok(Next::OnChange),
         (Stage::Verifying, Some(task)) => verify::verify(delegations, &delegation, &task).await,
     }

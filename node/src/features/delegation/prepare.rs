@@ -1,4 +1,4 @@
-//! The first stage: a branch and a draft pull request, where the repository is on GitHub.
+//! The first stage: pushes the branch and opens a draft pull request, if the repository is on GitHub.
 
 use rove_git::Repo;
 use rove_git::github::Gh;
@@ -22,8 +22,9 @@ use crate::tasks::sandbox::provider::secrets;
 /// GitHub's limit, less room for the prefix.
 const MAX_TITLE_CHARS: usize = 250;
 
+/// Who opens the pull request.
 enum Opener<'a> {
-    /// With the pull request that an earlier try has opened.
+    /// This machine's `gh`. The URL is set if an earlier try has already opened the pull request.
     Gh(&'a Gh, HeadBranch<'a>, Option<PullUrl>),
     Hub,
 }
@@ -35,9 +36,9 @@ impl Opener<'_> {
             Self::Gh(gh, head, None) => (pulls::open(gh, head, draft).await)
                 .map_err(|failure| failure.into_error(Code::GithubRejected, "cannot open the pull request")),
             Self::Hub => {
-                let wish =
-                    pb::OpenPull { title: draft.title.clone(), body: draft.body.clone(), is_draft: draft.is_draft };
-                let done = delegations.github_requests.ask(&task.id, Action::Open(wish)).await?;
+                let Draft { title, body, is_draft, .. } = draft;
+let request = pb::OpenPull { title: title.clone(), body: body.clone(), is_draft: *is_draft };
+                let done = delegations.github_requests.ask(&task.id, Action::Open(request)).await?;
                 PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
             }
         }
@@ -53,17 +54,15 @@ pub(super) async fn prepare(delegations: &'static Delegations, delegation: &Dele
     }
     let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
     let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
-        return advance(core, &task.id, |it| {
-            it.tell(
-                "no_pull_request",
-                "The repository's origin is not on GitHub, so the result is a patch and a branch.",
-            );
-            it.stage = Stage::Running;
-        })
-        .await;
-    };
+        let skip = |it: &mut Delegation| {
+let message = "The repository's origin is not on GitHub, so the result is a patch and a branch.";
+it.tell("no_pull_request", message);
+it.stage = Stage::Running;
+};
+return advance(core, &task.id, skip).await;
+};
     let head = HeadBranch { owner, branch: &checkout.branch };
-    // First, so that a machine which cannot open one pushes nothing.
+    // Ask before pushing, so that a machine that cannot open a pull request pushes nothing.
     let open = pulls::find_open(&gh, &head).await.map_err(|failure| {
         let code = if failure.is_signed_out() { Code::GithubSignedOut } else { Code::GithubRejected };
         failure.into_error(code, "cannot ask GitHub")
@@ -115,20 +114,19 @@ async fn publish(
         opened => opened?,
     };
     fail_point!("delegation.opened");
-    // This machine's account may have no way to follow a member's.
+    // This machine's account may not be allowed to see a team member's pull request.
     if !delegation.policy.is_members() {
         publishing::attach(core, &task.id, url.clone()).await?;
     }
     audit::record(&core.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;
-    // Also for a task that has been cancelled meanwhile.
-    let note = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
+    // Record the pull request even if the task has been cancelled meanwhile.
+    let note = move |it: &mut Delegation| {
         it.tell("draft_pr_created", url.to_string());
-        warnings.into_iter().for_each(|warning| it.warn(warning));
+        super::warn_all(it, warnings);
         it.pull = Some(url);
         if it.stage == Stage::Preparing {
             it.stage = Stage::Running;
         }
-        Ok(Next::Now)
-    };
-    core.store.change_delegation(&task.id, note).await
+        };
+super::update(core, &task.id, note).await.map(|()| Next::Now)
 }

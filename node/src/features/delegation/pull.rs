@@ -1,4 +1,5 @@
-//! A delegated task's branch and pull request on GitHub, by this machine's account or by a favour of the hub's.
+//! Pushes a delegated task's branch and updates its pull request, with this machine's account or through the
+//! hub.
 
 use rove_git::Repo;
 use rove_git::github::pull_request::{self, ThroughGh};
@@ -19,7 +20,7 @@ use crate::tasks::{Core, publishing};
 pub(super) const REMOTE: &str = "origin";
 const MAX_SUMMARY_CHARS: usize = 8_000;
 
-/// Rove's part of the description.
+/// The section that Rove writes in the pull request's description.
 pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_cost: bool) -> String {
     let status = ending.map_or("at work", |ending| ending.status.name());
     let mut lines = vec![format!("Rove task `{}`: {status}.", delegation.task)];
@@ -30,7 +31,7 @@ pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_co
     }));
     lines.extend(shows_cost.then(|| format!("Cost: ${:.2}.", dollars(delegation.meter.spent))));
     if let Some(summary) = &delegation.summary {
-        // As code, so that it mentions nobody, closes no issue, loads no image and ends no section.
+        // As a code block, the summary cannot mention people, close issues, load images or end the section.
         let summary: String = summary.chars().take(MAX_SUMMARY_CHARS).collect();
         let indented: Vec<_> =
             summary.replace("<!--", "<! --").split(['\r', '\n']).map(|line| format!("    {line}")).collect();
@@ -39,7 +40,7 @@ pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_co
     lines.join("\n\n")
 }
 
-pub(super) async fn of(core: &Core, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
+pub(crate) async fn of(core: &Core, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
     if delegation.policy.is_members() {
         return Err(Error::new(Code::MemberForbidden, "the task is a team member's, and so is its pull request"));
     }
@@ -57,14 +58,14 @@ pub(super) async fn push(
 ) -> Result<()> {
     let core = delegations.core;
     if !delegation.policy.is_members() {
-        return publishing::push_scanned(core, repo, task, &PushTarget::new(REMOTE, &task.checkout().branch), tip)
-            .await;
+        let target = PushTarget::new(REMOTE, &task.checkout().branch);
+return publishing::push_scanned(core, repo, task, &target, tip).await;
     }
     let push = async { delegations.github_requests.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
     publishing::scan_and_push(core, repo, task, (&delegation.base_commit, tip), push).await
 }
 
-/// Says in the description how the task has ended.
+/// Writes how the task ended into the pull request's description.
 pub(super) async fn conclude(
     delegations: &'static Delegations,
     delegation: &Delegation,
@@ -78,9 +79,9 @@ pub(super) async fn conclude(
     let (secrets, mut masked) = (secrets(core).await, delegation.clone());
     masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
     let shows_cost = Settings::read(&core.home).await?.get(settings::SHOW_COST)?;
-    let wish = pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
+    let request = pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
     match delegation.policy.is_members() {
-        true => delegations.github_requests.ask(&delegation.task, Action::Describe(wish)).await.map(drop),
-        false => of(core, delegation).await?.describe(&wish).await,
+        true => delegations.github_requests.ask(&delegation.task, Action::Describe(request)).await.map(drop),
+        false => of(core, delegation).await?.describe(&request).await,
     }
 }

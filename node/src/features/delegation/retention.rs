@@ -1,4 +1,4 @@
-//! Keeps the sandboxes of delegated tasks that did not complete from piling up.
+//! Deletes old delegated tasks that did not complete, so that their sandboxes do not pile up.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::model::{DeleteScope, Task};
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::{Core, deletion, tree};
 
-/// Deletes all but the latest few. Each keeps its result and its branch, and whatever else it holds is salvaged.
+/// Deletes all but the latest few. Each task's result and branch are kept, and its other files are salvaged.
 pub(super) async fn delete_old_failures(core: &'static Core) {
     let old = old_failures(core).await.inspect_err(|cause| tracing::warn!("no failed task is cleared away: {cause}"));
     for task in old.unwrap_or_default() {
@@ -26,15 +26,10 @@ async fn old_failures(core: &Core) -> Result<Vec<Arc<Task>>> {
     let kept = Settings::read(&core.home).await?.get(settings::KEEP_FAILED)?;
     let mut failures = Vec::new();
     for task in core.store.tasks() {
-        // Somebody has taken an interest in a task that is pinned, or has others under it.
-        if !task.is_delegated()
-            || task.pinned
-            || task.kept
-            || task.is_being_deleted()
-            || tree::family(core, &task).len() > 1
-        {
-            continue;
-        }
+        let is_wanted = || task.pinned || task.kept || tree::family(core, &task).len() > 1;
+if !task.is_delegated() || task.is_being_deleted() || is_wanted() {
+continue;
+}
         if let Some(Stage::Ended { ending, at }) = core.store.delegation(&task.id).await?.map(|it| it.stage)
             && ending.status != Status::Completed
         {
@@ -47,8 +42,8 @@ async fn old_failures(core: &Core) -> Result<Vec<Arc<Task>>> {
 
 async fn delete(core: &'static Core, task: &Arc<Task>) -> Result<()> {
     rest::require(core, std::slice::from_ref(&task.id), Rest { unattended: true, ..Default::default() }).await?;
-    let reach = DeleteScope { force: true, ..Default::default() };
-    let begun = deletion::begin(core, core.git(&[]).await, vec![task.clone()], reach, None).await?;
+    let scope = DeleteScope { force: true, ..Default::default() };
+    let begun = deletion::begin(core, core.git(&[]).await, vec![task.clone()], scope, None).await?;
     for (task, deleted) in begun.outcomes.await.map_err(Error::internal)? {
         let detail = json!({"task_id": task, "salvaged": deleted?.removal.salvaged});
         audit::record(&core.home, "failed_task_deleted", detail).await;

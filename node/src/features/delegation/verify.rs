@@ -15,37 +15,34 @@ use crate::tasks::{Core, verification};
 
 const MAX_CHANGED_FILES: usize = 50;
 
-fn time_limit(settings: &Settings) -> Result<Duration> {
-    Ok(Duration::from_mins(settings.get(settings::VERIFY_MINUTES)?.into()))
-}
 
 pub(super) async fn verify(delegations: &'static Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
     close::stop_and_commit(core, task).await?;
     let (environment, commands) = (core.environment(&[]).await, &delegation.policy.verification_commands);
-    let limit = time_limit(&Settings::read(&core.home).await?)?;
+    let limit = Duration::from_mins(Settings::read(&core.home).await?.get(settings::VERIFY_MINUTES)?.into());
     let show = |command: &str, tail: &[u8]| {
         delegations.verifying.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
     let run = async {
-        let (trial, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
-        let warnings = trial.warnings.clone();
+        let (outcome, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
+        let warnings = outcome.warnings.clone();
         if !warnings.is_empty() {
-            advance(core, &task.id, move |it| warnings.into_iter().for_each(|warning| it.warn(warning))).await?;
+            advance(core, &task.id, move |it| super::warn_all(it, warnings)).await?;
         }
-        Ok::<_, Error>((trial, changed))
+        Ok::<_, Error>((outcome, changed))
     };
-    let trial = tokio::select! {
-        trial = run => Some(trial),
+    let outcome = tokio::select! {
+        outcome = run => Some(outcome),
         _ = until(core, &task.id, |it| it.ending().is_some()) => None,
         () = removed(core, task) => None,
     };
     delegations.verifying.lock().remove(&task.id);
-    let Some((trial, mut changed)) = trial.transpose()? else { return Ok(Next::Now) };
+    let Some((outcome, mut changed)) = outcome.transpose()? else { return Ok(Next::Now) };
     changed.truncate(MAX_CHANGED_FILES);
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 
-    let ending = match (trial.passed(), trial.dirty) {
+    let ending = match (outcome.passed(), outcome.dirty) {
         (false, _) => Ending::failed("verification_failed", "A verification command has failed."),
         (true, true) => {
             let named =
@@ -56,13 +53,13 @@ pub(super) async fn verify(delegations: &'static Delegations, delegation: &Deleg
         (true, false) => Ending::COMPLETED,
     };
     let result = pb::VerificationResult {
-        passed: (!commands.is_empty()).then_some(trial.passed()),
+        passed: (!commands.is_empty()).then_some(outcome.passed()),
         commands: commands.clone(),
-        verified_sha: trial.commit.filter(|_| ending.error.is_none()),
-        failed_command: trial.failed_command,
-        exit_code: trial.exit_code,
-        timed_out: trial.timed_out,
-        output: (!commands.is_empty()).then(|| trial.tail.join("\n")),
+        verified_sha: outcome.commit.filter(|_| ending.error.is_none()),
+        failed_command: outcome.failed_command,
+        exit_code: outcome.exit_code,
+        timed_out: outcome.timed_out,
+        output: (!commands.is_empty()).then(|| outcome.tail.join("\n")),
         changed_files,
     };
     let detail = json!({"task_id": task.id, "passed": result.passed, "verified_sha": result.verified_sha});
@@ -79,7 +76,7 @@ pub(super) async fn verify(delegations: &'static Delegations, delegation: &Deleg
     .await
 }
 
-/// Runs `commands` on a fresh clone of the task's branch. Returns the commit's files that they changed, too.
+/// Runs `commands` on a fresh clone of the task's branch. Also returns the tracked files that they changed.
 pub(crate) async fn verify_commit(
     core: &'static Core,
     environment: &Environment,
@@ -96,17 +93,17 @@ pub(crate) async fn verify_commit(
         let (how, output) = (init.how(), untrusted::mark(&init.output));
         warnings.push(format!("Before the verification, the init script {how}: {output}"));
     }
-    let mut trial = verification::verify(core, environment, task.id.as_str(), commands, limit, show).await?;
+    let mut outcome = verification::verify(core, environment, task.id.as_str(), commands, limit, show).await?;
     let mut changed = Vec::new();
-    if let Some(clone) = clone.as_ref().filter(|_| trial.passed()) {
+    if let Some(clone) = clone.as_ref().filter(|_| outcome.passed()) {
         changed = clone.changed_files().await?;
-        // The commands never saw the sandbox's own clone, so what is left in that makes no difference.
-        trial.dirty = !changed.is_empty() || trial.commit.as_deref() != Some(clone.commit());
+        // The commands ran in the fresh clone, so uncommitted files in the sandbox's own clone do not count.
+        outcome.dirty = !changed.is_empty() || outcome.commit.as_deref() != Some(clone.commit());
     }
     let was_tested = !commands.is_empty();
-    trial.dirty &= was_tested;
-    let dirty = trial.dirty;
-    // With no command there is no verdict, or `land --verified` would take the work for tested.
+    outcome.dirty &= was_tested;
+    let dirty = outcome.dirty;
+    // Without a command no result is stored, or `land --verified` would treat the work as tested.
     let correct = move |task: &mut Task| {
         task.verdict = task.verdict.take().filter(|_| was_tested).map(|verdict| VerifyResult { dirty, ..verdict });
     };
@@ -116,7 +113,7 @@ pub(crate) async fn verify_commit(
     {
         tracing::warn!(task = %task.id, "the clone that it was verified in stays: {cause}");
     }
-    Ok((pb::VerifyResult { warnings, ..trial }, changed))
+    Ok((pb::VerifyResult { warnings, ..outcome }, changed))
 }
 
 async fn removed(core: &Core, task: &Task) {

@@ -1,4 +1,4 @@
-//! A delegation, as its verbs report it.
+//! Builds the replies that describe a delegated task.
 
 use rove_git::Repo;
 use rove_proto::models::dollars;
@@ -84,10 +84,9 @@ pub(crate) async fn console(delegations: &'static Delegations, delegation: &Dele
     let (status, key) =
         (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
     let state = key.as_ref().and_then(|key| core.store.tab(key)?.state());
-    let now = match (status.status(), state) {
-        _ if delegations.github_requests.is_waiting(&delegation.task) => {
-            "Waiting for the hub to reach GitHub".to_owned()
-        }
+    let is_waiting_for_hub = delegations.github_requests.is_waiting(&delegation.task);
+let now = match (status.status(), state) {
+        _ if is_waiting_for_hub => "Waiting for the hub to reach GitHub".to_owned(),
         (Status::Preparing, _) => "Opening the branch and the pull request".to_owned(),
         (Status::Running, _) if !delegation.pending_prompts.is_empty() => "Prompting the child".to_owned(),
         (Status::Running, Some(State::PermissionNeeded)) => {
@@ -128,7 +127,7 @@ pub(crate) async fn console(delegations: &'static Delegations, delegation: &Dele
     }
 }
 
-/// Of a task that has ended. The pull request and the branch are looked at afresh.
+/// The result of an ended task, with the current state of its pull request and branch.
 pub(crate) async fn result(
     core: &Core,
     delegation: &Delegation,
@@ -177,18 +176,17 @@ pub(crate) async fn result(
         cost_usd: status.cost_usd,
         machine: status.machine,
     };
-    match (&delegation.pull, delegation.verified_head()) {
-        // Its hub looks.
-        _ if delegation.policy.is_members() => return Ok(result),
-        (Some(_), _) => result.look_at(&pull::of(core, delegation).await?).await,
-        (None, Some(verified)) => {
-            let tip = async {
-                Repo::open(&core.git(&[]).await, &delegation.repo).await?.branch_tip(&delegation.branch).await
-            };
-            result.head_matches_verified = tip.await.ok().flatten().map(|tip| tip == verified);
-        }
-        (None, None) => {}
-    }
+    // The hub checks a team member's pull request.
+if delegation.policy.is_members() {
+return Ok(result);
+}
+if delegation.pull.is_some() {
+result.look_at(&pull::of(core, delegation).await?).await;
+} else if let Some(verified) = delegation.verified_head()
+&& let Ok(repo) = Repo::open(&core.git(&[]).await, &delegation.repo).await
+&& let Ok(Some(tip)) = repo.branch_tip(&delegation.branch).await {
+result.head_matches_verified = Some(tip == verified);
+}
     result.advise(true);
     Ok(result)
 }

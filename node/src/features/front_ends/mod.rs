@@ -1,4 +1,4 @@
-//! The front ends that hubs have told this node of, and the way to them.
+//! Tracks the front ends that hubs have reported to this node, and sends events to them.
 
 pub(crate) mod probe;
 
@@ -14,24 +14,24 @@ use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{self, Surface, Viewer};
 use tokio::sync::{mpsc, oneshot, watch};
 
-/// A hub that has this many waiting is not counted as reached.
+/// A hub with this many unsent events is skipped.
 const MAX_WAITING_EVENTS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct FrontEnds {
-    hubs: watch::Sender<BTreeMap<String, Hub>>,
+    hubs: watch::Sender<BTreeMap<String, ConnectedHub>>,
     prompts: Mutex<HashMap<String, oneshot::Sender<Option<String>>>>,
 }
 
-struct Hub {
+struct ConnectedHub {
     viewers: Vec<Viewer>,
-    cues: mpsc::Sender<pb::UiEvent>,
+    events: mpsc::Sender<pb::UiEvent>,
 }
 
-/// Runs at its end, however that comes.
-struct Finally<F: FnMut()>(F);
+/// Runs the function when dropped.
+struct OnDrop<F: FnMut()>(F);
 
-impl<F: FnMut()> Drop for Finally<F> {
+impl<F: FnMut()> Drop for OnDrop<F> {
     fn drop(&mut self) {
         self.0();
     }
@@ -42,27 +42,27 @@ pub(crate) fn is_tui(viewer: &Viewer) -> bool {
 }
 
 impl FrontEnds {
-    /// Keeps a hub's front ends for as long as it talks, and returns their cues.
+    /// Registers a hub's front ends until `presence` ends, and returns the events for them.
     pub(crate) fn host(
         &'static self,
         mut presence: impl Stream<Item = pb::Presence> + Unpin,
         is_local: bool,
     ) -> impl Stream<Item = pb::UiEvent> {
-        let (id, (cues, mut waiting)) = (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_EVENTS));
+        let (id, (events, mut waiting)) = (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_EVENTS));
         stream! {
-            let _leave = Finally(|| self.hubs.send_modify(|hubs| drop(hubs.remove(&id))));
+            let _leave = OnDrop(|| self.hubs.send_modify(|hubs| drop(hubs.remove(&id))));
             loop {
-                let news = tokio::select! {
-                    Some(cue) = waiting.recv() => {
-                        yield cue;
+                let update = tokio::select! {
+                    Some(event) = waiting.recv() => {
+                        yield event;
                         continue;
                     }
-                    news = presence.next() => news,
+                    update = presence.next() => update,
                 };
-                match news.map(|presence| presence.update) {
+                match update.map(|presence| presence.update) {
                     Some(Some(Update::Attached(pb::ViewersReply { mut viewers }))) => {
                         viewers.iter_mut().for_each(|viewer| viewer.local &= is_local);
-                        self.hubs.send_modify(|hubs| drop(hubs.insert(id.clone(), Hub { viewers, cues: cues.clone() })));
+                        self.hubs.send_modify(|hubs| drop(hubs.insert(id.clone(), ConnectedHub { viewers, events: events.clone() })));
                     }
                     Some(Some(Update::Answer(answer))) => {
                         let _ = self.prompts.lock().remove(&answer.id).map(|asker| asker.send(answer.value));
@@ -82,17 +82,17 @@ impl FrontEnds {
         self.viewers(|_| true).len() as u32
     }
 
-    /// Returns those that it has gone to.
-    pub(crate) fn cue(&self, action: Action, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
+    /// Returns the viewers that the action was sent to.
+    pub(crate) fn send_action(&self, action: Action, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
         self.send(pb::UiEvent { action: Some(action), ..Default::default() }, test)
     }
 
-    fn send(&self, cue: pb::UiEvent, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
+    fn send(&self, event: pb::UiEvent, test: impl Fn(&Viewer) -> bool) -> Vec<Viewer> {
         let mut reached = Vec::new();
         for hub in self.hubs.borrow().values() {
             let chosen: Vec<_> = hub.viewers.iter().filter(|viewer| test(viewer)).cloned().collect();
             let viewers = chosen.iter().map(|viewer| viewer.viewer.clone()).collect();
-            if !chosen.is_empty() && hub.cues.try_send(pb::UiEvent { viewers, ..cue.clone() }).is_ok() {
+            if !chosen.is_empty() && hub.events.try_send(pb::UiEvent { viewers, ..event.clone() }).is_ok() {
                 reached.extend(chosen);
             }
         }
@@ -102,13 +102,13 @@ impl FrontEnds {
     /// The first answer from any terminal UI, or why there is none.
     pub(crate) async fn prompt(&self, question: pb::PromptRequest, limit: Duration) -> Result<String, &'static str> {
         let (id, (asker, answer)) = (ids::fresh::<String>(), oneshot::channel());
-        let cue = |action| pb::UiEvent { id: id.clone(), action: Some(action), ..Default::default() };
+        let event = |action| pb::UiEvent { id: id.clone(), action: Some(action), ..Default::default() };
         self.prompts.lock().insert(id.clone(), asker);
-        let _withdraw = Finally(|| {
+        let _withdraw = OnDrop(|| {
             self.prompts.lock().remove(&id);
-            self.send(cue(Action::PromptEnded(true)), is_tui);
+            self.send(event(Action::PromptEnded(true)), is_tui);
         });
-        let (mut hubs, asked) = (self.hubs.subscribe(), self.send(cue(Action::Prompt(question)), is_tui));
+        let (mut hubs, asked) = (self.hubs.subscribe(), self.send(event(Action::Prompt(question)), is_tui));
         let was_asked = |viewer: &Viewer| asked.iter().any(|it| it.viewer == viewer.viewer);
         tokio::select! {
             biased;

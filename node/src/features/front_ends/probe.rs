@@ -1,4 +1,5 @@
-//! Whether a web page could be shown in a frame. An agent chooses the address, so only a public one is ever asked.
+//! Checks whether a web page can be shown in a frame. An agent chooses the URL, so only public addresses are
+//! contacted.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -11,16 +12,16 @@ use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use url::{Host, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
-/// As many as ureq has room for.
+/// The most addresses that ureq can hold.
 const MAX_ADDRESSES: usize = 16;
 
 fn verdict(reachable: bool, obstacle: Option<String>) -> UrlVerdict {
     UrlVerdict { reachable, frameable: obstacle.is_none(), reason: obstacle }
 }
 
-/// `is_watched_from_afar`: a page that is to show it is on another machine.
-pub(crate) async fn judge(url: &Url, is_watched_from_afar: bool) -> UrlVerdict {
-    if let Some(known) = without_asking(url, is_watched_from_afar) {
+/// `has_remote_viewer` means that a browser on another machine will show the page.
+pub(crate) async fn check(url: &Url, has_remote_viewer: bool) -> UrlVerdict {
+    if let Some(known) = without_asking(url, has_remote_viewer) {
         return known;
     }
     let asked = async {
@@ -35,14 +36,14 @@ pub(crate) async fn judge(url: &Url, is_watched_from_afar: bool) -> UrlVerdict {
     tokio::time::timeout(TIMEOUT, asked).await.unwrap_or_else(silent).unwrap_or_else(|why| verdict(false, Some(why)))
 }
 
-fn without_asking(url: &Url, is_watched_from_afar: bool) -> Option<UrlVerdict> {
+fn without_asking(url: &Url, has_remote_viewer: bool) -> Option<UrlVerdict> {
     let is_localhost = match url.host()? {
         Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
         Host::Ipv4(address) => address.is_loopback(),
         Host::Ipv6(address) => address.is_loopback(),
     };
     match is_localhost {
-        true if is_watched_from_afar => {
+        true if has_remote_viewer => {
             let reason = Some("a page that is to show it is on another machine, with its own localhost".into());
             Some(UrlVerdict { reachable: false, frameable: true, reason })
         }
@@ -71,11 +72,11 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// Gives the addresses that have been checked, since a second lookup might give others.
+/// Resolves to the addresses that were checked, since a second lookup might return others.
 #[derive(Debug)]
-struct Checked(Vec<SocketAddr>);
+struct CheckedAddresses(Vec<SocketAddr>);
 
-impl Resolver for Checked {
+impl Resolver for CheckedAddresses {
     fn resolve(&self, _: &Uri, _: &ureq::config::Config, _: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
         let mut addresses = self.empty();
         self.0.iter().for_each(|address| addresses.push(*address));
@@ -86,12 +87,12 @@ impl Resolver for Checked {
 /// Blocks.
 fn head(url: &Url, addresses: Vec<SocketAddr>) -> Result<UrlVerdict, String> {
     let agent =
-        ureq::Agent::with_parts(rove_runtime::https::direct(TIMEOUT), DefaultConnector::default(), Checked(addresses));
+        ureq::Agent::with_parts(rove_runtime::https::direct(TIMEOUT), DefaultConnector::default(), CheckedAddresses(addresses));
     let response = agent.head(url.as_str()).call().map_err(|cause| format!("it could not be reached: {cause}"))?;
-    Ok(verdict(true, objection(response.headers())))
+    Ok(verdict(true, frame_restriction(response.headers())))
 }
 
-fn objection(headers: &HeaderMap) -> Option<String> {
+fn frame_restriction(headers: &HeaderMap) -> Option<String> {
     let values = |name| headers.get_all(name).into_iter().filter_map(|it| it.to_str().ok()).map(str::to_lowercase);
     let policies = values("content-security-policy").collect::<Vec<_>>().join(";");
     let ancestors: Vec<_> =

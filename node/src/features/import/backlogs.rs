@@ -1,4 +1,4 @@
-//! The original's issues, which it stores for each repository as `issue-list` prints them.
+//! Imports the original Rove's issues, which it stores per repository in the format of `issue-list`.
 
 use std::collections::BTreeSet;
 
@@ -26,14 +26,14 @@ pub(super) async fn import(
     for (name, row) in rows {
         let repo = row["repoRoot"].as_str().unwrap_or(&name);
         let (key, count) = (format!("backlog/{repo}"), row["issues"].as_array().map_or(0, Vec::len));
-        let taken = if earlier.contains(&key) { None } else { Some(take(core, key, repo, &row, dry_run).await) };
-        outcomes.push(outcome(title::flatten(repo).unwrap_or_default(), format!("({count} issues)"), taken));
+        let imported = if earlier.contains(&key) { None } else { Some(import_backlog(core, key, repo, &row, dry_run).await) };
+        outcomes.push(outcome(title::flatten(repo).unwrap_or_default(), format!("({count} issues)"), imported));
     }
     Ok(outcomes)
 }
 
-/// An issue keeps its number, unless one that was made here has had it.
-async fn take(core: &Core, key: String, repo: &str, row: &Value, dry_run: bool) -> Result<Vec<String>> {
+/// An issue keeps its number, unless this node has already used that number.
+async fn import_backlog(core: &Core, key: String, repo: &str, row: &Value, dry_run: bool) -> Result<Vec<String>> {
     let saved = row["issues"].as_array().filter(|_| repo.starts_with('/'));
     let saved = saved.ok_or_else(|| skip("it is not a repository's path with a list of issues"))?;
     let repo = Repo::discover(&core.git(&[]).await, repo.as_ref()).await?.root().to_string_lossy().into_owned();
@@ -42,14 +42,15 @@ async fn take(core: &Core, key: String, repo: &str, row: &Value, dry_run: bool) 
     let mut remarks =
         Vec::from_iter((unread > 0).then(|| format!("{unread} have no number or no title, and are left")));
 
-    let odd =
+    let unknown =
         saved.iter().filter(|it| !it["status"].is_null() && record::named::<IssueStatus>(&it["status"]).is_none());
-    remarks
-        .extend(odd.map(|it| format!("the status {} of #{} is unknown here, so it is open", it["status"], it["id"])));
+    for issue in unknown {
+remarks.push(format!("the status {} of #{} is unknown here, so it is open", issue["status"], issue["id"]));
+}
 
     let first_free = core.store.backlog(repo.clone()).await?.next_id;
-    let theirs = issues.iter().map(|issue| issue.id + 1).chain(number(&row["nextId"]));
-    let (mut next, mut used) = (theirs.fold(first_free, u32::max), BTreeSet::new());
+    let next_ids = issues.iter().map(|issue| issue.id + 1).chain(number(&row["nextId"]));
+    let (mut next, mut used) = (next_ids.fold(first_free, u32::max), BTreeSet::new());
     for issue in issues.iter_mut().filter(|issue| issue.id < first_free || !used.insert(issue.id)) {
         remarks.push(format!("#{} is #{next} here", issue.id));
         (issue.id, next) = (next, next + 1);
@@ -65,7 +66,7 @@ async fn take(core: &Core, key: String, repo: &str, row: &Value, dry_run: bool) 
     if dry_run { Ok(remarks) } else { core.store.write(write).await.map(|()| remarks) }
 }
 
-/// Low enough for `--id`, also after renumbering.
+/// Reads an issue's number, which must be low enough for `--id` even after renumbering.
 fn number(value: &Value) -> Option<u32> {
     u32::try_from(value.as_u64()?).ok().filter(|number| (1..1 << 30).contains(number))
 }

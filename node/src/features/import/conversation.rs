@@ -1,4 +1,4 @@
-//! The conversation of one of the original's tasks. It keeps each task's tabs in the settings.
+//! Finds the conversation of a task of the original Rove.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,14 +27,15 @@ impl Transcripts {
         Self { environment, folders, found: BTreeMap::new() }
     }
 
-    /// That of the first tab that has one with the task's engine, since a task here has one conversation.
+    /// Returns the first of the tabs' conversations that the task's engine can resume, since a task here has
+    /// only one.
     pub(super) async fn conversation(
         &mut self,
         settings: &Settings,
         task: &Task,
         remarks: &mut Vec<String>,
     ) -> Result<Option<Conversation>> {
-        // The original keeps its tabs in the settings file, though they are no setting.
+        // The original Rove stores each task's tabs in the settings file.
         let saved = settings.values().get(&format!("terminalTabs.{}", task.id)).unwrap_or(&Value::Null);
         let ids = saved["tabs"].as_array().into_iter().flatten().filter_map(|tab| tab["sessionId"].as_str());
         let (protocol, mut kept) = (task.engine.protocol, None);
@@ -49,8 +50,8 @@ impl Transcripts {
     }
 
     async fn find(&mut self, protocol: Protocol, task: &Task, id: &str) -> Result<Option<PathBuf>> {
-        // It becomes an argument of the engine.
-        let is_plain = !id.starts_with('-') && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
+        // The id becomes an argument of the engine.
+        let is_plain = !id.starts_with('-') && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let Some(records) = protocol.adapter().records().filter(|_| is_plain) else { return Ok(None) };
         let (environment, folder, own_id) = (self.environment.clone(), task.working_dir(), id.to_owned());
         let usual = move || Ok(Some((records.place_for)(&environment, &folder, &own_id)).filter(|file| file.is_file()));
@@ -62,7 +63,7 @@ impl Transcripts {
             let held = blocking(move || Ok((records.held_in)(&environment, &folders, Instant::now() + TIMEOUT)));
             self.found.insert(protocol.name(), held.await?.into_iter().map(|held| held.transcript).collect());
         }
-        let is_its = |file: &&PathBuf| file.file_stem().is_some_and(|name| name.to_string_lossy().ends_with(id));
-        Ok(self.found.get(protocol.name()).into_iter().flatten().find(is_its).cloned())
+        let has_id = |file: &&PathBuf| file.file_stem().is_some_and(|name| name.to_string_lossy().ends_with(id));
+        Ok(self.found.get(protocol.name()).into_iter().flatten().find(has_id).cloned())
     }
 }

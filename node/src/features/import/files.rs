@@ -1,4 +1,4 @@
-//! The original's files.
+//! Reads the original Rove's files.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -40,7 +40,8 @@ pub(super) fn tasks(home: &Home) -> Result<Vec<Value>> {
     }
 }
 
-/// The records of a file, which has them in a list or a map, under `key` or at its top. Each has its name. Blocks.
+/// Reads the named records of a file, which holds them as a list or a map, under `key` or at the top level.
+/// Blocks.
 pub(super) fn collection(home: &Home, file: &str, key: &str) -> Result<Vec<(String, Value)>> {
     let mut saved = match read(&home.state(file)) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -53,8 +54,8 @@ pub(super) fn collection(home: &Home, file: &str, key: &str) -> Result<Vec<(Stri
     }
 }
 
-/// What else it has. Blocks.
-pub(super) fn left(home: &Home) -> Vec<String> {
+/// Names the kinds of data that the original Rove has and that are not imported. Blocks.
+pub(super) fn not_imported(home: &Home) -> Vec<String> {
     fn has_entries(value: &Value) -> bool {
         match value {
             Value::Array(items) => !items.is_empty(),
@@ -69,11 +70,10 @@ pub(super) fn left(home: &Home) -> Vec<String> {
     NOT_IMPORTED.iter().filter(|(name, _)| holds_any(name)).map(|(name, what)| format!("{what} ({name})")).collect()
 }
 
-/// Whether its init script has succeeded in this worktree.
+/// Whether the original Rove has run the init script successfully in this worktree.
 pub(super) async fn was_set_up(home: &Home, worktree: &Path) -> bool {
     let digest = Sha1::digest(worktree.as_os_str().as_encoded_bytes());
-    let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    let marker = home.state("worktree-init").join(name);
+    let marker = home.state("worktree-init").join(hex::encode(&digest[..8]));
     let status = rove_proto::blocking(move || Ok(limits::read_text(&marker, 64))).await;
     matches!(status, Ok(Ok(status)) if ["", "0"].contains(&status.trim()))
 }

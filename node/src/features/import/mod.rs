@@ -1,4 +1,4 @@
-//! Taking over from the original, TypeScript Rove, which keeps its files in the same `.rove`. They are only read.
+//! Imports from the original, TypeScript Rove. Its files are in the same `.rove` folder, and are only read.
 
 mod backlogs;
 mod conversation;
@@ -21,29 +21,29 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::conversation::Transcripts;
-use self::record::Record;
+use self::record::OriginalTask;
 use crate::model::{Backend, Tab, Task, WorkspaceState};
 use crate::tasks::{self, Core, original, session, title, workspace};
 
-/// Two at once would each take the other's tasks for new.
-static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+/// Two imports at once would each treat the other's tasks as new.
+static IMPORT_LOCK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 struct Import {
     core: &'static Core,
     git: Git,
     settings: Settings,
     transcripts: Transcripts,
-    /// The tasks that are here, with those that a dry run would have added.
+    /// This node's tasks, including the ones that a dry run would have added.
     tasks: BTreeMap<TaskId, Arc<Task>>,
     dry_run: bool,
 }
 
 /// Each task is one transaction, so a run that was cut short is finished by the next.
 pub(crate) async fn import(core: &'static Core, dry_run: bool) -> Result<ImportReply> {
-    let _turn = TURN.lock().await;
-    let read = || Ok((files::tasks(&core.home)?, files::left(&core.home), original::daemons(&core.home)));
+    let _lock = IMPORT_LOCK.lock().await;
+    let read = || Ok((files::tasks(&core.home)?, files::not_imported(&core.home), original::daemons(&core.home)));
     let (mut rows, left, running) = blocking(read).await?;
-    // Parents and owners first, and a worktree before a folder that may lie in it.
+    // Import parents and owners first, and a worktree before any folder that may be inside it.
     rows.sort_by_key(|row| {
         (["sharesWorkspaceOf", "parentTaskId"].map(|key| row[key].is_string()), row["kind"] == "dir")
     });
@@ -61,17 +61,17 @@ pub(crate) async fn import(core: &'static Core, dry_run: bool) -> Result<ImportR
     let mut tasks = Vec::new();
     for row in rows {
         let line = |key: &str| row[key].as_str().and_then(title::flatten).unwrap_or_default();
-        let taken = if earlier.contains(&line("id")) { None } else { Some(import.take(&row).await) };
-        tasks.push(outcome(line("id"), line("title"), taken));
+        let imported = if earlier.contains(&line("id")) { None } else { Some(import.import_task(&row).await) };
+        tasks.push(outcome(line("id"), line("title"), imported));
     }
     let routines = routines::import(core, &earlier, !running.is_empty(), dry_run).await?;
     let backlogs = backlogs::import(core, &earlier, dry_run).await?;
     Ok(ImportReply { tasks, left, running, routines, backlogs })
 }
 
-/// `taken` is `None` for what an earlier run has imported.
-fn outcome(id: String, title: String, taken: Option<Result<Vec<String>>>) -> ImportedTask {
-    let (outcome, remarks) = match taken {
+/// `imported` is `None` if an earlier run imported the item.
+fn outcome(id: String, title: String, imported: Option<Result<Vec<String>>>) -> ImportedTask {
+    let (outcome, remarks) = match imported {
         None => (ImportOutcome::Earlier, Vec::new()),
         Some(Ok(remarks)) => (ImportOutcome::Imported, remarks),
         Some(Err(why)) => (ImportOutcome::Skipped, vec![why.message.clone()]),
@@ -80,9 +80,9 @@ fn outcome(id: String, title: String, taken: Option<Result<Vec<String>>>) -> Imp
 }
 
 impl Import {
-    /// Returns what its owner should know. An error says why it is skipped.
-    async fn take(&mut self, row: &Value) -> Result<Vec<String>> {
-        let record = Record::deserialize(row).map_err(|cause| skip(format!("its record cannot be read: {cause}")))?;
+    /// Returns remarks for the user. An error says why the task is skipped.
+    async fn import_task(&mut self, row: &Value) -> Result<Vec<String>> {
+        let record = OriginalTask::deserialize(row).map_err(|cause| skip(format!("its record cannot be read: {cause}")))?;
         if !ids::is_ulid(record.id.as_str()) || self.tasks.contains_key(&record.id) {
             return Err(skip("its id is not a ULID, or is another task's"));
         }
@@ -102,7 +102,7 @@ impl Import {
         if task.parent.take_if(|parent| self.tasks.get(parent).is_none_or(|it| it.parent.is_some())).is_some() {
             remarks.push("its parent was not imported, so it has none".to_owned());
         }
-        self.refuse_rival(&task)?;
+        self.refuse_duplicate(&task)?;
         let conversation = self.transcripts.conversation(&self.settings, &task, &mut remarks).await?;
         let tab = conversation.map(|known| Tab { conversation: Some(known), ..Tab::new(task.first_tab()) });
 
@@ -111,9 +111,9 @@ impl Import {
         Ok(remarks)
     }
 
-    /// Deleting one of two tasks with the same worktree would take the other's files.
-    fn refuse_rival(&self, task: &Task) -> Result<()> {
-        let is_rival = |other: &&Arc<Task>| match task.workspace.backend {
+    /// Refuses a second task for one folder, since deleting either would remove the other's files.
+    fn refuse_duplicate(&self, task: &Task) -> Result<()> {
+        let is_duplicate = |other: &&Arc<Task>| match task.workspace.backend {
             Backend::Dir if other.workspace.backend == Backend::Worktree => {
                 other.parts().iter().any(|part| task.checkout().path.starts_with(&part.checkout.path))
             }
@@ -126,8 +126,8 @@ impl Import {
             }
             _ => false,
         };
-        match self.tasks.values().find(is_rival) {
-            Some(rival) => Err(skip(format!("its folder already has the task {}", rival.id))),
+        match self.tasks.values().find(is_duplicate) {
+            Some(other) => Err(skip(format!("its folder already has the task {}", other.id))),
             None => Ok(()),
         }
     }
@@ -157,7 +157,7 @@ fn skip(why: impl std::fmt::Display) -> Error {
     Error::internal(why)
 }
 
-/// For `rove doctor`. `None` if there is nothing to say of the original.
+/// What `rove doctor` says about the original Rove, if anything.
 pub(crate) async fn finding(core: &Core) -> Option<Finding> {
     let home = core.home.clone();
     let (running, rows) = blocking(move || Ok((original::daemons(&home), files::tasks(&home)))).await.ok()?;

@@ -1,4 +1,4 @@
-//! Where the files of one of the original's tasks are now.
+//! Finds the files of a task of the original Rove.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -7,32 +7,32 @@ use rove_git::worktree::{self, Checkout, Reservation, ReserveRequest, linked};
 use rove_proto::Result;
 use rove_proto::pb::TaskKind;
 
-use super::record::Record;
+use super::record::OriginalTask;
 use super::{Import, skip};
 use crate::model::{Backend, ExtraRepo, Workspace, WorkspaceState};
 use crate::tasks::worktree_root;
 
-pub(super) struct Place {
+pub(super) struct FoundWorkspace {
     pub workspace: Workspace,
     pub repo_id: Option<String>,
 }
 
 /// One of a task's repositories, as recorded.
-struct Recorded<'a> {
+struct RecordedRepo<'a> {
     repo: &'a Path,
     branch: Option<&'a str>,
     path: Option<&'a Path>,
     base: Option<&'a str>,
 }
 
-impl<'a> Recorded<'a> {
+impl<'a> RecordedRepo<'a> {
     fn new(repo: &'a Path, branch: &'a Option<String>, path: &'a Option<PathBuf>, base: &'a Option<String>) -> Self {
         let text = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
         Self { repo, branch: text(branch), path: path.as_deref().filter(|path| path.is_absolute()), base: text(base) }
     }
 }
 
-pub(super) async fn find(import: &Import, record: &Record, remarks: &mut Vec<String>) -> Result<Place> {
+pub(super) async fn find(import: &Import, record: &OriginalTask, remarks: &mut Vec<String>) -> Result<FoundWorkspace> {
     if !record.get("deletion").is_null() {
         return Err(skip("it was being deleted"));
     }
@@ -42,25 +42,23 @@ pub(super) async fn find(import: &Import, record: &Record, remarks: &mut Vec<Str
     if let Some(backend) = record.get("workspace")["backend"].as_str().filter(|backend| *backend != "worktree") {
         return Err(skip(format!("its files are in a {backend} workspace, which cannot be taken over")));
     }
-    let first = Recorded::new(&record.repo, &record.branch, &record.worktree_path, &record.base_ref);
+    let first = RecordedRepo::new(&record.repo, &record.branch, &record.worktree_path, &record.base_ref);
     if let Some(owner) = &record.shares_workspace_of {
-        let owner = import
-            .tasks
-            .get(owner)
-            .ok_or_else(|| skip(format!("it shares the folder of {owner}, which is not here")))?;
+        let missing = || skip(format!("it shares the folder of {owner}, which is not here"));
+let owner = import.tasks.get(owner).ok_or_else(missing)?;
         let is_inside = |path: &PathBuf| path.components().all(|part| matches!(part, Component::Normal(_)));
         let subpath = record.cwd_subpath.clone().filter(|path| is_inside(path) && path != Path::new(""));
         let shared = Workspace::new(Backend::Shared, owner.workspace.state, owner.checkout().clone());
         let workspace = Workspace { owner: Some(owner.id.clone()), subpath, ..shared };
-        return Ok(Place { workspace, repo_id: owner.repo_id.clone() });
+        return Ok(FoundWorkspace { workspace, repo_id: owner.repo_id.clone() });
     }
     let folder = |path| Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(path));
     if record.kind == Some(TaskKind::Dir) {
-        return Ok(Place { workspace: folder(real(first.path.unwrap_or(first.repo)).await?), repo_id: None });
+        return Ok(FoundWorkspace { workspace: folder(real_path(first.path.unwrap_or(first.repo)).await?), repo_id: None });
     }
-    let repo = Repo::open(&import.git, &real(first.repo).await?).await?;
+    let repo = Repo::open(&import.git, &real_path(first.repo).await?).await?;
     if record.kind == Some(TaskKind::Main) {
-        return Ok(Place { workspace: folder(repo.root().to_owned()), repo_id: repo.id().await });
+        return Ok(FoundWorkspace { workspace: folder(repo.root().to_owned()), repo_id: repo.id().await });
     }
     let (checkout, state) = checkout(import, record, &repo, first).await?;
     match state {
@@ -70,15 +68,15 @@ pub(super) async fn find(import: &Import, record: &Record, remarks: &mut Vec<Str
     }
     let mut workspace = Workspace::new(Backend::Worktree, state, checkout);
     for extra in record.extra_repos.iter().flatten() {
-        let recorded = Recorded::new(&extra.repo, &extra.branch, &extra.worktree_path, &extra.base_ref);
-        let repo = Repo::open(&import.git, &real(recorded.repo).await?).await?;
+        let recorded = RecordedRepo::new(&extra.repo, &extra.branch, &extra.worktree_path, &extra.base_ref);
+        let repo = Repo::open(&import.git, &real_path(recorded.repo).await?).await?;
         let (checkout, state) = self::checkout(import, record, &repo, recorded).await?;
         workspace.extras.push(ExtraRepo { name: extra.name.clone(), checkout, state });
     }
-    Ok(Place { workspace, repo_id: repo.id().await })
+    Ok(FoundWorkspace { workspace, repo_id: repo.id().await })
 }
 
-async fn real(path: &Path) -> Result<PathBuf> {
+async fn real_path(path: &Path) -> Result<PathBuf> {
     if path.is_relative() {
         return Err(skip(format!("{path:?} is not a folder of this machine")));
     }
@@ -87,11 +85,11 @@ async fn real(path: &Path) -> Result<PathBuf> {
 
 async fn checkout(
     import: &Import,
-    record: &Record,
+    record: &OriginalTask,
     repo: &Repo,
-    Recorded { branch, path, base, .. }: Recorded<'_>,
+    RecordedRepo { branch, path, base, .. }: RecordedRepo<'_>,
 ) -> Result<(Checkout, WorkspaceState)> {
-    let living = match branch {
+    let existing = match branch {
         Some(branch) => repo.check_branch_name(branch).await.and(repo.has_branch(branch).await)?.then_some(branch),
         None => None,
     };
@@ -99,35 +97,35 @@ async fn checkout(
         && tokio::fs::try_exists(path).await.unwrap_or(true)
     {
         // `delete` removes this folder, so it has to be what the record says.
-        let opened = Checkout::of_folder(real(path).await?).open(repo).await.ok().filter(Repo::is_linked);
+        let opened = Checkout::of_folder(real_path(path).await?).open(repo).await.ok().filter(Repo::is_linked);
         let worktree =
             opened.ok_or_else(|| skip(format!("{} is not a worktree of {}", path.display(), repo.root().display())))?;
         let current = worktree.head().await?.branch;
-        let branch = living.or(current.as_deref()).ok_or_else(|| skip("its branch is gone"))?;
+        let branch = existing.or(current.as_deref()).ok_or_else(|| skip("its branch is gone"))?;
         return Ok((linked::recall(repo, branch, worktree.root().to_owned(), base).await?, WorkspaceState::OnDisk));
     }
-    if living.is_none() && (path.is_some() || record.is_concluded()) {
+    if existing.is_none() && (path.is_some() || record.is_concluded()) {
         return Err(skip("neither its worktree nor its branch is left"));
     }
-    if let Some((branch, path)) = living.zip(path) {
+    if let Some((branch, path)) = existing.zip(path) {
         return Ok((linked::recall(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
     }
     let (home, user_home) = (&import.core.home, import.core.environment(&[]).await.home().to_owned());
     let parts = import.tasks.values().flat_map(|task| task.parts());
     let taken: Vec<_> = parts.map(|part| part.checkout.path.clone()).collect();
-    let wish = ReserveRequest {
+    let request = ReserveRequest {
         title: record.text("title"),
         task_id: record.id.as_str(),
         number: None,
         branch,
         like: None,
         worktree_name: None,
-        start: &repo.start_point(base.filter(|_| living.is_none())).await?,
+        start: &repo.start_point(base.filter(|_| existing.is_none())).await?,
         worktrees_root: &worktree_root::root(home, &import.settings, repo.root(), &user_home)?,
         taken_paths: &taken,
     };
-    let Reservation { checkout: reserved, new_branch, .. } = worktree::reserve(repo, wish).await?;
-    Ok(match living {
+    let Reservation { checkout: reserved, new_branch, .. } = worktree::reserve(repo, request).await?;
+    Ok(match existing {
         Some(branch) => (linked::recall(repo, branch, reserved.path, base).await?, WorkspaceState::Removed),
         None => (reserved, WorkspaceState::Cutting { new_branch }),
     })

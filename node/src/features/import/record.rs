@@ -1,4 +1,4 @@
-//! A task as the original stores it.
+//! A task as the original Rove stores it.
 
 use std::path::PathBuf;
 
@@ -12,20 +12,21 @@ use serde_json::{Map, Value};
 use crate::model::{Address, AttachedPull, Checklist, Report, TabKey, Task};
 use crate::tasks::title;
 
-/// Keys that stand for something that the task will no longer do or show.
+/// Keys for features that an imported task loses.
 const NOT_KEPT: [&str; 4] = ["scheduledStart", "quotaResume", "autoFixCi", "noProject"];
 
-/// What it takes to find the task's files and engine. The rest is read leniently, since it is not worth the task.
+/// The typed fields locate the task's files and engine. The rest is read leniently, so a bad value skips no
+/// task.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Record {
+pub(super) struct OriginalTask {
     pub id: TaskId,
     pub kind: Option<TaskKind>,
     pub repo: PathBuf,
     pub branch: Option<String>,
     pub worktree_path: Option<PathBuf>,
     pub base_ref: Option<String>,
-    pub extra_repos: Option<Vec<ExtraRepo>>,
+    pub extra_repos: Option<Vec<OriginalExtraRepo>>,
     pub shares_workspace_of: Option<TaskId>,
     pub cwd_subpath: Option<PathBuf>,
     pub model: Option<String>,
@@ -36,7 +37,7 @@ pub(super) struct Record {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ExtraRepo {
+pub(super) struct OriginalExtraRepo {
     pub name: String,
     pub repo: PathBuf,
     pub branch: Option<String>,
@@ -44,7 +45,7 @@ pub(super) struct ExtraRepo {
     pub base_ref: Option<String>,
 }
 
-impl Record {
+impl OriginalTask {
     pub(super) fn get(&self, key: &str) -> &Value {
         self.rest.get(key).unwrap_or(&Value::Null)
     }
@@ -61,7 +62,7 @@ impl Record {
         self.get("archived") == true || matches!(self.text("status"), Some("done" | "canceled"))
     }
 
-    /// Gives `task` all that does not depend on the disk.
+    /// Fills in every field of `task` that does not depend on the disk.
     pub(super) fn fill(&self, task: Task, node: &NodeId, remarks: &mut Vec<String>) -> Task {
         let lost: Vec<_> =
             NOT_KEPT.into_iter().filter(|key| !matches!(self.get(key), Value::Null | Value::Bool(false))).collect();
@@ -111,10 +112,8 @@ impl Record {
     fn checklist(&self) -> Checklist {
         let saved = self.get("todos").as_array().into_iter().flatten();
         let saved = saved.filter_map(|item| Some((title::flatten(item["text"].as_str()?)?, item["done"] == true)));
-        let items: Vec<_> = (1..)
-            .zip(saved)
-            .map(|(number, (text, done))| pb::TodoItem { id: format!("t{number}"), text, done })
-            .collect();
+        let item = |(number, (text, done))| pb::TodoItem { id: format!("t{number}"), text, done };
+let items: Vec<_> = (1..).zip(saved).map(item).collect();
         Checklist { notes: self.text("notes").unwrap_or_default().to_owned(), added: items.len() as u32, items }
     }
 }

@@ -1,4 +1,4 @@
-//! The original's routines, which it stores as `routine-list` prints them.
+//! Imports the original Rove's routines, which it stores in the format of `routine-list`.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::tasks::{Core, title};
 
 const FILE: &str = "automations.json";
 
-/// While the original runs it fires them itself, so they come in paused.
+/// `pauses` imports them paused, because the original Rove is running and still fires them.
 pub(super) async fn import(
     core: &'static Core,
     earlier: &BTreeSet<String>,
@@ -30,12 +30,14 @@ pub(super) async fn import(
     let (mut outcomes, mut seen) = (Vec::new(), BTreeSet::new());
     for (_, row) in rows {
         let line = |key: &str| row[key].as_str().and_then(title::flatten).unwrap_or_default();
-        let taken = match () {
-            () if !seen.insert(line("id")) => Some(Err(skip("its id is another routine's"))),
-            () if earlier.contains(&key(&line("id"))) => None,
-            () => Some(take(core, &row, pauses, dry_run).await),
-        };
-        outcomes.push(outcome(line("id"), line("name"), taken));
+        let imported = if !seen.insert(line("id")) {
+Some(Err(skip("its id is another routine's")))
+} else if earlier.contains(&key(&line("id"))) {
+None
+} else {
+Some(import_routine(core, &row, pauses, dry_run).await)
+};
+        outcomes.push(outcome(line("id"), line("name"), imported));
     }
     Ok(outcomes)
 }
@@ -44,7 +46,7 @@ fn key(id: &str) -> String {
     format!("routine/{id}")
 }
 
-async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<Vec<String>> {
+async fn import_routine(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<Vec<String>> {
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     let seconds =
         |command: &Value| command["timeoutSeconds"].as_i64().and_then(|it| it.try_into().ok()).filter(|it| *it > 0);
@@ -75,7 +77,7 @@ async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<V
         ..Default::default()
     };
     let mut routine = Routine::new(id.clone(), repo);
-    // A tab of the original is not open here until its next prompt, so the binding is not checked.
+    // An imported tab is not open until its next prompt, so the target is not checked.
     let target = text(&row["target"]["taskId"]).zip(text(&row["target"]["tabId"]));
     routine.target = target.map(|(task, tab)| TabKey { task: task.into(), tab: tab.into() });
     edit::apply(core, &mut routine, &change).await?;
@@ -83,14 +85,12 @@ async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<V
     routine.webhook_secret = text(&row["webhook"]["secret"]);
     routine.created_at = record::time(&row["createdAt"]).unwrap_or(routine.created_at);
 
-    let remarks = [
-        (id.as_str() != old_id, format!("its id here is {id}, also in the path of a webhook")),
-        (
-            was_enabled && pauses,
-            format!("it is paused while the original runs; then: rove api routine-update --id {id} --enabled true"),
-        ),
-        (row["target"].is_object(), "its runs fail until its tab's engine is running here".to_owned()),
-    ];
+    let enable = format!("rove api routine-update --id {id} --enabled true");
+let remarks = [
+(id.as_str() != old_id, format!("its id here is {id}, also in the path of a webhook")),
+(was_enabled && pauses, format!("it is paused while the original runs; then: {enable}")),
+(row["target"].is_object(), "its runs fail until its tab's engine is running here".to_owned()),
+];
     if !dry_run {
         core.store.write(move |tx| tx.note_import(&key(&old_id)).and_then(|()| tx.put_routine(routine))).await?;
     }

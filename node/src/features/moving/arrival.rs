@@ -1,4 +1,4 @@
-//! The target's steps: stage a copy that no verb can see, and then activate or discard it.
+//! The target machine's steps in a move: stage a copy that no verb can see, then activate or discard it.
 
 use rove_git::worktree::packed_checkout::TargetPath;
 use rove_git::{Repo, worktree};
@@ -19,15 +19,15 @@ use crate::tasks::repos::project;
 struct Arrival {
     ticket: MoveTicket,
     epoch: u32,
-    /// Each with the task that owns it, in the order of that task's parts.
+    /// Each path with the task that owns it, in the order of that task's repositories.
     #[serde(rename = "berths")]
     target_paths: Vec<(TaskId, TargetPath)>,
-    phase: Phase,
+    phase: ArrivalPhase,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Phase {
+enum ArrivalPhase {
     Staging,
     Staged,
     /// The tasks are listed, and these engines have yet to be started.
@@ -51,17 +51,17 @@ impl MoveRecord for Arrival {
     const SIDE: &'static str = "target";
 
     fn has_ended(&self) -> bool {
-        matches!(self.phase, Phase::Active(_) | Phase::Discarded)
+        matches!(self.phase, ArrivalPhase::Active(_) | ArrivalPhase::Discarded)
     }
 }
 
 impl Arrival {
-    fn is_inert(&self) -> bool {
-        matches!(self.phase, Phase::Staging | Phase::Staged)
+    fn is_hidden(&self) -> bool {
+        matches!(self.phase, ArrivalPhase::Staging | ArrivalPhase::Staged)
     }
 
     async fn vacate(&self, core: &Core) -> Result<()> {
-        if self.phase == Phase::Staging {
+        if self.phase == ArrivalPhase::Staging {
             core.wait_for_old_git().await;
         }
         let git = core.git(&[]).await;
@@ -74,38 +74,35 @@ impl Arrival {
 
 pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
-        Some(earlier) if earlier.phase == Phase::Staging => earlier.vacate(core).await?,
-        Some(earlier) if earlier.phase == Phase::Discarded => return Err(ticket.called_off()),
+        Some(earlier) if earlier.phase == ArrivalPhase::Staging => earlier.vacate(core).await?,
+        Some(earlier) if earlier.phase == ArrivalPhase::Discarded => return Err(ticket.called_off()),
         Some(_) => return Ok(pb::StepTaken {}),
         None => {}
     }
     let manifest = Manifest::read(core, &ticket).await?;
-    if let Some(twin) = core.store.tasks().iter().find(|task| manifest.has(&task.id)) {
-        twin.refuse_if_moving()?;
-        return Err(Error::new(Code::TaskNotMovable, format!("the machine has a task {} already", twin.id)));
+    if let Some(existing) = core.store.tasks().iter().find(|task| manifest.has(&task.id)) {
+        existing.refuse_if_moving()?;
+        return Err(Error::new(Code::TaskNotMovable, format!("the machine has a task {} already", existing.id)));
     }
     let epoch = manifest.epoch(&ticket.leader);
-    for rival in core.store.open_operations::<Arrival>().await? {
-        // A task is in one move at a time, so of two the older was called off.
-        if rival.is_inert() && rival.ticket.leader == ticket.leader && rival.ticket.id != ticket.id {
-            if (rival.epoch, &rival.ticket.id) > (epoch, &ticket.id) {
+    for other in core.store.open_operations::<Arrival>().await? {
+        // A task is in one move at a time, so the older of two moves was cancelled.
+        if other.is_hidden() && other.ticket.leader == ticket.leader && other.ticket.id != ticket.id {
+            if (other.epoch, &other.ticket.id) > (epoch, &ticket.id) {
                 return Err(ticket.called_off());
             }
-            discard(core, rival.ticket).await?;
+            discard(core, other.ticket).await?;
         }
     }
 
     let (git, mut repos) = (core.git(&[]).await, repos.into_iter());
     let clones_ignored = Settings::read(&core.home).await?.get(settings::CLONE_IGNORED)?;
-    let mut arrival = Arrival { ticket, epoch, target_paths: Vec::new(), phase: Phase::Staging };
+    let mut arrival = Arrival { ticket, epoch, target_paths: Vec::new(), phase: ArrivalPhase::Staging };
     for Member { task, packed, transcript, .. } in &manifest.members {
-        if let Some(transcript) = transcript
-            && !tokio::fs::try_exists(transfer_file::file(core, &arrival.ticket, transcript.parcel))
-                .await
-                .unwrap_or(false)
-        {
-            return Err(Error::new(Code::TransferFailed, "the task's transcript has not arrived"));
-        }
+        let file = transcript.as_ref().map(|it| transfer_file::file(core, &arrival.ticket, it.file_number));
+if let Some(file) = file && !tokio::fs::try_exists(file).await.unwrap_or(false) {
+return Err(Error::new(Code::TransferFailed, "the task's transcript has not arrived"));
+}
         for (part, packed) in move_group::own_parts(task).into_iter().zip(packed) {
             let root = repos.next().ok_or_else(|| Error::internal("a checkout of the task has no repository here"))?;
             let repo = Repo::open(&git, root.as_ref()).await?;
@@ -121,18 +118,18 @@ pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -
             }
         }
     }
-    core.store.save_move(Arrival { phase: Phase::Staged, ..arrival }).await.map(|()| pb::StepTaken {})
+    core.store.save_move(Arrival { phase: ArrivalPhase::Staged, ..arrival }).await.map(|()| pb::StepTaken {})
 }
 
 pub(crate) async fn discard(core: &Core, ticket: MoveTicket) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
-        Some(arrival) if arrival.is_inert() => arrival.vacate(core).await?,
-        Some(arrival) if arrival.phase != Phase::Discarded => return Err(Error::internal("the task has arrived")),
+        Some(arrival) if arrival.is_hidden() => arrival.vacate(core).await?,
+        Some(arrival) if arrival.phase != ArrivalPhase::Discarded => return Err(Error::internal("the task has arrived")),
         _ => {}
     }
     transfer_file::clear(core, &ticket).await;
     fail_point!("move.vacated");
-    let discarded = Arrival { ticket, epoch: 0, target_paths: Vec::new(), phase: Phase::Discarded };
+    let discarded = Arrival { ticket, epoch: 0, target_paths: Vec::new(), phase: ArrivalPhase::Discarded };
     core.store.save_move(discarded).await.map(|()| pb::StepTaken {})
 }
 
@@ -144,10 +141,10 @@ pub(crate) async fn activate(
     let unstaged = || Error::new(Code::TransferFailed, "the machine has no staged copy of the task");
     let arrival: Arrival = core.store.move_record(&ticket.id).await?.ok_or_else(unstaged)?;
     let (mut arrived, engines) = match arrival.phase.clone() {
-        Phase::Staging | Phase::Discarded => return Err(unstaged()),
-        Phase::Active(arrived) => return Ok(arrived),
-        Phase::Listed { arrived, engines } => (arrived, engines),
-        Phase::Staged => list(core, arrival.clone(), workers).await?,
+        ArrivalPhase::Staging | ArrivalPhase::Discarded => return Err(unstaged()),
+        ArrivalPhase::Active(arrived) => return Ok(arrived),
+        ArrivalPhase::Listed { arrived, engines } => (arrived, engines),
+        ArrivalPhase::Staged => list(core, arrival.clone(), workers).await?,
     };
     fail_point!("move.listed");
     for id in &engines {
@@ -161,26 +158,25 @@ pub(crate) async fn activate(
     }
     transfer_file::clear(core, &ticket).await;
     fail_point!("move.restarted");
-    core.store.save_move(Arrival { phase: Phase::Active(arrived.clone()), ..arrival }).await.map(|()| arrived)
+    core.store.save_move(Arrival { phase: ArrivalPhase::Active(arrived.clone()), ..arrival }).await.map(|()| arrived)
 }
 
-/// Makes the party this node's own, in one transaction. Returns the tasks whose engines are to be started.
-async fn list(
-    core: &'static Core,
+/// Adds the moved tasks to this node in one transaction. Returns the tasks whose engines have to be started.
+async fn list(core: &Core,
     arrival: Arrival,
     workers: Vec<pb::WorkerLink>,
 ) -> Result<(pb::Arrived, Vec<TaskId>)> {
-    let Manifest { from, mut members, warnings } = Manifest::read(core, &arrival.ticket).await?;
+    let Manifest { from, mut members, warnings, .. } = Manifest::read(core, &arrival.ticket).await?;
     let (mut arrived, git) = (pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings }, core.git(&[]).await);
     let ids: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
     let mut pinned: Vec<Pinned> = Vec::new();
     for member in &mut members {
         let task = &mut member.task;
         task.workspace.record_departure(&from);
-        settle_in(task, &arrival, &ids, &mut arrived.warnings);
+        localize(task, &arrival, &ids, &mut arrived.warnings);
         task.workspace.record_arrival(core.store.node_id());
-        for tie in workers.iter().filter(|tie| tie.dispatcher == task.id.as_str()) {
-            let tab = TabKey { task: tie.worker.as_str().into(), tab: TabId::first() };
+        for link in workers.iter().filter(|link| link.dispatcher == task.id.as_str()) {
+            let tab = TabKey { task: link.worker.as_str().into(), tab: TabId::first() };
             task.move_history.add_distant_worker(Address { node: from.clone(), tab });
         }
         let repo = Repo::open(&git, &task.checkout().repo).await?;
@@ -200,7 +196,7 @@ async fn list(
     }
     arrived.tasks.sort_by_key(|row| row.task_id != arrival.ticket.leader.as_str());
     let engines: Vec<_> = members.iter().filter(|it| it.engine_was_running).map(|it| it.task.id.clone()).collect();
-    let listed = Arrival { phase: Phase::Listed { arrived: arrived.clone(), engines: engines.clone() }, ..arrival };
+    let listed = Arrival { phase: ArrivalPhase::Listed { arrived: arrived.clone(), engines: engines.clone() }, ..arrival };
     let write = move |tx: &mut Tx<'_>| {
         for Member { task, tab, held, reports, .. } in members {
             let key = task.first_tab();
@@ -210,22 +206,17 @@ async fn list(
             tx.restore_reports(&key.task, &reports)?;
         }
         pinned.iter().try_for_each(|pinned| tx.put_turns(pinned, &[]))?;
-        readdress(tx, &ids, core.store.node_id(), &from)?;
+        update_dispatchers(tx, &ids, core.store.node_id(), &from)?;
         tx.put_move(&listed)
     };
     core.store.write(write).await.map(|()| (arrived, engines))
 }
 
-/// Replaces all that the record says of the machine that it came from.
-fn settle_in(task: &mut Task, arrival: &Arrival, group: &[TaskId], warnings: &mut Vec<String>) {
+/// Replaces everything in the task's record that refers to the source machine.
+fn localize(task: &mut Task, arrival: &Arrival, group: &[TaskId], warnings: &mut Vec<String>) {
     let (id, workspace) = (task.id.clone(), &mut task.workspace);
     let owner = workspace.owner.clone().unwrap_or_else(|| id.clone());
-    let own: Vec<_> = arrival
-        .target_paths
-        .iter()
-        .filter(|(of, _)| *of == owner)
-        .map(|(_, target_path)| &target_path.checkout)
-        .collect();
+    let own: Vec<_> = arrival.target_paths.iter().filter(|(of, _)| *of == owner).map(|(_, it)| &it.checkout).collect();
     workspace.extras.truncate(own.len().saturating_sub(1));
     let extras = workspace.extras.iter_mut().map(|extra| &mut extra.checkout);
     for (checkout, here) in workspace.checkouts.iter_mut().chain(extras).zip(own) {
@@ -245,8 +236,8 @@ fn settle_in(task: &mut Task, arrival: &Arrival, group: &[TaskId], warnings: &mu
     (task.move_history.moving, task.move_history.epoch) = (None, task.move_history.epoch.saturating_add(1));
 }
 
-/// A dispatcher's address names this node exactly if the dispatcher is here.
-fn readdress(tx: &mut Tx<'_>, group: &[TaskId], here: &NodeId, elsewhere: &NodeId) -> Result<()> {
+/// Updates dispatchers' addresses, so that an address names this node exactly when the dispatcher is here.
+fn update_dispatchers(tx: &mut Tx<'_>, group: &[TaskId], here: &NodeId, elsewhere: &NodeId) -> Result<()> {
     for task in tx.tasks_where(|task| task.dispatcher.is_some()) {
         let Some(home) = task.dispatcher.clone() else { continue };
         let node = if group.contains(&home.tab.task) {

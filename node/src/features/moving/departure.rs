@@ -1,4 +1,4 @@
-//! The source's steps: freeze, and then either commit and release, or abort.
+//! The source machine's steps in a move: freeze the tasks, then either commit and release them, or abort.
 
 use std::path::PathBuf;
 
@@ -23,15 +23,15 @@ struct Departure {
     to: NodeId,
     #[serde(rename = "party")]
     group: Vec<TaskId>,
-    /// Those whose engines the freeze ended, and an abort has yet to start again.
+    /// The tasks whose engines the freeze ended. An abort starts them again.
     running: Vec<TaskId>,
     shipment: Option<Shipment>,
-    phase: Phase,
+    phase: DeparturePhase,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Phase {
+enum DeparturePhase {
     Frozen,
     Committed,
     Released(pb::Released),
@@ -50,13 +50,13 @@ impl MoveRecord for Departure {
     const SIDE: &'static str = "source";
 
     fn has_ended(&self) -> bool {
-        matches!(self.phase, Phase::Released(_) | Phase::Aborted)
+        matches!(self.phase, DeparturePhase::Released(_) | DeparturePhase::Aborted)
     }
 }
 
 async fn find(core: &Core, ticket: &MoveTicket) -> Result<Departure> {
     let found: Option<Departure> = core.store.move_record(&ticket.id).await?;
-    found.filter(|it| it.phase != Phase::Aborted).ok_or_else(|| ticket.called_off())
+    found.filter(|it| it.phase != DeparturePhase::Aborted).ok_or_else(|| ticket.called_off())
 }
 
 pub(crate) async fn freeze(
@@ -69,20 +69,20 @@ pub(crate) async fn freeze(
         fail_point!("move.marked");
     }
     let departure = find(core, &ticket).await?;
-    if let Some(Shipment { cargo, .. }) = departure.shipment {
-        return Ok(pb::TransferSummary { committed: departure.phase != Phase::Frozen, ..cargo });
+    if let Some(Shipment { summary, .. }) = departure.shipment {
+        return Ok(pb::TransferSummary { committed: departure.phase != DeparturePhase::Frozen, ..summary });
     }
     for id in &departure.group {
         core.host.end(id).await?;
     }
     fail_point!("move.engines-ended");
-    let shipment = manifest::draw_up(core, &ticket, &departure.group, &departure.running).await?;
+    let shipment = manifest::pack(core, &ticket, &departure.group, &departure.running).await?;
     fail_point!("move.packed");
-    let cargo = shipment.cargo.clone();
-    core.store.save_move(Departure { shipment: Some(shipment), ..departure }).await.map(|()| cargo)
+    let summary = shipment.summary.clone();
+    core.store.save_move(Departure { shipment: Some(shipment), ..departure }).await.map(|()| summary)
 }
 
-/// Waits out whatever is changing the party or pasting into it, and marks it if it is then at rest.
+/// Waits for running changes and pastes to finish, then marks the tasks as moving if they are idle.
 async fn mark(core: &'static Core, ticket: MoveTicket, request: pb::Departure) -> Result<()> {
     let first_seen = move_group::gather(core, &ticket.leader)?;
     let ids: Vec<_> = first_seen.iter().map(|task| task.id.clone()).collect();
@@ -101,7 +101,7 @@ async fn mark(core: &'static Core, ticket: MoveTicket, request: pb::Departure) -
     let to = NodeId::from(request.to_node);
     let moving = Moving { id: ticket.id.clone(), leader: ticket.leader.clone(), to: to.clone(), committed: false };
     let write = move |tx: &mut Tx<'_>| {
-        // No other transaction can run now, so this is the party that gets marked.
+        // No other transaction can run now, so the group cannot change before it is marked.
         let group = move_group::gather(core, &ticket.leader)?;
         if !group.iter().map(|task| &task.id).eq(&ids) {
             let message = "the task's children changed as the move began";
@@ -112,34 +112,36 @@ async fn mark(core: &'static Core, ticket: MoveTicket, request: pb::Departure) -
             tx.amend_for_move(id, |task| task.move_history.moving = Some(moving.clone()))?;
             for tab in core.store.tabs(id) {
                 running.extend(move_group::has_live_engine(&tab).then(|| id.clone()));
-                // Closed before the engine is ended, so that its end does not count as a death.
+                // The run is closed before its engine is ended, so that the exit is not reported as a crash.
                 let run = tab.run.clone().map(|run| Run { phase: RunPhase::Closed, ..run });
                 tx.put_tab(Tab { run, ..tab })?;
             }
         }
-        tx.put_move(&Departure { ticket, to, group: ids, running, shipment: None, phase: Phase::Frozen })
+        tx.put_move(&Departure { ticket, to, group: ids, running, shipment: None, phase: DeparturePhase::Frozen })
     };
     core.store.write(write).await
 }
 
-pub(crate) async fn parcel_file(core: &Core, ticket: &MoveTicket, number: u32) -> Result<PathBuf> {
+pub(crate) async fn file_to_send(core: &Core, ticket: &MoveTicket, number: u32) -> Result<PathBuf> {
     let files = find(core, ticket).await?.shipment.map(|shipment| shipment.files).unwrap_or_default();
-    files.into_iter().nth(number as usize).ok_or_else(|| Error::internal(format!("the move has no parcel {number}")))
+    files.into_iter().nth(number as usize).ok_or_else(|| Error::internal(format!("the move has no file {number}")))
 }
 
 pub(crate) async fn commit(core: &Core, ticket: MoveTicket) -> Result<pb::StepTaken> {
     let departure = find(core, &ticket).await?;
     let shipment =
         departure.shipment.as_ref().ok_or_else(|| Error::internal("nothing of the task has been sent yet"))?;
-    if departure.phase == Phase::Frozen {
+    if departure.phase == DeparturePhase::Frozen {
         shipment.require_current(core, &departure.group).await?;
         let give_up = |task: &mut Task| {
             task.move_history.epoch = task.move_history.epoch.saturating_add(1);
-            task.move_history.moving.iter_mut().for_each(|moving| moving.committed = true);
+            if let Some(moving) = &mut task.move_history.moving {
+moving.committed = true;
+}
         };
         let write = move |tx: &mut Tx<'_>| {
             departure.group.iter().try_for_each(|id| tx.amend_for_move(id, give_up))?;
-            tx.put_move(&Departure { phase: Phase::Committed, ..departure })
+            tx.put_move(&Departure { phase: DeparturePhase::Committed, ..departure })
         };
         core.store.write(write).await?;
         fail_point!("move.committed");
@@ -148,24 +150,24 @@ pub(crate) async fn commit(core: &Core, ticket: MoveTicket) -> Result<pb::StepTa
 }
 
 pub(crate) async fn abort(core: &'static Core, ticket: MoveTicket) -> Result<pb::Aborted> {
-    // One that never began is recorded too, so that a freeze which is still on its way is refused.
+    // A move that never began is recorded too, so that a freeze that arrives late is refused.
     let departure = core.store.move_record(&ticket.id).await?.unwrap_or_else(|| Departure {
         ticket: ticket.clone(),
         to: "".into(),
         group: Vec::new(),
         running: Vec::new(),
         shipment: None,
-        phase: Phase::Aborted,
+        phase: DeparturePhase::Aborted,
     });
     match departure.phase {
-        Phase::Committed | Phase::Released(_) => return Ok(pb::Aborted { committed: true }),
-        Phase::Aborted => {}
-        Phase::Frozen => {
-            // A crash may have come between the mark and the end of the engines, which nothing follows any more.
+        DeparturePhase::Committed | DeparturePhase::Released(_) => return Ok(pb::Aborted { committed: true }),
+        DeparturePhase::Aborted => {}
+        DeparturePhase::Frozen => {
+            // A crash right after the mark may have left engines running that nothing watches.
             for id in &departure.group {
                 core.host.end(id).await?;
             }
-            let thawed = Departure { phase: Phase::Aborted, ..departure.clone() };
+            let thawed = Departure { phase: DeparturePhase::Aborted, ..departure.clone() };
             let write = move |tx: &mut Tx<'_>| {
                 thawed.group.iter().try_for_each(|id| tx.amend_for_move(id, |task| task.move_history.moving = None))?;
                 tx.put_move(&thawed)
@@ -180,33 +182,33 @@ pub(crate) async fn abort(core: &'static Core, ticket: MoveTicket) -> Result<pb:
         }
     }
     transfer_file::clear(core, &ticket).await;
-    core.store.save_move(Departure { running: Vec::new(), shipment: None, phase: Phase::Aborted, ..departure }).await?;
+    core.store.save_move(Departure { running: Vec::new(), shipment: None, phase: DeparturePhase::Aborted, ..departure }).await?;
     Ok(pb::Aborted { committed: false })
 }
 
 pub(crate) async fn release(core: &Core, ticket: MoveTicket) -> Result<pb::Released> {
     let departure = find(core, &ticket).await?;
     match departure.phase {
-        Phase::Released(released) => return Ok(released),
-        Phase::Committed => {}
-        Phase::Frozen | Phase::Aborted => return Err(Error::internal("the task has not been handed over")),
+        DeparturePhase::Released(released) => return Ok(released),
+        DeparturePhase::Committed => {}
+        DeparturePhase::Frozen | DeparturePhase::Aborted => return Err(Error::internal("the task has not been handed over")),
     }
     let (git, mut released) = (core.git(&[]).await, pb::Released::default());
     for id in &departure.group {
         let task = core.store.task(id.as_str())?;
-        if let Err(cause) = clear_away(core, &git, &task, &mut released).await {
+        if let Err(cause) = remove_files(core, &git, &task, &mut released).await {
             released.warnings.push(format!("some of {id} is still on the old machine: {cause}"));
         }
     }
     transfer_file::clear(core, &ticket).await;
     fail_point!("move.cleared");
     tracing::info!(task = %ticket.leader, ?released, "moved away");
-    let departure = Departure { phase: Phase::Released(released.clone()), ..departure };
+    let departure = Departure { phase: DeparturePhase::Released(released.clone()), ..departure };
     let routines = core.store.routines();
     core.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)
 }
 
-async fn clear_away(core: &Core, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
+async fn remove_files(core: &Core, git: &Git, task: &Task, released: &mut pb::Released) -> Result<()> {
     session::forget_init(&core.home, task).await;
     for part in move_group::own_parts(task) {
         if part.folder().is_some() {
@@ -220,7 +222,8 @@ async fn clear_away(core: &Core, git: &Git, task: &Task, released: &mut pb::Rele
     Ok(())
 }
 
-/// Drops the party's records, and tells its dispatchers, workers and routines here where it has gone.
+/// Removes the moved tasks, and gives their new address to the dispatchers, workers and routines on this
+/// node.
 fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<crate::model::Routine>]) -> Result<()> {
     for routine in routines {
         let owner = routine.owner.clone().filter(|owner| departure.group.contains(&owner.tab.task));
@@ -231,8 +234,8 @@ fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<cra
     for id in &departure.group {
         let task = tx.task(id)?;
         tx.remove_task(id)?;
-        let answers_to_it = |other: &Task| other.dispatcher.as_ref().is_some_and(|home| home.tab.task == *id);
-        for worker in tx.tasks_where(answers_to_it) {
+        let is_its_worker = |other: &Task| other.dispatcher.as_ref().is_some_and(|home| home.tab.task == *id);
+        for worker in tx.tasks_where(is_its_worker) {
             let redirect = |home: &mut Address| home.node = departure.to.clone();
             tx.amend_for_move(&worker.id, |worker| worker.dispatcher.iter_mut().for_each(redirect))?;
         }

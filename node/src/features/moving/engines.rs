@@ -1,4 +1,4 @@
-//! Getting an engine going again after a move, on the conversation that it had.
+//! Restarts an engine after a move, with the conversation that it had.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::model::{Pinned, Tab};
 use crate::store::Tx;
 use crate::tasks::{self, Core, session};
 
-/// How long an engine that has been started gets to say that it is idle.
+/// How long to wait for a restarted engine to report that it is idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Puts the transcript where the engine here looks for it, and rids the tab of what was true only on the source.
+/// Copies the transcript to where this machine's engine looks for it, and clears the tab's source-only state.
 pub(super) async fn bring_conversation(
     core: &Core,
     ticket: &MoveTicket,
@@ -31,7 +31,8 @@ pub(super) async fn bring_conversation(
         let homes = &mut member.task.move_history.engine_homes;
         homes.retain(|(machine, ..)| machine != from);
         homes.push((from.clone(), run.protocol, std::mem::take(&mut run.engine_home)));
-        // On its way back it gets the home, and so the account, that it had here. A sandbox has its own.
+        // A returning task gets the engine home, and so the account, that it had here. A sandbox has its own
+        // home.
         let earlier =
             homes.iter().find(|(machine, protocol, _)| machine == core.store.node_id() && *protocol == run.protocol);
         if let Some((.., home)) = earlier.filter(|_| member.task.workspace.sandbox.is_none()) {
@@ -50,18 +51,18 @@ pub(super) async fn bring_conversation(
     let environment = conversation.protocol.keep_home(environment, tab.history(), Some(&conversation));
     let (folder, id) = (member.task.working_dir(), conversation.id.clone());
     let file = blocking(move || Ok((records.place_for)(&environment, &folder, &id))).await?;
-    // From an earlier stay here. Somebody may have gone on with it since.
+    // The transcript of an earlier stay here is saved, since somebody may have continued it.
     if tokio::fs::try_exists(&file).await.unwrap_or(false) {
         let name = format!("{}-{}.jsonl", conversation.id, ids::fresh::<String>());
         transfer_file::copy(&file, &core.home.state("salvage").join(name)).await?;
     }
-    transfer_file::copy(&transfer_file::file(core, ticket, transcript.parcel), &file).await?;
+    transfer_file::copy(&transfer_file::file(core, ticket, transcript.file_number), &file).await?;
     let protocol = conversation.protocol;
     tab.conversation = Some(Conversation { transcript: Some(file.clone()), ..conversation });
     Ok(Some(Pinned { tab: tab.key.clone(), protocol, transcript: file, tally: transcript.tally }))
 }
 
-/// Starts the engine, with this machine's login environment, unless it runs. Returns whether it has resumed.
+/// Starts the engine with this machine's login environment, unless it is running. Returns whether it resumed.
 pub(super) async fn restart(core: &'static Core, ticket: &MoveTicket, id: &TaskId) -> Result<bool> {
     let (task, _lock) = tasks::lock(core, id.as_str()).await?;
     let (key, generation) = (task.first_tab(), format!("{}/{id}", ticket.id));
@@ -73,12 +74,10 @@ pub(super) async fn restart(core: &'static Core, ticket: &MoveTicket, id: &TaskI
     }
     let started = session::launch(core, &task, &pb::Caller::default(), &generation, None).await?;
 
-    // A finished or failed turn still wants attention, which an engine that has only just started knows nothing of.
-    let outcome = before.and_then(|tab| tab.activity);
-    if let Some(outcome) =
-        outcome.filter(|it| matches!(it.state, State::TurnComplete | State::RateLimited | State::Error))
-    {
-        let _ = timeout(IDLE_TIMEOUT, core.store.until(&key, |tab| tab.activity.is_some())).await;
+    // A finished or failed turn still needs attention, so its state is restored on the new engine's tab.
+    if let Some(outcome) = before.and_then(|tab| tab.activity)
+&& matches!(outcome.state, State::TurnComplete | State::RateLimited | State::Error) {
+let _ = timeout(IDLE_TIMEOUT, core.store.until(&key, |tab| tab.activity.is_some())).await;
         let quota_resume = task.supervision.quota_resume.clone();
         let restore = move |tx: &mut Tx<'_>| {
             let is_unused = |tab: &Tab| {

@@ -1,4 +1,4 @@
-//! The records of a frozen party, as they cross the link.
+//! The manifest: the records of the moving tasks, as they are sent to the target machine.
 
 use std::collections::HashMap;
 use std::path::{Component, PathBuf};
@@ -15,23 +15,28 @@ use crate::model::tally::Tally;
 use crate::model::{Backend, HeldPrompt, Tab, Task};
 use crate::tasks::{Core, checkpoints, turns};
 
+/// Raise this when a node that knows only the present format would misread a new manifest.
+const FORMAT_VERSION: u32 = 1;
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
+/// The first release wrote version 1, without this field.
+version: Option<u32>,
     pub from: NodeId,
     pub members: Vec<Member>,
     pub warnings: Vec<String>,
 }
 
-/// Its paths are the source's, and are all replaced on arrival.
+/// One moving task. Its paths are the source machine's, and are all replaced on arrival.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Member {
     pub task: Task,
-    /// Its first, the only one that can hold an engine.
+    /// The task's first tab, the only one that can hold an engine.
     pub tab: Option<Tab>,
     pub engine_was_running: bool,
     pub held: Vec<HeldPrompt>,
     pub reports: HashMap<String, pb::TurnReport>,
-    /// One for each checkout of its own.
+    /// One for each checkout that the task owns.
     #[serde(rename = "luggage")]
     pub packed: Vec<PackedCheckout>,
     pub transcript: Option<Transcript>,
@@ -39,22 +44,24 @@ pub(super) struct Member {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Transcript {
-    pub parcel: u32,
+    #[serde(rename = "parcel")]
+pub file_number: u32,
     /// How far its turns have been counted, so that the target counts none again.
     pub tally: Tally,
 }
 
-/// What the source sends, and the file that each parcel is read from.
+/// What the source sends. A file's index in `files` is its number.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Shipment {
-    pub cargo: pb::TransferSummary,
+    #[serde(rename = "cargo")]
+pub summary: pb::TransferSummary,
     pub files: Vec<PathBuf>,
-    /// Of each checkout as it was packed.
+    /// A fingerprint of each checkout as it was packed.
     pub seals: Vec<String>,
 }
 
-/// `running` are the tasks whose engines the freeze ended.
-pub(super) async fn draw_up(
+/// Packs the checkouts and writes the manifest. `running` are the tasks whose engines the freeze ended.
+pub(super) async fn pack(
     core: &'static Core,
     ticket: &MoveTicket,
     ids: &[TaskId],
@@ -62,9 +69,10 @@ pub(super) async fn draw_up(
 ) -> Result<Shipment> {
     turns::catch_up(core, ids).await;
     let git = core.git(&[]).await;
-    let mut manifest = Manifest { from: core.store.node_id().clone(), members: Vec::new(), warnings: Vec::new() };
-    let (mut cargo, own_file) = (pb::TransferSummary::default(), transfer_file::file(core, ticket, 0));
-    let mut files = vec![own_file.clone()];
+    let from = core.store.node_id().clone();
+let mut manifest = Manifest { version: Some(FORMAT_VERSION), from, members: Vec::new(), warnings: Vec::new() };
+    let (mut summary, manifest_file) = (pb::TransferSummary::default(), transfer_file::file(core, ticket, 0));
+    let mut files = vec![manifest_file.clone()];
     for id in ids {
         let mut task = Arc::unwrap_or_clone(core.store.task(id.as_str())?);
         let (mut leftovers, mut checkouts) = (Leftovers::default(), Vec::new());
@@ -77,13 +85,13 @@ pub(super) async fn draw_up(
             manifest.warnings.extend(checkpoints::withdraw_ignored(core, &git, &task, part).await);
             let packed =
                 packed_checkout::pack(&repo, part.checkout, part.folder().is_some(), Some(id), &mut leftovers).await?;
-            cargo.packs.push(move_group::pack_of(&repo, packed.bundle.clone()).await);
+            summary.packs.push(move_group::pack_of(&repo, packed.bundle.clone()).await);
             checkouts.push(packed);
         }
         let uncloned = |place: &String| format!("{id} had a repository at {place}, which has to be checked out again");
         manifest.warnings.extend(leftovers.repositories.iter().map(uncloned));
-        cargo.ignored.extend(leftovers.ignored.iter().cloned());
-        cargo.task_ids.push(id.to_string());
+        summary.ignored.extend(leftovers.ignored.iter().cloned());
+        summary.task_ids.push(id.to_string());
         task.move_history.left_behind = leftovers.ignored;
 
         let (tab, mut transcript) = (core.store.tab(&task.first_tab()), None);
@@ -93,7 +101,7 @@ pub(super) async fn draw_up(
         {
             if conversation.protocol.adapter().records().is_some() {
                 let tally = core.store.pinned(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
-                transcript = Some(Transcript { parcel: files.len() as u32, tally });
+                transcript = Some(Transcript { file_number: files.len() as u32, tally });
                 files.push(file);
             } else {
                 let engine = conversation.protocol.facts().display_name;
@@ -109,16 +117,16 @@ pub(super) async fn draw_up(
     }
     let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::seal).collect();
     let encoded = blocking(move || serde_json::to_vec(&manifest).describe("encode the task's records")).await?;
-    transfer_file::store(&own_file, encoded.len() as u64, futures_util::stream::iter([encoded])).await?;
+    transfer_file::store(&manifest_file, encoded.len() as u64, futures_util::stream::iter([encoded])).await?;
     for file in &files {
         let found = tokio::fs::metadata(file).await.describe(format!("read {}", file.display()))?;
-        cargo.parcel_sizes.push(found.len());
+        summary.parcel_sizes.push(found.len());
     }
-    Ok(Shipment { cargo, files, seals })
+    Ok(Shipment { summary, files, seals })
 }
 
-/// Those of the task's conversations that are not `travelling`, and the folders of their subagents.
-async fn staying_transcripts(core: &Core, id: &TaskId, travelling: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// The task's transcripts that are not `sent`, and the folders of their subagents.
+async fn staying_transcripts(core: &Core, id: &TaskId, sent: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut staying = Vec::new();
     for pinned in core.store.all_pinned().await? {
         if pinned.tab.task != *id {
@@ -126,7 +134,7 @@ async fn staying_transcripts(core: &Core, id: &TaskId, travelling: &[PathBuf]) -
         }
         let subagents = pinned.transcript.with_extension("").join("subagents");
         for place in [pinned.transcript, subagents] {
-            if !travelling.contains(&place) && tokio::fs::try_exists(&place).await.unwrap_or(false) {
+            if !sent.contains(&place) && tokio::fs::try_exists(&place).await.unwrap_or(false) {
                 staying.push(place);
             }
         }
@@ -156,29 +164,36 @@ impl Shipment {
 impl Manifest {
     pub(super) async fn read(core: &Core, ticket: &MoveTicket) -> Result<Self> {
         let file = transfer_file::file(core, ticket, 0);
-        let manifest: Self = blocking(move || {
-            let encoded = std::fs::read(file).describe("read the task's records")?;
-            serde_json::from_slice(&encoded).describe("understand the task's records")
-        })
-        .await?;
-        match manifest.has(&ticket.leader) && manifest.members.iter().all(|member| manifest.is_sound(member)) {
+        let manifest = blocking(move || Self::decode(&std::fs::read(file).describe("read the task's records")?)).await?;
+        match manifest.has(&ticket.leader) && manifest.members.iter().all(|member| manifest.is_safe(member)) {
             true => Ok(manifest),
             false => Err(Error::new(Code::TransferFailed, "the task's records arrived malformed")),
         }
     }
 
-    pub(super) fn has(&self, id: &TaskId) -> bool {
+    /// The version is read first, since nothing else in another format can be trusted to mean the same.
+fn decode(encoded: &[u8]) -> Result<Self> {
+let value: serde_json::Value = serde_json::from_slice(encoded).describe("understand the task's records")?;
+if let Some(version) = value.get("version").filter(|version| **version != FORMAT_VERSION) {
+let message = format!("the task was sent in format {version}, and this machine reads format {FORMAT_VERSION}");
+return Err(Error::new(Code::MachineVersionSkew, message).hint("Run the same version of Rove on both machines."));
+}
+serde_json::from_slice(encoded).describe("understand the task's records")
+}
+
+pub(super) fn has(&self, id: &TaskId) -> bool {
         self.members.iter().any(|member| member.task.id == *id)
     }
 
-    /// The epoch that the party has once it has arrived.
+    /// The epoch that the tasks have once they have arrived.
     pub(super) fn epoch(&self, leader: &TaskId) -> u32 {
         let leader = self.members.iter().find(|member| member.task.id == *leader);
         leader.map_or(0, |member| member.task.move_history.epoch.saturating_add(1))
     }
 
-    /// Nothing in it may lead outside the worktrees that this machine is about to choose, or to another task.
-    fn is_sound(&self, Member { task, tab, packed, transcript, .. }: &Member) -> bool {
+    /// Whether the member refers to no other task, and to no path outside the worktrees that this machine
+    /// will choose.
+    fn is_safe(&self, Member { task, tab, packed, transcript, .. }: &Member) -> bool {
         let workspace = &task.workspace;
         let is_owner = |id: &TaskId| self.members.iter().any(|it| it.task.id == *id && !it.packed.is_empty());
         let has_folder = match &workspace.owner {
@@ -194,4 +209,17 @@ impl Manifest {
             && tab.as_ref().is_none_or(|tab| tab.key.task == task.id && tab.key.tab == TabId::first())
             && (transcript.is_none() || conversation.is_some_and(|it| uuid::Uuid::try_parse(&it.id).is_ok()))
     }
+}
+
+#[cfg(test)]
+mod tests {
+use super::*;
+
+#[test]
+fn a_manifest_without_a_version_is_read_and_another_version_is_refused() {
+assert!(Manifest::decode(br#"{"from":"n","members":[],"warnings":[]}"#).is_ok());
+assert!(Manifest::decode(br#"{"version":1,"from":"n","members":[],"warnings":[]}"#).is_ok());
+let refusal = Manifest::decode(br#"{"version":2,"tasks":[]}"#).err();
+assert_eq!(refusal.map(|error| error.code()), Some(Code::MachineVersionSkew));
+}
 }

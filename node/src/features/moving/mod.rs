@@ -1,7 +1,8 @@
 //! A node's part in moving a task to another machine.
 //!
-//! The source decides: it either commits or aborts, once, in its own store. A hub activates the target only after the
-//! first and discards its copy only after the second, and the source keeps its files until the target is active.
+//! The source decides the outcome: it commits or aborts, once, in its own store. A hub activates the target's
+//! copy only after a commit, and discards it only after an abort. The source keeps its files until the target
+//! is active.
 
 pub(crate) mod arrival;
 pub(crate) mod departure;
@@ -15,7 +16,8 @@ use rove_proto::ids::{MoveId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use serde::{Deserialize, Serialize};
 
-/// Names a move. Its ids come from another machine and end up in names of files and refs, so they are checked.
+/// Identifies a move. The ids come from another machine and end up in file and ref names, so they are
+/// checked.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct MoveTicket {
     id: MoveId,

@@ -1,4 +1,4 @@
-//! Which tasks travel together, and whether they can go now.
+//! Finds the tasks that move together, and checks that they can move now.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::model::{Backend, Tab, TabKind, Task, TaskRepo, WorkspaceState};
 use crate::tasks::session::rest::{self, Rest};
 use crate::tasks::{self, Core, tree, workspace};
 
-/// A task and its children. Those that share a folder come first, which is the order that their locks are taken in.
+/// A task and its children, in locking order: tasks that share another task's folder come first.
 pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
     let mut group = tree::family(core, &tasks::find(core, leader.as_str())?);
     group.sort_by_key(|task| task.workspace.owner.is_none());
@@ -22,34 +22,35 @@ pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
     for member in &group {
         tasks::find(core, member.id.as_str())?;
         let outsider = tree::sharers(core, &member.id).into_iter().find(|sharer| !is_member(&sharer.id));
-        let is_half_made = member.parts().iter().any(|part| matches!(part.state, WorkspaceState::Cutting { .. }));
-        let trouble = match (member.kind, &member.workspace.owner, outsider) {
-            (TaskKind::Main, ..) => "stands for the project's own checkout".to_owned(),
-            (TaskKind::Dir, ..) => "stands for a folder of yours".to_owned(),
-            _ if member.sandbox_dir().is_some() => {
-                "works in a sandbox, whose commits `export-branch` brings out".to_owned()
-            }
-            _ if member.routine.is_some() => "belongs to a routine of this machine".to_owned(),
-            _ if let Some(routine) =
-                routines.iter().find(|it| it.target.as_ref().is_some_and(|to| to.task == member.id)) =>
-            {
-                format!("is the target of the routine {}, which would stay", routine.id)
-            }
-            _ if member.workspace.backend == Backend::Remote || member.workspace.agent_host.is_some() => {
-                "has its agent and its files on different machines".to_owned()
-            }
-            (_, Some(owner), _) if !is_member(owner) => format!("works in the folder of {owner}, which would stay"),
-            (_, _, Some(sharer)) => format!("shares its folder with {}, which would stay", sharer.id),
-            _ if is_half_made => "has a worktree that is still being made".to_owned(),
-            _ if member.deletion.is_some() => "has a deletion that failed".to_owned(),
-            _ => continue,
-        };
-        return Err(Error::new(Code::TaskNotMovable, format!("the task {} {trouble}", member.id)).task(&member.id));
+        let is_being_made = member.parts().iter().any(|part| matches!(part.state, WorkspaceState::Cutting { .. }));
+        let obstacle = if member.kind == TaskKind::Main {
+"stands for the project's own checkout".to_owned()
+} else if member.kind == TaskKind::Dir {
+"stands for a folder of yours".to_owned()
+} else if member.sandbox_dir().is_some() {
+"works in a sandbox, whose commits `export-branch` brings out".to_owned()
+} else if member.routine.is_some() {
+"belongs to a routine of this machine".to_owned()
+} else if let Some(routine) = routines.iter().find(|it| it.target.iter().any(|to| to.task == member.id)) {
+format!("is the target of the routine {}, which would stay", routine.id)
+} else if member.workspace.backend == Backend::Remote || member.workspace.agent_host.is_some() {
+"has its agent and its files on different machines".to_owned()
+} else if let Some(owner) = member.workspace.owner.as_ref().filter(|owner| !is_member(owner)) {
+format!("works in the folder of {owner}, which would stay")
+} else if let Some(sharer) = outsider {
+format!("shares its folder with {}, which would stay", sharer.id)
+} else if is_being_made {
+"has a worktree that is still being made".to_owned()
+} else if member.deletion.is_some() {
+"has a deletion that failed".to_owned()
+} else {
+continue;
+};
+        return Err(Error::new(Code::TaskNotMovable, format!("the task {} {obstacle}", member.id)).task(&member.id));
     }
     Ok(group)
 }
 
-/// The checkouts that are the task's own.
 pub(super) fn own_parts(task: &Task) -> Vec<TaskRepo<'_>> {
     if task.workspace.backend == Backend::Worktree { task.parts() } else { Vec::new() }
 }
@@ -66,10 +67,10 @@ pub(super) async fn require_rest(core: &Core, group: &[Arc<Task>], unattended: b
 pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure) -> Result<pb::TransferSummary> {
     let first_seen = gather(core, leader)?;
     require_rest(core, &first_seen, request.unattended).await?;
-    // A `land` may be taking the worktrees away.
+    // A `land` may be removing the worktrees.
     let _locks = workspace::lock_all(core, &first_seen).await;
     let group = gather(core, leader)?;
-    let (git, mut cargo) = (core.git(&[]).await, pb::TransferSummary::default());
+    let (git, mut summary) = (core.git(&[]).await, pb::TransferSummary::default());
     for task in &group {
         workspace::refuse_if_held(task, request.cwd.as_deref()).await?;
         workspace::refuse_if_around_another(core, task, &task.parts(), &[]).await?;
@@ -77,24 +78,20 @@ pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure
             let repo = Repo::open(&git, &part.checkout.repo).await?;
             if let Some(folder) = part.folder() {
                 if tokio::fs::try_exists(folder).await.is_ok_and(|exists| !exists) {
-                    return Err(Error::new(
-                        Code::NoWorktree,
-                        format!("the worktree {} has vanished", folder.display()),
-                    )
-                    .task(&task.id)
-                    .hint("Check it out again from the task's branch.")
-                    .next(["api", "ensure-worktree", "--task-id", task.id.as_str()]));
+                    let message = format!("the worktree {} has vanished", folder.display());
+let error = Error::new(Code::NoWorktree, message).hint("Check it out again from the task's branch.");
+return Err(error.task(&task.id).next(["api", "ensure-worktree", "--task-id", task.id.as_str()]));
                 }
                 packed_checkout::check(&repo, part.checkout).await.map_err(|error| error.task(&task.id))?;
             }
-            cargo.packs.push(pack_of(&repo, String::new()).await);
+            summary.packs.push(pack_of(&repo, String::new()).await);
         }
         if core.store.tab(&task.first_tab()).is_some_and(|tab| has_live_engine(&tab)) {
-            cargo.engines.push(task.engine.command.clone());
+            summary.engines.push(task.engine.command.clone());
         }
-        cargo.task_ids.push(task.id.to_string());
+        summary.task_ids.push(task.id.to_string());
     }
-    Ok(cargo)
+    Ok(summary)
 }
 
 pub(super) async fn pack_of(repo: &Repo, commit: String) -> pb::TransferPack {

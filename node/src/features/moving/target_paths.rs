@@ -1,4 +1,4 @@
-//! Choosing the branch and the folder that an arriving checkout gets on this machine.
+//! Chooses the branch and the folder that an arriving checkout gets on this machine.
 
 use rove_git::Repo;
 use rove_git::worktree::packed_checkout::{PackedCheckout, TargetPath};
@@ -9,7 +9,7 @@ use rove_runtime::Settings;
 use crate::model::{Task, TaskRepo};
 use crate::tasks::{Core, worktree_root};
 
-/// The branch keeps its name, unless that stands for other work here. Writes nothing.
+/// The branch keeps its name, unless a branch of that name holds other work here. Writes nothing.
 pub(super) async fn choose(
     core: &Core,
     repo: &Repo,
@@ -26,7 +26,7 @@ pub(super) async fn choose(
     let tasks = core.store.tasks();
     let checkouts: Vec<_> = tasks.iter().flat_map(|task| task.parts()).map(|part| part.checkout.clone()).collect();
     let taken_paths: Vec<_> = checkouts.iter().map(|checkout| checkout.path.clone()).collect();
-    let is_anothers = checkouts.iter().any(|checkout| checkout.repo == repo.root() && checkout.branch == branch);
+    let is_taken = checkouts.iter().any(|checkout| checkout.repo == repo.root() && checkout.branch == branch);
 
     let start = packed.base_in(repo, theirs).await;
     let renamed = ReserveRequest {
@@ -40,7 +40,7 @@ pub(super) async fn choose(
         worktrees_root: &worktrees_root,
         taken_paths: &taken_paths,
     };
-    let may_keep_name = !is_anothers && packed.continues(repo, branch).await?;
+    let may_keep_name = !is_taken && packed.continues(repo, branch).await?;
     let reservation =
         match worktree::reserve(repo, ReserveRequest { branch: may_keep_name.then_some(branch), ..renamed }).await {
             Err(clash) if clash.code() == Code::InvalidBranch => worktree::reserve(repo, renamed).await?,

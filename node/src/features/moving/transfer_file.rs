@@ -1,4 +1,4 @@
-//! The files of a move that git does not carry. They are streamed, and known by number and never by name.
+//! The files of a move that git does not carry. They are streamed, and identified by number, never by name.
 
 use std::path::{Path, PathBuf};
 
@@ -22,7 +22,7 @@ pub(crate) fn file(core: &Core, ticket: &MoveTicket, number: u32) -> PathBuf {
 }
 
 pub(super) async fn clear(core: &Core, ticket: &MoveTicket) {
-    // A move that ended early has none.
+    // A move that ended early has no folder.
     let _ = fs::remove_dir_all(folder(core, ticket)).await;
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn read(file: PathBuf, size: u64) -> impl Stream<Item = Result<Vec<u8
     }
 }
 
-/// Writes exactly `size` bytes to a private file that outlasts a power cut, or leaves `file` as it was.
+/// Writes exactly `size` bytes to a private file and syncs it. On failure, `file` is left as it was.
 pub(crate) async fn store(file: &Path, size: u64, mut chunks: impl Stream<Item = Vec<u8>> + Unpin) -> Result<()> {
     let draft = file.with_extension(format!("{}.part", ids::fresh::<String>()));
     let written = async {
@@ -65,7 +65,7 @@ pub(crate) async fn store(file: &Path, size: u64, mut chunks: impl Stream<Item =
     Err(Error::new(Code::TransferFailed, format!("cannot write {}: {cause}", file.display())))
 }
 
-/// The same, from a file that may be on another disk.
+/// Like [`store`], but reads from a file, which may be on another disk.
 pub(super) async fn copy(from: &Path, to: &Path) -> Result<()> {
     let size = fs::metadata(from).await.describe(format!("read {}", from.display()))?.len();
     let chunks = read(from.to_owned(), size).filter_map(|chunk| std::future::ready(chunk.ok()));

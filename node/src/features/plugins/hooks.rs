@@ -1,4 +1,4 @@
-//! One plugin's hooks. Each has a queue of its own, so it hears events in order and holds up no other.
+//! Runs one plugin's hooks. Each hook has its own queue, so it gets events in order and delays no other hook.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,22 +15,22 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::store::Tx;
 use crate::tasks::{Core, session};
 
-const HOOK_LIMIT: Duration = Duration::from_secs(30);
-const SHUTDOWN_LIMIT: Duration = Duration::from_secs(3);
-/// Past this, a hook misses the newest events.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
+/// A hook with this many waiting events misses newer ones.
 const MAX_WAITING: u32 = 10_000;
-/// A hook that restarts the node would otherwise do so for ever.
+/// Without this limit, a hook that restarts the node would do so for ever.
 const MAX_TRIES: u32 = 3;
-const AFTER_FAILURE: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
 const OUTPUT_BYTES: usize = 4_000;
 
-/// What a hook is called for, and the variables that say so.
-struct Occasion {
+/// Why a hook runs, and the variables that tell it so.
+struct Trigger {
     name: String,
     variables: Vec<(&'static str, String)>,
 }
 
-impl Occasion {
+impl Trigger {
     fn plain(name: &str) -> Self {
         Self { name: name.to_owned(), variables: Vec::new() }
     }
@@ -49,16 +49,17 @@ impl Occasion {
     }
 }
 
-/// The events that wait for one hook, which are in the store.
-pub(super) struct Queue {
-    /// The plugin, the hook's place in its manifest, and what it hears. A hook whose command changes keeps its events.
+/// The stored events that wait for one hook.
+pub(super) struct HookQueue {
+    /// The plugin's id, the hook's index and its event. The command is left out, so editing it loses no
+    /// events.
     pub key: String,
     pub hook: Command,
     has_more: Notify,
     missed: AtomicU64,
 }
 
-impl Queue {
+impl HookQueue {
     /// One for each of the manifest's `events`.
     pub(super) fn all_of(plugin: &Plugin) -> Vec<Arc<Self>> {
         let queue = |(place, hook): (usize, &Command)| Self {
@@ -74,24 +75,24 @@ impl Queue {
         if !tx.queue_plugin_event(&self.key, about, MAX_WAITING)? {
             self.missed.fetch_add(1, Ordering::Relaxed);
         }
-        // The store has one connection, so the hook looks only after this transaction has ended.
+        // The store has one connection, so the hook reads the queue only after this transaction has ended.
         self.has_more.notify_one();
         Ok(())
     }
 }
 
-pub(super) struct Hooks {
-    plugin: Arc<Plugin>,
+pub(super) struct RunningHooks {
+pub plugin: Arc<Plugin>,
     /// Dropping it ends every hook that is running.
     running: DropGuard,
 }
 
-impl Hooks {
-    pub(super) fn start(core: &'static Core, plugin: &Plugin, queues: &[Arc<Queue>]) -> Self {
+impl RunningHooks {
+    pub(super) fn start(core: &'static Core, plugin: &Plugin, queues: &[Arc<HookQueue>]) -> Self {
         let (plugin, stopped) = (Arc::new(plugin.clone()), CancellationToken::new());
         for hook in &plugin.manifest.startup {
             let (plugin, hook) = (plugin.clone(), hook.clone());
-            let work = async move { run(core, &plugin, &hook, &Occasion::plain("startup"), HOOK_LIMIT).await };
+            let work = async move { run(core, &plugin, &hook, &Trigger::plain("startup"), HOOK_TIMEOUT).await };
             tokio::spawn(stopped.clone().run_until_cancelled_owned(work));
         }
         for queue in queues {
@@ -102,38 +103,35 @@ impl Hooks {
         Self { plugin, running: stopped.drop_guard() }
     }
 
-    pub(super) fn plugin(&self) -> &Plugin {
-        &self.plugin
-    }
 
     pub(super) async fn stop(self, core: &Core) {
         drop(self.running);
-        let (plugin, occasion) = (&self.plugin, Occasion::plain("shutdown"));
-        let hooks = plugin.manifest.shutdown.iter().map(|hook| run(core, plugin, hook, &occasion, SHUTDOWN_LIMIT));
+        let (plugin, trigger) = (&self.plugin, Trigger::plain("shutdown"));
+        let hooks = plugin.manifest.shutdown.iter().map(|hook| run(core, plugin, hook, &trigger, SHUTDOWN_TIMEOUT));
         // A daemon that takes much longer to stop is killed.
-        let _ = tokio::time::timeout(SHUTDOWN_LIMIT * 2, join_all(hooks)).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT * 2, join_all(hooks)).await;
     }
 }
 
-async fn serve(core: &Core, plugin: Arc<Plugin>, queue: Arc<Queue>) {
+async fn serve(core: &Core, plugin: Arc<Plugin>, queue: Arc<HookQueue>) {
     loop {
         if let Err(cause) = serve_next(core, &plugin, &queue).await {
             tracing::warn!(plugin = plugin.id(), "cannot take the next event: {cause}");
-            tokio::time::sleep(AFTER_FAILURE).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 }
 
-async fn serve_next(core: &Core, plugin: &Plugin, queue: &Queue) -> Result<()> {
+async fn serve_next(core: &Core, plugin: &Plugin, queue: &HookQueue) -> Result<()> {
     let Some(event) = core.store.next_plugin_event(&queue.key).await? else {
         queue.has_more.notified().await;
         return Ok(());
     };
-    let occasion = Occasion::of(&event.about);
+    let trigger = Trigger::of(&event.about);
     if event.tries <= MAX_TRIES {
-        run(core, plugin, &queue.hook, &occasion, HOOK_LIMIT).await;
+        run(core, plugin, &queue.hook, &trigger, HOOK_TIMEOUT).await;
     } else {
-        let what = format!("{} is given up, since it was cut short {MAX_TRIES} times", occasion.name);
+        let what = format!("{} is given up, since it was cut short {MAX_TRIES} times", trigger.name);
         log(core, plugin, what, String::new()).await;
     }
     if let count @ 1.. = queue.missed.swap(0, Ordering::Relaxed) {
@@ -143,10 +141,10 @@ async fn serve_next(core: &Core, plugin: &Plugin, queue: &Queue) -> Result<()> {
     core.store.remove_plugin_event(event.seq).await
 }
 
-async fn run(core: &Core, plugin: &Plugin, hook: &Command, occasion: &Occasion, usual_limit: Duration) {
+async fn run(core: &Core, plugin: &Plugin, hook: &Command, trigger: &Trigger, default_timeout: Duration) {
     let environment = session::unattended_environment(core).await.with_all(plugin.variables(&core.home));
-    let environment = environment.with_all(occasion.variables.iter().cloned());
-    let (argv, limit) = (plugin.argv(&hook.command), hook.timeout().unwrap_or(usual_limit));
+    let environment = environment.with_all(trigger.variables.iter().cloned());
+    let (argv, limit) = (plugin.argv(&hook.command), hook.timeout().unwrap_or(default_timeout));
     let (how, output) = match command::run(&argv, &plugin.entry.root, &environment, limit, OUTPUT_BYTES).await {
         Ok(ended) => (ended.how(), ended.output),
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
@@ -155,7 +153,7 @@ async fn run(core: &Core, plugin: &Plugin, hook: &Command, occasion: &Occasion, 
         }
         Err(cause) => (format!("could not start {}: {cause}", argv.join(" ")), String::new()),
     };
-    log(core, plugin, format!("{} {how}", occasion.name), output).await;
+    log(core, plugin, format!("{} {how}", trigger.name), output).await;
 }
 
 async fn log(core: &Core, plugin: &Plugin, what: String, output: String) {

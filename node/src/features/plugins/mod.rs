@@ -1,4 +1,4 @@
-//! Runs the hooks of the enabled plugins. Nothing ever waits for one, other than a shutdown, and that briefly.
+//! Runs the hooks of the enabled plugins. Only a shutdown ever waits for a hook, and only briefly.
 
 mod hooks;
 pub(crate) mod store_events;
@@ -13,17 +13,17 @@ use rove_proto::ids::TaskId;
 use rove_runtime::Settings;
 use serde_json::{Value, json};
 
-use self::hooks::{Hooks, Queue};
+use self::hooks::{RunningHooks, HookQueue};
 use self::store_events::StoreEvents;
 use crate::store::{Subscriber, Tx};
 use crate::tasks::Core;
 
 pub(crate) struct Plugins {
     core: &'static Core,
-    /// By plugin. They take events also while their plugin is being stopped or restarted.
-    queues: Mutex<BTreeMap<String, Vec<Arc<Queue>>>>,
-    /// Held through a reload.
-    running: tokio::sync::Mutex<BTreeMap<String, Hooks>>,
+    /// The queues by plugin id. They accept events even while their plugin is being stopped or restarted.
+    queues: Mutex<BTreeMap<String, Vec<Arc<HookQueue>>>>,
+    /// Locked for the whole of a reload.
+    running: tokio::sync::Mutex<BTreeMap<String, RunningHooks>>,
 }
 
 impl Plugins {
@@ -31,38 +31,37 @@ impl Plugins {
         Self { core, queues: Default::default(), running: Default::default() }
     }
 
-    /// Starts and stops plugins to match the settings. One that has changed is restarted.
+    /// Starts and stops plugins to match the settings. A plugin that has changed is restarted.
     pub(crate) async fn reload(&self) -> Result<()> {
         let core = self.core;
         let mut running = self.running.lock().await;
         let settings = Settings::read(&core.home).await?;
         let wanted = settings.plugins();
-        let outdated: Vec<_> = running.extract_if(.., |_, it| !wanted.contains(it.plugin())).collect();
+        let outdated: Vec<_> = running.extract_if(.., |_, it| !wanted.contains(&it.plugin)).collect();
         let mut starting = Vec::new();
         {
             let mut queues = self.queues.lock();
             queues.retain(|id, _| running.contains_key(id));
             for plugin in wanted.iter().filter(|plugin| !running.contains_key(plugin.id())) {
-                let own = Queue::all_of(plugin);
+                let own = HookQueue::all_of(plugin);
                 queues.insert(plugin.id().to_owned(), own.clone());
                 starting.push((plugin, own));
             }
         }
         join_all(outdated.into_iter().map(|(_, hooks)| hooks.stop(core))).await;
         for (plugin, queues) in starting {
-            running.insert(plugin.id().to_owned(), Hooks::start(core, plugin, &queues));
+            running.insert(plugin.id().to_owned(), RunningHooks::start(core, plugin, &queues));
         }
         let queues = self.all_queues();
         core.store.retain_plugin_events(&queues.iter().map(|queue| queue.key.as_str()).collect::<Vec<_>>()).await
     }
 
     pub(crate) async fn shut_down(&self) {
-        let core = self.core;
         let running = std::mem::take(&mut *self.running.lock().await);
-        join_all(running.into_values().map(|hooks| hooks.stop(core))).await;
+join_all(running.into_values().map(|hooks| hooks.stop(self.core))).await;
     }
 
-    fn all_queues(&self) -> Vec<Arc<Queue>> {
+    fn all_queues(&self) -> Vec<Arc<HookQueue>> {
         self.queues.lock().values().flatten().cloned().collect()
     }
 }
@@ -74,16 +73,15 @@ impl Subscriber for Plugins {
     }
 
     fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value) {
-        let core = self.core;
         let mut queues = self.all_queues();
         queues.retain(|queue| queue.hook.hears(event));
         if queues.is_empty() {
             return;
         }
-        let known = task.and_then(|id| core.store.task(id.as_str()).ok());
+        let known = task.and_then(|id| self.core.store.task(id.as_str()).ok());
         let about = task.map_or_else(|| json!({}), |id| json!({"taskId": id}));
-        let about = store_events::describe(core, event, known.as_deref(), about, detail);
-        let store = &core.store;
+        let about = store_events::describe(event, known.as_deref(), about, detail);
+        let store = &self.core.store;
         tokio::spawn(async move {
             if let Err(cause) = store.write(move |tx| queues.iter().try_for_each(|it| it.offer(tx, &about))).await {
                 tracing::warn!("cannot keep an event for the plugins: {cause}");

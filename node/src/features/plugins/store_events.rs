@@ -1,4 +1,4 @@
-//! The events for plugins that follow from a change to the store. They are queued in the transaction that makes it.
+//! Turns changes to the store into events for plugins, and queues them in the same transaction.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,22 +10,22 @@ use rove_proto::pb::{self, State};
 use rove_proto::{Result, time};
 use serde_json::{Value, json};
 
-use super::hooks::Queue;
+use super::hooks::HookQueue;
 use crate::model::{Backend, Event, Tab, TabKey, TabKind, Task};
 use crate::store::Tx;
 use crate::tasks::{Core, view};
 
-/// Until the commit, `node.store` has each record as it was, and `tx` as it will be.
+/// Until the commit, `core.store` has the old records and `tx` has the new ones.
 pub(super) struct StoreEvents<'a> {
     pub core: &'a Core,
     pub tx: &'a Tx<'a>,
-    pub queues: Vec<Arc<Queue>>,
+    pub queues: Vec<Arc<HookQueue>>,
 }
 
 /// What a hook is given as `ROVE_PLUGIN_EVENT_JSON`.
-pub(super) fn describe(core: &Core, event: &str, task: Option<&Task>, mut about: Value, detail: Value) -> Value {
+pub(super) fn describe(event: &str, task: Option<&Task>, mut about: Value, detail: Value) -> Value {
     if let Some(task) = task {
-        // A prompt can be larger than a variable may be.
+        // Only some keys are passed, since a prompt can be too large for an environment variable.
         let shown = value(&view::task(task, None));
         let keys = ["id", "title", "repo", "branch", "worktreePath", "kind", "status", "vendor", "groupId"];
         about["task"] = keys.into_iter().filter_map(|key| Some((key, shown.get(key)?.clone()))).collect();
@@ -38,7 +38,7 @@ pub(super) fn describe(core: &Core, event: &str, task: Option<&Task>, mut about:
     about
 }
 
-/// The generation of an engine's session that is open.
+/// The generation of the tab's engine session, if it is open.
 fn open_session(tab: Tab) -> Option<String> {
     tab.run.filter(|run| tab.kind == TabKind::Engine && run.phase != RunPhase::Closed).map(|run| run.generation)
 }
@@ -46,7 +46,7 @@ fn open_session(tab: Tab) -> Option<String> {
 impl StoreEvents<'_> {
     pub(super) fn of_changes(&self) -> Result<()> {
         let mut states = BTreeMap::new();
-        let mut told = Vec::new();
+        let mut emitted = Vec::new();
         for event in self.tx.logged()? {
             match &event {
                 Event::StateChanged { tab, state, .. } => {
@@ -54,66 +54,66 @@ impl StoreEvents<'_> {
                     let now = self.tx.tab(tab).and_then(|tab| tab.activity).filter(|now| now.state == *state);
                     let detail = now.and_then(|now| now.detail).unwrap_or_default();
                     for name in state_events(before, *state) {
-                        self.tell_in_tab(name, tab, detail.clone())?;
+                        self.emit_for_tab(name, tab, detail.clone())?;
                     }
                 }
                 Event::EngineNoted { tab, kind } if kind.starts_with("tool-") => {
-                    self.tell_in_tab(&kind.replace('-', "."), tab, Value::Null)?;
+                    self.emit_for_tab(&kind.replace('-', "."), tab, Value::Null)?;
                 }
                 // A record that was written twice has changed once.
-                _ if told.contains(&event) => continue,
+                _ if emitted.contains(&event) => continue,
                 Event::TaskChanged { task } => self.task_changed(task)?,
                 Event::TaskRemoved { task } => self.task_removed(task)?,
                 Event::TabChanged { tab } => self.tab_changed(tab)?,
                 _ => continue,
             }
-            told.push(event);
+            emitted.push(event);
         }
         Ok(())
     }
 
-    fn is_heard(&self, event: &str) -> bool {
+    fn has_listener(&self, event: &str) -> bool {
         self.queues.iter().any(|queue| queue.hook.hears(event))
     }
 
-    fn tell(&self, event: &str, task: Option<&Task>, about: Value, detail: Value) -> Result<()> {
-        if !self.is_heard(event) {
+    fn emit(&self, event: &str, task: Option<&Task>, about: Value, detail: Value) -> Result<()> {
+        if !self.has_listener(event) {
             return Ok(());
         }
-        let about = describe(self.core, event, task, about, detail);
+        let about = describe(event, task, about, detail);
         self.queues.iter().filter(|queue| queue.hook.hears(event)).try_for_each(|queue| queue.offer(self.tx, &about))
     }
 
-    fn tell_in_tab(&self, event: &str, key: &TabKey, detail: Value) -> Result<()> {
+    fn emit_for_tab(&self, event: &str, key: &TabKey, detail: Value) -> Result<()> {
         let mut about = json!({"taskId": key.task, "tabId": key.tab});
         if let Some(conversation) = self.tx.tab(key).and_then(|tab| tab.conversation) {
             about["sessionId"] = conversation.id.into();
         }
-        self.tell(event, self.tx.task(&key.task).ok().as_deref(), about, detail)
+        self.emit(event, self.tx.task(&key.task).ok().as_deref(), about, detail)
     }
 
     fn task_changed(&self, id: &TaskId) -> Result<()> {
         let Ok(task) = self.tx.task(id) else { return Ok(()) };
-        let tell = |event, detail| self.tell(event, Some(&task), json!({}), detail);
+        let emit = |event, detail| self.emit(event, Some(&task), json!({}), detail);
         let before = self.core.store.task(id.as_str()).ok();
         match &before {
-            Some(before) if self.is_heard("task.changed") || self.is_heard("task.pr-changed") => {
+            Some(before) if self.has_listener("task.changed") || self.has_listener("task.pr-changed") => {
                 let [then, now] = [before, &task].map(|it| view::task(it, None));
                 let fields = changed_fields(&then, &now);
                 if !fields.is_empty() {
-                    tell("task.changed", json!({"fields": fields}))?;
+                    emit("task.changed", json!({"fields": fields}))?;
                 }
                 let pulls = |task: &pb::Task| task.pr_status.as_ref().map(value);
                 if fields.iter().any(|field| field == "prStatus") {
-                    tell("task.pr-changed", json!({"from": pulls(&then), "to": pulls(&now)}))?;
+                    emit("task.pr-changed", json!({"from": pulls(&then), "to": pulls(&now)}))?;
                 }
             }
             Some(_) => {}
-            None => tell("task.created", Value::Null)?,
+            None => emit("task.created", Value::Null)?,
         }
         let has_worktree = |task: &Task| task.workspace.backend == Backend::Worktree && task.folder().is_some();
         if has_worktree(&task) && !before.is_some_and(|before| has_worktree(&before)) {
-            tell("worktree.created", Value::Null)?;
+            emit("worktree.created", Value::Null)?;
         }
         Ok(())
     }
@@ -123,31 +123,31 @@ impl StoreEvents<'_> {
         for tab in self.core.store.tabs(id) {
             let about = json!({"tabId": tab.key.tab});
             if open_session(tab).is_some() {
-                self.tell("session.end", Some(&task), about, Value::Null)?;
+                self.emit("session.end", Some(&task), about, Value::Null)?;
             }
         }
-        self.tell("task.deleted", Some(&task), json!({}), json!({"moved": task.move_history.moving.is_some()}))
+        self.emit("task.deleted", Some(&task), json!({}), json!({"moved": task.move_history.moving.is_some()}))
     }
 
     fn tab_changed(&self, key: &TabKey) -> Result<()> {
         let before = self.core.store.tab(key).and_then(open_session);
         let now = self.tx.tab(key).and_then(open_session);
-        // The end of a removed task's sessions is told with its removal.
+        // `task_removed` reports the end of a removed task's sessions.
         if now == before || self.tx.task(&key.task).is_err() {
             return Ok(());
         }
         if before.is_some() {
-            self.tell_in_tab("session.end", key, Value::Null)?;
+            self.emit_for_tab("session.end", key, Value::Null)?;
         }
         if now.is_some() {
-            self.tell_in_tab("session.start", key, Value::Null)?;
+            self.emit_for_tab("session.start", key, Value::Null)?;
         }
         Ok(())
     }
 }
 
 fn changed_fields(then: &pb::Task, now: &pb::Task) -> Vec<String> {
-    // That GitHub has been asked again is no news.
+    // Timestamps alone do not count as a change.
     let timeless = |task: &pb::Task| {
         let pr_status = task.pr_status.clone().map(|it| pb::PrStatus { last_checked_at: String::new(), ..it });
         value(&pb::Task { pr_status, updated_at: String::new(), ..task.clone() })

@@ -1,4 +1,4 @@
-//! A sandbox's only way out: an HTTP proxy for the hosts on an allowlist, and a door to the models.
+//! A sandbox's only way to the network: an HTTP proxy for allowed hosts, and a gateway to the models.
 
 mod model;
 mod request;
@@ -32,26 +32,26 @@ use crate::tasks::sandbox::allowlist::{Allowlist, HostAccess};
 
 const MAX_CONNECTIONS: usize = 128;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// A decision is audited once for each host, and for no more hosts than this.
+/// Each decision is logged once per host, up to this many entries.
 const MAX_AUDITED: usize = 1_000;
 
-type Answer = Response<UnsyncBoxBody<Bytes, io::Error>>;
+type ProxyResponse = Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 #[derive(Clone)]
 pub(crate) enum SandboxClient {
     Sandbox(SandboxDir),
-    /// It may reach any public host and no model. The flag is set once it has tried a private one.
+    /// May reach any public host, but no model. The flag is set when it tries a private host.
     Browser(Arc<AtomicBool>),
 }
 
 struct Proxy {
     core: &'static Core,
-    guest: SandboxClient,
+    client: SandboxClient,
     audited: parking_lot::Mutex<HashSet<String>>,
 }
 
-pub(crate) async fn serve(core: &'static Core, guest: SandboxClient, listener: UnixListener) {
-    let proxy = Arc::new(Proxy { core, guest, audited: Default::default() });
+pub(crate) async fn serve(core: &'static Core, client: SandboxClient, listener: UnixListener) {
+    let proxy = Arc::new(Proxy { core, client, audited: Default::default() });
     let (slots, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
@@ -66,7 +66,7 @@ pub(crate) async fn serve(core: &'static Core, guest: SandboxClient, listener: U
     }
 }
 
-fn whole(status: StatusCode, content_type: &'static str, body: String) -> Answer {
+fn full_response(status: StatusCode, content_type: &'static str, body: String) -> ProxyResponse {
     let mut answer = Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync());
     answer.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
     *answer.status_mut() = status;
@@ -78,11 +78,11 @@ impl Proxy {
         self: Arc<Self>,
         request: Request<Incoming>,
         slot: Arc<OwnedSemaphorePermit>,
-    ) -> Result<Answer, Infallible> {
+    ) -> Result<ProxyResponse, Infallible> {
         let Some(host) = request.uri().host().map(str::to_owned) else {
-            return Ok(match &self.guest {
+            return Ok(match &self.client {
                 SandboxClient::Sandbox(sandbox_dir) => model::answer(&self, sandbox_dir, request).await,
-                SandboxClient::Browser(_) => whole(StatusCode::FORBIDDEN, "text/plain", String::new()),
+                SandboxClient::Browser(_) => full_response(StatusCode::FORBIDDEN, "text/plain", String::new()),
             });
         };
         let is_tunnel = request.method() == Method::CONNECT;
@@ -92,28 +92,26 @@ impl Proxy {
             Ok(stream) => pass_on(request, stream).await.map_err(|cause| (StatusCode::BAD_GATEWAY, cause.to_string())),
             Err(refusal) => Err(refusal),
         };
-        Ok(answer.unwrap_or_else(|(status, why)| whole(status, "text/plain", format!("rove: {host}:{port}: {why}\n"))))
+        Ok(answer.unwrap_or_else(|(status, why)| full_response(status, "text/plain", format!("rove: {host}:{port}: {why}\n"))))
     }
 
-    /// Connects to the very addresses that it has checked, so that a name cannot change in between.
+    /// Connects to the addresses that were checked, so that a second lookup cannot return others.
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, (StatusCode, String)> {
         let failed = |cause: &dyn ToString| (StatusCode::BAD_GATEWAY, cause.to_string());
-        let allowlist = Settings::read(&self.core.home).await.and_then(|settings| match self.guest {
+        let allowlist = Settings::read(&self.core.home).await.and_then(|settings| match self.client {
             SandboxClient::Sandbox(_) => Allowlist::of(&settings),
             SandboxClient::Browser(_) => Allowlist::of_web(&settings),
         });
-        let (verdict, place) = (allowlist.map_err(|cause| failed(&cause))?.judge(host, port), format!("{host}:{port}"));
-        let addresses: Vec<SocketAddr> = match verdict {
+        let (access, place) = (allowlist.map_err(|cause| failed(&cause))?.judge(host, port), format!("{host}:{port}"));
+        let addresses: Vec<SocketAddr> = match access {
             HostAccess::Unlisted => Vec::new(),
             _ => tokio::net::lookup_host(&place).await.map_err(|cause| failed(&cause))?.collect(),
         };
-        let refusal = match verdict {
-            HostAccess::Unlisted => Some("it is not in the setting sandbox.allowHosts"),
-            _ if !verdict.admits(&addresses) => {
-                Some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
-            }
-            _ => None,
-        };
+        let refusal = if matches!(access, HostAccess::Unlisted) {
+Some("it is not in the setting sandbox.allowHosts")
+} else {
+(!access.admits(&addresses)).then_some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
+};
         self.audit(if refusal.is_some() { "egress_refused" } else { "egress_allowed" }, &place, refusal).await;
         match refusal {
             Some(why) => Err((StatusCode::FORBIDDEN, why.to_owned())),
@@ -122,19 +120,19 @@ impl Proxy {
     }
 
     async fn audit(&self, event: &'static str, target: &str, reason: Option<&str>) {
-        let sandbox_dir = match &self.guest {
+        let sandbox_dir = match &self.client {
             SandboxClient::Sandbox(sandbox_dir) => sandbox_dir,
-            SandboxClient::Browser(has_strayed) => {
-                has_strayed.fetch_or(reason.is_some(), Ordering::Relaxed);
+            SandboxClient::Browser(was_refused) => {
+                was_refused.fetch_or(reason.is_some(), Ordering::Relaxed);
                 return;
             }
         };
         let target: String = target.chars().take(300).collect();
-        let is_news = {
+        let is_new = {
             let mut audited = self.audited.lock();
             audited.len() < MAX_AUDITED && audited.insert(format!("{event} {target} {reason:?}"))
         };
-        if is_news {
+        if is_new {
             let detail = json!({"task_id": sandbox_dir.task(), "target": target, "reason": reason});
             audit::record(&self.core.home, event, detail).await;
         }
@@ -146,7 +144,7 @@ async fn connect(to: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
     stream.set_nodelay(true).map(|()| stream)
 }
 
-fn tunnel(request: Request<Incoming>, mut stream: TcpStream, slot: Arc<OwnedSemaphorePermit>) -> Answer {
+fn tunnel(request: Request<Incoming>, mut stream: TcpStream, slot: Arc<OwnedSemaphorePermit>) -> ProxyResponse {
     tokio::spawn(async move {
         if let Ok(inside) = hyper::upgrade::on(request).await {
             // Either end may hang up.
@@ -157,13 +155,13 @@ fn tunnel(request: Request<Incoming>, mut stream: TcpStream, slot: Arc<OwnedSema
     Response::default()
 }
 
-async fn pass_on(mut request: Request<Incoming>, stream: TcpStream) -> io::Result<Answer> {
+async fn pass_on(mut request: Request<Incoming>, stream: TcpStream) -> io::Result<ProxyResponse> {
     let uri = std::mem::take(request.uri_mut());
     if uri.scheme_str() != Some("http") {
         return Err(io::Error::other("anything but plain HTTP goes through CONNECT"));
     }
     *request.uri_mut() = uri.path_and_query().map_or("/", |it| it.as_str()).parse().map_err(io::Error::other)?;
-    // The name that was checked, and no other that the same server may answer to.
+    // Send the host name that was checked, since the same server may also answer to others.
     let host = uri.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default();
     request.headers_mut().insert(header::HOST, host.parse().map_err(io::Error::other)?);
     for name in ["connection", "proxy-connection", "proxy-authorization", "upgrade"] {

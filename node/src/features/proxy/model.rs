@@ -4,7 +4,6 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -19,15 +18,15 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::request::{Endpoint, ModelRequest};
-use super::usage::Scanner;
-use super::{Answer, Proxy, connect, exchange, whole};
+use super::usage::UsageScanner;
+use super::{ProxyResponse, Proxy, connect, exchange, full_response};
 use crate::features::delegation::metering::{self, Charge};
 use crate::tasks::Core;
 use crate::tasks::sandbox::provider::Upstream;
 
 const ANTHROPIC_COUNTER: &str = "/v1/messages/count_tokens";
 const OPENAI_COUNTER: &str = "/v1/responses/input_tokens";
-/// The key opens nothing else, such as the account's files and batches.
+/// The key is used only for these endpoints, so a sandbox cannot reach the account's files or batches.
 const ENDPOINTS: [(Provider, &str, Endpoint); 4] = [
     (Provider::Anthropic, "/v1/messages", Endpoint::Reply),
     (Provider::Anthropic, ANTHROPIC_COUNTER, Endpoint::Count),
@@ -49,7 +48,7 @@ static TLS: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
     Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
 });
 
-/// The provider, as one request reaches it.
+/// The way to the provider for one request.
 struct ModelGateway {
     provider: Provider,
     upstream: Upstream,
@@ -63,94 +62,99 @@ struct Payment {
     prices: Vec<ModelPrice>,
 }
 
-/// Engines try again after a server's error, and not after a client's.
-enum Refusal {
-    ForGood(String),
-    ForNow(String),
+/// Engines retry after a server error, but not after a client error.
+enum GatewayError {
+    Permanent(String),
+    Temporary(String),
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for GatewayError {
     fn from(error: Error) -> Self {
-        Self::ForGood(error.message.clone())
+        Self::Permanent(error.message.clone())
     }
 }
 
-impl From<io::Error> for Refusal {
+impl From<io::Error> for GatewayError {
     fn from(cause: io::Error) -> Self {
-        Self::ForNow(format!("the model's server did not answer: {cause}"))
+        Self::Temporary(format!("the model's server did not answer: {cause}"))
     }
 }
 
-pub(super) async fn answer(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> Answer {
+pub(super) async fn answer(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> ProxyResponse {
     let path = request.uri().path().to_owned();
     let (status, message) = match pass_on(proxy, sandbox_dir, request).await {
         Ok(answer) => return answer,
-        Err(Refusal::ForNow(why)) => (StatusCode::BAD_GATEWAY, why),
-        Err(Refusal::ForGood(why)) => {
+        Err(GatewayError::Temporary(why)) => (StatusCode::BAD_GATEWAY, why),
+        Err(GatewayError::Permanent(why)) => {
             proxy.audit("model_request_refused", &path, Some(&why)).await;
             (StatusCode::BAD_REQUEST, why)
         }
     };
     let error = json!({"type": "invalid_request_error", "message": format!("rove: {message}")});
-    whole(status, "application/json", json!({"type": "error", "error": error}).to_string())
+    full_response(status, "application/json", json!({"type": "error", "error": error}).to_string())
 }
 
-async fn pass_on(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> Result<Answer, Refusal> {
+async fn pass_on(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> Result<ProxyResponse, GatewayError> {
     let (head, body) = request.into_parts();
     let is_asked = |(provider, path, _): &(Provider, _, _)| head.uri.path() == format!("/{}{path}", provider.name());
-    let endpoint = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
-    let (provider, path, purpose) =
-        endpoint.ok_or(Refusal::ForGood("a sandbox may only ask a model for a reply".into()))?;
+    let found = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
+    let (provider, path, endpoint) =
+        found.ok_or(GatewayError::Permanent("a sandbox may keep_headers ask a model for a reply".into()))?;
     let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
-    let body = body.map_err(|cause| Refusal::ForGood(format!("cannot take the request: {cause}")))?.to_bytes();
-    let parsed = blocking(move || Ok(ModelRequest::parse(provider, purpose, &body))).await?;
-    let mut request = parsed.map_err(Refusal::ForGood)?;
+    let body = body.map_err(|cause| GatewayError::Permanent(format!("cannot take the request: {cause}")))?.to_bytes();
+    let parsed = blocking(move || Ok(ModelRequest::parse(provider, endpoint, &body))).await?;
+    let mut request = parsed.map_err(GatewayError::Permanent)?;
     let upstream = Upstream::of(proxy.core, &Settings::read(&proxy.core.home).await?, provider).await?;
-    let door = ModelGateway { provider, upstream, headers: only(&head.headers, &SENT_HEADERS) };
+    let gateway = ModelGateway { provider, upstream, headers: keep_headers(&head.headers, &SENT_HEADERS) };
 
     let mut payment =
-        if purpose == Endpoint::Count { None } else { pay(proxy.core, sandbox_dir, &door, &mut request).await? };
+        if endpoint == Endpoint::Count { None } else { pay(proxy.core, sandbox_dir, &gateway, &mut request).await? };
     let uses_hour_cache = request.uses_hour_cache();
     let body = blocking(move || Ok(request.text())).await?;
-    let stream = door.connect().await?;
-    payment.iter_mut().for_each(|payment| payment.charge.sent());
-    let (head, body) = door.post(stream, path, body).await?.into_parts();
+    let stream = gateway.connect().await?;
+    if let Some(payment) = &mut payment {
+payment.charge.sent();
+}
+    let (head, body) = gateway.post(stream, path, body).await?.into_parts();
     let mut answer = if head.status.is_success() {
         let kind = head.headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
-        metered(body, Scanner::new(provider, kind.starts_with(b"text/event-stream"), uses_hour_cache), payment)
+        metered(body, UsageScanner::new(provider, kind.starts_with(b"text/event-stream"), uses_hour_cache), payment)
     } else {
-        payment.iter_mut().for_each(|payment| payment.charge.turned_down(head.status));
+        if let Some(payment) = &mut payment {
+payment.charge.turned_down(head.status);
+}
         let words = Limited::new(body, MAX_REFUSAL_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
-        // A server may quote the key that it did not like.
-        whole(head.status, "application/json", String::from_utf8_lossy(&words).replace(&door.upstream.key, "[masked]"))
+        // A server may quote the key that it rejected.
+        full_response(head.status, "application/json", String::from_utf8_lossy(&words).replace(&gateway.upstream.key, "[masked]"))
     };
-    answer.headers_mut().extend(only(&head.headers, &RETURNED_HEADERS));
+    answer.headers_mut().extend(keep_headers(&head.headers, &RETURNED_HEADERS));
     Ok(answer)
 }
 
-/// Holds the request to what the task's budget covers. `None` for a sandbox that has no budget.
+/// Limits the request to what the task's budget covers. Returns `None` if the sandbox has no budget.
 async fn pay(
     core: &'static Core,
     sandbox_dir: &SandboxDir,
-    door: &ModelGateway,
+    gateway: &ModelGateway,
     request: &mut ModelRequest,
-) -> Result<Option<Payment>, Refusal> {
+) -> Result<Option<Payment>, GatewayError> {
     let Some(delegation) = core.store.delegation(&sandbox_dir.task()).await? else { return Ok(None) };
     let policy = &delegation.policy;
-    let price = price_of(&policy.prices, request.model()).filter(|_| door.provider == policy.provider()).cloned();
-    let unpriced = || Refusal::ForGood(format!("this task has no price for the model {:.80}", request.model()));
+    let price = price_of(&policy.prices, request.model()).filter(|_| gateway.provider == policy.provider()).cloned();
+    let unpriced = || GatewayError::Permanent(format!("this task has no price for the model {:.80}", request.model()));
     let price = price.ok_or_else(unpriced)?;
-    // For some models Codex asks for the priority tier unbidden, and a refusal would fail each of its turns.
-    if door.headers.get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"codex")) {
+    // For some models Codex asks for the priority tier by itself, and refusing would fail every turn.
+    if gateway.headers.get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"codex")) {
         request.forget_tier();
     }
-    request.keep_to_list_price().map_err(Refusal::ForGood)?;
+    request.keep_to_list_price().map_err(GatewayError::Permanent)?;
 
     let mut quote = request.quote(price.clone());
-    // A token for each byte is several times too many, which matters only near the end of the budget.
+    // The quote assumes one token per byte, which is far too many. That matters only near the end of the
+    // budget.
     let is_tight = quote.ceiling(quote.max_output) > delegation.meter.free() && quote.ceiling(0) > 0;
     if (is_tight || request.has_attachments())
-        && let Ok(Some(tokens)) = tokio::time::timeout(COUNT_TIMEOUT, door.count(request)).await
+        && let Ok(Some(tokens)) = tokio::time::timeout(COUNT_TIMEOUT, gateway.count(request)).await
     {
         quote = Quote { max_input: tokens, likely_input: tokens, ..quote };
     }
@@ -162,9 +166,9 @@ async fn pay(
 impl ModelGateway {
     async fn connect(&self) -> io::Result<TcpStream> {
         let url = &self.upstream.url;
-        connect(format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default()))
-            .await
-    }
+let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+connect(format!("{host}:{port}")).await
+}
 
     async fn post(&self, stream: TcpStream, path: &str, body: String) -> io::Result<Response<Incoming>> {
         let Upstream { url, key } = &self.upstream;
@@ -176,7 +180,12 @@ impl ModelGateway {
         };
         let mut request = request.body(Full::from(body)).map_err(io::Error::other)?;
         request.headers_mut().extend(self.headers.clone());
-        send(&self.upstream, stream, request).await
+        if url.scheme() == "http" {
+return exchange(stream, request).await;
+}
+let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+let tls = TLS.clone().map_err(io::Error::other)?;
+exchange(tls.connect(name.try_into().map_err(io::Error::other)?, stream).await?, request).await
     }
 
     /// The provider's own count of the input, which is free. Not every gateway gives one.
@@ -189,13 +198,13 @@ impl ModelGateway {
 }
 
 impl Payment {
-    fn note(&mut self, scanner: &Scanner) {
+    fn note(&mut self, scanner: &UsageScanner) {
         let bill = scanner.bill();
         let (cost, usage) = (bill.cost(&self.price, &self.prices), bill.usage());
         if scanner.is_final {
             return self.charge.counted(cost, usage);
         }
-        // Thinking is paid for but not streamed, so what has passed says nothing of the output.
+        // Thinking is paid for but not streamed, so the bytes seen so far do not tell the output's size.
         if usage.context_tokens() > 0 {
             let longest = TokenUsage { output_tokens: self.charge.max_output(), ..usage };
             let rest = self.price.cost(longest).saturating_sub(self.price.cost(usage));
@@ -204,21 +213,13 @@ impl Payment {
     }
 }
 
-fn only(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
+fn keep_headers(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
     let kept = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-async fn send(to: &Upstream, stream: TcpStream, request: Request<Full<Bytes>>) -> io::Result<Response<Incoming>> {
-    if to.url.scheme() == "http" {
-        return exchange(stream, request).await;
-    }
-    let name = to.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-    let tls = TLS.clone().map_err(io::Error::other)?;
-    exchange(tls.connect(name.try_into().map_err(io::Error::other)?, stream).await?, request).await
-}
 
-fn metered(mut body: Incoming, mut scanner: Scanner, mut payment: Option<Payment>) -> Answer {
+fn metered(mut body: Incoming, mut scanner: UsageScanner, mut payment: Option<Payment>) -> ProxyResponse {
     let frames = async_stream::try_stream! {
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(io::Error::other)?.into_data() else { continue };
@@ -229,7 +230,9 @@ fn metered(mut body: Incoming, mut scanner: Scanner, mut payment: Option<Payment
             yield Frame::data(chunk);
         }
         scanner.finish();
-        payment.iter_mut().for_each(|payment| payment.note(&scanner));
+        if let Some(payment) = &mut payment {
+            payment.note(&scanner);
+        }
     };
     Response::new(StreamBody::new(frames).boxed_unsync())
 }

@@ -1,20 +1,22 @@
-//! Keeps a sandbox from having the provider act for it. The provider's machines reach hosts that are not allowed.
+//! Refuses requests that make the provider act for a sandbox, since the provider can reach hosts that are not
+//! allowed.
 
 use serde_json::{Map, Value};
 
 /// Tools that only ask the caller to do something. Any other is taken to run on the provider's side.
 const CLIENT_TOOLS: [&str; 7] =
     ["custom", "function", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"];
-/// The same, with the date of a version after them.
+/// Client tools whose names end in a version date.
 const DATED_CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
-/// Each has the provider run something, or bring in what the account has stored. A stored prompt may have tools.
+/// Each makes the provider run something or use data stored in the account. A stored prompt may include
+/// tools.
 const PROVIDER_PARAMETERS: [&str; 6] =
     ["mcp_servers", "background", "container", "prompt", "conversation", "previous_response_id"];
 const INLINE_SOURCES: [&str; 3] = ["base64", "text", "content"];
 /// The provider hands these to the model as they are, so they may hold anything.
 const FREE_FORM: [&str; 6] = ["input_schema", "input_examples", "parameters", "schema", "metadata", "arguments"];
 
-/// What a request holds that its size does not tell the price of.
+/// The parts of a request that cost more than their size suggests.
 #[derive(Default)]
 pub(super) struct ExtraCosts {
     pub attachments: u64,
@@ -31,25 +33,25 @@ pub(super) fn screen(request: &Value) -> Result<ExtraCosts, String> {
     if let Some(name) = PROVIDER_PARAMETERS.iter().find(|name| is_set(&request[**name])) {
         return Err(format!("a sandbox may not use {name}, which acts on the provider's side"));
     }
-    // It would have the request read as one of its own blocks, whose input is not looked at.
+    // With a type, the request could pass for a `tool_use` block, whose input is not checked.
     if !request["type"].is_null() {
         return Err("a request has no type".to_owned());
     }
-    let mut contents = ExtraCosts::default();
-    contents.look_at(request).map(|()| contents)
+    let mut costs = ExtraCosts::default();
+    costs.check_value(request).map(|()| costs)
 }
 
 impl ExtraCosts {
     /// Tools and attachments can stand at any depth, such as in a tool's result.
-    fn look_at(&mut self, value: &Value) -> Result<(), String> {
+    fn check_value(&mut self, value: &Value) -> Result<(), String> {
         match value {
-            Value::Array(items) => items.iter().try_for_each(|item| self.look_at(item)),
-            Value::Object(members) => self.look_into(members),
+            Value::Array(items) => items.iter().try_for_each(|item| self.check_value(item)),
+            Value::Object(members) => self.check_object(members),
             _ => Ok(()),
         }
     }
 
-    fn look_into(&mut self, members: &Map<String, Value>) -> Result<(), String> {
+    fn check_object(&mut self, members: &Map<String, Value>) -> Result<(), String> {
         let kind = members.get("type").and_then(Value::as_str).unwrap_or_default();
         if kind == "item_reference" {
             return Err(not_inline());
@@ -76,7 +78,7 @@ impl ExtraCosts {
                 "cache_control" => self.uses_hour_cache |= member["ttl"].as_str().is_some_and(|ttl| ttl != "5m"),
                 _ => {}
             }
-            self.look_at(member)?;
+            self.check_value(member)?;
         }
         Ok(())
     }
@@ -89,7 +91,7 @@ impl ExtraCosts {
     fn admit_tool(&mut self, tool: &Value) -> Result<(), String> {
         self.has_tools = true;
         let is_date = |rest: &str| rest.len() == 8 && rest.bytes().all(|byte| byte.is_ascii_digit());
-        let is_clients = match tool["type"].as_str() {
+        let is_client_tool = match tool["type"].as_str() {
             None => tool.is_object() && tool["type"].is_null(),
             Some("tool_search") => tool["execution"] == "client",
             Some("shell") => tool["environment"]["type"] == "local",
@@ -100,7 +102,7 @@ impl ExtraCosts {
         };
         let refusal =
             || format!("a sandbox may use only tools that run inside it, and not {:.80}", tool["type"].to_string());
-        if is_clients { Ok(()) } else { Err(refusal()) }
+        if is_client_tool { Ok(()) } else { Err(refusal()) }
     }
 }
 

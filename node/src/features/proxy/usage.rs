@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 const MAX_UNREAD_BYTES: usize = 32 << 20;
 const LAST_EVENTS: [&str; 4] = ["message_delta", "response.completed", "response.incomplete", "response.failed"];
 
-pub(super) struct Scanner {
+pub(super) struct UsageScanner {
     provider: Provider,
     is_stream: bool,
     unread: Vec<u8>,
     uses_hour_cache: bool,
     /// The `usage` and `service_tier` of all events so far, together.
     reply: Value,
-    /// The provider has given its last word on them.
+    /// The provider has sent its final counts.
     pub is_final: bool,
 }
 
-impl Scanner {
+impl UsageScanner {
     pub(super) fn new(provider: Provider, is_stream: bool, uses_hour_cache: bool) -> Self {
         let reply = json!({"usage": {}});
         Self { provider, is_stream, unread: Vec::new(), uses_hour_cache, reply, is_final: false }
@@ -57,7 +57,7 @@ impl Scanner {
                 usage[name] = value.clone();
             }
         }
-        // What the reply does not say was kept for five minutes is kept as long as the request asked.
+        // Cache writes count as one-hour writes, unless the reply says that they are for five minutes.
         if self.uses_hour_cache {
             let short = usage["cache_creation"]["ephemeral_5m_input_tokens"].as_u64().unwrap_or(0);
             let long = usage["cache_creation_input_tokens"].as_u64().unwrap_or(0).saturating_sub(short);
@@ -73,7 +73,7 @@ mod tests {
     use super::*;
 
     fn scan(provider: Provider, reply: &str) -> ([u64; 4], bool) {
-        let mut scanner = Scanner::new(provider, reply.starts_with("event:"), false);
+        let mut scanner = UsageScanner::new(provider, reply.starts_with("event:"), false);
         reply.as_bytes().chunks(7).for_each(|chunk| scanner.feed(chunk));
         scanner.finish();
         let it = scanner.bill().usage();

@@ -14,41 +14,36 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::fetch::Miss;
+use super::fetch::NoPage;
 use crate::tasks::Core;
 
-/// The first argument of that process.
+/// The first argument of the conversion process.
 pub const ROLE: &str = "html-to-markdown";
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_TITLE_CHARS: usize = 300;
-const UNSEEN: [&str; 5] = ["script", "style", "svg", "template", "iframe"];
+const HIDDEN_TAGS: [&str; 5] = ["script", "style", "svg", "template", "iframe"];
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Text {
+pub(super) struct PageText {
     pub title: Option<String>,
     pub content: String,
 }
 
-pub(super) async fn of_html(core: &Core, html: String, has_run: bool) -> Result<Result<Text, Miss>> {
+pub(super) async fn of_html(core: &Core, html: String, scripts_ran: bool) -> Result<Result<PageText, NoPage>> {
     let mut command = Command::new(core.home.bin().join("rove"));
-    command
-        .arg(ROLE)
-        .args(has_run.then_some("scripts-have-run"))
-        .env_clear()
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+    command.arg(ROLE).args(scripts_ran.then_some("scripts-have-run")).env_clear();
+command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.kill_on_drop(true).spawn().describe("start the conversion to Markdown")?;
     let converted = async {
         child.stdin.take()?.write_all(html.as_bytes()).await.ok()?;
         serde_json::from_slice(&child.wait_with_output().await.ok()?.stdout).ok()
     };
     let text = tokio::time::timeout(TIMEOUT, converted).await.ok().flatten();
-    Ok(text.ok_or_else(|| Miss::unknown("its HTML is too tangled to be read")))
+    Ok(text.ok_or_else(|| NoPage::unknown("its HTML is too tangled to be read")))
 }
 
-/// From stdin to stdout.
-pub fn convert(has_run: bool) -> io::Result<()> {
+/// Converts the HTML on stdin, and writes the result to stdout.
+pub fn convert(scripts_ran: bool) -> io::Result<()> {
     let (html, title) = (io::read_to_string(io::stdin())?, Arc::new(Mutex::new(None)));
     let found = title.clone();
     let keep_title = move |handlers: &dyn Handlers, element: &htmd::Element<'_>| {
@@ -56,15 +51,15 @@ pub fn convert(has_run: bool) -> io::Result<()> {
         found.lock().get_or_insert_with(|| words.trim().chars().take(MAX_TITLE_CHARS).collect());
         None
     };
-    // Its address can be the whole picture.
+    // Only an image's description is kept, since its URL can hold the whole picture.
     let describe =
         |_: &dyn Handlers, image: &htmd::Element<'_>| image.node.attr("alt").map(|alt| alt.to_string().into());
-    let unseen = UNSEEN.into_iter().chain(has_run.then_some("noscript")).collect();
+    let hidden = HIDDEN_TAGS.into_iter().chain(scripts_ran.then_some("noscript")).collect();
     // Padding would make every row of a table as long as its longest.
     let options = Options { bare_pre_as_code_block: true, pad_table_cells: false, ..Options::default() };
-    let converter = HtmlToMarkdown::builder().options(options).scripting_enabled(has_run).skip_tags(unseen);
+    let converter = HtmlToMarkdown::builder().options(options).scripting_enabled(scripts_ran).skip_tags(hidden);
     let converter = converter.add_handler(vec!["img"], describe).add_handler(vec!["title"], keep_title);
     let content = converter.build().convert(html.as_str())?;
     let title = title.lock().take();
-    Ok(serde_json::to_writer(io::BufWriter::new(io::stdout()), &Text { title, content })?)
+    Ok(serde_json::to_writer(io::BufWriter::new(io::stdout()), &PageText { title, content })?)
 }

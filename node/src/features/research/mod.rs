@@ -1,4 +1,4 @@
-//! Asking a model one question, and reading the web for an agent.
+//! Asks a model one question, and reads the web for an agent.
 
 mod browser;
 mod fetch;
@@ -15,7 +15,7 @@ use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use self::fetch::{Body, Miss};
+use self::fetch::{PageBody, NoPage};
 pub(crate) use self::safety::Payer;
 use crate::model::delegation::Delegation;
 use crate::model::untrusted;
@@ -25,16 +25,14 @@ use crate::tasks::sandbox::allowlist::Allowlist;
 const MAX_CONTENT_CHARS: usize = 100_000;
 const WITHHELD: &str = "(title withheld)";
 
-/// Each holds a thread, and perhaps a browser.
-static TURNS: Semaphore = Semaphore::const_new(8);
+/// Limits the reads that run at once. Each uses a thread, and perhaps a browser.
+static SLOTS: Semaphore = Semaphore::const_new(8);
 
-/// Before the call, and not given back if that fails.
+/// Counts a web call against a delegated task's quota before it is made. A call that fails still counts.
 pub(crate) async fn count_for_child(core: &Core, task: &TaskId, tool: WebTool) -> Result<()> {
     if core.store.delegation(task).await?.is_none_or(|it| it.ending().is_some()) {
-        return Err(Error::new(
-            Code::InboundDenied,
-            "of sandboxes, only that of a running delegated task may read the web",
-        ));
+        let message = "of sandboxes, only that of a running delegated task may read the web";
+return Err(Error::new(Code::InboundDenied, message));
     }
     let settings = Settings::read(&core.home).await?;
     let limit = settings.require(tool).and_then(|()| settings.get(settings::WEB_USES_PER_TASK.of(tool.name())))?;
@@ -55,12 +53,12 @@ pub(crate) async fn search(
 ) -> Result<pb::WebSearchReply> {
     let (limit, settings) = (request.checked_limit()?, Settings::read(&core.home).await?);
     settings.require(WebTool::Search)?;
-    let _turn = TURNS.acquire().await;
+    let _slot = SLOTS.acquire().await;
     let hits = search::ask(core, &settings, &request.query, limit).await?;
     let all: String = hits.iter().map(|it| format!("{}\n{}\n{}\n\n", it.url, it.title, it.description)).collect();
-    let safety = safety::judge(core, &settings, payer, &all).await?;
+    let safety = safety::rate(core, &settings, payer, &all).await?;
     let show = |text: &str| safety::lets_through(&safety).then(|| untrusted::mark_of_web(text));
-    let result = |hit: &search::Hit| pb::WebResult {
+    let result = |hit: &search::SearchHit| pb::WebResult {
         url: hit.url.clone(),
         title: show(&hit.title).unwrap_or(WITHHELD.into()),
         description: show(&hit.description),
@@ -73,28 +71,26 @@ pub(crate) async fn search(
 pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url: &str) -> Result<pb::WebPage> {
     let (mut url, settings) = (page_url(url)?, Settings::read(&core.home).await?);
     let allowlist = settings.require(tool).and_then(|()| Allowlist::of_web(&settings))?;
-    let _turn = TURNS.acquire().await;
+    let _slot = SLOTS.acquire().await;
     let (fetched, url) = blocking(move || Ok((fetch::get(&mut url, allowlist), url))).await?;
     let mut page = pb::WebPage { url: url.to_string(), ..Default::default() };
-    page.http_status = fetched.as_ref().map_or_else(|miss| miss.http_status, |body| Some(body.http_status));
+    page.http_status = fetched.as_ref().map_or_else(|failure| failure.http_status, |body| Some(body.http_status));
     let body = match fetched {
         Ok(body) if body.is_html && tool == WebTool::Browse => browser::render(core, &settings, &url, body).await?,
         fetched => fetched,
     };
     let text = match body {
-        Ok(Body { text, is_html: true, is_cut, .. }) => {
+        Ok(PageBody { text, is_html: true, is_cut, .. }) => {
             markdown::of_html(core, text, tool == WebTool::Browse).await?.map(|text| (text, is_cut))
         }
-        other => other.map(|Body { text, is_cut, .. }| (markdown::Text { title: None, content: text }, is_cut)),
+        other => other.map(|PageBody { text, is_cut, .. }| (markdown::PageText { title: None, content: text }, is_cut)),
     };
-    let garbled = || Miss::unknown("it is not text, or not in UTF-8 or the encoding that its server names");
-    match text
-        .and_then(|(text, is_cut)| if fetch::is_garbled(&text.content) { Err(garbled()) } else { Ok((text, is_cut)) })
-    {
-        Ok((text, is_cut)) => {
+    let garbled = || NoPage::unknown("it is not text, or not in UTF-8 or the encoding that its server names");
+    match text.and_then(|read| if fetch::is_garbled(&read.0.content) { Err(garbled()) } else { Ok(read) }) {
+Ok((text, is_cut)) => {
             let content: String = text.content.chars().take(MAX_CONTENT_CHARS).collect();
             let whole = format!("{}\n\n{content}", text.title.as_deref().unwrap_or_default());
-            let safety = safety::judge(core, &settings, payer, &whole).await?;
+            let safety = safety::rate(core, &settings, payer, &whole).await?;
             if safety::lets_through(&safety) {
                 page.title = text.title.as_deref().map(untrusted::mark_of_web);
                 page.content = Some(untrusted::mark_of_web(&content));
@@ -102,13 +98,13 @@ pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url:
             }
             (page.status, page.safety) = (PageStatus::Ok.into(), Some(safety));
         }
-        Err(Miss { status, reason, .. }) => (page.status, page.reason) = (status.into(), Some(reason)),
+        Err(NoPage { status, reason, .. }) => (page.status, page.reason) = (status.into(), Some(reason)),
     }
     record(core, tool, Some((&url, &page)), page.safety.as_ref()).await;
     Ok(page)
 }
 
-/// A query or a path may hold anything, so only the host is kept.
+/// Writes to the audit log. A query or a path may hold secrets, so only the host is recorded.
 async fn record(core: &Core, tool: WebTool, page: Option<(&url::Url, &pb::WebPage)>, safety: Option<&pb::Safety>) {
     use rove_proto::table::Named;
     let (host, refusal) = page.map(|(url, page)| (url.host_str(), &page.reason)).unzip();

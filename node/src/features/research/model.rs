@@ -17,7 +17,7 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 4 << 20;
 
-pub(crate) struct Answer {
+pub(crate) struct ModelReply {
     pub text: String,
     pub bill: Option<Bill>,
     pub is_cut: bool,
@@ -30,7 +30,7 @@ pub(crate) async fn ask(
     model: &str,
     question: &Question,
     time_limit: Duration,
-) -> Result<Answer> {
+) -> Result<ModelReply> {
     let unknown =
         || Error::new(Code::BadModel, format!("{model:?} begins with none of anthropic/, openai/ and local/"));
     let (provider, name) = Provider::split(model).ok_or_else(unknown)?;
@@ -57,7 +57,7 @@ fn messages_request(model: &str, question: &Question) -> Value {
     request
 }
 
-/// These servers cache by themselves.
+/// Nothing is marked for the cache, since these servers cache by themselves.
 fn chat_request(provider: Provider, model: &str, question: &Question) -> Value {
     let system = question.system.iter().map(|system| json!({"role": "system", "content": system}));
     let messages: Vec<_> = system.chain(question.messages.iter().map(|message| json!(message))).collect();
@@ -65,7 +65,7 @@ fn chat_request(provider: Provider, model: &str, question: &Question) -> Value {
     let limit = if provider == Provider::Openai { "max_completion_tokens" } else { "max_tokens" };
     let mut request = json!({"model": model, "messages": messages, limit: question.max_output_tokens});
     if provider == Provider::Openai {
-        // A project's own default may be a dearer tier.
+        // A project's own default may be a more expensive tier.
         request["service_tier"] = "default".into();
     }
     request
@@ -98,7 +98,7 @@ fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, time
         400..500 if ![408, 429].contains(&status) => Code::ModelRejected,
         _ => Code::ModelFailed,
     };
-    // A server may quote the key that it did not like.
+    // A server may quote the key that it rejected.
     let words = rove_proto::masking::Secrets(vec![key.clone()]).mask(words.unwrap_or_default());
     Err(Error::new(code, format!("the model's server answered {status}: {words:.500}")))
 }
@@ -117,10 +117,10 @@ fn bill(provider: Provider, reply: &Value, counts: [&str; 2]) -> Option<Bill> {
     counts.iter().all(|name| reply["usage"][*name].is_u64()).then(|| Bill::of(provider, reply))
 }
 
-fn read_message(reply: &Value) -> Option<Answer> {
+fn read_message(reply: &Value) -> Option<ModelReply> {
     let texts = reply["content"].as_array()?.iter().filter(|block| block["type"] == "text");
     let text = texts.filter_map(|block| block["text"].as_str()).collect();
-    Some(Answer {
+    Some(ModelReply {
         text,
         bill: bill(Provider::Anthropic, reply, ["input_tokens", "output_tokens"]),
         is_cut: reply["stop_reason"] == "max_tokens",
@@ -128,12 +128,12 @@ fn read_message(reply: &Value) -> Option<Answer> {
     })
 }
 
-fn read_chat(provider: Provider, reply: &Value) -> Option<Answer> {
+fn read_chat(provider: Provider, reply: &Value) -> Option<ModelReply> {
     let choice = reply["choices"].get(0)?;
     let (content, refusal) = (&choice["message"]["content"], choice["message"]["refusal"].as_str());
     let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
     let (text, ending) = (content.as_str().into_iter().chain(parts).chain(refusal).collect(), &choice["finish_reason"]);
-    Some(Answer {
+    Some(ModelReply {
         text,
         bill: bill(provider, reply, ["prompt_tokens", "completion_tokens"]),
         is_cut: ending == "length",

@@ -1,4 +1,4 @@
-//! The search providers: a SearXNG, and Brave's API.
+//! Searches the web through a SearXNG server or Brave's API.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -21,7 +21,7 @@ const MAX_TITLE_CHARS: usize = 300;
 const MAX_DESCRIPTION_CHARS: usize = 1_000;
 const LOCAL_DOMAINS: [&str; 5] = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
 
-pub(super) struct Hit {
+pub(super) struct SearchHit {
     pub url: String,
     pub title: String,
     pub description: String,
@@ -31,22 +31,22 @@ fn unavailable(why: impl std::fmt::Display) -> Error {
     Error::new(Code::WebUnavailable, format!("cannot search: {why}"))
 }
 
-pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: usize) -> Result<Vec<Hit>> {
+pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
     let (engine, base) = (
         settings.get(settings::SEARCH_PROVIDER)?.unwrap_or(SearchProvider::Searxng),
         settings.get(settings::SEARCH_URL)?,
     );
-    let (agent, unfit) = (https::direct(TIMEOUT).new_agent(), |why: &str| Error::new(Code::BadSettings, why));
+    let (agent, bad_settings) = (https::direct(TIMEOUT).new_agent(), |why: &str| Error::new(Code::BadSettings, why));
     let under = |base: Url, path| format!("{}/{path}", base.as_str().trim_end_matches('/'));
     let (request, list, description) = match engine {
         SearchProvider::Searxng => {
             let base = base.and_then(|base| Url::parse(&base).ok());
-            let base = base.ok_or_else(|| unfit("the setting web.searchUrl has to be the address of a SearXNG"))?;
+            let base = base.ok_or_else(|| bad_settings("the setting web.searchUrl has to be the address of a SearXNG"))?;
             (agent.get(under(base, "search")).query("format", "json"), "/results", "content")
         }
         SearchProvider::Brave => {
             let base = https::private_url(base.as_deref().unwrap_or(BRAVE));
-            let base = base.ok_or_else(|| unfit("web.searchUrl has to be an https URL, or an http one on loopback"))?;
+            let base = base.ok_or_else(|| bad_settings("web.searchUrl has to be an https URL, or an http one on loopback"))?;
             let key = provider::key(core, settings, settings::SEARCH_KEY_FILE, settings::SEARCH_KEY_ENV).await?;
             let key =
                 key.map_err(|why| unavailable(format!("Brave needs a key in web.keyFile or web.keyEnv, and {why}")))?;
@@ -71,7 +71,7 @@ pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: us
     .await?;
     let results = match reply.pointer(list).and_then(Value::as_array) {
         Some(results) if !results.is_empty() => results,
-        // An empty list would pass for "there is nothing on this".
+        // An empty list would wrongly say that nothing was found.
         _ if reply["unresponsive_engines"].get(0).is_some() => return Err(unavailable("the SearXNG's engines failed")),
         None if reply["type"] != "search" => return Err(unavailable("the provider's answer has no results")),
         _ => return Ok(Vec::new()),
@@ -79,12 +79,12 @@ pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: us
     let hit = |result: &Value| {
         let text = |key, most| result[key].as_str().unwrap_or_default().chars().take(most).collect();
         let url = Url::parse(result["url"].as_str()?).ok().filter(looks_public)?.into();
-        Some(Hit { url, title: text("title", MAX_TITLE_CHARS), description: text(description, MAX_DESCRIPTION_CHARS) })
+        Some(SearchHit { url, title: text("title", MAX_TITLE_CHARS), description: text(description, MAX_DESCRIPTION_CHARS) })
     };
     Ok(results.iter().filter_map(hit).take(limit).collect())
 }
 
-/// By its spelling alone. Fetching it would look its name up.
+/// Judges by the URL's text alone. The name is looked up only if the page is fetched.
 fn looks_public(url: &Url) -> bool {
     is_of_the_web(url)
         && url.host().is_some_and(|host| match host {

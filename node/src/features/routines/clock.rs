@@ -1,4 +1,4 @@
-//! The time that schedules go by.
+//! The clock for schedules, which tests can set.
 
 use std::time::Duration;
 

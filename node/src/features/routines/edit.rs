@@ -1,4 +1,4 @@
-//! Applies flags to a routine, and checks the whole that results. A new routine is a blank one, edited.
+//! Applies flags to a routine and checks the result. A new routine is made by editing a blank one.
 
 use std::path::Path;
 
@@ -30,10 +30,7 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
     if change.vendor.is_some() || change.model.is_some() || change.effort.is_some() {
         pin_engine(routine, &Settings::read(&core.home).await?)?;
     }
-    if let Some((repo, base)) =
-        routine.repo.as_ref().zip(routine.base_ref.as_ref()).filter(|_| change.base_branch.is_some())
-    {
-        Repo::open(&core.git(&[]).await, repo).await?.start_point(Some(base)).await?;
+    if let (Some(repo), Some(base), Some(_)) = (&routine.repo, &routine.base_ref, &change.base_branch) { Repo::open(&core.git(&[]).await, repo).await?.start_point(Some(base)).await?;
     }
     if let Some(target) = routine.target.as_ref().filter(|_| change.target_task.is_some()) {
         check_target(core, routine, target)?;
@@ -42,7 +39,7 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
     let is_enabled = change.enabled.unwrap_or(before.next_run_at.is_some());
     if change.schedule.is_some() || is_enabled != before.next_run_at.is_some() {
         let settings = Settings::read(&core.home).await?;
-        // A wrong zone is no reason to keep a routine from being paused.
+        // A routine can be paused even if the time zone setting is invalid.
         if is_enabled || change.schedule.is_some() {
             routine.time_zone = settings.get(settings::ROUTINE_TIME_ZONE)?;
         }
@@ -55,7 +52,8 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
     Ok(())
 }
 
-/// Stores an edit on top of what runs have done since `before` was read. Returns the task that it no longer keeps.
+/// Stores an edit, keeping what runs have changed since `before` was read. Also returns the task that it
+/// released.
 pub(crate) fn save(tx: &mut Tx<'_>, before: &Routine, mut edited: Routine) -> Result<(Routine, Option<TaskId>)> {
     if before.revision > 0 {
         let Routine { runs_made, notices, briefing, session_task, next_run_at, fired_early, .. } =
@@ -71,7 +69,9 @@ pub(crate) fn save(tx: &mut Tx<'_>, before: &Routine, mut edited: Routine) -> Re
 
 fn merge(routine: &mut Routine, change: &Change) -> Result<()> {
     let set = |field: &mut Option<String>, given: &Option<String>| {
-        given.iter().for_each(|text| *field = Some(text.clone()).filter(|text| !text.is_empty()));
+        if let Some(text) = given {
+*field = Some(text.clone()).filter(|text| !text.is_empty());
+}
     };
     if let Some(name) = &change.name {
         let name = title::flatten(name).filter(|name| !rove_proto::is_longer_than(name, MAX_NAME_CHARS));
@@ -118,7 +118,7 @@ fn merge_command(
     flag: &str,
     line: &Option<String>,
     seconds: Option<i32>,
-    usual_seconds: u32,
+    default_seconds: u32,
 ) -> Result<()> {
     if line.as_deref().is_some_and(|line| line.contains('\0') || !line.is_empty() && line.trim().is_empty()) {
         return Err(bad(format!("--{flag} is blank, or has a NUL in it")));
@@ -129,7 +129,7 @@ fn merge_command(
         return Err(bad(format!("--{flag}-timeout goes with --{flag}")));
     }
     *stored =
-        command.map(|command| RoutineCommand { command, timeout_seconds: timeout_seconds.unwrap_or(usual_seconds) });
+        command.map(|command| RoutineCommand { command, timeout_seconds: timeout_seconds.unwrap_or(default_seconds) });
     Ok(())
 }
 
@@ -149,32 +149,29 @@ fn refuse_conflicts(it: &Routine) -> Result<()> {
         base,
     ];
     let for_engines = [&launch[..], &[target, ("--prompt", it.prompt.is_some())]].concat();
-    for ((flag, is_set), rivals) in [
+    for ((flag, is_set), conflicting) in [
         (("--script", it.script.is_some()), &for_engines[..]),
         (target, &launch),
         (("--no-repo", it.repo.is_none()), &[base, target]),
     ] {
-        if let Some((rival, _)) = rivals.iter().find(|(_, is_also_set)| is_set && *is_also_set) {
-            return Err(Error::new(Code::ConflictingFlags, format!("a routine cannot have both {flag} and {rival}"))
+        if let Some((other, _)) = conflicting.iter().find(|(_, is_also_set)| is_set && *is_also_set) {
+            return Err(Error::new(Code::ConflictingFlags, format!("a routine cannot have both {flag} and {other}"))
                 .hint("In routine-update, an empty value or `false` clears one."));
         }
     }
     Ok(())
 }
 
-/// A model or an effort holds only for the engine that it was checked against, so that is stored too.
+/// Stores the engine too, since a model or an effort is valid only for the engine that it was checked
+/// against.
 fn pin_engine(routine: &mut Routine, settings: &Settings) -> Result<()> {
     let engine = match &routine.vendor {
         Some(vendor) => Catalog(settings).resolve_id(vendor)?,
         None if routine.model.is_none() && routine.effort.is_none() => return Ok(()),
         None => Catalog(settings).default_for(routine.repo.as_deref().unwrap_or(Path::new("/")))?,
     };
-    routine.vendor = Some(
-        engine
-            .pin(routine.model.clone(), routine.effort.clone())
-            .map_err(|it| it.hint("Name an engine that takes it, with --vendor."))?
-            .command,
-    );
+    let pin = engine.pin(routine.model.clone(), routine.effort.clone());
+routine.vendor = Some(pin.map_err(|error| error.hint("Name an engine that takes it, with --vendor."))?.command);
     Ok(())
 }
 

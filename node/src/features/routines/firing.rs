@@ -1,4 +1,4 @@
-//! One run, from pending to its status.
+//! Carries out one run of a routine, and stores how it ended.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use rove_proto::{Code, Describe, Error, Result, time};
 use rove_runtime::fail_point;
 use serde_json::json;
 
-use super::saving::{put, save};
-use super::{Routines, notices, prompting};
+use super::prompting::{self, PromptState};
+use super::{Routines, notices, put_run, save_run};
 use crate::model::{Routine, RoutineRun};
 use crate::store::Tx;
 use crate::tasks::{Core, session};
@@ -20,13 +20,13 @@ use crate::tasks::{Core, session};
 const PRECHECK_BYTES: usize = 4_000;
 const RESPONSE_BYTES: usize = 32_000;
 
-/// Runs of one routine take turns. Returns the run as it has ended.
+/// Runs of one routine happen one at a time. Returns the ended run.
 pub(crate) async fn fire(routines: &'static Routines, mut run: RoutineRun) -> RoutineRun {
     let core = routines.core;
     fail_point!("routine.claimed");
     let _turn = routines.run_locks.lock(&run.routine).await;
     let mut outcome = attempt(core, &mut run).await;
-    // A change to its routine does not call off an event, which starts again under the new terms.
+    // Editing the routine does not cancel a webhook's run, which starts again with the new settings.
     while run.event.is_some()
         && run.script.is_none()
         && outcome == Ok(RunStatus::SkippedCancelled)
@@ -46,19 +46,26 @@ pub(crate) async fn fire(routines: &'static Routines, mut run: RoutineRun) -> Ro
     conclude(core, run).await
 }
 
-/// A run that the last node left pending is never repeated. Only a webhook's is still made, if it had done nothing.
+/// Ends a run that the previous node left pending. Only a webhook's run that had done nothing is started
+/// again.
 pub(super) async fn recover(routines: &'static Routines, run: RoutineRun) {
     let core = routines.core;
     let unmade = Some("the node stopped before the run was made");
-    let (status, error) = match prompting::was_handed_over(core, &run).await {
-        Some(true) => (RunStatus::Dispatched, None),
-        None => (RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived")),
-        _ if run.script.is_some() => (RunStatus::DispatchFailed, Some("the node stopped while the script ran")),
-        _ if run.event.is_some() => return drop(fire(routines, RoutineRun { delivery: None, ..run }).await),
-        _ if run.trigger == RunTrigger::Scheduled => (RunStatus::SkippedMissed, unmade),
-        _ => (RunStatus::SkippedCancelled, unmade),
-    };
-    conclude(core, RoutineRun { status, error: error.map(String::from), ..run }).await;
+    let prompt = prompting::prompt_state(core, &run).await;
+let (status, error) = if prompt == PromptState::Sent {
+(RunStatus::Dispatched, None)
+} else if prompt == PromptState::Unknown {
+(RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived"))
+} else if run.script.is_some() {
+(RunStatus::DispatchFailed, Some("the node stopped while the script ran"))
+} else if run.event.is_some() {
+return drop(fire(routines, RoutineRun { delivery: None, ..run }).await);
+} else if run.trigger == RunTrigger::Scheduled {
+(RunStatus::SkippedMissed, unmade)
+} else {
+(RunStatus::SkippedCancelled, unmade)
+};
+conclude(core, RoutineRun { status, error: error.map(String::from), ..run }).await;
 }
 
 async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus> {
@@ -81,7 +88,7 @@ async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus>
     let Some(script) = &routine.script else { return prompting::prompt(core, &routine, &folder, run).await };
 
     run.script = Some(pb::CommandResult::default());
-    save(core, run).await?;
+    save_run(core, run).await?;
     let ended = tokio::select! {
         ended = execute(core, run, script, &folder, RESPONSE_BYTES) => ended?,
         () = until(core, &routine, |_| false) => return Ok(RunStatus::SkippedCancelled),
@@ -98,7 +105,7 @@ async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus>
     }
 }
 
-/// Where its commands run.
+/// The folder in which the routine's commands run.
 async fn folder(core: &Core, routine: &Routine) -> Result<PathBuf> {
     let Some(repo) = &routine.repo else {
         let own = core.home.state("routines").join(routine.id.as_str());
@@ -143,12 +150,9 @@ fn result(ended: &Ended) -> pb::CommandResult {
 async fn conclude(core: &'static Core, run: RoutineRun) -> RoutineRun {
     tracing::info!(routine = %run.routine, run = run.number, error = run.error, "{}", run.status.name());
     let ended = run.clone();
-    let write = move |tx: &mut Tx<'_>| put(tx, ended).and_then(|run| notices::note_status(tx, &run).map(|()| run));
-    let run = match core.store.write(write).await {
-        Ok(run) => run,
-        // Its routine has been deleted meanwhile.
-        Err(_) => return run,
-    };
+    let write = move |tx: &mut Tx<'_>| put_run(tx, ended).and_then(|run| notices::note_status(tx, &run).map(|()| run));
+    // The write fails if the routine has been deleted meanwhile.
+let Ok(run) = core.store.write(write).await else { return run };
     tell_plugins(core, &run);
     if run.script.is_some() {
         notices::announce_response(core, &run).await;

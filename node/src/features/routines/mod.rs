@@ -1,6 +1,7 @@
-//! Routines: prompts and scripts that fire on a schedule or on a webhook.
+//! Routines: prompts and scripts that run on a schedule or on a webhook.
 //!
-//! A run is stored as pending in the transaction that uses up its occurrence, so none fires twice or leaves no trace.
+//! One transaction uses up a scheduled time and stores its run as pending, so no run happens twice or is
+//! lost.
 
 mod clock;
 pub(crate) mod edit;
@@ -9,7 +10,6 @@ mod notices;
 mod old_tasks;
 mod prompting;
 pub(crate) mod reboot;
-pub(crate) mod saving;
 mod schedule;
 mod scheduler;
 pub(crate) mod view;
@@ -19,14 +19,17 @@ pub(crate) use self::clock::now;
 pub(crate) use self::notices::{announce_response, dismiss};
 pub(crate) use self::scheduler::start;
 
+use rove_proto::Result;
 use rove_proto::ids::{RoutineId, RunId};
 use rove_runtime::locks::Locks;
 
+use crate::model::RoutineRun;
+use crate::store::Tx;
 use crate::tasks::Core;
 
 pub(crate) struct Routines {
     core: &'static Core,
-    /// Held through a run. It is taken before any lock of a task.
+    /// Held for the whole of a run, and taken before any task's lock.
     run_locks: Locks<RoutineId>,
 }
 
@@ -35,7 +38,7 @@ impl Routines {
         Self { core, run_locks: Locks::default() }
     }
 
-    /// Ends a run that the last node left pending.
+    /// Ends a run that the previous node left pending.
     pub(crate) async fn recover(&'static self, run: RunId) {
         match self.core.store.run(run.as_str()).await {
             Ok(Some(run)) => firing::recover(self, run).await,
@@ -43,4 +46,15 @@ impl Routines {
             Err(cause) => tracing::warn!("cannot read the run: {cause}"),
         }
     }
+}
+
+async fn save_run(core: &Core, run: &RoutineRun) -> Result<()> {
+let run = run.clone();
+core.store.write(move |tx| put_run(tx, run).map(drop)).await
+}
+
+/// Keeps the stored response, since a quick engine may have reported already.
+fn put_run(tx: &mut Tx<'_>, run: RoutineRun) -> Result<RoutineRun> {
+let run = RoutineRun { response: run.response.or(tx.run(run.id.as_str())?.and_then(|now| now.response)), ..run };
+tx.put_run(&run).map(|()| run)
 }

@@ -1,4 +1,4 @@
-//! What a routine tells: its failures to the Inbox, and its responses to its owner's tab or else there too.
+//! Reports a routine's failures in the Inbox, and its responses in its owner's tab or else in the Inbox.
 
 use rove_proto::ids::{self, TabId};
 use rove_proto::pb::{OutboxKind, RunStatus};
@@ -10,21 +10,15 @@ use crate::store::Tx;
 use crate::tasks::session::{WhenBlocked, dispatcher};
 use crate::tasks::{self, Core};
 
-/// The run has the whole response, also when its row has gone.
+/// Older Inbox rows are dropped. The run still has the whole response.
 const MAX_ROWS: usize = 20;
 const NOTE_CHARS: usize = 500;
 
 fn add(routine: &mut Routine, run: &RoutineRun, is_failure: bool, text: &str, letter: Option<u64>) {
     routine.notices.retain(|earlier| earlier.run != run.id || earlier.is_failure != is_failure);
     let note = format!("{}: {text}", routine.name).chars().take(NOTE_CHARS).collect();
-    routine.notices.push(Notice {
-        run: run.id.clone(),
-        tab: run.tab.clone(),
-        is_failure,
-        note,
-        at: time::now(),
-        letter,
-    });
+    let notice = Notice { run: run.id.clone(), tab: run.tab.clone(), is_failure, note, at: time::now(), letter };
+routine.notices.push(notice);
     routine.notices.drain(..routine.notices.len().saturating_sub(MAX_ROWS));
 }
 
@@ -49,7 +43,7 @@ pub(super) fn note_status(tx: &mut Tx<'_>, run: &RoutineRun) -> Result<()> {
     })
 }
 
-/// The response stands whatever happens here.
+/// A failure here is only logged, since the response is already stored.
 pub(crate) async fn announce_response(core: &'static Core, run: &RoutineRun) {
     let routine = core.store.routine(run.routine.as_str()).ok().filter(|routine| routine.notifies);
     let Some((routine, response)) = routine.zip(run.response.clone()) else { return };
@@ -58,26 +52,26 @@ pub(crate) async fn announce_response(core: &'static Core, run: &RoutineRun) {
     text.extend(response.evidence.iter().map(|item| format!("\nEvidence: {item}")));
     text.extend(response.next.iter().map(|next| format!("\nNext: {next}")));
     let summary = format!("{outcome}: {}", response.text);
-    // The tab that has just said this need not be told.
+    // The owner is not told of its own response.
     let owner = routine.owner.clone().filter(|owner| Some(&owner.tab) != run.tab.as_ref());
     let (local, distant) =
         (owner.clone().filter(|it| tasks::is_here(core, it)), owner.filter(|it| !tasks::is_here(core, it)));
     let stand_in = TabKey { task: routine.id.as_str().into(), tab: TabId::first() };
     let from = Address { node: core.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
-    let letter = distant.map(|to| OutboxMessage { from, to, text: text.clone(), kind: OutboxKind::Notice });
+    let message = distant.map(|to| OutboxMessage { from, to, text: text.clone(), kind: OutboxKind::Notice });
 
-    // In the Inbox first, so that a crash can lose it nowhere.
+    // The response goes to the Inbox first, so that a crash cannot lose it.
     let (noted, id) = (run.clone(), routine.id.clone());
     let note = move |tx: &mut Tx<'_>| {
-        let letter = letter.and_then(|letter| tx.post(&letter).ok());
-        tx.update_routine(&noted.routine, |routine| add(routine, &noted, false, &summary, letter))
+        let posted = message.and_then(|message| tx.post(&message).ok());
+        tx.update_routine(&noted.routine, |routine| add(routine, &noted, false, &summary, posted))
     };
     let told = async {
         core.store.write(note).await?;
         core.store.memory.outbox.changed.send_replace(());
         let Some(owner) = local else { return Ok(()) };
-        dispatcher::to_dispatcher(core, &owner.tab, Prompt::plain(ids::fresh::<String>(), text), WhenBlocked::Hold)
-            .await?;
+        let prompt = Prompt::plain(ids::fresh::<String>(), text);
+dispatcher::to_dispatcher(core, &owner.tab, prompt, WhenBlocked::Hold).await?;
         let told = run.id.clone();
         let forget = move |routine: &mut Routine| routine.notices.retain(|it| it.run != told || it.is_failure);
         core.store.write(move |tx| tx.update_routine(&id, forget)).await
@@ -87,7 +81,7 @@ pub(crate) async fn announce_response(core: &'static Core, run: &RoutineRun) {
     }
 }
 
-/// Takes a run's rows out of the Inbox. `None` if no routine here has such runs.
+/// Removes a run's rows from the Inbox. Returns `None` if the run belongs to no routine on this node.
 pub(crate) async fn dismiss(core: &Core, run: &str) -> Result<Option<bool>> {
     let Some(routine) = core.store.routines().into_iter().find(|routine| routine.id.covers(run)) else {
         return Ok(None);

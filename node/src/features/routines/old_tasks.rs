@@ -1,4 +1,4 @@
-//! Keeps the tasks of a routine's earlier runs from piling up, without losing anything that is in them.
+//! Cleans up the tasks of a routine's earlier runs, without losing any work in them.
 
 use std::sync::Arc;
 
@@ -12,21 +12,21 @@ use crate::tasks::{self, Core, deletion, tree, workspace};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
 const KEPT_TASKS: usize = 10;
-/// Engines that fail or wait for a person are not stopped.
+/// Limits the engines that stay open because they failed or wait for a person.
 const MAX_OPEN_TASKS: usize = 10;
-/// Nor is a worktree removed that holds work.
+/// Limits the worktrees that stay because they hold work.
 const MAX_WORKTREES: usize = 30;
 
 pub(super) fn unattended() -> Rest<'static> {
     Rest { unattended: true, ..Rest::default() }
 }
 
-/// Clears away what can go before a run gets a new task, and refuses the run if too much has to stay.
+/// Cleans up old tasks before a run gets a new one, and refuses the run if too many have to stay.
 pub(super) async fn make_room(core: &'static Core, routine: &Routine) -> Result<()> {
     let git = core.git(&[]).await;
     let old = tasks_on_disk(core, routine).into_iter().rev().skip(KEPT_TASKS - 1);
     for task in old.filter(|task| !routine.is_persistent && !is_wanted(core, task)) {
-        if let Err(cause) = clear_away(core, &git, task.clone()).await {
+        if let Err(cause) = clean_up(core, &git, task.clone()).await {
             tracing::info!(task = %task.id, "the task of an old run stays: {cause}");
         }
     }
@@ -72,7 +72,7 @@ fn is_wanted(core: &Core, task: &Arc<Task>) -> bool {
 }
 
 /// A task with commits to review loses only its worktree. Any other is deleted. Neither is forced.
-async fn clear_away(core: &'static Core, git: &Git, task: Arc<Task>) -> Result<()> {
+async fn clean_up(core: &'static Core, git: &Git, task: Arc<Task>) -> Result<()> {
     let is_worktree = task.workspace.backend == Backend::Worktree;
     if is_worktree && (!task.pulls.is_empty() || has_commits(git, &task).await?) {
         let (task, _lock) = tasks::lock(core, task.id.as_str()).await?;
@@ -81,8 +81,8 @@ async fn clear_away(core: &'static Core, git: &Git, task: Arc<Task>) -> Result<(
         return workspace::remove(core, git, &task, &task.parts(), false).await.map(drop);
     }
     rest::require(core, std::slice::from_ref(&task.id), unattended()).await?;
-    let reach = DeleteScope { branch: is_worktree, ..DeleteScope::default() };
-    let begun = deletion::begin(core, git.clone(), vec![task], reach, None).await?;
+    let scope = DeleteScope { branch: is_worktree, ..DeleteScope::default() };
+    let begun = deletion::begin(core, git.clone(), vec![task], scope, None).await?;
     begun.outcomes.await.map_err(Error::internal)?.into_iter().try_for_each(|(_, outcome)| outcome.map(drop))
 }
 

@@ -1,4 +1,5 @@
-//! Gets a routine's prompt to an engine: in a new task, in the task that it keeps, or in the tab that it is bound to.
+//! Sends a routine's prompt to an engine: in a new task, in the routine's persistent task, or in its target
+//! tab.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,8 +16,7 @@ use rove_runtime::Settings;
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
-use super::old_tasks;
-use super::saving::save;
+use super::{old_tasks, save_run};
 use crate::model::supervision::{Scope, Source};
 use crate::model::{
     Backend, BriefedConversation, Prompt, PromptWrapper, Routine, RoutineRun, Tab, TabKey, Task, Workspace,
@@ -49,7 +49,7 @@ pub(super) async fn prompt(
     };
     let key = routine.target.clone().unwrap_or_else(|| task.first_tab());
     run.tab = Some(key.clone());
-    // An event does not come round again, and a new conversation would end the turn that is under way.
+    // A webhook's event comes only once, and a new conversation would end the running turn, so both wait.
     let waits = run.trigger == RunTrigger::Webhook || run.trigger == RunTrigger::Manual && routine.renews_conversation;
     let ends_engine = routine.renews_conversation && scope == Scope::WholeTask;
     let mut claim = claim_task(core, &task, &scope, ends_engine).await?;
@@ -71,19 +71,19 @@ pub(super) async fn prompt(
     };
 
     run.delivery = compose(routine, run, "").delivery_id(&key.task);
-    save(core, run).await?;
+    save_run(core, run).await?;
     let text = routine.prompt.as_deref().unwrap_or_default();
     let sent = match routine.target {
         Some(_) => session::deliver(core, &key, compose(routine, run, text), WhenBlocked::Refuse).await.map(|_| false),
         None => prompt_own_task(core, routine, &task.id, run, text).await,
     };
-    if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && was_handed_over(core, run).await == Some(false) {
+    if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && prompt_state(core, run).await == PromptState::NotSent {
         run.delivery = None;
     }
     Ok(if sent? { RunStatus::Revived } else { RunStatus::Dispatched })
 }
 
-/// The claim on a task, or why it cannot use a prompt now. An engine whose turn is over may still have a job running.
+/// Claims the task, or says why it cannot take a prompt now. An idle engine may still have a job running.
 async fn claim_task(
     core: &'static Core,
     task: &Task,
@@ -116,19 +116,33 @@ fn compose(routine: &Routine, run: &RoutineRun, text: &str) -> Prompt {
     Prompt { cover, ..Prompt::plain(prompt_id(run), text) }
 }
 
-/// Whether the run's prompt has gone in, or is held until it can. `None` if it got as far as a paste.
-pub(super) async fn was_handed_over(core: &Core, run: &RoutineRun) -> Option<bool> {
-    let (Some((key, delivery)), id) = (run.tab.as_ref().zip(run.delivery.as_ref()), prompt_id(run)) else {
-        return Some(false);
-    };
-    if core.store.is_held(id.clone()).await.ok()? {
-        return Some(true);
-    }
-    if core.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
-        return Some(core.host.session(key).await.ok()?.is_some_and(|session| session.generation == id));
-    }
-    let task = core.store.task(key.task.as_str());
-    task.is_ok_and(|task| task.supervision.deliveries.get(delivery.as_str()).is_none()).then_some(false)
+#[derive(PartialEq)]
+pub(super) enum PromptState {
+NotSent,
+/// The engine has the prompt, or the prompt is held until the engine can take it.
+Sent,
+/// A paste was begun, or the state cannot be read.
+Unknown,
+}
+
+pub(super) async fn prompt_state(core: &Core, run: &RoutineRun) -> PromptState {
+let (Some(key), Some(delivery)) = (&run.tab, &run.delivery) else { return PromptState::NotSent };
+let id = prompt_id(run);
+let Ok(is_held) = core.store.is_held(id.clone()).await else { return PromptState::Unknown };
+if is_held {
+return PromptState::Sent;
+}
+if core.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
+return match core.host.session(key).await {
+Ok(Some(session)) if session.generation == id => PromptState::Sent,
+Ok(_) => PromptState::NotSent,
+Err(_) => PromptState::Unknown,
+};
+}
+match core.store.task(key.task.as_str()) {
+Ok(task) if task.supervision.deliveries.get(delivery.as_str()).is_none() => PromptState::NotSent,
+_ => PromptState::Unknown,
+}
 }
 
 fn prompt_id(run: &RoutineRun) -> String {
@@ -148,12 +162,12 @@ async fn prompt_own_task(
     let tab = core.store.tab(&key).filter(Tab::is_listed);
     let is_live = tab.as_ref().and_then(|tab| tab.run.as_ref()).is_some_and(|run| run.phase < RunPhase::Exited);
 
-    let goes_on = !routine.renews_conversation && (is_live || is_resumable(tab.as_ref()).await);
+    let resumes = !routine.renews_conversation && (is_live || is_resumable(tab.as_ref()).await);
     let briefing =
         |tab: &Tab| Some(BriefedConversation { conversation: conversation_of(tab)?, prompt: digest.clone() });
-    let is_briefed = goes_on && routine.briefing.is_some() && routine.briefing == tab.as_ref().and_then(briefing);
+    let is_briefed = resumes && routine.briefing.is_some() && routine.briefing == tab.as_ref().and_then(briefing);
     let prompt = compose(routine, run, if is_briefed { UNCHANGED } else { text });
-    if is_live && goes_on {
+    if is_live && resumes {
         drop(lock);
         session::deliver(core, &key, prompt, WhenBlocked::Refuse).await?;
     } else {
@@ -161,7 +175,7 @@ async fn prompt_own_task(
             session::stop(core, &key).await?;
         }
         let (caller, task) = (pb::Caller::default(), workspace::ensure(core, &core.git(&[]).await, task).await?);
-        match goes_on {
+        match resumes {
             true => session::launch(core, &task, &caller, &prompt.id, Some(&prompt)).await?,
             false => session::launch_afresh(core, &task, &caller, &prompt).await?,
         };
@@ -170,19 +184,16 @@ async fn prompt_own_task(
     stop_later(core, key.clone());
 
     if routine.is_persistent {
-        if task_keeps_history(core, id) {
+        if core.store.task(id.as_str()).is_ok_and(|task| task.engine.protocol.facts().history.is_some()) {
             let _ = timeout(NAMING_TIMEOUT, core.store.until(&key, |tab| tab.conversation.is_some())).await;
         }
         let (id, briefing) = (routine.id.clone(), core.store.tab(&key).as_ref().and_then(briefing));
-        // Without this the next run gets the whole prompt, which does no harm.
+        // If this write fails, the next run gets the whole prompt, which does no harm.
         let _ = core.store.write(move |tx| tx.update_routine(&id, |routine| routine.briefing = briefing)).await;
     }
-    Ok(tab.is_some() && !(is_live && goes_on))
+    Ok(tab.is_some() && !(is_live && resumes))
 }
 
-fn task_keeps_history(core: &Core, id: &TaskId) -> bool {
-    core.store.task(id.as_str()).is_ok_and(|task| task.engine.protocol.facts().history.is_some())
-}
 
 async fn is_resumable(tab: Option<&Tab>) -> bool {
     match tab.and_then(|tab| tab.conversation.as_ref()?.transcript.as_ref()) {
@@ -191,7 +202,7 @@ async fn is_resumable(tab: Option<&Tab>) -> bool {
     }
 }
 
-/// For an engine that does not name its conversations, each start is one.
+/// If the engine does not name its conversations, each start counts as a new one.
 fn conversation_of(tab: &Tab) -> Option<String> {
     tab.conversation.as_ref().map(|known| known.id.clone()).or_else(|| Some(tab.run.as_ref()?.generation.clone()))
 }
@@ -240,8 +251,8 @@ async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &R
         ..Task::new(id.clone(), title.clone(), workspace, pin.clone())
     };
     let seen = routine.clone();
-    let plant = move |tx: &mut Tx<'_>, task: Task| {
-        // A change meanwhile may have been to the engine.
+    let store_task = move |tx: &mut Tx<'_>, task: Task| {
+        // The routine keeps the task only if it is unchanged, since an edit may have chosen another engine.
         if seen.is_persistent && tx.routine(&seen.id)?.revision == seen.revision {
             tx.update_routine(&seen.id, |routine| routine.session_task = Some(task.id.clone()))?;
         }
@@ -250,14 +261,14 @@ async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &R
     if routine.repo.is_none() {
         let workspace = Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(folder.to_owned()));
         let task = Task { kind: TaskKind::Dir, scratch: true, ..made(workspace) };
-        return core.store.write(move |tx| plant(tx, task)).await;
+        return core.store.write(move |tx| store_task(tx, task)).await;
     }
 
     let environment = core.environment(&[]).await;
     let repo = Repo::open(&core.git_in(&environment), folder).await?;
     let taken: Vec<_> =
         core.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
-    let wish = ReserveRequest {
+    let wanted = ReserveRequest {
         title: Some(&title),
         task_id: id.as_str(),
         number: None,
@@ -268,17 +279,17 @@ async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &R
         worktrees_root: &worktree_root::root(&core.home, &settings, repo.root(), &environment.home())?,
         taken_paths: &taken,
     };
-    let reserved = worktree::reserve(&repo, wish).await?;
+    let reserved = worktree::reserve(&repo, wanted).await?;
     let state = WorkspaceState::Cutting { new_branch: reserved.new_branch };
     let task =
         Task { repo_id: repo.id().await, ..made(Workspace::new(Backend::Worktree, state, reserved.checkout.clone())) };
 
     let plan = Plan::of(Attempt { task: id.clone(), engine: engine.choice(&pin), number: 1 }, Work::WorktreeOnly);
     let request = Request { id: format!("routine/{id}").into(), fingerprint: Vec::new() };
-    let (journalled, operation) = (request.clone(), plan.clone());
+    let (stored, operation) = (request.clone(), plan.clone());
     let work = async move {
-        let request = journalled.clone();
-        core.store.write(move |tx| tx.open_request(&journalled, operation).and_then(|()| plant(tx, task))).await?;
+        let request = stored.clone();
+        core.store.write(move |tx| tx.open_request(&stored, operation).and_then(|()| store_task(tx, task))).await?;
         let run = Run::First { repo: Some(&repo), caller: &pb::Caller::default() };
         Ok(create::carry_out(core, &request, &plan, run).await?.encode_to_vec().into())
     };

@@ -10,7 +10,7 @@ use crate::model::Routine;
 
 const ZONE_FILE: &str = "/etc/localtime";
 
-/// Even with no grace, a timer needs a moment.
+/// Even a routine with no grace period may fire this late.
 const LEAST_GRACE_MS: i64 = 60_000;
 /// Counting stops here, so that a machine that was off for years starts quickly.
 const MAX_COUNTED: u32 = 100_000;
@@ -21,10 +21,10 @@ pub(super) struct Schedule {
     fired_early: Vec<i64>,
 }
 
-/// What has become of the occurrences up to now.
+/// What to do about the occurrences up to now.
 #[derive(Debug, PartialEq)]
 pub(super) struct Due {
-    /// How many, from the first on, are too late or have been overtaken.
+    /// How many occurrences are too late, or have been overtaken by a later one.
     pub missed: u32,
     pub fires: Option<i64>,
     pub next: Option<i64>,
@@ -33,13 +33,13 @@ pub(super) struct Due {
 impl Schedule {
     /// Blocks.
     pub(super) fn of(routine: &Routine) -> Result<Self> {
-        let zone = routine.time_zone.as_deref().map_or_else(machines_zone, named_zone)?;
+        let zone = routine.time_zone.as_deref().map_or_else(system_zone, named_zone)?;
         Ok(Self { fired_early: routine.fired_early.clone(), ..Self::new(&routine.schedule, zone)? })
     }
 
     fn new(line: &str, zone: TimeZone) -> Result<Self> {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-        // In cron either of the two day fields is enough only if neither begins with a star, as `*/2` does.
+        // In cron, matching either day field is enough, unless one of them begins with a star, as `*/2` does.
         let mut day_fields = line.split_whitespace().skip(2).step_by(2);
         let parser = parser.dom_and_dow(day_fields.any(|field| field.starts_with('*')));
         // As in Vixie cron, `30 2,14 * * *` names times of day, which a change of the clocks neither drops nor repeats.
@@ -77,8 +77,8 @@ impl Schedule {
     }
 }
 
-/// Not `TZ`, which is that of whoever happened to start the node.
-fn machines_zone() -> Result<TimeZone> {
+/// Ignores `TZ`, which comes from the process that happened to start the node.
+fn system_zone() -> Result<TimeZone> {
     match std::fs::read(ZONE_FILE) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(TimeZone::UTC),
         read => {

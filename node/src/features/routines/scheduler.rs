@@ -14,13 +14,13 @@ use crate::model::{Routine, RoutineRun};
 use crate::store::Tx;
 use crate::tasks::Core;
 
-/// A burst of changes costs one look.
+/// A burst of changes causes only one check.
 const DEBOUNCE: Duration = Duration::from_millis(20);
-const AFTER_FAILURE: Duration = Duration::from_secs(5);
-/// A run that was earlier than this for its occurrence does not stand in for it.
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// A run that fired more than this long before its scheduled time does not count for that time.
 const EARLIEST_RUN_MS: i64 = 24 * 60 * 60_000;
 
-/// Starts keeping the schedules, and stopping the engines of earlier runs when they come to rest.
+/// Starts the scheduler, and stops the engines of earlier runs once they are idle.
 pub(crate) fn start(routines: &'static Routines) {
     let core = routines.core;
     for task in core.store.tasks().iter().filter(|task| task.routine.is_some()) {
@@ -29,7 +29,7 @@ pub(crate) fn start(routines: &'static Routines) {
     rove_runtime::background::spawn("routines", move || keep_schedules(routines));
 }
 
-/// With no routine enabled it sleeps until the store changes.
+/// While no routine is enabled, this sleeps until the store changes.
 async fn keep_schedules(routines: &'static Routines) {
     let core = routines.core;
     let mut changes = core.store.changes();
@@ -56,7 +56,7 @@ async fn keep_schedules(routines: &'static Routines) {
                     Ok(()) => drop(checked.insert(routine.id.clone(), (at, now))),
                     Err(cause) => {
                         tracing::warn!(routine = %routine.id, "cannot keep its schedule: {cause}");
-                        pause = AFTER_FAILURE;
+                        pause = RETRY_PAUSE;
                     }
                 }
             }
@@ -66,7 +66,7 @@ async fn keep_schedules(routines: &'static Routines) {
     }
 }
 
-/// Corrects a next run that the schedule does not give as of `now`, as when the clock has been set back.
+/// Corrects the next run if it no longer fits the schedule, as when the clock has been set back.
 async fn reschedule(core: &Core, seen: Arc<Routine>, now: i64) -> Result<()> {
     let next_of = |routine: Arc<Routine>| blocking(move || Ok(Schedule::of(&routine)?.after(now)));
     if next_of(seen.clone()).await? == seen.next_run_at {
@@ -91,7 +91,8 @@ async fn claim(routines: &'static Routines, seen: Arc<Routine>, now: i64) -> Res
     let (first, timed) = (seen.next_run_at.unwrap_or(now), seen.clone());
     let due = Arc::new(blocking(move || Ok(Schedule::of(&timed)?.due(first, now, timed.grace_minutes))).await?);
     let claim = move |tx: &mut Tx<'_>| {
-        let (Ok(mut routine), mut runs) = (tx.routine(&seen.id), Vec::new()) else { return Ok(Vec::new()) };
+        let mut runs = Vec::new();
+let Ok(mut routine) = tx.routine(&seen.id) else { return Ok(runs) };
         if (routine.revision, routine.next_run_at) != (seen.revision, seen.next_run_at) {
             return Ok(runs);
         }

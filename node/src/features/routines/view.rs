@@ -42,7 +42,7 @@ pub(crate) fn routine(routine: &Routine, machine: Option<&str>) -> pb::Routine {
     }
 }
 
-/// With its secret.
+/// The routine's webhook, including its secret.
 pub(crate) fn webhook(routine: &Routine) -> Option<pb::RoutineWebhook> {
     let secret = Some(routine.webhook_secret.clone()?);
     Some(pb::RoutineWebhook { path: format!("/hooks/routines/{}", routine.id), secret })

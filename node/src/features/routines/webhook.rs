@@ -1,4 +1,4 @@
-//! A webhook's POST, which a hub has passed on unread.
+//! Checks a webhook's POST, which a hub has passed on unread, and starts its run.
 
 use hmac::{Hmac, KeyInit, Mac};
 use rove_proto::Result;
@@ -11,7 +11,7 @@ use crate::model::{RoutineRun, WebhookEvent};
 use crate::store::Tx;
 use crate::tasks::title;
 
-/// Past this many runs that wait their turn, the sender is told to come back.
+/// With this many runs waiting, the sender is told to try again later.
 const MAX_WAITING: u32 = 20;
 const MAX_FIELD_CHARS: usize = 200;
 
@@ -48,7 +48,7 @@ pub(crate) async fn take(routines: &'static Routines, webhook: Webhook) -> Resul
         Err(verdict) => answer(verdict),
         Ok(run) => {
             let run_id = Some(run.id.to_string());
-            tokio::spawn(firing::fire(routines, run));
+            rove_runtime::background::detach(firing::fire(routines, run));
             Ok(WebhookReply { status: Verdict::Accepted.into(), run_id })
         }
     }

@@ -1,6 +1,7 @@
 //! Keeps a sandbox from filling the disk.
 //!
-//! Quotas need root. So the kernel limits each file, and a watch pauses a sandbox whose files are too much together.
+//! Quotas need root. So the kernel limits the size of each file, and a watcher pauses a sandbox whose total
+//! is too large.
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
@@ -21,31 +22,32 @@ use crate::tasks::Core;
 const BLOCK_BYTES: u64 = 512;
 /// A tenth of the disk stays free for everything else, up to this much.
 const MAX_RESERVE_BYTES: u64 = 2_000_000_000;
-/// The watch looks again before a sandbox that writes this many bytes a second could use up its room.
-const FASTEST_WRITING: f64 = 4e9;
+/// The watcher checks again before a sandbox that writes this fast could use up its space.
+const MAX_BYTES_PER_SECOND: f64 = 4e9;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-/// The shortest while nothing is being written.
+/// The shortest pause while nothing is being written.
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// With the signal ignored, a write past the limit fails and its program lives.
 const LIMIT_FILES: &str = r#"trap '' XFSZ; ulimit -f "$0" 2>/dev/null; exec "$@""#;
-/// Beside the sandbox's sockets. It holds the id of the question, and tells the next node that the sandbox is paused.
+/// A file beside the sandbox's sockets. It holds the gate's id, and tells the next node that the sandbox is
+/// paused.
 const PAUSED_FILE: &str = "paused";
 
 /// In bytes.
 #[derive(Clone, Copy)]
-struct Room {
+struct DiskSpace {
     limit: u64,
     free: u64,
     reserve: u64,
 }
 
-impl Room {
+impl DiskSpace {
     async fn of(limit_gb: f64, sandbox_dir: &SandboxDir) -> Result<Self> {
         let root = sandbox_dir.root().to_owned();
-        let look =
+        let check =
             move || rustix::fs::statvfs(&root).map_err(std::io::Error::from).describe("read the disk's free space");
-        let disk = blocking(look).await?;
+        let disk = blocking(check).await?;
         let reserve = MAX_RESERVE_BYTES.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 10);
         Ok(Self { limit: (limit_gb * 1e9) as u64, free: disk.f_bavail.saturating_mul(disk.f_frsize), reserve })
     }
@@ -71,14 +73,14 @@ impl Room {
     }
 }
 
-/// The words before a command line that keep any one file within the sandbox's room, however fast it is written.
+/// A command prefix that keeps any one file within the sandbox's space, however fast it is written.
 pub(crate) async fn file_limit(settings: &Settings, sandbox_dir: &SandboxDir) -> Result<[String; 4]> {
-    let room = Room::of(settings.get(settings::SANDBOX_DISK_GB)?, sandbox_dir).await?;
-    let bytes = room.limit.min(room.free.saturating_sub(room.reserve / 2).max(room.reserve / 4));
+    let space = DiskSpace::of(settings.get(settings::SANDBOX_DISK_GB)?, sandbox_dir).await?;
+    let bytes = space.limit.min(space.free.saturating_sub(space.reserve / 2).max(space.reserve / 4));
     Ok(["/bin/sh".into(), "-c".into(), LIMIT_FILES.into(), (bytes / BLOCK_BYTES).max(1).to_string()])
 }
 
-struct Watch {
+struct DiskWatcher {
     core: &'static Core,
     sandbox_dir: SandboxDir,
     sockets: PathBuf,
@@ -87,7 +89,7 @@ struct Watch {
     /// The size that growth is counted from.
     baseline: Option<u64>,
     free: u64,
-    /// What anybody has taken of the disk since the last measuring. The sandbox cannot have grown by more.
+    /// How much the disk has filled since the last measurement. The sandbox cannot have grown by more.
     written: u64,
     question: Option<GateId>,
 }
@@ -95,9 +97,9 @@ struct Watch {
 /// Runs for as long as the sandbox is open.
 pub(crate) async fn watch(core: &'static Core, sandbox_dir: SandboxDir, sockets: PathBuf) {
     let question = tokio::fs::read_to_string(sockets.join(PAUSED_FILE)).await.ok().map(GateId::from);
-    let mut watch = Watch { core, sandbox_dir, sockets, size: None, baseline: None, free: 0, written: 0, question };
+    let mut watch = DiskWatcher { core, sandbox_dir, sockets, size: None, baseline: None, free: 0, written: 0, question };
     loop {
-        let pause = watch.look().await.unwrap_or_else(|cause| {
+        let pause = watch.check().await.unwrap_or_else(|cause| {
             tracing::debug!(task = %watch.sandbox_dir.task(), "cannot watch its disk use: {cause}");
             LONGEST_PAUSE
         });
@@ -105,39 +107,40 @@ pub(crate) async fn watch(core: &'static Core, sandbox_dir: SandboxDir, sockets:
     }
 }
 
-impl Watch {
-    /// Returns how long to wait before the next look. Files are counted only when the free space calls for it.
-    async fn look(&mut self) -> Result<Duration> {
-        // Settings that cannot be read just now are no reason to stop watching.
+impl DiskWatcher {
+    /// Returns how long to wait before the next check. Files are measured only if space may be short.
+    async fn check(&mut self) -> Result<Duration> {
+        // The watcher keeps going even if the settings cannot be read.
         let limit = Settings::read_unattended(&self.core.home, settings::SANDBOX_DISK_GB).await;
-        let room = Room::of(limit, &self.sandbox_dir).await?;
-        let taken = self.free.saturating_sub(room.free);
+        let space = DiskSpace::of(limit, &self.sandbox_dir).await?;
+        let taken = self.free.saturating_sub(space.free);
         self.written = self.written.saturating_add(taken);
-        self.free = room.free;
-        let may_be_short = self.size.is_none_or(|size| self.written > room.left(size).max(room.slack()));
+        self.free = space.free;
+        let may_be_short = self.size.is_none_or(|size| self.written > space.left(size).max(space.slack()));
         if may_be_short || self.question.is_some() {
             let (sandbox_dir, sockets) = (self.sandbox_dir.clone(), self.sockets.clone());
             let size = blocking(move || Ok(measure(&sandbox_dir, &sockets))).await?;
             (self.size, self.written) = (Some(size), 0);
-            self.judge(room, size).await?;
+            self.enforce(space, size).await?;
         }
-        let left = room.left(self.size.unwrap_or(0).saturating_add(self.written));
+        let left = space.left(self.size.unwrap_or(0).saturating_add(self.written));
         let shortest = if taken > 0 { SHORTEST_PAUSE } else { IDLE_PAUSE };
-        let pause = Duration::from_secs_f64(left as f64 / FASTEST_WRITING).clamp(shortest, LONGEST_PAUSE);
+        let pause = Duration::from_secs_f64(left as f64 / MAX_BYTES_PER_SECOND).clamp(shortest, LONGEST_PAUSE);
         Ok(if self.question.is_some() { LONGEST_PAUSE } else { pause })
     }
 
-    async fn judge(&mut self, room: Room, size: u64) -> Result<()> {
-        if room.left(size) > 0 {
+    async fn enforce(&mut self, space: DiskSpace, size: u64) -> Result<()> {
+        if space.left(size) > 0 {
             self.baseline = Some(size);
             return self.resume().await;
         }
-        // Only growth counts, so a new shell can make room, and a disk that others have filled pauses nobody.
-        let is_first_look = self.baseline.is_none();
-        let has_grown = size > self.baseline.get_or_insert(size).saturating_add(room.slack());
-        if has_grown || is_first_look && size >= room.limit {
+        // Only growth counts, so a new shell can free space, and a disk that others have filled pauses no
+        // sandbox.
+        let is_first_check = self.baseline.is_none();
+        let has_grown = size > self.baseline.get_or_insert(size).saturating_add(space.slack());
+        if has_grown || is_first_check && size >= space.limit {
             self.baseline = Some(size);
-            self.pause(room.shortage(size)).await?;
+            self.pause(space.shortage(size)).await?;
         }
         Ok(())
     }
@@ -150,25 +153,23 @@ impl Watch {
         }
         let id: GateId = ids::handle('g', &task, &ids::fresh::<String>());
         self.question = Some(id.clone());
-        // On a disk with no room at all, only this node knows.
+        // If the disk is too full for this file, only this node knows of the pause.
         let _ = tokio::fs::write(self.sockets.join(PAUSED_FILE), id.as_str()).await;
         audit::record(&core.home, "sandbox_paused", json!({"task_id": task, "reason": why})).await;
-        if delegation::end_for_want_of_room(core, &task, &why).await? {
+        if delegation::fail_for_full_disk(core, &task, &why).await? {
             return Ok(());
         }
-        let gate = Gate {
-            id,
-            tab: TabId::first(),
-            question: format!("{why} It is paused until there is room."),
-            options: Vec::new(),
-            recommend: None,
-            context: Some(format!(
-                "Delete files in {}, free the disk, or raise sandbox.diskGb.",
-                self.sandbox_dir.root().display()
-            )),
-            raised_at: time::now(),
-            state: Default::default(),
-        };
+        let root = self.sandbox_dir.root().display();
+let gate = Gate {
+id,
+tab: TabId::first(),
+question: format!("{why} It is paused until there is room."),
+options: Vec::new(),
+recommend: None,
+context: Some(format!("Delete files in {root}, free the disk, or raise sandbox.diskGb.")),
+raised_at: time::now(),
+state: Default::default(),
+};
         core.store.supervise(&task, |it| it.raise(gate)).await
     }
 
@@ -177,7 +178,7 @@ impl Watch {
         let sockets = self.sockets.clone();
         tokio::task::spawn_blocking(move || pause::resume(&sockets)).await.map_err(Error::internal)?;
         let _ = tokio::fs::remove_file(self.sockets.join(PAUSED_FILE)).await;
-        // It may have been answered.
+        // The gate may have been answered already.
         self.core.store.supervise(&self.sandbox_dir.task(), move |it| drop(it.gate(&id).map(Gate::withdraw))).await
     }
 }

@@ -1,4 +1,4 @@
-//! Holds sandboxes to their CPU, memory and disk.
+//! Limits the CPU, memory and disk of sandboxes.
 
 pub(crate) mod disk;
 pub(crate) mod size;

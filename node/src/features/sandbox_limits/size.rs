@@ -1,4 +1,5 @@
-//! A sandbox's size: the table of instances, holding it to one, and letting it grow.
+//! Limits a sandbox's CPU and memory to those of an instance, and moves it to a larger instance when it needs
+//! one.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,9 +20,9 @@ use crate::tasks::sandbox::instances::Instances;
 const TICK: Duration = Duration::from_millis(200);
 /// The share of its memory at which a sandbox grows.
 const NEARLY_FULL: f64 = 0.75;
-/// It also grows once it has been held back for this many ticks on end.
+/// A sandbox also grows once its CPU has been throttled for this many ticks in a row.
 const THROTTLED_TICKS: u32 = 25;
-/// After this many with no process, its group is removed.
+/// A sandbox's cgroup is removed after this many ticks without a process.
 const EMPTY_TICKS: u32 = 150;
 
 fn limits_of(instance: &Instance) -> Limits {
@@ -61,7 +62,7 @@ async fn remove(group: Cgroup) {
     let _ = tokio::task::spawn_blocking(move || group.remove()).await;
 }
 
-/// Tries the default size on a group of no sandbox.
+/// Lists the instances. A throwaway cgroup shows whether limits can be enforced.
 pub(crate) async fn list(core: &Core, settings: &Settings) -> Result<pb::SandboxInstancesListReply> {
     let Instances { all, default } = Instances::of(settings)?;
     let means = match group(core, settings, ids::fresh()).await? {
@@ -90,15 +91,15 @@ pub(crate) async fn list(core: &Core, settings: &Settings) -> Result<pb::Sandbox
     })
 }
 
-/// Sets the sandbox's limits, if the machine allows. Returns how a process comes under them.
-pub(crate) async fn hold(
+/// Sets the sandbox's limits, if the machine allows. Returns the cgroups to join and the command prefix.
+pub(crate) async fn apply_limits(
     core: &'static Core,
     watchers: &Watchers,
     settings: &Settings,
     task: &Task,
     sandbox_dir: &SandboxDir,
 ) -> Result<(Vec<PathBuf>, Vec<String>)> {
-    // First, so that it neither removes the group nor grows it meanwhile.
+    // Stop the watcher first, so that it neither removes nor grows the cgroup meanwhile.
     watchers.stop(sandbox_dir);
     let sandbox = core.store.task(task.id.as_str())?.workspace.sandbox.clone();
     let sandbox =
@@ -129,7 +130,7 @@ pub(crate) async fn release(core: &Core, watchers: &Watchers, sandbox_dir: &Sand
     }
 }
 
-/// For every task that works in the sandbox.
+/// Applies the change to every task that works in the sandbox.
 async fn change(
     core: &Core,
     sandbox_dir: &SandboxDir,
@@ -138,9 +139,8 @@ async fn change(
     let sandbox_dir = Some(sandbox_dir.clone());
     let write = move |tx: &mut crate::store::Tx<'_>| {
         let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
-        tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir)
-            .iter()
-            .try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
+        let sharers = tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir);
+sharers.iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
     };
     core.store.write(write).await
 }
@@ -163,11 +163,13 @@ async fn watch(
         throttled_for = if load.throttled_periods > throttled_periods { throttled_for + 1 } else { 0 };
         throttled_periods = load.throttled_periods;
         let [now, next, ..] = &steps[..] else { continue };
-        let short_of = match () {
-            () if load.memory_bytes as f64 > limits_of(now).memory_bytes as f64 * NEARLY_FULL => "memory",
-            () if throttled_for >= THROTTLED_TICKS && now.vcpu < cores.min(next.vcpu) => "CPU",
-            () => continue,
-        };
+        let short_of = if load.memory_bytes as f64 > limits_of(now).memory_bytes as f64 * NEARLY_FULL {
+"memory"
+} else if throttled_for >= THROTTLED_TICKS && now.vcpu < cores.min(next.vcpu) {
+"CPU"
+} else {
+continue;
+};
         if let Err(why) = limit(group.clone(), limits_of(next)).await? {
             tracing::warn!(task = %sandbox_dir.task(), "its sandbox cannot grow: {why}");
             steps.truncate(1);
