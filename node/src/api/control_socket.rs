@@ -1,4 +1,5 @@
-//! A sandbox's only way to Rove: a socket on which its task can report on itself, and a delegated one read the web.
+//! A sandbox's only way to call Rove. Its task can report on itself, and a delegated task can also read the
+//! web.
 
 use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::{self, TabId, TaskId};
@@ -32,9 +33,9 @@ pub(crate) async fn serve(
     sandbox_dir: SandboxDir,
     listener: UnixListener,
 ) {
-    let desk = ControlSocket { core, dispatcher, sandbox_dir };
-    let services = Routes::new(DeskServer::new(desk.clone()));
-    if let Err(cause) = rpc::serve(listener, services, move |incoming| desk.clone().verb(incoming)).await {
+    let socket = ControlSocket { core, dispatcher, sandbox_dir };
+    let services = Routes::new(DeskServer::new(socket.clone()));
+    if let Err(cause) = rpc::serve(listener, services, move |incoming| socket.clone().verb(incoming)).await {
         tracing::warn!("a sandbox's socket has closed: {cause}");
     }
 }
@@ -54,15 +55,13 @@ impl ControlSocket {
         if let Some(tool) = WebTool::of_verb(verb.name) {
             crate::features::research::count_for_child(self.core, &self.sandbox_dir.task(), tool).await?;
         } else if !VERBS.contains(&verb.name) || !self.concerns_own_task(verb, &mut request, &own.task) {
-            audit::record(&self.core.home, "sandbox_call_refused", json!({"task_id": own.task, "verb": verb.name}))
-                .await;
-            let message = format!(
-                "a sandbox may call only {}, and only for its own task; a delegated one also the web verbs",
-                VERBS.join(", ")
-            );
+            let detail = json!({"task_id": own.task, "verb": verb.name});
+audit::record(&self.core.home, "sandbox_call_refused", detail).await;
+let verbs = VERBS.join(", ");
+let message = format!("a sandbox may call only {verbs}, and only for its own task; a delegated one also the web verbs");
             return Err(Error::new(Code::InboundDenied, message));
         }
-        // Nothing that it says of its folder or its variables may reach a program outside.
+        // The folder and the variables that the sandbox claims must not reach any program outside it.
         let address = Address { node: self.core.store.node_id().clone(), tab: own.clone() };
         let caller =
             pb::Caller { claimed: Some((&own).into()), verified: Some((&address).into()), ..Default::default() };
@@ -71,22 +70,20 @@ impl ControlSocket {
         self.dispatcher.serve_verb(Incoming { verb, request: request.into(), context, peer_pid }).await
     }
 
-    /// Fills in a `--task-id` that was left out.
+    /// Whether the request is about a task in this sandbox. Also fills in a missing `--task-id`.
     fn concerns_own_task(&self, verb: &rove_proto::table::Verb, request: &mut Vec<u8>, own: &TaskId) -> bool {
         let holds = |handle: &str| self.core.store.holder(handle).is_some_and(|task| self.is_own(task.id.as_str()));
         let named = match verb.name {
             "report" => {
-                return rpc::decode::<pb::ReportRequest>(request)
-                    .and_then(|it| it.read())
-                    .ok()
-                    .is_none_or(|(id, _)| holds(&id));
+                let report = rpc::decode::<pb::ReportRequest>(request).and_then(|it| it.read());
+return report.ok().is_none_or(|(id, _)| holds(&id));
             }
             "gate-withdraw" => return rpc::decode::<pb::GateWithdrawRequest>(request).is_ok_and(|it| holds(&it.gate)),
             _ => verb.flag("task-id"),
         };
         let Some(flag) = named else { return false };
         let task = wire::text(request, flag.tag).unwrap_or(own.as_str()).to_owned();
-        // Last, so that it is the one that holds however many the request had.
+        // The last value of a field wins, so appending the checked id overrides any others in the request.
         wire::put_text(request, flag.tag, &task);
         self.is_own(&task)
     }
@@ -94,7 +91,7 @@ impl ControlSocket {
 
 #[tonic::async_trait]
 impl pb::desk_server::Desk for ControlSocket {
-    /// The PTY host keeps it only if its sender runs in that session.
+    /// The PTY host accepts the hook only if its sender runs in the session that it names.
     async fn hook(&self, request: Request<pb::HookRequest>) -> Reply<pb::Hooked> {
         let sender_pid = Some(rpc::peer_pid(&request));
         self.core.host.hook(pb::HookRequest { sender_pid, ..request.into_inner() }).await?;

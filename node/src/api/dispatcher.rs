@@ -1,4 +1,4 @@
-//! Takes a call of a verb through the inbound policy, the audit log and the record of requests.
+//! Runs a verb: applies the inbound policy, writes the audit log, and replays the stored reply to a retry.
 
 use rove_proto::rpc::{self, Answer, Incoming, Outgoing, Router};
 use rove_proto::{Code, Error, Result, ids, wire};
@@ -47,7 +47,7 @@ impl Dispatcher {
             OFFLINE.call(verb, core.home.clone(), request.clone()).or_else(|| self.verbs.call(verb, call, request));
         let work =
             work.ok_or_else(|| Error::new(Code::Unsupported, format!("{} is a hub's verb, not a node's", verb.name)))?;
-        // Any other change is finished once it has begun.
+        // Only reads and commands are cut off when their class is denied. Any other change runs to its end.
         let can_be_cut = !verb.mutates || verb.class == Class::Exec;
         let work =
             async move { if can_be_cut { self.server.unless_denied(verb.class, work).await } else { work.await } };

@@ -19,7 +19,7 @@ const OLDEST_GIT: &str = "2.39";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn examine(core: &Core) -> Findings {
-    // Read afresh, since the person may just have mended their profile.
+    // Read the login environment again, since the user may just have fixed their profile.
     let login = core.login.get(Duration::ZERO).await;
     let (git, gh, engines) = tokio::join!(version_of("git", &login), version_of("gh", &login), engines(core, &login));
     let install_git = format!("Install git {OLDEST_GIT} or later, on the PATH of the login shell.");
@@ -43,7 +43,7 @@ pub(crate) async fn examine(core: &Core) -> Findings {
     Findings { findings }
 }
 
-/// A file that cannot be read at all has been named with the engines.
+/// A settings file that cannot be read at all is reported by `engines`.
 async fn settings(core: &Core) -> Vec<Finding> {
     let settings = Settings::read(&core.home).await.unwrap_or_default();
     let remedy = "Mend the file, or take the key out on that machine with `rove config unset`.";
@@ -72,27 +72,24 @@ async fn version_of(program: &str, login: &Environment) -> Result<String, String
 
 async fn engines(core: &Core, login: &Environment) -> Result<Finding> {
     let settings = Settings::read(&core.home).await?;
-    // `missing_engines` passes over a default that is not an engine at all.
+    // `missing_engines` would not notice a default that names no engine.
     Catalog(&settings).default_for(Path::new("/"))?;
     let mut ids = Catalog(&settings).enabled_ids()?;
     let missing = missing_engines(core, &[], ids.iter().cloned().chain([String::new()]).collect()).await?;
     let enabled = ids.join(", ");
     ids.retain(|id| !missing.contains(id));
     let found = ids.join(", ");
-    Ok(match (missing.contains(&String::new()), ids.first()) {
-        _ if enabled.is_empty() => {
-            Finding::wrong("engines", "every one is disabled", "Take one out of `disabledEngineIds` in the settings.")
-        }
-        (_, None) => Finding::wrong(
-            "engines",
-            format!("none of {enabled} is on the PATH ({})", login.get("PATH").unwrap_or_default().display()),
-            "Install one, on the PATH of the login shell.",
-        ),
-        (true, Some(other)) => Finding::wrong(
-            "engines",
-            format!("the default engine is not on the PATH; found {found}"),
-            format!("Install it, or choose another on that machine: rove config set defaultVendor {other}"),
-        ),
-        (false, Some(_)) => Finding::fine("engines", found),
-    })
+    let wrong = |text: &str, remedy: &str| Ok(Finding::wrong("engines", text, remedy));
+if enabled.is_empty() {
+return wrong("every one is disabled", "Take one out of `disabledEngineIds` in the settings.");
+}
+let Some(other) = ids.first() else {
+let text = format!("none of {enabled} is on the PATH ({})", login.get("PATH").unwrap_or_default().display());
+return wrong(&text, "Install one, on the PATH of the login shell.");
+};
+if missing.contains(&String::new()) {
+let remedy = format!("Install it, or choose another on that machine: rove config set defaultVendor {other}");
+return wrong(&format!("the default engine is not on the PATH; found {found}"), &remedy);
+}
+Ok(Finding::fine("engines", found))
 }

@@ -11,7 +11,7 @@ use crate::store::stored_tasks;
 pub const COLUMNS: [&str; 11] =
     ["id", "title", "kind", "status", "archived", "vendor", "branch", "repo", "worktreePath", "createdAt", "updatedAt"];
 
-/// A value for each of [`COLUMNS`], for each task. It needs no daemon.
+/// One row per task, with a value for each of [`COLUMNS`]. Works without a daemon.
 pub async fn rows(home: &Home) -> Result<Vec<[Value; COLUMNS.len()]>> {
     let row = |task: &Task| {
         [

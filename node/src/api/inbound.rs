@@ -1,4 +1,4 @@
-//! Holds other machines' calls to the inbound policy, both when they arrive and for as long as they stream.
+//! Applies the inbound policy to other machines' calls, when they arrive and for as long as they stream.
 
 use std::time::Duration;
 
@@ -13,32 +13,28 @@ use tonic::Streaming;
 
 use crate::api::server::{Origin, Server};
 
-/// The settings are a file that anything may edit, so a stream has to look again.
-const RECHECK: Duration = Duration::from_secs(1);
-/// Items that are ready together share one look at the policy.
+/// The settings file can be edited at any time, so a stream checks the policy again this often.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Items that are ready together share one check of the policy.
 const MAX_BATCH: usize = 8;
 
 impl Server {
     /// Refuses another machine's call if its class is denied here, or if the policy cannot be read.
     pub(crate) async fn admit(&self, class: Class) -> Result<()> {
-        match self.origin {
-            Origin::ThisMachine => Ok(()),
-            Origin::AnotherMachine => {
-                Settings::read(&self.core.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
-            }
-        }
+        if self.origin == Origin::ThisMachine {
+return Ok(());
+}
+Settings::read(&self.core.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
     }
 
     pub(crate) fn require_local(&self) -> Result<()> {
-        match self.origin {
-            Origin::ThisMachine => Ok(()),
-            Origin::AnotherMachine => {
-                Err(Error::new(Code::Unsupported, "a node takes this call from its own machine only"))
-            }
-        }
+        if self.origin == Origin::ThisMachine {
+return Ok(());
+}
+Err(Error::new(Code::Unsupported, "a node takes this call from its own machine only"))
     }
 
-    /// Passes nothing on once `class` is denied, and ends a stream that is silent then soon after.
+    /// Ends the stream once `class` is denied. No further item passes, and a silent stream ends soon after.
     pub(crate) fn guard<T: Send + 'static>(
         self,
         class: Class,
@@ -57,7 +53,8 @@ impl Server {
                     next = batches.next() => Ok(next),
                 };
                 let next = next?;
-                // Also at the end, which may have come because the caller's own stream was cut.
+                // Check at the end too, since the stream may have ended because the caller's input was cut
+                // off.
                 self.readmit(class).await?;
                 let Some(batch) = next else { break };
                 for item in batch {
@@ -68,7 +65,7 @@ impl Server {
         guarded.boxed()
     }
 
-    /// A caller's stream, up to where it breaks or `class` is denied.
+    /// A caller's stream, which ends when it breaks or `class` is denied.
     pub(crate) fn guard_input<T: Send + 'static>(
         self,
         class: Class,
@@ -77,7 +74,7 @@ impl Server {
         rpc::until_error(self.guard(class, input.map_err(Error::from)))
     }
 
-    /// Gives up `work` soon after `class` is denied, and passes on nothing that it has found by then.
+    /// Cancels `work` soon after `class` is denied, and then withholds its result.
     pub(crate) async fn unless_denied<T>(self, class: Class, work: impl Future<Output = Result<T>>) -> Result<T> {
         let outcome = tokio::select! {
             outcome = work => outcome,
@@ -92,14 +89,14 @@ impl Server {
             return std::future::pending().await;
         }
         loop {
-            sleep(RECHECK).await;
+            sleep(RECHECK_INTERVAL).await;
             if let Err(refusal) = self.readmit(class).await {
                 return refusal;
             }
         }
     }
 
-    /// Half an edit of the settings is no reason to cut what was admitted.
+    /// Checks a running call again. Unreadable settings, as in the middle of an edit, do not end the call.
     pub(crate) async fn readmit(self, class: Class) -> Result<()> {
         self.admit(class).await.or_else(|cause| if cause.code() == Code::InboundDenied { Err(cause) } else { Ok(()) })
     }

@@ -1,4 +1,5 @@
-//! Resumes the operations that the last node left open. A move is not among them, since a hub takes its steps.
+//! Resumes the operations that the previous node left open. Moves are left out, since a hub drives their
+//! steps.
 
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
@@ -19,8 +20,8 @@ use crate::tasks::landing::{self, Landing};
 use crate::tasks::syncing::{self, Syncing};
 use crate::tasks::{Core, checkpoints, deletion, requests, workspace};
 
-/// On return, any call for what an operation holds waits for it: a retry, a change to one of its tasks, and an `add`
-/// that would take one of its names.
+/// Once this returns, calls wait for the open operations that they touch: a retry, a change to an operation's
+/// task, or an `add` that would take one of its names.
 pub(super) async fn start(
     core: &'static Core,
     delegations: &'static Delegations,
@@ -47,7 +48,7 @@ async fn claim_add(
 ) -> impl Future<Output = ()> {
     let ids: Vec<_> = plan.attempts.iter().map(|attempt| attempt.task.clone()).collect();
     let held = (core.locks.requests.lock(&request.id).await, reserved_names(core, &ids));
-    in_line_for(core, ids, async move {
+    with_task_locks(core, ids, async move {
         let _held = held;
         let added = async {
             let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
@@ -60,7 +61,7 @@ async fn claim_add(
 
 async fn claim_land(core: &'static Core, Requested { request, plan }: Requested<Landing>) -> impl Future<Output = ()> {
     let held = (core.locks.requests.lock(&request.id).await, core.locks.unfinished_merges.read().await);
-    in_line_for(core, vec![plan.task.clone()], async move {
+    with_task_locks(core, vec![plan.task.clone()], async move {
         let _held = held;
         let landed = landing::recover(core, &request, plan).await;
         let reply = |landed| pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) };
@@ -70,14 +71,14 @@ async fn claim_land(core: &'static Core, Requested { request, plan }: Requested<
 
 async fn claim_sync(core: &'static Core, Requested { request, plan }: Requested<Syncing>) -> impl Future<Output = ()> {
     let held = core.locks.requests.lock(&request.id).await;
-    in_line_for(core, vec![plan.task.clone()], async move {
+    with_task_locks(core, vec![plan.task.clone()], async move {
         let _held = held;
         syncing::recover(core, &request, plan).await;
     })
 }
 
 async fn claim_removal(core: &'static Core, removal: OpenRemoval) -> impl Future<Output = ()> {
-    in_line_for(core, vec![removal.task.clone()], async move {
+    with_task_locks(core, vec![removal.task.clone()], async move {
         if let Err(cause) = workspace::recover_removal(core, removal).await {
             tracing::warn!("cannot finish removing the worktree: {cause}");
         }
@@ -85,7 +86,7 @@ async fn claim_removal(core: &'static Core, removal: OpenRemoval) -> impl Future
 }
 
 async fn claim_deletion(core: &'static Core, OpenDeletion { task }: OpenDeletion) -> impl Future<Output = ()> {
-    in_line_for(core, vec![task.clone()], async move {
+    with_task_locks(core, vec![task.clone()], async move {
         // A failure is recorded on the task.
         let _ = deletion::finish(core, &core.git(&[]).await, &task).await;
     })
@@ -113,15 +114,15 @@ fn reserved_names(core: &Core, ids: &[TaskId]) -> Vec<Reservation> {
     names
 }
 
-/// Gets in line for the locks of `tasks` at once. What it returns runs `work` with them, after the last node's git
-/// processes have ended.
-fn in_line_for(core: &'static Core, tasks: Vec<TaskId>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
-    let get_in_line = |id| {
+/// Queues for the locks of `tasks` at once. The returned future runs `work` under those locks, after the
+/// previous node's git processes have ended.
+fn with_task_locks(core: &'static Core, tasks: Vec<TaskId>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
+    let queue_for_lock = |id| {
         let mut guard = Box::pin(maybe_done(unconstrained(async move { core.locks.tasks.lock(&id).await })));
         guard.as_mut().now_or_never();
         guard
     };
-    let waiting: Vec<_> = tasks.into_iter().map(get_in_line).collect();
+    let waiting: Vec<_> = tasks.into_iter().map(queue_for_lock).collect();
     async move {
         let mut guards = Vec::new();
         for mut guard in waiting {

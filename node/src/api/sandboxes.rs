@@ -1,4 +1,5 @@
-//! Runs what each open sandbox needs: its control socket, its proxy, and the watches on its size and its disk.
+//! Runs what each open sandbox needs: its control socket, its proxy, and the watchers of its size and its
+//! disk.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -50,7 +51,8 @@ impl Sandboxes {
         }
     }
 
-    /// It outlasts the node, so a sandbox finds the next node's sockets there. A socket's path has to be short.
+    /// The folder outlives the node, so a sandbox finds the next node's sockets there. A socket's path has to
+    /// be short.
     fn socket_folder(&self, sandbox_dir: &SandboxDir) -> PathBuf {
         self.core.home.socket("sb").join(sandbox_dir.task().as_str().get(12..).unwrap_or_default())
     }
@@ -72,15 +74,11 @@ impl Sandboxes {
         let control = bind(Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
         let mut servers = JoinSet::new();
         servers.spawn(control_socket::serve(core, self.dispatcher, sandbox_dir.clone(), control));
-        servers.spawn(proxy::serve(
-            core,
-            SandboxClient::Sandbox(sandbox_dir.clone()),
-            bind(inside::PROXY_SOCKET.as_ref()).await?,
-        ));
-        let watched = sandbox_dir.clone();
-        let sockets = folder.clone();
-        servers
-            .spawn(background::supervise("sandbox disk", move || disk::watch(core, watched.clone(), sockets.clone())));
+        let proxy_listener = bind(inside::PROXY_SOCKET.as_ref()).await?;
+servers.spawn(proxy::serve(core, SandboxClient::Sandbox(sandbox_dir.clone()), proxy_listener));
+let (watched, sockets) = (sandbox_dir.clone(), folder.clone());
+let watch = move || disk::watch(core, watched.clone(), sockets.clone());
+servers.spawn(background::supervise("sandbox disk", watch));
         open.insert(sandbox_dir.clone(), servers);
         Ok(folder)
     }
@@ -90,7 +88,7 @@ impl Sandboxes {
 impl SandboxServices for Sandboxes {
     async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox> {
         let sockets = self.listen(sandbox_dir).await?;
-        let (cgroups, mut prefix) = size::hold(self.core, &self.size_watchers, settings, task, sandbox_dir).await?;
+        let (cgroups, mut prefix) = size::apply_limits(self.core, &self.size_watchers, settings, task, sandbox_dir).await?;
         prefix.extend(disk::file_limit(settings, sandbox_dir).await?);
         Ok(OpenSandbox { sockets, cgroups, prefix })
     }
@@ -98,7 +96,7 @@ impl SandboxServices for Sandboxes {
     async fn close(&self, sandbox_dir: &SandboxDir) {
         let mut open = self.open.lock().await;
         open.remove(sandbox_dir);
-        // It may never have been opened.
+        // The sandbox may never have been opened.
         let _ = tokio::fs::remove_dir_all(self.socket_folder(sandbox_dir)).await;
         drop(open);
         size::release(self.core, &self.size_watchers, sandbox_dir).await;

@@ -20,11 +20,11 @@ use crate::tasks::{Core, checkpoints, landed, repos, session};
 /// Runs the node until it is told to stop. Returns at once if another is running for this home.
 pub async fn run(home: Home) -> Result<()> {
     let Some(claim) = Daemon::Node.claim(&home)? else { return Ok(()) };
-    let core = for_good(Core::new(home.clone(), Store::open(&home).await?, Host::new(&home)));
-    let features = for_good(Features::new(core));
-    let verbs = for_good(verbs::router(features));
+    let core = leak(Core::new(home.clone(), Store::open(&home).await?, Host::new(&home)));
+    let features = leak(Features::new(core));
+    let verbs = leak(verbs::router(features));
     let dispatcher = |origin| Dispatcher { server: Server { core, origin }, verbs };
-    let sandboxes = for_good(Sandboxes::new(core, dispatcher(Origin::ThisMachine)));
+    let sandboxes = leak(Sandboxes::new(core, dispatcher(Origin::ThisMachine)));
     core.host.serve_sandboxes_with(sandboxes);
     core.store.subscribe(&features.plugins);
 
@@ -49,13 +49,13 @@ pub async fn run(home: Home) -> Result<()> {
     background::spawn("pull requests", move || pull_requests::follow_pulls(core));
     background::spawn("landed tasks", move || landed::follow_commits(core));
 
-    let known_repos = for_good(RepoCache::default());
+    let known_repos = leak(RepoCache::default());
     let serve = |listener, origin| {
         let dispatcher = dispatcher(origin);
         let services = services::routes(dispatcher.server, features, known_repos);
         rpc::serve(listener, services, move |incoming| dispatcher.serve_verb(incoming))
     };
-    // The proxy counts on the remote socket being there once the local one is.
+    // `rove node proxy` relies on the remote socket existing once the local one does.
     let remote = claim.listen(&home.socket(daemon::REMOTE_SOCKET))?;
     let local = claim.listen(&Daemon::Node.socket(&home))?;
     let ended = tokio::select! {
@@ -68,7 +68,7 @@ pub async fn run(home: Home) -> Result<()> {
     ended
 }
 
-/// For what lives as long as the process.
-fn for_good<T>(value: T) -> &'static T {
+/// Makes a value live as long as the process.
+fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }

@@ -18,9 +18,9 @@ use crate::tasks::repos::{Known, known_roots};
 const REPOS_MAX_AGE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub(crate) struct RepoCache(Mutex<Option<Survey>>);
+pub(crate) struct RepoCache(Mutex<Option<CachedRepos>>);
 
-struct Survey {
+struct CachedRepos {
     at: Instant,
     roots: BTreeSet<PathBuf>,
     repos: Vec<pb::KnownRepo>,
@@ -56,7 +56,7 @@ fn read_system() -> (Option<f64>, Option<u64>) {
     (System::load_average().ok().map(|load| load.one), memory)
 }
 
-/// Those of `engines` whose program is not there. Each is an id, a command line, or empty for the default.
+/// Returns the `engines` whose program is missing. Each is an id, a command line, or empty for the default.
 pub(crate) async fn missing_engines(
     core: &Core,
     caller: &[pb::Variable],
@@ -89,10 +89,10 @@ pub(crate) async fn missing_engines(
 async fn repos(core: &Core, cache: &RepoCache, settings: &Settings) -> Result<Vec<pb::KnownRepo>> {
     let roots = known_roots(core, settings)?;
     let mut cache = cache.0.lock().await;
-    if let Some(survey) = cache.as_ref().filter(|it| it.roots == roots && it.at.elapsed() < REPOS_MAX_AGE) {
-        return Ok(survey.repos.clone());
+    if let Some(cached) = cache.as_ref().filter(|it| it.roots == roots && it.at.elapsed() < REPOS_MAX_AGE) {
+        return Ok(cached.repos.clone());
     }
     let known = Known::survey(core, &core.git(&[]).await, None).await?.checkouts;
     let repos = known.into_iter().map(|(_, identity)| pb::KnownRepo { origin: identity.origin, root: identity.root });
-    Ok(cache.insert(Survey { at: Instant::now(), roots, repos: repos.collect() }).repos.clone())
+    Ok(cache.insert(CachedRepos { at: Instant::now(), roots, repos: repos.collect() }).repos.clone())
 }

@@ -1,4 +1,4 @@
-//! The node's part of `inspect`: what it has stored, unchecked.
+//! The node's part of `inspect`: what it has stored, without asking the PTY host.
 
 use prost::Message;
 use rove_engines::RunPhase;

@@ -1,4 +1,4 @@
-//! What a hub may ask of this machine's `gh` besides the verbs. No answer holds a credential.
+//! The GitHub sign-in and lookup calls that a hub makes besides the verbs. No reply contains a credential.
 
 use rove_git::github::{DeviceFlow, Gh, account};
 use rove_proto::{Code, Error, pb};
@@ -8,13 +8,13 @@ use tonic::{Request, Response};
 use crate::api::server::{Reply, Server};
 use crate::tasks::publishing;
 
-pub(super) struct Service {
+pub(super) struct GithubService {
     pub server: Server,
     pub device_flow: &'static DeviceFlow,
 }
 
 #[tonic::async_trait]
-impl pb::forge_server::Forge for Service {
+impl pb::forge_server::Forge for GithubService {
     async fn check_account(&self, _: Request<pb::CheckAccountRequest>) -> Reply<pb::AccountCheck> {
         self.server.admit(Class::Credentials).await?;
         let gh = Gh::for_account(self.server.core.environment(&[]).await);

@@ -1,12 +1,12 @@
-//! The `Handover` service.
+//! The `Handover` service, through which a hub drives the steps of a move.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use rove_proto::ids::RequestId;
-use rove_proto::{Error, Result, pb};
+use rove_proto::{Result, pb};
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response, Streaming};
 
-use crate::api::server::{Replies, Reply, Server, replies};
+use crate::api::server::{Replies, Reply, Server, detached, replies};
 use crate::features::moving::{MoveTicket, arrival, departure, move_group, transfer_file};
 
 const TO_LEAVE: [Class; 3] = [Class::Read, Class::Lifecycle, Class::Transfer];
@@ -27,11 +27,11 @@ impl Server {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Reply<T> {
         let (core, key) = (self.core, RequestId::from(format!("move/{}", ticket.leader)));
-        let detached = tokio::spawn(async move {
-            let _turn = core.locks.requests.lock(&key).await;
-            work.await
-        });
-        Ok(Response::new(detached.await.map_err(Error::internal)??))
+        let in_turn = async move {
+let _turn = core.locks.requests.lock(&key).await;
+work.await
+};
+Ok(Response::new(detached(in_turn).await?))
     }
 }
 
@@ -54,7 +54,7 @@ impl pb::handover_server::Handover for Server {
     async fn read_parcel(&self, request: Request<pb::TransferFile>) -> Reply<Self::ReadParcelStream> {
         let pb::TransferFile { ticket, number, size } = request.into_inner();
         let ticket = self.admit_move(&TO_LEAVE, ticket).await?;
-        let chunks = transfer_file::read(departure::parcel_file(self.core, &ticket, number).await?, size);
+        let chunks = transfer_file::read(departure::file_to_send(self.core, &ticket, number).await?, size);
         replies(self.guard(Class::Transfer, chunks.map_ok(|data| pb::TransferChunk { file: None, data })))
     }
 
@@ -91,7 +91,8 @@ impl pb::handover_server::Handover for Server {
         self.step(&ticket, departure::release(self.core, ticket.clone())).await
     }
 
-    // These two only undo, so denying `transfer` in the middle of a move leaves no task frozen.
+    // `abort` and `discard` only undo, so they do not need `transfer`. Denying it mid-move leaves no task
+    // frozen.
     async fn abort(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::Aborted> {
         let ticket = self.admit_move(&[Class::Lifecycle], Some(ticket.into_inner())).await?;
         self.step(&ticket, departure::abort(self.core, ticket.clone())).await

@@ -1,4 +1,4 @@
-//! What a hub needs from a node besides its verbs.
+//! The calls that a hub makes to a node besides the verbs.
 
 use std::path::PathBuf;
 
@@ -9,10 +9,11 @@ use rove_runtime::daemon;
 use rove_runtime::inbound::Class;
 use tonic::{Request, Response, Streaming};
 
-use crate::api::server::{Origin, Replies, Reply, Server, replies};
+use crate::api::server::{Origin, Replies, Reply, Server, detached, replies};
 use crate::api::streams::{events, follow, ui_state};
 use crate::api::vitals::{self, RepoCache};
 use crate::features::front_ends::FrontEnds;
+use crate::features::import;
 use crate::features::plugins::Plugins;
 use crate::features::routines::{self, Routines};
 use crate::features::row_tokens::RowTokens;
@@ -20,7 +21,7 @@ use crate::model::{Address, TabKey};
 use crate::tasks::outbox;
 use crate::tasks::repos::{self, project};
 
-pub(super) struct Service {
+pub(super) struct NodeService {
     pub server: Server,
     pub front_ends: &'static FrontEnds,
     pub plugins: &'static Plugins,
@@ -30,7 +31,7 @@ pub(super) struct Service {
 }
 
 #[tonic::async_trait]
-impl pb::node_server::Node for Service {
+impl pb::node_server::Node for NodeService {
     type FollowTasksStream = Replies<pb::TaskChanges>;
     type FollowBoardStream = Replies<pb::UiChanges>;
     type PresentStream = Replies<pb::UiEvent>;
@@ -55,7 +56,8 @@ impl pb::node_server::Node for Service {
         }))
     }
 
-    /// Variables are inherited by processes that have long left their tab, so only ancestry counts.
+    /// Checks the caller's ancestry, since processes keep a tab's variables long after they have left the
+    /// tab.
     async fn identify(&self, caller: Request<pb::Caller>) -> Reply<pb::Caller> {
         self.server.require_local()?;
         let pb::Caller { claimed, pid, .. } = caller.into_inner();
@@ -66,18 +68,16 @@ impl pb::node_server::Node for Service {
             return Ok(Response::new(pb::Caller { identity_warning, ..Default::default() }));
         };
         let tab = TabKey { task: claim.task_id.into(), tab: claim.tab_id.into() };
-        let doubt = match self.server.core.host.holds(&tab, pid).await {
+        let reason = match self.server.core.host.holds(&tab, pid).await {
             Ok(true) => {
                 let address = Address { node: self.server.core.store.node_id().clone(), tab };
                 return Ok(Response::new(pb::Caller { verified: Some((&address).into()), ..Default::default() }));
             }
             Ok(false) => "this process does not run in it".to_owned(),
-            Err(silence) => silence.message.clone(),
+            Err(error) => error.message.clone(),
         };
-        let warning = format!(
-            "the environment names the session {}, but {doubt}; the call counts as from no task",
-            tab.session()
-        );
+        let session = tab.session();
+let warning = format!("the environment names the session {session}, but {reason}; the call counts as from no task");
         Ok(Response::new(pb::Caller { identity_warning: Some(warning), ..Default::default() }))
     }
 
@@ -92,9 +92,9 @@ impl pb::node_server::Node for Service {
         Ok(Response::new(crate::api::doctor::examine(self.server.core).await))
     }
 
-    async fn examine_sandbox(&self, wish: Request<pb::SandboxRequirements>) -> Reply<pb::SandboxPossible> {
+    async fn examine_sandbox(&self, request: Request<pb::SandboxRequirements>) -> Reply<pb::SandboxPossible> {
         self.server.admit(Class::Discover).await?;
-        crate::tasks::sandbox::examine(self.server.core, wish.get_ref()).await?;
+        crate::tasks::sandbox::examine(self.server.core, request.get_ref()).await?;
         Ok(Response::new(pb::SandboxPossible {}))
     }
 
@@ -109,17 +109,15 @@ impl pb::node_server::Node for Service {
 
     async fn follow_board(&self, request: Request<pb::FollowUiRequest>) -> Reply<Self::FollowBoardStream> {
         self.server.admit(Class::Read).await?;
-        replies(
-            self.server
-                .guard(Class::Read, ui_state::follow(self.server.core, self.row_tokens, request.get_ref().since)),
-        )
+        let changes = ui_state::follow(self.server.core, self.row_tokens, request.get_ref().since);
+replies(self.server.guard(Class::Read, changes))
     }
 
     async fn present(&self, presence: Request<Streaming<pb::Presence>>) -> Reply<Self::PresentStream> {
         self.server.admit(Class::Read).await?;
-        let cues =
-            self.front_ends.host(rpc::until_error(presence.into_inner()), self.server.origin == Origin::ThisMachine);
-        replies(self.server.guard(Class::Read, cues.map(Ok)))
+        let is_local = self.server.origin == Origin::ThisMachine;
+let events = self.front_ends.host(rpc::until_error(presence.into_inner()), is_local);
+replies(self.server.guard(Class::Read, events.map(Ok)))
     }
 
     async fn follow_states(&self, request: Request<pb::FollowStatesRequest>) -> Reply<Self::FollowStatesStream> {
@@ -137,9 +135,9 @@ impl pb::node_server::Node for Service {
         replies(self.server.guard(Class::Outbox, follow::outbox(self.server.core)))
     }
 
-    async fn receive(&self, letter: Request<pb::OutboxMessage>) -> Reply<pb::Receipt> {
+    async fn receive(&self, message: Request<pb::OutboxMessage>) -> Reply<pb::Receipt> {
         self.server.admit(Class::Drive).await?;
-        Ok(Response::new(outbox::receive(self.server.core, letter.into_inner()).await))
+        Ok(Response::new(outbox::receive(self.server.core, message.into_inner()).await))
     }
 
     async fn acknowledge(&self, receipt: Request<pb::Receipt>) -> Reply<pb::Acknowledged> {
@@ -155,8 +153,8 @@ impl pb::node_server::Node for Service {
 
     async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
         self.server.require_local()?;
-        let repo = repos::discover(self.server.core, &self.server.core.git(&[]).await, request.get_ref().path.as_ref())
-            .await?;
+        let core = self.server.core;
+let repo = repos::discover(core, &core.git(&[]).await, request.get_ref().path.as_ref()).await?;
         Ok(Response::new(pb::RepoReply { root: repo.root().to_string_lossy().into_owned(), changed: false }))
     }
 
@@ -165,37 +163,34 @@ impl pb::node_server::Node for Service {
         let repo = Repo::discover(&self.server.core.git(&[]).await, request.get_ref().path.as_ref()).await?;
         let root = repo.root().to_string_lossy().into_owned();
         if project::is_scratch(&self.server.core.home, repo.root()) {
-            let refusal =
-                Error::new(Code::Unsupported, format!("{root} is in a scratch folder, so it cannot be a project"));
-            return Err(refusal.hint("`rove api add --repo` takes it all the same.").into());
+            let message = format!("{root} is in a scratch folder, so it cannot be a project");
+return Err(Error::new(Code::Unsupported, message).hint("`rove api add --repo` takes it all the same.").into());
         }
         Ok(Response::new(pb::RepoReply { root, changed: project::save(self.server.core, &repo).await? }))
     }
 
     async fn import(&self, request: Request<pb::ImportRequest>) -> Reply<pb::ImportReply> {
         self.server.require_local()?;
-        // A task of its own, so that a caller who leaves cuts no worktree short.
-        let import = tokio::spawn(crate::features::import::import(self.server.core, request.get_ref().dry_run));
-        Ok(Response::new(import.await.map_err(Error::internal)??))
+        // Detached, so that a caller that leaves does not interrupt the making of a worktree.
+Ok(Response::new(detached(import::import(self.server.core, request.get_ref().dry_run)).await?))
     }
 
     async fn take_webhook(&self, webhook: Request<pb::Webhook>) -> Reply<pb::WebhookReply> {
         self.server.admit(Class::Routine).await?;
-        // A task of its own, so that a run that has been stored is also started.
-        let taken = tokio::spawn(routines::webhook::take(self.routines, webhook.into_inner()));
-        Ok(Response::new(taken.await.map_err(Error::internal)??))
+        // Detached, so that a run that has been stored is also started.
+Ok(Response::new(detached(routines::webhook::take(self.routines, webhook.into_inner())).await?))
     }
 
     async fn reload_plugins(&self, _: Request<pb::ReloadPluginsRequest>) -> Reply<pb::PluginsReloaded> {
         self.server.require_local()?;
-        tokio::spawn(self.plugins.reload()).await.map_err(Error::internal)??;
+        detached(self.plugins.reload()).await?;
         Ok(Response::new(pb::PluginsReloaded {}))
     }
 
     async fn forget_repo(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
         self.server.require_local()?;
         let path = PathBuf::from(request.into_inner().path);
-        // A project whose folder is gone is the likeliest to be forgotten.
+        // The folder may be gone, which is the usual reason to forget a project.
         let root =
             Repo::discover(&self.server.core.git(&[]).await, &path).await.map_or(path, |repo| repo.root().to_owned());
         let shown = root.to_string_lossy().into_owned();

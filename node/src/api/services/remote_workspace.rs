@@ -17,11 +17,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Streaming};
 
 use crate::api::server::{Replies, Reply, Server, replies};
-use crate::features::remote_command::{Controls, Process, Reader, Writer};
+use crate::features::remote_command::{self,Controls, RemoteCommand, OutputPipe, InputPipe};
 use crate::tasks::{self, session};
 
 /// A link can freeze without closing, and this side would never hear of it.
-const SILENCE_LIMIT: Duration = HEARTBEAT.saturating_mul(8);
+const SILENCE_TIMEOUT: Duration = HEARTBEAT.saturating_mul(8);
 /// A process that has left the command's group may keep its output open for good.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 const MAX_INSTRUCTION_BYTES: u64 = 64 << 10;
@@ -85,15 +85,16 @@ impl pb::exec_server::Exec for Server {
         task.folder().ok_or_else(|| tasks::no_worktree(&task))?;
         let folder = session::require_folder(&task).await?;
         let environment = session::task_environment(self.core, self.core.environment(&[]).await, &task).await;
-        let process = Process::start(&start, &folder, environment).await.describe("start the command")?;
+        let process = RemoteCommand::start(&start, &folder, environment).await.describe("start the command")?;
         drop(lock);
 
         let (outputs, waiting) = mpsc::channel(4);
         let server = *self;
-        // Apart from the reply, so that a caller which has stopped reading can still end the command.
-        tokio::spawn(async move {
+        // This runs apart from the reply, so that a caller that has stopped reading can still end the
+        // command.
+        rove_runtime::background::detach(async move {
             let last = tokio::select! {
-                outcome = attend(process, input, &outputs) => outcome,
+                outcome = run_to_end(process, input, &outputs) => outcome,
                 refusal = server.denial(Class::Exec) => Err(refusal),
                 () = outputs.closed() => return,
             };
@@ -103,13 +104,13 @@ impl pb::exec_server::Exec for Server {
     }
 }
 
-/// Returns the exit code. However this ends, so does the command.
-async fn attend(process: Process, input: Streaming<pb::ExecInput>, outputs: &Outputs) -> Result<i32> {
-    let Process { mut child, controls, stdin, stdout, stderr } = process;
+/// Returns the exit code. The command is ended whenever this future ends or is dropped.
+async fn run_to_end(process: RemoteCommand, input: Streaming<pb::ExecInput>, outputs: &Outputs) -> Result<i32> {
+    let RemoteCommand { mut child, controls, stdin, stdout, stderr } = process;
     let (pieces, unwritten) = mpsc::channel(STDIN_WINDOW);
     let has_exited = watch::Sender::new(false);
     let exit = async {
-        let code = child.exit_code().await;
+        let code = remote_command::exit_code(&mut child).await;
         controls.finish();
         has_exited.send_replace(true);
         code.describe("wait for the command")
@@ -118,14 +119,14 @@ async fn attend(process: Process, input: Streaming<pb::ExecInput>, outputs: &Out
     let err = relay(stderr, Output::Stderr, outputs, &has_exited);
     tokio::select! {
         (code, (), ()) = async { tokio::join!(exit, out, err) } => code,
-        cause = obey(input, &controls, pieces) => Err(cause),
-        never = feed(stdin, unwritten, outputs) => match never {},
+        cause = handle_input(input, &controls, pieces) => Err(cause),
+        never = write_stdin(stdin, unwritten, outputs) => match never {},
     }
 }
 
 /// Returns when the caller has gone.
-async fn obey(mut input: Streaming<pb::ExecInput>, controls: &Controls, pieces: mpsc::Sender<Vec<u8>>) -> Error {
-    while let Ok(Some(Ok(next))) = timeout(SILENCE_LIMIT, input.next()).await {
+async fn handle_input(mut input: Streaming<pb::ExecInput>, controls: &Controls, pieces: mpsc::Sender<Vec<u8>>) -> Error {
+    while let Ok(Some(Ok(next))) = timeout(SILENCE_TIMEOUT, input.next()).await {
         match next.input {
             Some(Input::Stdin(piece)) => {
                 if pieces.try_send(piece).is_err() {
@@ -140,7 +141,7 @@ async fn obey(mut input: Streaming<pb::ExecInput>, controls: &Controls, pieces: 
     Error::new(Code::MachineUnreachable, "the command was ended, since its caller had gone silent")
 }
 
-async fn feed(mut stdin: Writer, mut pieces: mpsc::Receiver<Vec<u8>>, outputs: &Outputs) -> std::convert::Infallible {
+async fn write_stdin(mut stdin: InputPipe, mut pieces: mpsc::Receiver<Vec<u8>>, outputs: &Outputs) -> std::convert::Infallible {
     while let Some(piece) = pieces.recv().await.filter(|piece| !piece.is_empty()) {
         // A command need not read its input, and with no acknowledgement the caller sends no more.
         if stdin.write_all(&piece).await.is_err() {
@@ -152,7 +153,7 @@ async fn feed(mut stdin: Writer, mut pieces: mpsc::Receiver<Vec<u8>>, outputs: &
     std::future::pending().await
 }
 
-async fn relay(mut from: Reader, wrap: fn(Vec<u8>) -> Output, outputs: &Outputs, has_exited: &watch::Sender<bool>) {
+async fn relay(mut from: OutputPipe, wrap: fn(Vec<u8>) -> Output, outputs: &Outputs, has_exited: &watch::Sender<bool>) {
     let mut has_exited = has_exited.subscribe();
     loop {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);

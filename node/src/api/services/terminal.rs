@@ -11,7 +11,7 @@ use crate::api::server::{Origin, Replies, Reply, Server, replies};
 use crate::model::TabKey;
 use crate::tasks::{Core, session};
 
-pub(crate) async fn open_terminal(core: &Core, task: &TaskId, name: &str) -> Result<TabKey> {
+async fn open_terminal(core: &Core, task: &TaskId, name: &str) -> Result<TabKey> {
     let closed = Error::new(Code::TabNotFound, format!("the task {task} has no open {name}"));
     let Some(key) = session::find_terminal(core, task, name) else {
         return Err(closed.hint("`rove api send` starts its engine."));
@@ -23,21 +23,11 @@ pub(crate) async fn open_terminal(core: &Core, task: &TaskId, name: &str) -> Res
         }
         _ => closed,
     };
-    Err(match key.tab.as_str().split_once("::") {
-        Some((tab, leaf)) => refusal.next([
-            "api",
-            "tab-split",
-            "--task-id",
-            key.task.as_str(),
-            "--tab",
-            tab,
-            "--action",
-            "reset",
-            "--leaf",
-            leaf,
-        ]),
-        None => refusal.next(["api", "tab-revive", "--task-id", key.task.as_str(), "--tab", key.tab.as_str()]),
-    })
+    let id = key.task.as_str();
+Err(match key.tab.as_str().split_once("::") {
+Some((tab, leaf)) => refusal.next(["api", "tab-split", "--task-id", id, "--tab", tab, "--action", "reset", "--leaf", leaf]),
+None => refusal.next(["api", "tab-revive", "--task-id", id, "--tab", key.tab.as_str()]),
+})
 }
 
 #[tonic::async_trait]

@@ -64,7 +64,7 @@ pub(crate) fn states(
     let mut ids: Vec<TaskId> = match (&request.group, request.after) {
         (Some(group), _) => core.store.group(group)?.iter().map(|task| task.id.clone()).collect(),
         (None, None) => request.task_ids.iter().map(|id| Ok(core.store.task(id)?.id.clone())).collect::<Result<_>>()?,
-        // Those deleted meanwhile still have transitions to tell.
+        // Tasks that were deleted meanwhile still have transitions to report.
         (None, Some(_)) => request.task_ids.into_iter().map(TaskId::from).collect(),
     };
     Ok(try_stream! {

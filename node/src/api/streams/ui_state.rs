@@ -1,4 +1,4 @@
-//! What is live about each task, as a stream for front ends.
+//! Streams the live state of each task, for front ends.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -26,9 +26,9 @@ pub(crate) fn follow(
             Some(since) => core.store.state_changes(since, seq).await?,
             None => Vec::new(),
         };
-        yield pb::UiChanges { transitions: changes(core, row_tokens, history).await?.transitions, ..whole(core, row_tokens).await? };
+        yield pb::UiChanges { transitions: changes(core, row_tokens, history).await?.transitions, ..snapshot(core, row_tokens).await? };
         loop {
-            let news = tokio::select! {
+            let page = tokio::select! {
                 backlog = core.store.events_after(seq) => backlog,
                 now = row_tokens.until_other_than(&tokens) => {
                     let changed = tokens.keys().chain(now.keys()).filter(|id| tokens.get(*id) != now.get(*id));
@@ -41,21 +41,21 @@ pub(crate) fn follow(
                     Ok(EventPage::Events { seq, events: task.into_iter().map(|task| Event::TaskChanged { task }).collect() })
                 }
             };
-            match news? {
+            match page? {
                 EventPage::Events { seq: reached, events } => {
                     seq = reached;
                     yield changes(core, row_tokens, events).await?;
                 }
                 EventPage::Lost => {
                     seq = core.store.read(|cache| cache.seq);
-                    yield whole(core, row_tokens).await?;
+                    yield snapshot(core, row_tokens).await?;
                 }
             }
         }
     }
 }
 
-/// Waits for the first time after `after` at which tasks may fall into another group, and returns it and them.
+/// Waits for the next time after `after` at which tasks may change their attention group. Returns both.
 async fn next_regrouping(core: &Core, after: i64) -> (i64, Vec<TaskId>) {
     let times: Vec<_> = core.store.read(|cache| {
         let time =
@@ -67,10 +67,10 @@ async fn next_regrouping(core: &Core, after: i64) -> (i64, Vec<TaskId>) {
     (first, times.into_iter().filter(|(at, _)| *at == first).map(|(_, task)| task).collect())
 }
 
-async fn whole(core: &Core, row_tokens: &RowTokens) -> Result<pb::UiChanges> {
+async fn snapshot(core: &Core, row_tokens: &RowTokens) -> Result<pb::UiChanges> {
     Ok(pb::UiChanges {
         complete: true,
-        tasks: core.store.tasks().iter().map(|task| card(core, row_tokens, task)).collect(),
+        tasks: core.store.tasks().iter().map(|task| summary(core, row_tokens, task)).collect(),
         routines: Some(core.store.read(routines::view::index)),
         backlogs: backlogs(core, core.store.repos_with_backlogs().await?).await?,
         ..Default::default()
@@ -97,7 +97,7 @@ async fn changes(core: &Core, row_tokens: &RowTokens, events: Vec<Event>) -> Res
     }
     for id in touched {
         match core.store.task(id.as_str()) {
-            Ok(task) => changes.tasks.push(card(core, row_tokens, &task)),
+            Ok(task) => changes.tasks.push(summary(core, row_tokens, &task)),
             Err(_) => changes.removed.push(id.to_string()),
         }
     }
@@ -108,11 +108,11 @@ async fn backlogs(core: &Core, repos: impl IntoIterator<Item = String>) -> Resul
     futures_util::future::try_join_all(repos.into_iter().map(|repo| core.store.backlog(repo))).await
 }
 
-fn card(core: &Core, row_tokens: &RowTokens, task: &Task) -> pb::TaskSummary {
+fn summary(core: &Core, row_tokens: &RowTokens, task: &Task) -> pb::TaskSummary {
     let (tabs, is_shown) = (core.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
     let group = attention_group(task, view::latest_activity(&tabs), Some(true), time::now());
-    let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| card_tab(task, tab)).collect();
-    // The store sorts them as text.
+    let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| tab_summary(task, tab)).collect();
+    // The store sorts ids as text, which puts tab-10 before tab-2.
     listed.sort_by_key(|tab| tab.id.len());
     pb::TaskSummary {
         tabs: listed,
@@ -125,7 +125,7 @@ fn card(core: &Core, row_tokens: &RowTokens, task: &Task) -> pb::TaskSummary {
     }
 }
 
-fn card_tab(task: &Task, tab: &Tab) -> pb::TabSummary {
+fn tab_summary(task: &Task, tab: &Tab) -> pb::TabSummary {
     let kind = match &tab.kind {
         TabKind::Engine => {
             task.engine.command.split(' ').next().and_then(|it| it.rsplit('/').next()).unwrap_or_default()

@@ -12,7 +12,7 @@ pub(crate) async fn gh(call: &Call) -> Gh {
 
 pub(crate) async fn report(call: &Call, device_flow: &DeviceFlow) -> GithubStatusReply {
     let ssh_config = Settings::read(&call.core.home).await.and_then(|settings| settings.get(settings::SSH_CONFIG_FILE));
-    // Before the probes, so that a sign-in that ends meanwhile cannot show as neither a flow nor an account.
+    // Read before the probes, so that a sign-in that ends meanwhile shows as either in progress or done.
     let login = device_flow.status();
     let probed = status::probe(&gh(call).await, &call.git().await, ssh_config).await;
     GithubStatusReply { login, ..probed }

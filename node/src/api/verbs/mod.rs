@@ -6,17 +6,17 @@ pub(crate) mod discover;
 pub(crate) mod drive;
 pub(crate) mod edit;
 pub(crate) mod feedback;
-pub(crate) mod front_ends;
 pub(crate) mod github;
 pub(crate) mod issues;
 pub(crate) mod lifecycle;
+mod prelude;
 pub(crate) mod read;
 pub(crate) mod reports;
 pub(crate) mod routine;
 pub(crate) mod workitems;
 pub(crate) mod worktree;
 
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use rove_engines::Author;
@@ -24,7 +24,7 @@ use rove_engines::history::Histories;
 use rove_git::Git;
 use rove_os::Environment;
 use rove_proto::rpc::Router;
-use rove_proto::{Code, Error, Result, pb, schema};
+use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::Home;
 
 use crate::api::server::Origin;
@@ -34,7 +34,7 @@ use crate::store::Request;
 use crate::tasks::Core;
 use crate::tasks::repos::Given;
 
-/// Pairs each verb with the function of its name, and gives that the feature which it uses.
+/// Pairs each verb with its handler, and gives the handler the feature that it uses.
 pub(super) fn router(features: &'static Features) -> Router<Call> {
     let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
     let histories: &Histories = Box::leak(Box::default());
@@ -156,7 +156,7 @@ fn with<S, R, Reply>(
 /// The verbs that need no node. The executable answers them itself, and a node does so for other machines.
 pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
     Router::default()
-        .verb(|home, request| async move { schema::answer(&request, &rove_runtime::plugin::read_built_ins(&home).await?) })
+        .verb(discover::schema::schema)
         .verb(discover::engine_list::engine_list)
         .verb(feedback::feedback::feedback)
         .verb(read::inspect::inspect)
@@ -182,12 +182,12 @@ impl Call {
         self.core.environment(&self.caller.env).await
     }
 
-    /// The tab that the caller has been shown to run in.
+    /// The tab that the caller is verified to run in.
     fn sender(&self) -> Option<Address> {
         self.caller.verified.as_ref().map(Address::from)
     }
 
-    /// Whose words the caller's text is. One that names a task, or that Rove has started, is no person.
+    /// Who wrote the caller's text. A caller that names a task, or that Rove has started, is not a person.
     fn author(&self) -> Author {
         let caller = &self.caller;
         let is_person = caller.verified.is_none() && caller.claimed.is_none() && caller.identity_warning.is_none();
@@ -214,10 +214,16 @@ impl Call {
         Ok(Project { root: repo.root().to_owned(), id: repo.id().await })
     }
 
-    /// Keeps the tasks of the repository at `repo`. Returns the repositories that could not be compared with it.
-    async fn retain_in_repo(&self, tasks: &mut Vec<Arc<Task>>, repo: &str) -> Result<Vec<String>> {
-        Ok(self.project(repo).await?.retain(tasks).await)
-    }
+    /// Keeps the tasks of the repository at `repo`, if given. Returns the repositories that could not be compared.
+async fn retain_in_repo(&self, tasks: &mut Vec<Arc<Task>>, repo: Option<&str>) -> Result<Vec<String>> {
+let Some(repo) = repo else { return Ok(Vec::new()) };
+Ok(self.project(repo).await?.retain(tasks).await)
+}
+
+/// The task with this id, or all tasks if there is no id.
+fn task_or_all(&self, id: Option<&str>) -> Result<Vec<Arc<Task>>> {
+id.map_or_else(|| Ok(self.core.store.tasks()), |id| Ok(vec![self.core.store.task(id)?]))
+}
 }
 
 pub(crate) struct Project {
@@ -248,13 +254,22 @@ fn check_length(verb: &str, flag: &str, text: Option<&str>, limit: usize) -> Res
     }
 }
 
+fn one_line_title(verb: &str, text: &str) -> Result<String> {
+crate::tasks::title::flatten(text).ok_or_else(|| Error::usage(Code::BadFlag, verb, "--title is blank"))
+}
+
+/// Whether a relative path stays below its folder, going by its text alone.
+fn stays_inside(path: &str) -> bool {
+Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
 fn check_prompt(verb: &str, prompt: &str) -> Result<()> {
     let is_blank = rove_proto::is_blank(&rove_engines::clean(prompt));
     if is_blank { Err(Error::usage(Code::BadFlag, verb, "the prompt is blank")) } else { Ok(()) }
 }
 
 /// For a verb whose `--task-id` the hub fills in if it can.
-fn target(core: &Core, verb: &str, task_id: Option<&str>) -> Result<Arc<Task>> {
+fn target_task(core: &Core, verb: &str, task_id: Option<&str>) -> Result<Arc<Task>> {
     let missing = || Error::usage(Code::MissingTarget, verb, "no --task-id was given, and no task is active");
     crate::tasks::find(core, task_id.ok_or_else(missing)?)
 }
@@ -265,12 +280,8 @@ fn find_tab(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
 }
 
 fn tab_not_found(task: &Task, tab: &str) -> Error {
-    Error::new(Code::TabNotFound, format!("the task {} has no open {tab}", task.id)).task(&task.id).next([
-        "api",
-        "get-task",
-        "--task-id",
-        task.id.as_str(),
-    ])
+    let error = Error::new(Code::TabNotFound, format!("the task {} has no open {tab}", task.id));
+error.task(&task.id).next(["api", "get-task", "--task-id", task.id.as_str()])
 }
 
 #[cfg(test)]

@@ -99,7 +99,7 @@ async fn pass_on(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incom
     let is_asked = |(provider, path, _): &(Provider, _, _)| head.uri.path() == format!("/{}{path}", provider.name());
     let found = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
     let (provider, path, endpoint) =
-        found.ok_or(GatewayError::Permanent("a sandbox may keep_headers ask a model for a reply".into()))?;
+        found.ok_or(GatewayError::Permanent("a sandbox may only ask a model for a reply".into()))?;
     let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
     let body = body.map_err(|cause| GatewayError::Permanent(format!("cannot take the request: {cause}")))?.to_bytes();
     let parsed = blocking(move || Ok(ModelRequest::parse(provider, endpoint, &body))).await?;

@@ -25,11 +25,8 @@ pub(super) async fn branches(core: &Core, git: &Git, id: &str, only: Option<&str
             Some(_) => Some(format!("the files of {name} are not those that were verified")),
             None => Some(remote_branch.unverified().to_owned()),
         };
-        branches.push(pb::TaskBranch {
-            remote_branch: Some(remote_branch),
-            identity: Some(repo.identity().await),
-            unverified,
-        });
+        let identity = Some(repo.identity().await);
+branches.push(pb::TaskBranch { remote_branch: Some(remote_branch), identity, unverified });
     }
     Ok(branches)
 }

@@ -1,4 +1,4 @@
-//! Tells a hub, in one round trip, all that it needs to know of a repository here.
+//! Finds a repository on this machine, and answers all of a hub's questions about it in one round trip.
 
 use rove_git::worktree::Target;
 use rove_git::{Git, Repo};
@@ -38,7 +38,7 @@ pub(super) async fn locate(
     let (repo, missing_engines) =
         tokio::try_join!(found, vitals::missing_engines(core, &caller.env, request.engines.clone()))?;
     located.missing_engines = missing_engines;
-    // A team member may not read the commits of whoever is looking at their task.
+    // Commits are never kept in a team member's repository, where the member could read them.
     let repo = repo.filter(|repo| request.keep_for.is_none() || !is_members(repo.root()));
     let Some(repo) = repo else { return Ok(located) };
 
@@ -89,7 +89,7 @@ async fn target(repo: &Repo, base: &pb::BaseOfTask) -> Result<Option<pb::Revisio
 
 /// With a ref, git does not prune the commits, and the next transfer need not repeat them.
 async fn keep(repo: &Repo, purpose: &str, commit: &str) {
-    let digest: String = Sha256::digest(purpose).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let digest = hex::encode(&Sha256::digest(purpose)[..8]);
     if let Err(cause) = repo.point_ref_at(&format!("refs/rove/targets/{digest}"), commit).await {
         tracing::warn!(repo = %repo.root().display(), "cannot hold the commits of another machine: {cause}");
     }
@@ -116,7 +116,7 @@ async fn search(
         Some(Ok(path)) => Repo::discover(git, &path).await.ok(),
         _ => None,
     };
-    // Another clone takes the place of one that is gone only for a caller who stands in it.
+    // If the task's own clone is gone, another one is used only when the caller runs in it.
     if request.target_of.is_some() && !request.came_from.is_empty() {
         let is_same = match &prefer {
             Some(repo) => identity.matches(&repo.identity().await),
@@ -126,7 +126,7 @@ async fn search(
         return Ok(prefer.filter(|_| is_same));
     }
     let known = Known::survey(core, git, prefer.as_ref()).await?;
-    // That the caller's path exists on another machine too is a coincidence, and yields to that machine's choice.
+    // A remote caller's path exists here only by chance, so this machine's primary checkout wins.
     let prefer = prefer.filter(|_| request.caller.is_some() || !known.has_primary(&identity));
     let found = known.find(&identity, request.allow_fork, prefer.as_ref()).await;
     if found.chosen.is_none() && request.clone && identity.url.is_some() {

@@ -20,7 +20,7 @@ pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
     let engine = Catalog(&Settings::read(&core.home).await?).default_for(&folder)?.pin(None, None)?;
     let name = title::flatten(&folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy());
     let name = name.unwrap_or_else(|| title::PLACEHOLDER.to_owned());
-    // A worktree goes with its task, so no task may merely stand for a folder in one.
+    // A worktree is deleted with its task, so a folder inside one gets no independent task.
     let (new, _keeps_folder) = match repos::task_around(core, &folder).await? {
         Some((owner, _)) if !request.scratch => {
             let row = view::task(&*tasks::find(core, owner.id.as_str())?, call.machine.as_deref());
@@ -54,11 +54,11 @@ pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
     core.store.write(open).await
 }
 
-/// With its links resolved, so that a folder has one task by whatever name it is given.
+/// Resolves links, so that a folder has one task whichever path names it.
 async fn find_folder(call: &Call, request: &OpenDirRequest) -> Result<PathBuf> {
     let path = match &request.path {
         Some(path) => repos::path(path, &call.caller)?,
-        // Not the user's home, since an engine that starts in a task's folder is told to trust it.
+        // The user's home is not used, since an engine is told to trust the folder that it starts in.
         None if request.scratch => {
             let folder = call.core.home.state("scratch");
             tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;

@@ -7,12 +7,12 @@ use rove_runtime::Settings;
 use crate::api::verbs::Call;
 use crate::features::research::model;
 
-/// Within the 10 minutes that a change has.
+/// Shorter than the 10 minutes that a mutating call may take.
 const CONSULT_TIMEOUT: Duration = Duration::from_mins(9);
 
 pub(crate) async fn consult(Call { core, .. }: Call, request: pb::ConsultRequest) -> Result<pb::ConsultReply> {
     let (question, settings) = (Question::of(&request)?, Settings::read(&core.home).await?);
-    let model::Answer { text, bill, is_cut, is_declined } =
+    let model::ModelReply { text, bill, is_cut, is_declined } =
         model::ask(core, &settings, request.model(), &question, CONSULT_TIMEOUT).await?;
     Ok(pb::ConsultReply {
         text,

@@ -1,8 +1,6 @@
 //! The verbs of the group `delegate`.
 
 pub(crate) mod consult;
-pub(crate) mod delegated;
-pub(crate) mod payer;
 pub(crate) mod sandbox_instances_list;
 pub(crate) mod task_answer;
 pub(crate) mod task_cancel;
@@ -16,3 +14,15 @@ pub(crate) mod task_wait;
 pub(crate) mod web_browse;
 pub(crate) mod web_fetch;
 pub(crate) mod web_search;
+
+use crate::api::verbs::Call;
+use crate::features::research::Payer;
+
+/// A delegated task pays for its own web reads, whatever limit its request names.
+fn payer(call: &Call, spend_limit: Option<u64>) -> Payer {
+    let caller = call.caller.verified.as_ref().and_then(|own| call.core.store.task(&own.task_id).ok());
+    match caller.and_then(|task| task.sandbox_dir()) {
+        Some(sandbox_dir) => Payer::Child(sandbox_dir.task()),
+        None => Payer::Hub(spend_limit.unwrap_or(u64::MAX)),
+    }
+}

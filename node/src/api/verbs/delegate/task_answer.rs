@@ -4,7 +4,6 @@ use rove_proto::{Code, Error, Result, is_blank, time};
 use rove_runtime::audit;
 use serde_json::json;
 
-use super::delegated::settle;
 use crate::api::verbs::{Call, check_length};
 use crate::features::delegation::{find, view};
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
@@ -25,27 +24,22 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
     let answer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         let status = match ruling {
             Some(ruling) if it.stage == Stage::AwaitingBudget && question_id == it.budget_question() => {
-                rule(it, ruling)
+                apply_ruling(it, ruling)
             }
             None if it.ending().is_none() => answer_gate(it, tx, &question_id, request.answer)?,
             _ => return Err(Error::new(Code::GateNotOpen, format!("the question {question_id} is no longer open"))),
         };
         it.tell("answered", &question_id);
-        let reply = pb::TaskAnswerReply {
-            task_id: request.task_id,
-            status: status.into(),
-            question_id,
-            budget_extension: request.ruling,
-        };
-        settle(tx, &call.request, reply)
-    };
+        let (task_id, budget_extension) = (request.task_id, request.ruling);
+tx.answer(&call.request, pb::TaskAnswerReply { task_id, status: status.into(), question_id, budget_extension })
+};
     let reply = core.store.change_delegation(&delegation.task, answer).await?;
     let detail = json!({"task_id": delegation.task, "question_id": reply.question_id, "budget_extension": ruling.map(Named::name)});
     audit::record(&core.home, "task_answered", detail).await;
     Ok(reply)
 }
 
-fn rule(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
+fn apply_ruling(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
     let why = match ruling {
         BudgetExtension::Extended => {
             delegation.meter.extend(delegation.policy.budget);

@@ -5,21 +5,14 @@ use tokio::time::timeout;
 
 use crate::api::verbs::Call;
 use crate::features::delegation::{self, find, view};
-use crate::model::delegation::{Delegation, Ending};
-use crate::store::Tx;
+use crate::model::delegation::Delegation;
 
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn task_cancel(call: Call, request: pb::TaskCancelRequest) -> Result<pb::TaskStatusReply> {
     let (core, task) = (call.core, find(call.core, &request.task_id).await?.task);
-    let cancel = |it: &mut Delegation, _: &mut Tx<'_>| {
-        if it.ending().is_none() {
-            it.close(Ending::cancelled("cancelled", "The caller cancelled the task."));
-        }
-        Ok(())
-    };
-    core.store.change_delegation(&task, cancel).await?;
-    // After that the reply says FINISHING, and the task goes on stopping.
+    delegation::cancel(core, &task).await?;
+    // After the timeout the reply says FINISHING, and the task goes on stopping.
     let _ = timeout(CANCEL_TIMEOUT, delegation::until(core, &task, Delegation::has_ended)).await;
     Ok(view::status(core, &find(core, &request.task_id).await?, call.machine))
 }

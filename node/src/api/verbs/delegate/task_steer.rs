@@ -2,7 +2,6 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::audit;
 use serde_json::json;
 
-use super::delegated::settle;
 use crate::api::verbs::{Call, check_length};
 use crate::features::delegation::{find, view};
 use crate::model::delegation::{Delegation, Purpose, Stage};
@@ -14,24 +13,19 @@ const MAX_PENDING_PROMPTS: usize = 20;
 
 pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Result<pb::TaskSteerReply> {
     check_length("task-steer", "instructions", Some(&request.instructions), MAX_STEER_CHARS)?;
-    crate::api::verbs::check_prompt("task-steer", &request.instructions)?;
+    check_prompt("task-steer", &request.instructions)?;
     let (core, delegation) = (call.core, find(call.core, &request.task_id).await?);
     let status = view::status(core, &delegation, None).status;
     let steer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
-        if it.ending().is_some() || it.stage == Stage::Verifying {
-            return Err(Error::new(
-                Code::WrongState,
-                "the child has stopped working, so it takes no more instructions",
-            ));
-        }
-        if it.pending_prompts.len() >= MAX_PENDING_PROMPTS {
-            return Err(Error::new(
-                Code::WrongState,
-                format!("{MAX_PENDING_PROMPTS} instructions are waiting for the child already"),
-            ));
-        }
+        let refuse = |message: &str| Err(Error::new(Code::WrongState, message));
+if it.ending().is_some() || it.stage == Stage::Verifying {
+return refuse("the child has stopped working, so it takes no more instructions");
+}
+if it.pending_prompts.len() >= MAX_PENDING_PROMPTS {
+return refuse(&format!("{MAX_PENDING_PROMPTS} instructions are waiting for the child already"));
+}
         it.order(Purpose::Steer(request.instructions), 0);
-        settle(tx, &call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
+        tx.answer( &call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
     };
     let reply = core.store.change_delegation(&delegation.task, steer).await?;
     audit::record(&core.home, "task_steered", json!({"task_id": delegation.task})).await;

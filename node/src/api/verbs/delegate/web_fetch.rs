@@ -1,7 +1,7 @@
 use rove_proto::research::WebTool;
 use rove_proto::{Result, pb};
 
-use super::payer::payer;
+use super::payer;
 use crate::api::verbs::Call;
 use crate::features::research;
 

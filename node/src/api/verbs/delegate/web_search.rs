@@ -1,6 +1,6 @@
 use rove_proto::{Result, pb};
 
-use super::payer::payer;
+use super::payer;
 use crate::api::verbs::Call;
 use crate::features::research;
 

@@ -19,12 +19,8 @@ pub(crate) async fn engine_report(call: Call, request: EngineReportRequest) -> R
     let claimed = call.caller.claimed.filter(|claim| claim.task_id == task.id.as_str()).map(|claim| claim.tab_id);
     let tab = request.tab.or(claimed).filter(|tab| !tab.is_empty()).map_or_else(TabId::first, TabId::from);
     let key = TabKey { task: task.id.clone(), tab };
-    let reply = EngineReportReply {
-        ok: true,
-        task_id: key.task.to_string(),
-        tab_id: key.tab.to_string(),
-        kind: request.kind.clone(),
-    };
+    let (task_id, tab_id) = (key.task.to_string(), key.tab.to_string());
+let reply = EngineReportReply { ok: true, task_id, tab_id, kind: request.kind.clone() };
 
     let before = call.core.store.tab(&key);
     let record = move |tx: &mut crate::store::Tx<'_>| {
@@ -50,9 +46,8 @@ fn parse_detail(text: &str) -> Result<Value> {
         return Err(bad(format!("is over {MAX_DETAIL_BYTES} bytes")));
     }
     limits::check_depth(text).map_err(bad)?;
-    serde_json::from_str::<Map<_, _>>(text)
-        .map(Value::Object)
-        .map_err(|cause| bad(format!("is not a JSON object: {cause}")))
+    let object = serde_json::from_str::<Map<_, _>>(text);
+object.map(Value::Object).map_err(|cause| bad(format!("is not a JSON object: {cause}")))
 }
 
 async fn find_task(call: &Call, named: Option<&str>) -> Result<Arc<Task>> {

@@ -1,10 +1,16 @@
 use rove_proto::{Code, Error, Result, is_blank, pb, time};
 
-use super::gate_lookup::{MAX_TEXT_CHARS, change};
+use super::gate_raise::MAX_TEXT_CHARS;
 use crate::api::verbs::{Call, check_length};
 use crate::model::supervision::{Answer, Source};
 use crate::model::{Prompt, PromptWrapper, TabKey};
 use crate::tasks::session;
+use rove_proto::ids::GateId;
+use rove_proto::pb;
+use rove_proto::{Code, Error, Result};
+use crate::api::verbs::Call;
+use crate::model::supervision::{Gate, Supervision};
+use crate::store::Tx;
 
 pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> Result<pb::GateAnswerReply> {
     check_length("gate-answer", "text", request.text.as_deref(), MAX_TEXT_CHARS)?;
@@ -13,7 +19,7 @@ pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> R
         return Err(Error::usage(Code::MissingFlag, "gate-answer", "gate-answer needs --option or --text"));
     }
     let undelivered = |gate| pb::GateAnswerReply { gate: Some(gate), ..Default::default() };
-    let gate = change(&call, &request.gate, |gate| gate.answer(answer), undelivered).await?;
+    let gate = change_gate(&call, &request.gate, |gate| gate.answer(answer), undelivered).await?;
 
     let task = call.core.store.task(&gate.task_id)?;
     let key = TabKey { task: task.id.clone(), tab: gate.tab_id.as_str().into() };
@@ -36,4 +42,26 @@ pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> R
             pb::GateAnswerReply { reason: Some(reason), ..undelivered(gate) }
         }
     })
+}
+
+
+/// The reply is stored with the change, or a retry after a crash would be told that the gate is closed.
+pub(crate) async fn change_gate<R: prost::Message + 'static>(
+    call: &Call,
+    id: &str,
+    change: impl FnOnce(&mut Gate) -> Result<()> + Clone + Send + 'static,
+    reply: fn(pb::Gate) -> R,
+) -> Result<pb::Gate> {
+    let unknown = Error::new(Code::GateNotFound, format!("no gate has the id {id}")).next(["api", "gates"]);
+    let task = call.core.store.holder(id).ok_or_else(|| unknown.clone())?;
+    let (id, machine, request) = (GateId::from(id), call.machine.clone(), call.request.clone());
+    let write = move |tx: &mut Tx<'_>| {
+        let apply = |supervision: &mut Supervision| {
+            let gate = supervision.gate(&id).ok_or(unknown)?;
+            change(gate).map(|()| gate.view(&task.id, machine.as_deref()))
+        };
+        let gate = tx.supervise(&task.id, apply)??;
+        tx.answer(&request, reply(gate.clone())).map(|_| gate)
+    };
+    call.core.store.write(write).await
 }

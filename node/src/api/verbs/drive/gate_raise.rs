@@ -2,12 +2,12 @@ use rove_proto::ids::{self, TabId};
 use rove_proto::pb::{self, GateReply};
 use rove_proto::{Code, Error, Result, is_blank, time};
 
-use super::gate_lookup::MAX_TEXT_CHARS;
 use crate::api::verbs::{Call, check_length, tab_not_found};
 use crate::model::TabKey;
 use crate::model::supervision::Gate;
 use crate::tasks;
 
+pub(super) const MAX_TEXT_CHARS: usize = 4_000;
 const MAX_OPTIONS: usize = 6;
 
 const MAX_OPEN: usize = 50;

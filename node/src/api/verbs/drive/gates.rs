@@ -4,13 +4,8 @@ use rove_proto::pb::{self, GateFilter, GateStatus};
 use crate::api::verbs::Call;
 
 pub(crate) async fn gates(call: Call, request: pb::GatesRequest) -> Result<pb::GatesReply> {
-    let mut tasks = match &request.task_id {
-        Some(id) => vec![call.core.store.task(id)?],
-        None => call.core.store.tasks(),
-    };
-    if let Some(repo) = &request.repo {
-        call.retain_in_repo(&mut tasks, repo).await?;
-    }
+    let mut tasks = call.task_or_all(request.task_id.as_deref())?;
+call.retain_in_repo(&mut tasks, request.repo.as_deref()).await?;
     let is_wanted = |gate: &pb::Gate| match request.status() {
         GateFilter::Unspecified | GateFilter::Open => gate.status() == GateStatus::Open,
         GateFilter::Answered => gate.status() == GateStatus::Answered,

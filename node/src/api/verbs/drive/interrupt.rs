@@ -40,11 +40,8 @@ pub(crate) async fn interrupt(Call { core, .. }: Call, request: InterruptRequest
 }
 
 async fn interrupt_one(core: &Core, task: &Task, wanted: Option<&str>) -> Result<pb::Interrupted> {
-    let mut open = core
-        .store
-        .tabs(&task.id)
-        .into_iter()
-        .filter(|tab| tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Closed));
+    let is_open = |tab: &Tab| tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Closed);
+let mut open = core.store.tabs(&task.id).into_iter().filter(is_open);
     let no_engine = || Error::new(Code::NoEngineTab, format!("no engine runs in the task {}", task.id)).task(&task.id);
     let tab = match wanted {
         Some(wanted) => open.find(|tab| tab.key.tab.as_str() == wanted).ok_or_else(|| tab_not_found(task, wanted))?,
@@ -76,13 +73,8 @@ async fn interrupt_running(core: &Core, id: &str) -> Vec<Interruption> {
             Ok(done) if !done.interrupted => {}
             Ok(done) => {
                 let (vendor, bytes) = (Some(done.vendor), Some(done.bytes));
-                rows.push(Interruption {
-                    tab_id,
-                    vendor,
-                    interrupted: Some(true),
-                    bytes,
-                    ..row(InterruptStatus::Interrupted)
-                });
+                let row = row(InterruptStatus::Interrupted);
+rows.push(Interruption { tab_id, vendor, interrupted: Some(true), bytes, ..row });
             }
             Err(error) => rows.push(Interruption { tab_id, ..failed(error) }),
         }

@@ -1,5 +1,4 @@
-use prost::Message;
-use rove_proto::{Code, Error, Result, json, pb, time};
+use rove_proto::{Code, Error, Result, pb, time};
 use serde_json::json;
 
 use crate::api::verbs::{Call, check_length};
@@ -18,10 +17,9 @@ pub(crate) async fn note(call: Call, request: pb::NoteRequest) -> Result<pb::Not
     let (machine, request) = (call.machine, call.request);
     let file = move |tx: &mut Tx<'_>| {
         let note = notes::view(&(tx.add_note(&note)?, note));
-        let reply = pb::NoteReply { ok: true, note: Some(pb::FieldNote { machine, ..note }) };
-        tx.settle(&request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
-    };
+        tx.answer(&request, pb::NoteReply { ok: true, note: Some(pb::FieldNote { machine, ..note }) })
+};
     let reply = call.core.store.write(file).await?;
-    call.core.store.announce("note.filed", Some(&task.id), json!(reply.note.as_ref().map(json::value)));
+    call.core.store.announce("note.filed", Some(&task.id), json!(reply.note.as_ref().map(rove_proto::json::value)));
     Ok(reply)
 }

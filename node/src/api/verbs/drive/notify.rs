@@ -1,7 +1,6 @@
 use rove_proto::pb::ui_event::Action;
 use rove_proto::{Result, pb};
 
-use crate::api::verbs::front_ends::line;
 use crate::api::verbs::{Call, check_length};
 use crate::features::front_ends::FrontEnds;
 
@@ -14,6 +13,6 @@ pub(crate) async fn notify(
 ) -> Result<pb::NotifyReply> {
     request.task_id.as_deref().map(|id| core.store.task(id)).transpose()?;
     check_length("notify", "body", request.body.as_deref(), MAX_LINE_CHARS)?;
-    let toast = pb::NotifyRequest { title: line("notify", &request.title)?, ..request };
-    Ok(pb::NotifyReply { ok: true, clients: front_ends.cue(Action::Toast(toast), |_| true).len() as u32 })
+    let toast = pb::NotifyRequest { title: one_line_title("notify", &request.title)?, ..request };
+    Ok(pb::NotifyReply { ok: true, clients: front_ends.send_action(Action::Toast(toast), |_| true).len() as u32 })
 }

@@ -1,7 +1,7 @@
 use rove_proto::ids::LeafId;
 use rove_proto::{Result, pb};
 
-use crate::api::verbs::{Call, find_tab, target};
+use crate::api::verbs::{Call, find_tab, target_task};
 use crate::features::front_ends::{FrontEnds, is_tui};
 use crate::model::TabKind;
 use crate::tasks::{self, session, title};
@@ -11,7 +11,7 @@ pub(crate) async fn pane_close(
     request: pb::PaneCloseRequest,
     front_ends: &'static FrontEnds,
 ) -> Result<pb::PaneCloseReply> {
-    let (task, _lock) = tasks::lock(core, target(core, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
+    let (task, _lock) = tasks::lock(core, target_task(core, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
     let tabs = match &request.tab {
         Some(tab) => vec![find_tab(core, &task, tab)?],
         None => core.store.tabs(&task.id),
@@ -20,11 +20,11 @@ pub(crate) async fn pane_close(
     let mut closed = 0;
     for tab in tabs.iter().filter(|_| clients > 0 && title.is_some()) {
         let own = |leaf: &LeafId| *leaf == LeafId::own();
-        let is_it = |leaf: &LeafId| {
+        let has_title = |leaf: &LeafId| {
             let label = tab.split.title(leaf).or(tab.title.as_deref().filter(|_| own(leaf)));
             label == title.as_deref() && !(own(leaf) && matches!(tab.kind, TabKind::Engine | TabKind::Viewport { .. }))
         };
-        for leaf in tab.split.leaves().into_iter().filter(is_it) {
+        for leaf in tab.split.leaves().into_iter().filter(has_title) {
             session::drop_pane(core, &tab.key, leaf).await?;
             closed += 1;
         }

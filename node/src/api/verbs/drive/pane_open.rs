@@ -6,7 +6,7 @@ use rove_proto::{Code, Error, Result};
 use super::tab_new::{check_room, open_beside, open_titled_tab};
 use super::tab_split::{MAX_PANES, MAX_TITLE_CHARS, MIN_COLS, MIN_ROWS};
 use super::target_tab;
-use crate::api::verbs::{Call, check_length, find_tab, target};
+use crate::api::verbs::{Call, check_length, find_tab, target_task};
 use crate::features::front_ends::{FrontEnds, is_tui};
 use crate::model::split::Orientation;
 use crate::model::{Tab, TabKind};
@@ -23,20 +23,14 @@ pub(crate) async fn pane_open(
         return Err(Error::usage(Code::ConflictingFlags, "pane-open", "--tab and --direction are for a split"));
     }
     let core = call.core;
-    let (task, _lock) = tasks::lock(core, target(core, "pane-open", request.task_id.as_deref())?.id.as_str()).await?;
+    let (task, _lock) = tasks::lock(core, target_task(core, "pane-open", request.task_id.as_deref())?.id.as_str()).await?;
     let named = request.tab.as_deref().map(|tab| find_tab(core, &task, tab)).transpose()?;
     let title = request.title.as_deref().or(request.command().split_whitespace().next()).and_then(title::flatten);
     let title: String = title.as_deref().unwrap_or("shell").chars().take(MAX_TITLE_CHARS).collect();
     let screens = front_ends.viewers(is_tui);
-    let (task_id, clients) = (task.id.to_string(), screens.len() as u32);
-    let reply = pb::PaneOpenReply {
-        ok: true,
-        task_id,
-        title: title.clone(),
-        clients,
-        reached: clients > 0,
-        ..Default::default()
-    };
+    let clients = screens.len() as u32;
+let reply = pb::PaneOpenReply { ok: true, clients, reached: clients > 0, ..Default::default() };
+let reply = pb::PaneOpenReply { task_id: task.id.to_string(), title: title.clone(), ..reply };
     if screens.is_empty() {
         return Ok(reply);
     }
@@ -55,14 +49,11 @@ pub(crate) async fn pane_open(
         }
         None => {
             check_room(&call, &task)?;
-            open_titled_tab(&call, &task, kind, Some(title), |key| pb::PaneOpenReply {
-                tab_id: Some(key.tab.to_string()),
-                ..reply
-            })
-            .await?
+            let reply = |key: &TabKey| pb::PaneOpenReply { tab_id: Some(key.tab.to_string()), ..reply };
+open_titled_tab(&call, &task, kind, Some(title), reply).await?
         }
     };
-    front_ends.cue(Action::Pane(opened.clone()), is_tui);
+    front_ends.send_action(Action::Pane(opened.clone()), is_tui);
     Ok(opened)
 }
 

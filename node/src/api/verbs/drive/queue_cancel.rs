@@ -7,5 +7,6 @@ pub(crate) async fn queue_cancel(
     Call { core, .. }: Call,
     request: pb::QueueCancelRequest,
 ) -> Result<pb::QueueCancelReply> {
-    Ok(pb::QueueCancelReply { cancelled: matches!(queue::amend(core, &request.id, None).await?, Amendment::Made(..)) })
+    let amendment = queue::amend(core, &request.id, None).await?;
+Ok(pb::QueueCancelReply { cancelled: matches!(amendment, Amendment::Made(..)) })
 }

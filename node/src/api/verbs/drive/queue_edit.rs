@@ -1,6 +1,6 @@
 use rove_proto::{Result, pb};
 
-use super::queued::item;
+use super::queue_list::item;
 use crate::api::verbs::{Call, check_prompt};
 use crate::tasks::session::queue::{self, Amendment};
 

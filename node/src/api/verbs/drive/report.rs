@@ -38,24 +38,21 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
         routines::announce_response(call.core, &run).await;
     }
     match task.dispatcher.clone().filter(|_| is_sent) {
-        Some(to) => Ok(tell(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await),
+        Some(to) => Ok(tell_dispatcher(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await),
         None => Ok(reply),
     }
 }
 
-/// The report stands whatever happens here.
-async fn tell(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
+/// A failure here is only a warning, since the report is already stored.
+async fn tell_dispatcher(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
     let (core, here) = (call.core, call.core.store.node_id().clone());
     let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
-    let sent = match tasks::is_here(core, &to) {
-        true => {
-            dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
-        }
-        false => {
-            let letter = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
-            outbox::post(core, &call.request, letter, |_| told("queued")).await
-        }
-    };
+    let sent = if tasks::is_here(core, &to) {
+dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
+} else {
+let message = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
+outbox::post(core, &call.request, message, |_| told("queued")).await
+};
     match sent {
         Ok(sent) => told(if sent.delivered { "delivered" } else { "queued" }),
         Err(cause) => ReportReply { warnings: vec![cause.message.clone()], ..told("skipped") },

@@ -7,7 +7,7 @@ use crate::tasks::title;
 
 const MAX_CHARS: usize = 24;
 const MAX_KEY_CHARS: usize = 64;
-const USUAL_SECONDS: i32 = 60;
+const DEFAULT_SECONDS: i32 = 60;
 const MAX_SECONDS: i32 = 3_600;
 
 pub(crate) async fn row_token(
@@ -27,7 +27,7 @@ pub(crate) async fn row_token(
     } else {
         let text = text.as_deref().and_then(title::flatten);
         let text = text.ok_or_else(|| refusal(Code::MissingText, "row-token needs --text or --clear"))?;
-        let expires_at = time::now() + i64::from(ttl.unwrap_or(USUAL_SECONDS).min(MAX_SECONDS)) * 1_000;
+        let expires_at = time::now() + i64::from(ttl.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS)) * 1_000;
         let (key, text) = (key.unwrap_or_else(|| "default".to_owned()), text.chars().take(MAX_CHARS).collect());
         row_tokens.put(&task.id, RowToken { source, key, text, tone, expires_at });
     }

@@ -13,14 +13,14 @@ pub(crate) async fn tab_revive(call: Call, request: TabReviveRequest) -> Result<
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
-        return Err(Error::new(Code::TabNotRevivable, format!("{} only shows the task {of}", request.tab))
-            .task(&task.id)
-            .next(["api", "tab-revive", "--task-id", of.as_str(), "--tab", TabId::first().as_str()]));
+        let error = Error::new(Code::TabNotRevivable, format!("{} only shows the task {of}", request.tab));
+let error = error.task(&task.id);
+return Err(error.next(["api", "tab-revive", "--task-id", of.as_str(), "--tab", TabId::first().as_str()]));
     }
     let mut reply = TabReviveReply { ok: true, task_id: request.task_id, tab_id: request.tab, ..Default::default() };
 
     let session = core.host.session(&tab.key).await.map_err(|error| error.task(&task.id))?;
-    // A retry after a crash finds its own work.
+    // A retry after a crash finds the session that the first call started.
     if session.as_ref().is_none_or(|info| info.generation != id) {
         if let Some((run, open)) = tab.run.as_ref().zip(session.filter(|info| info.stage() != Stage::Ended)) {
             let has_exited = open.stage() == Stage::Shell && tasks::host::running_engine(run, &open).is_none();

@@ -51,9 +51,8 @@ pub(crate) async fn tab_split(
             }
         }
         SplitAction::Close if leaves.len() == 1 => {
-            return Err(Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab))
-                .task(&task.id)
-                .next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
+            let error = Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab)).task(&task.id);
+return Err(error.next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
         }
         SplitAction::Close => {
             session::close_pane(core, &tab.key, &leaf).await?;
@@ -77,7 +76,7 @@ pub(crate) async fn tab_split(
         reason,
     };
     let save = move |tx: &mut Tx<'_>| {
-        // A shell that was left meanwhile has taken its tab along, and the new pane needs one.
+        // If the shell has exited meanwhile, its tab is gone, and the new pane needs a tab.
         let now = tx.tab(&tab.key).unwrap_or(tab);
         if now.split != split {
             tx.put_tab(Tab { split, ..now })?;
@@ -125,9 +124,11 @@ async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()>
         let message = format!("{leaf} holds an engine or an editor, and only a shell can be reset");
         return Err(Error::new(Code::ResetEngine, message).task(&task.id));
     }
-    match is_own {
-        _ if session.generation == id => Ok(()),
-        true => session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await,
-        false => session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await,
-    }
+    if session.generation == id {
+Ok(())
+} else if is_own {
+session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await
+} else {
+session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await
+}
 }

@@ -1,4 +1,4 @@
-//! Where a new conversation or shell goes: into the first tab of the task that was named, or of a child made for it.
+//! Chooses the tab for a new conversation or shell: the named task's first tab, or that of a new child task.
 
 use std::sync::Arc;
 
@@ -14,19 +14,19 @@ use crate::store::{RetryNote, Tx};
 use crate::tasks::{self, shared_folder, tree, workspace};
 
 pub(super) struct TabRequest {
-    /// The named task will do, if its first tab is free.
-    pub may_stay: bool,
-    /// For a child.
+    /// The named task itself may be used, if its first tab is free.
+    pub may_use_task: bool,
+    /// The title of a new child task.
     pub title: String,
-    /// In place of the named task's.
+    /// Replaces the named task's engine.
     pub engine: Option<EnginePin>,
 }
 
 pub(super) struct TargetTab {
-    /// With the engine to start, which is stored only once that has been tried.
+    /// The task with the engine to start. That engine is stored only after the start has been tried.
     pub task: Task,
     /// This request has opened the session already, before a crash.
-    pub is_taken: bool,
+    pub is_open: bool,
     host: TaskId,
     _lock: Guard,
 }
@@ -36,13 +36,14 @@ pub(super) async fn pin(call: &Call, command: Option<&str>) -> Result<Option<Eng
     Catalog(&Settings::read(&call.core.home).await?).resolve(command)?.pin(None, None).map(Some)
 }
 
-/// A worktree that has vanished is not quietly made again: its uncommitted work went with it.
+/// Restores a worktree that Rove removed. One that has vanished is not remade, which would hide the loss of
+/// work.
 pub(super) async fn with_folder(call: &Call, task: Arc<Task>) -> Result<Arc<Task>> {
     if task.folder().is_some() { Ok(task) } else { workspace::ensure(call.core, &call.git().await, task).await }
 }
 
 impl TargetTab {
-    /// The choice is journalled, so a retry makes no second child.
+    /// The choice is stored, so a retry makes no second child.
     pub(super) async fn find(call: &Call, host: &str, wanted: TabRequest) -> Result<Self> {
         let (core, request) = (call.core, call.request.clone());
         let earlier = match core.store.retry_note(&request.id).await? {
@@ -52,11 +53,11 @@ impl TargetTab {
         let (mut task, mut lock) = tasks::lock(core, earlier.as_ref().map_or(host, TaskId::as_str)).await?;
         let session = core.host.session(&task.first_tab()).await.map_err(|error| error.task(host))?;
         let is_ours = |generation: &str| generation == request.id.as_str();
-        let is_taken = session.is_some_and(|info| is_ours(&info.generation));
+        let is_open = session.is_some_and(|info| is_ours(&info.generation));
         let tab = core.store.tab(&task.first_tab()).filter(Tab::is_listed);
         let is_free = tab.is_none_or(|tab| tab.run.is_some_and(|run| is_ours(&run.generation)));
 
-        if is_free && (wanted.may_stay || earlier.is_some()) {
+        if is_free && (wanted.may_use_task || earlier.is_some()) {
             task = with_folder(call, task).await?;
             let operation = RetryNote::Open { tab: task.first_tab() };
             core.store.write(move |tx| tx.note_for_retry(&request, &operation)).await?;
@@ -68,23 +69,23 @@ impl TargetTab {
                 shared_folder::shared_child(core, &call.git().await, &task, wanted.title, engine).await?;
             let child = Task { dispatcher: call.sender(), ..child };
             lock = core.locks.tasks.lock(&child.id).await;
-            let plant = move |tx: &mut Tx<'_>| {
+            let add_child = move |tx: &mut Tx<'_>| {
                 tx.note_for_retry(&request, &RetryNote::Open { tab: child.first_tab() })?;
                 tree::plant(tx, child)
             };
-            task = core.store.write(plant).await?;
+            task = core.store.write(add_child).await?;
             drop(folder);
         }
         fail_point!("open.journalled");
         let task = Task { engine: wanted.engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
-        Ok(Self { task, is_taken, host: host.into(), _lock: lock })
+        Ok(Self { task, is_open, host: host.into(), _lock: lock })
     }
 
     pub(super) fn child_id(&self) -> Option<String> {
         (self.task.id != self.host).then(|| self.task.id.to_string())
     }
 
-    /// Takes the outcome of the start. One that was refused leaves nothing behind, and may be tried again.
+    /// Records the outcome of the start. A refused start is undone, so it may be tried again.
     pub(super) async fn settle<T>(&self, call: &Call, outcome: Result<T>) -> Result<T> {
         let (store, id, request) = (&call.core.store, self.task.id.clone(), call.request.clone());
         if outcome.is_ok() || store.tab(&self.task.first_tab()).is_some_and(|tab| tab.is_listed()) {

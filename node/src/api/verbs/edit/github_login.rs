@@ -11,14 +11,13 @@ pub(crate) async fn github_login(
     request: pb::GithubLoginRequest,
     device_flow: &'static DeviceFlow,
 ) -> Result<GithubLoginReply> {
-    let flow = device_flow;
     if request.cancel {
-        return Ok(GithubLoginReply { started: None, cancelled: Some(flow.cancel().await) });
+        return Ok(GithubLoginReply { started: None, cancelled: Some(device_flow.cancel().await) });
     }
     // Another machine must not be able to choose the account of this one's whole fleet.
-    let audience = match call.origin {
+    let recipients = match call.origin {
         Origin::ThisMachine => Recipients::SignedOutMachines,
         Origin::AnotherMachine => Recipients::ThisMachine,
     };
-    Ok(GithubLoginReply { started: Some(flow.start(gh(&call).await, audience).await?), cancelled: None })
+    Ok(GithubLoginReply { started: Some(device_flow.start(gh(&call).await, recipients).await?), cancelled: None })
 }

@@ -1,4 +1,3 @@
-use prost::Message;
 use rove_proto::pb::{TodoItem, TodoReply, TodoRequest};
 use rove_proto::{Code, Error, Result, is_longer_than};
 
@@ -28,8 +27,8 @@ pub(crate) async fn todo(call: Call, request: TodoRequest) -> Result<TodoReply> 
     let write = move |tx: &mut Tx<'_>| {
         let list = apply(tx.task(&task.id)?.checklist.clone(), request).map_err(|error| error.task(&task.id))?;
         let reply = reply(task.id.as_str(), &tx.update_task(&task.id, |task| task.checklist = list)?.checklist);
-        tx.settle(&call.request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
-    };
+        tx.answer(&call.request, reply)
+};
     call.core.store.write(write).await
 }
 

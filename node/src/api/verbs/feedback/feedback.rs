@@ -55,12 +55,12 @@ fn repository(settings: &Settings) -> Result<String> {
             return Ok(repo);
         }
         Some(other) => format!("the setting feedback.repo is {other:?}, which is not OWNER/NAME"),
-        None => format!("the setting feedback.repo is not set, so there is nowhere to file feedback"),
+        None => "the setting feedback.repo is not set, so there is nowhere to file feedback".to_owned(),
     };
-    Err(Error::new(Code::BadSettings, why).hint(format!("Run: rove config set feedback.repo OWNER/NAME")))
+    Err(Error::new(Code::BadSettings, why).hint("Run: rove config set feedback.repo OWNER/NAME"))
 }
 
-/// No path and no command line, since the issue may be public.
+/// Includes no path and no command line, since the issue may be public.
 fn environment_block(settings: &Settings) -> String {
     let executable = env::current_exe().unwrap_or_default();
     let kinds = [("/.cargo/bin/", "cargo"), ("/usr/bin/", "package"), ("/target/", "source")];

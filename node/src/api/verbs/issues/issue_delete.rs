@@ -1,7 +1,7 @@
 use rove_proto::Result;
 use rove_proto::pb::{self, IssueReply};
 
-use super::backlog::change;
+use super::change;
 use crate::api::verbs::Call;
 use crate::store::Tx;
 

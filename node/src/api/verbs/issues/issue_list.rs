@@ -1,7 +1,7 @@
 use rove_proto::Result;
 use rove_proto::pb::{self, Backlog};
 
-use super::backlog::root;
+use super::root;
 use crate::api::verbs::Call;
 
 pub(crate) async fn issue_list(call: Call, request: pb::IssueListRequest) -> Result<Backlog> {

@@ -1,13 +1,13 @@
 use rove_proto::pb::{self, Issue, IssueReply};
 use rove_proto::{Code, Error, Result};
 
-use super::backlog::{change, one_line};
+use super::change;
 use crate::api::verbs::Call;
 use crate::store::Tx;
 
 pub(crate) async fn issue_update(call: Call, request: pb::IssueUpdateRequest) -> Result<IssueReply> {
     let pb::IssueUpdateRequest { repo, id, title, body, task, status, task_is_elsewhere } = request;
-    let title = title.map(|title| one_line("issue-update", &title)).transpose()?;
+    let title = title.map(|title| one_line_title("issue-update", &title)).transpose()?;
     let operations = [("update", title.is_some() || body.is_some() || task.is_some()), ("setStatus", status.is_some())];
     let operations: Vec<_> = operations.into_iter().filter_map(|(name, is_asked)| is_asked.then_some(name)).collect();
     if operations.is_empty() {

@@ -12,16 +12,14 @@ use crate::store::recently_deleted;
 use crate::tasks::deletion::{self, Begun};
 use crate::tasks::tree;
 
-const WAIT: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn delete(call: Call, request: DeleteRequest) -> Result<DeleteReply> {
     let refuse = |code, message| Err(Error::usage(code, "delete", message));
     let ids = match (&request.task_id, &request.group, &request.task_ids[..]) {
         (Some(id), None, []) => {
-            return Ok(DeleteReply {
-                scope: Some(Scope::One(delete_one(&call, &request, id).await?)),
-                ..Default::default()
-            });
+            let one = delete_one(&call, &request, id).await?;
+return Ok(DeleteReply { scope: Some(Scope::One(one)), ..Default::default() });
         }
         (None, Some(group), []) => call.core.store.group(group)?.iter().map(|task| task.id.to_string()).collect(),
         (None, None, []) => return refuse(Code::MissingFlag, "delete needs --task-id, --task-ids or --group"),
@@ -43,32 +41,32 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
         status: status.into(),
         ..Default::default()
     };
-    let reach =
+    let scope =
         DeleteScope { force: request.force, branch: request.delete_branch, remote_branch: request.delete_remote };
-    let is_for_branch = reach.branch || reach.remote_branch;
+    let is_for_branch = scope.branch || scope.remote_branch;
     let listed = |ids: Vec<String>| if request.cascade { ids } else { Vec::new() };
-    let (doomed, begun) = match call.core.store.task(id) {
+    let (ids, begun) = match call.core.store.task(id) {
         Ok(task) => {
             let tasks = if request.cascade { tree::family(call.core, &task) } else { vec![task] };
             let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
-            (ids, deletion::begin(call.core, call.git().await, tasks, reach, call.caller.cwd.as_deref()).await?)
+            (ids, deletion::begin(call.core, call.git().await, tasks, scope, call.caller.cwd.as_deref()).await?)
         }
         Err(_) => {
             let ids = call.core.store.memory.recently_deleted.family(id, request.cascade);
             if ids.is_empty() || !is_for_branch {
                 return Ok(Deleted { queued: false, ..outcome(DeleteStatus::NotFound) });
             }
-            let outcomes = deletion::carry_out(call.core, call.git().await, ids.clone(), reach);
+            let outcomes = deletion::carry_out(call.core, call.git().await, ids.clone(), scope);
             (ids, Begun { forecast: Default::default(), outcomes })
         }
     };
     let (Begun { forecast, outcomes }, waits) = (begun, request.wait || is_for_branch);
     // Only the outcome can name the folder that ignored files are moved to.
     if !waits && !forecast.moves_files {
-        let deleted = listed(doomed.iter().map(ToString::to_string).collect());
+        let deleted = listed(ids.iter().map(ToString::to_string).collect());
         return Ok(Deleted { deleted, discarded: forecast.discarded, ..outcome(DeleteStatus::Queued) });
     }
-    let Ok(outcomes) = timeout(WAIT, outcomes).await else {
+    let Ok(outcomes) = timeout(WAIT_TIMEOUT, outcomes).await else {
         let status = if waits { DeleteStatus::Pending } else { DeleteStatus::Queued };
         return Ok(Deleted { discarded: forecast.discarded, ..outcome(status) });
     };

@@ -12,21 +12,21 @@ use crate::tasks::landing::{self, ExpectedBase, LandOptions, Subject, WorktreeAc
 use crate::tasks::{self, workspace};
 
 const MAX_MESSAGE_CHARS: usize = 20_000;
-/// As short as git makes an id.
+/// The length of git's shortest abbreviated id.
 const MIN_COMMIT_DIGITS: usize = 7;
 
 pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> {
-    // No checkout may hold a merge that the last node left half made.
+    // Wait until every merge that the previous node left unfinished has been recovered.
     drop(call.core.locks.unfinished_merges.write().await);
-    let mut terms = terms(&request)?;
+    let mut options = options(&request)?;
     let (core, git, id) = (call.core, call.git().await, request.task_id.as_str().into());
     let reply = |outcome| LandReply { outcome: Some(outcome) };
     let remote_branches: Vec<_> = request.remote_branch.iter().chain(&request.remote_branches).cloned().collect();
     if let Some(onto) = request.onto.as_ref().filter(|_| !request.now && !request.dry_run) {
-        await_receivers(&call, &request.task_id, &remote_branches, onto).await?;
+        await_tasks_on_branch(&call, &request.task_id, &remote_branches, onto).await?;
     }
     if !remote_branches.is_empty() {
-        return run(&call, &git, Subject::Remote(&id, &remote_branches), &terms, request.dry_run).await.map(reply);
+        return run(&call, &git, Subject::Remote(&id, &remote_branches), &options, request.dry_run).await.map(reply);
     }
     let mut elsewhere = request.landed_there.clone();
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
@@ -34,13 +34,13 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     if needs_rest && !request.dry_run {
         let task = tasks::find(core, &request.task_id)?;
         tasks::require_own_branch(&task)?;
-        // Without the lock, which the end of a turn needs.
+        // Wait before taking the lock, since a turn needs the lock to end.
         landing::await_rest(core, &task, &call.caller).await?;
     }
 
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
-    if terms.afterwards == WorktreeAction::Remove && is_called_from(&call, &task).await {
-        terms.afterwards = WorktreeAction::KeepForCaller;
+    if options.afterwards == WorktreeAction::Remove && is_called_from(&call, &task).await {
+        options.afterwards = WorktreeAction::KeepForCaller;
     }
     let busy = match needs_rest {
         true => landing::require_rest(core, &task, &call.caller, Duration::ZERO).await.err(),
@@ -51,21 +51,21 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     }
     tasks::export_if_sandboxed(&git, &task).await?;
     if !elsewhere.is_empty() {
-        return landing::follow_up(core, &git, &task, &elsewhere, &terms).await.map(Outcome::Landed).map(reply);
+        return landing::follow_up(core, &git, &task, &elsewhere, &options).await.map(Outcome::Landed).map(reply);
     }
-    let mut outcome = run(&call, &git, Subject::Own(&task), &terms, request.dry_run).await?;
+    let mut outcome = run(&call, &git, Subject::Own(&task), &options, request.dry_run).await?;
     if let Outcome::Probe(probe) = &mut outcome {
         probe.busy = busy.map(|busy| busy.message.clone());
         probe.warnings.extend(probe.busy.clone());
         if probe.refusal.is_none() {
-            probe.engine_kept = landing::why_engine_would_stay(core, &git, &task, &terms).await;
+            probe.engine_kept = landing::why_engine_would_stay(core, &git, &task, &options).await;
         }
     }
     Ok(reply(outcome))
 }
 
-/// The files of a task that has `branch` checked out must not change in its turn, unless it is the one that asks.
-async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch], branch: &str) -> Result<()> {
+/// Waits for other tasks that have `branch` checked out, whose files must not change during a turn.
+async fn await_tasks_on_branch(call: &Call, id: &str, remote_branches: &[RemoteBranch], branch: &str) -> Result<()> {
     let mut repos: Vec<_> = remote_branches.iter().map(|remote_branch| PathBuf::from(&remote_branch.repo)).collect();
     if remote_branches.is_empty() {
         repos.extend(tasks::find(call.core, id)?.parts().iter().map(|part| part.checkout.repo.clone()));
@@ -81,10 +81,10 @@ async fn await_receivers(call: &Call, id: &str, remote_branches: &[RemoteBranch]
     Ok(())
 }
 
-async fn run(call: &Call, git: &Git, subject: Subject<'_>, terms: &LandOptions, is_dry: bool) -> Result<Outcome> {
+async fn run(call: &Call, git: &Git, subject: Subject<'_>, options: &LandOptions, is_dry: bool) -> Result<Outcome> {
     match is_dry {
-        true => landing::probe(call.core, git, &call.request, subject, terms).await.map(Outcome::Probe),
-        false => landing::land(call.core, git, &call.request, subject, terms).await.map(Outcome::Landed),
+        true => landing::probe(call.core, git, &call.request, subject, options).await.map(Outcome::Probe),
+        false => landing::land(call.core, git, &call.request, subject, options).await.map(Outcome::Landed),
     }
 }
 
@@ -92,19 +92,19 @@ async fn is_called_from(call: &Call, task: &Task) -> bool {
     call.own_task().is_some_and(|own| own.id == task.id) || workspace::holds(task, call.caller.cwd.as_deref()).await
 }
 
-fn terms(request: &LandRequest) -> Result<LandOptions> {
+fn options(request: &LandRequest) -> Result<LandOptions> {
     let bad = |message: String| Err(Error::usage(Code::BadFlag, "land", message));
-    crate::api::verbs::check_length("land", "message", request.message.as_deref(), MAX_MESSAGE_CHARS)?;
+    check_length("land", "message", request.message.as_deref(), MAX_MESSAGE_CHARS)?;
     if request.message.as_deref().is_some_and(|message| rove_proto::is_blank(message) || message.contains('\0')) {
         return bad("--message is blank, or holds a NUL".to_owned());
     }
     let is_commit = |text: &&String| text.len() >= MIN_COMMIT_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
-    if let Some(unfit) = request.expect_tip.iter().find(|text| !is_commit(text)) {
-        return bad(format!("--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
+    if let Some(invalid) = request.expect_tip.iter().find(|text| !is_commit(text)) {
+        return bad(format!("--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"));
     }
     let expected_bases: Vec<_> = request.expect_base.iter().map(|entry| ExpectedBase::parse(entry)).collect();
-    if let Some(unfit) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
-        return bad(format!("--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {unfit:?}"));
+    if let Some(invalid) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
+        return bad(format!("--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"));
     }
     Ok(LandOptions {
         strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),

@@ -1,7 +1,6 @@
 //! The verbs of the group `lifecycle`.
 
 pub(crate) mod archive;
-pub(crate) mod archiving;
 pub(crate) mod delete;
 pub(crate) mod land;
 pub(crate) mod publish;

@@ -12,7 +12,7 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
     let ((task, _lock), git) = (tasks::lock(call.core, &request.task_id).await?, call.git().await);
     tasks::require_own_branch(&task)?;
     let mut parts = tasks::parts_named(&task, request.repo.as_deref())?;
-    // One that has landed and been cleared away has nothing to be kept current.
+    // A repository whose worktree has been removed needs no sync.
     parts.retain(|part| part.folder().is_some());
     if parts.is_empty() {
         return Err(tasks::no_worktree(&task));
@@ -49,13 +49,15 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
     repos.retain(|_| has_several);
     match failure {
         None => Ok(SyncReply { base_ref, already_current, repos, warnings }),
-        Some((name, error)) => Err(error
-            .task(&task.id)
-            .with(|error| (error.repos, error.failed_repo) = (repos, has_several.then(|| name.into())))),
+        Some((name, error)) => {
+let failed_repo = has_several.then(|| name.into());
+Err(error.task(&task.id).with(|error| (error.repos, error.failed_repo) = (repos, failed_repo)))
+}
     }
 }
 
-/// Where the recorded base is gone, or is a commit and so never moves, the branch that is merged takes its place.
+/// Returns whether the branch was already current. If the recorded base is gone, or is a commit and so never
+/// moves, the merged branch becomes the new base.
 async fn sync_one(call: &Call, git: &Git, task: &Task, part: TaskRepo<'_>, row: &mut RepoOutcome) -> Result<bool> {
     let repo = Repo::open(git, &part.checkout.repo).await?;
     let given = call.caller.target(task.id.as_str(), part.index);
@@ -66,7 +68,8 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: TaskRepo<'_>, row: 
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
     let is_new_base = match target.is_successor {
-        // Otherwise `land` could no longer tell that it would take a deleted base's work along.
+        // The old base stays if its work is missing, so that `land` can still warn about bringing that work
+        // along.
         true => !worktree::lacks_changes_of(&repo, &target.commit, &part.checkout.base_commit).await,
         false => has_merged,
     };

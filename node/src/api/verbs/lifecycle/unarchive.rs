@@ -1,9 +1,9 @@
 use rove_proto::Result;
 use rove_proto::pb::{ArchiveReply, UnarchiveRequest};
 
-use super::archiving::mark;
+use super::archive::set_archived;
 use crate::api::verbs::Call;
 
 pub(crate) async fn unarchive(Call { core, .. }: Call, request: UnarchiveRequest) -> Result<ArchiveReply> {
-    mark(core, request.task_id, false).await
+    set_archived(core, request.task_id, false).await
 }

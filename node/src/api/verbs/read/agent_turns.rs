@@ -42,7 +42,7 @@ pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
     })
 }
 
-/// A turn is many requests, whose sizes are not kept, so no tier for long ones applies.
+/// A turn has many requests whose sizes are not stored, so the price for long requests is never applied.
 fn cost(turn: &Turn, prices: &[pb::ModelPrice]) -> Option<u64> {
     let usage = turn.usage.filter(|usage| usage.premium_requests == 0)?;
     Some(price_of(prices, turn.model.as_ref()?)?.rates?.cost(usage))

@@ -19,12 +19,12 @@ use crate::tasks::{landed, verification, view};
 const PARALLELISM: usize = 8;
 
 /// Opens each repository once, however many attempts are in it.
-struct Repos {
+struct OpenRepos {
     git: Git,
     opened: HashMap<PathBuf, OnceCell<Option<Repo>>>,
 }
 
-impl Repos {
+impl OpenRepos {
     fn of(git: Git, tasks: &[Arc<Task>]) -> Self {
         let roots = tasks.iter().flat_map(|task| task.parts()).map(|part| part.checkout.repo.clone());
         Self { git, opened: roots.map(|root| (root, OnceCell::new())).collect() }
@@ -67,7 +67,7 @@ pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
 
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let (git, sessions) = tokio::join!(call.git(), call.core.host.inventory(&ids));
-    let (sessions, repos) = (sessions.ok(), Repos::of(git, &tasks));
+    let (sessions, repos) = (sessions.ok(), OpenRepos::of(git, &tasks));
     let attempts: Vec<_> =
         tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
     let tasks = stream::iter(attempts).buffered(PARALLELISM).collect().await;
@@ -77,7 +77,7 @@ pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
 async fn attempt(
     call: &Call,
     request: &CollectRequest,
-    opened: &Repos,
+    opened: &OpenRepos,
     sessions: Option<&Sessions>,
     task: Arc<Task>,
 ) -> pb::Attempt {
@@ -119,7 +119,7 @@ async fn attempt(
 
 async fn measure(
     call: &Call,
-    opened: &Repos,
+    opened: &OpenRepos,
     task: &Task,
     part: TaskRepo<'_>,
     wants_conflicts: bool,
@@ -149,12 +149,6 @@ async fn measure(
 async fn verdict(git: &Git, task: &Task, plans: &[Option<RepoPlan>]) -> Option<pb::LastVerify> {
     let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
     let VerifyResult { passed, commits, dirty, commands, at } = task.verdict.clone()?;
-    Some(pb::LastVerify {
-        passed,
-        commit: commits[0].clone().unwrap_or_default(),
-        commands,
-        at: rove_proto::time::iso(at),
-        dirty,
-        stale,
-    })
+    let commit = commits[0].clone().unwrap_or_default();
+Some(pb::LastVerify { passed, commit, commands, at: time::iso(at), dirty, stale })
 }

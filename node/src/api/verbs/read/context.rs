@@ -7,7 +7,7 @@ use crate::api::verbs::Call;
 use crate::model::supervision::{attention_group, inbox};
 use crate::tasks::{notes, view};
 
-/// This machine's part. The hub joins the parts, and then sorts, cuts and words them.
+/// Returns this machine's part. The hub joins the parts, and then sorts, shortens and formats them.
 pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<ContextReply> {
     let (core, machine, project) = (call.core, call.machine.as_deref(), call.project(&request.repo).await?);
     let mut tasks = core.store.tasks();
@@ -17,13 +17,11 @@ pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<Conte
     let sessions = core.host.inventory(&ids).await.ok();
 
     let notes = notes::about(core, &project.root, project.id.as_deref()).into_iter();
-    let mut situation = pb::Situation {
-        repo: project.root.to_string_lossy().into_owned(),
-        notes: newest_notes(
-            notes
-                .map(|note| pb::FieldNote { machine: call.machine.clone(), ..note })
-                .chain(core.store.memory.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()))),
-        ),
+    let notes = notes.map(|note| pb::FieldNote { machine: call.machine.clone(), ..note });
+let shared = core.store.memory.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()));
+let mut situation = pb::Situation {
+repo: project.root.to_string_lossy().into_owned(),
+notes: newest_notes(notes.chain(shared)),
         unresolvable_repos,
         ..Default::default()
     };
@@ -42,7 +40,7 @@ pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<Conte
         let liveness = view::liveness(core, &task, sessions.as_ref()).await;
         let activity = liveness.activity.as_ref().and(view::latest_activity(&tabs));
         let group = attention_group(&task, activity, liveness.running, time::now());
-        // Landing ends the engine, which is no death.
+        // Landing ends the engine on purpose, so a landed task is not shown as dead.
         let shown = liveness.activity.filter(|now| task.workspace.landed.is_none() || now.state() != pb::State::Dead);
         situation.tasks.push(pb::TaskSituation {
             activity: shown.map(|now| pb::StateDuration { state: now.state, for_ms: now.for_ms }),

@@ -17,24 +17,24 @@ const MAX_PROCESSES: usize = 256;
 
 pub(crate) async fn inspect(home: Home, request: InspectRequest) -> Result<InspectReply> {
     let (host, only) = (Host::new(&home), request.task_id.clone());
-    let (core, list) = tokio::join!(ask_node(&home, request), host.list(only.iter().cloned().collect()));
+    let (node, list) = tokio::join!(ask_node(&home, request), host.list(only.iter().cloned().collect()));
     let has_no_host = matches!(list, Ok(None));
     let sessions = list.ok().flatten().map(|list| list.sessions);
     if let Some(id) = &only
-        && core.as_ref().is_some_and(|core| core.tabs.is_empty())
+        && node.as_ref().is_some_and(|node| node.tabs.is_empty())
         && sessions.as_ref().is_none_or(Vec::is_empty)
     {
         return Err(Error::task_not_found(id));
     }
 
     blocking(move || {
-        // A host that is only frozen may still hold the sessions that the disk has as ended.
+        // Exits are read from disk only if no PTY host exists. A frozen host may still hold those sessions.
         let recorded = has_no_host.then(|| {
             let all = rove_pty::recorded_exits(&home).into_iter();
             all.filter(|info| only.as_ref().is_none_or(|only| split(&info.key).0 == only)).collect::<Vec<_>>()
         });
         let known = sessions.as_deref().or(recorded.as_deref());
-        let (daemon, tabs) = core.map(|core| (core.daemon, core.tabs)).unzip();
+        let (daemon, tabs) = node.map(|node| (node.daemon, node.tabs)).unzip();
         Ok(InspectReply {
             daemon: daemon.flatten(),
             session_exits: known.map(|known| exits(known, tabs.as_deref().unwrap_or_default())),
@@ -46,8 +46,8 @@ pub(crate) async fn inspect(home: Home, request: InspectRequest) -> Result<Inspe
 }
 
 async fn ask_node(home: &Home, request: InspectRequest) -> Option<pb::NodeState> {
-    let mut core = DiagnosticsClient::new(Daemon::Node.lazy_channel(home)).max_decoding_message_size(usize::MAX);
-    Some(tokio::time::timeout(NODE_TIMEOUT, core.describe(request)).await.ok()?.ok()?.into_inner())
+    let mut node = DiagnosticsClient::new(Daemon::Node.lazy_channel(home)).max_decoding_message_size(usize::MAX);
+    Some(tokio::time::timeout(NODE_TIMEOUT, node.describe(request)).await.ok()?.ok()?.into_inner())
 }
 
 /// The task and the tab of a session's key.
@@ -116,7 +116,7 @@ fn with_processes(sessions: Vec<pb::SessionInfo>) -> pb::InspectedSessions {
     pb::InspectedSessions { sessions: sessions.into_iter().map(session).collect() }
 }
 
-/// Without arguments, which may hold a prompt or a credential.
+/// Arguments are left out, since they may hold a prompt or a credential.
 fn tree(system: &System, root: Option<u32>) -> pb::ProcessTree {
     let mut family: Vec<_> = root.and_then(|root| system.process(Pid::from_u32(root))).into_iter().collect();
     let mut next = 0;

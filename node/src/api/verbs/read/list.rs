@@ -6,10 +6,7 @@ use crate::tasks::view;
 
 pub(crate) async fn list(call: Call, request: ListRequest) -> Result<ListReply> {
     let mut tasks = call.core.store.tasks();
-    let unresolvable_repos = match &request.repo {
-        Some(repo) => call.retain_in_repo(&mut tasks, repo).await?,
-        None => Vec::new(),
-    };
+    let unresolvable_repos = call.retain_in_repo(&mut tasks, request.repo.as_deref()).await?;
     tasks.retain(|task| request.selects(task.status.into(), task.archived));
 
     let wants_activity = !request.activity.is_empty() || request.fields.iter().any(|key| key == "activity");

@@ -32,10 +32,7 @@ pub(crate) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListRep
 
 fn resident_bytes(pid: Pid) -> Option<u64> {
     let mut system = System::new().ok()?;
-    let _ = system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&[pid]),
-        true,
-        ProcessRefreshKind::nothing().with_memory(),
-    );
+    let memory = ProcessRefreshKind::nothing().with_memory();
+let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, memory);
     Some(system.process(pid)?.memory())
 }

@@ -21,17 +21,17 @@ struct Cursor {
     tab: TabKey,
     /// The conversation's id, or the terminal's generation.
     of: String,
-    place: Place,
+    place: CursorPosition,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum Place {
+enum CursorPosition {
     HistoryAfter(u64),
     HistoryBefore(u64),
     TerminalAfter(u64),
 }
 
-struct Reader {
+struct OutputReader {
     core: &'static Core,
     histories: &'static Histories,
     key: TabKey,
@@ -70,21 +70,15 @@ pub(crate) async fn read_output(
         (_, asked) => asked,
     };
     let limit = request.limit.map_or(DEFAULT_LIMIT, i32::cast_unsigned);
-    let reader = Reader { core, histories, key, shown, cursor, limit };
+    let reader = OutputReader { core, histories, key, shown, cursor, limit };
 
     let protocol = tab.as_ref().and_then(|tab| tab.run.as_ref()).map_or(task.engine.protocol, |run| run.protocol);
     let conversation = tab.as_ref().and_then(|tab| tab.conversation.clone());
     let page = match source {
         Source::Terminal => reader.terminal(None).await?,
         Source::History if !is_engine => {
-            return Err(Error::new(Code::HistoryRequired, "only an engine's tab has a conversation").next([
-                "api",
-                "read-output",
-                "--task-id",
-                id,
-                "--tab",
-                reader.key.tab.as_str(),
-            ]));
+            let error = Error::new(Code::HistoryRequired, "only an engine's tab has a conversation");
+return Err(error.next(["api", "read-output", "--task-id", id, "--tab", reader.key.tab.as_str()]));
         }
         _ if !is_engine => reader.terminal(None).await?,
         Source::History if protocol.facts().history.is_none() => {
@@ -112,22 +106,19 @@ pub(crate) async fn read_output(
 }
 
 fn check_tab(name: &str) -> Result<()> {
-    if name.split_once("::").map_or(TabId::is_valid(name), |(tab, leaf)| TabId::is_valid(tab) && LeafId::is_valid(leaf))
-    {
-        return Ok(());
-    }
-    Err(Error::usage(
-        Code::BadTab,
-        "read-output",
-        format!("--tab takes an id such as tab-1 or tab-1::leaf-2, not {name:?}"),
-    ))
+let is_pane = |(tab, leaf)| TabId::is_valid(tab) && LeafId::is_valid(leaf);
+if name.split_once("::").map_or(TabId::is_valid(name), is_pane) {
+return Ok(());
+}
+let message = format!("--tab takes an id such as tab-1 or tab-1::leaf-2, not {name:?}");
+Err(Error::usage(Code::BadTab, "read-output", message))
 }
 
-impl Reader {
+impl OutputReader {
     /// The place to go on from, if the cursor is still for `of`.
-    fn place(&self, of: &str) -> Result<Option<Place>> {
+    fn place(&self, of: &str) -> Result<Option<CursorPosition>> {
         match &self.cursor {
-            // One given out before there was a conversation stands at the start of the first.
+            // A cursor that was issued before any conversation existed points at the start of the first one.
             Some(cursor) if cursor.tab != self.key || !(cursor.of == of || cursor.of.is_empty()) => {
                 Err(source_changed(&self.key, "the conversation or terminal that the cursor is for has been replaced"))
             }
@@ -135,7 +126,7 @@ impl Reader {
         }
     }
 
-    fn cursor(&self, of: &str, place: Place) -> Option<String> {
+    fn cursor(&self, of: &str, place: CursorPosition) -> Option<String> {
         let cursor = serde_json::to_vec(&Cursor { tab: self.key.clone(), of: of.to_owned(), place });
         cursor.ok().map(|cursor| BASE64_URL_SAFE_NO_PAD.encode(cursor))
     }
@@ -144,8 +135,8 @@ impl Reader {
         let session_id = conversation.as_ref().map(|conversation| conversation.id.clone());
         let of = session_id.clone().unwrap_or_default();
         let from = match self.place(&of)? {
-            Some(Place::HistoryAfter(offset)) => Position::After(offset),
-            Some(Place::HistoryBefore(offset)) => Position::Before(offset),
+            Some(CursorPosition::HistoryAfter(offset)) => Position::After(offset),
+            Some(CursorPosition::HistoryBefore(offset)) => Position::Before(offset),
             _ => Position::Newest,
         };
         let histories = self.histories;
@@ -166,11 +157,10 @@ impl Reader {
                 };
                 (history, page.next, page.older)
             }
-            Err(PageError::Missing) if matches!(from, Position::Newest | Position::After(0)) => (
-                pb::HistoryPage { session_id, total_messages: Some(0), first_index: Some(0), ..Default::default() },
-                0,
-                None,
-            ),
+            Err(PageError::Missing) if matches!(from, Position::Newest | Position::After(0)) => {
+let empty = pb::HistoryPage { total_messages: Some(0), first_index: Some(0), ..Default::default() };
+(pb::HistoryPage { session_id, ..empty }, 0, None)
+}
             Err(PageError::Missing | PageError::Moved) => {
                 return Err(source_changed(&self.key, "the transcript has been rewritten"));
             }
@@ -182,15 +172,15 @@ impl Reader {
         Ok(ReadOutputReply {
             source: Source::History.into(),
             history: Some(history),
-            cursor: self.cursor(&of, Place::HistoryAfter(next)),
-            older_cursor: older.and_then(|offset| self.cursor(&of, Place::HistoryBefore(offset))),
+            cursor: self.cursor(&of, CursorPosition::HistoryAfter(next)),
+            older_cursor: older.and_then(|offset| self.cursor(&of, CursorPosition::HistoryBefore(offset))),
             ..Default::default()
         })
     }
 
     async fn terminal(&self, fallback: Option<FallbackReason>) -> Result<ReadOutputReply> {
         let after = match self.cursor {
-            Some(Cursor { place: Place::TerminalAfter(offset), .. }) => Some(offset),
+            Some(Cursor { place: CursorPosition::TerminalAfter(offset), .. }) => Some(offset),
             _ => None,
         };
         let mut reply = ReadOutputReply {
@@ -203,7 +193,7 @@ impl Reader {
             Ok(Some(pb::Lines { lines, truncated, info, next, .. })) => {
                 let info = info.unwrap_or_default();
                 self.place(&info.generation)?;
-                reply.cursor = self.cursor(&info.generation, Place::TerminalAfter(next.unwrap_or(info.total_bytes)));
+                reply.cursor = self.cursor(&info.generation, CursorPosition::TerminalAfter(next.unwrap_or(info.total_bytes)));
                 let (live, tab) = (Some(info.stage() != Stage::Ended), Some(self.key.tab.to_string()));
                 page = pb::TerminalPage { tail: lines, truncated, live, exit: view::exit(&info), tab };
             }
@@ -214,9 +204,9 @@ impl Reader {
                 page.live = Some(false);
                 reply.warnings.push("the task has no terminal".to_owned());
             }
-            Err(silence) => {
+            Err(error) => {
                 reply.set_fallback_reason(FallbackReason::PtyHostUnreachable);
-                reply.warnings.push(silence.message.clone());
+                reply.warnings.push(error.message.clone());
                 reply.cursor = self.cursor.as_ref().and_then(|cursor| self.cursor(&cursor.of, cursor.place));
             }
         }
@@ -226,23 +216,20 @@ impl Reader {
 
 impl Cursor {
     fn decode(text: &str, task: &str) -> Result<Self> {
-        let afresh = ["api", "read-output", "--task-id", task];
+        let restart = ["api", "read-output", "--task-id", task];
         let cursor: Option<Self> =
             BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let cursor =
-            cursor.ok_or_else(|| Error::new(Code::CursorInvalid, "the cursor is not one of Rove's").next(afresh))?;
+            cursor.ok_or_else(|| Error::new(Code::CursorInvalid, "the cursor is not one of Rove's").next(restart))?;
         if cursor.tab.task.as_str() != task {
-            return Err(Error::new(
-                Code::CursorTaskMismatch,
-                format!("the cursor is for the task {}", cursor.tab.task),
-            )
-            .next(afresh));
+            let message = format!("the cursor is for the task {}", cursor.tab.task);
+return Err(Error::new(Code::CursorTaskMismatch, message).next(restart));
         }
         Ok(cursor)
     }
 
     fn source(&self) -> Source {
-        if matches!(self.place, Place::TerminalAfter(_)) { Source::Terminal } else { Source::History }
+        if matches!(self.place, CursorPosition::TerminalAfter(_)) { Source::Terminal } else { Source::History }
     }
 }
 

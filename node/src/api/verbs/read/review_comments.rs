@@ -10,7 +10,7 @@ use crate::tasks;
 
 pub(crate) async fn review_comments(call: Call, request: ReviewCommentsRequest) -> Result<ReviewCommentsReply> {
     let mut task = Task::clone(&*tasks::find(call.core, &request.task_id)?);
-    // A folder of the user's has no branch on record.
+    // A task for the user's own folder has no stored branch.
     if task.checkout().branch.is_empty()
         && let Ok(repo) = Repo::open(&call.git().await, &task.checkout().path).await
     {
@@ -24,14 +24,14 @@ pub(crate) async fn review_comments(call: Call, request: ReviewCommentsRequest) 
     Ok(reply)
 }
 
-/// Asks for the pull request afresh, since it may have been opened a moment ago.
+/// Looks the pull request up again, since it may have been opened a moment ago.
 async fn fill(call: &Call, task: &Task, reply: &mut ReviewCommentsReply) -> Result<(), Refusal> {
     let (part, gh) = (task.parts()[0], Gh::in_repo(call.environment().await, "/".as_ref()));
-    let remotes = match Remotes::of(&part.checkout.repo).await {
-        _ if part.checkout.branch.is_empty() => None,
-        None => return Err(Refusal::Failed(format!("cannot read the remotes of {}", part.checkout.repo.display()))),
-        remotes => remotes,
-    };
+    let mut remotes = None;
+if !part.checkout.branch.is_empty() {
+let unreadable = || Refusal::Failed(format!("cannot read the remotes of {}", part.checkout.repo.display()));
+remotes = Some(Remotes::of(&part.checkout.repo).await.ok_or_else(unreadable)?);
+}
     if let Some((remotes, place)) = remotes.and_then(|remotes| remotes.base().map(|place| (remotes, place)))
         && let Some(pull) =
             lookup::statuses(&gh, &place, &[pull_requests::of_branch(task, part, &remotes)]).await?.pop().flatten()

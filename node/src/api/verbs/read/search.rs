@@ -19,17 +19,17 @@ const MAX_QUERY_CHARS: usize = 1000;
 const MATCHES_PER_CONVERSATION: usize = 3;
 const TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// A conversation, and the task that it is credited to.
-struct Source {
+/// The task, tab and engine that a transcript belongs to.
+struct TranscriptOwner {
     task: TaskId,
     tab: Option<TabId>,
     protocol: Protocol,
 }
 
 /// By the real path of the transcript.
-type Sources = BTreeMap<PathBuf, Source>;
+type Transcripts = BTreeMap<PathBuf, TranscriptOwner>;
 
-/// This machine's part, which the hub merges with the others.
+/// Returns this machine's matches, which the hub merges with the others.
 pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchReply> {
     let (store, bad) = (&call.core.store, |message| Error::usage(Code::BadFlag, "search", message));
     check_length("search", "query", Some(&request.query), MAX_QUERY_CHARS)?;
@@ -38,10 +38,7 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
     }
     let all = store.tasks();
     let mut tasks = all.clone();
-    let unresolvable_repos = match &request.repo {
-        Some(repo) => call.retain_in_repo(&mut tasks, repo).await?,
-        None => Vec::new(),
-    };
+    let unresolvable_repos = call.retain_in_repo(&mut tasks, request.repo.as_deref()).await?;
     let unsupported = tasks.iter().filter(|task| is_unsupported(task, &store.tabs(&task.id)));
     let mut skipped: BTreeSet<_> = unsupported.map(|task| (task.id.clone(), "engine-unsupported")).collect();
 
@@ -58,7 +55,7 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
         let mut reply =
             SearchReply { truncated: began.elapsed() >= TIMEOUT / 3, unresolvable_repos, ..Default::default() };
         for (TabKey { task, tab }, protocol, transcript) in pinned {
-            sources.insert(real(&transcript), Source { task, tab: Some(tab), protocol });
+            sources.insert(real_path(&transcript), TranscriptOwner { task, tab: Some(tab), protocol });
         }
 
         let mut newest_first: Vec<_> = sources.into_iter().map(|(file, it)| (written_at(&file), file, it)).collect();
@@ -68,13 +65,12 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
             let Some((task, format)) = task.zip(source.protocol.facts().history) else { continue };
             let found = match query.find(&file, format, MATCHES_PER_CONVERSATION, began + TIMEOUT) {
                 Ok(found) => found,
-                Err(cause) => {
-                    // There is no transcript before the first prompt.
-                    skipped.extend(
-                        (cause.kind() != io::ErrorKind::NotFound).then_some((source.task, "history-unreadable")),
-                    );
-                    continue;
-                }
+                // There is no transcript before the first prompt.
+Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+Err(_) => {
+skipped.insert((source.task, "history-unreadable"));
+continue;
+}
             };
             reply.matches.extend(found.hits.into_iter().map(|hit| pb::SearchMatch {
                 task_id: task.id.to_string(),
@@ -103,42 +99,40 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
     .await
 }
 
-/// Whether an engine whose conversation cannot be read has run in it, or is the one that would.
+/// Whether the task has run, or would run, an engine whose conversations cannot be read.
 fn is_unsupported(task: &Task, tabs: &[Tab]) -> bool {
     let mut protocols: Vec<_> = tabs.iter().filter_map(|tab| Some(tab.run.as_ref()?.protocol)).collect();
     protocols.extend((protocols.is_empty() && task.kind != TaskKind::Main).then_some(task.engine.protocol));
     protocols.iter().any(|protocol| protocol.facts().history.is_none())
 }
 
-/// Conversations that were held in a folder where just one task works, and that one is `wanted`.
-fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, deadline: Instant) -> Sources {
+/// Finds conversations by folder, for each `wanted` task that is the only one in its folder.
+fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, deadline: Instant) -> Transcripts {
     let mut workers = BTreeMap::<_, Vec<_>>::new();
     for task in all {
-        workers.entry(real(&task.working_dir())).or_default().push(task);
+        workers.entry(real_path(&task.working_dir())).or_default().push(task);
     }
     let wanted: BTreeSet<_> = wanted.iter().map(|task| &task.id).collect();
     workers.retain(|_, tasks| matches!(&tasks[..], [only] if wanted.contains(&only.id)));
     let folders: Vec<_> = workers.keys().cloned().collect();
 
-    let mut sources = Sources::new();
+    let mut sources = Transcripts::new();
     for protocol in Protocol::named().filter(|_| !folders.is_empty()) {
         let Some(records) = protocol.adapter().records() else { continue };
         for held in (records.held_in)(environment, &folders, deadline) {
             let Some(task) = workers.get(&held.folder).and_then(|tasks| tasks.first()) else { continue };
             // A deleted task's worktree may have had the same path.
             if task.workspace.backend == Backend::Dir || written_at(&held.transcript) >= task.created_at {
-                sources.insert(real(&held.transcript), Source { task: task.id.clone(), tab: None, protocol });
+                sources.insert(real_path(&held.transcript), TranscriptOwner { task: task.id.clone(), tab: None, protocol });
             }
         }
     }
     sources
 }
 
-fn real(path: &Path) -> PathBuf {
-    fs::canonicalize(path)
-        .ok()
-        .filter(|_| rove_os::sandbox::SandboxDir::of(path).is_none())
-        .unwrap_or_else(|| path.to_owned())
+fn real_path(path: &Path) -> PathBuf {
+    let is_in_sandbox = rove_os::sandbox::SandboxDir::of(path).is_some();
+fs::canonicalize(path).ok().filter(|_| !is_in_sandbox).unwrap_or_else(|| path.to_owned())
 }
 
 fn written_at(file: &Path) -> i64 {

@@ -9,16 +9,11 @@ use crate::tasks::view;
 
 pub(crate) async fn should_run(Call { core, .. }: Call, request: ShouldRunRequest) -> Result<ShouldRunReply> {
     let scope = scope("should-run", request.tab.as_deref())?;
-    let verdict = match (core.store.task(&request.task_id), &scope) {
-        (Err(_), _) => task_missing(),
-        (Ok(task), Scope::Tab(tab))
-            if core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() =>
-        {
-            return Err(tab_not_found(&task, tab.as_str()));
-        }
-        (Ok(task), _) => view::runnability(core, &task, &scope),
-    };
-    Ok(ShouldRunReply { verdict: Some(verdict) })
+    let Ok(task) = core.store.task(&request.task_id) else { return Ok(ShouldRunReply { verdict: Some(task_missing()) }) };
+if let Scope::Tab(tab) = &scope && core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() {
+return Err(tab_not_found(&task, tab.as_str()));
+}
+Ok(ShouldRunReply { verdict: Some(view::runnability(core, &task, &scope)) })
 }
 
 /// Reads a `--tab` that may be `new`.

@@ -1,13 +1,13 @@
 use rove_proto::{Result, pb};
 
-use super::worktree_views::Viewed;
+use super::worktree_views::ViewedRepo;
 use crate::api::verbs::Call;
 use crate::tasks;
 
 pub(crate) async fn worktree_diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
     let (task, mut repos) = (tasks::find(call.core, &request.task_id)?, Vec::new());
     for part in tasks::parts_named(&task, request.repo.as_deref())? {
-        let viewed = Viewed::new(task.clone(), part.index).await;
+        let viewed = ViewedRepo::new(task.clone(), part.index).await;
         let diff = viewed.diff(&call).await?;
         if repos.is_empty() && diff.tip.is_none() {
             viewed.folder()?;

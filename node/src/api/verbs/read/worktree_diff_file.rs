@@ -3,22 +3,20 @@ use rove_git::worktree::diff::{Comparison, MergeBase};
 use rove_proto::pb::{self, DiffScope};
 use rove_proto::{Code, Error, Result};
 
-use super::worktree_views::Viewed;
+use super::worktree_views::ViewedRepo;
 use crate::api::verbs::Call;
 
 pub(crate) async fn worktree_diff_file(
     call: Call,
     request: pb::WorktreeDiffFileRequest,
 ) -> Result<pb::WorktreeDiffFileReply> {
-    let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
+    let viewed = ViewedRepo::find(&call, &request.task_id, request.repo.as_deref()).await?;
     let path = InnerPath::parse(&request.path)?;
     let fork = match (request.scope(), &request.base) {
         (DiffScope::Task, Some(base)) => {
-            Some(MergeBase::from(&viewed.open(&call).await?, base).await?.ok_or_else(|| {
-                let error =
-                    Error::new(Code::BadRef, format!("{base:?} names no commit that shares the task's history"));
-                error.next(["api", "worktree-refs", "--task-id", &request.task_id])
-            })?)
+            let unknown = Error::new(Code::BadRef, format!("{base:?} names no commit that shares the task's history"));
+let unknown = unknown.next(["api", "worktree-refs", "--task-id", &request.task_id]);
+Some(MergeBase::from(&viewed.open(&call).await?, base).await?.ok_or(unknown)?)
         }
         (_, Some(_)) => return Err(Error::usage(Code::BadFlag, "worktree-diff-file", "--base goes with --scope task")),
         (DiffScope::Working, None) => None,
@@ -39,10 +37,8 @@ pub(crate) async fn worktree_diff_file(
     };
     let (base, commit) = fork.map(|fork| (fork.name, fork.commit)).unzip();
     let worktree = viewed.open(&call).await?;
-    let shown = Comparison::with_files(&worktree, commit, viewed.base())
-        .await?
-        .preview(&path, request.ignore_whitespace)
-        .await?;
+    let comparison = Comparison::with_files(&worktree, commit, viewed.base()).await?;
+let shown = comparison.preview(&path, request.ignore_whitespace).await?;
     if request.refuse_ignored && shown.kind() != pb::PreviewKind::Diff {
         path.refuse_if_ignored(&worktree, viewed.base()).await?;
     }

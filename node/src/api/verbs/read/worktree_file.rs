@@ -4,13 +4,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rove_git::worktree::confined::InnerPath;
 use rove_proto::{Code, Error, Result, pb};
 
-use super::worktree_views::Viewed;
+use super::worktree_views::ViewedRepo;
 use crate::api::verbs::Call;
 
 const MAX_PREVIEW_BYTES: usize = 5 << 20;
 
 pub(crate) async fn worktree_file(call: Call, request: pb::WorktreeFileRequest) -> Result<pb::WorktreeFileReply> {
-    let (viewed, path) = (Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?, request.path);
+    let (viewed, path) = (ViewedRepo::find(&call, &request.task_id, request.repo.as_deref()).await?, request.path);
     let file = InnerPath::parse(&path)?.read(viewed.folder()?, MAX_PREVIEW_BYTES).await?;
     let file = file.ok_or_else(|| Error::new(Code::BadArgs, format!("the worktree has no file {path:?}")))?;
     if request.refuse_ignored {

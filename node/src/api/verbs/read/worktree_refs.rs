@@ -1,10 +1,10 @@
 use rove_git::worktree::listing;
 use rove_proto::{Result, pb};
 
-use super::worktree_views::Viewed;
+use super::worktree_views::ViewedRepo;
 use crate::api::verbs::Call;
 
 pub(crate) async fn worktree_refs(call: Call, request: pb::WorktreeRefsRequest) -> Result<pb::WorktreeRefsReply> {
-    let viewed = Viewed::find(&call, &request.task_id, request.repo.as_deref()).await?;
+    let viewed = ViewedRepo::find(&call, &request.task_id, request.repo.as_deref()).await?;
     listing::refs(&viewed.open(&call).await?).await
 }

@@ -1,4 +1,4 @@
-//! The reads of a task's worktree.
+//! What the `worktree-` verbs that read files share.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use crate::tasks;
 use crate::tasks::plan::RepoPlan;
 
 /// One of a task's repositories.
-pub(crate) struct Viewed {
+pub(crate) struct ViewedRepo {
     task: Arc<Task>,
     index: usize,
     pub is_on_disk: bool,
 }
 
-impl Viewed {
+impl ViewedRepo {
     pub(crate) async fn new(task: Arc<Task>, index: usize) -> Self {
         let is_on_disk = match task.parts()[index].folder() {
             Some(folder) => tokio::fs::try_exists(folder).await.unwrap_or(true),
@@ -29,7 +29,7 @@ impl Viewed {
         Self { task, index, is_on_disk }
     }
 
-    /// The one that `repo` names, or else the first.
+    /// The repository that `repo` names, or else the task's first.
     pub(crate) async fn find(call: &Call, id: &str, repo: Option<&str>) -> Result<Self> {
         let task = tasks::find(call.core, id)?;
         let index = tasks::parts_named(&task, repo)?[0].index;
@@ -52,7 +52,7 @@ impl Viewed {
         Repo::open(&call.git().await, self.folder()?).await
     }
 
-    /// `None` for a folder of the user's that no branch can be compared with.
+    /// Returns `None` for a user's own folder that has no branch to compare with.
     pub(crate) async fn plan(&self, call: &Call) -> Result<Option<RepoPlan>> {
         let part = self.part();
         let repo = Repo::open(&call.git().await, &part.checkout.repo).await?;

@@ -7,4 +7,3 @@ pub(crate) mod routine_respond;
 pub(crate) mod routine_run_now;
 pub(crate) mod routine_runs;
 pub(crate) mod routine_update;
-pub(crate) mod routines;

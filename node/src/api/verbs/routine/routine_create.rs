@@ -1,7 +1,7 @@
 use rove_proto::pb::{self, RoutineReply, RoutineUpdateRequest};
 use rove_proto::{Code, Error, Result, ids};
 
-use super::routines::save;
+use super::routine_update::save;
 use crate::api::verbs::Call;
 use crate::model::Routine;
 

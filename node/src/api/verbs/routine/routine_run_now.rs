@@ -9,7 +9,7 @@ use crate::features::routines::{self, Routines, firing, view};
 use crate::model::RoutineRun;
 use crate::store::Tx;
 
-/// A run that takes longer is answered as pending, and goes on.
+/// A run that takes longer is reported as pending, and keeps running.
 const RUN_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn routine_run_now(
@@ -23,7 +23,7 @@ pub(crate) async fn routine_run_now(
     let claim = move |tx: &mut Tx<'_>| {
         let run = tx.update_routine(&request.id.into(), |routine| routine.begin(RunTrigger::Manual, now, now))?;
         tx.put_run(&run)?;
-        // A retry after a crash is told of this run, and makes no other.
+        // A retry after a crash gets this run as its reply, and starts no other.
         tx.answer(&call.request, reply(run.clone())).map(|_| run)
     };
     let run = core.store.write(claim).await?;

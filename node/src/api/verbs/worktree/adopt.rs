@@ -4,7 +4,7 @@ use rove_proto::pb::{AdoptReply, AdoptRequest};
 use rove_proto::{Code, Error, Result, ids};
 use rove_runtime::Settings;
 
-use super::adoption::{adoptable, known_folders};
+use super::discover_adoptable::{adoptable, known_folders};
 use crate::api::verbs::Call;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
@@ -25,11 +25,13 @@ pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
         if let Some((owner, _)) = repos::task_around(core, &path).await? {
             return Err(refuse(&format!("it belongs to a task already, {}", owner.id)).task(&owner.id));
         }
-        return Err(match known_folders(&call).await?.contains(&path) {
-            _ if path == repo.root() => refuse("it is the repository's primary checkout"),
-            true => taken,
-            false => refuse(&format!("it is not a readable worktree of {}", repo.root().display())),
-        });
+        return Err(if path == repo.root() {
+refuse("it is the repository's primary checkout")
+} else if known_folders(&call).await?.contains(&path) {
+taken
+} else {
+refuse(&format!("it is not a readable worktree of {}", repo.root().display()))
+});
     };
 
     let settings = Settings::read(&core.home).await?;

@@ -1,10 +1,13 @@
 use rove_git::worktree;
-use rove_git::worktree::linked::Linked;
 use rove_proto::Result;
 use rove_proto::pb::{self, DiscoverAdoptableReply, DiscoverAdoptableRequest};
 
-use super::adoption::adoptable;
 use crate::api::verbs::Call;
+use std::path::PathBuf;
+use rove_git::Repo;
+use rove_git::worktree::linked::{self, Linked};
+use rove_proto::{Result, blocking};
+use crate::tasks::repos::Given;
 
 pub(crate) async fn discover_adoptable(
     call: Call,
@@ -22,4 +25,23 @@ pub(crate) async fn discover_adoptable(
         });
     }
     Ok(DiscoverAdoptableReply { worktrees, unreadable })
+}
+
+pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, Linked)> {
+    let repo = Given::read(repo, &call.caller).await?.open(call.core, &call.git().await, false).await?;
+    let mut known = known_folders(call).await?;
+    // The worktrees of a bare repository are all linked, and the one that was named stands in for the primary.
+    known.push(repo.root().to_owned());
+    let found = linked::survey(&repo, &known).await?;
+    Ok((repo, found))
+}
+
+/// The real paths of all tasks' folders.
+pub(crate) async fn known_folders(call: &Call) -> Result<Vec<PathBuf>> {
+    let tasks = call.core.store.tasks();
+    blocking(move || {
+        let parts = tasks.iter().flat_map(|task| task.parts());
+        Ok(parts.map(|part| part.checkout.path.canonicalize().unwrap_or_else(|_| part.checkout.path.clone())).collect())
+    })
+    .await
 }

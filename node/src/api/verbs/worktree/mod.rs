@@ -1,7 +1,6 @@
 //! The verbs of the group `worktree`.
 
 pub(crate) mod adopt;
-pub(crate) mod adoption;
 pub(crate) mod checkpoint;
 pub(crate) mod checkpoint_list;
 pub(crate) mod discover_adoptable;

@@ -15,18 +15,13 @@ const REST_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) -> Result<RemoveWorktreeReply> {
     let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
     let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
-    // The next node finishes a removal that a crash cut short, before this retry gets its turn.
+    // If a crash cut the removal short, recovery has finished it before this retry gets the lock.
     let was_begun = call.core.store.retry_note(&call.request.id).await?.is_some();
     match (task.workspace.backend, &task.workspace.owner) {
         (_, Some(owner)) => return refuse(Code::NoWorktree, format!("the task works in the folder of {owner}")),
         (Backend::Worktree, _) if task.folder().is_some() || was_begun => {}
         (Backend::Worktree, _) => return refuse(Code::NoWorktree, "the task has no worktree".into()),
-        _ => {
-            return refuse(
-                Code::BaseCheckout,
-                "the task stands for a folder of yours, which Rove never removes".into(),
-            );
-        }
+        _ => return refuse(Code::BaseCheckout, "the task stands for a folder of yours, which Rove never removes".into()),
     }
     workspace::refuse_if_held(&task, call.caller.cwd.as_deref()).await?;
     let (git, parts) = (call.git().await, task.parts());

@@ -1,4 +1,4 @@
-//! `salvage-list`, `salvage-restore` and `salvage-drop`, for this machine.
+//! Finds this machine's salvage, for `salvage-list`, `salvage-restore` and `salvage-drop`.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::api::verbs::Call;
 use crate::tasks::{repos, worktree_root};
 
-/// All there is, or with `repo` what came from that checkout, which Rove need not know.
+/// Finds all salvage, or with `repo` only that of one checkout, which need not be known to Rove.
 pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
     let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
     let only = match repo {
@@ -36,18 +36,12 @@ pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<F
     let mut found = kept::find(git, checkouts, roots).await?;
     let renamed = repos::renamed::new_paths(core).await?;
     found.unreadable.retain(|root| !renamed.contains_key(&PathBuf::from(root)));
-    for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
-        if let Some(new) = renamed.get(root) {
-            root.clone_from(new);
-        }
-    }
     // A folder's label has the path that its repository had at the time.
-    let renames = repos::renamed::new_paths(core).await?;
-    for repo in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
-        if let Some(now) = renames.get(repo.as_path()) {
-            repo.clone_from(now);
-        }
-    }
+for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+if let Some(new) = renamed.get(root) {
+root.clone_from(new);
+}
+}
     found.kept.retain(|kept| only.is_none() || kept.repo == only);
     Ok(found)
 }
@@ -66,7 +60,7 @@ pub(crate) fn answers_to(call: &Call, kept: &Kept, id: &str) -> bool {
     kept.name == id || id_of(call, kept) == id
 }
 
-/// Two repositories, or two machines, may have salvage of one name.
+/// The id covers the node and the repository, since each may have salvage of the same name.
 pub(crate) fn id_of(call: &Call, kept: &Kept) -> String {
     let repo = match &kept.form {
         Form::Ref { repo, .. } => repo.common_dir().to_string_lossy(),

@@ -5,16 +5,17 @@ use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
 use rove_proto::{Code, Error, Result};
 
 use crate::api::verbs::Call;
+use crate::features::delegation::verify::verify_commit;
 use crate::tasks::verification;
 
 const DEFAULT_TIMEOUT_MS: u32 = 600_000;
 
 pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyReply> {
     let usage = |code, message| Err(Error::usage(code, "verify", message));
-    let tasks = match (&request.task_id, &request.group) {
-        _ if request.command.iter().any(|line| rove_proto::is_blank(line)) => {
-            return usage(Code::BadFlag, "a --command is blank");
-        }
+    if request.command.iter().any(|line| is_blank(line)) {
+return usage(Code::BadFlag, "a --command is blank");
+}
+let tasks = match (&request.task_id, &request.group) {
         (Some(id), None) => vec![call.core.store.task(id)?],
         (None, Some(group)) => call.core.store.group(group)?,
         (None, None) => return usage(Code::MissingFlag, "verify needs --task-id or --group"),
@@ -23,27 +24,24 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     let limit = Duration::from_millis(request.timeout.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into());
     let environment = call.environment().await;
     let git = call.core.git_in(&environment);
-    let trials = tasks.iter().map(|task| async {
+    let runs = tasks.iter().map(|task| async {
         let (core, commands, show) = (call.core, &request.command, &|_: &str, _: &[u8]| {});
-        let trial = match task.is_delegated() && task.folder().is_some() {
-            true => {
-                crate::features::delegation::verify::verify_commit(core, &environment, task, commands, limit, show)
-                    .await?
-                    .0
-            }
-            false => verification::verify(core, &environment, task.id.as_str(), commands, limit, show).await?,
-        };
-        Ok::<_, Error>(verification::with_plan(core, &git, &call.caller, trial).await)
+        let result = if task.is_delegated() && task.folder().is_some() {
+verify_commit(core, &environment, task, commands, limit, show).await?.0
+} else {
+verification::verify(core, &environment, task.id.as_str(), commands, limit, show).await?
+};
+        Ok::<_, Error>(verification::with_plan(core, &git, &call.caller, result).await)
     });
     let mut results = Vec::new();
-    for (task, trial) in tasks.iter().zip(join_all(trials.collect::<Vec<_>>()).await) {
-        let trial = match trial {
+    for (task, result) in tasks.iter().zip(join_all(runs.collect::<Vec<_>>()).await) {
+        let result = match result {
             Err(error) if request.group.is_some() => {
                 VerifyResult { task_id: task.id.to_string(), error: Some(error.message.clone()), ..Default::default() }
             }
-            trial => trial?,
+            result => result?,
         };
-        results.push(VerifyResult { machine: call.machine.clone(), ..trial });
+        results.push(VerifyResult { machine: call.machine.clone(), ..result });
     }
     results.sort_by_key(VerifyResult::rank);
     Ok(VerifyReply { results, unreachable: Vec::new() })

@@ -14,11 +14,8 @@ use crate::model::{Backend, Task};
 const PARALLELISM: usize = 4;
 
 pub(crate) async fn worktree_usage(call: Call, request: WorktreeUsageRequest) -> Result<WorktreeUsageReply> {
-    let (store, git) = (&call.core.store, call.git().await);
-    let tasks = match &request.task_id {
-        Some(id) => vec![store.task(id)?],
-        None => store.tasks(),
-    };
+    let git = call.git().await;
+let tasks = call.task_or_all(request.task_id.as_deref())?;
     let owners = tasks.into_iter().filter(|task| task.workspace.backend == Backend::Worktree);
     let rows: Vec<_> = owners.map(|task| measure(&git, task)).collect();
     let mut tasks: Vec<_> = stream::iter(rows).buffered(PARALLELISM).collect().await;

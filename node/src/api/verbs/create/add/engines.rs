@@ -13,20 +13,20 @@ use crate::api::verbs::Call;
 use crate::tasks::{Core, sandbox};
 
 /// One attempt, before it has a task.
-pub(super) struct Draft {
+pub(super) struct AttemptDraft {
     pub number: u32,
     pub engine: Engine,
     pub pin: EnginePin,
 }
 
-pub(super) struct Chosen {
-    pub drafts: Vec<Draft>,
-    /// Why a classifier's choice was not followed.
+pub(super) struct ChosenEngines {
+    pub drafts: Vec<AttemptDraft>,
+    /// Why the tier that a classifier chose was not used.
     pub tier_passed_over: Option<String>,
 }
 
-pub(super) async fn choose(call: &Call, settings: &Settings, task: &NewTask<'_>, project: &Path) -> Result<Chosen> {
-    let mut chosen = Chosen { drafts: Vec::new(), tier_passed_over: None };
+pub(super) async fn choose(call: &Call, settings: &Settings, task: &NewTask<'_>, project: &Path) -> Result<ChosenEngines> {
+    let mut chosen = ChosenEngines { drafts: Vec::new(), tier_passed_over: None };
     let mut for_all = None;
     if let Some(policy) = task.policy() {
         for_all = Some(of_policy(call.core, settings, policy).await?);
@@ -48,7 +48,7 @@ pub(super) async fn choose(call: &Call, settings: &Settings, task: &NewTask<'_>,
     };
     for &AttemptSpec { number, engine } in &task.attempts {
         let (engine, pin) = for_all.clone().map_or_else(|| by_flags(engine), Ok)?;
-        chosen.drafts.push(Draft { number, engine, pin });
+        chosen.drafts.push(AttemptDraft { number, engine, pin });
     }
     Ok(chosen)
 }
@@ -62,7 +62,7 @@ async fn of_policy(core: &Core, settings: &Settings, policy: &DelegationPolicy) 
     let pin = if engine.protocol.facts().takes_model {
         engine.pin(model, effort)?
     } else {
-        // A custom engine finds both among its variables.
+        // A custom engine reads the model and the effort from its environment.
         EnginePin { model, effort, ..engine.pin(None, None)? }
     };
     Ok((engine, pin))

@@ -1,4 +1,4 @@
-//! `add`: works out the new tasks, records them with an open operation, and has them created.
+//! `add`: plans the new tasks, stores them with an open operation, and then creates them.
 
 mod engines;
 mod origin;
@@ -13,8 +13,8 @@ use rove_proto::pb::{AddReply, AddRequest};
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, fail_point};
 
-use self::engines::{Chosen, Draft};
-use self::origin::Cut;
+use self::engines::{ChosenEngines, AttemptDraft};
+use self::origin::WorktreeSource;
 use self::reserve::Reserver;
 use self::spec::{AddSpec, NewTask, Start, WorktreeSpec};
 use crate::api::verbs::Call;
@@ -36,23 +36,23 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
     let mut reservations = Vec::new();
     let (plan, repo) = match spec {
         AddSpec::InWorktree(task, worktree) => {
-            let cut = Cut::find(call, task.parent, &worktree).await?;
-            let chosen = engines::choose(call, &settings, &task, cut.repo.root()).await?;
+            let source = WorktreeSource::find(call, task.parent, &worktree).await?;
+            let chosen = engines::choose(call, &settings, &task, source.repo.root()).await?;
             let mut sandbox = None;
             if let Some(wanted) = worktree.sandbox {
                 sandbox = Some(sandboxing::plan(core, &settings, wanted, task.start, &chosen.drafts).await?);
             }
-            let title = title_in_worktree(&task, &worktree, &cut);
+            let title = title_in_worktree(&task, &worktree, &source);
             let reserver =
-                Reserver { call, task: &task, spec: &worktree, settings: &settings, cut: &cut, title, sandbox };
+                Reserver { call, task: &task, spec: &worktree, settings: &settings, source: &source, title, sandbox };
             let tasks = reserver.reserve(&chosen.drafts, &mut reservations).await?;
             let plan = Plan {
-                inheritance: cut.inheritance(call).await,
-                repo_resolved_from: cut.resolved_from,
+                inheritance: source.inheritance(call).await,
+                repo_resolved_from: source.resolved_from,
                 ..plan(call, &settings, &task, chosen, &tasks)
             };
             record(call, &task, &plan, tasks).await?;
-            (plan, Some(cut.repo))
+            (plan, Some(source.repo))
         }
         AddSpec::InParentsFolder(task) => {
             let parent = origin::parent_with_folder(call, task.parent)?;
@@ -90,14 +90,14 @@ fn title_from_prompt(task: &NewTask<'_>) -> Option<String> {
     if let Start::Prompt { text, .. } = task.start { title::from_prompt(text) } else { None }
 }
 
-fn title_in_worktree(task: &NewTask<'_>, worktree: &WorktreeSpec<'_>, cut: &Cut) -> Option<String> {
-    let of_fork = || cut.original.as_ref().map(|(original, _)| format!("{} (fork)", original.title));
+fn title_in_worktree(task: &NewTask<'_>, worktree: &WorktreeSpec<'_>, source: &WorktreeSource) -> Option<String> {
+    let of_fork = || source.original.as_ref().map(|(original, _)| format!("{} (fork)", original.title));
     let of_remote_prompt = || title::from_prompt(worktree.remote_agent?.prompt_head.as_ref()?);
     given_title(task).or_else(of_fork).or_else(|| title_from_prompt(task)).or_else(of_remote_prompt)
 }
 
-fn plan(call: &Call, settings: &Settings, spec: &NewTask<'_>, chosen: Chosen, tasks: &[Task]) -> Plan {
-    let attempt = |(task, draft): (&Task, &Draft)| Attempt {
+fn plan(call: &Call, settings: &Settings, spec: &NewTask<'_>, chosen: ChosenEngines, tasks: &[Task]) -> Plan {
+    let attempt = |(task, draft): (&Task, &AttemptDraft)| Attempt {
         task: task.id.clone(),
         engine: draft.engine.choice(&task.engine),
         number: draft.number,
@@ -127,7 +127,7 @@ fn work(call: &Call, spec: &NewTask<'_>, is_sandboxed: bool) -> Work {
             // A sandbox cannot `send`, which the header would tell it to.
             header: call.sender().filter(|_| !is_sandboxed).as_ref().map(prompt::peer_header).unwrap_or_default(),
             text: text.to_owned(),
-            // Anybody may have written an issue.
+            // The text of a GitHub issue may be by anybody.
             author: if spec.work_item.is_some() { Author::Other } else { call.author() },
             expects_report,
         },

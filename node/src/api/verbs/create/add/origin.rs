@@ -8,25 +8,25 @@ use rove_git::{Repo, worktree};
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result, blocking};
 
-use super::spec::{Base, Parent, Repos, Source, WorktreeSpec};
+use super::spec::{Base, Parent, RepoSpec, SourceSpec, WorktreeSpec};
 use crate::api::verbs::Call;
 use crate::model::Task;
 use crate::tasks::repos::Given;
 use crate::tasks::tree;
 
-pub(super) struct Cut {
+pub(super) struct WorktreeSource {
     pub repo: Repo,
-    /// `--repo`, when it was below the root.
+    /// The path given as `--repo`, if it was below the repository's root.
     pub resolved_from: Option<PathBuf>,
     pub parent: Option<Arc<Task>>,
-    /// The checkout whose latest commit it starts from, in place of the main one's.
+    /// The checkout whose latest commit the task starts from, if not the main checkout.
     tip: Option<Repo>,
     pub subpath: Option<PathBuf>,
     /// The task to make a copy of, and the commit that it is on.
     pub original: Option<(Arc<Task>, String)>,
 }
 
-/// The top-level task that a new one may go under. A routine's task is one only if its folder is needed.
+/// The top-level task that a new task may go under. A routine's task counts only if its folder is needed.
 fn possible_parent(call: &Call, parent: Parent<'_>, needs_folder: bool) -> Result<Option<Arc<Task>>> {
     Ok(match parent {
         Parent::Named(id) => Some(tree::top_of(call.core, id)?),
@@ -58,12 +58,12 @@ pub(super) fn with_help(error: Error) -> Error {
     error.next(["api", "add", "--help"])
 }
 
-impl Cut {
+impl WorktreeSource {
     pub(super) async fn find(call: &Call, parent: Parent<'_>, spec: &WorktreeSpec<'_>) -> Result<Self> {
         match spec.source {
-            Source::Repos(repos) => Self::from_repo(call, parent, repos, spec.base).await,
-            Source::Fork(original) => Self::from_fork(call, parent, original).await,
-            Source::Link(link) => Self::from_link(call, parent_with_folder(call, parent)?, link, spec.base).await,
+            SourceSpec::RepoSpec(repos) => Self::from_repo(call, parent, repos, spec.base).await,
+            SourceSpec::Fork(original) => Self::from_fork(call, parent, original).await,
+            SourceSpec::Link(link) => Self::from_link(call, parent_with_folder(call, parent)?, link, spec.base).await,
         }
     }
 
@@ -71,7 +71,7 @@ impl Cut {
         Some(inheritance(call, self.parent.as_ref()?, Some(self.tip.as_ref()?)).await)
     }
 
-    async fn from_repo(call: &Call, wanted: Parent<'_>, repos: Repos<'_>, base: Base<'_>) -> Result<Self> {
+    async fn from_repo(call: &Call, wanted: Parent<'_>, repos: RepoSpec<'_>, base: Base<'_>) -> Result<Self> {
         let candidate = possible_parent(call, wanted, false)?;
         let git = call.git().await;
         let given = Given::read(repos.first, &call.caller).await?;
@@ -114,8 +114,8 @@ impl Cut {
                 if links.is_empty() { "It has none.".to_owned() } else { format!("It has {}.", links.join(", ")) };
             let message = format!("{link:?} is not a link in {} to another git checkout", folder.display());
             let error = Error::new(Code::NotALinkedRepo, message).hint(hint);
-            let is_loose = parent.kind == TaskKind::Dir && Repo::around(&git, &folder).await.is_none();
-            return Err(if is_loose && links.is_empty() { not_a_git_repo(error) } else { error });
+            let is_plain_folder = parent.kind == TaskKind::Dir && Repo::around(&git, &folder).await.is_none();
+            return Err(if is_plain_folder && links.is_empty() { not_a_git_repo(error) } else { error });
         };
         let tip = Some(checkout).filter(|_| base == Base::Default);
         Ok(Self { repo, resolved_from: None, parent: Some(parent), tip, subpath: None, original: None })
@@ -186,11 +186,8 @@ async fn links_to_checkouts(folder: PathBuf) -> Vec<String> {
     let read = move || {
         let real = folder.canonicalize().unwrap_or(folder);
         let leads_out = |link: &std::fs::DirEntry| {
-            link.file_type().is_ok_and(|kind| kind.is_symlink())
-                && link
-                    .path()
-                    .canonicalize()
-                    .is_ok_and(|target| !target.starts_with(&real) && target.join(".git").exists())
+            let is_outer_checkout = |target: PathBuf| !target.starts_with(&real) && target.join(".git").exists();
+link.file_type().is_ok_and(|kind| kind.is_symlink()) && link.path().canonicalize().is_ok_and(is_outer_checkout)
         };
         let entries = std::fs::read_dir(&real).into_iter().flatten().flatten();
         let mut names: Vec<_> =

@@ -4,18 +4,18 @@ use rove_git::Repo;
 use rove_git::repo::StartPoint;
 use rove_proto::{Code, Error, Result};
 
-use super::spec::{Source, WorktreeSpec};
+use super::spec::{SourceSpec, WorktreeSpec};
 use crate::api::verbs::Call;
 use crate::tasks::repos::Given;
 
-pub(super) struct Other {
+pub(super) struct OtherRepo {
     pub name: String,
     pub repo: Repo,
     pub start: StartPoint,
 }
 
-pub(super) async fn find(call: &Call, spec: &WorktreeSpec<'_>, first: &Repo) -> Result<Vec<Other>> {
-    let Source::Repos(repos) = spec.source else { return Ok(Vec::new()) };
+pub(super) async fn find(call: &Call, spec: &WorktreeSpec<'_>, first: &Repo) -> Result<Vec<OtherRepo>> {
+    let SourceSpec::Repos(repos) = spec.source else { return Ok(Vec::new()) };
     let open =
         async |given: &str| Given::read(given, &call.caller).await?.open(call.core, first.git(), repos.may_clone).await;
     let folder_name = |repo: &Repo| repo.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -38,8 +38,8 @@ pub(super) async fn find(call: &Call, spec: &WorktreeSpec<'_>, first: &Repo) -> 
         };
         let message =
             format!("--base-for {which:?} is not a repository after the first, whose base --base-branch sets");
-        bases[place.filter(|place| *place > 0).ok_or_else(|| Error::usage(Code::BadFlag, "add", message))?] =
-            Some(base);
+        let place = place.filter(|place| *place > 0).ok_or_else(|| Error::usage(Code::BadFlag, "add", message))?;
+bases[place] = Some(base);
     }
     let mut others = Vec::new();
     for (part, ((name, repo), base)) in (0..).zip(named.into_iter().zip(bases)).skip(1) {
@@ -48,7 +48,7 @@ pub(super) async fn find(call: &Call, spec: &WorktreeSpec<'_>, first: &Repo) -> 
             (None, Some(pinned)) => super::origin::pinned_start(&repo, pinned).await?,
             _ => repo.start_point(base).await?,
         };
-        others.push(Other { name, start, repo });
+        others.push(OtherRepo { name, start, repo });
     }
     Ok(others)
 }

@@ -1,25 +1,25 @@
-//! The task of an agent whose worktree a hub has had cut on another machine.
+//! Makes the task of an agent whose worktree is on another machine.
 
 use rove_git::worktree::Checkout;
 use rove_proto::pb::RemoteFiles;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::{Settings, fail_point};
 
-use super::engines::{self, Chosen};
+use super::engines::{self, ChosenEngines};
 use super::spec::{NewTask, Parent};
 use crate::api::server::Origin;
 use crate::api::verbs::Call;
 use crate::model::{Backend, Remote, Task, Workspace, WorkspaceState};
 use crate::tasks::{link_folder, title, tree};
 
-/// Also writes its link folder.
+/// Also writes the task's link folder.
 pub(super) async fn task(
     call: &Call,
     settings: &Settings,
     spec: &NewTask<'_>,
     files: &RemoteFiles,
     repo: &str,
-) -> Result<(Task, Chosen)> {
+) -> Result<(Task, ChosenEngines)> {
     let core = call.core;
     if call.origin != Origin::ThisMachine {
         return Err(Error::new(Code::Unsupported, "only its own machine can start an agent whose files are elsewhere"));

@@ -9,8 +9,8 @@ use rove_proto::ids::{self, TaskId};
 use rove_proto::{Code, Error, Result};
 use rove_runtime::Settings;
 
-use super::engines::Draft;
-use super::origin::{Cut, with_help};
+use super::engines::AttemptDraft;
+use super::origin::{WorktreeSource, with_help};
 use super::other_repos;
 use super::spec::{NewTask, WorktreeSpec};
 use crate::api::verbs::Call;
@@ -22,35 +22,35 @@ pub(super) struct Reserver<'a> {
     pub task: &'a NewTask<'a>,
     pub spec: &'a WorktreeSpec<'a>,
     pub settings: &'a Settings,
-    pub cut: &'a Cut,
+    pub source: &'a WorktreeSource,
     pub title: Option<String>,
     pub sandbox: Option<Sandbox>,
 }
 
 impl Reserver<'_> {
     /// The names stay taken for as long as `reservations` lives.
-    pub(super) async fn reserve(&self, drafts: &[Draft], reservations: &mut Vec<Reservation>) -> Result<Vec<Task>> {
-        let Self { call, spec, cut, title, .. } = self;
+    pub(super) async fn reserve(&self, drafts: &[AttemptDraft], reservations: &mut Vec<Reservation>) -> Result<Vec<Task>> {
+        let Self { call, spec, source, title, .. } = self;
         let total = self.task.round.as_ref().map_or(1, |round| round.size);
-        let repo: &Repo = &cut.repo;
+        let repo: &Repo = &source.repo;
         if let Some(branch) = spec.branch {
             repo.check_branch_name(branch).await.map_err(with_help)?;
             if let Some(tip) = spec.provenance.and_then(|it| it.branch_tip.as_ref()) {
                 repo.copy_branch(branch, tip).await?;
             }
         }
-        let (start, repo_id) = tokio::join!(cut.start_point(spec.base), repo.id());
+        let (start, repo_id) = tokio::join!(source.start_point(spec.base), repo.id());
         let start = start?;
         let worktrees_root = worktree_root::root(&call.core.home, self.settings, repo.root(), &call.user_home())?;
         let taken_paths: Vec<PathBuf> =
             call.core.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
         let others = other_repos::find(call, spec, repo).await?;
         let mut tasks = Vec::new();
-        for Draft { number, pin, .. } in drafts {
+        for AttemptDraft { number, pin, .. } in drafts {
             let given = spec.remote_agent.map(|agent| &agent.task_id);
             let given = given.or(self.task.policy().map(|policy| &policy.task_id));
             let id: TaskId = given.map_or_else(ids::fresh, |id| id.as_str().into());
-            let wish = ReserveRequest {
+            let request = ReserveRequest {
                 title: title.as_deref(),
                 task_id: id.as_str(),
                 // Other machines cannot see which names are taken here, and all may push to one remote.
@@ -62,11 +62,11 @@ impl Reserver<'_> {
                 worktrees_root: &worktrees_root,
                 taken_paths: &taken_paths,
             };
-            let mut reservation = worktree::reserve(repo, wish).await?;
+            let mut reservation = worktree::reserve(repo, request).await?;
             if self.sandbox.is_some() {
                 reservation.checkout.path = SandboxDir::new(&sandbox::folder(&call.core.home).await?, &id).work();
             }
-            if cut.original.is_some() && !reservation.new_branch {
+            if source.original.is_some() && !reservation.new_branch {
                 let message = format!("a fork needs a new branch, and {} exists", reservation.checkout.branch);
                 return Err(Error::new(Code::InvalidBranch, message));
             }
@@ -75,27 +75,22 @@ impl Reserver<'_> {
                 let worktrees_root =
                     &worktree_root::root(&call.core.home, self.settings, other.repo.root(), &call.user_home())?;
                 let like = Some(reservation.checkout.branch.as_str());
-                let held = worktree::reserve(
-                    &other.repo,
-                    ReserveRequest { like, start: &other.start, worktrees_root, ..wish },
-                )
-                .await?;
+                let request = ReserveRequest { like, start: &other.start, worktrees_root, ..request };
+let held = worktree::reserve(&other.repo, request).await?;
                 let state = WorkspaceState::Cutting { new_branch: held.new_branch };
                 extras.push(ExtraRepo { name: other.name.clone(), checkout: held.checkout.clone(), state });
                 reservations.push(held);
             }
             let state = WorkspaceState::Cutting { new_branch: reservation.new_branch };
-            let workspace = Workspace {
-                named: spec.folder_name.is_some(),
-                branch_awaits_title: title.is_none()
-                    && spec.branch.is_none()
-                    && others.is_empty()
-                    && self.sandbox.is_none(),
-                subpath: cut.subpath.clone().filter(|_| self.sandbox.is_none()),
+            let can_be_renamed = spec.branch.is_none() && others.is_empty() && self.sandbox.is_none();
+let workspace = Workspace {
+named: spec.folder_name.is_some(),
+branch_awaits_title: title.is_none() && can_be_renamed,
+subpath: source.subpath.clone().filter(|_| self.sandbox.is_none()),
                 sandbox: self.sandbox.clone(),
-                fork_of: cut.original.as_ref().map(|(original, _)| original.id.clone()),
+                fork_of: source.original.as_ref().map(|(original, _)| original.id.clone()),
                 extras,
-                came_from: cut.came_from(spec.provenance),
+                came_from: source.came_from(spec.provenance),
                 agent_host: spec.remote_agent.map(|agent| agent.agent_host.clone()),
                 ..Workspace::new(Backend::Worktree, state, reservation.checkout.clone())
             };
@@ -103,7 +98,7 @@ impl Reserver<'_> {
             let title = if total > 1 { format!("{title} #{number}/{total}") } else { title.to_owned() };
             tasks.push(Task {
                 repo_id: repo_id.clone(),
-                parent: cut.parent.as_ref().map(|parent| parent.id.clone()),
+                parent: source.parent.as_ref().map(|parent| parent.id.clone()),
                 ..Task::new(id, title, workspace, pin.clone())
             });
             reservations.push(reservation);

@@ -1,22 +1,22 @@
-//! What `--workspace` adds to an `add`.
+//! Plans the sandbox that `--workspace` asks for.
 
 use rove_proto::pb::Isolation;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::Settings;
 
-use super::engines::Draft;
+use super::engines::AttemptDraft;
 use super::spec::{SandboxSpec, Start};
 use crate::model::Sandbox;
 use crate::tasks::sandbox::instances::Instances;
 use crate::tasks::{Core, sandbox};
 
-/// Refuses before anything is made, since such a task never runs unconfined instead.
+/// Refuses before anything is made if there can be no sandbox, since the task must never run without one.
 pub(super) async fn plan(
     core: &Core,
     settings: &Settings,
     spec: SandboxSpec<'_>,
     start: Start<'_>,
-    drafts: &[Draft],
+    drafts: &[AttemptDraft],
 ) -> Result<Sandbox> {
     let instance = Instances::of(settings)?.choose(spec.instance)?;
     let possible = async {

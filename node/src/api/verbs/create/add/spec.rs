@@ -12,7 +12,7 @@ pub(super) enum AddSpec<'a> {
     InWorktree(NewTask<'a>, WorktreeSpec<'a>),
     /// `--no-worktree`.
     InParentsFolder(NewTask<'a>),
-    /// Only the agent is here. A hub has had its worktree cut on another machine.
+    /// Only the agent is here. A hub has had the worktree made on another machine.
     OnRemoteFiles { task: NewTask<'a>, files: &'a pb::RemoteFiles, repo: &'a str },
 }
 
@@ -25,7 +25,7 @@ pub(super) struct NewTask<'a> {
     pub work_item: Option<&'a pb::LinkedWorkItem>,
     pub parent: Parent<'a>,
     pub start: Start<'a>,
-    /// Those to make on this machine. There is at least one.
+    /// The attempts to make on this machine. There is at least one.
     pub attempts: Vec<AttemptSpec<'a>>,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
@@ -67,7 +67,7 @@ pub(super) enum EngineSpec<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct TierSpec {
     pub tier: Tier,
-    /// A classifier chose it, so the defaults will do if it cannot start.
+    /// A classifier chose the tier, so the defaults are used if its engine cannot start.
     pub is_advice: bool,
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Round {
 }
 
 pub(super) struct WorktreeSpec<'a> {
-    pub source: Source<'a>,
+    pub source: SourceSpec<'a>,
     pub base: Base<'a>,
     pub branch: Option<&'a str>,
     pub folder_name: Option<&'a str>,
@@ -89,10 +89,10 @@ pub(super) struct WorktreeSpec<'a> {
     pub remote_agent: Option<&'a pb::RemoteAgent>,
 }
 
-/// What a worktree is cut from.
+/// What a worktree is made from.
 #[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
-    Repos(Repos<'a>),
+pub(super) enum SourceSpec<'a> {
+    RepoSpec(RepoSpec<'a>),
     /// `--fork`: a copy of this task.
     Fork(&'a str),
     /// `--isolate-in`: the checkout behind this link in the parent's folder.
@@ -100,7 +100,7 @@ pub(super) enum Source<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Repos<'a> {
+pub(super) struct RepoSpec<'a> {
     pub first: &'a str,
     pub others: &'a [String],
     pub may_clone: bool,
@@ -148,10 +148,8 @@ impl<'a> NewTask<'a> {
         let mut attempts: Vec<_> = (1..).zip(&engines).map(attempt).collect();
         attempts.retain(|attempt| request.share.as_ref().is_none_or(|share| share.numbers.contains(&attempt.number)));
         if !(1..=MAX_PER_MACHINE).contains(&attempts.len()) {
-            return Err(Error::new(
-                Code::BadFlag,
-                format!("a machine makes 1 to {MAX_PER_MACHINE} attempts of a round"),
-            ));
+            let message = format!("a machine makes 1 to {MAX_PER_MACHINE} attempts of a round");
+return Err(Error::new(Code::BadFlag, message));
         }
         let group = || request.share.as_ref().map_or_else(ids::fresh, |share| share.group_id.as_str().into());
         Ok(Self {
@@ -202,10 +200,10 @@ impl<'a> WorktreeSpec<'a> {
             return Err(Error::new(Code::BadFlag, "an agent elsewhere gets one worktree, under a ULID"));
         }
         let source = match (&request.fork, &request.isolate_in, &request.repo[..]) {
-            (Some(original), ..) => Source::Fork(original),
-            (_, Some(link), _) => Source::Link(link),
+            (Some(original), ..) => SourceSpec::Fork(original),
+            (_, Some(link), _) => SourceSpec::Link(link),
             (.., [first, others @ ..]) => {
-                Source::Repos(Repos { first, others, may_clone: request.clone, bases_of_others: &request.base_for })
+                SourceSpec::RepoSpec(RepoSpec { first, others, may_clone: request.clone, bases_of_others: &request.base_for })
             }
             (.., []) => return Err(Error::usage(Code::MissingFlag, "add", "add needs --repo")),
         };

@@ -24,11 +24,11 @@ pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, promp
         Some(tab) => {
             let prompt = handoff::brief(&task, &handoff::source(call.core, &task, tab)?, prompt).await?;
             let title = title::from_prompt(&request.prompt).unwrap_or_else(|| format!("{} (handoff)", task.title));
-            beside(call, &task, TabRequest { may_stay: false, title, engine }, prompt).await
+            start_in_free_tab(call, &task, TabRequest { may_use_task: false, title, engine }, prompt).await
         }
         None => {
             let title = title::from_prompt(&request.prompt).unwrap_or_else(|| title::PLACEHOLDER.to_owned());
-            beside(call, &task, TabRequest { may_stay: true, title, engine }, prompt).await
+            start_in_free_tab(call, &task, TabRequest { may_use_task: true, title, engine }, prompt).await
         }
     };
     sent.map_err(|error| {
@@ -38,10 +38,10 @@ pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, promp
     })
 }
 
-async fn beside(call: &Call, host: &Task, wanted: TabRequest, prompt: Prompt) -> Result<SendReply> {
+async fn start_in_free_tab(call: &Call, host: &Task, wanted: TabRequest, prompt: Prompt) -> Result<SendReply> {
     let (core, title) = (call.core, wanted.title.clone());
     let target_tab = TargetTab::find(call, host.id.as_str(), wanted).await?;
-    let started = target_tab.settle(call, launch(call, &target_tab.task, &prompt, target_tab.is_taken).await).await?;
+    let started = target_tab.settle(call, launch(call, &target_tab.task, &prompt, target_tab.is_open).await).await?;
     if target_tab.task.title == title::PLACEHOLDER {
         core.store.update_task(&target_tab.task.id, |task| task.title = title).await?;
     }
@@ -54,7 +54,7 @@ async fn beside(call: &Call, host: &Task, wanted: TabRequest, prompt: Prompt) ->
     Ok(SendReply { task_id: host.id.to_string(), child_task_id: target_tab.child_id(), frozen_tabs, ..reply })
 }
 
-/// `has_started`: this request did that before a crash, and only its answer is missing.
+/// `has_started` means that this request started the engine before a crash, and only its reply is missing.
 async fn launch(call: &Call, task: &Task, prompt: &Prompt, has_started: bool) -> Result<Started> {
     if !has_started {
         return session::launch_afresh(call.core, task, &call.caller, prompt).await;
@@ -68,27 +68,25 @@ async fn replace(call: &Call, id: &TaskId, tab: &str, engine: Option<EnginePin>,
     let (task, _lock) = tasks::lock(core, id.as_str()).await?;
     let session = core.host.session(&task.first_tab()).await.map_err(|error| error.task(id))?;
     let has_started = session.as_ref().is_some_and(|info| info.generation == prompt.id);
-    let (before, prompt) = match has_started {
-        true => (None, prompt),
-        false => {
-            let source = handoff::source(core, &task, tab)?;
-            let is_alive = |(run, info): (&Run, &rove_proto::pb::SessionInfo)| {
-                info.stage() == Stage::Init || tasks::host::running_engine(run, info).is_some()
-            };
-            if source.run.as_ref().zip(session.as_ref()).is_some_and(is_alive) {
-                return Err(Error::new(Code::TabAlive, format!("the engine in {tab} is still running"))
-                    .task(id)
-                    .hint("Without --replace, the new engine gets a child task."));
-            }
-            let prompt = handoff::brief(&task, &source, prompt).await?;
-            (Some(source), prompt)
-        }
-    };
+    let (before, prompt) = if has_started {
+(None, prompt)
+} else {
+let source = handoff::source(core, &task, tab)?;
+let is_alive = |(run, info): (&Run, &pb::SessionInfo)| {
+info.stage() == Stage::Init || tasks::host::running_engine(run, info).is_some()
+};
+if source.run.as_ref().zip(session.as_ref()).is_some_and(is_alive) {
+let error = Error::new(Code::TabAlive, format!("the engine in {tab} is still running"));
+return Err(error.task(id).hint("Without --replace, the new engine gets a child task."));
+}
+let prompt = handoff::brief(&task, &source, prompt).await?;
+(Some(source), prompt)
+};
     let task = target_tab::with_folder(call, task).await?;
     let task = Task { engine: engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
     let started = match (launch(call, &task, &prompt, has_started).await, before) {
         (Err(error), Some(before)) if error.code() != Code::EngineProbeFailed => {
-            return put_back(call, before, &prompt.id, error).await;
+            return restore_tab(call, before, &prompt.id, error).await;
         }
         (started, _) => started?,
     };
@@ -99,8 +97,8 @@ async fn replace(call: &Call, id: &TaskId, tab: &str, engine: Option<EnginePin>,
     Ok(SendReply { replaced_tab: Some(tab.to_owned()), ..reply })
 }
 
-/// Gives the tab its conversation back, if the run that failed got as far as taking its place.
-async fn put_back(call: &Call, before: Tab, generation: &str, error: Error) -> Result<SendReply> {
+/// Restores the tab's old conversation, if the failed run had already replaced it.
+async fn restore_tab(call: &Call, before: Tab, generation: &str, error: Error) -> Result<SendReply> {
     let (core, key) = (call.core, before.key.clone());
     if core.store.tab(&key).and_then(|tab| tab.run).is_none_or(|run| run.generation != generation) {
         return Err(error);
@@ -108,6 +106,6 @@ async fn put_back(call: &Call, before: Tab, generation: &str, error: Error) -> R
     session::close_pane(core, &key, &LeafId::own()).await?;
     let run = before.run.clone().map(|run| Run { phase: RunPhase::Closed, ..run });
     core.store.write(move |tx: &mut Tx<'_>| tx.put_tab(Tab { run, ..before })).await?;
-    // The terminal that it points to is gone.
+    // The suggested command would read a terminal that is now closed.
     Err(error.with(|error| error.next_command_args.clear()))
 }

@@ -1,4 +1,4 @@
-//! What follows the start of an engine for a prompt.
+//! Confirms that a newly started engine has taken its prompt.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! The brief with which one engine takes over from another.
+//! Writes the summary with which one engine takes over from another.
 
 use std::path::Path;
 
@@ -19,14 +19,10 @@ const MAX_PAGES: usize = 20;
 
 pub(super) fn source(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
     let source = find_tab(core, task, tab)?;
-    match source.kind {
-        TabKind::Engine => Ok(source),
-        _ => Err(Error::usage(
-            Code::BadFlag,
-            "send",
-            format!("--handoff-from takes an engine's tab, which {tab} is not"),
-        )),
-    }
+    if source.kind == TabKind::Engine {
+return Ok(source);
+}
+Err(Error::usage(Code::BadFlag, "send", format!("--handoff-from takes an engine's tab, which {tab} is not")))
 }
 
 /// Puts the brief before the prompt's own text.

@@ -28,16 +28,16 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     let (core, sender) = (call.core, call.sender());
     let is_here = |address: &Address| tasks::is_here(core, address);
 
-    let is_to_another = |sender: &&Address| request.task_id.as_deref() != Some(sender.tab.task.as_str());
-    let header = sender.as_ref().filter(is_to_another).filter(|_| !request.plain).map(prompt::peer_header);
+    let is_to_other_task = |sender: &&Address| request.task_id.as_deref() != Some(sender.tab.task.as_str());
+    let header = sender.as_ref().filter(is_to_other_task).filter(|_| !request.plain).map(prompt::peer_header);
     let text = header.filter(|_| !request.prompt.is_empty()).unwrap_or_default() + &request.prompt;
     let prompt = Prompt { waits_for_rest: request.queue, ..Prompt::plain(&call.request.id, text).by(call.author()) };
 
     // A dispatcher on another machine is reached through the outbox, also when it is named.
-    let home = (call.own_task().and_then(|task| task.dispatcher.clone()))
-        .filter(|home| request.task_id.as_deref().is_none_or(|id| id == home.tab.task.as_str() && !is_here(home)));
-    // So is a worker that a move has parted from the caller.
-    let home = home.or_else(|| {
+    let peer = (call.own_task().and_then(|task| task.dispatcher.clone()))
+        .filter(|peer| request.task_id.as_deref().is_none_or(|id| id == peer.tab.task.as_str() && !is_here(peer)));
+    // The outbox also reaches a worker that a move has separated from the caller.
+    let peer = peer.or_else(|| {
         let id = request.task_id.as_deref().filter(|id| core.store.task(id).is_err())?;
         call.own_task()?.move_history.distant_workers.iter().find(|worker| worker.tab.task.as_str() == id).cloned()
     });
@@ -45,11 +45,11 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
         Scope::Tab(tab) => (Some(tab), request.respawn),
         scope => (None, *scope == Scope::NewTab),
     };
-    let key = match (home.clone().zip(sender), &request.task_id) {
-        (Some((home, _)), _) if named.is_some_and(|tab| *tab != home.tab.tab) => {
-            return Err(Error::new(Code::TabNotFound, format!("the dispatcher is in {}", home.tab.tab)));
+    let key = match (peer.clone().zip(sender), &request.task_id) {
+        (Some((peer, _)), _) if named.is_some_and(|tab| *tab != peer.tab.tab) => {
+            return Err(Error::new(Code::TabNotFound, format!("the dispatcher is in {}", peer.tab.tab)));
         }
-        (Some((home, _)), _) if is_here(&home) => home.tab,
+        (Some((peer, _)), _) if is_here(&peer) => peer.tab,
         (Some(_), _) if may_start => {
             let message = "the dispatcher is on another machine, where a worker can start no engine";
             return Err(Error::new(Code::Unsupported, message).hint("Drop --tab and --respawn."));
@@ -69,7 +69,7 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
             Err(verdict) => return skip(call, &key, &prompt, verdict).await,
         },
     };
-    match home {
+    match peer {
         Some(_) if !may_start => dispatcher::to_dispatcher(core, &key, prompt, WhenBlocked::Refuse).await,
         _ if scope == Scope::NewTab => conversation::start(call, &key.task, &request, prompt).await,
         _ => tab::send(call, key, &request, prompt).await,
@@ -89,9 +89,9 @@ fn check_flags(request: &SendRequest) -> Result<Scope> {
             return Err(Error::usage(Code::BadFlag, "send", format!("--{flag} goes with {companion}")));
         }
     }
-    let rivals = [("--if-runnable", request.if_runnable), ("--tab new", is_new), ("--respawn", request.respawn)];
-    if let Some((rival, _)) = rivals.iter().find(|(_, is_given)| request.queue && *is_given) {
-        return Err(Error::usage(Code::ConflictingFlags, "send", format!("give --queue or {rival}, not both")));
+    let conflicting = [("--if-runnable", request.if_runnable), ("--tab new", is_new), ("--respawn", request.respawn)];
+    if let Some((other, _)) = conflicting.iter().find(|(_, is_given)| request.queue && *is_given) {
+        return Err(Error::usage(Code::ConflictingFlags, "send", format!("give --queue or {other}, not both")));
     }
     match (request.prompt.is_empty(), &request.handoff_from) {
         (true, None) => Err(Error::usage(Code::MissingFlag, "send", "send needs --prompt or --prompt-file")),
@@ -113,7 +113,7 @@ fn skipped(key: &TabKey, verdict: Runnability) -> SendReply {
     SendReply { task_id: key.task.to_string(), session: key.session(), skipped: Some(verdict), ..Default::default() }
 }
 
-/// A tick that would have asked for a report leaves a trace in the ledger.
+/// A skipped prompt that asked for a report is still recorded as a delivery.
 async fn skip(call: &Call, key: &TabKey, prompt: &Prompt, verdict: Runnability) -> Result<SendReply> {
     let reply = skipped(key, verdict.clone());
     let Some(delivery) = session::delivery_of(key, prompt, Status::Skipped { verdict, times: 1 }) else {

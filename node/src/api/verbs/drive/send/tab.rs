@@ -1,4 +1,4 @@
-//! A prompt for the conversation that a task has, whose engine may have to be started.
+//! Sends a prompt to a task's existing conversation, and starts its engine if needed.
 
 use std::sync::Arc;
 
@@ -21,11 +21,11 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt
     let sessions = core.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
     let session = sessions.get(&key.session());
     if session.is_some_and(|info| info.generation == prompt.id && is_open(info)) {
-        // This very request started it, and then the node died.
+        // This request started the session, and then the node died.
         let reply = session::await_start(core, &key, Some(&prompt)).await?;
         return Ok(SendReply { respawned: request.respawn.then_some(true), ..reply });
     }
-    // A shell that runs nothing has nothing to lose by making way for its engine.
+    // An idle shell can be replaced by the tab's engine without losing anything.
     let restarts = (request.respawn || request.if_runnable && request.tab.is_none())
         && core.store.tab(&key).is_some_and(|tab| tab.kind == TabKind::Engine)
         && session.is_some_and(|info| info.stage() == Stage::Shell && info.foreground.is_none());
@@ -50,7 +50,7 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt
     };
     check_target(&core.store.tabs(&task.id), &task, &key, &sessions, request).map_err(advise)?;
 
-    journal(call, &task, open.map_or(&prompt.id, |info| &info.generation).clone()).await?;
+    note_generation(call, &task, open.map_or(&prompt.id, |info| &info.generation).clone()).await?;
     fail_point!("send.journalled");
     let sent = async {
         if open.is_none() {
@@ -80,10 +80,10 @@ fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Sessions, re
     let open = |tab: &Tab| sessions.get(&tab.key.session()).filter(|info| is_open(info));
     let tab = tabs.iter().find(|tab| tab.key == *key && tab.is_listed());
     let takes_prompts = |tab: &Tab| {
-        let session = tab.run.as_ref().zip(open(tab));
-        session
-            .is_some_and(|(run, info)| tab.kind == TabKind::Engine || tasks::host::running_engine(run, info).is_some())
-    };
+        let Some((run, info)) = tab.run.as_ref().zip(open(tab)) else { return false };
+tab.kind == TabKind::Engine || tasks::host::running_engine(run, info).is_some()
+};
+let is_frozen = sessions.get(&key.session()).is_some_and(|info| info.frozen);
     match (tab, &request.tab) {
         (Some(tab), _) if takes_prompts(tab) => Ok(()),
         (_, None) if tabs.iter().any(|tab| open(tab).is_some()) => {
@@ -98,7 +98,7 @@ fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Sessions, re
         }
         (Some(_), _) if request.respawn => Ok(()),
         (Some(tab), _)
-            if tab.kind == TabKind::Engine && sessions.get(&key.session()).is_some_and(|info| info.frozen) =>
+            if tab.kind == TabKind::Engine && is_frozen =>
         {
             refuse(Code::TabRestored, format!("{} has been frozen since its PTY host ended", key.tab))
         }
@@ -106,9 +106,9 @@ fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Sessions, re
     }
 }
 
-/// Notes which run of the engine gets the prompt. Within a run the PTY host pastes a request once, but if a crash
-/// has taken that run too, nobody knows whether it had the prompt.
-async fn journal(call: &Call, task: &Task, generation: String) -> Result<()> {
+/// Records which run of the engine gets the prompt. The PTY host pastes a request once per run, but if a
+/// crash also ended that run, it is unknown whether the prompt arrived.
+async fn note_generation(call: &Call, task: &Task, generation: String) -> Result<()> {
     if let Some(RetryNote::Send { generation: earlier }) = call.core.store.retry_note(&call.request.id).await?
         && earlier != generation
     {
@@ -120,12 +120,8 @@ async fn journal(call: &Call, task: &Task, generation: String) -> Result<()> {
 
 fn in_doubt(task: &Task) -> Error {
     let message = "the node stopped while sending this prompt, and the engine has since ended; it may have had it";
-    Error::new(Code::NotDelivered, message).task(&task.id).in_doubt().next([
-        "api",
-        "read-output",
-        "--task-id",
-        task.id.as_str(),
-    ])
+    let error = Error::new(Code::NotDelivered, message).task(&task.id).in_doubt();
+error.next(["api", "read-output", "--task-id", task.id.as_str()])
 }
 
 async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> Result<SendReply> {
@@ -139,9 +135,8 @@ async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> 
         started.warnings.extend(pasted.warnings.iter().cloned());
         started.reply = SendReply { started: true, respawned: Some(true), resumed: started.reply.resumed, ..pasted };
     }
-    let left = earlier.filter(|earlier| earlier.transcript.is_some() && !started.reply.resumed());
-    started
-        .warnings
-        .extend(left.map(|left| format!("the conversation {} could not be resumed, so this is a new one", left.id)));
+    if let Some(lost) = earlier.filter(|earlier| earlier.transcript.is_some() && !started.reply.resumed()) {
+started.warnings.push(format!("the conversation {} could not be resumed, so this is a new one", lost.id));
+}
     first_turn::confirm(core, &task, prompt.text, started).await
 }

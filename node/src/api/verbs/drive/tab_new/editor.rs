@@ -1,6 +1,6 @@
-//! The command that opens a file of a task in the user's editor. No shell reads it.
+//! Builds the command that opens a task's file in the user's editor. The command is not run through a shell.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use rove_os::Environment;
 use rove_proto::pb::{EditorCommand as Editor, TabNewRequest};
@@ -11,7 +11,7 @@ use super::{Call, bad_flag};
 use crate::model::Task;
 use crate::tasks::session;
 
-const USUAL: [&str; 4] = ["nvim", "vim", "emacs", "nano"];
+const DEFAULT_EDITORS: [&str; 4] = ["nvim", "vim", "emacs", "nano"];
 const TAKE_PLUS_LINE: [&str; 10] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "mg", "joe"];
 const TAKE_COLON_LINE: [&str; 2] = ["hx", "helix"];
 
@@ -39,7 +39,7 @@ pub(super) async fn resolve(call: &Call, task: &Task, request: &TabNewRequest) -
 
 /// The result is absolute, so no editor takes it for an option.
 fn find_file(top: &Path, file: &str) -> Result<String> {
-    if !Path::new(file).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+    if !stays_inside(file) {
         return Err(bad_flag("--file takes a path from the top of the worktree, without `..`"));
     }
     let missing = || Error::new(Code::FileNotFound, format!("there is no file {file} in {}", top.display()));
@@ -50,14 +50,14 @@ fn find_file(top: &Path, file: &str) -> Result<String> {
     if real.is_file() { Ok(real.to_string_lossy().into_owned()) } else { Err(missing()) }
 }
 
-/// Its words, of which the first is a program that exists.
+/// Returns the editor's command as words, the first of which is an installed program.
 fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path) -> Result<Vec<String>> {
     let locate = |program: &str| which::which_in(program, environment.get("PATH"), folder).ok();
     let no_editor = |why: String| Error::new(Code::NoEditor, why).hint("Set editor.customCommand, or EDITOR.");
 
     let line = chosen
-        .or_else(|| USUAL.into_iter().find(|program| locate(program).is_some()).map(String::from))
-        .ok_or_else(|| no_editor(format!("no editor is set, and none of {} is installed", USUAL.join(", "))))?;
+        .or_else(|| DEFAULT_EDITORS.into_iter().find(|program| locate(program).is_some()).map(String::from))
+        .ok_or_else(|| no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", "))))?;
     let mut words = shlex::split(&line).unwrap_or_default();
     let program = words.first().and_then(|program| locate(program));
     if words.iter().any(|word| word.contains("{file}") && word.contains(char::is_whitespace)) {
@@ -71,12 +71,8 @@ fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path)
 
 fn command(words: Vec<String>, file: &str, line: Option<i32>) -> Editor {
     let mentions = |placeholder| words.iter().any(|word| word.contains(placeholder));
-    let is_among = |names: &[&str]| {
-        words
-            .first()
-            .and_then(|program| Path::new(program).file_name()?.to_str())
-            .is_some_and(|name| names.contains(&name))
-    };
+    let program = words.first().and_then(|program| Path::new(program).file_name()?.to_str());
+let is_among = |names: &[&str]| program.is_some_and(|name| names.contains(&name));
     let (before, file, at_line) = match line {
         _ if mentions("{line}") => (None, file.to_owned(), true),
         Some(line) if is_among(&TAKE_PLUS_LINE) => (Some(format!("+{line}")), file.to_owned(), true),

@@ -18,7 +18,7 @@ use crate::tasks::{self, session, title};
 
 pub(super) use self::pane::{open_beside, open_titled_tab};
 
-/// Besides the first. Each viewport costs every read of the task a look at another session.
+/// Tabs besides the first. The limit exists because every read of the task checks each viewport's session.
 const MAX_ADDED_TABS: usize = 32;
 
 pub(crate) async fn tab_new(call: Call, request: TabNewRequest, front_ends: &'static FrontEnds) -> Result<TabNewReply> {
@@ -57,10 +57,9 @@ fn check_flags(request: &TabNewRequest) -> Result<()> {
         }
     }
     if request.latest && request.command.is_some() {
-        Err(bad_flag("give --command or --latest, not both"))
-    } else {
-        Ok(())
-    }
+return Err(bad_flag("give --command or --latest, not both"));
+}
+Ok(())
 }
 
 fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
@@ -79,14 +78,13 @@ fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
 
 async fn shell(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
     let (core, id) = (call.core, call.request.id.as_str());
-    let may_stay = tasks::find(core, &request.task_id)?.scratch;
+    let may_use_task = tasks::find(core, &request.task_id)?.scratch;
     let target_tab =
-        TargetTab::find(call, &request.task_id, TabRequest { may_stay, title: "shell".into(), engine: None }).await?;
+        TargetTab::find(call, &request.task_id, TabRequest { may_use_task, title: "shell".into(), engine: None }).await?;
     let key = target_tab.task.first_tab();
-    if !target_tab.is_taken {
-        target_tab
-            .settle(call, session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await)
-            .await?;
+    if !target_tab.is_open {
+        let opened = session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await;
+target_tab.settle(call, opened).await?;
     }
     drop(target_tab);
     fail_point!("open.shell-started");
@@ -102,14 +100,10 @@ async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
         true => Some(latest_engine(call, &task).await?),
         false => target_tab::pin(call, request.command.as_deref()).await?,
     };
-    let target_tab = TargetTab::find(
-        call,
-        &request.task_id,
-        TabRequest { may_stay: true, title: title::PLACEHOLDER.into(), engine },
-    )
-    .await?;
+    let wanted = TabRequest { may_use_task: true, title: title::PLACEHOLDER.into(), engine };
+let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
     let key = target_tab.task.first_tab();
-    let started = match target_tab.is_taken {
+    let started = match target_tab.is_open {
         true => session::await_start(core, &key, None).await.map(|sent| Vec::from_iter(sent.reason)),
         false => session::launch(core, &target_tab.task, &call.caller, call.request.id.as_str(), None)
             .await
@@ -135,10 +129,10 @@ async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<Ta
     let key = match core.store.retry_note(&call.request.id).await? {
         Some(RetryNote::Open { tab }) => tab,
         _ => {
-            let (task, journalled) = (task.clone(), call.request.clone());
+            let (task, request) = (task.clone(), call.request.clone());
             let choose = move |tx: &mut Tx<'_>| {
                 let tab = next_tab(tx, &task)?;
-                tx.note_for_retry(&journalled, &RetryNote::Open { tab: tab.clone() }).map(|()| tab)
+                tx.note_for_retry(&request, &RetryNote::Open { tab: tab.clone() }).map(|()| tab)
             };
             core.store.write(choose).await?
         }
@@ -154,8 +148,8 @@ async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<Ta
         }
     };
     if let Err(refusal) = opened.await {
-        let journalled = call.request.clone();
-        return core.store.write(move |tx| tx.take_back(&journalled)).await.and(Err(refusal.task(&task.id)));
+        let request = call.request.clone();
+        return core.store.write(move |tx| tx.take_back(&request)).await.and(Err(refusal.task(&task.id)));
     }
     fail_point!("open.editor-started");
     Ok(key)
@@ -192,9 +186,8 @@ async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
         return Err(bad_flag(format!("--view-task takes another task of {}", task.project().display())));
     }
     if viewed.folder().is_none() {
-        return Err(Error::new(Code::NoWorktree, format!("the task {} has no worktree", viewed.id))
-            .task(&viewed.id)
-            .next(["api", "ensure-worktree", "--task-id", viewed.id.as_str()]));
+        let error = Error::new(Code::NoWorktree, format!("the task {} has no worktree", viewed.id));
+return Err(error.task(&viewed.id).next(["api", "ensure-worktree", "--task-id", viewed.id.as_str()]));
     }
     check_room(call, &task)?;
     let answered = call.request.clone();
@@ -207,7 +200,7 @@ async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
     call.core.store.write(add).await
 }
 
-/// The first is kept for the engine.
+/// The first tab is reserved for the engine.
 fn next_tab(tx: &mut Tx<'_>, task: &Task) -> Result<TabKey> {
     let added = tx.update_task(&task.id, |task| task.tabs_added += 1)?.tabs_added;
     Ok(TabKey { task: task.id.clone(), tab: format!("tab-{}", added + 1).into() })

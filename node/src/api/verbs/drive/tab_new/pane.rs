@@ -60,7 +60,7 @@ pub(in crate::api::verbs) async fn open_titled_tab<R: Message + Clone + 'static>
     let key = open_own_tab(call, task, kind).await?;
     let (answered, reply) = (call.request.clone(), reply(&key));
     let name = move |tx: &mut Tx<'_>| {
-        // One that has ended by now may have taken its tab along.
+        // If the command has already ended, its tab may be gone.
         tx.tab(&key).map(|tab| tx.put_tab(Tab { title, ..tab })).transpose()?;
         tx.answer(&answered, reply)
     };
@@ -81,7 +81,7 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     session::open_pane(call.core, task, &call.caller, call.request.id.as_str(), &key, &leaf, &kind).await?;
     split.open(&tab.split.active, orientation);
     split.rename(&leaf, title.as_deref());
-    // A plugin's stays, so that its last words can be read.
+    // A plugin's pane stays open after it exits, so that its last output can be read.
     let is_fleeting = matches!(kind, TabKind::Command { .. });
     split.fleeting.extend(is_fleeting.then(|| leaf.clone()));
     let (answered, reply) = (call.request.clone(), reply(&leaf));
@@ -91,7 +91,7 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     };
     let reply = call.core.store.write(save).await?;
     if is_fleeting {
-        tokio::spawn(session::drop_pane_at_exit(call.core, key, leaf));
+        rove_runtime::background::detach(session::drop_pane_at_exit(call.core, key, leaf));
     }
     Ok(reply)
 }

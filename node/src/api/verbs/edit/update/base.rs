@@ -1,4 +1,4 @@
-//! `--base-branch`.
+//! `update --base-branch`: checks and stores a task's new base.
 
 use rove_git::Repo;
 use rove_git::worktree::Target;
@@ -16,13 +16,13 @@ pub(super) struct NewBase {
     part: usize,
     /// As the caller named it.
     name: String,
-    /// What stands for it in this repository.
+    /// The ref or commit that the name means in this repository.
     base_ref: String,
 }
 
 pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> Result<Option<NewBase>> {
     let Some(name) = request.base_branch.clone() else { return Ok(None) };
-    // The machine with the files has changed it, and this record has no base.
+    // The machine with the files has already changed the base, and this record has none.
     if request.branch_is_renamed && task.workspace.remote.is_some() {
         return Ok(None);
     }
@@ -45,7 +45,7 @@ pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> 
 }
 
 impl NewBase {
-    /// The tasks that share the folder follow.
+    /// Also updates the tasks that share the folder.
     pub(super) fn write(&self, tx: &mut Tx<'_>, id: &TaskId) -> Result<()> {
         for task in tx.tasks_where(|task| task.id == *id || tree::shares_folder_of(task, id)) {
             tx.update_task(&task.id, |task| {

@@ -19,11 +19,7 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     let id = request.task_id.as_deref().ok_or_else(|| {
         Error::usage(Code::MissingTarget, "update", "update needs --task-id, unless it runs inside a task")
     })?;
-    let title = request
-        .title
-        .as_deref()
-        .map(|title| title::flatten(title).ok_or_else(|| bad("--title is blank")))
-        .transpose()?;
+    let title = request.title.as_deref().map(|title| one_line_title("update", title)).transpose()?;
     let (task, _lock) = tasks::lock(call.core, id).await?;
     let reply = UpdateReply { ok: true, task_id: Some(id.to_owned()), updated, ..Default::default() };
 
@@ -45,7 +41,7 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     let written = reply.updated.iter().filter(|field| ["parent", "project"].contains(&field.as_str()));
     let written = pb::Names { names: written.cloned().collect() };
     let reply = UpdateReply { parent, project, ..reply };
-    // The one other step that can fail comes next, and the rest are one transaction.
+    // Renaming the branch is the last step that can fail alone. Everything after it is one transaction.
     let renamed = match request.branch_is_renamed && task.workspace.remote.is_some() {
         true => Ok(request.branch.clone()),
         false => rename_branch(&call, &task, request.branch.as_deref(), title.as_deref()).await,
@@ -53,11 +49,11 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     let branch = renamed.map_err(|error| error.task(id).with(|error| error.updated = Some(written)))?;
     let (pin, changes) = (engine.as_ref().map(|(_, pin)| pin.clone()), request.clone());
     let write = move |tx: &mut crate::store::Tx<'_>| {
-        for (sharer, branch) in
-            tx.tasks_where(|it| tree::shares_folder_of(it, &task.id)).iter().zip(branch.iter().cycle())
-        {
-            tx.update_task(&sharer.id, |sharer| sharer.checkout_mut().branch.clone_from(branch))?;
-        }
+        if let Some(branch) = &branch {
+for sharer in tx.tasks_where(|it| tree::shares_folder_of(it, &task.id)) {
+tx.update_task(&sharer.id, |sharer| sharer.checkout_mut().branch.clone_from(branch))?;
+}
+}
         if let Some(new_base) = new_base {
             new_base.write(tx, &task.id)?;
         }
@@ -128,11 +124,10 @@ async fn next_engine(call: &Call, task: &Task, request: &UpdateRequest) -> Resul
     let settings = Settings::read(&call.core.home).await?;
     let engine = Catalog(&settings).resolve(request.command.as_ref().unwrap_or(&task.engine.command))?;
     let kept = |pinned: &Option<String>| pinned.clone().filter(|_| engine.protocol == task.engine.protocol);
-    let pin = engine.pin(
-        request.model.clone().or(kept(&task.engine.model)),
-        request.effort.clone().or(kept(&task.engine.effort)),
-    )?;
-    Ok(Some((engine, pin)))
+    let model = request.model.clone().or(kept(&task.engine.model));
+let effort = request.effort.clone().or(kept(&task.engine.effort));
+let pin = engine.pin(model, effort)?;
+Ok(Some((engine, pin)))
 }
 
 /// Returns the new name, if there is one.
@@ -143,17 +138,16 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
     }
     tasks::require_own_branch(task)?;
     if task.sandbox_dir().is_some() {
-        return Err(
-            Error::new(Code::Unsupported, "a sandboxed task keeps the branch that it began with").task(&task.id)
-        );
-    }
+        let message = "a sandboxed task keeps the branch that it began with";
+return Err(Error::new(Code::Unsupported, message).task(&task.id));
+}
     let rename = async {
         let (repo, old) = (Repo::open(&call.git().await, &task.checkout().repo).await?, &task.checkout().branch);
         let new = match wanted {
             Some(wanted) => repo.check_branch_name(wanted).await.map(|()| wanted.to_owned())?,
             None => worktree::free_branch_name(&repo, first_title.unwrap_or_default(), task.id.as_str()).await?,
         };
-        // An agent may have renamed it already, or have moved to another, and be telling Rove.
+        // The agent may already have renamed the branch or switched to it, and only be telling Rove.
         let is_done = *old == new
             || worktree::current_branch(&repo, task.checkout()).await.as_ref() == Some(&new)
             || !repo.has_branch(old).await? && repo.has_branch(&new).await?;
@@ -163,7 +157,7 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
         Ok(new)
     };
     match rename.await {
-        // Only the title was asked for, so the stand-in name may stay.
+        // Only a title was asked for, so the branch may keep its placeholder name.
         Err(_) if wanted.is_none() => Ok(None),
         renamed => renamed.map(Some),
     }
@@ -171,8 +165,7 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
 
 fn apply(
     task: &mut Task,
-    request: UpdateRequest,
-    branch: Option<String>,
+    request: UpdateRequest, branch: Option<String>,
     pin: Option<EnginePin>,
     title: Option<String>,
 ) {

@@ -1,4 +1,4 @@
-//! `--parent` and `--project`.
+//! `update --parent` and `--project`: moves a task in the tree of tasks.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::store::Tx;
 use crate::tasks::repos::{self, project};
 use crate::tasks::tree;
 
-/// Both or neither.
+/// Makes both changes in one transaction.
 pub(super) async fn apply(
     call: &Call,
     task: &Arc<Task>,

@@ -1,0 +1,7 @@
+use rove_runtime::{Home, plugin};
+
+use crate::api::verbs::Call;
+
+pub(crate) async fn schema(home: Home, request: pb::SchemaRequest) -> Result<pb::SchemaReply> {
+    rove_proto::schema::answer(&request, &plugin::read_built_ins(&home).await?)
+}
