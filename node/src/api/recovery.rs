@@ -37,7 +37,7 @@ pub(super) async fn start(
         .on(move |deletion| claim_deletion(core, deletion))
         .on(move |checkpoint| claim_checkpoint(core, checkpoint))
         .on(move |OpenDelegation { task }| delegations.claim(task))
-        .on(move |OpenRun { run }| async move { routines.recover(run) });
+        .on(move |OpenRun { run }| std::future::ready(routines.recover(run)));
     core.store.recover(recovery).await
 }
 

@@ -1,20 +1,20 @@
 //! The verbs that a node serves, each in `GROUP/NAME.rs`.
 
-pub(crate) mod create;
-pub(crate) mod delegate;
-pub(crate) mod discover;
-pub(crate) mod drive;
-pub(crate) mod edit;
-pub(crate) mod feedback;
-pub(crate) mod github;
-pub(crate) mod issues;
-pub(crate) mod lifecycle;
+mod create;
+mod delegate;
+mod discover;
+mod drive;
+mod edit;
+mod feedback;
+mod github;
+mod issues;
+mod lifecycle;
 mod prelude;
-pub(crate) mod read;
-pub(crate) mod reports;
-pub(crate) mod routine;
-pub(crate) mod workitems;
-pub(crate) mod worktree;
+mod read;
+mod reports;
+mod routine;
+mod workitems;
+mod worktree;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -34,133 +34,65 @@ use crate::store::Request;
 use crate::tasks::Core;
 use crate::tasks::repos::Given;
 
-/// Pairs each verb with its handler, and gives the handler the feature that it uses.
-pub(super) fn router(features: &'static Features) -> Router<Call> {
-    let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
-    let histories: &Histories = Box::leak(Box::default());
-    Router::default()
-        .verb(with(delegations, create::add::add))
-        .verb(create::init_approve::init_approve)
-        .verb(create::open_dir::open_dir)
-        .verb(delegate::consult::consult)
-        .verb(delegate::sandbox_instances_list::sandbox_instances_list)
-        .verb(delegate::task_answer::task_answer)
-        .verb(delegate::task_cancel::task_cancel)
-        .verb(with(delegations, delegate::task_console::task_console))
-        .verb(delegate::task_pr_merge::task_pr_merge)
-        .verb(delegate::task_pr_ready::task_pr_ready)
-        .verb(delegate::task_result::task_result)
-        .verb(delegate::task_status::task_status)
-        .verb(delegate::task_steer::task_steer)
-        .verb(delegate::task_wait::task_wait)
-        .verb(delegate::web_browse::web_browse)
-        .verb(delegate::web_fetch::web_fetch)
-        .verb(delegate::web_search::web_search)
-        .verb(discover::repo_list::repo_list)
-        .verb(discover::repo_match::repo_match)
-        .verb(drive::attention_dismiss::attention_dismiss)
-        .verb(drive::dispatch::dispatch)
-        .verb(drive::engine_report::engine_report)
-        .verb(drive::gate_answer::gate_answer)
-        .verb(drive::gate_raise::gate_raise)
-        .verb(drive::gate_withdraw::gate_withdraw)
-        .verb(drive::gates::gates)
-        .verb(drive::interrupt::interrupt)
-        .verb(drive::note::note)
-        .verb(drive::note_delete::note_delete)
-        .verb(drive::note_list::note_list)
-        .verb(with(front_ends, drive::notify::notify))
-        .verb(with(front_ends, drive::pane_close::pane_close))
-        .verb(with(front_ends, drive::pane_graphics::pane_graphics))
-        .verb(with(front_ends, drive::pane_open::pane_open))
-        .verb(with(front_ends, drive::panel_show::panel_show))
-        .verb(with(front_ends, drive::prompt::prompt))
-        .verb(drive::queue_cancel::queue_cancel)
-        .verb(drive::queue_edit::queue_edit)
-        .verb(drive::queue_list::queue_list)
-        .verb(drive::report::report)
-        .verb(drive::resume_quota::resume_quota)
-        .verb(with(row_tokens, drive::row_token::row_token))
-        .verb(drive::send::send)
-        .verb(drive::tab_close::tab_close)
-        .verb(with(front_ends, drive::tab_new::tab_new))
-        .verb(drive::tab_revive::tab_revive)
-        .verb(with(front_ends, drive::tab_split::tab_split))
-        .verb(with(device_flow, edit::github_apply::github_apply))
-        .verb(with(device_flow, edit::github_login::github_login))
-        .verb(with(device_flow, edit::github_logout::github_logout))
-        .verb(edit::github_sync::github_sync)
-        .verb(edit::pr_attach::pr_attach)
-        .verb(edit::todo::todo)
-        .verb(edit::update::update)
-        .verb(issues::issue_create::issue_create)
-        .verb(issues::issue_delete::issue_delete)
-        .verb(issues::issue_list::issue_list)
-        .verb(issues::issue_update::issue_update)
-        .verb(lifecycle::archive::archive)
-        .verb(lifecycle::delete::delete)
-        .verb(lifecycle::land::land)
-        .verb(lifecycle::publish::publish)
-        .verb(lifecycle::sync::sync)
-        .verb(lifecycle::unarchive::unarchive)
-        .verb(read::agent_turns::agent_turns)
-        .verb(read::collect::collect)
-        .verb(read::context::context)
-        .verb(read::deliveries::deliveries)
-        .verb(read::digest::digest)
-        .verb(with(row_tokens, read::get_task::get_task))
-        .verb(with(device_flow, read::github_status::github_status))
-        .verb(read::list::list)
-        .verb(read::ports::ports)
-        .verb(with(histories, read::read_output::read_output))
-        .verb(read::review_comments::review_comments)
-        .verb(read::search::search)
-        .verb(read::should_run::should_run)
-        .verb(with(front_ends, read::viewers::viewers))
-        .verb(read::worktree_diff::worktree_diff)
-        .verb(read::worktree_diff_file::worktree_diff_file)
-        .verb(read::worktree_file::worktree_file)
-        .verb(read::worktree_files::worktree_files)
-        .verb(read::worktree_refs::worktree_refs)
-        .verb(routine::routine_create::routine_create)
-        .verb(routine::routine_delete::routine_delete)
-        .verb(routine::routine_list::routine_list)
-        .verb(routine::routine_respond::routine_respond)
-        .verb(with(routines, routine::routine_run_now::routine_run_now))
-        .verb(routine::routine_runs::routine_runs)
-        .verb(routine::routine_update::routine_update)
-        .verb(workitems::workitem_list::workitem_list)
-        .verb(workitems::workitem_start::workitem_start)
-        .verb(worktree::adopt::adopt)
-        .verb(worktree::checkpoint::checkpoint)
-        .verb(worktree::checkpoint_list::checkpoint_list)
-        .verb(worktree::discover_adoptable::discover_adoptable)
-        .verb(worktree::ensure_worktree::ensure_worktree)
-        .verb(worktree::export_branch::export_branch)
-        .verb(worktree::remove_worktree::remove_worktree)
-        .verb(worktree::rewind::rewind)
-        .verb(worktree::salvage_drop::salvage_drop)
-        .verb(worktree::salvage_list::salvage_list)
-        .verb(worktree::salvage_restore::salvage_restore)
-        .verb(worktree::verify::verify)
-        .verb(worktree::worktree_usage::worktree_usage)
+/// Adds the verbs of one group to a router. The handler of `NAME` is the function `GROUP::NAME::NAME`.
+macro_rules! serve {
+    ($router:ident, $group:ident: $($name:ident),+) => {
+        $($router = $router.verb($group::$name::$name);)+
+    };
+    ($router:ident, $group:ident with $feature:ident: $($name:ident),+) => {
+        $($router = $router.verb(move |call, request| $group::$name::$name(call, request, $feature));)+
+    };
 }
 
-fn with<S, R, Reply>(
-    feature: &'static S,
-    verb: impl Fn(Call, R, &'static S) -> Reply + Copy,
-) -> impl Fn(Call, R) -> Reply + Copy {
-    move |call, request| verb(call, request, feature)
+/// Pairs each verb with its handler, and gives the handler the feature that it uses.
+pub(super) fn router(features: &'static Features) -> Router<Call> {
+let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
+let histories: &Histories = Box::leak(Box::default());
+let mut router = Router::default();
+    serve!(router, create: init_approve, open_dir);
+    serve!(router, create with delegations: add);
+    serve!(router, delegate: consult, sandbox_instances_list, web_browse, web_fetch, web_search);
+    serve!(router, delegate: task_answer, task_cancel, task_result, task_status, task_steer, task_wait);
+    serve!(router, delegate: task_pr_merge, task_pr_ready);
+    serve!(router, delegate with delegations: task_console);
+    serve!(router, discover: repo_list, repo_match);
+    serve!(router, drive: attention_dismiss, dispatch, engine_report, interrupt, report, resume_quota, send);
+    serve!(router, drive: gate_answer, gate_raise, gate_withdraw, gates);
+    serve!(router, drive: note, note_delete, note_list);
+    serve!(router, drive: queue_cancel, queue_edit, queue_list);
+    serve!(router, drive: tab_close, tab_revive);
+    serve!(router, drive with front_ends: notify, panel_show, prompt, tab_new, tab_split);
+    serve!(router, drive with front_ends: pane_close, pane_graphics, pane_open);
+    serve!(router, drive with row_tokens: row_token);
+    serve!(router, edit: github_sync, pr_attach, todo, update);
+    serve!(router, edit with device_flow: github_apply, github_login, github_logout);
+    serve!(router, issues: issue_create, issue_delete, issue_list, issue_update);
+    serve!(router, lifecycle: archive, delete, land, publish, sync, unarchive);
+    serve!(router, read: agent_turns, collect, context, deliveries, digest, list, ports, search, should_run);
+    serve!(router, read: review_comments);
+    serve!(router, read: worktree_diff, worktree_diff_file, worktree_file, worktree_files, worktree_refs);
+    serve!(router, read with device_flow: github_status);
+    serve!(router, read with front_ends: viewers);
+    serve!(router, read with histories: read_output);
+    serve!(router, read with row_tokens: get_task);
+    serve!(router, routine: routine_create, routine_delete, routine_list, routine_update);
+    serve!(router, routine: routine_respond, routine_runs);
+    serve!(router, routine with routines: routine_run_now);
+    serve!(router, workitems: workitem_list, workitem_start);
+    serve!(router, worktree: adopt, discover_adoptable, ensure_worktree, remove_worktree, worktree_usage);
+    serve!(router, worktree: checkpoint, checkpoint_list, export_branch, rewind, verify);
+    serve!(router, worktree: salvage_drop, salvage_list, salvage_restore);
+router
 }
+
 
 /// The verbs that need no node. The executable answers them itself, and a node does so for other machines.
 pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
-    Router::default()
-        .verb(discover::schema::schema)
-        .verb(discover::engine_list::engine_list)
-        .verb(feedback::feedback::feedback)
-        .verb(read::inspect::inspect)
-        .verb(read::pty_list::pty_list)
+    let mut router = Router::default();
+    serve!(router, discover: engine_list, schema);
+    serve!(router, feedback: feedback);
+    serve!(router, read: inspect, pty_list);
+router
 });
 
 /// What a verb knows besides its flags.

@@ -50,7 +50,7 @@ async fn stop(core: &Core, task: &Task) -> Result<()> {
 }
 
 pub(super) async fn close(
-    delegations: &'static Delegations,
+    delegations: &Delegations,
     delegation: &Delegation,
     task: Option<&Task>,
     mut ending: Ending,
@@ -143,7 +143,7 @@ async fn export_work(core: &Core, delegation: &Delegation, task: Option<&Task>) 
     Ok(ExportedWork { head: Some(head), is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes, patch: Some(patch) })
 }
 
-async fn push(delegations: &'static Delegations, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
+async fn push(delegations: &Delegations, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
     let core = delegations.core;
     let (repo, began) = (Repo::open(&core.git(&[]).await, &task.checkout().repo).await?, Instant::now());
     let mut pauses = Pauses::new(Duration::from_secs(1), LONGEST_PUSH_PAUSE);

@@ -30,7 +30,7 @@ enum Opener<'a> {
 }
 
 impl Opener<'_> {
-    async fn open(&self, delegations: &'static Delegations, task: &Task, draft: &Draft) -> Result<PullUrl> {
+    async fn open(&self, delegations: &Delegations, task: &Task, draft: &Draft) -> Result<PullUrl> {
         match self {
             Self::Gh(.., Some(open)) => Ok(open.clone()),
             Self::Gh(gh, head, None) => (pulls::open(gh, head, draft).await)
@@ -45,7 +45,7 @@ let request = pb::OpenPull { title: title.clone(), body: body.clone(), is_draft:
     }
 }
 
-pub(super) async fn prepare(delegations: &'static Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
     let (environment, checkout) = (core.environment(&[]).await, task.checkout());
     let repo = Repo::open(&core.git_in(&environment), &checkout.repo).await?;
@@ -80,7 +80,7 @@ return advance(core, &task.id, skip).await;
 }
 
 async fn publish(
-    delegations: &'static Delegations,
+    delegations: &Delegations,
     delegation: &Delegation,
     task: &Task,
     repo: &Repo,

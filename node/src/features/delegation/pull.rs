@@ -50,7 +50,7 @@ pub(crate) async fn of(core: &Core, delegation: &Delegation) -> Result<PullReque
 }
 
 pub(super) async fn push(
-    delegations: &'static Delegations,
+    delegations: &Delegations,
     delegation: &Delegation,
     repo: &Repo,
     task: &Task,
@@ -67,7 +67,7 @@ return publishing::push_scanned(core, repo, task, &target, tip).await;
 
 /// Writes how the task ended into the pull request's description.
 pub(super) async fn conclude(
-    delegations: &'static Delegations,
+    delegations: &Delegations,
     delegation: &Delegation,
     ending: &Ending,
     pushed: Option<&str>,

@@ -16,7 +16,7 @@ use crate::tasks::{Core, verification};
 const MAX_CHANGED_FILES: usize = 50;
 
 
-pub(super) async fn verify(delegations: &'static Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
     close::stop_and_commit(core, task).await?;
     let (environment, commands) = (core.environment(&[]).await, &delegation.policy.verification_commands);

@@ -79,7 +79,7 @@ pub(crate) fn status(core: &Core, delegation: &Delegation, machine: Option<Strin
     }
 }
 
-pub(crate) async fn console(delegations: &'static Delegations, delegation: &Delegation) -> pb::TaskConsoleReply {
+pub(crate) async fn console(delegations: &Delegations, delegation: &Delegation) -> pb::TaskConsoleReply {
     let core = delegations.core;
     let (status, key) =
         (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));

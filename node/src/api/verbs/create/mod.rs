@@ -1,5 +1,3 @@
-//! The verbs of the group `create`.
-
 pub(crate) mod add;
 pub(crate) mod init_approve;
 pub(crate) mod open_dir;

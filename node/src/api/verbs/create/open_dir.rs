@@ -1,16 +1,10 @@
-use std::path::{Path, PathBuf};
-
-use rove_engines::Catalog;
-use rove_git::Repo;
 use rove_git::worktree::Checkout;
+use rove_proto::Describe;
 use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
-use rove_proto::{Code, Describe, Error, Result, ids};
-use rove_runtime::Settings;
 
-use crate::api::verbs::Call;
-use crate::model::{Backend, Task, Workspace, WorkspaceState};
-use crate::store::Tx;
-use crate::tasks::{self, repos, shared_folder, title, tree, view};
+use crate::api::verbs::prelude::*;
+use crate::model::{Workspace, WorkspaceState};
+use crate::tasks::{shared_folder, view};
 
 pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {
     let (core, folder) = (call.core, find_folder(&call, &request).await?);

@@ -1,10 +1,6 @@
-use std::time::Duration;
-
 use rove_proto::consult::Question;
-use rove_proto::{Result, pb};
-use rove_runtime::Settings;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::research::model;
 
 /// Shorter than the 10 minutes that a mutating call may take.

@@ -1,5 +1,3 @@
-//! The verbs of the group `delegate`.
-
 pub(crate) mod consult;
 pub(crate) mod sandbox_instances_list;
 pub(crate) mod task_answer;
@@ -15,7 +13,7 @@ pub(crate) mod web_browse;
 pub(crate) mod web_fetch;
 pub(crate) mod web_search;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::research::Payer;
 
 /// A delegated task pays for its own web reads, whatever limit its request names.

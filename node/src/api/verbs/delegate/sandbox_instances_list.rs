@@ -1,7 +1,4 @@
-use rove_proto::{Result, pb};
-use rove_runtime::Settings;
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::sandbox_limits;
 
 pub(crate) async fn sandbox_instances_list(

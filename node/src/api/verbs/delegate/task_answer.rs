@@ -1,14 +1,9 @@
-use rove_proto::pb::{self, BudgetExtension, DelegationStatus as Status};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, is_blank, time};
-use rove_runtime::audit;
-use serde_json::json;
+use rove_proto::pb::{BudgetExtension, DelegationStatus as Status};
 
-use crate::api::verbs::{Call, check_length};
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
 use crate::model::supervision::Answer;
-use crate::store::Tx;
 
 const MAX_ANSWER_CHARS: usize = 4_000;
 
@@ -31,8 +26,8 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
         };
         it.tell("answered", &question_id);
         let (task_id, budget_extension) = (request.task_id, request.ruling);
-tx.answer(&call.request, pb::TaskAnswerReply { task_id, status: status.into(), question_id, budget_extension })
-};
+        tx.answer(&call.request, pb::TaskAnswerReply { task_id, status: status.into(), question_id, budget_extension })
+    };
     let reply = core.store.change_delegation(&delegation.task, answer).await?;
     let detail = json!({"task_id": delegation.task, "question_id": reply.question_id, "budget_extension": ruling.map(Named::name)});
     audit::record(&core.home, "task_answered", detail).await;

@@ -1,9 +1,6 @@
-use std::time::Duration;
-
-use rove_proto::{Result, pb};
 use tokio::time::timeout;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{self, find, view};
 use crate::model::delegation::Delegation;
 

@@ -1,7 +1,4 @@
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 
 pub(crate) async fn task_result(call: Call, request: pb::TaskResultRequest) -> Result<pb::TaskResultReply> {

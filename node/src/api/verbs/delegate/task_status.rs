@@ -1,6 +1,4 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 
 pub(crate) async fn task_status(call: Call, request: pb::TaskStatusRequest) -> Result<pb::TaskStatusReply> {

@@ -1,11 +1,6 @@
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::audit;
-use serde_json::json;
-
-use crate::api::verbs::{Call, check_length};
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 use crate::model::delegation::{Delegation, Purpose, Stage};
-use crate::store::Tx;
 
 const MAX_STEER_CHARS: usize = 50_000;
 
@@ -18,14 +13,14 @@ pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Res
     let status = view::status(core, &delegation, None).status;
     let steer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         let refuse = |message: &str| Err(Error::new(Code::WrongState, message));
-if it.ending().is_some() || it.stage == Stage::Verifying {
-return refuse("the child has stopped working, so it takes no more instructions");
-}
-if it.pending_prompts.len() >= MAX_PENDING_PROMPTS {
-return refuse(&format!("{MAX_PENDING_PROMPTS} instructions are waiting for the child already"));
-}
+        if it.ending().is_some() || it.stage == Stage::Verifying {
+            return refuse("the child has stopped working, so it takes no more instructions");
+        }
+        if it.pending_prompts.len() >= MAX_PENDING_PROMPTS {
+            return refuse(&format!("{MAX_PENDING_PROMPTS} instructions are waiting for the child already"));
+        }
         it.order(Purpose::Steer(request.instructions), 0);
-        tx.answer( &call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
+        tx.answer(&call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
     };
     let reply = core.store.change_delegation(&delegation.task, steer).await?;
     audit::record(&core.home, "task_steered", json!({"task_id": delegation.task})).await;

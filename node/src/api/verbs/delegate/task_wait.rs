@@ -1,9 +1,6 @@
-use std::time::Duration;
-
-use rove_proto::{Code, Error, Result, pb};
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 
 const DEFAULT_WAIT_SECONDS: u32 = 30;
@@ -29,11 +26,11 @@ pub(crate) async fn task_wait(Call { core, .. }: Call, request: pb::TaskWaitRequ
         if !events.is_empty() || status.status().has_ended() || timed_out {
             let now = view::status(core, &find(core, &request.task_id).await?, None);
             let lacks_last_event = now.status().has_ended() && events.last().is_none_or(|it| it.r#type != "ended");
-let now = if lacks_last_event { status } else { now };
-let timed_out = events.is_empty() && !now.status().has_ended();
-let cursor = format!("{}:{last}", request.task_id);
-let pb::TaskStatusReply { task_id, status, question, .. } = now;
-return Ok(pb::TaskWaitReply { task_id, status, events, cursor, timed_out, question });
+            let now = if lacks_last_event { status } else { now };
+            let timed_out = events.is_empty() && !now.status().has_ended();
+            let cursor = format!("{}:{last}", request.task_id);
+            let pb::TaskStatusReply { task_id, status, question, .. } = now;
+            return Ok(pb::TaskWaitReply { task_id, status, events, cursor, timed_out, question });
         }
         timed_out = timeout_at(deadline, changes.changed()).await.is_err();
     }

@@ -1,8 +1,7 @@
 use rove_proto::research::WebTool;
-use rove_proto::{Result, pb};
 
 use super::payer;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::research;
 
 pub(crate) async fn web_fetch(call: Call, request: pb::WebFetchRequest) -> Result<pb::WebPage> {

@@ -1,7 +1,5 @@
-use rove_proto::{Result, pb};
-
 use super::payer;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::research;
 
 pub(crate) async fn web_search(call: Call, request: pb::WebSearchRequest) -> Result<pb::WebSearchReply> {

@@ -1,20 +1,17 @@
-use std::time::Duration;
-
 use futures_util::future::try_join_all;
-use rove_engines::{Catalog, Engine};
+use rove_engines::Engine;
 use rove_os::environment::Login;
-use rove_proto::pb::{EngineEntry, EngineListReply, EngineListRequest};
-use rove_proto::{Error, Result, blocking};
-use rove_runtime::{Home, Settings};
 
-pub(crate) async fn engine_list(home: Home, request: EngineListRequest) -> Result<EngineListReply> {
+use crate::api::verbs::prelude::*;
+
+pub(crate) async fn engine_list(home: Home, request: pb::EngineListRequest) -> Result<pb::EngineListReply> {
     let (settings, environment) = (Settings::read(&home).await?, Login::default().get(Duration::ZERO).await);
     let searched = environment.clone();
     let entries = blocking(move || Catalog(&settings).entries(&searched)).await?;
     let environment = &environment;
-    let complete = |(entry, engine): (EngineEntry, Engine)| async move {
+    let complete = |(entry, engine): (pb::EngineEntry, Engine)| async move {
         let status = if request.status { Some(engine.status(environment.clone()).await?) } else { None };
-        Ok::<_, Error>(EngineEntry { status, ..entry })
+        Ok::<_, Error>(pb::EngineEntry { status, ..entry })
     };
-    Ok(EngineListReply { engines: try_join_all(entries.into_iter().map(complete)).await? })
+    Ok(pb::EngineListReply { engines: try_join_all(entries.into_iter().map(complete)).await? })
 }

@@ -1,5 +1,3 @@
-//! The verbs of the group `discover`.
-
 pub(crate) mod engine_list;
 pub(crate) mod repo_list;
 pub(crate) mod repo_match;

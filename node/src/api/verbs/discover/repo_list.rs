@@ -1,13 +1,9 @@
 use std::collections::BTreeMap;
 
-use rove_git::Repo;
-use rove_proto::Result;
-use rove_proto::pb::{RepoEntry, RepoListReply, RepoListRequest};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::repos::Known;
 
-pub(crate) async fn repo_list(call: Call, _: RepoListRequest) -> Result<RepoListReply> {
+pub(crate) async fn repo_list(call: Call, _: pb::RepoListRequest) -> Result<pb::RepoListReply> {
     let known = Known::survey(call.core, &call.git().await, None).await?;
     let root = |repo: &Repo| repo.root().to_string_lossy().into_owned();
     let (mut by_id, mut unresolvable_repos) = (BTreeMap::<_, Vec<_>>::new(), known.unreadable.clone());
@@ -20,7 +16,7 @@ pub(crate) async fn repo_list(call: Call, _: RepoListRequest) -> Result<RepoList
     let mut repos = Vec::new();
     for (id, checkouts) in by_id {
         let primary = known.choose(&checkouts, None).await.as_ref().map(root).unwrap_or_default();
-        repos.push(RepoEntry { id, primary, checkouts: checkouts.iter().map(|(repo, _)| root(repo)).collect() });
+        repos.push(pb::RepoEntry { id, primary, checkouts: checkouts.iter().map(|(repo, _)| root(repo)).collect() });
     }
-    Ok(RepoListReply { repos, unresolvable_repos })
+    Ok(pb::RepoListReply { repos, unresolvable_repos })
 }

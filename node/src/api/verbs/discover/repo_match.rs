@@ -1,11 +1,9 @@
-use rove_git::Repo;
-use rove_proto::pb::{RepoIdentity, RepoMatchReply, RepoMatchRequest};
-use rove_proto::{Code, Error, Result, repo_id};
+use rove_proto::repo_id;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::repos::Known;
 
-pub(crate) async fn repo_match(call: Call, request: RepoMatchRequest) -> Result<RepoMatchReply> {
+pub(crate) async fn repo_match(call: Call, request: pb::RepoMatchRequest) -> Result<pb::RepoMatchReply> {
     let parse = |flag: &str, value: &str, wanted: &str| {
         repo_id::parse(value)
             .filter(|identity| flag != "root" || identity.root.is_some())
@@ -15,7 +13,7 @@ pub(crate) async fn repo_match(call: Call, request: RepoMatchRequest) -> Result<
         request.origin.map(|origin| parse("origin", &origin, "a remote URL or a repository id")).transpose()?;
     let root = request.root.map(|root| parse("root", &format!("root:{root}"), "a commit's id")).transpose()?;
     let wanted = match (origin, root) {
-        (Some(origin), Some(root)) => RepoIdentity { root: root.root, ..origin },
+        (Some(origin), Some(root)) => pb::RepoIdentity { root: root.root, ..origin },
         (Some(either), None) | (None, Some(either)) => either,
         (None, None) => {
             return Err(Error::usage(Code::MissingFlag, "repo-match", "repo-match needs --origin or --root"));
@@ -25,7 +23,7 @@ pub(crate) async fn repo_match(call: Call, request: RepoMatchRequest) -> Result<
     let known = Known::survey(call.core, &call.git().await, None).await?;
     let found = known.find(&wanted, request.allow_fork, None).await;
     let root = |repo: Repo| repo.root().to_string_lossy().into_owned();
-    Ok(RepoMatchReply {
+    Ok(pb::RepoMatchReply {
         repo: found.chosen.map(root),
         fork: found.fork.map(root),
         checkouts: found.all.into_iter().map(root).collect(),

@@ -1,4 +1,4 @@
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::api::verbs::reports::find;
 use crate::features::routines;
 
@@ -7,7 +7,8 @@ pub(crate) async fn attention_dismiss(
     request: pb::AttentionDismissRequest,
 ) -> Result<pb::AttentionDismissReply> {
     let id = request.delivery;
-    let reply = |task_id, dismissed| pb::AttentionDismissReply { ok: true, task_id, delivery_id: id.clone(), dismissed };
+    let reply =
+        |task_id, dismissed| pb::AttentionDismissReply { ok: true, task_id, delivery_id: id.clone(), dismissed };
     if let Some(dismissed) = routines::dismiss(core, &id).await? {
         return Ok(reply(String::new(), dismissed));
     }

@@ -1,11 +1,7 @@
-use rove_proto::ids::TabId;
 use rove_proto::pb::{DispatchReply, DispatchRequest};
-use rove_proto::{Code, Result};
 
-use crate::api::verbs::{Call, check_prompt, tab_not_found};
-use crate::model::{Prompt, TabKey};
-use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self};
+use crate::api::verbs::prelude::*;
+use crate::tasks::session::WhenBlocked;
 
 pub(crate) async fn dispatch(call: Call, request: DispatchRequest) -> Result<DispatchReply> {
     check_prompt("dispatch", &request.prompt)?;

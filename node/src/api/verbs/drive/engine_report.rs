@@ -1,29 +1,24 @@
-use std::sync::Arc;
-
 use rove_engines::read_report;
-use rove_proto::ids::TabId;
-use rove_proto::pb::{EngineReportReply, EngineReportRequest};
-use rove_proto::{Code, Error, Result, limits};
+use rove_proto::limits;
 use serde_json::{Map, Value};
 
-use crate::api::verbs::{Call, tab_not_found};
-use crate::model::{Event, Tab, TabKey, Task};
-use crate::tasks::session::{self, readings};
-use crate::tasks::workspace;
+use crate::api::verbs::prelude::*;
+use crate::model::Event;
+use crate::tasks::session::readings;
 
 const MAX_DETAIL_BYTES: usize = 16 << 10;
 
-pub(crate) async fn engine_report(call: Call, request: EngineReportRequest) -> Result<EngineReportReply> {
+pub(crate) async fn engine_report(call: Call, request: pb::EngineReportRequest) -> Result<pb::EngineReportReply> {
     let detail = request.detail.as_deref().map(parse_detail).transpose()?;
     let task = find_task(&call, request.task_id.as_deref()).await?;
     let claimed = call.caller.claimed.filter(|claim| claim.task_id == task.id.as_str()).map(|claim| claim.tab_id);
     let tab = request.tab.or(claimed).filter(|tab| !tab.is_empty()).map_or_else(TabId::first, TabId::from);
     let key = TabKey { task: task.id.clone(), tab };
     let (task_id, tab_id) = (key.task.to_string(), key.tab.to_string());
-let reply = EngineReportReply { ok: true, task_id, tab_id, kind: request.kind.clone() };
+    let reply = pb::EngineReportReply { ok: true, task_id, tab_id, kind: request.kind.clone() };
 
     let before = call.core.store.tab(&key);
-    let record = move |tx: &mut crate::store::Tx<'_>| {
+    let record = move |tx: &mut Tx<'_>| {
         // A wrapper may report for a task whose engine Rove did not start.
         let tab = tx.tab(&key).or_else(|| (key == task.first_tab()).then(|| Tab::new(key.clone())));
         let tab = tab.ok_or_else(|| tab_not_found(&task, key.tab.as_str()))?;
@@ -47,7 +42,7 @@ fn parse_detail(text: &str) -> Result<Value> {
     }
     limits::check_depth(text).map_err(bad)?;
     let object = serde_json::from_str::<Map<_, _>>(text);
-object.map(Value::Object).map_err(|cause| bad(format!("is not a JSON object: {cause}")))
+    object.map(Value::Object).map_err(|cause| bad(format!("is not a JSON object: {cause}")))
 }
 
 async fn find_task(call: &Call, named: Option<&str>) -> Result<Arc<Task>> {

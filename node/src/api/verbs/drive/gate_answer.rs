@@ -1,16 +1,9 @@
-use rove_proto::{Code, Error, Result, is_blank, pb, time};
+use rove_proto::ids::GateId;
 
 use super::gate_raise::MAX_TEXT_CHARS;
-use crate::api::verbs::{Call, check_length};
-use crate::model::supervision::{Answer, Source};
-use crate::model::{Prompt, PromptWrapper, TabKey};
-use crate::tasks::session;
-use rove_proto::ids::GateId;
-use rove_proto::pb;
-use rove_proto::{Code, Error, Result};
-use crate::api::verbs::Call;
-use crate::model::supervision::{Gate, Supervision};
-use crate::store::Tx;
+use crate::api::verbs::prelude::*;
+use crate::model::PromptWrapper;
+use crate::model::supervision::{Answer, Gate, Source, Supervision};
 
 pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> Result<pb::GateAnswerReply> {
     check_length("gate-answer", "text", request.text.as_deref(), MAX_TEXT_CHARS)?;
@@ -43,7 +36,6 @@ pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> R
         }
     })
 }
-
 
 /// The reply is stored with the change, or a retry after a crash would be told that the gate is closed.
 pub(crate) async fn change_gate<R: prost::Message + 'static>(

@@ -1,11 +1,5 @@
-use rove_proto::ids::{self, TabId};
-use rove_proto::pb::{self, GateReply};
-use rove_proto::{Code, Error, Result, is_blank, time};
-
-use crate::api::verbs::{Call, check_length, tab_not_found};
-use crate::model::TabKey;
+use crate::api::verbs::prelude::*;
 use crate::model::supervision::Gate;
-use crate::tasks;
 
 pub(super) const MAX_TEXT_CHARS: usize = 4_000;
 const MAX_OPTIONS: usize = 6;
@@ -14,7 +8,7 @@ const MAX_OPEN: usize = 50;
 
 const MAX_LINE_CHARS: usize = 500;
 
-pub(crate) async fn gate_raise(call: Call, request: pb::GateRaiseRequest) -> Result<GateReply> {
+pub(crate) async fn gate_raise(call: Call, request: pb::GateRaiseRequest) -> Result<pb::GateReply> {
     let options = options(&request)?;
     let task = tasks::find(call.core, &request.task_id)?;
     let own = call.sender().map(|sender| sender.tab).filter(|own| own.task == task.id).map(|own| own.tab);
@@ -36,7 +30,7 @@ pub(crate) async fn gate_raise(call: Call, request: pb::GateRaiseRequest) -> Res
         raised_at: time::now(),
         state: Default::default(),
     };
-    let reply = GateReply { gate: Some(gate.view(&task.id, call.machine.as_deref())) };
+    let reply = pb::GateReply { gate: Some(gate.view(&task.id, call.machine.as_deref())) };
     call.core.store.supervise(&task.id, |supervision| supervision.raise(gate)).await.map(|()| reply)
 }
 

@@ -1,16 +1,13 @@
-use rove_proto::Result;
-use rove_proto::pb::{self, GateFilter, GateStatus};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 
 pub(crate) async fn gates(call: Call, request: pb::GatesRequest) -> Result<pb::GatesReply> {
     let mut tasks = call.task_or_all(request.task_id.as_deref())?;
-call.retain_in_repo(&mut tasks, request.repo.as_deref()).await?;
+    call.retain_in_repo(&mut tasks, request.repo.as_deref()).await?;
     let is_wanted = |gate: &pb::Gate| match request.status() {
-        GateFilter::Unspecified | GateFilter::Open => gate.status() == GateStatus::Open,
-        GateFilter::Answered => gate.status() == GateStatus::Answered,
-        GateFilter::Withdrawn => gate.status() == GateStatus::Withdrawn,
-        GateFilter::All => true,
+        pb::GateFilter::Unspecified | pb::GateFilter::Open => gate.status() == pb::GateStatus::Open,
+        pb::GateFilter::Answered => gate.status() == pb::GateStatus::Answered,
+        pb::GateFilter::Withdrawn => gate.status() == pb::GateStatus::Withdrawn,
+        pb::GateFilter::All => true,
     };
     let machine = call.machine.as_deref();
     let gates = tasks.iter().flat_map(|task| task.supervision.gates.iter().map(|gate| gate.view(&task.id, machine)));

@@ -1,14 +1,10 @@
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use rove_engines::RunPhase;
 use rove_proto::pb::interrupt_reply::Scope;
-use rove_proto::pb::{self, InterruptReply, InterruptRequest, InterruptStatus, Interruption, State};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{InterruptReply, InterruptRequest, InterruptStatus, Interruption, State};
 
-use crate::api::verbs::{Call, tab_not_found};
-use crate::model::{TabKind, Task};
-use crate::tasks::{Core, session, view};
+use crate::api::verbs::prelude::*;
+use crate::tasks::view;
 
 pub(crate) async fn interrupt(Call { core, .. }: Call, request: InterruptRequest) -> Result<InterruptReply> {
     let refuse = |code, message| Err(Error::usage(code, "interrupt", message));
@@ -41,7 +37,7 @@ pub(crate) async fn interrupt(Call { core, .. }: Call, request: InterruptRequest
 
 async fn interrupt_one(core: &Core, task: &Task, wanted: Option<&str>) -> Result<pb::Interrupted> {
     let is_open = |tab: &Tab| tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Closed);
-let mut open = core.store.tabs(&task.id).into_iter().filter(is_open);
+    let mut open = core.store.tabs(&task.id).into_iter().filter(is_open);
     let no_engine = || Error::new(Code::NoEngineTab, format!("no engine runs in the task {}", task.id)).task(&task.id);
     let tab = match wanted {
         Some(wanted) => open.find(|tab| tab.key.tab.as_str() == wanted).ok_or_else(|| tab_not_found(task, wanted))?,
@@ -74,7 +70,7 @@ async fn interrupt_running(core: &Core, id: &str) -> Vec<Interruption> {
             Ok(done) => {
                 let (vendor, bytes) = (Some(done.vendor), Some(done.bytes));
                 let row = row(InterruptStatus::Interrupted);
-rows.push(Interruption { tab_id, vendor, interrupted: Some(true), bytes, ..row });
+                rows.push(Interruption { tab_id, vendor, interrupted: Some(true), bytes, ..row });
             }
             Err(error) => rows.push(Interruption { tab_id, ..failed(error) }),
         }

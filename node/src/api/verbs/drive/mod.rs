@@ -1,5 +1,3 @@
-//! The verbs of the group `drive`.
-
 pub(crate) mod attention_dismiss;
 pub(crate) mod dispatch;
 pub(crate) mod engine_report;

@@ -1,10 +1,6 @@
-use rove_proto::{Code, Error, Result, pb, time};
-use serde_json::json;
-
-use crate::api::verbs::{Call, check_length};
+use crate::api::verbs::prelude::*;
 use crate::model::Note;
-use crate::store::Tx;
-use crate::tasks::{notes, title};
+use crate::tasks::notes;
 
 const MAX_CHARS: usize = 1_000;
 
@@ -18,7 +14,7 @@ pub(crate) async fn note(call: Call, request: pb::NoteRequest) -> Result<pb::Not
     let file = move |tx: &mut Tx<'_>| {
         let note = notes::view(&(tx.add_note(&note)?, note));
         tx.answer(&request, pb::NoteReply { ok: true, note: Some(pb::FieldNote { machine, ..note }) })
-};
+    };
     let reply = call.core.store.write(file).await?;
     call.core.store.announce("note.filed", Some(&task.id), json!(reply.note.as_ref().map(rove_proto::json::value)));
     Ok(reply)

@@ -1,7 +1,5 @@
-use rove_proto::{Result, pb};
-
 use super::note_list::find_project;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::notes;
 
 pub(crate) async fn note_delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {

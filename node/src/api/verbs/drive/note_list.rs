@@ -1,10 +1,6 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::Project;
+use crate::api::verbs::prelude::*;
 use crate::tasks::notes;
-use std::path::Path;
-use rove_proto::{Code, Result};
-use crate::api::verbs::{Call, Project};
 
 pub(crate) async fn note_list(call: Call, request: pb::NoteListRequest) -> Result<pb::NoteListReply> {
     let project = find_project(&call, &request.repo).await?;

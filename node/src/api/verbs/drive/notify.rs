@@ -1,15 +1,13 @@
 use rove_proto::pb::ui_event::Action;
-use rove_proto::{Result, pb};
 
-use crate::api::verbs::{Call, check_length};
-use crate::features::front_ends::FrontEnds;
+use crate::api::verbs::prelude::*;
 
 const MAX_LINE_CHARS: usize = 1_000;
 
 pub(crate) async fn notify(
     Call { core, .. }: Call,
     request: pb::NotifyRequest,
-    front_ends: &'static FrontEnds,
+    front_ends: &FrontEnds,
 ) -> Result<pb::NotifyReply> {
     request.task_id.as_deref().map(|id| core.store.task(id)).transpose()?;
     check_length("notify", "body", request.body.as_deref(), MAX_LINE_CHARS)?;

@@ -1,17 +1,13 @@
-use rove_proto::ids::LeafId;
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::{Call, find_tab, target_task};
-use crate::features::front_ends::{FrontEnds, is_tui};
-use crate::model::TabKind;
-use crate::tasks::{self, session, title};
+use crate::api::verbs::prelude::*;
+use crate::features::front_ends::is_tui;
 
 pub(crate) async fn pane_close(
     Call { core, .. }: Call,
     request: pb::PaneCloseRequest,
-    front_ends: &'static FrontEnds,
+    front_ends: &FrontEnds,
 ) -> Result<pb::PaneCloseReply> {
-    let (task, _lock) = tasks::lock(core, target_task(core, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
+    let (task, _lock) =
+        tasks::lock(core, target_task(core, "pane-close", request.task_id.as_deref())?.id.as_str()).await?;
     let tabs = match &request.tab {
         Some(tab) => vec![find_tab(core, &task, tab)?],
         None => core.store.tabs(&task.id),

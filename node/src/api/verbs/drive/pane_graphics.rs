@@ -1,15 +1,13 @@
 use rove_proto::pb::ui_event::Action;
-use rove_proto::pb::{self, Viewer};
-use rove_proto::{Code, Error, Result};
 use sha2::{Digest, Sha256};
 
-use crate::api::verbs::{Call, find_tab, target_task};
-use crate::features::front_ends::{FrontEnds, is_tui};
+use crate::api::verbs::prelude::*;
+use crate::features::front_ends::is_tui;
 
 pub(crate) async fn pane_graphics(
     Call { core, .. }: Call,
     request: pb::PaneGraphicsRequest,
-    front_ends: &'static FrontEnds,
+    front_ends: &FrontEnds,
 ) -> Result<pb::PaneGraphicsReply> {
     let task = target_task(core, "pane-graphics", request.task_id.as_deref())?;
     let data = request.data.trim_ascii().to_vec();
@@ -20,7 +18,7 @@ pub(crate) async fn pane_graphics(
     // Tabs of many machines share one terminal, which may have only 24 bits for an id.
     let digest = Sha256::digest(find_tab(core, &task, &request.tab)?.key.session());
     let own_id = u32::from_le_bytes([digest[0], digest[1], digest[2], 0]).max(1);
-    let shows_task = |viewer: &Viewer| is_tui(viewer) && viewer.task_id == task.id.as_str();
+    let shows_task = |viewer: &pb::Viewer| is_tui(viewer) && viewer.task_id == task.id.as_str();
     let watching = front_ends.viewers(shows_task);
     let image_id = request.image_id.map_or(own_id, i32::unsigned_abs);
     let reply = pb::PaneGraphicsReply { image_id, clients: watching.len() as u32, ..Default::default() };

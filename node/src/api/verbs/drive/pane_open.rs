@@ -1,21 +1,17 @@
-use rove_proto::ids::LeafId;
 use rove_proto::pb::ui_event::Action;
-use rove_proto::pb::{self, PaneDirection, PanePlacement, Viewer};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{PaneDirection, PanePlacement, Viewer};
 
 use super::tab_new::{check_room, open_beside, open_titled_tab};
 use super::tab_split::{MAX_PANES, MAX_TITLE_CHARS, MIN_COLS, MIN_ROWS};
 use super::target_tab;
-use crate::api::verbs::{Call, check_length, find_tab, target_task};
-use crate::features::front_ends::{FrontEnds, is_tui};
+use crate::api::verbs::prelude::*;
+use crate::features::front_ends::is_tui;
 use crate::model::split::Orientation;
-use crate::model::{Tab, TabKind};
-use crate::tasks::{self, title};
 
 pub(crate) async fn pane_open(
     call: Call,
     request: pb::PaneOpenRequest,
-    front_ends: &'static FrontEnds,
+    front_ends: &FrontEnds,
 ) -> Result<pb::PaneOpenReply> {
     check_length("pane-open", "title", request.title.as_deref(), MAX_TITLE_CHARS)?;
     let wants_tab = request.placement() == PanePlacement::Tab;
@@ -23,14 +19,15 @@ pub(crate) async fn pane_open(
         return Err(Error::usage(Code::ConflictingFlags, "pane-open", "--tab and --direction are for a split"));
     }
     let core = call.core;
-    let (task, _lock) = tasks::lock(core, target_task(core, "pane-open", request.task_id.as_deref())?.id.as_str()).await?;
+    let (task, _lock) =
+        tasks::lock(core, target_task(core, "pane-open", request.task_id.as_deref())?.id.as_str()).await?;
     let named = request.tab.as_deref().map(|tab| find_tab(core, &task, tab)).transpose()?;
     let title = request.title.as_deref().or(request.command().split_whitespace().next()).and_then(title::flatten);
     let title: String = title.as_deref().unwrap_or("shell").chars().take(MAX_TITLE_CHARS).collect();
     let screens = front_ends.viewers(is_tui);
     let clients = screens.len() as u32;
-let reply = pb::PaneOpenReply { ok: true, clients, reached: clients > 0, ..Default::default() };
-let reply = pb::PaneOpenReply { task_id: task.id.to_string(), title: title.clone(), ..reply };
+    let reply = pb::PaneOpenReply { ok: true, clients, reached: clients > 0, ..Default::default() };
+    let reply = pb::PaneOpenReply { task_id: task.id.to_string(), title: title.clone(), ..reply };
     if screens.is_empty() {
         return Ok(reply);
     }
@@ -50,7 +47,7 @@ let reply = pb::PaneOpenReply { task_id: task.id.to_string(), title: title.clone
         None => {
             check_room(&call, &task)?;
             let reply = |key: &TabKey| pb::PaneOpenReply { tab_id: Some(key.tab.to_string()), ..reply };
-open_titled_tab(&call, &task, kind, Some(title), reply).await?
+            open_titled_tab(&call, &task, kind, Some(title), reply).await?
         }
     };
     front_ends.send_action(Action::Pane(opened.clone()), is_tui);

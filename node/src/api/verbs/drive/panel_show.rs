@@ -1,20 +1,17 @@
-
 use rove_proto::pb::ui_event::Action;
-use rove_proto::pb::{self, PanelView, Surface, Viewer};
-use rove_proto::{Code, Error, Result};
 use url::Url;
 
-use crate::api::verbs::{Call, target_task};
-use crate::features::front_ends::{FrontEnds, probe};
+use crate::api::verbs::prelude::*;
+use crate::features::front_ends::probe;
 
 pub(crate) async fn panel_show(
     Call { core, .. }: Call,
     request: pb::PanelShowRequest,
-    front_ends: &'static FrontEnds,
+    front_ends: &FrontEnds,
 ) -> Result<pb::PanelShowReply> {
     let bad = |message: &str| Error::usage(Code::BadFlag, "panel-show", message);
-    let misplaced = if request.view() == PanelView::Browser { &request.path } else { &request.url };
-if misplaced.is_some() {
+    let misplaced = if request.view() == pb::PanelView::Browser { &request.path } else { &request.url };
+    if misplaced.is_some() {
         return Err(bad("--url goes with --view browser, and --path with the other views"));
     }
     if !stays_inside(request.path()) {
@@ -28,10 +25,10 @@ if misplaced.is_some() {
     let url = request.url.as_deref().map(parse).transpose()?;
 
     let task = target_task(core, "panel-show", request.task_id.as_deref())?;
-    let is_page = |viewer: &Viewer| viewer.surface() == Surface::Web && !viewer.task_id.is_empty();
+    let is_page = |viewer: &pb::Viewer| viewer.surface() == pb::Surface::Web && !viewer.task_id.is_empty();
     let viewers = front_ends.viewers(|viewer| viewer.task_id == task.id.as_str());
     let has_remote_page = !front_ends.viewers(|viewer| is_page(viewer) && !viewer.local).is_empty();
-let verdict = if let Some(url) = &url { Some(probe::check(url, has_remote_page).await) } else { None };
+    let verdict = if let Some(url) = &url { Some(probe::check(url, has_remote_page).await) } else { None };
     let request = Some(pb::PanelShowRequest { url: url.map(String::from), ..request });
     let pages = front_ends.send_action(Action::Panel(pb::PanelEvent { request, verdict: verdict.clone() }), is_page);
     let shown = pages.iter().filter(|page| page.panel && page.task_id == task.id.as_str()).count() as u32;

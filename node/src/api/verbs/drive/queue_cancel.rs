@@ -1,6 +1,4 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::session::queue::{self, Amendment};
 
 pub(crate) async fn queue_cancel(
@@ -8,5 +6,5 @@ pub(crate) async fn queue_cancel(
     request: pb::QueueCancelRequest,
 ) -> Result<pb::QueueCancelReply> {
     let amendment = queue::amend(core, &request.id, None).await?;
-Ok(pb::QueueCancelReply { cancelled: matches!(amendment, Amendment::Made(..)) })
+    Ok(pb::QueueCancelReply { cancelled: matches!(amendment, Amendment::Made(..)) })
 }

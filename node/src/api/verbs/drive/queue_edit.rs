@@ -1,7 +1,5 @@
-use rove_proto::{Result, pb};
-
 use super::queue_list::item;
-use crate::api::verbs::{Call, check_prompt};
+use crate::api::verbs::prelude::*;
 use crate::tasks::session::queue::{self, Amendment};
 
 pub(crate) async fn queue_edit(call: Call, request: pb::QueueEditRequest) -> Result<pb::QueueEditReply> {

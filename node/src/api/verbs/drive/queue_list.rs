@@ -1,20 +1,17 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
-use crate::tasks::session::queue;
-use rove_proto::{pb, time};
+use crate::api::verbs::prelude::*;
+use crate::model::HeldPrompt;
 use crate::model::prompt::without_header;
-use crate::model::{HeldPrompt, TabKey};
+use crate::tasks::session::queue;
 
 pub(crate) async fn queue_list(call: Call, request: pb::QueueListRequest) -> Result<pb::QueueListReply> {
     let core = call.core;
-let mut tasks = call.task_or_all(request.task_id.as_deref())?;
+    let mut tasks = call.task_or_all(request.task_id.as_deref())?;
     tasks.retain(|task| !task.supervision.queued.is_empty());
     let mut items = Vec::new();
     for tab in tasks.iter().flat_map(|task| core.store.tabs(&task.id)).collect::<Vec<_>>() {
         let queued = core.store.queued(&tab.key).await?;
         let first = core.store.task(tab.key.task.as_str()).ok().zip(queued.first());
-let obstacle = first.and_then(|(task, first)| task.supervision.unsent.obstacle_of(&first.prompt.id));
+        let obstacle = first.and_then(|(task, first)| task.supervision.unsent.obstacle_of(&first.prompt.id));
         let mut hindrance = queue::hindrance(&tab, obstacle).map(str::to_owned);
         items.extend(queued.iter().map(|held| pb::QueueItem { last_error: hindrance.take(), ..item(&tab.key, held) }));
     }

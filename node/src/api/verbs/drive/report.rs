@@ -1,16 +1,14 @@
-use rove_git::{Repo, worktree};
-use rove_proto::pb::{self, OutboxKind, ReportReply, TurnOutcome};
-use rove_proto::table::{Call as _, Named};
-use rove_proto::{Code, Error, Result};
+use rove_git::worktree;
+use rove_proto::pb::{OutboxKind, ReportReply, TurnOutcome};
+use rove_proto::table::Call as _;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::api::verbs::reports::{file, find, headline, view};
 use crate::features::routines;
+use crate::model::OutboxMessage;
 use crate::model::supervision::{Delivery, Source, Status};
-use crate::model::{Address, OutboxMessage, Prompt, TabKey};
-use crate::store::Tx;
+use crate::tasks::outbox;
 use crate::tasks::session::{WhenBlocked, dispatcher};
-use crate::tasks::{self, outbox};
 
 pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<ReportReply> {
     let (id, report) = request.read()?;
@@ -38,7 +36,9 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
         routines::announce_response(call.core, &run).await;
     }
     match task.dispatcher.clone().filter(|_| is_sent) {
-        Some(to) => Ok(tell_dispatcher(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await),
+        Some(to) => {
+            Ok(tell_dispatcher(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await)
+        }
         None => Ok(reply),
     }
 }
@@ -48,11 +48,11 @@ async fn tell_dispatcher(call: &Call, from: TabKey, to: Address, text: String, r
     let (core, here) = (call.core, call.core.store.node_id().clone());
     let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
     let sent = if tasks::is_here(core, &to) {
-dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
-} else {
-let message = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
-outbox::post(core, &call.request, message, |_| told("queued")).await
-};
+        dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
+    } else {
+        let message = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
+        outbox::post(core, &call.request, message, |_| told("queued")).await
+    };
     match sent {
         Ok(sent) => told(if sent.delivered { "delivered" } else { "queued" }),
         Err(cause) => ReportReply { warnings: vec![cause.message.clone()], ..told("skipped") },

@@ -1,9 +1,7 @@
 use futures_util::future::join_all;
 use rove_proto::pb::{ResumeQuotaReply, ResumeQuotaRequest};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::tasks;
+use crate::api::verbs::prelude::*;
 use crate::tasks::session::quota;
 
 pub(crate) async fn resume_quota(call: Call, request: ResumeQuotaRequest) -> Result<ResumeQuotaReply> {

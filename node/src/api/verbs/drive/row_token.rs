@@ -1,9 +1,5 @@
-use rove_proto::pb::{RowToken, RowTokenReply, RowTokenRequest};
-use rove_proto::{Code, Error, Result, time};
-
-use crate::api::verbs::{Call, check_length};
+use crate::api::verbs::prelude::*;
 use crate::features::row_tokens::RowTokens;
-use crate::tasks::title;
 
 const MAX_CHARS: usize = 24;
 const MAX_KEY_CHARS: usize = 64;
@@ -12,12 +8,12 @@ const MAX_SECONDS: i32 = 3_600;
 
 pub(crate) async fn row_token(
     Call { core, .. }: Call,
-    request: RowTokenRequest,
-    row_tokens: &'static RowTokens,
-) -> Result<RowTokenReply> {
+    request: pb::RowTokenRequest,
+    row_tokens: &RowTokens,
+) -> Result<pb::RowTokenReply> {
     let refusal = |code, message: &str| Error::usage(code, "row-token", message);
     check_length("row-token", "key", request.key.as_deref(), MAX_KEY_CHARS)?;
-    let RowTokenRequest { task_id, text, clear, key, tone, ttl, source } = request;
+    let pb::RowTokenRequest { task_id, text, clear, key, tone, ttl, source } = request;
     let task = core.store.task(&task_id)?;
     if clear {
         if text.is_some() || tone.is_some() || ttl.is_some() {
@@ -29,7 +25,7 @@ pub(crate) async fn row_token(
         let text = text.ok_or_else(|| refusal(Code::MissingText, "row-token needs --text or --clear"))?;
         let expires_at = time::now() + i64::from(ttl.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS)) * 1_000;
         let (key, text) = (key.unwrap_or_else(|| "default".to_owned()), text.chars().take(MAX_CHARS).collect());
-        row_tokens.put(&task.id, RowToken { source, key, text, tone, expires_at });
+        row_tokens.put(&task.id, pb::RowToken { source, key, text, tone, expires_at });
     }
-    Ok(RowTokenReply { ok: true, task_id, tokens: row_tokens.of(&task.id) })
+    Ok(pb::RowTokenReply { ok: true, task_id, tokens: row_tokens.of(&task.id) })
 }

@@ -1,12 +1,6 @@
-use std::path::PathBuf;
+use crate::api::verbs::prelude::*;
 
-use rove_proto::Result;
-use rove_proto::pb::{TabCloseReply, TabCloseRequest};
-
-use crate::api::verbs::{Call, find_tab};
-use crate::tasks::{self, session};
-
-pub(crate) async fn tab_close(call: Call, request: TabCloseRequest) -> Result<TabCloseReply> {
+pub(crate) async fn tab_close(call: Call, request: pb::TabCloseRequest) -> Result<pb::TabCloseReply> {
     let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
     let (tab, asked) = (find_tab(call.core, &task, &request.tab)?, request.clone());
     let closed =
@@ -14,7 +8,7 @@ pub(crate) async fn tab_close(call: Call, request: TabCloseRequest) -> Result<Ta
     Ok(reply(request, &closed.await.map_err(|error| error.task(&task.id))?))
 }
 
-fn reply(TabCloseRequest { task_id, tab }: TabCloseRequest, files: &[PathBuf]) -> TabCloseReply {
+fn reply(pb::TabCloseRequest { task_id, tab }: pb::TabCloseRequest, files: &[PathBuf]) -> pb::TabCloseReply {
     let salvaged = files.iter().map(|file| file.to_string_lossy().into_owned()).collect();
-    TabCloseReply { ok: true, task_id, tab_id: tab, salvaged }
+    pb::TabCloseReply { ok: true, task_id, tab_id: tab, salvaged }
 }

@@ -1,27 +1,16 @@
 use rove_engines::Protocol;
-use rove_proto::ids::LeafId;
 use rove_proto::pb::{SplitAction, SplitDirection, TabSplitReply, TabSplitRequest};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
 
 use super::target_tab;
-use crate::api::verbs::{Call, check_length, find_tab, tab_not_found};
-use crate::features::front_ends::FrontEnds;
+use crate::api::verbs::prelude::*;
 use crate::model::split::{Orientation, Split};
-use crate::model::{Tab, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::{self, session, title};
 
 pub(super) const MAX_PANES: usize = 16;
 pub(super) const MIN_COLS: i32 = 20;
 pub(super) const MIN_ROWS: i32 = 6;
 pub(super) const MAX_TITLE_CHARS: usize = 200;
 
-pub(crate) async fn tab_split(
-    call: Call,
-    request: TabSplitRequest,
-    front_ends: &'static FrontEnds,
-) -> Result<TabSplitReply> {
+pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: &FrontEnds) -> Result<TabSplitReply> {
     check_flags(&request)?;
     let (core, id) = (call.core, call.request.id.as_str());
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
@@ -51,8 +40,9 @@ pub(crate) async fn tab_split(
             }
         }
         SplitAction::Close if leaves.len() == 1 => {
-            let error = Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab)).task(&task.id);
-return Err(error.next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
+            let error =
+                Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab)).task(&task.id);
+            return Err(error.next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
         }
         SplitAction::Close => {
             session::close_pane(core, &tab.key, &leaf).await?;
@@ -125,10 +115,10 @@ async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()>
         return Err(Error::new(Code::ResetEngine, message).task(&task.id));
     }
     if session.generation == id {
-Ok(())
-} else if is_own {
-session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await
-} else {
-session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await
-}
+        Ok(())
+    } else if is_own {
+        session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await
+    } else {
+        session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await
+    }
 }

@@ -1,17 +1,10 @@
 //! Chooses the tab for a new conversation or shell: the named task's first tab, or that of a new child task.
 
-use std::sync::Arc;
-
-use rove_engines::{Catalog, EnginePin};
-use rove_proto::Result;
-use rove_proto::ids::TaskId;
+use rove_engines::EnginePin;
 use rove_runtime::locks::Guard;
-use rove_runtime::{Settings, fail_point};
 
-use crate::api::verbs::Call;
-use crate::model::{Tab, Task};
-use crate::store::{RetryNote, Tx};
-use crate::tasks::{self, shared_folder, tree, workspace};
+use crate::api::verbs::prelude::*;
+use crate::tasks::shared_folder;
 
 pub(super) struct TabRequest {
     /// The named task itself may be used, if its first tab is free.

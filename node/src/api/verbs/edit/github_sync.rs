@@ -1,10 +1,6 @@
-use rove_proto::pb::{self, GithubStatusReply};
-use rove_proto::{Code, Error, Result};
+use crate::api::verbs::prelude::*;
 
-use crate::api::server::Origin;
-use crate::api::verbs::Call;
-
-pub(crate) async fn github_sync(call: Call, _: pb::GithubSyncRequest) -> Result<GithubStatusReply> {
+pub(crate) async fn github_sync(call: Call, _: pb::GithubSyncRequest) -> Result<pb::GithubStatusReply> {
     Err(match call.origin {
         Origin::ThisMachine => Error::new(Code::Unsupported, "github-sync is a hub's verb, not a node's"),
         Origin::AnotherMachine => {

@@ -1,5 +1,3 @@
-//! The verbs of the group `edit`.
-
 pub(crate) mod github_apply;
 pub(crate) mod github_login;
 pub(crate) mod github_logout;

@@ -1,13 +1,9 @@
-use std::path::Path;
-
-use rove_proto::pb::{PrAttachReply, PrAttachRequest};
 use rove_proto::pull_url::PullRef;
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::tasks::{self, publishing};
+use crate::api::verbs::prelude::*;
+use crate::tasks::publishing;
 
-pub(crate) async fn pr_attach(call: Call, request: PrAttachRequest) -> Result<PrAttachReply> {
+pub(crate) async fn pr_attach(call: Call, request: pb::PrAttachRequest) -> Result<pb::PrAttachReply> {
     let pull = PullRef::parse(&request.url)?;
     let task_id = request.task_id.ok_or_else(|| {
         Error::usage(Code::MissingTarget, "pr-attach", "pr-attach needs --task-id, unless it runs inside a task")
@@ -21,5 +17,5 @@ pub(crate) async fn pr_attach(call: Call, request: PrAttachRequest) -> Result<Pr
         }
     };
     publishing::attach(call.core, &task.id, url.clone()).await?;
-    Ok(PrAttachReply { task_id, url: url.to_string() })
+    Ok(pb::PrAttachReply { task_id, url: url.to_string() })
 }

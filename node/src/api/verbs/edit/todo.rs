@@ -1,16 +1,13 @@
-use rove_proto::pb::{TodoItem, TodoReply, TodoRequest};
-use rove_proto::{Code, Error, Result, is_longer_than};
+use rove_proto::is_longer_than;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::model::Checklist;
-use crate::store::Tx;
-use crate::tasks::title;
 
 const MAX_ITEMS: usize = 100;
 const MAX_ITEM_CHARS: usize = 500;
 const MAX_NOTES_CHARS: usize = 20_000;
 
-pub(crate) async fn todo(call: Call, request: TodoRequest) -> Result<TodoReply> {
+pub(crate) async fn todo(call: Call, request: pb::TodoRequest) -> Result<pb::TodoReply> {
     let usage = |code, message| Error::usage(code, "todo", message);
     let id = request.task_id.as_deref();
     let id = id.ok_or_else(|| usage(Code::MissingTarget, "todo needs --task-id, unless it runs inside a task"))?;
@@ -21,24 +18,24 @@ pub(crate) async fn todo(call: Call, request: TodoRequest) -> Result<TodoReply> 
         return Err(usage(Code::BadFlag, "give only one of --notes and --clear-notes"));
     }
     let task = call.core.store.task(id)?;
-    if request == (TodoRequest { task_id: request.task_id.clone(), ..Default::default() }) {
+    if request == (pb::TodoRequest { task_id: request.task_id.clone(), ..Default::default() }) {
         return Ok(reply(id, &task.checklist));
     }
     let write = move |tx: &mut Tx<'_>| {
         let list = apply(tx.task(&task.id)?.checklist.clone(), request).map_err(|error| error.task(&task.id))?;
         let reply = reply(task.id.as_str(), &tx.update_task(&task.id, |task| task.checklist = list)?.checklist);
         tx.answer(&call.request, reply)
-};
+    };
     call.core.store.write(write).await
 }
 
-fn apply(mut list: Checklist, request: TodoRequest) -> Result<Checklist> {
+fn apply(mut list: Checklist, request: pb::TodoRequest) -> Result<Checklist> {
     if let Some(text) = &request.add {
         if list.items.len() >= MAX_ITEMS {
             return Err(Error::new(Code::TodoLimit, format!("the task has {MAX_ITEMS} to-dos already")));
         }
         list.added += 1;
-        list.items.push(TodoItem { id: format!("t{}", list.added), text: one_line(text)?, done: false });
+        list.items.push(pb::TodoItem { id: format!("t{}", list.added), text: one_line(text)?, done: false });
     }
     for (id, done) in [(&request.check, true), (&request.uncheck, false)] {
         if let Some(id) = id {
@@ -59,7 +56,7 @@ fn apply(mut list: Checklist, request: TodoRequest) -> Result<Checklist> {
     Ok(Checklist { notes: notes.unwrap_or(list.notes), ..list })
 }
 
-fn item<'a>(list: &'a mut Checklist, id: &str) -> Result<&'a mut TodoItem> {
+fn item<'a>(list: &'a mut Checklist, id: &str) -> Result<&'a mut pb::TodoItem> {
     let found = list.items.iter_mut().find(|item| item.id == id);
     found.ok_or_else(|| Error::new(Code::TodoNotFound, format!("the task has no to-do {id:?}")))
 }
@@ -74,8 +71,8 @@ fn one_line(text: &str) -> Result<String> {
     }
 }
 
-fn reply(task: &str, list: &Checklist) -> TodoReply {
-    TodoReply {
+fn reply(task: &str, list: &Checklist) -> pb::TodoReply {
+    pb::TodoReply {
         ok: true,
         task_id: task.to_owned(),
         notes: list.notes.clone(),

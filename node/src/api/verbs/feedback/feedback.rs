@@ -1,34 +1,31 @@
 use std::env;
-use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use rove_engines::Catalog;
 use rove_git::github::Gh;
 use rove_git::github::issues::{self, IssueError};
 use rove_os::environment::Login;
-use rove_proto::pb::{FeedbackKind, FeedbackReply, FeedbackRequest};
-use rove_proto::{Code, Error, Result, VERSION};
-use rove_runtime::{Home, Settings, settings};
+use rove_proto::VERSION;
+use rove_runtime::settings;
 
-use crate::tasks::title;
+use crate::api::verbs::prelude::*;
 
 /// GitHub refuses a much longer address.
 const MAX_URL_BYTES: usize = 8_000;
 
-pub(crate) async fn feedback(home: Home, request: FeedbackRequest) -> Result<FeedbackReply> {
+pub(crate) async fn feedback(home: Home, request: pb::FeedbackRequest) -> Result<pb::FeedbackReply> {
     let settings = Settings::read(&home).await?;
     let repo = repository(&settings)?;
-    let title = title::flatten(&request.title).filter(|_| !rove_proto::is_blank(&request.body));
+    let title = title::flatten(&request.title).filter(|_| !is_blank(&request.body));
     let title = title.ok_or_else(|| Error::usage(Code::BadFlag, "feedback", "--title or --body is blank"))?;
     let label = match request.kind() {
-        FeedbackKind::Idea => "enhancement",
-        FeedbackKind::Question => "question",
-        FeedbackKind::Bug | FeedbackKind::Unspecified => "bug",
+        pb::FeedbackKind::Idea => "enhancement",
+        pb::FeedbackKind::Question => "question",
+        pb::FeedbackKind::Bug | pb::FeedbackKind::Unspecified => "bug",
     };
     let body = format!("{}\n\n{}", request.body.trim_end(), environment_block(&settings));
     let gh = Gh::in_repo(Login::default().get(Duration::ZERO).await, "/".as_ref());
     let remedy = match issues::file(&gh, &repo, &title, &body, label).await {
-        Ok((url, number)) => return Ok(FeedbackReply { ok: true, filed: true, url, number, hint: None }),
+        Ok((url, number)) => return Ok(pb::FeedbackReply { ok: true, filed: true, url, number, hint: None }),
         Err(IssueError::GhMissing) => "install gh and run `gh auth login`",
         Err(IssueError::SignedOut) => "run `gh auth login`",
         Err(trouble) => {
@@ -43,7 +40,7 @@ pub(crate) async fn feedback(home: Home, request: FeedbackRequest) -> Result<Fee
         _ => (form, " and paste the text, which is too long for a link"),
     };
     let hint = Some(format!("Nothing was filed. Open the link{rest}, or {remedy} and call again."));
-    Ok(FeedbackReply { ok: true, filed: false, url, number: None, hint })
+    Ok(pb::FeedbackReply { ok: true, filed: false, url, number: None, hint })
 }
 
 fn repository(settings: &Settings) -> Result<String> {

@@ -1,3 +1,2 @@
-//! The verbs of the group `feedback`.
-
+#[expect(clippy::module_inception, reason = "the verb has its group's name")]
 pub(crate) mod feedback;

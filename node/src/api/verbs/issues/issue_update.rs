@@ -1,11 +1,7 @@
-use rove_proto::pb::{self, Issue, IssueReply};
-use rove_proto::{Code, Error, Result};
-
 use super::change;
-use crate::api::verbs::Call;
-use crate::store::Tx;
+use crate::api::verbs::prelude::*;
 
-pub(crate) async fn issue_update(call: Call, request: pb::IssueUpdateRequest) -> Result<IssueReply> {
+pub(crate) async fn issue_update(call: Call, request: pb::IssueUpdateRequest) -> Result<pb::IssueReply> {
     let pb::IssueUpdateRequest { repo, id, title, body, task, status, task_is_elsewhere } = request;
     let title = title.map(|title| one_line_title("issue-update", &title)).transpose()?;
     let operations = [("update", title.is_some() || body.is_some() || task.is_some()), ("setStatus", status.is_some())];
@@ -23,7 +19,7 @@ pub(crate) async fn issue_update(call: Call, request: pb::IssueUpdateRequest) ->
             Some(task) => Some(tx.task(&task.into())?.id.to_string()),
         };
         let (title, body) = (title.unwrap_or(old.title), body.unwrap_or(old.body));
-        let issue = Issue { title, body, task_id, status: status.unwrap_or(old.status), ..old };
+        let issue = pb::Issue { title, body, task_id, status: status.unwrap_or(old.status), ..old };
         tx.put_issue(repo, &issue).map(|()| issue)
     };
     change(&call, &repo, operations, update).await

@@ -1,16 +1,12 @@
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletions};
-use rove_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::model::DeleteScope;
 use crate::store::recently_deleted;
 use crate::tasks::deletion::{self, Begun};
-use crate::tasks::tree;
 
 const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -19,7 +15,7 @@ pub(crate) async fn delete(call: Call, request: DeleteRequest) -> Result<DeleteR
     let ids = match (&request.task_id, &request.group, &request.task_ids[..]) {
         (Some(id), None, []) => {
             let one = delete_one(&call, &request, id).await?;
-return Ok(DeleteReply { scope: Some(Scope::One(one)), ..Default::default() });
+            return Ok(DeleteReply { scope: Some(Scope::One(one)), ..Default::default() });
         }
         (None, Some(group), []) => call.core.store.group(group)?.iter().map(|task| task.id.to_string()).collect(),
         (None, None, []) => return refuse(Code::MissingFlag, "delete needs --task-id, --task-ids or --group"),

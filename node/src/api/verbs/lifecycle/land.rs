@@ -1,15 +1,8 @@
-use std::path::PathBuf;
-use std::time::Duration;
-
-use rove_git::Git;
 use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{LandReply, LandRequest, LandedThere, RemoteBranch, Strategy};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::model::Task;
+use crate::api::verbs::prelude::*;
 use crate::tasks::landing::{self, ExpectedBase, LandOptions, Subject, WorktreeAction};
-use crate::tasks::{self, workspace};
 
 const MAX_MESSAGE_CHARS: usize = 20_000;
 /// The length of git's shortest abbreviated id.
@@ -95,16 +88,20 @@ async fn is_called_from(call: &Call, task: &Task) -> bool {
 fn options(request: &LandRequest) -> Result<LandOptions> {
     let bad = |message: String| Err(Error::usage(Code::BadFlag, "land", message));
     check_length("land", "message", request.message.as_deref(), MAX_MESSAGE_CHARS)?;
-    if request.message.as_deref().is_some_and(|message| rove_proto::is_blank(message) || message.contains('\0')) {
+    if request.message.as_deref().is_some_and(|message| is_blank(message) || message.contains('\0')) {
         return bad("--message is blank, or holds a NUL".to_owned());
     }
     let is_commit = |text: &&String| text.len() >= MIN_COMMIT_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
     if let Some(invalid) = request.expect_tip.iter().find(|text| !is_commit(text)) {
-        return bad(format!("--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"));
+        return bad(format!(
+            "--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"
+        ));
     }
     let expected_bases: Vec<_> = request.expect_base.iter().map(|entry| ExpectedBase::parse(entry)).collect();
     if let Some(invalid) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
-        return bad(format!("--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"));
+        return bad(format!(
+            "--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"
+        ));
     }
     Ok(LandOptions {
         strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),

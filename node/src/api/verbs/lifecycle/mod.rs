@@ -1,5 +1,3 @@
-//! The verbs of the group `lifecycle`.
-
 pub(crate) mod archive;
 pub(crate) mod delete;
 pub(crate) mod land;

@@ -1,12 +1,9 @@
-use std::time::Duration;
-
-use rove_git::{Git, Repo, worktree};
+use rove_git::worktree;
 use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
-use rove_proto::{Code, Result};
 
-use crate::api::verbs::Call;
-use crate::model::{Task, TaskRepo};
-use crate::tasks::{self, landing, plan, syncing, workspace};
+use crate::api::verbs::prelude::*;
+use crate::model::TaskRepo;
+use crate::tasks::{landing, plan, syncing};
 
 pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
     let ((task, _lock), git) = (tasks::lock(call.core, &request.task_id).await?, call.git().await);
@@ -50,9 +47,9 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
     match failure {
         None => Ok(SyncReply { base_ref, already_current, repos, warnings }),
         Some((name, error)) => {
-let failed_repo = has_several.then(|| name.into());
-Err(error.task(&task.id).with(|error| (error.repos, error.failed_repo) = (repos, failed_repo)))
-}
+            let failed_repo = has_several.then(|| name.into());
+            Err(error.task(&task.id).with(|error| (error.repos, error.failed_repo) = (repos, failed_repo)))
+        }
     }
 }
 

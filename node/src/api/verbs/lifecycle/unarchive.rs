@@ -1,9 +1,6 @@
-use rove_proto::Result;
-use rove_proto::pb::{ArchiveReply, UnarchiveRequest};
-
 use super::archive::set_archived;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 
-pub(crate) async fn unarchive(Call { core, .. }: Call, request: UnarchiveRequest) -> Result<ArchiveReply> {
+pub(crate) async fn unarchive(Call { core, .. }: Call, request: pb::UnarchiveRequest) -> Result<pb::ArchiveReply> {
     set_archived(core, request.task_id, false).await
 }

@@ -1,15 +1,12 @@
 use rove_proto::insight::window_start;
 use rove_proto::models::{dollars, price_of};
-use rove_proto::pb::{self, AgentTurnsReply, AgentTurnsRequest};
-use rove_proto::{Result, time};
-use rove_runtime::Settings;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::model::Turn;
 use crate::store::TurnFilter;
 use crate::tasks::turns;
 
-pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Result<AgentTurnsReply> {
+pub(crate) async fn agent_turns(call: Call, request: pb::AgentTurnsRequest) -> Result<pb::AgentTurnsReply> {
     let (store, task) = (&call.core.store, request.task_id.as_deref());
     let of_task = || TurnFilter { task: task.map(Into::into), repo: None, repo_id: None, since: 0, limit: 1 };
     let mut tasks = match task.map(|id| store.task(id)) {
@@ -32,7 +29,7 @@ pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
     turns.truncate(limit as usize);
     let prices = Settings::read(&call.core.home).await?.models()?.prices(None);
     let turns: Vec<_> = turns.into_iter().map(|turn| row(turn, &prices)).collect();
-    Ok(AgentTurnsReply {
+    Ok(pb::AgentTurnsReply {
         since: time::iso(since),
         totals: Some(pb::TurnTotals::of(&turns)),
         turns,

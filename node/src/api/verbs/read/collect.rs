@@ -1,16 +1,12 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use rove_git::{Git, Repo, worktree};
-use rove_proto::pb::{self, CollectReply, CollectRequest};
-use rove_proto::{Code, Error, Result};
+use rove_git::worktree;
 use tokio::sync::OnceCell;
 
-use crate::api::verbs::Call;
-use crate::model::{Task, TaskRepo, VerifyResult};
+use crate::api::verbs::prelude::*;
+use crate::model::{TaskRepo, VerifyResult};
 use crate::tasks::host::Sessions;
 use crate::tasks::plan::RepoPlan;
 use crate::tasks::{landed, verification, view};
@@ -36,7 +32,7 @@ impl OpenRepos {
     }
 }
 
-pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<CollectReply> {
+pub(crate) async fn collect(call: Call, request: pb::CollectRequest) -> Result<pb::CollectReply> {
     let store = &call.core.store;
     let mut tasks = match (&request.task_ids[..], &request.group, &request.repo) {
         ([], None, None) => {
@@ -71,12 +67,12 @@ pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
     let attempts: Vec<_> =
         tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
     let tasks = stream::iter(attempts).buffered(PARALLELISM).collect().await;
-    Ok(CollectReply { tasks, unresolvable_repos, ..Default::default() })
+    Ok(pb::CollectReply { tasks, unresolvable_repos, ..Default::default() })
 }
 
 async fn attempt(
     call: &Call,
-    request: &CollectRequest,
+    request: &pb::CollectRequest,
     opened: &OpenRepos,
     sessions: Option<&Sessions>,
     task: Arc<Task>,
@@ -150,5 +146,5 @@ async fn verdict(git: &Git, task: &Task, plans: &[Option<RepoPlan>]) -> Option<p
     let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
     let VerifyResult { passed, commits, dirty, commands, at } = task.verdict.clone()?;
     let commit = commits[0].clone().unwrap_or_default();
-Some(pb::LastVerify { passed, commit, commands, at: time::iso(at), dirty, stale })
+    Some(pb::LastVerify { passed, commit, commands, at: time::iso(at), dirty, stale })
 }

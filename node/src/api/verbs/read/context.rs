@@ -1,14 +1,13 @@
 use rove_proto::attention::AttentionGroup;
+use rove_proto::newest_notes;
 use rove_proto::pb::context_reply::Form;
-use rove_proto::pb::{self, ContextReply, ContextRequest, TaskKind};
-use rove_proto::{Result, newest_notes, time};
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::model::supervision::{attention_group, inbox};
 use crate::tasks::{notes, view};
 
 /// Returns this machine's part. The hub joins the parts, and then sorts, shortens and formats them.
-pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<ContextReply> {
+pub(crate) async fn context(call: Call, request: pb::ContextRequest) -> Result<pb::ContextReply> {
     let (core, machine, project) = (call.core, call.machine.as_deref(), call.project(&request.repo).await?);
     let mut tasks = core.store.tasks();
     let unresolvable_repos = project.retain(&mut tasks).await;
@@ -18,10 +17,10 @@ pub(crate) async fn context(call: Call, request: ContextRequest) -> Result<Conte
 
     let notes = notes::about(core, &project.root, project.id.as_deref()).into_iter();
     let notes = notes.map(|note| pb::FieldNote { machine: call.machine.clone(), ..note });
-let shared = core.store.memory.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()));
-let mut situation = pb::Situation {
-repo: project.root.to_string_lossy().into_owned(),
-notes: newest_notes(notes.chain(shared)),
+    let shared = core.store.memory.shared_notes.about(project.id.as_deref().filter(|_| machine.is_none()));
+    let mut situation = pb::Situation {
+        repo: project.root.to_string_lossy().into_owned(),
+        notes: newest_notes(notes.chain(shared)),
         unresolvable_repos,
         ..Default::default()
     };
@@ -34,7 +33,7 @@ notes: newest_notes(notes.chain(shared)),
         });
         situation.attention.extend(rows.map(|row| pb::InboxItem { machine: call.machine.clone(), ..row }));
         situation.gates.extend(task.supervision.open_gates().map(|gate| gate.view(&task.id, machine)));
-        if task.kind != TaskKind::Task {
+        if task.kind != pb::TaskKind::Task {
             continue;
         }
         let liveness = view::liveness(core, &task, sessions.as_ref()).await;
@@ -48,5 +47,5 @@ notes: newest_notes(notes.chain(shared)),
             ..pb::TaskSituation::of(view::task(&task, machine), group)
         });
     }
-    Ok(ContextReply { form: Some(Form::Situation(situation)) })
+    Ok(pb::ContextReply { form: Some(Form::Situation(situation)) })
 }

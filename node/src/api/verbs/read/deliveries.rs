@@ -1,6 +1,4 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::api::verbs::reports::view;
 
 pub(crate) async fn deliveries(Call { core, .. }: Call, request: pb::DeliveriesRequest) -> Result<pb::DeliveriesReply> {

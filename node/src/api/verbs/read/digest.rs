@@ -2,16 +2,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rove_proto::insight::window_start;
-use rove_proto::pb::{self, DigestReply, DigestRequest, TaskKind};
-use rove_proto::table::Named;
-use rove_proto::{Result, time};
-use serde_json::json;
 
-use crate::api::verbs::Call;
-use crate::model::Task;
+use crate::api::verbs::prelude::*;
 use crate::tasks::view;
 
-pub(crate) async fn digest(call: Call, request: DigestRequest) -> Result<DigestReply> {
+pub(crate) async fn digest(call: Call, request: pb::DigestRequest) -> Result<pb::DigestReply> {
     let (store, project) = (&call.core.store, call.project(&request.repo).await?);
     let mut tasks = store.tasks();
     let unresolvable_repos = project.retain(&mut tasks).await;
@@ -20,7 +15,7 @@ pub(crate) async fn digest(call: Call, request: DigestRequest) -> Result<DigestR
     let touched_at = |task: &Task| {
         view::latest_activity(&store.tabs(&task.id)).map_or(task.updated_at, |latest| latest.at.max(task.updated_at))
     };
-    let tasks = tasks.iter().filter(|task| task.kind != TaskKind::Main).map(|task| (touched_at(task), task));
+    let tasks = tasks.iter().filter(|task| task.kind != pb::TaskKind::Main).map(|task| (touched_at(task), task));
     let mut recent: Vec<_> = tasks.filter(|(at, _)| *at >= since).collect();
     recent.sort_by_key(|(at, _)| Reverse(*at));
     let touched = recent.iter().map(|(at, task)| pb::TouchedTask {
@@ -36,7 +31,7 @@ pub(crate) async fn digest(call: Call, request: DigestRequest) -> Result<DigestR
         }
     }
     let routines = pb::RoutineDigest { runs: by_status.values().sum(), by_status: json!(by_status).to_string() };
-    Ok(DigestReply {
+    Ok(pb::DigestReply {
         routines: Some(routines),
         repo: project.root.to_string_lossy().into_owned(),
         since: time::iso(since),

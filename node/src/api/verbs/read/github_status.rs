@@ -1,14 +1,12 @@
 use rove_git::github::DeviceFlow;
-use rove_proto::Result;
-use rove_proto::pb::{self, GithubStatusReply};
 
-use crate::api::verbs::Call;
 use crate::api::verbs::github::report;
+use crate::api::verbs::prelude::*;
 
 pub(crate) async fn github_status(
     call: Call,
     _: pb::GithubStatusRequest,
-    device_flow: &'static DeviceFlow,
-) -> Result<GithubStatusReply> {
+    device_flow: &DeviceFlow,
+) -> Result<pb::GithubStatusReply> {
     Ok(report(&call, device_flow).await)
 }

@@ -1,14 +1,10 @@
-use std::time::Duration;
-
 use rove_proto::ids::session_key;
 use rove_proto::pb::diagnostics_client::DiagnosticsClient;
-use rove_proto::pb::{self, ExitLayer, InspectReply, InspectRequest, Stage};
-use rove_proto::table::Named;
-use rove_proto::{Error, Result, blocking};
-use rove_runtime::Home;
+use rove_proto::pb::{ExitLayer, InspectReply, InspectRequest, Stage};
 use rove_runtime::daemon::Daemon;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
+use crate::api::verbs::prelude::*;
 use crate::tasks::host::Host;
 use crate::tasks::view;
 

@@ -1,10 +1,7 @@
-use rove_proto::Result;
-use rove_proto::pb::{self, ListReply, ListRequest};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::view;
 
-pub(crate) async fn list(call: Call, request: ListRequest) -> Result<ListReply> {
+pub(crate) async fn list(call: Call, request: pb::ListRequest) -> Result<pb::ListReply> {
     let mut tasks = call.core.store.tasks();
     let unresolvable_repos = call.retain_in_repo(&mut tasks, request.repo.as_deref()).await?;
     tasks.retain(|task| request.selects(task.status.into(), task.archived));
@@ -18,5 +15,5 @@ pub(crate) async fn list(call: Call, request: ListRequest) -> Result<ListReply> 
     let matches = |row: &pb::Task| {
         request.activity.is_empty() || row.activity.as_ref().is_some_and(|now| request.activity.contains(&now.state))
     };
-    Ok(ListReply { tasks: rows.filter(matches).collect(), unresolvable_repos, ..Default::default() })
+    Ok(pb::ListReply { tasks: rows.filter(matches).collect(), unresolvable_repos, ..Default::default() })
 }

@@ -1,17 +1,11 @@
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use listeners::{Listener, Protocol, SocketState};
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, PortsReply, PortsRequest};
-use rove_proto::{Code, Error, Result, blocking};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use crate::api::verbs::Call;
-use crate::model::Task;
+use crate::api::verbs::prelude::*;
 
-pub(crate) async fn ports(call: Call, request: PortsRequest) -> Result<PortsReply> {
+pub(crate) async fn ports(call: Call, request: pb::PortsRequest) -> Result<pb::PortsReply> {
     let usage = |code, message| Err(Error::usage(code, "ports", message));
     let only = match (&request.task_id, request.all) {
         (Some(id), false) => Some(call.core.store.task(id)?),
@@ -22,7 +16,7 @@ pub(crate) async fn ports(call: Call, request: PortsRequest) -> Result<PortsRepl
     let tasks = call.core.store.tasks();
     let ports = blocking(move || Ok(scan(&tasks, only.as_deref()))).await?;
     let ports = ports.map(|ports| pb::PortList { ports });
-    Ok(PortsReply { task_id: request.task_id, ports, machine: call.machine, unreachable: Vec::new() })
+    Ok(pb::PortsReply { task_id: request.task_id, ports, machine: call.machine, unreachable: Vec::new() })
 }
 
 fn scan(tasks: &[Arc<Task>], only: Option<&Task>) -> Option<Vec<pb::Port>> {

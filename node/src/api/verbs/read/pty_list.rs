@@ -1,15 +1,13 @@
-use rove_proto::pb::{self, PtyListReply, PtyListRequest, Stage};
-use rove_proto::{Result, blocking};
-use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
+use crate::api::verbs::prelude::*;
 use crate::tasks::host::Host;
 use crate::tasks::view;
 
-pub(crate) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListReply> {
-    let Ok(Some(list)) = Host::new(&home).list(Vec::new()).await else { return Ok(PtyListReply::default()) };
+pub(crate) async fn pty_list(home: Home, _: pb::PtyListRequest) -> Result<pb::PtyListReply> {
+    let Ok(Some(list)) = Host::new(&home).list(Vec::new()).await else { return Ok(pb::PtyListReply::default()) };
     let session = |info: pb::SessionInfo| pb::PtySession {
-        alive: info.stage() != Stage::Ended,
+        alive: info.stage() != pb::Stage::Ended,
         exit: view::exit(&info),
         key: info.key,
         pid: info.pid,
@@ -21,7 +19,7 @@ pub(crate) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListRep
         generation: info.generation,
         machine: None,
     };
-    Ok(PtyListReply {
+    Ok(pb::PtyListReply {
         pid: Some(list.pid),
         unreachable: Vec::new(),
         rss_bytes: blocking(move || Ok(resident_bytes(Pid::from_u32(list.pid)))).await?,
@@ -33,6 +31,6 @@ pub(crate) async fn pty_list(home: Home, _: PtyListRequest) -> Result<PtyListRep
 fn resident_bytes(pid: Pid) -> Option<u64> {
     let mut system = System::new().ok()?;
     let memory = ProcessRefreshKind::nothing().with_memory();
-let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, memory);
+    let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, memory);
     Some(system.process(pid)?.memory())
 }

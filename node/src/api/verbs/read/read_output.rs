@@ -2,14 +2,11 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rove_engines::Conversation;
 use rove_engines::history::{Histories, PageError, Position};
-use rove_proto::ids::{LeafId, TabId};
-use rove_proto::pb::{self, FallbackReason, ReadOutputReply, ReadOutputRequest, Source, Stage, State};
-use rove_proto::{Code, Error, Result, blocking};
+use rove_proto::pb::{FallbackReason, ReadOutputReply, ReadOutputRequest, Source, Stage, State};
 use serde::{Deserialize, Serialize};
 
-use crate::api::verbs::{Call, tab_not_found};
-use crate::model::{TabKey, TabKind};
-use crate::tasks::{Core, session, view};
+use crate::api::verbs::prelude::*;
+use crate::tasks::view;
 
 const DEFAULT_LIMIT: u32 = 40;
 const MAX_MESSAGES: u32 = 50;
@@ -78,7 +75,7 @@ pub(crate) async fn read_output(
         Source::Terminal => reader.terminal(None).await?,
         Source::History if !is_engine => {
             let error = Error::new(Code::HistoryRequired, "only an engine's tab has a conversation");
-return Err(error.next(["api", "read-output", "--task-id", id, "--tab", reader.key.tab.as_str()]));
+            return Err(error.next(["api", "read-output", "--task-id", id, "--tab", reader.key.tab.as_str()]));
         }
         _ if !is_engine => reader.terminal(None).await?,
         Source::History if protocol.facts().history.is_none() => {
@@ -106,12 +103,12 @@ return Err(error.next(["api", "read-output", "--task-id", id, "--tab", reader.ke
 }
 
 fn check_tab(name: &str) -> Result<()> {
-let is_pane = |(tab, leaf)| TabId::is_valid(tab) && LeafId::is_valid(leaf);
-if name.split_once("::").map_or(TabId::is_valid(name), is_pane) {
-return Ok(());
-}
-let message = format!("--tab takes an id such as tab-1 or tab-1::leaf-2, not {name:?}");
-Err(Error::usage(Code::BadTab, "read-output", message))
+    let is_pane = |(tab, leaf)| TabId::is_valid(tab) && LeafId::is_valid(leaf);
+    if name.split_once("::").map_or(TabId::is_valid(name), is_pane) {
+        return Ok(());
+    }
+    let message = format!("--tab takes an id such as tab-1 or tab-1::leaf-2, not {name:?}");
+    Err(Error::usage(Code::BadTab, "read-output", message))
 }
 
 impl OutputReader {
@@ -158,9 +155,9 @@ impl OutputReader {
                 (history, page.next, page.older)
             }
             Err(PageError::Missing) if matches!(from, Position::Newest | Position::After(0)) => {
-let empty = pb::HistoryPage { total_messages: Some(0), first_index: Some(0), ..Default::default() };
-(pb::HistoryPage { session_id, ..empty }, 0, None)
-}
+                let empty = pb::HistoryPage { total_messages: Some(0), first_index: Some(0), ..Default::default() };
+                (pb::HistoryPage { session_id, ..empty }, 0, None)
+            }
             Err(PageError::Missing | PageError::Moved) => {
                 return Err(source_changed(&self.key, "the transcript has been rewritten"));
             }
@@ -193,7 +190,8 @@ let empty = pb::HistoryPage { total_messages: Some(0), first_index: Some(0), ..D
             Ok(Some(pb::Lines { lines, truncated, info, next, .. })) => {
                 let info = info.unwrap_or_default();
                 self.place(&info.generation)?;
-                reply.cursor = self.cursor(&info.generation, CursorPosition::TerminalAfter(next.unwrap_or(info.total_bytes)));
+                reply.cursor =
+                    self.cursor(&info.generation, CursorPosition::TerminalAfter(next.unwrap_or(info.total_bytes)));
                 let (live, tab) = (Some(info.stage() != Stage::Ended), Some(self.key.tab.to_string()));
                 page = pb::TerminalPage { tail: lines, truncated, live, exit: view::exit(&info), tab };
             }
@@ -223,7 +221,7 @@ impl Cursor {
             cursor.ok_or_else(|| Error::new(Code::CursorInvalid, "the cursor is not one of Rove's").next(restart))?;
         if cursor.tab.task.as_str() != task {
             let message = format!("the cursor is for the task {}", cursor.tab.task);
-return Err(Error::new(Code::CursorTaskMismatch, message).next(restart));
+            return Err(Error::new(Code::CursorTaskMismatch, message).next(restart));
         }
         Ok(cursor)
     }

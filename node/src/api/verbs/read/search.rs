@@ -1,19 +1,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Instant, UNIX_EPOCH};
 use std::{fs, io};
 
 use rove_engines::Protocol;
 use rove_engines::history::Query;
 use rove_os::Environment;
-use rove_proto::ids::{TabId, TaskId};
-use rove_proto::pb::{self, SearchReply, SearchRequest, TaskKind};
-use rove_proto::{Code, Error, Result, blocking};
 
-use crate::api::verbs::{Call, check_length};
-use crate::model::{Backend, Tab, TabKey, Task};
+use crate::api::verbs::prelude::*;
 
 const MAX_QUERY_CHARS: usize = 1000;
 const MATCHES_PER_CONVERSATION: usize = 3;
@@ -27,13 +21,13 @@ struct TranscriptOwner {
 }
 
 /// By the real path of the transcript.
-type Transcripts = BTreeMap<PathBuf, TranscriptOwner>;
+type OwnersByTranscript = BTreeMap<PathBuf, TranscriptOwner>;
 
 /// Returns this machine's matches, which the hub merges with the others.
-pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchReply> {
+pub(crate) async fn search(call: Call, request: pb::SearchRequest) -> Result<pb::SearchReply> {
     let (store, bad) = (&call.core.store, |message| Error::usage(Code::BadFlag, "search", message));
     check_length("search", "query", Some(&request.query), MAX_QUERY_CHARS)?;
-    if rove_proto::is_blank(&request.query) {
+    if is_blank(&request.query) {
         return Err(bad("the query is blank".to_owned()));
     }
     let all = store.tasks();
@@ -53,7 +47,7 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
         let began = Instant::now();
         let mut sources = unpinned(&all, &tasks, &environment, began + TIMEOUT / 3);
         let mut reply =
-            SearchReply { truncated: began.elapsed() >= TIMEOUT / 3, unresolvable_repos, ..Default::default() };
+            pb::SearchReply { truncated: began.elapsed() >= TIMEOUT / 3, unresolvable_repos, ..Default::default() };
         for (TabKey { task, tab }, protocol, transcript) in pinned {
             sources.insert(real_path(&transcript), TranscriptOwner { task, tab: Some(tab), protocol });
         }
@@ -66,11 +60,11 @@ pub(crate) async fn search(call: Call, request: SearchRequest) -> Result<SearchR
             let found = match query.find(&file, format, MATCHES_PER_CONVERSATION, began + TIMEOUT) {
                 Ok(found) => found,
                 // There is no transcript before the first prompt.
-Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-Err(_) => {
-skipped.insert((source.task, "history-unreadable"));
-continue;
-}
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                Err(_) => {
+                    skipped.insert((source.task, "history-unreadable"));
+                    continue;
+                }
             };
             reply.matches.extend(found.hits.into_iter().map(|hit| pb::SearchMatch {
                 task_id: task.id.to_string(),
@@ -94,7 +88,7 @@ continue;
             reason: reason.to_owned(),
             machine: machine.clone(),
         }));
-        Ok(SearchReply { query: request.query, ..reply })
+        Ok(pb::SearchReply { query: request.query, ..reply })
     })
     .await
 }
@@ -102,12 +96,17 @@ continue;
 /// Whether the task has run, or would run, an engine whose conversations cannot be read.
 fn is_unsupported(task: &Task, tabs: &[Tab]) -> bool {
     let mut protocols: Vec<_> = tabs.iter().filter_map(|tab| Some(tab.run.as_ref()?.protocol)).collect();
-    protocols.extend((protocols.is_empty() && task.kind != TaskKind::Main).then_some(task.engine.protocol));
+    protocols.extend((protocols.is_empty() && task.kind != pb::TaskKind::Main).then_some(task.engine.protocol));
     protocols.iter().any(|protocol| protocol.facts().history.is_none())
 }
 
 /// Finds conversations by folder, for each `wanted` task that is the only one in its folder.
-fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, deadline: Instant) -> Transcripts {
+fn unpinned(
+    all: &[Arc<Task>],
+    wanted: &[Arc<Task>],
+    environment: &Environment,
+    deadline: Instant,
+) -> OwnersByTranscript {
     let mut workers = BTreeMap::<_, Vec<_>>::new();
     for task in all {
         workers.entry(real_path(&task.working_dir())).or_default().push(task);
@@ -116,14 +115,17 @@ fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, 
     workers.retain(|_, tasks| matches!(&tasks[..], [only] if wanted.contains(&only.id)));
     let folders: Vec<_> = workers.keys().cloned().collect();
 
-    let mut sources = Transcripts::new();
+    let mut sources = OwnersByTranscript::new();
     for protocol in Protocol::named().filter(|_| !folders.is_empty()) {
         let Some(records) = protocol.adapter().records() else { continue };
         for held in (records.held_in)(environment, &folders, deadline) {
             let Some(task) = workers.get(&held.folder).and_then(|tasks| tasks.first()) else { continue };
             // A deleted task's worktree may have had the same path.
             if task.workspace.backend == Backend::Dir || written_at(&held.transcript) >= task.created_at {
-                sources.insert(real_path(&held.transcript), TranscriptOwner { task: task.id.clone(), tab: None, protocol });
+                sources.insert(
+                    real_path(&held.transcript),
+                    TranscriptOwner { task: task.id.clone(), tab: None, protocol },
+                );
             }
         }
     }
@@ -132,7 +134,7 @@ fn unpinned(all: &[Arc<Task>], wanted: &[Arc<Task>], environment: &Environment, 
 
 fn real_path(path: &Path) -> PathBuf {
     let is_in_sandbox = rove_os::sandbox::SandboxDir::of(path).is_some();
-fs::canonicalize(path).ok().filter(|_| !is_in_sandbox).unwrap_or_else(|| path.to_owned())
+    fs::canonicalize(path).ok().filter(|_| !is_in_sandbox).unwrap_or_else(|| path.to_owned())
 }
 
 fn written_at(file: &Path) -> i64 {

@@ -1,19 +1,18 @@
-use rove_proto::ids::TabId;
-use rove_proto::pb::{Runnability, ShouldRunReply, ShouldRunRequest};
-use rove_proto::{Code, Error, Result};
-
-use crate::api::verbs::{Call, tab_not_found};
-use crate::model::TabKey;
+use crate::api::verbs::prelude::*;
 use crate::model::supervision::Scope;
 use crate::tasks::view;
 
-pub(crate) async fn should_run(Call { core, .. }: Call, request: ShouldRunRequest) -> Result<ShouldRunReply> {
+pub(crate) async fn should_run(Call { core, .. }: Call, request: pb::ShouldRunRequest) -> Result<pb::ShouldRunReply> {
     let scope = scope("should-run", request.tab.as_deref())?;
-    let Ok(task) = core.store.task(&request.task_id) else { return Ok(ShouldRunReply { verdict: Some(task_missing()) }) };
-if let Scope::Tab(tab) = &scope && core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none() {
-return Err(tab_not_found(&task, tab.as_str()));
-}
-Ok(ShouldRunReply { verdict: Some(view::runnability(core, &task, &scope)) })
+    let Ok(task) = core.store.task(&request.task_id) else {
+        return Ok(pb::ShouldRunReply { verdict: Some(task_missing()) });
+    };
+    if let Scope::Tab(tab) = &scope
+        && core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none()
+    {
+        return Err(tab_not_found(&task, tab.as_str()));
+    }
+    Ok(pb::ShouldRunReply { verdict: Some(view::runnability(core, &task, &scope)) })
 }
 
 /// Reads a `--tab` that may be `new`.
@@ -28,6 +27,6 @@ pub(crate) fn scope(verb: &str, tab: Option<&str>) -> Result<Scope> {
     }
 }
 
-pub(crate) fn task_missing() -> Runnability {
-    Runnability { reason: Some("task-missing".into()), ..Default::default() }
+pub(crate) fn task_missing() -> pb::Runnability {
+    pb::Runnability { reason: Some("task-missing".into()), ..Default::default() }
 }

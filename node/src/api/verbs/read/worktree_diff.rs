@@ -1,8 +1,5 @@
-use rove_proto::{Result, pb};
-
 use super::worktree_views::ViewedRepo;
-use crate::api::verbs::Call;
-use crate::tasks;
+use crate::api::verbs::prelude::*;
 
 pub(crate) async fn worktree_diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
     let (task, mut repos) = (tasks::find(call.core, &request.task_id)?, Vec::new());

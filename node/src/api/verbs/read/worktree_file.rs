@@ -1,11 +1,8 @@
-use std::path::Path;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rove_git::worktree::confined::InnerPath;
-use rove_proto::{Code, Error, Result, pb};
 
 use super::worktree_views::ViewedRepo;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 
 const MAX_PREVIEW_BYTES: usize = 5 << 20;
 

@@ -1,16 +1,9 @@
 //! What the `worktree-` verbs that read files share.
 
-use std::path::Path;
-use std::sync::Arc;
-
-use rove_git::Repo;
 use rove_git::worktree::diff::Comparison;
-use rove_proto::pb;
-use rove_proto::{Code, Result};
 
-use crate::api::verbs::Call;
-use crate::model::{Task, TaskRepo};
-use crate::tasks;
+use crate::api::verbs::prelude::*;
+use crate::model::TaskRepo;
 use crate::tasks::plan::RepoPlan;
 
 /// One of a task's repositories.

@@ -1,13 +1,10 @@
-use rove_proto::pb::{self, RoutineReply, RoutineUpdateRequest};
-use rove_proto::{Code, Error, Result, ids};
-
 use super::routine_update::save;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::model::Routine;
 
 const MAX_ROUTINES: usize = 1_000;
 
-pub(crate) async fn routine_create(call: Call, it: pb::RoutineCreateRequest) -> Result<RoutineReply> {
+pub(crate) async fn routine_create(call: Call, it: pb::RoutineCreateRequest) -> Result<pb::RoutineReply> {
     let refusal = |code, message: &str| Err(Error::usage(code, "routine-create", message));
     let repo = match (&it.repo, it.no_repo) {
         (Some(repo), false) => Some(call.project(repo).await?.root),
@@ -18,7 +15,7 @@ pub(crate) async fn routine_create(call: Call, it: pb::RoutineCreateRequest) -> 
     if call.core.store.routines().len() >= MAX_ROUTINES {
         return refusal(Code::BadFlag, &format!("this machine has {MAX_ROUTINES} routines, which is the limit"));
     }
-    let change = RoutineUpdateRequest {
+    let change = pb::RoutineUpdateRequest {
         id: String::new(),
         name: Some(it.name),
         prompt: it.prompt,

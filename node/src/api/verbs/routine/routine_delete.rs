@@ -1,7 +1,4 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
-use crate::store::Tx;
+use crate::api::verbs::prelude::*;
 
 pub(crate) async fn routine_delete(call: Call, request: pb::RoutineDeleteRequest) -> Result<pb::RoutineDeleteReply> {
     let write = move |tx: &mut Tx<'_>| {

@@ -1,6 +1,4 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::routines::view;
 
 pub(crate) async fn routine_list(call: Call, _: pb::RoutineListRequest) -> Result<pb::RoutineListReply> {

@@ -1,14 +1,11 @@
-use rove_proto::pb::{self, TurnOutcome};
-use rove_proto::{Code, Error, Result};
-
-use crate::api::verbs::{Call, reports};
+use crate::api::verbs::prelude::*;
+use crate::api::verbs::reports;
 use crate::features::routines::{self, view};
-use crate::store::Tx;
 
 pub(crate) async fn routine_respond(call: Call, request: pb::RoutineRespondRequest) -> Result<pb::RoutineRespondReply> {
     let (core, id) = (call.core, request.run);
-    let (outcome, summary) = (Some(TurnOutcome::Done.into()), Some(request.text));
-    if summary.as_deref().is_some_and(rove_proto::is_blank) {
+    let (outcome, summary) = (Some(pb::TurnOutcome::Done.into()), Some(request.text));
+    if summary.as_deref().is_some_and(is_blank) {
         return Err(Error::usage(Code::BadFlag, "routine-respond", "--text is blank"));
     }
     let (_, report) =

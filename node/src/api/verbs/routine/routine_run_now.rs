@@ -1,13 +1,8 @@
-use std::time::Duration;
-
-use rove_proto::Result;
-use rove_proto::pb::{self, RunTrigger};
 use tokio::time::timeout;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::routines::{self, Routines, firing, view};
 use crate::model::RoutineRun;
-use crate::store::Tx;
 
 /// A run that takes longer is reported as pending, and keeps running.
 const RUN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -21,7 +16,7 @@ pub(crate) async fn routine_run_now(
     let reply =
         move |run: RoutineRun| pb::RoutineRunNowReply { status: run.status.into(), run: Some(view::run(core, run)) };
     let claim = move |tx: &mut Tx<'_>| {
-        let run = tx.update_routine(&request.id.into(), |routine| routine.begin(RunTrigger::Manual, now, now))?;
+        let run = tx.update_routine(&request.id.into(), |routine| routine.begin(pb::RunTrigger::Manual, now, now))?;
         tx.put_run(&run)?;
         // A retry after a crash gets this run as its reply, and starts no other.
         tx.answer(&call.request, reply(run.clone())).map(|_| run)

@@ -1,12 +1,8 @@
 use rove_proto::pb::{RoutineReply, RoutineUpdateRequest};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::model::Routine;
-use rove_proto::{Result, blocking};
-use rove_runtime::Settings;
+use crate::api::verbs::prelude::*;
 use crate::features::routines::{edit, reboot, view};
-use crate::store::Tx;
+use crate::model::Routine;
 
 /// Two edits at once would each undo the other.
 static EDITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -1,4 +1,2 @@
-//! The verbs of the group `workitems`.
-
 pub(crate) mod workitem_list;
 pub(crate) mod workitem_start;

@@ -1,7 +1,6 @@
 use rove_git::github::{Gh, issues};
-use rove_proto::{Code, Error, Result, pb};
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 
 const MAX_LISTED: i32 = 1_000;
 

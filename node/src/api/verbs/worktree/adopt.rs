@@ -1,17 +1,12 @@
-use rove_engines::Catalog;
 use rove_git::worktree::linked;
-use rove_proto::pb::{AdoptReply, AdoptRequest};
-use rove_proto::{Code, Error, Result, ids};
-use rove_runtime::Settings;
 
 use super::discover_adoptable::{adoptable, known_folders};
-use crate::api::verbs::Call;
-use crate::model::{Backend, Task, Workspace, WorkspaceState};
-use crate::store::Tx;
-use crate::tasks::repos::{self, project};
-use crate::tasks::{title, view};
+use crate::api::verbs::prelude::*;
+use crate::model::{Workspace, WorkspaceState};
+use crate::tasks::repos::project;
+use crate::tasks::view;
 
-pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptReply> {
+pub(crate) async fn adopt(call: Call, request: pb::AdoptRequest) -> Result<pb::AdoptReply> {
     let (core, given) = (call.core, repos::path(&request.worktree, &call.caller)?);
     let path = tokio::fs::canonicalize(&given).await.unwrap_or(given);
     let (repo, found) = adoptable(&call, &request.repo).await?;
@@ -26,12 +21,12 @@ pub(crate) async fn adopt(call: Call, request: AdoptRequest) -> Result<AdoptRepl
             return Err(refuse(&format!("it belongs to a task already, {}", owner.id)).task(&owner.id));
         }
         return Err(if path == repo.root() {
-refuse("it is the repository's primary checkout")
-} else if known_folders(&call).await?.contains(&path) {
-taken
-} else {
-refuse(&format!("it is not a readable worktree of {}", repo.root().display()))
-});
+            refuse("it is the repository's primary checkout")
+        } else if known_folders(&call).await?.contains(&path) {
+            taken
+        } else {
+            refuse(&format!("it is not a readable worktree of {}", repo.root().display()))
+        });
     };
 
     let settings = Settings::read(&core.home).await?;
@@ -55,7 +50,7 @@ refuse(&format!("it is not a readable worktree of {}", repo.root().display()))
             return Err(taken);
         }
         let row = view::task(&*tx.put_task(new)?, call.machine.as_deref());
-        tx.answer(&call.request, AdoptReply { task_id: row.id.clone(), task: Some(row) })
+        tx.answer(&call.request, pb::AdoptReply { task_id: row.id.clone(), task: Some(row) })
     };
     core.store.write(add_once).await
 }

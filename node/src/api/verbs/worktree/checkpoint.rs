@@ -1,6 +1,4 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::checkpoints;
 
 pub(crate) async fn checkpoint(call: Call, request: pb::CheckpointRequest) -> Result<pb::CheckpointReply> {

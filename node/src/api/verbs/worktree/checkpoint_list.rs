@@ -1,8 +1,6 @@
-use rove_git::Repo;
 use rove_git::worktree::checkpoint;
-use rove_proto::{Result, pb};
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::checkpoints;
 
 pub(crate) async fn checkpoint_list(call: Call, request: pb::CheckpointListRequest) -> Result<pb::CheckpointListReply> {

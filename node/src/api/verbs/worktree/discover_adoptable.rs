@@ -1,18 +1,13 @@
-use rove_git::worktree;
-use rove_proto::Result;
-use rove_proto::pb::{self, DiscoverAdoptableReply, DiscoverAdoptableRequest};
-
-use crate::api::verbs::Call;
-use std::path::PathBuf;
-use rove_git::Repo;
 use rove_git::worktree::linked::{self, Linked};
-use rove_proto::{Result, blocking};
+use rove_git::worktree::{self};
+
+use crate::api::verbs::prelude::*;
 use crate::tasks::repos::Given;
 
 pub(crate) async fn discover_adoptable(
     call: Call,
-    request: DiscoverAdoptableRequest,
-) -> Result<DiscoverAdoptableReply> {
+    request: pb::DiscoverAdoptableRequest,
+) -> Result<pb::DiscoverAdoptableReply> {
     let (repo, Linked { worktrees: found, unreadable }) = adoptable(&call, &request.repo).await?;
     let mut worktrees = Vec::new();
     for (worktree, head) in found {
@@ -24,7 +19,7 @@ pub(crate) async fn discover_adoptable(
             dirty: changes.map(|changes| changes != pb::Changes::default()),
         });
     }
-    Ok(DiscoverAdoptableReply { worktrees, unreadable })
+    Ok(pb::DiscoverAdoptableReply { worktrees, unreadable })
 }
 
 pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, Linked)> {

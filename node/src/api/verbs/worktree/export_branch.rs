@@ -1,12 +1,8 @@
-use rove_git::Repo;
 use rove_git::worktree::{self, sandboxed};
-use rove_proto::pb::{self, ExportBranchReply, ExportBranchRequest};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::tasks;
+use crate::api::verbs::prelude::*;
 
-pub(crate) async fn export_branch(call: Call, request: ExportBranchRequest) -> Result<ExportBranchReply> {
+pub(crate) async fn export_branch(call: Call, request: pb::ExportBranchRequest) -> Result<pb::ExportBranchReply> {
     let task = tasks::find(call.core, &request.task_id)?;
     if task.sandbox_dir().is_none() {
         let message = "the task has no sandbox, so its branch is in the repository already";
@@ -22,5 +18,5 @@ pub(crate) async fn export_branch(call: Call, request: ExportBranchRequest) -> R
         warnings.push("the sandbox has uncommitted changes, which stay there".to_owned());
     }
     let (workspace_task_id, branch) = (owner.id.to_string(), checkout.branch.clone());
-    Ok(ExportBranchReply { task_id: request.task_id, workspace_task_id, branch, commit, warnings })
+    Ok(pb::ExportBranchReply { task_id: request.task_id, workspace_task_id, branch, commit, warnings })
 }

@@ -1,18 +1,11 @@
-use std::time::Duration;
-
 use rove_git::worktree::Removal;
-use rove_proto::pb::{RemoveWorktreeReply, RemoveWorktreeRequest};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::model::Backend;
-use crate::store::RetryNote;
+use crate::api::verbs::prelude::*;
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, tree, workspace};
 
 const REST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(crate) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) -> Result<RemoveWorktreeReply> {
+pub(crate) async fn remove_worktree(call: Call, request: pb::RemoveWorktreeRequest) -> Result<pb::RemoveWorktreeReply> {
     let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
     let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
     // If a crash cut the removal short, recovery has finished it before this retry gets the lock.
@@ -21,7 +14,9 @@ pub(crate) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) 
         (_, Some(owner)) => return refuse(Code::NoWorktree, format!("the task works in the folder of {owner}")),
         (Backend::Worktree, _) if task.folder().is_some() || was_begun => {}
         (Backend::Worktree, _) => return refuse(Code::NoWorktree, "the task has no worktree".into()),
-        _ => return refuse(Code::BaseCheckout, "the task stands for a folder of yours, which Rove never removes".into()),
+        _ => {
+            return refuse(Code::BaseCheckout, "the task stands for a folder of yours, which Rove never removes".into());
+        }
     }
     workspace::refuse_if_held(&task, call.caller.cwd.as_deref()).await?;
     let (git, parts) = (call.git().await, task.parts());
@@ -38,5 +33,5 @@ pub(crate) async fn remove_worktree(call: Call, request: RemoveWorktreeRequest) 
     let Removal { salvaged, residue, discarded } =
         workspace::remove(call.core, &git, &task, &parts, request.force).await?;
     let (worktree_path, branch) = (task.checkout().path.to_string_lossy().into_owned(), task.checkout().branch.clone());
-    Ok(RemoveWorktreeReply { worktree_path, branch, removed: true, residue, salvaged, discarded })
+    Ok(pb::RemoveWorktreeReply { worktree_path, branch, removed: true, residue, salvaged, discarded })
 }

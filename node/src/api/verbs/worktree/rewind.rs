@@ -1,11 +1,8 @@
-use rove_git::Repo;
 use rove_git::worktree::{self, checkpoint};
-use rove_proto::{Code, Result, pb};
 
-use crate::api::verbs::Call;
-use crate::store::RetryNote;
+use crate::api::verbs::prelude::*;
+use crate::tasks::checkpoints;
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, checkpoints, tree};
 
 pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb::RewindReply> {
     let (core, git) = (call.core, call.git().await);

@@ -1,16 +1,12 @@
 //! Finds this machine's salvage, for `salvage-list`, `salvage-restore` and `salvage-drop`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use rove_git::Git;
 use rove_git::worktree::salvage::kept::{self, Form, Found, Kept};
-use rove_proto::{Error, Result};
-use rove_runtime::Settings;
 use sha2::{Digest, Sha256};
 
-use crate::api::verbs::Call;
-use crate::tasks::{repos, worktree_root};
+use crate::api::verbs::prelude::*;
+use crate::tasks::worktree_root;
 
 /// Finds all salvage, or with `repo` only that of one checkout, which need not be known to Rove.
 pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
@@ -37,11 +33,11 @@ pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<F
     let renamed = repos::renamed::new_paths(core).await?;
     found.unreadable.retain(|root| !renamed.contains_key(&PathBuf::from(root)));
     // A folder's label has the path that its repository had at the time.
-for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
-if let Some(new) = renamed.get(root) {
-root.clone_from(new);
-}
-}
+    for root in found.kept.iter_mut().filter_map(|kept| kept.repo.as_mut()) {
+        if let Some(new) = renamed.get(root) {
+            root.clone_from(new);
+        }
+    }
     found.kept.retain(|kept| only.is_none() || kept.repo == only);
     Ok(found)
 }

@@ -1,7 +1,5 @@
-use rove_proto::{Result, pb};
-
 use super::salvage::{find_one, id_of};
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 
 pub(crate) async fn salvage_drop(call: Call, request: pb::SalvageDropRequest) -> Result<pb::SalvageDropReply> {
     let git = call.git().await;

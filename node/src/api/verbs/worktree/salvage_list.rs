@@ -1,10 +1,8 @@
 use futures_util::{StreamExt, stream};
 use rove_git::worktree::salvage::kept::{Form, Found, Kept};
-use rove_proto::pb::{self, SalvageKind};
-use rove_proto::{Result, time};
 
 use super::salvage::{answers_to, find, id_of};
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 
 const PARALLELISM: usize = 8;
 
@@ -21,9 +19,9 @@ pub(crate) async fn salvage_list(call: Call, request: pb::SalvageListRequest) ->
 
 async fn row(call: &Call, kept: &Kept, with_size: bool) -> pb::Salvage {
     let kind = match kept.form {
-        Form::Ref { .. } => SalvageKind::Ref,
-        Form::Folder(_) => SalvageKind::Folder,
-        Form::File(_) => SalvageKind::File,
+        Form::Ref { .. } => pb::SalvageKind::Ref,
+        Form::Folder(_) => pb::SalvageKind::Folder,
+        Form::File(_) => pb::SalvageKind::File,
     };
     pb::Salvage {
         id: id_of(call, kept),

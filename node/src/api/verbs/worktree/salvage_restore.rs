@@ -1,9 +1,7 @@
 use rove_git::worktree::salvage::restore;
-use rove_proto::{Result, pb};
 
 use super::salvage::{find_one, id_of};
-use crate::api::verbs::Call;
-use crate::tasks::repos;
+use crate::api::verbs::prelude::*;
 
 pub(crate) async fn salvage_restore(call: Call, request: pb::SalvageRestoreRequest) -> Result<pb::SalvageRestoreReply> {
     let git = call.git().await;

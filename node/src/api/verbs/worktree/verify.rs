@@ -1,10 +1,7 @@
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::verify::verify_commit;
 use crate::tasks::verification;
 
@@ -13,9 +10,9 @@ const DEFAULT_TIMEOUT_MS: u32 = 600_000;
 pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyReply> {
     let usage = |code, message| Err(Error::usage(code, "verify", message));
     if request.command.iter().any(|line| is_blank(line)) {
-return usage(Code::BadFlag, "a --command is blank");
-}
-let tasks = match (&request.task_id, &request.group) {
+        return usage(Code::BadFlag, "a --command is blank");
+    }
+    let tasks = match (&request.task_id, &request.group) {
         (Some(id), None) => vec![call.core.store.task(id)?],
         (None, Some(group)) => call.core.store.group(group)?,
         (None, None) => return usage(Code::MissingFlag, "verify needs --task-id or --group"),
@@ -27,10 +24,10 @@ let tasks = match (&request.task_id, &request.group) {
     let runs = tasks.iter().map(|task| async {
         let (core, commands, show) = (call.core, &request.command, &|_: &str, _: &[u8]| {});
         let result = if task.is_delegated() && task.folder().is_some() {
-verify_commit(core, &environment, task, commands, limit, show).await?.0
-} else {
-verification::verify(core, &environment, task.id.as_str(), commands, limit, show).await?
-};
+            verify_commit(core, &environment, task, commands, limit, show).await?.0
+        } else {
+            verification::verify(core, &environment, task.id.as_str(), commands, limit, show).await?
+        };
         Ok::<_, Error>(verification::with_plan(core, &git, &call.caller, result).await)
     });
     let mut results = Vec::new();

@@ -1,21 +1,16 @@
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use rove_git::Git;
 use rove_git::worktree::usage::usage;
-use rove_proto::pb::{TaskUsage, WorktreeUsageReply, WorktreeUsageRequest};
-use rove_proto::{Code, Error, Result, time};
 
-use crate::api::verbs::Call;
-use crate::model::{Backend, Task};
+use crate::api::verbs::prelude::*;
 
 /// Tasks walked at once.
 const PARALLELISM: usize = 4;
 
-pub(crate) async fn worktree_usage(call: Call, request: WorktreeUsageRequest) -> Result<WorktreeUsageReply> {
+pub(crate) async fn worktree_usage(call: Call, request: pb::WorktreeUsageRequest) -> Result<pb::WorktreeUsageReply> {
     let git = call.git().await;
-let tasks = call.task_or_all(request.task_id.as_deref())?;
+    let tasks = call.task_or_all(request.task_id.as_deref())?;
     let owners = tasks.into_iter().filter(|task| task.workspace.backend == Backend::Worktree);
     let rows: Vec<_> = owners.map(|task| measure(&git, task)).collect();
     let mut tasks: Vec<_> = stream::iter(rows).buffered(PARALLELISM).collect().await;
@@ -26,17 +21,17 @@ let tasks = call.task_or_all(request.task_id.as_deref())?;
     tasks.sort_by_key(|row| Reverse(row.bytes));
     let (bytes, ignored_bytes) =
         (tasks.iter().map(|row| row.bytes).sum(), tasks.iter().map(|row| row.ignored_bytes).sum());
-    Ok(WorktreeUsageReply { tasks, bytes, ignored_bytes, unreachable: Vec::new() })
+    Ok(pb::WorktreeUsageReply { tasks, bytes, ignored_bytes, unreachable: Vec::new() })
 }
 
-async fn measure(git: &Git, task: Arc<Task>) -> TaskUsage {
+async fn measure(git: &Git, task: Arc<Task>) -> pb::TaskUsage {
     let mut checkouts = Vec::new();
     for part in task.parts() {
         if let Some(folder) = part.folder() {
             checkouts.push(usage(git, folder).await);
         }
     }
-    TaskUsage {
+    pb::TaskUsage {
         task_id: task.id.to_string(),
         title: task.title.clone(),
         branch: task.checkout().branch.clone(),

@@ -1,16 +1,11 @@
 //! Chooses the engine of each attempt: by its flags, by a tier, or by a delegation's policy.
 
-use std::path::Path;
-
-use rove_engines::{Catalog, Engine, EnginePin, tier};
-use rove_proto::Result;
+use rove_engines::{Engine, EnginePin, tier};
 use rove_proto::pb::{DelegationPolicy, Effort};
-use rove_proto::table::Named;
-use rove_runtime::Settings;
 
 use super::spec::{AttemptSpec, EngineSpec, NewTask, TierSpec};
-use crate::api::verbs::Call;
-use crate::tasks::{Core, sandbox};
+use crate::api::verbs::prelude::*;
+use crate::tasks::sandbox;
 
 /// One attempt, before it has a task.
 pub(super) struct AttemptDraft {
@@ -25,7 +20,12 @@ pub(super) struct ChosenEngines {
     pub tier_passed_over: Option<String>,
 }
 
-pub(super) async fn choose(call: &Call, settings: &Settings, task: &NewTask<'_>, project: &Path) -> Result<ChosenEngines> {
+pub(super) async fn choose(
+    call: &Call,
+    settings: &Settings,
+    task: &NewTask<'_>,
+    project: &Path,
+) -> Result<ChosenEngines> {
     let mut chosen = ChosenEngines { drafts: Vec::new(), tier_passed_over: None };
     let mut for_all = None;
     if let Some(policy) = task.policy() {

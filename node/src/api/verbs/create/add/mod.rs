@@ -10,19 +10,16 @@ mod spec;
 
 use rove_engines::Author;
 use rove_proto::pb::{AddReply, AddRequest};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, fail_point};
 
-use self::engines::{ChosenEngines, AttemptDraft};
+use self::engines::{AttemptDraft, ChosenEngines};
 use self::origin::WorktreeSource;
 use self::reserve::Reserver;
 use self::spec::{AddSpec, NewTask, Start, WorktreeSpec};
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::Delegations;
-use crate::model::{Task, prompt};
-use crate::store::Tx;
+use crate::model::prompt;
 use crate::tasks::create::{self, Attempt, Plan, Run, Work};
-use crate::tasks::{shared_folder, title, tree};
+use crate::tasks::shared_folder;
 
 pub(crate) async fn add(call: Call, request: AddRequest, delegations: &'static Delegations) -> Result<AddReply> {
     let (plan, reply) = create_tasks(&call, &request).await?;

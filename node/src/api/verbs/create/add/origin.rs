@@ -1,18 +1,11 @@
 //! Where a new task's files come from, and which task it goes under.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
 use rove_git::repo::StartPoint;
-use rove_git::{Repo, worktree};
-use rove_proto::pb::{self, TaskKind};
-use rove_proto::{Code, Error, Result, blocking};
+use rove_git::worktree;
 
 use super::spec::{Base, Parent, RepoSpec, SourceSpec, WorktreeSpec};
-use crate::api::verbs::Call;
-use crate::model::Task;
+use crate::api::verbs::prelude::*;
 use crate::tasks::repos::Given;
-use crate::tasks::tree;
 
 pub(super) struct WorktreeSource {
     pub repo: Repo,
@@ -114,7 +107,7 @@ impl WorktreeSource {
                 if links.is_empty() { "It has none.".to_owned() } else { format!("It has {}.", links.join(", ")) };
             let message = format!("{link:?} is not a link in {} to another git checkout", folder.display());
             let error = Error::new(Code::NotALinkedRepo, message).hint(hint);
-            let is_plain_folder = parent.kind == TaskKind::Dir && Repo::around(&git, &folder).await.is_none();
+            let is_plain_folder = parent.kind == pb::TaskKind::Dir && Repo::around(&git, &folder).await.is_none();
             return Err(if is_plain_folder && links.is_empty() { not_a_git_repo(error) } else { error });
         };
         let tip = Some(checkout).filter(|_| base == Base::Default);
@@ -123,7 +116,7 @@ impl WorktreeSource {
 
     async fn from_fork(call: &Call, wanted: Parent<'_>, id: &str) -> Result<Self> {
         let candidate = possible_parent(call, wanted, false)?;
-        let original = crate::tasks::find(call.core, id)?;
+        let original = tasks::find(call.core, id)?;
         if !original.has_base()
             || original.sandbox_dir().is_some()
             || original.folder().is_none()
@@ -187,7 +180,8 @@ async fn links_to_checkouts(folder: PathBuf) -> Vec<String> {
         let real = folder.canonicalize().unwrap_or(folder);
         let leads_out = |link: &std::fs::DirEntry| {
             let is_outer_checkout = |target: PathBuf| !target.starts_with(&real) && target.join(".git").exists();
-link.file_type().is_ok_and(|kind| kind.is_symlink()) && link.path().canonicalize().is_ok_and(is_outer_checkout)
+            link.file_type().is_ok_and(|kind| kind.is_symlink())
+                && link.path().canonicalize().is_ok_and(is_outer_checkout)
         };
         let entries = std::fs::read_dir(&real).into_iter().flatten().flatten();
         let mut names: Vec<_> =

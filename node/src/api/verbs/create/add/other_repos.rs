@@ -1,11 +1,9 @@
 //! The repositories of a new task after its first.
 
-use rove_git::Repo;
 use rove_git::repo::StartPoint;
-use rove_proto::{Code, Error, Result};
 
 use super::spec::{SourceSpec, WorktreeSpec};
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::repos::Given;
 
 pub(super) struct OtherRepo {
@@ -39,7 +37,7 @@ pub(super) async fn find(call: &Call, spec: &WorktreeSpec<'_>, first: &Repo) -> 
         let message =
             format!("--base-for {which:?} is not a repository after the first, whose base --base-branch sets");
         let place = place.filter(|place| *place > 0).ok_or_else(|| Error::usage(Code::BadFlag, "add", message))?;
-bases[place] = Some(base);
+        bases[place] = Some(base);
     }
     let mut others = Vec::new();
     for (part, ((name, repo), base)) in (0..).zip(named.into_iter().zip(bases)).skip(1) {

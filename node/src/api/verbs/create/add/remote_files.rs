@@ -1,23 +1,19 @@
 //! Makes the task of an agent whose worktree is on another machine.
 
 use rove_git::worktree::Checkout;
-use rove_proto::pb::RemoteFiles;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, fail_point};
 
 use super::engines::{self, ChosenEngines};
 use super::spec::{NewTask, Parent};
-use crate::api::server::Origin;
-use crate::api::verbs::Call;
-use crate::model::{Backend, Remote, Task, Workspace, WorkspaceState};
-use crate::tasks::{link_folder, title, tree};
+use crate::api::verbs::prelude::*;
+use crate::model::{Remote, Workspace, WorkspaceState};
+use crate::tasks::link_folder;
 
 /// Also writes the task's link folder.
 pub(super) async fn task(
     call: &Call,
     settings: &Settings,
     spec: &NewTask<'_>,
-    files: &RemoteFiles,
+    files: &pb::RemoteFiles,
     repo: &str,
 ) -> Result<(Task, ChosenEngines)> {
     let core = call.core;

@@ -1,21 +1,15 @@
 //! Finds a branch and a folder for each attempt, and makes its task.
 
-use std::path::PathBuf;
-
-use rove_git::Repo;
 use rove_git::worktree::{self, Reservation, ReserveRequest};
 use rove_os::sandbox::SandboxDir;
-use rove_proto::ids::{self, TaskId};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
 
 use super::engines::AttemptDraft;
 use super::origin::{WorktreeSource, with_help};
 use super::other_repos;
 use super::spec::{NewTask, WorktreeSpec};
-use crate::api::verbs::Call;
-use crate::model::{Backend, ExtraRepo, Sandbox, Task, Workspace, WorkspaceState};
-use crate::tasks::{sandbox, title, worktree_root};
+use crate::api::verbs::prelude::*;
+use crate::model::{ExtraRepo, Sandbox, Workspace, WorkspaceState};
+use crate::tasks::{sandbox, worktree_root};
 
 pub(super) struct Reserver<'a> {
     pub call: &'a Call,
@@ -29,7 +23,11 @@ pub(super) struct Reserver<'a> {
 
 impl Reserver<'_> {
     /// The names stay taken for as long as `reservations` lives.
-    pub(super) async fn reserve(&self, drafts: &[AttemptDraft], reservations: &mut Vec<Reservation>) -> Result<Vec<Task>> {
+    pub(super) async fn reserve(
+        &self,
+        drafts: &[AttemptDraft],
+        reservations: &mut Vec<Reservation>,
+    ) -> Result<Vec<Task>> {
         let Self { call, spec, source, title, .. } = self;
         let total = self.task.round.as_ref().map_or(1, |round| round.size);
         let repo: &Repo = &source.repo;
@@ -76,17 +74,17 @@ impl Reserver<'_> {
                     &worktree_root::root(&call.core.home, self.settings, other.repo.root(), &call.user_home())?;
                 let like = Some(reservation.checkout.branch.as_str());
                 let request = ReserveRequest { like, start: &other.start, worktrees_root, ..request };
-let held = worktree::reserve(&other.repo, request).await?;
+                let held = worktree::reserve(&other.repo, request).await?;
                 let state = WorkspaceState::Cutting { new_branch: held.new_branch };
                 extras.push(ExtraRepo { name: other.name.clone(), checkout: held.checkout.clone(), state });
                 reservations.push(held);
             }
             let state = WorkspaceState::Cutting { new_branch: reservation.new_branch };
             let can_be_renamed = spec.branch.is_none() && others.is_empty() && self.sandbox.is_none();
-let workspace = Workspace {
-named: spec.folder_name.is_some(),
-branch_awaits_title: title.is_none() && can_be_renamed,
-subpath: source.subpath.clone().filter(|_| self.sandbox.is_none()),
+            let workspace = Workspace {
+                named: spec.folder_name.is_some(),
+                branch_awaits_title: title.is_none() && can_be_renamed,
+                subpath: source.subpath.clone().filter(|_| self.sandbox.is_none()),
                 sandbox: self.sandbox.clone(),
                 fork_of: source.original.as_ref().map(|(original, _)| original.id.clone()),
                 extras,

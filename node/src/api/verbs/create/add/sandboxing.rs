@@ -1,14 +1,13 @@
 //! Plans the sandbox that `--workspace` asks for.
 
 use rove_proto::pb::Isolation;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
 
 use super::engines::AttemptDraft;
 use super::spec::{SandboxSpec, Start};
+use crate::api::verbs::prelude::*;
 use crate::model::Sandbox;
+use crate::tasks::sandbox;
 use crate::tasks::sandbox::instances::Instances;
-use crate::tasks::{Core, sandbox};
 
 /// Refuses before anything is made if there can be no sandbox, since the task must never run without one.
 pub(super) async fn plan(

@@ -1,10 +1,11 @@
 //! The flags of an `add`, parsed once into what they ask for. No other file of this verb reads the request.
 
 use rove_git::worktree;
-use rove_proto::ids::{self, GroupId};
-use rove_proto::pb::{self, AddRequest, Isolation, TaskStatus, Tier};
+use rove_proto::ids::GroupId;
+use rove_proto::pb::{AddRequest, Isolation, TaskStatus, Tier};
 use rove_proto::round::MAX_PER_MACHINE;
-use rove_proto::{Code, Error, Result};
+
+use crate::api::verbs::prelude::*;
 
 /// Each kind of `add` differs in where the new task's files are.
 pub(super) enum AddSpec<'a> {
@@ -149,7 +150,7 @@ impl<'a> NewTask<'a> {
         attempts.retain(|attempt| request.share.as_ref().is_none_or(|share| share.numbers.contains(&attempt.number)));
         if !(1..=MAX_PER_MACHINE).contains(&attempts.len()) {
             let message = format!("a machine makes 1 to {MAX_PER_MACHINE} attempts of a round");
-return Err(Error::new(Code::BadFlag, message));
+            return Err(Error::new(Code::BadFlag, message));
         }
         let group = || request.share.as_ref().map_or_else(ids::fresh, |share| share.group_id.as_str().into());
         Ok(Self {
@@ -202,9 +203,12 @@ impl<'a> WorktreeSpec<'a> {
         let source = match (&request.fork, &request.isolate_in, &request.repo[..]) {
             (Some(original), ..) => SourceSpec::Fork(original),
             (_, Some(link), _) => SourceSpec::Link(link),
-            (.., [first, others @ ..]) => {
-                SourceSpec::RepoSpec(RepoSpec { first, others, may_clone: request.clone, bases_of_others: &request.base_for })
-            }
+            (.., [first, others @ ..]) => SourceSpec::RepoSpec(RepoSpec {
+                first,
+                others,
+                may_clone: request.clone,
+                bases_of_others: &request.base_for,
+            }),
             (.., []) => return Err(Error::usage(Code::MissingFlag, "add", "add needs --repo")),
         };
         let base = match (&request.base, &request.base_branch) {

@@ -1,20 +1,14 @@
 //! `--tab new`: a prompt that starts a conversation.
 
-use std::sync::Arc;
-
 use prost::Message;
 use rove_engines::{EnginePin, Run, RunPhase};
-use rove_proto::ids::{LeafId, TaskId};
 use rove_proto::pb::{FrozenTab, SendReply, SendRequest, Stage};
 use rove_proto::table::Call as _;
-use rove_proto::{Code, Error, Result};
 
-use super::{Call, first_turn, handoff};
+use super::{first_turn, handoff};
 use crate::api::verbs::drive::target_tab::{self, TabRequest, TargetTab};
-use crate::model::{Prompt, Tab, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::session::{self, Started};
-use crate::tasks::{self, title};
+use crate::api::verbs::prelude::*;
+use crate::tasks::session::Started;
 
 pub(super) async fn start(call: &Call, id: &TaskId, request: &SendRequest, prompt: Prompt) -> Result<SendReply> {
     let task = tasks::find(call.core, id.as_str())?;
@@ -69,19 +63,19 @@ async fn replace(call: &Call, id: &TaskId, tab: &str, engine: Option<EnginePin>,
     let session = core.host.session(&task.first_tab()).await.map_err(|error| error.task(id))?;
     let has_started = session.as_ref().is_some_and(|info| info.generation == prompt.id);
     let (before, prompt) = if has_started {
-(None, prompt)
-} else {
-let source = handoff::source(core, &task, tab)?;
-let is_alive = |(run, info): (&Run, &pb::SessionInfo)| {
-info.stage() == Stage::Init || tasks::host::running_engine(run, info).is_some()
-};
-if source.run.as_ref().zip(session.as_ref()).is_some_and(is_alive) {
-let error = Error::new(Code::TabAlive, format!("the engine in {tab} is still running"));
-return Err(error.task(id).hint("Without --replace, the new engine gets a child task."));
-}
-let prompt = handoff::brief(&task, &source, prompt).await?;
-(Some(source), prompt)
-};
+        (None, prompt)
+    } else {
+        let source = handoff::source(core, &task, tab)?;
+        let is_alive = |(run, info): (&Run, &pb::SessionInfo)| {
+            info.stage() == Stage::Init || tasks::host::running_engine(run, info).is_some()
+        };
+        if source.run.as_ref().zip(session.as_ref()).is_some_and(is_alive) {
+            let error = Error::new(Code::TabAlive, format!("the engine in {tab} is still running"));
+            return Err(error.task(id).hint("Without --replace, the new engine gets a child task."));
+        }
+        let prompt = handoff::brief(&task, &source, prompt).await?;
+        (Some(source), prompt)
+    };
     let task = target_tab::with_folder(call, task).await?;
     let task = Task { engine: engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
     let started = match (launch(call, &task, &prompt, has_started).await, before) {

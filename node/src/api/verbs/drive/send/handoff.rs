@@ -1,15 +1,10 @@
 //! Writes the summary with which one engine takes over from another.
 
-use std::path::Path;
-
 use rove_engines::Author;
 use rove_engines::history::{Format, Histories, PageError, Position};
 use rove_proto::pb::{BlockType, ChatMessage, Role};
-use rove_proto::{Code, Error, Result, blocking};
 
-use crate::api::verbs::find_tab;
-use crate::model::{Prompt, Tab, TabKind, Task};
-use crate::tasks::Core;
+use crate::api::verbs::prelude::*;
 
 const MAX_EXCERPT_BYTES: usize = 8 << 10;
 const MAX_MESSAGE_BYTES: usize = 2 << 10;
@@ -20,9 +15,9 @@ const MAX_PAGES: usize = 20;
 pub(super) fn source(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
     let source = find_tab(core, task, tab)?;
     if source.kind == TabKind::Engine {
-return Ok(source);
-}
-Err(Error::usage(Code::BadFlag, "send", format!("--handoff-from takes an engine's tab, which {tab} is not")))
+        return Ok(source);
+    }
+    Err(Error::usage(Code::BadFlag, "send", format!("--handoff-from takes an engine's tab, which {tab} is not")))
 }
 
 /// Puts the brief before the prompt's own text.

@@ -3,16 +3,14 @@ mod first_turn;
 mod handoff;
 mod tab;
 
-use rove_proto::ids::TabId;
 use rove_proto::pb::{OutboxKind, Runnability, SendReply, SendRequest};
-use rove_proto::{Code, Error, Result};
 
+use crate::api::verbs::prelude::*;
 use crate::api::verbs::read::should_run;
-use crate::api::verbs::{Call, check_prompt};
 use crate::model::supervision::{Scope, Status};
-use crate::model::{Address, OutboxMessage, Prompt, TabKey, Task, prompt};
-use crate::tasks::session::{self, WhenBlocked, dispatcher};
-use crate::tasks::{self, outbox, requests};
+use crate::model::{OutboxMessage, prompt};
+use crate::tasks::session::{WhenBlocked, dispatcher};
+use crate::tasks::{outbox, requests};
 
 pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> {
     let warning = call.caller.identity_warning.clone();

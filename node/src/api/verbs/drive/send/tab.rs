@@ -1,21 +1,12 @@
 //! Sends a prompt to a task's existing conversation, and starts its engine if needed.
 
-use std::sync::Arc;
-
-use rove_proto::pb::{SendReply, SendRequest, SessionInfo, Stage};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::fail_point;
-
-use super::{Call, first_turn, resend};
+use super::{first_turn, resend};
 use crate::api::verbs::drive::target_tab;
-use crate::api::verbs::tab_not_found;
-use crate::model::{Prompt, Tab, TabKey, TabKind, Task};
-use crate::store::RetryNote;
+use crate::api::verbs::prelude::*;
 use crate::tasks::host::Sessions;
-use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self};
+use crate::tasks::session::WhenBlocked;
 
-pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt: Prompt) -> Result<SendReply> {
+pub(super) async fn send(call: &Call, key: TabKey, request: &pb::SendRequest, prompt: Prompt) -> Result<pb::SendReply> {
     let (core, id) = (call.core, key.task.as_str());
     let (task, lock) = tasks::lock(core, id).await?;
     let sessions = core.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
@@ -23,12 +14,12 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt
     if session.is_some_and(|info| info.generation == prompt.id && is_open(info)) {
         // This request started the session, and then the node died.
         let reply = session::await_start(core, &key, Some(&prompt)).await?;
-        return Ok(SendReply { respawned: request.respawn.then_some(true), ..reply });
+        return Ok(pb::SendReply { respawned: request.respawn.then_some(true), ..reply });
     }
     // An idle shell can be replaced by the tab's engine without losing anything.
     let restarts = (request.respawn || request.if_runnable && request.tab.is_none())
         && core.store.tab(&key).is_some_and(|tab| tab.kind == TabKind::Engine)
-        && session.is_some_and(|info| info.stage() == Stage::Shell && info.foreground.is_none());
+        && session.is_some_and(|info| info.stage() == pb::Stage::Shell && info.foreground.is_none());
     let open = session.filter(|info| is_open(info) && !restarts);
     if session.is_some_and(|info| info.generation == prompt.id) {
         return Err(in_doubt(&task));
@@ -70,20 +61,20 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &SendRequest, prompt
     }
 }
 
-fn is_open(info: &SessionInfo) -> bool {
-    info.stage() != Stage::Ended
+fn is_open(info: &pb::SessionInfo) -> bool {
+    info.stage() != pb::Stage::Ended
 }
 
 /// Refuses unless the tab has an engine, or one may be started in it.
-fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Sessions, request: &SendRequest) -> Result<()> {
+fn check_target(tabs: &[Tab], task: &Task, key: &TabKey, sessions: &Sessions, request: &pb::SendRequest) -> Result<()> {
     let refuse = |code, message: String| Err(Error::new(code, message).task(&task.id));
     let open = |tab: &Tab| sessions.get(&tab.key.session()).filter(|info| is_open(info));
     let tab = tabs.iter().find(|tab| tab.key == *key && tab.is_listed());
     let takes_prompts = |tab: &Tab| {
         let Some((run, info)) = tab.run.as_ref().zip(open(tab)) else { return false };
-tab.kind == TabKind::Engine || tasks::host::running_engine(run, info).is_some()
-};
-let is_frozen = sessions.get(&key.session()).is_some_and(|info| info.frozen);
+        tab.kind == TabKind::Engine || tasks::host::running_engine(run, info).is_some()
+    };
+    let is_frozen = sessions.get(&key.session()).is_some_and(|info| info.frozen);
     match (tab, &request.tab) {
         (Some(tab), _) if takes_prompts(tab) => Ok(()),
         (_, None) if tabs.iter().any(|tab| open(tab).is_some()) => {
@@ -97,9 +88,7 @@ let is_frozen = sessions.get(&key.session()).is_some_and(|info| info.frozen);
             refuse(Code::EngineNotRunning, format!("{} is not an engine's tab, so nothing was written", key.tab))
         }
         (Some(_), _) if request.respawn => Ok(()),
-        (Some(tab), _)
-            if tab.kind == TabKind::Engine && is_frozen =>
-        {
+        (Some(tab), _) if tab.kind == TabKind::Engine && is_frozen => {
             refuse(Code::TabRestored, format!("{} has been frozen since its PTY host ended", key.tab))
         }
         _ => Err(tab_not_found(task, key.tab.as_str())),
@@ -121,10 +110,10 @@ async fn note_generation(call: &Call, task: &Task, generation: String) -> Result
 fn in_doubt(task: &Task) -> Error {
     let message = "the node stopped while sending this prompt, and the engine has since ended; it may have had it";
     let error = Error::new(Code::NotDelivered, message).task(&task.id).in_doubt();
-error.next(["api", "read-output", "--task-id", task.id.as_str()])
+    error.next(["api", "read-output", "--task-id", task.id.as_str()])
 }
 
-async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> Result<SendReply> {
+async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> Result<pb::SendReply> {
     let (core, task) = (call.core, target_tab::with_folder(call, task).await?);
     let key = task.first_tab();
     let earlier = core.store.tab(&key).and_then(|tab| tab.conversation);
@@ -133,10 +122,11 @@ async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> 
     if respawns {
         let pasted = session::deliver(core, &key, prompt.clone(), WhenBlocked::Hold).await?;
         started.warnings.extend(pasted.warnings.iter().cloned());
-        started.reply = SendReply { started: true, respawned: Some(true), resumed: started.reply.resumed, ..pasted };
+        started.reply =
+            pb::SendReply { started: true, respawned: Some(true), resumed: started.reply.resumed, ..pasted };
     }
     if let Some(lost) = earlier.filter(|earlier| earlier.transcript.is_some() && !started.reply.resumed()) {
-started.warnings.push(format!("the conversation {} could not be resumed, so this is a new one", lost.id));
-}
+        started.warnings.push(format!("the conversation {} could not be resumed, so this is a new one", lost.id));
+    }
     first_turn::confirm(core, &task, prompt.text, started).await
 }

@@ -1,15 +1,10 @@
 //! Builds the command that opens a task's file in the user's editor. The command is not run through a shell.
 
-use std::path::Path;
-
 use rove_os::Environment;
 use rove_proto::pb::{EditorCommand as Editor, TabNewRequest};
-use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::Settings;
 
-use super::{Call, bad_flag};
-use crate::model::Task;
-use crate::tasks::session;
+use super::bad_flag;
+use crate::api::verbs::prelude::*;
 
 const DEFAULT_EDITORS: [&str; 4] = ["nvim", "vim", "emacs", "nano"];
 const TAKE_PLUS_LINE: [&str; 10] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "mg", "joe"];
@@ -57,7 +52,9 @@ fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path)
 
     let line = chosen
         .or_else(|| DEFAULT_EDITORS.into_iter().find(|program| locate(program).is_some()).map(String::from))
-        .ok_or_else(|| no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", "))))?;
+        .ok_or_else(|| {
+            no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", ")))
+        })?;
     let mut words = shlex::split(&line).unwrap_or_default();
     let program = words.first().and_then(|program| locate(program));
     if words.iter().any(|word| word.contains("{file}") && word.contains(char::is_whitespace)) {
@@ -72,7 +69,7 @@ fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path)
 fn command(words: Vec<String>, file: &str, line: Option<i32>) -> Editor {
     let mentions = |placeholder| words.iter().any(|word| word.contains(placeholder));
     let program = words.first().and_then(|program| Path::new(program).file_name()?.to_str());
-let is_among = |names: &[&str]| program.is_some_and(|name| names.contains(&name));
+    let is_among = |names: &[&str]| program.is_some_and(|name| names.contains(&name));
     let (before, file, at_line) = match line {
         _ if mentions("{line}") => (None, file.to_owned(), true),
         Some(line) if is_among(&TAKE_PLUS_LINE) => (Some(format!("+{line}")), file.to_owned(), true),

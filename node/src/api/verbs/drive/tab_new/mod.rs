@@ -1,53 +1,43 @@
 mod editor;
 mod pane;
 
-use std::sync::Arc;
-
-use rove_engines::{Catalog, EnginePin};
-use rove_proto::pb::{NewTabKind, Stage, TabNewReply, TabNewRequest};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, fail_point};
+use rove_engines::EnginePin;
 
 use super::target_tab::{self, TabRequest, TargetTab};
-use crate::api::verbs::Call;
-use crate::features::front_ends::FrontEnds;
-use crate::model::{Tab, TabKey, TabKind, Task};
-use crate::store::{RetryNote, Tx};
-use crate::tasks::{self, session, title};
+use crate::api::verbs::prelude::*;
 
 pub(super) use self::pane::{open_beside, open_titled_tab};
 
 /// Tabs besides the first. The limit exists because every read of the task checks each viewport's session.
 const MAX_ADDED_TABS: usize = 32;
 
-pub(crate) async fn tab_new(call: Call, request: TabNewRequest, front_ends: &'static FrontEnds) -> Result<TabNewReply> {
+pub(crate) async fn tab_new(call: Call, request: pb::TabNewRequest, front_ends: &FrontEnds) -> Result<pb::TabNewReply> {
     check_flags(&request)?;
     let reply = match request.kind() {
-        NewTabKind::Shell => shell(&call, request).await,
-        NewTabKind::Engine => engine(&call, request).await,
-        NewTabKind::Editor => editor(&call, request).await,
-        NewTabKind::Pane => pane::open(&call, request).await,
-        NewTabKind::Viewport => viewport(&call, request).await,
-        NewTabKind::Unspecified => Err(Error::usage(Code::MissingFlag, "tab-new", "tab-new needs --kind")),
+        pb::NewTabKind::Shell => shell(&call, request).await,
+        pb::NewTabKind::Engine => engine(&call, request).await,
+        pb::NewTabKind::Editor => editor(&call, request).await,
+        pb::NewTabKind::Pane => pane::open(&call, request).await,
+        pb::NewTabKind::Viewport => viewport(&call, request).await,
+        pb::NewTabKind::Unspecified => Err(Error::usage(Code::MissingFlag, "tab-new", "tab-new needs --kind")),
     }?;
-    Ok(TabNewReply { clients: reply.clients.map(|_| front_ends.count()), ..reply })
+    Ok(pb::TabNewReply { clients: reply.clients.map(|_| front_ends.count()), ..reply })
 }
 
 fn bad_flag(message: impl Into<String>) -> Error {
     Error::usage(Code::BadFlag, "tab-new", message.into())
 }
 
-fn check_flags(request: &TabNewRequest) -> Result<()> {
+fn check_flags(request: &pb::TabNewRequest) -> Result<()> {
     for (flag, is_given, kind, is_needed) in [
-        ("command", request.command.is_some(), NewTabKind::Engine, false),
-        ("latest", request.latest, NewTabKind::Engine, false),
-        ("type", request.r#type.is_some(), NewTabKind::Shell, false),
-        ("line", request.line.is_some(), NewTabKind::Editor, false),
-        ("file", request.file.is_some(), NewTabKind::Editor, true),
-        ("pane", request.pane.is_some(), NewTabKind::Pane, true),
-        ("tab", request.tab.is_some(), NewTabKind::Pane, false),
-        ("view-task", request.view_task.is_some(), NewTabKind::Viewport, true),
+        ("command", request.command.is_some(), pb::NewTabKind::Engine, false),
+        ("latest", request.latest, pb::NewTabKind::Engine, false),
+        ("type", request.r#type.is_some(), pb::NewTabKind::Shell, false),
+        ("line", request.line.is_some(), pb::NewTabKind::Editor, false),
+        ("file", request.file.is_some(), pb::NewTabKind::Editor, true),
+        ("pane", request.pane.is_some(), pb::NewTabKind::Pane, true),
+        ("tab", request.tab.is_some(), pb::NewTabKind::Pane, false),
+        ("view-task", request.view_task.is_some(), pb::NewTabKind::Viewport, true),
     ] {
         if is_given && request.kind() != kind {
             return Err(bad_flag(format!("--{flag} goes with --kind {}", kind.name())));
@@ -57,14 +47,14 @@ fn check_flags(request: &TabNewRequest) -> Result<()> {
         }
     }
     if request.latest && request.command.is_some() {
-return Err(bad_flag("give --command or --latest, not both"));
-}
-Ok(())
+        return Err(bad_flag("give --command or --latest, not both"));
+    }
+    Ok(())
 }
 
-fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
+fn reply(request: &pb::TabNewRequest, key: &TabKey) -> pb::TabNewReply {
     let child_task_id = Some(key.task.to_string()).filter(|id| *id != request.task_id);
-    TabNewReply {
+    pb::TabNewReply {
         ok: true,
         task_id: request.task_id.clone(),
         clients: child_task_id.is_none().then_some(0),
@@ -76,15 +66,16 @@ fn reply(request: &TabNewRequest, key: &TabKey) -> TabNewReply {
     }
 }
 
-async fn shell(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+async fn shell(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
     let (core, id) = (call.core, call.request.id.as_str());
     let may_use_task = tasks::find(core, &request.task_id)?.scratch;
     let target_tab =
-        TargetTab::find(call, &request.task_id, TabRequest { may_use_task, title: "shell".into(), engine: None }).await?;
+        TargetTab::find(call, &request.task_id, TabRequest { may_use_task, title: "shell".into(), engine: None })
+            .await?;
     let key = target_tab.task.first_tab();
     if !target_tab.is_open {
         let opened = session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await;
-target_tab.settle(call, opened).await?;
+        target_tab.settle(call, opened).await?;
     }
     drop(target_tab);
     fail_point!("open.shell-started");
@@ -94,14 +85,14 @@ target_tab.settle(call, opened).await?;
     Ok(reply(&request, &key))
 }
 
-async fn engine(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+async fn engine(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
     let (core, task) = (call.core, tasks::find(call.core, &request.task_id)?);
     let engine = match request.latest {
         true => Some(latest_engine(call, &task).await?),
         false => target_tab::pin(call, request.command.as_deref()).await?,
     };
     let wanted = TabRequest { may_use_task: true, title: title::PLACEHOLDER.into(), engine };
-let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
+    let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
     let key = target_tab.task.first_tab();
     let started = match target_tab.is_open {
         true => session::await_start(core, &key, None).await.map(|sent| Vec::from_iter(sent.reason)),
@@ -109,7 +100,7 @@ let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
             .await
             .map(|started| started.warnings.into_iter().chain(started.reply.reason).collect()),
     };
-    Ok(TabNewReply { warnings: target_tab.settle(call, started).await?, ..reply(&request, &key) })
+    Ok(pb::TabNewReply { warnings: target_tab.settle(call, started).await?, ..reply(&request, &key) })
 }
 
 async fn latest_engine(call: &Call, task: &Task) -> Result<EnginePin> {
@@ -141,7 +132,7 @@ async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<Ta
     let opened = async {
         match core.host.session(&key).await? {
             Some(info) if info.generation == id => Ok(()),
-            Some(info) if info.stage() != Stage::Ended => {
+            Some(info) if info.stage() != pb::Stage::Ended => {
                 Err(Error::new(Code::TabCollision, format!("{} is running already; try again", key.session())))
             }
             _ => session::open_command(core, task, &call.caller, id, &key, kind).await,
@@ -162,24 +153,24 @@ pub(super) fn check_room(call: &Call, task: &Task) -> Result<()> {
     }
 }
 
-async fn editor(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+async fn editor(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
     let core = call.core;
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let task = target_tab::with_folder(call, task).await?;
     let editor = editor::resolve(call, &task, &request).await?;
     if request.editor_search.is_some() {
-        return Ok(TabNewReply { editor: Some(editor), ..Default::default() });
+        return Ok(pb::TabNewReply { editor: Some(editor), ..Default::default() });
     }
-    let rove_proto::pb::EditorCommand { argv, at_line } = editor;
+    let pb::EditorCommand { argv, at_line } = editor;
     let key = open_own_tab(call, &task, TabKind::Editor { argv }).await?;
     let is_earlier = |tab: &Tab| matches!(tab.kind, TabKind::Editor { .. }) && tab.key != key;
     for earlier in core.store.tabs(&task.id).into_iter().filter(is_earlier) {
         session::close(core, &earlier, |_, _| Ok(())).await?;
     }
-    Ok(TabNewReply { at_line: request.line.map(|_| at_line), ..reply(&request, &key) })
+    Ok(pb::TabNewReply { at_line: request.line.map(|_| at_line), ..reply(&request, &key) })
 }
 
-async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+async fn viewport(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
     let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
     let viewed = tasks::find(call.core, request.view_task())?;
     if viewed.id == task.id || viewed.project() != task.project() {
@@ -187,13 +178,13 @@ async fn viewport(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
     }
     if viewed.folder().is_none() {
         let error = Error::new(Code::NoWorktree, format!("the task {} has no worktree", viewed.id));
-return Err(error.task(&viewed.id).next(["api", "ensure-worktree", "--task-id", viewed.id.as_str()]));
+        return Err(error.task(&viewed.id).next(["api", "ensure-worktree", "--task-id", viewed.id.as_str()]));
     }
     check_room(call, &task)?;
     let answered = call.request.clone();
     let add = move |tx: &mut Tx<'_>| {
         let tab = Tab { kind: TabKind::Viewport { of: viewed.id.clone() }, ..Tab::new(next_tab(tx, &task)?) };
-        let reply = TabNewReply { session: tab.shown().session(), ..reply(&request, &tab.key) };
+        let reply = pb::TabNewReply { session: tab.shown().session(), ..reply(&request, &tab.key) };
         tx.put_tab(tab)?;
         tx.answer(&answered, reply)
     };

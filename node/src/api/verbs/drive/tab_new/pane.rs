@@ -1,24 +1,15 @@
 //! A plugin's pane, beside a tab's terminal or in a tab of its own.
 
-use std::sync::Arc;
-
 use prost::Message;
-use rove_proto::Result;
-use rove_proto::ids::LeafId;
-use rove_proto::pb::{TabNewReply, TabNewRequest};
-use rove_runtime::Settings;
 use rove_runtime::plugin::Placement;
 
-use super::{Call, bad_flag, check_room, open_own_tab, reply, target_tab};
+use super::{bad_flag, check_room, open_own_tab, reply, target_tab};
 use crate::api::verbs::drive::tab_split::MAX_PANES;
-use crate::api::verbs::find_tab;
+use crate::api::verbs::prelude::*;
 use crate::model::split::Orientation;
-use crate::model::{Tab, TabKey, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::session::{self, terminal};
-use crate::tasks::{self, title};
+use crate::tasks::session::terminal;
 
-pub(super) async fn open(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
+pub(super) async fn open(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
     let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let (_, pane) = terminal::find_pane(&settings, request.pane())?;
@@ -41,7 +32,7 @@ pub(super) async fn open(call: &Call, request: TabNewRequest) -> Result<TabNewRe
     let task = target_tab::with_folder(call, task).await?;
     let Some(tab) = beside else { return open_titled_tab(call, &task, kind, title, |key| reply(&request, key)).await };
     let key = tab.key.clone();
-    let reply = |leaf: &LeafId| TabNewReply {
+    let reply = |leaf: &LeafId| pb::TabNewReply {
         session: key.pane(leaf).session(),
         leaf: Some(leaf.to_string()),
         ..reply(&request, &key)

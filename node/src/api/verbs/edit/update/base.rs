@@ -1,15 +1,8 @@
 //! `update --base-branch`: checks and stores a task's new base.
 
-use rove_git::Repo;
 use rove_git::worktree::Target;
-use rove_proto::ids::TaskId;
-use rove_proto::pb::UpdateRequest;
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::model::Task;
-use crate::store::Tx;
-use crate::tasks::{self, tree};
+use crate::api::verbs::prelude::*;
 
 #[derive(Clone)]
 pub(super) struct NewBase {
@@ -20,7 +13,7 @@ pub(super) struct NewBase {
     base_ref: String,
 }
 
-pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> Result<Option<NewBase>> {
+pub(super) async fn check(call: &Call, task: &Task, request: &pb::UpdateRequest) -> Result<Option<NewBase>> {
     let Some(name) = request.base_branch.clone() else { return Ok(None) };
     // The machine with the files has already changed the base, and this record has none.
     if request.branch_is_renamed && task.workspace.remote.is_some() {

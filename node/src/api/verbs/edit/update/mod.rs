@@ -1,17 +1,13 @@
 mod base;
 mod moves;
 
-use rove_engines::{Catalog, Engine, EnginePin};
-use rove_git::{Repo, worktree};
-use rove_proto::pb::{self, Toggle, UpdateReply, UpdateRequest};
-use rove_proto::{Code, Error, Result, time};
-use rove_runtime::Settings;
+use rove_engines::{Engine, EnginePin};
+use rove_git::worktree;
 
-use crate::api::verbs::{Call, tab_not_found};
-use crate::model::{Report, Tab, TabKey, Task};
-use crate::tasks::{self, title, tree};
+use crate::api::verbs::prelude::*;
+use crate::model::Report;
 
-pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateReply> {
+pub(crate) async fn update(call: Call, request: pb::UpdateRequest) -> Result<pb::UpdateReply> {
     let updated = fields(&request)?;
     if let Some(group) = &request.group {
         return moves::nest_round(&call, group, request.parent()).await;
@@ -21,18 +17,18 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     })?;
     let title = request.title.as_deref().map(|title| one_line_title("update", title)).transpose()?;
     let (task, _lock) = tasks::lock(call.core, id).await?;
-    let reply = UpdateReply { ok: true, task_id: Some(id.to_owned()), updated, ..Default::default() };
+    let reply = pb::UpdateReply { ok: true, task_id: Some(id.to_owned()), updated, ..Default::default() };
 
     if let Some(tab) = request.tab {
         let key = TabKey { task: task.id.clone(), tab: tab.as_str().into() };
-        let rename = move |tx: &mut crate::store::Tx<'_>| {
+        let rename = move |tx: &mut Tx<'_>| {
             let known = tx.tab(&key).filter(Tab::is_listed);
             tx.put_tab(Tab { title, ..known.ok_or_else(|| tab_not_found(&task, key.tab.as_str()))? })
         };
-        return call.core.store.write(rename).await.map(|()| UpdateReply { tab_id: Some(tab), ..reply });
+        return call.core.store.write(rename).await.map(|()| pb::UpdateReply { tab_id: Some(tab), ..reply });
     }
 
-    if request.auto_fix_ci() == Toggle::On && !task.has_own_branch() {
+    if request.auto_fix_ci() == pb::Toggle::On && !task.has_own_branch() {
         tasks::require_own_branch(&task)?;
     }
     let engine = next_engine(&call, &task, &request).await?;
@@ -40,7 +36,7 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     let (parent, project) = moves::apply(&call, &task, &request).await?;
     let written = reply.updated.iter().filter(|field| ["parent", "project"].contains(&field.as_str()));
     let written = pb::Names { names: written.cloned().collect() };
-    let reply = UpdateReply { parent, project, ..reply };
+    let reply = pb::UpdateReply { parent, project, ..reply };
     // Renaming the branch is the last step that can fail alone. Everything after it is one transaction.
     let renamed = match request.branch_is_renamed && task.workspace.remote.is_some() {
         true => Ok(request.branch.clone()),
@@ -48,12 +44,12 @@ pub(crate) async fn update(call: Call, request: UpdateRequest) -> Result<UpdateR
     };
     let branch = renamed.map_err(|error| error.task(id).with(|error| error.updated = Some(written)))?;
     let (pin, changes) = (engine.as_ref().map(|(_, pin)| pin.clone()), request.clone());
-    let write = move |tx: &mut crate::store::Tx<'_>| {
+    let write = move |tx: &mut Tx<'_>| {
         if let Some(branch) = &branch {
-for sharer in tx.tasks_where(|it| tree::shares_folder_of(it, &task.id)) {
-tx.update_task(&sharer.id, |sharer| sharer.checkout_mut().branch.clone_from(branch))?;
-}
-}
+            for sharer in tx.tasks_where(|it| tree::shares_folder_of(it, &task.id)) {
+                tx.update_task(&sharer.id, |sharer| sharer.checkout_mut().branch.clone_from(branch))?;
+            }
+        }
         if let Some(new_base) = new_base {
             new_base.write(tx, &task.id)?;
         }
@@ -63,7 +59,7 @@ tx.update_task(&sharer.id, |sharer| sharer.checkout_mut().branch.clone_from(bran
 
     let Some((engine, pin)) = engine else { return Ok(reply) };
     let is_new = request.command.is_some();
-    Ok(UpdateReply {
+    Ok(pb::UpdateReply {
         command: request.command,
         protocol: is_new.then(|| pin.protocol.name().to_owned()),
         generic: (is_new && pin.protocol == rove_engines::Protocol::Generic).then_some(true),
@@ -77,7 +73,7 @@ fn bad(message: &str) -> Error {
 }
 
 /// The fields that the request writes, in the contract's order.
-fn fields(request: &UpdateRequest) -> Result<Vec<String>> {
+fn fields(request: &pb::UpdateRequest) -> Result<Vec<String>> {
     let given = [
         ("parent", request.parent.is_some()),
         ("project", request.project.is_some()),
@@ -113,11 +109,11 @@ fn fields(request: &UpdateRequest) -> Result<Vec<String>> {
     Ok(fields)
 }
 
-fn has_report(request: &UpdateRequest) -> bool {
+fn has_report(request: &pb::UpdateRequest) -> bool {
     request.report_branch.is_some() || request.report_pr.is_some() || request.report_summary.is_some()
 }
 
-async fn next_engine(call: &Call, task: &Task, request: &UpdateRequest) -> Result<Option<(Engine, EnginePin)>> {
+async fn next_engine(call: &Call, task: &Task, request: &pb::UpdateRequest) -> Result<Option<(Engine, EnginePin)>> {
     if request.command.is_none() && request.model.is_none() && request.effort.is_none() {
         return Ok(None);
     }
@@ -125,9 +121,9 @@ async fn next_engine(call: &Call, task: &Task, request: &UpdateRequest) -> Resul
     let engine = Catalog(&settings).resolve(request.command.as_ref().unwrap_or(&task.engine.command))?;
     let kept = |pinned: &Option<String>| pinned.clone().filter(|_| engine.protocol == task.engine.protocol);
     let model = request.model.clone().or(kept(&task.engine.model));
-let effort = request.effort.clone().or(kept(&task.engine.effort));
-let pin = engine.pin(model, effort)?;
-Ok(Some((engine, pin)))
+    let effort = request.effort.clone().or(kept(&task.engine.effort));
+    let pin = engine.pin(model, effort)?;
+    Ok(Some((engine, pin)))
 }
 
 /// Returns the new name, if there is one.
@@ -139,8 +135,8 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
     tasks::require_own_branch(task)?;
     if task.sandbox_dir().is_some() {
         let message = "a sandboxed task keeps the branch that it began with";
-return Err(Error::new(Code::Unsupported, message).task(&task.id));
-}
+        return Err(Error::new(Code::Unsupported, message).task(&task.id));
+    }
     let rename = async {
         let (repo, old) = (Repo::open(&call.git().await, &task.checkout().repo).await?, &task.checkout().branch);
         let new = match wanted {
@@ -165,7 +161,8 @@ return Err(Error::new(Code::Unsupported, message).task(&task.id));
 
 fn apply(
     task: &mut Task,
-    request: UpdateRequest, branch: Option<String>,
+    request: pb::UpdateRequest,
+    branch: Option<String>,
     pin: Option<EnginePin>,
     title: Option<String>,
 ) {
@@ -178,9 +175,9 @@ fn apply(
     task.pinned = request.pinned.unwrap_or(task.pinned);
     task.kept = request.kept.unwrap_or(task.kept);
     task.requires_reports =
-        request.require_report.map_or(task.requires_reports, |_| request.require_report() == Toggle::On);
+        request.require_report.map_or(task.requires_reports, |_| request.require_report() == pb::Toggle::On);
     if request.auto_fix_ci.is_some() {
-        task.supervision.pulls.set_auto_fix(request.auto_fix_ci() == Toggle::On, time::now());
+        task.supervision.pulls.set_auto_fix(request.auto_fix_ci() == pb::Toggle::On, time::now());
     }
     task.status = request.status.map_or(task.status, |_| request.status());
     if has_report(&request) {

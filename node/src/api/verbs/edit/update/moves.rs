@@ -1,23 +1,13 @@
 //! `update --parent` and `--project`: moves a task in the tree of tasks.
 
-use std::sync::Arc;
-
-use rove_git::Repo;
-use rove_proto::ids::TabId;
-use rove_proto::pb::{self, UpdateReply, UpdateRequest};
-use rove_proto::{Code, Error, Result};
-
-use super::Call;
-use crate::model::{Address, TabKey, Task};
-use crate::store::Tx;
-use crate::tasks::repos::{self, project};
-use crate::tasks::tree;
+use crate::api::verbs::prelude::*;
+use crate::tasks::repos::project;
 
 /// Makes both changes in one transaction.
 pub(super) async fn apply(
     call: &Call,
     task: &Arc<Task>,
-    request: &UpdateRequest,
+    request: &pb::UpdateRequest,
 ) -> Result<(Option<pb::Nesting>, Option<pb::Regrouping>)> {
     let under = request.parent.as_deref().map(|parent| reply_address(call, parent));
     let repo = match &request.project {
@@ -41,7 +31,7 @@ pub(super) async fn apply(
     Ok((nesting, regrouping))
 }
 
-pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result<UpdateReply> {
+pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result<pb::UpdateReply> {
     let members = call.core.store.group(group)?;
     if members.iter().any(|member| member.id.as_str() == parent) {
         return Err(Error::parent_in_group(parent));
@@ -56,7 +46,7 @@ pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result
             Err(error) => pb::NestingResult::failed(task_id, &error),
         });
     }
-    Ok(UpdateReply::of_round(group, results))
+    Ok(pb::UpdateReply::of_round(group, results))
 }
 
 /// `None` for the top level.
