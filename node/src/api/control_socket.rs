@@ -27,13 +27,8 @@ struct ControlSocket {
     sandbox_dir: SandboxDir,
 }
 
-pub(crate) async fn serve(
-    core: &'static Core,
-    dispatcher: Dispatcher,
-    sandbox_dir: SandboxDir,
-    listener: UnixListener,
-) {
-    let socket = ControlSocket { core, dispatcher, sandbox_dir };
+pub(crate) async fn serve(dispatcher: Dispatcher, sandbox_dir: SandboxDir, listener: UnixListener) {
+let socket = ControlSocket { core: dispatcher.server.core, dispatcher, sandbox_dir };
     let services = Routes::new(DeskServer::new(socket.clone()));
     if let Err(cause) = rpc::serve(listener, services, move |incoming| socket.clone().verb(incoming)).await {
         tracing::warn!("a sandbox's socket has closed: {cause}");
@@ -56,9 +51,11 @@ impl ControlSocket {
             crate::features::research::count_for_child(self.core, &self.sandbox_dir.task(), tool).await?;
         } else if !VERBS.contains(&verb.name) || !self.concerns_own_task(verb, &mut request, &own.task) {
             let detail = json!({"task_id": own.task, "verb": verb.name});
-audit::record(&self.core.home, "sandbox_call_refused", detail).await;
-let verbs = VERBS.join(", ");
-let message = format!("a sandbox may call only {verbs}, and only for its own task; a delegated one also the web verbs");
+            audit::record(&self.core.home, "sandbox_call_refused", detail).await;
+            let verbs = VERBS.join(", ");
+            let message = format!(
+                "a sandbox may call only {verbs}, and only for its own task; a delegated one also the web verbs"
+            );
             return Err(Error::new(Code::InboundDenied, message));
         }
         // The folder and the variables that the sandbox claims must not reach any program outside it.
@@ -76,7 +73,7 @@ let message = format!("a sandbox may call only {verbs}, and only for its own tas
         let named = match verb.name {
             "report" => {
                 let report = rpc::decode::<pb::ReportRequest>(request).and_then(|it| it.read());
-return report.ok().is_none_or(|(id, _)| holds(&id));
+                return report.ok().is_none_or(|(id, _)| holds(&id));
             }
             "gate-withdraw" => return rpc::decode::<pb::GateWithdrawRequest>(request).is_ok_and(|it| holds(&it.gate)),
             _ => verb.flag("task-id"),

@@ -80,16 +80,16 @@ async fn engines(core: &Core, login: &Environment) -> Result<Finding> {
     ids.retain(|id| !missing.contains(id));
     let found = ids.join(", ");
     let wrong = |text: &str, remedy: &str| Ok(Finding::wrong("engines", text, remedy));
-if enabled.is_empty() {
-return wrong("every one is disabled", "Take one out of `disabledEngineIds` in the settings.");
-}
-let Some(other) = ids.first() else {
-let text = format!("none of {enabled} is on the PATH ({})", login.get("PATH").unwrap_or_default().display());
-return wrong(&text, "Install one, on the PATH of the login shell.");
-};
-if missing.contains(&String::new()) {
-let remedy = format!("Install it, or choose another on that machine: rove config set defaultVendor {other}");
-return wrong(&format!("the default engine is not on the PATH; found {found}"), &remedy);
-}
-Ok(Finding::fine("engines", found))
+    if enabled.is_empty() {
+        return wrong("every one is disabled", "Take one out of `disabledEngineIds` in the settings.");
+    }
+    let Some(other) = ids.first() else {
+        let text = format!("none of {enabled} is on the PATH ({})", login.get("PATH").unwrap_or_default().display());
+        return wrong(&text, "Install one, on the PATH of the login shell.");
+    };
+    if missing.contains(&String::new()) {
+        let remedy = format!("Install it, or choose another on that machine: rove config set defaultVendor {other}");
+        return wrong(&format!("the default engine is not on the PATH; found {found}"), &remedy);
+    }
+    Ok(Finding::fine("engines", found))
 }

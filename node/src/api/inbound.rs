@@ -22,16 +22,16 @@ impl Server {
     /// Refuses another machine's call if its class is denied here, or if the policy cannot be read.
     pub(crate) async fn admit(&self, class: Class) -> Result<()> {
         if self.origin == Origin::ThisMachine {
-return Ok(());
-}
-Settings::read(&self.core.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
+            return Ok(());
+        }
+        Settings::read(&self.core.home).await?.get(settings::INBOUND_POLICY)?.admit(class)
     }
 
     pub(crate) fn require_local(&self) -> Result<()> {
         if self.origin == Origin::ThisMachine {
-return Ok(());
-}
-Err(Error::new(Code::Unsupported, "a node takes this call from its own machine only"))
+            return Ok(());
+        }
+        Err(Error::new(Code::Unsupported, "a node takes this call from its own machine only"))
     }
 
     /// Ends the stream once `class` is denied. No further item passes, and a silent stream ends soon after.
@@ -69,8 +69,7 @@ Err(Error::new(Code::Unsupported, "a node takes this call from its own machine o
     pub(crate) fn guard_input<T: Send + 'static>(
         self,
         class: Class,
-        input: Streaming<T>,
-    ) -> impl Stream<Item = T> + Send {
+        input: Streaming<T>) -> impl Stream<Item = T> {
         rpc::until_error(self.guard(class, input.map_err(Error::from)))
     }
 

@@ -11,8 +11,8 @@ use rove_runtime::locks;
 use rove_runtime::operations::Recovery;
 use tokio::task::unconstrained;
 
+use crate::features::Features;
 use crate::features::delegation::Delegations;
-use crate::features::routines::Routines;
 use crate::model::WorkspaceState;
 use crate::store::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun, Request, Requested};
 use crate::tasks::create::{self, Run};
@@ -22,11 +22,8 @@ use crate::tasks::{Core, checkpoints, deletion, requests, workspace};
 
 /// Once this returns, calls wait for the open operations that they touch: a retry, a change to an operation's
 /// task, or an `add` that would take one of its names.
-pub(super) async fn start(
-    core: &'static Core,
-    delegations: &'static Delegations,
-    routines: &'static Routines,
-) -> Result<()> {
+pub(super) async fn start(core: &'static Core, features: &'static Features) -> Result<()> {
+let Features { delegations, routines, .. } = features;
     // A full disk must not keep the node from starting.
     tokio::spawn(core.store.write(|tx| tx.drop_old_retry_notes()));
     let recovery = Recovery::default()
@@ -48,20 +45,19 @@ async fn claim_add(
 ) -> impl Future<Output = ()> {
     let ids: Vec<_> = plan.attempts.iter().map(|attempt| attempt.task.clone()).collect();
     let held = (core.locks.requests.lock(&request.id).await, reserved_names(core, &ids));
-    with_task_locks(core, ids, async move {
+    with_locks(core, ids, async move {
         let _held = held;
         let added = async {
-            let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
-            delegations.begin_planned(&plan).await.map(|()| reply)
-        };
-        let added = added.await;
-        store_reply(core, request, added).await;
+let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
+delegations.begin_planned(&plan).await.map(|()| reply)
+};
+store_reply(core, request.clone(), added.await).await;
     })
 }
 
 async fn claim_land(core: &'static Core, Requested { request, plan }: Requested<Landing>) -> impl Future<Output = ()> {
     let held = (core.locks.requests.lock(&request.id).await, core.locks.unfinished_merges.read().await);
-    with_task_locks(core, vec![plan.task.clone()], async move {
+    with_locks(core, vec![plan.task.clone()], async move {
         let _held = held;
         let landed = landing::recover(core, &request, plan).await;
         let reply = |landed| pb::LandReply { outcome: Some(pb::land_reply::Outcome::Landed(landed)) };
@@ -71,14 +67,14 @@ async fn claim_land(core: &'static Core, Requested { request, plan }: Requested<
 
 async fn claim_sync(core: &'static Core, Requested { request, plan }: Requested<Syncing>) -> impl Future<Output = ()> {
     let held = core.locks.requests.lock(&request.id).await;
-    with_task_locks(core, vec![plan.task.clone()], async move {
+    with_locks(core, vec![plan.task.clone()], async move {
         let _held = held;
         syncing::recover(core, &request, plan).await;
     })
 }
 
 async fn claim_removal(core: &'static Core, removal: OpenRemoval) -> impl Future<Output = ()> {
-    with_task_locks(core, vec![removal.task.clone()], async move {
+    with_locks(core, vec![removal.task.clone()], async move {
         if let Err(cause) = workspace::recover_removal(core, removal).await {
             tracing::warn!("cannot finish removing the worktree: {cause}");
         }
@@ -86,7 +82,7 @@ async fn claim_removal(core: &'static Core, removal: OpenRemoval) -> impl Future
 }
 
 async fn claim_deletion(core: &'static Core, OpenDeletion { task }: OpenDeletion) -> impl Future<Output = ()> {
-    with_task_locks(core, vec![task.clone()], async move {
+    with_locks(core, vec![task.clone()], async move {
         // A failure is recorded on the task.
         let _ = deletion::finish(core, &core.git(&[]).await, &task).await;
     })
@@ -116,7 +112,11 @@ fn reserved_names(core: &Core, ids: &[TaskId]) -> Vec<Reservation> {
 
 /// Queues for the locks of `tasks` at once. The returned future runs `work` under those locks, after the
 /// previous node's git processes have ended.
-fn with_task_locks(core: &'static Core, tasks: Vec<TaskId>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
+fn with_locks(
+    core: &'static Core,
+    tasks: Vec<TaskId>,
+    work: impl Future<Output = ()>,
+) -> impl Future<Output = ()> {
     let queue_for_lock = |id| {
         let mut guard = Box::pin(maybe_done(unconstrained(async move { core.locks.tasks.lock(&id).await })));
         guard.as_mut().now_or_never();

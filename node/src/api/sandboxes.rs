@@ -41,9 +41,8 @@ impl Sandboxes {
         let is_running =
             |tab: &Tab| tab.split.is_divided() || tab.run.as_ref().is_some_and(|run| run.phase != RunPhase::Closed);
         for task in store.tasks().iter().filter(|task| !task.is_being_deleted()) {
-            let Some(sandbox_dir) = task.sandbox_dir().filter(|_| store.tabs(&task.id).iter().any(is_running)) else {
-                continue;
-            };
+            let is_in_use = |_: &SandboxDir| store.tabs(&task.id).iter().any(is_running);
+let Some(sandbox_dir) = task.sandbox_dir().filter(is_in_use) else { continue };
             let opened = async { self.open(&Settings::read(&self.core.home).await?, task, &sandbox_dir).await };
             if let Err(cause) = opened.await {
                 tracing::warn!(task = %task.id, "its sandbox is cut off: {cause}");
@@ -73,12 +72,12 @@ impl Sandboxes {
         };
         let control = bind(Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
         let mut servers = JoinSet::new();
-        servers.spawn(control_socket::serve(core, self.dispatcher, sandbox_dir.clone(), control));
+        servers.spawn(control_socket::serve( self.dispatcher, sandbox_dir.clone(), control));
         let proxy_listener = bind(inside::PROXY_SOCKET.as_ref()).await?;
-servers.spawn(proxy::serve(core, SandboxClient::Sandbox(sandbox_dir.clone()), proxy_listener));
-let (watched, sockets) = (sandbox_dir.clone(), folder.clone());
-let watch = move || disk::watch(core, watched.clone(), sockets.clone());
-servers.spawn(background::supervise("sandbox disk", watch));
+        servers.spawn(proxy::serve(core, SandboxClient::Sandbox(sandbox_dir.clone()), proxy_listener));
+        let (watched, sockets) = (sandbox_dir.clone(), folder.clone());
+        let watch = move || disk::watch(core, watched.clone(), sockets.clone());
+        servers.spawn(background::supervise("sandbox disk", watch));
         open.insert(sandbox_dir.clone(), servers);
         Ok(folder)
     }
@@ -88,7 +87,8 @@ servers.spawn(background::supervise("sandbox disk", watch));
 impl SandboxServices for Sandboxes {
     async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox> {
         let sockets = self.listen(sandbox_dir).await?;
-        let (cgroups, mut prefix) = size::apply_limits(self.core, &self.size_watchers, settings, task, sandbox_dir).await?;
+        let (cgroups, mut prefix) =
+            size::apply_limits(self.core, &self.size_watchers, settings, task, sandbox_dir).await?;
         prefix.extend(disk::file_limit(settings, sandbox_dir).await?);
         Ok(OpenSandbox { sockets, cgroups, prefix })
     }

@@ -29,5 +29,5 @@ pub(crate) fn replies<T: 'static>(stream: impl Stream<Item = Result<T>> + Send +
 
 /// Runs `work` to its end even if the caller hangs up.
 pub(crate) async fn detached<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-background::detach(work).await.map_err(Error::internal)?
+    background::detach(work).await.map_err(Error::internal)?
 }

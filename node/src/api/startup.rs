@@ -41,7 +41,7 @@ pub async fn run(home: Home) -> Result<()> {
     }
     checkpoints::load_copies(core).await;
     session::follow_running(core);
-    recovery::start(core, &features.delegations, &features.routines).await?;
+    recovery::start(core, features).await?;
     sandboxes.serve_running().await;
     routines::start(&features.routines);
     tokio::spawn(repos::renamed::note_known_paths(core));

@@ -43,19 +43,19 @@ struct FollowedPull {
 }
 
 struct RateLimit {
-until: i64,
-pauses: Pauses,
+    until: i64,
+    pauses: Pauses,
 }
 
 impl RateLimit {
-fn new() -> Self {
-Self { until: 0, pauses: Pauses::new(SHORTEST_PAUSE, Duration::from_millis(LONGEST_PAUSE_MS.unsigned_abs())) }
-}
+    fn new() -> Self {
+        Self { until: 0, pauses: Pauses::new(SHORTEST_PAUSE, Duration::from_millis(LONGEST_PAUSE_MS.unsigned_abs())) }
+    }
 
-fn extend(&mut self, end: Option<i64>, now: i64) {
-let doubled = self.pauses.next_pause().as_millis() as i64;
-self.until = now + end.filter(|end| *end > now).map_or(doubled, |end| end - now).min(LONGEST_PAUSE_MS);
-}
+    fn extend(&mut self, end: Option<i64>, now: i64) {
+        let doubled = self.pauses.next_pause().as_millis() as i64;
+        self.until = now + end.filter(|end| *end > now).map_or(doubled, |end| end - now).min(LONGEST_PAUSE_MS);
+    }
 }
 
 pub(crate) async fn follow_pulls(core: &'static Core) {
@@ -206,7 +206,7 @@ async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<FollowedPull>> {
         for pull in &task.pulls {
             let url = pull.url.to_string();
             let known = task.supervision.pulls.attached.get(&url);
-let is_merged = known.is_some_and(|status| status.lifecycle() == PrLifecycle::Merged);
+            let is_merged = known.is_some_and(|status| status.lifecycle() == PrLifecycle::Merged);
             // Anyone in the task can attach a URL, and gh would take a token to whichever server it names.
             let is_trusted = |(repo, _): &(GithubRepo, _)| repo.is_on_github_com() || hosts.contains(&repo.host);
             if let Some((repo, number)) = GithubRepo::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
@@ -228,7 +228,6 @@ fn may_change(task: &Task, part: TaskRepo<'_>) -> bool {
     let is_open = task.supervision.pulls.of_parts.get(&part.index).is_some_and(PrStatus::is_open);
     task.has_own_branch() && (is_open || part.folder().is_some())
 }
-
 
 #[cfg(test)]
 mod tests {

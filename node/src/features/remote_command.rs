@@ -36,7 +36,6 @@ pub(crate) struct RemoteCommand {
     pub stderr: OutputPipe,
 }
 
-
 /// Dropping it ends the command.
 pub(crate) struct Controls {
     group: Pid,
@@ -89,11 +88,11 @@ fn command_for(start: &pb::ExecStart, environment: &Environment) -> Command {
     // Agents write for a Bourne shell, which fish and tcsh are not.
     let is_bourne = own.file_name().is_some_and(|name| name == "bash" || name == "zsh");
     let (shell, flags): (&Path, &[&str]) = match start.words.len() {
-0 => (own, &["-l"]),
-1 => (if is_bourne { own } else { Path::new("/bin/sh") }, &["-c", "--"]),
-_ => (Path::new("/bin/sh"), &["-c", r#"exec "$@""#, "rx"]),
-};
-let mut command = Command::new(shell);
+        0 => (own, &["-l"]),
+        1 => (if is_bourne { own } else { Path::new("/bin/sh") }, &["-c", "--"]),
+        _ => (Path::new("/bin/sh"), &["-c", r#"exec "$@""#, "rx"]),
+    };
+    let mut command = Command::new(shell);
     command.args(flags).args(start.words.iter().map(|word| OsStr::from_bytes(word)));
     command
 }
@@ -103,7 +102,7 @@ fn start_session(has_terminal: bool) -> io::Result<()> {
     rustix::process::setsid()?;
     if has_terminal {
         // SAFETY: stdin has just been set to the terminal.
-rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
+        rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(0) })?;
     }
     // Otherwise a node started by `nohup` would pass its ignored signals on.
     rove_runtime::process_defaults::reset_signals();
@@ -131,8 +130,8 @@ fn resize(terminal: &OwnedFd, size: pb::Size) {
 }
 
 pub(crate) async fn exit_code(child: &mut Child) -> io::Result<i32> {
-let status = child.wait().await?;
-Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    let status = child.wait().await?;
+    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
 }
 
 impl Controls {
@@ -150,8 +149,8 @@ impl Controls {
 
     pub(crate) fn resize(&self, size: pb::Size) {
         if let Some(terminal) = &self.terminal {
-resize(terminal, size);
-}
+            resize(terminal, size);
+        }
     }
 
     /// Call this after the command has exited. Processes that it detached on purpose run until the task is

@@ -28,10 +28,10 @@ impl Server {
     ) -> Reply<T> {
         let (core, key) = (self.core, RequestId::from(format!("move/{}", ticket.leader)));
         let in_turn = async move {
-let _turn = core.locks.requests.lock(&key).await;
-work.await
-};
-Ok(Response::new(detached(in_turn).await?))
+            let _turn = core.locks.requests.lock(&key).await;
+            work.await
+        };
+        Ok(Response::new(detached(in_turn).await?))
     }
 }
 

@@ -77,7 +77,8 @@ impl pb::node_server::Node for NodeService {
             Err(error) => error.message.clone(),
         };
         let session = tab.session();
-let warning = format!("the environment names the session {session}, but {reason}; the call counts as from no task");
+        let warning =
+            format!("the environment names the session {session}, but {reason}; the call counts as from no task");
         Ok(Response::new(pb::Caller { identity_warning: Some(warning), ..Default::default() }))
     }
 
@@ -110,14 +111,14 @@ let warning = format!("the environment names the session {session}, but {reason}
     async fn follow_board(&self, request: Request<pb::FollowUiRequest>) -> Reply<Self::FollowBoardStream> {
         self.server.admit(Class::Read).await?;
         let changes = ui_state::follow(self.server.core, self.row_tokens, request.get_ref().since);
-replies(self.server.guard(Class::Read, changes))
+        replies(self.server.guard(Class::Read, changes))
     }
 
     async fn present(&self, presence: Request<Streaming<pb::Presence>>) -> Reply<Self::PresentStream> {
         self.server.admit(Class::Read).await?;
         let is_local = self.server.origin == Origin::ThisMachine;
-let events = self.front_ends.host(rpc::until_error(presence.into_inner()), is_local);
-replies(self.server.guard(Class::Read, events.map(Ok)))
+        let events = self.front_ends.host(rpc::until_error(presence.into_inner()), is_local);
+        replies(self.server.guard(Class::Read, events.map(Ok)))
     }
 
     async fn follow_states(&self, request: Request<pb::FollowStatesRequest>) -> Reply<Self::FollowStatesStream> {
@@ -154,7 +155,7 @@ replies(self.server.guard(Class::Read, events.map(Ok)))
     async fn find_root(&self, request: Request<pb::RepoRequest>) -> Reply<pb::RepoReply> {
         self.server.require_local()?;
         let core = self.server.core;
-let repo = repos::discover(core, &core.git(&[]).await, request.get_ref().path.as_ref()).await?;
+        let repo = repos::discover(core, &core.git(&[]).await, request.get_ref().path.as_ref()).await?;
         Ok(Response::new(pb::RepoReply { root: repo.root().to_string_lossy().into_owned(), changed: false }))
     }
 
@@ -164,7 +165,7 @@ let repo = repos::discover(core, &core.git(&[]).await, request.get_ref().path.as
         let root = repo.root().to_string_lossy().into_owned();
         if project::is_scratch(&self.server.core.home, repo.root()) {
             let message = format!("{root} is in a scratch folder, so it cannot be a project");
-return Err(Error::new(Code::Unsupported, message).hint("`rove api add --repo` takes it all the same.").into());
+            Err(Error::new(Code::Unsupported, message).hint("`rove api add --repo` takes it all the same."))?;
         }
         Ok(Response::new(pb::RepoReply { root, changed: project::save(self.server.core, &repo).await? }))
     }
@@ -172,13 +173,13 @@ return Err(Error::new(Code::Unsupported, message).hint("`rove api add --repo` ta
     async fn import(&self, request: Request<pb::ImportRequest>) -> Reply<pb::ImportReply> {
         self.server.require_local()?;
         // Detached, so that a caller that leaves does not interrupt the making of a worktree.
-Ok(Response::new(detached(import::import(self.server.core, request.get_ref().dry_run)).await?))
+        Ok(Response::new(detached(import::import(self.server.core, request.get_ref().dry_run)).await?))
     }
 
     async fn take_webhook(&self, webhook: Request<pb::Webhook>) -> Reply<pb::WebhookReply> {
         self.server.admit(Class::Routine).await?;
         // Detached, so that a run that has been stored is also started.
-Ok(Response::new(detached(routines::webhook::take(self.routines, webhook.into_inner())).await?))
+        Ok(Response::new(detached(routines::webhook::take(self.routines, webhook.into_inner())).await?))
     }
 
     async fn reload_plugins(&self, _: Request<pb::ReloadPluginsRequest>) -> Reply<pb::PluginsReloaded> {

@@ -1,5 +1,6 @@
 //! Serves an agent on another machine: describes its worktree here, and runs its commands in it.
 
+use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Streaming};
 
 use crate::api::server::{Replies, Reply, Server, replies};
-use crate::features::remote_command::{self,Controls, RemoteCommand, OutputPipe, InputPipe};
+use crate::features::remote_command::{self, Controls, InputPipe, OutputPipe, RemoteCommand};
 use crate::tasks::{self, session};
 
 /// A link can freeze without closing, and this side would never hear of it.
@@ -26,6 +27,7 @@ const SILENCE_TIMEOUT: Duration = HEARTBEAT.saturating_mul(8);
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 const MAX_INSTRUCTION_BYTES: u64 = 64 << 10;
 
+type Inputs = Streaming<pb::ExecInput>;
 type Outputs = mpsc::Sender<Result<pb::ExecOutput>>;
 
 #[tonic::async_trait]
@@ -105,7 +107,7 @@ impl pb::exec_server::Exec for Server {
 }
 
 /// Returns the exit code. The command is ended whenever this future ends or is dropped.
-async fn run_to_end(process: RemoteCommand, input: Streaming<pb::ExecInput>, outputs: &Outputs) -> Result<i32> {
+async fn run_to_end(process: RemoteCommand, input: Inputs, outputs: &Outputs) -> Result<i32> {
     let RemoteCommand { mut child, controls, stdin, stdout, stderr } = process;
     let (pieces, unwritten) = mpsc::channel(STDIN_WINDOW);
     let has_exited = watch::Sender::new(false);
@@ -125,7 +127,10 @@ async fn run_to_end(process: RemoteCommand, input: Streaming<pb::ExecInput>, out
 }
 
 /// Returns when the caller has gone.
-async fn handle_input(mut input: Streaming<pb::ExecInput>, controls: &Controls, pieces: mpsc::Sender<Vec<u8>>) -> Error {
+async fn handle_input(
+    mut input: Inputs, controls: &Controls,
+    pieces: mpsc::Sender<Vec<u8>>,
+) -> Error {
     while let Ok(Some(Ok(next))) = timeout(SILENCE_TIMEOUT, input.next()).await {
         match next.input {
             Some(Input::Stdin(piece)) => {
@@ -141,7 +146,11 @@ async fn handle_input(mut input: Streaming<pb::ExecInput>, controls: &Controls, 
     Error::new(Code::MachineUnreachable, "the command was ended, since its caller had gone silent")
 }
 
-async fn write_stdin(mut stdin: InputPipe, mut pieces: mpsc::Receiver<Vec<u8>>, outputs: &Outputs) -> std::convert::Infallible {
+async fn write_stdin(
+    mut stdin: InputPipe,
+    mut pieces: mpsc::Receiver<Vec<u8>>,
+    outputs: &Outputs,
+) -> Infallible {
     while let Some(piece) = pieces.recv().await.filter(|piece| !piece.is_empty()) {
         // A command need not read its input, and with no acknowledgement the caller sends no more.
         if stdin.write_all(&piece).await.is_err() {

@@ -24,10 +24,12 @@ async fn open_terminal(core: &Core, task: &TaskId, name: &str) -> Result<TabKey>
         _ => closed,
     };
     let id = key.task.as_str();
-Err(match key.tab.as_str().split_once("::") {
-Some((tab, leaf)) => refusal.next(["api", "tab-split", "--task-id", id, "--tab", tab, "--action", "reset", "--leaf", leaf]),
-None => refusal.next(["api", "tab-revive", "--task-id", id, "--tab", key.tab.as_str()]),
-})
+    Err(match key.tab.as_str().split_once("::") {
+        Some((tab, leaf)) => {
+            refusal.next(["api", "tab-split", "--task-id", id, "--tab", tab, "--action", "reset", "--leaf", leaf])
+        }
+        None => refusal.next(["api", "tab-revive", "--task-id", id, "--tab", key.tab.as_str()]),
+    })
 }
 
 #[tonic::async_trait]

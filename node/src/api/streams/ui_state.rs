@@ -30,7 +30,7 @@ pub(crate) fn follow(
         loop {
             let page = tokio::select! {
                 backlog = core.store.events_after(seq) => backlog,
-                now = row_tokens.until_other_than(&tokens) => {
+                now = row_tokens.until_changed(&tokens) => {
                     let changed = tokens.keys().chain(now.keys()).filter(|id| tokens.get(*id) != now.get(*id));
                     let events = changed.map(|id| Event::TaskChanged { task: id.clone() }).collect();
                     tokens = now;

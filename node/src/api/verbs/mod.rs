@@ -46,9 +46,9 @@ macro_rules! serve {
 
 /// Pairs each verb with its handler, and gives the handler the feature that it uses.
 pub(super) fn router(features: &'static Features) -> Router<Call> {
-let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
-let histories: &Histories = Box::leak(Box::default());
-let mut router = Router::default();
+    let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
+    let histories: &Histories = Box::leak(Box::default());
+    let mut router = Router::default();
     serve!(router, create: init_approve, open_dir);
     serve!(router, create with delegations: add);
     serve!(router, delegate: consult, sandbox_instances_list, web_browse, web_fetch, web_search);
@@ -82,9 +82,8 @@ let mut router = Router::default();
     serve!(router, worktree: adopt, discover_adoptable, ensure_worktree, remove_worktree, worktree_usage);
     serve!(router, worktree: checkpoint, checkpoint_list, export_branch, rewind, verify);
     serve!(router, worktree: salvage_drop, salvage_list, salvage_restore);
-router
+    router
 }
-
 
 /// The verbs that need no node. The executable answers them itself, and a node does so for other machines.
 pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
@@ -92,7 +91,7 @@ pub static OFFLINE: LazyLock<Router<Home>> = LazyLock::new(|| {
     serve!(router, discover: engine_list, schema);
     serve!(router, feedback: feedback);
     serve!(router, read: inspect, pty_list);
-router
+    router
 });
 
 /// What a verb knows besides its flags.
@@ -147,15 +146,15 @@ impl Call {
     }
 
     /// Keeps the tasks of the repository at `repo`, if given. Returns the repositories that could not be compared.
-async fn retain_in_repo(&self, tasks: &mut Vec<Arc<Task>>, repo: Option<&str>) -> Result<Vec<String>> {
-let Some(repo) = repo else { return Ok(Vec::new()) };
-Ok(self.project(repo).await?.retain(tasks).await)
-}
+    async fn retain_in_repo(&self, tasks: &mut Vec<Arc<Task>>, repo: Option<&str>) -> Result<Vec<String>> {
+        let Some(repo) = repo else { return Ok(Vec::new()) };
+        Ok(self.project(repo).await?.retain(tasks).await)
+    }
 
-/// The task with this id, or all tasks if there is no id.
-fn task_or_all(&self, id: Option<&str>) -> Result<Vec<Arc<Task>>> {
-id.map_or_else(|| Ok(self.core.store.tasks()), |id| Ok(vec![self.core.store.task(id)?]))
-}
+    /// The task with this id, or all tasks if there is no id.
+    fn task_or_all(&self, id: Option<&str>) -> Result<Vec<Arc<Task>>> {
+        id.map_or_else(|| Ok(self.core.store.tasks()), |id| Ok(vec![self.core.store.task(id)?]))
+    }
 }
 
 pub(crate) struct Project {
@@ -187,12 +186,12 @@ fn check_length(verb: &str, flag: &str, text: Option<&str>, limit: usize) -> Res
 }
 
 fn one_line_title(verb: &str, text: &str) -> Result<String> {
-crate::tasks::title::flatten(text).ok_or_else(|| Error::usage(Code::BadFlag, verb, "--title is blank"))
+    crate::tasks::title::flatten(text).ok_or_else(|| Error::usage(Code::BadFlag, verb, "--title is blank"))
 }
 
 /// Whether a relative path stays below its folder, going by its text alone.
 fn stays_inside(path: &str) -> bool {
-Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 fn check_prompt(verb: &str, prompt: &str) -> Result<()> {
@@ -213,7 +212,7 @@ fn find_tab(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
 
 fn tab_not_found(task: &Task, tab: &str) -> Error {
     let error = Error::new(Code::TabNotFound, format!("the task {} has no open {tab}", task.id));
-error.task(&task.id).next(["api", "get-task", "--task-id", task.id.as_str()])
+    error.task(&task.id).next(["api", "get-task", "--task-id", task.id.as_str()])
 }
 
 #[cfg(test)]

@@ -12,7 +12,9 @@ pub(super) use rove_proto::{Code, Error, Result, blocking, is_blank, pb, time};
 pub(super) use rove_runtime::{Home, Settings, audit, fail_point};
 pub(super) use serde_json::json;
 
-pub(super) use super::{Call, check_length, check_prompt, find_tab, one_line_title, stays_inside, tab_not_found, target_task};
+pub(super) use super::{
+    Call, check_length, check_prompt, find_tab, one_line_title, stays_inside, tab_not_found, target_task,
+};
 pub(super) use crate::api::server::Origin;
 pub(super) use crate::features::front_ends::FrontEnds;
 pub(super) use crate::model::{Address, Backend, Prompt, Tab, TabKey, TabKind, Task};

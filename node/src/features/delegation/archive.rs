@@ -13,7 +13,8 @@ use crate::model::delegation::Delegation;
 use crate::tasks::Core;
 use crate::tasks::sandbox::provider::secrets;
 
-const SUMMARY_KEYS: [&str; 9] = ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
+const SUMMARY_KEYS: [&str; 9] =
+    ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
 
 /// A failure to write is only noted in the audit log, and does not change the task's result.
 pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> {

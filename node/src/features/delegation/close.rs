@@ -140,7 +140,11 @@ async fn export_work(core: &Core, delegation: &Delegation, task: Option<&Task>) 
     }
     let whole = sandboxed::patch(&repo, &delegation.base_commit, &head, MAX_PATCH_BYTES).await?;
     let patch = untrusted::disarm_patch(&secrets(core).await.mask(&String::from_utf8_lossy(&whole.bytes)));
-    Ok(ExportedWork { head: Some(head), is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes, patch: Some(patch) })
+    Ok(ExportedWork {
+        head: Some(head),
+        is_exact: !whole.is_cut && patch.as_bytes() == whole.bytes,
+        patch: Some(patch),
+    })
 }
 
 async fn push(delegations: &Delegations, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
@@ -163,7 +167,7 @@ async fn push(delegations: &Delegations, delegation: &Delegation, task: &Task, h
         if std::mem::take(&mut is_first_failure) {
             let why = Ending::of_error(&failed).error.unwrap_or_default().message;
             let message = format!("The push has failed, and will be tried again: {why}");
-super::note(core, &task.id, "retrying", message).await;
+            super::note(core, &task.id, "retrying", message).await;
         }
         pauses.wait().await;
     }

@@ -19,7 +19,7 @@ impl GithubRequests {
     /// Waits without a time limit, since the hub may be offline.
     pub(super) async fn ask(&self, task: &TaskId, action: Action) -> Result<pb::GithubRequestOutcome> {
         let (finish, finished) = oneshot::channel();
-let request = pb::GithubRequest { id: ids::fresh(), action: Some(action) };
+        let request = pb::GithubRequest { id: ids::fresh(), action: Some(action) };
         self.0.send_modify(|waiting| drop(waiting.insert(task.clone(), (request, finish))));
         let mut done = finished.await.map_err(Error::internal)?;
         done.error.take().map_or(Ok(done), |error| Err(error.into()))

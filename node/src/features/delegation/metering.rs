@@ -27,7 +27,8 @@ pub(crate) async fn admit(core: &'static Core, task: &TaskId, quote: &Quote) -> 
             _ => Err(Error::new(Code::WrongState, "the delegated task's run is over, and with it its budget")),
         };
         // Detached, so that a client that hangs up now leaves no money reserved.
-        let asked = rove_runtime::background::detach(async move { match core.store.change_delegation(&own, ask).await? {
+        let asked = rove_runtime::background::detach(async move {
+            match core.store.change_delegation(&own, ask).await? {
                 (Admission::Granted(hold), _) => Ok(Ok(Charge { core, task: own, hold, outcome: Outcome::Free })),
                 (Admission::Later, held) => Ok(Err(held)),
                 (Admission::Refused, _) => Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
@@ -73,7 +74,8 @@ impl Drop for Charge {
                 it.setbacks = 0;
             }
             if matches!(outcome, Outcome::KeyRefused) && it.stage == Stage::Running {
-                it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key.")); }
+                it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key."));
+            }
         };
         // Without a runtime the node is stopping, and the next node charges everything that is reserved.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {

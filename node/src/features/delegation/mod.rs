@@ -74,11 +74,12 @@ impl Delegations {
     /// reach the proxy again. The returned future runs the rest of the delegation.
     pub(crate) async fn claim(&'static self, task: TaskId) -> impl Future<Output = ()> {
         let found = self.core.store.delegation(&task).await.ok().flatten();
-if found.is_some_and(|it| it.meter.is_waiting_for_replies())
-&& let Err(cause) = update(self.core, &task, |it| it.meter.charge_lost_replies()).await {
-tracing::warn!(%task, "its lost replies stay set aside, and are charged when it ends: {cause}");
-}
-async move {
+        if found.is_some_and(|it| it.meter.is_waiting_for_replies())
+            && let Err(cause) = update(self.core, &task, |it| it.meter.charge_lost_replies()).await
+        {
+            tracing::warn!(%task, "its lost replies stay set aside, and are charged when it ends: {cause}");
+        }
+        async move {
             self.core.wait_for_old_git().await;
             drive(self, task).await;
         }
@@ -97,7 +98,7 @@ pub(crate) async fn find(core: &Core, id: &str) -> Result<Delegation> {
 
 /// Starts to end the task as cancelled, unless it is ending already.
 pub(crate) async fn cancel(core: &Core, task: &TaskId) -> Result<()> {
-end(core, task, Ending::cancelled("cancelled", "The caller cancelled the task.")).await.map(drop)
+    end(core, task, Ending::cancelled("cancelled", "The caller cancelled the task.")).await.map(drop)
 }
 
 /// Adds an event, if the task is a delegated one.
@@ -114,29 +115,36 @@ pub(crate) async fn fail_for_full_disk(core: &Core, task: &TaskId, why: &str) ->
     end(core, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
 }
 
-
-async fn update(core: &Core, task: &TaskId, change: impl FnOnce(&mut Delegation) + Clone + Send + 'static) -> Result<()> {
-let apply = |it: &mut Delegation, _: &mut Tx<'_>| {
-change(it);
-Ok(())
-};
-core.store.change_delegation(task, apply).await
+async fn update(
+    core: &Core,
+    task: &TaskId,
+    change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
+) -> Result<()> {
+    let apply = |it: &mut Delegation, _: &mut Tx<'_>| {
+        change(it);
+        Ok(())
+    };
+    core.store.change_delegation(task, apply).await
 }
 
 /// Makes a change, unless the task has begun to end meanwhile.
-async fn advance(core: &Core, task: &TaskId, change: impl FnOnce(&mut Delegation) + Clone + Send + 'static) -> Result<Next> {
-let unless_ending = move |it: &mut Delegation| {
-if it.ending().is_none() {
-change(it);
-}
-};
-update(core, task, unless_ending).await.map(|()| Next::Now)
+async fn advance(
+    core: &Core,
+    task: &TaskId,
+    change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
+) -> Result<Next> {
+    let unless_ending = move |it: &mut Delegation| {
+        if it.ending().is_none() {
+            change(it);
+        }
+    };
+    update(core, task, unless_ending).await.map(|()| Next::Now)
 }
 
-fn warn_all(delegation: &mut Delegation, warnings: impl IntoIterator<Item = String>) {
-for warning in warnings {
-delegation.warn(warning);
-}
+fn warn_all(delegation: &mut Delegation, warnings: impl IntoIterator<Item: Into<String>>) {
+    for warning in warnings {
+        delegation.warn(warning);
+    }
 }
 
 async fn end(core: &Core, task: &TaskId, ending: Ending) -> Result<Next> {

@@ -37,7 +37,7 @@ impl Opener<'_> {
                 .map_err(|failure| failure.into_error(Code::GithubRejected, "cannot open the pull request")),
             Self::Hub => {
                 let Draft { title, body, is_draft, .. } = draft;
-let request = pb::OpenPull { title: title.clone(), body: body.clone(), is_draft: *is_draft };
+                let request = pb::OpenPull { title: title.clone(), body: body.clone(), is_draft: *is_draft };
                 let done = delegations.github_requests.ask(&task.id, Action::Open(request)).await?;
                 PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
             }
@@ -55,12 +55,12 @@ pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, 
     let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
     let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
         let skip = |it: &mut Delegation| {
-let message = "The repository's origin is not on GitHub, so the result is a patch and a branch.";
-it.tell("no_pull_request", message);
-it.stage = Stage::Running;
-};
-return advance(core, &task.id, skip).await;
-};
+            let message = "The repository's origin is not on GitHub, so the result is a patch and a branch.";
+            it.tell("no_pull_request", message);
+            it.stage = Stage::Running;
+        };
+        return advance(core, &task.id, skip).await;
+    };
     let head = HeadBranch { owner, branch: &checkout.branch };
     // Ask before pushing, so that a machine that cannot open a pull request pushes nothing.
     let open = pulls::find_open(&gh, &head).await.map_err(|failure| {
@@ -127,6 +127,6 @@ async fn publish(
         if it.stage == Stage::Preparing {
             it.stage = Stage::Running;
         }
-        };
-super::update(core, &task.id, note).await.map(|()| Next::Now)
+    };
+    super::update(core, &task.id, note).await.map(|()| Next::Now)
 }

@@ -59,7 +59,7 @@ pub(super) async fn push(
     let core = delegations.core;
     if !delegation.policy.is_members() {
         let target = PushTarget::new(REMOTE, &task.checkout().branch);
-return publishing::push_scanned(core, repo, task, &target, tip).await;
+        return publishing::push_scanned(core, repo, task, &target, tip).await;
     }
     let push = async { delegations.github_requests.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
     publishing::scan_and_push(core, repo, task, (&delegation.base_commit, tip), push).await
@@ -79,7 +79,8 @@ pub(super) async fn conclude(
     let (secrets, mut masked) = (secrets(core).await, delegation.clone());
     masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
     let shows_cost = Settings::read(&core.home).await?.get(settings::SHOW_COST)?;
-    let request = pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
+    let request =
+        pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
     match delegation.policy.is_members() {
         true => delegations.github_requests.ask(&delegation.task, Action::Describe(request)).await.map(drop),
         false => of(core, delegation).await?.describe(&request).await,

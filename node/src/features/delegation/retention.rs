@@ -27,9 +27,9 @@ async fn old_failures(core: &Core) -> Result<Vec<Arc<Task>>> {
     let mut failures = Vec::new();
     for task in core.store.tasks() {
         let is_wanted = || task.pinned || task.kept || tree::family(core, &task).len() > 1;
-if !task.is_delegated() || task.is_being_deleted() || is_wanted() {
-continue;
-}
+        if !task.is_delegated() || task.is_being_deleted() || is_wanted() {
+            continue;
+        }
         if let Some(Stage::Ended { ending, at }) = core.store.delegation(&task.id).await?.map(|it| it.stage)
             && ending.status != Status::Completed
         {

@@ -15,7 +15,6 @@ use crate::tasks::{Core, verification};
 
 const MAX_CHANGED_FILES: usize = 50;
 
-
 pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
     close::stop_and_commit(core, task).await?;
@@ -25,14 +24,14 @@ pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, t
         delegations.verifying.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
     let run = async {
-        let (outcome, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
-        let warnings = outcome.warnings.clone();
-        if !warnings.is_empty() {
-            advance(core, &task.id, move |it| super::warn_all(it, warnings)).await?;
-        }
-        Ok::<_, Error>((outcome, changed))
-    };
-    let outcome = tokio::select! {
+let (outcome, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
+let warnings = outcome.warnings.clone();
+if !warnings.is_empty() {
+advance(core, &task.id, move |it| super::warn_all(it, warnings)).await?;
+}
+Ok::<_, Error>((outcome, changed))
+};
+let outcome = tokio::select! {
         outcome = run => Some(outcome),
         _ = until(core, &task.id, |it| it.ending().is_some()) => None,
         () = removed(core, task) => None,

@@ -85,7 +85,7 @@ pub(crate) async fn console(delegations: &Delegations, delegation: &Delegation) 
         (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
     let state = key.as_ref().and_then(|key| core.store.tab(key)?.state());
     let is_waiting_for_hub = delegations.github_requests.is_waiting(&delegation.task);
-let now = match (status.status(), state) {
+    let now = match (status.status(), state) {
         _ if is_waiting_for_hub => "Waiting for the hub to reach GitHub".to_owned(),
         (Status::Preparing, _) => "Opening the branch and the pull request".to_owned(),
         (Status::Running, _) if !delegation.pending_prompts.is_empty() => "Prompting the child".to_owned(),
@@ -177,16 +177,17 @@ pub(crate) async fn result(
         machine: status.machine,
     };
     // The hub checks a team member's pull request.
-if delegation.policy.is_members() {
-return Ok(result);
-}
-if delegation.pull.is_some() {
-result.look_at(&pull::of(core, delegation).await?).await;
-} else if let Some(verified) = delegation.verified_head()
-&& let Ok(repo) = Repo::open(&core.git(&[]).await, &delegation.repo).await
-&& let Ok(Some(tip)) = repo.branch_tip(&delegation.branch).await {
-result.head_matches_verified = Some(tip == verified);
-}
+    if delegation.policy.is_members() {
+        return Ok(result);
+    }
+    if delegation.pull.is_some() {
+        result.look_at(&pull::of(core, delegation).await?).await;
+    } else if let Some(verified) = delegation.verified_head()
+        && let Ok(repo) = Repo::open(&core.git(&[]).await, &delegation.repo).await
+        && let Ok(Some(tip)) = repo.branch_tip(&delegation.branch).await
+    {
+        result.head_matches_verified = Some(tip == verified);
+    }
     result.advise(true);
     Ok(result)
 }

@@ -86,8 +86,11 @@ impl Resolver for CheckedAddresses {
 
 /// Blocks.
 fn head(url: &Url, addresses: Vec<SocketAddr>) -> Result<UrlVerdict, String> {
-    let agent =
-        ureq::Agent::with_parts(rove_runtime::https::direct(TIMEOUT), DefaultConnector::default(), CheckedAddresses(addresses));
+    let agent = ureq::Agent::with_parts(
+        rove_runtime::https::direct(TIMEOUT),
+        DefaultConnector::default(),
+        CheckedAddresses(addresses),
+    );
     let response = agent.head(url.as_str()).call().map_err(|cause| format!("it could not be reached: {cause}"))?;
     Ok(verdict(true, frame_restriction(response.headers())))
 }

@@ -13,11 +13,7 @@ use crate::tasks::{Core, title};
 
 const FILE: &str = "issues.json";
 
-pub(super) async fn import(
-    core: &'static Core,
-    earlier: &BTreeSet<String>,
-    dry_run: bool,
-) -> Result<Vec<ImportedTask>> {
+pub(super) async fn import(core: &'static Core, earlier: &BTreeSet<String>, dry_run: bool) -> Result<Vec<ImportedTask>> {
     let rows = match blocking(|| Ok(files::collection(&core.home, FILE, "repos"))).await? {
         Ok(rows) => rows,
         Err(why) => return Ok(vec![outcome(FILE.to_owned(), String::new(), Some(Err(why)))]),
@@ -26,7 +22,8 @@ pub(super) async fn import(
     for (name, row) in rows {
         let repo = row["repoRoot"].as_str().unwrap_or(&name);
         let (key, count) = (format!("backlog/{repo}"), row["issues"].as_array().map_or(0, Vec::len));
-        let imported = if earlier.contains(&key) { None } else { Some(import_backlog(core, key, repo, &row, dry_run).await) };
+        let imported =
+            if earlier.contains(&key) { None } else { Some(import_backlog(core, key, repo, &row, dry_run).await) };
         outcomes.push(outcome(title::flatten(repo).unwrap_or_default(), format!("({count} issues)"), imported));
     }
     Ok(outcomes)
@@ -45,8 +42,8 @@ async fn import_backlog(core: &Core, key: String, repo: &str, row: &Value, dry_r
     let unknown =
         saved.iter().filter(|it| !it["status"].is_null() && record::named::<IssueStatus>(&it["status"]).is_none());
     for issue in unknown {
-remarks.push(format!("the status {} of #{} is unknown here, so it is open", issue["status"], issue["id"]));
-}
+        remarks.push(format!("the status {} of #{} is unknown here, so it is open", issue["status"], issue["id"]));
+    }
 
     let first_free = core.store.backlog(repo.clone()).await?.next_id;
     let next_ids = issues.iter().map(|issue| issue.id + 1).chain(number(&row["nextId"]));

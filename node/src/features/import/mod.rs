@@ -82,7 +82,8 @@ fn outcome(id: String, title: String, imported: Option<Result<Vec<String>>>) -> 
 impl Import {
     /// Returns remarks for the user. An error says why the task is skipped.
     async fn import_task(&mut self, row: &Value) -> Result<Vec<String>> {
-        let record = OriginalTask::deserialize(row).map_err(|cause| skip(format!("its record cannot be read: {cause}")))?;
+        let record =
+            OriginalTask::deserialize(row).map_err(|cause| skip(format!("its record cannot be read: {cause}")))?;
         if !ids::is_ulid(record.id.as_str()) || self.tasks.contains_key(&record.id) {
             return Err(skip("its id is not a ULID, or is another task's"));
         }

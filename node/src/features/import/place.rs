@@ -45,7 +45,7 @@ pub(super) async fn find(import: &Import, record: &OriginalTask, remarks: &mut V
     let first = RecordedRepo::new(&record.repo, &record.branch, &record.worktree_path, &record.base_ref);
     if let Some(owner) = &record.shares_workspace_of {
         let missing = || skip(format!("it shares the folder of {owner}, which is not here"));
-let owner = import.tasks.get(owner).ok_or_else(missing)?;
+        let owner = import.tasks.get(owner).ok_or_else(missing)?;
         let is_inside = |path: &PathBuf| path.components().all(|part| matches!(part, Component::Normal(_)));
         let subpath = record.cwd_subpath.clone().filter(|path| is_inside(path) && path != Path::new(""));
         let shared = Workspace::new(Backend::Shared, owner.workspace.state, owner.checkout().clone());
@@ -54,7 +54,10 @@ let owner = import.tasks.get(owner).ok_or_else(missing)?;
     }
     let folder = |path| Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(path));
     if record.kind == Some(TaskKind::Dir) {
-        return Ok(FoundWorkspace { workspace: folder(real_path(first.path.unwrap_or(first.repo)).await?), repo_id: None });
+        return Ok(FoundWorkspace {
+            workspace: folder(real_path(first.path.unwrap_or(first.repo)).await?),
+            repo_id: None,
+        });
     }
     let repo = Repo::open(&import.git, &real_path(first.repo).await?).await?;
     if record.kind == Some(TaskKind::Main) {

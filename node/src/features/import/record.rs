@@ -113,7 +113,7 @@ impl OriginalTask {
         let saved = self.get("todos").as_array().into_iter().flatten();
         let saved = saved.filter_map(|item| Some((title::flatten(item["text"].as_str()?)?, item["done"] == true)));
         let item = |(number, (text, done))| pb::TodoItem { id: format!("t{number}"), text, done };
-let items: Vec<_> = (1..).zip(saved).map(item).collect();
+        let items: Vec<_> = (1..).zip(saved).map(item).collect();
         Checklist { notes: self.text("notes").unwrap_or_default().to_owned(), added: items.len() as u32, items }
     }
 }

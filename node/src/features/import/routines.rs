@@ -31,12 +31,12 @@ pub(super) async fn import(
     for (_, row) in rows {
         let line = |key: &str| row[key].as_str().and_then(title::flatten).unwrap_or_default();
         let imported = if !seen.insert(line("id")) {
-Some(Err(skip("its id is another routine's")))
-} else if earlier.contains(&key(&line("id"))) {
-None
-} else {
-Some(import_routine(core, &row, pauses, dry_run).await)
-};
+            Some(Err(skip("its id is another routine's")))
+        } else if earlier.contains(&key(&line("id"))) {
+            None
+        } else {
+            Some(import_routine(core, &row, pauses, dry_run).await)
+        };
         outcomes.push(outcome(line("id"), line("name"), imported));
     }
     Ok(outcomes)
@@ -86,11 +86,11 @@ async fn import_routine(core: &Core, row: &Value, pauses: bool, dry_run: bool) -
     routine.created_at = record::time(&row["createdAt"]).unwrap_or(routine.created_at);
 
     let enable = format!("rove api routine-update --id {id} --enabled true");
-let remarks = [
-(id.as_str() != old_id, format!("its id here is {id}, also in the path of a webhook")),
-(was_enabled && pauses, format!("it is paused while the original runs; then: {enable}")),
-(row["target"].is_object(), "its runs fail until its tab's engine is running here".to_owned()),
-];
+    let remarks = [
+        (id.as_str() != old_id, format!("its id here is {id}, also in the path of a webhook")),
+        (was_enabled && pauses, format!("it is paused while the original runs; then: {enable}")),
+        (row["target"].is_object(), "its runs fail until its tab's engine is running here".to_owned()),
+    ];
     if !dry_run {
         core.store.write(move |tx| tx.note_import(&key(&old_id)).and_then(|()| tx.put_routine(routine))).await?;
     }

@@ -100,9 +100,11 @@ pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -
     let mut arrival = Arrival { ticket, epoch, target_paths: Vec::new(), phase: ArrivalPhase::Staging };
     for Member { task, packed, transcript, .. } in &manifest.members {
         let file = transcript.as_ref().map(|it| transfer_file::file(core, &arrival.ticket, it.file_number));
-if let Some(file) = file && !tokio::fs::try_exists(file).await.unwrap_or(false) {
-return Err(Error::new(Code::TransferFailed, "the task's transcript has not arrived"));
-}
+        if let Some(file) = file
+            && !tokio::fs::try_exists(file).await.unwrap_or(false)
+        {
+            return Err(Error::new(Code::TransferFailed, "the task's transcript has not arrived"));
+        }
         for (part, packed) in move_group::own_parts(task).into_iter().zip(packed) {
             let root = repos.next().ok_or_else(|| Error::internal("a checkout of the task has no repository here"))?;
             let repo = Repo::open(&git, root.as_ref()).await?;
@@ -124,7 +126,9 @@ return Err(Error::new(Code::TransferFailed, "the task's transcript has not arriv
 pub(crate) async fn discard(core: &Core, ticket: MoveTicket) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
         Some(arrival) if arrival.is_hidden() => arrival.vacate(core).await?,
-        Some(arrival) if arrival.phase != ArrivalPhase::Discarded => return Err(Error::internal("the task has arrived")),
+        Some(arrival) if arrival.phase != ArrivalPhase::Discarded => {
+            return Err(Error::internal("the task has arrived"));
+        }
         _ => {}
     }
     transfer_file::clear(core, &ticket).await;
@@ -162,10 +166,7 @@ pub(crate) async fn activate(
 }
 
 /// Adds the moved tasks to this node in one transaction. Returns the tasks whose engines have to be started.
-async fn list(core: &Core,
-    arrival: Arrival,
-    workers: Vec<pb::WorkerLink>,
-) -> Result<(pb::Arrived, Vec<TaskId>)> {
+async fn list(core: &'static Core, arrival: Arrival, workers: Vec<pb::WorkerLink>) -> Result<(pb::Arrived, Vec<TaskId>)> {
     let Manifest { from, mut members, warnings, .. } = Manifest::read(core, &arrival.ticket).await?;
     let (mut arrived, git) = (pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings }, core.git(&[]).await);
     let ids: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
@@ -196,7 +197,8 @@ async fn list(core: &Core,
     }
     arrived.tasks.sort_by_key(|row| row.task_id != arrival.ticket.leader.as_str());
     let engines: Vec<_> = members.iter().filter(|it| it.engine_was_running).map(|it| it.task.id.clone()).collect();
-    let listed = Arrival { phase: ArrivalPhase::Listed { arrived: arrived.clone(), engines: engines.clone() }, ..arrival };
+    let listed =
+        Arrival { phase: ArrivalPhase::Listed { arrived: arrived.clone(), engines: engines.clone() }, ..arrival };
     let write = move |tx: &mut Tx<'_>| {
         for Member { task, tab, held, reports, .. } in members {
             let key = task.first_tab();

@@ -136,8 +136,8 @@ pub(crate) async fn commit(core: &Core, ticket: MoveTicket) -> Result<pb::StepTa
         let give_up = |task: &mut Task| {
             task.move_history.epoch = task.move_history.epoch.saturating_add(1);
             if let Some(moving) = &mut task.move_history.moving {
-moving.committed = true;
-}
+                moving.committed = true;
+            }
         };
         let write = move |tx: &mut Tx<'_>| {
             departure.group.iter().try_for_each(|id| tx.amend_for_move(id, give_up))?;
@@ -182,7 +182,8 @@ pub(crate) async fn abort(core: &'static Core, ticket: MoveTicket) -> Result<pb:
         }
     }
     transfer_file::clear(core, &ticket).await;
-    core.store.save_move(Departure { running: Vec::new(), shipment: None, phase: DeparturePhase::Aborted, ..departure }).await?;
+    let aborted = Departure { running: Vec::new(), shipment: None, phase: DeparturePhase::Aborted, ..departure };
+core.store.save_move(aborted).await?;
     Ok(pb::Aborted { committed: false })
 }
 
@@ -191,7 +192,9 @@ pub(crate) async fn release(core: &Core, ticket: MoveTicket) -> Result<pb::Relea
     match departure.phase {
         DeparturePhase::Released(released) => return Ok(released),
         DeparturePhase::Committed => {}
-        DeparturePhase::Frozen | DeparturePhase::Aborted => return Err(Error::internal("the task has not been handed over")),
+        DeparturePhase::Frozen | DeparturePhase::Aborted => {
+            return Err(Error::internal("the task has not been handed over"));
+        }
     }
     let (git, mut released) = (core.git(&[]).await, pb::Released::default());
     for id in &departure.group {

@@ -76,8 +76,9 @@ pub(super) async fn restart(core: &'static Core, ticket: &MoveTicket, id: &TaskI
 
     // A finished or failed turn still needs attention, so its state is restored on the new engine's tab.
     if let Some(outcome) = before.and_then(|tab| tab.activity)
-&& matches!(outcome.state, State::TurnComplete | State::RateLimited | State::Error) {
-let _ = timeout(IDLE_TIMEOUT, core.store.until(&key, |tab| tab.activity.is_some())).await;
+        && matches!(outcome.state, State::TurnComplete | State::RateLimited | State::Error)
+    {
+        let _ = timeout(IDLE_TIMEOUT, core.store.until(&key, |tab| tab.activity.is_some())).await;
         let quota_resume = task.supervision.quota_resume.clone();
         let restore = move |tx: &mut Tx<'_>| {
             let is_unused = |tab: &Tab| {

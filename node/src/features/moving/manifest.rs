@@ -20,8 +20,8 @@ const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
-/// The first release wrote version 1, without this field.
-version: Option<u32>,
+    /// The first release wrote version 1, without this field.
+    version: Option<u32>,
     pub from: NodeId,
     pub members: Vec<Member>,
     pub warnings: Vec<String>,
@@ -45,7 +45,7 @@ pub(super) struct Member {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Transcript {
     #[serde(rename = "parcel")]
-pub file_number: u32,
+    pub file_number: u32,
     /// How far its turns have been counted, so that the target counts none again.
     pub tally: Tally,
 }
@@ -54,7 +54,7 @@ pub file_number: u32,
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Shipment {
     #[serde(rename = "cargo")]
-pub summary: pb::TransferSummary,
+    pub summary: pb::TransferSummary,
     pub files: Vec<PathBuf>,
     /// A fingerprint of each checkout as it was packed.
     pub seals: Vec<String>,
@@ -70,7 +70,7 @@ pub(super) async fn pack(
     turns::catch_up(core, ids).await;
     let git = core.git(&[]).await;
     let from = core.store.node_id().clone();
-let mut manifest = Manifest { version: Some(FORMAT_VERSION), from, members: Vec::new(), warnings: Vec::new() };
+    let mut manifest = Manifest { version: Some(FORMAT_VERSION), from, members: Vec::new(), warnings: Vec::new() };
     let (mut summary, manifest_file) = (pb::TransferSummary::default(), transfer_file::file(core, ticket, 0));
     let mut files = vec![manifest_file.clone()];
     for id in ids {
@@ -164,7 +164,8 @@ impl Shipment {
 impl Manifest {
     pub(super) async fn read(core: &Core, ticket: &MoveTicket) -> Result<Self> {
         let file = transfer_file::file(core, ticket, 0);
-        let manifest = blocking(move || Self::decode(&std::fs::read(file).describe("read the task's records")?)).await?;
+        let manifest =
+            blocking(move || Self::decode(&std::fs::read(file).describe("read the task's records")?)).await?;
         match manifest.has(&ticket.leader) && manifest.members.iter().all(|member| manifest.is_safe(member)) {
             true => Ok(manifest),
             false => Err(Error::new(Code::TransferFailed, "the task's records arrived malformed")),
@@ -172,16 +173,19 @@ impl Manifest {
     }
 
     /// The version is read first, since nothing else in another format can be trusted to mean the same.
-fn decode(encoded: &[u8]) -> Result<Self> {
-let value: serde_json::Value = serde_json::from_slice(encoded).describe("understand the task's records")?;
-if let Some(version) = value.get("version").filter(|version| **version != FORMAT_VERSION) {
-let message = format!("the task was sent in format {version}, and this machine reads format {FORMAT_VERSION}");
-return Err(Error::new(Code::MachineVersionSkew, message).hint("Run the same version of Rove on both machines."));
-}
-serde_json::from_slice(encoded).describe("understand the task's records")
-}
+    fn decode(encoded: &[u8]) -> Result<Self> {
+        let value: serde_json::Value = serde_json::from_slice(encoded).describe("understand the task's records")?;
+        if let Some(version) = value.get("version").filter(|version| **version != FORMAT_VERSION) {
+            let message =
+                format!("the task was sent in format {version}, and this machine reads format {FORMAT_VERSION}");
+            return Err(
+                Error::new(Code::MachineVersionSkew, message).hint("Run the same version of Rove on both machines.")
+            );
+        }
+        serde_json::from_slice(encoded).describe("understand the task's records")
+    }
 
-pub(super) fn has(&self, id: &TaskId) -> bool {
+    pub(super) fn has(&self, id: &TaskId) -> bool {
         self.members.iter().any(|member| member.task.id == *id)
     }
 
@@ -213,13 +217,13 @@ pub(super) fn has(&self, id: &TaskId) -> bool {
 
 #[cfg(test)]
 mod tests {
-use super::*;
+    use super::*;
 
-#[test]
-fn a_manifest_without_a_version_is_read_and_another_version_is_refused() {
-assert!(Manifest::decode(br#"{"from":"n","members":[],"warnings":[]}"#).is_ok());
-assert!(Manifest::decode(br#"{"version":1,"from":"n","members":[],"warnings":[]}"#).is_ok());
-let refusal = Manifest::decode(br#"{"version":2,"tasks":[]}"#).err();
-assert_eq!(refusal.map(|error| error.code()), Some(Code::MachineVersionSkew));
-}
+    #[test]
+    fn a_manifest_without_a_version_is_read_and_another_version_is_refused() {
+        assert!(Manifest::decode(br#"{"from":"n","members":[],"warnings":[]}"#).is_ok());
+        assert!(Manifest::decode(br#"{"version":1,"from":"n","members":[],"warnings":[]}"#).is_ok());
+        let refusal = Manifest::decode(br#"{"version":2,"tasks":[]}"#).err();
+        assert_eq!(refusal.map(|error| error.code()), Some(Code::MachineVersionSkew));
+    }
 }

@@ -24,28 +24,28 @@ pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {
         let outsider = tree::sharers(core, &member.id).into_iter().find(|sharer| !is_member(&sharer.id));
         let is_being_made = member.parts().iter().any(|part| matches!(part.state, WorkspaceState::Cutting { .. }));
         let obstacle = if member.kind == TaskKind::Main {
-"stands for the project's own checkout".to_owned()
-} else if member.kind == TaskKind::Dir {
-"stands for a folder of yours".to_owned()
-} else if member.sandbox_dir().is_some() {
-"works in a sandbox, whose commits `export-branch` brings out".to_owned()
-} else if member.routine.is_some() {
-"belongs to a routine of this machine".to_owned()
-} else if let Some(routine) = routines.iter().find(|it| it.target.iter().any(|to| to.task == member.id)) {
-format!("is the target of the routine {}, which would stay", routine.id)
-} else if member.workspace.backend == Backend::Remote || member.workspace.agent_host.is_some() {
-"has its agent and its files on different machines".to_owned()
-} else if let Some(owner) = member.workspace.owner.as_ref().filter(|owner| !is_member(owner)) {
-format!("works in the folder of {owner}, which would stay")
-} else if let Some(sharer) = outsider {
-format!("shares its folder with {}, which would stay", sharer.id)
-} else if is_being_made {
-"has a worktree that is still being made".to_owned()
-} else if member.deletion.is_some() {
-"has a deletion that failed".to_owned()
-} else {
-continue;
-};
+            "stands for the project's own checkout".to_owned()
+        } else if member.kind == TaskKind::Dir {
+            "stands for a folder of yours".to_owned()
+        } else if member.sandbox_dir().is_some() {
+            "works in a sandbox, whose commits `export-branch` brings out".to_owned()
+        } else if member.routine.is_some() {
+            "belongs to a routine of this machine".to_owned()
+        } else if let Some(routine) = routines.iter().find(|it| it.target.iter().any(|to| to.task == member.id)) {
+            format!("is the target of the routine {}, which would stay", routine.id)
+        } else if member.workspace.backend == Backend::Remote || member.workspace.agent_host.is_some() {
+            "has its agent and its files on different machines".to_owned()
+        } else if let Some(owner) = member.workspace.owner.as_ref().filter(|owner| !is_member(owner)) {
+            format!("works in the folder of {owner}, which would stay")
+        } else if let Some(sharer) = outsider {
+            format!("shares its folder with {}, which would stay", sharer.id)
+        } else if is_being_made {
+            "has a worktree that is still being made".to_owned()
+        } else if member.deletion.is_some() {
+            "has a deletion that failed".to_owned()
+        } else {
+            continue;
+        };
         return Err(Error::new(Code::TaskNotMovable, format!("the task {} {obstacle}", member.id)).task(&member.id));
     }
     Ok(group)
@@ -79,8 +79,9 @@ pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure
             if let Some(folder) = part.folder() {
                 if tokio::fs::try_exists(folder).await.is_ok_and(|exists| !exists) {
                     let message = format!("the worktree {} has vanished", folder.display());
-let error = Error::new(Code::NoWorktree, message).hint("Check it out again from the task's branch.");
-return Err(error.task(&task.id).next(["api", "ensure-worktree", "--task-id", task.id.as_str()]));
+                    let error =
+                        Error::new(Code::NoWorktree, message).hint("Check it out again from the task's branch.");
+                    return Err(error.task(&task.id).next(["api", "ensure-worktree", "--task-id", task.id.as_str()]));
                 }
                 packed_checkout::check(&repo, part.checkout).await.map_err(|error| error.task(&task.id))?;
             }

@@ -82,7 +82,7 @@ impl HookQueue {
 }
 
 pub(super) struct RunningHooks {
-pub plugin: Arc<Plugin>,
+    pub plugin: Arc<Plugin>,
     /// Dropping it ends every hook that is running.
     running: DropGuard,
 }
@@ -102,7 +102,6 @@ impl RunningHooks {
         }
         Self { plugin, running: stopped.drop_guard() }
     }
-
 
     pub(super) async fn stop(self, core: &Core) {
         drop(self.running);

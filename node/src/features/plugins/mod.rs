@@ -13,7 +13,7 @@ use rove_proto::ids::TaskId;
 use rove_runtime::Settings;
 use serde_json::{Value, json};
 
-use self::hooks::{RunningHooks, HookQueue};
+use self::hooks::{HookQueue, RunningHooks};
 use self::store_events::StoreEvents;
 use crate::store::{Subscriber, Tx};
 use crate::tasks::Core;
@@ -58,7 +58,7 @@ impl Plugins {
 
     pub(crate) async fn shut_down(&self) {
         let running = std::mem::take(&mut *self.running.lock().await);
-join_all(running.into_values().map(|hooks| hooks.stop(self.core))).await;
+        join_all(running.into_values().map(|hooks| hooks.stop(self.core))).await;
     }
 
     fn all_queues(&self) -> Vec<Arc<HookQueue>> {

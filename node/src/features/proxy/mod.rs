@@ -92,7 +92,9 @@ impl Proxy {
             Ok(stream) => pass_on(request, stream).await.map_err(|cause| (StatusCode::BAD_GATEWAY, cause.to_string())),
             Err(refusal) => Err(refusal),
         };
-        Ok(answer.unwrap_or_else(|(status, why)| full_response(status, "text/plain", format!("rove: {host}:{port}: {why}\n"))))
+        Ok(answer.unwrap_or_else(|(status, why)| {
+            full_response(status, "text/plain", format!("rove: {host}:{port}: {why}\n"))
+        }))
     }
 
     /// Connects to the addresses that were checked, so that a second lookup cannot return others.
@@ -109,8 +111,10 @@ impl Proxy {
         };
         let refusal = if matches!(access, HostAccess::Unlisted) {
 Some("it is not in the setting sandbox.allowHosts")
+} else if !access.admits(&addresses) {
+Some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
 } else {
-(!access.admits(&addresses)).then_some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
+None
 };
         self.audit(if refusal.is_some() { "egress_refused" } else { "egress_allowed" }, &place, refusal).await;
         match refusal {

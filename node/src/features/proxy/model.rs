@@ -19,7 +19,7 @@ use tokio_rustls::TlsConnector;
 
 use super::request::{Endpoint, ModelRequest};
 use super::usage::UsageScanner;
-use super::{ProxyResponse, Proxy, connect, exchange, full_response};
+use super::{Proxy, ProxyResponse, connect, exchange, full_response};
 use crate::features::delegation::metering::{self, Charge};
 use crate::tasks::Core;
 use crate::tasks::sandbox::provider::Upstream;
@@ -94,7 +94,11 @@ pub(super) async fn answer(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Req
     full_response(status, "application/json", json!({"type": "error", "error": error}).to_string())
 }
 
-async fn pass_on(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incoming>) -> Result<ProxyResponse, GatewayError> {
+async fn pass_on(
+    proxy: &Proxy,
+    sandbox_dir: &SandboxDir,
+    request: Request<Incoming>,
+) -> Result<ProxyResponse, GatewayError> {
     let (head, body) = request.into_parts();
     let is_asked = |(provider, path, _): &(Provider, _, _)| head.uri.path() == format!("/{}{path}", provider.name());
     let found = ENDPOINTS.into_iter().find(is_asked).filter(|_| head.method == Method::POST);
@@ -113,19 +117,23 @@ async fn pass_on(proxy: &Proxy, sandbox_dir: &SandboxDir, request: Request<Incom
     let body = blocking(move || Ok(request.text())).await?;
     let stream = gateway.connect().await?;
     if let Some(payment) = &mut payment {
-payment.charge.sent();
-}
+        payment.charge.sent();
+    }
     let (head, body) = gateway.post(stream, path, body).await?.into_parts();
     let mut answer = if head.status.is_success() {
         let kind = head.headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
         metered(body, UsageScanner::new(provider, kind.starts_with(b"text/event-stream"), uses_hour_cache), payment)
     } else {
         if let Some(payment) = &mut payment {
-payment.charge.turned_down(head.status);
-}
+            payment.charge.turned_down(head.status);
+        }
         let words = Limited::new(body, MAX_REFUSAL_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
         // A server may quote the key that it rejected.
-        full_response(head.status, "application/json", String::from_utf8_lossy(&words).replace(&gateway.upstream.key, "[masked]"))
+        full_response(
+            head.status,
+            "application/json",
+            String::from_utf8_lossy(&words).replace(&gateway.upstream.key, "[masked]"),
+        )
     };
     answer.headers_mut().extend(keep_headers(&head.headers, &RETURNED_HEADERS));
     Ok(answer)
@@ -166,9 +174,9 @@ async fn pay(
 impl ModelGateway {
     async fn connect(&self) -> io::Result<TcpStream> {
         let url = &self.upstream.url;
-let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-connect(format!("{host}:{port}")).await
-}
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        connect(format!("{host}:{port}")).await
+    }
 
     async fn post(&self, stream: TcpStream, path: &str, body: String) -> io::Result<Response<Incoming>> {
         let Upstream { url, key } = &self.upstream;
@@ -178,14 +186,14 @@ connect(format!("{host}:{port}")).await
             Provider::Openai => request.header(header::AUTHORIZATION, format!("Bearer {key}")),
             _ => request.header("x-api-key", key),
         };
-        let mut request = request.body(Full::from(body)).map_err(io::Error::other)?;
+        let mut request = request.body(Full::<bytes::Bytes>::from(body)).map_err(io::Error::other)?;
         request.headers_mut().extend(self.headers.clone());
         if url.scheme() == "http" {
-return exchange(stream, request).await;
-}
-let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-let tls = TLS.clone().map_err(io::Error::other)?;
-exchange(tls.connect(name.try_into().map_err(io::Error::other)?, stream).await?, request).await
+            return exchange(stream, request).await;
+        }
+        let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let tls = TLS.clone().map_err(io::Error::other)?;
+        exchange(tls.connect(name.try_into().map_err(io::Error::other)?, stream).await?, request).await
     }
 
     /// The provider's own count of the input, which is free. Not every gateway gives one.
@@ -217,7 +225,6 @@ fn keep_headers(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
     let kept = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
-
 
 fn metered(mut body: Incoming, mut scanner: UsageScanner, mut payment: Option<Payment>) -> ProxyResponse {
     let frames = async_stream::try_stream! {

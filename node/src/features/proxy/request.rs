@@ -17,8 +17,8 @@ const LONGEST_REPLY_TOKENS: u64 = 128_000;
 const SHORTEST_REPLY_TOKENS: u64 = 4_096;
 /// The parameters that the token counters take: first Anthropic's, then the ones that only OpenAI has.
 const COUNTED: [&[&str]; 2] = [
-&["model", "messages", "system", "thinking", "output_config", "output_format", "tools", "tool_choice"],
-&["input", "instructions", "reasoning", "text"],
+    &["model", "messages", "system", "thinking", "output_config", "output_format", "tools", "tool_choice"],
+    &["input", "instructions", "reasoning", "text"],
 ];
 /// Options that affect the price, each with the values that cost no more than the list price.
 const PRICED_OPTIONS: [(&str, &[&str]); 3] = [

@@ -15,7 +15,7 @@ use rove_runtime::{Home, Settings, settings};
 use tokio::net::UnixListener;
 use url::Url;
 
-use super::fetch::{PageBody, MAX_PAGE_BYTES, NoPage};
+use super::fetch::{MAX_PAGE_BYTES, NoPage, PageBody};
 use crate::features::proxy::{self, SandboxClient};
 use crate::tasks::Core;
 use crate::tasks::sandbox::{require_sandbox, tools};
@@ -70,13 +70,13 @@ pub(super) async fn render(
         () = proxy::serve(core, SandboxClient::Browser(was_refused.clone()), listener) => return Err(Error::internal("the proxy ended")),
     };
     let text = ended.output;
-Ok(if was_refused.load(Ordering::Relaxed) {
-Err(NoPage::blocked("the page reaches for a private address"))
-} else if ended.status.is_none() {
-Err(NoPage::unknown(&format!("it did not settle in {} s", TIMEOUT.as_secs())))
-} else if !text.contains("<html") || text.contains(ERROR_PAGE) {
-Err(NoPage::unknown("the browser could not show it"))
-} else {
-Ok(PageBody { is_cut: text.len() > MAX_PAGE_BYTES, text, ..plain })
-})
+    Ok(if was_refused.load(Ordering::Relaxed) {
+        Err(NoPage::blocked("the page reaches for a private address"))
+    } else if ended.status.is_none() {
+        Err(NoPage::unknown(&format!("it did not settle in {} s", TIMEOUT.as_secs())))
+    } else if !text.contains("<html") || text.contains(ERROR_PAGE) {
+        Err(NoPage::unknown("the browser could not show it"))
+    } else {
+        Ok(PageBody { is_cut: text.len() > MAX_PAGE_BYTES, text, ..plain })
+    })
 }

@@ -60,7 +60,9 @@ impl NoPage {
 impl From<ureq::Error> for NoPage {
     fn from(cause: ureq::Error) -> Self {
         match cause {
-            ureq::Error::Other(cause) if cause.is::<PrivateAddress>() => Self::blocked("the host has a private address"),
+            ureq::Error::Other(cause) if cause.is::<PrivateAddress>() => {
+                Self::blocked("the host has a private address")
+            }
             ureq::Error::Timeout(_) => Self::unknown(&format!("it did not answer in {} s", TIMEOUT.as_secs())),
             ureq::Error::Io(cause) => Self::unknown(&format!("the connection failed: {}", cause.kind())),
             ureq::Error::HostNotFound => Self::unknown("the host was not found"),
@@ -105,7 +107,8 @@ pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<PageBody, NoPag
     let fetcher = Fetcher { allowlist, deadline: Instant::now() + TIMEOUT };
     let response = fetcher.follow(url, &|url| fetcher.consult_robots(url))?;
     let (http_status, kind) = (response.status().as_u16().into(), response.body().mime_type().map(str::to_lowercase));
-    let (kind, failure) = (kind.unwrap_or_default(), |failure: NoPage| NoPage { http_status: Some(http_status), ..failure });
+    let (kind, failure) =
+        (kind.unwrap_or_default(), |failure: NoPage| NoPage { http_status: Some(http_status), ..failure });
     if response.headers().get("cf-mitigated").is_some_and(|how| how == "challenge") {
         return Err(failure(NoPage::blocked("the site challenges bots")));
     }
@@ -131,11 +134,16 @@ fn read(response: Response<ureq::Body>, max_bytes: usize) -> Result<(String, boo
 
 impl Fetcher {
     /// `admit` is asked before each request.
-    fn follow(&self, url: &mut Url, admit: &dyn Fn(&Url) -> Result<(), NoPage>) -> Result<Response<ureq::Body>, NoPage> {
+    fn follow(
+        &self,
+        url: &mut Url,
+        admit: &dyn Fn(&Url) -> Result<(), NoPage>,
+    ) -> Result<Response<ureq::Body>, NoPage> {
         for _ in 0..=MAX_REDIRECTS {
             admit(url)?;
             let config = https::direct(self.deadline.saturating_duration_since(Instant::now()));
-            let agent = ureq::Agent::with_parts(config, DefaultConnector::new(), AllowlistResolver(self.allowlist.clone()));
+            let agent =
+                ureq::Agent::with_parts(config, DefaultConnector::new(), AllowlistResolver(self.allowlist.clone()));
             let request =
                 agent.get(&url[..url::Position::AfterQuery]).header("user-agent", format!("{ROBOT}/{VERSION}"));
             let response = request.header("accept", "text/markdown, text/html, text/*, */*;q=0.1").call()?;
@@ -179,6 +187,10 @@ fn a_redirect_stays_on_the_web_and_keeps_its_encryption() {
     let from = Url::parse("https://example.com/a/b").unwrap();
     assert_eq!(redirect(&from, "../é").ok().unwrap().as_str(), "https://example.com/%C3%A9");
     for location in ["http://example.com", "file:///etc/passwd", "https://me:secret@example.com", "https://"] {
-        assert_eq!(redirect(&from, location).err().map(|failure| failure.status), Some(PageStatus::Blocked), "{location}");
+        assert_eq!(
+            redirect(&from, location).err().map(|failure| failure.status),
+            Some(PageStatus::Blocked),
+            "{location}"
+        );
     }
 }

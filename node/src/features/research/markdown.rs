@@ -32,7 +32,7 @@ pub(super) struct PageText {
 pub(super) async fn of_html(core: &Core, html: String, scripts_ran: bool) -> Result<Result<PageText, NoPage>> {
     let mut command = Command::new(core.home.bin().join("rove"));
     command.arg(ROLE).args(scripts_ran.then_some("scripts-have-run")).env_clear();
-command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.kill_on_drop(true).spawn().describe("start the conversion to Markdown")?;
     let converted = async {
         child.stdin.take()?.write_all(html.as_bytes()).await.ok()?;

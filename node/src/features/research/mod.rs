@@ -15,7 +15,7 @@ use rove_runtime::{Settings, audit, settings};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use self::fetch::{PageBody, NoPage};
+use self::fetch::{NoPage, PageBody};
 pub(crate) use self::safety::Payer;
 use crate::model::delegation::Delegation;
 use crate::model::untrusted;
@@ -32,7 +32,7 @@ static SLOTS: Semaphore = Semaphore::const_new(8);
 pub(crate) async fn count_for_child(core: &Core, task: &TaskId, tool: WebTool) -> Result<()> {
     if core.store.delegation(task).await?.is_none_or(|it| it.ending().is_some()) {
         let message = "of sandboxes, only that of a running delegated task may read the web";
-return Err(Error::new(Code::InboundDenied, message));
+        return Err(Error::new(Code::InboundDenied, message));
     }
     let settings = Settings::read(&core.home).await?;
     let limit = settings.require(tool).and_then(|()| settings.get(settings::WEB_USES_PER_TASK.of(tool.name())))?;
@@ -87,7 +87,7 @@ pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url:
     };
     let garbled = || NoPage::unknown("it is not text, or not in UTF-8 or the encoding that its server names");
     match text.and_then(|read| if fetch::is_garbled(&read.0.content) { Err(garbled()) } else { Ok(read) }) {
-Ok((text, is_cut)) => {
+        Ok((text, is_cut)) => {
             let content: String = text.content.chars().take(MAX_CONTENT_CHARS).collect();
             let whole = format!("{}\n\n{content}", text.title.as_deref().unwrap_or_default());
             let safety = safety::rate(core, &settings, payer, &whole).await?;

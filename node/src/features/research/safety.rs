@@ -75,12 +75,12 @@ pub(super) async fn rate(core: &'static Core, settings: &Settings, payer: &Payer
     };
     let reason = KINDS.iter().find(|(name, _)| *name == kind).map_or("it seems to be aimed at an AI", |(_, why)| why);
     Ok(if score >= block {
-safety(Verdict::Block, reason, Some(score))
-} else if score >= caution {
-safety(Verdict::Caution, reason, Some(score))
-} else {
-safety(Verdict::Allow, "the safety model found nothing", Some(score))
-})
+        safety(Verdict::Block, reason, Some(score))
+    } else if score >= caution {
+        safety(Verdict::Caution, reason, Some(score))
+    } else {
+        safety(Verdict::Allow, "the safety model found nothing", Some(score))
+    })
 }
 
 /// The safety model's id and price. One on the user's own server is free unless it has been given a price.
@@ -117,8 +117,8 @@ async fn pay_and_ask(
         Payer::Hub(_) => None,
     };
     if let Some(charge) = &mut charge {
-charge.sent();
-}
+        charge.sent();
+    }
     let answered = model::ask(core, settings, &model, question, TIMEOUT).await;
     let (cost, usage) = match &answered {
         Ok(model::ModelReply { bill: Some(bill), .. }) => (bill.cost(&quote.price, &[]), bill.usage()),
@@ -126,8 +126,8 @@ charge.sent();
         _ => return Ok((answered, quote.estimate())),
     };
     if let Some(charge) = &mut charge {
-charge.counted(cost, usage);
-}
+        charge.counted(cost, usage);
+    }
     Ok((answered, cost))
 }
 

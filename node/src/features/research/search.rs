@@ -41,12 +41,14 @@ pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: us
     let (request, list, description) = match engine {
         SearchProvider::Searxng => {
             let base = base.and_then(|base| Url::parse(&base).ok());
-            let base = base.ok_or_else(|| bad_settings("the setting web.searchUrl has to be the address of a SearXNG"))?;
+            let base =
+                base.ok_or_else(|| bad_settings("the setting web.searchUrl has to be the address of a SearXNG"))?;
             (agent.get(under(base, "search")).query("format", "json"), "/results", "content")
         }
         SearchProvider::Brave => {
             let base = https::private_url(base.as_deref().unwrap_or(BRAVE));
-            let base = base.ok_or_else(|| bad_settings("web.searchUrl has to be an https URL, or an http one on loopback"))?;
+            let base =
+                base.ok_or_else(|| bad_settings("web.searchUrl has to be an https URL, or an http one on loopback"))?;
             let key = provider::key(core, settings, settings::SEARCH_KEY_FILE, settings::SEARCH_KEY_ENV).await?;
             let key =
                 key.map_err(|why| unavailable(format!("Brave needs a key in web.keyFile or web.keyEnv, and {why}")))?;
@@ -79,7 +81,11 @@ pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: us
     let hit = |result: &Value| {
         let text = |key, most| result[key].as_str().unwrap_or_default().chars().take(most).collect();
         let url = Url::parse(result["url"].as_str()?).ok().filter(looks_public)?.into();
-        Some(SearchHit { url, title: text("title", MAX_TITLE_CHARS), description: text(description, MAX_DESCRIPTION_CHARS) })
+        Some(SearchHit {
+            url,
+            title: text("title", MAX_TITLE_CHARS),
+            description: text(description, MAX_DESCRIPTION_CHARS),
+        })
     };
     Ok(results.iter().filter_map(hit).take(limit).collect())
 }

@@ -30,7 +30,8 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
     if change.vendor.is_some() || change.model.is_some() || change.effort.is_some() {
         pin_engine(routine, &Settings::read(&core.home).await?)?;
     }
-    if let (Some(repo), Some(base), Some(_)) = (&routine.repo, &routine.base_ref, &change.base_branch) { Repo::open(&core.git(&[]).await, repo).await?.start_point(Some(base)).await?;
+    if let (Some(repo), Some(base), Some(_)) = (&routine.repo, &routine.base_ref, &change.base_branch) {
+        Repo::open(&core.git(&[]).await, repo).await?.start_point(Some(base)).await?;
     }
     if let Some(target) = routine.target.as_ref().filter(|_| change.target_task.is_some()) {
         check_target(core, routine, target)?;
@@ -70,8 +71,8 @@ pub(crate) fn save(tx: &mut Tx<'_>, before: &Routine, mut edited: Routine) -> Re
 fn merge(routine: &mut Routine, change: &Change) -> Result<()> {
     let set = |field: &mut Option<String>, given: &Option<String>| {
         if let Some(text) = given {
-*field = Some(text.clone()).filter(|text| !text.is_empty());
-}
+            *field = Some(text.clone()).filter(|text| !text.is_empty());
+        }
     };
     if let Some(name) = &change.name {
         let name = title::flatten(name).filter(|name| !rove_proto::is_longer_than(name, MAX_NAME_CHARS));
@@ -171,7 +172,7 @@ fn pin_engine(routine: &mut Routine, settings: &Settings) -> Result<()> {
         None => Catalog(settings).default_for(routine.repo.as_deref().unwrap_or(Path::new("/")))?,
     };
     let pin = engine.pin(routine.model.clone(), routine.effort.clone());
-routine.vendor = Some(pin.map_err(|error| error.hint("Name an engine that takes it, with --vendor."))?.command);
+    routine.vendor = Some(pin.map_err(|error| error.hint("Name an engine that takes it, with --vendor."))?.command);
     Ok(())
 }
 

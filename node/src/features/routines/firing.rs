@@ -52,20 +52,20 @@ pub(super) async fn recover(routines: &'static Routines, run: RoutineRun) {
     let core = routines.core;
     let unmade = Some("the node stopped before the run was made");
     let prompt = prompting::prompt_state(core, &run).await;
-let (status, error) = if prompt == PromptState::Sent {
-(RunStatus::Dispatched, None)
-} else if prompt == PromptState::Unknown {
-(RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived"))
-} else if run.script.is_some() {
-(RunStatus::DispatchFailed, Some("the node stopped while the script ran"))
-} else if run.event.is_some() {
-return drop(fire(routines, RoutineRun { delivery: None, ..run }).await);
-} else if run.trigger == RunTrigger::Scheduled {
-(RunStatus::SkippedMissed, unmade)
-} else {
-(RunStatus::SkippedCancelled, unmade)
-};
-conclude(core, RoutineRun { status, error: error.map(String::from), ..run }).await;
+    let (status, error) = if prompt == PromptState::Sent {
+        (RunStatus::Dispatched, None)
+    } else if prompt == PromptState::Unknown {
+        (RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived"))
+    } else if run.script.is_some() {
+        (RunStatus::DispatchFailed, Some("the node stopped while the script ran"))
+    } else if run.event.is_some() {
+        return drop(fire(routines, RoutineRun { delivery: None, ..run }).await);
+    } else if run.trigger == RunTrigger::Scheduled {
+        (RunStatus::SkippedMissed, unmade)
+    } else {
+        (RunStatus::SkippedCancelled, unmade)
+    };
+    conclude(core, RoutineRun { status, error: error.map(String::from), ..run }).await;
 }
 
 async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus> {
@@ -152,7 +152,7 @@ async fn conclude(core: &'static Core, run: RoutineRun) -> RoutineRun {
     let ended = run.clone();
     let write = move |tx: &mut Tx<'_>| put_run(tx, ended).and_then(|run| notices::note_status(tx, &run).map(|()| run));
     // The write fails if the routine has been deleted meanwhile.
-let Ok(run) = core.store.write(write).await else { return run };
+    let Ok(run) = core.store.write(write).await else { return run };
     tell_plugins(core, &run);
     if run.script.is_some() {
         notices::announce_response(core, &run).await;

@@ -49,12 +49,12 @@ impl Routines {
 }
 
 async fn save_run(core: &Core, run: &RoutineRun) -> Result<()> {
-let run = run.clone();
-core.store.write(move |tx| put_run(tx, run).map(drop)).await
+    let run = run.clone();
+    core.store.write(move |tx| put_run(tx, run).map(drop)).await
 }
 
 /// Keeps the stored response, since a quick engine may have reported already.
 fn put_run(tx: &mut Tx<'_>, run: RoutineRun) -> Result<RoutineRun> {
-let run = RoutineRun { response: run.response.or(tx.run(run.id.as_str())?.and_then(|now| now.response)), ..run };
-tx.put_run(&run).map(|()| run)
+    let run = RoutineRun { response: run.response.or(tx.run(run.id.as_str())?.and_then(|now| now.response)), ..run };
+    tx.put_run(&run).map(|()| run)
 }

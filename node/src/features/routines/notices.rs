@@ -14,11 +14,11 @@ use crate::tasks::{self, Core};
 const MAX_ROWS: usize = 20;
 const NOTE_CHARS: usize = 500;
 
-fn add(routine: &mut Routine, run: &RoutineRun, is_failure: bool, text: &str, letter: Option<u64>) {
+fn add(routine: &mut Routine, run: &RoutineRun, is_failure: bool, text: &str, message_seq: Option<u64>) {
     routine.notices.retain(|earlier| earlier.run != run.id || earlier.is_failure != is_failure);
     let note = format!("{}: {text}", routine.name).chars().take(NOTE_CHARS).collect();
-    let notice = Notice { run: run.id.clone(), tab: run.tab.clone(), is_failure, note, at: time::now(), letter };
-routine.notices.push(notice);
+    let notice = Notice { run: run.id.clone(), tab: run.tab.clone(), is_failure, note, at: time::now(), letter: message_seq };
+    routine.notices.push(notice);
     routine.notices.drain(..routine.notices.len().saturating_sub(MAX_ROWS));
 }
 
@@ -71,7 +71,7 @@ pub(crate) async fn announce_response(core: &'static Core, run: &RoutineRun) {
         core.store.memory.outbox.changed.send_replace(());
         let Some(owner) = local else { return Ok(()) };
         let prompt = Prompt::plain(ids::fresh::<String>(), text);
-dispatcher::to_dispatcher(core, &owner.tab, prompt, WhenBlocked::Hold).await?;
+        dispatcher::to_dispatcher(core, &owner.tab, prompt, WhenBlocked::Hold).await?;
         let told = run.id.clone();
         let forget = move |routine: &mut Routine| routine.notices.retain(|it| it.run != told || it.is_failure);
         core.store.write(move |tx| tx.update_routine(&id, forget)).await

@@ -118,31 +118,31 @@ fn compose(routine: &Routine, run: &RoutineRun, text: &str) -> Prompt {
 
 #[derive(PartialEq)]
 pub(super) enum PromptState {
-NotSent,
-/// The engine has the prompt, or the prompt is held until the engine can take it.
-Sent,
-/// A paste was begun, or the state cannot be read.
-Unknown,
+    NotSent,
+    /// The engine has the prompt, or the prompt is held until the engine can take it.
+    Sent,
+    /// A paste was begun, or the state cannot be read.
+    Unknown,
 }
 
 pub(super) async fn prompt_state(core: &Core, run: &RoutineRun) -> PromptState {
-let (Some(key), Some(delivery)) = (&run.tab, &run.delivery) else { return PromptState::NotSent };
-let id = prompt_id(run);
-let Ok(is_held) = core.store.is_held(id.clone()).await else { return PromptState::Unknown };
-if is_held {
-return PromptState::Sent;
-}
-if core.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
-return match core.host.session(key).await {
-Ok(Some(session)) if session.generation == id => PromptState::Sent,
-Ok(_) => PromptState::NotSent,
-Err(_) => PromptState::Unknown,
-};
-}
-match core.store.task(key.task.as_str()) {
-Ok(task) if task.supervision.deliveries.get(delivery.as_str()).is_none() => PromptState::NotSent,
-_ => PromptState::Unknown,
-}
+    let (Some(key), Some(delivery)) = (&run.tab, &run.delivery) else { return PromptState::NotSent };
+    let id = prompt_id(run);
+    let Ok(is_held) = core.store.is_held(id.clone()).await else { return PromptState::Unknown };
+    if is_held {
+        return PromptState::Sent;
+    }
+    if core.store.tab(key).and_then(|tab| tab.run).is_some_and(|started| started.generation == id) {
+        return match core.host.session(key).await {
+            Ok(Some(session)) if session.generation == id => PromptState::Sent,
+            Ok(_) => PromptState::NotSent,
+            Err(_) => PromptState::Unknown,
+        };
+    }
+    match core.store.task(key.task.as_str()) {
+        Ok(task) if task.supervision.deliveries.get(delivery.as_str()).is_none() => PromptState::NotSent,
+        _ => PromptState::Unknown,
+    }
 }
 
 fn prompt_id(run: &RoutineRun) -> String {
@@ -193,7 +193,6 @@ async fn prompt_own_task(
     }
     Ok(tab.is_some() && !(is_live && resumes))
 }
-
 
 async fn is_resumable(tab: Option<&Tab>) -> bool {
     match tab.and_then(|tab| tab.conversation.as_ref()?.transcript.as_ref()) {

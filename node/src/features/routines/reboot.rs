@@ -16,10 +16,10 @@ pub(crate) fn warning(environment: &Environment, host: &str) -> Option<String> {
     let is_scheduled = ["NOMAD_ALLOC_ID", "KUBERNETES_SERVICE_HOST"].iter().any(|name| environment.get(name).is_some());
 
     if is_scheduled || home.join("Library/LaunchAgents/rove.node.plist").exists() || has_unit && lingers {
-return None;
-}
-let enable_unit = if has_unit { "" } else { "systemctl --user enable --now rove-node && " };
-let remedy = format!("{enable_unit}loginctl enable-linger");
+        return None;
+    }
+    let enable_unit = if has_unit { "" } else { "systemctl --user enable --now rove-node && " };
+    let remedy = format!("{enable_unit}loginctl enable-linger");
     Some(format!(
         "Rove found nothing that starts the node of {host} at boot, so after one no routine fires until it is called. There, run: {remedy}"
     ))

@@ -92,7 +92,7 @@ async fn claim(routines: &'static Routines, seen: Arc<Routine>, now: i64) -> Res
     let due = Arc::new(blocking(move || Ok(Schedule::of(&timed)?.due(first, now, timed.grace_minutes))).await?);
     let claim = move |tx: &mut Tx<'_>| {
         let mut runs = Vec::new();
-let Ok(mut routine) = tx.routine(&seen.id) else { return Ok(runs) };
+        let Ok(mut routine) = tx.routine(&seen.id) else { return Ok(runs) };
         if (routine.revision, routine.next_run_at) != (seen.revision, seen.next_run_at) {
             return Ok(runs);
         }

@@ -97,7 +97,8 @@ struct DiskWatcher {
 /// Runs for as long as the sandbox is open.
 pub(crate) async fn watch(core: &'static Core, sandbox_dir: SandboxDir, sockets: PathBuf) {
     let question = tokio::fs::read_to_string(sockets.join(PAUSED_FILE)).await.ok().map(GateId::from);
-    let mut watch = DiskWatcher { core, sandbox_dir, sockets, size: None, baseline: None, free: 0, written: 0, question };
+    let mut watch =
+        DiskWatcher { core, sandbox_dir, sockets, size: None, baseline: None, free: 0, written: 0, question };
     loop {
         let pause = watch.check().await.unwrap_or_else(|cause| {
             tracing::debug!(task = %watch.sandbox_dir.task(), "cannot watch its disk use: {cause}");
@@ -160,16 +161,16 @@ impl DiskWatcher {
             return Ok(());
         }
         let root = self.sandbox_dir.root().display();
-let gate = Gate {
-id,
-tab: TabId::first(),
-question: format!("{why} It is paused until there is room."),
-options: Vec::new(),
-recommend: None,
-context: Some(format!("Delete files in {root}, free the disk, or raise sandbox.diskGb.")),
-raised_at: time::now(),
-state: Default::default(),
-};
+        let gate = Gate {
+            id,
+            tab: TabId::first(),
+            question: format!("{why} It is paused until there is room."),
+            options: Vec::new(),
+            recommend: None,
+            context: Some(format!("Delete files in {root}, free the disk, or raise sandbox.diskGb.")),
+            raised_at: time::now(),
+            state: Default::default(),
+        };
         core.store.supervise(&task, |it| it.raise(gate)).await
     }
 

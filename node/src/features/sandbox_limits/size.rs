@@ -140,7 +140,7 @@ async fn change(
     let write = move |tx: &mut crate::store::Tx<'_>| {
         let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
         let sharers = tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir);
-sharers.iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
+        sharers.iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
     };
     core.store.write(write).await
 }
@@ -164,12 +164,12 @@ async fn watch(
         throttled_periods = load.throttled_periods;
         let [now, next, ..] = &steps[..] else { continue };
         let short_of = if load.memory_bytes as f64 > limits_of(now).memory_bytes as f64 * NEARLY_FULL {
-"memory"
-} else if throttled_for >= THROTTLED_TICKS && now.vcpu < cores.min(next.vcpu) {
-"CPU"
-} else {
-continue;
-};
+            "memory"
+        } else if throttled_for >= THROTTLED_TICKS && now.vcpu < cores.min(next.vcpu) {
+            "CPU"
+        } else {
+            continue;
+        };
         if let Err(why) = limit(group.clone(), limits_of(next)).await? {
             tracing::warn!(task = %sandbox_dir.task(), "its sandbox cannot grow: {why}");
             steps.truncate(1);

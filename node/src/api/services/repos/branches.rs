@@ -26,7 +26,7 @@ pub(super) async fn branches(core: &Core, git: &Git, id: &str, only: Option<&str
             None => Some(remote_branch.unverified().to_owned()),
         };
         let identity = Some(repo.identity().await);
-branches.push(pb::TaskBranch { remote_branch: Some(remote_branch), identity, unverified });
+        branches.push(pb::TaskBranch { remote_branch: Some(remote_branch), identity, unverified });
     }
     Ok(branches)
 }

@@ -15,7 +15,8 @@ use tonic::{Request, Response, Streaming};
 use self::locate::locate;
 use crate::api::server::{Origin, Replies, Reply, Server, detached, replies};
 
-impl Server { async fn open_repo(&self, pack: &pb::PackRequest) -> Result<Repo> {
+impl Server {
+    async fn open_repo(&self, pack: &pb::PackRequest) -> Result<Repo> {
         Repo::open(&self.core.git(&[]).await, pack.repo.as_ref()).await
     }
 }
@@ -37,7 +38,8 @@ impl pb::repos_server::Repos for Server {
         let (frames, received) = mpsc::channel(16);
         let frame = |frame| pb::LocateFrame { frame: Some(frame) };
         // A clone goes on if the link drops, and the retry finds it.
-        rove_runtime::background::detach(async move { let progress = |line: &str| drop(frames.try_send(Ok(frame(Frame::Progress(line.to_owned())))));
+        rove_runtime::background::detach(async move {
+            let progress = |line: &str| drop(frames.try_send(Ok(frame(Frame::Progress(line.to_owned())))));
             let located = locate(core, request, progress).await;
             frames.send(located.map(|located| frame(Frame::Located(located)))).await
         });
@@ -56,11 +58,10 @@ impl pb::repos_server::Repos for Server {
         let mut chunks = chunks.into_inner();
         let first = chunks.message().await?.unwrap_or_default();
         let destination = first.destination.ok_or_else(|| Error::internal("the pack has no destination"))?;
-        let pack =
-            stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
+        let pack = stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
         let (repo, pack) = (self.open_repo(&destination).await?, pack.boxed());
         // Detached, so that if the link is cut, git still ends and its partial files are removed.
-let written = detached(async move { repo.write_pack(&destination.commit, pack).await }).await;
+        let written = detached(async move { repo.write_pack(&destination.commit, pack).await }).await;
         self.readmit(Class::Transfer).await.and(written)?;
         Ok(Response::new(pb::PackWritten {}))
     }
@@ -83,7 +84,7 @@ let written = detached(async move { repo.write_pack(&destination.commit, pack).a
         let request = request.into_inner();
         let repo = Repo::open(&self.core.git(&[]).await, request.repo.as_ref()).await?;
         let branches = crate::tasks::repos::copies::delete(&repo, &request.task_id).await?;
-Ok(Response::new(pb::DeletedCopies { branches }))
+        Ok(Response::new(pb::DeletedCopies { branches }))
     }
 
     async fn earlier_reply(&self, request: Request<pb::EarlierReplyRequest>) -> Reply<pb::StoredReply> {

@@ -2,9 +2,9 @@ use crate::api::verbs::prelude::*;
 use crate::tasks::session::queue::{self, Amendment};
 
 pub(crate) async fn queue_cancel(
-    Call { core, .. }: Call,
+    call: Call,
     request: pb::QueueCancelRequest,
 ) -> Result<pb::QueueCancelReply> {
-    let amendment = queue::amend(core, &request.id, None).await?;
+    let amendment = queue::amend(call.core, &request.id, None).await?;
     Ok(pb::QueueCancelReply { cancelled: matches!(amendment, Amendment::Made(..)) })
 }

@@ -6,12 +6,12 @@ use crate::api::verbs::prelude::*;
 pub(crate) async fn github_apply(
     call: Call,
     request: pb::GithubApplyRequest,
-    device_flow: &DeviceFlow,
+    flow: &DeviceFlow,
 ) -> Result<pb::GithubStatusReply> {
     if call.origin == Origin::ThisMachine {
         return Err(Error::apply_is_for_sync());
     }
     account::sign_in_with(&gh(&call).await, &request.token).await?;
-    device_flow.forget_failure();
-    Ok(report(&call, device_flow).await)
+    flow.forget_failure();
+    Ok(report(&call, flow).await)
 }

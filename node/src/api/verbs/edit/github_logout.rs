@@ -6,9 +6,9 @@ use crate::api::verbs::prelude::*;
 pub(crate) async fn github_logout(
     call: Call,
     _: pb::GithubLogoutRequest,
-    device_flow: &DeviceFlow,
+    flow: &DeviceFlow,
 ) -> Result<pb::GithubStatusReply> {
     account::sign_out(&gh(&call).await).await?;
-    device_flow.forget_failure();
-    Ok(report(&call, device_flow).await)
+    flow.forget_failure();
+    Ok(report(&call, flow).await)
 }

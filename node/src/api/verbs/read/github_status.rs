@@ -6,7 +6,7 @@ use crate::api::verbs::prelude::*;
 pub(crate) async fn github_status(
     call: Call,
     _: pb::GithubStatusRequest,
-    device_flow: &DeviceFlow,
+    flow: &DeviceFlow,
 ) -> Result<pb::GithubStatusReply> {
-    Ok(report(&call, device_flow).await)
+    Ok(report(&call, flow).await)
 }

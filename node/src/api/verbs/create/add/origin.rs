@@ -54,7 +54,7 @@ pub(super) fn with_help(error: Error) -> Error {
 impl WorktreeSource {
     pub(super) async fn find(call: &Call, parent: Parent<'_>, spec: &WorktreeSpec<'_>) -> Result<Self> {
         match spec.source {
-            SourceSpec::RepoSpec(repos) => Self::from_repo(call, parent, repos, spec.base).await,
+            SourceSpec::Repos(repos) => Self::from_repo(call, parent, repos, spec.base).await,
             SourceSpec::Fork(original) => Self::from_fork(call, parent, original).await,
             SourceSpec::Link(link) => Self::from_link(call, parent_with_folder(call, parent)?, link, spec.base).await,
         }

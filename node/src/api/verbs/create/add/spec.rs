@@ -93,7 +93,7 @@ pub(super) struct WorktreeSpec<'a> {
 /// What a worktree is made from.
 #[derive(Clone, Copy)]
 pub(super) enum SourceSpec<'a> {
-    RepoSpec(RepoSpec<'a>),
+    Repos(RepoSpec<'a>),
     /// `--fork`: a copy of this task.
     Fork(&'a str),
     /// `--isolate-in`: the checkout behind this link in the parent's folder.
@@ -203,7 +203,7 @@ impl<'a> WorktreeSpec<'a> {
         let source = match (&request.fork, &request.isolate_in, &request.repo[..]) {
             (Some(original), ..) => SourceSpec::Fork(original),
             (_, Some(link), _) => SourceSpec::Link(link),
-            (.., [first, others @ ..]) => SourceSpec::RepoSpec(RepoSpec {
+            (.., [first, others @ ..]) => SourceSpec::Repos(RepoSpec {
                 first,
                 others,
                 may_clone: request.clone,

@@ -50,11 +50,9 @@ fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path)
     let locate = |program: &str| which::which_in(program, environment.get("PATH"), folder).ok();
     let no_editor = |why: String| Error::new(Code::NoEditor, why).hint("Set editor.customCommand, or EDITOR.");
 
-    let line = chosen
-        .or_else(|| DEFAULT_EDITORS.into_iter().find(|program| locate(program).is_some()).map(String::from))
-        .ok_or_else(|| {
-            no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", ")))
-        })?;
+    let installed = || DEFAULT_EDITORS.into_iter().find(|program| locate(program).is_some()).map(String::from);
+let none = || no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", ")));
+let line = chosen.or_else(installed).ok_or_else(none)?;
     let mut words = shlex::split(&line).unwrap_or_default();
     let program = words.first().and_then(|program| locate(program));
     if words.iter().any(|word| word.contains("{file}") && word.contains(char::is_whitespace)) {

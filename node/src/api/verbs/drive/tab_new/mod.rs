@@ -69,9 +69,8 @@ fn reply(request: &pb::TabNewRequest, key: &TabKey) -> pb::TabNewReply {
 async fn shell(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
     let (core, id) = (call.core, call.request.id.as_str());
     let may_use_task = tasks::find(core, &request.task_id)?.scratch;
-    let target_tab =
-        TargetTab::find(call, &request.task_id, TabRequest { may_use_task, title: "shell".into(), engine: None })
-            .await?;
+    let wanted = TabRequest { may_use_task, title: "shell".into(), engine: None };
+let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
     let key = target_tab.task.first_tab();
     if !target_tab.is_open {
         let opened = session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await;

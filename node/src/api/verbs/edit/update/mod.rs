@@ -53,7 +53,13 @@ pub(crate) async fn update(call: Call, request: pb::UpdateRequest) -> Result<pb:
         if let Some(new_base) = new_base {
             new_base.write(tx, &task.id)?;
         }
-        tx.update_task(&task.id, move |task| apply(task, changes, branch, pin, title))
+        tx.update_task(&task.id, move |task| {
+if let Some(branch) = branch {
+task.checkout_mut().branch = branch;
+task.workspace.branch_awaits_title = false;
+}
+apply(task, changes, pin, title);
+})
     };
     call.core.store.write(write).await?;
 
@@ -161,15 +167,7 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
 
 fn apply(
     task: &mut Task,
-    request: pb::UpdateRequest,
-    branch: Option<String>,
-    pin: Option<EnginePin>,
-    title: Option<String>,
-) {
-    if let Some(branch) = branch {
-        task.checkout_mut().branch = branch;
-        task.workspace.branch_awaits_title = false;
-    }
+    request: pb::UpdateRequest, pin: Option<EnginePin>, title: Option<String>) {
     task.engine = pin.unwrap_or_else(|| task.engine.clone());
     task.title = title.unwrap_or_else(|| task.title.clone());
     task.pinned = request.pinned.unwrap_or(task.pinned);
