@@ -28,7 +28,7 @@ struct ControlSocket {
 }
 
 pub(crate) async fn serve(dispatcher: Dispatcher, sandbox_dir: SandboxDir, listener: UnixListener) {
-let socket = ControlSocket { core: dispatcher.server.core, dispatcher, sandbox_dir };
+    let socket = ControlSocket { core: dispatcher.server.core, dispatcher, sandbox_dir };
     let services = Routes::new(DeskServer::new(socket.clone()));
     if let Err(cause) = rpc::serve(listener, services, move |incoming| socket.clone().verb(incoming)).await {
         tracing::warn!("a sandbox's socket has closed: {cause}");

@@ -66,10 +66,7 @@ impl Server {
     }
 
     /// A caller's stream, which ends when it breaks or `class` is denied.
-    pub(crate) fn guard_input<T: Send + 'static>(
-        self,
-        class: Class,
-        input: Streaming<T>) -> impl Stream<Item = T> {
+    pub(crate) fn guard_input<T: Send + 'static>(self, class: Class, input: Streaming<T>) -> impl Stream<Item = T> {
         rpc::until_error(self.guard(class, input.map_err(Error::from)))
     }
 

@@ -23,7 +23,7 @@ use crate::tasks::{Core, checkpoints, deletion, requests, workspace};
 /// Once this returns, calls wait for the open operations that they touch: a retry, a change to an operation's
 /// task, or an `add` that would take one of its names.
 pub(super) async fn start(core: &'static Core, features: &'static Features) -> Result<()> {
-let Features { delegations, routines, .. } = features;
+    let Features { delegations, routines, .. } = features;
     // A full disk must not keep the node from starting.
     tokio::spawn(core.store.write(|tx| tx.drop_old_retry_notes()));
     let recovery = Recovery::default()
@@ -48,10 +48,10 @@ async fn claim_add(
     with_locks(core, ids, async move {
         let _held = held;
         let added = async {
-let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
-delegations.begin_planned(&plan).await.map(|()| reply)
-};
-store_reply(core, request.clone(), added.await).await;
+            let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
+            delegations.begin_planned(&plan).await.map(|()| reply)
+        };
+        store_reply(core, request.clone(), added.await).await;
     })
 }
 
@@ -112,11 +112,7 @@ fn reserved_names(core: &Core, ids: &[TaskId]) -> Vec<Reservation> {
 
 /// Queues for the locks of `tasks` at once. The returned future runs `work` under those locks, after the
 /// previous node's git processes have ended.
-fn with_locks(
-    core: &'static Core,
-    tasks: Vec<TaskId>,
-    work: impl Future<Output = ()>,
-) -> impl Future<Output = ()> {
+fn with_locks(core: &'static Core, tasks: Vec<TaskId>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
     let queue_for_lock = |id| {
         let mut guard = Box::pin(maybe_done(unconstrained(async move { core.locks.tasks.lock(&id).await })));
         guard.as_mut().now_or_never();

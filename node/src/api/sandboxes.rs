@@ -42,7 +42,7 @@ impl Sandboxes {
             |tab: &Tab| tab.split.is_divided() || tab.run.as_ref().is_some_and(|run| run.phase != RunPhase::Closed);
         for task in store.tasks().iter().filter(|task| !task.is_being_deleted()) {
             let is_in_use = |_: &SandboxDir| store.tabs(&task.id).iter().any(is_running);
-let Some(sandbox_dir) = task.sandbox_dir().filter(is_in_use) else { continue };
+            let Some(sandbox_dir) = task.sandbox_dir().filter(is_in_use) else { continue };
             let opened = async { self.open(&Settings::read(&self.core.home).await?, task, &sandbox_dir).await };
             if let Err(cause) = opened.await {
                 tracing::warn!(task = %task.id, "its sandbox is cut off: {cause}");
@@ -72,7 +72,7 @@ let Some(sandbox_dir) = task.sandbox_dir().filter(is_in_use) else { continue };
         };
         let control = bind(Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
         let mut servers = JoinSet::new();
-        servers.spawn(control_socket::serve( self.dispatcher, sandbox_dir.clone(), control));
+        servers.spawn(control_socket::serve(self.dispatcher, sandbox_dir.clone(), control));
         let proxy_listener = bind(inside::PROXY_SOCKET.as_ref()).await?;
         servers.spawn(proxy::serve(core, SandboxClient::Sandbox(sandbox_dir.clone()), proxy_listener));
         let (watched, sockets) = (sandbox_dir.clone(), folder.clone());

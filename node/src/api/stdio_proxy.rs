@@ -38,7 +38,8 @@ async fn relay(
     node: UnixStream,
 ) -> io::Result<()> {
     node.set_nonblocking(false)?;
-    let (to_node, from_node) = (node.try_clone()?, BufReader::with_capacity(BUFFER_BYTES, node));
+    let to_node = node.try_clone()?;
+    let from_node = BufReader::with_capacity(BUFFER_BYTES, node);
     let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
     let (inbound, mut ended) = mpsc::channel(2);
     let outbound = inbound.clone();

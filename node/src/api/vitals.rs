@@ -65,10 +65,11 @@ pub(crate) async fn missing_engines(
     if engines.is_empty() {
         return Ok(engines);
     }
-    let (settings, environment) =
-        (Settings::read(&core.home).await?, core.login.get(Duration::MAX).await.under(caller));
+    let settings = Settings::read(&core.home).await?;
+    let environment = core.login.get(Duration::MAX).await.under(caller);
     blocking(move || {
-        let (catalog, root) = (Catalog(&settings), Path::new("/"));
+        let catalog = Catalog(&settings);
+        let root = Path::new("/");
         engines.retain(|selector| {
             if let Some(tier) = pb::Tier::of_selector(selector) {
                 return rove_engines::tier::route(tier, &settings, &environment).is_err();

@@ -59,7 +59,8 @@ impl RateLimit {
 }
 
 pub(crate) async fn follow_pulls(core: &'static Core) {
-    let (mut changes, mut pauses) = (core.store.changes(), BTreeMap::new());
+    let mut changes = core.store.changes();
+    let mut pauses = BTreeMap::new();
     loop {
         let interval = Duration::from_secs(Settings::read_unattended(&core.home, settings::GITHUB_POLL_SECONDS).await);
         let asked = unseen_attachments(core);
@@ -154,7 +155,8 @@ async fn record(
     next: impl FnOnce(Option<PrStatus>) -> Option<PrStatus> + Clone + Send + 'static,
 ) {
     let Ok(task) = core.store.task(one.task.as_str()) else { return };
-    let (slot, urls) = (one.slot.clone(), task.pulls.iter().map(|pull| pull.url.to_string()).collect::<Vec<_>>());
+    let slot = one.slot.clone();
+    let urls = task.pulls.iter().map(|pull| pull.url.to_string()).collect::<Vec<_>>();
     let change = move |Supervision { pulls, .. }: &mut Supervision| {
         match slot {
             StatusSlot::TaskRepo(index) => replace(&mut pulls.of_parts, index, next),

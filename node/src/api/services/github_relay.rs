@@ -19,7 +19,8 @@ pub(super) struct RelayService {
 impl pb::courier_server::Courier for RelayService {
     async fn await_favour(&self, request: Request<pb::AwaitGithubRequest>) -> Reply<pb::GithubRequest> {
         self.server.admit(Class::Create).await?;
-        let (core, task) = (self.server.core, TaskId::from(request.into_inner().task_id));
+        let core = self.server.core;
+        let task = TaskId::from(request.into_inner().task_id);
         let next = tokio::select! {
             next = self.delegations.github_requests.next(&task) => next?,
             ended = until(core, &task, Delegation::has_ended) => {

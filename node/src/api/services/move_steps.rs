@@ -26,7 +26,8 @@ impl Server {
         ticket: &MoveTicket,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Reply<T> {
-        let (core, key) = (self.core, RequestId::from(format!("move/{}", ticket.leader)));
+        let core = self.core;
+        let key = RequestId::from(format!("move/{}", ticket.leader));
         let in_turn = async move {
             let _turn = core.locks.requests.lock(&key).await;
             work.await

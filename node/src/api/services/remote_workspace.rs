@@ -127,10 +127,7 @@ async fn run_to_end(process: RemoteCommand, input: Inputs, outputs: &Outputs) ->
 }
 
 /// Returns when the caller has gone.
-async fn handle_input(
-    mut input: Inputs, controls: &Controls,
-    pieces: mpsc::Sender<Vec<u8>>,
-) -> Error {
+async fn handle_input(mut input: Inputs, controls: &Controls, pieces: mpsc::Sender<Vec<u8>>) -> Error {
     while let Ok(Some(Ok(next))) = timeout(SILENCE_TIMEOUT, input.next()).await {
         match next.input {
             Some(Input::Stdin(piece)) => {
@@ -146,11 +143,7 @@ async fn handle_input(
     Error::new(Code::MachineUnreachable, "the command was ended, since its caller had gone silent")
 }
 
-async fn write_stdin(
-    mut stdin: InputPipe,
-    mut pieces: mpsc::Receiver<Vec<u8>>,
-    outputs: &Outputs,
-) -> Infallible {
+async fn write_stdin(mut stdin: InputPipe, mut pieces: mpsc::Receiver<Vec<u8>>, outputs: &Outputs) -> Infallible {
     while let Some(piece) = pieces.recv().await.filter(|piece| !piece.is_empty()) {
         // A command need not read its input, and with no acknowledgement the caller sends no more.
         if stdin.write_all(&piece).await.is_err() {

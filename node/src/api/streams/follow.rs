@@ -74,7 +74,8 @@ pub(crate) fn states(
                 Some(after) => core.store.events_after(after).await?,
                 None => EventPage::Lost,
             };
-            let (is_snapshot, followed) = (matches!(backlog, EventPage::Lost), ids.len());
+            let is_snapshot = matches!(backlog, EventPage::Lost);
+            let followed = ids.len();
             let (seq, transitions) = match backlog {
                 EventPage::Lost => current_states(core, &mut ids),
                 EventPage::Events { seq, events } => (seq, transitions(events, &mut ids)),

@@ -21,7 +21,9 @@ pub(crate) fn follow(
     since: Option<i64>,
 ) -> impl Stream<Item = Result<pb::UiChanges>> {
     try_stream! {
-        let (mut seq, mut tokens, mut looked_at) = (core.store.read(|cache| cache.seq), row_tokens.all(), time::now());
+        let mut seq = core.store.read(|cache| cache.seq);
+        let mut tokens = row_tokens.all();
+        let mut looked_at = time::now();
         let history = match since {
             Some(since) => core.store.state_changes(since, seq).await?,
             None => Vec::new(),
@@ -78,14 +80,18 @@ async fn snapshot(core: &Core, row_tokens: &RowTokens) -> Result<pb::UiChanges> 
 }
 
 async fn changes(core: &Core, row_tokens: &RowTokens, events: Vec<Event>) -> Result<pb::UiChanges> {
-    let (mut changes, mut touched, mut repos) = (pb::UiChanges::default(), BTreeSet::<TaskId>::new(), BTreeSet::new());
+    let mut changes = pb::UiChanges::default();
+    let mut touched = BTreeSet::<TaskId>::new();
+    let mut repos = BTreeSet::new();
     for event in events {
         match event {
             Event::TaskChanged { task } | Event::TaskRemoved { task } => _ = touched.insert(task),
             Event::TabChanged { tab } => _ = touched.insert(tab.task),
             Event::StateChanged { tab, state, at } => {
                 let now = core.store.tab(&tab).as_ref().and_then(engine_state).filter(|now| now.at == at);
-                let (task_id, tab_id, state) = (tab.task.to_string(), tab.tab.to_string(), state.into());
+                let task_id = tab.task.to_string();
+                let tab_id = tab.tab.to_string();
+                let state = state.into();
                 changes.transitions.push(pb::EngineState { task_id, tab_id, state, at, ..now.unwrap_or_default() });
             }
             Event::RoutineChanged { .. } => {
@@ -109,7 +115,8 @@ async fn backlogs(core: &Core, repos: impl IntoIterator<Item = String>) -> Resul
 }
 
 fn summary(core: &Core, row_tokens: &RowTokens, task: &Task) -> pb::TaskSummary {
-    let (tabs, is_shown) = (core.store.tabs(&task.id), !task.archived && !task.is_being_deleted());
+    let tabs = core.store.tabs(&task.id);
+    let is_shown = !task.archived && !task.is_being_deleted();
     let group = attention_group(task, view::latest_activity(&tabs), Some(true), time::now());
     let mut listed: Vec<_> = tabs.iter().filter(|tab| tab.is_listed()).map(|tab| tab_summary(task, tab)).collect();
     // The store sorts ids as text, which puts tab-10 before tab-2.

@@ -18,7 +18,8 @@ const SUMMARY_KEYS: [&str; 9] =
 
 /// A failure to write is only noted in the audit log, and does not change the task's result.
 pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> {
-    let (task, secrets) = (&delegation.task, secrets(core).await);
+    let task = &delegation.task;
+    let secrets = secrets(core).await;
     let shown = |value| masked(json::snake_case(value), &secrets);
     let result = shown(json::value(&view::result(core, delegation, None).await?));
     let events = core.store.delegation_events(task, 0).await?;
@@ -31,7 +32,8 @@ pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> 
 
     // The archive is written even if the settings cannot be read.
     let root = Settings::read_unattended(&core.home, settings::ARCHIVE_DIR).await;
-    let (root, user_home) = (root.unwrap_or_else(|| core.home.state("archive")), core.environment(&[]).await.home());
+    let root = root.unwrap_or_else(|| core.home.state("archive"));
+    let user_home = core.environment(&[]).await.home();
     let root = user_home.join(root.strip_prefix("~").unwrap_or(&root));
     let folder = root.join("tasks").join(status.created_at[..7].replace('-', "/")).join(task.as_str());
     // The summary is written last, so a folder with a summary is complete.

@@ -56,7 +56,8 @@ pub(super) async fn close(
     mut ending: Ending,
 ) -> Result<Next> {
     let core = delegations.core;
-    let (id, mut errors) = (&delegation.task, Vec::<Error>::new());
+    let id = &delegation.task;
+    let mut errors = Vec::<Error>::new();
     // A deletion holds this lock until it has ended the terminals and exported the commits.
     let lock = core.locks.tasks.lock(id).await;
     if let Some((task, sandbox_dir)) = task.and_then(|task| Some((task, task.sandbox_dir()?))) {
@@ -149,7 +150,8 @@ async fn export_work(core: &Core, delegation: &Delegation, task: Option<&Task>) 
 
 async fn push(delegations: &Delegations, delegation: &Delegation, task: &Task, head: &str) -> Result<()> {
     let core = delegations.core;
-    let (repo, began) = (Repo::open(&core.git(&[]).await, &task.checkout().repo).await?, Instant::now());
+    let repo = Repo::open(&core.git(&[]).await, &task.checkout().repo).await?;
+    let began = Instant::now();
     let mut pauses = Pauses::new(Duration::from_secs(1), LONGEST_PUSH_PAUSE);
     let mut is_first_failure = true;
     loop {

@@ -47,12 +47,14 @@ impl Opener<'_> {
 
 pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
-    let (environment, checkout) = (core.environment(&[]).await, task.checkout());
+    let environment = core.environment(&[]).await;
+    let checkout = task.checkout();
     let repo = Repo::open(&core.git_in(&environment), &checkout.repo).await?;
     if delegation.policy.is_members() {
         return publish(delegations, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
     }
-    let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
+    let gh = Gh::in_repo(environment, repo.root());
+    let (repo_id, _) = repo.remote(REMOTE).await.unwrap_or_default();
     let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
         let skip = |it: &mut Delegation| {
             let message = "The repository's origin is not on GitHub, so the result is a patch and a branch.";
@@ -69,7 +71,8 @@ pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, 
     })?;
 
     let wanted = delegation.policy.base_branch.as_ref().unwrap_or(&checkout.base_ref);
-    let (base, mut warnings) = (repo.name_on_remotes(wanted).await?, Vec::new());
+    let base = repo.name_on_remotes(wanted).await?;
+    let mut warnings = Vec::new();
     if base.is_none() {
         warnings.push(format!("GitHub has no branch {wanted}, so the pull request is against the default branch."));
     }

@@ -76,7 +76,8 @@ pub(super) async fn conclude(
     if delegation.pull.is_none() {
         return Ok(());
     }
-    let (secrets, mut masked) = (secrets(core).await, delegation.clone());
+    let secrets = secrets(core).await;
+    let mut masked = delegation.clone();
     masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
     let shows_cost = Settings::read(&core.home).await?.get(settings::SHOW_COST)?;
     let request =

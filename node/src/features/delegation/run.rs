@@ -118,7 +118,8 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
         return Ok(Next::In(early));
     }
     let ((task, lock), key) = (tasks::lock(core, task.id.as_str()).await?, task.first_tab());
-    let (session, tab) = (core.host.session(&key).await?, core.store.tab(&key));
+    let session = core.host.session(&key).await?;
+    let tab = core.store.tab(&key);
     let is_running = session.as_ref().is_some_and(|info| matches!(info.stage(), pb::Stage::Init | pb::Stage::Engine));
     let remembers = is_running || tab.and_then(|tab| tab.conversation?.transcript).is_some();
     let web = web_briefing(&Settings::read(&core.home).await?);
@@ -197,13 +198,13 @@ async fn pass_on_answers(core: &'static Core, task: &Task) -> Result<Next> {
 /// Decides what follows the delivery `last`, once the child is idle and no prompt is due. `jobs` are the
 /// background jobs that still run after `JOB_TIMEOUT_MS`.
 async fn after_turn(
-delegations: &'static Delegations,
-delegation: &Delegation,
-task: &Task,
-last: &Delivery,
-jobs: &[String],
+    delegations: &'static Delegations,
+    delegation: &Delegation,
+    task: &Task,
+    last: &Delivery,
+    jobs: &[String],
 ) -> Result<Next> {
-let core = delegations.core;
+    let core = delegations.core;
     let (words, is_question, warning) = match &last.status {
         _ if !jobs.is_empty() => {
             let jobs = jobs.join(", ");
@@ -239,8 +240,11 @@ let core = delegations.core;
     let id: GateId = ids::handle('g', &task.id, last.id.as_str());
     // A question that has been withdrawn is not asked again.
     if is_question && task.supervision.gates.iter().all(|gate| gate.id != id) {
-        let (question, raised_at) = (words.unwrap_or_default(), time::now());
-        let (tab, options, state) = (TabId::first(), Vec::new(), Default::default());
+        let question = words.unwrap_or_default();
+        let raised_at = time::now();
+        let tab = TabId::first();
+        let options = Vec::new();
+        let state = Default::default();
         let gate = Gate { id, tab, question, options, recommend: None, context: None, raised_at, state };
         return core.store.supervise(&task.id, |it| it.raise(gate)).await.map(|()| Next::Now);
     }

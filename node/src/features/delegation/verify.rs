@@ -18,20 +18,21 @@ const MAX_CHANGED_FILES: usize = 50;
 pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
     close::stop_and_commit(core, task).await?;
-    let (environment, commands) = (core.environment(&[]).await, &delegation.policy.verification_commands);
+    let environment = core.environment(&[]).await;
+    let commands = &delegation.policy.verification_commands;
     let limit = Duration::from_mins(Settings::read(&core.home).await?.get(settings::VERIFY_MINUTES)?.into());
     let show = |command: &str, tail: &[u8]| {
         delegations.verifying.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
     let run = async {
-let (outcome, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
-let warnings = outcome.warnings.clone();
-if !warnings.is_empty() {
-advance(core, &task.id, move |it| super::warn_all(it, warnings)).await?;
-}
-Ok::<_, Error>((outcome, changed))
-};
-let outcome = tokio::select! {
+        let (outcome, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
+        let warnings = outcome.warnings.clone();
+        if !warnings.is_empty() {
+            advance(core, &task.id, move |it| super::warn_all(it, warnings)).await?;
+        }
+        Ok::<_, Error>((outcome, changed))
+    };
+    let outcome = tokio::select! {
         outcome = run => Some(outcome),
         _ = until(core, &task.id, |it| it.ending().is_some()) => None,
         () = removed(core, task) => None,
@@ -89,7 +90,8 @@ pub(crate) async fn verify_commit(
     if let Some(clone) = &clone
         && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
     {
-        let (how, output) = (init.how(), untrusted::mark(&init.output));
+        let how = init.how();
+        let output = untrusted::mark(&init.output);
         warnings.push(format!("Before the verification, the init script {how}: {output}"));
     }
     let mut outcome = verification::verify(core, environment, task.id.as_str(), commands, limit, show).await?;

@@ -27,7 +27,8 @@ pub(super) fn of_gate(gate: &Gate) -> pb::ChildQuestion {
 }
 
 pub(super) fn budget_question(delegation: &Delegation) -> pb::ChildQuestion {
-    let (meter, more) = (&delegation.meter, dollars(delegation.policy.budget));
+    let meter = &delegation.meter;
+    let more = dollars(delegation.policy.budget);
     let text = format!(
         "The task has spent ${:.2} of ${:.2}, and the rest does not cover its next request. Reserve another ${more:.2} \
          and go on? Ask the user, then answer yes or no.",
@@ -46,7 +47,9 @@ pub(crate) fn question(core: &Core, delegation: &Delegation) -> Option<pb::Child
 }
 
 pub(crate) fn status(core: &Core, delegation: &Delegation, machine: Option<String>) -> pb::TaskStatusReply {
-    let (policy, meter, question) = (&delegation.policy, &delegation.meter, question(core, delegation));
+    let policy = &delegation.policy;
+    let meter = &delegation.meter;
+    let question = question(core, delegation);
     let (status, error, ended_at) = match &delegation.stage {
         Stage::Ended { ending, at } => (ending.status, ending.error.clone(), Some(time::iso(*at))),
         _ if question.is_some() => (Status::InputRequired, None, None),
@@ -81,8 +84,8 @@ pub(crate) fn status(core: &Core, delegation: &Delegation, machine: Option<Strin
 
 pub(crate) async fn console(delegations: &Delegations, delegation: &Delegation) -> pb::TaskConsoleReply {
     let core = delegations.core;
-    let (status, key) =
-        (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
+    let status = status(core, delegation, None);
+    let key = core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab());
     let state = key.as_ref().and_then(|key| core.store.tab(key)?.state());
     let is_waiting_for_hub = delegations.github_requests.is_waiting(&delegation.task);
     let now = match (status.status(), state) {
@@ -133,7 +136,8 @@ pub(crate) async fn result(
     delegation: &Delegation,
     machine: Option<String>,
 ) -> Result<pb::TaskResultReply> {
-    let (status, meter) = (status(core, delegation, machine), &delegation.meter);
+    let status = status(core, delegation, machine);
+    let meter = &delegation.meter;
     let commands = delegation.policy.verification_commands.clone();
     let verification =
         delegation.verification.clone().unwrap_or(pb::VerificationResult { commands, ..Default::default() });

@@ -48,7 +48,8 @@ impl FrontEnds {
         mut presence: impl Stream<Item = pb::Presence> + Unpin,
         is_local: bool,
     ) -> impl Stream<Item = pb::UiEvent> {
-        let (id, (events, mut waiting)) = (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_EVENTS));
+        let id = ids::fresh::<String>();
+        let (events, mut waiting) = mpsc::channel(MAX_WAITING_EVENTS);
         stream! {
             let _leave = OnDrop(|| self.hubs.send_modify(|hubs| drop(hubs.remove(&id))));
             loop {
@@ -101,14 +102,16 @@ impl FrontEnds {
 
     /// The first answer from any terminal UI, or why there is none.
     pub(crate) async fn prompt(&self, question: pb::PromptRequest, limit: Duration) -> Result<String, &'static str> {
-        let (id, (asker, answer)) = (ids::fresh::<String>(), oneshot::channel());
+        let id = ids::fresh::<String>();
+        let (asker, answer) = oneshot::channel();
         let event = |action| pb::UiEvent { id: id.clone(), action: Some(action), ..Default::default() };
         self.prompts.lock().insert(id.clone(), asker);
         let _withdraw = OnDrop(|| {
             self.prompts.lock().remove(&id);
             self.send(event(Action::PromptEnded(true)), is_tui);
         });
-        let (mut hubs, asked) = (self.hubs.subscribe(), self.send(event(Action::Prompt(question)), is_tui));
+        let mut hubs = self.hubs.subscribe();
+        let asked = self.send(event(Action::Prompt(question)), is_tui);
         let was_asked = |viewer: &Viewer| asked.iter().any(|it| it.viewer == viewer.viewer);
         tokio::select! {
             biased;

@@ -13,7 +13,11 @@ use crate::tasks::{Core, title};
 
 const FILE: &str = "issues.json";
 
-pub(super) async fn import(core: &'static Core, earlier: &BTreeSet<String>, dry_run: bool) -> Result<Vec<ImportedTask>> {
+pub(super) async fn import(
+    core: &'static Core,
+    earlier: &BTreeSet<String>,
+    dry_run: bool,
+) -> Result<Vec<ImportedTask>> {
     let rows = match blocking(|| Ok(files::collection(&core.home, FILE, "repos"))).await? {
         Ok(rows) => rows,
         Err(why) => return Ok(vec![outcome(FILE.to_owned(), String::new(), Some(Err(why)))]),
@@ -21,7 +25,8 @@ pub(super) async fn import(core: &'static Core, earlier: &BTreeSet<String>, dry_
     let mut outcomes = Vec::new();
     for (name, row) in rows {
         let repo = row["repoRoot"].as_str().unwrap_or(&name);
-        let (key, count) = (format!("backlog/{repo}"), row["issues"].as_array().map_or(0, Vec::len));
+        let key = format!("backlog/{repo}");
+        let count = row["issues"].as_array().map_or(0, Vec::len);
         let imported =
             if earlier.contains(&key) { None } else { Some(import_backlog(core, key, repo, &row, dry_run).await) };
         outcomes.push(outcome(title::flatten(repo).unwrap_or_default(), format!("({count} issues)"), imported));
@@ -47,7 +52,8 @@ async fn import_backlog(core: &Core, key: String, repo: &str, row: &Value, dry_r
 
     let first_free = core.store.backlog(repo.clone()).await?.next_id;
     let next_ids = issues.iter().map(|issue| issue.id + 1).chain(number(&row["nextId"]));
-    let (mut next, mut used) = (next_ids.fold(first_free, u32::max), BTreeSet::new());
+    let mut next = next_ids.fold(first_free, u32::max);
+    let mut used = BTreeSet::new();
     for issue in issues.iter_mut().filter(|issue| issue.id < first_free || !used.insert(issue.id)) {
         remarks.push(format!("#{} is #{next} here", issue.id));
         (issue.id, next) = (next, next + 1);

@@ -38,7 +38,8 @@ impl Transcripts {
         // The original Rove stores each task's tabs in the settings file.
         let saved = settings.values().get(&format!("terminalTabs.{}", task.id)).unwrap_or(&Value::Null);
         let ids = saved["tabs"].as_array().into_iter().flatten().filter_map(|tab| tab["sessionId"].as_str());
-        let (protocol, mut kept) = (task.engine.protocol, None);
+        let protocol = task.engine.protocol;
+        let mut kept = None;
         for id in ids.filter(|id| !id.is_empty()) {
             match self.find(protocol, task, id).await? {
                 Some(_) if kept.is_some() => remarks.push(format!("its further conversation {id} is not resumed")),
@@ -53,7 +54,9 @@ impl Transcripts {
         // The id becomes an argument of the engine.
         let is_plain = !id.starts_with('-') && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let Some(records) = protocol.adapter().records().filter(|_| is_plain) else { return Ok(None) };
-        let (environment, folder, own_id) = (self.environment.clone(), task.working_dir(), id.to_owned());
+        let environment = self.environment.clone();
+        let folder = task.working_dir();
+        let own_id = id.to_owned();
         let usual = move || Ok(Some((records.place_for)(&environment, &folder, &own_id)).filter(|file| file.is_file()));
         if let Some(file) = blocking(usual).await? {
             return Ok(Some(file));

@@ -48,7 +48,8 @@ pub(crate) async fn import(core: &'static Core, dry_run: bool) -> Result<ImportR
         (["sharesWorkspaceOf", "parentTaskId"].map(|key| row[key].is_string()), row["kind"] == "dir")
     });
 
-    let (environment, earlier) = (core.environment(&[]).await, core.store.imported().await?);
+    let environment = core.environment(&[]).await;
+    let earlier = core.store.imported().await?;
     let folders = rows.iter().filter_map(|row| row["worktreePath"].as_str()).map(Into::into).collect();
     let mut import = Import {
         core,

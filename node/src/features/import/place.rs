@@ -113,7 +113,8 @@ async fn checkout(
     if let Some((branch, path)) = existing.zip(path) {
         return Ok((linked::recall(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
     }
-    let (home, user_home) = (&import.core.home, import.core.environment(&[]).await.home().to_owned());
+    let home = &import.core.home;
+    let user_home = import.core.environment(&[]).await.home().to_owned();
     let parts = import.tasks.values().flat_map(|task| task.parts());
     let taken: Vec<_> = parts.map(|part| part.checkout.path.clone()).collect();
     let request = ReserveRequest {

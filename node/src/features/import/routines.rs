@@ -52,11 +52,13 @@ async fn import_routine(core: &Core, row: &Value, pauses: bool, dry_run: bool) -
         |command: &Value| command["timeoutSeconds"].as_i64().and_then(|it| it.try_into().ok()).filter(|it| *it > 0);
     let line = |command: &Value| text(&command["command"]).or(text(command));
     let old_id = text(&row["id"]).ok_or_else(|| skip("it has no id"))?;
-    let (id, repo) = (RoutineId::imported(&old_id), text(&row["repo"]).map(std::path::PathBuf::from));
+    let id = RoutineId::imported(&old_id);
+    let repo = text(&row["repo"]).map(std::path::PathBuf::from);
     if let Some(repo) = repo.as_ref() {
         Repo::open(&core.git(&[]).await, repo).await?;
     }
-    let (script, was_enabled) = (line(&row["script"]), row["enabled"] != false);
+    let script = line(&row["script"]);
+    let was_enabled = row["enabled"] != false;
     let change = RoutineUpdateRequest {
         name: Some(text(&row["name"]).unwrap_or_default()),
         prompt: text(&row["prompt"]).filter(|_| script.is_none()),

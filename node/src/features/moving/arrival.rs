@@ -95,7 +95,8 @@ pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -
         }
     }
 
-    let (git, mut repos) = (core.git(&[]).await, repos.into_iter());
+    let git = core.git(&[]).await;
+    let mut repos = repos.into_iter();
     let clones_ignored = Settings::read(&core.home).await?.get(settings::CLONE_IGNORED)?;
     let mut arrival = Arrival { ticket, epoch, target_paths: Vec::new(), phase: ArrivalPhase::Staging };
     for Member { task, packed, transcript, .. } in &manifest.members {
@@ -166,9 +167,14 @@ pub(crate) async fn activate(
 }
 
 /// Adds the moved tasks to this node in one transaction. Returns the tasks whose engines have to be started.
-async fn list(core: &'static Core, arrival: Arrival, workers: Vec<pb::WorkerLink>) -> Result<(pb::Arrived, Vec<TaskId>)> {
+async fn list(
+    core: &'static Core,
+    arrival: Arrival,
+    workers: Vec<pb::WorkerLink>,
+) -> Result<(pb::Arrived, Vec<TaskId>)> {
     let Manifest { from, mut members, warnings, .. } = Manifest::read(core, &arrival.ticket).await?;
-    let (mut arrived, git) = (pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings }, core.git(&[]).await);
+    let mut arrived = pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings };
+    let git = core.git(&[]).await;
     let ids: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
     let mut pinned: Vec<Pinned> = Vec::new();
     for member in &mut members {
@@ -216,14 +222,16 @@ async fn list(core: &'static Core, arrival: Arrival, workers: Vec<pb::WorkerLink
 
 /// Replaces everything in the task's record that refers to the source machine.
 fn localize(task: &mut Task, arrival: &Arrival, group: &[TaskId], warnings: &mut Vec<String>) {
-    let (id, workspace) = (task.id.clone(), &mut task.workspace);
+    let id = task.id.clone();
+    let workspace = &mut task.workspace;
     let owner = workspace.owner.clone().unwrap_or_else(|| id.clone());
     let own: Vec<_> = arrival.target_paths.iter().filter(|(of, _)| *of == owner).map(|(_, it)| &it.checkout).collect();
     workspace.extras.truncate(own.len().saturating_sub(1));
     let extras = workspace.extras.iter_mut().map(|extra| &mut extra.checkout);
     for (checkout, here) in workspace.checkouts.iter_mut().chain(extras).zip(own) {
         if here.branch != checkout.branch && owner == id {
-            let (old, new) = (&checkout.branch, &here.branch);
+            let old = &checkout.branch;
+            let new = &here.branch;
             warnings.push(format!("the branch {old} holds other work on the new machine, so {id} is now on {new}"));
         }
         checkout.clone_from(here);

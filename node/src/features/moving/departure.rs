@@ -183,7 +183,7 @@ pub(crate) async fn abort(core: &'static Core, ticket: MoveTicket) -> Result<pb:
     }
     transfer_file::clear(core, &ticket).await;
     let aborted = Departure { running: Vec::new(), shipment: None, phase: DeparturePhase::Aborted, ..departure };
-core.store.save_move(aborted).await?;
+    core.store.save_move(aborted).await?;
     Ok(pb::Aborted { committed: false })
 }
 
@@ -196,7 +196,8 @@ pub(crate) async fn release(core: &Core, ticket: MoveTicket) -> Result<pb::Relea
             return Err(Error::internal("the task has not been handed over"));
         }
     }
-    let (git, mut released) = (core.git(&[]).await, pb::Released::default());
+    let git = core.git(&[]).await;
+    let mut released = pb::Released::default();
     for id in &departure.group {
         let task = core.store.task(id.as_str())?;
         if let Err(cause) = remove_files(core, &git, &task, &mut released).await {

@@ -44,12 +44,14 @@ pub(super) async fn bring_conversation(
         return Ok(None);
     };
     let Some(records) = conversation.protocol.adapter().records() else { return Ok(None) };
-    let (settings, mut environment) = (Settings::read(&core.home).await?, core.environment(&[]).await);
+    let settings = Settings::read(&core.home).await?;
+    let mut environment = core.environment(&[]).await;
     if let Ok(engine) = Catalog(&settings).resolve(&member.task.engine.command) {
         environment = engine.command.apply_to(environment);
     }
     let environment = conversation.protocol.keep_home(environment, tab.history(), Some(&conversation));
-    let (folder, id) = (member.task.working_dir(), conversation.id.clone());
+    let folder = member.task.working_dir();
+    let id = conversation.id.clone();
     let file = blocking(move || Ok((records.place_for)(&environment, &folder, &id))).await?;
     // The transcript of an earlier stay here is saved, since somebody may have continued it.
     if tokio::fs::try_exists(&file).await.unwrap_or(false) {
@@ -65,7 +67,8 @@ pub(super) async fn bring_conversation(
 /// Starts the engine with this machine's login environment, unless it is running. Returns whether it resumed.
 pub(super) async fn restart(core: &'static Core, ticket: &MoveTicket, id: &TaskId) -> Result<bool> {
     let (task, _lock) = tasks::lock(core, id.as_str()).await?;
-    let (key, generation) = (task.first_tab(), format!("{}/{id}", ticket.id));
+    let key = task.first_tab();
+    let generation = format!("{}/{id}", ticket.id);
     let before = core.store.tab(&key);
     if let Some(tab) = before.as_ref().filter(|tab| move_group::has_live_engine(tab))
         && core.host.session(&key).await?.is_some()

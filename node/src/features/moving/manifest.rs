@@ -71,7 +71,8 @@ pub(super) async fn pack(
     let git = core.git(&[]).await;
     let from = core.store.node_id().clone();
     let mut manifest = Manifest { version: Some(FORMAT_VERSION), from, members: Vec::new(), warnings: Vec::new() };
-    let (mut summary, manifest_file) = (pb::TransferSummary::default(), transfer_file::file(core, ticket, 0));
+    let mut summary = pb::TransferSummary::default();
+    let manifest_file = transfer_file::file(core, ticket, 0);
     let mut files = vec![manifest_file.clone()];
     for id in ids {
         let mut task = Arc::unwrap_or_clone(core.store.task(id.as_str())?);
@@ -94,7 +95,8 @@ pub(super) async fn pack(
         summary.task_ids.push(id.to_string());
         task.move_history.left_behind = leftovers.ignored;
 
-        let (tab, mut transcript) = (core.store.tab(&task.first_tab()), None);
+        let tab = core.store.tab(&task.first_tab());
+        let mut transcript = None;
         if let Some(conversation) = tab.as_ref().and_then(|tab| tab.conversation.clone())
             && let Some(file) = conversation.transcript
             && tokio::fs::try_exists(&file).await.unwrap_or(true)
@@ -111,7 +113,8 @@ pub(super) async fn pack(
         for file in staying_transcripts(core, id, &files).await? {
             manifest.warnings.push(format!("{id} leaves transcripts on the old machine, at {}", file.display()));
         }
-        let (held, reports) = (core.store.all_held(&task.first_tab()).await?, core.store.reports(id).await?);
+        let held = core.store.all_held(&task.first_tab()).await?;
+        let reports = core.store.reports(id).await?;
         let engine_was_running = running.contains(id);
         manifest.members.push(Member { task, tab, engine_was_running, held, reports, packed: checkouts, transcript });
     }
@@ -145,10 +148,12 @@ async fn staying_transcripts(core: &Core, id: &TaskId, sent: &[PathBuf]) -> Resu
 impl Shipment {
     /// The freeze has ended the tasks' own processes, but a person or an editor can still write to a worktree.
     pub(super) async fn require_current(&self, core: &Core, ids: &[TaskId]) -> Result<()> {
-        let (git, mut seals) = (core.git(&[]).await, self.seals.iter());
+        let git = core.git(&[]).await;
+        let mut seals = self.seals.iter();
         for id in ids {
             for part in move_group::own_parts(&*core.store.task(id.as_str())?) {
-                let (repo, has_worktree) = (Repo::open(&git, &part.checkout.repo).await?, part.folder().is_some());
+                let repo = Repo::open(&git, &part.checkout.repo).await?;
+                let has_worktree = part.folder().is_some();
                 let now =
                     packed_checkout::pack(&repo, part.checkout, has_worktree, None, &mut Leftovers::default()).await?;
                 if seals.next() != Some(&now.seal()) {

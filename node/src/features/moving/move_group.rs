@@ -70,7 +70,8 @@ pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure
     // A `land` may be removing the worktrees.
     let _locks = workspace::lock_all(core, &first_seen).await;
     let group = gather(core, leader)?;
-    let (git, mut summary) = (core.git(&[]).await, pb::TransferSummary::default());
+    let git = core.git(&[]).await;
+    let mut summary = pb::TransferSummary::default();
     for task in &group {
         workspace::refuse_if_held(task, request.cwd.as_deref()).await?;
         workspace::refuse_if_around_another(core, task, &task.parts(), &[]).await?;

@@ -20,7 +20,8 @@ pub(super) async fn choose(
     let (theirs, branch) = (part.checkout, part.checkout.branch.as_str());
     packed.verify(repo, &theirs.base_commit).await?;
     repo.check_branch_name(branch).await?;
-    let (settings, user_home) = (Settings::read(&core.home).await?, core.environment(&[]).await.home());
+    let settings = Settings::read(&core.home).await?;
+    let user_home = core.environment(&[]).await.home();
     let worktrees_root = worktree_root::root(&core.home, &settings, repo.root(), &user_home)?;
 
     let tasks = core.store.tasks();

@@ -45,8 +45,8 @@ pub(crate) async fn store(file: &Path, size: u64, mut chunks: impl Stream<Item =
     let draft = file.with_extension(format!("{}.part", ids::fresh::<String>()));
     let written = async {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file)).await?;
-        let (mut sink, mut received) =
-            (File::options().write(true).create_new(true).mode(0o600).open(&draft).await?, 0);
+        let mut sink = File::options().write(true).create_new(true).mode(0o600).open(&draft).await?;
+        let mut received = 0;
         while received <= size
             && let Some(chunk) = chunks.next().await
         {

@@ -89,7 +89,8 @@ pub(super) struct RunningHooks {
 
 impl RunningHooks {
     pub(super) fn start(core: &'static Core, plugin: &Plugin, queues: &[Arc<HookQueue>]) -> Self {
-        let (plugin, stopped) = (Arc::new(plugin.clone()), CancellationToken::new());
+        let plugin = Arc::new(plugin.clone());
+        let stopped = CancellationToken::new();
         for hook in &plugin.manifest.startup {
             let (plugin, hook) = (plugin.clone(), hook.clone());
             let work = async move { run(core, &plugin, &hook, &Trigger::plain("startup"), HOOK_TIMEOUT).await };
@@ -105,7 +106,8 @@ impl RunningHooks {
 
     pub(super) async fn stop(self, core: &Core) {
         drop(self.running);
-        let (plugin, trigger) = (&self.plugin, Trigger::plain("shutdown"));
+        let plugin = &self.plugin;
+        let trigger = Trigger::plain("shutdown");
         let hooks = plugin.manifest.shutdown.iter().map(|hook| run(core, plugin, hook, &trigger, SHUTDOWN_TIMEOUT));
         // A daemon that takes much longer to stop is killed.
         let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT * 2, join_all(hooks)).await;
@@ -143,7 +145,8 @@ async fn serve_next(core: &Core, plugin: &Plugin, queue: &HookQueue) -> Result<(
 async fn run(core: &Core, plugin: &Plugin, hook: &Command, trigger: &Trigger, default_timeout: Duration) {
     let environment = session::unattended_environment(core).await.with_all(plugin.variables(&core.home));
     let environment = environment.with_all(trigger.variables.iter().cloned());
-    let (argv, limit) = (plugin.argv(&hook.command), hook.timeout().unwrap_or(default_timeout));
+    let argv = plugin.argv(&hook.command);
+    let limit = hook.timeout().unwrap_or(default_timeout);
     let (how, output) = match command::run(&argv, &plugin.entry.root, &environment, limit, OUTPUT_BYTES).await {
         Ok(ended) => (ended.how(), ended.output),
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
@@ -156,7 +159,8 @@ async fn run(core: &Core, plugin: &Plugin, hook: &Command, trigger: &Trigger, de
 }
 
 async fn log(core: &Core, plugin: &Plugin, what: String, output: String) {
-    let (home, id) = (core.home.clone(), plugin.id().to_owned());
+    let home = core.home.clone();
+    let id = plugin.id().to_owned();
     if let Err(cause) = blocking(move || plugin::log(&home, &id, &what, &output).describe("write its log")).await {
         tracing::warn!(plugin = plugin.id(), "{cause}");
     }

@@ -52,13 +52,15 @@ struct Proxy {
 
 pub(crate) async fn serve(core: &'static Core, client: SandboxClient, listener: UnixListener) {
     let proxy = Arc::new(Proxy { core, client, audited: Default::default() });
-    let (slots, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut connections = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (proxy, slot) = (proxy.clone(), Arc::new(slot));
+        let proxy = proxy.clone();
+        let slot = Arc::new(slot);
         let service = hyper::service::service_fn(move |request| proxy.clone().answer(request, slot.clone()));
         let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
         while connections.try_join_next().is_some() {}
@@ -104,18 +106,19 @@ impl Proxy {
             SandboxClient::Sandbox(_) => Allowlist::of(&settings),
             SandboxClient::Browser(_) => Allowlist::of_web(&settings),
         });
-        let (access, place) = (allowlist.map_err(|cause| failed(&cause))?.judge(host, port), format!("{host}:{port}"));
+        let access = allowlist.map_err(|cause| failed(&cause))?.judge(host, port);
+        let place = format!("{host}:{port}");
         let addresses: Vec<SocketAddr> = match access {
             HostAccess::Unlisted => Vec::new(),
             _ => tokio::net::lookup_host(&place).await.map_err(|cause| failed(&cause))?.collect(),
         };
         let refusal = if matches!(access, HostAccess::Unlisted) {
-Some("it is not in the setting sandbox.allowHosts")
-} else if !access.admits(&addresses) {
-Some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
-} else {
-None
-};
+            Some("it is not in the setting sandbox.allowHosts")
+        } else if !access.admits(&addresses) {
+            Some("it has a private address, and is not in the setting sandbox.allowPrivateHosts")
+        } else {
+            None
+        };
         self.audit(if refusal.is_some() { "egress_refused" } else { "egress_allowed" }, &place, refusal).await;
         match refusal {
             Some(why) => Err((StatusCode::FORBIDDEN, why.to_owned())),

@@ -41,13 +41,15 @@ pub(super) async fn render(
     plain: PageBody,
 ) -> Result<Result<PageBody, NoPage>> {
     require_sandbox(core, settings).await?;
-    let (login, name) = (core.environment(&[]).await, settings.get(settings::BROWSER)?.unwrap_or_default());
-    let (read_only, home) = (tools::read_only_paths(&core.home, settings, &login).await?, core.home.clone());
+    let login = core.environment(&[]).await;
+    let name = settings.get(settings::BROWSER)?.unwrap_or_default();
+    let read_only = tools::read_only_paths(&core.home, settings, &login).await?;
+    let home = core.home.clone();
     let set_up = move || {
         let missing = || Error::new(Code::WebUnavailable, "the program in the setting web.browser was not found");
         let found = which::which_in(&name, login.get("PATH"), "/").ok().and_then(|it| it.canonicalize().ok());
-        let (program, mut bwrap) =
-            (found.ok_or_else(missing)?, BwrapArgs::bare(login.get("PATH")).describe("set the browser up")?);
+        let program = found.ok_or_else(missing)?;
+        let mut bwrap = BwrapArgs::bare(login.get("PATH")).describe("set the browser up")?;
         let sockets = tempfile::tempdir_in(home.socket("")).describe("set the browser up")?;
         read_only.iter().map(PathBuf::as_path).chain([CHROMIUM_SETTINGS.as_ref()]).for_each(|path| bwrap.show(path));
         bwrap.show_as(&home.bin().join("rove"), inside::PROGRAM.as_ref());
@@ -58,7 +60,8 @@ pub(super) async fn render(
     let (program, bwrap, sockets) = blocking(set_up).await?;
     let listener = UnixListener::bind(sockets.path().join(inside::PROXY_SOCKET)).describe("listen for the browser")?;
 
-    let (max_bytes, proxy) = ((MAX_PAGE_BYTES + 1).to_string(), format!("--proxy-server={MODEL_ORIGIN}"));
+    let max_bytes = (MAX_PAGE_BYTES + 1).to_string();
+    let proxy = format!("--proxy-server={MODEL_ORIGIN}");
     let enter = [inside::PROGRAM, inside::ENTER, "/bin/sh", "-c", LIMIT_OUTPUT, &max_bytes, &program, &proxy];
     let words = enter.into_iter().chain(FLAGS.split(' ')).chain([url.as_str()]).map(String::from);
     let argv: Vec<_> = bwrap.prefix("/tmp".as_ref()).into_iter().chain(words).collect();

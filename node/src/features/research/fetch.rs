@@ -107,8 +107,8 @@ pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<PageBody, NoPag
     let fetcher = Fetcher { allowlist, deadline: Instant::now() + TIMEOUT };
     let response = fetcher.follow(url, &|url| fetcher.consult_robots(url))?;
     let (http_status, kind) = (response.status().as_u16().into(), response.body().mime_type().map(str::to_lowercase));
-    let (kind, failure) =
-        (kind.unwrap_or_default(), |failure: NoPage| NoPage { http_status: Some(http_status), ..failure });
+    let kind = kind.unwrap_or_default();
+    let failure = |failure: NoPage| NoPage { http_status: Some(http_status), ..failure };
     if response.headers().get("cf-mitigated").is_some_and(|how| how == "challenge") {
         return Err(failure(NoPage::blocked("the site challenges bots")));
     }
@@ -126,7 +126,8 @@ pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<PageBody, NoPag
 /// The text, and whether there was more.
 fn read(response: Response<ureq::Body>, max_bytes: usize) -> Result<(String, bool), NoPage> {
     let label = response.body().charset().unwrap_or_default().trim_matches('"');
-    let (encoding, mut bytes) = (Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8), Vec::new());
+    let encoding = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8);
+    let mut bytes = Vec::new();
     let read: io::Result<_> = response.into_body().into_reader().take(max_bytes as u64 + 1).read_to_end(&mut bytes);
     let is_cut = read.map_err(ureq::Error::from)? > max_bytes;
     Ok((encoding.decode(&bytes).0.into_owned(), is_cut))

@@ -44,7 +44,8 @@ pub(super) async fn of_html(core: &Core, html: String, scripts_ran: bool) -> Res
 
 /// Converts the HTML on stdin, and writes the result to stdout.
 pub fn convert(scripts_ran: bool) -> io::Result<()> {
-    let (html, title) = (io::read_to_string(io::stdin())?, Arc::new(Mutex::new(None)));
+    let html = io::read_to_string(io::stdin())?;
+    let title = Arc::new(Mutex::new(None));
     let found = title.clone();
     let keep_title = move |handlers: &dyn Handlers, element: &htmd::Element<'_>| {
         let words = handlers.walk_children_content(element.node, element.context);

@@ -51,7 +51,8 @@ pub(crate) async fn search(
     payer: &Payer,
     request: &pb::WebSearchRequest,
 ) -> Result<pb::WebSearchReply> {
-    let (limit, settings) = (request.checked_limit()?, Settings::read(&core.home).await?);
+    let limit = request.checked_limit()?;
+    let settings = Settings::read(&core.home).await?;
     settings.require(WebTool::Search)?;
     let _slot = SLOTS.acquire().await;
     let hits = search::ask(core, &settings, &request.query, limit).await?;
@@ -69,7 +70,8 @@ pub(crate) async fn search(
 }
 
 pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url: &str) -> Result<pb::WebPage> {
-    let (mut url, settings) = (page_url(url)?, Settings::read(&core.home).await?);
+    let mut url = page_url(url)?;
+    let settings = Settings::read(&core.home).await?;
     let allowlist = settings.require(tool).and_then(|()| Allowlist::of_web(&settings))?;
     let _slot = SLOTS.acquire().await;
     let (fetched, url) = blocking(move || Ok((fetch::get(&mut url, allowlist), url))).await?;

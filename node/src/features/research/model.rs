@@ -77,7 +77,8 @@ fn unanswered(why: impl std::fmt::Display) -> Error {
 }
 
 fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, time_limit: Duration) -> Result<Value> {
-    let (agent, base) = (https::direct(time_limit).new_agent(), url.as_str().trim_end_matches('/'));
+    let agent = https::direct(time_limit).new_agent();
+    let base = url.as_str().trim_end_matches('/');
     let request = match provider {
         Provider::Anthropic => (agent.post(format!("{base}/v1/messages")))
             .header("x-api-key", key)
@@ -92,7 +93,8 @@ fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, time
     })?;
     let reply = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().map_err(unanswered)?;
     let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-    let (status, words) = (response.status().as_u16(), reply["error"]["message"].as_str().or(reply["error"].as_str()));
+    let status = response.status().as_u16();
+    let words = reply["error"]["message"].as_str().or(reply["error"].as_str());
     let code = match status {
         200..300 => return Ok(reply),
         400..500 if ![408, 429].contains(&status) => Code::ModelRejected,
@@ -132,7 +134,8 @@ fn read_chat(provider: Provider, reply: &Value) -> Option<ModelReply> {
     let choice = reply["choices"].get(0)?;
     let (content, refusal) = (&choice["message"]["content"], choice["message"]["refusal"].as_str());
     let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-    let (text, ending) = (content.as_str().into_iter().chain(parts).chain(refusal).collect(), &choice["finish_reason"]);
+    let text = content.as_str().into_iter().chain(parts).chain(refusal).collect();
+    let ending = &choice["finish_reason"];
     Some(ModelReply {
         text,
         bill: bill(provider, reply, ["prompt_tokens", "completion_tokens"]),

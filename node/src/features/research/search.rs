@@ -32,11 +32,10 @@ fn unavailable(why: impl std::fmt::Display) -> Error {
 }
 
 pub(super) async fn ask(core: &Core, settings: &Settings, query: &str, limit: usize) -> Result<Vec<SearchHit>> {
-    let (engine, base) = (
-        settings.get(settings::SEARCH_PROVIDER)?.unwrap_or(SearchProvider::Searxng),
-        settings.get(settings::SEARCH_URL)?,
-    );
-    let (agent, bad_settings) = (https::direct(TIMEOUT).new_agent(), |why: &str| Error::new(Code::BadSettings, why));
+    let engine = settings.get(settings::SEARCH_PROVIDER)?.unwrap_or(SearchProvider::Searxng);
+    let base = settings.get(settings::SEARCH_URL)?;
+    let agent = https::direct(TIMEOUT).new_agent();
+    let bad_settings = |why: &str| Error::new(Code::BadSettings, why);
     let under = |base: Url, path| format!("{}/{path}", base.as_str().trim_end_matches('/'));
     let (request, list, description) = match engine {
         SearchProvider::Searxng => {

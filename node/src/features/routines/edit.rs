@@ -44,7 +44,8 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
         if is_enabled || change.schedule.is_some() {
             routine.time_zone = settings.get(settings::ROUTINE_TIME_ZONE)?;
         }
-        let (timed, now) = (routine.clone(), clock::now(&core.home).await);
+        let timed = routine.clone();
+        let now = clock::now(&core.home).await;
         let never = bad(format!("the schedule {:?} never comes", routine.schedule));
         let next = blocking(move || Schedule::of(&timed)?.after(now).ok_or(never));
         routine.next_run_at = Some(next.await?).filter(|_| is_enabled);

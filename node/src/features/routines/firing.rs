@@ -134,7 +134,8 @@ async fn execute(
     if let Some(event) = &run.event {
         environment = environment.with("ROVE_WEBHOOK_EVENT", &event.name).with("ROVE_WEBHOOK_ACTION", &event.action);
     }
-    let (line, limit) = (&command.command, Duration::from_secs(command.timeout_seconds.into()));
+    let line = &command.command;
+    let limit = Duration::from_secs(command.timeout_seconds.into());
     command::run(&command::shell(line), folder, &environment, limit, kept_bytes).await.describe("run /bin/sh")
 }
 

@@ -17,7 +17,8 @@ const NOTE_CHARS: usize = 500;
 fn add(routine: &mut Routine, run: &RoutineRun, is_failure: bool, text: &str, message_seq: Option<u64>) {
     routine.notices.retain(|earlier| earlier.run != run.id || earlier.is_failure != is_failure);
     let note = format!("{}: {text}", routine.name).chars().take(NOTE_CHARS).collect();
-    let notice = Notice { run: run.id.clone(), tab: run.tab.clone(), is_failure, note, at: time::now(), letter: message_seq };
+    let notice =
+        Notice { run: run.id.clone(), tab: run.tab.clone(), is_failure, note, at: time::now(), letter: message_seq };
     routine.notices.push(notice);
     routine.notices.drain(..routine.notices.len().saturating_sub(MAX_ROWS));
 }
@@ -47,15 +48,16 @@ pub(super) fn note_status(tx: &mut Tx<'_>, run: &RoutineRun) -> Result<()> {
 pub(crate) async fn announce_response(core: &'static Core, run: &RoutineRun) {
     let routine = core.store.routine(run.routine.as_str()).ok().filter(|routine| routine.notifies);
     let Some((routine, response)) = routine.zip(run.response.clone()) else { return };
-    let (name, outcome) = (&routine.name, response.outcome().name());
+    let name = &routine.name;
+    let outcome = response.outcome().name();
     let mut text = format!("[ROVE ROUTINE RESPONSE] {name:?} run #{} {outcome}:\n\n{}", run.number, response.text);
     text.extend(response.evidence.iter().map(|item| format!("\nEvidence: {item}")));
     text.extend(response.next.iter().map(|next| format!("\nNext: {next}")));
     let summary = format!("{outcome}: {}", response.text);
     // The owner is not told of its own response.
     let owner = routine.owner.clone().filter(|owner| Some(&owner.tab) != run.tab.as_ref());
-    let (local, distant) =
-        (owner.clone().filter(|it| tasks::is_here(core, it)), owner.filter(|it| !tasks::is_here(core, it)));
+    let local = owner.clone().filter(|it| tasks::is_here(core, it));
+    let distant = owner.filter(|it| !tasks::is_here(core, it));
     let stand_in = TabKey { task: routine.id.as_str().into(), tab: TabId::first() };
     let from = Address { node: core.store.node_id().clone(), tab: run.tab.clone().unwrap_or(stand_in) };
     let message = distant.map(|to| OutboxMessage { from, to, text: text.clone(), kind: OutboxKind::Notice });

@@ -158,7 +158,8 @@ async fn prompt_own_task(
     text: &str,
 ) -> Result<bool> {
     let (task, lock) = tasks::lock(core, id.as_str()).await?;
-    let (key, digest) = (task.first_tab(), hex::encode(Sha256::digest(text)));
+    let key = task.first_tab();
+    let digest = hex::encode(Sha256::digest(text));
     let tab = core.store.tab(&key).filter(Tab::is_listed);
     let is_live = tab.as_ref().and_then(|tab| tab.run.as_ref()).is_some_and(|run| run.phase < RunPhase::Exited);
 
@@ -174,7 +175,8 @@ async fn prompt_own_task(
         if tab.is_some() {
             session::stop(core, &key).await?;
         }
-        let (caller, task) = (pb::Caller::default(), workspace::ensure(core, &core.git(&[]).await, task).await?);
+        let caller = pb::Caller::default();
+        let task = workspace::ensure(core, &core.git(&[]).await, task).await?;
         match resumes {
             true => session::launch(core, &task, &caller, &prompt.id, Some(&prompt)).await?,
             false => session::launch_afresh(core, &task, &caller, &prompt).await?,
@@ -187,7 +189,8 @@ async fn prompt_own_task(
         if core.store.task(id.as_str()).is_ok_and(|task| task.engine.protocol.facts().history.is_some()) {
             let _ = timeout(NAMING_TIMEOUT, core.store.until(&key, |tab| tab.conversation.is_some())).await;
         }
-        let (id, briefing) = (routine.id.clone(), core.store.tab(&key).as_ref().and_then(briefing));
+        let id = routine.id.clone();
+        let briefing = core.store.tab(&key).as_ref().and_then(briefing);
         // If this write fails, the next run gets the whole prompt, which does no harm.
         let _ = core.store.write(move |tx| tx.update_routine(&id, |routine| routine.briefing = briefing)).await;
     }
@@ -238,7 +241,8 @@ async fn stop_after_run(core: &'static Core, key: TabKey) {
 
 async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &RoutineRun) -> Result<Arc<Task>> {
     old_tasks::make_room(core, routine).await?;
-    let (id, settings): (TaskId, _) = (ids::fresh(), Settings::read(&core.home).await?);
+    let id: TaskId = ids::fresh();
+    let settings = Settings::read(&core.home).await?;
     let engine = match &routine.vendor {
         Some(vendor) => Catalog(&settings).resolve_id(vendor)?,
         None => Catalog(&settings).default_for(Path::new("/"))?,

@@ -63,7 +63,8 @@ impl Schedule {
 
     /// `first` is the earliest occurrence that has not been dealt with. Only the latest can fire.
     pub(super) fn due(&self, first: i64, now: i64, grace_minutes: u32) -> Due {
-        let (mut latest, mut missed) = (first, 0);
+        let mut latest = first;
+        let mut missed = 0;
         while let Some(next) = self.after(latest).filter(|next| *next <= now) {
             (latest, missed) = (next, missed + 1);
             if missed == MAX_COUNTED {

@@ -147,7 +147,9 @@ impl DiskWatcher {
     }
 
     async fn pause(&mut self, why: String) -> Result<()> {
-        let (core, task, sockets) = (self.core, self.sandbox_dir.task(), self.sockets.clone());
+        let core = self.core;
+        let task = self.sandbox_dir.task();
+        let sockets = self.sockets.clone();
         tokio::task::spawn_blocking(move || pause::pause(&sockets)).await.map_err(Error::internal)?;
         if self.question.is_some() {
             return Ok(());

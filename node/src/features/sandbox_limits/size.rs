@@ -175,7 +175,8 @@ async fn watch(
             steps.truncate(1);
             continue;
         }
-        let (task, name) = (sandbox_dir.task(), next.name.clone());
+        let task = sandbox_dir.task();
+        let name = next.name.clone();
         change(core, &sandbox_dir, move |sandbox| sandbox.instance.clone_from(&name)).await?;
         let detail = json!({"task_id": task, "from": now.name, "to": next.name, "short_of": short_of});
         audit::record(&core.home, "sandbox_promoted", detail).await;

@@ -27,7 +27,8 @@ impl pb::repos_server::Repos for Server {
     type ReadPackStream = Replies<pb::PackChunk>;
 
     async fn locate(&self, request: Request<pb::LocateRequest>) -> Reply<Self::LocateStream> {
-        let (core, mut request) = (self.core, request.into_inner());
+        let core = self.core;
+        let mut request = request.into_inner();
         let creates = request.clone || matches!(request.repo, Some(pb::locate_request::Repo::Members(_)));
         let creates = creates || request.approved_init_script.is_some();
         self.admit(if creates { Class::Create } else { Class::Discover }).await?;
@@ -59,7 +60,8 @@ impl pb::repos_server::Repos for Server {
         let first = chunks.message().await?.unwrap_or_default();
         let destination = first.destination.ok_or_else(|| Error::internal("the pack has no destination"))?;
         let pack = stream::iter([first.data]).chain(self.guard_input(Class::Transfer, chunks).map(|chunk| chunk.data));
-        let (repo, pack) = (self.open_repo(&destination).await?, pack.boxed());
+        let repo = self.open_repo(&destination).await?;
+        let pack = pack.boxed();
         // Detached, so that if the link is cut, git still ends and its partial files are removed.
         let written = detached(async move { repo.write_pack(&destination.commit, pack).await }).await;
         self.readmit(Class::Transfer).await.and(written)?;
@@ -68,7 +70,8 @@ impl pb::repos_server::Repos for Server {
 
     async fn branches(&self, request: Request<pb::BranchesRequest>) -> Reply<pb::TaskBranches> {
         self.admit(Class::Discover).await?;
-        let (core, request) = (self.core, request.into_inner());
+        let core = self.core;
+        let request = request.into_inner();
         let git = core.git(&[]).await;
         let branches = branches::branches(core, &git, &request.task_id, request.repo.as_deref()).await?;
         Ok(Response::new(pb::TaskBranches { branches }))
@@ -89,7 +92,8 @@ impl pb::repos_server::Repos for Server {
 
     async fn earlier_reply(&self, request: Request<pb::EarlierReplyRequest>) -> Reply<pb::StoredReply> {
         self.require_local()?;
-        let (core, id) = (self.core, request.into_inner().request_id.into());
+        let core = self.core;
+        let id = request.into_inner().request_id.into();
         let _finished = core.locks.requests.lock(&id).await;
         Ok(Response::new(pb::StoredReply { reply: core.store.reply(id).await? }))
     }

@@ -7,7 +7,8 @@ use crate::model::{Workspace, WorkspaceState};
 use crate::tasks::{shared_folder, view};
 
 pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {
-    let (core, folder) = (call.core, find_folder(&call, &request).await?);
+    let core = call.core;
+    let folder = find_folder(&call, &request).await?;
     if let Some((_, repo)) = Repo::around(&call.git().await, &folder).await {
         repos::renamed::follow(core, &repo).await?;
     }

@@ -7,7 +7,8 @@ use crate::features::research::model;
 const CONSULT_TIMEOUT: Duration = Duration::from_mins(9);
 
 pub(crate) async fn consult(Call { core, .. }: Call, request: pb::ConsultRequest) -> Result<pb::ConsultReply> {
-    let (question, settings) = (Question::of(&request)?, Settings::read(&core.home).await?);
+    let question = Question::of(&request)?;
+    let settings = Settings::read(&core.home).await?;
     let model::ModelReply { text, bill, is_cut, is_declined } =
         model::ask(core, &settings, request.model(), &question, CONSULT_TIMEOUT).await?;
     Ok(pb::ConsultReply {

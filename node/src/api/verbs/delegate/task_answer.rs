@@ -12,10 +12,12 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
     if is_blank(&request.answer) {
         return Err(Error::usage(Code::BadFlag, "task-answer", "the answer is blank"));
     }
-    let (core, delegation) = (call.core, find(call.core, &request.task_id).await?);
+    let core = call.core;
+    let delegation = find(call.core, &request.task_id).await?;
     let unasked = || Error::new(Code::WrongState, "the task has no open question");
     let question_id = request.question_id.clone().or_else(|| Some(view::question(core, &delegation)?.question_id));
-    let (question_id, ruling) = (question_id.ok_or_else(unasked)?, request.ruling.map(|_| request.ruling()));
+    let question_id = question_id.ok_or_else(unasked)?;
+    let ruling = request.ruling.map(|_| request.ruling());
     let answer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         let status = match ruling {
             Some(ruling) if it.stage == Stage::AwaitingBudget && question_id == it.budget_question() => {

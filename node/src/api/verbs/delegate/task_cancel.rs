@@ -7,7 +7,8 @@ use crate::model::delegation::Delegation;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn task_cancel(call: Call, request: pb::TaskCancelRequest) -> Result<pb::TaskStatusReply> {
-    let (core, task) = (call.core, find(call.core, &request.task_id).await?.task);
+    let core = call.core;
+    let task = find(call.core, &request.task_id).await?.task;
     delegation::cancel(core, &task).await?;
     // After the timeout the reply says FINISHING, and the task goes on stopping.
     let _ = timeout(CANCEL_TIMEOUT, delegation::until(core, &task, Delegation::has_ended)).await;

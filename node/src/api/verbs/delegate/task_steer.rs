@@ -9,7 +9,8 @@ const MAX_PENDING_PROMPTS: usize = 20;
 pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Result<pb::TaskSteerReply> {
     check_length("task-steer", "instructions", Some(&request.instructions), MAX_STEER_CHARS)?;
     check_prompt("task-steer", &request.instructions)?;
-    let (core, delegation) = (call.core, find(call.core, &request.task_id).await?);
+    let core = call.core;
+    let delegation = find(call.core, &request.task_id).await?;
     let status = view::status(core, &delegation, None).status;
     let steer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         let refuse = |message: &str| Err(Error::new(Code::WrongState, message));

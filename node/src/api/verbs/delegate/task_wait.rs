@@ -12,7 +12,8 @@ pub(crate) async fn task_wait(Call { core, .. }: Call, request: pb::TaskWaitRequ
     if seconds > MAX_WAIT_SECONDS {
         return Err(Error::usage(Code::BadFlag, "task-wait", format!("--timeout-seconds is over {MAX_WAIT_SECONDS}")));
     }
-    let (deadline, mut changes) = (Instant::now() + Duration::from_secs(seconds.into()), core.store.changes());
+    let deadline = Instant::now() + Duration::from_secs(seconds.into());
+    let mut changes = core.store.changes();
     let invalid = || Error::new(Code::CursorInvalid, "the cursor is not one that a wait for this task gave");
     let after = |cursor: &String| cursor.strip_prefix(&request.task_id)?.strip_prefix(':')?.parse::<u32>().ok();
     let after = u64::from(request.cursor.as_ref().map_or(Some(0), after).ok_or_else(invalid)?);

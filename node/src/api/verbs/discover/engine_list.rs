@@ -5,7 +5,8 @@ use rove_os::environment::Login;
 use crate::api::verbs::prelude::*;
 
 pub(crate) async fn engine_list(home: Home, request: pb::EngineListRequest) -> Result<pb::EngineListReply> {
-    let (settings, environment) = (Settings::read(&home).await?, Login::default().get(Duration::ZERO).await);
+    let settings = Settings::read(&home).await?;
+    let environment = Login::default().get(Duration::ZERO).await;
     let searched = environment.clone();
     let entries = blocking(move || Catalog(&settings).entries(&searched)).await?;
     let environment = &environment;

@@ -6,7 +6,8 @@ use crate::tasks::repos::Known;
 pub(crate) async fn repo_list(call: Call, _: pb::RepoListRequest) -> Result<pb::RepoListReply> {
     let known = Known::survey(call.core, &call.git().await, None).await?;
     let root = |repo: &Repo| repo.root().to_string_lossy().into_owned();
-    let (mut by_id, mut unresolvable_repos) = (BTreeMap::<_, Vec<_>>::new(), known.unreadable.clone());
+    let mut by_id = BTreeMap::<_, Vec<_>>::new();
+    let mut unresolvable_repos = known.unreadable.clone();
     for checkout in &known.checkouts {
         match checkout.1.id() {
             Some(id) => by_id.entry(id).or_default().push(checkout),

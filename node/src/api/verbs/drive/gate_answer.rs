@@ -46,7 +46,9 @@ pub(crate) async fn change_gate<R: prost::Message + 'static>(
 ) -> Result<pb::Gate> {
     let unknown = Error::new(Code::GateNotFound, format!("no gate has the id {id}")).next(["api", "gates"]);
     let task = call.core.store.holder(id).ok_or_else(|| unknown.clone())?;
-    let (id, machine, request) = (GateId::from(id), call.machine.clone(), call.request.clone());
+    let id = GateId::from(id);
+    let machine = call.machine.clone();
+    let request = call.request.clone();
     let write = move |tx: &mut Tx<'_>| {
         let apply = |supervision: &mut Supervision| {
             let gate = supervision.gate(&id).ok_or(unknown)?;

@@ -3,7 +3,8 @@ use crate::api::verbs::prelude::*;
 use crate::tasks::notes;
 
 pub(crate) async fn note_delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {
-    let (project, id) = (find_project(&call, &request.repo).await?, u64::from(request.id.unsigned_abs()));
+    let project = find_project(&call, &request.repo).await?;
+    let id = u64::from(request.id.unsigned_abs());
     let deleted = notes::about(call.core, &project.root, project.id.as_deref()).iter().any(|note| note.id == id);
     if deleted {
         call.core.store.write(move |tx| tx.remove_notes([id])).await?;

@@ -4,11 +4,7 @@ use crate::api::verbs::prelude::*;
 
 const MAX_LINE_CHARS: usize = 1_000;
 
-pub(crate) async fn notify(
-    call: Call,
-    request: pb::NotifyRequest,
-    front_ends: &FrontEnds,
-) -> Result<pb::NotifyReply> {
+pub(crate) async fn notify(call: Call, request: pb::NotifyRequest, front_ends: &FrontEnds) -> Result<pb::NotifyReply> {
     request.task_id.as_deref().map(|id| call.core.store.task(id)).transpose()?;
     check_length("notify", "body", request.body.as_deref(), MAX_LINE_CHARS)?;
     let toast = pb::NotifyRequest { title: one_line_title("notify", &request.title)?, ..request };

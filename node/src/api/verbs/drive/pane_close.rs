@@ -12,7 +12,8 @@ pub(crate) async fn pane_close(
         Some(tab) => vec![find_tab(core, &task, tab)?],
         None => core.store.tabs(&task.id),
     };
-    let (clients, title) = (front_ends.viewers(is_tui).len() as u32, title::flatten(&request.title));
+    let clients = front_ends.viewers(is_tui).len() as u32;
+    let title = title::flatten(&request.title);
     let mut closed = 0;
     for tab in tabs.iter().filter(|_| clients > 0 && title.is_some()) {
         let own = |leaf: &LeafId| *leaf == LeafId::own();

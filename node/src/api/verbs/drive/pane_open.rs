@@ -37,7 +37,8 @@ pub(crate) async fn pane_open(
         |tab: &&Tab| screens.iter().any(|it| it.task_id == reply.task_id && it.tab_id() == tab.key.tab.as_str());
     let beside = named.or(tabs.iter().find(is_shown).or(tabs.first()).cloned());
     let orientation = if request.direction() == PaneDirection::Down { Orientation::Column } else { Orientation::Row };
-    let (kind, task) = (TabKind::Command { line: request.command }, target_tab::with_folder(&call, task).await?);
+    let kind = TabKind::Command { line: request.command };
+    let task = target_tab::with_folder(&call, task).await?;
     let opened = match beside.filter(|tab| !wants_tab && has_room(tab, orientation, &screens)) {
         Some(tab) => {
             let tab_id = Some(tab.key.tab.to_string());

@@ -21,7 +21,8 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
         refuse_empty_success(&call, &id, &report, request.remote_branch_is_empty).await?;
     }
 
-    let (branch, outcome) = (&task.checkout().branch, report.outcome().name());
+    let branch = &task.checkout().branch;
+    let outcome = report.outcome().name();
     let branch = if branch.is_empty() { String::new() } else { format!(", branch {branch}") };
     let line = format!("[ROVE REPORT] \"{}\" (task {}{branch}) {outcome}: {}", task.title, task.id, headline(&report));
     let reply = ReportReply {
@@ -45,7 +46,8 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
 
 /// A failure here is only a warning, since the report is already stored.
 async fn tell_dispatcher(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
-    let (core, here) = (call.core, call.core.store.node_id().clone());
+    let core = call.core;
+    let here = call.core.store.node_id().clone();
     let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
     let sent = if tasks::is_here(core, &to) {
         dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await

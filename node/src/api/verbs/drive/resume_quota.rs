@@ -5,7 +5,8 @@ use crate::api::verbs::prelude::*;
 use crate::tasks::session::quota;
 
 pub(crate) async fn resume_quota(call: Call, request: ResumeQuotaRequest) -> Result<ResumeQuotaReply> {
-    let (core, usage) = (call.core, |code, message| Err(Error::usage(code, "resume-quota", message)));
+    let core = call.core;
+    let usage = |code, message| Err(Error::usage(code, "resume-quota", message));
     let tasks = match (&request.task_id, request.all) {
         (Some(id), false) => vec![tasks::find(core, id)?],
         (None, true) => core.store.tasks(),

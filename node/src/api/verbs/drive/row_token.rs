@@ -24,7 +24,8 @@ pub(crate) async fn row_token(
         let text = text.as_deref().and_then(title::flatten);
         let text = text.ok_or_else(|| refusal(Code::MissingText, "row-token needs --text or --clear"))?;
         let expires_at = time::now() + i64::from(ttl.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS)) * 1_000;
-        let (key, text) = (key.unwrap_or_else(|| "default".to_owned()), text.chars().take(MAX_CHARS).collect());
+        let key = key.unwrap_or_else(|| "default".to_owned());
+        let text = text.chars().take(MAX_CHARS).collect();
         tokens.put(&task.id, pb::RowToken { source, key, text, tone, expires_at });
     }
     Ok(pb::RowTokenReply { ok: true, task_id, tokens: tokens.of(&task.id) })

@@ -2,7 +2,8 @@ use crate::api::verbs::prelude::*;
 
 pub(crate) async fn tab_close(call: Call, request: pb::TabCloseRequest) -> Result<pb::TabCloseReply> {
     let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
-    let (tab, asked) = (find_tab(call.core, &task, &request.tab)?, request.clone());
+    let tab = find_tab(call.core, &task, &request.tab)?;
+    let asked = request.clone();
     let closed =
         session::close(call.core, &tab, move |tx, files| tx.answer(&call.request, reply(asked, files)).map(drop));
     Ok(reply(request, &closed.await.map_err(|error| error.task(&task.id))?))

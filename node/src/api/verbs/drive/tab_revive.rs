@@ -3,7 +3,8 @@ use crate::api::verbs::prelude::*;
 
 pub(crate) async fn tab_revive(call: Call, request: pb::TabReviveRequest) -> Result<pb::TabReviveReply> {
     check_tab(&request.tab)?;
-    let (core, id) = (call.core, call.request.id.as_str());
+    let core = call.core;
+    let id = call.request.id.as_str();
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
@@ -34,7 +35,8 @@ pub(crate) async fn tab_revive(call: Call, request: pb::TabReviveRequest) -> Res
         }
     }
     let (run, conversation) = core.store.tab(&tab.key).map(|now| (now.run, now.conversation)).unwrap_or_default();
-    let (resumed, session_id) = (run.is_some_and(|run| run.resumed), conversation.map(|known| known.id));
+    let resumed = run.is_some_and(|run| run.resumed);
+    let session_id = conversation.map(|known| known.id);
     Ok(pb::TabReviveReply { revived: true, resumed, session_id, ..reply })
 }
 

@@ -12,7 +12,8 @@ pub(super) const MAX_TITLE_CHARS: usize = 200;
 
 pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: &FrontEnds) -> Result<TabSplitReply> {
     check_flags(&request)?;
-    let (core, id) = (call.core, call.request.id.as_str());
+    let core = call.core;
+    let id = call.request.id.as_str();
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
@@ -108,7 +109,9 @@ fn lack_of_room(request: &TabSplitRequest, split: &Split, orientation: Orientati
 }
 
 async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()> {
-    let (core, id, is_own) = (call.core, call.request.id.as_str(), *leaf == LeafId::own());
+    let core = call.core;
+    let id = call.request.id.as_str();
+    let is_own = *leaf == LeafId::own();
     let session = core.host.session(&tab.key.pane(leaf)).await?.unwrap_or_default();
     if is_own && tab.kind != TabKind::Shell || session.foreground.as_ref().and_then(Protocol::of_process).is_some() {
         let message = format!("{leaf} holds an engine or an editor, and only a shell can be reset");

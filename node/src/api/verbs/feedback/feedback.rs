@@ -63,7 +63,9 @@ fn environment_block(settings: &Settings) -> String {
     let kinds = [("/.cargo/bin/", "cargo"), ("/usr/bin/", "package"), ("/target/", "source")];
     let install = kinds.into_iter().find(|(part, _)| executable.to_string_lossy().contains(part));
     let engine = Catalog(settings).default_for("/".as_ref()).map_or("unknown", |it| it.protocol.facts().id);
-    let (os, arch, install) = (env::consts::OS, env::consts::ARCH, install.map_or("executable", |(_, kind)| kind));
+    let os = env::consts::OS;
+    let arch = env::consts::ARCH;
+    let install = install.map_or("executable", |(_, kind)| kind);
     format!(
         "---\n\n- Version: {VERSION}\n- System: {os} {arch}\n- Installed as: {install}\n- Default engine: {engine}\n"
     )

@@ -2,7 +2,8 @@ use super::change;
 use crate::api::verbs::prelude::*;
 
 pub(crate) async fn issue_create(call: Call, request: pb::IssueCreateRequest) -> Result<pb::IssueReply> {
-    let (title, body) = (one_line_title("issue-create", &request.title)?, request.body.unwrap_or_default());
+    let title = one_line_title("issue-create", &request.title)?;
+    let body = request.body.unwrap_or_default();
     let created = blocking(|| Ok(jiff::ZonedDateTime::now().date().to_string())).await?;
     let create = move |tx: &mut Tx<'_>, repo: &str| {
         let id = tx.next_issue_id(repo)?;

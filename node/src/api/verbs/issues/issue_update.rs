@@ -18,7 +18,8 @@ pub(crate) async fn issue_update(call: Call, request: pb::IssueUpdateRequest) ->
             Some(task) if task_is_elsewhere => Some(task),
             Some(task) => Some(tx.task(&task.into())?.id.to_string()),
         };
-        let (title, body) = (title.unwrap_or(old.title), body.unwrap_or(old.body));
+        let title = title.unwrap_or(old.title);
+        let body = body.unwrap_or(old.body);
         let issue = pb::Issue { title, body, task_id, status: status.unwrap_or(old.status), ..old };
         tx.put_issue(repo, &issue).map(|()| issue)
     };

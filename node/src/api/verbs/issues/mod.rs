@@ -12,7 +12,8 @@ async fn change(
     operations: Vec<&str>,
     change: impl FnOnce(&mut Tx<'_>, &str) -> Result<pb::Issue> + Clone + Send + 'static,
 ) -> Result<pb::IssueReply> {
-    let (core, repo) = (call.core, root(call, repo).await?);
+    let core = call.core;
+    let repo = root(call, repo).await?;
     let (request, changed) = (call.request.clone(), repo.clone());
     let write = move |tx: &mut Tx<'_>| {
         let issue = Some(change(tx, &changed)?);

@@ -56,7 +56,8 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
             (ids, Begun { forecast: Default::default(), outcomes })
         }
     };
-    let (Begun { forecast, outcomes }, waits) = (begun, request.wait || is_for_branch);
+    let Begun { forecast, outcomes } = begun;
+    let waits = request.wait || is_for_branch;
     // Only the outcome can name the folder that ignored files are moved to.
     if !waits && !forecast.moves_files {
         let deleted = listed(ids.iter().map(ToString::to_string).collect());
@@ -66,7 +67,8 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
         let status = if waits { DeleteStatus::Pending } else { DeleteStatus::Queued };
         return Ok(Deleted { discarded: forecast.discarded, ..outcome(status) });
     };
-    let (mut all, mut gone) = (outcome(if waits { DeleteStatus::Removed } else { DeleteStatus::Queued }), Vec::new());
+    let mut all = outcome(if waits { DeleteStatus::Removed } else { DeleteStatus::Queued });
+    let mut gone = Vec::new();
     for (task, outcome) in outcomes.map_err(Error::internal)? {
         match outcome {
             Ok(recently_deleted::Deleted { removal, branches }) => {

@@ -12,7 +12,9 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     // Wait until every merge that the previous node left unfinished has been recovered.
     drop(call.core.locks.unfinished_merges.write().await);
     let mut options = options(&request)?;
-    let (core, git, id) = (call.core, call.git().await, request.task_id.as_str().into());
+    let core = call.core;
+    let git = call.git().await;
+    let id = request.task_id.as_str().into();
     let reply = |outcome| LandReply { outcome: Some(outcome) };
     let remote_branches: Vec<_> = request.remote_branch.iter().chain(&request.remote_branches).cloned().collect();
     if let Some(onto) = request.onto.as_ref().filter(|_| !request.now && !request.dry_run) {

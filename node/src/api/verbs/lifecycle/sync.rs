@@ -6,7 +6,8 @@ use crate::model::TaskRepo;
 use crate::tasks::{landing, plan, syncing};
 
 pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> {
-    let ((task, _lock), git) = (tasks::lock(call.core, &request.task_id).await?, call.git().await);
+    let (task, _lock) = tasks::lock(call.core, &request.task_id).await?;
+    let git = call.git().await;
     tasks::require_own_branch(&task)?;
     let mut parts = tasks::parts_named(&task, request.repo.as_deref())?;
     // A repository whose worktree has been removed needs no sync.
@@ -40,8 +41,8 @@ pub(crate) async fn sync(call: Call, request: SyncRequest) -> Result<SyncReply> 
     {
         warnings.push(format!("{}, and its files have changed under it", busy.message));
     }
-    let (already_current, has_several) =
-        (repos.iter().all(RepoOutcome::already_current), !task.workspace.extras.is_empty());
+    let already_current = repos.iter().all(RepoOutcome::already_current);
+    let has_several = !task.workspace.extras.is_empty();
     let base_ref = repos[0].base_ref().to_owned();
     repos.retain(|_| has_several);
     match failure {

@@ -7,7 +7,8 @@ use crate::store::TurnFilter;
 use crate::tasks::turns;
 
 pub(crate) async fn agent_turns(call: Call, request: pb::AgentTurnsRequest) -> Result<pb::AgentTurnsReply> {
-    let (store, task) = (&call.core.store, request.task_id.as_deref());
+    let store = &call.core.store;
+    let task = request.task_id.as_deref();
     let of_task = || TurnFilter { task: task.map(Into::into), repo: None, repo_id: None, since: 0, limit: 1 };
     let mut tasks = match task.map(|id| store.task(id)) {
         None => store.tasks(),
@@ -15,7 +16,8 @@ pub(crate) async fn agent_turns(call: Call, request: pb::AgentTurnsRequest) -> R
         Some(Err(unknown)) if store.turns(of_task()).await?.is_empty() => return Err(unknown),
         Some(Err(_deleted)) => Vec::new(),
     };
-    let (since, limit) = (window_start(request.since_days), request.most_turns());
+    let since = window_start(request.since_days);
+    let limit = request.most_turns();
     let mut filter = TurnFilter { since, limit: limit + 1, ..of_task() };
     if let Some(repo) = &request.repo {
         let project = call.project(repo).await?;

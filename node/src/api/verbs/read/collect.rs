@@ -51,7 +51,8 @@ pub(crate) async fn collect(call: Call, request: pb::CollectRequest) -> Result<p
     }
     let unresolvable_repos = match &request.repo {
         Some(repo) => {
-            let (project, mut listed) = (call.project(repo).await?, tasks.clone());
+            let project = call.project(repo).await?;
+            let mut listed = tasks.clone();
             let unresolvable = project.retain(&mut listed).await;
             // A task has work in each of its repositories, though it is listed under the first.
             let works_in = |task: &Task| task.workspace.extras.iter().any(|extra| extra.checkout.repo == project.root);
@@ -63,7 +64,8 @@ pub(crate) async fn collect(call: Call, request: pb::CollectRequest) -> Result<p
 
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let (git, sessions) = tokio::join!(call.git(), call.core.host.inventory(&ids));
-    let (sessions, repos) = (sessions.ok(), OpenRepos::of(git, &tasks));
+    let sessions = sessions.ok();
+    let repos = OpenRepos::of(git, &tasks);
     let attempts: Vec<_> =
         tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
     let tasks = stream::iter(attempts).buffered(PARALLELISM).collect().await;

@@ -8,7 +8,9 @@ use crate::tasks::{notes, view};
 
 /// Returns this machine's part. The hub joins the parts, and then sorts, shortens and formats them.
 pub(crate) async fn context(call: Call, request: pb::ContextRequest) -> Result<pb::ContextReply> {
-    let (core, machine, project) = (call.core, call.machine.as_deref(), call.project(&request.repo).await?);
+    let core = call.core;
+    let machine = call.machine.as_deref();
+    let project = call.project(&request.repo).await?;
     let mut tasks = core.store.tasks();
     let unresolvable_repos = project.retain(&mut tasks).await;
     tasks.retain(|task| !task.archived && !task.is_being_deleted());

@@ -7,7 +7,8 @@ use crate::api::verbs::prelude::*;
 use crate::tasks::view;
 
 pub(crate) async fn digest(call: Call, request: pb::DigestRequest) -> Result<pb::DigestReply> {
-    let (store, project) = (&call.core.store, call.project(&request.repo).await?);
+    let store = &call.core.store;
+    let project = call.project(&request.repo).await?;
     let mut tasks = store.tasks();
     let unresolvable_repos = project.retain(&mut tasks).await;
 

@@ -2,13 +2,9 @@ use crate::api::verbs::prelude::*;
 use crate::features::row_tokens::RowTokens;
 use crate::tasks::{landed, view};
 
-pub(crate) async fn get_task(
-    call: Call,
-    request: pb::GetTaskRequest,
-    tokens: &RowTokens,
-) -> Result<pb::GetTaskReply> {
+pub(crate) async fn get_task(call: Call, request: pb::GetTaskRequest, tokens: &RowTokens) -> Result<pb::GetTaskReply> {
     let core = call.core;
-let task = landed::refreshed(core, core.store.task(&request.task_id)?).await;
+    let task = landed::refreshed(core, core.store.task(&request.task_id)?).await;
     let sessions = core.host.inventory([&task.id]).await.ok();
     let liveness = view::liveness(core, &task, sessions.as_ref()).await;
     Ok(pb::GetTaskReply {

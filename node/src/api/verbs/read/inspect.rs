@@ -12,7 +12,8 @@ const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PROCESSES: usize = 256;
 
 pub(crate) async fn inspect(home: Home, request: InspectRequest) -> Result<InspectReply> {
-    let (host, only) = (Host::new(&home), request.task_id.clone());
+    let host = Host::new(&home);
+    let only = request.task_id.clone();
     let (node, list) = tokio::join!(ask_node(&home, request), host.list(only.iter().cloned().collect()));
     let has_no_host = matches!(list, Ok(None));
     let sessions = list.ok().flatten().map(|list| list.sessions);

@@ -28,7 +28,8 @@ fn scan(tasks: &[Arc<Task>], only: Option<&Task>) -> Option<Vec<pb::Port>> {
     let mut pids: Vec<_> = sockets.iter().map(|it| Pid::from_u32(it.process.pid)).collect();
     pids.sort();
     pids.dedup();
-    let (mut system, details) = (System::new().ok()?, ProcessRefreshKind::nothing().without_tasks());
+    let mut system = System::new().ok()?;
+    let details = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, details.with_cwd(UpdateKind::Always));
 
     let real_folder = |task: &Task| task.folder()?.canonicalize().ok();

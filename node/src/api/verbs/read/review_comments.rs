@@ -21,7 +21,8 @@ pub(crate) async fn review_comments(call: Call, request: pb::ReviewCommentsReque
 
 /// Looks the pull request up again, since it may have been opened a moment ago.
 async fn fill(call: &Call, task: &Task, reply: &mut pb::ReviewCommentsReply) -> Result<(), Refusal> {
-    let (part, gh) = (task.parts()[0], Gh::in_repo(call.environment().await, "/".as_ref()));
+    let part = task.parts()[0];
+    let gh = Gh::in_repo(call.environment().await, "/".as_ref());
     let mut remotes = None;
     if !part.checkout.branch.is_empty() {
         let unreadable = || Refusal::Failed(format!("cannot read the remotes of {}", part.checkout.repo.display()));

@@ -25,7 +25,8 @@ type OwnersByTranscript = BTreeMap<PathBuf, TranscriptOwner>;
 
 /// Returns this machine's matches, which the hub merges with the others.
 pub(crate) async fn search(call: Call, request: pb::SearchRequest) -> Result<pb::SearchReply> {
-    let (store, bad) = (&call.core.store, |message| Error::usage(Code::BadFlag, "search", message));
+    let store = &call.core.store;
+    let bad = |message| Error::usage(Code::BadFlag, "search", message);
     check_length("search", "query", Some(&request.query), MAX_QUERY_CHARS)?;
     if is_blank(&request.query) {
         return Err(bad("the query is blank".to_owned()));
@@ -40,7 +41,8 @@ pub(crate) async fn search(call: Call, request: pb::SearchRequest) -> Result<pb:
         store.all_pinned().await?.into_iter().map(|it| (it.tab, it.protocol, it.transcript)).collect();
     let current = |tab: Tab| tab.conversation.and_then(|it| Some((tab.key, it.protocol, it.transcript?)));
     pinned.extend(all.iter().flat_map(|task| store.tabs(&task.id)).filter_map(current));
-    let (environment, machine) = (call.environment().await, call.machine);
+    let environment = call.environment().await;
+    let machine = call.machine;
 
     blocking(move || {
         let query = Query::new(&request.query).map_err(|cause| bad(format!("cannot search for that: {cause}")))?;

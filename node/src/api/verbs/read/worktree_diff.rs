@@ -2,7 +2,8 @@ use super::worktree_views::ViewedRepo;
 use crate::api::verbs::prelude::*;
 
 pub(crate) async fn worktree_diff(call: Call, request: pb::WorktreeDiffRequest) -> Result<pb::WorktreeDiffReply> {
-    let (task, mut repos) = (tasks::find(call.core, &request.task_id)?, Vec::new());
+    let task = tasks::find(call.core, &request.task_id)?;
+    let mut repos = Vec::new();
     for part in tasks::parts_named(&task, request.repo.as_deref())? {
         let viewed = ViewedRepo::new(task.clone(), part.index).await;
         let diff = viewed.diff(&call).await?;

@@ -7,7 +7,8 @@ use crate::api::verbs::prelude::*;
 const MAX_PREVIEW_BYTES: usize = 5 << 20;
 
 pub(crate) async fn worktree_file(call: Call, request: pb::WorktreeFileRequest) -> Result<pb::WorktreeFileReply> {
-    let (viewed, path) = (ViewedRepo::find(&call, &request.task_id, request.repo.as_deref()).await?, request.path);
+    let viewed = ViewedRepo::find(&call, &request.task_id, request.repo.as_deref()).await?;
+    let path = request.path;
     let file = InnerPath::parse(&path)?.read(viewed.folder()?, MAX_PREVIEW_BYTES).await?;
     let file = file.ok_or_else(|| Error::new(Code::BadArgs, format!("the worktree has no file {path:?}")))?;
     if request.refuse_ignored {
@@ -21,7 +22,8 @@ pub(crate) async fn worktree_file(call: Call, request: pb::WorktreeFileRequest) 
         let message = format!("{path:?} has {} bytes, and the limit is {MAX_PREVIEW_BYTES}", file.size);
         return Err(Error::new(Code::TooLarge, message));
     }
-    let (size, base64) = (file.bytes.len() as u64, BASE64_STANDARD.encode(file.bytes));
+    let size = file.bytes.len() as u64;
+    let base64 = BASE64_STANDARD.encode(file.bytes);
     Ok(pb::WorktreeFileReply { path, mime: mime.to_owned(), size, base64 })
 }
 

@@ -3,7 +3,8 @@ use crate::api::verbs::reports;
 use crate::features::routines::{self, view};
 
 pub(crate) async fn routine_respond(call: Call, request: pb::RoutineRespondRequest) -> Result<pb::RoutineRespondReply> {
-    let (core, id) = (call.core, request.run);
+    let core = call.core;
+    let id = request.run;
     let (outcome, summary) = (Some(pb::TurnOutcome::Done.into()), Some(request.text));
     if summary.as_deref().is_some_and(is_blank) {
         return Err(Error::usage(Code::BadFlag, "routine-respond", "--text is blank"));
@@ -13,7 +14,8 @@ pub(crate) async fn routine_respond(call: Call, request: pb::RoutineRespondReque
     let missing = || Error::new(Code::RunNotFound, format!("no run has the id {id}")).next(["api", "routine-list"]);
     let run = core.store.run(&id).await?.ok_or_else(missing)?;
     let filed = run.delivery.and_then(|delivery| Some((core.store.holder(delivery.as_str())?.id.clone(), delivery)));
-    let (answered, run) = (call.request, run.id);
+    let answered = call.request;
+    let run = run.id;
     let write = move |tx: &mut Tx<'_>| {
         if let Some((task, delivery)) = filed {
             reports::file(tx, &task, delivery.as_str(), &report)?;

@@ -12,7 +12,8 @@ pub(crate) async fn routine_run_now(
     request: pb::RoutineRunNowRequest,
     routines: &'static Routines,
 ) -> Result<pb::RoutineRunNowReply> {
-    let (core, now) = (call.core, routines::now(&call.core.home).await);
+    let core = call.core;
+    let now = routines::now(&call.core.home).await;
     let reply =
         move |run: RoutineRun| pb::RoutineRunNowReply { status: run.status.into(), run: Some(view::run(core, run)) };
     let claim = move |tx: &mut Tx<'_>| {

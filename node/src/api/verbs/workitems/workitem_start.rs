@@ -4,7 +4,8 @@ use crate::api::verbs::create::add;
 use crate::api::verbs::prelude::*;
 
 pub(crate) async fn workitem_start(call: Call, request: pb::WorkitemStartRequest) -> Result<pb::AddReply> {
-    let (root, settings) = (call.project(&request.repo).await?.root, Settings::read(&call.core.home).await?);
+    let root = call.project(&request.repo).await?.root;
+    let settings = Settings::read(&call.core.home).await?;
     request.vendor.as_deref().map(|id| Catalog(&settings).resolve_id(id)).transpose()?;
     let (item, body) = issues::read(&Gh::in_repo(call.environment().await, &root), request.number).await?;
     let pb::WorkItem { provider, r#type, number, title, url, .. } = item;

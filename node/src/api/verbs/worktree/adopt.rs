@@ -7,7 +7,8 @@ use crate::tasks::repos::project;
 use crate::tasks::view;
 
 pub(crate) async fn adopt(call: Call, request: pb::AdoptRequest) -> Result<pb::AdoptReply> {
-    let (core, given) = (call.core, repos::path(&request.worktree, &call.caller)?);
+    let core = call.core;
+    let given = repos::path(&request.worktree, &call.caller)?;
     let path = tokio::fs::canonicalize(&given).await.unwrap_or(given);
     let (repo, found) = adoptable(&call, &request.repo).await?;
     let refuse = |why: &str| {

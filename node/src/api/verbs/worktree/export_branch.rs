@@ -9,9 +9,10 @@ pub(crate) async fn export_branch(call: Call, request: pb::ExportBranchRequest) 
         return Err(Error::new(Code::ExportUnsupported, message).task(&task.id));
     }
     let (owner, _lock) = tasks::lock(call.core, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str()).await?;
-    let (git, checkout) = (call.git().await, owner.checkout());
-    let (repo, folder) =
-        (Repo::open(&git, &checkout.repo).await?, owner.folder().ok_or_else(|| tasks::no_worktree(&owner))?);
+    let git = call.git().await;
+    let checkout = owner.checkout();
+    let repo = Repo::open(&git, &checkout.repo).await?;
+    let folder = owner.folder().ok_or_else(|| tasks::no_worktree(&owner))?;
     let commit = sandboxed::export(&repo, checkout).await.map_err(|error| error.task(&task.id))?;
     let mut warnings: Vec<_> = worktree::strayed(&repo, checkout, true).await.into_iter().collect();
     if worktree::changes(&git, folder).await.is_some_and(|changes| changes != pb::Changes::default()) {

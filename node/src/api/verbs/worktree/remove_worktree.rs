@@ -22,7 +22,8 @@ pub(crate) async fn remove_worktree(call: Call, request: pb::RemoveWorktreeReque
         }
     }
     workspace::refuse_if_held(&task, call.caller.cwd.as_deref()).await?;
-    let (git, parts) = (call.git().await, task.parts());
+    let git = call.git().await;
+    let parts = task.parts();
     if !request.force {
         let caller = call.sender().map(|sender| sender.tab);
         let rest = Rest { caller: caller.as_ref(), timeout: REST_TIMEOUT, ..Rest::default() };

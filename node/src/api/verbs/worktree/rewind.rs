@@ -5,7 +5,8 @@ use crate::tasks::checkpoints;
 use crate::tasks::session::rest::{self, Rest};
 
 pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb::RewindReply> {
-    let (core, git) = (call.core, call.git().await);
+    let core = call.core;
+    let git = call.git().await;
     let earlier = core.store.retry_note(&call.request.id).await?;
     if earlier.is_some() {
         core.wait_for_old_git().await;
@@ -22,7 +23,9 @@ pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb:
         _ => None,
     };
     let note = |undo| {
-        let (own, id, undo) = (call.request.clone(), owner.id.clone(), first_undo.unwrap_or(undo));
+        let own = call.request.clone();
+        let id = owner.id.clone();
+        let undo = first_undo.unwrap_or(undo);
         core.store.write(move |tx| {
             tx.note_for_retry(&own, &RetryNote::Rewind { undo })?;
             tx.update_task(&id, |task| task.workspace.rewinds += 1).map(drop)

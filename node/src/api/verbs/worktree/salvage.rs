@@ -10,7 +10,8 @@ use crate::tasks::worktree_root;
 
 /// Finds all salvage, or with `repo` only that of one checkout, which need not be known to Rove.
 pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
-    let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
+    let core = call.core;
+    let settings = Settings::read(&call.core.home).await?;
     let only = match repo {
         Some(repo) => Some(call.project(repo).await?.root),
         None => None,

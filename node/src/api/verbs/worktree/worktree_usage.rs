@@ -19,8 +19,8 @@ pub(crate) async fn worktree_usage(call: Call, request: pb::WorktreeUsageRequest
         return Err(Error::new(Code::NoWorktree, "the task has no worktree of its own on disk").task(id));
     }
     tasks.sort_by_key(|row| Reverse(row.bytes));
-    let (bytes, ignored_bytes) =
-        (tasks.iter().map(|row| row.bytes).sum(), tasks.iter().map(|row| row.ignored_bytes).sum());
+    let bytes = tasks.iter().map(|row| row.bytes).sum();
+    let ignored_bytes = tasks.iter().map(|row| row.ignored_bytes).sum();
     Ok(pb::WorktreeUsageReply { tasks, bytes, ignored_bytes, unreachable: Vec::new() })
 }
 

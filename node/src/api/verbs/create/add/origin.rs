@@ -98,7 +98,9 @@ impl WorktreeSource {
     }
 
     async fn from_link(call: &Call, parent: Arc<Task>, link: &str, base: Base<'_>) -> Result<Self> {
-        let (git, folder, name) = (call.git().await, parent.working_dir(), link.trim_end_matches('/'));
+        let git = call.git().await;
+        let folder = parent.working_dir();
+        let name = link.trim_end_matches('/');
         let links = links_to_checkouts(folder.clone()).await;
         let linked =
             if links.iter().any(|it| it == name) { Repo::around(&git, &folder.join(name)).await } else { None };

@@ -22,7 +22,8 @@ pub(super) fn source(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
 
 /// Puts the brief before the prompt's own text.
 pub(super) async fn brief(task: &Task, source: &Tab, prompt: Prompt) -> Result<Prompt> {
-    let (id, tab) = (&task.id, &source.key.tab);
+    let id = &task.id;
+    let tab = &source.key.tab;
     let facts = source.run.as_ref().map_or(task.engine.protocol, |run| run.protocol).facts();
     let Some(format) = facts.history else {
         let message = format!("{tab} ran {}, which keeps no transcript that Rove can read", facts.display_name);
@@ -59,7 +60,8 @@ pub(super) async fn brief(task: &Task, source: &Tab, prompt: Prompt) -> Result<P
 
 /// Who said what, newest first and without tool calls. Blocks.
 fn latest_words(file: &Path, format: &'static Format) -> Result<Vec<(Role, String)>, PageError> {
-    let (mut said, mut from) = (Vec::<(Role, String)>::new(), Position::Newest);
+    let mut said = Vec::<(Role, String)>::new();
+    let mut from = Position::Newest;
     let histories = Histories::default();
     for _ in 0..MAX_PAGES {
         let page = histories.page(file, format, from, PAGE_MESSAGES)?;

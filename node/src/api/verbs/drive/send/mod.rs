@@ -23,7 +23,8 @@ pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> 
 
 async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     let scope = check_flags(&request)?;
-    let (core, sender) = (call.core, call.sender());
+    let core = call.core;
+    let sender = call.sender();
     let is_here = |address: &Address| tasks::is_here(core, address);
 
     let is_to_other_task = |sender: &&Address| request.task_id.as_deref() != Some(sender.tab.task.as_str());

@@ -7,7 +7,8 @@ use crate::tasks::host::Sessions;
 use crate::tasks::session::WhenBlocked;
 
 pub(super) async fn send(call: &Call, key: TabKey, request: &pb::SendRequest, prompt: Prompt) -> Result<pb::SendReply> {
-    let (core, id) = (call.core, key.task.as_str());
+    let core = call.core;
+    let id = key.task.as_str();
     let (task, lock) = tasks::lock(core, id).await?;
     let sessions = core.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
     let session = sessions.get(&key.session());
@@ -114,7 +115,8 @@ fn in_doubt(task: &Task) -> Error {
 }
 
 async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> Result<pb::SendReply> {
-    let (core, task) = (call.core, target_tab::with_folder(call, task).await?);
+    let core = call.core;
+    let task = target_tab::with_folder(call, task).await?;
     let key = task.first_tab();
     let earlier = core.store.tab(&key).and_then(|tab| tab.conversation);
     let mut started =

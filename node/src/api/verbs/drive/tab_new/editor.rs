@@ -18,8 +18,10 @@ pub(super) async fn resolve(call: &Call, task: &Task, request: &TabNewRequest) -
     }
     let (file, line) = (request.file(), request.line);
     let preferred = request.editor_search.clone().and_then(|search| search.preferred);
-    let (settings, environment) = (Settings::read(&call.core.home).await?, call.environment().await);
-    let (top, file) = (task.checkout().path.clone(), file.to_owned());
+    let settings = Settings::read(&call.core.home).await?;
+    let environment = call.environment().await;
+    let top = task.checkout().path.clone();
+    let file = file.to_owned();
     blocking(move || {
         let file = find_file(&top, &file)?;
         let variable = |name: &str| environment.get(name).map(|value| value.to_string_lossy().into_owned());
@@ -51,8 +53,8 @@ fn find_editor(chosen: Option<String>, environment: &Environment, folder: &Path)
     let no_editor = |why: String| Error::new(Code::NoEditor, why).hint("Set editor.customCommand, or EDITOR.");
 
     let installed = || DEFAULT_EDITORS.into_iter().find(|program| locate(program).is_some()).map(String::from);
-let none = || no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", ")));
-let line = chosen.or_else(installed).ok_or_else(none)?;
+    let none = || no_editor(format!("no editor is set, and none of {} is installed", DEFAULT_EDITORS.join(", ")));
+    let line = chosen.or_else(installed).ok_or_else(none)?;
     let mut words = shlex::split(&line).unwrap_or_default();
     let program = words.first().and_then(|program| locate(program));
     if words.iter().any(|word| word.contains("{file}") && word.contains(char::is_whitespace)) {

@@ -67,10 +67,11 @@ fn reply(request: &pb::TabNewRequest, key: &TabKey) -> pb::TabNewReply {
 }
 
 async fn shell(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
-    let (core, id) = (call.core, call.request.id.as_str());
+    let core = call.core;
+    let id = call.request.id.as_str();
     let may_use_task = tasks::find(core, &request.task_id)?.scratch;
     let wanted = TabRequest { may_use_task, title: "shell".into(), engine: None };
-let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
+    let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
     let key = target_tab.task.first_tab();
     if !target_tab.is_open {
         let opened = session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await;
@@ -85,7 +86,8 @@ let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
 }
 
 async fn engine(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
-    let (core, task) = (call.core, tasks::find(call.core, &request.task_id)?);
+    let core = call.core;
+    let task = tasks::find(call.core, &request.task_id)?;
     let engine = match request.latest {
         true => Some(latest_engine(call, &task).await?),
         false => target_tab::pin(call, request.command.as_deref()).await?,
@@ -115,7 +117,8 @@ async fn latest_engine(call: &Call, task: &Task) -> Result<EnginePin> {
 
 /// A retry finds the tab that the first call chose. The caller holds the task's lock.
 async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<TabKey> {
-    let (core, id) = (call.core, call.request.id.as_str());
+    let core = call.core;
+    let id = call.request.id.as_str();
     let key = match core.store.retry_note(&call.request.id).await? {
         Some(RetryNote::Open { tab }) => tab,
         _ => {

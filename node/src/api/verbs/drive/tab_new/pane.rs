@@ -10,7 +10,8 @@ use crate::model::split::Orientation;
 use crate::tasks::session::terminal;
 
 pub(super) async fn open(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
-    let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
+    let core = call.core;
+    let settings = Settings::read(&call.core.home).await?;
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let (_, pane) = terminal::find_pane(&settings, request.pane())?;
     let can_split = |tab: &Tab| tab.is_listed() && !matches!(tab.kind, TabKind::Viewport { .. });
@@ -27,8 +28,8 @@ pub(super) async fn open(call: &Call, request: pb::TabNewRequest) -> Result<pb::
         Some(_) => {}
         None => check_room(call, &task)?,
     }
-    let (kind, title) =
-        (TabKind::Pane { name: request.pane().to_owned() }, pane.title.as_deref().and_then(title::flatten));
+    let kind = TabKind::Pane { name: request.pane().to_owned() };
+    let title = pane.title.as_deref().and_then(title::flatten);
     let task = target_tab::with_folder(call, task).await?;
     let Some(tab) = beside else { return open_titled_tab(call, &task, kind, title, |key| reply(&request, key)).await };
     let key = tab.key.clone();
@@ -49,7 +50,8 @@ pub(in crate::api::verbs) async fn open_titled_tab<R: Message + Clone + 'static>
     reply: impl FnOnce(&TabKey) -> R,
 ) -> Result<R> {
     let key = open_own_tab(call, task, kind).await?;
-    let (answered, reply) = (call.request.clone(), reply(&key));
+    let answered = call.request.clone();
+    let reply = reply(&key);
     let name = move |tx: &mut Tx<'_>| {
         // If the command has already ended, its tab may be gone.
         tx.tab(&key).map(|tab| tx.put_tab(Tab { title, ..tab })).transpose()?;
@@ -75,7 +77,8 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     // A plugin's pane stays open after it exits, so that its last output can be read.
     let is_fleeting = matches!(kind, TabKind::Command { .. });
     split.fleeting.extend(is_fleeting.then(|| leaf.clone()));
-    let (answered, reply) = (call.request.clone(), reply(&leaf));
+    let answered = call.request.clone();
+    let reply = reply(&leaf);
     let save = move |tx: &mut Tx<'_>| {
         tx.put_tab(Tab { split, ..tx.tab(&tab.key).unwrap_or(tab) })?;
         tx.answer(&answered, reply)

@@ -43,7 +43,8 @@ pub(crate) async fn update(call: Call, request: pb::UpdateRequest) -> Result<pb:
         false => rename_branch(&call, &task, request.branch.as_deref(), title.as_deref()).await,
     };
     let branch = renamed.map_err(|error| error.task(id).with(|error| error.updated = Some(written)))?;
-    let (pin, changes) = (engine.as_ref().map(|(_, pin)| pin.clone()), request.clone());
+    let pin = engine.as_ref().map(|(_, pin)| pin.clone());
+    let changes = request.clone();
     let write = move |tx: &mut Tx<'_>| {
         if let Some(branch) = &branch {
             for sharer in tx.tasks_where(|it| tree::shares_folder_of(it, &task.id)) {
@@ -54,12 +55,12 @@ pub(crate) async fn update(call: Call, request: pb::UpdateRequest) -> Result<pb:
             new_base.write(tx, &task.id)?;
         }
         tx.update_task(&task.id, move |task| {
-if let Some(branch) = branch {
-task.checkout_mut().branch = branch;
-task.workspace.branch_awaits_title = false;
-}
-apply(task, changes, pin, title);
-})
+            if let Some(branch) = branch {
+                task.checkout_mut().branch = branch;
+                task.workspace.branch_awaits_title = false;
+            }
+            apply(task, changes, pin, title);
+        })
     };
     call.core.store.write(write).await?;
 
@@ -144,7 +145,8 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
         return Err(Error::new(Code::Unsupported, message).task(&task.id));
     }
     let rename = async {
-        let (repo, old) = (Repo::open(&call.git().await, &task.checkout().repo).await?, &task.checkout().branch);
+        let repo = Repo::open(&call.git().await, &task.checkout().repo).await?;
+        let old = &task.checkout().branch;
         let new = match wanted {
             Some(wanted) => repo.check_branch_name(wanted).await.map(|()| wanted.to_owned())?,
             None => worktree::free_branch_name(&repo, first_title.unwrap_or_default(), task.id.as_str()).await?,
@@ -165,9 +167,7 @@ async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Op
     }
 }
 
-fn apply(
-    task: &mut Task,
-    request: pb::UpdateRequest, pin: Option<EnginePin>, title: Option<String>) {
+fn apply(task: &mut Task, request: pb::UpdateRequest, pin: Option<EnginePin>, title: Option<String>) {
     task.engine = pin.unwrap_or_else(|| task.engine.clone());
     task.title = title.unwrap_or_else(|| task.title.clone());
     task.pinned = request.pinned.unwrap_or(task.pinned);

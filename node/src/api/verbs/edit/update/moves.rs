@@ -38,7 +38,8 @@ pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result
     }
     let mut results = Vec::new();
     for member in members {
-        let (task_id, under) = (member.id.to_string(), reply_address(call, parent));
+        let task_id = member.id.to_string();
+        let under = reply_address(call, parent);
         results.push(match call.core.store.write(move |tx| tree::nest(tx, &member.id, under)).await {
             Ok(nesting) => {
                 pb::NestingResult { task_id, status: "moved".into(), parent: Some(nesting), ..Default::default() }
