@@ -66,7 +66,7 @@ impl Sandboxes {
         tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;
         let bind = async |name: &OsStr| {
             let socket = folder.join(name);
-            // An earlier node may have left it.
+            // An earlier node may have left the socket behind.
             let _ = tokio::fs::remove_file(&socket).await;
             UnixListener::bind(&socket).describe(format_args!("listen on {}", socket.display()))
         };

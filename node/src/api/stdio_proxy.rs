@@ -16,9 +16,9 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// Returns as soon as either side closes.
 pub async fn run(home: Home) -> Result<()> {
-    // The node binds its remote socket first, so that one is there once this one answers.
+    // The node binds its remote socket first, so the remote socket exists once the local one answers.
     Daemon::Node.reach(&home, Inherit::AllButMarkers).await?;
-    // An agent that ssh has forwarded lasts only as long as this link.
+    // An ssh agent that is forwarded lasts only as long as this link.
     rove_runtime::ssh_agent::note_own(&home).await;
     let socket = home.socket(REMOTE_SOCKET);
     let node = tokio::net::UnixStream::connect(&socket).await.and_then(tokio::net::UnixStream::into_std);

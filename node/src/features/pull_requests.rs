@@ -29,7 +29,6 @@ const LONGEST_PAUSE_MS: i64 = 60 * 60_000;
 /// A burst of changes causes only one check.
 const DEBOUNCE: Duration = Duration::from_millis(500);
 
-/// Where a status is kept.
 #[derive(Clone, PartialEq)]
 enum StatusSlot {
     TaskRepo(usize),

@@ -85,7 +85,7 @@ impl RemoteCommand {
 
 fn command_for(start: &pb::ExecStart, environment: &Environment) -> Command {
     let own = environment.shell();
-    // Agents write for a Bourne shell, which fish and tcsh are not.
+    // Agents write commands for a Bourne shell, so fish and tcsh cannot run them.
     let is_bourne = own.file_name().is_some_and(|name| name == "bash" || name == "zsh");
     let (shell, flags): (&Path, &[&str]) = match start.words.len() {
         0 => (own, &["-l"]),
@@ -143,7 +143,7 @@ impl Controls {
             ExecSignal::Terminate => Signal::TERM,
             ExecSignal::Unspecified => return,
         };
-        // It may have just exited.
+        // The command may have just exited.
         let _ = kill_process_group(self.group, signal);
     }
 

@@ -21,7 +21,7 @@ use crate::api::server::{Replies, Reply, Server, replies};
 use crate::features::remote_command::{self, Controls, InputPipe, OutputPipe, RemoteCommand};
 use crate::tasks::{self, session};
 
-/// A link can freeze without closing, and this side would never hear of it.
+/// A link can freeze without closing, which only a missing heartbeat reveals.
 const SILENCE_TIMEOUT: Duration = HEARTBEAT.saturating_mul(8);
 /// A process that has left the command's group may keep its output open for good.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
@@ -59,7 +59,7 @@ impl pb::files_server::Files for Server {
 async fn instructions(worktree: &Path) -> String {
     let read = async |name: &str| {
         let file = tokio::fs::canonicalize(worktree.join(name)).await.ok()?;
-        // A link in a repository must not send some other file of this machine to a model.
+        // A symlink in the repository must not send another file of this machine to a model.
         file.starts_with(tokio::fs::canonicalize(worktree).await.ok()?).then_some(())?;
         let mut bytes = Vec::new();
         tokio::fs::File::open(file).await.ok()?.take(MAX_INSTRUCTION_BYTES).read_to_end(&mut bytes).await.ok()?;
@@ -171,7 +171,7 @@ async fn relay(mut from: OutputPipe, wrap: fn(Vec<u8>) -> Output, outputs: &Outp
         match read {
             Ok(1..) => drop(outputs.send(Ok(pb::ExecOutput { output: Some(wrap(chunk)) })).await),
             Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-            // A terminal ends with an error.
+            // Reading a terminal fails once the terminal has closed.
             _ => return,
         }
     }

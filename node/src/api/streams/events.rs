@@ -10,9 +10,9 @@ use crate::tasks::Core;
 
 pub(crate) fn follow(core: &'static Core, request: pb::FollowEventsRequest) -> impl Stream<Item = Result<pb::Events>> {
     try_stream! {
-        // Fixed now, so that a busy node still comes to an end.
+        // The end is fixed now, so that a stream that does not follow ends even on a busy node.
         let present = core.store.read(|cache| cache.seq);
-        // A point beyond the end is from before the store was put back from a backup.
+        // A position past the end means that the store has been restored from a backup.
         let mut is_rewound = request.after.is_some_and(|after| after > present);
         let mut after = request.after.filter(|_| !is_rewound);
         loop {

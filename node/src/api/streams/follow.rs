@@ -1,4 +1,4 @@
-//! Streams that a hub follows: a node's tasks, their states, and its outbox.
+//! Streams a node's tasks, their states and its outbox.
 
 use std::collections::BTreeSet;
 

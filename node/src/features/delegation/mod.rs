@@ -172,7 +172,7 @@ async fn drive(delegations: &'static Delegations, task: TaskId) {
                 failures += 1;
                 tracing::warn!(%task, "a step of the delegation has failed: {cause}");
                 if failures >= MAX_STEP_FAILURES || cause.code() == Code::SecretFound {
-                    // If even this fails, the next round tries again.
+                    // If ending the task fails too, the loop tries again.
                     let _ = end(core, &task, Ending::of_error(&cause)).await;
                 }
                 pauses.wait().await;
@@ -200,7 +200,6 @@ async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<Next> {
     }
 }
 
-/// Waits until the delegation passes `test`.
 pub(crate) async fn until(core: &Core, task: &TaskId, test: impl Fn(&Delegation) -> bool) -> Result<Delegation> {
     let mut changes = core.store.changes();
     loop {

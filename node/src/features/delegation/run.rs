@@ -56,7 +56,7 @@ pub(super) async fn step(delegations: &'static Delegations, task: &Task) -> Resu
     let is_at_work = has_held_prompts
         || deliveries.newest_first().any(Delivery::is_awaited)
         || matches!(busy, Some(Busy::Dialog | Busy::Turn));
-    // A child that has reported is done, whatever it has left running.
+    // A child that has reported is done, even if it has left jobs running.
     let is_unreported =
         last.is_some_and(|last| matches!(last.status, Status::Missing { cause: Cause::TurnComplete, .. }));
     let jobs = match busy {
@@ -117,7 +117,8 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
     if let Some(early) = time::left(pending.not_before, TURN_RETRY_PAUSES_MS[TURN_RETRY_PAUSES_MS.len() - 1]) {
         return Ok(Next::In(early));
     }
-    let ((task, lock), key) = (tasks::lock(core, task.id.as_str()).await?, task.first_tab());
+    let (task, lock) = tasks::lock(core, task.id.as_str()).await?;
+let key = task.first_tab();
     let session = core.host.session(&key).await?;
     let tab = core.store.tab(&key);
     let is_running = session.as_ref().is_some_and(|info| matches!(info.stage(), pb::Stage::Init | pb::Stage::Engine));

@@ -14,7 +14,7 @@ use crate::model::Task;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The transcripts of conversations in the tasks' folders. Each engine's are listed once.
+/// Finds transcripts in the tasks' folders, and lists each engine's transcripts only once.
 pub(super) struct Transcripts {
     environment: Environment,
     folders: Vec<PathBuf>,

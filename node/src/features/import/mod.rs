@@ -148,7 +148,7 @@ impl Import {
             let cut = workspace::ensure(core, &self.git, task.clone()).await;
             remarks.extend(cut.err().map(|cause| format!("that failed, and `send` tries again: {}", cause.message)));
         } else if files::was_set_up(&core.home, &task.checkout().path).await {
-            // At worst the script runs once more.
+            // If this fails, the init script only runs once more.
             let _ = session::skip_init(&core.home, &task).await;
         }
         tasks::find(core, task.id.as_str())

@@ -17,7 +17,6 @@ pub(super) struct FoundWorkspace {
     pub repo_id: Option<String>,
 }
 
-/// One of a task's repositories, as recorded.
 struct RecordedRepo<'a> {
     repo: &'a Path,
     branch: Option<&'a str>,

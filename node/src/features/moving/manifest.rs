@@ -46,7 +46,7 @@ pub(super) struct Member {
 pub(super) struct Transcript {
     #[serde(rename = "parcel")]
     pub file_number: u32,
-    /// How far its turns have been counted, so that the target counts none again.
+    /// How far the transcript's turns have been counted, so that the target does not count them again.
     pub tally: Tally,
 }
 

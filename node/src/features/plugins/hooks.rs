@@ -71,7 +71,7 @@ impl HookQueue {
         plugin.manifest.events.iter().enumerate().map(queue).map(Arc::new).collect()
     }
 
-    pub(super) fn offer(&self, tx: &Tx<'_>, about: &Value) -> Result<()> {
+    pub(super) fn push(&self, tx: &Tx<'_>, about: &Value) -> Result<()> {
         if !tx.queue_plugin_event(&self.key, about, MAX_WAITING)? {
             self.missed.fetch_add(1, Ordering::Relaxed);
         }
@@ -83,7 +83,7 @@ impl HookQueue {
 
 pub(super) struct RunningHooks {
     pub plugin: Arc<Plugin>,
-    /// Dropping it ends every hook that is running.
+    /// Dropping this ends every running hook.
     running: DropGuard,
 }
 

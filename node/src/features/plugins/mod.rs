@@ -83,7 +83,7 @@ impl Subscriber for Plugins {
         let about = store_events::describe(event, known.as_deref(), about, detail);
         let store = &self.core.store;
         tokio::spawn(async move {
-            if let Err(cause) = store.write(move |tx| queues.iter().try_for_each(|it| it.offer(tx, &about))).await {
+            if let Err(cause) = store.write(move |tx| queues.iter().try_for_each(|it| it.push(tx, &about))).await {
                 tracing::warn!("cannot keep an event for the plugins: {cause}");
             }
         });

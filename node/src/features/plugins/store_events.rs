@@ -60,7 +60,7 @@ impl StoreEvents<'_> {
                 Event::EngineNoted { tab, kind } if kind.starts_with("tool-") => {
                     self.emit_for_tab(&kind.replace('-', "."), tab, Value::Null)?;
                 }
-                // A record that was written twice has changed once.
+                // A record that was written twice in one transaction is reported once.
                 _ if emitted.contains(&event) => continue,
                 Event::TaskChanged { task } => self.task_changed(task)?,
                 Event::TaskRemoved { task } => self.task_removed(task)?,
@@ -81,7 +81,7 @@ impl StoreEvents<'_> {
             return Ok(());
         }
         let about = describe(event, task, about, detail);
-        self.queues.iter().filter(|queue| queue.hook.hears(event)).try_for_each(|queue| queue.offer(self.tx, &about))
+        self.queues.iter().filter(|queue| queue.hook.hears(event)).try_for_each(|queue| queue.push(self.tx, &about))
     }
 
     fn emit_for_tab(&self, event: &str, key: &TabKey, detail: Value) -> Result<()> {

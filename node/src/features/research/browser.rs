@@ -26,7 +26,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const FLAGS: &str = "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync --disable-breakpad \
     --disable-background-networking --disable-component-update --blink-settings=imagesEnabled=false \
     --user-data-dir=/tmp/profile --proxy-bypass-list=<-loopback> --virtual-time-budget=5000 --dump-dom";
-/// Debian's launcher reads these.
+/// Debian's launcher for Chromium reads this folder.
 const CHROMIUM_SETTINGS: &str = "/etc/chromium.d";
 /// Drops Chromium's log, and cuts the page to `$0` bytes.
 const LIMIT_OUTPUT: &str = r#""$@" 2>/dev/null | head -c "$0""#;

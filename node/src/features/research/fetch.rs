@@ -123,7 +123,7 @@ pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<PageBody, NoPag
     Ok(PageBody { text, is_html: kind.contains("html"), is_cut, http_status })
 }
 
-/// The text, and whether there was more.
+/// Returns the text, and whether it was cut at `max_bytes`.
 fn read(response: Response<ureq::Body>, max_bytes: usize) -> Result<(String, bool), NoPage> {
     let label = response.body().charset().unwrap_or_default().trim_matches('"');
     let encoding = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8);

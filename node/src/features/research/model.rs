@@ -1,4 +1,4 @@
-//! One request to a model, in Anthropic's format or in that of OpenAI's chat completions.
+//! Sends one request to a model, in Anthropic's format or as an OpenAI chat completion.
 
 use std::time::Duration;
 
@@ -44,7 +44,7 @@ pub(crate) async fn ask(
     answer.ok_or_else(|| unanswered("its reply cannot be read"))
 }
 
-/// The system prompt and all before the last message are marked for the cache.
+/// Marks the system prompt and every message but the last for the cache.
 fn messages_request(model: &str, question: &Question) -> Value {
     let cached = |text: &str| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
     let mut request = json!({"model": model, "max_tokens": question.max_output_tokens, "messages": question.messages});

@@ -112,8 +112,8 @@ fn compose(routine: &Routine, run: &RoutineRun, text: &str) -> Prompt {
          (only if something happened or you are blocked)\n\n{event}{text}",
         routine.name, run.number
     );
-    let cover = PromptWrapper { carries_answers: true, report_request: Some(Source::Routine) };
-    Prompt { cover, ..Prompt::plain(prompt_id(run), text) }
+    let wrapper = PromptWrapper { carries_answers: true, report_request: Some(Source::Routine) };
+    Prompt { cover: wrapper, ..Prompt::plain(prompt_id(run), text) }
 }
 
 #[derive(PartialEq)]

@@ -34,7 +34,7 @@ const LIMIT_FILES: &str = r#"trap '' XFSZ; ulimit -f "$0" 2>/dev/null; exec "$@"
 /// paused.
 const PAUSED_FILE: &str = "paused";
 
-/// In bytes.
+/// All sizes are in bytes.
 #[derive(Clone, Copy)]
 struct DiskSpace {
     limit: u64,
@@ -84,7 +84,7 @@ struct DiskWatcher {
     core: &'static Core,
     sandbox_dir: SandboxDir,
     sockets: PathBuf,
-    /// As last measured.
+    /// The sandbox's size when it was last measured.
     size: Option<u64>,
     /// The size that growth is counted from.
     baseline: Option<u64>,
@@ -186,7 +186,7 @@ impl DiskWatcher {
     }
 }
 
-/// The bytes of all the sandbox's files, and of those that it keeps open after deleting them. Blocks.
+/// The size in bytes of the sandbox's files, including deleted files that are still open. Blocks.
 fn measure(sandbox_dir: &SandboxDir, sockets: &Path) -> u64 {
     let (mut seen, mut blocks) = (HashSet::new(), 0);
     let mut pending = vec![sandbox_dir.root().to_owned(), sandbox_dir.for_verifying().root().to_owned()];

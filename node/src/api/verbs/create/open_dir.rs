@@ -61,7 +61,7 @@ async fn find_folder(call: &Call, request: &OpenDirRequest) -> Result<PathBuf> {
         }
         None => return Err(Error::usage(Code::MissingFlag, "open-dir", "open-dir needs --path or --scratch")),
     };
-    // The last dot makes this fail for a file.
+    // Appending `.` makes this fail for a file.
     let found = async { tokio::fs::metadata(path.join(".")).await.and(tokio::fs::canonicalize(&path).await) };
     let bad = |why: String| Error::usage(Code::BadFlag, "open-dir", format!("cannot open {}: {why}", path.display()));
     let folder = found.await.map_err(|cause| bad(cause.to_string()))?;

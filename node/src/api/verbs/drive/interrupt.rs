@@ -65,7 +65,7 @@ async fn interrupt_running(core: &Core, id: &str) -> Vec<Interruption> {
     for tab in core.store.tabs(&task.id).iter().filter(|tab| tab.state() == Some(State::Running)) {
         let tab_id = Some(tab.key.tab.to_string());
         match session::interrupt(core, &tab.key).await {
-            // Its turn ended by itself a moment ago.
+            // The turn ended by itself a moment ago.
             Ok(done) if !done.interrupted => {}
             Ok(done) => {
                 let (vendor, bytes) = (Some(done.vendor), Some(done.bytes));

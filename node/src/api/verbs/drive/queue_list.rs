@@ -27,7 +27,6 @@ pub(crate) fn item(key: &TabKey, held: &HeldPrompt) -> pb::QueueItem {
         text: without_header(&held.prompt.text).to_owned(),
         expect_report: held.prompt.cover.report_request.is_some(),
         at: time::iso(held.at),
-        machine: None,
-        last_error: None,
+        ..Default::default()
     }
 }

@@ -75,9 +75,8 @@ async fn refuse_empty_success(call: &Call, id: &str, report: &pb::TurnReport, is
         summary: Some(report.summary.clone()),
         evidence: report.evidence.clone(),
         next: report.next.clone(),
-        json: None,
         allow_empty: true,
-        remote_branch_is_empty: false,
+..Default::default()
     };
     let again = pb::ReportRequest::verb().command(&prost::Message::encode_to_vec(&again));
     Err(Error::empty_success(own.id.as_str(), &own.checkout().branch, again))

@@ -103,7 +103,7 @@ fn lack_of_room(request: &TabSplitRequest, split: &Split, orientation: Orientati
         Orientation::Row => (request.cols, MIN_COLS, "columns"),
         Orientation::Column => (request.rows, MIN_ROWS, "rows"),
     };
-    // One cell goes to the line between the two.
+    // One cell is used by the line between the two panes.
     let too_small = extent.filter(|extent| (extent - 1) / 2 < least).map(|_| format!("a pane needs {least} {unit}"));
     too_small.or_else(|| (split.leaves().len() >= MAX_PANES).then(|| format!("a tab has at most {MAX_PANES} panes")))
 }

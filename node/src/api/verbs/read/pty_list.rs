@@ -14,10 +14,8 @@ pub(crate) async fn pty_list(home: Home, _: pb::PtyListRequest) -> Result<pb::Pt
         command: info.shown_command,
         title: info.title,
         total_bytes: info.total_bytes,
-        parked: false,
-        parked_screen_bytes: 0,
         generation: info.generation,
-        machine: None,
+..Default::default()
     };
     Ok(pb::PtyListReply {
         pid: Some(list.pid),

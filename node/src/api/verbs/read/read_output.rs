@@ -112,7 +112,7 @@ fn check_tab(name: &str) -> Result<()> {
 }
 
 impl OutputReader {
-    /// The place to go on from, if the cursor is still for `of`.
+    /// The position to continue from. Fails unless the cursor is for the conversation or terminal `of`.
     fn place(&self, of: &str) -> Result<Option<CursorPosition>> {
         match &self.cursor {
             // A cursor that was issued before any conversation existed points at the start of the first one.

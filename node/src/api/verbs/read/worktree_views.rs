@@ -6,7 +6,6 @@ use crate::api::verbs::prelude::*;
 use crate::model::TaskRepo;
 use crate::tasks::plan::RepoPlan;
 
-/// One of a task's repositories.
 pub(crate) struct ViewedRepo {
     task: Arc<Task>,
     index: usize,

@@ -22,7 +22,8 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     let environment = call.environment().await;
     let git = call.core.git_in(&environment);
     let runs = tasks.iter().map(|task| async {
-        let (core, commands, show) = (call.core, &request.command, &|_: &str, _: &[u8]| {});
+        let (core, commands) = (call.core, &request.command);
+let show = &|_: &str, _: &[u8]| {};
         let result = if task.is_delegated() && task.folder().is_some() {
             verify_commit(core, &environment, task, commands, limit, show).await?.0
         } else {

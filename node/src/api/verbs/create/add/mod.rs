@@ -121,7 +121,7 @@ fn work(call: &Call, spec: &NewTask<'_>, is_sandboxed: bool) -> Work {
         Start::IdleEngine => Work::IdleEngine,
         Start::Delegated(policy) => Work::Delegated(policy.clone()),
         Start::Prompt { text, expects_report } => Work::Prompt {
-            // A sandbox cannot `send`, which the header would tell it to.
+            // The header says to reply with `send`, which a sandbox cannot call.
             header: call.sender().filter(|_| !is_sandboxed).as_ref().map(prompt::peer_header).unwrap_or_default(),
             text: text.to_owned(),
             // The text of a GitHub issue may be by anybody.

@@ -146,7 +146,7 @@ impl WorktreeSource {
         }
     }
 
-    /// The other machines' checkouts that the new task comes from. A fork or a child comes from its relative's.
+    /// The checkouts on other machines that the new task comes from. A fork or a child inherits them.
     pub(super) fn came_from(&self, provenance: Option<&pb::Provenance>) -> Vec<pb::CameFrom> {
         if let Some((original, _)) = &self.original {
             return original.workspace.came_from.clone();
@@ -160,7 +160,7 @@ impl WorktreeSource {
     }
 }
 
-/// A hub that has pinned a base names a commit. Its name is kept only if it means the same commit here.
+/// Starts from the commit that a hub has pinned. The base's name is kept only if it means that commit here.
 pub(super) async fn pinned_start(repo: &Repo, base: &pb::Revision) -> Result<StartPoint> {
     match repo.start_point(Some(&base.name)).await {
         Ok(named) if named.commit == base.commit => Ok(named),

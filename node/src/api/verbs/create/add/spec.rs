@@ -51,7 +51,7 @@ pub(super) enum Start<'a> {
 }
 
 pub(super) struct AttemptSpec<'a> {
-    /// Its place in the whole round, from 1.
+    /// The attempt's number in the whole round, from 1.
     pub number: u32,
     pub engine: EngineSpec<'a>,
 }
@@ -74,7 +74,7 @@ pub(super) struct TierSpec {
 
 pub(super) struct Round {
     pub group: GroupId,
-    /// How many attempts it has on all machines.
+    /// The number of attempts on all machines.
     pub size: usize,
 }
 

@@ -86,7 +86,7 @@ fn words(message: &ChatMessage) -> Option<(Role, String)> {
     (!text.is_empty()).then(|| (message.role(), text))
 }
 
-/// Oldest first, and as many of the newest as fit.
+/// Quotes as many of the newest messages as fit, oldest first.
 fn excerpt(said: &[(Role, String)]) -> String {
     let mut room = MAX_EXCERPT_BYTES;
     let turn = |(role, text): &(Role, String)| {

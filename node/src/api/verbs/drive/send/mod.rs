@@ -14,8 +14,8 @@ use crate::tasks::{outbox, requests};
 
 pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> {
     let warning = call.caller.identity_warning.clone();
-    let doubt = requests::doubt(call.core, &call.request).await?;
-    match route(&call, request).await.map_err(doubt) {
+    let mark_in_doubt = requests::doubt(call.core, &call.request).await?;
+    match route(&call, request).await.map_err(mark_in_doubt) {
         Ok(reply) => Ok(SendReply { identity_warning: warning, ..reply }),
         Err(error) => Err(error.with(|error| error.identity_warning = warning)),
     }

@@ -7,7 +7,7 @@ use crate::api::verbs::prelude::*;
 #[derive(Clone)]
 pub(super) struct NewBase {
     part: usize,
-    /// As the caller named it.
+    /// The base as the caller named it.
     name: String,
     /// The ref or commit that the name means in this repository.
     base_ref: String,

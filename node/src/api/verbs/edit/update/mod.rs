@@ -133,7 +133,6 @@ async fn next_engine(call: &Call, task: &Task, request: &pb::UpdateRequest) -> R
     Ok(Some((engine, pin)))
 }
 
-/// Returns the new name, if there is one.
 async fn rename_branch(call: &Call, task: &Task, wanted: Option<&str>, title: Option<&str>) -> Result<Option<String>> {
     let first_title = title.filter(|_| task.workspace.branch_awaits_title);
     if wanted.is_none() && first_title.is_none() {
