@@ -5,6 +5,7 @@ pub(crate) mod front_ends;
 pub(crate) mod import;
 pub(crate) mod moving;
 pub(crate) mod plugins;
+mod prelude;
 pub(crate) mod proxy;
 pub(crate) mod pull_requests;
 pub(crate) mod remote_command;

@@ -2,22 +2,16 @@
 //! GitHub.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
 use rove_git::github::lookup::{self, BATCH, Wanted};
 use rove_git::github::{Gh, GithubRepo, Refusal, Remotes};
-use rove_proto::ids::TaskId;
 use rove_proto::pb::{PrLifecycle, PrStatus};
-use rove_proto::time;
 use rove_runtime::background::Pauses;
-use rove_runtime::{Settings, settings};
 use tokio::time::{sleep, timeout};
 
+use crate::features::prelude::*;
+use crate::model::TaskRepo;
 use crate::model::supervision::Supervision;
-use crate::model::{Task, TaskRepo};
-use crate::tasks::{Core, session};
 
 /// How often the setting is read again while polling is off.
 const INTERVAL_WHILE_OFF: Duration = Duration::from_secs(60);

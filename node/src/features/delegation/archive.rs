@@ -1,16 +1,13 @@
 //! Copies the result of an ended task to a folder, which stays after the store has dropped the task.
 
 use std::io::{self, Write};
-use std::path::Path;
 
+use rove_proto::json;
 use rove_proto::masking::Secrets;
-use rove_proto::{Result, blocking, json, time};
-use rove_runtime::{Settings, audit, settings};
-use serde_json::{Value, json};
 
 use super::{Next, view};
+use crate::features::prelude::*;
 use crate::model::delegation::Delegation;
-use crate::tasks::Core;
 use crate::tasks::sandbox::provider::secrets;
 
 const SUMMARY_KEYS: [&str; 9] =

@@ -1,24 +1,18 @@
 //! The last stage of every delegated task: stops its processes and exports its work from the sandbox.
 
-use std::time::Duration;
-
-use rove_git::Repo;
 use rove_git::worktree::gather::gather;
 use rove_git::worktree::sandboxed;
 use rove_proto::pb::{Cause, DelegationPhase, DelegationStatus as Status, TaskStatus};
 use rove_proto::pull_request::NOTHING_CHANGED;
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, time};
 use rove_runtime::background::Pauses;
-use rove_runtime::fail_point;
 use tokio::time::{Instant, timeout};
 
 use super::{DISK_FULL, Delegations, Next, pull, until};
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
-use crate::model::{Task, untrusted};
-use crate::store::Tx;
+use crate::model::untrusted;
+use crate::tasks::sandbox;
 use crate::tasks::sandbox::provider::secrets;
-use crate::tasks::{self, Core, sandbox, session};
 
 const MAX_PATCH_BYTES: usize = 256 << 10;
 const OUTAGE_TIMEOUT: Duration = Duration::from_mins(5);

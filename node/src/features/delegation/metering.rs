@@ -1,14 +1,11 @@
 //! Keeps a delegated task within its budget. Every model request passes here, even when no hub is running.
 
-use rove_proto::ids::TaskId;
 use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
-use rove_proto::{Code, Error, Result};
 
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Stage};
 use crate::model::meter::{Admission, Hold, Outcome};
-use crate::store::Tx;
-use crate::tasks::Core;
 
 /// The cost of one running request. Dropping it charges the cost that is known by then.
 pub(crate) struct Charge {

@@ -14,17 +14,14 @@ pub(crate) mod verify;
 pub(crate) mod view;
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use rove_engines::history::Histories;
-use rove_proto::ids::TaskId;
-use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::background::{self, Pauses};
 use tokio::time::timeout;
 
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Stage};
-use crate::store::Tx;
-use crate::tasks::{self, Core, create};
+use crate::tasks::create;
 
 /// A step that has failed this often in a row fails the task.
 const MAX_STEP_FAILURES: u32 = 3;

@@ -1,20 +1,16 @@
 //! The first stage: pushes the branch and opens a draft pull request, if the repository is on GitHub.
 
-use rove_git::Repo;
 use rove_git::github::Gh;
 use rove_git::github::pulls::{self, Draft, HeadBranch};
 use rove_git::worktree::sandboxed;
+use rove_proto::pb::Cause;
 use rove_proto::pb::github_request::Action;
-use rove_proto::pb::{self, Cause};
 use rove_proto::pull_request::{WORK_IN_PROGRESS, with_section};
 use rove_proto::pull_url::PullUrl;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, audit, fail_point, settings};
-use serde_json::json;
 
 use super::pull::{self, REMOTE};
 use super::{Delegations, Next, advance, end};
-use crate::model::Task;
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Stage};
 use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;

@@ -1,21 +1,17 @@
 //! Pushes a delegated task's branch and updates its pull request, with this machine's account or through the
 //! hub.
 
-use rove_git::Repo;
 use rove_git::github::pull_request::{self, ThroughGh};
 use rove_git::repo::PushTarget;
 use rove_proto::models::dollars;
 use rove_proto::pb::github_request::Action;
 use rove_proto::pull_request::PullRequest;
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::{Settings, settings};
 
 use super::Delegations;
-use crate::model::Task;
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending};
+use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
-use crate::tasks::{Core, publishing};
 
 pub(super) const REMOTE: &str = "origin";
 const MAX_SUMMARY_CHARS: usize = 8_000;

@@ -1,16 +1,12 @@
 //! Deletes old delegated tasks that did not complete, so that their sandboxes do not pile up.
 
-use std::sync::Arc;
-
 use rove_proto::pb::DelegationStatus as Status;
-use rove_proto::{Error, Result};
-use rove_runtime::{Settings, audit, settings};
-use serde_json::json;
 
+use crate::features::prelude::*;
+use crate::model::DeleteScope;
 use crate::model::delegation::Stage;
-use crate::model::{DeleteScope, Task};
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{Core, deletion, tree};
+use crate::tasks::{deletion, tree};
 
 /// Deletes all but the latest few. Each task's result and branch are kept, and its other files are salvaged.
 pub(super) async fn delete_old_failures(core: &'static Core) {

@@ -1,23 +1,18 @@
 //! The stage in which the child agent works: sends it the prompts that are due, and decides what follows a
 //! turn.
 
-use std::time::Duration;
-
 use rove_engines::history::Position;
-use rove_proto::ids::{self, GateId, TabId};
+use rove_proto::ids::GateId;
 use rove_proto::models::dollars;
-use rove_proto::pb::{self, BudgetPolicy, Role, TurnOutcome};
+use rove_proto::pb::{BudgetPolicy, Role, TurnOutcome};
 use rove_proto::research::WebTool;
-use rove_proto::{Code, Result, blocking, time};
-use rove_runtime::{Settings, audit, fail_point, settings};
-use serde_json::json;
 
 use super::{Delegations, Next, advance, end, view};
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, PendingPrompt, Purpose, Stage};
 use crate::model::supervision::{Busy, Cause, Delivery, Gate, Status};
-use crate::model::{Prompt, Task, untrusted};
-use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self, Core};
+use crate::model::{Prompt, untrusted};
+use crate::tasks::session::WhenBlocked;
 
 const MAX_EXTENSIONS: u32 = 2;
 const TURN_RETRY_PAUSES_MS: [i64; 3] = [1_000, 5_000, 30_000];
@@ -118,7 +113,7 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
         return Ok(Next::In(early));
     }
     let (task, lock) = tasks::lock(core, task.id.as_str()).await?;
-let key = task.first_tab();
+    let key = task.first_tab();
     let session = core.host.session(&key).await?;
     let tab = core.store.tab(&key);
     let is_running = session.as_ref().is_some_and(|info| matches!(info.stage(), pb::Stage::Init | pb::Stage::Engine));

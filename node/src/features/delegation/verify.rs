@@ -1,17 +1,13 @@
 //! The stage that runs the caller's commands in the sandbox, on a fresh clone of what the child has committed.
 
-use std::time::Duration;
-
 use rove_os::Environment;
-use rove_proto::{Error, Result, pb};
-use rove_runtime::{Settings, audit, settings};
-use serde_json::json;
 
 use super::{Delegations, Next, advance, close, until};
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending};
-use crate::model::{Task, VerifyResult, untrusted};
+use crate::model::{VerifyResult, untrusted};
+use crate::tasks::verification;
 use crate::tasks::verify_clone::{self, VerifyClone};
-use crate::tasks::{Core, verification};
 
 const MAX_CHANGED_FILES: usize = 50;
 
@@ -118,6 +114,6 @@ pub(crate) async fn verify_commit(
 }
 
 async fn removed(core: &Core, task: &Task) {
-    let is_there = || crate::tasks::find(core, task.id.as_str()).is_ok_and(|task| task.folder().is_some());
+    let is_there = || tasks::find(core, task.id.as_str()).is_ok_and(|task| task.folder().is_some());
     let _ = core.store.changes().wait_for(|()| !is_there()).await;
 }

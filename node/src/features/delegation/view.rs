@@ -1,16 +1,13 @@
 //! Builds the replies that describe a delegated task.
 
-use rove_git::Repo;
 use rove_proto::models::dollars;
-use rove_proto::pb::{self, DelegationStatus as Status, QuestionKind, State};
-use rove_proto::table::Named;
-use rove_proto::{Result, time};
+use rove_proto::pb::{DelegationStatus as Status, QuestionKind, State};
 
 use super::{Delegations, pull};
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Stage};
 use crate::model::supervision::Gate;
 use crate::model::untrusted;
-use crate::tasks::Core;
 
 const CONSOLE_LINES: usize = 40;
 

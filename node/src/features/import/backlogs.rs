@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use rove_git::Repo;
 use rove_proto::pb::{ImportedTask, Issue, IssueStatus};
-use rove_proto::{Result, blocking};
-use serde_json::Value;
 
 use super::{files, outcome, record, skip};
-use crate::store::Tx;
-use crate::tasks::{Core, title};
+use crate::features::prelude::*;
+use crate::tasks::title;
 
 const FILE: &str = "issues.json";
 

@@ -1,16 +1,12 @@
 //! Finds the conversation of a task of the original Rove.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rove_engines::{Conversation, Protocol};
 use rove_os::Environment;
-use rove_proto::{Result, blocking};
-use rove_runtime::Settings;
-use serde_json::Value;
 
-use crate::model::Task;
+use crate::features::prelude::*;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 

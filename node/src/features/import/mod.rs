@@ -8,22 +8,17 @@ mod record;
 mod routines;
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
 
 use rove_engines::Catalog;
 use rove_git::Git;
-use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask, TaskKind};
-use rove_proto::{Error, Result, blocking};
-use rove_runtime::Settings;
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::conversation::Transcripts;
 use self::record::OriginalTask;
-use crate::model::{Backend, Tab, Task, WorkspaceState};
-use crate::tasks::{self, Core, original, session, title, workspace};
+use crate::features::prelude::*;
+use crate::model::{Backend, WorkspaceState};
+use crate::tasks::{original, title, workspace};
 
 /// Two imports at once would each treat the other's tasks as new.
 static IMPORT_LOCK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -137,7 +132,7 @@ impl Import {
     async fn save(&self, task: Task, tab: Option<Tab>, remarks: &mut Vec<String>) -> Result<Arc<Task>> {
         let core = self.core;
         let _lock = core.locks.tasks.lock(&task.id).await;
-        let write = move |tx: &mut crate::store::Tx<'_>| {
+        let write = move |tx: &mut Tx<'_>| {
             tx.note_import(task.id.as_str())?;
             let task = tx.put_task(task)?;
             tab.map(|tab| tx.put_tab(tab)).transpose()?;

@@ -1,14 +1,13 @@
 //! Finds the files of a task of the original Rove.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Component;
 
-use rove_git::Repo;
 use rove_git::worktree::{self, Checkout, Reservation, ReserveRequest, linked};
-use rove_proto::Result;
 use rove_proto::pb::TaskKind;
 
 use super::record::OriginalTask;
 use super::{Import, skip};
+use crate::features::prelude::*;
 use crate::model::{Backend, ExtraRepo, Workspace, WorkspaceState};
 use crate::tasks::worktree_root;
 

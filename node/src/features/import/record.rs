@@ -1,15 +1,13 @@
 //! A task as the original Rove stores it.
 
-use std::path::PathBuf;
-
-use rove_proto::ids::{GroupId, NodeId, RoutineId, TabId, TaskId};
-use rove_proto::pb::{self, TaskKind, TaskStatus};
+use rove_proto::ids::{GroupId, NodeId, RoutineId};
+use rove_proto::pb::{TaskKind, TaskStatus};
 use rove_proto::pull_url::PullUrl;
-use rove_proto::table::Named;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
-use crate::model::{Address, AttachedPull, Checklist, Report, TabKey, Task};
+use crate::features::prelude::*;
+use crate::model::{Address, AttachedPull, Checklist, Report};
 use crate::tasks::title;
 
 /// Keys for features that an imported task loses.

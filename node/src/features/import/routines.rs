@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use rove_git::Repo;
 use rove_proto::ids::RoutineId;
 use rove_proto::pb::{ImportedTask, RoutineUpdateRequest};
-use rove_proto::{Result, blocking};
-use serde_json::Value;
 
 use super::{files, outcome, record, skip};
+use crate::features::prelude::*;
 use crate::features::routines::edit;
-use crate::model::{Routine, TabKey};
-use crate::tasks::{Core, title};
+use crate::model::Routine;
+use crate::tasks::title;
 
 const FILE: &str = "automations.json";
 
@@ -53,7 +51,7 @@ async fn import_routine(core: &Core, row: &Value, pauses: bool, dry_run: bool) -
     let line = |command: &Value| text(&command["command"]).or(text(command));
     let old_id = text(&row["id"]).ok_or_else(|| skip("it has no id"))?;
     let id = RoutineId::imported(&old_id);
-    let repo = text(&row["repo"]).map(std::path::PathBuf::from);
+    let repo = text(&row["repo"]).map(PathBuf::from);
     if let Some(repo) = repo.as_ref() {
         Repo::open(&core.git(&[]).await, repo).await?;
     }

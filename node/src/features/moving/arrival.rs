@@ -1,18 +1,16 @@
 //! The target machine's steps in a move: stage a copy that no verb can see, then activate or discard it.
 
+use rove_git::worktree;
 use rove_git::worktree::packed_checkout::TargetPath;
-use rove_git::{Repo, worktree};
-use rove_proto::ids::{NodeId, TabId, TaskId};
-use rove_proto::{Code, Error, Result, pb};
+use rove_proto::ids::NodeId;
 use rove_runtime::operations::Operation;
-use rove_runtime::{Settings, fail_point, settings};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Member};
 use super::{MoveTicket, engines, move_group, target_paths, transfer_file};
-use crate::model::{Address, Pinned, TabKey, Task};
-use crate::store::{MoveRecord, Tx};
-use crate::tasks::Core;
+use crate::features::prelude::*;
+use crate::model::{Address, Pinned};
+use crate::store::MoveRecord;
 use crate::tasks::repos::project;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

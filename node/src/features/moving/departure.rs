@@ -1,21 +1,18 @@
 //! The source machine's steps in a move: freeze the tasks, then either commit and release them, or abort.
 
-use std::path::PathBuf;
-
 use rove_engines::{Run, RunPhase};
+use rove_git::Git;
 use rove_git::worktree::{self, checkpoint};
-use rove_git::{Git, Repo};
-use rove_proto::ids::{NodeId, TaskId};
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::fail_point;
+use rove_proto::ids::NodeId;
 use rove_runtime::operations::Operation;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{self, Shipment};
 use super::{MoveTicket, engines, move_group, transfer_file};
-use crate::model::{Address, Moving, Tab, Task};
-use crate::store::{MoveRecord, Tx};
-use crate::tasks::{self, Core, checkpoints, session};
+use crate::features::prelude::*;
+use crate::model::{Address, Moving};
+use crate::store::MoveRecord;
+use crate::tasks::checkpoints;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Departure {
@@ -228,7 +225,7 @@ async fn remove_files(core: &Core, git: &Git, task: &Task, released: &mut pb::Re
 
 /// Removes the moved tasks, and gives their new address to the dispatchers, workers and routines on this
 /// node.
-fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[std::sync::Arc<crate::model::Routine>]) -> Result<()> {
+fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[Arc<crate::model::Routine>]) -> Result<()> {
     for routine in routines {
         let owner = routine.owner.clone().filter(|owner| departure.group.contains(&owner.tab.task));
         if let Some(owner) = owner.filter(|_| tx.routine(&routine.id).is_ok()) {

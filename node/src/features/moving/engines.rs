@@ -1,19 +1,14 @@
 //! Restarts an engine after a move, with the conversation that it had.
 
-use std::time::Duration;
-
 use rove_engines::{Bookmark, Catalog, Conversation, RunPhase};
-use rove_proto::ids::{self, NodeId, TaskId};
-use rove_proto::pb::{self, State};
-use rove_proto::{Result, blocking};
-use rove_runtime::Settings;
+use rove_proto::ids::NodeId;
+use rove_proto::pb::State;
 use tokio::time::timeout;
 
 use super::manifest::Member;
 use super::{MoveTicket, move_group, transfer_file};
-use crate::model::{Pinned, Tab};
-use crate::store::Tx;
-use crate::tasks::{self, Core, session};
+use crate::features::prelude::*;
+use crate::model::Pinned;
 
 /// How long to wait for a restarted engine to report that it is idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);

@@ -1,19 +1,17 @@
 //! The manifest: the records of the moving tasks, as they are sent to the target machine.
 
 use std::collections::HashMap;
-use std::path::{Component, PathBuf};
-use std::sync::Arc;
+use std::path::Component;
 
-use rove_git::Repo;
 use rove_git::worktree::packed_checkout::{self, Leftovers, PackedCheckout};
-use rove_proto::ids::{NodeId, TabId, TaskId};
-use rove_proto::{Code, Describe, Error, Result, blocking, pb};
+use rove_proto::ids::NodeId;
 use serde::{Deserialize, Serialize};
 
 use super::{MoveTicket, is_plain_id, move_group, transfer_file};
+use crate::features::prelude::*;
 use crate::model::tally::Tally;
-use crate::model::{Backend, HeldPrompt, Tab, Task};
-use crate::tasks::{Core, checkpoints, turns};
+use crate::model::{Backend, HeldPrompt};
+use crate::tasks::{checkpoints, turns};
 
 /// Raise this when a node that knows only the present format would misread a new manifest.
 const FORMAT_VERSION: u32 = 1;

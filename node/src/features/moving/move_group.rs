@@ -1,17 +1,13 @@
 //! Finds the tasks that move together, and checks that they can move now.
 
-use std::sync::Arc;
-
 use rove_engines::RunPhase;
-use rove_git::Repo;
 use rove_git::worktree::packed_checkout;
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, TaskKind};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::TaskKind;
 
-use crate::model::{Backend, Tab, TabKind, Task, TaskRepo, WorkspaceState};
+use crate::features::prelude::*;
+use crate::model::{Backend, TabKind, TaskRepo, WorkspaceState};
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, Core, tree, workspace};
+use crate::tasks::{tree, workspace};
 
 /// A task and its children, in locking order: tasks that share another task's folder come first.
 pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {

@@ -1,13 +1,11 @@
 //! Chooses the branch and the folder that an arriving checkout gets on this machine.
 
-use rove_git::Repo;
 use rove_git::worktree::packed_checkout::{PackedCheckout, TargetPath};
 use rove_git::worktree::{self, Reservation, ReserveRequest};
-use rove_proto::{Code, Result};
-use rove_runtime::Settings;
 
-use crate::model::{Task, TaskRepo};
-use crate::tasks::{Core, worktree_root};
+use crate::features::prelude::*;
+use crate::model::TaskRepo;
+use crate::tasks::worktree_root;
 
 /// The branch keeps its name, unless a branch of that name holds other work here. Writes nothing.
 pub(super) async fn choose(

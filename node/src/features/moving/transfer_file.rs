@@ -1,15 +1,12 @@
 //! The files of a move that git does not carry. They are streamed, and identified by number, never by name.
 
-use std::path::{Path, PathBuf};
-
 use async_stream::try_stream;
 use futures_util::{Stream, StreamExt};
-use rove_proto::{Code, Describe, Error, Result, ids};
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::MoveTicket;
-use crate::tasks::Core;
+use crate::features::prelude::*;
 
 const CHUNK_BYTES: usize = 128 << 10;
 

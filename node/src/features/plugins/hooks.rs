@@ -1,19 +1,14 @@
 //! Runs one plugin's hooks. Each hook has its own queue, so it gets events in order and delays no other hook.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use rove_os::command;
-use rove_proto::{Describe, Result, blocking};
 use rove_runtime::plugin::{self, Command, Plugin};
-use serde_json::Value;
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::store::Tx;
-use crate::tasks::{Core, session};
+use crate::features::prelude::*;
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);

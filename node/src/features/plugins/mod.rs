@@ -4,19 +4,14 @@ mod hooks;
 pub(crate) mod store_events;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rove_proto::Result;
-use rove_proto::ids::TaskId;
-use rove_runtime::Settings;
-use serde_json::{Value, json};
 
 use self::hooks::{HookQueue, RunningHooks};
 use self::store_events::StoreEvents;
-use crate::store::{Subscriber, Tx};
-use crate::tasks::Core;
+use crate::features::prelude::*;
+use crate::store::Subscriber;
 
 pub(crate) struct Plugins {
     core: &'static Core,

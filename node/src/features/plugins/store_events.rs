@@ -1,19 +1,15 @@
 //! Turns changes to the store into events for plugins, and queues them in the same transaction.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rove_engines::RunPhase;
-use rove_proto::ids::TaskId;
 use rove_proto::json::value;
-use rove_proto::pb::{self, State};
-use rove_proto::{Result, time};
-use serde_json::{Value, json};
+use rove_proto::pb::State;
 
 use super::hooks::HookQueue;
-use crate::model::{Backend, Event, Tab, TabKey, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::{Core, view};
+use crate::features::prelude::*;
+use crate::model::{Backend, Event, TabKind};
+use crate::tasks::view;
 
 /// Until the commit, `core.store` has the old records and `tx` has the new ones.
 pub(super) struct StoreEvents<'a> {

@@ -1,8 +1,7 @@
 //! Passes a sandbox's request on to a model, adds the key, and meters the reply.
 
 use std::io;
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
@@ -10,10 +9,6 @@ use hyper::body::{Frame, Incoming};
 use rove_os::sandbox::SandboxDir;
 use rove_proto::models::{Quote, price_of};
 use rove_proto::pb::{ModelPrice, Provider, TokenUsage};
-use rove_proto::table::Named;
-use rove_proto::{Error, blocking};
-use rove_runtime::Settings;
-use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -21,7 +16,7 @@ use super::request::{Endpoint, ModelRequest};
 use super::usage::UsageScanner;
 use super::{Proxy, ProxyResponse, connect, exchange, full_response};
 use crate::features::delegation::metering::{self, Charge};
-use crate::tasks::Core;
+use crate::features::prelude::*;
 use crate::tasks::sandbox::provider::Upstream;
 
 const ANTHROPIC_COUNTER: &str = "/v1/messages/count_tokens";

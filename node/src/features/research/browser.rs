@@ -1,23 +1,19 @@
 //! Runs a page's scripts in a sandboxed Chromium, whose only network is a proxy that refuses private
 //! addresses.
 
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use rove_os::sandbox::BwrapArgs;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
 use rove_os::{Environment, command};
-use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::Home;
 use rove_runtime::daemon::SANDBOX_VARIABLE;
-use rove_runtime::{Home, Settings, settings};
 use tokio::net::UnixListener;
 use url::Url;
 
 use super::fetch::{MAX_PAGE_BYTES, NoPage, PageBody};
+use crate::features::prelude::*;
 use crate::features::proxy::{self, SandboxClient};
-use crate::tasks::Core;
 use crate::tasks::sandbox::{require_sandbox, tools};
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -2,20 +2,17 @@
 
 use std::io;
 use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
 
 use htmd::HtmlToMarkdown;
 use htmd::element_handler::Handlers;
 use htmd::options::Options;
 use parking_lot::Mutex;
-use rove_proto::{Describe, Result};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::fetch::NoPage;
-use crate::tasks::Core;
+use crate::features::prelude::*;
 
 /// The first argument of the conversion process.
 pub const ROLE: &str = "html-to-markdown";

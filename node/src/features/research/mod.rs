@@ -7,20 +7,17 @@ pub(crate) mod model;
 mod safety;
 mod search;
 
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, PageStatus};
+use rove_proto::pb::PageStatus;
 use rove_proto::research::{WebTool, page_url};
-use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::{Settings, audit, settings};
-use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::fetch::{NoPage, PageBody};
-pub(crate) use self::safety::Payer;
+use crate::features::prelude::*;
 use crate::model::delegation::Delegation;
 use crate::model::untrusted;
-use crate::tasks::Core;
 use crate::tasks::sandbox::allowlist::Allowlist;
+
+pub(crate) use self::safety::Payer;
 
 const MAX_CONTENT_CHARS: usize = 100_000;
 const WITHHELD: &str = "(title withheld)";
@@ -36,7 +33,7 @@ pub(crate) async fn count_for_child(core: &Core, task: &TaskId, tool: WebTool) -
     }
     let settings = Settings::read(&core.home).await?;
     let limit = settings.require(tool).and_then(|()| settings.get(settings::WEB_USES_PER_TASK.of(tool.name())))?;
-    let count = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| match tool.count_in(&mut it.web_uses) {
+    let count = move |it: &mut Delegation, _: &mut Tx<'_>| match tool.count_in(&mut it.web_uses) {
         count if *count < limit => {
             *count += 1;
             Ok(())
@@ -108,7 +105,6 @@ pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url:
 
 /// Writes to the audit log. A query or a path may hold secrets, so only the host is recorded.
 async fn record(core: &Core, tool: WebTool, page: Option<(&url::Url, &pb::WebPage)>, safety: Option<&pb::Safety>) {
-    use rove_proto::table::Named;
     let (host, refusal) = page.map(|(url, page)| (url.host_str(), &page.reason)).unzip();
     let verdict = safety.map(|safety| safety.verdict().name());
     let detail = json!({"tool": tool.name(), "host": host, "reason": refusal, "verdict": verdict});

@@ -1,16 +1,12 @@
 //! Sends one request to a model, in Anthropic's format or as an OpenAI chat completion.
 
-use std::time::Duration;
-
 use rove_proto::consult::{Question, UNANSWERED};
 use rove_proto::models::Bill;
 use rove_proto::pb::Provider;
-use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::{Settings, https};
-use serde_json::{Value, json};
+use rove_runtime::https;
 use ureq::Timeout;
 
-use crate::tasks::Core;
+use crate::features::prelude::*;
 use crate::tasks::sandbox::provider::Upstream;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";

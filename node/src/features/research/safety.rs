@@ -1,19 +1,15 @@
 //! Asks a model whether text from the web tries to take over the agent that reads it.
 
-use std::time::Duration;
-
 use rove_proto::consult::{Message, Question, Role, may_be_charged};
-use rove_proto::ids::TaskId;
+use rove_proto::is_blank;
 use rove_proto::models::dollars;
 use rove_proto::pb::{ModelPrice, Provider, Safety, SafetyVerdict as Verdict};
-use rove_proto::{Code, Error, Result, is_blank};
-use rove_runtime::{Settings, settings};
 use serde::Deserialize;
 
 use super::model;
 use crate::features::delegation::metering;
+use crate::features::prelude::*;
 use crate::model::untrusted;
-use crate::tasks::Core;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Leaves room for a model that thinks first.

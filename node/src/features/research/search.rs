@@ -1,16 +1,13 @@
 //! Searches the web through a SearXNG server or Brave's API.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use rove_proto::research::is_of_the_web;
-use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::settings::{self, SearchProvider};
-use rove_runtime::{Settings, https};
-use serde_json::Value;
+use rove_runtime::https;
+use rove_runtime::settings::SearchProvider;
 use url::{Host, Url};
 
-use crate::tasks::Core;
+use crate::features::prelude::*;
 use crate::tasks::sandbox::allowlist::is_public;
 use crate::tasks::sandbox::provider;
 

@@ -1,19 +1,13 @@
 //! Applies flags to a routine and checks the result. A new routine is made by editing a blank one.
 
-use std::path::Path;
-
 use rove_engines::Catalog;
-use rove_git::Repo;
-use rove_proto::ids::TaskId;
 use rove_proto::pb::{RoutineCommand, RoutineUpdateRequest as Change};
-use rove_proto::{Code, Error, Result, blocking, time};
-use rove_runtime::{Settings, settings};
 
 use super::clock;
 use super::schedule::Schedule;
-use crate::model::{Routine, TabKey, TabKind};
-use crate::store::Tx;
-use crate::tasks::{self, Core, title};
+use crate::features::prelude::*;
+use crate::model::{Routine, TabKind};
+use crate::tasks::title;
 
 const SCRIPT_SECONDS: u32 = 600;
 const PRECHECK_SECONDS: u32 = 120;

@@ -1,21 +1,12 @@
 //! Carries out one run of a routine, and stores how it ended.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
-
 use rove_os::command::{self, Ended};
-use rove_proto::pb::{self, RunStatus, RunTrigger, TurnOutcome};
-use rove_proto::table::Named;
-use rove_proto::{Code, Describe, Error, Result, time};
-use rove_runtime::fail_point;
-use serde_json::json;
+use rove_proto::pb::{RunStatus, RunTrigger, TurnOutcome};
 
 use super::prompting::{self, PromptState};
 use super::{Routines, notices, put_run, save_run};
+use crate::features::prelude::*;
 use crate::model::{Routine, RoutineRun};
-use crate::store::Tx;
-use crate::tasks::{Core, session};
 
 const PRECHECK_BYTES: usize = 4_000;
 const RESPONSE_BYTES: usize = 32_000;
@@ -126,7 +117,7 @@ async fn execute(
     core: &Core,
     run: &RoutineRun,
     command: &pb::RoutineCommand,
-    folder: &std::path::Path,
+    folder: &Path,
     kept_bytes: usize,
 ) -> Result<Ended> {
     let mut environment = session::unattended_environment(core).await;

@@ -1,14 +1,10 @@
 //! Reports a routine's failures in the Inbox, and its responses in its owner's tab or else in the Inbox.
 
-use rove_proto::ids::{self, TabId};
 use rove_proto::pb::{OutboxKind, RunStatus};
-use rove_proto::table::Named;
-use rove_proto::{Result, time};
 
-use crate::model::{Address, Notice, OutboxMessage, Prompt, Routine, RoutineRun, TabKey};
-use crate::store::Tx;
+use crate::features::prelude::*;
+use crate::model::{Address, Notice, OutboxMessage, Prompt, Routine, RoutineRun};
 use crate::tasks::session::{WhenBlocked, dispatcher};
-use crate::tasks::{self, Core};
 
 /// Older Inbox rows are dropped. The run still has the whole response.
 const MAX_ROWS: usize = 20;

@@ -1,14 +1,12 @@
 //! Cleans up the tasks of a routine's earlier runs, without losing any work in them.
 
-use std::sync::Arc;
-
 use rove_engines::RunPhase;
-use rove_git::{Git, Repo};
-use rove_proto::{Code, Error, Result};
+use rove_git::Git;
 
-use crate::model::{Backend, DeleteScope, Routine, Task};
+use crate::features::prelude::*;
+use crate::model::{Backend, DeleteScope, Routine};
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, Core, deletion, tree, workspace};
+use crate::tasks::{deletion, tree, workspace};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
 const KEPT_TASKS: usize = 10;

@@ -1,33 +1,24 @@
 //! Sends a routine's prompt to an engine: in a new task, in the routine's persistent task, or in its target
 //! tab.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
-
 use prost::Message;
 use rove_engines::{Catalog, RunPhase};
-use rove_git::Repo;
 use rove_git::worktree::{self, Checkout, ReserveRequest};
-use rove_proto::ids::{self, TaskId};
-use rove_proto::pb::{self, RunStatus, RunTrigger, TaskKind};
-use rove_proto::{Code, Result};
-use rove_runtime::Settings;
+use rove_proto::pb::{RunStatus, RunTrigger, TaskKind};
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
 use super::{old_tasks, save_run};
+use crate::features::prelude::*;
 use crate::model::supervision::{Scope, Source};
 use crate::model::{
-    Backend, BriefedConversation, Prompt, PromptWrapper, Routine, RoutineRun, Tab, TabKey, Task, Workspace,
-    WorkspaceState,
+    Backend, BriefedConversation, Prompt, PromptWrapper, Routine, RoutineRun, Workspace, WorkspaceState,
 };
-use crate::store::{Request, Tx};
+use crate::store::Request;
 use crate::tasks::create::{self, Attempt, Plan, Run, Work};
-use crate::tasks::requests;
+use crate::tasks::session::WhenBlocked;
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::session::{self, WhenBlocked};
-use crate::tasks::{self, Core, view, workspace, worktree_root};
+use crate::tasks::{requests, view, workspace, worktree_root};
 
 /// Time for an engine to finish writing its transcript.
 const STOP_DELAY: Duration = Duration::from_secs(2);

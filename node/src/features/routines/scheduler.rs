@@ -1,18 +1,14 @@
 //! Fires each routine when it is due.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
 
 use rove_proto::pb::{RunStatus, RunTrigger, Runnability};
-use rove_proto::{Result, blocking};
 use tokio::time::{sleep, timeout};
 
 use super::schedule::Schedule;
 use super::{Routines, clock, firing, prompting};
+use crate::features::prelude::*;
 use crate::model::{Routine, RoutineRun};
-use crate::store::Tx;
-use crate::tasks::Core;
 
 /// A burst of changes causes only one check.
 const DEBOUNCE: Duration = Duration::from_millis(20);

@@ -6,18 +6,13 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use rove_os::sandbox::{SandboxDir, pause};
-use rove_proto::ids::{self, GateId, TabId};
-use rove_proto::{Describe, Error, Result, blocking, time};
-use rove_runtime::{Settings, audit, settings};
-use serde_json::json;
+use rove_proto::ids::GateId;
 
 use crate::features::delegation;
+use crate::features::prelude::*;
 use crate::model::supervision::Gate;
-use crate::tasks::Core;
 
 const BLOCK_BYTES: u64 = 512;
 /// A tenth of the disk stays free for everything else, up to this much.

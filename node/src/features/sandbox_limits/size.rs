@@ -1,20 +1,15 @@
 //! Limits a sandbox's CPU and memory to those of an instance, and moves it to a larger instance when it needs
 //! one.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use rove_os::sandbox::SandboxDir;
 use rove_os::sandbox::cgroup::{Cgroup, Limits};
-use rove_proto::{Code, Error, Result, blocking, ids, pb};
-use rove_runtime::settings::{self, Instance};
-use rove_runtime::{Settings, audit, background};
-use serde_json::json;
+use rove_runtime::background;
+use rove_runtime::settings::Instance;
 use tokio_util::task::JoinMap;
 
 use crate::features::delegation;
-use crate::model::{Sandbox, Task};
-use crate::tasks::Core;
+use crate::features::prelude::*;
+use crate::model::Sandbox;
 use crate::tasks::sandbox::instances::Instances;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -137,7 +132,7 @@ async fn change(
     change: impl Fn(&mut Sandbox) + Clone + Send + 'static,
 ) -> Result<()> {
     let sandbox_dir = Some(sandbox_dir.clone());
-    let write = move |tx: &mut crate::store::Tx<'_>| {
+    let write = move |tx: &mut Tx<'_>| {
         let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
         let sharers = tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir);
         sharers.iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))

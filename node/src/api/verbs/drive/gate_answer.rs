@@ -17,8 +17,8 @@ pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> R
     let task = call.core.store.task(&gate.task_id)?;
     let key = TabKey { task: task.id.clone(), tab: gate.tab_id.as_str().into() };
     let report_request = task.requires_reports.then_some(Source::GateAnswer);
-let wrapper = PromptWrapper { carries_answers: true, report_request };
-let prompt = Prompt { cover: wrapper, ..Prompt::plain(&call.request.id, String::new()) };
+    let wrapper = PromptWrapper { carries_answers: true, report_request };
+    let prompt = Prompt { cover: wrapper, ..Prompt::plain(&call.request.id, String::new()) };
     Ok(match session::deliver_answers(call.core, &key, prompt.clone()).await {
         Ok(sent) => pb::GateAnswerReply {
             gate: Some(pb::Gate { handoff: Some("delivered".into()), ..gate }),

@@ -76,7 +76,7 @@ async fn refuse_empty_success(call: &Call, id: &str, report: &pb::TurnReport, is
         evidence: report.evidence.clone(),
         next: report.next.clone(),
         allow_empty: true,
-..Default::default()
+        ..Default::default()
     };
     let again = pb::ReportRequest::verb().command(&prost::Message::encode_to_vec(&again));
     Err(Error::empty_success(own.id.as_str(), &own.checkout().branch, again))

@@ -15,7 +15,7 @@ pub(crate) async fn pty_list(home: Home, _: pb::PtyListRequest) -> Result<pb::Pt
         title: info.title,
         total_bytes: info.total_bytes,
         generation: info.generation,
-..Default::default()
+        ..Default::default()
     };
     Ok(pb::PtyListReply {
         pid: Some(list.pid),

@@ -23,7 +23,7 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     let git = call.core.git_in(&environment);
     let runs = tasks.iter().map(|task| async {
         let (core, commands) = (call.core, &request.command);
-let show = &|_: &str, _: &[u8]| {};
+        let show = &|_: &str, _: &[u8]| {};
         let result = if task.is_delegated() && task.folder().is_some() {
             verify_commit(core, &environment, task, commands, limit, show).await?.0
         } else {
