@@ -1,5 +1,4 @@
-//! A sandbox's only way to call Rove. Its task can report on itself, and a delegated task can also read the
-//! web.
+//! A sandbox's only way to call Rove. Its task can report on itself, and a delegated task can also read the web.
 
 use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::{self, TabId, TaskId};

@@ -53,8 +53,7 @@ impl Server {
                     next = batches.next() => Ok(next),
                 };
                 let next = next?;
-                // Check at the end too, since the stream may have ended because the caller's input was cut
-                // off.
+                // Check at the end too, since the stream may have ended because the caller's input was cut off.
                 self.readmit(class).await?;
                 let Some(batch) = next else { break };
                 for item in batch {

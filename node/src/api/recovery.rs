@@ -1,5 +1,4 @@
-//! Resumes the operations that the previous node left open. Moves are left out, since a hub drives their
-//! steps.
+//! Resumes the operations that the previous node left open. Moves are left out, since a hub drives their steps.
 
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;

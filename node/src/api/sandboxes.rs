@@ -1,5 +1,4 @@
-//! Runs what each open sandbox needs: its control socket, its proxy, and the watchers of its size and its
-//! disk.
+//! Runs what each open sandbox needs: its control socket, its proxy, and the watchers of its size and its disk.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -50,8 +49,7 @@ impl Sandboxes {
         }
     }
 
-    /// The folder outlives the node, so a sandbox finds the next node's sockets there. A socket's path has to
-    /// be short.
+    /// The folder outlives the node, so a sandbox finds the next node's sockets there. A socket's path has to be short.
     fn socket_folder(&self, sandbox_dir: &SandboxDir) -> PathBuf {
         self.core.home.socket("sb").join(sandbox_dir.task().as_str().get(12..).unwrap_or_default())
     }

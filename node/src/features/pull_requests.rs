@@ -1,5 +1,4 @@
-//! Polls GitHub for the pull requests of this machine's tasks. It starts no process unless a task is on
-//! GitHub.
+//! Polls GitHub for the pull requests of this machine's tasks. It starts no process unless a task is on GitHub.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -153,8 +153,7 @@ impl Controls {
         }
     }
 
-    /// Call this after the command has exited. Processes that it detached on purpose run until the task is
-    /// deleted.
+    /// Call this after the command has exited. Processes that it detached on purpose run until the task is deleted.
     pub(crate) fn finish(&self) {
         self.hang_up(Tracked::finish);
     }

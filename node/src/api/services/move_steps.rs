@@ -92,8 +92,7 @@ impl pb::handover_server::Handover for Server {
         self.step(&ticket, departure::release(self.core, ticket.clone())).await
     }
 
-    // `abort` and `discard` only undo, so they do not need `transfer`. Denying it mid-move leaves no task
-    // frozen.
+    // `abort` and `discard` only undo, so they do not need `transfer`. Denying it mid-move leaves no task frozen.
     async fn abort(&self, ticket: Request<pb::MoveTicket>) -> Reply<pb::Aborted> {
         let ticket = self.admit_move(&[Class::Lifecycle], Some(ticket.into_inner())).await?;
         self.step(&ticket, departure::abort(self.core, ticket.clone())).await

@@ -56,8 +56,7 @@ impl pb::node_server::Node for NodeService {
         }))
     }
 
-    /// Checks the caller's ancestry, since processes keep a tab's variables long after they have left the
-    /// tab.
+    /// Checks the caller's ancestry, since processes keep a tab's variables long after they have left the tab.
     async fn identify(&self, caller: Request<pb::Caller>) -> Reply<pb::Caller> {
         self.server.require_local()?;
         let pb::Caller { claimed, pid, .. } = caller.into_inner();

@@ -92,8 +92,7 @@ impl pb::exec_server::Exec for Server {
 
         let (outputs, waiting) = mpsc::channel(4);
         let server = *self;
-        // This runs apart from the reply, so that a caller that has stopped reading can still end the
-        // command.
+        // This runs apart from the reply, so that a caller that has stopped reading can still end the command.
         rove_runtime::background::detach(async move {
             let last = tokio::select! {
                 outcome = run_to_end(process, input, &outputs) => outcome,

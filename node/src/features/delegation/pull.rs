@@ -1,5 +1,4 @@
-//! Pushes a delegated task's branch and updates its pull request, with this machine's account or through the
-//! hub.
+//! Pushes a delegated task's branch and updates its pull request, with this machine's account or through the hub.
 
 use rove_git::github::pull_request::{self, ThroughGh};
 use rove_git::repo::PushTarget;

@@ -1,5 +1,4 @@
-//! The stage in which the child agent works: sends it the prompts that are due, and decides what follows a
-//! turn.
+//! The stage in which the child agent works: sends it the prompts that are due, and decides what follows a turn.
 
 use rove_engines::history::Position;
 use rove_proto::ids::GateId;
@@ -133,8 +132,7 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
     };
     let prompt = Prompt::plain(&pending.id, text).sent_to(&task, true);
     let given = match session.filter(|info| info.generation == pending.id) {
-        // This prompt started the session before the node died. If the engine has since ended, the delivery
-        // says so.
+        // This prompt started the session before the node died. If the engine has since ended, the delivery says so.
         Some(_) if is_running => session::await_start(core, &key, Some(&prompt)).await.map(drop),
         Some(_) => Ok(()),
         None if is_running => {

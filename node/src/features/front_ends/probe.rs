@@ -1,5 +1,4 @@
-//! Checks whether a web page can be shown in a frame. An agent chooses the URL, so only public addresses are
-//! contacted.
+//! Checks whether a web page can be shown in a frame. An agent chooses the URL, so only public addresses are contacted.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;

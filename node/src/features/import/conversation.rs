@@ -23,8 +23,7 @@ impl Transcripts {
         Self { environment, folders, found: BTreeMap::new() }
     }
 
-    /// Returns the first of the tabs' conversations that the task's engine can resume, since a task here has
-    /// only one.
+    /// Returns the first of the tabs' conversations that the task's engine can resume, since a task here has only one.
     pub(super) async fn conversation(
         &mut self,
         settings: &Settings,

@@ -40,8 +40,7 @@ pub(super) fn tasks(home: &Home) -> Result<Vec<Value>> {
     }
 }
 
-/// Reads the named records of a file, which holds them as a list or a map, under `key` or at the top level.
-/// Blocks.
+/// Reads the named records of a file, which holds them as a list or a map, under `key` or at the top level. Blocks.
 pub(super) fn collection(home: &Home, file: &str, key: &str) -> Result<Vec<(String, Value)>> {
     let mut saved = match read(&home.state(file)) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

@@ -13,8 +13,7 @@ use crate::tasks::title;
 /// Keys for features that an imported task loses.
 const NOT_KEPT: [&str; 4] = ["scheduledStart", "quotaResume", "autoFixCi", "noProject"];
 
-/// The typed fields locate the task's files and engine. The rest is read leniently, so a bad value skips no
-/// task.
+/// The typed fields locate the task's files and engine. The rest is read leniently, so a bad value skips no task.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct OriginalTask {

@@ -223,8 +223,7 @@ async fn remove_files(core: &Core, git: &Git, task: &Task, released: &mut pb::Re
     Ok(())
 }
 
-/// Removes the moved tasks, and gives their new address to the dispatchers, workers and routines on this
-/// node.
+/// Removes the moved tasks, and gives their new address to the dispatchers, workers and routines on this node.
 fn forget(tx: &mut Tx<'_>, departure: &Departure, routines: &[Arc<crate::model::Routine>]) -> Result<()> {
     for routine in routines {
         let owner = routine.owner.clone().filter(|owner| departure.group.contains(&owner.tab.task));

@@ -26,8 +26,7 @@ pub(super) async fn bring_conversation(
         let homes = &mut member.task.move_history.engine_homes;
         homes.retain(|(machine, ..)| machine != from);
         homes.push((from.clone(), run.protocol, std::mem::take(&mut run.engine_home)));
-        // A returning task gets the engine home, and so the account, that it had here. A sandbox has its own
-        // home.
+        // A returning task gets the engine home, and so the account, that it had here. A sandbox has its own home.
         let earlier =
             homes.iter().find(|(machine, protocol, _)| machine == core.store.node_id() && *protocol == run.protocol);
         if let Some((.., home)) = earlier.filter(|_| member.task.workspace.sandbox.is_none()) {

@@ -198,8 +198,7 @@ impl Manifest {
         leader.map_or(0, |member| member.task.move_history.epoch.saturating_add(1))
     }
 
-    /// Whether the member refers to no other task, and to no path outside the worktrees that this machine
-    /// will choose.
+    /// Whether the member refers to no other task, and to no path outside the worktrees that this machine will choose.
     fn is_safe(&self, Member { task, tab, packed, transcript, .. }: &Member) -> bool {
         let workspace = &task.workspace;
         let is_owner = |id: &TaskId| self.members.iter().any(|it| it.task.id == *id && !it.packed.is_empty());

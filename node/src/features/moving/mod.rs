@@ -1,8 +1,7 @@
 //! A node's part in moving a task to another machine.
 //!
-//! The source decides the outcome: it commits or aborts, once, in its own store. A hub activates the target's
-//! copy only after a commit, and discards it only after an abort. The source keeps its files until the target
-//! is active.
+//! The source decides the outcome: it commits or aborts, once, in its own store. A hub activates the target's copy only
+//! after a commit, and discards it only after an abort. The source keeps its files until the target is active.
 
 pub(crate) mod arrival;
 pub(crate) mod departure;
@@ -16,8 +15,7 @@ use rove_proto::ids::{MoveId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use serde::{Deserialize, Serialize};
 
-/// Identifies a move. The ids come from another machine and end up in file and ref names, so they are
-/// checked.
+/// Identifies a move. The ids come from another machine and end up in file and ref names, so they are checked.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct MoveTicket {
     id: MoveId,

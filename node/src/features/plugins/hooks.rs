@@ -46,8 +46,7 @@ impl Trigger {
 
 /// The stored events that wait for one hook.
 pub(super) struct HookQueue {
-    /// The plugin's id, the hook's index and its event. The command is left out, so editing it loses no
-    /// events.
+    /// The plugin's id, the hook's index and its event. The command is left out, so editing it loses no events.
     pub key: String,
     pub hook: Command,
     has_more: Notify,

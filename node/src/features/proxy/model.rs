@@ -153,8 +153,7 @@ async fn pay(
     request.keep_to_list_price().map_err(GatewayError::Permanent)?;
 
     let mut quote = request.quote(price.clone());
-    // The quote assumes one token per byte, which is far too many. That matters only near the end of the
-    // budget.
+    // The quote assumes one token per byte, which is far too many. That matters only near the end of the budget.
     let is_tight = quote.ceiling(quote.max_output) > delegation.meter.free() && quote.ceiling(0) > 0;
     if (is_tight || request.has_attachments())
         && let Ok(Some(tokens)) = tokio::time::timeout(COUNT_TIMEOUT, gateway.count(request)).await

@@ -1,5 +1,4 @@
-//! Refuses requests that make the provider act for a sandbox, since the provider can reach hosts that are not
-//! allowed.
+//! Refuses requests that make the provider act for a sandbox, since the provider can reach hosts that are not allowed.
 
 use serde_json::{Map, Value};
 
@@ -8,8 +7,7 @@ const CLIENT_TOOLS: [&str; 7] =
     ["custom", "function", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"];
 /// Client tools whose names end in a version date.
 const DATED_CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
-/// Each makes the provider run something or use data stored in the account. A stored prompt may include
-/// tools.
+/// Each makes the provider run something or use data stored in the account. A stored prompt may include tools.
 const PROVIDER_PARAMETERS: [&str; 6] =
     ["mcp_servers", "background", "container", "prompt", "conversation", "previous_response_id"];
 const INLINE_SOURCES: [&str; 3] = ["base64", "text", "content"];

@@ -1,5 +1,4 @@
-//! Runs a page's scripts in a sandboxed Chromium, whose only network is a proxy that refuses private
-//! addresses.
+//! Runs a page's scripts in a sandboxed Chromium, whose only network is a proxy that refuses private addresses.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,8 +16,7 @@ use crate::features::proxy::{self, SandboxClient};
 use crate::tasks::sandbox::{require_sandbox, tools};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Chromium's own sandbox cannot start inside ours. Without the bypass rule, loopback would not go through
-/// the proxy.
+/// Chromium's own sandbox cannot start inside ours. Without the bypass rule, loopback would not go through the proxy.
 const FLAGS: &str = "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync --disable-breakpad \
     --disable-background-networking --disable-component-update --blink-settings=imagesEnabled=false \
     --user-data-dir=/tmp/profile --proxy-bypass-list=<-loopback> --virtual-time-budget=5000 --dump-dom";

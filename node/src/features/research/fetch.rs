@@ -33,8 +33,7 @@ pub(super) struct PageBody {
     pub http_status: u32,
 }
 
-/// Whether the text is binary data, or not in the encoding that its server named. A few stray bytes are
-/// allowed.
+/// Whether the text is binary data, or not in the encoding that its server named. A few stray bytes are allowed.
 pub(super) fn is_garbled(text: &str) -> bool {
     let odd = text.matches(['\0', char::REPLACEMENT_CHARACTER]).count();
     odd > 2 && odd * 100 > text.len()

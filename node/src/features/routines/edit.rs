@@ -48,8 +48,7 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
     Ok(())
 }
 
-/// Stores an edit, keeping what runs have changed since `before` was read. Also returns the task that it
-/// released.
+/// Stores an edit, keeping what runs have changed since `before` was read. Also returns the task that it released.
 pub(crate) fn save(tx: &mut Tx<'_>, before: &Routine, mut edited: Routine) -> Result<(Routine, Option<TaskId>)> {
     if before.revision > 0 {
         let Routine { runs_made, notices, briefing, session_task, next_run_at, fired_early, .. } =
@@ -158,8 +157,7 @@ fn refuse_conflicts(it: &Routine) -> Result<()> {
     Ok(())
 }
 
-/// Stores the engine too, since a model or an effort is valid only for the engine that it was checked
-/// against.
+/// Stores the engine too, since a model or an effort is valid only for the engine that it was checked against.
 fn pin_engine(routine: &mut Routine, settings: &Settings) -> Result<()> {
     let engine = match &routine.vendor {
         Some(vendor) => Catalog(settings).resolve_id(vendor)?,

@@ -37,8 +37,7 @@ pub(crate) async fn fire(routines: &'static Routines, mut run: RoutineRun) -> Ro
     conclude(core, run).await
 }
 
-/// Ends a run that the previous node left pending. Only a webhook's run that had done nothing is started
-/// again.
+/// Ends a run that the previous node left pending. Only a webhook's run that had done nothing is started again.
 pub(super) async fn recover(routines: &'static Routines, run: RoutineRun) {
     let core = routines.core;
     let unmade = Some("the node stopped before the run was made");

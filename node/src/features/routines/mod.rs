@@ -1,7 +1,6 @@
 //! Routines: prompts and scripts that run on a schedule or on a webhook.
 //!
-//! One transaction uses up a scheduled time and stores its run as pending, so no run happens twice or is
-//! lost.
+//! One transaction uses up a scheduled time and stores its run as pending, so no run happens twice or is lost.
 
 mod clock;
 pub(crate) mod edit;

@@ -1,5 +1,4 @@
-//! Sends a routine's prompt to an engine: in a new task, in the routine's persistent task, or in its target
-//! tab.
+//! Sends a routine's prompt to an engine: in a new task, in the routine's persistent task, or in its target tab.
 
 use prost::Message;
 use rove_engines::{Catalog, RunPhase};

@@ -25,8 +25,7 @@ const IDLE_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// With the signal ignored, a write past the limit fails and its program lives.
 const LIMIT_FILES: &str = r#"trap '' XFSZ; ulimit -f "$0" 2>/dev/null; exec "$@""#;
-/// A file beside the sandbox's sockets. It holds the gate's id, and tells the next node that the sandbox is
-/// paused.
+/// A file beside the sandbox's sockets. It holds the gate's id, and tells the next node that the sandbox is paused.
 const PAUSED_FILE: &str = "paused";
 
 /// All sizes are in bytes.
@@ -130,8 +129,7 @@ impl DiskWatcher {
             self.baseline = Some(size);
             return self.resume().await;
         }
-        // Only growth counts, so a new shell can free space, and a disk that others have filled pauses no
-        // sandbox.
+        // Only growth counts, so a new shell can free space, and a disk that others have filled pauses no sandbox.
         let is_first_check = self.baseline.is_none();
         let has_grown = size > self.baseline.get_or_insert(size).saturating_add(space.slack());
         if has_grown || is_first_check && size >= space.limit {

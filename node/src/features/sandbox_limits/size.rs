@@ -1,5 +1,4 @@
-//! Limits a sandbox's CPU and memory to those of an instance, and moves it to a larger instance when it needs
-//! one.
+//! Limits a sandbox's CPU and memory to those of an instance, and moves it to a larger instance when it needs one.
 
 use rove_os::sandbox::SandboxDir;
 use rove_os::sandbox::cgroup::{Cgroup, Limits};

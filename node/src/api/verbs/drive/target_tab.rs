@@ -29,8 +29,7 @@ pub(super) async fn pin(call: &Call, command: Option<&str>) -> Result<Option<Eng
     Catalog(&Settings::read(&call.core.home).await?).resolve(command)?.pin(None, None).map(Some)
 }
 
-/// Restores a worktree that Rove removed. One that has vanished is not remade, which would hide the loss of
-/// work.
+/// Restores a worktree that Rove removed. One that has vanished is not remade, which would hide the loss of work.
 pub(super) async fn with_folder(call: &Call, task: Arc<Task>) -> Result<Arc<Task>> {
     if task.folder().is_some() { Ok(task) } else { workspace::ensure(call.core, &call.git().await, task).await }
 }

@@ -66,8 +66,7 @@ async fn sync_one(call: &Call, git: &Git, task: &Task, part: TaskRepo<'_>, row: 
     let has_merged =
         outcome.as_ref().map_or_else(|error| error.code() == Code::SyncConflict, |was_current| !was_current);
     let is_new_base = match target.is_successor {
-        // The old base stays if its work is missing, so that `land` can still warn about bringing that work
-        // along.
+        // The old base stays if its work is missing, so that `land` can still warn about bringing that work along.
         true => !worktree::lacks_changes_of(&repo, &target.commit, &part.checkout.base_commit).await,
         false => has_merged,
     };

@@ -39,8 +39,7 @@ pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb:
         error => error,
     })?;
     let mut undo = rewound.undo;
-    // After a crash, this try has saved only half-rewound files, so the first try's checkpoint is the one to
-    // undo to.
+    // After a crash, this try has saved only half-rewound files, so the first try's checkpoint is the one to undo to.
     if let Some(n) = first_undo {
         let repo = owner.checkout().holder(&Repo::open(&git, &owner.checkout().repo).await?).await?;
         undo = checkpoint::list(&repo, &owner.id).await?.into_iter().find(|it| it.n == n).unwrap_or(undo);
