@@ -1,10 +1,11 @@
-//! What is built on tasks. Each feature owns its state, and may use the features that do not use it.
+//! The features built on tasks. Each owns its state, and they never import each other in a cycle.
 
 pub(crate) mod delegation;
 pub(crate) mod front_ends;
 pub(crate) mod import;
 pub(crate) mod moving;
 pub(crate) mod plugins;
+mod prelude;
 pub(crate) mod proxy;
 pub(crate) mod pull_requests;
 pub(crate) mod remote_command;

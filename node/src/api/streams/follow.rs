@@ -1,4 +1,4 @@
-//! Streams that a hub follows: a node's tasks, their states, and its outbox.
+//! Streams a node's tasks, their states and its outbox.
 
 use std::collections::BTreeSet;
 
@@ -64,7 +64,7 @@ pub(crate) fn states(
     let mut ids: Vec<TaskId> = match (&request.group, request.after) {
         (Some(group), _) => core.store.group(group)?.iter().map(|task| task.id.clone()).collect(),
         (None, None) => request.task_ids.iter().map(|id| Ok(core.store.task(id)?.id.clone())).collect::<Result<_>>()?,
-        // Those deleted meanwhile still have transitions to tell.
+        // Tasks that were deleted meanwhile still have transitions to report.
         (None, Some(_)) => request.task_ids.into_iter().map(TaskId::from).collect(),
     };
     Ok(try_stream! {
@@ -74,7 +74,8 @@ pub(crate) fn states(
                 Some(after) => core.store.events_after(after).await?,
                 None => EventPage::Lost,
             };
-            let (is_snapshot, followed) = (matches!(backlog, EventPage::Lost), ids.len());
+            let is_snapshot = matches!(backlog, EventPage::Lost);
+            let followed = ids.len();
             let (seq, transitions) = match backlog {
                 EventPage::Lost => current_states(core, &mut ids),
                 EventPage::Events { seq, events } => (seq, transitions(events, &mut ids)),

@@ -1,13 +1,10 @@
-use std::sync::Arc;
+//! What the verbs about deliveries and their reports share.
 
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, DeliveryStatus};
-use rove_proto::{Code, Error, Result, time};
-
+use crate::api::verbs::prelude::*;
+use crate::model::Report;
 use crate::model::supervision::{Delivery, Source, Status};
-use crate::model::{Report, Task};
-use crate::store::Tx;
-use crate::tasks::Core;
+
+const HEADLINE_CHARS: usize = 280;
 
 pub(crate) fn find(core: &Core, id: &str) -> Result<(Arc<Task>, Delivery)> {
     let found =
@@ -21,7 +18,7 @@ pub(crate) fn view(delivery: &Delivery, report: Option<pb::TurnReport>) -> pb::D
         Source::GateAnswer => "gate-answer",
         Source::Routine => "routine",
     };
-    let row = |status: DeliveryStatus| pb::Delivery {
+    let row = |status: pb::DeliveryStatus| pb::Delivery {
         id: delivery.id.to_string(),
         source: source.to_owned(),
         tab_id: delivery.tab.to_string(),
@@ -32,16 +29,16 @@ pub(crate) fn view(delivery: &Delivery, report: Option<pb::TurnReport>) -> pb::D
     };
     match delivery.status.clone() {
         Status::Awaiting { .. } | Status::Quiet => row(delivery.status.shown()),
-        Status::Reported => pb::Delivery { report, ..row(DeliveryStatus::Reported) },
+        Status::Reported => pb::Delivery { report, ..row(pb::DeliveryStatus::Reported) },
         Status::Missing { cause, note, at, dismissed } => pb::Delivery {
             missing: Some(pb::Missing { cause: cause.name().to_owned(), note, at: time::iso(at) }),
             dismissed: dismissed.then_some(true),
-            ..row(DeliveryStatus::Missing)
+            ..row(pb::DeliveryStatus::Missing)
         },
         Status::Skipped { verdict, times } => pb::Delivery {
             skipped: Some(verdict),
             repeats: (times > 1).then_some(times),
-            ..row(DeliveryStatus::Skipped)
+            ..row(pb::DeliveryStatus::Skipped)
         },
     }
 }
@@ -59,5 +56,3 @@ pub(crate) fn headline(report: &pb::TurnReport) -> String {
     let first_line = report.summary.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
     first_line.trim().chars().take(HEADLINE_CHARS).collect()
 }
-
-pub(crate) const HEADLINE_CHARS: usize = 280;

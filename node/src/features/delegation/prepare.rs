@@ -1,20 +1,16 @@
-//! The first stage: a branch and a draft pull request, where the repository is on GitHub.
+//! The first stage: pushes the branch and opens a draft pull request, if the repository is on GitHub.
 
-use rove_git::Repo;
 use rove_git::github::Gh;
 use rove_git::github::pulls::{self, Draft, HeadBranch};
 use rove_git::worktree::sandboxed;
+use rove_proto::pb::Cause;
 use rove_proto::pb::github_request::Action;
-use rove_proto::pb::{self, Cause};
 use rove_proto::pull_request::{WORK_IN_PROGRESS, with_section};
 use rove_proto::pull_url::PullUrl;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, audit, fail_point, settings};
-use serde_json::json;
 
 use super::pull::{self, REMOTE};
 use super::{Delegations, Next, advance, end};
-use crate::model::Task;
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Stage};
 use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
@@ -22,55 +18,57 @@ use crate::tasks::sandbox::provider::secrets;
 /// GitHub's limit, less room for the prefix.
 const MAX_TITLE_CHARS: usize = 250;
 
+/// Who opens the pull request.
 enum Opener<'a> {
-    /// With the pull request that an earlier try has opened.
+    /// This machine's `gh`. The URL is set if an earlier try has already opened the pull request.
     Gh(&'a Gh, HeadBranch<'a>, Option<PullUrl>),
     Hub,
 }
 
 impl Opener<'_> {
-    async fn open(&self, delegations: &'static Delegations, task: &Task, draft: &Draft) -> Result<PullUrl> {
+    async fn open(&self, delegations: &Delegations, task: &Task, draft: &Draft) -> Result<PullUrl> {
         match self {
             Self::Gh(.., Some(open)) => Ok(open.clone()),
             Self::Gh(gh, head, None) => (pulls::open(gh, head, draft).await)
                 .map_err(|failure| failure.into_error(Code::GithubRejected, "cannot open the pull request")),
             Self::Hub => {
-                let wish =
-                    pb::OpenPull { title: draft.title.clone(), body: draft.body.clone(), is_draft: draft.is_draft };
-                let done = delegations.github_requests.ask(&task.id, Action::Open(wish)).await?;
+                let Draft { title, body, is_draft, .. } = draft;
+                let request = pb::OpenPull { title: title.clone(), body: body.clone(), is_draft: *is_draft };
+                let done = delegations.github_requests.ask(&task.id, Action::Open(request)).await?;
                 PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
             }
         }
     }
 }
 
-pub(super) async fn prepare(delegations: &'static Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
     let core = delegations.core;
-    let (environment, checkout) = (core.environment(&[]).await, task.checkout());
+    let environment = core.environment(&[]).await;
+    let checkout = task.checkout();
     let repo = Repo::open(&core.git_in(&environment), &checkout.repo).await?;
     if delegation.policy.is_members() {
         return publish(delegations, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
     }
-    let (gh, (repo_id, _)) = (Gh::in_repo(environment, repo.root()), repo.remote(REMOTE).await.unwrap_or_default());
+    let gh = Gh::in_repo(environment, repo.root());
+    let (repo_id, _) = repo.remote(REMOTE).await.unwrap_or_default();
     let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
-        return advance(core, &task.id, |it| {
-            it.tell(
-                "no_pull_request",
-                "The repository's origin is not on GitHub, so the result is a patch and a branch.",
-            );
+        let skip = |it: &mut Delegation| {
+            let message = "The repository's origin is not on GitHub, so the result is a patch and a branch.";
+            it.tell("no_pull_request", message);
             it.stage = Stage::Running;
-        })
-        .await;
+        };
+        return advance(core, &task.id, skip).await;
     };
     let head = HeadBranch { owner, branch: &checkout.branch };
-    // First, so that a machine which cannot open one pushes nothing.
+    // Ask before pushing, so that a machine that cannot open a pull request pushes nothing.
     let open = pulls::find_open(&gh, &head).await.map_err(|failure| {
         let code = if failure.is_signed_out() { Code::GithubSignedOut } else { Code::GithubRejected };
         failure.into_error(code, "cannot ask GitHub")
     })?;
 
     let wanted = delegation.policy.base_branch.as_ref().unwrap_or(&checkout.base_ref);
-    let (base, mut warnings) = (repo.name_on_remotes(wanted).await?, Vec::new());
+    let base = repo.name_on_remotes(wanted).await?;
+    let mut warnings = Vec::new();
     if base.is_none() {
         warnings.push(format!("GitHub has no branch {wanted}, so the pull request is against the default branch."));
     }
@@ -81,7 +79,7 @@ pub(super) async fn prepare(delegations: &'static Delegations, delegation: &Dele
 }
 
 async fn publish(
-    delegations: &'static Delegations,
+    delegations: &Delegations,
     delegation: &Delegation,
     task: &Task,
     repo: &Repo,
@@ -115,20 +113,19 @@ async fn publish(
         opened => opened?,
     };
     fail_point!("delegation.opened");
-    // This machine's account may have no way to follow a member's.
+    // This machine's account may not be allowed to see a team member's pull request.
     if !delegation.policy.is_members() {
         publishing::attach(core, &task.id, url.clone()).await?;
     }
     audit::record(&core.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;
-    // Also for a task that has been cancelled meanwhile.
-    let note = move |it: &mut Delegation, _: &mut crate::store::Tx<'_>| {
+    // Record the pull request even if the task has been cancelled meanwhile.
+    let note = move |it: &mut Delegation| {
         it.tell("draft_pr_created", url.to_string());
-        warnings.into_iter().for_each(|warning| it.warn(warning));
+        super::warn_all(it, warnings);
         it.pull = Some(url);
         if it.stage == Stage::Preparing {
             it.stage = Stage::Running;
         }
-        Ok(Next::Now)
     };
-    core.store.change_delegation(&task.id, note).await
+    super::update(core, &task.id, note).await.map(|()| Next::Now)
 }

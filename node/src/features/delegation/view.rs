@@ -1,16 +1,13 @@
-//! A delegation, as its verbs report it.
+//! Builds the replies that describe a delegated task.
 
-use rove_git::Repo;
 use rove_proto::models::dollars;
-use rove_proto::pb::{self, DelegationStatus as Status, QuestionKind, State};
-use rove_proto::table::Named;
-use rove_proto::{Result, time};
+use rove_proto::pb::{DelegationStatus as Status, QuestionKind, State};
 
 use super::{Delegations, pull};
+use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Stage};
 use crate::model::supervision::Gate;
 use crate::model::untrusted;
-use crate::tasks::Core;
 
 const CONSOLE_LINES: usize = 40;
 
@@ -27,7 +24,8 @@ pub(super) fn of_gate(gate: &Gate) -> pb::ChildQuestion {
 }
 
 pub(super) fn budget_question(delegation: &Delegation) -> pb::ChildQuestion {
-    let (meter, more) = (&delegation.meter, dollars(delegation.policy.budget));
+    let meter = &delegation.meter;
+    let more = dollars(delegation.policy.budget);
     let text = format!(
         "The task has spent ${:.2} of ${:.2}, and the rest does not cover its next request. Reserve another ${more:.2} \
          and go on? Ask the user, then answer yes or no.",
@@ -46,7 +44,9 @@ pub(crate) fn question(core: &Core, delegation: &Delegation) -> Option<pb::Child
 }
 
 pub(crate) fn status(core: &Core, delegation: &Delegation, machine: Option<String>) -> pb::TaskStatusReply {
-    let (policy, meter, question) = (&delegation.policy, &delegation.meter, question(core, delegation));
+    let policy = &delegation.policy;
+    let meter = &delegation.meter;
+    let question = question(core, delegation);
     let (status, error, ended_at) = match &delegation.stage {
         Stage::Ended { ending, at } => (ending.status, ending.error.clone(), Some(time::iso(*at))),
         _ if question.is_some() => (Status::InputRequired, None, None),
@@ -79,15 +79,14 @@ pub(crate) fn status(core: &Core, delegation: &Delegation, machine: Option<Strin
     }
 }
 
-pub(crate) async fn console(delegations: &'static Delegations, delegation: &Delegation) -> pb::TaskConsoleReply {
+pub(crate) async fn console(delegations: &Delegations, delegation: &Delegation) -> pb::TaskConsoleReply {
     let core = delegations.core;
-    let (status, key) =
-        (status(core, delegation, None), core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab()));
+    let status = status(core, delegation, None);
+    let key = core.store.task(delegation.task.as_str()).ok().map(|it| it.first_tab());
     let state = key.as_ref().and_then(|key| core.store.tab(key)?.state());
+    let is_waiting_for_hub = delegations.github_requests.is_waiting(&delegation.task);
     let now = match (status.status(), state) {
-        _ if delegations.github_requests.is_waiting(&delegation.task) => {
-            "Waiting for the hub to reach GitHub".to_owned()
-        }
+        _ if is_waiting_for_hub => "Waiting for the hub to reach GitHub".to_owned(),
         (Status::Preparing, _) => "Opening the branch and the pull request".to_owned(),
         (Status::Running, _) if !delegation.pending_prompts.is_empty() => "Prompting the child".to_owned(),
         (Status::Running, Some(State::PermissionNeeded)) => {
@@ -128,13 +127,14 @@ pub(crate) async fn console(delegations: &'static Delegations, delegation: &Dele
     }
 }
 
-/// Of a task that has ended. The pull request and the branch are looked at afresh.
+/// The result of an ended task, with the current state of its pull request and branch.
 pub(crate) async fn result(
     core: &Core,
     delegation: &Delegation,
     machine: Option<String>,
 ) -> Result<pb::TaskResultReply> {
-    let (status, meter) = (status(core, delegation, machine), &delegation.meter);
+    let status = status(core, delegation, machine);
+    let meter = &delegation.meter;
     let commands = delegation.policy.verification_commands.clone();
     let verification =
         delegation.verification.clone().unwrap_or(pb::VerificationResult { commands, ..Default::default() });
@@ -177,17 +177,17 @@ pub(crate) async fn result(
         cost_usd: status.cost_usd,
         machine: status.machine,
     };
-    match (&delegation.pull, delegation.verified_head()) {
-        // Its hub looks.
-        _ if delegation.policy.is_members() => return Ok(result),
-        (Some(_), _) => result.look_at(&pull::of(core, delegation).await?).await,
-        (None, Some(verified)) => {
-            let tip = async {
-                Repo::open(&core.git(&[]).await, &delegation.repo).await?.branch_tip(&delegation.branch).await
-            };
-            result.head_matches_verified = tip.await.ok().flatten().map(|tip| tip == verified);
-        }
-        (None, None) => {}
+    // The hub checks a team member's pull request.
+    if delegation.policy.is_members() {
+        return Ok(result);
+    }
+    if delegation.pull.is_some() {
+        result.look_at(&pull::of(core, delegation).await?).await;
+    } else if let Some(verified) = delegation.verified_head()
+        && let Ok(repo) = Repo::open(&core.git(&[]).await, &delegation.repo).await
+        && let Ok(Some(tip)) = repo.branch_tip(&delegation.branch).await
+    {
+        result.head_matches_verified = Some(tip == verified);
     }
     result.advise(true);
     Ok(result)

@@ -1,21 +1,19 @@
-//! The original's routines, which it stores as `routine-list` prints them.
+//! Imports the original Rove's routines, which it stores in the format of `routine-list`.
 
 use std::collections::BTreeSet;
 
-use rove_git::Repo;
 use rove_proto::ids::RoutineId;
 use rove_proto::pb::{ImportedTask, RoutineUpdateRequest};
-use rove_proto::{Result, blocking};
-use serde_json::Value;
 
 use super::{files, outcome, record, skip};
+use crate::features::prelude::*;
 use crate::features::routines::edit;
-use crate::model::{Routine, TabKey};
-use crate::tasks::{Core, title};
+use crate::model::Routine;
+use crate::tasks::title;
 
 const FILE: &str = "automations.json";
 
-/// While the original runs it fires them itself, so they come in paused.
+/// `pauses` imports them paused, because the original Rove is running and still fires them.
 pub(super) async fn import(
     core: &'static Core,
     earlier: &BTreeSet<String>,
@@ -30,12 +28,14 @@ pub(super) async fn import(
     let (mut outcomes, mut seen) = (Vec::new(), BTreeSet::new());
     for (_, row) in rows {
         let line = |key: &str| row[key].as_str().and_then(title::flatten).unwrap_or_default();
-        let taken = match () {
-            () if !seen.insert(line("id")) => Some(Err(skip("its id is another routine's"))),
-            () if earlier.contains(&key(&line("id"))) => None,
-            () => Some(take(core, &row, pauses, dry_run).await),
+        let imported = if !seen.insert(line("id")) {
+            Some(Err(skip("its id is another routine's")))
+        } else if earlier.contains(&key(&line("id"))) {
+            None
+        } else {
+            Some(import_routine(core, &row, pauses, dry_run).await)
         };
-        outcomes.push(outcome(line("id"), line("name"), taken));
+        outcomes.push(outcome(line("id"), line("name"), imported));
     }
     Ok(outcomes)
 }
@@ -44,17 +44,19 @@ fn key(id: &str) -> String {
     format!("routine/{id}")
 }
 
-async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<Vec<String>> {
+async fn import_routine(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<Vec<String>> {
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     let seconds =
         |command: &Value| command["timeoutSeconds"].as_i64().and_then(|it| it.try_into().ok()).filter(|it| *it > 0);
     let line = |command: &Value| text(&command["command"]).or(text(command));
     let old_id = text(&row["id"]).ok_or_else(|| skip("it has no id"))?;
-    let (id, repo) = (RoutineId::imported(&old_id), text(&row["repo"]).map(std::path::PathBuf::from));
+    let id = RoutineId::imported(&old_id);
+    let repo = text(&row["repo"]).map(PathBuf::from);
     if let Some(repo) = repo.as_ref() {
         Repo::open(&core.git(&[]).await, repo).await?;
     }
-    let (script, was_enabled) = (line(&row["script"]), row["enabled"] != false);
+    let script = line(&row["script"]);
+    let was_enabled = row["enabled"] != false;
     let change = RoutineUpdateRequest {
         name: Some(text(&row["name"]).unwrap_or_default()),
         prompt: text(&row["prompt"]).filter(|_| script.is_none()),
@@ -75,7 +77,7 @@ async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<V
         ..Default::default()
     };
     let mut routine = Routine::new(id.clone(), repo);
-    // A tab of the original is not open here until its next prompt, so the binding is not checked.
+    // An imported tab is not open until its next prompt, so the target is not checked.
     let target = text(&row["target"]["taskId"]).zip(text(&row["target"]["tabId"]));
     routine.target = target.map(|(task, tab)| TabKey { task: task.into(), tab: tab.into() });
     edit::apply(core, &mut routine, &change).await?;
@@ -83,12 +85,10 @@ async fn take(core: &Core, row: &Value, pauses: bool, dry_run: bool) -> Result<V
     routine.webhook_secret = text(&row["webhook"]["secret"]);
     routine.created_at = record::time(&row["createdAt"]).unwrap_or(routine.created_at);
 
+    let enable = format!("rove api routine-update --id {id} --enabled true");
     let remarks = [
         (id.as_str() != old_id, format!("its id here is {id}, also in the path of a webhook")),
-        (
-            was_enabled && pauses,
-            format!("it is paused while the original runs; then: rove api routine-update --id {id} --enabled true"),
-        ),
+        (was_enabled && pauses, format!("it is paused while the original runs; then: {enable}")),
         (row["target"].is_object(), "its runs fail until its tab's engine is running here".to_owned()),
     ];
     if !dry_run {

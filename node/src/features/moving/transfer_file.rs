@@ -1,15 +1,12 @@
-//! The files of a move that git does not carry. They are streamed, and known by number and never by name.
-
-use std::path::{Path, PathBuf};
+//! The files of a move that git does not carry. They are streamed, and identified by number, never by name.
 
 use async_stream::try_stream;
 use futures_util::{Stream, StreamExt};
-use rove_proto::{Code, Describe, Error, Result, ids};
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::MoveTicket;
-use crate::tasks::Core;
+use crate::features::prelude::*;
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -22,7 +19,7 @@ pub(crate) fn file(core: &Core, ticket: &MoveTicket, number: u32) -> PathBuf {
 }
 
 pub(super) async fn clear(core: &Core, ticket: &MoveTicket) {
-    // A move that ended early has none.
+    // A move that ended early has no folder.
     let _ = fs::remove_dir_all(folder(core, ticket)).await;
 }
 
@@ -40,13 +37,13 @@ pub(crate) fn read(file: PathBuf, size: u64) -> impl Stream<Item = Result<Vec<u8
     }
 }
 
-/// Writes exactly `size` bytes to a private file that outlasts a power cut, or leaves `file` as it was.
+/// Writes exactly `size` bytes to a private file and syncs it. On failure, `file` is left as it was.
 pub(crate) async fn store(file: &Path, size: u64, mut chunks: impl Stream<Item = Vec<u8>> + Unpin) -> Result<()> {
     let draft = file.with_extension(format!("{}.part", ids::fresh::<String>()));
     let written = async {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file)).await?;
-        let (mut sink, mut received) =
-            (File::options().write(true).create_new(true).mode(0o600).open(&draft).await?, 0);
+        let mut sink = File::options().write(true).create_new(true).mode(0o600).open(&draft).await?;
+        let mut received = 0;
         while received <= size
             && let Some(chunk) = chunks.next().await
         {
@@ -65,7 +62,7 @@ pub(crate) async fn store(file: &Path, size: u64, mut chunks: impl Stream<Item =
     Err(Error::new(Code::TransferFailed, format!("cannot write {}: {cause}", file.display())))
 }
 
-/// The same, from a file that may be on another disk.
+/// Like [`store`], but reads from a file, which may be on another disk.
 pub(super) async fn copy(from: &Path, to: &Path) -> Result<()> {
     let size = fs::metadata(from).await.describe(format!("read {}", from.display()))?.len();
     let chunks = read(from.to_owned(), size).filter_map(|chunk| std::future::ready(chunk.ok()));

@@ -1,23 +1,19 @@
-//! One request to a model, in Anthropic's format or in that of OpenAI's chat completions.
-
-use std::time::Duration;
+//! Sends one request to a model, in Anthropic's format or as an OpenAI chat completion.
 
 use rove_proto::consult::{Question, UNANSWERED};
 use rove_proto::models::Bill;
 use rove_proto::pb::Provider;
-use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::{Settings, https};
-use serde_json::{Value, json};
+use rove_runtime::https;
 use ureq::Timeout;
 
-use crate::tasks::Core;
+use crate::features::prelude::*;
 use crate::tasks::sandbox::provider::Upstream;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_BYTES: u64 = 4 << 20;
 
-pub(crate) struct Answer {
+pub(crate) struct ModelReply {
     pub text: String,
     pub bill: Option<Bill>,
     pub is_cut: bool,
@@ -30,7 +26,7 @@ pub(crate) async fn ask(
     model: &str,
     question: &Question,
     time_limit: Duration,
-) -> Result<Answer> {
+) -> Result<ModelReply> {
     let unknown =
         || Error::new(Code::BadModel, format!("{model:?} begins with none of anthropic/, openai/ and local/"));
     let (provider, name) = Provider::split(model).ok_or_else(unknown)?;
@@ -44,7 +40,7 @@ pub(crate) async fn ask(
     answer.ok_or_else(|| unanswered("its reply cannot be read"))
 }
 
-/// The system prompt and all before the last message are marked for the cache.
+/// Marks the system prompt and every message but the last for the cache.
 fn messages_request(model: &str, question: &Question) -> Value {
     let cached = |text: &str| json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]);
     let mut request = json!({"model": model, "max_tokens": question.max_output_tokens, "messages": question.messages});
@@ -57,7 +53,7 @@ fn messages_request(model: &str, question: &Question) -> Value {
     request
 }
 
-/// These servers cache by themselves.
+/// Nothing is marked for the cache, since these servers cache by themselves.
 fn chat_request(provider: Provider, model: &str, question: &Question) -> Value {
     let system = question.system.iter().map(|system| json!({"role": "system", "content": system}));
     let messages: Vec<_> = system.chain(question.messages.iter().map(|message| json!(message))).collect();
@@ -65,7 +61,7 @@ fn chat_request(provider: Provider, model: &str, question: &Question) -> Value {
     let limit = if provider == Provider::Openai { "max_completion_tokens" } else { "max_tokens" };
     let mut request = json!({"model": model, "messages": messages, limit: question.max_output_tokens});
     if provider == Provider::Openai {
-        // A project's own default may be a dearer tier.
+        // A project's own default may be a more expensive tier.
         request["service_tier"] = "default".into();
     }
     request
@@ -77,7 +73,8 @@ fn unanswered(why: impl std::fmt::Display) -> Error {
 }
 
 fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, time_limit: Duration) -> Result<Value> {
-    let (agent, base) = (https::direct(time_limit).new_agent(), url.as_str().trim_end_matches('/'));
+    let agent = https::direct(time_limit).new_agent();
+    let base = url.as_str().trim_end_matches('/');
     let request = match provider {
         Provider::Anthropic => (agent.post(format!("{base}/v1/messages")))
             .header("x-api-key", key)
@@ -92,13 +89,14 @@ fn post(Upstream { url, key }: &Upstream, provider: Provider, body: &Value, time
     })?;
     let reply = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec().map_err(unanswered)?;
     let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
-    let (status, words) = (response.status().as_u16(), reply["error"]["message"].as_str().or(reply["error"].as_str()));
+    let status = response.status().as_u16();
+    let words = reply["error"]["message"].as_str().or(reply["error"].as_str());
     let code = match status {
         200..300 => return Ok(reply),
         400..500 if ![408, 429].contains(&status) => Code::ModelRejected,
         _ => Code::ModelFailed,
     };
-    // A server may quote the key that it did not like.
+    // A server may quote the key that it rejected.
     let words = rove_proto::masking::Secrets(vec![key.clone()]).mask(words.unwrap_or_default());
     Err(Error::new(code, format!("the model's server answered {status}: {words:.500}")))
 }
@@ -117,10 +115,10 @@ fn bill(provider: Provider, reply: &Value, counts: [&str; 2]) -> Option<Bill> {
     counts.iter().all(|name| reply["usage"][*name].is_u64()).then(|| Bill::of(provider, reply))
 }
 
-fn read_message(reply: &Value) -> Option<Answer> {
+fn read_message(reply: &Value) -> Option<ModelReply> {
     let texts = reply["content"].as_array()?.iter().filter(|block| block["type"] == "text");
     let text = texts.filter_map(|block| block["text"].as_str()).collect();
-    Some(Answer {
+    Some(ModelReply {
         text,
         bill: bill(Provider::Anthropic, reply, ["input_tokens", "output_tokens"]),
         is_cut: reply["stop_reason"] == "max_tokens",
@@ -128,12 +126,13 @@ fn read_message(reply: &Value) -> Option<Answer> {
     })
 }
 
-fn read_chat(provider: Provider, reply: &Value) -> Option<Answer> {
+fn read_chat(provider: Provider, reply: &Value) -> Option<ModelReply> {
     let choice = reply["choices"].get(0)?;
     let (content, refusal) = (&choice["message"]["content"], choice["message"]["refusal"].as_str());
     let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-    let (text, ending) = (content.as_str().into_iter().chain(parts).chain(refusal).collect(), &choice["finish_reason"]);
-    Some(Answer {
+    let text = content.as_str().into_iter().chain(parts).chain(refusal).collect();
+    let ending = &choice["finish_reason"];
+    Some(ModelReply {
         text,
         bill: bill(provider, reply, ["prompt_tokens", "completion_tokens"]),
         is_cut: ending == "length",

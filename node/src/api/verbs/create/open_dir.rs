@@ -1,26 +1,21 @@
-use std::path::{Path, PathBuf};
-
-use rove_engines::Catalog;
-use rove_git::Repo;
 use rove_git::worktree::Checkout;
+use rove_proto::Describe;
 use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
-use rove_proto::{Code, Describe, Error, Result, ids};
-use rove_runtime::Settings;
 
-use crate::api::verbs::Call;
-use crate::model::{Backend, Task, Workspace, WorkspaceState};
-use crate::store::Tx;
-use crate::tasks::{self, repos, shared_folder, title, tree, view};
+use crate::api::verbs::prelude::*;
+use crate::model::{Workspace, WorkspaceState};
+use crate::tasks::{shared_folder, view};
 
 pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {
-    let (core, folder) = (call.core, find_folder(&call, &request).await?);
+    let core = call.core;
+    let folder = find_folder(&call, &request).await?;
     if let Some((_, repo)) = Repo::around(&call.git().await, &folder).await {
         repos::renamed::follow(core, &repo).await?;
     }
     let engine = Catalog(&Settings::read(&core.home).await?).default_for(&folder)?.pin(None, None)?;
     let name = title::flatten(&folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy());
     let name = name.unwrap_or_else(|| title::PLACEHOLDER.to_owned());
-    // A worktree goes with its task, so no task may merely stand for a folder in one.
+    // A worktree is deleted with its task, so a folder inside one gets no independent task.
     let (new, _keeps_folder) = match repos::task_around(core, &folder).await? {
         Some((owner, _)) if !request.scratch => {
             let row = view::task(&*tasks::find(core, owner.id.as_str())?, call.machine.as_deref());
@@ -54,11 +49,11 @@ pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
     core.store.write(open).await
 }
 
-/// With its links resolved, so that a folder has one task by whatever name it is given.
+/// Resolves links, so that a folder has one task whichever path names it.
 async fn find_folder(call: &Call, request: &OpenDirRequest) -> Result<PathBuf> {
     let path = match &request.path {
         Some(path) => repos::path(path, &call.caller)?,
-        // Not the user's home, since an engine that starts in a task's folder is told to trust it.
+        // The user's home is not used, since an engine is told to trust the folder that it starts in.
         None if request.scratch => {
             let folder = call.core.home.state("scratch");
             tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;
@@ -66,7 +61,7 @@ async fn find_folder(call: &Call, request: &OpenDirRequest) -> Result<PathBuf> {
         }
         None => return Err(Error::usage(Code::MissingFlag, "open-dir", "open-dir needs --path or --scratch")),
     };
-    // The last dot makes this fail for a file.
+    // Appending `.` makes this fail for a file.
     let found = async { tokio::fs::metadata(path.join(".")).await.and(tokio::fs::canonicalize(&path).await) };
     let bad = |why: String| Error::usage(Code::BadFlag, "open-dir", format!("cannot open {}: {why}", path.display()));
     let folder = found.await.map_err(|cause| bad(cause.to_string()))?;

@@ -1,15 +1,9 @@
-use rove_proto::pb::{self, BudgetExtension, DelegationStatus as Status};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, is_blank, time};
-use rove_runtime::audit;
-use serde_json::json;
+use rove_proto::pb::{BudgetExtension, DelegationStatus as Status};
 
-use super::delegated::settle;
-use crate::api::verbs::{Call, check_length};
+use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
 use crate::model::supervision::Answer;
-use crate::store::Tx;
 
 const MAX_ANSWER_CHARS: usize = 4_000;
 
@@ -18,26 +12,23 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
     if is_blank(&request.answer) {
         return Err(Error::usage(Code::BadFlag, "task-answer", "the answer is blank"));
     }
-    let (core, delegation) = (call.core, find(call.core, &request.task_id).await?);
+    let core = call.core;
+    let delegation = find(call.core, &request.task_id).await?;
     let unasked = || Error::new(Code::WrongState, "the task has no open question");
     let question_id = request.question_id.clone().or_else(|| Some(view::question(core, &delegation)?.question_id));
-    let (question_id, ruling) = (question_id.ok_or_else(unasked)?, request.ruling.map(|_| request.ruling()));
+    let question_id = question_id.ok_or_else(unasked)?;
+    let ruling = request.ruling.map(|_| request.ruling());
     let answer = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         let status = match ruling {
             Some(ruling) if it.stage == Stage::AwaitingBudget && question_id == it.budget_question() => {
-                rule(it, ruling)
+                apply_ruling(it, ruling)
             }
             None if it.ending().is_none() => answer_gate(it, tx, &question_id, request.answer)?,
             _ => return Err(Error::new(Code::GateNotOpen, format!("the question {question_id} is no longer open"))),
         };
         it.tell("answered", &question_id);
-        let reply = pb::TaskAnswerReply {
-            task_id: request.task_id,
-            status: status.into(),
-            question_id,
-            budget_extension: request.ruling,
-        };
-        settle(tx, &call.request, reply)
+        let (task_id, budget_extension) = (request.task_id, request.ruling);
+        tx.answer(&call.request, pb::TaskAnswerReply { task_id, status: status.into(), question_id, budget_extension })
     };
     let reply = core.store.change_delegation(&delegation.task, answer).await?;
     let detail = json!({"task_id": delegation.task, "question_id": reply.question_id, "budget_extension": ruling.map(Named::name)});
@@ -45,7 +36,7 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
     Ok(reply)
 }
 
-fn rule(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
+fn apply_ruling(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
     let why = match ruling {
         BudgetExtension::Extended => {
             delegation.meter.extend(delegation.policy.budget);

@@ -1,11 +1,7 @@
-use rove_proto::{Result, pb};
-
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::tasks::session::queue::{self, Amendment};
 
-pub(crate) async fn queue_cancel(
-    Call { core, .. }: Call,
-    request: pb::QueueCancelRequest,
-) -> Result<pb::QueueCancelReply> {
-    Ok(pb::QueueCancelReply { cancelled: matches!(queue::amend(core, &request.id, None).await?, Amendment::Made(..)) })
+pub(crate) async fn queue_cancel(call: Call, request: pb::QueueCancelRequest) -> Result<pb::QueueCancelReply> {
+    let amendment = queue::amend(call.core, &request.id, None).await?;
+    Ok(pb::QueueCancelReply { cancelled: matches!(amendment, Amendment::Made(..)) })
 }

@@ -1,16 +1,14 @@
-use rove_git::{Repo, worktree};
-use rove_proto::pb::{self, OutboxKind, ReportReply, TurnOutcome};
-use rove_proto::table::{Call as _, Named};
-use rove_proto::{Code, Error, Result};
+use rove_git::worktree;
+use rove_proto::pb::{OutboxKind, ReportReply, TurnOutcome};
+use rove_proto::table::Call as _;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::api::verbs::reports::{file, find, headline, view};
 use crate::features::routines;
+use crate::model::OutboxMessage;
 use crate::model::supervision::{Delivery, Source, Status};
-use crate::model::{Address, OutboxMessage, Prompt, TabKey};
-use crate::store::Tx;
+use crate::tasks::outbox;
 use crate::tasks::session::{WhenBlocked, dispatcher};
-use crate::tasks::{self, outbox};
 
 pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<ReportReply> {
     let (id, report) = request.read()?;
@@ -23,7 +21,8 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
         refuse_empty_success(&call, &id, &report, request.remote_branch_is_empty).await?;
     }
 
-    let (branch, outcome) = (&task.checkout().branch, report.outcome().name());
+    let branch = &task.checkout().branch;
+    let outcome = report.outcome().name();
     let branch = if branch.is_empty() { String::new() } else { format!(", branch {branch}") };
     let line = format!("[ROVE REPORT] \"{}\" (task {}{branch}) {outcome}: {}", task.title, task.id, headline(&report));
     let reply = ReportReply {
@@ -38,23 +37,23 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
         routines::announce_response(call.core, &run).await;
     }
     match task.dispatcher.clone().filter(|_| is_sent) {
-        Some(to) => Ok(tell(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await),
+        Some(to) => {
+            Ok(tell_dispatcher(&call, TabKey { task: task.id.clone(), tab: delivery.tab }, to, line, reply).await)
+        }
         None => Ok(reply),
     }
 }
 
-/// The report stands whatever happens here.
-async fn tell(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
-    let (core, here) = (call.core, call.core.store.node_id().clone());
+/// A failure here is only a warning, since the report is already stored.
+async fn tell_dispatcher(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
+    let core = call.core;
+    let here = call.core.store.node_id().clone();
     let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
-    let sent = match tasks::is_here(core, &to) {
-        true => {
-            dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
-        }
-        false => {
-            let letter = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
-            outbox::post(core, &call.request, letter, |_| told("queued")).await
-        }
+    let sent = if tasks::is_here(core, &to) {
+        dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
+    } else {
+        let message = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
+        outbox::post(core, &call.request, message, |_| told("queued")).await
     };
     match sent {
         Ok(sent) => told(if sent.delivered { "delivered" } else { "queued" }),
@@ -76,9 +75,8 @@ async fn refuse_empty_success(call: &Call, id: &str, report: &pb::TurnReport, is
         summary: Some(report.summary.clone()),
         evidence: report.evidence.clone(),
         next: report.next.clone(),
-        json: None,
         allow_empty: true,
-        remote_branch_is_empty: false,
+        ..Default::default()
     };
     let again = pb::ReportRequest::verb().command(&prost::Message::encode_to_vec(&again));
     Err(Error::empty_success(own.id.as_str(), &own.checkout().branch, again))

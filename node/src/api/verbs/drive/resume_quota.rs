@@ -1,13 +1,12 @@
 use futures_util::future::join_all;
 use rove_proto::pb::{ResumeQuotaReply, ResumeQuotaRequest};
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::tasks;
+use crate::api::verbs::prelude::*;
 use crate::tasks::session::quota;
 
 pub(crate) async fn resume_quota(call: Call, request: ResumeQuotaRequest) -> Result<ResumeQuotaReply> {
-    let (core, usage) = (call.core, |code, message| Err(Error::usage(code, "resume-quota", message)));
+    let core = call.core;
+    let usage = |code, message| Err(Error::usage(code, "resume-quota", message));
     let tasks = match (&request.task_id, request.all) {
         (Some(id), false) => vec![tasks::find(core, id)?],
         (None, true) => core.store.tasks(),

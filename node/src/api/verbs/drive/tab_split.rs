@@ -1,29 +1,19 @@
 use rove_engines::Protocol;
-use rove_proto::ids::LeafId;
 use rove_proto::pb::{SplitAction, SplitDirection, TabSplitReply, TabSplitRequest};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
 
 use super::target_tab;
-use crate::api::verbs::{Call, check_length, find_tab, tab_not_found};
-use crate::features::front_ends::FrontEnds;
+use crate::api::verbs::prelude::*;
 use crate::model::split::{Orientation, Split};
-use crate::model::{Tab, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::{self, session, title};
 
 pub(super) const MAX_PANES: usize = 16;
 pub(super) const MIN_COLS: i32 = 20;
 pub(super) const MIN_ROWS: i32 = 6;
 pub(super) const MAX_TITLE_CHARS: usize = 200;
 
-pub(crate) async fn tab_split(
-    call: Call,
-    request: TabSplitRequest,
-    front_ends: &'static FrontEnds,
-) -> Result<TabSplitReply> {
+pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: &FrontEnds) -> Result<TabSplitReply> {
     check_flags(&request)?;
-    let (core, id) = (call.core, call.request.id.as_str());
+    let core = call.core;
+    let id = call.request.id.as_str();
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
@@ -51,9 +41,9 @@ pub(crate) async fn tab_split(
             }
         }
         SplitAction::Close if leaves.len() == 1 => {
-            return Err(Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab))
-                .task(&task.id)
-                .next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
+            let error =
+                Error::new(Code::LastLeaf, format!("{leaf} is the only pane of {}", request.tab)).task(&task.id);
+            return Err(error.next(["api", "tab-close", "--task-id", task.id.as_str(), "--tab", &request.tab]));
         }
         SplitAction::Close => {
             session::close_pane(core, &tab.key, &leaf).await?;
@@ -77,7 +67,7 @@ pub(crate) async fn tab_split(
         reason,
     };
     let save = move |tx: &mut Tx<'_>| {
-        // A shell that was left meanwhile has taken its tab along, and the new pane needs one.
+        // If the shell has exited meanwhile, its tab is gone, and the new pane needs a tab.
         let now = tx.tab(&tab.key).unwrap_or(tab);
         if now.split != split {
             tx.put_tab(Tab { split, ..now })?;
@@ -113,21 +103,25 @@ fn lack_of_room(request: &TabSplitRequest, split: &Split, orientation: Orientati
         Orientation::Row => (request.cols, MIN_COLS, "columns"),
         Orientation::Column => (request.rows, MIN_ROWS, "rows"),
     };
-    // One cell goes to the line between the two.
+    // One cell is used by the line between the two panes.
     let too_small = extent.filter(|extent| (extent - 1) / 2 < least).map(|_| format!("a pane needs {least} {unit}"));
     too_small.or_else(|| (split.leaves().len() >= MAX_PANES).then(|| format!("a tab has at most {MAX_PANES} panes")))
 }
 
 async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()> {
-    let (core, id, is_own) = (call.core, call.request.id.as_str(), *leaf == LeafId::own());
+    let core = call.core;
+    let id = call.request.id.as_str();
+    let is_own = *leaf == LeafId::own();
     let session = core.host.session(&tab.key.pane(leaf)).await?.unwrap_or_default();
     if is_own && tab.kind != TabKind::Shell || session.foreground.as_ref().and_then(Protocol::of_process).is_some() {
         let message = format!("{leaf} holds an engine or an editor, and only a shell can be reset");
         return Err(Error::new(Code::ResetEngine, message).task(&task.id));
     }
-    match is_own {
-        _ if session.generation == id => Ok(()),
-        true => session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await,
-        false => session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await,
+    if session.generation == id {
+        Ok(())
+    } else if is_own {
+        session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await
+    } else {
+        session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await
     }
 }

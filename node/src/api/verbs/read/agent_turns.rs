@@ -1,16 +1,14 @@
 use rove_proto::insight::window_start;
 use rove_proto::models::{dollars, price_of};
-use rove_proto::pb::{self, AgentTurnsReply, AgentTurnsRequest};
-use rove_proto::{Result, time};
-use rove_runtime::Settings;
 
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
 use crate::model::Turn;
 use crate::store::TurnFilter;
 use crate::tasks::turns;
 
-pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Result<AgentTurnsReply> {
-    let (store, task) = (&call.core.store, request.task_id.as_deref());
+pub(crate) async fn agent_turns(call: Call, request: pb::AgentTurnsRequest) -> Result<pb::AgentTurnsReply> {
+    let store = &call.core.store;
+    let task = request.task_id.as_deref();
     let of_task = || TurnFilter { task: task.map(Into::into), repo: None, repo_id: None, since: 0, limit: 1 };
     let mut tasks = match task.map(|id| store.task(id)) {
         None => store.tasks(),
@@ -18,7 +16,8 @@ pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
         Some(Err(unknown)) if store.turns(of_task()).await?.is_empty() => return Err(unknown),
         Some(Err(_deleted)) => Vec::new(),
     };
-    let (since, limit) = (window_start(request.since_days), request.most_turns());
+    let since = window_start(request.since_days);
+    let limit = request.most_turns();
     let mut filter = TurnFilter { since, limit: limit + 1, ..of_task() };
     if let Some(repo) = &request.repo {
         let project = call.project(repo).await?;
@@ -32,7 +31,7 @@ pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
     turns.truncate(limit as usize);
     let prices = Settings::read(&call.core.home).await?.models()?.prices(None);
     let turns: Vec<_> = turns.into_iter().map(|turn| row(turn, &prices)).collect();
-    Ok(AgentTurnsReply {
+    Ok(pb::AgentTurnsReply {
         since: time::iso(since),
         totals: Some(pb::TurnTotals::of(&turns)),
         turns,
@@ -42,7 +41,7 @@ pub(crate) async fn agent_turns(call: Call, request: AgentTurnsRequest) -> Resul
     })
 }
 
-/// A turn is many requests, whose sizes are not kept, so no tier for long ones applies.
+/// A turn has many requests whose sizes are not stored, so the price for long requests is never applied.
 fn cost(turn: &Turn, prices: &[pb::ModelPrice]) -> Option<u64> {
     let usage = turn.usage.filter(|usage| usage.premium_requests == 0)?;
     Some(price_of(prices, turn.model.as_ref()?)?.rates?.cost(usage))

@@ -1,16 +1,12 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use rove_git::{Git, Repo, worktree};
-use rove_proto::pb::{self, CollectReply, CollectRequest};
-use rove_proto::{Code, Error, Result};
+use rove_git::worktree;
 use tokio::sync::OnceCell;
 
-use crate::api::verbs::Call;
-use crate::model::{Task, TaskRepo, VerifyResult};
+use crate::api::verbs::prelude::*;
+use crate::model::{TaskRepo, VerifyResult};
 use crate::tasks::host::Sessions;
 use crate::tasks::plan::RepoPlan;
 use crate::tasks::{landed, verification, view};
@@ -19,12 +15,12 @@ use crate::tasks::{landed, verification, view};
 const PARALLELISM: usize = 8;
 
 /// Opens each repository once, however many attempts are in it.
-struct Repos {
+struct OpenRepos {
     git: Git,
     opened: HashMap<PathBuf, OnceCell<Option<Repo>>>,
 }
 
-impl Repos {
+impl OpenRepos {
     fn of(git: Git, tasks: &[Arc<Task>]) -> Self {
         let roots = tasks.iter().flat_map(|task| task.parts()).map(|part| part.checkout.repo.clone());
         Self { git, opened: roots.map(|root| (root, OnceCell::new())).collect() }
@@ -36,7 +32,7 @@ impl Repos {
     }
 }
 
-pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<CollectReply> {
+pub(crate) async fn collect(call: Call, request: pb::CollectRequest) -> Result<pb::CollectReply> {
     let store = &call.core.store;
     let mut tasks = match (&request.task_ids[..], &request.group, &request.repo) {
         ([], None, None) => {
@@ -55,7 +51,8 @@ pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
     }
     let unresolvable_repos = match &request.repo {
         Some(repo) => {
-            let (project, mut listed) = (call.project(repo).await?, tasks.clone());
+            let project = call.project(repo).await?;
+            let mut listed = tasks.clone();
             let unresolvable = project.retain(&mut listed).await;
             // A task has work in each of its repositories, though it is listed under the first.
             let works_in = |task: &Task| task.workspace.extras.iter().any(|extra| extra.checkout.repo == project.root);
@@ -67,17 +64,18 @@ pub(crate) async fn collect(call: Call, request: CollectRequest) -> Result<Colle
 
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let (git, sessions) = tokio::join!(call.git(), call.core.host.inventory(&ids));
-    let (sessions, repos) = (sessions.ok(), Repos::of(git, &tasks));
+    let sessions = sessions.ok();
+    let repos = OpenRepos::of(git, &tasks);
     let attempts: Vec<_> =
         tasks.into_iter().map(|task| attempt(&call, &request, &repos, sessions.as_ref(), task)).collect();
     let tasks = stream::iter(attempts).buffered(PARALLELISM).collect().await;
-    Ok(CollectReply { tasks, unresolvable_repos, ..Default::default() })
+    Ok(pb::CollectReply { tasks, unresolvable_repos, ..Default::default() })
 }
 
 async fn attempt(
     call: &Call,
-    request: &CollectRequest,
-    opened: &Repos,
+    request: &pb::CollectRequest,
+    opened: &OpenRepos,
     sessions: Option<&Sessions>,
     task: Arc<Task>,
 ) -> pb::Attempt {
@@ -119,7 +117,7 @@ async fn attempt(
 
 async fn measure(
     call: &Call,
-    opened: &Repos,
+    opened: &OpenRepos,
     task: &Task,
     part: TaskRepo<'_>,
     wants_conflicts: bool,
@@ -149,12 +147,6 @@ async fn measure(
 async fn verdict(git: &Git, task: &Task, plans: &[Option<RepoPlan>]) -> Option<pb::LastVerify> {
     let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
     let VerifyResult { passed, commits, dirty, commands, at } = task.verdict.clone()?;
-    Some(pb::LastVerify {
-        passed,
-        commit: commits[0].clone().unwrap_or_default(),
-        commands,
-        at: rove_proto::time::iso(at),
-        dirty,
-        stale,
-    })
+    let commit = commits[0].clone().unwrap_or_default();
+    Some(pb::LastVerify { passed, commit, commands, at: time::iso(at), dirty, stale })
 }

@@ -1,5 +1,3 @@
-//! The verbs of the group `routine`.
-
 pub(crate) mod routine_create;
 pub(crate) mod routine_delete;
 pub(crate) mod routine_list;
@@ -7,4 +5,3 @@ pub(crate) mod routine_respond;
 pub(crate) mod routine_run_now;
 pub(crate) mod routine_runs;
 pub(crate) mod routine_update;
-pub(crate) mod routines;

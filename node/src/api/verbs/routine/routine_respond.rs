@@ -1,14 +1,12 @@
-use rove_proto::pb::{self, TurnOutcome};
-use rove_proto::{Code, Error, Result};
-
-use crate::api::verbs::{Call, reports};
+use crate::api::verbs::prelude::*;
+use crate::api::verbs::reports;
 use crate::features::routines::{self, view};
-use crate::store::Tx;
 
 pub(crate) async fn routine_respond(call: Call, request: pb::RoutineRespondRequest) -> Result<pb::RoutineRespondReply> {
-    let (core, id) = (call.core, request.run);
-    let (outcome, summary) = (Some(TurnOutcome::Done.into()), Some(request.text));
-    if summary.as_deref().is_some_and(rove_proto::is_blank) {
+    let core = call.core;
+    let id = request.run;
+    let (outcome, summary) = (Some(pb::TurnOutcome::Done.into()), Some(request.text));
+    if summary.as_deref().is_some_and(is_blank) {
         return Err(Error::usage(Code::BadFlag, "routine-respond", "--text is blank"));
     }
     let (_, report) =
@@ -16,7 +14,8 @@ pub(crate) async fn routine_respond(call: Call, request: pb::RoutineRespondReque
     let missing = || Error::new(Code::RunNotFound, format!("no run has the id {id}")).next(["api", "routine-list"]);
     let run = core.store.run(&id).await?.ok_or_else(missing)?;
     let filed = run.delivery.and_then(|delivery| Some((core.store.holder(delivery.as_str())?.id.clone(), delivery)));
-    let (answered, run) = (call.request, run.id);
+    let answered = call.request;
+    let run = run.id;
     let write = move |tx: &mut Tx<'_>| {
         if let Some((task, delivery)) = filed {
             reports::file(tx, &task, delivery.as_str(), &report)?;

@@ -1,15 +1,13 @@
-use rove_git::worktree;
-use rove_git::worktree::linked::Linked;
-use rove_proto::Result;
-use rove_proto::pb::{self, DiscoverAdoptableReply, DiscoverAdoptableRequest};
+use rove_git::worktree::linked::{self, Linked};
+use rove_git::worktree::{self};
 
-use super::adoption::adoptable;
-use crate::api::verbs::Call;
+use crate::api::verbs::prelude::*;
+use crate::tasks::repos::Given;
 
 pub(crate) async fn discover_adoptable(
     call: Call,
-    request: DiscoverAdoptableRequest,
-) -> Result<DiscoverAdoptableReply> {
+    request: pb::DiscoverAdoptableRequest,
+) -> Result<pb::DiscoverAdoptableReply> {
     let (repo, Linked { worktrees: found, unreadable }) = adoptable(&call, &request.repo).await?;
     let mut worktrees = Vec::new();
     for (worktree, head) in found {
@@ -21,5 +19,24 @@ pub(crate) async fn discover_adoptable(
             dirty: changes.map(|changes| changes != pb::Changes::default()),
         });
     }
-    Ok(DiscoverAdoptableReply { worktrees, unreadable })
+    Ok(pb::DiscoverAdoptableReply { worktrees, unreadable })
+}
+
+pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, Linked)> {
+    let repo = Given::read(repo, &call.caller).await?.open(call.core, &call.git().await, false).await?;
+    let mut known = known_folders(call).await?;
+    // The worktrees of a bare repository are all linked, and the one that was named stands in for the primary.
+    known.push(repo.root().to_owned());
+    let found = linked::survey(&repo, &known).await?;
+    Ok((repo, found))
+}
+
+/// The real paths of all tasks' folders.
+pub(crate) async fn known_folders(call: &Call) -> Result<Vec<PathBuf>> {
+    let tasks = call.core.store.tasks();
+    blocking(move || {
+        let parts = tasks.iter().flat_map(|task| task.parts());
+        Ok(parts.map(|part| part.checkout.path.canonicalize().unwrap_or_else(|_| part.checkout.path.clone())).collect())
+    })
+    .await
 }

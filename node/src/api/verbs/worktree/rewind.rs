@@ -1,14 +1,12 @@
-use rove_git::Repo;
 use rove_git::worktree::{self, checkpoint};
-use rove_proto::{Code, Result, pb};
 
-use crate::api::verbs::Call;
-use crate::store::RetryNote;
+use crate::api::verbs::prelude::*;
+use crate::tasks::checkpoints;
 use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::{self, checkpoints, tree};
 
 pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb::RewindReply> {
-    let (core, git) = (call.core, call.git().await);
+    let core = call.core;
+    let git = call.git().await;
     let earlier = core.store.retry_note(&call.request.id).await?;
     if earlier.is_some() {
         core.wait_for_old_git().await;
@@ -25,7 +23,9 @@ pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb:
         _ => None,
     };
     let note = |undo| {
-        let (own, id, undo) = (call.request.clone(), owner.id.clone(), first_undo.unwrap_or(undo));
+        let own = call.request.clone();
+        let id = owner.id.clone();
+        let undo = first_undo.unwrap_or(undo);
         core.store.write(move |tx| {
             tx.note_for_retry(&own, &RetryNote::Rewind { undo })?;
             tx.update_task(&id, |task| task.workspace.rewinds += 1).map(drop)
@@ -39,7 +39,7 @@ pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb:
         error => error,
     })?;
     let mut undo = rewound.undo;
-    // What this try has saved is the half-rewound files of the one that a crash cut short.
+    // After a crash, this try has saved only half-rewound files, so the first try's checkpoint is the one to undo to.
     if let Some(n) = first_undo {
         let repo = owner.checkout().holder(&Repo::open(&git, &owner.checkout().repo).await?).await?;
         undo = checkpoint::list(&repo, &owner.id).await?.into_iter().find(|it| it.n == n).unwrap_or(undo);

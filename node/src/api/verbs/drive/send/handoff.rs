@@ -1,15 +1,10 @@
-//! The brief with which one engine takes over from another.
-
-use std::path::Path;
+//! Writes the summary with which one engine takes over from another.
 
 use rove_engines::Author;
 use rove_engines::history::{Format, Histories, PageError, Position};
 use rove_proto::pb::{BlockType, ChatMessage, Role};
-use rove_proto::{Code, Error, Result, blocking};
 
-use crate::api::verbs::find_tab;
-use crate::model::{Prompt, Tab, TabKind, Task};
-use crate::tasks::Core;
+use crate::api::verbs::prelude::*;
 
 const MAX_EXCERPT_BYTES: usize = 8 << 10;
 const MAX_MESSAGE_BYTES: usize = 2 << 10;
@@ -19,19 +14,16 @@ const MAX_PAGES: usize = 20;
 
 pub(super) fn source(core: &Core, task: &Task, tab: &str) -> Result<Tab> {
     let source = find_tab(core, task, tab)?;
-    match source.kind {
-        TabKind::Engine => Ok(source),
-        _ => Err(Error::usage(
-            Code::BadFlag,
-            "send",
-            format!("--handoff-from takes an engine's tab, which {tab} is not"),
-        )),
+    if source.kind == TabKind::Engine {
+        return Ok(source);
     }
+    Err(Error::usage(Code::BadFlag, "send", format!("--handoff-from takes an engine's tab, which {tab} is not")))
 }
 
 /// Puts the brief before the prompt's own text.
 pub(super) async fn brief(task: &Task, source: &Tab, prompt: Prompt) -> Result<Prompt> {
-    let (id, tab) = (&task.id, &source.key.tab);
+    let id = &task.id;
+    let tab = &source.key.tab;
     let facts = source.run.as_ref().map_or(task.engine.protocol, |run| run.protocol).facts();
     let Some(format) = facts.history else {
         let message = format!("{tab} ran {}, which keeps no transcript that Rove can read", facts.display_name);
@@ -68,7 +60,8 @@ pub(super) async fn brief(task: &Task, source: &Tab, prompt: Prompt) -> Result<P
 
 /// Who said what, newest first and without tool calls. Blocks.
 fn latest_words(file: &Path, format: &'static Format) -> Result<Vec<(Role, String)>, PageError> {
-    let (mut said, mut from) = (Vec::<(Role, String)>::new(), Position::Newest);
+    let mut said = Vec::<(Role, String)>::new();
+    let mut from = Position::Newest;
     let histories = Histories::default();
     for _ in 0..MAX_PAGES {
         let page = histories.page(file, format, from, PAGE_MESSAGES)?;
@@ -93,7 +86,7 @@ fn words(message: &ChatMessage) -> Option<(Role, String)> {
     (!text.is_empty()).then(|| (message.role(), text))
 }
 
-/// Oldest first, and as many of the newest as fit.
+/// Quotes as many of the newest messages as fit, oldest first.
 fn excerpt(said: &[(Role, String)]) -> String {
     let mut room = MAX_EXCERPT_BYTES;
     let turn = |(role, text): &(Role, String)| {

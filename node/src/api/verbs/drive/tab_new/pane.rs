@@ -1,25 +1,17 @@
 //! A plugin's pane, beside a tab's terminal or in a tab of its own.
 
-use std::sync::Arc;
-
 use prost::Message;
-use rove_proto::Result;
-use rove_proto::ids::LeafId;
-use rove_proto::pb::{TabNewReply, TabNewRequest};
-use rove_runtime::Settings;
 use rove_runtime::plugin::Placement;
 
-use super::{Call, bad_flag, check_room, open_own_tab, reply, target_tab};
+use super::{bad_flag, check_room, open_own_tab, reply, target_tab};
 use crate::api::verbs::drive::tab_split::MAX_PANES;
-use crate::api::verbs::find_tab;
+use crate::api::verbs::prelude::*;
 use crate::model::split::Orientation;
-use crate::model::{Tab, TabKey, TabKind, Task};
-use crate::store::Tx;
-use crate::tasks::session::{self, terminal};
-use crate::tasks::{self, title};
+use crate::tasks::session::terminal;
 
-pub(super) async fn open(call: &Call, request: TabNewRequest) -> Result<TabNewReply> {
-    let (core, settings) = (call.core, Settings::read(&call.core.home).await?);
+pub(super) async fn open(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewReply> {
+    let core = call.core;
+    let settings = Settings::read(&call.core.home).await?;
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let (_, pane) = terminal::find_pane(&settings, request.pane())?;
     let can_split = |tab: &Tab| tab.is_listed() && !matches!(tab.kind, TabKind::Viewport { .. });
@@ -36,12 +28,12 @@ pub(super) async fn open(call: &Call, request: TabNewRequest) -> Result<TabNewRe
         Some(_) => {}
         None => check_room(call, &task)?,
     }
-    let (kind, title) =
-        (TabKind::Pane { name: request.pane().to_owned() }, pane.title.as_deref().and_then(title::flatten));
+    let kind = TabKind::Pane { name: request.pane().to_owned() };
+    let title = pane.title.as_deref().and_then(title::flatten);
     let task = target_tab::with_folder(call, task).await?;
     let Some(tab) = beside else { return open_titled_tab(call, &task, kind, title, |key| reply(&request, key)).await };
     let key = tab.key.clone();
-    let reply = |leaf: &LeafId| TabNewReply {
+    let reply = |leaf: &LeafId| pb::TabNewReply {
         session: key.pane(leaf).session(),
         leaf: Some(leaf.to_string()),
         ..reply(&request, &key)
@@ -58,9 +50,10 @@ pub(in crate::api::verbs) async fn open_titled_tab<R: Message + Clone + 'static>
     reply: impl FnOnce(&TabKey) -> R,
 ) -> Result<R> {
     let key = open_own_tab(call, task, kind).await?;
-    let (answered, reply) = (call.request.clone(), reply(&key));
+    let answered = call.request.clone();
+    let reply = reply(&key);
     let name = move |tx: &mut Tx<'_>| {
-        // One that has ended by now may have taken its tab along.
+        // If the command has already ended, its tab may be gone.
         tx.tab(&key).map(|tab| tx.put_tab(Tab { title, ..tab })).transpose()?;
         tx.answer(&answered, reply)
     };
@@ -81,17 +74,18 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     session::open_pane(call.core, task, &call.caller, call.request.id.as_str(), &key, &leaf, &kind).await?;
     split.open(&tab.split.active, orientation);
     split.rename(&leaf, title.as_deref());
-    // A plugin's stays, so that its last words can be read.
+    // A plugin's pane stays open after it exits, so that its last output can be read.
     let is_fleeting = matches!(kind, TabKind::Command { .. });
     split.fleeting.extend(is_fleeting.then(|| leaf.clone()));
-    let (answered, reply) = (call.request.clone(), reply(&leaf));
+    let answered = call.request.clone();
+    let reply = reply(&leaf);
     let save = move |tx: &mut Tx<'_>| {
         tx.put_tab(Tab { split, ..tx.tab(&tab.key).unwrap_or(tab) })?;
         tx.answer(&answered, reply)
     };
     let reply = call.core.store.write(save).await?;
     if is_fleeting {
-        tokio::spawn(session::drop_pane_at_exit(call.core, key, leaf));
+        rove_runtime::background::detach(session::drop_pane_at_exit(call.core, key, leaf));
     }
     Ok(reply)
 }

@@ -1,28 +1,21 @@
-//! `--base-branch`.
+//! `update --base-branch`: checks and stores a task's new base.
 
-use rove_git::Repo;
 use rove_git::worktree::Target;
-use rove_proto::ids::TaskId;
-use rove_proto::pb::UpdateRequest;
-use rove_proto::{Code, Error, Result};
 
-use crate::api::verbs::Call;
-use crate::model::Task;
-use crate::store::Tx;
-use crate::tasks::{self, tree};
+use crate::api::verbs::prelude::*;
 
 #[derive(Clone)]
 pub(super) struct NewBase {
     part: usize,
-    /// As the caller named it.
+    /// The base as the caller named it.
     name: String,
-    /// What stands for it in this repository.
+    /// The ref or commit that the name means in this repository.
     base_ref: String,
 }
 
-pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> Result<Option<NewBase>> {
+pub(super) async fn check(call: &Call, task: &Task, request: &pb::UpdateRequest) -> Result<Option<NewBase>> {
     let Some(name) = request.base_branch.clone() else { return Ok(None) };
-    // The machine with the files has changed it, and this record has no base.
+    // The machine with the files has already changed the base, and this record has none.
     if request.branch_is_renamed && task.workspace.remote.is_some() {
         return Ok(None);
     }
@@ -45,7 +38,7 @@ pub(super) async fn check(call: &Call, task: &Task, request: &UpdateRequest) -> 
 }
 
 impl NewBase {
-    /// The tasks that share the folder follow.
+    /// Also updates the tasks that share the folder.
     pub(super) fn write(&self, tx: &mut Tx<'_>, id: &TaskId) -> Result<()> {
         for task in tx.tasks_where(|task| task.id == *id || tree::shares_folder_of(task, id)) {
             tx.update_task(&task.id, |task| {

@@ -1,23 +1,13 @@
-//! `--parent` and `--project`.
+//! `update --parent` and `--project`: moves a task in the tree of tasks.
 
-use std::sync::Arc;
+use crate::api::verbs::prelude::*;
+use crate::tasks::repos::project;
 
-use rove_git::Repo;
-use rove_proto::ids::TabId;
-use rove_proto::pb::{self, UpdateReply, UpdateRequest};
-use rove_proto::{Code, Error, Result};
-
-use super::Call;
-use crate::model::{Address, TabKey, Task};
-use crate::store::Tx;
-use crate::tasks::repos::{self, project};
-use crate::tasks::tree;
-
-/// Both or neither.
+/// Makes both changes in one transaction.
 pub(super) async fn apply(
     call: &Call,
     task: &Arc<Task>,
-    request: &UpdateRequest,
+    request: &pb::UpdateRequest,
 ) -> Result<(Option<pb::Nesting>, Option<pb::Regrouping>)> {
     let under = request.parent.as_deref().map(|parent| reply_address(call, parent));
     let repo = match &request.project {
@@ -41,14 +31,15 @@ pub(super) async fn apply(
     Ok((nesting, regrouping))
 }
 
-pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result<UpdateReply> {
+pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result<pb::UpdateReply> {
     let members = call.core.store.group(group)?;
     if members.iter().any(|member| member.id.as_str() == parent) {
         return Err(Error::parent_in_group(parent));
     }
     let mut results = Vec::new();
     for member in members {
-        let (task_id, under) = (member.id.to_string(), reply_address(call, parent));
+        let task_id = member.id.to_string();
+        let under = reply_address(call, parent);
         results.push(match call.core.store.write(move |tx| tree::nest(tx, &member.id, under)).await {
             Ok(nesting) => {
                 pb::NestingResult { task_id, status: "moved".into(), parent: Some(nesting), ..Default::default() }
@@ -56,7 +47,7 @@ pub(super) async fn nest_round(call: &Call, group: &str, parent: &str) -> Result
             Err(error) => pb::NestingResult::failed(task_id, &error),
         });
     }
-    Ok(UpdateReply::of_round(group, results))
+    Ok(pb::UpdateReply::of_round(group, results))
 }
 
 /// `None` for the top level.
