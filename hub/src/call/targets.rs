@@ -16,7 +16,6 @@ use rove_proto::{Code, Error, Result, repo_id, rpc, wire};
 use super::{Call, Checkout};
 use crate::fleet::Link;
 
-
 const PARALLELISM: usize = 8;
 /// Past this many, all tips are forgotten, which costs each task one round trip.
 const MAX_REMEMBERED: usize = 4_096;

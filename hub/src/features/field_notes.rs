@@ -26,8 +26,7 @@ pub(crate) async fn keep_current(fleet: &'static Fleet, link: Arc<Link>, connect
     loop {
         let now = inputs(fleet, &link).await;
         if let Some(local) = fleet.local().status().connection.filter(|_| last.as_ref() != Some(&now)) {
-            let shared =
-                pb::SharedNotes { hub: local.hello.node_id.clone(), notes: gather(fleet, &link, &now).await };
+            let shared = pb::SharedNotes { hub: local.hello.node_id.clone(), notes: gather(fleet, &link, &now).await };
             // A machine that refuses the notes simply does not get them.
             let _ = connection.node().share_notes(shared).await;
             last = Some(now);

@@ -44,9 +44,11 @@ impl Database {
     }
 
     /// Names this store in an error about damage that was found in one of its records.
-pub fn name_in(&self, error: Error) -> Error { naming(&self.0.0, error) }
+    pub fn name_in(&self, error: Error) -> Error {
+        naming(&self.0.0, error)
+    }
 
-/// Moves the log into the file, so that a stopped daemon's store can be copied as one file.
+    /// Moves the log into the file, so that a stopped daemon's store can be copied as one file.
     pub async fn settle(&self) {
         let settled = self.run(|connection| Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)).await;
         if let Err(cause) = settled {
