@@ -1,15 +1,16 @@
-//! Runs a user's command that nobody attends: for a limited time, keeping the end of its output.
+//! Runs a user's command unattended, with a time limit, and keeps the end of its output.
 
 use std::io;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
+
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
+use crate::sweep::kill_group;
 use crate::Environment;
 use crate::sweep::{Kind, Tracked};
 
@@ -17,7 +18,7 @@ use crate::sweep::{Kind, Tracked};
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub struct Ended {
-    /// `None` if it ran out of time.
+    /// `None` if the command timed out.
     pub status: Option<ExitStatus>,
     /// Stdout and stderr together.
     pub output: String,
@@ -38,14 +39,13 @@ impl Ended {
     }
 }
 
-/// Ends whatever is left of a command, also when the node stops.
-struct Group(Option<Pid>);
+/// Kills the command's process group when dropped, which also happens when the node stops.
+struct GroupGuard(Option<u32>);
 
-impl Drop for Group {
+impl Drop for GroupGuard {
     fn drop(&mut self) {
-        // Usually nothing is.
-        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
-    }
+        if let Some(leader) = self.0 { kill_group(leader); }
+}
 }
 
 /// Records a command that is about to run in `environment`.
@@ -68,7 +68,7 @@ pub async fn run(
     run_shown(argv, folder, environment, limit, kept_bytes, |_| {}).await
 }
 
-/// `show` is given the end of the output whenever there is more.
+/// Like [`run`], and calls `show` with the end of the output whenever more arrives.
 pub async fn run_shown(
     argv: &[String],
     folder: &Path,
@@ -86,15 +86,15 @@ pub async fn run_shown(
     let tracked = track(environment).await?;
     tracked.mark(&mut command);
     #[cfg(target_os = "linux")]
-    // SAFETY: the call is async-signal-safe. The next node ends what this leaves of a command.
+    // SAFETY: the call is async-signal-safe. It kills only the child; the next node ends the descendants.
     unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?));
     }
     let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
     let (writer, start, mut tail) = (writer.into_blocking_fd()?, Instant::now(), Vec::new());
     let mut child = command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).process_group(0).spawn()?;
     drop(command);
-    let group = Group(child.id().and_then(|pid| Pid::from_raw(pid.cast_signed())));
+    let group = GroupGuard(child.id());
     let status = {
         let mut drain = std::pin::pin!(async {
             while let Ok(1..) = reader.read_buf(&mut tail).await {

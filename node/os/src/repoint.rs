@@ -1,4 +1,4 @@
-//! Turning paths in one checkout into the same paths in another, wherever they stand in a text.
+//! Rewrites paths in one checkout into the same paths in another, anywhere in a text.
 
 use std::cmp::Reverse;
 use std::os::unix::ffi::OsStrExt;
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-/// Folders, each with the one that takes its place. Of two that hold a path, the inner one counts.
+/// Pairs of a folder and its replacement. If two folders contain a path, the inner one counts.
 #[derive(Default)]
 pub struct Repointing(Vec<(PathBuf, PathBuf)>);
 
 impl Repointing {
-    /// From `from` under both its names, if a link leads to it. Blocks.
+    /// Replaces `from` by `to`. If `from` goes through a link, its real path is replaced too. Blocks.
     pub fn between(from: &Path, to: &Path) -> Self {
         let mut moves = Self::default();
         // The new folder may lie inside the old one.
@@ -55,7 +55,8 @@ impl Repointing {
     }
 }
 
-/// Whether the path between these begins there, and ends with a whole name. A flag may lead it, as in `-I/usr`.
+/// Whether a match between `before` and `after` starts a path and ends at the end of a name. A flag may come
+/// first, as in `-I/usr`.
 fn is_whole(before: &[u8], after: &[u8]) -> bool {
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_.+@~".contains(byte);
     let word = before.rsplit(|byte| !is_in_name(byte)).next().unwrap_or_default();

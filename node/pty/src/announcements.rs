@@ -9,13 +9,14 @@ const MAX_SEQUENCE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Announcements {
-    /// The start of what may turn out to be one.
+    /// The start of a sequence that may turn out to be an announcement.
     pending: Vec<u8>,
     last: Option<Announcement>,
 }
 
 impl Announcements {
-    /// The changes of state. A program that repeats itself must not push hook events out of their buffer.
+    /// Returns only changes of state, so that a program that repeats itself cannot push hook events out of
+    /// their buffer.
     pub(super) fn read(&mut self, mut output: &[u8]) -> Vec<Announcement> {
         let mut changes = Vec::new();
         loop {

@@ -1,4 +1,4 @@
-//! Starting programs on terminals, and reaping them and the orphans that they leave.
+//! Starts programs on terminals, and reaps them and their orphans.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -20,21 +20,23 @@ use tokio::sync::{Mutex, oneshot};
 
 use super::device::{Pty, Size};
 
-/// Holds a session's generation in each of its processes, so that an orphan can be traced back.
-pub(super) const MARKER: &str = "ROVE_SESSION";
+/// This variable holds the session's generation in each of its processes, so that an orphan can be traced
+/// back.
+pub(super) const SESSION_VARIABLE: &str = "ROVE_SESSION";
 
-/// The same for an orphan that has dropped its environment; see [`sweep::set_stamp`].
+/// Identifies the session of an orphan that has cleared its environment; see [`sweep::set_stamp`].
 pub(super) fn stamp(generation: &str) -> u64 {
     // A hash that every build computes alike, since a session outlives an upgrade.
     Sha256::digest(generation)[..8].iter().fold(0, |stamp, byte| stamp << 8 | u64::from(*byte)) >> 2 | 1 << 40
 }
 
-/// On the processes of every session of this home, for the host after one that was killed. Blocks.
+/// Marks the processes of all this home's sessions, so that the next host finds them if this one is killed.
+/// Blocks.
 pub(super) fn host_mark(home: &Home) -> ProcessMark {
     ProcessMark::of_owner(home, "sessions")
 }
 
-/// Where, and with what variables, all stages of a session run.
+/// The folder and the variables that all stages of a session run with.
 pub(super) struct StageEnvironment {
     pub cwd: PathBuf,
     pub env: Vec<pb::Variable>,
@@ -48,7 +50,8 @@ pub(super) struct Child {
     pub exited: oneshot::Receiver<ExitStatus>,
 }
 
-/// Lives behind one lock, so that no child is reaped before it is known, and none inherits a half-opened terminal.
+/// The host's child processes. One lock guards them, so that no child is reaped before it is registered, and
+/// none inherits a half-opened terminal.
 pub(super) struct Children {
     waiting: HashMap<u32, oneshot::Sender<ExitStatus>>,
     /// The limit on open files that the host was started with, and that programs expect.
@@ -77,8 +80,8 @@ impl Children {
         Ok(children)
     }
 
-    /// A child that this process started under its last executable.
-    pub(super) fn expect(&mut self, pid: u32, pty: Arc<Pty>) -> Child {
+    /// Registers a child, which may have been started before an upgrade.
+    pub(super) fn register(&mut self, pid: u32, pty: Arc<Pty>) -> Child {
         let (waiter, exited) = oneshot::channel();
         self.waiting.insert(pid, waiter);
         Child { pid, pty, exited }
@@ -101,17 +104,17 @@ impl Children {
         &mut self,
         stage: pb::Stage,
         argv: &[String],
-        setting: &StageEnvironment,
+        environment: &StageEnvironment,
         size: Size,
     ) -> Result<Child> {
         let (program, arguments) = argv.split_first().ok_or_else(|| failed("there is no program to run"))?;
         let mut command = Command::new(program);
-        let variables = setting.env.iter().map(|set| (OsStr::from_bytes(&set.name), OsStr::from_bytes(&set.value)));
-        command.args(arguments).current_dir(&setting.cwd).env_clear().envs(variables).env(MARKER, &setting.generation);
+        let variables = environment.env.iter().map(|set| (OsStr::from_bytes(&set.name), OsStr::from_bytes(&set.value)));
+        command.args(arguments).current_dir(&environment.cwd).env_clear().envs(variables).env(SESSION_VARIABLE, &environment.generation);
         command.env(sweep::VARIABLE, self.mark.0.to_string());
 
-        let (program, cwd, open_files) = (program.clone(), setting.cwd.clone(), self.open_files);
-        let (stamp, umask) = (stamp(&setting.generation), setting.umask);
+        let (program, cwd, open_files) = (program.clone(), environment.cwd.clone(), self.open_files);
+        let (stamp, umask) = (stamp(&environment.generation), environment.umask);
         let (pid, pty) = blocking(move || {
             let pty = Pty::open().map_err(|cause| failed(format!("cannot open a terminal: {cause}")))?;
             pty.resize(size);
@@ -123,7 +126,7 @@ impl Children {
         })
         .await?;
 
-        Ok(self.expect(pid, Arc::new(pty)))
+        Ok(self.register(pid, Arc::new(pty)))
     }
 }
 

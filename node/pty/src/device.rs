@@ -17,13 +17,13 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 
 /// How long a program may leave its input unread before a writer gives up.
-pub(super) const STALL: Duration = Duration::from_secs(10);
-/// The kernel hands over no more than this at a time.
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// The kernel returns no more than this from one read.
 pub(super) const READ_BYTES: usize = 4096;
 const MIN_READ_BYTES: usize = 16;
 const READS_PER_TURN: usize = 16;
-/// A turn also ends after this long, since other sessions and every caller wait for it.
-const TURN: Duration = Duration::from_millis(5);
+/// A turn of reading also ends after this long, because other sessions and all callers wait for it.
+const MAX_TURN: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Size {
@@ -47,18 +47,18 @@ impl From<Size> for pb::Size {
     }
 }
 
-/// The program stopped reading, or is no longer the one that was meant.
+/// The program stopped reading, or another program has taken its place.
 #[derive(Debug)]
 pub(super) struct Stalled;
 
 pub(super) struct Pty {
     master: AsyncFd<OwnedFd>,
-    /// Kept open to see what the program has yet to read.
+    /// Kept open to see how much input the program has yet to read.
     slave: OwnedFd,
     /// Keeps a reply to a query from landing in the middle of a paste.
     writing: Mutex<()>,
     retired: watch::Sender<bool>,
-    /// How much to read at once. It shrinks while the output is costly to draw.
+    /// How much to read at once. This shrinks while the output is costly to draw.
     read_bytes: AtomicUsize,
 }
 
@@ -79,15 +79,15 @@ impl Pty {
 
     pub(super) fn of(master: OwnedFd, slave: OwnedFd) -> io::Result<Self> {
         let (retired, read_bytes) = (watch::Sender::new(false), AtomicUsize::new(READ_BYTES));
-        Ok(Self { master: watched(master)?, slave, writing: Mutex::new(()), retired, read_bytes })
+        Ok(Self { master: register_async(master)?, slave, writing: Mutex::new(()), retired, read_bytes })
     }
 
-    /// The master's and the slave's.
+    /// The descriptors of the master and the slave.
     pub(super) fn descriptors(&self) -> (RawFd, RawFd) {
         (self.master.as_raw_fd(), self.slave.as_raw_fd())
     }
 
-    /// The program's end.
+    /// The program's end of the terminal.
     pub(super) fn slave(&self) -> io::Result<OwnedFd> {
         self.slave.try_clone()
     }
@@ -117,7 +117,7 @@ impl Pty {
         Ok(())
     }
 
-    /// The same for the output that is waiting. Returns whether there may be more.
+    /// Gives `sink` one turn's worth of the output that is waiting. Returns whether there may be more.
     pub(super) async fn take_turn(&self, most: usize, mut sink: impl FnMut(&[u8])) -> io::Result<bool> {
         let (began, mut buffer) = (Instant::now(), [0; READ_BYTES]);
         for _ in 0..READS_PER_TURN {
@@ -129,16 +129,17 @@ impl Pty {
                 Err(Errno::INTR) => {}
                 Err(cause) => return Err(cause.into()),
             }
-            let is_over = began.elapsed() > TURN;
+            let is_over = began.elapsed() > MAX_TURN;
             let next = if is_over { piece / 4 } else { piece + piece / 4 };
             self.read_bytes.store(next.clamp(MIN_READ_BYTES, READ_BYTES), Ordering::Relaxed);
             if is_over {
                 break;
             }
         }
-        // A program that never pauses must not starve the others, and one that is costly to draw has to wait its turn.
+        // Yield so that a busy program cannot starve the others. A program that is costly to draw also has to
+        // sleep.
         match began.elapsed() {
-            took if took > 2 * TURN => tokio::time::sleep(took.min(20 * TURN)).await,
+            took if took > 2 * MAX_TURN => tokio::time::sleep(took.min(20 * MAX_TURN)).await,
             _ => tokio::task::yield_now().await,
         }
         Ok(true)
@@ -160,7 +161,7 @@ impl Pty {
             tokio::select! {
                 biased;
                 _ = retired.wait_for(|retired| *retired) => return Err(Stalled),
-                written = timeout(STALL, write) => match written {
+                written = timeout(STALL_TIMEOUT, write) => match written {
                     Ok(Ok(count)) => bytes = &bytes[count..],
                     _ => return Err(Stalled),
                 },
@@ -171,7 +172,8 @@ impl Pty {
 
     /// How many bytes the program could read now, up to the kernel's few kilobytes.
     pub(super) fn unread(&self) -> u64 {
-        // Input reaches the slave through a kernel worker, which a poll waits for and the count does not.
+        // Input reaches the slave through a kernel worker. A poll waits for that worker, but `FIONREAD` does
+        // not.
         let mut slave = libc::pollfd { fd: self.slave.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         // SAFETY: the pointer is to one valid `pollfd`.
         unsafe { libc::poll(&raw mut slave, 1, 0) };
@@ -183,7 +185,7 @@ impl Pty {
         let _ = termios::tcflush(&self.slave, QueueSelector::IFlush);
     }
 
-    /// Fails every write, now and from now on.
+    /// Makes every current and future write fail.
     pub(super) fn retire(&self) {
         self.retired.send_replace(true);
     }
@@ -192,16 +194,16 @@ impl Pty {
         *self.retired.borrow()
     }
 
-    pub(super) fn linger(&self) -> io::Result<Lingering> {
-        linger(self.master.get_ref().try_clone()?)
+    pub(super) fn keep_draining(&self) -> io::Result<DrainedTerminal> {
+        keep_draining(self.master.get_ref().try_clone()?)
     }
 }
 
-pub(super) type Lingering = Weak<AsyncFd<OwnedFd>>;
+pub(super) type DrainedTerminal = Weak<AsyncFd<OwnedFd>>;
 
-/// Throws output away until the last writer has gone, so that a server left in the background can go on logging.
-pub(super) fn linger(master: OwnedFd) -> io::Result<Lingering> {
-    let master = Arc::new(watched(master)?);
+/// Discards output until the last writer has gone, so that a server left in the background can keep logging.
+pub(super) fn keep_draining(master: OwnedFd) -> io::Result<DrainedTerminal> {
+    let master = Arc::new(register_async(master)?);
     let lingering = Arc::downgrade(&master);
     tokio::spawn(async move {
         let discard = |master: &OwnedFd| Ok(rustix::io::read(master, &mut [0; READ_BYTES])?);
@@ -210,7 +212,7 @@ pub(super) fn linger(master: OwnedFd) -> io::Result<Lingering> {
     Ok(lingering)
 }
 
-pub(super) fn watched(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+pub(super) fn register_async(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an owned descriptor stays open, and the same, until it is dropped.
     Ok(unsafe { AsyncFd::register(descriptor) }?)
 }

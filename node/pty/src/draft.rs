@@ -1,4 +1,5 @@
-//! Whether a person has written something and not submitted it, judged from their keys. Times are epoch milliseconds.
+//! Tracks whether a person has typed text and not submitted it, judging by their keys. Times are epoch
+//! milliseconds.
 //!
 //! A draft lasts until it is submitted or erased, however long that takes.
 
@@ -10,8 +11,8 @@ use super::keys::Key;
 pub(super) struct Draft(pub Typing);
 
 impl Draft {
-    /// As an earlier host has left it. One of protocol 3 tells only whether there is text.
-    pub(super) fn handed(typing: Option<Typing>, has_text: bool) -> Self {
+    /// The draft that the host had before an upgrade. A host of protocol 3 tells only whether there is text.
+    pub(super) fn from_handover(typing: Option<Typing>, has_text: bool) -> Self {
         let draft = has_text.then(TypedText::default);
         Self(typing.unwrap_or(Typing { is_touched: has_text, draft, ..Typing::default() }))
     }
@@ -38,13 +39,13 @@ impl Draft {
         typing.is_touched = !matches!(key, Key::Enter | Key::Interrupt);
     }
 
-    /// Corrects what the keys seemed to say while a dialog had them. Returns whether a lone key has answered it.
+    /// Corrects the draft for keys that went to a dialog. Returns whether a single key answered the dialog.
     pub(super) fn close_dialog(&mut self, opened_at: i64) -> bool {
         let typing = &mut self.0;
         let is_answer = |draft: &mut TypedText| draft.since >= opened_at && draft.characters == Some(1);
         let is_answered = typing.draft.take_if(is_answer).is_some();
         typing.is_touched &= !is_answered;
-        // An Enter that went to the dialog has not submitted what was typed before that opened.
+        // An Enter that went to the dialog did not submit the text typed before the dialog opened.
         let is_unsent = |entered: &TypedText| entered.since < opened_at && typing.entered_at >= opened_at;
         if let Some(entered) = typing.entered.filter(is_unsent) {
             typing.entered = None;

@@ -1,4 +1,4 @@
-//! Telling the node what a session does, without a message for every write.
+//! Streams a session's changes to the node, without sending a message for every write.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! The sessions of one machine: admitting, finding, ending and forgetting them.
+//! Starts, finds, ends and forgets the sessions of one machine.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -6,9 +6,10 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use futures_util::future::join_all;
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Code, Describe, Error, Result, blocking};
@@ -16,25 +17,24 @@ use rove_runtime::Home;
 use tokio::time::{sleep, timeout};
 
 use super::children::{Child, Children};
-use super::exits::Exits;
+use super::exit_records::ExitRecords;
 use super::session::Session;
 use super::stages::Stages;
-use super::sweep::{Claims, sweep, sweep_orphans};
-use crate::session::Record;
+use super::sweep::{SweepScope, sweep, sweep_orphans};
+use crate::session::SessionRecord;
 use crate::upgrade;
-use crate::util::lock;
 
 /// Beyond this many ended sessions, the oldest are forgotten with their records.
 const MAX_ENDED: usize = 512;
 /// Older ended sessions keep only the lines of their record.
 const MAX_ENDED_WITH_SCROLLBACK: usize = 16;
-/// How long the records of sessions may take once their processes are gone.
+/// How long sessions may take to save their records once their processes are gone.
 const RECORD_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How often a handover looks whether the sessions are steady.
-const STEADYING: Duration = Duration::from_millis(5);
+/// How often a handover checks whether the sessions are ready for it.
+const HANDOVER_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// Whether a process that bears no other trace of a session is ended for being in its folder.
+/// Whether a process is ended merely because it runs in the session's folder.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Strays {
     Ended,
@@ -45,25 +45,25 @@ pub(super) struct Host {
     sessions: Mutex<BTreeMap<String, Arc<Session>>>,
     /// Also held while a session is added or forgotten, which makes admission atomic.
     children: Arc<tokio::sync::Mutex<Children>>,
-    exits: Exits,
+    exits: ExitRecords,
     closed: AtomicBool,
-    /// Held while what outlived the last host is being ended, which no session may start or end beside.
-    orphans: Arc<tokio::sync::Mutex<()>>,
+    /// Held while the previous host's orphans are being ended. No session may start or end meanwhile.
+    orphan_sweep: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Host {
-    fn new(home: &Home, exits: Exits) -> Result<Arc<Self>> {
+    fn new(home: &Home, exits: ExitRecords) -> Result<Arc<Self>> {
         let (children, closed) = (Children::adopt(home)?, AtomicBool::new(false));
-        Ok(Arc::new(Self { sessions: Mutex::default(), children, exits, closed, orphans: Arc::default() }))
+        Ok(Arc::new(Self { sessions: Mutex::default(), children, exits, closed, orphan_sweep: Arc::default() }))
     }
 
     pub(super) async fn open(home: &Home) -> Result<Arc<Self>> {
-        let exits = Exits::of(home);
+        let exits = ExitRecords::of(home);
         let recorded = exits.load().await?.into_iter().map(Session::recorded);
         let host = Self::new(home, exits)?;
-        lock(&host.sessions).extend(recorded.map(|session| (session.key.clone(), session)));
+        host.sessions.lock().extend(recorded.map(|session| (session.key.clone(), session)));
         let generations: Vec<_> = host.sessions().iter().map(|session| session.generation.clone()).collect();
-        let (sweeping, home) = (host.orphans.clone().lock_owned().await, home.clone());
+        let (sweeping, home) = (host.orphan_sweep.clone().lock_owned().await, home.clone());
         tokio::task::spawn_blocking(move || {
             if let Err(cause) = sweep_orphans(&home, &generations) {
                 tracing::warn!("cannot end what outlived the last host: {cause}");
@@ -74,41 +74,41 @@ impl Host {
         Ok(host)
     }
 
-    /// Goes on with the sessions that this process had under its last executable.
+    /// Takes over the sessions that this process had before it executed a new build.
     pub(super) async fn take_over(home: &Home, handover: pb::HostState) -> Result<Arc<Self>> {
-        let host = Self::new(home, Exits::of(home))?;
+        let host = Self::new(home, ExitRecords::of(home))?;
         let mut children = host.children.lock().await;
         children.open_files.current = handover.open_files;
         for handed in handover.sessions {
-            let session = Session::taken_over(handed).await.describe("take a session over")?;
-            lock(&host.sessions).insert(session.key.clone(), session.clone());
+            let session = Session::from_handover(handed).await.describe("take a session over")?;
+            host.sessions.lock().insert(session.key.clone(), session.clone());
             let running = Some(session.state()).and_then(|state| state.pid.zip(state.pty.clone()));
             if let Some((pid, pty)) = running {
                 let stages = Stages { session, children: host.children.clone(), exits: host.exits.clone() };
-                host.see_through(stages, children.expect(pid, pty));
+                host.spawn_stages(stages, children.register(pid, pty));
             }
         }
-        // One that exited between the two executables has signalled to neither.
+        // A child that exited during the upgrade signalled neither build.
         children.reap();
         drop(children);
         Ok(host)
     }
 
-    /// Waits until no session is between stages or being typed into, and then becomes `successor`.
+    /// Waits until no session is between stages or being typed into, and then executes `successor`.
     pub(super) async fn hand_over(&self, successor: &Path, descriptors: [BorrowedFd<'_>; 2]) -> io::Result<Infallible> {
-        drop(self.orphans.lock().await);
+        drop(self.orphan_sweep.lock().await);
         loop {
             let (children, sessions) = (self.children.lock().await, self.sessions());
-            if sessions.iter().all(|session| session.is_steady(|pid| children.is_unreaped(pid))) {
-                let handed = sessions.iter().map(|session| session.handed()).collect();
+            if sessions.iter().all(|session| session.can_be_handed_over(|pid| children.is_unreaped(pid))) {
+                let handed = sessions.iter().map(|session| session.to_handover()).collect();
                 return upgrade::execute(successor, descriptors, handed, children.open_files.current);
             }
             drop(children);
-            sleep(STEADYING).await;
+            sleep(HANDOVER_POLL_INTERVAL).await;
         }
     }
 
-    fn see_through(self: &Arc<Self>, stages: Stages, current: Child) {
+    fn spawn_stages(self: &Arc<Self>, stages: Stages, current: Child) {
         let host = self.clone();
         tokio::spawn(async move {
             stages.run(current).await;
@@ -117,31 +117,32 @@ impl Host {
     }
 
     pub(super) fn sessions(&self) -> Vec<Arc<Session>> {
-        lock(&self.sessions).values().cloned().collect()
+        self.sessions.lock().values().cloned().collect()
     }
 
     pub(super) fn session(&self, key: &str) -> Result<Arc<Session>> {
-        let session = lock(&self.sessions).get(key).cloned();
+        let session = self.sessions.lock().get(key).cloned();
         session.ok_or_else(|| Error::new(Code::TabNotFound, format!("no session has the key {key}")))
     }
 
-    /// As [`Self::session`], for a caller that may be quicker than the start of its own stage.
-    pub(super) async fn settled_session(&self, key: &str) -> Result<Arc<Session>> {
+    /// Like [`Self::session`], but waits for any start in progress. A hook may call before its own start has
+    /// finished.
+    pub(super) async fn session_once_started(&self, key: &str) -> Result<Arc<Session>> {
         let _no_start = self.children.lock().await;
         self.session(key)
     }
 
-    /// As [`Self::session`], with the scrollback that a frozen one has on disk.
+    /// Like [`Self::session`], but loads a frozen session's scrollback from disk.
     pub(super) async fn readable(&self, key: &str) -> Result<Arc<Session>> {
         let session = self.session(key)?;
         let is_on_disk = session.lasting_info().frozen && session.state().screen.is_none();
-        Ok(if is_on_disk { self.exits.thaw(key).await?.unwrap_or(session) } else { session })
+        Ok(if is_on_disk { self.exits.load_session(key).await?.unwrap_or(session) } else { session })
     }
 
     /// Whether a process runs in a session, or in a pane beside it.
     pub(super) async fn holds(&self, key: &str, pid: u32) -> Result<bool> {
         let panes = format!("{key}::");
-        for session in self.settled_sessions().await.iter().filter(|it| it.key == key || it.key.starts_with(&panes)) {
+        for session in self.sessions_once_started().await.iter().filter(|it| it.key == key || it.key.starts_with(&panes)) {
             if session.ancestors(pid).await?.is_some() {
                 return Ok(true);
             }
@@ -149,15 +150,15 @@ impl Host {
         Ok(false)
     }
 
-    async fn settled_sessions(&self) -> Vec<Arc<Session>> {
+    async fn sessions_once_started(&self) -> Vec<Arc<Session>> {
         let _no_start = self.children.lock().await;
         self.sessions()
     }
 
     pub(super) async fn start(self: Arc<Self>, request: pb::StartRequest) -> Result<Arc<Session>> {
-        drop(self.orphans.lock().await);
+        drop(self.orphan_sweep.lock().await);
         if request.replaces_shell && !self.session(&request.key).is_ok_and(|it| it.generation == request.generation) {
-            self.admit(request.max_live)?;
+            self.check_can_start(request.max_live)?;
             let is_in_the_way = |session: &Session| {
                 session.key == request.key
                     && session.generation != request.generation
@@ -171,23 +172,23 @@ impl Host {
             Ok(session) if session.stage() != Stage::Ended => {
                 return Err(Error::new(Code::SessionFailed, format!("{} is already running", request.key)));
             }
-            _ => self.admit(request.max_live)?,
+            _ => self.check_can_start(request.max_live)?,
         }
 
         let stages = Stages::new(request, self.children.clone(), self.exits.clone()).await;
         let first = stages.begin(&mut children).await?;
         let session = stages.session.clone();
-        if lock(&self.sessions).insert(session.key.clone(), session.clone()).is_some() {
+        if self.sessions.lock().insert(session.key.clone(), session.clone()).is_some() {
             self.exits.remove_scrollback(&session.key).await;
         }
         // A record with no exit is how the next host knows that the session was open.
-        self.exits.save(&Record { info: session.lasting_info(), lines: Vec::new(), truncated: false }).await;
+        self.exits.save(&SessionRecord { info: session.lasting_info(), lines: Vec::new(), truncated: false }).await;
         tracing::info!(key = session.key, pid = first.pid, "started");
-        self.see_through(stages, first);
+        self.spawn_stages(stages, first);
         Ok(session)
     }
 
-    fn admit(&self, max_live: Option<u32>) -> Result<()> {
+    fn check_can_start(&self, max_live: Option<u32>) -> Result<()> {
         if self.closed.load(Ordering::Relaxed) {
             return Err(Error::new(Code::SessionFailed, "the PTY host is stopping"));
         }
@@ -212,10 +213,10 @@ impl Host {
         Ok(())
     }
 
-    /// Ends every session, and keeps the records. Those that were open come back frozen.
+    /// Ends every session, and keeps the records. Sessions that were open come back frozen.
     pub(super) async fn close(self: &Arc<Self>) -> Result<()> {
         self.closed.store(true, Ordering::Relaxed);
-        for session in self.settled_sessions().await.iter().filter(|session| session.stage() != Stage::Ended) {
+        for session in self.sessions_once_started().await.iter().filter(|session| session.stage() != Stage::Ended) {
             session.state().frozen = true;
         }
         self.end_where(|_| true, Strays::Ended).await.map(drop)
@@ -226,8 +227,8 @@ impl Host {
         chosen: impl Fn(&Session) -> bool,
         strays: Strays,
     ) -> Result<Vec<Arc<Session>>> {
-        drop(self.orphans.lock().await);
-        let mut ending = self.settled_sessions().await;
+        drop(self.orphan_sweep.lock().await);
+        let mut ending = self.sessions_once_started().await;
         ending.retain(|session| chosen(session));
         if ending.is_empty() {
             return Ok(ending);
@@ -238,22 +239,22 @@ impl Host {
         }
 
         let (host, swept) = (self.clone(), ending.clone());
-        blocking(move || sweep(|| host.claims(&swept))).await?;
+        blocking(move || sweep(|| host.sweep_scope(&swept))).await?;
         let recorded = join_all(ending.iter().map(|session| session.ended()));
         timeout(RECORD_TIMEOUT, recorded).await.describe("end a session")?;
         Ok(ending)
     }
 
-    /// Blocks until any start that is under way has been noted, so that every child of the host has its session.
-    fn claims(&self, ending: &[Arc<Session>]) -> Claims {
+    /// Blocks until any start in progress has finished, so that every child of the host belongs to a session.
+    fn sweep_scope(&self, ending: &[Arc<Session>]) -> SweepScope {
         let _no_start = self.children.blocking_lock();
         let mut staying = self.sessions();
         staying.retain(|session| !ending.iter().any(|other| Arc::ptr_eq(session, other)));
         let traces = |sessions: &[Arc<Session>]| sessions.iter().map(|session| session.traces()).collect();
-        Claims { ending: traces(ending), staying: traces(&staying) }
+        SweepScope { ending: traces(ending), staying: traces(&staying) }
     }
 
-    /// Holds the ended sessions to their bounds.
+    /// Drops the scrollback and the records of the oldest ended sessions.
     async fn prune(&self) {
         let _no_start = self.children.lock().await;
         let mut ended = self.sessions();
@@ -270,7 +271,7 @@ impl Host {
     /// Does nothing if another session has taken over the key.
     async fn forget(&self, session: &Arc<Session>) {
         if self.session(&session.key).is_ok_and(|current| Arc::ptr_eq(&current, session)) {
-            lock(&self.sessions).remove(&session.key);
+            self.sessions.lock().remove(&session.key);
             self.exits.remove(&session.key).await;
         }
     }

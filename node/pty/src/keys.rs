@@ -1,9 +1,14 @@
-//! Telling a person's keys from the other things that a terminal sends.
+//! Tells a person's keys apart from the replies and reports that a terminal also sends.
 
 pub(super) const PASTE_START: &[u8] = b"\x1b[200~";
 pub(super) const PASTE_END: &[u8] = b"\x1b[201~";
 const ESC: u8 = 0x1b;
 const MAX_SEQUENCE_BYTES: usize = 4096;
+// Modifier bits and an event type of the kitty keyboard protocol.
+const SHIFT: u32 = 1;
+const CONTROL: u32 = 4;
+const LOCKS: u32 = 64 | 128;
+const RELEASE: Option<u32> = Some(3);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Key {
@@ -41,12 +46,13 @@ impl KeyReader {
         keys
     }
 
-    /// The first thing in `input` and its length, once all of it is there.
+    /// The first key or sequence in `input`, and its length. `None` until all of it has arrived.
     fn next(&mut self, input: &[u8]) -> Option<(Option<Key>, usize)> {
         let bracket = if self.pasting { PASTE_END } else { PASTE_START };
         if input.starts_with(bracket) {
             self.pasting = !self.pasting;
-            // A paste may have several lines, or become a placeholder, so its length says nothing.
+            // A paste may have several lines or become a placeholder, so the length of the draft is unknown
+            // after it.
             return Some(((!self.pasting).then_some(Key::Edit), bracket.len()));
         }
         if self.pasting {
@@ -59,7 +65,7 @@ impl KeyReader {
             [ESC, b'[', b'M', ..] => (None, input.get(..6)?.len()),
             [ESC, b'[', ref rest @ ..] => {
                 let end = rest.iter().position(|byte| !(0x20..0x40).contains(byte))?;
-                (encoded(&rest[..end], rest[end]), end + 3)
+                (decode_key(&rest[..end], rest[end]), end + 3)
             }
             [ESC, b'O', last, ..] => (Some(if last == b'M' { Key::Enter } else { Key::Edit }), 3),
             [ESC, b']' | b'P' | b'_', _, ..] => {
@@ -78,22 +84,19 @@ impl KeyReader {
     }
 }
 
-/// A key as the kitty keyboard protocol or xterm's modifyOtherKeys sends it.
-fn encoded(parameters: &[u8], last: u8) -> Option<Key> {
-    const SHIFT: u32 = 1;
-    const CONTROL: u32 = 4;
-    const LOCKS: u32 = 64 | 128;
-    const RELEASE: u32 = 3;
+/// Decodes a key as the kitty keyboard protocol or xterm's modifyOtherKeys sends it.
+fn decode_key(parameters: &[u8], last: u8) -> Option<Key> {
+    
     const KEYPAD_ENTER: u32 = 57414;
 
     let parameters = str::from_utf8(parameters).ok()?;
     let number = |field, part| parameters.split(';').nth(field)?.split(':').nth(part)?.parse::<u32>().ok();
     let is_arrow = matches!(last, b'A'..=b'D' | b'F' | b'H');
     if is_arrow || last == b'~' && matches!(number(0, 0), Some(1..=8)) {
-        return (number(1, 1) != Some(RELEASE)).then_some(Key::Edit);
+        return (number(1, 1) != RELEASE).then_some(Key::Edit);
     }
     let code = match (last, number(0, 0)?) {
-        (b'u', code) if number(1, 1) != Some(RELEASE) => code,
+        (b'u', code) if number(1, 1) != RELEASE => code,
         (b'~', 27) => number(2, 0)?,
         _ => return None,
     };
@@ -112,7 +115,7 @@ fn encoded(parameters: &[u8], last: u8) -> Option<Key> {
     }
 }
 
-/// Where in `keys` the person asks to leave the terminal.
+/// The position in `keys` of the key that detaches from the terminal.
 pub fn detach_key(keys: &[u8]) -> Option<usize> {
     (0..keys.len()).find(|start| starts_with_detach(&keys[*start..]))
 }
@@ -120,9 +123,7 @@ pub fn detach_key(keys: &[u8]) -> Option<usize> {
 /// Ctrl-], plainly or as the kitty keyboard protocol or xterm's modifyOtherKeys encodes it.
 fn starts_with_detach(keys: &[u8]) -> bool {
     const BRACKET: Option<u32> = Some(b']' as u32);
-    const CONTROL: u32 = 4;
-    const LOCKS: u32 = 64 | 128;
-    const RELEASE: Option<u32> = Some(3);
+    
 
     let Some(sequence) = keys.strip_prefix(b"\x1b[") else { return keys.starts_with(b"\x1d") };
     let Some(end) = sequence.iter().position(|byte| !matches!(byte, b'0'..=b';')) else { return false };

@@ -1,4 +1,5 @@
-//! A screen as rows and a cursor, from which the node tells whether an engine's composer is open and empty.
+//! Describes a screen as rows and a cursor, so that the node can tell whether an engine's composer is open
+//! and empty.
 
 use alacritty_terminal::index::Line;
 use alacritty_terminal::term::TermMode;
@@ -7,7 +8,8 @@ use rove_proto::pb;
 
 use super::screen::{Screen, characters};
 
-/// A screen can be far larger than a reply should be, and a composer is at its foot.
+/// A screen can be far larger than a reply should be. The top rows are cut, because the composer is at the
+/// bottom.
 const MAX_BYTES: usize = 256 << 10;
 
 pub(super) fn layout(screen: &Screen) -> pb::Layout {

@@ -1,20 +1,21 @@
 //! The PTY host: the one process that holds terminals, so that engines outlive the node and the hub.
 //!
-//! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes it from init script to engine to shell. What a
-//! program prints goes into a [`ring`] and onto a [`screen`]; nobody who reads those can hold the program up.
+//! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes each session from init script to
+//! engine to shell. A program's output goes into a [`ring`] and onto a [`screen`], so no reader can hold the
+//! program up.
 
 mod announcements;
-mod bounded;
+mod bounded_term;
 mod children;
 mod device;
 mod draft;
-mod exits;
+mod exit_records;
 mod exports;
 mod follow;
 mod host;
 mod keys;
 mod layout;
-mod lent;
+mod lent_terminal;
 mod limiter;
 mod paste;
 mod processes;
@@ -31,7 +32,7 @@ mod sweep;
 mod tail;
 #[cfg(test)]
 mod tests;
-pub mod upgrade;
+mod upgrade;
 mod util;
 mod viewer;
 
@@ -43,7 +44,7 @@ use rove_proto::{Code, Describe, Error, Result, pb, rpc};
 use rove_runtime::Home;
 use rove_runtime::daemon::{self, Claim, Daemon};
 
-use self::exits::Exits;
+use self::exit_records::ExitRecords;
 use self::host::Host;
 pub use self::keys::detach_key;
 pub use self::renewal::PROTOCOL;
@@ -73,7 +74,7 @@ pub async fn run(home: Home) -> Result<()> {
     outcome.and(host.close().await)
 }
 
-/// During a renewal new callers wait in the socket's backlog, for this executable or the next.
+/// During a renewal, new callers wait in the socket's backlog until this build or the next accepts them.
 async fn serve(home: &Home, host: &Arc<Host>, claim: &Claim, listener: &UnixListener) -> Result<()> {
     let renewal = Arc::new(Renewal::new(home));
     loop {
@@ -83,24 +84,24 @@ async fn serve(home: &Home, host: &Arc<Host>, claim: &Claim, listener: &UnixList
             served = rpc::serve(accepting, service::routes(host, &renewal), no_verbs) => return served,
             () = renewal.asked() => {}
         }
-        let failure = renewal.carry_out(host, [claim.as_fd(), listener.as_fd()]).await;
+        let failure = renewal.run(host, [claim.as_fd(), listener.as_fd()]).await;
         tracing::warn!("going on with the old executable: {failure}");
     }
 }
 
 /// The sessions that a host would find if it started now. Blocks.
 pub fn recorded_exits(home: &Home) -> Vec<pb::SessionInfo> {
-    Exits::of(home).read().into_iter().map(|record| record.info).collect()
+    ExitRecords::of(home).read().into_iter().map(|record| record.info).collect()
 }
 
-/// Ends what outlived a host that was killed. Only while no host runs. Blocks.
+/// Ends the processes that outlived a killed host. Call it only while no host runs. Blocks.
 pub fn end_orphans(home: &Home) -> Result<()> {
     sweep::sweep_orphans(home, &Vec::from_iter(recorded_exits(home).into_iter().map(|info| info.generation)))
 }
 
 /// A page of a session's output, as a host that started now would give it.
 pub async fn recorded_tail(home: &Home, request: pb::TailRequest) -> Result<Option<pb::Lines>> {
-    match Exits::of(home).thaw(&request.key).await? {
+    match ExitRecords::of(home).load_session(&request.key).await? {
         Some(session) => session.page(&request).await.map(Some),
         None => Ok(None),
     }

@@ -1,4 +1,4 @@
-//! Bounds what one escape sequence can cost the emulator, which takes counts and strings of any size.
+//! Limits what one escape sequence can cost the emulator, which accepts counts and strings of any size.
 
 use super::device::Size;
 
@@ -11,7 +11,7 @@ const MAX_OSC_BYTES: usize = 2048;
 /// A character or a tab is repeated this often at most, or across the screen if that is wider.
 const MAX_REPEATS: u16 = 256;
 
-/// Follows the emulator's own parser, as far as it has to.
+/// The state of the emulator's own parser, in just enough detail to apply the limits.
 #[derive(Default)]
 pub(super) enum Limiter {
     #[default]
@@ -19,7 +19,7 @@ pub(super) enum Limiter {
     Escape,
     Intermediate,
     Csi {
-        /// Its first parameter, which is still being read while `is_open`.
+        /// The first parameter, which is still being read while `is_open`.
         count: u16,
         is_open: bool,
     },
@@ -34,7 +34,7 @@ pub(super) fn worst_cost(Size { cols, rows }: Size) -> usize {
 }
 
 impl Limiter {
-    /// Gives `sink` the output, within the limits. Returns what its sequences may cost, in whole screens.
+    /// Passes the output to `sink`, cut to the limits. Returns what its sequences may cost, in whole screens.
     pub(super) fn pass(&mut self, output: &[u8], size: Size, mut sink: impl FnMut(&[u8])) -> usize {
         let (most, mut costly) = (size.cols.max(MAX_REPEATS), 0);
         let (mut passed, mut next) = (0, 0);

@@ -1,4 +1,4 @@
-//! Typing into an engine on a caller's behalf.
+//! Types into an engine on a caller's behalf.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use rove_proto::pb::{self, PasteOutcome, PasteStep, Stage};
 use rove_proto::time;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::device::{Pty, STALL, Stalled};
+use super::device::{Pty, STALL_TIMEOUT, Stalled};
 use super::keys::{Key, KeyReader, PASTE_END, PASTE_START};
 use super::session::Session;
 
@@ -16,10 +16,10 @@ const REMEMBERED_PASTES: usize = 64;
 /// In line-by-line mode, the kernel cuts a longer line.
 const MAX_LINE_BYTES: usize = 4095;
 /// The kernel signals neither a change of mode nor that input has been read.
-const POLL: Duration = Duration::from_millis(2);
-/// Some engines take an Enter that comes sooner for a part of the paste.
-const QUIET: Duration = Duration::from_millis(40);
-const LATEST_ENTER: Duration = Duration::from_millis(150);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// Some engines treat an Enter that comes sooner as part of the paste.
+const QUIET_BEFORE_ENTER: Duration = Duration::from_millis(40);
+const ENTER_TIMEOUT: Duration = Duration::from_millis(150);
 const ECHO_CHARACTERS: usize = 24;
 const ECHO_WINDOW_BYTES: u64 = 16 << 10;
 
@@ -30,11 +30,11 @@ pub(super) async fn paste(session: Arc<Session>, request: pb::PasteRequest) -> p
         return pb::PasteReply { repeated: true, ..*reply };
     }
     let stage = if request.to_shell { Stage::Shell } else { Stage::Engine };
-    let Some(target) = Target::find(&session, stage, request.foreground_pid) else {
+    let Some(target) = PasteTarget::find(&session, stage, request.foreground_pid) else {
         return pb::PasteReply { outcome: PasteOutcome::NoEngine.into(), ..Default::default() };
     };
-    while !target.pty.is_raw() && target.is_there() && Instant::now() < raw_deadline {
-        sleep(POLL).await;
+    while !target.pty.is_raw() && target.is_running() && Instant::now() < raw_deadline {
+        sleep(POLL_INTERVAL).await;
     }
 
     let _keyboard = session.keyboard.lock().await;
@@ -53,7 +53,7 @@ pub(super) async fn paste(session: Arc<Session>, request: pb::PasteRequest) -> p
 /// Returns whether the keys were written.
 pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> bool {
     let _keyboard = session.keyboard.lock().await;
-    let Some(target) = Target::find(&session, Stage::Engine, request.foreground_pid) else { return false };
+    let Some(target) = PasteTarget::find(&session, Stage::Engine, request.foreground_pid) else { return false };
     let submits = KeyReader::default().read(&request.keys).contains(&Key::Enter);
     if submits && session.state().draft.has_text() {
         return false;
@@ -61,19 +61,16 @@ pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> b
     target.write(&request.keys).await.is_ok()
 }
 
-pub(super) fn close_dialog(session: &Session, opened_at: i64) {
-    session.update(|state| state.answers += u64::from(state.draft.close_dialog(opened_at)));
-}
 
 /// The program that input is meant for.
-struct Target<'a> {
+struct PasteTarget<'a> {
     session: &'a Session,
     pty: Arc<Pty>,
-    /// Set if it shares its terminal with a shell, which must never get the input.
+    /// Set if the program shares its terminal with a shell, which must never get the input.
     foreground: Option<u32>,
 }
 
-impl<'a> Target<'a> {
+impl<'a> PasteTarget<'a> {
     fn find(session: &'a Session, stage: Stage, foreground: Option<u32>) -> Option<Self> {
         let state = session.state();
         let running = match foreground {
@@ -83,12 +80,12 @@ impl<'a> Target<'a> {
         state.pty.clone().filter(|_| running).map(|pty| Self { session, pty, foreground })
     }
 
-    fn is_there(&self) -> bool {
+    fn is_running(&self) -> bool {
         !self.pty.is_retired() && self.foreground.is_none_or(|pid| self.pty.foreground() == Some(pid))
     }
 
     async fn write(&self, bytes: &[u8]) -> Result<(), Stalled> {
-        self.pty.write_while(bytes, || self.is_there()).await
+        self.pty.write_while(bytes, || self.is_running()).await
     }
 
     async fn paste(&self, text: &str, empty_at_keys: Option<u64>, step: PasteStep) -> pb::PasteReply {
@@ -102,19 +99,19 @@ impl<'a> Target<'a> {
         reply.echoed = matches!(submitted, Ok(true));
         reply.set_outcome(if submitted.is_ok() { PasteOutcome::Pasted } else { PasteOutcome::Stalled });
 
-        // Text that the program has not begun to read can be taken back whole.
+        // Text that the program has not begun to read can be discarded whole.
         let is_unread = submitted.is_err() && self.pty.unread() == input.len() as u64;
         if is_unread || submitted.is_err() && self.foreground.is_some() {
             self.pty.discard_unread();
         }
-        let is_left_over = submitted.is_err() && !is_unread && self.is_there();
+        let is_left_over = submitted.is_err() && !is_unread && self.is_running();
         self.session.state().draft.after_paste(is_left_over, time::now());
         reply
     }
 
     /// The bytes to write, or why there are none.
     fn compose(&self, text: &str, raw_mode: bool, empty_at_keys: Option<u64>) -> Result<Vec<u8>, PasteOutcome> {
-        if !self.is_there() {
+        if !self.is_running() {
             return Err(PasteOutcome::NoEngine);
         }
         let state = self.session.state();
@@ -144,9 +141,9 @@ impl<'a> Target<'a> {
             self.drained().await?;
             let redrawn = async {
                 let _ = printed.changed().await;
-                while timeout(QUIET, printed.changed()).await.is_ok() {}
+                while timeout(QUIET_BEFORE_ENTER, printed.changed()).await.is_ok() {}
             };
-            let _ = timeout(LATEST_ENTER, redrawn).await;
+            let _ = timeout(ENTER_TIMEOUT, redrawn).await;
         }
         let echoed = self.echoed(text, printed_before);
         if step != PasteStep::Text {
@@ -159,10 +156,10 @@ impl<'a> Target<'a> {
     async fn drained(&self) -> Result<(), Stalled> {
         let (mut unread, mut progressed) = (self.pty.unread(), Instant::now());
         while unread > 0 {
-            if !self.is_there() || progressed.elapsed() > STALL {
+            if !self.is_running() || progressed.elapsed() > STALL_TIMEOUT {
                 return Err(Stalled);
             }
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
             if std::mem::replace(&mut unread, self.pty.unread()) != unread {
                 progressed = Instant::now();
             }
@@ -188,7 +185,8 @@ fn non_blank(text: &str) -> impl DoubleEndedIterator<Item = char> {
     text.chars().filter(|character| !character.is_whitespace())
 }
 
-/// Without control characters, no text can end its paste early or press a key. A prompt has lost them already.
+/// Removes control characters, so that no text can end its paste early or press a key. Prompts are already
+/// clean.
 fn cleaned(text: &str) -> String {
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
     text.retain(|character| !character.is_control() || matches!(character, '\n' | '\t'));

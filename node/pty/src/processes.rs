@@ -1,4 +1,4 @@
-//! What the system says about processes. Everything here blocks.
+//! Reads the names, arguments and ancestors of processes. Everything here blocks.
 
 use rove_os::sweep::{basics, system};
 use rove_proto::{Result, pb};

@@ -1,4 +1,4 @@
-//! When the host makes way for a newly installed executable.
+//! Decides when the host replaces itself with a newly installed executable.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -13,16 +13,17 @@ use tokio::time::timeout;
 use super::host::Host;
 use crate::upgrade::identity;
 
-/// Hooks hang up at once. Any other caller is cut off after this, and dials again.
+/// How long open connections may delay a renewal. Hooks hang up at once; other callers are cut off and dial
+/// again.
 const CALLER_TIMEOUT: Duration = Duration::from_millis(500);
-/// A hook that waits in the backlog gives up after 2 s.
+/// How long a busy session may delay a renewal. A hook that waits in the backlog gives up after 2 s.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Renewal {
     installed: PathBuf,
     running: Option<(u64, u64, i64)>,
     asked: Notify,
-    /// The services hold receivers, and each open connection holds the services.
+    /// Closes with the last connection: each connection holds the services, which hold the receivers.
     pub callers: watch::Sender<()>,
 }
 
@@ -33,7 +34,8 @@ impl Renewal {
         Self { installed, running, asked: Notify::new(), callers: watch::Sender::new(()) }
     }
 
-    /// Returns whether there will be one. An older build might not understand this one's sessions.
+    /// Asks for a renewal, and returns whether one will happen. An older build is refused, because it might
+    /// not understand this build's sessions.
     pub(super) fn ask(&self, protocol: u32) -> bool {
         let is_due = protocol >= PROTOCOL && identity(&self.installed).is_some_and(|it| Some(it) != self.running);
         if is_due {
@@ -47,7 +49,7 @@ impl Renewal {
     }
 
     /// Returns only if it fails.
-    pub(super) async fn carry_out(&self, host: &Host, descriptors: [BorrowedFd<'_>; 2]) -> io::Error {
+    pub(super) async fn run(&self, host: &Host, descriptors: [BorrowedFd<'_>; 2]) -> io::Error {
         let _ = timeout(CALLER_TIMEOUT, self.callers.closed()).await;
         tracing::info!("handing over to {}", self.installed.display());
         match timeout(SESSION_TIMEOUT, host.hand_over(&self.installed, descriptors)).await {

@@ -1,4 +1,4 @@
-//! Turning a screen back into the output that would draw it.
+//! Turns a screen back into the output that would draw it.
 
 use alacritty_terminal::grid::{Cursor, Dimensions, Grid};
 use alacritty_terminal::index::{Column, Line};
@@ -14,13 +14,13 @@ pub const RESET_MODES: &str = concat!(
     "\x18\x1b[?2026l",
     // Each screen has its own keyboard modes. Leaving the alternate one without entering it would move the cursor.
     "\x1b[?1049h\x1b[<99u\x1b[?1049l\x1b[<99u\x1b[>4m",
-    // Resetting the margins would too.
+    // Resetting the margins would also move the cursor.
     "\x1b7\x1b[?6l\x1b[r\x1b8",
     "\x1b[?1;1000;1002;1003;1004;1005;1006;2004;2031l\x1b[?7;25h\x1b[4;20l\x1b>",
     "\x1b[0m\x1b[0 q\x1b(B\x0f",
 );
 
-/// What takes each mode from its state after [`RESET_MODES`] to the other.
+/// Each mode, the state that [`RESET_MODES`] does not leave it in, and the sequence that sets that state.
 const MODES: [(TermMode, bool, &str); 13] = [
     (TermMode::SHOW_CURSOR, false, "\x1b[?25l"),
     (TermMode::LINE_WRAP, false, "\x1b[?7l"),
@@ -55,7 +55,7 @@ const ATTRIBUTES: [(Flags, &str); 11] = [
 const LAYOUT: Flags =
     Flags::WRAPLINE.union(Flags::WIDE_CHAR).union(Flags::WIDE_CHAR_SPACER).union(Flags::LEADING_WIDE_CHAR_SPACER);
 
-/// Output that brings a terminal of the same size, in any state, to this screen's.
+/// Output that makes any terminal of the same size show this screen.
 pub(super) fn repaint(screen: &mut Screen) -> Vec<u8> {
     screen.flush();
     let mut painter = Painter { out: RESET_MODES.to_owned(), pen: Pen::of(&Cell::default()) };
@@ -90,7 +90,7 @@ pub(super) fn repaint(screen: &mut Screen) -> Vec<u8> {
     out.into_bytes()
 }
 
-/// The end of `output`, if that is the first part of an escape sequence or a character. A repaint cannot show it.
+/// The end of `output`, if it is an incomplete escape sequence or character, which a repaint cannot show.
 pub(super) fn unfinished(output: &[u8]) -> &[u8] {
     let sequence = memchr::memrchr(0x1b, output).map_or(&[][..], |start| &output[start..]);
     let open = match sequence {
@@ -124,7 +124,7 @@ struct Painter {
 impl Painter {
     fn grid(&mut self, grid: &Grid<Cell>) {
         let blank = Cell::default();
-        self.take_up(Pen::of(&blank));
+        self.set_pen(Pen::of(&blank));
         self.out += "\x1b[H\x1b[2J";
         let mut continued = false;
         for line in (0..=grid.bottommost_line().0).map(Line) {
@@ -142,10 +142,10 @@ impl Painter {
         }
     }
 
-    /// Draws the first of the cells that remain of a row, and returns its width.
+    /// Draws the first of a row's remaining cells, and returns its width.
     fn cell(&mut self, cells: &[Cell]) -> usize {
         let Some(cell) = cells.first() else { return 1 };
-        self.take_up(Pen::of(cell));
+        self.set_pen(Pen::of(cell));
         let width = if cell.flags.contains(Flags::WIDE_CHAR) { 2 } else { 1 };
         // Edits can leave half of a wide character behind.
         if width > cells.len() || cell.flags.intersects(Flags::WIDE_CHAR_SPACER | Flags::LEADING_WIDE_CHAR_SPACER) {
@@ -167,14 +167,14 @@ impl Painter {
         } else {
             self.go_to(line - origin, column);
         }
-        self.take_up(Pen::of(&cursor.template));
+        self.set_pen(Pen::of(&cursor.template));
     }
 
     fn go_to(&mut self, line: Line, column: Column) {
         self.out += &format!("\x1b[{};{}H", line.0.max(0) + 1, column + 1);
     }
 
-    fn take_up(&mut self, pen: Pen) {
+    fn set_pen(&mut self, pen: Pen) {
         if pen == self.pen {
             return;
         }

@@ -1,4 +1,4 @@
-//! The scrollback: the latest bytes of a session, addressed by how many came before them.
+//! The scrollback: a session's latest bytes, addressed by their offset in all of its output.
 
 use std::collections::VecDeque;
 
@@ -11,7 +11,7 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    /// A ring that has lost all of the `end` bytes that it was given.
+    /// An empty ring whose next byte has the offset `end`.
     pub(super) fn emptied_at(end: u64) -> Self {
         Self { bytes: VecDeque::new(), end }
     }

@@ -9,13 +9,13 @@ use crate::device::Size;
 /// The offset of the first byte, then the columns and the rows.
 const HEADER_BYTES: usize = 12;
 
-pub(super) struct Saved {
+pub(super) struct SavedOutput {
     pub start: u64,
     pub size: Size,
     pub output: Vec<u8>,
 }
 
-impl Saved {
+impl SavedOutput {
     /// Blocks.
     pub(super) fn read(path: &Path) -> Option<Self> {
         let mut file = File::open(path).ok()?;
@@ -24,7 +24,7 @@ impl Saved {
         Some(Self { start, size, output })
     }
 
-    /// How much the session had printed by its last save. Blocks.
+    /// The number of bytes that the session had printed by its last save. Blocks.
     pub(super) fn end(path: &Path) -> Option<u64> {
         let mut file = File::open(path).ok()?;
         read_header(&mut file)?.0.checked_add(file.metadata().ok()?.len().checked_sub(HEADER_BYTES as u64)?)

@@ -1,9 +1,10 @@
-//! The terminal emulator: what a session's screen shows, and what a terminal would answer.
+//! The terminal emulator, which knows what a session's screen shows and answers a program's queries.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use alacritty_terminal::event::{Event, EventListener};
 use alacritty_terminal::grid::{Dimensions, Grid};
 use alacritty_terminal::index::Line;
@@ -13,10 +14,10 @@ use alacritty_terminal::vte::ansi::{
     Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb,
 };
 
-use super::bounded::Bounded;
+use super::bounded_term::BoundedTerm;
 use super::device::{READ_BYTES, Size};
 use super::limiter::{Limiter, worst_cost};
-use crate::util::{lock, shortened};
+use crate::util::shortened;
 
 const MAX_TITLE_BYTES: usize = 1024;
 const MAX_REPLY_BYTES: usize = 16 << 10;
@@ -35,30 +36,30 @@ pub(super) struct Screen {
     term: Term<Listener>,
     parser: Processor,
     limiter: Limiter,
-    /// The worst that the output of an unfinished synchronized update can cost.
+    /// The worst-case cost of the output held back by an unfinished synchronized update.
     held_cost: usize,
-    heard: Listener,
+    events: Listener,
     history: usize,
 }
 
 #[derive(Clone, Default)]
-struct Listener(Arc<Mutex<Heard>>);
+struct Listener(Arc<Mutex<TermEvents>>);
 
 #[derive(Default)]
-struct Heard {
+struct TermEvents {
     title: String,
     replies: Vec<u8>,
 }
 
 impl EventListener for Listener {
     fn send_event(&self, event: Event) {
-        let mut heard = lock(&self.0);
+        let mut events = self.0.lock();
         match event {
-            Event::Title(title) => heard.title = shortened(title, MAX_TITLE_BYTES),
-            Event::ResetTitle => heard.title.clear(),
-            _ if heard.replies.len() > MAX_REPLY_BYTES => {}
-            Event::PtyWrite(reply) => heard.replies.extend(reply.bytes()),
-            Event::ColorRequest(index, reply) => heard.replies.extend(reply(palette(index)).bytes()),
+            Event::Title(title) => events.title = shortened(title, MAX_TITLE_BYTES),
+            Event::ResetTitle => events.title.clear(),
+            _ if events.replies.len() > MAX_REPLY_BYTES => {}
+            Event::PtyWrite(reply) => events.replies.extend(reply.bytes()),
+            Event::ColorRequest(index, reply) => events.replies.extend(reply(palette(index)).bytes()),
             _ => {}
         }
     }
@@ -83,20 +84,20 @@ impl Screen {
     pub(super) fn new(size: Size, history: usize) -> Self {
         let config =
             Config { scrolling_history: history, kitty_keyboard: true, osc52: Osc52::Disabled, ..Config::default() };
-        let heard = Listener::default();
-        let term = Term::new(config, &size, heard.clone());
-        Self { term, parser: Processor::new(), limiter: Limiter::default(), held_cost: 0, heard, history }
+        let events = Listener::default();
+        let term = Term::new(config, &size, events.clone());
+        Self { term, parser: Processor::new(), limiter: Limiter::default(), held_cost: 0, events, history }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
         let size = self.size();
-        self.guarded(size, |Self { term, parser, limiter, held_cost, .. }| {
-            let costly = limiter.pass(bytes, size, |part| parser.advance(&mut Bounded(term), part));
+        self.catching_panics(size, |Self { term, parser, limiter, held_cost, .. }| {
+            let costly = limiter.pass(bytes, size, |part| parser.advance(&mut BoundedTerm(term), part));
             // An update is drawn all at once, so one that has grown large is shown before its end.
             let held = parser.sync_bytes_count();
             *held_cost = if held < bytes.len() { 0 } else { *held_cost } + costly * worst_cost(size);
             if held > 0 && *held_cost + held * usize::from(size.cols.max(size.rows)) > 2 * MAX_STEP_COST {
-                parser.stop_sync(&mut Bounded(term));
+                parser.stop_sync(&mut BoundedTerm(term));
                 *held_cost = 0;
             }
         });
@@ -109,11 +110,11 @@ impl Screen {
 
     /// Shows what an unfinished synchronized update holds back.
     pub(super) fn flush(&mut self) {
-        self.guarded(self.size(), |screen| screen.parser.stop_sync(&mut Bounded(&mut screen.term)));
+        self.catching_panics(self.size(), |screen| screen.parser.stop_sync(&mut BoundedTerm(&mut screen.term)));
     }
 
     pub(super) fn resize(&mut self, size: Size) {
-        self.guarded(size, |screen| {
+        self.catching_panics(size, |screen| {
             screen.term.resize(size);
             // A grid that grows allocates a thousand spare rows, which is megabytes.
             screen.term.grid_mut().truncate();
@@ -121,8 +122,8 @@ impl Screen {
         });
     }
 
-    /// The emulator panics on some output, such as 4,097 pushes of a keyboard mode. That costs only the picture.
-    fn guarded(&mut self, size: Size, change: impl FnOnce(&mut Self)) {
+    /// Starts a blank screen if the emulator panics, as it does after 4,097 pushes of a keyboard mode.
+    fn catching_panics(&mut self, size: Size, change: impl FnOnce(&mut Self)) {
         if catch_unwind(AssertUnwindSafe(|| change(self))).is_err() {
             *self = Self::new(size, self.history);
         }
@@ -140,7 +141,7 @@ impl Screen {
         Handler::set_keyboard_mode(&mut self.term, flags, KeyboardModesApplyBehavior::Replace);
     }
 
-    /// The first and last row that scroll. The emulator tells only by where it lets the cursor go.
+    /// The first and last row that scroll. The emulator reveals them only by where it lets the cursor go.
     pub(super) fn scroll_region(&mut self) -> (Line, Line) {
         let (cursor, confined) = (self.grid().cursor.clone(), self.has(TermMode::ORIGIN));
         self.term.set_private_mode(NamedPrivateMode::Origin.into());
@@ -173,12 +174,12 @@ impl Screen {
     }
 
     pub(super) fn title(&self) -> String {
-        lock(&self.heard.0).title.clone()
+        self.events.0.lock().title.clone()
     }
 
     /// The answers to the queries that were fed since the last call.
     pub(super) fn take_replies(&mut self) -> Vec<u8> {
-        std::mem::take(&mut lock(&self.heard.0).replies)
+        std::mem::take(&mut self.events.0.lock().replies)
     }
 
     /// The history and the screen as text, with wrapped rows joined and trailing blanks dropped.
@@ -196,7 +197,7 @@ impl Screen {
         lines
     }
 
-    /// What takes the cursor to the start of a row below all text.
+    /// Output that moves the cursor to the start of a row below all text.
     pub(super) fn fresh_row(&self) -> String {
         let grid = self.grid();
         let rows = grid.cursor.point.line.0..=grid.bottommost_line().0;
@@ -256,7 +257,7 @@ mod tests {
     #[test]
     fn no_output_piles_up() {
         let mut screen = showing(&format!("e{}", "\u{301}\x1b[65535b".repeat(100)));
-        assert!(screen.lines()[0].chars().count() <= 1 + super::super::bounded::MAX_MARKS);
+        assert!(screen.lines()[0].chars().count() <= 1 + super::super::bounded_term::MAX_MARKS);
 
         screen.feed(b"\x1b[?2026h");
         for _ in 0..100 {

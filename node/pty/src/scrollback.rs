@@ -1,6 +1,6 @@
-//! An open session's output on disk, for the case that its host dies.
+//! Saves an open session's output to disk, in case its host dies.
 //!
-//! The file is a header and then raw output. It is appended to, and written anew only when it has doubled.
+//! The file is appended to, and is rewritten only when it has doubled.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,27 +13,28 @@ use tokio::sync::oneshot;
 use super::device::Size;
 use super::ring::CAPACITY;
 use super::session::Session;
-use crate::saved_output::Saved;
+use crate::saved_output::SavedOutput;
 
 /// Output is gathered for this long, which is also the most that a crash loses.
-const GATHERING: Duration = Duration::from_millis(500);
+const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Saves what the session prints until `stop`, and then the rest. While it prints nothing, no timer runs.
-pub(super) async fn keep(session: Arc<Session>, path: PathBuf, mut stop: oneshot::Receiver<()>) {
-    let (mut printed, mut file) = (session.printed.subscribe(), Log { path, held: None, has_failed: false });
-    // It may have printed already.
+/// Saves the session's output until `stop`, and then saves the rest. No timer runs while the session prints
+/// nothing.
+pub(super) async fn save_until(session: Arc<Session>, path: PathBuf, mut stop: oneshot::Receiver<()>) {
+    let (mut printed, mut file) = (session.printed.subscribe(), ScrollbackFile { path, held: None, has_failed: false });
+    // The session may have printed already.
     printed.mark_changed();
     loop {
         let is_last = tokio::select! {
             _ = &mut stop => true,
             () = async {
                 let _ = printed.changed().await;
-                tokio::time::sleep(GATHERING).await;
+                tokio::time::sleep(SAVE_INTERVAL).await;
             } => false,
         };
         printed.mark_unchanged();
         if !is_last || session.state().frozen {
-            file.catch_up(&session).await;
+            file.save(&session).await;
         }
         if is_last {
             return;
@@ -41,15 +42,15 @@ pub(super) async fn keep(session: Arc<Session>, path: PathBuf, mut stop: oneshot
     }
 }
 
-struct Log {
+struct ScrollbackFile {
     path: PathBuf,
-    /// The offsets that the file holds, and the size in its header.
+    /// The first and last offset that the file holds, and the screen size in its header.
     held: Option<(u64, u64, Size)>,
     has_failed: bool,
 }
 
-impl Log {
-    async fn catch_up(&mut self, session: &Session) {
+impl ScrollbackFile {
+    async fn save(&mut self, session: &Session) {
         let (saved, continued) = {
             let state = session.state();
             let (ring, size) = (&state.ring, state.size());
@@ -57,7 +58,7 @@ impl Log {
                 *saved_size == size && *end >= ring.start() && ring.end() - start <= 2 * CAPACITY as u64
             });
             let start = continued.map_or(ring.start(), |(_, end, _)| end);
-            (Saved { start, size, output: ring.read(start, usize::MAX) }, continued)
+            (SavedOutput { start, size, output: ring.read(start, usize::MAX) }, continued)
         };
         let end = saved.start + saved.output.len() as u64;
         let (path, held) = (self.path.clone(), (continued.map_or(saved.start, |(start, ..)| start), end, saved.size));
@@ -67,7 +68,8 @@ impl Log {
         };
         let written = tokio::task::spawn_blocking(write).await.unwrap_or_else(|panic| Err(panic.into()));
         self.held = written.is_ok().then_some(held);
-        if let (false, Err(cause)) = (std::mem::replace(&mut self.has_failed, written.is_err()), written) {
+        let had_failed = std::mem::replace(&mut self.has_failed, written.is_err());
+if !had_failed && let Err(cause) = written {
             tracing::warn!(%cause, key = session.key, "cannot save the scrollback");
         }
     }

@@ -35,7 +35,7 @@ struct Service {
     _caller: tokio::sync::watch::Receiver<()>,
 }
 
-/// A handler is dropped when its caller leaves, which must not cut a change short.
+/// Runs `change` as its own task, because a handler is dropped when its caller leaves.
 async fn to_completion<T: Send + 'static>(change: impl Future<Output = T> + Send + 'static) -> Result<T> {
     tokio::spawn(change).await.map_err(Error::internal)
 }
@@ -87,7 +87,7 @@ impl PtyHost for Service {
 
     async fn screen(&self, request: Request<pb::ScreenRequest>) -> Reply<pb::Lines> {
         let session = self.host.session(&request.get_ref().key)?;
-        // The keys are counted first, so that none can be taken for drawn when it is not.
+        // The keys are counted before the screen is read, so that no counted key is newer than the screen.
         let info = Some(session.info().await);
         let Tail { lines, truncated } = session.screen_lines();
         let layout = session.state().screen.as_ref().map(layout::layout);
@@ -96,7 +96,7 @@ impl PtyHost for Service {
 
     async fn close_dialog(&self, request: Request<pb::CloseDialogRequest>) -> Reply<pb::DialogClosed> {
         let session = self.host.session(&request.get_ref().key)?;
-        paste::close_dialog(&session, request.get_ref().opened_at);
+        session.update(|state| state.answers += u64::from(state.draft.close_dialog(request.get_ref().opened_at)));
         Ok(Response::new(pb::DialogClosed {}))
     }
 
@@ -111,9 +111,9 @@ impl PtyHost for Service {
         if payload.len() > MAX_HOOK_BYTES {
             return Err(Error::internal(format!("a hook's payload may have {MAX_HOOK_BYTES} bytes at most")).into());
         }
-        let session = self.host.settled_session(&key).await?;
+        let session = self.host.session_once_started(&key).await?;
         if let Some(ancestors) = session.ancestors(sender_pid.unwrap_or(caller)).await? {
-            session.keep_hook(pb::HookEvent { payload, ancestors, ..Default::default() });
+            session.push_hook(pb::HookEvent { payload, ancestors, ..Default::default() });
         }
         Ok(Response::new(pb::Hooked {}))
     }

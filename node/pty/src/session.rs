@@ -2,25 +2,25 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use alacritty_terminal::term::TermMode;
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Result, blocking, time};
 use tokio::sync::watch;
 
 use super::announcements::Announcements;
-use super::device::{Lingering, Pty, Size};
+use super::device::{DrainedTerminal, Pty, Size};
 use super::draft::Draft;
-use super::exports::Exports;
+use super::exports::ExportsFile;
 use super::processes;
 use super::repaint::repaint;
 use super::ring::Ring;
 use super::screen::Screen;
-use super::sweep::Traces;
+use super::sweep::SessionTraces;
 use super::tail::{self, Limit, Replay, Tail};
-use crate::saved_output::Saved;
-use crate::util::lock;
+use crate::saved_output::SavedOutput;
 
 const MAX_HOOKS: usize = 256;
 
@@ -28,13 +28,14 @@ pub(super) struct Session {
     pub key: String,
     pub generation: String,
     state: Mutex<State>,
-    /// Rings when the session prints.
+    /// Notified when the session prints.
     pub printed: watch::Sender<()>,
-    /// Rings for every other change.
+    /// Notified on every other change.
     pub changed: watch::Sender<()>,
-    /// Held by whoever is typing: a paste until its Enter, a press, or a person's keys.
+    /// Held while anything types: a paste until its Enter, a key press, or a person.
     pub keyboard: tokio::sync::Mutex<()>,
-    /// The latest pastes that wrote, by id. Held for the whole of a paste, so that a duplicate waits for the first.
+    /// The latest pastes that wrote anything, by id. Held for a whole paste, so that a duplicate waits for
+    /// the first.
     pub pastes: tokio::sync::Mutex<VecDeque<(String, pb::PasteReply)>>,
 }
 
@@ -60,15 +61,15 @@ pub(super) struct State {
     pub viewers: usize,
     /// No further stage may start.
     pub ending: bool,
-    /// It has ended, or is ending, because its host did.
+    /// The session has ended, or is ending, because its host stopped.
     pub frozen: bool,
     pub sids: Vec<u32>,
     pub folder: Option<PathBuf>,
-    /// What the stages that have not ended are run from.
-    pub to_come: Option<pb::StartRequest>,
-    pub exports: Option<Exports>,
+    /// The start request, from which the remaining stages are run.
+    pub request: Option<pb::StartRequest>,
+    pub exports: Option<ExportsFile>,
     /// The init script's terminal.
-    pub lingering: Lingering,
+    pub lingering: DrainedTerminal,
 }
 
 impl Session {
@@ -84,7 +85,7 @@ impl Session {
         })
     }
 
-    pub(super) fn recorded(Record { info, lines, truncated }: Record) -> Arc<Self> {
+    pub(super) fn recorded(SessionRecord { info, lines, truncated }: SessionRecord) -> Arc<Self> {
         let state = State {
             stage: Stage::Ended,
             ring: Ring::emptied_at(info.total_bytes),
@@ -102,10 +103,10 @@ impl Session {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
-    /// Changes the state, and tells those who follow it.
+    /// Changes the state, and notifies the followers.
     pub(super) fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state());
         self.changed.send_replace(());
@@ -129,11 +130,11 @@ impl Session {
         self.draw(|screen| screen.feed(output));
         let announced = self.state().announcements.read(output);
         for announcement in announced {
-            self.keep_hook(pb::HookEvent { announcement: Some(announcement.into()), ..Default::default() });
+            self.push_hook(pb::HookEvent { announcement: Some(announcement.into()), ..Default::default() });
         }
     }
 
-    /// Changes the screen, and tells those who follow it.
+    /// Changes the screen, and notifies the followers.
     pub(super) fn draw(&self, change: impl FnOnce(&mut Screen)) {
         let reported = |screen: &Screen| (screen.title(), screen.has(TermMode::BRACKETED_PASTE));
         let notable = self.state().screen.as_mut().is_some_and(|screen| {
@@ -157,7 +158,7 @@ impl Session {
         }
     }
 
-    pub(super) fn keep_hook(&self, event: pb::HookEvent) {
+    pub(super) fn push_hook(&self, event: pb::HookEvent) {
         self.update(|state| {
             let number = state.hooks.back().map_or(1, |last| last.number + 1);
             if state.hooks.len() == MAX_HOOKS {
@@ -167,16 +168,16 @@ impl Session {
         });
     }
 
-    /// The ancestors of a process up to the stage's own. `None` if it is not one of the session's.
+    /// The ancestors of a process, up to the stage's process. `None` if the process is not in this session.
     pub(super) async fn ancestors(&self, pid: u32) -> Result<Option<Vec<pb::Process>>> {
         let Some(root) = self.state().pid else { return Ok(None) };
         blocking(move || processes::ancestors(pid, root)).await
     }
 
-    pub(super) fn traces(&self) -> Traces {
+    pub(super) fn traces(&self) -> SessionTraces {
         let state = self.state();
         let (sids, folder) = (state.sids.clone(), state.folder.clone());
-        Traces { pid: state.pid, generation: self.generation.clone(), sids, folder }
+        SessionTraces { pid: state.pid, generation: self.generation.clone(), sids, folder }
     }
 
     /// The part of the info that outlasts the session's processes.
@@ -198,7 +199,7 @@ impl Session {
         }
     }
 
-    /// The session as it is at this call, however much later the result is awaited.
+    /// The session's info at the time of this call, however much later the result is awaited.
     pub(super) fn info(&self) -> impl Future<Output = pb::SessionInfo> + use<> {
         let lasting = self.lasting_info();
         let state = self.state();
@@ -229,15 +230,15 @@ impl Session {
     pub(super) async fn tail(&self, after: u64, limit: Limit) -> Result<Tail> {
         let replay = {
             let State { ring, screen, last_lines, .. } = &mut *self.state();
-            let beheaded = after < ring.start();
-            match screen {
-                _ if after >= ring.end() => return Ok(Tail::default()),
-                None => return Ok(last_lines.clone().within(limit)),
+            let is_start_lost = after < ring.start();
+            if after >= ring.end() { return Ok(Tail::default()); }
+match screen {
+None => return Ok(last_lines.clone().within(limit)),
                 // A full-screen program draws only what changes, so its latest output need not hold the whole picture.
-                Some(screen) if beheaded && screen.has(TermMode::ALT_SCREEN) => {
-                    Replay { output: repaint(screen), size: screen.size(), beheaded }
+                Some(screen) if is_start_lost && screen.has(TermMode::ALT_SCREEN) => {
+                    Replay { output: repaint(screen), size: screen.size(), is_start_lost }
                 }
-                Some(screen) => Replay { output: ring.read(after, usize::MAX), size: screen.size(), beheaded },
+                Some(screen) => Replay { output: ring.read(after, usize::MAX), size: screen.size(), is_start_lost },
             }
         };
         replay.tail(limit).await
@@ -248,7 +249,7 @@ impl Session {
             0 => Limit::REPLY,
             asked => Limit { lines: asked.min(Limit::REPLY.lines), ..Limit::REPLY },
         };
-        // Taken with the output, so that `total_bytes` is where the next call goes on.
+        // The info is read along with the output, so that `total_bytes` is where the next call continues.
         let info = self.info();
         let (Tail { lines, truncated }, info) = (self.tail(after.unwrap_or(0), limit).await?, Some(info.await));
         let Some((first, next)) = after.filter(|_| truncated).and_then(|after| self.first_page(after, limit)) else {
@@ -258,8 +259,8 @@ impl Session {
         Ok(pb::Lines { lines, truncated: true, info, next: Some(next), layout: None })
     }
 
-    /// The start of what was printed after the first `after` bytes, and where the rest begins. `None` if that is all
-    /// of it, or if the screen is redrawn and not written line by line.
+    /// The first page of the output from offset `after`, and the offset of the next page. `None` if one page
+    /// holds it all, or if the program redraws the screen instead of writing lines.
     fn first_page(&self, after: u64, limit: Limit) -> Option<(Replay, u64)> {
         let state = self.state();
         let from = after.max(state.ring.start());
@@ -268,7 +269,7 @@ impl Session {
         output.truncate(last_break.map_or(output.len(), |last| last + 1));
         let next = from + output.len() as u64;
         let is_paged = state.screen.is_some() && !state.has(TermMode::ALT_SCREEN) && next < state.ring.end();
-        is_paged.then(|| (Replay { output, size: state.size(), beheaded: from > after }, next))
+        is_paged.then(|| (Replay { output, size: state.size(), is_start_lost: from > after }, next))
     }
 }
 
@@ -288,8 +289,8 @@ impl State {
         pty.foreground().filter(|leader| !is_shell(*leader))
     }
 
-    /// Puts back a saved scrollback, unless the last lines are newer. Blocks.
-    pub(super) fn restore(&mut self, Saved { start, size, output }: &Saved) {
+    /// Restores a saved scrollback, unless the last lines are newer. Blocks.
+    pub(super) fn restore(&mut self, SavedOutput { start, size, output }: &SavedOutput) {
         if start + output.len() as u64 >= self.ring.end() {
             self.ring = Ring::emptied_at(*start);
             self.ring.push(output);
@@ -303,7 +304,7 @@ impl State {
     }
 }
 
-pub(super) struct Record {
+pub(super) struct SessionRecord {
     pub info: pb::SessionInfo,
     pub lines: Vec<String>,
     pub truncated: bool,

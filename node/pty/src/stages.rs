@@ -1,4 +1,4 @@
-//! A session's life: the init script, then the engine, then a shell.
+//! Runs a session's stages: the init script, then the engine, then a shell.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -8,77 +8,77 @@ use std::time::{Duration, Instant};
 
 use rove_proto::pb::{self, ExitLayer, Stage};
 use rove_proto::{Result, time};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use super::children::{Child, Children, StageEnvironment, signal_name};
 use super::device::{Pty, Size};
 use super::draft::Draft;
-use super::exits::Exits;
-use super::exports::Exports;
+use super::exit_records::ExitRecords;
+use super::exports::ExportsFile;
 use super::repaint::RESET_MODES;
 use super::screen::{Screen, piece_bytes};
 use super::scrollback;
 use super::session::{Session, State};
 use super::tail::{Limit, Tail};
-use crate::session::Record;
+use crate::session::SessionRecord;
 use crate::util::until;
 
-/// What a shell reports for a program that it cannot run.
+/// The exit code that a shell gives a program that it cannot run.
 const CANNOT_RUN: i32 = 127;
-/// Enough to empty the kernel's buffer, without waiting for a process that stays behind and keeps printing.
-const LAST_BYTES: u64 = 256 << 10;
+/// How much to read after an exit. It empties the kernel's buffer, but does not wait for a leftover process
+/// that keeps printing.
+const MAX_FINAL_BYTES: u64 = 256 << 10;
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Replies wait for a program that does not read them. Beyond this many batches they are dropped.
+/// How many batches of replies may wait for a program that does not read them. Further ones are dropped.
 const MAX_WAITING_REPLIES: usize = 32;
 
 pub(super) struct Stages {
     pub session: Arc<Session>,
     pub children: Arc<Mutex<Children>>,
-    pub exits: Exits,
+    pub exits: ExitRecords,
 }
 
 impl Stages {
-    pub(super) async fn new(mut request: pb::StartRequest, children: Arc<Mutex<Children>>, exits: Exits) -> Self {
+    pub(super) async fn new(mut request: pb::StartRequest, children: Arc<Mutex<Children>>, exits: ExitRecords) -> Self {
         let (key, generation) = (request.key.clone(), request.generation.clone());
         let state = State {
-            exports: Exports::offer(request.init.as_mut()).await,
+            exports: ExportsFile::create_for(request.init.as_mut()).await,
             folder: tokio::fs::canonicalize(&request.cwd).await.ok(),
             shown_command: std::mem::take(&mut request.shown_command),
             screen: Some(Screen::new(Size::INITIAL, 0)),
-            to_come: Some(request),
+            request: Some(request),
             ..State::default()
         };
         Self { session: Session::new(key, generation, state), children, exits }
     }
 
-    /// Starts the first stage, under the caller's hold of the lock.
+    /// Starts the first stage. The caller holds the lock on the children.
     pub(super) async fn begin(&self, children: &mut Children) -> Result<Child> {
-        let stage = self.with_plan(|plan| match plan.init {
+        let stage = self.with_request(|request| match request.init {
             Some(_) => Stage::Init,
-            None if plan.engine.is_empty() => Stage::Shell,
+            None if request.engine.is_empty() => Stage::Shell,
             None => Stage::Engine,
         });
-        self.enter(children, stage).await
+        self.start_stage(children, stage).await
     }
 
-    fn with_plan<T>(&self, visit: impl FnOnce(&mut pb::StartRequest) -> T) -> T {
-        visit(self.session.state().to_come.get_or_insert_default())
+    fn with_request<T>(&self, visit: impl FnOnce(&mut pb::StartRequest) -> T) -> T {
+        visit(self.session.state().request.get_or_insert_default())
     }
 
-    /// Sees the session through to its end, from the stage that `first` is the program of.
+    /// Runs the session to its end. `first` is the program of the current stage.
     pub(super) async fn run(self, first: Child) {
         let (stop, stopped) = oneshot::channel();
         let file = self.exits.scrollback(&self.session.key);
-        let keeper = tokio::spawn(scrollback::keep(self.session.clone(), file, stopped));
+        let saver = tokio::spawn(scrollback::save_until(self.session.clone(), file, stopped));
         let (status, engine_exit) = self.run_stages(first).await;
         self.session.draw(Screen::flush);
         let shown = self.session.screen_lines();
         let exit = Some(exit(ExitLayer::Pty, status, shown.clone().within(Limit::EXIT)));
-        self.tidy();
+        self.reset_terminal();
         drop(stop);
-        // It fails only by a panic, which has been logged.
-        let _ = keeper.await;
+        // The task fails only by a panic, which has been logged.
+        let _ = saver.await;
         // A host that is stopping has no time to replay the scrollback of every session.
         let last_lines = match self.is_ending() {
             true => Tail { truncated: true, ..shown }.within(Limit::RECORD),
@@ -90,31 +90,31 @@ impl Stages {
             self.exits.remove_scrollback(&self.session.key).await;
         }
         self.session.update(|state| {
-            (state.stage, state.pid, state.to_come) = (Stage::Ended, None, None);
+            (state.stage, state.pid, state.request) = (Stage::Ended, None, None);
             (state.engine_exit, state.exit) = (info.engine_exit, info.exit);
             state.last_lines = last_lines;
         });
         tracing::info!(key = self.session.key, %status, "ended");
     }
 
-    /// Returns how the last stage exited, and how the engine did if that was its own doing.
+    /// Returns the exit status of the last stage, and the engine's exit if the engine ended by itself.
     async fn run_stages(&self, first: Child) -> (ExitStatus, Option<pb::Exit>) {
         let engine = match self.session.stage() {
             Stage::Init => {
-                let status = self.run_init(first, &self.with_plan(|plan| plan.init.clone().unwrap_or_default())).await;
+                let status = self.run_init(first, &self.with_request(|request| request.init.clone().unwrap_or_default())).await;
                 let exports = self.session.state().exports.take();
                 if let Some(exports) = exports {
                     let exported = exports.read().await;
-                    self.with_plan(|plan| exported.apply_to(&mut plan.env));
+                    self.with_request(|request| exported.apply_to(&mut request.env));
                 }
                 let mut children = self.children.lock().await;
                 if self.is_ending() {
                     return (status, None);
                 }
-                self.enter(&mut children, Stage::Engine).await
+                self.start_stage(&mut children, Stage::Engine).await
             }
             Stage::Engine => Ok(first),
-            _ => return (self.attend(first).await, self.session.lasting_info().engine_exit),
+            _ => return (self.wait_for_exit(first).await, self.session.lasting_info().engine_exit),
         };
         let status = self.finish(engine).await;
         if self.is_ending() {
@@ -123,7 +123,7 @@ impl Stages {
 
         let printed_from = self.session.state().engine_offset;
         let engine_exit = Some(exit(ExitLayer::Engine, status, self.tail(printed_from, Limit::EXIT).await));
-        self.tidy();
+        self.reset_terminal();
         let info = pb::SessionInfo { engine_exit: engine_exit.clone(), ..self.session.lasting_info() };
         self.record(info, self.tail(0, Limit::RECORD).await).await;
 
@@ -132,9 +132,9 @@ impl Stages {
             if self.is_ending() {
                 return (status, engine_exit);
             }
-            self.enter(&mut children, Stage::Shell).await
+            self.start_stage(&mut children, Stage::Shell).await
         };
-        // Only now, since what a person types before the shell has the terminal goes nowhere.
+        // The banner comes after the shell has started, because keys typed before that are lost.
         if !status.success() {
             self.banner(&format!("Engine exited {}. This tab is now a shell.", described(status)));
         }
@@ -147,45 +147,43 @@ impl Stages {
     async fn run_init(&self, child: Child, init: &pb::InitStage) -> ExitStatus {
         let limit = Duration::from_millis(init.timeout_ms.into());
         let deadline = (!limit.is_zero()).then(|| Instant::now() + limit);
-        let (group, pty) = (Pid::from_raw(child.pid.cast_signed()), child.pty.clone());
-        let mut attended = std::pin::pin!(self.attend(child));
+        let (pid, pty) = (child.pid, child.pty.clone());
+        let mut exited = std::pin::pin!(self.wait_for_exit(child));
         let (status, timed_out) = tokio::select! {
-            status = &mut attended => (status, false),
+            status = &mut exited => (status, false),
             () = until(deadline) => {
-                // It fails only if the script has just exited.
-                let _ = group.map(|group| kill_process_group(group, Signal::KILL));
-                (attended.await, true)
+                rove_os::sweep::kill_group(pid);
+(exited.await, true)
             }
         };
-        match pty.linger() {
+        match pty.keep_draining() {
             Ok(lingering) => self.session.state().lingering = lingering,
             Err(cause) => tracing::warn!(%cause, "cannot keep the init script's terminal open"),
         }
 
-        self.tidy();
-        match status.success() {
-            _ if self.is_ending() => return status,
-            true => create_marker(Path::new(&init.success_marker)).await,
-            false if timed_out => self.banner(&format!("Init script timed out after {limit:?}. Starting the engine.")),
-            false => self.banner(&format!("Init script failed {}. Starting the engine.", described(status))),
-        }
-        if !status.success() {
-            let failure = exit(ExitLayer::Unspecified, status, self.tail(0, Limit::EXIT).await);
+        self.reset_terminal();
+        if self.is_ending() { return status; }
+if status.success() {
+create_marker(Path::new(&init.success_marker)).await;
+} else {
+let what = if timed_out { format!("timed out after {limit:?}") } else { format!("failed {}", described(status)) };
+self.banner(&format!("Init script {what}. Starting the engine."));
+let failure = exit(ExitLayer::Unspecified, status, self.tail(0, Limit::EXIT).await);
             self.session.state().init_failure = Some(failure);
         }
         status
     }
 
-    async fn enter(&self, children: &mut Children, stage: Stage) -> Result<Child> {
-        let (argv, setting) = self.with_plan(|plan| {
+    async fn start_stage(&self, children: &mut Children, stage: Stage) -> Result<Child> {
+        let (argv, environment) = self.with_request(|request| {
             let argv = match stage {
-                Stage::Init => plan.init.as_ref().map(|init| init.argv.clone()).unwrap_or_default(),
+                Stage::Init => request.init.as_ref().map(|init| init.argv.clone()).unwrap_or_default(),
                 // Taken, since it may hold a long prompt.
-                Stage::Engine => std::mem::take(&mut plan.engine),
-                _ => plan.shell.clone(),
+                Stage::Engine => std::mem::take(&mut request.engine),
+                _ => request.shell.clone(),
             };
-            let (cwd, env) = (plan.cwd.clone().into(), plan.env.clone());
-            (argv, StageEnvironment { cwd, env, generation: plan.generation.clone(), umask: plan.umask })
+            let (cwd, env) = (request.cwd.clone().into(), request.env.clone());
+            (argv, StageEnvironment { cwd, env, generation: request.generation.clone(), umask: request.umask })
         });
         let size = {
             let mut state = self.session.state();
@@ -194,7 +192,7 @@ impl Stages {
             }
             state.size()
         };
-        let child = children.spawn(stage, &argv, &setting, size).await?;
+        let child = children.spawn(stage, &argv, &environment, size).await?;
         self.session.update(|state| {
             // A viewer may have resized meanwhile.
             child.pty.resize(state.size());
@@ -207,7 +205,7 @@ impl Stages {
 
     async fn finish(&self, started: Result<Child>) -> ExitStatus {
         match started {
-            Ok(child) => self.attend(child).await,
+            Ok(child) => self.wait_for_exit(child).await,
             Err(cause) => {
                 self.banner(&cause.message);
                 ExitStatus::from_raw(CANNOT_RUN << 8)
@@ -215,8 +213,8 @@ impl Stages {
         }
     }
 
-    /// Takes a program's output until it exits.
-    async fn attend(&self, Child { pty, exited, .. }: Child) -> ExitStatus {
+    /// Reads a program's output and answers its queries until it exits.
+    async fn wait_for_exit(&self, Child { pty, exited, .. }: Child) -> ExitStatus {
         let (replies, mut waiting) = mpsc::channel::<Vec<u8>>(MAX_WAITING_REPLIES);
         let answer = async {
             while let Some(reply) = waiting.recv().await {
@@ -228,7 +226,7 @@ impl Stages {
             (never, ()) = async { tokio::join!(self.pump(&pty, replies), answer) } => match never {},
         };
         pty.retire();
-        let last = self.session.state().ring.end() + LAST_BYTES;
+        let last = self.session.state().ring.end() + MAX_FINAL_BYTES;
         let drain = async {
             while let Ok(true) = pty.take_turn(self.piece_bytes(), |output| self.session.print(output)).await
                 && self.session.state().ring.end() < last
@@ -259,10 +257,10 @@ impl Stages {
     }
 
     /// Leaves the next stage a plain terminal with no title, and a row of its own.
-    fn tidy(&self) {
+    fn reset_terminal(&self) {
         self.session.print(format!("{RESET_MODES}\x1b]2;\x07").as_bytes());
         let fresh_row = self.session.state().screen.as_mut().map(|screen| {
-            // These answer a program that has gone.
+            // The program that these replies were for has gone.
             screen.take_replies();
             screen.fresh_row()
         });
@@ -285,15 +283,15 @@ impl Stages {
         self.session.tail(after, limit).await.unwrap_or_default()
     }
 
-    /// Comes before an exit is announced, so that no crash can lose one that somebody has seen.
+    /// Call it before announcing an exit, so that a crash cannot lose an exit that a caller has seen.
     async fn record(&self, info: pb::SessionInfo, Tail { lines, truncated }: Tail) {
-        self.exits.save(&Record { info, lines, truncated }).await;
+        self.exits.save(&SessionRecord { info, lines, truncated }).await;
     }
 }
 
 fn exit(layer: ExitLayer, status: ExitStatus, tail: Tail) -> pb::Exit {
     pb::Exit {
-        // An engine has the code that a shell would give it.
+        // An engine that a signal killed gets the code that a shell would report.
         code: status.code().or(status.signal().filter(|_| layer == ExitLayer::Engine).map(|signal| 128 + signal)),
         signal: status.signal().map(signal_name),
         at: time::iso(time::now()),

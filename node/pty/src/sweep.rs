@@ -1,17 +1,17 @@
-//! Telling which processes some sessions started.
+//! Finds and ends the processes that belong to some sessions.
 
 use std::path::PathBuf;
 
-use rove_os::sweep::{self, Identity, Reaping, basics, identity, stamp_of, system, variable_of};
+use rove_os::sweep::{self, Identity, Reaping, basics, identity, stamp_of, variable_of};
 use rove_proto::Result;
 use rove_runtime::Home;
 use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
 
-use super::children::{MARKER, host_mark, stamp};
+use super::children::{SESSION_VARIABLE, host_mark, stamp};
 
-/// What the processes of one session can be known by.
+/// The clues that tie a process to one session.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Traces {
+pub(super) struct SessionTraces {
     /// The process of the current stage.
     pub pid: Option<u32>,
     pub generation: String,
@@ -20,18 +20,18 @@ pub(super) struct Traces {
     pub folder: Option<PathBuf>,
 }
 
-pub(super) struct Claims {
-    pub ending: Vec<Traces>,
-    pub staying: Vec<Traces>,
+pub(super) struct SweepScope {
+    pub ending: Vec<SessionTraces>,
+    pub staying: Vec<SessionTraces>,
 }
 
 /// Returns when the processes of the ending sessions are gone. Blocks.
-pub(super) fn sweep(claims: impl Fn() -> Claims) -> Result<()> {
-    sweep::end(Reaping::Prompt, |earlier| find(&claims, earlier))
+pub(super) fn sweep(scope: impl Fn() -> SweepScope) -> Result<()> {
+    sweep::end(Reaping::Prompt, |earlier| find(&scope, earlier))
 }
 
-/// Ends what outlived a host that was killed, whose sessions had these generations. Only while no session is open.
-/// Blocks.
+/// Ends the processes that outlived a killed host, whose sessions had these generations. Call it only while
+/// no session is open. Blocks.
 pub(super) fn sweep_orphans(home: &Home, generations: &[String]) -> Result<()> {
     if generations.is_empty() {
         return Ok(());
@@ -47,21 +47,23 @@ pub(super) fn sweep_orphans(home: &Home, generations: &[String]) -> Result<()> {
     })
 }
 
-/// Whether a process descends from a live PTY host, which would have adopted it if it were that one's orphan.
+/// Whether a process descends from a live PTY host. A live host adopts its own orphans.
 fn is_under_a_host(process: &Process) -> bool {
     let name = rove_runtime::daemon::Daemon::PtyHost.program();
     super::processes::lineage(process.pid().as_u32()).is_ok_and(|mut line| line.any(|ancestor| ancestor.name == name))
 }
 
-/// The host's descendants that are to end. Those found `earlier` count even if they have since lost their parent.
-fn find(claims: impl Fn() -> Claims, earlier: &[Identity]) -> Result<Vec<Identity>> {
-    let (mut system, host) = (system()?, Pid::from_u32(std::process::id()));
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics());
-    let children = system.processes().values().filter(|process| process.parent() == Some(host));
+/// The host's descendants that must end. Processes found `earlier` count even if they have lost their parent
+/// since.
+fn find(scope: impl Fn() -> SweepScope, earlier: &[Identity]) -> Result<Vec<Identity>> {
+    let mut system = sweep::read_processes(ProcessesToUpdate::All, basics())?;
+let host = Pid::from_u32(std::process::id());
+let children = system.processes().values().filter(|process| process.parent() == Some(host));
     let mut roots: Vec<_> = children.map(Process::pid).collect();
 
-    // Asked after the look, so that a session that has only just started is not taken for an orphan.
-    let Claims { ending, staying } = claims();
+    // Asked after the process table is read, so that a session that has just started is not taken for an
+    // orphan.
+    let SweepScope { ending, staying } = scope();
     roots.retain(|pid| staying.iter().all(|traces| traces.pid != Some(pid.as_u32())));
     let details = basics().with_environ(UpdateKind::Always).with_cwd(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&roots), true, details);
@@ -72,11 +74,11 @@ fn find(claims: impl Fn() -> Claims, earlier: &[Identity]) -> Result<Vec<Identit
 }
 
 /// Whether the ending sessions have a better claim to a child of the host than all others have.
-fn belongs(process: &Process, ending: &[Traces], staying: &[Traces]) -> bool {
-    let marker = variable_of(process, MARKER);
+fn belongs(process: &Process, ending: &[SessionTraces], staying: &[SessionTraces]) -> bool {
+    let marker = variable_of(process, SESSION_VARIABLE);
     let (sid, stamped) = (process.session_id().map(Pid::as_u32), stamp_of(process));
     // The strongest evidence comes first. Of two folders that hold the process, the inner one wins.
-    let claim = |traces: &Traces| {
+    let claim = |traces: &SessionTraces| {
         let folder = traces.folder.as_ref().filter(|folder| process.cwd().is_some_and(|cwd| cwd.starts_with(folder)));
         (
             traces.pid == Some(process.pid().as_u32()),
@@ -85,6 +87,6 @@ fn belongs(process: &Process, ending: &[Traces], staying: &[Traces]) -> bool {
             folder.map(|folder| folder.components().count()),
         )
     };
-    let best = |sessions: &[Traces]| sessions.iter().map(claim).max().unwrap_or_default();
+    let best = |sessions: &[SessionTraces]| sessions.iter().map(claim).max().unwrap_or_default();
     best(ending) > best(staying)
 }

@@ -1,4 +1,4 @@
-//! The scrollback as lines of text, made by replaying it on a screen that is then thrown away.
+//! Turns the scrollback into lines of text by replaying it on a temporary screen.
 
 use std::time::Duration;
 
@@ -61,8 +61,8 @@ impl Tail {
 pub(super) struct Replay {
     pub output: Vec<u8>,
     pub size: Size,
-    /// Its beginning has left the scrollback.
-    pub beheaded: bool,
+    /// The beginning of the output is no longer in the scrollback.
+    pub is_start_lost: bool,
 }
 
 impl Replay {
@@ -76,7 +76,7 @@ impl Replay {
     fn render(&self, limit: Limit) -> Tail {
         let cols = usize::from(self.size.cols);
         let history = (limit.lines + limit.bytes / cols).min(MAX_HISTORY_CELLS / cols);
-        let (screen, is_whole) = play_end(&self.output, self.beheaded, |mut rest, budget| {
+        let (screen, is_whole) = play_end(&self.output, self.is_start_lost, |mut rest, budget| {
             let mut screen = Screen::new(self.size, history);
             while let Some(end) = memmem::find(rest, LEAVE_ALTERNATE) {
                 play(&mut screen, &rest[..end], budget)?;
@@ -99,26 +99,27 @@ pub(super) fn replayed(output: &[u8], size: Size) -> Screen {
     screen.unwrap_or_else(|| Screen::new(size, 0))
 }
 
-/// Plays as much of the end of `output` as there is time for. Also returns whether that was all there ever was.
+/// Plays as much of the end of `output` as time allows. Also returns whether that was the session's whole
+/// output.
 fn play_end(
     mut output: &[u8],
-    mut beheaded: bool,
+    mut is_start_lost: bool,
     play: impl Fn(&[u8], &mut Budget) -> Option<Screen>,
 ) -> (Option<Screen>, bool) {
     for _ in 0..MAX_TRIES {
-        if beheaded {
-            // It may start in the middle of a sequence.
+        if is_start_lost {
+            // The output may start in the middle of a sequence.
             output = &output[memchr::memchr2(b'\n', 0x1b, output).unwrap_or(0)..];
         }
         if let Some(screen) = play(output, &mut Budget(processor_time() + BASE_TIME)) {
-            return (Some(screen), !beheaded);
+            return (Some(screen), !is_start_lost);
         }
-        (output, beheaded) = (&output[output.len() - output.len() / 16..], true);
+        (output, is_start_lost) = (&output[output.len() - output.len() / 16..], true);
     }
     (None, false)
 }
 
-/// The processor time of this thread at which a replay is given up. A busy machine does not use it up.
+/// The processor time of this thread at which a replay is given up. Waiting on a busy machine does not count.
 struct Budget(Duration);
 
 impl Budget {
@@ -145,7 +146,8 @@ fn text(screen: &Screen) -> Vec<String> {
     screen.lines().into_iter().skip_while(String::is_empty).collect()
 }
 
-/// Plays output. If that ends on the alternate screen, leaves it, and prints what it last showed on the main one.
+/// Plays output. If it ends on the alternate screen, switches to the main screen and prints the last picture
+/// there.
 fn play(screen: &mut Screen, output: &[u8], budget: &mut Budget) -> Option<()> {
     let mut shown = Vec::new();
     // Some programs clear the alternate screen on their way out.
@@ -171,7 +173,7 @@ mod tests {
     use super::*;
 
     fn tail(output: &str, limit: Limit) -> Tail {
-        Replay { output: output.into(), size: Size::INITIAL, beheaded: false }.render(limit)
+        Replay { output: output.into(), size: Size::INITIAL, is_start_lost: false }.render(limit)
     }
 
     #[test]
@@ -192,7 +194,7 @@ mod tests {
     fn plays_only_the_end_of_output_that_is_too_costly() {
         let output = format!("{}\x1bc{}the end", "\x1b#8".repeat(100_000), "\x1b[m".repeat(500));
         let size = Size { cols: 1000, rows: 500 };
-        let seen = Replay { output: output.into(), size, beheaded: false }.render(Limit::EXIT);
+        let seen = Replay { output: output.into(), size, is_start_lost: false }.render(Limit::EXIT);
         assert_eq!(seen, Tail { lines: vec!["the end".into()], truncated: true });
     }
 

@@ -1,4 +1,5 @@
-//! Upgrading without ending a session: the host puts its state in a nameless file, and executes its successor.
+//! Upgrades the host without ending a session: the host writes its state to a nameless file, and executes the
+//! new build.
 //!
 //! The process stays the same, so it is still the parent of every engine, and holds the same lock and socket.
 
@@ -18,15 +19,16 @@ use prost::Message;
 use rove_proto::pb::{self, Stage};
 use rustix::io::{FdFlags, fcntl_setfd};
 
+use super::exports::ExportsFile;
 use super::device::{Pty, Size};
 use super::draft::Draft;
 use super::repaint::{repaint, unfinished};
 use super::ring::Ring;
 use super::screen::Screen;
 use super::session::Session;
-use crate::session::Record;
+use crate::session::SessionRecord;
 
-/// Holds the number of the descriptor with the state.
+/// This variable holds the descriptor of the file with the state.
 const VARIABLE: &str = "ROVE_PTY_HANDOVER";
 
 /// Tells one installed executable from the next.
@@ -34,7 +36,7 @@ pub(super) fn identity(executable: &Path) -> Option<(u64, u64, i64)> {
     executable.metadata().ok().map(|file| (file.dev(), file.ino(), file.mtime()))
 }
 
-/// What the last executable left, if this process has had one.
+/// The state that the previous build handed over, if this process was upgraded.
 pub(super) fn received() -> io::Result<Option<pb::HostState>> {
     let Some(number) = std::env::var(VARIABLE).ok().and_then(|number| number.parse().ok()) else { return Ok(None) };
     let mut state = Vec::new();
@@ -42,7 +44,7 @@ pub(super) fn received() -> io::Result<Option<pb::HostState>> {
     Ok(Some(pb::HostState::decode(state.as_slice())?))
 }
 
-/// Takes a descriptor that a handover names. Each is named once.
+/// Takes ownership of a descriptor that the handover names. Each descriptor is named only once.
 pub(super) fn inherit(number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the last executable left it open for this one, in which nothing else owns it.
     let descriptor = unsafe { OwnedFd::from_raw_fd(number) };
@@ -50,7 +52,7 @@ pub(super) fn inherit(number: RawFd) -> io::Result<OwnedFd> {
     Ok(descriptor)
 }
 
-/// Returns only if it fails. It blocks, since nothing may happen between the look at the sessions and the exec.
+/// Returns only on failure. It blocks, because no session may change between being read and the exec.
 pub(super) fn execute(
     successor: &Path,
     [lock, listener]: [BorrowedFd<'_>; 2],
@@ -60,10 +62,9 @@ pub(super) fn execute(
     let of_sessions = sessions.iter().flat_map(|it| [it.master, it.slave, it.exports, it.lingering]).flatten();
     let mut kept: Vec<_> = of_sessions.chain([lock.as_raw_fd(), listener.as_raw_fd()]).collect();
     let mut file = nameless_file()?;
-    file.write_all(
-        &pb::HostState { lock: lock.as_raw_fd(), listener: listener.as_raw_fd(), sessions, open_files }.encode_to_vec(),
-    )?;
-    file.rewind()?;
+    let state = pb::HostState { lock: lock.as_raw_fd(), listener: listener.as_raw_fd(), sessions, open_files };
+file.write_all(&state.encode_to_vec())?;
+file.rewind()?;
     kept.push(file.as_raw_fd());
     for number in kept {
         // SAFETY: its owner cannot have run since the number was taken. If the exec fails, programs still get none of
@@ -73,7 +74,7 @@ pub(super) fn execute(
     Err(Command::new(successor).env(VARIABLE, file.as_raw_fd().to_string()).exec())
 }
 
-/// In memory where that can be had: the state holds callers' variables, and the disk may be full.
+/// The file is in memory where possible, because the state holds callers' variables and the disk may be full.
 fn nameless_file() -> io::Result<File> {
     #[cfg(target_os = "linux")]
     return Ok(rustix::fs::memfd_create("rove-handover", rustix::fs::MemfdFlags::CLOEXEC)?.into());
@@ -82,29 +83,29 @@ fn nameless_file() -> io::Result<File> {
 }
 
 impl Session {
-    /// It has ended, or it is in the middle of a stage with nobody typing.
-    pub(super) fn is_steady(&self, is_unreaped: impl Fn(u32) -> bool) -> bool {
+    /// Whether the session has ended, or is in the middle of a stage with nobody typing.
+    pub(super) fn can_be_handed_over(&self, is_unreaped: impl Fn(u32) -> bool) -> bool {
         let state = self.state();
         let runs = state.pty.is_some() && !state.ending && state.pid.is_some_and(is_unreaped);
         (runs || state.stage == Stage::Ended) && self.keyboard.try_lock().is_ok() && self.pastes.try_lock().is_ok()
     }
 
-    /// Only for one that is steady.
-    pub(super) fn handed(&self) -> pb::HandedSession {
+    /// Call it only if [`Self::can_be_handed_over`].
+    pub(super) fn to_handover(&self) -> pb::HandedSession {
         let (info, mut state) = (self.lasting_info(), self.state());
         let pastes = self.pastes.try_lock().map(|pastes| pastes.clone()).unwrap_or_default();
         let cut_short = unfinished(&state.ring.last(super::viewer::MAX_UNFINISHED_BYTES)).to_vec();
-        let (Size { cols, rows }, descriptors) = (state.size(), state.pty.as_ref().map(|pty| pty.descriptors()));
+        let descriptors = state.pty.as_ref().map(|pty| pty.descriptors());
         pb::HandedSession {
             info: Some(pb::SessionInfo { pid: state.pid, ..info }),
-            stages: state.to_come.clone().filter(|_| state.stage != Stage::Ended),
+            stages: state.request.clone().filter(|_| state.stage != Stage::Ended),
             master: descriptors.map(|(master, _)| master),
             slave: descriptors.map(|(_, slave)| slave),
-            exports: state.exports.as_ref().map(AsRawFd::as_raw_fd),
+            exports: state.exports.as_ref().map(|file| file.0.as_raw_fd()),
             lingering: state.lingering.upgrade().map(|master| master.as_raw_fd()),
             scrollback: state.ring.read(0, usize::MAX),
             picture: state.screen.as_mut().map(|screen| [repaint(screen), cut_short].concat()),
-            size: Some(pb::Size { cols: cols.into(), rows: rows.into() }),
+            size: Some(state.size().into()),
             last_lines: Some(pb::Lines {
                 lines: state.last_lines.lines.clone(),
                 truncated: state.last_lines.truncated,
@@ -119,21 +120,21 @@ impl Session {
         }
     }
 
-    pub(super) async fn taken_over(handed: pb::HandedSession) -> io::Result<Arc<Self>> {
+    pub(super) async fn from_handover(handed: pb::HandedSession) -> io::Result<Arc<Self>> {
         let (info, last) = (handed.info.unwrap_or_default(), handed.last_lines.unwrap_or_default());
         let (stage, pid, total_bytes) = (info.stage(), info.pid, info.total_bytes);
-        let session = Self::recorded(Record { info, lines: last.lines, truncated: last.truncated });
+        let session = Self::recorded(SessionRecord { info, lines: last.lines, truncated: last.truncated });
         let pastes = handed.pastes.into_iter().map(|paste| (paste.id, paste.reply.unwrap_or_default()));
         session.pastes.lock().await.extend(pastes);
 
         let mut state = session.state();
-        (state.stage, state.pid, state.to_come) = (stage, pid, handed.stages);
+        (state.stage, state.pid, state.request) = (stage, pid, handed.stages);
         if let Some((master, slave)) = handed.master.zip(handed.slave) {
             state.pty = Some(Arc::new(Pty::of(inherit(master)?, inherit(slave)?)?));
         }
-        state.exports = handed.exports.map(inherit).transpose()?.map(Into::into);
+        state.exports = handed.exports.map(inherit).transpose()?.map(|file| ExportsFile(file.into()));
         if let Some(master) = handed.lingering {
-            state.lingering = super::device::linger(inherit(master)?)?;
+            state.lingering = super::device::keep_draining(inherit(master)?)?;
         }
         state.ring = Ring::emptied_at(total_bytes.saturating_sub(handed.scrollback.len() as u64));
         state.ring.push(&handed.scrollback);
@@ -142,7 +143,7 @@ impl Session {
             state.screen.insert(Screen::new(size, 0)).feed(&picture);
         }
         (state.hooks, state.sids) = (handed.hooks.into(), handed.sids);
-        state.draft = Draft::handed(handed.typing, handed.draft_lapses.is_some());
+        state.draft = Draft::from_handover(handed.typing, handed.draft_lapses.is_some());
         state.folder = handed.folder.map(|folder| PathBuf::from(OsString::from_vec(folder)));
         drop(state);
         Ok(session)

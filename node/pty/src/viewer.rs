@@ -1,4 +1,4 @@
-//! A person attached to a session.
+//! Connects a person's terminal to a session.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tonic::Streaming;
 
 use super::device::Size;
 use super::keys::{Key, KeyReader, detach_key};
-use super::lent::LentTerminal;
+use super::lent_terminal::LentTerminal;
 use super::repaint::{repaint, unfinished};
 use super::session::{Session, State};
 
@@ -31,14 +31,9 @@ pub(super) fn attach(
     }
     tokio::spawn(take_input(session.clone(), inputs));
 
-    let output = output(Viewer {
-        session: session.clone(),
-        cursor: None,
-        size: None,
-        is_passive: open.passive,
-        wants_history: open.wants_history,
-    });
-    let Some(terminal) = open.lent.as_ref().and_then(LentTerminal::open) else {
+    let pb::OpenTerminal { passive: is_passive, wants_history, .. } = open;
+let output = output(Viewer { session: session.clone(), cursor: None, size: None, is_passive, wants_history });
+let Some(terminal) = open.lent.as_ref().and_then(LentTerminal::open) else {
         return Ok(output.left_stream());
     };
     let direct = async_stream::stream! {
@@ -56,7 +51,7 @@ pub(super) fn attach(
     Ok(direct.right_stream())
 }
 
-/// A repaint, and then all that the session prints.
+/// Streams a repaint, and then everything that the session prints.
 fn output(mut viewer: Viewer) -> impl Stream<Item = pb::TerminalOutput> {
     async_stream::stream! {
         let (mut changed, mut printed) = (viewer.session.changed.subscribe(), viewer.session.printed.subscribe());
@@ -74,12 +69,12 @@ fn output(mut viewer: Viewer) -> impl Stream<Item = pb::TerminalOutput> {
     }
 }
 
-/// A place in the scrollback. Nothing is queued for a viewer, so one that stops reading costs nothing.
+/// A viewer's position in the scrollback. Nothing is queued, so a viewer that stops reading costs nothing.
 struct Viewer {
     session: Arc<Session>,
-    /// `None` until the first repaint, from which on the viewer's terminal sees the program's queries.
+    /// `None` until the first repaint. After that, the viewer's terminal sees the program's queries.
     cursor: Option<u64>,
-    /// As it was last told.
+    /// The screen size that the viewer was last sent.
     size: Option<pb::Size>,
     is_passive: bool,
     wants_history: bool,
@@ -120,8 +115,8 @@ async fn take_input(session: Arc<Session>, mut inputs: Streaming<pb::TerminalInp
     while let Ok(Some(pb::TerminalInput { input })) = inputs.message().await {
         match input {
             Some(Input::Keys(bytes)) => type_in(&session, &bytes, &reader.read(&bytes)).await,
-            Some(Input::Resize(size)) => Size::asked(size).into_iter().for_each(|size| session.resize(size)),
-            Some(Input::Open(_)) | None => {}
+            Some(Input::Resize(size)) if let Some(size) = Size::asked(size) => session.resize(size),
+_ => {}
         }
     }
 }
@@ -141,18 +136,19 @@ async fn take_keys(session: &Session, terminal: &LentTerminal) {
 }
 
 async fn type_in(session: &Session, bytes: &[u8], keys: &[Key]) {
-    // Chosen before the wait, so that keys go to the stage that they were typed at, or nowhere.
+    // The terminal is chosen before the wait, so that keys go to the stage that they were typed at, or
+    // nowhere.
     let pty = session.state().pty.clone();
     let Some(pty) = pty.filter(|_| session.stage() != Stage::Init) else { return };
     let _keyboard = session.keyboard.lock().await;
     if !pty.is_retired() {
-        note(session, keys);
+        record_keys(session, keys);
         // Keys that a program will not read are lost, as on any terminal.
         let _ = pty.write(bytes).await;
     }
 }
 
-fn note(session: &Session, keys: &[Key]) {
+fn record_keys(session: &Session, keys: &[Key]) {
     let now = time::now();
     let reported = |state: &State| (state.draft.has_text(), state.answers);
     let mut state = session.state();

@@ -1,4 +1,5 @@
-//! Keeps a task's variables from leading into another checkout, whose code its tests would then run.
+//! Keeps a task's variables from pointing into another checkout. Otherwise its tests would run that
+//! checkout's code.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -11,14 +12,15 @@ use rove_proto::limits;
 use crate::Environment;
 use crate::repoint::Repointing;
 
-/// These say where the user's own things are, even if that is inside a repository.
-const OF_THE_USER: [&str; 7] =
+/// Variables that locate the user's own files. They are never changed, even if they point into a repository.
+const USER_PATH_VARIABLES: [&str; 7] =
     ["HOME", "SHELL", "TMPDIR", "SSH_AUTH_SOCK", "ROVE_HOME_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME"];
 const MAX_POINTER_BYTES: usize = 1 << 20;
 
 impl Environment {
-    /// Each pair is a repository's own checkout and the task's. A path in any other checkout of that repository becomes
-    /// the same path in the task's, and a variable that would then name nothing goes.
+    /// Each pair is a repository's main checkout and the task's checkout. A path in any other checkout of
+    /// that repository becomes the same path in the task's. A variable is removed if its new path does not
+    /// exist.
     pub async fn within(self, checkouts: Vec<(PathBuf, PathBuf)>) -> Self {
         let before = self.clone();
         rove_proto::blocking(move || Ok(self.repointed(&checkouts))).await.unwrap_or(before)
@@ -28,7 +30,7 @@ impl Environment {
     pub fn outside(self, folders: &HashSet<&Path>) -> Self {
         let is_inside = |path: &[u8]| Path::new(OsStr::from_bytes(path)).ancestors().any(|it| folders.contains(it));
         let (variables, mut environment) = (self.variables(), self);
-        for (name, value) in variables.iter().filter(|(name, _)| !is_the_users(name)) {
+        for (name, value) in variables.iter().filter(|(name, _)| !is_user_path_variable(name)) {
             let (gone, kept): (Vec<&[u8]>, Vec<&[u8]>) =
                 value.as_bytes().split(|byte| *byte == b':').partition(|path| is_inside(path));
             if kept.is_empty() {
@@ -43,13 +45,13 @@ impl Environment {
     fn repointed(self, checkouts: &[(PathBuf, PathBuf)]) -> Self {
         let (mut moves, home) = (Repointing::default(), self.home());
         for (repo, own) in checkouts {
-            // A home that is kept in git is more than a checkout.
+            // A home folder that is kept in git is not treated as a checkout.
             for other in all_checkouts(repo, own).iter().filter(|other| !home.starts_with(other)) {
                 moves.add(other, own);
             }
         }
         let mut environment = self.without_foreign_venv(&moves);
-        for (name, value) in environment.variables().iter().filter(|(name, _)| !is_the_users(name)) {
+        for (name, value) in environment.variables().iter().filter(|(name, _)| !is_user_path_variable(name)) {
             let Some(moved) = moves.apply(value.as_bytes()).map(OsString::from_vec) else { continue };
             let is_one_path = Path::new(&moved).is_absolute() && !moved.as_bytes().contains(&b':');
             environment = match is_one_path && !Path::new(&moved).exists() {
@@ -60,13 +62,14 @@ impl Environment {
         environment
     }
 
-    /// Leaves a Python environment that is another repository's, or that has another checkout installed in it.
+    /// Deactivates a Python environment that belongs to another repository, or has another checkout installed
+    /// in it.
     fn without_foreign_venv(self, moves: &Repointing) -> Self {
         let Some(venv) = self.get("VIRTUAL_ENV").map(PathBuf::from).filter(|venv| !moves.covers(venv)) else {
             return self;
         };
-        let is_a_projects = venv.parent().is_some_and(|folder| folder != self.home() && folder.join(".git").exists());
-        if !is_a_projects && !editable_installs(&venv).any(|pointer| moves.apply(&pointer).is_some()) {
+        let is_in_project = venv.parent().is_some_and(|folder| folder != self.home() && folder.join(".git").exists());
+        if !is_in_project && !editable_installs(&venv).any(|pointer| moves.apply(&pointer).is_some()) {
             return self;
         }
         let path: Vec<_> = self.path().filter(|folder| !folder.starts_with(&venv)).collect();
@@ -74,11 +77,11 @@ impl Environment {
     }
 }
 
-fn is_the_users(name: &OsStr) -> bool {
-    OF_THE_USER.iter().any(|kept| name == *kept)
+fn is_user_path_variable(name: &OsStr) -> bool {
+    USER_PATH_VARIABLES.iter().any(|kept| name == *kept)
 }
 
-/// `own` is among them. There are none if it is only a folder.
+/// Every checkout of the repository, including `own`. Empty if `own` is a plain folder.
 fn all_checkouts(repo: &Path, own: &Path) -> Vec<PathBuf> {
     let read = |file: PathBuf| limits::read_text(&file, MAX_POINTER_BYTES).ok();
     let entry = read(own.join(".git")).and_then(|link| Some(own.join(link.strip_prefix("gitdir:")?.trim())));
@@ -94,7 +97,7 @@ fn all_checkouts(repo: &Path, own: &Path) -> Vec<PathBuf> {
     linked.chain([repo.to_owned(), own.to_owned()]).collect()
 }
 
-/// What the files say that point a Python environment at source folders.
+/// The contents of the files that point a Python environment at source folders.
 fn editable_installs(venv: &Path) -> impl Iterator<Item = Vec<u8>> {
     let is_pointer = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();

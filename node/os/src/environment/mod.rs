@@ -1,4 +1,5 @@
-//! The environment that engines and git run in: the machine's login environment, under a local caller's own.
+//! The environment that engines and git run in: the login environment, overlaid with a local caller's
+//! variables.
 
 mod checkouts;
 mod login;
@@ -15,9 +16,10 @@ use rove_runtime::daemon::is_marker;
 
 pub use self::login::{Login, umask};
 
-/// One of these shows that git has started the caller, as a hook, an alias or a step of a rebase.
+/// Any of these variables shows that git started the caller, as a hook, an alias or a step of a rebase.
 const UNDER_GIT: [&str; 5] = ["GIT_EXEC_PATH", "GIT_PREFIX", "GIT_INDEX_FILE", "GIT_DIR", "GIT_AUTHOR_DATE"];
-/// A person may set these on purpose, but under git they are about the commit that it is making.
+/// A person may set these on purpose. When git started the caller, they describe the commit that git is
+/// making.
 const SET_BY_GIT: [&str; 8] = [
     "GIT_AUTHOR_NAME",
     "GIT_AUTHOR_EMAIL",
@@ -28,30 +30,30 @@ const SET_BY_GIT: [&str; 8] = [
     "GIT_MERGE_AUTOEDIT",
     "GIT_EXEC_PATH",
 ];
-/// These describe the shell or terminal that they came from, not the new one.
-const OF_ANOTHER_TERMINAL: [&str; 9] =
+/// These variables describe the shell or terminal that they came from, so a new terminal must not get them.
+const TERMINAL_VARIABLES: [&str; 9] =
     ["_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "SSH_TTY"];
 
 #[derive(Debug, Clone, Default)]
 pub struct Environment {
     variables: Arc<BTreeMap<OsString, OsString>>,
-    /// What a command leaves running in this environment ends with this task.
+    /// Processes that a command leaves running in this environment end with this task.
     task: Option<TaskId>,
 }
 
 impl Environment {
     fn of(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
-        let keep = |name: &OsStr| !is_marker(name) && !OF_ANOTHER_TERMINAL.iter().any(|dropped| name == *dropped);
+        let keep = |name: &OsStr| !is_marker(name) && !TERMINAL_VARIABLES.iter().any(|dropped| name == *dropped);
         Self { variables: Arc::new(variables.into_iter().filter(|(name, _)| keep(name)).collect()), task: None }
     }
 
-    /// The caller's variables win, and its PATH comes before this one's.
+    /// Overlays the caller's variables. The caller's PATH goes in front of this environment's.
     pub fn under(&self, caller: &[pb::Variable]) -> Self {
         let text = |bytes| OsStr::from_bytes(bytes).to_owned();
         let mut own = Self::of(caller.iter().map(|variable| (text(&variable.name), text(&variable.value))));
         if caller.iter().any(|variable| UNDER_GIT.iter().any(|name| variable.name == name.as_bytes())) {
-            let gits = own.get("GIT_EXEC_PATH").map(PathBuf::from);
-            let path: Vec<_> = own.path().filter(|folder| Some(folder) != gits.as_ref()).collect();
+            let git_exec_path = own.get("GIT_EXEC_PATH").map(PathBuf::from);
+            let path: Vec<_> = own.path().filter(|folder| Some(folder) != git_exec_path.as_ref()).collect();
             own = SET_BY_GIT.into_iter().fold(own.with_path(path.into_iter()), Self::without);
         }
         self.overlaid(&own)

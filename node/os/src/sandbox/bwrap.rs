@@ -1,4 +1,4 @@
-//! The command line that runs a program between a sandbox's walls.
+//! Builds the bubblewrap command line that runs a program in a sandbox.
 
 use std::ffi::OsStr;
 use std::io;
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::SandboxDir;
 
-const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
-/// By their beginnings. The rest of `/etc` may hold keys and passwords.
-const OF_ETC: [&str; 17] = [
+const SYSTEM_FOLDERS: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+/// Prefixes of the names in `/etc` that a sandbox may read. The rest may hold keys and passwords.
+const PUBLIC_ETC: [&str; 17] = [
     "alternatives",
     "ca-certificates",
     "fonts",
@@ -33,18 +33,19 @@ const CERTIFICATES: [&str; 5] =
     ["/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust"];
 const ISOLATION: [&str; 7] =
     ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"];
-/// Joins the control groups before `--`, and stays as bubblewrap's parent. The kernel would take the thread that
-/// started bubblewrap for its parent, and a daemon's threads come and go.
-const WARDEN: &str = r#"until [ "$1" = -- ]; do echo $$ >"$1" || exit 125; shift; done; shift; "$@"; exit $?"#;
+/// Joins the control groups listed before `--`, and stays as bubblewrap's parent. Otherwise the kernel would
+/// take the thread that started bubblewrap for the parent, and a daemon's threads come and go.
+const PARENT_SCRIPT: &str = r#"until [ "$1" = -- ]; do echo $$ >"$1" || exit 125; shift; done; shift; "$@"; exit $?"#;
 
-/// What a sandbox was found to need when it was made. Kept in its kit.
+/// The outside folders that matter to a sandbox, noted when it was made. Stored in the sandbox's kit.
 #[derive(Serialize, Deserialize)]
 pub struct Layout {
-    /// Git's object folders, which it may read.
+    /// Git's object folders, which the sandbox may read.
     pub borrowed: Vec<PathBuf>,
-    /// Folders of the user's, which stay hidden even if they lie in a folder of the system.
+    /// The user's folders, which stay hidden even if they lie in a system folder.
     pub hidden: Vec<PathBuf>,
-    /// Where the first of `borrowed` is since its repository was renamed. The clone still knows it by its old path.
+    /// The new path of the first of `borrowed`, if its repository was renamed. The clone still uses the old
+    /// path.
     pub moved_to: Option<PathBuf>,
 }
 
@@ -53,9 +54,11 @@ impl Layout {
         sandbox_dir.kit().root().join("layout.json")
     }
 
-    /// For a repository that is now at `root`. Blocks.
+    fn load(sandbox_dir: &SandboxDir) -> io::Result<Self> { Ok(serde_json::from_slice(&std::fs::read(Self::file(sandbox_dir))?)?) }
+
+/// Records that the repository has moved to `root`. Blocks.
     pub fn follow_repo(sandbox_dir: &SandboxDir, root: &Path, objects: &Path) -> io::Result<()> {
-        let mut layout: Self = serde_json::from_slice(&std::fs::read(Self::file(sandbox_dir))?)?;
+        let mut layout = Self::load(sandbox_dir)?;
         layout.hidden.push(root.to_owned());
         layout.moved_to = Some(objects.to_owned());
         layout.save(sandbox_dir)
@@ -77,43 +80,43 @@ fn text(path: impl AsRef<Path>) -> String {
 }
 
 impl BwrapArgs {
-    /// Around the system's programs and nothing else. Bubblewrap is looked for on `path`. Blocks.
+    /// A sandbox that sees only the system's programs. Bubblewrap is looked for on `path`. Blocks.
     pub fn bare(path: Option<&OsStr>) -> io::Result<Self> {
         let missing = |_| io::Error::other("bubblewrap (bwrap) is not installed");
         let bubblewrap = which::which_in("bwrap", path, "/").map_err(missing)?;
-        let mut walls = Self { bubblewrap, mounts: Vec::new(), control_groups: Vec::new() };
-        for folder in SYSTEM {
+        let mut args = Self { bubblewrap, mounts: Vec::new(), control_groups: Vec::new() };
+        for folder in SYSTEM_FOLDERS {
             match std::fs::read_link(folder) {
-                Ok(target) => walls.add(["--symlink".into(), text(target), folder.into()]),
-                Err(_) => walls.show(folder),
+                Ok(target) => args.add(["--symlink".into(), text(target), folder.into()]),
+                Err(_) => args.show(folder),
             }
         }
-        let is_public = |name: &str| OF_ETC.iter().any(|start| name.starts_with(start)) && !name.ends_with('-');
+        let is_public = |name: &str| PUBLIC_ETC.iter().any(|start| name.starts_with(start)) && !name.ends_with('-');
         let public = std::fs::read_dir("/etc")?.flatten().filter(|it| it.file_name().to_str().is_some_and(is_public));
-        public.map(|entry| entry.path()).chain(CERTIFICATES.map(PathBuf::from)).for_each(|path| walls.show(path));
-        walls.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"].map(String::from));
-        Ok(walls)
+        public.map(|entry| entry.path()).chain(CERTIFICATES.map(PathBuf::from)).for_each(|path| args.show(path));
+        args.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"].map(String::from));
+        Ok(args)
     }
 
-    /// Around a sandbox's files, with no socket and no network. Blocks.
+    /// A sandbox that also sees the files of `sandbox_dir`, with no socket and no network. Blocks.
     pub fn around(sandbox_dir: &SandboxDir, path: Option<&OsStr>, read_only: &[PathBuf]) -> io::Result<Self> {
-        let Layout { borrowed, hidden, moved_to } = serde_json::from_slice(&std::fs::read(Layout::file(sandbox_dir))?)?;
-        let mut walls = Self::bare(path)?;
+        let Layout { borrowed, hidden, moved_to } = Layout::load(sandbox_dir)?;
+        let mut args = Self::bare(path)?;
         let (wide, narrow): (Vec<_>, Vec<_>) =
             read_only.iter().partition(|shown| hidden.iter().any(|folder| folder.starts_with(shown)));
-        wide.iter().for_each(|path| walls.show(path));
-        let shown = || SYSTEM.iter().map(Path::new).chain(wide.iter().map(|path| path.as_path()));
+        wide.iter().for_each(|path| args.show(path));
+        let shown = || SYSTEM_FOLDERS.iter().map(Path::new).chain(wide.iter().map(|path| path.as_path()));
         for folder in hidden.iter().filter(|folder| shown().any(|it| folder.starts_with(it)) && folder.is_dir()) {
-            walls.add(["--tmpfs".into(), text(folder)]);
+            args.add(["--tmpfs".into(), text(folder)]);
         }
-        narrow.into_iter().chain(&borrowed).for_each(|path| walls.show(path));
+        narrow.into_iter().chain(&borrowed).for_each(|path| args.show(path));
         if let Some((now, then)) = moved_to.as_ref().zip(borrowed.first()) {
-            walls.show_as(now, then);
+            args.show_as(now, then);
         }
-        walls.show(sandbox_dir.kit().root());
-        [sandbox_dir.work(), sandbox_dir.git_dir(), sandbox_dir.home()].iter().for_each(|folder| walls.lend(folder));
-        walls.show_as(&sandbox_dir.git_link(), &sandbox_dir.work().join(".git"));
-        Ok(walls)
+        args.show(sandbox_dir.kit().root());
+        [sandbox_dir.work(), sandbox_dir.git_dir(), sandbox_dir.home()].iter().for_each(|folder| args.lend(folder));
+        args.show_as(&sandbox_dir.git_link(), &sandbox_dir.work().join(".git"));
+        Ok(args)
     }
 
     fn add(&mut self, words: impl IntoIterator<Item = String>) {
@@ -128,7 +131,7 @@ impl BwrapArgs {
         self.add(["--ro-bind".into(), text(outside), text(inside)]);
     }
 
-    /// To be written to.
+    /// Mounts `folder` writable.
     pub fn lend(&mut self, folder: &Path) {
         self.add(["--bind".into(), text(folder), text(folder)]);
     }
@@ -141,7 +144,7 @@ impl BwrapArgs {
         self.show_as(&sandbox_dir.git_link(), &sandbox_dir.work().join(".git"));
     }
 
-    /// For a program that has no terminal of its own, and must not reach the node's.
+    /// Starts a new session, so that a program without a terminal cannot reach the node's terminal.
     pub fn detach(&mut self) {
         self.add(["--new-session".into()]);
     }
@@ -150,9 +153,10 @@ impl BwrapArgs {
         self.control_groups = control_groups;
     }
 
-    /// To go before a program and its arguments. When that program ends, all that it started does.
+    /// The words to put before a program and its arguments. When the program ends, so does everything that it
+    /// started.
     pub fn prefix(&self, folder: &Path) -> Vec<String> {
-        let mut argv: Vec<_> = ["/bin/sh", "-c", WARDEN, "rove-sandbox"].map(String::from).into();
+        let mut argv: Vec<_> = ["/bin/sh", "-c", PARENT_SCRIPT, "rove-sandbox"].map(String::from).into();
         argv.extend(self.control_groups.iter().map(text));
         argv.extend(["--".into(), text(&self.bubblewrap)]);
         argv.extend(ISOLATION.map(String::from).into_iter().chain(self.mounts.iter().cloned()));

@@ -1,5 +1,6 @@
 //! Holds all of a sandbox's processes to one CPU and memory limit, by whichever means the machine allows. Blocks.
 
+use std::io::Write;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -17,13 +18,13 @@ pub struct Limits {
 
 #[derive(Debug, Clone)]
 pub enum Cgroup {
-    /// A slice of systemd's user manager, which alone may move a process into it.
+    /// A slice of systemd's user manager. Only the manager may move a process into it.
     Slice {
         unit: String,
         runtime_dir: String,
     },
     Unified(PathBuf),
-    /// Below the node's own, in each of version 1's two trees.
+    /// Version 1: a group below the node's own, in each of the two trees.
     Legacy {
         memory: PathBuf,
         cpu: PathBuf,
@@ -32,7 +33,7 @@ pub enum Cgroup {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Load {
-    /// What could not be given back by dropping caches.
+    /// The memory that dropping caches would not free.
     pub memory_bytes: u64,
     pub throttled_periods: u64,
     pub has_processes: bool,
@@ -71,7 +72,8 @@ impl Cgroup {
         }
     }
 
-    /// Makes the group if need be. Returns it as files, in which the limits have been seen to hold.
+    /// Creates the group if needed, and applies the limits. Returns the group as folders whose files can be
+    /// read.
     pub fn limit(&self, Limits { cpus, memory_bytes }: Limits) -> io::Result<Self> {
         let quota = (cpus * PERIOD_MICROS as f64) as u64;
         match self {
@@ -81,7 +83,7 @@ impl Cgroup {
                 self.systemctl(&["start", unit])?;
                 let place = self.systemctl(&["show", "--property=ControlGroup", "--value", unit])?;
                 let folder = PathBuf::from(format!("{ROOT}{}", place.trim()));
-                // The manager takes a limit for a controller that it was not given, and says nothing.
+                // The manager silently accepts a limit for a controller that it was not given.
                 let holds = |file| fs::read_to_string(folder.join(file)).is_ok_and(|it| !it.starts_with("max"));
                 match holds("memory.max") && holds("cpu.max") {
                     true => Ok(Self::Unified(folder)),
@@ -103,7 +105,8 @@ impl Cgroup {
         }
     }
 
-    /// The files that a process writes its id to, and the words that go before its command line.
+    /// How a process joins the group: the files to write its id to, and the words to put before its command
+    /// line.
     pub fn entrance(&self) -> (Vec<PathBuf>, Vec<String>) {
         let Self::Slice { unit, runtime_dir } = self else {
             return (self.folders().iter().map(|folder| folder.join("cgroup.procs")).collect(), Vec::new());
@@ -111,14 +114,14 @@ impl Cgroup {
         let scope = ["systemd-run", "--user", "--scope", "--quiet", "--collect", &format!("--slice={unit}")];
         let mut words = vec!["/usr/bin/env".to_owned(), format!("XDG_RUNTIME_DIR={runtime_dir}")];
         words.extend(scope.map(String::from));
-        // Those that have the option may otherwise expand `$NAME` in a prompt.
+        // Versions of systemd-run that have this option may otherwise expand `$NAME` in a prompt.
         let help = Command::new("systemd-run").arg("--help").output().map(|output| output.stdout).unwrap_or_default();
         let expands = memchr::memmem::find(&help, b"--expand-environment").is_some();
         words.extend(expands.then(|| "--expand-environment=no".to_owned()).into_iter().chain(["--".to_owned()]));
         (Vec::new(), words)
     }
 
-    /// Of a group that [`Self::limit`] returned.
+    /// Call it on a group that [`Self::limit`] returned.
     pub fn load(&self) -> Load {
         let sum = |file: &str, keys: &[&str]| -> u64 {
             let texts: String = self.folders().iter().flat_map(|it| fs::read_to_string(it.join(file))).collect();
@@ -133,12 +136,12 @@ impl Cgroup {
         }
     }
 
-    /// It may never have been made.
+    /// Does nothing if the group was never created.
     pub fn remove(&self) {
         if let Self::Slice { unit, .. } = self {
             let _ = self.systemctl(&["stop", unit]).and(self.systemctl(&["revert", unit]));
         }
-        self.folders().into_iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        for folder in self.folders() { let _ = fs::remove_dir(folder); }
     }
 
     fn folders(&self) -> Vec<&Path> {
@@ -164,12 +167,10 @@ impl Cgroup {
 /// Writes to a file that the kernel has made, so that an ordinary folder cannot pass for a group.
 fn set(folder: &Path, file: &str, value: impl ToString) -> io::Result<()> {
     let write = || {
-        fs::create_dir(folder)
-            .or_else(|cause| if cause.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(cause) })?;
-        io::Write::write_all(
-            &mut fs::File::options().write(true).open(folder.join(file))?,
-            value.to_string().as_bytes(),
-        )
-    };
+        match fs::create_dir(folder) {
+Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
+_ => fs::File::options().write(true).open(folder.join(file))?.write_all(value.to_string().as_bytes()),
+}
+};
     write().map_err(|cause: io::Error| io::Error::other(format!("cannot set {}: {cause}", folder.join(file).display())))
 }

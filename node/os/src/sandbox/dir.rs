@@ -1,4 +1,4 @@
-//! The folder of one sandbox, and reading from it without being led out.
+//! The folder of one sandbox, and how to read files in it without following links out.
 
 use std::fs::File;
 use std::io;
@@ -11,17 +11,18 @@ use rustix::fs::{Mode, OFlags, openat};
 
 const EXTENSION: &str = "sandbox";
 
-/// `ID.sandbox`. Its parts have the same paths inside as outside, and it is itself never mounted.
+/// The folder `ID.sandbox`. Its subfolders have the same paths inside the sandbox as outside. The folder
+/// itself is never mounted.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SandboxDir(PathBuf);
 
 impl SandboxDir {
-    /// The folder of the second clone that its task is verified in.
+    /// The folder of the second clone, in which the task is verified.
     pub fn for_verifying(&self) -> Self {
         Self::new(&self.root().with_file_name("trials"), &self.task())
     }
 
-    /// `parent` has no link in it.
+    /// `parent` must contain no symbolic link.
     pub fn new(parent: &Path, task: &TaskId) -> Self {
         Self(parent.join(task.as_str()).with_extension(EXTENSION))
     }
@@ -35,13 +36,13 @@ impl SandboxDir {
         path.ancestors().filter(is_sandbox_dir).last().map(|folder| Self(folder.to_owned()))
     }
 
-    /// The same for a path that a caller gave, which may lead there through a link.
+    /// Like [`Self::of`], for a caller's path that may lead into a sandbox through a link.
     pub async fn behind(path: &Path) -> Option<Self> {
         let real = tokio::fs::canonicalize(path).await.ok();
         Self::of(path).or_else(|| Self::of(&real?))
     }
 
-    /// The task that it was made for.
+    /// The task that the sandbox was made for.
     pub fn task(&self) -> TaskId {
         self.0.file_stem().unwrap_or_default().to_string_lossy().into_owned().into()
     }
@@ -62,12 +63,13 @@ impl SandboxDir {
         self.0.join("home")
     }
 
-    /// What Rove hands in, laid out as a home of Rove's. The sandbox cannot write to it.
+    /// The read-only files that Rove gives the sandbox, laid out like a Rove home.
     pub fn kit(&self) -> Home {
         Home::at(self.0.join("kit"))
     }
 
-    /// Stands in for `work/.git` inside. Outside, that file leads nowhere, so no git there reads the sandbox's config.
+    /// Mounted over `work/.git` inside. Outside, `work/.git` leads nowhere, so git never reads the sandbox's
+    /// config there.
     pub fn git_link(&self) -> PathBuf {
         self.kit().root().join("git-link")
     }
@@ -78,7 +80,8 @@ impl SandboxDir {
     }
 }
 
-/// Opens a regular file. Within a sandbox it follows no link, since one could name any file of the user's. Blocks.
+/// Opens a regular file. Inside a sandbox's folder no link is followed, because a link could name any of the
+/// user's files. Blocks.
 pub fn open(path: &Path) -> io::Result<File> {
     // Opening a FIFO would wait for a writer.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;

@@ -10,18 +10,18 @@ use std::time::Duration;
 
 use tokio::net::{TcpStream, UnixStream};
 
-/// The first argument of each of the two roles.
+/// The subcommands that run [`enter`] and [`relay`].
 pub const ENTER: &str = "sandbox-enter";
 pub const RELAY: &str = "sandbox-relay";
 
 pub const PROGRAM: &str = "/run/rove/program";
-/// As `ROVE_HOME_DIR`. Its `.rove` holds the sandbox's two sockets.
+/// `ROVE_HOME_DIR` inside a sandbox. Its `.rove` holds the sandbox's two sockets.
 pub const HOME: &str = "/run/rove";
 pub const PROXY_SOCKET: &str = "out.sock";
 pub(crate) const PROXY_PORT: u16 = 3129;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// Starts the relay, and becomes `argv`. Returns only with a failure.
+/// Starts the relay, and then executes `argv`. Returns only on failure.
 pub fn enter(argv: &[OsString]) -> io::Error {
     let Some((program, args)) = argv.split_first() else { return io::ErrorKind::InvalidInput.into() };
     if let Err(cause) = start_relay() {
@@ -54,21 +54,21 @@ fn start_relay() -> io::Result<()> {
     relay.status().map(drop)
 }
 
-/// Joins each connection to the listener on stdin with the proxy's socket.
+/// Forwards each connection that the listener on stdin accepts to the proxy's socket.
 pub async fn relay() -> io::Result<()> {
     let listener = TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     listener.set_nonblocking(true)?;
     let listener = tokio::net::TcpListener::from_std(listener)?;
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(carry(stream))),
+            Ok((stream, _)) => drop(tokio::spawn(forward(stream))),
             Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
         }
     }
 }
 
-/// While the node is down, a request waits for it, where a refusal would fail the engine's turn.
-async fn carry(mut stream: TcpStream) -> io::Result<()> {
+/// While the node is down, the connection waits, because a refusal would fail the engine's turn.
+async fn forward(mut stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let socket = rove_runtime::Home::at(HOME).state(PROXY_SOCKET);
     loop {

@@ -1,4 +1,4 @@
-//! Stops everything that runs in a sandbox, and lets it go on. No process ends, so no work is lost. Blocks.
+//! Pauses and resumes every process in a sandbox. No process ends, so no work is lost. Blocks.
 
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
@@ -24,11 +24,11 @@ pub fn pause(sockets: &Path) {
 }
 
 pub fn resume(sockets: &Path) {
-    // Children first, or a shell would take its job for one that had been suspended.
+    // Children go first. Otherwise a shell would see its job as suspended.
     signal(processes(sockets).into_iter().rev(), Signal::CONT);
 }
 
-/// The files that the sandbox's processes have open, which may have no name any more.
+/// The files that the sandbox's processes have open, including deleted ones.
 pub fn open_files(sockets: &Path) -> Vec<PathBuf> {
     let folders = processes(sockets).into_iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")));
     folders.flatten().flatten().map(|entry| entry.path()).collect()
@@ -41,10 +41,10 @@ fn signal(pids: impl IntoIterator<Item = i32>, signal: Signal) {
     }
 }
 
-/// Those that have this folder of sockets mounted, and all their descendants. Parents come first.
+/// The processes that have the folder `sockets` mounted, and all their descendants. Parents come first.
 fn processes(sockets: &Path) -> Vec<i32> {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let (Some(own), mounted) = (identity(sockets), Home::at(inside::HOME).state("")) else { return Vec::new() };
+    let Some(own) = identity(sockets) else { return Vec::new() }; let mounted = Home::at(inside::HOME).state("");
     let with_parent = |pid: i32| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         Some((pid, status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse::<i32>().ok()?))

@@ -1,4 +1,4 @@
-//! What a process of ours is known by.
+//! The mark by which Rove recognizes the processes that it started.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -10,15 +10,15 @@ pub const VARIABLE: &str = "ROVE_MARK";
 
 const HALF_BITS: u32 = 31;
 const HALF: u64 = (1 << HALF_BITS) - 1;
-/// Above the stamps of the PTY host's sessions.
+/// Keeps every mark above the stamps of the PTY host's sessions.
 const FLAG: u64 = 1 << (2 * HALF_BITS);
 
-/// Half of it stands for an owner in one home, and half for one run of a program.
+/// The upper half identifies an owner in one home. The lower half identifies one run of a program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProcessMark(pub u64);
 
 impl ProcessMark {
-    /// Stands for every run of `owner`. Blocks.
+    /// The mark that matches every run of `owner`. Blocks.
     pub fn of_owner(home: &Home, owner: &str) -> Self {
         // A container's home may have the same path as its host's, which sees the container's processes.
         let place = home.state("").metadata().map(|folder| (folder.dev(), folder.ino())).unwrap_or_default();
@@ -31,7 +31,7 @@ impl ProcessMark {
         Self(self.0 | fastrand::u64(1..=HALF))
     }
 
-    /// Whether a process has this mark, or that of one of this owner's runs.
+    /// Whether a process has this mark, or the mark of one of this owner's runs.
     pub fn is_on(self, process: &Process) -> bool {
         let is_mine = |found: u64| found == self.0 || found & !HALF == self.0;
         variable_of(process, VARIABLE).and_then(|mark| mark.parse().ok()).is_some_and(is_mine)
@@ -43,11 +43,12 @@ pub fn variable_of<'p>(process: &'p Process, name: &str) -> Option<&'p str> {
     process.environ().iter().find_map(|variable| variable.to_str()?.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// Marks this process in a way that outlasts a dropped environment: by the limit on file locks, which Linux does not
-/// enforce, which every child inherits and which nothing has a reason to change. Async-signal-safe.
+/// Marks this process in a way that survives a cleared environment. The mark is stored as the limit on file
+/// locks, which Linux does not enforce, every child inherits and no program has a reason to change. Async-
+/// signal-safe.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn set_stamp(stamp: u64) {
-    // Under a hard limit it cannot be set, and the variable has to do.
+    // This fails under a hard limit, and then only the variable marks the process.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setrlimit(
         rustix::process::Resource::Locks,

@@ -1,7 +1,7 @@
-//! Finding the processes that Rove started, and ending them and no others.
+//! Finds the processes that Rove started, and ends them and no others.
 //!
-//! Each program gets a [`mark`] that its descendants inherit, so it is found even when its parent has gone. A
-//! [`record`] on disk says which marks a daemon has to look for after a crash.
+//! Each program gets a [`mark`] that its descendants inherit, so they are found even when their parent has
+//! gone. A [`record`] on disk says which marks a daemon has to look for after a crash.
 
 mod mark;
 mod record;
@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use rustix::process::kill_process_group;
 use rove_proto::{Describe, Error, Result};
 use rove_runtime::daemon::Daemon;
 use rustix::process::{Signal, kill_process, test_kill_process};
@@ -29,7 +30,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// A pid and a start time, since a pid alone may come to mean another process.
 pub type Identity = (Pid, u64);
 
-/// Whether this process reaps its children meanwhile, so that one has ended only when it has been reaped.
+/// Whether this process is reaping its children. If it is, a child has ended only once it has been reaped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reaping {
     Prompt,
@@ -40,7 +41,19 @@ pub fn system() -> Result<System> {
     System::new().describe("read the process table")
 }
 
-/// Name, parent and start time, without the cost of listing threads.
+/// Reads `details` of the processes `which`. Blocks.
+pub fn read_processes(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Result<System> {
+let mut system = system()?;
+system.refresh_processes_specifics(which, true, details);
+Ok(system)
+}
+
+/// Kills a process group. It is no error if the group has already gone.
+pub fn kill_group(leader: u32) {
+if let Some(group) = raw(Pid::from_u32(leader)) { let _ = kill_process_group(group, Signal::KILL); }
+}
+
+/// Asks for a process's name, parent and start time, without the cost of listing threads.
 pub fn basics() -> ProcessRefreshKind {
     ProcessRefreshKind::nothing().without_tasks()
 }
@@ -53,13 +66,9 @@ pub fn identity(process: &Process) -> Identity {
 pub fn is_marked(pid: u32) -> Result<bool> {
     /// No stamp is lower, and no real limit is as high.
     const LOWEST_STAMP: u64 = 1 << 40;
-    let (mut system, pid) = (system()?, Pid::from_u32(pid));
-    system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&[pid]),
-        true,
-        basics().with_environ(UpdateKind::Always),
-    );
-    Ok(system.process(pid).is_some_and(|process| {
+    let pid = Pid::from_u32(pid);
+let system = read_processes(ProcessesToUpdate::Some(&[pid]), basics().with_environ(UpdateKind::Always))?;
+Ok(system.process(pid).is_some_and(|process| {
         variable_of(process, VARIABLE).is_some() || stamp_of(process).is_some_and(|stamp| stamp >= LOWEST_STAMP)
     }))
 }
@@ -67,27 +76,26 @@ pub fn is_marked(pid: u32) -> Result<bool> {
 /// Ends the processes of the whole system that pass `is_ours`, and their descendants. Blocks.
 pub fn end_everywhere(is_ours: impl Fn(&Process) -> bool) -> Result<()> {
     end(Reaping::Unknown, |earlier| {
-        let mut system = system()?;
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics().with_environ(UpdateKind::Always));
+        let system = read_processes(ProcessesToUpdate::All, basics().with_environ(UpdateKind::Always))?;
         let is_wanted = |process: &Process| earlier.contains(&identity(process)) || is_ours(process);
         let wanted: Vec<_> = system.processes().values().filter(|it| is_wanted(it)).map(Process::pid).collect();
         Ok(with_descendants(&system, wanted))
     })
 }
 
-/// Returns when what `find` names is gone. It is given what it found before, which may since have lost its parent.
-/// Blocks.
+/// Ends the processes that `find` returns, and waits until they are gone. `find` is given its previous
+/// result, because those processes may have lost their parent since. Blocks.
 pub fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Identity>>) -> Result<()> {
     let asked = Instant::now();
     let mut found = Vec::new();
-    // A process may fork as it dies, so only a look that finds nothing is the last.
+    // A process may fork as it dies, so the loop ends only when a search finds nothing.
     loop {
         found = find(&found)?;
         // A parent that is spared, such as a tmux server, may never reap its child.
         let reaping = if asked.elapsed() < GRACE { reaping } else { Reaping::Unknown };
         let mut alive = still_alive(found.clone(), reaping)?;
-        let (signals, time_limit): (&[_], _) = match asked.elapsed() {
-            _ if alive.is_empty() => return Ok(()),
+        if alive.is_empty() { return Ok(()); }
+let (signals, time_limit): (&[_], _) = match asked.elapsed() {
             waited if waited < GRACE => (&[Signal::HUP, Signal::TERM, Signal::CONT], GRACE),
             waited if waited < GRACE + KILL_TIMEOUT => (&[Signal::KILL], waited + 50 * POLL_INTERVAL),
             _ => return Err(Error::internal(format!("process {} would not end", alive[0].0))),
@@ -107,19 +115,20 @@ fn raw(pid: Pid) -> Option<rustix::process::Pid> {
 }
 
 fn still_alive(mut processes: Vec<Identity>, reaping: Reaping) -> Result<Vec<Identity>> {
-    // This also gives up on those that have become another user's.
+    // This also drops the processes that now belong to another user.
     processes.retain(|(pid, _)| raw(*pid).is_some_and(|pid| test_kill_process(pid).is_ok()));
     if processes.is_empty() || reaping == Reaping::Prompt {
         return Ok(processes);
     }
     // In a container, nobody may ever reap an orphan.
-    let (mut system, pids) = (system()?, Vec::from_iter(processes.iter().map(|(pid, _)| *pid)));
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, basics());
-    processes.retain(|(pid, _)| system.process(*pid).is_some_and(|now| now.status() != ProcessStatus::Zombie));
+    let pids = Vec::from_iter(processes.iter().map(|(pid, _)| *pid));
+let system = read_processes(ProcessesToUpdate::Some(&pids), basics())?;
+processes.retain(|(pid, _)| system.process(*pid).is_some_and(|now| now.status() != ProcessStatus::Zombie));
     Ok(processes)
 }
 
-/// Parents come first, or a script would go on to its next command when its child is ended.
+/// `roots` and their descendants. Parents come first, or a script would run its next command when its child
+/// ends.
 pub fn with_descendants(system: &System, mut roots: Vec<Pid>) -> Vec<Identity> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     for (pid, process) in system.processes() {
@@ -149,16 +158,17 @@ pub fn with_descendants(system: &System, mut roots: Vec<Pid>) -> Vec<Identity> {
     found
 }
 
-/// A tmux server that a task happened to start also runs the sessions that the user opens later, and they inherit its
-/// mark. The task's own are in the folder that it started the server in.
+/// The panes of a tmux server that are not the task's. A server that a task started also runs the sessions
+/// that the user opens later, which inherit the task's mark. The task's own panes are in the server's working
+/// folder.
 fn panes_of_others(server: &Process, panes: &[Pid]) -> Vec<Pid> {
     if panes.is_empty() || !server.name().as_encoded_bytes().starts_with(b"tmux") {
         return Vec::new();
     }
-    let Ok(mut system) = system() else { return Vec::new() };
     let pids = [panes, &[server.pid()]].concat();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, basics().with_cwd(UpdateKind::Always));
-    let folder = |pid: Pid| system.process(pid).and_then(Process::cwd);
+let details = basics().with_cwd(UpdateKind::Always);
+let Ok(system) = read_processes(ProcessesToUpdate::Some(&pids), details) else { return Vec::new() };
+let folder = |pid: Pid| system.process(pid).and_then(Process::cwd);
     let Some(own) = folder(server.pid()) else { return Vec::new() };
     panes.iter().copied().filter(|pane| folder(*pane).is_some_and(|folder| !folder.starts_with(own))).collect()
 }

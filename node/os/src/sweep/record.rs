@@ -1,4 +1,5 @@
-//! One empty file for each program that is running, named for its mark. Whatever is left names the orphans of a crash.
+//! Keeps one empty file for each running program, named after its mark. Files left by a crash identify the
+//! orphans.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -12,20 +13,20 @@ use tokio::sync::Mutex;
 
 use super::{ProcessMark, VARIABLE, end_everywhere, set_stamp};
 
-/// The node's. In any other process, and so in unit tests, commands have no record.
+/// Set only in the node. In other processes, including unit tests, commands are not recorded.
 static HOME: OnceLock<Home> = OnceLock::new();
-/// What the last node left to finish.
+/// The git writes that the previous node left running.
 static OLD_GIT_WRITES: Mutex<Vec<Record>> = Mutex::const_new(Vec::new());
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// It ends with the node.
+    /// A command that ends with the node.
     Command,
-    /// It is given time to finish, even without the node.
+    /// A git write, which is given time to finish even without the node.
     GitWrite,
-    /// A person's `rove` command runs it, and holds a lock on its record.
+    /// A program that a person's `rove` command runs. That command holds a lock on the record.
     Attended,
-    /// Stands for whatever the commands of a task have left running.
+    /// Everything that a task's commands have left running.
     Task,
 }
 
@@ -68,7 +69,7 @@ impl Record {
     }
 
     fn remove(&self) {
-        // It may never have been written.
+        // The file may never have been written.
         let _ = fs::remove_file(&self.path);
     }
 }
@@ -88,12 +89,12 @@ fn end_or_log(records: &[Record]) {
     }
 }
 
-async fn end_aside(records: Vec<Record>) {
-    // It fails only by a panic, which has been logged.
+async fn end_in_background(records: Vec<Record>) {
+    // The task fails only by a panic, which has been logged.
     let _ = tokio::task::spawn_blocking(move || end_or_log(&records)).await;
 }
 
-/// One run of a program. If it is dropped before [`Self::finish`], all that the program started is ended.
+/// One run of a program. Dropping it before [`Self::finish`] ends every process that the program started.
 pub struct Tracked {
     record: Option<Record>,
     kind: Kind,
@@ -101,7 +102,7 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    /// For a program of the node's. What it leaves running for `task` ends with that. Blocks.
+    /// Records a program that the node runs. Processes that it leaves running end with `task`. Blocks.
     pub fn begin(kind: Kind, task: Option<&TaskId>) -> Self {
         let record = HOME.get().map(|home| {
             let owner = ProcessMark::of_owner(home, task.map_or("", TaskId::as_str));
@@ -115,9 +116,10 @@ impl Tracked {
         Self { record, kind, _lock: None }
     }
 
-    /// For a program that a `rove` command runs. It first ends what killed commands left. Blocks.
+    /// Records a program that a `rove` command runs. First ends the programs of commands that were killed.
+    /// Blocks.
     pub fn attended(home: &Home) -> Self {
-        // A mark is made from the state folder, and without that there is no record either.
+        // The mark and the record both need the state folder.
         let _ = home.prepare();
         end_or_log(&unattended(home));
         let record = Record::of(home, Kind::Attended, ProcessMark::of_owner(home, "").new_run());
@@ -125,7 +127,7 @@ impl Tracked {
         Self { record: Some(record), kind: Kind::Attended, _lock: lock }
     }
 
-    /// Call it after the environment has been cleared.
+    /// Marks the command by a variable and a stamp. Call it after the environment has been cleared.
     pub fn mark(&self, command: &mut Command) {
         self.mark_lightly(command);
         if let Some(&Record { mark: ProcessMark(stamp), .. }) = self.record.as_ref() {
@@ -139,21 +141,21 @@ impl Tracked {
         }
     }
 
-    /// Only by a variable, which lets the program be started without a fork.
+    /// Marks the command by a variable only, so that it can be started without a fork.
     pub fn mark_lightly(&self, command: &mut Command) {
         command.envs(self.record.iter().map(|record| (VARIABLE, record.mark.0.to_string())));
     }
 
-    /// The program has exited by itself, and what it detached on purpose may stay.
+    /// Call it when the program has exited by itself. Processes that it detached on purpose keep running.
     pub fn finish(mut self) {
         if let Some(record) = self.record.take() {
             record.remove();
         }
     }
 
-    /// Returns when all that the program started is gone.
+    /// Ends every process that the program started, and waits until they are gone.
     pub async fn end(mut self) {
-        end_aside(self.record.take().into_iter().collect()).await;
+        end_in_background(self.record.take().into_iter().collect()).await;
     }
 }
 
@@ -162,7 +164,7 @@ impl Drop for Tracked {
         if let Some(record) = self.record.take().filter(|_| self.kind != Kind::GitWrite)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(end_aside(vec![record]));
+            runtime.spawn(end_in_background(vec![record]));
         }
     }
 }
@@ -178,38 +180,40 @@ fn orphans(home: &Home) -> Vec<Record> {
     Record::all(home, Kind::Command).into_iter().chain(unattended(home)).collect()
 }
 
-/// Ends what a killed node left, and what the commands of tasks detached. Only while no node runs. Blocks.
+/// Ends the processes that a killed node left, and those that tasks' commands detached. Call it only while no
+/// node runs. Blocks.
 pub fn end_orphans(home: &Home) -> Result<()> {
     end_recorded(&Vec::from_iter(orphans(home).into_iter().chain(Record::all(home, Kind::Task))))
 }
 
 /// Ends the node's commands when it stops.
-pub struct Commands(Home);
+pub struct CommandsGuard(Home);
 
-impl Drop for Commands {
+impl Drop for CommandsGuard {
     fn drop(&mut self) {
-        // It blocks on purpose: whoever waits for one of them must not go on, and record its end as a failure.
+        // This blocks on purpose, so that no task that awaits a command can run and record the end as a
+        // failure.
         end_or_log(&Record::all(&self.0, Kind::Command));
     }
 }
 
-/// Ends the commands of the last node, before any is run again, and keeps records from now on.
-pub async fn resume(home: &Home) -> Result<Commands> {
+/// Ends the previous node's commands before any is run again, and starts keeping records.
+pub async fn resume(home: &Home) -> Result<CommandsGuard> {
     let own = HOME.get_or_init(|| home.clone());
     let (orphans, writes) = blocking(|| Ok((orphans(own), Record::all(own, Kind::GitWrite)))).await?;
-    end_aside(orphans).await;
+    end_in_background(orphans).await;
     *OLD_GIT_WRITES.lock().await = writes;
-    Ok(Commands(home.clone()))
+    Ok(CommandsGuard(home.clone()))
 }
 
 pub async fn has_old_git_writes() -> bool {
     !OLD_GIT_WRITES.lock().await.is_empty()
 }
 
-/// For when they have had their time.
+/// Ends the previous node's git writes. Call it once they have had time to finish.
 pub async fn end_old_git_writes() {
     let mut records = OLD_GIT_WRITES.lock().await;
-    end_aside(std::mem::take(&mut records)).await;
+    end_in_background(std::mem::take(&mut records)).await;
 }
 
 /// Ends the commands of a task, and whatever earlier ones left running.

@@ -1,4 +1,4 @@
-//! A person's own terminal, lent by a `rove attach` on this machine.
+//! A person's own terminal, which `rove attach` on this machine lets the host use directly.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,7 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::device::watched;
+use super::device::register_async;
 
 pub(super) struct LentTerminal(AsyncFd<OwnedFd>);
 
@@ -20,10 +20,10 @@ impl LentTerminal {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let device =
             rustix::fs::open(&lent.path, flags, Mode::empty()).ok().filter(|it| rustix::termios::isatty(it))?;
-        watched(device).ok().map(Self)
+        register_async(device).ok().map(Self)
     }
 
-    /// Nothing means that the terminal has closed.
+    /// An empty result means that the terminal has closed.
     pub(super) async fn read(&self) -> Vec<u8> {
         let mut buffer = [0; 4096];
         let read = self.0.async_io(Interest::READABLE, |device| Ok(rustix::io::read(device, &mut buffer)?)).await;
@@ -32,9 +32,9 @@ impl LentTerminal {
 
     pub(super) async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            bytes =
-                &bytes[self.0.async_io(Interest::WRITABLE, |device| Ok(rustix::io::write(device, bytes)?)).await?..];
-        }
+            let count = self.0.async_io(Interest::WRITABLE, |device| Ok(rustix::io::write(device, bytes)?)).await?;
+bytes = &bytes[count..];
+}
         Ok(())
     }
 }

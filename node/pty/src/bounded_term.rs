@@ -1,4 +1,4 @@
-//! The emulator, with a bound on what one cell holds.
+//! Wraps the emulator to limit how many combining characters one cell can hold.
 
 use alacritty_terminal::event::EventListener;
 use alacritty_terminal::index::{Column, Point};
@@ -8,12 +8,12 @@ use alacritty_terminal::vte::ansi::{
     LineClearMode, Mode, PrivateMode, Rgb, StandardCharset, TabulationClearMode,
 };
 
-/// Combining characters on one cell. No script and no emoji needs as many.
+/// The most combining characters on one cell. No script or emoji needs this many.
 pub(super) const MAX_MARKS: usize = 16;
 const FIRST_MARK: char = '\u{ad}';
 
-/// It leaves out hyperlinks and the clipboard, which nothing reads.
-pub(super) struct Bounded<'t, T>(pub &'t mut Term<T>);
+/// Does not forward hyperlinks or the clipboard, which nothing reads.
+pub(super) struct BoundedTerm<'t, T>(pub &'t mut Term<T>);
 
 macro_rules! forward {
     ($($method:ident($($name:ident: $kind:ty),*);)*) => {
@@ -23,7 +23,7 @@ macro_rules! forward {
     };
 }
 
-impl<T: EventListener> Handler for Bounded<'_, T> {
+impl<T: EventListener> Handler for BoundedTerm<'_, T> {
     fn input(&mut self, character: char) {
         self.0.input(character);
         if character < FIRST_MARK {

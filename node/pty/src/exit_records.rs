@@ -1,5 +1,5 @@
-//! What is left of a session on disk, for whoever asks after the host has gone: one small file each, and
-//! beside it the [`scrollback`](super::scrollback) of one that is open or frozen.
+//! Keeps one small file for each session, so that its exit can be read after the host has gone. An open or
+//! frozen session also has its [`scrollback`](super::scrollback) in a file beside that one.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -12,23 +12,23 @@ use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
 use super::session::Session;
-use crate::saved_output::Saved;
-use crate::session::Record;
+use crate::saved_output::SavedOutput;
+use crate::session::SessionRecord;
 
 const SCROLLBACK: &str = "out";
 
 #[derive(Clone)]
-pub(super) struct Exits {
+pub(super) struct ExitRecords {
     folder: PathBuf,
 }
 
-impl Exits {
+impl ExitRecords {
     pub(super) fn of(home: &Home) -> Self {
         Self { folder: home.state("pty-exits") }
     }
 
     /// Every record, as an ended session, the oldest first. Blocks.
-    pub(super) fn read(&self) -> Vec<Record> {
+    pub(super) fn read(&self) -> Vec<SessionRecord> {
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut records: Vec<_> =
             files.filter(|path| path.extension().is_none()).filter_map(|path| read_file(&path)).collect();
@@ -36,8 +36,8 @@ impl Exits {
         records
     }
 
-    /// As [`Self::read`], and writes down the exits that had to be guessed, so that their times stay the same.
-    pub(super) async fn load(&self) -> Result<Vec<Record>> {
+    /// Like [`Self::read`], and saves the exits that had to be guessed, so that their times stay the same.
+    pub(super) async fn load(&self) -> Result<Vec<SessionRecord>> {
         let exits = self.clone();
         let records = blocking(move || Ok(exits.read())).await?;
         for record in &records {
@@ -48,12 +48,13 @@ impl Exits {
         Ok(records)
     }
 
-    /// An ended session with all that is saved of it. It is made for one read, so a frozen one takes no memory.
-    pub(super) async fn thaw(&self, key: &str) -> Result<Option<Arc<Session>>> {
+    /// Loads an ended session with its saved scrollback. The result serves one read, so a frozen session
+    /// takes no memory.
+    pub(super) async fn load_session(&self, key: &str) -> Result<Option<Arc<Session>>> {
         let (record, scrollback) = (self.path(key), self.scrollback(key));
         blocking(move || {
             let session = read_file(&record).map(Session::recorded);
-            if let Some((session, saved)) = session.as_ref().zip(Saved::read(&scrollback)) {
+            if let Some((session, saved)) = session.as_ref().zip(SavedOutput::read(&scrollback)) {
                 session.state().restore(&saved);
             }
             Ok(session)
@@ -61,7 +62,7 @@ impl Exits {
         .await
     }
 
-    pub(super) async fn save(&self, record: &Record) {
+    pub(super) async fn save(&self, record: &SessionRecord) {
         let (folder, path) = (self.folder.clone(), self.path(&record.info.key));
         let stored = pb::Lines {
             lines: record.lines.clone(),
@@ -111,13 +112,13 @@ async fn change(work: impl FnOnce() -> io::Result<()> + Send + 'static) {
     }
 }
 
-fn read_file(path: &Path) -> Option<Record> {
+fn read_file(path: &Path) -> Option<SessionRecord> {
     let pb::Lines { lines, truncated, info, .. } = pb::Lines::decode(fs::read(path).ok()?.as_slice()).ok()?;
     let mut info = info?;
     // With no exit of its own, the session ended when its host died.
     info.frozen |= info.exit.is_none();
     if info.frozen {
-        info.total_bytes = info.total_bytes.max(Saved::end(&path.with_extension(SCROLLBACK)).unwrap_or(0));
+        info.total_bytes = info.total_bytes.max(SavedOutput::end(&path.with_extension(SCROLLBACK)).unwrap_or(0));
     }
     info.exit.get_or_insert_with(|| pb::Exit {
         at: time::iso(time::now()),
@@ -126,5 +127,5 @@ fn read_file(path: &Path) -> Option<Record> {
         ..Default::default()
     });
     info.set_stage(pb::Stage::Ended);
-    Some(Record { info, lines, truncated })
+    Some(SessionRecord { info, lines, truncated })
 }
