@@ -9,14 +9,12 @@ use rove_proto::Result;
 use rove_runtime::{Settings, settings};
 
 use crate::command_line::CommandLine;
-use crate::composer::{Composer, View};
+use crate::composer::{Composer, ScreenView};
 use crate::facts::Facts;
-use crate::home::EngineHome;
 use crate::protocol::EnginePin;
 use crate::reading::Tracker;
 use crate::records;
 use crate::run::Conversation;
-use crate::text::Syntax;
 
 pub(crate) type ReadJobs = fn(&[String]) -> Vec<String>;
 
@@ -24,33 +22,25 @@ pub(crate) type ReadJobs = fn(&[String]) -> Vec<String>;
 pub trait Adapter: Sync {
     fn facts(&self) -> &'static Facts;
 
-    /// The line that starts it, unless the user has set another.
+    /// The command line that starts the engine, unless the user has set another.
     fn command(&self) -> &'static str {
         self.facts().id
     }
 
-    /// Gets the machine ready, and gives the arguments to add to the command line. May block.
+    /// Prepares the engine's files, and returns the arguments to add to the command line. May block.
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch>;
 
     fn tracker(&self) -> Box<dyn Tracker>;
 
-    /// How to read its turns, and to find conversations that Rove did not start.
+    /// How to read the engine's turns, and how to find conversations that Rove did not start.
     fn records(&self) -> Option<&'static records::Records> {
         None
     }
 
-    /// Where it keeps its conversations.
-    fn home(&self) -> Option<&'static EngineHome> {
-        None
-    }
 
-    /// `None` for a program that takes all text as it is.
-    fn syntax(&self) -> Option<&'static Syntax> {
-        None
-    }
 
-    /// Whatever is not recognised as its composer counts as closed.
-    fn composer(&self, _view: &View) -> Composer {
+    /// The state of the composer. A screen in which the composer is not recognized counts as closed.
+    fn composer(&self, _view: &ScreenView) -> Composer {
         Composer::Unknown
     }
 
@@ -59,28 +49,28 @@ pub trait Adapter: Sync {
         false
     }
 
-    /// How to read off its screen the jobs that go on after a turn, if nothing else tells of them.
+    /// How to read background jobs from the screen, for an engine that reports them in no other way.
     fn jobs_on_screen(&self) -> Option<ReadJobs> {
         None
     }
 
-    /// Whether its tracker has to pick its conversation from all that are held in the folder.
+    /// Whether the tracker has to pick the engine's conversation from all those of the same folder.
     fn shares_conversation_folder(&self) -> bool {
         false
     }
 
-    /// How long after its start an engine that shows `screen` counts as ready, if its tracker has not said so.
+    /// How long after starting an engine that shows `screen` counts as ready, if the tracker has not said so.
     fn startup_timeout(&self, _screen: &[String]) -> Option<Duration> {
         None
     }
 
-    /// Whether its interrupt keys have to be pressed a second time, to confirm.
+    /// Whether the interrupt keys have to be pressed a second time, to confirm.
     fn confirms_interrupt(&self) -> bool {
         false
     }
 
-    /// How to ask it whether it is signed in. `None` if there is no way, or no need. May block.
-    fn sign_in(&self, _environment: &Environment) -> Option<SignIn> {
+    /// How to ask the engine whether it is signed in. `None` if there is no way, or no need. May block.
+    fn sign_in(&self, _environment: &Environment) -> Option<SignInCheck> {
         None
     }
 }
@@ -96,7 +86,7 @@ pub struct LaunchSpec {
     pub command: CommandLine,
     pub environment: Environment,
     pub settings: Settings,
-    /// For a sandbox, its kit.
+    /// Rove's home. For a sandbox, this is the sandbox's kit.
     pub home: rove_runtime::Home,
     pub sandbox: Option<InSandbox>,
     /// The repository that the caller named.
@@ -104,11 +94,11 @@ pub struct LaunchSpec {
     pub folder: PathBuf,
     /// The task's other repositories, and their worktrees.
     pub extras: Vec<(PathBuf, PathBuf)>,
-    /// The git folders that a commit in any of its worktrees writes to.
+    /// The git folders that a commit in any of the task's worktrees writes to.
     pub commit_dirs: Vec<PathBuf>,
     /// From [`Protocol::prompt_text`].
     pub prompt: Option<String>,
-    /// The conversation to go on with.
+    /// The conversation to resume.
     pub resume: Option<Conversation>,
     /// Text to add to the system prompt of a fresh conversation.
     pub instructions: Option<String>,
@@ -117,16 +107,16 @@ pub struct LaunchSpec {
 #[derive(Default)]
 pub struct Launch {
     pub args: Vec<String>,
-    /// Follow `args`, and are kept out of listings.
+    /// These follow `args`, and are kept out of listings.
     pub unlisted_args: Vec<String>,
-    /// Comes last, and is kept out of listings.
+    /// The last argument, which is kept out of listings.
     pub prompt: Option<String>,
     /// Set on top of the engine's environment.
     pub variables: Vec<(&'static str, String)>,
     pub engine_home: PathBuf,
     pub conversation: Option<Conversation>,
     pub resumed: bool,
-    /// Its commands may call the hub, but could not start one from inside their sandbox.
+    /// The engine's commands may call the hub, but could not start it from inside their sandbox.
     pub needs_hub: bool,
     pub warnings: Vec<String>,
 }
@@ -136,7 +126,10 @@ impl Launch {
         self.args.extend(args.into_iter().map(Into::into));
     }
 
-    /// Goes on with the conversation of `spec` after the option `resume`, or names a fresh one after `--session-id`.
+    /// Adds `option=value`, if there is a value.
+pub(crate) fn add_option(&mut self, option: &str, value: Option<&str>) { self.add(value.map(|value| format!("{option}={value}"))); }
+
+/// Resumes the conversation of `spec` with the option `resume`, or names a new one with `--session-id`.
     pub(crate) fn pin_conversation(&mut self, spec: &LaunchSpec, resume: &str) {
         let (option, conversation) = match spec.resumable() {
             Some((conversation, _)) => (resume, conversation.clone()),
@@ -149,7 +142,8 @@ impl Launch {
         (self.resumed, self.conversation) = (conversation.transcript.is_some(), Some(conversation));
     }
 
-    /// Goes on with the conversation of `spec`, if there is one, for an engine that names fresh ones itself.
+    /// Resumes the conversation of `spec`, if there is one. For engines that name new conversations
+    /// themselves.
     pub(crate) fn resume_conversation(&mut self, spec: &LaunchSpec, option: &str) {
         if spec.resumable().is_some() {
             self.pin_conversation(spec, option);
@@ -161,7 +155,7 @@ impl Launch {
         self.warnings.push(format!("{name} may ask whether to trust the folder: {file}: {cause}"));
     }
 
-    pub(crate) fn warn_uninstructed(&mut self, facts: &Facts, why: &str) {
+    pub(crate) fn warn_no_instructions(&mut self, facts: &Facts, why: &str) {
         self.warnings.push(format!("nothing was added to the system prompt of {}: {why}", facts.display_name));
     }
 }
@@ -175,7 +169,7 @@ impl LaunchSpec {
         self.settings.get(settings::PRE_TRUST)
     }
 
-    /// The transcript of the conversation to go on with, if the engine still has it.
+    /// The conversation to resume and its transcript, if the transcript still exists.
     pub(crate) fn resumable(&self) -> Option<(&Conversation, &Path)> {
         let conversation = self.resume.as_ref()?;
         Some((conversation, conversation.transcript.as_deref().filter(|transcript| transcript.is_file())?))
@@ -183,7 +177,7 @@ impl LaunchSpec {
 }
 
 /// A subcommand by which an engine tells whether it is signed in.
-pub struct SignIn {
+pub struct SignInCheck {
     pub args: &'static [&'static str],
     pub read: fn(&Output) -> Option<bool>,
 }

@@ -1,4 +1,4 @@
-//! Which engines there are: those that Rove knows by name, the user's presets, and those of plugins.
+//! Lists and looks up engines: those that Rove knows by name, the user's presets, and plugins' engines.
 
 use std::path::Path;
 
@@ -14,11 +14,11 @@ pub struct Catalog<'a>(pub &'a Settings);
 /// An engine id or a command line, looked up.
 #[derive(Debug, Clone)]
 pub struct Engine {
-    /// The id or line that it was asked for by.
+    /// The id or command line that the caller gave.
     pub selector: String,
     pub protocol: Protocol,
     pub command: CommandLine,
-    /// The plugin that declares it, and how.
+    /// The plugin that declares the engine, and the declaration.
     pub plugin: Option<Box<(Plugin, plugin::Engine)>>,
 }
 
@@ -28,23 +28,23 @@ impl Catalog<'_> {
         Ok(u32::try_from(self.0.get(settings::MAX_LIVE_SESSIONS)?).ok().filter(|limit| *limit > 0))
     }
 
-    fn of_plugins(&self) -> impl Iterator<Item = (&Plugin, &plugin::Engine)> {
+    fn plugin_engines(&self) -> impl Iterator<Item = (&Plugin, &plugin::Engine)> {
         self.0.plugins().iter().flat_map(|plugin| plugin.manifest.engines.iter().map(move |engine| (plugin, engine)))
     }
 
     /// No plugin can take the id of an engine that Rove knows.
-    fn of_plugin(&self, id: &str) -> Option<(&Plugin, &plugin::Engine)> {
-        self.of_plugins().find(|(_, engine)| engine.id == id && named(id).is_none())
+    fn plugin_engine(&self, id: &str) -> Option<(&Plugin, &plugin::Engine)> {
+        self.plugin_engines().find(|(_, engine)| engine.id == id && named(id).is_none())
     }
 
-    /// Those built in, then the user's and the plugins', then the contrib engines.
+    /// The built-in engines, then the user's and the plugins', then the contrib engines.
     pub fn ids(&self) -> Result<Vec<String>> {
         let named = |built_in| {
             let protocols = Protocol::named().filter(move |protocol| protocol.is_built_in() == built_in);
             protocols.map(|protocol| protocol.name().to_owned())
         };
         let mut ids = Vec::new();
-        let declared = self.of_plugins().map(|(_, engine)| engine.id.clone());
+        let declared = self.plugin_engines().map(|(_, engine)| engine.id.clone());
         for id in named(true).chain(self.0.get(settings::CUSTOM_ENGINE_IDS)?).chain(declared).chain(named(false)) {
             if !ids.contains(&id) {
                 ids.push(id);
@@ -58,7 +58,7 @@ impl Catalog<'_> {
         Ok(self.ids()?.into_iter().filter(|id| !disabled.contains(id)).collect())
     }
 
-    /// The engines to offer, which a contrib engine is only if `environment` has its program. Blocks.
+    /// The engines to offer. A contrib engine is offered only if `environment` has its program. Blocks.
     pub fn entries(&self, environment: &Environment) -> Result<Vec<(pb::EngineEntry, Engine)>> {
         let (custom, mut entries) = (self.0.get(settings::CUSTOM_ENGINE_IDS)?, Vec::new());
         for id in self.enabled_ids()? {
@@ -88,7 +88,7 @@ impl Catalog<'_> {
     pub fn resolve(&self, selector: &str) -> Result<Engine> {
         let (selector, ids) = (selector.trim(), self.ids()?);
         let line_of = |id: &str| {
-            let argv = self.of_plugin(id).map(|(plugin, engine)| plugin.argv(&engine.command));
+            let argv = self.plugin_engine(id).map(|(plugin, engine)| plugin.argv(&engine.command));
             let declared = argv.and_then(|argv| shlex::try_join(argv.iter().map(String::as_str)).ok());
             let usual = || named(id).map_or(id, |protocol| protocol.adapter().command()).to_owned();
             Ok::<_, Error>(self.0.text(settings::ENGINE_COMMAND.of(id))?.or(declared).unwrap_or_else(usual))
@@ -104,7 +104,7 @@ impl Catalog<'_> {
             None => (CommandLine::parse(selector)?, None),
         };
         let protocol = declared.or_else(|| Protocol::of_program(command.program())).unwrap_or(Protocol::Generic);
-        let plugin = preset.and_then(|id| self.of_plugin(id));
+        let plugin = preset.and_then(|id| self.plugin_engine(id));
         let plugin = plugin.map(|(plugin, engine)| Box::new((plugin.clone(), engine.clone())));
         Ok(Engine { selector: selector.to_owned(), protocol, command, plugin })
     }
@@ -132,20 +132,16 @@ impl Catalog<'_> {
     }
 }
 
-/// A line for each plugin's engine whose id means another engine.
+/// A warning for each plugin's engine whose id is already taken.
 pub fn shadowed_engines(settings: &Settings) -> Vec<String> {
     let catalog = Catalog(settings);
     let shadowed = |(plugin, engine): (&Plugin, &plugin::Engine)| {
-        let holder = catalog.of_plugin(&engine.id).map(|(holder, _)| holder.id());
-        let line = format!(
-            "the engine {} of {} is not used: {} has that id",
-            engine.id,
-            plugin.id(),
-            holder.unwrap_or("Rove")
-        );
-        (holder != Some(plugin.id())).then_some(line)
+        let holder = catalog.plugin_engine(&engine.id).map(|(holder, _)| holder.id());
+        let (id, winner) = (&engine.id, holder.unwrap_or("Rove"));
+let line = format!("the engine {id} of {} is not used: {winner} has that id", plugin.id());
+(holder != Some(plugin.id())).then_some(line)
     };
-    catalog.of_plugins().filter_map(shadowed).collect()
+    catalog.plugin_engines().filter_map(shadowed).collect()
 }
 
 fn named(id: &str) -> Option<Protocol> {
@@ -153,7 +149,7 @@ fn named(id: &str) -> Option<Protocol> {
 }
 
 impl Engine {
-    /// Fixes the model and the effort, if the engine can carry them.
+    /// Pins the model and the effort. Fails if the engine does not support them.
     pub fn pin(&self, model: Option<String>, effort: Option<String>) -> Result<EnginePin> {
         let facts = self.protocol.facts();
         let refuse = |code, message| Error::new(code, message).with(|error| error.engine = Some(facts.id.to_owned()));
@@ -183,7 +179,7 @@ impl Engine {
 }
 
 impl EnginePin {
-    /// Not a refusal, since a gateway can serve any model to any engine.
+    /// This is only a warning, because a gateway can serve any model to any engine.
     pub fn foreign_model_warning(&self) -> Option<String> {
         let (facts, model) = (self.protocol.facts(), self.model.as_ref()?);
         let is_foreign = facts.foreign_models.iter().any(|prefix| model.starts_with(prefix));

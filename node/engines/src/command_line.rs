@@ -25,7 +25,7 @@ impl CommandLine {
             return Err(unusable("names no program"));
         }
         let line = Self { text: text.to_owned(), assignments, words };
-        if !line.places_arguments() && (line.syntax().replace("||", "").contains('|') || text.ends_with([';', '&'])) {
+        if !line.places_arguments() && (line.unquoted().replace("||", "").contains('|') || text.ends_with([';', '&'])) {
             return Err(unusable("would pass the prompt to another program than the engine")
                 .hint(r#"Write "$@" where the engine's arguments belong, as in: agent "$@" | tee log"#));
         }
@@ -63,7 +63,7 @@ impl CommandLine {
         self.assignments.iter().fold(environment, |environment, (name, value)| environment.with(name, value))
     }
 
-    /// The arguments to start, to which more can be added. Those are never read by a shell. Blocks.
+    /// The program and its arguments. Arguments that are added later are never read by a shell. Blocks.
     pub fn argv(&self, environment: &Environment, folder: &Path) -> Result<Vec<String>> {
         if self.needs_shell() {
             return Ok(self.argv_through_shell());
@@ -76,7 +76,7 @@ impl CommandLine {
         Ok([found.to_string_lossy().into_owned()].into_iter().chain(self.words[1..].iter().cloned()).collect())
     }
 
-    /// Leaves finding the program until it starts.
+    /// Runs the line through a shell, which looks the program up only when it starts.
     pub fn argv_through_shell(&self) -> Vec<String> {
         let arguments = if self.places_arguments() { "" } else { r#" "$@""# };
         vec!["/bin/sh".into(), "-c".into(), format!("{}{arguments}", self.text), "rove-engine".into()]
@@ -88,28 +88,28 @@ impl CommandLine {
     }
 
     fn places_arguments(&self) -> bool {
-        self.syntax().contains("$@")
+        self.unquoted().contains("$@")
     }
 
     /// Whether the line uses more of the shell than quoting.
     pub(super) fn needs_shell(&self) -> bool {
-        self.syntax().contains(|character| "$`|&;<>()*?~\n".contains(character)) || self.words[0] == "exec"
+        self.unquoted().contains(|character| "$`|&;<>()*?~\n".contains(character)) || self.words[0] == "exec"
     }
 
-    /// The line without what its quotes make plain text.
-    fn syntax(&self) -> String {
-        let (mut quote, mut characters, mut syntax) = (None, self.text.chars(), String::new());
+    /// The characters of the line that a shell may interpret, which leaves out quoted text.
+    fn unquoted(&self) -> String {
+        let (mut quote, mut characters, mut unquoted) = (None, self.text.chars(), String::new());
         while let Some(character) = characters.next() {
             match (quote, character) {
                 (Some(open), _) if open == character => quote = None,
                 (Some('\''), _) => {}
                 (_, '\\') => drop(characters.next()),
                 (None, '\'' | '"') => quote = Some(character),
-                (None, _) | (_, '$' | '`' | '@') => syntax.push(character),
+                (None, _) | (_, '$' | '`' | '@') => unquoted.push(character),
                 _ => {}
             }
         }
-        syntax
+        unquoted
     }
 }
 

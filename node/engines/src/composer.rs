@@ -1,4 +1,5 @@
-//! Finding an engine's composer on its screen. A prompt goes only into one that is seen to be open and empty.
+//! Finds an engine's composer on its screen. A prompt is pasted only into a composer that is seen to be open
+//! and empty.
 
 use std::time::Duration;
 
@@ -6,9 +7,9 @@ use rove_proto::pb;
 
 use super::Protocol;
 
-const SLOW_START: Duration = Duration::from_secs(90);
+const SLOW_START_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// What a paste would go into.
+/// The state of the box in which an engine takes prompts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Composer {
     Empty,
@@ -19,8 +20,8 @@ pub enum Composer {
     Unknown,
 }
 
-/// A screen, and what is known of a person's keys.
-pub struct View<'a> {
+/// A screen, and whether a person has pressed a key since the last prompt.
+pub struct ScreenView<'a> {
     pub(super) layout: &'a pb::Layout,
     is_touched: bool,
 }
@@ -28,16 +29,16 @@ pub struct View<'a> {
 impl Protocol {
     pub fn composer(self, screen: &pb::Lines) -> Composer {
         let is_touched = screen.info.as_ref().and_then(|info| info.typing).is_some_and(|typing| typing.is_touched);
-        let view = screen.layout.as_ref().map(|layout| View { layout, is_touched });
-        match view.filter(|view| !view.is_plain_output()) {
-            _ if self.adapter().shows_dialog(&screen.lines) => Composer::Closed,
-            Some(view) => self.adapter().composer(&view),
+        if self.adapter().shows_dialog(&screen.lines) { return Composer::Closed; }
+let view = screen.layout.as_ref().map(|layout| ScreenView { layout, is_touched });
+match view.filter(|view| !view.is_plain_output()) {
+Some(view) => self.adapter().composer(&view),
             None => Composer::Unknown,
         }
     }
 }
 
-impl<'a> View<'a> {
+impl<'a> ScreenView<'a> {
     pub(super) fn rows(&self) -> &'a [String] {
         &self.layout.rows
     }
@@ -47,14 +48,16 @@ impl<'a> View<'a> {
         (self.layout.cursor_row as usize, self.layout.cursor_column as usize)
     }
 
-    /// Lines that were printed one after another, as by a stand-in for an engine. No engine draws a menu so.
+    /// Whether lines were just printed one after another, as a stand-in for an engine does. No engine draws a
+    /// menu that way.
     fn is_plain_output(&self) -> bool {
         let (row, column) = self.cursor();
         let is_below_all = column == 0 && self.rows().iter().skip(row).all(String::is_empty);
         is_below_all && self.layout.shows_cursor && !self.layout.is_alternate_screen
     }
 
-    /// The lowest rows between two that `is_edge`, and the number of the first. At most `footer` rows of text follow.
+    /// The lowest rows that lie between two edges, and the index of the first. At most `footer` rows of text
+    /// may follow.
     pub(super) fn frame(&self, is_edge: impl Fn(&str) -> bool, footer: usize) -> Option<(usize, &'a [String])> {
         let rows = self.rows();
         let bottom = rows.iter().rposition(|row| is_edge(row))?;
@@ -63,7 +66,8 @@ impl<'a> View<'a> {
         (following <= footer && first < bottom).then(|| (first, &rows[first..bottom]))
     }
 
-    /// For a frame that does not begin with the composer's mark. Long text scrolls that away, and the edge says so.
+    /// Judges a frame that does not begin with the composer's mark. Long text scrolls the mark away, and the
+    /// edge then shows an arrow.
     pub(super) fn unmarked(&self, first: usize) -> Composer {
         let edge = self.rows().get(first.wrapping_sub(1));
         if edge.is_some_and(|edge| edge.contains('↑')) { Composer::HasText } else { Composer::Closed }
@@ -78,7 +82,8 @@ impl<'a> View<'a> {
     }
 }
 
-/// Many engines end a menu with a line that says which key confirms it, where the composer's footer otherwise is.
+/// Many engines end a menu with a line that names the key which confirms it, in place of the composer's
+/// footer.
 pub(super) fn ends_in_menu_footer(screen: &[String]) -> bool {
     const FOOTERS: [&str; 5] =
         ["enter to confirm", "enter to continue", "enter continue", "enter to select", "esc to cancel"];
@@ -91,9 +96,9 @@ pub(super) fn from_bottom(screen: &[String]) -> impl Iterator<Item = &str> {
     screen.iter().rev().map(|line| line.trim()).filter(|line| !line.is_empty())
 }
 
-/// The [start-up patience](super::Adapter::start_up_patience) for an engine that can take long to come up.
-pub(super) fn timeout_until(is_up: bool) -> Option<Duration> {
-    Some(if is_up { Duration::ZERO } else { SLOW_START })
+/// The [start-up timeout](super::Adapter::startup_timeout) of an engine that can be slow to start.
+pub(super) fn slow_start_timeout(is_up: bool) -> Option<Duration> {
+    Some(if is_up { Duration::ZERO } else { SLOW_START_TIMEOUT })
 }
 
 #[cfg(test)]

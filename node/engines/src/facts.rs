@@ -1,10 +1,11 @@
-//! What is known of an engine without running it.
+//! What is known about an engine without running it.
 
+use crate::text::Syntax;
+use crate::home::EngineHome;
 use crate::history::Format;
 
-/// What is known of an engine without running it.
 pub struct Facts {
-    /// Its id and its protocol's name.
+    /// The engine's id, which is also its protocol's name.
     pub id: &'static str,
     pub display_name: &'static str,
     pub takes_model: bool,
@@ -14,17 +15,23 @@ pub struct Facts {
     pub effort_levels: &'static [&'static str],
     pub interrupt_keys: Option<&'static [u8]>,
     pub history: Option<&'static Format>,
-    /// It tells when it is ready and when it takes a prompt, without being set up to.
+    /// The engine signals when it is ready and when it takes a prompt, with no setup by the user.
     pub signals: bool,
-    /// It runs commands in a sandbox, which has to be told where a commit writes.
+    /// The engine runs commands in its own sandbox, which has to be told where a commit writes.
     pub sandboxed: bool,
-    /// Otherwise it turns a pasted tab into spaces.
+    /// If false, the engine turns a pasted tab into spaces.
     pub keeps_tabs: bool,
-    /// It refuses a longer paste.
+    /// The engine refuses a longer paste.
     pub max_paste_chars: usize,
+/// Where the engine keeps its conversations.
+pub(crate) home: Option<&'static EngineHome>,
+/// `None` for a program that takes all text literally.
+pub(crate) syntax: Option<Syntax>,
 }
 
-pub(crate) const FACTS: Facts = Facts {
+impl Facts {
+/// The facts of a command line that Rove knows nothing about.
+pub(crate) const GENERIC: Self = Self {
     id: "generic",
     display_name: "a custom engine",
     takes_model: false,
@@ -36,7 +43,10 @@ pub(crate) const FACTS: Facts = Facts {
     signals: false,
     sandboxed: false,
     keeps_tabs: true,
-    max_paste_chars: usize::MAX,
-};
+    max_paste_chars: usize::MAX, home: None, syntax: None, };
+
+/// The defaults for an engine that has its own adapter.
+pub(crate) const TESTED: Self = Self { takes_model: true, interrupt_keys: Some(b"\x1b"), signals: true, keeps_tabs: false, ..Self::GENERIC };
+}
 
 pub(crate) const THINKING_LEVELS: &[&str] = &["off", "minimal", "low", "medium", "high", "xhigh", "max"];

@@ -36,7 +36,8 @@ impl FailureKind {
 }
 
 impl Failure {
-    /// Goes by the HTTP status, which is sought in the note if the engine gives none, and then by the note's words.
+    /// Classifies by the HTTP status, and then by the note's words. Without a status, looks for one in the
+    /// note.
     pub(super) fn of(status: Option<u64>, note: &str) -> Self {
         let lower = note.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
@@ -55,7 +56,7 @@ impl Failure {
     }
 }
 
-/// The first number, if it could be an error's status. Later ones are ports, sizes and the like.
+/// The first number, if it could be an error status. Later numbers are ports, sizes and the like.
 fn status_in(note: &str) -> Option<u64> {
     let mut numbers = note.split(|letter: char| !letter.is_ascii_digit()).filter(|digits| !digits.is_empty());
     numbers.next()?.parse().ok().filter(|status| (400..600).contains(status) && *status != 443)

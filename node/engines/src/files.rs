@@ -1,4 +1,4 @@
-//! The files that a launch needs: Rove's own, which it hands to an engine, and the engine's, which it adds trust to.
+//! Writes the files that Rove hands to an engine, and edits the engine's own config files.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -9,13 +9,14 @@ use rove_runtime::Home;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-/// Holds every folder that [`keep_folder`] makes.
+/// Holds every folder that [`write_folder`] makes.
 pub(super) fn root(home: &Home) -> PathBuf {
     home.state("engine-files")
 }
 
-/// A folder with these files, named by what they hold, so that no launch changes what a running engine reads.
-pub(super) fn keep_folder(home: &Home, files: &[(&str, &str)]) -> Result<String> {
+/// Writes these files to a folder named after their contents, so that no launch changes what a running engine
+/// reads.
+pub(super) fn write_folder(home: &Home, files: &[(&str, &str)]) -> Result<String> {
     let folder = root(home).join(short_hash(&json!(files).to_string()));
     for (name, text) in files {
         let file = folder.join(name);
@@ -26,13 +27,14 @@ pub(super) fn keep_folder(home: &Home, files: &[(&str, &str)]) -> Result<String>
     Ok(folder.to_string_lossy().into_owned())
 }
 
-/// The path of one such file.
-pub(super) fn keep(home: &Home, name: &str, text: &str) -> Result<String> {
-    Ok(format!("{}/{name}", keep_folder(home, &[(name, text)])?))
+/// Writes one file in the same way, and returns its path.
+pub(super) fn write_file(home: &Home, name: &str, text: &str) -> Result<String> {
+    Ok(format!("{}/{name}", write_folder(home, &[(name, text)])?))
 }
 
-/// Whether a setting names such a file. A caller inside another task's engine passes that engine's variables on.
-pub(super) fn is_kept(home: &Home, setting: &str) -> bool {
+/// Whether a setting names one of these files. A caller inside another task's engine passes that engine's
+/// variables on.
+pub(super) fn is_written_by_rove(home: &Home, setting: &str) -> bool {
     setting.contains(&*root(home).to_string_lossy())
 }
 
@@ -58,7 +60,7 @@ pub(super) fn hook_command(home: &Home) -> String {
     format!("{} hook", shlex::try_quote(&rove_program(home)).unwrap_or("rove".into()))
 }
 
-/// An engine's JSON file, which may be missing, or begin with `//` lines.
+/// Reads an engine's JSON file, which may be missing or begin with `//` lines.
 pub(super) fn read_config(file: &Path) -> io::Result<Value> {
     let text = match fs::read_to_string(file) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(json!({})),

@@ -1,4 +1,5 @@
-//! Where an engine keeps its conversations. A variable can move that, and the next caller may not have the same one.
+//! Where an engine keeps its conversations. A variable can change the place, and the next caller may set it
+//! differently.
 
 use std::path::{Path, PathBuf};
 
@@ -8,15 +9,16 @@ use super::{Conversation, Protocol, Run};
 
 pub struct EngineHome {
     pub(super) variable: &'static str,
-    /// Where it is without the variable, from the user's home.
+    /// The folder when the variable is not set, relative to the user's home.
     pub(super) default: &'static str,
-    /// How many levels below it [`Run::engine_home`](super::Run::engine_home) lies.
+    /// How many levels below the home [`Run::engine_home`](super::Run::engine_home) lies.
     pub(super) run_depth: usize,
-    /// The same for a transcript, of an engine whose conversations can be moved or imported.
+    /// How many levels below the home a transcript lies, if the engine's conversations can be moved or
+    /// imported.
     pub(super) transcript_depth: Option<usize>,
 }
 
-/// What a tab has had before this launch.
+/// A tab's run and conversation from before this launch.
 #[derive(Clone, Copy, Default)]
 pub struct TabHistory<'a> {
     pub run: Option<&'a Run>,
@@ -25,11 +27,11 @@ pub struct TabHistory<'a> {
 
 impl EngineHome {
     pub(super) fn in_environment(&self, environment: &Environment) -> PathBuf {
-        let set = environment.get(self.variable).filter(|folder| !folder.is_empty());
-        set.map_or_else(|| environment.home().join(self.default), PathBuf::from)
+        environment.get(self.variable)
+.map_or_else(|| environment.home().join(self.default), PathBuf::from)
     }
 
-    /// The one that the tab's engine has had.
+    /// The home that the tab's engine used before.
     fn of_tab<'a>(&self, tab: TabHistory<'a>, protocol: Protocol) -> Option<&'a Path> {
         let run = tab.run.filter(|run| run.protocol == protocol && !run.engine_home.as_os_str().is_empty());
         if let Some(run) = run {
@@ -41,14 +43,14 @@ impl EngineHome {
 }
 
 impl Protocol {
-    /// Gives an engine the home that it had in this tab. Only a new conversation can be told to use another.
+    /// Gives an engine the home that it used in this tab before. Only a new conversation may choose another.
     pub fn keep_home(
         self,
         environment: Environment,
         tab: TabHistory<'_>,
         resume: Option<&Conversation>,
     ) -> Environment {
-        let Some(home) = self.adapter().home() else { return environment };
+        let Some(home) = self.facts().home else { return environment };
         let Some(earlier) = home.of_tab(tab, self) else { return environment };
         let is_chosen = resume.is_none() && environment.get(home.variable).is_some();
         if is_chosen || earlier == home.in_environment(&environment) {

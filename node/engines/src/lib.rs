@@ -37,4 +37,4 @@ pub use self::records::CountedRecord;
 pub use self::run::{Activity, Bookmark, Conversation, Run, RunPhase};
 pub use self::text::{Author, Route, clean};
 pub(crate) use self::untested::Untested;
-pub use home::TabHistory;
+pub use self::home::TabHistory;

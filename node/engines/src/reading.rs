@@ -1,4 +1,4 @@
-//! How an adapter says what it has learnt from an engine's signals.
+//! How a tracker reports what it has learned from an engine's signals.
 
 use std::time::Duration;
 
@@ -19,13 +19,13 @@ pub trait Tracker: Send + Sync {
 pub struct SessionSnapshot {
     pub run: Run,
     pub info: pb::SessionInfo,
-    /// Those that no earlier glimpse held.
+    /// The hook events that no earlier snapshot had.
     pub hooks: Vec<pb::HookEvent>,
-    /// The ids of the conversations that other engines in its folder are in, if it has to pick its own.
+    /// The conversation ids of other engines in the same folder, for a tracker that has to pick its own.
     pub taken: Vec<String>,
 }
 
-/// What a look found, on top of what was known.
+/// What a tracker found in one snapshot, on top of what was known before.
 #[derive(Debug, Clone, Default)]
 pub struct Reading {
     pub bookmark: Bookmark,
@@ -36,7 +36,7 @@ pub struct Reading {
     pub at_menu: Option<bool>,
     /// Look again after this long, even if nothing prints.
     pub again_in: Option<Duration>,
-    /// The activity from before the look.
+    /// The activity before this snapshot.
     pub known: Option<Activity>,
     pub transitions: Vec<Activity>,
     pub signs: Vec<EngineEvent>,
@@ -80,25 +80,17 @@ impl Reading {
         }
     }
 
-    /// A failed turn. `failure` is `rate_limit`, `auth`, `billing`, `transient` or `other`.
-    pub(crate) fn fail_at(&mut self, at: i64, source: Signal, failure: &str, note: &str) {
-        let state = if failure == "rate_limit" { State::RateLimited } else { State::Error };
-        self.enter_at(at, state, source, Some(json!({"failure": failure, "note": note})));
-    }
 
-    /// A failed turn, with the time that its limit resets if that is known.
+    /// Records a failed turn, with the time that its rate limit resets if that is known.
     pub(super) fn fail(&mut self, at: i64, source: Signal, failure: &Failure) {
         self.bookmark.stopping_since = None;
-        match failure.resets_at.filter(|_| failure.kind == FailureKind::RateLimit) {
-            Some(resets_at) => {
-                let detail = json!({"failure": failure.kind.name(), "note": failure.note, "resetsAt": resets_at});
-                self.enter_at(at, State::RateLimited, source, Some(detail));
-            }
-            None => self.fail_at(at, source, failure.kind.name(), &failure.note),
-        }
-    }
+        let state = if failure.kind == FailureKind::RateLimit { State::RateLimited } else { State::Error };
+let mut detail = json!({"failure": failure.kind.name(), "note": failure.note});
+if let Some(resets_at) = failure.resets_at.filter(|_| state == State::RateLimited) { detail["resetsAt"] = resets_at.into(); }
+self.enter_at(at, state, source, Some(detail));
+}
 
-    /// The engine takes input. It is at rest unless its arguments hold a prompt.
+    /// Records that the engine takes input. It is idle unless its arguments hold a prompt.
     pub fn become_ready(&mut self, run: &Run, source: Signal) {
         if run.phase == RunPhase::Starting && self.phase.is_none() {
             self.phase = Some(RunPhase::Ready);
@@ -109,7 +101,7 @@ impl Reading {
         }
     }
 
-    /// Says which jobs go on in the background. They show in the activity of an engine that is not in a turn.
+    /// Records the background jobs. They show only in the activity of an engine that is not in a turn.
     pub fn show_jobs(&mut self, jobs: Vec<String>) {
         let Some(now) = self.activity().filter(|now| !now.is_mid_turn() && now.jobs() != jobs) else { return };
         let next = now.clone().with_jobs(jobs);
@@ -122,9 +114,6 @@ impl Reading {
         self.signs.push(EngineEvent::TookPrompt);
     }
 
-    pub(crate) fn end_session(&mut self, at: i64) {
-        self.signs.push(EngineEvent::SessionEnded { at });
-    }
 
     #[cfg(test)]
     pub fn states(&self) -> Vec<State> {
@@ -132,7 +121,7 @@ impl Reading {
     }
 }
 
-/// What an engine signals, in the order that it does.
+/// One thing that an engine has signalled.
 #[derive(Debug, Clone, PartialEq)]
 pub enum EngineEvent {
     TookPrompt,

@@ -17,7 +17,7 @@ impl Protocol {
         tested.into_iter().chain(Untested::all().map(Self::Untested))
     }
 
-    /// The others are contrib engines, which are offered only where they are installed.
+    /// Engines that are not built in are contrib engines, which are offered only where they are installed.
     pub(crate) fn is_built_in(self) -> bool {
         match self {
             Self::Claude | Self::Codex | Self::Copilot | Self::Kimi | Self::Pi => true,
@@ -58,9 +58,7 @@ impl Protocol {
     /// The engine that a person has started by hand. A script shows as its interpreter's first argument.
     pub fn of_process(process: &pb::Process) -> Option<Self> {
         let script = process.argv.get(1).filter(|_| process.name.starts_with("node") || process.name == "MainThread");
-        [Some(&process.name), process.argv.first(), script]
-            .into_iter()
-            .flatten()
-            .find_map(|word| Self::of_program(word))
-    }
+        let words = [Some(&process.name), process.argv.first(), script];
+words.into_iter().flatten().find_map(|word| Self::of_program(word))
+}
 }

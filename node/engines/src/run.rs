@@ -1,4 +1,4 @@
-//! One start of an engine, and what has been learnt of it.
+//! One start of an engine, and what has been learned about it.
 
 use std::path::PathBuf;
 
@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::Protocol;
 
-/// One start of an engine, and what has been learnt of it. A shell or an editor begins at [`RunPhase::Exited`].
+/// One start of an engine. A shell or an editor begins at [`RunPhase::Exited`].
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run {
-    /// The id of the request that started it, which the PTY host knows it by.
+    /// The id of the request that started the run. The PTY host knows the session by it.
     pub generation: String,
     pub started_at: i64,
     pub protocol: Protocol,
     /// Where the engine keeps its own files.
     pub engine_home: PathBuf,
-    /// Its arguments hold a prompt.
+    /// The engine's arguments hold a prompt.
     pub prompted: bool,
     pub resumed: bool,
     pub phase: RunPhase,
@@ -24,12 +24,13 @@ pub struct Run {
     pub prompts_taken: u64,
     /// The last prompt may be in the composer: an interrupt has put it back, or the engine never took it.
     pub composer_dirty: bool,
-    /// A custom engine has reported a menu. The end of a turn is no proof that it has gone.
+    /// A custom engine has reported a menu. The end of a turn does not prove that the menu has closed.
     pub at_menu: bool,
-    /// The start of the last spell of rest that a queued prompt was given in. Each takes one.
+    /// When the idle period began in which a queued prompt was last delivered. Each idle period gets only
+    /// one.
     pub spent_rest: Option<i64>,
     pub bookmark: Bookmark,
-    /// How a plugin's engine is read off its screen.
+    /// The rules for reading a plugin's engine's state from its screen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<rove_runtime::plugin::Rule>,
 }
@@ -53,7 +54,7 @@ pub struct Bookmark {
     pub transcript: u64,
     /// The engine's own process, which may be a child of the one that Rove started.
     pub engine_pid: Option<u32>,
-    /// The engine said at this time that its turn was ending, and has yet to come to rest.
+    /// When the engine said that its turn was ending, if it is not idle yet.
     pub stopping_since: Option<i64>,
 }
 
@@ -69,11 +70,11 @@ pub struct Activity {
     pub state: State,
     pub at: i64,
     pub source: Signal,
-    /// In the engine's own terms.
+    /// Details in the engine's own terms.
     pub detail: Option<serde_json::Value>,
 }
 
-/// The key of an activity's detail that names the jobs which go on after a turn.
+/// The key in an activity's detail that lists the background jobs.
 const JOBS: &str = "backgroundJobs";
 
 impl Activity {
@@ -93,7 +94,7 @@ impl Activity {
         Self { detail: (!detail.is_empty()).then(|| detail.into()), ..self }
     }
 
-    /// A failure that the next try may not meet.
+    /// Whether this is a failure that a retry may cure.
     pub fn is_transient(&self) -> bool {
         self.detail.as_ref().is_some_and(|detail| detail["failure"] == "transient")
     }

@@ -1,4 +1,5 @@
-//! What trackers have in common: following a transcript, telling whose a hook is, and the steps of a turn.
+//! The steps that trackers share: following a transcript, checking who sent a hook, and starting and ending
+//! turns.
 
 use std::path::Path;
 use std::time::Duration;
@@ -16,11 +17,10 @@ pub(super) fn transcript(reading: &Reading) -> Option<&Path> {
 
 /// In epoch milliseconds.
 pub(super) fn written_at(record: &Value) -> Option<i64> {
-    let stamp = || record["timestamp"].as_str()?.parse().ok().map(jiff::Timestamp::as_millisecond);
-    record["time"].as_i64().or_else(stamp)
+    record["time"].as_i64().or_else(|| crate::records::written_at(record))
 }
 
-/// Visits each record of this run that has one of the needles and is new since the last look, with its time.
+/// Visits each new record of this run that contains one of the needles, along with its time.
 pub(super) fn follow_transcript(
     run: &Run,
     needles: &[&str],
@@ -49,7 +49,8 @@ pub(super) fn switch_conversation(run: &Run, id: &str, file: &Path, reading: &mu
     }
 }
 
-/// An agent that the engine runs inherits the tab's variables. Only the first to call is the tab's own.
+/// Whether the tab's own engine sent a hook. An agent that the engine starts inherits the tab's variables, so
+/// only the first process to call counts.
 pub(super) fn is_own_hook(event: &pb::HookEvent, reading: &mut Reading) -> bool {
     let is_shell = |process: &&pb::Process| ["sh", "bash", "dash", "zsh"].contains(&process.name.as_str());
     let caller = event.ancestors.iter().find(|process| !is_shell(process)).or(event.ancestors.last()).map(|p| p.pid);
@@ -61,7 +62,7 @@ pub(super) fn is_at_rest(reading: &Reading) -> bool {
     !reading.activity().is_some_and(Activity::is_mid_turn)
 }
 
-/// The engine has taken a prompt, which also shows that any turn that was ending is over.
+/// Records that the engine has taken a prompt. That also completes any turn that was ending.
 pub(super) fn start_turn(run: &Run, at: i64, source: Signal, reading: &mut Reading) {
     reading.become_ready(run, source);
     complete_turn(reading, source);
@@ -69,14 +70,14 @@ pub(super) fn start_turn(run: &Run, at: i64, source: Signal, reading: &mut Readi
     reading.enter_at(at, State::Running, source, None);
 }
 
-pub(super) fn await_person(at: i64, source: Signal, note: Option<&str>, reading: &mut Reading) {
+pub(super) fn open_dialog(at: i64, source: Signal, note: Option<&str>, reading: &mut Reading) {
     let mut detail = json!({"waiting": "permission"});
-    note.into_iter().for_each(|note| detail["note"] = note.into());
+    if let Some(note) = note { detail["note"] = note.into(); }
     reading.enter_at(at, State::PermissionNeeded, source, Some(detail));
 }
 
-/// A dialog has closed. If that ended the turn, the engine may have said so first.
-pub(super) fn go_on(at: i64, source: Signal, reading: &mut Reading) {
+/// Records that a dialog has closed. If the answer ended the turn, the engine may have reported that first.
+pub(super) fn close_dialog(at: i64, source: Signal, reading: &mut Reading) {
     if reading.state() == Some(State::PermissionNeeded) {
         reading.enter_at(at, State::Running, source, None);
     }
@@ -87,6 +88,9 @@ pub(super) fn abort_turn(at: i64, source: Signal, reading: &mut Reading) {
     reading.enter_at(at, State::Idle, source, None);
 }
 
+/// Records an interrupt, which may have put the prompt back into the composer.
+pub(super) fn interrupt_turn(at: i64, source: Signal, reading: &mut Reading) { abort_turn(at, source, reading); reading.composer_dirty = Some(true); }
+
 /// Ends a turn that the engine has said is ending.
 pub(super) fn complete_turn(reading: &mut Reading, source: Signal) {
     if let Some(at) = reading.bookmark.stopping_since.take() {
@@ -94,7 +98,7 @@ pub(super) fn complete_turn(reading: &mut Reading, source: Signal) {
     }
 }
 
-/// Does so once the transcript has shown nothing more of the turn for `grace_ms`.
+/// Ends such a turn once the transcript has shown nothing more of it for `grace_ms`.
 pub(super) fn complete_turn_after(grace_ms: i64, reading: &mut Reading) {
     let Some(since) = reading.bookmark.stopping_since else { return };
     match u64::try_from(grace_ms - time::age(since, time::now())) {

@@ -1,4 +1,4 @@
-//! Whether an engine could start on this machine.
+//! Checks whether an engine could start on this machine.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Engine, Protocol};
-use crate::adapter::SignIn;
+use crate::adapter::SignInCheck;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -20,7 +20,7 @@ impl Engine {
         which::which_in(self.command.program(), environment.get("PATH"), "/").ok()
     }
 
-    /// `None` if that depends on a shell or on the repository. Blocks.
+    /// `None` if the answer depends on a shell or on the repository. Blocks.
     pub fn is_installed(&self, environment: &Environment) -> Option<bool> {
         let program = self.command.program();
         let is_in_repo = program.contains('/') && Path::new(program).is_relative();
@@ -39,7 +39,7 @@ impl Engine {
             Ok((self.is_installed(&environment), program.zip(self.protocol.adapter().sign_in(&environment))))
         })
         .await?;
-        let Some((program, SignIn { args, read })) = question else {
+        let Some((program, SignInCheck { args, read })) = question else {
             return Ok(pb::EngineStatus { installed, ready: installed });
         };
         let mut command = Command::new(program);

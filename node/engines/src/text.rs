@@ -1,4 +1,5 @@
-//! Makes text safe to give to an engine. It is cleaned first, so that the guards look at what the engine will see.
+//! Makes text safe to give to an engine. Text is cleaned before it is escaped, so that escaping sees what the
+//! engine will see.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -11,11 +12,11 @@ use super::Protocol;
 const QUIT_WORDS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
-/// Whose words a piece of text is.
+/// Who wrote a piece of text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Author {
-    /// Given to a verb from outside every task. Only this may have an engine attach a file.
+    /// Text given to a verb from outside any task. Only this text may make an engine attach a file.
     Person,
     /// Another task, a routine, a webhook, a check, an issue, or Rove itself.
     #[default]
@@ -29,13 +30,14 @@ pub enum Route {
     Paste,
 }
 
-/// What an engine's composer takes for something other than text, and what stops it.
+/// The input that an engine's composer treats specially, and how to escape it.
 pub struct Syntax {
     /// Goes before a leading `!`, which runs a shell command.
     pub(super) before_shell: Escape,
-    /// Goes before a leading `/word`. An engine that sees through a space also quits on a word such as `exit`.
+    /// Goes before a leading `/word`. An engine that ignores a leading space also quits on a word such as
+    /// `exit`.
     pub(super) before_slash: Escape,
-    /// It takes a pasted line of paths for dropped files, and attaches them.
+    /// The engine treats a pasted line of paths as dropped files, and attaches them.
     pub(super) drops_paths: bool,
     pub(super) mentions: Mentions,
     pub(super) images: Images,
@@ -44,7 +46,7 @@ pub struct Syntax {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Escape {
     Space,
-    /// For an engine that drops spaces before it looks.
+    /// For an engine that ignores leading spaces.
     Backslash,
 }
 
@@ -52,11 +54,11 @@ pub(super) enum Escape {
 #[derive(Clone, Copy)]
 pub(super) enum Mentions {
     Nowhere,
-    /// A backslash before it stops that.
+    /// A backslash before the `@` escapes it.
     AtStartOfWord,
-    /// Also inside a word. A backslash before it stops that.
+    /// Even inside a word. A backslash before the `@` escapes it.
     Anywhere,
-    /// Unless it follows a letter or a digit. Only a space after the `@` stops that.
+    /// Anywhere but after a letter or a digit. Only a space after the `@` escapes it.
     AfterAnySign,
 }
 
@@ -71,7 +73,7 @@ pub(super) enum Images {
 impl Protocol {
     /// What to give the engine for these paragraphs. Every prompt passes through here.
     pub fn prompt_text(self, paragraphs: &[(Author, String)], route: Route) -> String {
-        let syntax = self.adapter().syntax();
+        let syntax = self.facts().syntax.as_ref();
         let safe = |(author, text): &(Author, String)| match (syntax, author) {
             (Some(syntax), Author::Other) => syntax.mentions.escape(&clean(text)),
             _ => clean(text),
@@ -81,7 +83,7 @@ impl Protocol {
             text.truncate(text.trim_end_matches('\n').len());
         }
         match syntax {
-            Some(syntax) => syntax.guard(text, route),
+            Some(syntax) => syntax.escape(text, route),
             None => text,
         }
     }
@@ -89,7 +91,8 @@ impl Protocol {
 
 /// Drops escape sequences, control characters other than newline and tab, and invisible characters at the start.
 pub fn clean(text: &str) -> String {
-    // An ESC that begins none of these goes alone, so that it takes no word's first letter along.
+    // An ESC that begins none of these sequences is dropped alone, so that the next word keeps its first
+    // letter.
     static SEQUENCE: LazyLock<Regex> = LazyLock::new(|| {
         let control = r"(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]";
         let string = r"\x1b[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)";
@@ -100,12 +103,12 @@ pub fn clean(text: &str) -> String {
     let mut text = plain.replace("\r\n", "\n").replace('\r', "\n");
     let mut has_begun = false;
     text.retain(|character| {
-        let is_kept = match character {
+        let is_written_by_rove = match character {
             '\n' | '\t' => true,
             _ => !character.is_control() && (has_begun || !is_invisible(character)),
         };
-        has_begun |= is_kept && !character.is_whitespace();
-        is_kept
+        has_begun |= is_written_by_rove && !character.is_whitespace();
+        is_written_by_rove
     });
     text
 }
@@ -147,7 +150,7 @@ fn visible(text: &str) -> String {
 }
 
 impl Syntax {
-    fn guard(&self, text: String, route: Route) -> String {
+    fn escape(&self, text: String, route: Route) -> String {
         let is_one_line = !text.trim().contains('\n');
         let drops_images = self.images == Images::OnAnyLine || self.images == Images::OnALoneLine && is_one_line;
         let mut text = if route == Route::Paste && drops_images { quote_image_paths(&text) } else { text };
@@ -155,7 +158,7 @@ impl Syntax {
         let start = text.trim_start();
         let may_be_path = start.trim_start_matches(['"', '\'', '\\', ' ']).starts_with(['/', '~', '.']);
         if self.drops_paths && route == Route::Paste && is_one_line && may_be_path {
-            // It reads the line as a shell would, which leaves one of the two.
+            // The engine reads the line as a shell would, which leaves one of the two backslashes.
             text.insert_str(0, "\\\\");
         }
         let start = text.trim_start();
@@ -172,21 +175,21 @@ impl Syntax {
             _ => {}
         }
         // After a backslash, the first space is a part of the word.
-        while route == Route::Paste && takes_the_enter(&text) {
+        while route == Route::Paste && swallows_enter(&text) {
             text.push(' ');
         }
         text
     }
 }
 
-/// No command has a slash in its name.
+/// No slash command has a second slash in its name.
 fn begins_with_path(text: &str) -> bool {
     let is_in_name = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
     text.strip_prefix('/').is_some_and(|rest| rest.trim_start_matches(is_in_name).starts_with('/'))
 }
 
-/// Enter after some last words completes them or breaks the line, and submits nothing.
-fn takes_the_enter(text: &str) -> bool {
+/// Whether Enter would complete the last word or break the line, instead of submitting the text.
+fn swallows_enter(text: &str) -> bool {
     let last_line = visible(text.rsplit('\n').next().unwrap_or_default());
     let joined = last_line.replace("\\ ", "_");
     let last_word = joined.rsplit(' ').next().unwrap_or_default();
@@ -212,7 +215,7 @@ impl Mentions {
     }
 }
 
-/// In backticks, the path of an image stays a path.
+/// Puts image paths in backticks, so that the engine does not replace them with the pictures.
 fn quote_image_paths(text: &str) -> String {
     let is_image = |path: &str| {
         let extension = path.rsplit_once('.').map(|(_, end)| visible(end).to_lowercase());

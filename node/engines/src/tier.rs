@@ -1,4 +1,4 @@
-//! The routing table: which engine, model and effort each tier stands for on this machine.
+//! Looks up the engine, model and effort that each tier stands for on this machine.
 
 use std::path::Path;
 
@@ -22,19 +22,17 @@ pub fn route(tier: Tier, settings: &Settings, environment: &Environment) -> Resu
     if !catalog.enabled_ids()?.contains(&id) {
         return Err(unavailable(&format!("its engine {id:?} is not among those listed")));
     }
-    let model = settings
-        .get(settings::TIER_MODEL.of(name))?
-        .or(tier.default_model().filter(|_| id == Protocol::Claude.name()).map(str::to_owned));
-    let [model, effort] = [model, settings.get(settings::TIER_EFFORT.of(name))?]
-        .map(|value| value.filter(|value| !value.trim().is_empty()));
-
-    let engine = catalog.resolve(&id)?;
+    let default_model = tier.default_model().filter(|_| id == Protocol::Claude.name()).map(str::to_owned);
+let is_set = |value: &String| !value.trim().is_empty();
+let model = settings.get(settings::TIER_MODEL.of(name))?.or(default_model).filter(is_set);
+let effort = settings.get(settings::TIER_EFFORT.of(name))?.filter(is_set);
+let engine = catalog.resolve(&id)?;
     let pin = engine.pin(model, effort).map_err(|refusal| unavailable(&refusal.message))?;
     check_ready(&engine, environment).map_err(|refusal| unavailable(&refusal.message))?;
     Ok((engine, pin))
 }
 
-/// The same, having also asked the engine, which takes too long for placement to do.
+/// Like [`route`], and also asks the engine whether it is signed in. That is too slow for placement.
 pub async fn route_if_signed_in(
     tier: Tier,
     settings: Settings,
@@ -51,7 +49,7 @@ pub async fn route_if_signed_in(
 
 fn check_ready(engine: &Engine, environment: &Environment) -> Result<()> {
     let program = engine.command.program();
-    // A relative program is in the worktree, which is yet to be cut.
+    // A relative program is in the worktree, which does not exist yet.
     if program.contains('/') && Path::new(program).is_relative() {
         return Ok(());
     }

@@ -5,7 +5,11 @@ use std::fmt;
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::facts::{FACTS, Facts, THINKING_LEVELS};
+use crate::text::{Escape, Images, Mentions, Syntax};
+use crate::facts::{Facts, THINKING_LEVELS};
+
+/// The escapes that have worked on the most engines.
+const SYNTAX: Syntax = Syntax { before_shell: Escape::Backslash, before_slash: Escape::Backslash, drops_paths: false, mentions: Mentions::AfterAnySign, images: Images::Nowhere };
 
 static ROWS: &[&Row] = &[
     &Row::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),
@@ -29,14 +33,14 @@ pub(crate) struct Row {
     pub(crate) facts: Facts,
     pub(crate) command: &'static str,
     built_in: bool,
-    /// It takes a first prompt as its last argument and stays open. Otherwise that is pasted.
+    /// The engine takes a first prompt as its last argument and stays open. Otherwise the prompt is pasted.
     pub(crate) takes_prompt: bool,
     pub(crate) trust_option: Option<&'static str>,
 }
 
 impl Row {
     const fn new(id: &'static str, display_name: &'static str, command: &'static str) -> Self {
-        let facts = Facts { id, display_name, ..FACTS };
+        let facts = Facts { id, display_name, syntax: Some(SYNTAX), ..Facts::GENERIC };
         Self { facts, command, built_in: false, takes_prompt: false, trust_option: None }
     }
 
@@ -61,7 +65,7 @@ impl Row {
     }
 }
 
-/// One of the rows. Stored as its id.
+/// An engine from the table. It is stored as its id.
 #[derive(Clone, Copy)]
 pub struct Untested(pub(crate) &'static &'static Row);
 

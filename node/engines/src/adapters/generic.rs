@@ -1,4 +1,5 @@
-//! Any command line. It gets its first prompt as its last argument, and may tell its state with `engine-report`.
+//! Any command line. The program gets its first prompt as its last argument, and may report its state with
+//! `engine-report`.
 
 use std::time::Duration;
 
@@ -7,19 +8,19 @@ use rove_proto::{Code, Error, Result, time};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::facts::FACTS;
+use crate::EngineEvent;
 use crate::{Adapter, Facts, Launch, LaunchSpec, Reading, RunPhase, SessionSnapshot, Tracker};
 
 /// A program that has just left line mode may be about to ask for paste mode, or to drop its input.
 const RAW_MODE_SETTLING: Duration = Duration::from_millis(300);
-/// One that stays in line mode and says nothing gives no sign at all, and is taken to be reading after this long.
-const SILENT_START: Duration = Duration::from_secs(8);
+/// A program that stays in line mode gives no sign of being ready, so it counts as ready after this long.
+const SILENT_START_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub(crate) struct Generic;
 
 impl Adapter for Generic {
     fn facts(&self) -> &'static Facts {
-        &FACTS
+        &Facts::GENERIC
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
@@ -49,7 +50,7 @@ impl Tracker for GenericTracker {
         let age = self.first_seen.get_or_insert_with(Instant::now).elapsed();
         self.raw_since = info.raw_mode.then(|| self.raw_since.unwrap_or_else(Instant::now));
         let settled = self.raw_since.is_some_and(|since| info.bracketed_paste || since.elapsed() >= RAW_MODE_SETTLING);
-        if settled || age >= SILENT_START {
+        if settled || age >= SILENT_START_TIMEOUT {
             reading.phase = Some(RunPhase::Ready);
         } else {
             // A change of terminal mode raises no event.
@@ -58,7 +59,7 @@ impl Tracker for GenericTracker {
     }
 }
 
-/// Takes in one `engine-report`. Returns whether its kind is one that bears on the state.
+/// Applies one `engine-report`. Returns whether that kind of report affects the state.
 pub fn read_report(kind: &str, detail: Option<Value>, reading: &mut Reading) -> Result<bool> {
     let failure = detail.as_ref().and_then(|detail| detail["failure"].as_str());
     let state = match kind {
@@ -76,7 +77,7 @@ pub fn read_report(kind: &str, detail: Option<Value>, reading: &mut Reading) -> 
         reading.take_prompt();
     }
     if kind == "session-end" {
-        reading.end_session(time::now());
+        reading.signs.push(EngineEvent::SessionEnded { at: time::now() });
     }
     reading.at_menu = (state != State::TurnComplete).then_some(state == State::PermissionNeeded);
     reading.phase = Some(RunPhase::Ready);

@@ -1,4 +1,4 @@
-//! One adapter for each engine. All that is particular to an engine is in its adapter.
+//! One adapter for each engine. Everything specific to an engine is in its adapter.
 
 pub(crate) mod claude;
 pub(crate) mod codex;

@@ -1,21 +1,13 @@
-//! Starts an untested engine from its row, and follows it as a custom engine.
+//! Starts an untested engine from its row of the table, and follows it like a custom engine.
 
 use rove_proto::Result;
 
 use super::generic::Generic;
 use crate::composer::ends_in_menu_footer;
-use crate::text::{Escape, Images, Mentions, Syntax, pad_argument};
+use crate::text::pad_argument;
 use crate::untested::Row;
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 
-/// The guards that have worked on the most engines.
-static SYNTAX: Syntax = Syntax {
-    before_shell: Escape::Backslash,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::AfterAnySign,
-    images: Images::Nowhere,
-};
 
 impl Adapter for &'static Row {
     fn facts(&self) -> &'static Facts {
@@ -41,9 +33,6 @@ impl Adapter for &'static Row {
         Generic.tracker()
     }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {
         ends_in_menu_footer(screen)

@@ -1,4 +1,4 @@
-//! Shortening a line of JSON as it streams past, so that a line of any length can be parsed in little memory.
+//! Shortens a line of JSON as it streams past, so that a line of any length can be parsed in little memory.
 
 use super::message::MAX_CHARS;
 
@@ -9,12 +9,12 @@ struct Allowance {
 }
 
 /// A code point can take twelve bytes as a pair of escapes, and a format may strip a wrapper before it clips.
-const AMPLE: Allowance = Allowance { string_bytes: 12 * (MAX_CHARS + 256), members: 4096 };
-/// Enough for the fields that say what a record is, which can come after its bulk.
-const SCANT: Allowance = Allowance { string_bytes: 1024, members: 64 };
-const SCANT_AFTER: usize = 768 << 10;
-const GIVE_UP_AFTER: usize = 1280 << 10;
-/// The parser goes no deeper.
+const FULL_ALLOWANCE: Allowance = Allowance { string_bytes: 12 * (MAX_CHARS + 256), members: 4096 };
+/// Enough for the fields that identify a record, which can come after its largest field.
+const SMALL_ALLOWANCE: Allowance = Allowance { string_bytes: 1024, members: 64 };
+const SMALL_AFTER_BYTES: usize = 768 << 10;
+const GIVE_UP_AFTER_BYTES: usize = 1280 << 10;
+/// The JSON parser refuses deeper nesting.
 const MAX_DEPTH: usize = 128;
 
 #[derive(Default)]
@@ -31,8 +31,9 @@ pub(crate) struct Abridger {
 enum Place {
     #[default]
     Outside,
-    /// In the part of a string that is kept. An escape is never cut, so `owed` counts the bytes left of one.
-    Head { room: usize, owed: u8 },
+    /// In the part of a string that is kept. An escape is never cut, so `escape_left` counts its remaining
+    /// bytes.
+    Head { room: usize, escape_left: u8 },
     /// In the part of a string that is dropped.
     Tail { escaped: bool },
 }
@@ -47,9 +48,9 @@ impl Abridger {
                     self.outside(*byte);
                     rest
                 }
-                Place::Head { room: 0, owed: 0 } => self.tail(bytes, false),
-                Place::Head { room, owed } => {
-                    self.head(*byte, room, owed);
+                Place::Head { room: 0, escape_left: 0 } => self.tail(bytes, false),
+                Place::Head { room, escape_left } => {
+                    self.head(*byte, room, escape_left);
                     rest
                 }
                 Place::Tail { escaped } => self.tail(bytes, escaped),
@@ -63,11 +64,11 @@ impl Abridger {
     }
 
     fn gave_up(&self) -> bool {
-        self.kept.len() > GIVE_UP_AFTER || self.commas.len() > MAX_DEPTH
+        self.kept.len() > GIVE_UP_AFTER_BYTES || self.commas.len() > MAX_DEPTH
     }
 
     fn allowance(&self) -> Allowance {
-        if self.kept.len() < SCANT_AFTER { AMPLE } else { SCANT }
+        if self.kept.len() < SMALL_AFTER_BYTES { FULL_ALLOWANCE } else { SMALL_ALLOWANCE }
     }
 
     fn keep(&mut self, byte: u8) {
@@ -78,7 +79,7 @@ impl Abridger {
 
     fn outside(&mut self, byte: u8) {
         match (byte, self.dropping) {
-            (b'"', None) => self.place = Place::Head { room: self.allowance().string_bytes, owed: 0 },
+            (b'"', None) => self.place = Place::Head { room: self.allowance().string_bytes, escape_left: 0 },
             (b'"', Some(_)) => self.place = Place::Tail { escaped: false },
             (b'[' | b'{', None) => self.commas.push(0),
             (b'[' | b'{', Some(depth)) => self.dropping = Some(depth + 1),
@@ -99,13 +100,13 @@ impl Abridger {
         self.keep(byte);
     }
 
-    fn head(&mut self, byte: u8, room: usize, owed: u8) {
+    fn head(&mut self, byte: u8, room: usize, escape_left: u8) {
         let room = room.saturating_sub(1);
-        self.place = match (byte, owed) {
+        self.place = match (byte, escape_left) {
             (b'"', 0) => Place::Outside,
-            (b'\\', 0) => Place::Head { room, owed: 1 },
-            (b'u', 1) => Place::Head { room, owed: 4 },
-            _ => Place::Head { room, owed: owed.saturating_sub(1) },
+            (b'\\', 0) => Place::Head { room, escape_left: 1 },
+            (b'u', 1) => Place::Head { room, escape_left: 4 },
+            _ => Place::Head { room, escape_left: escape_left.saturating_sub(1) },
         };
         self.keep(byte);
     }
@@ -161,7 +162,7 @@ mod tests {
     fn fields_after_a_huge_array_survive() {
         let record = json!({"rows": vec![json!({"cell": ["]\"}"]}); 20_000], "type": "user"});
         let short = abridge(record.to_string().as_bytes(), 1000).unwrap();
-        assert_eq!(short["rows"].as_array().unwrap().len(), AMPLE.members);
+        assert_eq!(short["rows"].as_array().unwrap().len(), FULL_ALLOWANCE.members);
         assert_eq!(short["type"], "user");
     }
 
@@ -169,7 +170,7 @@ mod tests {
     fn fields_after_many_long_strings_survive() {
         let record = json!({"parts": vec!["x".repeat(200_000); 10], "type": "user"});
         let short = abridge(record.to_string().as_bytes(), 4096).unwrap();
-        assert_eq!(short["parts"][9].as_str().unwrap().len(), SCANT.string_bytes);
+        assert_eq!(short["parts"][9].as_str().unwrap().len(), SMALL_ALLOWANCE.string_bytes);
         assert_eq!(short["type"], "user");
     }
 

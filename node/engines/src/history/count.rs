@@ -1,9 +1,12 @@
-//! Counting messages, so that a page can say where it stands. Each byte of a file is counted once.
+//! Counts a transcript's messages, so that a page can say where it stands. Each byte of a file is counted
+//! once.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{io, mem, ptr, thread};
+
+use parking_lot::Mutex;
 
 use super::Format;
 use super::transcript::Transcript;
@@ -24,15 +27,15 @@ pub(super) struct Count {
 #[derive(Default)]
 pub(super) struct Counter {
     /// Most recently read first.
-    files: Mutex<VecDeque<Arc<Entry>>>,
+    files: Mutex<VecDeque<Arc<CountedFile>>>,
     /// Held by the one thread that is counting, so that many large files still take one core.
     turn: Arc<Mutex<()>>,
 }
 
-struct Entry {
+struct CountedFile {
     path: PathBuf,
     format: &'static Format,
-    /// `None` while a thread has it.
+    /// `None` while a background thread is counting.
     tally: Mutex<Option<Tally>>,
 }
 
@@ -40,11 +43,11 @@ impl Counter {
     /// The messages before `offset` and in all. `None` until a large file has been counted.
     pub(super) fn count(&self, path: &Path, format: &'static Format, offset: u64) -> io::Result<Option<Count>> {
         let entry = self.entry(path, format);
-        let mut slot = lock(&entry.tally);
+        let mut slot = entry.tally.lock();
         let Some(tally) = slot.as_mut() else { return Ok(None) };
         // Opened under the lock, or a file that another reader saw grow would seem to have shrunk.
         let mut transcript = Transcript::open(path)?;
-        if !tally.describes(&mut transcript)? {
+        if !tally.is_for(&mut transcript)? {
             *tally = Tally::default();
         }
         if transcript.end() - tally.reached.offset > COUNTED_AT_ONCE {
@@ -57,10 +60,10 @@ impl Counter {
         Ok(Some(Count { before: tally.before(offset, &mut transcript, format)?, total: tally.reached.messages }))
     }
 
-    fn entry(&self, path: &Path, format: &'static Format) -> Arc<Entry> {
-        let mut files = lock(&self.files);
+    fn entry(&self, path: &Path, format: &'static Format) -> Arc<CountedFile> {
+        let mut files = self.files.lock();
         let known = files.iter().position(|entry| entry.path == path && ptr::eq(entry.format, format));
-        let fresh = || Arc::new(Entry { path: path.into(), format, tally: Mutex::new(Some(Tally::default())) });
+        let fresh = || Arc::new(CountedFile { path: path.into(), format, tally: Mutex::new(Some(Tally::default())) });
         let entry = known.and_then(|at| files.remove(at)).unwrap_or_else(fresh);
         files.push_front(entry.clone());
         files.truncate(MAX_FILES);
@@ -68,25 +71,25 @@ impl Counter {
     }
 }
 
-impl Entry {
+impl CountedFile {
     fn catch_up(&self, mut tally: Tally, mut transcript: Transcript, turn: &Mutex<()>) {
-        let _turn = lock(turn);
+        let _turn = turn.lock();
         if let Err(cause) = tally.advance(&mut transcript, self.format) {
             tracing::warn!(file = %self.path.display(), %cause, "cannot count messages");
             tally = Tally::default();
         }
-        *lock(&self.tally) = Some(tally);
+        *self.tally.lock() = Some(tally);
     }
 }
 
 /// How many messages come before an offset.
 #[derive(Default, Clone, Copy)]
-struct CountedRecord {
+struct Mark {
     offset: u64,
     messages: u64,
 }
 
-impl CountedRecord {
+impl Mark {
     /// The mark one line further on, if there is such a line.
     fn next(self, transcript: &mut Transcript, format: &Format) -> io::Result<Option<Self>> {
         let Some(line) = transcript.line_at(self.offset)? else { return Ok(None) };
@@ -97,16 +100,16 @@ impl CountedRecord {
 
 #[derive(Default)]
 struct Tally {
-    reached: CountedRecord,
-    /// Places to count on from, in order.
-    marks: Vec<CountedRecord>,
+    reached: Mark,
+    /// Positions from which counting can continue, in order.
+    marks: Vec<Mark>,
     inode: u64,
     /// The last bytes counted, which tell a file that was rewritten from one that grew.
     fingerprint: Vec<u8>,
 }
 
 impl Tally {
-    fn describes(&self, transcript: &mut Transcript) -> io::Result<bool> {
+    fn is_for(&self, transcript: &mut Transcript) -> io::Result<bool> {
         Ok(self.inode == transcript.inode()
             && self.reached.offset <= transcript.end()
             && self.fingerprint == fingerprint(transcript, self.reached.offset)?)
@@ -140,6 +143,3 @@ fn fingerprint(transcript: &mut Transcript, end: u64) -> io::Result<&[u8]> {
     transcript.bytes(end.saturating_sub(FINGERPRINT_BYTES)..end)
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

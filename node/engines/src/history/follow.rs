@@ -1,4 +1,4 @@
-//! Picking out the records that tell an engine's state.
+//! Picks out the transcript records that show an engine's state.
 
 use std::io;
 use std::path::Path;
@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::message::clip_strings;
 use super::transcript::Transcript;
 
-const LOOK_BACK: u64 = 8 << 20;
+const MAX_LOOK_BACK_BYTES: u64 = 8 << 20;
 
-/// Visits each complete line after `offset` that has one of the needles.
+/// Visits each complete line after `offset` that contains one of the `needles`.
 ///
 /// Returns the offset after the last complete line, which is less than `offset` if the file has shrunk.
 pub fn records_after(file: &Path, mut offset: u64, needles: &[&str], mut each: impl FnMut(Value)) -> io::Result<u64> {
@@ -33,7 +33,7 @@ pub(crate) fn last_record(
 ) -> io::Result<Option<Value>> {
     let mut transcript = Transcript::open(file)?;
     let mut offset = transcript.end();
-    let floor = offset.saturating_sub(LOOK_BACK);
+    let floor = offset.saturating_sub(MAX_LOOK_BACK_BYTES);
     while let Some(line) = transcript.line_before(offset, floor)? {
         if let Some(mut record) = transcript.record(&line, needles)? {
             clip_strings(&mut record);
@@ -90,7 +90,7 @@ mod tests {
         let early = |file: &Path| last_record(file, &["turn"], |record| record["turn"] != 3).unwrap();
         assert_eq!(early(file.path()), Some(json!({"turn": 2})));
 
-        writeln!(file, "{}", " ".repeat(LOOK_BACK as usize)).unwrap();
+        writeln!(file, "{}", " ".repeat(MAX_LOOK_BACK_BYTES as usize)).unwrap();
         assert_eq!(early(file.path()), None);
     }
 }

@@ -80,8 +80,8 @@ pub(super) fn clip_strings(value: &mut Value) {
     }
 }
 
-/// No less than what a message will weigh as JSON.
-pub(super) fn weight(message: &ChatMessage) -> usize {
+/// An upper bound on the size of a message as JSON.
+pub(super) fn json_size(message: &ChatMessage) -> usize {
     /// Room for keys, punctuation and a session id.
     const FRAME: usize = 128;
     let escaped = |text: &String| -> usize {

@@ -1,4 +1,4 @@
-//! Reading the JSONL transcripts that engines write, in pages and in bounded memory.
+//! Reads the JSONL transcripts that engines write, in pages and in bounded memory.
 //!
 //! Nothing here knows an engine: an adapter supplies a [`Format`]. Every function blocks.
 
@@ -20,9 +20,9 @@ pub use self::page::{Histories, PageError, Position};
 pub use self::search::Query;
 pub(crate) use self::search::first_record;
 
-/// How one engine writes a conversation down.
+/// The format of one engine's transcript.
 pub struct Format {
-    /// A line with none of these holds no message, and is not worth parsing.
+    /// A line that contains none of these strings holds no message, and is not parsed.
     pub needles: &'static [&'static str],
     /// The message that a record holds, if it is part of the conversation.
     pub message: fn(&Value) -> Option<pb::ChatMessage>,

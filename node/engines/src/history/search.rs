@@ -1,4 +1,5 @@
-//! Finding text in a conversation, from its end backwards. Only lines whose bytes could hold it are parsed.
+//! Finds text in a conversation, from the end backwards. Only lines whose bytes could contain the text are
+//! parsed.
 
 use std::io;
 use std::path::Path;
@@ -13,12 +14,12 @@ use super::message::MAX_CHARS;
 use super::transcript::{Line, Transcript};
 
 /// Characters on each side of a match.
-const SURROUNDINGS: usize = 80;
-const SIEVE_CHARS: usize = 32;
+const CONTEXT_CHARS: usize = 80;
+const PREFILTER_CHARS: usize = 32;
 const STRIDE: u64 = 64 << 10;
-/// No match of the sieve is longer.
-const OVERLAP: u64 = 4 * SIEVE_CHARS as u64;
-/// A format knows injected and wrapped text by its start.
+/// No match of the prefilter is longer than this.
+const OVERLAP: u64 = 4 * PREFILTER_CHARS as u64;
+/// A format recognizes injected and wrapped text by its start, so this much of a string is always kept.
 const HEAD_BYTES: usize = 256;
 const HEADER_BYTES: u64 = 1 << 20;
 /// A longer line may have lost the end of a string by the time it is parsed.
@@ -26,8 +27,8 @@ const WHOLE_LINE_BYTES: u64 = 12 * MAX_CHARS as u64;
 
 pub struct Query {
     text: Regex,
-    /// A part of the text that JSON writes as it is.
-    sieve: bytes::Regex,
+    /// Matches a part of the text that JSON does not escape.
+    prefilter: bytes::Regex,
 }
 
 pub struct Hit {
@@ -37,7 +38,7 @@ pub struct Hit {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct SearchResult {
     /// Newest first.
     pub hits: Vec<Hit>,
     pub ran_out_of_time: bool,
@@ -48,22 +49,22 @@ pub struct Found {
 impl Query {
     pub fn new(text: &str) -> Result<Self, regex::Error> {
         let pieces = text.split(|character: char| character.is_control() || matches!(character, '"' | '\\'));
-        let piece: String = pieces.max_by_key(|piece| piece.len()).unwrap_or("").chars().take(SIEVE_CHARS).collect();
+        let piece: String = pieces.max_by_key(|piece| piece.len()).unwrap_or("").chars().take(PREFILTER_CHARS).collect();
         Ok(Self {
             text: RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build()?,
-            sieve: bytes::RegexBuilder::new(&regex::escape(&piece)).case_insensitive(true).build()?,
+            prefilter: bytes::RegexBuilder::new(&regex::escape(&piece)).case_insensitive(true).build()?,
         })
     }
 
     /// The latest messages that have the text, one hit each.
-    pub fn find(&self, file: &Path, format: &Format, most: usize, deadline: Instant) -> io::Result<Found> {
+    pub fn find(&self, file: &Path, format: &Format, most: usize, deadline: Instant) -> io::Result<SearchResult> {
         let mut transcript = Transcript::open(file)?;
-        let (mut found, mut offset) = (Found::default(), transcript.end());
+        let (mut found, mut offset) = (SearchResult::default(), transcript.end());
         while found.hits.len() < most
             && let Some(line) = transcript.line_before(offset, 0)?
         {
             if Instant::now() > deadline {
-                return Ok(Found { ran_out_of_time: true, ..found });
+                return Ok(SearchResult { ran_out_of_time: true, ..found });
             }
             if self.may_be_in(&mut transcript, &line)? {
                 let hit = transcript.record(&line, format.needles)?.and_then(|record| self.hit(record, format));
@@ -77,7 +78,7 @@ impl Query {
 
     fn may_be_in(&self, transcript: &mut Transcript, line: &Line) -> io::Result<bool> {
         for start in line.clone().step_by(STRIDE as usize) {
-            if self.sieve.is_match(transcript.bytes(start..line.end.min(start + STRIDE + OVERLAP))?) {
+            if self.prefilter.is_match(transcript.bytes(start..line.end.min(start + STRIDE + OVERLAP))?) {
                 return Ok(true);
             }
         }
@@ -85,15 +86,15 @@ impl Query {
     }
 
     fn hit(&self, mut record: Value, format: &Format) -> Option<Hit> {
-        self.bring_forward(&mut record);
+        self.move_match_forward(&mut record);
         let message = (format.message)(&record)?;
         let mut said = message.blocks.iter().filter(|block| block.r#type() == BlockType::Text);
         let snippet = said.find_map(|block| self.snippet(block.text()))?;
         Some(Hit { role: message.role(), at: Some(message.timestamp).filter(|at| !at.is_empty()), snippet })
     }
 
-    /// A format clips long strings, which would lose a match far into one.
-    fn bring_forward(&self, value: &mut Value) {
+    /// Cuts text out before a late match, because a format clips long strings and would lose the match.
+    fn move_match_forward(&self, value: &mut Value) {
         match value {
             Value::String(text) if text.len() > MAX_CHARS => {
                 if let Some(late) = self.text.find(text).map(|found| found.start()).filter(|at| *at > MAX_CHARS / 2) {
@@ -101,16 +102,16 @@ impl Query {
                     text.replace_range(dropped, "…");
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.bring_forward(item)),
-            Value::Object(members) => members.values_mut().for_each(|member| self.bring_forward(member)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.move_match_forward(item)),
+            Value::Object(members) => members.values_mut().for_each(|member| self.move_match_forward(member)),
             _ => {}
         }
     }
 
     fn snippet(&self, text: &str) -> Option<String> {
         let found = self.text.find(text)?;
-        let start = text[..found.start()].char_indices().nth_back(SURROUNDINGS - 1).map_or(0, |(at, _)| at);
-        let end = text[found.end()..].char_indices().nth(SURROUNDINGS).map_or(text.len(), |(at, _)| found.end() + at);
+        let start = text[..found.start()].char_indices().nth_back(CONTEXT_CHARS - 1).map_or(0, |(at, _)| at);
+        let end = text[found.end()..].char_indices().nth(CONTEXT_CHARS).map_or(text.len(), |(at, _)| found.end() + at);
         let words: Vec<_> = text[start..end].split_whitespace().collect();
         let cut = |is_cut| if is_cut { "…" } else { "" };
         Some(format!("{}{}{}", cut(start > 0), words.join(" "), cut(end < text.len())))
@@ -145,7 +146,7 @@ mod tests {
     static SAYINGS: Format =
         Format { needles: &[], message: |it| message::new(Role::User, it, message::text(it["said"].as_str()?)) };
 
-    fn find(query: &str, sayings: &[&str], deadline: Instant) -> Found {
+    fn find(query: &str, sayings: &[&str], deadline: Instant) -> SearchResult {
         let mut file = NamedTempFile::new().unwrap();
         sayings.iter().for_each(|said| writeln!(file, "{}", json!({"said": said})).unwrap());
         Query::new(query).unwrap().find(file.path(), &SAYINGS, 3, deadline).unwrap()

@@ -23,7 +23,7 @@ pub(super) struct Transcript {
     file: File,
     inode: u64,
     length: u64,
-    /// Just past the last newline. Whatever follows is still being written.
+    /// The offset just past the last newline. Any bytes after it are still being written.
     end: u64,
     window: Vec<u8>,
     window_start: u64,
@@ -83,7 +83,7 @@ impl Transcript {
         Ok((offset >= floor).then_some(offset))
     }
 
-    /// The object on a line that has one of the needles. No needles at all means any line.
+    /// The object on a line, if the line contains one of the needles. With no needles, any line counts.
     pub(super) fn record(&mut self, line: &Line, needles: &[&str]) -> io::Result<Option<Value>> {
         if line.end - line.start <= WINDOW {
             return Ok(parse(self.bytes(line.clone())?, needles));
@@ -126,7 +126,7 @@ impl Transcript {
         self.window.get(within).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
     }
 
-    /// At least one byte, and as many more as are at hand.
+    /// The bytes from `offset` to the end of the window, and at least one.
     fn chunk_from(&mut self, offset: u64) -> io::Result<&[u8]> {
         self.bytes(offset..offset + 1)?;
         self.bytes(offset..self.window_end())

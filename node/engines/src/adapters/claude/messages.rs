@@ -1,4 +1,4 @@
-//! The conversation in Claude's transcript.
+//! Reads the messages in Claude's transcript.
 
 use rove_proto::pb::{Block, ChatMessage, Role};
 use serde_json::Value;
@@ -8,8 +8,8 @@ use crate::history::{Format, message};
 pub(super) static FORMAT: Format =
     Format { needles: &["\"user\"", "\"assistant\"", "\"queued_command\""], message: read };
 
-const NOT_CONVERSATION: [&str; 3] = ["isMeta", "isSidechain", "isCompactSummary"];
-/// How the text starts that Claude writes in the user's name.
+pub(super) const NOT_CONVERSATION: [&str; 3] = ["isMeta", "isSidechain", "isCompactSummary"];
+/// The prefixes of text that Claude writes in the user's name.
 const INJECTED: [&str; 7] = [
     "<system-reminder>",
     "<task-notification>",
@@ -21,7 +21,7 @@ const INJECTED: [&str; 7] = [
 ];
 
 fn read(record: &Value) -> Option<ChatMessage> {
-    // Filler that Claude makes up itself. Its report of a failed request is worth reading, though.
+    // Claude makes up synthetic messages itself. Only those that report a failed request are worth reading.
     let is_filler = record["message"]["model"] == "<synthetic>" && record["isApiErrorMessage"] != true;
     if is_filler || NOT_CONVERSATION.iter().any(|flag| record[flag] == true) {
         return None;

@@ -13,8 +13,8 @@ use rove_proto::{Describe, Result};
 use rove_runtime::{Home, save_json};
 use serde_json::{Map, Value, json};
 
-use crate::adapter::SignIn;
-use crate::composer::{Composer, View, ends_in_menu_footer};
+use crate::adapter::SignInCheck;
+use crate::composer::{Composer, ScreenView, ends_in_menu_footer};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
@@ -22,30 +22,25 @@ use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 static FACTS: Facts = Facts {
     id: "claude",
     display_name: "Claude Code",
-    takes_model: true,
     models: Some(&["sonnet", "opus", "haiku"]),
     foreign_models: &["gpt-", "gemini-", "kimi-"],
     effort_levels: &["low", "medium", "high", "xhigh", "max"],
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&messages::FORMAT),
-    signals: true,
-    sandboxed: false,
-    keeps_tabs: false,
-    max_paste_chars: usize::MAX,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Backslash,
     drops_paths: false,
     mentions: Mentions::AtStartOfWord,
     images: Images::OnAnyLine,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome =
     EngineHome { variable: "CLAUDE_CONFIG_DIR", default: ".claude", run_depth: 0, transcript_depth: Some(3) };
 
-/// With one of these the user's command line chooses the conversation, and Rove learns its id from the first hook.
+/// With any of these flags the user's command line chooses the conversation. Rove learns its id from the
+/// first hook.
 const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--fork-session"];
 
 const APPEND_FILE: &str = "--append-system-prompt-file";
@@ -58,7 +53,7 @@ impl Adapter for Claude {
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
-        let config_dir = spec.environment.get(HOME.variable).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let config_dir = spec.environment.get(HOME.variable).map(PathBuf::from);
         let engine_home = HOME.in_environment(&spec.environment);
         let mut launch = Launch { engine_home, ..Launch::default() };
 
@@ -66,7 +61,7 @@ impl Adapter for Claude {
             set_up_sandbox(spec, sandbox.is_delegated, &mut launch)?;
         } else if spec.pre_trusts()? {
             let file = config_dir.unwrap_or_else(|| spec.environment.home()).join(".claude.json");
-            // An added folder has a dialog of its own.
+            // Each added folder has its own trust dialog.
             let mut named = [&spec.repo].into_iter().chain(spec.extras.iter().map(|(repo, _)| repo));
             if let Err(cause) = named.try_for_each(|repo| trust::record(&file, repo)) {
                 launch.warn_untrusted(&FACTS, &file, &cause);
@@ -74,18 +69,18 @@ impl Adapter for Claude {
         }
         launch.args.extend(spec.added_dirs());
 
-        let chooses_its_own = spec.command.mentions(&CONVERSATION_FLAGS)
+        let user_picks_conversation = spec.command.mentions(&CONVERSATION_FLAGS)
             || spec.command.program().ends_with(FACTS.id) && spec.command.mentions(&["-c"]);
-        if !chooses_its_own {
+        if !user_picks_conversation {
             launch.pin_conversation(spec, "--resume");
         }
 
-        // As a plugin, because a `--settings` on the user's command line would replace ours.
+        // The hooks go in a plugin, because a `--settings` on the user's command line would replace Rove's.
         let plugin = spec.home.state("claude-plugin");
         write_plugin(&plugin, &spec.home).describe(format_args!("write {}", plugin.display()))?;
-        launch.args.extend(["--plugin-dir".to_owned(), plugin.to_string_lossy().into_owned()]);
-        launch.args.extend(spec.pin.model.iter().map(|model| format!("--model={model}")));
-        launch.add(spec.pin.effort.iter().map(|effort| format!("--effort={effort}")));
+        launch.add(["--plugin-dir", &plugin.to_string_lossy()]);
+        launch.add_option("--model", spec.pin.model.as_deref());
+        launch.add_option("--effort", spec.pin.effort.as_deref());
         // A resumed conversation keeps the system prompt that it began with.
         if let Some(text) = spec.instructions.as_ref().filter(|_| !launch.resumed) {
             add_instructions(spec, text, &mut launch)?;
@@ -94,7 +89,7 @@ impl Adapter for Claude {
         if let Some(prompt) = &spec.prompt {
             // Even after `--`, a prompt that is exactly a subcommand's name runs it.
             let padding = if prompt.contains(char::is_whitespace) { "" } else { " " };
-            launch.args.push("--".to_owned());
+            launch.add(["--"]);
             launch.prompt = Some(format!("{prompt}{padding}"));
         }
         Ok(launch)
@@ -108,16 +103,10 @@ impl Adapter for Claude {
         Some(&records::RECORDS)
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
-        // For a screen reader it is the last line, which begins with `$` and has no frame.
+    fn composer(&self, view: &ScreenView) -> Composer {
+        // In screen reader mode the composer is the last line, which begins with `$` and has no frame.
         let (cursor_row, _) = view.cursor();
         let last = view.rows().iter().rposition(|row| !row.is_empty()).filter(|last| *last == cursor_row);
         if let Some(text) =
@@ -125,10 +114,10 @@ impl Adapter for Claude {
         {
             return if text.trim().is_empty() { Composer::Empty } else { Composer::HasText };
         }
-        // The user's own status line, of any height, may follow it.
+        // The user's own status line, of any height, may follow the frame.
         let Some((first, rows)) = view.frame(|row| row.starts_with('─'), usize::MAX) else { return Composer::Closed };
         match rows[0].strip_prefix('❯') {
-            // The list of its other sessions has a composer too, which starts another.
+            // Claude's list of sessions also has a composer, but that one starts a new session.
             Some(text) if !text.contains("for a new session") => view.contents((first, 2), text, rows.len()),
             _ => view.unmarked(first),
         }
@@ -138,18 +127,19 @@ impl Adapter for Claude {
         ends_in_menu_footer(screen)
     }
 
-    fn sign_in(&self, _: &Environment) -> Option<SignIn> {
+    fn sign_in(&self, _: &Environment) -> Option<SignInCheck> {
         let read =
             |output: &std::process::Output| serde_json::from_slice::<Value>(&output.stdout).ok()?["loggedIn"].as_bool();
-        Some(SignIn { args: &["auth", "status"], read })
+        Some(SignInCheck { args: &["auth", "status"], read })
     }
 }
 
-/// The scratch home is new, so Claude would greet a first user. Nothing is written there once the sandbox has run.
+/// Skips the onboarding that Claude would show in a new scratch home. Nothing is written there once the
+/// sandbox has run.
 fn set_up_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) -> Result<()> {
     let trust = json!({spec.folder.to_string_lossy(): {"hasTrustDialogAccepted": spec.pre_trusts()? || is_unattended}});
     let state = json!({"hasCompletedOnboarding": true, "projects": trust}).to_string();
-    // It follows no link, and replaces nothing.
+    // `create_new` follows no link, and replaces nothing.
     match std::fs::File::create_new(spec.environment.home().join(".claude.json")) {
         Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => {}
         made => made.and_then(|mut file| file.write_all(state.as_bytes())).describe("set Claude Code up")?,
@@ -157,27 +147,22 @@ fn set_up_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) -
     launch.variables.extend([("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()), ("IS_SANDBOX", "1".into())]);
     if is_unattended {
         let settings = format!("--settings={}", json!({"skipDangerousModePermissionPrompt": true}));
-        launch.add([
-            "--dangerously-skip-permissions",
-            "--disallowedTools=AskUserQuestion,EnterPlanMode,WebSearch",
-            &settings,
-        ]);
-    }
+        launch.add(["--dangerously-skip-permissions", "--disallowedTools=AskUserQuestion,EnterPlanMode,WebSearch"]);
+launch.args.push(settings);
+}
     Ok(())
 }
 
-/// Claude reads only the last such file, so the user's own is copied into ours.
+/// Claude reads only the last system prompt file, so the user's own is copied into Rove's.
 fn add_instructions(spec: &LaunchSpec, text: &str, launch: &mut Launch) -> Result<()> {
-    let own = spec
-        .command
-        .value_of(APPEND_FILE)
-        .map(|file| std::io::read_to_string(rove_os::sandbox::open(&spec.folder.join(file))?));
-    match own.transpose() {
+    let read = |file| std::io::read_to_string(rove_os::sandbox::open(&spec.folder.join(file))?);
+let own = spec.command.value_of(APPEND_FILE).map(read);
+match own.transpose() {
         Ok(own) => {
             let text = own.map_or_else(|| text.to_owned(), |own| format!("{own}\n\n{text}"));
-            launch.add([APPEND_FILE, &files::keep(&spec.home, "instructions.md", &text)?]);
+            launch.add([APPEND_FILE, &files::write_file(&spec.home, "instructions.md", &text)?]);
         }
-        Err(cause) => launch.warn_uninstructed(&FACTS, &format!("cannot read the {APPEND_FILE} to add to: {cause}")),
+        Err(cause) => launch.warn_no_instructions(&FACTS, &format!("cannot read the {APPEND_FILE} to add to: {cause}")),
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The turns in Claude's transcripts, and where it keeps those.
+//! Reads the turns in Claude's transcripts, and finds where Claude keeps the transcripts.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -9,16 +9,16 @@ use rove_proto::pb::Provider;
 use serde_json::Value;
 
 use crate::history;
-use crate::records::{CountedRecord, Held, Records, entries, is_jsonl, text, written_at};
+use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};
 
 pub(super) static RECORDS: Records =
     Records { needles: &["\"user\"", "\"assistant\"", "\"turn_duration\""], mark, held_in, place_for };
 
-/// A longer name of a project's folder is cut here, and given a hash.
+/// Claude cuts a longer project folder name at this length, and adds a hash.
 const MAX_NAME: usize = 200;
 
 fn mark(record: &Value) -> Option<CountedRecord> {
-    if ["isMeta", "isSidechain", "isCompactSummary"].iter().any(|flag| record[flag] == true) {
+    if super::messages::NOT_CONVERSATION.iter().any(|flag| record[flag] == true) {
         return None;
     }
     let message = &record["message"];
@@ -37,19 +37,19 @@ fn mark(record: &Value) -> Option<CountedRecord> {
     }
 }
 
-fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<Held> {
+fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
     let projects = entries(&projects_folder(environment));
     let mut held = Vec::new();
     for folder in folders {
         let name = project_name(folder);
-        let is_its = |project: &&PathBuf| {
+        let matches_folder = |project: &&PathBuf| {
             let found = project.file_name().and_then(|found| found.to_str()).unwrap_or_default();
             if name.len() > MAX_NAME { found.starts_with(&name[..MAX_NAME]) } else { found == name }
         };
-        let files = projects.iter().filter(is_its).flat_map(|project| entries(project)).filter(|file| is_jsonl(file));
-        // `a.b` and `a/b` have the same name, so the transcript has to agree.
+        let files = projects.iter().filter(matches_folder).flat_map(|project| entries(project)).filter(|file| is_jsonl(file));
+        // `a.b` and `a/b` give the same project name, so the transcript has to name the folder too.
         let ours = files.take_while(|_| Instant::now() < deadline).filter(|file| began_in(file, folder));
-        held.extend(ours.map(|transcript| Held { folder: folder.clone(), transcript }));
+        held.extend(ours.map(|transcript| FoundTranscript { folder: folder.clone(), transcript }));
     }
     held
 }

@@ -1,5 +1,5 @@
-//! Claude Code's state: from its hooks, checked against its status file, since no hook tells of an interrupt or an
-//! approval.
+//! Follows Claude Code's state through its hooks. No hook reports an interrupt or an approval, so the status
+//! file is checked too.
 
 use std::time::Duration;
 
@@ -17,18 +17,18 @@ pub(super) const HOOKS: [&str; 6] =
 
 /// Hooks and the status file are written at slightly different times. The file wins once it has disagreed this long.
 const DISAGREEMENT_MS: i64 = 700;
-/// The file also reads idle while a prompt among the arguments waits for start-up to finish.
+/// The file also reads idle while a prompt given as an argument waits for start-up to finish.
 const LAUNCH_DISAGREEMENT_MS: i64 = 20_000;
 /// The last reply may reach the transcript after the Stop hook has run.
 const TRANSCRIPT_LAG_MS: i64 = 1_000;
 const MAX_JOB_CHARS: usize = 200;
-const SOON: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(super) struct ClaudeTracker {
-    /// The state that the status file points to against the hooks, and since when.
-    dissent: Option<(State, i64)>,
-    /// What the last Stop hook said goes on in the background.
+    /// The state that the status file shows while it disagrees with the hooks, and since when.
+    disagreement: Option<(State, i64)>,
+    /// The background jobs that the last Stop hook listed.
     jobs: Vec<Job>,
     jobs_ended_at: Option<i64>,
 }
@@ -59,7 +59,7 @@ struct Hook {
 enum Status {
     Busy,
     Waiting,
-    /// No turn is running, but a command that one has started is.
+    /// No turn is running, but a command that a turn started is.
     Shell,
     #[serde(other)]
     AtRest,
@@ -73,7 +73,7 @@ struct StatusFile {
 impl Tracker for ClaudeTracker {
     fn look(&mut self, SessionSnapshot { run, info, hooks, .. }: &SessionSnapshot, reading: &mut Reading) {
         for event in hooks {
-            self.dissent = None;
+            self.disagreement = None;
             read_hook(event, run, &mut self.jobs, reading);
         }
         let in_engine = info.stage() == pb::Stage::Engine;
@@ -95,7 +95,7 @@ impl ClaudeTracker {
             if at_rest && (!lagging || transcript_is_complete(reading)) {
                 return signals::complete_turn(reading, Signal::Hook);
             }
-            reading.again_in = lagging.then_some(SOON);
+            reading.again_in = lagging.then_some(POLL_INTERVAL);
             if at_rest {
                 return;
             }
@@ -117,11 +117,11 @@ impl ClaudeTracker {
             let names = [jobs, shown].into_iter().find(|names| !names.is_empty());
             return names.unwrap_or_else(|| vec!["a shell command".to_owned()]);
         }
-        // The end of a job begins a turn, and the engine is not at rest in between.
+        // The end of a job begins a new turn, so the engine must not look idle in between.
         if !shown.is_empty()
             && time::age(*self.jobs_ended_at.get_or_insert_with(time::now), time::now()) < DISAGREEMENT_MS
         {
-            reading.again_in = reading.again_in.or(Some(SOON * 2));
+            reading.again_in = reading.again_in.or(Some(POLL_INTERVAL * 2));
             return shown;
         }
         Vec::new()
@@ -130,21 +130,21 @@ impl ClaudeTracker {
     fn cross_check(&mut self, status: Status, reading: &mut Reading) {
         let is_mid_turn = !signals::is_at_rest(reading);
         let (implied, time_limit) = match status {
-            // At once, because a paste into a menu can approve something.
+            // No delay, because a paste into a menu can approve something.
             Status::Waiting => (State::PermissionNeeded, 0),
             Status::Busy => (State::Running, DISAGREEMENT_MS),
             _ if reading.source() == Some(Signal::Launch) => (State::Idle, LAUNCH_DISAGREEMENT_MS),
             _ if is_mid_turn || reading.state().is_none() => (State::Idle, DISAGREEMENT_MS),
-            Status::AtRest | Status::Shell => return self.dissent = None,
+            Status::AtRest | Status::Shell => return self.disagreement = None,
         };
         if reading.state() == Some(implied) || reading.source() == Some(Signal::Screen) {
-            return self.dissent = None;
+            return self.disagreement = None;
         }
         let now = time::now();
-        let since = self.dissent.filter(|(state, _)| *state == implied).map_or(now, |(_, since)| since);
-        self.dissent = Some((implied, since));
+        let since = self.disagreement.filter(|(state, _)| *state == implied).map_or(now, |(_, since)| since);
+        self.disagreement = Some((implied, since));
         if now - since < time_limit {
-            reading.again_in = Some(SOON * 2);
+            reading.again_in = Some(POLL_INTERVAL * 2);
             return;
         }
         reading.enter_at(since, implied, Signal::StatusFile, None);
@@ -206,14 +206,14 @@ fn read_hook(event: &pb::HookEvent, run: &Run, jobs: &mut Vec<Job>, reading: &mu
     }
 }
 
-/// Only the transcript's record of the failure has it, and that may be written after the hook has run.
+/// When the rate limit resets. Only the transcript has that, and it may be written after the hook has run.
 fn reset_time(failed_at: i64, reading: &Reading) -> Option<i64> {
     let (file, turn_began) = (signals::transcript(reading)?, reading.activity().map_or(0, |activity| activity.at));
     loop {
         let last = history::last_record(file, &["isApiErrorMessage"], |record| record["isApiErrorMessage"] == true);
         match last.ok().flatten().filter(|record| signals::written_at(record) >= Some(turn_began)) {
             Some(record) => return record["quotaLimits"]["resetsAt"].as_i64()?.checked_mul(1000),
-            None if (0..TRANSCRIPT_LAG_MS).contains(&(time::now() - failed_at)) => std::thread::sleep(SOON),
+            None if (0..TRANSCRIPT_LAG_MS).contains(&(time::now() - failed_at)) => std::thread::sleep(POLL_INTERVAL),
             None => return None,
         }
     }

@@ -1,4 +1,4 @@
-//! What Rove reads of the user's Codex settings. It writes none.
+//! Reads the user's Codex settings. Rove never writes them.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ fn text(folder: &Path, key: &str) -> Result<Option<String>, String> {
     Ok(config.get(key).and_then(toml::Value::as_str).map(str::to_owned))
 }
 
-/// With one, Codex needs no sign-in.
+/// Whether the user has set a model provider other than OpenAI. Codex then needs no sign-in.
 pub(super) fn has_own_provider(environment: &Environment) -> bool {
     text(&home(environment), "model_provider").is_ok_and(|provider| provider.is_some_and(|name| name != "openai"))
 }
@@ -39,7 +39,7 @@ pub(super) fn instructions_setting(spec: &LaunchSpec, added: &str) -> Result<Str
     }
     let own = text(&spec.folder.join(".codex"), INSTRUCTIONS)?.or(text(&home(&spec.environment), INSTRUCTIONS)?);
     let whole = own.map_or_else(|| added.to_owned(), |own| format!("{own}\n\n{added}"));
-    // A JSON string is a TOML string too, but for this one character.
+    // A JSON string is also a TOML string, unless it contains DEL.
     let setting = format!("{INSTRUCTIONS}={}", json!(whole.replace('\x7f', "")));
     match setting.len() {
         ..=MAX_SETTING_BYTES => Ok(setting),

@@ -1,4 +1,5 @@
-//! Which features the installed Codex has. It refuses to start if its arguments name one that it lacks.
+//! Finds out which features the installed Codex has. Codex refuses to start if its arguments name one that it
+//! lacks.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -19,23 +20,24 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A launcher may stay the same while the Codex behind it changes.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
-/// By command. The lock is held while Codex is asked, so that a round asks once.
-static LISTINGS: Mutex<BTreeMap<Vec<String>, Listing>> = Mutex::new(BTreeMap::new());
+/// The feature lists, by command. The lock is held while Codex is asked, so that a round of tasks asks only
+/// once.
+static FEATURE_LISTS: Mutex<BTreeMap<Vec<String>, FeatureList>> = Mutex::new(BTreeMap::new());
 
-struct Listing {
-    /// Of the program's file.
+struct FeatureList {
+    /// When the program's file last changed.
     changed_at: i64,
     asked_at: Instant,
     text: String,
 }
 
-/// False also if there is no telling. Blocks.
+/// Also false if Codex cannot be asked. Blocks.
 pub(super) fn has(spec: &LaunchSpec, feature: &str) -> bool {
-    listing(spec).is_some_and(|text| text.lines().any(|line| line.split_whitespace().next() == Some(feature)))
+    feature_list(spec).is_some_and(|text| text.lines().any(|line| line.split_whitespace().next() == Some(feature)))
 }
 
-fn listing(spec: &LaunchSpec) -> Option<String> {
-    // This runs outside a sandbox, so it must use no program or setting that one could have written.
+fn feature_list(spec: &LaunchSpec) -> Option<String> {
+    // This runs outside any sandbox, so it must use no program or setting that a sandbox could have written.
     let scratch_home = spec.sandbox.as_ref().map(|_| tempfile::tempdir()).transpose().ok()?;
     let environment = match &scratch_home {
         Some(home) => {
@@ -58,13 +60,13 @@ fn listing(spec: &LaunchSpec) -> Option<String> {
         _ => spec.command.argv(&environment, folder).ok()?,
     };
 
-    let mut listings = LISTINGS.lock();
-    listings.retain(|_, known| known.asked_at.elapsed() < MAX_AGE);
-    if let Some(known) = listings.get(&argv).filter(|known| known.changed_at == changed_at) {
+    let mut lists = FEATURE_LISTS.lock();
+    lists.retain(|_, known| known.asked_at.elapsed() < MAX_AGE);
+    if let Some(known) = lists.get(&argv).filter(|known| known.changed_at == changed_at) {
         return Some(known.text.clone());
     }
     let text = Handle::try_current().ok()?.block_on(ask(&argv, &environment, folder)).unwrap_or_default();
-    listings.insert(argv, Listing { changed_at, asked_at: Instant::now(), text: text.clone() });
+    lists.insert(argv, FeatureList { changed_at, asked_at: Instant::now(), text: text.clone() });
     Some(text)
 }
 

@@ -1,7 +1,7 @@
-//! The conversation in Codex's rollout.
+//! Reads the messages in Codex's rollout.
 //!
-//! Codex writes most things twice. Words come from its events, which are free of injected context. Tool calls come
-//! from the items that the model exchanged, which cover every tool and show a call before it has finished.
+//! Codex writes most things twice. Text is taken from its events, which are free of injected context. Tool
+//! calls are taken from the response items, which cover every tool and show a call before it has finished.
 
 use rove_proto::pb::{Block, ChatMessage, Role};
 use serde_json::Value;
@@ -34,7 +34,7 @@ fn read(record: &Value) -> Option<ChatMessage> {
     message::new(role, record, block)
 }
 
-/// Arguments are JSON inside a string. If the model botched them, or they were clipped, the string has to do.
+/// Arguments are JSON inside a string. If that JSON is malformed or was clipped, the string is kept as it is.
 fn decoded(arguments: &Value) -> Value {
     arguments.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| arguments.clone())
 }

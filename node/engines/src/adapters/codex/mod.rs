@@ -1,4 +1,5 @@
-//! Codex. It runs without hooks, because a new hook needs the user's consent; its rollout and title say as much.
+//! Codex. Rove adds no hooks, because a new hook needs the user's consent. The rollout and the title tell as
+//! much.
 
 mod config;
 mod features;
@@ -11,8 +12,8 @@ use rove_proto::Result;
 use rove_runtime::settings;
 use serde_json::json;
 
-use crate::adapter::{ReadJobs, SignIn};
-use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom};
+use crate::adapter::{ReadJobs, SignInCheck};
+use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
@@ -20,26 +21,22 @@ use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 static FACTS: Facts = Facts {
     id: "codex",
     display_name: "Codex",
-    takes_model: true,
-    models: None,
     foreign_models: &["claude-", "sonnet", "opus", "haiku", "gemini-", "kimi-"],
     effort_levels: &["none", "low", "medium", "high", "xhigh", "max"],
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&messages::FORMAT),
-    signals: true,
     sandboxed: true,
     keeps_tabs: true,
     max_paste_chars: 1 << 20,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Space,
     drops_paths: false,
     mentions: Mentions::Nowhere,
     images: Images::OnALoneLine,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome =
     EngineHome { variable: "CODEX_HOME", default: ".codex", run_depth: 0, transcript_depth: Some(5) };
 
@@ -58,19 +55,19 @@ impl Adapter for Codex {
         let resumed = spec.resumable().map(|(conversation, _)| conversation.clone());
         let mut launch = Launch { engine_home, resumed: resumed.is_some(), ..Launch::default() };
 
-        launch.args.extend(resumed.iter().map(|_| "resume".to_owned()));
-        // Its shared background server would give every task the environment of the first.
+        launch.add(resumed.is_some().then_some("resume"));
+        // Codex's shared background server would give every task the environment of the first task.
         if !spec.command.mentions(&["--no-daemon"]) {
-            launch.args.push("--no-daemon".to_owned());
+            launch.add(["--no-daemon"]);
         }
         configure(&mut launch, "check_for_update_on_startup=false");
-        // Otherwise a prompt that comes while it is writing makes it drop that reply.
+        // With this feature on, a prompt that arrives during a reply makes Codex drop the reply.
         let setting = format!("features.{INSTANT_INTERRUPT}");
         if !spec.command.mentions(&[INSTANT_INTERRUPT, setting.as_str()]) && features::has(spec, INSTANT_INTERRUPT) {
             configure(&mut launch, &format!("{setting}=false"));
         }
         if resumed.is_some() {
-            // After a move it would ask whether to go back to the folder on the other machine.
+            // After a move, Codex would ask whether to go back to the folder on the other machine.
             configure(&mut launch, r#"tui.resume_cwd="current""#);
         }
         let is_unattended = spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated);
@@ -79,19 +76,19 @@ impl Adapter for Codex {
             let folder = json!(spec.folder.to_string_lossy());
             configure(&mut launch, &format!(r#"projects={{{folder}={{trust_level="trusted"}}}}"#));
         }
-        launch.args.extend(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        launch.add_option("--model", spec.pin.model.as_deref());
         if let Some(effort) = &spec.pin.effort {
             configure(&mut launch, &format!("model_reasoning_effort={effort}"));
         }
         match spec.sandbox {
-            Some(_) => use_roves_sandbox(spec, is_unattended, &mut launch),
-            None => open_sandbox(spec, &mut launch)?,
+            Some(_) => use_rove_sandbox(spec, is_unattended, &mut launch),
+            None => widen_codex_sandbox(spec, &mut launch)?,
         }
 
         if let Some(text) = spec.instructions.as_ref().filter(|_| resumed.is_none()) {
             match config::instructions_setting(spec, text) {
                 Ok(setting) => launch.unlisted_args.extend(["-c".to_owned(), setting]),
-                Err(why) => launch.warn_uninstructed(&FACTS, &why),
+                Err(why) => launch.warn_no_instructions(&FACTS, &why),
             }
         }
 
@@ -111,22 +108,15 @@ impl Adapter for Codex {
         Some(&records::RECORDS)
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
-        // It may have no frame, but Codex shows its cursor only where text goes in.
+    fn composer(&self, view: &ScreenView) -> Composer {
+        // The composer may have no frame, but Codex shows its cursor only where text can be typed.
         let (cursor_row, _) = view.cursor();
         let rows = view.rows().iter().take(cursor_row + 1).enumerate();
         let start = rows.rev().find(|(_, row)| !row.is_empty() && !row.starts_with(' '));
-        match start.and_then(|(first, row)| Some((first, row.strip_prefix('›')?))) {
-            _ if !view.layout.shows_cursor => Composer::Closed,
-            // An empty one has a placeholder.
+        match start.filter(|_| view.layout.shows_cursor).and_then(|(first, row)| Some((first, row.strip_prefix('›')?))) {
+            // An empty composer shows a placeholder.
             Some((_, "")) => Composer::HasText,
             Some((first, text)) => view.contents((first, 2), text, 1),
             None => Composer::Closed,
@@ -144,21 +134,22 @@ impl Adapter for Codex {
         ends_in_menu_footer(screen)
     }
 
-    fn sign_in(&self, environment: &Environment) -> Option<SignIn> {
+    fn sign_in(&self, environment: &Environment) -> Option<SignInCheck> {
         let read = |output: &std::process::Output| {
             let is_signed_out = String::from_utf8_lossy(&output.stderr).contains("Not logged in");
             (output.status.success() || is_signed_out).then_some(!is_signed_out)
         };
-        (!config::has_own_provider(environment)).then_some(SignIn { args: &["login", "status"], read })
+        (!config::has_own_provider(environment)).then_some(SignInCheck { args: &["login", "status"], read })
     }
 }
 
 fn configure(launch: &mut Launch, setting: &str) {
-    launch.args.extend(["-c".to_owned(), setting.to_owned()]);
+    launch.add(["-c", setting]);
 }
 
-/// Rove's walls take the place of Codex's own, between which it could reach neither the clone's git folder nor Rove.
-fn use_roves_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) {
+/// Turns Codex's own sandbox off inside Rove's, because it would block the clone's git folder and Rove's
+/// socket.
+fn use_rove_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) {
     let url = json!(format!("{}/openai/v1", rove_os::sandbox::inside::MODEL_ORIGIN));
     configure(launch, &format!(r#"model_providers.rove={{name="Rove",base_url={url},wire_api="responses"}}"#));
     configure(launch, r#"model_provider="rove""#);
@@ -171,8 +162,8 @@ fn use_roves_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch
     }
 }
 
-/// Widens Codex's sandbox as far as the settings ask, and warns of what it will otherwise stop.
-fn open_sandbox(spec: &LaunchSpec, launch: &mut Launch) -> Result<()> {
+/// Widens Codex's sandbox as far as the settings allow, and warns of what the sandbox will still block.
+fn widen_codex_sandbox(spec: &LaunchSpec, launch: &mut Launch) -> Result<()> {
     // With no sandbox there is nothing to open, and a read-only one is meant to stay shut.
     if spec.command.mentions(&NO_SANDBOX) || spec.command.mentions(&["read-only"]) {
         return Ok(());

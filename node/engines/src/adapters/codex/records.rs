@@ -1,4 +1,4 @@
-//! The turns in Codex's rollouts, and where it keeps those.
+//! Reads the turns in Codex's rollouts, and finds where Codex keeps the rollouts.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -8,7 +8,7 @@ use rove_proto::pb::TokenUsage;
 use serde_json::Value;
 
 use crate::history;
-use crate::records::{CountedRecord, Held, Records, entries, is_jsonl, text, written_at};
+use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};
 
 pub(super) static RECORDS: Records =
     Records { needles: &["\"task_started\"", "\"token_usage_record\"", "\"task_complete\""], mark, held_in, place_for };
@@ -20,7 +20,7 @@ fn mark(record: &Value) -> Option<CountedRecord> {
         ("event_msg", Some("task_complete")) if payload["error"].is_null() => {
             Some(CountedRecord::Completed { id: text(&payload["turn_id"]), at: written_at(record)? })
         }
-        // Its `token_count` events say the same again.
+        // The `token_count` events repeat these numbers, and are ignored.
         ("token_usage_record", _) => {
             let count = |name| payload["usage"][name].as_u64().unwrap_or(0);
             let (read, written) = (count("cached_input_tokens"), count("cache_write_input_tokens"));
@@ -37,27 +37,28 @@ fn mark(record: &Value) -> Option<CountedRecord> {
     }
 }
 
-fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<Held> {
-    let home = environment.get("CODEX_HOME").map_or_else(|| environment.home().join(".codex"), PathBuf::from);
-    let below = |folder: PathBuf| entries(&folder);
-    // By year, month and day, so the newest come first.
-    let rollouts = below(home.join("sessions")).into_iter().flat_map(below).flat_map(below).flat_map(below);
-    let held = |transcript: PathBuf| {
+/// The files under `sessions`, which has folders by year, month and day. The newest come first.
+fn rollouts(sessions: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+let below = |folder: PathBuf| entries(&folder);
+entries(sessions).into_iter().flat_map(below).flat_map(below).flat_map(below)
+}
+
+fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
+    let rollouts = rollouts(&super::config::home(environment).join("sessions"));
+let held = |transcript: PathBuf| {
         let header = history::first_record(&transcript, &["\"session_meta\""]).ok()??;
         // The source of a subagent's rollout is an object.
         let cwd = header["payload"]["cwd"].as_str().filter(|_| header["payload"]["source"].is_string())?;
-        Some(Held { folder: folders.iter().find(|folder| *folder == Path::new(cwd))?.clone(), transcript })
+        Some(FoundTranscript { folder: folders.iter().find(|folder| *folder == Path::new(cwd))?.clone(), transcript })
     };
     rollouts.take_while(|_| Instant::now() < deadline).filter(|file| is_jsonl(file)).filter_map(held).collect()
 }
 
-/// Codex remembers the path of a rollout that it has had, so one that comes back takes its old place.
+/// Codex remembers the path of each rollout, so a rollout that moves back here gets its old path.
 fn place_for(environment: &Environment, _: &Path, id: &str) -> PathBuf {
     let (sessions, ending) = (super::config::home(environment).join("sessions"), format!("-{id}.jsonl"));
-    let below = |folder: PathBuf| entries(&folder);
-    let mut rollouts = entries(&sessions).into_iter().flat_map(below).flat_map(below).flat_map(below);
-    let fresh = jiff::Timestamp::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S").to_string() + &ending;
-    rollouts.find(|file| file.to_string_lossy().ends_with(&ending)).unwrap_or_else(|| sessions.join(fresh))
+    
+    let fresh = jiff::Timestamp::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S").to_string() + &ending; rollouts(&sessions).find(|file| file.to_string_lossy().ends_with(&ending)).unwrap_or_else(|| sessions.join(fresh))
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
-//! Codex's state: turns from its rollout file, and menus from its window title.
+//! Follows Codex's state. Turns come from its rollout file, and menus from its window title.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use rove_os::sweep::{basics, read_processes};
 use rove_proto::pb::{self, Signal, State};
 use rove_proto::time;
-use serde_json::{Value, json};
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use serde_json::Value;
+use sysinfo::{Pid, ProcessesToUpdate};
 
 use crate::failure::{Failure, FailureKind};
 use crate::{Conversation, Protocol, Reading, RunPhase, SessionSnapshot, Tracker, history, signals};
@@ -17,16 +18,16 @@ const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct CodexTracker {
-    /// The process that Rove started and those below it, nearest first, as they were when Codex came up.
-    family: Vec<u32>,
-    /// Rollouts that are open but are not the conversation: those of subagents, and those left behind.
-    passed_over: Vec<PathBuf>,
+    /// The process that Rove started and its descendants, nearest first, as they were when Codex came up.
+    process_tree: Vec<u32>,
+    /// Open rollouts that are not the conversation: those of subagents, and earlier conversations.
+    skipped_rollouts: Vec<PathBuf>,
 }
 
 impl Tracker for CodexTracker {
     fn look(&mut self, SessionSnapshot { run, info, .. }: &SessionSnapshot, reading: &mut Reading) {
         let in_engine = info.stage() == pb::Stage::Engine;
-        // It sets no title until it is past its sign-in and trust screens.
+        // Codex sets no title until it is past its sign-in and trust screens.
         if in_engine && !info.title.is_empty() {
             reading.become_ready(run, Signal::Title);
         }
@@ -39,15 +40,8 @@ impl Tracker for CodexTracker {
         signals::follow_transcript(run, &EVENTS, reading, read_event);
 
         match (in_engine && info.title.contains("Action Required"), reading.state(), reading.source()) {
-            (true, Some(State::Running), _) => {
-                reading.enter_at(
-                    time::now(),
-                    State::PermissionNeeded,
-                    Signal::Title,
-                    Some(json!({"waiting": "permission"})),
-                );
-            }
-            (false, Some(State::PermissionNeeded), Some(Signal::Title)) => reading.enter(State::Running, Signal::Title),
+            (true, Some(State::Running), _) => signals::open_dialog(time::now(), Signal::Title, None, reading),
+(false, Some(State::PermissionNeeded), Some(Signal::Title)) => reading.enter(State::Running, Signal::Title),
             _ => {}
         }
     }
@@ -56,44 +50,42 @@ impl Tracker for CodexTracker {
 impl CodexTracker {
     /// Codex cannot be told which id to use, but it keeps its rollout open for writing. `/new` opens another.
     fn find_conversation(&mut self, pid: u32, reading: &mut Reading) {
-        if self.family.is_empty() {
-            self.family = family(pid);
+        if self.process_tree.is_empty() {
+            self.process_tree = process_tree(pid);
         }
-        // The nearest holder only: one further down is an agent that Codex has run.
-        let open = self.family.iter().map(|pid| open_rollouts(*pid)).find(|rollouts| !rollouts.is_empty());
+        // Only the nearest process with a rollout counts. One further down is an agent that Codex started.
+        let open = self.process_tree.iter().map(|pid| open_rollouts(*pid)).find(|rollouts| !rollouts.is_empty());
         let current = reading.conversation.as_ref().and_then(|conversation| conversation.transcript.clone());
         let is_current =
             |rollout: &Path| current.as_ref().is_some_and(|current| current.file_name() == rollout.file_name());
         for rollout in open.unwrap_or_default() {
-            if is_current(&rollout) || self.passed_over.contains(&rollout) {
+            if is_current(&rollout) || self.skipped_rollouts.contains(&rollout) {
                 continue;
             }
             let Some(header) = read_header(&rollout) else { continue };
             match header["id"].as_str().filter(|_| header["source"].is_string()) {
                 Some(id) => {
-                    self.passed_over.extend(current.clone());
+                    self.skipped_rollouts.extend(current.clone());
                     reading.conversation =
                         Some(Conversation { id: id.to_owned(), protocol: Protocol::Codex, transcript: Some(rollout) });
                     reading.bookmark.transcript = 0;
                 }
-                None => self.passed_over.push(rollout),
+                None => self.skipped_rollouts.push(rollout),
             }
         }
     }
 }
 
-fn family(root: u32) -> Vec<u32> {
-    let mut family = vec![root];
-    let Ok(mut system) = System::new() else { return family };
-    let _ =
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
-    let mut next = 0;
-    while let Some(parent) = family.get(next).copied().map(Pid::from_u32) {
+fn process_tree(root: u32) -> Vec<u32> {
+    let mut process_tree = vec![root];
+    let Ok(system) = read_processes(ProcessesToUpdate::All, basics()) else { return process_tree };
+let mut next = 0;
+    while let Some(parent) = process_tree.get(next).copied().map(Pid::from_u32) {
         let children = system.processes().values().filter(|process| process.parent() == Some(parent));
-        family.extend(children.map(|process| process.pid().as_u32()));
+        process_tree.extend(children.map(|process| process.pid().as_u32()));
         next += 1;
     }
-    family
+    process_tree
 }
 
 fn open_rollouts(pid: u32) -> Vec<PathBuf> {

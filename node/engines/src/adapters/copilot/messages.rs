@@ -1,4 +1,4 @@
-//! The conversation in Copilot's event log.
+//! Reads the messages in Copilot's event log.
 
 use rove_proto::pb::{ChatMessage, Role};
 use serde_json::Value;
@@ -15,7 +15,7 @@ pub(super) fn is_from_subagent(event: &Value) -> bool {
 fn read(event: &Value) -> Option<ChatMessage> {
     let data = &event["data"];
     match event["type"].as_str().filter(|_| !is_from_subagent(event))? {
-        // What Copilot writes in the user's name has a source.
+        // A message that Copilot writes in the user's name has a source.
         "user.message" if data["source"].is_null() => {
             message::new(Role::User, event, message::text(data["content"].as_str()?.trim()))
         }

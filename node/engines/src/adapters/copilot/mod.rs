@@ -13,7 +13,7 @@ use rove_runtime::save_json;
 use serde_json::{Map, json};
 
 use crate::adapter::ReadJobs;
-use crate::composer::{Composer, View, ends_in_menu_footer, from_bottom, timeout_until};
+use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
@@ -21,31 +21,23 @@ use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 static FACTS: Facts = Facts {
     id: "copilot",
     display_name: "GitHub Copilot",
-    takes_model: true,
-    models: None,
-    foreign_models: &[],
     effort_levels: &["none", "minimal", "low", "medium", "high", "xhigh", "max"],
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&messages::FORMAT),
-    signals: true,
-    sandboxed: false,
-    keeps_tabs: false,
-    max_paste_chars: usize::MAX,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Backslash,
     before_slash: Escape::Backslash,
     drops_paths: false,
     mentions: Mentions::AfterAnySign,
     images: Images::OnAnyLine,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome =
     EngineHome { variable: "COPILOT_HOME", default: ".copilot", run_depth: 0, transcript_depth: None };
 
 const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--connect"];
-/// Separated by commas.
+/// This variable lists folders, separated by commas.
 const INSTRUCTION_FOLDERS: &str = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS";
 
 pub(crate) struct Copilot;
@@ -72,8 +64,8 @@ impl Adapter for Copilot {
             conversation.transcript = Some(tracker::transcript_of(&launch.engine_home, &conversation.id));
         }
         launch.add(["--plugin-dir", &plugin(spec)?]);
-        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
-        launch.add(spec.pin.effort.iter().map(|effort| format!("--reasoning-effort={effort}")));
+        launch.add_option("--model", spec.pin.model.as_deref());
+        launch.add_option("--reasoning-effort", spec.pin.effort.as_deref());
         launch.variables.extend(instruction_folders(spec)?.map(|folders| (INSTRUCTION_FOLDERS, folders)));
         launch.prompt = spec.prompt.as_ref().map(|text| format!("--interactive={text}"));
         Ok(launch)
@@ -83,16 +75,10 @@ impl Adapter for Copilot {
         Box::<tracker::CopilotTracker>::default()
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
-        // It has two looks, by whether the terminal has told it its colours.
+    fn composer(&self, view: &ScreenView) -> Composer {
+        // The composer has two styles, depending on whether the terminal has reported its colours.
         let Some((first, rows)) = view.frame(|row| row.starts_with(['─', '╻', '╹']), 4) else {
             return Composer::Closed;
         };
@@ -103,17 +89,17 @@ impl Adapter for Copilot {
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {
-        // A dialog is a box, where the composer and its footer otherwise are.
+        // A dialog is a box in the place of the composer and its footer.
         from_bottom(screen).next().is_some_and(|line| line.starts_with("╰─")) || ends_in_menu_footer(screen)
     }
 
     fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
-        timeout_until(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
+        slow_start_timeout(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
     }
 
     fn jobs_on_screen(&self) -> Option<ReadJobs> {
         Some(|screen| {
-            // Only its footer, which follows the composer's lower edge.
+            // Only the footer below the composer's lower edge counts.
             let footer = from_bottom(screen).take(2).take_while(|line| !line.starts_with(['─', '╹']));
             let kinds = footer.filter_map(|line| line.split_once("Waiting for background ")?.1.split(' ').next());
             kinds.map(|kind| format!("background {kind}")).collect()
@@ -142,17 +128,17 @@ fn plugin(spec: &LaunchSpec) -> Result<String> {
     let hook = json!([{"type": "command", "bash": files::hook_command(&spec.home)}]);
     let hooks: Map<_, _> = tracker::HOOKS.iter().map(|event| (event.to_string(), hook.clone())).collect();
     let (manifest, hooks) = (json!({"name": "rove", "hooks": "hooks.json"}), json!({"version": 1, "hooks": hooks}));
-    files::keep_folder(&spec.home, &[("plugin.json", &manifest.to_string()), ("hooks.json", &hooks.to_string())])
+    files::write_folder(&spec.home, &[("plugin.json", &manifest.to_string()), ("hooks.json", &hooks.to_string())])
 }
 
 /// The user's own folders, and one with the instructions of `spec`.
 fn instruction_folders(spec: &LaunchSpec) -> Result<Option<String>> {
     let given = spec.environment.get(INSTRUCTION_FOLDERS).map(|folders| folders.to_string_lossy());
-    let own = given.iter().flat_map(|folders| folders.split(',')).filter(|folder| !files::is_kept(&spec.home, folder));
+    let own = given.iter().flat_map(|folders| folders.split(',')).filter(|folder| !files::is_written_by_rove(&spec.home, folder));
     let mut folders: Vec<_> = own.map(str::to_owned).collect();
     if let Some(text) = &spec.instructions {
         let text = format!("---\napplyTo: \"**\"\n---\n{text}\n");
-        folders.push(files::keep_folder(&spec.home, &[(".github/instructions/rove.instructions.md", &text)])?);
+        folders.push(files::write_folder(&spec.home, &[(".github/instructions/rove.instructions.md", &text)])?);
     }
     Ok((given.is_some() || !folders.is_empty()).then(|| folders.join(",")))
 }

@@ -1,4 +1,5 @@
-//! Copilot's state, from its event log. Hooks only say which conversation it is in, and leave their mark in that log.
+//! Follows Copilot's state through its event log. Hooks only name the conversation, and add their own events
+//! to the log.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,9 +25,9 @@ const EVENTS: [&str; 7] = [
     "\"session.error\"",
 ];
 /// With hooks turned off, a reply that calls no tool ends the turn if nothing has followed it for this long.
-const UNHOOKED_END_MS: i64 = 3_000;
-/// Interrupted before the model's first word, Copilot goes on to cut the turn from its log and to put the prompt back
-/// into its composer. It is at rest once it has had this long for each.
+const END_WITHOUT_HOOK_MS: i64 = 3_000;
+/// When interrupted before the model's first word, Copilot cuts the turn from its log and then puts the
+/// prompt back into its composer. Each step is given this long before Copilot counts as idle.
 const RETRACTION_MS: i64 = 1_000;
 
 pub(super) fn transcript_of(engine_home: &Path, id: &str) -> PathBuf {
@@ -35,7 +36,7 @@ pub(super) fn transcript_of(engine_home: &Path, id: &str) -> PathBuf {
 
 #[derive(Default)]
 pub(super) struct CopilotTracker {
-    /// When the latest sign came of an interrupt that has yet to settle.
+    /// The time of the latest sign of an interrupt that has not finished.
     aborted_at: Option<i64>,
     /// The timestamp of a prompt that the model has not answered yet.
     unanswered: Option<Value>,
@@ -62,8 +63,8 @@ impl Tracker for CopilotTracker {
             Some(at) if time::age(at, time::now()) < RETRACTION_MS => {
                 reading.again_in = Some(Duration::from_millis(100))
             }
-            Some(_) => self.settle(reading),
-            None => signals::complete_turn_after(UNHOOKED_END_MS, reading),
+            Some(_) => self.finish_interrupt(reading),
+            None => signals::complete_turn_after(END_WITHOUT_HOOK_MS, reading),
         }
     }
 }
@@ -74,10 +75,10 @@ impl CopilotTracker {
             match event["type"].as_str().filter(|_| !is_from_subagent(event)) {
                 Some("abort") => self.aborted_at = Some(at),
                 Some("user.message") => {
-                    self.settle(reading);
+                    self.finish_interrupt(reading);
                     self.unanswered = Some(event["timestamp"].clone());
                 }
-                Some("assistant.turn_start") => self.settle(reading),
+                Some("assistant.turn_start") => self.finish_interrupt(reading),
                 Some("assistant.message") => self.unanswered = None,
                 _ => {}
             }
@@ -85,17 +86,17 @@ impl CopilotTracker {
         });
     }
 
-    /// The log's length does not always tell, as it may have grown again since the cut.
+    /// Whether the unanswered prompt was cut from the log. The length cannot tell, because the log may have
+    /// grown again.
     fn is_prompt_cut(&self, reading: &Reading) -> bool {
         self.unanswered.as_ref().zip(signals::transcript(reading)).is_some_and(|(stamp, file)| {
             matches!(last_record(file, &["\"user.message\""], |event| event["timestamp"] == *stamp), Ok(None))
         })
     }
 
-    fn settle(&mut self, reading: &mut Reading) {
+    fn finish_interrupt(&mut self, reading: &mut Reading) {
         if let Some(at) = self.aborted_at.take() {
-            signals::abort_turn(at, Signal::Transcript, reading);
-            reading.composer_dirty = Some(true);
+            signals::interrupt_turn(at, Signal::Transcript, reading);
         }
     }
 }
@@ -104,12 +105,13 @@ fn read_event(run: &Run, event: &Value, at: i64, reading: &mut Reading) {
     let (data, source) = (&event["data"], Signal::Transcript);
     match event["type"].as_str().unwrap_or_default() {
         "permission.requested" if data["resolvedByHook"] != true => {
-            signals::await_person(at, source, data["permissionRequest"]["kind"].as_str(), reading);
+            signals::open_dialog(at, source, data["permissionRequest"]["kind"].as_str(), reading);
         }
-        "permission.completed" => signals::go_on(at, source, reading),
+        "permission.completed" => signals::close_dialog(at, source, reading),
         _ if is_from_subagent(event) => {}
         "user.message" if data["source"].is_null() => signals::start_turn(run, at, source, reading),
-        // Each request to the model is a "turn" to Copilot. One comes unprompted when a background command ends.
+        // Copilot calls each request to the model a turn. One starts without a prompt when a background
+        // command ends.
         "assistant.turn_start" => {
             reading.become_ready(run, source);
             reading.bookmark.stopping_since = None;
@@ -119,7 +121,7 @@ fn read_event(run: &Run, event: &Value, at: i64, reading: &mut Reading) {
             let mut tools = message::items(&data["toolRequests"]).peekable();
             reading.bookmark.stopping_since = tools.peek().is_none().then_some(at);
             if tools.any(|tool| tool["name"] == "ask_user") {
-                signals::await_person(at, source, Some("ask_user"), reading);
+                signals::open_dialog(at, source, Some("ask_user"), reading);
             }
         }
         "hook.end" if data["hookType"] == "agentStop" && !signals::is_at_rest(reading) => {

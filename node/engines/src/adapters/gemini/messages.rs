@@ -1,7 +1,7 @@
-//! The conversation in Gemini's chat file.
+//! Reads the messages in Gemini's chat file.
 //!
-//! Gemini writes a reply again each time that it changes. Its words are taken from the first copy, which has no tool
-//! calls yet, and its calls from the copy in which none has started.
+//! Gemini writes a reply again each time that it changes. The text is taken from the first copy, which has no
+//! tool calls yet. The calls are taken from the copy in which none has started.
 
 use rove_proto::pb::{Block, ChatMessage, Role};
 use serde_json::Value;
@@ -10,10 +10,10 @@ use crate::history::{Format, message};
 
 pub(super) static FORMAT: Format = Format { needles: &["\"user\"", "\"gemini\""], message: read };
 
-/// How the text starts that Gemini writes in the user's name.
+/// The prefixes of text that Gemini writes in the user's name.
 const INJECTED: [&str; 3] = ["<session_context>", "<hook_context>", "System: "];
 
-/// What a person sent, if the user record is that.
+/// The text of a user record, if a person typed it.
 pub(super) fn prompt(record: &Value) -> Option<String> {
     // The content also has the files that the prompt mentions.
     let typed = if record["displayContent"].is_null() { &record["content"] } else { &record["displayContent"] };

@@ -1,4 +1,4 @@
-//! Gemini CLI. It runs without hooks, which could only go into the user's settings.
+//! Gemini CLI. Rove adds no hooks, because they could only go into the user's settings.
 
 mod messages;
 mod tracker;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use rove_proto::Result;
 
 use crate::adapter::ReadJobs;
-use crate::composer::{Composer, View, from_bottom, timeout_until};
+use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
@@ -16,26 +16,20 @@ use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 static FACTS: Facts = Facts {
     id: "gemini",
     display_name: "Gemini CLI",
-    takes_model: true,
     models: Some(&["auto", "pro", "flash", "flash-lite"]),
     foreign_models: &["claude-", "sonnet", "opus", "haiku", "gpt-", "kimi-"],
-    effort_levels: &[],
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&messages::FORMAT),
-    signals: true,
-    sandboxed: false,
     keeps_tabs: true,
-    max_paste_chars: usize::MAX,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Backslash,
     drops_paths: true,
     mentions: Mentions::Anywhere,
     images: Images::OnAnyLine,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome = EngineHome { variable: "GEMINI_CLI_HOME", default: "", run_depth: 1, transcript_depth: None };
 
 const CONVERSATION_FLAGS: [&str; 4] = ["--session-id", "--session-file", "--resume", "-r"];
@@ -53,13 +47,13 @@ impl Adapter for Gemini {
         if spec.pre_trusts()? {
             launch.add(["--skip-trust"]);
         }
-        let chooses_its_own = spec.command.mentions(&CONVERSATION_FLAGS);
-        if !chooses_its_own {
+        let user_picks_conversation = spec.command.mentions(&CONVERSATION_FLAGS);
+        if !user_picks_conversation {
             launch.pin_conversation(spec, "--resume");
         }
-        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
-        // It would send this before it had loaded an old conversation.
-        let prompt = spec.prompt.as_ref().filter(|_| !launch.resumed && !chooses_its_own);
+        launch.add_option("--model", spec.pin.model.as_deref());
+        // Gemini would send the prompt before it had loaded an old conversation.
+        let prompt = spec.prompt.as_ref().filter(|_| !launch.resumed && !user_picks_conversation);
         launch.prompt = prompt.map(|text| format!("--prompt-interactive={text}"));
         Ok(launch)
     }
@@ -68,18 +62,13 @@ impl Adapter for Gemini {
         Box::<tracker::GeminiTracker>::default()
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
+    fn composer(&self, view: &ScreenView) -> Composer {
         let is_edge = |row: &str| row.starts_with(['▄', '▀', '─', '╭', '╰']);
         let text = view.frame(is_edge, 4).and_then(|(_, rows)| {
-            // In shell mode the mark is `!`, and every line is run until the person leaves that.
+            // In shell mode the mark is `!`, and every line runs as a command until the person leaves that
+            // mode.
             rows[0].trim_start_matches([' ', '│']).strip_prefix(['>', '*'])
         });
         match text {
@@ -103,12 +92,13 @@ impl Adapter for Gemini {
     }
 
     fn startup_timeout(&self, _: &[String]) -> Option<Duration> {
-        // Its composer is drawn before it has loaded the conversation, which only the tracker can tell.
-        timeout_until(false)
+        // The composer is drawn before the conversation has loaded, so only the tracker can tell that Gemini
+        // is ready.
+        slow_start_timeout(false)
     }
 }
 
-/// The line above the composer counts them, as in `1 Background process`.
+/// The line above the composer counts the jobs, as in `1 Background process`.
 fn jobs_above_composer(screen: &[String]) -> Vec<String> {
     let job = |line: &str| {
         let count: u32 = line.split_once(" Background process")?.0.rsplit(' ').next()?.parse().ok()?;

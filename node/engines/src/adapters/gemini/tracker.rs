@@ -1,4 +1,5 @@
-//! Gemini's state: turns from its chat file, and their ends and menus from its window title.
+//! Follows Gemini's state. Turns come from its chat file; menus and the ends of turns come from its window
+//! title.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -6,20 +7,20 @@ use std::time::{Duration, Instant};
 use rove_proto::pb::{self, Signal};
 use rove_proto::time;
 use serde_json::Value;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, UpdateKind};
 
 use super::messages::prompt;
 use crate::failure::Failure;
 use crate::history::{self, message};
 use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};
 
-const RECORDS: [&str; 2] = ["\"type\"", "\"sessionId\""];
+const NEEDLES: [&str; 2] = ["\"type\"", "\"sessionId\""];
 /// A reply's words are written a moment before the tools that it calls.
 const TOOL_CALL_LAG_MS: i64 = 200;
 /// A turn that stops without a trace in the file is over once the title has read ready for this long.
-const TRACELESS_END: Duration = Duration::from_secs(10);
-/// The title lags the file a little. Working for longer than this, with no turn in the file, Gemini has moved
-/// to another, as it does after `/clear`.
+const SILENT_END_TIMEOUT: Duration = Duration::from_secs(10);
+/// The title lags the file a little. If it reads working for longer while the file has no turn, Gemini has
+/// moved to another file, as it does after `/clear`.
 const TITLE_LAG: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -27,8 +28,8 @@ pub(super) struct GeminiTracker {
     chats: Option<PathBuf>,
     has_resumed: bool,
     title_lags: bool,
-    /// What the title has shown against the file, and since when.
-    dissent: Option<(Title, Instant)>,
+    /// What the title shows while it disagrees with the file, and since when.
+    disagreement: Option<(Title, Instant)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,8 +37,8 @@ enum Title {
     Ready,
     Working,
     Asking,
-    /// The user has turned its states off.
-    Mute,
+    /// The user has turned off the states in the title.
+    Unknown,
 }
 
 impl Title {
@@ -46,7 +47,7 @@ impl Title {
             Some('◇') => Self::Ready,
             Some('✦' | '⏲') => Self::Working,
             Some('✋') => Self::Asking,
-            _ => Self::Mute,
+            _ => Self::Unknown,
         }
     }
 }
@@ -56,7 +57,7 @@ impl Tracker for GeminiTracker {
         let title = Title::of(info);
         self.follow(run, reading);
         let time_limit = if title == Title::Working { TITLE_LAG } else { Duration::ZERO };
-        let is_elsewhere = signals::is_at_rest(reading) && self.has_dissented(Title::Working, time_limit);
+        let is_elsewhere = signals::is_at_rest(reading) && self.has_disagreed(Title::Working, time_limit);
         if let Some(pid) = info.pid.filter(|_| signals::transcript(reading).is_none() || is_elsewhere) {
             self.find_conversation(run, pid, taken, reading);
             self.follow(run, reading);
@@ -68,32 +69,32 @@ impl Tracker for GeminiTracker {
         let has_begun = !matches!(reading.source(), Some(Signal::Launch | Signal::Screen));
         let is_mid_turn = has_begun && !signals::is_at_rest(reading);
         match title {
-            Title::Asking if is_mid_turn => signals::await_person(time::now(), Signal::Title, None, reading),
-            Title::Working if is_mid_turn => signals::go_on(time::now(), Signal::Title, reading),
+            Title::Asking if is_mid_turn => signals::open_dialog(time::now(), Signal::Title, None, reading),
+            Title::Working if is_mid_turn => signals::close_dialog(time::now(), Signal::Title, reading),
             _ => signals::complete_turn_after(TOOL_CALL_LAG_MS, reading),
         }
 
         let against = if signals::is_at_rest(reading) { Title::Working } else { Title::Ready };
-        let since = self.dissent.filter(|(shown, _)| *shown == title).map_or_else(Instant::now, |(_, since)| since);
-        // A title that has yet to catch up with the end of a turn does not speak of a new one.
+        let since = self.disagreement.filter(|(shown, _)| *shown == title).map_or_else(Instant::now, |(_, since)| since);
+        // A title that has not caught up with the end of a turn is no sign of a new turn.
         self.title_lags = title == Title::Working && (self.title_lags || is_mid_turn);
-        self.dissent =
+        self.disagreement =
             (title == against && !self.title_lags && (has_begun || title == Title::Working)).then_some((title, since));
-        if title == Title::Ready && self.has_dissented(title, TRACELESS_END) {
+        if title == Title::Ready && self.has_disagreed(title, SILENT_END_TIMEOUT) {
             signals::abort_turn(time::now(), Signal::Title, reading);
-        } else if title == Title::Ready && self.dissent.is_some() {
+        } else if title == Title::Ready && self.disagreement.is_some() {
             reading.again_in = reading.again_in.or(Some(Duration::from_millis(250)));
         }
     }
 }
 
 impl GeminiTracker {
-    fn has_dissented(&self, title: Title, time_limit: Duration) -> bool {
-        self.dissent.is_some_and(|(shown, since)| shown == title && since.elapsed() >= time_limit)
+    fn has_disagreed(&self, title: Title, time_limit: Duration) -> bool {
+        self.disagreement.is_some_and(|(shown, since)| shown == title && since.elapsed() >= time_limit)
     }
 
     fn follow(&mut self, run: &Run, reading: &mut Reading) {
-        signals::follow_transcript(run, &RECORDS, reading, |record, at, reading| {
+        signals::follow_transcript(run, &NEEDLES, reading, |record, at, reading| {
             self.has_resumed |= record["$set"]["sessionId"].is_string();
             read_record(run, record, at, reading);
         });
@@ -117,10 +118,10 @@ impl GeminiTracker {
 
 /// Gemini gives each folder that it runs in a short name, and keeps its chats under that.
 fn chats_folder(engine_home: &Path, pid: u32) -> Option<PathBuf> {
-    let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
-    let only_cwd = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
-    let _ = system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, only_cwd);
-    let projects = files::read_config(&engine_home.join("projects.json")).ok()?;
+    let pid = Pid::from_u32(pid);
+let only_cwd = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
+let system = rove_os::sweep::read_processes(ProcessesToUpdate::Some(&[pid]), only_cwd).ok()?;
+let projects = files::read_config(&engine_home.join("projects.json")).ok()?;
     let name = projects["projects"][system.process(pid)?.cwd()?.to_str()?].as_str()?;
     Some(engine_home.join("tmp").join(name).join("chats"))
 }
@@ -139,10 +140,7 @@ fn read_record(run: &Run, record: &Value, at: i64, reading: &mut Reading) {
             let is_answer = record["toolCalls"].get(0).is_none() && !words.is_empty();
             reading.bookmark.stopping_since = is_answer.then_some(at);
         }
-        "info" if words.starts_with("Request cancelled") => {
-            signals::abort_turn(at, source, reading);
-            reading.composer_dirty = Some(true);
-        }
+        "info" if words.starts_with("Request cancelled") => signals::interrupt_turn(at, source, reading),
         "error" if words.starts_with("[API Error") => reading.fail(at, source, &Failure::of(None, &words)),
         _ => {}
     }

@@ -1,4 +1,4 @@
-//! The conversation in Kimi's wire log.
+//! Reads the messages in Kimi's wire log.
 
 use rove_proto::pb::{ChatMessage, Role};
 use serde_json::Value;

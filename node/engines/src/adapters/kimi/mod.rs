@@ -1,4 +1,4 @@
-//! Kimi Code. It runs without hooks, which could only go into the user's settings.
+//! Kimi Code. Rove adds no hooks, because they could only go into the user's settings.
 
 mod messages;
 mod tracker;
@@ -11,7 +11,7 @@ use rove_runtime::save_json;
 use serde_json::json;
 
 use crate::adapter::ReadJobs;
-use crate::composer::{Composer, View, from_bottom, timeout_until};
+use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
@@ -19,30 +19,21 @@ use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 static FACTS: Facts = Facts {
     id: "kimi",
     display_name: "Kimi Code",
-    takes_model: true,
-    models: None,
-    foreign_models: &[],
-    effort_levels: &[],
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&messages::FORMAT),
-    signals: true,
-    sandboxed: false,
-    keeps_tabs: false,
-    max_paste_chars: usize::MAX,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Backslash,
     drops_paths: false,
     mentions: Mentions::Nowhere,
     images: Images::OnAnyLine,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome =
     EngineHome { variable: "KIMI_CODE_HOME", default: ".kimi-code", run_depth: 2, transcript_depth: None };
 
-/// With one of these the command line chooses the conversation, or asks for a fresh one.
+/// With any of these flags the command line chooses the conversation, or asks for a new one.
 const CONVERSATION_FLAGS: [&str; 6] = ["--session", "-S", "--continue", "-c", "--agent", "--agent-file"];
 const MAX_SLUG_CHARS: usize = 40;
 
@@ -53,12 +44,12 @@ impl Adapter for Kimi {
         &FACTS
     }
 
-    /// Kimi has no option for a first prompt, so that is pasted.
+    /// Kimi has no option for a first prompt, so the prompt is pasted.
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
         let home = HOME.in_environment(&spec.environment);
         let folder = spec.folder.canonicalize().unwrap_or_else(|_| spec.folder.clone());
         let key = folder_key(&folder);
-        // All that the tracker needs is this folder's conversations.
+        // The tracker needs only this folder's conversations.
         let mut launch = Launch { engine_home: home.join("sessions").join(&key), ..Launch::default() };
 
         let trust = home.join("workspace-trust").join(key);
@@ -71,7 +62,7 @@ impl Adapter for Kimi {
         if !spec.command.mentions(&CONVERSATION_FLAGS) {
             launch.resume_conversation(spec, "--session");
         }
-        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
+        launch.add_option("--model", spec.pin.model.as_deref());
         Ok(launch)
     }
 
@@ -79,15 +70,9 @@ impl Adapter for Kimi {
         Box::<tracker::KimiTracker>::default()
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
+    fn composer(&self, view: &ScreenView) -> Composer {
         let is_edge = |row: &str| row.trim_start().starts_with(['╭', '╰']);
         let Some((first, rows)) = view.frame(is_edge, 4) else { return Composer::Closed };
         match rows[0].strip_prefix(" │ >") {
@@ -109,11 +94,11 @@ impl Adapter for Kimi {
     }
 
     fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
-        timeout_until(shows_composer(screen))
+        slow_start_timeout(shows_composer(screen))
     }
 }
 
-/// It has badges such as `[1 task running]` below the composer.
+/// Kimi shows badges such as `[1 task running]` below the composer.
 fn jobs_in_footer(screen: &[String]) -> Vec<String> {
     let footer = from_bottom(screen).take(2).flat_map(|line| line.split('['));
     footer.filter_map(|badge| Some(badge.split_once(" running]")?.0.to_owned())).collect()
@@ -123,7 +108,7 @@ fn shows_composer(screen: &[String]) -> bool {
     from_bottom(screen).any(|line| line.starts_with("│ >"))
 }
 
-/// The name under which Kimi files what it knows of a folder.
+/// The name under which Kimi stores a folder's conversations and trust.
 fn folder_key(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words = name.split(|letter: char| !letter.is_ascii_alphanumeric() && !"._-".contains(letter));

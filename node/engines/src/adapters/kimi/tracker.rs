@@ -1,4 +1,4 @@
-//! Kimi's state, from its wire log.
+//! Follows Kimi's state through its wire log.
 
 use std::path::Path;
 
@@ -8,21 +8,21 @@ use serde_json::Value;
 use crate::failure::Failure;
 use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};
 
-const RECORDS: [&str; 4] = ["\"turn.prompt\"", "\"turn.steer\"", "\"turn.ended\"", "\"interaction.re"];
+const NEEDLES: [&str; 4] = ["\"turn.prompt\"", "\"turn.steer\"", "\"turn.ended\"", "\"interaction.re"];
 const WIRE_LOG: &str = "agents/main/wire.jsonl";
 
 #[derive(Default)]
 pub(super) struct KimiTracker {
     /// The window title that the conversation was last known by.
     title: String,
-    /// The title has since been one that is not that conversation's, as it is after `/new`.
+    /// The title has since stopped matching that conversation, as it does after `/new`.
     has_left: bool,
 }
 
 impl Tracker for KimiTracker {
     fn look(&mut self, SessionSnapshot { run, info, taken, .. }: &SessionSnapshot, reading: &mut Reading) {
         let follow = |reading: &mut Reading| {
-            signals::follow_transcript(run, &RECORDS, reading, |record, at, reading| read(run, record, at, reading));
+            signals::follow_transcript(run, &NEEDLES, reading, |record, at, reading| read(run, record, at, reading));
         };
         follow(reading);
         if (info.title != self.title || self.has_left) && self.find_conversation(run, &info.title, taken, reading) {
@@ -33,8 +33,8 @@ impl Tracker for KimiTracker {
 }
 
 impl KimiTracker {
-    /// Kimi cannot be told which id to use, and others may run in the same folder. Its own has its window title, and
-    /// is none of those that are `taken`.
+    /// Kimi cannot be told which id to use, and other Kimis may run in the same folder. The right
+    /// conversation matches the window title, and is not among those `taken`.
     fn find_conversation(&mut self, run: &Run, title: &str, taken: &[String], reading: &mut Reading) -> bool {
         // The window title is cut short, perhaps inside a character.
         let title = title.trim().trim_end_matches(char::REPLACEMENT_CHARACTER);
@@ -50,7 +50,7 @@ impl KimiTracker {
         self.has_left = !self.title.is_empty();
         let mut sessions = files::written_since(&run.engine_home, run.started_at);
         sessions.retain(|session| !taken.iter().any(|id| session.ends_with(id)));
-        // The newest, because an older one that is still being written is somebody else's.
+        // The newest one wins, because an older one that is still being written belongs to another Kimi.
         let newest = sessions.into_iter().filter_map(|session| Some((began_at(&session)?, session))).max();
         let Some(session) = newest.map(|(_, session)| session).or(known.filter(|_| is_known)) else { return false };
         let id = session.file_name().unwrap_or_default().to_string_lossy();
@@ -71,14 +71,11 @@ fn read(run: &Run, record: &Value, at: i64, reading: &mut Reading) {
             reading.enter_at(at, State::Running, source, None);
         }
         ("interaction.request", _) => {
-            signals::await_person(at, source, record["request"]["toolName"].as_str(), reading)
+            signals::open_dialog(at, source, record["request"]["toolName"].as_str(), reading)
         }
-        ("interaction.resolved", _) => signals::go_on(at, source, reading),
+        ("interaction.resolved", _) => signals::close_dialog(at, source, reading),
         ("turn.ended", Some("completed")) => reading.enter_at(at, State::TurnComplete, source, None),
-        ("turn.ended", Some("cancelled")) => {
-            signals::abort_turn(at, source, reading);
-            reading.composer_dirty = Some(true);
-        }
+        ("turn.ended", Some("cancelled")) => signals::interrupt_turn(at, source, reading),
         ("turn.ended", reason) => {
             let note = error["message"].as_str().or(reason).unwrap_or_default();
             reading.fail(at, source, &Failure::of(error["details"]["statusCode"].as_u64(), note));

@@ -1,4 +1,4 @@
-//! OpenCode. A plugin, given for each launch, tells its state and keeps a transcript for Rove.
+//! OpenCode. A plugin, passed at each launch, reports the state and writes a transcript for Rove.
 
 use std::io;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use rove_proto::{Code, Error, Result};
 use serde_json::{Value, json};
 
 use super::{pi, plugin};
-use crate::composer::{Composer, View, from_bottom, timeout_until};
+use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
@@ -15,30 +15,22 @@ use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
 static FACTS: Facts = Facts {
     id: "opencode",
     display_name: "OpenCode",
-    takes_model: true,
-    models: None,
-    foreign_models: &[],
-    effort_levels: &[],
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&pi::FORMAT),
-    signals: true,
-    sandboxed: false,
     keeps_tabs: true,
-    max_paste_chars: usize::MAX,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Space,
     before_slash: Escape::Backslash,
     drops_paths: false,
     mentions: Mentions::Nowhere,
     images: Images::OnAnyLine,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome =
     EngineHome { variable: "XDG_DATA_HOME", default: ".local/share", run_depth: 0, transcript_depth: None };
 
-/// OpenCode adds the lists in this to those of the user's files.
+/// OpenCode adds the lists in this variable to the lists in the user's config files.
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const CONVERSATION_FLAGS: [&str; 4] = ["--session", "-s", "--continue", "-c"];
 
@@ -51,24 +43,24 @@ impl Adapter for OpenCode {
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
         let mut launch = Launch { engine_home: HOME.in_environment(&spec.environment), ..Launch::default() };
-        // It raises a question even when it is going to answer that itself.
+        // OpenCode announces a permission question even when it is going to answer the question itself.
         let self_answer_ms = if spec.command.mentions(&["--auto"]) { 5_000 } else { 200 };
         let transcripts = spec.home.state("opencode-transcripts");
         let settings = json!({"transcripts": transcripts.to_string_lossy(), "selfAnswerMs": self_answer_ms});
         let plugin = plugin::install(&spec.home, include_str!("plugin.js"), settings)?;
-        let instructions = spec.instructions.as_ref().map(|text| files::keep(&spec.home, "instructions.md", text));
+        let instructions = spec.instructions.as_ref().map(|text| files::write_file(&spec.home, "instructions.md", text));
         let config = config_with(spec, plugin, instructions.transpose()?).map_err(|cause| {
             Error::new(Code::SessionFailed, format!("Rove cannot add its plugin to {CONFIG}: {cause}"))
         })?;
         launch.variables.push((CONFIG, config.to_string()));
 
-        let chooses_its_own = spec.command.mentions(&CONVERSATION_FLAGS);
-        if !chooses_its_own {
+        let user_picks_conversation = spec.command.mentions(&CONVERSATION_FLAGS);
+        if !user_picks_conversation {
             launch.resume_conversation(spec, "--session");
         }
-        launch.add(spec.pin.model.iter().map(|model| format!("--model={model}")));
-        // It ignores this option when it opens an old conversation.
-        let prompt = spec.prompt.as_ref().filter(|_| !launch.resumed && !chooses_its_own);
+        launch.add_option("--model", spec.pin.model.as_deref());
+        // OpenCode ignores `--prompt` when it opens an old conversation.
+        let prompt = spec.prompt.as_ref().filter(|_| !launch.resumed && !user_picks_conversation);
         launch.prompt = prompt.map(|text| format!("--prompt={text}"));
         Ok(launch)
     }
@@ -77,15 +69,9 @@ impl Adapter for OpenCode {
         Box::new(plugin::PluginTracker)
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
+    fn composer(&self, view: &ScreenView) -> Composer {
         find_composer(view).unwrap_or(Composer::Closed)
     }
 
@@ -94,7 +80,7 @@ impl Adapter for OpenCode {
     }
 
     fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
-        timeout_until(shows_composer(screen))
+        slow_start_timeout(shows_composer(screen))
     }
 
     fn confirms_interrupt(&self) -> bool {
@@ -102,12 +88,13 @@ impl Adapter for OpenCode {
     }
 }
 
-/// A bar runs down its left side, past a blank row, the text, another blank row and the agent's name.
-fn find_composer(view: &View) -> Option<Composer> {
+/// A bar runs down the composer's left side, past a blank row, the text, another blank row and the agent's
+/// name.
+fn find_composer(view: &ScreenView) -> Option<Composer> {
     let rows = view.rows();
     let bottom = rows.iter().rposition(|row| row.trim_start().starts_with('╹'))?;
     let left = rows[bottom].chars().position(|character| character == '╹')?;
-    // A sidebar may stand to its right.
+    // A sidebar may stand to the right.
     let width = rows[bottom].chars().filter(|character| *character == '▀').count();
     let inside = |row: &String| {
         let mut characters = row.chars().skip(left);
@@ -116,7 +103,7 @@ fn find_composer(view: &View) -> Option<Composer> {
     let upwards: Vec<_> = rows[..bottom].iter().rev().map_while(inside).collect();
     let [agent, _, text @ .., _] = upwards.as_slice() else { return None };
     let first = bottom - 2 - text.len();
-    // A menu is drawn over it, and takes the cursor.
+    // A menu is drawn over the composer, and takes the cursor.
     let has_cursor = view.layout.shows_cursor && (first..bottom - 2).contains(&view.cursor().0);
     let start = (first, left + 3);
     let top = text.last().filter(|_| has_cursor && !agent.trim_start().starts_with("Shell"))?;
@@ -136,7 +123,7 @@ fn config_with(spec: &LaunchSpec, plugin: String, instructions: Option<String>) 
     let mut config = given.transpose()?.unwrap_or_else(|| json!({}));
     for (key, added) in [("plugin", Some(plugin)), ("instructions", instructions)] {
         let list = files::list(&mut config, key)?;
-        list.retain(|entry| !entry.as_str().is_some_and(|entry| files::is_kept(&spec.home, entry)));
+        list.retain(|entry| !entry.as_str().is_some_and(|entry| files::is_written_by_rove(&spec.home, entry)));
         list.extend(added.map(Value::from));
     }
     Ok(config)

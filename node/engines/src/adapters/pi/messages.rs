@@ -1,4 +1,4 @@
-//! The conversation in pi's session file.
+//! Reads the messages in pi's session file.
 
 use rove_proto::pb::{Block, ChatMessage, Role};
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! pi. An extension, given for each launch, tells its state.
+//! The pi agent. An extension, passed at each launch, reports the state.
 
 mod messages;
 
@@ -8,7 +8,7 @@ use rove_proto::Result;
 use serde_json::json;
 
 use super::plugin;
-use crate::composer::{Composer, View, from_bottom, timeout_until};
+use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::facts::THINKING_LEVELS;
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax, pad_argument};
@@ -19,26 +19,18 @@ pub(super) use self::messages::FORMAT;
 static FACTS: Facts = Facts {
     id: "pi",
     display_name: "pi",
-    takes_model: true,
-    models: None,
-    foreign_models: &[],
     effort_levels: THINKING_LEVELS,
-    interrupt_keys: Some(b"\x1b"),
     history: Some(&FORMAT),
-    signals: true,
-    sandboxed: false,
-    keeps_tabs: false,
-    max_paste_chars: usize::MAX,
-};
-
-static SYNTAX: Syntax = Syntax {
+home: Some(&HOME),
+syntax: Some(Syntax {
     before_shell: Escape::Backslash,
     before_slash: Escape::Backslash,
     drops_paths: false,
     mentions: Mentions::Nowhere,
     images: Images::Nowhere,
+}),
+..Facts::TESTED
 };
-
 static HOME: EngineHome =
     EngineHome { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent", run_depth: 0, transcript_depth: None };
 
@@ -61,12 +53,10 @@ impl Adapter for Pi {
         if !spec.command.mentions(&CONVERSATION_FLAGS) {
             launch.pin_conversation(spec, "--session-id");
         }
-        // Another variable can put its conversations apart from its home.
-        let folder = spec
-            .resumable()
-            .and_then(|(_, transcript)| transcript.parent())
-            .filter(|folder| launch.resumed && !folder.starts_with(&launch.engine_home));
-        launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lossy().into_owned())));
+        // The conversation may lie outside pi's home, if this variable was set when it began.
+        let folder = spec.resumable().and_then(|(_, transcript)| transcript.parent());
+let folder = folder.filter(|folder| launch.resumed && !folder.starts_with(&launch.engine_home));
+launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lossy().into_owned())));
         let settings = json!({"instructions": spec.instructions});
         launch.add(["--extension", &plugin::install(&spec.home, include_str!("extension.js"), settings)?]);
         launch.add(spec.pin.model.iter().flat_map(|model| ["--model", model]));
@@ -82,15 +72,9 @@ impl Adapter for Pi {
         Box::new(plugin::PluginTracker)
     }
 
-    fn home(&self) -> Option<&'static EngineHome> {
-        Some(&HOME)
-    }
 
-    fn syntax(&self) -> Option<&'static Syntax> {
-        Some(&SYNTAX)
-    }
 
-    fn composer(&self, view: &View) -> Composer {
+    fn composer(&self, view: &ScreenView) -> Composer {
         // A menu is drawn between the same two lines.
         match view.frame(|row| row.starts_with('─'), usize::MAX) {
             Some((_, [only])) if only.is_empty() => Composer::Empty,
@@ -106,7 +90,7 @@ impl Adapter for Pi {
     }
 
     fn startup_timeout(&self, _: &[String]) -> Option<Duration> {
-        // Its composer is drawn before it can submit, so only the extension can tell.
-        timeout_until(false)
+        // The composer is drawn before it can submit, so only the extension can tell that pi is ready.
+        slow_start_timeout(false)
     }
 }

@@ -1,4 +1,5 @@
-//! For engines that load JavaScript: a script of Rove's runs inside, and tells each step of a turn through `rove hook`.
+//! Follows engines that load JavaScript. A script runs inside the engine, and reports each step of a turn
+//! through `rove hook`.
 
 use std::path::PathBuf;
 
@@ -14,20 +15,20 @@ use crate::{Reading, SessionSnapshot, Tracker, files, signals};
 /// Writes `script` to a file, after the `tell` function and the object `settings`. Returns its path.
 pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<String> {
     settings["rove"] = files::rove_program(home).into();
-    files::keep(home, "rove.js", &format!("{}\nconst settings = {settings};\n\n{script}", include_str!("tell.js")))
+    files::write_file(home, "rove.js", &format!("{}\nconst settings = {settings};\n\n{script}", include_str!("tell.js")))
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct PluginReport {
     #[serde(flatten)]
-    told: Told,
-    /// What goes on in the background, if that is known.
+    step: Step,
+    /// The background jobs, if they are known.
     jobs: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-enum Told {
+enum Step {
     Ready,
     Conversation { id: String, transcript: Option<PathBuf> },
     Prompt,
@@ -45,30 +46,27 @@ pub(crate) struct PluginTracker;
 impl Tracker for PluginTracker {
     fn look(&mut self, SessionSnapshot { run, hooks, .. }: &SessionSnapshot, reading: &mut Reading) {
         for event in hooks {
-            let Ok(Message { told, jobs }) = serde_json::from_str(&event.payload) else { continue };
+            let Ok(PluginReport { step, jobs }) = serde_json::from_str(&event.payload) else { continue };
             if !signals::is_own_hook(event, reading) {
                 continue;
             }
             let (at, source) = (event.at, Signal::Hook);
-            match told {
-                Told::Ready => reading.become_ready(run, source),
-                Told::Conversation { id, transcript: Some(file) } => {
+            match step {
+                Step::Ready => reading.become_ready(run, source),
+                Step::Conversation { id, transcript: Some(file) } => {
                     signals::switch_conversation(run, &id, &file, reading);
                 }
-                Told::Conversation { transcript: None, .. } => reading.conversation = None,
-                Told::Prompt => signals::start_turn(run, at, source, reading),
-                Told::Working => reading.enter_at(at, State::Running, source, None),
-                Told::Asking { note } => signals::await_person(at, source, note.as_deref(), reading),
-                Told::Answered => signals::go_on(at, source, reading),
-                Told::Complete => reading.enter_at(at, State::TurnComplete, source, None),
-                Told::Interrupted => {
-                    signals::abort_turn(at, source, reading);
-                    reading.composer_dirty = Some(true);
-                }
-                Told::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
-                Told::Jobs => {}
+                Step::Conversation { transcript: None, .. } => reading.conversation = None,
+                Step::Prompt => signals::start_turn(run, at, source, reading),
+                Step::Working => reading.enter_at(at, State::Running, source, None),
+                Step::Asking { note } => signals::open_dialog(at, source, note.as_deref(), reading),
+                Step::Answered => signals::close_dialog(at, source, reading),
+                Step::Complete => reading.enter_at(at, State::TurnComplete, source, None),
+                Step::Interrupted => signals::interrupt_turn(at, source, reading),
+                Step::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
+                Step::Jobs => {}
             }
-            jobs.into_iter().for_each(|jobs| reading.show_jobs(jobs));
+            if let Some(jobs) = jobs { reading.show_jobs(jobs); }
         }
     }
 }

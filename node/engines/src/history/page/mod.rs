@@ -14,7 +14,7 @@ use super::transcript::Transcript;
 use super::{Format, message};
 
 const MAX_PAGE_BYTES: usize = 128 << 10;
-/// A page that has a message reads no further than this for more.
+/// Once a page has a message, it scans no further than this for more.
 const MAX_SCAN_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Page {
     pub older: Option<u64>,
     /// For [`Position::After`].
     pub next: u64,
-    /// Size cut the page short of its limit.
+    /// The page has fewer messages than were asked for, because it reached its size limit.
     pub limited: bool,
     /// `None`, like `first_index`, while a large file is being counted.
     pub total: Option<u64>,
@@ -43,7 +43,7 @@ pub struct Page {
 pub enum PageError {
     Missing,
     Unreadable(String),
-    /// The offset is past the end or inside a line, so the file is not the one that gave it.
+    /// The offset is past the end or inside a line, so it came from a different file.
     Moved,
 }
 
@@ -58,7 +58,7 @@ impl From<io::Error> for PageError {
     }
 }
 
-/// Reads pages, and remembers how many messages the files read lately hold.
+/// Reads pages, and remembers the message counts of recently read files.
 #[derive(Default)]
 pub struct Histories {
     counter: Counter,
@@ -75,12 +75,12 @@ impl Histories {
             return Err(PageError::Moved);
         }
 
-        let mut draft = Draft { span: offset..offset, limit: limit.max(1), ..Draft::default() };
+        let mut builder = PageBuilder { span: offset..offset, limit: limit.max(1), ..PageBuilder::default() };
         match from {
-            Position::After(_) => draft.grow_forwards(&mut transcript, format)?,
-            Position::Newest | Position::Before(_) => draft.grow_backwards(&mut transcript, format)?,
+            Position::After(_) => builder.grow_forwards(&mut transcript, format)?,
+            Position::Newest | Position::Before(_) => builder.grow_backwards(&mut transcript, format)?,
         }
-        let Draft { messages, span, limited, .. } = draft;
+        let PageBuilder { messages, span, limited, .. } = builder;
         if messages.is_empty() && transcript.is_gibberish()? {
             return Err(PageError::Unreadable("no line of it is a JSON object".into()));
         }
@@ -100,7 +100,7 @@ impl Histories {
 
 /// A page being filled: every message in `span`, and no other.
 #[derive(Default)]
-struct Draft {
+struct PageBuilder {
     messages: Vec<pb::ChatMessage>,
     span: Range<u64>,
     limit: usize,
@@ -108,11 +108,11 @@ struct Draft {
     limited: bool,
 }
 
-impl Draft {
+impl PageBuilder {
     fn grow_forwards(&mut self, transcript: &mut Transcript, format: &Format) -> io::Result<()> {
         while self.messages.len() < self.limit
             && let Some(line) = transcript.line_at(self.span.end)?
-            && self.admit(transcript.message(&line, format)?)
+            && self.try_add(transcript.message(&line, format)?)
         {
             self.span.end = line.end;
         }
@@ -122,7 +122,7 @@ impl Draft {
     fn grow_backwards(&mut self, transcript: &mut Transcript, format: &Format) -> io::Result<()> {
         while self.messages.len() < self.limit
             && let Some(line) = transcript.line_before(self.span.start, 0)?
-            && self.admit(transcript.message(&line, format)?)
+            && self.try_add(transcript.message(&line, format)?)
         {
             self.span.start = line.start;
         }
@@ -130,9 +130,9 @@ impl Draft {
         Ok(())
     }
 
-    /// Takes what one more line holds, unless the page is full.
-    fn admit(&mut self, message: Option<pb::ChatMessage>) -> bool {
-        self.bytes += message.as_ref().map_or(0, message::weight);
+    /// Adds the message of one more line. Returns false if the page is full.
+    fn try_add(&mut self, message: Option<pb::ChatMessage>) -> bool {
+        self.bytes += message.as_ref().map_or(0, message::json_size);
         let overflows = message.is_some() && self.bytes > MAX_PAGE_BYTES;
         self.limited = !self.messages.is_empty() && (overflows || self.span.end - self.span.start > MAX_SCAN_BYTES);
         if !self.limited {
