@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Mutex, oneshot};
 
-use super::device::{Pty, Size};
+use crate::device::{Pty, Size};
 
 /// This variable holds the session's generation in each of its processes, so that an orphan can be traced
 /// back.

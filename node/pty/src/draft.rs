@@ -5,7 +5,7 @@
 
 use rove_proto::pb::{TypedText, Typing};
 
-use super::keys::Key;
+use crate::keys::Key;
 
 #[derive(Debug, Default)]
 pub(super) struct Draft(pub Typing);

@@ -11,7 +11,7 @@ use rove_proto::{Result, blocking, pb, time};
 use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
-use super::session::Session;
+use crate::session::Session;
 use crate::saved_output::SavedOutput;
 use crate::session::SessionRecord;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::Stream;
 use rove_proto::pb;
 
-use super::session::Session;
+use crate::session::Session;
 use crate::util::until;
 
 /// The least time between two updates that report only output.

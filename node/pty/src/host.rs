@@ -16,11 +16,11 @@ use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::Home;
 use tokio::time::{sleep, timeout};
 
-use super::children::{Child, Children};
-use super::exit_records::ExitRecords;
-use super::session::Session;
-use super::stages::Stages;
-use super::sweep::{SweepScope, sweep, sweep_orphans};
+use crate::children::{Child, Children};
+use crate::exit_records::ExitRecords;
+use crate::session::Session;
+use crate::stages::Stages;
+use crate::sweep::{SweepScope, sweep, sweep_orphans};
 use crate::session::SessionRecord;
 use crate::upgrade;
 

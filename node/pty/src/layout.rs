@@ -6,7 +6,7 @@ use alacritty_terminal::term::TermMode;
 use alacritty_terminal::term::cell::{Cell, Flags};
 use rove_proto::pb;
 
-use super::screen::{Screen, characters};
+use crate::screen::{Screen, characters};
 
 /// A screen can be far larger than a reply should be. The top rows are cut, because the composer is at the
 /// bottom.

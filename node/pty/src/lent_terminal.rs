@@ -9,7 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::device::register_async;
+use crate::device::register_async;
 
 pub(super) struct LentTerminal(AsyncFd<OwnedFd>);
 

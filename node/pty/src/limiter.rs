@@ -1,6 +1,6 @@
 //! Limits what one escape sequence can cost the emulator, which accepts counts and strings of any size.
 
-use super::device::Size;
+use crate::device::Size;
 
 const ESCAPE: u8 = 0x1b;
 const BELL: u8 = 0x07;

@@ -8,9 +8,9 @@ use rove_proto::pb::{self, PasteOutcome, PasteStep, Stage};
 use rove_proto::time;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::device::{Pty, STALL_TIMEOUT, Stalled};
-use super::keys::{Key, KeyReader, PASTE_END, PASTE_START};
-use super::session::Session;
+use crate::device::{Pty, STALL_TIMEOUT, Stalled};
+use crate::keys::{Key, KeyReader, PASTE_END, PASTE_START};
+use crate::session::Session;
 
 const REMEMBERED_PASTES: usize = 64;
 /// In line-by-line mode, the kernel cuts a longer line.

@@ -10,7 +10,7 @@ use rove_runtime::daemon::Daemon;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use super::host::Host;
+use crate::host::Host;
 use crate::upgrade::identity;
 
 /// How long open connections may delay a renewal. Hooks hang up at once; other callers are cut off and dial

@@ -6,7 +6,7 @@ use alacritty_terminal::term::TermMode;
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::vte::ansi::{CharsetIndex, Color, StandardCharset};
 
-use super::screen::{Screen, characters};
+use crate::screen::{Screen, characters};
 
 /// Undoes whatever a program has switched on in a terminal, and keeps the text and the cursor's place.
 pub const RESET_MODES: &str = concat!(

@@ -14,9 +14,9 @@ use alacritty_terminal::vte::ansi::{
     Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb,
 };
 
-use super::bounded_term::BoundedTerm;
-use super::device::{READ_BYTES, Size};
-use super::limiter::{Limiter, worst_cost};
+use crate::bounded_term::BoundedTerm;
+use crate::device::{READ_BYTES, Size};
+use crate::limiter::{Limiter, worst_cost};
 use crate::util::shortened;
 
 const MAX_TITLE_BYTES: usize = 1024;

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::device::Size;
-use super::ring::CAPACITY;
-use super::session::Session;
+use crate::device::Size;
+use crate::ring::CAPACITY;
+use crate::session::Session;
 use crate::saved_output::SavedOutput;
 
 /// Output is gathered for this long, which is also the most that a crash loses.

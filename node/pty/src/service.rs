@@ -11,10 +11,10 @@ use rove_proto::{Error, Result, ids, pb, rpc};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::host::Host;
-use super::renewal::Renewal;
-use super::tail::Tail;
-use super::{follow, layout, paste, ring, viewer};
+use crate::host::Host;
+use crate::renewal::Renewal;
+use crate::tail::Tail;
+use crate::{follow, layout, paste, ring, viewer};
 use crate::renewal::PROTOCOL;
 
 const MAX_HOOK_BYTES: usize = 16 << 10;

@@ -10,16 +10,16 @@ use rove_proto::pb::{self, Stage};
 use rove_proto::{Result, blocking, time};
 use tokio::sync::watch;
 
-use super::announcements::Announcements;
-use super::device::{DrainedTerminal, Pty, Size};
-use super::draft::Draft;
-use super::exports::ExportsFile;
-use super::processes;
-use super::repaint::repaint;
-use super::ring::Ring;
-use super::screen::Screen;
-use super::sweep::SessionTraces;
-use super::tail::{self, Limit, Replay, Tail};
+use crate::announcements::Announcements;
+use crate::device::{DrainedTerminal, Pty, Size};
+use crate::draft::Draft;
+use crate::exports::ExportsFile;
+use crate::processes;
+use crate::repaint::repaint;
+use crate::ring::Ring;
+use crate::screen::Screen;
+use crate::sweep::SessionTraces;
+use crate::tail::{self, Limit, Replay, Tail};
 use crate::saved_output::SavedOutput;
 
 const MAX_HOOKS: usize = 256;

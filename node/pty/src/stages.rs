@@ -10,16 +10,16 @@ use rove_proto::pb::{self, ExitLayer, Stage};
 use rove_proto::{Result, time};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
-use super::children::{Child, Children, StageEnvironment, signal_name};
-use super::device::{Pty, Size};
-use super::draft::Draft;
-use super::exit_records::ExitRecords;
-use super::exports::ExportsFile;
-use super::repaint::RESET_MODES;
-use super::screen::{Screen, piece_bytes};
-use super::scrollback;
-use super::session::{Session, State};
-use super::tail::{Limit, Tail};
+use crate::children::{Child, Children, StageEnvironment, signal_name};
+use crate::device::{Pty, Size};
+use crate::draft::Draft;
+use crate::exit_records::ExitRecords;
+use crate::exports::ExportsFile;
+use crate::repaint::RESET_MODES;
+use crate::screen::{Screen, piece_bytes};
+use crate::scrollback;
+use crate::session::{Session, State};
+use crate::tail::{Limit, Tail};
 use crate::session::SessionRecord;
 use crate::util::until;
 

@@ -7,7 +7,7 @@ use rove_proto::Result;
 use rove_runtime::Home;
 use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
 
-use super::children::{SESSION_VARIABLE, host_mark, stamp};
+use crate::children::{SESSION_VARIABLE, host_mark, stamp};
 
 /// The clues that tie a process to one session.
 #[derive(Debug, Clone, Default)]

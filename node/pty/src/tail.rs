@@ -8,8 +8,8 @@ use memchr::memmem;
 use rove_proto::{Result, blocking};
 use tokio::sync::Semaphore;
 
-use super::device::Size;
-use super::screen::{Screen, piece_bytes};
+use crate::device::Size;
+use crate::screen::{Screen, piece_bytes};
 
 /// At 24 bytes a cell, this bounds the memory of one replay.
 const MAX_HISTORY_CELLS: usize = 1 << 20;
@@ -69,7 +69,7 @@ impl Replay {
     pub(super) async fn tail(self, limit: Limit) -> Result<Tail> {
         // Hundreds of sessions may end at once.
         static REPLAYS: Semaphore = Semaphore::const_new(2);
-        let _turn = REPLAYS.acquire().await;
+        let _guard = REPLAYS.acquire().await;
         blocking(move || Ok(self.render(limit))).await
     }
 

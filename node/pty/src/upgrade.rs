@@ -19,13 +19,13 @@ use prost::Message;
 use rove_proto::pb::{self, Stage};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use super::exports::ExportsFile;
-use super::device::{Pty, Size};
-use super::draft::Draft;
-use super::repaint::{repaint, unfinished};
-use super::ring::Ring;
-use super::screen::Screen;
-use super::session::Session;
+use crate::exports::ExportsFile;
+use crate::device::{Pty, Size};
+use crate::draft::Draft;
+use crate::repaint::{repaint, unfinished};
+use crate::ring::Ring;
+use crate::screen::Screen;
+use crate::session::Session;
 use crate::session::SessionRecord;
 
 /// This variable holds the descriptor of the file with the state.

@@ -8,11 +8,11 @@ use rove_proto::pb::{self, Stage};
 use rove_proto::{Code, Error, Result, time};
 use tonic::Streaming;
 
-use super::device::Size;
-use super::keys::{Key, KeyReader, detach_key};
-use super::lent_terminal::LentTerminal;
-use super::repaint::{repaint, unfinished};
-use super::session::{Session, State};
+use crate::device::Size;
+use crate::keys::{Key, KeyReader, detach_key};
+use crate::lent_terminal::LentTerminal;
+use crate::repaint::{repaint, unfinished};
+use crate::session::{Session, State};
 
 const MAX_CHUNK_BYTES: usize = 64 << 10;
 /// How far back to look for the start of a sequence that a repaint interrupts.

@@ -73,7 +73,7 @@ impl Counter {
 
 impl CountedFile {
     fn catch_up(&self, mut tally: Tally, mut transcript: Transcript, turn: &Mutex<()>) {
-        let _turn = turn.lock();
+        let _guard = turn.lock();
         if let Err(cause) = tally.advance(&mut transcript, self.format) {
             tracing::warn!(file = %self.path.display(), %cause, "cannot count messages");
             tally = Tally::default();

@@ -1,9 +1,9 @@
-//! The login that gh stores: reading it, replacing it and removing it.
+//! Reads, replaces and removes the login that gh stores.
 
 use rove_proto::{Code, Error, Result};
 
 use super::HOST;
-use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
+use super::gh::{CHANGE_TIMEOUT, GhError, Gh};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Account {
@@ -12,48 +12,50 @@ pub(super) enum Account {
         login: String,
         scopes: Option<Vec<String>>,
     },
-    /// There may be an account, but it does not work or is not gh's to store.
+    /// There may be an account, but it does not work or gh does not store it.
     Unusable(String),
 }
 
-pub(super) async fn read(gh: &Gh) -> Result<Account, Failure> {
+pub(super) async fn read(gh: &Gh) -> Result<Account, GhError> {
     let (stored, status) = tokio::join!(stored(gh), gh.ask(&["auth", "status", "--hostname", HOST]));
     match stored? {
-        Stored::Nothing => {
+        StoredLogin::Nothing => {
             let explain = |name| Account::Unusable(format!("gh stores no login, and uses the token in {name}"));
             Ok(gh.token_variable().map_or(Account::SignedOut, explain))
         }
-        Stored::OutOfReach(why) => Ok(Account::Unusable(why)),
-        // Which of the two it writes to depends on its version and its verdict.
-        Stored::Token => status.map(|status| parse_status(&format!("{}\n{}", status.stdout, status.stderr))),
+        StoredLogin::Unreadable(why) => Ok(Account::Unusable(why)),
+        // Whether gh writes to stdout or stderr depends on its version and on the result.
+        StoredLogin::Token => status.map(|status| parse_status(&format!("{}\n{}", status.stdout, status.stderr))),
     }
 }
 
-enum Stored {
+enum StoredLogin {
     Nothing,
     Token,
-    /// With the reason.
-    OutOfReach(String),
+    /// There is a login, but its token cannot be read, for this reason.
+    Unreadable(String),
 }
 
-/// gh has the same words for no login and for a keyring that it cannot open, but its settings still name the user.
-async fn stored(gh: &Gh) -> Result<Stored, Failure> {
+/// gh prints the same error for no login and for a keyring that it cannot open. In the second case its
+/// settings still name the user.
+async fn stored(gh: &Gh) -> Result<StoredLogin, GhError> {
     let (has_token, user) = tokio::join!(has_token(gh, HOST), gh.ask(&["config", "get", "--host", HOST, "user"]));
     if matches!(has_token, Ok(true)) {
-        return Ok(Stored::Token);
+        return Ok(StoredLogin::Token);
     }
     let user = user?;
     let is_unset = user.stderr.contains("could not find key");
     match if is_unset { String::new() } else { user.text()? }.as_str() {
-        "" => has_token.map(|_| Stored::Nothing),
-        user => Ok(Stored::OutOfReach(format!(
+        "" => has_token.map(|_| StoredLogin::Nothing),
+        user => Ok(StoredLogin::Unreadable(format!(
             "gh is signed in as {user}, but cannot read the token from its keyring, which may be locked or out of \
              this session's reach; unlock the keyring, or replace the login with github-login or github-sync"
         ))),
     }
 }
 
-/// gh lists the active account first. Its exit code says nothing of that one, since any other may be broken.
+/// gh lists the active account first. The exit code is ignored, because any other account may be the broken
+/// one.
 fn parse_status(report: &str) -> Account {
     let is_heading = |line: &&str| line.contains("Logged in to ") || line.starts_with("X ");
     let mut lines = report.lines().map(str::trim).skip_while(|line| !is_heading(line));
@@ -76,21 +78,21 @@ fn parse_status(report: &str) -> Account {
     }
 }
 
-pub(super) async fn has_token(gh: &Gh, host: &str) -> Result<bool, Failure> {
+pub(super) async fn has_token(gh: &Gh, host: &str) -> Result<bool, GhError> {
     Ok(gh.ask(&["auth", "token", &format!("--hostname={host}")]).await?.status.success())
 }
 
-/// Whether giving the machine an account would displace none, working or not.
+/// Whether the machine has no account at all, working or not.
 pub async fn is_signed_out(gh: &Gh) -> Result<bool> {
     match stored(gh).await.map_err(|cause| cause.into_error(Code::RpcError, "cannot ask gh"))? {
-        Stored::Nothing => Ok(gh.token_variable().is_none()),
-        Stored::Token => Ok(false),
-        // As an error, it is in the log of the hub that offered the account.
-        Stored::OutOfReach(why) => Err(Error::new(Code::GithubLoginFailed, why)),
+        StoredLogin::Nothing => Ok(gh.token_variable().is_none()),
+        StoredLogin::Token => Ok(false),
+        // An error, so that the reason appears in the log of the hub that offered the account.
+        StoredLogin::Unreadable(why) => Err(Error::new(Code::GithubLoginFailed, why)),
     }
 }
 
-pub(super) async fn protocol(gh: &Gh) -> Result<String, Failure> {
+pub(super) async fn protocol(gh: &Gh) -> Result<String, GhError> {
     let set = gh.ask(&["config", "get", "--host", HOST, "git_protocol"]).await?.text()?;
     Ok(if set.is_empty() { "https".to_owned() } else { set })
 }
@@ -113,7 +115,8 @@ pub async fn sign_in_with(gh: &Gh, token: &str) -> Result<()> {
     Ok(())
 }
 
-/// The sign-in stands if this fails, and `gitUsesGh` shows that it did.
+/// Makes gh git's credential helper. If this fails the sign-in still counts, and `gitUsesGh` shows the
+/// failure.
 pub(super) async fn set_up_git(gh: &Gh) {
     if let Err(cause) = gh.ask(&["auth", "setup-git", "--hostname", HOST]).await.and_then(|output| output.text()) {
         tracing::warn!("gh did not become git's credential helper: {cause}");
@@ -121,15 +124,16 @@ pub(super) async fn set_up_git(gh: &Gh) {
 }
 
 pub async fn sign_out(gh: &Gh) -> Result<()> {
-    let failed = |failure: Failure| failure.into_error(Code::GithubLogoutFailed, "gh did not sign out");
-    if matches!(stored(gh).await.map_err(failed)?, Stored::Nothing) {
+    let failed = |failure: GhError| failure.into_error(Code::GithubLogoutFailed, "gh did not sign out");
+    if matches!(stored(gh).await.map_err(failed)?, StoredLogin::Nothing) {
         return Err(Error::new(Code::GithubSignedOut, format!("gh stores no login for {HOST}")));
     }
     let sign_out = async {
         let args = ["auth", "logout", "--hostname", HOST];
         match gh.run(&args, "", CHANGE_TIMEOUT).await?.text() {
-            // A gh with several accounts wants to be told which. One that can hold only one lacks the flag.
-            Err(Failure::Other(words)) if words.contains("--user") => {
+            // A gh with several accounts has to be told which one. An older gh holds only one, and lacks the
+            // flag.
+            Err(GhError::Other(words)) if words.contains("--user") => {
                 let active = gh.ask(&["config", "get", "--host", HOST, "user"]).await?.text()?;
                 gh.run(&[&args[..], &["--user", &active]].concat(), "", CHANGE_TIMEOUT).await?.text()
             }

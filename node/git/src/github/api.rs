@@ -1,14 +1,14 @@
-//! Requests to GitHub's API, by `gh api`.
+//! Sends requests to GitHub's API through `gh api`.
 
 use std::fmt;
 
 use rove_proto::time;
 use serde_json::{Value, json};
 
-use super::gh::{Failure, Gh};
-use super::place::GithubRepo;
+use super::gh::{GhError, Gh};
+use super::repo::GithubRepo;
 
-/// What gh exits with when it has no token.
+/// The exit code of gh when it has no token.
 pub(super) const NEEDS_LOGIN: i32 = 4;
 const MAX_REASON_CHARS: usize = 500;
 
@@ -17,7 +17,7 @@ const MAX_REASON_CHARS: usize = 500;
 pub enum Refusal {
     GhMissing,
     SignedOut,
-    /// With the time that it ends, if GitHub said.
+    /// Has the time at which the limit ends, if GitHub gave one.
     RateLimited(Option<i64>),
     Failed(String),
 }
@@ -40,7 +40,7 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::GhMissing => Failure::Missing.fmt(formatter),
+            Self::GhMissing => GhError::Missing.fmt(formatter),
             Self::SignedOut => formatter.write_str("gh is signed out, or its token is no longer good"),
             Self::RateLimited(_) => formatter.write_str("GitHub's rate limit has been reached"),
             Self::Failed(words) => formatter.write_str(words),
@@ -48,19 +48,19 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Self {
+impl From<GhError> for Refusal {
+    fn from(failure: GhError) -> Self {
         match failure {
-            Failure::Missing => Self::GhMissing,
-            Failure::Other(words) => Self::failed(words),
+            GhError::Missing => Self::GhMissing,
+            GhError::Other(words) => Self::failed(words),
         }
     }
 }
 
-/// Returns the query's `data`, in which what was not found is null. It may use `$owner` and `$name`.
-pub(super) async fn query(gh: &Gh, place: &GithubRepo, query: &str, mut variables: Value) -> Result<Value, Refusal> {
-    (variables["owner"], variables["name"]) = (json!(place.owner), json!(place.name));
-    let args = ["api", "graphql", "--include", "--input=-", &format!("--hostname={}", place.host)];
+/// Returns the query's `data`, in which anything not found is null. The query may use `$owner` and `$name`.
+pub(super) async fn query(gh: &Gh, repo: &GithubRepo, query: &str, mut variables: Value) -> Result<Value, Refusal> {
+    (variables["owner"], variables["name"]) = (json!(repo.owner), json!(repo.name));
+    let args = ["api", "graphql", "--include", "--input=-", &format!("--hostname={}", repo.host)];
     let body = json!({"query": query, "variables": variables}).to_string();
     let output = gh.run(&args, &body, super::gh::PROBE_TIMEOUT).await?;
     if output.status.code() == Some(NEEDS_LOGIN) {
@@ -76,7 +76,7 @@ pub(super) fn split_answer(printed: &str) -> (&str, &str) {
     printed.split_once("\n\r\n").or_else(|| printed.split_once("\n\n")).unwrap_or((printed, ""))
 }
 
-/// `None` if the answer says nothing that gh's own words would not say better.
+/// `None` if gh's own error message would explain the failure better.
 fn read_answer(printed: &str, now: i64) -> Option<Result<Value, Refusal>> {
     let (head, body) = split_answer(printed);
     let status = head.split_whitespace().nth(1)?;
@@ -95,7 +95,7 @@ fn read_answer(printed: &str, now: i64) -> Option<Result<Value, Refusal>> {
     if status == "401" {
         return Some(Err(Refusal::SignedOut));
     }
-    // Any other error leaves a hole that would pass for "there is none".
+    // Any other error leaves a null that would be mistaken for "there is none".
     let is_whole = errors.iter().all(|error| error["type"] == "NOT_FOUND");
     let has_subject = |data: &Value| data.as_object().is_some_and(|members| members.values().all(Value::is_object));
     body.get_mut("data").filter(|data| is_whole && has_subject(data)).map(|data| Ok(data.take()))

@@ -1,4 +1,5 @@
-//! The failed checks of a commit, with their logs. Whoever can make a check print something has written this text.
+//! Reads the failed checks of a commit, with their logs. The text is untrusted: anyone who can change a check
+//! wrote it.
 
 use std::sync::LazyLock;
 
@@ -19,25 +20,25 @@ const MAX_LINE_CHARS: usize = 300;
 const MAX_EXCERPT_BYTES: usize = 4 << 10;
 const RAW_FLAG: &str = "--allow-escape-sequences";
 
-/// Each part is one short line of plain text.
+/// The name, the URL and each log line are short lines of plain text.
 pub struct FailedCheck {
     pub name: String,
     pub url: String,
     pub log: Vec<String>,
 }
 
-pub(super) async fn latest(gh: &Gh, place: &GithubRepo, commit: &str) -> Result<Checks, Refusal> {
-    Checks::of(commit, |query, variables| api::query(gh, place, query, variables)).await
+pub(super) async fn latest(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Checks, Refusal> {
+    Checks::of(commit, |query, variables| api::query(gh, repo, query, variables)).await
 }
 
-/// The first few whose latest run has failed.
-pub async fn failed(gh: &Gh, place: &GithubRepo, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
-    let (Checks(mut checks), mut failed) = (latest(gh, place, commit).await?, Vec::new());
+/// The first few checks whose latest run failed.
+pub async fn failed(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
+    let (Checks(mut checks), mut failed) = (latest(gh, repo, commit).await?, Vec::new());
     checks.retain(|check| check.has_failed());
     checks.truncate(MAX_CHECKS);
     for check in checks {
         let log = match check.job {
-            Some(job) => job_log(gh, place, job).await?,
+            Some(job) => job_log(gh, repo, job).await?,
             None => None,
         };
         let log = excerpt(&log.unwrap_or(check.summary));
@@ -46,10 +47,10 @@ pub async fn failed(gh: &Gh, place: &GithubRepo, commit: &str) -> Result<Vec<Fai
     Ok(failed)
 }
 
-/// Its end. `None` if GitHub does not have it, as when it has expired.
-async fn job_log(gh: &Gh, place: &GithubRepo, job: u64) -> Result<Option<String>, Refusal> {
-    let path = format!("repos/{}/{}/actions/jobs/{job}/logs", place.owner, place.name);
-    let host = format!("--hostname={}", place.host);
+/// The end of a job's log. `None` if GitHub does not have the log, as when it has expired.
+async fn job_log(gh: &Gh, repo: &GithubRepo, job: u64) -> Result<Option<String>, Refusal> {
+    let path = format!("repos/{}/{}/actions/jobs/{job}/logs", repo.owner, repo.name);
+    let host = format!("--hostname={}", repo.host);
     let mut args = vec!["api", &path, &host];
     // A newer gh will not print a log with colours unless it is told to, and an older one lacks the flag.
     args.extend(gh.ask(&["api", "--help"]).await?.stdout.contains(RAW_FLAG).then_some(RAW_FLAG));
@@ -74,7 +75,7 @@ async fn job_log(gh: &Gh, place: &GithubRepo, job: u64) -> Result<Option<String>
     }
 }
 
-/// The lines that lead up to the last error, since a job's log ends with its clearing up.
+/// The lines that lead up to the last error. The very end of a job's log shows only its clean-up.
 fn excerpt(log: &str) -> Vec<String> {
     let lines: Vec<_> = log.lines().collect();
     let end = lines.iter().rposition(|line| line.contains("##[error]")).map_or(lines.len(), |last| last + 1);
@@ -88,7 +89,7 @@ fn excerpt(log: &str) -> Vec<String> {
     kept
 }
 
-/// Without its time, its escape sequences and whatever else a terminal or a composer would act on.
+/// Removes the timestamp, escape sequences and anything else that a terminal or a composer would act on.
 fn plain(line: &str) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"^\x{feff}?[0-9-]{10}T[0-9:.]+Z |\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*";

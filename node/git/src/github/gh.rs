@@ -1,4 +1,4 @@
-//! One run of the `gh` program.
+//! Runs the `gh` program.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,13 +17,13 @@ use tokio::time::timeout;
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const CHANGE_TIMEOUT: Duration = Duration::from_secs(45);
 
-/// gh prefers these to its stored login, and will not sign in or out while one is set.
+/// gh prefers these variables to its stored login, and will not sign in or out while one is set.
 const TOKEN_VARIABLES: [&str; 2] = ["GH_TOKEN", "GITHUB_TOKEN"];
-/// These would change what gh prints, add its traffic to it, or point it at another repository.
-const DISTURBING_VARIABLES: [&str; 5] = ["GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_REPO"];
+/// These variables would change gh's output, add debug traffic to it, or point gh at another repository.
+const REMOVED_VARIABLES: [&str; 5] = ["GH_DEBUG", "DEBUG", "GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_REPO"];
 const UNATTENDED: [(&str, &str); 4] =
     [("GH_PROMPT_DISABLED", "1"), ("GH_NO_UPDATE_NOTIFIER", "1"), ("NO_COLOR", "1"), ("GIT_TERMINAL_PROMPT", "0")];
-/// These lead to the program, its files and the keyring.
+/// These variables locate the program, its files and the keyring.
 const LOCATING_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "GH_CONFIG_DIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
@@ -36,12 +36,12 @@ pub struct Gh {
 }
 
 impl Gh {
-    /// For work on the login that gh stores. A token in a variable is no part of that.
+    /// For working on the login that gh stores. Tokens in variables are ignored.
     pub fn for_account(environment: Environment) -> Self {
         Self { environment, dir: "/".into(), uses_token_variables: false }
     }
 
-    /// As a person would run it in `dir`.
+    /// Runs gh as a person would in `dir`.
     pub fn in_repo(environment: Environment, dir: &Path) -> Self {
         Self { environment, dir: dir.to_owned(), uses_token_variables: true }
     }
@@ -62,27 +62,23 @@ impl Gh {
 
     pub(super) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("gh");
-        command
-            .args(args)
-            .current_dir(&self.dir)
-            .env_clear()
-            .envs(self.environment.variables().iter())
-            .envs(UNATTENDED);
-        let unused_tokens = TOKEN_VARIABLES.into_iter().filter(|_| !self.uses_token_variables);
-        for name in DISTURBING_VARIABLES.into_iter().chain(unused_tokens) {
+        command.args(args).current_dir(&self.dir);
+command.env_clear().envs(self.environment.variables().iter()).envs(UNATTENDED);
+let unused_tokens = TOKEN_VARIABLES.into_iter().filter(|_| !self.uses_token_variables);
+        for name in REMOVED_VARIABLES.into_iter().chain(unused_tokens) {
             command.env_remove(name);
         }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command
     }
 
-    /// A quick question.
-    pub(super) async fn ask(&self, args: &[&str]) -> Result<Output, Failure> {
+    /// Runs a quick command that takes no input.
+    pub(super) async fn ask(&self, args: &[&str]) -> Result<GhOutput, GhError> {
         self.run(args, "", PROBE_TIMEOUT).await
     }
 
-    /// Fails only if gh gave no verdict.
-    pub(super) async fn run(&self, args: &[&str], input: &str, time_limit: Duration) -> Result<Output, Failure> {
+    /// Fails only if gh could not be run, or did not exit in time.
+    pub(super) async fn run(&self, args: &[&str], input: &str, time_limit: Duration) -> Result<GhOutput, GhError> {
         let mut child = self.command(args).stdin(Stdio::piped()).spawn()?;
         let stdin = child.stdin.take();
         let feed = async {
@@ -93,37 +89,37 @@ impl Gh {
         };
         let finished = timeout(time_limit, async { tokio::join!(feed, child.wait_with_output()).1 }).await;
         let output =
-            finished.map_err(|_| Failure::Other(format!("gh did not end within {} s", time_limit.as_secs())))??;
+            finished.map_err(|_| GhError::Other(format!("gh did not end within {} s", time_limit.as_secs())))??;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-        Ok(Output { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) })
+        Ok(GhOutput { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) })
     }
 }
 
-pub(super) struct Output {
+pub(super) struct GhOutput {
     pub status: std::process::ExitStatus,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Output {
+impl GhOutput {
     /// Stdout, if gh succeeded.
-    pub(super) fn text(self) -> Result<String, Failure> {
+    pub(super) fn text(self) -> Result<String, GhError> {
         match self.status.success() {
             true => Ok(self.stdout),
-            false if self.stderr.is_empty() => Err(Failure::Other(format!("gh ended with {}", self.status))),
-            false => Err(Failure::Other(scrub_urls(&self.stderr))),
+            false if self.stderr.is_empty() => Err(GhError::Other(format!("gh ended with {}", self.status))),
+            false => Err(GhError::Other(scrub_urls(&self.stderr))),
         }
     }
 }
 
 #[derive(Debug)]
-pub enum Failure {
+pub enum GhError {
     Missing,
-    /// In gh's words, where it had any.
+    /// Has gh's own message, if it printed one.
     Other(String),
 }
 
-impl Failure {
+impl GhError {
     pub fn is_signed_out(&self) -> bool {
         matches!(self, Self::Other(words) if words.contains("gh auth login") || words.contains("HTTP 401"))
     }
@@ -140,7 +136,7 @@ impl Failure {
     }
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for GhError {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(match self {
             Self::Missing => "gh is not installed",
@@ -149,7 +145,7 @@ impl std::fmt::Display for Failure {
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for GhError {
     fn from(cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::NotFound => Self::Missing,

@@ -1,4 +1,4 @@
-//! Reading and filing issues. gh picks a checkout's repository, as it does for a person.
+//! Reads and files issues. gh picks the checkout's repository, as it does for a person.
 
 use rove_proto::pb::{self, WorkItem};
 use rove_proto::table::Named;
@@ -6,9 +6,9 @@ use rove_proto::{Code, Error};
 use serde_json::{Value, json};
 
 use super::api::{NEEDS_LOGIN, count, text};
-use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
+use super::gh::{CHANGE_TIMEOUT, GhError, Gh};
 
-const USUAL_LIMIT: i32 = 20;
+const DEFAULT_LIMIT: i32 = 20;
 const FIELDS: &str = "--json=number,title,state,url,updatedAt,author,labels,assignees";
 
 pub enum IssueError {
@@ -19,22 +19,17 @@ pub enum IssueError {
     Failed(String),
 }
 
-impl From<Failure> for IssueError {
-    fn from(failure: Failure) -> Self {
-        let Failure::Other(words) = failure else { return Self::GhMissing };
+impl From<GhError> for IssueError {
+    fn from(failure: GhError) -> Self {
+        let GhError::Other(words) = failure else { return Self::GhMissing };
         let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
-        match () {
-            () if says(&["no git remotes", "none of the git remotes"]) => Self::NoRemote,
-            () if says(&["HTTP 401"]) => Self::SignedOut,
-            () if says(&["Could not resolve to", "HTTP 404"]) => Self::NotFound(words),
-            () => Self::Failed(words),
-        }
-    }
+        if says(&["no git remotes", "none of the git remotes"]) { Self::NoRemote } else if says(&["HTTP 401"]) { Self::SignedOut } else if says(&["Could not resolve to", "HTTP 404"]) { Self::NotFound(words) } else { Self::Failed(words) }
+}
 }
 
 impl From<IssueError> for Error {
-    fn from(trouble: IssueError) -> Self {
-        let (reason, why, hint) = match &trouble {
+    fn from(cause: IssueError) -> Self {
+        let (reason, why, hint) = match &cause {
             IssueError::GhMissing => ("gh-missing", "gh is not installed", Some("Install it: https://cli.github.com")),
             IssueError::SignedOut => {
                 ("auth", "gh is signed out", Some("Run `gh auth login`, or `rove api github-login`."))
@@ -60,7 +55,7 @@ async fn ask(gh: &Gh, args: &[&str], input: &str) -> Result<Value, IssueError> {
 pub async fn list(gh: &Gh, wanted: &pb::WorkitemListRequest) -> Result<Vec<WorkItem>, IssueError> {
     let flags = [
         ("state", wanted.state.map(|_| wanted.state().name().to_owned())),
-        ("limit", Some(wanted.limit.unwrap_or(USUAL_LIMIT).to_string())),
+        ("limit", Some(wanted.limit.unwrap_or(DEFAULT_LIMIT).to_string())),
         ("search", wanted.search.clone()),
         ("assignee", wanted.assignee.clone()),
         ("author", wanted.author.clone()),
@@ -72,7 +67,7 @@ pub async fn list(gh: &Gh, wanted: &pb::WorkitemListRequest) -> Result<Vec<WorkI
     Ok(ask(gh, &args, "").await?.as_array().into_iter().flatten().map(item).collect())
 }
 
-/// With its body.
+/// Returns the issue and its body.
 pub async fn read(gh: &Gh, number: i32) -> Result<(WorkItem, String), IssueError> {
     let issue = ask(gh, &["issue", "view", &number.to_string(), "--json=number,title,state,url,body"], "").await?;
     if text(&issue["url"]).rsplit('/').nth(1) == Some("pull") {
@@ -81,7 +76,8 @@ pub async fn read(gh: &Gh, number: i32) -> Result<(WorkItem, String), IssueError
     Ok((item(&issue), text(&issue["body"])))
 }
 
-/// Returns its URL and number. Unlike `gh issue create`, this works in a repository that lacks the label.
+/// Files an issue, and returns its URL and number. Unlike `gh issue create`, this works in a repository that
+/// lacks the label.
 pub async fn file(
     gh: &Gh,
     repo: &str,

@@ -1,4 +1,4 @@
-//! The status of many pull requests of one repository, in one request.
+//! Reads the status of many pull requests of one repository in one request.
 
 use jiff::Timestamp;
 use rove_proto::pb::{PrLifecycle, PrStatus};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::api::{self, Refusal, count, nodes, text};
 use super::{Gh, GithubRepo};
 
-/// More would risk GitHub's time limit for a query.
+/// The most pull requests in one query. More would risk GitHub's time limit.
 pub const BATCH: usize = 25;
 
 const FIELDS: &str = "fragment Status on PullRequest { number url title state isDraft closedAt additions deletions \
@@ -19,7 +19,7 @@ const FIELDS: &str = "fragment Status on PullRequest { number url title state is
 
 #[derive(Clone)]
 pub enum Wanted {
-    /// One that was closed before `since` belongs to an earlier branch of that name.
+    /// A pull request that was closed before `since` belongs to an earlier branch of the same name.
     Branch {
         name: String,
         owners: Vec<String>,
@@ -29,7 +29,7 @@ pub enum Wanted {
 }
 
 /// An answer for each of `wanted`, in order.
-pub async fn statuses(gh: &Gh, place: &GithubRepo, wanted: &[Wanted]) -> Result<Vec<Option<PrStatus>>, Refusal> {
+pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[Wanted]) -> Result<Vec<Option<PrStatus>>, Refusal> {
     let (mut declared, mut selected, mut variables) = (String::new(), String::new(), json!({}));
     for (index, one) in wanted.iter().enumerate() {
         let key = format!("p{index}");
@@ -37,12 +37,9 @@ pub async fn statuses(gh: &Gh, place: &GithubRepo, wanted: &[Wanted]) -> Result<
             Wanted::Number(number) => ("Int", json!(number), format!("pullRequest(number: ${key}) {{ ...Status }}")),
             Wanted::Branch { name, .. } => {
                 let newest = "first: 10, orderBy: {field: CREATED_AT, direction: DESC}";
-                (
-                    "String",
-                    json!(name),
-                    format!("pullRequests(headRefName: ${key}, {newest}) {{ nodes {{ ...Status }} }}"),
-                )
-            }
+                let selection = format!("pullRequests(headRefName: ${key}, {newest}) {{ nodes {{ ...Status }} }}");
+("String", json!(name), selection)
+}
         };
         declared += &format!(", ${key}: {kind}!");
         selected += &format!(" {key}: {selection}");
@@ -52,11 +49,11 @@ pub async fn statuses(gh: &Gh, place: &GithubRepo, wanted: &[Wanted]) -> Result<
         "query RoveStatuses($owner: String!, $name: String!{declared}) \
          {{ repository(owner: $owner, name: $name) {{{selected} }} }} {FIELDS}"
     );
-    let found = api::query(gh, place, &query, variables).await?;
+    let found = api::query(gh, repo, &query, variables).await?;
     let mut statuses = Vec::new();
     for (index, one) in wanted.iter().enumerate() {
         statuses.push(match pick(one, &found["repository"][format!("p{index}")]) {
-            Some(pull) => Some(checked_status(gh, place, pull).await?),
+            Some(pull) => Some(checked_status(gh, repo, pull).await?),
             None => None,
         });
     }
@@ -100,7 +97,7 @@ fn status(pull: &Value) -> PrStatus {
     }
 }
 
-/// The states that any run on the head commit is in, be it a check's latest or not.
+/// The states of all runs on the head commit, including runs that a later one has replaced.
 fn run_states(pull: &Value) -> Vec<&str> {
     let contexts = &pull["commits"]["nodes"][0]["commit"]["statusCheckRollup"]["contexts"];
     let kinds = ["checkRunCountsByState", "statusContextCountsByState"];
@@ -108,11 +105,12 @@ fn run_states(pull: &Value) -> Vec<&str> {
     counts.filter(|it| it["count"] != 0).filter_map(|it| it["state"].as_str()).collect()
 }
 
-/// Counts say enough while nothing has gone wrong. Otherwise a later run may have set it right, so the runs are listed.
-async fn checked_status(gh: &Gh, place: &GithubRepo, pull: &Value) -> Result<PrStatus, Refusal> {
+/// The counts are enough while no run has failed. Otherwise the runs are listed, because a later run may have
+/// passed.
+async fn checked_status(gh: &Gh, repo: &GithubRepo, pull: &Value) -> Result<PrStatus, Refusal> {
     let mut status = status(pull);
     if !are_plain(&run_states(pull)) {
-        match super::checks::latest(gh, place, &status.head_sha).await {
+        match super::checks::latest(gh, repo, &status.head_sha).await {
             Ok(checks) => {
                 status.set_check_state(checks.state());
                 status.cancelled_checks = checks.names(Check::was_cancelled);

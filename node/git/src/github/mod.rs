@@ -1,4 +1,4 @@
-//! GitHub, which a node reaches through `gh` and in no other way.
+//! Talks to GitHub. A node does that only through `gh`.
 
 pub mod account;
 mod api;
@@ -6,7 +6,7 @@ pub mod checks;
 mod gh;
 pub mod issues;
 pub mod lookup;
-mod place;
+mod remotes;
 pub mod pull_request;
 pub mod pulls;
 pub mod reviews;
@@ -15,7 +15,7 @@ pub mod status;
 
 pub use self::api::Refusal;
 pub use self::gh::Gh;
-pub use self::place::{ForkBranch, GithubRepo, Remotes};
+pub use self::remotes::{ForkBranch, GithubRepo, Remotes};
 pub use self::sign_in::{DeviceFlow, Recipients};
 
 const HOST: &str = "github.com";

@@ -1,4 +1,4 @@
-//! One pull request, through `gh api` and GitHub's REST API, whose statuses tell one refusal from another.
+//! Works on one pull request through `gh api` and GitHub's REST API, whose status codes tell refusals apart.
 
 use rove_os::Environment;
 use rove_proto::pb::Cause;
@@ -7,13 +7,14 @@ use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result};
 use serde_json::Value;
 
+use super::gh::GhError;
 use super::api::{self, NEEDS_LOGIN, Refusal};
 use super::gh::{CHANGE_TIMEOUT, Gh};
-use super::place::GithubRepo;
+use super::remotes::GithubRepo;
 
 pub struct ThroughGh {
     gh: Gh,
-    place: GithubRepo,
+    repo: GithubRepo,
 }
 
 impl From<Refusal> for Error {
@@ -30,24 +31,21 @@ impl From<Refusal> for Error {
 }
 
 pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<ThroughGh>> {
-    let (place, number) =
+    let (repo, number) =
         GithubRepo::of_any_pull(url).ok_or_else(|| Error::internal(format!("{url} is not on GitHub")))?;
-    Ok(PullRequest {
-        api: ThroughGh { gh: Gh::in_repo(environment, "/".as_ref()), place },
-        url: url.to_string(),
-        number,
-    })
+    let api = ThroughGh { gh: Gh::in_repo(environment, "/".as_ref()), repo };
+Ok(PullRequest { api, url: url.to_string(), number })
 }
 
 impl Api for ThroughGh {
     async fn call(&self, method: &'static str, path: &str, body: Option<Value>) -> Result<Answer> {
-        let GithubRepo { host, owner, name } = &self.place;
+        let GithubRepo { host, owner, name } = &self.repo;
         let (method, host, path) =
             (format!("--method={method}"), format!("--hostname={host}"), format!("repos/{owner}/{name}/{path}"));
         let mut args = vec!["api", "--include", &method, &host, &path];
         args.extend(body.is_some().then_some("--input=-"));
         let unanswered =
-            |failure: super::gh::Failure| failure.into_error(Code::GithubUnavailable, "GitHub did not answer");
+            |failure: GhError| failure.into_error(Code::GithubUnavailable, "GitHub did not answer");
         let input = body.map(|body| body.to_string()).unwrap_or_default();
         let output = self.gh.run(&args, &input, CHANGE_TIMEOUT).await.map_err(unanswered)?;
         if output.status.code() == Some(NEEDS_LOGIN) {
@@ -63,6 +61,6 @@ impl Api for ThroughGh {
     }
 
     async fn graphql(&self, query: &str, variables: Value) -> Result<Value> {
-        Ok(api::query(&self.gh, &self.place, query, variables).await?)
+        Ok(api::query(&self.gh, &self.repo, query, variables).await?)
     }
 }

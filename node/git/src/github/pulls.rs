@@ -1,10 +1,10 @@
-//! Finding and opening pull requests. gh picks the repository that they go to, as it does for a person.
+//! Finds and opens pull requests. gh picks the repository that they go to, as it does for a person.
 
 use rove_proto::pull_url::PullUrl;
 use serde::Deserialize;
 
 use super::account;
-use super::gh::{CHANGE_TIMEOUT, Failure, Gh};
+use super::gh::{CHANGE_TIMEOUT, GhError, Gh};
 
 /// A branch on GitHub.
 pub struct HeadBranch<'a> {
@@ -17,7 +17,7 @@ pub struct Draft {
     pub body: String,
     /// `None` for the repository's default branch.
     pub base: Option<String>,
-    /// As GitHub means it: not ready for review.
+    /// Opens the pull request as not ready for review.
     pub is_draft: bool,
 }
 
@@ -29,7 +29,7 @@ pub async fn owner_of<'a>(gh: &Gh, repo_id: &'a str) -> Option<&'a str> {
     is_github.then_some(owner)
 }
 
-pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>, Failure> {
+pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>, GhError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Listed {
@@ -43,7 +43,7 @@ pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>
 
     let args = ["pr", "list", "--state=open", &format!("--head={}", head.branch), "--json=url,headRepositoryOwner"];
     let listed: Vec<Listed> = serde_json::from_str(&gh.run(&args, "", CHANGE_TIMEOUT).await?.text()?)
-        .map_err(|cause| Failure::Other(format!("cannot read gh's list of pull requests: {cause}")))?;
+        .map_err(|cause| GhError::Other(format!("cannot read gh's list of pull requests: {cause}")))?;
     // Any fork may have a branch of the same name.
     let is_ours = |pull: &&Listed| {
         pull.head_repository_owner.as_ref().is_some_and(|owner| owner.login.eq_ignore_ascii_case(head.owner))
@@ -51,22 +51,22 @@ pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>
     listed.iter().find(is_ours).map(|pull| url_in(&pull.url)).transpose()
 }
 
-pub async fn open(gh: &Gh, head: &HeadBranch<'_>, draft: &Draft) -> Result<PullUrl, Failure> {
+pub async fn open(gh: &Gh, head: &HeadBranch<'_>, draft: &Draft) -> Result<PullUrl, GhError> {
     let (from, title) = (format!("--head={}:{}", head.owner, head.branch), format!("--title={}", draft.title));
     let base = draft.base.as_ref().map(|base| format!("--base={base}"));
     let mut args = vec!["pr", "create", &from, &title, "--body-file=-"];
     args.extend(base.as_deref().into_iter().chain(draft.is_draft.then_some("--draft")));
     match gh.run(&args, &draft.body, CHANGE_TIMEOUT).await.and_then(|output| url_in(&output.text()?)) {
-        // Somebody may have been quicker, or only the answer was lost.
+        // Somebody else may have opened it first, or only the answer may have been lost.
         Err(failure) => find_open(gh, head).await.ok().flatten().ok_or(failure),
         opened => opened,
     }
 }
 
-pub async fn by_number(gh: &Gh, number: u32) -> Result<PullUrl, Failure> {
+pub async fn by_number(gh: &Gh, number: u32) -> Result<PullUrl, GhError> {
     url_in(&gh.ask(&["pr", "view", &number.to_string(), "--json=url", "--jq=.url"]).await?.text()?)
 }
 
-fn url_in(printed: &str) -> Result<PullUrl, Failure> {
-    printed.lines().find_map(PullUrl::parse).ok_or_else(|| Failure::Other("gh named no pull request".into()))
+fn url_in(printed: &str) -> Result<PullUrl, GhError> {
+    printed.lines().find_map(PullUrl::parse).ok_or_else(|| GhError::Other("gh named no pull request".into()))
 }

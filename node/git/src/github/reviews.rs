@@ -1,4 +1,4 @@
-//! The unresolved review threads of a pull request.
+//! Reads the unresolved review threads of a pull request.
 
 use rove_proto::pb::{ReviewComment, ReviewThread};
 use serde_json::{Value, json};
@@ -8,13 +8,13 @@ use super::{Gh, GithubRepo};
 
 const MAX_THREADS: usize = 50;
 const MAX_BODY_CHARS: usize = 4_000;
-/// Of 100 each. A cursor that leads in a circle has to end somewhere.
+/// A page has 100 items. The limit stops a cursor that leads in a circle.
 const MAX_PAGES: usize = 100;
 
 const COMMENTS: &str = "nodes { author { login } body url } pageInfo { hasNextPage endCursor }";
 
-/// The first of them, and how many there are.
-pub async fn unresolved(gh: &Gh, place: &GithubRepo, number: u32) -> Result<(Vec<ReviewThread>, u32), Refusal> {
+/// The first few unresolved threads, and how many there are in all.
+pub async fn unresolved(gh: &Gh, repo: &GithubRepo, number: u32) -> Result<(Vec<ReviewThread>, u32), Refusal> {
     let query = format!(
         "query RoveThreads($owner: String!, $name: String!, $number: Int!, $after: String) \
          {{ repository(owner: $owner, name: $name) {{ pullRequest(number: $number) \
@@ -23,14 +23,14 @@ pub async fn unresolved(gh: &Gh, place: &GithubRepo, number: u32) -> Result<(Vec
     );
     let (mut threads, mut total, mut after) = (Vec::new(), 0, Value::Null);
     for _ in 0..MAX_PAGES {
-        let found = api::query(gh, place, &query, json!({"number": number, "after": after})).await?;
+        let found = api::query(gh, repo, &query, json!({"number": number, "after": after})).await?;
         let page = present(&found["repository"]["pullRequest"]["reviewThreads"])?;
         for thread in nodes(page).filter(|thread| thread["isResolved"] != true) {
             total += 1;
             if threads.len() < MAX_THREADS {
                 let outdated = thread["isOutdated"] == true;
                 let line = count(&thread[if outdated { "originalLine" } else { "line" }]);
-                let comments = comments(gh, place, thread).await?;
+                let comments = comments(gh, repo, thread).await?;
                 threads.push(ReviewThread { path: text(&thread["path"]), line, outdated, comments });
             }
         }
@@ -40,7 +40,7 @@ pub async fn unresolved(gh: &Gh, place: &GithubRepo, number: u32) -> Result<(Vec
     Err(Refusal::failed("the pull request has too many review threads to count"))
 }
 
-async fn comments(gh: &Gh, place: &GithubRepo, thread: &Value) -> Result<Vec<ReviewComment>, Refusal> {
+async fn comments(gh: &Gh, repo: &GithubRepo, thread: &Value) -> Result<Vec<ReviewComment>, Refusal> {
     let query = format!(
         "query RoveComments($id: ID!, $after: String) {{ node(id: $id) \
          {{ ... on PullRequestReviewThread {{ comments(first: 100, after: $after) {{ {COMMENTS} }} }} }} }}"
@@ -48,13 +48,13 @@ async fn comments(gh: &Gh, place: &GithubRepo, thread: &Value) -> Result<Vec<Rev
     let (mut comments, mut page) = (Vec::new(), thread["comments"].clone());
     for _ in 0..MAX_PAGES {
         comments.extend(nodes(present(&page)?).map(|comment| ReviewComment {
-            // What GitHub calls an account that has been deleted.
+            // GitHub calls a deleted account "ghost".
             author: comment["author"]["login"].as_str().unwrap_or("ghost").to_owned(),
             body: text(&comment["body"]).chars().take(MAX_BODY_CHARS).collect(),
             url: text(&comment["url"]),
         }));
         let Some(after) = next_page(&page) else { return Ok(comments) };
-        page = api::query(gh, place, &query, json!({"id": thread["id"], "after": after})).await?["node"]["comments"]
+        page = api::query(gh, repo, &query, json!({"id": thread["id"], "after": after})).await?["node"]["comments"]
             .clone();
     }
     Err(Refusal::failed("a review thread has too many comments to read"))

@@ -1,4 +1,5 @@
-//! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine has one at a time.
+//! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine runs one at
+//! a time.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use tokio::process::Child;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::gh::{Failure, Gh};
+use super::gh::{GhError, Gh};
 use super::{HOST, account};
 
 const CODE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,7 +19,7 @@ const CODE_TIMEOUT: Duration = Duration::from_secs(30);
 const SHARING_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 
-/// Who gets the account.
+/// Which machines get the account.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Recipients {
     ThisMachine,
@@ -55,10 +56,10 @@ impl DeviceFlow {
     }
 
     /// Starts a flow unless one is waiting, and returns its code.
-    pub async fn start(&'static self, gh: Gh, audience: Recipients) -> Result<pb::SignIn> {
+    pub async fn start(&'static self, gh: Gh, recipients: Recipients) -> Result<pb::SignIn> {
         self.until(|phase| !matches!(phase, Phase::Cancelling | Phase::Sharing(_))).await;
         if self.advance(|phase| matches!(phase, Phase::Idle | Phase::Cancelled | Phase::Failed(_)), Phase::Starting) {
-            tokio::spawn(self.drive(gh, audience));
+            tokio::spawn(self.drive(gh, recipients));
         }
         match self.until(|phase| !matches!(phase, Phase::Starting | Phase::Cancelling)).await {
             Phase::Pending(prompt) => Ok(prompt),
@@ -69,7 +70,7 @@ impl DeviceFlow {
         }
     }
 
-    /// Returns, once gh has ended, whether a flow was stopped.
+    /// Waits for gh to end, and returns whether a flow was stopped.
     pub async fn cancel(&self) -> bool {
         self.forget_failure();
         self.advance(|phase| matches!(phase, Phase::Starting | Phase::Pending(_)), Phase::Cancelling)
@@ -107,11 +108,11 @@ impl DeviceFlow {
         self.0.subscribe().wait_for(holds).await.map(|phase| phase.clone()).unwrap_or_default()
     }
 
-    async fn drive(&self, gh: Gh, audience: Recipients) {
+    async fn drive(&self, gh: Gh, recipients: Recipients) {
         let next = match self.sign_in(&gh).await {
             Ok(Ending::SignedIn) => {
                 account::set_up_git(&gh).await;
-                if audience == Recipients::SignedOutMachines { Phase::Sharing(gh.setup()) } else { Phase::Idle }
+                if recipients == Recipients::SignedOutMachines { Phase::Sharing(gh.setup()) } else { Phase::Idle }
             }
             Ok(Ending::Cancelled) => Phase::Cancelled,
             Err(failure) => Phase::Failed(failure.into_error(Code::GithubLoginFailed, "gh did not sign in")),
@@ -123,43 +124,49 @@ impl DeviceFlow {
         }
     }
 
-    async fn sign_in(&self, gh: &Gh) -> Result<Ending, Failure> {
+    async fn sign_in(&self, gh: &Gh) -> Result<Ending, GhError> {
         let protocol = account::protocol(gh).await?;
         let mut command = gh.command(&["auth", "login", "--web", "--hostname", HOST, "--git-protocol", &protocol]);
-        end_with_node(&mut command);
+        // If a killed node left gh running, it could still sign in with nobody watching.
+#[cfg(target_os = "linux")]
+// SAFETY: prctl is async-signal-safe. The signal follows the spawning thread, which is the runtime's and stays.
+unsafe {
+use rustix::process::{Signal, set_parent_process_death_signal};
+command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
+}
         let mut child = command.stdout(Stdio::null()).spawn()?;
         let ending = tokio::select! {
             biased;
             outcome = self.follow(&mut child) => outcome.map(|()| Ending::SignedIn),
             _ = self.until(|phase| matches!(phase, Phase::Cancelling)) => Ok(Ending::Cancelled),
         };
-        // It may have ended already.
+        // gh may have ended already.
         let _ = child.kill().await;
         ending
     }
 
-    /// Shows gh's code, and waits for its verdict.
-    async fn follow(&self, child: &mut Child) -> Result<(), Failure> {
-        let stderr = child.stderr.take().ok_or_else(|| Failure::Other("its output cannot be read".into()))?;
-        let (mut stderr, mut said) = (BufReader::new(stderr.take(MAX_OUTPUT_BYTES)), String::new());
+    /// Publishes gh's code, and waits for gh to exit.
+    async fn follow(&self, child: &mut Child) -> Result<(), GhError> {
+        let stderr = child.stderr.take().ok_or_else(|| GhError::Other("its output cannot be read".into()))?;
+        let (mut stderr, mut printed) = (BufReader::new(stderr.take(MAX_OUTPUT_BYTES)), String::new());
         let read_prompt = async {
-            while stderr.read_line(&mut said).await? > 0 {
-                if let Some(prompt) = parse_prompt(&said) {
+            while stderr.read_line(&mut printed).await? > 0 {
+                if let Some(prompt) = parse_prompt(&printed) {
                     return Ok(Some(prompt));
                 }
             }
-            Ok::<_, Failure>(None)
+            Ok::<_, GhError>(None)
         };
-        let late = |_| Failure::Other(format!("it gave no code within {} s", CODE_TIMEOUT.as_secs()));
+        let late = |_| GhError::Other(format!("it gave no code within {} s", CODE_TIMEOUT.as_secs()));
         let Some(prompt) = timeout(CODE_TIMEOUT, read_prompt).await.map_err(late)?? else {
-            return Err(Failure::Other(format!("it gave no code. {said}").trim().to_owned()));
+            return Err(GhError::Other(format!("it gave no code. {printed}").trim().to_owned()));
         };
         self.advance(|phase| matches!(phase, Phase::Starting), Phase::Pending(prompt));
 
-        let mut verdict = Vec::new();
-        stderr.read_to_end(&mut verdict).await?;
-        let (status, stderr) = (child.wait().await?, String::from_utf8_lossy(&verdict).trim().to_owned());
-        super::gh::Output { status, stdout: String::new(), stderr }.text().map(drop)
+        let mut rest = Vec::new();
+        stderr.read_to_end(&mut rest).await?;
+        let (status, stderr) = (child.wait().await?, String::from_utf8_lossy(&rest).trim().to_owned());
+        super::gh::GhOutput { status, stdout: String::new(), stderr }.text().map(drop)
     }
 }
 
@@ -168,24 +175,15 @@ enum Ending {
     Cancelled,
 }
 
-/// A warning about the clipboard may mention a one-time code too, so the code goes by its shape.
-fn parse_prompt(said: &str) -> Option<pb::SignIn> {
+/// A warning about the clipboard may also mention a one-time code, so the code is recognized by its shape.
+fn parse_prompt(printed: &str) -> Option<pb::SignIn> {
     let is_half =
         |half: &str| half.len() == 4 && half.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
     let is_code = |word: &&str| word.split_once('-').is_some_and(|(left, right)| is_half(left) && is_half(right));
-    let mut words = said.split([' ', '\n', '(', ')']);
+    let mut words = printed.split([' ', '\n', '(', ')']);
     let code = words.find(is_code)?.to_owned();
     let url = words.find(|word| word.starts_with("https://"))?.to_owned();
     Some(pb::SignIn { state: SignInState::Pending.into(), code: Some(code), url: Some(url), error: None })
 }
 
-/// Left behind by a killed node, gh could still sign in with nobody watching.
-#[cfg(target_os = "linux")]
-fn end_with_node(command: &mut tokio::process::Command) {
-    use rustix::process::{Signal, set_parent_process_death_signal};
-    // SAFETY: prctl is async-signal-safe. The signal follows the spawning thread, which is the runtime's and stays.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
-}
 
-#[cfg(not(target_os = "linux"))]
-fn end_with_node(_: &mut tokio::process::Command) {}

@@ -1,4 +1,5 @@
-//! Everything that decides whether a machine can use GitHub. The probes run at once, and each has a time limit.
+//! Checks everything that decides whether a machine can use GitHub. The checks run concurrently, each with a
+//! time limit.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -9,10 +10,10 @@ use tokio::time::timeout;
 
 use super::HOST;
 use super::account::{self, Account};
-use super::gh::{Failure, Gh, PROBE_TIMEOUT};
+use super::gh::{GhError, Gh, PROBE_TIMEOUT};
 use crate::Git;
 
-/// All but `login`, which the device flow knows.
+/// Fills in every field but `login`, which comes from the device flow.
 pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> pb::GithubStatusReply {
     let root = Path::new("/");
     let gh_version = async { version(&gh.ask(&["--version"]).await.ok()?.text().ok()?) };
@@ -33,8 +34,8 @@ pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> p
     let (account, scopes, auth_detail) = match account {
         Ok(Account::SignedIn { login, scopes }) => (Some(login), scopes, None),
         Ok(Account::SignedOut) => (None, Some(Vec::new()), None),
-        Ok(Account::Unusable(why)) | Err(Failure::Other(why)) => (None, None, Some(why)),
-        Err(Failure::Missing) => (None, None, None),
+        Ok(Account::Unusable(why)) | Err(GhError::Other(why)) => (None, None, Some(why)),
+        Err(GhError::Missing) => (None, None, None),
     };
     pb::GithubStatusReply {
         git,
@@ -50,18 +51,18 @@ pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> p
     }
 }
 
-/// From `NAME version NUMBER ...`.
+/// Reads the number from `NAME version NUMBER ...`.
 fn version(banner: &str) -> Option<String> {
     banner.split_whitespace().nth(2).map(str::to_owned)
 }
 
-/// The user whom GitHub takes this machine's key for.
+/// The GitHub user that this machine's ssh key belongs to.
 async fn ssh_greeting(gh: &Gh, config: Result<Option<PathBuf>>) -> Result<String, String> {
     let mut ssh = Command::new("ssh");
     if let Some(config) = config.map_err(|unreadable| unreadable.to_string())? {
         ssh.arg("-F").arg(config);
     }
-    // A look must not add a host key, nor leave a master behind.
+    // The check must not add a host key, or leave a control master running.
     for option in
         ["BatchMode=yes", "StrictHostKeyChecking=yes", "UpdateHostKeys=no", "ControlPath=none", "ConnectTimeout=5"]
     {

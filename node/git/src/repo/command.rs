@@ -1,4 +1,4 @@
-//! One run of the `git` program.
+//! Builds and runs `git` commands.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -17,7 +17,7 @@ use tokio::process::Child;
 
 use super::running::Running;
 
-/// How much of stderr is kept. A hook's verdict comes last, so the start is what goes.
+/// How much of the end of stderr is kept. A hook prints its reason last.
 const MAX_STDERR_BYTES: usize = 16 * 1024;
 /// A hook may leave a process behind that keeps stderr open for good.
 const STDERR_GRACE: Duration = Duration::from_millis(250);
@@ -26,51 +26,53 @@ const STDERR_GRACE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Git {
     pub(super) env: Arc<BTreeMap<OsString, OsString>>,
-    pub(super) fence: PathBuf,
+    pub(super) write_lock: PathBuf,
     pub(super) program: Arc<OnceLock<PathBuf>>,
     pub(super) runs_hooks: bool,
 }
 
 impl Git {
-    /// Commands that write hold `fence` for as long as they run; see [`super::wait_for_orphans`].
-    pub fn new(env: Arc<BTreeMap<OsString, OsString>>, fence: PathBuf) -> Self {
-        Self { env, fence, program: Arc::default(), runs_hooks: true }
+    /// Commands that write hold a lock on the file `write_lock` while they run; see
+    /// [`super::wait_for_orphans`].
+    pub fn new(env: Arc<BTreeMap<OsString, OsString>>, write_lock: PathBuf) -> Self {
+        Self { env, write_lock, program: Arc::default(), runs_hooks: true }
     }
 
-    /// A path in the node's own folder, which is where the fence is.
+    /// A path in the node's state folder, which also holds the write lock.
     pub fn state(&self, name: &str) -> PathBuf {
-        self.fence.with_file_name(name)
+        self.write_lock.with_file_name(name)
     }
 
-    /// For putting a sandbox's commits into a checkout, where they may bring hooks or what hooks run.
+    /// Use this to put a sandbox's commits into a checkout, because they may bring hooks or scripts that
+    /// hooks run.
     pub fn without_hooks(&self) -> Self {
         Self { runs_hooks: false, ..self.clone() }
     }
 
     /// A command that changes nothing. It is killed when its future is dropped.
     pub fn read(&self, dir: &Path, subcommand: &'static str) -> Command {
-        self.command(dir, Kind::Read, subcommand).env("GIT_OPTIONAL_LOCKS", "0")
+        self.command(dir, CommandKind::Read, subcommand).env("GIT_OPTIONAL_LOCKS", "0")
     }
 
     /// A command that changes the repository. It is never killed.
     pub fn write(&self, dir: &Path, subcommand: &'static str) -> Command {
-        self.command(dir, Kind::Write, subcommand)
+        self.command(dir, CommandKind::Write, subcommand)
     }
 
     /// Runs the hook `name`, found at `file`, the way git would.
     pub fn hook(&self, dir: &Path, name: &'static str, file: &Path) -> Command {
         // Through a shell, because git also accepts a script that has no `#!` line.
         let script = r#"GIT_EXEC_PATH=$(git --exec-path); PATH=$GIT_EXEC_PATH:$PATH; export GIT_EXEC_PATH; "$@" >&2"#;
-        self.command(dir, Kind::Hook, name).args(["-c", script, "sh"]).arg(file)
+        self.command(dir, CommandKind::Hook, name).args(["-c", script, "sh"]).arg(file)
     }
 
-    fn command(&self, dir: &Path, kind: Kind, name: &'static str) -> Command {
+    fn command(&self, dir: &Path, kind: CommandKind, name: &'static str) -> Command {
         Command {
             git: self.clone(),
             kind,
             name,
             dir: dir.to_owned(),
-            climbs: false,
+            searches_parents: false,
             options: Vec::new(),
             args: Vec::new(),
             env: Vec::new(),
@@ -88,7 +90,7 @@ impl fmt::Debug for Git {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum CommandKind {
     Read,
     Write,
     Hook,
@@ -97,10 +99,10 @@ pub(super) enum Kind {
 #[must_use]
 pub struct Command {
     pub(super) git: Git,
-    pub(super) kind: Kind,
+    pub(super) kind: CommandKind,
     pub(super) name: &'static str,
     pub(super) dir: PathBuf,
-    pub(super) climbs: bool,
+    pub(super) searches_parents: bool,
     pub(super) options: Vec<OsString>,
     pub(super) args: Vec<OsString>,
     pub(super) env: Vec<(&'static str, OsString)>,
@@ -124,13 +126,14 @@ impl Command {
         self
     }
 
-    /// Has git take `folder` for the checkout of `git_dir`.
+    /// Makes git treat `folder` as the checkout of `git_dir`.
     pub(crate) fn work_tree(mut self, git_dir: &Path, folder: &Path) -> Self {
         self.options.extend(["-C".into(), folder.into()]);
         self.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
     }
 
-    /// Lets it see `folder` even in a sandbox. That must be no path which the sandbox could turn into a link.
+    /// Lets git use `folder` even in a sandbox. The sandbox must not be able to replace that path with a
+    /// link.
     pub(crate) fn lend(mut self, folder: &Path) -> Self {
         self.lent = Some(folder.to_owned());
         self
@@ -141,7 +144,8 @@ impl Command {
         self
     }
 
-    /// Feeds `records` to stdin, each ended by a NUL. They take the fence's place, so use it for quick plumbing only.
+    /// Feeds `records` to stdin, each ended by a NUL. The process then holds no write lock, so use this only
+    /// for quick plumbing.
     pub fn input(mut self, records: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         let input = self.input.get_or_insert_default();
         for record in records {
@@ -152,8 +156,8 @@ impl Command {
     }
 
     /// Lets git look for the repository in the folders above.
-    pub(super) fn climbing(mut self) -> Self {
-        self.climbs = true;
+    pub(super) fn search_parents(mut self) -> Self {
+        self.searches_parents = true;
         self
     }
 
@@ -175,7 +179,10 @@ impl Command {
         Ok(self.text().await?.lines().map(str::to_owned).collect())
     }
 
-    /// For the commands that say "there is none" by exiting with 1.
+    /// The paths that a command prints with `-z`.
+pub(crate) async fn paths(self) -> Result<Vec<PathBuf>> { Ok(nul_separated(&self.bytes().await?).map(path_from).collect()) }
+
+/// Like [`Self::text`], for commands that exit with 1 when there is no answer.
     pub async fn optional_text(self) -> Result<Option<String>> {
         let output = self.output().await?;
         match output.status.code() {
@@ -188,29 +195,29 @@ impl Command {
     /// Fails only when the command could not be run at all.
     pub async fn output(mut self) -> Result<Output> {
         let label = match self.kind {
-            Kind::Hook => format!("the {} hook", self.name),
-            Kind::Read | Kind::Write => format!("git {}", self.name),
+            CommandKind::Hook => format!("the {} hook", self.name),
+            CommandKind::Read | CommandKind::Write => format!("git {}", self.name),
         };
         let context = format!("cannot run {label} in {}", self.dir.display());
         let cannot_run = |cause| Error::new(Code::GitCommandFailed, format!("{context}: {cause}"));
 
         let input = self.input.take();
         let has_input = input.is_some();
-        let (child, pass) = blocking(move || Ok(self.spawn(has_input))).await?.map_err(cannot_run)?;
-        let (status, stdout, stderr) = converse(child, input).await.map_err(cannot_run)?;
-        if let Some(pass) = pass {
-            pass.give_back();
+        let (child, guard) = blocking(move || Ok(self.spawn(has_input))).await?.map_err(cannot_run)?;
+        let (status, stdout, stderr) = communicate(child, input).await.map_err(cannot_run)?;
+        if let Some(guard) = guard {
+            guard.release();
         }
         Ok(Output { label, status, stdout, stderr: String::from_utf8_lossy(&stderr).trim().to_owned() })
     }
 
-    /// For input or output that has to be streamed.
+    /// Starts a command whose input or output has to be streamed.
     pub(super) async fn start(self, has_input: bool) -> Result<Running> {
         let label = format!("git {}", self.name);
         let started = blocking(move || Ok(self.spawn(has_input))).await?;
-        let (child, pass) =
+        let (child, guard) =
             started.map_err(|cause| Error::new(Code::GitCommandFailed, format!("cannot run {label}: {cause}")))?;
-        Ok(Running { label, child, pass })
+        Ok(Running { label, child, guard })
     }
 }
 
@@ -231,7 +238,7 @@ impl Output {
 }
 
 /// Feeds and drains the child's pipes together, so that neither side waits on a full one.
-async fn converse(mut child: Child, input: Option<Vec<u8>>) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
+async fn communicate(mut child: Child, input: Option<Vec<u8>>) -> io::Result<(ExitStatus, Vec<u8>, Vec<u8>)> {
     let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut out, err) = out.zip(err).ok_or(io::ErrorKind::BrokenPipe)?;
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! What every clone of a repository shares.
+//! Identifies a repository by what all of its clones share.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -10,7 +10,8 @@ use rove_proto::repo_id;
 
 use crate::Repo;
 
-/// Finding the first commit walks the whole history. By checkout: the HEAD that was walked, and what was found.
+/// For each checkout, the HEAD that was last walked and its first commit. Cached, because finding that walks
+/// the whole history.
 static ROOTS: LazyLock<Mutex<HashMap<PathBuf, (String, String)>>> = LazyLock::new(Mutex::default);
 
 impl Repo {

@@ -1,32 +1,33 @@
-//! Taking turns at one repository, within this process.
+//! Per-repository locks within this process.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Repo;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lock {
-    /// For changing or reading the list of worktrees: git trips over an entry that is half written.
+    /// For changing or reading the list of worktrees. Git fails on an entry that is half written.
     Worktrees,
     /// For merging into the checkout.
     Landing,
 }
 
-type Turn = Arc<tokio::sync::Mutex<()>>;
+type SharedLock = Arc<tokio::sync::Mutex<()>>;
 
-static TURNS: Mutex<BTreeMap<(PathBuf, Lock), Turn>> = Mutex::new(BTreeMap::new());
+static LOCKS: Mutex<BTreeMap<(PathBuf, Lock), SharedLock>> = Mutex::new(BTreeMap::new());
 
 impl Repo {
     pub async fn lock(&self, lock: Lock) -> OwnedMutexGuard<()> {
-        let turn = {
-            let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
-            turns.retain(|_, turn| Arc::strong_count(turn) > 1);
-            turns.entry((self.common_dir().to_owned(), lock)).or_default().clone()
+        let shared = {
+            let mut locks = LOCKS.lock();
+            locks.retain(|_, shared| Arc::strong_count(shared) > 1);
+            locks.entry((self.common_dir().to_owned(), lock)).or_default().clone()
         };
-        turn.lock_owned().await
+        shared.lock_owned().await
     }
 }

@@ -1,11 +1,12 @@
-//! Running git, and reading a repository.
+//! Runs git, and reads repositories.
 //!
-//! The `git` program does every write and every status, because hooks, filters and sparse checkouts must apply.
-//! `git2` reads refs and history without starting a process, and the program stands in wherever it gives up.
+//! The `git` program does every write and every status, because hooks, filters and sparse checkouts must
+//! apply. `git2` reads refs and history without starting a process, and the program is the fallback wherever
+//! `git2` fails.
 
-mod bounded;
+mod excerpt;
 mod command;
-mod fence;
+mod write_lock;
 mod identity;
 mod lock;
 pub mod open;
@@ -23,15 +24,15 @@ pub(crate) mod testing;
 mod tests;
 mod transfer;
 
-pub(crate) use self::bounded::Excerpt;
+pub(crate) use self::excerpt::Excerpt;
 pub(crate) use self::command::path_from;
 pub use self::command::{Command, Git, nul_separated};
-pub use self::fence::wait_for_orphans;
+pub use self::write_lock::wait_for_orphans;
 pub use self::lock::Lock;
 pub use self::open::Repo;
 pub use self::refs::{Head, StartPoint};
 pub use self::remote::PushTarget;
 pub(crate) use self::settings::remote_settings;
-pub(crate) use self::status::Change;
+pub(crate) use self::status::StatusEntry;
 pub use self::status::status;
 pub use self::transfer::{clone, init};

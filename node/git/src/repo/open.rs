@@ -1,4 +1,4 @@
-//! Finding and opening a repository.
+//! Finds and opens a repository.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use crate::Git;
 #[derive(Debug, Clone)]
 pub struct Repo {
     git: Git,
-    layout: Arc<Layout>,
+    paths: Arc<RepoPaths>,
 }
 
 /// Canonical paths, all UTF-8.
 #[derive(Debug)]
-struct Layout {
+struct RepoPaths {
     root: PathBuf,
     git_dir: PathBuf,
     common_dir: PathBuf,
@@ -38,9 +38,9 @@ impl Repo {
         Ok(found.main_checkout().await.unwrap_or(found))
     }
 
-    /// The checkout that `path` lies in, be it the main one or not, and the main one.
+    /// The checkout that `path` lies in, and its repository's main checkout. They may be the same.
     pub async fn around(git: &Git, path: &Path) -> Option<(Self, Self)> {
-        SandboxDir::behind(path).await.is_none().then_some(())?;
+        if SandboxDir::behind(path).await.is_some() { return None; }
         let found = Self::locate(git, path).await.ok()?;
         Some((found.clone(), found.main_checkout().await.unwrap_or(found)))
     }
@@ -55,15 +55,15 @@ impl Repo {
         Err(Error::new(Code::RepoUnresolvable, format!("cannot read the repository at {}: {cause}", root.display())))
     }
 
-    /// Asks the program rather than `git2`, so that its rules on ownership and formats decide.
+    /// Asks the program rather than `git2`, so that git's own rules on ownership and formats apply.
     async fn locate(git: &Git, path: &Path) -> Result<Self, String> {
         match tokio::fs::metadata(path).await {
             Ok(metadata) if metadata.is_dir() => {}
             Ok(_) => return Err("it is not a folder".into()),
             Err(cause) => return Err(cause.to_string()),
         }
-        let questions = ["--is-bare-repository", "--show-toplevel", "--git-dir", "--git-common-dir"];
-        let asked = git.read(path, "rev-parse").climbing().arg("--path-format=absolute").args(questions);
+        let options = ["--is-bare-repository", "--show-toplevel", "--git-dir", "--git-common-dir"];
+        let asked = git.read(path, "rev-parse").search_parents().arg("--path-format=absolute").args(options);
         let output = asked.output().await.map_err(|error| error.to_string())?;
         let answers = str::from_utf8(&output.stdout).map_err(|_| "its path is not valid UTF-8")?;
         match answers.split_terminator('\n').collect::<Vec<_>>()[..] {
@@ -73,8 +73,8 @@ impl Repo {
                 Err("it leads out of its sandbox".into())
             }
             [_, root, git_dir, common_dir] => {
-                let layout = Layout { root: root.into(), git_dir: git_dir.into(), common_dir: common_dir.into() };
-                Ok(Self { git: git.clone(), layout: Arc::new(layout) })
+                let paths = RepoPaths { root: root.into(), git_dir: git_dir.into(), common_dir: common_dir.into() };
+                Ok(Self { git: git.clone(), paths: Arc::new(paths) })
             }
             _ => Err("its path holds a line break".into()),
         }
@@ -85,7 +85,8 @@ impl Repo {
         if !self.is_linked() {
             return None;
         }
-        // Usually it holds the git folder. A submodule's git folder lies elsewhere, and knows the way back.
+        // The main checkout usually contains the git folder. A submodule's git folder lies elsewhere, and
+        // names its checkout.
         for place in [self.common_dir().parent()?, self.common_dir()] {
             if let Ok(main) = Self::locate(&self.git, place).await
                 && main.git_dir() == self.common_dir()
@@ -101,17 +102,17 @@ impl Repo {
     }
 
     pub fn root(&self) -> &Path {
-        &self.layout.root
+        &self.paths.root
     }
 
     /// Where this checkout's HEAD and index are.
     pub fn git_dir(&self) -> &Path {
-        &self.layout.git_dir
+        &self.paths.git_dir
     }
 
     /// Where the objects and refs that all checkouts share are.
     pub fn common_dir(&self) -> &Path {
-        &self.layout.common_dir
+        &self.paths.common_dir
     }
 
     pub fn is_linked(&self) -> bool {
@@ -126,7 +127,8 @@ impl Repo {
         self.git.write(self.root(), subcommand)
     }
 
-    /// Reads through `git2`. `None` means "ask the program": reftable and SHA-256, for two, are beyond the library.
+    /// Reads through `git2`. On `None`, ask the program: the library cannot read reftable or SHA-256, for
+    /// example.
     pub(super) async fn in_process<T: Send + 'static>(
         &self,
         read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
@@ -138,7 +140,8 @@ impl Repo {
     }
 }
 
-/// Git answers with what a sandbox's files tell it, and later commands are walled in by where they run.
+/// A sandbox's files decide git's answer. It must stay inside, because later commands are sandboxed by the
+/// folder that they run in.
 fn leaves_sandbox(asked_in: &Path, answer: &str) -> bool {
     SandboxDir::of(asked_in).is_some_and(|sandbox_dir| SandboxDir::of(answer.as_ref()) != Some(sandbox_dir))
 }

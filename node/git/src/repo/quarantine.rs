@@ -1,4 +1,4 @@
-//! A folder that a pack is written to until it is whole, since git leaves the remains of one that was cut short.
+//! A temporary folder for an incoming pack, because git leaves the remains of a pack that was cut short.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,10 +10,10 @@ use tempfile::TempDir;
 /// `git gc` also prunes old folders whose names begin with `tmp_`.
 const PREFIX: &str = "tmp_objdir-rove-";
 
-/// Keeps a folder from being taken for abandoned between its making and its locking.
+/// Keeps a new folder from being taken for abandoned before it has been locked.
 static OPENING: Mutex<()> = Mutex::new(());
 
-/// Dropping it removes the folder. All of its methods block.
+/// Dropping it removes the folder. All methods block.
 pub(super) struct Quarantine {
     folder: TempDir,
     objects: PathBuf,
@@ -23,7 +23,7 @@ pub(super) struct Quarantine {
 impl Quarantine {
     /// Also removes the folders that a killed node left in `objects`.
     pub(super) fn open(objects: PathBuf) -> io::Result<Self> {
-        let _turn = OPENING.lock();
+        let _guard = OPENING.lock();
         for entry in fs::read_dir(&objects)?.flatten() {
             let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX);
             if is_ours && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
@@ -42,7 +42,7 @@ impl Quarantine {
         Ok(Self { folder, objects, _lock: lock })
     }
 
-    /// For `GIT_OBJECT_DIRECTORY`.
+    /// The value for `GIT_OBJECT_DIRECTORY`.
     pub(super) fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -52,7 +52,7 @@ impl Quarantine {
         let packs = self.objects.join("pack");
         fs::create_dir_all(&packs)?;
         let mut files = fs::read_dir(self.path().join("pack"))?.collect::<io::Result<Vec<_>>>()?;
-        // Git finds a pack by its index, so that goes last.
+        // Git finds a pack by its index, so the index moves last.
         files.sort_by_key(|file| file.path().extension().is_some_and(|extension| extension == "idx"));
         files.iter().try_for_each(|file| fs::rename(file.path(), packs.join(file.file_name())))
     }

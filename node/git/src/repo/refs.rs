@@ -1,4 +1,4 @@
-//! Branches, and the commits that names stand for. Commits are full hexadecimal ids.
+//! Reads branches, and resolves names to commits. Commits are full hexadecimal ids.
 
 use std::path::Path;
 
@@ -38,7 +38,8 @@ impl Repo {
         Ok(Head { branch, commit: self.tip("HEAD").await? })
     }
 
-    /// The HEAD of one of this repository's worktrees, with no process started. `None` means "ask the program".
+    /// Reads the HEAD of one of this repository's worktrees without starting a process. On `None`, ask the
+    /// program.
     pub(crate) async fn head_of(&self, worktree: &Path) -> Option<Head> {
         rove_os::sandbox::SandboxDir::of(worktree).is_none().then_some(())?;
         let (worktree, common_dir) = (worktree.to_owned(), self.common_dir().to_owned());
@@ -86,7 +87,7 @@ impl Repo {
         if let Some(commit) = self.in_process(read).await {
             return Ok(Some(commit.to_string()));
         }
-        // In two steps, because a revision like `:/words` would swallow the suffix.
+        // Two steps are needed, because a revision like `:/words` would swallow the suffix.
         let Some(object) = self.rev_parse(revision).await?.filter(|object| !object.starts_with('^')) else {
             return Ok(None);
         };
@@ -162,7 +163,7 @@ impl Repo {
         }
     }
 
-    /// Whether `commit` is in the history of `tip`. One that the repository lacks is not.
+    /// Whether `commit` is in the history of `tip`. False if the repository lacks the commit.
     pub async fn reaches(&self, tip: &str, commit: &str) -> bool {
         // The commit may be given by a short id.
         !commit.is_empty() && matches!(self.merge_base(tip, commit).await, Ok(Some(base)) if base.starts_with(commit))
@@ -203,7 +204,7 @@ impl Repo {
     }
 
     pub async fn check_branch_name(&self, name: &str) -> Result<()> {
-        // Git allows such a branch, but then takes its name for the commit.
+        // Git allows such a branch, but then reads its name as the commit.
         if rove_proto::targets::is_commit_id(name) {
             let refusal = Error::new(Code::InvalidBranch, format!("{name} is a commit's id, and cannot name a branch"));
             return Err(refusal.hint("Put a branch on that commit with `git switch -c NAME COMMIT`, and give NAME."));
@@ -225,7 +226,7 @@ impl Repo {
     /// Also moves the HEAD of a worktree that is on the branch. Repeating a finished rename does nothing.
     pub async fn rename_branch(&self, old: &str, new: &str) -> Result<()> {
         self.check_branch_name(new).await?;
-        let _turn = self.lock(Lock::Worktrees).await;
+        let _guard = self.lock(Lock::Worktrees).await;
         match (self.has_branch(old).await?, self.has_branch(new).await?) {
             (true, false) => self.write("branch").args(["--move", "--", old, new]).run().await,
             (true, true) if old != new => {

@@ -1,4 +1,4 @@
-//! Pushing to a remote, and what is known of its branches.
+//! Pushes to a remote, and reads what is known about its branches.
 
 use rove_proto::pb::Cause;
 use rove_proto::repo_id::scrub_urls;
@@ -22,7 +22,8 @@ impl PushTarget {
 }
 
 impl Repo {
-    /// Never by force. A remote that a caller gave has to be the name of one, so that no URL gets onto a command line.
+    /// Never forces. A remote that a caller gave must be a configured name, so that no URL gets onto a
+    /// command line.
     pub async fn push(&self, source: &str, target: &PushTarget) -> Result<()> {
         let PushTarget { remote, branch, is_tracked, sets_upstream } = target;
         let failed = |words: &str| {
@@ -43,7 +44,8 @@ impl Repo {
         push.args(["--", remote, &refspec]).run().await.map_err(|error| failed(&error.message))
     }
 
-    /// What remotes call the branch that `name` stands for, be that `main` or `origin/main`. `None` if none has it.
+    /// The name that remotes have for the branch `name`, which may be given as `main` or `origin/main`.
+    /// `None` if no remote has it.
     pub async fn name_on_remotes(&self, name: &str) -> Result<Option<String>> {
         let name = name.strip_prefix("refs/heads/").unwrap_or(name);
         let tracked = self.names_under("refs/remotes/").await?;
@@ -54,7 +56,13 @@ impl Repo {
         Ok(tracked.iter().find_map(branch_of))
     }
 
-    /// The messages of the commits that `tip` has and `base` lacks, oldest first.
+    /// Fetches the commits of a remote's ref, and changes no ref here.
+pub(crate) async fn fetch_objects(&self, remote: &str, full_name: &str) -> Result<()> {
+let options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap="];
+self.write("fetch").args(options).args(["--", remote, full_name]).run().await
+}
+
+/// The messages of the commits that `tip` has and `base` lacks, oldest first.
     pub async fn messages_since(&self, base: &str, tip: &str) -> Result<Vec<String>> {
         let options = ["--reverse", "--max-count=100", "--no-show-signature", "-z", "--format=%B"];
         let log = self.read("log").args(options).args([&format!("{base}..{tip}"), "--"]).bytes().await?;

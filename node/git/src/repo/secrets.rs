@@ -1,4 +1,4 @@
-//! Looks through the commits that a push would publish.
+//! Looks for secrets in the commits that a push would publish.
 
 use rove_proto::masking::Secrets;
 use rove_proto::{Code, Error, Result, blocking};
@@ -6,7 +6,7 @@ use rove_proto::{Code, Error, Result, blocking};
 use crate::Repo;
 
 const MAX_SCANNED_BYTES: usize = 128 << 20;
-/// No attribute of the commits' own can hide a file from these.
+/// With these options, no attribute in the commits can hide a file.
 const EVERY_LINE: [&str; 9] = [
     "--patch",
     "--text",
@@ -26,11 +26,9 @@ impl Repo {
         let log = log.args([tip, "--not", public, "--"]).at_most(MAX_SCANNED_BYTES).await?;
         let refusal = |why: String| Error::new(Code::SecretFound, format!("nothing was pushed: {why}"));
         if log.is_cut {
-            return Err(refusal(format!(
-                "the commits are over the {} MiB that can be scanned",
-                MAX_SCANNED_BYTES >> 20
-            )));
-        }
+            let limit = MAX_SCANNED_BYTES >> 20;
+return Err(refusal(format!("the commits are over the {limit} MiB that can be scanned")));
+}
         let scan = move || {
             let (text, mut commit, mut file) = (String::from_utf8_lossy(&log.bytes), "", None);
             for line in text.split('\n') {
@@ -38,8 +36,7 @@ impl Repo {
                     (commit, file) = (id, None);
                 }
                 file = line.strip_prefix("+++ ").or(file);
-                if let Some(kind) =
-                    Some(line).filter(|line| line.starts_with(['+', ' '])).and_then(|it| secrets.find(it))
+                if line.starts_with(['+', ' ']) && let Some(kind) = secrets.find(line)
                 {
                     let place = secrets.mask(file.unwrap_or("its message"));
                     return Err(refusal(format!("the commit {commit} seems to have {kind}, in {place:.200}")));

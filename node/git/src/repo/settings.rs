@@ -1,4 +1,4 @@
-//! Reading git's settings.
+//! Reads git's settings.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -9,7 +9,7 @@ use rove_proto::Result;
 use crate::Repo;
 
 impl Repo {
-    /// Where the rules are that the user has for every repository. It need not exist.
+    /// The user's global ignore file, which need not exist.
     pub(crate) async fn users_ignore_file(&self) -> Result<Option<PathBuf>> {
         let named = self.read("config").args(["--path", "--get", "core.excludesFile"]).optional_text().await?;
         let variable = |name| self.git().env.get(OsStr::new(name)).filter(|it| !it.is_empty()).map(PathBuf::from);
@@ -19,7 +19,8 @@ impl Repo {
     }
 }
 
-/// The `remote.*` and `branch.*` settings of the checkout at `root`, read without starting a process. `None` if they cannot be read.
+/// The `remote.*` and `branch.*` settings of the checkout at `root`, read without starting a process. `None`
+/// if they cannot be read.
 pub(crate) async fn remote_settings(root: &Path) -> Option<BTreeMap<String, String>> {
     let root = root.to_owned();
     let read = move || {

@@ -1,4 +1,4 @@
-//! What differs between a checkout and its HEAD.
+//! Lists the differences between a checkout and its HEAD.
 
 use std::path::PathBuf;
 
@@ -6,14 +6,14 @@ use rove_proto::Result;
 
 use super::{Command, nul_separated, path_from};
 
-pub struct Change {
-    /// The letters for the index and for the file.
+pub struct StatusEntry {
+    /// The status letters for the index and for the file.
     state: [u8; 2],
     /// Relative to the checkout.
     pub path: PathBuf,
 }
 
-impl Change {
+impl StatusEntry {
     pub(crate) fn is_ignored(&self) -> bool {
         self.state == *b"!!"
     }
@@ -36,10 +36,10 @@ impl Change {
 }
 
 /// Runs `command`, a `git status`, and lists every untracked file whatever the user's settings hide.
-pub async fn status(command: Command) -> Result<Vec<Change>> {
+pub async fn status(command: Command) -> Result<Vec<StatusEntry>> {
     let output = command.args(["--porcelain=v1", "-z", "--untracked-files=all", "--no-renames"]).bytes().await?;
     let parse = |record: &[u8]| match record {
-        [index, file, b' ', path @ ..] => Some(Change { state: [*index, *file], path: path_from(path) }),
+        [index, file, b' ', path @ ..] => Some(StatusEntry { state: [*index, *file], path: path_from(path) }),
         _ => None,
     };
     Ok(nul_separated(&output).filter_map(parse).collect())

@@ -1,4 +1,4 @@
-//! Getting commits from elsewhere: clones, and packs that are streamed and never held whole.
+//! Gets commits from elsewhere: by cloning, or as packs that are streamed and never held whole.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use super::quarantine::Quarantine;
 use crate::{Git, Repo};
 
 const CHUNK_BYTES: usize = 128 << 10;
-/// Offered as common ground. With too few, more history is sent than was needed, and nothing worse.
+/// How many commits are offered as common history. With too few, the only harm is that more history is sent.
 const MAX_HAVES: &str = "--max-count=512";
 /// `--all` also reads the HEAD of each worktree, and fails on one that is being made.
 const ALL_REFS: &str = "--glob=refs/*";
@@ -32,7 +32,7 @@ pub async fn init(git: &Git, root: &Path, name: &str, email: &str) -> Result<()>
     Ok(())
 }
 
-/// Ids come from another machine, and go on command lines.
+/// Checks an id, because ids come from another machine and go on command lines.
 fn checked(commit: &str) -> Result<&str> {
     match is_commit_id(commit) {
         true => Ok(commit),
@@ -93,7 +93,7 @@ impl Repo {
         self.index_pack(&[], commit, pack).await
     }
 
-    /// The same, refusing malformed objects, such as a tree with a `.git` in it.
+    /// Like [`Self::write_pack`], but refuses malformed objects, such as a tree with a `.git` in it.
     pub(crate) async fn write_untrusted_pack(
         &self,
         commit: &str,
@@ -137,7 +137,7 @@ impl Repo {
 
     /// Makes a branch that another machine has at `commit`, unless it is here, or origin's already holds that commit.
     pub async fn copy_branch(&self, name: &str, commit: &str) -> Result<()> {
-        let _turn = self.lock(super::Lock::Worktrees).await;
+        let _guard = self.lock(super::Lock::Worktrees).await;
         let upstream = format!("refs/remotes/origin/{name}");
         let pushed = self.tip(&upstream).await?;
         let is_pushed = match &pushed {
@@ -170,10 +170,8 @@ impl Repo {
         let tip = listed.iter().find_map(|line| line.strip_suffix(full_name.as_str())?.strip_suffix('\t'));
         let Some(tip) = tip else { return Ok(false) };
         if !self.has_history_of(tip).await? {
-            let only_objects =
-                ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap="];
-            self.write("fetch").args(only_objects).args(["--", remote, full_name.as_str()]).run().await?;
-        }
+            self.fetch_objects(remote, &full_name).await?;
+}
         Ok(self.reaches(tip, checked(commit)?).await)
     }
 }

@@ -1,4 +1,4 @@
-//! Deleting a task's branch, here and on its remote, without leaving a commit unreachable.
+//! Deletes a task's branch, locally and on its remote, without leaving a commit unreachable.
 
 use rove_proto::repo_id::scrub_urls;
 use rove_proto::{Code, Error, Result, pb};
@@ -7,13 +7,14 @@ use super::salvage::Salvage;
 use crate::Repo;
 use crate::repo::Lock;
 
-/// By git's rules, unless `force`. Then commits that git would have spared go under a ref, which is returned.
+/// Deletes a branch if git allows it. With `force`, unmerged commits go under a salvage ref first, which is
+/// returned.
 pub async fn delete(repo: &Repo, branch: &str, force: bool) -> Result<Option<pb::BranchAnchor>> {
-    let _turn = repo.lock(Lock::Worktrees).await;
+    let _guard = repo.lock(Lock::Worktrees).await;
     let Some(commit) = repo.branch_tip(branch).await? else { return Ok(None) };
     let delete = |flag| repo.write("branch").config("advice.forceDeleteBranch=false").args([flag, "--", branch]).run();
     match delete("-d").await {
-        Err(_) if force && super::entry::holder_of(repo, branch).await?.is_none() => {
+        Err(_) if force && super::entry::checkout_on(repo, branch).await?.is_none() => {
             let r#ref = Salvage::new(branch).keep(repo, &commit).await?;
             delete("-D").await.map(|()| Some(pb::BranchAnchor { r#ref, commit }))
         }
@@ -21,7 +22,7 @@ pub async fn delete(repo: &Repo, branch: &str, force: bool) -> Result<Option<pb:
     }
 }
 
-/// For a branch at `commit`, all of whose commits a branch on another machine has taken.
+/// Deletes a branch whose commits up to `commit` have been merged on another machine.
 pub async fn delete_merged(repo: &Repo, branch: &str, commit: &str) -> Result<Option<pb::BranchAnchor>> {
     let turn = repo.lock(Lock::Worktrees).await;
     if repo.branch_tip(branch).await?.as_deref() == Some(commit) {
@@ -31,13 +32,14 @@ pub async fn delete_merged(repo: &Repo, branch: &str, commit: &str) -> Result<Op
     delete(repo, branch, true).await
 }
 
-/// Whether its upstream has all its commits.
+/// Whether the branch's upstream has all of its commits.
 pub async fn is_pushed(repo: &Repo, branch: &str) -> bool {
     let unpushed = format!("{branch}@{{upstream}}..refs/heads/{branch}");
     repo.read("rev-list").args(["-1", &unpushed, "--"]).text().await.is_ok_and(|commits| commits.is_empty())
 }
 
-/// On the remote that the branch tracks, and else on `origin`. Also returns the ref that keeps what only it had.
+/// Deletes the branch on the remote that it tracks, or else on `origin`. Also returns the ref that keeps
+/// commits which only the remote had.
 pub async fn delete_remote(repo: &Repo, branch: &str) -> (pb::RemoteFate, Option<String>) {
     let tracked = repo.read("config").args(["--get", &format!("branch.{branch}.remote")]).optional_text().await;
     let name = tracked.ok().flatten().filter(|name| name != ".").unwrap_or_else(|| "origin".to_owned());
@@ -45,12 +47,11 @@ pub async fn delete_remote(repo: &Repo, branch: &str) -> (pb::RemoteFate, Option
     let deleted = async {
         let full_name = format!("refs/heads/{branch}");
         let tip = tip_on_remote(repo, &name, &full_name).await?;
-        // Somebody else may have pushed to it, and the local branch may be about to go because the remote has its commits.
+        // Keep the remote's commits: somebody else may have pushed, and the local branch may be deleted
+        // because it was pushed.
         if !repo.has_history_of(&tip).await? {
-            let only_objects =
-                ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap="];
-            repo.write("fetch").args(only_objects).args(["--", &name, &full_name]).run().await?;
-        }
+            repo.fetch_objects(&name, &full_name).await?;
+}
         let others = ["-1", &tip, "--not", &format!("--exclude={branch}"), "--branches", "--tags", "--"];
         if !repo.read("rev-list").args(others).text().await?.is_empty() {
             kept = Some(Salvage::new(branch).keep(repo, &tip).await?);

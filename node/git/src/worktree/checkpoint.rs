@@ -1,6 +1,8 @@
-//! Checkpoints: a task's files as commits under `refs/rove/checkpoints/OWNER/N`, which are their only record.
+//! Checkpoints: a task's files as commits under `refs/rove/checkpoints/OWNER/N`. The refs are their only
+//! record.
 //!
-//! Each of the task's repositories has such a ref. That of the first is written last, and makes the checkpoint exist.
+//! Each of the task's repositories has such a ref. The first repository's is written last, and only then does
+//! the checkpoint exist.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,16 +12,16 @@ use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result, time};
 
-use super::inventory::{Changes, Listing, newly_ignored, noted};
+use super::inventory::{Changes, ListingMode, newly_ignored, ignore_history};
 use super::snapshot::{Index, Snapshot, commit_tree};
-use super::{Checkout, disk, verbatim};
+use super::{Checkout, disk, lossy_files};
 use crate::{Git, Repo};
 
-const KEPT: usize = 100;
+const MAX_CHECKPOINTS: usize = 100;
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// Of all the changed files of one repository. The largest are left out first.
+/// The limit for all the changed files of one repository. The largest are left out first.
 const MAX_TOTAL_BYTES: u64 = 128 << 20;
-/// Of the names of the files that were left out, which go into the commit's message.
+/// The limit for the names of left-out files, which go into the commit's message.
 const MAX_NAME_BYTES: usize = 16 << 10;
 const AFTER_TURN: &str = "Checkpoint after a turn in ";
 const OVERLAPPED: &str = ", overlapped by the next";
@@ -38,7 +40,7 @@ pub struct Taken {
     pub uncaptured: Vec<String>,
 }
 
-/// The files of one worktree, which are stored as a tree or else [`Copies`]. Paths are relative to that worktree.
+/// The files of one worktree, either stored as a tree or as [`FrozenCopies`]. Paths are relative to that worktree.
 pub(super) struct Capture<Files = Snapshot> {
     pub worktree: Repo,
     pub checkout: Checkout,
@@ -46,23 +48,23 @@ pub(super) struct Capture<Files = Snapshot> {
     pub head: Option<String>,
     pub snapshot: Files,
     pub repositories: Vec<PathBuf>,
-    /// A file that has changed since may differ from what was read of it.
+    /// A file that changed after this time may differ from the captured copy.
     pub began: SystemTime,
-    /// What is too large, mounted or once was ignored.
+    /// The files that are too large, are mounted, or were once ignored.
     pub left_out: Vec<PathBuf>,
 }
 
-pub(super) struct Copies {
-    /// It is frozen.
+pub(super) struct FrozenCopies {
+    /// A frozen index.
     pub index: Index,
     pub bytes: u64,
     pub changed: Vec<PathBuf>,
-    /// It takes their filter to tell whether these have changed.
+    /// Only running their filter can tell whether these files have changed.
     pub suspects: Vec<PathBuf>,
 }
 
-/// A task's files as they were at one moment, yet to be stored. Nothing that happens in its worktrees changes them.
-pub struct Frozen(pub(super) Vec<Capture<Copies>>);
+/// Copies of a task's files at one moment, not yet stored. Later changes in the worktrees do not affect them.
+pub struct Frozen(pub(super) Vec<Capture<FrozenCopies>>);
 
 pub(super) fn prefix(owner: &TaskId) -> String {
     format!("refs/rove/checkpoints/{owner}/")
@@ -98,13 +100,13 @@ impl Frozen {
     pub async fn of(git: &Git, checkouts: &[&Checkout]) -> Result<Self> {
         let mut captures = Vec::new();
         for checkout in checkouts {
-            let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
+            let worktree = checkout.open_with(git).await?;
             captures.push(Capture::copy(worktree, (*checkout).clone(), captures.is_empty()).await?);
         }
         Ok(Self(captures))
     }
 
-    /// Makes a checkpoint of them.
+    /// Stores the files as a checkpoint.
     pub async fn record(self, owner: &TaskId, after: Option<&AfterTurn>) -> Result<Taken> {
         record(&self.store().await?, owner, after).await
     }
@@ -112,8 +114,8 @@ impl Frozen {
     pub(super) async fn store(self) -> Result<Vec<Capture>> {
         let mut stored = Vec::new();
         for Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out } in self.0 {
-            let Copies { mut index, mut changed, suspects, .. } = snapshot;
-            changed.extend(verbatim::edited(&mut index, suspects).await?);
+            let FrozenCopies { mut index, mut changed, suspects, .. } = snapshot;
+            changed.extend(lossy_files::edited(&mut index, suspects).await?);
             let snapshot = Snapshot::take(index, changed).await?;
             stored.push(Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out });
         }
@@ -121,16 +123,16 @@ impl Frozen {
     }
 }
 
-impl Capture<Copies> {
+impl Capture<FrozenCopies> {
     async fn copy(worktree: Repo, checkout: Checkout, is_first: bool) -> Result<Self> {
         let began = SystemTime::now();
         let (head, changes) = tokio::try_join!(
             worktree.tip("HEAD"),
-            Changes::of(&worktree, Some(&checkout.base_commit), Listing::Quick)
+            Changes::of(&worktree, Some(&checkout.base_commit), ListingMode::Quick)
         )?;
         let Changes { mut index, filters, mut to_store, suspects, ignored, once_ignored, mounts, .. } = changes;
         let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
-        let sorted = disk::at(worktree.root(), move |root| {
+        let sorted = disk::run(worktree.root(), move |root| {
             let is_repository = |path: &PathBuf| disk::is_checkout(&root.join(path)) && !root.join(path).is_symlink();
             let repositories: Vec<_> = candidates.into_iter().filter(is_repository).collect();
             to_store.retain(|path| !repositories.contains(path));
@@ -138,20 +140,12 @@ impl Capture<Copies> {
         });
         let (repositories, (changed, too_large), (suspects, large_suspects)) =
             sorted.await.describe("look at the changed files")?;
-        let left_out = [too_large, verbatim::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
+        let left_out = [too_large, lossy_files::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
         let bytes = index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
-        noted::remember(&worktree, ignored, changed.clone(), began).await?;
-        Ok(Self {
-            worktree,
-            checkout,
-            is_first,
-            head,
-            snapshot: Copies { index, bytes, changed, suspects },
-            began,
-            repositories,
-            left_out,
-        })
-    }
+        ignore_history::remember(&worktree, ignored, changed.clone(), began).await?;
+        let snapshot = FrozenCopies { index, bytes, changed, suspects };
+Ok(Self { worktree, checkout, is_first, head, snapshot, began, repositories, left_out })
+}
 }
 
 impl Capture {
@@ -160,7 +154,7 @@ impl Capture {
     }
 }
 
-/// A path as replies show it: as it is for the first repository, and in full for the others.
+/// A path as replies show it: relative for the first repository, and absolute for the others.
 pub(super) fn show(worktree: &Repo, is_first: bool, path: &Path) -> String {
     if is_first { path.display().to_string() } else { worktree.root().join(path).display().to_string() }
 }
@@ -184,9 +178,10 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         uncaptured.extend(capture.left_out.iter().chain(&capture.repositories).map(|path| capture.show(path)));
         histories.push(list(&capture.worktree, owner).await?);
     }
-    let named = nameable(&uncaptured);
+    let named = names_that_fit(&uncaptured);
     let last = histories.first().and_then(|history| history.last());
-    // A rewind to the last one would take a file that is left out now for one that came later.
+    // The last checkpoint can be reused only if it names every file that is left out now. Otherwise a rewind
+    // to it would take such a file for a newer one.
     let files: Vec<_> = captures.iter().flat_map(|it| it.left_out.iter().map(|path| it.show(path))).collect();
     let names_all =
         |last: &&Checkpoint| named.iter().all(|name| last.uncaptured.contains(name) || !files.contains(name));
@@ -210,7 +205,7 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
         let Capture { worktree, checkout, is_first, head, snapshot, .. } = capture;
         let commit = commit_tree(worktree, &snapshot.files, head.as_slice(), &message).await?;
         let mut instructions = vec![format!("update {}{n}", prefix(owner)), commit, String::new()];
-        for old in history.iter().filter(|old| old.n < n).rev().skip(KEPT - 1) {
+        for old in history.iter().filter(|old| old.n < n).rev().skip(MAX_CHECKPOINTS - 1) {
             instructions.extend([format!("delete {}", old.r#ref), String::new()]);
         }
         update_refs(worktree, instructions).await?;
@@ -223,8 +218,8 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
     Ok(Taken { checkpoint, created: true, uncaptured })
 }
 
-/// As many as a commit's message takes.
-fn nameable(names: &[String]) -> &[String] {
+/// As many of `names` as fit in a commit's message.
+fn names_that_fit(names: &[String]) -> &[String] {
     let mut bytes = 0;
     let fits = |name: &&String| {
         bytes += name.len();
@@ -234,7 +229,7 @@ fn nameable(names: &[String]) -> &[String] {
 }
 
 pub(super) fn message(subject: &str, left_out: &[String]) -> String {
-    match nameable(left_out) {
+    match names_that_fit(left_out) {
         [] => subject.to_owned(),
         named => format!("{subject}\n\n{LEFT_OUT}{}", serde_json::json!(named)),
     }
@@ -244,14 +239,11 @@ pub(super) async fn update_refs(repo: &Repo, instructions: impl IntoIterator<Ite
     repo.write("update-ref").args(["-z", "--stdin"]).input(instructions).run().await
 }
 
-/// Gives a task's checkpoints to its heir, or with none drops them. Safe to repeat.
+/// Gives a task's checkpoints to `heir`, or deletes them if there is none. Safe to repeat.
 pub async fn pass_on(repo: &Repo, owner: &TaskId, heir: Option<&TaskId>) -> Result<()> {
     let instructions = |old: Checkpoint| {
         let made = heir.map(|heir| [format!("update {}{}", prefix(heir), old.n), old.commit, String::new()]);
         made.into_iter().flatten().chain([format!("delete {}", old.r#ref), String::new()])
     };
-    match list(repo, owner).await? {
-        none if none.is_empty() => Ok(()),
-        all => update_refs(repo, all.into_iter().flat_map(instructions)).await,
-    }
-}
+    let all = list(repo, owner).await?;
+if all.is_empty() { Ok(()) } else { update_refs(repo, all.into_iter().flat_map(instructions)).await } }

@@ -1,4 +1,4 @@
-//! Opening a file that a caller names, without leaving the worktree.
+//! Opens a file that a caller names, without leaving the worktree.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -17,7 +17,7 @@ pub struct InnerPath(PathBuf);
 
 /// The start of a regular file.
 pub struct FileStart {
-    /// With its links resolved.
+    /// The path with its links resolved.
     pub real_path: PathBuf,
     pub size: u64,
     pub bytes: Vec<u8>,
@@ -36,7 +36,7 @@ impl InnerPath {
         &self.0
     }
 
-    /// Up to `limit` bytes. `None` if no regular file is there.
+    /// Reads up to `limit` bytes. `None` if no regular file is there.
     pub async fn read(&self, root: &Path, limit: usize) -> Result<Option<FileStart>> {
         let (root, path) = (root.to_owned(), self.0.clone());
         blocking(move || match read_within(&root, &path, limit) {
@@ -46,7 +46,8 @@ impl InnerPath {
         .await
     }
 
-    /// Goes by the file that the path leads to, so a link is no way round. What git does not list counts as ignored.
+    /// Checks the file that the path leads to, so a link cannot get around the check. A file that git does
+    /// not list counts as ignored.
     pub async fn refuse_if_ignored(&self, worktree: &Repo, base: Option<&str>) -> Result<()> {
         let Some(file) = self.read(worktree.root(), 0).await? else { return Ok(()) };
         let lists = async |options: &[&str]| {
@@ -81,7 +82,7 @@ fn read_within(root: &Path, path: &Path, limit: usize) -> io::Result<Option<File
     if !real_path.metadata()?.is_file() {
         return Ok(None);
     }
-    // Step by step, since an agent at work may put a link or a pipe in the place of any part meanwhile.
+    // Open one part at a time, because a running agent may replace any part with a link or a pipe meanwhile.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let step = |folder: File, name| openat(folder, name, flags, Mode::empty()).map(File::from);
     let file = inner.iter().try_fold(File::open(&root)?, step)?;

@@ -1,4 +1,4 @@
-//! Copying files into a new worktree, sharing their blocks where the volume can.
+//! Copies files into a new worktree, sharing their blocks where the file system can.
 
 mod clone_list;
 mod relocate;
@@ -19,7 +19,8 @@ use crate::repo::{nul_separated, path_from};
 
 pub use self::clone_list::CloneList;
 
-/// What a worktree's git folder says of its files. The rest is about its commits, or work half done.
+/// The files in a worktree's git folder that describe its files. The others describe its commits or
+/// unfinished operations.
 const INDEX_FILES: [&str; 4] = ["index", "config.worktree", "info/sparse-checkout", "rove-once-ignored"];
 
 type CopyFile = fn(&Path, &Path) -> io::Result<()>;
@@ -32,13 +33,13 @@ fn clone_or_copy(from: &Path, to: &Path) -> io::Result<()> {
 pub async fn check_forkable(repo: &Repo, original: &Checkout) -> Result<String> {
     let refuse = |why: String| Error::new(Code::ForkUnsupported, why);
     let worktree = original.open(repo).await.map_err(|cause| refuse(cause.message.clone()))?;
-    // Its `.git` would go on pointing at the original's repository.
-    let nested = disk::at(&original.path, |root| {
+    // The `.git` file of a copied submodule or worktree would still point at the original's repository.
+    let nested = disk::run(&original.path, |root| {
         Ok(Vec::from_iter(disk::with_git_entries(root)?.into_iter().filter(|folder| disk::is_checkout(folder))))
     });
     let nested = nested.await.describe("look through the worktree")?;
     for checkout in nested {
-        if disk::holds(&checkout.join(".git"), disk::is_file).await {
+        if disk::check(&checkout.join(".git"), disk::is_file).await {
             return Err(refuse(format!("{} is a submodule or a worktree, which cannot be copied", checkout.display())));
         }
     }
@@ -49,7 +50,7 @@ pub(super) async fn fork(repo: &Repo, original: &Checkout, fork: &Checkout) -> R
     let (from, to) = tokio::try_join!(original.open(repo), fork.open(repo))?;
     let has_conflicts = !Index::of(&from).await?.command("ls-files").arg("--unmerged").bytes().await?.is_empty();
     let copy = to.clone();
-    let copied = disk::at(&original.path, move |root| {
+    let copied = disk::run(&original.path, move |root| {
         for entry in disk::children(root)?.iter().filter(|entry| entry.file_name() != ".git") {
             copy_tree(&entry.path(), &copy.root().join(entry.file_name()), clone_or_copy)?;
         }
@@ -68,26 +69,26 @@ pub(super) async fn fork(repo: &Repo, original: &Checkout, fork: &Checkout) -> R
     if has_conflicts {
         to.write("read-tree").arg("HEAD").run().await?;
     }
-    cut_ties(&to, original).await
+    repoint_fork(&to, original).await
 }
 
-/// Re-points what git does not track in a fork, and that leads into the original.
-async fn cut_ties(fork: &Repo, original: &Checkout) -> Result<()> {
+/// Rewrites the paths in a fork's untracked files that still lead into the original.
+async fn repoint_fork(fork: &Repo, original: &Checkout) -> Result<()> {
     let list = async |flags: &[&str]| {
-        let names = fork.read("ls-files").arg("-z").args(flags).bytes().await?;
-        Ok::<Vec<_>, Error>(nul_separated(&names).map(|name| fork.root().join(path_from(name))).collect())
+        let names = fork.read("ls-files").arg("-z").args(flags).paths().await?;
+Ok::<Vec<_>, Error>(names.iter().map(|name| fork.root().join(name)).collect())
     };
     let (untracked, from) = (list(&["--others", "--directory"]).await?, original.path.clone());
-    let relocated = disk::at(fork.root(), move |root| {
+    let relocated = disk::run(fork.root(), move |root| {
         let moves = Repointing::between(&from, root);
         untracked.iter().try_fold(false, |any, path| Ok(relocate(path, &moves)? || any))
     });
     if !relocated.await.describe("re-point the copied files")? {
         return Ok(());
     }
-    // What was built may have the original's path compiled in. With newer sources, it is built again.
+    // Build output may have the original's path compiled in. Making the sources newer has it built again.
     let sources = list(&["--cached"]).await?;
-    let renewed = disk::at(fork.root(), move |_| {
+    let renewed = disk::run(fork.root(), move |_| {
         let mut files = sources.iter().filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_file()));
         files.try_for_each(|path| File::open(path)?.set_modified(SystemTime::now()))
     });
@@ -101,10 +102,10 @@ pub async fn clone_ignored(repo: &Repo, checkout: &Checkout) -> Vec<PathBuf> {
 
 pub(super) async fn clone_ignored_by(repo: &Repo, checkout: &Checkout, clone: CopyFile) -> Vec<PathBuf> {
     let mut cloned = Vec::new();
-    // The reply to `add` names a list that cannot be read.
+    // A list that cannot be read is reported in the reply to `add`.
     for folder in CloneList::read(repo.git(), checkout).await.unwrap_or_default().folders {
         let (main, name) = (repo.root().to_owned(), folder.clone());
-        match disk::at(&checkout.path, move |root| clone_folder(&main, root, &name, clone)).await {
+        match disk::run(&checkout.path, move |root| clone_folder(&main, root, &name, clone)).await {
             Ok(true) => cloned.push(folder),
             Ok(false) => {}
             Err(cause) => {
@@ -116,7 +117,7 @@ pub(super) async fn clone_ignored_by(repo: &Repo, checkout: &Checkout, clone: Co
     cloned
 }
 
-/// Whole or not at all. Returns false if the worktree has it already.
+/// Clones a folder completely or not at all. Returns false if the worktree already has it.
 fn clone_folder(main: &Path, root: &Path, name: &Path, clone: CopyFile) -> io::Result<bool> {
     let target = root.join(name);
     let Some(first_new) = target.ancestors().take_while(|path| path.symlink_metadata().is_err()).last() else {
@@ -128,17 +129,15 @@ fn clone_folder(main: &Path, root: &Path, name: &Path, clone: CopyFile) -> io::R
     cloned.map(|_| true).or_else(|cause| disk::delete(first_new).and(Err(cause)))
 }
 
-/// Keeps modes and times, which builds go by. Sockets and pipes are left out, and so is what vanishes meanwhile.
+/// Keeps modes and times, which builds depend on. Skips sockets, pipes and files that vanish meanwhile.
 fn copy_tree(from: &Path, to: &Path, copy_file: CopyFile) -> io::Result<()> {
     let copied = from.symlink_metadata().and_then(|metadata| {
         if metadata.is_symlink() {
             return std::os::unix::fs::symlink(fs::read_link(from)?, to);
         } else if metadata.is_dir() {
             fs::create_dir(to)?;
-            disk::children(from)?
-                .iter()
-                .try_for_each(|it| copy_tree(&it.path(), &to.join(it.file_name()), copy_file))?;
-        } else if metadata.is_file() {
+            for child in disk::children(from)? { copy_tree(&child.path(), &to.join(child.file_name()), copy_file)?; }
+} else if metadata.is_file() {
             copy_file(from, to)?;
             File::open(to)?.set_modified(metadata.modified()?)?;
         } else {

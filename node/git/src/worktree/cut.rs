@@ -1,4 +1,4 @@
-//! Making a worktree, whole or not at all.
+//! Creates ("cuts") a worktree, completely or not at all.
 
 use std::path::{Path, PathBuf};
 
@@ -6,18 +6,18 @@ use rove_proto::{Code, Describe, Error, Result};
 use rove_runtime::fail_point;
 use rustix::fs::{Access, access};
 
-use super::entry::{self, Entry};
+use super::entry::{self, WorktreeEntry};
 use super::reserve::on_origin;
 use super::{Checkout, disk, remove};
 use crate::repo::Lock;
 use crate::{Git, Repo};
 
-/// Does what `git worktree add` does, in two parts, so that only the quick one keeps siblings waiting.
+/// Does what `git worktree add` does, in two steps, so that only the quick step holds the repository's lock.
 pub async fn cut(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Result<()> {
     cut_with(repo, checkout, new_branch, fill(repo, &checkout.path)).await
 }
 
-/// The same on a new branch, with the files and the index of `original`.
+/// Cuts a worktree on a new branch, with the files and the index of `original`.
 pub async fn cut_as_copy(repo: &Repo, checkout: &Checkout, original: &Checkout) -> Result<()> {
     cut_with(repo, checkout, true, super::copy::fork(repo, original, checkout)).await
 }
@@ -31,13 +31,13 @@ async fn cut_with(
     let Checkout { branch, path, base_commit, .. } = checkout;
     ensure_vacant(path).await?;
     let is_from_origin = !new_branch && ensure_branch(repo, branch).await?;
-    if Entry::find(repo, path).await?.is_some() {
-        clear_away(repo, checkout).await?;
+    if WorktreeEntry::find(repo, path).await?.is_some() {
+        force_remove(repo, checkout).await?;
     }
 
     let registered = {
-        let _turn = repo.lock(Lock::Worktrees).await;
-        // Refuse before git can: the clean-up below may only ever meet what this call made.
+        let _guard = repo.lock(Lock::Worktrees).await;
+        // Refuse before git does, so that the clean-up below only ever removes what this call made.
         ensure_vacant(path).await?;
         let add = repo.write("worktree").args(["add", "--quiet", "--no-checkout"]);
         if !new_branch {
@@ -58,7 +58,7 @@ async fn cut_with(
         tracing::warn!(path = %path.display(), %error, "cannot clean up after a failed cut");
     }
     if filled.is_err() && is_from_origin {
-        // Git refuses if it has got commits of its own, or a worktree.
+        // Git refuses if the branch has gained commits of its own, or a worktree.
         let _ = repo.write("branch").args(["--quiet", "--delete", "--", branch]).run().await;
     }
     filled
@@ -73,14 +73,14 @@ pub(super) async fn ensure_branch(repo: &Repo, branch: &str) -> Result<bool> {
     if repo.tip(&theirs).await?.is_none() {
         return Err(repo.missing_branch(branch));
     }
-    let _turn = repo.lock(Lock::Worktrees).await;
+    let _guard = repo.lock(Lock::Worktrees).await;
     // Unlike `--track`, this does not fail in a clone that fetches only some branches.
     let make = repo.write("branch").config("branch.autoSetupMerge=true");
     make.args(["--quiet", "--", branch, &theirs]).run().await.map(|()| true)
 }
 
 async fn ensure_vacant(path: &Path) -> Result<()> {
-    match disk::holds(path, disk::is_vacant).await {
+    match disk::check(path, disk::is_vacant).await {
         true => Ok(()),
         false => Err(Error::new(Code::WorktreeNameTaken, format!("{} already exists", path.display()))),
     }
@@ -92,28 +92,29 @@ async fn fill(repo: &Repo, path: &Path) -> Result<()> {
 
     // Like git, look for the hook from the main checkout: a relative `core.hooksPath` is often an untracked folder.
     let hook = repo.root().join(repo.read("rev-parse").args(["--git-path", "hooks/post-checkout"]).text().await?);
-    if disk::holds(&hook, |hook| access(hook, Access::EXEC_OK).is_ok()).await {
+    if disk::check(&hook, |hook| access(hook, Access::EXEC_OK).is_ok()).await {
         let head = git.read(path, "rev-parse").arg("HEAD").text().await?;
         git.hook(path, "post-checkout", &hook).args([&"0".repeat(head.len()), &head, "1"]).run().await?;
     }
     Ok(())
 }
 
-/// Takes back a cut that a crash stopped, wherever that was. Safe to repeat.
+/// Undoes a cut that a crash stopped at any point. Safe to repeat.
 pub async fn undo_cut(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Result<()> {
     if let Some(sandbox_dir) = checkout.sandbox_dir() {
         return super::sandboxed::undo_cut(repo, checkout, &sandbox_dir, new_branch).await;
     }
-    // Once the files were there, somebody may have started on them. With no folder, an undo may have been under way.
-    let checked_out = Entry::find(repo, &checkout.path).await?.is_some_and(|entry| entry.checked_out);
-    if checked_out || disk::holds(&checkout.path, disk::is_vacant).await {
-        clear_away(repo, checkout).await?;
+    // Once the files were checked out, somebody may have edited them. If the folder is gone, an undo may have
+    // been under way.
+    let checked_out = WorktreeEntry::find(repo, &checkout.path).await?.is_some_and(|entry| entry.checked_out);
+    if checked_out || disk::check(&checkout.path, disk::is_vacant).await {
+        force_remove(repo, checkout).await?;
     }
     discard(repo, checkout, new_branch).await
 }
 
-/// A forced removal that nobody is waiting to hear about, so the log says what was salvaged.
-async fn clear_away(repo: &Repo, checkout: &Checkout) -> Result<()> {
+/// Removes a worktree by force. No caller gets the result, so the log says what was salvaged.
+async fn force_remove(repo: &Repo, checkout: &Checkout) -> Result<()> {
     let removal = remove(repo.git(), checkout, true).await?;
     if !removal.salvaged.is_empty() {
         tracing::warn!(path = %checkout.path.display(), salvaged = ?removal.salvaged, "kept what a worktree held");
@@ -123,21 +124,21 @@ async fn clear_away(repo: &Repo, checkout: &Checkout) -> Result<()> {
 
 async fn discard(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Result<()> {
     let Checkout { branch, path, base_commit, .. } = checkout;
-    // Git writes the entry before any file, so a full folder without one is somebody else's.
-    if let Some(entry) = Entry::find(repo, path).await? {
-        disk::at(path, disk::delete).await.describe(format!("delete {}", path.display()))?;
+    // Git writes the entry before any file, so a folder with files and no entry belongs to somebody else.
+    if let Some(entry) = WorktreeEntry::find(repo, path).await? {
+        disk::remove(path).await?;
         entry.delete(repo).await?;
     }
     entry::delete_unfinished(repo, path).await?;
 
-    let _turn = repo.lock(Lock::Worktrees).await;
+    let _guard = repo.lock(Lock::Worktrees).await;
     for folder in path.ancestors().take(2) {
-        // Only an empty one goes.
+        // This removes only an empty folder.
         let _ = tokio::fs::remove_dir(folder).await;
     }
     if new_branch
         && repo.branch_tip(branch).await?.as_ref() == Some(base_commit)
-        && entry::holder_of(repo, branch).await?.is_none()
+        && entry::checkout_on(repo, branch).await?.is_none()
     {
         repo.write("update-ref").args(["-d", "--", &format!("refs/heads/{branch}"), base_commit]).run().await?;
     }
@@ -149,11 +150,11 @@ pub async fn commit_dirs(git: &Git, checkout: &Checkout) -> Result<Vec<PathBuf>>
     if let Some(sandbox_dir) = checkout.sandbox_dir() {
         return Ok(vec![sandbox_dir.git_dir()]);
     }
-    let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
+    let worktree = checkout.open_with(git).await?;
     let mut dirs = Vec::new();
     for name in ["objects", "refs/heads", "logs/refs/heads", "reftable", "lfs"] {
         let dir = worktree.common_dir().join(name);
-        if disk::holds(&dir, Path::is_dir).await {
+        if disk::check(&dir, Path::is_dir).await {
             dirs.push(dir);
         }
     }

@@ -1,7 +1,7 @@
-//! What a worktree has changed, as a list of files or as a patch.
+//! Shows what a worktree has changed, as a list of files or as a patch.
 //!
-//! Git compares the files, so a link is its text and is never followed. It works on a copy of the index, which it
-//! would otherwise refresh.
+//! Git does the comparing, so a link is compared as text and is never followed. Git is given a copy of the
+//! index, because it would otherwise refresh the real one.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::path::Path;
 use rove_proto::Result;
 use rove_proto::pb::{self, DiffScope, PreviewKind};
 
-use super::change::Change;
+use super::raw_change::RawChange;
 use super::confined::{FileStart, InnerPath};
 use super::inventory::once_ignored;
 use super::snapshot::Index;
@@ -19,10 +19,10 @@ use crate::repo::{Command, Excerpt};
 
 const MAX_LIST_BYTES: usize = 2 << 20;
 const MAX_TEXT_BYTES: usize = 2 << 20;
-/// As far as git looks for a NUL.
+/// Git looks this far for a NUL to tell that a file is binary.
 const SNIFFED_BYTES: usize = 8_000;
-/// Whatever the user's settings say, the output is a plain patch that no other program has had a hand in.
-pub(super) const PLAIN: [&str; 8] = [
+/// Options that give a plain patch, whatever the user's settings say, and that run no other program.
+pub(super) const PLAIN_PATCH: [&str; 8] = [
     "--no-ext-diff",
     "--no-textconv",
     "--no-color",
@@ -33,14 +33,14 @@ pub(super) const PLAIN: [&str; 8] = [
     "--dst-prefix=b/",
 ];
 
-/// A base, and the commit at which the worktree's history parts from it.
+/// A base, and the commit at which the worktree's history forks from it.
 pub struct MergeBase {
     pub name: String,
     pub commit: String,
 }
 
 impl MergeBase {
-    /// From the branch that the checkout would land on.
+    /// The merge base with the branch that the checkout would land on.
     pub async fn of(repo: &Repo, checkout: &Checkout, tip: &str) -> Result<Option<Self>> {
         let Ok(target) = Target::find(repo, &checkout.base_ref, tip, &checkout.branch).await else { return Ok(None) };
         Ok(repo.merge_base(&target.base.commit, tip).await?.map(|commit| Self { name: target.base.name, commit }))
@@ -59,7 +59,7 @@ impl MergeBase {
 pub struct Comparison<'a> {
     worktree: &'a Repo,
     scope: DiffScope,
-    /// With only one, the other side is the files.
+    /// With only one revision, the other side is the files on disk.
     revisions: Vec<String>,
     index: Option<Index>,
     /// Names the untracked files that are left out because they were ignored.
@@ -67,12 +67,13 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    /// Two commits or trees. It needs no worktree, and reads none.
+    /// Compares two commits or trees. No worktree is needed or read.
     pub fn committed(repo: &'a Repo, range: [String; 2]) -> Self {
         Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None, warning: None }
     }
 
-    /// The worktree's files against `fork`, or with none against its HEAD. `base` is what the task began at.
+    /// Compares the worktree's files with `fork`, or else with HEAD. `base` is the commit that the task began
+    /// at.
     pub async fn with_files(worktree: &'a Repo, fork: Option<String>, base: Option<&str>) -> Result<Self> {
         let (scope, start) = match (fork, worktree.tip("HEAD").await?) {
             (Some(fork), _) => (DiffScope::Task, fork),
@@ -87,8 +88,8 @@ impl<'a> Comparison<'a> {
 
     async fn diff(&self, options: &[&str], path: Option<&InnerPath>, limit: usize) -> Result<Excerpt> {
         let diff = self.index.as_ref().map_or_else(|| self.worktree.read("diff"), |index| index.command("diff"));
-        let diff = quietly(diff).config("diff.autoRefreshIndex=true").config("core.quotePath=false");
-        let diff = diff.env("GIT_LITERAL_PATHSPECS", "1").args(PLAIN).args(options);
+        let diff = without_hooks(diff).config("diff.autoRefreshIndex=true").config("core.quotePath=false");
+        let diff = diff.env("GIT_LITERAL_PATHSPECS", "1").args(PLAIN_PATCH).args(options);
         // A setting must not hide a submodule's change that would land.
         let diff = diff.args(self.index.is_none().then_some("--ignore-submodules=none")).args(&self.revisions);
         diff.arg("--").args(path.map(InnerPath::as_path)).at_most(limit).await
@@ -97,33 +98,25 @@ impl<'a> Comparison<'a> {
     /// The changed files, and whether there are more.
     pub async fn files(&self) -> Result<(Vec<pb::ChangedFile>, bool)> {
         let names = self.diff(&["--raw", "-z"], None, MAX_LIST_BYTES).await?;
-        // Room for all of the same files.
+        // The larger limit leaves room for all the files of the first list.
         let counts = self.diff(&["--numstat", "-z"], None, MAX_LIST_BYTES * 4).await?;
         let others = self.worktree.read("ls-files").args(["-z", "--others", "--exclude-standard"]);
         let others = if self.index.is_some() { Some(others.at_most(MAX_LIST_BYTES).await?) } else { None };
         let untracked: BTreeSet<_> = others.iter().flat_map(Excerpt::records).collect();
 
         let (counts, mut records, mut files) = (line_counts(&counts), names.records(), Vec::new());
-        while let Some(change) = records.next().and_then(Change::parse) {
+        while let Some(change) = records.next().and_then(RawChange::parse) {
             let old_path = if matches!(change.letter, 'R' | 'C') { records.next() } else { None };
             let Some(path) = records.next() else { break };
             let counts = counts.get(path).copied();
             let [added, deleted] = counts.unwrap_or_default();
-            let status = if change.letter == 'A' && untracked.contains(path) { '?' } else { change.letter };
-            let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
-            let (path, old_path, scope) = (text(path), old_path.map(text), self.scope.into());
-            let change = Some(change.in_words(counts, old_path.as_deref()));
-            files.push(pb::ChangedFile {
-                path,
-                status: status.into(),
-                added,
-                deleted,
-                scope,
-                old_path,
-                change,
-                garbled,
-            });
-        }
+            let status = if change.letter == 'A' && untracked.contains(path) { '?' } else { change.letter }.into();
+let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
+let (path, old_path) = (text(path), old_path.map(text));
+let scope = self.scope.into();
+let change = Some(change.in_words(counts, old_path.as_deref()));
+files.push(pb::ChangedFile { path, status, added, deleted, scope, old_path, change, garbled });
+}
         Ok((files, names.is_cut))
     }
 
@@ -176,15 +169,15 @@ impl<'a> Comparison<'a> {
 async fn with_untracked(worktree: &Repo, base: Option<&str>) -> Result<(Index, Option<String>)> {
     let mut index = Index::of(worktree).await?;
     index.make_private().await?;
-    let add = quietly(index.command("add")).args(["--intent-to-add", "--ignore-errors", "--sparse"]);
+    let add = without_hooks(index.command("add")).args(["--intent-to-add", "--ignore-errors", "--sparse"]);
     let withheld = once_ignored::all(&index, base).await?;
     let add = once_ignored::all_but(add, &withheld);
-    // It exits with 1 once it has passed over a nested repository that has no commit.
+    // `git add` exits with 1 after it has skipped a nested repository that has no commit.
     add.optional_text().await.map(|_| (index, once_ignored::warning(&withheld)))
 }
 
 /// Writing even a copy of the index would run a hook.
-fn quietly(command: Command) -> Command {
+fn without_hooks(command: Command) -> Command {
     command.config("core.hooksPath=/dev/null")
 }
 

@@ -1,4 +1,4 @@
-//! How two trees differ, file by file.
+//! Lists how two trees differ, file by file.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -49,11 +49,8 @@ pub(super) async fn differences(repo: &Repo, from: &str, to: &str) -> Result<Vec
     let parse = |[summary, path]: &[&[u8]; 2]| {
         let fields: Vec<_> = str::from_utf8(summary).ok()?.trim_start_matches(':').split(' ').collect();
         let [old_mode, new_mode, old, new, _] = fields[..] else { return None };
-        Some(Difference {
-            path: path_from(path),
-            before: format!("{old_mode} {old}"),
-            after: format!("{new_mode} {new}"),
-        })
-    };
+        let (before, after) = (format!("{old_mode} {old}"), format!("{new_mode} {new}"));
+Some(Difference { path: path_from(path), before, after })
+};
     Ok(records.as_chunks().0.iter().filter_map(parse).collect())
 }

@@ -1,10 +1,13 @@
-//! Walking and deleting folders, never through a link or a mount. These block, so call them through [`at`] or [`holds`].
+//! Walks and deletes folders, never through a link or a mount. Most functions block; call them through
+//! [`run`] or [`check`].
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
+use rove_proto::Describe;
 
 use super::mounts;
 
@@ -13,12 +16,14 @@ pub(super) fn beside(path: &Path, purpose: &str) -> PathBuf {
     path.with_file_name(format!(".{}.{purpose}", path.file_name().unwrap_or_default().display()))
 }
 
+pub(super) fn is_hidden(path: &Path) -> bool { path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) }
+
 /// Whether `path` is one of `folders`, or lies in one.
 pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 
-/// Sorted, and without those that lie in another.
+/// Sorts `paths`, and drops each one that lies in another.
 pub(super) fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -46,7 +51,7 @@ pub(super) fn is_file(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() || metadata.is_symlink())
 }
 
-/// When its contents or its name last changed. Unlike the time of modification, no program can set it.
+/// When the file's contents or name last changed. Unlike the modification time, no program can set this.
 pub(super) fn changed_at(path: &Path) -> Option<SystemTime> {
     let found = path.symlink_metadata().ok()?;
     Some(SystemTime::UNIX_EPOCH + Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?))
@@ -101,8 +106,8 @@ pub(super) fn files_within(root: &Path, path: &Path, mounts: &[PathBuf]) -> io::
     }
     while let Some(path) = pending.pop() {
         let place = root.join(&path);
-        let metadata = match place.symlink_metadata() {
-            _ if is_within(&path, mounts) => continue,
+        if is_within(&path, mounts) { continue; }
+let metadata = match place.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };
@@ -115,7 +120,7 @@ pub(super) fn files_within(root: &Path, path: &Path, mounts: &[PathBuf]) -> io::
     Ok(files)
 }
 
-/// What is in `folder`; nothing if it has gone. An error names it.
+/// The entries of `folder`, or none if it is gone. An error names the folder.
 pub(super) fn children(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
     match fs::read_dir(folder).and_then(Iterator::collect) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -137,7 +142,7 @@ pub(super) fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Has a file or a folder written to disk, if it is there and its file system can do that.
+/// Flushes a file or a folder to disk, if it exists and its file system supports that.
 pub(super) fn sync(path: &Path) -> io::Result<()> {
     use ErrorKind::{InvalidInput, NotADirectory, NotFound, Unsupported};
     match File::open(path).and_then(|file| file.sync_all()) {
@@ -173,7 +178,7 @@ pub(super) fn delete_around(folder: &Path, spared: &[PathBuf]) -> io::Result<()>
     Ok(())
 }
 
-/// Even a folder with read-only parts, as Go's module cache has.
+/// Also deletes read-only folders, such as Go's module cache.
 fn delete_all(folder: &Path) -> io::Result<()> {
     match fs::remove_dir_all(folder) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
@@ -195,8 +200,8 @@ fn make_writable(root: &Path) {
     }
 }
 
-/// Runs any of the above off the async runtime.
-pub(super) async fn at<T: Send + 'static>(
+/// Runs blocking `work` on `path` off the async runtime.
+pub(super) async fn run<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
@@ -204,7 +209,11 @@ pub(super) async fn at<T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(&path)).await?
 }
 
-/// Asks a question of `path` off the async runtime.
-pub(super) async fn holds(path: &Path, question: fn(&Path) -> bool) -> bool {
-    at(path, move |path| Ok(question(path))).await.unwrap_or(false)
+/// Runs a blocking test on `path` off the async runtime.
+pub(super) async fn check(path: &Path, test: fn(&Path) -> bool) -> bool {
+    run(path, move |path| Ok(test(path))).await.unwrap_or(false)
 }
+
+/// Runs [`delete`] off the async runtime.
+pub(super) async fn remove(folder: &Path) -> rove_proto::Result<()> { run(folder, delete).await.describe(format!("delete {}", folder.display())) }
+

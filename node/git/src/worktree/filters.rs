@@ -1,11 +1,11 @@
-//! The clean filters that may drop bytes. They are the user's own programs, and can take any time.
+//! The clean filters that may drop bytes. They are the user's own programs, and may be slow.
 
 use rove_proto::Result;
 
 use crate::Repo;
 use crate::repo::{Command, nul_separated};
 
-/// These filters store a file elsewhere, whole, and their files are large.
+/// These filters store a file elsewhere without loss, and their files are large.
 pub(super) const LOSSLESS: [&str; 2] = ["lfs", "annex"];
 
 #[derive(Clone)]
@@ -37,14 +37,15 @@ impl Filters {
         self.0.is_empty()
     }
 
-    /// A filtered file that has been touched then reads as changed.
+    /// Turns the filters off. A filtered file that was merely touched then reads as changed.
     pub(super) fn switch_off(&self, command: Command) -> Command {
         self.0.iter().fold(command, |command, Filter { section, key, .. }| {
             command.config(&format!("{section}.{key}=")).config(&format!("{section}.required=false"))
         })
     }
 
-    /// For a command that works in another folder. A filter may be a script that lies in `checkout`.
+    /// Makes the filters run in `checkout` for a command that works elsewhere, because a filter may be a
+    /// script in the checkout.
     pub(super) fn run_in(&self, checkout: &Repo, command: Command) -> Command {
         let command = command.env("ROVE_FILTER_FOLDER", checkout.root());
         self.0.iter().fold(command, |command, Filter { section, key, script }| {

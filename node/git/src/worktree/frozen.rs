@@ -1,4 +1,5 @@
-//! Copies changed files as they are now. That is far quicker than storing them, which can then go on while they change.
+//! Copies changed files as they are now. Copying is far quicker than storing, so storing can then run while
+//! the files change.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -10,8 +11,8 @@ use super::disk;
 
 const ATTRIBUTES: &str = ".gitattributes";
 
-/// Copies those of `paths` that are files or links, and the attributes that say how git stores them.
-/// Returns the size of the files. Blocks.
+/// Copies the `paths` that are files or links, and the attributes that say how git stores them. Returns their
+/// size. Blocks.
 pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<u64> {
     let mut folders = BTreeSet::from([Path::new("")]);
     // A folder sorts after its parent, so one that lies behind a link is never reached.
@@ -21,7 +22,7 @@ pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<u64>
             folders.insert(folder);
         }
     }
-    // None may be there yet, since a filter in a sandbox could have put a link in its place.
+    // No folder may exist yet, because a filter in a sandbox could have put a link in its place.
     folders.iter().try_for_each(|folder| fs::create_dir(to.join(folder).components().as_path()))?;
 
     let attributes: Vec<_> = folders.iter().map(|folder| folder.join(ATTRIBUTES)).collect();
@@ -46,7 +47,7 @@ fn copy_one(from: &Path, to: &Path) -> io::Result<u64> {
     let found = file.metadata()?;
     let mut copy =
         File::options().write(true).create_new(true).mode(found.permissions().mode() & 0o100 | 0o600).open(to)?;
-    // A log that is being written may never end.
+    // Stop at the current size, because a log that is being written may never end.
     io::copy(&mut file.take(found.len()), &mut copy)
 }
 

@@ -1,20 +1,20 @@
-//! Puts what an agent has left in a sandbox onto the task's branch, in a form that can be exported and pushed.
+//! Commits what an agent left in a sandbox onto the task's branch, so that it can be exported and pushed.
 
 use rove_proto::Result;
 
-use super::inventory::{Changes, Listing, once_ignored};
+use super::inventory::{Changes, ListingMode, once_ignored};
 use super::{Checkout, sandboxed};
 use crate::Repo;
 
 const GITLINK: &str = "160000";
 
-/// What is checked out becomes the branch. Returns warnings of work that the branch does not have.
+/// Points the branch at the checked-out work. Returns warnings about work that the branch does not have.
 pub async fn gather(repo: &Repo, checkout: &Checkout) -> Result<Vec<&'static str>> {
     let (clone, name) = (checkout.open(repo).await?, format!("refs/heads/{}", checkout.branch));
     let mut warnings = commit_the_rest(&clone, checkout).await?;
     let Some(mut tip) = clone.head().await?.commit else { return Ok(warnings) };
     let (exported, own) = tokio::try_join!(repo.branch_tip(&checkout.branch), clone.branch_tip(&checkout.branch))?;
-    // An agent may have amended a commit that is out already, or have gone on from an earlier one on another branch.
+    // An agent may have amended an exported commit, or continued from an earlier commit on another branch.
     for (earlier, is_own) in [(own, true), (exported, false)] {
         let Some(earlier) = earlier.filter(|earlier| *earlier != checkout.base_commit) else { continue };
         if clone.ahead_behind(&tip, &earlier).await?.1 > 0 {
@@ -42,7 +42,7 @@ pub async fn gather(repo: &Repo, checkout: &Checkout) -> Result<Vec<&'static str
 }
 
 async fn commit_the_rest(clone: &Repo, checkout: &Checkout) -> Result<Vec<&'static str>> {
-    let changes = Changes::of(clone, Some(&checkout.base_commit), Listing::Quick).await?;
+    let changes = Changes::of(clone, Some(&checkout.base_commit), ListingMode::Quick).await?;
     let (mut unborn, mut warnings) = (Vec::new(), Vec::new());
     for path in &changes.uncommitted {
         let folder = clone.root().join(path);

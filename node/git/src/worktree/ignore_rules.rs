@@ -1,4 +1,4 @@
-//! What git's ignore rules say of untracked paths.
+//! Asks git which ignore rules match untracked paths.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,24 +8,24 @@ use rove_proto::Result;
 use crate::Repo;
 use crate::repo::path_from;
 
-/// A path that no rule matches is in neither.
+/// A path that no rule matches is in neither field.
 #[derive(Default)]
 pub(super) struct Matched {
-    pub ignored: HashMap<PathBuf, Rule>,
-    /// By a rule with `!`.
+    pub ignored: HashMap<PathBuf, IgnoreRule>,
+    /// The paths that a rule with `!` matches.
     pub excepted: HashSet<PathBuf>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Rule {
-    /// Relative to the worktree, if it lies in that.
+pub(super) struct IgnoreRule {
+    /// The file with the rule. The path is relative if the file is in the worktree.
     pub file: PathBuf,
     pub pattern: Vec<u8>,
 }
 
 pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>) -> Result<Matched> {
     // The dot keeps a name that begins with a colon from reading as a pattern.
-    let (paths, mut matched): (Vec<_>, _) = (paths.map(|path| Path::new(".").join(path)).collect(), Matched::default());
+    let paths: Vec<_> = paths.map(|path| Path::new(".").join(path)).collect(); let mut matched = Matched::default();
     if paths.is_empty() {
         return Ok(matched);
     }
@@ -39,7 +39,7 @@ pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>
         if pattern.starts_with(b"!") {
             matched.excepted.insert(path);
         } else {
-            matched.ignored.insert(path, Rule { file: path_from(file), pattern: pattern.to_vec() });
+            matched.ignored.insert(path, IgnoreRule { file: path_from(file), pattern: pattern.to_vec() });
         }
     }
     Ok(matched)

@@ -1,4 +1,4 @@
-//! The linked worktrees of a repository, whoever made them.
+//! Lists and adopts the linked worktrees of a repository, whichever program made them.
 
 use std::path::PathBuf;
 
@@ -12,11 +12,11 @@ use crate::repo::{Head, Lock};
 #[derive(Default)]
 pub struct Linked {
     pub worktrees: Vec<(Repo, Head)>,
-    /// The names of git's entries for the others.
+    /// The names of git's entries for the worktrees that cannot be read.
     pub unreadable: Vec<String>,
 }
 
-/// Leaves out those at the real paths in `known`, and those whose folder is gone.
+/// Lists the worktrees, apart from those at the real paths in `known` and those whose folder is gone.
 pub async fn survey(repo: &Repo, known: &[PathBuf]) -> Result<Linked> {
     let mut linked = Linked::default();
     for entry in entry::all(repo).await? {
@@ -40,21 +40,21 @@ pub async fn survey(repo: &Repo, known: &[PathBuf]) -> Result<Linked> {
     Ok(linked)
 }
 
-/// The real paths that git has on record for them, whether or not those exist.
+/// The real paths that git has recorded for the worktrees, whether or not they exist.
 pub async fn paths(repo: &Repo) -> Result<Vec<PathBuf>> {
     entry::worktree_paths(repo).await
 }
 
-/// Links them to a repository that has been renamed. Git finds those that have not moved by itself.
+/// Links worktrees to their renamed repository. Git finds the worktrees that have not moved by itself.
 pub async fn repair(repo: &Repo, worktrees: &[PathBuf]) {
-    let _turn = repo.lock(Lock::Worktrees).await;
-    // Git mends all that it can, and fails for any one that it cannot.
+    let _guard = repo.lock(Lock::Worktrees).await;
+    // Git repairs all that it can, and fails if any one cannot be repaired.
     if let Err(cause) = repo.write("worktree").args(["repair", "--"]).args(worktrees).run().await {
         tracing::warn!(repo = %repo.root().display(), "a worktree could not be repaired: {cause}");
     }
 }
 
-/// The record of a worktree that is there already. Its base is the branch of `repo`, as for one that Rove cuts.
+/// Describes an existing worktree. Its base is the branch of `repo`, as for a worktree that Rove cuts.
 pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<String>) -> Result<Checkout> {
     let shown = worktree.root().display();
     let tip = head.commit.ok_or_else(|| Error::new(Code::UnbornBase, format!("{shown} has no commit yet")))?;
@@ -63,8 +63,8 @@ pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<S
     let branch = wanted.or(head.branch.clone()).ok_or_else(detached)?;
     if head.branch.as_ref() != Some(&branch) {
         repo.check_branch_name(&branch).await?;
-        let _turn = repo.lock(Lock::Worktrees).await;
-        match (repo.has_branch(&branch).await?, entry::holder_of(repo, &branch).await?) {
+        let _guard = repo.lock(Lock::Worktrees).await;
+        match (repo.has_branch(&branch).await?, entry::checkout_on(repo, &branch).await?) {
             (true, None) => {}
             (true, Some(holder)) => {
                 return Err(Error::new(Code::InvalidBranch, format!("the branch {branch} is checked out in {holder}")));
@@ -81,7 +81,8 @@ pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<S
     Ok(Checkout { base_ref: name, base_commit: commit, ..checkout })
 }
 
-/// The record of a branch that another program cut from `base`, or else from the branch of `repo`. Writes nothing.
+/// Describes a branch that another program cut from `base`, or else from the branch of `repo`. Writes
+/// nothing.
 pub async fn recall(repo: &Repo, branch: &str, path: PathBuf, base: Option<&str>) -> Result<Checkout> {
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let (root, current) = (repo.root().to_owned(), repo.head().await?.branch);

@@ -1,4 +1,5 @@
-//! How much work a worktree and its branch hold. What cannot be measured is `None`, never zero.
+//! Measures how much work a worktree and its branch hold. A value that cannot be measured is `None`, never
+//! zero.
 
 use std::path::Path;
 
@@ -13,7 +14,7 @@ use crate::{Git, Repo};
 
 /// Counts the uncommitted files.
 pub async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
-    if !disk::holds(worktree, disk::is_checkout).await {
+    if !disk::check(worktree, disk::is_checkout).await {
         return None;
     }
     let mut counts = pb::Changes::default();
@@ -23,7 +24,8 @@ pub async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
     Some(counts)
 }
 
-/// Worktrees that are kept inside the checkout do not count, nor do files that were ignored since `base`.
+/// The uncommitted files, apart from worktrees inside the checkout and files that have been ignored since
+/// `base`.
 pub async fn uncommitted_files(repo: &Repo, base: &str) -> Result<Vec<String>> {
     let inner = async {
         if SandboxDir::of(repo.root()).is_some() { Ok(Vec::new()) } else { entry::worktree_paths(repo).await }
@@ -57,8 +59,8 @@ pub async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
     pb::Base { head, ..measured.await.unwrap_or_default() }
 }
 
-/// The commit of the task's branch in `holder`, and the name of what the worktree is on if that is something else.
-/// The worktree's commit stands in for a branch that an agent has renamed.
+/// The commit of the task's branch in `holder`, and the name of the worktree's HEAD if that is something
+/// else. If an agent has renamed the branch, the worktree's commit is used.
 pub async fn tips(repo: &Repo, holder: &Repo, checkout: &Checkout) -> (Option<String>, Option<String>) {
     match tip(repo, checkout).await {
         (commit, None) => (commit, None),
@@ -89,7 +91,7 @@ pub async fn head(repo: &Repo, checkout: &Checkout) -> Option<String> {
     tip(repo, checkout).await.0
 }
 
-/// Also sees files that the index says not to look at. What cannot be read counts as changed.
+/// Also checks files that the index tells git to skip. A worktree that cannot be read counts as changed.
 pub async fn differs_from_head(git: &Git, worktree: &Path, counts_new_files: bool) -> bool {
     let listed = async {
         let index = Index::of(&Repo::open(git, worktree).await?).await?;
@@ -105,8 +107,8 @@ pub async fn has_hidden_edits(git: &Git, worktree: &Path) -> bool {
     !hidden.await.is_ok_and(|hidden| hidden.is_empty())
 }
 
-/// Says so if the worktree has commits that landing the task's branch leaves out.
-/// `is_first`: it is the task's first repository, the only one whose branch `update` can change.
+/// A warning if the worktree has commits that landing the task's branch would leave out. `is_first` says
+/// whether this is the task's first repository, the only one whose branch `update` can change.
 pub async fn strayed(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option<String> {
     let (Some(tip), Some(head)) = tip(repo, checkout).await else { return None };
     let repo = checkout.holder(repo).await.ok()?;

@@ -1,4 +1,4 @@
-//! Carrying out a planned merge, and taking back one that did not finish.
+//! Makes a planned merge, and undoes a merge that did not finish.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -20,13 +20,13 @@ use crate::repo::{Head, Lock};
 /// A message goes on a command line, where one argument may have 128 KiB.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
 
-/// A merge that is known to be clean. It says enough to finish or undo the merge after a crash.
+/// A merge that is known to be clean. It records enough to finish or undo the merge after a crash.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     pub branch: String,
     pub landed_on: String,
     squash: bool,
-    /// It only brings `landed_on` up to its upstream or its base, and may be a fast-forward.
+    /// The merge only brings `landed_on` up to its upstream or its base, and may be a fast-forward.
     #[serde(default)]
     pub catches_up: bool,
     /// The commits of `landed_on` and `branch`, and the tree that merging them gives.
@@ -37,10 +37,11 @@ pub struct Merge {
     message: String,
     #[serde(default)]
     receiver: Receiver,
-    /// After an earlier squash: the commit that this took, and a merge of `base` into `tip` for git to merge instead.
+    /// After an earlier squash, the branch's commit that the squash took.
     pub squashed: Option<String>,
-    bridge: Option<String>,
-    /// It is taken back if a hook makes its tree another.
+    /// After an earlier squash, a merge of `base` into `tip`, which git merges in place of `tip`.
+bridge: Option<String>,
+    /// The merge is undone if a hook changes its tree.
     #[serde(default)]
     pub is_verified: bool,
 }
@@ -51,12 +52,12 @@ pub enum MergeKind {
     Squash,
 }
 
-/// Hold it from working out a plan until its merge is over.
+/// Hold the guard from working out a plan until its merge is over.
 pub async fn lock_for_landing(repo: &Repo) -> impl Send + 'static + use<> {
     repo.lock(Lock::Landing).await
 }
 
-/// In git's words, which checkers of commit messages let through.
+/// Uses git's own wording, which commit message checkers accept.
 pub fn merge_message(branch: &str, into: &str) -> String {
     match into {
         "main" | "master" => format!("Merge branch '{branch}'"),
@@ -76,7 +77,7 @@ pub async fn squash_message(repo: &Repo, tip: &str, others: &[&str]) -> Result<O
 }
 
 impl Merge {
-    /// For a plan whose target lacks nothing of its upstream that the branch has.
+    /// The plan's target must already have every upstream commit that the branch has.
     pub fn new(plan: &Plan, branch: &str, receiver: Receiver, kind: MergeKind, message: String) -> Self {
         Self {
             branch: branch.to_owned(),
@@ -94,7 +95,7 @@ impl Merge {
         }
     }
 
-    /// Has git arrive at the plan's tree, though it knows nothing of an earlier squash.
+    /// Makes git arrive at the plan's tree, although git knows nothing of an earlier squash.
     pub async fn after_squash(self, repo: &Repo, plan: &Plan) -> Result<Self> {
         if plan.squashed.is_none() {
             return Ok(self);
@@ -104,7 +105,7 @@ impl Merge {
         Ok(Self { squashed: plan.squashed.clone(), bridge: Some(bridge), ..self })
     }
 
-    /// The commit that git is given.
+    /// The commit that is passed to `git merge`.
     fn other_side(&self) -> &str {
         self.bridge.as_ref().unwrap_or(&self.tip)
     }
@@ -140,7 +141,7 @@ impl Merge {
     pub async fn make(&self, repo: &Repo) -> Result<String> {
         let made = async {
             let checkout = self.receiver.open(repo, &self.landed_on, &self.base).await?;
-            let commit = merge(&checkout, self.receiver.hooks(repo).await?, self).await?;
+            let commit = run_merge(&checkout, self.receiver.hooks(repo).await?, self).await?;
             keep_if_unaltered(&checkout, self, commit).await
         };
         let made = made.await;
@@ -156,16 +157,16 @@ impl Merge {
             remove_scratch(repo).await;
             return landed_commit(repo, self).await;
         }
-        // A checkout that is gone holds no half of a merge.
+        // A checkout that is gone cannot hold a half-done merge.
         let Ok(checkout) = self.receiver.open(repo, &self.landed_on, &self.base).await else {
             return landed_commit(repo, self).await;
         };
-        match settle(&checkout, self, Edits::Leave).await? {
-            Outcome::Landed(commit) => match keep_if_unaltered(&checkout, self, commit).await {
+        match finish_or_undo(&checkout, self, LaterEdits::Leave).await? {
+            MergeOutcome::Landed(commit) => match keep_if_unaltered(&checkout, self, commit).await {
                 Err(refusal) if refusal.code() == Code::NotVerified => Ok(None),
                 kept => kept.map(Some),
             },
-            Outcome::Undone { salvaged } => {
+            MergeOutcome::Undone { salvaged } => {
                 if let Some(name) = salvaged {
                     tracing::warn!(repo = %repo.root().display(), name, "kept edits made on top of an unfinished merge");
                 }
@@ -174,7 +175,7 @@ impl Merge {
         }
     }
 
-    /// Undoes it after it made `commit`, unless something has been built on that.
+    /// Undoes the merge that made `commit`, unless another commit has been built on it.
     pub async fn take_back(&self, repo: &Repo, commit: &str) -> Result<()> {
         let name = format!("refs/heads/{}", self.landed_on);
         let checkout = match self.receiver {
@@ -189,7 +190,7 @@ impl Merge {
         }
         repo.write("update-ref").args(["-m", "Take back a merge", "--", &name, &self.base, commit]).run().await?;
         match &checkout {
-            Some(checkout) => undo(checkout, self, true, Edits::Salvage).await.map(drop),
+            Some(checkout) => undo(checkout, self, true, LaterEdits::Salvage).await.map(drop),
             None => Ok(()),
         }
     }
@@ -199,22 +200,22 @@ impl Merge {
     }
 }
 
-async fn merge(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<String> {
-    if !plan.still_applies(repo).await? {
+async fn run_merge(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<String> {
+    if !merge.still_applies(repo).await? {
         let message = format!("{} moved while the merge was being worked out", repo.root().display());
         return Err(Error::new(Code::MainCheckoutDirty, message).hint("Land again."));
     }
-    let Err(failure) = commit(repo, hooks, plan).await.map_err(without_advice) else {
-        return match landed_commit(repo, plan).await? {
+    let Err(failure) = commit(repo, hooks, merge).await.map_err(without_advice) else {
+        return match landed_commit(repo, merge).await? {
             Some(commit) => Ok(commit),
-            // A hook has rewritten it beyond recognition.
+            // A hook has rewritten the commit beyond recognition.
             None => repo.read("rev-parse").args(["--short", "HEAD"]).text().await,
         };
     };
-    match settle(repo, plan, Edits::Salvage).await {
-        Ok(Outcome::Landed(commit)) => Ok(commit),
-        Ok(Outcome::Undone { salvaged: None }) => Err(failure),
-        Ok(Outcome::Undone { salvaged: Some(name) }) => {
+    match finish_or_undo(repo, merge, LaterEdits::Salvage).await {
+        Ok(MergeOutcome::Landed(commit)) => Ok(commit),
+        Ok(MergeOutcome::Undone { salvaged: None }) => Err(failure),
+        Ok(MergeOutcome::Undone { salvaged: Some(name) }) => {
             Err(failure.hint(format!("The merge was undone. Edits made during it are kept in {name}.")))
         }
         Err(cause) => Err(failure.hint(format!("The merge could not be undone, so check `git status`: {cause}"))),
@@ -222,32 +223,30 @@ async fn merge(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<Strin
 }
 
 /// Takes back a verified merge whose files a hook has changed, unless something has been built on it already.
-async fn keep_if_unaltered(repo: &Repo, plan: &Merge, commit: String) -> Result<String> {
-    if !plan.is_verified {
+async fn keep_if_unaltered(repo: &Repo, merge: &Merge, commit: String) -> Result<String> {
+    if !merge.is_verified {
         return Ok(commit);
     }
     let Head { branch, commit: head } = repo.head().await?;
-    let is_latest = |head: &String| head.starts_with(&commit) && branch.as_ref() == Some(&plan.landed_on);
+    let is_latest = |head: &String| head.starts_with(&commit) && branch.as_ref() == Some(&merge.landed_on);
     let Some(made) = head.filter(is_latest) else { return Ok(commit) };
-    let altered = differences(repo, &plan.tree, &made).await?;
+    let altered = differences(repo, &merge.tree, &made).await?;
     if altered.is_empty() {
         return Ok(commit);
     }
-    let name = format!("refs/heads/{}", plan.landed_on);
-    repo.write("update-ref")
-        .args(["-m", "Take back an unverified merge", "--", &name, &plan.base, &made])
-        .run()
-        .await?;
-    // Only the index forgets what the hook added. Those files stay, since they may be the user's.
-    repo.write("reset").args(["--quiet", &plan.tree, "--", "."]).run().await?;
-    undo(repo, plan, true, Edits::Salvage).await?;
+    let name = format!("refs/heads/{}", merge.landed_on);
+    let reason = "Take back an unverified merge";
+repo.write("update-ref").args(["-m", reason, "--", &name, &merge.base, &made]).run().await?;
+// Only the index forgets what the hook added. Those files stay, since they may be the user's.
+    repo.write("reset").args(["--quiet", &merge.tree, "--", "."]).run().await?;
+    undo(repo, merge, true, LaterEdits::Salvage).await?;
     let files = super::shown(altered.iter().map(|file| &file.path));
     let message = format!("a hook changed the merge, so it is not what was verified: {}", super::some_of(&files));
     let hint = "The merge was taken back. Make the hook's changes in the task, and verify it again.";
     Err(Error::new(Code::NotVerified, message).hint(hint).files(files))
 }
 
-/// Git's closing advice is about a half-done merge, which does not stay.
+/// Removes git's closing advice about the half-done merge, because Rove undoes that merge.
 pub(super) fn without_advice(mut failure: Error) -> Error {
     let words = failure.message.rsplit_once("Not committing merge;").map(|(words, _)| words.trim_end().to_owned());
     match words {
@@ -258,85 +257,85 @@ pub(super) fn without_advice(mut failure: Error) -> Error {
     failure
 }
 
-async fn commit(repo: &Repo, hooks: Option<String>, plan: &Merge) -> Result<()> {
+async fn commit(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<()> {
     // Each choice is spelled out, since settings that change the merge would make it differ from the plan.
-    let mut settings = vec![format!("branch.{}.mergeOptions=", plan.landed_on), "pull.twohead=ort".to_owned()];
-    // Git would read the name of such a branch as the end of the key.
+    let mut settings = vec![format!("branch.{}.mergeOptions=", merge.landed_on), "pull.twohead=ort".to_owned()];
+    // Git would misread the key for a branch whose name contains `=`.
     settings.retain(|setting| setting.matches('=').count() == 1);
     settings.push("diff.ignoreSubmodules=dirty".to_owned());
     settings.extend(hooks.map(|folder| format!("core.hooksPath={folder}")));
     let git = |subcommand| settings.iter().fold(repo.write(subcommand), |command, setting| command.config(setting));
-    let merge = git("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
-    if plan.squash {
-        merge.args(["--squash", "--ff", "--no-commit", plan.other_side()]).run().await?;
+    let command = git("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
+    if merge.squash {
+        command.args(["--squash", "--ff", "--no-commit", merge.other_side()]).run().await?;
         fail_point!("land.squash-staged");
-        git("commit").args(["--quiet", "--message", &plan.message]).run().await
+        git("commit").args(["--quiet", "--message", &merge.message]).run().await
     } else {
-        let fast_forward = if plan.catches_up { "--ff" } else { "--no-ff" };
-        merge.args(["--no-squash", fast_forward, "--commit", "--message", &plan.message, plan.other_side()]).run().await
+        let fast_forward = if merge.catches_up { "--ff" } else { "--no-ff" };
+        command.args(["--no-squash", fast_forward, "--commit", "--message", &merge.message, merge.other_side()]).run().await
     }
 }
 
-enum Outcome {
+enum MergeOutcome {
     Landed(String),
     Undone { salvaged: Option<String> },
 }
 
-async fn settle(repo: &Repo, plan: &Merge, edits: Edits) -> Result<Outcome> {
+async fn finish_or_undo(repo: &Repo, merge: &Merge, edits: LaterEdits) -> Result<MergeOutcome> {
     let merging = tokio::fs::read_to_string(repo.git_dir().join("MERGE_HEAD")).await.ok();
-    let ours = merging.map(|other_side| other_side.trim() == plan.other_side());
-    if let Some(commit) = landed_commit(repo, plan).await? {
+    let ours = merging.map(|other_side| other_side.trim() == merge.other_side());
+    if let Some(commit) = landed_commit(repo, merge).await? {
         if ours == Some(true) {
             forget_merge(repo).await?;
         }
-        return Ok(Outcome::Landed(commit));
+        return Ok(MergeOutcome::Landed(commit));
     }
-    // Somebody has moved on, or begun a merge of their own. The checkout is theirs now.
-    if ours == Some(false) || !plan.still_applies(repo).await? {
-        return Ok(Outcome::Undone { salvaged: None });
+    // Somebody has moved the checkout on, or begun their own merge, so it must be left alone.
+    if ours == Some(false) || !merge.still_applies(repo).await? {
+        return Ok(MergeOutcome::Undone { salvaged: None });
     }
-    let salvaged = undo(repo, plan, ours == Some(true), edits).await?;
+    let salvaged = undo(repo, merge, ours == Some(true), edits).await?;
     forget_merge(repo).await?;
-    Ok(Outcome::Undone { salvaged })
+    Ok(MergeOutcome::Undone { salvaged })
 }
 
-/// Finds the plan's commit, though others may have followed it and a hook may have changed its tree or its message.
-async fn landed_commit(repo: &Repo, plan: &Merge) -> Result<Option<String>> {
-    let Some(now) = repo.branch_tip(&plan.landed_on).await? else { return Ok(None) };
-    if plan.catches_up {
-        return Ok(repo.reaches(&now, &plan.tip).await.then_some(now));
+/// Finds the merge's commit, even if others followed it or a hook changed its tree or its message.
+async fn landed_commit(repo: &Repo, merge: &Merge) -> Result<Option<String>> {
+    let Some(now) = repo.branch_tip(&merge.landed_on).await? else { return Ok(None) };
+    if merge.catches_up {
+        return Ok(repo.reaches(&now, &merge.tip).await.then_some(now));
     }
-    let own_subject = plan.message.lines().next().filter(|subject| !subject.is_empty());
+    let own_subject = merge.message.lines().next().filter(|subject| !subject.is_empty());
     let options = ["--first-parent", "--reverse", "--no-commit-header", "--format=%h%x00%P%x00%T%x00%s"];
-    let commits = repo.read("rev-list").args(options).args([&format!("{}..{now}", plan.base), "--"]).lines().await?;
+    let commits = repo.read("rev-list").args(options).args([&format!("{}..{now}", merge.base), "--"]).lines().await?;
     Ok(commits.iter().find_map(|line| {
         let [commit, parents, tree, subject] = line.split('\0').collect::<Vec<_>>()[..] else { return None };
-        let is_ours = match plan.squash {
-            true => tree == plan.tree || parents == plan.base && own_subject.is_some_and(|own| subject.contains(own)),
-            false => parents.split(' ').skip(1).any(|parent| parent == plan.other_side()),
+        let is_ours = match merge.squash {
+            true => tree == merge.tree || parents == merge.base && own_subject.is_some_and(|own| subject.contains(own)),
+            false => parents.split(' ').skip(1).any(|parent| parent == merge.other_side()),
         };
         is_ours.then(|| commit.to_owned())
     }))
 }
 
-/// What becomes of a merged file that has been changed since.
+/// What an undo does with a merged file that has been edited since the merge.
 #[derive(Clone, Copy, PartialEq)]
-enum Edits {
-    /// It was most likely a hook, and the reply can say where its work is.
+enum LaterEdits {
+    /// A hook most likely made the edit, and the reply can say where the edit was saved.
     Salvage,
-    /// After a crash it may have been a person, whom no reply would reach.
+    /// After a crash a person may have made the edit, and no reply would reach them.
     Leave,
 }
 
 /// Puts the merged paths back, and no others. Returns the ref that keeps any edits which had to go.
-async fn undo(repo: &Repo, plan: &Merge, mut begun: bool, edits: Edits) -> Result<Option<String>> {
-    let merged = differences(repo, &plan.base, &plan.tree).await?;
+async fn undo(repo: &Repo, merge: &Merge, mut begun: bool, edits: LaterEdits) -> Result<Option<String>> {
+    let merged = differences(repo, &merge.base, &merge.tree).await?;
     let snapshot = snapshot(repo, &merged).await?;
     let (mut left, mut needs_salvage) = (BTreeSet::new(), false);
     for tree in snapshot.trees() {
-        let unlike_base = differences(repo, &plan.base, tree).await?;
+        let unlike_base = differences(repo, &merge.base, tree).await?;
         let unlike_merge: BTreeSet<_> =
-            differences(repo, &plan.tree, tree).await?.into_iter().map(|file| file.path).collect();
+            differences(repo, &merge.tree, tree).await?.into_iter().map(|file| file.path).collect();
         begun |= merged.iter().any(|file| !unlike_merge.contains(&file.path));
         let merged_paths: BTreeSet<_> = merged.iter().map(|file| file.path.as_path()).collect();
         for file in unlike_base {
@@ -348,53 +347,53 @@ async fn undo(repo: &Repo, plan: &Merge, mut begun: bool, edits: Edits) -> Resul
             let can_stay = *tree == snapshot.files
                 && !file.is_deleted()
                 && merged_paths.iter().copied().filter(meets).count() == 1;
-            if edits == Edits::Leave && can_stay {
+            if edits == LaterEdits::Leave && can_stay {
                 left.insert(file.path);
             } else {
                 needs_salvage = true;
             }
         }
     }
-    // With no trace of the merge, whatever has changed is a person's doing.
+    // If there is no trace of the merge, a person made any changes.
     if !begun {
         return Ok(None);
     }
     let salvaged = match needs_salvage {
-        true => Some(Salvage::new(&plan.landed_on).keep(repo, &snapshot.commit(repo, &[]).await?).await?),
+        true => Some(Salvage::new(&merge.landed_on).keep(repo, &snapshot.commit(repo, &[]).await?).await?),
         false => None,
     };
-    let (tree, as_before) = without(repo, plan, &left).await?;
+    let (tree, as_before) = without(repo, merge, &left).await?;
     // First complete the merge in the index. Going from its tree to the base then touches exactly the merged paths.
     let mut entries: Vec<_> =
         merged.iter().filter(|file| !left.contains(&file.path)).map(Difference::index_entry).collect();
     entries.extend(as_before);
     let update = repo.write("update-index").config("core.ignoreStat=false");
     update.args(["-z", "--index-info"]).input(entries).run().await?;
-    repo.write("read-tree").args(["--reset", "-u", "--no-recurse-submodules", &tree, &plan.base]).run().await?;
+    repo.write("read-tree").args(["--reset", "-u", "--no-recurse-submodules", &tree, &merge.base]).run().await?;
     Ok(salvaged)
 }
 
 /// The merge's tree with `paths` as the base has them, and their index entries.
-async fn without(repo: &Repo, plan: &Merge, paths: &BTreeSet<PathBuf>) -> Result<(String, Vec<OsString>)> {
+async fn without(repo: &Repo, merge: &Merge, paths: &BTreeSet<PathBuf>) -> Result<(String, Vec<OsString>)> {
     if paths.is_empty() {
-        return Ok((plan.tree.clone(), Vec::new()));
+        return Ok((merge.tree.clone(), Vec::new()));
     }
-    let back = differences(repo, &plan.tree, &plan.base).await?;
+    let back = differences(repo, &merge.tree, &merge.base).await?;
     let entries: Vec<_> = back.iter().filter(|file| paths.contains(&file.path)).map(Difference::index_entry).collect();
     let mut index = Index::of(repo).await?;
     index.make_private().await?;
-    index.command("read-tree").arg(&plan.tree).run().await?;
+    index.command("read-tree").arg(&merge.tree).run().await?;
     index.command("update-index").args(["-z", "--index-info"]).input(&entries).run().await?;
     Ok((index.write_tree().await?, entries))
 }
 
-/// The merged paths as they are on disk. Whatever else is uncommitted is not touched, and so needs no keeping.
+/// The merged paths as they are on disk. Other uncommitted files are not touched, and so need not be saved.
 async fn snapshot(repo: &Repo, merged: &[Difference]) -> Result<Snapshot> {
     Snapshot::take(Index::of(repo).await?, merged.iter().map(|file| file.path.clone()).collect()).await
 }
 
 async fn forget_merge(repo: &Repo) -> Result<()> {
-    // Left behind, it would become the message of the next commit.
+    // If this file stayed, it would become the message of the next commit.
     let _ = tokio::fs::remove_file(repo.git_dir().join("SQUASH_MSG")).await;
     repo.write("merge").arg("--quit").run().await
 }

@@ -1,10 +1,11 @@
-//! Cutting, measuring, landing and removing worktrees.
+//! Cuts (creates), measures, lands and removes worktrees.
 //!
-//! Nothing here loses work: what cannot be read counts as unsafe to remove, and force salvages first. Each operation
-//! of several steps can be finished or undone after a crash. Tasks and the store are unknown at this level.
+//! Nothing here loses work: a worktree that cannot be read counts as unsafe to remove, and force salvages
+//! first. Each operation of several steps can be finished or undone after a crash. Tasks and the store are
+//! unknown at this level.
 
 pub mod branch;
-mod change;
+mod raw_change;
 pub mod checkpoint;
 pub mod confined;
 mod copy;
@@ -43,7 +44,7 @@ mod target;
 mod tests;
 pub mod trash;
 pub mod usage;
-mod verbatim;
+mod lossy_files;
 
 use std::path::{Path, PathBuf};
 
@@ -51,7 +52,7 @@ use rove_os::sandbox::SandboxDir;
 use rove_proto::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Repo;
+use crate::{Git, Repo};
 
 pub use self::copy::{CloneList, check_forkable, clone_ignored};
 pub use self::cut::{commit_dirs, cut, cut_as_copy, undo_cut};
@@ -83,7 +84,7 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    /// A folder of the user's, with no branch or base of Rove's.
+    /// One of the user's own folders, for which Rove has no branch or base.
     pub fn of_folder(path: PathBuf) -> Self {
         Self { repo: path.clone(), branch: String::new(), path, base_ref: String::new(), base_commit: String::new() }
     }
@@ -92,15 +93,18 @@ impl Checkout {
         SandboxDir::of(&self.path)
     }
 
-    /// Where its branch's latest commits are: `repo`, unless it has a private clone of that on disk.
+    /// The repository with the branch's latest commits: `repo`, or the sandbox's clone if that is on disk.
     pub async fn holder(&self, repo: &Repo) -> Result<Repo> {
-        match self.sandbox_dir().is_some() && !disk::holds(&self.path, disk::is_vacant).await {
+        match self.sandbox_dir().is_some() && !disk::check(&self.path, disk::is_vacant).await {
             true => self.open(repo).await,
             false => Ok(repo.clone()),
         }
     }
 
-    /// Opens the folder, provided that it is still a checkout of `repo`.
+    /// Like [`Self::open`], for a caller that has not opened the repository.
+async fn open_with(&self, git: &Git) -> Result<Repo> { self.open(&Repo::open(git, &self.repo).await?).await }
+
+/// Opens the folder, provided that it is still a checkout of `repo`.
     pub async fn open(&self, repo: &Repo) -> Result<Repo> {
         let worktree = Repo::open(repo.git(), &self.path).await?;
         if self.sandbox_dir().is_none() && worktree.common_dir() != repo.common_dir() {

@@ -1,4 +1,5 @@
-//! Finding what is mounted inside a folder. Those files are not the folder's, so no walk or deletion enters them.
+//! Finds the mounts inside a folder. Their files do not belong to the folder, so no walk or deletion enters
+//! them.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

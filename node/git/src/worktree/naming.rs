@@ -9,7 +9,7 @@ use sha1::{Digest, Sha1};
 const MAX_SLUG: usize = 32;
 const MAX_FOLDER_NAME: usize = 200;
 const UNTITLED: &str = "new-task";
-/// Every repository has these, so they say nothing of its habits.
+/// Common trunk names, which say nothing about a repository's naming style.
 const TRUNKS: [&str; 6] = ["HEAD", "main", "master", "develop", "trunk", "gh-pages"];
 const TYPES: [&str; 13] =
     ["feat", "feature", "fix", "bugfix", "hotfix", "chore", "docs", "refactor", "test", "perf", "ci", "build", "style"];
@@ -67,7 +67,7 @@ pub(super) fn free_name(mut stem: String, existing: &[String], held: &[String]) 
     if stem.split_once('/').is_some_and(|(folder, _)| taken().any(|name| name.eq_ignore_ascii_case(folder))) {
         stem = stem.replace('/', "-");
     }
-    // Without regard to case, as some file systems see it.
+    // Names are compared without case, as some file systems do.
     let is_free = |name: &String| name != "head" && !taken().any(|other| clash(name, &other.to_lowercase()));
     numbered(&stem, "-").find(is_free).unwrap_or(stem)
 }
@@ -138,8 +138,7 @@ pub(super) fn animals() -> impl Iterator<Item = String> {
 pub(super) fn repo_folder(root: &Path) -> String {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     let digest = Sha1::digest(root.as_os_str().as_encoded_bytes());
-    let hash: String = digest.iter().take(6).map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{hash}", &name[..name.floor_char_boundary(MAX_FOLDER_NAME)])
+    format!("{}-{}", &name[..name.floor_char_boundary(MAX_FOLDER_NAME)], hex::encode(&digest[..6]))
 }
 
 pub fn check_worktree_name(name: &str) -> Result<()> {

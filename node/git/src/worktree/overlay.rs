@@ -1,4 +1,5 @@
-//! Writing the difference between two trees onto a checkout: exactly those files, whatever a sparse checkout leaves out.
+//! Writes the difference between two trees onto a checkout, including files that a sparse checkout leaves
+//! out.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,7 @@ pub(super) async fn edits(repo: &Repo, from: &str, to: &str) -> Result<Vec<Edit>
     Ok(edits.filter(|edit| edit.before.is_some() || edit.after.is_some()).collect())
 }
 
-/// Changes the files and not the index. Whatever is in their way is overwritten.
+/// Changes the files but not the index. Anything in their way is overwritten.
 pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
     if edits.is_empty() {
         return Ok(());
@@ -38,18 +39,18 @@ pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
         Index::holding(worktree, entries(|edit| &edit.after)),
     )?;
     let tree = after.write_tree().await?;
-    in_full(before.writing_command("read-tree")).args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
+    not_sparse(before.writing_command("read-tree")).args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
 }
 
-/// Has a command disregard the patterns of a sparse checkout.
-pub(super) fn in_full(command: Command) -> Command {
+/// Makes a command ignore the patterns of a sparse checkout.
+pub(super) fn not_sparse(command: Command) -> Command {
     command.config("core.sparseCheckout=false").config("index.sparse=false")
 }
 
-/// Has a sparse checkout notice the files that `unstaged`, the edits from its index, have changed or deleted.
+/// Makes a sparse checkout notice the files that the `unstaged` edits changed or deleted.
 pub(super) async fn reveal(worktree: &Repo, unstaged: &[Edit]) -> Result<()> {
     let indexed: Vec<_> = unstaged.iter().filter(|edit| edit.before.is_some()).map(|edit| &edit.path).collect();
-    if indexed.is_empty() || !disk::holds(&worktree.git_dir().join("info/sparse-checkout"), Path::exists).await {
+    if indexed.is_empty() || !disk::check(&worktree.git_dir().join("info/sparse-checkout"), Path::exists).await {
         return Ok(());
     }
     worktree.write("update-index").args(["--no-skip-worktree", "-z", "--stdin"]).input(indexed).run().await

@@ -1,10 +1,11 @@
-//! A checkout as commits, so that a pack can carry it to another machine, and the way back to files there.
+//! Turns a checkout into commits that a pack can carry to another machine, and back into files there.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rove_proto::targets::is_commit_id;
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Describe, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use super::{Checkout, check_removable, checkpoint, cut, disk, overlay, shown, un
 use crate::Repo;
 use crate::repo::StartPoint;
 
-/// What git keeps of these is neither in commits nor in files.
+/// The state of these operations is neither in commits nor in files, so it cannot be moved.
 const PAUSED_OPERATIONS: [(&str, &str); 6] = [
     ("rebase-merge", "a rebase"),
     ("rebase-apply", "a rebase"),
@@ -42,7 +43,7 @@ pub struct PackedCheckout {
 struct Trees {
     staged: String,
     files: String,
-    /// The modes of the changed files that not everybody may read, which a tree cannot say.
+    /// The modes of the changed files that not everybody may read, which a tree cannot store.
     #[serde(default)]
     private: BTreeMap<String, u32>,
 }
@@ -55,7 +56,7 @@ fn private_modes(root: &Path, paths: &[PathBuf]) -> BTreeMap<String, u32> {
     paths.iter().filter_map(private).collect()
 }
 
-/// Only for files that `written` has put there, since the names come from another machine.
+/// Sets modes only on files that are in `written`, because the names come from another machine.
 fn set_modes(root: &Path, written: &[overlay::Edit], modes: &BTreeMap<String, u32>) -> std::io::Result<()> {
     for edit in written.iter().filter(|edit| edit.after.is_some()) {
         let file = root.join(&edit.path);
@@ -68,7 +69,7 @@ fn set_modes(root: &Path, written: &[overlay::Edit], modes: &BTreeMap<String, u3
     Ok(())
 }
 
-/// Where luggage is unpacked, and what it takes to undo that.
+/// Where a checkout is unpacked, and what is needed to undo the unpacking.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TargetPath {
     pub checkout: Checkout,
@@ -79,45 +80,45 @@ pub struct TargetPath {
     pub checkpoints_of: Option<TaskId>,
 }
 
-fn immovable(checkout: &Checkout, trouble: &str) -> Error {
-    Error::new(Code::TaskNotMovable, format!("{} {trouble}", checkout.path.display()))
+fn not_movable(checkout: &Checkout, problem: &str) -> Error {
+    Error::new(Code::TaskNotMovable, format!("{} {problem}", checkout.path.display()))
 }
 
-/// Fails if the worktree holds work that could not travel.
+/// Fails if the worktree holds work that cannot be moved.
 async fn inspect(repo: &Repo, checkout: &Checkout) -> Result<(Repo, Inventory)> {
     let worktree = checkout.open(repo).await?;
     for (marker, operation) in PAUSED_OPERATIONS {
         if tokio::fs::try_exists(worktree.git_dir().join(marker)).await.unwrap_or(true) {
-            return Err(immovable(checkout, &format!("is in the middle of {operation}")).hint("Finish or abort it."));
+            return Err(not_movable(checkout, &format!("is in the middle of {operation}")).hint("Finish or abort it."));
         }
     }
     if worktree.head().await?.branch.as_ref() != Some(&checkout.branch) {
-        return Err(immovable(checkout, &format!("is not on the task's branch, {}", checkout.branch)));
+        return Err(not_movable(checkout, &format!("is not on the task's branch, {}", checkout.branch)));
     }
     if !worktree.read("ls-files").arg("--unmerged").bytes().await?.is_empty() {
-        return Err(immovable(checkout, "has unresolved conflicts"));
+        return Err(not_movable(checkout, "has unresolved conflicts"));
     }
-    if !disk::holds(&repo.common_dir().join("lfs/objects"), disk::is_vacant).await {
-        return Err(immovable(checkout, "keeps files in Git LFS, whose contents no pack carries"));
+    if !disk::check(&repo.common_dir().join("lfs/objects"), disk::is_vacant).await {
+        return Err(not_movable(checkout, "keeps files in Git LFS, whose contents no pack carries"));
     }
     let inventory = Inventory::take(&worktree, checkout).await?;
     if let Some(nested) = inventory.nested.iter().find(|nested| nested.has_work_for_git()) {
-        let trouble = format!("has unpushed work in the repository {}", nested.place.display());
-        return Err(immovable(checkout, &trouble).hint("Commit and push it there."));
+        let problem = format!("has unpushed work in the repository {}", nested.place.display());
+        return Err(not_movable(checkout, &problem).hint("Commit and push it there."));
     }
     Ok((worktree, inventory))
 }
 
 pub async fn check(repo: &Repo, checkout: &Checkout) -> Result<()> {
     inspect(repo, checkout).await?;
-    // It is going to be removed by force, which overcomes only this refusal.
+    // The worktree will be removed by force, which overcomes only this refusal.
     match check_removable(repo.git(), checkout).await {
         Err(refusal) if refusal.code() != Code::DirtyWorktree => Err(refusal),
         _ => Ok(()),
     }
 }
 
-/// What is in a worktree and in no commit of its luggage.
+/// The files of a worktree that are in none of the packed commits.
 #[derive(Default)]
 pub struct Leftovers {
     pub ignored: Vec<String>,
@@ -156,11 +157,11 @@ pub async fn pack(
         leftovers.ignored.extend(shown(inventory.outside_git().iter().map(|path| checkout.path.join(path))));
         leftovers.repositories.extend(shown(inventory.nested.iter().map(|nested| &nested.place)));
         let changed = inventory.own.to_store.clone();
-        let private = disk::at(worktree.root(), move |root| Ok(private_modes(root, &changed)));
+        let private = disk::run(worktree.root(), move |root| Ok(private_modes(root, &changed)));
         let private = private.await.describe("read the files' modes")?;
         let snapshot = Snapshot::take(Index::of(&worktree).await?.durable(), inventory.own.to_store).await?;
         let staged =
-            snapshot.staged.clone().ok_or_else(|| immovable(checkout, "has an index that git cannot store"))?;
+            snapshot.staged.clone().ok_or_else(|| not_movable(checkout, "has an index that git cannot store"))?;
         parents.push(snapshot.commit_as(&worktree, &[], "Files of a task that is moving").await?);
         trees = Some(Trees { staged, files: snapshot.files, private });
     }
@@ -176,25 +177,25 @@ pub async fn pack(
 }
 
 impl PackedCheckout {
-    /// Its ids come from another machine, and go on command lines.
+    /// Checks the ids too, because they come from another machine and go on command lines.
     pub async fn verify(&self, repo: &Repo, base_commit: &String) -> Result<()> {
         let trees = self.trees.iter().flat_map(|trees| [&trees.staged, &trees.files]);
         let commits = self.tip.iter().chain(&self.fork_point).chain(self.checkpoints.iter().map(|(_, id)| id));
         let mut ids = trees.chain(commits).chain([base_commit]);
-        let is_id = |id: &String| matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        match ids.all(is_id) && repo.has_history_of(&self.bundle).await? {
+        match ids.all(|id| is_commit_id(id)) && repo.has_history_of(&self.bundle).await? {
             true => Ok(()),
             false => Err(Error::new(Code::TransferFailed, "the task's commits have not all arrived")),
         }
     }
 
-    /// Changes whenever the branch, the index or the files do.
+    /// A value that changes whenever the branch, the index or the files do.
     pub fn seal(&self) -> String {
         let trees = self.trees.iter().flat_map(|trees| [trees.staged.as_str(), &trees.files]);
         self.tip.as_deref().into_iter().chain(trees).collect()
     }
 
-    /// The base keeps its name only if that reaches the fork point here. Or others' commits would count as the task's.
+    /// The base keeps its name only if that name reaches the fork point here. Otherwise other people's
+    /// commits would count as the task's.
     pub async fn base_in(&self, repo: &Repo, theirs: &Checkout) -> StartPoint {
         let commit = self.fork_point.as_ref().unwrap_or(&theirs.base_commit).clone();
         let lacking = async { repo.ahead_behind(&commit, &repo.resolve(&theirs.base_ref).await.ok()??).await.ok() };
@@ -208,7 +209,7 @@ impl PackedCheckout {
         self.trees.is_some()
     }
 
-    /// Whether setting the branch of this name to its tip would take no commit off that branch.
+    /// Whether moving `branch` to the packed tip would lose none of its commits.
     pub async fn continues(&self, repo: &Repo, branch: &str) -> Result<bool> {
         match (&self.tip, repo.branch_tip(branch).await?) {
             (Some(tip), Some(present)) => Ok(repo.ahead_behind(tip, &present).await?.1 == 0),
@@ -234,7 +235,7 @@ impl PackedCheckout {
         let worktree = checkout.open(repo).await?;
         let (written, modes) = (overlay::edits(&worktree, "HEAD", files).await?, private.clone());
         overlay::apply(&worktree, &written).await?;
-        let restricted = disk::at(worktree.root(), move |root| set_modes(root, &written, &modes));
+        let restricted = disk::run(worktree.root(), move |root| set_modes(root, &written, &modes));
         restricted.await.describe("set the files' modes")?;
         worktree.write("read-tree").args(["--reset", "--no-recurse-submodules", staged.as_str()]).run().await?;
         overlay::reveal(&worktree, &overlay::edits(&worktree, staged, files).await?).await
@@ -242,7 +243,7 @@ impl PackedCheckout {
 }
 
 impl TargetPath {
-    /// Takes back an unpacking, however far that got. Safe to repeat.
+    /// Undoes an unpacking that stopped at any point. Safe to repeat.
     pub async fn vacate(&self, repo: &Repo) -> Result<()> {
         undo_cut(repo, &self.checkout, false).await?;
         if let Some(owner) = &self.checkpoints_of {

@@ -1,4 +1,5 @@
-//! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they outlast the node.
+//! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they survive a
+//! restart.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,27 +11,27 @@ use rove_runtime::Home;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::{Capture, Copies, Frozen};
+use super::checkpoint::{Capture, FrozenCopies, Frozen};
 use super::snapshot::{FROZEN, Index};
 use super::{Checkout, disk, trash};
-use crate::{Git, Repo};
+use crate::Git;
 
 const FOLDER: &str = "pending-checkpoints";
-/// It is written last, so a folder without it is unfinished.
+/// This file is written last, so a folder without it is unfinished.
 const NOTE: &str = "note.json";
 
-/// A folder with the note, and a numbered one for each repository.
+/// A folder with the note, and a numbered subfolder for each repository.
 pub struct Pending(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct Note<Turn> {
     turn: Turn,
-    captures: Vec<Noted>,
+    captures: Vec<CaptureRecord>,
 }
 
 /// A [`Capture`] without its files. JSON takes a path that is not UTF-8 only as an `OsString`.
 #[derive(Serialize, Deserialize)]
-struct Noted {
+struct CaptureRecord {
     checkout: Checkout,
     head: Option<String>,
     began: SystemTime,
@@ -49,27 +50,27 @@ impl Pending {
     /// `turn` is what [`Self::left_over`] gives back.
     pub async fn put(home: &Home, frozen: Frozen, turn: impl Serialize + Send + 'static) -> Result<Self> {
         let all = home.state(FOLDER);
-        let written = disk::at(&all, move |all| {
+        let written = disk::run(&all, move |all| {
             disk::create_private(all)?;
             let folder = tempfile::Builder::new().prefix(&ids::fresh::<String>()).tempdir_in(all)?;
             let mut captures = Vec::new();
             for Capture { checkout, head, began, snapshot, repositories, left_out, .. } in frozen.0 {
-                let Copies { index, bytes, changed, suspects } = snapshot;
+                let FrozenCopies { index, bytes, changed, suspects } = snapshot;
                 index.move_to(&folder.path().join(captures.len().to_string()))?;
                 let [changed, suspects, repositories, left_out] =
                     [changed, suspects, repositories, left_out].map(convert);
-                captures.push(Noted { checkout, head, began, bytes, changed, suspects, repositories, left_out });
+                captures.push(CaptureRecord { checkout, head, began, bytes, changed, suspects, repositories, left_out });
             }
             fs::write(folder.path().join(NOTE), serde_json::to_vec(&Note { turn, captures })?).map(|()| folder)
         });
-        // It is kept only here, so that it goes if the caller has stopped waiting.
+        // The folder becomes permanent only here, so that it is deleted if the caller has stopped waiting.
         Ok(Self(written.await.describe("keep the copies of the changed files")?.keep()))
     }
 
-    /// What the last node did not get to store, oldest first. Whatever is incomplete is deleted.
+    /// The checkpoints that the previous node did not store, oldest first. Incomplete ones are deleted.
     pub async fn left_over<Turn: DeserializeOwned + Send + 'static>(home: &Home) -> Vec<(Turn, Self)> {
         let all = home.state(FOLDER);
-        let found = disk::at(&all, |all| {
+        let found = disk::run(&all, |all| {
             let mut folders: Vec<_> = disk::children(all)?.iter().map(fs::DirEntry::path).collect();
             folders.sort();
             let whole = folders.into_iter().filter_map(|folder| match read_if_whole(&folder) {
@@ -82,20 +83,18 @@ impl Pending {
             });
             Ok(whole.collect())
         });
-        found
-            .await
-            .inspect_err(|cause| tracing::warn!("cannot look for pending checkpoints: {cause}"))
-            .unwrap_or_default()
-    }
+        let warn = |cause: &io::Error| tracing::warn!("cannot look for pending checkpoints: {cause}");
+found.await.inspect_err(warn).unwrap_or_default()
+}
 
     pub async fn open(&self, git: &Git) -> Result<Frozen> {
-        let note = disk::at(&self.0, read::<IgnoredAny>).await.describe("read the note of a pending checkpoint")?;
+        let note = disk::run(&self.0, read::<IgnoredAny>).await.describe("read the note of a pending checkpoint")?;
         let mut captures = Vec::new();
-        for Noted { checkout, head, began, bytes, changed, suspects, repositories, left_out } in note.captures {
-            let worktree = checkout.open(&Repo::open(git, &checkout.repo).await?).await?;
+        for CaptureRecord { checkout, head, began, bytes, changed, suspects, repositories, left_out } in note.captures {
+            let worktree = checkout.open_with(git).await?;
             let index = Index::frozen_in(&worktree, &self.0.join(captures.len().to_string())).await?;
             let [changed, suspects, repositories, left_out] = [changed, suspects, repositories, left_out].map(convert);
-            let snapshot = Copies { index, bytes, changed, suspects };
+            let snapshot = FrozenCopies { index, bytes, changed, suspects };
             let is_first = captures.is_empty();
             captures.push(Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out });
         }
@@ -114,11 +113,11 @@ fn read<Turn: DeserializeOwned>(folder: &Path) -> io::Result<Note<Turn>> {
 /// The copies are not synced, since a prompt waits for them. So a power cut may leave some of them short.
 fn read_if_whole<Turn: DeserializeOwned>(folder: &Path) -> io::Result<Turn> {
     let Note { turn, captures } = read(folder)?;
-    for (number, noted) in captures.iter().enumerate() {
+    for (number, capture) in captures.iter().enumerate() {
         let copies = folder.join(number.to_string()).join(FROZEN);
         let size = |path: &PathBuf| copies.join(path).symlink_metadata().ok().filter(|it| it.is_file());
         let files = disk::files_within(&copies, Path::new(""), &[])?;
-        if files.iter().filter_map(size).map(|file| file.len()).sum::<u64>() != noted.bytes {
+        if files.iter().filter_map(size).map(|file| file.len()).sum::<u64>() != capture.bytes {
             return Err(io::Error::other("they are incomplete"));
         }
     }

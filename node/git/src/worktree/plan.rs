@@ -1,6 +1,6 @@
-//! What landing a commit would do to its target, worked out without touching any checkout.
+//! Works out what landing a commit would do to its target, without touching any checkout.
 //!
-//! Every count, diff, verdict and merge comes from a [`Plan`], so they cannot disagree.
+//! Every count, diff, verification and merge comes from a [`Plan`], so they cannot disagree.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::{Target, disk, shown, some_of};
 use crate::Repo;
 use crate::repo::nul_separated;
 
-/// The commits that a task has to offer.
+/// The commits that a task would land.
 pub struct Work<'a> {
     pub tip: String,
     pub base_ref: &'a str,
@@ -25,14 +25,14 @@ pub struct Work<'a> {
 /// The latest landing of the same branch.
 #[derive(Clone, Copy)]
 pub struct EarlierLanding<'a> {
-    /// The branch's commit that it took, and the commit that it made.
+    /// The branch's commit that was landed, and the commit that the landing made.
     pub tip: &'a str,
     pub commit: &'a str,
 }
 
 impl EarlierLanding<'_> {
-    /// Whether it was a squash that `target` has and `tip` has not merged. Git would then take the wrong merge base,
-    /// and bring back whatever the branch has removed since.
+    /// Whether the landing was a squash that `target` has and `tip` has not merged. Git would then use the
+    /// wrong merge base, and bring back anything that the branch has removed since.
     pub async fn is_unknown_to_git(self, holder: &Repo, target: &str, tip: &str) -> bool {
         !holder.reaches(target, self.tip).await
             && holder.reaches(target, self.commit).await
@@ -44,11 +44,11 @@ impl EarlierLanding<'_> {
 pub struct Plan {
     pub target: Target,
     pub tip: String,
-    /// The commits that would land as the task's, and those of the base that it lacks.
+    /// How many commits would land as the task's, and how many of the base's commits the branch lacks.
     pub ahead: u32,
     pub behind: u32,
     pub upstream: Option<pb::Upstream>,
-    /// The target once it has `upstream`, which is what the task's change is made to.
+    /// The target's commit once it has caught up with `upstream`. The task's change is applied to this.
     pub start: String,
     pub(super) start_tree: String,
     /// The branch's commit that an earlier squash took, from which its new work is measured.
@@ -57,7 +57,7 @@ pub struct Plan {
     history: String,
     /// The branch no longer has the commits that an earlier squash took.
     is_rewritten: bool,
-    /// The result. With conflicts, it has their markers.
+    /// The merged tree. If there are conflicts, it contains their markers.
     pub tree: String,
     /// `None` if the merge is clean.
     pub conflicts: Option<Vec<String>>,
@@ -108,23 +108,24 @@ impl Plan {
         })
     }
 
-    /// For a tip that is known to have landed, which git cannot tell after a squash.
+    /// The plan for a tip that is known to have landed, which git cannot tell after a squash.
     pub fn already_landed(self) -> Self {
         Self { ahead: 0, upstream: None, tree: self.start_tree.clone(), conflicts: None, ..self }
     }
 
-    /// The merge would change no file.
+    /// Whether the merge would change no file.
     pub fn is_empty(&self) -> bool {
         self.conflicts.is_none() && self.tree == self.start_tree
     }
 
-    /// Where `commit` parts from the target.
+    /// The commit at which `commit` forks from the target.
     pub async fn fork(&self, holder: &Repo, commit: &str) -> Result<String> {
         let unrelated = || Error::new(Code::BadRef, format!("{commit} shares no history with {}", self.target.name()));
         holder.merge_base(&self.history, commit).await?.ok_or_else(unrelated)
     }
 
-    /// The two ends of the task's diff. A merge with conflicts has no result to show, so then it is the branch's side.
+    /// The two ends of the task's diff. A merge with conflicts has no result to show, so the branch's own
+    /// changes are shown.
     pub async fn range(&self, holder: &Repo) -> Result<[String; 2]> {
         Ok(match self.conflicts {
             None => [self.start_tree.clone(), self.tree.clone()],
@@ -152,7 +153,7 @@ impl Plan {
     /// The files that the branch adds or changes, and that are not on disk in `worktree`.
     pub async fn missing_from(&self, holder: &Repo, worktree: &Path) -> Result<Vec<String>> {
         let changed = differences(holder, &self.fork(holder, &self.tip).await?, &self.tip).await?;
-        let missing = disk::at(worktree, move |root| {
+        let missing = disk::run(worktree, move |root| {
             let kept = changed.into_iter().filter(|file| !file.is_deleted()).map(|file| file.path);
             Ok(shown(kept.filter(|path| root.join(path).symlink_metadata().is_err())))
         });
@@ -173,7 +174,7 @@ impl Plan {
         }
     }
 
-    /// What would land besides the commits that the task made after `base_commit`.
+    /// Warnings about anything that would land besides the commits that the task made after `base_commit`.
     pub async fn warnings(&self, holder: &Repo, base_ref: &str, base_commit: &str) -> Vec<String> {
         let (target, mut warnings) = (self.target.name(), Vec::new());
         if self.target.is_successor {
@@ -217,7 +218,7 @@ pub async fn lacks_changes_of(repo: &Repo, target: &str, commit: &str) -> bool {
     }
     match merge_in_memory(repo, target, commit).await {
         Ok((merged, None)) => repo.tree_of(target).await.is_ok_and(|own| own != merged),
-        // It has changed the same lines since, which only a merge of the whole branch can sort out.
+        // The target has changed the same lines since, which only a merge of the whole branch can sort out.
         _ => false,
     }
 }
@@ -250,18 +251,20 @@ pub async fn holds_own_commits(holder: &Repo, branch: &str, target: &str, publis
     let lacking = holder.read("rev-list").args([published, "--not", target, "--"]).lines();
     let (Ok(log), Ok(lacking)) = tokio::join!(log, lacking) else { return false };
     let lacking: HashSet<_> = lacking.iter().map(String::as_str).collect();
-    log.iter().filter_map(|entry| entry.split_once(' ')).any(|(commit, deed)| {
-        lacking.contains(commit) && ["commit", "revert", "cherry-pick"].iter().any(|made| deed.starts_with(made))
+    log.iter().filter_map(|entry| entry.split_once(' ')).any(|(commit, action)| {
+        lacking.contains(commit) && ["commit", "revert", "cherry-pick"].iter().any(|made| action.starts_with(made))
     })
 }
 
-/// The published commits that the task took in and the target lacks, and a commit of the target with them.
+/// The published commits that the task merged and the target lacks, and a commit of the target that includes
+/// them.
 async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Option<(pb::Upstream, String)>> {
     let Some(pb::Revision { name, commit }) = work.published.clone().filter(|it| it.commit != target.commit) else {
         return Ok(None);
     };
     let (commits, unpublished) = holder.ahead_behind(&commit, &target.commit).await?;
-    // Those that a task merely began with came from another branch or machine, and have to show in its diff.
+    // Commits that the task merely began with came from another branch or machine, and have to show in its
+    // diff.
     if commits == 0 || name != work.base_ref && holder.reaches(work.base_commit, &commit).await {
         return Ok(None);
     }
@@ -276,14 +279,16 @@ async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Opt
     Ok(Some((pb::Upstream { r#ref: name, commit, commits }, start)))
 }
 
-/// A merge commit of the user's with exactly this tree, for a merge that git could not work out by itself.
+/// Makes a merge commit in the user's name with exactly this tree, for a merge that git could not work out by
+/// itself.
 pub async fn merge_commit(repo: &Repo, tree: &str, [one, other]: [&str; 2], message: &str) -> Result<String> {
     let signs = repo.read("config").args(["--type=bool", "--get", "commit.gpgSign"]).optional_text().await?;
     let signing = if signs.as_deref() == Some("true") { "--gpg-sign" } else { "--no-gpg-sign" };
     repo.write("commit-tree").args([signing, "-m", message, "-p", one, "-p", other, tree]).text().await
 }
 
-/// A merge commit that no ref holds. It is the same each time, so that looking again stores nothing more.
+/// Makes a merge commit that no ref holds. Its id is the same each time, so planning again stores nothing
+/// new.
 async fn trial_commit(repo: &Repo, tree: &str, [one, other]: [&String; 2]) -> Result<String> {
     let mut commit =
         repo.read("commit-tree").args(["--no-gpg-sign", "-m", "Trial merge", "-p", one, "-p", other, tree]);

@@ -1,4 +1,4 @@
-//! The checkout in which a merge is made, and what in it would be in the way.
+//! Finds the checkout in which a merge is made, and checks that nothing there is in the merge's way.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ impl Receiver {
         if repo.head().await.map_err(unreadable(repo))?.branch.as_deref() == Some(branch) {
             return Ok(Self::MainCheckout);
         }
-        let _turn = repo.lock(Lock::Worktrees).await;
+        let _guard = repo.lock(Lock::Worktrees).await;
         let entries = entry::all(repo).await?.into_iter().map(|entry| entry.dir);
         // A rebase leaves HEAD detached, and would undo whatever had landed on its branch meanwhile.
         for git_dir in entries.chain([repo.common_dir().to_owned()]).collect::<Vec<_>>() {
@@ -44,7 +44,7 @@ impl Receiver {
         if !repo.has_branch(branch).await? {
             return Ok(Self::Scratch);
         }
-        let holder = entry::holder_of(repo, branch).await?.map(PathBuf::from);
+        let holder = entry::checkout_on(repo, branch).await?.map(PathBuf::from);
         Ok(holder.filter(|holder| *holder != scratch_path(repo)).map_or(Self::Scratch, Self::Worktree))
     }
 
@@ -65,7 +65,7 @@ impl Receiver {
         };
         let changes = async { status(checkout.read("status")).await.map_err(unreadable(checkout)) };
         let (merged, changes) = tokio::join!(merged, changes);
-        // A damaged index fails both, and the status has the better words for it.
+        // A damaged index makes both fail, and the status has the clearer error.
         let changes = changes?;
         let merged = merged?;
 
@@ -76,7 +76,7 @@ impl Receiver {
         let mut blocking: BTreeSet<_> = changes.iter().map(|change| &change.path).filter(is_touched).cloned().collect();
         if !changes.is_empty() {
             let staged = checkout.read("diff-index").args(["--cached", "--name-only", "-z", "HEAD", "--"]);
-            blocking.extend(nul_separated(&staged.bytes().await?).map(path_from));
+            blocking.extend(staged.paths().await?);
         }
         blocking.extend(hidden_edits_in_the_way(checkout, &merged).await?);
         if !blocking.is_empty() {
@@ -84,22 +84,23 @@ impl Receiver {
             let message = format!("{root} has uncommitted changes that are in the merge's way: {}", some_of(&files));
             return Err(Error::new(Code::MainCheckoutDirty, message).hint("Commit or stash them first.").files(files));
         }
-        let doomed = shown(ignored_files_in_the_way(checkout, &merged).await?);
-        if !doomed.is_empty() {
-            let message = format!("the merge would overwrite ignored files in {root}: {}", some_of(&doomed));
-            return Err(Error::new(Code::MainCheckoutDirty, message).hint("Move them away first.").files(doomed));
+        let overwritten = shown(ignored_files_in_the_way(checkout, &merged).await?);
+        if !overwritten.is_empty() {
+            let message = format!("the merge would overwrite ignored files in {root}: {}", some_of(&overwritten));
+            return Err(Error::new(Code::MainCheckoutDirty, message).hint("Move them away first.").files(overwritten));
         }
         Ok(())
     }
 
-    /// Makes the scratch worktree, and with it at `commit` a branch that only a remote had.
+    /// Opens the checkout. A scratch worktree is created first, along with the branch at `commit` if only a
+    /// remote had it.
     pub(super) async fn open(&self, repo: &Repo, branch: &str, commit: &str) -> Result<Repo> {
         let path = match self {
             Self::MainCheckout => return Ok(repo.clone()),
             Self::Worktree(path) => path.clone(),
             Self::Scratch => {
                 remove_scratch(repo).await;
-                let _turn = repo.lock(Lock::Worktrees).await;
+                let _guard = repo.lock(Lock::Worktrees).await;
                 let add = repo.git().without_hooks().write(repo.root(), "worktree").env("GIT_LFS_SKIP_SMUDGE", "1");
                 let (add, path) = (add.args(["add", "--quiet"]), scratch_path(repo));
                 match repo.has_branch(branch).await? {
@@ -121,17 +122,17 @@ impl Receiver {
     }
 }
 
-/// One name will do, since a repository has one merge at a time.
+/// One name is enough, because a repository has one merge at a time.
 fn scratch_path(repo: &Repo) -> PathBuf {
     repo.common_dir().join("rove-landing")
 }
 
-/// It holds nobody's work. If this fails, the next merge that needs one tries again.
+/// The scratch worktree holds nobody's work. If this fails, the next merge that needs one tries again.
 pub(super) async fn remove_scratch(repo: &Repo) {
     let path = scratch_path(repo);
     let removed = async {
-        disk::at(&path, disk::delete).await.describe(format!("delete {}", path.display()))?;
-        match entry::Entry::find(repo, &path).await? {
+        disk::remove(&path).await?;
+        match entry::WorktreeEntry::find(repo, &path).await? {
             Some(entry) => entry.delete(repo).await,
             None => Ok(()),
         }
@@ -170,7 +171,7 @@ async fn refuse_unfinished(repo: &Repo) -> Result<()> {
 
 pub(super) async fn unfinished_operation(repo: &Repo) -> Result<Option<&'static str>> {
     for (marker, operation) in [("MERGE_HEAD", "merge"), ("rebase-merge", "rebase"), ("rebase-apply", "rebase")] {
-        if disk::holds(&repo.git_dir().join(marker), Path::exists).await {
+        if disk::check(&repo.git_dir().join(marker), Path::exists).await {
             return Ok(Some(operation));
         }
     }
@@ -191,21 +192,20 @@ pub(super) async fn hidden_edits_in_the_way(repo: &Repo, merged: &[Difference]) 
     super::inventory::hidden_edits(repo, Some(changed.as_slice())).await
 }
 
-/// Git overwrites an ignored file without a word when a merge adds one in its place.
+/// Git silently overwrites an ignored file when a merge adds a file in its place.
 pub(super) async fn ignored_files_in_the_way(repo: &Repo, merged: &[Difference]) -> Result<Vec<PathBuf>> {
     let added: Vec<_> = merged.iter().filter(|file| file.is_new()).map(|file| file.path.clone()).collect();
-    let occupied = disk::at(repo.root(), move |root| {
+    let occupied = disk::run(repo.root(), move |root| {
         // Something is at the new path, or a file is where one of its folders has to go.
         let blocks =
             |place: &&Path, new: &Path| disk::is_file(&root.join(place)) || *place == new && root.join(new).exists();
         let places = added.iter().filter_map(|file| file.ancestors().find(|place| blocks(place, file)));
         Ok(Vec::from_iter(places.map(Path::to_owned).collect::<BTreeSet<PathBuf>>()))
     });
-    let mut doomed = Vec::new();
+    let mut overwritten = Vec::new();
     for paths in occupied.await.describe("look for ignored files")?.chunks(PATHS_PER_COMMAND) {
         let ignored = repo.read("ls-files").args(["--others", "--ignored", "--exclude-standard", "-z", "--"]);
-        let listed = ignored.args(paths).env("GIT_LITERAL_PATHSPECS", "1").bytes().await?;
-        doomed.extend(nul_separated(&listed).map(path_from));
+        overwritten.extend(ignored.args(paths).env("GIT_LITERAL_PATHSPECS", "1").paths().await?);
     }
-    Ok(doomed)
+    Ok(overwritten)
 }

@@ -1,9 +1,10 @@
-//! Choosing a branch and a folder, and holding them until the worktree is cut.
+//! Chooses a branch and a folder, and reserves them until the worktree is cut.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+
+use parking_lot::Mutex;
 use rove_proto::{Code, Error, Result, blocking};
 
 use super::{Checkout, disk, entry, naming};
@@ -22,23 +23,23 @@ pub struct ReserveRequest<'a> {
     pub worktree_name: Option<&'a str>,
     pub start: &'a StartPoint,
     pub worktrees_root: &'a Path,
-    /// Folders that are spoken for, whether or not they exist.
+    /// Folders that other tasks use, whether or not they exist.
     pub taken_paths: &'a [PathBuf],
 }
 
-/// Keep it until the cut is over.
+/// Keep the reservation until the cut is over.
 #[derive(Debug)]
 pub struct Reservation {
     pub checkout: Checkout,
     pub new_branch: bool,
-    _hold: Hold,
+    _guard: ClaimGuard,
 }
 
 impl Reservation {
-    /// Takes up one that was made before a crash.
+    /// Restores a reservation that was made before a crash.
     pub fn renew(checkout: Checkout, new_branch: bool) -> Self {
         let Checkout { repo, branch, path, .. } = checkout.clone();
-        Self { checkout, new_branch, _hold: Hold::new(Claim { repo, branch, path }) }
+        Self { checkout, new_branch, _guard: ClaimGuard::new(Claim { repo, branch, path }) }
     }
 }
 
@@ -52,12 +53,9 @@ struct Claim {
 
 static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
 
-fn claims() -> MutexGuard<'static, Vec<Claim>> {
-    CLAIMS.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The worktrees that were removed last from each repository's folder, newest first.
-static FREED: parking_lot::Mutex<BTreeMap<PathBuf, VecDeque<PathBuf>>> = parking_lot::Mutex::new(BTreeMap::new());
+static FREED: Mutex<BTreeMap<PathBuf, VecDeque<PathBuf>>> = Mutex::new(BTreeMap::new());
 const MAX_FREED: usize = 64;
 
 /// Keeps Rove from picking `folder` again soon, since a shell, an editor or a script may still hold its path.
@@ -70,24 +68,24 @@ pub(super) fn note_freed(folder: &Path) {
 
 /// The branches and the folders that are reserved in `repo`.
 fn held_in(repo: &Repo) -> (Vec<String>, Vec<PathBuf>) {
-    let claims = claims();
+    let claims = CLAIMS.lock();
     let here = claims.iter().filter(|claim| claim.repo == repo.common_dir() || claim.repo == repo.root());
     here.map(|claim| (claim.branch.clone(), claim.path.clone())).unzip()
 }
 
 #[derive(Debug)]
-struct Hold(Claim);
+struct ClaimGuard(Claim);
 
-impl Hold {
+impl ClaimGuard {
     fn new(claim: Claim) -> Self {
-        claims().push(claim.clone());
+        CLAIMS.lock().push(claim.clone());
         Self(claim)
     }
 }
 
-impl Drop for Hold {
+impl Drop for ClaimGuard {
     fn drop(&mut self) {
-        claims().retain(|claim| *claim != self.0);
+        CLAIMS.lock().retain(|claim| *claim != self.0);
     }
 }
 
@@ -99,8 +97,8 @@ pub async fn reserve(repo: &Repo, request: ReserveRequest<'_>) -> Result<Reserva
     if let Some(branch) = request.branch {
         repo.check_branch_name(branch).await?;
     }
-    // Cuts take this lock too, so each rival shows up either as a claim or in the repository.
-    let _turn = repo.lock(Lock::Worktrees).await;
+    // Cuts take this lock too, so every competing task shows up either as a claim or in the repository.
+    let _guard = repo.lock(Lock::Worktrees).await;
     let (held_branches, held_paths) = held_in(repo);
     let (branch, new_branch) = match request.branch {
         Some(branch) => (branch.to_owned(), is_new(repo, branch, &held_branches).await?),
@@ -118,7 +116,7 @@ pub async fn reserve(repo: &Repo, request: ReserveRequest<'_>) -> Result<Reserva
     let base_ref = if name == branch { commit.clone() } else { name };
     let claim = Claim { repo: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
     let checkout = Checkout { repo: repo.root().to_owned(), branch, path, base_ref, base_commit: commit };
-    Ok(Reservation { checkout, new_branch, _hold: Hold::new(claim) })
+    Ok(Reservation { checkout, new_branch, _guard: ClaimGuard::new(claim) })
 }
 
 /// The name that a branch with this title would get now.
@@ -127,7 +125,7 @@ pub async fn free_branch_name(repo: &Repo, title: &str, task_id: &str) -> Result
     Ok(naming::branch_name(Some(title), task_id, &known_branches(repo).await?, &held))
 }
 
-/// With those of `origin`, so that a later push does not run into somebody else's branch.
+/// Includes the branches of `origin`, so that a later push does not run into somebody else's branch.
 async fn known_branches(repo: &Repo) -> Result<Vec<String>> {
     let (local, remote) = tokio::try_join!(repo.names_under("refs/heads/"), repo.names_under("refs/remotes/origin/"))?;
     Ok(BTreeSet::from_iter(local.into_iter().chain(remote)).into_iter().collect())
@@ -137,7 +135,7 @@ pub(super) fn on_origin(branch: &str) -> String {
     format!("refs/remotes/origin/{branch}")
 }
 
-/// Whether the branch that the caller asked for is neither here nor on `origin`. Fails if it cannot be had.
+/// Whether the requested branch is neither here nor on `origin`. Fails if the branch cannot be used.
 async fn is_new(repo: &Repo, branch: &str, held: &[String]) -> Result<bool> {
     let refuse = |why: String| Err(Error::new(Code::InvalidBranch, format!("cannot use the branch {branch}: {why}")));
     if let Some(other) = held.iter().find(|other| naming::clash(branch, other)) {
@@ -146,7 +144,7 @@ async fn is_new(repo: &Repo, branch: &str, held: &[String]) -> Result<bool> {
     match repo.names_under("refs/heads/").await?.iter().find(|other| naming::clash(branch, other)) {
         None => Ok(repo.tip(&on_origin(branch)).await?.is_none()),
         Some(other) if other != branch => refuse(format!("git cannot keep it beside {other}")),
-        Some(_) => match entry::holder_of(repo, branch).await? {
+        Some(_) => match entry::checkout_on(repo, branch).await? {
             Some(holder) => refuse(format!("it is checked out in {holder}")),
             None => Ok(false),
         },

@@ -1,4 +1,5 @@
-//! Putting a task's files back as they were at a checkpoint. Only what the undo checkpoint holds is ever replaced.
+//! Puts a task's files back as they were at a checkpoint. A file is replaced only if the undo checkpoint
+//! holds it.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ use crate::{Git, Repo};
 pub struct Rewound {
     pub target: Checkpoint,
     pub undo: Checkpoint,
-    /// What was left as it is.
+    /// The paths that were left as they are.
     pub uncaptured: Vec<String>,
     pub salvaged: Vec<String>,
     pub warnings: Vec<String>,
@@ -45,7 +46,7 @@ pub async fn rewind<F: Future<Output = Result<()>>>(
         match own {
             Some(own) => {
                 left_alone.extend(own.uncaptured.iter().cloned());
-                plans.push(Plan::make(checkout, now, &own.tree, &own.uncaptured).await?);
+                plans.push(RewindPlan::make(checkout, now, &own.tree, &own.uncaptured).await?);
             }
             None => left_alone.push(checkout.path.display().to_string()),
         }
@@ -59,12 +60,12 @@ pub async fn rewind<F: Future<Output = Result<()>>>(
     let mut warnings = Vec::new();
     for plan in plans {
         let now = plan.now;
-        if disk::holds(&now.worktree.git_dir().join("MERGE_HEAD"), Path::exists).await {
+        if disk::check(&now.worktree.git_dir().join("MERGE_HEAD"), Path::exists).await {
             let folder = now.worktree.root().display();
             warnings.push(format!("the merge that was under way in {folder} has been given up; begin it again"));
         }
         let way_back = format!("Some files may have been rewound. Checkpoint {} has them all.", undo.checkpoint.n);
-        left_alone.extend(plan.carry_out().await.map_err(|cause| cause.hint(way_back))?.iter().map(|it| now.show(it)));
+        left_alone.extend(plan.apply().await.map_err(|cause| cause.hint(way_back))?.iter().map(|it| now.show(it)));
         let exposed = async { once_ignored::all(&Index::of(&now.worktree).await?, None).await };
         warnings.extend(exposed.await.ok().as_ref().and_then(once_ignored::warning));
     }
@@ -74,8 +75,8 @@ pub async fn rewind<F: Future<Output = Result<()>>>(
     Ok(Rewound { target, undo: undo.checkpoint, uncaptured, salvaged, warnings })
 }
 
-/// The rewinding of one worktree.
-struct Plan<'a> {
+/// The edits that rewind one worktree.
+struct RewindPlan<'a> {
     checkout: &'a Checkout,
     now: &'a Capture,
     edits: Vec<Edit>,
@@ -83,12 +84,12 @@ struct Plan<'a> {
     unstaged: Vec<Edit>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> RewindPlan<'a> {
     /// `left_out` are the files and folders that the checkpoint left out.
     async fn make(checkout: &'a Checkout, now: &'a Capture, tree: &str, left_out: &[String]) -> Result<Self> {
         let worktree = &now.worktree;
         let lock = worktree.git_dir().join("index.lock");
-        if disk::holds(&lock, Path::exists).await {
+        if disk::check(&lock, Path::exists).await {
             let locked = Error::new(Code::GitCommandFailed, format!("{} exists", lock.display()));
             return Err(locked.hint("Wait for git to finish there. If none is running, remove that file."));
         }
@@ -105,10 +106,10 @@ impl<'a> Plan<'a> {
             Some(head) => overlay::edits(worktree, &head, tree).await?,
             None => Vec::new(),
         };
-        // A change that only the index has, outside a sparse checkout, would go when the index is reset.
+        // A change that only the index has, outside a sparse checkout, would be lost when the index is reset.
         let planned: HashSet<_> = edits.iter().map(|edit| edit.path.clone()).collect();
         for Edit { path, after, .. } in unstaged.iter().filter(|it| it.after.is_some() && !planned.contains(&it.path)) {
-            if disk::holds(&worktree.root().join(path), disk::is_vacant).await {
+            if disk::check(&worktree.root().join(path), disk::is_vacant).await {
                 edits.push(Edit { path: path.clone(), before: None, after: after.clone() });
             }
         }
@@ -129,21 +130,21 @@ impl<'a> Plan<'a> {
         let repo = Repo::open(worktree.git(), &self.checkout.repo).await?;
         let commit = snapshot.commit_as(worktree, &[], &salvage::rewind_message(worktree, owner)).await?;
         if self.checkout.sandbox_dir().is_some() {
-            sandboxed::bring_out(&repo, worktree, self.checkout, &commit).await?;
+            sandboxed::export_commit(&repo, worktree, self.checkout, &commit).await?;
         }
         Salvage::new(&self.checkout.branch).keep(&repo, &commit).await.map(Some)
     }
 
     /// Returns the paths that it had to leave alone.
-    async fn carry_out(self) -> Result<Vec<PathBuf>> {
+    async fn apply(self) -> Result<Vec<PathBuf>> {
         let (worktree, mut left_alone) = (&self.now.worktree, Vec::new());
         let is_rule = |edit: &Edit| edit.path.file_name().is_some_and(|name| name == ".gitignore");
         let (rules, mut edits): (Vec<_>, Vec<_>) = self.edits.into_iter().partition(is_rule);
         if !rules.is_empty() {
             edits.extend(write(self.now, rules).await?);
-            // The checkpoint lacks these because it ignored them, not because they came later.
-            let going = edits.iter().filter(|edit| edit.after.is_none()).map(|edit| &edit.path);
-            let ignored = ignore_rules::check(worktree, going).await?.ignored;
+            // The checkpoint lacks these files because it ignored them, not because they came later.
+            let deleted = edits.iter().filter(|edit| edit.after.is_none()).map(|edit| &edit.path);
+            let ignored = ignore_rules::check(worktree, deleted).await?.ignored;
             edits.retain(|edit| !ignored.contains_key(&edit.path));
             left_alone.extend(ignored.into_keys());
         }
@@ -157,7 +158,7 @@ impl<'a> Plan<'a> {
 /// Makes the edits that destroy nothing unsaved, and returns the others.
 async fn write(now: &Capture, edits: Vec<Edit>) -> Result<Vec<Edit>> {
     let (worktree, began) = (&now.worktree, now.began);
-    let sorted = disk::at(worktree.root(), move |root| {
+    let sorted = disk::run(worktree.root(), move |root| {
         // An editor may save a file while the undo checkpoint is being stored.
         let is_saved = |it: &&Edit| it.before.is_some() && disk::changed_at(&root.join(&it.path)) <= Some(began);
         let saved: HashSet<_> = edits.iter().filter(is_saved).map(|it| it.path.clone()).collect();
@@ -167,7 +168,7 @@ async fn write(now: &Capture, edits: Vec<Edit>) -> Result<Vec<Edit>> {
     overlay::apply(worktree, &clear).await.map(|()| blocked)
 }
 
-/// Whether all that stands at `path`, or where its folders have to go, is `saved`.
+/// Whether every file at or below `path`, or in the place of one of its folders, is `saved`.
 fn is_clear(root: &Path, path: &Path, saved: &HashSet<PathBuf>) -> bool {
     if let Some(file) = path.ancestors().filter(|place| disk::is_file(&root.join(place))).last() {
         return saved.contains(file);

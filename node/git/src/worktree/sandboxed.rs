@@ -1,7 +1,7 @@
-//! A sandbox's private clone: making it, bringing its commits out, and removing it.
+//! Creates a sandbox's private clone, exports its commits, and removes it.
 //!
-//! Once anything has run in the sandbox, its clone is only ever read by a git between the same walls, and commits come
-//! out as a pack, which holds no settings and no hooks.
+//! Once anything has run in the sandbox, only a git inside the same sandbox reads the clone. Commits come out
+//! as a pack, which holds no settings and no hooks.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -12,17 +12,18 @@ use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::fail_point;
 
 use super::inventory::{Inventory, commits, unreadable};
-use super::remove::{Contents, Rescue};
+use super::remove::{WorktreeState, Salvager};
 use super::{Checkout, disk, entry, salvage, trash};
 use crate::repo::{Excerpt, Lock};
 use crate::{Git, Repo};
 
-/// Outside, git stops at this with an error that says what to do.
+/// The contents of `work/.git`. Outside the sandbox, git fails on it with an error that says what to do.
 const DEAD_END: &str = "gitdir: /dev/null/this is a sandbox; see `rove api export-branch`\n";
 const MAX_BORROWED: usize = 8;
 const MAX_OTHER_TIPS: usize = 100;
 
-/// Makes the branch in the repository too, which keeps its name and the objects that the clone borrows.
+/// Also makes the branch in the repository, which reserves its name and keeps the objects that the clone
+/// borrows.
 pub async fn cut(
     repo: &Repo,
     checkout: &Checkout,
@@ -32,7 +33,7 @@ pub async fn cut(
 ) -> Result<()> {
     let Checkout { branch, base_commit, .. } = checkout;
     if new_branch {
-        let _turn = repo.lock(Lock::Worktrees).await;
+        let _guard = repo.lock(Lock::Worktrees).await;
         repo.write("branch").args(["--no-track", "--", branch, base_commit]).run().await?;
     } else {
         super::cut::ensure_branch(repo, branch).await?;
@@ -58,13 +59,14 @@ async fn fill(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, hidden
         layout.save(&own)
     };
     blocking(move || lay_out().describe("make the sandbox")).await?;
-    // Nothing has run in it yet, so this git needs no walls. It has none of the user's filters, as none inside will.
+    // Nothing has run in the sandbox yet, so this git can run outside. Like git inside, it has none of the
+    // user's filters.
     let checking_out = repo.write("read-tree").args(["--reset", "-u", "HEAD"]).env("GIT_CONFIG_GLOBAL", "/dev/null");
     let checking_out = checking_out.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", sandbox_dir.git_dir());
     checking_out.env("GIT_WORK_TREE", sandbox_dir.work()).run().await
 }
 
-/// With those that it borrows from in turn.
+/// The object folder `own`, and the folders that it borrows from in turn.
 fn object_folders(own: PathBuf) -> Vec<PathBuf> {
     let (mut folders, mut next) = (vec![own], 0);
     while let Some(folder) = folders.get(next).filter(|_| next < MAX_BORROWED).cloned() {
@@ -76,7 +78,7 @@ fn object_folders(own: PathBuf) -> Vec<PathBuf> {
     folders
 }
 
-/// By hand, since `git clone` would take four processes and every ref.
+/// Writes the clone by hand, because `git clone` would take four processes and copy every ref.
 fn write_clone(
     sandbox_dir: &SandboxDir,
     checkout: &Checkout,
@@ -108,7 +110,7 @@ fn write_clone(
         fs::write(file, text)?;
     }
     let bin = sandbox_dir.kit().bin();
-    // Both are still there in a sandbox that is being made again.
+    // The home and the link are still there in a sandbox that is being made again.
     if fs::create_dir(sandbox_dir.home()).is_ok() {
         fs::create_dir_all(&bin)?;
         std::os::unix::fs::symlink(inside::PROGRAM, bin.join("rove"))?;
@@ -116,7 +118,7 @@ fn write_clone(
     Ok(())
 }
 
-/// The rules that no commit has. As in git, a later file's come before an earlier one's.
+/// Copies the ignore rules that no commit has. As in git, a later file's rules take precedence.
 fn write_ignore_rules(sandbox_dir: &SandboxDir, files: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     let without_bom = |rules: Vec<u8>| rules.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&rules).to_vec();
     let rules: Vec<_> = files.flat_map(fs::read).map(without_bom).chain([Vec::new()]).collect();
@@ -124,41 +126,38 @@ fn write_ignore_rules(sandbox_dir: &SandboxDir, files: impl Iterator<Item = Path
     fs::write(sandbox_dir.git_dir().join("info/exclude"), rules.join(&b'\n'))
 }
 
-/// Under which the base goes by the same name inside.
+/// The ref that gives the base the same name inside the sandbox.
 fn base_ref(checkout: &Checkout) -> Option<String> {
     let name = &checkout.base_ref;
     let full = if name.starts_with("refs/") { name.clone() } else { format!("refs/remotes/{name}") };
     (*name != checkout.base_commit).then_some(full)
 }
 
-/// Under which the repository keeps the later bases that a clone has borrowed, whatever becomes of their branch.
-fn loans(sandbox_dir: &SandboxDir) -> String {
+/// The prefix of the refs that keep the later bases which a clone has borrowed, whatever becomes of their
+/// branch.
+fn borrowed_refs(sandbox_dir: &SandboxDir) -> String {
     format!("refs/rove/borrowed/{}/", sandbox_dir.task())
 }
 
 /// Tells the clone where the base now stands.
 pub(super) async fn move_base(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
     let Some(sandbox_dir) = checkout.sandbox_dir() else { return Ok(()) };
-    repo.write("update-ref").args(["--", &format!("{}{commit}", loans(&sandbox_dir)), commit]).run().await?;
+    repo.write("update-ref").args(["--", &format!("{}{commit}", borrowed_refs(&sandbox_dir)), commit]).run().await?;
     let Some(name) = base_ref(checkout) else { return Ok(()) };
     clone.write("update-ref").args(["--", &name, commit]).run().await
 }
 
-/// Takes back a cut that did not finish. Safe to repeat.
-pub async fn undo_cut(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, new_branch: bool) -> Result<()> {
+/// Undoes a cut that did not finish. Safe to repeat.
+pub(super) async fn undo_cut(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, new_branch: bool) -> Result<()> {
     let Checkout { branch, base_commit, .. } = checkout;
-    for folder in
-        if new_branch { vec![sandbox_dir.root().to_owned()] } else { vec![sandbox_dir.work(), sandbox_dir.git_dir()] }
-    {
-        disk::at(&folder, disk::delete).await.describe(format!("delete {}", folder.display()))?;
-    }
-    if new_branch && repo.branch_tip(branch).await?.as_ref() == Some(base_commit) {
+    if new_branch { disk::remove(sandbox_dir.root()).await?; } else { disk::remove(&sandbox_dir.work()).await?; disk::remove(&sandbox_dir.git_dir()).await?; }
+if new_branch && repo.branch_tip(branch).await?.as_ref() == Some(base_commit) {
         repo.write("update-ref").args(["-d", "--", &format!("refs/heads/{branch}"), base_commit]).run().await?;
     }
     Ok(())
 }
 
-pub(super) async fn bring_out(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
+pub(super) async fn export_commit(repo: &Repo, clone: &Repo, checkout: &Checkout, commit: &str) -> Result<()> {
     if repo.has_history_of(commit).await? {
         return Ok(());
     }
@@ -177,13 +176,13 @@ pub async fn export(repo: &Repo, checkout: &Checkout) -> Result<String> {
     if before.as_ref() == Some(&tip) {
         return Ok(tip);
     }
-    bring_out(repo, &clone, checkout, &tip).await?;
-    let _turn = repo.lock(Lock::Worktrees).await;
+    export_commit(repo, &clone, checkout, &tip).await?;
+    let _guard = repo.lock(Lock::Worktrees).await;
     let refuse = |why: String| Error::new(Code::ExportRefused, why).with(|error| error.branch = Some(branch.clone()));
-    if let Some(holder) = entry::holder_of(repo, branch).await? {
+    if let Some(holder) = entry::checkout_on(repo, branch).await? {
         return Err(refuse(format!("{branch} is checked out in {holder}")));
     }
-    // One that still stands at the base holds nobody's work.
+    // A branch that still stands at the base holds nobody's work.
     if let Some(before) = before.as_ref().filter(|before| **before != checkout.base_commit)
         && repo.ahead_behind(&tip, before).await?.1 > 0
     {
@@ -202,34 +201,35 @@ pub async fn commit(clone: &Repo, message: &str) -> Result<()> {
 
 pub(super) async fn inventory(git: &Git, checkout: &Checkout) -> Result<Inventory> {
     let mut inventory = Inventory::take(&Repo::open(git, &checkout.path).await?, checkout).await?;
-    // The clone's own commits all come out.
+    // The clone's own commits are all exported anyway.
     inventory.own.commits.clear();
-    // Storing what has filled the sandbox would fill the user's repository, where no limit holds. Moving it takes no room.
+    // Large files are moved rather than stored, because they would fill the user's repository, which has no
+    // size limit.
     let changed = std::mem::take(&mut inventory.own.to_store);
-    let sorted = disk::at(&checkout.path, |root| Ok(super::checkpoint::split_by_size(root, changed)));
+    let sorted = disk::run(&checkout.path, |root| Ok(super::checkpoint::split_by_size(root, changed)));
     let (fitting, too_large) = sorted.await.describe("look at the changed files")?;
     inventory.own.to_store = fitting;
     inventory.own.ignored.extend(too_large);
     Ok(inventory)
 }
 
-/// Brings out every commit, and saves the other work as for a worktree. The scratch home stays. Safe to repeat.
+/// Exports every commit, and saves the other work as for a worktree. The scratch home stays. Safe to repeat.
 pub(super) async fn remove(
-    rescue: &mut Rescue<'_>,
+    salvager: &mut Salvager<'_>,
     sandbox_dir: &SandboxDir,
-    contents: &Contents,
+    contents: &WorktreeState,
     force: bool,
 ) -> Result<()> {
-    let (git, checkout) = (rescue.git, rescue.checkout);
-    // While this folder exists, the clone's commits are known to be out.
+    let (git, checkout) = (salvager.git, salvager.checkout);
+    // While this folder exists, the clone's commits are known to have been exported.
     let removing = sandbox_dir.root().join("removing");
     let saved = match contents {
-        Contents::Read(inventory) => save(rescue, sandbox_dir, inventory).await,
-        Contents::Unreadable(cause) => Err(cause.clone()),
-        Contents::Vanished if disk::holds(&removing, Path::exists).await => Ok(()),
-        Contents::Vanished if disk::holds(&sandbox_dir.git_dir(), disk::is_vacant).await => Ok(()),
-        Contents::Vanished => {
-            rescue.keep_folder(&sandbox_dir.git_dir(), salvage::folder_beside(sandbox_dir.root())).await.map(drop)
+        WorktreeState::Read(inventory) => save(salvager, sandbox_dir, inventory).await,
+        WorktreeState::Unreadable(cause) => Err(cause.clone()),
+        WorktreeState::Vanished if disk::check(&removing, Path::exists).await => Ok(()),
+        WorktreeState::Vanished if disk::check(&sandbox_dir.git_dir(), disk::is_vacant).await => Ok(()),
+        WorktreeState::Vanished => {
+            salvager.keep_folder(&sandbox_dir.git_dir(), salvage::folder_beside(sandbox_dir.root())).await.map(drop)
         }
     };
     if let Err(cause) = saved {
@@ -238,31 +238,31 @@ pub(super) async fn remove(
         }
         tracing::warn!(path = %checkout.path.display(), "keeping all of it: {cause}");
         for folder in [sandbox_dir.git_dir(), sandbox_dir.work()] {
-            if !disk::holds(&folder, disk::is_vacant).await {
-                rescue.keep_folder(&folder, salvage::folder_beside(sandbox_dir.root())).await?;
+            if !disk::check(&folder, disk::is_vacant).await {
+                salvager.keep_folder(&folder, salvage::folder_beside(sandbox_dir.root())).await?;
             }
         }
         return Ok(());
     }
-    if matches!(contents, Contents::Read(_)) {
+    if matches!(contents, WorktreeState::Read(_)) {
         fail_point!("sandbox.rescued");
         tokio::fs::rename(&checkout.path, &removing).await.describe(format!("remove {}", checkout.path.display()))?;
     }
     trash::discard(git, &sandbox_dir.git_dir()).await?;
-    rescue.removal.residue = trash::discard(git, &removing).await?;
+    salvager.removal.residue = trash::discard(git, &removing).await?;
     // The repository itself may be gone.
     if let Ok(repo) = Repo::open(git, &checkout.repo).await {
-        for commit in repo.names_under(&loans(sandbox_dir)).await? {
-            repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", loans(sandbox_dir))]).run().await?;
+        for commit in repo.names_under(&borrowed_refs(sandbox_dir)).await? {
+            repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", borrowed_refs(sandbox_dir))]).run().await?;
         }
     }
     Ok(())
 }
 
-async fn save(rescue: &mut Rescue<'_>, sandbox_dir: &SandboxDir, inventory: &Inventory) -> Result<()> {
-    let (checkout, clone) = (rescue.checkout, &inventory.own.repo);
-    let repo = Repo::open(rescue.git, &checkout.repo).await?;
-    if !inventory.idle_modules.is_empty() || inventory.submodules().iter().any(|nested| nested.has_work_for_git()) {
+async fn save(salvager: &mut Salvager<'_>, sandbox_dir: &SandboxDir, inventory: &Inventory) -> Result<()> {
+    let (checkout, clone) = (salvager.checkout, &inventory.own.repo);
+    let repo = Repo::open(salvager.git, &checkout.repo).await?;
+    if !inventory.unused_modules.is_empty() || inventory.submodules().iter().any(|nested| nested.has_work_for_git()) {
         return Err(Error::internal("a submodule has work of its own"));
     }
     let exported = export(&repo, checkout).await;
@@ -275,7 +275,7 @@ async fn save(rescue: &mut Rescue<'_>, sandbox_dir: &SandboxDir, inventory: &Inv
     let mut tips = list().args(lasting).lines().await?;
     tips.extend(list().args(["--walk-reflogs", "refs/stash", "--"]).lines().await?);
     tips.extend(commits::autostashes(clone).await);
-    let logged = commits::unheld(rescue.git, clone.git_dir(), &[&["HEAD"], &commits::LASTING[..]].concat()).await?;
+    let logged = commits::unreachable_from(salvager.git, clone.git_dir(), &[&["HEAD"], &commits::LASTING_REFS[..]].concat()).await?;
     tips.extend(salvage::join(clone, &logged).await?);
     if inventory.own.has_work_for_git() {
         tips.insert(0, salvage::commit_files(&inventory.own, &[]).await?);
@@ -284,21 +284,21 @@ async fn save(rescue: &mut Rescue<'_>, sandbox_dir: &SandboxDir, inventory: &Inv
         return Err(Error::internal(format!("it has over {MAX_OTHER_TIPS} branches, tags and stashes")));
     }
     for tip in tips {
-        bring_out(&repo, clone, checkout, &tip).await?;
-        let unheld = repo.read("rev-list").args(["-1", &tip, "--not"]).args(commits::LASTING).arg("--");
+        export_commit(&repo, clone, checkout, &tip).await?;
+        let unheld = repo.read("rev-list").args(["-1", &tip, "--not"]).args(commits::LASTING_REFS).arg("--");
         if !unheld.text().await?.is_empty() {
-            rescue.keep_commit(&repo, &tip).await?;
+            salvager.keep_commit(&repo, &tip).await?;
         }
     }
-    rescue.keep_files(inventory, salvage::folder_beside(sandbox_dir.root())).await
+    salvager.keep_files(inventory, salvage::folder_beside(sandbox_dir.root())).await
 }
 
-/// What is left once its task has gone.
+/// Deletes what is left of a sandbox once its task has gone.
 pub async fn forget(sandbox_dir: &SandboxDir) -> Result<()> {
-    disk::at(sandbox_dir.root(), disk::delete).await.describe(format!("delete {}", sandbox_dir.root().display()))
+    disk::remove(sandbox_dir.root()).await
 }
 
 /// The start of the changes from `base` to `tip`, as `git apply` takes them.
 pub async fn patch(repo: &Repo, base: &str, tip: &str, most_bytes: usize) -> Result<Excerpt> {
-    repo.read("diff").args(super::diff::PLAIN).args(["--binary", base, tip, "--"]).at_most(most_bytes).await
+    repo.read("diff").args(super::diff::PLAIN_PATCH).args(["--binary", base, tip, "--"]).at_most(most_bytes).await
 }

@@ -1,4 +1,4 @@
-//! The work that a sandbox has left in its home. What is hidden there is a program's settings or its cache.
+//! Finds and saves the work that a sandbox left in its home. Hidden files there count as settings or caches.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,17 +13,16 @@ use crate::Git;
 
 const MAX_LINK_BYTES: usize = 4 << 10;
 
-/// Relative to the home.
+/// The files and folders that are work, relative to the home.
 pub async fn work(sandbox_dir: &SandboxDir) -> Result<Vec<PathBuf>> {
     let git_dir = sandbox_dir.git_dir();
-    disk::at(&sandbox_dir.home(), move |home| find(home, &git_dir)).await.describe("look through the sandbox's home")
+    disk::run(&sandbox_dir.home(), move |home| find(home, &git_dir)).await.describe("look through the sandbox's home")
 }
 
 fn find(home: &Path, git_dir: &Path) -> io::Result<Vec<PathBuf>> {
     let is_work = |path: &PathBuf| {
-        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         let is_go_cache = path.ends_with("go") && path.join("pkg/mod").is_dir() && !path.join("src").exists();
-        !(is_hidden || path.is_symlink() || disk::is_vacant(path) || is_tool_made(path) || is_go_cache)
+        !(disk::is_hidden(path) || path.is_symlink() || disk::is_vacant(path) || is_tool_made(path) || is_go_cache)
     };
     let shown = disk::children(home)?.into_iter().map(|entry| entry.path()).filter(is_work);
     // Some engines make their own worktrees among their settings.

@@ -1,4 +1,4 @@
-//! Storing a checkout's files as a commit, without touching its index or its HEAD.
+//! Stores a checkout's files as a commit, without touching its index or its HEAD.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -11,12 +11,13 @@ use rove_proto::{Describe, Result};
 use tempfile::TempDir;
 
 use super::filters::Filters;
-use super::{disk, frozen, trash, verbatim};
+use super::{disk, frozen, trash, lossy_files};
 use crate::Repo;
 use crate::repo::{Command, nul_separated, path_from};
 
-/// Settings that would have git trust a cache over the disk, fuss over line ends, or write beside the real index.
-const PLAIN_SIGHT: [&str; 5] = [
+/// Turns off settings that make git trust a cache over the disk, complain about line ends, or write beside
+/// the real index.
+const NO_CACHES: [&str; 5] = [
     "core.fsmonitor=false",
     "core.untrackedCache=false",
     "core.ignoreStat=false",
@@ -24,27 +25,27 @@ const PLAIN_SIGHT: [&str; 5] = [
     "core.safecrlf=false",
 ];
 
-/// Has each new object on disk before git returns.
+/// Makes git flush each new object to disk before it returns.
 const DURABLE: [&str; 2] = ["core.fsync=objects", "core.fsyncMethod=batch"];
 
 /// The folder of copies, beside a frozen index.
 pub(super) const FROZEN: &str = "frozen";
 
 pub(super) const AUTHOR_EMAIL: &str = "rove@localhost";
-/// How the subject of a commit begins that holds the files, and the one that holds the index.
+/// How the subjects begin of the commit that holds the files, and of the commit that holds the index.
 pub(super) const SALVAGE_SUBJECT: &str = "Salvage ";
 pub(super) const STAGED_SUBJECT: &str = "Staged changes";
 
-/// A checkout's index, with no file marked as not worth looking at. It is copied on the first change.
+/// A checkout's index, with no file flagged to be skipped. It is copied before the first change.
 pub(super) struct Index {
     repo: Repo,
     copy: Option<TempDir>,
     /// The folder of copies that files are read from in place of the checkout.
     frozen: Option<(PathBuf, Filters)>,
     is_durable: bool,
-    /// As `ls-files --stage -z` prints it.
+    /// The output of `ls-files --stage -z`.
     listed: Vec<u8>,
-    /// The files that the real index has git overlook.
+    /// The files that the real index tells git to skip.
     pub(super) flagged: BTreeSet<PathBuf>,
     pub(super) submodules: Vec<PathBuf>,
 }
@@ -52,8 +53,8 @@ pub(super) struct Index {
 impl Index {
     pub(super) async fn of(repo: &Repo) -> Result<Self> {
         let listed = repo.read("ls-files").args(["-v", "--stage", "-z"]).bytes().await?;
-        let flagged = disk::at(repo.root(), move |root| Ok((Flagged::parse(root, &listed), listed)));
-        let (Flagged { assumed, skipped, submodules }, listed) = flagged.await.describe("read the index")?;
+        let flagged = disk::run(repo.root(), move |root| Ok((IndexFlags::parse(root, &listed), listed)));
+        let (IndexFlags { assumed, skipped, submodules }, listed) = flagged.await.describe("read the index")?;
         let flagged = assumed.iter().chain(&skipped).cloned().collect();
         let mut index =
             Self { repo: repo.clone(), copy: None, frozen: None, is_durable: false, listed, flagged, submodules };
@@ -65,16 +66,16 @@ impl Index {
     /// A private index with only these lines of `update-index --index-info`.
     pub(super) async fn holding(repo: &Repo, entries: Vec<OsString>) -> Result<Self> {
         let git = repo.git().clone();
-        let folder = disk::at(repo.root(), move |_| trash::scratch_folder(&git)).await.describe("make an index")?;
+        let folder = disk::run(repo.root(), move |_| trash::scratch_folder(&git)).await.describe("make an index")?;
         let index = Self::private(repo, folder);
-        let update = super::overlay::in_full(index.command("update-index")).args(["-z", "--index-info"]);
+        let update = super::overlay::not_sparse(index.command("update-index")).args(["-z", "--index-info"]);
         update.input(entries).run().await.map(|()| index)
     }
 
     /// The frozen index that [`Self::move_to`] put in `folder`. Nothing there is changed.
     pub(super) async fn frozen_in(repo: &Repo, folder: &Path) -> Result<Self> {
         let git = repo.git().clone();
-        let copy = disk::at(folder, move |folder| match folder.join(FROZEN).symlink_metadata()?.is_dir() {
+        let copy = disk::run(folder, move |folder| match folder.join(FROZEN).symlink_metadata()?.is_dir() {
             true => copy_index(&folder.join("index"), trash::scratch_folder(&git)?),
             false => Err(ErrorKind::NotADirectory.into()),
         });
@@ -94,17 +95,16 @@ impl Index {
         }
     }
 
-    /// For files that are about to be removed.
+    /// Flushes new objects to disk. Use it for files that are about to be removed.
     pub(super) fn durable(self) -> Self {
         Self { is_durable: true, ..self }
     }
 
-    /// Copies `paths`, and returns their size. From then on neither they nor the real index are looked at, and no
-    /// other file is there.
+    /// Copies `paths`, and returns their size. From then on commands see only the copies and a private index.
     pub(super) async fn freeze(&mut self, paths: Vec<PathBuf>, filters: Filters) -> Result<u64> {
         let folder = self.scratch_folder().await?.with_file_name(FROZEN);
         self.frozen = Some((folder.clone(), filters));
-        let copied = disk::at(self.repo.root(), move |root| frozen::copy(root, &paths, &folder));
+        let copied = disk::run(self.repo.root(), move |root| frozen::copy(root, &paths, &folder));
         copied.await.describe("copy the changed files")
     }
 
@@ -113,7 +113,7 @@ impl Index {
         fs::rename(self.copy.as_ref().ok_or(ErrorKind::NotFound)?.path(), folder)
     }
 
-    /// Whether what it stores may become the only copy of the files.
+    /// Whether the stored objects may become the only copy of the files.
     pub(super) fn outlasts_files(&self) -> bool {
         self.is_durable || self.frozen.is_some()
     }
@@ -141,20 +141,20 @@ impl Index {
 
     /// A command that works on this index.
     pub(super) fn command(&self, subcommand: &'static str) -> Command {
-        self.direct(self.repo.read(subcommand))
+        self.configure(self.repo.read(subcommand))
     }
 
-    /// The same for one that changes the checkout's files.
+    /// Like [`Self::command`], for a command that changes the checkout's files.
     pub(super) fn writing_command(&self, subcommand: &'static str) -> Command {
-        self.direct(self.repo.write(subcommand))
+        self.configure(self.repo.write(subcommand))
     }
 
-    fn direct(&self, command: Command) -> Command {
-        let settings = PLAIN_SIGHT.into_iter().chain(DURABLE.into_iter().filter(|_| self.is_durable));
+    fn configure(&self, command: Command) -> Command {
+        let settings = NO_CACHES.into_iter().chain(DURABLE.into_iter().filter(|_| self.is_durable));
         let command = settings.fold(command, Command::config);
         let command = match &self.frozen {
             Some((folder, filters)) => {
-                // What lies beside the index is lent with it.
+                // A folder beside the index is already shared with a sandbox, along with the index.
                 let is_apart = folder.parent() != self.copy.as_ref().map(TempDir::path);
                 let command = if is_apart { command.lend(folder) } else { command };
                 filters.run_in(&self.repo, command.work_tree(self.repo.git_dir(), folder))
@@ -174,7 +174,7 @@ impl Index {
         self.make_private().await?;
         let update = self.command("update-index").args(options).args(["-z", "--stdin"]);
         let output = update.input(paths).output().await?;
-        // A path that git will not store, such as one named `.GIT`, only draws this remark.
+        // For a path that git will not store, such as `.GIT`, git only prints this remark.
         if output.status.success() && !output.stderr.contains("Ignoring path") { Ok(()) } else { Err(output.failure()) }
     }
 
@@ -195,7 +195,7 @@ impl Index {
     pub(super) async fn make_private(&mut self) -> Result<()> {
         if self.copy.is_none() {
             let (git, file) = (self.repo.git().clone(), self.repo.git_dir().join("index"));
-            let copied = disk::at(&file, move |file| copy_index(file, trash::scratch_folder(&git)?));
+            let copied = disk::run(&file, move |file| copy_index(file, trash::scratch_folder(&git)?));
             self.copy = Some(copied.await.describe("copy the index")?);
         }
         Ok(())
@@ -215,14 +215,14 @@ fn copy_index(index: &Path, folder: TempDir) -> io::Result<TempDir> {
 }
 
 #[derive(Default)]
-struct Flagged {
+struct IndexFlags {
     assumed: Vec<PathBuf>,
-    /// Only those on disk. The others are outside a sparse checkout.
+    /// Only the files that are on disk. The others are outside a sparse checkout.
     skipped: Vec<PathBuf>,
     submodules: Vec<PathBuf>,
 }
 
-impl Flagged {
+impl IndexFlags {
     fn parse(root: &Path, listed: &[u8]) -> Self {
         let mut flagged = Self::default();
         for record in nul_separated(listed) {
@@ -257,7 +257,7 @@ impl Snapshot {
             Ok(tree) => Some(tree),
             Err(_) => index.write_tree_past_conflicts().await.ok(),
         };
-        let sorted = disk::at(index.files(), |root| {
+        let sorted = disk::run(index.files(), |root| {
             let own =
                 paths.into_iter().filter(|path| !disk::is_checkout(&root.join(path)) || root.join(path).is_symlink());
             let is_behind_link = |path: &Path| {
@@ -268,7 +268,7 @@ impl Snapshot {
         let (present, gone): (Vec<_>, _) = sorted.await.describe("look at the changed files")?;
         index.update(&["--force-remove"], gone).await?;
         index.update(&["--add", "--replace"], present.clone()).await?;
-        let lossy = verbatim::store_lossy(&index, &present).await?;
+        let lossy = lossy_files::store_lossy(&index, &present).await?;
         if !lossy.is_empty() {
             index.command("update-index").args(["-z", "--index-info"]).input(lossy).run().await?;
         }

@@ -1,4 +1,4 @@
-//! The commits of submodules that a landing points at, which a merge does not bring along.
+//! Handles the submodule commits that a landing points at, which a merge does not bring along.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use super::{Plan, disk};
 use crate::Repo;
 
 /// A submodule that the merge sets to another commit.
-struct Bump {
+struct SubmoduleUpdate {
     path: String,
     commit: String,
     /// The submodule in the checkout and in the task's worktree, where it is checked out.
@@ -17,13 +17,14 @@ struct Bump {
     theirs: Option<Repo>,
 }
 
-/// Those whose commit no remote is known to have. `worktree` is the task's, if git may be run in it from here.
-async fn unpushed(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<Vec<Bump>> {
-    let mut bumps = Vec::new();
-    let has_any = disk::holds(&repo.root().join(".gitmodules"), Path::exists).await
-        || disk::holds(&worktree.unwrap_or(repo.root()).join(".gitmodules"), Path::exists).await;
+/// The updates whose commit no remote is known to have. `worktree` is the task's, if git may be run in it
+/// from here.
+async fn unpushed(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<Vec<SubmoduleUpdate>> {
+    let mut updates = Vec::new();
+    let has_any = disk::check(&repo.root().join(".gitmodules"), Path::exists).await
+        || disk::check(&worktree.unwrap_or(repo.root()).join(".gitmodules"), Path::exists).await;
     if !has_any || plan.is_empty() {
-        return Ok(bumps);
+        return Ok(updates);
     }
     for file in differences(repo, &plan.start_tree, &plan.tree).await? {
         let Some(commit) = file.submodule_commit().map(str::to_owned) else { continue };
@@ -33,10 +34,10 @@ async fn unpushed(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<V
             None => None,
         };
         if !is_pushed(theirs.as_ref(), &commit).await && !is_pushed(ours.as_ref(), &commit).await {
-            bumps.push(Bump { path: file.path.display().to_string(), commit, ours, theirs });
+            updates.push(SubmoduleUpdate { path: file.path.display().to_string(), commit, ours, theirs });
         }
     }
-    Ok(bumps)
+    Ok(updates)
 }
 
 async fn is_pushed(submodule: Option<&Repo>, commit: &str) -> bool {
@@ -47,7 +48,7 @@ async fn is_pushed(submodule: Option<&Repo>, commit: &str) -> bool {
 }
 
 pub async fn warnings(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Vec<String> {
-    let warn = |Bump { path, commit, .. }| {
+    let warn = |SubmoduleUpdate { path, commit, .. }| {
         format!("the submodule {path} is set to {commit}, which its remote is not known to have; push that commit too")
     };
     unpushed(repo, worktree, plan).await.unwrap_or_default().into_iter().map(warn).collect()
@@ -69,7 +70,7 @@ async fn require_from_remote(submodule: &Repo, path: &str, commit: &str) -> Resu
 
 /// Gives the checkout's submodules the commits that only the worktree's have, so that they can be updated.
 pub async fn fetch(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<()> {
-    for Bump { path, commit, ours, theirs } in unpushed(repo, worktree, plan).await? {
+    for SubmoduleUpdate { path, commit, ours, theirs } in unpushed(repo, worktree, plan).await? {
         let Some(ours) = ours else { continue };
         let is_in_worktree = match &theirs {
             Some(theirs) => theirs.tree_of(&commit).await.is_ok(),

@@ -1,4 +1,4 @@
-//! Merging a task's base into its worktree.
+//! Merges a task's base into its worktree.
 
 use rove_proto::{Code, Error, Result, pb};
 
@@ -10,13 +10,13 @@ use super::{Checkout, Merge, merge_message, some_of, uncommitted_files};
 use crate::Repo;
 use crate::repo::Head;
 
-/// A merge of the base that nothing in the worktree is in the way of.
+/// A merge of the base, checked so that nothing in the worktree is in its way.
 pub struct PendingSync<'a> {
     checkout: &'a Checkout,
     base: &'a pb::Revision,
     worktree: Repo,
     conflicts: Option<Vec<String>>,
-    /// For undoing a clean merge after a crash. One with conflicts is meant to stay half made.
+    /// Used to undo a clean merge after a crash. A merge with conflicts is meant to stay unfinished.
     pub record: Option<Merge>,
 }
 
@@ -51,10 +51,10 @@ impl<'a> PendingSync<'a> {
             let what = format!("has edits that git does not show, and the merge would overwrite: {}", some_of(&hidden));
             return Err(dirty(checkout, what).files(hidden));
         }
-        let doomed = super::shown(ignored_files_in_the_way(&worktree, &merged).await?);
-        if !doomed.is_empty() {
-            let what = format!("has ignored files that the merge would overwrite: {}", some_of(&doomed));
-            return Err(dirty(checkout, what).files(doomed));
+        let overwritten = super::shown(ignored_files_in_the_way(&worktree, &merged).await?);
+        if !overwritten.is_empty() {
+            let what = format!("has ignored files that the merge would overwrite: {}", some_of(&overwritten));
+            return Err(dirty(checkout, what).files(overwritten));
         }
         // A sandbox runs no hook that could refuse, and its git folder is never touched from outside.
         let branch = branch.filter(|_| conflicts.is_none() && checkout.sandbox_dir().is_none());
@@ -71,14 +71,13 @@ impl<'a> PendingSync<'a> {
             (Ok(()), _) => Ok(()),
             (Err(_), Some(files)) if unfinished_operation(&worktree).await?.is_some() => {
                 let message = format!("{} conflicts with {} in {}", base.name, checkout.branch, some_of(&files));
-                let place = checkout
-                    .sandbox_dir()
-                    .map_or_else(|| checkout.path.display().to_string(), |_| "the sandbox".into());
-                let hint = format!("Resolve them in {place} and commit, or run `git merge --abort` there.");
+                let folder = checkout.path.display().to_string();
+let place = if checkout.sandbox_dir().is_some() { "the sandbox" } else { &folder };
+let hint = format!("Resolve them in {place} and commit, or run `git merge --abort` there.");
                 Err(Error::new(Code::SyncConflict, message).hint(hint).files(files))
             }
             (Err(refusal), _) => {
-                // A hook said no. If the merge never began, there is nothing to abort.
+                // A hook refused. If the merge never began, there is nothing to abort.
                 let _ = worktree.write("merge").arg("--abort").run().await;
                 Err(without_advice(refusal))
             }

@@ -1,4 +1,4 @@
-//! Which branch a task would land on.
+//! Finds the branch that a task would land on.
 
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result, pb};
@@ -15,12 +15,13 @@ pub struct Target {
     pub branch: Option<String>,
     /// Where that branch stands, or would begin if only a remote has it.
     pub commit: String,
-    /// The recorded base is gone, and this has taken its place.
+    /// The recorded base is gone, and this branch has taken its place.
     pub is_successor: bool,
 }
 
 impl Target {
-    /// For a task on `own_branch`, which was cut from `base_ref` at `base_commit`. That commit need not be here.
+    /// The target of a task on `own_branch`, which was cut from `base_ref` at `base_commit`. That commit need
+    /// not be here.
     pub async fn find(repo: &Repo, base_ref: &str, base_commit: &str, own_branch: &str) -> Result<Self> {
         if let Some(target) = Self::named(repo, base_ref).await?.filter(|target| target.base.name != own_branch) {
             return Ok(target);
@@ -113,7 +114,7 @@ impl Target {
             }
         }
         for target in candidates {
-            // It fails for a commit that only another machine has, which rules nothing out.
+            // The check fails for a commit that only another machine has, which rules nothing out.
             if repo.share_history(&target.commit, base_commit).await.unwrap_or(true) {
                 return Ok(Some(target));
             }

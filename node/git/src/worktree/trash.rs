@@ -1,4 +1,5 @@
-//! Where folders go to be deleted. The caller waits only for a rename, and the next node finishes what a crash cut short.
+//! Deletes folders in the background. The caller waits only for a rename, and the next node finishes after a
+//! crash.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ const REMOVING: &str = "removing";
 /// Takes `folder` away at once, and deletes it in the background. Returns the mounts that will be left of it.
 pub(super) async fn discard(git: &Git, folder: &Path) -> Result<Option<pb::Residue>> {
     let trash = git.state(TRASH);
-    disk::at(folder, move |folder| move_away(folder, &trash)).await.describe(format!("remove {}", folder.display()))
+    disk::run(folder, move |folder| move_away(folder, &trash)).await.describe(format!("remove {}", folder.display()))
 }
 
 fn move_away(folder: &Path, trash: &Path) -> io::Result<Option<pb::Residue>> {
@@ -28,7 +29,7 @@ fn move_away(folder: &Path, trash: &Path) -> io::Result<Option<pb::Residue>> {
     }
     let (name, mounted) = (ids::fresh::<String>(), mounts::within(folder));
     if !mounted.is_empty() {
-        // Not into the trash, which would later delete the files that a mount had been hiding.
+        // The folder stays out of the trash, which would later delete the files that a mount was hiding.
         let place = disk::beside(folder, &format!("{name}.mounted"));
         fs::rename(folder, &place)?;
         let reason = format!("something is mounted at {}, and was left alone", some_of(&shown(&mounted)));
@@ -61,7 +62,7 @@ fn delete(entry: &Path) -> io::Result<()> {
     fs::remove_file(entry)
 }
 
-/// On a thread of its own, since a node that is stopping waits for the runtime's.
+/// Uses its own thread, because a node that is stopping waits for the runtime's threads.
 fn in_background(delete: impl FnOnce() -> io::Result<()> + Send + 'static) {
     let warn = |cause| tracing::warn!("some removed files are not deleted yet: {cause}");
     thread::Builder::new().spawn(move || delete().unwrap_or_else(warn)).map(drop).unwrap_or_else(warn);
@@ -74,12 +75,12 @@ pub(super) fn scratch_folder(git: &Git) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("scratch-").tempdir_in(trash)
 }
 
-/// Starts deleting what the last node left. Call it before this one puts anything there.
+/// Starts deleting what the previous node left. Call it before this node puts anything in the trash.
 pub async fn empty(home: &Home) {
-    let left = disk::at(&home.state(TRASH), disk::children).await.unwrap_or_default();
+    let left = disk::run(&home.state(TRASH), disk::children).await.unwrap_or_default();
     let left: Vec<PathBuf> = left.iter().map(fs::DirEntry::path).collect();
     if !left.is_empty() {
-        // Each is tried, whatever became of the others.
+        // Every entry is tried, even if an earlier one fails.
         in_background(move || left.iter().map(|entry| delete(entry)).collect::<Vec<_>>().into_iter().collect());
     }
 }

@@ -1,4 +1,4 @@
-//! The disk space that a worktree takes, counted as `du` counts it.
+//! Measures the disk space that a worktree takes, as `du` counts it.
 
 use std::collections::HashSet;
 use std::io::{self, ErrorKind};
@@ -25,10 +25,9 @@ pub async fn usage(git: &Git, folder: &Path) -> pb::CheckoutUsage {
 
 async fn measure(git: &Git, folder: &Path) -> (Option<u64>, Option<u64>) {
     let list = git.read(folder, "ls-files").args(["-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
-    let listed = list.bytes().await.ok();
-    let ignored = listed.iter().flat_map(|names| nul_separated(names)).map(|name| folder.join(path_from(name)));
-    let ignored: HashSet<_> = ignored.collect();
-    let (all, ignored) = disk::at(folder, move |root| walk(root, &ignored)).await.ok().unzip();
+    let listed = list.paths().await.ok();
+let ignored: HashSet<_> = listed.iter().flatten().map(|name| folder.join(name)).collect();
+    let (all, ignored) = disk::run(folder, move |root| walk(root, &ignored)).await.ok().unzip();
     (all, ignored.filter(|_| listed.is_some()))
 }
 
@@ -37,14 +36,14 @@ pub(super) fn bytes_in(folder: &Path) -> io::Result<u64> {
     walk(folder, &HashSet::new()).map(|(all, _)| all)
 }
 
-/// The bytes of everything that is not mounted there, and of what is at or below one of `ignored`.
+/// The bytes of everything but mounts, and the part of that which is at or below one of `ignored`.
 fn walk(root: &Path, ignored: &HashSet<PathBuf>) -> io::Result<(u64, u64)> {
     let (mut all, mut of_ignored, mut linked) = (0, 0, HashSet::new());
     let mut pending = vec![(root.join("."), false)];
     let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).collect();
     while let Some((path, is_below_ignored)) = pending.pop() {
-        let metadata = match path.symlink_metadata() {
-            _ if mounted.contains(&path) => continue,
+        if mounted.contains(&path) { continue; }
+let metadata = match path.symlink_metadata() {
             Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };

@@ -11,24 +11,24 @@ use crate::Git;
 use crate::worktree::{Checkout, disk};
 
 const FILE: &str = ".rove/clone-dirs";
-const USUAL: &str = "node_modules\n.venv\ntarget\n.build";
+const DEFAULT_LIST: &str = "node_modules\n.venv\ntarget\n.build";
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct CloneList {
-    /// From the top, each before those inside it. Git ignores them all.
+    /// Relative to the checkout, with parents first. Git ignores them all.
     pub folders: BTreeSet<PathBuf>,
-    /// One for each line of the file that does not do what it seems to.
+    /// A warning for each line of the file that does not do what it seems to.
     pub warnings: Vec<String>,
 }
 
 impl CloneList {
-    /// The worktree's own list, or else the usual one.
+    /// The worktree's own list, or else the default list.
     pub(super) async fn read(git: &Git, checkout: &Checkout) -> Result<Self> {
-        Self::of(git, checkout, Self::text(checkout).await?.unwrap_or_else(|| USUAL.to_owned())).await
+        Self::of(git, checkout, Self::text(checkout).await?.unwrap_or_else(|| DEFAULT_LIST.to_owned())).await
     }
 
-    /// What there is to say about the worktree's own list.
+    /// The warnings about the worktree's own list.
     pub async fn check(git: &Git, checkout: &Checkout) -> Result<Vec<String>> {
         match Self::text(checkout).await? {
             Some(text) => Ok(Self::of(git, checkout, text).await?.warnings),
@@ -39,7 +39,7 @@ impl CloneList {
     pub async fn text(checkout: &Checkout) -> Result<Option<String>> {
         let file = checkout.path.join(FILE);
         let refuse = |why: String| Error::new(Code::BadSettings, format!("cannot read {}: {why}", file.display()));
-        match disk::at(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_BYTES)).await {
+        match disk::run(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_BYTES)).await {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(cause) => Err(refuse(cause.to_string())),
             Ok(text) if text.contains('\0') => Err(refuse("it holds a NUL, and so is not UTF-8 text".into())),
@@ -52,7 +52,7 @@ impl CloneList {
             let lines = (1..).zip(text.lines().map(without_comment)).filter(|(_, line)| !line.is_empty());
             Ok(lines.map(|(number, line)| (format!("{FILE}, line {number}: {line:?}"), find(root, line))).collect())
         };
-        let found: io::Result<Vec<_>> = disk::at(&checkout.repo, find).await;
+        let found: io::Result<Vec<_>> = disk::run(&checkout.repo, find).await;
         let mut list = Self::default();
         for (line, folders) in found.map_err(Error::internal)? {
             if let Err(why) = &folders {
@@ -87,14 +87,14 @@ fn find(root: &Path, line: &str) -> Result<Vec<PathBuf>, &'static str> {
     }
     let mut found = vec![PathBuf::new()];
     for name in names {
-        found = found.iter().flat_map(|folder| step(root, folder, name)).collect();
+        found = found.iter().flat_map(|folder| matching_folders(root, folder, name)).collect();
     }
     found.retain(|folder| !folder.as_os_str().is_empty());
     if found.is_empty() { Err("matches no folder of the main checkout") } else { Ok(found) }
 }
 
-/// It follows no link, and enters no other checkout.
-fn step(root: &Path, folder: &Path, name: &str) -> Vec<PathBuf> {
+/// The folders in `folder` that match `name`. Follows no link, and enters no other checkout.
+fn matching_folders(root: &Path, folder: &Path, name: &str) -> Vec<PathBuf> {
     let is_ours = |folder: &PathBuf| {
         let path = root.join(folder);
         path.symlink_metadata().is_ok_and(|it| it.is_dir()) && !path.ends_with(".git") && !disk::is_checkout(&path)

@@ -1,4 +1,4 @@
-//! Mends what was copied from another checkout and still leads there, such as a Python environment.
+//! Fixes copied files that still point into the checkout that they came from, such as a Python environment.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read};
@@ -11,7 +11,7 @@ use rove_os::repoint::Repointing;
 use crate::worktree::disk;
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
-/// A file is no text if this much of it holds a NUL.
+/// A file counts as binary if its first bytes, up to this many, contain a NUL.
 const SAMPLE_BYTES: u64 = 4 << 10;
 
 /// Re-points the links and the text files at or below `path`. Returns whether any led elsewhere. Blocks.
@@ -36,7 +36,8 @@ pub(super) fn relocate(path: &Path, moves: &Repointing) -> io::Result<bool> {
     Ok(has_changed)
 }
 
-/// A package's own files come from a registry, and know no path here. They are most of what there is to read.
+/// A package's own files come from a registry, so they contain no local path. Skipping them saves most of the
+/// reading.
 fn holds_packaged_files(folder: &Path, is_in_a_package: bool) -> bool {
     let is_package = folder.parent().is_some_and(|it| it.ends_with("node_modules") || it.ends_with("site-packages"));
     let is_installers = folder.ends_with(".bin") || folder.as_os_str().as_bytes().ends_with(b"-info");

@@ -1,4 +1,5 @@
-//! How a checkout's files differ from its HEAD: the one listing behind checkpoints, moves and salvage.
+//! Lists how a checkout's files differ from its HEAD. Checkpoints, moves and salvage all use this one
+//! listing.
 
 use std::collections::HashSet;
 use std::io;
@@ -8,13 +9,13 @@ use rove_proto::{Describe, Result};
 
 use super::once_ignored;
 use crate::Repo;
-use crate::repo::{Change, status};
+use crate::repo::{StatusEntry, status};
 use crate::worktree::filters::Filters;
 use crate::worktree::snapshot::Index;
-use crate::worktree::{disk, mounts, verbatim};
+use crate::worktree::{disk, mounts, lossy_files};
 
 #[derive(Clone, Copy)]
-pub(in crate::worktree) enum Listing {
+pub(in crate::worktree) enum ListingMode {
     Exact,
     /// Runs no filter, so a filtered file that was only touched counts as changed.
     Quick,
@@ -25,34 +26,34 @@ pub(in crate::worktree) struct Changes {
     pub index: Index,
     pub filters: Filters,
     pub uncommitted: Vec<PathBuf>,
-    /// What a snapshot has to read from disk. None of it is ignored or mounted.
+    /// The files that a snapshot has to read from disk. None is ignored or mounted.
     pub to_store: Vec<PathBuf>,
     /// In a quick listing, the filtered files that may hold an edit which git does not show.
     pub suspects: Vec<PathBuf>,
     pub ignored: Vec<PathBuf>,
-    /// Those of `ignored` that git itself has stopped ignoring, because a rule was taken away.
+    /// The part of `ignored` that git no longer ignores, because a rule was removed.
     pub once_ignored: Vec<PathBuf>,
     pub mounts: Vec<PathBuf>,
 }
 
 impl Changes {
-    /// `base` is the commit that it started from.
-    pub(in crate::worktree) async fn of(repo: &Repo, base: Option<&str>, listing: Listing) -> Result<Self> {
+    /// `base` is the commit that the checkout started from.
+    pub(in crate::worktree) async fn of(repo: &Repo, base: Option<&str>, listing: ListingMode) -> Result<Self> {
         let (mut index, filters) = tokio::try_join!(Index::of(repo), Filters::of(repo))?;
-        // What is inside a submodule is found when its own turn comes.
+        // Changes inside a submodule are found when the submodule itself is listed.
         let command = index.command("status").args(["--ignore-submodules=dirty", "--ignored=matching"]);
         let listed = match listing {
-            Listing::Exact => status(command).await?,
-            Listing::Quick => status(filters.switch_off(command)).await?,
+            ListingMode::Exact => status(command).await?,
+            ListingMode::Quick => status(filters.switch_off(command)).await?,
         };
         let (hidden, suspects) = match listing {
             _ if filters.is_empty() => Default::default(),
-            Listing::Exact => (verbatim::hidden_edits(&mut index, &listed).await?, Vec::new()),
-            Listing::Quick => (Vec::new(), verbatim::suspects(&index, &listed).await?),
+            ListingMode::Exact => (lossy_files::hidden_edits(&mut index, &listed).await?, Vec::new()),
+            ListingMode::Quick => (Vec::new(), lossy_files::suspects(&index, &listed).await?),
         };
         let untracked = listed.iter().filter(|change| change.is_untracked()).map(|change| change.path.clone());
         let remembered = once_ignored::among(&index, base, untracked.collect()).await?;
-        let sorted = disk::at(repo.root(), move |root| Self::sort(root, &remembered, index, filters, listed, hidden));
+        let sorted = disk::run(repo.root(), move |root| Self::sort(root, &remembered, index, filters, listed, hidden));
         Ok(Self { suspects, ..sorted.await.describe("look at the changed files")? })
     }
 
@@ -61,7 +62,7 @@ impl Changes {
         remembered: &HashSet<PathBuf>,
         index: Index,
         filters: Filters,
-        listed: Vec<Change>,
+        listed: Vec<StatusEntry>,
         hidden: Vec<PathBuf>,
     ) -> io::Result<Self> {
         let mounts = mounts::within(root);

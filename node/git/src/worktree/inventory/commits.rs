@@ -1,4 +1,4 @@
-//! Finding the commits that would be lost with a git folder.
+//! Finds the commits that would be lost with a git folder.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::worktree::disk;
 use crate::{Git, Repo};
 
 /// The refs that outlast a worktree.
-pub(in crate::worktree) const LASTING: [&str; 4] = ["--branches", "--tags", "--remotes", "--glob=refs/rove/salvage"];
+pub(in crate::worktree) const LASTING_REFS: [&str; 4] = ["--branches", "--tags", "--remotes", "--glob=refs/rove/salvage"];
 /// Where a paused rebase or merge notes the changes that it put aside.
 const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
 
@@ -25,11 +25,12 @@ fn rev_list(git: &Git, git_dir: &Path) -> Command {
 
 /// The HEAD of a worktree, if no lasting ref leads to it.
 pub(super) async fn detached(git: &Git, git_dir: &Path) -> Result<Option<String>> {
-    Ok(rev_list(git, git_dir).args(["-1", "HEAD", "--not"]).args(LASTING).arg("--").lines().await?.pop())
+    Ok(rev_list(git, git_dir).args(["-1", "HEAD", "--not"]).args(LASTING_REFS).arg("--").lines().await?.pop())
 }
 
-/// The newest commits that HEAD, its reflog or a worktree's own refs lead to, and that none of `holders` does.
-pub(in crate::worktree) async fn unheld(git: &Git, git_dir: &Path, holders: &[&str]) -> Result<Vec<String>> {
+/// The newest commits that HEAD, its reflog or a worktree's own refs reach, and that none of `holders`
+/// reaches.
+pub(in crate::worktree) async fn unreachable_from(git: &Git, git_dir: &Path, holders: &[&str]) -> Result<Vec<String>> {
     let logged = BTreeSet::from_iter(rev_list(git, git_dir).args(["--walk-reflogs", "HEAD", "--"]).lines().await?);
     let walk = rev_list(git, git_dir).args(["--parents", "HEAD", "--glob=refs/worktree"]).args(logged);
     let lines = walk.arg("--not").args(holders).arg("--").lines().await?;
@@ -48,15 +49,15 @@ pub(in crate::worktree) async fn staged(git: &Git, git_dir: &Path) -> Result<Opt
 pub(in crate::worktree) async fn autostashes(repo: &Repo) -> Vec<String> {
     let mut commits = Vec::new();
     for name in AUTOSTASHES {
-        let stash = disk::at(&repo.git_dir().join(name), |file| rove_os::sandbox::read(file, 100)).await;
+        let stash = disk::run(&repo.git_dir().join(name), |file| rove_os::sandbox::read(file, 100)).await;
         let commit = stash.map(|commit| String::from_utf8_lossy(commit.trim_ascii()).into_owned());
-        // A sandbox may have written it, and it goes on command lines.
+        // Check the id, because a sandbox may have written it and it goes on command lines.
         commits.extend(commit.ok().filter(|id| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit())));
     }
     commits
 }
 
-/// The tips of whatever a repository has beyond its remotes and the `pinned` commits.
+/// The tips of the commits that a repository has beyond its remotes and the `pinned` commits.
 pub(super) async fn unpushed(git: &Git, git_dir: &Path, pinned: &[String]) -> Result<Vec<String>> {
     let rev_list = || rev_list(git, git_dir);
     let unpushed = rev_list().args(["--all", "--not", "--remotes"]).args(pinned).arg("--").lines().await?;
@@ -72,18 +73,18 @@ pub(super) async fn unpushed(git: &Git, git_dir: &Path, pinned: &[String]) -> Re
 }
 
 /// The submodules kept in a worktree's `git_dir`, other than those `in_use`, that have unpushed commits.
-pub(in crate::worktree) async fn idle_modules(
+pub(in crate::worktree) async fn unused_modules(
     repo: &Repo,
     git_dir: &Path,
     base: &str,
     in_use: &[PathBuf],
 ) -> Result<Vec<PathBuf>> {
-    let mut modules = disk::at(git_dir, disk::module_dirs).await.describe("list the submodules")?;
+    let mut modules = disk::run(git_dir, disk::module_dirs).await.describe("list the submodules")?;
     modules.retain(|module| !in_use.contains(module));
     if modules.is_empty() {
         return Ok(modules);
     }
-    // Nothing says any more where each one belongs, so every pin of the base is tried on all of them.
+    // The submodules' paths are no longer known, so every commit that the base pins is tried on each of them.
     let folders = repo.read("ls-tree").args(["-r", "-d", "--format=%(objecttype) %(objectname)", base]).lines().await?;
     let pins: Vec<_> = folders.iter().filter_map(|line| line.strip_prefix("commit ")).map(str::to_owned).collect();
     let mut found = Vec::new();

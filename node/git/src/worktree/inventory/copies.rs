@@ -1,4 +1,4 @@
-//! The record of the files that Rove copied into a worktree. While nobody has changed one, it holds no work.
+//! Records the files that Rove copied into a worktree. A copy that nobody has changed is not work.
 
 use std::collections::HashSet;
 use std::fs::{DirEntry, Metadata};
@@ -12,19 +12,20 @@ use crate::Repo;
 use crate::repo::{nul_separated, path_from};
 use crate::worktree::{Checkout, disk};
 
-/// In the worktree's git folder, and so gone with it.
+/// The record is in the worktree's git folder, so it is removed along with the worktree.
 const FILE: &str = "rove-copies";
 /// Begins the first entry of a fork's record.
 const ORIGINAL: &str = "from ";
 const MAX_BYTES: usize = 256 << 20;
 
-pub(super) struct Copies {
-    /// For a fork, the worktree that it copies. Nothing could make those files again, so they have to be there still.
+pub(super) struct CopyRecord {
+    /// For a fork, the worktree that was copied. Nothing could recreate its files, so a copy is disposable
+    /// only while the original exists.
     original: Option<PathBuf>,
     stamps: HashSet<Vec<u8>>,
 }
 
-impl Copies {
+impl CopyRecord {
     /// Without a record, every file counts as work.
     pub(super) fn read(git_dir: &Path) -> Self {
         let record = rove_os::sandbox::read(&git_dir.join(FILE), MAX_BYTES).unwrap_or_default();
@@ -57,7 +58,7 @@ pub async fn record(repo: &Repo, checkout: &Checkout, copied: Vec<PathBuf>) {
     write(repo, checkout, copied, None).await;
 }
 
-/// The same for a worktree that is all a copy of the one at `original`.
+/// Like [`record`], for a worktree that is entirely a copy of the one at `original`.
 pub async fn record_fork(repo: &Repo, checkout: &Checkout, original: &Path) {
     write(repo, checkout, vec![PathBuf::new()], Some(original.to_owned())).await;
 }
@@ -68,7 +69,7 @@ async fn write(repo: &Repo, checkout: &Checkout, copied: Vec<PathBuf>, original:
     }
     let recorded = async {
         let file = checkout.open(repo).await.map_err(|cause| io::Error::other(cause.to_string()))?.git_dir().join(FILE);
-        disk::at(&checkout.path, move |root| disk::replace(&file, &stamps(root, copied, original.as_deref())?)).await
+        disk::run(&checkout.path, move |root| disk::replace(&file, &stamps(root, copied, original.as_deref())?)).await
     };
     if let Err(cause) = recorded.await {
         tracing::warn!(path = %checkout.path.display(), "the copied files will count as work: {cause}");

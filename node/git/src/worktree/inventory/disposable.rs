@@ -1,4 +1,5 @@
-//! Tells the ignored files that can be made again from those that are somebody's work. Size plays no part.
+//! Sorts ignored files into those that can be recreated and those that are somebody's work. Size plays no
+//! part.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Describe, Result, user_text};
 
 use super::Changes;
-use super::copies::Copies;
+use super::copies::CopyRecord;
 use crate::Repo;
 use crate::repo::{nul_separated, path_from};
 use crate::worktree::disk;
@@ -18,9 +19,9 @@ use crate::worktree::disk;
 const SETTING: &str = ".rove/disposable";
 const MAX_SETTING_BYTES: usize = 64 << 10;
 
-/// A tool puts one of these in a folder that is its own.
+/// A tool puts one of these files in a folder that it owns.
 const MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", ".rustc_info.json"];
-/// Without it, a `CACHEDIR.TAG` means nothing.
+/// A `CACHEDIR.TAG` counts only if it begins with this.
 const CACHE_SIGNATURE: [u8; 43] = *b"Signature: 8a477f597d28d172789f06886806bc55";
 const TOOL_FOLDERS: [&str; 24] = [
     ".angular",
@@ -48,7 +49,7 @@ const TOOL_FOLDERS: [&str; 24] = [
     "elm-stuff",
     "node_modules",
 ];
-/// Names that people use too, each with the file beside it that shows it to be a tool's.
+/// Folder names that people use too, each with the file beside it that shows that a tool made the folder.
 const BUILD_FOLDERS: [(&str, &str); 11] = [
     (".build", "Package.swift"),
     ("Pods", "Podfile"),
@@ -87,7 +88,7 @@ pub(super) fn patterns(text: &[u8]) -> Vec<&[u8]> {
 /// The untracked files of `worktree` that the setting in `main`, the user's own checkout, names.
 pub(super) async fn named_by_setting(main: &Path, worktree: &Repo, base: &str) -> Result<HashSet<PathBuf>> {
     let file = main.join(SETTING);
-    let text = match disk::at(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_SETTING_BYTES)).await {
+    let text = match disk::run(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_SETTING_BYTES)).await {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
         Ok(text) if text.contains('\0') => {
             Err(io::Error::other("it is not UTF-8 text")).describe(format!("read {}", file.display()))?
@@ -99,17 +100,17 @@ pub(super) async fn named_by_setting(main: &Path, worktree: &Repo, base: &str) -
         let added = rules_added_by_task(worktree, base).await;
         rules.retain(|rule| !added.iter().any(|own| own == rule));
     }
-    // As arguments, since git in a sandbox could not read the file.
+    // The rules are passed as arguments, because git in a sandbox could not read the file.
     let options: Vec<_> =
         rules.into_iter().flat_map(|pattern| [OsStr::new("--exclude"), OsStr::from_bytes(pattern)]).collect();
     if options.is_empty() {
         return Ok(HashSet::new());
     }
-    let listed = worktree.read("ls-files").args(["-z", "--others", "--ignored"]).args(options).bytes().await?;
-    Ok(nul_separated(&listed).map(path_from).collect())
+    Ok(HashSet::from_iter(worktree.read("ls-files").args(["-z", "--others", "--ignored"]).args(options).paths().await?))
 }
 
-/// A task's own commits reach the user's checkout when it lands, a moment before its worktree is removed.
+/// The rules that the task itself added. They do not count, though landing puts them in the user's checkout
+/// just before the worktree is removed.
 async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
     let own = worktree.read("rev-list").args(["-1", "--first-parent", "--no-merges", &format!("{base}..HEAD")]);
     let Ok(commit) = own.args(["--", SETTING]).text().await else { return Vec::new() };
@@ -119,23 +120,20 @@ async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
     let at = |commit: &str| worktree.read("cat-file").args(["blob", &format!("{commit}:{SETTING}")]).bytes();
     let (before, after) = (at(base).await.unwrap_or_default(), at(&commit).await.unwrap_or_default());
     let before = patterns(&before);
-    patterns(&after)
-        .into_iter()
-        .filter(|rule| !before.contains(rule) && !rule.starts_with(b"!"))
-        .map(Vec::from)
-        .collect()
+    let is_added = |rule: &&[u8]| !before.contains(rule) && !rule.starts_with(b"!");
+patterns(&after).into_iter().filter(is_added).map(Vec::from).collect()
 }
 
-/// Paths that are relative to a checkout. A folder's ends in a slash.
+/// Paths relative to a checkout. A folder's path ends in a slash.
 #[derive(Default)]
 pub(super) struct Sorted {
     pub work: Vec<PathBuf>,
     pub disposable: Vec<PathBuf>,
 }
 
-enum Worth {
+enum Category {
     Empty,
-    /// A link or an unchanged copy. In a folder that holds work, it is kept along with that.
+    /// A link or an unchanged copy. It is kept if its folder also holds work.
     Replaceable,
     Cache,
     Mounted,
@@ -147,13 +145,13 @@ enum Worth {
 struct Sorter<'a> {
     root: &'a Path,
     changes: &'a Changes,
-    copies: Copies,
+    copies: CopyRecord,
     named: &'a HashSet<PathBuf>,
 }
 
 /// Sorts the ignored entries of `changes`. Blocks.
 pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> io::Result<Sorted> {
-    let sorter = Sorter { root: repo.root(), changes, copies: Copies::read(repo.git_dir()), named };
+    let sorter = Sorter { root: repo.root(), changes, copies: CopyRecord::read(repo.git_dir()), named };
     let with_changes: HashSet<_> = changes.uncommitted.iter().flat_map(|path| path.ancestors().skip(1)).collect();
     let mut sorted = Sorted::default();
     for entry in &changes.ignored {
@@ -163,71 +161,71 @@ pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> 
         let is_worked_in = |folder: &Path| changes.index.has_files_in(folder) || with_changes.contains(folder);
         let cache = above.find(|folder| is_tool_made(&sorter.root.join(folder)) && !is_worked_in(folder));
         match cache {
-            Some(cache) => sorter.file(&mut sorted, cache, Worth::Cache),
-            None => sorter.file(&mut sorted, &entry, sorter.weigh(&entry)?),
+            Some(cache) => sorter.add(&mut sorted, cache, Category::Cache),
+            None => sorter.add(&mut sorted, &entry, sorter.classify(&entry)?),
         }
     }
     Ok(Sorted { work: sorted.work, disposable: disk::outermost(sorted.disposable) })
 }
 
 impl Sorter<'_> {
-    fn weigh(&self, path: &Path) -> io::Result<Worth> {
+    fn classify(&self, path: &Path) -> io::Result<Category> {
         if self.changes.mounts.iter().any(|mount| mount == path) {
-            return Ok(Worth::Mounted);
+            return Ok(Category::Mounted);
         }
         let place = self.root.join(path);
         let metadata = match place.symlink_metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Worth::Empty),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Category::Empty),
             other => other?,
         };
         if self.named.contains(path) || metadata.is_dir() && is_tool_made(&place) {
-            Ok(Worth::Cache)
+            Ok(Category::Cache)
         } else if metadata.is_dir() {
-            self.weigh_folder(path)
+            self.classify_folder(path)
         } else if metadata.is_symlink() || self.copies.has_unchanged(path, &metadata) {
-            Ok(Worth::Replaceable)
+            Ok(Category::Replaceable)
         } else {
             // A socket or a pipe holds no bytes.
-            Ok(if metadata.is_file() { Worth::Work } else { Worth::Empty })
+            Ok(if metadata.is_file() { Category::Work } else { Category::Empty })
         }
     }
 
-    fn weigh_folder(&self, folder: &Path) -> io::Result<Worth> {
+    fn classify_folder(&self, folder: &Path) -> io::Result<Category> {
         let place = self.root.join(folder);
         let mut contents = Vec::new();
         for child in disk::children(&place)? {
             let path = folder.join(child.file_name());
-            contents.push((self.weigh(&path)?, path));
+            contents.push((self.classify(&path)?, path));
         }
-        let has = |test: fn(&Worth) -> bool| contents.iter().any(|(worth, _)| test(worth));
+        let has = |test: fn(&Category) -> bool| contents.iter().any(|(category, _)| test(category));
         let has_mount = self.changes.mounts.iter().any(|mount| mount.starts_with(folder));
-        let has_cache = has(|worth| matches!(worth, Worth::Cache | Worth::Mixed(_)));
-        if !has(|worth| matches!(worth, Worth::Work | Worth::Mixed(_))) {
-            let rest = if has(|worth| matches!(worth, Worth::Replaceable)) { Worth::Replaceable } else { Worth::Empty };
+        let has_cache = has(|category| matches!(category, Category::Cache | Category::Mixed(_)));
+        if !has(|category| matches!(category, Category::Work | Category::Mixed(_))) {
+            let rest = if has(|category| matches!(category, Category::Replaceable)) { Category::Replaceable } else { Category::Empty };
             return Ok(match (has_mount, has_cache) {
-                (true, _) => Worth::Mounted,
-                (false, true) => Worth::Cache,
+                (true, _) => Category::Mounted,
+                (false, true) => Category::Cache,
                 (false, false) => rest,
             });
         }
-        // A repository is of use only in one piece.
+        // A repository is useful only in one piece.
         if !has_mount && (!has_cache || disk::is_checkout(&place)) {
-            return Ok(Worth::Work);
+            return Ok(Category::Work);
         }
         let mut sorted = Sorted::default();
-        for (worth, path) in contents {
-            self.file(&mut sorted, &path, if matches!(worth, Worth::Replaceable) { Worth::Work } else { worth });
+        for (category, path) in contents {
+            self.add(&mut sorted, &path, if matches!(category, Category::Replaceable) { Category::Work } else { category });
         }
-        Ok(Worth::Mixed(sorted))
+        Ok(Category::Mixed(sorted))
     }
 
-    fn file(&self, sorted: &mut Sorted, path: &Path, worth: Worth) {
+    fn add(&self, sorted: &mut Sorted, path: &Path, category: Category) {
         let named = || if disk::is_file(&self.root.join(path)) { path.to_owned() } else { path.join("") };
-        match worth {
-            Worth::Empty | Worth::Mounted => {}
-            Worth::Replaceable | Worth::Cache => sorted.disposable.push(named()),
-            Worth::Work => sorted.work.push(named()),
-            Worth::Mixed(Sorted { work, disposable }) => {
+        match category {
+            Category::Empty | Category::Mounted => {}
+            Category::Replaceable | Category::Cache => sorted.disposable.push(named()),
+            Category::Work => sorted.work.push(named()),
+            Category::Mixed(Sorted { work, disposable }) => {
                 sorted.work.extend(work);
                 sorted.disposable.extend(disposable);
             }

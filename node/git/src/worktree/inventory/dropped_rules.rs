@@ -1,4 +1,5 @@
-//! Ignore rules that a task has taken away. An agent that overwrites `.gitignore` does not make a `.env` public.
+//! Finds the ignore rules that a task has removed. An agent that overwrites `.gitignore` must not make a
+//! `.env` public.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -16,47 +17,45 @@ use crate::worktree::snapshot::Index;
 
 const MAX_RULES_BYTES: usize = 1 << 20;
 
-/// The untracked files and folders that HEAD or `base` ignores by a file which has lost a rule since. Each comes with
-/// the time at which that file last changed, if it is still there.
+/// The untracked paths that a `.gitignore` in HEAD or `base` ignores, if that file has lost a rule since.
+/// Each comes with the time at which the `.gitignore` last changed, if it still exists.
 pub(super) async fn matches(index: &Index, base: Option<&str>) -> Result<HashMap<PathBuf, Option<SystemTime>>> {
     let head = index.repo().tip("HEAD").await?;
     let commits: BTreeSet<String> = head.into_iter().chain(base.map(str::to_owned)).collect();
     let mut matched = HashMap::new();
     for commit in commits {
-        for (options, changed_at) in excludes(index.repo(), index, &commit).await? {
+        for (options, changed_at) in excludes(index, &commit).await? {
             let list = index.command("ls-files").args(["-z", "--others", "--ignored", "--directory"]).args(options);
-            let listed = list.bytes().await?;
-            matched.extend(nul_separated(&listed).map(|path| (path_from(path), changed_at)));
+            matched.extend(list.paths().await?.into_iter().map(|path| (path, changed_at)));
         }
     }
     Ok(matched)
 }
 
-/// For each such file, its rules as options.
-async fn excludes(repo: &Repo, index: &Index, commit: &str) -> Result<Vec<(Vec<OsString>, Option<SystemTime>)>> {
+/// For each `.gitignore` that has lost a rule: its old rules as options, and when it last changed.
+async fn excludes(index: &Index, commit: &str) -> Result<Vec<(Vec<OsString>, Option<SystemTime>)>> {
     let compare = index.command("diff-index").env("GIT_LITERAL_PATHSPECS", "0");
     let compare = compare.args(["-z", "--name-only", "--diff-filter=MD", commit, "--", ":(glob)**/.gitignore"]);
     // A submodule may lack the commit that it was pinned to.
-    let listed = compare.bytes().await.unwrap_or_default();
-    let files: Vec<PathBuf> = nul_separated(&listed).map(path_from).collect();
+    let files = compare.paths().await.unwrap_or_default();
     let mut options = Vec::new();
     for file in files {
         let mut name = OsString::from(format!("{commit}:"));
         name.push(&file);
-        let before = repo.read("cat-file").arg("blob").arg(name).bytes().await?;
-        let place = repo.root().join(&file);
-        let now = disk::at(&place, |file| rove_os::sandbox::read(file, MAX_RULES_BYTES)).await.unwrap_or_default();
+        let before = index.repo().read("cat-file").arg("blob").arg(name).bytes().await?;
+        let place = index.repo().root().join(&file);
+        let now = disk::run(&place, |file| rove_os::sandbox::read(file, MAX_RULES_BYTES)).await.unwrap_or_default();
         let (before, now) = (patterns(&before), patterns(&now));
         if before.iter().any(|rule| !now.contains(rule)) {
             let folder = file.parent().unwrap_or(Path::new("")).as_os_str();
             let rules = before.iter().flat_map(|rule| [OsString::from("--exclude"), from_top(folder, rule)]).collect();
-            options.push((rules, disk::at(&place, |file| Ok(disk::changed_at(file))).await.unwrap_or_default()));
+            options.push((rules, disk::run(&place, |file| Ok(disk::changed_at(file))).await.unwrap_or_default()));
         }
     }
     Ok(options)
 }
 
-/// A rule of the `.gitignore` in `folder`, as the one at the top would have to write it.
+/// Rewrites a rule of the `.gitignore` in `folder` as the top-level file would have to write it.
 fn from_top(folder: &OsStr, rule: &[u8]) -> OsString {
     if folder.is_empty() {
         return OsString::from_vec(rule.to_vec());

@@ -1,4 +1,4 @@
-//! Edits that `git status` does not show, and that a merge would overwrite without a word.
+//! Finds edits that `git status` does not show, and that a merge would silently overwrite.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use crate::Repo;
 use crate::repo::status;
 use crate::worktree::filters::Filters;
 use crate::worktree::snapshot::Index;
-use crate::worktree::verbatim;
+use crate::worktree::lossy_files;
 
 /// The edited files that a flag in the index or a clean filter makes look unchanged, sorted and relative to `checkout`.
 ///
@@ -22,7 +22,7 @@ pub(crate) async fn hidden_edits(checkout: &Repo, among: Option<&[PathBuf]>) -> 
     let listed = status(index.command("status").arg("--ignore-submodules=dirty")).await?;
     let mut hidden = Vec::new();
     if !filters.is_empty() {
-        hidden = verbatim::hidden_edits(&mut index, &listed).await?;
+        hidden = lossy_files::hidden_edits(&mut index, &listed).await?;
     }
     for change in &listed {
         if !change.is_deletion() && index.flagged.contains(&change.path) {

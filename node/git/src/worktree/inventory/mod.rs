@@ -1,4 +1,4 @@
-//! The one account of what would be lost with a worktree, and of what could simply be made again.
+//! Works out what would be lost with a worktree, and what could be recreated.
 
 mod changes;
 pub(super) mod commits;
@@ -7,7 +7,7 @@ mod disposable;
 mod dropped_rules;
 mod hidden;
 pub mod newly_ignored;
-pub(super) mod noted;
+pub(super) mod ignore_history;
 pub(super) mod once_ignored;
 
 use std::collections::HashSet;
@@ -18,7 +18,7 @@ use rove_proto::{Code, Describe, Error, Result};
 use super::{Checkout, disk, shown, some_of};
 use crate::Repo;
 
-pub(super) use self::changes::{Changes, Listing};
+pub(super) use self::changes::{Changes, ListingMode};
 pub(super) use self::disposable::is_tool_made;
 pub(crate) use self::hidden::hidden_edits;
 
@@ -28,41 +28,41 @@ pub(super) struct Inventory {
     /// The submodules and other repositories that are not ignored, each after the one that holds it.
     pub nested: Vec<Contents>,
     /// The git folders of submodules that are not checked out, yet have commits of their own.
-    pub idle_modules: Vec<PathBuf>,
+    pub unused_modules: Vec<PathBuf>,
 }
 
-/// What one checkout alone holds. Its paths are relative to that checkout.
+/// The work that exists only in one checkout. Paths are relative to that checkout.
 pub(super) struct Contents {
     pub repo: Repo,
-    /// Where it is within the worktree.
+    /// The checkout's path within the worktree.
     pub place: PathBuf,
     pub uncommitted: Vec<PathBuf>,
-    /// What a snapshot has to read from disk.
+    /// The files that a snapshot has to read from disk.
     pub to_store: Vec<PathBuf>,
     /// The ignored files and folders that are somebody's work.
     pub ignored: Vec<PathBuf>,
     pub disposable: Vec<PathBuf>,
     pub mounts: Vec<PathBuf>,
     pub commits: Vec<String>,
-    /// The commit that it had at the base, which therefore exists elsewhere.
+    /// The checkout's commit at the base, which therefore exists elsewhere.
     pub pinned: Option<String>,
     submodules: Vec<PathBuf>,
-    /// It has its own `.git` folder, so moving it saves its branches and settings too.
+    /// The checkout has its own `.git` folder, so moving it saves its branches and settings too.
     is_kept_whole: bool,
 }
 
 impl Inventory {
-    /// Fails if any of it cannot be read.
+    /// Fails if any part of the worktree cannot be read.
     pub(super) async fn take(worktree: &Repo, checkout: &Checkout) -> Result<Self> {
         let (root, base) = (worktree.root(), &checkout.base_commit);
         let named = disposable::named_by_setting(&checkout.repo, worktree, base).await?;
         let own = Contents::find(worktree.clone(), worktree, Some(base.clone()), named).await?;
-        let mut inventory = Self { own, nested: Vec::new(), idle_modules: Vec::new() };
-        for folder in disk::at(root, disk::with_git_entries).await.describe("look through the worktree")? {
+        let mut inventory = Self { own, nested: Vec::new(), unused_modules: Vec::new() };
+        for folder in disk::run(root, disk::with_git_entries).await.describe("look through the worktree")? {
             inventory.add_nested(worktree, &folder).await?;
         }
         let in_use: Vec<_> = inventory.all().map(|contents| contents.repo.git_dir().to_owned()).collect();
-        inventory.idle_modules = commits::idle_modules(worktree, worktree.git_dir(), base, &in_use).await?;
+        inventory.unused_modules = commits::unused_modules(worktree, worktree.git_dir(), base, &in_use).await?;
         Ok(inventory)
     }
 
@@ -70,7 +70,7 @@ impl Inventory {
         let outer = self.nested.iter_mut().rfind(|it| folder.starts_with(it.repo.root())).unwrap_or(&mut self.own);
         let place = folder.strip_prefix(outer.repo.root()).unwrap_or(folder);
         if disk::is_within(place, &outer.ignored) {
-            // Its folder is kept, but git prunes the HEAD of a worktree that has moved.
+            // The folder is kept, but git prunes the HEAD of a worktree that has moved.
             if let Ok(linked) = Repo::open(worktree.git(), folder).await
                 && linked.common_dir() == worktree.common_dir()
             {
@@ -79,10 +79,10 @@ impl Inventory {
             }
             return Ok(());
         }
-        if !disk::holds(folder, disk::is_checkout).await {
-            // Git lists nothing of that name, though it is no repository.
+        if !disk::check(folder, disk::is_checkout).await {
+            // Git never lists a `.git`, even one that is not a repository.
             let has_bytes = |entry: &Path| !disk::is_vacant(entry) && entry.metadata().is_ok_and(|it| it.len() > 0);
-            if !disk::is_within(place, &outer.disposable) && disk::holds(&folder.join(".git"), has_bytes).await {
+            if !disk::is_within(place, &outer.disposable) && disk::check(&folder.join(".git"), has_bytes).await {
                 outer.ignored.push(place.join(".git"));
             }
             return Ok(());
@@ -92,7 +92,7 @@ impl Inventory {
             async { Contents::find(Repo::open(worktree.git(), folder).await?, worktree, pinned, [].into()).await };
         let found = found.await;
         if disk::is_within(place, &outer.disposable) {
-            // A tool made the folder around it, but somebody may have worked in this one.
+            // A tool made the surrounding folder, but somebody may have worked in this repository.
             outer.ignored.extend((!found.is_ok_and(|contents| contents.is_empty())).then(|| place.join("")));
             return Ok(());
         }
@@ -111,13 +111,13 @@ impl Inventory {
         self.all().flat_map(|contents| pick(contents).iter().map(|path| contents.place.join(path))).collect()
     }
 
-    /// What is saved by moving it to a folder, and never by git.
+    /// The files that are saved by moving them to a folder, and never by git.
     pub(super) fn files_to_keep(&self) -> Vec<PathBuf> {
         let repositories = self.nested.iter().filter(|it| it.is_kept_whole).map(|it| it.place.clone());
         disk::outermost(repositories.chain(self.gather(|it| &it.ignored)).collect())
     }
 
-    /// The repositories inside that are saved by way of git.
+    /// The nested repositories that are saved through git.
     pub(super) fn submodules(&self) -> Vec<&Contents> {
         let moved = self.files_to_keep();
         self.nested.iter().filter(|contents| !disk::is_within(&contents.place, &moved)).collect()
@@ -128,16 +128,17 @@ impl Inventory {
         self.gather(|it| &it.disposable).into_iter().filter(|path| !disk::is_within(path, &moved)).collect()
     }
 
-    /// All that no commit of the worktree could hold.
+    /// The paths that no commit of the worktree could hold.
     pub(super) fn outside_git(&self) -> Vec<PathBuf> {
         let ignored = [self.gather(|it| &it.ignored), self.gather(|it| &it.disposable), self.own.mounts.clone()];
         disk::outermost(ignored.concat())
     }
 
-    /// Fails unless the worktree can go with nothing saved but the commits that only a reflog has.
+    /// Fails unless the worktree can be removed with nothing to save, apart from commits that only a reflog
+    /// has.
     pub(super) fn require_no_work(&self, worktree: &Path) -> Result<()> {
         let mut unpushed = shown(self.nested.iter().filter(|it| !it.commits.is_empty()).map(|it| &it.place));
-        unpushed.extend(shown(self.idle_modules.iter().filter_map(|module| module.file_name())));
+        unpushed.extend(shown(self.unused_modules.iter().filter_map(|module| module.file_name())));
         let none_of = |files: Vec<String>, reason, what: &str| match files.is_empty() {
             true => Ok(()),
             false => Err(dirty(worktree, reason, format!("has {what} {}", some_of(&files))).files(files)),
@@ -145,8 +146,8 @@ impl Inventory {
         none_of(shown(&self.own.mounts), "mounted", "something mounted at")?;
         none_of(shown(self.gather(|it| &it.uncommitted)), "uncommitted", "uncommitted changes:")?;
         if let Some(commit) = self.own.commits.first() {
-            let trouble = format!("has commits that are on no branch, up to {commit}");
-            return Err(dirty(worktree, "unreachable-commits", trouble));
+            let problem = format!("has commits that are on no branch, up to {commit}");
+            return Err(dirty(worktree, "unreachable-commits", problem));
         }
         none_of(unpushed, "unreachable-commits", "unpushed commits in")?;
         none_of(shown(self.files_to_keep()), "ignored", "ignored files that git has no copy of:")
@@ -155,8 +156,8 @@ impl Inventory {
 
 impl Contents {
     async fn find(repo: Repo, worktree: &Repo, pinned: Option<String>, named: HashSet<PathBuf>) -> Result<Self> {
-        let (mut changes, own) = (Changes::of(&repo, pinned.as_deref(), Listing::Exact).await?, repo.clone());
-        let sorted = disk::at(repo.root(), move |root| {
+        let (mut changes, own) = (Changes::of(&repo, pinned.as_deref(), ListingMode::Exact).await?, repo.clone());
+        let sorted = disk::run(repo.root(), move |root| {
             // Git does not look into the folder of a submodule that was never set up.
             for submodule in &changes.index.submodules {
                 let files = disk::files_within(root, submodule, &changes.mounts)?;
@@ -166,8 +167,8 @@ impl Contents {
         });
         let (sorted, changes) = sorted.await.describe("look through the ignored files")?;
 
-        let goes_too = [worktree.root(), worktree.git_dir()].iter().any(|gone| repo.common_dir().starts_with(gone));
-        let mut commits = match goes_too {
+        let is_removed_too = [worktree.root(), worktree.git_dir()].iter().any(|gone| repo.common_dir().starts_with(gone));
+        let mut commits = match is_removed_too {
             true => commits::unpushed(repo.git(), repo.git_dir(), pinned.as_slice()).await?,
             false => Vec::from_iter(commits::detached(repo.git(), repo.git_dir()).await?),
         };
@@ -200,8 +201,8 @@ impl Contents {
     }
 }
 
-fn dirty(worktree: &Path, reason: &str, trouble: String) -> Error {
-    Error::new(Code::DirtyWorktree, format!("{} {trouble}", worktree.display()))
+fn dirty(worktree: &Path, reason: &str, problem: String) -> Error {
+    Error::new(Code::DirtyWorktree, format!("{} {problem}", worktree.display()))
         .with(|error| error.reason = Some(reason.to_owned()))
 }
 

@@ -1,7 +1,7 @@
-//! Takes a file out of earlier checkpoints and the salvage of rewinds once it is ignored, so that pushing every ref
-//! does not publish it.
+//! Takes a newly ignored file out of earlier checkpoints and rewind salvage, so that pushing every ref does
+//! not publish it.
 //!
-//! The rule may be a mistake, so what they had of it becomes salvage, outside git.
+//! The ignore rule may be a mistake, so the removed versions become salvage outside git.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
@@ -15,15 +15,15 @@ use super::disposable::{is_tool_made, patterns};
 use crate::Repo;
 use crate::repo::{nul_separated, path_from};
 use crate::worktree::difference::index_entry;
-use crate::worktree::ignore_rules::{self, Rule};
+use crate::worktree::ignore_rules::{self, IgnoreRule};
 use crate::worktree::overlay::{self, Edit};
 use crate::worktree::salvage::{self, Salvage};
 use crate::worktree::snapshot::{Index, commit_command};
 use crate::worktree::{Checkout, checkpoint, disk, shown, some_of};
 
-/// `is_first`: it is the task's first worktree.
+/// `is_first` says whether this is the task's first worktree.
 pub async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owner: &TaskId) -> Result<()> {
-    // A sandbox has its own checkpoints, and not its salvage.
+    // A sandbox holds its own checkpoints, but its salvage is in the repository.
     let repo =
         if checkout.sandbox_dir().is_some() { &Repo::open(worktree.git(), &checkout.repo).await? } else { worktree };
     let (checkpoints, rewinds) = tokio::try_join!(checkpoint::list(worktree, owner), salvage::of_rewinds(repo, owner))?;
@@ -40,7 +40,7 @@ pub async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owne
         let named = stripped.work.iter().map(|path| checkpoint::show(worktree, is_first, path));
         let named: Vec<_> = uncaptured.into_iter().chain(named).collect();
         stripped.message = checkpoint::message(stripped.message.lines().next().unwrap_or_default(), &named);
-        // A further parent would hold what was staged, which may be the same file.
+        // The other parent is dropped, because it holds the staged files, which may include the ignored one.
         let new = stripped.commit(worktree, None).await?;
         checkpoint::update_refs(worktree, [format!("update {ref}", ref = r#ref), new, commit]).await?;
     }
@@ -55,7 +55,7 @@ pub async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owne
             staged = Some(stripped.commit(repo, None).await?);
         }
         let stripped = match withdrawal.strip(repo, &rewind.commit).await? {
-            None if staged.is_some() => Stripped::read(repo, &rewind.commit).await?,
+            None if staged.is_some() => StrippedCommit::read(repo, &rewind.commit).await?,
             stripped => stripped,
         };
         if let Some(mut stripped) = stripped {
@@ -74,20 +74,20 @@ async fn added_by(repo: &Repo, commits: Vec<&String>) -> Result<BTreeSet<PathBuf
         return Ok(BTreeSet::new());
     }
     let log = repo.read("log").args(["--no-walk", "--no-show-signature", "--format=", "--diff-merges=first-parent"]);
-    let listed = log.args(["--no-renames", "--diff-filter=A", "--name-only", "-z"]).args(commits).arg("--").bytes();
-    Ok(nul_separated(&listed.await?).map(path_from).collect())
+    let log = log.args(["--no-renames", "--diff-filter=A", "--name-only", "-z"]).args(commits).arg("--");
+log.paths().await.map(BTreeSet::from_iter)
 }
 
 /// A file that is ignored now.
-struct Ignored {
-    rule: Rule,
+struct IgnoredFile {
+    rule: IgnoreRule,
     is_on_disk: bool,
     is_in_cache: bool,
 }
 
-/// Those of `paths` that may have to go.
-async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, Ignored>> {
-    let reachable = disk::at(worktree.root(), move |root| {
+/// The `paths` that are ignored now, and so may have to be taken out.
+async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, IgnoredFile>> {
+    let reachable = disk::run(worktree.root(), move |root| {
         // Git refuses to look behind a link, or into a submodule.
         let is_closed = |folder: &&Path| disk::is_file(&root.join(folder)) || disk::is_checkout(&root.join(folder));
         let closed: Vec<_> = folders_above(&paths).into_iter().filter(is_closed).map(Path::to_owned).collect();
@@ -96,13 +96,13 @@ async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>
     });
     let reachable = reachable.await.describe("look for newly ignored files")?;
     let rules = ignore_rules::check(worktree, reachable.iter()).await?.ignored;
-    let ignored = disk::at(worktree.root(), move |root| {
+    let ignored = disk::run(worktree.root(), move |root| {
         let is_cache = |folder: &&Path| is_tool_made(&root.join(folder));
         let caches: Vec<_> = folders_above(rules.keys()).into_iter().filter(is_cache).map(Path::to_owned).collect();
-        let describe = |(path, rule): (PathBuf, Rule)| {
+        let describe = |(path, rule): (PathBuf, IgnoreRule)| {
             let (is_on_disk, is_in_cache) = (disk::is_file(&root.join(&path)), disk::is_within(&path, &caches));
             // A cache's files are not salvaged, so the last copy of one stays where it is.
-            (is_on_disk || !is_in_cache).then_some((path, Ignored { rule, is_on_disk, is_in_cache }))
+            (is_on_disk || !is_in_cache).then_some((path, IgnoredFile { rule, is_on_disk, is_in_cache }))
         };
         Ok(rules.into_iter().filter_map(describe).collect::<HashMap<_, _>>())
     });
@@ -112,10 +112,11 @@ async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>
     Ok(ignored)
 }
 
-/// The rules that `tree` lacks, for the files that have gone. If it had both a file and its rule, somebody added that
-/// file on purpose. So may it be with a rule from outside the worktree, whose age is unknown.
-async fn rules_new_to(repo: &Repo, tree: &str, files: Vec<&Ignored>) -> HashSet<Rule> {
-    let is_in_worktree = |rule: &&Rule| rule.file.is_relative() && rule.file.ends_with(".gitignore");
+/// Of the rules that match files no longer on disk, those that `tree` lacks. If `tree` had both a file and
+/// its rule, somebody added the file on purpose. The same is assumed for a rule from outside the worktree,
+/// whose age is unknown.
+async fn rules_new_to(repo: &Repo, tree: &str, files: Vec<&IgnoredFile>) -> HashSet<IgnoreRule> {
+    let is_in_worktree = |rule: &&IgnoreRule| rule.file.is_relative() && rule.file.ends_with(".gitignore");
     let rules: HashSet<_> =
         files.iter().filter(|it| !it.is_on_disk).map(|it| &it.rule).filter(is_in_worktree).collect();
     let mut new = HashSet::new();
@@ -127,68 +128,63 @@ async fn rules_new_to(repo: &Repo, tree: &str, files: Vec<&Ignored>) -> HashSet<
     new
 }
 
-/// All but the worktree itself.
+/// The folders that contain `paths`, apart from the worktree itself.
 fn folders_above<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> HashSet<&'a Path> {
     paths.into_iter().flat_map(|path| path.ancestors().skip(1)).filter(|folder| *folder != Path::new("")).collect()
 }
 
 struct Withdrawal<'a> {
     checkout: &'a Checkout,
-    ignored: HashMap<PathBuf, Ignored>,
+    ignored: HashMap<PathBuf, IgnoredFile>,
     /// The versions that have become salvage.
     kept: HashSet<(PathBuf, Option<String>)>,
 }
 
 impl Withdrawal<'_> {
-    /// Keeps what `commit` has of the ignored files, and gives it without them. `None` if it has none.
-    async fn strip(&mut self, repo: &Repo, commit: &str) -> Result<Option<Stripped>> {
-        let Some(old) = Stripped::read(repo, commit).await? else { return Ok(None) };
-        // What was committed then is on the branch anyway.
-        let mut going = overlay::edits(repo, &old.head, &old.tree).await?;
+    /// Salvages the ignored files of `commit`, and returns the commit without them. `None` if it has none.
+    async fn strip(&mut self, repo: &Repo, commit: &str) -> Result<Option<StrippedCommit>> {
+        let Some(old) = StrippedCommit::read(repo, commit).await? else { return Ok(None) };
+        // Files that were committed at the time are on the branch anyway.
+        let mut removed = overlay::edits(repo, &old.head, &old.tree).await?;
         let ignored = |edit: &Edit| self.ignored.get(&edit.path).filter(|_| edit.before.is_none());
-        let new = rules_new_to(repo, &old.tree, going.iter().filter_map(ignored).collect()).await;
-        going.retain(|edit| ignored(edit).is_some_and(|file| file.is_on_disk || new.contains(&file.rule)));
-        if going.is_empty() {
+        let new = rules_new_to(repo, &old.tree, removed.iter().filter_map(ignored).collect()).await;
+        removed.retain(|edit| ignored(edit).is_some_and(|file| file.is_on_disk || new.contains(&file.rule)));
+        if removed.is_empty() {
             return Ok(None);
         }
-        let work: Vec<_> = going.iter().filter(|edit| ignored(edit).is_some_and(|file| !file.is_in_cache)).collect();
+        let work: Vec<_> = removed.iter().filter(|edit| ignored(edit).is_some_and(|file| !file.is_in_cache)).collect();
         let unkept = work.iter().copied().filter(|edit| self.kept.insert((edit.path.clone(), edit.after.clone())));
         keep(repo, self.checkout, unkept.collect()).await?;
 
         let mut index = Index::holding(repo, Vec::new()).await?;
-        overlay::in_full(index.command("read-tree")).arg(&old.tree).run().await?;
-        let remove = overlay::in_full(index.command("update-index")).args(["--force-remove", "-z", "--stdin"]);
-        remove.input(going.iter().map(|edit| &edit.path)).run().await?;
+        overlay::not_sparse(index.command("read-tree")).arg(&old.tree).run().await?;
+        let remove = overlay::not_sparse(index.command("update-index")).args(["--force-remove", "-z", "--stdin"]);
+        remove.input(removed.iter().map(|edit| &edit.path)).run().await?;
         let work = work.iter().map(|edit| edit.path.clone()).collect();
-        Ok(Some(Stripped { tree: index.write_tree().await?, work, ..old }))
+        Ok(Some(StrippedCommit { tree: index.write_tree().await?, work, ..old }))
     }
 }
 
-/// A commit of Rove's that is to be made again.
-struct Stripped {
+/// One of Rove's commits, to be made again with a changed tree.
+struct StrippedCommit {
     head: String,
     tree: String,
     at: String,
     message: String,
-    /// What has been taken out of it, and no tool made.
+    /// The files that were taken out, apart from those that a tool made.
     work: Vec<PathBuf>,
 }
 
-impl Stripped {
-    /// As it stands. `None` if it was made on no HEAD.
+impl StrippedCommit {
+    /// Reads a commit unchanged. `None` if it has no parent.
     async fn read(repo: &Repo, commit: &str) -> Result<Option<Self>> {
         let describe = repo.read("rev-list").args(["-1", "--no-commit-header", "--format=%T%x00%P%x00%cI%x00%B"]);
         let described = describe.args([commit, "--"]).text().await?;
         let [tree, parents, at, message] = described.splitn(4, '\0').collect::<Vec<_>>()[..] else { return Ok(None) };
         let [tree, at, message] = [tree, at, message.trim_end()].map(str::to_owned);
-        Ok(parents.split_whitespace().next().map(|head| Self {
-            head: head.into(),
-            tree,
-            at,
-            message,
-            work: Vec::new(),
-        }))
-    }
+        let head = parents.split_whitespace().next().map(str::to_owned);
+Ok(head.map(|head| Self { head, tree, at, message, work: Vec::new() }))
+}
 
     async fn commit(self, repo: &Repo, staged: Option<String>) -> Result<String> {
         let parents: Vec<_> = [self.head].into_iter().chain(staged).collect();
@@ -204,9 +200,9 @@ async fn keep(repo: &Repo, checkout: &Checkout, files: Vec<&Edit>) -> Result<()>
         files.iter().filter_map(|edit| Some(index_entry(edit.after.as_ref()?, &edit.path))).collect();
     let mut index = Index::holding(repo, entries).await?;
     let folder = index.scratch_folder().await?;
-    overlay::in_full(index.command("checkout-index")).args(["--all", "--prefix"]).arg(folder.join("")).run().await?;
-    // It is moved whole, so no link that a sandbox has put in it is followed.
-    if disk::holds(&folder, Path::is_symlink).await {
+    overlay::not_sparse(index.command("checkout-index")).args(["--all", "--prefix"]).arg(folder.join("")).run().await?;
+    // The folder is moved whole, so no link that a sandbox has put in it is followed.
+    if disk::check(&folder, Path::is_symlink).await {
         return Err(Error::internal("the files were not checked out"));
     }
     let (salvage, fallback) = (Salvage::new(&checkout.branch), salvage::folder_beside(&folder));

@@ -1,5 +1,6 @@
-//! Files that were ignored when they were made, and whose rule has been taken away. They count as ignored until they
-//! are added to git, or a rule with `!` names them. A file that is made afterwards is like any other.
+//! Finds files that were ignored when they were created, and whose rule has since been removed. They count as
+//! ignored until they are added to git, or a rule with `!` names them. Files created later are treated
+//! normally.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -9,18 +10,18 @@ use std::time::SystemTime;
 use rove_proto::{Describe, Result};
 
 use super::dropped_rules;
-use super::noted::{Noted, made_at};
+use super::ignore_history::{IgnoreHistory, made_at};
 use crate::repo::{Command, nul_separated, path_from};
 use crate::worktree::snapshot::Index;
 use crate::worktree::{disk, ignore_rules};
 
-/// All such files of a checkout whose task began at `base`. A folder stands for its files where it has no others.
+/// All such files in a checkout whose task began at `base`. A folder stands for its files if it has no
+/// others.
 pub(in crate::worktree) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
-    let listed = index.command("ls-files").args(["-z", "--others", "--exclude-standard"]).bytes().await?;
-    among(index, base, nul_separated(&listed).map(path_from).collect()).await
+    among(index, base, index.command("ls-files").args(["-z", "--others", "--exclude-standard"]).paths().await?).await
 }
 
-/// The same for a caller who has the list of all that is `untracked`.
+/// Like [`all`], for a caller that has already listed every `untracked` file.
 pub(in crate::worktree) async fn among(
     index: &Index,
     base: Option<&str>,
@@ -30,18 +31,18 @@ pub(in crate::worktree) async fn among(
         return Ok(HashSet::new());
     }
     let (dropped, git_dir) = (dropped_rules::matches(index, base).await?, index.repo().git_dir().to_owned());
-    let sorted = disk::at(index.repo().root(), move |root| {
-        let (mut noted, mut entries, mut others) = (Noted::read(&git_dir)?, HashMap::new(), Vec::new());
-        let noted_at = noted.at;
+    let sorted = disk::run(index.repo().root(), move |root| {
+        let (mut history, mut entries, mut others) = (IgnoreHistory::read(&git_dir)?, HashMap::new(), Vec::new());
+        let listed_at = history.at;
         for path in untracked {
             let by_dropped_rule = || {
                 let (entry, until) = path.ancestors().find_map(|entry| Some((entry, dropped.get(entry)?)))?;
                 let made = made_at(&root.join(&path));
-                // One that the last checkpoint saw, and did not note, was not ignored then.
-                let is_unseen = made > noted_at || made == SystemTime::UNIX_EPOCH;
+                // A file that the last checkpoint saw and did not record was not ignored then.
+                let is_unseen = made > listed_at || made == SystemTime::UNIX_EPOCH;
                 (is_unseen && until.is_none_or(|until| made <= until)).then_some(entry)
             };
-            match noted.entry_of(root, &path).or_else(by_dropped_rule).map(Path::to_owned) {
+            match history.entry_of(root, &path).or_else(by_dropped_rule).map(Path::to_owned) {
                 Some(entry) => drop(entries.insert(path, entry)),
                 None => others.push(path),
             }
@@ -49,7 +50,7 @@ pub(in crate::worktree) async fn among(
         Ok((entries, others))
     });
     let (mut entries, mut others) = sorted.await.describe("look for files that were ignored")?;
-    // If git cannot tell, they stay held back.
+    // If git cannot tell, the files still count as ignored.
     for path in ignore_rules::check(index.repo(), entries.keys()).await.unwrap_or_default().excepted {
         others.extend(entries.remove_entry(&path).map(|(path, _)| path));
     }
@@ -63,14 +64,14 @@ pub(in crate::worktree) async fn among(
     Ok(entries.into_iter().map(widest).collect())
 }
 
-/// Has a `git add` take everything but `paths`.
+/// Makes a `git add` take everything but `paths`.
 pub(in crate::worktree) fn all_but(add: Command, paths: impl IntoIterator<Item: AsRef<Path>>) -> Command {
     let excluded = |path: &Path| OsString::from_iter([":(exclude,literal)".as_ref(), path.as_os_str()]);
     let add = add.env("GIT_LITERAL_PATHSPECS", "0").args(["--all", "--pathspec-from-file=-", "--pathspec-file-nul"]);
     add.input(["."]).input(paths.into_iter().map(|path| excluded(path.as_ref())))
 }
 
-/// `None` if there are none.
+/// A warning that names the `entries`. `None` if there are none.
 pub(in crate::worktree) fn warning(entries: &HashSet<PathBuf>) -> Option<String> {
     let names = crate::worktree::shown(disk::outermost(Vec::from_iter(entries.iter().cloned())));
     let advice = "ignore them again, or `git add` what belongs to the work";

@@ -1,4 +1,5 @@
-//! Saving files by renaming them into a private folder, which takes no time or space and keeps them out of git.
+//! Saves files by renaming them into a private folder, which takes no time or space and keeps them out of
+//! git.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -9,13 +10,14 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Describe, Result};
 use serde::{Deserialize, Serialize};
 
+use super::places::PlaceKind;
 use super::{Salvage, places};
 use crate::Git;
 use crate::worktree::{disk, naming};
 
 pub(super) const SALVAGE: &str = "salvage";
 
-/// Says where a salvaged folder came from. It lies beside that folder, hidden.
+/// Records where a salvaged folder came from, in a hidden file beside that folder.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Label {
     pub repo: PathBuf,
@@ -35,9 +37,10 @@ pub(in crate::worktree) struct Moved {
 }
 
 impl Salvage {
-    /// Moves `paths`, which are relative to `from`, into a new folder. The empty path stands for `from` itself.
+    /// Moves `paths`, which are relative to `from`, into a new folder. The empty path stands for `from`
+    /// itself.
     ///
-    /// That folder is in Rove's own, or in `fallback` when Rove's is on another disk.
+    /// The new folder is in Rove's state folder, or in `fallback` if that is on another disk.
     pub(in crate::worktree) async fn move_files(
         &self,
         git: &Git,
@@ -49,9 +52,9 @@ impl Salvage {
         let own_name = naming::slug(&naming::words(&from.file_name().unwrap_or_default().to_string_lossy()));
         let name = format!("{}-{own_name}", self.name.replace('/', "-"));
         let (git, label) = (git.clone(), Label { repo: repo.to_owned(), branch: self.branch.clone() });
-        let moved = disk::at(from, move |from| {
+        let moved = disk::run(from, move |from| {
             move_into(&git.state(SALVAGE), &name, &label, from, &paths).or_else(|_| {
-                places::note(&git, places::Kind::Folder, &fallback)?;
+                places::note(&git, PlaceKind::Folder, &fallback)?;
                 move_into(&fallback, &name, &label, from, &paths)
             })
         });
@@ -73,11 +76,11 @@ fn move_into(parent: &Path, name: &str, label: &Label, from: &Path, paths: &[Pat
             Err(cause) => failure = Some(cause),
         }
     }
-    let settle = || {
+    let secure_and_sync = || {
         fs::set_permissions(&to, Permissions::from_mode(0o700))?;
         folders.iter().rev().map(PathBuf::as_path).chain(parent.parent()).try_for_each(disk::sync)
     };
-    let failure = failure.or(settle().err());
+    let failure = failure.or(secure_and_sync().err());
     // On a full disk the files matter more than their label.
     let _ = serde_json::to_vec(label).map(|label| disk::replace(&Label::file_of(&to), &label));
     Ok(Moved { to, failure })

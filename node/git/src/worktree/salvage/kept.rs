@@ -1,4 +1,4 @@
-//! Finding, measuring and dropping what was salvaged on this machine.
+//! Finds, measures and deletes the salvage on this machine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -10,13 +10,14 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use rove_proto::{Describe, Result};
 
+use super::places::PlaceKind;
 use super::folders::{Label, SALVAGE};
 use super::{REFS, TIME_FORMAT, folder_in, places};
 use crate::worktree::{disk, trash, usage};
 use crate::{Git, Repo};
 
 const PARALLELISM: usize = 8;
-/// Where the prompts that no engine got are put.
+/// The folder for prompts that no engine received.
 const UNDELIVERED: &str = "undelivered";
 
 pub struct Kept {
@@ -45,11 +46,11 @@ pub struct Found {
 /// Looks in `repos`, beside the worktrees under `worktree_roots`, and wherever this node remembers putting any.
 pub async fn find(git: &Git, mut repos: BTreeSet<PathBuf>, worktree_roots: BTreeSet<PathBuf>) -> Result<Found> {
     let (own, usual) = (git.clone(), git.state(SALVAGE));
-    let noted = disk::at(&usual, move |usual| {
-        let mut folders = places::all(&own, places::Kind::Folder)?;
+    let noted = disk::run(&usual, move |usual| {
+        let mut folders = places::all(&own, PlaceKind::Folder)?;
         folders.extend([usual.to_owned(), own.state(UNDELIVERED)]);
         folders.extend(worktree_roots.iter().flat_map(|root| beside_worktrees(root)));
-        Ok((places::all(&own, places::Kind::Repo)?, folders))
+        Ok((places::all(&own, PlaceKind::Repo)?, folders))
     });
     let (noted_repos, folders) = noted.await.describe("find the salvage")?;
     repos.extend(noted_repos);
@@ -75,7 +76,7 @@ pub async fn find(git: &Git, mut repos: BTreeSet<PathBuf>, worktree_roots: BTree
         }
     }
     for (folder, repo) in folders {
-        match disk::at(&folder, move |folder| entries(folder, repo.as_deref())).await {
+        match disk::run(&folder, move |folder| entries(folder, repo.as_deref())).await {
             Ok(entries) => found.kept.extend(entries),
             Err(_) => found.unreadable.push(folder.display().to_string()),
         }
@@ -86,13 +87,10 @@ pub async fn find(git: &Git, mut repos: BTreeSet<PathBuf>, worktree_roots: BTree
 /// The folders that [`super::folder_beside`] names, under a root that has a folder of worktrees for each repository.
 fn beside_worktrees(root: &Path) -> Vec<PathBuf> {
     let inside = |folder: &Path| Vec::from_iter(disk::children(folder).unwrap_or_default().iter().map(|it| it.path()));
-    let is_salvage = |folder: &PathBuf| is_hidden(folder) && folder.extension().is_some_and(|it| it == SALVAGE);
+    let is_salvage = |folder: &PathBuf| disk::is_hidden(folder) && folder.extension().is_some_and(|it| it == SALVAGE);
     inside(root).iter().flat_map(|of_repo| inside(of_repo)).filter(is_salvage).collect()
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
 
 async fn refs(repo: &Repo) -> Result<Vec<Kept>> {
     let format = "--format=%(refname) %(objectname) %(creatordate:unix)";
@@ -112,8 +110,8 @@ async fn refs(repo: &Repo) -> Result<Vec<Kept>> {
 
 fn entries(folder: &Path, repo: Option<&Path>) -> io::Result<Vec<Kept>> {
     let mut kept = Vec::new();
-    for entry in disk::children(folder)?.iter().filter(|entry| !is_hidden(&entry.path())) {
-        // It may just have been dropped.
+    for entry in disk::children(folder)?.iter().filter(|entry| !disk::is_hidden(&entry.path())) {
+        // The entry may just have been deleted.
         let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
         let label = fs::read(Label::file_of(&path)).ok().and_then(|text| serde_json::from_slice::<Label>(&text).ok());
         let (labelled_repo, labelled_branch) = label.map(|label| (label.repo, label.branch)).unzip();
@@ -138,19 +136,19 @@ fn branch_and_time(name: &str) -> Option<(String, i64)> {
 }
 
 impl Kept {
-    /// The space that it takes. For a ref, that of the objects which no branch or tag has too.
+    /// The disk space that the item takes. For a ref, only objects that no branch or tag has are counted.
     pub async fn bytes(&self) -> Option<u64> {
         match &self.form {
             Form::Ref { repo, commit } => {
                 let walk = repo.read("rev-list").args(["--objects", "--disk-usage", "--missing=allow-any", commit]);
                 walk.args(["--not", "--branches", "--tags", "--remotes", "--"]).text().await.ok()?.parse().ok()
             }
-            Form::Folder(folder) => disk::at(folder, usage::bytes_in).await.ok(),
+            Form::Folder(folder) => disk::run(folder, usage::bytes_in).await.ok(),
             Form::File(file) => tokio::fs::symlink_metadata(file).await.ok().map(|metadata| metadata.len()),
         }
     }
 
-    /// Destroys it. Returns the mounts that are left of a folder.
+    /// Deletes the item. Returns the mounts that are left of a folder.
     pub async fn destroy(&self, git: &Git) -> Result<Option<rove_proto::pb::Residue>> {
         let (path, residue) = match &self.form {
             Form::Ref { repo, commit } => {
@@ -162,7 +160,7 @@ impl Kept {
                 (file, None)
             }
         };
-        // Not all have one.
+        // Not every item has a label.
         let _ = tokio::fs::remove_file(Label::file_of(path)).await;
         Ok(residue)
     }

@@ -1,6 +1,7 @@
-//! Putting work where it outlasts its worktree: under a ref if git may store it, and else in a private folder.
+//! Saves work so that it outlasts its worktree: under a ref if git may store it, and otherwise in a private
+//! folder.
 //!
-//! The refs and folders are their own record. Nothing but `salvage-drop` removes one.
+//! The refs and folders are their own record. Only `salvage-drop` removes one.
 
 mod folders;
 pub mod kept;
@@ -15,8 +16,9 @@ use jiff::Timestamp;
 use rove_proto::ids::TaskId;
 use rove_proto::{Code, Describe, Error, Result};
 
+use self::places::PlaceKind;
 use super::inventory::Contents;
-use super::inventory::commits::LASTING;
+use super::inventory::commits::LASTING_REFS;
 use super::snapshot::{Index, SALVAGE_SUBJECT, Snapshot, commit_tree};
 use super::{disk, naming};
 use crate::Repo;
@@ -28,10 +30,10 @@ const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 /// Leaves room in a file name for the time and the place.
 const MAX_BRANCH_BYTES: usize = 150;
 const REWOUND: &str = "Replaced by a rewind of ";
-/// How a line of a message begins that names what has been taken out of a rewind's salvage.
+/// Begins the line of a commit message that names the files taken out of a rewind's salvage.
 pub(super) const WITHDRAWN: &str = "Ignored since, and moved to a salvaged folder: ";
 
-/// Names the things that are saved on one occasion.
+/// Gives a common name to the refs and folders that one operation saves.
 pub(super) struct Salvage {
     branch: String,
     name: String,
@@ -43,14 +45,14 @@ impl Salvage {
         Self { branch: branch.to_owned(), name: format!("{short}-{}", Timestamp::now().strftime(TIME_FORMAT)) }
     }
 
-    /// Puts `commit` under a new ref, and returns its name once a power cut could lose neither.
+    /// Puts `commit` under a new ref, and returns the ref's name once both are safely on disk.
     pub(super) async fn keep(&self, repo: &Repo, commit: &str) -> Result<String> {
         let new = new_objects(repo, commit).await?;
         let name = self.new_ref(repo, commit).await?;
         let (own, ref_name) = (repo.clone(), name.clone());
-        let settled = disk::at(repo.common_dir(), move |git_dir| {
+        let settled = disk::run(repo.common_dir(), move |git_dir| {
             sync(git_dir, &new, &ref_name)?;
-            places::note(own.git(), places::Kind::Repo, own.root())
+            places::note(own.git(), PlaceKind::Repo, own.root())
         });
         settled.await.describe(format!("write {name} to disk")).map(|()| name)
     }
@@ -83,13 +85,13 @@ impl Salvage {
 
 async fn new_objects(repo: &Repo, commit: &str) -> Result<Vec<String>> {
     let list = repo.read("rev-list").args(["--objects", "--no-object-names", "--missing=allow-any", commit, "--not"]);
-    list.args(LASTING).arg("--").lines().await
+    list.args(LASTING_REFS).arg("--").lines().await
 }
 
-/// Moves the ref `name` from `old` to `new`, once a power cut could not lose that.
+/// Moves the ref `name` from `old` to `new`, once `new` is safely on disk.
 pub(super) async fn replace(repo: &Repo, name: &str, old: &str, new: &str) -> Result<()> {
     let (objects, ref_name) = (new_objects(repo, new).await?, name.to_owned());
-    let synced = disk::at(repo.common_dir(), move |git_dir| sync(git_dir, &objects, &ref_name));
+    let synced = disk::run(repo.common_dir(), move |git_dir| sync(git_dir, &objects, &ref_name));
     synced.await.describe(format!("write {name} to disk"))?;
     repo.write("update-ref").config("core.fsync=reference").args(["--", name, new, old]).run().await
 }
@@ -133,12 +135,12 @@ pub(super) fn folder_in(repo: &Repo) -> PathBuf {
     repo.common_dir().join("rove-salvage")
 }
 
-/// The same for the disk of a worktree.
+/// A place for salvaged folders that is on a worktree's own disk.
 pub(super) fn folder_beside(worktree: &Path) -> PathBuf {
     disk::beside(worktree, "salvage")
 }
 
-/// Git syncs no folder, and no object that it had already, as a checkpoint's are. It does sync every pack.
+/// Git syncs every pack, but no folder and no loose object that it already had, such as a checkpoint's.
 fn sync(git_dir: &Path, objects: &[String], ref_name: &str) -> io::Result<()> {
     let loose = objects.iter().filter_map(|id| id.split_at_checked(2));
     let files = loose.map(|(folder, name)| Path::new("objects").join(folder).join(name)).chain([ref_name.into()]);
@@ -150,7 +152,7 @@ fn sync(git_dir: &Path, objects: &[String], ref_name: &str) -> io::Result<()> {
 /// Copies the objects of `name` out of a nested repository, or fails if some would stay behind.
 async fn fetch(repo: &Repo, nested: &Repo, name: &str) -> Result<()> {
     for (marker, trouble) in [("shallow", "is shallow"), ("lfs/objects", "keeps files in LFS")] {
-        if !disk::holds(&nested.common_dir().join(marker), disk::is_vacant).await {
+        if !disk::check(&nested.common_dir().join(marker), disk::is_vacant).await {
             return Err(Error::new(Code::Unsupported, format!("{} {trouble}", nested.root().display())));
         }
     }

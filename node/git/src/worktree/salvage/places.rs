@@ -10,17 +10,17 @@ use crate::Git;
 use crate::repo::path_from;
 use crate::worktree::disk;
 
-/// One file for each place, which holds its path.
+/// A folder with one file for each place, which holds the place's path.
 const PLACES: &str = "salvage-places";
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum PlaceKind {
     Repo,
     /// A folder of salvaged folders.
     Folder,
 }
 
-impl Kind {
+impl PlaceKind {
     fn prefix(self) -> &'static str {
         match self {
             Self::Repo => "repo-",
@@ -30,14 +30,14 @@ impl Kind {
 }
 
 /// Blocks.
-pub(super) fn note(git: &Git, kind: Kind, place: &Path) -> io::Result<()> {
+pub(super) fn note(git: &Git, kind: PlaceKind, place: &Path) -> io::Result<()> {
     let (folder, path) = (git.state(PLACES), place.as_os_str().as_bytes());
     let file = folder.join(format!("{}{}", kind.prefix(), hex::encode(&Sha256::digest(path)[..8])));
     if file.exists() { Ok(()) } else { disk::create_private(&folder).and_then(|()| disk::replace(&file, path)) }
 }
 
-/// Leaves out a place that was deleted, but not one whose whole disk is away. Blocks.
-pub(super) fn all(git: &Git, kind: Kind) -> io::Result<Vec<PathBuf>> {
+/// Leaves out a place that was deleted, but not one whose whole disk is unmounted. Blocks.
+pub(super) fn all(git: &Git, kind: PlaceKind) -> io::Result<Vec<PathBuf>> {
     let mut places = Vec::new();
     for file in disk::children(&git.state(PLACES))? {
         if file.file_name().as_bytes().starts_with(kind.prefix().as_bytes()) {

@@ -1,4 +1,4 @@
-//! Bringing salvage back. It is copied, so it stays as it is, and nothing that is there already is overwritten.
+//! Restores salvage. The salvage is copied, so it stays as it is, and no existing file is overwritten.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,7 +14,7 @@ use crate::worktree::snapshot::{AUTHOR_EMAIL, SALVAGE_SUBJECT, STAGED_SUBJECT};
 use crate::worktree::{disk, mounts, naming, overlay, shown, some_of};
 use crate::{Git, Repo};
 
-/// Where it goes unless the caller says.
+/// The default folder to restore into.
 const RESTORED: &str = "restored";
 
 pub struct Restored {
@@ -31,7 +31,7 @@ pub async fn restore(git: &Git, kept: &Kept, to: Option<PathBuf>) -> Result<Rest
     };
     let (own_name, to) = (name.clone(), to.map(|to| to.components().collect::<PathBuf>()));
     let usual = git.state(RESTORED);
-    let folder = disk::at(&usual, move |usual| to.map_or_else(|| new_folder(usual, &own_name), Ok));
+    let folder = disk::run(&usual, move |usual| to.map_or_else(|| new_folder(usual, &own_name), Ok));
     let folder = folder.await.describe("make a folder to restore into")?;
     let mut warnings = Vec::new();
     let branches = match &kept.form {
@@ -52,20 +52,20 @@ async fn withdrawn_from(repo: &Repo, commit: &str) -> Result<Vec<String>> {
 }
 
 /// The parts of a salvaged commit.
-struct Saved {
+struct SalvagedCommit {
     head: String,
     staged: Option<String>,
     others: Vec<String>,
 }
 
-impl Saved {
+impl SalvagedCommit {
     async fn read(repo: &Repo, commit: &str) -> Result<Self> {
         let describe = repo.read("rev-list").args(["--no-walk=unsorted", "--no-commit-header", "--format=%H %ae %s"]);
         let lines = describe.args([commit, &format!("{commit}^@"), "--"]).lines().await?;
         let described: Vec<_> = lines.iter().filter_map(|line| line.split_once(' ')).collect();
         let is_own = |about: &str, subject: &str| about.starts_with(&format!("{AUTHOR_EMAIL} {subject}"));
         let mut saved = Self { head: commit.to_owned(), staged: None, others: Vec::new() };
-        // Any other commit was kept as it stood.
+        // A commit that Rove did not make was kept as it was, and has no parts.
         if let [(_, about), (head, _), others @ ..] = &described[..]
             && is_own(about, SALVAGE_SUBJECT)
         {
@@ -83,15 +83,15 @@ impl Saved {
 
 /// Makes a worktree with the HEAD, the index and the files that were saved. Returns the branches that it made.
 async fn check_out(repo: &Repo, commit: &str, name: &str, folder: &Path) -> Result<Vec<String>> {
-    if !disk::holds(folder, disk::is_vacant).await {
+    if !disk::check(folder, disk::is_vacant).await {
         let message = format!("{} is not empty, and a ref is restored as a new worktree", folder.display());
         return Err(Error::new(Code::WorktreeNameTaken, message).hint("Name a new folder, or leave --to out."));
     }
-    // The commit may be a sandbox's, and bring what a hook would run.
-    let (saved, git) = (Saved::read(repo, commit).await?, repo.git().without_hooks());
+    // The commit may come from a sandbox, and contain scripts that a hook would run.
+    let (saved, git) = (SalvagedCommit::read(repo, commit).await?, repo.git().without_hooks());
     let mut branches = Vec::new();
     {
-        let _turn = repo.lock(Lock::Worktrees).await;
+        let _guard = repo.lock(Lock::Worktrees).await;
         let taken = repo.names_under("refs/heads/").await?;
         let stem = format!("restored-{name}");
         let free = naming::numbered(&stem, "-").filter(|name| !taken.contains(name));
@@ -102,7 +102,7 @@ async fn check_out(repo: &Repo, commit: &str, name: &str, folder: &Path) -> Resu
         let add = git.write(repo.root(), "worktree").args(["add", "--quiet", "--no-checkout", "--"]).arg(folder);
         add.args(branches.first()).run().await?;
     }
-    let read_tree = || overlay::in_full(git.write(folder, "read-tree")).args(["--reset", "--no-recurse-submodules"]);
+    let read_tree = || overlay::not_sparse(git.write(folder, "read-tree")).args(["--reset", "--no-recurse-submodules"]);
     read_tree().args(["-u", commit]).run().await?;
     read_tree().arg(saved.staged.unwrap_or(saved.head)).run().await?;
     Ok(branches)
@@ -110,7 +110,7 @@ async fn check_out(repo: &Repo, commit: &str, name: &str, folder: &Path) -> Resu
 
 async fn copy(from: &Path, to: PathBuf) -> Result<()> {
     let shown_to = to.display().to_string();
-    let copied = disk::at(from, move |from| {
+    let copied = disk::run(from, move |from| {
         if disk::real_place(&to).starts_with(disk::real_place(from)) {
             return Err(io::Error::other("that is inside the salvage itself"));
         }
@@ -118,7 +118,7 @@ async fn copy(from: &Path, to: PathBuf) -> Result<()> {
         if in_the_way.is_empty() {
             fs::create_dir_all(to.parent().unwrap_or(&to))?;
             pairs.iter().try_for_each(|(from, to)| copy_one(from, to))?;
-            // Last, since a folder may be read-only.
+            // Permissions are set last, because a folder may be read-only.
             for (from, to) in pairs.iter().rev().filter(|(from, _)| !from.is_symlink()) {
                 fs::set_permissions(to, from.metadata()?.permissions())?;
             }

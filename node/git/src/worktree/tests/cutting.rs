@@ -12,7 +12,7 @@ async fn sixteen_at_once_from_a_remote_branch() {
         cuts.spawn(async move {
             let (title, branch, worktree_name) = (Some("Same"), None, None);
             let (start, worktrees_root) = (&start, root.as_path());
-            let wish = ReserveRequest {
+            let reserve_work = ReserveRequest {
                 title,
                 task_id: "1",
                 like: None,
@@ -23,7 +23,7 @@ async fn sixteen_at_once_from_a_remote_branch() {
                 worktrees_root,
                 taken_paths: &[],
             };
-            let reservation = reserve(&repo, wish).await.unwrap();
+            let reservation = reserve(&repo, reserve_work).await.unwrap();
             cut(&repo, &reservation.checkout, true).await.unwrap();
         });
     }
@@ -41,10 +41,10 @@ async fn a_folder_that_has_just_gone_is_given_again_only_by_name() {
     // Held, these use up every other plain name.
     let mut held = Vec::new();
     while held.last().is_none_or(|last: &reserve::Reservation| !last.checkout.path.to_string_lossy().ends_with("-v2")) {
-        held.push(wish(lab, repo, None, None).await.unwrap());
+        held.push(reserve_work(lab, repo, None, None).await.unwrap());
     }
     assert!(held.iter().all(|reserved| reserved.checkout.path != scene.path()));
-    assert_eq!(wish(lab, repo, None, Some("otter")).await.unwrap().checkout.path, scene.path());
+    assert_eq!(reserve_work(lab, repo, None, Some("otter")).await.unwrap().checkout.path, scene.path());
 }
 
 #[tokio::test]
@@ -53,16 +53,16 @@ async fn what_is_asked_for_is_given_or_refused() {
     let (lab, repo) = (&scene.lab, &scene.repo);
     scene.in_base("git branch idle");
     for branch in ["main", "work", "idle/x", "a..b"] {
-        assert_eq!(wish(lab, repo, Some(branch), None).await.unwrap_err().code(), Code::InvalidBranch, "{branch}");
+        assert_eq!(reserve_work(lab, repo, Some(branch), None).await.unwrap_err().code(), Code::InvalidBranch, "{branch}");
     }
-    let held = wish(lab, repo, Some("idle"), Some("probe")).await.unwrap();
+    let held = reserve_work(lab, repo, Some("idle"), Some("probe")).await.unwrap();
     assert!(!held.new_branch);
-    assert_eq!(wish(lab, repo, Some("idle"), None).await.unwrap_err().code(), Code::InvalidBranch);
+    assert_eq!(reserve_work(lab, repo, Some("idle"), None).await.unwrap_err().code(), Code::InvalidBranch);
     for name in ["probe", "otter"] {
-        assert_eq!(wish(lab, repo, None, Some(name)).await.unwrap_err().code(), Code::WorktreeNameTaken);
+        assert_eq!(reserve_work(lab, repo, None, Some(name)).await.unwrap_err().code(), Code::WorktreeNameTaken);
     }
     drop(held);
-    wish(lab, repo, Some("idle"), Some("probe")).await.unwrap();
+    reserve_work(lab, repo, Some("idle"), Some("probe")).await.unwrap();
     assert_eq!(free_branch_name(repo, "Work", "1").await.unwrap(), "work-2");
 }
 

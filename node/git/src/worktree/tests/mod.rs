@@ -13,7 +13,7 @@ use super::*;
 use crate::repo::testing::TestGit;
 
 /// Reserves a worktree titled "Work", from HEAD.
-async fn wish(
+async fn reserve_work(
     lab: &TestGit,
     repo: &Repo,
     branch: Option<&str>,
@@ -59,7 +59,7 @@ impl TestRepo {
 
     async fn uncut(lab: TestGit, name: &str) -> Self {
         let repo = lab.open(name).await;
-        let checkout = wish(&lab, &repo, None, Some("otter")).await.unwrap().checkout;
+        let checkout = reserve_work(&lab, &repo, None, Some("otter")).await.unwrap().checkout;
         Self { lab, repo, checkout }
     }
 

@@ -1,7 +1,8 @@
-//! What was ignored at a worktree's last checkpoint, and the names that any checkpoint has held.
+//! Remembers what was ignored at a worktree's last checkpoint, and the names that any checkpoint has held.
 //!
-//! An editor replaces a file to save it, and a file or its folder may be renamed. So an entry is known by its path, by
-//! its inode, and by its name in its folder's inode. Only hashes are stored, because a sandbox can read the file.
+//! An editor replaces a file to save it, and a file or its folder may be renamed. So an entry is recognized
+//! by its path, by its inode, and by its name in its folder's inode. Only hashes are stored, because a
+//! sandbox can read the file.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
@@ -22,29 +23,30 @@ use crate::worktree::{disk, mounts};
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;
 const MAX_WORK_NAMES: usize = 100_000;
-/// A prompt waits for the listing of ignored folders. The files beyond these are known by their age alone.
+/// Limits the listing of ignored folders, which a prompt waits for. Further files are judged by their age
+/// alone.
 const MAX_NAMES: usize = 10_000;
 const MAX_NAMES_IN_A_FOLDER: usize = 1_000;
 
-/// Its first byte is its [`Kind`].
+/// A hash whose first byte is its [`KeyKind`].
 type Key = [u8; 8];
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum KeyKind {
     IgnoredPath,
     IgnoredInode,
     IgnoredInFolder,
     WorkPath,
 }
 
-fn key(kind: Kind, bytes: &[u8]) -> Key {
+fn key(kind: KeyKind, bytes: &[u8]) -> Key {
     let mut key: Key = Sha256::digest(bytes).first_chunk().copied().unwrap_or_default();
     key[0] = kind as u8;
     key
 }
 
-/// A folder's is the same with and without a slash at its end.
-fn path_key(kind: Kind, path: &Path) -> Key {
+/// A folder has the same key with and without a trailing slash.
+fn path_key(kind: KeyKind, path: &Path) -> Key {
     key(kind, path.components().as_path().as_os_str().as_bytes())
 }
 
@@ -52,34 +54,34 @@ fn path_key(kind: Kind, path: &Path) -> Key {
 fn inode_key(place: &Path) -> Option<Key> {
     let found = place.components().as_path().symlink_metadata().ok()?;
     let made = found.created().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
-    Some(key(Kind::IgnoredInode, format!("{} {}", found.ino(), made.as_nanos()).as_bytes()))
+    Some(key(KeyKind::IgnoredInode, format!("{} {}", found.ino(), made.as_nanos()).as_bytes()))
 }
 
 fn in_folder_key(folder: Key, name: &OsStr) -> Key {
-    key(Kind::IgnoredInFolder, &[&folder, name.as_bytes()].concat())
+    key(KeyKind::IgnoredInFolder, &[&folder, name.as_bytes()].concat())
 }
 
-/// All that `path` would be known by, if it were ignored.
+/// The keys that `path` would have if it were ignored.
 fn keys_of(root: &Path, path: &Path) -> impl Iterator<Item = Key> {
     let in_folder = || Some(in_folder_key(inode_key(&root.join(path.parent()?))?, path.file_name()?));
-    [Some(path_key(Kind::IgnoredPath, path)), inode_key(&root.join(path)), in_folder()].into_iter().flatten()
+    [Some(path_key(KeyKind::IgnoredPath, path)), inode_key(&root.join(path)), in_folder()].into_iter().flatten()
 }
 
-/// Where a file system keeps no such time, every file counts as old.
+/// When a file was created. If the file system does not record that, every file counts as old.
 pub(super) fn made_at(file: &Path) -> SystemTime {
     file.symlink_metadata().and_then(|found| found.created()).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
-pub(super) struct Noted {
+pub(super) struct IgnoreHistory {
     keys: HashSet<Key>,
-    /// The time of the listing, which is that of its file.
+    /// When the listing was made, which is stored as the record file's modification time.
     pub at: SystemTime,
     has_ignored: bool,
-    /// Many files share a folder, which is looked at once.
+    /// Cached answers, so that a folder that many files share is checked once.
     looked_at: HashMap<PathBuf, bool>,
 }
 
-impl Noted {
+impl IgnoreHistory {
     /// Blocks.
     pub(super) fn read(git_dir: &Path) -> io::Result<Self> {
         let (at, bytes) = match rove_os::sandbox::open(&git_dir.join(FILE)) {
@@ -96,12 +98,12 @@ impl Noted {
         self.has_ignored && *self.looked_at.entry(path.to_owned()).or_insert_with(look)
     }
 
-    /// The entry that `path` was ignored by, if it was there while that held. Blocks.
+    /// The ignored file or folder that covered `path`, if `path` existed while that was ignored. Blocks.
     pub(super) fn entry_of<'a>(&mut self, root: &Path, path: &'a Path) -> Option<&'a Path> {
         let entry = path.ancestors().filter(|it| *it != Path::new("") && self.was_ignored(root, it)).last()?;
-        // It may have come back from a name such as `main.rs.bak`.
-        let is_renamed = !self.keys.contains(&path_key(Kind::IgnoredPath, entry));
-        if is_renamed && self.keys.contains(&path_key(Kind::WorkPath, path)) {
+        // The file may have been renamed back from a name such as `main.rs.bak`.
+        let is_renamed = !self.keys.contains(&path_key(KeyKind::IgnoredPath, entry));
+        if is_renamed && self.keys.contains(&path_key(KeyKind::WorkPath, path)) {
             return None;
         }
         let rules = entry.ancestors().filter_map(|folder| disk::changed_at(&root.join(folder).join(".gitignore")));
@@ -111,7 +113,7 @@ impl Noted {
 }
 
 fn is_work(key: &Key) -> bool {
-    key[0] == Kind::WorkPath as u8
+    key[0] == KeyKind::WorkPath as u8
 }
 
 /// Notes what was `ignored` at the time `at`, and adds `work` to the names that checkpoints have held.
@@ -122,9 +124,9 @@ pub(in crate::worktree) async fn remember(
     at: SystemTime,
 ) -> Result<()> {
     let git_dir = worktree.git_dir().to_owned();
-    let noted = disk::at(worktree.root(), move |root| {
-        let earlier = Noted::read(&git_dir)?.keys.into_iter().filter(is_work);
-        let work = work.iter().map(|path| path_key(Kind::WorkPath, path));
+    let saved = disk::run(worktree.root(), move |root| {
+        let earlier = IgnoreHistory::read(&git_dir)?.keys.into_iter().filter(is_work);
+        let work = work.iter().map(|path| path_key(KeyKind::WorkPath, path));
         let mut keys: HashSet<_> = work.chain(earlier).take(MAX_WORK_NAMES).collect();
         keys.extend(ignored.iter().flat_map(|entry| keys_of(root, entry)));
 
@@ -138,7 +140,7 @@ pub(in crate::worktree) async fn remember(
         File::set_modified(draft.as_file(), at)?;
         Ok(draft.persist(git_dir.join(FILE)).map(drop)?)
     });
-    noted.await.describe("note the ignored files")
+    saved.await.describe("note the ignored files")
 }
 
 /// The keys of the files nearest to the `top`, among `room` entries.

@@ -1,21 +1,21 @@
-//! What kind of change a file has had, which its changed lines alone do not tell.
+//! Describes the kind of change that a file has had, which its changed lines alone do not show.
 
-/// From a record of `git diff --raw`, such as `:100644 100755 1a2b3c4 5d6e7f8 M`.
-pub(super) struct Change<'a> {
+/// A record of `git diff --raw`, such as `:100644 100755 1a2b3c4 5d6e7f8 M`.
+pub(super) struct RawChange<'a> {
     modes: [&'a str; 2],
     pub(super) letter: char,
 }
 
 const EXECUTABLE: &str = "100755";
 
-impl<'a> Change<'a> {
+impl<'a> RawChange<'a> {
     pub(super) fn parse(record: &'a [u8]) -> Option<Self> {
         let fields: Vec<_> = str::from_utf8(record).ok()?.strip_prefix(':')?.split(' ').collect();
         let [old, new, _, _, status] = fields[..] else { return None };
         Some(Self { modes: [old, new], letter: status.chars().next()? })
     }
 
-    /// `counts` are its lines added and deleted, if they are known. A binary file has neither.
+    /// `counts` are the lines added and deleted, if they are known. A binary file has neither.
     pub(super) fn in_words(&self, counts: Option<[Option<u32>; 2]>, old_path: Option<&str>) -> String {
         let noun = |mode| match (mode, counts) {
             ("120000", _) => "symbolic link",

@@ -1,4 +1,5 @@
-//! Finds the files that git would not give back as they are, since a clean filter or its handling of line ends drops bytes.
+//! Finds the files that git would not restore byte for byte, because a clean filter or line-end conversion
+//! drops bytes.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -11,19 +12,19 @@ use super::difference::index_entry;
 use super::disk;
 use super::filters::LOSSLESS;
 use super::snapshot::Index;
-use crate::repo::{Change, nul_separated, path_from};
+use crate::repo::{StatusEntry, nul_separated, path_from};
 
 const PATHS_PER_COMMAND: usize = 100;
 const CONVERTING: [&[u8]; 5] = [b"filter", b"text", b"eol", b"crlf", b"ident"];
 
 /// The tracked files that a filter makes look unchanged, though checking them out would give other bytes.
-pub(super) async fn hidden_edits(index: &mut Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
+pub(super) async fn hidden_edits(index: &mut Index, changes: &[StatusEntry]) -> Result<Vec<PathBuf>> {
     let suspects = suspects(index, changes).await?;
     edited(index, suspects).await
 }
 
-/// The filtered files that look unchanged and are unlike their blobs. It runs no filter.
-pub(super) async fn suspects(index: &Index, changes: &[Change]) -> Result<Vec<PathBuf>> {
+/// The filtered files that look unchanged but differ from their blobs. Runs no filter.
+pub(super) async fn suspects(index: &Index, changes: &[StatusEntry]) -> Result<Vec<PathBuf>> {
     let unfiltered = ["!filter".into(), "-filter".into()].into_iter().chain(LOSSLESS.map(|it| format!("filter={it}")));
     let list = index.command("ls-files").env("GIT_LITERAL_PATHSPECS", "0").args(["--stage", "-z", "--"]);
     let listed = list.args(unfiltered.map(|attribute| format!(":(exclude,attr:{attribute})"))).bytes().await?;
@@ -34,7 +35,7 @@ pub(super) async fn suspects(index: &Index, changes: &[Change]) -> Result<Vec<Pa
         Some((path_from(&path[1..]), blob.to_owned())).filter(|(path, _)| !changed.contains(path))
     };
     let mut filtered: Vec<_> = nul_separated(&listed).filter_map(parse).collect();
-    let present = disk::at(index.files(), move |root| {
+    let present = disk::run(index.files(), move |root| {
         filtered.retain(|(path, _)| disk::is_file(&root.join(path)));
         Ok(filtered.into_iter().unzip())
     });
@@ -43,7 +44,7 @@ pub(super) async fn suspects(index: &Index, changes: &[Change]) -> Result<Vec<Pa
     Ok(paths.into_iter().zip(on_disk).zip(blobs).filter(|((_, raw), blob)| raw != blob).map(|it| it.0.0).collect())
 }
 
-/// Those of `paths` that checking out would not give as they are.
+/// The `paths` that differ from what checking them out would give.
 pub(super) async fn edited(index: &mut Index, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     if paths.is_empty() {
         return Ok(paths);
@@ -67,20 +68,21 @@ async fn raw_ids(index: &Index, paths: &[PathBuf]) -> Result<Vec<String>> {
     Ok(ids)
 }
 
-/// Stores those of `paths` as they are on disk, and returns a line of `update-index --index-info` for each.
+/// Stores the `paths` that git would alter exactly as they are on disk. Returns a line of `update-index
+/// --index-info` for each.
 pub(super) async fn store_lossy(index: &Index, paths: &[PathBuf]) -> Result<Vec<OsString>> {
     let (converted, mut in_lfs) = converted(index, paths).await?;
-    // `git lfs prune` spares nothing for a ref of Rove's. Checking out passes over a file that is no pointer.
+    // `git lfs prune` keeps nothing for Rove's refs. Checking out leaves a file alone if it is not a pointer.
     in_lfs.retain(|_| index.outlasts_files());
     let mut lossy = Vec::from_iter(regular_files(index, in_lfs).await);
     let converted = Vec::from_iter(regular_files(index, converted).await);
     for chunk in converted.chunks(PATHS_PER_COMMAND) {
         let paths = || chunk.iter().map(|(path, _)| path);
         let hash = |options: &[&str]| index.command("hash-object").args(options).arg("--").args(paths()).lines();
-        // It is written, since a filter that encrypts with a salt gives another blob each time.
+        // The blob is written, because a filter that encrypts with a salt gives a different blob each time.
         let (cleaned, raw) = tokio::try_join!(hash(&["--filters", "-w"]), hash(&["--no-filters"]))?;
         for ((file, cleaned), raw) in chunk.iter().zip(cleaned).zip(raw) {
-            if cleaned != raw && !comes_back(index, &file.0, &cleaned).await? {
+            if cleaned != raw && !round_trips(index, &file.0, &cleaned).await? {
                 lossy.push(file.clone());
             }
         }
@@ -95,7 +97,7 @@ pub(super) async fn store_lossy(index: &Index, paths: &[PathBuf]) -> Result<Vec<
     Ok(entries)
 }
 
-/// Those that git converts, and apart from them those that Git LFS takes.
+/// The paths that git converts, and separately the paths that Git LFS handles.
 async fn converted(index: &Index, paths: &[PathBuf]) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>)> {
     if paths.is_empty() {
         return Ok(Default::default());
@@ -116,7 +118,7 @@ async fn converted(index: &Index, paths: &[PathBuf]) -> Result<(BTreeSet<PathBuf
     Ok((&all - &in_lfs, in_lfs))
 }
 
-/// With their modes.
+/// The `paths` that are regular files, with their modes.
 async fn regular_files(index: &Index, paths: BTreeSet<PathBuf>) -> BTreeMap<PathBuf, &'static str> {
     let mut modes = BTreeMap::new();
     for path in paths {
@@ -126,12 +128,11 @@ async fn regular_files(index: &Index, paths: BTreeSet<PathBuf>) -> BTreeMap<Path
     modes
 }
 
-async fn comes_back(index: &Index, path: &Path, blob: &str) -> Result<bool> {
+async fn round_trips(index: &Index, path: &Path, blob: &str) -> Result<bool> {
     let mut place = OsString::from("--path=");
     place.push(path);
     let checked_out = index.repo().read("cat-file").arg("--filters").arg(place).arg(blob).bytes().await;
-    let on_disk = disk::at(&index.files().join(path), |file| rove_os::sandbox::read(file, 1 << 40))
-        .await
-        .describe(format!("read {}", path.display()))?;
-    Ok(checked_out.is_ok_and(|bytes| bytes == on_disk))
+    let on_disk = disk::run(&index.files().join(path), |file| rove_os::sandbox::read(file, 1 << 40)).await;
+let on_disk = on_disk.describe(format!("read {}", path.display()))?;
+Ok(checked_out.is_ok_and(|bytes| bytes == on_disk))
 }

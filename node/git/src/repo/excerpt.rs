@@ -1,4 +1,4 @@
-//! Reading output that may be of any length.
+//! Reads the start of output that may be of any length.
 
 use rove_proto::{Describe, Result};
 use tokio::io::AsyncReadExt;
@@ -12,14 +12,14 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
-    /// The records that `-z` prints, less one that was cut short.
+    /// The records that `-z` prints, without a last one that was cut short.
     pub fn records(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes.split_inclusive(|byte| *byte == 0).filter_map(|record| record.strip_suffix(&[0]))
     }
 }
 
 impl Command {
-    /// For a command that only reads, which is ended once it has printed more than `limit` bytes.
+    /// Runs a read-only command, and ends it once it has printed more than `limit` bytes.
     pub(crate) async fn at_most(self, limit: usize) -> Result<Excerpt> {
         let mut running = self.start(false).await?;
         let (mut stdout, mut bytes) = (running.stdout()?.take(limit as u64 + 1), Vec::new());
