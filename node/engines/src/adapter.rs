@@ -37,8 +37,6 @@ pub trait Adapter: Sync {
         None
     }
 
-
-
     /// The state of the composer. A screen in which the composer is not recognized counts as closed.
     fn composer(&self, _view: &ScreenView) -> Composer {
         Composer::Unknown
@@ -127,9 +125,11 @@ impl Launch {
     }
 
     /// Adds `option=value`, if there is a value.
-pub(crate) fn add_option(&mut self, option: &str, value: Option<&str>) { self.add(value.map(|value| format!("{option}={value}"))); }
+    pub(crate) fn add_option(&mut self, option: &str, value: Option<&str>) {
+        self.add(value.map(|value| format!("{option}={value}")));
+    }
 
-/// Resumes the conversation of `spec` with the option `resume`, or names a new one with `--session-id`.
+    /// Resumes the conversation of `spec` with the option `resume`, or names a new one with `--session-id`.
     pub(crate) fn pin_conversation(&mut self, spec: &LaunchSpec, resume: &str) {
         let (option, conversation) = match spec.resumable() {
             Some((conversation, _)) => (resume, conversation.clone()),
@@ -142,8 +142,7 @@ pub(crate) fn add_option(&mut self, option: &str, value: Option<&str>) { self.ad
         (self.resumed, self.conversation) = (conversation.transcript.is_some(), Some(conversation));
     }
 
-    /// Resumes the conversation of `spec`, if there is one. For engines that name new conversations
-    /// themselves.
+    /// Resumes the conversation of `spec`, if there is one. For engines that name new conversations themselves.
     pub(crate) fn resume_conversation(&mut self, spec: &LaunchSpec, option: &str) {
         if spec.resumable().is_some() {
             self.pin_conversation(spec, option);

@@ -138,8 +138,8 @@ pub fn shadowed_engines(settings: &Settings) -> Vec<String> {
     let shadowed = |(plugin, engine): (&Plugin, &plugin::Engine)| {
         let holder = catalog.plugin_engine(&engine.id).map(|(holder, _)| holder.id());
         let (id, winner) = (&engine.id, holder.unwrap_or("Rove"));
-let line = format!("the engine {id} of {} is not used: {winner} has that id", plugin.id());
-(holder != Some(plugin.id())).then_some(line)
+        let line = format!("the engine {id} of {} is not used: {winner} has that id", plugin.id());
+        (holder != Some(plugin.id())).then_some(line)
     };
     catalog.plugin_engines().filter_map(shadowed).collect()
 }

@@ -1,5 +1,4 @@
-//! Finds an engine's composer on its screen. A prompt is pasted only into a composer that is seen to be open
-//! and empty.
+//! Finds an engine's composer on its screen. A prompt is pasted only into a composer that is seen to be open and empty.
 
 use std::time::Duration;
 
@@ -29,10 +28,12 @@ pub struct ScreenView<'a> {
 impl Protocol {
     pub fn composer(self, screen: &pb::Lines) -> Composer {
         let is_touched = screen.info.as_ref().and_then(|info| info.typing).is_some_and(|typing| typing.is_touched);
-        if self.adapter().shows_dialog(&screen.lines) { return Composer::Closed; }
-let view = screen.layout.as_ref().map(|layout| ScreenView { layout, is_touched });
-match view.filter(|view| !view.is_plain_output()) {
-Some(view) => self.adapter().composer(&view),
+        if self.adapter().shows_dialog(&screen.lines) {
+            return Composer::Closed;
+        }
+        let view = screen.layout.as_ref().map(|layout| ScreenView { layout, is_touched });
+        match view.filter(|view| !view.is_plain_output()) {
+            Some(view) => self.adapter().composer(&view),
             None => Composer::Unknown,
         }
     }
@@ -48,16 +49,16 @@ impl<'a> ScreenView<'a> {
         (self.layout.cursor_row as usize, self.layout.cursor_column as usize)
     }
 
-    /// Whether lines were just printed one after another, as a stand-in for an engine does. No engine draws a
-    /// menu that way.
+    /// Whether lines were just printed one after another, as a stand-in for an engine does. No engine draws a menu that
+    /// way.
     fn is_plain_output(&self) -> bool {
         let (row, column) = self.cursor();
         let is_below_all = column == 0 && self.rows().iter().skip(row).all(String::is_empty);
         is_below_all && self.layout.shows_cursor && !self.layout.is_alternate_screen
     }
 
-    /// The lowest rows that lie between two edges, and the index of the first. At most `footer` rows of text
-    /// may follow.
+    /// The lowest rows that lie between two edges, and the index of the first. At most `footer` rows of text may
+    /// follow.
     pub(super) fn frame(&self, is_edge: impl Fn(&str) -> bool, footer: usize) -> Option<(usize, &'a [String])> {
         let rows = self.rows();
         let bottom = rows.iter().rposition(|row| is_edge(row))?;
@@ -66,8 +67,8 @@ impl<'a> ScreenView<'a> {
         (following <= footer && first < bottom).then(|| (first, &rows[first..bottom]))
     }
 
-    /// Judges a frame that does not begin with the composer's mark. Long text scrolls the mark away, and the
-    /// edge then shows an arrow.
+    /// Judges a frame that does not begin with the composer's mark. Long text scrolls the mark away, and the edge then
+    /// shows an arrow.
     pub(super) fn unmarked(&self, first: usize) -> Composer {
         let edge = self.rows().get(first.wrapping_sub(1));
         if edge.is_some_and(|edge| edge.contains('↑')) { Composer::HasText } else { Composer::Closed }
@@ -82,8 +83,7 @@ impl<'a> ScreenView<'a> {
     }
 }
 
-/// Many engines end a menu with a line that names the key which confirms it, in place of the composer's
-/// footer.
+/// Many engines end a menu with a line that names the key which confirms it, in place of the composer's footer.
 pub(super) fn ends_in_menu_footer(screen: &[String]) -> bool {
     const FOOTERS: [&str; 5] =
         ["enter to confirm", "enter to continue", "enter continue", "enter to select", "esc to cancel"];

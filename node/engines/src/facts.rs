@@ -1,8 +1,8 @@
 //! What is known about an engine without running it.
 
-use crate::text::Syntax;
-use crate::home::EngineHome;
 use crate::history::Format;
+use crate::home::EngineHome;
+use crate::text::Syntax;
 
 pub struct Facts {
     /// The engine's id, which is also its protocol's name.
@@ -23,30 +23,34 @@ pub struct Facts {
     pub keeps_tabs: bool,
     /// The engine refuses a longer paste.
     pub max_paste_chars: usize,
-/// Where the engine keeps its conversations.
-pub(crate) home: Option<&'static EngineHome>,
-/// `None` for a program that takes all text literally.
-pub(crate) syntax: Option<Syntax>,
+    /// Where the engine keeps its conversations.
+    pub(crate) home: Option<&'static EngineHome>,
+    /// `None` for a program that takes all text literally.
+    pub(crate) syntax: Option<Syntax>,
 }
 
 impl Facts {
-/// The facts of a command line that Rove knows nothing about.
-pub(crate) const GENERIC: Self = Self {
-    id: "generic",
-    display_name: "a custom engine",
-    takes_model: false,
-    models: None,
-    foreign_models: &[],
-    effort_levels: &[],
-    interrupt_keys: None,
-    history: None,
-    signals: false,
-    sandboxed: false,
-    keeps_tabs: true,
-    max_paste_chars: usize::MAX, home: None, syntax: None, };
+    /// The facts of a command line that Rove knows nothing about.
+    pub(crate) const GENERIC: Self = Self {
+        id: "generic",
+        display_name: "a custom engine",
+        takes_model: false,
+        models: None,
+        foreign_models: &[],
+        effort_levels: &[],
+        interrupt_keys: None,
+        history: None,
+        signals: false,
+        sandboxed: false,
+        keeps_tabs: true,
+        max_paste_chars: usize::MAX,
+        home: None,
+        syntax: None,
+    };
 
-/// The defaults for an engine that has its own adapter.
-pub(crate) const TESTED: Self = Self { takes_model: true, interrupt_keys: Some(b"\x1b"), signals: true, keeps_tabs: false, ..Self::GENERIC };
+    /// The defaults for an engine that has its own adapter.
+    pub(crate) const TESTED: Self =
+        Self { takes_model: true, interrupt_keys: Some(b"\x1b"), signals: true, keeps_tabs: false, ..Self::GENERIC };
 }
 
 pub(crate) const THINKING_LEVELS: &[&str] = &["off", "minimal", "low", "medium", "high", "xhigh", "max"];

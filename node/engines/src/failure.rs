@@ -36,8 +36,7 @@ impl FailureKind {
 }
 
 impl Failure {
-    /// Classifies by the HTTP status, and then by the note's words. Without a status, looks for one in the
-    /// note.
+    /// Classifies by the HTTP status, and then by the note's words. Without a status, looks for one in the note.
     pub(super) fn of(status: Option<u64>, note: &str) -> Self {
         let lower = note.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));

@@ -14,8 +14,7 @@ pub(super) fn root(home: &Home) -> PathBuf {
     home.state("engine-files")
 }
 
-/// Writes these files to a folder named after their contents, so that no launch changes what a running engine
-/// reads.
+/// Writes these files to a folder named after their contents, so that no launch changes what a running engine reads.
 pub(super) fn write_folder(home: &Home, files: &[(&str, &str)]) -> Result<String> {
     let folder = root(home).join(short_hash(&json!(files).to_string()));
     for (name, text) in files {
@@ -32,8 +31,7 @@ pub(super) fn write_file(home: &Home, name: &str, text: &str) -> Result<String> 
     Ok(format!("{}/{name}", write_folder(home, &[(name, text)])?))
 }
 
-/// Whether a setting names one of these files. A caller inside another task's engine passes that engine's
-/// variables on.
+/// Whether a setting names one of these files. A caller inside another task's engine passes that engine's variables on.
 pub(super) fn is_written_by_rove(home: &Home, setting: &str) -> bool {
     setting.contains(&*root(home).to_string_lossy())
 }

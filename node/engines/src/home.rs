@@ -13,8 +13,7 @@ pub struct EngineHome {
     pub(super) default: &'static str,
     /// How many levels below the home [`Run::engine_home`](super::Run::engine_home) lies.
     pub(super) run_depth: usize,
-    /// How many levels below the home a transcript lies, if the engine's conversations can be moved or
-    /// imported.
+    /// How many levels below the home a transcript lies, if the engine's conversations can be moved or imported.
     pub(super) transcript_depth: Option<usize>,
 }
 
@@ -27,8 +26,7 @@ pub struct TabHistory<'a> {
 
 impl EngineHome {
     pub(super) fn in_environment(&self, environment: &Environment) -> PathBuf {
-        environment.get(self.variable)
-.map_or_else(|| environment.home().join(self.default), PathBuf::from)
+        environment.get(self.variable).map_or_else(|| environment.home().join(self.default), PathBuf::from)
     }
 
     /// The home that the tab's engine used before.

@@ -80,15 +80,16 @@ impl Reading {
         }
     }
 
-
     /// Records a failed turn, with the time that its rate limit resets if that is known.
     pub(super) fn fail(&mut self, at: i64, source: Signal, failure: &Failure) {
         self.bookmark.stopping_since = None;
         let state = if failure.kind == FailureKind::RateLimit { State::RateLimited } else { State::Error };
-let mut detail = json!({"failure": failure.kind.name(), "note": failure.note});
-if let Some(resets_at) = failure.resets_at.filter(|_| state == State::RateLimited) { detail["resetsAt"] = resets_at.into(); }
-self.enter_at(at, state, source, Some(detail));
-}
+        let mut detail = json!({"failure": failure.kind.name(), "note": failure.note});
+        if let Some(resets_at) = failure.resets_at.filter(|_| state == State::RateLimited) {
+            detail["resetsAt"] = resets_at.into();
+        }
+        self.enter_at(at, state, source, Some(detail));
+    }
 
     /// Records that the engine takes input. It is idle unless its arguments hold a prompt.
     pub fn become_ready(&mut self, run: &Run, source: Signal) {
@@ -113,7 +114,6 @@ self.enter_at(at, state, source, Some(detail));
         self.composer_dirty = Some(false);
         self.signs.push(EngineEvent::TookPrompt);
     }
-
 
     #[cfg(test)]
     pub fn states(&self) -> Vec<State> {

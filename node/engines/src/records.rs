@@ -1,5 +1,4 @@
-//! Reads turns and token counts from an engine's transcripts, and finds conversations that Rove did not
-//! start.
+//! Reads turns and token counts from an engine's transcripts, and finds conversations that Rove did not start.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;

@@ -59,6 +59,6 @@ impl Protocol {
     pub fn of_process(process: &pb::Process) -> Option<Self> {
         let script = process.argv.get(1).filter(|_| process.name.starts_with("node") || process.name == "MainThread");
         let words = [Some(&process.name), process.argv.first(), script];
-words.into_iter().flatten().find_map(|word| Self::of_program(word))
-}
+        words.into_iter().flatten().find_map(|word| Self::of_program(word))
+    }
 }

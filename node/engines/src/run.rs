@@ -26,8 +26,7 @@ pub struct Run {
     pub composer_dirty: bool,
     /// A custom engine has reported a menu. The end of a turn does not prove that the menu has closed.
     pub at_menu: bool,
-    /// When the idle period began in which a queued prompt was last delivered. Each idle period gets only
-    /// one.
+    /// When the idle period began in which a queued prompt was last delivered. Each idle period gets only one.
     pub spent_rest: Option<i64>,
     pub bookmark: Bookmark,
     /// The rules for reading a plugin's engine's state from its screen.

@@ -1,5 +1,4 @@
-//! The steps that trackers share: following a transcript, checking who sent a hook, and starting and ending
-//! turns.
+//! The steps that trackers share: following a transcript, checking who sent a hook, and starting and ending turns.
 
 use std::path::Path;
 use std::time::Duration;
@@ -49,8 +48,8 @@ pub(super) fn switch_conversation(run: &Run, id: &str, file: &Path, reading: &mu
     }
 }
 
-/// Whether the tab's own engine sent a hook. An agent that the engine starts inherits the tab's variables, so
-/// only the first process to call counts.
+/// Whether the tab's own engine sent a hook. An agent that the engine starts inherits the tab's variables, so only the
+/// first process to call counts.
 pub(super) fn is_own_hook(event: &pb::HookEvent, reading: &mut Reading) -> bool {
     let is_shell = |process: &&pb::Process| ["sh", "bash", "dash", "zsh"].contains(&process.name.as_str());
     let caller = event.ancestors.iter().find(|process| !is_shell(process)).or(event.ancestors.last()).map(|p| p.pid);
@@ -72,7 +71,9 @@ pub(super) fn start_turn(run: &Run, at: i64, source: Signal, reading: &mut Readi
 
 pub(super) fn open_dialog(at: i64, source: Signal, note: Option<&str>, reading: &mut Reading) {
     let mut detail = json!({"waiting": "permission"});
-    if let Some(note) = note { detail["note"] = note.into(); }
+    if let Some(note) = note {
+        detail["note"] = note.into();
+    }
     reading.enter_at(at, State::PermissionNeeded, source, Some(detail));
 }
 
@@ -89,7 +90,10 @@ pub(super) fn abort_turn(at: i64, source: Signal, reading: &mut Reading) {
 }
 
 /// Records an interrupt, which may have put the prompt back into the composer.
-pub(super) fn interrupt_turn(at: i64, source: Signal, reading: &mut Reading) { abort_turn(at, source, reading); reading.composer_dirty = Some(true); }
+pub(super) fn interrupt_turn(at: i64, source: Signal, reading: &mut Reading) {
+    abort_turn(at, source, reading);
+    reading.composer_dirty = Some(true);
+}
 
 /// Ends a turn that the engine has said is ending.
 pub(super) fn complete_turn(reading: &mut Reading, source: Signal) {

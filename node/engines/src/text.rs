@@ -1,5 +1,5 @@
-//! Makes text safe to give to an engine. Text is cleaned before it is escaped, so that escaping sees what the
-//! engine will see.
+//! Makes text safe to give to an engine. Text is cleaned before it is escaped, so that escaping sees what the engine
+//! will see.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -34,8 +34,7 @@ pub enum Route {
 pub struct Syntax {
     /// Goes before a leading `!`, which runs a shell command.
     pub(super) before_shell: Escape,
-    /// Goes before a leading `/word`. An engine that ignores a leading space also quits on a word such as
-    /// `exit`.
+    /// Goes before a leading `/word`. An engine that ignores a leading space also quits on a word such as `exit`.
     pub(super) before_slash: Escape,
     /// The engine treats a pasted line of paths as dropped files, and attaches them.
     pub(super) drops_paths: bool,
@@ -91,8 +90,7 @@ impl Protocol {
 
 /// Drops escape sequences, control characters other than newline and tab, and invisible characters at the start.
 pub fn clean(text: &str) -> String {
-    // An ESC that begins none of these sequences is dropped alone, so that the next word keeps its first
-    // letter.
+    // An ESC that begins none of these sequences is dropped alone, so that the next word keeps its first letter.
     static SEQUENCE: LazyLock<Regex> = LazyLock::new(|| {
         let control = r"(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]";
         let string = r"\x1b[\]PX^_][^\x07\x1b\n]*(\x07|\x1b\\)";

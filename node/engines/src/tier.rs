@@ -23,10 +23,10 @@ pub fn route(tier: Tier, settings: &Settings, environment: &Environment) -> Resu
         return Err(unavailable(&format!("its engine {id:?} is not among those listed")));
     }
     let default_model = tier.default_model().filter(|_| id == Protocol::Claude.name()).map(str::to_owned);
-let is_set = |value: &String| !value.trim().is_empty();
-let model = settings.get(settings::TIER_MODEL.of(name))?.or(default_model).filter(is_set);
-let effort = settings.get(settings::TIER_EFFORT.of(name))?.filter(is_set);
-let engine = catalog.resolve(&id)?;
+    let is_set = |value: &String| !value.trim().is_empty();
+    let model = settings.get(settings::TIER_MODEL.of(name))?.or(default_model).filter(is_set);
+    let effort = settings.get(settings::TIER_EFFORT.of(name))?.filter(is_set);
+    let engine = catalog.resolve(&id)?;
     let pin = engine.pin(model, effort).map_err(|refusal| unavailable(&refusal.message))?;
     check_ready(&engine, environment).map_err(|refusal| unavailable(&refusal.message))?;
     Ok((engine, pin))

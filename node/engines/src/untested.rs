@@ -5,11 +5,17 @@ use std::fmt;
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::text::{Escape, Images, Mentions, Syntax};
 use crate::facts::{Facts, THINKING_LEVELS};
+use crate::text::{Escape, Images, Mentions, Syntax};
 
 /// The escapes that have worked on the most engines.
-const SYNTAX: Syntax = Syntax { before_shell: Escape::Backslash, before_slash: Escape::Backslash, drops_paths: false, mentions: Mentions::AfterAnySign, images: Images::Nowhere };
+const SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    drops_paths: false,
+    mentions: Mentions::AfterAnySign,
+    images: Images::Nowhere,
+};
 
 static ROWS: &[&Row] = &[
     &Row::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),

@@ -5,14 +5,12 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use crate::sweep::kill_group;
 use crate::Environment;
-use crate::sweep::{Kind, Tracked};
+use crate::sweep::{Kind, Tracked, kill_group};
 
 /// A process that has left the command's group may keep its output open for good.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
@@ -44,8 +42,10 @@ struct GroupGuard(Option<u32>);
 
 impl Drop for GroupGuard {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 { kill_group(leader); }
-}
+        if let Some(leader) = self.0 {
+            kill_group(leader);
+        }
+    }
 }
 
 /// Records a command that is about to run in `environment`.

@@ -55,8 +55,8 @@ impl Repointing {
     }
 }
 
-/// Whether a match between `before` and `after` starts a path and ends at the end of a name. A flag may come
-/// first, as in `-I/usr`.
+/// Whether a match between `before` and `after` starts a path and ends at the end of a name. A flag may come first, as
+/// in `-I/usr`.
 fn is_whole(before: &[u8], after: &[u8]) -> bool {
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_.+@~".contains(byte);
     let word = before.rsplit(|byte| !is_in_name(byte)).next().unwrap_or_default();

@@ -15,8 +15,8 @@ pub(super) struct Announcements {
 }
 
 impl Announcements {
-    /// Returns only changes of state, so that a program that repeats itself cannot push hook events out of
-    /// their buffer.
+    /// Returns only changes of state, so that a program that repeats itself cannot push hook events out of their
+    /// buffer.
     pub(super) fn read(&mut self, mut output: &[u8]) -> Vec<Announcement> {
         let mut changes = Vec::new();
         loop {

@@ -20,8 +20,7 @@ use tokio::sync::{Mutex, oneshot};
 
 use crate::device::{Pty, Size};
 
-/// This variable holds the session's generation in each of its processes, so that an orphan can be traced
-/// back.
+/// This variable holds the session's generation in each of its processes, so that an orphan can be traced back.
 pub(super) const SESSION_VARIABLE: &str = "ROVE_SESSION";
 
 /// Identifies the session of an orphan that has cleared its environment; see [`sweep::set_stamp`].
@@ -30,8 +29,7 @@ pub(super) fn stamp(generation: &str) -> u64 {
     Sha256::digest(generation)[..8].iter().fold(0, |stamp, byte| stamp << 8 | u64::from(*byte)) >> 2 | 1 << 40
 }
 
-/// Marks the processes of all this home's sessions, so that the next host finds them if this one is killed.
-/// Blocks.
+/// Marks the processes of all this home's sessions, so that the next host finds them if this one is killed. Blocks.
 pub(super) fn host_mark(home: &Home) -> ProcessMark {
     ProcessMark::of_owner(home, "sessions")
 }
@@ -50,8 +48,8 @@ pub(super) struct Child {
     pub exited: oneshot::Receiver<ExitStatus>,
 }
 
-/// The host's child processes. One lock guards them, so that no child is reaped before it is registered, and
-/// none inherits a half-opened terminal.
+/// The host's child processes. One lock guards them, so that no child is reaped before it is registered, and none
+/// inherits a half-opened terminal.
 pub(super) struct Children {
     waiting: HashMap<u32, oneshot::Sender<ExitStatus>>,
     /// The limit on open files that the host was started with, and that programs expect.
@@ -110,7 +108,12 @@ impl Children {
         let (program, arguments) = argv.split_first().ok_or_else(|| failed("there is no program to run"))?;
         let mut command = Command::new(program);
         let variables = environment.env.iter().map(|set| (OsStr::from_bytes(&set.name), OsStr::from_bytes(&set.value)));
-        command.args(arguments).current_dir(&environment.cwd).env_clear().envs(variables).env(SESSION_VARIABLE, &environment.generation);
+        command
+            .args(arguments)
+            .current_dir(&environment.cwd)
+            .env_clear()
+            .envs(variables)
+            .env(SESSION_VARIABLE, &environment.generation);
         command.env(sweep::VARIABLE, self.mark.0.to_string());
 
         let (program, cwd, open_files) = (program.clone(), environment.cwd.clone(), self.open_files);

@@ -136,8 +136,7 @@ impl Pty {
                 break;
             }
         }
-        // Yield so that a busy program cannot starve the others. A program that is costly to draw also has to
-        // sleep.
+        // Yield so that a busy program cannot starve the others. A program that is costly to draw also has to sleep.
         match began.elapsed() {
             took if took > 2 * MAX_TURN => tokio::time::sleep(took.min(20 * MAX_TURN)).await,
             _ => tokio::task::yield_now().await,
@@ -172,8 +171,7 @@ impl Pty {
 
     /// How many bytes the program could read now, up to the kernel's few kilobytes.
     pub(super) fn unread(&self) -> u64 {
-        // Input reaches the slave through a kernel worker. A poll waits for that worker, but `FIONREAD` does
-        // not.
+        // Input reaches the slave through a kernel worker. A poll waits for that worker, but `FIONREAD` does not.
         let mut slave = libc::pollfd { fd: self.slave.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         // SAFETY: the pointer is to one valid `pollfd`.
         unsafe { libc::poll(&raw mut slave, 1, 0) };

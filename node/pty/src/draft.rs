@@ -1,5 +1,4 @@
-//! Tracks whether a person has typed text and not submitted it, judging by their keys. Times are epoch
-//! milliseconds.
+//! Tracks whether a person has typed text and not submitted it, judging by their keys. Times are epoch milliseconds.
 //!
 //! A draft lasts until it is submitted or erased, however long that takes.
 

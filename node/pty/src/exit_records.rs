@@ -1,5 +1,5 @@
-//! Keeps one small file for each session, so that its exit can be read after the host has gone. An open or
-//! frozen session also has its [`scrollback`](super::scrollback) in a file beside that one.
+//! Keeps one small file for each session, so that its exit can be read after the host has gone. An open or frozen
+//! session also has its [`scrollback`](super::scrollback) in a file beside that one.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -11,9 +11,8 @@ use rove_proto::{Result, blocking, pb, time};
 use rove_runtime::Home;
 use sha2::{Digest, Sha256};
 
-use crate::session::Session;
 use crate::saved_output::SavedOutput;
-use crate::session::SessionRecord;
+use crate::session::{Session, SessionRecord};
 
 const SCROLLBACK: &str = "out";
 
@@ -48,8 +47,8 @@ impl ExitRecords {
         Ok(records)
     }
 
-    /// Loads an ended session with its saved scrollback. The result serves one read, so a frozen session
-    /// takes no memory.
+    /// Loads an ended session with its saved scrollback. The result serves one read, so a frozen session takes no
+    /// memory.
     pub(super) async fn load_session(&self, key: &str) -> Result<Option<Arc<Session>>> {
         let (record, scrollback) = (self.path(key), self.scrollback(key));
         blocking(move || {

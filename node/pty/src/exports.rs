@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::AsRawFd;
 
 use rove_proto::{blocking, pb};
 
@@ -12,8 +12,6 @@ const SHELL_VARIABLES: [&[u8]; 4] = [b"_", b"PWD", b"OLDPWD", b"SHLVL"];
 
 /// The file that the script writes its variables to. It has no name, because they may hold credentials.
 pub(super) struct ExportsFile(pub File);
-
-
 
 impl ExportsFile {
     /// If the script exports variables, creates the file and adds its path to the script's arguments.

@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::Home;
@@ -18,10 +18,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::children::{Child, Children};
 use crate::exit_records::ExitRecords;
-use crate::session::Session;
+use crate::session::{Session, SessionRecord};
 use crate::stages::Stages;
 use crate::sweep::{SweepScope, sweep, sweep_orphans};
-use crate::session::SessionRecord;
 use crate::upgrade;
 
 /// Beyond this many ended sessions, the oldest are forgotten with their records.
@@ -125,8 +124,7 @@ impl Host {
         session.ok_or_else(|| Error::new(Code::TabNotFound, format!("no session has the key {key}")))
     }
 
-    /// Like [`Self::session`], but waits for any start in progress. A hook may call before its own start has
-    /// finished.
+    /// Like [`Self::session`], but waits for any start in progress. A hook may call before its own start has finished.
     pub(super) async fn session_once_started(&self, key: &str) -> Result<Arc<Session>> {
         let _no_start = self.children.lock().await;
         self.session(key)
@@ -142,7 +140,9 @@ impl Host {
     /// Whether a process runs in a session, or in a pane beside it.
     pub(super) async fn holds(&self, key: &str, pid: u32) -> Result<bool> {
         let panes = format!("{key}::");
-        for session in self.sessions_once_started().await.iter().filter(|it| it.key == key || it.key.starts_with(&panes)) {
+        for session in
+            self.sessions_once_started().await.iter().filter(|it| it.key == key || it.key.starts_with(&panes))
+        {
             if session.ancestors(pid).await?.is_some() {
                 return Ok(true);
             }

@@ -51,8 +51,7 @@ impl KeyReader {
         let bracket = if self.pasting { PASTE_END } else { PASTE_START };
         if input.starts_with(bracket) {
             self.pasting = !self.pasting;
-            // A paste may have several lines or become a placeholder, so the length of the draft is unknown
-            // after it.
+            // A paste may have several lines or become a placeholder, so the length of the draft is unknown after it.
             return Some(((!self.pasting).then_some(Key::Edit), bracket.len()));
         }
         if self.pasting {
@@ -86,7 +85,6 @@ impl KeyReader {
 
 /// Decodes a key as the kitty keyboard protocol or xterm's modifyOtherKeys sends it.
 fn decode_key(parameters: &[u8], last: u8) -> Option<Key> {
-    
     const KEYPAD_ENTER: u32 = 57414;
 
     let parameters = str::from_utf8(parameters).ok()?;
@@ -123,7 +121,6 @@ pub fn detach_key(keys: &[u8]) -> Option<usize> {
 /// Ctrl-], plainly or as the kitty keyboard protocol or xterm's modifyOtherKeys encodes it.
 fn starts_with_detach(keys: &[u8]) -> bool {
     const BRACKET: Option<u32> = Some(b']' as u32);
-    
 
     let Some(sequence) = keys.strip_prefix(b"\x1b[") else { return keys.starts_with(b"\x1d") };
     let Some(end) = sequence.iter().position(|byte| !matches!(byte, b'0'..=b';')) else { return false };

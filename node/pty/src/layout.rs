@@ -1,5 +1,4 @@
-//! Describes a screen as rows and a cursor, so that the node can tell whether an engine's composer is open
-//! and empty.
+//! Describes a screen as rows and a cursor, so that the node can tell whether an engine's composer is open and empty.
 
 use alacritty_terminal::index::Line;
 use alacritty_terminal::term::TermMode;
@@ -8,8 +7,7 @@ use rove_proto::pb;
 
 use crate::screen::{Screen, characters};
 
-/// A screen can be far larger than a reply should be. The top rows are cut, because the composer is at the
-/// bottom.
+/// A screen can be far larger than a reply should be. The top rows are cut, because the composer is at the bottom.
 const MAX_BYTES: usize = 256 << 10;
 
 pub(super) fn layout(screen: &Screen) -> pb::Layout {

@@ -33,8 +33,8 @@ impl LentTerminal {
     pub(super) async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let count = self.0.async_io(Interest::WRITABLE, |device| Ok(rustix::io::write(device, bytes)?)).await?;
-bytes = &bytes[count..];
-}
+            bytes = &bytes[count..];
+        }
         Ok(())
     }
 }

@@ -1,8 +1,7 @@
 //! The PTY host: the one process that holds terminals, so that engines outlive the node and the hub.
 //!
-//! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes each session from init script to
-//! engine to shell. A program's output goes into a [`ring`] and onto a [`screen`], so no reader can hold the
-//! program up.
+//! The [`host`] keeps a [`session`] for each tab, and [`stages`] takes each session from init script to engine to
+//! shell. A program's output goes into a [`ring`] and onto a [`screen`], so no reader can hold the program up.
 
 mod announcements;
 mod bounded_term;

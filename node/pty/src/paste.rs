@@ -61,7 +61,6 @@ pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> b
     target.write(&request.keys).await.is_ok()
 }
 
-
 /// The program that input is meant for.
 struct PasteTarget<'a> {
     session: &'a Session,
@@ -185,8 +184,7 @@ fn non_blank(text: &str) -> impl DoubleEndedIterator<Item = char> {
     text.chars().filter(|character| !character.is_whitespace())
 }
 
-/// Removes control characters, so that no text can end its paste early or press a key. Prompts are already
-/// clean.
+/// Removes control characters, so that no text can end its paste early or press a key. Prompts are already clean.
 fn cleaned(text: &str) -> String {
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
     text.retain(|character| !character.is_control() || matches!(character, '\n' | '\t'));

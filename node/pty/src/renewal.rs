@@ -13,8 +13,7 @@ use tokio::time::timeout;
 use crate::host::Host;
 use crate::upgrade::identity;
 
-/// How long open connections may delay a renewal. Hooks hang up at once; other callers are cut off and dial
-/// again.
+/// How long open connections may delay a renewal. Hooks hang up at once; other callers are cut off and dial again.
 const CALLER_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a busy session may delay a renewal. A hook that waits in the backlog gives up after 2 s.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(1);
@@ -34,8 +33,8 @@ impl Renewal {
         Self { installed, running, asked: Notify::new(), callers: watch::Sender::new(()) }
     }
 
-    /// Asks for a renewal, and returns whether one will happen. An older build is refused, because it might
-    /// not understand this build's sessions.
+    /// Asks for a renewal, and returns whether one will happen. An older build is refused, because it might not
+    /// understand this build's sessions.
     pub(super) fn ask(&self, protocol: u32) -> bool {
         let is_due = protocol >= PROTOCOL && identity(&self.installed).is_some_and(|it| Some(it) != self.running);
         if is_due {

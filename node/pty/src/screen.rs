@@ -4,7 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use alacritty_terminal::event::{Event, EventListener};
 use alacritty_terminal::grid::{Dimensions, Grid};
 use alacritty_terminal::index::Line;
@@ -13,6 +12,7 @@ use alacritty_terminal::term::{Config, Osc52, Term, TermMode};
 use alacritty_terminal::vte::ansi::{
     Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb,
 };
+use parking_lot::Mutex;
 
 use crate::bounded_term::BoundedTerm;
 use crate::device::{READ_BYTES, Size};

@@ -12,14 +12,13 @@ use tokio::sync::oneshot;
 
 use crate::device::Size;
 use crate::ring::CAPACITY;
-use crate::session::Session;
 use crate::saved_output::SavedOutput;
+use crate::session::Session;
 
 /// Output is gathered for this long, which is also the most that a crash loses.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Saves the session's output until `stop`, and then saves the rest. No timer runs while the session prints
-/// nothing.
+/// Saves the session's output until `stop`, and then saves the rest. No timer runs while the session prints nothing.
 pub(super) async fn save_until(session: Arc<Session>, path: PathBuf, mut stop: oneshot::Receiver<()>) {
     let (mut printed, mut file) = (session.printed.subscribe(), ScrollbackFile { path, held: None, has_failed: false });
     // The session may have printed already.
@@ -69,7 +68,7 @@ impl ScrollbackFile {
         let written = tokio::task::spawn_blocking(write).await.unwrap_or_else(|panic| Err(panic.into()));
         self.held = written.is_ok().then_some(held);
         let had_failed = std::mem::replace(&mut self.has_failed, written.is_err());
-if !had_failed && let Err(cause) = written {
+        if !had_failed && let Err(cause) = written {
             tracing::warn!(%cause, key = session.key, "cannot save the scrollback");
         }
     }

@@ -12,10 +12,9 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::host::Host;
-use crate::renewal::Renewal;
+use crate::renewal::{PROTOCOL, Renewal};
 use crate::tail::Tail;
 use crate::{follow, layout, paste, ring, viewer};
-use crate::renewal::PROTOCOL;
 
 const MAX_HOOK_BYTES: usize = 16 << 10;
 

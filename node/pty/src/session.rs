@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
 use alacritty_terminal::term::TermMode;
+use parking_lot::{Mutex, MutexGuard};
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Result, blocking, time};
 use tokio::sync::watch;
@@ -17,10 +17,10 @@ use crate::exports::ExportsFile;
 use crate::processes;
 use crate::repaint::repaint;
 use crate::ring::Ring;
+use crate::saved_output::SavedOutput;
 use crate::screen::Screen;
 use crate::sweep::SessionTraces;
 use crate::tail::{self, Limit, Replay, Tail};
-use crate::saved_output::SavedOutput;
 
 const MAX_HOOKS: usize = 256;
 
@@ -34,8 +34,7 @@ pub(super) struct Session {
     pub changed: watch::Sender<()>,
     /// Held while anything types: a paste until its Enter, a key press, or a person.
     pub keyboard: tokio::sync::Mutex<()>,
-    /// The latest pastes that wrote anything, by id. Held for a whole paste, so that a duplicate waits for
-    /// the first.
+    /// The latest pastes that wrote anything, by id. Held for a whole paste, so that a duplicate waits for the first.
     pub pastes: tokio::sync::Mutex<VecDeque<(String, pb::PasteReply)>>,
 }
 
@@ -231,9 +230,11 @@ impl Session {
         let replay = {
             let State { ring, screen, last_lines, .. } = &mut *self.state();
             let is_start_lost = after < ring.start();
-            if after >= ring.end() { return Ok(Tail::default()); }
-match screen {
-None => return Ok(last_lines.clone().within(limit)),
+            if after >= ring.end() {
+                return Ok(Tail::default());
+            }
+            match screen {
+                None => return Ok(last_lines.clone().within(limit)),
                 // A full-screen program draws only what changes, so its latest output need not hold the whole picture.
                 Some(screen) if is_start_lost && screen.has(TermMode::ALT_SCREEN) => {
                     Replay { output: repaint(screen), size: screen.size(), is_start_lost }
@@ -259,8 +260,8 @@ None => return Ok(last_lines.clone().within(limit)),
         Ok(pb::Lines { lines, truncated: true, info, next: Some(next), layout: None })
     }
 
-    /// The first page of the output from offset `after`, and the offset of the next page. `None` if one page
-    /// holds it all, or if the program redraws the screen instead of writing lines.
+    /// The first page of the output from offset `after`, and the offset of the next page. `None` if one page holds it
+    /// all, or if the program redraws the screen instead of writing lines.
     fn first_page(&self, after: u64, limit: Limit) -> Option<(Replay, u64)> {
         let state = self.state();
         let from = after.max(state.ring.start());

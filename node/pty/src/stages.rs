@@ -18,15 +18,14 @@ use crate::exports::ExportsFile;
 use crate::repaint::RESET_MODES;
 use crate::screen::{Screen, piece_bytes};
 use crate::scrollback;
-use crate::session::{Session, State};
+use crate::session::{Session, SessionRecord, State};
 use crate::tail::{Limit, Tail};
-use crate::session::SessionRecord;
 use crate::util::until;
 
 /// The exit code that a shell gives a program that it cannot run.
 const CANNOT_RUN: i32 = 127;
-/// How much to read after an exit. It empties the kernel's buffer, but does not wait for a leftover process
-/// that keeps printing.
+/// How much to read after an exit. It empties the kernel's buffer, but does not wait for a leftover process that keeps
+/// printing.
 const MAX_FINAL_BYTES: u64 = 256 << 10;
 const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many batches of replies may wait for a program that does not read them. Further ones are dropped.
@@ -101,7 +100,8 @@ impl Stages {
     async fn run_stages(&self, first: Child) -> (ExitStatus, Option<pb::Exit>) {
         let engine = match self.session.stage() {
             Stage::Init => {
-                let status = self.run_init(first, &self.with_request(|request| request.init.clone().unwrap_or_default())).await;
+                let status =
+                    self.run_init(first, &self.with_request(|request| request.init.clone().unwrap_or_default())).await;
                 let exports = self.session.state().exports.take();
                 if let Some(exports) = exports {
                     let exported = exports.read().await;
@@ -150,25 +150,28 @@ impl Stages {
         let (pid, pty) = (child.pid, child.pty.clone());
         let mut exited = std::pin::pin!(self.wait_for_exit(child));
         let (status, timed_out) = tokio::select! {
-            status = &mut exited => (status, false),
-            () = until(deadline) => {
-                rove_os::sweep::kill_group(pid);
-(exited.await, true)
-            }
-        };
+                    status = &mut exited => (status, false),
+                    () = until(deadline) => {
+                        rove_os::sweep::kill_group(pid);
+        (exited.await, true)
+                    }
+                };
         match pty.keep_draining() {
             Ok(lingering) => self.session.state().lingering = lingering,
             Err(cause) => tracing::warn!(%cause, "cannot keep the init script's terminal open"),
         }
 
         self.reset_terminal();
-        if self.is_ending() { return status; }
-if status.success() {
-create_marker(Path::new(&init.success_marker)).await;
-} else {
-let what = if timed_out { format!("timed out after {limit:?}") } else { format!("failed {}", described(status)) };
-self.banner(&format!("Init script {what}. Starting the engine."));
-let failure = exit(ExitLayer::Unspecified, status, self.tail(0, Limit::EXIT).await);
+        if self.is_ending() {
+            return status;
+        }
+        if status.success() {
+            create_marker(Path::new(&init.success_marker)).await;
+        } else {
+            let what =
+                if timed_out { format!("timed out after {limit:?}") } else { format!("failed {}", described(status)) };
+            self.banner(&format!("Init script {what}. Starting the engine."));
+            let failure = exit(ExitLayer::Unspecified, status, self.tail(0, Limit::EXIT).await);
             self.session.state().init_failure = Some(failure);
         }
         status

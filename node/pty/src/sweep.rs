@@ -30,8 +30,8 @@ pub(super) fn sweep(scope: impl Fn() -> SweepScope) -> Result<()> {
     sweep::end(Reaping::Prompt, |earlier| find(&scope, earlier))
 }
 
-/// Ends the processes that outlived a killed host, whose sessions had these generations. Call it only while
-/// no session is open. Blocks.
+/// Ends the processes that outlived a killed host, whose sessions had these generations. Call it only while no session
+/// is open. Blocks.
 pub(super) fn sweep_orphans(home: &Home, generations: &[String]) -> Result<()> {
     if generations.is_empty() {
         return Ok(());
@@ -53,16 +53,14 @@ fn is_under_a_host(process: &Process) -> bool {
     super::processes::lineage(process.pid().as_u32()).is_ok_and(|mut line| line.any(|ancestor| ancestor.name == name))
 }
 
-/// The host's descendants that must end. Processes found `earlier` count even if they have lost their parent
-/// since.
+/// The host's descendants that must end. Processes found `earlier` count even if they have lost their parent since.
 fn find(scope: impl Fn() -> SweepScope, earlier: &[Identity]) -> Result<Vec<Identity>> {
     let mut system = sweep::read_processes(ProcessesToUpdate::All, basics())?;
-let host = Pid::from_u32(std::process::id());
-let children = system.processes().values().filter(|process| process.parent() == Some(host));
+    let host = Pid::from_u32(std::process::id());
+    let children = system.processes().values().filter(|process| process.parent() == Some(host));
     let mut roots: Vec<_> = children.map(Process::pid).collect();
 
-    // Asked after the process table is read, so that a session that has just started is not taken for an
-    // orphan.
+    // Asked after the process table is read, so that a session that has just started is not taken for an orphan.
     let SweepScope { ending, staying } = scope();
     roots.retain(|pid| staying.iter().all(|traces| traces.pid != Some(pid.as_u32())));
     let details = basics().with_environ(UpdateKind::Always).with_cwd(UpdateKind::Always);

@@ -99,8 +99,7 @@ pub(super) fn replayed(output: &[u8], size: Size) -> Screen {
     screen.unwrap_or_else(|| Screen::new(size, 0))
 }
 
-/// Plays as much of the end of `output` as time allows. Also returns whether that was the session's whole
-/// output.
+/// Plays as much of the end of `output` as time allows. Also returns whether that was the session's whole output.
 fn play_end(
     mut output: &[u8],
     mut is_start_lost: bool,
@@ -146,8 +145,7 @@ fn text(screen: &Screen) -> Vec<String> {
     screen.lines().into_iter().skip_while(String::is_empty).collect()
 }
 
-/// Plays output. If it ends on the alternate screen, switches to the main screen and prints the last picture
-/// there.
+/// Plays output. If it ends on the alternate screen, switches to the main screen and prints the last picture there.
 fn play(screen: &mut Screen, output: &[u8], budget: &mut Budget) -> Option<()> {
     let mut shown = Vec::new();
     // Some programs clear the alternate screen on their way out.

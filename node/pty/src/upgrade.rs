@@ -1,5 +1,5 @@
-//! Upgrades the host without ending a session: the host writes its state to a nameless file, and executes the
-//! new build.
+//! Upgrades the host without ending a session: the host writes its state to a nameless file, and executes the new
+//! build.
 //!
 //! The process stays the same, so it is still the parent of every engine, and holds the same lock and socket.
 
@@ -19,14 +19,13 @@ use prost::Message;
 use rove_proto::pb::{self, Stage};
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::exports::ExportsFile;
 use crate::device::{Pty, Size};
 use crate::draft::Draft;
+use crate::exports::ExportsFile;
 use crate::repaint::{repaint, unfinished};
 use crate::ring::Ring;
 use crate::screen::Screen;
-use crate::session::Session;
-use crate::session::SessionRecord;
+use crate::session::{Session, SessionRecord};
 
 /// This variable holds the descriptor of the file with the state.
 const VARIABLE: &str = "ROVE_PTY_HANDOVER";
@@ -63,8 +62,8 @@ pub(super) fn execute(
     let mut kept: Vec<_> = of_sessions.chain([lock.as_raw_fd(), listener.as_raw_fd()]).collect();
     let mut file = nameless_file()?;
     let state = pb::HostState { lock: lock.as_raw_fd(), listener: listener.as_raw_fd(), sessions, open_files };
-file.write_all(&state.encode_to_vec())?;
-file.rewind()?;
+    file.write_all(&state.encode_to_vec())?;
+    file.rewind()?;
     kept.push(file.as_raw_fd());
     for number in kept {
         // SAFETY: its owner cannot have run since the number was taken. If the exec fails, programs still get none of

@@ -1,7 +1,5 @@
 //! Small helpers that several parts of the host share.
 
-
-
 /// Sleeps until the deadline. Without one, sleeps for ever and sets no timer.
 pub(crate) async fn until(deadline: Option<std::time::Instant>) {
     match deadline {

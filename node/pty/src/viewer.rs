@@ -32,8 +32,8 @@ pub(super) fn attach(
     tokio::spawn(take_input(session.clone(), inputs));
 
     let pb::OpenTerminal { passive: is_passive, wants_history, .. } = open;
-let output = output(Viewer { session: session.clone(), cursor: None, size: None, is_passive, wants_history });
-let Some(terminal) = open.lent.as_ref().and_then(LentTerminal::open) else {
+    let output = output(Viewer { session: session.clone(), cursor: None, size: None, is_passive, wants_history });
+    let Some(terminal) = open.lent.as_ref().and_then(LentTerminal::open) else {
         return Ok(output.left_stream());
     };
     let direct = async_stream::stream! {
@@ -116,7 +116,7 @@ async fn take_input(session: Arc<Session>, mut inputs: Streaming<pb::TerminalInp
         match input {
             Some(Input::Keys(bytes)) => type_in(&session, &bytes, &reader.read(&bytes)).await,
             Some(Input::Resize(size)) if let Some(size) = Size::asked(size) => session.resize(size),
-_ => {}
+            _ => {}
         }
     }
 }
@@ -136,8 +136,7 @@ async fn take_keys(session: &Session, terminal: &LentTerminal) {
 }
 
 async fn type_in(session: &Session, bytes: &[u8], keys: &[Key]) {
-    // The terminal is chosen before the wait, so that keys go to the stage that they were typed at, or
-    // nowhere.
+    // The terminal is chosen before the wait, so that keys go to the stage that they were typed at, or nowhere.
     let pty = session.state().pty.clone();
     let Some(pty) = pty.filter(|_| session.stage() != Stage::Init) else { return };
     let _keyboard = session.keyboard.lock().await;

@@ -8,8 +8,7 @@ use rove_proto::{Code, Error, Result, time};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::EngineEvent;
-use crate::{Adapter, Facts, Launch, LaunchSpec, Reading, RunPhase, SessionSnapshot, Tracker};
+use crate::{Adapter, EngineEvent, Facts, Launch, LaunchSpec, Reading, RunPhase, SessionSnapshot, Tracker};
 
 /// A program that has just left line mode may be about to ask for paste mode, or to drop its input.
 const RAW_MODE_SETTLING: Duration = Duration::from_millis(300);

@@ -8,7 +8,6 @@ use crate::text::pad_argument;
 use crate::untested::Row;
 use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 
-
 impl Adapter for &'static Row {
     fn facts(&self) -> &'static Facts {
         &self.facts
@@ -32,7 +31,6 @@ impl Adapter for &'static Row {
     fn tracker(&self) -> Box<dyn Tracker> {
         Generic.tracker()
     }
-
 
     fn shows_dialog(&self, screen: &[String]) -> bool {
         ends_in_menu_footer(screen)

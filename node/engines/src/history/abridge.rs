@@ -31,8 +31,7 @@ pub(crate) struct Abridger {
 enum Place {
     #[default]
     Outside,
-    /// In the part of a string that is kept. An escape is never cut, so `escape_left` counts its remaining
-    /// bytes.
+    /// In the part of a string that is kept. An escape is never cut, so `escape_left` counts its remaining bytes.
     Head { room: usize, escape_left: u8 },
     /// In the part of a string that is dropped.
     Tail { escaped: bool },
@@ -125,8 +124,8 @@ impl Abridger {
     }
 }
 
-/// Replaces broken UTF-8 and unpaired surrogates, for which the parser would refuse a whole line.
-/// Engines written in JavaScript leave such halves wherever they cut a string.
+/// Replaces broken UTF-8 and unpaired surrogates, for which the parser would refuse a whole line. Engines written in
+/// JavaScript leave such halves wherever they cut a string.
 pub fn mend(line: &[u8]) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let line = String::from_utf8_lossy(line);

@@ -1,5 +1,4 @@
-//! Counts a transcript's messages, so that a page can say where it stands. Each byte of a file is counted
-//! once.
+//! Counts a transcript's messages, so that a page can say where it stands. Each byte of a file is counted once.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -142,4 +141,3 @@ impl Tally {
 fn fingerprint(transcript: &mut Transcript, end: u64) -> io::Result<&[u8]> {
     transcript.bytes(end.saturating_sub(FINGERPRINT_BYTES)..end)
 }
-

@@ -1,5 +1,4 @@
-//! Finds text in a conversation, from the end backwards. Only lines whose bytes could contain the text are
-//! parsed.
+//! Finds text in a conversation, from the end backwards. Only lines whose bytes could contain the text are parsed.
 
 use std::io;
 use std::path::Path;
@@ -49,7 +48,8 @@ pub struct SearchResult {
 impl Query {
     pub fn new(text: &str) -> Result<Self, regex::Error> {
         let pieces = text.split(|character: char| character.is_control() || matches!(character, '"' | '\\'));
-        let piece: String = pieces.max_by_key(|piece| piece.len()).unwrap_or("").chars().take(PREFILTER_CHARS).collect();
+        let piece: String =
+            pieces.max_by_key(|piece| piece.len()).unwrap_or("").chars().take(PREFILTER_CHARS).collect();
         Ok(Self {
             text: RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build()?,
             prefilter: bytes::RegexBuilder::new(&regex::escape(&piece)).case_insensitive(true).build()?,

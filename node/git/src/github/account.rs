@@ -3,7 +3,7 @@
 use rove_proto::{Code, Error, Result};
 
 use super::HOST;
-use super::gh::{CHANGE_TIMEOUT, GhError, Gh};
+use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Account {
@@ -36,8 +36,8 @@ enum StoredLogin {
     Unreadable(String),
 }
 
-/// gh prints the same error for no login and for a keyring that it cannot open. In the second case its
-/// settings still name the user.
+/// gh prints the same error for no login and for a keyring that it cannot open. In the second case its settings still
+/// name the user.
 async fn stored(gh: &Gh) -> Result<StoredLogin, GhError> {
     let (has_token, user) = tokio::join!(has_token(gh, HOST), gh.ask(&["config", "get", "--host", HOST, "user"]));
     if matches!(has_token, Ok(true)) {
@@ -54,8 +54,7 @@ async fn stored(gh: &Gh) -> Result<StoredLogin, GhError> {
     }
 }
 
-/// gh lists the active account first. The exit code is ignored, because any other account may be the broken
-/// one.
+/// gh lists the active account first. The exit code is ignored, because any other account may be the broken one.
 fn parse_status(report: &str) -> Account {
     let is_heading = |line: &&str| line.contains("Logged in to ") || line.starts_with("X ");
     let mut lines = report.lines().map(str::trim).skip_while(|line| !is_heading(line));
@@ -115,8 +114,7 @@ pub async fn sign_in_with(gh: &Gh, token: &str) -> Result<()> {
     Ok(())
 }
 
-/// Makes gh git's credential helper. If this fails the sign-in still counts, and `gitUsesGh` shows the
-/// failure.
+/// Makes gh git's credential helper. If this fails the sign-in still counts, and `gitUsesGh` shows the failure.
 pub(super) async fn set_up_git(gh: &Gh) {
     if let Err(cause) = gh.ask(&["auth", "setup-git", "--hostname", HOST]).await.and_then(|output| output.text()) {
         tracing::warn!("gh did not become git's credential helper: {cause}");
@@ -131,8 +129,7 @@ pub async fn sign_out(gh: &Gh) -> Result<()> {
     let sign_out = async {
         let args = ["auth", "logout", "--hostname", HOST];
         match gh.run(&args, "", CHANGE_TIMEOUT).await?.text() {
-            // A gh with several accounts has to be told which one. An older gh holds only one, and lacks the
-            // flag.
+            // A gh with several accounts has to be told which one. An older gh holds only one, and lacks the flag.
             Err(GhError::Other(words)) if words.contains("--user") => {
                 let active = gh.ask(&["config", "get", "--host", HOST, "user"]).await?.text()?;
                 gh.run(&[&args[..], &["--user", &active]].concat(), "", CHANGE_TIMEOUT).await?.text()

@@ -5,7 +5,7 @@ use std::fmt;
 use rove_proto::time;
 use serde_json::{Value, json};
 
-use super::gh::{GhError, Gh};
+use super::gh::{Gh, GhError};
 use super::repo::GithubRepo;
 
 /// The exit code of gh when it has no token.

@@ -1,5 +1,4 @@
-//! Reads the failed checks of a commit, with their logs. The text is untrusted: anyone who can change a check
-//! wrote it.
+//! Reads the failed checks of a commit, with their logs. The text is untrusted: anyone who can change a check wrote it.
 
 use std::sync::LazyLock;
 

@@ -63,8 +63,8 @@ impl Gh {
     pub(super) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("gh");
         command.args(args).current_dir(&self.dir);
-command.env_clear().envs(self.environment.variables().iter()).envs(UNATTENDED);
-let unused_tokens = TOKEN_VARIABLES.into_iter().filter(|_| !self.uses_token_variables);
+        command.env_clear().envs(self.environment.variables().iter()).envs(UNATTENDED);
+        let unused_tokens = TOKEN_VARIABLES.into_iter().filter(|_| !self.uses_token_variables);
         for name in REMOVED_VARIABLES.into_iter().chain(unused_tokens) {
             command.env_remove(name);
         }

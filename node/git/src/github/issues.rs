@@ -6,7 +6,7 @@ use rove_proto::{Code, Error};
 use serde_json::{Value, json};
 
 use super::api::{NEEDS_LOGIN, count, text};
-use super::gh::{CHANGE_TIMEOUT, GhError, Gh};
+use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 
 const DEFAULT_LIMIT: i32 = 20;
 const FIELDS: &str = "--json=number,title,state,url,updatedAt,author,labels,assignees";
@@ -23,8 +23,16 @@ impl From<GhError> for IssueError {
     fn from(failure: GhError) -> Self {
         let GhError::Other(words) = failure else { return Self::GhMissing };
         let says = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
-        if says(&["no git remotes", "none of the git remotes"]) { Self::NoRemote } else if says(&["HTTP 401"]) { Self::SignedOut } else if says(&["Could not resolve to", "HTTP 404"]) { Self::NotFound(words) } else { Self::Failed(words) }
-}
+        if says(&["no git remotes", "none of the git remotes"]) {
+            Self::NoRemote
+        } else if says(&["HTTP 401"]) {
+            Self::SignedOut
+        } else if says(&["Could not resolve to", "HTTP 404"]) {
+            Self::NotFound(words)
+        } else {
+            Self::Failed(words)
+        }
+    }
 }
 
 impl From<IssueError> for Error {
@@ -76,8 +84,8 @@ pub async fn read(gh: &Gh, number: i32) -> Result<(WorkItem, String), IssueError
     Ok((item(&issue), text(&issue["body"])))
 }
 
-/// Files an issue, and returns its URL and number. Unlike `gh issue create`, this works in a repository that
-/// lacks the label.
+/// Files an issue, and returns its URL and number. Unlike `gh issue create`, this works in a repository that lacks the
+/// label.
 pub async fn file(
     gh: &Gh,
     repo: &str,

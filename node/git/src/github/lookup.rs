@@ -38,8 +38,8 @@ pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[Wanted]) -> Result<V
             Wanted::Branch { name, .. } => {
                 let newest = "first: 10, orderBy: {field: CREATED_AT, direction: DESC}";
                 let selection = format!("pullRequests(headRefName: ${key}, {newest}) {{ nodes {{ ...Status }} }}");
-("String", json!(name), selection)
-}
+                ("String", json!(name), selection)
+            }
         };
         declared += &format!(", ${key}: {kind}!");
         selected += &format!(" {key}: {selection}");
@@ -105,8 +105,7 @@ fn run_states(pull: &Value) -> Vec<&str> {
     counts.filter(|it| it["count"] != 0).filter_map(|it| it["state"].as_str()).collect()
 }
 
-/// The counts are enough while no run has failed. Otherwise the runs are listed, because a later run may have
-/// passed.
+/// The counts are enough while no run has failed. Otherwise the runs are listed, because a later run may have passed.
 async fn checked_status(gh: &Gh, repo: &GithubRepo, pull: &Value) -> Result<PrStatus, Refusal> {
     let mut status = status(pull);
     if !are_plain(&run_states(pull)) {

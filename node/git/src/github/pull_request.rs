@@ -7,9 +7,8 @@ use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result};
 use serde_json::Value;
 
-use super::gh::GhError;
 use super::api::{self, NEEDS_LOGIN, Refusal};
-use super::gh::{CHANGE_TIMEOUT, Gh};
+use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 use super::remotes::GithubRepo;
 
 pub struct ThroughGh {
@@ -34,7 +33,7 @@ pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<Through
     let (repo, number) =
         GithubRepo::of_any_pull(url).ok_or_else(|| Error::internal(format!("{url} is not on GitHub")))?;
     let api = ThroughGh { gh: Gh::in_repo(environment, "/".as_ref()), repo };
-Ok(PullRequest { api, url: url.to_string(), number })
+    Ok(PullRequest { api, url: url.to_string(), number })
 }
 
 impl Api for ThroughGh {
@@ -44,8 +43,7 @@ impl Api for ThroughGh {
             (format!("--method={method}"), format!("--hostname={host}"), format!("repos/{owner}/{name}/{path}"));
         let mut args = vec!["api", "--include", &method, &host, &path];
         args.extend(body.is_some().then_some("--input=-"));
-        let unanswered =
-            |failure: GhError| failure.into_error(Code::GithubUnavailable, "GitHub did not answer");
+        let unanswered = |failure: GhError| failure.into_error(Code::GithubUnavailable, "GitHub did not answer");
         let input = body.map(|body| body.to_string()).unwrap_or_default();
         let output = self.gh.run(&args, &input, CHANGE_TIMEOUT).await.map_err(unanswered)?;
         if output.status.code() == Some(NEEDS_LOGIN) {

@@ -4,7 +4,7 @@ use rove_proto::pull_url::PullUrl;
 use serde::Deserialize;
 
 use super::account;
-use super::gh::{CHANGE_TIMEOUT, GhError, Gh};
+use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 
 /// A branch on GitHub.
 pub struct HeadBranch<'a> {
@@ -36,6 +36,7 @@ pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>
         url: String,
         head_repository_owner: Option<Owner>,
     }
+
     #[derive(Deserialize)]
     struct Owner {
         login: String,

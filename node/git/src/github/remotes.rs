@@ -9,8 +9,7 @@ use rove_proto::repo_id;
 use super::HOST;
 use crate::repo::remote_settings;
 
-/// Long-lived branches. A differently named branch that tracks one was only cut from it, and a push there
-/// could deploy.
+/// Long-lived branches. A differently named branch that tracks one was only cut from it, and a push there could deploy.
 const LONG_LIVED_BRANCHES: [&str; 11] =
     ["main", "master", "trunk", "dev", "develop", "next", "staging", "stable", "prod", "production", "release"];
 
@@ -84,14 +83,14 @@ impl Remotes {
         let set_by_hand = self.repos.iter().find_map(|(remote, repo)| {
             let choice = self.settings.get(&format!("remote.{remote}.gh-resolved"))?;
             let chosen = GithubRepo::of_id(&format!("{}/{}", repo.host, choice.to_lowercase()));
-Some(chosen.unwrap_or_else(|| repo.clone()))
-});
+            Some(chosen.unwrap_or_else(|| repo.clone()))
+        });
         let usual = ["upstream", "github", "origin"].into_iter().find_map(|remote| self.repos.get(remote));
         set_by_hand.or_else(|| usual.or(self.repos.values().next()).cloned())
     }
 
-    /// The fork that `branch` is pushed to, if that is not `origin`. Tracking a branch that work is cut from
-    /// does not count.
+    /// The fork that `branch` is pushed to, if that is not `origin`. Tracking a branch that work is cut from does not
+    /// count.
     pub fn fork_of(&self, branch: &str, base_ref: &str) -> Option<ForkBranch> {
         let setting = |key: &str| self.settings.get(&format!("branch.{branch}.{key}"));
         let (remote, tracked) = (setting("remote")?, setting("merge")?.strip_prefix("refs/heads/")?);

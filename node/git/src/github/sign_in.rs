@@ -1,5 +1,4 @@
-//! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine runs one at
-//! a time.
+//! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine runs one at a time.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use tokio::process::Child;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::gh::{GhError, Gh};
+use super::gh::{Gh, GhError};
 use super::{HOST, account};
 
 const CODE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -128,12 +127,12 @@ impl DeviceFlow {
         let protocol = account::protocol(gh).await?;
         let mut command = gh.command(&["auth", "login", "--web", "--hostname", HOST, "--git-protocol", &protocol]);
         // If a killed node left gh running, it could still sign in with nobody watching.
-#[cfg(target_os = "linux")]
-// SAFETY: prctl is async-signal-safe. The signal follows the spawning thread, which is the runtime's and stays.
-unsafe {
-use rustix::process::{Signal, set_parent_process_death_signal};
-command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
-}
+        #[cfg(target_os = "linux")]
+        // SAFETY: prctl is async-signal-safe. The signal follows the spawning thread, which is the runtime's and stays.
+        unsafe {
+            use rustix::process::{Signal, set_parent_process_death_signal};
+            command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?));
+        }
         let mut child = command.stdout(Stdio::null()).spawn()?;
         let ending = tokio::select! {
             biased;
@@ -185,5 +184,3 @@ fn parse_prompt(printed: &str) -> Option<pb::SignIn> {
     let url = words.find(|word| word.starts_with("https://"))?.to_owned();
     Some(pb::SignIn { state: SignInState::Pending.into(), code: Some(code), url: Some(url), error: None })
 }
-
-

@@ -1,5 +1,5 @@
-//! Checks everything that decides whether a machine can use GitHub. The checks run concurrently, each with a
-//! time limit.
+//! Checks everything that decides whether a machine can use GitHub. The checks run concurrently, each with a time
+//! limit.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::HOST;
 use super::account::{self, Account};
-use super::gh::{GhError, Gh, PROBE_TIMEOUT};
+use super::gh::{Gh, GhError, PROBE_TIMEOUT};
 use crate::Git;
 
 /// Fills in every field but `login`, which comes from the device flow.

@@ -32,8 +32,7 @@ pub struct Git {
 }
 
 impl Git {
-    /// Commands that write hold a lock on the file `write_lock` while they run; see
-    /// [`super::wait_for_orphans`].
+    /// Commands that write hold a lock on the file `write_lock` while they run; see [`super::wait_for_orphans`].
     pub fn new(env: Arc<BTreeMap<OsString, OsString>>, write_lock: PathBuf) -> Self {
         Self { env, write_lock, program: Arc::default(), runs_hooks: true }
     }
@@ -43,8 +42,7 @@ impl Git {
         self.write_lock.with_file_name(name)
     }
 
-    /// Use this to put a sandbox's commits into a checkout, because they may bring hooks or scripts that
-    /// hooks run.
+    /// Use this to put a sandbox's commits into a checkout, because they may bring hooks or scripts that hooks run.
     pub fn without_hooks(&self) -> Self {
         Self { runs_hooks: false, ..self.clone() }
     }
@@ -132,8 +130,7 @@ impl Command {
         self.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
     }
 
-    /// Lets git use `folder` even in a sandbox. The sandbox must not be able to replace that path with a
-    /// link.
+    /// Lets git use `folder` even in a sandbox. The sandbox must not be able to replace that path with a link.
     pub(crate) fn lend(mut self, folder: &Path) -> Self {
         self.lent = Some(folder.to_owned());
         self
@@ -144,8 +141,8 @@ impl Command {
         self
     }
 
-    /// Feeds `records` to stdin, each ended by a NUL. The process then holds no write lock, so use this only
-    /// for quick plumbing.
+    /// Feeds `records` to stdin, each ended by a NUL. The process then holds no write lock, so use this only for quick
+    /// plumbing.
     pub fn input(mut self, records: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         let input = self.input.get_or_insert_default();
         for record in records {
@@ -180,9 +177,11 @@ impl Command {
     }
 
     /// The paths that a command prints with `-z`.
-pub(crate) async fn paths(self) -> Result<Vec<PathBuf>> { Ok(nul_separated(&self.bytes().await?).map(path_from).collect()) }
+    pub(crate) async fn paths(self) -> Result<Vec<PathBuf>> {
+        Ok(nul_separated(&self.bytes().await?).map(path_from).collect())
+    }
 
-/// Like [`Self::text`], for commands that exit with 1 when there is no answer.
+    /// Like [`Self::text`], for commands that exit with 1 when there is no answer.
     pub async fn optional_text(self) -> Result<Option<String>> {
         let output = self.output().await?;
         match output.status.code() {

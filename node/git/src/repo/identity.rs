@@ -10,8 +10,8 @@ use rove_proto::repo_id;
 
 use crate::Repo;
 
-/// For each checkout, the HEAD that was last walked and its first commit. Cached, because finding that walks
-/// the whole history.
+/// For each checkout, the HEAD that was last walked and its first commit. Cached, because finding that walks the whole
+/// history.
 static ROOTS: LazyLock<Mutex<HashMap<PathBuf, (String, String)>>> = LazyLock::new(Mutex::default);
 
 impl Repo {

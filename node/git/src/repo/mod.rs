@@ -1,12 +1,10 @@
 //! Runs git, and reads repositories.
 //!
-//! The `git` program does every write and every status, because hooks, filters and sparse checkouts must
-//! apply. `git2` reads refs and history without starting a process, and the program is the fallback wherever
-//! `git2` fails.
+//! The `git` program does every write and every status, because hooks, filters and sparse checkouts must apply. `git2`
+//! reads refs and history without starting a process, and the program is the fallback wherever `git2` fails.
 
-mod excerpt;
 mod command;
-mod write_lock;
+mod excerpt;
 mod identity;
 mod lock;
 pub mod open;
@@ -23,11 +21,11 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod write_lock;
 
-pub(crate) use self::excerpt::Excerpt;
 pub(crate) use self::command::path_from;
 pub use self::command::{Command, Git, nul_separated};
-pub use self::write_lock::wait_for_orphans;
+pub(crate) use self::excerpt::Excerpt;
 pub use self::lock::Lock;
 pub use self::open::Repo;
 pub use self::refs::{Head, StartPoint};
@@ -36,3 +34,4 @@ pub(crate) use self::settings::remote_settings;
 pub(crate) use self::status::StatusEntry;
 pub use self::status::status;
 pub use self::transfer::{clone, init};
+pub use self::write_lock::wait_for_orphans;

@@ -40,7 +40,9 @@ impl Repo {
 
     /// The checkout that `path` lies in, and its repository's main checkout. They may be the same.
     pub async fn around(git: &Git, path: &Path) -> Option<(Self, Self)> {
-        if SandboxDir::behind(path).await.is_some() { return None; }
+        if SandboxDir::behind(path).await.is_some() {
+            return None;
+        }
         let found = Self::locate(git, path).await.ok()?;
         Some((found.clone(), found.main_checkout().await.unwrap_or(found)))
     }
@@ -85,8 +87,8 @@ impl Repo {
         if !self.is_linked() {
             return None;
         }
-        // The main checkout usually contains the git folder. A submodule's git folder lies elsewhere, and
-        // names its checkout.
+        // The main checkout usually contains the git folder. A submodule's git folder lies elsewhere, and names its
+        // checkout.
         for place in [self.common_dir().parent()?, self.common_dir()] {
             if let Ok(main) = Self::locate(&self.git, place).await
                 && main.git_dir() == self.common_dir()
@@ -127,8 +129,7 @@ impl Repo {
         self.git.write(self.root(), subcommand)
     }
 
-    /// Reads through `git2`. On `None`, ask the program: the library cannot read reftable or SHA-256, for
-    /// example.
+    /// Reads through `git2`. On `None`, ask the program: the library cannot read reftable or SHA-256, for example.
     pub(super) async fn in_process<T: Send + 'static>(
         &self,
         read: impl FnOnce(&git2::Repository) -> Result<T, git2::Error> + Send + 'static,
@@ -140,8 +141,8 @@ impl Repo {
     }
 }
 
-/// A sandbox's files decide git's answer. It must stay inside, because later commands are sandboxed by the
-/// folder that they run in.
+/// A sandbox's files decide git's answer. It must stay inside, because later commands are sandboxed by the folder that
+/// they run in.
 fn leaves_sandbox(asked_in: &Path, answer: &str) -> bool {
     SandboxDir::of(asked_in).is_some_and(|sandbox_dir| SandboxDir::of(answer.as_ref()) != Some(sandbox_dir))
 }

@@ -38,8 +38,7 @@ impl Repo {
         Ok(Head { branch, commit: self.tip("HEAD").await? })
     }
 
-    /// Reads the HEAD of one of this repository's worktrees without starting a process. On `None`, ask the
-    /// program.
+    /// Reads the HEAD of one of this repository's worktrees without starting a process. On `None`, ask the program.
     pub(crate) async fn head_of(&self, worktree: &Path) -> Option<Head> {
         rove_os::sandbox::SandboxDir::of(worktree).is_none().then_some(())?;
         let (worktree, common_dir) = (worktree.to_owned(), self.common_dir().to_owned());

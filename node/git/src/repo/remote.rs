@@ -22,8 +22,7 @@ impl PushTarget {
 }
 
 impl Repo {
-    /// Never forces. A remote that a caller gave must be a configured name, so that no URL gets onto a
-    /// command line.
+    /// Never forces. A remote that a caller gave must be a configured name, so that no URL gets onto a command line.
     pub async fn push(&self, source: &str, target: &PushTarget) -> Result<()> {
         let PushTarget { remote, branch, is_tracked, sets_upstream } = target;
         let failed = |words: &str| {
@@ -44,8 +43,8 @@ impl Repo {
         push.args(["--", remote, &refspec]).run().await.map_err(|error| failed(&error.message))
     }
 
-    /// The name that remotes have for the branch `name`, which may be given as `main` or `origin/main`.
-    /// `None` if no remote has it.
+    /// The name that remotes have for the branch `name`, which may be given as `main` or `origin/main`. `None` if no
+    /// remote has it.
     pub async fn name_on_remotes(&self, name: &str) -> Result<Option<String>> {
         let name = name.strip_prefix("refs/heads/").unwrap_or(name);
         let tracked = self.names_under("refs/remotes/").await?;
@@ -57,12 +56,12 @@ impl Repo {
     }
 
     /// Fetches the commits of a remote's ref, and changes no ref here.
-pub(crate) async fn fetch_objects(&self, remote: &str, full_name: &str) -> Result<()> {
-let options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap="];
-self.write("fetch").args(options).args(["--", remote, full_name]).run().await
-}
+    pub(crate) async fn fetch_objects(&self, remote: &str, full_name: &str) -> Result<()> {
+        let options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap="];
+        self.write("fetch").args(options).args(["--", remote, full_name]).run().await
+    }
 
-/// The messages of the commits that `tip` has and `base` lacks, oldest first.
+    /// The messages of the commits that `tip` has and `base` lacks, oldest first.
     pub async fn messages_since(&self, base: &str, tip: &str) -> Result<Vec<String>> {
         let options = ["--reverse", "--max-count=100", "--no-show-signature", "-z", "--format=%B"];
         let log = self.read("log").args(options).args([&format!("{base}..{tip}"), "--"]).bytes().await?;

@@ -25,8 +25,8 @@ impl Running {
         self.child.stdout.take().ok_or_else(|| Error::internal("git has no output"))
     }
 
-    /// Waits for the exit, and passes each line of stderr to `progress`. Lines that git overwrites are left
-    /// out of errors.
+    /// Waits for the exit, and passes each line of stderr to `progress`. Lines that git overwrites are left out of
+    /// errors.
     pub(super) async fn finish(mut self, mut progress: impl FnMut(&str)) -> Result<()> {
         let (mut unread, mut lines) = (Vec::new(), Vec::new());
         while let Some(stderr) = &mut self.child.stderr
@@ -36,14 +36,21 @@ impl Running {
                 let line: Vec<_> = unread.drain(..=end).collect();
                 // The user's `insteadOf` may have put a token into a URL that git quotes.
                 let raw = String::from_utf8_lossy(&line);
-let text = Vec::from_iter(raw.split_whitespace().map(repo_id::without_credentials)).join(" ");
-progress(&text);
+                let text = Vec::from_iter(raw.split_whitespace().map(repo_id::without_credentials)).join(" ");
+                progress(&text);
                 lines.extend((line[end] == b'\n' && !text.is_empty()).then_some(text));
                 lines.drain(..lines.len().saturating_sub(MAX_ERROR_LINES));
             }
         }
-        let status = self.child.wait().await; if let Some(guard) = self.guard { guard.release(); }
-if status.is_ok_and(|status| status.success()) { return Ok(()); }
-let lines = lines.join("\n");
-let failed = Error::new(Code::GitCommandFailed, format!("{} failed: {lines}", self.label));
-Err(failed.caused_by(Cause::in_git_output(&lines))) } }
+        let status = self.child.wait().await;
+        if let Some(guard) = self.guard {
+            guard.release();
+        }
+        if status.is_ok_and(|status| status.success()) {
+            return Ok(());
+        }
+        let lines = lines.join("\n");
+        let failed = Error::new(Code::GitCommandFailed, format!("{} failed: {lines}", self.label));
+        Err(failed.caused_by(Cause::in_git_output(&lines)))
+    }
+}

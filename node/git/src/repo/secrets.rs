@@ -27,8 +27,8 @@ impl Repo {
         let refusal = |why: String| Error::new(Code::SecretFound, format!("nothing was pushed: {why}"));
         if log.is_cut {
             let limit = MAX_SCANNED_BYTES >> 20;
-return Err(refusal(format!("the commits are over the {limit} MiB that can be scanned")));
-}
+            return Err(refusal(format!("the commits are over the {limit} MiB that can be scanned")));
+        }
         let scan = move || {
             let (text, mut commit, mut file) = (String::from_utf8_lossy(&log.bytes), "", None);
             for line in text.split('\n') {
@@ -36,7 +36,8 @@ return Err(refusal(format!("the commits are over the {limit} MiB that can be sca
                     (commit, file) = (id, None);
                 }
                 file = line.strip_prefix("+++ ").or(file);
-                if line.starts_with(['+', ' ']) && let Some(kind) = secrets.find(line)
+                if line.starts_with(['+', ' '])
+                    && let Some(kind) = secrets.find(line)
                 {
                     let place = secrets.mask(file.unwrap_or("its message"));
                     return Err(refusal(format!("the commit {commit} seems to have {kind}, in {place:.200}")));

@@ -19,8 +19,8 @@ impl Repo {
     }
 }
 
-/// The `remote.*` and `branch.*` settings of the checkout at `root`, read without starting a process. `None`
-/// if they cannot be read.
+/// The `remote.*` and `branch.*` settings of the checkout at `root`, read without starting a process. `None` if they
+/// cannot be read.
 pub(crate) async fn remote_settings(root: &Path) -> Option<BTreeMap<String, String>> {
     let root = root.to_owned();
     let read = move || {

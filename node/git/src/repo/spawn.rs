@@ -36,8 +36,7 @@ const STARTS_PROGRAMS: [&str; 7] =
 const NO_HOOKS: [&str; 4] = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"];
 /// A sandbox's settings can make git hang.
 const GIT_WITH_TIMEOUT: [&str; 4] = ["timeout", "--signal=KILL", "120", "git"];
-/// With replace refs, grafts or a commit graph, a sandbox could show other commits than the ones that it
-/// exports.
+/// With replace refs, grafts or a commit graph, a sandbox could show other commits than the ones that it exports.
 const TRUE_HISTORY: [(&str, &str); 2] = [("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_GRAFT_FILE", "/dev/null/none")];
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -71,8 +70,7 @@ impl Command {
             process.env("GIT_CEILING_DIRECTORIES", parent);
         }
 
-        // A sandbox gets no lock file, because it could write to the file or keep it locked. Its processes
-        // end with it.
+        // A sandbox gets no lock file, because it could write to the file or keep it locked. Its processes end with it.
         let kind = match self.kind {
             _ if sandbox_dir.is_some() => None,
             CommandKind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::Kind::Command),
@@ -92,7 +90,9 @@ impl Command {
         match process.spawn() {
             Ok(child) => Ok((child, guard)),
             Err(cause) => {
-                if let Some(guard) = guard { guard.release(); }
+                if let Some(guard) = guard {
+                    guard.release();
+                }
                 Err(cause)
             }
         }
@@ -115,7 +115,7 @@ impl Command {
         bwrap.detach();
         let own_index = self.env.iter().find(|(name, _)| *name == "GIT_INDEX_FILE");
         let index_folder = own_index.and_then(|(_, file)| Path::new(file).parent());
-for folder in index_folder.into_iter().chain(self.lent.as_deref()) {
+        for folder in index_folder.into_iter().chain(self.lent.as_deref()) {
             bwrap.lend(folder);
         }
         let argv = bwrap.prefix(&self.dir);

@@ -154,7 +154,8 @@ impl Repo {
         }
     }
 
-    /// Whether a remote's branch, such as `origin/main`, has the commit. If the copy here does not, the remote is asked.
+    /// Whether a remote's branch, such as `origin/main`, has the commit. If the copy here does not, the remote is
+    /// asked.
     pub async fn remote_has(&self, tracking: &str, commit: &str) -> Result<bool> {
         if let Some(known) = self.tip(&format!("refs/remotes/{tracking}")).await?
             && self.reaches(&known, checked(commit)?).await
@@ -171,7 +172,7 @@ impl Repo {
         let Some(tip) = tip else { return Ok(false) };
         if !self.has_history_of(tip).await? {
             self.fetch_objects(remote, &full_name).await?;
-}
+        }
         Ok(self.reaches(tip, checked(commit)?).await)
     }
 }

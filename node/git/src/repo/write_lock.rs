@@ -1,7 +1,7 @@
 //! Lets a restarted node wait for the git processes that a killed node left running.
 //!
-//! A git process that writes gets the lock file as its stdin, with a shared lock on it. The lock belongs to
-//! the open file rather than to the node, so it lasts until that process ends.
+//! A git process that writes gets the lock file as its stdin, with a shared lock on it. The lock belongs to the open
+//! file rather than to the node, so it lasts until that process ends.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -42,8 +42,8 @@ impl ProcessGuard {
     }
 }
 
-/// Waits up to a minute for the previous node's git processes to release `lock_file`, and then ends any that
-/// are left. Call it before starting git.
+/// Waits up to a minute for the previous node's git processes to release `lock_file`, and then ends any that are left.
+/// Call it before starting git.
 pub async fn wait_for_orphans(lock_file: &Path) {
     wait_until_free(lock_file).await;
     sweep::end_old_git_writes().await;

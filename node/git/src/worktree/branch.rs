@@ -7,8 +7,7 @@ use super::salvage::Salvage;
 use crate::Repo;
 use crate::repo::Lock;
 
-/// Deletes a branch if git allows it. With `force`, unmerged commits go under a salvage ref first, which is
-/// returned.
+/// Deletes a branch if git allows it. With `force`, unmerged commits go under a salvage ref first, which is returned.
 pub async fn delete(repo: &Repo, branch: &str, force: bool) -> Result<Option<pb::BranchAnchor>> {
     let _guard = repo.lock(Lock::Worktrees).await;
     let Some(commit) = repo.branch_tip(branch).await? else { return Ok(None) };
@@ -38,8 +37,8 @@ pub async fn is_pushed(repo: &Repo, branch: &str) -> bool {
     repo.read("rev-list").args(["-1", &unpushed, "--"]).text().await.is_ok_and(|commits| commits.is_empty())
 }
 
-/// Deletes the branch on the remote that it tracks, or else on `origin`. Also returns the ref that keeps
-/// commits which only the remote had.
+/// Deletes the branch on the remote that it tracks, or else on `origin`. Also returns the ref that keeps commits which
+/// only the remote had.
 pub async fn delete_remote(repo: &Repo, branch: &str) -> (pb::RemoteFate, Option<String>) {
     let tracked = repo.read("config").args(["--get", &format!("branch.{branch}.remote")]).optional_text().await;
     let name = tracked.ok().flatten().filter(|name| name != ".").unwrap_or_else(|| "origin".to_owned());
@@ -47,11 +46,11 @@ pub async fn delete_remote(repo: &Repo, branch: &str) -> (pb::RemoteFate, Option
     let deleted = async {
         let full_name = format!("refs/heads/{branch}");
         let tip = tip_on_remote(repo, &name, &full_name).await?;
-        // Keep the remote's commits: somebody else may have pushed, and the local branch may be deleted
-        // because it was pushed.
+        // Keep the remote's commits: somebody else may have pushed, and the local branch may be deleted because it was
+        // pushed.
         if !repo.has_history_of(&tip).await? {
             repo.fetch_objects(&name, &full_name).await?;
-}
+        }
         let others = ["-1", &tip, "--not", &format!("--exclude={branch}"), "--branches", "--tags", "--"];
         if !repo.read("rev-list").args(others).text().await?.is_empty() {
             kept = Some(Salvage::new(branch).keep(repo, &tip).await?);

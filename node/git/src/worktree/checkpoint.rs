@@ -1,8 +1,7 @@
-//! Checkpoints: a task's files as commits under `refs/rove/checkpoints/OWNER/N`. The refs are their only
-//! record.
+//! Checkpoints: a task's files as commits under `refs/rove/checkpoints/OWNER/N`. The refs are their only record.
 //!
-//! Each of the task's repositories has such a ref. The first repository's is written last, and only then does
-//! the checkpoint exist.
+//! Each of the task's repositories has such a ref. The first repository's is written last, and only then does the
+//! checkpoint exist.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +11,7 @@ use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::Checkpoint;
 use rove_proto::{Describe, Error, Result, time};
 
-use super::inventory::{Changes, ListingMode, newly_ignored, ignore_history};
+use super::inventory::{Changes, ListingMode, ignore_history, newly_ignored};
 use super::snapshot::{Index, Snapshot, commit_tree};
 use super::{Checkout, disk, lossy_files};
 use crate::{Git, Repo};
@@ -140,12 +139,13 @@ impl Capture<FrozenCopies> {
         });
         let (repositories, (changed, too_large), (suspects, large_suspects)) =
             sorted.await.describe("look at the changed files")?;
-        let left_out = [too_large, lossy_files::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
+        let left_out =
+            [too_large, lossy_files::edited(&mut index, large_suspects).await?, mounts, once_ignored].concat();
         let bytes = index.freeze([changed.clone(), suspects.clone()].concat(), filters).await?;
         ignore_history::remember(&worktree, ignored, changed.clone(), began).await?;
         let snapshot = FrozenCopies { index, bytes, changed, suspects };
-Ok(Self { worktree, checkout, is_first, head, snapshot, began, repositories, left_out })
-}
+        Ok(Self { worktree, checkout, is_first, head, snapshot, began, repositories, left_out })
+    }
 }
 
 impl Capture {
@@ -180,8 +180,8 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
     }
     let named = names_that_fit(&uncaptured);
     let last = histories.first().and_then(|history| history.last());
-    // The last checkpoint can be reused only if it names every file that is left out now. Otherwise a rewind
-    // to it would take such a file for a newer one.
+    // The last checkpoint can be reused only if it names every file that is left out now. Otherwise a rewind to it
+    // would take such a file for a newer one.
     let files: Vec<_> = captures.iter().flat_map(|it| it.left_out.iter().map(|path| it.show(path))).collect();
     let names_all =
         |last: &&Checkpoint| named.iter().all(|name| last.uncaptured.contains(name) || !files.contains(name));
@@ -246,4 +246,5 @@ pub async fn pass_on(repo: &Repo, owner: &TaskId, heir: Option<&TaskId>) -> Resu
         made.into_iter().flatten().chain([format!("delete {}", old.r#ref), String::new()])
     };
     let all = list(repo, owner).await?;
-if all.is_empty() { Ok(()) } else { update_refs(repo, all.into_iter().flat_map(instructions)).await } }
+    if all.is_empty() { Ok(()) } else { update_refs(repo, all.into_iter().flat_map(instructions)).await }
+}

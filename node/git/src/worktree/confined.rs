@@ -46,8 +46,8 @@ impl InnerPath {
         .await
     }
 
-    /// Checks the file that the path leads to, so a link cannot get around the check. A file that git does
-    /// not list counts as ignored.
+    /// Checks the file that the path leads to, so a link cannot get around the check. A file that git does not list
+    /// counts as ignored.
     pub async fn refuse_if_ignored(&self, worktree: &Repo, base: Option<&str>) -> Result<()> {
         let Some(file) = self.read(worktree.root(), 0).await? else { return Ok(()) };
         let lists = async |options: &[&str]| {

@@ -15,12 +15,11 @@ use self::relocate::relocate;
 use super::snapshot::Index;
 use super::{Checkout, disk};
 use crate::Repo;
-use crate::repo::{nul_separated, path_from};
 
 pub use self::clone_list::CloneList;
 
-/// The files in a worktree's git folder that describe its files. The others describe its commits or
-/// unfinished operations.
+/// The files in a worktree's git folder that describe its files. The others describe its commits or unfinished
+/// operations.
 const INDEX_FILES: [&str; 4] = ["index", "config.worktree", "info/sparse-checkout", "rove-once-ignored"];
 
 type CopyFile = fn(&Path, &Path) -> io::Result<()>;
@@ -76,7 +75,7 @@ pub(super) async fn fork(repo: &Repo, original: &Checkout, fork: &Checkout) -> R
 async fn repoint_fork(fork: &Repo, original: &Checkout) -> Result<()> {
     let list = async |flags: &[&str]| {
         let names = fork.read("ls-files").arg("-z").args(flags).paths().await?;
-Ok::<Vec<_>, Error>(names.iter().map(|name| fork.root().join(name)).collect())
+        Ok::<Vec<_>, Error>(names.iter().map(|name| fork.root().join(name)).collect())
     };
     let (untracked, from) = (list(&["--others", "--directory"]).await?, original.path.clone());
     let relocated = disk::run(fork.root(), move |root| {
@@ -136,8 +135,10 @@ fn copy_tree(from: &Path, to: &Path, copy_file: CopyFile) -> io::Result<()> {
             return std::os::unix::fs::symlink(fs::read_link(from)?, to);
         } else if metadata.is_dir() {
             fs::create_dir(to)?;
-            for child in disk::children(from)? { copy_tree(&child.path(), &to.join(child.file_name()), copy_file)?; }
-} else if metadata.is_file() {
+            for child in disk::children(from)? {
+                copy_tree(&child.path(), &to.join(child.file_name()), copy_file)?;
+            }
+        } else if metadata.is_file() {
             copy_file(from, to)?;
             File::open(to)?.set_modified(metadata.modified()?)?;
         } else {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Describe, Error, Result};
+use rove_proto::{Code, Error, Result};
 use rove_runtime::fail_point;
 use rustix::fs::{Access, access};
 
@@ -104,8 +104,8 @@ pub async fn undo_cut(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Res
     if let Some(sandbox_dir) = checkout.sandbox_dir() {
         return super::sandboxed::undo_cut(repo, checkout, &sandbox_dir, new_branch).await;
     }
-    // Once the files were checked out, somebody may have edited them. If the folder is gone, an undo may have
-    // been under way.
+    // Once the files were checked out, somebody may have edited them. If the folder is gone, an undo may have been
+    // under way.
     let checked_out = WorktreeEntry::find(repo, &checkout.path).await?.is_some_and(|entry| entry.checked_out);
     if checked_out || disk::check(&checkout.path, disk::is_vacant).await {
         force_remove(repo, checkout).await?;

@@ -1,7 +1,7 @@
 //! Shows what a worktree has changed, as a list of files or as a patch.
 //!
-//! Git does the comparing, so a link is compared as text and is never followed. Git is given a copy of the
-//! index, because it would otherwise refresh the real one.
+//! Git does the comparing, so a link is compared as text and is never followed. Git is given a copy of the index,
+//! because it would otherwise refresh the real one.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -9,9 +9,9 @@ use std::path::Path;
 use rove_proto::Result;
 use rove_proto::pb::{self, DiffScope, PreviewKind};
 
-use super::raw_change::RawChange;
 use super::confined::{FileStart, InnerPath};
 use super::inventory::once_ignored;
+use super::raw_change::RawChange;
 use super::snapshot::Index;
 use super::{Checkout, Target};
 use crate::Repo;
@@ -72,8 +72,7 @@ impl<'a> Comparison<'a> {
         Self { worktree: repo, scope: DiffScope::Branch, revisions: range.into(), index: None, warning: None }
     }
 
-    /// Compares the worktree's files with `fork`, or else with HEAD. `base` is the commit that the task began
-    /// at.
+    /// Compares the worktree's files with `fork`, or else with HEAD. `base` is the commit that the task began at.
     pub async fn with_files(worktree: &'a Repo, fork: Option<String>, base: Option<&str>) -> Result<Self> {
         let (scope, start) = match (fork, worktree.tip("HEAD").await?) {
             (Some(fork), _) => (DiffScope::Task, fork),
@@ -111,12 +110,12 @@ impl<'a> Comparison<'a> {
             let counts = counts.get(path).copied();
             let [added, deleted] = counts.unwrap_or_default();
             let status = if change.letter == 'A' && untracked.contains(path) { '?' } else { change.letter }.into();
-let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
-let (path, old_path) = (text(path), old_path.map(text));
-let scope = self.scope.into();
-let change = Some(change.in_words(counts, old_path.as_deref()));
-files.push(pb::ChangedFile { path, status, added, deleted, scope, old_path, change, garbled });
-}
+            let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
+            let (path, old_path) = (text(path), old_path.map(text));
+            let scope = self.scope.into();
+            let change = Some(change.in_words(counts, old_path.as_deref()));
+            files.push(pb::ChangedFile { path, status, added, deleted, scope, old_path, change, garbled });
+        }
         Ok((files, names.is_cut))
     }
 

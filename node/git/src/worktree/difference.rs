@@ -50,7 +50,7 @@ pub(super) async fn differences(repo: &Repo, from: &str, to: &str) -> Result<Vec
         let fields: Vec<_> = str::from_utf8(summary).ok()?.trim_start_matches(':').split(' ').collect();
         let [old_mode, new_mode, old, new, _] = fields[..] else { return None };
         let (before, after) = (format!("{old_mode} {old}"), format!("{new_mode} {new}"));
-Some(Difference { path: path_from(path), before, after })
-};
+        Some(Difference { path: path_from(path), before, after })
+    };
     Ok(records.as_chunks().0.iter().filter_map(parse).collect())
 }

@@ -1,5 +1,5 @@
-//! Walks and deletes folders, never through a link or a mount. Most functions block; call them through
-//! [`run`] or [`check`].
+//! Walks and deletes folders, never through a link or a mount. Most functions block; call them through [`run`] or
+//! [`check`].
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -16,7 +16,9 @@ pub(super) fn beside(path: &Path, purpose: &str) -> PathBuf {
     path.with_file_name(format!(".{}.{purpose}", path.file_name().unwrap_or_default().display()))
 }
 
-pub(super) fn is_hidden(path: &Path) -> bool { path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) }
+pub(super) fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
 
 /// Whether `path` is one of `folders`, or lies in one.
 pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
@@ -106,8 +108,10 @@ pub(super) fn files_within(root: &Path, path: &Path, mounts: &[PathBuf]) -> io::
     }
     while let Some(path) = pending.pop() {
         let place = root.join(&path);
-        if is_within(&path, mounts) { continue; }
-let metadata = match place.symlink_metadata() {
+        if is_within(&path, mounts) {
+            continue;
+        }
+        let metadata = match place.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };
@@ -215,5 +219,6 @@ pub(super) async fn check(path: &Path, test: fn(&Path) -> bool) -> bool {
 }
 
 /// Runs [`delete`] off the async runtime.
-pub(super) async fn remove(folder: &Path) -> rove_proto::Result<()> { run(folder, delete).await.describe(format!("delete {}", folder.display())) }
-
+pub(super) async fn remove(folder: &Path) -> rove_proto::Result<()> {
+    run(folder, delete).await.describe(format!("delete {}", folder.display()))
+}

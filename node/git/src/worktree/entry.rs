@@ -30,8 +30,8 @@ impl WorktreeEntry {
         Ok(all(repo).await?.into_iter().find(|entry| entry.worktree.as_ref() == Some(&place)))
     }
 
-    /// Renames the entry first, because a half-deleted entry would no longer name its worktree, and would
-    /// stay for ever.
+    /// Renames the entry first, because a half-deleted entry would no longer name its worktree, and would stay for
+    /// ever.
     pub(super) async fn delete(&self, repo: &Repo) -> Result<()> {
         let _guard = repo.lock(Lock::Worktrees).await;
         let bin = repo.common_dir().join("rove-removing");

@@ -44,8 +44,8 @@ impl Filters {
         })
     }
 
-    /// Makes the filters run in `checkout` for a command that works elsewhere, because a filter may be a
-    /// script in the checkout.
+    /// Makes the filters run in `checkout` for a command that works elsewhere, because a filter may be a script in the
+    /// checkout.
     pub(super) fn run_in(&self, checkout: &Repo, command: Command) -> Command {
         let command = command.env("ROVE_FILTER_FOLDER", checkout.root());
         self.0.iter().fold(command, |command, Filter { section, key, script }| {

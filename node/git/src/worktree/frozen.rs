@@ -1,5 +1,5 @@
-//! Copies changed files as they are now. Copying is far quicker than storing, so storing can then run while
-//! the files change.
+//! Copies changed files as they are now. Copying is far quicker than storing, so storing can then run while the files
+//! change.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -11,8 +11,8 @@ use super::disk;
 
 const ATTRIBUTES: &str = ".gitattributes";
 
-/// Copies the `paths` that are files or links, and the attributes that say how git stores them. Returns their
-/// size. Blocks.
+/// Copies the `paths` that are files or links, and the attributes that say how git stores them. Returns their size.
+/// Blocks.
 pub(super) fn copy(root: &Path, paths: &[PathBuf], to: &Path) -> io::Result<u64> {
     let mut folders = BTreeSet::from([Path::new("")]);
     // A folder sorts after its parent, so one that lies behind a link is never reached.

@@ -25,7 +25,8 @@ pub(super) struct IgnoreRule {
 
 pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>) -> Result<Matched> {
     // The dot keeps a name that begins with a colon from reading as a pattern.
-    let paths: Vec<_> = paths.map(|path| Path::new(".").join(path)).collect(); let mut matched = Matched::default();
+    let paths: Vec<_> = paths.map(|path| Path::new(".").join(path)).collect();
+    let mut matched = Matched::default();
     if paths.is_empty() {
         return Ok(matched);
     }

@@ -81,8 +81,7 @@ pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<S
     Ok(Checkout { base_ref: name, base_commit: commit, ..checkout })
 }
 
-/// Describes a branch that another program cut from `base`, or else from the branch of `repo`. Writes
-/// nothing.
+/// Describes a branch that another program cut from `base`, or else from the branch of `repo`. Writes nothing.
 pub async fn recall(repo: &Repo, branch: &str, path: PathBuf, base: Option<&str>) -> Result<Checkout> {
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let (root, current) = (repo.root().to_owned(), repo.head().await?.branch);

@@ -29,8 +29,7 @@ pub async fn refs(worktree: &Repo) -> Result<pb::WorktreeRefsReply> {
     Ok(pb::WorktreeRefsReply { branches, remotes, tags, commits, truncated })
 }
 
-/// Returns one more name than a reply shows, to reveal truncation. Aliases such as `origin/HEAD` are left
-/// out.
+/// Returns one more name than a reply shows, to reveal truncation. Aliases such as `origin/HEAD` are left out.
 async fn newest_under(worktree: &Repo, prefix: &str) -> Result<Vec<String>> {
     let options = ["--sort=-creatordate", "--format=%(if)%(symref)%(then)%(else)%(refname:lstrip=2)%(end)"];
     let names = worktree.read("for-each-ref").args(options).args(["--", prefix]).lines().await?;

@@ -1,5 +1,4 @@
-//! Finds the files that git would not restore byte for byte, because a clean filter or line-end conversion
-//! drops bytes.
+//! Finds the files that git would not restore byte for byte, because a clean filter or line-end conversion drops bytes.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -68,8 +67,8 @@ async fn raw_ids(index: &Index, paths: &[PathBuf]) -> Result<Vec<String>> {
     Ok(ids)
 }
 
-/// Stores the `paths` that git would alter exactly as they are on disk. Returns a line of `update-index
-/// --index-info` for each.
+/// Stores the `paths` that git would alter exactly as they are on disk. Returns a line of `update-index --index-info`
+/// for each.
 pub(super) async fn store_lossy(index: &Index, paths: &[PathBuf]) -> Result<Vec<OsString>> {
     let (converted, mut in_lfs) = converted(index, paths).await?;
     // `git lfs prune` keeps nothing for Rove's refs. Checking out leaves a file alone if it is not a pointer.
@@ -133,6 +132,6 @@ async fn round_trips(index: &Index, path: &Path, blob: &str) -> Result<bool> {
     place.push(path);
     let checked_out = index.repo().read("cat-file").arg("--filters").arg(place).arg(blob).bytes().await;
     let on_disk = disk::run(&index.files().join(path), |file| rove_os::sandbox::read(file, 1 << 40)).await;
-let on_disk = on_disk.describe(format!("read {}", path.display()))?;
-Ok(checked_out.is_ok_and(|bytes| bytes == on_disk))
+    let on_disk = on_disk.describe(format!("read {}", path.display()))?;
+    Ok(checked_out.is_ok_and(|bytes| bytes == on_disk))
 }

@@ -1,5 +1,4 @@
-//! Measures how much work a worktree and its branch hold. A value that cannot be measured is `None`, never
-//! zero.
+//! Measures how much work a worktree and its branch hold. A value that cannot be measured is `None`, never zero.
 
 use std::path::Path;
 
@@ -24,8 +23,7 @@ pub async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {
     Some(counts)
 }
 
-/// The uncommitted files, apart from worktrees inside the checkout and files that have been ignored since
-/// `base`.
+/// The uncommitted files, apart from worktrees inside the checkout and files that have been ignored since `base`.
 pub async fn uncommitted_files(repo: &Repo, base: &str) -> Result<Vec<String>> {
     let inner = async {
         if SandboxDir::of(repo.root()).is_some() { Ok(Vec::new()) } else { entry::worktree_paths(repo).await }
@@ -59,8 +57,8 @@ pub async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
     pb::Base { head, ..measured.await.unwrap_or_default() }
 }
 
-/// The commit of the task's branch in `holder`, and the name of the worktree's HEAD if that is something
-/// else. If an agent has renamed the branch, the worktree's commit is used.
+/// The commit of the task's branch in `holder`, and the name of the worktree's HEAD if that is something else. If an
+/// agent has renamed the branch, the worktree's commit is used.
 pub async fn tips(repo: &Repo, holder: &Repo, checkout: &Checkout) -> (Option<String>, Option<String>) {
     match tip(repo, checkout).await {
         (commit, None) => (commit, None),
@@ -107,8 +105,8 @@ pub async fn has_hidden_edits(git: &Git, worktree: &Path) -> bool {
     !hidden.await.is_ok_and(|hidden| hidden.is_empty())
 }
 
-/// A warning if the worktree has commits that landing the task's branch would leave out. `is_first` says
-/// whether this is the task's first repository, the only one whose branch `update` can change.
+/// A warning if the worktree has commits that landing the task's branch would leave out. `is_first` says whether this
+/// is the task's first repository, the only one whose branch `update` can change.
 pub async fn strayed(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option<String> {
     let (Some(tip), Some(head)) = tip(repo, checkout).await else { return None };
     let repo = checkout.holder(repo).await.ok()?;

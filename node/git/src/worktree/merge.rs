@@ -40,7 +40,7 @@ pub struct Merge {
     /// After an earlier squash, the branch's commit that the squash took.
     pub squashed: Option<String>,
     /// After an earlier squash, a merge of `base` into `tip`, which git merges in place of `tip`.
-bridge: Option<String>,
+    bridge: Option<String>,
     /// The merge is undone if a hook changes its tree.
     #[serde(default)]
     pub is_verified: bool,
@@ -236,8 +236,8 @@ async fn keep_if_unaltered(repo: &Repo, merge: &Merge, commit: String) -> Result
     }
     let name = format!("refs/heads/{}", merge.landed_on);
     let reason = "Take back an unverified merge";
-repo.write("update-ref").args(["-m", reason, "--", &name, &merge.base, &made]).run().await?;
-// Only the index forgets what the hook added. Those files stay, since they may be the user's.
+    repo.write("update-ref").args(["-m", reason, "--", &name, &merge.base, &made]).run().await?;
+    // Only the index forgets what the hook added. Those files stay, since they may be the user's.
     repo.write("reset").args(["--quiet", &merge.tree, "--", "."]).run().await?;
     undo(repo, merge, true, LaterEdits::Salvage).await?;
     let files = super::shown(altered.iter().map(|file| &file.path));
@@ -272,7 +272,10 @@ async fn commit(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<()>
         git("commit").args(["--quiet", "--message", &merge.message]).run().await
     } else {
         let fast_forward = if merge.catches_up { "--ff" } else { "--no-ff" };
-        command.args(["--no-squash", fast_forward, "--commit", "--message", &merge.message, merge.other_side()]).run().await
+        command
+            .args(["--no-squash", fast_forward, "--commit", "--message", &merge.message, merge.other_side()])
+            .run()
+            .await
     }
 }
 

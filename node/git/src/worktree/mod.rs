@@ -1,11 +1,9 @@
 //! Cuts (creates), measures, lands and removes worktrees.
 //!
-//! Nothing here loses work: a worktree that cannot be read counts as unsafe to remove, and force salvages
-//! first. Each operation of several steps can be finished or undone after a crash. Tasks and the store are
-//! unknown at this level.
+//! Nothing here loses work: a worktree that cannot be read counts as unsafe to remove, and force salvages first. Each
+//! operation of several steps can be finished or undone after a crash. Tasks and the store are unknown at this level.
 
 pub mod branch;
-mod raw_change;
 pub mod checkpoint;
 pub mod confined;
 mod copy;
@@ -21,6 +19,7 @@ mod ignore_rules;
 pub mod inventory;
 pub mod linked;
 pub mod listing;
+mod lossy_files;
 mod measure;
 mod merge;
 mod mounts;
@@ -29,6 +28,7 @@ mod overlay;
 pub mod packed_checkout;
 pub mod pending;
 mod plan;
+mod raw_change;
 mod receiver;
 mod remove;
 mod reserve;
@@ -44,7 +44,6 @@ mod target;
 mod tests;
 pub mod trash;
 pub mod usage;
-mod lossy_files;
 
 use std::path::{Path, PathBuf};
 
@@ -102,9 +101,11 @@ impl Checkout {
     }
 
     /// Like [`Self::open`], for a caller that has not opened the repository.
-async fn open_with(&self, git: &Git) -> Result<Repo> { self.open(&Repo::open(git, &self.repo).await?).await }
+    async fn open_with(&self, git: &Git) -> Result<Repo> {
+        self.open(&Repo::open(git, &self.repo).await?).await
+    }
 
-/// Opens the folder, provided that it is still a checkout of `repo`.
+    /// Opens the folder, provided that it is still a checkout of `repo`.
     pub async fn open(&self, repo: &Repo) -> Result<Repo> {
         let worktree = Repo::open(repo.git(), &self.path).await?;
         if self.sandbox_dir().is_none() && worktree.common_dir() != repo.common_dir() {

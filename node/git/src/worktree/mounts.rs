@@ -1,5 +1,4 @@
-//! Finds the mounts inside a folder. Their files do not belong to the folder, so no walk or deletion enters
-//! them.
+//! Finds the mounts inside a folder. Their files do not belong to the folder, so no walk or deletion enters them.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

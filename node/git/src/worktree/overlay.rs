@@ -1,5 +1,4 @@
-//! Writes the difference between two trees onto a checkout, including files that a sparse checkout leaves
-//! out.
+//! Writes the difference between two trees onto a checkout, including files that a sparse checkout leaves out.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -39,7 +38,10 @@ pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
         Index::holding(worktree, entries(|edit| &edit.after)),
     )?;
     let tree = after.write_tree().await?;
-    not_sparse(before.writing_command("read-tree")).args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
+    not_sparse(before.writing_command("read-tree"))
+        .args(["--reset", "-u", "--no-recurse-submodules", &tree])
+        .run()
+        .await
 }
 
 /// Makes a command ignore the patterns of a sparse checkout.

@@ -5,8 +5,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rove_proto::targets::is_commit_id;
 use rove_proto::ids::TaskId;
+use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Describe, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -194,8 +194,8 @@ impl PackedCheckout {
         self.tip.as_deref().into_iter().chain(trees).collect()
     }
 
-    /// The base keeps its name only if that name reaches the fork point here. Otherwise other people's
-    /// commits would count as the task's.
+    /// The base keeps its name only if that name reaches the fork point here. Otherwise other people's commits would
+    /// count as the task's.
     pub async fn base_in(&self, repo: &Repo, theirs: &Checkout) -> StartPoint {
         let commit = self.fork_point.as_ref().unwrap_or(&theirs.base_commit).clone();
         let lacking = async { repo.ahead_behind(&commit, &repo.resolve(&theirs.base_ref).await.ok()??).await.ok() };

@@ -1,5 +1,4 @@
-//! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they survive a
-//! restart.
+//! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they survive a restart.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,7 +10,7 @@ use rove_runtime::Home;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::{Capture, FrozenCopies, Frozen};
+use super::checkpoint::{Capture, Frozen, FrozenCopies};
 use super::snapshot::{FROZEN, Index};
 use super::{Checkout, disk, trash};
 use crate::Git;
@@ -59,7 +58,16 @@ impl Pending {
                 index.move_to(&folder.path().join(captures.len().to_string()))?;
                 let [changed, suspects, repositories, left_out] =
                     [changed, suspects, repositories, left_out].map(convert);
-                captures.push(CaptureRecord { checkout, head, began, bytes, changed, suspects, repositories, left_out });
+                captures.push(CaptureRecord {
+                    checkout,
+                    head,
+                    began,
+                    bytes,
+                    changed,
+                    suspects,
+                    repositories,
+                    left_out,
+                });
             }
             fs::write(folder.path().join(NOTE), serde_json::to_vec(&Note { turn, captures })?).map(|()| folder)
         });
@@ -84,8 +92,8 @@ impl Pending {
             Ok(whole.collect())
         });
         let warn = |cause: &io::Error| tracing::warn!("cannot look for pending checkpoints: {cause}");
-found.await.inspect_err(warn).unwrap_or_default()
-}
+        found.await.inspect_err(warn).unwrap_or_default()
+    }
 
     pub async fn open(&self, git: &Git) -> Result<Frozen> {
         let note = disk::run(&self.0, read::<IgnoredAny>).await.describe("read the note of a pending checkpoint")?;

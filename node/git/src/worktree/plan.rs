@@ -31,8 +31,8 @@ pub struct EarlierLanding<'a> {
 }
 
 impl EarlierLanding<'_> {
-    /// Whether the landing was a squash that `target` has and `tip` has not merged. Git would then use the
-    /// wrong merge base, and bring back anything that the branch has removed since.
+    /// Whether the landing was a squash that `target` has and `tip` has not merged. Git would then use the wrong merge
+    /// base, and bring back anything that the branch has removed since.
     pub async fn is_unknown_to_git(self, holder: &Repo, target: &str, tip: &str) -> bool {
         !holder.reaches(target, self.tip).await
             && holder.reaches(target, self.commit).await
@@ -124,8 +124,8 @@ impl Plan {
         holder.merge_base(&self.history, commit).await?.ok_or_else(unrelated)
     }
 
-    /// The two ends of the task's diff. A merge with conflicts has no result to show, so the branch's own
-    /// changes are shown.
+    /// The two ends of the task's diff. A merge with conflicts has no result to show, so the branch's own changes are
+    /// shown.
     pub async fn range(&self, holder: &Repo) -> Result<[String; 2]> {
         Ok(match self.conflicts {
             None => [self.start_tree.clone(), self.tree.clone()],
@@ -256,15 +256,13 @@ pub async fn holds_own_commits(holder: &Repo, branch: &str, target: &str, publis
     })
 }
 
-/// The published commits that the task merged and the target lacks, and a commit of the target that includes
-/// them.
+/// The published commits that the task merged and the target lacks, and a commit of the target that includes them.
 async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Option<(pb::Upstream, String)>> {
     let Some(pb::Revision { name, commit }) = work.published.clone().filter(|it| it.commit != target.commit) else {
         return Ok(None);
     };
     let (commits, unpublished) = holder.ahead_behind(&commit, &target.commit).await?;
-    // Commits that the task merely began with came from another branch or machine, and have to show in its
-    // diff.
+    // Commits that the task merely began with came from another branch or machine, and have to show in its diff.
     if commits == 0 || name != work.base_ref && holder.reaches(work.base_commit, &commit).await {
         return Ok(None);
     }
@@ -279,16 +277,14 @@ async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Opt
     Ok(Some((pb::Upstream { r#ref: name, commit, commits }, start)))
 }
 
-/// Makes a merge commit in the user's name with exactly this tree, for a merge that git could not work out by
-/// itself.
+/// Makes a merge commit in the user's name with exactly this tree, for a merge that git could not work out by itself.
 pub async fn merge_commit(repo: &Repo, tree: &str, [one, other]: [&str; 2], message: &str) -> Result<String> {
     let signs = repo.read("config").args(["--type=bool", "--get", "commit.gpgSign"]).optional_text().await?;
     let signing = if signs.as_deref() == Some("true") { "--gpg-sign" } else { "--no-gpg-sign" };
     repo.write("commit-tree").args([signing, "-m", message, "-p", one, "-p", other, tree]).text().await
 }
 
-/// Makes a merge commit that no ref holds. Its id is the same each time, so planning again stores nothing
-/// new.
+/// Makes a merge commit that no ref holds. Its id is the same each time, so planning again stores nothing new.
 async fn trial_commit(repo: &Repo, tree: &str, [one, other]: [&String; 2]) -> Result<String> {
     let mut commit =
         repo.read("commit-tree").args(["--no-gpg-sign", "-m", "Trial merge", "-p", one, "-p", other, tree]);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::difference::{Difference, differences};
 use super::{Plan, disk, entry, shown, some_of};
 use crate::Repo;
-use crate::repo::{Head, Lock, nul_separated, path_from, status};
+use crate::repo::{Head, Lock, status};
 
 const PATHS_PER_COMMAND: usize = 100;
 
@@ -92,8 +92,8 @@ impl Receiver {
         Ok(())
     }
 
-    /// Opens the checkout. A scratch worktree is created first, along with the branch at `commit` if only a
-    /// remote had it.
+    /// Opens the checkout. A scratch worktree is created first, along with the branch at `commit` if only a remote had
+    /// it.
     pub(super) async fn open(&self, repo: &Repo, branch: &str, commit: &str) -> Result<Repo> {
         let path = match self {
             Self::MainCheckout => return Ok(repo.clone()),

@@ -1,7 +1,7 @@
 //! Removes a worktree. Every removal goes through here.
 //!
-//! Work is saved first. The folder is then renamed away in one step and deleted in the background. So a crash
-//! leaves the folder either whole or out of the way, and the next call can tell which.
+//! Work is saved first. The folder is then renamed away in one step and deleted in the background. So a crash leaves
+//! the folder either whole or out of the way, and the next call can tell which.
 
 use std::path::{Path, PathBuf};
 
@@ -142,8 +142,7 @@ impl Salvager<'_> {
         Ok(())
     }
 
-    /// Moves the work that git must not store out of the worktree. Call it last, because the rest is then
-    /// discarded.
+    /// Moves the work that git must not store out of the worktree. Call it last, because the rest is then discarded.
     pub(super) async fn keep_files(&mut self, inventory: &Inventory, fallback: PathBuf) -> Result<()> {
         let (checkout, paths) = (self.checkout, inventory.files_to_keep());
         if !paths.is_empty() {
@@ -165,7 +164,8 @@ impl Salvager<'_> {
         Ok(moved)
     }
 
-    /// Saves what git's entry holds apart from the folder: its HEAD and reflog, its index, and submodules' repositories.
+    /// Saves what git's entry holds apart from the folder: its HEAD and reflog, its index, and submodules'
+    /// repositories.
     async fn save_entry(
         &mut self,
         repo: &Repo,

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-
 use parking_lot::Mutex;
 use rove_proto::{Code, Error, Result, blocking};
 
@@ -52,7 +51,6 @@ struct Claim {
 }
 
 static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
-
 
 /// The worktrees that were removed last from each repository's folder, newest first.
 static FREED: Mutex<BTreeMap<PathBuf, VecDeque<PathBuf>>> = Mutex::new(BTreeMap::new());

@@ -1,5 +1,4 @@
-//! Puts a task's files back as they were at a checkpoint. A file is replaced only if the undo checkpoint
-//! holds it.
+//! Puts a task's files back as they were at a checkpoint. A file is replaced only if the undo checkpoint holds it.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

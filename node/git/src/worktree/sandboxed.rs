@@ -1,7 +1,7 @@
 //! Creates a sandbox's private clone, exports its commits, and removes it.
 //!
-//! Once anything has run in the sandbox, only a git inside the same sandbox reads the clone. Commits come out
-//! as a pack, which holds no settings and no hooks.
+//! Once anything has run in the sandbox, only a git inside the same sandbox reads the clone. Commits come out as a
+//! pack, which holds no settings and no hooks.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -12,7 +12,7 @@ use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::fail_point;
 
 use super::inventory::{Inventory, commits, unreadable};
-use super::remove::{WorktreeState, Salvager};
+use super::remove::{Salvager, WorktreeState};
 use super::{Checkout, disk, entry, salvage, trash};
 use crate::repo::{Excerpt, Lock};
 use crate::{Git, Repo};
@@ -22,8 +22,7 @@ const DEAD_END: &str = "gitdir: /dev/null/this is a sandbox; see `rove api expor
 const MAX_BORROWED: usize = 8;
 const MAX_OTHER_TIPS: usize = 100;
 
-/// Also makes the branch in the repository, which reserves its name and keeps the objects that the clone
-/// borrows.
+/// Also makes the branch in the repository, which reserves its name and keeps the objects that the clone borrows.
 pub async fn cut(
     repo: &Repo,
     checkout: &Checkout,
@@ -59,8 +58,8 @@ async fn fill(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, hidden
         layout.save(&own)
     };
     blocking(move || lay_out().describe("make the sandbox")).await?;
-    // Nothing has run in the sandbox yet, so this git can run outside. Like git inside, it has none of the
-    // user's filters.
+    // Nothing has run in the sandbox yet, so this git can run outside. Like git inside, it has none of the user's
+    // filters.
     let checking_out = repo.write("read-tree").args(["--reset", "-u", "HEAD"]).env("GIT_CONFIG_GLOBAL", "/dev/null");
     let checking_out = checking_out.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", sandbox_dir.git_dir());
     checking_out.env("GIT_WORK_TREE", sandbox_dir.work()).run().await
@@ -133,8 +132,7 @@ fn base_ref(checkout: &Checkout) -> Option<String> {
     (*name != checkout.base_commit).then_some(full)
 }
 
-/// The prefix of the refs that keep the later bases which a clone has borrowed, whatever becomes of their
-/// branch.
+/// The prefix of the refs that keep the later bases which a clone has borrowed, whatever becomes of their branch.
 fn borrowed_refs(sandbox_dir: &SandboxDir) -> String {
     format!("refs/rove/borrowed/{}/", sandbox_dir.task())
 }
@@ -148,10 +146,20 @@ pub(super) async fn move_base(repo: &Repo, clone: &Repo, checkout: &Checkout, co
 }
 
 /// Undoes a cut that did not finish. Safe to repeat.
-pub(super) async fn undo_cut(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, new_branch: bool) -> Result<()> {
+pub(super) async fn undo_cut(
+    repo: &Repo,
+    checkout: &Checkout,
+    sandbox_dir: &SandboxDir,
+    new_branch: bool,
+) -> Result<()> {
     let Checkout { branch, base_commit, .. } = checkout;
-    if new_branch { disk::remove(sandbox_dir.root()).await?; } else { disk::remove(&sandbox_dir.work()).await?; disk::remove(&sandbox_dir.git_dir()).await?; }
-if new_branch && repo.branch_tip(branch).await?.as_ref() == Some(base_commit) {
+    if new_branch {
+        disk::remove(sandbox_dir.root()).await?;
+    } else {
+        disk::remove(&sandbox_dir.work()).await?;
+        disk::remove(&sandbox_dir.git_dir()).await?;
+    }
+    if new_branch && repo.branch_tip(branch).await?.as_ref() == Some(base_commit) {
         repo.write("update-ref").args(["-d", "--", &format!("refs/heads/{branch}"), base_commit]).run().await?;
     }
     Ok(())
@@ -203,8 +211,7 @@ pub(super) async fn inventory(git: &Git, checkout: &Checkout) -> Result<Inventor
     let mut inventory = Inventory::take(&Repo::open(git, &checkout.path).await?, checkout).await?;
     // The clone's own commits are all exported anyway.
     inventory.own.commits.clear();
-    // Large files are moved rather than stored, because they would fill the user's repository, which has no
-    // size limit.
+    // Large files are moved rather than stored, because they would fill the user's repository, which has no size limit.
     let changed = std::mem::take(&mut inventory.own.to_store);
     let sorted = disk::run(&checkout.path, |root| Ok(super::checkpoint::split_by_size(root, changed)));
     let (fitting, too_large) = sorted.await.describe("look at the changed files")?;
@@ -253,7 +260,10 @@ pub(super) async fn remove(
     // The repository itself may be gone.
     if let Ok(repo) = Repo::open(git, &checkout.repo).await {
         for commit in repo.names_under(&borrowed_refs(sandbox_dir)).await? {
-            repo.write("update-ref").args(["-d", "--", &format!("{}{commit}", borrowed_refs(sandbox_dir))]).run().await?;
+            repo.write("update-ref")
+                .args(["-d", "--", &format!("{}{commit}", borrowed_refs(sandbox_dir))])
+                .run()
+                .await?;
         }
     }
     Ok(())
@@ -275,7 +285,9 @@ async fn save(salvager: &mut Salvager<'_>, sandbox_dir: &SandboxDir, inventory: 
     let mut tips = list().args(lasting).lines().await?;
     tips.extend(list().args(["--walk-reflogs", "refs/stash", "--"]).lines().await?);
     tips.extend(commits::autostashes(clone).await);
-    let logged = commits::unreachable_from(salvager.git, clone.git_dir(), &[&["HEAD"], &commits::LASTING_REFS[..]].concat()).await?;
+    let logged =
+        commits::unreachable_from(salvager.git, clone.git_dir(), &[&["HEAD"], &commits::LASTING_REFS[..]].concat())
+            .await?;
     tips.extend(salvage::join(clone, &logged).await?);
     if inventory.own.has_work_for_git() {
         tips.insert(0, salvage::commit_files(&inventory.own, &[]).await?);

@@ -11,12 +11,12 @@ use rove_proto::{Describe, Result};
 use tempfile::TempDir;
 
 use super::filters::Filters;
-use super::{disk, frozen, trash, lossy_files};
+use super::{disk, frozen, lossy_files, trash};
 use crate::Repo;
 use crate::repo::{Command, nul_separated, path_from};
 
-/// Turns off settings that make git trust a cache over the disk, complain about line ends, or write beside
-/// the real index.
+/// Turns off settings that make git trust a cache over the disk, complain about line ends, or write beside the real
+/// index.
 const NO_CACHES: [&str; 5] = [
     "core.fsmonitor=false",
     "core.untrackedCache=false",

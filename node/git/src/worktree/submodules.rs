@@ -17,8 +17,7 @@ struct SubmoduleUpdate {
     theirs: Option<Repo>,
 }
 
-/// The updates whose commit no remote is known to have. `worktree` is the task's, if git may be run in it
-/// from here.
+/// The updates whose commit no remote is known to have. `worktree` is the task's, if git may be run in it from here.
 async fn unpushed(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<Vec<SubmoduleUpdate>> {
     let mut updates = Vec::new();
     let has_any = disk::check(&repo.root().join(".gitmodules"), Path::exists).await

@@ -72,8 +72,8 @@ impl<'a> PendingSync<'a> {
             (Err(_), Some(files)) if unfinished_operation(&worktree).await?.is_some() => {
                 let message = format!("{} conflicts with {} in {}", base.name, checkout.branch, some_of(&files));
                 let folder = checkout.path.display().to_string();
-let place = if checkout.sandbox_dir().is_some() { "the sandbox" } else { &folder };
-let hint = format!("Resolve them in {place} and commit, or run `git merge --abort` there.");
+                let place = if checkout.sandbox_dir().is_some() { "the sandbox" } else { &folder };
+                let hint = format!("Resolve them in {place} and commit, or run `git merge --abort` there.");
                 Err(Error::new(Code::SyncConflict, message).hint(hint).files(files))
             }
             (Err(refusal), _) => {

@@ -20,8 +20,8 @@ pub struct Target {
 }
 
 impl Target {
-    /// The target of a task on `own_branch`, which was cut from `base_ref` at `base_commit`. That commit need
-    /// not be here.
+    /// The target of a task on `own_branch`, which was cut from `base_ref` at `base_commit`. That commit need not be
+    /// here.
     pub async fn find(repo: &Repo, base_ref: &str, base_commit: &str, own_branch: &str) -> Result<Self> {
         if let Some(target) = Self::named(repo, base_ref).await?.filter(|target| target.base.name != own_branch) {
             return Ok(target);

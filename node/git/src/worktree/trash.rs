@@ -1,5 +1,4 @@
-//! Deletes folders in the background. The caller waits only for a rename, and the next node finishes after a
-//! crash.
+//! Deletes folders in the background. The caller waits only for a rename, and the next node finishes after a crash.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

@@ -9,7 +9,6 @@ use rove_proto::pb;
 
 use super::{disk, mounts};
 use crate::Git;
-use crate::repo::{nul_separated, path_from};
 
 const BLOCK_BYTES: u64 = 512;
 
@@ -26,7 +25,7 @@ pub async fn usage(git: &Git, folder: &Path) -> pb::CheckoutUsage {
 async fn measure(git: &Git, folder: &Path) -> (Option<u64>, Option<u64>) {
     let list = git.read(folder, "ls-files").args(["-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
     let listed = list.paths().await.ok();
-let ignored: HashSet<_> = listed.iter().flatten().map(|name| folder.join(name)).collect();
+    let ignored: HashSet<_> = listed.iter().flatten().map(|name| folder.join(name)).collect();
     let (all, ignored) = disk::run(folder, move |root| walk(root, &ignored)).await.ok().unzip();
     (all, ignored.filter(|_| listed.is_some()))
 }
@@ -42,8 +41,10 @@ fn walk(root: &Path, ignored: &HashSet<PathBuf>) -> io::Result<(u64, u64)> {
     let mut pending = vec![(root.join("."), false)];
     let mounted: Vec<_> = mounts::within(root).iter().map(|mount| root.join(mount)).collect();
     while let Some((path, is_below_ignored)) = pending.pop() {
-        if mounted.contains(&path) { continue; }
-let metadata = match path.symlink_metadata() {
+        if mounted.contains(&path) {
+            continue;
+        }
+        let metadata = match path.symlink_metadata() {
             Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };

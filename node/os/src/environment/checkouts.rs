@@ -1,5 +1,4 @@
-//! Keeps a task's variables from pointing into another checkout. Otherwise its tests would run that
-//! checkout's code.
+//! Keeps a task's variables from pointing into another checkout. Otherwise its tests would run that checkout's code.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -18,9 +17,8 @@ const USER_PATH_VARIABLES: [&str; 7] =
 const MAX_POINTER_BYTES: usize = 1 << 20;
 
 impl Environment {
-    /// Each pair is a repository's main checkout and the task's checkout. A path in any other checkout of
-    /// that repository becomes the same path in the task's. A variable is removed if its new path does not
-    /// exist.
+    /// Each pair is a repository's main checkout and the task's checkout. A path in any other checkout of that
+    /// repository becomes the same path in the task's. A variable is removed if its new path does not exist.
     pub async fn within(self, checkouts: Vec<(PathBuf, PathBuf)>) -> Self {
         let before = self.clone();
         rove_proto::blocking(move || Ok(self.repointed(&checkouts))).await.unwrap_or(before)
@@ -62,8 +60,7 @@ impl Environment {
         environment
     }
 
-    /// Deactivates a Python environment that belongs to another repository, or has another checkout installed
-    /// in it.
+    /// Deactivates a Python environment that belongs to another repository, or has another checkout installed in it.
     fn without_foreign_venv(self, moves: &Repointing) -> Self {
         let Some(venv) = self.get("VIRTUAL_ENV").map(PathBuf::from).filter(|venv| !moves.covers(venv)) else {
             return self;

@@ -154,8 +154,7 @@ async fn ask_shell(start: &Environment, shell: ShellMode) -> io::Result<Environm
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     let mut child = command.kill_on_drop(true).spawn()?;
     if let Some(mut input) = child.stdin.take() {
-        // A start-up file may replace the shell, as `exec zsh` does. The new shell then reads the command
-        // here.
+        // A start-up file may replace the shell, as `exec zsh` does. The new shell then reads the command here.
         let _ = input.write_all(format!("{print}\n").as_bytes()).await;
     }
     let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_SHELL_OUTPUT);
@@ -171,8 +170,10 @@ async fn ask_shell(start: &Environment, shell: ShellMode) -> io::Result<Environm
         Err(io::Error::other("it exited first"))
     };
     let answer = timeout(SHELL_TIMEOUT, read).await.inspect_err(|_| {
-        if let Some(leader) = child.id() { crate::sweep::kill_group(leader); }
-})??;
+        if let Some(leader) = child.id() {
+            crate::sweep::kill_group(leader);
+        }
+    })??;
     *UMASK.lock() = Some(answer.umask);
     // Git creates a task's files, and inherits this umask.
     rustix::process::umask(Mode::from_raw_mode(answer.umask as RawMode));

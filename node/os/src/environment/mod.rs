@@ -1,5 +1,4 @@
-//! The environment that engines and git run in: the login environment, overlaid with a local caller's
-//! variables.
+//! The environment that engines and git run in: the login environment, overlaid with a local caller's variables.
 
 mod checkouts;
 mod login;
@@ -18,8 +17,7 @@ pub use self::login::{Login, umask};
 
 /// Any of these variables shows that git started the caller, as a hook, an alias or a step of a rebase.
 const UNDER_GIT: [&str; 5] = ["GIT_EXEC_PATH", "GIT_PREFIX", "GIT_INDEX_FILE", "GIT_DIR", "GIT_AUTHOR_DATE"];
-/// A person may set these on purpose. When git started the caller, they describe the commit that git is
-/// making.
+/// A person may set these on purpose. When git started the caller, they describe the commit that git is making.
 const SET_BY_GIT: [&str; 8] = [
     "GIT_AUTHOR_NAME",
     "GIT_AUTHOR_EMAIL",

@@ -33,8 +33,8 @@ const CERTIFICATES: [&str; 5] =
     ["/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust"];
 const ISOLATION: [&str; 7] =
     ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"];
-/// Joins the control groups listed before `--`, and stays as bubblewrap's parent. Otherwise the kernel would
-/// take the thread that started bubblewrap for the parent, and a daemon's threads come and go.
+/// Joins the control groups listed before `--`, and stays as bubblewrap's parent. Otherwise the kernel would take the
+/// thread that started bubblewrap for the parent, and a daemon's threads come and go.
 const PARENT_SCRIPT: &str = r#"until [ "$1" = -- ]; do echo $$ >"$1" || exit 125; shift; done; shift; "$@"; exit $?"#;
 
 /// The outside folders that matter to a sandbox, noted when it was made. Stored in the sandbox's kit.
@@ -44,8 +44,7 @@ pub struct Layout {
     pub borrowed: Vec<PathBuf>,
     /// The user's folders, which stay hidden even if they lie in a system folder.
     pub hidden: Vec<PathBuf>,
-    /// The new path of the first of `borrowed`, if its repository was renamed. The clone still uses the old
-    /// path.
+    /// The new path of the first of `borrowed`, if its repository was renamed. The clone still uses the old path.
     pub moved_to: Option<PathBuf>,
 }
 
@@ -54,9 +53,11 @@ impl Layout {
         sandbox_dir.kit().root().join("layout.json")
     }
 
-    fn load(sandbox_dir: &SandboxDir) -> io::Result<Self> { Ok(serde_json::from_slice(&std::fs::read(Self::file(sandbox_dir))?)?) }
+    fn load(sandbox_dir: &SandboxDir) -> io::Result<Self> {
+        Ok(serde_json::from_slice(&std::fs::read(Self::file(sandbox_dir))?)?)
+    }
 
-/// Records that the repository has moved to `root`. Blocks.
+    /// Records that the repository has moved to `root`. Blocks.
     pub fn follow_repo(sandbox_dir: &SandboxDir, root: &Path, objects: &Path) -> io::Result<()> {
         let mut layout = Self::load(sandbox_dir)?;
         layout.hidden.push(root.to_owned());
@@ -153,8 +154,7 @@ impl BwrapArgs {
         self.control_groups = control_groups;
     }
 
-    /// The words to put before a program and its arguments. When the program ends, so does everything that it
-    /// started.
+    /// The words to put before a program and its arguments. When the program ends, so does everything that it started.
     pub fn prefix(&self, folder: &Path) -> Vec<String> {
         let mut argv: Vec<_> = ["/bin/sh", "-c", PARENT_SCRIPT, "rove-sandbox"].map(String::from).into();
         argv.extend(self.control_groups.iter().map(text));

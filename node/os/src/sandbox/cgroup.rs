@@ -1,9 +1,8 @@
 //! Holds all of a sandbox's processes to one CPU and memory limit, by whichever means the machine allows. Blocks.
 
-use std::io::Write;
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -72,8 +71,7 @@ impl Cgroup {
         }
     }
 
-    /// Creates the group if needed, and applies the limits. Returns the group as folders whose files can be
-    /// read.
+    /// Creates the group if needed, and applies the limits. Returns the group as folders whose files can be read.
     pub fn limit(&self, Limits { cpus, memory_bytes }: Limits) -> io::Result<Self> {
         let quota = (cpus * PERIOD_MICROS as f64) as u64;
         match self {
@@ -105,8 +103,7 @@ impl Cgroup {
         }
     }
 
-    /// How a process joins the group: the files to write its id to, and the words to put before its command
-    /// line.
+    /// How a process joins the group: the files to write its id to, and the words to put before its command line.
     pub fn entrance(&self) -> (Vec<PathBuf>, Vec<String>) {
         let Self::Slice { unit, runtime_dir } = self else {
             return (self.folders().iter().map(|folder| folder.join("cgroup.procs")).collect(), Vec::new());
@@ -141,7 +138,9 @@ impl Cgroup {
         if let Self::Slice { unit, .. } = self {
             let _ = self.systemctl(&["stop", unit]).and(self.systemctl(&["revert", unit]));
         }
-        for folder in self.folders() { let _ = fs::remove_dir(folder); }
+        for folder in self.folders() {
+            let _ = fs::remove_dir(folder);
+        }
     }
 
     fn folders(&self) -> Vec<&Path> {
@@ -166,11 +165,9 @@ impl Cgroup {
 
 /// Writes to a file that the kernel has made, so that an ordinary folder cannot pass for a group.
 fn set(folder: &Path, file: &str, value: impl ToString) -> io::Result<()> {
-    let write = || {
-        match fs::create_dir(folder) {
-Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
-_ => fs::File::options().write(true).open(folder.join(file))?.write_all(value.to_string().as_bytes()),
-}
-};
+    let write = || match fs::create_dir(folder) {
+        Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
+        _ => fs::File::options().write(true).open(folder.join(file))?.write_all(value.to_string().as_bytes()),
+    };
     write().map_err(|cause: io::Error| io::Error::other(format!("cannot set {}: {cause}", folder.join(file).display())))
 }

@@ -11,8 +11,8 @@ use rustix::fs::{Mode, OFlags, openat};
 
 const EXTENSION: &str = "sandbox";
 
-/// The folder `ID.sandbox`. Its subfolders have the same paths inside the sandbox as outside. The folder
-/// itself is never mounted.
+/// The folder `ID.sandbox`. Its subfolders have the same paths inside the sandbox as outside. The folder itself is
+/// never mounted.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct SandboxDir(PathBuf);
 
@@ -68,8 +68,8 @@ impl SandboxDir {
         Home::at(self.0.join("kit"))
     }
 
-    /// Mounted over `work/.git` inside. Outside, `work/.git` leads nowhere, so git never reads the sandbox's
-    /// config there.
+    /// Mounted over `work/.git` inside. Outside, `work/.git` leads nowhere, so git never reads the sandbox's config
+    /// there.
     pub fn git_link(&self) -> PathBuf {
         self.kit().root().join("git-link")
     }
@@ -80,8 +80,8 @@ impl SandboxDir {
     }
 }
 
-/// Opens a regular file. Inside a sandbox's folder no link is followed, because a link could name any of the
-/// user's files. Blocks.
+/// Opens a regular file. Inside a sandbox's folder no link is followed, because a link could name any of the user's
+/// files. Blocks.
 pub fn open(path: &Path) -> io::Result<File> {
     // Opening a FIFO would wait for a writer.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;

@@ -1,7 +1,7 @@
 //! Sandboxes, built on bubblewrap.
 //!
-//! A sandbox is recognized by its path alone. So any code that starts a program or opens a file can tell by
-//! itself that it is about to touch a sandbox's files, whichever verb called it.
+//! A sandbox is recognized by its path alone. So any code that starts a program or opens a file can tell by itself that
+//! it is about to touch a sandbox's files, whichever verb called it.
 
 pub(crate) mod bwrap;
 pub mod cgroup;
@@ -18,8 +18,7 @@ pub fn inner_pid(pid: u32) -> Option<u32> {
     status.lines().find_map(|line| line.strip_prefix("NSpid:"))?.split_whitespace().nth(1)?.parse().ok()
 }
 
-/// Whether `pid` is the program that a sandbox was started for, which is the first child of bubblewrap's
-/// reaper.
+/// Whether `pid` is the program that a sandbox was started for, which is the first child of bubblewrap's reaper.
 pub fn is_first_program(pid: u32) -> bool {
     inner_pid(pid) == Some(2)
 }

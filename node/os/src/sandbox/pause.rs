@@ -44,7 +44,8 @@ fn signal(pids: impl IntoIterator<Item = i32>, signal: Signal) {
 /// The processes that have the folder `sockets` mounted, and all their descendants. Parents come first.
 fn processes(sockets: &Path) -> Vec<i32> {
     let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let Some(own) = identity(sockets) else { return Vec::new() }; let mounted = Home::at(inside::HOME).state("");
+    let Some(own) = identity(sockets) else { return Vec::new() };
+    let mounted = Home::at(inside::HOME).state("");
     let with_parent = |pid: i32| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         Some((pid, status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse::<i32>().ok()?))

@@ -43,9 +43,8 @@ pub fn variable_of<'p>(process: &'p Process, name: &str) -> Option<&'p str> {
     process.environ().iter().find_map(|variable| variable.to_str()?.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// Marks this process in a way that survives a cleared environment. The mark is stored as the limit on file
-/// locks, which Linux does not enforce, every child inherits and no program has a reason to change. Async-
-/// signal-safe.
+/// Marks this process in a way that survives a cleared environment. The mark is stored as the limit on file locks,
+/// which Linux does not enforce, every child inherits and no program has a reason to change. Async- signal-safe.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn set_stamp(stamp: u64) {
     // This fails under a hard limit, and then only the variable marks the process.

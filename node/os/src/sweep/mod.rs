@@ -1,7 +1,7 @@
 //! Finds the processes that Rove started, and ends them and no others.
 //!
-//! Each program gets a [`mark`] that its descendants inherit, so they are found even when their parent has
-//! gone. A [`record`] on disk says which marks a daemon has to look for after a crash.
+//! Each program gets a [`mark`] that its descendants inherit, so they are found even when their parent has gone. A
+//! [`record`] on disk says which marks a daemon has to look for after a crash.
 
 mod mark;
 mod record;
@@ -11,17 +11,13 @@ use std::ffi::OsString;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rustix::process::kill_process_group;
 use rove_proto::{Describe, Error, Result};
 use rove_runtime::daemon::Daemon;
-use rustix::process::{Signal, kill_process, test_kill_process};
+use rustix::process::{Signal, kill_process, kill_process_group, test_kill_process};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-pub use self::mark::{ProcessMark, stamp_of, variable_of};
-pub use self::mark::{VARIABLE, set_stamp};
-pub use self::record::{Kind, end_old_git_writes};
-pub use self::record::{Tracked, end_orphans};
-pub use self::record::{end_task, has_old_git_writes, resume};
+pub use self::mark::{ProcessMark, VARIABLE, set_stamp, stamp_of, variable_of};
+pub use self::record::{Kind, Tracked, end_old_git_writes, end_orphans, end_task, has_old_git_writes, resume};
 
 const GRACE: Duration = Duration::from_secs(2);
 const KILL_TIMEOUT: Duration = Duration::from_secs(4);
@@ -43,14 +39,16 @@ pub fn system() -> Result<System> {
 
 /// Reads `details` of the processes `which`. Blocks.
 pub fn read_processes(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Result<System> {
-let mut system = system()?;
-system.refresh_processes_specifics(which, true, details);
-Ok(system)
+    let mut system = system()?;
+    system.refresh_processes_specifics(which, true, details);
+    Ok(system)
 }
 
 /// Kills a process group. It is no error if the group has already gone.
 pub fn kill_group(leader: u32) {
-if let Some(group) = raw(Pid::from_u32(leader)) { let _ = kill_process_group(group, Signal::KILL); }
+    if let Some(group) = raw(Pid::from_u32(leader)) {
+        let _ = kill_process_group(group, Signal::KILL);
+    }
 }
 
 /// Asks for a process's name, parent and start time, without the cost of listing threads.
@@ -67,8 +65,8 @@ pub fn is_marked(pid: u32) -> Result<bool> {
     /// No stamp is lower, and no real limit is as high.
     const LOWEST_STAMP: u64 = 1 << 40;
     let pid = Pid::from_u32(pid);
-let system = read_processes(ProcessesToUpdate::Some(&[pid]), basics().with_environ(UpdateKind::Always))?;
-Ok(system.process(pid).is_some_and(|process| {
+    let system = read_processes(ProcessesToUpdate::Some(&[pid]), basics().with_environ(UpdateKind::Always))?;
+    Ok(system.process(pid).is_some_and(|process| {
         variable_of(process, VARIABLE).is_some() || stamp_of(process).is_some_and(|stamp| stamp >= LOWEST_STAMP)
     }))
 }
@@ -83,8 +81,8 @@ pub fn end_everywhere(is_ours: impl Fn(&Process) -> bool) -> Result<()> {
     })
 }
 
-/// Ends the processes that `find` returns, and waits until they are gone. `find` is given its previous
-/// result, because those processes may have lost their parent since. Blocks.
+/// Ends the processes that `find` returns, and waits until they are gone. `find` is given its previous result, because
+/// those processes may have lost their parent since. Blocks.
 pub fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Identity>>) -> Result<()> {
     let asked = Instant::now();
     let mut found = Vec::new();
@@ -94,8 +92,10 @@ pub fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Identity>>
         // A parent that is spared, such as a tmux server, may never reap its child.
         let reaping = if asked.elapsed() < GRACE { reaping } else { Reaping::Unknown };
         let mut alive = still_alive(found.clone(), reaping)?;
-        if alive.is_empty() { return Ok(()); }
-let (signals, time_limit): (&[_], _) = match asked.elapsed() {
+        if alive.is_empty() {
+            return Ok(());
+        }
+        let (signals, time_limit): (&[_], _) = match asked.elapsed() {
             waited if waited < GRACE => (&[Signal::HUP, Signal::TERM, Signal::CONT], GRACE),
             waited if waited < GRACE + KILL_TIMEOUT => (&[Signal::KILL], waited + 50 * POLL_INTERVAL),
             _ => return Err(Error::internal(format!("process {} would not end", alive[0].0))),
@@ -122,13 +122,12 @@ fn still_alive(mut processes: Vec<Identity>, reaping: Reaping) -> Result<Vec<Ide
     }
     // In a container, nobody may ever reap an orphan.
     let pids = Vec::from_iter(processes.iter().map(|(pid, _)| *pid));
-let system = read_processes(ProcessesToUpdate::Some(&pids), basics())?;
-processes.retain(|(pid, _)| system.process(*pid).is_some_and(|now| now.status() != ProcessStatus::Zombie));
+    let system = read_processes(ProcessesToUpdate::Some(&pids), basics())?;
+    processes.retain(|(pid, _)| system.process(*pid).is_some_and(|now| now.status() != ProcessStatus::Zombie));
     Ok(processes)
 }
 
-/// `roots` and their descendants. Parents come first, or a script would run its next command when its child
-/// ends.
+/// `roots` and their descendants. Parents come first, or a script would run its next command when its child ends.
 pub fn with_descendants(system: &System, mut roots: Vec<Pid>) -> Vec<Identity> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
     for (pid, process) in system.processes() {
@@ -158,17 +157,16 @@ pub fn with_descendants(system: &System, mut roots: Vec<Pid>) -> Vec<Identity> {
     found
 }
 
-/// The panes of a tmux server that are not the task's. A server that a task started also runs the sessions
-/// that the user opens later, which inherit the task's mark. The task's own panes are in the server's working
-/// folder.
+/// The panes of a tmux server that are not the task's. A server that a task started also runs the sessions that the
+/// user opens later, which inherit the task's mark. The task's own panes are in the server's working folder.
 fn panes_of_others(server: &Process, panes: &[Pid]) -> Vec<Pid> {
     if panes.is_empty() || !server.name().as_encoded_bytes().starts_with(b"tmux") {
         return Vec::new();
     }
     let pids = [panes, &[server.pid()]].concat();
-let details = basics().with_cwd(UpdateKind::Always);
-let Ok(system) = read_processes(ProcessesToUpdate::Some(&pids), details) else { return Vec::new() };
-let folder = |pid: Pid| system.process(pid).and_then(Process::cwd);
+    let details = basics().with_cwd(UpdateKind::Always);
+    let Ok(system) = read_processes(ProcessesToUpdate::Some(&pids), details) else { return Vec::new() };
+    let folder = |pid: Pid| system.process(pid).and_then(Process::cwd);
     let Some(own) = folder(server.pid()) else { return Vec::new() };
     panes.iter().copied().filter(|pane| folder(*pane).is_some_and(|folder| !folder.starts_with(own))).collect()
 }

@@ -1,5 +1,4 @@
-//! Keeps one empty file for each running program, named after its mark. Files left by a crash identify the
-//! orphans.
+//! Keeps one empty file for each running program, named after its mark. Files left by a crash identify the orphans.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -116,8 +115,7 @@ impl Tracked {
         Self { record, kind, _lock: None }
     }
 
-    /// Records a program that a `rove` command runs. First ends the programs of commands that were killed.
-    /// Blocks.
+    /// Records a program that a `rove` command runs. First ends the programs of commands that were killed. Blocks.
     pub fn attended(home: &Home) -> Self {
         // The mark and the record both need the state folder.
         let _ = home.prepare();
@@ -180,8 +178,8 @@ fn orphans(home: &Home) -> Vec<Record> {
     Record::all(home, Kind::Command).into_iter().chain(unattended(home)).collect()
 }
 
-/// Ends the processes that a killed node left, and those that tasks' commands detached. Call it only while no
-/// node runs. Blocks.
+/// Ends the processes that a killed node left, and those that tasks' commands detached. Call it only while no node
+/// runs. Blocks.
 pub fn end_orphans(home: &Home) -> Result<()> {
     end_recorded(&Vec::from_iter(orphans(home).into_iter().chain(Record::all(home, Kind::Task))))
 }
@@ -191,8 +189,7 @@ pub struct CommandsGuard(Home);
 
 impl Drop for CommandsGuard {
     fn drop(&mut self) {
-        // This blocks on purpose, so that no task that awaits a command can run and record the end as a
-        // failure.
+        // This blocks on purpose, so that no task that awaits a command can run and record the end as a failure.
         end_or_log(&Record::all(&self.0, Kind::Command));
     }
 }

@@ -26,21 +26,20 @@ static FACTS: Facts = Facts {
     foreign_models: &["gpt-", "gemini-", "kimi-"],
     effort_levels: &["low", "medium", "high", "xhigh", "max"],
     history: Some(&messages::FORMAT),
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Space,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::AtStartOfWord,
-    images: Images::OnAnyLine,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Space,
+        before_slash: Escape::Backslash,
+        drops_paths: false,
+        mentions: Mentions::AtStartOfWord,
+        images: Images::OnAnyLine,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "CLAUDE_CONFIG_DIR", default: ".claude", run_depth: 0, transcript_depth: Some(3) };
 
-/// With any of these flags the user's command line chooses the conversation. Rove learns its id from the
-/// first hook.
+/// With any of these flags the user's command line chooses the conversation. Rove learns its id from the first hook.
 const CONVERSATION_FLAGS: [&str; 5] = ["--session-id", "--resume", "-r", "--continue", "--fork-session"];
 
 const APPEND_FILE: &str = "--append-system-prompt-file";
@@ -103,8 +102,6 @@ impl Adapter for Claude {
         Some(&records::RECORDS)
     }
 
-
-
     fn composer(&self, view: &ScreenView) -> Composer {
         // In screen reader mode the composer is the last line, which begins with `$` and has no frame.
         let (cursor_row, _) = view.cursor();
@@ -134,8 +131,8 @@ impl Adapter for Claude {
     }
 }
 
-/// Skips the onboarding that Claude would show in a new scratch home. Nothing is written there once the
-/// sandbox has run.
+/// Skips the onboarding that Claude would show in a new scratch home. Nothing is written there once the sandbox has
+/// run.
 fn set_up_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) -> Result<()> {
     let trust = json!({spec.folder.to_string_lossy(): {"hasTrustDialogAccepted": spec.pre_trusts()? || is_unattended}});
     let state = json!({"hasCompletedOnboarding": true, "projects": trust}).to_string();
@@ -148,16 +145,16 @@ fn set_up_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) -
     if is_unattended {
         let settings = format!("--settings={}", json!({"skipDangerousModePermissionPrompt": true}));
         launch.add(["--dangerously-skip-permissions", "--disallowedTools=AskUserQuestion,EnterPlanMode,WebSearch"]);
-launch.args.push(settings);
-}
+        launch.args.push(settings);
+    }
     Ok(())
 }
 
 /// Claude reads only the last system prompt file, so the user's own is copied into Rove's.
 fn add_instructions(spec: &LaunchSpec, text: &str, launch: &mut Launch) -> Result<()> {
     let read = |file| std::io::read_to_string(rove_os::sandbox::open(&spec.folder.join(file))?);
-let own = spec.command.value_of(APPEND_FILE).map(read);
-match own.transpose() {
+    let own = spec.command.value_of(APPEND_FILE).map(read);
+    match own.transpose() {
         Ok(own) => {
             let text = own.map_or_else(|| text.to_owned(), |own| format!("{own}\n\n{text}"));
             launch.add([APPEND_FILE, &files::write_file(&spec.home, "instructions.md", &text)?]);

@@ -46,7 +46,8 @@ fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) ->
             let found = project.file_name().and_then(|found| found.to_str()).unwrap_or_default();
             if name.len() > MAX_NAME { found.starts_with(&name[..MAX_NAME]) } else { found == name }
         };
-        let files = projects.iter().filter(matches_folder).flat_map(|project| entries(project)).filter(|file| is_jsonl(file));
+        let files =
+            projects.iter().filter(matches_folder).flat_map(|project| entries(project)).filter(|file| is_jsonl(file));
         // `a.b` and `a/b` give the same project name, so the transcript has to name the folder too.
         let ours = files.take_while(|_| Instant::now() < deadline).filter(|file| began_in(file, folder));
         held.extend(ours.map(|transcript| FoundTranscript { folder: folder.clone(), transcript }));

@@ -1,5 +1,5 @@
-//! Follows Claude Code's state through its hooks. No hook reports an interrupt or an approval, so the status
-//! file is checked too.
+//! Follows Claude Code's state through its hooks. No hook reports an interrupt or an approval, so the status file is
+//! checked too.
 
 use std::time::Duration;
 

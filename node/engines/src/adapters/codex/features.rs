@@ -1,5 +1,4 @@
-//! Finds out which features the installed Codex has. Codex refuses to start if its arguments name one that it
-//! lacks.
+//! Finds out which features the installed Codex has. Codex refuses to start if its arguments name one that it lacks.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -20,8 +19,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A launcher may stay the same while the Codex behind it changes.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
-/// The feature lists, by command. The lock is held while Codex is asked, so that a round of tasks asks only
-/// once.
+/// The feature lists, by command. The lock is held while Codex is asked, so that a round of tasks asks only once.
 static FEATURE_LISTS: Mutex<BTreeMap<Vec<String>, FeatureList>> = Mutex::new(BTreeMap::new());
 
 struct FeatureList {

@@ -1,7 +1,7 @@
 //! Reads the messages in Codex's rollout.
 //!
-//! Codex writes most things twice. Text is taken from its events, which are free of injected context. Tool
-//! calls are taken from the response items, which cover every tool and show a call before it has finished.
+//! Codex writes most things twice. Text is taken from its events, which are free of injected context. Tool calls are
+//! taken from the response items, which cover every tool and show a call before it has finished.
 
 use rove_proto::pb::{Block, ChatMessage, Role};
 use serde_json::Value;

@@ -1,5 +1,4 @@
-//! Codex. Rove adds no hooks, because a new hook needs the user's consent. The rollout and the title tell as
-//! much.
+//! Codex. Rove adds no hooks, because a new hook needs the user's consent. The rollout and the title tell as much.
 
 mod config;
 mod features;
@@ -27,15 +26,15 @@ static FACTS: Facts = Facts {
     sandboxed: true,
     keeps_tabs: true,
     max_paste_chars: 1 << 20,
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Space,
-    before_slash: Escape::Space,
-    drops_paths: false,
-    mentions: Mentions::Nowhere,
-    images: Images::OnALoneLine,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Space,
+        before_slash: Escape::Space,
+        drops_paths: false,
+        mentions: Mentions::Nowhere,
+        images: Images::OnALoneLine,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "CODEX_HOME", default: ".codex", run_depth: 0, transcript_depth: Some(5) };
@@ -108,14 +107,13 @@ impl Adapter for Codex {
         Some(&records::RECORDS)
     }
 
-
-
     fn composer(&self, view: &ScreenView) -> Composer {
         // The composer may have no frame, but Codex shows its cursor only where text can be typed.
         let (cursor_row, _) = view.cursor();
         let rows = view.rows().iter().take(cursor_row + 1).enumerate();
         let start = rows.rev().find(|(_, row)| !row.is_empty() && !row.starts_with(' '));
-        match start.filter(|_| view.layout.shows_cursor).and_then(|(first, row)| Some((first, row.strip_prefix('›')?))) {
+        match start.filter(|_| view.layout.shows_cursor).and_then(|(first, row)| Some((first, row.strip_prefix('›')?)))
+        {
             // An empty composer shows a placeholder.
             Some((_, "")) => Composer::HasText,
             Some((first, text)) => view.contents((first, 2), text, 1),
@@ -147,8 +145,7 @@ fn configure(launch: &mut Launch, setting: &str) {
     launch.add(["-c", setting]);
 }
 
-/// Turns Codex's own sandbox off inside Rove's, because it would block the clone's git folder and Rove's
-/// socket.
+/// Turns Codex's own sandbox off inside Rove's, because it would block the clone's git folder and Rove's socket.
 fn use_rove_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch) {
     let url = json!(format!("{}/openai/v1", rove_os::sandbox::inside::MODEL_ORIGIN));
     configure(launch, &format!(r#"model_providers.rove={{name="Rove",base_url={url},wire_api="responses"}}"#));

@@ -39,13 +39,13 @@ fn mark(record: &Value) -> Option<CountedRecord> {
 
 /// The files under `sessions`, which has folders by year, month and day. The newest come first.
 fn rollouts(sessions: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-let below = |folder: PathBuf| entries(&folder);
-entries(sessions).into_iter().flat_map(below).flat_map(below).flat_map(below)
+    let below = |folder: PathBuf| entries(&folder);
+    entries(sessions).into_iter().flat_map(below).flat_map(below).flat_map(below)
 }
 
 fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
     let rollouts = rollouts(&super::config::home(environment).join("sessions"));
-let held = |transcript: PathBuf| {
+    let held = |transcript: PathBuf| {
         let header = history::first_record(&transcript, &["\"session_meta\""]).ok()??;
         // The source of a subagent's rollout is an object.
         let cwd = header["payload"]["cwd"].as_str().filter(|_| header["payload"]["source"].is_string())?;
@@ -57,8 +57,9 @@ let held = |transcript: PathBuf| {
 /// Codex remembers the path of each rollout, so a rollout that moves back here gets its old path.
 fn place_for(environment: &Environment, _: &Path, id: &str) -> PathBuf {
     let (sessions, ending) = (super::config::home(environment).join("sessions"), format!("-{id}.jsonl"));
-    
-    let fresh = jiff::Timestamp::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S").to_string() + &ending; rollouts(&sessions).find(|file| file.to_string_lossy().ends_with(&ending)).unwrap_or_else(|| sessions.join(fresh))
+
+    let fresh = jiff::Timestamp::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S").to_string() + &ending;
+    rollouts(&sessions).find(|file| file.to_string_lossy().ends_with(&ending)).unwrap_or_else(|| sessions.join(fresh))
 }
 
 #[cfg(test)]

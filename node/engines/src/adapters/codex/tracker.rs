@@ -41,7 +41,7 @@ impl Tracker for CodexTracker {
 
         match (in_engine && info.title.contains("Action Required"), reading.state(), reading.source()) {
             (true, Some(State::Running), _) => signals::open_dialog(time::now(), Signal::Title, None, reading),
-(false, Some(State::PermissionNeeded), Some(Signal::Title)) => reading.enter(State::Running, Signal::Title),
+            (false, Some(State::PermissionNeeded), Some(Signal::Title)) => reading.enter(State::Running, Signal::Title),
             _ => {}
         }
     }
@@ -79,7 +79,7 @@ impl CodexTracker {
 fn process_tree(root: u32) -> Vec<u32> {
     let mut process_tree = vec![root];
     let Ok(system) = read_processes(ProcessesToUpdate::All, basics()) else { return process_tree };
-let mut next = 0;
+    let mut next = 0;
     while let Some(parent) = process_tree.get(next).copied().map(Pid::from_u32) {
         let children = system.processes().values().filter(|process| process.parent() == Some(parent));
         process_tree.extend(children.map(|process| process.pid().as_u32()));
@@ -157,6 +157,8 @@ fn reset_time(rollout: &Path, failed_at: i64) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

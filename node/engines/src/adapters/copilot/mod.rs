@@ -23,15 +23,15 @@ static FACTS: Facts = Facts {
     display_name: "GitHub Copilot",
     effort_levels: &["none", "minimal", "low", "medium", "high", "xhigh", "max"],
     history: Some(&messages::FORMAT),
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Backslash,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::AfterAnySign,
-    images: Images::OnAnyLine,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Backslash,
+        before_slash: Escape::Backslash,
+        drops_paths: false,
+        mentions: Mentions::AfterAnySign,
+        images: Images::OnAnyLine,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "COPILOT_HOME", default: ".copilot", run_depth: 0, transcript_depth: None };
@@ -74,8 +74,6 @@ impl Adapter for Copilot {
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::CopilotTracker>::default()
     }
-
-
 
     fn composer(&self, view: &ScreenView) -> Composer {
         // The composer has two styles, depending on whether the terminal has reported its colours.
@@ -134,7 +132,10 @@ fn plugin(spec: &LaunchSpec) -> Result<String> {
 /// The user's own folders, and one with the instructions of `spec`.
 fn instruction_folders(spec: &LaunchSpec) -> Result<Option<String>> {
     let given = spec.environment.get(INSTRUCTION_FOLDERS).map(|folders| folders.to_string_lossy());
-    let own = given.iter().flat_map(|folders| folders.split(',')).filter(|folder| !files::is_written_by_rove(&spec.home, folder));
+    let own = given
+        .iter()
+        .flat_map(|folders| folders.split(','))
+        .filter(|folder| !files::is_written_by_rove(&spec.home, folder));
     let mut folders: Vec<_> = own.map(str::to_owned).collect();
     if let Some(text) = &spec.instructions {
         let text = format!("---\napplyTo: \"**\"\n---\n{text}\n");

@@ -1,5 +1,5 @@
-//! Follows Copilot's state through its event log. Hooks only name the conversation, and add their own events
-//! to the log.
+//! Follows Copilot's state through its event log. Hooks only name the conversation, and add their own events to the
+//! log.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -26,8 +26,8 @@ const EVENTS: [&str; 7] = [
 ];
 /// With hooks turned off, a reply that calls no tool ends the turn if nothing has followed it for this long.
 const END_WITHOUT_HOOK_MS: i64 = 3_000;
-/// When interrupted before the model's first word, Copilot cuts the turn from its log and then puts the
-/// prompt back into its composer. Each step is given this long before Copilot counts as idle.
+/// When interrupted before the model's first word, Copilot cuts the turn from its log and then puts the prompt back
+/// into its composer. Each step is given this long before Copilot counts as idle.
 const RETRACTION_MS: i64 = 1_000;
 
 pub(super) fn transcript_of(engine_home: &Path, id: &str) -> PathBuf {
@@ -86,8 +86,8 @@ impl CopilotTracker {
         });
     }
 
-    /// Whether the unanswered prompt was cut from the log. The length cannot tell, because the log may have
-    /// grown again.
+    /// Whether the unanswered prompt was cut from the log. The length cannot tell, because the log may have grown
+    /// again.
     fn is_prompt_cut(&self, reading: &Reading) -> bool {
         self.unanswered.as_ref().zip(signals::transcript(reading)).is_some_and(|(stamp, file)| {
             matches!(last_record(file, &["\"user.message\""], |event| event["timestamp"] == *stamp), Ok(None))
@@ -110,8 +110,7 @@ fn read_event(run: &Run, event: &Value, at: i64, reading: &mut Reading) {
         "permission.completed" => signals::close_dialog(at, source, reading),
         _ if is_from_subagent(event) => {}
         "user.message" if data["source"].is_null() => signals::start_turn(run, at, source, reading),
-        // Copilot calls each request to the model a turn. One starts without a prompt when a background
-        // command ends.
+        // Copilot calls each request to the model a turn. One starts without a prompt when a background command ends.
         "assistant.turn_start" => {
             reading.become_ready(run, source);
             reading.bookmark.stopping_since = None;

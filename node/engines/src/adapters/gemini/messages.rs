@@ -1,7 +1,7 @@
 //! Reads the messages in Gemini's chat file.
 //!
-//! Gemini writes a reply again each time that it changes. The text is taken from the first copy, which has no
-//! tool calls yet. The calls are taken from the copy in which none has started.
+//! Gemini writes a reply again each time that it changes. The text is taken from the first copy, which has no tool
+//! calls yet. The calls are taken from the copy in which none has started.
 
 use rove_proto::pb::{Block, ChatMessage, Role};
 use serde_json::Value;

@@ -20,15 +20,15 @@ static FACTS: Facts = Facts {
     foreign_models: &["claude-", "sonnet", "opus", "haiku", "gpt-", "kimi-"],
     history: Some(&messages::FORMAT),
     keeps_tabs: true,
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Space,
-    before_slash: Escape::Backslash,
-    drops_paths: true,
-    mentions: Mentions::Anywhere,
-    images: Images::OnAnyLine,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Space,
+        before_slash: Escape::Backslash,
+        drops_paths: true,
+        mentions: Mentions::Anywhere,
+        images: Images::OnAnyLine,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome = EngineHome { variable: "GEMINI_CLI_HOME", default: "", run_depth: 1, transcript_depth: None };
 
@@ -62,13 +62,10 @@ impl Adapter for Gemini {
         Box::<tracker::GeminiTracker>::default()
     }
 
-
-
     fn composer(&self, view: &ScreenView) -> Composer {
         let is_edge = |row: &str| row.starts_with(['▄', '▀', '─', '╭', '╰']);
         let text = view.frame(is_edge, 4).and_then(|(_, rows)| {
-            // In shell mode the mark is `!`, and every line runs as a command until the person leaves that
-            // mode.
+            // In shell mode the mark is `!`, and every line runs as a command until the person leaves that mode.
             rows[0].trim_start_matches([' ', '│']).strip_prefix(['>', '*'])
         });
         match text {
@@ -92,8 +89,7 @@ impl Adapter for Gemini {
     }
 
     fn startup_timeout(&self, _: &[String]) -> Option<Duration> {
-        // The composer is drawn before the conversation has loaded, so only the tracker can tell that Gemini
-        // is ready.
+        // The composer is drawn before the conversation has loaded, so only the tracker can tell that Gemini is ready.
         slow_start_timeout(false)
     }
 }

@@ -1,5 +1,4 @@
-//! Follows Gemini's state. Turns come from its chat file; menus and the ends of turns come from its window
-//! title.
+//! Follows Gemini's state. Turns come from its chat file; menus and the ends of turns come from its window title.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -19,8 +18,8 @@ const NEEDLES: [&str; 2] = ["\"type\"", "\"sessionId\""];
 const TOOL_CALL_LAG_MS: i64 = 200;
 /// A turn that stops without a trace in the file is over once the title has read ready for this long.
 const SILENT_END_TIMEOUT: Duration = Duration::from_secs(10);
-/// The title lags the file a little. If it reads working for longer while the file has no turn, Gemini has
-/// moved to another file, as it does after `/clear`.
+/// The title lags the file a little. If it reads working for longer while the file has no turn, Gemini has moved to
+/// another file, as it does after `/clear`.
 const TITLE_LAG: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -75,7 +74,8 @@ impl Tracker for GeminiTracker {
         }
 
         let against = if signals::is_at_rest(reading) { Title::Working } else { Title::Ready };
-        let since = self.disagreement.filter(|(shown, _)| *shown == title).map_or_else(Instant::now, |(_, since)| since);
+        let since =
+            self.disagreement.filter(|(shown, _)| *shown == title).map_or_else(Instant::now, |(_, since)| since);
         // A title that has not caught up with the end of a turn is no sign of a new turn.
         self.title_lags = title == Title::Working && (self.title_lags || is_mid_turn);
         self.disagreement =
@@ -119,9 +119,9 @@ impl GeminiTracker {
 /// Gemini gives each folder that it runs in a short name, and keeps its chats under that.
 fn chats_folder(engine_home: &Path, pid: u32) -> Option<PathBuf> {
     let pid = Pid::from_u32(pid);
-let only_cwd = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
-let system = rove_os::sweep::read_processes(ProcessesToUpdate::Some(&[pid]), only_cwd).ok()?;
-let projects = files::read_config(&engine_home.join("projects.json")).ok()?;
+    let only_cwd = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
+    let system = rove_os::sweep::read_processes(ProcessesToUpdate::Some(&[pid]), only_cwd).ok()?;
+    let projects = files::read_config(&engine_home.join("projects.json")).ok()?;
     let name = projects["projects"][system.process(pid)?.cwd()?.to_str()?].as_str()?;
     Some(engine_home.join("tmp").join(name).join("chats"))
 }

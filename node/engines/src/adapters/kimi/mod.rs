@@ -20,15 +20,15 @@ static FACTS: Facts = Facts {
     id: "kimi",
     display_name: "Kimi Code",
     history: Some(&messages::FORMAT),
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Space,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::Nowhere,
-    images: Images::OnAnyLine,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Space,
+        before_slash: Escape::Backslash,
+        drops_paths: false,
+        mentions: Mentions::Nowhere,
+        images: Images::OnAnyLine,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "KIMI_CODE_HOME", default: ".kimi-code", run_depth: 2, transcript_depth: None };
@@ -69,8 +69,6 @@ impl Adapter for Kimi {
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::KimiTracker>::default()
     }
-
-
 
     fn composer(&self, view: &ScreenView) -> Composer {
         let is_edge = |row: &str| row.trim_start().starts_with(['╭', '╰']);

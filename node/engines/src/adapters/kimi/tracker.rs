@@ -33,8 +33,8 @@ impl Tracker for KimiTracker {
 }
 
 impl KimiTracker {
-    /// Kimi cannot be told which id to use, and other Kimis may run in the same folder. The right
-    /// conversation matches the window title, and is not among those `taken`.
+    /// Kimi cannot be told which id to use, and other Kimis may run in the same folder. The right conversation matches
+    /// the window title, and is not among those `taken`.
     fn find_conversation(&mut self, run: &Run, title: &str, taken: &[String], reading: &mut Reading) -> bool {
         // The window title is cut short, perhaps inside a character.
         let title = title.trim().trim_end_matches(char::REPLACEMENT_CHARACTER);
@@ -70,9 +70,7 @@ fn read(run: &Run, record: &Value, at: i64, reading: &mut Reading) {
             reading.become_ready(run, source);
             reading.enter_at(at, State::Running, source, None);
         }
-        ("interaction.request", _) => {
-            signals::open_dialog(at, source, record["request"]["toolName"].as_str(), reading)
-        }
+        ("interaction.request", _) => signals::open_dialog(at, source, record["request"]["toolName"].as_str(), reading),
         ("interaction.resolved", _) => signals::close_dialog(at, source, reading),
         ("turn.ended", Some("completed")) => reading.enter_at(at, State::TurnComplete, source, None),
         ("turn.ended", Some("cancelled")) => signals::interrupt_turn(at, source, reading),

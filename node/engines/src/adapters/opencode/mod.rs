@@ -17,15 +17,15 @@ static FACTS: Facts = Facts {
     display_name: "OpenCode",
     history: Some(&pi::FORMAT),
     keeps_tabs: true,
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Space,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::Nowhere,
-    images: Images::OnAnyLine,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Space,
+        before_slash: Escape::Backslash,
+        drops_paths: false,
+        mentions: Mentions::Nowhere,
+        images: Images::OnAnyLine,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "XDG_DATA_HOME", default: ".local/share", run_depth: 0, transcript_depth: None };
@@ -48,7 +48,8 @@ impl Adapter for OpenCode {
         let transcripts = spec.home.state("opencode-transcripts");
         let settings = json!({"transcripts": transcripts.to_string_lossy(), "selfAnswerMs": self_answer_ms});
         let plugin = plugin::install(&spec.home, include_str!("plugin.js"), settings)?;
-        let instructions = spec.instructions.as_ref().map(|text| files::write_file(&spec.home, "instructions.md", text));
+        let instructions =
+            spec.instructions.as_ref().map(|text| files::write_file(&spec.home, "instructions.md", text));
         let config = config_with(spec, plugin, instructions.transpose()?).map_err(|cause| {
             Error::new(Code::SessionFailed, format!("Rove cannot add its plugin to {CONFIG}: {cause}"))
         })?;
@@ -69,8 +70,6 @@ impl Adapter for OpenCode {
         Box::new(plugin::PluginTracker)
     }
 
-
-
     fn composer(&self, view: &ScreenView) -> Composer {
         find_composer(view).unwrap_or(Composer::Closed)
     }
@@ -88,8 +87,7 @@ impl Adapter for OpenCode {
     }
 }
 
-/// A bar runs down the composer's left side, past a blank row, the text, another blank row and the agent's
-/// name.
+/// A bar runs down the composer's left side, past a blank row, the text, another blank row and the agent's name.
 fn find_composer(view: &ScreenView) -> Option<Composer> {
     let rows = view.rows();
     let bottom = rows.iter().rposition(|row| row.trim_start().starts_with('╹'))?;

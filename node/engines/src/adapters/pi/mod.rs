@@ -21,15 +21,15 @@ static FACTS: Facts = Facts {
     display_name: "pi",
     effort_levels: THINKING_LEVELS,
     history: Some(&FORMAT),
-home: Some(&HOME),
-syntax: Some(Syntax {
-    before_shell: Escape::Backslash,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
-    mentions: Mentions::Nowhere,
-    images: Images::Nowhere,
-}),
-..Facts::TESTED
+    home: Some(&HOME),
+    syntax: Some(Syntax {
+        before_shell: Escape::Backslash,
+        before_slash: Escape::Backslash,
+        drops_paths: false,
+        mentions: Mentions::Nowhere,
+        images: Images::Nowhere,
+    }),
+    ..Facts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent", run_depth: 0, transcript_depth: None };
@@ -55,8 +55,8 @@ impl Adapter for Pi {
         }
         // The conversation may lie outside pi's home, if this variable was set when it began.
         let folder = spec.resumable().and_then(|(_, transcript)| transcript.parent());
-let folder = folder.filter(|folder| launch.resumed && !folder.starts_with(&launch.engine_home));
-launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lossy().into_owned())));
+        let folder = folder.filter(|folder| launch.resumed && !folder.starts_with(&launch.engine_home));
+        launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lossy().into_owned())));
         let settings = json!({"instructions": spec.instructions});
         launch.add(["--extension", &plugin::install(&spec.home, include_str!("extension.js"), settings)?]);
         launch.add(spec.pin.model.iter().flat_map(|model| ["--model", model]));
@@ -71,8 +71,6 @@ launch.variables.extend(folder.map(|folder| (SESSION_FOLDER, folder.to_string_lo
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::new(plugin::PluginTracker)
     }
-
-
 
     fn composer(&self, view: &ScreenView) -> Composer {
         // A menu is drawn between the same two lines.

@@ -1,5 +1,5 @@
-//! Follows engines that load JavaScript. A script runs inside the engine, and reports each step of a turn
-//! through `rove hook`.
+//! Follows engines that load JavaScript. A script runs inside the engine, and reports each step of a turn through `rove
+//! hook`.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,11 @@ use crate::{Reading, SessionSnapshot, Tracker, files, signals};
 /// Writes `script` to a file, after the `tell` function and the object `settings`. Returns its path.
 pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<String> {
     settings["rove"] = files::rove_program(home).into();
-    files::write_file(home, "rove.js", &format!("{}\nconst settings = {settings};\n\n{script}", include_str!("tell.js")))
+    files::write_file(
+        home,
+        "rove.js",
+        &format!("{}\nconst settings = {settings};\n\n{script}", include_str!("tell.js")),
+    )
 }
 
 #[derive(Deserialize)]
@@ -66,7 +70,9 @@ impl Tracker for PluginTracker {
                 Step::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
                 Step::Jobs => {}
             }
-            if let Some(jobs) = jobs { reading.show_jobs(jobs); }
+            if let Some(jobs) = jobs {
+                reading.show_jobs(jobs);
+            }
         }
     }
 }

@@ -60,7 +60,7 @@ impl Fixture {
         assert_eq!(page.total, Some(self.said));
         assert_eq!(page.older.is_some(), first > 0);
         assert!(page.messages.len() <= limit - usize::from(page.limited));
-        assert!(page.messages.iter().map(message::weight).sum::<usize>() <= MAX_PAGE_BYTES);
+        assert!(page.messages.iter().map(message::json_size).sum::<usize>() <= MAX_PAGE_BYTES);
         page
     }
 }

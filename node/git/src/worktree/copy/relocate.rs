@@ -36,8 +36,7 @@ pub(super) fn relocate(path: &Path, moves: &Repointing) -> io::Result<bool> {
     Ok(has_changed)
 }
 
-/// A package's own files come from a registry, so they contain no local path. Skipping them saves most of the
-/// reading.
+/// A package's own files come from a registry, so they contain no local path. Skipping them saves most of the reading.
 fn holds_packaged_files(folder: &Path, is_in_a_package: bool) -> bool {
     let is_package = folder.parent().is_some_and(|it| it.ends_with("node_modules") || it.ends_with("site-packages"));
     let is_installers = folder.ends_with(".bin") || folder.as_os_str().as_bytes().ends_with(b"-info");

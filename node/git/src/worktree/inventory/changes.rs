@@ -1,5 +1,4 @@
-//! Lists how a checkout's files differ from its HEAD. Checkpoints, moves and salvage all use this one
-//! listing.
+//! Lists how a checkout's files differ from its HEAD. Checkpoints, moves and salvage all use this one listing.
 
 use std::collections::HashSet;
 use std::io;
@@ -12,7 +11,7 @@ use crate::Repo;
 use crate::repo::{StatusEntry, status};
 use crate::worktree::filters::Filters;
 use crate::worktree::snapshot::Index;
-use crate::worktree::{disk, mounts, lossy_files};
+use crate::worktree::{disk, lossy_files, mounts};
 
 #[derive(Clone, Copy)]
 pub(in crate::worktree) enum ListingMode {

@@ -10,7 +10,8 @@ use crate::worktree::disk;
 use crate::{Git, Repo};
 
 /// The refs that outlast a worktree.
-pub(in crate::worktree) const LASTING_REFS: [&str; 4] = ["--branches", "--tags", "--remotes", "--glob=refs/rove/salvage"];
+pub(in crate::worktree) const LASTING_REFS: [&str; 4] =
+    ["--branches", "--tags", "--remotes", "--glob=refs/rove/salvage"];
 /// Where a paused rebase or merge notes the changes that it put aside.
 const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
 
@@ -28,8 +29,7 @@ pub(super) async fn detached(git: &Git, git_dir: &Path) -> Result<Option<String>
     Ok(rev_list(git, git_dir).args(["-1", "HEAD", "--not"]).args(LASTING_REFS).arg("--").lines().await?.pop())
 }
 
-/// The newest commits that HEAD, its reflog or a worktree's own refs reach, and that none of `holders`
-/// reaches.
+/// The newest commits that HEAD, its reflog or a worktree's own refs reach, and that none of `holders` reaches.
 pub(in crate::worktree) async fn unreachable_from(git: &Git, git_dir: &Path, holders: &[&str]) -> Result<Vec<String>> {
     let logged = BTreeSet::from_iter(rev_list(git, git_dir).args(["--walk-reflogs", "HEAD", "--"]).lines().await?);
     let walk = rev_list(git, git_dir).args(["--parents", "HEAD", "--glob=refs/worktree"]).args(logged);

@@ -19,8 +19,8 @@ const ORIGINAL: &str = "from ";
 const MAX_BYTES: usize = 256 << 20;
 
 pub(super) struct CopyRecord {
-    /// For a fork, the worktree that was copied. Nothing could recreate its files, so a copy is disposable
-    /// only while the original exists.
+    /// For a fork, the worktree that was copied. Nothing could recreate its files, so a copy is disposable only while
+    /// the original exists.
     original: Option<PathBuf>,
     stamps: HashSet<Vec<u8>>,
 }

@@ -1,5 +1,4 @@
-//! Sorts ignored files into those that can be recreated and those that are somebody's work. Size plays no
-//! part.
+//! Sorts ignored files into those that can be recreated and those that are somebody's work. Size plays no part.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -12,7 +11,6 @@ use rove_proto::{Describe, Result, user_text};
 use super::Changes;
 use super::copies::CopyRecord;
 use crate::Repo;
-use crate::repo::{nul_separated, path_from};
 use crate::worktree::disk;
 
 /// The repository's own list, in the form of a `.gitignore`.
@@ -109,8 +107,8 @@ pub(super) async fn named_by_setting(main: &Path, worktree: &Repo, base: &str) -
     Ok(HashSet::from_iter(worktree.read("ls-files").args(["-z", "--others", "--ignored"]).args(options).paths().await?))
 }
 
-/// The rules that the task itself added. They do not count, though landing puts them in the user's checkout
-/// just before the worktree is removed.
+/// The rules that the task itself added. They do not count, though landing puts them in the user's checkout just before
+/// the worktree is removed.
 async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
     let own = worktree.read("rev-list").args(["-1", "--first-parent", "--no-merges", &format!("{base}..HEAD")]);
     let Ok(commit) = own.args(["--", SETTING]).text().await else { return Vec::new() };
@@ -121,7 +119,7 @@ async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
     let (before, after) = (at(base).await.unwrap_or_default(), at(&commit).await.unwrap_or_default());
     let before = patterns(&before);
     let is_added = |rule: &&[u8]| !before.contains(rule) && !rule.starts_with(b"!");
-patterns(&after).into_iter().filter(is_added).map(Vec::from).collect()
+    patterns(&after).into_iter().filter(is_added).map(Vec::from).collect()
 }
 
 /// Paths relative to a checkout. A folder's path ends in a slash.
@@ -201,7 +199,11 @@ impl Sorter<'_> {
         let has_mount = self.changes.mounts.iter().any(|mount| mount.starts_with(folder));
         let has_cache = has(|category| matches!(category, Category::Cache | Category::Mixed(_)));
         if !has(|category| matches!(category, Category::Work | Category::Mixed(_))) {
-            let rest = if has(|category| matches!(category, Category::Replaceable)) { Category::Replaceable } else { Category::Empty };
+            let rest = if has(|category| matches!(category, Category::Replaceable)) {
+                Category::Replaceable
+            } else {
+                Category::Empty
+            };
             return Ok(match (has_mount, has_cache) {
                 (true, _) => Category::Mounted,
                 (false, true) => Category::Cache,
@@ -214,7 +216,11 @@ impl Sorter<'_> {
         }
         let mut sorted = Sorted::default();
         for (category, path) in contents {
-            self.add(&mut sorted, &path, if matches!(category, Category::Replaceable) { Category::Work } else { category });
+            self.add(
+                &mut sorted,
+                &path,
+                if matches!(category, Category::Replaceable) { Category::Work } else { category },
+            );
         }
         Ok(Category::Mixed(sorted))
     }

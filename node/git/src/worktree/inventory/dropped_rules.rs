@@ -1,5 +1,4 @@
-//! Finds the ignore rules that a task has removed. An agent that overwrites `.gitignore` must not make a
-//! `.env` public.
+//! Finds the ignore rules that a task has removed. An agent that overwrites `.gitignore` must not make a `.env` public.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
@@ -11,14 +10,13 @@ use rove_proto::Result;
 
 use super::disposable::patterns;
 use crate::Repo;
-use crate::repo::{nul_separated, path_from};
 use crate::worktree::disk;
 use crate::worktree::snapshot::Index;
 
 const MAX_RULES_BYTES: usize = 1 << 20;
 
-/// The untracked paths that a `.gitignore` in HEAD or `base` ignores, if that file has lost a rule since.
-/// Each comes with the time at which the `.gitignore` last changed, if it still exists.
+/// The untracked paths that a `.gitignore` in HEAD or `base` ignores, if that file has lost a rule since. Each comes
+/// with the time at which the `.gitignore` last changed, if it still exists.
 pub(super) async fn matches(index: &Index, base: Option<&str>) -> Result<HashMap<PathBuf, Option<SystemTime>>> {
     let head = index.repo().tip("HEAD").await?;
     let commits: BTreeSet<String> = head.into_iter().chain(base.map(str::to_owned)).collect();

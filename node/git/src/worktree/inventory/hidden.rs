@@ -8,8 +8,8 @@ use rove_proto::Result;
 use crate::Repo;
 use crate::repo::status;
 use crate::worktree::filters::Filters;
-use crate::worktree::snapshot::Index;
 use crate::worktree::lossy_files;
+use crate::worktree::snapshot::Index;
 
 /// The edited files that a flag in the index or a clean filter makes look unchanged, sorted and relative to `checkout`.
 ///

@@ -1,8 +1,8 @@
 //! Remembers what was ignored at a worktree's last checkpoint, and the names that any checkpoint has held.
 //!
-//! An editor replaces a file to save it, and a file or its folder may be renamed. So an entry is recognized
-//! by its path, by its inode, and by its name in its folder's inode. Only hashes are stored, because a
-//! sandbox can read the file.
+//! An editor replaces a file to save it, and a file or its folder may be renamed. So an entry is recognized by its
+//! path, by its inode, and by its name in its folder's inode. Only hashes are stored, because a sandbox can read the
+//! file.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
@@ -23,8 +23,7 @@ use crate::worktree::{disk, mounts};
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;
 const MAX_WORK_NAMES: usize = 100_000;
-/// Limits the listing of ignored folders, which a prompt waits for. Further files are judged by their age
-/// alone.
+/// Limits the listing of ignored folders, which a prompt waits for. Further files are judged by their age alone.
 const MAX_NAMES: usize = 10_000;
 const MAX_NAMES_IN_A_FOLDER: usize = 1_000;
 

@@ -6,8 +6,8 @@ pub mod copies;
 mod disposable;
 mod dropped_rules;
 mod hidden;
-pub mod newly_ignored;
 pub(super) mod ignore_history;
+pub mod newly_ignored;
 pub(super) mod once_ignored;
 
 use std::collections::HashSet;
@@ -134,8 +134,7 @@ impl Inventory {
         disk::outermost(ignored.concat())
     }
 
-    /// Fails unless the worktree can be removed with nothing to save, apart from commits that only a reflog
-    /// has.
+    /// Fails unless the worktree can be removed with nothing to save, apart from commits that only a reflog has.
     pub(super) fn require_no_work(&self, worktree: &Path) -> Result<()> {
         let mut unpushed = shown(self.nested.iter().filter(|it| !it.commits.is_empty()).map(|it| &it.place));
         unpushed.extend(shown(self.unused_modules.iter().filter_map(|module| module.file_name())));
@@ -167,7 +166,8 @@ impl Contents {
         });
         let (sorted, changes) = sorted.await.describe("look through the ignored files")?;
 
-        let is_removed_too = [worktree.root(), worktree.git_dir()].iter().any(|gone| repo.common_dir().starts_with(gone));
+        let is_removed_too =
+            [worktree.root(), worktree.git_dir()].iter().any(|gone| repo.common_dir().starts_with(gone));
         let mut commits = match is_removed_too {
             true => commits::unpushed(repo.git(), repo.git_dir(), pinned.as_slice()).await?,
             false => Vec::from_iter(commits::detached(repo.git(), repo.git_dir()).await?),

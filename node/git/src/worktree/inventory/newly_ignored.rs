@@ -1,5 +1,5 @@
-//! Takes a newly ignored file out of earlier checkpoints and rewind salvage, so that pushing every ref does
-//! not publish it.
+//! Takes a newly ignored file out of earlier checkpoints and rewind salvage, so that pushing every ref does not publish
+//! it.
 //!
 //! The ignore rule may be a mistake, so the removed versions become salvage outside git.
 
@@ -13,7 +13,6 @@ use rove_proto::{Describe, Error, Result};
 
 use super::disposable::{is_tool_made, patterns};
 use crate::Repo;
-use crate::repo::{nul_separated, path_from};
 use crate::worktree::difference::index_entry;
 use crate::worktree::ignore_rules::{self, IgnoreRule};
 use crate::worktree::overlay::{self, Edit};
@@ -75,7 +74,7 @@ async fn added_by(repo: &Repo, commits: Vec<&String>) -> Result<BTreeSet<PathBuf
     }
     let log = repo.read("log").args(["--no-walk", "--no-show-signature", "--format=", "--diff-merges=first-parent"]);
     let log = log.args(["--no-renames", "--diff-filter=A", "--name-only", "-z"]).args(commits).arg("--");
-log.paths().await.map(BTreeSet::from_iter)
+    log.paths().await.map(BTreeSet::from_iter)
 }
 
 /// A file that is ignored now.
@@ -86,7 +85,11 @@ struct IgnoredFile {
 }
 
 /// The `paths` that are ignored now, and so may have to be taken out.
-async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, IgnoredFile>> {
+async fn ignored_among(
+    worktree: &Repo,
+    base: &str,
+    mut paths: BTreeSet<PathBuf>,
+) -> Result<HashMap<PathBuf, IgnoredFile>> {
     let reachable = disk::run(worktree.root(), move |root| {
         // Git refuses to look behind a link, or into a submodule.
         let is_closed = |folder: &&Path| disk::is_file(&root.join(folder)) || disk::is_checkout(&root.join(folder));
@@ -112,9 +115,8 @@ async fn ignored_among(worktree: &Repo, base: &str, mut paths: BTreeSet<PathBuf>
     Ok(ignored)
 }
 
-/// Of the rules that match files no longer on disk, those that `tree` lacks. If `tree` had both a file and
-/// its rule, somebody added the file on purpose. The same is assumed for a rule from outside the worktree,
-/// whose age is unknown.
+/// Of the rules that match files no longer on disk, those that `tree` lacks. If `tree` had both a file and its rule,
+/// somebody added the file on purpose. The same is assumed for a rule from outside the worktree, whose age is unknown.
 async fn rules_new_to(repo: &Repo, tree: &str, files: Vec<&IgnoredFile>) -> HashSet<IgnoreRule> {
     let is_in_worktree = |rule: &&IgnoreRule| rule.file.is_relative() && rule.file.ends_with(".gitignore");
     let rules: HashSet<_> =
@@ -183,8 +185,8 @@ impl StrippedCommit {
         let [tree, parents, at, message] = described.splitn(4, '\0').collect::<Vec<_>>()[..] else { return Ok(None) };
         let [tree, at, message] = [tree, at, message.trim_end()].map(str::to_owned);
         let head = parents.split_whitespace().next().map(str::to_owned);
-Ok(head.map(|head| Self { head, tree, at, message, work: Vec::new() }))
-}
+        Ok(head.map(|head| Self { head, tree, at, message, work: Vec::new() }))
+    }
 
     async fn commit(self, repo: &Repo, staged: Option<String>) -> Result<String> {
         let parents: Vec<_> = [self.head].into_iter().chain(staged).collect();

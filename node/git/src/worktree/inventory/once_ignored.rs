@@ -1,6 +1,5 @@
-//! Finds files that were ignored when they were created, and whose rule has since been removed. They count as
-//! ignored until they are added to git, or a rule with `!` names them. Files created later are treated
-//! normally.
+//! Finds files that were ignored when they were created, and whose rule has since been removed. They count as ignored
+//! until they are added to git, or a rule with `!` names them. Files created later are treated normally.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -11,12 +10,11 @@ use rove_proto::{Describe, Result};
 
 use super::dropped_rules;
 use super::ignore_history::{IgnoreHistory, made_at};
-use crate::repo::{Command, nul_separated, path_from};
+use crate::repo::Command;
 use crate::worktree::snapshot::Index;
 use crate::worktree::{disk, ignore_rules};
 
-/// All such files in a checkout whose task began at `base`. A folder stands for its files if it has no
-/// others.
+/// All such files in a checkout whose task began at `base`. A folder stands for its files if it has no others.
 pub(in crate::worktree) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {
     among(index, base, index.command("ls-files").args(["-z", "--others", "--exclude-standard"]).paths().await?).await
 }

@@ -1,5 +1,4 @@
-//! Saves files by renaming them into a private folder, which takes no time or space and keeps them out of
-//! git.
+//! Saves files by renaming them into a private folder, which takes no time or space and keeps them out of git.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -37,8 +36,7 @@ pub(in crate::worktree) struct Moved {
 }
 
 impl Salvage {
-    /// Moves `paths`, which are relative to `from`, into a new folder. The empty path stands for `from`
-    /// itself.
+    /// Moves `paths`, which are relative to `from`, into a new folder. The empty path stands for `from` itself.
     ///
     /// The new folder is in Rove's state folder, or in `fallback` if that is on another disk.
     pub(in crate::worktree) async fn move_files(

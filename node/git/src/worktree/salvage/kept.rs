@@ -10,8 +10,8 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use rove_proto::{Describe, Result};
 
-use super::places::PlaceKind;
 use super::folders::{Label, SALVAGE};
+use super::places::PlaceKind;
 use super::{REFS, TIME_FORMAT, folder_in, places};
 use crate::worktree::{disk, trash, usage};
 use crate::{Git, Repo};
@@ -90,7 +90,6 @@ fn beside_worktrees(root: &Path) -> Vec<PathBuf> {
     let is_salvage = |folder: &PathBuf| disk::is_hidden(folder) && folder.extension().is_some_and(|it| it == SALVAGE);
     inside(root).iter().flat_map(|of_repo| inside(of_repo)).filter(is_salvage).collect()
 }
-
 
 async fn refs(repo: &Repo) -> Result<Vec<Kept>> {
     let format = "--format=%(refname) %(objectname) %(creatordate:unix)";

@@ -1,5 +1,4 @@
-//! Saves work so that it outlasts its worktree: under a ref if git may store it, and otherwise in a private
-//! folder.
+//! Saves work so that it outlasts its worktree: under a ref if git may store it, and otherwise in a private folder.
 //!
 //! The refs and folders are their own record. Only `salvage-drop` removes one.
 

@@ -53,7 +53,11 @@ async fn what_is_asked_for_is_given_or_refused() {
     let (lab, repo) = (&scene.lab, &scene.repo);
     scene.in_base("git branch idle");
     for branch in ["main", "work", "idle/x", "a..b"] {
-        assert_eq!(reserve_work(lab, repo, Some(branch), None).await.unwrap_err().code(), Code::InvalidBranch, "{branch}");
+        assert_eq!(
+            reserve_work(lab, repo, Some(branch), None).await.unwrap_err().code(),
+            Code::InvalidBranch,
+            "{branch}"
+        );
     }
     let held = reserve_work(lab, repo, Some("idle"), Some("probe")).await.unwrap();
     assert!(!held.new_branch);
