@@ -13,10 +13,7 @@ use crate::composer::{Composer, ScreenView};
 use crate::facts::Facts;
 use crate::protocol::EnginePin;
 use crate::reading::Tracker;
-use crate::records;
 use crate::run::Conversation;
-
-pub(crate) type ReadJobs = fn(&[String]) -> Vec<String>;
 
 /// How to start an engine, and how to tell what it is doing.
 pub trait Adapter: Sync {
@@ -32,9 +29,8 @@ pub trait Adapter: Sync {
 
     fn tracker(&self) -> Box<dyn Tracker>;
 
-    /// How to read the engine's turns, and how to find conversations that Rove did not start.
-    fn records(&self) -> Option<&'static records::Records> {
-        None
+    fn records(&self) -> Option<&'static crate::records::Records> {
+        self.facts().records
     }
 
     /// The state of the composer. A screen in which the composer is not recognized counts as closed.
@@ -47,14 +43,12 @@ pub trait Adapter: Sync {
         false
     }
 
-    /// How to read background jobs from the screen, for an engine that reports them in no other way.
-    fn jobs_on_screen(&self) -> Option<ReadJobs> {
-        None
+    fn jobs_on_screen(&self) -> Option<crate::facts::ReadJobs> {
+        self.facts().jobs_on_screen
     }
 
-    /// Whether the tracker has to pick the engine's conversation from all those of the same folder.
     fn shares_conversation_folder(&self) -> bool {
-        false
+        self.facts().shares_conversation_folder
     }
 
     /// How long after starting an engine that shows `screen` counts as ready, if the tracker has not said so.
@@ -62,9 +56,8 @@ pub trait Adapter: Sync {
         None
     }
 
-    /// Whether the interrupt keys have to be pressed a second time, to confirm.
     fn confirms_interrupt(&self) -> bool {
-        false
+        self.facts().confirms_interrupt
     }
 
     /// How to ask the engine whether it is signed in. `None` if there is no way, or no need. May block.

@@ -2,7 +2,10 @@
 
 use crate::history::Format;
 use crate::home::EngineHome;
+use crate::records::Records;
 use crate::text::Syntax;
+
+pub(crate) type ReadJobs = fn(&[String]) -> Vec<String>;
 
 pub struct Facts {
     /// The engine's id, which is also its protocol's name.
@@ -23,6 +26,14 @@ pub struct Facts {
     pub keeps_tabs: bool,
     /// The engine refuses a longer paste.
     pub max_paste_chars: usize,
+    /// The interrupt keys have to be pressed a second time, to confirm.
+    pub confirms_interrupt: bool,
+    /// The tracker has to pick the engine's conversation from all those of the same folder.
+    pub shares_conversation_folder: bool,
+    /// How to read background jobs from the screen, for an engine that reports them in no other way.
+    pub jobs_on_screen: Option<ReadJobs>,
+    /// How to read the engine's turns, and how to find conversations that Rove did not start.
+    pub records: Option<&'static Records>,
     /// Where the engine keeps its conversations.
     pub(crate) home: Option<&'static EngineHome>,
     /// `None` for a program that takes all text literally.
@@ -44,6 +55,10 @@ impl Facts {
         sandboxed: false,
         keeps_tabs: true,
         max_paste_chars: usize::MAX,
+        confirms_interrupt: false,
+        shares_conversation_folder: false,
+        jobs_on_screen: None,
+        records: None,
         home: None,
         syntax: None,
     };

@@ -1,6 +1,7 @@
 //! Why a turn failed, in the same terms for every engine.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum FailureKind {
     RateLimit,
     Auth,
@@ -22,18 +23,6 @@ const OUT_OF_CREDIT: [&str; 3] = ["insufficient_quota", "credit balance", "insuf
 const LIMITED: [&str; 4] = ["rate limit", "usage limit", "too many requests", "resource_exhausted"];
 const DROPPED: [&str; 9] =
     ["connect", "econn", "socket", "network", "fetch failed", "timed out", "timeout", "terminated", "overloaded"];
-
-impl FailureKind {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::RateLimit => "rate_limit",
-            Self::Auth => "auth",
-            Self::Billing => "billing",
-            Self::Transient => "transient",
-            Self::Other => "other",
-        }
-    }
-}
 
 impl Failure {
     /// Classifies by the HTTP status, and then by the note's words. Without a status, looks for one in the note.

@@ -7,7 +7,7 @@ use rove_os::Environment;
 
 use super::{Conversation, Protocol, Run};
 
-pub struct EngineHome {
+pub(crate) struct EngineHome {
     pub(super) variable: &'static str,
     /// The folder when the variable is not set, relative to the user's home.
     pub(super) default: &'static str,

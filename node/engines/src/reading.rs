@@ -84,7 +84,7 @@ impl Reading {
     pub(super) fn fail(&mut self, at: i64, source: Signal, failure: &Failure) {
         self.bookmark.stopping_since = None;
         let state = if failure.kind == FailureKind::RateLimit { State::RateLimited } else { State::Error };
-        let mut detail = json!({"failure": failure.kind.name(), "note": failure.note});
+        let mut detail = json!({"failure": failure.kind, "note": failure.note});
         if let Some(resets_at) = failure.resets_at.filter(|_| state == State::RateLimited) {
             detail["resetsAt"] = resets_at.into();
         }

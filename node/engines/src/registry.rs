@@ -22,7 +22,7 @@ impl Protocol {
         match self {
             Self::Claude | Self::Codex | Self::Copilot | Self::Kimi | Self::Pi => true,
             Self::Gemini | Self::OpenCode | Self::Generic => false,
-            Self::Untested(engine) => engine.is_built_in(),
+            Self::Untested(engine) => engine.row().built_in,
         }
     }
 
@@ -36,7 +36,7 @@ impl Protocol {
             Self::OpenCode => &opencode::OpenCode,
             Self::Pi => &pi::Pi,
             Self::Generic => &generic::Generic,
-            Self::Untested(engine) => engine.0,
+            Self::Untested(engine) => engine.row(),
         }
     }
 

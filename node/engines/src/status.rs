@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use rove_os::Environment;
 use rove_proto::{Result, blocking, pb};
-use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Engine, Protocol};
@@ -30,20 +29,20 @@ impl Engine {
 
     pub async fn status(self, environment: Environment) -> Result<pb::EngineStatus> {
         let environment = self.command.apply_to(environment);
-        let variables = environment.variables();
+        let searched = environment.clone();
         let (installed, question) = blocking(move || {
             // A wrapper could take the question for a prompt, or sign the engine in by itself.
             let is_plain = Protocol::of_program(self.command.program()) == Some(self.protocol)
                 && self.command.sets_only_known_variables();
-            let program = self.locate(&environment).filter(|_| is_plain);
-            Ok((self.is_installed(&environment), program.zip(self.protocol.adapter().sign_in(&environment))))
+            let program = self.locate(&searched).filter(|_| is_plain);
+            Ok((self.is_installed(&searched), program.zip(self.protocol.adapter().sign_in(&searched))))
         })
         .await?;
         let Some((program, SignInCheck { args, read })) = question else {
             return Ok(pb::EngineStatus { installed, ready: installed });
         };
-        let mut command = Command::new(program);
-        command.args(args).env_clear().envs(variables.iter()).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+        let mut command = environment.command(program);
+        command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
         let output = timeout(TIMEOUT, command.output()).await.ok().and_then(std::io::Result::ok);
         Ok(pb::EngineStatus { installed, ready: output.as_ref().and_then(read) })
     }

@@ -31,7 +31,7 @@ pub enum Route {
 }
 
 /// The input that an engine's composer treats specially, and how to escape it.
-pub struct Syntax {
+pub(crate) struct Syntax {
     /// Goes before a leading `!`, which runs a shell command.
     pub(super) before_shell: Escape,
     /// Goes before a leading `/word`. An engine that ignores a leading space also quits on a word such as `exit`.

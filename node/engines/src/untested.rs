@@ -1,7 +1,5 @@
 //! Engines that Rove can start by name, but has never been run against. Each is a row of a table.
 
-use std::fmt;
-
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -38,7 +36,7 @@ static ROWS: &[&Row] = &[
 pub(crate) struct Row {
     pub(crate) facts: Facts,
     pub(crate) command: &'static str,
-    built_in: bool,
+    pub(crate) built_in: bool,
     /// The engine takes a first prompt as its last argument and stays open. Otherwise the prompt is pasted.
     pub(crate) takes_prompt: bool,
     pub(crate) trust_option: Option<&'static str>,
@@ -71,43 +69,29 @@ impl Row {
     }
 }
 
-/// An engine from the table. It is stored as its id.
-#[derive(Clone, Copy)]
-pub struct Untested(pub(crate) &'static &'static Row);
+/// The index of an engine in the table. It is stored as the engine's id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Untested(usize);
 
 impl Untested {
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        ROWS.iter().map(Self)
+        (0..ROWS.len()).map(Self)
     }
 
-    pub(super) fn is_built_in(self) -> bool {
-        self.0.built_in
-    }
-}
-
-impl PartialEq for Untested {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.facts.id == other.0.facts.id
-    }
-}
-
-impl Eq for Untested {}
-
-impl fmt::Debug for Untested {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.0.facts.id)
+    pub(super) fn row(self) -> &'static &'static Row {
+        &ROWS[self.0]
     }
 }
 
 impl Serialize for Untested {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.0.facts.id)
+        serializer.serialize_str(self.row().facts.id)
     }
 }
 
 impl<'de> Deserialize<'de> for Untested {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = String::deserialize(deserializer)?;
-        Self::all().find(|engine| engine.0.facts.id == id).ok_or_else(|| de::Error::custom("no such engine"))
+        Self::all().find(|engine| engine.row().facts.id == id).ok_or_else(|| de::Error::custom("no such engine"))
     }
 }

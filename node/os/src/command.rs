@@ -6,7 +6,6 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
 use crate::Environment;
@@ -81,8 +80,8 @@ pub async fn run_shown(
     if crate::sandbox::SandboxDir::behind(folder).await.is_some() {
         return Err(io::Error::other("the folder is in a sandbox, and the command would run outside it"));
     }
-    let mut command = Command::new(program);
-    command.args(args).current_dir(folder).env_clear().envs(environment.variables().iter()).env("PWD", folder);
+    let mut command = environment.command(program);
+    command.args(args).current_dir(folder).env("PWD", folder);
     let tracked = track(environment).await?;
     tracked.mark(&mut command);
     #[cfg(target_os = "linux")]

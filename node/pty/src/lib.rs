@@ -81,7 +81,7 @@ async fn serve(home: &Home, host: &Arc<Host>, claim: &Claim, listener: &UnixList
         let no_verbs = |_| async { Err(Error::new(Code::Unsupported, "the PTY host serves no verbs")) };
         tokio::select! {
             served = rpc::serve(accepting, service::routes(host, &renewal), no_verbs) => return served,
-            () = renewal.asked() => {}
+            () = renewal.asked.notified() => {}
         }
         let failure = renewal.run(host, [claim.as_fd(), listener.as_fd()]).await;
         tracing::warn!("going on with the old executable: {failure}");

@@ -21,7 +21,7 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct Renewal {
     installed: PathBuf,
     running: Option<(u64, u64, i64)>,
-    asked: Notify,
+    pub asked: Notify,
     /// Closes with the last connection: each connection holds the services, which hold the receivers.
     pub callers: watch::Sender<()>,
 }
@@ -41,10 +41,6 @@ impl Renewal {
             self.asked.notify_one();
         }
         is_due
-    }
-
-    pub(super) async fn asked(&self) {
-        self.asked.notified().await;
     }
 
     /// Returns only if it fails.

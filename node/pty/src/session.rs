@@ -24,6 +24,7 @@ use crate::tail::{self, Limit, Replay, Tail};
 
 const MAX_HOOKS: usize = 256;
 
+#[derive(Default)]
 pub(super) struct Session {
     pub key: String,
     pub generation: String,
@@ -73,15 +74,7 @@ pub(super) struct State {
 
 impl Session {
     pub(super) fn new(key: String, generation: String, state: State) -> Arc<Self> {
-        Arc::new(Self {
-            key,
-            generation,
-            state: Mutex::new(state),
-            printed: watch::Sender::new(()),
-            changed: watch::Sender::new(()),
-            keyboard: Default::default(),
-            pastes: Default::default(),
-        })
+        Arc::new(Self { key, generation, state: Mutex::new(state), ..Self::default() })
     }
 
     pub(super) fn recorded(SessionRecord { info, lines, truncated }: SessionRecord) -> Arc<Self> {

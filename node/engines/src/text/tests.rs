@@ -45,14 +45,15 @@ const PIECES: &[&str] = &[
     "\u{fe0f}",
     "\u{e0041}",
 ];
-/// Those of the pieces that an engine has been seen to drop, or could.
+/// The characters that an engine has been seen to drop, or could drop.
 const IGNORED: [char; 7] = ['\u{feff}', '\u{200b}', '\u{200d}', '\u{ad}', '\u{3164}', '\u{fe0f}', '\u{e0041}'];
 
 fn pasted(protocol: Protocol, author: Author, text: &str) -> String {
     protocol.prompt_text(&[(author, text.to_owned())], Route::Paste)
 }
 
-/// What the engine does with this other than hear it, as measured on each. It is written apart from the guards.
+/// What the engine does with this text besides reading it, as measured on each engine. It is written independently of
+/// the escaping code.
 fn misreading(protocol: Protocol, text: &str, route: Route, author: Author) -> Option<&'static str> {
     use Protocol::*;
     let trimmed = text.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}');

@@ -6,7 +6,7 @@ use rove_proto::time;
 use serde_json::{Value, json};
 
 use super::gh::{Gh, GhError};
-use super::repo::GithubRepo;
+use super::remotes::GithubRepo;
 
 /// The exit code of gh when it has no token.
 pub(super) const NEEDS_LOGIN: i32 = 4;

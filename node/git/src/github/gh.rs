@@ -30,7 +30,7 @@ const LOCATING_VARIABLES: [&str; 6] =
 /// The `gh` program, and where it runs.
 #[derive(Clone)]
 pub struct Gh {
-    environment: Environment,
+    pub(super) environment: Environment,
     dir: PathBuf,
     uses_token_variables: bool,
 }
@@ -51,19 +51,14 @@ impl Gh {
         pb::GhSetup { variables: self.environment.encode().into_iter().filter(locates).collect() }
     }
 
-    pub(super) fn environment(&self) -> &Environment {
-        &self.environment
-    }
-
     /// The name of a variable that holds a token.
     pub(super) fn token_variable(&self) -> Option<&'static str> {
         TOKEN_VARIABLES.into_iter().find(|name| self.environment.get(name).is_some())
     }
 
     pub(super) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new("gh");
-        command.args(args).current_dir(&self.dir);
-        command.env_clear().envs(self.environment.variables().iter()).envs(UNATTENDED);
+        let mut command = self.environment.command("gh");
+        command.args(args).current_dir(&self.dir).envs(UNATTENDED);
         let unused_tokens = TOKEN_VARIABLES.into_iter().filter(|_| !self.uses_token_variables);
         for name in REMOVED_VARIABLES.into_iter().chain(unused_tokens) {
             command.env_remove(name);

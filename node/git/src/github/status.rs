@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use rove_proto::{Result, pb};
-use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::HOST;
@@ -58,7 +57,7 @@ fn version(banner: &str) -> Option<String> {
 
 /// The GitHub user that this machine's ssh key belongs to.
 async fn ssh_greeting(gh: &Gh, config: Result<Option<PathBuf>>) -> Result<String, String> {
-    let mut ssh = Command::new("ssh");
+    let mut ssh = gh.environment.command("ssh");
     if let Some(config) = config.map_err(|unreadable| unreadable.to_string())? {
         ssh.arg("-F").arg(config);
     }
@@ -68,7 +67,7 @@ async fn ssh_greeting(gh: &Gh, config: Result<Option<PathBuf>>) -> Result<String
     {
         ssh.args(["-o", option]);
     }
-    ssh.args(["-T", &format!("git@{HOST}")]).env_clear().envs(gh.environment().variables().iter());
+    ssh.args(["-T", &format!("git@{HOST}")]);
     match timeout(PROBE_TIMEOUT, ssh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
         Ok(Ok(output)) if output.stderr.is_empty() => Err(format!("ssh ended with {}, and no greeting", output.status)),
         Ok(Ok(output)) => parse_greeting(&String::from_utf8_lossy(&output.stderr)),

@@ -90,19 +90,11 @@ impl Repo {
 
     /// Stores a pack, which has to complete the history of `commit`.
     pub async fn write_pack(&self, commit: &str, pack: impl Stream<Item = Vec<u8>> + Unpin) -> Result<()> {
-        self.index_pack(&[], commit, pack).await
+        self.write_pack_with(&[], commit, pack).await
     }
 
-    /// Like [`Self::write_pack`], but refuses malformed objects, such as a tree with a `.git` in it.
-    pub(crate) async fn write_untrusted_pack(
-        &self,
-        commit: &str,
-        pack: impl Stream<Item = Vec<u8>> + Unpin,
-    ) -> Result<()> {
-        self.index_pack(&["--strict", "--max-input-size=2147483648"], commit, pack).await
-    }
-
-    async fn index_pack(
+    /// Like [`Self::write_pack`], with `options` for `git index-pack`.
+    pub(crate) async fn write_pack_with(
         &self,
         options: &[&str],
         commit: &str,

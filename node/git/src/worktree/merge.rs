@@ -15,7 +15,7 @@ use super::receiver::{Receiver, remove_scratch, unfinished_operation};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
 use crate::Repo;
-use crate::repo::{Head, Lock};
+use crate::repo::{Command, Head, Lock};
 
 /// A message goes on a command line, where one argument may have 128 KiB.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -205,7 +205,7 @@ async fn run_merge(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<
         let message = format!("{} moved while the merge was being worked out", repo.root().display());
         return Err(Error::new(Code::MainCheckoutDirty, message).hint("Land again."));
     }
-    let Err(failure) = commit(repo, hooks, merge).await.map_err(without_advice) else {
+    let Err(failure) = commit(repo, hooks, merge).await else {
         return match landed_commit(repo, merge).await? {
             Some(commit) => Ok(commit),
             // A hook has rewritten the commit beyond recognition.
@@ -246,15 +246,13 @@ async fn keep_if_unaltered(repo: &Repo, merge: &Merge, commit: String) -> Result
     Err(Error::new(Code::NotVerified, message).hint(hint).files(files))
 }
 
-/// Removes git's closing advice about the half-done merge, because Rove undoes that merge.
-pub(super) fn without_advice(mut failure: Error) -> Error {
-    let words = failure.message.rsplit_once("Not committing merge;").map(|(words, _)| words.trim_end().to_owned());
-    match words {
-        Some(words) if words.ends_with("failed:") => failure.message = format!("{words} a hook refused"),
-        Some(words) => failure.message = words,
-        None => {}
+/// Runs a step of a merge. A failure leaves out git's closing advice, because Rove undoes the half-done merge.
+pub(super) async fn run_step(command: Command) -> Result<()> {
+    let mut output = command.output().await?;
+    if let Some((reason, _)) = output.stderr.rsplit_once("Not committing merge;") {
+        output.stderr = if reason.is_empty() { "a hook refused" } else { reason.trim_end() }.to_owned();
     }
-    failure
+    if output.status.success() { Ok(()) } else { Err(output.failure()) }
 }
 
 async fn commit(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<()> {
@@ -267,15 +265,13 @@ async fn commit(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<()>
     let git = |subcommand| settings.iter().fold(repo.write(subcommand), |command, setting| command.config(setting));
     let command = git("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
     if merge.squash {
-        command.args(["--squash", "--ff", "--no-commit", merge.other_side()]).run().await?;
+        run_step(command.args(["--squash", "--ff", "--no-commit", merge.other_side()])).await?;
         fail_point!("land.squash-staged");
-        git("commit").args(["--quiet", "--message", &merge.message]).run().await
+        run_step(git("commit").args(["--quiet", "--message", &merge.message])).await
     } else {
         let fast_forward = if merge.catches_up { "--ff" } else { "--no-ff" };
-        command
-            .args(["--no-squash", fast_forward, "--commit", "--message", &merge.message, merge.other_side()])
-            .run()
-            .await
+        let options = ["--no-squash", fast_forward, "--commit", "--message", &merge.message, merge.other_side()];
+        run_step(command.args(options)).await
     }
 }
 

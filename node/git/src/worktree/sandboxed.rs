@@ -19,6 +19,8 @@ use crate::{Git, Repo};
 
 /// The contents of `work/.git`. Outside the sandbox, git fails on it with an error that says what to do.
 const DEAD_END: &str = "gitdir: /dev/null/this is a sandbox; see `rove api export-branch`\n";
+/// Makes git refuse malformed objects, such as a tree with a `.git` in it.
+const UNTRUSTED_PACK: [&str; 2] = ["--strict", "--max-input-size=2147483648"];
 const MAX_BORROWED: usize = 8;
 const MAX_OTHER_TIPS: usize = 100;
 
@@ -172,7 +174,7 @@ pub(super) async fn export_commit(repo: &Repo, clone: &Repo, checkout: &Checkout
     let haves = repo.branch_tip(&checkout.branch).await?.into_iter().chain([checkout.base_commit.clone()]).collect();
     let (mut failure, pack) = (None, clone.clone().read_pack(commit.to_owned(), haves));
     let chunks = tokio_stream::StreamExt::map_while(pack, |chunk| chunk.map_err(|cause| failure = Some(cause)).ok());
-    let written = repo.write_untrusted_pack(commit, chunks.boxed()).await;
+    let written = repo.write_pack_with(&UNTRUSTED_PACK, commit, chunks.boxed()).await;
     failure.map_or(written, Err)
 }
 

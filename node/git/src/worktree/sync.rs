@@ -3,7 +3,7 @@
 use rove_proto::{Code, Error, Result, pb};
 
 use super::difference::differences;
-use super::merge::without_advice;
+use super::merge::run_step;
 use super::plan::merge_in_memory;
 use super::receiver::{hidden_edits_in_the_way, ignored_files_in_the_way, unfinished_operation};
 use super::{Checkout, Merge, merge_message, some_of, uncommitted_files};
@@ -67,7 +67,7 @@ impl<'a> PendingSync<'a> {
         let Self { checkout, base, worktree, conflicts, .. } = self;
         let options = ["--quiet", "--no-edit", "--no-autostash", "--ff", "--no-squash", "--commit", "--message"];
         let merge = worktree.write("merge").args(options).arg(merge_message(&base.name, &checkout.branch));
-        match (merge.arg(&base.commit).run().await, conflicts) {
+        match (run_step(merge.arg(&base.commit)).await, conflicts) {
             (Ok(()), _) => Ok(()),
             (Err(_), Some(files)) if unfinished_operation(&worktree).await?.is_some() => {
                 let message = format!("{} conflicts with {} in {}", base.name, checkout.branch, some_of(&files));
@@ -79,7 +79,7 @@ impl<'a> PendingSync<'a> {
             (Err(refusal), _) => {
                 // A hook refused. If the merge never began, there is nothing to abort.
                 let _ = worktree.write("merge").arg("--abort").run().await;
-                Err(without_advice(refusal))
+                Err(refusal)
             }
         }
     }

@@ -14,7 +14,6 @@ use rove_runtime::daemon::ON_DEMAND_VARIABLE;
 use rove_runtime::ssh_agent::{self, Check};
 use rustix::fs::{Mode, RawMode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -138,7 +137,7 @@ enum ShellMode {
 
 async fn ask_shell(start: &Environment, shell: ShellMode) -> io::Result<Environment> {
     let print = format!("echo {DELIMITER}; /bin/sh -c umask; /usr/bin/env -0; echo {DELIMITER}");
-    let mut command = Command::new(start.shell());
+    let mut command = start.command(start.shell());
     match (start.shell().file_name().and_then(OsStr::to_str), shell) {
         (_, ShellMode::BashUntilExec) => command.args(["--norc", "-ic", UNTIL_EXEC, &print]),
         // The C shells take -l only as their sole argument.
@@ -149,7 +148,7 @@ async fn ask_shell(start: &Environment, shell: ShellMode) -> io::Result<Environm
         (_, ShellMode::Interactive) => command.args(["-i", "-l", "-c", &print]),
         (_, ShellMode::Profile) => command.args(["-l", "-c", &print]),
     };
-    command.env_clear().envs(start.variables.iter()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     // SAFETY: setsid is async-signal-safe. It keeps an interactive shell off the terminal of a foreground node.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     let mut child = command.kill_on_drop(true).spawn()?;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use rove_proto::ids::TaskId;
 use rove_proto::pb;
 use rove_runtime::daemon::is_marker;
+use tokio::process::Command;
 
 pub use self::login::{Login, umask};
 
@@ -123,6 +124,13 @@ impl Environment {
 
     pub fn variables(&self) -> Arc<BTreeMap<OsString, OsString>> {
         self.variables.clone()
+    }
+
+    /// A command that runs `program` with only these variables.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.variables.iter());
+        command
     }
 
     pub fn encode(&self) -> Vec<pb::Variable> {

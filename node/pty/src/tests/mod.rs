@@ -79,7 +79,7 @@ impl TestHost {
         (self.host, self.channel) = start_host(&self.home).await;
     }
 
-    /// What is on disk of the session, as the node reads it when there is no host.
+    /// The session's record on disk, as the node reads it when there is no host.
     async fn recorded(&self) -> (pb::SessionInfo, Vec<String>) {
         let request = pb::TailRequest { key: KEY.into(), ..Default::default() };
         let page = super::recorded_tail(&self.home, request).await.unwrap().unwrap();

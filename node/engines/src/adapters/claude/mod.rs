@@ -26,6 +26,7 @@ static FACTS: Facts = Facts {
     foreign_models: &["gpt-", "gemini-", "kimi-"],
     effort_levels: &["low", "medium", "high", "xhigh", "max"],
     history: Some(&messages::FORMAT),
+    records: Some(&records::RECORDS),
     home: Some(&HOME),
     syntax: Some(Syntax {
         before_shell: Escape::Space,
@@ -96,10 +97,6 @@ impl Adapter for Claude {
 
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::ClaudeTracker>::default()
-    }
-
-    fn records(&self) -> Option<&'static crate::records::Records> {
-        Some(&records::RECORDS)
     }
 
     fn composer(&self, view: &ScreenView) -> Composer {

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
-use tokio::process::Command;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -69,11 +68,9 @@ fn feature_list(spec: &LaunchSpec) -> Option<String> {
 }
 
 async fn ask(argv: &[String], environment: &Environment, folder: &Path) -> Option<String> {
-    let variables = environment.variables();
     let (program, arguments) = argv.split_first()?;
-    let mut command = Command::new(program);
-    command.args(arguments).args(["features", "list"]).env_clear().envs(variables.iter());
-    command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    let mut command = environment.command(program);
+    command.args(arguments).args(["features", "list"]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
     let output = timeout(LIST_TIMEOUT, command.output()).await.ok()?.ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -11,7 +11,7 @@ use rove_proto::Result;
 use rove_runtime::settings;
 use serde_json::json;
 
-use crate::adapter::{ReadJobs, SignInCheck};
+use crate::adapter::SignInCheck;
 use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
@@ -26,6 +26,8 @@ static FACTS: Facts = Facts {
     sandboxed: true,
     keeps_tabs: true,
     max_paste_chars: 1 << 20,
+    records: Some(&records::RECORDS),
+    jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
     syntax: Some(Syntax {
         before_shell: Escape::Space,
@@ -103,10 +105,6 @@ impl Adapter for Codex {
         Box::<tracker::CodexTracker>::default()
     }
 
-    fn records(&self) -> Option<&'static crate::records::Records> {
-        Some(&records::RECORDS)
-    }
-
     fn composer(&self, view: &ScreenView) -> Composer {
         // The composer may have no frame, but Codex shows its cursor only where text can be typed.
         let (cursor_row, _) = view.cursor();
@@ -119,13 +117,6 @@ impl Adapter for Codex {
             Some((first, text)) => view.contents((first, 2), text, 1),
             None => Composer::Closed,
         }
-    }
-
-    fn jobs_on_screen(&self) -> Option<ReadJobs> {
-        Some(|screen| {
-            let notices = from_bottom(screen).take(8).filter_map(|line| line.split_once(" running · /ps"));
-            notices.map(|(jobs, _)| jobs.to_owned()).collect()
-        })
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {
@@ -187,4 +178,9 @@ fn widen_codex_sandbox(spec: &LaunchSpec, launch: &mut Launch) -> Result<()> {
         configure(launch, "features.network_proxy={enabled=true,dangerously_allow_all_unix_sockets=true}");
     }
     Ok(())
+}
+
+fn jobs_in_footer(screen: &[String]) -> Vec<String> {
+    let notices = from_bottom(screen).take(8).filter_map(|line| line.split_once(" running · /ps"));
+    notices.map(|(jobs, _)| jobs.to_owned()).collect()
 }

@@ -12,7 +12,6 @@ use rove_proto::Result;
 use rove_runtime::save_json;
 use serde_json::{Map, json};
 
-use crate::adapter::ReadJobs;
 use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
@@ -23,6 +22,8 @@ static FACTS: Facts = Facts {
     display_name: "GitHub Copilot",
     effort_levels: &["none", "minimal", "low", "medium", "high", "xhigh", "max"],
     history: Some(&messages::FORMAT),
+    confirms_interrupt: true,
+    jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
     syntax: Some(Syntax {
         before_shell: Escape::Backslash,
@@ -94,19 +95,6 @@ impl Adapter for Copilot {
     fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
         slow_start_timeout(from_bottom(screen).take(2).any(|line| line.contains("/ commands")))
     }
-
-    fn jobs_on_screen(&self) -> Option<ReadJobs> {
-        Some(|screen| {
-            // Only the footer below the composer's lower edge counts.
-            let footer = from_bottom(screen).take(2).take_while(|line| !line.starts_with(['─', '╹']));
-            let kinds = footer.filter_map(|line| line.split_once("Waiting for background ")?.1.split(' ').next());
-            kinds.map(|kind| format!("background {kind}")).collect()
-        })
-    }
-
-    fn confirms_interrupt(&self) -> bool {
-        true
-    }
 }
 
 /// Trusting a repository covers its worktrees.
@@ -142,6 +130,13 @@ fn instruction_folders(spec: &LaunchSpec) -> Result<Option<String>> {
         folders.push(files::write_folder(&spec.home, &[(".github/instructions/rove.instructions.md", &text)])?);
     }
     Ok((given.is_some() || !folders.is_empty()).then(|| folders.join(",")))
+}
+
+fn jobs_in_footer(screen: &[String]) -> Vec<String> {
+    // Only the footer below the composer's lower edge counts.
+    let footer = from_bottom(screen).take(2).take_while(|line| !line.starts_with(['─', '╹']));
+    let kinds = footer.filter_map(|line| line.split_once("Waiting for background ")?.1.split(' ').next());
+    kinds.map(|kind| format!("background {kind}")).collect()
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use rove_proto::Result;
 
-use crate::adapter::ReadJobs;
 use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
@@ -20,6 +19,8 @@ static FACTS: Facts = Facts {
     foreign_models: &["claude-", "sonnet", "opus", "haiku", "gpt-", "kimi-"],
     history: Some(&messages::FORMAT),
     keeps_tabs: true,
+    shares_conversation_folder: true,
+    jobs_on_screen: Some(jobs_above_composer),
     home: Some(&HOME),
     syntax: Some(Syntax {
         before_shell: Escape::Space,
@@ -73,14 +74,6 @@ impl Adapter for Gemini {
             Some(_) => Composer::HasText,
             None => Composer::Closed,
         }
-    }
-
-    fn jobs_on_screen(&self) -> Option<ReadJobs> {
-        Some(jobs_above_composer)
-    }
-
-    fn shares_conversation_folder(&self) -> bool {
-        true
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

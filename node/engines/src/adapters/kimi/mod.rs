@@ -10,7 +10,6 @@ use rove_proto::{Result, time};
 use rove_runtime::save_json;
 use serde_json::json;
 
-use crate::adapter::ReadJobs;
 use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;
 use crate::text::{Escape, Images, Mentions, Syntax};
@@ -20,6 +19,8 @@ static FACTS: Facts = Facts {
     id: "kimi",
     display_name: "Kimi Code",
     history: Some(&messages::FORMAT),
+    shares_conversation_folder: true,
+    jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
     syntax: Some(Syntax {
         before_shell: Escape::Space,
@@ -77,14 +78,6 @@ impl Adapter for Kimi {
             Some(text) => view.contents((first, 5), text.trim_end_matches('│'), rows.len()),
             None => view.unmarked(first),
         }
-    }
-
-    fn jobs_on_screen(&self) -> Option<ReadJobs> {
-        Some(jobs_in_footer)
-    }
-
-    fn shares_conversation_folder(&self) -> bool {
-        true
     }
 
     fn shows_dialog(&self, screen: &[String]) -> bool {

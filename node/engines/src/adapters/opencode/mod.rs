@@ -17,6 +17,7 @@ static FACTS: Facts = Facts {
     display_name: "OpenCode",
     history: Some(&pi::FORMAT),
     keeps_tabs: true,
+    confirms_interrupt: true,
     home: Some(&HOME),
     syntax: Some(Syntax {
         before_shell: Escape::Space,
@@ -80,10 +81,6 @@ impl Adapter for OpenCode {
 
     fn startup_timeout(&self, screen: &[String]) -> Option<Duration> {
         slow_start_timeout(shows_composer(screen))
-    }
-
-    fn confirms_interrupt(&self) -> bool {
-        true
     }
 }
 

@@ -9,7 +9,6 @@ use std::time::SystemTime;
 use rove_proto::Result;
 
 use super::disposable::patterns;
-use crate::Repo;
 use crate::worktree::disk;
 use crate::worktree::snapshot::Index;
 

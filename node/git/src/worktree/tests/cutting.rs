@@ -38,7 +38,7 @@ async fn a_folder_that_has_just_gone_is_given_again_only_by_name() {
     let scene = TestRepo::new().await;
     let (lab, repo) = (&scene.lab, &scene.repo);
     scene.remove(false).await.unwrap();
-    // Held, these use up every other plain name.
+    // While these reservations are held, they use up every other plain name.
     let mut held = Vec::new();
     while held.last().is_none_or(|last: &reserve::Reservation| !last.checkout.path.to_string_lossy().ends_with("-v2")) {
         held.push(reserve_work(lab, repo, None, None).await.unwrap());

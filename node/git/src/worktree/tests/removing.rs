@@ -172,7 +172,7 @@ async fn what_git_cannot_read_or_store_is_moved() {
 async fn a_folder_that_may_not_be_read_is_not_taken_for_empty() {
     let scene = TestRepo::new().await;
     scene.in_worktree("mkdir closed; echo precious > closed/notes; chmod 0 closed");
-    // Nothing is closed to root.
+    // Root can read everything.
     if !scene.lab.succeeds(scene.path(), "ls closed") {
         let salvaged = scene.refuse_then_force("unreadable", "").await;
         assert_eq!(scene.lab.sh(&salvaged[0], "chmod 700 closed; cat closed/notes"), "precious");
