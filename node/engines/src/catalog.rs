@@ -60,9 +60,11 @@ impl Catalog<'_> {
 
     /// The engines to offer. A contrib engine is offered only if `environment` has its program. Blocks.
     pub fn entries(&self, environment: &Environment) -> Result<Vec<(pb::EngineEntry, Engine)>> {
-        let (custom, mut entries) = (self.0.get(settings::CUSTOM_ENGINE_IDS)?, Vec::new());
+        let custom = self.0.get(settings::CUSTOM_ENGINE_IDS)?;
+        let mut entries = Vec::new();
         for id in self.enabled_ids()? {
-            let (engine, known) = (self.resolve(&id)?, named(&id));
+            let engine = self.resolve(&id)?;
+            let known = named(&id);
             let builtin = known.is_some_and(Protocol::is_built_in);
             if known.is_some() && !builtin && !custom.contains(&id) && engine.is_installed(environment) == Some(false) {
                 continue;
@@ -86,7 +88,8 @@ impl Catalog<'_> {
 
     /// Takes an id or a whole command line.
     pub fn resolve(&self, selector: &str) -> Result<Engine> {
-        let (selector, ids) = (selector.trim(), self.ids()?);
+        let selector = selector.trim();
+        let ids = self.ids()?;
         let line_of = |id: &str| {
             let argv = self.plugin_engine(id).map(|(plugin, engine)| plugin.argv(&engine.command));
             let declared = argv.and_then(|argv| shlex::try_join(argv.iter().map(String::as_str)).ok());
@@ -181,7 +184,8 @@ impl Engine {
 impl EnginePin {
     /// This is only a warning, because a gateway can serve any model to any engine.
     pub fn foreign_model_warning(&self) -> Option<String> {
-        let (facts, model) = (self.protocol.facts(), self.model.as_ref()?);
+        let facts = self.protocol.facts();
+        let model = self.model.as_ref()?;
         let is_foreign = facts.foreign_models.iter().any(|prefix| model.starts_with(prefix));
         is_foreign.then(|| {
             format!("the model {model} looks like another vendor's, which {} may not serve", facts.display_name)

@@ -95,10 +95,7 @@ impl Reading {
     pub fn become_ready(&mut self, run: &Run, source: Signal) {
         if run.phase == RunPhase::Starting && self.phase.is_none() {
             self.phase = Some(RunPhase::Ready);
-            match run.prompted {
-                true => self.enter(State::Running, Signal::Launch),
-                false => self.enter(State::Idle, source),
-            }
+            if run.prompted { self.enter(State::Running, Signal::Launch) } else { self.enter(State::Idle, source) }
         }
     }
 

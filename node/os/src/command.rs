@@ -90,7 +90,9 @@ pub async fn run_shown(
         command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?));
     }
     let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
-    let (writer, start, mut tail) = (writer.into_blocking_fd()?, Instant::now(), Vec::new());
+    let writer = writer.into_blocking_fd()?;
+    let start = Instant::now();
+    let mut tail = Vec::new();
     let mut child = command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).process_group(0).spawn()?;
     drop(command);
     let group = GroupGuard(child.id());
@@ -111,7 +113,8 @@ pub async fn run_shown(
             }
         }
     };
-    let (status, took) = (status.ok().transpose()?, start.elapsed());
+    let status = status.ok().transpose()?;
+    let took = start.elapsed();
     match status {
         Some(_) => tracked.finish(),
         None => tracked.end().await,

@@ -119,7 +119,8 @@ impl Pty {
 
     /// Gives `sink` one turn's worth of the output that is waiting. Returns whether there may be more.
     pub(super) async fn take_turn(&self, most: usize, mut sink: impl FnMut(&[u8])) -> io::Result<bool> {
-        let (began, mut buffer) = (Instant::now(), [0; READ_BYTES]);
+        let began = Instant::now();
+        let mut buffer = [0; READ_BYTES];
         for _ in 0..READS_PER_TURN {
             let piece = self.read_bytes.load(Ordering::Relaxed).min(most);
             match rustix::io::read(&self.master, &mut buffer[..piece]) {

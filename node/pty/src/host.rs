@@ -52,7 +52,8 @@ pub(super) struct Host {
 
 impl Host {
     fn new(home: &Home, exits: ExitRecords) -> Result<Arc<Self>> {
-        let (children, closed) = (Children::adopt(home)?, AtomicBool::new(false));
+        let children = Children::adopt(home)?;
+        let closed = AtomicBool::new(false);
         Ok(Arc::new(Self { sessions: Mutex::default(), children, exits, closed, orphan_sweep: Arc::default() }))
     }
 
@@ -62,7 +63,8 @@ impl Host {
         let host = Self::new(home, exits)?;
         host.sessions.lock().extend(recorded.map(|session| (session.key.clone(), session)));
         let generations: Vec<_> = host.sessions().iter().map(|session| session.generation.clone()).collect();
-        let (sweeping, home) = (host.orphan_sweep.clone().lock_owned().await, home.clone());
+        let sweeping = host.orphan_sweep.clone().lock_owned().await;
+        let home = home.clone();
         tokio::task::spawn_blocking(move || {
             if let Err(cause) = sweep_orphans(&home, &generations) {
                 tracing::warn!("cannot end what outlived the last host: {cause}");
@@ -97,7 +99,8 @@ impl Host {
     pub(super) async fn hand_over(&self, successor: &Path, descriptors: [BorrowedFd<'_>; 2]) -> io::Result<Infallible> {
         drop(self.orphan_sweep.lock().await);
         loop {
-            let (children, sessions) = (self.children.lock().await, self.sessions());
+            let children = self.children.lock().await;
+            let sessions = self.sessions();
             if sessions.iter().all(|session| session.can_be_handed_over(|pid| children.is_unreaped(pid))) {
                 let handed = sessions.iter().map(|session| session.to_handover()).collect();
                 return upgrade::execute(successor, descriptors, handed, children.open_files.current);

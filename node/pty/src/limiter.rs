@@ -36,7 +36,8 @@ pub(super) fn worst_cost(Size { cols, rows }: Size) -> usize {
 impl Limiter {
     /// Passes the output to `sink`, cut to the limits. Returns what its sequences may cost, in whole screens.
     pub(super) fn pass(&mut self, output: &[u8], size: Size, mut sink: impl FnMut(&[u8])) -> usize {
-        let (most, mut costly) = (size.cols.max(MAX_REPEATS), 0);
+        let most = size.cols.max(MAX_REPEATS);
+        let mut costly = 0;
         let (mut passed, mut next) = (0, 0);
         while next < output.len() {
             if let Self::Text = self {

@@ -134,7 +134,8 @@ impl<'a> PasteTarget<'a> {
 
     /// Returns whether the text was echoed.
     async fn submit(&self, input: &[u8], text: &str, step: PasteStep) -> Result<bool, Stalled> {
-        let (mut printed, printed_before) = (self.session.printed.subscribe(), self.session.state().ring.end());
+        let mut printed = self.session.printed.subscribe();
+        let printed_before = self.session.state().ring.end();
         if step != PasteStep::Enter {
             self.write(input).await?;
             self.drained().await?;

@@ -30,7 +30,8 @@ pub(super) fn ancestors(pid: u32, root: u32) -> Result<Option<Vec<pb::Process>>>
 
 /// A process, then its parent, and so on.
 pub(super) fn lineage(pid: u32) -> Result<impl Iterator<Item = pb::Process>> {
-    let (mut system, mut next) = (system()?, Some(Pid::from_u32(pid)));
+    let mut system = system()?;
+    let mut next = Some(Pid::from_u32(pid));
     let step = move || {
         let (process, parent) = look_up(&mut system, next?)?;
         next = parent;

@@ -19,7 +19,8 @@ impl SavedOutput {
     /// Blocks.
     pub(super) fn read(path: &Path) -> Option<Self> {
         let mut file = File::open(path).ok()?;
-        let ((start, size), mut output) = (read_header(&mut file)?, Vec::new());
+        let (start, size) = read_header(&mut file)?;
+        let mut output = Vec::new();
         file.read_to_end(&mut output).ok()?;
         Some(Self { start, size, output })
     }

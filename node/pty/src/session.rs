@@ -245,7 +245,8 @@ impl Session {
         };
         // The info is read along with the output, so that `total_bytes` is where the next call continues.
         let info = self.info();
-        let (Tail { lines, truncated }, info) = (self.tail(after.unwrap_or(0), limit).await?, Some(info.await));
+        let Tail { lines, truncated } = self.tail(after.unwrap_or(0), limit).await?;
+        let info = Some(info.await);
         let Some((first, next)) = after.filter(|_| truncated).and_then(|after| self.first_page(after, limit)) else {
             return Ok(pb::Lines { lines, truncated, info, ..Default::default() });
         };

@@ -91,7 +91,8 @@ impl Session {
 
     /// Call it only if [`Self::can_be_handed_over`].
     pub(super) fn to_handover(&self) -> pb::HandedSession {
-        let (info, mut state) = (self.lasting_info(), self.state());
+        let info = self.lasting_info();
+        let mut state = self.state();
         let pastes = self.pastes.try_lock().map(|pastes| pastes.clone()).unwrap_or_default();
         let cut_short = unfinished(&state.ring.last(super::viewer::MAX_UNFINISHED_BYTES)).to_vec();
         let descriptors = state.pty.as_ref().map(|pty| pty.descriptors());

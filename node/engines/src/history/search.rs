@@ -120,7 +120,8 @@ impl Query {
 
 /// The oldest record that has one of the needles, if it is near the start of the file.
 pub(crate) fn first_record(file: &Path, needles: &[&str]) -> io::Result<Option<Value>> {
-    let (mut transcript, mut offset) = (Transcript::open(file)?, 0);
+    let mut transcript = Transcript::open(file)?;
+    let mut offset = 0;
     while offset < HEADER_BYTES
         && let Some(line) = transcript.line_at(offset)?
     {

@@ -32,7 +32,8 @@ pub(super) async fn latest(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<C
 
 /// The first few checks whose latest run failed.
 pub async fn failed(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
-    let (Checks(mut checks), mut failed) = (latest(gh, repo, commit).await?, Vec::new());
+    let Checks(mut checks) = latest(gh, repo, commit).await?;
+    let mut failed = Vec::new();
     checks.retain(|check| check.has_failed());
     checks.truncate(MAX_CHECKS);
     for check in checks {
@@ -54,7 +55,8 @@ async fn job_log(gh: &Gh, repo: &GithubRepo, job: u64) -> Result<Option<String>,
     // A newer gh will not print a log with colours unless it is told to, and an older one lacks the flag.
     args.extend(gh.ask(&["api", "--help"]).await?.stdout.contains(RAW_FLAG).then_some(RAW_FLAG));
     let download = async {
-        let (mut child, mut tail) = (gh.command(&args).spawn()?, Vec::new());
+        let mut child = gh.command(&args).spawn()?;
+        let mut tail = Vec::new();
         while let Some(stdout) = &mut child.stdout
             && stdout.read_buf(&mut tail).await? > 0
         {

@@ -164,7 +164,8 @@ impl DeviceFlow {
 
         let mut rest = Vec::new();
         stderr.read_to_end(&mut rest).await?;
-        let (status, stderr) = (child.wait().await?, String::from_utf8_lossy(&rest).trim().to_owned());
+        let status = child.wait().await?;
+        let stderr = String::from_utf8_lossy(&rest).trim().to_owned();
         super::gh::GhOutput { status, stdout: String::new(), stderr }.text().map(drop)
     }
 }

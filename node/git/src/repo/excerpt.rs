@@ -22,7 +22,8 @@ impl Command {
     /// Runs a read-only command, and ends it once it has printed more than `limit` bytes.
     pub(crate) async fn at_most(self, limit: usize) -> Result<Excerpt> {
         let mut running = self.start(false).await?;
-        let (mut stdout, mut bytes) = (running.stdout()?.take(limit as u64 + 1), Vec::new());
+        let mut stdout = running.stdout()?.take(limit as u64 + 1);
+        let mut bytes = Vec::new();
         // `Err(None)` stops the wait for git without being a failure.
         let read = async {
             let count = stdout.read_to_end(&mut bytes).await.describe("read git's output").map_err(Some)?;

@@ -30,7 +30,9 @@ impl Repo {
             return Err(refusal(format!("the commits are over the {limit} MiB that can be scanned")));
         }
         let scan = move || {
-            let (text, mut commit, mut file) = (String::from_utf8_lossy(&log.bytes), "", None);
+            let text = String::from_utf8_lossy(&log.bytes);
+            let mut commit = "";
+            let mut file = None;
             for line in text.split('\n') {
                 if let Some(id) = line.strip_prefix('\x01') {
                     (commit, file) = (id, None);

@@ -86,7 +86,8 @@ fn read_within(root: &Path, path: &Path, limit: usize) -> io::Result<Option<File
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let step = |folder: File, name| openat(folder, name, flags, Mode::empty()).map(File::from);
     let file = inner.iter().try_fold(File::open(&root)?, step)?;
-    let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+    let size = file.metadata()?.len();
+    let mut bytes = Vec::new();
     file.take(size.min(limit as u64)).read_to_end(&mut bytes)?;
     Ok(Some(FileStart { real_path, size, bytes }))
 }

@@ -77,7 +77,8 @@ async fn repoint_fork(fork: &Repo, original: &Checkout) -> Result<()> {
         let names = fork.read("ls-files").arg("-z").args(flags).paths().await?;
         Ok::<Vec<_>, Error>(names.iter().map(|name| fork.root().join(name)).collect())
     };
-    let (untracked, from) = (list(&["--others", "--directory"]).await?, original.path.clone());
+    let untracked = list(&["--others", "--directory"]).await?;
+    let from = original.path.clone();
     let relocated = disk::run(fork.root(), move |root| {
         let moves = Repointing::between(&from, root);
         untracked.iter().try_fold(false, |any, path| Ok(relocate(path, &moves)? || any))

@@ -103,7 +103,9 @@ impl<'a> Comparison<'a> {
         let others = if self.index.is_some() { Some(others.at_most(MAX_LIST_BYTES).await?) } else { None };
         let untracked: BTreeSet<_> = others.iter().flat_map(Excerpt::records).collect();
 
-        let (counts, mut records, mut files) = (line_counts(&counts), names.records(), Vec::new());
+        let counts = line_counts(&counts);
+        let mut records = names.records();
+        let mut files = Vec::new();
         while let Some(change) = records.next().and_then(RawChange::parse) {
             let old_path = if matches!(change.letter, 'R' | 'C') { records.next() } else { None };
             let Some(path) = records.next() else { break };

@@ -10,7 +10,8 @@ const GITLINK: &str = "160000";
 
 /// Points the branch at the checked-out work. Returns warnings about work that the branch does not have.
 pub async fn gather(repo: &Repo, checkout: &Checkout) -> Result<Vec<&'static str>> {
-    let (clone, name) = (checkout.open(repo).await?, format!("refs/heads/{}", checkout.branch));
+    let clone = checkout.open(repo).await?;
+    let name = format!("refs/heads/{}", checkout.branch);
     let mut warnings = commit_the_rest(&clone, checkout).await?;
     let Some(mut tip) = clone.head().await?.commit else { return Ok(warnings) };
     let (exported, own) = tokio::try_join!(repo.branch_tip(&checkout.branch), clone.branch_tip(&checkout.branch))?;

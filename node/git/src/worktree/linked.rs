@@ -84,7 +84,8 @@ pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<S
 /// Describes a branch that another program cut from `base`, or else from the branch of `repo`. Writes nothing.
 pub async fn recall(repo: &Repo, branch: &str, path: PathBuf, base: Option<&str>) -> Result<Checkout> {
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
-    let (root, current) = (repo.root().to_owned(), repo.head().await?.branch);
+    let root = repo.root().to_owned();
+    let current = repo.head().await?.branch;
     let checkout = Checkout { repo: root, branch: branch.to_owned(), path, base_ref: tip.clone(), base_commit: tip };
     for name in [base, current.as_deref()].into_iter().flatten().filter(|name| *name != branch) {
         if let Ok(Some(base)) = repo.resolve(name).await

@@ -46,7 +46,8 @@ pub async fn ignored_work(repo: &Repo, checkout: &Checkout) -> Result<Vec<String
 pub async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
     let (tip, head) = tip(repo, checkout).await;
     let measured = async {
-        let (tip, holder) = (tip?, checkout.holder(repo).await.ok()?);
+        let tip = tip?;
+        let holder = checkout.holder(repo).await.ok()?;
         let Checkout { base_ref, base_commit, branch, .. } = checkout;
         let target = Target::find(repo, base_ref, base_commit, branch).await.ok()?;
         let published = published_part(repo, &holder, &target, &tip).await;

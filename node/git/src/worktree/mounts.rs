@@ -45,7 +45,8 @@ fn unescape(field: &[u8]) -> PathBuf {
 
 fn on_other_devices(folder: &Path) -> Vec<PathBuf> {
     let device = |path: &Path| path.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|it| it.dev());
-    let (own, mut pending) = (device(folder), vec![folder.to_owned()]);
+    let own = device(folder);
+    let mut pending = vec![folder.to_owned()];
     let mut found = Vec::from_iter((own != folder.parent().and_then(device)).then(|| folder.to_owned()));
     while let Some(path) = pending.pop() {
         match device(&path) {

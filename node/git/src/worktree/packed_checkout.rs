@@ -233,7 +233,8 @@ impl PackedCheckout {
         let Some(Trees { staged, files, private }) = &self.trees else { return Ok(()) };
         cut(repo, checkout, false).await?;
         let worktree = checkout.open(repo).await?;
-        let (written, modes) = (overlay::edits(&worktree, "HEAD", files).await?, private.clone());
+        let written = overlay::edits(&worktree, "HEAD", files).await?;
+        let modes = private.clone();
         overlay::apply(&worktree, &written).await?;
         let restricted = disk::run(worktree.root(), move |root| set_modes(root, &written, &modes));
         restricted.await.describe("set the files' modes")?;

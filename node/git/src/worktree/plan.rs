@@ -176,7 +176,8 @@ impl Plan {
 
     /// Warnings about anything that would land besides the commits that the task made after `base_commit`.
     pub async fn warnings(&self, holder: &Repo, base_ref: &str, base_commit: &str) -> Vec<String> {
-        let (target, mut warnings) = (self.target.name(), Vec::new());
+        let target = self.target.name();
+        let mut warnings = Vec::new();
         if self.target.is_successor {
             warnings
                 .push(format!("the base {base_ref} no longer exists, and {} takes its place", self.target.base.name));

@@ -51,7 +51,8 @@ pub async fn rewind<F: Future<Output = Result<()>>>(
         }
     }
 
-    let (undo, mut salvaged) = (checkpoint::record(&captures, owner, None).await?, Vec::new());
+    let undo = checkpoint::record(&captures, owner, None).await?;
+    let mut salvaged = Vec::new();
     for plan in &plans {
         salvaged.extend(plan.salvage(owner).await?);
     }
@@ -136,7 +137,8 @@ impl<'a> RewindPlan<'a> {
 
     /// Returns the paths that it had to leave alone.
     async fn apply(self) -> Result<Vec<PathBuf>> {
-        let (worktree, mut left_alone) = (&self.now.worktree, Vec::new());
+        let worktree = &self.now.worktree;
+        let mut left_alone = Vec::new();
         let is_rule = |edit: &Edit| edit.path.file_name().is_some_and(|name| name == ".gitignore");
         let (rules, mut edits): (Vec<_>, Vec<_>) = self.edits.into_iter().partition(is_rule);
         if !rules.is_empty() {

@@ -172,7 +172,8 @@ pub(super) async fn export_commit(repo: &Repo, clone: &Repo, checkout: &Checkout
         return Ok(());
     }
     let haves = repo.branch_tip(&checkout.branch).await?.into_iter().chain([checkout.base_commit.clone()]).collect();
-    let (mut failure, pack) = (None, clone.clone().read_pack(commit.to_owned(), haves));
+    let mut failure = None;
+    let pack = clone.clone().read_pack(commit.to_owned(), haves);
     let chunks = tokio_stream::StreamExt::map_while(pack, |chunk| chunk.map_err(|cause| failure = Some(cause)).ok());
     let written = repo.write_pack_with(&UNTRUSTED_PACK, commit, chunks.boxed()).await;
     failure.map_or(written, Err)
@@ -180,7 +181,8 @@ pub(super) async fn export_commit(repo: &Repo, clone: &Repo, checkout: &Checkout
 
 /// Moves the repository's branch forward to the clone's, and returns that commit.
 pub async fn export(repo: &Repo, checkout: &Checkout) -> Result<String> {
-    let (clone, branch) = (checkout.open(repo).await?, &checkout.branch);
+    let clone = checkout.open(repo).await?;
+    let branch = &checkout.branch;
     let tip = clone.branch_tip(branch).await?.ok_or_else(|| clone.missing_branch(branch))?;
     let before = repo.branch_tip(branch).await?;
     if before.as_ref() == Some(&tip) {

@@ -207,7 +207,8 @@ fn copy_index(index: &Path, folder: TempDir) -> io::Result<TempDir> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(folder),
         opened => opened?,
     };
-    let (written, mut copy) = (index.metadata()?.modified()?, File::create(folder.path().join("index"))?);
+    let written = index.metadata()?.modified()?;
+    let mut copy = File::create(folder.path().join("index"))?;
     io::copy(&mut index, &mut copy)?;
     // Git goes by this time to catch a file that changed in the instant that the index was written.
     copy.set_modified(written)?;

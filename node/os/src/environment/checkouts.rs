@@ -27,7 +27,8 @@ impl Environment {
     /// Leaves out every path that is in one of `folders`, also from a list such as PATH.
     pub fn outside(self, folders: &HashSet<&Path>) -> Self {
         let is_inside = |path: &[u8]| Path::new(OsStr::from_bytes(path)).ancestors().any(|it| folders.contains(it));
-        let (variables, mut environment) = (self.variables(), self);
+        let variables = self.variables();
+        let mut environment = self;
         for (name, value) in variables.iter().filter(|(name, _)| !is_user_path_variable(name)) {
             let (gone, kept): (Vec<&[u8]>, Vec<&[u8]>) =
                 value.as_bytes().split(|byte| *byte == b':').partition(|path| is_inside(path));
@@ -41,7 +42,8 @@ impl Environment {
     }
 
     fn repointed(self, checkouts: &[(PathBuf, PathBuf)]) -> Self {
-        let (mut moves, home) = (Repointing::default(), self.home());
+        let mut moves = Repointing::default();
+        let home = self.home();
         for (repo, own) in checkouts {
             // A home folder that is kept in git is not treated as a checkout.
             for other in all_checkouts(repo, own).iter().filter(|other| !home.starts_with(other)) {

@@ -208,7 +208,8 @@ fn read_hook(event: &pb::HookEvent, run: &Run, jobs: &mut Vec<Job>, reading: &mu
 
 /// When the rate limit resets. Only the transcript has that, and it may be written after the hook has run.
 fn reset_time(failed_at: i64, reading: &Reading) -> Option<i64> {
-    let (file, turn_began) = (signals::transcript(reading)?, reading.activity().map_or(0, |activity| activity.at));
+    let file = signals::transcript(reading)?;
+    let turn_began = reading.activity().map_or(0, |activity| activity.at);
     loop {
         let last = history::last_record(file, &["isApiErrorMessage"], |record| record["isApiErrorMessage"] == true);
         match last.ok().flatten().filter(|record| signals::written_at(record) >= Some(turn_began)) {

@@ -101,7 +101,8 @@ impl Adapter for Copilot {
 fn trust(file: &Path, repo: &Path) -> io::Result<()> {
     static EDITING: Mutex<()> = Mutex::new(());
     let _alone = EDITING.lock();
-    let (mut config, repo) = (files::read_config(file)?, json!(repo.to_string_lossy()));
+    let mut config = files::read_config(file)?;
+    let repo = json!(repo.to_string_lossy());
     let trusted = files::list(&mut config, "trustedFolders")?;
     if trusted.contains(&repo) {
         return Ok(());

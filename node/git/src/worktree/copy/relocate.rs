@@ -53,7 +53,8 @@ fn rewrite(path: &Path, metadata: &Metadata, moves: &Repointing) -> io::Result<b
     if metadata.len() > MAX_TEXT_BYTES {
         return Ok(false);
     }
-    let (mut file, mut text) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut text = Vec::new();
     file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut text)?;
     if text.contains(&0) {
         return Ok(false);

@@ -155,7 +155,8 @@ impl Inventory {
 
 impl Contents {
     async fn find(repo: Repo, worktree: &Repo, pinned: Option<String>, named: HashSet<PathBuf>) -> Result<Self> {
-        let (mut changes, own) = (Changes::of(&repo, pinned.as_deref(), ListingMode::Exact).await?, repo.clone());
+        let mut changes = Changes::of(&repo, pinned.as_deref(), ListingMode::Exact).await?;
+        let own = repo.clone();
         let sorted = disk::run(repo.root(), move |root| {
             // Git does not look into the folder of a submodule that was never set up.
             for submodule in &changes.index.submodules {

@@ -28,9 +28,12 @@ pub(in crate::worktree) async fn among(
     if untracked.is_empty() {
         return Ok(HashSet::new());
     }
-    let (dropped, git_dir) = (dropped_rules::matches(index, base).await?, index.repo().git_dir().to_owned());
+    let dropped = dropped_rules::matches(index, base).await?;
+    let git_dir = index.repo().git_dir().to_owned();
     let sorted = disk::run(index.repo().root(), move |root| {
-        let (mut history, mut entries, mut others) = (IgnoreHistory::read(&git_dir)?, HashMap::new(), Vec::new());
+        let mut history = IgnoreHistory::read(&git_dir)?;
+        let mut entries = HashMap::new();
+        let mut others = Vec::new();
         let listed_at = history.at;
         for path in untracked {
             let by_dropped_rule = || {

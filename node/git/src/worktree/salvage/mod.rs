@@ -89,7 +89,8 @@ async fn new_objects(repo: &Repo, commit: &str) -> Result<Vec<String>> {
 
 /// Moves the ref `name` from `old` to `new`, once `new` is safely on disk.
 pub(super) async fn replace(repo: &Repo, name: &str, old: &str, new: &str) -> Result<()> {
-    let (objects, ref_name) = (new_objects(repo, new).await?, name.to_owned());
+    let objects = new_objects(repo, new).await?;
+    let ref_name = name.to_owned();
     let synced = disk::run(repo.common_dir(), move |git_dir| sync(git_dir, &objects, &ref_name));
     synced.await.describe(format!("write {name} to disk"))?;
     repo.write("update-ref").config("core.fsync=reference").args(["--", name, new, old]).run().await

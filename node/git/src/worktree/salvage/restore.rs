@@ -88,7 +88,8 @@ async fn check_out(repo: &Repo, commit: &str, name: &str, folder: &Path) -> Resu
         return Err(Error::new(Code::WorktreeNameTaken, message).hint("Name a new folder, or leave --to out."));
     }
     // The commit may come from a sandbox, and contain scripts that a hook would run.
-    let (saved, git) = (SalvagedCommit::read(repo, commit).await?, repo.git().without_hooks());
+    let saved = SalvagedCommit::read(repo, commit).await?;
+    let git = repo.git().without_hooks();
     let mut branches = Vec::new();
     {
         let _guard = repo.lock(Lock::Worktrees).await;
