@@ -89,7 +89,6 @@ pub struct LaunchSpec {
     pub commit_dirs: Vec<PathBuf>,
     /// From [`Protocol::prompt_text`].
     pub prompt: Option<String>,
-    /// The conversation to resume.
     pub resume: Option<Conversation>,
     /// Text to add to the system prompt of a fresh conversation.
     pub instructions: Option<String>,
@@ -117,7 +116,6 @@ impl Launch {
         self.args.extend(args.into_iter().map(Into::into));
     }
 
-    /// Adds `option=value`, if there is a value.
     pub(crate) fn add_option(&mut self, option: &str, value: Option<&str>) {
         self.add(value.map(|value| format!("{option}={value}")));
     }

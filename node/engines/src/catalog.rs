@@ -23,7 +23,6 @@ pub struct Engine {
 }
 
 impl Catalog<'_> {
-    /// How many engines may run at once.
     pub fn max_live(&self) -> Result<Option<u32>> {
         Ok(u32::try_from(self.0.get(settings::MAX_LIVE_SESSIONS)?).ok().filter(|limit| *limit > 0))
     }
@@ -112,7 +111,6 @@ impl Catalog<'_> {
         Ok(Engine { selector: selector.to_owned(), protocol, command, plugin })
     }
 
-    /// Takes an id only.
     pub fn resolve_id(&self, id: &str) -> Result<Engine> {
         let ids = self.ids()?;
         if !ids.iter().any(|known| known == id) {

@@ -24,7 +24,6 @@ pub struct Facts {
     pub sandboxed: bool,
     /// If false, the engine turns a pasted tab into spaces.
     pub keeps_tabs: bool,
-    /// The engine refuses a longer paste.
     pub max_paste_chars: usize,
     /// The interrupt keys have to be pressed a second time, to confirm.
     pub confirms_interrupt: bool,

@@ -65,7 +65,7 @@ mod tests {
             (None, "cannot connect to example.com:443", "transient"),
             (None, "12000 tokens is over the 500 allowed", "other"),
         ] {
-            assert_eq!(Failure::of(status, note).kind.name(), kind, "{note}");
+            assert_eq!(serde_json::json!(Failure::of(status, note).kind), kind, "{note}");
         }
     }
 }

@@ -12,7 +12,6 @@ pub struct EnginePin {
     pub effort: Option<String>,
 }
 
-/// Which adapter drives an engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {

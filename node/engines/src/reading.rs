@@ -15,7 +15,6 @@ pub trait Tracker: Send + Sync {
     fn look(&mut self, snapshot: &SessionSnapshot, reading: &mut Reading);
 }
 
-/// A session at one moment.
 pub struct SessionSnapshot {
     pub run: Run,
     pub info: pb::SessionInfo,
@@ -118,7 +117,6 @@ impl Reading {
     }
 }
 
-/// One thing that an engine has signalled.
 #[derive(Debug, Clone, PartialEq)]
 pub enum EngineEvent {
     TookPrompt,

@@ -11,7 +11,6 @@ use crate::protocol::Protocol;
 use crate::untested::Untested;
 
 impl Protocol {
-    /// The engines that Rove knows by name.
     pub fn named() -> impl Iterator<Item = Self> {
         let tested = [Self::Claude, Self::Codex, Self::Copilot, Self::Kimi, Self::Pi, Self::Gemini, Self::OpenCode];
         tested.into_iter().chain(Untested::all().map(Self::Untested))

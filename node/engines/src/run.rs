@@ -20,7 +20,6 @@ pub struct Run {
     pub prompted: bool,
     pub resumed: bool,
     pub phase: RunPhase,
-    /// How many prompts the engine has been seen to take.
     pub prompts_taken: u64,
     /// The last prompt may be in the composer: an interrupt has put it back, or the engine never took it.
     pub composer_dirty: bool,
@@ -69,7 +68,6 @@ pub struct Activity {
     pub state: State,
     pub at: i64,
     pub source: Signal,
-    /// Details in the engine's own terms.
     pub detail: Option<serde_json::Value>,
 }
 

@@ -12,7 +12,6 @@ use super::Protocol;
 const QUIT_WORDS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
-/// Who wrote a piece of text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Author {
@@ -23,7 +22,6 @@ pub enum Author {
     Other,
 }
 
-/// How text reaches an engine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     Argument,

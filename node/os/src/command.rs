@@ -47,7 +47,6 @@ impl Drop for GroupGuard {
     }
 }
 
-/// Records a command that is about to run in `environment`.
 pub async fn track(environment: &Environment) -> io::Result<Tracked> {
     let task = environment.task().cloned();
     Ok(tokio::task::spawn_blocking(move || Tracked::begin(Kind::Command, task.as_ref())).await?)

@@ -87,7 +87,6 @@ impl Pty {
         (self.master.as_raw_fd(), self.slave.as_raw_fd())
     }
 
-    /// The program's end of the terminal.
     pub(super) fn slave(&self) -> io::Result<OwnedFd> {
         self.slave.try_clone()
     }

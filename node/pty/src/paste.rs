@@ -61,7 +61,6 @@ pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> b
     target.write(&request.keys).await.is_ok()
 }
 
-/// The program that input is meant for.
 struct PasteTarget<'a> {
     session: &'a Session,
     pty: Arc<Pty>,

@@ -29,7 +29,6 @@ impl Ring {
         self.bytes.len()
     }
 
-    /// The offset of the oldest byte that is still here.
     pub(super) fn start(&self) -> u64 {
         self.end - self.len() as u64
     }

@@ -80,7 +80,6 @@ impl Dimensions for Size {
 }
 
 impl Screen {
-    /// A blank screen that remembers `history` rows above it.
     pub(super) fn new(size: Size, history: usize) -> Self {
         let config =
             Config { scrolling_history: history, kitty_keyboard: true, osc52: Osc52::Disabled, ..Config::default() };

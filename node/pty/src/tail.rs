@@ -61,7 +61,6 @@ impl Tail {
 pub(super) struct Replay {
     pub output: Vec<u8>,
     pub size: Size,
-    /// The beginning of the output is no longer in the scrollback.
     pub is_start_lost: bool,
 }
 

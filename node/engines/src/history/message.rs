@@ -3,7 +3,6 @@
 use rove_proto::pb::{Block, BlockType, ChatMessage, Role};
 use serde_json::Value;
 
-/// The most code points that a string keeps.
 pub(super) const MAX_CHARS: usize = 16_384;
 
 /// A message stamped with its record's time. `None` when there is nothing in it.
@@ -55,7 +54,6 @@ pub(crate) fn words(content: &Value) -> String {
     }
 }
 
-/// The items of a list, or none if it is not one.
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

@@ -20,7 +20,6 @@ pub use self::page::{Histories, PageError, Position};
 pub use self::search::Query;
 pub(crate) use self::search::first_record;
 
-/// The format of one engine's transcript.
 pub struct Format {
     /// A line that contains none of these strings holds no message, and is not parsed.
     pub needles: &'static [&'static str],

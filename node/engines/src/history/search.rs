@@ -12,7 +12,6 @@ use super::Format;
 use super::message::MAX_CHARS;
 use super::transcript::{Line, Transcript};
 
-/// Characters on each side of a match.
 const CONTEXT_CHARS: usize = 80;
 const PREFILTER_CHARS: usize = 32;
 const STRIDE: u64 = 64 << 10;

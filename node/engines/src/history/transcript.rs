@@ -43,7 +43,6 @@ impl Transcript {
         self.inode
     }
 
-    /// The offset after the last complete line.
     pub(super) fn end(&self) -> u64 {
         self.end
     }
@@ -52,7 +51,6 @@ impl Transcript {
         Ok(offset == 0 || (offset <= self.end && self.bytes(offset - 1..offset)? == b"\n"))
     }
 
-    /// The complete line that starts at `start`.
     pub(super) fn line_at(&mut self, start: u64) -> io::Result<Option<Line>> {
         let mut offset = start;
         while offset < self.end {

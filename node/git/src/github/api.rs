@@ -101,12 +101,10 @@ fn read_answer(printed: &str, now: i64) -> Option<Result<Value, Refusal>> {
     body.get_mut("data").filter(|data| is_whole && has_subject(data)).map(|data| Ok(data.take()))
 }
 
-/// The `nodes` of a connection.
 pub(super) fn nodes(connection: &Value) -> impl Iterator<Item = &Value> {
     connection["nodes"].as_array().into_iter().flatten().filter(|node| node.is_object())
 }
 
-/// Where a connection's next page begins.
 pub(super) fn next_page(connection: &Value) -> Option<Value> {
     (connection["pageInfo"]["hasNextPage"] == true).then(|| connection["pageInfo"]["endCursor"].clone())
 }

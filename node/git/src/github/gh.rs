@@ -51,7 +51,6 @@ impl Gh {
         pb::GhSetup { variables: self.environment.encode().into_iter().filter(locates).collect() }
     }
 
-    /// The name of a variable that holds a token.
     pub(super) fn token_variable(&self) -> Option<&'static str> {
         TOKEN_VARIABLES.into_iter().find(|name| self.environment.get(name).is_some())
     }

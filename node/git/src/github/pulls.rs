@@ -6,7 +6,6 @@ use serde::Deserialize;
 use super::account;
 use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 
-/// A branch on GitHub.
 pub struct HeadBranch<'a> {
     pub owner: &'a str,
     pub branch: &'a str,

@@ -30,7 +30,6 @@ impl GithubRepo {
         host.contains("github").then(|| Self { host: server.into(), owner: owner.into(), name: name.into() })
     }
 
-    /// The repository and the number of a pull request.
     pub fn of_pull(url: &PullUrl) -> Option<(Self, u32)> {
         let url = url.to_string().to_lowercase();
         let (id, number) = url.strip_prefix("https://")?.rsplit_once("/pull/")?;

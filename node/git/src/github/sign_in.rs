@@ -18,7 +18,6 @@ const CODE_TIMEOUT: Duration = Duration::from_secs(30);
 const SHARING_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 
-/// Which machines get the account.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Recipients {
     ThisMachine,

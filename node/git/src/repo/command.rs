@@ -131,7 +131,7 @@ impl Command {
     }
 
     /// Lets git use `folder` even in a sandbox. The sandbox must not be able to replace that path with a link.
-    pub(crate) fn lend(mut self, folder: &Path) -> Self {
+    pub(crate) fn share_with_sandbox(mut self, folder: &Path) -> Self {
         self.lent = Some(folder.to_owned());
         self
     }

@@ -42,7 +42,6 @@ impl Quarantine {
         Ok(Self { folder, objects, _lock: lock })
     }
 
-    /// The value for `GIT_OBJECT_DIRECTORY`.
     pub(super) fn path(&self) -> &Path {
         self.folder.path()
     }

@@ -11,7 +11,6 @@ use crate::Repo;
 /// A file name may have 255 bytes, and git adds `.lock`.
 const MAX_SEGMENT_BYTES: usize = 250;
 
-/// Where a new branch starts.
 #[derive(Debug, Clone, PartialEq)]
 pub struct StartPoint {
     pub commit: String,

@@ -6,7 +6,6 @@ use rove_proto::{Code, Error, Result};
 
 use crate::Repo;
 
-/// Where a push goes.
 pub struct PushTarget {
     pub remote: String,
     pub branch: String,

@@ -7,7 +7,6 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 
 use super::write_lock::ProcessGuard;
 
-/// How many of the last lines of stderr go into an error.
 const MAX_ERROR_LINES: usize = 8;
 
 pub(crate) struct Running {

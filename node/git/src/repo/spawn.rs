@@ -76,7 +76,8 @@ impl Command {
             CommandKind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::Kind::Command),
             CommandKind::Write | CommandKind::Hook => Some(sweep::Kind::GitWrite),
         };
-        let tracked = kind.map(|kind| Tracked::begin(kind, None)).inspect(|tracked| tracked.mark_lightly(&mut process));
+        let tracked =
+            kind.map(|kind| Tracked::begin(kind, None)).inspect(|tracked| tracked.mark_by_variable(&mut process));
         let write_lock = (self.kind != CommandKind::Read && !has_input).then_some(self.git.write_lock.as_path());
         let guard = tracked.map(|tracked| ProcessGuard::take(write_lock, tracked)).transpose()?;
         let stdin = match guard.as_ref().map_or(Ok(None), ProcessGuard::as_stdin)? {
@@ -116,7 +117,7 @@ impl Command {
         let own_index = self.env.iter().find(|(name, _)| *name == "GIT_INDEX_FILE");
         let index_folder = own_index.and_then(|(_, file)| Path::new(file).parent());
         for folder in index_folder.into_iter().chain(self.lent.as_deref()) {
-            bwrap.lend(folder);
+            bwrap.mount_writable(folder);
         }
         let argv = bwrap.prefix(&self.dir);
         let mut process = Process::new(&argv[0]);

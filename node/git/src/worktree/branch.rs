@@ -31,7 +31,6 @@ pub async fn delete_merged(repo: &Repo, branch: &str, commit: &str) -> Result<Op
     delete(repo, branch, true).await
 }
 
-/// Whether the branch's upstream has all of its commits.
 pub async fn is_pushed(repo: &Repo, branch: &str) -> bool {
     let unpushed = format!("{branch}@{{upstream}}..refs/heads/{branch}");
     repo.read("rev-list").args(["-1", &unpushed, "--"]).text().await.is_ok_and(|commits| commits.is_empty())

@@ -159,7 +159,6 @@ pub(super) fn show(worktree: &Repo, is_first: bool, path: &Path) -> String {
     if is_first { path.display().to_string() } else { worktree.root().join(path).display().to_string() }
 }
 
-/// The paths that fit in a checkpoint, and those that do not.
 pub(super) fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let size = |path: &Path| root.join(path).symlink_metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
     let mut sized: Vec<_> = paths.into_iter().map(|path| (size(&path), path)).collect();
@@ -218,7 +217,6 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
     Ok(Taken { checkpoint, created: true, uncaptured })
 }
 
-/// As many of `names` as fit in a commit's message.
 fn names_that_fit(names: &[String]) -> &[String] {
     let mut bytes = 0;
     let fits = |name: &&String| {

@@ -17,7 +17,6 @@ pub struct InnerPath(PathBuf);
 
 /// The start of a regular file.
 pub struct FileStart {
-    /// The path with its links resolved.
     pub real_path: PathBuf,
     pub size: u64,
     pub bytes: Vec<u8>,

@@ -115,7 +115,7 @@ impl<'a> Comparison<'a> {
             let garbled = old_path.into_iter().chain([path]).any(|name| str::from_utf8(name).is_err()).then_some(true);
             let (path, old_path) = (text(path), old_path.map(text));
             let scope = self.scope.into();
-            let change = Some(change.in_words(counts, old_path.as_deref()));
+            let change = Some(change.summary(counts, old_path.as_deref()));
             files.push(pb::ChangedFile { path, status, added, deleted, scope, old_path, change, garbled });
         }
         Ok((files, names.is_cut))

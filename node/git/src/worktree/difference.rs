@@ -27,7 +27,6 @@ impl Difference {
         self.after.starts_with(NOTHING)
     }
 
-    /// The commit that a submodule is set to.
     pub(super) fn submodule_commit(&self) -> Option<&str> {
         self.after.strip_prefix(SUBMODULE)
     }

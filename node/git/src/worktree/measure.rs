@@ -123,7 +123,6 @@ pub async fn strayed(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option
         .then(|| format!("the worktree is on {head}, with {ahead} commit(s) that {} lacks; {remedy}", checkout.branch))
 }
 
-/// The branch that the worktree is on.
 pub async fn current_branch(repo: &Repo, checkout: &Checkout) -> Option<String> {
     checkout.open(repo).await.ok()?.head().await.ok()?.branch
 }

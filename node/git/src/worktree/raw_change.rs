@@ -16,7 +16,7 @@ impl<'a> RawChange<'a> {
     }
 
     /// `counts` are the lines added and deleted, if they are known. A binary file has neither.
-    pub(super) fn in_words(&self, counts: Option<[Option<u32>; 2]>, old_path: Option<&str>) -> String {
+    pub(super) fn summary(&self, counts: Option<[Option<u32>; 2]>, old_path: Option<&str>) -> String {
         let noun = |mode| match (mode, counts) {
             ("120000", _) => "symbolic link",
             ("160000", _) => "submodule",

@@ -35,7 +35,6 @@ impl Removal {
     }
 }
 
-/// What a removal is going to do.
 #[derive(Debug, Default)]
 pub struct RemovalPlan {
     pub discarded: Vec<String>,

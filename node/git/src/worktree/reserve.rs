@@ -64,8 +64,7 @@ pub(super) fn note_freed(folder: &Path) {
     freed.push_front(folder.to_owned());
 }
 
-/// The branches and the folders that are reserved in `repo`.
-fn held_in(repo: &Repo) -> (Vec<String>, Vec<PathBuf>) {
+fn reserved_in(repo: &Repo) -> (Vec<String>, Vec<PathBuf>) {
     let claims = CLAIMS.lock();
     let here = claims.iter().filter(|claim| claim.repo == repo.common_dir() || claim.repo == repo.root());
     here.map(|claim| (claim.branch.clone(), claim.path.clone())).unzip()
@@ -97,7 +96,7 @@ pub async fn reserve(repo: &Repo, request: ReserveRequest<'_>) -> Result<Reserva
     }
     // Cuts take this lock too, so every competing task shows up either as a claim or in the repository.
     let _guard = repo.lock(Lock::Worktrees).await;
-    let (held_branches, held_paths) = held_in(repo);
+    let (held_branches, held_paths) = reserved_in(repo);
     let (branch, new_branch) = match request.branch {
         Some(branch) => (branch.to_owned(), is_new(repo, branch, &held_branches).await?),
         None => {
@@ -119,7 +118,7 @@ pub async fn reserve(repo: &Repo, request: ReserveRequest<'_>) -> Result<Reserva
 
 /// The name that a branch with this title would get now.
 pub async fn free_branch_name(repo: &Repo, title: &str, task_id: &str) -> Result<String> {
-    let (held, _) = held_in(repo);
+    let (held, _) = reserved_in(repo);
     Ok(naming::branch_name(Some(title), task_id, &known_branches(repo).await?, &held))
 }
 

@@ -75,7 +75,6 @@ pub async fn rewind<F: Future<Output = Result<()>>>(
     Ok(Rewound { target, undo: undo.checkpoint, uncaptured, salvaged, warnings })
 }
 
-/// The edits that rewind one worktree.
 struct RewindPlan<'a> {
     checkout: &'a Checkout,
     now: &'a Capture,

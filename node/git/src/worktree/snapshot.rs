@@ -127,7 +127,6 @@ impl Index {
         self.frozen.as_ref().map_or(self.repo.root(), |(folder, _)| folder)
     }
 
-    /// Whether git tracks anything below `folder`.
     pub(super) fn has_files_in(&self, folder: &Path) -> bool {
         let start = [b"\t", folder.join("").as_os_str().as_bytes()].concat();
         memchr::memmem::find(&self.listed, &start).is_some()
@@ -139,7 +138,6 @@ impl Index {
         Ok(self.copy.iter().map(|copy| copy.path().join("files")).collect())
     }
 
-    /// A command that works on this index.
     pub(super) fn command(&self, subcommand: &'static str) -> Command {
         self.configure(self.repo.read(subcommand))
     }
@@ -156,7 +154,7 @@ impl Index {
             Some((folder, filters)) => {
                 // A folder beside the index is already shared with a sandbox, along with the index.
                 let is_apart = folder.parent() != self.copy.as_ref().map(TempDir::path);
-                let command = if is_apart { command.lend(folder) } else { command };
+                let command = if is_apart { command.share_with_sandbox(folder) } else { command };
                 filters.run_in(&self.repo, command.work_tree(self.repo.git_dir(), folder))
             }
             None => command,

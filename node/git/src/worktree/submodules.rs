@@ -8,7 +8,6 @@ use super::difference::differences;
 use super::{Plan, disk};
 use crate::Repo;
 
-/// A submodule that the merge sets to another commit.
 struct SubmoduleUpdate {
     path: String,
     commit: String,

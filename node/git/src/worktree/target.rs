@@ -85,7 +85,6 @@ impl Target {
         found.ok_or_else(|| Error::new(Code::BadRef, format!("{} has no branch {name}", repo.root().display())))
     }
 
-    /// The branch's name, for messages.
     pub fn name(&self) -> &str {
         self.branch.as_ref().unwrap_or(&self.base.name)
     }

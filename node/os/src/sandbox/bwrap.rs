@@ -115,7 +115,9 @@ impl BwrapArgs {
             args.show_as(now, then);
         }
         args.show(sandbox_dir.kit().root());
-        [sandbox_dir.work(), sandbox_dir.git_dir(), sandbox_dir.home()].iter().for_each(|folder| args.lend(folder));
+        [sandbox_dir.work(), sandbox_dir.git_dir(), sandbox_dir.home()]
+            .iter()
+            .for_each(|folder| args.mount_writable(folder));
         args.show_as(&sandbox_dir.git_link(), &sandbox_dir.work().join(".git"));
         Ok(args)
     }
@@ -132,8 +134,7 @@ impl BwrapArgs {
         self.add(["--ro-bind".into(), text(outside), text(inside)]);
     }
 
-    /// Mounts `folder` writable.
-    pub fn lend(&mut self, folder: &Path) {
+    pub fn mount_writable(&mut self, folder: &Path) {
         self.add(["--bind".into(), text(folder), text(folder)]);
     }
 

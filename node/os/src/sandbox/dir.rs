@@ -42,7 +42,6 @@ impl SandboxDir {
         Self::of(path).or_else(|| Self::of(&real?))
     }
 
-    /// The task that the sandbox was made for.
     pub fn task(&self) -> TaskId {
         self.0.file_stem().unwrap_or_default().to_string_lossy().into_owned().into()
     }

@@ -127,7 +127,7 @@ impl Tracked {
 
     /// Marks the command by a variable and a stamp. Call it after the environment has been cleared.
     pub fn mark(&self, command: &mut Command) {
-        self.mark_lightly(command);
+        self.mark_by_variable(command);
         if let Some(&Record { mark: ProcessMark(stamp), .. }) = self.record.as_ref() {
             // SAFETY: the call is async-signal-safe.
             unsafe {
@@ -140,7 +140,7 @@ impl Tracked {
     }
 
     /// Marks the command by a variable only, so that it can be started without a fork.
-    pub fn mark_lightly(&self, command: &mut Command) {
+    pub fn mark_by_variable(&self, command: &mut Command) {
         command.envs(self.record.iter().map(|record| (VARIABLE, record.mark.0.to_string())));
     }
 

@@ -26,7 +26,6 @@ pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<
 struct PluginReport {
     #[serde(flatten)]
     step: Step,
-    /// The background jobs, if they are known.
     jobs: Option<Vec<String>>,
 }
 

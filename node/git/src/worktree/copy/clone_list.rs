@@ -28,7 +28,6 @@ impl CloneList {
         Self::of(git, checkout, Self::text(checkout).await?.unwrap_or_else(|| DEFAULT_LIST.to_owned())).await
     }
 
-    /// The warnings about the worktree's own list.
     pub async fn check(git: &Git, checkout: &Checkout) -> Result<Vec<String>> {
         match Self::text(checkout).await? {
             Some(text) => Ok(Self::of(git, checkout, text).await?.warnings),

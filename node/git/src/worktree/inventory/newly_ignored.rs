@@ -77,7 +77,6 @@ async fn added_by(repo: &Repo, commits: Vec<&String>) -> Result<BTreeSet<PathBuf
     log.paths().await.map(BTreeSet::from_iter)
 }
 
-/// A file that is ignored now.
 struct IgnoredFile {
     rule: IgnoreRule,
     is_on_disk: bool,

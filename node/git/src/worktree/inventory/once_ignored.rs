@@ -72,7 +72,6 @@ pub(in crate::worktree) fn all_but(add: Command, paths: impl IntoIterator<Item: 
     add.input(["."]).input(paths.into_iter().map(|path| excluded(path.as_ref())))
 }
 
-/// A warning that names the `entries`. `None` if there are none.
 pub(in crate::worktree) fn warning(entries: &HashSet<PathBuf>) -> Option<String> {
     let names = crate::worktree::shown(disk::outermost(Vec::from_iter(entries.iter().cloned())));
     let advice = "ignore them again, or `git add` what belongs to the work";

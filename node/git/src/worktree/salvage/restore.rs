@@ -51,7 +51,6 @@ async fn withdrawn_from(repo: &Repo, commit: &str) -> Result<Vec<String>> {
     Ok(body.iter().filter_map(|line| line.strip_prefix(WITHDRAWN)).map(warning).collect())
 }
 
-/// The parts of a salvaged commit.
 struct SalvagedCommit {
     head: String,
     staged: Option<String>,
