@@ -1,6 +1,7 @@
 //! Why a turn failed, in the same terms for every engine.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum FailureKind {
     RateLimit,
     Auth,
@@ -23,20 +24,8 @@ const LIMITED: [&str; 4] = ["rate limit", "usage limit", "too many requests", "r
 const DROPPED: [&str; 9] =
     ["connect", "econn", "socket", "network", "fetch failed", "timed out", "timeout", "terminated", "overloaded"];
 
-impl FailureKind {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::RateLimit => "rate_limit",
-            Self::Auth => "auth",
-            Self::Billing => "billing",
-            Self::Transient => "transient",
-            Self::Other => "other",
-        }
-    }
-}
-
 impl Failure {
-    /// Goes by the HTTP status, which is sought in the note if the engine gives none, and then by the note's words.
+    /// Classifies by the HTTP status, and then by the note's words. Without a status, looks for one in the note.
     pub(super) fn of(status: Option<u64>, note: &str) -> Self {
         let lower = note.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
@@ -55,7 +44,7 @@ impl Failure {
     }
 }
 
-/// The first number, if it could be an error's status. Later ones are ports, sizes and the like.
+/// The first number, if it could be an error status. Later numbers are ports, sizes and the like.
 fn status_in(note: &str) -> Option<u64> {
     let mut numbers = note.split(|letter: char| !letter.is_ascii_digit()).filter(|digits| !digits.is_empty());
     numbers.next()?.parse().ok().filter(|status| (400..600).contains(status) && *status != 443)
@@ -76,7 +65,7 @@ mod tests {
             (None, "cannot connect to example.com:443", "transient"),
             (None, "12000 tokens is over the 500 allowed", "other"),
         ] {
-            assert_eq!(Failure::of(status, note).kind.name(), kind, "{note}");
+            assert_eq!(serde_json::json!(Failure::of(status, note).kind), kind, "{note}");
         }
     }
 }

@@ -11,18 +11,17 @@ use crate::protocol::Protocol;
 use crate::untested::Untested;
 
 impl Protocol {
-    /// The engines that Rove knows by name.
     pub fn named() -> impl Iterator<Item = Self> {
         let tested = [Self::Claude, Self::Codex, Self::Copilot, Self::Kimi, Self::Pi, Self::Gemini, Self::OpenCode];
         tested.into_iter().chain(Untested::all().map(Self::Untested))
     }
 
-    /// The others are contrib engines, which are offered only where they are installed.
+    /// Engines that are not built in are contrib engines, which are offered only where they are installed.
     pub(crate) fn is_built_in(self) -> bool {
         match self {
             Self::Claude | Self::Codex | Self::Copilot | Self::Kimi | Self::Pi => true,
             Self::Gemini | Self::OpenCode | Self::Generic => false,
-            Self::Untested(engine) => engine.is_built_in(),
+            Self::Untested(engine) => engine.row().built_in,
         }
     }
 
@@ -36,7 +35,7 @@ impl Protocol {
             Self::OpenCode => &opencode::OpenCode,
             Self::Pi => &pi::Pi,
             Self::Generic => &generic::Generic,
-            Self::Untested(engine) => engine.0,
+            Self::Untested(engine) => engine.row(),
         }
     }
 
@@ -58,9 +57,7 @@ impl Protocol {
     /// The engine that a person has started by hand. A script shows as its interpreter's first argument.
     pub fn of_process(process: &pb::Process) -> Option<Self> {
         let script = process.argv.get(1).filter(|_| process.name.starts_with("node") || process.name == "MainThread");
-        [Some(&process.name), process.argv.first(), script]
-            .into_iter()
-            .flatten()
-            .find_map(|word| Self::of_program(word))
+        let words = [Some(&process.name), process.argv.first(), script];
+        words.into_iter().flatten().find_map(|word| Self::of_program(word))
     }
 }

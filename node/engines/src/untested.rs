@@ -1,11 +1,19 @@
 //! Engines that Rove can start by name, but has never been run against. Each is a row of a table.
 
-use std::fmt;
-
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::facts::{FACTS, Facts, THINKING_LEVELS};
+use crate::facts::{Facts, THINKING_LEVELS};
+use crate::text::{Escape, Images, Mentions, Syntax};
+
+/// The escapes that have worked on the most engines.
+const SYNTAX: Syntax = Syntax {
+    before_shell: Escape::Backslash,
+    before_slash: Escape::Backslash,
+    drops_paths: false,
+    mentions: Mentions::AfterAnySign,
+    images: Images::Nowhere,
+};
 
 static ROWS: &[&Row] = &[
     &Row::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),
@@ -28,15 +36,15 @@ static ROWS: &[&Row] = &[
 pub(crate) struct Row {
     pub(crate) facts: Facts,
     pub(crate) command: &'static str,
-    built_in: bool,
-    /// It takes a first prompt as its last argument and stays open. Otherwise that is pasted.
+    pub(crate) built_in: bool,
+    /// The engine takes a first prompt as its last argument and stays open. Otherwise the prompt is pasted.
     pub(crate) takes_prompt: bool,
     pub(crate) trust_option: Option<&'static str>,
 }
 
 impl Row {
     const fn new(id: &'static str, display_name: &'static str, command: &'static str) -> Self {
-        let facts = Facts { id, display_name, ..FACTS };
+        let facts = Facts { id, display_name, syntax: Some(SYNTAX), ..Facts::GENERIC };
         Self { facts, command, built_in: false, takes_prompt: false, trust_option: None }
     }
 
@@ -61,43 +69,29 @@ impl Row {
     }
 }
 
-/// One of the rows. Stored as its id.
-#[derive(Clone, Copy)]
-pub struct Untested(pub(crate) &'static &'static Row);
+/// The index of an engine in the table. It is stored as the engine's id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Untested(usize);
 
 impl Untested {
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        ROWS.iter().map(Self)
+        (0..ROWS.len()).map(Self)
     }
 
-    pub(super) fn is_built_in(self) -> bool {
-        self.0.built_in
-    }
-}
-
-impl PartialEq for Untested {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.facts.id == other.0.facts.id
-    }
-}
-
-impl Eq for Untested {}
-
-impl fmt::Debug for Untested {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.0.facts.id)
+    pub(super) fn row(self) -> &'static &'static Row {
+        &ROWS[self.0]
     }
 }
 
 impl Serialize for Untested {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.0.facts.id)
+        serializer.serialize_str(self.row().facts.id)
     }
 }
 
 impl<'de> Deserialize<'de> for Untested {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = String::deserialize(deserializer)?;
-        Self::all().find(|engine| engine.0.facts.id == id).ok_or_else(|| de::Error::custom("no such engine"))
+        Self::all().find(|engine| engine.row().facts.id == id).ok_or_else(|| de::Error::custom("no such engine"))
     }
 }

@@ -1,4 +1,4 @@
-//! Telling the node what a session does, without a message for every write.
+//! Streams a session's changes to the node, without sending a message for every write.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_util::Stream;
 use rove_proto::pb;
 
-use super::session::Session;
+use crate::session::Session;
 use crate::util::until;
 
 /// The least time between two updates that report only output.

@@ -3,7 +3,6 @@
 use rove_proto::pb::{Block, BlockType, ChatMessage, Role};
 use serde_json::Value;
 
-/// The most code points that a string keeps.
 pub(super) const MAX_CHARS: usize = 16_384;
 
 /// A message stamped with its record's time. `None` when there is nothing in it.
@@ -55,7 +54,6 @@ pub(crate) fn words(content: &Value) -> String {
     }
 }
 
-/// The items of a list, or none if it is not one.
 pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -80,8 +78,8 @@ pub(super) fn clip_strings(value: &mut Value) {
     }
 }
 
-/// No less than what a message will weigh as JSON.
-pub(super) fn weight(message: &ChatMessage) -> usize {
+/// An upper bound on the size of a message as JSON.
+pub(super) fn json_size(message: &ChatMessage) -> usize {
     /// Room for keys, punctuation and a session id.
     const FRAME: usize = 128;
     let escaped = |text: &String| -> usize {

@@ -1,4 +1,4 @@
-//! GitHub, which a node reaches through `gh` and in no other way.
+//! Talks to GitHub. A node does that only through `gh`.
 
 pub mod account;
 mod api;
@@ -6,16 +6,16 @@ pub mod checks;
 mod gh;
 pub mod issues;
 pub mod lookup;
-mod place;
 pub mod pull_request;
 pub mod pulls;
+mod remotes;
 pub mod reviews;
 mod sign_in;
 pub mod status;
 
 pub use self::api::Refusal;
 pub use self::gh::Gh;
-pub use self::place::{ForkBranch, GithubRepo, Remotes};
+pub use self::remotes::{ForkBranch, GithubRepo, Remotes};
 pub use self::sign_in::{DeviceFlow, Recipients};
 
 const HOST: &str = "github.com";

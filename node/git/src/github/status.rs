@@ -1,18 +1,18 @@
-//! Everything that decides whether a machine can use GitHub. The probes run at once, and each has a time limit.
+//! Checks everything that decides whether a machine can use GitHub. The checks run concurrently, each with a time
+//! limit.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use rove_proto::{Result, pb};
-use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::HOST;
 use super::account::{self, Account};
-use super::gh::{Failure, Gh, PROBE_TIMEOUT};
+use super::gh::{Gh, GhError, PROBE_TIMEOUT};
 use crate::Git;
 
-/// All but `login`, which the device flow knows.
+/// Fills in every field but `login`, which comes from the device flow.
 pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> pb::GithubStatusReply {
     let root = Path::new("/");
     let gh_version = async { version(&gh.ask(&["--version"]).await.ok()?.text().ok()?) };
@@ -33,8 +33,8 @@ pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> p
     let (account, scopes, auth_detail) = match account {
         Ok(Account::SignedIn { login, scopes }) => (Some(login), scopes, None),
         Ok(Account::SignedOut) => (None, Some(Vec::new()), None),
-        Ok(Account::Unusable(why)) | Err(Failure::Other(why)) => (None, None, Some(why)),
-        Err(Failure::Missing) => (None, None, None),
+        Ok(Account::Unusable(why)) | Err(GhError::Other(why)) => (None, None, Some(why)),
+        Err(GhError::Missing) => (None, None, None),
     };
     pb::GithubStatusReply {
         git,
@@ -50,24 +50,24 @@ pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> p
     }
 }
 
-/// From `NAME version NUMBER ...`.
+/// Reads the number from `NAME version NUMBER ...`.
 fn version(banner: &str) -> Option<String> {
     banner.split_whitespace().nth(2).map(str::to_owned)
 }
 
-/// The user whom GitHub takes this machine's key for.
+/// The GitHub user that this machine's ssh key belongs to.
 async fn ssh_greeting(gh: &Gh, config: Result<Option<PathBuf>>) -> Result<String, String> {
-    let mut ssh = Command::new("ssh");
+    let mut ssh = gh.environment.command("ssh");
     if let Some(config) = config.map_err(|unreadable| unreadable.to_string())? {
         ssh.arg("-F").arg(config);
     }
-    // A look must not add a host key, nor leave a master behind.
+    // The check must not add a host key, or leave a control master running.
     for option in
         ["BatchMode=yes", "StrictHostKeyChecking=yes", "UpdateHostKeys=no", "ControlPath=none", "ConnectTimeout=5"]
     {
         ssh.args(["-o", option]);
     }
-    ssh.args(["-T", &format!("git@{HOST}")]).env_clear().envs(gh.environment().variables().iter());
+    ssh.args(["-T", &format!("git@{HOST}")]);
     match timeout(PROBE_TIMEOUT, ssh.stdin(Stdio::null()).kill_on_drop(true).output()).await {
         Ok(Ok(output)) if output.stderr.is_empty() => Err(format!("ssh ended with {}, and no greeting", output.status)),
         Ok(Ok(output)) => parse_greeting(&String::from_utf8_lossy(&output.stderr)),

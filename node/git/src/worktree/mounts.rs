@@ -1,4 +1,4 @@
-//! Finding what is mounted inside a folder. Those files are not the folder's, so no walk or deletion enters them.
+//! Finds the mounts inside a folder. Their files do not belong to the folder, so no walk or deletion enters them.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -45,7 +45,8 @@ fn unescape(field: &[u8]) -> PathBuf {
 
 fn on_other_devices(folder: &Path) -> Vec<PathBuf> {
     let device = |path: &Path| path.symlink_metadata().ok().filter(fs::Metadata::is_dir).map(|it| it.dev());
-    let (own, mut pending) = (device(folder), vec![folder.to_owned()]);
+    let own = device(folder);
+    let mut pending = vec![folder.to_owned()];
     let mut found = Vec::from_iter((own != folder.parent().and_then(device)).then(|| folder.to_owned()));
     while let Some(path) = pending.pop() {
         match device(&path) {
