@@ -205,9 +205,9 @@ fn a_sync_that_cannot_be_made_says_why(build: GhBuild) {
 
 #[test]
 fn a_login_that_another_machine_started_goes_no_further() {
-    let (here, github) = machine_with(GhBuild::Current);
-    let far = link(&here, "far", &github, GhBuild::Current);
-    let beyond = link(&far, "beyond", &github, GhBuild::Current);
+    let (here, github) = machine_with(GhBuild::Newest);
+    let far = link(&here, "far", &github, GhBuild::Newest);
+    let beyond = link(&far, "beyond", &github, GhBuild::Newest);
 
     github.answer_code(here.api("github-login --machine far").ok()["code"].text(), Some("octo"));
 
@@ -219,7 +219,7 @@ fn a_login_that_another_machine_started_goes_no_further() {
 
 #[test]
 fn a_login_ends_with_its_node() {
-    let (here, _github) = machine_with(GhBuild::Current);
+    let (here, _github) = machine_with(GhBuild::Newest);
     here.api("github-login").ok();
     let [flow] = device_flows(&here)[..] else { panic!("expected one gh") };
 
@@ -231,7 +231,7 @@ fn a_login_ends_with_its_node() {
 
 #[test]
 fn logout_takes_only_the_active_account() {
-    let (here, github) = machine_with(GhBuild::Current);
+    let (here, github) = machine_with(GhBuild::Newest);
     here.sign_in(&github, "first");
     here.sign_in(&github, "second");
     assert_has(&status(&here), json!({"account": "second"}));
@@ -248,7 +248,7 @@ fn a_failed_logout_has_the_words_of_gh() {
 
 #[test]
 fn a_missing_gh_is_a_status_and_fails_the_rest() {
-    let (here, github) = machine_with(GhBuild::Current);
+    let (here, github) = machine_with(GhBuild::Newest);
     let far = here.neighbour("far");
     let path = far.path_without_gh();
     let via = format!("{} {}", far.entry_command(), quote(format!("PATH={path}")));
@@ -263,7 +263,7 @@ fn a_missing_gh_is_a_status_and_fails_the_rest() {
 
 #[test]
 fn an_unknown_host_key_is_reported_and_not_accepted() {
-    let (here, _github) = machine_with(GhBuild::Current);
+    let (here, _github) = machine_with(GhBuild::Newest);
     let server = here.neighbour("server");
     here.introduce(&server, "");
     let known_hosts = here.write("ssh/known_hosts", "");

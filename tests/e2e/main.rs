@@ -8,12 +8,12 @@ macro_rules! with_each_gh {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
             #[test]
-            fn debian() {
+            fn debian_gh() {
                 super::$name(rove_tests::GhBuild::Debian);
             }
 
             #[test]
-            fn current() {
+            fn current_gh() {
                 super::$name(rove_tests::GhBuild::Current);
             }
         }

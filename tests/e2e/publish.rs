@@ -107,7 +107,7 @@ fn a_fork_gets_the_branch_and_its_upstream_the_pull_request(build: GhBuild) {
 
 #[test]
 fn the_push_stands_when_there_can_be_no_pull_request() {
-    let (here, github, origin) = hosted(GhBuild::Current);
+    let (here, github, origin) = hosted(GhBuild::Newest);
     here.repo().git(format!("remote add disk {origin}"));
     here.repo().git(format!("remote set-url origin https://x:{}@github.com/acme/app", github.token_for("octo")));
     let task = here.bare_task("Work");
@@ -124,7 +124,7 @@ fn the_push_stands_when_there_can_be_no_pull_request() {
 
 #[test]
 fn a_branch_that_tracks_a_fork_goes_there_and_any_other_to_origin() {
-    let (here, github, origin) = hosted(GhBuild::Current);
+    let (here, github, origin) = hosted(GhBuild::Newest);
     here.sign_in(&github, "octo");
     let (repo, fork, url) = (here.repo(), github.host("guest/app", &here.repo()), "https://github.com/guest/app.git");
     repo.git(format!("remote add guest {url}"));
@@ -166,7 +166,7 @@ fn a_branch_that_tracks_a_fork_goes_there_and_any_other_to_origin() {
 
 #[test]
 fn a_pull_request_follows_a_base_that_has_been_renamed() {
-    let (here, github, origin) = hosted(GhBuild::Current);
+    let (here, github, origin) = hosted(GhBuild::Newest);
     here.sign_in(&github, "octo");
     here.repo().git("branch next");
     let task = here.task(&here.api("add --repo . --worktree-only --title Work --base-branch next").ok());
@@ -180,9 +180,9 @@ fn a_pull_request_follows_a_base_that_has_been_renamed() {
 
 #[test]
 fn commits_that_were_carried_to_another_machine_are_not_published_unasked() {
-    let (here, github, origin) = hosted(GhBuild::Current);
+    let (here, github, origin) = hosted(GhBuild::Newest);
     let far = here.neighbour("far");
-    far.use_github(&github, GhBuild::Current);
+    far.use_github(&github, GhBuild::Newest);
     far.repo().git(format!("remote set-url origin {ORIGIN}"));
     for machine in [&here, &far] {
         machine.sign_in(&github, "octo");
@@ -206,7 +206,7 @@ fn commits_that_were_carried_to_another_machine_are_not_published_unasked() {
 
 #[test]
 fn a_failed_push_forces_nothing_and_shows_no_credentials() {
-    let (here, _github, origin) = hosted(GhBuild::Current);
+    let (here, _github, origin) = hosted(GhBuild::Newest);
     here.repo().git(format!("remote add disk {origin}"));
     let task = here.bare_task("Work");
     let pushed = task.worktree().commit("a.txt", "a");

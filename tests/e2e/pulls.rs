@@ -70,7 +70,7 @@ fn a_status_follows_github_and_an_approval_makes_the_task_one_to_land(build: GhB
 
 #[test]
 fn only_the_latest_run_of_a_check_counts_and_is_quoted() {
-    let (here, github) = hosted(GhBuild::Current);
+    let (here, github) = hosted(GhBuild::Newest);
     let task = here.add("", "Hello");
     task.wait_for_turns(1);
     task.api("update --auto-fix-ci on").ok();
@@ -94,7 +94,7 @@ fn only_the_latest_run_of_a_check_counts_and_is_quoted() {
 fn both_front_ends_follow_a_remote_tasks_pull_request() {
     let here = Machine::new();
     let (far, github, web) = (here.neighbour("b"), FakeGithub::start(&here), here.web());
-    join(&far, &github, GhBuild::Current);
+    join(&far, &github, GhBuild::Newest);
     here.rove("machine add b --via").args([far.entry_command()]).succeeds();
     github.open_pull("acme/app", "acme", &far.bare_task("Proposed").branch());
     let (tui, mut page) = (crate::tui::open(&here), here.browser());
@@ -110,7 +110,7 @@ fn both_front_ends_follow_a_remote_tasks_pull_request() {
 
 #[test]
 fn the_worst_of_several_repositories_stands_for_the_task() {
-    let (here, github) = hosted(GhBuild::Current);
+    let (here, github) = hosted(GhBuild::Newest);
     let lib = here.new_repo("lib", "");
     lib.commit("lib.txt", "lib");
     lib.git("remote add origin git@github.com:acme/lib.git");
@@ -136,7 +136,7 @@ fn the_worst_of_several_repositories_stands_for_the_task() {
 
 #[test]
 fn only_repositories_on_github_are_asked_about() {
-    let (here, github) = hosted(GhBuild::Current);
+    let (here, github) = hosted(GhBuild::Newest);
     let private = here.new_repo("private", "");
     private.commit("a.txt", "a");
     let task = here.task(&here.api(format!("add --repo {private} --worktree-only --title Private")).ok());
@@ -235,7 +235,7 @@ fn failed_checks_are_handed_to_an_engine_at_rest_three_times(build: GhBuild) {
 
 #[test]
 fn an_agent_whose_files_are_elsewhere_is_told_of_failed_checks() {
-    let (here, github) = hosted(GhBuild::Current);
+    let (here, github) = hosted(GhBuild::Newest);
     let far = here.link_by_pipe("b");
     far.repo().git("config remote.origin.url https://github.com/acme/app.git");
     far.rove("add .").succeeds();

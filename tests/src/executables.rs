@@ -27,7 +27,7 @@ fn build() -> Vec<PathBuf> {
     let is_spared = std::env::var_os(GIVEN_ROVE).is_some() && !cfg!(debug_assertions);
     cargo.arg(if is_spared { "--package=rove-tests" } else { "--workspace" });
     // With a test, dependencies get the features that `cargo test` gave them, and are not built a second time.
-    cargo.arg(if cfg!(debug_assertions) { "--test=e2e" } else { "--release" });
+    cargo.arg(if cfg!(debug_assertions) { "--test=e2e" } else { "--profile=dist" });
     // Build scripts that watch the variables cargo gave this process would otherwise run again.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {

@@ -86,7 +86,7 @@ pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
 
 async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
     let repo = call.verb.flag("repo").and_then(|flag| wire::text(&call.request, flag.tag));
-    let (first, path) = machine_with_repo(&call, repo).await?;
+    let (first, path) = machine_with_repo(call, repo).await?;
     let (own, others) =
         tokio::join!(call.forward(&first, ("repo", path.as_deref()), Vec::new()), ask_others(call, repo));
     let mut read = FleetRead { replies: Vec::new(), gaps: Gaps::default() };
@@ -131,7 +131,7 @@ async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachin
     let links = if call.machine.is_none() { call.fleet.remotes().await? } else { Vec::new() };
     let identity = match repo.filter(|_| !links.is_empty()) {
         // If it is no repository, this machine's node says so.
-        Some(repo) => match identify_repo(&call, repo).await {
+        Some(repo) => match identify_repo(call, repo).await {
             None => return Ok(Vec::new()),
             known => known,
         },

@@ -19,7 +19,7 @@ pub(crate) async fn split_ids(call: &Call, ids: &[String]) -> Result<Vec<Machine
     let decide = async {
         let mut shares: Vec<(String, Vec<String>)> = Vec::new();
         for id in ids {
-            let link = machine_of(&call, Some(id)).await?;
+            let link = machine_of(call, Some(id)).await?;
             match shares.iter_mut().find(|(alias, _)| *alias == link.alias) {
                 Some((_, ids)) if ids.contains(id) => {}
                 Some((_, ids)) => ids.push(id.clone()),
@@ -33,7 +33,7 @@ pub(crate) async fn split_ids(call: &Call, ids: &[String]) -> Result<Vec<Machine
 
 pub(crate) async fn split_group(call: &Call, group: &str) -> Result<Vec<MachineTasks>> {
     let share = |link: &Arc<Link>| (link.alias.clone(), link.read_mirror(|mirror| mirror.members(group)));
-    let decide = async { Ok(machines_of_group(&call, group).await?.iter().map(share).collect()) };
+    let decide = async { Ok(machines_of_group(call, group).await?.iter().map(share).collect()) };
     parts(call, call.plan(decide).await?).await
 }
 

@@ -29,10 +29,6 @@ pub trait Adapter: Sync {
 
     fn tracker(&self) -> Box<dyn Tracker>;
 
-    fn records(&self) -> Option<&'static crate::records::Records> {
-        self.facts().records
-    }
-
     /// The state of the composer. A screen in which the composer is not recognized counts as closed.
     fn composer(&self, _view: &ScreenView) -> Composer {
         Composer::Unknown
@@ -43,21 +39,9 @@ pub trait Adapter: Sync {
         false
     }
 
-    fn jobs_on_screen(&self) -> Option<crate::facts::ReadJobs> {
-        self.facts().jobs_on_screen
-    }
-
-    fn shares_conversation_folder(&self) -> bool {
-        self.facts().shares_conversation_folder
-    }
-
     /// How long after starting an engine that shows `screen` counts as ready, if the tracker has not said so.
     fn startup_timeout(&self, _screen: &[String]) -> Option<Duration> {
         None
-    }
-
-    fn confirms_interrupt(&self) -> bool {
-        self.facts().confirms_interrupt
     }
 
     /// How to ask the engine whether it is signed in. `None` if there is no way, or no need. May block.

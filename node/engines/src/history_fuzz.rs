@@ -119,7 +119,7 @@ fn fuzz_transcript_lines() {
             assert_eq!(mended.as_ref(), Some(&record));
             assert!(line.len() > 4096 || abridged(7).as_deref() == Some(line));
         }
-        for records in Protocol::named().filter_map(|engine| engine.adapter().records()) {
+        for records in Protocol::named().filter_map(|engine| engine.facts().records) {
             mended.as_ref().and_then(records.mark);
         }
     });

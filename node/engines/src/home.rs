@@ -42,7 +42,7 @@ impl EngineHome {
 
 impl Protocol {
     /// Gives an engine the home that it used in this tab before. Only a new conversation may choose another.
-    pub fn keep_home(
+    pub fn reuse_home(
         self,
         environment: Environment,
         tab: TabHistory<'_>,
@@ -82,7 +82,7 @@ mod tests {
             let tab = TabHistory { run: run.as_ref(), conversation: None };
             let conversation = Conversation { id: "c".into(), protocol, transcript: None };
             let kept = |environment: &Environment, resume| {
-                protocol.keep_home(environment.clone(), tab, resume).get(variable).map(PathBuf::from)
+                protocol.reuse_home(environment.clone(), tab, resume).get(variable).map(PathBuf::from)
             };
             let other = plain.clone().with(variable, "/other");
             assert_eq!(kept(&plain, Some(&conversation)), Some("/job".into()));
@@ -98,7 +98,7 @@ mod tests {
         let tab = TabHistory { run: None, conversation: conversation.as_ref() };
         let environment = Environment::default().with("HOME", "/u").with("CLAUDE_CONFIG_DIR", "/other");
 
-        let kept = Protocol::Claude.keep_home(environment, tab, tab.conversation);
+        let kept = Protocol::Claude.reuse_home(environment, tab, tab.conversation);
 
         assert_eq!(kept.get("CLAUDE_CONFIG_DIR"), None);
     }

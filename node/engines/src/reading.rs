@@ -38,12 +38,12 @@ pub struct Reading {
     /// The activity before this snapshot.
     pub known: Option<Activity>,
     pub transitions: Vec<Activity>,
-    pub signs: Vec<EngineEvent>,
+    pub events: Vec<EngineEvent>,
 }
 
 impl Reading {
     /// A reading that adds nothing to what is known.
-    pub fn on_top_of(run: Option<&Run>, conversation: Option<Conversation>, known: Option<Activity>) -> Self {
+    pub fn from_known(run: Option<&Run>, conversation: Option<Conversation>, known: Option<Activity>) -> Self {
         Self {
             bookmark: run.map(|run| run.bookmark.clone()).unwrap_or_default(),
             conversation,
@@ -72,7 +72,7 @@ impl Reading {
         let next = Activity { state, at, source, detail };
         // A tracker may read the same state off one signal after another, but each report is a new event.
         if self.state() != Some(state) || source == Signal::Report {
-            self.signs.push(EngineEvent::Entered(next.clone()));
+            self.events.push(EngineEvent::Entered(next.clone()));
         }
         if self.activity().is_none_or(|now| (now.state, now.source, &now.detail) != (state, source, &next.detail)) {
             self.transitions.push(next);
@@ -108,7 +108,7 @@ impl Reading {
     pub fn take_prompt(&mut self) {
         self.prompts_taken += 1;
         self.composer_dirty = Some(false);
-        self.signs.push(EngineEvent::TookPrompt);
+        self.events.push(EngineEvent::TookPrompt);
     }
 
     #[cfg(test)]

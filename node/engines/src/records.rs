@@ -12,9 +12,9 @@ pub struct Records {
     pub needles: &'static [&'static str],
     pub mark: fn(&Value) -> Option<CountedRecord>,
     /// Finds the transcripts of conversations in these folders, until the deadline. Blocks.
-    pub held_in: fn(&Environment, &[PathBuf], Instant) -> Vec<FoundTranscript>,
+    pub find_transcripts: fn(&Environment, &[PathBuf], Instant) -> Vec<FoundTranscript>,
     /// The path that a conversation's transcript must have to be resumed in this folder. Blocks.
-    pub place_for: fn(&Environment, &Path, &str) -> PathBuf,
+    pub transcript_path: fn(&Environment, &Path, &str) -> PathBuf,
 }
 
 /// A record that matters to the count of turns and tokens.

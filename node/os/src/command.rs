@@ -14,7 +14,7 @@ use crate::sweep::{Kind, Tracked, kill_group};
 /// A process that has left the command's group may keep its output open for good.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub struct Ended {
+pub struct CommandExit {
     /// `None` if the command timed out.
     pub status: Option<ExitStatus>,
     /// Stdout and stderr together.
@@ -22,12 +22,12 @@ pub struct Ended {
     pub took: Duration,
 }
 
-impl Ended {
+impl CommandExit {
     pub fn succeeded(&self) -> bool {
         self.status.is_some_and(|status| status.success())
     }
 
-    pub fn how(&self) -> String {
+    pub fn describe_exit(&self) -> String {
         match self.status.map(|status| (status, status.code())) {
             Some((_, Some(code))) => format!("exited with code {code}"),
             Some((status, None)) => format!("was ended by {status}"),
@@ -62,19 +62,19 @@ pub async fn run(
     environment: &Environment,
     limit: Duration,
     kept_bytes: usize,
-) -> io::Result<Ended> {
-    run_shown(argv, folder, environment, limit, kept_bytes, |_| {}).await
+) -> io::Result<CommandExit> {
+    run_with_progress(argv, folder, environment, limit, kept_bytes, |_| {}).await
 }
 
 /// Like [`run`], and calls `show` with the end of the output whenever more arrives.
-pub async fn run_shown(
+pub async fn run_with_progress(
     argv: &[String],
     folder: &Path,
     environment: &Environment,
     limit: Duration,
     kept_bytes: usize,
     show: impl Fn(&[u8]),
-) -> io::Result<Ended> {
+) -> io::Result<CommandExit> {
     let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     if crate::sandbox::SandboxDir::behind(folder).await.is_some() {
         return Err(io::Error::other("the folder is in a sandbox, and the command would run outside it"));
@@ -118,5 +118,5 @@ pub async fn run_shown(
         Some(_) => tracked.finish(),
         None => tracked.end().await,
     }
-    Ok(Ended { status, output: String::from_utf8_lossy(&tail).into(), took })
+    Ok(CommandExit { status, output: String::from_utf8_lossy(&tail).into(), took })
 }

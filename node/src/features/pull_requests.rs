@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rove_git::github::lookup::{self, BATCH, Wanted};
-use rove_git::github::{Gh, GithubRepo, Refusal, Remotes};
+use rove_git::github::lookup::{self, BATCH, PullSelector};
+use rove_git::github::{ApiError, Gh, GithubRepo, Remotes};
 use rove_proto::pb::{PrLifecycle, PrStatus};
 use rove_runtime::background::Pauses;
 use tokio::time::{sleep, timeout};
@@ -31,7 +31,7 @@ enum StatusSlot {
 struct FollowedPull {
     task: TaskId,
     slot: StatusSlot,
-    wanted: Wanted,
+    wanted: PullSelector,
 }
 
 struct RateLimit {
@@ -85,14 +85,14 @@ async fn poll(core: &Core, pauses: &mut BTreeMap<String, RateLimit>) {
         for batch in followed.chunks(BATCH) {
             let outcome = match pauses.get(&repo.host) {
                 Some(pause) if time::left(pause.until, LONGEST_PAUSE_MS).is_some() => {
-                    record_refusal(core, batch, &Refusal::RateLimited(None)).await;
+                    record_refusal(core, batch, &ApiError::RateLimited(None)).await;
                     continue;
                 }
                 _ => poll_batch(core, &gh, &repo, batch).await,
             };
             match outcome {
                 Ok(()) => drop(pauses.remove(&repo.host)),
-                Err(Refusal::RateLimited(end)) => {
+                Err(ApiError::RateLimited(end)) => {
                     pauses.entry(repo.host.clone()).or_insert_with(RateLimit::new).extend(end, time::now())
                 }
                 Err(refusal) => tracing::debug!(repo = repo.name, "cannot follow pull requests: {refusal}"),
@@ -101,7 +101,7 @@ async fn poll(core: &Core, pauses: &mut BTreeMap<String, RateLimit>) {
     }
 }
 
-async fn poll_batch(core: &Core, gh: &Gh, repo: &GithubRepo, batch: &[FollowedPull]) -> Result<(), Refusal> {
+async fn poll_batch(core: &Core, gh: &Gh, repo: &GithubRepo, batch: &[FollowedPull]) -> Result<(), ApiError> {
     let wanted: Vec<_> = batch.iter().map(|one| one.wanted.clone()).collect();
     let statuses = match lookup::statuses(gh, repo, &wanted).await {
         Ok(statuses) => statuses,
@@ -117,7 +117,7 @@ async fn poll_batch(core: &Core, gh: &Gh, repo: &GithubRepo, batch: &[FollowedPu
     for one in batch {
         if let Ok(task) = core.store.task(one.task.as_str())
             && task.supervision.pulls.to_fix().is_some_and(|(part, _)| one.slot == StatusSlot::TaskRepo(*part))
-            && !matches!(outcome, Err(Refusal::RateLimited(_)))
+            && !matches!(outcome, Err(ApiError::RateLimited(_)))
         {
             outcome = session::fix_if_due(core, gh, repo, &task).await.and(outcome);
         }
@@ -134,7 +134,7 @@ fn renewed(known: Option<PrStatus>, seen: Option<PrStatus>) -> Option<PrStatus> 
     known.filter(still_holds).or(Some(seen))
 }
 
-async fn record_refusal(core: &Core, batch: &[FollowedPull], refusal: &Refusal) {
+async fn record_refusal(core: &Core, batch: &[FollowedPull], refusal: &ApiError) {
     for one in batch {
         let last_error = Some(refusal.to_string());
         record(core, one, move |known| Some(PrStatus { last_error, ..known? })).await;
@@ -204,17 +204,17 @@ async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<FollowedPull>> {
             // Anyone in the task can attach a URL, and gh would take a token to whichever server it names.
             let is_trusted = |(repo, _): &(GithubRepo, _)| repo.is_on_github_com() || hosts.contains(&repo.host);
             if let Some((repo, number)) = GithubRepo::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
-                follow(repo, StatusSlot::Attached(url), Wanted::Number(number));
+                follow(repo, StatusSlot::Attached(url), PullSelector::Number(number));
             }
         }
     }
     all
 }
 
-pub(crate) fn of_branch(task: &Task, part: TaskRepo<'_>, remotes: &Remotes) -> Wanted {
+pub(crate) fn of_branch(task: &Task, part: TaskRepo<'_>, remotes: &Remotes) -> PullSelector {
     let own = &part.checkout.branch;
     let name = remotes.fork_of(own, &part.checkout.base_ref).map_or_else(|| own.clone(), |fork| fork.branch);
-    Wanted::Branch { owners: remotes.owners_of(own), name, since: task.created_at }
+    PullSelector::Branch { owners: remotes.owners_of(own), name, since: task.created_at }
 }
 
 /// Once the worktree is gone, only a pull request that is still open is followed.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use parking_lot::Mutex;
-use rove_git::worktree::pending::Pending;
+use rove_git::worktree::pending::PendingCheckpoint;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, newest_notes, pb};
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ impl Shared {
 pub(crate) struct Waiting {
     pub turn: EndedTurn,
     /// `None` if it gets no checkpoint, or is being stored.
-    pub files: Option<Result<Pending>>,
+    pub files: Option<Result<PendingCheckpoint>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

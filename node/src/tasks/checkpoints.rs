@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rove_git::worktree::Checkout;
-use rove_git::worktree::checkpoint::{AfterTurn, Frozen};
+use rove_git::worktree::checkpoint::{AfterTurn, FrozenFiles};
 use rove_git::worktree::inventory::newly_ignored;
-use rove_git::worktree::pending::Pending;
+use rove_git::worktree::pending::PendingCheckpoint;
 use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::State;
@@ -56,10 +56,10 @@ fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
 }
 
 /// For a checkpoint that has been asked for. It does not wait for earlier ones to be stored.
-pub(crate) async fn copy_now(core: &Core, git: &Git, id: &str) -> Result<Frozen> {
+pub(crate) async fn copy_now(core: &Core, git: &Git, id: &str) -> Result<FrozenFiles> {
     let owner = owner_with_history(core, id)?;
     let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
-    Frozen::of(git, &checkouts(&owner)?).await
+    FrozenFiles::of(git, &checkouts(&owner)?).await
 }
 
 /// Waits for files that are being copied. An agent on another machine has asked for that at the end of its turn.
@@ -95,13 +95,13 @@ async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
     let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
     for tab in uncopied(core, owner) {
         let frozen = match checkouts(owner) {
-            Ok(checkouts) if is_automatic(core).await => Some(Frozen::of(git, &checkouts).await),
+            Ok(checkouts) if is_automatic(core).await => Some(FrozenFiles::of(git, &checkouts).await),
             _ => None,
         };
         let is_overlapped = is_overlapped(core, &tab);
         let turn = EndedTurn { owner: owner.id.clone(), ended_at: turn_end(&tab), tab: tab.key, is_overlapped };
         let files = match frozen {
-            Some(frozen) => Some(async { Pending::put(&core.home, frozen?, turn.clone()).await }.await),
+            Some(frozen) => Some(async { PendingCheckpoint::put(&core.home, frozen?, turn.clone()).await }.await),
             None => None,
         };
         core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files });
@@ -145,7 +145,7 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
     Ok(())
 }
 
-async fn store(core: &Core, git: &Git, owner: &TaskId, files: Pending, after: AfterTurn) -> Result<()> {
+async fn store(core: &Core, git: &Git, owner: &TaskId, files: PendingCheckpoint, after: AfterTurn) -> Result<()> {
     // A task that has gone meanwhile must not get new refs.
     let stored = match core.store.task(owner.as_str()).is_ok_and(|it| it.folder().is_some()) {
         true => async { files.open(git).await?.record(owner, Some(&after)).await.map(drop) }.await,
@@ -159,7 +159,7 @@ async fn store(core: &Core, git: &Git, owner: &TaskId, files: Pending, after: Af
 
 /// Takes in the copies that the last node left on disk. Those of a task that has gone are deleted.
 pub(crate) async fn load_copies(core: &'static Core) {
-    for (turn, files) in Pending::left_over::<EndedTurn>(&core.home).await {
+    for (turn, files) in PendingCheckpoint::left_over::<EndedTurn>(&core.home).await {
         if core.store.task(turn.owner.as_str()).is_ok() {
             core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files: Some(Ok(files)) });
         } else {

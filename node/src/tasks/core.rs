@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rove_git::Git;
 use rove_os::Environment;
-use rove_os::environment::Login;
+use rove_os::environment::LoginEnvironment;
 use rove_proto::pb;
 use rove_runtime::{Home, ssh_agent};
 
@@ -18,13 +18,13 @@ pub(crate) struct Core {
     pub home: Home,
     pub store: Store,
     pub host: Host,
-    pub login: Login,
+    pub login: LoginEnvironment,
     pub locks: TaskLocks,
 }
 
 impl Core {
     pub(crate) fn new(home: Home, store: Store, host: Host) -> Self {
-        Self { home, store, host, login: Login::default(), locks: TaskLocks::default() }
+        Self { home, store, host, login: LoginEnvironment::default(), locks: TaskLocks::default() }
     }
 
     /// Git as a caller with these variables would run it.

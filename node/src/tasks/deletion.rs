@@ -169,7 +169,7 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
     for part in task.parts().into_iter().filter(|_| task.has_base()) {
         // A repository that has gone has no refs to tidy.
         if let Ok(repo) = Repo::open(git, &part.checkout.repo).await
-            && let Err(cause) = checkpoint::pass_on(&repo, id, task.workspace.owner.as_ref()).await
+            && let Err(cause) = checkpoint::transfer_or_delete(&repo, id, task.workspace.owner.as_ref()).await
         {
             tracing::warn!(task = %id, "its checkpoints stay: {cause}");
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rove_git::Repo;
 use rove_git::repo::Head;
-use rove_git::worktree::{self, Plan, Target, Work};
+use rove_git::worktree::{self, LandPlan, Target, TaskCommits};
 use rove_proto::pb::{self, PrLifecycle};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
@@ -18,7 +18,7 @@ const MAX_FORK_DEPTH: usize = 16;
 pub(crate) struct RepoPlan {
     /// The repository that has the commits: the task's own, or its sandbox's clone.
     pub holder: Repo,
-    pub plan: Plan,
+    pub plan: LandPlan,
     /// What the worktree is on, if it has left the task's branch.
     pub head: Option<String>,
     /// The merge that took all that the branch has.
@@ -57,7 +57,7 @@ impl RepoPlan {
         let merged = last.filter(|_| plan.is_empty() && (is_unchanged || task.workspace.landed.is_some())).cloned();
         let mut warnings = warnings(&holder, task, part, &plan).await;
         if head.is_some() {
-            warnings.extend(worktree::strayed(repo, part.checkout, part.index == 0).await);
+            warnings.extend(worktree::stray_warning(repo, part.checkout, part.index == 0).await);
         }
         Ok(Self { holder, plan, head, merged, warnings })
     }
@@ -68,8 +68,8 @@ impl RepoPlan {
         let (branch, tip) = (branch.unwrap_or_default(), commit?);
         let found = Target::trunk(&repo, &tip, &branch).await.ok()?;
         let base = found.map_or_else(|| pb::Revision { name: branch, commit: tip.clone() }, |target| target.base);
-        let work = Work { tip, base_ref: "", base_commit: "", published: None, earlier: None };
-        let plan = Plan::new(&repo, Target::at(base), work).await.ok()?;
+        let work = TaskCommits { tip, base_ref: "", base_commit: "", published: None, earlier: None };
+        let plan = LandPlan::new(&repo, Target::at(base), work).await.ok()?;
         Some(Self { holder: repo, plan, head: None, merged: None, warnings: Vec::new() })
     }
 
@@ -151,14 +151,14 @@ pub(super) async fn against(
     part: TaskRepo<'_>,
     target: Target,
     tip: String,
-) -> Result<Plan> {
+) -> Result<LandPlan> {
     let earlier = task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier);
     let published = others_commits(repo, holder, part, &target, &tip).await;
     let worktree::Checkout { base_ref, base_commit, .. } = part.checkout;
-    Plan::new(holder, target, Work { tip, base_ref, base_commit, published, earlier }).await
+    LandPlan::new(holder, target, TaskCommits { tip, base_ref, base_commit, published, earlier }).await
 }
 
-pub(super) async fn warnings(holder: &Repo, task: &Task, part: TaskRepo<'_>, plan: &Plan) -> Vec<String> {
+pub(super) async fn warnings(holder: &Repo, task: &Task, part: TaskRepo<'_>, plan: &LandPlan) -> Vec<String> {
     let mut warnings = plan.warnings(holder, &part.checkout.base_ref, &part.checkout.base_commit).await;
     let is_open = |pull: &&pb::PrStatus| matches!(pull.lifecycle(), PrLifecycle::Open | PrLifecycle::ReadyToMerge);
     if let Some(pull) = task.supervision.pulls.of_parts.get(&part.index).filter(is_open)

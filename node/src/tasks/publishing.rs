@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rove_git::Repo;
-use rove_git::github::pulls::{self, Draft, HeadBranch};
+use rove_git::github::pulls::{self, HeadBranch, NewPullRequest};
 use rove_git::github::{ForkBranch, Gh, Remotes};
 use rove_git::repo::PushTarget;
 use rove_git::worktree::{self, Checkout};
@@ -88,7 +88,7 @@ async fn publish_part(
     }
 
     let pull = pull_request(core, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
-    let mut warnings: Vec<_> = worktree::strayed(&repo, checkout, part.index == 0).await.into_iter().collect();
+    let mut warnings: Vec<_> = worktree::stray_warning(&repo, checkout, part.index == 0).await.into_iter().collect();
     if unpushed > 0 {
         warnings.push(format!("the push includes {unpushed} commit(s) of the base that no remote was known to have"));
     }
@@ -180,7 +180,7 @@ async fn pull_request(
 }
 
 /// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
-async fn draft(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>, tip: &str) -> Result<Option<Draft>> {
+async fn draft(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>, tip: &str) -> Result<Option<NewPullRequest>> {
     let checkout = part.checkout;
     let mut base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
     // Commits that the task took from the remote's copy of its base are other people's.
@@ -197,7 +197,7 @@ async fn draft(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>, tip: &
         [(subject, body)] if !subject.is_empty() => (subject, body.trim().to_owned()),
         _ => (task.title.as_str(), commits.iter().flat_map(|(subject, _)| ["- ", subject, "\n"]).collect()),
     };
-    Ok(Some(Draft {
+    Ok(Some(NewPullRequest {
         title: title.chars().take(MAX_TITLE).collect(),
         body: body.chars().take(MAX_BODY).collect(),
         base: base_on_remotes(core, repo, task, part).await?.filter(|base| *base != checkout.branch),

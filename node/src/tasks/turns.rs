@@ -95,7 +95,7 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
 
 /// Reads what has been added to the transcript. Blocks.
 fn meter(Pinned { protocol, transcript, tally, .. }: &mut Pinned, mut completed: impl FnMut(tally::Completed)) {
-    let Some(records) = protocol.adapter().records() else { return };
+    let Some(records) = protocol.facts().records else { return };
     // There is none before the first prompt.
     let Ok(file) = transcript.metadata() else { return };
     if file.len() < tally.offset {

@@ -109,8 +109,9 @@ pub(crate) async fn verify(
             (None, argv) => (argv, folder.clone(), environment.clone()),
         };
         show(line, b"");
-        let ended = command::run_shown(&argv, &folder, &environment, limit, TAIL_BYTES, |tail| show(line, tail)).await;
-        let command::Ended { status, output: more, .. } = ended.describe(format_args!("run {line:?}"))?;
+        let ended =
+            command::run_with_progress(&argv, &folder, &environment, limit, TAIL_BYTES, |tail| show(line, tail)).await;
+        let command::CommandExit { status, output: more, .. } = ended.describe(format_args!("run {line:?}"))?;
         output += &more;
         if !status.is_some_and(|status| status.success()) {
             (trial.exit_code, trial.timed_out) =

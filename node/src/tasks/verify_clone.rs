@@ -49,7 +49,7 @@ impl VerifyClone {
     }
 
     /// Runs the commit's own init script, which makes what a fresh clone lacks. `None` if there is none.
-    pub(crate) async fn set_up(&self, task: &Task, limit: Duration) -> Result<Option<command::Ended>> {
+    pub(crate) async fn set_up(&self, task: &Task, limit: Duration) -> Result<Option<command::CommandExit>> {
         let (core, mut as_committed) = (self.core, task.clone());
         as_committed.workspace.checkouts[0].path = self.sandbox_dir.work();
         let settings = Settings::read(&core.home).await?;

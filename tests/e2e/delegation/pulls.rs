@@ -81,7 +81,7 @@ fn a_merge_needs_the_policy_a_ready_pull_request_and_the_verified_head(build: Gh
 #[test]
 fn a_secret_is_never_pushed_even_if_a_later_commit_takes_it_out() {
     let (here, _, mut mcp) = delegating();
-    let (_github, hosted) = on_github(&here, GhBuild::Current);
+    let (_github, hosted) = on_github(&here, GhBuild::Newest);
     let leak = "echo '* -diff' >.gitattributes; echo AKIA$(printf %016d 7) >key.txt; git add -A; git commit -qm Key; git rm -q key.txt";
     let task = mcp.start(&format!("run: {leak}\n{}", work("a.txt")), json!({}));
     let result = mcp.result(&task, "FAILED");
@@ -99,7 +99,7 @@ fn a_secret_is_never_pushed_even_if_a_later_commit_takes_it_out() {
 #[test]
 fn a_repository_without_drafts_fails_the_task_unless_the_settings_allow_another_kind() {
     let (here, _, mut mcp) = delegating();
-    let (github, _) = on_github(&here, GhBuild::Current);
+    let (github, _) = on_github(&here, GhBuild::Newest);
     github.refuse_drafts();
     let refused = mcp.start(&work("a.txt"), json!({}));
     assert_has(&mcp.result(&refused, "FAILED"), json!({"error": {"reason": "draft_pr_unsupported"}}));
@@ -118,7 +118,7 @@ fn a_repository_without_drafts_fails_the_task_unless_the_settings_allow_another_
 #[test]
 fn whatever_the_child_does_to_its_branch_its_work_is_pushed_or_named() {
     let (here, _, mut mcp) = delegating();
-    let (_github, hosted) = on_github(&here, GhBuild::Current);
+    let (_github, hosted) = on_github(&here, GhBuild::Newest);
     here.set("budget.maxConcurrentTasks", "9");
     let commit = |file| format!("echo hello >{file} && git add {file} && git commit -qm Work");
     let cases = [

@@ -9,7 +9,7 @@ fn claude_hands_a_task_to_claude_and_merges_its_pull_request() {
     let here = Machine::new();
     let (parent, child) = (here.real_engines(), here.sandboxes());
     here.set("delegation.engine.anthropic", &cached("engines/node_modules/.bin/claude").to_string_lossy());
-    let (github, hosted) = on_github(&here, GhBuild::Current);
+    let (github, hosted) = on_github(&here, GhBuild::Newest);
     let mut last = "";
     parent.direct(move |result| {
         let result: Value = serde_json::from_str(result.lines().next().unwrap_or_default()).unwrap_or_default();

@@ -32,7 +32,7 @@ pub(super) fn delegate(case: &Case) {
     thread_local!(static GITHUB: OnceCell<(MockModel, FakeGithub)> = const { OnceCell::new() });
     let here = case.here;
     GITHUB.with(|services| {
-        let (_, github) = services.get_or_init(|| (here.sandboxes(), on_github(here, GhBuild::Current).0));
+        let (_, github) = services.get_or_init(|| (here.sandboxes(), on_github(here, GhBuild::Newest).0));
         case.arm();
         let start = || here.api("task-start --repo .").flag("instructions", work("a.txt")).flag("title", &case.name);
         let task = here.task(&start().flag("idempotency-key", &case.name).ok());

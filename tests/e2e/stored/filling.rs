@@ -12,7 +12,7 @@ use crate::{delegation, routines, webhooks};
 pub(super) fn fill(fixture: &Path) {
     let here = Machine::new();
     let (github, _model) = (FakeGithub::start(&here), here.real_engines());
-    here.use_github(&github, GhBuild::Current);
+    here.use_github(&github, GhBuild::Newest);
     here.sign_in(&github, "octo");
     here.set("github.pollSeconds", "1");
     let far = here.link_by_pipe("b");

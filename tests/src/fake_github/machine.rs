@@ -14,13 +14,16 @@ use crate::machine::Machine;
 pub enum GhBuild {
     Debian,
     Current,
+    /// The current one where `tests/run` could install it, and else Debian's. For tests that hold with both.
+    Newest,
 }
 
 impl GhBuild {
     fn program(self) -> PathBuf {
         match self {
             Self::Debian => tool("/usr/bin/gh"),
-            Self::Current => cached("gh/bin/gh"),
+            Self::Newest if std::env::var_os("ROVE_TESTS_WITHOUT_CONDA").is_some() => Self::Debian.program(),
+            Self::Current | Self::Newest => cached("gh/bin/gh"),
         }
     }
 }

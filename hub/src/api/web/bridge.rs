@@ -31,7 +31,7 @@ use crate::fleet::Link;
 const PROTOCOL: u32 = 1;
 const TASKS: &str = "tasks";
 
-pub(crate) async fn upgrade(
+pub(super) async fn upgrade(
     State(state): State<WebState>,
     uri: Uri,
     headers: HeaderMap,

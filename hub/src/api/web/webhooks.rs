@@ -14,7 +14,7 @@ use super::WebState;
 use crate::api::Hub;
 use crate::api::json::MAX_FRAME_BYTES;
 
-pub(crate) async fn take(
+pub(super) async fn take(
     State(state): State<WebState>,
     Path(id): Path<String>,
     headers: HeaderMap,

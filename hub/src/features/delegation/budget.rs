@@ -37,7 +37,7 @@ impl Budget {
             Purchase::Task => self.settle_task(reservation).await,
             Purchase::Consult => self.settle_consult(reservation).await,
         };
-        let settling: Vec<_> = open.iter().map(|reservation| settle(reservation)).collect();
+        let settling: Vec<_> = open.iter().map(settle).collect();
         let mut silent = Vec::new();
         for (reservation, has_answered) in open.iter().zip(join_all(settling).await) {
             if !has_answered? && !silent.contains(&reservation.machine) {

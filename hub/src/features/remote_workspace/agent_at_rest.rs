@@ -33,7 +33,7 @@ pub(crate) async fn require_agent_at_rest(call: &Call, task: &str) -> Result<()>
 pub(crate) async fn refuse_files_alone(call: &Call, task: &str, flag: &str) -> Result<()> {
     let link = match call.routes_by_id() {
         true => call.fleet.holder(task).await?,
-        false => Some(named_machine(&call).await?),
+        false => Some(named_machine(call).await?),
     };
     let row = link.and_then(|link| link.task(task));
     let Some(host) = row.and_then(|row| row.agent_on) else { return Ok(()) };

@@ -44,7 +44,7 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<Rem
         if call.machine.as_deref() == Some(AUTO) && call.fleet.holder(task).await?.is_none() {
             continue;
         }
-        let link = machine_of(&call, Some(task)).await?;
+        let link = machine_of(call, Some(task)).await?;
         let children = if request.cascade { link.read_mirror(|mirror| mirror.children(task)) } else { Vec::new() };
         let mut files = Vec::new();
         for member in children.iter().chain([task]) {
@@ -68,7 +68,7 @@ pub(crate) async fn find(call: &Call, request: &DeleteRequest) -> Result<Vec<Rem
 
 /// The attempts of a round, on every machine.
 pub(crate) async fn members(call: &Call, group: &str) -> Result<Vec<String>> {
-    let machines = machines_of_group(&call, group).await?;
+    let machines = machines_of_group(call, group).await?;
     Ok(machines.iter().flat_map(|link| link.read_mirror(|mirror| mirror.members(group))).collect())
 }
 

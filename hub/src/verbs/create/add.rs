@@ -65,7 +65,7 @@ pub(crate) async fn add(
         Some(task) => workspaces.create(&call, request.clone(), part, task).await,
         None => send(&call, &request, part).await,
     };
-    let creations: Vec<_> = parts.iter().map(|part| create(part)).collect();
+    let creations: Vec<_> = parts.iter().map(create).collect();
     let outcomes = join_all(creations).await;
     for (part, _) in parts.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok() && !request.worktree_only) {
         // The files' machine has the load, and this one the engine.

@@ -54,7 +54,7 @@ async fn ask_one_with_key(
     request: &ConsultRequest,
 ) -> Result<ConsultReply> {
     let lacks_key = |error: &Error| error.code() == Code::ModelUnavailable;
-    let answered = ask_on(call, &*named_machine(&call).await?, id, sent, request).await;
+    let answered = ask_on(call, &*named_machine(call).await?, id, sent, request).await;
     if call.machine.is_none() && answered.as_ref().is_err_and(lacks_key) {
         for link in call.fleet.opened_remotes().await?.iter().filter(|link| link.is_online()) {
             match ask_on(call, link, id, sent, request).await {

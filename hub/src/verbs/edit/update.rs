@@ -22,11 +22,11 @@ async fn update_one(call: &Call, request: UpdateRequest) -> Result<UpdateReply> 
         fields.iter().filter(|(_, value)| value.is_some()).map(|(name, _)| name.to_string()).collect();
     let renames = !written.is_empty() && request.tab.is_none();
     let Some(task) = request.task_id.clone().or(own).filter(|_| renames) else {
-        return rpc::decode(&pass_on(&call).await?);
+        return rpc::decode(&pass_on(call).await?);
     };
-    let agent = machine_of(&call, Some(&task)).await?;
+    let agent = machine_of(call, Some(&task)).await?;
     let Some(files) = agent.files_elsewhere(&task).filter(|files| files.task == task) else {
-        return rpc::decode(&pass_on(&call).await?);
+        return rpc::decode(&pass_on(call).await?);
     };
     let UpdateRequest { branch, base_branch, repo, .. } = request.clone();
     let rename = UpdateRequest { task_id: Some(task.clone()), branch, base_branch, repo, ..Default::default() };

@@ -9,7 +9,7 @@ pub(super) async fn change<R: table::Call<Reply = IssueReply>>(
     repo: &str,
     request: impl Fn(String) -> R,
 ) -> Result<IssueReply> {
-    let (link, repo) = plan_by_repo(&call, Some(repo)).await?;
+    let (link, repo) = plan_by_repo(call, Some(repo)).await?;
     let repo = repo.unwrap_or_default();
     let reply = call.ask(&link, &request(repo.clone())).await?;
     Ok(IssueReply { backlog: call.ask(&link, &IssueListRequest { repo, ..Default::default() }).await.ok(), ..reply })

@@ -99,7 +99,7 @@ async fn delete_with_files(call: &Call, mut request: DeleteRequest) -> Result<De
 
 async fn delete_everywhere(call: &Call, request: DeleteRequest) -> Result<DeleteReply> {
     let Some(parts) = split_many(call, &request.task_ids, request.group.as_deref()).await? else {
-        return rpc::decode(&pass_on(&call).await?);
+        return rpc::decode(&pass_on(call).await?);
     };
     let share = |part: &MachineTasks| DeleteRequest { task_ids: part.among(&request.task_ids), ..request.clone() };
     let gathered = gather(call, parts, share).await?;

@@ -31,7 +31,7 @@ pub(crate) async fn events(
 ) -> Result<impl Stream<Item = Result<EventsFrame>> + use<>> {
     let cursor: Cursor = request.since.as_deref().map(str::parse).transpose()?.unwrap_or_default();
     let (fleet, follow, is_fleet_wide) = (call.fleet, request.follow, call.machine.is_none());
-    let mut links = vec![named_machine(&call).await?];
+    let mut links = vec![named_machine(call).await?];
     if is_fleet_wide {
         links.extend(fleet.remotes().await?);
     }

@@ -12,6 +12,6 @@ pub(crate) async fn routine_update(call: Arc<Call>, request: RoutineUpdateReques
 }
 
 pub(super) async fn home_of(call: &Call, routine: &str) -> Result<Arc<Link>> {
-    let alias: String = call.plan(async { Ok(machine_of(&call, Some(routine)).await?.alias.clone()) }).await?;
+    let alias: String = call.plan(async { Ok(machine_of(call, Some(routine)).await?.alias.clone()) }).await?;
     call.fleet.machine(&alias).await
 }

@@ -76,7 +76,7 @@ pub fn read_report(kind: &str, detail: Option<Value>, reading: &mut Reading) -> 
         reading.take_prompt();
     }
     if kind == "session-end" {
-        reading.signs.push(EngineEvent::SessionEnded { at: time::now() });
+        reading.events.push(EngineEvent::SessionEnded { at: time::now() });
     }
     reading.at_menu = (state != State::TurnComplete).then_some(state == State::PermissionNeeded);
     reading.phase = Some(RunPhase::Ready);

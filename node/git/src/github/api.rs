@@ -14,7 +14,7 @@ const MAX_REASON_CHARS: usize = 500;
 
 /// Why GitHub gave no answer.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Refusal {
+pub enum ApiError {
     GhMissing,
     SignedOut,
     /// Has the time at which the limit ends, if GitHub gave one.
@@ -22,7 +22,7 @@ pub enum Refusal {
     Failed(String),
 }
 
-impl Refusal {
+impl ApiError {
     pub(super) fn failed(words: impl fmt::Display) -> Self {
         Self::Failed(words.to_string().chars().take(MAX_REASON_CHARS).collect())
     }
@@ -37,7 +37,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::GhMissing => GhError::Missing.fmt(formatter),
@@ -48,7 +48,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl From<GhError> for Refusal {
+impl From<GhError> for ApiError {
     fn from(failure: GhError) -> Self {
         match failure {
             GhError::Missing => Self::GhMissing,
@@ -58,16 +58,16 @@ impl From<GhError> for Refusal {
 }
 
 /// Returns the query's `data`, in which anything not found is null. The query may use `$owner` and `$name`.
-pub(super) async fn query(gh: &Gh, repo: &GithubRepo, query: &str, mut variables: Value) -> Result<Value, Refusal> {
+pub(super) async fn query(gh: &Gh, repo: &GithubRepo, query: &str, mut variables: Value) -> Result<Value, ApiError> {
     (variables["owner"], variables["name"]) = (json!(repo.owner), json!(repo.name));
     let args = ["api", "graphql", "--include", "--input=-", &format!("--hostname={}", repo.host)];
     let body = json!({"query": query, "variables": variables}).to_string();
     let output = gh.run(&args, &body, super::gh::PROBE_TIMEOUT).await?;
     if output.status.code() == Some(NEEDS_LOGIN) {
-        return Err(Refusal::SignedOut);
+        return Err(ApiError::SignedOut);
     }
     read_answer(&output.stdout, time::now()).unwrap_or_else(|| {
-        Err(output.text().map_or_else(Refusal::from, |_| Refusal::failed("GitHub's answer could not be read")))
+        Err(output.text().map_or_else(ApiError::from, |_| ApiError::failed("GitHub's answer could not be read")))
     })
 }
 
@@ -77,7 +77,7 @@ pub(super) fn split_answer(printed: &str) -> (&str, &str) {
 }
 
 /// `None` if gh's own error message would explain the failure better.
-fn read_answer(printed: &str, now: i64) -> Option<Result<Value, Refusal>> {
+fn read_answer(printed: &str, now: i64) -> Option<Result<Value, ApiError>> {
     let (head, body) = split_answer(printed);
     let status = head.split_whitespace().nth(1)?;
     let number = |wanted: &str| {
@@ -90,10 +90,10 @@ fn read_answer(printed: &str, now: i64) -> Option<Result<Value, Refusal>> {
     if status == "429" || errors.iter().chain([&body]).any(tells_of_limit) {
         let pause = number("retry-after").map(|seconds| now.saturating_add(seconds.saturating_mul(1_000)));
         let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
-        return Some(Err(Refusal::RateLimited(pause.or(reset.map(|seconds| seconds.saturating_mul(1_000))))));
+        return Some(Err(ApiError::RateLimited(pause.or(reset.map(|seconds| seconds.saturating_mul(1_000))))));
     }
     if status == "401" {
-        return Some(Err(Refusal::SignedOut));
+        return Some(Err(ApiError::SignedOut));
     }
     // Any other error leaves a null that would be mistaken for "there is none".
     let is_whole = errors.iter().all(|error| error["type"] == "NOT_FOUND");
@@ -130,7 +130,7 @@ mod tests {
             (429, "X-Ratelimit-Remaining: 7\r\nX-Ratelimit-Reset: 9\r\n", "", None),
         ] {
             let printed = format!("HTTP/2.0 {status} Words\n{headers}\r\n{body}");
-            assert_eq!(read_answer(&printed, 5), Some(Err(Refusal::RateLimited(until))));
+            assert_eq!(read_answer(&printed, 5), Some(Err(ApiError::RateLimited(until))));
         }
     }
 }

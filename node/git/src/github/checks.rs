@@ -7,7 +7,7 @@ use rove_proto::pull_request::checks::Checks;
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
-use super::api::{self, Refusal};
+use super::api::{self, ApiError};
 use super::gh::CHANGE_TIMEOUT;
 use super::{Gh, GithubRepo};
 
@@ -26,12 +26,12 @@ pub struct FailedCheck {
     pub log: Vec<String>,
 }
 
-pub(super) async fn latest(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Checks, Refusal> {
+pub(super) async fn latest(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Checks, ApiError> {
     Checks::of(commit, |query, variables| api::query(gh, repo, query, variables)).await
 }
 
 /// The first few checks whose latest run failed.
-pub async fn failed(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Vec<FailedCheck>, Refusal> {
+pub async fn failed(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Vec<FailedCheck>, ApiError> {
     let Checks(mut checks) = latest(gh, repo, commit).await?;
     let mut failed = Vec::new();
     checks.retain(|check| check.has_failed());
@@ -48,7 +48,7 @@ pub async fn failed(gh: &Gh, repo: &GithubRepo, commit: &str) -> Result<Vec<Fail
 }
 
 /// The end of a job's log. `None` if GitHub does not have the log, as when it has expired.
-async fn job_log(gh: &Gh, repo: &GithubRepo, job: u64) -> Result<Option<String>, Refusal> {
+async fn job_log(gh: &Gh, repo: &GithubRepo, job: u64) -> Result<Option<String>, ApiError> {
     let path = format!("repos/{}/{}/actions/jobs/{job}/logs", repo.owner, repo.name);
     let host = format!("--hostname={}", repo.host);
     let mut args = vec!["api", &path, &host];
@@ -65,14 +65,14 @@ async fn job_log(gh: &Gh, repo: &GithubRepo, job: u64) -> Result<Option<String>,
         child.wait_with_output().await.map(|output| (output, tail))
     };
     let finished =
-        timeout(CHANGE_TIMEOUT, download).await.map_err(|_| Refusal::failed("a log took too long to fetch"))?;
-    let (output, tail) = finished.map_err(Refusal::failed)?;
+        timeout(CHANGE_TIMEOUT, download).await.map_err(|_| ApiError::failed("a log took too long to fetch"))?;
+    let (output, tail) = finished.map_err(ApiError::failed)?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     match output.status.success() {
         true => Ok(Some(String::from_utf8_lossy(&tail).into_owned())),
-        false if complaint.contains("rate limit") => Err(Refusal::RateLimited(None)),
+        false if complaint.contains("rate limit") => Err(ApiError::RateLimited(None)),
         false if complaint.contains("HTTP 4") => Ok(None),
-        false => Err(Refusal::failed("GitHub did not send a log")),
+        false => Err(ApiError::failed("GitHub did not send a log")),
     }
 }
 

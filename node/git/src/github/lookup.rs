@@ -6,7 +6,7 @@ use rove_proto::pull_request::checks::{Check, are_plain, state_of};
 use rove_proto::time;
 use serde_json::{Value, json};
 
-use super::api::{self, Refusal, count, nodes, text};
+use super::api::{self, ApiError, count, nodes, text};
 use super::{Gh, GithubRepo};
 
 /// The most pull requests in one query. More would risk GitHub's time limit.
@@ -18,7 +18,7 @@ const FIELDS: &str = "fragment Status on PullRequest { number url title state is
     checkRunCountsByState { state count } statusContextCountsByState { state count } } } } } } }";
 
 #[derive(Clone)]
-pub enum Wanted {
+pub enum PullSelector {
     /// A pull request that was closed before `since` belongs to an earlier branch of the same name.
     Branch {
         name: String,
@@ -29,13 +29,15 @@ pub enum Wanted {
 }
 
 /// An answer for each of `wanted`, in order.
-pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[Wanted]) -> Result<Vec<Option<PrStatus>>, Refusal> {
+pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[PullSelector]) -> Result<Vec<Option<PrStatus>>, ApiError> {
     let (mut declared, mut selected, mut variables) = (String::new(), String::new(), json!({}));
     for (index, one) in wanted.iter().enumerate() {
         let key = format!("p{index}");
         let (kind, value, selection) = match one {
-            Wanted::Number(number) => ("Int", json!(number), format!("pullRequest(number: ${key}) {{ ...Status }}")),
-            Wanted::Branch { name, .. } => {
+            PullSelector::Number(number) => {
+                ("Int", json!(number), format!("pullRequest(number: ${key}) {{ ...Status }}"))
+            }
+            PullSelector::Branch { name, .. } => {
                 let newest = "first: 10, orderBy: {field: CREATED_AT, direction: DESC}";
                 let selection = format!("pullRequests(headRefName: ${key}, {newest}) {{ nodes {{ ...Status }} }}");
                 ("String", json!(name), selection)
@@ -60,8 +62,8 @@ pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[Wanted]) -> Result<V
     Ok(statuses)
 }
 
-fn pick<'a>(wanted: &Wanted, found: &'a Value) -> Option<&'a Value> {
-    let Wanted::Branch { owners, since, .. } = wanted else { return found.is_object().then_some(found) };
+fn pick<'a>(wanted: &PullSelector, found: &'a Value) -> Option<&'a Value> {
+    let PullSelector::Branch { owners, since, .. } = wanted else { return found.is_object().then_some(found) };
     let is_ours = |pull: &&Value| {
         let closed = text(&pull["closedAt"]).parse::<Timestamp>().ok();
         owners.contains(&text(&pull["headRepositoryOwner"]["login"]).to_lowercase())
@@ -106,7 +108,7 @@ fn run_states(pull: &Value) -> Vec<&str> {
 }
 
 /// The counts are enough while no run has failed. Otherwise the runs are listed, because a later run may have passed.
-async fn checked_status(gh: &Gh, repo: &GithubRepo, pull: &Value) -> Result<PrStatus, Refusal> {
+async fn checked_status(gh: &Gh, repo: &GithubRepo, pull: &Value) -> Result<PrStatus, ApiError> {
     let mut status = status(pull);
     if !are_plain(&run_states(pull)) {
         match super::checks::latest(gh, repo, &status.head_sha).await {
@@ -114,7 +116,7 @@ async fn checked_status(gh: &Gh, repo: &GithubRepo, pull: &Value) -> Result<PrSt
                 status.set_check_state(checks.state());
                 status.cancelled_checks = checks.names(Check::was_cancelled);
             }
-            Err(limit @ Refusal::RateLimited(_)) => return Err(limit),
+            Err(limit @ ApiError::RateLimited(_)) => return Err(limit),
             Err(refusal) => status.last_error = Some(format!("its checks could not be listed: {refusal}")),
         }
     }

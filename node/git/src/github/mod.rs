@@ -13,7 +13,7 @@ pub mod reviews;
 mod sign_in;
 pub mod status;
 
-pub use self::api::Refusal;
+pub use self::api::ApiError;
 pub use self::gh::Gh;
 pub use self::remotes::{ForkBranch, GithubRepo, Remotes};
 pub use self::sign_in::{DeviceFlow, Recipients};

@@ -7,36 +7,36 @@ use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result};
 use serde_json::Value;
 
-use super::api::{self, NEEDS_LOGIN, Refusal};
+use super::api::{self, ApiError, NEEDS_LOGIN};
 use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 use super::remotes::GithubRepo;
 
-pub struct ThroughGh {
+pub struct GhApi {
     gh: Gh,
     repo: GithubRepo,
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for Error {
+    fn from(refusal: ApiError) -> Self {
         let code = match refusal {
-            Refusal::GhMissing => Code::GithubGhMissing,
-            Refusal::SignedOut => Code::GithubSignedOut,
-            Refusal::RateLimited(_) => Code::GithubUnavailable,
-            Refusal::Failed(_) => Code::GithubRejected,
+            ApiError::GhMissing => Code::GithubGhMissing,
+            ApiError::SignedOut => Code::GithubSignedOut,
+            ApiError::RateLimited(_) => Code::GithubUnavailable,
+            ApiError::Failed(_) => Code::GithubRejected,
         };
         let words = refusal.to_string();
         Self::new(code, &words).caused_by(Cause::in_github_answer(&words))
     }
 }
 
-pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<ThroughGh>> {
+pub fn at(environment: Environment, url: &PullUrl) -> Result<PullRequest<GhApi>> {
     let (repo, number) =
         GithubRepo::of_any_pull(url).ok_or_else(|| Error::internal(format!("{url} is not on GitHub")))?;
-    let api = ThroughGh { gh: Gh::in_repo(environment, "/".as_ref()), repo };
+    let api = GhApi { gh: Gh::in_repo(environment, "/".as_ref()), repo };
     Ok(PullRequest { api, url: url.to_string(), number })
 }
 
-impl Api for ThroughGh {
+impl Api for GhApi {
     async fn call(&self, method: &'static str, path: &str, body: Option<Value>) -> Result<Answer> {
         let GithubRepo { host, owner, name } = &self.repo;
         let (method, host, path) =
@@ -47,7 +47,7 @@ impl Api for ThroughGh {
         let input = body.map(|body| body.to_string()).unwrap_or_default();
         let output = self.gh.run(&args, &input, CHANGE_TIMEOUT).await.map_err(unanswered)?;
         if output.status.code() == Some(NEEDS_LOGIN) {
-            return Err(Refusal::SignedOut.into());
+            return Err(ApiError::SignedOut.into());
         }
         let (head, body) = api::split_answer(&output.stdout);
         match head.split_whitespace().nth(1).and_then(|status| status.parse().ok()) {

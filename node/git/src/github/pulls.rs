@@ -11,7 +11,7 @@ pub struct HeadBranch<'a> {
     pub branch: &'a str,
 }
 
-pub struct Draft {
+pub struct NewPullRequest {
     pub title: String,
     pub body: String,
     /// `None` for the repository's default branch.
@@ -51,7 +51,7 @@ pub async fn find_open(gh: &Gh, head: &HeadBranch<'_>) -> Result<Option<PullUrl>
     listed.iter().find(is_ours).map(|pull| url_in(&pull.url)).transpose()
 }
 
-pub async fn open(gh: &Gh, head: &HeadBranch<'_>, draft: &Draft) -> Result<PullUrl, GhError> {
+pub async fn open(gh: &Gh, head: &HeadBranch<'_>, draft: &NewPullRequest) -> Result<PullUrl, GhError> {
     let (from, title) = (format!("--head={}:{}", head.owner, head.branch), format!("--title={}", draft.title));
     let base = draft.base.as_ref().map(|base| format!("--base={base}"));
     let mut args = vec!["pr", "create", &from, &title, "--body-file=-"];

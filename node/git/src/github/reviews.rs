@@ -3,7 +3,7 @@
 use rove_proto::pb::{ReviewComment, ReviewThread};
 use serde_json::{Value, json};
 
-use super::api::{self, Refusal, count, next_page, nodes, text};
+use super::api::{self, ApiError, count, next_page, nodes, text};
 use super::{Gh, GithubRepo};
 
 const MAX_THREADS: usize = 50;
@@ -14,7 +14,7 @@ const MAX_PAGES: usize = 100;
 const COMMENTS: &str = "nodes { author { login } body url } pageInfo { hasNextPage endCursor }";
 
 /// The first few unresolved threads, and how many there are in all.
-pub async fn unresolved(gh: &Gh, repo: &GithubRepo, number: u32) -> Result<(Vec<ReviewThread>, u32), Refusal> {
+pub async fn unresolved(gh: &Gh, repo: &GithubRepo, number: u32) -> Result<(Vec<ReviewThread>, u32), ApiError> {
     let query = format!(
         "query RoveThreads($owner: String!, $name: String!, $number: Int!, $after: String) \
          {{ repository(owner: $owner, name: $name) {{ pullRequest(number: $number) \
@@ -37,10 +37,10 @@ pub async fn unresolved(gh: &Gh, repo: &GithubRepo, number: u32) -> Result<(Vec<
         let Some(next) = next_page(page) else { return Ok((threads, total)) };
         after = next;
     }
-    Err(Refusal::failed("the pull request has too many review threads to count"))
+    Err(ApiError::failed("the pull request has too many review threads to count"))
 }
 
-async fn comments(gh: &Gh, repo: &GithubRepo, thread: &Value) -> Result<Vec<ReviewComment>, Refusal> {
+async fn comments(gh: &Gh, repo: &GithubRepo, thread: &Value) -> Result<Vec<ReviewComment>, ApiError> {
     let query = format!(
         "query RoveComments($id: ID!, $after: String) {{ node(id: $id) \
          {{ ... on PullRequestReviewThread {{ comments(first: 100, after: $after) {{ {COMMENTS} }} }} }} }}"
@@ -57,9 +57,9 @@ async fn comments(gh: &Gh, repo: &GithubRepo, thread: &Value) -> Result<Vec<Revi
         page = api::query(gh, repo, &query, json!({"id": thread["id"], "after": after})).await?["node"]["comments"]
             .clone();
     }
-    Err(Refusal::failed("a review thread has too many comments to read"))
+    Err(ApiError::failed("a review thread has too many comments to read"))
 }
 
-fn present(page: &Value) -> Result<&Value, Refusal> {
-    if page.is_object() { Ok(page) } else { Err(Refusal::failed("GitHub no longer has what was being read")) }
+fn present(page: &Value) -> Result<&Value, ApiError> {
+    if page.is_object() { Ok(page) } else { Err(ApiError::failed("GitHub no longer has what was being read")) }
 }

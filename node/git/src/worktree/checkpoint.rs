@@ -33,7 +33,7 @@ pub struct AfterTurn {
     pub is_overlapped: bool,
 }
 
-pub struct Taken {
+pub struct CheckpointResult {
     pub checkpoint: Checkpoint,
     pub created: bool,
     pub uncaptured: Vec<String>,
@@ -63,7 +63,7 @@ pub(super) struct FrozenCopies {
 }
 
 /// Copies of a task's files at one moment, not yet stored. Later changes in the worktrees do not affect them.
-pub struct Frozen(pub(super) Vec<Capture<FrozenCopies>>);
+pub struct FrozenFiles(pub(super) Vec<Capture<FrozenCopies>>);
 
 pub(super) fn prefix(owner: &TaskId) -> String {
     format!("refs/rove/checkpoints/{owner}/")
@@ -94,7 +94,7 @@ pub async fn list(repo: &Repo, owner: &TaskId) -> Result<Vec<Checkpoint>> {
     Ok(all)
 }
 
-impl Frozen {
+impl FrozenFiles {
     /// `checkouts` are the task's worktrees that are on disk, beginning with its first.
     pub async fn of(git: &Git, checkouts: &[&Checkout]) -> Result<Self> {
         let mut captures = Vec::new();
@@ -106,7 +106,7 @@ impl Frozen {
     }
 
     /// Stores the files as a checkpoint.
-    pub async fn record(self, owner: &TaskId, after: Option<&AfterTurn>) -> Result<Taken> {
+    pub async fn record(self, owner: &TaskId, after: Option<&AfterTurn>) -> Result<CheckpointResult> {
         record(&self.store().await?, owner, after).await
     }
 
@@ -171,7 +171,11 @@ pub(super) fn split_by_size(root: &Path, paths: Vec<PathBuf>) -> (Vec<PathBuf>, 
     (fitting, too_large)
 }
 
-pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&AfterTurn>) -> Result<Taken> {
+pub(super) async fn record(
+    captures: &[Capture],
+    owner: &TaskId,
+    after: Option<&AfterTurn>,
+) -> Result<CheckpointResult> {
     let (mut uncaptured, mut histories) = (Vec::new(), Vec::new());
     for capture in captures {
         uncaptured.extend(capture.left_out.iter().chain(&capture.repositories).map(|path| capture.show(path)));
@@ -189,7 +193,7 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
             history.iter().any(|earlier| earlier.n == last.n && earlier.tree == capture.snapshot.files)
         };
         if captures.iter().zip(&histories).all(is_unchanged) {
-            return Ok(Taken { checkpoint: last.clone(), created: false, uncaptured });
+            return Ok(CheckpointResult { checkpoint: last.clone(), created: false, uncaptured });
         }
     }
 
@@ -214,7 +218,7 @@ pub(super) async fn record(captures: &[Capture], owner: &TaskId, after: Option<&
     }
     let vanished = || Error::internal("the checkpoint has vanished");
     let checkpoint = list(&captures.first().ok_or_else(vanished)?.worktree, owner).await?.pop().ok_or_else(vanished)?;
-    Ok(Taken { checkpoint, created: true, uncaptured })
+    Ok(CheckpointResult { checkpoint, created: true, uncaptured })
 }
 
 fn names_that_fit(names: &[String]) -> &[String] {
@@ -238,7 +242,7 @@ pub(super) async fn update_refs(repo: &Repo, instructions: impl IntoIterator<Ite
 }
 
 /// Gives a task's checkpoints to `heir`, or deletes them if there is none. Safe to repeat.
-pub async fn pass_on(repo: &Repo, owner: &TaskId, heir: Option<&TaskId>) -> Result<()> {
+pub async fn transfer_or_delete(repo: &Repo, owner: &TaskId, heir: Option<&TaskId>) -> Result<()> {
     let instructions = |old: Checkpoint| {
         let made = heir.map(|heir| [format!("update {}{}", prefix(heir), old.n), old.commit, String::new()]);
         made.into_iter().flatten().chain([format!("delete {}", old.r#ref), String::new()])

@@ -10,15 +10,15 @@ use crate::Repo;
 use crate::repo::{Head, Lock};
 
 #[derive(Default)]
-pub struct Linked {
+pub struct LinkedWorktrees {
     pub worktrees: Vec<(Repo, Head)>,
     /// The names of git's entries for the worktrees that cannot be read.
     pub unreadable: Vec<String>,
 }
 
 /// Lists the worktrees, apart from those at the real paths in `known` and those whose folder is gone.
-pub async fn survey(repo: &Repo, known: &[PathBuf]) -> Result<Linked> {
-    let mut linked = Linked::default();
+pub async fn survey(repo: &Repo, known: &[PathBuf]) -> Result<LinkedWorktrees> {
+    let mut linked = LinkedWorktrees::default();
     for entry in entry::all(repo).await? {
         if let Some(path) = &entry.worktree
             && (known.contains(path) || tokio::fs::try_exists(path).await.is_ok_and(|exists| !exists))
@@ -82,7 +82,7 @@ pub async fn describe(repo: &Repo, worktree: &Repo, head: Head, wanted: Option<S
 }
 
 /// Describes a branch that another program cut from `base`, or else from the branch of `repo`. Writes nothing.
-pub async fn recall(repo: &Repo, branch: &str, path: PathBuf, base: Option<&str>) -> Result<Checkout> {
+pub async fn of_branch(repo: &Repo, branch: &str, path: PathBuf, base: Option<&str>) -> Result<Checkout> {
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let root = repo.root().to_owned();
     let current = repo.head().await?.branch;

@@ -7,7 +7,7 @@ use rove_proto::{Result, pb};
 
 use super::inventory::{Inventory, once_ignored};
 use super::snapshot::Index;
-use super::{Checkout, Plan, Target, Work, disk, entry, published_part, shown};
+use super::{Checkout, LandPlan, Target, TaskCommits, disk, entry, published_part, shown};
 use crate::repo::{Head, status};
 use crate::{Git, Repo};
 
@@ -51,8 +51,9 @@ pub async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
         let Checkout { base_ref, base_commit, branch, .. } = checkout;
         let target = Target::find(repo, base_ref, base_commit, branch).await.ok()?;
         let published = published_part(repo, &holder, &target, &tip).await;
-        let plan =
-            Plan::new(&holder, target, Work { tip, base_ref, base_commit, published, earlier: None }).await.ok()?;
+        let plan = LandPlan::new(&holder, target, TaskCommits { tip, base_ref, base_commit, published, earlier: None })
+            .await
+            .ok()?;
         Some(plan.measure(&holder).await)
     };
     pb::Base { head, ..measured.await.unwrap_or_default() }
@@ -108,7 +109,7 @@ pub async fn has_hidden_edits(git: &Git, worktree: &Path) -> bool {
 
 /// A warning if the worktree has commits that landing the task's branch would leave out. `is_first` says whether this
 /// is the task's first repository, the only one whose branch `update` can change.
-pub async fn strayed(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option<String> {
+pub async fn stray_warning(repo: &Repo, checkout: &Checkout, is_first: bool) -> Option<String> {
     let (Some(tip), Some(head)) = tip(repo, checkout).await else { return None };
     let repo = checkout.holder(repo).await.ok()?;
     let own = repo.branch_tip(&checkout.branch).await.ok().flatten();

@@ -8,10 +8,10 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::LandPlan;
 use super::difference::{Difference, differences};
 use super::plan::merge_commit;
-use super::receiver::{Receiver, remove_scratch, unfinished_operation};
+use super::receiver::{MergeCheckout, remove_scratch, unfinished_operation};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
 use crate::Repo;
@@ -36,7 +36,7 @@ pub struct Merge {
     #[serde(default)]
     message: String,
     #[serde(default)]
-    receiver: Receiver,
+    receiver: MergeCheckout,
     /// After an earlier squash, the branch's commit that the squash took.
     pub squashed: Option<String>,
     /// After an earlier squash, a merge of `base` into `tip`, which git merges in place of `tip`.
@@ -78,7 +78,7 @@ pub async fn squash_message(repo: &Repo, tip: &str, others: &[&str]) -> Result<O
 
 impl Merge {
     /// The plan's target must already have every upstream commit that the branch has.
-    pub fn new(plan: &Plan, branch: &str, receiver: Receiver, kind: MergeKind, message: String) -> Self {
+    pub fn new(plan: &LandPlan, branch: &str, receiver: MergeCheckout, kind: MergeKind, message: String) -> Self {
         Self {
             branch: branch.to_owned(),
             landed_on: plan.target.name().to_owned(),
@@ -96,7 +96,7 @@ impl Merge {
     }
 
     /// Makes git arrive at the plan's tree, although git knows nothing of an earlier squash.
-    pub async fn after_squash(self, repo: &Repo, plan: &Plan) -> Result<Self> {
+    pub async fn after_squash(self, repo: &Repo, plan: &LandPlan) -> Result<Self> {
         if plan.squashed.is_none() {
             return Ok(self);
         }
@@ -111,7 +111,7 @@ impl Merge {
     }
 
     /// The merge that has to come first, so that other people's commits do not land as part of the task's.
-    pub fn catching_up(plan: &Plan, receiver: Receiver) -> Option<Self> {
+    pub fn catching_up(plan: &LandPlan, receiver: MergeCheckout) -> Option<Self> {
         let upstream = plan.upstream.as_ref()?;
         let message =
             merge_message(&upstream.r#ref, plan.target.name()).replacen("branch", "remote-tracking branch", 1);
@@ -130,7 +130,7 @@ impl Merge {
             base: ours.commit,
             tip: theirs.commit,
             tree,
-            receiver: Receiver::Worktree(worktree.root().to_owned()),
+            receiver: MergeCheckout::Worktree(worktree.root().to_owned()),
             squashed: None,
             bridge: None,
             is_verified: false,
@@ -145,7 +145,7 @@ impl Merge {
             keep_if_unaltered(&checkout, self, commit).await
         };
         let made = made.await;
-        if self.receiver == Receiver::Scratch {
+        if self.receiver == MergeCheckout::Scratch {
             remove_scratch(repo).await;
         }
         made
@@ -153,7 +153,7 @@ impl Merge {
 
     /// After a crash: the short id of the commit if it was made, or else `None`, with the checkout put back.
     pub async fn recover(&self, repo: &Repo) -> Result<Option<String>> {
-        if self.receiver == Receiver::Scratch {
+        if self.receiver == MergeCheckout::Scratch {
             remove_scratch(repo).await;
             return landed_commit(repo, self).await;
         }
@@ -179,7 +179,7 @@ impl Merge {
     pub async fn take_back(&self, repo: &Repo, commit: &str) -> Result<()> {
         let name = format!("refs/heads/{}", self.landed_on);
         let checkout = match self.receiver {
-            Receiver::Scratch => None,
+            MergeCheckout::Scratch => None,
             _ => Some(self.receiver.open(repo, &self.landed_on, &self.base).await?),
         };
         if let Some(checkout) = &checkout

@@ -56,13 +56,15 @@ use crate::{Git, Repo};
 pub use self::copy::{CloneList, check_forkable, clone_ignored};
 pub use self::cut::{commit_dirs, cut, cut_as_copy, undo_cut};
 pub use self::measure::{
-    changes, current_branch, differs_from_head, has_hidden_edits, head, ignored_work, measure, strayed, tips,
+    changes, current_branch, differs_from_head, has_hidden_edits, head, ignored_work, measure, stray_warning, tips,
     uncommitted_files,
 };
 pub use self::merge::{Merge, MergeKind, lock_for_landing, merge_message, squash_message};
 pub use self::naming::check_worktree_name;
-pub use self::plan::{EarlierLanding, Plan, Work, holds_own_commits, lacks_changes_of, merge_commit, published_part};
-pub use self::receiver::{Receiver, current_branch_to_land_on};
+pub use self::plan::{
+    EarlierLanding, LandPlan, TaskCommits, holds_own_commits, lacks_changes_of, merge_commit, published_part,
+};
+pub use self::receiver::{MergeCheckout, current_branch_to_land_on};
 pub use self::remove::{Removal, RemovalPlan, check_removable, forecast, remove};
 pub use self::reserve::{Reservation, ReserveRequest, free_branch_name, reserve};
 pub use self::rewind::rewind;

@@ -189,7 +189,7 @@ impl PackedCheckout {
     }
 
     /// A value that changes whenever the branch, the index or the files do.
-    pub fn seal(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         let trees = self.trees.iter().flat_map(|trees| [trees.staged.as_str(), &trees.files]);
         self.tip.as_deref().into_iter().chain(trees).collect()
     }
@@ -245,10 +245,10 @@ impl PackedCheckout {
 
 impl TargetPath {
     /// Undoes an unpacking that stopped at any point. Safe to repeat.
-    pub async fn vacate(&self, repo: &Repo) -> Result<()> {
+    pub async fn undo_unpack(&self, repo: &Repo) -> Result<()> {
         undo_cut(repo, &self.checkout, false).await?;
         if let Some(owner) = &self.checkpoints_of {
-            checkpoint::pass_on(repo, owner, None).await?;
+            checkpoint::transfer_or_delete(repo, owner, None).await?;
         }
         let present = repo.branch_tip(&self.checkout.branch).await?;
         let Some(tip) = self.tip.as_deref().filter(|_| present == self.tip) else { return Ok(()) };

@@ -10,7 +10,7 @@ use rove_runtime::Home;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::{Capture, Frozen, FrozenCopies};
+use super::checkpoint::{Capture, FrozenCopies, FrozenFiles};
 use super::snapshot::{FROZEN, Index};
 use super::{Checkout, disk, trash};
 use crate::Git;
@@ -20,7 +20,7 @@ const FOLDER: &str = "pending-checkpoints";
 const NOTE: &str = "note.json";
 
 /// A folder with the note, and a numbered subfolder for each repository.
-pub struct Pending(PathBuf);
+pub struct PendingCheckpoint(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct Note<Turn> {
@@ -45,9 +45,9 @@ fn convert<From, To: std::convert::From<From>>(paths: Vec<From>) -> Vec<To> {
     paths.into_iter().map(To::from).collect()
 }
 
-impl Pending {
+impl PendingCheckpoint {
     /// `turn` is what [`Self::left_over`] gives back.
-    pub async fn put(home: &Home, frozen: Frozen, turn: impl Serialize + Send + 'static) -> Result<Self> {
+    pub async fn put(home: &Home, frozen: FrozenFiles, turn: impl Serialize + Send + 'static) -> Result<Self> {
         let all = home.state(FOLDER);
         let written = disk::run(&all, move |all| {
             disk::create_private(all)?;
@@ -95,7 +95,7 @@ impl Pending {
         found.await.inspect_err(warn).unwrap_or_default()
     }
 
-    pub async fn open(&self, git: &Git) -> Result<Frozen> {
+    pub async fn open(&self, git: &Git) -> Result<FrozenFiles> {
         let note = disk::run(&self.0, read::<IgnoredAny>).await.describe("read the note of a pending checkpoint")?;
         let mut captures = Vec::new();
         for CaptureRecord { checkout, head, began, bytes, changed, suspects, repositories, left_out } in note.captures {
@@ -106,7 +106,7 @@ impl Pending {
             let is_first = captures.is_empty();
             captures.push(Capture { worktree, checkout, is_first, head, snapshot, began, repositories, left_out });
         }
-        Ok(Frozen(captures))
+        Ok(FrozenFiles(captures))
     }
 
     pub async fn discard(self, git: &Git) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Works out what landing a commit would do to its target, without touching any checkout.
 //!
-//! Every count, diff, verification and merge comes from a [`Plan`], so they cannot disagree.
+//! Every count, diff, verification and merge comes from a [`LandPlan`], so they cannot disagree.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -13,7 +13,7 @@ use crate::Repo;
 use crate::repo::nul_separated;
 
 /// The commits that a task would land.
-pub struct Work<'a> {
+pub struct TaskCommits<'a> {
     pub tip: String,
     pub base_ref: &'a str,
     pub base_commit: &'a str,
@@ -41,7 +41,7 @@ impl EarlierLanding<'_> {
 }
 
 #[derive(Debug, Clone)]
-pub struct Plan {
+pub struct LandPlan {
     pub target: Target,
     pub tip: String,
     /// How many commits would land as the task's, and how many of the base's commits the branch lacks.
@@ -63,9 +63,9 @@ pub struct Plan {
     pub conflicts: Option<Vec<String>>,
 }
 
-impl Plan {
+impl LandPlan {
     /// `holder` has the commits of both sides.
-    pub async fn new(holder: &Repo, target: Target, work: Work<'_>) -> Result<Self> {
+    pub async fn new(holder: &Repo, target: Target, work: TaskCommits<'_>) -> Result<Self> {
         let (all_ahead, target_ahead) = holder.ahead_behind(&work.tip, &target.commit).await?;
         let behind = match target.base.commit == target.commit {
             true => target_ahead,
@@ -258,7 +258,7 @@ pub async fn holds_own_commits(holder: &Repo, branch: &str, target: &str, publis
 }
 
 /// The published commits that the task merged and the target lacks, and a commit of the target that includes them.
-async fn catch_up(holder: &Repo, target: &Target, work: &Work<'_>) -> Result<Option<(pb::Upstream, String)>> {
+async fn catch_up(holder: &Repo, target: &Target, work: &TaskCommits<'_>) -> Result<Option<(pb::Upstream, String)>> {
     let Some(pb::Revision { name, commit }) = work.published.clone().filter(|it| it.commit != target.commit) else {
         return Ok(None);
     };

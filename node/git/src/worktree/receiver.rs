@@ -7,7 +7,7 @@ use rove_proto::{Code, Describe, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::difference::{Difference, differences};
-use super::{Plan, disk, entry, shown, some_of};
+use super::{LandPlan, disk, entry, shown, some_of};
 use crate::Repo;
 use crate::repo::{Head, Lock, status};
 
@@ -15,7 +15,7 @@ const PATHS_PER_COMMAND: usize = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Receiver {
+pub enum MergeCheckout {
     #[default]
     MainCheckout,
     Worktree(PathBuf),
@@ -23,7 +23,7 @@ pub enum Receiver {
     Scratch,
 }
 
-impl Receiver {
+impl MergeCheckout {
     /// Where `branch` is checked out.
     pub async fn of(repo: &Repo, branch: &str) -> Result<Self> {
         if repo.head().await.map_err(unreadable(repo))?.branch.as_deref() == Some(branch) {
@@ -49,7 +49,7 @@ impl Receiver {
     }
 
     /// Fails if the merge would touch anything uncommitted, or take it into its commit. Other changes may stay.
-    pub async fn check_clear(&self, repo: &Repo, plan: &Plan) -> Result<()> {
+    pub async fn check_clear(&self, repo: &Repo, plan: &LandPlan) -> Result<()> {
         if *self == Self::Scratch {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use rove_proto::pb::Checkpoint;
 use rove_proto::{Code, Describe, Error, Result};
 use rove_runtime::fail_point;
 
-use super::checkpoint::{self, Capture, Frozen};
+use super::checkpoint::{self, Capture, FrozenFiles};
 use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
 use super::salvage::{self, Salvage};
@@ -25,7 +25,7 @@ pub struct Rewound {
     pub warnings: Vec<String>,
 }
 
-/// `checkouts` are as for [`Frozen::of`]. `before_writing` is given the number of the undo checkpoint.
+/// `checkouts` are as for [`FrozenFiles::of`]. `before_writing` is given the number of the undo checkpoint.
 pub async fn rewind<F: Future<Output = Result<()>>>(
     git: &Git,
     checkouts: &[&Checkout],
@@ -33,7 +33,7 @@ pub async fn rewind<F: Future<Output = Result<()>>>(
     to: u32,
     before_writing: impl FnOnce(u32) -> F,
 ) -> Result<Rewound> {
-    let captures = Frozen::of(git, checkouts).await?.store().await?;
+    let captures = FrozenFiles::of(git, checkouts).await?.store().await?;
     let mut targets = Vec::new();
     for capture in &captures {
         targets.push(checkpoint::list(&capture.worktree, owner).await?.into_iter().find(|it| it.n == to));

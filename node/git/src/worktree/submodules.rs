@@ -5,7 +5,7 @@ use std::path::Path;
 use rove_proto::{Code, Error, Result};
 
 use super::difference::differences;
-use super::{Plan, disk};
+use super::{LandPlan, disk};
 use crate::Repo;
 
 struct SubmoduleUpdate {
@@ -17,7 +17,7 @@ struct SubmoduleUpdate {
 }
 
 /// The updates whose commit no remote is known to have. `worktree` is the task's, if git may be run in it from here.
-async fn unpushed(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<Vec<SubmoduleUpdate>> {
+async fn unpushed(repo: &Repo, worktree: Option<&Path>, plan: &LandPlan) -> Result<Vec<SubmoduleUpdate>> {
     let mut updates = Vec::new();
     let has_any = disk::check(&repo.root().join(".gitmodules"), Path::exists).await
         || disk::check(&worktree.unwrap_or(repo.root()).join(".gitmodules"), Path::exists).await;
@@ -45,7 +45,7 @@ async fn is_pushed(submodule: Option<&Repo>, commit: &str) -> bool {
     }
 }
 
-pub async fn warnings(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Vec<String> {
+pub async fn warnings(repo: &Repo, worktree: Option<&Path>, plan: &LandPlan) -> Vec<String> {
     let warn = |SubmoduleUpdate { path, commit, .. }| {
         format!("the submodule {path} is set to {commit}, which its remote is not known to have; push that commit too")
     };
@@ -67,7 +67,7 @@ async fn require_from_remote(submodule: &Repo, path: &str, commit: &str) -> Resu
 }
 
 /// Gives the checkout's submodules the commits that only the worktree's have, so that they can be updated.
-pub async fn fetch(repo: &Repo, worktree: Option<&Path>, plan: &Plan) -> Result<()> {
+pub async fn fetch(repo: &Repo, worktree: Option<&Path>, plan: &LandPlan) -> Result<()> {
     for SubmoduleUpdate { path, commit, ours, theirs } in unpushed(repo, worktree, plan).await? {
         let Some(ours) = ours else { continue };
         let is_in_worktree = match &theirs {

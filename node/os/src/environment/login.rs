@@ -50,9 +50,9 @@ pub fn umask() -> Option<u32> {
 
 /// Caches the login environment. It is read again now and then, so that a new PATH needs no restart.
 #[derive(Default)]
-pub struct Login(Mutex<Option<(Instant, Environment)>>);
+pub struct LoginEnvironment(Mutex<Option<(Instant, Environment)>>);
 
-impl Login {
+impl LoginEnvironment {
     pub async fn get(&self, max_age: Duration) -> Environment {
         let asked = Instant::now();
         let mut cached = self.0.lock().await;

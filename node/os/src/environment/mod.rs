@@ -14,7 +14,7 @@ use rove_proto::pb;
 use rove_runtime::daemon::is_marker;
 use tokio::process::Command;
 
-pub use self::login::{Login, umask};
+pub use self::login::{LoginEnvironment, umask};
 
 /// Any of these variables shows that git started the caller, as a hook, an alias or a step of a rebase.
 const UNDER_GIT: [&str; 5] = ["GIT_EXEC_PATH", "GIT_PREFIX", "GIT_INDEX_FILE", "GIT_DIR", "GIT_AUTHOR_DATE"];

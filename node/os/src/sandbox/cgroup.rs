@@ -63,7 +63,7 @@ impl Cgroup {
         both.map(|(memory, cpu)| Self::Legacy { memory, cpu }).ok_or_else(|| io::Error::other("there are no cgroups"))
     }
 
-    pub fn means(&self) -> &'static str {
+    pub fn mechanism(&self) -> &'static str {
         match self {
             Self::Slice { .. } => "systemd's user manager",
             Self::Unified(_) => "cgroup version 2",
@@ -104,7 +104,7 @@ impl Cgroup {
     }
 
     /// How a process joins the group: the files to write its id to, and the words to put before its command line.
-    pub fn entrance(&self) -> (Vec<PathBuf>, Vec<String>) {
+    pub fn how_to_join(&self) -> (Vec<PathBuf>, Vec<String>) {
         let Self::Slice { unit, runtime_dir } = self else {
             return (self.folders().iter().map(|folder| folder.join("cgroup.procs")).collect(), Vec::new());
         };

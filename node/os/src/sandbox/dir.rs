@@ -74,7 +74,7 @@ impl SandboxDir {
     }
 
     /// Whether `path`, as it is written, lies in the scratch home.
-    pub fn has_at_home(&self, path: &Path) -> bool {
+    pub fn is_in_home(&self, path: &Path) -> bool {
         path.starts_with(self.home()) && path.components().all(|part| part != Component::ParentDir)
     }
 }

@@ -1,7 +1,7 @@
 //! The first stage: pushes the branch and opens a draft pull request, if the repository is on GitHub.
 
 use rove_git::github::Gh;
-use rove_git::github::pulls::{self, Draft, HeadBranch};
+use rove_git::github::pulls::{self, HeadBranch, NewPullRequest};
 use rove_git::worktree::sandboxed;
 use rove_proto::pb::Cause;
 use rove_proto::pb::github_request::Action;
@@ -26,13 +26,13 @@ enum Opener<'a> {
 }
 
 impl Opener<'_> {
-    async fn open(&self, delegations: &Delegations, task: &Task, draft: &Draft) -> Result<PullUrl> {
+    async fn open(&self, delegations: &Delegations, task: &Task, draft: &NewPullRequest) -> Result<PullUrl> {
         match self {
             Self::Gh(.., Some(open)) => Ok(open.clone()),
             Self::Gh(gh, head, None) => (pulls::open(gh, head, draft).await)
                 .map_err(|failure| failure.into_error(Code::GithubRejected, "cannot open the pull request")),
             Self::Hub => {
-                let Draft { title, body, is_draft, .. } = draft;
+                let NewPullRequest { title, body, is_draft, .. } = draft;
                 let request = pb::OpenPull { title: title.clone(), body: body.clone(), is_draft: *is_draft };
                 let done = delegations.github_requests.ask(&task.id, Action::Open(request)).await?;
                 PullUrl::parse(&done.pull_url).ok_or_else(|| Error::internal("the hub named no pull request"))
@@ -98,7 +98,8 @@ async fn publish(
     pull::push(delegations, delegation, repo, task, &sandboxed::export(repo, checkout).await?).await?;
     fail_point!("delegation.pushed");
 
-    let draft = Draft { title, body: with_section("", &pull::section(delegation, None, false)), base, is_draft: true };
+    let draft =
+        NewPullRequest { title, body: with_section("", &pull::section(delegation, None, false)), base, is_draft: true };
     let url = match opener.open(delegations, task, &draft).await {
         Err(failure) if failure.cause() == Cause::NoDrafts => {
             if Settings::read(&core.home).await?.get(settings::DRAFT_FALLBACK)? == settings::DraftFallback::Fail {
@@ -108,7 +109,7 @@ async fn publish(
             }
             warnings.push("draft_pr_unavailable: the pull request is an ordinary one, marked [WIP].".to_owned());
             let title = format!("{WORK_IN_PROGRESS}{}", draft.title);
-            opener.open(delegations, task, &Draft { title, is_draft: false, ..draft }).await?
+            opener.open(delegations, task, &NewPullRequest { title, is_draft: false, ..draft }).await?
         }
         opened => opened?,
     };

@@ -1,6 +1,6 @@
 //! Pushes a delegated task's branch and updates its pull request, with this machine's account or through the hub.
 
-use rove_git::github::pull_request::{self, ThroughGh};
+use rove_git::github::pull_request::{self, GhApi};
 use rove_git::repo::PushTarget;
 use rove_proto::models::dollars;
 use rove_proto::pb::github_request::Action;
@@ -35,7 +35,7 @@ pub(super) fn section(delegation: &Delegation, ending: Option<&Ending>, shows_co
     lines.join("\n\n")
 }
 
-pub(crate) async fn of(core: &Core, delegation: &Delegation) -> Result<PullRequest<ThroughGh>> {
+pub(crate) async fn of(core: &Core, delegation: &Delegation) -> Result<PullRequest<GhApi>> {
     if delegation.policy.is_members() {
         return Err(Error::new(Code::MemberForbidden, "the task is a team member's, and so is its pull request"));
     }

@@ -86,7 +86,7 @@ pub(crate) async fn verify_commit(
     if let Some(clone) = &clone
         && let Some(init) = clone.set_up(task, limit).await?.filter(|init| !init.succeeded())
     {
-        let how = init.how();
+        let how = init.describe_exit();
         let output = untrusted::mark(&init.output);
         warnings.push(format!("Before the verification, the init script {how}: {output}"));
     }

@@ -48,17 +48,19 @@ impl Transcripts {
     async fn find(&mut self, protocol: Protocol, task: &Task, id: &str) -> Result<Option<PathBuf>> {
         // The id becomes an argument of the engine.
         let is_plain = !id.starts_with('-') && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        let Some(records) = protocol.adapter().records().filter(|_| is_plain) else { return Ok(None) };
+        let Some(records) = protocol.facts().records.filter(|_| is_plain) else { return Ok(None) };
         let environment = self.environment.clone();
         let folder = task.working_dir();
         let own_id = id.to_owned();
-        let usual = move || Ok(Some((records.place_for)(&environment, &folder, &own_id)).filter(|file| file.is_file()));
+        let usual =
+            move || Ok(Some((records.transcript_path)(&environment, &folder, &own_id)).filter(|file| file.is_file()));
         if let Some(file) = blocking(usual).await? {
             return Ok(Some(file));
         }
         if !self.found.contains_key(protocol.name()) {
             let (environment, folders) = (self.environment.clone(), self.folders.clone());
-            let held = blocking(move || Ok((records.held_in)(&environment, &folders, Instant::now() + TIMEOUT)));
+            let held =
+                blocking(move || Ok((records.find_transcripts)(&environment, &folders, Instant::now() + TIMEOUT)));
             self.found.insert(protocol.name(), held.await?.into_iter().map(|held| held.transcript).collect());
         }
         let has_id = |file: &&PathBuf| file.file_stem().is_some_and(|name| name.to_string_lossy().ends_with(id));

@@ -103,13 +103,13 @@ async fn checkout(
             opened.ok_or_else(|| skip(format!("{} is not a worktree of {}", path.display(), repo.root().display())))?;
         let current = worktree.head().await?.branch;
         let branch = existing.or(current.as_deref()).ok_or_else(|| skip("its branch is gone"))?;
-        return Ok((linked::recall(repo, branch, worktree.root().to_owned(), base).await?, WorkspaceState::OnDisk));
+        return Ok((linked::of_branch(repo, branch, worktree.root().to_owned(), base).await?, WorkspaceState::OnDisk));
     }
     if existing.is_none() && (path.is_some() || record.is_concluded()) {
         return Err(skip("neither its worktree nor its branch is left"));
     }
     if let Some((branch, path)) = existing.zip(path) {
-        return Ok((linked::recall(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
+        return Ok((linked::of_branch(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
     }
     let home = &import.core.home;
     let user_home = import.core.environment(&[]).await.home().to_owned();
@@ -128,7 +128,7 @@ async fn checkout(
     };
     let Reservation { checkout: reserved, new_branch, .. } = worktree::reserve(repo, request).await?;
     Ok(match existing {
-        Some(branch) => (linked::recall(repo, branch, reserved.path, base).await?, WorkspaceState::Removed),
+        Some(branch) => (linked::of_branch(repo, branch, reserved.path, base).await?, WorkspaceState::Removed),
         None => (reserved, WorkspaceState::Cutting { new_branch }),
     })
 }

@@ -58,13 +58,13 @@ impl Arrival {
         matches!(self.phase, ArrivalPhase::Staging | ArrivalPhase::Staged)
     }
 
-    async fn vacate(&self, core: &Core) -> Result<()> {
+    async fn undo_unpack(&self, core: &Core) -> Result<()> {
         if self.phase == ArrivalPhase::Staging {
             core.wait_for_old_git().await;
         }
         let git = core.git(&[]).await;
         for (_, target_path) in &self.target_paths {
-            target_path.vacate(&Repo::open(&git, &target_path.checkout.repo).await?).await?;
+            target_path.undo_unpack(&Repo::open(&git, &target_path.checkout.repo).await?).await?;
         }
         Ok(())
     }
@@ -72,7 +72,7 @@ impl Arrival {
 
 pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
-        Some(earlier) if earlier.phase == ArrivalPhase::Staging => earlier.vacate(core).await?,
+        Some(earlier) if earlier.phase == ArrivalPhase::Staging => earlier.undo_unpack(core).await?,
         Some(earlier) if earlier.phase == ArrivalPhase::Discarded => return Err(ticket.called_off()),
         Some(_) => return Ok(pb::StepTaken {}),
         None => {}
@@ -124,7 +124,7 @@ pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -
 
 pub(crate) async fn discard(core: &Core, ticket: MoveTicket) -> Result<pb::StepTaken> {
     match core.store.move_record::<Arrival>(&ticket.id).await? {
-        Some(arrival) if arrival.is_hidden() => arrival.vacate(core).await?,
+        Some(arrival) if arrival.is_hidden() => arrival.undo_unpack(core).await?,
         Some(arrival) if arrival.phase != ArrivalPhase::Discarded => {
             return Err(Error::internal("the task has arrived"));
         }

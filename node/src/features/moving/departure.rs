@@ -218,7 +218,7 @@ async fn remove_files(core: &Core, git: &Git, task: &Task, released: &mut pb::Re
             released.discarded.extend(removal.discarded);
             released.warnings.extend(removal.residue.map(|it| format!("cannot delete {}: {}", it.path, it.reason)));
         }
-        checkpoint::pass_on(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
+        checkpoint::transfer_or_delete(&Repo::open(git, &part.checkout.repo).await?, &task.id, None).await?;
     }
     Ok(())
 }

@@ -37,16 +37,16 @@ pub(super) async fn bring_conversation(
     let Some((conversation, transcript)) = tab.conversation.take().zip(member.transcript.take()) else {
         return Ok(None);
     };
-    let Some(records) = conversation.protocol.adapter().records() else { return Ok(None) };
+    let Some(records) = conversation.protocol.facts().records else { return Ok(None) };
     let settings = Settings::read(&core.home).await?;
     let mut environment = core.environment(&[]).await;
     if let Ok(engine) = Catalog(&settings).resolve(&member.task.engine.command) {
         environment = engine.command.apply_to(environment);
     }
-    let environment = conversation.protocol.keep_home(environment, tab.history(), Some(&conversation));
+    let environment = conversation.protocol.reuse_home(environment, tab.history(), Some(&conversation));
     let folder = member.task.working_dir();
     let id = conversation.id.clone();
-    let file = blocking(move || Ok((records.place_for)(&environment, &folder, &id))).await?;
+    let file = blocking(move || Ok((records.transcript_path)(&environment, &folder, &id))).await?;
     // The transcript of an earlier stay here is saved, since somebody may have continued it.
     if tokio::fs::try_exists(&file).await.unwrap_or(false) {
         let name = format!("{}-{}.jsonl", conversation.id, ids::fresh::<String>());

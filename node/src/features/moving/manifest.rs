@@ -99,7 +99,7 @@ pub(super) async fn pack(
             && let Some(file) = conversation.transcript
             && tokio::fs::try_exists(&file).await.unwrap_or(true)
         {
-            if conversation.protocol.adapter().records().is_some() {
+            if conversation.protocol.facts().records.is_some() {
                 let tally = core.store.pinned(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
                 transcript = Some(Transcript { file_number: files.len() as u32, tally });
                 files.push(file);
@@ -116,7 +116,7 @@ pub(super) async fn pack(
         let engine_was_running = running.contains(id);
         manifest.members.push(Member { task, tab, engine_was_running, held, reports, packed: checkouts, transcript });
     }
-    let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::seal).collect();
+    let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::fingerprint).collect();
     let encoded = blocking(move || serde_json::to_vec(&manifest).describe("encode the task's records")).await?;
     transfer_file::store(&manifest_file, encoded.len() as u64, futures_util::stream::iter([encoded])).await?;
     for file in &files {
@@ -154,7 +154,7 @@ impl Shipment {
                 let has_worktree = part.folder().is_some();
                 let now =
                     packed_checkout::pack(&repo, part.checkout, has_worktree, None, &mut Leftovers::default()).await?;
-                if seals.next() != Some(&now.seal()) {
+                if seals.next() != Some(&now.fingerprint()) {
                     let message = format!("{} was changed during the move", part.checkout.path.display());
                     return Err(Error::new(Code::TaskBusy, message).task(id));
                 }

@@ -142,7 +142,7 @@ async fn run(core: &Core, plugin: &Plugin, hook: &Command, trigger: &Trigger, de
     let argv = plugin.argv(&hook.command);
     let limit = hook.timeout().unwrap_or(default_timeout);
     let (how, output) = match command::run(&argv, &plugin.entry.root, &environment, limit, OUTPUT_BYTES).await {
-        Ok(ended) => (ended.how(), ended.output),
+        Ok(ended) => (ended.describe_exit(), ended.output),
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
             let advice = "If the file is there, its #! line names no program, as when it is saved with CRLF.";
             (format!("could not start {}: {cause}", argv.join(" ")), advice.to_owned())

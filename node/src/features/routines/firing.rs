@@ -1,6 +1,6 @@
 //! Carries out one run of a routine, and stores how it ended.
 
-use rove_os::command::{self, Ended};
+use rove_os::command::{self, CommandExit};
 use rove_proto::pb::{RunStatus, RunTrigger, TurnOutcome};
 
 use super::prompting::{self, PromptState};
@@ -85,13 +85,13 @@ async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus>
     };
     let outcome = if ended.succeeded() { TurnOutcome::Done } else { TurnOutcome::Failed }.into();
     let text = Some(ended.output.trim_end().to_owned()).filter(|text| !text.is_empty());
-    let text = text.or_else(|| (!ended.succeeded()).then(|| format!("The script {}.", ended.how())));
+    let text = text.or_else(|| (!ended.succeeded()).then(|| format!("The script {}.", ended.describe_exit())));
     run.response = text.map(|text| pb::RunResponse { text, at: time::iso(time::now()), outcome, ..Default::default() });
     run.script = Some(result(&ended));
     if ended.succeeded() {
         Ok(RunStatus::Dispatched)
     } else {
-        Err(Error::internal(format!("the script {}", ended.how())))
+        Err(Error::internal(format!("the script {}", ended.describe_exit())))
     }
 }
 
@@ -118,7 +118,7 @@ async fn execute(
     command: &pb::RoutineCommand,
     folder: &Path,
     kept_bytes: usize,
-) -> Result<Ended> {
+) -> Result<CommandExit> {
     let mut environment = session::unattended_environment(core).await;
     environment = environment.with("ROVE_ROUTINE_ID", run.routine.as_str()).with("ROVE_RUN_ID", run.id.as_str());
     if let Some(event) = &run.event {
@@ -129,7 +129,7 @@ async fn execute(
     command::run(&command::shell(line), folder, &environment, limit, kept_bytes).await.describe("run /bin/sh")
 }
 
-fn result(ended: &Ended) -> pb::CommandResult {
+fn result(ended: &CommandExit) -> pb::CommandResult {
     pb::CommandResult {
         exit_code: ended.status.and_then(|status| status.code()),
         timed_out: ended.status.is_none(),

@@ -61,7 +61,7 @@ pub(crate) async fn list(core: &Core, settings: &Settings) -> Result<pb::Sandbox
     let Instances { all, default } = Instances::of(settings)?;
     let means = match group(core, settings, ids::fresh()).await? {
         Ok(group) => {
-            let means = limit(group.clone(), limits_of(&all[default])).await?.map(|_| group.means());
+            let means = limit(group.clone(), limits_of(&all[default])).await?.map(|_| group.mechanism());
             remove(group).await;
             means
         }
@@ -113,7 +113,7 @@ pub(crate) async fn apply_limits(
     let watched = (sandbox_dir.clone(), group.clone());
     let start = move || watch(core, watched.0.clone(), watched.1.clone(), files.clone(), steps.clone());
     watchers.0.lock().spawn(sandbox_dir.clone(), background::supervise("sandbox size", start));
-    blocking(move || Ok(group.entrance())).await
+    blocking(move || Ok(group.how_to_join())).await
 }
 
 pub(crate) async fn release(core: &Core, watchers: &Watchers, sandbox_dir: &SandboxDir) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rove_git::worktree::{self, EarlierLanding, Plan, Receiver, Target, Work, some_of};
+use rove_git::worktree::{self, EarlierLanding, LandPlan, MergeCheckout, Target, TaskCommits, some_of};
 use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, Strategy};
@@ -22,8 +22,8 @@ pub(super) enum BranchToLand<'a> {
 
 /// A merge that nothing is in the way of.
 pub(super) struct Ready {
-    pub plan: Plan,
-    pub receiver: Receiver,
+    pub plan: LandPlan,
+    pub receiver: MergeCheckout,
 }
 
 /// Describes a part to the machine that is to land it. The hub adds `repo` and `machine`.
@@ -51,7 +51,7 @@ pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: Tas
         landed_tip: earlier.map(|merged| merged.tip.clone()),
         branch: Some(pb::Revision { commit, name }),
         dirty: !BranchToLand::Own(task, part).uncommitted(&repo).await.is_empty(),
-        strayed: worktree::strayed(&repo, part.checkout, part.index == 0).await,
+        strayed: worktree::stray_warning(&repo, part.checkout, part.index == 0).await,
         unverified: passed.clone().err(),
         verified_tree: passed.ok(),
         sandboxed: task.sandbox_dir().is_some().then_some(true),
@@ -223,8 +223,8 @@ impl<'a> BranchToLand<'a> {
             let hint = format!("Run `git fetch` in the repository on {machine}, and look at the task's diff again.");
             return Err(Error::new(Code::BaseMismatch, message).hint(hint));
         }
-        let receiver = Receiver::of(repo, landed_on).await?;
-        if let Receiver::Worktree(path) = &receiver {
+        let receiver = MergeCheckout::of(repo, landed_on).await?;
+        if let MergeCheckout::Worktree(path) = &receiver {
             report.base_dir = path.to_string_lossy().into_owned();
         }
         receiver.check_clear(repo, &plan).await?;
@@ -244,7 +244,7 @@ impl<'a> BranchToLand<'a> {
     }
 
     /// Commits that the target has lost would land with the task, though no diff showed them.
-    async fn require_expected_base(self, repo: &Repo, plan: &Plan, terms: &LandOptions) -> Result<()> {
+    async fn require_expected_base(self, repo: &Repo, plan: &LandPlan, terms: &LandOptions) -> Result<()> {
         if terms.expected_bases.is_empty() {
             return Ok(());
         }
@@ -272,7 +272,7 @@ impl<'a> BranchToLand<'a> {
     }
 
     /// For a base that is a tag, or has been deleted: the branch that stands in for it may never have had its work.
-    async fn brings_its_base(self, repo: &Repo, plan: &Plan) -> bool {
+    async fn brings_its_base(self, repo: &Repo, plan: &LandPlan) -> bool {
         if !plan.target.is_successor && plan.target.base.commit == plan.target.commit {
             return false;
         }
@@ -295,7 +295,7 @@ impl<'a> BranchToLand<'a> {
         }
     }
 
-    async fn plan(self, repo: &Repo, target: Target) -> Result<Plan> {
+    async fn plan(self, repo: &Repo, target: Target) -> Result<LandPlan> {
         let missing = || repo.missing_branch(self.branch());
         match self {
             Self::Own(task, part) => {
@@ -316,12 +316,17 @@ impl<'a> BranchToLand<'a> {
                     _ => None,
                 };
                 let (base_ref, base_commit) = (remote_branch.base_ref(), remote_branch.base_commit());
-                Plan::new(repo, target, Work { tip, base_ref, base_commit, published, earlier: self.earlier() }).await
+                LandPlan::new(
+                    repo,
+                    target,
+                    TaskCommits { tip, base_ref, base_commit, published, earlier: self.earlier() },
+                )
+                .await
             }
         }
     }
 
-    async fn describe(self, repo: &Repo, plan: &Plan, report: &mut pb::LandProbe) {
+    async fn describe(self, repo: &Repo, plan: &LandPlan, report: &mut pb::LandProbe) {
         report.ahead = Some(plan.ahead);
         report.tip = Some(plan.tip.clone());
         report.base_tip = Some(plan.target.commit.clone());
@@ -339,7 +344,7 @@ impl<'a> BranchToLand<'a> {
 
     async fn strayed(self, repo: &Repo) -> Option<String> {
         match self {
-            Self::Own(_, part) => worktree::strayed(repo, part.checkout, part.index == 0).await,
+            Self::Own(_, part) => worktree::stray_warning(repo, part.checkout, part.index == 0).await,
             Self::Remote(_, remote_branch) => remote_branch.strayed.clone(),
         }
     }
@@ -362,7 +367,7 @@ impl<'a> BranchToLand<'a> {
         }
     }
 
-    async fn nothing_to_land(self, repo: &Repo, plan: &Plan) -> Error {
+    async fn nothing_to_land(self, repo: &Repo, plan: &LandPlan) -> Error {
         let (branch, landed_on) = (self.branch(), plan.target.name());
         let message = match &plan.upstream {
             Some(upstream) => format!("{} already has every change of {branch}", upstream.r#ref),
@@ -433,7 +438,7 @@ impl<'a> BranchToLand<'a> {
         words
     }
 
-    async fn require_verified(self, repo: &Repo, plan: &Plan, terms: &LandOptions) -> Result<()> {
+    async fn require_verified(self, repo: &Repo, plan: &LandPlan, terms: &LandOptions) -> Result<()> {
         let passed = match self {
             Self::Own(task, part) => verification::passed_tree(repo, task, part).await,
             Self::Remote(_, remote_branch) => {

@@ -102,7 +102,8 @@ fn require_unshared(core: &Core, task: &Task) -> Result<()> {
 }
 
 async fn require_on_its_branch(git: &Git, part: TaskRepo<'_>) -> Result<()> {
-    let strayed = worktree::strayed(&Repo::open(git, &part.checkout.repo).await?, part.checkout, part.index == 0).await;
+    let strayed =
+        worktree::stray_warning(&Repo::open(git, &part.checkout.repo).await?, part.checkout, part.index == 0).await;
     strayed.map_or(Ok(()), |strayed| Err(Error::new(Code::DirtyWorktree, strayed)))
 }
 

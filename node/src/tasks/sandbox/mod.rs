@@ -62,7 +62,7 @@ pub(crate) async fn require_sandbox(core: &Core, settings: &Settings) -> Result<
         let ended = command::run(&argv, "/".as_ref(), &Environment::default(), PROBE_TIMEOUT, 1 << 10).await;
         let ended = ended.map_err(|cause| unavailable(cause.to_string()))?;
         if !ended.succeeded() {
-            return Err(unavailable(format!("bubblewrap {}: {}", ended.how(), ended.output.trim())));
+            return Err(unavailable(format!("bubblewrap {}: {}", ended.describe_exit(), ended.output.trim())));
         }
         HAS_WORKED.store(true, Ordering::Relaxed);
     }

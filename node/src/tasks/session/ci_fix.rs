@@ -2,7 +2,7 @@
 
 use rove_engines::RunPhase;
 use rove_git::github::checks::{self, FailedCheck};
-use rove_git::github::{Gh, GithubRepo, Refusal};
+use rove_git::github::{ApiError, Gh, GithubRepo};
 use rove_proto::pb::{PrStatus, State};
 
 use super::delivery::{Attempt, attempt};
@@ -12,7 +12,7 @@ use crate::tasks::Core;
 use crate::tasks::view::runnability;
 
 /// Does nothing unless a fix is due and an engine can take it now. Only a prompt that goes in counts as an attempt.
-pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &Task) -> Result<(), Refusal> {
+pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &Task) -> Result<(), ApiError> {
     let pulls = &task.supervision.pulls;
     let (Some((part, pull)), Some(fix), Some(key)) = (pulls.to_fix(), &pulls.auto_fix, resting_tab(core, task)) else {
         return Ok(());

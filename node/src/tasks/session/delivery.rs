@@ -171,7 +171,7 @@ pub(super) async fn attempt(core: &Core, key: &TabKey, prompt: &Prompt) -> Resul
         return Err(failed(format!("{name} takes no prompt of more than {limit} characters; nothing was written")));
     }
     let mut _alone = None;
-    if adapter.shares_conversation_folder() && target.tab.conversation.is_none() {
+    if adapter.facts().shares_conversation_folder && target.tab.conversation.is_none() {
         _alone = Some(FIRST_PROMPTS.lock(&target.run.engine_home).await);
         target = Target::find_when(core, key, Target::is_settled).await?;
     }

@@ -36,7 +36,7 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
     let _ = timeout(START_TIMEOUT, core.store.until(key, has_begun)).await;
 
     let (first, mut presses) = (Target::find(core, key).await?, 0);
-    let (pid, confirms) = (first.foreground_pid(), first.protocol.adapter().confirms_interrupt());
+    let (pid, confirms) = (first.foreground_pid(), first.protocol.facts().confirms_interrupt);
     for pause in PAUSES_MS.into_iter().take(if confirms { PAUSES_MS.len() } else { ATTEMPTS }) {
         // Outside a turn the same key means other things: it opens a menu, or quits a start-up dialog.
         let is_same_turn = |tab: &Tab| {

@@ -157,7 +157,7 @@ async fn open_session(
     let resume = conversation.filter(|known| known.protocol == engine.protocol);
     let tab = core.store.tab(&key);
     let environment =
-        engine.protocol.keep_home(environment, tab.as_ref().map(Tab::history).unwrap_or_default(), resume.as_ref());
+        engine.protocol.reuse_home(environment, tab.as_ref().map(Tab::history).unwrap_or_default(), resume.as_ref());
     let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
     let on_disk: Vec<_> = task.parts().into_iter().filter(|part| part.folder().is_some()).collect();
     let mut commit_dirs = Vec::new();

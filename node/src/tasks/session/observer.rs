@@ -106,7 +106,7 @@ impl Observer {
             reading =
                 self.track(SessionSnapshot { run: run.clone(), info: info.clone(), hooks, taken }, reading).await?;
         }
-        if let Some(read_jobs) = run.protocol.adapter().jobs_on_screen()
+        if let Some(read_jobs) = run.protocol.facts().jobs_on_screen
             && info.stage() == Stage::Engine
             && reading.activity().is_some_and(|now| !now.is_mid_turn())
         {
@@ -132,7 +132,7 @@ impl Observer {
     fn others_conversations(&self, run: &Run) -> Vec<String> {
         let store = &self.core.store;
         let task = store.task(self.key.task.as_str()).ok();
-        let Some(own) = task.filter(|_| run.protocol.adapter().shares_conversation_folder()) else { return Vec::new() };
+        let Some(own) = task.filter(|_| run.protocol.facts().shares_conversation_folder) else { return Vec::new() };
         let mut neighbours = store.tasks();
         neighbours.retain(|task| task.id != own.id && task.checkout().path == own.checkout().path);
         let tabs = neighbours.iter().flat_map(|task| store.tabs(&task.id));
@@ -150,7 +150,7 @@ impl Observer {
         // A sandbox may name any file as its transcript.
         let sandbox_dir = self.core.store.task(self.key.task.as_str()).ok().and_then(|task| task.sandbox_dir());
         if let Some((sandbox_dir, conversation)) = sandbox_dir.zip(reading.conversation.as_mut()) {
-            conversation.transcript.take_if(|file| !sandbox_dir.has_at_home(file));
+            conversation.transcript.take_if(|file| !sandbox_dir.is_in_home(file));
         }
         Ok(reading)
     }

@@ -8,7 +8,7 @@ use crate::model::Tab;
 use crate::store::Tx;
 
 pub(crate) fn begin(tab: &Tab) -> Reading {
-    Reading::on_top_of(tab.run.as_ref(), tab.conversation.clone(), tab.activity.clone())
+    Reading::from_known(tab.run.as_ref(), tab.conversation.clone(), tab.activity.clone())
 }
 
 /// Whether there is more to save than a later place in signals that said nothing.
@@ -29,7 +29,7 @@ pub(crate) fn save(reading: Reading, tx: &mut Tx<'_>, mut tab: Tab) -> Result<()
         if reading.prompts_taken > 0 && tab.prompted_at.is_some() {
             supervision.observe_sent_prompt();
         }
-        reading.signs.iter().for_each(|sign| supervision.observe(&tab.key.tab, run, sign));
+        reading.events.iter().for_each(|sign| supervision.observe(&tab.key.tab, run, sign));
         if let Some(last) = reading.transitions.last() {
             supervision.observe_jobs(run, last);
         }

@@ -12,7 +12,7 @@ use crate::history;
 use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};
 
 pub(super) static RECORDS: Records =
-    Records { needles: &["\"user\"", "\"assistant\"", "\"turn_duration\""], mark, held_in, place_for };
+    Records { needles: &["\"user\"", "\"assistant\"", "\"turn_duration\""], mark, find_transcripts, transcript_path };
 
 /// Claude cuts a longer project folder name at this length, and adds a hash.
 const MAX_NAME: usize = 200;
@@ -37,7 +37,7 @@ fn mark(record: &Value) -> Option<CountedRecord> {
     }
 }
 
-fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
+fn find_transcripts(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
     let projects = entries(&projects_folder(environment));
     let mut held = Vec::new();
     for folder in folders {
@@ -59,7 +59,7 @@ fn projects_folder(environment: &Environment) -> PathBuf {
     super::HOME.in_environment(environment).join("projects")
 }
 
-fn place_for(environment: &Environment, folder: &Path, id: &str) -> PathBuf {
+fn transcript_path(environment: &Environment, folder: &Path, id: &str) -> PathBuf {
     let mut name = project_name(&folder.canonicalize().unwrap_or_else(|_| folder.to_owned()));
     name.truncate(MAX_NAME);
     projects_folder(environment).join(name).join(format!("{id}.jsonl"))

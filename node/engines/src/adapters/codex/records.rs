@@ -10,8 +10,12 @@ use serde_json::Value;
 use crate::history;
 use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};
 
-pub(super) static RECORDS: Records =
-    Records { needles: &["\"task_started\"", "\"token_usage_record\"", "\"task_complete\""], mark, held_in, place_for };
+pub(super) static RECORDS: Records = Records {
+    needles: &["\"task_started\"", "\"token_usage_record\"", "\"task_complete\""],
+    mark,
+    find_transcripts,
+    transcript_path,
+};
 
 fn mark(record: &Value) -> Option<CountedRecord> {
     let payload = &record["payload"];
@@ -43,7 +47,7 @@ fn rollouts(sessions: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(sessions).into_iter().flat_map(below).flat_map(below).flat_map(below)
 }
 
-fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
+fn find_transcripts(environment: &Environment, folders: &[PathBuf], deadline: Instant) -> Vec<FoundTranscript> {
     let rollouts = rollouts(&super::config::home(environment).join("sessions"));
     let held = |transcript: PathBuf| {
         let header = history::first_record(&transcript, &["\"session_meta\""]).ok()??;
@@ -55,7 +59,7 @@ fn held_in(environment: &Environment, folders: &[PathBuf], deadline: Instant) ->
 }
 
 /// Codex remembers the path of each rollout, so a rollout that moves back here gets its old path.
-fn place_for(environment: &Environment, _: &Path, id: &str) -> PathBuf {
+fn transcript_path(environment: &Environment, _: &Path, id: &str) -> PathBuf {
     let (sessions, ending) = (super::config::home(environment).join("sessions"), format!("-{id}.jsonl"));
 
     let fresh = jiff::Timestamp::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S").to_string() + &ending;

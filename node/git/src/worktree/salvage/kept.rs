@@ -20,8 +20,8 @@ const PARALLELISM: usize = 8;
 /// The folder for prompts that no engine received.
 const UNDELIVERED: &str = "undelivered";
 
-pub struct Kept {
-    pub form: Form,
+pub struct SalvageItem {
+    pub form: SalvageForm,
     /// The full name of a ref, or a path.
     pub name: String,
     pub repo: Option<PathBuf>,
@@ -30,21 +30,25 @@ pub struct Kept {
     pub at: i64,
 }
 
-pub enum Form {
+pub enum SalvageForm {
     Ref { repo: Repo, commit: String },
     Folder(PathBuf),
     File(PathBuf),
 }
 
 #[derive(Default)]
-pub struct Found {
-    pub kept: Vec<Kept>,
+pub struct SalvageListing {
+    pub kept: Vec<SalvageItem>,
     /// The repositories and folders that could not be looked through.
     pub unreadable: Vec<String>,
 }
 
 /// Looks in `repos`, beside the worktrees under `worktree_roots`, and wherever this node remembers putting any.
-pub async fn find(git: &Git, mut repos: BTreeSet<PathBuf>, worktree_roots: BTreeSet<PathBuf>) -> Result<Found> {
+pub async fn find(
+    git: &Git,
+    mut repos: BTreeSet<PathBuf>,
+    worktree_roots: BTreeSet<PathBuf>,
+) -> Result<SalvageListing> {
     let (own, usual) = (git.clone(), git.state(SALVAGE));
     let noted = disk::run(&usual, move |usual| {
         let mut folders = places::all(&own, PlaceKind::Folder)?;
@@ -56,7 +60,7 @@ pub async fn find(git: &Git, mut repos: BTreeSet<PathBuf>, worktree_roots: BTree
     repos.extend(noted_repos);
     let mut folders: BTreeMap<_, _> = folders.into_iter().map(|folder| (folder, None)).collect();
 
-    let (mut found, mut seen) = (Found::default(), BTreeSet::new());
+    let (mut found, mut seen) = (SalvageListing::default(), BTreeSet::new());
     let read = |root: PathBuf| async move {
         let read = async {
             let repo = Repo::open(git, &root).await?;
@@ -91,13 +95,13 @@ fn beside_worktrees(root: &Path) -> Vec<PathBuf> {
     inside(root).iter().flat_map(|of_repo| inside(of_repo)).filter(is_salvage).collect()
 }
 
-async fn refs(repo: &Repo) -> Result<Vec<Kept>> {
+async fn refs(repo: &Repo) -> Result<Vec<SalvageItem>> {
     let format = "--format=%(refname) %(objectname) %(creatordate:unix)";
     let parse = |line: &String| {
         let [name, commit, seconds] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
         let (branch, at) = branch_and_time(name.strip_prefix(REFS)?).unzip();
-        Some(Kept {
-            form: Form::Ref { repo: repo.clone(), commit: commit.to_owned() },
+        Some(SalvageItem {
+            form: SalvageForm::Ref { repo: repo.clone(), commit: commit.to_owned() },
             name: name.to_owned(),
             repo: Some(repo.root().to_owned()),
             branch,
@@ -107,7 +111,7 @@ async fn refs(repo: &Repo) -> Result<Vec<Kept>> {
     Ok(repo.read("for-each-ref").args([format, "--", REFS]).lines().await?.iter().filter_map(parse).collect())
 }
 
-fn entries(folder: &Path, repo: Option<&Path>) -> io::Result<Vec<Kept>> {
+fn entries(folder: &Path, repo: Option<&Path>) -> io::Result<Vec<SalvageItem>> {
     let mut kept = Vec::new();
     for entry in disk::children(folder)?.iter().filter(|entry| !disk::is_hidden(&entry.path())) {
         // The entry may just have been deleted.
@@ -115,9 +119,9 @@ fn entries(folder: &Path, repo: Option<&Path>) -> io::Result<Vec<Kept>> {
         let label = fs::read(Label::file_of(&path)).ok().and_then(|text| serde_json::from_slice::<Label>(&text).ok());
         let (labelled_repo, labelled_branch) = label.map(|label| (label.repo, label.branch)).unzip();
         let (branch, at) = branch_and_time(&entry.file_name().to_string_lossy()).unzip();
-        kept.push(Kept {
+        kept.push(SalvageItem {
             name: path.display().to_string(),
-            form: if metadata.is_dir() { Form::Folder(path) } else { Form::File(path) },
+            form: if metadata.is_dir() { SalvageForm::Folder(path) } else { SalvageForm::File(path) },
             repo: labelled_repo.or(repo.map(Path::to_owned)),
             branch: labelled_branch.or(branch),
             at: at.unwrap_or(metadata.mtime().saturating_mul(1_000)),
@@ -134,27 +138,27 @@ fn branch_and_time(name: &str) -> Option<(String, i64)> {
     })
 }
 
-impl Kept {
+impl SalvageItem {
     /// The disk space that the item takes. For a ref, only objects that no branch or tag has are counted.
     pub async fn bytes(&self) -> Option<u64> {
         match &self.form {
-            Form::Ref { repo, commit } => {
+            SalvageForm::Ref { repo, commit } => {
                 let walk = repo.read("rev-list").args(["--objects", "--disk-usage", "--missing=allow-any", commit]);
                 walk.args(["--not", "--branches", "--tags", "--remotes", "--"]).text().await.ok()?.parse().ok()
             }
-            Form::Folder(folder) => disk::run(folder, usage::bytes_in).await.ok(),
-            Form::File(file) => tokio::fs::symlink_metadata(file).await.ok().map(|metadata| metadata.len()),
+            SalvageForm::Folder(folder) => disk::run(folder, usage::bytes_in).await.ok(),
+            SalvageForm::File(file) => tokio::fs::symlink_metadata(file).await.ok().map(|metadata| metadata.len()),
         }
     }
 
     /// Deletes the item. Returns the mounts that are left of a folder.
     pub async fn destroy(&self, git: &Git) -> Result<Option<rove_proto::pb::Residue>> {
         let (path, residue) = match &self.form {
-            Form::Ref { repo, commit } => {
+            SalvageForm::Ref { repo, commit } => {
                 return repo.write("update-ref").args(["-d", "--", &self.name, commit]).run().await.map(|()| None);
             }
-            Form::Folder(folder) => (folder, trash::discard(git, folder).await?),
-            Form::File(file) => {
+            SalvageForm::Folder(folder) => (folder, trash::discard(git, folder).await?),
+            SalvageForm::File(file) => {
                 tokio::fs::remove_file(file).await.describe(format!("delete {}", self.name))?;
                 (file, None)
             }

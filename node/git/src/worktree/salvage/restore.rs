@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::{Code, Describe, Error, Result};
 
 use super::folders::new_folder;
-use super::kept::{Form, Kept};
+use super::kept::{SalvageForm, SalvageItem};
 use super::{REFS, WITHDRAWN};
 use crate::repo::Lock;
 use crate::worktree::snapshot::{AUTHOR_EMAIL, SALVAGE_SUBJECT, STAGED_SUBJECT};
@@ -24,10 +24,12 @@ pub struct Restored {
     pub warnings: Vec<String>,
 }
 
-pub async fn restore(git: &Git, kept: &Kept, to: Option<PathBuf>) -> Result<Restored> {
+pub async fn restore(git: &Git, kept: &SalvageItem, to: Option<PathBuf>) -> Result<Restored> {
     let name = match &kept.form {
-        Form::Ref { .. } => kept.name.trim_start_matches(REFS).replace('/', "-"),
-        Form::Folder(path) | Form::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        SalvageForm::Ref { .. } => kept.name.trim_start_matches(REFS).replace('/', "-"),
+        SalvageForm::Folder(path) | SalvageForm::File(path) => {
+            path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        }
     };
     let (own_name, to) = (name.clone(), to.map(|to| to.components().collect::<PathBuf>()));
     let usual = git.state(RESTORED);
@@ -35,12 +37,12 @@ pub async fn restore(git: &Git, kept: &Kept, to: Option<PathBuf>) -> Result<Rest
     let folder = folder.await.describe("make a folder to restore into")?;
     let mut warnings = Vec::new();
     let branches = match &kept.form {
-        Form::Ref { repo, commit } => {
+        SalvageForm::Ref { repo, commit } => {
             warnings = withdrawn_from(repo, commit).await?;
             check_out(repo, commit, &name, &folder).await?
         }
-        Form::Folder(from) => copy(from, folder.clone()).await.map(|()| Vec::new())?,
-        Form::File(from) => copy(from, folder.join(name)).await.map(|()| Vec::new())?,
+        SalvageForm::Folder(from) => copy(from, folder.clone()).await.map(|()| Vec::new())?,
+        SalvageForm::File(from) => copy(from, folder.join(name)).await.map(|()| Vec::new())?,
     };
     Ok(Restored { folder, branches, warnings })
 }

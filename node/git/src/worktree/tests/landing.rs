@@ -13,15 +13,16 @@ async fn with_work() -> TestRepo {
 }
 
 impl TestRepo {
-    async fn work_out(&self) -> Result<Plan> {
+    async fn work_out(&self) -> Result<LandPlan> {
         let Checkout { base_ref, base_commit, branch, .. } = &self.checkout;
         let target = Target::find(&self.repo, base_ref, base_commit, branch).await?;
         let tip = self.repo.branch_tip(branch).await?.unwrap();
-        Plan::new(&self.repo, target, Work { tip, base_ref, base_commit, published: None, earlier: None }).await
+        LandPlan::new(&self.repo, target, TaskCommits { tip, base_ref, base_commit, published: None, earlier: None })
+            .await
     }
 
     pub(super) async fn plan(&self, kind: MergeKind) -> Merge {
-        Merge::new(&self.work_out().await.unwrap(), "work", Receiver::MainCheckout, kind, "Land it".into())
+        Merge::new(&self.work_out().await.unwrap(), "work", MergeCheckout::MainCheckout, kind, "Land it".into())
     }
 }
 
@@ -68,7 +69,7 @@ async fn only_what_the_merge_would_touch_is_in_its_way() {
         let before = scene.in_base(look);
         let plan = scene.work_out().await.unwrap();
         let refusal =
-            async { Receiver::of(&scene.repo, "main").await?.check_clear(&scene.repo, &plan).await }.await.err();
+            async { MergeCheckout::of(&scene.repo, "main").await?.check_clear(&scene.repo, &plan).await }.await.err();
         assert_eq!(refusal.as_ref().map(|refusal| refusal.code()), code, "{setup}");
         assert_eq!(refusal.map(|refusal| refusal.files.join(" ")).unwrap_or_default(), files, "{setup}");
         assert_eq!(scene.in_base(look), before);
@@ -79,7 +80,7 @@ async fn only_what_the_merge_would_touch_is_in_its_way() {
 async fn a_crash_leaves_no_scratch_worktree() {
     let scene = with_work().await;
     scene.in_base("git switch -c other");
-    let plan = Merge::new(&scene.work_out().await.unwrap(), "work", Receiver::Scratch, Commit, "Land it".into());
+    let plan = Merge::new(&scene.work_out().await.unwrap(), "work", MergeCheckout::Scratch, Commit, "Land it".into());
     let before = scene.in_base("git worktree list; git branch -v");
     scene.in_base("git worktree add .git/rove-landing main; git -C .git/rove-landing merge --no-ff --no-commit work");
 

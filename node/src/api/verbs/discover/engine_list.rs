@@ -1,12 +1,12 @@
 use futures_util::future::try_join_all;
 use rove_engines::Engine;
-use rove_os::environment::Login;
+use rove_os::environment::LoginEnvironment;
 
 use crate::api::verbs::prelude::*;
 
 pub(crate) async fn engine_list(home: Home, request: pb::EngineListRequest) -> Result<pb::EngineListReply> {
     let settings = Settings::read(&home).await?;
-    let environment = Login::default().get(Duration::ZERO).await;
+    let environment = LoginEnvironment::default().get(Duration::ZERO).await;
     let searched = environment.clone();
     let entries = blocking(move || Catalog(&settings).entries(&searched)).await?;
     let environment = &environment;

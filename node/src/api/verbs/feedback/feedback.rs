@@ -3,7 +3,7 @@ use std::env;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rove_git::github::Gh;
 use rove_git::github::issues::{self, IssueError};
-use rove_os::environment::Login;
+use rove_os::environment::LoginEnvironment;
 use rove_proto::VERSION;
 use rove_runtime::settings;
 
@@ -23,7 +23,7 @@ pub(crate) async fn feedback(home: Home, request: pb::FeedbackRequest) -> Result
         pb::FeedbackKind::Bug | pb::FeedbackKind::Unspecified => "bug",
     };
     let body = format!("{}\n\n{}", request.body.trim_end(), environment_block(&settings));
-    let gh = Gh::in_repo(Login::default().get(Duration::ZERO).await, "/".as_ref());
+    let gh = Gh::in_repo(LoginEnvironment::default().get(Duration::ZERO).await, "/".as_ref());
     let remedy = match issues::file(&gh, &repo, &title, &body, label).await {
         Ok((url, number)) => return Ok(pb::FeedbackReply { ok: true, filed: true, url, number, hint: None }),
         Err(IssueError::GhMissing) => "install gh and run `gh auth login`",

@@ -1,4 +1,4 @@
-use rove_git::github::{Gh, Refusal, Remotes, lookup, reviews};
+use rove_git::github::{ApiError, Gh, Remotes, lookup, reviews};
 
 use crate::api::verbs::prelude::*;
 use crate::features::pull_requests;
@@ -20,12 +20,12 @@ pub(crate) async fn review_comments(call: Call, request: pb::ReviewCommentsReque
 }
 
 /// Looks the pull request up again, since it may have been opened a moment ago.
-async fn fill(call: &Call, task: &Task, reply: &mut pb::ReviewCommentsReply) -> Result<(), Refusal> {
+async fn fill(call: &Call, task: &Task, reply: &mut pb::ReviewCommentsReply) -> Result<(), ApiError> {
     let part = task.parts()[0];
     let gh = Gh::in_repo(call.environment().await, "/".as_ref());
     let mut remotes = None;
     if !part.checkout.branch.is_empty() {
-        let unreadable = || Refusal::Failed(format!("cannot read the remotes of {}", part.checkout.repo.display()));
+        let unreadable = || ApiError::Failed(format!("cannot read the remotes of {}", part.checkout.repo.display()));
         remotes = Some(Remotes::of(&part.checkout.repo).await.ok_or_else(unreadable)?);
     }
     if let Some((remotes, place)) = remotes.and_then(|remotes| remotes.base().map(|place| (remotes, place)))

@@ -119,8 +119,8 @@ fn unpinned(
 
     let mut sources = OwnersByTranscript::new();
     for protocol in Protocol::named().filter(|_| !folders.is_empty()) {
-        let Some(records) = protocol.adapter().records() else { continue };
-        for held in (records.held_in)(environment, &folders, deadline) {
+        let Some(records) = protocol.facts().records else { continue };
+        for held in (records.find_transcripts)(environment, &folders, deadline) {
             let Some(task) = workers.get(&held.folder).and_then(|tasks| tasks.first()) else { continue };
             // A deleted task's worktree may have had the same path.
             if task.workspace.backend == Backend::Dir || written_at(&held.transcript) >= task.created_at {

@@ -1,4 +1,4 @@
-use rove_git::worktree::linked::{self, Linked};
+use rove_git::worktree::linked::{self, LinkedWorktrees};
 use rove_git::worktree::{self};
 
 use crate::api::verbs::prelude::*;
@@ -8,7 +8,7 @@ pub(crate) async fn discover_adoptable(
     call: Call,
     request: pb::DiscoverAdoptableRequest,
 ) -> Result<pb::DiscoverAdoptableReply> {
-    let (repo, Linked { worktrees: found, unreadable }) = adoptable(&call, &request.repo).await?;
+    let (repo, LinkedWorktrees { worktrees: found, unreadable }) = adoptable(&call, &request.repo).await?;
     let mut worktrees = Vec::new();
     for (worktree, head) in found {
         let changes = worktree::changes(repo.git(), worktree.root()).await;
@@ -22,7 +22,7 @@ pub(crate) async fn discover_adoptable(
     Ok(pb::DiscoverAdoptableReply { worktrees, unreadable })
 }
 
-pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, Linked)> {
+pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, LinkedWorktrees)> {
     let repo = Given::read(repo, &call.caller).await?.open(call.core, &call.git().await, false).await?;
     let mut known = known_folders(call).await?;
     // The worktrees of a bare repository are all linked, and the one that was named stands in for the primary.

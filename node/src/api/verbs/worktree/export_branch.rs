@@ -14,7 +14,7 @@ pub(crate) async fn export_branch(call: Call, request: pb::ExportBranchRequest) 
     let repo = Repo::open(&git, &checkout.repo).await?;
     let folder = owner.folder().ok_or_else(|| tasks::no_worktree(&owner))?;
     let commit = sandboxed::export(&repo, checkout).await.map_err(|error| error.task(&task.id))?;
-    let mut warnings: Vec<_> = worktree::strayed(&repo, checkout, true).await.into_iter().collect();
+    let mut warnings: Vec<_> = worktree::stray_warning(&repo, checkout, true).await.into_iter().collect();
     if worktree::changes(&git, folder).await.is_some_and(|changes| changes != pb::Changes::default()) {
         warnings.push("the sandbox has uncommitted changes, which stay there".to_owned());
     }

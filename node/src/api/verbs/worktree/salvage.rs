@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use rove_git::worktree::salvage::kept::{self, Form, Found, Kept};
+use rove_git::worktree::salvage::kept::{self, SalvageForm, SalvageItem, SalvageListing};
 use sha2::{Digest, Sha256};
 
 use crate::api::verbs::prelude::*;
 use crate::tasks::worktree_root;
 
 /// Finds all salvage, or with `repo` only that of one checkout, which need not be known to Rove.
-pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<Found> {
+pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<SalvageListing> {
     let core = call.core;
     let settings = Settings::read(&call.core.home).await?;
     let only = match repo {
@@ -43,7 +43,7 @@ pub(crate) async fn find(call: &Call, git: &Git, repo: Option<&str>) -> Result<F
     Ok(found)
 }
 
-pub(crate) async fn find_one(call: &Call, git: &Git, id: &str, repo: Option<&str>) -> Result<Kept> {
+pub(crate) async fn find_one(call: &Call, git: &Git, id: &str, repo: Option<&str>) -> Result<SalvageItem> {
     let mut matching = find(call, git, repo).await?.kept;
     matching.retain(|kept| answers_to(call, kept, id));
     match matching.pop() {
@@ -53,15 +53,15 @@ pub(crate) async fn find_one(call: &Call, git: &Git, id: &str, repo: Option<&str
     }
 }
 
-pub(crate) fn answers_to(call: &Call, kept: &Kept, id: &str) -> bool {
+pub(crate) fn answers_to(call: &Call, kept: &SalvageItem, id: &str) -> bool {
     kept.name == id || id_of(call, kept) == id
 }
 
 /// The id covers the node and the repository, since each may have salvage of the same name.
-pub(crate) fn id_of(call: &Call, kept: &Kept) -> String {
+pub(crate) fn id_of(call: &Call, kept: &SalvageItem) -> String {
     let repo = match &kept.form {
-        Form::Ref { repo, .. } => repo.common_dir().to_string_lossy(),
-        Form::Folder(_) | Form::File(_) => "".into(),
+        SalvageForm::Ref { repo, .. } => repo.common_dir().to_string_lossy(),
+        SalvageForm::Folder(_) | SalvageForm::File(_) => "".into(),
     };
     hex::encode(&Sha256::digest([call.core.store.node_id().as_str(), &repo, &kept.name].join("\0"))[..6])
 }

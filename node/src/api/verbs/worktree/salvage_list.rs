@@ -1,5 +1,5 @@
 use futures_util::{StreamExt, stream};
-use rove_git::worktree::salvage::kept::{Form, Found, Kept};
+use rove_git::worktree::salvage::kept::{SalvageForm, SalvageItem, SalvageListing};
 
 use super::salvage::{answers_to, find, id_of};
 use crate::api::verbs::prelude::*;
@@ -8,7 +8,7 @@ const PARALLELISM: usize = 8;
 
 pub(crate) async fn salvage_list(call: Call, request: pb::SalvageListRequest) -> Result<pb::SalvageListReply> {
     let git = call.git().await;
-    let Found { mut kept, unreadable } = find(&call, &git, request.repo.as_deref()).await?;
+    let SalvageListing { mut kept, unreadable } = find(&call, &git, request.repo.as_deref()).await?;
     if let Some(id) = &request.id {
         kept.retain(|kept| answers_to(&call, kept, id));
     }
@@ -17,11 +17,11 @@ pub(crate) async fn salvage_list(call: Call, request: pb::SalvageListRequest) ->
     Ok(pb::SalvageListReply { salvage, unreadable, ..Default::default() })
 }
 
-async fn row(call: &Call, kept: &Kept, with_size: bool) -> pb::Salvage {
+async fn row(call: &Call, kept: &SalvageItem, with_size: bool) -> pb::Salvage {
     let kind = match kept.form {
-        Form::Ref { .. } => pb::SalvageKind::Ref,
-        Form::Folder(_) => pb::SalvageKind::Folder,
-        Form::File(_) => pb::SalvageKind::File,
+        SalvageForm::Ref { .. } => pb::SalvageKind::Ref,
+        SalvageForm::Folder(_) => pb::SalvageKind::Folder,
+        SalvageForm::File(_) => pb::SalvageKind::File,
     };
     pb::Salvage {
         id: id_of(call, kept),
