@@ -48,17 +48,17 @@ fn a_land_waits_until_a_half_made_merge_has_been_dealt_with() {
 }
 
 #[test]
-fn a_send_that_is_never_retried_leaves_the_journal() {
+fn a_send_that_is_never_retried_is_forgotten_in_time() {
     let here = Machine::new();
     let task = here.task_at_rest();
     let store = Connection::open(here.home().join(".rove/node.db")).unwrap();
-    let leave = "INSERT INTO journal VALUES (?, x'', unixepoch('now', ?) * 1000, ?)";
+    let leave = "INSERT INTO retry_notes VALUES (?, x'', unixepoch('now', ?) * 1000, ?)";
     for (request, age) in [("old", "-8 days"), ("ahead", "+1 year"), ("recent", "-6 days")] {
         store.execute(leave, (request, age, r#"{"operation": "send", "generation": "g"}"#)).unwrap();
     }
 
     task.send("Again");
 
-    let left = store.query_row("SELECT group_concat(request) FROM journal", [], |row| row.get::<_, String>(0));
+    let left = store.query_row("SELECT group_concat(request) FROM retry_notes", [], |row| row.get::<_, String>(0));
     assert_eq!(left.unwrap(), "recent");
 }

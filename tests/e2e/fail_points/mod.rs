@@ -1,4 +1,4 @@
-//! A daemon dies at each step of each journalled operation, and the operation still happens once.
+//! A daemon dies at each step of each operation, and the operation still happens once.
 
 mod adding;
 mod delegating;
@@ -27,34 +27,34 @@ macro_rules! table {
 }
 
 table! {
-    adding::add: "hub.planned add.journalled cut.registered cut.filled add.cut tab.recorded tab.started add.launched",
-    adding::add_round: "add.journalled cut.registered cut.filled add.cut tab.recorded tab.started add.launched",
-    adding::add_several: "add.journalled cut.registered cut.filled add.cut request.done request.settled hub.answered",
-    adding::add_halves: "hub.planned hub.files-noted b:add.journalled b:cut.filled b:request.done hub.files-cut \
-        hub.files-recorded add.agent-folder-written add.agent-journalled tab.started",
-    delegating::add_sandboxed: "add.journalled sandbox.branched add.cut",
+    adding::add: "hub.planned add.recorded cut.registered cut.filled add.cut tab.recorded tab.started add.launched",
+    adding::add_round: "add.recorded cut.registered cut.filled add.cut tab.recorded tab.started add.launched",
+    adding::add_several: "add.recorded cut.registered cut.filled add.cut request.done request.settled hub.answered",
+    adding::add_halves: "hub.planned hub.files-noted b:add.recorded b:cut.filled b:request.done hub.files-cut \
+        hub.files-recorded add.agent-folder-written add.agent-recorded tab.started",
+    delegating::add_sandboxed: "add.recorded sandbox.branched add.cut",
     delegating::delete_sandboxed: "remove.terminals-ended sandbox.rescued remove.deleted delete.worktrees-removed",
     delegating::delegate: "hub.planned hub.reserved add.cut hub.answered delegation.pushed delegation.opened tab.started \
         delegation.prompted delegation.exported delegation.published",
     delegating::delegate_as_member: "hub.github-relayed delegation.pushed delegation.opened delegation.published",
-    ending::land: "hub.planned land.journalled land.merged remove.terminals-ended remove.salvaged remove.set-aside \
+    ending::land: "hub.planned land.recorded land.merged remove.terminals-ended remove.salvaged remove.set-aside \
         remove.unregistered remove.deleted land.worktree-removed land.branch-deleted request.done request.settled",
-    ending::land_squashed: "land.journalled land.squash-staged land.merged land.branch-deleted",
-    ending::land_several: "land.journalled land.merged remove.deleted land.branch-deleted",
+    ending::land_squashed: "land.recorded land.squash-staged land.merged land.branch-deleted",
+    ending::land_several: "land.recorded land.merged remove.deleted land.branch-deleted",
     ending::land_here: "hub.planned land.merged hub.landed-here b:remove.set-aside b:land.branch-deleted",
     ending::remove_worktree: "remove.set-aside remove.unregistered remove.deleted",
     ending::rewind: "rewind.written",
     ending::delete: "hub.planned delete.marked delete.running remove.terminals-ended remove.salvaged remove.set-aside \
         entry.set-aside remove.unregistered remove.deleted delete.worktrees-removed delete.branches-deleted request.done",
     ending::delete_halves: "b:delete.marked hub.files-deleted delete.marked",
-    terminals::send: "hub.planned send.journalled send.pasted",
-    terminals::send_to_start: "send.journalled tab.recorded tab.started",
+    terminals::send: "hub.planned send.recorded send.pasted",
+    terminals::send_to_start: "send.recorded tab.recorded tab.started",
     terminals::send_held: "send.held queue.marked send.pasted",
     terminals::send_queued: "queue.joined queue.marked send.pasted queue.handed",
     terminals::send_queued_at_rest: "send.pasted",
-    terminals::open_shell: "open.journalled tab.recorded tab.started open.shell-started request.done",
-    terminals::open_engine: "open.journalled tab.recorded tab.started",
-    terminals::open_editor: "open.editor-journalled tab.recorded tab.started open.editor-started",
+    terminals::open_shell: "open.recorded tab.recorded tab.started open.shell-started request.done",
+    terminals::open_engine: "open.recorded tab.recorded tab.started",
+    terminals::open_editor: "open.editor-recorded tab.recorded tab.started open.editor-started",
     routines::run_routine: "routine.claimed cut.filled tab.recorded tab.started routine.fired",
     moving::move_at_source: "move.marked move.engines-ended move.packed move.committed remove.set-aside move.cleared",
     moving::move_at_target: "b:move.berth-chosen b:move.unpacked b:move.listed b:tab.recorded b:tab.started \

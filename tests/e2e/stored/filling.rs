@@ -53,8 +53,8 @@ pub(super) fn fill(fixture: &Path) {
     far_gate.wait_until_reached();
     let calls =
         [moves, landing.api("land").spawn(), here.api("add --repo ../other --worktree-only --title Adding").spawn()];
-    let unfinished = "SELECT request FROM journal WHERE record ->> 'operation' IN ('add', 'land')";
-    wait::until("both are journalled", || texts(&open(&here, "node"), unfinished).len() == 2);
+    let unfinished = "SELECT key FROM operations WHERE kind IN ('add', 'land')";
+    wait::until("both are open", || texts(&open(&here, "node"), unfinished).len() == 2);
 
     let mut all = String::new();
     for (name, store) in STORES {

@@ -9,7 +9,7 @@ use super::{in_checkout, is_updating};
 #[test]
 fn released_migrations_are_unchanged() {
     let mut now = Vec::new();
-    for folder in ["hub/src/store", "node/src/store/migrations"] {
+    for folder in ["hub/src/store/migrations", "node/src/store/migrations"] {
         let files = fs::read_dir(in_checkout(folder)).unwrap().map(|entry| entry.unwrap().path());
         for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "sql")) {
             let digest = Sha256::digest(fs::read(&file).unwrap());

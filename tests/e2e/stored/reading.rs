@@ -26,8 +26,10 @@ pub(super) fn read_back(fixture: &Path) -> Value {
     here.rove("daemon start").succeeds();
     here.wait_until_online(&far);
     // Each of these rows has to be understood before it can go.
-    let journal = "journal WHERE record ->> 'operation' IN ('add', 'land')";
-    for (machine, store, rows) in [(&here, "node", journal), (&far, "node", "outbox"), (&here, "hub", "moves")] {
+    let cut_short = "operations WHERE kind IN ('add', 'land')";
+    for (machine, store, rows) in
+        [(&here, "node", cut_short), (&far, "node", "outbox"), (&here, "hub", "operations WHERE kind = 'move'")]
+    {
         wait::until(&format!("nothing is left in {rows}"), || {
             texts(&open(machine, store), &format!("SELECT record FROM {rows}")).is_empty()
         });

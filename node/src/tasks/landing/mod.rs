@@ -409,7 +409,7 @@ impl Lander<'_> {
 
     async fn make(&self, leg: BranchToLand<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<String> {
         self.journal(leg, repo, merge, progress).await?;
-        fail_point!("land.journalled");
+        fail_point!("land.recorded");
         let commit = merge.make(repo).await?;
         fail_point!("land.merged");
         Ok(commit)

@@ -68,7 +68,7 @@ impl TargetTab {
             task = core.store.write(add_child).await?;
             drop(folder);
         }
-        fail_point!("open.journalled");
+        fail_point!("open.recorded");
         let task = Task { engine: wanted.engine.unwrap_or_else(|| task.engine.clone()), ..Arc::unwrap_or_clone(task) };
         Ok(Self { task, is_open, host: host.into(), _lock: lock })
     }

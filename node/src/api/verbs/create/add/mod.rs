@@ -70,11 +70,11 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
             let tasks = vec![agent];
             let plan = plan(call, &settings, &task, chosen, &tasks);
             record(call, &task, &plan, tasks).await?;
-            fail_point!("add.agent-journalled");
+            fail_point!("add.agent-recorded");
             (plan, None)
         }
     };
-    fail_point!("add.journalled");
+    fail_point!("add.recorded");
     let run = Run::First { repo: repo.as_ref(), caller: &call.caller };
     create::carry_out(core, &call.request, &plan, run).await.map(|reply| (plan, reply))
 }

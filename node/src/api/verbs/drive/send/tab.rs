@@ -43,7 +43,7 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &pb::SendRequest, pr
     check_target(&core.store.tabs(&task.id), &task, &key, &sessions, request).map_err(advise)?;
 
     note_generation(call, &task, open.map_or(&prompt.id, |info| &info.generation).clone()).await?;
-    fail_point!("send.journalled");
+    fail_point!("send.recorded");
     let sent = async {
         if open.is_none() {
             return start(call, task.clone(), prompt.clone(), request.respawn).await;

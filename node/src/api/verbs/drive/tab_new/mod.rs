@@ -130,7 +130,7 @@ async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<Ta
             core.store.write(choose).await?
         }
     };
-    fail_point!("open.editor-journalled");
+    fail_point!("open.editor-recorded");
     let opened = async {
         match core.host.session(&key).await? {
             Some(info) if info.generation == id => Ok(()),
