@@ -25,7 +25,7 @@ fn main() {
         support::output::warn(format_args!("rove: {}", in_sandbox::enter(argv)));
         std::process::exit(127)
     }
-    // One thread is the quickest to start, and all that blocks runs beside it.
+    // A runtime with one thread starts fastest. Blocking work runs on other threads.
     let exit = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let name = Path::new(&called).file_name().and_then(OsStr::to_str);

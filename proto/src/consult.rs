@@ -9,9 +9,9 @@ use crate::{Code, Error, Result, is_blank};
 const USUAL_OUTPUT_TOKENS: i32 = 4_096;
 const MAX_OUTPUT_TOKENS: i32 = 64_000;
 const MAX_INPUT_BYTES: usize = 2 << 20;
-/// Few languages take fewer.
+/// Few languages need fewer bytes than this for a token.
 const LEAST_BYTES_PER_TOKEN: u64 = 2;
-/// For what a provider puts around each.
+/// The tokens that a provider adds around each message.
 const TOKENS_PER_MESSAGE: u64 = 10;
 /// The `reason` of an error after which the provider may still charge for the request.
 pub const UNANSWERED: &str = "unanswered";

@@ -66,7 +66,7 @@ impl Error {
         self
     }
 
-    /// The arguments to `rove` that move things on.
+    /// Sets the arguments of the `rove` command to run next.
     pub fn next<S: Into<String>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
         self.0.next_command_args = args.into_iter().map(Into::into).collect();
         self

@@ -51,7 +51,7 @@ impl TokenUsage {
         self.combined(other, u64::saturating_add)
     }
 
-    /// What it has more of than `other`.
+    /// The tokens that this has beyond `other`.
     pub fn beyond(self, other: Self) -> Self {
         self.combined(other, u64::saturating_sub)
     }

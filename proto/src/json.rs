@@ -81,7 +81,7 @@ impl<'a> Json<'a> {
     fn write_entries<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
         let mut found = Vec::with_capacity(self.shape.fields.len());
         found.extend(wire::fields(self.bytes));
-        // Stable, so that a list keeps its order. Encoders write in this order already.
+        // The sort is stable, so that a list keeps its order. Encoders write in this order already.
         found.sort_by_key(|(tag, _)| *tag);
         for field in self.shape.fields {
             if self.keys.is_some_and(|keys| !keys.iter().any(|key| key == field.key)) {

@@ -79,7 +79,7 @@ pub const NOTES_GIVEN: usize = 15;
 pub fn newest_notes(notes: impl IntoIterator<Item = pb::FieldNote>) -> Vec<pb::FieldNote> {
     let mut notes: Vec<_> = notes.into_iter().collect();
     notes.sort_by(|one, other| (&other.at, other.id).cmp(&(&one.at, one.id)));
-    // One may have come by two ways.
+    // A note may have arrived by two routes.
     notes.dedup_by(|one, other| (&one.at, one.id, &one.task_id) == (&other.at, other.id, &other.task_id));
     notes.truncate(NOTES_GIVEN);
     notes

@@ -30,7 +30,7 @@ pub(crate) fn check_flag(flag: &Flag, value: Value<'_>, earlier: usize) -> Resul
     }
     let Value::Bytes(text) = value else { return Ok(()) };
     let most = match flag.name {
-        // Held to the limit of the whole request.
+        // Only the limit on the whole request applies to these.
         _ if flag.file_flag.is_some() || flag.from_file => return Ok(()),
         "title" if crate::is_longer_than(&String::from_utf8_lossy(text), MAX_TITLE_CHARS) => {
             return Err(format!("--title is over the limit of {MAX_TITLE_CHARS} characters"));

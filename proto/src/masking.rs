@@ -25,7 +25,7 @@ static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     SHAPES.iter().map(|(kind, shape)| (*kind, compile(shape))).collect()
 });
 
-/// Knows those shapes, and some secrets letter for letter.
+/// Matches those shapes, and also some known secrets exactly.
 #[derive(Clone, Default)]
 pub struct Secrets(pub Vec<String>);
 

@@ -81,7 +81,7 @@ impl Models {
         price_of(&self.prices(Some(provider)), name).cloned()
     }
 
-    /// Of one provider's models, or of all.
+    /// The prices of one provider's models, or of all.
     pub fn prices(&self, provider: Option<Provider>) -> Vec<pb::ModelPrice> {
         self.models
             .iter()
@@ -92,7 +92,7 @@ impl Models {
 }
 
 impl Model {
-    /// One that only the settings know, by its id.
+    /// A model that only the settings name, so that it has no price.
     pub fn unpriced(id: String) -> Self {
         Self { id, ..Self::default() }
     }
@@ -122,7 +122,7 @@ impl From<Rates> for pb::Rates {
 impl Provider {
     pub const ALL: [Self; 3] = [Self::Anthropic, Self::Openai, Self::Local];
 
-    /// The two halves of a model's id.
+    /// Splits a model's id into its provider and its name.
     pub fn split(id: &str) -> Option<(Self, &str)> {
         let (provider, name) = id.split_once('/')?;
         Self::ALL.into_iter().find(|known| known.name() == provider).zip(Some(name))
@@ -139,7 +139,7 @@ pub fn price_of<'a>(prices: &'a [pb::ModelPrice], model: &str) -> Option<&'a pb:
 }
 
 impl pb::ModelPrice {
-    /// Of one request, whose size decides the rates.
+    /// The cost of one request, whose size decides the rates.
     pub fn cost(&self, usage: TokenUsage) -> u64 {
         let tier = self.tiers.iter().rfind(|tier| usage.context_tokens() > tier.input_tokens_above);
         tier.map_or(self.rates, |tier| tier.rates).unwrap_or_default().cost(usage)

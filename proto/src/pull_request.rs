@@ -22,7 +22,7 @@ const SECTION: [&str; 2] = ["<!-- rove:begin -->", "<!-- rove:end -->"];
 /// GitHub moves a pull request's head a moment after the push.
 const HEAD_PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(4);
-/// REST has no way to.
+/// GitHub's REST API cannot do this, so it takes GraphQL.
 const MAKE_READY: &str = "mutation PullRequestReady($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) \
                           { pullRequest { isDraft } } }";
 
@@ -215,7 +215,7 @@ impl<A: Api> PullRequest<A> {
         Ok(pb::TaskPrReply { task_id: task.into(), pr: Some(self.shown(false, state.merged)), ..Default::default() })
     }
 
-    /// Only if its head is still `verified`.
+    /// Merges the pull request, if its head is still `verified`.
     pub async fn merge(
         &self,
         request: &pb::TaskPrMergeRequest,

@@ -11,7 +11,7 @@ impl pb::PrStatus {
         self.lifecycle() == PrLifecycle::ReadyToMerge
     }
 
-    /// The one that stands for all of a task's repositories: the furthest from being done with.
+    /// The pull request that stands for all of a task's repositories: the one furthest from being finished.
     pub fn rolled_up<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
         all.into_iter().min_by_key(|status| match (status.check_state(), status.lifecycle()) {
             (CheckState::Failing, _) => 0,

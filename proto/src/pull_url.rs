@@ -48,7 +48,7 @@ impl fmt::Display for PullUrl {
 #[derive(Debug, PartialEq)]
 pub enum PullRef {
     Url(PullUrl),
-    /// In a repository that has yet to be chosen.
+    /// A bare number, whose repository is not known yet.
     Number(u32),
 }
 

@@ -38,7 +38,7 @@ pub fn without_credentials(url: &str) -> String {
     else {
         return url.to_owned();
     };
-    // Up to the last `@`, since a password may hold anything.
+    // Everything up to the last `@` goes, since a password may hold any character.
     let (user, place) = rest.rsplit_once('@').unwrap_or(("", rest));
     let place = place.split(['?', '#']).next().unwrap_or(place);
     match user.split(':').next().filter(|user| scheme.contains("ssh") && !user.is_empty()) {
@@ -86,7 +86,7 @@ pub fn is_pair_of_names(text: &str) -> bool {
 }
 
 impl RepoIdentity {
-    /// As `repoId` has it.
+    /// The id that replies show as `repoId`.
     pub fn id(&self) -> Option<String> {
         self.origin.clone().or_else(|| Some(format!("root:{}", self.root.as_ref()?)))
     }

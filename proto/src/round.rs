@@ -153,7 +153,7 @@ impl UpdateReply {
 }
 
 impl VerifyResult {
-    /// The least is the best.
+    /// A lower rank is better.
     pub fn rank(&self) -> impl Ord + use<> {
         let size = self.diff.map_or(u64::MAX, |diff| diff.insertions + diff.deletions);
         let is_empty = self.ahead() == 0 || self.diff.is_some_and(|diff| diff.files == 0);

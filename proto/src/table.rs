@@ -72,9 +72,9 @@ pub struct Flag {
     pub placeholder: Option<&'static str>,
     pub default: Option<&'static str>,
     pub file_flag: Option<&'static str>,
-    /// It names a file, whose text is the value.
+    /// The flag names a file, whose text is the value.
     pub from_file: bool,
-    /// Its value says which task the call is about.
+    /// The flag's value leads to the task that the call is about.
     pub handle: bool,
     /// An empty value means something.
     pub clears: bool,

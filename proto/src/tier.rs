@@ -5,7 +5,7 @@ use crate::table::Named;
 use crate::{Code, Error, Result};
 
 impl Tier {
-    /// Those that stand for an engine, which `auto` does not.
+    /// The tiers that stand for an engine, which are all but `auto`.
     pub const ROUTED: [Self; 3] = [Self::Swift, Self::Standard, Self::Deep];
 
     /// Stands in for an engine's id when a hub asks what a machine can start, since each has its own table.

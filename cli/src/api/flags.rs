@@ -15,12 +15,13 @@ use rove_proto::{Code, Error, Result};
 use super::print::Printer;
 
 pub(super) enum Parsed {
-    /// Of one verb, or of them all.
+    /// The help for one verb, or for all.
     Help(Option<&'static Verb>),
     Call(Invocation),
 }
 
-/// The printer is good even when the rest is not, since a mistake has to be printed in the form that was asked for.
+/// Returns a printer even if parsing fails, since the mistake has to be printed in the form that was asked
+/// for.
 pub(super) fn parse(args: &[OsString]) -> (Printer, Result<Parsed>) {
     let mut scan = Scan::default();
     let mut words = args.iter().map(|arg| arg.to_string_lossy().into_owned()).peekable();

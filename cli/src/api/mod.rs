@@ -53,7 +53,7 @@ async fn call(printer: &Printer, mut invocation: Invocation) -> Result<Exit> {
         invocation.request = request.into();
     }
     let is_local = invocation.machine.as_deref().is_none_or(|machine| machine == "local");
-    // Only a node remembers a key.
+    // Only a node remembers an idempotency key.
     let needs_node = verb.mutates && invocation.idempotency_key.is_some();
     let others = others_covered(&home, &invocation).await;
     if verb.offline
@@ -94,13 +94,13 @@ async fn others_covered(home: &Home, Invocation { verb, machine, .. }: &Invocati
 
 /// Calls a verb for one of the commands for people.
 pub(crate) async fn ask<R: table::Call>(home: &Home, request: R) -> Result<R::Reply> {
-    // These commands have no `--machine`, so they are not told of it.
+    // These commands have no `--machine`, so they must not get the notice that suggests it.
     let machine = (R::verb().covers == pb::Coverage::LocalPart).then(|| "local".to_owned());
     let context = Context { machine, request_id: Some(ids::fresh()), caller: caller() };
     rpc::decode(&send(home, &Invocation::of(&request), &context).await?)
 }
 
-/// Calls a verb for an MCP client, which is no task. Returns the reply as JSON.
+/// Calls a verb for an MCP client, which never counts as a task. Returns the reply as JSON.
 pub(crate) async fn invoke(home: &Home, invocation: Invocation) -> Result<serde_json::Value> {
     let (id, deadline) = (invocation.idempotency_key.clone().unwrap_or_else(ids::fresh), invocation.deadline());
     let caller = pb::Caller { claimed: None, ..caller() };

@@ -29,7 +29,7 @@ impl Printer {
     }
 
     pub(super) fn error(&self, error: &Error) -> Exit {
-        // On stderr an error is the only thing, so that it parses.
+        // An error on stderr has no notices beside it, so that stderr parses as JSON.
         error.notices.iter().filter(|_| self.envelope).for_each(warn);
         let encoded = error.encode_to_vec();
         let outcome = Outcome::Error(Json::new(pb::Error::shape(), &encoded));

@@ -15,20 +15,20 @@ use crate::support::output::{Exit, warn};
 /// A hub that breaks off this many calls in a row before their first frame is frozen, or dies of them.
 const MAX_EMPTY_CALLS: usize = 2;
 
-struct Progress {
+struct StreamState {
     request: Bytes,
     empty_calls: usize,
-    /// The caller has yet to be told.
+    /// The stream has been resumed, and the caller has not been told yet.
     is_resumed: bool,
 }
 
 pub(super) async fn print(home: &Home, printer: &Printer, invocation: &Invocation, context: &Context) -> Result<Exit> {
-    let mut progress = Progress { request: invocation.request.clone(), empty_calls: 0, is_resumed: false };
-    // With keep-alives, so that a frozen hub is noticed too.
+    let mut state = StreamState { request: invocation.request.clone(), empty_calls: 0, is_resumed: false };
+    // `Remotely` turns keep-alives on, so that a frozen hub is noticed too.
     let mut channel = hub::reach_as(home, Dialled::Remotely).await?;
     loop {
-        progress.empty_calls += 1;
-        match follow(channel, printer, invocation, context, &mut progress).await {
+        state.empty_calls += 1;
+        match follow(channel, printer, invocation, context, &mut state).await {
             Ok(exit) => return Ok(exit),
             Err(status) if !hub::has_broken(&status) => return Err(hub::explain(status)),
             Err(_) => {}
@@ -37,11 +37,11 @@ pub(super) async fn print(home: &Home, printer: &Printer, invocation: &Invocatio
             Error::new(Code::DaemonGone, format!("the hub stopped during the {} call", invocation.verb.name))
                 .hint("Later changes were not printed. Call again, from the last cursor if there is one.")
         };
-        if progress.empty_calls >= MAX_EMPTY_CALLS || !hub::comes_back(home).await {
+        if state.empty_calls >= MAX_EMPTY_CALLS || !hub::comes_back(home).await {
             return Err(gone());
         }
         channel = hub::reach_as(home, Dialled::Remotely).await.map_err(|_| gone())?;
-        progress.is_resumed = true;
+        state.is_resumed = true;
     }
 }
 
@@ -50,12 +50,12 @@ async fn follow(
     printer: &Printer,
     invocation: &Invocation,
     context: &Context,
-    progress: &mut Progress,
+    state: &mut StreamState,
 ) -> Result<Exit, Status> {
-    let mut frames = rpc::open(channel, invocation.verb, progress.request.clone(), context).await?.into_inner();
+    let mut frames = rpc::open(channel, invocation.verb, state.request.clone(), context).await?.into_inner();
     while let Some(frame) = frames.message().await? {
-        progress.empty_calls = 0;
-        if std::mem::take(&mut progress.is_resumed) {
+        state.empty_calls = 0;
+        if std::mem::take(&mut state.is_resumed) {
             warn("rove: the hub was restarted; this goes on where it left off");
         }
         match Frame::of(&frame) {
@@ -66,7 +66,7 @@ async fn follow(
             Some(Frame::Item) | None => {}
         }
         if let Some(request) = Frame::resume(&frame) {
-            progress.request = frame.slice_ref(request);
+            state.request = frame.slice_ref(request);
         }
     }
     Err(Status::unavailable("the stream ended without a result"))

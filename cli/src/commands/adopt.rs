@@ -51,16 +51,12 @@ fn row(worktree: pb::AdoptableWorktree) -> [String; 3] {
     [worktree.path, worktree.branch.unwrap_or_else(|| "(detached)".into()), state.into()]
 }
 
-/// One that fails does not hold up the rest.
+/// A worktree that fails does not stop the rest.
 async fn adopt_all(home: &Home, repo: &str, command: Option<String>, found: Vec<pb::AdoptableWorktree>) -> Result<()> {
     let (count, mut failures) = (found.len(), 0);
     for pb::AdoptableWorktree { path, .. } in found {
-        let request = pb::AdoptRequest {
-            repo: repo.into(),
-            worktree: path.clone(),
-            command: command.clone(),
-            ..Default::default()
-        };
+        let (worktree, command) = (path.clone(), command.clone());
+        let request = pb::AdoptRequest { repo: repo.into(), worktree, command, ..Default::default() };
         match ask(home, request).await {
             Ok(adopted) => drop(say(format_args!("Adopted {path} as {}.", adopted.task_id))),
             Err(error) => {

@@ -23,8 +23,9 @@ use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
 use crate::support::hub;
+use crate::support::terminal::{ending_signal, size};
 
-/// Deep enough that Ctrl-] is still read after typing into a frozen link.
+/// The queue is long enough that Ctrl-] is still read after typing into a frozen link.
 const MAX_WAITING_INPUTS: usize = 1024;
 /// Nothing acknowledges a key, so those typed just before Ctrl-] get this long to leave.
 const LAST_KEYS: Duration = Duration::from_millis(50);
@@ -34,7 +35,7 @@ const RESTART_AFTER_MOVE: Duration = Duration::from_secs(3);
 const SAVE_TITLE: &str = "\x1b[22;0t";
 const RESTORE_TITLE: &str = "\x1b[23;0t";
 
-enum Parting {
+enum AttachEnd {
     Detached,
     SessionEnded,
 }
@@ -42,59 +43,55 @@ enum Parting {
 pub(crate) async fn run(home: &Home, task: &str, tab: Option<&str>) -> Result<()> {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let error = Error::new(Code::Unsupported, "attach needs a terminal as its input and its output");
-        return Err(error.hint("A script can read the session instead.").next([
-            "api",
-            "read-output",
-            "--task-id",
-            task,
-        ]));
+        let instead = ["api", "read-output", "--task-id", task];
+        return Err(error.hint("A script can read the session instead.").next(instead));
     }
     let channel = hub::reach(home).await?;
     // Listening comes before measuring, so that no resize falls between the two.
     let resized = signal(SignalKind::window_change()).describe("handle signals")?;
     let asked_to_end = ending_signal().describe("handle signals")?;
-    // Raw before it is lent, since the PTY host may start on it at once.
+    // The terminal is made raw before it is lent, since the PTY host may start on it at once.
     let terminal = RawTerminal::take().describe("take over the terminal")?;
     let (task_id, tab_id) = (task.into(), tab.unwrap_or_default().into());
     let open = pb::OpenTerminal { task_id, tab_id, lent: lendable(), ..Default::default() };
-    let parting = tokio::select! {
-        parting = stay(home, channel, open, &terminal, resized) => parting,
-        () = asked_to_end => Ok(Parting::Detached),
+    let end = tokio::select! {
+        end = keep_attached(home, channel, open, &terminal, resized) => end,
+        () = asked_to_end => Ok(AttachEnd::Detached),
     };
     drop(terminal);
 
     // After a hang-up there is nobody left to tell.
-    let _ = match parting? {
-        Parting::Detached => writeln!(io::stdout(), "Detached from {task}. Its session keeps running."),
-        Parting::SessionEnded => writeln!(io::stdout(), "The session of {task} has ended."),
+    let _ = match end? {
+        AttachEnd::Detached => writeln!(io::stdout(), "Detached from {task}. Its session keeps running."),
+        AttachEnd::SessionEnded => writeln!(io::stdout(), "The session of {task} has ended."),
     };
     Ok(())
 }
 
 /// How one connection to the session has ended.
-enum Ending {
-    Parted(Parting),
+enum ConnectionEnd {
+    Finished(AttachEnd),
     /// It could not be opened.
     Refused(Status),
     Broken(Status),
 }
 
 /// Attaches, and again whenever a daemon restarts, a link drops or the task moves.
-async fn stay(
+async fn keep_attached(
     home: &Home,
     mut channel: Channel,
     open: pb::OpenTerminal,
     terminal: &RawTerminal,
     mut resized: Signal,
-) -> Result<Parting> {
+) -> Result<AttachEnd> {
     terminal.write(SAVE_TITLE.as_bytes()).await.describe("write to the terminal")?;
     let mut was_attached = false;
     let mut seen_moving: Option<Instant> = None;
     loop {
-        let (status, has_just_broken) = match visit(channel, &open, terminal, &mut resized, was_attached).await? {
-            Ending::Parted(parting) => return Ok(parting),
-            Ending::Refused(status) => (status, false),
-            Ending::Broken(status) => (status, true),
+        let (status, has_just_broken) = match attach_once(channel, &open, terminal, &mut resized, was_attached).await? {
+            ConnectionEnd::Finished(end) => return Ok(end),
+            ConnectionEnd::Refused(status) => (status, false),
+            ConnectionEnd::Broken(status) => (status, true),
         };
         let error = hub::explain(status);
         match error.code() {
@@ -105,7 +102,7 @@ async fn stay(
             Code::BadDaemon | Code::DaemonUnreachable | Code::MachineUnreachable => {}
             Code::TabNotFound | Code::TabRestored | Code::TaskNotFound => {
                 if seen_moving.is_none_or(|at| at.elapsed() > RESTART_AFTER_MOVE) {
-                    return Ok(Parting::SessionEnded);
+                    return Ok(AttachEnd::SessionEnded);
                 }
             }
             _ => return Err(error),
@@ -118,7 +115,7 @@ async fn stay(
         was_attached = true;
         channel = tokio::select! {
             channel = reconnect(home) => channel?,
-            left = drop_keys(terminal) => return left.describe("read the terminal").map(|()| Parting::Detached),
+            left = drop_keys(terminal) => return left.describe("read the terminal").map(|()| AttachEnd::Detached),
         };
     }
 }
@@ -141,34 +138,35 @@ async fn drop_keys(terminal: &RawTerminal) -> io::Result<()> {
     }
 }
 
-async fn visit(
+async fn attach_once(
     hub: Channel,
     open: &pb::OpenTerminal,
     terminal: &RawTerminal,
     resized: &mut Signal,
     is_again: bool,
-) -> Result<Ending> {
-    let detached =
-        |typed: io::Result<()>| typed.describe("read the terminal").map(|()| Ending::Parted(Parting::Detached));
+) -> Result<ConnectionEnd> {
+    let detached = |typed: io::Result<()>| {
+        typed.describe("read the terminal").map(|()| ConnectionEnd::Finished(AttachEnd::Detached))
+    };
     let (inputs, waiting) = mpsc::channel(MAX_WAITING_INPUTS);
     let open = pb::OpenTerminal { size: Some(size()), ..open.clone() };
     let requests = stream::iter([Input::Open(open)]).chain(ReceiverStream::new(waiting));
     let requests = requests.map(|input| pb::TerminalInput { input: Some(input) });
     let mut client = TerminalClient::new(hub).max_decoding_message_size(usize::MAX);
-    let first_input = async {
+    let first_output = async {
         let mut outputs = client.attach(requests).await?.into_inner();
         Ok::<_, Status>((outputs.message().await?, outputs))
     };
     let opened = tokio::select! {
         biased;
-        opened = first_input => opened,
+        opened = first_output => opened,
         // A link that is down takes long to say so, and Ctrl-] has to work meanwhile.
         typed = forward(Some(terminal), resized, &inputs), if is_again => return detached(typed),
     };
     let (first, outputs) = match opened {
         Ok((Some(first), outputs)) => (first, outputs),
-        Ok((None, _)) => return Ok(Ending::Parted(Parting::SessionEnded)),
-        Err(status) => return Ok(Ending::Refused(status)),
+        Ok((None, _)) => return Ok(ConnectionEnd::Finished(AttachEnd::SessionEnded)),
+        Err(status) => return Ok(ConnectionEnd::Refused(status)),
     };
     let reader = (!first.borrowed).then_some(terminal);
     tokio::select! {
@@ -181,17 +179,17 @@ async fn show(
     terminal: &RawTerminal,
     first: pb::TerminalOutput,
     mut rest: Streaming<pb::TerminalOutput>,
-) -> Result<Ending> {
+) -> Result<ConnectionEnd> {
     let mut output = first;
     while !output.detached {
         terminal.write(&output.data).await.describe("write to the terminal")?;
         output = match rest.message().await {
             Ok(Some(next)) => next,
-            Ok(None) => return Ok(Ending::Parted(Parting::SessionEnded)),
-            Err(status) => return Ok(Ending::Broken(status)),
+            Ok(None) => return Ok(ConnectionEnd::Finished(AttachEnd::SessionEnded)),
+            Err(status) => return Ok(ConnectionEnd::Broken(status)),
         };
     }
-    Ok(Ending::Parted(Parting::Detached))
+    Ok(ConnectionEnd::Finished(AttachEnd::Detached))
 }
 
 fn lendable() -> Option<pb::LentTerminal> {
@@ -224,20 +222,6 @@ async fn forward(terminal: Option<&RawTerminal>, resized: &mut Signal, inputs: &
     }
 }
 
-/// Catches the signals that would otherwise end the process with the terminal still raw.
-pub(crate) fn ending_signal() -> io::Result<impl Future<Output = ()>> {
-    let kinds = [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate()];
-    let mut signals = kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>()?;
-    Ok(async move {
-        futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-    })
-}
-
-fn size() -> pb::Size {
-    let size = termios::tcgetwinsize(io::stdout());
-    size.map(|size| pb::Size { cols: size.ws_col.into(), rows: size.ws_row.into() }).unwrap_or_default()
-}
-
 /// The person's terminal in raw mode, until this is dropped.
 struct RawTerminal {
     device: AsyncFd<File>,
@@ -246,8 +230,8 @@ struct RawTerminal {
 
 impl RawTerminal {
     fn take() -> io::Result<Self> {
-        // Opened afresh, so that not blocking is our own affair and not the shell's too. After `su`, only the
-        // second name can be opened.
+        // The terminal is opened again, so that making it non-blocking does not affect the shell. After `su`,
+        // only /dev/tty can be opened.
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let device = termios::ttyname(io::stdin(), Vec::new())
             .and_then(|name| rustix::fs::open(name, flags, Mode::empty()))
@@ -262,7 +246,7 @@ impl RawTerminal {
         Ok(terminal)
     }
 
-    /// Nothing means that the terminal has closed.
+    /// An empty result means that the terminal has closed.
     async fn read(&self) -> io::Result<Vec<u8>> {
         let mut buffer = [0; 4096];
         let count = self.device.async_io(Interest::READABLE, |mut device| device.read(&mut buffer)).await?;

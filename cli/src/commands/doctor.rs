@@ -1,7 +1,6 @@
 //! `rove doctor` and `rove machine doctor`.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
@@ -14,13 +13,13 @@ use tonic::transport::Channel;
 
 use crate::commands::machine::aliases;
 use crate::support::hub::{self, explain};
-use crate::support::output::{command_line, say};
+use crate::support::output::{command_line, printable, say};
 
 const LOCAL: &str = "local";
-/// The first that lets its questions be passed on to a person.
+/// The first OpenSSH whose questions can be passed on to a person.
 const OLDEST_SSH: &str = "8.4";
 
-/// This machine, and then the others.
+/// Examines this machine, and then the others.
 pub(crate) async fn everything(home: &Home) -> Result<()> {
     let mut findings = vec![blocking(|| Ok(path())).await?, ssh().await];
     let client = hub::reach(home).await.map(HubClient::new);
@@ -71,10 +70,7 @@ fn broken_hub(error: &Error) -> Finding {
 fn path() -> Finding {
     let ours = std::env::current_exe().and_then(std::fs::canonicalize).unwrap_or_default();
     let remedy = format!("Put {} first on the PATH.", ours.parent().unwrap_or(Path::new("/")).display());
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let runs =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    match std::env::split_paths(&folders).map(|folder| folder.join("rove")).find(runs) {
+    match which::which("rove").ok() {
         Some(found) if found.canonicalize().is_ok_and(|found| found == ours) => {
             Finding::fine("PATH", found.to_string_lossy())
         }
@@ -97,8 +93,6 @@ async fn ssh() -> Finding {
 
 /// Returns how many things are wrong.
 pub(crate) fn show(machine: &str, findings: &[Finding]) -> usize {
-    // The words may be another machine's.
-    let printable = |text: &str| text.replace(char::is_control, " ");
     say(machine);
     for finding in findings {
         let verdict = match finding.severity() {

@@ -17,7 +17,8 @@ use serde_json::{Map, Value};
 use crate::support::output::Exit;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
-/// From a sandbox the event goes by way of the node. While that is down, the engine has no model to go on with anyway.
+/// From a sandbox the event goes through the node. A long wait costs nothing, since the engine cannot reach
+/// its model while the node is down.
 const SANDBOX_TIMEOUT: Duration = Duration::from_secs(25);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const MAX_EVENT_BYTES: u64 = 64 << 20;

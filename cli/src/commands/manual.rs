@@ -32,7 +32,7 @@ pub(crate) fn completions(rove: Command, shell: Shell) -> Result<()> {
         Shell::Zsh => clap_complete::Shell::Zsh,
         Shell::Fish => clap_complete::Shell::Fish,
     };
-    // Not straight to stdout, where a reader that has gone would be a panic.
+    // The script goes to a buffer first, since clap panics if stdout is closed.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut with_verbs(rove), "rove", &mut script);
     say(String::from_utf8_lossy(&script).trim_end());

@@ -10,12 +10,12 @@ use serde_json::{Map, Value};
 use crate::commands::project;
 use crate::support::output::say;
 
-const SCRIPT: Part = Part { key: "initScript", name: "Init script", file: ".rove/init.sh" };
-const PROMPT: Part = Part { key: "initPrompt", name: "Init prompt", file: ".rove/init-prompt.md" };
+const SCRIPT: InitItem = InitItem { key: "initScript", name: "Init script", file: ".rove/init.sh" };
+const PROMPT: InitItem = InitItem { key: "initPrompt", name: "Init prompt", file: ".rove/init-prompt.md" };
 /// A script is passed as one argument, and the kernel takes 128 KiB in that.
 const MAX_BYTES: usize = 100_000;
 
-struct Part {
+struct InitItem {
     key: &'static str,
     name: &'static str,
     /// Outranks the setting.
@@ -122,7 +122,7 @@ fn change(settings: &mut Settings, root: String, changes: Vec<(&str, Option<Stri
 
 fn show(root: &str, config: &Map<String, Value>) {
     say(root);
-    for Part { key, name, file } in [SCRIPT, PROMPT] {
+    for InitItem { key, name, file } in [SCRIPT, PROMPT] {
         let stored = config.get(key).and_then(Value::as_str);
         let state = if stored.is_some() { "stored" } else { "not stored" };
         match Path::new(root).join(file).exists() {

@@ -55,13 +55,13 @@ fn confirm(hard: bool) -> Result<()> {
     if is_wanted { Ok(()) } else { Err(Error::internal("nothing was reset")) }
 }
 
-/// Returns where they went, if there were any.
+/// Returns the folder that the records were moved to, if there were any.
 fn set_records_aside(home: &Home) -> io::Result<Option<PathBuf>> {
     let present: Vec<_> = RECORDS.into_iter().filter(|name| home.state(name).exists()).collect();
     if present.is_empty() {
         return Ok(None);
     }
-    // Any caller, here or on another machine, would start a daemon on half a store.
+    // The locks keep any caller, here or on another machine, from starting a daemon on half a store.
     let _locks = ["hub.lock", "node.lock", "pty.lock"]
         .map(|name| hold(home, name))
         .into_iter()

@@ -21,6 +21,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use crate::support::hub;
+use crate::support::terminal::size;
 
 /// As with ssh, the one code that does not come from the command.
 const FAILED: i32 = 255;
@@ -152,11 +153,6 @@ fn signals() -> io::Result<impl Stream<Item = Input>> {
         Ok(stream::poll_fn(move |context| caught.poll_recv(context)).map(input))
     };
     kinds.into_iter().map(listen).collect::<io::Result<Vec<_>>>().map(stream::select_all)
-}
-
-fn size() -> pb::Size {
-    let size = termios::tcgetwinsize(io::stdout());
-    size.map(|size| pb::Size { cols: size.ws_col.into(), rows: size.ws_row.into() }).unwrap_or_default()
 }
 
 /// Holds the terminal's earlier settings, and puts them back when dropped.

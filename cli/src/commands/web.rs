@@ -14,19 +14,17 @@ use tonic::{Response, Status, Streaming};
 use crate::support::hub;
 use crate::support::output::{say, warn};
 
-const DEFAULT_HOST: &str = "127.0.0.1";
-const DEFAULT_PORT: u16 = 7878;
 /// How many hubs in a row may die before they listen.
 const MAX_FAILED_STARTS: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Web {
-    /// The address to listen on. Default: 127.0.0.1, which only this machine can reach.
-    #[arg(long, value_name = "HOST")]
-    host: Option<String>,
-    /// The port to listen on, or 0 for any that is free. Default: 7878.
-    #[arg(long, value_name = "N")]
-    port: Option<u16>,
+    /// The address to listen on. The default is one that only this machine can reach.
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1")]
+    host: String,
+    /// The port to listen on, or 0 for any that is free.
+    #[arg(long, value_name = "N", default_value_t = 7878)]
+    port: u16,
     /// Let the dashboard send prompts, answer gates, type into terminals and land.
     #[arg(long)]
     allow_write: bool,
@@ -38,9 +36,9 @@ pub(crate) fn address(host: &str, port: u16) -> String {
 }
 
 pub(crate) async fn run(home: &Home, web: Web) -> Result<()> {
-    let address = address(web.host.as_deref().unwrap_or(DEFAULT_HOST), web.port.unwrap_or(DEFAULT_PORT));
+    let address = address(&web.host, web.port);
     tokio::select! {
-        // First, so that signals are handled by the time the address is printed.
+        // This branch comes first, so that signals are handled by the time the address is printed.
         biased;
         stopped = daemon::terminated() => stopped,
         failed = serve(home, address, web.allow_write) => failed,
@@ -66,9 +64,9 @@ pub(crate) async fn keep_serving(
         match open(HubClient::new(hub::reach(home).await?), address.clone()).await {
             Err(status) if !hub::has_broken(&status) => return Err(hub::explain(status)),
             Err(_) => failed_starts += 1,
-            Ok(mut news) => {
+            Ok(mut updates) => {
                 failed_starts = 0;
-                while let Ok(Some(pb::WebUpdate { update: item })) = news.get_mut().message().await {
+                while let Ok(Some(pb::WebUpdate { update: item })) = updates.get_mut().message().await {
                     match item {
                         Some(Update::Listening(bound)) => {
                             match announce.take() {
@@ -94,7 +92,7 @@ fn announce(home: &Home, address: &str, may_write: bool) {
         warn("rove: other machines can reach this address, and nothing sent to it is encrypted");
     }
     say(format_args!("Listening on http://{address}"));
-    // Anywhere but on a terminal, it would be in a log.
+    // The token is printed only on a terminal, since anywhere else it would end up in a log.
     let file = home.page_token_file(may_write);
     match fs::read_to_string(&file).ok().filter(|_| io::stdout().is_terminal()) {
         Some(token) => say(format_args!("The dashboard: http://{address}/#token={}", token.trim())),

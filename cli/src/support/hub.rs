@@ -1,4 +1,4 @@
-//! Getting through to this machine's daemons.
+//! Connects to this machine's hub, and explains a call that failed.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ pub(crate) async fn reach_as(home: &Home, dialled: Dialled) -> Result<Channel> {
 pub(crate) async fn comes_back(home: &Home) -> bool {
     let socket = Daemon::Hub.socket(home);
     let appears = async {
-        // First of all, so that a hub which fails every call is not called in a tight loop.
+        // The pause comes first, so that a hub which fails every call is not called in a tight loop.
         tokio::time::sleep(RESTART_POLL).await;
         while !socket.exists() {
             tokio::time::sleep(RESTART_POLL).await;
@@ -47,12 +47,12 @@ pub(crate) async fn comes_back(home: &Home) -> bool {
     tokio::time::timeout(RESTART_TIMEOUT, appears).await.is_ok()
 }
 
-/// Whether a call has failed because its connection did, and not by any daemon's word.
+/// Whether a call failed because its connection did, and not because a daemon refused it.
 pub(crate) fn has_broken(status: &Status) -> bool {
     Error::carried_by(status).is_none() && status.code() != tonic::Code::Unimplemented
 }
 
-/// What a failed call means to its caller.
+/// The error to show for a failed call.
 pub(crate) fn explain(status: Status) -> Error {
     Error::carried_by(&status).unwrap_or_else(|| match status.code() {
         tonic::Code::Unimplemented => {

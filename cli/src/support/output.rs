@@ -36,7 +36,7 @@ pub(crate) fn warn(line: impl Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Puts a question to the person. Blocks.
+/// Asks a yes-or-no question on the terminal. This blocks.
 pub(crate) fn agrees(question: impl Display) -> Result<bool> {
     warn(format_args!("{question} [y/N]"));
     let mut answer = String::new();
@@ -44,7 +44,7 @@ pub(crate) fn agrees(question: impl Display) -> Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// One line that cannot steer a terminal.
+/// Replaces control characters, so that the text is one line and cannot steer a terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
@@ -58,7 +58,7 @@ pub(crate) fn message_json<M: Shaped>(message: &M, pretty: bool) -> String {
     json(&rove_proto::json::Json::new(M::shape(), &message.encode_to_vec()), pretty)
 }
 
-/// Ends a command for people.
+/// Prints a command's error for a person, and returns the exit code.
 pub(crate) fn report(outcome: Result<()>) -> Exit {
     let Err(error) = outcome else { return Exit::Success };
     warn(format_args!("rove: {error}"));

@@ -15,7 +15,7 @@ impl ProgressLine {
         if !stderr().is_terminal() {
             return;
         }
-        // The words may be a git server's, and a line that wraps could not be cleared.
+        // The text may come from a git server, and a line that wraps could not be cleared.
         let width = rustix::termios::tcgetwinsize(stderr()).map_or(0, |size| usize::from(size.ws_col)).max(40) - 1;
         let text: String = text.chars().filter(|letter| !letter.is_control()).take(width).collect();
         self.is_shown |= write!(stderr(), "{CLEAR_LINE}{text}").is_ok();

@@ -1,4 +1,4 @@
-//! The state of the UI, and how news changes it.
+//! The state of the UI, and how updates from the hub change it.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::commands::Seen;
 use super::dialog::{Dialog, Field, Form};
 use super::fleet::{self, Fleet, Row};
-use super::hub_client::Line;
+use super::hub_client::HubConnection;
 use super::pane::{Pane, Source};
 use super::view::layout::{self, Regions};
 
@@ -35,7 +35,7 @@ pub(super) struct Measure {
 }
 
 pub(super) struct App {
-    pub line: Line,
+    pub line: HubConnection,
     pub fleet: Fleet,
     /// Why what is shown may be old.
     pub trouble: Option<String>,
@@ -49,7 +49,7 @@ pub(super) struct App {
     pub is_zoomed: bool,
     /// The first is shown, and the others wait their turn.
     pub dialogs: VecDeque<Dialog>,
-    /// From `prompt`. Each waits to be taken up, so that no key that was meant for something else can answer it.
+    /// Questions from the verb `prompt`. Each waits until it is opened, so that a stray key cannot answer it.
     pub questions: VecDeque<Form>,
     pub toasts: VecDeque<Toast>,
     pub measures: HashMap<String, Measure>,
@@ -62,13 +62,13 @@ pub(super) struct App {
     pub top_row: usize,
     pub task_spots: Vec<(Rect, String)>,
     pub tab_spots: Vec<(Rect, String)>,
-    /// For the person's terminal, as they are.
+    /// Bytes to write to the person's terminal unchanged.
     pub passed_through: Vec<Vec<u8>>,
     pub has_quit: bool,
 }
 
 impl App {
-    pub(super) fn new(line: Line) -> Self {
+    pub(super) fn new(line: HubConnection) -> Self {
         Self {
             line,
             fleet: Fleet::default(),
@@ -100,8 +100,8 @@ impl App {
     }
 
     pub(super) fn current_tab(&self) -> Option<&pb::TabSummary> {
-        let (card, _) = self.current()?;
-        card.tabs.iter().find(|tab| Some(&tab.id) == self.tabs.get(&card.task_id)).or(card.tabs.first())
+        let (summary, _) = self.current()?;
+        summary.tabs.iter().find(|tab| Some(&tab.id) == self.tabs.get(&summary.task_id)).or(summary.tabs.first())
     }
 
     pub(super) fn select(&mut self, task: String, tab: Option<String>) {
@@ -117,7 +117,7 @@ impl App {
         self.keyboard.is_some()
     }
 
-    /// The place among `panes` of the chosen one.
+    /// The index in `panes` of the chosen pane.
     pub(super) fn focused(&self) -> usize {
         let active = self.current_tab().and_then(|tab| tab.split.as_ref()).map(|split| &split.active_leaf_id);
         let place = |leaf: &String| self.panes.iter().position(|pane| pane.source.leaf == *leaf);
@@ -176,7 +176,7 @@ impl App {
         };
         let was_at = place(self).filter(|_| self.selected.as_ref().is_some_and(|id| changes.removed.contains(id)));
         // A session that had ended, or could not be reached, may be back.
-        let is_news = |task: &String| changes.complete || changes.tasks.iter().any(|card| card.task_id == *task);
+        let is_news = |task: &String| changes.complete || changes.tasks.iter().any(|summary| summary.task_id == *task);
         self.panes.retain(|pane| pane.ending.is_none() || !is_news(&pane.source.task));
         for id in &changes.removed {
             self.measures.remove(id);
@@ -225,7 +225,7 @@ impl App {
             Some(Action::Graphics(graphics)) if self.selected.as_ref() == Some(&graphics.task_id) => {
                 self.passed_through.push(graphics.data)
             }
-            // A new tab would take the keys from under a person's hands.
+            // A new tab must not take the keyboard while the person is typing.
             Some(Action::Pane(pane)) if !(self.is_in_terminal() && self.selected.as_ref() == Some(&pane.task_id)) => {
                 self.tabs.extend(pane.tab_id.map(|tab| (pane.task_id, tab)));
             }
@@ -235,7 +235,7 @@ impl App {
 
     fn withdraw_prompts(&mut self, test: impl Fn(&pb::PromptAnswer) -> bool) {
         self.questions.retain(|form| !form.asker.as_ref().is_some_and(&test));
-        // One that is open stays so, or the rest of its answer would be taken for commands.
+        // A dialog that is open stays open, or the rest of its answer would be taken for commands.
         for dialog in &mut self.dialogs {
             if let Dialog::Form(form) = dialog
                 && form.asker.take_if(|asker| test(asker)).is_some()
@@ -278,7 +278,7 @@ impl App {
         }
         let Rect { width, height, .. } = self.regions.terminal;
         self.line.show(|viewer| {
-            viewer.task_id = self.current().map(|(card, _)| card.task_id.clone()).unwrap_or_default();
+            viewer.task_id = self.current().map(|(summary, _)| summary.task_id.clone()).unwrap_or_default();
             (viewer.tab_id, viewer.cell) = (tab.map(|tab| tab.id), cell);
             viewer.area = Some(pb::Extent { width: width.into(), height: height.into() });
         });
@@ -287,8 +287,8 @@ impl App {
     /// Asks git about the tasks in view that have done something since it was last asked.
     pub(super) fn measure_visible(&mut self) {
         let due = self.task_spots.iter().filter_map(|(_, id)| {
-            let (card, task) = self.fleet.get(id).filter(|(_, task)| !task.stale() && !task.branch.is_empty())?;
-            let stamp = (fleet::activity(card).map(|now| now.at), task.updated_at.clone());
+            let (summary, task) = self.fleet.get(id).filter(|(_, task)| !task.stale() && !task.branch.is_empty())?;
+            let stamp = (fleet::activity(summary).map(|now| now.at), task.updated_at.clone());
             self.measures.get(id).is_none_or(|known| known.stamp != stamp).then(|| (id.clone(), stamp))
         });
         let due: Vec<_> = due.collect();

@@ -35,7 +35,7 @@ impl Decoder {
     }
 }
 
-/// Of the first key. `None` if more of it is to come.
+/// The length of the first key. `None` if more of it is to come.
 fn length(bytes: &[u8], searched: usize, is_cut_off: bool) -> Option<usize> {
     let whole = |length: usize| (bytes.len() >= length).then_some(length);
     match bytes {
@@ -44,7 +44,7 @@ fn length(bytes: &[u8], searched: usize, is_cut_off: bool) -> Option<usize> {
             searched + bytes[searched..].windows(PASTE_END.len()).position(|it| it == PASTE_END)? + PASTE_END.len(),
         ),
         [ESC] | [ESC, b'[' | b'O'] => (!is_cut_off).then_some(bytes.len()),
-        // The mouse, from a terminal that has only the oldest way to tell of it.
+        // A mouse event in the oldest encoding.
         [ESC, b'[', b'M', ..] => whole(6),
         [ESC, b'[', rest @ ..] => {
             let end = rest.iter().position(|byte| !(0x20..0x40).contains(byte))?;

@@ -1,4 +1,4 @@
-//! What can lie over the screen, and what keys do to it.
+//! The dialogs, and what keys do in them.
 
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ pub(super) struct Menu {
     pub title: &'static str,
     pub filter: TextField,
     pub chosen: usize,
-    /// Asked afresh each time, so that it follows the fleet.
+    /// This is called for each draw, so that the menu follows the fleet.
     pub entries: fn(&App) -> Vec<Entry>,
 }
 
@@ -122,7 +122,7 @@ impl Menu {
         Self { title, filter: TextField::default(), chosen: 0, entries }
     }
 
-    /// Those that have every word of the filter.
+    /// The entries that have every word of the filter.
     pub(super) fn matching(&self, app: &App) -> Vec<Entry> {
         let (filter, mut entries) = (self.filter.text().to_lowercase(), (self.entries)(app));
         entries.retain(|it| {
@@ -133,7 +133,7 @@ impl Menu {
 }
 
 impl Dialog {
-    /// Returns it if it stays open.
+    /// Returns the dialog if it stays open.
     pub(super) fn press(mut self, app: &mut App, key: KeyEvent) -> Option<Self> {
         let is_interrupt = key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL;
         match (&mut self, if is_interrupt { KeyCode::Esc } else { key.code }) {

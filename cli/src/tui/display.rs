@@ -22,7 +22,7 @@ use rove_proto::pb::Extent;
 use super::app::App;
 use super::view;
 
-/// Kept until the terminal is given back, where it can be read.
+/// A panic's message is kept until the terminal has been restored, when it can be read.
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
 pub(super) struct Display {
@@ -63,7 +63,7 @@ impl Display {
         if frame != self.shown {
             queue!(self.terminal.backend_mut(), BeginSynchronizedUpdate)?;
             self.terminal.draw(|screen| {
-                // They differ after a resize that has yet to be heard of.
+                // The sizes differ after a resize whose signal has not arrived yet.
                 if screen.area() == frame.0.area {
                     screen.buffer_mut().clone_from(&frame.0);
                     cursor.into_iter().for_each(|cursor| screen.set_cursor_position(cursor));

@@ -7,7 +7,7 @@ use rove_proto::pb::{self, TaskKind, TaskSummary};
 
 #[derive(Default)]
 pub(super) struct Fleet {
-    cards: BTreeMap<String, TaskSummary>,
+    summaries: BTreeMap<String, TaskSummary>,
     pub machines: Vec<pb::Machine>,
     routine_inbox: Vec<pb::InboxItem>,
     pub rows: Vec<Row>,
@@ -25,11 +25,11 @@ impl Row {
     }
 }
 
-pub(super) fn activity(card: &TaskSummary) -> Option<&pb::EngineState> {
-    card.states.iter().max_by_key(|state| state.at)
+pub(super) fn activity(summary: &TaskSummary) -> Option<&pb::EngineState> {
+    summary.states.iter().max_by_key(|state| state.at)
 }
 
-/// Its folder's name, which is what checkouts on several machines have in common.
+/// A project goes by its folder's name, which checkouts on several machines have in common.
 fn project(task: &pb::Task) -> &str {
     if task.scratch() { "Ungrouped" } else { task.repo.rsplit('/').next().unwrap_or_default() }
 }
@@ -37,10 +37,10 @@ fn project(task: &pb::Task) -> &str {
 impl Fleet {
     pub(super) fn apply(&mut self, changes: pb::FleetChanges) {
         if changes.complete {
-            self.cards.clear();
+            self.summaries.clear();
         }
-        changes.removed.iter().for_each(|id| drop(self.cards.remove(id)));
-        self.cards.extend(changes.tasks.into_iter().map(|card| (card.task_id.clone(), card)));
+        changes.removed.iter().for_each(|id| drop(self.summaries.remove(id)));
+        self.summaries.extend(changes.tasks.into_iter().map(|summary| (summary.task_id.clone(), summary)));
         if let Some(list) = changes.machines {
             self.machines = list.machines;
         }
@@ -51,19 +51,20 @@ impl Fleet {
     }
 
     pub(super) fn get(&self, id: &str) -> Option<(&TaskSummary, &pb::Task)> {
-        self.cards.get(id).and_then(|card| Some((card, card.task.as_ref()?)))
+        self.summaries.get(id).and_then(|summary| Some((summary, summary.task.as_ref()?)))
     }
 
     /// What `--repo` takes for a remote task's project on any other machine, where its path says nothing.
     pub(super) fn portable_repo<'a>(&'a self, task: &'a pb::Task) -> Option<&'a str> {
-        let mut tasks = self.cards.values().filter_map(|card| card.task.as_ref());
+        let mut tasks = self.summaries.values().filter_map(|summary| summary.task.as_ref());
         let here = || tasks.find(|it| it.machine.is_none() && project(it) == project(task)).map(|it| it.repo.as_str());
         task.repo_id.as_deref().filter(|id| !id.starts_with('/')).or_else(here)
     }
 
     /// Questions first, and then the oldest.
     pub(super) fn inbox(&self) -> Vec<&pb::InboxItem> {
-        let mut items: Vec<_> = self.cards.values().flat_map(|card| &card.inbox).chain(&self.routine_inbox).collect();
+        let mut items: Vec<_> =
+            self.summaries.values().flat_map(|summary| &summary.inbox).chain(&self.routine_inbox).collect();
         items.sort_by_key(|item| (item.gate_id.is_none(), item.at));
         items
     }
@@ -71,17 +72,19 @@ impl Fleet {
     /// What needs a person comes first, and takes its parent and its project along.
     fn arrange(&self) -> Vec<Row> {
         // A routine's task, or a project's own, is listed only while there is something to see.
-        let is_listed = |(card, task): &(&TaskSummary, &pb::Task)| match task.kind() {
-            TaskKind::Main => !card.tabs.is_empty(),
-            _ => !task.archived() && (task.routine.is_none() || card.group == "working" || !card.inbox.is_empty()),
+        let is_listed = |(summary, task): &(&TaskSummary, &pb::Task)| match task.kind() {
+            TaskKind::Main => !summary.tabs.is_empty(),
+            _ => {
+                !task.archived() && (task.routine.is_none() || summary.group == "working" || !summary.inbox.is_empty())
+            }
         };
         let listed = |id: &str| self.get(id).filter(is_listed);
         let mut families = BTreeMap::<&str, BTreeMap<&str, Vec<&TaskSummary>>>::new();
-        for (card, task) in self.cards.keys().filter_map(|id| listed(id)) {
+        for (summary, task) in self.summaries.keys().filter_map(|id| listed(id)) {
             let head = listed(task.parent_task_id()).map_or(task, |(_, parent)| parent);
-            families.entry(project(head)).or_default().entry(&head.id).or_default().push(card);
+            families.entry(project(head)).or_default().entry(&head.id).or_default().push(summary);
         }
-        let urgency = |family: &[&TaskSummary]| family.iter().map(|card| card.rank).min();
+        let urgency = |family: &[&TaskSummary]| family.iter().map(|summary| summary.rank).min();
         let mut projects: Vec<_> =
             families.into_iter().map(|(name, families)| (name, Vec::from_iter(families))).collect();
         projects
@@ -92,9 +95,11 @@ impl Fleet {
         for (name, families) in projects {
             rows.push(Row::Project(name.to_owned()));
             for (head, mut family) in families {
-                family.sort_by_key(|card| (card.task_id != head, card.rank));
+                family.sort_by_key(|summary| (summary.task_id != head, summary.rank));
                 rows.extend(
-                    family.iter().map(|card| Row::Task { id: card.task_id.clone(), is_child: card.task_id != head }),
+                    family
+                        .iter()
+                        .map(|summary| Row::Task { id: summary.task_id.clone(), is_child: summary.task_id != head }),
                 );
             }
         }

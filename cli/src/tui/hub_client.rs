@@ -1,4 +1,4 @@
-//! The UI's line to the hub. Whatever comes back is a change to make to the [`App`].
+//! The UI's connection to the hub. Each answer comes back as a change to the [`App`].
 
 use std::time::Duration;
 
@@ -24,15 +24,16 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 pub(super) type Change = Box<dyn FnOnce(&mut App) + Send>;
 
 #[derive(Clone)]
-pub(super) struct Line {
+pub(super) struct HubConnection {
     home: Home,
     changes: mpsc::Sender<Change>,
     viewer: watch::Sender<pb::Viewer>,
     answers: broadcast::Sender<pb::PromptAnswer>,
 }
 
-impl Line {
-    /// Starts the hub if need be. One that stops later is waited for, since somebody may have meant it to.
+impl HubConnection {
+    /// Starts the hub if it is not running. If the hub stops later, this waits for it, since the stop may
+    /// have been meant.
     pub(super) async fn open(home: &Home, changes: mpsc::Sender<Change>) -> Result<Self> {
         let viewer =
             watch::Sender::new(pb::Viewer { surface: pb::Surface::Tui.into(), local: true, ..Default::default() });
@@ -73,7 +74,7 @@ impl Line {
         while let Some(Ok(pb::FrontEndUpdate { update: news })) = all.next().await {
             match news {
                 Some(Update::Fleet(changes)) => self.post(|app| app.take_fleet(changes)).await,
-                Some(Update::Event(cue)) => self.post(|app| app.take_cue(cue)).await,
+                Some(Update::Event(ui_event)) => self.post(|app| app.take_cue(ui_event)).await,
                 None => {}
             }
         }
@@ -96,7 +97,7 @@ impl Line {
         let _ = self.answers.send(answer);
     }
 
-    /// The person is no task, wherever the UI runs.
+    /// The person never counts as a task, even if the UI runs inside one.
     pub(super) async fn call(&self, verb: &str, params: Value) -> Result<Value> {
         let params = serde_json::from_value(params).describe("read the flags")?;
         let invocation = Invocation::of_params(schema::find_verb(verb)?, params).await?;
@@ -112,7 +113,7 @@ impl Line {
         Ok(serde_json::json!(invocation.result(&answer.reply)))
     }
 
-    /// Does `work` meanwhile, and then gives its outcome to `then`.
+    /// Runs `work` in the background, and then gives its outcome to `then`.
     pub(super) fn spawn<T: Send + 'static, Work: Future<Output = T> + Send + 'static>(
         &self,
         work: impl FnOnce(Self) -> Work,

@@ -15,7 +15,8 @@ use super::encode;
 const WHEEL_LINES: i32 = 3;
 
 impl App {
-    /// A dialog that comes by itself waits while a terminal has the keys, which would else answer it.
+    /// A dialog that opens by itself waits while a terminal has the keyboard, so that typing cannot answer
+    /// it.
     pub(super) fn shows_dialog(&self) -> bool {
         !self.dialogs.is_empty() && !self.is_in_terminal()
     }

@@ -39,9 +39,9 @@ pub(crate) fn require_terminal() -> Result<()> {
 
 pub(crate) async fn run(home: &Home) -> Result<()> {
     require_terminal()?;
-    let mut asked_to_end = std::pin::pin!(crate::commands::attach::ending_signal().describe("handle signals")?);
+    let mut asked_to_end = std::pin::pin!(crate::support::terminal::ending_signal().describe("handle signals")?);
     let (sender, mut changes) = mpsc::channel(MAX_WAITING);
-    let mut app = App::new(hub_client::Line::open(home, sender).await?);
+    let mut app = App::new(hub_client::HubConnection::open(home, sender).await?);
     let mut resized = signal(SignalKind::window_change()).describe("handle signals")?;
     let (mut display, mut typed) = (Display::take().describe("take over the terminal")?, read_keys());
     while !app.has_quit {
@@ -53,7 +53,7 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
                 Some(keys) => {
                     for key in keys {
                         app.take_typed(key);
-                        // The next may be for a pane that this one has chosen.
+                        // The next key may be for a pane that this one has chosen.
                         app.settle(Instant::now(), display.extent().describe("measure the terminal")?);
                     }
                 }

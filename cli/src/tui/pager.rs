@@ -11,14 +11,14 @@ use crate::support::output::printable;
 #[derive(Default)]
 pub(super) struct Pages {
     lines: Vec<String>,
-    /// The cells that its longest line takes.
+    /// The width of the longest line, in cells.
     pub widest: usize,
-    /// Each row's line and its bytes of that, at `width`.
+    /// For each row at `width`: its line, and its range of bytes in that line.
     rows: Vec<(usize, Range<usize>)>,
     width: Option<usize>,
     height: usize,
     top: usize,
-    /// Its last row has been drawn.
+    /// Whether the last row has been drawn.
     pub has_shown_end: bool,
 }
 

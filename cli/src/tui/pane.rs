@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::hub_client::Line;
+use super::hub_client::HubConnection;
 
 const MAX_WAITING_INPUTS: usize = 16_384;
 const MAX_KEYS_BYTES: usize = 64 << 10;
@@ -48,11 +48,11 @@ pub(super) struct Pane {
     pub id: String,
     pub source: Source,
     pub title: Option<String>,
-    /// With its border, if it has one.
+    /// The pane's area, including any border.
     pub frame: Rect,
     pub area: Rect,
     pub term: Term<Listener>,
-    /// Why nothing more comes.
+    /// Why the output has ended.
     pub ending: Option<String>,
     pub has_shown: bool,
     parser: Processor,
@@ -118,7 +118,7 @@ impl Pane {
             output.size.into_iter().for_each(|size| self.term.resize(grid_size(size)));
             if !output.history.is_empty() {
                 self.parser.advance(&mut self.term, &[&output.history, AFTER_HISTORY].concat());
-                // Its queries have had their answers.
+                // The queries in old output have been answered already.
                 self.heard.try_iter().for_each(drop);
             }
             self.parser.advance(&mut self.term, &output.data);

@@ -4,7 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Clone, Default)]
 pub(super) struct TextField {
-    /// Either side of the cursor.
+    /// The text before the cursor, and the text after it.
     pub before: String,
     pub after: String,
 }

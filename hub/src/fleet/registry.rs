@@ -164,7 +164,7 @@ fn edit_entries(
 }
 
 fn check_alias(alias: &str, machines: &BTreeMap<String, SavedMachine>) -> Result<()> {
-    let is_plain = |message: char| message.is_ascii_alphanumeric() || "._-".contains(message);
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
     if !alias.starts_with(|first: char| first.is_ascii_alphanumeric())
         || !alias.chars().all(is_plain)
         || [LOCAL, AUTO].contains(&alias)

@@ -300,7 +300,7 @@ impl Daemon {
         Ok(Some(self.reclaim(home, lock.into())))
     }
 
-    /// The same for a process that already holds `lock`.
+    /// Like `claim`, for a process that already holds `lock`.
     pub fn reclaim(self, home: &Home, lock: OwnedFd) -> Claim {
         logs::start(self, home);
         tracing::info!(version = rove_proto::VERSION, pid = std::process::id(), "starting");

@@ -82,7 +82,7 @@ fn open(file: &Path, migrations: &[&str]) -> Result<Connection> {
             create(file, migrations)?;
         }
         let mut connection = Connection::open(file)?;
-        // Or giving up on a damaged store would write its log into it.
+        // Without this, closing a damaged store would write its log into it.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         let applied: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if applied as usize > migrations.len() {
@@ -129,7 +129,7 @@ fn head(file: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-/// Under another name until it is whole, so that an empty store always means damage.
+/// The store has another name until it is complete, so that an empty store always means damage.
 fn create(file: &Path, migrations: &[&str]) -> Result<()> {
     let draft = file.with_extension("db-new");
     File::create(&draft).describe("make it")?;

@@ -13,7 +13,7 @@ macro_rules! fail_point {
 pub fn pass(name: &str) {
     use rustix::process::{Signal, getpid, kill_process};
 
-    // Not handed to another thread: an await here would let other work in between two steps.
+    // This blocks on purpose, since an await here would let other work in between two steps.
     if crate::Home::from_env().is_ok_and(|home| std::fs::remove_file(home.state("fail").join(name)).is_ok()) {
         tracing::warn!(name, "dying at a fail point");
         // Unlike an abort, this leaves no core file.

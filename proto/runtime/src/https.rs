@@ -7,7 +7,8 @@ use ureq::config::Config;
 use ureq::tls::TlsConfig;
 use url::{Host, Url};
 
-/// With no proxy and no redirect, either of which would take a request somewhere that its address does not name.
+/// A client with no proxy and no redirects, either of which would send a request to a host that its URL does
+/// not name.
 pub fn direct(timeout: Duration) -> Config {
     #[expect(deprecated, reason = "the other provider has post-quantum key exchange, but is a long C build")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
@@ -16,7 +17,7 @@ pub fn direct(timeout: Duration) -> Config {
     config.tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build()).build()
 }
 
-/// `text` as a URL, if a secret that is sent there stays one: `https`, or `http` on loopback.
+/// Parses a URL that is safe to send a secret to: `https`, or `http` on loopback.
 pub fn private_url(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok()?;
     let is_loopback = match url.host()? {
@@ -27,7 +28,7 @@ pub fn private_url(text: &str) -> Option<Url> {
     (url.scheme() == "https" || url.scheme() == "http" && is_loopback).then_some(url)
 }
 
-/// The same, if it has nothing after its port. It ends in no slash.
+/// Like [`private_url`], for a URL with nothing after its port. The result ends in no slash.
 pub fn private_origin(text: &str) -> Option<String> {
     let url = private_url(text)?;
     Some(url.origin().ascii_serialization()).filter(|origin| url.as_str().trim_end_matches('/') == origin)

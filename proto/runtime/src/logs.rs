@@ -103,7 +103,7 @@ fn is_of_request(line: &str, id: &str) -> bool {
         .is_some_and(|rest| rest.starts_with(['"', '/']))
 }
 
-/// Reads on in one log, across its renamings.
+/// Follows one log, also when it is rotated.
 struct Tail {
     daemon: Daemon,
     path: PathBuf,

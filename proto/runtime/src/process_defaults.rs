@@ -3,7 +3,7 @@
 use rustix::fs::Mode;
 use rustix::process::{self, Resource, Rlimit};
 
-/// Until the user's login shell has said otherwise.
+/// The umask to use until the user's login shell has given its own.
 const UMASK: Mode = Mode::WGRP.union(Mode::WOTH);
 const OPEN_FILES: u64 = if cfg!(target_os = "linux") { 65_536 } else { 10_240 };
 const STACK_BYTES: u64 = 8 << 20;

@@ -28,7 +28,7 @@ pub use setting::{Family, Setting};
 pub use table::*;
 pub use values::{DraftFallback, Instance, SearchProvider};
 
-/// They are read for every call.
+/// The file is read for every call, so its size is limited.
 const MAX_BYTES: usize = 16 << 20;
 
 /// The settings as they were when read. Daemons read them afresh for each call, so an edit needs no restart.
@@ -36,7 +36,7 @@ const MAX_BYTES: usize = 16 << 20;
 pub struct Settings {
     file: PathBuf,
     values: Map<String, Value>,
-    /// By key.
+    /// What is wrong with each faulty entry, by key.
     faults: BTreeMap<String, String>,
     plugins: Vec<Plugin>,
 }
@@ -115,7 +115,7 @@ impl Settings {
         Ok(Self { plugins: enabled.filter_map(|(id, entry)| entry.load(&id).ok()).collect(), ..settings })
     }
 
-    /// Those that are enabled and whose manifests can be read, by id.
+    /// The plugins that are enabled and whose manifests can be read, by id.
     pub fn plugins(&self) -> &[Plugin] {
         &self.plugins
     }
@@ -191,7 +191,7 @@ impl Settings {
         Ok(())
     }
 
-    /// For a key that may be another build's.
+    /// Sets a key without checking it, since it may be another build's.
     pub fn set_json(&mut self, key: &str, value: Value) {
         self.values.insert(key.to_owned(), value);
     }

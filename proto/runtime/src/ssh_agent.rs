@@ -55,7 +55,7 @@ pub async fn note(home: &Home, socket: &OsStr) {
     }
 }
 
-/// The same for the agent that this process was started with.
+/// Remembers the agent that this process was started with.
 pub async fn note_own(home: &Home) {
     if let Some(socket) = std::env::var_os(VARIABLE) {
         note(home, &socket).await;

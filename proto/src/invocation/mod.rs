@@ -75,7 +75,7 @@ impl Given {
 }
 
 impl Invocation {
-    /// Of a request that a program has made itself.
+    /// Wraps a request that a program has built itself.
     pub fn of<R: crate::table::Call>(request: &R) -> Self {
         let request = request.encode_to_vec().into();
         Self { verb: R::verb(), request, machine: None, idempotency_key: None, projection: None }
@@ -124,7 +124,7 @@ impl Invocation {
     /// How long its answer may take.
     pub fn deadline(&self) -> Duration {
         match self.verb.flag("timeout") {
-            // The node keeps to it.
+            // The node enforces this timeout itself.
             Some(_) => Duration::MAX,
             None if self.verb.mutates || self.verb.slow => CHANGE_DEADLINE,
             None => READ_DEADLINE,

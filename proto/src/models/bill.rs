@@ -16,7 +16,7 @@ pub(super) const REGION_FACTOR: f64 = 1.1;
 pub struct Bill {
     /// One request may run a model several times, as for a compaction. Each run names its model if that is another.
     runs: Vec<(Option<String>, TokenUsage)>,
-    /// On top of the list price, as a share of it.
+    /// The surcharge, as a share of the list price.
     surcharge: f64,
 }
 
@@ -80,7 +80,7 @@ fn tokens(provider: Provider, usage: &Value) -> TokenUsage {
     let read = count(&format!("{input}_details/cached_tokens"));
     let written = count(&format!("{input}_details/cache_write_tokens"));
     TokenUsage {
-        // Its input includes what was cached.
+        // This provider's count of input includes the cached tokens.
         input_tokens: count(input).saturating_sub(read).saturating_sub(written),
         output_tokens: count(output),
         cache_read_tokens: read,

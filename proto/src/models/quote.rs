@@ -13,7 +13,7 @@ pub struct Quote {
     pub max_output: u64,
     pub min_output: u64,
     pub uses_hour_cache: bool,
-    /// The account may keep it within a region, which costs more.
+    /// Whether the account may keep the request within one region, which costs more.
     pub may_be_regional: bool,
     /// How often the provider may run the model for it.
     pub runs: u64,
@@ -33,7 +33,7 @@ impl Quote {
         if self.may_be_regional { (listed as f64 * REGION_FACTOR).ceil() as u64 } else { listed }
     }
 
-    /// What it is charged if no counts ever come.
+    /// What the request is charged if its token counts never arrive.
     pub fn estimate(&self) -> u64 {
         let input_tokens = self.likely_input.min(self.max_input);
         self.price.cost(TokenUsage { input_tokens, output_tokens: self.min_output, ..Default::default() })

@@ -51,7 +51,7 @@ impl Check {
         FAILED.contains(&self.state.as_str())
     }
 
-    /// Or it is in a state that Rove does not know.
+    /// Whether the check could not be read, or is in a state that Rove does not know.
     pub fn is_unread(&self) -> bool {
         ![&FAILED[..], &UNFINISHED, &PASSED, &CANCELLED].concat().contains(&self.state.as_str())
     }
@@ -100,7 +100,8 @@ impl Checks {
             let last_id = same.iter().filter_map(|(_, run)| run["databaseId"].as_u64()).max();
             let (place, run) = same.iter().max_by_key(|(_, run)| {
                 let (began, id) = (run["startedAt"].as_str().or(run["createdAt"].as_str()), run["databaseId"].as_u64());
-                // One that has not started is the newest if it still waits, or was the last to be made.
+                // A run that has not started counts as the newest if it still waits, or was the last to be
+                // created.
                 let waits = run["status"].as_str().is_some_and(|it| UNFINISHED.contains(&it));
                 (began.is_none() && (waits || id.is_some() && id == last_id), began, id)
             })?;
@@ -116,7 +117,8 @@ impl Checks {
         state_of(&Vec::from_iter(self.0.iter().map(|check| check.state.as_str())))
     }
 
-    /// The first few, each as one short line, since whoever may write a workflow has chosen them.
+    /// The first few names, each cut to one short line, since anyone who may write a workflow can choose
+    /// them.
     pub fn names(&self, is_meant: impl Fn(&Check) -> bool) -> Vec<String> {
         let name = |check: &Check| check.name.chars().filter(|it| !it.is_control()).take(MAX_NAME_CHARS).collect();
         self.0.iter().filter(|check| is_meant(check)).take(MAX_NAMED).map(name).collect()

@@ -24,7 +24,7 @@ use crate::ids::RequestId;
 use crate::table::Verb;
 use crate::{Code, Error, Result, pb};
 
-/// The most that a request may weigh.
+/// The size of the largest request.
 pub const MAX_REQUEST_BYTES: usize = 8 << 20;
 /// A request, and what a daemon may add to it on the way.
 pub const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES + (1 << 20);
@@ -47,7 +47,7 @@ const SEQ: &str = "rove-seq";
 /// What goes with a verb besides its flags.
 #[derive(Debug, Clone, Default)]
 pub struct Context {
-    /// To a hub, where the call is to run. To a node, what the hub calls it.
+    /// For a hub, the machine to run the call on. For a node, the hub's alias for it.
     pub machine: Option<String>,
     pub request_id: Option<RequestId>,
     pub caller: pb::Caller,

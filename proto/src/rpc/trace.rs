@@ -21,7 +21,7 @@ where
     let verb = incoming.verb;
     let id = incoming.context.request_id.get_or_insert_with(ids::fresh).as_str();
     let is_notable = verb.mutates || id.split('/').next().is_some_and(|id| id.parse::<ulid::Ulid>().is_err());
-    // At the highest level, so that ROVE_LOG=warn does not take it off the warnings.
+    // The span has the highest level, so that warnings keep it under ROVE_LOG=warn.
     let span =
         tracing::error_span!("call", request = id, verb = verb.name, machine = field::Empty, task = field::Empty);
     span.record("machine", incoming.context.machine.as_deref());
@@ -51,7 +51,7 @@ pub fn record_task(task: &str) {
     Span::current().record("task", task);
 }
 
-/// The same for the machine that the call has been routed to.
+/// Names the machine that the call has been routed to in its later lines.
 pub fn record_machine(alias: &str) {
     Span::current().record("machine", alias);
 }

@@ -12,7 +12,7 @@ const VERBS: [&str; 9] = ["add", "round", "send", "queue", "update", "land", "mo
 const MOST_TASKS: usize = 4;
 const PASSING: [&str; 5] = ["MACHINE_UNREACHABLE", "BAD_DAEMON", "DAEMON_UNREACHABLE", "RPC_TIMEOUT", "TASK_MOVING"];
 /// An engine's report is lost if its daemons are down for long, and its queue then waits for the next.
-const REPORT_PATIENCE: Duration = Duration::from_secs(4);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) struct Caller<'a> {
     pub world: &'a World,
@@ -145,7 +145,7 @@ impl<'a> Caller<'a> {
     /// Whether the engine has had all its prompts. If not, it may need the end of a turn to be reported.
     pub(super) fn is_quiet(&mut self, entry: &Entry) -> bool {
         let is_quiet = entry.has_heard_all(self.world);
-        if !is_quiet && self.nudged.elapsed() > REPORT_PATIENCE {
+        if !is_quiet && self.nudged.elapsed() > REPORT_TIMEOUT {
             for kind in ["turn-start", "turn-complete"] {
                 self.settled(&format!("engine-report --task-id {} --tab tab-1 --kind {kind}", entry.id));
             }

@@ -57,7 +57,7 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
             say(if stop(home, end_sessions).await? { "Stopped." } else { "Not running." })
         }
         Command::Restart => {
-            make_way(home).await?;
+            link_and_stop(home).await?;
             say(start(home).await?)
         }
     };
@@ -72,7 +72,7 @@ async fn metrics(home: &Home) -> Result<String> {
     Ok(ask(home, async |mut hub| hub.get_metrics(pb::MetricsRequest {}).await).await?.text)
 }
 
-/// Starts no daemon.
+/// Calls the hub if it is running, and never starts it.
 async fn ask<T>(home: &Home, call: impl AsyncFnOnce(HubClient<Channel>) -> Result<Response<T>, Status>) -> Result<T> {
     let asked = async {
         let socket = Daemon::Hub.dial_when_ready(home).await.ok()?;
@@ -82,28 +82,25 @@ async fn ask<T>(home: &Home, call: impl AsyncFnOnce(HubClient<Channel>) -> Resul
         return Ok(answer.into_inner());
     }
     let Some(pid) = Daemon::Hub.pid(home) else {
-        let others = Daemon::ALL
-            .into_iter()
-            .filter_map(|daemon| Some(format!("; {} is (pid {})", daemon.program(), daemon.pid(home)?)));
-        return Err(
-            Error::internal(format!("the hub is not running{}", others.collect::<String>())).next(["daemon", "start"])
-        );
+        let running = |daemon: Daemon| Some(format!("; {} is (pid {})", daemon.program(), daemon.pid(home)?));
+        let others: String = Daemon::ALL.into_iter().filter_map(running).collect();
+        return Err(Error::internal(format!("the hub is not running{others}")).next(["daemon", "start"]));
     };
     Err(Error::internal(format!("the hub (pid {pid}) does not answer")).next(["daemon", "restart"]))
 }
 
 async fn start(home: &Home) -> Result<String> {
-    // The node first, so that its reason is shown if it will not start.
+    // The node starts first, so that its own error is shown if it will not start.
     Daemon::Node.reach(home, Inherit::LoginOnly).await?;
     hub::reach(home).await?;
     let status = status(home).await?;
     Ok(format!("Running: hub {}, node {}.", status.daemon_pid, status.node_pid()))
 }
 
-/// How an upgrade ends, run by the new executable. A machine that had no hub gets none.
+/// The last step of an upgrade, run by the new executable. A hub is started only if one was running.
 pub(crate) async fn renew(home: &Home) -> Result<()> {
     let had_hub = Daemon::Hub.pid(home).is_some();
-    make_way(home).await?;
+    link_and_stop(home).await?;
     Daemon::Node.reach(home, Inherit::AllButMarkers).await?;
     if had_hub {
         hub::reach(home).await?;
@@ -112,7 +109,7 @@ pub(crate) async fn renew(home: &Home) -> Result<()> {
 }
 
 /// Links this executable before the daemons stop, since a call in flight starts them again at once.
-async fn make_way(home: &Home) -> Result<()> {
+async fn link_and_stop(home: &Home) -> Result<()> {
     let own = home.clone();
     blocking(move || own.prepare().and_then(|()| link_executable(&own)).describe("link this executable")).await?;
     stop(home, false).await.map(drop)
@@ -120,7 +117,7 @@ async fn make_way(home: &Home) -> Result<()> {
 
 /// Returns whether anything was running.
 pub(crate) async fn stop(home: &Home, end_sessions: bool) -> Result<bool> {
-    // The hub first, or it would start the node again.
+    // The hub stops first, or it would start the node again.
     let mut stopped = Daemon::Hub.stop(home).await? | Daemon::Node.stop(home).await?;
     if end_sessions {
         let had_host = Daemon::PtyHost.stop(home).await?;

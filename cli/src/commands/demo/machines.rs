@@ -23,15 +23,15 @@ const GIT_SETTINGS: [&str; 4] = [
     "config core.hooksPath .git/hooks",
 ];
 
-/// For a daemon that has just been started to take its lock.
+/// Time for a daemon that has just been started to take its lock.
 const STARTING_TIME: Duration = Duration::from_millis(200);
 
-pub(super) struct Stage {
+pub(super) struct DemoFleet {
     folder: TempDir,
     rove: PathBuf,
 }
 
-impl Stage {
+impl DemoFleet {
     pub(super) fn new() -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("rove-demo-").tempdir().describe("make a scratch folder")?;
         Ok(Self { folder, rove: std::env::current_exe().describe("find this executable")? })
@@ -52,7 +52,7 @@ impl Stage {
     }
 
     /// Gives each machine the settings, and a checkout of a repository with one typo in it.
-    pub(super) async fn furnish(&self) -> Result<()> {
+    pub(super) async fn set_up(&self) -> Result<()> {
         let agent = self.folder.path().join("agent.sh");
         tokio::fs::write(&agent, include_str!("agent.sh")).await.describe("write the script")?;
         let settings = json!({
@@ -95,7 +95,7 @@ impl Stage {
         self.run(&self.rove, args, &self.repo(MACHINES[0])).await
     }
 
-    /// The same for a verb. Shows its lines, and returns the last.
+    /// Shows a `rove api` command and its output, and returns the last line as JSON.
     pub(super) async fn api(&self, args: &[&str]) -> Result<Value> {
         let printed = self.rove(&[&["api"], args].concat()).await?;
         say(printed.lines().map(shorten).collect::<Vec<_>>().join("\n"));
@@ -126,7 +126,7 @@ impl Stage {
 
     /// Ends every process of the demo and removes its files.
     pub(super) async fn clear(self) -> Result<()> {
-        // An engine's last report can start the daemons again, so it takes a round that finds none.
+        // An engine's last report can start the daemons again, so this repeats until none is running.
         let mut found_any = true;
         while std::mem::take(&mut found_any) {
             for machine in MACHINES {

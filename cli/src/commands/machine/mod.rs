@@ -127,7 +127,7 @@ pub(crate) async fn run(home: &Home, command: Command) -> Result<()> {
 
 async fn drain(mut client: HubClient<Channel>, alias: String, drained: bool) -> Result<()> {
     let machine = client.drain(pb::DrainRequest { alias, drained }).await.map_err(explain)?.into_inner();
-    let verdict = if machine.drained { "now passes over" } else { "may choose" };
+    let effect = if machine.drained { "now passes over" } else { "may choose" };
     say(format_args!("--machine auto {verdict} {}.", machine.alias));
     if let Some(progress) = drain_progress(&machine) {
         say(format_args!("{progress}\nFollow it with: rove api machines --machine {}", machine.alias));
@@ -148,7 +148,7 @@ fn drain_progress(machine: &pb::Machine) -> Option<String> {
     Some(format!("{}: {headline}{}", machine.alias, remaining.chain(staying).collect::<String>()))
 }
 
-/// The registered machines. Says so if there are none.
+/// The aliases of the registered machines. Prints a hint if there are none.
 pub(crate) async fn aliases(client: &mut HubClient<Channel>) -> Result<Vec<String>> {
     let machines = client.list_machines(pb::ListMachinesRequest {}).await.map_err(explain)?.into_inner().machines;
     if machines.is_empty() {
@@ -159,7 +159,7 @@ pub(crate) async fn aliases(client: &mut HubClient<Channel>) -> Result<Vec<Strin
 
 pub(crate) async fn connect(mut client: HubClient<Channel>, request: pb::ConnectRequest, may_ask: bool) -> Result<()> {
     let (interactive, agent_socket) = (may_ask && io::stdin().is_terminal(), std::env::var("SSH_AUTH_SOCK").ok());
-    let mut awaits_install = request.install.is_some();
+
     let request = pb::ConnectRequest { interactive, agent_socket, ..request };
     let mut frames = client.connect(request).await.map_err(explain)?.into_inner();
     let mut progress = ProgressLine::default();
@@ -167,12 +167,7 @@ pub(crate) async fn connect(mut client: HubClient<Channel>, request: pb::Connect
         progress.clear();
         match frame {
             Frame::Progress(text) => progress.show(&text),
-            Frame::Installed(outcome) => {
-                awaits_install = false;
-                say(outcome);
-            }
-            // An older hub drops the field that asks for an install.
-            Frame::Connected(_) if awaits_install => return Err(explain(tonic::Status::unimplemented(""))),
+            Frame::Installed(outcome) => _ = say(outcome),
             Frame::Question(pb::AskpassPrompt { ticket, text }) => {
                 let text = blocking(move || ask(&text).describe("read the answer")).await?;
                 client.reply(pb::AskpassAnswer { ticket, text }).await.map_err(explain)?;
@@ -218,8 +213,8 @@ fn table(machines: &[pb::Machine]) -> String {
     let heading =
         ["ALIAS", "STATE", "VERSION", "LOAD/CORE", "ROUND TRIP", "ENGINES", "TASKS", "TARGET"].map(str::to_owned);
     let rows: Vec<_> = [heading].into_iter().chain(machines.iter().map(row)).collect();
-    let troubles =
+    let errors =
         machines.iter().filter_map(|machine| Some(format!("\n\n{}: {}", machine.alias, machine.error.as_ref()?)));
     let drains = machines.iter().filter_map(drain_progress).map(|progress| format!("\n\n{progress}"));
-    columns(&rows) + &troubles.chain(drains).collect::<String>()
+    columns(&rows) + &errors.chain(drains).collect::<String>()
 }

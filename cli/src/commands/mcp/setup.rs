@@ -59,7 +59,8 @@ pub(super) struct Args {
     allow_team: Option<String>,
 }
 
-/// Checked first, or a useless one would replace one that works. Made absolute, since the daemons have another folder.
+/// The file is checked first, so that a useless one never replaces one that works. Its path is made absolute,
+/// since the daemons run in another folder.
 fn secret_file(given: &str) -> Result<PathBuf, String> {
     let path = std::path::absolute(given).ok().filter(|path| path.is_file()).ok_or("there is no such file")?;
     let saved = limits::read_text(&path, limits::MAX_KEY_BYTES).map_err(|cause| cause.to_string())?;
@@ -102,12 +103,9 @@ impl Args {
             all.extend(self.allow_user);
             allowed = Some(all);
         }
-        let search = self
-            .searxng_url
-            .as_ref()
-            .map(|_| SearchProvider::Searxng)
-            .or(self.brave_key_file.as_ref().map(|_| SearchProvider::Brave));
-        // Or Brave's key would go to the SearXNG.
+        let brave = self.brave_key_file.is_some().then_some(SearchProvider::Brave);
+        let search = self.searxng_url.is_some().then_some(SearchProvider::Searxng).or(brave);
+        // The old URL is dropped, or Brave's key would be sent to the SearXNG.
         if search == Some(SearchProvider::Brave) && settings.get(settings::SEARCH_PROVIDER) != Ok(search) {
             settings.unset(&settings::SEARCH_URL.key());
         }
@@ -141,8 +139,8 @@ pub(super) async fn run(home: &Home, args: Args) -> Result<()> {
     let changed = Settings::edit(home, |settings| args.apply(settings)).await?;
     say(if changed.is_empty() { "No setting has changed.".into() } else { format!("Set {}.", changed.join(", ")) });
 
-    let offer = api::invoke(home, Invocation::of(&pb::ModelsListRequest {})).await?;
-    let (models, settings) = (offer["models"].as_array().cloned().unwrap_or_default(), Settings::read(home).await?);
+    let catalog = api::invoke(home, Invocation::of(&pb::ModelsListRequest {})).await?;
+    let (models, settings) = (catalog["models"].as_array().cloned().unwrap_or_default(), Settings::read(home).await?);
     let has_none = !models.iter().any(|model| model["available"] == true && model["consultOnly"] != true);
     // One provider is enough, so once one has been chosen the others are not at fault.
     let is_chosen = |provider| provider != Provider::Local && is_named_here(provider, &settings);
@@ -161,9 +159,9 @@ pub(super) async fn run(home: &Home, args: Args) -> Result<()> {
 }
 
 fn of_provider(provider: Provider, all: &[Value], is_needed: bool) -> Option<Finding> {
-    let (name, own): (_, Vec<_>) =
-        (provider.name(), all.iter().filter(|model| model["provider"] == provider.name()).collect());
-    let (trouble, remedy) = match own.iter().filter(|model| model["available"] == true).count() {
+    let name = provider.name();
+    let own: Vec<_> = all.iter().filter(|model| model["provider"] == name).collect();
+    let (problem, remedy) = match own.iter().filter(|model| model["available"] == true).count() {
         0 => match own.first()?["unavailableReason"].as_str() {
             Some("no_provider_key") => ("no machine has a usable API key", format!("Give --{name}-key-file.")),
             Some("no_engine") => ("no machine with a key has the engine", "Install Claude Code or Codex there.".into()),
@@ -174,7 +172,7 @@ fn of_provider(provider: Provider, all: &[Value], is_needed: bool) -> Option<Fin
         count => return Some(Finding::fine("models", format!("{name}: {count} available"))),
     };
     let finding = if is_needed { Finding::wrong } else { Finding::note };
-    Some(finding("models", format!("{name}: {trouble}"), remedy))
+    Some(finding("models", format!("{name}: {problem}"), remedy))
 }
 
 fn of_safety_model(settings: &Settings, all: &[Value]) -> Result<Option<Finding>> {

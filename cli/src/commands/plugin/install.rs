@@ -33,14 +33,14 @@ pub(crate) struct Args {
 
 /// The plugin is recorded last, so an install that fails or is killed has installed nothing.
 pub(super) async fn clone(home: &Home, args: Args) -> Result<()> {
-    let _turn = take_turn(home).await?;
+    let _lock = lock_plugins(home).await?;
     let incoming = plugin::folder(home, INCOMING);
     discard(&incoming).await?;
-    let outcome = clone_by_way_of(&incoming, home, args).await;
+    let outcome = clone_through(&incoming, home, args).await;
     outcome.and(discard(&incoming).await)
 }
 
-async fn clone_by_way_of(incoming: &Path, home: &Home, Args { source, git_ref, folder, yes }: Args) -> Result<()> {
+async fn clone_through(incoming: &Path, home: &Home, Args { source, git_ref, folder, yes }: Args) -> Result<()> {
     let source = blocking(move || locate(&source)).await?;
     fetch(&source, git_ref.as_deref(), incoming).await?;
     let top = incoming.to_owned();
@@ -53,7 +53,7 @@ async fn clone_by_way_of(incoming: &Path, home: &Home, Args { source, git_ref, f
     }
 
     let root = checkout.join(folder).components().collect();
-    let new = settle(home, manifest, root, Some(source)).await?;
+    let new = new_plugin(home, manifest, root, Some(source)).await?;
     discard(&checkout).await?;
     // It is built where it will stay, since builds write their own path into what they make.
     tokio::fs::rename(incoming, &checkout).await.describe(format_args!("create {}", checkout.display()))?;
@@ -69,7 +69,7 @@ async fn clone_by_way_of(incoming: &Path, home: &Home, Args { source, git_ref, f
 }
 
 pub(super) async fn link(home: &Home, path: PathBuf) -> Result<()> {
-    let _turn = take_turn(home).await?;
+    let _lock = lock_plugins(home).await?;
     let ours = plugin::folder(home, "");
     let read = move || {
         let root =
@@ -84,7 +84,7 @@ pub(super) async fn link(home: &Home, path: PathBuf) -> Result<()> {
     if registry::all(home).await?.get(&id).is_none_or(|entry| entry.root != root) {
         check_free(home, &id).await?;
         show::commands(&manifest);
-        registry::add(home, &settle(home, manifest, root, None).await?).await?;
+        registry::add(home, &new_plugin(home, manifest, root, None).await?).await?;
     } else {
         show::commands(&manifest);
         registry::change(home, &id, |entry| entry.enabled = true).await?;
@@ -94,7 +94,7 @@ pub(super) async fn link(home: &Home, path: PathBuf) -> Result<()> {
 }
 
 pub(super) async fn remove(home: &Home, id: &str) -> Result<()> {
-    let _turn = take_turn(home).await?;
+    let _lock = lock_plugins(home).await?;
     let (entry, own) = (registry::remove(home, id).await?, plugin::folder(home, id));
     if entry.source.is_some() {
         discard(&own.join(CHECKOUT)).await?;
@@ -106,7 +106,7 @@ pub(super) async fn remove(home: &Home, id: &str) -> Result<()> {
     Ok(())
 }
 
-async fn take_turn(home: &Home) -> Result<File> {
+async fn lock_plugins(home: &Home) -> Result<File> {
     let (home, all) = (home.clone(), plugin::folder(home, ""));
     blocking(move || {
         let lock = home.prepare().and_then(|()| fs::create_dir_all(&all)).and_then(|()| File::open(&all));
@@ -125,7 +125,7 @@ async fn check_free(home: &Home, id: &str) -> Result<()> {
     Err(plugin::bad(message).next(["plugin", "uninstall", id]))
 }
 
-async fn settle(home: &Home, manifest: Manifest, root: PathBuf, source: Option<String>) -> Result<Plugin> {
+async fn new_plugin(home: &Home, manifest: Manifest, root: PathBuf, source: Option<String>) -> Result<Plugin> {
     let home = home.clone();
     blocking(move || {
         registry::prepare(&home, &manifest.id)?;

@@ -1,4 +1,4 @@
-//! The commands of a plugin that a person attends: its build steps and its actions.
+//! Runs a plugin's build steps and actions, in the person's terminal.
 
 use std::env;
 use std::time::Duration;
@@ -41,7 +41,7 @@ pub(super) async fn action(home: &Home, Action { name, task_id, args }: Action) 
         let task = api::ask(home, pb::GetTaskRequest { task_id }).await?.task.unwrap_or_default();
         process.env("ROVE_PLUGIN_TASK_ID", task.id).env("ROVE_PLUGIN_TASK_TITLE", task.title);
     }
-    attend(home, id, &format!("action {own}"), process, command.timeout()).await
+    run_logged(home, id, &format!("action {own}"), process, command.timeout()).await
 }
 
 pub(super) async fn build(home: &Home, new: &Plugin) -> Result<()> {
@@ -50,7 +50,7 @@ pub(super) async fn build(home: &Home, new: &Plugin) -> Result<()> {
         // The usual link exists only once a daemon has run.
         process.env("ROVE_BIN_PATH", env::current_exe().describe("find this executable")?);
         let what = printable(&format!("build step `{}`", command_line(&step.command)));
-        attend(home, new.id(), &what, process, step.timeout()).await?;
+        run_logged(home, new.id(), &what, process, step.timeout()).await?;
     }
     Ok(())
 }
@@ -67,7 +67,7 @@ fn process(home: &Home, of: &Plugin, command: &Command) -> Result<tokio::process
     Ok(process)
 }
 
-async fn attend(
+async fn run_logged(
     home: &Home,
     id: &str,
     what: &str,

@@ -80,10 +80,11 @@ pub(super) async fn remove(home: &Home, id: &str) -> Result<Entry> {
     Ok(entry)
 }
 
-/// Starts no node. The change is saved by now, so one that does not answer is only worth a warning.
+/// Tells a running node to reload. The change is saved by now, so a node that does not answer only gets a
+/// warning.
 async fn reload(home: &Home) {
     let reloaded = async {
-        // One that is starting may have read the old hooks already.
+        // A node that is starting may have read the old hooks already.
         let socket = Daemon::Node.dial_when_ready(home).await.describe("reach the node")?;
         let mut node = NodeClient::new(rpc::channel(socket, rpc::Dialled::Locally).await?);
         node.reload_plugins(pb::ReloadPluginsRequest {}).await.map_err(explain)

@@ -37,10 +37,8 @@ pub(super) fn commands(manifest: &Manifest) {
 pub(super) async fn list(home: &Home) -> Result<()> {
     let (built_ins, all) = (rove_runtime::plugin::read_built_ins(home).await?, registry::all(home).await?);
     for (id, gives) in BuiltIns::ALL {
-        say(format_args!(
-            "{id}: built in, {}\n  {gives}",
-            if built_ins.has(id) { "installed" } else { "not installed" }
-        ));
+        let state = if built_ins.has(id) { "installed" } else { "not installed" };
+        say(format_args!("{id}: built in, {state}\n  {gives}"));
     }
     let lines = blocking(move || Ok(all.into_iter().flat_map(|(id, entry)| describe(&id, entry)).collect::<Vec<_>>()));
     lines.await?.iter().for_each(|line| _ = say(printable(line)));

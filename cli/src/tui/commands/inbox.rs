@@ -22,9 +22,9 @@ fn detail(item: &pb::InboxItem) -> String {
 }
 
 fn attend(app: &mut App, item: pb::InboxItem) {
-    let card = app.fleet.get(&item.task_id).map(|(card, _)| card);
-    let gate = card.and_then(|card| card.gates.iter().find(|gate| gate.id == item.gate_id())).cloned();
-    if card.is_some() {
+    let summary = app.fleet.get(&item.task_id).map(|(summary, _)| summary);
+    let gate = summary.and_then(|summary| summary.gates.iter().find(|gate| gate.id == item.gate_id())).cloned();
+    if summary.is_some() {
         app.select(item.task_id.clone(), Some(item.tab_id.clone()));
     }
     match (gate, item.run_id.clone().or(item.delivery_id.clone())) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{act, confirm, explain, items, page, text, warnings};
 use crate::support::output::printable;
 use crate::tui::app::App;
-use crate::tui::hub_client::Line;
+use crate::tui::hub_client::HubConnection;
 
 const MAX_DIFFED_FILES: usize = 200;
 const GARBLED: &str = "Its name is not UTF-8, so its patch cannot be asked for. `worktree-diff-file --path .` has it.";
@@ -50,7 +50,7 @@ pub(super) fn diff(app: &mut App, task: pb::Task) {
 }
 
 /// The lines to show, and the commits that they are of.
-async fn patches(line: Line, task: String) -> Result<(Vec<String>, Seen)> {
+async fn patches(line: HubConnection, task: String) -> Result<(Vec<String>, Seen)> {
     let changed = line.call("worktree-diff", json!({"task-id": task})).await?;
     let (mut lines, mut diffed) = (Vec::new(), 0);
     for repo in repos_of(&changed) {
@@ -76,7 +76,7 @@ async fn patches(line: Line, task: String) -> Result<(Vec<String>, Seen)> {
     Ok((lines, Seen::of(&changed)))
 }
 
-async fn patch(line: &Line, task: &str, repo: &Value, file: &Value) -> Result<Vec<String>> {
+async fn patch(line: &HubConnection, task: &str, repo: &Value, file: &Value) -> Result<Vec<String>> {
     if file["garbled"] == true {
         return Ok(vec![GARBLED.to_owned()]);
     }

@@ -1,4 +1,4 @@
-//! Getting about among a task's terminals, and opening and closing them.
+//! Choosing, opening and closing a task's terminals.
 
 use rove_proto::pb;
 use serde_json::json;
@@ -8,7 +8,7 @@ use crate::tui::app::App;
 
 pub(in crate::tui) fn enter(app: &mut App) {
     match app.current() {
-        Some((card, _)) if !card.tabs.is_empty() => app.give_keyboard_to(app.focused()),
+        Some((summary, _)) if !summary.tabs.is_empty() => app.give_keyboard_to(app.focused()),
         Some(_) => app.toast("", "It has no terminal", Some("r starts its engine, and t a shell".into())),
         None => {}
     }
@@ -24,9 +24,9 @@ pub(super) fn next_pane(app: &mut App) {
 }
 
 pub(super) fn turn(app: &mut App, task: pb::Task, by: isize) {
-    let Some(((card, _), tab)) = app.current().zip(app.current_tab()) else { return };
-    let now = card.tabs.iter().position(|it| it.id == tab.id).unwrap_or(0);
-    let next = card.tabs[(now + card.tabs.len()).saturating_add_signed(by) % card.tabs.len()].id.clone();
+    let Some(((summary, _), tab)) = app.current().zip(app.current_tab()) else { return };
+    let now = summary.tabs.iter().position(|it| it.id == tab.id).unwrap_or(0);
+    let next = summary.tabs[(now + summary.tabs.len()).saturating_add_signed(by) % summary.tabs.len()].id.clone();
     app.select(task.id, Some(next));
 }
 

@@ -6,7 +6,7 @@ use rove_proto::pb::{Split, SplitNode};
 
 #[derive(Default, Clone, Copy)]
 pub(in crate::tui) struct Regions {
-    /// With the line at its right.
+    /// The sidebar's area, including the line at its right.
     pub sidebar: Rect,
     pub tabs: Rect,
     pub terminal: Rect,

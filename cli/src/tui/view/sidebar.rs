@@ -53,8 +53,8 @@ fn text(app: &App, row: &Row, width: usize) -> Text<'static> {
         Row::Project(name) => return plain(name).bold().into(),
         Row::Task { id, is_child } => (id, if *is_child { "   " } else { " " }),
     };
-    let Some((card, task)) = app.fleet.get(id) else { return Text::default() };
-    let mark = match card.group.as_str() {
+    let Some((summary, task)) = app.fleet.get(id) else { return Text::default() };
+    let mark = match summary.group.as_str() {
         "waiting-on-you" => "! ",
         "landing" => "↓ ",
         "ready-for-review" => "✓ ",
@@ -63,10 +63,10 @@ fn text(app: &App, row: &Row, width: usize) -> Text<'static> {
     };
     let mut lines = vec![Line::from(vec![
         indent.into(),
-        Span::styled(mark, tint(&card.group)),
+        Span::styled(mark, tint(&summary.group)),
         title(task, width.saturating_sub(indent.len() + 2)),
     ])];
-    for fact in facts(app, card, task) {
+    for fact in facts(app, summary, task) {
         if lines.len() == 1 || lines.last().is_some_and(|last| last.width() + 1 + fact.width() > width) {
             lines.push(format!("{indent} ").into());
         }
@@ -84,8 +84,8 @@ fn title(task: &pb::Task, width: usize) -> Span<'static> {
     }
 }
 
-fn facts(app: &App, card: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
-    let trouble = card.inbox.iter().find_map(|item| match item.state.as_str() {
+fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
+    let trouble = summary.inbox.iter().find_map(|item| match item.state.as_str() {
         "report_blocked" => Some("blocked"),
         "report_missing" => Some("no report"),
         "start_failed" => Some("not started"),
@@ -94,12 +94,12 @@ fn facts(app: &App, card: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
         "prompt_held" | "prompt_undelivered" => Some("unsent"),
         _ => None,
     });
-    let state = match fleet::activity(card).map(|now| now.state()) {
+    let state = match fleet::activity(summary).map(|now| now.state()) {
         _ if task.stale() => Some(("unreachable", "error")),
         _ if task.moving.is_some() => Some(("moving", "info")),
-        _ if !card.gates.is_empty() => Some(("asks you", "warning")),
+        _ if !summary.gates.is_empty() => Some(("asks you", "warning")),
         _ if task.landed.is_some() => Some(("landed", "done")),
-        None | Some(State::TurnComplete | State::Idle) if trouble.is_some() && card.group == "waiting-on-you" => {
+        None | Some(State::TurnComplete | State::Idle) if trouble.is_some() && summary.group == "waiting-on-you" => {
             trouble.map(|word| (word, "warning"))
         }
         Some(State::Running) => Some(("running", "info")),
@@ -111,7 +111,7 @@ fn facts(app: &App, card: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
         Some(State::Unspecified) | None => None,
     };
     let program = task.command().split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
-    let engine = card.tabs.first().filter(|tab| tab.id == "tab-1").map_or(program, |tab| &tab.label);
+    let engine = summary.tabs.first().filter(|tab| tab.id == "tab-1").map_or(program, |tab| &tab.label);
     let mut facts = vec![plain(task.machine.as_deref().unwrap_or("local")).dim(), plain(engine).dim()];
     facts.extend(state.map(|(word, tone)| Span::styled(word, tint(tone))));
     if let Some(measure) = app.measures.get(&task.id).filter(|_| !task.stale()) {
@@ -130,11 +130,13 @@ fn facts(app: &App, card: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
             tint(checks),
         )
     }));
-    facts.extend(card.tokens.iter().map(|token| plain(&format!("[{}]", token.text)).style(tint(token.tone().name()))));
+    facts.extend(
+        summary.tokens.iter().map(|token| plain(&format!("[{}]", token.text)).style(tint(token.tone().name()))),
+    );
     facts
 }
 
-/// If they do not all fit, those in trouble come first.
+/// If the machines do not all fit, those with a problem come first.
 fn render_machines(all: &[pb::Machine], area: Rect, buffer: &mut Buffer) {
     let online = all.iter().filter(|machine| machine.state() == LinkState::Online).count();
     let border = Block::new().borders(Borders::TOP).border_style(Style::new().dim());

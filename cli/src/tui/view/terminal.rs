@@ -49,15 +49,15 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
 
 /// Returns where each tab is.
 fn render_tabs(app: &App, buffer: &mut Buffer) -> Vec<(Rect, String)> {
-    let Some((card, task)) = app.current() else { return Vec::new() };
+    let Some((summary, task)) = app.current() else { return Vec::new() };
     let (shown, mut rest, mut spots) = (app.current_tab(), app.regions.tabs, Vec::new());
     let label = |tab: &rove_proto::pb::TabSummary| plain(&format!(" {:.20} ", tab.label));
-    // Those before the one that is shown make way for it.
-    let at = card.tabs.iter().position(|tab| Some(tab) == shown).unwrap_or(0);
+    // Earlier tabs are dropped until the selected one fits.
+    let at = summary.tabs.iter().position(|tab| Some(tab) == shown).unwrap_or(0);
     let fits = |first: &usize| {
-        card.tabs[*first..=at].iter().map(|tab| label(tab).width()).sum::<usize>() <= usize::from(rest.width)
+        summary.tabs[*first..=at].iter().map(|tab| label(tab).width()).sum::<usize>() <= usize::from(rest.width)
     };
-    for tab in card.tabs.iter().skip((0..at).find(fits).unwrap_or(at)) {
+    for tab in summary.tabs.iter().skip((0..at).find(fits).unwrap_or(at)) {
         let label = if Some(tab) == shown { label(tab).reversed() } else { label(tab) };
         let width = (label.width() as u16).min(rest.width);
         label.render(rest, buffer);

@@ -18,7 +18,7 @@ const MAX_ID_CHARS: usize = 64;
 /// `min_rove_version` counts in the original's releases. This is the first that asks for more than is here.
 const FIRST_UNSUPPORTED: &str = "0.10";
 
-/// All that a hook can be called for.
+/// Every event that a hook can be called for.
 pub const EVENTS: &str = "task.created task.changed task.deleted task.landed task.pr-changed worktree.created \
     issue.changed note.filed message.delivered automation.dispatched automation.skipped automation.failed \
     quota.exhausted quota.resumed session.start session.end session.exited agent.running agent.idle \
@@ -151,7 +151,7 @@ impl Manifest {
         Ok(it)
     }
 
-    /// What it asks for and will not get.
+    /// Warnings about what the manifest asks for and this build does not offer.
     pub fn warnings(&self) -> Vec<String> {
         let idle = self.events.iter().filter(|hook| !EVENTS.split(' ').any(|event| hook.hears(event)));
         let idle = idle.map(|hook| format!("there is no event {:?}, so its hook never runs", hook.on));

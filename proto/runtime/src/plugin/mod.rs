@@ -35,7 +35,7 @@ pub struct Entry {
     pub settings: BTreeMap<String, String>,
 }
 
-/// By id.
+/// The installed plugins, by id.
 pub type Registry = BTreeMap<String, Entry>;
 
 pub async fn edit_registry<T: Send + 'static>(
@@ -122,7 +122,7 @@ impl Plugin {
         paths.into_iter().map(|(name, path)| (name.into(), path.to_string_lossy().into())).chain(settings).collect()
     }
 
-    /// Each one that it declares, with the user's value or else its default.
+    /// Each setting that the plugin declares, with the user's value or else its default.
     pub fn settings(&self) -> impl Iterator<Item = (&str, Option<String>)> {
         self.manifest.settings.iter().map(|setting| {
             (setting.key.as_str(), self.entry.settings.get(&setting.key).cloned().or_else(|| setting.default()))

@@ -10,9 +10,9 @@ use super::kind::Kind;
 /// Whose settings file counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
-    /// That of the machine that the call is made on.
+    /// The file of the machine that the call is made on.
     Hub,
-    /// That of the machine that has the task, or does the work.
+    /// The file of the machine that has the task, or does the work.
     Task,
     Both,
 }
@@ -34,7 +34,7 @@ pub struct Row {
     pub(super) members: Members,
     pub kind: Kind,
     pub(super) scope: Scope,
-    /// As JSON.
+    /// The default, as JSON.
     pub(super) default: &'static str,
     /// No caller is there to be refused when it is read, so a wrong value gives way to the default.
     pub(super) is_read_unattended: bool,

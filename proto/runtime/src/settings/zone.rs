@@ -1,4 +1,4 @@
-//! Time zones, as a person writes them. All here blocks.
+//! Reads time zones as a person writes them. Every function here blocks.
 
 use jiff::Timestamp;
 use jiff::tz::{self, TimeZone};

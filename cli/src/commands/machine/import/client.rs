@@ -11,7 +11,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Client {
     name: &'static str,
-    /// How a command begins. The hub runs it later with variables of its own, so it spells out what matters of ours.
+    /// The start of each command. The hub runs it later with its own environment, so the variables that
+    /// matter are spelt out.
     words: Vec<String>,
 }
 
@@ -54,7 +55,7 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// A variable that lists files, as it would have to be in any other folder.
+/// Reads a variable that lists files, and makes each path absolute.
 pub(super) fn paths(name: &str) -> Option<String> {
     let given = variable(name)?;
     let whole = std::env::split_paths(&given).filter_map(|path| std::path::absolute(path).ok());

@@ -49,7 +49,7 @@ struct Listing {
     /// The cluster, the namespace and the job. Saved with each machine, so that an import touches only its own.
     source: String,
     workers: Vec<Worker>,
-    /// For a person, if one of them cannot be linked.
+    /// The hint to show if a worker cannot be linked.
     advice: &'static str,
 }
 
@@ -60,9 +60,9 @@ struct Worker {
 }
 
 enum State {
-    /// With the command that enters it.
+    /// The worker runs, and this command enters it.
     Running(Vec<String>),
-    /// With the scheduler's word for why it cannot be entered yet.
+    /// The scheduler's reason why the worker cannot be entered yet.
     Waiting(String),
     Unusable(String),
 }
@@ -82,7 +82,7 @@ pub(crate) async fn import(home: &Home, mut client: HubClient<Channel>, args: Ar
         return Err(Error::new(Code::NoMachineAvailable, format!("nothing runs in {source}")));
     }
 
-    // First, since a machine that is forgotten frees its node for another alias.
+    // Pruning comes first, since forgetting a machine frees its node for another alias.
     for alias in gone {
         if args.prune {
             client.remove_machine(pb::RemoveMachineRequest { alias: alias.clone() }).await.map_err(explain)?;
@@ -92,12 +92,12 @@ pub(crate) async fn import(home: &Home, mut client: HubClient<Channel>, args: Ar
 
     let install = args.install.then(super::upgrade::this_executable).transpose()?;
     let importer = Importer { home, client, source, known, install };
-    let outcomes = workers.iter().map(async |(alias, state)| (alias, importer.settle(alias, state).await));
+    let outcomes = workers.iter().map(async |(alias, state)| (alias, importer.import_one(alias, state).await));
     let (mut outcomes, mut failed) = (stream::iter(outcomes).buffered(LINKS_AT_ONCE), Vec::new());
     let mut summary = Error::new(Code::MachineUnreachable, "");
     while let Some((alias, outcome)) = outcomes.next().await {
         match outcome {
-            Ok(news) => _ = say(format_args!("{alias}: {news}")),
+            Ok(result) => _ = say(format_args!("{alias}: {result}")),
             Err(error) => {
                 warn(format_args!("{alias}: {error}"));
                 failed.push(alias.as_str());
@@ -153,8 +153,8 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    /// Returns what became of it, for a person.
-    async fn settle(&self, alias: &str, state: &State) -> Result<String> {
+    /// Returns a few words on what happened to the machine.
+    async fn import_one(&self, alias: &str, state: &State) -> Result<String> {
         let via = match state {
             State::Running(words) => command_line(words),
             State::Waiting(why) => return Ok(format!("not running ({}); import again later", why.escape_debug())),
