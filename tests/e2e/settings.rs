@@ -100,3 +100,11 @@ fn a_wrong_type_and_a_wrong_case_are_named_and_turn_nothing_off() {
     wait::until_has(|| here.task(&added).api("checkpoint-list").ok(), json!({"checkpoints": [{}]}));
     assert_eq!(here.rove("config get worktree.checkpoints").succeeds(), "true");
 }
+
+#[test]
+fn describe_says_what_a_setting_takes_and_refuses_an_unknown_one() {
+    let here = Machine::new();
+    assert_mentions(here.rove("config describe engine.maxLiveSessions").succeeds(), "ENGINE_LIMIT");
+    assert_mentions(here.rove("config describe").succeeds(), "budget.monthlyUsd");
+    assert_mentions(here.rove("config describe nonsense").output().exits(2).stderr, "nonsense");
+}

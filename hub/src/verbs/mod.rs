@@ -57,7 +57,7 @@ impl Verbs {
             .verb(issues::issue_update::issue_update)
             .verb(move |call, request| lifecycle::delete::delete(call, request, landings))
             .verb(move |call, request| lifecycle::land::land(call, request, landings))
-            .verb(move |call, request| lifecycle::move_task::move_task(call, request, mover))
+            .verb(move |call, request| lifecycle::r#move::move_task(call, request, mover))
             .verb(lifecycle::publish::publish)
             .verb(read::agent_turns::agent_turns)
             .verb(read::collect::collect)
