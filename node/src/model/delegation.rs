@@ -9,9 +9,8 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Error, time};
 use serde::{Deserialize, Serialize};
 
-use super::untrusted;
-use crate::model::meter::Meter;
-use crate::model::{Sandbox, Task};
+use super::meter::Meter;
+use super::{Sandbox, Task, untrusted};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Delegation {
@@ -35,7 +34,6 @@ pub(crate) struct Delegation {
     /// The open questions that an event has told of.
     pub announced: Vec<GateId>,
     pub meter: Meter,
-    #[serde(default)]
     pub web_uses: pb::WebUses,
     pub pull: Option<PullUrl>,
     pub summary: Option<String>,

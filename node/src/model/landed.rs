@@ -19,7 +19,6 @@ pub(crate) struct Merged {
     /// It was made in the part's own repository, and not on another machine.
     pub is_here: bool,
     /// It was made on another machine, and was no squash, so that one has every commit.
-    #[serde(default)]
     pub is_whole_elsewhere: bool,
 }
 

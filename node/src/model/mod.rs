@@ -1,10 +1,9 @@
 //! What a node stores, with the pure rules about it. Each record is kept as JSON, so a new field needs
 //! `#[serde(default)]` or a migration, and a renamed one `#[serde(rename)]`.
 
-pub(crate) mod came_from;
 pub(crate) mod delegation;
 mod event;
-pub(crate) mod landed;
+mod landed;
 pub(crate) mod meter;
 mod moves;
 mod note;
@@ -17,17 +16,15 @@ pub(crate) mod tally;
 mod task;
 pub(crate) mod turn;
 pub(crate) mod untrusted;
-pub(crate) mod workspace;
+mod workspace;
 
-pub(crate) use self::task::is_child_of;
 pub(crate) use event::Event;
 pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};
 pub(crate) use note::Note;
 pub(crate) use prompt::{HeldPrompt, OutboxEntry, OutboxMessage, Prompt, PromptWrapper};
 pub(crate) use routine::{BriefedConversation, Notice, Routine, RoutineRun, WebhookEvent};
-pub(crate) use tab::Address;
-pub(crate) use tab::{Tab, TabKey, TabKind};
-pub(crate) use task::{AttachedPull, Checklist, DeleteScope, Deletion, Report, Task, VerifyResult};
+pub(crate) use tab::{Address, Tab, TabKey, TabKind};
+pub(crate) use task::{AttachedPull, Checklist, DeleteScope, Deletion, Report, Task, VerifyResult, is_child_of};
 pub(crate) use turn::{Pinned, Turn};
 pub(crate) use workspace::{Backend, ExtraRepo, Remote, Sandbox, TaskRepo, Workspace, WorkspaceState};

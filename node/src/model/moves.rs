@@ -1,11 +1,14 @@
 //! What a task's record says of its moves between machines.
 
+use std::path::{Path, PathBuf};
+
 use rove_engines::Protocol;
+use rove_proto::targets::is_commit_id;
 use rove_proto::ids::{MoveId, NodeId, TaskId};
 use rove_proto::{Code, Error, Result, pb};
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Task};
+use super::{Address, Task, Workspace};
 
 /// What a task's record says of its moves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -19,7 +22,7 @@ pub(crate) struct MoveHistory {
     /// Its workers that a move has parted it from, which it writes to through the outbox.
     pub distant_workers: Vec<Address>,
     /// Where its engine kept its own files on each machine that it has left.
-    pub engine_homes: Vec<(NodeId, Protocol, std::path::PathBuf)>,
+    pub engine_homes: Vec<(NodeId, Protocol, PathBuf)>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -38,6 +41,44 @@ impl MoveHistory {
         self.distant_workers.retain(|known| known.tab.task != worker.tab.task);
         self.distant_workers.push(worker);
         self.distant_workers.drain(..self.distant_workers.len().saturating_sub(KEPT));
+    }
+}
+
+impl Workspace {
+    /// Call it while the paths are still those of the machine that the task is leaving.
+    pub(crate) fn record_departure(&mut self, from: &NodeId) {
+        let mut known = std::mem::take(&mut self.came_from);
+        for (part, checkout) in (0..).zip(self.checkouts_mut()) {
+            let named = Some(checkout.base_ref.clone()).filter(|name| !is_commit_id(name));
+            let earlier = known.iter().filter(|entry| entry.part == part).find_map(|entry| entry.branch.clone());
+            known.retain(|entry| entry.part != part || entry.node_id != from.as_str());
+            known.push(pb::CameFrom {
+                part,
+                node_id: from.to_string(),
+                repo: checkout.repo.to_string_lossy().into_owned(),
+                branch: named.or(earlier).or_else(|| Some(checkout.base_ref.clone())),
+                base_commit: checkout.base_commit.clone(),
+            });
+        }
+        self.came_from = known;
+    }
+
+    /// Back in a checkout that it came from, a task has its old base again.
+    pub(crate) fn record_arrival(&mut self, here: &NodeId) {
+        let own: Vec<_> = self.came_from.extract_if(.., |entry| entry.node_id == here.as_str()).collect();
+        for (part, checkout) in (0..).zip(self.checkouts_mut()) {
+            let entry = own.iter().find(|entry| entry.part == part && Path::new(&entry.repo) == checkout.repo);
+            if let Some(branch) = entry.and_then(|entry| entry.branch.clone()) {
+                checkout.base_ref = branch;
+            }
+        }
+    }
+
+    /// Changes the base on every machine that the task came from.
+    pub(crate) fn retarget(&mut self, part: usize, branch: &str) {
+        for entry in self.came_from.iter_mut().filter(|entry| entry.part as usize == part) {
+            entry.branch = Some(branch.to_owned());
+        }
     }
 }
 

@@ -19,9 +19,7 @@ pub(crate) struct Prompt {
     /// Wait for a raw terminal, however long that takes.
     pub needs_raw_mode: bool,
     /// Do not go in while a turn is under way.
-    #[serde(default)]
     pub waits_for_rest: bool,
-    #[serde(default)]
     pub cover: PromptWrapper,
 }
 
@@ -43,7 +41,6 @@ pub(crate) struct HeldPrompt {
     pub tried_in: Option<String>,
     /// Set for one that waits for a turn to end, and not just for the engine to read.
     pub queue_id: Option<QueueId>,
-    #[serde(default)]
     pub at: i64,
 }
 
@@ -52,7 +49,6 @@ pub(crate) struct OutboxMessage {
     pub from: Address,
     pub to: Address,
     pub text: String,
-    #[serde(default)]
     pub kind: OutboxKind,
 }
 
@@ -63,7 +59,7 @@ pub(crate) struct OutboxEntry {
     #[serde(default)]
     pub id: String,
     #[serde(flatten)]
-    pub letter: OutboxMessage,
+    pub message: OutboxMessage,
 }
 
 impl Prompt {

@@ -18,15 +18,10 @@ pub(crate) struct Split {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Pane {
-    Leaf {
-        id: LeafId,
-        title: Option<String>,
-    },
-    /// Of two or more.
-    Group {
-        orientation: Orientation,
-        children: Vec<Pane>,
-    },
+/// One terminal.
+Leaf { id: LeafId, title: Option<String> },
+/// Two or more panes, side by side or stacked.
+Group { orientation: Orientation, children: Vec<Pane> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,8 +63,7 @@ impl Split {
         let place = self.leaves().iter().position(|other| other == leaf).unwrap_or(0);
         self.root.remove(leaf);
         self.fleeting.retain(|other| other != leaf);
-        if let Some(neighbour) = self.leaves().into_iter().nth(place.saturating_sub(1)).filter(|_| self.active == *leaf)
-        {
+        if self.active == *leaf && let Some(neighbour) = self.leaves().into_iter().nth(place.saturating_sub(1)) {
             self.active = neighbour;
         }
     }

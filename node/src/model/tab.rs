@@ -17,9 +17,7 @@ pub(crate) struct TabKey {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Tab {
     pub key: TabKey,
-    #[serde(default)]
     pub kind: TabKind,
-    #[serde(default)]
     pub split: Split,
     pub title: Option<String>,
     /// The latest start of its program. `None` for a viewport, and for a tab known only from reports.
@@ -29,21 +27,22 @@ pub(crate) struct Tab {
     /// The name that a custom engine reports under.
     pub reporter: Option<String>,
     /// A turn has ended, and its files have yet to be checkpointed.
-    #[serde(default)]
     pub owes_checkpoint: bool,
     /// When a prompt was pasted that the engine has not been seen to take.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub prompted_at: Option<i64>,
 }
 
 /// An engine or a shell is always in its task's first tab, and the others never are.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TabKind {
-    #[default]
-    Engine,
-    Shell,
-    Editor {
+/// A coding agent.
+Engine,
+/// The login shell.
+Shell,
+/// An editor, with its command line.
+Editor {
         argv: Vec<String>,
     },
     /// A line for the login shell, or else that shell itself. It takes its tab along when it ends.
@@ -61,7 +60,9 @@ pub(crate) enum TabKind {
 }
 
 impl TabKey {
-    pub(crate) fn session(&self) -> String {
+pub(crate) fn new(task: &TaskId, tab: &TabId) -> Self { Self { task: task.clone(), tab: tab.clone() } }
+
+pub(crate) fn session(&self) -> String {
         session_key(&self.task, &self.tab)
     }
 
@@ -82,11 +83,7 @@ impl Tab {
     }
 
     pub(crate) fn new(key: TabKey) -> Self {
-        let (kind, split) = Default::default();
-        Self {
-            key,
-            kind,
-            split,
+        Self { key, kind: TabKind::Engine, split: Split::default(),
             title: None,
             run: None,
             conversation: None,
@@ -105,7 +102,7 @@ impl Tab {
     /// The tab whose terminal it shows.
     pub(crate) fn shown(&self) -> TabKey {
         match &self.kind {
-            TabKind::Viewport { of } => TabKey { task: of.clone(), tab: TabId::first() },
+            TabKind::Viewport { of } => TabKey::new(of, &TabId::first()),
             _ => self.key.clone(),
         }
     }
@@ -114,7 +111,10 @@ impl Tab {
         self.activity.as_ref().map(|activity| activity.state)
     }
 
-    pub(crate) fn is_at_menu(&self) -> bool {
+    /// The latest run, unless its terminal has closed.
+pub(crate) fn open_run(&self) -> Option<&Run> { self.run.as_ref().filter(|run| run.phase != RunPhase::Closed) }
+
+pub(crate) fn is_at_menu(&self) -> bool {
         self.run.as_ref().is_some_and(|run| run.at_menu && run.phase < RunPhase::Exited)
     }
 }

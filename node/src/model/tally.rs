@@ -17,13 +17,13 @@ pub(crate) struct Tally {
     pub usage: TokenUsage,
     /// The size of the last request.
     pub context_tokens: Option<u64>,
-    open: Option<Progress>,
+    open: Option<OpenTurn>,
     /// What has been counted of the latest answers, by id.
     answers: VecDeque<(String, TokenUsage)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct OpenTurn {
     pub started_at: i64,
     pub model: Option<String>,
     pub usage: Option<TokenUsage>,
@@ -32,16 +32,16 @@ pub(crate) struct Progress {
 pub(crate) struct Completed {
     pub id: Option<String>,
     pub ended_at: i64,
-    pub progress: Progress,
+    pub progress: OpenTurn,
 }
 
 impl Tally {
     pub(crate) fn take(&mut self, mark: CountedRecord) -> Option<Completed> {
         match mark {
-            CountedRecord::Began { at } => self.open = Some(Progress { started_at: at, model: None, usage: None }),
+            CountedRecord::Began { at } => self.open = Some(OpenTurn { started_at: at, model: None, usage: None }),
             CountedRecord::Answered { id, model, usage } => {
                 let fresh = self.uncounted(id, usage);
-                (self.usage, self.context_tokens) = (self.usage.plus(fresh), Some(usage.context_tokens()));
+                self.usage = self.usage.plus(fresh); self.context_tokens = Some(usage.context_tokens());
                 let open = self.open.as_mut()?;
                 open.usage = Some(open.usage.unwrap_or_default().plus(fresh));
                 open.model = model.or(open.model.take());

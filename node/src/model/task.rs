@@ -33,28 +33,20 @@ pub(crate) struct Task {
     pub dispatcher: Option<Address>,
     pub deletion: Option<Deletion>,
     /// Oldest first.
-    #[serde(default)]
     pub pulls: Vec<AttachedPull>,
     /// Always a top-level task.
     pub parent: Option<TaskId>,
     /// The repository that it is listed under, when that is not its checkout's.
     pub project: Option<PathBuf>,
-    #[serde(default)]
     pub archived: bool,
-    #[serde(default)]
     pub requires_reports: bool,
-    #[serde(default)]
     pub checklist: Checklist,
-    #[serde(default)]
     pub supervision: Supervision,
     pub verdict: Option<VerifyResult>,
     /// It belongs to no project.
-    #[serde(default)]
     pub scratch: bool,
     /// How many tabs it has had besides the first, so that no id is used twice.
-    #[serde(default)]
     pub tabs_added: u32,
-    #[serde(default)]
     #[serde(rename = "travels")]
     pub move_history: super::MoveHistory,
     /// The routine that made it.
@@ -101,13 +93,12 @@ pub(crate) struct Checklist {
 pub(crate) struct Deletion {
     pub phase: DeletionPhase,
     #[serde(flatten)]
-    pub reach: DeleteScope,
+    pub scope: DeleteScope,
     pub error: Option<String>,
 }
 
 /// How much a deletion may take.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct DeleteScope {
     pub force: bool,
     pub branch: bool,
@@ -173,18 +164,21 @@ impl Task {
         [first].into_iter().chain(extras).collect()
     }
 
-    pub(crate) fn set_state(&mut self, part: usize, state: WorkspaceState) {
-        match part.checked_sub(1) {
-            None => self.workspace.state = state,
-            Some(extra) => self.workspace.extras.iter_mut().skip(extra).take(1).for_each(|extra| extra.state = state),
-        }
-    }
+    pub(crate) fn parts_on_disk(&self) -> Vec<TaskRepo<'_>> { self.parts().into_iter().filter(|part| part.folder().is_some()).collect() }
 
-    /// Has a part measured against another base from now on.
+/// The task that owns the folder which this task works in.
+pub(crate) fn folder_owner(&self) -> &TaskId { self.workspace.owner.as_ref().unwrap_or(&self.id) }
+
+/// The task's parent, or the task itself if it has none.
+pub(crate) fn top_level_id(&self) -> &TaskId { self.parent.as_ref().unwrap_or(&self.id) }
+
+pub(crate) fn set_state(&mut self, part: usize, state: WorkspaceState) {
+        if part == 0 { self.workspace.state = state; } else if let Some(extra) = self.workspace.extras.get_mut(part - 1) { extra.state = state; } }
+
+/// Has a part measured against another base from now on.
     pub(crate) fn rebase(&mut self, part: usize, base_ref: String) {
-        let Workspace { checkouts, extras, .. } = &mut self.workspace;
-        if let Some(checkout) = checkouts.iter_mut().chain(extras.iter_mut().map(|it| &mut it.checkout)).nth(part) {
-            checkout.base_ref = base_ref;
+        if let Some(checkout) = self.workspace.checkouts_mut().nth(part) {
+checkout.base_ref = base_ref;
         }
     }
 
@@ -232,9 +226,7 @@ impl Task {
         self.deletion.as_ref().is_some_and(|deletion| deletion.phase != DeletionPhase::Error)
     }
 
-    pub(crate) fn first_tab(&self) -> TabKey {
-        TabKey { task: self.id.clone(), tab: TabId::first() }
-    }
+    pub(crate) fn first_tab(&self) -> TabKey { TabKey::new(&self.id, &TabId::first()) }
 }
 
 pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {

@@ -14,7 +14,6 @@ pub(crate) struct Workspace {
     pub state: WorkspaceState,
     /// The engine runs in this one.
     pub checkouts: [Checkout; 1],
-    #[serde(default)]
     pub extras: Vec<ExtraRepo>,
     /// The task whose files it began as a copy of.
     pub fork_of: Option<TaskId>,
@@ -22,10 +21,8 @@ pub(crate) struct Workspace {
     #[serde(default)]
     pub came_from: Vec<pb::CameFrom>,
     /// The parts whose branch `land` has merged and deleted, by their place in [`Task::parts`].
-    #[serde(default)]
     pub spent: Vec<usize>,
     /// Why the last turn got no checkpoint.
-    #[serde(default)]
     pub checkpoint_failure: Option<String>,
     /// How often its files have been rewound.
     #[serde(default)]
@@ -74,9 +71,10 @@ pub(crate) enum WorkspaceState {
     Cutting {
         new_branch: bool,
     },
-    OnDisk,
-    Removed,
-}
+    /// The folder should be there.
+OnDisk,
+/// The worktree has been removed, and the task stays.
+Removed, }
 
 /// A repository of a task, other than its first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -123,9 +121,11 @@ impl Workspace {
             subpath: None,
             remote: None,
             agent_host: None,
-            sandbox: None,
-        }
-    }
+            sandbox: None, } }
+
+/// The checkout of each repository, in the order of [`Task::parts`](super::Task::parts).
+pub(crate) fn checkouts_mut(&mut self) -> impl Iterator<Item = &mut Checkout> {
+self.checkouts.iter_mut().chain(self.extras.iter_mut().map(|extra| &mut extra.checkout)) }
 }
 
 /// What a task's record says of its sandbox. Where that is follows from its checkout's path.

@@ -2,23 +2,21 @@
 
 use rove_proto::ids::{RequestId, TaskId};
 use rove_proto::{Error, Result, pb, rpc, time};
-use rusqlite::Connection;
 
-use super::{OpenDelegation, Store, Tx, records, serialize};
+
+use super::{OpenDelegation, Store, Tx, records, rows, serialize};
 use crate::model::delegation::Delegation;
 
 const KEPT_MS: i64 = 90 * 24 * 3_600_000;
 /// A child can ask without end. The oldest events go first.
 const EVENTS_KEPT: i64 = 2_000;
 
-fn find(connection: &Connection, task: &TaskId) -> Result<Option<Delegation>> {
-    Ok(records(connection, "SELECT record FROM delegations WHERE task = ?", [task.as_str()])?.pop())
-}
+const FIND: &str = "SELECT record FROM delegations WHERE task = ?";
 
 impl Tx<'_> {
     /// Returns whether it is new. Those that ended long ago make way.
     pub(crate) fn begin_delegation(&mut self, delegation: Delegation) -> Result<bool> {
-        if find(&self.sql, &delegation.task)?.is_some() {
+        if records::<Delegation>(&self.sql, FIND, [delegation.task.as_str()])?.pop().is_some() {
             return Ok(false);
         }
         let long_ago = [time::now() - KEPT_MS];
@@ -31,10 +29,10 @@ impl Tx<'_> {
     }
 
     pub(crate) fn delegation(&self, task: &TaskId) -> Result<Delegation> {
-        find(&self.sql, task)?.ok_or_else(|| Error::task_not_found(task))
+        records(&self.sql, FIND, [task.as_str()])?.pop().ok_or_else(|| Error::task_not_found(task))
     }
 
-    pub(crate) fn save_delegation(&mut self, mut delegation: Delegation) -> Result<()> {
+    fn save_delegation(&mut self, mut delegation: Delegation) -> Result<()> {
         let (news, task) = (std::mem::take(&mut delegation.news), delegation.task.as_str());
         let row = (serialize(&delegation)?, delegation.archived_at, task);
         self.sql.execute("UPDATE delegations SET record = ?, archived_at = ? WHERE task = ?", row)?;
@@ -42,10 +40,7 @@ impl Tx<'_> {
         for (kind, message) in news {
             let last = "SELECT ifnull(max(seq), 0) FROM delegation_events WHERE task = ?";
             let seq = self.sql.query_row(last, [task], |row| row.get::<_, i64>(0))? + 1;
-            self.sql.execute(
-                "INSERT INTO delegation_events VALUES (?, ?, ?, ?, ?)",
-                (task, seq, time::now(), kind, message),
-            )?;
+            let row = (task, seq, time::now(), kind, message); self.sql.execute("INSERT INTO delegation_events VALUES (?, ?, ?, ?, ?)", row)?;
             self.sql.execute("DELETE FROM delegation_events WHERE task = ? AND seq <= ?", (task, seq - EVENTS_KEPT))?;
         }
         Ok(())
@@ -58,8 +53,7 @@ impl Tx<'_> {
 
 impl Store {
     pub(crate) async fn delegation(&self, task: &TaskId) -> Result<Option<Delegation>> {
-        let task = task.clone();
-        self.database.run(move |connection| find(connection, &task)).await
+        Ok(self.select(FIND, [task.to_string()]).await?.pop())
     }
 
     /// An error from `change` leaves it as it was.
@@ -83,7 +77,7 @@ impl Store {
     }
 
     pub(crate) async fn patch(&self, task: &TaskId) -> Result<Option<String>> {
-        let (query, task) = ("SELECT patch FROM delegations WHERE task = ?", task.to_string());
+        let task = task.to_string(); let query = "SELECT patch FROM delegations WHERE task = ?";
         self.database.run(move |connection| Ok(connection.query_row(query, [task], |row| row.get(0))?)).await
     }
 
@@ -91,13 +85,5 @@ impl Store {
     pub(crate) async fn delegation_events(&self, task: &TaskId, from: u64) -> Result<Vec<pb::DelegationEvent>> {
         let query = "SELECT seq, at, type, message FROM delegation_events WHERE task = ? AND seq >= ? ORDER BY seq";
         let key = (task.to_string(), from.cast_signed());
-        let read = move |connection: &mut Connection| {
-            let event = |row: &rusqlite::Row<'_>| {
-                let (seq, at, r#type, message) = <(i64, i64, String, String)>::try_from(row)?;
-                Ok(pb::DelegationEvent { seq: seq.cast_unsigned(), at: time::iso(at), r#type, message })
-            };
-            Ok(connection.prepare_cached(query)?.query_map(key, event)?.collect::<Result<_, _>>()?)
-        };
-        self.database.run(read).await
-    }
-}
+        let event = |(seq, at, r#type, message): (i64, i64, String, String)| { pb::DelegationEvent { seq: seq.cast_unsigned(), at: time::iso(at), r#type, message } };
+self.database.run(move |sql| Ok(rows(sql, query, key)?.into_iter().map(event).collect())).await } }

@@ -8,12 +8,7 @@ use super::{Store, Tx};
 
 impl Store {
     pub(crate) async fn imported(&self) -> Result<BTreeSet<String>> {
-        let read = |sql: &mut rusqlite::Connection| {
-            Ok(sql.prepare("SELECT task FROM imports")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        };
-        self.database.run(read).await
-    }
-}
+        Ok(self.select("SELECT json_quote(task) FROM imports", ()).await?.into_iter().collect()) } }
 
 impl Tx<'_> {
     pub(crate) fn note_import(&mut self, key: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use rove_proto::pb::{Backlog, Issue};
 use rove_proto::{Code, Error, Result};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::{Store, Tx, records, serialize};
+use super::{Store, Tx, records, rows, serialize};
 use crate::model::Event;
 
 fn next_id(connection: &Connection, repo: &str) -> Result<Option<u32>> {
@@ -32,8 +32,7 @@ impl Tx<'_> {
 
     pub(crate) fn put_issue(&mut self, repo: &str, issue: &Issue) -> Result<()> {
         self.reserve_issue_ids(repo, issue.id.saturating_add(1))?;
-        self.sql
-            .execute("REPLACE INTO issues VALUES (?, ?, ?, ?)", (repo, issue.id, &issue.task_id, serialize(issue)?))?;
+        let row = (repo, issue.id, &issue.task_id, serialize(issue)?); self.sql.execute("REPLACE INTO issues VALUES (?, ?, ?, ?)", row)?;
         self.append(&Event::IssuesChanged { repo: repo.to_owned() })
     }
 
@@ -43,14 +42,9 @@ impl Tx<'_> {
     }
 
     pub(crate) fn unlink_issues(&mut self, task: &TaskId) -> Result<()> {
-        let linked: Vec<(String, u32)> = (self.sql.prepare_cached("SELECT repo, id FROM issues WHERE task = ?")?)
-            .query_map([task.as_str()], |row| row.try_into())?
-            .collect::<Result<_, _>>()?;
-        linked
-            .iter()
-            .try_for_each(|(repo, id)| self.put_issue(repo, &Issue { task_id: None, ..self.issue(repo, *id)? }))
-    }
-}
+        let query = "SELECT repo, id FROM issues WHERE task = ?";
+for (repo, id) in rows::<(String, u32)>(&self.sql, query, [task.as_str()])? {
+self.put_issue(&repo, &Issue { task_id: None, ..self.issue(&repo, id)? })?; } Ok(()) } }
 
 impl Store {
     pub(crate) async fn backlog(&self, repo: String) -> Result<Backlog> {
@@ -64,6 +58,6 @@ impl Store {
     }
 
     pub(crate) async fn repos_with_backlogs(&self) -> Result<Vec<String>> {
-        self.database.run(|connection| records(connection, "SELECT json_quote(repo) FROM backlogs", [])).await
+        self.select("SELECT json_quote(repo) FROM backlogs", ()).await
     }
 }

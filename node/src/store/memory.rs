@@ -9,25 +9,25 @@ use rove_proto::{Result, newest_notes, pb};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
-use super::recently_deleted::Recent;
+use super::recently_deleted::RecentlyDeleted;
 use crate::model::TabKey;
 
 #[derive(Default)]
 pub(crate) struct Memory {
-    pub shared_notes: Shared,
-    pub recently_deleted: Recent,
-    pub outbox: Outbox,
+    pub shared_notes: SharedNotes,
+    pub recently_deleted: RecentlyDeleted,
+    pub outbox: OutboxWaiters,
     /// The turns whose files have been copied and not stored yet, oldest first. One stays until its tab owes no
     /// checkpoint for it.
-    pub unstored_turns: Mutex<VecDeque<Waiting>>,
+    pub unstored_turns: Mutex<VecDeque<UnstoredTurn>>,
 }
 
 /// The notes of machines that this one has no link to, by the hub that passed them on. Each hub sends them again
 /// whenever it links.
 #[derive(Default)]
-pub(crate) struct Shared(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
+pub(crate) struct SharedNotes(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
 
-impl Shared {
+impl SharedNotes {
     pub(crate) fn replace(&self, shared: pb::SharedNotes) {
         self.0.lock().insert(shared.hub, shared.notes);
     }
@@ -38,7 +38,7 @@ impl Shared {
     }
 }
 
-pub(crate) struct Waiting {
+pub(crate) struct UnstoredTurn {
     pub turn: EndedTurn,
     /// `None` if it gets no checkpoint, or is being stored.
     pub files: Option<Result<Pending>>,
@@ -54,7 +54,7 @@ pub(crate) struct EndedTurn {
 }
 
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(crate) struct OutboxWaiters {
     /// Senders that are still waiting, by letter.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Result<pb::SendReply>>>>,
     pub changed: watch::Sender<()>,

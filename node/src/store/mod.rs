@@ -15,8 +15,10 @@ pub(crate) mod recently_deleted;
 mod renaming;
 mod reports;
 mod requests;
-mod room;
+mod full_disk;
 mod routines;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod tx;
 
@@ -24,28 +26,29 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
+use rove_engines::Run;
 use rove_proto::ids::{self, GroupId, NodeId, RoutineId, TaskId};
 use rove_proto::store_error::damaged;
 use rove_proto::{Describe, Error, Result};
 use rove_runtime::Home;
 use rove_runtime::database::Database;
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::watch;
 
+pub(crate) use self::events::{EventPage, Logged};
 use self::memory::Memory;
+pub(crate) use self::moves::MoveRecord;
 pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun};
+pub(crate) use self::requests::{Request, RequestPlan, Requested, RetryNote};
+pub(crate) use self::full_disk::refusable;
+pub(crate) use self::offline::stored_tasks;
+pub(crate) use self::turns::TurnFilter;
+pub(crate) use self::tx::Tx;
 use crate::model::supervision::Supervision;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
-pub(crate) use events::{EventPage, Logged};
-pub(crate) use moves::MoveRecord;
-pub(crate) use offline::stored_tasks;
-pub(crate) use requests::{Request, RequestPlan, Requested, RetryNote};
-pub(crate) use room::refusable;
-pub(crate) use turns::TurnFilter;
-pub(crate) use tx::Tx;
 
 const MIGRATIONS: [&str; 9] = [
     include_str!("migrations/001.sql"),
@@ -121,17 +124,10 @@ impl Store {
     async fn over(database: Database) -> Result<Self> {
         let (node_id, cache) = database.run(|connection| load(connection)).await?;
         let cache = Arc::new(RwLock::new(cache));
-        Ok(Self {
-            database,
-            cache,
-            committed: watch::Sender::new(()),
-            subscriber: OnceLock::new(),
-            node_id,
-            memory: Memory::default(),
-        })
-    }
+        let committed = watch::Sender::new(());
+Ok(Self { database, cache, committed, subscriber: OnceLock::new(), node_id, memory: Memory::default() }) }
 
-    /// Only the first call counts.
+/// Only the first call counts.
     pub(crate) fn subscribe(&self, subscriber: &'static dyn Subscriber) {
         self.subscriber.get_or_init(|| subscriber);
     }
@@ -165,12 +161,10 @@ impl Store {
 
     /// The task that a delivery, a gate or a queued prompt belongs to.
     pub(crate) fn holder(&self, handle: &str) -> Option<Arc<Task>> {
-        self.read(|cache| {
-            cache.tasks().find(|task| task.supervision.handles().iter().any(|own| own == handle)).cloned()
-        })
-    }
+        let has_handle = |task: &&Arc<Task>| task.supervision.handles().iter().any(|own| own == handle);
+self.read(|cache| cache.tasks().find(has_handle).cloned()) }
 
-    /// The attempts of a round. A round with none does not exist.
+/// The attempts of a round. A round with none does not exist.
     pub(crate) fn group(&self, id: &str) -> Result<Vec<Arc<Task>>> {
         let mut members = self.tasks();
         members.retain(|task| task.group.as_ref().map(GroupId::as_str) == Some(id));
@@ -204,7 +198,7 @@ impl Store {
             committed.send_replace(());
             Ok(outcome)
         };
-        room::persist(move || self.database.run(write.clone())).await
+        full_disk::persist(move || self.database.run(write.clone())).await
     }
 
     pub(crate) async fn update_task(
@@ -225,7 +219,21 @@ impl Store {
         self.write(move |tx| tx.supervise(&id, change)).await
     }
 
-    /// Wakes after each transaction.
+    /// Does nothing if the tab is gone.
+pub(crate) async fn update_tab(&self, key: &TabKey, change: impl FnOnce(&mut Tab) + Clone + Send + 'static) -> Result<()> {
+let key = key.clone();
+let update = move |tx: &mut Tx<'_>| { let Some(mut tab) = tx.tab(&key) else { return Ok(()) }; change(&mut tab); tx.put_tab(tab) };
+self.write(update).await }
+
+/// Changes the tab's latest run, if it has one.
+pub(crate) async fn update_run(&self, key: &TabKey, change: impl FnOnce(&mut Run) + Clone + Send + 'static) -> Result<()> {
+self.update_tab(key, |tab| tab.run.as_mut().map_or((), change)).await }
+
+/// Runs a query whose one column is a JSON record.
+async fn select<T: DeserializeOwned + Send + 'static>(&self, query: &'static str, parameters: impl Params + Send + 'static) -> Result<Vec<T>> {
+self.database.run(move |connection| records(connection, query, parameters)).await }
+
+/// Wakes after each transaction.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.committed.subscribe()
     }
@@ -267,16 +275,14 @@ fn records<T: DeserializeOwned>(connection: &Connection, query: &str, parameters
 }
 
 /// Runs a query whose columns are a sequence number and a JSON record.
-fn numbered<T: DeserializeOwned>(
-    connection: &Connection,
-    query: &str,
-    parameters: impl Params,
-) -> Result<Vec<(u64, T)>> {
-    let mut statement = connection.prepare_cached(query)?;
-    let rows = statement.query_map(parameters, |row| <(i64, String)>::try_from(row))?;
-    rows.map(|row| row.map_err(Error::from).and_then(|(seq, record)| Ok((seq.cast_unsigned(), parse(&record)?))))
-        .collect()
-}
+fn numbered<T: DeserializeOwned>(sql: &Connection, query: &str, parameters: impl Params) -> Result<Vec<(u64, T)>> {
+let rows: Vec<(i64, String)> = rows(sql, query, parameters)?;
+rows.into_iter().map(|(seq, record)| Ok((seq.cast_unsigned(), parse(&record)?))).collect() }
+
+/// Runs a query, and returns each row as a tuple.
+fn rows<T>(sql: &Connection, query: &str, parameters: impl Params) -> Result<Vec<T>>
+where T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error> {
+Ok(sql.prepare_cached(query)?.query_map(parameters, |row| T::try_from(row))?.collect::<Result<_, _>>()?) }
 
 fn parse<T: DeserializeOwned>(record: &str) -> Result<T> {
     serde_json::from_str(record).map_err(|cause| damaged(format!("a record cannot be read: {cause}")))

@@ -44,30 +44,31 @@ impl Tx<'_> {
     }
 
     /// Returns the letter's number.
-    pub(crate) fn post(&mut self, letter: &OutboxMessage) -> Result<u64> {
+    pub(crate) fn post(&mut self, posted: &OutboxMessage) -> Result<u64> {
         if self.sql.query_row("SELECT count(*) FROM outbox", [], |row| row.get::<_, u32>(0))? >= MAX_MESSAGES {
             let message = format!("{MAX_MESSAGES} messages are already waiting for a hub to fetch them");
             return Err(Error::new(Code::DispatcherUnreachable, message));
         }
-        let posted = OutboxEntry { id: ids::fresh(), letter: letter.clone() };
-        self.sql.execute("INSERT INTO outbox (record) VALUES (?)", [serialize(&posted)?])?;
+        let entry = OutboxEntry { id: ids::fresh(), message: posted.clone() };
+        self.sql.execute("INSERT INTO outbox (record) VALUES (?)", [serialize(&entry)?])?;
         Ok(self.sql.last_insert_rowid().cast_unsigned())
     }
 
-    pub(crate) fn unpost(&mut self, seq: u64) -> Result<()> {
-        self.sql.execute("DELETE FROM outbox WHERE seq = ?", [seq.cast_signed()])?;
-        Ok(())
+    pub(crate) fn remove_from_outbox(&mut self, seq: u64) -> Result<()> {
+        Ok(self.sql.execute("DELETE FROM outbox WHERE seq = ?", [seq.cast_signed()]).map(drop)?)
     }
 }
 
 impl Store {
-    pub(crate) async fn is_held(&self, id: String) -> Result<bool> {
-        self.database
-            .run(move |sql| Ok(sql.prepare_cached("SELECT 1 FROM held_prompts WHERE id = ?")?.exists([id])?))
-            .await
-    }
+    pub(crate) async fn hold(&self, key: &TabKey, held: HeldPrompt) -> Result<()> { let key = key.clone(); self.write(move |tx| tx.hold(&key, &held)).await }
 
-    pub(crate) async fn held_count(&self, key: &TabKey) -> Result<u32> {
+pub(crate) async fn release(&self, key: &TabKey, held: HeldPrompt) -> Result<()> { let key = key.clone(); self.write(move |tx| tx.release(&key, &held)).await }
+
+pub(crate) async fn is_held(&self, id: String) -> Result<bool> {
+let query = "SELECT 1 FROM held_prompts WHERE id = ?";
+self.database.run(move |sql| Ok(sql.prepare_cached(query)?.exists([id])?)).await }
+
+pub(crate) async fn held_count(&self, key: &TabKey) -> Result<u32> {
         let key = key.clone();
         self.database.run(move |connection| count_held(connection, &key)).await
     }
@@ -91,13 +92,12 @@ impl Store {
     }
 
     async fn held(&self, key: &TabKey, which: &'static str) -> Result<Vec<HeldPrompt>> {
-        let (key, query) =
-            (key.clone(), format!("SELECT record FROM held_prompts WHERE task = ? AND tab = ? AND {which}"));
+        let key = key.clone(); let query = format!("SELECT record FROM held_prompts WHERE task = ? AND tab = ? AND {which}");
         self.database.run(move |connection| records(connection, &query, (key.task.as_str(), key.tab.as_str()))).await
     }
 
     /// The outbox, oldest first.
-    pub(crate) async fn letters(&self) -> Result<Vec<(u64, OutboxEntry)>> {
+    pub(crate) async fn outbox(&self) -> Result<Vec<(u64, OutboxEntry)>> {
         self.database.run(|connection| numbered(connection, "SELECT seq, record FROM outbox ORDER BY seq", [])).await
     }
 }

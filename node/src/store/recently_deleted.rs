@@ -23,32 +23,32 @@ pub(crate) struct Deleted {
 
 /// The tasks that have just been deleted. A second `delete` has the same outcome whether or not the first has finished.
 #[derive(Default)]
-pub(crate) struct Recent(parking_lot::Mutex<VecDeque<Gone>>);
+pub(crate) struct RecentlyDeleted(parking_lot::Mutex<VecDeque<DeletedTask>>);
 
 #[derive(Clone)]
-pub(crate) struct Gone {
+pub(crate) struct DeletedTask {
     pub task: Arc<Task>,
-    pub reach: DeleteScope,
+    pub scope: DeleteScope,
     pub outcome: Deleted,
     at: Instant,
 }
 
-impl Recent {
-    pub(crate) fn add(&self, task: &Task, reach: DeleteScope, outcome: &Deleted) {
+impl RecentlyDeleted {
+    pub(crate) fn add(&self, task: &Task, scope: DeleteScope, outcome: &Deleted) {
         let task = Arc::new(Task { prompt: None, ..task.clone() });
         let mut all = self.0.lock();
         all.retain(|gone| gone.task.id != task.id);
         all.truncate(MAX_REMEMBERED - 1);
-        all.push_front(Gone { task, reach, outcome: outcome.clone(), at: Instant::now() });
+        all.push_front(DeletedTask { task, scope, outcome: outcome.clone(), at: Instant::now() });
     }
 
-    pub(crate) fn find(&self, id: &str) -> Option<Gone> {
+    pub(crate) fn find(&self, id: &str) -> Option<DeletedTask> {
         self.0.lock().iter().find(|gone| gone.task.id.as_str() == id && gone.at.elapsed() < REMEMBERED_FOR).cloned()
     }
 
     /// With `cascade`, its children and then the task. Empty if it is not remembered.
     pub(crate) fn family(&self, id: &str, cascade: bool) -> Vec<TaskId> {
-        let Some(Gone { task, .. }) = self.find(id) else { return Vec::new() };
+        let Some(DeletedTask { task, .. }) = self.find(id) else { return Vec::new() };
         let all = self.0.lock();
         let children = all.iter().filter(|gone| cascade && is_child_of(&gone.task, &task.id));
         children.map(|gone| gone.task.id.clone()).chain([task.id.clone()]).collect()

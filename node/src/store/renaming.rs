@@ -7,14 +7,9 @@ use rove_proto::Result;
 use rove_proto::pb::Issue;
 
 use super::{Tx, notes, records};
-use crate::model::{Event, Routine, Task};
+use crate::model::{Event, Routine};
 
 impl Tx<'_> {
-    /// Saves a task whose paths have changed, even if it is moving to another machine.
-    pub(crate) fn put_relocated(&mut self, task: Task) -> Result<()> {
-        self.save_task(task).map(drop)
-    }
-
     /// For routines, field notes, turns and the backlog.
     pub(crate) fn rename_repo(&mut self, old: &Path, new: &Path) -> Result<()> {
         let routines: Vec<_> = self.cache.read().routines.values().cloned().collect();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 
-use super::{Store, Tx, parse, serialize};
+use super::{Store, Tx, parse, rows, serialize};
 
 impl Tx<'_> {
     /// Also drops the reports of deliveries that the ledger has let go.
@@ -24,12 +24,10 @@ impl Tx<'_> {
 impl Store {
     /// By delivery.
     pub(crate) async fn reports(&self, task: &TaskId) -> Result<HashMap<String, pb::TurnReport>> {
-        let task = task.clone();
-        let read = move |connection: &mut rusqlite::Connection| {
-            let mut statement = connection.prepare_cached("SELECT delivery, record FROM reports WHERE task = ?")?;
-            let rows = statement.query_map([task.as_str()], |row| <(String, String)>::try_from(row))?;
-            rows.map(|row| row.map_err(Into::into).and_then(|(id, record)| Ok((id, parse(&record)?)))).collect()
-        };
+        let task = task.to_string(); let read = move |sql: &mut rusqlite::Connection| {
+            let rows: Vec<(String, String)> = rows(sql, "SELECT delivery, record FROM reports WHERE task = ?", [task])?;
+rows.into_iter().map(|(delivery, record)| Ok((delivery, parse(&record)?))).collect()
+};
         self.database.run(read).await
     }
 }

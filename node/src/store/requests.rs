@@ -10,7 +10,7 @@ use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, Tx, records, serialize};
+use super::{Store, Tx, rows, serialize};
 use crate::model::TabKey;
 
 /// Picks the open operation of the request `?1`.
@@ -67,8 +67,7 @@ impl Tx<'_> {
 
     pub(crate) fn note_for_retry(&mut self, request: &Request, note: &RetryNote) -> Result<()> {
         let row = (request.id.as_str(), &request.fingerprint, time::now(), serialize(note)?);
-        self.sql.execute("REPLACE INTO retry_notes VALUES (?, ?, ?, ?)", row)?;
-        Ok(())
+        Ok(self.sql.execute("REPLACE INTO retry_notes VALUES (?, ?, ?, ?)", row).map(drop)?)
     }
 
     /// Forgets that a request was begun, once its work has ended or has left no trace. Returns whether it was.
@@ -94,9 +93,8 @@ impl Tx<'_> {
                 return Ok(());
             }
         };
-        let (now, failed) = (time::now(), outcome.is_err());
-        let row = (request.id.as_str(), &request.fingerprint, now, failed, encoded);
-        self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
+        let now = time::now(); let row = (request.id.as_str(), &request.fingerprint, now, outcome.is_err(), encoded);
+self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
         self.sql.execute("DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION_MS])?;
         self.drop_old_retry_notes()
     }
@@ -117,14 +115,9 @@ impl Store {
              UNION ALL SELECT unhex(record ->> '$.request.fingerprint'), 0, NULL FROM operations \
              WHERE {OPERATION_OF_REQUEST}"
         );
-        let row = self.database.run(move |connection| {
-            let row = connection
-                .prepare_cached(&query)?
-                .query_row([id.as_str()], |row| <(Vec<u8>, bool, Option<Vec<u8>>)>::try_from(row));
-            Ok(row.optional()?)
-        });
-        Ok(match row.await? {
-            Some((fingerprint, ..)) if fingerprint != request.fingerprint => {
+        let found = self.database.run(move |sql| rows::<(Vec<u8>, bool, Option<Vec<u8>>)>(sql, &query, [id.as_str()]));
+Ok(match found.await?.into_iter().next() {
+Some((fingerprint, ..)) if fingerprint != request.fingerprint => {
                 return Err(rpc::idempotency_conflict(&request.id));
             }
             Some((_, true, Some(error))) => Some(Err(Error::from(rpc::decode::<pb::Error>(&error)?))),
@@ -140,8 +133,9 @@ impl Store {
     }
 
     pub(crate) async fn retry_note(&self, id: &RequestId) -> Result<Option<RetryNote>> {
-        let id = id.clone();
-        let query = "SELECT record FROM retry_notes WHERE request = ?";
-        self.database.run(move |connection| Ok(records(connection, query, [id.as_str()])?.pop())).await
-    }
+        Ok(self.select("SELECT record FROM retry_notes WHERE request = ?", [id.to_string()]).await?.pop()) }
+
+pub(crate) async fn open_request(&self, request: &Request, plan: impl RequestPlan + Clone) -> Result<()> { let request = request.clone(); self.write(move |tx| tx.open_request(&request, plan)).await }
+
+pub(crate) async fn take_back(&self, request: &Request) -> Result<bool> { let request = request.clone(); self.write(move |tx| tx.take_back(&request)).await }
 }

@@ -49,10 +49,8 @@ impl Tx<'_> {
         if self.sql.execute("DELETE FROM routines WHERE id = ?", [id.as_str()])? == 0 {
             return Ok(false);
         }
-        for run in
-            records::<RoutineRun>(&self.sql, "SELECT record FROM runs WHERE routine = ? AND is_pending", [id.as_str()])?
-        {
-            self.close::<OpenRun>(run.id.as_str())?;
+        let pending = "SELECT record FROM runs WHERE routine = ? AND is_pending";
+for run in records::<RoutineRun>(&self.sql, pending, [id.as_str()])? {self.close::<OpenRun>(run.id.as_str())?;
         }
         self.sql.execute("DELETE FROM runs WHERE routine = ?", [id.as_str()])?;
         self.sql.execute("DELETE FROM webhooks WHERE routine = ?", [id.as_str()])?;
@@ -66,7 +64,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn put_run(&mut self, run: &RoutineRun) -> Result<()> {
-        let (routine, delivery) = (self.routine(&run.routine)?, run.delivery.as_ref().map(|id| id.as_str()));
+        let routine = self.routine(&run.routine)?; let delivery = run.delivery.as_ref().map(|id| id.as_str());
         let is_pending = run.status == RunStatus::Pending;
         let row = (run.id.as_str(), routine.id.as_str(), run.number, is_pending, delivery, serialize(run)?);
         self.sql.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)?;
@@ -123,12 +121,7 @@ impl Store {
 
     /// Newest first.
     pub(crate) async fn runs(&self, routine: &RoutineId) -> Result<Vec<RoutineRun>> {
-        let (id, query) = (routine.clone(), "SELECT record FROM runs WHERE routine = ? ORDER BY number DESC");
-        self.database.run(move |connection| records(connection, query, [id.as_str()])).await
-    }
+        self.select("SELECT record FROM runs WHERE routine = ? ORDER BY number DESC", [routine.to_string()]).await }
 
-    pub(crate) async fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
-        let (id, query) = (id.to_owned(), "SELECT record FROM runs WHERE id = ?");
-        self.database.run(move |connection| Ok(records(connection, query, [id])?.pop())).await
-    }
-}
+pub(crate) async fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
+        Ok(self.select("SELECT record FROM runs WHERE id = ?", [id.to_owned()]).await?.pop()) } }

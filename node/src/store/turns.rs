@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rove_proto::Result;
 use rove_proto::ids::TaskId;
 
-use super::{Store, Tx, records, serialize};
+use super::{Store, Tx, serialize};
 use crate::model::turn::KEPT;
 use crate::model::{Pinned, Turn};
 
@@ -26,12 +26,10 @@ fn bytes(path: &Path) -> &[u8] {
 impl Store {
     pub(crate) async fn pinned(&self, task: &TaskId, transcript: &Path) -> Result<Option<Pinned>> {
         let key = (task.to_string(), bytes(transcript).to_vec());
-        let query = "SELECT record FROM conversations WHERE task = ? AND transcript = ?";
-        self.database.run(move |connection| Ok(records(connection, query, key)?.pop())).await
-    }
+        Ok(self.select("SELECT record FROM conversations WHERE task = ? AND transcript = ?", key).await?.pop()) }
 
-    pub(crate) async fn all_pinned(&self) -> Result<Vec<Pinned>> {
-        self.database.run(|connection| records(connection, "SELECT record FROM conversations", [])).await
+pub(crate) async fn all_pinned(&self) -> Result<Vec<Pinned>> {
+        self.select("SELECT record FROM conversations", ()).await
     }
 
     /// Newest first.
@@ -41,7 +39,7 @@ impl Store {
                      ORDER BY ended_at DESC, seq DESC LIMIT ?5";
         let TurnFilter { task, repo, repo_id, since, limit } = filter;
         let values = (since, task.map(|id| id.to_string()), repo.map(|repo| bytes(&repo).to_vec()), repo_id, limit);
-        self.database.run(move |connection| records(connection, query, values)).await
+        self.select(query, values).await
     }
 }
 

@@ -28,18 +28,10 @@ pub(crate) struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn begin(connection: &'a mut Connection, cache: &'a RwLock<Cache>) -> Result<Self> {
         let seq = cache.read().seq;
-        Ok(Self {
-            sql: connection.transaction()?,
-            seq,
-            cache,
-            tasks: BTreeMap::new(),
-            tabs: BTreeMap::new(),
-            routines: BTreeMap::new(),
-            notes: None,
-        })
-    }
+let (tasks, tabs, routines) = Default::default();
+Ok(Self { sql: connection.transaction()?, seq, cache, tasks, tabs, routines, notes: None }) }
 
-    pub(super) fn commit(self) -> Result<()> {
+pub(super) fn commit(self) -> Result<()> {
         self.sql.commit()?;
         let mut cache = self.cache.write();
         cache.seq = self.seq;
@@ -73,7 +65,8 @@ impl<'a> Tx<'a> {
         self.save_task(task)
     }
 
-    pub(super) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
+    /// Saves a task even if it is moving to another machine.
+pub(crate) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
         self.sql.execute("REPLACE INTO tasks VALUES (?, ?)", (task.id.as_str(), serialize(&task)?))?;
         if task.is_being_deleted() != self.task(&task.id).is_ok_and(|before| before.is_being_deleted()) {
             self.set_open(&OpenDeletion { task: task.id.clone() }, task.is_being_deleted())?;
@@ -103,11 +96,8 @@ impl<'a> Tx<'a> {
 
     pub(crate) fn remove_task(&mut self, id: &TaskId) -> Result<()> {
         self.sql.execute("DELETE FROM tasks WHERE id = ?", [id.as_str()])?;
-        self.sql.execute("DELETE FROM tabs WHERE task = ?", [id.as_str()])?;
-        self.sql.execute("DELETE FROM held_prompts WHERE task = ?", [id.as_str()])?;
-        self.sql.execute("DELETE FROM reports WHERE task = ?", [id.as_str()])?;
-        self.sql.execute("DELETE FROM conversations WHERE task = ?", [id.as_str()])?;
-        self.close::<OpenDeletion>(id.as_str())?;
+        for table in ["tabs", "held_prompts", "reports", "conversations"] { self.sql.execute(&format!("DELETE FROM {table} WHERE task = ?"), [id.as_str()])?; }
+self.close::<OpenDeletion>(id.as_str())?;
         self.close::<OpenRemoval>(id.as_str())?;
         self.close::<OpenCheckpoint>(id.as_str())?;
         self.tasks.insert(id.clone(), None);
@@ -129,11 +119,9 @@ impl<'a> Tx<'a> {
         let key = tab.key.clone();
         let task = self.task(&key.task)?;
         if tab.owes_checkpoint && task.has_base() {
-            let owner = task.workspace.owner.as_ref().unwrap_or(&task.id).clone();
-            self.set_open(&OpenCheckpoint { owner }, true)?;
+            self.set_open(&OpenCheckpoint { owner: task.folder_owner().clone() }, true)?;
         }
-        self.sql
-            .execute("REPLACE INTO tabs VALUES (?, ?, ?)", (key.task.as_str(), key.tab.as_str(), serialize(&tab)?))?;
+        let row = (key.task.as_str(), key.tab.as_str(), serialize(&tab)?); self.sql.execute("REPLACE INTO tabs VALUES (?, ?, ?)", row)?;
         self.tabs.insert(key.clone(), Some(tab));
         self.append(&Event::TabChanged { tab: key })
     }
@@ -146,17 +134,12 @@ impl<'a> Tx<'a> {
 
     /// Gives `tab` its next activity, to be saved with [`Tx::put_tab`]. A state that goes on keeps its start.
     pub(crate) fn transition(&mut self, tab: &mut Tab, mut next: Activity) -> Result<()> {
-        match &tab.activity {
-            Some(current) if current.state == next.state => next.at = current.at,
-            _ => {
-                // A turn that was interrupted, or has failed, has changed files too.
-                let was_at_work =
-                    tab.activity.as_ref().is_some_and(|it| it.is_mid_turn() && it.source != Signal::Launch);
-                tab.owes_checkpoint |= next.state == State::TurnComplete || was_at_work && !next.is_mid_turn();
-                self.append(&Event::StateChanged { tab: tab.key.clone(), state: next.state, at: next.at })?;
-            }
-        }
-        tab.activity = Some(next);
+        if let Some(current) = tab.activity.as_ref().filter(|current| current.state == next.state) { next.at = current.at; } else {
+// A turn that was interrupted, or has failed, has changed files too.
+let was_at_work = tab.activity.as_ref().is_some_and(|it| it.is_mid_turn() && it.source != Signal::Launch);
+tab.owes_checkpoint |= next.state == State::TurnComplete || was_at_work && !next.is_mid_turn();
+self.append(&Event::StateChanged { tab: tab.key.clone(), state: next.state, at: next.at })?; }
+tab.activity = Some(next);
         Ok(())
     }
 }

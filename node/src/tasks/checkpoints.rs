@@ -19,7 +19,7 @@ use rove_runtime::{Settings, settings};
 
 use super::tree;
 use crate::model::{Backend, Event, Tab, Task, TaskRepo};
-use crate::store::memory::{EndedTurn, Waiting};
+use crate::store::memory::{EndedTurn, UnstoredTurn};
 use crate::store::{EventPage, OpenCheckpoint, Tx};
 use crate::tasks::Core;
 
@@ -85,7 +85,7 @@ fn uncopied(core: &Core, owner: &Task) -> Vec<Tab> {
     let turns = core.store.memory.unstored_turns.lock();
     let is_copied = |tab: &Tab| {
         let is_its_last = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
-        turns.iter().any(|Waiting { turn, .. }| turn.tab == tab.key && is_its_last(turn))
+        turns.iter().any(|UnstoredTurn { turn, .. }| turn.tab == tab.key && is_its_last(turn))
     };
     let tabs = tree::inhabitants(core, owner).into_iter().flat_map(|task| core.store.tabs(&task));
     tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
@@ -104,7 +104,7 @@ async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
             Some(frozen) => Some(async { Pending::put(&core.home, frozen?, turn.clone()).await }.await),
             None => None,
         };
-        core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files });
+        core.store.memory.unstored_turns.lock().push_back(UnstoredTurn { turn, files });
     }
 }
 
@@ -112,7 +112,7 @@ async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
 async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
     let begin_oldest = || {
         let mut turns = core.store.memory.unstored_turns.lock();
-        let Waiting { turn, files } = turns.iter_mut().find(|it| it.turn.owner == *owner)?;
+        let UnstoredTurn { turn, files } = turns.iter_mut().find(|it| it.turn.owner == *owner)?;
         Some((turn.clone(), files.take()))
     };
     while let Some((EndedTurn { tab: key, ended_at, is_overlapped, .. }, files)) = begin_oldest() {
@@ -161,7 +161,7 @@ async fn store(core: &Core, git: &Git, owner: &TaskId, files: Pending, after: Af
 pub(crate) async fn load_copies(core: &'static Core) {
     for (turn, files) in Pending::left_over::<EndedTurn>(&core.home).await {
         if core.store.task(turn.owner.as_str()).is_ok() {
-            core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files: Some(Ok(files)) });
+            core.store.memory.unstored_turns.lock().push_back(UnstoredTurn { turn, files: Some(Ok(files)) });
         } else {
             tokio::spawn(async move { files.discard(&core.git(&[]).await).await });
         }

@@ -60,7 +60,6 @@ pub(crate) struct Attempt {
     pub task: TaskId,
     pub engine: pb::EngineChoice,
     /// Its place in the round.
-    #[serde(default)]
     pub number: u32,
 }
 
@@ -77,7 +76,6 @@ pub(crate) enum Work {
         #[serde(default)]
         author: Author,
         text: String,
-        #[serde(default)]
         expects_report: bool,
     },
 }

@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use super::{tree, workspace};
 use crate::model::{Backend, DeleteScope, Deletion, Task};
 use crate::store::Tx;
-use crate::store::recently_deleted::{Deleted, Gone};
+use crate::store::recently_deleted::{Deleted, DeletedTask};
 use crate::tasks::{Core, session};
 
 pub(crate) struct Begun {
@@ -38,24 +38,24 @@ pub(crate) async fn begin(
     core: &'static Core,
     git: Git,
     tasks: Vec<Arc<Task>>,
-    reach: DeleteScope,
+    scope: DeleteScope,
     caller_cwd: Option<&str>,
 ) -> Result<Begun> {
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let is_changing = || ids.iter().any(|id| core.locks.tasks.is_held(id));
     let was_changing = is_changing();
-    let mut checked = check_all(core, &git, &ids, reach.force, caller_cwd).await;
+    let mut checked = check_all(core, &git, &ids, scope.force, caller_cwd).await;
     // A `land` that is clearing a worktree away makes it look dirty, so a refusal counts only once that has finished.
     let has_changed =
         || tasks.iter().any(|task| !core.store.task(task.id.as_str()).is_ok_and(|now| Arc::ptr_eq(task, &now)));
     if checked.is_err() && (was_changing || is_changing() || has_changed()) {
         let _locks = workspace::lock_all(core, &tasks).await;
-        checked = check_all(core, &git, &ids, reach.force, caller_cwd).await;
+        checked = check_all(core, &git, &ids, scope.force, caller_cwd).await;
     }
     let forecast = match checked {
         // Git is sure to refuse, so the engine is spared.
         Err((id, cause)) if cause.code() == Code::GitCommandFailed => {
-            let failed = vec![(id.clone(), fail(core, &id, reach, cause).await)];
+            let failed = vec![(id.clone(), fail(core, &id, scope, cause).await)];
             return Ok(Begun { forecast: RemovalPlan::default(), outcomes: detach(async { failed }) });
         }
         checked => checked.map_err(|(_, cause)| cause)?,
@@ -65,8 +65,8 @@ pub(crate) async fn begin(
         for id in &doomed {
             let Ok(task) = tx.task(id) else { continue };
             let deletion = match task.deletion.clone().filter(|_| task.is_being_deleted()) {
-                Some(begun) => Deletion { reach: widest(begun.reach, reach), ..begun },
-                None => Deletion { phase: DeletionPhase::Queued, reach, error: None },
+                Some(begun) => Deletion { scope: widest(begun.scope, scope), ..begun },
+                None => Deletion { phase: DeletionPhase::Queued, scope, error: None },
             };
             tx.update_task(id, |task| task.deletion = Some(deletion))?;
         }
@@ -74,18 +74,18 @@ pub(crate) async fn begin(
     };
     core.store.write(mark).await?;
     fail_point!("delete.marked");
-    Ok(Begun { forecast, outcomes: carry_out(core, git, ids, reach) })
+    Ok(Begun { forecast, outcomes: carry_out(core, git, ids, scope) })
 }
 
-/// For tasks that are marked, or that [`Recent`] knows.
+/// For tasks that are marked, or that [`RecentlyDeleted`] knows.
 pub(crate) fn carry_out(
     core: &'static Core,
     git: Git,
     ids: Vec<TaskId>,
-    reach: DeleteScope,
+    scope: DeleteScope,
 ) -> JoinHandle<Vec<(TaskId, Result<Deleted>)>> {
     detach(async move {
-        let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, reach).await);
+        let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, scope).await);
         let (others, last) = ids.split_at(ids.len().saturating_sub(1));
         let mut outcomes = join_all(others.iter().map(remove).collect::<Vec<_>>()).await;
         outcomes.extend(join_all(last.iter().map(remove).collect::<Vec<_>>()).await);
@@ -156,14 +156,14 @@ pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Delete
 async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Result<Deleted> {
     let _lock = core.locks.tasks.lock(id).await;
     let Ok(task) = core.store.task(id.as_str()) else { return Ok(follow_up(core, git, id, asked).await) };
-    let reach = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.reach, asked));
-    record(core, id, Deletion { phase: DeletionPhase::Running, reach, error: None }).await?;
+    let scope = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.scope, asked));
+    record(core, id, Deletion { phase: DeletionPhase::Running, scope, error: None }).await?;
     let leaving = id.clone();
     let task = core.store.write(move |tx| tree::hand_down(tx, &leaving)).await?;
     fail_point!("delete.running");
-    let mut removal = match workspace::remove(core, git, &task, &task.parts(), reach.force).await {
+    let mut removal = match workspace::remove(core, git, &task, &task.parts(), scope.force).await {
         Ok(removal) => removal,
-        Err(cause) => return fail(core, id, reach, cause).await,
+        Err(cause) => return fail(core, id, scope, cause).await,
     };
     fail_point!("delete.worktrees-removed");
     for part in task.parts().into_iter().filter(|_| task.has_base()) {
@@ -177,7 +177,7 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
     if let Some(sandbox_dir) = task.sandbox_dir().filter(|_| task.workspace.backend == Backend::Worktree) {
         match scratch_home::keep(git, task.checkout(), &sandbox_dir).await {
             Ok(kept) => removal.salvaged.extend(kept.map(|folder| folder.display().to_string())),
-            Err(cause) => return fail(core, id, reach, cause).await,
+            Err(cause) => return fail(core, id, scope, cause).await,
         }
         // A crash in `verify` may have left its clone.
         if let Err(cause) =
@@ -187,19 +187,19 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
             removal.residue = Some(pb::Residue { path, reason });
         }
     }
-    let branches = delete_branches(core, git, &task, reach, &mut removal.salvaged).await;
+    let branches = delete_branches(core, git, &task, scope, &mut removal.salvaged).await;
     fail_point!("delete.branches-deleted");
     let prompts = session::set_all_aside(core, id).await?;
     removal.salvaged.extend(prompts.iter().map(|file| file.to_string_lossy().into_owned()));
     tracing::info!(task = %id, ?removal, ?branches, "deleted");
     let (id, outcome) = (id.clone(), Deleted { removal, branches });
-    core.store.memory.recently_deleted.add(&task, reach, &outcome);
+    core.store.memory.recently_deleted.add(&task, scope, &outcome);
     core.store.write(move |tx| tx.unlink_issues(&id).and_then(|()| tree::remove(tx, &id))).await.map(|()| outcome)
 }
 
 /// Does for a task that another `delete` has removed whatever that one was not asked to.
 async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
-    let Some(Gone { task, reach, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else {
+    let Some(DeletedTask { task, scope, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else {
         return Deleted::default();
     };
     if !(asked.branch || asked.remote_branch) {
@@ -209,8 +209,8 @@ async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> D
     let earlier = std::mem::take(&mut outcome.branches);
     let left = DeleteScope {
         force: asked.force,
-        branch: asked.branch && !(reach.branch && earlier.iter().all(|fate| fate.deleted)),
-        remote_branch: asked.remote_branch && !(reach.remote_branch && earlier.iter().all(is_off_remote)),
+        branch: asked.branch && !(scope.branch && earlier.iter().all(|fate| fate.deleted)),
+        remote_branch: asked.remote_branch && !(scope.remote_branch && earlier.iter().all(is_off_remote)),
     };
     outcome.branches = delete_branches(core, git, &task, left, &mut outcome.removal.salvaged).await;
     for (now, before) in outcome.branches.iter_mut().zip(&earlier) {
@@ -221,7 +221,7 @@ async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> D
     if outcome.branches.is_empty() {
         outcome.branches = earlier;
     }
-    core.store.memory.recently_deleted.add(&task, widest(reach, asked), &outcome);
+    core.store.memory.recently_deleted.add(&task, widest(scope, asked), &outcome);
     outcome
 }
 
@@ -229,14 +229,14 @@ async fn delete_branches(
     core: &Core,
     git: &Git,
     task: &Task,
-    reach: DeleteScope,
+    scope: DeleteScope,
     salvaged: &mut Vec<String>,
 ) -> Vec<pb::BranchFate> {
     let (mut fates, mut kept_copies) = (Vec::new(), Vec::new());
     // The hub asks the machine that has the branch, and an owner that is going too answers for a shared one.
     let is_going = |owner: &TaskId| core.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
     let answers = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
-    for part in task.parts().into_iter().filter(|_| answers && (reach.branch || reach.remote_branch)) {
+    for part in task.parts().into_iter().filter(|_| answers && (scope.branch || scope.remote_branch)) {
         let name = &part.checkout.branch;
         let repo = (!task.workspace.extras.is_empty()).then(|| part.name.to_owned());
         let mut fate = pb::BranchFate { branch: name.clone(), repo, ..Default::default() };
@@ -249,8 +249,8 @@ async fn delete_branches(
             }
             let repo = Repo::open(git, &part.checkout.repo).await?;
             // First, because deleting the local branch forgets which remote is its.
-            let mut force = reach.force;
-            if reach.remote_branch {
+            let mut force = scope.force;
+            if scope.remote_branch {
                 // Git lets a pushed branch go, and would no longer know this one for such.
                 let was_pushed = branch::is_pushed(&repo, name).await;
                 let (remote, kept) = branch::delete_remote(&repo, name).await;
@@ -258,7 +258,7 @@ async fn delete_branches(
                 fate.remote = Some(remote);
                 salvaged.extend(kept);
             }
-            if reach.branch {
+            if scope.branch {
                 force |= super::landed::has_merged(&repo, task, part).await;
                 salvaged.extend(
                     super::landed::delete_branch(core, &repo, task, part, force).await?.map(|anchor| anchor.r#ref),
@@ -271,7 +271,7 @@ async fn delete_branches(
                     kept_copies.extend(copies.into_iter().filter(|copy| !copy.deleted));
                 }
             }
-            Ok::<_, Error>(reach.branch)
+            Ok::<_, Error>(scope.branch)
         };
         match deleted.await {
             Ok(true) => fate.deleted = true,
@@ -288,9 +288,9 @@ fn is_on(task: &Task, checkout: &Checkout) -> bool {
     task.has_own_branch() && !task.is_being_deleted() && task.parts().iter().any(|part| is_same(part.checkout))
 }
 
-async fn fail(core: &Core, id: &TaskId, reach: DeleteScope, cause: Error) -> Result<Deleted> {
+async fn fail(core: &Core, id: &TaskId, scope: DeleteScope, cause: Error) -> Result<Deleted> {
     tracing::warn!(task = %id, "cannot delete: {cause}");
-    let failed = Deletion { phase: DeletionPhase::Error, reach, error: Some(cause.message.clone()) };
+    let failed = Deletion { phase: DeletionPhase::Error, scope, error: Some(cause.message.clone()) };
     record(core, id, failed).await.and(Err(cause))
 }
 

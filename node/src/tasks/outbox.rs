@@ -75,7 +75,7 @@ pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::R
             if let Some(routine) = told.filter(|routine| tx.routine(&routine.id).is_ok()) {
                 tx.update_routine(&routine.id, |it| it.notices.retain(|notice| notice.letter != Some(seq)))?;
             }
-            tx.unpost(seq)
+            tx.remove_from_outbox(seq)
         };
         core.store.write(settle).await?;
     }

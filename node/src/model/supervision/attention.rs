@@ -19,14 +19,10 @@ pub(crate) fn attention_group(
     running: Option<bool>,
     now: i64,
 ) -> AttentionGroup {
-    match apart_from_pulls(task, activity, running, now) {
-        _ if task.supervision.pulls.given_up_at().is_some() && !task.is_concluded() => AttentionGroup::WaitingOnYou,
-        group if group != AttentionGroup::Working && is_stuck(task) => AttentionGroup::WaitingOnYou,
-        group if group != AttentionGroup::WaitingOnYou && task.supervision.pulls.are_approved() => {
-            AttentionGroup::Landing
-        }
-        group => group,
-    }
+    let group = group_by_activity(task, activity, running, now);
+let has_failing_checks = task.supervision.pulls.given_up_at().is_some() && !task.is_concluded();
+if has_failing_checks || group == AttentionGroup::WaitingOnYou || group != AttentionGroup::Working && is_stuck(task) { return AttentionGroup::WaitingOnYou; }
+if task.supervision.pulls.are_approved() { AttentionGroup::Landing } else { group }
 }
 
 /// When the passing of time alone may change a task's group.
@@ -38,11 +34,9 @@ pub(crate) fn regroups_at(activity: &Activity) -> Option<i64> {
     }
 }
 
-fn apart_from_pulls(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
-    if task.deletion.is_some() || task.supervision.open_gates().next().is_some() {
-        return AttentionGroup::WaitingOnYou;
-    }
-    if task.supervision.unsent.needs_a_person() && !task.is_concluded() {
+fn group_by_activity(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
+    let has_stuck_prompt = task.supervision.unsent.needs_a_person() && !task.is_concluded();
+if task.deletion.is_some() || task.supervision.open_gates().next().is_some() || has_stuck_prompt {
         return AttentionGroup::WaitingOnYou;
     }
     let has_report = task.has_current_report();

@@ -6,8 +6,9 @@
 #[cfg(test)]
 mod tests;
 
-use rove_engines::Activity;
-use rove_engines::reading::EngineEvent;
+use rove_engines::{Activity, EngineEvent};
+use rove_proto::table::Named;
+use rove_proto::time;
 use rove_proto::ids::{DeliveryId, TabId};
 use rove_proto::pb::{self, State};
 use serde::{Deserialize, Serialize};
@@ -40,25 +41,16 @@ pub(crate) enum Source {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Status {
-    /// `run` is the start of the engine that was given the prompt.
-    Awaiting {
-        run: String,
-        begun: bool,
-    },
-    /// The store has the report.
-    Reported,
-    /// A routine's turn has ended with nothing to report.
-    Quiet,
-    Missing {
-        cause: Cause,
-        note: Option<String>,
-        at: i64,
-        dismissed: bool,
-    },
-    Skipped {
-        verdict: pb::Runnability,
-        times: u32,
-    },
+    /// No report has come yet. `run` is the generation of the engine that was given the prompt.
+Awaiting { run: String, begun: bool },
+/// The store has the report.
+Reported,
+/// A routine's turn has ended with nothing to report.
+Quiet,
+/// The turn has ended without a report.
+Missing { cause: Cause, note: Option<String>, at: i64, dismissed: bool },
+/// The prompt was not sent, because the task could not use it.
+Skipped { verdict: pb::Runnability, times: u32 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +98,9 @@ impl Delivery {
         };
     }
 
-    fn has_begun(&self) -> bool {
+    pub(super) fn was_sent(&self) -> bool { !matches!(self.status, Status::Skipped { .. }) }
+
+fn has_begun(&self) -> bool {
         matches!(self.status, Status::Awaiting { begun: true, .. })
     }
 }
@@ -120,7 +114,9 @@ impl Deliveries {
         self.0.iter().find(|delivery| delivery.id.as_str() == id)
     }
 
-    pub(crate) fn has_missed_since(&self, time: i64) -> bool {
+    pub(super) fn last_reported(&self) -> Option<&Delivery> { self.newest_first().find(|delivery| delivery.status == Status::Reported) }
+
+pub(crate) fn has_missed_since(&self, time: i64) -> bool {
         self.0.iter().any(|delivery| delivery.at > time && delivery.unanswered().is_some())
     }
 
@@ -130,18 +126,14 @@ impl Deliveries {
         if self.get(id.as_str()).is_some() {
             return id;
         }
-        match (&new.status, self.0.iter_mut().rfind(|last| last.tab == new.tab)) {
-            (
-                Status::Skipped { verdict, .. },
-                Some(Delivery { id, status: Status::Skipped { verdict: same, times }, .. }),
-            ) if verdict.reason == same.reason => {
-                (*same, *times) = (verdict.clone(), times.saturating_add(1));
-                return id.clone();
-            }
-            (Status::Awaiting { run, .. }, _) => self.end_earlier_runs(&new.tab, run, new.at),
-            _ => {}
-        }
-        if self.0.len() == KEPT {
+        if let Status::Skipped { verdict, .. } = &new.status
+&& let Some(last) = self.0.iter_mut().rfind(|last| last.tab == new.tab)
+&& let Status::Skipped { verdict: same, times } = &mut last.status
+&& verdict.reason == same.reason {
+(*same, *times) = (verdict.clone(), times.saturating_add(1));
+return last.id.clone(); }
+if let Status::Awaiting { run, .. } = &new.status { self.end_earlier_runs(&new.tab, run, new.at); }
+if self.0.len() == KEPT {
             // Skipped ticks must not push out the delivery that they are being skipped for.
             let is_closed = |delivery: &Delivery| !delivery.is_awaited() && delivery.unanswered().is_none();
             self.0.remove(self.0.iter().position(is_closed).unwrap_or(0));
@@ -167,12 +159,12 @@ impl Deliveries {
         true
     }
 
-    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &EngineEvent) {
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, event: &EngineEvent) {
         let is_ours = |delivery: &&mut Delivery| {
             delivery.tab == *tab && matches!(&delivery.status, Status::Awaiting { run: own, .. } if own == run)
         };
         let mut awaited: Vec<_> = self.0.iter_mut().filter(is_ours).collect();
-        let (cause, note, at) = match sign {
+        let (cause, note, at) = match event {
             EngineEvent::TookPrompt => {
                 if let Some(next) = awaited.into_iter().find(|delivery| !delivery.has_begun()) {
                     next.status = Status::Awaiting { run: run.to_owned(), begun: true };
@@ -186,13 +178,11 @@ impl Deliveries {
             }
         };
         let is_failure = matches!(cause, Cause::TurnFailed | Cause::TransientFailure | Cause::RateLimited);
-        match cause {
-            Cause::EngineDead => {}
-            // A turn can fail before it has told of its start.
-            _ if is_failure && !awaited.iter().any(|delivery| delivery.has_begun()) => awaited.truncate(1),
-            _ => awaited.retain(|delivery| delivery.has_begun()),
-        }
-        awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
+        if is_failure && !awaited.iter().any(|delivery| delivery.has_begun()) {
+// A turn can fail before the engine has signalled its start.
+awaited.truncate(1);
+} else if cause != Cause::EngineDead { awaited.retain(|delivery| delivery.has_begun()); }
+awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
     }
 
     /// An engine that has been replaced will report nothing more, even if its exit was never seen.
@@ -209,14 +199,10 @@ impl Deliveries {
     }
 
     pub(crate) fn end_stalled(&mut self, now: i64, state_of: impl Fn(&TabId) -> Option<State>) {
-        for delivery in self
-            .0
-            .iter_mut()
-            .filter(|delivery| delivery.is_awaited() && rove_proto::time::age(delivery.at, now) > STALL_MS)
-        {
-            let state = state_of(&delivery.tab);
+        for delivery in self.0.iter_mut().filter(|it| it.is_awaited() && time::age(it.at, now) > STALL_MS) {
+let state = state_of(&delivery.tab);
             if !matches!(state, Some(State::Running | State::PermissionNeeded)) {
-                let state = state.map_or("unknown", rove_proto::table::Named::name);
+                let state = state.map_or("unknown", Named::name);
                 delivery.miss(Cause::Stalled, Some(format!("tab state: {state}")), now);
             }
         }

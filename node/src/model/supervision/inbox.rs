@@ -1,5 +1,6 @@
 //! What a task has for a person to look at. Nothing is stored for this: a row lasts as long as its cause.
 
+use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::{InboxItem, State, TurnOutcome};
 use rove_proto::table::Named;
 
@@ -20,17 +21,16 @@ pub(super) fn is_stuck(task: &Task) -> bool {
         && (misses_a_report || blocked_report(task).is_some() || task.supervision.startup.needs_a_person())
 }
 
-/// The most pressing come first.
+pub(super) fn row(task: &TaskId, tab: &TabId, state: &str, at: i64, note: Option<String>) -> InboxItem {
+let (task_id, tab_id) = (task.to_string(), tab.to_string());
+InboxItem { task_id, tab_id, state: state.to_owned(), at, note, ..Default::default() } }
+
+/// The task's rows in the Inbox, the most pressing first.
 pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
-    let row = |tab: &dyn ToString, state: &str, at, note| InboxItem {
-        task_id: task.id.to_string(),
-        tab_id: tab.to_string(),
-        state: state.to_owned(),
-        at,
-        note,
-        ..Default::default()
-    };
-    let gates = task.supervision.open_gates().map(|gate| InboxItem {
+    let row = |tab: &TabId, state: &str, at, note| row(&task.id, tab, state, at, note);
+let first = TabId::first();
+let startup = &task.supervision.startup;
+let gates = task.supervision.open_gates().map(|gate| InboxItem {
         gate_id: Some(gate.id.to_string()),
         ..row(&gate.tab, "decision_needed", gate.raised_at, Some(gate.question.clone()))
     });
@@ -51,16 +51,9 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         is_news.then(|| row(&tab.key.tab, now.state.name(), now.at, now.note()))
     });
     let checks = task.supervision.pulls.given_up_at().filter(|_| !task.is_concluded()).map(|at| {
-        row(
-            &task.first_tab().tab,
-            "ci_failing",
-            at,
-            Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")),
-        )
-    });
-    let (first, startup) = (task.first_tab().tab, &task.supervision.startup);
-    // A routine's report is its run's response, which has a row of its own if the routine notifies.
-    let reported = task.supervision.deliveries.newest_first().find(|delivery| delivery.status == Status::Reported);
+row(&first, "ci_failing", at, Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass"))) });
+// A routine's report is its run's response, which has a row of its own if the routine notifies.
+    let reported = task.supervision.deliveries.last_reported();
     let blocked = blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != Source::Routine));
     let blocked = blocked.map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));
     // An engine that has died as it started has its own row.

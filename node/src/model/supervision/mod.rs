@@ -28,7 +28,7 @@ pub(crate) use self::unsent::{Obstacle, SetAside};
 
 /// The oldest closed gates go, beyond this many.
 const CLOSED_GATES_KEPT: usize = 50;
-/// A sender has one letter at a time on its way to a task, so this is how many senders can be in doubt.
+/// A sender has one message at a time on its way to a task, so this is how many senders can be in doubt.
 const MESSAGES_KEPT: usize = 32;
 /// An engine with hooks may go on by itself at the reset, as Claude Code does, and must not get a second turn from Rove.
 const OWN_RESUME_GRACE_MS: i64 = 120_000;
@@ -46,7 +46,8 @@ pub(crate) struct Supervision {
     /// The deliveries whose missing report the dispatcher has been told of.
     pub told_missing: Vec<DeliveryId>,
     /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
-    letters: Vec<(String, Received)>,
+    #[serde(rename = "letters")]
+messages: Vec<(String, Received)>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     pub startup: Startup,
@@ -67,7 +68,7 @@ pub(crate) struct QuotaResume {
     pub due: i64,
 }
 
-/// How far a letter has got.
+/// How far a message has got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Received {
@@ -83,28 +84,23 @@ impl Supervision {
         self.told_missing.push(id);
     }
 
-    pub(crate) fn received(&self, letter: &str) -> Option<&Received> {
-        self.letters.iter().find(|(id, _)| id == letter).map(|(_, received)| received)
+    pub(crate) fn received(&self, message: &str) -> Option<&Received> {
+        self.messages.iter().find(|(id, _)| id == message).map(|(_, received)| received)
     }
 
-    /// `None` forgets a letter that was refused.
-    pub(crate) fn receive(&mut self, letter: String, received: Option<Received>) {
-        self.letters.retain(|(id, _)| *id != letter);
-        self.letters.extend(received.map(|received| (letter, received)));
-        self.letters.drain(..self.letters.len().saturating_sub(MESSAGES_KEPT));
+    /// `None` forgets a message that was refused.
+    pub(crate) fn receive(&mut self, message: String, received: Option<Received>) {
+        self.messages.retain(|(id, _)| *id != message);
+        self.messages.extend(received.map(|received| (message, received)));
+        self.messages.drain(..self.messages.len().saturating_sub(MESSAGES_KEPT));
     }
 
     /// Takes in what the engine of one `run` has signalled.
-    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &EngineEvent) {
-        self.deliveries.observe(tab, run, sign);
-        if matches!(sign, EngineEvent::TookPrompt) {
-            self.unsent.clear_obstacles(tab);
-        }
-        self.startup.observe(sign);
-        if *sign == EngineEvent::TookPrompt {
-            self.answered_report = self.last_reported().cloned();
-        }
-        if let EngineEvent::Entered(activity) = sign {
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, event: &EngineEvent) {
+        self.deliveries.observe(tab, run, event);
+        self.startup.observe(event);
+if *event == EngineEvent::TookPrompt { self.unsent.clear_obstacles(tab); self.answered_report = self.deliveries.last_reported().map(|delivery| delivery.id.clone()); }
+if let EngineEvent::Entered(activity) = event {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
             let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
@@ -115,13 +111,9 @@ impl Supervision {
         }
     }
 
-    fn last_reported(&self) -> Option<&DeliveryId> {
-        self.deliveries.newest_first().find(|delivery| delivery.status == Status::Reported).map(|delivery| &delivery.id)
-    }
-
     /// Whether the engine has taken a prompt since its last report.
     fn is_report_answered(&self) -> bool {
-        self.last_reported() == self.answered_report.as_ref()
+        self.deliveries.last_reported().map(|delivery| &delivery.id) == self.answered_report.as_ref()
     }
 
     /// Takes in the jobs of an engine whose activity is `now`.
@@ -138,10 +130,8 @@ impl Supervision {
 
     fn end_routine_turn(&mut self, tab: &TabId, run: &str, at: i64) {
         let follows_job = self.routine_job_in.take().is_some_and(|own| own == run);
-        let was_sent = |it: &&Delivery| it.tab == *tab && !matches!(it.status, Status::Skipped { .. });
-        if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) =
-            self.deliveries.newest_first().find(was_sent)
-            && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
+        let last_sent = self.deliveries.newest_first().find(|delivery| delivery.tab == *tab && delivery.was_sent());
+if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) = last_sent && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
         {
             self.routine_ended = Some((id.clone(), at));
         }
@@ -156,14 +146,10 @@ impl Supervision {
     pub(crate) fn handles(&self) -> Vec<String> {
         let deliveries = self.deliveries.newest_first().map(|delivery| delivery.id.to_string());
         let gates = self.gates.iter().map(|gate| gate.id.to_string());
-        deliveries
-            .chain(gates)
-            .chain(self.queued.iter().map(ToString::to_string))
-            .chain(self.unsent.handles())
-            .collect()
-    }
+        let queued = self.queued.iter().map(ToString::to_string);
+deliveries.chain(gates).chain(queued).chain(self.unsent.handles()).collect() }
 
-    pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
+pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
         self.gates.iter_mut().find(|gate| gate.id == *id)
     }
 
@@ -173,13 +159,9 @@ impl Supervision {
 
     pub(crate) fn raise(&mut self, gate: Gate) {
         let is_closed = |gate: &Gate| !gate.is_open() && !gate.is_owed();
-        let mut excess = self.gates.iter().filter(|gate| is_closed(gate)).count().saturating_sub(CLOSED_GATES_KEPT);
-        self.gates.retain(|gate| {
-            let goes = excess > 0 && is_closed(gate);
-            excess -= usize::from(goes);
-            !goes
-        });
-        if self.gate(&gate.id).is_none() {
+        let excess = self.gates.iter().filter(|gate| is_closed(gate)).count().saturating_sub(CLOSED_GATES_KEPT);
+self.gates.extract_if(.., |gate| is_closed(gate)).take(excess).for_each(drop);
+if self.gate(&gate.id).is_none() {
             self.gates.push(gate);
         }
     }

@@ -9,7 +9,6 @@ pub(crate) const MAX_FIX_ATTEMPTS: u32 = 3;
 const COMMITS_REMEMBERED: usize = 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct Pulls {
     /// Those of its branches, by their place in `Task::parts`.
     pub of_parts: BTreeMap<usize, PrStatus>,
@@ -19,7 +18,6 @@ pub(crate) struct Pulls {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct AutoFix {
     /// When it was turned on.
     pub since: i64,
@@ -60,16 +58,10 @@ impl Pulls {
         let any_is = |state| self.open().any(|(_, pull)| pull.check_state() == state);
         let is_green = any_is(CheckState::Passing) && !any_is(CheckState::Failing) && !any_is(CheckState::Pending);
         let has_failed_anew = self.untried_failure().is_some();
-        match &mut self.auto_fix {
-            Some(fix) if is_green => (fix.attempts, fix.stopped_at) = (0, None),
-            Some(fix) if has_failed_anew && fix.attempts >= MAX_FIX_ATTEMPTS => {
-                fix.stopped_at = fix.stopped_at.or(Some(now))
-            }
-            _ => {}
-        }
-    }
+        let Some(fix) = &mut self.auto_fix else { return };
+if is_green { (fix.attempts, fix.stopped_at) = (0, None); } else if has_failed_anew && fix.attempts >= MAX_FIX_ATTEMPTS { fix.stopped_at.get_or_insert(now); } }
 
-    /// When fixing was given up, for as long as there is a pull request to fix.
+/// When fixing was given up, for as long as there is a pull request to fix.
     pub(crate) fn given_up_at(&self) -> Option<i64> {
         self.open().next().and(self.auto_fix.as_ref()?.stopped_at)
     }
@@ -83,7 +75,6 @@ impl AutoFix {
     }
 
     pub(crate) fn view(&self) -> pb::AutoFixCi {
-        let (last_sha, stopped) = (self.tried.last().cloned(), self.stopped_at.map(|_| true));
-        pb::AutoFixCi { attempts: self.attempts, last_sha, stopped }
+        let stopped = self.stopped_at.map(|_| true); pb::AutoFixCi { attempts: self.attempts, last_sha: self.tried.last().cloned(), stopped }
     }
 }

@@ -21,12 +21,9 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
     let refuse = |reason: &str, detail| Runnability { reason: Some(reason.to_owned()), detail, ..Default::default() };
     let supervision = &task.supervision;
     let covers = |tab: &TabId| !matches!(scope, Scope::Tab(only) if only != tab);
-    let was_sent = |delivery: &&super::Delivery| !matches!(delivery.status, super::Status::Skipped { .. });
-    let newest = supervision.deliveries.newest_first().filter(was_sent).find(|delivery| covers(&delivery.tab));
-    let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&tab.key.tab)).collect();
-    let find =
-        |test: &dyn Fn(&Activity) -> bool| tabs.iter().filter_map(|tab| tab.activity.as_ref()).find(|it| test(it));
-    let in_state = |state| find(&|activity| activity.state == state);
+    let newest = supervision.deliveries.newest_first().find(|delivery| delivery.was_sent() && covers(&delivery.tab));
+let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&tab.key.tab)).collect();
+    let activities = || tabs.iter().filter_map(|tab| tab.activity.as_ref()); let in_state = |state| activities().find(|activity| activity.state == state);
     let busy: Vec<_> = tabs.iter().filter_map(|tab| Busy::for_a_prompt(tab, time::now())).collect();
 
     let gate_ids: Vec<_> = supervision.open_gates().map(|gate| gate.id.to_string()).collect();
@@ -40,7 +37,7 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
         refuse("report-missing", Some(format!("{id} ended without its report: {}", cause.name())))
     } else if let Some((limit, reset)) = in_state(State::RateLimited).zip(reset) {
         Runnability { until: Some(time::iso(reset)), ..refuse("quota", limit.note()) }
-    } else if let Some(failure) = find(&|activity| activity.state == State::Error && !activity.is_transient()) {
+    } else if let Some(failure) = activities().find(|activity| activity.state == State::Error && !activity.is_transient()) {
         refuse("engine-error", failure.note())
     } else if let Some(death) = in_state(State::Dead).filter(|_| *scope != Scope::WholeTask) {
         refuse("engine-dead", death.note())

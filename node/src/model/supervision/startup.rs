@@ -5,13 +5,12 @@ use rove_proto::pb::State;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct Startup {
     /// Why there is no engine.
     pub failure: Option<Problem>,
     /// `None` if there was no script to run, or it succeeded.
     pub init: Option<Init>,
-    since: Since,
+    since: AfterInit,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,7 +30,7 @@ pub(crate) enum Init {
 /// How far the engine has got without its init script.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Since {
+enum AfterInit {
     #[default]
     FirstTurn,
     Rest,
@@ -44,17 +43,14 @@ impl Startup {
         Self { init, ..Self::default() }
     }
 
-    pub(super) fn observe(&mut self, sign: &EngineEvent) {
-        self.since = match (self.since, sign) {
-            _ if self.init.is_none() => return,
-            (Since::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => Since::Rest,
-            (Since::Rest, EngineEvent::TookPrompt) => Since::NextPrompt,
-            _ => return,
-        };
-    }
+    pub(super) fn observe(&mut self, event: &EngineEvent) {
+        if self.init.is_some() { self.since = match (self.since, event) {
+(AfterInit::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => AfterInit::Rest,
+(AfterInit::Rest, EngineEvent::TookPrompt) => AfterInit::NextPrompt,
+(since, _) => since, }; } }
 
-    /// A failed init script stops counting once somebody has seen a turn's result, and gone on.
+/// A failed init script stops counting once somebody has seen a turn's result, and gone on.
     pub(super) fn needs_a_person(&self) -> bool {
-        self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != Since::NextPrompt
+        self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != AfterInit::NextPrompt
     }
 }

@@ -39,9 +39,7 @@ pub(crate) struct LandOptions {
     pub afterwards: WorktreeAction,
     /// The one repository to land.
     pub only: Option<String>,
-    #[serde(default)]
     pub delete_branch: bool,
-    #[serde(default)]
     pub verified: bool,
     pub onto: Option<String>,
     pub message: Option<String>,

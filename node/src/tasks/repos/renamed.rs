@@ -217,7 +217,7 @@ impl Rename {
             if task.kind == TaskKind::Main && self.old.file_name() == Some(task.title.as_ref()) {
                 task.title = self.new.file_name().unwrap_or_default().to_string_lossy().into_owned();
             }
-            tx.put_relocated(task)?;
+            tx.save_task(task)?;
         }
         tx.rename_repo(&self.old, &self.new)
     }

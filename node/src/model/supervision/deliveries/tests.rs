@@ -161,9 +161,9 @@ proptest! {
     fn another_tab_or_an_earlier_run_settles_nothing(steps in steps()) {
         let mut world = World::after(&steps);
         let before = world.deliveries.clone();
-        for sign in [EngineEvent::TookPrompt, entered(State::Error), entered(State::Dead)] {
-            world.deliveries.observe(&"tab-2".into(), &world.run.to_string(), &sign);
-            world.deliveries.observe(&TabId::first(), "earlier", &sign);
+        for event in [EngineEvent::TookPrompt, entered(State::Error), entered(State::Dead)] {
+            world.deliveries.observe(&"tab-2".into(), &world.run.to_string(), &event);
+            world.deliveries.observe(&TabId::first(), "earlier", &event);
         }
         prop_assert_eq!(world.deliveries, before);
     }

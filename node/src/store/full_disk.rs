@@ -1,0 +1,28 @@
+//! What a write does on a full disk. A call's first fails, so the call is refused with nothing changed. Any other
+//! waits for room, since giving up would leave work half done and no record of how far it got.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use rove_proto::{Error, Result};
+use rove_runtime::background::Pauses;
+use rove_runtime::database::is_disk_full;
+
+tokio::task_local! {
+    static HAS_WRITTEN: Cell<bool>;
+}
+
+/// Runs one call's work.
+pub(crate) fn refusable<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    HAS_WRITTEN.scope(Cell::new(false), work)
+}
+
+pub(super) async fn persist<T, F: Future<Output = Result<T>>>(mut write: impl FnMut() -> F) -> Result<T> {
+let may_wait = HAS_WRITTEN.try_with(Cell::get).unwrap_or(true);
+let is_waited_for = |error: &Error| may_wait && is_disk_full(error);
+let mut outcome = write().await;
+if let Err(full) = &outcome && is_waited_for(full) { tracing::warn!("waiting for room: {full}"); }
+let mut pauses = Pauses::new(Duration::from_millis(20), Duration::from_secs(2));
+while outcome.as_ref().is_err_and(is_waited_for) { pauses.wait().await; outcome = write().await; }
+outcome.inspect(|_| _ = HAS_WRITTEN.try_with(|has_written| has_written.set(true)))
+}
