@@ -10,19 +10,19 @@ use super::tab::TabKey;
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Event {
     /// A task was made or changed.
-TaskChanged { task: TaskId },
-/// A task was removed, with its tabs.
-TaskRemoved { task: TaskId },
-/// A tab was made, changed or removed.
-TabChanged { tab: TabKey },
-/// A tab's engine entered another state.
-StateChanged { tab: TabKey, state: State, at: i64 },
-/// Field notes were added, changed or removed.
-NotesChanged,
-/// A routine or one of its runs was made, changed or removed.
-RoutineChanged { routine: RoutineId },
-/// A repository's backlog changed.
-IssuesChanged { repo: String },
-/// A custom engine reported something that changes no state.
-EngineNoted { tab: TabKey, kind: String },
+    TaskChanged { task: TaskId },
+    /// A task was removed, with its tabs.
+    TaskRemoved { task: TaskId },
+    /// A tab was made, changed or removed.
+    TabChanged { tab: TabKey },
+    /// A tab's engine entered another state.
+    StateChanged { tab: TabKey, state: State, at: i64 },
+    /// Field notes were added, changed or removed.
+    NotesChanged,
+    /// A routine or one of its runs was made, changed or removed.
+    RoutineChanged { routine: RoutineId },
+    /// A repository's backlog changed.
+    IssuesChanged { repo: String },
+    /// A custom engine reported something that changes no state.
+    EngineNoted { tab: TabKey, kind: String },
 }

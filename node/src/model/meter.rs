@@ -40,7 +40,9 @@ impl Meter {
     }
 
     pub(crate) fn extend(&mut self, by: u64) {
-        self.budget = self.budget.saturating_add(by); self.extensions += 1; self.is_short = false;
+        self.budget = self.budget.saturating_add(by);
+        self.extensions += 1;
+        self.is_short = false;
     }
 
     pub(crate) fn is_waiting_for_replies(&self) -> bool {
@@ -80,7 +82,8 @@ impl Meter {
 
     fn charge(&mut self, outcome: Outcome) {
         let (Outcome::Known(cost, usage) | Outcome::Unknown(cost, usage)) = outcome else { return };
-        self.spent = self.spent.saturating_add(cost); self.usage = self.usage.plus(usage);
+        self.spent = self.spent.saturating_add(cost);
+        self.usage = self.usage.plus(usage);
         self.requests += 1;
         self.estimated_requests += u32::from(matches!(outcome, Outcome::Unknown(..)));
     }

@@ -14,7 +14,7 @@ pub(crate) mod supervision;
 mod tab;
 pub(crate) mod tally;
 mod task;
-pub(crate) mod turn;
+mod turn;
 pub(crate) mod untrusted;
 mod workspace;
 
@@ -25,6 +25,8 @@ pub(crate) use note::Note;
 pub(crate) use prompt::{HeldPrompt, OutboxEntry, OutboxMessage, Prompt, PromptWrapper};
 pub(crate) use routine::{BriefedConversation, Notice, Routine, RoutineRun, WebhookEvent};
 pub(crate) use tab::{Address, Tab, TabKey, TabKind};
-pub(crate) use task::{AttachedPull, Checklist, DeleteScope, Deletion, Report, Task, VerifyResult, is_child_of};
-pub(crate) use turn::{Pinned, Turn};
+pub(crate) use task::{
+    AttachedPull, Checklist, DeleteScope, Deletion, Report, Task, VerifyResult, is_child_of, worktree_parts,
+};
+pub(crate) use turn::{Pinned, TURNS_KEPT, Turn};
 pub(crate) use workspace::{Backend, ExtraRepo, Remote, Sandbox, TaskRepo, Workspace, WorkspaceState};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use rove_engines::Protocol;
-use rove_proto::targets::is_commit_id;
 use rove_proto::ids::{MoveId, NodeId, TaskId};
+use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result, pb};
 use serde::{Deserialize, Serialize};
 

@@ -18,10 +18,10 @@ pub(crate) struct Split {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Pane {
-/// One terminal.
-Leaf { id: LeafId, title: Option<String> },
-/// Two or more panes, side by side or stacked.
-Group { orientation: Orientation, children: Vec<Pane> },
+    /// One terminal.
+    Leaf { id: LeafId, title: Option<String> },
+    /// Two or more panes, side by side or stacked.
+    Group { orientation: Orientation, children: Vec<Pane> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +63,9 @@ impl Split {
         let place = self.leaves().iter().position(|other| other == leaf).unwrap_or(0);
         self.root.remove(leaf);
         self.fleeting.retain(|other| other != leaf);
-        if self.active == *leaf && let Some(neighbour) = self.leaves().into_iter().nth(place.saturating_sub(1)) {
+        if self.active == *leaf
+            && let Some(neighbour) = self.leaves().into_iter().nth(place.saturating_sub(1))
+        {
             self.active = neighbour;
         }
     }

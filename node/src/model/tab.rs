@@ -37,32 +37,26 @@ pub(crate) struct Tab {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TabKind {
-/// A coding agent.
-Engine,
-/// The login shell.
-Shell,
-/// An editor, with its command line.
-Editor {
-        argv: Vec<String>,
-    },
+    /// A coding agent.
+    Engine,
+    /// The login shell.
+    Shell,
+    /// An editor, with its command line.
+    Editor { argv: Vec<String> },
     /// A line for the login shell, or else that shell itself. It takes its tab along when it ends.
-    Command {
-        line: Option<String>,
-    },
+    Command { line: Option<String> },
     /// A plugin's. It is looked up at each start.
-    Pane {
-        name: String,
-    },
+    Pane { name: String },
     /// Shows another task's first tab, and has no terminal of its own.
-    Viewport {
-        of: TaskId,
-    },
+    Viewport { of: TaskId },
 }
 
 impl TabKey {
-pub(crate) fn new(task: &TaskId, tab: &TabId) -> Self { Self { task: task.clone(), tab: tab.clone() } }
+    pub(crate) fn new(task: &TaskId, tab: &TabId) -> Self {
+        Self { task: task.clone(), tab: tab.clone() }
+    }
 
-pub(crate) fn session(&self) -> String {
+    pub(crate) fn session(&self) -> String {
         session_key(&self.task, &self.tab)
     }
 
@@ -83,7 +77,10 @@ impl Tab {
     }
 
     pub(crate) fn new(key: TabKey) -> Self {
-        Self { key, kind: TabKind::Engine, split: Split::default(),
+        Self {
+            key,
+            kind: TabKind::Engine,
+            split: Split::default(),
             title: None,
             run: None,
             conversation: None,
@@ -112,9 +109,11 @@ impl Tab {
     }
 
     /// The latest run, unless its terminal has closed.
-pub(crate) fn open_run(&self) -> Option<&Run> { self.run.as_ref().filter(|run| run.phase != RunPhase::Closed) }
+    pub(crate) fn open_run(&self) -> Option<&Run> {
+        self.run.as_ref().filter(|run| run.phase != RunPhase::Closed)
+    }
 
-pub(crate) fn is_at_menu(&self) -> bool {
+    pub(crate) fn is_at_menu(&self) -> bool {
         self.run.as_ref().is_some_and(|run| run.at_menu && run.phase < RunPhase::Exited)
     }
 }

@@ -41,7 +41,8 @@ impl Tally {
             CountedRecord::Began { at } => self.open = Some(OpenTurn { started_at: at, model: None, usage: None }),
             CountedRecord::Answered { id, model, usage } => {
                 let fresh = self.uncounted(id, usage);
-                self.usage = self.usage.plus(fresh); self.context_tokens = Some(usage.context_tokens());
+                self.usage = self.usage.plus(fresh);
+                self.context_tokens = Some(usage.context_tokens());
                 let open = self.open.as_mut()?;
                 open.usage = Some(open.usage.unwrap_or_default().plus(fresh));
                 open.model = model.or(open.model.take());

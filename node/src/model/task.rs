@@ -1,6 +1,7 @@
 //! The record of a task.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rove_engines::protocol::EnginePin;
 use rove_git::worktree::Checkout;
@@ -164,21 +165,32 @@ impl Task {
         [first].into_iter().chain(extras).collect()
     }
 
-    pub(crate) fn parts_on_disk(&self) -> Vec<TaskRepo<'_>> { self.parts().into_iter().filter(|part| part.folder().is_some()).collect() }
+    pub(crate) fn parts_on_disk(&self) -> Vec<TaskRepo<'_>> {
+        self.parts().into_iter().filter(|part| part.folder().is_some()).collect()
+    }
 
-/// The task that owns the folder which this task works in.
-pub(crate) fn folder_owner(&self) -> &TaskId { self.workspace.owner.as_ref().unwrap_or(&self.id) }
+    /// The task that owns the folder which this task works in.
+    pub(crate) fn folder_owner(&self) -> &TaskId {
+        self.workspace.owner.as_ref().unwrap_or(&self.id)
+    }
 
-/// The task's parent, or the task itself if it has none.
-pub(crate) fn top_level_id(&self) -> &TaskId { self.parent.as_ref().unwrap_or(&self.id) }
+    /// The task's parent, or the task itself if it has none.
+    pub(crate) fn top_level_id(&self) -> &TaskId {
+        self.parent.as_ref().unwrap_or(&self.id)
+    }
 
-pub(crate) fn set_state(&mut self, part: usize, state: WorkspaceState) {
-        if part == 0 { self.workspace.state = state; } else if let Some(extra) = self.workspace.extras.get_mut(part - 1) { extra.state = state; } }
+    pub(crate) fn set_state(&mut self, part: usize, state: WorkspaceState) {
+        if part == 0 {
+            self.workspace.state = state;
+        } else if let Some(extra) = self.workspace.extras.get_mut(part - 1) {
+            extra.state = state;
+        }
+    }
 
-/// Has a part measured against another base from now on.
+    /// Has a part measured against another base from now on.
     pub(crate) fn rebase(&mut self, part: usize, base_ref: String) {
         if let Some(checkout) = self.workspace.checkouts_mut().nth(part) {
-checkout.base_ref = base_ref;
+            checkout.base_ref = base_ref;
         }
     }
 
@@ -226,9 +238,16 @@ checkout.base_ref = base_ref;
         self.deletion.as_ref().is_some_and(|deletion| deletion.phase != DeletionPhase::Error)
     }
 
-    pub(crate) fn first_tab(&self) -> TabKey { TabKey::new(&self.id, &TabId::first()) }
+    pub(crate) fn first_tab(&self) -> TabKey {
+        TabKey::new(&self.id, &TabId::first())
+    }
 }
 
 pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {
     task.parent.as_ref() == Some(parent)
+}
+
+/// The repositories of those `tasks` whose worktrees Rove has made.
+pub(crate) fn worktree_parts(tasks: &[Arc<Task>]) -> impl Iterator<Item = TaskRepo<'_>> {
+    tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|task| task.parts())
 }

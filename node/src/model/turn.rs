@@ -10,7 +10,7 @@ use super::TabKey;
 use super::tally::Tally;
 
 /// How many turns a node keeps. The oldest go first.
-pub(crate) const KEPT: usize = 50_000;
+pub(crate) const TURNS_KEPT: usize = 50_000;
 
 /// A conversation that a tab holds, or once held.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -68,13 +68,12 @@ pub(crate) enum Backend {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum WorkspaceState {
     /// Git is at work, or was when the node died. Whatever is on disk holds nobody's work yet.
-    Cutting {
-        new_branch: bool,
-    },
+    Cutting { new_branch: bool },
     /// The folder should be there.
-OnDisk,
-/// The worktree has been removed, and the task stays.
-Removed, }
+    OnDisk,
+    /// The worktree has been removed, and the task stays.
+    Removed,
+}
 
 /// A repository of a task, other than its first.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -121,11 +120,14 @@ impl Workspace {
             subpath: None,
             remote: None,
             agent_host: None,
-            sandbox: None, } }
+            sandbox: None,
+        }
+    }
 
-/// The checkout of each repository, in the order of [`Task::parts`](super::Task::parts).
-pub(crate) fn checkouts_mut(&mut self) -> impl Iterator<Item = &mut Checkout> {
-self.checkouts.iter_mut().chain(self.extras.iter_mut().map(|extra| &mut extra.checkout)) }
+    /// The checkout of each repository, in the order of [`Task::parts`](super::Task::parts).
+    pub(crate) fn checkouts_mut(&mut self) -> impl Iterator<Item = &mut Checkout> {
+        self.checkouts.iter_mut().chain(self.extras.iter_mut().map(|extra| &mut extra.checkout))
+    }
 }
 
 /// What a task's record says of its sandbox. Where that is follows from its checkout's path.

@@ -3,7 +3,6 @@
 use rove_proto::ids::{RequestId, TaskId};
 use rove_proto::{Error, Result, pb, rpc, time};
 
-
 use super::{OpenDelegation, Store, Tx, records, rows, serialize};
 use crate::model::delegation::Delegation;
 
@@ -40,7 +39,8 @@ impl Tx<'_> {
         for (kind, message) in news {
             let last = "SELECT ifnull(max(seq), 0) FROM delegation_events WHERE task = ?";
             let seq = self.sql.query_row(last, [task], |row| row.get::<_, i64>(0))? + 1;
-            let row = (task, seq, time::now(), kind, message); self.sql.execute("INSERT INTO delegation_events VALUES (?, ?, ?, ?, ?)", row)?;
+            let row = (task, seq, time::now(), kind, message);
+            self.sql.execute("INSERT INTO delegation_events VALUES (?, ?, ?, ?, ?)", row)?;
             self.sql.execute("DELETE FROM delegation_events WHERE task = ? AND seq <= ?", (task, seq - EVENTS_KEPT))?;
         }
         Ok(())
@@ -77,7 +77,8 @@ impl Store {
     }
 
     pub(crate) async fn patch(&self, task: &TaskId) -> Result<Option<String>> {
-        let task = task.to_string(); let query = "SELECT patch FROM delegations WHERE task = ?";
+        let task = task.to_string();
+        let query = "SELECT patch FROM delegations WHERE task = ?";
         self.database.run(move |connection| Ok(connection.query_row(query, [task], |row| row.get(0))?)).await
     }
 
@@ -85,5 +86,12 @@ impl Store {
     pub(crate) async fn delegation_events(&self, task: &TaskId, from: u64) -> Result<Vec<pb::DelegationEvent>> {
         let query = "SELECT seq, at, type, message FROM delegation_events WHERE task = ? AND seq >= ? ORDER BY seq";
         let key = (task.to_string(), from.cast_signed());
-        let event = |(seq, at, r#type, message): (i64, i64, String, String)| { pb::DelegationEvent { seq: seq.cast_unsigned(), at: time::iso(at), r#type, message } };
-self.database.run(move |sql| Ok(rows(sql, query, key)?.into_iter().map(event).collect())).await } }
+        let event = |(seq, at, r#type, message): (i64, i64, String, String)| pb::DelegationEvent {
+            seq: seq.cast_unsigned(),
+            at: time::iso(at),
+            r#type,
+            message,
+        };
+        self.database.run(move |sql| Ok(rows(sql, query, key)?.into_iter().map(event).collect())).await
+    }
+}

@@ -25,10 +25,12 @@ pub(crate) struct Logged {
 
 impl Tx<'_> {
     pub(crate) fn append(&mut self, event: &Event) -> Result<()> {
-        let insert = "INSERT INTO events (at, record) VALUES (?, ?)"; self.sql.prepare_cached(insert)?.execute((time::now(), serialize(event)?))?;
-self.seq = self.sql.last_insert_rowid().cast_unsigned();
+        let insert = "INSERT INTO events (at, record) VALUES (?, ?)";
+        self.sql.prepare_cached(insert)?.execute((time::now(), serialize(event)?))?;
+        self.seq = self.sql.last_insert_rowid().cast_unsigned();
         if self.seq.is_multiple_of(BATCH.into()) {
-            let too_old = self.seq.saturating_sub(EVENTS_KEPT).cast_signed(); self.sql.execute("DELETE FROM events WHERE seq <= ?", [too_old])?;
+            let too_old = self.seq.saturating_sub(EVENTS_KEPT).cast_signed();
+            self.sql.execute("DELETE FROM events WHERE seq <= ?", [too_old])?;
         }
         Ok(())
     }
@@ -39,10 +41,12 @@ impl Store {
     pub(crate) async fn log_after(&self, after: u64) -> Result<Vec<Logged>> {
         let query = "SELECT seq, at, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
         let page = (after.cast_signed(), BATCH);
-let logged = |(seq, at, record): (i64, i64, String)| Ok(Logged { seq: seq.cast_unsigned(), at, event: parse(&record)? });
-self.database.run(move |sql| rows(sql, query, page)?.into_iter().map(logged).collect()).await }
+        let logged =
+            |(seq, at, record): (i64, i64, String)| Ok(Logged { seq: seq.cast_unsigned(), at, event: parse(&record)? });
+        self.database.run(move |sql| rows(sql, query, page)?.into_iter().map(logged).collect()).await
+    }
 
-/// The newest of those from the time `since` up to the event `seq`, in order.
+    /// The newest of those from the time `since` up to the event `seq`, in order.
     pub(crate) async fn state_changes(&self, since: i64, seq: u64) -> Result<Vec<Event>> {
         let query = "SELECT record FROM (SELECT seq, record FROM events WHERE at >= ? AND seq <= ? \
                      AND record ->> 'event' = 'state_changed' ORDER BY seq DESC LIMIT 10000) ORDER BY seq";
@@ -53,9 +57,11 @@ self.database.run(move |sql| rows(sql, query, page)?.into_iter().map(logged).col
     pub(crate) async fn events_after(&self, after: u64) -> Result<EventPage> {
         let _ = self.changes().wait_for(|()| self.read(|cache| cache.seq != after)).await;
         let page = self.log_after(after).await?;
-Ok(match (page.first(), page.last()) {
-(Some(first), Some(&Logged { seq, .. })) if first.seq - 1 == after => { EventPage::Events { seq, events: page.into_iter().map(|logged| logged.event).collect() } }
-_ => EventPage::Lost,
+        Ok(match (page.first(), page.last()) {
+            (Some(first), Some(&Logged { seq, .. })) if first.seq - 1 == after => {
+                EventPage::Events { seq, events: page.into_iter().map(|logged| logged.event).collect() }
+            }
+            _ => EventPage::Lost,
         })
     }
 }

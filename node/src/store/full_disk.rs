@@ -18,11 +18,18 @@ pub(crate) fn refusable<F: Future>(work: F) -> impl Future<Output = F::Output> {
 }
 
 pub(super) async fn persist<T, F: Future<Output = Result<T>>>(mut write: impl FnMut() -> F) -> Result<T> {
-let may_wait = HAS_WRITTEN.try_with(Cell::get).unwrap_or(true);
-let is_waited_for = |error: &Error| may_wait && is_disk_full(error);
-let mut outcome = write().await;
-if let Err(full) = &outcome && is_waited_for(full) { tracing::warn!("waiting for room: {full}"); }
-let mut pauses = Pauses::new(Duration::from_millis(20), Duration::from_secs(2));
-while outcome.as_ref().is_err_and(is_waited_for) { pauses.wait().await; outcome = write().await; }
-outcome.inspect(|_| _ = HAS_WRITTEN.try_with(|has_written| has_written.set(true)))
+    let may_wait = HAS_WRITTEN.try_with(Cell::get).unwrap_or(true);
+    let is_waited_for = |error: &Error| may_wait && is_disk_full(error);
+    let mut outcome = write().await;
+    if let Err(full) = &outcome
+        && is_waited_for(full)
+    {
+        tracing::warn!("waiting for room: {full}");
+    }
+    let mut pauses = Pauses::new(Duration::from_millis(20), Duration::from_secs(2));
+    while outcome.as_ref().is_err_and(is_waited_for) {
+        pauses.wait().await;
+        outcome = write().await;
+    }
+    outcome.inspect(|_| _ = HAS_WRITTEN.try_with(|has_written| has_written.set(true)))
 }

@@ -8,7 +8,9 @@ use super::{Store, Tx};
 
 impl Store {
     pub(crate) async fn imported(&self) -> Result<BTreeSet<String>> {
-        Ok(self.select("SELECT json_quote(task) FROM imports", ()).await?.into_iter().collect()) } }
+        Ok(self.select("SELECT json_quote(task) FROM imports", ()).await?.into_iter().collect())
+    }
+}
 
 impl Tx<'_> {
     pub(crate) fn note_import(&mut self, key: &str) -> Result<()> {

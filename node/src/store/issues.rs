@@ -32,7 +32,8 @@ impl Tx<'_> {
 
     pub(crate) fn put_issue(&mut self, repo: &str, issue: &Issue) -> Result<()> {
         self.reserve_issue_ids(repo, issue.id.saturating_add(1))?;
-        let row = (repo, issue.id, &issue.task_id, serialize(issue)?); self.sql.execute("REPLACE INTO issues VALUES (?, ?, ?, ?)", row)?;
+        let row = (repo, issue.id, &issue.task_id, serialize(issue)?);
+        self.sql.execute("REPLACE INTO issues VALUES (?, ?, ?, ?)", row)?;
         self.append(&Event::IssuesChanged { repo: repo.to_owned() })
     }
 
@@ -43,8 +44,12 @@ impl Tx<'_> {
 
     pub(crate) fn unlink_issues(&mut self, task: &TaskId) -> Result<()> {
         let query = "SELECT repo, id FROM issues WHERE task = ?";
-for (repo, id) in rows::<(String, u32)>(&self.sql, query, [task.as_str()])? {
-self.put_issue(&repo, &Issue { task_id: None, ..self.issue(&repo, id)? })?; } Ok(()) } }
+        for (repo, id) in rows::<(String, u32)>(&self.sql, query, [task.as_str()])? {
+            self.put_issue(&repo, &Issue { task_id: None, ..self.issue(&repo, id)? })?;
+        }
+        Ok(())
+    }
+}
 
 impl Store {
     pub(crate) async fn backlog(&self, repo: String) -> Result<Backlog> {

@@ -2,6 +2,7 @@
 
 mod delegations;
 mod events;
+mod full_disk;
 mod imports;
 mod issues;
 pub(crate) mod memory;
@@ -15,7 +16,6 @@ pub(crate) mod recently_deleted;
 mod renaming;
 mod reports;
 mod requests;
-mod full_disk;
 mod routines;
 #[cfg(test)]
 mod tests;
@@ -39,12 +39,12 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 pub(crate) use self::events::{EventPage, Logged};
+pub(crate) use self::full_disk::refusable;
 use self::memory::Memory;
 pub(crate) use self::moves::MoveRecord;
+pub(crate) use self::offline::stored_tasks;
 pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun};
 pub(crate) use self::requests::{Request, RequestPlan, Requested, RetryNote};
-pub(crate) use self::full_disk::refusable;
-pub(crate) use self::offline::stored_tasks;
 pub(crate) use self::turns::TurnFilter;
 pub(crate) use self::tx::Tx;
 use crate::model::supervision::Supervision;
@@ -125,9 +125,10 @@ impl Store {
         let (node_id, cache) = database.run(|connection| load(connection)).await?;
         let cache = Arc::new(RwLock::new(cache));
         let committed = watch::Sender::new(());
-Ok(Self { database, cache, committed, subscriber: OnceLock::new(), node_id, memory: Memory::default() }) }
+        Ok(Self { database, cache, committed, subscriber: OnceLock::new(), node_id, memory: Memory::default() })
+    }
 
-/// Only the first call counts.
+    /// Only the first call counts.
     pub(crate) fn subscribe(&self, subscriber: &'static dyn Subscriber) {
         self.subscriber.get_or_init(|| subscriber);
     }
@@ -162,9 +163,10 @@ Ok(Self { database, cache, committed, subscriber: OnceLock::new(), node_id, memo
     /// The task that a delivery, a gate or a queued prompt belongs to.
     pub(crate) fn holder(&self, handle: &str) -> Option<Arc<Task>> {
         let has_handle = |task: &&Arc<Task>| task.supervision.handles().iter().any(|own| own == handle);
-self.read(|cache| cache.tasks().find(has_handle).cloned()) }
+        self.read(|cache| cache.tasks().find(has_handle).cloned())
+    }
 
-/// The attempts of a round. A round with none does not exist.
+    /// The attempts of a round. A round with none does not exist.
     pub(crate) fn group(&self, id: &str) -> Result<Vec<Arc<Task>>> {
         let mut members = self.tasks();
         members.retain(|task| task.group.as_ref().map(GroupId::as_str) == Some(id));
@@ -220,20 +222,39 @@ self.read(|cache| cache.tasks().find(has_handle).cloned()) }
     }
 
     /// Does nothing if the tab is gone.
-pub(crate) async fn update_tab(&self, key: &TabKey, change: impl FnOnce(&mut Tab) + Clone + Send + 'static) -> Result<()> {
-let key = key.clone();
-let update = move |tx: &mut Tx<'_>| { let Some(mut tab) = tx.tab(&key) else { return Ok(()) }; change(&mut tab); tx.put_tab(tab) };
-self.write(update).await }
+    pub(crate) async fn update_tab(
+        &self,
+        key: &TabKey,
+        change: impl FnOnce(&mut Tab) + Clone + Send + 'static,
+    ) -> Result<()> {
+        let key = key.clone();
+        let update = move |tx: &mut Tx<'_>| {
+            let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
+            change(&mut tab);
+            tx.put_tab(tab)
+        };
+        self.write(update).await
+    }
 
-/// Changes the tab's latest run, if it has one.
-pub(crate) async fn update_run(&self, key: &TabKey, change: impl FnOnce(&mut Run) + Clone + Send + 'static) -> Result<()> {
-self.update_tab(key, |tab| tab.run.as_mut().map_or((), change)).await }
+    /// Changes the tab's latest run, if it has one.
+    pub(crate) async fn update_run(
+        &self,
+        key: &TabKey,
+        change: impl FnOnce(&mut Run) + Clone + Send + 'static,
+    ) -> Result<()> {
+        self.update_tab(key, |tab| tab.run.as_mut().map_or((), change)).await
+    }
 
-/// Runs a query whose one column is a JSON record.
-async fn select<T: DeserializeOwned + Send + 'static>(&self, query: &'static str, parameters: impl Params + Send + 'static) -> Result<Vec<T>> {
-self.database.run(move |connection| records(connection, query, parameters)).await }
+    /// Runs a query whose one column is a JSON record.
+    async fn select<T: DeserializeOwned + Send + 'static>(
+        &self,
+        query: &'static str,
+        parameters: impl Params + Send + 'static,
+    ) -> Result<Vec<T>> {
+        self.database.run(move |connection| records(connection, query, parameters)).await
+    }
 
-/// Wakes after each transaction.
+    /// Wakes after each transaction.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.committed.subscribe()
     }
@@ -276,13 +297,17 @@ fn records<T: DeserializeOwned>(connection: &Connection, query: &str, parameters
 
 /// Runs a query whose columns are a sequence number and a JSON record.
 fn numbered<T: DeserializeOwned>(sql: &Connection, query: &str, parameters: impl Params) -> Result<Vec<(u64, T)>> {
-let rows: Vec<(i64, String)> = rows(sql, query, parameters)?;
-rows.into_iter().map(|(seq, record)| Ok((seq.cast_unsigned(), parse(&record)?))).collect() }
+    let rows: Vec<(i64, String)> = rows(sql, query, parameters)?;
+    rows.into_iter().map(|(seq, record)| Ok((seq.cast_unsigned(), parse(&record)?))).collect()
+}
 
 /// Runs a query, and returns each row as a tuple.
 fn rows<T>(sql: &Connection, query: &str, parameters: impl Params) -> Result<Vec<T>>
-where T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error> {
-Ok(sql.prepare_cached(query)?.query_map(parameters, |row| T::try_from(row))?.collect::<Result<_, _>>()?) }
+where
+    T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
+{
+    Ok(sql.prepare_cached(query)?.query_map(parameters, |row| T::try_from(row))?.collect::<Result<_, _>>()?)
+}
 
 fn parse<T: DeserializeOwned>(record: &str) -> Result<T> {
     serde_json::from_str(record).map_err(|cause| damaged(format!("a record cannot be read: {cause}")))

@@ -27,7 +27,8 @@ impl Tx<'_> {
         self.set_open(record, !record.has_ended())?;
         if record.has_ended() {
             let now = time::now();
-            let row = (record.key(), R::SIDE, now, serialize(record)?); self.sql.execute("REPLACE INTO ended_moves VALUES (?, ?, ?, ?)", row)?;
+            let row = (record.key(), R::SIDE, now, serialize(record)?);
+            self.sql.execute("REPLACE INTO ended_moves VALUES (?, ?, ?, ?)", row)?;
             self.sql.execute("DELETE FROM ended_moves WHERE ended_at < ?", [now - ENDED_KEPT_MS])?;
         }
         Ok(())

@@ -60,15 +60,22 @@ impl Tx<'_> {
 }
 
 impl Store {
-    pub(crate) async fn hold(&self, key: &TabKey, held: HeldPrompt) -> Result<()> { let key = key.clone(); self.write(move |tx| tx.hold(&key, &held)).await }
+    pub(crate) async fn hold(&self, key: &TabKey, held: HeldPrompt) -> Result<()> {
+        let key = key.clone();
+        self.write(move |tx| tx.hold(&key, &held)).await
+    }
 
-pub(crate) async fn release(&self, key: &TabKey, held: HeldPrompt) -> Result<()> { let key = key.clone(); self.write(move |tx| tx.release(&key, &held)).await }
+    pub(crate) async fn release(&self, key: &TabKey, held: HeldPrompt) -> Result<()> {
+        let key = key.clone();
+        self.write(move |tx| tx.release(&key, &held)).await
+    }
 
-pub(crate) async fn is_held(&self, id: String) -> Result<bool> {
-let query = "SELECT 1 FROM held_prompts WHERE id = ?";
-self.database.run(move |sql| Ok(sql.prepare_cached(query)?.exists([id])?)).await }
+    pub(crate) async fn is_held(&self, id: String) -> Result<bool> {
+        let query = "SELECT 1 FROM held_prompts WHERE id = ?";
+        self.database.run(move |sql| Ok(sql.prepare_cached(query)?.exists([id])?)).await
+    }
 
-pub(crate) async fn held_count(&self, key: &TabKey) -> Result<u32> {
+    pub(crate) async fn held_count(&self, key: &TabKey) -> Result<u32> {
         let key = key.clone();
         self.database.run(move |connection| count_held(connection, &key)).await
     }
@@ -92,7 +99,8 @@ pub(crate) async fn held_count(&self, key: &TabKey) -> Result<u32> {
     }
 
     async fn held(&self, key: &TabKey, which: &'static str) -> Result<Vec<HeldPrompt>> {
-        let key = key.clone(); let query = format!("SELECT record FROM held_prompts WHERE task = ? AND tab = ? AND {which}");
+        let key = key.clone();
+        let query = format!("SELECT record FROM held_prompts WHERE task = ? AND tab = ? AND {which}");
         self.database.run(move |connection| records(connection, &query, (key.task.as_str(), key.tab.as_str()))).await
     }
 

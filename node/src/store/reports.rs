@@ -24,10 +24,11 @@ impl Tx<'_> {
 impl Store {
     /// By delivery.
     pub(crate) async fn reports(&self, task: &TaskId) -> Result<HashMap<String, pb::TurnReport>> {
-        let task = task.to_string(); let read = move |sql: &mut rusqlite::Connection| {
+        let task = task.to_string();
+        let read = move |sql: &mut rusqlite::Connection| {
             let rows: Vec<(String, String)> = rows(sql, "SELECT delivery, record FROM reports WHERE task = ?", [task])?;
-rows.into_iter().map(|(delivery, record)| Ok((delivery, parse(&record)?))).collect()
-};
+            rows.into_iter().map(|(delivery, record)| Ok((delivery, parse(&record)?))).collect()
+        };
         self.database.run(read).await
     }
 }

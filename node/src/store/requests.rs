@@ -93,8 +93,9 @@ impl Tx<'_> {
                 return Ok(());
             }
         };
-        let now = time::now(); let row = (request.id.as_str(), &request.fingerprint, now, outcome.is_err(), encoded);
-self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
+        let now = time::now();
+        let row = (request.id.as_str(), &request.fingerprint, now, outcome.is_err(), encoded);
+        self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
         self.sql.execute("DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION_MS])?;
         self.drop_old_retry_notes()
     }
@@ -116,8 +117,8 @@ impl Store {
              WHERE {OPERATION_OF_REQUEST}"
         );
         let found = self.database.run(move |sql| rows::<(Vec<u8>, bool, Option<Vec<u8>>)>(sql, &query, [id.as_str()]));
-Ok(match found.await?.into_iter().next() {
-Some((fingerprint, ..)) if fingerprint != request.fingerprint => {
+        Ok(match found.await?.into_iter().next() {
+            Some((fingerprint, ..)) if fingerprint != request.fingerprint => {
                 return Err(rpc::idempotency_conflict(&request.id));
             }
             Some((_, true, Some(error))) => Some(Err(Error::from(rpc::decode::<pb::Error>(&error)?))),
@@ -133,9 +134,16 @@ Some((fingerprint, ..)) if fingerprint != request.fingerprint => {
     }
 
     pub(crate) async fn retry_note(&self, id: &RequestId) -> Result<Option<RetryNote>> {
-        Ok(self.select("SELECT record FROM retry_notes WHERE request = ?", [id.to_string()]).await?.pop()) }
+        Ok(self.select("SELECT record FROM retry_notes WHERE request = ?", [id.to_string()]).await?.pop())
+    }
 
-pub(crate) async fn open_request(&self, request: &Request, plan: impl RequestPlan + Clone) -> Result<()> { let request = request.clone(); self.write(move |tx| tx.open_request(&request, plan)).await }
+    pub(crate) async fn open_request(&self, request: &Request, plan: impl RequestPlan + Clone) -> Result<()> {
+        let request = request.clone();
+        self.write(move |tx| tx.open_request(&request, plan)).await
+    }
 
-pub(crate) async fn take_back(&self, request: &Request) -> Result<bool> { let request = request.clone(); self.write(move |tx| tx.take_back(&request)).await }
+    pub(crate) async fn take_back(&self, request: &Request) -> Result<bool> {
+        let request = request.clone();
+        self.write(move |tx| tx.take_back(&request)).await
+    }
 }

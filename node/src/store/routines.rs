@@ -50,7 +50,8 @@ impl Tx<'_> {
             return Ok(false);
         }
         let pending = "SELECT record FROM runs WHERE routine = ? AND is_pending";
-for run in records::<RoutineRun>(&self.sql, pending, [id.as_str()])? {self.close::<OpenRun>(run.id.as_str())?;
+        for run in records::<RoutineRun>(&self.sql, pending, [id.as_str()])? {
+            self.close::<OpenRun>(run.id.as_str())?;
         }
         self.sql.execute("DELETE FROM runs WHERE routine = ?", [id.as_str()])?;
         self.sql.execute("DELETE FROM webhooks WHERE routine = ?", [id.as_str()])?;
@@ -64,7 +65,8 @@ for run in records::<RoutineRun>(&self.sql, pending, [id.as_str()])? {self.close
     }
 
     pub(crate) fn put_run(&mut self, run: &RoutineRun) -> Result<()> {
-        let routine = self.routine(&run.routine)?; let delivery = run.delivery.as_ref().map(|id| id.as_str());
+        let routine = self.routine(&run.routine)?;
+        let delivery = run.delivery.as_ref().map(|id| id.as_str());
         let is_pending = run.status == RunStatus::Pending;
         let row = (run.id.as_str(), routine.id.as_str(), run.number, is_pending, delivery, serialize(run)?);
         self.sql.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)?;
@@ -121,7 +123,10 @@ impl Store {
 
     /// Newest first.
     pub(crate) async fn runs(&self, routine: &RoutineId) -> Result<Vec<RoutineRun>> {
-        self.select("SELECT record FROM runs WHERE routine = ? ORDER BY number DESC", [routine.to_string()]).await }
+        self.select("SELECT record FROM runs WHERE routine = ? ORDER BY number DESC", [routine.to_string()]).await
+    }
 
-pub(crate) async fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
-        Ok(self.select("SELECT record FROM runs WHERE id = ?", [id.to_owned()]).await?.pop()) } }
+    pub(crate) async fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
+        Ok(self.select("SELECT record FROM runs WHERE id = ?", [id.to_owned()]).await?.pop())
+    }
+}

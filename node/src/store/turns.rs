@@ -7,8 +7,7 @@ use rove_proto::Result;
 use rove_proto::ids::TaskId;
 
 use super::{Store, Tx, serialize};
-use crate::model::turn::KEPT;
-use crate::model::{Pinned, Turn};
+use crate::model::{Pinned, TURNS_KEPT, Turn};
 
 pub(crate) struct TurnFilter {
     pub task: Option<TaskId>,
@@ -26,9 +25,10 @@ fn bytes(path: &Path) -> &[u8] {
 impl Store {
     pub(crate) async fn pinned(&self, task: &TaskId, transcript: &Path) -> Result<Option<Pinned>> {
         let key = (task.to_string(), bytes(transcript).to_vec());
-        Ok(self.select("SELECT record FROM conversations WHERE task = ? AND transcript = ?", key).await?.pop()) }
+        Ok(self.select("SELECT record FROM conversations WHERE task = ? AND transcript = ?", key).await?.pop())
+    }
 
-pub(crate) async fn all_pinned(&self) -> Result<Vec<Pinned>> {
+    pub(crate) async fn all_pinned(&self) -> Result<Vec<Pinned>> {
         self.select("SELECT record FROM conversations", ()).await
     }
 
@@ -55,7 +55,7 @@ impl Tx<'_> {
             let row = (&turn.id, task, bytes(&turn.repo), &turn.repo_id, turn.ended_at, serialize(turn)?);
             self.sql.execute("INSERT OR IGNORE INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)?;
         }
-        self.sql.execute("DELETE FROM turns WHERE seq <= (SELECT max(seq) FROM turns) - ?", [KEPT as i64])?;
+        self.sql.execute("DELETE FROM turns WHERE seq <= (SELECT max(seq) FROM turns) - ?", [TURNS_KEPT as i64])?;
         Ok(())
     }
 }

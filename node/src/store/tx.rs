@@ -28,10 +28,11 @@ pub(crate) struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn begin(connection: &'a mut Connection, cache: &'a RwLock<Cache>) -> Result<Self> {
         let seq = cache.read().seq;
-let (tasks, tabs, routines) = Default::default();
-Ok(Self { sql: connection.transaction()?, seq, cache, tasks, tabs, routines, notes: None }) }
+        let (tasks, tabs, routines) = Default::default();
+        Ok(Self { sql: connection.transaction()?, seq, cache, tasks, tabs, routines, notes: None })
+    }
 
-pub(super) fn commit(self) -> Result<()> {
+    pub(super) fn commit(self) -> Result<()> {
         self.sql.commit()?;
         let mut cache = self.cache.write();
         cache.seq = self.seq;
@@ -66,7 +67,7 @@ pub(super) fn commit(self) -> Result<()> {
     }
 
     /// Saves a task even if it is moving to another machine.
-pub(crate) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
+    pub(crate) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
         self.sql.execute("REPLACE INTO tasks VALUES (?, ?)", (task.id.as_str(), serialize(&task)?))?;
         if task.is_being_deleted() != self.task(&task.id).is_ok_and(|before| before.is_being_deleted()) {
             self.set_open(&OpenDeletion { task: task.id.clone() }, task.is_being_deleted())?;
@@ -96,8 +97,10 @@ pub(crate) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
 
     pub(crate) fn remove_task(&mut self, id: &TaskId) -> Result<()> {
         self.sql.execute("DELETE FROM tasks WHERE id = ?", [id.as_str()])?;
-        for table in ["tabs", "held_prompts", "reports", "conversations"] { self.sql.execute(&format!("DELETE FROM {table} WHERE task = ?"), [id.as_str()])?; }
-self.close::<OpenDeletion>(id.as_str())?;
+        for table in ["tabs", "held_prompts", "reports", "conversations"] {
+            self.sql.execute(&format!("DELETE FROM {table} WHERE task = ?"), [id.as_str()])?;
+        }
+        self.close::<OpenDeletion>(id.as_str())?;
         self.close::<OpenRemoval>(id.as_str())?;
         self.close::<OpenCheckpoint>(id.as_str())?;
         self.tasks.insert(id.clone(), None);
@@ -121,7 +124,8 @@ self.close::<OpenDeletion>(id.as_str())?;
         if tab.owes_checkpoint && task.has_base() {
             self.set_open(&OpenCheckpoint { owner: task.folder_owner().clone() }, true)?;
         }
-        let row = (key.task.as_str(), key.tab.as_str(), serialize(&tab)?); self.sql.execute("REPLACE INTO tabs VALUES (?, ?, ?)", row)?;
+        let row = (key.task.as_str(), key.tab.as_str(), serialize(&tab)?);
+        self.sql.execute("REPLACE INTO tabs VALUES (?, ?, ?)", row)?;
         self.tabs.insert(key.clone(), Some(tab));
         self.append(&Event::TabChanged { tab: key })
     }
@@ -134,12 +138,15 @@ self.close::<OpenDeletion>(id.as_str())?;
 
     /// Gives `tab` its next activity, to be saved with [`Tx::put_tab`]. A state that goes on keeps its start.
     pub(crate) fn transition(&mut self, tab: &mut Tab, mut next: Activity) -> Result<()> {
-        if let Some(current) = tab.activity.as_ref().filter(|current| current.state == next.state) { next.at = current.at; } else {
-// A turn that was interrupted, or has failed, has changed files too.
-let was_at_work = tab.activity.as_ref().is_some_and(|it| it.is_mid_turn() && it.source != Signal::Launch);
-tab.owes_checkpoint |= next.state == State::TurnComplete || was_at_work && !next.is_mid_turn();
-self.append(&Event::StateChanged { tab: tab.key.clone(), state: next.state, at: next.at })?; }
-tab.activity = Some(next);
+        if let Some(current) = tab.activity.as_ref().filter(|current| current.state == next.state) {
+            next.at = current.at;
+        } else {
+            // A turn that was interrupted, or has failed, has changed files too.
+            let was_at_work = tab.activity.as_ref().is_some_and(|it| it.is_mid_turn() && it.source != Signal::Launch);
+            tab.owes_checkpoint |= next.state == State::TurnComplete || was_at_work && !next.is_mid_turn();
+            self.append(&Event::StateChanged { tab: tab.key.clone(), state: next.state, at: next.at })?;
+        }
+        tab.activity = Some(next);
         Ok(())
     }
 }

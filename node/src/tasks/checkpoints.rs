@@ -14,6 +14,7 @@ use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result};
+use rove_runtime::background::detach;
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, settings};
 
@@ -41,13 +42,12 @@ impl History {
 /// The worktrees that are on disk. Fails unless the first is.
 fn checkouts(owner: &Task) -> Result<Vec<&Checkout>> {
     owner.folder().ok_or_else(|| super::no_worktree(owner))?;
-    Ok(owner.parts().into_iter().filter(|part| part.folder().is_some()).map(|part| part.checkout).collect())
+    Ok(owner.parts_on_disk().iter().map(|part| part.checkout).collect())
 }
 
 /// The task whose folder `id` works in.
 pub(crate) fn owner_of(core: &Core, id: &str) -> Result<Arc<Task>> {
-    let task = super::find(core, id)?;
-    super::find(core, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str())
+    super::find(core, super::find(core, id)?.folder_owner().as_str())
 }
 
 fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
@@ -58,7 +58,7 @@ fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
 /// For a checkpoint that has been asked for. It does not wait for earlier ones to be stored.
 pub(crate) async fn copy_now(core: &Core, git: &Git, id: &str) -> Result<Frozen> {
     let owner = owner_with_history(core, id)?;
-    let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
+    let _lock = core.locks.checkpoint_copies.lock(&owner.id).await;
     Frozen::of(git, &checkouts(&owner)?).await
 }
 
@@ -69,33 +69,36 @@ pub(crate) async fn until_copied(core: &Core, owner: &TaskId) {
 
 /// Takes no task's lock, so that a slow checkpoint holds up nothing but the next one.
 pub(crate) async fn open(core: &'static Core, git: &Git, id: &str) -> Result<History> {
-    let (owner, git) = (owner_with_history(core, id)?, git.clone());
+    let owner = owner_with_history(core, id)?;
+    let git = git.clone();
     // On a task of its own, so that a caller who hangs up drops no copies.
-    let caught_up = rove_runtime::background::detach(async move {
+    let caught_up = detach(async move {
         copy_owed(core, &git, &owner).await;
         let lock = core.locks.checkpoints.lock(&owner.id).await;
         store_copied(core, &git, &owner.id).await?;
         Ok(History { owner: super::find(core, owner.id.as_str())?, _lock: lock })
     });
-    caught_up.await.map_err(|cause| Error::internal(cause.to_string()))?
+    caught_up.await.map_err(Error::internal)?
 }
 
 /// The tabs in the owner's folder whose last turn's files have not been copied.
 fn uncopied(core: &Core, owner: &Task) -> Vec<Tab> {
     let turns = core.store.memory.unstored_turns.lock();
     let is_copied = |tab: &Tab| {
-        let is_its_last = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
-        turns.iter().any(|UnstoredTurn { turn, .. }| turn.tab == tab.key && is_its_last(turn))
+        let is_last_turn = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
+        turns.iter().any(|UnstoredTurn { turn, .. }| turn.tab == tab.key && is_last_turn(turn))
     };
     let tabs = tree::inhabitants(core, owner).into_iter().flat_map(|task| core.store.tabs(&task));
     tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
 }
 
 async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
-    let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
+    let _lock = core.locks.checkpoint_copies.lock(&owner.id).await;
     for tab in uncopied(core, owner) {
+        // A setting that cannot be read does not stop checkpoints.
+        let is_on = Settings::read_unattended(&core.home, settings::CHECKPOINTS).await;
         let frozen = match checkouts(owner) {
-            Ok(checkouts) if is_automatic(core).await => Some(Frozen::of(git, &checkouts).await),
+            Ok(checkouts) if is_on => Some(Frozen::of(git, &checkouts).await),
             _ => None,
         };
         let is_overlapped = is_overlapped(core, &tab);
@@ -123,15 +126,15 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
             None => None,
         };
         let failure = failure.inspect(|cause| tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}"));
-        let (failure, id) = (failure.map(|cause| cause.message.clone()), owner.clone());
+        let failure = failure.map(|cause| cause.message.clone());
+        let id = owner.clone();
         // Cleared only now, so that the next node takes it if this one dies. A turn that ended meanwhile is owed its own.
         let clear = move |tx: &mut Tx<'_>| {
             if tx.task(&id).is_ok_and(|task| task.workspace.checkpoint_failure != failure) {
                 // A task that has begun to move takes no change.
                 let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
             }
-            let settled = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at));
-            if let Some(now) = settled {
+            if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
                 tx.put_tab(Tab { owes_checkpoint: false, ..now })?;
             }
             close_unless_owed(tx, &id)
@@ -205,18 +208,10 @@ fn turn_end(tab: &Tab) -> Option<i64> {
     tab.activity.as_ref().filter(|activity| !activity.is_mid_turn()).map(|activity| activity.at)
 }
 
-/// A setting that cannot be read does not stop them.
-async fn is_automatic(core: &Core) -> bool {
-    Settings::read_unattended(&core.home, settings::CHECKPOINTS).await
-}
-
-fn is_owed(core: &Core, id: &str) -> bool {
-    let is_owed = |task: Arc<Task>| task.has_base() && core.store.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint);
-    core.store.task(id).is_ok_and(is_owed)
-}
-
+/// Takes the checkpoints that the task's ended turns do not have yet.
 pub(crate) async fn take_owed(core: &'static Core, id: &str) {
-    if is_owed(core, id)
+    let is_owed = |task: Arc<Task>| task.has_base() && core.store.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint);
+    if core.store.task(id).is_ok_and(is_owed)
         && let Err(cause) = open(core, &core.git(&[]).await, id).await
     {
         tracing::debug!(task = id, "no checkpoint: {cause}");

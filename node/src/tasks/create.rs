@@ -83,11 +83,8 @@ pub(crate) enum Work {
 /// Who is carrying the plan out.
 #[derive(Clone, Copy)]
 pub(crate) enum Run<'a> {
-    First {
-        /// `None` for tasks that share a folder.
-        repo: Option<&'a Repo>,
-        caller: &'a pb::Caller,
-    },
+    /// The call itself. `repo` is `None` for tasks that share a folder.
+    First { repo: Option<&'a Repo>, caller: &'a pb::Caller },
     /// After a crash, which has lost the caller's environment. Git work is finished, and no engine is started.
     Recovery,
 }
@@ -111,14 +108,11 @@ pub(crate) async fn carry_out(
 
     let mut warnings = plan.warnings.clone();
     for started in outcomes.iter().flatten().filter_map(|created| created.started.as_ref()) {
-        warnings.extend(started.warnings.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
+        add_new(&mut warnings, &started.warnings);
     }
     for (attempt, outcome) in plan.attempts.iter().zip(&outcomes) {
         match outcome {
-            Ok(created) => {
-                let found = session::init::clone_warnings(core, &created.task).await;
-                warnings.extend(found.into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
-            }
+            Ok(created) => add_new(&mut warnings, &session::init::clone_warnings(core, &created.task).await),
             Err(error) => session::init::note_failed_start(core, &attempt.task, error).await,
         }
     }
@@ -135,10 +129,9 @@ pub(crate) async fn carry_out(
         (None, attempts) => {
             if !any_exists {
                 // Nothing is left of it, so the same key may try again once the cause is mended.
-                let request = request.clone();
-                core.store.write(move |tx| tx.take_back(&request)).await?;
+                core.store.take_back(request).await?;
             }
-            pb::add_reply::Added::Task(single(core, plan, &attempts[0], outcomes.remove(0)?))
+            pb::add_reply::Added::Task(single(plan, &attempts[0], outcomes.remove(0)?))
         }
     };
     let plan = plan.clone();
@@ -155,13 +148,18 @@ pub(crate) async fn carry_out(
     })
 }
 
+fn add_new(warnings: &mut Vec<String>, more: &[String]) {
+    warnings.extend(more.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
+}
+
 async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Work, run: Run<'_>) -> Result<Created> {
     let (task, _lock) = super::lock(core, id.as_str()).await?;
-    let was_cut = task.folder().is_some();
-    let cut = match run {
-        _ if was_cut => Ok(task),
-        Run::First { repo: Some(repo), .. } => workspace::cut(core, repo.git(), Some(repo), &task).await,
-        _ => workspace::ensure(core, &core.git(&[]).await, task).await,
+    let cut = if task.folder().is_some() {
+        Ok(task)
+    } else if let Run::First { repo: Some(repo), .. } = run {
+        workspace::cut(core, repo.git(), Some(repo), &task).await
+    } else {
+        workspace::ensure(core, &core.git(&[]).await, task).await
     };
     let task = match cut {
         Ok(task) => task,
@@ -227,7 +225,7 @@ fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
     })
 }
 
-fn single(core: &Core, plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
+fn single(plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
     let task = view::task(&created.task, plan.machine.as_deref());
     pb::AddedTask {
         task_id: task.id.clone(),
@@ -243,7 +241,8 @@ fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created
     let mut round = pb::Round { group_id: group.to_string(), requested: outcomes.len() as u32, ..Default::default() };
     for (Attempt { task: id, engine, number }, outcome) in plan.attempts.iter().zip(outcomes) {
         let exists = core.store.task(id.as_str()).is_ok();
-        let (vendor, engine, machine) = (engine.vendor.clone(), Some(engine.clone()), plan.machine.clone());
+        let (vendor, engine) = (engine.vendor.clone(), Some(engine.clone()));
+        let machine = plan.machine.clone();
         round.count += u32::from(exists);
         match outcome {
             Ok(created) => round.tasks.push(pb::Sibling {
@@ -262,14 +261,8 @@ fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created
                 error.reason = Some(error.code().name().to_owned());
                 error.set_code(if exists { Code::DeliverFailed } else { Code::CreateFailed });
                 let task_id = exists.then(|| id.to_string());
-                round.failures.push(pb::FailedSibling {
-                    ok: false,
-                    task_id,
-                    vendor,
-                    engine,
-                    error: Some(error.into()),
-                    machine,
-                });
+                let error = Some(error.into());
+                round.failures.push(pb::FailedSibling { ok: false, task_id, vendor, engine, error, machine });
             }
         }
     }

@@ -12,16 +12,18 @@ use rove_runtime::background::detach;
 use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
-use super::{tree, workspace};
+use super::{landed, original, repos, tree, verify_clone, workspace};
 use crate::model::{Backend, DeleteScope, Deletion, Task};
 use crate::store::Tx;
 use crate::store::recently_deleted::{Deleted, DeletedTask};
 use crate::tasks::{Core, session};
 
+/// What became of each task, in the order that they were given.
+type Outcomes = JoinHandle<Vec<(TaskId, Result<Deleted>)>>;
+
 pub(crate) struct Begun {
     pub forecast: RemovalPlan,
-    /// What became of each task, in the order that they were given.
-    pub outcomes: JoinHandle<Vec<(TaskId, Result<Deleted>)>>,
+    pub outcomes: Outcomes,
 }
 
 /// All that either of the two asks for.
@@ -44,13 +46,14 @@ pub(crate) async fn begin(
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let is_changing = || ids.iter().any(|id| core.locks.tasks.is_held(id));
     let was_changing = is_changing();
-    let mut checked = check_all(core, &git, &ids, scope.force, caller_cwd).await;
+    let checks = Checks { core, git: &git, ids: &ids, force: scope.force, caller_cwd };
+    let mut checked = checks.check_all().await;
     // A `land` that is clearing a worktree away makes it look dirty, so a refusal counts only once that has finished.
     let has_changed =
         || tasks.iter().any(|task| !core.store.task(task.id.as_str()).is_ok_and(|now| Arc::ptr_eq(task, &now)));
     if checked.is_err() && (was_changing || is_changing() || has_changed()) {
         let _locks = workspace::lock_all(core, &tasks).await;
-        checked = check_all(core, &git, &ids, scope.force, caller_cwd).await;
+        checked = checks.check_all().await;
     }
     let forecast = match checked {
         // Git is sure to refuse, so the engine is spared.
@@ -78,12 +81,7 @@ pub(crate) async fn begin(
 }
 
 /// For tasks that are marked, or that [`RecentlyDeleted`] knows.
-pub(crate) fn carry_out(
-    core: &'static Core,
-    git: Git,
-    ids: Vec<TaskId>,
-    scope: DeleteScope,
-) -> JoinHandle<Vec<(TaskId, Result<Deleted>)>> {
+pub(crate) fn carry_out(core: &'static Core, git: Git, ids: Vec<TaskId>, scope: DeleteScope) -> Outcomes {
     detach(async move {
         let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, scope).await);
         let (others, last) = ids.split_at(ids.len().saturating_sub(1));
@@ -93,60 +91,53 @@ pub(crate) fn carry_out(
     })
 }
 
-/// A refusal comes with the task that it is about.
-async fn check_all(
-    core: &Core,
-    git: &Git,
-    ids: &[TaskId],
+/// What has to hold for a set of tasks to be deleted together.
+struct Checks<'a> {
+    core: &'a Core,
+    git: &'a Git,
+    ids: &'a [TaskId],
     force: bool,
-    caller_cwd: Option<&str>,
-) -> Result<RemovalPlan, (TaskId, Error)> {
-    let mut forecast = RemovalPlan::default();
-    for id in ids {
-        let Ok(task) = core.store.task(id.as_str()) else { continue };
-        let is_staying = |sharer: &Arc<Task>| !ids.contains(&sharer.id) && !sharer.is_being_deleted();
-        let folder_stays = tree::sharers(core, id).iter().any(is_staying);
-        if !folder_stays {
-            let is_clear = workspace::refuse_if_around_another(core, &task, &task.parts(), ids).await;
-            is_clear.map_err(|cause| (id.clone(), cause))?;
-        }
-        if !force {
-            crate::tasks::original::refuse_if_running(core, &task).await.map_err(|cause| (id.clone(), cause))?;
-        }
-        forecast.absorb(check(git, &task, folder_stays, force, caller_cwd).await.map_err(|cause| (id.clone(), cause))?);
-    }
-    Ok(forecast)
+    caller_cwd: Option<&'a str>,
 }
 
-async fn check(
-    git: &Git,
-    task: &Task,
-    folder_stays: bool,
-    force: bool,
-    caller_cwd: Option<&str>,
-) -> Result<RemovalPlan> {
-    if task.kind == TaskKind::Main {
-        let root = task.checkout().repo.to_string_lossy();
-        return Err(Error::new(
-            Code::BaseCheckout,
-            format!("this task stands for {root} itself, which Rove never removes"),
-        )
-        .task(&task.id)
-        .hint("To drop the project from the list and leave its files, forget it.")
-        .next(["remove", &root]));
+impl Checks<'_> {
+    /// A refusal comes with the id of the task that caused it.
+    async fn check_all(&self) -> Result<RemovalPlan, (TaskId, Error)> {
+        let mut forecast = RemovalPlan::default();
+        for task in self.ids.iter().filter_map(|id| self.core.store.task(id.as_str()).ok()) {
+            forecast.absorb(self.check(&task).await.map_err(|cause| (task.id.clone(), cause))?);
+        }
+        Ok(forecast)
     }
-    if folder_stays || task.workspace.backend != Backend::Worktree {
-        return Ok(RemovalPlan::default());
+
+    async fn check(&self, task: &Task) -> Result<RemovalPlan> {
+        let is_staying = |sharer: &Arc<Task>| !self.ids.contains(&sharer.id) && !sharer.is_being_deleted();
+        let folder_stays = tree::sharers(self.core, &task.id).iter().any(is_staying);
+        if !folder_stays {
+            workspace::refuse_if_around_another(self.core, task, &task.parts(), self.ids).await?;
+        }
+        if !self.force {
+            original::refuse_if_running(self.core, task).await?;
+        }
+        if task.kind == TaskKind::Main {
+            let root = task.checkout().repo.to_string_lossy();
+            let message = format!("this task stands for {root} itself, which Rove never removes");
+            let hint = "To drop the project from the list and leave its files, forget it.";
+            return Err(Error::new(Code::BaseCheckout, message).task(&task.id).hint(hint).next(["remove", &root]));
+        }
+        if folder_stays || task.workspace.backend != Backend::Worktree {
+            return Ok(RemovalPlan::default());
+        }
+        workspace::refuse_if_held(task, self.caller_cwd).await?;
+        if task.is_being_deleted() {
+            return Ok(RemovalPlan::default());
+        }
+        let mut forecast = workspace::check_removable(self.git, task, &task.parts(), self.force).await?;
+        if let Some(sandbox_dir) = task.sandbox_dir() {
+            forecast.moves_files |= !scratch_home::work(&sandbox_dir).await.is_ok_and(|work| work.is_empty());
+        }
+        Ok(forecast)
     }
-    workspace::refuse_if_held(task, caller_cwd).await?;
-    if task.is_being_deleted() {
-        return Ok(RemovalPlan::default());
-    }
-    let mut forecast = workspace::check_removable(git, task, &task.parts(), force).await?;
-    if let Some(sandbox_dir) = task.sandbox_dir() {
-        forecast.moves_files |= !scratch_home::work(&sandbox_dir).await.is_ok_and(|work| work.is_empty());
-    }
-    Ok(forecast)
 }
 
 pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Deleted> {
@@ -155,11 +146,11 @@ pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Delete
 
 async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Result<Deleted> {
     let _lock = core.locks.tasks.lock(id).await;
-    let Ok(task) = core.store.task(id.as_str()) else { return Ok(follow_up(core, git, id, asked).await) };
+    let Ok(task) = core.store.task(id.as_str()) else { return Ok(delete_branches_later(core, git, id, asked).await) };
     let scope = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.scope, asked));
     record(core, id, Deletion { phase: DeletionPhase::Running, scope, error: None }).await?;
     let leaving = id.clone();
-    let task = core.store.write(move |tx| tree::hand_down(tx, &leaving)).await?;
+    let task = core.store.write(move |tx| tree::transfer_folder(tx, &leaving)).await?;
     fail_point!("delete.running");
     let mut removal = match workspace::remove(core, git, &task, &task.parts(), scope.force).await {
         Ok(removal) => removal,
@@ -180,9 +171,7 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
             Err(cause) => return fail(core, id, scope, cause).await,
         }
         // A crash in `verify` may have left its clone.
-        if let Err(cause) =
-            sandboxed::forget(&sandbox_dir).await.and(crate::tasks::verify_clone::discard(&core.home, id).await)
-        {
+        if let Err(cause) = sandboxed::forget(&sandbox_dir).await.and(verify_clone::discard(&core.home, id).await) {
             let (path, reason) = (sandbox_dir.root().display().to_string(), cause.message.clone());
             removal.residue = Some(pb::Residue { path, reason });
         }
@@ -192,14 +181,16 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
     let prompts = session::set_all_aside(core, id).await?;
     removal.salvaged.extend(prompts.iter().map(|file| file.to_string_lossy().into_owned()));
     tracing::info!(task = %id, ?removal, ?branches, "deleted");
-    let (id, outcome) = (id.clone(), Deleted { removal, branches });
+    let outcome = Deleted { removal, branches };
+    let id = id.clone();
     core.store.memory.recently_deleted.add(&task, scope, &outcome);
     core.store.write(move |tx| tx.unlink_issues(&id).and_then(|()| tree::remove(tx, &id))).await.map(|()| outcome)
 }
 
 /// Does for a task that another `delete` has removed whatever that one was not asked to.
-async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
-    let Some(DeletedTask { task, scope, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else {
+async fn delete_branches_later(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
+    let Some(DeletedTask { task, scope, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str())
+    else {
         return Deleted::default();
     };
     if !(asked.branch || asked.remote_branch) {
@@ -232,19 +223,18 @@ async fn delete_branches(
     scope: DeleteScope,
     salvaged: &mut Vec<String>,
 ) -> Vec<pb::BranchFate> {
-    let (mut fates, mut kept_copies) = (Vec::new(), Vec::new());
-    // The hub asks the machine that has the branch, and an owner that is going too answers for a shared one.
+    let (mut results, mut kept_copies) = (Vec::new(), Vec::new());
+    // The hub asks the machine that has the branch, and an owner that is going too is_responsible for a shared one.
     let is_going = |owner: &TaskId| core.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
-    let answers = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
-    for part in task.parts().into_iter().filter(|_| answers && (scope.branch || scope.remote_branch)) {
+    let is_responsible = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
+    for part in task.parts().into_iter().filter(|_| is_responsible && (scope.branch || scope.remote_branch)) {
         let name = &part.checkout.branch;
         let repo = (!task.workspace.extras.is_empty()).then(|| part.name.to_owned());
         let mut fate = pb::BranchFate { branch: name.clone(), repo, ..Default::default() };
         let deleted = async {
             super::require_own_branch(task)?;
-            if let Some(other) =
-                core.store.tasks().iter().find(|other| other.id != task.id && is_on(other, part.checkout))
-            {
+            let tasks = core.store.tasks();
+            if let Some(other) = tasks.iter().find(|other| other.id != task.id && is_on(other, part.checkout)) {
                 return Err(Error::new(Code::InvalidBranch, format!("the task {} is on it now", other.id)));
             }
             let repo = Repo::open(git, &part.checkout.repo).await?;
@@ -259,15 +249,13 @@ async fn delete_branches(
                 salvaged.extend(kept);
             }
             if scope.branch {
-                force |= super::landed::has_merged(&repo, task, part).await;
-                salvaged.extend(
-                    super::landed::delete_branch(core, &repo, task, part, force).await?.map(|anchor| anchor.r#ref),
-                );
-                // It may have landed here as a visitor, before it moved here.
-                if !task.workspace.came_from.is_empty()
-                    || task.workspace.merge_of(part.index).is_some_and(|it| !it.is_here)
-                {
-                    let copies = crate::tasks::repos::copies::delete(&repo, task.id.as_str()).await.unwrap_or_default();
+                force |= landed::has_merged(&repo, task, part).await;
+                let anchor = landed::delete_branch(core, &repo, task, part, force).await?;
+                salvaged.extend(anchor.map(|anchor| anchor.r#ref));
+                // It may have been landed here from another machine, before it moved here.
+                let has_landed_elsewhere = task.workspace.merge_of(part.index).is_some_and(|it| !it.is_here);
+                if !task.workspace.came_from.is_empty() || has_landed_elsewhere {
+                    let copies = repos::copies::delete(&repo, task.id.as_str()).await.unwrap_or_default();
                     kept_copies.extend(copies.into_iter().filter(|copy| !copy.deleted));
                 }
             }
@@ -278,9 +266,9 @@ async fn delete_branches(
             Ok(false) => fate.kept_reason = Some("--delete-branch was not given".to_owned()),
             Err(cause) => fate.kept_reason = Some(cause.message.clone()),
         }
-        fates.push(fate);
+        results.push(fate);
     }
-    [fates, kept_copies].concat()
+    [results, kept_copies].concat()
 }
 
 fn is_on(task: &Task, checkout: &Checkout) -> bool {

@@ -28,6 +28,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(5);
 /// The try after one that works is answered by the new executable.
 const RENEWAL_TRIES: usize = 4;
 
+type Client = PtyHostClient<Channel>;
+type Reply<T> = Result<Response<T>, Status>;
+
 pub(crate) struct Host {
     home: Home,
     channel: Channel,
@@ -96,7 +99,7 @@ impl Host {
         services.ok_or_else(|| Error::new(Code::SandboxUnavailable, "this node serves no sandboxes"))
     }
 
-    fn client(&self) -> PtyHostClient<Channel> {
+    fn client(&self) -> Client {
         PtyHostClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
@@ -104,14 +107,10 @@ impl Host {
         TerminalClient::new(self.channel.clone())
     }
 
-    /// For a call that changes nothing. `None` means that no host runs, and so no session is open.
-    async fn read<Q: Clone, T, Sent>(
-        &self,
-        request: Q,
-        send: impl Fn(PtyHostClient<Channel>, Q) -> Sent,
-    ) -> Result<Option<T>>
+    /// Makes a call that changes nothing. `None` means that no host runs, and so no session is open.
+    async fn read<Q: Clone, T, F>(&self, request: Q, send: impl Fn(Client, Q) -> F) -> Result<Option<T>>
     where
-        Sent: Future<Output = Result<Response<T>, Status>>,
+        F: Future<Output = Reply<T>>,
     {
         let is_gone = || Daemon::PtyHost.pid(&self.home).is_none();
         answer_unless_gone(|| send(self.client(), request.clone()), is_gone).await
@@ -139,15 +138,16 @@ impl Host {
 
     /// `None` if no host runs.
     pub(crate) async fn list(&self, task_ids: Vec<String>) -> Result<Option<pb::SessionList>> {
-        self.read(pb::ListSessionsRequest { task_ids }, |mut host, it| async move { host.list_sessions(it).await })
-            .await
+        let request = pb::ListSessionsRequest { task_ids };
+        self.read(request, |mut host, it| async move { host.list_sessions(it).await }).await
     }
 
     /// The sessions of these tasks, open or ended. An error means that nobody could look.
     pub(crate) async fn inventory(&self, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Sessions> {
+        let home = self.home.clone();
         let sessions = match self.list(tasks.into_iter().map(TaskId::to_string).collect()).await? {
             Some(list) => list.sessions,
-            None => self.recorded().await?,
+            None => blocking(move || Ok(rove_pty::recorded_exits(&home))).await?,
         };
         Ok(sessions.into_iter().map(|info| (info.key.clone(), info)).collect())
     }
@@ -156,14 +156,16 @@ impl Host {
         Ok(self.inventory([&key.task]).await?.remove(&key.session()))
     }
 
-    async fn recorded(&self) -> Result<Vec<pb::SessionInfo>> {
-        let home = self.home.clone();
-        blocking(move || Ok(rove_pty::recorded_exits(&home))).await
-    }
-
     pub(crate) async fn follow(&self, key: &TabKey, after_hook: u64) -> Result<Streaming<pb::SessionUpdate>> {
         let request = pb::FollowRequest { key: key.session(), after_hook };
         self.read(request, |mut host, it| async move { host.follow(it).await }).await?.ok_or_else(|| not_open(key))
+    }
+
+    /// Returns once the session no longer passes `test`, or its stream of updates has ended.
+    pub(super) async fn wait_while(&self, key: &TabKey, test: impl Fn(&pb::SessionInfo) -> bool) -> Result<()> {
+        let mut updates = self.follow(key, u64::MAX).await?;
+        while updates.message().await?.and_then(|update| update.info).is_some_and(|info| test(&info)) {}
+        Ok(())
     }
 
     pub(crate) async fn screen(&self, key: &TabKey) -> Result<(Vec<String>, pb::SessionInfo)> {
@@ -248,9 +250,8 @@ impl Host {
             return Ok(());
         }
         self.ensure_running().await?;
-        answer(WRITE_TIMEOUT, self.client().end(pb::EndRequest { task_id: String::new(), keys, keeps_records }))
-            .await
-            .map(drop)
+        let request = pb::EndRequest { task_id: String::new(), keys, keeps_records };
+        answer(WRITE_TIMEOUT, self.client().end(request)).await.map(drop)
     }
 }
 
@@ -258,15 +259,15 @@ fn not_open(key: &TabKey) -> Error {
     Error::new(Code::TabNotFound, format!("{} is not open: no PTY host is running", key.session()))
 }
 
-fn silent(cause: &str) -> Error {
+fn no_answer(cause: &str) -> Error {
     Error::new(Code::EngineProbeFailed, format!("the PTY host did not answer: {cause}"))
 }
 
 /// A host holds its lock before it listens and after it has stopped listening, and one may start just after a call has
 /// failed. So the call is repeated until a host answers or none holds the lock.
-async fn answer_unless_gone<T, Sent>(send: impl Fn() -> Sent, is_gone: impl Fn() -> bool) -> Result<Option<T>>
+async fn answer_unless_gone<T, F>(send: impl Fn() -> F, is_gone: impl Fn() -> bool) -> Result<Option<T>>
 where
-    Sent: Future<Output = Result<Response<T>, Status>>,
+    F: Future<Output = Reply<T>>,
 {
     let mut cause = format!("nothing came in {} s", READ_TIMEOUT.as_secs());
     let tries = async {
@@ -286,14 +287,14 @@ where
         }
     };
     let outcome = timeout(READ_TIMEOUT, tries).await;
-    outcome.unwrap_or_else(|_| if is_gone() { Ok(None) } else { Err(silent(&cause)) })
+    outcome.unwrap_or_else(|_| if is_gone() { Ok(None) } else { Err(no_answer(&cause)) })
 }
 
-async fn answer<T>(time_limit: Duration, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
+async fn answer<T>(time_limit: Duration, call: impl Future<Output = Reply<T>>) -> Result<T> {
     match timeout(time_limit, call).await {
         Ok(Ok(response)) => Ok(response.into_inner()),
-        Ok(Err(status)) => Err(Error::carried_by(&status).unwrap_or_else(|| silent(status.message()))),
-        Err(_) => Err(silent(&format!("nothing came in {} s", time_limit.as_secs()))),
+        Ok(Err(status)) => Err(Error::carried_by(&status).unwrap_or_else(|| no_answer(status.message()))),
+        Err(_) => Err(no_answer(&format!("nothing came in {} s", time_limit.as_secs()))),
     }
 }
 
@@ -328,9 +329,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_host_that_keeps_its_lock_and_never_answers_is_not_gone() {
         let deaf = answer_unless_gone(|| ready(no_socket()), || false).await;
-        assert_eq!(deaf, Err(silent("no such file")));
+        assert_eq!(deaf, Err(no_answer("no such file")));
         let frozen = answer_unless_gone::<(), _>(pending, || false).await;
-        assert_eq!(frozen, Err(silent("nothing came in 3 s")));
+        assert_eq!(frozen, Err(no_answer("nothing came in 3 s")));
     }
 
     #[tokio::test(start_paused = true)]

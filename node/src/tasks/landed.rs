@@ -12,8 +12,7 @@ use rove_proto::pb::{self, State, TaskStatus};
 use rove_proto::{Result, time};
 
 use super::plan::RepoPlan;
-use crate::model::landed::{Landed, Merged};
-use crate::model::{Backend, Event, Task, TaskRepo};
+use crate::model::{Backend, Event, Landed, Merged, Task, TaskRepo};
 use crate::store::EventPage;
 use crate::tasks::Core;
 
@@ -22,7 +21,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What a watcher has read before, so that another look starts no process.
 #[derive(Default)]
-struct Seen {
+struct GitCache {
     repos: HashMap<PathBuf, Repo>,
     /// Where each branch that was landed on stands. It is emptied before each round.
     tips: HashMap<(PathBuf, String), Option<String>>,
@@ -30,7 +29,7 @@ struct Seen {
     confirmed: HashMap<String, String>,
 }
 
-impl Seen {
+impl GitCache {
     async fn open(&mut self, core: &Core, root: &Path) -> Option<Repo> {
         if !self.repos.contains_key(root) {
             self.repos.insert(root.to_owned(), Repo::open(&core.git(&[]).await, root).await.ok()?);
@@ -45,7 +44,7 @@ pub(crate) async fn has_merged(repo: &Repo, task: &Task, part: TaskRepo<'_>) -> 
     repo.branch_tip(&part.checkout.branch).await.is_ok_and(|tip| tip.as_ref() == Some(&merged.tip))
 }
 
-/// Deletes a part's branch. With `force`, commits that nothing else has go under a ref, which is returned.
+/// Deletes a part's branch. With `force`, commits that nothing else has are kept under a ref, which is returned.
 pub(super) async fn delete_branch(
     core: &Core,
     repo: &Repo,
@@ -53,7 +52,8 @@ pub(super) async fn delete_branch(
     part: TaskRepo<'_>,
     force: bool,
 ) -> Result<Option<pb::BranchAnchor>> {
-    let (now, name) = (core.store.task(task.id.as_str()).ok(), &part.checkout.branch);
+    let now = core.store.task(task.id.as_str()).ok();
+    let name = &part.checkout.branch;
     match now.as_deref().unwrap_or(task).workspace.merge_of(part.index) {
         Some(merged) if force && merged.is_whole_elsewhere => branch::delete_merged(repo, name, &merged.tip).await,
         _ => branch::delete(repo, name, force).await,
@@ -115,26 +115,19 @@ pub(super) async fn tell_dependants(
 
 /// Marks the task as landed, unless one of its repositories still has something to land.
 /// `idle` has the parts that the machine which landed it found nothing in.
-pub(super) async fn conclude(
-    core: &Core,
-    git: &Git,
-    id: &TaskId,
-    [on, commit]: [&str; 2],
-    idle: &[usize],
-) -> Result<Arc<Task>> {
-    let (task, mut tips) = (core.store.task(id.as_str())?, Vec::new());
+pub(super) async fn mark(core: &Core, git: &Git, id: &TaskId, on: &str, commit: &str, idle: &[usize]) -> Result<()> {
+    let task = core.store.task(id.as_str())?;
+    let mut tips = Vec::new();
     for part in task.parts().into_iter().filter(|_| task.workspace.backend == Backend::Worktree) {
         let repo = Repo::open(git, &part.checkout.repo).await?;
         let tip = part.checkout.holder(&repo).await?.branch_tip(&part.checkout.branch).await?;
+        let is_merged = |merged: &Merged| tip.as_ref().is_none_or(|tip| *tip == merged.tip);
         let is_settled = task.workspace.spent.contains(&part.index)
             || idle.contains(&part.index)
-            || task
-                .workspace
-                .merge_of(part.index)
-                .is_some_and(|merged| tip.as_ref().is_none_or(|tip| *tip == merged.tip))
+            || task.workspace.merge_of(part.index).is_some_and(is_merged)
             || RepoPlan::new(core, &repo, &task, part, &pb::Caller::default()).await.is_ok_and(|it| it.plan.is_empty());
         if !is_settled {
-            return Ok(task.clone());
+            return Ok(());
         }
         tips.push(tip);
     }
@@ -143,20 +136,20 @@ pub(super) async fn conclude(
         task.workspace.landed = Some(landed);
         task.status = TaskStatus::Done;
     };
-    core.store.update_task(id, mark).await
+    core.store.update_task(id, mark).await.map(drop)
 }
 
 /// The task, no longer marked as landed if it has new commits or its merge was taken back.
 pub(crate) async fn refreshed(core: &Core, task: Arc<Task>) -> Arc<Task> {
-    refresh(core, task, &mut Seen::default(), true).await
+    refresh(core, task, &mut GitCache::default(), true).await
 }
 
-async fn refresh(core: &Core, task: Arc<Task>, seen: &mut Seen, reads_branch: bool) -> Arc<Task> {
+async fn refresh(core: &Core, task: Arc<Task>, cache: &mut GitCache, reads_branch: bool) -> Arc<Task> {
     let Some(landed) = task.workspace.landed.clone() else { return task };
     for (part, then) in task.parts().into_iter().zip(&landed.tips) {
-        let Some(repo) = seen.open(core, &part.checkout.repo).await else { continue };
-        if reads_branch && has_new_commits(core, &repo, &task, part, then.as_deref()).await == Some(true)
-            || was_taken_back(&repo, task.workspace.merge_of(part.index), seen).await == Some(true)
+        let Some(repo) = cache.open(core, &part.checkout.repo).await else { continue };
+        if reads_branch && has_advanced(core, &repo, &task, part, then.as_deref()).await == Some(true)
+            || was_taken_back(&repo, task.workspace.merge_of(part.index), cache).await == Some(true)
         {
             let forget = move |task: &mut Task| {
                 // It may have landed again meanwhile.
@@ -171,16 +164,16 @@ async fn refresh(core: &Core, task: Arc<Task>, seen: &mut Seen, reads_branch: bo
 }
 
 /// Whether the branch that it landed on has been set back to before the merge.
-async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, seen: &mut Seen) -> Option<bool> {
+async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, cache: &mut GitCache) -> Option<bool> {
     let merged = merged.filter(|merged| merged.is_here)?;
     let key = (repo.root().to_owned(), merged.on.clone());
-    let now = match seen.tips.get(&key).cloned() {
+    let now = match cache.tips.get(&key).cloned() {
         Some(now) => now,
         None => repo.branch_tip(&merged.on).await.ok().flatten(),
     };
-    seen.tips.insert(key, now.clone());
+    cache.tips.insert(key, now.clone());
     let now = now?;
-    let has_only_advanced = match seen.confirmed.get(&merged.commit).cloned() {
+    let has_only_advanced = match cache.confirmed.get(&merged.commit).cloned() {
         Some(before) => before == now || repo.reaches(&now, &before).await,
         None => false,
     };
@@ -191,18 +184,12 @@ async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, seen: &mut Seen) -
         && repo.resolve(&merged.commit).await.is_ok_and(|commit| commit.is_some())
         && worktree::lacks_changes_of(repo, &now, &merged.tip).await;
     if !is_gone {
-        seen.confirmed.insert(merged.commit.clone(), now);
+        cache.confirmed.insert(merged.commit.clone(), now);
     }
     Some(is_gone)
 }
 
-async fn has_new_commits(
-    core: &Core,
-    repo: &Repo,
-    task: &Task,
-    part: TaskRepo<'_>,
-    then: Option<&str>,
-) -> Option<bool> {
+async fn has_advanced(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>, then: Option<&str>) -> Option<bool> {
     let tip = part.checkout.holder(repo).await.ok()?.branch_tip(&part.checkout.branch).await.ok()??;
     if then == Some(&tip) {
         return Some(false);
@@ -257,19 +244,19 @@ async fn resume(core: &Core, task: &Task) {
 }
 
 async fn poll_worktrees(core: &Core) {
-    let mut seen = Seen::default();
+    let mut cache = GitCache::default();
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         let mut tasks = core.store.tasks();
         tasks.retain(|task| task.workspace.landed.is_some() && !task.archived);
         if tasks.is_empty() {
-            seen = Seen::default();
+            cache = GitCache::default();
         }
-        seen.tips.clear();
+        cache.tips.clear();
         for task in tasks {
             // A sandbox takes processes to read, and only changes in a turn.
             let reads_branch = task.folder().is_some() && task.sandbox_dir().is_none();
-            refresh(core, task, &mut seen, reads_branch).await;
+            refresh(core, task, &mut cache, reads_branch).await;
         }
     }
 }

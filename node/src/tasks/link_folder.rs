@@ -8,8 +8,7 @@ use rove_proto::remote_workspace::{LINK_FILE, LINK_VARIABLE};
 use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use rove_runtime::Home;
 
-use crate::model::Task;
-use crate::model::workspace::Remote;
+use crate::model::{Remote, Task};
 
 const GUIDE: &str = include_str!("link_folder.md");
 const COMMANDS: [&str; 2] = ["bin/rx", "bin/rsh"];
@@ -27,7 +26,8 @@ pub(crate) fn path(home: &Home, files: &pb::RemoteFiles) -> Result<PathBuf> {
 /// `instructions` are the repository's own. Does nothing for a task whose files are here.
 pub(crate) async fn write(home: &Home, task: &Task, instructions: &str) -> Result<()> {
     let Some(Remote { machine, task: id, path, repo_id, .. }) = &task.workspace.remote else { return Ok(()) };
-    let (folder, branch, rove) = (task.checkout().path.clone(), &task.checkout().branch, home.bin().join("rove"));
+    let (folder, branch) = (task.checkout().path.clone(), &task.checkout().branch);
+    let rove = home.bin().join("rove");
     let link = serde_json::json!({"machine": machine, "taskId": id, "path": path, "branch": branch, "repoId": repo_id});
     let own = match instructions {
         "" => "Read the repository's own instructions, if it has any: `rx 'cat AGENTS.md CLAUDE.md'`.".to_owned(),

@@ -39,11 +39,8 @@ pub(crate) fn for_hubs(cache: &Cache) -> pb::FieldNotes {
 /// What a task's engine is told of its repository, from this machine's notes and those of others.
 pub(crate) fn briefing(core: &Core, task: &Task, caller: &pb::Caller) -> Option<String> {
     // What came with the call is the later word.
-    let brought = if caller.notes.is_empty() {
-        core.store.memory.shared_notes.about(task.repo_id.as_deref())
-    } else {
-        caller.notes.clone()
-    };
+    let shared = || core.store.memory.shared_notes.about(task.repo_id.as_deref());
+    let brought = if caller.notes.is_empty() { shared() } else { caller.notes.clone() };
     let notes = newest_notes(about(core, task.project(), task.repo_id.as_deref()).into_iter().chain(brought));
     let lines: String = notes.iter().map(|note| format!("\n- {}", note.text)).collect();
     (!notes.is_empty())

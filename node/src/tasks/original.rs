@@ -7,7 +7,7 @@ use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use crate::model::Task;
-use crate::tasks::{Core, original};
+use crate::tasks::Core;
 
 /// A start is known only to the second, and by way of the boot time.
 const SLACK_SECONDS: u64 = 5;
@@ -32,7 +32,7 @@ fn owner(home: &Home, file: &str) -> Option<Pid> {
 /// Refuses an imported task, and one that shares its folder, while the original may have an engine at work there.
 pub(crate) async fn refuse_if_running(core: &Core, task: &Task) -> Result<()> {
     let home = core.home.clone();
-    let running = blocking(move || Ok(original::daemons(&home))).await?;
+    let running = blocking(move || Ok(daemons(&home))).await?;
     if running.is_empty() {
         return Ok(());
     }
@@ -41,7 +41,6 @@ pub(crate) async fn refuse_if_running(core: &Core, task: &Task) -> Result<()> {
         return Ok(());
     }
     let message = format!("the original Rove is running, and may have an engine in this task: {}", running.join(", "));
-    Err(Error::new(Code::TaskBusy, message)
-        .task(&task.id)
-        .hint("Stop it first: run `reset` with its executable, which `which -a rove` may list."))
+    let hint = "Stop it first: run `reset` with its executable, which `which -a rove` may list.";
+    Err(Error::new(Code::TaskBusy, message).task(&task.id).hint(hint))
 }

@@ -13,28 +13,26 @@ use tokio::sync::oneshot;
 use crate::model::supervision::Received;
 use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Prompt, Routine, TabKey};
 use crate::store::{Request, Tx};
-use crate::tasks::session::dispatcher::to_dispatcher;
-use crate::tasks::session::{self, WhenBlocked};
+use crate::tasks::session::{self, WhenBlocked, dispatcher};
 use crate::tasks::{Core, requests};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Puts a letter in the outbox, and waits a little to hear what became of it.
+/// Puts a message in the outbox, and waits a little to hear what became of it.
 ///
 /// `provisional` makes the request's reply for as long as nothing is known.
 pub(crate) async fn post<R: Message>(
     core: &Core,
     request: &Request,
-    letter: OutboxMessage,
+    message: OutboxMessage,
     provisional: impl FnOnce(pb::SendReply) -> R,
 ) -> Result<pb::SendReply> {
-    let queued = session::queued(
-        &letter.to.tab,
-        "the dispatcher's machine has not fetched the message yet; it is kept until it does",
-    );
-    let (request, provisional) = (request.clone(), Ok(provisional(queued.clone()).encode_to_vec().into()));
-    // The reply goes in with the letter, so that a retry after a crash posts no second one.
-    let seq = core.store.write(move |tx| tx.settle(&request, &provisional).and(tx.post(&letter))).await?;
+    let reason = "the dispatcher's machine has not fetched the message yet; it is kept until it does";
+    let queued = session::queued(&message.to.tab, reason);
+    let provisional = Ok(provisional(queued.clone()).encode_to_vec().into());
+    let request = request.clone();
+    // The reply goes in with the message, so that a retry after a crash posts no second one.
+    let seq = core.store.write(move |tx| tx.settle(&request, &provisional).and(tx.post(&message))).await?;
     let (sender, receipt) = oneshot::channel();
     core.store.memory.outbox.waiting.lock().insert(seq, sender);
     core.store.memory.outbox.changed.send_replace(());
@@ -45,9 +43,9 @@ pub(crate) async fn post<R: Message>(
 }
 
 pub(crate) async fn letters(core: &Core) -> Result<pb::OutboxMessages> {
-    let stored = core.store.letters().await?;
+    let stored = core.store.outbox().await?;
     let waiting = core.store.memory.outbox.waiting.lock();
-    let letter = |(seq, OutboxEntry { id, letter: OutboxMessage { from, to, text, kind } })| pb::OutboxMessage {
+    let message = |(seq, OutboxEntry { id, message: OutboxMessage { from, to, text, kind } })| pb::OutboxMessage {
         id,
         kind: kind.into(),
         seq,
@@ -56,7 +54,7 @@ pub(crate) async fn letters(core: &Core) -> Result<pb::OutboxMessages> {
         text,
         unattended: !waiting.contains_key(&seq),
     };
-    Ok(pb::OutboxMessages { messages: stored.into_iter().map(letter).collect() })
+    Ok(pb::OutboxMessages { messages: stored.into_iter().map(message).collect() })
 }
 
 pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::Receipt) -> Result<pb::Acknowledged> {
@@ -65,8 +63,9 @@ pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::R
         Outcome::Refused(error) => Err(Error::from(error)),
     };
     let is_final = outcome.as_ref().err().is_none_or(|refusal| refusal.code() == Code::TaskNotFound);
-    let (sender, has_arrived) = (core.store.memory.outbox.waiting.lock().remove(&seq), outcome.is_ok());
-    // A refusal that nobody heard leaves the letter where it is, to be offered again as unattended.
+    let has_arrived = outcome.is_ok();
+    let sender = core.store.memory.outbox.waiting.lock().remove(&seq);
+    // A refusal that nobody heard leaves the message where it is, to be offered again as unattended.
     let kept = !(sender.is_some_and(|sender| sender.send(outcome).is_ok()) || is_final);
     if !kept {
         let tells = |routine: &Arc<Routine>| routine.notices.iter().any(|notice| notice.letter == Some(seq));
@@ -83,27 +82,27 @@ pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::R
     Ok(pb::Acknowledged { kept })
 }
 
-/// Takes a letter from another node, once however often it is offered.
-pub(crate) async fn receive(core: &'static Core, letter: pb::OutboxMessage) -> pb::Receipt {
-    let kind = letter.kind();
-    let (from, to) = (Address::from(&letter.from.unwrap_or_default()), Address::from(&letter.to.unwrap_or_default()));
-    let id = if letter.id.is_empty() { letter.seq.to_string() } else { letter.id };
+/// Takes a message from another node, once however often it is offered.
+pub(crate) async fn receive(core: &'static Core, message: pb::OutboxMessage) -> pb::Receipt {
+    let kind = message.kind();
+    let (from, to) = (Address::from(&message.from.unwrap_or_default()), Address::from(&message.to.unwrap_or_default()));
+    let id = if message.id.is_empty() { message.seq.to_string() } else { message.id };
     let request = Request { id: format!("letter/{}/{id}", from.node).into(), fingerprint: Vec::new() };
-    let prompt = Prompt { waits_for_rest: kind == OutboxKind::Queued, ..Prompt::plain(&request.id, letter.text) };
+    let prompt = Prompt { waits_for_rest: kind == OutboxKind::Queued, ..Prompt::plain(&request.id, message.text) };
     let prompt = match core.store.task(to.tab.task.as_str()) {
         Ok(task) if kind != OutboxKind::Notice => prompt.sent_to(&task, false),
         _ => prompt,
     };
     let work = async move {
         let when_blocked = if kind == OutboxKind::Notice { WhenBlocked::Hold } else { WhenBlocked::Refuse };
-        let reply = take_once(core, to.tab, prompt, (!letter.unattended).then_some(when_blocked)).await?;
+        let reply = take_once(core, to.tab, prompt, (!message.unattended).then_some(when_blocked)).await?;
         Ok(reply.encode_to_vec().into())
     };
     let outcome = match requests::once(core, request, work).await.and_then(|reply| rove_proto::rpc::decode(&reply)) {
         Ok(reply) => Outcome::Sent(reply),
         Err(refusal) => Outcome::Refused(refusal.into()),
     };
-    pb::Receipt { seq: letter.seq, outcome: Some(outcome) }
+    pb::Receipt { seq: message.seq, outcome: Some(outcome) }
 }
 
 /// The node's record of requests does not follow a task that moves, and misses a paste that a crash has cut short.
@@ -131,7 +130,7 @@ async fn take_once(
         note(Some(Received::TriedIn(run.generation))).await?;
     }
     let taken = match when_blocked {
-        Some(when_blocked) if is_new => to_dispatcher(core, &key, prompt, when_blocked).await,
+        Some(when_blocked) if is_new => dispatcher::to_dispatcher(core, &key, prompt, when_blocked).await,
         _ => keep(core, &key, prompt, tried_in).await,
     };
     let noted = match &taken {
@@ -150,9 +149,7 @@ async fn keep(core: &'static Core, key: &TabKey, prompt: Prompt, tried_in: Optio
     if prompt.waits_for_rest && tried_in.is_none() && core.store.tab(key).is_some_and(|tab| tab.activity.is_some()) {
         return session::queue::join(core, key, prompt).await;
     }
-    let (held_key, prompt) = (key.clone(), HeldPrompt { tried_in, ..HeldPrompt::new(prompt, None) });
-    core.store.write(move |tx| tx.hold(&held_key, &prompt)).await?;
-    let tab = key.clone();
-    rove_runtime::background::spawn("held prompts", move || session::hand_over(core, tab.clone()));
+    core.store.hold(key, HeldPrompt { tried_in, ..HeldPrompt::new(prompt, None) }).await?;
+    session::spawn_hand_over(core, key.clone());
     Ok(session::queued(key, "the message is kept for the dispatcher's engine"))
 }

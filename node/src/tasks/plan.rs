@@ -1,7 +1,5 @@
 //! The landing plan of one of a task's repositories, as every verb shows it.
 
-use std::sync::Arc;
-
 use rove_git::Repo;
 use rove_git::repo::Head;
 use rove_git::worktree::{self, Plan, Target, Work};
@@ -36,7 +34,8 @@ impl RepoPlan {
         caller: &pb::Caller,
     ) -> Result<Self> {
         let given = caller.target(task.id.as_str(), part.index);
-        let owner = owner(core, task);
+        // A task that works in another's folder has that task's branch, base and merges.
+        let owner = task.workspace.owner.as_ref().and_then(|owner| core.store.task(owner.as_str()).ok());
         let task = owner.as_deref().unwrap_or(task);
         let part = task.parts().get(part.index).copied().unwrap_or(part);
         let holder = part.checkout.holder(repo).await?;
@@ -96,11 +95,6 @@ impl RepoPlan {
             None => self.plan.range(&self.holder).await,
         }
     }
-}
-
-/// A task that works in another's folder has that one's branch, base and merges.
-fn owner(core: &Core, task: &Task) -> Option<Arc<Task>> {
-    core.store.task(task.workspace.owner.as_ref()?.as_str()).ok()
 }
 
 /// The branch that a part would land on: the one `given` by another machine, or else this machine's.

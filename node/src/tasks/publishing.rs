@@ -29,15 +29,16 @@ pub(crate) async fn publish(
     task: &Task,
     remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
-    crate::tasks::require_own_branch(task)?;
-    let (git, mut all) = (core.git_in(&environment), None::<pb::PublishReply>);
+    super::require_own_branch(task)?;
+    let git = core.git_in(&environment);
+    let mut all = None::<pb::PublishReply>;
     for part in task.parts().into_iter().filter(|_| !task.workspace.extras.is_empty()) {
         let repo = Repo::open(&git, &part.checkout.repo).await?;
         if task.workspace.spent.contains(&part.index) || worktree::measure(&repo, part.checkout).await.ahead == Some(0)
         {
             continue;
         }
-        let one = publish_part(core, environment.clone(), task, part, remote).await;
+        let one = publish_part(core, &environment, task, part, remote).await;
         let one = one.map_err(|error| error.with(|error| error.failed_repo = Some(part.name.to_owned())))?;
         let all = all.get_or_insert_with(|| pb::PublishReply { warnings: Vec::new(), ..one.clone() });
         all.warnings.extend(one.warnings.iter().map(|warning| format!("{}: {warning}", part.name)));
@@ -46,25 +47,26 @@ pub(crate) async fn publish(
     }
     match all {
         Some(all) => Ok(all),
-        None => publish_part(core, environment, task, task.parts()[0], remote).await,
+        None => publish_part(core, &environment, task, task.parts()[0], remote).await,
     }
 }
 
 async fn publish_part(
     core: &Core,
-    environment: Environment,
+    environment: &Environment,
     task: &Task,
     part: TaskRepo<'_>,
     remote: Option<&str>,
 ) -> Result<pb::PublishReply> {
-    let (git, checkout) = (core.git_in(&environment), part.checkout);
+    let git = core.git_in(environment);
+    let checkout = part.checkout;
     let repo = Repo::open(&git, &checkout.repo).await?;
     let Some(worktree) = checkout.open(&repo).await.ok().filter(|_| part.folder().is_some()) else {
         let gone = Error::new(Code::NoWorktree, format!("the task {} has no worktree", task.id));
         return Err(gone.next(["api", "ensure-worktree", "--task-id", task.id.as_str()]));
     };
     let branch = &checkout.branch;
-    crate::tasks::export_if_sandboxed(&git, task).await?;
+    super::export_if_sandboxed(&git, task).await?;
     let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
     let outside = if task.sandbox_dir().is_some() { &repo } else { &worktree };
     let target = target(&repo, checkout, remote).await;
@@ -87,7 +89,8 @@ async fn publish_part(
         None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
-    let pull = pull_request(core, &Gh::in_repo(environment, outside.root()), &repo, task, part, &target, &tip).await;
+    let gh = Gh::in_repo(environment.clone(), outside.root());
+    let pull = pull_request(core, &gh, &repo, task, part, &target, &tip).await;
     let mut warnings: Vec<_> = worktree::strayed(&repo, checkout, part.index == 0).await.into_iter().collect();
     if unpushed > 0 {
         warnings.push(format!("the push includes {unpushed} commit(s) of the base that no remote was known to have"));
@@ -148,7 +151,7 @@ pub(crate) async fn scan_and_push(
 ) -> Result<()> {
     let branch = &task.checkout().branch;
     let pushed = async {
-        repo.refuse_secrets(public, tip, crate::tasks::sandbox::provider::secrets(core).await).await?;
+        repo.refuse_secrets(public, tip, super::sandbox::provider::secrets(core).await).await?;
         push.await
     };
     let pushed = pushed.await;

@@ -16,16 +16,14 @@ pub(crate) async fn once(
     // A task of its own, which goes on when the caller hangs up.
     let detached = rove_runtime::background::detach(refusable(async move {
         let _lock = core.locks.requests.lock(&request.id).await;
-        match core.store.outcome(&request).await? {
-            Some(outcome) => outcome,
-            None => {
-                let outcome = work.await;
-                fail_point!("request.done");
-                let outcome = settle(core, request, outcome).await;
-                fail_point!("request.settled");
-                outcome
-            }
+        if let Some(outcome) = core.store.outcome(&request).await? {
+            return outcome;
         }
+        let outcome = work.await;
+        fail_point!("request.done");
+        let outcome = settle(core, request, outcome).await;
+        fail_point!("request.settled");
+        outcome
     }));
     detached.await.map_err(Error::internal)?
 }

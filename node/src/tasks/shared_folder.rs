@@ -8,19 +8,19 @@ use rove_runtime::locks::Guard;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::tasks::{Core, workspace};
 
-/// A new child that works in `host`'s folder. It has to be stored before the guard is dropped, which keeps the folder.
+/// A new child that works in `parent`'s folder. It has to be stored before the guard is dropped, which keeps the folder.
 pub(crate) async fn shared_child(
     core: &Core,
     git: &Git,
-    host: &Task,
+    parent: &Task,
     title: String,
     engine: EnginePin,
 ) -> Result<(Task, Guard)> {
-    let (owner, guard) = super::lock(core, host.workspace.owner.as_ref().unwrap_or(&host.id).as_str()).await?;
+    let (owner, guard) = super::lock(core, parent.folder_owner().as_str()).await?;
     let owner = if owner.folder().is_some() { owner } else { workspace::ensure(core, git, owner).await? };
     let workspace = Workspace {
         owner: Some(owner.id.clone()),
-        subpath: host.workspace.subpath.clone(),
+        subpath: parent.workspace.subpath.clone(),
         extras: owner.workspace.extras.clone(),
         spent: owner.workspace.spent.clone(),
         remote: owner.workspace.remote.clone(),
@@ -28,9 +28,9 @@ pub(crate) async fn shared_child(
         ..Workspace::new(Backend::Shared, WorkspaceState::OnDisk, owner.checkout().clone())
     };
     let child = Task {
-        parent: Some(host.parent.clone().unwrap_or_else(|| host.id.clone())),
-        project: host.project.clone(),
-        repo_id: host.repo_id.clone(),
+        parent: Some(parent.top_level_id().clone()),
+        project: parent.project.clone(),
+        repo_id: parent.repo_id.clone(),
         ..Task::new(ids::fresh(), title, workspace, engine)
     };
     Ok((child, guard))

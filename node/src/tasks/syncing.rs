@@ -57,8 +57,7 @@ pub(crate) async fn sync(
     let Some(mut pending) = PendingSync::new(repo, checkout, base).await? else { return Ok(true) };
     let Some(merge) = pending.record.take() else { return pending.merge().await.map(|()| false) };
     let operation = Syncing { task: task.clone(), repo: repo.root().to_owned(), merge };
-    let journalled = request.clone();
-    core.store.write(move |tx| tx.open_request(&journalled, operation)).await?;
+    core.store.open_request(request, operation).await?;
     let merged = pending.merge().await;
     forget(core, request).await;
     merged.map(|()| false)
@@ -75,8 +74,7 @@ pub(crate) async fn recover(core: &Core, request: &Request, syncing: Syncing) {
 }
 
 async fn forget(core: &Core, request: &Request) {
-    let request = request.clone();
-    if let Err(cause) = core.store.write(move |tx| tx.take_back(&request)).await {
-        tracing::warn!("a finished sync stays in the journal: {cause}");
+    if let Err(cause) = core.store.take_back(request).await {
+        tracing::warn!("a finished sync is still recorded as open: {cause}");
     }
 }

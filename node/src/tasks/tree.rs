@@ -7,8 +7,7 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
 
-use crate::model::is_child_of;
-use crate::model::{Address, Backend, Task};
+use crate::model::{Address, Backend, Task, is_child_of};
 use crate::store::Tx;
 use crate::tasks::Core;
 
@@ -32,10 +31,10 @@ pub(crate) fn sharers(core: &Core, owner: &TaskId) -> Vec<Arc<Task>> {
 /// The task that a new child of `id` goes under.
 pub(crate) fn top_of(core: &Core, id: &str) -> Result<Arc<Task>> {
     let task = core.store.task(id).map_err(|_| parent_not_found(id))?;
-    super::find(core, task.parent.as_ref().unwrap_or(&task.id).as_str())
+    super::find(core, task.top_level_id().as_str())
 }
 
-pub(crate) fn parent_not_found(id: &str) -> Error {
+fn parent_not_found(id: &str) -> Error {
     Error::new(Code::ParentNotFound, format!("the task's machine has no task {id} to be its parent"))
         .next(["api", "list"])
 }
@@ -43,12 +42,13 @@ pub(crate) fn parent_not_found(id: &str) -> Error {
 /// Stores a new task. If its parent has gone or been nested since it was chosen, the tree stays one deep.
 pub(crate) fn plant(tx: &mut Tx<'_>, task: Task) -> Result<Arc<Task>> {
     let parent = task.parent.as_ref().and_then(|parent| tx.task(parent).ok());
-    tx.put_task(Task { parent: parent.map(|it| it.parent.clone().unwrap_or_else(|| it.id.clone())), ..task })
+    tx.put_task(Task { parent: parent.map(|it| it.top_level_id().clone()), ..task })
 }
 
 /// Gives a task's folder to the oldest task that shares it and is staying, if there is one.
-pub(crate) fn hand_down(tx: &mut Tx<'_>, id: &TaskId) -> Result<Arc<Task>> {
-    let (owner, sharers) = (tx.task(id)?, tx.tasks_where(|task| shares_folder_of(task, id)));
+pub(crate) fn transfer_folder(tx: &mut Tx<'_>, id: &TaskId) -> Result<Arc<Task>> {
+    let owner = tx.task(id)?;
+    let sharers = tx.tasks_where(|task| shares_folder_of(task, id));
     let Some(heir) = sharers.iter().find(|task| !task.is_being_deleted()) else { return Ok(owner) };
     for task in sharers.iter().chain([&owner]) {
         let (backend, new_owner) = match task.id == heir.id {
@@ -62,7 +62,7 @@ pub(crate) fn hand_down(tx: &mut Tx<'_>, id: &TaskId) -> Result<Arc<Task>> {
 
 /// Removes a task's record. Its children move to the top level.
 pub(crate) fn remove(tx: &mut Tx<'_>, id: &TaskId) -> Result<()> {
-    hand_down(tx, id)?;
+    transfer_folder(tx, id)?;
     for child in tx.tasks_where(|task| is_child_of(task, id)) {
         tx.update_task(&child.id, |child| child.parent = None)?;
     }
@@ -81,12 +81,11 @@ pub(crate) fn nest(tx: &mut Tx<'_>, id: &TaskId, under: Option<Address>) -> Resu
             if is_child_of(&named, id) {
                 return Err(Error::new(Code::ParentCycle, format!("{} is a child of the task", named.id)).task(id));
             }
-            let top = named.parent.clone().unwrap_or_else(|| named.id.clone());
-            (Some(top), Some(address), tx.tasks_where(|other| is_child_of(other, id)))
+            (Some(named.top_level_id().clone()), Some(address), tx.tasks_where(|other| is_child_of(other, id)))
         }
         None => {
             let is_in_old_tree = |address: &Address| {
-                let top = tx.task(&address.tab.task).ok().map(|it| it.parent.clone().unwrap_or_else(|| it.id.clone()));
+                let top = tx.task(&address.tab.task).ok().map(|it| it.top_level_id().clone());
                 task.parent.is_some() && top == task.parent
             };
             (None, task.dispatcher.clone().filter(|address| !is_in_old_tree(address)), Vec::new())
@@ -109,9 +108,8 @@ pub(crate) fn regroup(tx: &mut Tx<'_>, id: &TaskId, root: &Path, repo_id: Option
         return Err(Error::new(Code::TaskNotMovable, "the task has several repositories").task(id));
     }
     if let Some(parent) = &task.parent {
-        return Err(Error::new(Code::ChildNotMovable, format!("the task is a child of {parent}"))
-            .task(id)
-            .hint("Move that one, or add --parent none."));
+        let refusal = Error::new(Code::ChildNotMovable, format!("the task is a child of {parent}"));
+        return Err(refusal.task(id).hint("Move that one, or add --parent none."));
     }
     if task.project() == root && !task.scratch {
         return Err(Error::new(Code::SameProject, format!("the task is in {} already", root.display())).task(id));
@@ -141,5 +139,5 @@ fn movable(tx: &Tx<'_>, id: &TaskId) -> Result<Arc<Task>> {
 
 /// The tasks that share its folder, and then the task.
 pub(crate) fn inhabitants(core: &Core, task: &Task) -> Vec<TaskId> {
-    super::tree::sharers(core, &task.id).iter().map(|sharer| sharer.id.clone()).chain([task.id.clone()]).collect()
+    sharers(core, &task.id).iter().map(|sharer| sharer.id.clone()).chain([task.id.clone()]).collect()
 }

@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use rove_engines::{RunPhase, history};
+use rove_engines::history;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, blocking};
 
 use crate::model::tally::{self, Tally};
-use crate::model::turn::{KEPT, Pinned, Turn};
-use crate::model::{Tab, TabKey};
+use crate::model::{Pinned, TURNS_KEPT, Tab, TabKey, Turn};
 use crate::tasks::Core;
 
 /// How long a read waits for transcripts to be gone through.
@@ -21,11 +20,11 @@ const PARALLELISM: usize = 4;
 ///
 /// Apart from the observer, so that a long transcript never delays a change of state.
 pub(crate) async fn follow(core: &'static Core, key: TabKey) {
-    let generation = |tab: &Tab| Some(tab.run.as_ref().filter(|run| run.phase != RunPhase::Closed)?.generation.clone());
+    let generation = |tab: &Tab| tab.open_run().map(|run| run.generation.clone());
     let Some(mut seen) = core.store.tab(&key) else { return };
     let followed = generation(&seen);
     loop {
-        read_on(core, &seen).await;
+        record_or_warn(core, &seen).await;
         if followed.is_none() || generation(&seen) != followed {
             return;
         }
@@ -34,7 +33,7 @@ pub(crate) async fn follow(core: &'static Core, key: TabKey) {
         };
         let Some(now) = core.store.until(&key, has_changed).await else { return };
         if now.conversation != seen.conversation {
-            read_on(core, &seen).await;
+            record_or_warn(core, &seen).await;
         }
         seen = now;
     }
@@ -45,11 +44,12 @@ pub(crate) async fn follow(core: &'static Core, key: TabKey) {
 /// Returns false if that is taking long, and goes on in the background.
 pub(crate) async fn catch_up(core: &'static Core, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
     let tabs: Vec<_> = tasks.into_iter().flat_map(|task| core.store.tabs(task)).collect();
-    let all = stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { read_on(core, &tab).await });
-    tokio::time::timeout(TIMEOUT, tokio::spawn(all)).await.is_ok()
+    let all =
+        stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { record_or_warn(core, &tab).await });
+    tokio::time::timeout(TIMEOUT, rove_runtime::background::detach(all)).await.is_ok()
 }
 
-async fn read_on(core: &Core, tab: &Tab) {
+async fn record_or_warn(core: &Core, tab: &Tab) {
     if let Err(cause) = record(core, tab).await {
         tracing::warn!(session = tab.key.session(), "cannot record turns: {cause}");
     }
@@ -67,9 +67,9 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
     let read = move || {
         let mut turns = VecDeque::new();
         // A conversation that was resumed here may be older than the task.
-        meter(&mut pinned, |turn| {
+        read_new_turns(&mut pinned, |turn| {
             turns.extend((turn.progress.started_at >= task.created_at).then_some(turn));
-            turns.drain(..turns.len().saturating_sub(KEPT));
+            turns.drain(..turns.len().saturating_sub(TURNS_KEPT));
         });
         let describe = |tally::Completed { id, ended_at, progress }| Turn {
             id: id.unwrap_or_else(|| format!("{}/{ended_at}", conversation.id)),
@@ -94,7 +94,10 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
 }
 
 /// Reads what has been added to the transcript. Blocks.
-fn meter(Pinned { protocol, transcript, tally, .. }: &mut Pinned, mut completed: impl FnMut(tally::Completed)) {
+fn read_new_turns(
+    Pinned { protocol, transcript, tally, .. }: &mut Pinned,
+    mut completed: impl FnMut(tally::Completed),
+) {
     let Some(records) = protocol.adapter().records() else { return };
     // There is none before the first prompt.
     let Ok(file) = transcript.metadata() else { return };

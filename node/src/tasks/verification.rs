@@ -18,7 +18,7 @@ use crate::tasks::{Core, session};
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;
 
-static CORES: LazyLock<Semaphore> =
+static VERIFY_SLOTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 /// The tree that passed in one of the task's parts, or why there is none.
@@ -58,9 +58,8 @@ pub(crate) async fn is_stale(
         let RepoPlan { holder, plan, .. } = planned.as_ref()?;
         // Where nothing would land, the base's progress matters only to a change that was tested beside it.
         let matters = has_change && task.parts().get(index)?.folder().is_some();
-        let result =
-            if plan.is_empty() && !matters { holder.tree_of(&plan.tip).await.ok()? } else { plan.tree.clone() };
-        if plan.conflicts.is_some() || tested_tree(holder, verdict, index).await != Some(result) {
+        let tree = if plan.is_empty() && !matters { holder.tree_of(&plan.tip).await.ok()? } else { plan.tree.clone() };
+        if plan.conflicts.is_some() || tested_tree(holder, verdict, index).await != Some(tree) {
             return Some(true);
         }
     }
@@ -85,27 +84,30 @@ pub(crate) async fn verify(
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
 ) -> Result<pb::VerifyResult> {
-    let _core = CORES.acquire().await;
-    let (task, git) = (super::find(core, id)?, core.git_in(environment));
+    let _permit = VERIFY_SLOTS.acquire().await;
+    let task = super::find(core, id)?;
+    let git = core.git_in(environment);
     task.folder().ok_or_else(|| super::no_worktree(&task))?;
     let folder = session::require_folder(&task).await?;
     let folders: Vec<_> = task.parts().into_iter().filter_map(|part| part.folder()).collect();
     let rewinds = || super::checkpoints::owner_of(core, id).map(|owner| owner.workspace.rewinds).ok();
     let rewinds_before = rewinds();
-    let (commits, mut dirty) = (heads(&git, &task).await, false);
+    let commits = heads(&git, &task).await;
+    let mut dirty = false;
     for folder in &folders {
         dirty |= worktree::differs_from_head(&git, folder, true).await;
         dirty = dirty || worktree::has_hidden_edits(&git, folder).await;
     }
 
-    let (start, mut output) = (Instant::now(), String::new());
-    let mut trial = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
+    let start = Instant::now();
+    let mut output = String::new();
+    let mut result = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
     let environment = session::task_environment(core, environment.clone(), &task).await;
-    let entrance = SandboxCommand::of(core, &task, None).await?.map(SandboxCommand::without_terminal);
+    let sandboxed = SandboxCommand::of(core, &task, None).await?.map(SandboxCommand::without_terminal);
     for line in commands {
         let limit = (start + limit).saturating_duration_since(Instant::now());
-        let (argv, folder, environment) = match (&entrance, command::shell(line).to_vec()) {
-            (Some(entrance), argv) => (entrance.argv(argv), "/".into(), entrance.environment(&environment)),
+        let (argv, folder, environment) = match (&sandboxed, command::shell(line).to_vec()) {
+            (Some(sandboxed), argv) => (sandboxed.argv(argv), "/".into(), sandboxed.environment(&environment)),
             (None, argv) => (argv, folder.clone(), environment.clone()),
         };
         show(line, b"");
@@ -113,13 +115,13 @@ pub(crate) async fn verify(
         let command::Ended { status, output: more, .. } = ended.describe(format_args!("run {line:?}"))?;
         output += &more;
         if !status.is_some_and(|status| status.success()) {
-            (trial.exit_code, trial.timed_out) =
-                (status.and_then(|status| status.code()), status.is_none().then_some(true));
-            trial.failed_command = Some(line.clone());
+            result.exit_code = status.and_then(|status| status.code());
+            result.timed_out = status.is_none().then_some(true);
+            result.failed_command = Some(line.clone());
             break;
         }
     }
-    trial.duration_ms = start.elapsed().as_millis() as u64;
+    result.duration_ms = start.elapsed().as_millis() as u64;
     // What the tests leave behind is new files. Anything else was changed under them.
     for folder in &folders {
         dirty = dirty || worktree::differs_from_head(&git, folder, false).await;
@@ -128,27 +130,23 @@ pub(crate) async fn verify(
 
     let output = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
     let lines: Vec<_> = output.lines().map(str::to_owned).collect();
-    let (passed, commit) = (trial.failed_command.is_none(), commits[0].clone());
+    let (passed, commit) = (result.failed_command.is_none(), commits[0].clone());
     let verdict = VerifyResult { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
     core.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
-    Ok(pb::VerifyResult {
-        passed: Some(passed),
-        commit,
-        dirty,
-        tail: lines[lines.len().saturating_sub(TAIL_LINES)..].to_vec(),
-        ..trial
-    })
+    let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].to_vec();
+    Ok(pb::VerifyResult { passed: Some(passed), commit, dirty, tail, ..result })
 }
 
-/// Adds to a finished trial what landing the task would do, in all its repositories together.
+/// Adds to a finished result what landing the task would do, in all its repositories together.
 pub(crate) async fn with_plan(
     core: &Core,
     git: &Git,
     caller: &pb::Caller,
-    mut trial: pb::VerifyResult,
+    mut result: pb::VerifyResult,
 ) -> pb::VerifyResult {
-    let Some(task) = core.store.task(&trial.task_id).ok().filter(|task| task.has_base()) else { return trial };
-    let (mut plans, mut size) = (Vec::new(), Some((0, pb::DiffStat::default())));
+    let Some(task) = core.store.task(&result.task_id).ok().filter(|task| task.has_base()) else { return result };
+    let mut plans = Vec::new();
+    let mut size = Some((0, pb::DiffStat::default()));
     for part in task.parts() {
         let planned =
             async { RepoPlan::new(core, &Repo::open(git, &part.checkout.repo).await?, &task, part, caller).await };
@@ -162,43 +160,42 @@ pub(crate) async fn with_plan(
                     sum.deletions += diff.deletions;
                     (ahead + plan.ahead, sum)
                 });
-                trial.conflicts.extend(plan.conflicts.iter().flatten().cloned());
-                trial.warnings.extend(warnings.iter().cloned());
+                result.conflicts.extend(plan.conflicts.iter().flatten().cloned());
+                result.warnings.extend(warnings.iter().cloned());
             }
             Err(cause) => {
                 size = None;
-                trial.warnings.push(format!("cannot work out what would land: {cause}"));
+                result.warnings.push(format!("cannot work out what would land: {cause}"));
             }
         }
         if let (Ok(planned), Some(folder)) = (&planned, part.folder()) {
             let missing = planned.plan.missing_from(&planned.holder, folder).await.unwrap_or_default();
             if !missing.is_empty() && planned.head.is_none() {
-                trial.dirty = true;
+                result.dirty = true;
                 let files = worktree::some_of(&missing);
-                trial.warnings.push(format!("these would land, but are not checked out and were not tested: {files}"));
+                result.warnings.push(format!("these would land, but are not checked out and were not tested: {files}"));
             }
-            if trial.passed() && !task.is_delegated() {
-                trial.warnings.extend(ignored_warning(&planned.holder, part).await);
+            if result.passed() && !task.is_delegated() {
+                result.warnings.extend(ignored_warning(&planned.holder, part).await);
             }
         }
         plans.push(planned.ok());
     }
-    if trial.dirty && task.verdict.as_ref().is_some_and(|verdict| !verdict.dirty) {
+    if result.dirty && task.verdict.as_ref().is_some_and(|verdict| !verdict.dirty) {
         let mark = |task: &mut Task| task.verdict = task.verdict.take().map(|it| VerifyResult { dirty: true, ..it });
         if let Err(cause) = core.store.update_task(&task.id, mark).await {
-            trial.warnings.push(format!("the verdict is not marked as dirty: {cause}"));
+            result.warnings.push(format!("the verdict is not marked as dirty: {cause}"));
         }
     }
-    (trial.ahead, trial.diff) = size.unzip();
+    (result.ahead, result.diff) = size.unzip();
     if let Some(verdict) = &task.verdict
         && is_stale(git, &task, verdict, &plans).await == Some(true)
     {
-        trial.stale = Some(true);
-        trial
-            .warnings
-            .push("a merge would not give the files that were tested; sync the task, and verify again".into());
+        result.stale = Some(true);
+        let warning = "a merge would not give the files that were tested; sync the task, and verify again";
+        result.warnings.push(warning.into());
     }
-    trial
+    result
 }
 
 async fn ignored_warning(holder: &Repo, part: TaskRepo<'_>) -> Option<String> {

@@ -15,7 +15,7 @@ use rove_runtime::locks::Guard;
 use rove_runtime::{Home, Settings};
 
 use crate::model::Task;
-use crate::tasks::sandbox::SandboxCommand;
+use crate::tasks::sandbox::{self, SandboxCommand};
 use crate::tasks::{Core, session};
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
@@ -25,45 +25,41 @@ pub(crate) struct VerifyClone {
     core: &'static Core,
     sandbox_dir: SandboxDir,
     commit: String,
-    _alone: Guard,
+    _lock: Guard,
 }
 
 impl VerifyClone {
     pub(crate) async fn of(core: &'static Core, task: &Task) -> Result<Self> {
-        let _alone = core.locks.verify_clones.lock(&task.id).await;
-        let (checkout, sandbox_dir) = (task.checkout(), discard(&core.home, &task.id).await?);
+        let _lock = core.locks.verify_clones.lock(&task.id).await;
+        let checkout = task.checkout();
+        let sandbox_dir = discard(&core.home, &task.id).await?;
         let repo = Repo::open(&core.git(&[]).await, &checkout.repo).await?;
         let lock = core.locks.tasks.lock(&task.id).await;
         let commit = sandboxed::export(&repo, checkout).await?;
-        sandboxed::cut(
-            &repo,
-            checkout,
-            &sandbox_dir,
-            false,
-            crate::tasks::sandbox::hidden(core, &checkout.repo).await?,
-        )
-        .await?;
+        let hidden = sandbox::hidden_folders(core, &checkout.repo).await?;
+        sandboxed::cut(&repo, checkout, &sandbox_dir, false, hidden).await?;
         drop(lock);
         core.locks.clones_in_use.lock().insert(sandbox_dir.clone());
-        Ok(Self { core, sandbox_dir, commit, _alone })
+        Ok(Self { core, sandbox_dir, commit, _lock })
     }
 
     /// Runs the commit's own init script, which makes what a fresh clone lacks. `None` if there is none.
     pub(crate) async fn set_up(&self, task: &Task, limit: Duration) -> Result<Option<command::Ended>> {
-        let (core, mut as_committed) = (self.core, task.clone());
+        let core = self.core;
+        let mut as_committed = task.clone();
         as_committed.workspace.checkouts[0].path = self.sandbox_dir.work();
         let settings = Settings::read(&core.home).await?;
         let Some(stage) = session::init::prepare_anew(core, &settings, &as_committed).await?.stage else {
             return Ok(None);
         };
-        let Some(entrance) = SandboxCommand::of(core, task, None).await?.map(SandboxCommand::without_terminal) else {
+        let Some(in_sandbox) = SandboxCommand::of(core, task, None).await?.map(SandboxCommand::without_terminal) else {
             return Ok(None);
         };
         // Inside, this clone has the path of the sandbox's own.
         let (outside, inside) = (self.sandbox_dir.work(), task.checkout().path.to_string_lossy());
         let argv = stage.argv.iter().map(|word| word.replace(&*outside.to_string_lossy(), &inside)).collect();
         let environment = session::task_environment(core, core.environment(&[]).await, task).await;
-        let (argv, environment) = (entrance.argv(argv), entrance.environment(&environment));
+        let (argv, environment) = (in_sandbox.argv(argv), in_sandbox.environment(&environment));
         let ended = command::run(&argv, "/".as_ref(), &environment, limit, INIT_OUTPUT_BYTES).await;
         ended.describe("run the init script").map(Some)
     }
@@ -88,6 +84,6 @@ impl Drop for VerifyClone {
 
 /// Deletes the task's trial clone, if it has one. Returns where that goes.
 pub(crate) async fn discard(home: &Home, task: &TaskId) -> Result<SandboxDir> {
-    let sandbox_dir = SandboxDir::new(&crate::tasks::sandbox::folder(home).await?, task).for_verifying();
+    let sandbox_dir = SandboxDir::new(&sandbox::folder(home).await?, task).for_verifying();
     sandboxed::forget(&sandbox_dir).await.map(|()| sandbox_dir)
 }

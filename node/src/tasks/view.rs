@@ -17,7 +17,8 @@ static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname
 
 /// `machine` is what a hub on another machine calls this one.
 pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
-    let (checkout, text) = (task.checkout(), |path: &std::path::Path| path.to_string_lossy().into_owned());
+    let checkout = task.checkout();
+    let text = |path: &std::path::Path| path.to_string_lossy().into_owned();
     let remote = task.workspace.remote.as_ref();
     let kind = |backend: &str| pb::WorkspaceKind { backend: backend.into(), ..Default::default() };
     let pulls = &task.supervision.pulls;
@@ -52,10 +53,7 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
             at: time::iso(report.at),
         }),
         dispatcher: task.dispatcher.as_ref().map(|address| (&address.tab).into()),
-        deletion: task
-            .deletion
-            .clone()
-            .map(|deletion| pb::Deletion { phase: deletion.phase.into(), error: deletion.error }),
+        deletion: task.deletion.clone().map(|it| pb::Deletion { phase: it.phase.into(), error: it.error }),
         origin: machine.map(|alias| pb::Origin { machine_id: alias.to_owned(), host_label: HOSTNAME.clone() }),
         machine: machine.map(str::to_owned),
         archived: task.archived.then_some(true),
@@ -190,15 +188,14 @@ fn tab(tab: &Tab, sessions: Option<&Sessions>) -> pb::Tab {
         vendor,
         last_title: info.and_then(title),
         live_title: open.and_then(title),
-        auto_title: None,
+
         alive: sessions.map(|_| open.is_some()),
         engine_alive: sessions.map(|_| engine.is_some()),
         exit: info.filter(|_| engine.is_none()).and_then(exit),
         session_id: tab.conversation.as_ref().map(|conversation| conversation.id.clone()),
-        held_prompts: None,
         split: tab.split.view(),
-        view_of: None,
         frozen: info.is_some_and(|info| info.frozen).then_some(true),
+        ..Default::default()
     }
 }
 

@@ -12,12 +12,11 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, fail_point, settings};
 
+use super::session::rest::{self, Rest};
 use super::tree::inhabitants;
+use super::{Core, sandbox, session};
 use crate::model::{Backend, Task, TaskRepo, WorkspaceState};
 use crate::store::{OpenRemoval, Tx};
-use crate::tasks::Core;
-use crate::tasks::session::rest::{self, Rest};
-use crate::tasks::session::{self};
 
 /// Checks out each part that is recorded as being cut, or none. `first` is the first part's repository, if it is open.
 pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {
@@ -27,23 +26,17 @@ pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Tas
             None => Repo::open(git, &part.checkout.repo).await?,
         };
         if let Some(sandbox_dir) = part.checkout.sandbox_dir() {
-            let hidden = crate::tasks::sandbox::hidden(core, repo.root()).await?;
-            return worktree::sandboxed::cut(&repo, part.checkout, &sandbox_dir, new_branch, hidden)
-                .await
-                .map(|()| repo);
-        }
-        match task.workspace.fork_of.as_ref().filter(|_| new_branch) {
-            Some(original) => {
-                let original = core.store.task(original.as_str())?;
-                worktree::cut_as_copy(&repo, part.checkout, original.checkout()).await?;
-                copies::record_fork(&repo, part.checkout, &original.checkout().path).await;
-            }
-            None => {
-                worktree::cut(&repo, part.checkout, new_branch).await?;
-                if Settings::read_unattended(&core.home, settings::CLONE_IGNORED).await {
-                    let cloned = worktree::clone_ignored(&repo, part.checkout).await;
-                    copies::record(&repo, part.checkout, cloned).await;
-                }
+            let hidden = sandbox::hidden_folders(core, repo.root()).await?;
+            worktree::sandboxed::cut(&repo, part.checkout, &sandbox_dir, new_branch, hidden).await?;
+        } else if let Some(original) = task.workspace.fork_of.as_ref().filter(|_| new_branch) {
+            let original = core.store.task(original.as_str())?;
+            worktree::cut_as_copy(&repo, part.checkout, original.checkout()).await?;
+            copies::record_fork(&repo, part.checkout, &original.checkout().path).await;
+        } else {
+            worktree::cut(&repo, part.checkout, new_branch).await?;
+            if Settings::read_unattended(&core.home, settings::CLONE_IGNORED).await {
+                let cloned = worktree::clone_ignored(&repo, part.checkout).await;
+                copies::record(&repo, part.checkout, cloned).await;
             }
         }
         Ok::<_, Error>(repo)
@@ -55,13 +48,13 @@ pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Tas
     let cutting: Vec<_> = cutting.collect();
     let outcomes = join_all(cutting.iter().map(|(part, new)| cut_one(*part, *new)).collect::<Vec<_>>()).await;
     let Some(failure) = outcomes.iter().find_map(|outcome| outcome.as_ref().err()) else {
-        return set_states(core, task, cutting.iter().map(|(part, _)| (part.index, WorkspaceState::OnDisk)).collect())
-            .await;
+        let states = cutting.iter().map(|(part, _)| (part.index, WorkspaceState::OnDisk)).collect();
+        return set_states(core, task, states).await;
     };
-    for ((part, new_branch), repo) in
-        cutting.iter().zip(&outcomes).filter_map(|(it, done)| Some((it, done.as_ref().ok()?)))
-    {
-        if let Err(cause) = worktree::undo_cut(repo, part.checkout, *new_branch).await {
+    for ((part, new_branch), outcome) in cutting.iter().zip(&outcomes) {
+        if let Ok(repo) = outcome
+            && let Err(cause) = worktree::undo_cut(repo, part.checkout, *new_branch).await
+        {
             tracing::warn!(path = %part.checkout.path.display(), "cannot take a worktree back: {cause}");
         }
     }
@@ -92,18 +85,14 @@ pub(crate) async fn ensure(core: &Core, git: &Git, task: Arc<Task>) -> Result<Ar
     }
     let (mut before, mut cutting) = (Vec::new(), Vec::new());
     for (TaskRepo { index, checkout, state, .. }, is_there) in missing {
-        let new_branch = match state {
-            WorkspaceState::Cutting { new_branch } => {
-                worktree::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?;
-                new_branch
-            }
-            _ if is_there => {
-                let message =
-                    format!("something else now stands where the task's worktree belongs: {}", checkout.path.display());
-                return Err(Error::new(Code::WorktreeNameTaken, message).task(&task.id));
-            }
-            _ => false,
-        };
+        let new_branch = state == WorkspaceState::Cutting { new_branch: true };
+        if matches!(state, WorkspaceState::Cutting { .. }) {
+            worktree::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?;
+        } else if is_there {
+            let path = checkout.path.display();
+            let message = format!("something else now stands where the task's worktree belongs: {path}");
+            return Err(Error::new(Code::WorktreeNameTaken, message).task(&task.id));
+        }
         before.push((index, state));
         cutting.push((index, WorkspaceState::Cutting { new_branch }));
     }
@@ -151,7 +140,8 @@ pub(crate) async fn check_removable(
         false => worktree::check_removable(git, part.checkout).await,
     };
     let on_disk: Vec<_> = parts.iter().filter(|part| part.folder().is_some()).map(check).collect();
-    let (mut forecast, mut refusal) = (RemovalPlan::default(), None::<Error>);
+    let mut forecast = RemovalPlan::default();
+    let mut refusal = None::<Error>;
     for outcome in join_all(on_disk).await {
         match (outcome, &mut refusal) {
             (Ok(of_part), _) => forecast.absorb(of_part),
@@ -159,22 +149,16 @@ pub(crate) async fn check_removable(
             (Err(error), None) => refusal = Some(error),
         }
     }
-    match refusal {
-        None => Ok(forecast),
-        Some(refusal) if refusal.code() == Code::DirtyWorktree => {
-            let hint = match refusal.reason() {
-                "mounted" => {
-                    "Unmount it first. With --force it is left mounted, in a hidden folder beside the worktree."
-                }
-                "ignored" => {
-                    "Move them away, or pass --force to keep them as salvage. List build output in .rove/disposable."
-                }
-                _ => "Have the work committed, or pass --force to keep it as salvage.",
-            };
-            Err(super::ask_to_commit(refusal.task(&task.id), &task.id).hint(hint))
-        }
-        Some(refusal) => Err(refusal.task(&task.id)),
+    let Some(refusal) = refusal else { return Ok(forecast) };
+    if refusal.code() != Code::DirtyWorktree {
+        return Err(refusal.task(&task.id));
     }
+    let hint = match refusal.reason() {
+        "mounted" => "Unmount it first. With --force it is left mounted, in a hidden folder beside the worktree.",
+        "ignored" => "Move them away, or pass --force to keep them as salvage. List build output in .rove/disposable.",
+        _ => "Have the work committed, or pass --force to keep it as salvage.",
+    };
+    Err(super::ask_to_commit(refusal.task(&task.id), &task.id).hint(hint))
 }
 
 /// Removes the worktrees of `parts`, if Rove made them. With the first go the task's processes.
@@ -191,7 +175,7 @@ pub(crate) async fn remove(
         end_terminals(core, task).await?;
     }
     if let Some(sandbox_dir) = task.sandbox_dir().filter(|_| task.workspace.backend == Backend::Worktree) {
-        crate::tasks::sandbox::close(core, &sandbox_dir).await;
+        sandbox::close(core, &sandbox_dir).await;
     }
     fail_point!("remove.terminals-ended");
     // A deletion drops the checkpoints, and keeps only the salvage of rewinds.
@@ -204,9 +188,8 @@ pub(crate) async fn remove(
         removal.residue = super::link_folder::remove(&task.checkout().path).await;
     }
     // The first goes last, so that a task which keeps any worktree keeps the one that its engine runs in.
-    for TaskRepo { index, checkout, state, .. } in
-        parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree)
-    {
+    let worktrees = parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree);
+    for TaskRepo { index, checkout, state, .. } in worktrees {
         match *state {
             // A deletion has a record of its own.
             WorkspaceState::OnDisk if task.is_being_deleted() => {
@@ -256,7 +239,7 @@ pub(crate) async fn recover_removal(core: &Core, removal: OpenRemoval) -> Result
 }
 
 /// Not even force takes away the worktree of another task, unless that is `going` too.
-pub(crate) async fn refuse_if_around_another(
+pub(super) async fn refuse_if_around_another(
     core: &Core,
     task: &Task,
     parts: &[TaskRepo<'_>],
@@ -288,13 +271,9 @@ pub(crate) async fn refuse_if_around_another(
 
 /// Whether a command run from `cwd` would lose the ground under it.
 pub(crate) async fn holds(task: &Task, cwd: Option<&str>) -> bool {
-    let parts = task.parts();
-    join_all(parts.iter().map(|part| part_holds(*part, cwd)).collect::<Vec<_>>()).await.contains(&true)
-}
-
-pub(super) async fn part_holds(part: TaskRepo<'_>, cwd: Option<&str>) -> bool {
-    let (Some(folder), Some(cwd)) = (part.folder(), cwd) else { return false };
-    tokio::fs::canonicalize(folder).await.is_ok_and(|folder| Path::new(cwd).starts_with(folder))
+    let Some(cwd) = cwd else { return false };
+    let folders = task.parts().into_iter().filter_map(TaskRepo::folder).map(tokio::fs::canonicalize);
+    join_all(folders.collect::<Vec<_>>()).await.iter().flatten().any(|folder| Path::new(cwd).starts_with(folder))
 }
 
 pub(crate) async fn refuse_if_held(task: &Task, cwd: Option<&str>) -> Result<()> {

@@ -20,9 +20,12 @@ pub(crate) fn attention_group(
     now: i64,
 ) -> AttentionGroup {
     let group = group_by_activity(task, activity, running, now);
-let has_failing_checks = task.supervision.pulls.given_up_at().is_some() && !task.is_concluded();
-if has_failing_checks || group == AttentionGroup::WaitingOnYou || group != AttentionGroup::Working && is_stuck(task) { return AttentionGroup::WaitingOnYou; }
-if task.supervision.pulls.are_approved() { AttentionGroup::Landing } else { group }
+    let has_failing_checks = task.supervision.pulls.given_up_at().is_some() && !task.is_concluded();
+    if has_failing_checks || group == AttentionGroup::WaitingOnYou || group != AttentionGroup::Working && is_stuck(task)
+    {
+        return AttentionGroup::WaitingOnYou;
+    }
+    if task.supervision.pulls.are_approved() { AttentionGroup::Landing } else { group }
 }
 
 /// When the passing of time alone may change a task's group.
@@ -36,7 +39,7 @@ pub(crate) fn regroups_at(activity: &Activity) -> Option<i64> {
 
 fn group_by_activity(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
     let has_stuck_prompt = task.supervision.unsent.needs_a_person() && !task.is_concluded();
-if task.deletion.is_some() || task.supervision.open_gates().next().is_some() || has_stuck_prompt {
+    if task.deletion.is_some() || task.supervision.open_gates().next().is_some() || has_stuck_prompt {
         return AttentionGroup::WaitingOnYou;
     }
     let has_report = task.has_current_report();

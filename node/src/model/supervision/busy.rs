@@ -104,7 +104,7 @@ mod tests {
         assert_eq!(Busy::of(&tab, 0), Some(Busy::Jobs(vec!["make".into()])));
         assert_eq!(Busy::for_a_prompt(&tab, 0), None);
 
-        tab.run.iter_mut().for_each(|run| run.phase = RunPhase::Closed);
+        tab.run.as_mut().unwrap().phase = RunPhase::Closed;
         assert_eq!(Busy::of(&tab, 0), None);
     }
 }

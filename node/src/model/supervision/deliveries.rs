@@ -7,10 +7,10 @@
 mod tests;
 
 use rove_engines::{Activity, EngineEvent};
-use rove_proto::table::Named;
-use rove_proto::time;
 use rove_proto::ids::{DeliveryId, TabId};
 use rove_proto::pb::{self, State};
+use rove_proto::table::Named;
+use rove_proto::time;
 use serde::{Deserialize, Serialize};
 
 const KEPT: usize = 50;
@@ -42,15 +42,15 @@ pub(crate) enum Source {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Status {
     /// No report has come yet. `run` is the generation of the engine that was given the prompt.
-Awaiting { run: String, begun: bool },
-/// The store has the report.
-Reported,
-/// A routine's turn has ended with nothing to report.
-Quiet,
-/// The turn has ended without a report.
-Missing { cause: Cause, note: Option<String>, at: i64, dismissed: bool },
-/// The prompt was not sent, because the task could not use it.
-Skipped { verdict: pb::Runnability, times: u32 },
+    Awaiting { run: String, begun: bool },
+    /// The store has the report.
+    Reported,
+    /// A routine's turn has ended with nothing to report.
+    Quiet,
+    /// The turn has ended without a report.
+    Missing { cause: Cause, note: Option<String>, at: i64, dismissed: bool },
+    /// The prompt was not sent, because the task could not use it.
+    Skipped { verdict: pb::Runnability, times: u32 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,9 +98,11 @@ impl Delivery {
         };
     }
 
-    pub(super) fn was_sent(&self) -> bool { !matches!(self.status, Status::Skipped { .. }) }
+    pub(super) fn was_sent(&self) -> bool {
+        !matches!(self.status, Status::Skipped { .. })
+    }
 
-fn has_begun(&self) -> bool {
+    fn has_begun(&self) -> bool {
         matches!(self.status, Status::Awaiting { begun: true, .. })
     }
 }
@@ -114,9 +116,11 @@ impl Deliveries {
         self.0.iter().find(|delivery| delivery.id.as_str() == id)
     }
 
-    pub(super) fn last_reported(&self) -> Option<&Delivery> { self.newest_first().find(|delivery| delivery.status == Status::Reported) }
+    pub(super) fn last_reported(&self) -> Option<&Delivery> {
+        self.newest_first().find(|delivery| delivery.status == Status::Reported)
+    }
 
-pub(crate) fn has_missed_since(&self, time: i64) -> bool {
+    pub(crate) fn has_missed_since(&self, time: i64) -> bool {
         self.0.iter().any(|delivery| delivery.at > time && delivery.unanswered().is_some())
     }
 
@@ -127,13 +131,17 @@ pub(crate) fn has_missed_since(&self, time: i64) -> bool {
             return id;
         }
         if let Status::Skipped { verdict, .. } = &new.status
-&& let Some(last) = self.0.iter_mut().rfind(|last| last.tab == new.tab)
-&& let Status::Skipped { verdict: same, times } = &mut last.status
-&& verdict.reason == same.reason {
-(*same, *times) = (verdict.clone(), times.saturating_add(1));
-return last.id.clone(); }
-if let Status::Awaiting { run, .. } = &new.status { self.end_earlier_runs(&new.tab, run, new.at); }
-if self.0.len() == KEPT {
+            && let Some(last) = self.0.iter_mut().rfind(|last| last.tab == new.tab)
+            && let Status::Skipped { verdict: same, times } = &mut last.status
+            && verdict.reason == same.reason
+        {
+            (*same, *times) = (verdict.clone(), times.saturating_add(1));
+            return last.id.clone();
+        }
+        if let Status::Awaiting { run, .. } = &new.status {
+            self.end_earlier_runs(&new.tab, run, new.at);
+        }
+        if self.0.len() == KEPT {
             // Skipped ticks must not push out the delivery that they are being skipped for.
             let is_closed = |delivery: &Delivery| !delivery.is_awaited() && delivery.unanswered().is_none();
             self.0.remove(self.0.iter().position(is_closed).unwrap_or(0));
@@ -179,10 +187,12 @@ if self.0.len() == KEPT {
         };
         let is_failure = matches!(cause, Cause::TurnFailed | Cause::TransientFailure | Cause::RateLimited);
         if is_failure && !awaited.iter().any(|delivery| delivery.has_begun()) {
-// A turn can fail before the engine has signalled its start.
-awaited.truncate(1);
-} else if cause != Cause::EngineDead { awaited.retain(|delivery| delivery.has_begun()); }
-awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
+            // A turn can fail before the engine has signalled its start.
+            awaited.truncate(1);
+        } else if cause != Cause::EngineDead {
+            awaited.retain(|delivery| delivery.has_begun());
+        }
+        awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
     }
 
     /// An engine that has been replaced will report nothing more, even if its exit was never seen.
@@ -200,7 +210,7 @@ awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
 
     pub(crate) fn end_stalled(&mut self, now: i64, state_of: impl Fn(&TabId) -> Option<State>) {
         for delivery in self.0.iter_mut().filter(|it| it.is_awaited() && time::age(it.at, now) > STALL_MS) {
-let state = state_of(&delivery.tab);
+            let state = state_of(&delivery.tab);
             if !matches!(state, Some(State::Running | State::PermissionNeeded)) {
                 let state = state.map_or("unknown", Named::name);
                 delivery.miss(Cause::Stalled, Some(format!("tab state: {state}")), now);

@@ -22,15 +22,16 @@ pub(super) fn is_stuck(task: &Task) -> bool {
 }
 
 pub(super) fn row(task: &TaskId, tab: &TabId, state: &str, at: i64, note: Option<String>) -> InboxItem {
-let (task_id, tab_id) = (task.to_string(), tab.to_string());
-InboxItem { task_id, tab_id, state: state.to_owned(), at, note, ..Default::default() } }
+    let (task_id, tab_id) = (task.to_string(), tab.to_string());
+    InboxItem { task_id, tab_id, state: state.to_owned(), at, note, ..Default::default() }
+}
 
 /// The task's rows in the Inbox, the most pressing first.
 pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
     let row = |tab: &TabId, state: &str, at, note| row(&task.id, tab, state, at, note);
-let first = TabId::first();
-let startup = &task.supervision.startup;
-let gates = task.supervision.open_gates().map(|gate| InboxItem {
+    let first = TabId::first();
+    let startup = &task.supervision.startup;
+    let gates = task.supervision.open_gates().map(|gate| InboxItem {
         gate_id: Some(gate.id.to_string()),
         ..row(&gate.tab, "decision_needed", gate.raised_at, Some(gate.question.clone()))
     });
@@ -51,8 +52,9 @@ let gates = task.supervision.open_gates().map(|gate| InboxItem {
         is_news.then(|| row(&tab.key.tab, now.state.name(), now.at, now.note()))
     });
     let checks = task.supervision.pulls.given_up_at().filter(|_| !task.is_concluded()).map(|at| {
-row(&first, "ci_failing", at, Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass"))) });
-// A routine's report is its run's response, which has a row of its own if the routine notifies.
+        row(&first, "ci_failing", at, Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")))
+    });
+    // A routine's report is its run's response, which has a row of its own if the routine notifies.
     let reported = task.supervision.deliveries.last_reported();
     let blocked = blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != Source::Routine));
     let blocked = blocked.map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));

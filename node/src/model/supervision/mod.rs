@@ -47,7 +47,7 @@ pub(crate) struct Supervision {
     pub told_missing: Vec<DeliveryId>,
     /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
     #[serde(rename = "letters")]
-messages: Vec<(String, Received)>,
+    messages: Vec<(String, Received)>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     pub startup: Startup,
@@ -99,8 +99,11 @@ impl Supervision {
     pub(crate) fn observe(&mut self, tab: &TabId, run: &str, event: &EngineEvent) {
         self.deliveries.observe(tab, run, event);
         self.startup.observe(event);
-if *event == EngineEvent::TookPrompt { self.unsent.clear_obstacles(tab); self.answered_report = self.deliveries.last_reported().map(|delivery| delivery.id.clone()); }
-if let EngineEvent::Entered(activity) = event {
+        if *event == EngineEvent::TookPrompt {
+            self.unsent.clear_obstacles(tab);
+            self.answered_report = self.deliveries.last_reported().map(|delivery| delivery.id.clone());
+        }
+        if let EngineEvent::Entered(activity) = event {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
             let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
@@ -131,7 +134,8 @@ if let EngineEvent::Entered(activity) = event {
     fn end_routine_turn(&mut self, tab: &TabId, run: &str, at: i64) {
         let follows_job = self.routine_job_in.take().is_some_and(|own| own == run);
         let last_sent = self.deliveries.newest_first().find(|delivery| delivery.tab == *tab && delivery.was_sent());
-if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) = last_sent && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
+        if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) = last_sent
+            && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
         {
             self.routine_ended = Some((id.clone(), at));
         }
@@ -147,9 +151,10 @@ if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | S
         let deliveries = self.deliveries.newest_first().map(|delivery| delivery.id.to_string());
         let gates = self.gates.iter().map(|gate| gate.id.to_string());
         let queued = self.queued.iter().map(ToString::to_string);
-deliveries.chain(gates).chain(queued).chain(self.unsent.handles()).collect() }
+        deliveries.chain(gates).chain(queued).chain(self.unsent.handles()).collect()
+    }
 
-pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
+    pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
         self.gates.iter_mut().find(|gate| gate.id == *id)
     }
 
@@ -160,8 +165,8 @@ pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
     pub(crate) fn raise(&mut self, gate: Gate) {
         let is_closed = |gate: &Gate| !gate.is_open() && !gate.is_owed();
         let excess = self.gates.iter().filter(|gate| is_closed(gate)).count().saturating_sub(CLOSED_GATES_KEPT);
-self.gates.extract_if(.., |gate| is_closed(gate)).take(excess).for_each(drop);
-if self.gate(&gate.id).is_none() {
+        self.gates.extract_if(.., |gate| is_closed(gate)).take(excess).for_each(drop);
+        if self.gate(&gate.id).is_none() {
             self.gates.push(gate);
         }
     }

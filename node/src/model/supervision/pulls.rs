@@ -59,22 +59,30 @@ impl Pulls {
         let is_green = any_is(CheckState::Passing) && !any_is(CheckState::Failing) && !any_is(CheckState::Pending);
         let has_failed_anew = self.untried_failure().is_some();
         let Some(fix) = &mut self.auto_fix else { return };
-if is_green { (fix.attempts, fix.stopped_at) = (0, None); } else if has_failed_anew && fix.attempts >= MAX_FIX_ATTEMPTS { fix.stopped_at.get_or_insert(now); } }
+        if is_green {
+            (fix.attempts, fix.stopped_at) = (0, None);
+        } else if has_failed_anew && fix.attempts >= MAX_FIX_ATTEMPTS {
+            fix.stopped_at.get_or_insert(now);
+        }
+    }
 
-/// When fixing was given up, for as long as there is a pull request to fix.
+    /// When fixing was given up, for as long as there is a pull request to fix.
     pub(crate) fn given_up_at(&self) -> Option<i64> {
         self.open().next().and(self.auto_fix.as_ref()?.stopped_at)
+    }
+
+    /// Records that the engine has been asked to fix `commit`.
+    pub(crate) fn count_fix(&mut self, commit: String) {
+        let Some(fix) = &mut self.auto_fix else { return };
+        fix.attempts += 1;
+        fix.tried.push(commit);
+        fix.tried.drain(..fix.tried.len().saturating_sub(COMMITS_REMEMBERED));
     }
 }
 
 impl AutoFix {
-    pub(crate) fn count(&mut self, commit: String) {
-        self.attempts += 1;
-        self.tried.push(commit);
-        self.tried.drain(..self.tried.len().saturating_sub(COMMITS_REMEMBERED));
-    }
-
     pub(crate) fn view(&self) -> pb::AutoFixCi {
-        let stopped = self.stopped_at.map(|_| true); pb::AutoFixCi { attempts: self.attempts, last_sha: self.tried.last().cloned(), stopped }
+        let stopped = self.stopped_at.map(|_| true);
+        pb::AutoFixCi { attempts: self.attempts, last_sha: self.tried.last().cloned(), stopped }
     }
 }

@@ -22,8 +22,9 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
     let supervision = &task.supervision;
     let covers = |tab: &TabId| !matches!(scope, Scope::Tab(only) if only != tab);
     let newest = supervision.deliveries.newest_first().find(|delivery| delivery.was_sent() && covers(&delivery.tab));
-let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&tab.key.tab)).collect();
-    let activities = || tabs.iter().filter_map(|tab| tab.activity.as_ref()); let in_state = |state| activities().find(|activity| activity.state == state);
+    let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&tab.key.tab)).collect();
+    let activities = || tabs.iter().filter_map(|tab| tab.activity.as_ref());
+    let in_state = |state| activities().find(|activity| activity.state == state);
     let busy: Vec<_> = tabs.iter().filter_map(|tab| Busy::for_a_prompt(tab, time::now())).collect();
 
     let gate_ids: Vec<_> = supervision.open_gates().map(|gate| gate.id.to_string()).collect();
@@ -37,7 +38,9 @@ let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&t
         refuse("report-missing", Some(format!("{id} ended without its report: {}", cause.name())))
     } else if let Some((limit, reset)) = in_state(State::RateLimited).zip(reset) {
         Runnability { until: Some(time::iso(reset)), ..refuse("quota", limit.note()) }
-    } else if let Some(failure) = activities().find(|activity| activity.state == State::Error && !activity.is_transient()) {
+    } else if let Some(failure) =
+        activities().find(|activity| activity.state == State::Error && !activity.is_transient())
+    {
         refuse("engine-error", failure.note())
     } else if let Some(death) = in_state(State::Dead).filter(|_| *scope != Scope::WholeTask) {
         refuse("engine-dead", death.note())

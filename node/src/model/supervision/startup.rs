@@ -44,12 +44,18 @@ impl Startup {
     }
 
     pub(super) fn observe(&mut self, event: &EngineEvent) {
-        if self.init.is_some() { self.since = match (self.since, event) {
-(AfterInit::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => AfterInit::Rest,
-(AfterInit::Rest, EngineEvent::TookPrompt) => AfterInit::NextPrompt,
-(since, _) => since, }; } }
+        if self.init.is_some() {
+            self.since = match (self.since, event) {
+                (AfterInit::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => {
+                    AfterInit::Rest
+                }
+                (AfterInit::Rest, EngineEvent::TookPrompt) => AfterInit::NextPrompt,
+                (since, _) => since,
+            };
+        }
+    }
 
-/// A failed init script stops counting once somebody has seen a turn's result, and gone on.
+    /// A failed init script stops counting once somebody has seen a turn's result, and gone on.
     pub(super) fn needs_a_person(&self) -> bool {
         self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != AfterInit::NextPrompt
     }

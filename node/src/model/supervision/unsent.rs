@@ -53,7 +53,9 @@ pub(crate) struct SetAside {
 impl Obstacle {
     pub(crate) fn reason(self) -> &'static str {
         match self {
-            Self::Dialog => { "the engine shows a dialog, or no composer that Rove knows; the prompt goes in once it shows one" }
+            Self::Dialog => {
+                "the engine shows a dialog, or no composer that Rove knows; the prompt goes in once it shows one"
+            }
             Self::Starting => "the engine is not reading yet; the prompt goes in once it is",
             Self::Draft => "text has been typed in the tab; the prompt goes in once that is submitted or cleared",
             Self::EarlierPrompts => "earlier prompts are waiting for the tab; this one goes in after them",
@@ -122,7 +124,7 @@ impl Unsent {
     /// A row for each tab with late prompts, and one for each prompt that was set aside.
     pub(crate) fn inbox(&self, task: &TaskId, tabs: &[Tab]) -> Vec<InboxItem> {
         let row = |tab: &TabId, state: &str, at, note| super::inbox::row(task, tab, state, at, Some(note));
-let mut rows: Vec<InboxItem> = Vec::new();
+        let mut rows: Vec<InboxItem> = Vec::new();
         for held in self.held.iter().filter(|held| held.is_late) {
             let tab = tabs.iter().find(|tab| tab.key.tab == held.tab);
             let why = match (tab.filter(|tab| tab.has_engine()), held.obstacle) {

@@ -1,15 +1,14 @@
 //! Clears away the worktree and the branch of what has landed. The merge stands whatever happens here.
 
-use std::time::Duration;
-
 use rove_git::{Git, Repo, worktree};
 use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use super::LandOptions;
+use super::branch::BranchToLand;
+use super::{LandOptions, require_rest_now};
 use crate::model::{Task, TaskRepo};
-use crate::tasks::{Core, landing, tree, workspace};
+use crate::tasks::{Core, checkpoints, landed, session, tree, workspace};
 
 const CALLED_FROM_INSIDE: &str = "the command was run from inside it";
 
@@ -22,63 +21,84 @@ pub(crate) enum WorktreeAction {
     Remove,
 }
 
-pub(super) fn kept(reason: &str) -> pb::WorktreeRemoval {
+fn kept(reason: &str) -> pb::WorktreeRemoval {
     pb::WorktreeRemoval { reason: Some(reason.to_owned()), ..Default::default() }
 }
 
-/// The caller holds the task's lock.
-pub(super) async fn clear(
-    core: &Core,
-    git: &Git,
-    task: &Task,
-    part: TaskRepo<'_>,
-    afterwards: WorktreeAction,
-    delete_branch: bool,
-) -> pb::Cleanup {
-    let worktree = match afterwards {
-        _ if part.folder().is_none() => None,
-        WorktreeAction::Keep => None,
-        WorktreeAction::KeepForCaller => Some(kept(CALLED_FROM_INSIDE)),
-        WorktreeAction::Remove => {
-            Some(remove(core, git, task, part).await.unwrap_or_else(|cause| kept(&cause.message)))
+/// Cleans up after one task's landing. The caller holds the task's lock.
+#[derive(Clone, Copy)]
+pub(super) struct Cleaner<'a> {
+    pub core: &'a Core,
+    pub git: &'a Git,
+    pub task: &'a Task,
+    pub options: &'a LandOptions,
+}
+
+impl Cleaner<'_> {
+    /// Cleans up one repository, unless its branch is no longer at `tip`, the commit that was landed.
+    pub(super) async fn clean(self, part: TaskRepo<'_>, tip: Option<&str>) -> pb::Cleanup {
+        let Self { core, git, task, options } = self;
+        let repo = BranchToLand::Own(task, part).open_base(git).await.ok();
+        let now =
+            async { part.checkout.holder(repo.as_ref()?).await.ok()?.branch_tip(&part.checkout.branch).await.ok()? };
+        let is_whole = tip.zip(now.await).is_none_or(|(tip, now)| tip == now);
+        let is_finished = is_whole && options.afterwards == WorktreeAction::Remove;
+        if let Some(repo) = repo.filter(|_| tip.is_some())
+            && let Err(cause) = landed::tell_dependants(core, &repo, &task.id, part, is_finished).await
+        {
+            tracing::warn!(task = %task.id, "the tasks that were cut from it keep their base: {cause}");
         }
-    };
-    fail_point!("land.worktree-removed");
-    let is_gone = part.folder().is_none() || worktree.as_ref().is_some_and(|worktree| worktree.removed);
-    if !is_gone {
-        crate::tasks::checkpoints::withdraw_ignored(core, git, task, part).await;
+        if is_whole {
+            return self.remove_worktree_and_branch(part).await;
+        }
+        let reason = "its branch has moved on since the commit that was landed";
+        let branch_kept = options.delete_branch.then(|| pb::BranchKept { reason: reason.to_owned() });
+        pb::Cleanup { worktree: Some(kept(reason)), branch_kept, branch_anchor: None }
     }
-    let mut cleanup = pb::Cleanup { worktree, ..Default::default() };
-    let deleted = async {
+
+    async fn remove_worktree_and_branch(self, part: TaskRepo<'_>) -> pb::Cleanup {
+        let Self { core, git, task, options } = self;
+        let worktree = match (part.folder(), options.afterwards) {
+            (None, _) | (_, WorktreeAction::Keep) => None,
+            (_, WorktreeAction::KeepForCaller) => Some(kept(CALLED_FROM_INSIDE)),
+            (_, WorktreeAction::Remove) => {
+                Some(remove(core, git, task, part).await.unwrap_or_else(|it| kept(&it.message)))
+            }
+        };
+        fail_point!("land.worktree-removed");
+        let is_gone = part.folder().is_none() || worktree.as_ref().is_some_and(|worktree| worktree.removed);
         if !is_gone {
-            return Err(Error::internal("its worktree is still there, and has it checked out"));
+            checkpoints::withdraw_ignored(core, git, task, part).await;
         }
-        let anchor =
-            crate::tasks::landed::delete_branch(core, &Repo::open(git, &part.checkout.repo).await?, task, part, true)
-                .await?;
-        fail_point!("land.branch-deleted");
-        let index = part.index;
-        core.store.update_task(&task.id, move |task| task.workspace.spent.push(index)).await.map(|_| anchor)
-    };
-    if delete_branch && !task.workspace.spent.contains(&part.index) {
-        match deleted.await {
-            Ok(anchor) => cleanup.branch_anchor = anchor,
-            Err(cause) => cleanup.branch_kept = Some(pb::BranchKept { reason: cause.message.clone() }),
+        let mut cleanup = pb::Cleanup { worktree, ..Default::default() };
+        let deleted = async {
+            if !is_gone {
+                return Err(Error::internal("its worktree is still there, and has it checked out"));
+            }
+            let repo = Repo::open(git, &part.checkout.repo).await?;
+            let anchor = landed::delete_branch(core, &repo, task, part, true).await?;
+            fail_point!("land.branch-deleted");
+            let index = part.index;
+            core.store.update_task(&task.id, move |task| task.workspace.spent.push(index)).await.map(|_| anchor)
+        };
+        if options.delete_branch && !task.workspace.spent.contains(&part.index) {
+            match deleted.await {
+                Ok(anchor) => cleanup.branch_anchor = anchor,
+                Err(cause) => cleanup.branch_kept = Some(pb::BranchKept { reason: cause.message.clone() }),
+            }
         }
+        cleanup
     }
-    cleanup
 }
 
 async fn remove(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Result<pb::WorktreeRemoval> {
     require_unshared(core, task)?;
     let now = core.store.task(task.id.as_str())?;
-    if let Some(other) =
-        now.parts().into_iter().find(|other| part.index == 0 && other.index > 0 && other.folder().is_some())
-    {
+    if let Some(other) = now.parts_on_disk().into_iter().find(|other| part.index == 0 && other.index > 0) {
         return Err(Error::internal(format!("the engine runs in it, and {} still has its worktree", other.name)));
     }
     // A turn may have begun during a slow hook, or the caller did not wait for one to end.
-    landing::require_rest(core, task, &pb::Caller::default(), Duration::ZERO).await?;
+    require_rest_now(core, task).await?;
     require_on_its_branch(git, part).await?;
     require_no_text(core, task, part.index == 0).await?;
     if let Err(refusal) = worktree::check_removable(git, part.checkout).await {
@@ -108,7 +128,7 @@ async fn require_on_its_branch(git: &Git, part: TaskRepo<'_>) -> Result<()> {
 
 /// `ends_sessions`: all of the task's terminals would go, and not only what its engine works on.
 async fn require_no_text(core: &Core, task: &Task, ends_sessions: bool) -> Result<()> {
-    if let Some(why) = crate::tasks::session::rest::unsent_text(core, &task.first_tab()).await? {
+    if let Some(why) = session::rest::unsent_text(core, &task.first_tab()).await? {
         return Err(Error::internal(why));
     }
     let sessions = core.host.inventory([&task.id]).await?;
@@ -130,27 +150,31 @@ pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<Str
     checked.await.err().map(|cause| cause.message.clone())
 }
 
-/// Foretells what [`clear`] would find, for a dry run.
-pub(crate) async fn why_engine_would_stay(core: &Core, git: &Git, task: &Task, terms: &LandOptions) -> Option<String> {
-    match terms.afterwards {
+/// Foretells what [`Cleaner`] would find, for a dry run.
+pub(crate) async fn why_engine_would_stay(
+    core: &Core,
+    git: &Git,
+    task: &Task,
+    options: &LandOptions,
+) -> Option<String> {
+    match options.afterwards {
         WorktreeAction::Keep => return None,
         WorktreeAction::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),
         WorktreeAction::Remove => {}
     }
     // Without `--now`, no merge is made until it is at rest.
-    if terms.now
-        && let Err(busy) = landing::require_rest(core, task, &pb::Caller::default(), Duration::ZERO).await
+    if options.now
+        && let Err(busy) = require_rest_now(core, task).await
     {
         return Some(busy.message.clone());
     }
-    let landing = crate::tasks::parts_named(task, terms.only.as_deref()).ok()?;
-    for part in task.parts() {
-        let Some(folder) = part.folder() else { continue };
+    let landing = crate::tasks::parts_named(task, options.only.as_deref()).ok()?;
+    for part in task.parts_on_disk() {
         if landing.iter().all(|landed| landed.index != part.index) {
             return Some(format!("{} still has its worktree", part.name));
         }
         if require_on_its_branch(git, part).await.is_err()
-            || worktree::changes(git, folder).await.is_some_and(|changes| changes != pb::Changes::default())
+            || worktree::changes(git, &part.checkout.path).await.is_some_and(|it| it != pb::Changes::default())
         {
             return Some(pb::LandProbe::WORK_IS_LEFT.to_owned());
         }

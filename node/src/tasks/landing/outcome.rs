@@ -23,7 +23,7 @@ impl Readiness {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outcome {
+pub(super) enum RepoStatus {
     Landed,
     /// It had nothing to land.
     Skipped,
@@ -34,7 +34,7 @@ pub(super) enum Outcome {
     Pending,
 }
 
-impl Outcome {
+impl RepoStatus {
     fn name(self) -> &'static str {
         match self {
             Self::Landed => "landed",
@@ -53,9 +53,9 @@ impl Outcome {
 
 pub(super) fn failed_row(name: String, error: &Error) -> RepoOutcome {
     let outcome = match error.code() {
-        Code::LandConflict => Outcome::Conflict,
-        Code::GitCommandFailed | Code::RpcError => Outcome::Failed,
-        _ => Outcome::Refused,
+        Code::LandConflict => RepoStatus::Conflict,
+        Code::GitCommandFailed | Code::RpcError => RepoStatus::Failed,
+        _ => RepoStatus::Refused,
     };
     RepoOutcome { code: Some(error.code), error: Some(error.message.clone()), ..outcome.row(name) }
 }

@@ -28,18 +28,15 @@ pub(crate) async fn clone(
         return Err(failed(&"its path has `..` in it"));
     }
     let folder = core.home.state("repos").join(place);
-    let _turn = core.locks.clones.lock(&folder).await;
+    let _lock = core.locks.clones.lock(&folder).await;
     if !tokio::fs::try_exists(&folder).await.unwrap_or(false) {
         // Made aside and then moved, so that half a clone is never taken for one.
         let draft = core.home.state("repos").join(format!(".{}", place.to_string_lossy().replace('/', "-")));
-        let cloned = async {
-            let _ = tokio::fs::remove_dir_all(&draft).await;
-            tokio::fs::create_dir_all(core.home.state("repos")).await.map_err(io_failed)?;
-            repo::clone(git, identity.url(), &draft, progress).await.map_err(git_failed)?;
-            tokio::fs::create_dir_all(folder.parent().unwrap_or(&folder)).await.map_err(io_failed)?;
-            tokio::fs::rename(&draft, &folder).await.map_err(io_failed)
-        };
-        cloned.await?;
+        let _ = tokio::fs::remove_dir_all(&draft).await;
+        tokio::fs::create_dir_all(core.home.state("repos")).await.map_err(io_failed)?;
+        repo::clone(git, identity.url(), &draft, progress).await.map_err(git_failed)?;
+        tokio::fs::create_dir_all(folder.parent().unwrap_or(&folder)).await.map_err(io_failed)?;
+        tokio::fs::rename(&draft, &folder).await.map_err(io_failed)?;
     }
     let repo = Repo::open(git, &folder).await.map_err(git_failed)?;
     project::save(core, &repo).await.map(|_| repo)

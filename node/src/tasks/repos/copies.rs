@@ -10,7 +10,8 @@ const MARK: &str = "rove-copy-of";
 
 /// Gives `tip` a branch: the task's earlier copy, or else its name, or a name that also says where it is `from`.
 pub(crate) async fn keep(repo: &Repo, task: &str, from: &str, tip: &pb::Revision) -> Result<String> {
-    let (commit, _turn) = (tip.commit.as_str(), repo.lock(Lock::Worktrees).await);
+    let _lock = repo.lock(Lock::Worktrees).await;
+    let commit = tip.commit.as_str();
     for (name, earlier) in unchanged(repo, task).await? {
         // Git refuses to move a branch that is checked out.
         let advance = repo.write("branch").args(["--force", "--no-track", "--", &name, commit]);
@@ -53,14 +54,10 @@ async fn mark(repo: &Repo, name: String, task: &str, commit: &str) -> Result<Str
 async fn unchanged(repo: &Repo, task: &str) -> Result<Vec<(String, String)>> {
     let (pattern, suffix) = (format!("^branch\\..*\\.{MARK}$"), format!(".{MARK}"));
     let listed = repo.read("config").args(["--local", "--get-regexp", &pattern]).optional_text().await?;
-    let listed = listed.unwrap_or_default();
     let mut copies = Vec::new();
-    for line in listed.lines() {
-        let words: Vec<&str> = line.split(' ').collect();
-        let [key, owner, commit] = words[..] else { continue };
-        let Some(name) = key.strip_prefix("branch.").and_then(|rest| rest.strip_suffix(suffix.as_str())) else {
-            continue;
-        };
+    for line in listed.unwrap_or_default().lines() {
+        let [key, owner, commit] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let Some(name) = key.strip_prefix("branch.").and_then(|rest| rest.strip_suffix(&suffix)) else { continue };
         if owner == task && repo.branch_tip(name).await?.as_deref() == Some(commit) {
             copies.push((name.to_owned(), commit.to_owned()));
         }

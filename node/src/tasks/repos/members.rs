@@ -11,7 +11,7 @@ const FOLDER: &str = "team-repos";
 
 pub(crate) async fn open(core: &Core, git: &Git, wanted: &pb::MembersRepo) -> Result<Repo> {
     let root = core.home.state(FOLDER).join(wanted.member.to_string()).join(wanted.repo.to_string());
-    let _turn = core.locks.clones.lock(&root).await;
+    let _lock = core.locks.clones.lock(&root).await;
     tokio::fs::create_dir_all(&root).await.describe(format_args!("make {}", root.display()))?;
     rove_git::repo::init(git, &root, &wanted.author_name, &wanted.author_email).await?;
     Repo::open(git, &root).await

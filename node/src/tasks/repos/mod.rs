@@ -32,7 +32,7 @@ pub(crate) struct Known {
 }
 
 #[derive(Default)]
-pub(crate) struct Match {
+pub(crate) struct Matches {
     pub chosen: Option<Repo>,
     pub all: Vec<Repo>,
     /// A fork that was passed over.
@@ -61,8 +61,8 @@ impl Known {
             Ok((repo.clone(), repo.identity().await))
         };
         let identified: Vec<_> = roots.into_iter().map(identify).collect();
-        let mut known =
-            Self { checkouts: Vec::new(), unreadable: Vec::new(), primary: settings.get(settings::PRIMARY_CHECKOUTS)? };
+        let primary = settings.get(settings::PRIMARY_CHECKOUTS)?;
+        let mut known = Self { checkouts: Vec::new(), unreadable: Vec::new(), primary };
         for outcome in stream::iter(identified).buffered(PARALLELISM).collect::<Vec<_>>().await {
             match outcome {
                 Ok(checkout) => known.checkouts.push(checkout),
@@ -76,19 +76,20 @@ impl Known {
         identity.id().is_some_and(|id| self.primary.contains_key(&id))
     }
 
-    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> Match {
-        let those = |test: fn(&RepoIdentity, &RepoIdentity) -> bool| -> Vec<_> {
+    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> Matches {
+        let related_by = |test: fn(&RepoIdentity, &RepoIdentity) -> bool| -> Vec<_> {
             self.checkouts.iter().filter(|(_, identity)| test(wanted, identity)).collect()
         };
-        let (mut found, mut fork) = (those(RepoIdentity::matches), None);
+        let mut found = related_by(RepoIdentity::matches);
+        let mut fork = None;
         if found.is_empty() {
-            found = those(RepoIdentity::shares_history_with);
+            found = related_by(RepoIdentity::shares_history_with);
             if !allow_fork {
                 fork = found.drain(..).next().map(|(repo, _)| repo.clone());
             }
         }
         let chosen = self.choose(&found, prefer).await;
-        Match { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
+        Matches { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
     }
 
     /// The one that the caller pointed at, else the primary one, else a clean one, else the first.
@@ -170,10 +171,8 @@ pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
 
 pub(crate) async fn set_primary(core: &Core, request: pb::PrimaryRequest) -> Result<pb::PrimaryReply> {
     let repo = discover(core, &core.git(&[]).await, request.path.as_ref()).await?;
-    let id = repo
-        .id()
-        .await
-        .ok_or_else(|| Error::new(Code::UnbornBase, "the repository has neither an origin nor a commit"))?;
+    let unborn = || Error::new(Code::UnbornBase, "the repository has neither an origin nor a commit");
+    let id = repo.id().await.ok_or_else(unborn)?;
     let reply = pb::PrimaryReply { id: id.clone(), root: repo.root().to_string_lossy().into_owned() };
     let edit = move |settings: &mut Settings| {
         let mut primary = settings.get(settings::PRIMARY_CHECKOUTS)?;

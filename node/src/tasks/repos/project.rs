@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rove_engines::{Catalog, RunPhase};
+use rove_engines::Catalog;
 use rove_git::Repo;
 use rove_git::worktree::Checkout;
 use rove_proto::pb::TaskKind;
@@ -10,14 +10,15 @@ use rove_proto::{Code, Error, Result, ids};
 use rove_runtime::{Home, Settings, settings};
 
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
-use crate::tasks::Core;
+use crate::store::Tx;
+use crate::tasks::{Core, tree};
 
 /// A throw-away checkout should not become a lasting row, unless this whole Rove home is throw-away too.
 pub(crate) fn is_scratch(home: &Home, repo: &Path) -> bool {
     let temporary = [std::env::temp_dir(), "/tmp".into()];
     let is_temporary = |path: &Path| temporary.iter().any(|folder| path.starts_with(folder));
     repo.iter().any(|name| name == ".scratch" || name == ".dev-sandbox")
-        || crate::tasks::repos::is_members(repo)
+        || super::is_members(repo)
         || is_temporary(repo) && !is_temporary(home.root())
 }
 
@@ -27,8 +28,9 @@ fn is_main_of(task: &Task, root: &Path) -> bool {
 
 /// Returns whether it is new.
 pub(crate) async fn save(core: &Core, repo: &Repo) -> Result<bool> {
-    crate::tasks::repos::renamed::follow(core, repo).await?;
-    let (root, settings) = (repo.root().to_owned(), Settings::read(&core.home).await?);
+    super::renamed::follow(core, repo).await?;
+    let root = repo.root().to_owned();
+    let settings = Settings::read(&core.home).await?;
     let is_listed = settings.get(settings::SAVED_REPOS)?.contains(&root);
     if is_listed && core.store.tasks().iter().any(|task| is_main_of(task, &root)) {
         return Ok(false);
@@ -38,20 +40,12 @@ pub(crate) async fn save(core: &Core, repo: &Repo) -> Result<bool> {
     let engine = Catalog(&settings).default_for(&root)?.pin(None, None)?;
     let main =
         Task { kind: TaskKind::Main, repo_id: repo.id().await, ..Task::new(ids::fresh(), title, workspace, engine) };
-    let add_once = move |tx: &mut crate::store::Tx<'_>| match !tx
-        .tasks_where(|task| is_main_of(task, &main.checkout().repo))
-        .is_empty()
-    {
-        true => Ok(()),
-        false => tx.put_task(main).map(drop),
+    let add_once = move |tx: &mut Tx<'_>| {
+        let is_new = tx.tasks_where(|task| is_main_of(task, &main.checkout().repo)).is_empty();
+        if is_new { tx.put_task(main).map(drop) } else { Ok(()) }
     };
     core.store.write(add_once).await?;
-    edit_saved(core, move |saved| {
-        if !saved.contains(&root) {
-            saved.push(root);
-        }
-    })
-    .await?;
+    edit_saved(core, move |saved| saved.extend((!saved.contains(&root)).then_some(root))).await?;
     Ok(true)
 }
 
@@ -60,13 +54,13 @@ pub(crate) async fn forget(core: &Core, root: PathBuf) -> Result<bool> {
     let main = core.store.tasks().into_iter().find(|task| is_main_of(task, &root));
     if let Some(main) = &main {
         let _lock = core.locks.tasks.lock(&main.id).await;
-        if core.store.tabs(&main.id).iter().filter_map(|tab| tab.run.as_ref()).any(|run| run.phase < RunPhase::Closed) {
+        if core.store.tabs(&main.id).iter().any(|tab| tab.open_run().is_some()) {
             let message = format!("a terminal is open in {}; leave it first", root.display());
             return Err(Error::new(Code::MainTask, message).next(["attach", main.id.as_str()]));
         }
         core.host.end(&main.id).await?;
         let id = main.id.clone();
-        core.store.write(move |tx| crate::tasks::tree::remove(tx, &id)).await?;
+        core.store.write(move |tx| tree::remove(tx, &id)).await?;
     }
     Ok(edit_saved(core, move |saved| saved.retain(|path| *path != root)).await? || main.is_some())
 }

@@ -15,13 +15,13 @@ use rove_runtime::Settings;
 use serde_json::{Map, Value};
 
 use super::{is_members, known_roots};
-use crate::model::{Backend, Task};
+use crate::model::{Task, worktree_parts};
 use crate::store::Tx;
 use crate::tasks::Core;
 
 const PATHS_KEPT: usize = 20;
 
-static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+static FOLLOWING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 /// A git folder may be shared by several homes, each of which has to follow.
 fn path_file(core: &Core, git_dir: &Path) -> PathBuf {
@@ -84,7 +84,7 @@ pub(crate) async fn follow(core: &Core, repo: &Repo) -> Result<()> {
     if is_members(repo.root()) || noted_path(core, repo).await.as_deref() == Some(repo.root()) {
         return Ok(());
     }
-    let _turn = TURN.lock().await;
+    let _lock = FOLLOWING.lock().await;
     let noted = noted_paths(core, repo.git_dir()).await;
     if noted.first().is_some_and(|latest| latest == repo.root()) {
         return Ok(());
@@ -116,8 +116,8 @@ async fn roots_of_worktrees(core: &Core, repo: &Repo) -> Result<Vec<PathBuf>> {
     blocking(move || {
         let is_registered =
             |path: &Path| registered.contains(&path.canonicalize().unwrap_or_else(|_| without_dots(path)));
-        let parts = tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|it| it.parts());
-        Ok(parts.filter(|part| is_registered(&part.checkout.path)).map(|part| part.checkout.repo.clone()).collect())
+        let parts = worktree_parts(&tasks).filter(|part| is_registered(&part.checkout.path));
+        Ok(parts.map(|part| part.checkout.repo.clone()).collect())
     })
     .await
 }
@@ -160,13 +160,12 @@ struct Rename {
 impl Rename {
     async fn carry_out(self, core: &Core, repo: &Repo) -> Result<()> {
         tracing::info!("the repository {} is now {}", self.old.display(), self.new.display());
-        let (rename, tasks) = (self.clone(), core.store.tasks());
+        let rename = self.clone();
+        let tasks = core.store.tasks();
         let objects = repo.common_dir().join("objects");
         let worktrees = blocking(move || {
-            let parts =
-                tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|it| it.parts());
             let mut worktrees = Vec::new();
-            for part in parts.filter(|part| part.checkout.repo == rename.old) {
+            for part in worktree_parts(&tasks).filter(|part| part.checkout.repo == rename.old) {
                 match part.checkout.sandbox_dir() {
                     Some(sandbox_dir) if part.folder().is_some() => {
                         Layout::follow_repo(&sandbox_dir, &rename.new, &objects)
@@ -203,8 +202,7 @@ impl Rename {
         };
         for before in tx.tasks_where(is_concerned) {
             let mut task = Task::clone(&before);
-            let extras = task.workspace.extras.iter_mut().map(|extra| &mut extra.checkout);
-            for checkout in task.workspace.checkouts.iter_mut().chain(extras).filter(|it| self.concerns(&before, it)) {
+            for checkout in task.workspace.checkouts_mut().filter(|it| self.concerns(&before, it)) {
                 checkout.repo = self.folder(&checkout.repo);
                 checkout.path = self.folder(&checkout.path);
             }

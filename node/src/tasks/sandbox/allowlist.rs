@@ -41,10 +41,8 @@ pub(crate) enum HostAccess {
 
 impl Allowlist {
     pub(crate) fn of(settings: &Settings) -> Result<Self> {
-        Ok(Self {
-            public: Some(settings.get(settings::SANDBOX_HOSTS)?),
-            private: settings.get(settings::SANDBOX_PRIVATE_HOSTS)?,
-        })
+        let public = Some(settings.get(settings::SANDBOX_HOSTS)?);
+        Ok(Self { public, private: settings.get(settings::SANDBOX_PRIVATE_HOSTS)? })
     }
 
     pub(crate) fn of_web(settings: &Settings) -> Result<Self> {
@@ -71,8 +69,8 @@ impl HostAccess {
 
 /// An entry is `HOST` or `*.DOMAIN`, for ports 80 and 443, or either with `:PORT`.
 fn covers(entry: &str, host: &str, port: u16) -> bool {
-    let (name, has_port) = match entry.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse::<u16>().ok()?)))
-    {
+    let with_port = entry.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse::<u16>().ok()?)));
+    let (name, has_port) = match with_port {
         Some((name, listed)) => (name, port == listed),
         None => (entry, USUAL_PORTS.contains(&port)),
     };

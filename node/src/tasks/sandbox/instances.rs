@@ -33,12 +33,9 @@ impl Instances {
     /// The name of the one that a caller asked for, or of the default.
     pub(crate) fn choose(&self, wanted: Option<&str>) -> Result<String> {
         let names: Vec<_> = self.all.iter().map(|it| it.name.as_str()).collect();
-        match wanted.unwrap_or(names[self.default]) {
-            name if names.contains(&name) => Ok(name.to_owned()),
-            name => {
-                Err(Error::new(Code::BadFlag, format!("there is no size {name:?}; the sizes are {}", names.join(", "))))
-            }
-        }
+        let name = wanted.unwrap_or(names[self.default]);
+        let unknown = || format!("there is no size {name:?}; the sizes are {}", names.join(", "));
+        if names.contains(&name) { Ok(name.to_owned()) } else { Err(Error::new(Code::BadFlag, unknown())) }
     }
 
     /// One that the settings have since dropped counts as the default.

@@ -4,7 +4,7 @@ pub(crate) mod allowlist;
 pub(crate) mod instances;
 pub(crate) mod provider;
 pub(crate) mod tools;
-pub(crate) mod wrap_command;
+mod wrap_command;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -34,31 +34,32 @@ pub(crate) async fn folder(home: &Home) -> Result<PathBuf> {
 }
 
 /// The user's folders that could lie in one of the system's, as `/usr/src/app` does.
-pub(crate) async fn hidden(core: &Core, repo: &std::path::Path) -> Result<Vec<PathBuf>> {
-    let (settings, user_home) = (Settings::read(&core.home).await?, core.environment(&[]).await.home());
+pub(crate) async fn hidden_folders(core: &Core, repo: &std::path::Path) -> Result<Vec<PathBuf>> {
+    let settings = Settings::read(&core.home).await?;
+    let user_home = core.environment(&[]).await.home();
     let worktrees = crate::tasks::worktree_root::root(&core.home, &settings, repo, &user_home)?;
-    let mut hidden = Vec::new();
+    let mut hidden_folders = Vec::new();
     for folder in [worktrees, repo.to_owned(), core.home.state(""), core.home.root().to_owned(), user_home] {
-        hidden.extend(tokio::fs::canonicalize(folder).await.ok().filter(|real| real.components().count() > 2));
+        hidden_folders.extend(tokio::fs::canonicalize(folder).await.ok().filter(|real| real.components().count() > 2));
     }
-    Ok(hidden)
+    Ok(hidden_folders)
 }
 
 /// Refuses unless a sandbox starts here.
 pub(crate) async fn require_sandbox(core: &Core, settings: &Settings) -> Result<()> {
-    tools::read_only_paths(&core.home, settings, &core.environment(&[]).await).await?;
+    let environment = core.environment(&[]).await;
+    tools::read_only_paths(&core.home, settings, &environment).await?;
     allowlist::Allowlist::of(settings)?;
     settings.get(settings::SANDBOX_DISK_GB)?;
-    let environment = core.environment(&[]).await;
     let unavailable = |why: String| {
         Error::new(Code::SandboxUnavailable, format!("no sandbox can start on this machine: {why}"))
             .hint("It needs Linux, bubblewrap, and user namespaces that this user may create.")
     };
     let path = environment.get("PATH").map(ToOwned::to_owned);
-    let walls =
+    let bwrap =
         blocking(move || Ok(BwrapArgs::bare(path.as_deref()))).await?.map_err(|it| unavailable(it.to_string()))?;
     if !HAS_WORKED.load(Ordering::Relaxed) {
-        let argv: Vec<_> = walls.prefix("/".as_ref()).into_iter().chain(command::shell(":")).collect();
+        let argv: Vec<_> = bwrap.prefix("/".as_ref()).into_iter().chain(command::shell(":")).collect();
         let ended = command::run(&argv, "/".as_ref(), &Environment::default(), PROBE_TIMEOUT, 1 << 10).await;
         let ended = ended.map_err(|cause| unavailable(cause.to_string()))?;
         if !ended.succeeded() {
@@ -77,9 +78,8 @@ pub(crate) async fn require_model(core: &Core, settings: &Settings, engine: &Eng
         Protocol::Generic => return Ok(()),
         other => {
             let message = format!("Rove cannot give {} a model inside a sandbox", other.facts().display_name);
-            return Err(
-                Error::new(Code::SandboxUnavailable, message).hint("Claude Code, Codex and custom engines can.")
-            );
+            let hint = "Claude Code, Codex and custom engines can.";
+            return Err(Error::new(Code::SandboxUnavailable, message).hint(hint));
         }
     };
     provider::Upstream::of(core, settings, provider).await.map(drop)
@@ -101,16 +101,16 @@ pub(crate) async fn engine_for(core: &Core, settings: &Settings, provider: Provi
 }
 
 /// Refuses as an `add` of such a task would.
-pub(crate) async fn examine(core: &Core, wish: &pb::SandboxRequirements) -> Result<()> {
+pub(crate) async fn examine(core: &Core, required: &pb::SandboxRequirements) -> Result<()> {
     let settings = Settings::read(&core.home).await?;
-    if wish.provider() == Provider::Local {
+    if required.provider() == Provider::Local {
         return provider::Upstream::of(core, &settings, Provider::Local).await.map(drop);
     }
     require_sandbox(core, &settings).await?;
-    if wish.provider.is_some() {
-        return engine_for(core, &settings, wish.provider()).await.map(drop);
+    if required.provider.is_some() {
+        return engine_for(core, &settings, required.provider()).await.map(drop);
     }
-    for selector in &wish.engines {
+    for selector in &required.engines {
         let catalog = Catalog(&settings);
         let engine = if selector.is_empty() { catalog.default_for("".as_ref()) } else { catalog.resolve(selector) };
         require_model(core, &settings, &engine?).await?;

@@ -37,10 +37,8 @@ impl Upstream {
         let (file, variable) = (settings::PROVIDER_KEY_FILE, settings::PROVIDER_KEY_ENV);
         let key = key(core, settings, file.of(name), variable.of(name)).await?.map_err(|why| {
             let message = format!(
-                "this needs an API key for {}, and {why}; a subscription login will not do, since only its engine may \
-                 use its token, and no token may enter a sandbox",
-                provider.name()
-            );
+                "this needs an API key for {name}, and {why}; a subscription login will not do, since only its engine may \
+                 use its token, and no token may enter a sandbox" );
             let hint = format!("Name the key's file in {}, or its variable in {}.", file.of(name), variable.of(name));
             Error::new(Code::ModelUnavailable, message).hint(hint).with(|it| it.reason = Some("no_provider_key".into()))
         })?;
@@ -53,11 +51,10 @@ impl Upstream {
         let url = settings.get(settings::LOCAL_MODEL_URL)?;
         let url = url.ok_or_else(|| unavailable("the setting models.local.baseUrl names no server".to_owned()))?;
         let (file, variable) = (settings::LOCAL_MODEL_KEY_FILE, settings::LOCAL_MODEL_KEY_ENV);
-        let (url, key) =
-            match settings.is_set(settings::LOCAL_MODEL_KEY_FILE) || settings.is_set(settings::LOCAL_MODEL_KEY_ENV) {
-                true => (https::private_url(without_version(&url)), key(core, settings, file, variable).await?),
-                false => (Url::parse(without_version(&url)).ok(), Ok(String::new())),
-            };
+        let has_key = settings.is_set(settings::LOCAL_MODEL_KEY_FILE) || settings.is_set(settings::LOCAL_MODEL_KEY_ENV);
+        let url = without_version(&url);
+        let url = if has_key { https::private_url(url) } else { Url::parse(url).ok() };
+        let key = if has_key { key(core, settings, file, variable).await? } else { Ok(String::new()) };
         let unfit = "models.local.baseUrl has to be a URL, and with a key an https one or one on loopback";
         Ok(Self { url: url.ok_or_else(|| Error::new(Code::BadSettings, unfit))?, key: key.map_err(unavailable)? })
     }
@@ -101,7 +98,8 @@ pub(crate) async fn key(
 
 /// The usual shapes of secrets, and this machine's model keys.
 pub(crate) async fn secrets(core: &Core) -> Secrets {
-    let (settings, mut keys) = (Settings::read(&core.home).await.unwrap_or_default(), Vec::new());
+    let settings = Settings::read(&core.home).await.unwrap_or_default();
+    let mut keys = Vec::new();
     for provider in Provider::ALL {
         keys.extend(Upstream::of(core, &settings, provider).await.map(|upstream| upstream.key));
     }

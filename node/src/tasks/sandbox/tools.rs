@@ -16,19 +16,18 @@ pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &En
         let path = given.strip_prefix("~").map_or_else(|_| given.clone(), |rest| login.home().join(rest));
         let (shown, user_home) = (real(path.clone()).await, real(login.home()).await);
         let own = [real(home.state("")).await, real(home.socket("")).await];
-        let trouble = match () {
-            () if path.is_relative() => "is not an absolute path",
-            () if user_home.starts_with(&shown) => "holds your home",
-            () if own.iter().any(|own| own.starts_with(&shown) || shown.starts_with(own)) => "holds Rove's own files",
-            () => {
-                paths.push(path);
-                continue;
-            }
+        let trouble = if path.is_relative() {
+            "is not an absolute path"
+        } else if user_home.starts_with(&shown) {
+            "holds your home"
+        } else if own.iter().any(|own| own.starts_with(&shown) || shown.starts_with(own)) {
+            "holds Rove's own files"
+        } else {
+            paths.push(path);
+            continue;
         };
-        return Err(Error::new(
-            Code::BadSettings,
-            format!("{} in the setting sandbox.readOnlyPaths {trouble}", given.display()),
-        ));
+        let message = format!("{} in the setting sandbox.readOnlyPaths {trouble}", given.display());
+        return Err(Error::new(Code::BadSettings, message));
     }
     Ok(paths)
 }

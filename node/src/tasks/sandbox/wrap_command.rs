@@ -23,48 +23,50 @@ const NO_KEY: &str = "added-outside-the-sandbox";
 
 pub(crate) struct SandboxCommand {
     pub sandbox_dir: SandboxDir,
-    walls: BwrapArgs,
-    /// Goes before the walls.
-    scope: Vec<String>,
+    bwrap: BwrapArgs,
+    /// Goes before the bwrap.
+    prefix: Vec<String>,
     folder: PathBuf,
     engine: EnginePin,
     /// The clone that the task is being verified in.
-    trial: Option<SandboxDir>,
+    verify_clone: Option<SandboxDir>,
 }
 
 impl SandboxCommand {
     /// `None` for a task without a sandbox. `program` is shown inside, with what it needs, wherever it is installed.
     pub(crate) async fn of(core: &'static Core, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
         let Some(sandbox_dir) = task.sandbox_dir() else { return Ok(None) };
-        let (settings, login) = (Settings::read(&core.home).await?, core.environment(&[]).await);
+        let settings = Settings::read(&core.home).await?;
+        let login = core.environment(&[]).await;
         let mut read_only = tools::read_only_paths(&core.home, &settings, &login).await?;
         let own = sandbox_dir.clone();
-        let walls = blocking(move || {
+        let bwrap = blocking(move || {
             read_only.extend(tools::needed_by(program.as_deref(), &login, &own));
             Ok(BwrapArgs::around(&own, login.get("PATH"), &read_only))
         });
         let unavailable = |cause| Error::new(Code::SandboxUnavailable, format!("the sandbox cannot start: {cause}"));
-        let mut walls = walls.await?.map_err(unavailable)?;
-        walls.show_as(&core.home.bin().join("rove"), inside::PROGRAM.as_ref());
-        let OpenSandbox { sockets, cgroups, prefix: scope } =
+        let mut bwrap = bwrap.await?.map_err(unavailable)?;
+        bwrap.show_as(&core.home.bin().join("rove"), inside::PROGRAM.as_ref());
+        let OpenSandbox { sockets, cgroups, prefix } =
             core.host.sandbox_services()?.open(&settings, task, &sandbox_dir).await?;
-        walls.show_as(&sockets, &Home::at(inside::HOME).state(""));
-        walls.join(cgroups);
-        let trial = Some(sandbox_dir.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
-        Ok(Some(Self { sandbox_dir, walls, scope, folder: task.working_dir(), engine: task.engine.clone(), trial }))
+        bwrap.show_as(&sockets, &Home::at(inside::HOME).state(""));
+        bwrap.join(cgroups);
+        let clone = Some(sandbox_dir.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
+        let (folder, engine) = (task.working_dir(), task.engine.clone());
+        Ok(Some(Self { sandbox_dir, bwrap, prefix, folder, engine, verify_clone: clone }))
     }
 
     pub(crate) fn without_terminal(mut self) -> Self {
-        self.walls.detach();
-        if let Some(trial) = &self.trial {
-            self.walls.replace_clone(&self.sandbox_dir, trial);
+        self.bwrap.detach();
+        if let Some(verify_clone) = &self.verify_clone {
+            self.bwrap.replace_clone(&self.sandbox_dir, verify_clone);
         }
         self
     }
 
     pub(crate) fn argv(&self, argv: Vec<String>) -> Vec<String> {
         let enter = [inside::PROGRAM, inside::ENTER].map(String::from);
-        self.scope.iter().cloned().chain(self.walls.prefix(&self.folder)).chain(enter).chain(argv).collect()
+        self.prefix.iter().cloned().chain(self.bwrap.prefix(&self.folder)).chain(enter).chain(argv).collect()
     }
 
     pub(crate) fn environment(&self, outer: &Environment) -> Environment {

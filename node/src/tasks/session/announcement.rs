@@ -4,15 +4,15 @@ use rove_engines::{Activity, RunPhase};
 use rove_proto::Result;
 use rove_proto::pb::{self, Announcement, Signal, State};
 
+use super::readings;
 use crate::model::{Tab, TabKey, TabKind};
 use crate::store::Tx;
-use crate::tasks::session::readings;
 
 /// Judged in the transaction, since a report may have come in after the session was looked at.
 pub(super) fn record(tx: &mut Tx<'_>, key: &TabKey, event: &pb::HookEvent) -> Result<()> {
     let Some(tab) = tx.tab(key) else { return Ok(()) };
     let mut reading = readings::begin(&tab);
-    let has_died = tab.kind == TabKind::Engine && tab.run.as_ref().is_none_or(|run| run.phase >= RunPhase::Exited);
+    let has_died = tab.kind == TabKind::Engine && !tab.has_engine();
     // Anything that the engine runs can print, so what the engine itself says counts for more.
     if has_died || matches!(reading.source(), Some(Signal::Hook | Signal::Report)) {
         return Ok(());

@@ -5,7 +5,7 @@ use rove_git::github::checks::{self, FailedCheck};
 use rove_git::github::{Gh, GithubRepo, Refusal};
 use rove_proto::pb::{PrStatus, State};
 
-use super::delivery::{Attempt, attempt};
+use super::delivery::{PasteAttempt, try_paste};
 use crate::model::supervision::{Scope, Supervision};
 use crate::model::{Prompt, Tab, TabKey, Task};
 use crate::tasks::Core;
@@ -21,20 +21,18 @@ pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &
     let folder = task.parts().get(*part).filter(|_| *part > 0).map(|part| part.checkout.path.display().to_string());
     // The PTY host pastes an id once, so a node that dies before it has counted this does not repeat it.
     let id = format!("ci/{}/{}/{}", task.id, fix.since, pull.head_sha);
-    let prompt = Prompt::plain(id, wording(pull, folder, &failed));
+    let prompt = Prompt::plain(id, prompt_text(pull, folder, &failed));
 
-    let _turn = core.locks.tabs.lock(&key).await;
-    let is_still_due = core
-        .store
-        .task(task.id.as_str())
-        .is_ok_and(|now| now.supervision.pulls.to_fix().is_some() && resting_tab(core, &now).as_ref() == Some(&key));
+    let _lock = core.locks.tabs.lock(&key).await;
+    let is_due = |now: &Task| now.supervision.pulls.to_fix().is_some() && resting_tab(core, now).as_ref() == Some(&key);
+    let is_still_due = core.store.task(task.id.as_str()).is_ok_and(|now| is_due(&now));
     if failed.is_empty() || !is_still_due || !matches!(core.store.next_held(&key).await, Ok(None)) {
         return Ok(());
     }
     let commit = pull.head_sha.clone();
-    let count = move |now: &mut Supervision| now.pulls.auto_fix.iter_mut().for_each(|fix| fix.count(commit.clone()));
-    let outcome = match attempt(core, &key, &prompt).await {
-        Ok(Attempt::Pasted(_)) => core.store.supervise(&task.id, count).await,
+    let count = move |now: &mut Supervision| now.pulls.count_fix(commit);
+    let outcome = match try_paste(core, &key, &prompt).await {
+        Ok(PasteAttempt::Pasted(_)) => core.store.supervise(&task.id, count).await,
         other => other.map(drop),
     };
     if let Err(cause) = outcome {
@@ -53,7 +51,7 @@ fn resting_tab(core: &Core, task: &Task) -> Option<TabKey> {
 }
 
 /// Every line from outside has a mark in front, so that none can pass for Rove's.
-fn wording(pull: &PrStatus, folder: Option<String>, failed: &[FailedCheck]) -> String {
+fn prompt_text(pull: &PrStatus, folder: Option<String>, failed: &[FailedCheck]) -> String {
     let place = folder.map(|folder| format!(", whose worktree is {folder}")).unwrap_or_default();
     let mut lines = vec![
         format!("[ROVE CI] Checks failed on commit {} of pull request #{}{place}.", pull.head_sha, pull.number),

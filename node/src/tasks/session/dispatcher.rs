@@ -2,9 +2,9 @@
 
 use rove_proto::{Code, Error, Result, pb};
 
-use super::WhenBlocked;
+use super::{WhenBlocked, deliver};
 use crate::model::{Prompt, TabKey};
-use crate::tasks::{self, Core, session};
+use crate::tasks::{self, Core};
 
 /// Delivers a worker's message to its dispatcher on this machine. Never starts an engine.
 pub(crate) async fn to_dispatcher(
@@ -15,7 +15,7 @@ pub(crate) async fn to_dispatcher(
 ) -> Result<pb::SendReply> {
     let delivered = async {
         tasks::find(core, key.task.as_str())?;
-        session::deliver(core, key, prompt, when_blocked).await
+        deliver(core, key, prompt, when_blocked).await
     };
     delivered.await.map_err(|error| match error.code() {
         Code::TaskNotFound | Code::TaskDeleting | Code::EngineNotRunning => {

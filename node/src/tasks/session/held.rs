@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use rove_engines::Composer;
 use rove_proto::ids::{self, TabId, TaskId};
-use rove_proto::{Code, Result, time};
+use rove_proto::{Code, Describe, Result, time};
 use rove_runtime::fail_point;
 
-use super::delivery::{Attempt, attempt};
+use super::delivery::{PasteAttempt, try_paste};
 use super::target::Target;
 use super::wrapper::WrappedPrompt;
 use crate::model::supervision::{Obstacle, SetAside};
@@ -20,48 +20,52 @@ use crate::tasks::Core;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 /// Runs until the tab has no held prompt or no engine. What is left then waits for the engine's next start.
-pub(crate) async fn hand_over(core: &'static Core, key: TabKey) {
-    while goes_on(&key, hand_over_next(core, &key).await).await {}
+pub(super) async fn hand_over(core: &'static Core, key: TabKey) {
+    while pause_after(&key, hand_over_next(core, &key).await).await {}
+}
+
+pub(crate) fn spawn_hand_over(core: &'static Core, key: TabKey) {
+    rove_runtime::background::spawn("held prompts", move || hand_over(core, key.clone()));
 }
 
 /// Pauses for as long as the outcome of a try calls for.
-pub(super) async fn goes_on(key: &TabKey, outcome: Result<Progress>) -> bool {
+pub(super) async fn pause_after(key: &TabKey, outcome: Result<HandOver>) -> bool {
     match outcome {
-        Ok(Progress::Handed | Progress::Passed) => {}
-        Ok(Progress::Blocked) => tokio::time::sleep(RETRY_PAUSE).await,
-        Ok(Progress::Done) => return false,
+        Ok(HandOver::Taken | HandOver::Released) => {}
+        Ok(HandOver::Blocked) => tokio::time::sleep(RETRY_PAUSE).await,
+        Ok(HandOver::Done) => return false,
         Err(error) if matches!(error.code(), Code::EngineNotRunning | Code::TaskNotFound) => return false,
         Err(error) => {
-            tracing::warn!(session = key.session(), "cannot hand over a held prompt yet: {error}");
+            tracing::warn!(session = key.session(), "cannot try_hand_over over a held prompt yet: {error}");
             tokio::time::sleep(RETRY_PAUSE * 25).await;
         }
     }
     true
 }
 
-pub(super) enum Progress {
-    Handed,
+pub(super) enum HandOver {
+    Taken,
     /// The prompt has left the line, and has not been seen to begin a turn.
-    Passed,
+    Released,
     Blocked,
     Done,
 }
 
-async fn hand_over_next(core: &Core, key: &TabKey) -> Result<Progress> {
-    let _turn = core.locks.tabs.lock(key).await;
+async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
+    let _lock = core.locks.tabs.lock(key).await;
     match core.store.next_held(key).await? {
-        Some(held) => hand(core, key, held).await,
-        None => Ok(Progress::Done),
+        Some(held) => try_hand_over(core, key, held).await,
+        None => Ok(HandOver::Done),
     }
 }
 
 /// One try, with the tab's lock held.
-pub(super) async fn hand(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<Progress> {
+pub(super) async fn try_hand_over(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<HandOver> {
     let target = Target::find(core, key).await;
     // It only carries answers to gates. Without an engine they stay owed, for the next prompt to carry.
     let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);
     if held.prompt.text.is_empty() && (has_no_engine || !WrappedPrompt::of(core, key, &held.prompt).has_answers()) {
-        return release(core, key, held).await.map(|()| Progress::Passed);
+        return release(core, key, held, HandOver::Released).await;
     }
     let target = target?;
     if held.tried_in.as_ref().is_some_and(|run| *run != target.run.generation) {
@@ -70,53 +74,46 @@ pub(super) async fn hand(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<
     if let Some(obstacle) = target.obstacle(held.prompt.needs_raw_mode) {
         return note_obstacle(core, key, &held, obstacle).await;
     }
-    mark(core, key, &held, Some(target.run.generation)).await?;
+    core.store.hold(key, HeldPrompt { tried_in: Some(target.run.generation), ..held.clone() }).await?;
     fail_point!("queue.marked");
-    match attempt(core, key, &held.prompt).await {
-        Ok(Attempt::Pasted(reply)) if reply.turn_started == Some(false) => match Target::find(core, key).await {
+    match try_paste(core, key, &held.prompt).await {
+        Ok(PasteAttempt::Pasted(reply)) if reply.turn_started == Some(false) => match Target::find(core, key).await {
             Ok(now) if now.composer == Composer::HasText => {
                 give_up(core, key, held, "the engine did not take it").await
             }
-            _ => release(core, key, held).await.map(|()| Progress::Passed),
+            _ => release(core, key, held, HandOver::Released).await,
         },
-        Ok(Attempt::Pasted(reply)) => {
-            let progress = if reply.turn_started.is_some() { Progress::Handed } else { Progress::Passed };
-            release(core, key, held).await.map(|()| progress)
+        Ok(PasteAttempt::Pasted(reply)) => {
+            let progress = if reply.turn_started.is_some() { HandOver::Taken } else { HandOver::Released };
+            release(core, key, held, progress).await
         }
-        Ok(Attempt::Blocked(_) | Attempt::CutShort(_)) => {
-            mark(core, key, &held, held.tried_in.clone()).await.map(|()| Progress::Blocked)
+        // Nothing was submitted, so the prompt is stored again as it was.
+        Ok(PasteAttempt::Blocked(_) | PasteAttempt::CutShort(_)) => {
+            core.store.hold(key, held).await.map(|()| HandOver::Blocked)
         }
         Err(error) if error.code() == Code::SessionFailed => give_up(core, key, held, &error.message).await,
-        Err(error) if error.code() == Code::EngineNotRunning => {
-            mark(core, key, &held, held.tried_in.clone()).await.and(Err(error))
-        }
+        Err(error) if error.code() == Code::EngineNotRunning => core.store.hold(key, held).await.and(Err(error)),
         Err(error) => Err(error),
     }
 }
 
-async fn note_obstacle(core: &Core, key: &TabKey, held: &HeldPrompt, obstacle: Obstacle) -> Result<Progress> {
+async fn note_obstacle(core: &Core, key: &TabKey, held: &HeldPrompt, obstacle: Obstacle) -> Result<HandOver> {
     let (id, tab) = (held.prompt.id.clone(), key.tab.clone());
     if core.store.task(key.task.as_str())?.supervision.unsent.obstacle_of(&id) != Some(obstacle) {
         core.store.supervise(&key.task, move |it| it.unsent.hold(&id, &tab, Some(obstacle), time::now())).await?;
     }
-    Ok(Progress::Blocked)
+    Ok(HandOver::Blocked)
 }
 
-async fn mark(core: &Core, key: &TabKey, held: &HeldPrompt, tried_in: Option<String>) -> Result<()> {
-    let (key, held) = (key.clone(), HeldPrompt { tried_in, ..held.clone() });
-    core.store.write(move |tx| tx.hold(&key, &held)).await
-}
-
-pub(super) async fn release(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<()> {
-    let key = key.clone();
-    core.store.write(move |tx| tx.release(&key, &held)).await
+async fn release(core: &Core, key: &TabKey, held: HeldPrompt, outcome: HandOver) -> Result<HandOver> {
+    core.store.release(key, held).await.map(|()| outcome)
 }
 
 /// Its sender has long had an answer, so the Inbox tells of it, and it stops blocking the rest.
-async fn give_up(core: &Core, key: &TabKey, held: HeldPrompt, why: &str) -> Result<Progress> {
+async fn give_up(core: &Core, key: &TabKey, held: HeldPrompt, why: &str) -> Result<HandOver> {
     // Answers to gates stay owed, and need no file.
     if held.prompt.text.is_empty() {
-        return release(core, key, held).await.map(|()| Progress::Passed);
+        return release(core, key, held, HandOver::Released).await;
     }
     let row = SetAside {
         id: ids::handle('d', &key.task, &format!("set-aside/{}", held.prompt.id)),
@@ -130,7 +127,7 @@ async fn give_up(core: &Core, key: &TabKey, held: HeldPrompt, why: &str) -> Resu
         tx.release(&key, &held)?;
         tx.supervise(&key.task, |supervision| supervision.unsent.set_aside(row))
     };
-    core.store.write(set_aside).await.map(|()| Progress::Passed)
+    core.store.write(set_aside).await.map(|()| HandOver::Released)
 }
 
 async fn save_text(core: &Core, key: &TabKey, held: &HeldPrompt, why: &str) -> Result<PathBuf> {
@@ -139,7 +136,7 @@ async fn save_text(core: &Core, key: &TabKey, held: &HeldPrompt, why: &str) -> R
         tokio::fs::create_dir_all(core.home.state("undelivered")).await?;
         tokio::fs::write(&file, &held.prompt.text).await
     };
-    rove_proto::Describe::describe(saved.await, format_args!("write {}", file.display()))?;
+    saved.await.describe(format_args!("write {}", file.display()))?;
     tracing::warn!(session = key.session(), "a held prompt was moved to {}: {why}", file.display());
     Ok(file)
 }
@@ -148,9 +145,9 @@ async fn save_text(core: &Core, key: &TabKey, held: &HeldPrompt, why: &str) -> R
 pub(crate) async fn set_all_aside(core: &Core, task: &TaskId) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     // A letter may be held for a first tab that has been closed.
-    let first = TabKey { task: task.clone(), tab: TabId::first() };
+    let first = TabKey::new(task, &TabId::first());
     for key in core.store.tabs(task).into_iter().map(|tab| tab.key).chain([first]) {
-        let _turn = core.locks.tabs.lock(&key).await;
+        let _lock = core.locks.tabs.lock(&key).await;
         files.extend(set_tab_aside(core, &key, "its task was deleted").await?);
     }
     Ok(files)
@@ -163,7 +160,7 @@ pub(super) async fn set_tab_aside(core: &Core, key: &TabKey, why: &str) -> Resul
         if !held.prompt.text.is_empty() {
             files.push(save_text(core, key, &held, why).await?);
         }
-        release(core, key, held).await?;
+        core.store.release(key, held).await?;
     }
     Ok(files)
 }

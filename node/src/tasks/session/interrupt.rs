@@ -21,21 +21,19 @@ const PAUSES_MS: [u64; 5] = [250, 400, 150, 600, 300];
 const ATTEMPTS: usize = 2;
 
 pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupted> {
-    let _turn = core.locks.tabs.lock(key).await;
+    let _lock = core.locks.tabs.lock(key).await;
     let facts = Target::find(core, key).await?.protocol.facts();
-    let keys = facts.interrupt_keys.ok_or_else(|| {
-        Error::new(
-            Code::Unsupported,
-            format!("Rove does not know which key interrupts {}, and a guess could quit it", facts.display_name),
-        )
-        .task(&key.task)
-        .next(["attach", key.task.as_str()])
-    })?;
+    let Some(keys) = facts.interrupt_keys else {
+        let message =
+            format!("Rove does not know which key interrupts {}, and a guess could quit it", facts.display_name);
+        return Err(Error::new(Code::Unsupported, message).task(&key.task).next(["attach", key.task.as_str()]));
+    };
     // A key pressed before the turn has begun would be dropped.
     let has_begun = |tab: &Tab| !is_starting(tab) || tab.state() == Some(State::PermissionNeeded);
     let _ = timeout(START_TIMEOUT, core.store.until(key, has_begun)).await;
 
-    let (first, mut presses) = (Target::find(core, key).await?, 0);
+    let first = Target::find(core, key).await?;
+    let mut presses = 0;
     let (pid, confirms) = (first.foreground_pid(), first.protocol.adapter().confirms_interrupt());
     for pause in PAUSES_MS.into_iter().take(if confirms { PAUSES_MS.len() } else { ATTEMPTS }) {
         // Outside a turn the same key means other things: it opens a menu, or quits a start-up dialog.
@@ -68,7 +66,5 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
 }
 
 fn is_mid_turn(tab: &Tab) -> bool {
-    tab.activity
-        .as_ref()
-        .is_some_and(|activity| activity.is_mid_turn() && !matches!(activity.source, Signal::Screen | Signal::Launch))
+    tab.activity.as_ref().is_some_and(|now| now.is_mid_turn() && !matches!(now.source, Signal::Screen | Signal::Launch))
 }

@@ -17,13 +17,13 @@ use rove_runtime::daemon::{Daemon, Inherit};
 use rove_runtime::plugin::Delivery;
 use tokio::time::timeout;
 
-use super::delivery::{WhenBlocked, deliver};
-use super::init::{self, init_is_over};
+use super::delivery::{WhenBlocked, deliver, undelivered};
+use super::init::{self, wait_for_script};
 use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
 use super::wrapper::WrappedPrompt;
 use crate::model::{Prompt, Tab, TabKey, Task};
 use crate::tasks::sandbox::{self, SandboxCommand};
-use crate::tasks::{Core, notes};
+use crate::tasks::{Core, checkpoints, notes, original};
 
 /// The kernel takes 128 KiB in one argument. A longer first prompt is pasted.
 const MAX_PROMPT_ARGUMENT: usize = 100_000;
@@ -70,211 +70,213 @@ pub(crate) async fn launch(
     prompt: Option<&Prompt>,
 ) -> Result<Started> {
     let conversation = core.store.tab(&task.first_tab()).and_then(|tab| tab.conversation);
-    launch_on(core, task, caller, generation, prompt, conversation).await
+    Launcher { core, task, caller, generation }.launch(prompt, conversation).await
 }
 
-/// The same, on a new conversation.
+/// Like [`launch`], but on a new conversation.
 pub(crate) async fn launch_afresh(
     core: &'static Core,
     task: &Task,
     caller: &pb::Caller,
     prompt: &Prompt,
 ) -> Result<Started> {
-    launch_on(core, task, caller, &prompt.id, Some(prompt), None).await
+    Launcher { core, task, caller, generation: &prompt.id }.launch(Some(prompt), None).await
 }
 
-async fn launch_on(
+/// One start of a task's engine.
+#[derive(Clone, Copy)]
+struct Launcher<'a> {
     core: &'static Core,
-    task: &Task,
-    caller: &pb::Caller,
-    generation: &str,
-    prompt: Option<&Prompt>,
-    conversation: Option<Conversation>,
-) -> Result<Started> {
-    let key = task.first_tab();
-    let started = async {
-        crate::tasks::original::refuse_if_running(core, task).await?;
-        // Prompts that were held for an earlier engine go first, and so does the last turn's checkpoint.
-        let may_lead = core.store.next_held(&key).await?.is_none()
-            && crate::tasks::checkpoints::await_copies(core, task.id.as_str()).await;
-        let covered = prompt.filter(|_| may_lead).map(|prompt| WrappedPrompt::of(core, &key, prompt));
-        let opened = async {
-            let warnings = open_session(core, task, caller, generation, covered.as_ref(), conversation).await?;
-            Ok::<_, Error>((warnings, await_start(core, &key, prompt).await?))
+    task: &'a Task,
+    caller: &'a pb::Caller,
+    generation: &'a str,
+}
+
+impl Launcher<'_> {
+    async fn launch(self, prompt: Option<&Prompt>, conversation: Option<Conversation>) -> Result<Started> {
+        let mut error = match self.try_launch(prompt, conversation).await {
+            Ok(started) => return Ok(started),
+            Err(error) => error,
         };
-        let opened = opened.await;
-        match (&opened, covered) {
-            (Ok((_, reply)), Some(covered)) if reply.delivered => covered.went_in(core).await,
-            (Err(error), Some(covered)) if error.code() != Code::EngineProbeFailed => covered.withdraw(core).await?,
+        init::note_failed_start(self.core, &self.task.id, &error).await;
+        error.session = Some(self.task.first_tab().session());
+        if error.code() == Code::SessionFailed && error.reason.is_none() {
+            error.reason = Some(error.message.clone());
+        }
+        Err(error.task(&self.task.id))
+    }
+
+    async fn try_launch(self, prompt: Option<&Prompt>, conversation: Option<Conversation>) -> Result<Started> {
+        let Self { core, task, .. } = self;
+        let key = task.first_tab();
+        original::refuse_if_running(core, task).await?;
+        // Prompts that were held for an earlier engine go first, and so does the last turn's checkpoint.
+        let may_go_first =
+            core.store.next_held(&key).await?.is_none() && checkpoints::await_copies(core, task.id.as_str()).await;
+        let wrapped = prompt.filter(|_| may_go_first).map(|prompt| WrappedPrompt::of(core, &key, prompt));
+        let started = async {
+            let mut warnings = self.open_session(wrapped.as_ref(), conversation).await?;
+            let reply = await_start(core, &key, prompt).await?;
+            warnings.extend(reply.warnings.iter().cloned());
+            Ok::<_, Error>(Started { reply, warnings })
+        };
+        let started = started.await;
+        match (&started, wrapped) {
+            (Ok(started), Some(wrapped)) if started.reply.delivered => wrapped.went_in(core).await,
+            (Err(error), Some(wrapped)) if error.code() != Code::EngineProbeFailed => wrapped.withdraw(core).await?,
             _ => {}
         }
-        let (mut warnings, reply) = opened?;
-        warnings.extend(reply.warnings.iter().cloned());
-        Ok(Started { reply, warnings })
-    };
-    let started = started.await;
-    if let Err(error) = &started {
-        init::note_failed_start(core, &task.id, error).await;
+        started
     }
-    started.map_err(|error: Error| {
-        let error = error.task(&task.id).with(|error| error.session = Some(key.session()));
-        match error.code() {
-            Code::SessionFailed if error.reason.is_none() => {
-                error.with(|error| error.reason = Some(error.message.clone()))
-            }
-            _ => error,
+
+    /// Returns warnings for the caller.
+    async fn open_session(self, prompt: Option<&WrappedPrompt>, resume: Option<Conversation>) -> Result<Vec<String>> {
+        let Self { core, task, caller, generation } = self;
+        let key = task.first_tab();
+        let folder = &require_folder(task).await?;
+        let settings = Settings::read(&core.home).await?;
+        let engine = Catalog(&settings).resolve(&task.engine.command)?;
+        let max_live = Catalog(&settings).max_live()?;
+        let init = init::prepare(core, &settings, task).await?;
+        let (environment, mut argv) = self.find_program(&engine.command, folder, init.stage.is_some()).await?;
+        let sandboxed = self.sandbox(&settings, &engine, &mut argv).await?;
+        let environment = match &sandboxed {
+            Some(sandboxed) => engine.command.apply_to(sandboxed.environment(&environment)),
+            None => environment,
+        };
+        let instructions = notes::briefing(core, task, caller);
+        let environment = environment.with("ROVE_FIELD_NOTES", instructions.as_deref().unwrap_or_default());
+
+        let (plugin, declared) = engine.plugin.map(|found| *found).unzip();
+        let environment = environment.with_all(plugin.iter().flat_map(|plugin| plugin.variables(&core.home)));
+        let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == Delivery::Paste);
+
+        let resume = resume.filter(|known| known.protocol == engine.protocol);
+        let tab = core.store.tab(&key);
+        let environment =
+            engine.protocol.keep_home(environment, tab.as_ref().map(Tab::history).unwrap_or_default(), resume.as_ref());
+        let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
+        let on_disk = task.parts_on_disk();
+        let mut commit_dirs = Vec::new();
+        for part in on_disk.iter().filter(|_| engine.protocol.facts().sandboxed && task.workspace.remote.is_none()) {
+            commit_dirs.extend(worktree::commit_dirs(&core.git_in(&environment), part.checkout).await?);
         }
-    })
-}
-
-async fn open_session(
-    core: &'static Core,
-    task: &Task,
-    caller: &pb::Caller,
-    generation: &str,
-    prompt: Option<&WrappedPrompt>,
-    conversation: Option<Conversation>,
-) -> Result<Vec<String>> {
-    let (key, folder) = (task.first_tab(), &require_folder(task).await?);
-    let settings = Settings::read(&core.home).await?;
-    let engine = Catalog(&settings).resolve(&task.engine.command)?;
-    let max_live = Catalog(&settings).max_live()?;
-    let init = init::prepare(core, &settings, task).await?;
-    let (environment, mut argv) =
-        find_program(core, task, &engine.command, &caller.env, folder, init.stage.is_some()).await?;
-    let entrance = enter_sandbox(core, task, &settings, &engine, &mut argv).await?;
-    let environment = match &entrance {
-        Some(entrance) => engine.command.apply_to(entrance.environment(&environment)),
-        None => environment,
-    };
-    let instructions = notes::briefing(core, task, caller);
-    let environment = environment.with("ROVE_FIELD_NOTES", instructions.as_deref().unwrap_or_default());
-
-    let (plugin, declared) = engine.plugin.map(|found| *found).unzip();
-    let environment = environment.with_all(plugin.iter().flat_map(|plugin| plugin.variables(&core.home)));
-    let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == Delivery::Paste);
-
-    let resume = conversation.filter(|known| known.protocol == engine.protocol);
-    let tab = core.store.tab(&key);
-    let environment =
-        engine.protocol.keep_home(environment, tab.as_ref().map(Tab::history).unwrap_or_default(), resume.as_ref());
-    let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
-    let on_disk: Vec<_> = task.parts().into_iter().filter(|part| part.folder().is_some()).collect();
-    let mut commit_dirs = Vec::new();
-    for part in on_disk.iter().filter(|_| engine.protocol.facts().sandboxed && task.workspace.remote.is_none()) {
-        commit_dirs.extend(worktree::commit_dirs(&core.git_in(&environment), part.checkout).await?);
-    }
-    let spec = LaunchSpec {
-        pin: EnginePin { protocol: engine.protocol, ..task.engine.clone() },
-        command: engine.command,
-        environment: environment.clone(),
-        settings,
-        home: entrance.as_ref().map_or_else(|| core.home.clone(), |entrance| entrance.sandbox_dir.kit()),
-        sandbox: task.workspace.sandbox.as_ref().map(|it| InSandbox { is_delegated: it.is_delegated }),
-        repo: task.checkout().repo.clone(),
-        folder: folder.to_owned(),
-        extras: on_disk.iter().skip(1).map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect(),
-        commit_dirs,
-        prompt: argument.filter(|text| text.len() <= MAX_PROMPT_ARGUMENT),
-        resume,
-        instructions,
-    };
-    let (protocol, generation) = (engine.protocol, generation.to_owned());
-    let (launch, run) = blocking(move || {
-        let launch = protocol.adapter().launch(&spec)?;
-        let run =
-            Run { rules: declared.map(|it| it.rules).unwrap_or_default(), ..new_run(generation, protocol, &launch) };
-        Ok((launch, run))
-    })
-    .await?;
-
-    if launch.needs_hub {
-        Daemon::Hub.reach(&core.home, Inherit::LoginOnly).await?;
-    }
-    if let Some(prompt) = prompt.filter(|_| run.prompted) {
-        prompt.arm(core, &run.generation).await?;
-    }
-    let init_state = init.state(&run.generation);
-    argv.extend(launch.args);
-    let environment = environment.with_all(launch.variables);
-    let request = pb::StartRequest {
-        key: key.session(),
-        generation: run.generation.clone(),
-        cwd: folder.to_string_lossy().into_owned(),
-        env: environment.encode(),
-        init: init.stage,
-        shown_command: argv.clone(),
-        engine: argv.into_iter().chain(launch.unlisted_args).chain(launch.prompt).collect(),
-        shell: login_shell(&environment),
-        max_live,
-        replaces_shell: true,
-        ..Default::default()
-    };
-    let request = entrance.iter().fold(request, |request, entrance| entrance.enclose(request));
-    let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
-    start_tab(core, tab, request).await?;
-    init::note_start(core, task, init_state).await;
-    Ok(launch.warnings.into_iter().chain(init.refusal).collect())
-}
-
-/// The sandbox gets the program's own file, and none of the links that led to it.
-async fn enter_sandbox(
-    core: &'static Core,
-    task: &Task,
-    settings: &Settings,
-    engine: &Engine,
-    argv: &mut [String],
-) -> Result<Option<SandboxCommand>> {
-    if task.sandbox_dir().is_none() {
-        return Ok(None);
-    }
-    sandbox::require_model(core, settings, engine).await?;
-    let mut program = None;
-    // A link that the sandbox has made must not get it a file from outside.
-    if let Some(first) =
-        argv.first_mut().filter(|first| first.starts_with('/') && SandboxDir::of(first.as_ref()).is_none())
-        && let Ok(real) = tokio::fs::canonicalize(&first).await
-    {
-        // A program such as busybox goes by the name that it was called under.
-        if !["/bin/", "/usr/bin/"].iter().any(|system| first.starts_with(system) && real.starts_with("/usr")) {
-            (*first, program) = (real.to_string_lossy().into_owned(), Some(real));
+        let spec = LaunchSpec {
+            pin: EnginePin { protocol: engine.protocol, ..task.engine.clone() },
+            command: engine.command,
+            environment: environment.clone(),
+            settings,
+            home: sandboxed.as_ref().map_or_else(|| core.home.clone(), |sandboxed| sandboxed.sandbox_dir.kit()),
+            sandbox: task.workspace.sandbox.as_ref().map(|it| InSandbox { is_delegated: it.is_delegated }),
+            repo: task.checkout().repo.clone(),
+            folder: folder.to_owned(),
+            extras: on_disk
+                .iter()
+                .skip(1)
+                .map(|part| (part.checkout.repo.clone(), part.checkout.path.clone()))
+                .collect(),
+            commit_dirs,
+            prompt: argument.filter(|text| text.len() <= MAX_PROMPT_ARGUMENT),
+            resume,
+            instructions,
+        };
+        let protocol = engine.protocol;
+        let generation = generation.to_owned();
+        let rules = declared.map(|it| it.rules).unwrap_or_default();
+        let prepare = move || {
+            let launch = protocol.adapter().launch(&spec)?;
+            Ok((Run { rules, ..new_run(generation, protocol, &launch) }, launch))
+        };
+        let (run, launch) = blocking(prepare).await?;
+        if launch.needs_hub {
+            Daemon::Hub.reach(&core.home, Inherit::LoginOnly).await?;
         }
+        if let Some(prompt) = prompt.filter(|_| run.prompted) {
+            prompt.arm(core, &run.generation).await?;
+        }
+        let init_state = init.state(&run.generation);
+        argv.extend(launch.args);
+        let environment = environment.with_all(launch.variables);
+        let request = pb::StartRequest {
+            key: key.session(),
+            generation: run.generation.clone(),
+            cwd: folder.to_string_lossy().into_owned(),
+            env: environment.encode(),
+            init: init.stage,
+            shown_command: argv.clone(),
+            engine: argv.into_iter().chain(launch.unlisted_args).chain(launch.prompt).collect(),
+            shell: login_shell(&environment),
+            max_live,
+            replaces_shell: true,
+            ..Default::default()
+        };
+        let request = sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request));
+        let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
+        start_tab(core, tab, request).await?;
+        init::note_start(core, task, init_state).await;
+        Ok(launch.warnings.into_iter().chain(init.refusal).collect())
     }
-    if task.sandbox_dir().is_some() && core.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
-        let over = Error::new(Code::WrongState, "the delegated task has ended, and its engine has no budget any more");
-        return Err(over
-            .task(&task.id)
-            .hint("Start another, or open a shell in this one with `tab-new --kind shell`."));
-    }
-    SandboxCommand::of(core, task, program).await
-}
 
-async fn find_program(
-    core: &Core,
-    task: &Task,
-    command: &CommandLine,
-    caller: &[pb::Variable],
-    folder: &Path,
-    has_init: bool,
-) -> Result<(Environment, Vec<String>)> {
-    let key = &task.first_tab();
-    let attempt = |max_age| async move {
-        let callers = caller_environment(core, max_age, caller).await;
-        let complete = |environment| tab_environment(core, key, command.apply_to(environment), folder);
-        // The program is the one that the caller would run, and never one that the task's branch has brought.
-        let (search, environment) = (complete(callers.clone()), complete(task_environment(core, callers, task).await));
-        let (command, folder) = (command.clone(), folder.to_owned());
-        blocking(move || match command.argv(&search, &folder) {
-            // The init script may be what installs it.
-            Err(_) if has_init && command.program().contains('/') => Ok((environment, command.argv_through_shell())),
-            argv => Ok((environment, argv?)),
-        })
-        .await
-    };
-    match attempt(LOGIN_MAX_AGE).await {
-        // It may have been installed a moment ago.
-        Err(_) => attempt(Duration::from_secs(1)).await,
-        found => found,
+    /// The sandbox gets the program's own file, and none of the links that led to it.
+    async fn sandbox(
+        self,
+        settings: &Settings,
+        engine: &Engine,
+        argv: &mut [String],
+    ) -> Result<Option<SandboxCommand>> {
+        let Self { core, task, .. } = self;
+        if task.sandbox_dir().is_none() {
+            return Ok(None);
+        }
+        sandbox::require_model(core, settings, engine).await?;
+        let mut program = None;
+        // A link that the sandbox has made must not get it a file from outside.
+        if let Some(first) = argv.first_mut()
+&& first.starts_with('/') && SandboxDir::of(first.as_ref()).is_none()
+&& let Ok(real) = tokio::fs::canonicalize(&first).await
+// A program such as busybox acts on the name that it was called by.
+&& !["/bin/", "/usr/bin/"].iter().any(|system| first.starts_with(system) && real.starts_with("/usr"))
+        {
+            *first = real.to_string_lossy().into_owned();
+            program = Some(real);
+        }
+        if core.store.delegation(&task.id).await?.is_some_and(|it| it.has_ended()) {
+            let message = "the delegated task has ended, and its engine has no budget any more";
+            let hint = "Start another, or open a shell in this one with `tab-new --kind shell`.";
+            return Err(Error::new(Code::WrongState, message).task(&task.id).hint(hint));
+        }
+        SandboxCommand::of(core, task, program).await
+    }
+
+    async fn find_program(
+        self,
+        command: &CommandLine,
+        folder: &Path,
+        has_init: bool,
+    ) -> Result<(Environment, Vec<String>)> {
+        let Self { core, task, caller, .. } = self;
+        let key = &task.first_tab();
+        let attempt = |max_age| async move {
+            let callers = caller_environment(core, max_age, &caller.env).await;
+            let complete = |environment| tab_environment(core, key, command.apply_to(environment), folder);
+            // The program is the one that the caller would run, and never one that the task's branch has brought.
+            let (search, environment) =
+                (complete(callers.clone()), complete(task_environment(core, callers, task).await));
+            let (command, folder) = (command.clone(), folder.to_owned());
+            blocking(move || match command.argv(&search, &folder) {
+                // The init script may be what installs it.
+                Err(_) if has_init && command.program().contains('/') => {
+                    Ok((environment, command.argv_through_shell()))
+                }
+                argv => Ok((environment, argv?)),
+            })
+            .await
+        };
+        match attempt(LOGIN_MAX_AGE).await {
+            // It may have been installed a moment ago.
+            Err(_) => attempt(Duration::from_secs(1)).await,
+            found => found,
+        }
     }
 }
 
@@ -304,7 +306,7 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
 pub(crate) async fn await_start(core: &'static Core, key: &TabKey, prompt: Option<&Prompt>) -> Result<pb::SendReply> {
     let run = core.store.tab(key).and_then(|tab| tab.run).ok_or_else(|| Error::task_not_found(&key.task))?;
     let mut waits_for = None;
-    if timeout(INIT_TIMEOUT, init_is_over(core, key)).await.is_err() {
+    if timeout(INIT_TIMEOUT, wait_for_script(core, key)).await.is_err() {
         waits_for = Some(".rove/init.sh is still running, and the engine starts after it".to_owned());
     } else {
         let time_limit = if run.protocol.facts().signals { READY_TIMEOUT } else { SILENT_ENGINE_GRACE };
@@ -335,18 +337,15 @@ pub(crate) async fn await_start(core: &'static Core, key: &TabKey, prompt: Optio
     let mut reply = match pastes {
         Some(prompt) => {
             let needs_raw_mode = prompt.text.len() > MAX_PROMPT_ARGUMENT;
-            deliver(core, key, Prompt { needs_raw_mode, waits_for_rest: false, ..prompt.clone() }, WhenBlocked::Hold)
-                .await?
+            let prompt = Prompt { needs_raw_mode, waits_for_rest: false, ..prompt.clone() };
+            deliver(core, key, prompt, WhenBlocked::Hold).await?
         }
         None => pb::SendReply {
-            ok: true,
-            task_id: key.task.to_string(),
-            session: key.session(),
             engine_ready: waits_for.is_none(),
             delivered: run.prompted,
             delivery_id: prompt.and_then(|prompt| prompt.delivery_id(&key.task)).map(|id| id.to_string()),
             reason: waits_for,
-            ..Default::default()
+            ..undelivered(key)
         },
     };
     reply.warnings.extend(init_failure);
@@ -359,15 +358,15 @@ fn failed_start(key: &TabKey, exit: &pb::Exit) -> Error {
         (None, Some(code)) => format!("exited with code {code}"),
         (None, None) => "was gone".to_owned(),
     };
-    let last_words = last_words(exit);
-    let said = last_words.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
+    let exit_reason = exit_reason(exit);
+    let said = exit_reason.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
     Error::new(Code::SessionFailed, format!("the engine {how} as it started{said}"))
-        .with(|error| error.reason = last_words)
+        .with(|error| error.reason = exit_reason)
         .next(["api", "read-output", "--task-id", key.task.as_str(), "--source", "terminal"])
 }
 
 /// The line of an engine's last output that best says why it ended.
-pub(super) fn last_words(exit: &pb::Exit) -> Option<String> {
+pub(super) fn exit_reason(exit: &pb::Exit) -> Option<String> {
     let is_own = |line: &&String| !line.trim().is_empty() && !line.contains("Engine exited");
     // A complaint is often followed by advice on usage.
     let complaint = exit.tail.iter().rfind(|line| line.trim_start().to_lowercase().starts_with("error"));

@@ -27,12 +27,7 @@ pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
 pub(super) async fn tell_if_due(core: &'static Core, task: &Task) {
     let Some(to) = task.dispatcher.as_ref().filter(|_| task.move_history.moving.is_none()) else { return };
     let now = time::now();
-    let mut due = Vec::new();
-    for (delivery, at) in untold(task) {
-        if at <= now {
-            due.push(delivery.clone());
-        }
-    }
+    let due: Vec<_> = untold(task).filter(|(_, at)| *at <= now).map(|(delivery, _)| delivery.clone()).collect();
     for delivery in due {
         if let Err(cause) = tell(core, task, to, delivery).await {
             tracing::warn!(task = %task.id, "cannot tell its dispatcher of a missing report yet: {cause}");
@@ -42,11 +37,9 @@ pub(super) async fn tell_if_due(core: &'static Core, task: &Task) {
 
 async fn tell(core: &'static Core, task: &Task, to: &Address, delivery: Delivery) -> Result<()> {
     let cause = delivery.unanswered().map_or("", |cause| cause.name());
-    let text = format!(
-        "[ROVE REPORT] \"{}\" (task {}) missing: no report came for {} ({cause})",
-        task.title, task.id, delivery.id
-    );
-    let mut letter = None;
+    let Task { title, id, .. } = task;
+    let text = format!("[ROVE REPORT] \"{title}\" (task {id}) missing: no report came for {} ({cause})", delivery.id);
+    let mut message = None;
     if tasks::is_here(core, to) {
         // The PTY host pastes an id once, so a node that dies before it has recorded this does not repeat it.
         let prompt = Prompt::plain(format!("missing/{}", delivery.id), text);
@@ -56,14 +49,13 @@ async fn tell(core: &'static Core, task: &Task, to: &Address, delivery: Delivery
             told => drop(told?),
         }
     } else {
-        let tab = TabKey { task: task.id.clone(), tab: delivery.tab.clone() };
-        let from = Address { node: core.store.node_id().clone(), tab };
-        letter = Some(OutboxMessage { from, to: to.clone(), text, kind: OutboxKind::Notice });
+        let from = Address { node: core.store.node_id().clone(), tab: TabKey::new(id, &delivery.tab) };
+        message = Some(OutboxMessage { from, to: to.clone(), text, kind: OutboxKind::Notice });
     }
     let (task_id, id) = (task.id.clone(), delivery.id);
     let record = move |tx: &mut Tx<'_>| {
-        if let Some(letter) = &letter {
-            tx.post(letter)?;
+        if let Some(message) = &message {
+            tx.post(message)?;
         }
         tx.supervise(&task_id, |supervision| supervision.note_told_missing(id))
     };

@@ -2,7 +2,7 @@
 
 mod announcement;
 mod ci_fix;
-pub(crate) mod claim;
+mod claim;
 mod clock;
 mod delivery;
 pub(crate) mod dispatcher;
@@ -21,9 +21,9 @@ mod screen_rules;
 mod tabs;
 mod target;
 pub(crate) mod terminal;
-pub(crate) mod wrapper;
-
-use rove_engines::RunPhase;
+#[cfg(test)]
+mod tests;
+mod wrapper;
 
 use crate::model::TabKey;
 use crate::tasks::Core;
@@ -31,7 +31,7 @@ use crate::tasks::Core;
 pub(crate) use self::ci_fix::fix_if_due;
 pub(crate) use self::claim::claim;
 pub(crate) use self::delivery::{WhenBlocked, deliver, deliver_answers, hold, queued};
-pub(crate) use self::held::{hand_over, set_all_aside};
+pub(crate) use self::held::{set_all_aside, spawn_hand_over};
 pub(crate) use self::init::{forget_init, init_prompt, skip_init};
 pub(crate) use self::interrupt::interrupt;
 pub(crate) use self::launch::{Started, await_start, launch, launch_afresh, require_folder};
@@ -43,20 +43,21 @@ pub(crate) use self::wrapper::delivery_of;
 
 /// Picks up the sessions that an earlier node left running.
 pub(crate) fn follow_running(core: &'static Core) {
-    rove_runtime::background::spawn("clock", move || clock::keep_time(core));
-    for tab in core.store.tasks().iter().flat_map(|task| core.store.tabs(&task.id)) {
-        for leaf in tab.split.fleeting {
-            tokio::spawn(drop_pane_at_exit(core, tab.key.clone(), leaf));
+    rove_runtime::background::spawn("clock", move || clock::watch_deadlines(core));
+    for task in core.store.tasks() {
+        for tab in core.store.tabs(&task.id) {
+            for leaf in &tab.split.fleeting {
+                tokio::spawn(drop_pane_at_exit(core, tab.key.clone(), leaf.clone()));
+            }
+            follow_run(core, &tab.key);
+            init::follow(core, &task);
         }
-        if tab.run.is_some_and(|run| run.phase != RunPhase::Closed) {
-            attend(core, &tab.key);
-        }
-        init::follow(core, &tab.key);
     }
 }
 
-fn attend(core: &'static Core, key: &TabKey) {
-    let Some(run) = core.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
+/// Starts the background loops of the tab's run, unless its terminal has closed.
+fn follow_run(core: &'static Core, key: &TabKey) {
+    let Some(run) = core.store.tab(key).and_then(|tab| Some(tab.open_run()?.generation.clone())) else { return };
     // The observer is held to this run. The next is stored before its session starts, and would be taken for ended.
     let observed = run.clone();
     once_per_run("observer", key, &run, move |key| observer::observe(core, key, observed.clone()));

@@ -8,10 +8,10 @@ use rove_proto::{Code, Error, Result, blocking, time};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{announcement, note_closed_dialog, screen_rules};
+use super::{announcement, note_closed_dialog, readings, screen_rules};
 use crate::model::{Tab, TabKey, TabKind};
+use crate::store::Tx;
 use crate::tasks::Core;
-use crate::tasks::session::readings;
 
 /// An engine may write its files a little after it prints. Once these looks are spent, a quiet session costs nothing.
 const LOOKS_AFTER_OUTPUT: [Duration; 3] =
@@ -46,7 +46,7 @@ struct Observer {
 impl Observer {
     fn current(&self) -> Option<(Tab, Run)> {
         let tab = self.core.store.tab(&self.key)?;
-        let run = tab.run.clone().filter(|run| run.generation == self.generation && run.phase != RunPhase::Closed)?;
+        let run = tab.open_run().filter(|run| run.generation == self.generation)?.clone();
         Some((tab, run))
     }
 
@@ -59,7 +59,9 @@ impl Observer {
             }
             updates => updates?,
         };
-        let (mut info, mut pause, mut spare_looks) = (pb::SessionInfo::default(), None, [].iter());
+        let mut info = pb::SessionInfo::default();
+        let mut pause = None;
+        let mut spare_looks = [].iter();
         while self.current().is_some() {
             let hooks = match timeout(pause.unwrap_or(Duration::MAX), updates.message()).await {
                 Ok(update) => {
@@ -95,9 +97,8 @@ impl Observer {
 
         let is_new = run.phase == RunPhase::Starting || signals && run.prompts_taken == 0;
         let mut screen = None;
-        if info.stage() == Stage::Engine
-            && (is_new || !run.rules.is_empty() || reading.source() == Some(Signal::Screen))
-        {
+        let needs_screen = is_new || !run.rules.is_empty() || reading.source() == Some(Signal::Screen);
+        if info.stage() == Stage::Engine && needs_screen {
             let (lines, now) = self.core.host.screen(&self.key).await?;
             (screen, info.raw_mode, info.bracketed_paste) = (Some(lines), now.raw_mode, now.bracketed_paste);
         }
@@ -122,8 +123,8 @@ impl Observer {
         let again_in = reading.again_in;
         self.bookmark = reading.bookmark.clone();
         if readings::changes(&reading, &tab) || !announced.is_empty() {
-            let is_spent = is_spent(&tab, &info) && self.core.store.held_count(&self.key).await? == 0;
-            self.save(reading, announced, is_spent).await?;
+            let is_finished = is_finished(&tab, &info) && self.core.store.held_count(&self.key).await? == 0;
+            self.save(reading, announced, is_finished).await?;
             note_closed_dialog(self.core, &tab).await;
         }
         Ok(again_in)
@@ -158,10 +159,11 @@ impl Observer {
     /// Sign-in, trust and consent dialogs come before any hook or transcript, so only the screen shows them.
     fn read_start_up_screen(&mut self, screen: &[String], run: &Run, reading: &mut Reading) {
         let is_starting = reading.phase.unwrap_or(run.phase) == RunPhase::Starting;
-        if run.protocol.adapter().shows_dialog(screen) || is_starting && screen.iter().any(|line| is_menu_choice(line))
-        {
+        let shows_menu = is_starting && screen.iter().any(|line| is_menu_choice(line));
+        if run.protocol.adapter().shows_dialog(screen) || shows_menu {
             self.calm_since = None;
-            let detail = json!({"waiting": "start-up dialog", "note": screen.iter().find(|line| line.trim_end().ends_with('?'))});
+            let question = screen.iter().find(|line| line.trim_end().ends_with('?'));
+            let detail = json!({"waiting": "start-up dialog", "note": question});
             return reading.enter_at(time::now(), State::PermissionNeeded, Signal::Screen, Some(detail));
         }
         if reading.source() == Some(Signal::Screen) {
@@ -177,30 +179,28 @@ impl Observer {
         }
     }
 
-    async fn save(&self, reading: Reading, announced: Vec<pb::HookEvent>, is_spent: bool) -> Result<()> {
+    async fn save(&self, reading: Reading, announced: Vec<pb::HookEvent>, is_finished: bool) -> Result<()> {
         let (key, generation) = (self.key.clone(), self.generation.clone());
-        let save = move |tx: &mut crate::store::Tx<'_>| {
-            if tx
-                .tab(&key)
-                .and_then(|tab| tab.run)
-                .is_none_or(|run| run.generation != generation || run.phase == RunPhase::Closed)
-            {
+        let save = move |tx: &mut Tx<'_>| {
+            if !tx.tab(&key).is_some_and(|tab| tab.open_run().is_some_and(|run| run.generation == generation)) {
                 return Ok(());
             }
             announced.iter().try_for_each(|event| announcement::record(tx, &key, event))?;
             let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
-            tab.run.iter_mut().for_each(|run| run.bookmark = reading.bookmark.clone());
-            let goes = is_spent && !tab.split.is_divided();
+            if let Some(run) = &mut tab.run {
+                run.bookmark = reading.bookmark.clone();
+            }
+            let drops_tab = is_finished && !tab.split.is_divided();
             tab.conversation = reading.conversation.clone();
             readings::save(reading, tx, tab)?;
-            if goes { tx.remove_tab(&key) } else { Ok(()) }
+            if drops_tab { tx.remove_tab(&key) } else { Ok(()) }
         };
         self.core.store.write(save).await
     }
 }
 
 /// A shell or an editor that a person has left. One that was killed, or an editor that failed, stays to be read.
-fn is_spent(tab: &Tab, info: &pb::SessionInfo) -> bool {
+fn is_finished(tab: &Tab, info: &pb::SessionInfo) -> bool {
     let code = info.exit.as_ref().and_then(|exit| exit.code).filter(|_| !info.frozen);
     matches!(
         (&tab.kind, code),
@@ -225,8 +225,8 @@ fn read_exit(info: &pb::SessionInfo, run: &Run, reading: &mut Reading) {
     if run.phase < RunPhase::Exited || has_announced {
         let exit = info.engine_exit.as_ref().or(info.exit.as_ref());
         let at = exit.and_then(|exit| exit.at.parse().ok()).map_or_else(time::now, jiff::Timestamp::as_millisecond);
-        let detail =
-            exit.map(|exit| json!({"code": exit.code, "signal": exit.signal, "note": super::launch::last_words(exit)}));
+        let detail = exit
+            .map(|exit| json!({"code": exit.code, "signal": exit.signal, "note": super::launch::exit_reason(exit)}));
         reading.enter_at(at, State::Dead, Signal::Process, detail);
     }
 }

@@ -13,7 +13,7 @@ const GO_ON: &str = "The usage limit has lifted. Continue the task from where yo
 /// The tab that waits for a quota.
 pub(crate) fn waiting_tab(core: &Core, task: &Task) -> Option<TabKey> {
     let is_limited = |tab: &crate::model::Tab| tab.state() == Some(State::RateLimited);
-    let armed = task.supervision.quota_resume.as_ref().map(|it| TabKey { task: task.id.clone(), tab: it.tab.clone() });
+    let armed = task.supervision.quota_resume.as_ref().map(|it| TabKey::new(&task.id, &it.tab));
     armed.or_else(|| core.store.tabs(&task.id).into_iter().find(is_limited).map(|tab| tab.key))
 }
 
@@ -26,8 +26,7 @@ pub(crate) async fn resume(core: &'static Core, task: &Task, key: &TabKey, promp
     if !verdict.run {
         return pb::Resumption { reason: verdict.reason, ..result("declined") };
     }
-    let sent = deliver(core, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await;
-    match sent {
+    match deliver(core, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await {
         Ok(_) => {
             disarm(core, task).await;
             result("resumed")
@@ -46,7 +45,7 @@ pub(super) async fn resume_if_due(core: &'static Core, task: &Task) {
     if task.supervision.open_gates().next().is_some() {
         return;
     }
-    let key = TabKey { task: task.id.clone(), tab: due.tab.clone() };
+    let key = TabKey::new(&task.id, &due.tab);
     let outcome = resume(core, task, &key, format!("quota/{}/{}", task.id, due.at)).await;
     tracing::info!(task = %task.id, reason = outcome.reason, error = outcome.error, "quota resume: {}", outcome.status);
     disarm(core, task).await;

@@ -1,17 +1,17 @@
 //! How the programs of a task with several repositories are told of them.
 
 use rove_os::Environment;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::model::Task;
+use crate::model::{Task, TaskRepo};
 
 pub(crate) fn with_repos(environment: Environment, task: &Task) -> Environment {
-    let parts: Vec<_> =
-        task.parts().into_iter().filter(|part| part.folder().is_some() && !task.workspace.extras.is_empty()).collect();
-    let row = |part: &crate::model::TaskRepo<'_>| json!({"name": part.name, "path": part.checkout.path, "branch": part.checkout.branch, "primary": part.index == 0});
-    let listed = (!parts.is_empty()).then(|| json!(parts.iter().map(row).collect::<Vec<_>>()).to_string());
-    let environment =
-        listed.into_iter().fold(environment, |environment, listed| environment.with("ROVE_TASK_REPOS", listed));
+    let parts = task.parts_on_disk();
+    if parts.is_empty() || task.workspace.extras.is_empty() {
+        return environment;
+    }
+    let row = |TaskRepo { name, checkout, index, .. }: &TaskRepo<'_>| json!({"name": name, "path": checkout.path, "branch": checkout.branch, "primary": *index == 0});
+    let environment = environment.with("ROVE_TASK_REPOS", Value::from_iter(parts.iter().map(row)).to_string());
     parts.iter().fold(environment, |environment, part| {
         let name = part.name.to_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
         environment.with(format!("ROVE_REPO_{name}"), &part.checkout.path)

@@ -24,7 +24,7 @@ pub(crate) struct Rest<'a> {
     pub timeout: Duration,
 }
 
-enum Work {
+enum BusyWith {
     Signalled(Busy),
     /// Follows "the task T".
     Other(&'static str),
@@ -40,9 +40,9 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Re
         let is_overdue = tokio::time::Instant::now() >= deadline;
         let why = match work {
             // It soon shows whether this is work at all, and an engine that never signals must not be refused.
-            Work::Signalled(Busy::PromptedSilently) if !rest.unattended => None,
-            Work::Signalled(busy) => Some(busy.to_string()),
-            Work::Other(why) => Some(why.to_owned()),
+            BusyWith::Signalled(Busy::PromptedSilently) if !rest.unattended => None,
+            BusyWith::Signalled(busy) => Some(busy.to_string()),
+            BusyWith::Other(why) => Some(why.to_owned()),
         };
         if let Some(why) = why.filter(|_| is_overdue) {
             return Err(Error::new(Code::TaskBusy, format!("the task {id} {why}")).task(&id));
@@ -70,7 +70,7 @@ pub(super) async fn is_engine_unused(core: &Core, tab: &Tab) -> Result<bool> {
     Ok(engine_work(core, tab, session.as_ref(), true).await?.is_none())
 }
 
-async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, Work)>> {
+async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, BusyWith)>> {
     let sessions = core.host.inventory(tasks).await?;
     for tab in tasks.iter().flat_map(|id| core.store.tabs(id)).collect::<Vec<_>>() {
         if rest.caller == Some(&tab.key) {
@@ -78,7 +78,7 @@ async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<
         }
         let open = sessions.get(&tab.key.session()).filter(|info| info.stage() != Stage::Ended);
         let has_shell = open.is_some() && (tab.kind != TabKind::Engine || tab.split.view().is_some());
-        let shell = (rest.unattended && has_shell).then_some(Work::Other("has a shell or an editor open"));
+        let shell = (rest.unattended && has_shell).then_some(BusyWith::Other("has a shell or an editor open"));
         if let Some(work) = engine_work(core, &tab, open, rest.unattended).await?.or(shell) {
             return Ok(Some((tab.key.task, work)));
         }
@@ -86,15 +86,20 @@ async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<
     Ok(None)
 }
 
-async fn engine_work(core: &Core, tab: &Tab, open: Option<&pb::SessionInfo>, unattended: bool) -> Result<Option<Work>> {
+async fn engine_work(
+    core: &Core,
+    tab: &Tab,
+    open: Option<&pb::SessionInfo>,
+    unattended: bool,
+) -> Result<Option<BusyWith>> {
     // The line is read first, since a prompt leaves it only after the tab has been marked as prompted.
     let has_prompts = tab.has_engine() && core.store.held_count(&tab.key).await? > 0;
     let tab = &core.store.tab(&tab.key).unwrap_or_else(|| tab.clone());
     if open.is_some_and(|info| info.stage() == Stage::Init) {
-        return Ok(Some(Work::Other("is running its init script")));
+        return Ok(Some(BusyWith::Other("is running its init script")));
     }
     if let Some(busy) = Busy::of(tab, time::now()) {
-        return Ok(Some(Work::Signalled(busy)));
+        return Ok(Some(BusyWith::Signalled(busy)));
     }
     // A menu that no signal tells of is one that a person has opened.
     let has_had_keys = open.and_then(|info| info.typing).is_some_and(|typing| typing.keys > 0);
@@ -103,21 +108,19 @@ async fn engine_work(core: &Core, tab: &Tab, open: Option<&pb::SessionInfo>, una
     }
     let obstacle = match Target::find(core, &tab.key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => {
-            let has_draft = open.and_then(|info| info.typing?.draft).is_some();
-            has_draft.then_some(Obstacle::Draft)
+            open.and_then(|info| info.typing?.draft).map(|_| Obstacle::Draft)
         }
         target => target?.obstacle(false),
     };
     let has_failed = matches!(tab.state(), Some(State::Error | State::RateLimited));
+    let is_silent = tab.state().is_none() && tab.kind == TabKind::Engine && tab.has_engine();
     let why = match obstacle {
         Some(Obstacle::Draft) if unattended => "has a person typing in it",
         Some(Obstacle::Dialog) if unattended || has_had_keys => "shows a menu",
         // Such prompts wait for a person, and not for the engine.
         None if has_prompts && !has_failed => "has a prompt that is about to go in",
-        _ if unattended && tab.state().is_none() && tab.kind == TabKind::Engine && tab.has_engine() => {
-            "has an engine that has not said whether it is at work"
-        }
+        _ if unattended && is_silent => "has an engine that has not said whether it is at work",
         _ => return Ok(None),
     };
-    Ok(Some(Work::Other(why)))
+    Ok(Some(BusyWith::Other(why)))
 }

@@ -11,15 +11,14 @@ pub(super) fn read(rules: &[Rule], screen: &[String], reading: &mut Reading) {
         return;
     }
     let Some(shown) = rules.iter().find_map(|rule| rule.read(screen)) else { return };
-    let state = match (shown, reading.state()) {
-        (ScreenState::Working, _) => State::Running,
-        (ScreenState::Blocked, _) => State::PermissionNeeded,
-        (ScreenState::Idle, Some(State::Running | State::PermissionNeeded | State::TurnComplete)) => {
-            State::TurnComplete
-        }
-        (ScreenState::Idle, _) => State::Idle,
-    };
     let is_mid_turn = |state| matches!(state, Some(State::Running | State::PermissionNeeded));
+    let has_had_turn = is_mid_turn(reading.state()) || reading.state() == Some(State::TurnComplete);
+    let state = match shown {
+        ScreenState::Working => State::Running,
+        ScreenState::Blocked => State::PermissionNeeded,
+        ScreenState::Idle if has_had_turn => State::TurnComplete,
+        ScreenState::Idle => State::Idle,
+    };
     if is_mid_turn(Some(state)) && !is_mid_turn(reading.state()) {
         reading.take_prompt();
     }

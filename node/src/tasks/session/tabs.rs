@@ -8,11 +8,10 @@ use rove_proto::ids::{LeafId, TaskId};
 use rove_proto::pb::{self, Signal, State};
 
 use super::held::set_tab_aside;
-use super::rest;
+use super::{readings, rest};
 use crate::model::{Tab, TabKey};
 use crate::store::Tx;
 use crate::tasks::Core;
-use crate::tasks::session::readings;
 
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -39,7 +38,7 @@ pub(crate) async fn close(
     let leaves = tab.split.leaves().into_iter().chain([LeafId::own(), tab.split.next_leaf()]);
     core.host.end_only(&leaves.map(|leaf| key.pane(&leaf)).collect::<Vec<_>>()).await?;
     // Only now, since a prompt that waits for the engine holds this.
-    let _turn = core.locks.tabs.lock(&key).await;
+    let _lock = core.locks.tabs.lock(&key).await;
     let files = set_tab_aside(core, &key, "its tab was closed").await?;
     let remove = move |tx: &mut Tx<'_>| {
         record_end(tx, &key)?;
@@ -53,14 +52,8 @@ pub(crate) async fn close(
 ///
 /// The caller holds the task's lock.
 pub(crate) async fn stop(core: &Core, key: &TabKey) -> Result<()> {
-    let closing = key.clone();
-    // First, so that the observer has left by the time the engine exits.
-    let close = move |tx: &mut Tx<'_>| {
-        let Some(mut tab) = tx.tab(&closing) else { return Ok(()) };
-        tab.run.iter_mut().for_each(|run| run.phase = RunPhase::Closed);
-        tx.put_tab(tab)
-    };
-    core.store.write(close).await?;
+    // The run is closed first, so that the observer has stopped by the time the engine exits.
+    core.store.update_run(key, |run| run.phase = RunPhase::Closed).await?;
     core.host.hang_up(std::slice::from_ref(key)).await
 }
 
@@ -75,7 +68,7 @@ pub(crate) async fn stop_all(core: &Core, task: &TaskId) -> Result<()> {
 
 /// The same if the tab passes `test`, no prompt waits for it, and its engine is at rest and in nobody's use.
 pub(crate) async fn stop_if(core: &Core, key: &TabKey, test: impl Fn(&Tab) -> bool) -> Result<()> {
-    let _turn = core.locks.tabs.lock(key).await;
+    let _lock = core.locks.tabs.lock(key).await;
     let Some(tab) = core.store.tab(key) else { return Ok(()) };
     let is_wanted = !rest::is_engine_unused(core, &tab).await? || core.store.held_count(key).await? > 0;
     if !is_wanted && core.store.tab(key).is_some_and(|tab| test(&tab)) { stop(core, key).await } else { Ok(()) }
@@ -84,8 +77,8 @@ pub(crate) async fn stop_if(core: &Core, key: &TabKey, test: impl Fn(&Tab) -> bo
 /// Ends a pane's processes. Its place in the tab is the caller's to drop.
 pub(crate) async fn close_pane(core: &Core, key: &TabKey, leaf: &LeafId) -> Result<()> {
     core.host.end_only(&[key.pane(leaf)]).await?;
-    let (key, is_own) = (key.clone(), *leaf == LeafId::own());
-    if is_own { core.store.write(move |tx| record_end(tx, &key)).await } else { Ok(()) }
+    let key = key.clone();
+    if *leaf == LeafId::own() { core.store.write(move |tx| record_end(tx, &key)).await } else { Ok(()) }
 }
 
 /// Ends a pane and drops its place, or its tab if it was the last. The caller holds the task's lock.
@@ -95,32 +88,17 @@ pub(crate) async fn drop_pane(core: &Core, key: &TabKey, leaf: LeafId) -> Result
         return close(core, &tab, |_, _| Ok(())).await.map(drop);
     }
     close_pane(core, key, &leaf).await?;
-    let key = key.clone();
-    let save = move |tx: &mut Tx<'_>| {
-        let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
-        tab.split.close(&leaf);
-        tx.put_tab(tab)
-    };
-    core.store.write(save).await
+    core.store.update_tab(key, move |tab| tab.split.close(&leaf)).await
 }
 
 pub(crate) async fn drop_pane_at_exit(core: &Core, key: TabKey, leaf: LeafId) {
     let is_there = || core.store.tab(&key).is_some_and(|tab| tab.split.fleeting.contains(&leaf));
     let is_open = |info: &pb::SessionInfo| info.stage() != pb::Stage::Ended;
+    let pane = key.pane(&leaf);
     while is_there() {
-        if let Ok(mut updates) = core.host.follow(&key.pane(&leaf), 0).await {
-            while updates
-                .message()
-                .await
-                .ok()
-                .flatten()
-                .and_then(|update| update.info)
-                .is_some_and(|info| is_open(&info))
-            {}
-        }
+        let _ = core.host.wait_while(&pane, is_open).await;
         let lock = core.locks.tasks.lock(&key.task).await;
-        let has_ended =
-            core.host.session(&key.pane(&leaf)).await.is_ok_and(|info| info.is_none_or(|info| !is_open(&info)));
+        let has_ended = core.host.session(&pane).await.is_ok_and(|info| !info.as_ref().is_some_and(is_open));
         if !has_ended || drop_pane(core, &key, leaf.clone()).await.is_err() {
             drop(lock);
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -133,8 +111,7 @@ fn record_end(tx: &mut Tx<'_>, key: &TabKey) -> Result<()> {
     let Some(tab) = tx.tab(key) else { return Ok(()) };
     let mut reading = readings::begin(&tab);
     reading.phase = Some(RunPhase::Closed);
-    let had_engine = tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited);
-    if had_engine || tab.state().is_some_and(|state| state != State::Dead) {
+    if tab.has_engine() || tab.state().is_some_and(|state| state != State::Dead) {
         reading.enter(State::Dead, Signal::Process);
     }
     readings::save(reading, tx, tab)

@@ -34,9 +34,7 @@ pub(super) struct Target {
 impl Target {
     pub(super) async fn find(core: &Core, key: &TabKey) -> Result<Self> {
         let screen = match core.host.screen_with_layout(key).await {
-            Err(error) if error.code() == Code::TabNotFound => {
-                return Err(engine_not_running(key));
-            }
+            Err(error) if error.code() == Code::TabNotFound => return Err(engine_not_running(key)),
             screen => screen.map_err(|error| error.task(&key.task))?,
         };
         let info = screen.info.clone().unwrap_or_default();
@@ -63,8 +61,10 @@ impl Target {
 
     /// Whether another look in a moment would say the same.
     pub(super) fn is_settled(&self) -> bool {
+        if self.is_at_known_dialog() || self.info.stage() == Stage::Init {
+            return true;
+        }
         match self.composer {
-            _ if self.is_at_known_dialog() || self.info.stage() == Stage::Init => true,
             Composer::Closed => false,
             Composer::HasText => self.typing().is_touched || self.has_leftover(),
             Composer::Empty => !self.may_lag_keys(),
@@ -120,7 +120,7 @@ impl Target {
 
     /// Whether `text`, just pasted, waits for its Enter. Long text can change a composer past recognition, but a menu
     /// would not show its end.
-    pub(super) fn holds(&self, text: &str) -> bool {
+    pub(super) fn shows_pasted(&self, text: &str) -> bool {
         let ending: String = text.chars().rev().filter(|it| it.is_alphanumeric()).take(ENDING_CHARS).collect();
         let shown = self.screen.iter().rev().flat_map(|line| line.chars().rev()).filter(|it| it.is_alphanumeric());
         let shows_ending = ending.chars().count() == ENDING_CHARS && shown.collect::<String>().contains(&ending);
@@ -143,15 +143,19 @@ impl Target {
             Composer::Unknown => self.typing().draft.is_some(),
             Composer::Closed => false,
         };
-        match self.composer {
-            _ if self.info.stage() == Stage::Init => Some(Obstacle::Starting),
-            _ if self.is_at_known_dialog() => Some(Obstacle::Dialog),
-            _ if has_draft && self.typing().keys > 0 => Some(Obstacle::Draft),
-            _ if is_starting(&self.tab) || lacks_mode => Some(Obstacle::Starting),
+        if self.info.stage() == Stage::Init {
+            Some(Obstacle::Starting)
+        } else if self.is_at_known_dialog() {
+            Some(Obstacle::Dialog)
+        } else if has_draft && self.typing().keys > 0 {
+            Some(Obstacle::Draft)
+        } else if is_starting(&self.tab) || lacks_mode {
+            Some(Obstacle::Starting)
+        } else if self.composer == Composer::Closed {
             // An engine can signal that it is up before it has drawn its composer.
-            Composer::Closed if is_unused => Some(Obstacle::Starting),
-            Composer::Closed => Some(Obstacle::Dialog),
-            _ => has_draft.then_some(Obstacle::Draft),
+            Some(if is_unused { Obstacle::Starting } else { Obstacle::Dialog })
+        } else {
+            has_draft.then_some(Obstacle::Draft)
         }
     }
 }
@@ -178,4 +182,8 @@ pub(super) fn engine_not_running(key: &TabKey) -> Error {
         .task(task)
         .hint("`tab-revive --restart-exited` goes on with its conversation, and `send --tab new` starts another.")
         .next(["api", "read-output", "--task-id", task, "--source", "terminal"])
+}
+
+pub(super) fn session_failed(key: &TabKey, message: &str) -> Error {
+    Error::new(Code::SessionFailed, message).task(&key.task).with(|error| error.session = Some(key.session()))
 }

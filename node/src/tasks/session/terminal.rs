@@ -15,8 +15,8 @@ use rove_runtime::{Settings, fail_point};
 use tokio::time::timeout;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
-use super::terminal;
-use crate::model::{Backend, Tab, TabKey, TabKind, Task, TaskRepo};
+use super::target::session_failed;
+use crate::model::{Tab, TabKey, TabKind, Task, TaskRepo, worktree_parts};
 use crate::store::Tx;
 use crate::tasks::Core;
 use crate::tasks::link_folder::with_commands;
@@ -49,8 +49,7 @@ pub(crate) async fn task_environment(core: &Core, environment: Environment, task
 
     // What is left of other tasks' worktrees is of other repositories, and has no counterpart here.
     let (own, tasks) = (task.parts(), core.store.tasks());
-    let worktrees = tasks.iter().filter(|other| other.workspace.backend == Backend::Worktree);
-    let mut others: HashSet<&Path> = worktrees.flat_map(|other| other.parts()).filter_map(TaskRepo::folder).collect();
+    let mut others: HashSet<&Path> = worktree_parts(&tasks).filter_map(TaskRepo::folder).collect();
     others.retain(|other| !own.iter().any(|part| part.checkout.path.starts_with(other)));
     super::with_repos(environment.outside(&others), task).for_task(&task.id)
 }
@@ -72,7 +71,8 @@ pub(super) fn login_shell(environment: &Environment) -> Vec<String> {
 
 /// Stores the tab, with the title and the panes that it had, and starts its session. A refusal leaves it as it was.
 pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::StartRequest) -> Result<()> {
-    let (key, before) = (tab.key.clone(), core.store.tab(&tab.key));
+    let key = tab.key.clone();
+    let before = core.store.tab(&key);
     if let Some(before) = before.clone() {
         (tab.title, tab.split) = (before.title, before.split.with_own());
     }
@@ -90,9 +90,7 @@ pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::St
         };
         core.store.write(restore).await?;
     }
-    if core.store.tab(&key).and_then(|tab| tab.run).is_some_and(|run| run.phase != RunPhase::Closed) {
-        super::attend(core, &key);
-    }
+    super::follow_run(core, &key);
     started
 }
 
@@ -135,13 +133,15 @@ async fn start_request(
     let folder = require_folder(task).await?;
     let environment = task_environment(core, caller_environment(core, LOGIN_MAX_AGE, &caller.env).await, task).await;
     let mut environment = tab_environment(core, key, environment, &folder);
-    let entrance = SandboxCommand::of(core, task, None).await?;
-    environment = entrance.iter().fold(environment, |outer, entrance| entrance.environment(&outer));
+    let sandboxed = SandboxCommand::of(core, task, None).await?;
+    if let Some(sandboxed) = &sandboxed {
+        environment = sandboxed.environment(&environment);
+    }
     let argv = match kind {
         TabKind::Editor { argv } => argv.clone(),
         TabKind::Pane { name } => {
             let settings = Settings::read(&core.home).await?;
-            let (plugin, pane) = terminal::find_pane(&settings, name)?;
+            let (plugin, pane) = find_pane(&settings, name)?;
             environment = environment.with_all(plugin.variables(&core.home));
             plugin.argv(&pane.command)
         }
@@ -163,16 +163,12 @@ async fn start_request(
         replaces_shell: true,
         ..Default::default()
     };
-    Ok(entrance.iter().fold(request, |request, entrance| entrance.enclose(request)))
+    Ok(sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request)))
 }
 
 /// Types a line into a shell that has just been opened, once for each `id`.
 pub(crate) async fn type_into_shell(core: &Core, key: &TabKey, id: &str, text: String) -> Result<()> {
-    let has_printed = async {
-        let mut updates = core.host.follow(key, u64::MAX).await?;
-        while updates.message().await?.and_then(|update| update.info).is_some_and(|info| info.total_bytes == 0) {}
-        Ok::<_, Error>(())
-    };
+    let has_printed = core.host.wait_while(key, |info| info.total_bytes == 0);
     timeout(PROMPT_TIMEOUT, has_printed).await.unwrap_or(Ok(()))?;
     let request =
         pb::PasteRequest { key: key.session(), id: id.to_owned(), text, to_shell: true, ..Default::default() };
@@ -183,9 +179,7 @@ pub(crate) async fn type_into_shell(core: &Core, key: &TabKey, id: &str, text: S
         PasteOutcome::Stalled => "it stopped reading partway",
         PasteOutcome::NoEngine | PasteOutcome::Unspecified => "it has exited",
     };
-    Err(Error::new(Code::SessionFailed, format!("the shell was started, but the text was not submitted: {why}"))
-        .task(&key.task)
-        .with(|error| error.session = Some(key.session())))
+    Err(session_failed(key, &format!("the shell was started, but the text was not submitted: {why}")))
 }
 
 pub(crate) fn find_pane<'a>(settings: &'a Settings, name: &str) -> Result<(&'a Plugin, &'a Command)> {

@@ -23,7 +23,7 @@ fn approval_file(home: &Home, repo: &Path, script_digest: &str) -> PathBuf {
 /// Stands for the script of the user's own checkout, so that their task on another machine may run it too.
 pub(crate) async fn own_digest(home: &Home, repo: &Path) -> Option<String> {
     let script = read(&repo.join(SCRIPT)).await.ok()??;
-    (!is_roves_clone(home, repo).await).then(|| digest(script))
+    (!is_cloned_by_rove(home, repo).await).then(|| digest(script))
 }
 
 pub(crate) async fn record(home: &Home, repo: &Path, script_digest: &str) -> Result<()> {
@@ -38,7 +38,7 @@ pub(super) async fn may_run(home: &Home, git: &Git, repo: &Path, script: &str) -
     {
         return true;
     }
-    if is_roves_clone(home, repo).await {
+    if is_cloned_by_rove(home, repo).await {
         return false;
     }
     if read(&repo.join(SCRIPT)).await.is_ok_and(|own| own.as_deref() == Some(script)) {
@@ -50,6 +50,6 @@ pub(super) async fn may_run(home: &Home, git: &Git, repo: &Path, script: &str) -
 }
 
 /// Nobody has looked at what `--clone` fetched.
-async fn is_roves_clone(home: &Home, repo: &Path) -> bool {
+async fn is_cloned_by_rove(home: &Home, repo: &Path) -> bool {
     tokio::fs::canonicalize(home.state("repos")).await.is_ok_and(|clones| repo.starts_with(clones))
 }

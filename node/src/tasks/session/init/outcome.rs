@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rove_proto::ids::TaskId;
+use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::{self, Stage};
 use rove_proto::{Error, Result, time};
 use rove_runtime::background;
@@ -19,32 +19,27 @@ async fn change(core: &Core, id: &TaskId, change: impl Fn(&mut Startup) + Clone 
     let Ok(task) = core.store.task(id.as_str()) else { return };
     let mut changed = task.supervision.startup.clone();
     change(&mut changed);
-    let id = id.clone();
     if changed != task.supervision.startup
-        && let Err(cause) = core.store.write(move |tx| tx.supervise(&id, |it| change(&mut it.startup))).await
+        && let Err(cause) = core.store.supervise(id, move |it| change(&mut it.startup)).await
     {
         tracing::warn!(task = %task.id, "cannot record how its start went: {cause}");
     }
 }
 
 /// The engine's terminal has opened.
-pub(in crate::tasks::session) async fn note_start(core: &'static Core, task: &Task, init: Option<Init>) {
+pub(crate) async fn note_start(core: &'static Core, task: &Task, init: Option<Init>) {
     change(core, &task.id, move |startup| *startup = Startup::begun(init.clone())).await;
-    follow(core, &task.first_tab());
+    follow(core, task);
 }
 
 /// For a task that has never had an engine. A refusal to start one again is news only to its caller.
 pub(crate) async fn note_failed_start(core: &Core, id: &TaskId, error: &Error) {
-    if core
-        .store
-        .task(id.as_str())
-        .is_ok_and(|task| core.store.tab(&task.first_tab()).is_none_or(|tab| tab.run.is_none()))
-    {
+    if core.store.tab(&TabKey::new(id, &TabId::first())).is_none_or(|tab| tab.run.is_none()) {
         note_failure(core, id, error).await;
     }
 }
 
-pub(in crate::tasks::session) async fn note_failure(core: &Core, id: &TaskId, error: &Error) {
+pub(crate) async fn note_failure(core: &Core, id: &TaskId, error: &Error) {
     let failure = Problem { at: time::now(), note: error.message.clone() };
     change(core, id, move |startup| startup.failure = Some(failure.clone())).await;
 }
@@ -54,21 +49,17 @@ pub(super) async fn note_approval(core: &Core, id: &TaskId) {
 }
 
 /// Waits in the background for the end of an init script that is running.
-pub(in crate::tasks::session) fn follow(core: &'static Core, key: &TabKey) {
-    let init = core
-        .store
-        .task(key.task.as_str())
-        .ok()
-        .and_then(|task| Some((task.first_tab(), task.supervision.startup.init.clone()?)));
-    if let Some((key, Init::Running { generation })) = init {
-        background::spawn_one("init", generation.clone(), move || record_end(core, key.clone(), generation.clone()));
-    }
+pub(crate) fn follow(core: &'static Core, task: &Task) {
+    let init = core.store.task(task.id.as_str()).ok().and_then(|now| now.supervision.startup.init.clone());
+    let Some(Init::Running { generation }) = init else { return };
+    let key = task.first_tab();
+    background::spawn_one("init", generation.clone(), move || record_end(core, key.clone(), generation.clone()));
 }
 
 async fn record_end(core: &Core, key: TabKey, generation: String) {
     let info = loop {
         // The stream also ends when the host is upgraded, so the session itself decides.
-        let _ = init_is_over(core, &key).await;
+        let _ = wait_for_script(core, &key).await;
         match core.host.session(&key).await.map(|info| info.filter(|info| info.generation == generation)) {
             Ok(info) if info.as_ref().is_none_or(|info| info.stage() != Stage::Init) => break info,
             _ => tokio::time::sleep(RETRY_PAUSE).await,
@@ -84,14 +75,12 @@ async fn record_end(core: &Core, key: TabKey, generation: String) {
     change(core, &key.task, end).await;
 }
 
-pub(in crate::tasks::session) async fn init_is_over(core: &Core, key: &TabKey) -> Result<()> {
-    let mut updates = core.host.follow(key, u64::MAX).await?;
-    while updates.message().await?.and_then(|update| update.info).is_some_and(|info| info.stage() == Stage::Init) {}
-    Ok(())
+pub(crate) async fn wait_for_script(core: &Core, key: &TabKey) -> Result<()> {
+    core.host.wait_while(key, |info| info.stage() == Stage::Init).await
 }
 
 /// The last lines of an init script that has failed. The very last is the host's, and says how.
-pub(in crate::tasks::session) fn failure(info: &pb::SessionInfo) -> Option<String> {
+pub(crate) fn failure(info: &pb::SessionInfo) -> Option<String> {
     let lines = &info.init_failure.as_ref()?.tail;
     Some(lines[lines.len().saturating_sub(LAST_LINES)..].join("\n"))
 }

@@ -17,8 +17,7 @@ use rove_runtime::{Home, Settings, settings};
 use serde::Deserialize;
 
 use self::interpreter::Interpreter;
-pub(crate) use self::outcome::note_failed_start;
-pub(super) use self::outcome::{failure, follow, init_is_over, note_failure, note_start};
+pub(crate) use self::outcome::{failure, follow, note_failed_start, note_failure, note_start, wait_for_script};
 use crate::model::supervision::{Init, Problem};
 use crate::model::{Backend, Task};
 use crate::tasks::Core;
@@ -119,10 +118,8 @@ pub(crate) async fn advice_for_remote_agent(core: &Core, task: &Task) -> Option<
     if !approval::may_run(&core.home, &git, &task.checkout().repo, &script).await {
         return Some(format!("Do not run `{SCRIPT}` unless the person asks you to: they have not approved it."));
     }
-    Some(format!(
-        "Nothing has set the worktree up yet. Run `rx {}` before you first build.",
-        Interpreter::of(&script).line()?
-    ))
+    let line = Interpreter::of(&script).line()?;
+    Some(format!("Nothing has set the worktree up yet. Run `rx {line}` before you first build."))
 }
 
 /// Returns the script.
@@ -142,7 +139,7 @@ fn clones_folders(settings: &Settings, task: &Task) -> bool {
 /// What a new task's caller should know of the lines of `.rove/clone-dirs`.
 pub(crate) async fn clone_warnings(core: &Core, task: &Task) -> Vec<String> {
     let mut warnings = Vec::new();
-    for part in task.parts().into_iter().filter(|part| part.folder().is_some()) {
+    for part in task.parts_on_disk() {
         // Most repositories have no list, and cost no more than this.
         if CloneList::text(part.checkout).await.is_ok_and(|text| text.is_none())
             || !Settings::read(&core.home).await.is_ok_and(|settings| clones_folders(&settings, task))
