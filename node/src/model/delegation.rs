@@ -1,4 +1,4 @@
-//! What a node stores of a delegation. All here is pure.
+//! The stored record of a delegated task.
 
 use std::path::PathBuf;
 
@@ -16,22 +16,22 @@ use super::{Sandbox, Task, untrusted};
 pub(crate) struct Delegation {
     pub task: TaskId,
     pub created_at: i64,
-    /// Without its prompt, which the task has.
+    /// The prompt is left empty here, because the task's record has it.
     #[serde(rename = "mandate")]
     pub policy: pb::DelegationPolicy,
     pub repo: PathBuf,
     pub branch: String,
     pub base_commit: String,
     pub stage: Stage,
-    /// What the child has yet to be told, oldest first.
+    /// The prompts that have not been sent to the child yet, oldest first.
     #[serde(rename = "errands")]
     pub pending_prompts: Vec<PendingPrompt>,
-    /// How many there have ever been, which keeps their ids apart.
+    /// How many prompts have ever been made, so that no id is used twice.
     #[serde(rename = "errands_made")]
     pub prompts_made: u32,
-    /// Turns that have failed since a model last answered.
+    /// How many turns have failed since a model last answered.
     pub setbacks: usize,
-    /// The open questions that an event has told of.
+    /// The open questions for which an event has been logged.
     pub announced: Vec<GateId>,
     pub meter: Meter,
     pub web_uses: pb::WebUses,
@@ -40,11 +40,11 @@ pub(crate) struct Delegation {
     pub verification: Option<pb::VerificationResult>,
     pub head: Option<String>,
     pub is_patch_exact: bool,
-    /// As it was at the end.
+    /// The sandbox as it was when the delegation ended.
     pub sandbox: Option<Sandbox>,
     pub warnings: Vec<String>,
     pub archived_at: Option<i64>,
-    /// Events that are stored with the next change.
+    /// New events, as kind and message, which are stored when the record is next saved.
     #[serde(skip)]
     pub news: Vec<(&'static str, String)>,
 }
@@ -54,11 +54,11 @@ pub(crate) struct Delegation {
 pub(crate) enum Stage {
     Preparing,
     Running,
-    /// Its engine has been stopped until the caller answers.
+    /// The engine is stopped until the caller says whether to extend the budget.
     AwaitingBudget,
     Verifying,
     Closing(Ending),
-    /// Nothing runs in its sandbox any more.
+    /// Nothing runs in the sandbox any more.
     Ended {
         ending: Ending,
         at: i64,
@@ -83,7 +83,7 @@ pub(crate) struct PendingPrompt {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Purpose {
     Begin,
-    /// After its turn was cut short.
+    /// Continues a turn that was cut short.
     GoOn,
     Steer(String),
 }
@@ -107,7 +107,7 @@ impl Ending {
         Self::new(Status::Failed, reason, message)
     }
 
-    /// Its words may quote the child's files or its terminal.
+    /// The message is marked as untrusted if it may quote the child's files or terminal.
     pub(crate) fn of_error(error: &Error) -> Self {
         let is_roves_own = matches!(error.code(), Code::BadSettings | Code::GithubSignedOut | Code::MemberForbidden);
         let words = if is_roves_own { error.message.clone() } else { untrusted::mark(&error.message) };
@@ -194,7 +194,7 @@ impl Delegation {
         self.verification.as_ref()?.verified_sha.as_deref()
     }
 
-    /// The id of the question whose answer would be the next extension.
+    /// The id of the question that asks for the next extension of the budget.
     pub(crate) fn budget_question(&self) -> String {
         format!("budget-{}", self.meter.extensions + 1)
     }

@@ -6,19 +6,19 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 
-/// A merge of one part's branch.
+/// A merge of the branch of one of a task's repositories.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Merged {
     pub part: usize,
     pub on: String,
-    /// The commit that it made.
+    /// The merge commit.
     pub commit: String,
-    /// The branch's commit that it took, and where that had parted from `on`.
+    /// The branch's commit that was merged. `fork` is where the branch had left `on`.
     pub tip: String,
     pub fork: String,
-    /// It was made in the part's own repository, and not on another machine.
+    /// The merge was made in the task's own repository, and not on another machine.
     pub is_here: bool,
-    /// It was made on another machine, and was no squash, so that one has every commit.
+    /// The merge was made on another machine and was not a squash, so that machine has every commit.
     pub is_whole_elsewhere: bool,
 }
 
@@ -27,7 +27,7 @@ pub(crate) struct Landed {
     pub on: String,
     pub commit: String,
     pub at: i64,
-    /// Where each part's branch stood.
+    /// The tip of each repository's branch at that time.
     pub tips: Vec<Option<String>>,
 }
 
@@ -48,7 +48,7 @@ impl Workspace {
         self.merges.iter().find(|merged| merged.part == part)
     }
 
-    /// The merge that took some of the part's commits: its own, or else that of the task which it was cut from.
+    /// The latest merge that took any of the branch's commits: the task's own, or that of the task it was cut from.
     pub(crate) fn earlier_merge_of(&self, part: usize) -> Option<&Merged> {
         self.merge_of(part).or_else(|| self.base_merges.iter().find(|merged| merged.part == part))
     }

@@ -1,25 +1,25 @@
-//! What a delegated task has spent, and what is set aside for the requests under way.
+//! What a delegated task has spent, and what is reserved for its model requests in flight.
 
 use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
 use serde::{Deserialize, Serialize};
 
-/// Sums are in millionths of a dollar.
+/// Amounts are in millionths of a dollar.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Meter {
     pub budget: u64,
     pub extensions: u32,
     pub spent: u64,
-    /// A request has been refused for want of budget.
+    /// A request has been refused because the budget does not cover it.
     pub is_short: bool,
     pub usage: TokenUsage,
     pub requests: u32,
     pub estimated_requests: u32,
-    /// The most that each request under way can cost. Stored before it is sent, so that a crash gives none away.
+    /// The most that each request in flight can cost. It is stored before sending, so a crash cannot lose a charge.
     pub held: Vec<u64>,
 }
 
-/// What one request has been granted.
+/// The budget that is reserved for one request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Hold {
     pub ceiling: u64,
@@ -29,7 +29,7 @@ pub(crate) struct Hold {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Admission {
     Granted(Hold),
-    /// It may fit once those under way have been charged.
+    /// The request may fit once the requests in flight have been charged.
     Later,
     Refused,
 }
@@ -49,7 +49,7 @@ impl Meter {
         !self.held.is_empty()
     }
 
-    /// What is neither spent nor held for a request under way.
+    /// The budget that is neither spent nor reserved.
     pub(crate) fn free(&self) -> u64 {
         self.held.iter().copied().fold(self.budget.saturating_sub(self.spent), u64::saturating_sub)
     }
@@ -92,7 +92,7 @@ impl Meter {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Outcome {
     Free,
-    /// An engine would go on trying for many minutes.
+    /// The provider refused the key. An engine would keep retrying for many minutes.
     KeyRefused,
     Known(u64, TokenUsage),
     /// The provider may have charged for more than was seen.

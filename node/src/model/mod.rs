@@ -1,5 +1,7 @@
-//! What a node stores, with the pure rules about it. Each record is kept as JSON, so a new field needs
-//! `#[serde(default)]` or a migration, and a renamed one `#[serde(rename)]`.
+//! The records that a node stores, and the rules about them that need no I/O.
+//!
+//! Records are stored as JSON, so a new field needs `#[serde(default)]` or a migration, and a renamed one needs
+//! `#[serde(rename)]`. A task's "parts" are its repositories, numbered as in [`Task::parts`].
 
 pub(crate) mod delegation;
 mod event;

@@ -10,18 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, Task, Workspace};
 
-/// What a task's record says of its moves.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct MoveHistory {
-    /// How many times it has changed machines.
+    /// How many times the task has changed machines.
     pub epoch: u32,
     pub moving: Option<Moving>,
-    /// The ignored files that its last move did not bring.
+    /// The ignored files that the last move did not bring along.
     pub left_behind: Vec<String>,
-    /// Its workers that a move has parted it from, which it writes to through the outbox.
+    /// Workers that a move has left on other machines. Messages to them go through the outbox.
     pub distant_workers: Vec<Address>,
-    /// Where its engine kept its own files on each machine that it has left.
+    /// Where the task's engine kept its own files on each machine that the task has left.
     pub engine_homes: Vec<(NodeId, Protocol, PathBuf)>,
 }
 
@@ -36,7 +35,7 @@ pub(crate) struct Moving {
 
 impl MoveHistory {
     pub(crate) fn add_distant_worker(&mut self, worker: Address) {
-        /// Past this, the oldest is forgotten.
+        /// Beyond this many, the oldest worker is forgotten.
         const KEPT: usize = 500;
         self.distant_workers.retain(|known| known.tab.task != worker.tab.task);
         self.distant_workers.push(worker);
@@ -45,7 +44,7 @@ impl MoveHistory {
 }
 
 impl Workspace {
-    /// Call it while the paths are still those of the machine that the task is leaving.
+    /// Remembers each checkout and its base. Call this before the paths are changed for the next machine.
     pub(crate) fn record_departure(&mut self, from: &NodeId) {
         let mut known = std::mem::take(&mut self.came_from);
         for (part, checkout) in (0..).zip(self.checkouts_mut()) {
@@ -63,7 +62,7 @@ impl Workspace {
         self.came_from = known;
     }
 
-    /// Back in a checkout that it came from, a task has its old base again.
+    /// Restores the old base of each checkout that the task has returned to.
     pub(crate) fn record_arrival(&mut self, here: &NodeId) {
         let own: Vec<_> = self.came_from.extract_if(.., |entry| entry.node_id == here.as_str()).collect();
         for (part, checkout) in (0..).zip(self.checkouts_mut()) {

@@ -1,11 +1,10 @@
-//! Field notes.
+//! Field notes, which agents leave about a repository for later agents.
 
 use std::path::{Path, PathBuf};
 
 use rove_proto::ids::TaskId;
 use serde::{Deserialize, Serialize};
 
-/// A line about a repository, for its engines to start with.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Note {
     pub repo: PathBuf,
@@ -16,7 +15,7 @@ pub(crate) struct Note {
 }
 
 impl Note {
-    /// An id can change, when a repository gains an origin, and so can a path.
+    /// Matches by path or by id, since either can change: the id does when a repository gains an origin.
     pub(crate) fn is_about(&self, repo: &Path, repo_id: Option<&str>) -> bool {
         self.repo == repo || repo_id.is_some() && self.repo_id.as_deref() == repo_id
     }

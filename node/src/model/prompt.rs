@@ -1,4 +1,4 @@
-//! Text on its way to an engine.
+//! Prompts for an engine, and messages for a task on another machine.
 
 use rove_engines::Author;
 use rove_proto::ids::{self, DeliveryId, QueueId, TaskId};
@@ -16,19 +16,19 @@ pub(crate) struct Prompt {
     pub text: String,
     #[serde(default)]
     pub author: Author,
-    /// Wait for a raw terminal, however long that takes.
+    /// The prompt waits until the terminal is in raw mode, however long that takes.
     pub needs_raw_mode: bool,
-    /// Do not go in while a turn is under way.
+    /// The prompt is not pasted during a turn.
     pub waits_for_rest: bool,
     pub cover: PromptWrapper,
 }
 
-/// What is put around a prompt's text at the moment that it goes in.
+/// The text that is added around a prompt when it is pasted.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct PromptWrapper {
-    /// In front: the answers to gates that the tab is owed.
+    /// Puts the undelivered answers to the tab's gates before the text.
     pub carries_answers: bool,
-    /// Behind: the line that asks for a report.
+    /// Puts a line that asks for a report after the text.
     #[serde(rename = "summons")]
     pub report_request: Option<Source>,
 }
@@ -37,9 +37,9 @@ pub(crate) struct PromptWrapper {
 pub(crate) struct HeldPrompt {
     #[serde(flatten)]
     pub prompt: Prompt,
-    /// The run that it may already have been pasted into.
+    /// The generation of the run that the prompt may already have been pasted into.
     pub tried_in: Option<String>,
-    /// Set for one that waits for a turn to end, and not just for the engine to read.
+    /// Set if the prompt waits for a turn to end, and not only for the engine to read input.
     pub queue_id: Option<QueueId>,
     pub at: i64,
 }
@@ -52,10 +52,9 @@ pub(crate) struct OutboxMessage {
     pub kind: OutboxKind,
 }
 
-/// A letter in the outbox.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct OutboxEntry {
-    /// Its number comes round again when the store is put back from a backup, and this does not.
+    /// Unlike the row's number, this id is not used again after the store is restored from a backup.
     #[serde(default)]
     pub id: String,
     #[serde(flatten)]
@@ -63,7 +62,7 @@ pub(crate) struct OutboxEntry {
 }
 
 impl Prompt {
-    /// Text with nothing around it, and not a person's own unless [`Self::by`] says so.
+    /// A prompt with no wrapper. It counts as an agent's text unless [`Self::by`] names a person.
     pub(crate) fn plain(id: impl ToString, text: String) -> Self {
         Self { id: id.to_string(), text, ..Self::default() }
     }
@@ -72,7 +71,7 @@ impl Prompt {
         Self { author, ..self }
     }
 
-    /// As a `send` to that task.
+    /// Wraps the prompt as `send` does.
     pub(crate) fn sent_to(self, task: &Task, expects_report: bool) -> Self {
         let report_request = (expects_report || task.requires_reports).then_some(Source::Send);
         Self { cover: PromptWrapper { carries_answers: true, report_request }, ..self }
@@ -89,12 +88,12 @@ impl HeldPrompt {
     }
 }
 
-/// The line, and the blank one, that tell an agent who is writing and how to answer.
+/// The header that tells an agent who is writing and how to answer.
 pub(crate) fn peer_header(Address { tab: TabKey { task, tab }, .. }: &Address) -> String {
     format!("[ROVE PEER] from task {task} (to reply: rove api send --task-id {task} --tab {tab} --prompt TEXT)\n\n")
 }
 
-/// A prompt less the line that says which task or routine it is from.
+/// The text of a prompt without the header that names the task or routine that sent it.
 pub(crate) fn without_header(text: &str) -> &str {
     let rest = text.strip_prefix("[ROVE PEER] ").or(text.strip_prefix("[ROVE ROUTINE] "));
     rest.and_then(|rest| rest.split_once("\n\n")).map_or(text, |(_, message)| message)

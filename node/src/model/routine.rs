@@ -15,17 +15,17 @@ const GRACE_MINUTES: u32 = 60;
 pub(crate) struct Routine {
     pub id: RoutineId,
     pub name: String,
-    /// `None` for one that works in a folder of its own.
+    /// `None` if the routine works in a folder of its own.
     pub repo: Option<PathBuf>,
-    /// It has this, or else a script.
+    /// A routine has either a prompt or a script.
     pub prompt: Option<String>,
     pub script: Option<pb::RoutineCommand>,
     pub schedule: String,
-    /// `None` for the machine's own.
+    /// `None` means the machine's time zone.
     pub time_zone: Option<String>,
-    /// `None` while it is disabled.
+    /// `None` while the routine is disabled.
     pub next_run_at: Option<i64>,
-    /// Occurrences that have fired, and come round again since the clock was set back.
+    /// Scheduled times that have already fired, and lie ahead again because the clock was set back.
     #[serde(default)]
     pub fired_early: Vec<i64>,
     pub grace_minutes: u32,
@@ -40,10 +40,10 @@ pub(crate) struct Routine {
     pub briefing: Option<BriefedConversation>,
     pub target: Option<TabKey>,
     pub notifies: bool,
-    /// The tab that its responses are for.
+    /// The tab that gets the routine's responses.
     pub owner: Option<Address>,
     pub webhook_secret: Option<String>,
-    /// Its rows in the Inbox, oldest first.
+    /// The routine's rows in the Inbox, oldest first.
     pub notices: Vec<Notice>,
     pub runs_made: u32,
     /// Counts the changes that a person has made.
@@ -52,7 +52,7 @@ pub(crate) struct Routine {
     pub updated_at: i64,
 }
 
-/// The conversation that has had the whole prompt, and a digest of that.
+/// A conversation that has been given the whole prompt, with a digest of that prompt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BriefedConversation {
     pub conversation: String,
@@ -66,11 +66,10 @@ pub(crate) struct Notice {
     pub is_failure: bool,
     pub note: String,
     pub at: i64,
-    /// The letter that is taking it to its owner's tab. Once that has arrived, the row goes.
+    /// The outbox message that carries the notice to the owner's tab. The notice is dropped once it arrives.
     pub letter: Option<u64>,
 }
 
-/// One run of a routine.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct RoutineRun {
     pub id: RunId,
@@ -80,7 +79,7 @@ pub(crate) struct RoutineRun {
     pub trigger: RunTrigger,
     pub scheduled_for: i64,
     pub at: i64,
-    /// How many missed occurrences it stands for.
+    /// How many missed scheduled times this run replaces.
     pub missed: u32,
     pub event: Option<WebhookEvent>,
     pub tab: Option<TabKey>,
@@ -97,23 +96,23 @@ pub(crate) struct RoutineRun {
 pub(crate) struct WebhookEvent {
     pub name: String,
     pub action: String,
-    /// All that is told of it, in one line.
+    /// The one line that the engine is told about the event.
     pub line: String,
-    /// A digest of its body, which is all that is signed.
+    /// A digest of the request's body, which is the only part that is signed.
     pub key: String,
-    /// A digest of the sender's id for it.
+    /// A digest of the sender's id for the event.
     pub id_key: Option<String>,
 }
 
 impl WebhookEvent {
-    /// A delivery that shares one of these is a repeat.
+    /// A later webhook request with any of these keys is a duplicate.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
         [&self.key].into_iter().chain(&self.id_key)
     }
 }
 
 impl Routine {
-    /// Disabled, and with nothing to do yet.
+    /// A disabled routine with no prompt or script.
     pub(crate) fn new(id: RoutineId, repo: Option<PathBuf>) -> Self {
         Self {
             id,
@@ -147,7 +146,7 @@ impl Routine {
         }
     }
 
-    /// Numbers its next run.
+    /// Makes the routine's next run.
     pub(crate) fn begin(&mut self, trigger: RunTrigger, scheduled_for: i64, now: i64) -> RoutineRun {
         self.runs_made += 1;
         RoutineRun {

@@ -38,7 +38,7 @@ impl Default for Split {
 }
 
 impl Split {
-    /// From the top left.
+    /// The panes in order, from the top left.
     pub(crate) fn leaves(&self) -> Vec<LeafId> {
         self.root.leaves()
     }
@@ -58,7 +58,7 @@ impl Split {
         self.root.insert(beside, orientation, &self.active);
     }
 
-    /// The last pane stays.
+    /// Closes a pane, unless it is the last one.
     pub(crate) fn close(&mut self, leaf: &LeafId) {
         let place = self.leaves().iter().position(|other| other == leaf).unwrap_or(0);
         self.root.remove(leaf);
@@ -85,7 +85,7 @@ impl Split {
         self.root.rename(leaf, title);
     }
 
-    /// For a tab whose own terminal starts again, after its pane may have been closed.
+    /// Adds the tab's own pane back if it was closed, for when the tab's program starts again.
     pub(crate) fn with_own(mut self) -> Self {
         if !self.leaves().contains(&LeafId::own()) {
             let children = vec![Pane::leaf(LeafId::own()), self.root];

@@ -20,7 +20,7 @@ pub(crate) struct Tab {
     pub kind: TabKind,
     pub split: Split,
     pub title: Option<String>,
-    /// The latest start of its program. `None` for a viewport, and for a tab known only from reports.
+    /// The latest start of the tab's program. `None` for a viewport, and for a tab known only from reports.
     pub run: Option<Run>,
     pub conversation: Option<Conversation>,
     pub activity: Option<Activity>,
@@ -43,9 +43,9 @@ pub(crate) enum TabKind {
     Shell,
     /// An editor, with its command line.
     Editor { argv: Vec<String> },
-    /// A line for the login shell, or else that shell itself. It takes its tab along when it ends.
+    /// Runs `line` in the login shell, or else the shell itself. The tab closes when the command ends.
     Command { line: Option<String> },
-    /// A plugin's. It is looked up at each start.
+    /// A plugin's pane, whose command is looked up at each start.
     Pane { name: String },
     /// Shows another task's first tab, and has no terminal of its own.
     Viewport { of: TaskId },
@@ -60,7 +60,7 @@ impl TabKey {
         session_key(&self.task, &self.tab)
     }
 
-    /// What the PTY host knows a pane by, which is a tab of its own there.
+    /// The key of a pane's session. The PTY host treats each pane as a tab of its own.
     pub(crate) fn pane(&self, leaf: &LeafId) -> Self {
         let tab = if *leaf == LeafId::own() { self.tab.clone() } else { session_key(&self.tab, leaf).into() };
         Self { task: self.task.clone(), tab }
@@ -91,12 +91,12 @@ impl Tab {
         }
     }
 
-    /// It is more than a place that reports have been filed under.
+    /// False for a tab that exists only because an engine has reported under its name.
     pub(crate) fn is_listed(&self) -> bool {
         self.run.is_some() || self.kind != TabKind::Engine
     }
 
-    /// The tab whose terminal it shows.
+    /// The tab whose terminal this one shows. They differ only for a viewport.
     pub(crate) fn shown(&self) -> TabKey {
         match &self.kind {
             TabKind::Viewport { of } => TabKey::new(of, &TabId::first()),

@@ -1,4 +1,4 @@
-//! Adds the marks of one transcript up to turns. It is stored between reads, so no line is read twice.
+//! Adds up a transcript's records into turns and token counts. The totals are stored, so no line is read twice.
 
 use std::collections::VecDeque;
 
@@ -6,19 +6,19 @@ use rove_engines::CountedRecord;
 use rove_proto::pb::TokenUsage;
 use serde::{Deserialize, Serialize};
 
-/// The records of one answer lie close together.
+/// The records of one answer lie close together, so few answers have to be remembered.
 const ANSWERS_REMEMBERED: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
-    /// How much of the transcript it covers.
+    /// How many bytes of the transcript have been read.
     pub offset: u64,
-    /// With failed and interrupted turns.
+    /// The total, including failed and interrupted turns.
     pub usage: TokenUsage,
     /// The size of the last request.
     pub context_tokens: Option<u64>,
     open: Option<OpenTurn>,
-    /// What has been counted of the latest answers, by id.
+    /// The usage that has been counted for each of the latest answers, by id.
     answers: VecDeque<(String, TokenUsage)>,
 }
 
@@ -54,7 +54,7 @@ impl Tally {
         None
     }
 
-    /// A later record of an answer repeats its usage, or has a greater one.
+    /// Returns the part of `usage` that is new. A later record of an answer repeats its usage, or has a greater one.
     fn uncounted(&mut self, id: String, usage: TokenUsage) -> TokenUsage {
         let earlier = self.answers.iter().position(|(known, _)| *known == id).and_then(|at| self.answers.remove(at));
         let counted = earlier.map(|(_, counted)| counted).unwrap_or_default();

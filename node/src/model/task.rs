@@ -35,22 +35,22 @@ pub(crate) struct Task {
     pub deletion: Option<Deletion>,
     /// Oldest first.
     pub pulls: Vec<AttachedPull>,
-    /// Always a top-level task.
+    /// A parent is always a top-level task.
     pub parent: Option<TaskId>,
-    /// The repository that it is listed under, when that is not its checkout's.
+    /// The repository that the task is listed under, if that is not the one it works in.
     pub project: Option<PathBuf>,
     pub archived: bool,
     pub requires_reports: bool,
     pub checklist: Checklist,
     pub supervision: Supervision,
     pub verdict: Option<VerifyResult>,
-    /// It belongs to no project.
+    /// The task belongs to no project.
     pub scratch: bool,
-    /// How many tabs it has had besides the first, so that no id is used twice.
+    /// How many tabs have ever been added, so that no id is used twice.
     pub tabs_added: u32,
     #[serde(rename = "travels")]
     pub move_history: super::MoveHistory,
-    /// The routine that made it.
+    /// The routine that made the task.
     pub routine: Option<RoutineId>,
     pub work_item: Option<pb::LinkedWorkItem>,
 }
@@ -65,7 +65,7 @@ pub(crate) struct AttachedPull {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct VerifyResult {
     pub passed: bool,
-    /// One for each part.
+    /// The tested commit of each repository.
     pub commits: Vec<Option<String>>,
     pub dirty: bool,
     pub commands: Vec<String>,
@@ -86,7 +86,7 @@ pub(crate) struct Report {
 pub(crate) struct Checklist {
     pub notes: String,
     pub items: Vec<pb::TodoItem>,
-    /// How many there have ever been, so that no id is used twice.
+    /// How many items have ever been added, so that no id is used twice.
     pub added: u32,
 }
 
@@ -98,7 +98,7 @@ pub(crate) struct Deletion {
     pub error: Option<String>,
 }
 
-/// How much a deletion may take.
+/// What a deletion may remove besides the task.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct DeleteScope {
     pub force: bool,
@@ -151,7 +151,7 @@ impl Task {
         &mut self.workspace.checkouts[0]
     }
 
-    /// The folder that the engine runs in, if it should be there.
+    /// The task's folder, unless the record says that it is not on disk.
     pub(crate) fn folder(&self) -> Option<&Path> {
         (self.workspace.state == WorkspaceState::OnDisk).then_some(&self.checkout().path)
     }
@@ -187,19 +187,18 @@ impl Task {
         }
     }
 
-    /// Has a part measured against another base from now on.
+    /// Changes the base that a repository's branch is compared with.
     pub(crate) fn rebase(&mut self, part: usize, base_ref: String) {
         if let Some(checkout) = self.workspace.checkouts_mut().nth(part) {
             checkout.base_ref = base_ref;
         }
     }
 
-    /// The sandbox that it works in.
     pub(crate) fn sandbox_dir(&self) -> Option<rove_os::sandbox::SandboxDir> {
         self.checkout().sandbox_dir()
     }
 
-    /// Where its engine runs.
+    /// The folder that the engine starts in, which may be a subfolder of the worktree.
     pub(crate) fn working_dir(&self) -> PathBuf {
         let folder = &self.checkout().path;
         self.workspace.subpath.as_ref().map_or_else(|| folder.clone(), |subpath| folder.join(subpath))
@@ -209,23 +208,23 @@ impl Task {
         self.project.as_ref().unwrap_or(&self.checkout().repo)
     }
 
-    /// It works on a branch that Rove cut, for it or for the task whose folder it shares.
+    /// Whether the task works on a branch that Rove cut, for it or for the task whose folder it shares.
     pub(crate) fn has_base(&self) -> bool {
         !self.checkout().base_commit.is_empty()
     }
 
-    /// On this machine, or on the one that has its files.
+    /// Whether Rove cut a branch for this task, here or on the machine that has its files.
     pub(crate) fn has_own_branch(&self) -> bool {
         matches!(self.workspace.backend, Backend::Worktree | Backend::Remote) && self.workspace.owner.is_none()
     }
 
-    /// Somebody has acted on its result.
+    /// Whether somebody has acted on the task's result.
     pub(crate) fn is_concluded(&self) -> bool {
         matches!(self.status, TaskStatus::Done | TaskStatus::Canceled)
             || self.workspace.state == WorkspaceState::Removed
     }
 
-    /// It has a report, and no prompt has gone unreported since.
+    /// Whether the task has a report, and no later prompt has ended without one.
     pub(crate) fn has_current_report(&self) -> bool {
         self.report.as_ref().is_some_and(|report| !self.supervision.deliveries.has_missed_since(report.at))
     }

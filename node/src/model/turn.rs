@@ -12,7 +12,7 @@ use super::tally::Tally;
 /// How many turns a node keeps. The oldest go first.
 pub(crate) const TURNS_KEPT: usize = 50_000;
 
-/// A conversation that a tab holds, or once held.
+/// A conversation that a tab has held, and how far its transcript has been read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pinned {
     pub tab: TabKey,

@@ -1,4 +1,4 @@
-//! Marks what a child or a web page says, so that the agent which reads it takes it for data.
+//! Marks text from a child agent or a web page, so that the agent which reads it treats it as data.
 
 use rove_proto::masking::Secrets;
 
@@ -17,7 +17,7 @@ pub(crate) fn mark_of_web(text: &str) -> String {
 }
 
 pub(crate) fn disarm(text: &str) -> String {
-    // With these gone first, none can stand unseen between the brackets.
+    // Invisible characters are removed first, so that none can hide between the brackets of a forged marker.
     text.chars().filter(|letter| !is_invisible(*letter)).collect::<String>().replace("<<<", DISARMED)
 }
 

@@ -7,47 +7,46 @@ use rove_proto::ids::{NodeId, TaskId};
 use rove_proto::pb::{self, Isolation};
 use serde::{Deserialize, Serialize};
 
-/// Where a task's files are.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Workspace {
     pub backend: Backend,
     pub state: WorkspaceState,
-    /// The engine runs in this one.
+    /// The checkout that the engine runs in. It is an array because stored records have one.
     pub checkouts: [Checkout; 1],
     pub extras: Vec<ExtraRepo>,
-    /// The task whose files it began as a copy of.
+    /// The task whose files were copied to start this one.
     pub fork_of: Option<TaskId>,
-    /// Its checkouts on the other machines that it was added or moved from.
+    /// The task's checkouts on the machines that it was added from or has moved from.
     #[serde(default)]
     pub came_from: Vec<pb::CameFrom>,
-    /// The parts whose branch `land` has merged and deleted, by their place in [`Task::parts`].
+    /// The repositories whose branch `land` has merged and deleted, by their index in `Task::parts`.
     pub spent: Vec<usize>,
     /// Why the last turn got no checkpoint.
     pub checkpoint_failure: Option<String>,
-    /// How often its files have been rewound.
+    /// How often the files have been rewound.
     #[serde(default)]
     pub rewinds: u64,
-    /// The latest merge of each part that `land` has merged.
+    /// The latest merge that `land` has made for each repository.
     #[serde(default)]
     pub merges: Vec<super::Merged>,
-    /// The same for the branches of other tasks that its parts were cut from.
+    /// The latest merges of the other tasks' branches that this task's branches were cut from.
     #[serde(default)]
     pub base_merges: Vec<super::Merged>,
-    /// Set while no part has anything left to land.
+    /// Set while no repository has anything left to land.
     pub landed: Option<super::Landed>,
     /// The caller chose the folder's name.
     pub named: bool,
-    /// The branch has a stand-in name, which the task's first title replaces.
+    /// The branch has a temporary name, which the task's first title replaces.
     pub branch_awaits_title: bool,
     /// With [`Backend::Shared`]: the task whose folder it is.
     pub owner: Option<TaskId>,
-    /// Where in the folder the engine runs.
+    /// The subfolder that the engine runs in.
     pub subpath: Option<PathBuf>,
-    /// The folder is a link to this worktree on another machine.
+    /// Set if the folder is a link folder for a worktree on another machine.
     pub remote: Option<super::Remote>,
-    /// The worktree is for an agent on this other machine.
+    /// Set if the agent that uses the worktree runs on another machine.
     pub agent_host: Option<String>,
-    /// The folder is a private clone between a sandbox's walls.
+    /// Set if the folder is a private clone inside a sandbox.
     pub sandbox: Option<super::Sandbox>,
 }
 
@@ -67,7 +66,7 @@ pub(crate) enum Backend {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum WorkspaceState {
-    /// Git is at work, or was when the node died. Whatever is on disk holds nobody's work yet.
+    /// Git is making the worktree, or was when the node died. The folder holds nobody's work yet.
     Cutting { new_branch: bool },
     /// The folder should be there.
     OnDisk,
@@ -86,7 +85,7 @@ pub(crate) struct ExtraRepo {
 /// Any one of a task's repositories.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TaskRepo<'a> {
-    /// 0 for the one that the engine runs in.
+    /// The repository that the engine runs in has the index 0.
     pub index: usize,
     pub name: &'a str,
     pub checkout: &'a Checkout,
@@ -130,7 +129,7 @@ impl Workspace {
     }
 }
 
-/// What a task's record says of its sandbox. Where that is follows from its checkout's path.
+/// A task's sandbox. Its folder follows from the checkout's path.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Sandbox {
     pub asked_as: Isolation,
@@ -138,17 +137,17 @@ pub(crate) struct Sandbox {
     pub instance: String,
     /// The caller chose the size, so it does not grow.
     pub is_fixed: bool,
-    /// As of the last program that was started in it.
+    /// Whether resource limits were enforced on the last program that started in the sandbox.
     pub is_limited: Option<bool>,
-    /// Nobody attends it, and its model requests are metered.
+    /// No person attends the task, and its model requests are metered.
     pub is_delegated: bool,
 }
 
-/// Where a link folder leads.
+/// The worktree on another machine that a link folder stands for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Remote {
     pub node: NodeId,
-    /// The alias that it had when the task was made.
+    /// The machine's alias when the task was made.
     pub machine: String,
     pub task: TaskId,
     pub path: String,

@@ -7,13 +7,13 @@ use super::{OpenDelegation, Store, Tx, records, rows, serialize};
 use crate::model::delegation::Delegation;
 
 const KEPT_MS: i64 = 90 * 24 * 3_600_000;
-/// A child can ask without end. The oldest events go first.
+/// A child can cause any number of events, so the oldest are dropped.
 const EVENTS_KEPT: i64 = 2_000;
 
 const FIND: &str = "SELECT record FROM delegations WHERE task = ?";
 
 impl Tx<'_> {
-    /// Returns whether it is new. Those that ended long ago make way.
+    /// Stores a delegation, and returns whether it is new. Delegations that were archived long ago are dropped.
     pub(crate) fn begin_delegation(&mut self, delegation: Delegation) -> Result<bool> {
         if records::<Delegation>(&self.sql, FIND, [delegation.task.as_str()])?.pop().is_some() {
             return Ok(false);
@@ -56,7 +56,7 @@ impl Store {
         Ok(self.select(FIND, [task.to_string()]).await?.pop())
     }
 
-    /// An error from `change` leaves it as it was.
+    /// If `change` fails, nothing is changed.
     pub(crate) async fn change_delegation<T: Send + 'static>(
         &self,
         task: &TaskId,
@@ -82,7 +82,7 @@ impl Store {
         self.database.run(move |connection| Ok(connection.query_row(query, [task], |row| row.get(0))?)).await
     }
 
-    /// From the event `from` on, with that one, so that a caller can tell whether it has ever been.
+    /// The events from number `from` on. That event is included, so that a caller can tell whether it exists.
     pub(crate) async fn delegation_events(&self, task: &TaskId, from: u64) -> Result<Vec<pb::DelegationEvent>> {
         let query = "SELECT seq, at, type, message FROM delegation_events WHERE task = ? AND seq >= ? ORDER BY seq";
         let key = (task.to_string(), from.cast_signed());

@@ -9,7 +9,7 @@ use crate::model::Event;
 const EVENTS_KEPT: u64 = 100_000;
 const BATCH: u32 = 1_000;
 
-/// What has happened since some point.
+/// The events that follow some point in the log.
 pub(crate) enum EventPage {
     /// Events in order, the last of which has the number `seq`.
     Events { seq: u64, events: Vec<Event> },
@@ -37,7 +37,7 @@ impl Tx<'_> {
 }
 
 impl Store {
-    /// The next events that are still kept, if there are any.
+    /// The next page of events, which begins later than `after` if older ones have been dropped.
     pub(crate) async fn log_after(&self, after: u64) -> Result<Vec<Logged>> {
         let query = "SELECT seq, at, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
         let page = (after.cast_signed(), BATCH);
@@ -46,7 +46,7 @@ impl Store {
         self.database.run(move |sql| rows(sql, query, page)?.into_iter().map(logged).collect()).await
     }
 
-    /// The newest of those from the time `since` up to the event `seq`, in order.
+    /// The newest state changes from the time `since` up to the event `seq`, oldest first.
     pub(crate) async fn state_changes(&self, since: i64, seq: u64) -> Result<Vec<Event>> {
         let query = "SELECT record FROM (SELECT seq, record FROM events WHERE at >= ? AND seq <= ? \
                      AND record ->> 'event' = 'state_changed' ORDER BY seq DESC LIMIT 10000) ORDER BY seq";

@@ -1,5 +1,5 @@
-//! What a write does on a full disk. A call's first fails, so the call is refused with nothing changed. Any other
-//! waits for room, since giving up would leave work half done and no record of how far it got.
+//! What a write does on a full disk. A call's first write fails, so the call is refused with nothing changed. Any other
+//! write waits for room, since giving up would leave work half done with no record of it.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -12,7 +12,7 @@ tokio::task_local! {
     static HAS_WRITTEN: Cell<bool>;
 }
 
-/// Runs one call's work.
+/// Runs one call's work, whose first write fails if the disk is full.
 pub(crate) fn refusable<F: Future>(work: F) -> impl Future<Output = F::Output> {
     HAS_WRITTEN.scope(Cell::new(false), work)
 }

@@ -1,4 +1,4 @@
-//! Which of the original's tasks, routines and issues have been imported.
+//! Which tasks, routines and issues have been imported from the original Rove.
 
 use std::collections::BTreeSet;
 

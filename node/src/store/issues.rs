@@ -1,4 +1,4 @@
-//! Backlogs, each under the path of its repository.
+//! Each repository's backlog of issues, stored under the repository's path.
 
 use rove_proto::ids::TaskId;
 use rove_proto::pb::{Backlog, Issue};

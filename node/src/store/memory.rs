@@ -1,4 +1,4 @@
-//! What the node remembers only while it runs.
+//! State that is kept only in memory, and is lost when the node stops.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -17,13 +17,11 @@ pub(crate) struct Memory {
     pub shared_notes: SharedNotes,
     pub recently_deleted: RecentlyDeleted,
     pub outbox: OutboxWaiters,
-    /// The turns whose files have been copied and not stored yet, oldest first. One stays until its tab owes no
-    /// checkpoint for it.
+    /// The turns whose files have been copied but whose checkpoint is not stored yet, oldest first.
     pub unstored_turns: Mutex<VecDeque<UnstoredTurn>>,
 }
 
-/// The notes of machines that this one has no link to, by the hub that passed them on. Each hub sends them again
-/// whenever it links.
+/// Field notes from other machines, by the hub that passed them on. A hub sends them again whenever it links.
 #[derive(Default)]
 pub(crate) struct SharedNotes(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
 
@@ -40,7 +38,7 @@ impl SharedNotes {
 
 pub(crate) struct UnstoredTurn {
     pub turn: EndedTurn,
-    /// `None` if it gets no checkpoint, or is being stored.
+    /// `None` if the turn gets no checkpoint, or its checkpoint is being stored.
     pub files: Option<Result<Pending>>,
 }
 
@@ -55,7 +53,7 @@ pub(crate) struct EndedTurn {
 
 #[derive(Default)]
 pub(crate) struct OutboxWaiters {
-    /// Senders that are still waiting, by letter.
+    /// The senders that still wait for a receipt, by the number of their message.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Result<pb::SendReply>>>>,
     pub changed: watch::Sender<()>,
 }

@@ -1,4 +1,4 @@
-//! The node's state: SQLite for truth, and a copy of the tasks and tabs in memory for reading.
+//! The node's state. SQLite holds it, and a copy of the tasks, tabs, notes and routines is kept in memory for reading.
 
 mod delegations;
 mod events;
@@ -64,10 +64,10 @@ const MIGRATIONS: [&str; 9] = [
 
 /// How a higher layer learns what happens to tasks.
 pub(crate) trait Subscriber: Sync {
-    /// Ends each transaction, so that what it writes is committed with that.
+    /// Runs at the end of each transaction. What it writes is committed with the transaction.
     fn before_commit(&self, tx: &Tx<'_>) -> Result<()>;
 
-    /// Hears of an event that does not follow from a change to a task or a tab.
+    /// Receives an event that is not a change to a task or a tab.
     fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value);
 }
 
@@ -84,7 +84,7 @@ pub(crate) struct Store {
 #[derive(Default)]
 pub(crate) struct Cache {
     pub seq: u64,
-    /// By id, newest first.
+    /// Each note with its id, newest first.
     pub notes: Vec<(u64, Note)>,
     pub routines: BTreeMap<RoutineId, Arc<Routine>>,
     tasks: BTreeMap<TaskId, Arc<Task>>,
@@ -128,7 +128,7 @@ impl Store {
         Ok(Self { database, cache, committed, subscriber: OnceLock::new(), node_id, memory: Memory::default() })
     }
 
-    /// Only the first call counts.
+    /// Sets the one subscriber. Later calls are ignored.
     pub(crate) fn subscribe(&self, subscriber: &'static dyn Subscriber) {
         self.subscriber.get_or_init(|| subscriber);
     }
@@ -254,7 +254,7 @@ impl Store {
         self.database.run(move |connection| records(connection, query, parameters)).await
     }
 
-    /// Wakes after each transaction.
+    /// A receiver that is notified after each transaction.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.committed.subscribe()
     }

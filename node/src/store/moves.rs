@@ -1,4 +1,4 @@
-//! The records of moves, and the rule that a task on its way elsewhere does not change.
+//! The records of moves between machines, and the rule that a moving task does not change.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::model::Task;
 /// A year, since the other machine may be switched off for long before it hears how the move ended.
 const ENDED_KEPT_MS: i64 = 365 * 24 * 60 * 60 * 1_000;
 
-/// What one of the two nodes keeps of a move. It is an open operation until it has ended, and a hub takes its steps.
+/// One node's record of a move. It is an open operation until the move has ended. A hub drives its steps.
 pub(crate) trait MoveRecord: Operation + Clone {
     const SIDE: &'static str;
 
@@ -22,7 +22,7 @@ pub(crate) trait MoveRecord: Operation + Clone {
 }
 
 impl Tx<'_> {
-    /// One that has ended is kept only to answer repeats.
+    /// The record of an ended move is kept only to answer repeated calls.
     pub(crate) fn put_move<R: MoveRecord>(&mut self, record: &R) -> Result<()> {
         self.set_open(record, !record.has_ended())?;
         if record.has_ended() {
@@ -38,7 +38,7 @@ impl Tx<'_> {
         self.task(id).map_or(Ok(()), |task| task.refuse_if_moving())
     }
 
-    /// The one way to change a task that is moving. Leaves `updated_at` alone.
+    /// Changes a task even if it is moving. Leaves `updated_at` alone.
     pub(crate) fn amend_for_move(&mut self, id: &TaskId, change: impl FnOnce(&mut Task)) -> Result<()> {
         let mut task = Arc::unwrap_or_clone(self.task(id)?);
         change(&mut task);

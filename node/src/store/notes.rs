@@ -13,7 +13,7 @@ pub(super) fn load(connection: &Connection) -> Result<Vec<(u64, Note)>> {
 }
 
 impl Tx<'_> {
-    /// Returns its id.
+    /// Returns the note's id.
     pub(crate) fn add_note(&mut self, note: &Note) -> Result<u64> {
         self.sql.execute("INSERT INTO notes (record) VALUES (?)", [serialize(note)?])?;
         let id = self.sql.last_insert_rowid().cast_unsigned();

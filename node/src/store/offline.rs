@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 use super::records;
 use crate::model::Task;
 
-/// Oldest first. Changes no record, whether or not a node is running.
+/// Reads the tasks, oldest first. This changes no record, and works whether or not a node is running.
 pub(crate) async fn stored_tasks(home: &Home) -> Result<Vec<Task>> {
     let file = home.state("node.db");
     let read = |file: &Path| {

@@ -1,5 +1,5 @@
-//! The node's open operations. The store opens and closes those in this file itself, in the transaction that changes
-//! the record which they are about.
+//! Open operations: work that the next node resumes after a crash. The store opens and closes most of the kinds below
+//! in the transaction that changes their record.
 
 use rove_proto::Result;
 use rove_proto::ids::{RunId, TaskId};
@@ -32,7 +32,7 @@ pub(crate) struct OpenCheckpoint {
     pub owner: TaskId,
 }
 
-/// One worktree is being removed, while its task stays.
+/// Open while one worktree of a task is being removed and the task itself stays.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct OpenRemoval {
     pub task: TaskId,
@@ -58,7 +58,6 @@ operation!(OpenCheckpoint, "checkpoint", owner);
 operation!(OpenRemoval, "remove-worktree", task);
 
 impl Tx<'_> {
-    /// Opens the operation, or closes it.
     pub(crate) fn set_open<O: Operation>(&self, operation: &O, is_open: bool) -> Result<()> {
         if is_open { operations::save(&self.sql, operation) } else { self.close::<O>(&operation.key()) }
     }

@@ -1,4 +1,4 @@
-//! The events that wait for plugins' hooks. Taking one wakes nobody who follows the store.
+//! The events that wait for plugins' hooks. Taking one does not notify the store's watchers.
 
 use rove_proto::Result;
 use rusqlite::{Connection, OptionalExtension};
@@ -9,13 +9,13 @@ use crate::model::Event;
 
 pub(crate) struct PluginEvent {
     pub seq: i64,
-    /// How often the hook has been started for it, with this time.
+    /// How often the hook has been started for this event, including this time.
     pub tries: u32,
     pub about: Value,
 }
 
 impl Tx<'_> {
-    /// What this transaction has logged so far.
+    /// The events that this transaction has logged so far.
     pub(crate) fn logged(&self) -> Result<Vec<Event>> {
         let before = self.cache.read().seq.cast_signed();
         records(&self.sql, "SELECT record FROM events WHERE seq > ? ORDER BY seq", [before])
@@ -30,7 +30,7 @@ impl Tx<'_> {
 }
 
 impl Store {
-    /// The oldest, which stays until it is removed.
+    /// The hook's oldest event, which stays until it is removed.
     pub(crate) async fn next_plugin_event(&self, hook: &str) -> Result<Option<PluginEvent>> {
         let hook = hook.to_owned();
         let take = "UPDATE plugin_events SET tries = tries + 1 \

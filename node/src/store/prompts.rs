@@ -1,4 +1,4 @@
-//! Text on its way to an engine: prompts held for a tab here, and letters for a tab on another machine.
+//! Stored prompts for the tabs here, and the outbox of messages for tabs on other machines.
 
 use rove_proto::ids::{self, QueueId};
 use rove_proto::{Code, Error, Result};
@@ -7,12 +7,12 @@ use super::{Store, Tx, numbered, records, serialize};
 use crate::model::TabKey;
 use crate::model::prompt::{HeldPrompt, OutboxEntry, OutboxMessage};
 
-/// Past these, a new one is refused and its sender is told.
+/// Beyond these limits, a new prompt or message is refused.
 const MAX_HELD_PER_TAB: u32 = 100;
 const MAX_MESSAGES: u32 = 1_000;
 
 impl Tx<'_> {
-    /// Puts a prompt at the end of the tab's line, or updates it where it stands.
+    /// Stores a prompt after the tab's others. A prompt that is already stored is updated and keeps its place.
     pub(crate) fn hold(&mut self, key: &TabKey, held: &HeldPrompt) -> Result<()> {
         self.refuse_if_moving(&key.task)?;
         self.supervise(&key.task, |supervision| {
@@ -43,7 +43,7 @@ impl Tx<'_> {
         })
     }
 
-    /// Returns the letter's number.
+    /// Puts a message in the outbox, and returns its number.
     pub(crate) fn post(&mut self, posted: &OutboxMessage) -> Result<u64> {
         if self.sql.query_row("SELECT count(*) FROM outbox", [], |row| row.get::<_, u32>(0))? >= MAX_MESSAGES {
             let message = format!("{MAX_MESSAGES} messages are already waiting for a hub to fetch them");
@@ -80,12 +80,12 @@ impl Store {
         self.database.run(move |connection| count_held(connection, &key)).await
     }
 
-    /// The first of those that wait only for the engine to read.
+    /// The tab's first prompt that waits only for the engine to read input.
     pub(crate) async fn next_held(&self, key: &TabKey) -> Result<Option<HeldPrompt>> {
         Ok(self.held(key, "queue_id IS NULL ORDER BY seq LIMIT 1").await?.pop())
     }
 
-    /// The first of those that wait for a turn to end.
+    /// The tab's first prompt that waits for a turn to end.
     pub(crate) async fn next_queued(&self, key: &TabKey) -> Result<Option<HeldPrompt>> {
         Ok(self.held(key, "queue_id IS NOT NULL ORDER BY seq LIMIT 1").await?.pop())
     }
@@ -104,7 +104,7 @@ impl Store {
         self.database.run(move |connection| records(connection, &query, (key.task.as_str(), key.tab.as_str()))).await
     }
 
-    /// The outbox, oldest first.
+    /// Oldest first.
     pub(crate) async fn outbox(&self) -> Result<Vec<(u64, OutboxEntry)>> {
         self.database.run(|connection| numbered(connection, "SELECT seq, record FROM outbox ORDER BY seq", [])).await
     }

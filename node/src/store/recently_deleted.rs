@@ -1,4 +1,4 @@
-//! The tasks that have just been deleted. They are remembered only in memory.
+//! The tasks that have just been deleted, so that a repeated `delete` gets the same outcome. Kept only in memory.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,7 +21,6 @@ pub(crate) struct Deleted {
     pub branches: Vec<pb::BranchFate>,
 }
 
-/// The tasks that have just been deleted. A second `delete` has the same outcome whether or not the first has finished.
 #[derive(Default)]
 pub(crate) struct RecentlyDeleted(parking_lot::Mutex<VecDeque<DeletedTask>>);
 
@@ -46,7 +45,7 @@ impl RecentlyDeleted {
         self.0.lock().iter().find(|gone| gone.task.id.as_str() == id && gone.at.elapsed() < REMEMBERED_FOR).cloned()
     }
 
-    /// With `cascade`, its children and then the task. Empty if it is not remembered.
+    /// The task's id, after those of its children if `cascade` is set. Empty if the task is not remembered.
     pub(crate) fn family(&self, id: &str, cascade: bool) -> Vec<TaskId> {
         let Some(DeletedTask { task, .. }) = self.find(id) else { return Vec::new() };
         let all = self.0.lock();

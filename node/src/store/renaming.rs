@@ -1,4 +1,4 @@
-//! Gives what is stored under a repository's path to its new one.
+//! Moves the records of a renamed repository to its new path.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -10,7 +10,7 @@ use super::{Tx, notes, records};
 use crate::model::{Event, Routine};
 
 impl Tx<'_> {
-    /// For routines, field notes, turns and the backlog.
+    /// Moves the routines, field notes, turns and backlog. The caller moves the tasks.
     pub(crate) fn rename_repo(&mut self, old: &Path, new: &Path) -> Result<()> {
         let routines: Vec<_> = self.cache.read().routines.values().cloned().collect();
         for routine in routines.iter().filter(|routine| routine.repo.as_deref() == Some(old)) {

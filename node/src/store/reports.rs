@@ -8,7 +8,7 @@ use rove_proto::{Result, pb};
 use super::{Store, Tx, parse, rows, serialize};
 
 impl Tx<'_> {
-    /// Also drops the reports of deliveries that the ledger has let go.
+    /// Stores a report, and drops the reports of deliveries that the task's record no longer has.
     pub(crate) fn file_report(&mut self, task: &TaskId, delivery: &str, report: &pb::TurnReport) -> Result<()> {
         let kept = self.supervise(task, |supervision| {
             supervision.deliveries.report(delivery);
@@ -22,7 +22,7 @@ impl Tx<'_> {
 }
 
 impl Store {
-    /// By delivery.
+    /// The task's reports, by the id of their delivery.
     pub(crate) async fn reports(&self, task: &TaskId) -> Result<HashMap<String, pb::TurnReport>> {
         let task = task.to_string();
         let read = move |sql: &mut rusqlite::Connection| {

@@ -1,4 +1,4 @@
-//! The outcome of each change, and how far those that are under way have got.
+//! The outcome of each request, and the progress of unfinished ones, so that a retry repeats no work.
 
 use bytes::Bytes;
 use prost::Message;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Store, Tx, rows, serialize};
 use crate::model::TabKey;
 
-/// Picks the open operation of the request `?1`.
+/// The SQL condition that selects the open operation of the request `?1`.
 const OPERATION_OF_REQUEST: &str = "kind IN ('add', 'land', 'sync') AND key = ?1";
 
 /// A change that a caller has asked for.
@@ -26,7 +26,7 @@ pub(crate) struct Request {
 
 /// The plan of a request whose work has several steps. The next node finishes or undoes it.
 pub(crate) trait RequestPlan: Serialize + DeserializeOwned + Send + 'static {
-    /// One of those in [`OPERATION_OF_REQUEST`].
+    /// Must be one of the kinds in [`OPERATION_OF_REQUEST`].
     const KIND: &'static str;
 }
 
@@ -60,7 +60,7 @@ pub(crate) enum RetryNote {
 }
 
 impl Tx<'_> {
-    /// Writes down what is about to be done, so that it can be finished after a crash.
+    /// Stores the plan before the work begins, so that the work can be finished after a crash.
     pub(crate) fn open_request(&mut self, request: &Request, plan: impl RequestPlan) -> Result<()> {
         self.set_open(&Requested { request: request.clone(), plan }, true)
     }
@@ -70,7 +70,7 @@ impl Tx<'_> {
         Ok(self.sql.execute("REPLACE INTO retry_notes VALUES (?, ?, ?, ?)", row).map(drop)?)
     }
 
-    /// Forgets that a request was begun, once its work has ended or has left no trace. Returns whether it was.
+    /// Drops a request's plan and retry note once its work has ended or been undone. Returns whether it had either.
     pub(crate) fn take_back(&mut self, request: &Request) -> Result<bool> {
         let delete = |query: &str| self.sql.prepare_cached(query)?.execute([request.id.as_str()]);
         let operations = delete(&format!("DELETE FROM operations WHERE {OPERATION_OF_REQUEST}"))?;
@@ -82,7 +82,7 @@ impl Tx<'_> {
         self.settle(request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
     }
 
-    /// Stores the outcome for retries. A refusal that began nothing changed nothing, and may be tried afresh.
+    /// Stores the outcome for retries. An error is not stored if no work had begun, so the request can be tried afresh.
     pub(crate) fn settle(&mut self, request: &Request, outcome: &Result<Bytes>) -> Result<()> {
         let was_begun = self.take_back(request)?;
         let encoded = match outcome {

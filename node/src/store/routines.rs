@@ -1,4 +1,4 @@
-//! Routines, their runs, and the webhooks that they have taken.
+//! Routines, their runs, and the webhook requests that they have accepted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::{OpenRun, Store, Tx, records, serialize};
 use crate::model::{Event, Routine, RoutineRun, WebhookEvent};
 
 const RUNS_KEPT: u32 = 100;
-/// By count and not by age, since a signature never expires. A delivery has up to two.
+/// Keys are dropped by count and not by age, since a signature never expires. A request has up to two keys.
 const WEBHOOK_KEYS_KEPT: u32 = 20_000;
 
 pub(super) fn load(connection: &Connection) -> Result<BTreeMap<RoutineId, Arc<Routine>>> {
@@ -44,7 +44,7 @@ impl Tx<'_> {
         self.put_routine(routine).map(|()| outcome)
     }
 
-    /// Returns whether there was one.
+    /// Returns whether the routine existed.
     pub(crate) fn remove_routine(&mut self, id: &RoutineId) -> Result<bool> {
         if self.sql.execute("DELETE FROM routines WHERE id = ?", [id.as_str()])? == 0 {
             return Ok(false);
@@ -59,7 +59,7 @@ impl Tx<'_> {
         self.append(&Event::RoutineChanged { routine: id.clone() }).map(|()| true)
     }
 
-    /// Takes its own id, or its delivery's.
+    /// Finds a run by its own id or by that of its delivery.
     pub(crate) fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
         Ok(records(&self.sql, "SELECT record FROM runs WHERE id = ?1 OR delivery = ?1", [id])?.pop())
     }
@@ -76,7 +76,7 @@ impl Tx<'_> {
         self.append(&Event::RoutineChanged { routine: routine.id })
     }
 
-    /// Takes the id of a run or of its delivery. `None` if there is no such run.
+    /// Stores a run's response. `id` names the run or its delivery. `None` if there is no such run.
     pub(crate) fn respond(&mut self, id: &str, report: &TurnReport) -> Result<Option<RoutineRun>> {
         let Some(run) = self.run(id)? else { return Ok(None) };
         let TurnReport { outcome, summary: text, evidence, next, at } = report.clone();
@@ -95,7 +95,7 @@ impl Tx<'_> {
         Ok(self.sql.prepare_cached(query)?.exists((id.as_str(), &event.key, &event.id_key))?)
     }
 
-    /// Lets a delivery that came to nothing be sent again.
+    /// Lets a webhook request that started no run be sent again.
     pub(crate) fn forget_webhook(&mut self, id: &RoutineId, event: &WebhookEvent) -> Result<()> {
         let forget = "DELETE FROM webhooks WHERE routine = ? AND key IN (?, ?)";
         Ok(self.sql.execute(forget, (id.as_str(), &event.key, &event.id_key)).map(drop)?)

@@ -1,4 +1,4 @@
-//! Pinned conversations and completed turns.
+//! The conversations that tabs have held, and their completed turns.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::model::{Pinned, TURNS_KEPT, Turn};
 pub(crate) struct TurnFilter {
     pub task: Option<TaskId>,
     pub repo: Option<PathBuf>,
-    /// Lets other checkouts of `repo` through too.
+    /// Also matches other checkouts of `repo`.
     pub repo_id: Option<String>,
     pub since: i64,
     pub limit: u32,
@@ -44,7 +44,7 @@ impl Store {
 }
 
 impl Tx<'_> {
-    /// Saves turns together with the place that they were read up to.
+    /// Saves turns together with how far their transcript has been read.
     pub(crate) fn put_turns(&mut self, pinned: &Pinned, turns: &[Turn]) -> Result<()> {
         let task = pinned.tab.task.as_str();
         if self.task(&pinned.tab.task).is_ok() {

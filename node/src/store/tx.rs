@@ -59,7 +59,7 @@ impl<'a> Tx<'a> {
         found
     }
 
-    /// Refuses to change a task that is moving, or to give it a child or a sharer.
+    /// Refuses to change a moving task, to give it a child, or to let another task share its folder.
     pub(crate) fn put_task(&mut self, task: Task) -> Result<Arc<Task>> {
         let concerned = [Some(&task.id), task.parent.as_ref(), task.workspace.owner.as_ref()];
         concerned.into_iter().flatten().try_for_each(|id| self.refuse_if_moving(id))?;
@@ -136,7 +136,7 @@ impl<'a> Tx<'a> {
         self.append(&Event::TabChanged { tab: key.clone() })
     }
 
-    /// Gives `tab` its next activity, to be saved with [`Tx::put_tab`]. A state that goes on keeps its start.
+    /// Sets the tab's activity, to be saved with [`Tx::put_tab`]. If the state is the same, it keeps its start time.
     pub(crate) fn transition(&mut self, tab: &mut Tab, mut next: Activity) -> Result<()> {
         if let Some(current) = tab.activity.as_ref().filter(|current| current.state == next.state) {
             next.at = current.at;

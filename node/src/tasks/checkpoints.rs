@@ -1,7 +1,7 @@
-//! Takes a checkpoint after each turn. They belong to the task that owns the folder.
+//! Takes a checkpoint after each turn. Checkpoints belong to the task that owns the folder.
 //!
-//! The turn's files are copied at once, and the next prompt waits for that alone. They are stored later, in order,
-//! by the next node if need be.
+//! The turn's files are copied at once, and the next prompt waits only for that. The copies are stored in git later, in
+//! order, and by the next node if this one dies.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,7 @@ use crate::tasks::Core;
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
+/// A folder whose ended turns all have their checkpoint. No new checkpoint is stored until this is dropped.
 pub(crate) struct History {
     pub owner: Arc<Task>,
     _lock: Guard,
@@ -55,23 +55,23 @@ fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
     owner.ok_or_else(|| Error::new(Code::NotCheckpointable, "the task works in a folder of yours").task(id))
 }
 
-/// For a checkpoint that has been asked for. It does not wait for earlier ones to be stored.
+/// Copies the files for a checkpoint that a caller has asked for, without waiting for earlier ones to be stored.
 pub(crate) async fn copy_now(core: &Core, git: &Git, id: &str) -> Result<Frozen> {
     let owner = owner_with_history(core, id)?;
     let _lock = core.locks.checkpoint_copies.lock(&owner.id).await;
     Frozen::of(git, &checkouts(&owner)?).await
 }
 
-/// Waits for files that are being copied. An agent on another machine has asked for that at the end of its turn.
+/// Waits for a copy that is under way, such as one that an agent on another machine asked for after its turn.
 pub(crate) async fn until_copied(core: &Core, owner: &TaskId) {
     drop(core.locks.checkpoint_copies.lock(owner).await);
 }
 
-/// Takes no task's lock, so that a slow checkpoint holds up nothing but the next one.
+/// Stores the checkpoints that are due. It takes no task lock, so a slow checkpoint delays only the next one.
 pub(crate) async fn open(core: &'static Core, git: &Git, id: &str) -> Result<History> {
     let owner = owner_with_history(core, id)?;
     let git = git.clone();
-    // On a task of its own, so that a caller who hangs up drops no copies.
+    // Detached, so that no copies are dropped if the caller hangs up.
     let caught_up = detach(async move {
         copy_owed(core, &git, &owner).await;
         let lock = core.locks.checkpoints.lock(&owner.id).await;
@@ -111,7 +111,7 @@ async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
     }
 }
 
-/// With the owner's checkpoint lock held.
+/// The caller holds the owner's checkpoint lock.
 async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
     let begin_oldest = || {
         let mut turns = core.store.memory.unstored_turns.lock();
@@ -128,10 +128,10 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
         let failure = failure.inspect(|cause| tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}"));
         let failure = failure.map(|cause| cause.message.clone());
         let id = owner.clone();
-        // Cleared only now, so that the next node takes it if this one dies. A turn that ended meanwhile is owed its own.
+        // The flag is cleared only now, so that the next node takes the checkpoint if this one dies.
         let clear = move |tx: &mut Tx<'_>| {
             if tx.task(&id).is_ok_and(|task| task.workspace.checkpoint_failure != failure) {
-                // A task that has begun to move takes no change.
+                // A task that has begun to move refuses the change.
                 let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
             }
             if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
@@ -160,7 +160,7 @@ async fn store(core: &Core, git: &Git, owner: &TaskId, files: Pending, after: Af
     stored
 }
 
-/// Takes in the copies that the last node left on disk. Those of a task that has gone are deleted.
+/// Loads the copies that the last node left on disk, and deletes those of tasks that have gone.
 pub(crate) async fn load_copies(core: &'static Core) {
     for (turn, files) in Pending::left_over::<EndedTurn>(&core.home).await {
         if core.store.task(turn.owner.as_str()).is_ok() {
@@ -185,7 +185,7 @@ fn close_unless_owed(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
     tx.close::<OpenCheckpoint>(owner.as_str())
 }
 
-/// For a worktree that may get no further checkpoint, which would do this. Returns a warning if it cannot.
+/// Takes newly ignored files out of earlier checkpoints, as the next checkpoint would. Returns a warning on failure.
 pub(crate) async fn withdraw_ignored(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Option<String> {
     let folder = part.folder().filter(|_| task.workspace.backend == Backend::Worktree)?;
     let _no_checkpoint = core.locks.checkpoints.lock(&task.id).await;
@@ -218,7 +218,7 @@ pub(crate) async fn take_owed(core: &'static Core, id: &str) {
     }
 }
 
-/// Called before a prompt goes in, so that a checkpoint holds one turn's work. False if the copying takes too long.
+/// Called before a prompt is pasted, so that a checkpoint holds one turn's work. False if the copying takes too long.
 pub(crate) async fn await_copies(core: &Core, id: &str) -> bool {
     let owner = owner_of(core, id).ok().filter(|owner| owner.has_base() && !uncopied(core, owner).is_empty());
     let Some(owner) = owner else { return true };

@@ -1,4 +1,4 @@
-//! What all work on a task needs.
+//! The state that all work on tasks needs.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::host::Host;
 use super::locks::TaskLocks;
 use crate::store::Store;
 
-/// A node has one, which lives as long as the process. It knows of no feature.
+/// A node has one `Core`, which lives as long as the process. It does not depend on any feature.
 pub(crate) struct Core {
     pub home: Home,
     pub store: Store,

@@ -1,4 +1,4 @@
-//! Carries out an `add` that has been journalled: cuts each task's worktree and starts its engine.
+//! Carries out the stored plan of an `add`: makes each task's worktree and starts its engine.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::tasks::repos::project;
 use crate::tasks::session::{self, Started};
 use crate::tasks::{Core, view};
 
-/// An `add`, as the journal keeps it. Its tasks are recorded in the same transaction.
+/// The plan of an `add`. It is stored in the same transaction as its tasks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub attempts: Vec<Attempt>,
@@ -39,7 +39,7 @@ impl RequestPlan for Plan {
 }
 
 impl Plan {
-    /// One task that the node makes of its own accord.
+    /// The plan for one task that the node makes without a caller.
     pub(crate) fn of(attempt: Attempt, work: Work) -> Self {
         Self {
             attempts: vec![attempt],
@@ -59,7 +59,7 @@ impl Plan {
 pub(crate) struct Attempt {
     pub task: TaskId,
     pub engine: pb::EngineChoice,
-    /// Its place in the round.
+    /// The attempt's number in its round.
     pub number: u32,
 }
 
@@ -80,7 +80,7 @@ pub(crate) enum Work {
     },
 }
 
-/// Who is carrying the plan out.
+/// Whether the plan is carried out for its caller or after a crash.
 #[derive(Clone, Copy)]
 pub(crate) enum Run<'a> {
     /// The call itself. `repo` is `None` for tasks that share a folder.
@@ -128,7 +128,7 @@ pub(crate) async fn carry_out(
         (Some(group), _) => pb::add_reply::Added::Round(round(core, plan, group, outcomes)),
         (None, attempts) => {
             if !any_exists {
-                // Nothing is left of it, so the same key may try again once the cause is mended.
+                // No task is left, so the request may be tried again with the same key.
                 core.store.take_back(request).await?;
             }
             pb::add_reply::Added::Task(single(plan, &attempts[0], outcomes.remove(0)?))

@@ -1,4 +1,4 @@
-//! Deletes a task. Marking it opens an operation, so the next node finishes what a crash cuts short.
+//! Deletes tasks. Marking a task opens an operation, so the next node finishes a deletion that a crash cut short.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub(crate) struct Begun {
     pub outcomes: Outcomes,
 }
 
-/// All that either of the two asks for.
+/// The scope that covers both.
 fn widest(one: DeleteScope, other: DeleteScope) -> DeleteScope {
     DeleteScope {
         force: one.force || other.force,
@@ -35,7 +35,7 @@ fn widest(one: DeleteScope, other: DeleteScope) -> DeleteScope {
     }
 }
 
-/// Refuses if any work would be lost, and otherwise starts removing the tasks. The last goes after the others.
+/// Starts deleting the tasks, unless work would be lost. The last task is deleted after the others.
 pub(crate) async fn begin(
     core: &'static Core,
     git: Git,
@@ -48,7 +48,7 @@ pub(crate) async fn begin(
     let was_changing = is_changing();
     let checks = Checks { core, git: &git, ids: &ids, force: scope.force, caller_cwd };
     let mut checked = checks.check_all().await;
-    // A `land` that is clearing a worktree away makes it look dirty, so a refusal counts only once that has finished.
+    // A worktree looks dirty while `land` removes it, so the checks are repeated once the tasks stop changing.
     let has_changed =
         || tasks.iter().any(|task| !core.store.task(task.id.as_str()).is_ok_and(|now| Arc::ptr_eq(task, &now)));
     if checked.is_err() && (was_changing || is_changing() || has_changed()) {
@@ -56,7 +56,7 @@ pub(crate) async fn begin(
         checked = checks.check_all().await;
     }
     let forecast = match checked {
-        // Git is sure to refuse, so the engine is spared.
+        // Git is sure to refuse the removal too, so the engine is left running.
         Err((id, cause)) if cause.code() == Code::GitCommandFailed => {
             let failed = vec![(id.clone(), fail(core, &id, scope, cause).await)];
             return Ok(Begun { forecast: RemovalPlan::default(), outcomes: detach(async { failed }) });
@@ -80,7 +80,7 @@ pub(crate) async fn begin(
     Ok(Begun { forecast, outcomes: carry_out(core, git, ids, scope) })
 }
 
-/// For tasks that are marked, or that [`RecentlyDeleted`] knows.
+/// Deletes tasks that are marked. For a task that has just been deleted, only its branches are left to delete.
 pub(crate) fn carry_out(core: &'static Core, git: Git, ids: Vec<TaskId>, scope: DeleteScope) -> Outcomes {
     detach(async move {
         let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, scope).await);
@@ -187,7 +187,7 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
     core.store.write(move |tx| tx.unlink_issues(&id).and_then(|()| tree::remove(tx, &id))).await.map(|()| outcome)
 }
 
-/// Does for a task that another `delete` has removed whatever that one was not asked to.
+/// Deletes the branches that an earlier `delete` of the same task was not asked to, or failed to.
 async fn delete_branches_later(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
     let Some(DeletedTask { task, scope, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str())
     else {
@@ -224,7 +224,7 @@ async fn delete_branches(
     salvaged: &mut Vec<String>,
 ) -> Vec<pb::BranchFate> {
     let (mut results, mut kept_copies) = (Vec::new(), Vec::new());
-    // The hub asks the machine that has the branch, and an owner that is going too is_responsible for a shared one.
+    // A remote branch is deleted by its own machine, and a shared branch by its owner if that is being deleted too.
     let is_going = |owner: &TaskId| core.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
     let is_responsible = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
     for part in task.parts().into_iter().filter(|_| is_responsible && (scope.branch || scope.remote_branch)) {
@@ -238,10 +238,10 @@ async fn delete_branches(
                 return Err(Error::new(Code::InvalidBranch, format!("the task {} is on it now", other.id)));
             }
             let repo = Repo::open(git, &part.checkout.repo).await?;
-            // First, because deleting the local branch forgets which remote is its.
+            // The remote branch is deleted first, because deleting the local one forgets which remote it tracks.
             let mut force = scope.force;
             if scope.remote_branch {
-                // Git lets a pushed branch go, and would no longer know this one for such.
+                // Git deletes a pushed branch without force, but cannot tell that once the remote branch is gone.
                 let was_pushed = branch::is_pushed(&repo, name).await;
                 let (remote, kept) = branch::delete_remote(&repo, name).await;
                 force |= was_pushed && remote.deleted;

@@ -21,11 +21,11 @@ use tonic::{Response, Status, Streaming};
 
 use crate::model::{TabKey, Task};
 
-/// A host that takes longer over a question is frozen, and its sessions are unknown.
+/// A host that takes longer to answer counts as frozen, and its sessions as unknown.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
-/// The try after one that works is answered by the new executable.
+/// A renewal needs at least two tries: the one after a success is answered by the new executable.
 const RENEWAL_TRIES: usize = 4;
 
 type Client = PtyHostClient<Channel>;
@@ -34,7 +34,7 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(crate) struct Host {
     home: Home,
     channel: Channel,
-    /// False for the stand-in of a unit test.
+    /// False for the fake host of a unit test, which must not be started as a daemon.
     is_daemon: bool,
     sandbox_services: OnceLock<&'static dyn SandboxServices>,
 }
@@ -45,13 +45,13 @@ pub(crate) trait SandboxServices: Sync {
     /// Safe to repeat. Called before each program that starts in the sandbox.
     async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox>;
 
-    /// For a sandbox in which nothing runs any more.
+    /// Call this once nothing runs in the sandbox.
     async fn close(&self, sandbox_dir: &SandboxDir);
 }
 
-/// How a program comes under a sandbox's services.
+/// What a program needs in order to use a sandbox's services.
 pub(crate) struct OpenSandbox {
-    /// The folder with its sockets.
+    /// The folder with the sandbox's sockets.
     pub sockets: PathBuf,
     /// The cgroups for the program to join.
     pub cgroups: Vec<PathBuf>,
@@ -89,7 +89,7 @@ impl Host {
         Ok(())
     }
 
-    /// Only the first call counts.
+    /// Sets the services. Later calls are ignored.
     pub(crate) fn serve_sandboxes_with(&self, services: &'static dyn SandboxServices) {
         self.sandbox_services.get_or_init(|| services);
     }
@@ -116,9 +116,9 @@ impl Host {
         answer_unless_gone(|| send(self.client(), request.clone()), is_gone).await
     }
 
-    /// Has a host that an upgrade has left behind become the installed executable, and waits for that.
+    /// Asks a host that runs an old executable to switch to the installed one, and waits for that.
     pub(crate) async fn renew(&self) {
-        // On connections of their own, since the host waits for its callers to hang up.
+        // Each try has its own connection, since the host waits for its callers to hang up.
         let client = || PtyHostClient::new(Daemon::PtyHost.lazy_channel(&self.home));
         for _ in 0..RENEWAL_TRIES {
             let asked = answer(READ_TIMEOUT, client().renew(pb::RenewRequest { protocol: rove_pty::PROTOCOL })).await;
@@ -142,7 +142,7 @@ impl Host {
         self.read(request, |mut host, it| async move { host.list_sessions(it).await }).await
     }
 
-    /// The sessions of these tasks, open or ended. An error means that nobody could look.
+    /// The sessions of these tasks, open or ended. An error means that the host could not be asked.
     pub(crate) async fn inventory(&self, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Sessions> {
         let home = self.home.clone();
         let sessions = match self.list(tasks.into_iter().map(TaskId::to_string).collect()).await? {
@@ -197,7 +197,7 @@ impl Host {
         answer(WRITE_TIMEOUT, self.client().paste(request)).await
     }
 
-    /// If the host cannot say, the paste that follows finds out.
+    /// Whether the host has already pasted the prompt `id`. False if it cannot be asked: the paste then finds out.
     pub(crate) async fn has_pasted(&self, key: &TabKey, id: &str) -> bool {
         let request = pb::PasteRequest { key: key.session(), id: id.to_owned(), ..Default::default() };
         answer(WRITE_TIMEOUT, self.client().recall_paste(request)).await.is_ok_and(|earlier| earlier.repeated)
@@ -238,7 +238,7 @@ impl Host {
         self.end_sessions(keys, false).await
     }
 
-    /// Ends sessions, which can still be read afterwards.
+    /// Ends sessions, but keeps their records and output.
     pub(super) async fn hang_up(&self, keys: &[TabKey]) -> Result<()> {
         self.end_sessions(keys, true).await
     }

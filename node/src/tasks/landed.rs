@@ -19,13 +19,13 @@ use crate::tasks::Core;
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// What a watcher has read before, so that another look starts no process.
+/// What earlier polls have read from git, so that the next poll starts no process.
 #[derive(Default)]
 struct GitCache {
     repos: HashMap<PathBuf, Repo>,
-    /// Where each branch that was landed on stands. It is emptied before each round.
+    /// The tip of each branch that was landed on. Emptied before each poll.
     tips: HashMap<(PathBuf, String), Option<String>>,
-    /// For a landing's commit, the tip of its branch at which it was last found to stand.
+    /// For each merge commit, the last tip of its branch that was found to include it.
     confirmed: HashMap<String, String>,
 }
 
@@ -60,7 +60,7 @@ pub(super) async fn delete_branch(
     }
 }
 
-/// `new_base` is the branch that it landed on, if that was not its base.
+/// `new_base` is the branch that the task landed on, if that was not its base.
 pub(super) async fn record_merge(core: &Core, id: &TaskId, merged: Merged, new_base: Option<String>) -> Result<()> {
     let record = move |task: &mut Task| {
         if let Some(base) = new_base {
@@ -75,8 +75,7 @@ pub(super) async fn record_merge(core: &Core, id: &TaskId, merged: Merged, new_b
     core.store.update_task(id, record).await.map(drop)
 }
 
-/// Tells the tasks that were cut from a part's branch that it has landed. If it `is_finished`, the branch that it
-/// landed on becomes their base.
+/// Records a merge in the tasks that were cut from its branch. With `is_finished`, they get its target as their base.
 pub(super) async fn tell_dependants(
     core: &Core,
     repo: &Repo,
@@ -113,8 +112,8 @@ pub(super) async fn tell_dependants(
     Ok(())
 }
 
-/// Marks the task as landed, unless one of its repositories still has something to land.
-/// `idle` has the parts that the machine which landed it found nothing in.
+/// Marks the task as landed, unless one of its repositories still has something to land. `idle` lists the repositories
+/// in which the machine that landed the task found nothing.
 pub(super) async fn mark(core: &Core, git: &Git, id: &TaskId, on: &str, commit: &str, idle: &[usize]) -> Result<()> {
     let task = core.store.task(id.as_str())?;
     let mut tips = Vec::new();
@@ -139,7 +138,7 @@ pub(super) async fn mark(core: &Core, git: &Git, id: &TaskId, on: &str, commit: 
     core.store.update_task(id, mark).await.map(drop)
 }
 
-/// The task, no longer marked as landed if it has new commits or its merge was taken back.
+/// Returns the task, unmarked as landed if it has new commits or its merge was undone.
 pub(crate) async fn refreshed(core: &Core, task: Arc<Task>) -> Arc<Task> {
     refresh(core, task, &mut GitCache::default(), true).await
 }
@@ -152,7 +151,7 @@ async fn refresh(core: &Core, task: Arc<Task>, cache: &mut GitCache, reads_branc
             || was_taken_back(&repo, task.workspace.merge_of(part.index), cache).await == Some(true)
         {
             let forget = move |task: &mut Task| {
-                // It may have landed again meanwhile.
+                // The task may have landed again meanwhile.
                 if task.workspace.landed.take_if(|now| *now == landed).is_some() {
                     reopen(task);
                 }
@@ -163,7 +162,7 @@ async fn refresh(core: &Core, task: Arc<Task>, cache: &mut GitCache, reads_branc
     task
 }
 
-/// Whether the branch that it landed on has been set back to before the merge.
+/// Whether the target branch has been reset to before the merge.
 async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, cache: &mut GitCache) -> Option<bool> {
     let merged = merged.filter(|merged| merged.is_here)?;
     let key = (repo.root().to_owned(), merged.on.clone());
@@ -233,7 +232,7 @@ async fn follow_turns(core: &Core) {
 async fn resume(core: &Core, task: &Task) {
     let change = |task: &mut Task| {
         reopen(task);
-        // Its commits are on another machine, where they cannot be watched from here.
+        // The commits are on another machine, so new ones would not be noticed here.
         if task.workspace.backend == Backend::Remote {
             task.workspace.landed = None;
         }
@@ -254,7 +253,7 @@ async fn poll_worktrees(core: &Core) {
         }
         cache.tips.clear();
         for task in tasks {
-            // A sandbox takes processes to read, and only changes in a turn.
+            // Reading a sandbox's branch starts processes, and the branch changes only during a turn.
             let reads_branch = task.folder().is_some() && task.sandbox_dir().is_none();
             refresh(core, task, &mut cache, reads_branch).await;
         }

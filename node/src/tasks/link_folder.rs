@@ -16,14 +16,14 @@ const TEXTS: [&str; 4] = [LINK_FILE, "AGENTS.md", "CLAUDE.md", "GEMINI.md"];
 
 pub(crate) fn path(home: &Home, files: &pb::RemoteFiles) -> Result<PathBuf> {
     let names = [&files.machine, &files.task_id, &files.repo_name];
-    // The other machine chose the last.
+    // The other machine chose the repository's name, so it may be a path.
     match names.iter().find(|name| Path::new(name).file_name() != Some(name.as_ref())) {
         Some(unfit) => Err(Error::new(Code::BadFlag, format!("{unfit:?} cannot name a folder"))),
         None => Ok(names.iter().fold(home.state("remote-workspaces"), |folder, name| folder.join(name))),
     }
 }
 
-/// `instructions` are the repository's own. Does nothing for a task whose files are here.
+/// Makes the folder, unless the task's files are here. `instructions` are the repository's own.
 pub(crate) async fn write(home: &Home, task: &Task, instructions: &str) -> Result<()> {
     let Some(Remote { machine, task: id, path, repo_id, .. }) = &task.workspace.remote else { return Ok(()) };
     let (folder, branch) = (task.checkout().path.clone(), &task.checkout().branch);

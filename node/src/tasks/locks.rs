@@ -11,7 +11,7 @@ use tokio::sync::RwLock;
 
 use crate::model::TabKey;
 
-/// They are taken in the order of the fields.
+/// To avoid deadlocks, the locks are taken in the order of the fields.
 #[derive(Default)]
 pub(crate) struct TaskLocks {
     /// Held while a change is being made, so that a duplicate waits for it.
@@ -22,7 +22,7 @@ pub(crate) struct TaskLocks {
     pub verify_clones: Locks<TaskId>,
     /// Held while a task's worktree or engine is being changed.
     pub tasks: Locks<TaskId>,
-    /// By the task that owns the folder. Held while a checkpoint is stored, and by whatever must not meet one.
+    /// By the folder's owner. Held while a checkpoint is stored, and by work that must not overlap with that.
     pub checkpoints: Locks<TaskId>,
     /// Held from a paste until the engine has taken it.
     pub tabs: Locks<TabKey>,
@@ -32,7 +32,7 @@ pub(crate) struct TaskLocks {
     pub clones: Locks<PathBuf>,
     /// Held while turns are read from a transcript.
     pub transcripts: Locks<PathBuf>,
-    /// The tasks that a `send --if-runnable` is on its way into. Nobody waits for these.
+    /// The tasks that a `send --if-runnable` is being delivered to. Nobody waits for these.
     pub prompt_claims: Mutex<HashSet<TaskId>>,
     /// The clones that commands are being verified in. Nobody waits for these either.
     pub clones_in_use: Mutex<HashSet<SandboxDir>>,

@@ -11,7 +11,7 @@ use rove_runtime::locks::Guard;
 use crate::model::{Address, Backend, Prompt, Task, TaskRepo};
 use crate::tasks::Core;
 
-/// The task, unless it is on its way out.
+/// Finds a task, and refuses one that is being deleted or moved.
 pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {
     let task = core.store.task(id)?;
     if task.is_being_deleted() {
@@ -20,14 +20,14 @@ pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {
     task.refuse_if_moving().map(|()| task)
 }
 
-/// Waits for other work on the task's worktree or engine to finish, and reads the task as that left it.
+/// Takes the task's lock, and then reads the task again.
 pub(crate) async fn lock(core: &Core, id: &str) -> Result<(Arc<Task>, Guard)> {
     find(core, id)?;
     let guard = core.locks.tasks.lock(&TaskId::from(id)).await;
     Ok((find(core, id)?, guard))
 }
 
-/// The arguments of a `send` of `prompt` as it stands. `None` if no command line could carry that much.
+/// The arguments of a `send` that delivers `prompt` unchanged. `None` if no command line could carry the text.
 pub(crate) fn send_command(task: &TaskId, Prompt { text, cover, .. }: &Prompt) -> Option<Vec<String>> {
     let mut args: Vec<_> = ["api", "send", "--task-id", task.as_str(), "--plain"].map(String::from).into();
     args.extend(cover.report_request.map(|_| "--expect-report".to_owned()));
@@ -38,7 +38,6 @@ pub(crate) fn send_command(task: &TaskId, Prompt { text, cover, .. }: &Prompt) -
     (text.len() <= 100_000 && !text.contains('\0')).then_some(args)
 }
 
-/// For a verb that acts on a task's own branch.
 pub(crate) fn require_own_branch(task: &Task) -> Result<()> {
     let message = match (task.workspace.backend, &task.workspace.owner) {
         (Backend::Worktree, _) => return Ok(()),
@@ -49,7 +48,7 @@ pub(crate) fn require_own_branch(task: &Task) -> Result<()> {
     Err(Error::new(Code::MainTask, message).task(&task.id))
 }
 
-/// Before a verb that reads a task's branch in the repository, where a sandbox's commits have to be brought first.
+/// Copies a sandbox's commits into the repository. Call this before reading the task's branch there.
 pub(crate) async fn export_if_sandboxed(git: &Git, task: &Task) -> Result<()> {
     if task.sandbox_dir().is_some() && task.folder().is_some() && task.has_own_branch() {
         let repo = Repo::open(git, &task.checkout().repo).await?;
@@ -58,7 +57,7 @@ pub(crate) async fn export_if_sandboxed(git: &Git, task: &Task) -> Result<()> {
     Ok(())
 }
 
-/// The repository that `--repo NAME` picks, or with none all of them.
+/// The repository that `--repo NAME` picks, or all of them if there is no name.
 pub(crate) fn parts_named<'a>(task: &'a Task, name: Option<&str>) -> Result<Vec<TaskRepo<'a>>> {
     let (named, others): (Vec<_>, Vec<_>) =
         task.parts().into_iter().partition(|it| name.is_none_or(|name| it.name == name));
@@ -75,13 +74,13 @@ pub(crate) fn no_worktree(task: &Task) -> Error {
     error.next(["api", "ensure-worktree", "--task-id", task.id.as_str()])
 }
 
-/// Points an error at asking the agent to commit, which loses nothing, where `--force` would.
+/// Suggests asking the agent to commit, which unlike `--force` loses nothing.
 pub(crate) fn ask_to_commit(error: Error, task: &TaskId) -> Error {
     let request = "Commit the work in your worktree. Leave ignored files, such as .env, as they are, and name them.";
     error.next(["api", "send", "--task-id", task.as_str(), "--prompt", request])
 }
 
-/// Whether a message for that tab is this node's to deliver. One for a task that is moving waits in the outbox.
+/// Whether this node delivers messages for `address`. A message for a moving task waits in the outbox.
 pub(crate) fn is_here(core: &Core, address: &Address) -> bool {
     let task = core.store.task(address.tab.task.as_str());
     task.map_or(address.node == *core.store.node_id(), |task| task.move_history.moving.is_none())

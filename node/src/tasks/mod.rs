@@ -1,4 +1,4 @@
-//! A task's life: made, given a worktree, landed and deleted.
+//! Making tasks, running their engines, landing them and deleting them.
 
 pub(crate) mod checkpoints;
 mod core;

@@ -1,4 +1,4 @@
-//! Field notes, as engines and hubs are given them.
+//! Selects the field notes that engines and hubs are given.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -25,7 +25,7 @@ pub(crate) fn about(core: &Core, repo: &Path, repo_id: Option<&str>) -> Vec<pb::
     core.store.read(|cache| cache.notes.iter().filter(|(_, note)| note.is_about(repo, repo_id)).map(view).collect())
 }
 
-/// Of each repository, as many as an engine could be given.
+/// The newest notes of each repository, as many as an engine is given.
 pub(crate) fn for_hubs(cache: &Cache) -> pb::FieldNotes {
     let mut counts = HashMap::new();
     let is_among_newest = |(_, note): &&(u64, Note)| {
@@ -38,7 +38,7 @@ pub(crate) fn for_hubs(cache: &Cache) -> pb::FieldNotes {
 
 /// What a task's engine is told of its repository, from this machine's notes and those of others.
 pub(crate) fn briefing(core: &Core, task: &Task, caller: &pb::Caller) -> Option<String> {
-    // What came with the call is the later word.
+    // Notes that came with the call are newer than those that a hub has shared.
     let shared = || core.store.memory.shared_notes.about(task.repo_id.as_deref());
     let brought = if caller.notes.is_empty() { shared() } else { caller.notes.clone() };
     let notes = newest_notes(about(core, task.project(), task.repo_id.as_deref()).into_iter().chain(brought));

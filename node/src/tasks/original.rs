@@ -1,4 +1,4 @@
-//! Whether the original is running. Its sockets are not dialled, since a client can keep it from exiting.
+//! Whether the original Rove is running. Its sockets are not dialled, since a client can keep it from exiting.
 
 use std::time::UNIX_EPOCH;
 
@@ -9,10 +9,10 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System}
 use crate::model::Task;
 use crate::tasks::Core;
 
-/// A start is known only to the second, and by way of the boot time.
+/// A process's start time is known only to the second, and is derived from the boot time.
 const SLACK_SECONDS: u64 = 5;
 
-/// Blocks.
+/// Names the original's daemons that are running. Blocks.
 pub(crate) fn daemons(home: &Home) -> Vec<String> {
     let daemons = [("daemon", "daemon.pid"), ("PTY host", "pty.pid")];
     daemons.iter().filter_map(|(name, file)| Some(format!("{name} (pid {})", owner(home, file)?))).collect()
@@ -25,7 +25,7 @@ fn owner(home: &Home, file: &str) -> Option<Pid> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
     let process = system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
-    // One that is younger than the file has only inherited the number.
+    // A process that is younger than the file has only reused the process id.
     (process.start_time() <= written + SLACK_SECONDS).then_some(pid)
 }
 

@@ -1,5 +1,4 @@
-//! Messages from one task to another. A node never calls another node: what is for elsewhere waits in the outbox
-//! until a hub fetches it.
+//! Messages to tasks on other machines. A node never calls another node, so they wait here until a hub fetches them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,9 +17,8 @@ use crate::tasks::{Core, requests};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Puts a message in the outbox, and waits a little to hear what became of it.
-///
-/// `provisional` makes the request's reply for as long as nothing is known.
+/// Puts a message in the outbox, and waits briefly for its receipt. `provisional` makes the reply that a retry gets
+/// while there is no receipt.
 pub(crate) async fn post<R: Message>(
     core: &Core,
     request: &Request,
@@ -31,7 +29,7 @@ pub(crate) async fn post<R: Message>(
     let queued = session::queued(&message.to.tab, reason);
     let provisional = Ok(provisional(queued.clone()).encode_to_vec().into());
     let request = request.clone();
-    // The reply goes in with the message, so that a retry after a crash posts no second one.
+    // The reply is stored with the message, so that a retry after a crash does not post it again.
     let seq = core.store.write(move |tx| tx.settle(&request, &provisional).and(tx.post(&message))).await?;
     let (sender, receipt) = oneshot::channel();
     core.store.memory.outbox.waiting.lock().insert(seq, sender);
@@ -65,7 +63,7 @@ pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::R
     let is_final = outcome.as_ref().err().is_none_or(|refusal| refusal.code() == Code::TaskNotFound);
     let has_arrived = outcome.is_ok();
     let sender = core.store.memory.outbox.waiting.lock().remove(&seq);
-    // A refusal that nobody heard leaves the message where it is, to be offered again as unattended.
+    // If no sender heard the refusal, the message stays and is offered again as unattended.
     let kept = !(sender.is_some_and(|sender| sender.send(outcome).is_ok()) || is_final);
     if !kept {
         let tells = |routine: &Arc<Routine>| routine.notices.iter().any(|notice| notice.letter == Some(seq));
@@ -82,7 +80,7 @@ pub(crate) async fn acknowledge(core: &Core, pb::Receipt { seq, outcome }: pb::R
     Ok(pb::Acknowledged { kept })
 }
 
-/// Takes a message from another node, once however often it is offered.
+/// Delivers a message from another node once, however often it is offered.
 pub(crate) async fn receive(core: &'static Core, message: pb::OutboxMessage) -> pb::Receipt {
     let kind = message.kind();
     let (from, to) = (Address::from(&message.from.unwrap_or_default()), Address::from(&message.to.unwrap_or_default()));
@@ -105,9 +103,8 @@ pub(crate) async fn receive(core: &'static Core, message: pb::OutboxMessage) -> 
     pb::Receipt { seq: message.seq, outcome: Some(outcome) }
 }
 
-/// The node's record of requests does not follow a task that moves, and misses a paste that a crash has cut short.
-///
-/// `when_blocked` is `None` if the sender would not hear a refusal.
+/// Also records the message in its task, because the record of requests neither moves with the task nor shows a paste
+/// that a crash cut short. `when_blocked` is `None` if the sender would not hear a refusal.
 async fn take_once(
     core: &'static Core,
     key: TabKey,
@@ -144,7 +141,7 @@ async fn take_once(
     taken
 }
 
-/// Stores a message for a tab, even one with no engine: that gets it at its next start.
+/// Stores a message for a tab. A tab with no engine gets the message when its engine next starts.
 async fn keep(core: &'static Core, key: &TabKey, prompt: Prompt, tried_in: Option<String>) -> Result<pb::SendReply> {
     if prompt.waits_for_rest && tried_in.is_none() && core.store.tab(key).is_some_and(|tab| tab.activity.is_some()) {
         return session::queue::join(core, key, prompt).await;

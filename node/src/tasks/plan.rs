@@ -1,4 +1,4 @@
-//! The landing plan of one of a task's repositories, as every verb shows it.
+//! What landing one of a task's repositories would do. Every verb that shows this uses the same plan.
 
 use rove_git::Repo;
 use rove_git::repo::Head;
@@ -10,22 +10,22 @@ use rove_proto::{Code, Error, Result};
 use crate::model::{Merged, Task, TaskRepo};
 use crate::tasks::Core;
 
-/// A fork of a fork of a fork is followed this far.
+/// How many forks of forks are followed to find a base.
 const MAX_FORK_DEPTH: usize = 16;
 
 pub(crate) struct RepoPlan {
     /// The repository that has the commits: the task's own, or its sandbox's clone.
     pub holder: Repo,
     pub plan: Plan,
-    /// What the worktree is on, if it has left the task's branch.
+    /// The worktree's HEAD, if it has left the task's branch.
     pub head: Option<String>,
-    /// The merge that took all that the branch has.
+    /// The earlier merge that took all of the branch's commits.
     pub merged: Option<Merged>,
     pub warnings: Vec<String>,
 }
 
 impl RepoPlan {
-    /// `caller` may bring the target along, when that is a branch of its own machine.
+    /// `caller` supplies the target if that is a branch on the caller's machine.
     pub(crate) async fn new(
         core: &Core,
         repo: &Repo,
@@ -61,7 +61,7 @@ impl RepoPlan {
         Ok(Self { holder, plan, head, merged, warnings })
     }
 
-    /// For a folder of the user's, which has no base: its HEAD against the trunk, or on that against its remote.
+    /// For a user's folder, which has no base: compares HEAD with the trunk, or the trunk with its remote.
     pub(crate) async fn of_folder(repo: Repo) -> Option<Self> {
         let Head { branch, commit } = repo.head().await.ok()?;
         let (branch, tip) = (branch.unwrap_or_default(), commit?);
@@ -124,7 +124,7 @@ pub(super) fn base_ref(core: &Core, task: &Task, part: TaskRepo<'_>) -> String {
     bases.find(|base| !is_commit_id(base)).unwrap_or_else(|| own.clone())
 }
 
-/// How far the branch holds other people's published commits. A task's own stay in its diff, wherever it pushed them.
+/// The last published commit of other people that the branch has. A task's own commits stay in its diff even if pushed.
 pub(super) async fn others_commits(
     repo: &Repo,
     holder: &Repo,

@@ -85,7 +85,7 @@ async fn publish_part(
     }
     match task.sandbox_dir() {
         Some(_) => push_scanned(core, &repo, task, &target, &tip).await?,
-        // From the worktree, so that a pre-push hook checks the files that are being pushed.
+        // The push runs in the worktree, so that a pre-push hook checks the files that are being pushed.
         None => worktree.push(&format!("refs/heads/{branch}"), &target).await?,
     }
 
@@ -114,14 +114,14 @@ async fn publish_part(
     })
 }
 
-/// How many commits from before the task began `tip` has, and no remote is known to. No diff of the task shows them.
+/// Counts the base's commits in `tip` that no remote is known to have. No diff of the task shows them.
 async fn unpushed_base(repo: &Repo, checkout: &Checkout, tip: &str) -> u32 {
     let Ok(start) = repo.read("merge-base").args([checkout.base_commit.as_str(), tip]).text().await else { return 0 };
     let count = repo.read("rev-list").args(["--count", start.as_str(), "--not", "--remotes", "--"]).text().await;
     count.ok().and_then(|count| count.parse().ok()).unwrap_or(0)
 }
 
-/// The remote that was named, or else the fork that the branch tracks, or else `origin`. A fork stays its upstream.
+/// Where to push: the named remote, else the fork that the branch tracks, else `origin`. A fork stays the upstream.
 async fn target(repo: &Repo, checkout: &Checkout, named: Option<&str>) -> PushTarget {
     let fork = Remotes::of(repo.root()).await.and_then(|it| it.fork_of(&checkout.branch, &checkout.base_ref));
     match fork {
@@ -136,12 +136,12 @@ async fn target(repo: &Repo, checkout: &Checkout, named: Option<&str>) -> PushTa
 
 /// Pushes what a sandbox has made, unless it holds a secret.
 pub(crate) async fn push_scanned(core: &Core, repo: &Repo, task: &Task, target: &PushTarget, tip: &str) -> Result<()> {
-    // A URL has no tracking refs, and a fork has what its project has.
+    // A URL has no tracking refs, so `origin` stands in for it: a fork has its project's commits.
     let holder = if target.remote.contains(':') { "origin" } else { &target.remote };
     scan_and_push(core, repo, task, (&format!("--remotes={holder}"), tip), repo.push(tip, target)).await
 }
 
-/// The same for any way to push. `public` names what is out there already.
+/// Runs `push` unless the commits hold a secret. `public` selects the commits that are already published.
 pub(crate) async fn scan_and_push(
     core: &Core,
     repo: &Repo,
@@ -161,7 +161,7 @@ pub(crate) async fn scan_and_push(
     pushed.map_err(|error| error.task(&task.id))
 }
 
-/// The branch's open pull request, or a new one, or why there is neither.
+/// Finds the branch's open pull request, or opens one. The error says why there is none.
 async fn pull_request(
     core: &Core,
     gh: &Gh,
@@ -182,7 +182,7 @@ async fn pull_request(
     pulls::open(gh, &head, &draft).await.map_err(|failure| failure.to_string())
 }
 
-/// One commit speaks for itself, and several go under the task's title. `None` if there are no commits.
+/// Uses the message of a single commit, or lists several under the task's title. `None` if there are no commits.
 async fn draft(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'_>, tip: &str) -> Result<Option<Draft>> {
     let checkout = part.checkout;
     let mut base = repo.resolve(&checkout.base_ref).await?.unwrap_or_else(|| checkout.base_commit.clone());
@@ -227,13 +227,13 @@ async fn base_on_remotes(core: &Core, repo: &Repo, task: &Task, part: TaskRepo<'
 /// The pull request of that number in the repository at `dir`.
 pub(crate) async fn look_up(environment: Environment, dir: &Path, number: u32) -> Result<PullUrl> {
     let what = format!("cannot find the pull request {number} from {}", dir.display());
-    // Starting gh in a folder that is gone would look as if gh were.
+    // Starting `gh` in a missing folder would fail as if `gh` were not installed.
     tokio::fs::metadata(dir).await.map_err(|cause| Error::new(Code::BadFlag, format!("{what}: {cause}")))?;
     let found = pulls::by_number(&Gh::in_repo(environment, dir), number).await;
     found.map_err(|failure| failure.into_error(Code::BadFlag, &what).hint("Its whole URL needs no looking up."))
 }
 
-/// One that is attached already keeps its place and its time.
+/// A pull request that is already attached keeps its place and its time.
 pub(crate) async fn attach(core: &Core, id: &TaskId, url: PullUrl) -> Result<()> {
     let id = id.clone();
     let attach_once = move |tx: &mut crate::store::Tx<'_>| {

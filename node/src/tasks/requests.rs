@@ -13,7 +13,7 @@ pub(crate) async fn once(
     request: Request,
     work: impl Future<Output = Result<Bytes>> + Send + 'static,
 ) -> Result<Bytes> {
-    // A task of its own, which goes on when the caller hangs up.
+    // The work is detached, so that it goes on if the caller hangs up.
     let detached = rove_runtime::background::detach(refusable(async move {
         let _lock = core.locks.requests.lock(&request.id).await;
         if let Some(outcome) = core.store.outcome(&request).await? {
@@ -28,7 +28,7 @@ pub(crate) async fn once(
     detached.await.map_err(Error::internal)?
 }
 
-/// A refusal of a retry must not read as "nothing happened" if a crash cut the first try short.
+/// Returns a function that marks an error as in doubt if a crash cut an earlier try of the request short.
 pub(crate) async fn doubt(core: &Core, request: &Request) -> Result<impl FnOnce(Error) -> Error + use<>> {
     let was_begun = core.store.retry_note(&request.id).await?.is_some();
     Ok(move |error: Error| if was_begun { error.in_doubt() } else { error })

@@ -8,7 +8,7 @@ use rove_runtime::locks::Guard;
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::tasks::{Core, workspace};
 
-/// A new child that works in `parent`'s folder. It has to be stored before the guard is dropped, which keeps the folder.
+/// Makes a child that works in `parent`'s folder. Store it before dropping the guard, which keeps the folder in place.
 pub(crate) async fn shared_child(
     core: &Core,
     git: &Git,

@@ -12,7 +12,7 @@ use crate::model::{Task, TaskRepo};
 use crate::store::{Request, RequestPlan};
 use crate::tasks::Core;
 
-/// A `sync`, as the journal keeps it during each merge.
+/// The plan of a `sync`, which is stored during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Syncing {
     pub task: TaskId,
@@ -24,7 +24,7 @@ impl RequestPlan for Syncing {
     const KIND: &'static str = "sync";
 }
 
-/// The base, with the commits that it took by a squash in its history. Merging it then undoes no later work.
+/// Gives the base the commits that it took by a squash as ancestors, so that merging it undoes no later work.
 pub(crate) async fn with_earlier_squash(
     repo: &Repo,
     task: &Task,

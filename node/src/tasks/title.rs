@@ -1,11 +1,11 @@
-//! Titles: one short line.
+//! Makes a task's title: one short line.
 
 use rove_engines::clean;
 
 pub(crate) const PLACEHOLDER: &str = "(new task)";
 const FROM_PROMPT_CHARS: usize = 40;
 
-/// `None` if nothing is left.
+/// Puts the text on one line. `None` if it has no words.
 pub(crate) fn flatten(text: &str) -> Option<String> {
     let words: Vec<_> = words(text).collect();
     (!words.is_empty()).then(|| words.join(" "))

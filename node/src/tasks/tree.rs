@@ -1,4 +1,4 @@
-//! How tasks hang together: under a parent, in a project, and in one folder. A child has no children of its own.
+//! How tasks are related: by parent, by project, and by a shared folder. A child has no children of its own.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub(crate) fn family(core: &Core, task: &Arc<Task>) -> Vec<Arc<Task>> {
     family
 }
 
-/// The other tasks that work in its folder.
+/// The other tasks that work in the folder of `owner`.
 pub(crate) fn sharers(core: &Core, owner: &TaskId) -> Vec<Arc<Task>> {
     core.store.read(|cache| cache.tasks().filter(|task| shares_folder_of(task, owner)).cloned().collect())
 }
@@ -69,7 +69,7 @@ pub(crate) fn remove(tx: &mut Tx<'_>, id: &TaskId) -> Result<()> {
     tx.remove_task(id)
 }
 
-/// Moves a task under the tree that `under` is in, and has it answer there. With `None`, to the top level.
+/// Moves a task into the tree of `under`, which becomes its dispatcher. `None` moves it to the top level.
 pub(crate) fn nest(tx: &mut Tx<'_>, id: &TaskId, under: Option<Address>) -> Result<pb::Nesting> {
     let task = movable(tx, id)?;
     let (parent, dispatcher, followers) = match under {
@@ -137,7 +137,7 @@ fn movable(tx: &Tx<'_>, id: &TaskId) -> Result<Arc<Task>> {
     Ok(task)
 }
 
-/// The tasks that share its folder, and then the task.
+/// The tasks that share the task's folder, and then the task itself.
 pub(crate) fn inhabitants(core: &Core, task: &Task) -> Vec<TaskId> {
     sharers(core, &task.id).iter().map(|sharer| sharer.id.clone()).chain([task.id.clone()]).collect()
 }

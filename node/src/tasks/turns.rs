@@ -12,13 +12,12 @@ use crate::model::tally::{self, Tally};
 use crate::model::{Pinned, TURNS_KEPT, Tab, TabKey, Turn};
 use crate::tasks::Core;
 
-/// How long a read waits for transcripts to be gone through.
+/// How long a call waits for transcripts to be read.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PARALLELISM: usize = 4;
 
-/// Reads on whenever the tab's state or conversation changes, until its current run is over.
-///
-/// Apart from the observer, so that a long transcript never delays a change of state.
+/// Records new turns whenever the tab's state or conversation changes, until its run is over. This is separate from the
+/// observer, so that a long transcript never delays a change of state.
 pub(crate) async fn follow(core: &'static Core, key: TabKey) {
     let generation = |tab: &Tab| tab.open_run().map(|run| run.generation.clone());
     let Some(mut seen) = core.store.tab(&key) else { return };
@@ -39,9 +38,8 @@ pub(crate) async fn follow(core: &'static Core, key: TabKey) {
     }
 }
 
-/// Brings these tasks' records up to date, so that a turn which `watch` has told of is among them.
-///
-/// Returns false if that is taking long, and goes on in the background.
+/// Records these tasks' latest turns, including any that `watch` has reported. Returns false if that takes too long,
+/// and then goes on in the background.
 pub(crate) async fn catch_up(core: &'static Core, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
     let tabs: Vec<_> = tasks.into_iter().flat_map(|task| core.store.tabs(task)).collect();
     let all =
@@ -99,10 +97,10 @@ fn read_new_turns(
     mut completed: impl FnMut(tally::Completed),
 ) {
     let Some(records) = protocol.adapter().records() else { return };
-    // There is none before the first prompt.
+    // There is no transcript before the first prompt.
     let Ok(file) = transcript.metadata() else { return };
     if file.len() < tally.offset {
-        // It has been rewritten. The ids of its turns keep them from being stored again.
+        // The transcript has been rewritten. The ids of its turns keep them from being stored again.
         *tally = Tally::default();
     }
     let mut next = tally.clone();

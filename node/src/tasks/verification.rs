@@ -21,7 +21,7 @@ const TAIL_LINES: usize = 40;
 static VERIFY_SLOTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
-/// The tree that passed in one of the task's parts, or why there is none.
+/// The git tree that passed `verify` in one of the task's repositories, or why there is none.
 pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: TaskRepo<'_>) -> Result<String, String> {
     let doubt = match &task.verdict {
         None => "the task has not been verified",
@@ -41,8 +41,8 @@ async fn tested_tree(holder: &Repo, verdict: &VerifyResult, part: usize) -> Opti
     holder.tree_of(verdict.commits.get(part)?.as_ref()?).await.ok()
 }
 
-/// Whether landing would give other files than those that were tested. `plans` has one for each part, where there is
-/// one. `None`: could not look.
+/// Whether landing would give other files than were tested. `plans` has an entry for each repository. `None` if git
+/// could not tell.
 pub(crate) async fn is_stale(
     git: &Git,
     task: &Task,
@@ -66,7 +66,7 @@ pub(crate) async fn is_stale(
     Some(false)
 }
 
-/// The commit of each part.
+/// The HEAD of each repository.
 async fn heads(git: &Git, task: &Task) -> Vec<Option<String>> {
     let parts = task.parts();
     let head = async |checkout: &worktree::Checkout| {
@@ -122,7 +122,7 @@ pub(crate) async fn verify(
         }
     }
     result.duration_ms = start.elapsed().as_millis() as u64;
-    // What the tests leave behind is new files. Anything else was changed under them.
+    // Tests may leave new files behind. Any other change was made while they ran.
     for folder in &folders {
         dirty = dirty || worktree::differs_from_head(&git, folder, false).await;
     }
@@ -137,7 +137,7 @@ pub(crate) async fn verify(
     Ok(pb::VerifyResult { passed: Some(passed), commit, dirty, tail, ..result })
 }
 
-/// Adds to a finished result what landing the task would do, in all its repositories together.
+/// Adds to a result what landing the task would do, in all its repositories together.
 pub(crate) async fn with_plan(
     core: &Core,
     git: &Git,

@@ -20,7 +20,7 @@ use crate::tasks::{Core, session};
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
 
-/// While it lives, commands without a terminal find this clone in the place of the sandbox's own.
+/// Until this is dropped, commands without a terminal see this clone in place of the sandbox's own.
 pub(crate) struct VerifyClone {
     core: &'static Core,
     sandbox_dir: SandboxDir,
@@ -68,7 +68,7 @@ impl VerifyClone {
         &self.commit
     }
 
-    /// The commit's files that are no longer as it has them.
+    /// The commit's files that have been changed in the clone.
     pub(crate) async fn changed_files(&self) -> Result<Vec<String>> {
         let diff = self.core.git(&[]).await.read(&self.sandbox_dir.work(), "diff");
         let names = diff.args(["--name-only", "--no-renames", "-z", &self.commit, "--"]).bytes().await?;
@@ -82,7 +82,7 @@ impl Drop for VerifyClone {
     }
 }
 
-/// Deletes the task's trial clone, if it has one. Returns where that goes.
+/// Deletes the task's clone for verifying, if it has one. Returns the clone's folder.
 pub(crate) async fn discard(home: &Home, task: &TaskId) -> Result<SandboxDir> {
     let sandbox_dir = SandboxDir::new(&sandbox::folder(home).await?, task).for_verifying();
     sandboxed::forget(&sandbox_dir).await.map(|()| sandbox_dir)

@@ -1,4 +1,4 @@
-//! Stored records and live sessions, joined into what verbs report.
+//! Joins stored records and live sessions into the messages that verbs return.
 
 use std::sync::LazyLock;
 
@@ -148,7 +148,7 @@ pub(crate) async fn liveness(core: &Core, task: &Task, sessions: Option<&Session
         let held_prompts = core.store.held_count(&stored.key).await.ok().filter(|count| *count > 0);
         tabs.push(pb::Tab { held_prompts, ..tab(stored, sessions) });
     }
-    // The store sorts them as text.
+    // The store sorts ids as text, which puts `tab-10` before `tab-2`.
     tabs.sort_by_key(|tab| tab.id.len());
     let any_is = |wanted| tabs.iter().any(|tab| tab.view_of.is_none() && tab.engine_alive == wanted);
     let running = if any_is(Some(true)) { Some(true) } else { (!any_is(None)).then_some(false) };

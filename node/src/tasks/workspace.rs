@@ -18,7 +18,7 @@ use super::{Core, sandbox, session};
 use crate::model::{Backend, Task, TaskRepo, WorkspaceState};
 use crate::store::{OpenRemoval, Tx};
 
-/// Checks out each part that is recorded as being cut, or none. `first` is the first part's repository, if it is open.
+/// Makes all the worktrees that are recorded as being cut, or none. `first` is the first repository, if it is open.
 pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {
     let cut_one = async |part: TaskRepo<'_>, new_branch| {
         let repo = match first.filter(|_| part.index == 0) {
@@ -110,7 +110,7 @@ pub(crate) async fn ensure(core: &Core, git: &Git, task: Arc<Task>) -> Result<Ar
     }
 }
 
-/// Waits for whatever is changing one of `tasks`. As everywhere, a task that shares a folder is locked before its owner.
+/// Locks all of `tasks`. As everywhere, a task that shares a folder is locked before the folder's owner.
 pub(crate) async fn lock_all(core: &Core, tasks: &[Arc<Task>]) -> Vec<Guard> {
     let mut ordered: Vec<_> = tasks.iter().map(|task| (task.workspace.owner.is_none(), task.id.to_string())).collect();
     ordered.sort();
@@ -161,7 +161,7 @@ pub(crate) async fn check_removable(
     Err(super::ask_to_commit(refusal.task(&task.id), &task.id).hint(hint))
 }
 
-/// Removes the worktrees of `parts`, if Rove made them. With the first go the task's processes.
+/// Removes the worktrees of `parts`, if Rove made them. Removing the first also ends the task's processes.
 pub(crate) async fn remove(
     core: &Core,
     git: &Git,
@@ -238,7 +238,7 @@ pub(crate) async fn recover_removal(core: &Core, removal: OpenRemoval) -> Result
     Ok(())
 }
 
-/// Not even force takes away the worktree of another task, unless that is `going` too.
+/// Refuses, even with force, if another task's worktree is inside one of `parts`, unless that task is `going` too.
 pub(super) async fn refuse_if_around_another(
     core: &Core,
     task: &Task,
@@ -269,7 +269,7 @@ pub(super) async fn refuse_if_around_another(
     Ok(())
 }
 
-/// Whether a command run from `cwd` would lose the ground under it.
+/// Whether `cwd` is inside one of the task's worktrees.
 pub(crate) async fn holds(task: &Task, cwd: Option<&str>) -> bool {
     let Some(cwd) = cwd else { return false };
     let folders = task.parts().into_iter().filter_map(TaskRepo::folder).map(tokio::fs::canonicalize);
@@ -284,7 +284,7 @@ pub(crate) async fn refuse_if_held(task: &Task, cwd: Option<&str>) -> Result<()>
     Ok(())
 }
 
-/// The tasks that share the folder follow.
+/// Also changes the tasks that share the folder.
 async fn set_states(core: &Core, task: &Task, states: Vec<(usize, WorkspaceState)>) -> Result<Arc<Task>> {
     let id = task.id.clone();
     let write = move |tx: &mut Tx<'_>| {

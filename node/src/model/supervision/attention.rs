@@ -1,4 +1,4 @@
-//! Whose move a task is, going by what has been observed and not by its declared status.
+//! Which attention group a task is in, judged by what was observed and not by its declared status.
 
 use rove_engines::Activity;
 use rove_proto::attention::AttentionGroup;
@@ -7,12 +7,12 @@ use rove_proto::pb::State;
 use super::inbox::is_stuck;
 use crate::model::Task;
 
-/// An engine that retries by itself has started again by then.
+/// An engine that retries by itself has started again within this time.
 const ERROR_TIMEOUT_MS: i64 = 20_000;
-/// Time for whoever ended an engine to start the next.
+/// A person or agent that ended an engine has this long to start the next one.
 const DEATH_TIMEOUT_MS: i64 = 60_000;
 
-/// `running` is `None` when nobody could look.
+/// `running` is `None` if the PTY host could not be asked.
 pub(crate) fn attention_group(
     task: &Task,
     activity: Option<&Activity>,

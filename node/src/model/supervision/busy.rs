@@ -1,4 +1,4 @@
-//! What an engine is busy with, as far as its signals tell. [`rest`](crate::tasks::session::rest) adds what its terminal does.
+//! What an engine is busy with, according to its signals. `session::rest` also looks at its terminal.
 
 use std::fmt;
 
@@ -8,20 +8,20 @@ use rove_proto::time;
 
 use crate::model::{Tab, TabKind};
 
-/// How long after it could have, an engine may still begin the turn for a prompt.
+/// How long an engine may take to begin the turn for a prompt.
 const TURN_START_MS: i64 = 10_000;
-/// The same for one that has given no signal yet, and may never.
+/// The same limit for an engine that has given no signal yet, and may never give one.
 const SILENT_TURN_START_MS: i64 = 5_000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Busy {
     Dialog,
     Turn,
-    /// It has been given a prompt, and has yet to begin the turn.
+    /// The engine has been given a prompt, and has not begun the turn yet.
     Prompted,
-    /// The same, for an engine that may never say so.
+    /// Like `Prompted`, for an engine that may never signal the start of a turn.
     PromptedSilently,
-    /// These go on in the background, and would end with the engine.
+    /// Background jobs, which would end with the engine.
     Jobs(Vec<String>),
 }
 
@@ -49,13 +49,13 @@ impl Busy {
         }
     }
 
-    /// What keeps the tab from taking a prompt as a turn of its own. A background job does not.
+    /// Why the tab cannot start a turn for a new prompt. Background jobs do not count.
     pub(crate) fn for_a_prompt(tab: &Tab, now: i64) -> Option<Self> {
         Self::of(tab, now).filter(|busy| matches!(busy, Self::Dialog | Self::Turn | Self::Prompted))
     }
 }
 
-/// Follows "the task T".
+/// Completes a sentence that begins with "the task T".
 impl fmt::Display for Busy {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

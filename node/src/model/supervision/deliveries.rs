@@ -1,7 +1,7 @@
 //! A task's deliveries: the prompts that asked for a report, and what became of each.
 //!
-//! Engines do not pair starts and stops. Two prompts may be folded into one turn, and a turn may end that no prompt
-//! began. So each prompt that an engine takes begins one delivery, and coming to rest ends all that have begun.
+//! Engines do not pair starts and stops. Two prompts may share one turn, and a turn may end that no prompt began. So
+//! each prompt that an engine takes begins one delivery, and the end of a turn ends all that have begun.
 
 #[cfg(test)]
 mod tests;
@@ -124,7 +124,7 @@ impl Deliveries {
         self.0.iter().any(|delivery| delivery.at > time && delivery.unanswered().is_some())
     }
 
-    /// Returns the id that stands for it, which for a repeated skip is the first one's.
+    /// Adds a delivery and returns its id. A repeated skip is counted in the earlier one, whose id is returned.
     pub(crate) fn enter(&mut self, new: Delivery) -> DeliveryId {
         let id = new.id.clone();
         if self.get(id.as_str()).is_some() {
@@ -142,7 +142,7 @@ impl Deliveries {
             self.end_earlier_runs(&new.tab, run, new.at);
         }
         if self.0.len() == KEPT {
-            // Skipped ticks must not push out the delivery that they are being skipped for.
+            // Skipped prompts must not push out the open delivery that caused them to be skipped.
             let is_closed = |delivery: &Delivery| !delivery.is_awaited() && delivery.unanswered().is_none();
             self.0.remove(self.0.iter().position(is_closed).unwrap_or(0));
         }
@@ -150,7 +150,7 @@ impl Deliveries {
         id
     }
 
-    /// For a prompt that never went in.
+    /// Forgets the delivery of a prompt that was never pasted.
     pub(crate) fn withdraw(&mut self, id: &DeliveryId) {
         self.0.retain(|delivery| delivery.id != *id || delivery.status == Status::Reported);
     }
@@ -159,7 +159,7 @@ impl Deliveries {
         self.0.iter_mut().filter(|delivery| delivery.id.as_str() == id).for_each(|it| it.status = Status::Reported);
     }
 
-    /// Returns whether it had a row in the Inbox.
+    /// Returns whether the delivery had a row in the Inbox.
     pub(crate) fn dismiss(&mut self, id: &str) -> bool {
         let found = self.0.iter_mut().find(|delivery| delivery.id.as_str() == id && delivery.unanswered().is_some());
         let Some(Delivery { status: Status::Missing { dismissed, .. }, .. }) = found else { return false };

@@ -1,4 +1,4 @@
-//! A question for the owner, and the way of its answer back to the engine.
+//! A gate: a question that an agent asks the task's owner, and its answer.
 
 use rove_proto::ids::{GateId, TabId, TaskId};
 use rove_proto::pb::{self, GateStatus};
@@ -22,7 +22,7 @@ pub(crate) struct Gate {
 pub(crate) enum GateState {
     #[default]
     Open,
-    /// The engine has yet to be told.
+    /// The answer has not been given to the engine yet.
     Owed(Answer),
     Delivered(Answer),
     Withdrawn,
@@ -74,7 +74,7 @@ impl Gate {
         }
     }
 
-    /// The answer as the engine is to read it.
+    /// The text that tells the engine the answer, if the engine has not had it yet.
     pub(crate) fn owed_text(&self) -> Option<String> {
         let GateState::Owed(Answer { option, text, .. }) = &self.state else { return None };
         let choice = option.iter().map(|key| format!("\nAnswer: {key} — {}", self.label(key).unwrap_or_default()));

@@ -1,4 +1,4 @@
-//! What a task has for a person to look at. Nothing is stored for this: a row lasts as long as its cause.
+//! A task's rows in the Inbox. They are not stored: a row is shown for as long as its cause lasts.
 
 use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::{InboxItem, State, TurnOutcome};
@@ -8,13 +8,13 @@ use super::pulls::MAX_FIX_ATTEMPTS;
 use super::{Init, Source, Status};
 use crate::model::{Report, Tab, Task};
 
-/// The report in which the worker says that it cannot go on, until it is prompted again.
+/// The task's report, if it says that the worker is blocked and no prompt has followed it.
 pub(super) fn blocked_report(task: &Task) -> Option<&Report> {
     let is_open = task.has_current_report() && !task.is_concluded() && !task.supervision.is_report_answered();
     task.report.as_ref().filter(|report| is_open && report.outcome == Some(TurnOutcome::Blocked))
 }
 
-/// Whether something other than its engine's state, a gate or a check needs a person.
+/// Whether a missing report, a blocked report or a failed start needs a person.
 pub(super) fn is_stuck(task: &Task) -> bool {
     let misses_a_report = task.supervision.deliveries.newest_first().any(|delivery| delivery.unanswered().is_some());
     !task.is_concluded()
@@ -45,7 +45,7 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         let is_news = match now.state {
             State::Idle | State::Running | State::Unspecified => false,
             State::PermissionNeeded => true,
-            // It would read as good news.
+            // A finished turn would look like good news.
             State::TurnComplete if is_stuck(task) => false,
             _ => !task.is_concluded() && !task.supervision.rests_after_routine(now),
         };

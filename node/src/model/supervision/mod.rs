@@ -1,6 +1,6 @@
-//! What a task owes and is owed: reports, decisions, queued prompts and a quota resume.
+//! The record of what a task is waiting for: reports, answers to gates, queued prompts and a quota reset.
 //!
-//! All here is a pure function of records and a time. The store keeps the records, and `session` acts on them.
+//! Nothing here does I/O. The store keeps the record, and `session` acts on it.
 
 pub(crate) mod attention;
 mod busy;
@@ -26,11 +26,11 @@ pub(crate) use self::runnability::{Scope, verdict};
 pub(crate) use self::startup::{Init, Problem, Startup};
 pub(crate) use self::unsent::{Obstacle, SetAside};
 
-/// The oldest closed gates go, beyond this many.
+/// Beyond this many closed gates, the oldest are dropped.
 const CLOSED_GATES_KEPT: usize = 50;
-/// A sender has one message at a time on its way to a task, so this is how many senders can be in doubt.
+/// A sender has one message in flight to a task at a time, so this is the number of senders that can be told apart.
 const MESSAGES_KEPT: usize = 32;
-/// An engine with hooks may go on by itself at the reset, as Claude Code does, and must not get a second turn from Rove.
+/// An engine with hooks may resume by itself at the reset, as Claude Code does, and must not be prompted twice.
 const OWN_RESUME_GRACE_MS: i64 = 120_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,22 +40,22 @@ pub(crate) struct Supervision {
     pub deliveries: Deliveries,
     /// Oldest first.
     pub gates: Vec<Gate>,
-    /// An index of the store's queued prompts.
+    /// The ids of the task's queued prompts. The store has their texts.
     pub queued: Vec<QueueId>,
     pub unsent: unsent::Unsent,
     /// The deliveries whose missing report the dispatcher has been told of.
     pub told_missing: Vec<DeliveryId>,
-    /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
+    /// The latest messages from other machines, oldest first. They move with the task, so none is delivered twice.
     #[serde(rename = "letters")]
     messages: Vec<(String, Received)>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     pub startup: Startup,
-    /// The last delivery whose report a prompt has followed.
+    /// The last delivery whose report was followed by a prompt.
     answered_report: Option<DeliveryId>,
     /// The last routine's delivery whose turn has ended well, and when it did.
     routine_ended: Option<(DeliveryId, i64)>,
-    /// The run of the engine in which that turn has left a job. The turn that the job's end begins is the routine's too.
+    /// The run in which that turn left a background job. The turn that follows the job also belongs to the routine.
     routine_job_in: Option<String>,
 }
 
@@ -68,13 +68,13 @@ pub(crate) struct QuotaResume {
     pub due: i64,
 }
 
-/// How far a message has got.
+/// How far a message from another machine has got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Received {
-    /// It may have been pasted into this run.
+    /// The message may have been pasted into the run with this generation.
     TriedIn(String),
-    /// It has gone in, or is stored.
+    /// The message has been pasted, or is stored.
     Taken,
 }
 
@@ -88,14 +88,14 @@ impl Supervision {
         self.messages.iter().find(|(id, _)| id == message).map(|(_, received)| received)
     }
 
-    /// `None` forgets a message that was refused.
+    /// Records how far a message has got. `None` forgets a message that was refused.
     pub(crate) fn receive(&mut self, message: String, received: Option<Received>) {
         self.messages.retain(|(id, _)| *id != message);
         self.messages.extend(received.map(|received| (message, received)));
         self.messages.drain(..self.messages.len().saturating_sub(MESSAGES_KEPT));
     }
 
-    /// Takes in what the engine of one `run` has signalled.
+    /// Records an event from the engine whose generation is `run`.
     pub(crate) fn observe(&mut self, tab: &TabId, run: &str, event: &EngineEvent) {
         self.deliveries.observe(tab, run, event);
         self.startup.observe(event);
@@ -119,14 +119,14 @@ impl Supervision {
         self.deliveries.last_reported().map(|delivery| &delivery.id) == self.answered_report.as_ref()
     }
 
-    /// Takes in the jobs of an engine whose activity is `now`.
+    /// Notes the background jobs that a routine's turn has left. `now` is the engine's activity.
     pub(crate) fn observe_jobs(&mut self, run: &str, now: &Activity) {
         if self.rests_after_routine(now) && !now.jobs().is_empty() {
             self.routine_job_in = Some(run.to_owned());
         }
     }
 
-    /// The turn that begins now is for a prompt that somebody has sent, and not for the end of a job.
+    /// Notes that the new turn was started by a prompt, and not by the end of a background job.
     pub(crate) fn observe_sent_prompt(&mut self) {
         self.routine_job_in = None;
     }
@@ -141,12 +141,12 @@ impl Supervision {
         }
     }
 
-    /// Whether an engine is at rest because a routine's turn has ended, which is news to nobody.
+    /// Whether the engine is at rest because a routine's turn has ended, which nobody needs to be told.
     pub(crate) fn rests_after_routine(&self, now: &Activity) -> bool {
         now.state == State::TurnComplete && self.routine_ended.as_ref().is_some_and(|(_, at)| *at >= now.at)
     }
 
-    /// The ids that a hub routes to this task.
+    /// The ids of the task's deliveries, gates and stored prompts, by which a hub finds the task.
     pub(crate) fn handles(&self) -> Vec<String> {
         let deliveries = self.deliveries.newest_first().map(|delivery| delivery.id.to_string());
         let gates = self.gates.iter().map(|gate| gate.id.to_string());
@@ -172,7 +172,7 @@ impl Supervision {
     }
 }
 
-/// A time that had already passed is no promise of quota, and would have the engine prompted in a loop.
+/// When the quota resets. A time in the past is ignored, or the engine would be prompted in a loop.
 fn reset_time(activity: &Activity) -> Option<i64> {
     let reset = activity.detail.as_ref()?["resetsAt"].as_i64()?;
     (activity.state == State::RateLimited && reset > activity.at).then_some(reset)

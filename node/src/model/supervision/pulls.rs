@@ -1,4 +1,4 @@
-//! What has been seen of a task's pull requests, and what has been done about their failed checks.
+//! The last known status of a task's pull requests, and the attempts to fix their failed checks.
 
 use std::collections::BTreeMap;
 
@@ -10,16 +10,16 @@ const COMMITS_REMEMBERED: usize = 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pulls {
-    /// Those of its branches, by their place in `Task::parts`.
+    /// The pull requests of the task's own branches, by their index in `Task::parts`.
     pub of_parts: BTreeMap<usize, PrStatus>,
-    /// By URL.
+    /// Other attached pull requests, by URL.
     pub attached: BTreeMap<String, PrStatus>,
     pub auto_fix: Option<AutoFix>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AutoFix {
-    /// When it was turned on.
+    /// When automatic fixing was turned on.
     pub since: i64,
     pub attempts: u32,
     /// The commits that a prompt has been sent for, oldest first.
@@ -32,7 +32,7 @@ impl Pulls {
         self.of_parts.iter().filter(|(_, pull)| pull.is_open())
     }
 
-    /// Some are open, and all of those are approved.
+    /// Whether there are open pull requests, and all of them are approved.
     pub(crate) fn are_approved(&self) -> bool {
         self.open().next().is_some() && self.open().all(|(_, pull)| pull.is_approved())
     }
@@ -41,7 +41,7 @@ impl Pulls {
         self.auto_fix = is_on.then(|| self.auto_fix.take().unwrap_or(AutoFix { since: now, ..Default::default() }));
     }
 
-    /// A part whose checks fail on a commit that no prompt has been about.
+    /// A pull request whose checks fail on a commit that the engine has not been asked to fix.
     fn untried_failure(&self) -> Option<(&usize, &PrStatus)> {
         let tried = &self.auto_fix.as_ref()?.tried;
         self.open().find(|(_, pull)| {
@@ -53,7 +53,7 @@ impl Pulls {
         self.untried_failure().filter(|_| self.auto_fix.as_ref().is_some_and(|fix| fix.attempts < MAX_FIX_ATTEMPTS))
     }
 
-    /// Starts the count again, or gives up, as the latest statuses call for.
+    /// Resets the count of attempts when the checks pass, and gives up when the attempts are used up.
     pub(crate) fn settle(&mut self, now: i64) {
         let any_is = |state| self.open().any(|(_, pull)| pull.check_state() == state);
         let is_green = any_is(CheckState::Passing) && !any_is(CheckState::Failing) && !any_is(CheckState::Pending);
@@ -66,7 +66,7 @@ impl Pulls {
         }
     }
 
-    /// When fixing was given up, for as long as there is a pull request to fix.
+    /// When fixing was given up, if a pull request is still open.
     pub(crate) fn given_up_at(&self) -> Option<i64> {
         self.open().next().and(self.auto_fix.as_ref()?.stopped_at)
     }

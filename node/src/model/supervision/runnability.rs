@@ -12,11 +12,11 @@ use crate::model::{Tab, Task};
 pub(crate) enum Scope {
     WholeTask,
     Tab(TabId),
-    /// A conversation that has yet to be started, which no engine's state bears on.
+    /// A new conversation, which the state of the existing engines does not affect.
     NewTab,
 }
 
-/// `is_claimed`: a prompt that passed this check is on its way in.
+/// `is_claimed` says that another prompt has passed this check and is being delivered.
 pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool, now: i64) -> Runnability {
     let refuse = |reason: &str, detail| Runnability { reason: Some(reason.to_owned()), detail, ..Default::default() };
     let supervision = &task.supervision;
@@ -49,7 +49,7 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
     } else if !busy.is_empty() || is_claimed {
         refuse("busy", None)
     } else if tabs.iter().any(|tab| tab.has_engine() && supervision.unsent.holds_for(&tab.key.tab)) {
-        // Otherwise ticks would pile up behind it, and all go in at once.
+        // Otherwise scheduled prompts would pile up behind the held one, and all be pasted at once.
         refuse("busy", Some("an earlier prompt is still held for the engine".to_owned()))
     } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != Scope::NewTab) {
         refuse("busy", Some(format!("{} awaits its report", awaited.id)))

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Startup {
-    /// Why there is no engine.
+    /// Why the engine did not start.
     pub failure: Option<Problem>,
-    /// `None` if there was no script to run, or it succeeded.
+    /// The state of the init script. `None` if there was no script, or it succeeded.
     pub init: Option<Init>,
     since: AfterInit,
 }
@@ -27,7 +27,7 @@ pub(crate) enum Init {
     NotApproved(Problem),
 }
 
-/// How far the engine has got without its init script.
+/// How far the engine has got since its init script failed or was skipped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum AfterInit {
@@ -38,7 +38,7 @@ enum AfterInit {
 }
 
 impl Startup {
-    /// For an engine whose terminal has opened.
+    /// The record for an engine whose terminal has just opened.
     pub(crate) fn begun(init: Option<Init>) -> Self {
         Self { init, ..Self::default() }
     }
@@ -55,7 +55,7 @@ impl Startup {
         }
     }
 
-    /// A failed init script stops counting once somebody has seen a turn's result, and gone on.
+    /// A failed init script stops counting once somebody has seen a turn end and sent another prompt.
     pub(super) fn needs_a_person(&self) -> bool {
         self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != AfterInit::NextPrompt
     }

@@ -1,4 +1,4 @@
-//! Prompts that have not gone in, as far as a person should know of them. The store has their texts.
+//! The prompts that have not been delivered, as the Inbox shows them. The store has their texts.
 
 use std::path::PathBuf;
 
@@ -11,10 +11,10 @@ use crate::model::Tab;
 
 /// A prompt that has been held for this long is in the Inbox.
 const LATE_MS: i64 = 30_000;
-/// The files of older ones stay.
+/// Older prompts that were set aside leave the Inbox, but their files stay.
 const SET_ASIDE_KEPT: usize = 20;
 
-/// Why a prompt cannot go in now.
+/// Why a prompt cannot be pasted now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Obstacle {
@@ -42,7 +42,7 @@ struct Held {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SetAside {
-    /// For `attention-dismiss`.
+    /// The id that `attention-dismiss` takes.
     pub id: DeliveryId,
     pub tab: TabId,
     pub at: i64,
@@ -67,7 +67,7 @@ impl Obstacle {
 }
 
 impl Unsent {
-    /// Notes that a prompt could go in, but for this.
+    /// Notes that a prompt is held, and why.
     pub(crate) fn hold(&mut self, prompt: &str, tab: &TabId, obstacle: Option<Obstacle>, since: i64) {
         match self.held.iter_mut().find(|held| held.prompt == prompt) {
             Some(held) => held.obstacle = obstacle.or(held.obstacle),
@@ -83,7 +83,7 @@ impl Unsent {
         self.held.iter().find(|held| held.prompt == prompt)?.obstacle
     }
 
-    /// The engine has taken a prompt, so what stood in the way is gone. A queued prompt now only waits its turn.
+    /// Called when the engine takes a prompt, which shows that the tab's obstacles are gone.
     pub(super) fn clear_obstacles(&mut self, tab: &TabId) {
         self.held.retain(|held| held.tab != *tab || held.obstacle.is_none());
     }
@@ -115,7 +115,7 @@ impl Unsent {
         self.held.iter_mut().for_each(|held| held.is_late |= time::age(held.since, now) >= LATE_MS);
     }
 
-    /// Whether a prompt cannot go in without a person's help.
+    /// Whether a prompt cannot be delivered without a person's help.
     pub(crate) fn needs_a_person(&self) -> bool {
         let is_stuck = |held: &Held| held.is_late && matches!(held.obstacle, Some(Obstacle::Dialog | Obstacle::Draft));
         !self.set_aside.is_empty() || self.held.iter().any(is_stuck)

@@ -1,4 +1,4 @@
-//! What follows the merges: the task is marked as landed, and its worktrees and branches are cleared away.
+//! What follows the merges: the task is marked as landed, and its worktrees and branches are cleaned up.
 
 use rove_git::Git;
 use rove_proto::pb::{self, RepoOutcome};
@@ -72,7 +72,7 @@ impl Lander<'_> {
     }
 }
 
-/// Records what another machine has landed, and clears up. The caller holds the task's lock.
+/// Records the merges that another machine has made, and cleans up. The caller holds the task's lock.
 pub(crate) async fn follow_up(
     core: &Core,
     git: &Git,
@@ -107,7 +107,7 @@ pub(crate) async fn follow_up(
     Ok(pb::Landed { cleanup: rows.first().and_then(|row| row.cleanup.clone()), repos: rows, ..Default::default() })
 }
 
-/// For the agent of a task whose files are on another machine.
+/// Ends the engine of a task whose files are on another machine, unless it is still needed.
 async fn end_engine(core: &Core, task: &Task, options: &LandOptions) -> Result<()> {
     let may_end = options.afterwards == WorktreeAction::Remove
         && cleanup::why_engine_is_needed(core, task).await.is_none()

@@ -1,4 +1,4 @@
-//! One repository's share of a `land`: its plan, and every reason to refuse it.
+//! One branch to land, which belongs to a task on this machine or on another.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ pub(super) enum BranchToLand<'a> {
     Remote(&'a TaskId, &'a pb::RemoteBranch),
 }
 
-/// Describes a part to the machine that is to land it. The hub adds `repo` and `machine`.
+/// Describes a branch to the machine that is to land it. The hub adds `repo` and `machine`.
 pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Result<pb::RemoteBranch> {
     let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
@@ -99,7 +99,7 @@ impl<'a> BranchToLand<'a> {
         }
     }
 
-    /// The task's worktree, if it is on this machine and no sandbox's.
+    /// The task's worktree, if it is on this machine and not in a sandbox.
     pub(super) fn trusted_folder(self) -> Option<&'a Path> {
         match self {
             Self::Own(task, part) if task.sandbox_dir().is_none() => part.folder(),
@@ -118,7 +118,7 @@ impl<'a> BranchToLand<'a> {
         Repo::open(git, self.base_dir()).await.map_err(|error| error.with(|error| error.set_code(Code::UnreadableBase)))
     }
 
-    /// Among several repositories, one with nothing to land is in nobody's way.
+    /// Whether the repository has nothing to land, so that it does not hold up the task's other repositories.
     pub(super) fn is_idle(self, report: &pb::LandProbe) -> bool {
         let is_spent = matches!(self, Self::Own(task, part) if task.workspace.spent.contains(&part.index));
         is_spent
@@ -166,7 +166,8 @@ impl<'a> BranchToLand<'a> {
             Self::Remote(_, remote) => {
                 let tip = remote.branch.as_ref().map(|branch| branch.commit.clone()).filter(|tip| is_commit_id(tip));
                 let tip = tip.ok_or_else(missing)?;
-                // The other machine's word counts only for this branch, and for commits that would land anyway.
+                // The other machine is believed only about this target branch, and about commits that would land
+                // anyway.
                 let upstream = remote.upstream.as_ref().filter(|upstream| {
                     upstream.name == target.base.name
                         || upstream.name.split_once('/').is_some_and(|(_, branch)| branch == target.name())
@@ -208,7 +209,7 @@ impl<'a> BranchToLand<'a> {
         worktree::uncommitted_files(&worktree, &part.checkout.base_commit).await.unwrap_or_default()
     }
 
-    /// Says so if the worktree has changes that no merge would take.
+    /// Describes the worktree's uncommitted changes, if it has any.
     pub(super) async fn uncommitted_note(self, repo: &Repo) -> Option<String> {
         let files = self.uncommitted(repo).await;
         match self {

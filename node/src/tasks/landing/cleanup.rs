@@ -1,4 +1,4 @@
-//! Clears away the worktree and the branch of what has landed. The merge stands whatever happens here.
+//! Removes the worktree and the branch after a landing. The merge stands whatever fails here.
 
 use rove_git::{Git, Repo, worktree};
 use rove_proto::{Code, Error, Result, pb};
@@ -126,7 +126,7 @@ async fn require_on_its_branch(git: &Git, part: TaskRepo<'_>) -> Result<()> {
     strayed.map_or(Ok(()), |strayed| Err(Error::new(Code::DirtyWorktree, strayed)))
 }
 
-/// `ends_sessions`: all of the task's terminals would go, and not only what its engine works on.
+/// Refuses if unsent text would be lost. With `ends_sessions`, all of the task's terminals are checked.
 async fn require_no_text(core: &Core, task: &Task, ends_sessions: bool) -> Result<()> {
     if let Some(why) = session::rest::unsent_text(core, &task.first_tab()).await? {
         return Err(Error::internal(why));
@@ -141,7 +141,7 @@ async fn require_no_text(core: &Core, task: &Task, ends_sessions: bool) -> Resul
     }
 }
 
-/// What keeps an engine that is at rest, wherever its files are.
+/// Why an engine that is at rest must keep running, wherever its files are.
 pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<String> {
     let checked = async {
         require_unshared(core, task)?;
@@ -150,7 +150,7 @@ pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<Str
     checked.await.err().map(|cause| cause.message.clone())
 }
 
-/// Foretells what [`Cleaner`] would find, for a dry run.
+/// For a dry run: why the cleanup would leave the engine running.
 pub(crate) async fn why_engine_would_stay(
     core: &Core,
     git: &Git,

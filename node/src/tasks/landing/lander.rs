@@ -63,7 +63,7 @@ impl Lander<'_> {
         Ok(all)
     }
 
-    /// A conflict is no reason to hold back the repositories before it, unless they were only verified together.
+    /// Refuses before any merge. A conflict does not stop earlier repositories, unless all were verified together.
     pub(super) async fn check_all(&self) -> Result<()> {
         let mut rows = Vec::new();
         let mut first = None;
@@ -201,7 +201,7 @@ impl Lander<'_> {
         self.core.store.open_request(self.request, landing).await
     }
 
-    /// Notes a merge that has been made. Safe to repeat.
+    /// Records a merge that has been made. Safe to repeat.
     pub(super) async fn record(
         &self,
         source: BranchToLand<'_>,
@@ -243,7 +243,7 @@ impl Lander<'_> {
         progress.merges.push(merged);
     }
 
-    /// No merge is half made, and those that are whole are skipped next time. So the same request may be tried afresh.
+    /// Lets the same request be tried afresh: no merge is half made, and finished ones are skipped next time.
     pub(super) async fn roll_back<T>(&self, cause: Error) -> Result<T> {
         self.core.store.take_back(self.request).await.and(Err(cause))
     }

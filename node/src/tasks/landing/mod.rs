@@ -28,7 +28,7 @@ use super::{Core, tree};
 use crate::model::{Address, Merged, Task};
 use crate::store::{Request, RequestPlan};
 
-/// Time for a turn that is about to end, as when an agent has just reported that it is done.
+/// How long to wait for a turn that is about to end, as when an agent has just reported that it is done.
 const REST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What the caller asked for.
@@ -42,10 +42,10 @@ pub(crate) struct LandOptions {
     pub verified: bool,
     pub onto: Option<String>,
     pub message: Option<String>,
-    /// Unless it is empty, each branch that lands has to be at one of these.
+    /// If any are given, each branch that lands has to be at one of these commits.
     #[serde(default)]
     pub expected_tips: Vec<String>,
-    /// Unless it is empty, each branch that is landed on has to have one of those that are meant for its repository.
+    /// If any are given, each target branch has to contain one of the commits that are meant for its repository.
     #[serde(default)]
     pub expected_bases: Vec<ExpectedBase>,
     /// The task need not be at rest.
@@ -53,7 +53,7 @@ pub(crate) struct LandOptions {
     pub now: bool,
 }
 
-/// One entry of `--expect-base`. It can name its repository, since two of a task's may share their history.
+/// One entry of `--expect-base`. It can name its repository, since two repositories may share their history.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct ExpectedBase {
     repo: Option<String>,
@@ -66,7 +66,7 @@ impl ExpectedBase {
         Self { repo: repo.map(str::to_owned), commit: commit.to_ascii_lowercase() }
     }
 
-    /// A list cannot carry a name's commas.
+    /// Commas in the name are ignored, since they separate the flag's entries.
     fn is_for(&self, name: &str) -> bool {
         self.repo.as_ref().is_none_or(|repo| repo.trim() == name.replace(',', "").trim())
     }
@@ -81,14 +81,14 @@ impl fmt::Display for ExpectedBase {
     }
 }
 
-/// A `land`, as the journal keeps it just before each merge.
+/// The plan of a `land`, which is stored just before each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Landing {
     pub task: TaskId,
     #[serde(flatten)]
     options: LandOptions,
     merge: Merge,
-    /// The repository that `merge` is in, so that it can be settled whatever has become of the task.
+    /// The repository that `merge` is in, so that the merge can be recovered even if the task has gone.
     repo: Option<PathBuf>,
     #[serde(default)]
     is_sandboxed: bool,
@@ -102,11 +102,11 @@ impl RequestPlan for Landing {
     const KIND: &'static str = "land";
 }
 
-/// What has become of the first few branches.
+/// The results for the branches that have been dealt with so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Progress {
-    /// A row for each.
+    /// One row for each branch.
     done: Vec<RepoOutcome>,
     merges: Vec<Merged>,
     warnings: Vec<String>,
@@ -150,7 +150,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// Waits for everybody who works in the task's folder, but for the caller, whose turn is this very call.
+/// Waits until all agents in the task's folder are at rest, except the caller, whose turn is this call.
 pub(crate) async fn await_rest(core: &Core, task: &Task, caller: &pb::Caller) -> Result<()> {
     require_rest(core, task, caller, REST_TIMEOUT).await
 }
@@ -210,7 +210,7 @@ pub(crate) async fn land(
     lander.go_on(Progress::default()).await
 }
 
-/// Goes on from a merge that was committed before a crash. One that was not is undone.
+/// Continues after a merge that was committed before a crash, or undoes a merge that was not.
 pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) -> Result<pb::Landed> {
     let Landing { task, options, merge, repo, is_sandboxed, remote_branches, mut progress } = landing;
     let git = core.git(&[]).await;

@@ -1,14 +1,14 @@
-//! How far each of a task's repositories is, or has got, in a `land`.
+//! The status of each of a task's repositories in a `land`.
 
 use rove_proto::pb::RepoOutcome;
 use rove_proto::{Code, Error};
 
-/// What a dry run finds. The first in this order stands for the whole task.
+/// What a dry run finds. The lowest value among the repositories is reported for the whole task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Readiness {
     Refused,
     Ready,
-    /// It has nothing to land.
+    /// The repository has nothing to land.
     Skipped,
 }
 
@@ -25,12 +25,12 @@ impl Readiness {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum RepoStatus {
     Landed,
-    /// It had nothing to land.
+    /// The repository had nothing to land.
     Skipped,
     Conflict,
     Refused,
     Failed,
-    /// It was not tried.
+    /// The repository was not tried.
     Pending,
 }
 

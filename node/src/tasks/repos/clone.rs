@@ -30,7 +30,7 @@ pub(crate) async fn clone(
     let folder = core.home.state("repos").join(place);
     let _lock = core.locks.clones.lock(&folder).await;
     if !tokio::fs::try_exists(&folder).await.unwrap_or(false) {
-        // Made aside and then moved, so that half a clone is never taken for one.
+        // The clone is made under another name and then moved, so that a partial clone is never used.
         let draft = core.home.state("repos").join(format!(".{}", place.to_string_lossy().replace('/', "-")));
         let _ = tokio::fs::remove_dir_all(&draft).await;
         tokio::fs::create_dir_all(core.home.state("repos")).await.map_err(io_failed)?;

@@ -1,14 +1,14 @@
-//! The branch that `land --here` leaves for a task of another machine. It is marked, so that it can go with the task's.
+//! The local branch that `land --here` leaves for another machine's task. It is marked, to be deleted with the task's.
 
 use rove_git::Repo;
 use rove_git::repo::Lock;
 use rove_git::worktree::branch;
 use rove_proto::{Code, Error, Result, pb};
 
-/// A setting of the branch, which git renames and deletes with it. It holds the task's id and the commit.
+/// A git setting of the branch, which is renamed and deleted with it. It holds the task's id and the commit.
 const MARK: &str = "rove-copy-of";
 
-/// Gives `tip` a branch: the task's earlier copy, or else its name, or a name that also says where it is `from`.
+/// Points a branch at `tip`: the task's earlier copy, else its own name, else that name with the machine `from` added.
 pub(crate) async fn keep(repo: &Repo, task: &str, from: &str, tip: &pb::Revision) -> Result<String> {
     let _lock = repo.lock(Lock::Worktrees).await;
     let commit = tip.commit.as_str();
@@ -34,7 +34,7 @@ pub(crate) async fn keep(repo: &Repo, task: &str, from: &str, tip: &pb::Revision
     Err(Error::new(Code::InvalidBranch, format!("every name like {wanted} is taken")))
 }
 
-/// Deletes the task's copies. One that somebody has committed to is theirs, and stays.
+/// Deletes the task's copies, except any that somebody has committed to.
 pub(crate) async fn delete(repo: &Repo, task: &str) -> Result<Vec<pb::BranchFate>> {
     let mut fates = Vec::new();
     for (name, _) in unchanged(repo, task).await? {

@@ -1,4 +1,4 @@
-//! Team members' repositories. Each is apart from the machine's checkouts, whose unpushed commits are not theirs to read.
+//! Team members' repositories. They are kept apart from the machine's checkouts, whose commits members may not read.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ pub(crate) async fn open(core: &Core, git: &Git, wanted: &pb::MembersRepo) -> Re
     Repo::open(git, &root).await
 }
 
-/// By its shape, since git gives a path with its links followed.
+/// Judges by the shape of the path, since git resolves the links in it.
 pub(crate) fn is_members(repo: &Path) -> bool {
     repo.ancestors().nth(2).is_some_and(|folder| folder.ends_with(FOLDER))
 }

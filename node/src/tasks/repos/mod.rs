@@ -1,4 +1,4 @@
-//! The repositories that this machine knows, found by what they are and not by where.
+//! The repositories that this machine knows, found by their identity and not by their path.
 
 pub(crate) mod clone;
 pub(crate) mod copies;
@@ -92,7 +92,7 @@ impl Known {
         Matches { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
     }
 
-    /// The one that the caller pointed at, else the primary one, else a clean one, else the first.
+    /// Picks the checkout that the caller named, else the primary one, else a clean one, else the first.
     pub(crate) async fn choose(&self, checkouts: &[&(Repo, RepoIdentity)], prefer: Option<&Repo>) -> Option<Repo> {
         let is_primary = |(repo, identity): &&&(Repo, RepoIdentity)| {
             identity.id().and_then(|id| self.primary.get(&id)).is_some_and(|root| root == repo.root())
@@ -111,14 +111,14 @@ impl Known {
     }
 }
 
-/// What a `--repo` value is.
+/// A `--repo` value.
 pub(crate) enum Given {
     Path(PathBuf),
     Id(RepoIdentity),
 }
 
 impl Given {
-    /// Whatever could be a path is one.
+    /// A value that could be either a path or an id is read as a path.
     pub(crate) async fn read(value: &str, caller: &pb::Caller) -> Result<Self> {
         let path = path(value, caller);
         let is_folder = match &path {
@@ -131,7 +131,7 @@ impl Given {
         }
     }
 
-    /// This machine's checkout.
+    /// Opens this machine's checkout of the repository.
     pub(crate) async fn open(&self, core: &Core, git: &Git, may_clone: bool) -> Result<Repo> {
         let identity = match self {
             Self::Path(path) => return discover(core, git, path).await,
@@ -150,13 +150,13 @@ impl Given {
     }
 }
 
-/// The repository that a path from a person lies in. If it has been renamed, what Rove knows of it follows.
+/// Opens the repository that contains `path`, and updates the records if the repository has been renamed.
 pub(crate) async fn discover(core: &Core, git: &Git, path: &Path) -> Result<Repo> {
     let repo = Repo::discover(git, path).await?;
     renamed::follow(core, &repo).await.map(|()| repo)
 }
 
-/// A path from a flag, as the caller meant it.
+/// Resolves a flag's path against the caller's home and working folder.
 pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
     match (Path::new(given).strip_prefix("~"), &caller.cwd) {
         (Ok(rest), _) => Ok(Environment::default().under(&caller.env).home().join(rest)),

@@ -13,7 +13,7 @@ use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;
 use crate::tasks::{Core, tree};
 
-/// A throw-away checkout should not become a lasting row, unless this whole Rove home is throw-away too.
+/// Whether the checkout is temporary, and so should not be saved. In a temporary Rove home, `/tmp` does not count.
 pub(crate) fn is_scratch(home: &Home, repo: &Path) -> bool {
     let temporary = [std::env::temp_dir(), "/tmp".into()];
     let is_temporary = |path: &Path| temporary.iter().any(|folder| path.starts_with(folder));
@@ -26,7 +26,7 @@ fn is_main_of(task: &Task, root: &Path) -> bool {
     task.kind == TaskKind::Main && task.checkout().repo == root
 }
 
-/// Returns whether it is new.
+/// Saves a repository as a project. Returns whether it is new.
 pub(crate) async fn save(core: &Core, repo: &Repo) -> Result<bool> {
     super::renamed::follow(core, repo).await?;
     let root = repo.root().to_owned();
@@ -49,7 +49,7 @@ pub(crate) async fn save(core: &Core, repo: &Repo) -> Result<bool> {
     Ok(true)
 }
 
-/// Returns whether it was known.
+/// Drops a project from the list. Returns whether it was there.
 pub(crate) async fn forget(core: &Core, root: PathBuf) -> Result<bool> {
     let main = core.store.tasks().into_iter().find(|task| is_main_of(task, &root));
     if let Some(main) = &main {

@@ -1,7 +1,7 @@
-//! Follows a repository whose folder has been renamed or moved.
+//! Updates the records of a repository whose folder has been renamed or moved.
 //!
-//! A node leaves the path that it knows a checkout by in that checkout's git folder, so the path travels with it. That
-//! tells a renamed repository from another clone, which has the same history.
+//! The node writes a checkout's path into that checkout's git folder, so the old path moves with it. That tells a
+//! renamed repository from another clone with the same history.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -23,7 +23,7 @@ const PATHS_KEPT: usize = 20;
 
 static FOLLOWING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
-/// A git folder may be shared by several homes, each of which has to follow.
+/// Each node has its own file, since several Rove homes may share a git folder.
 fn path_file(core: &Core, git_dir: &Path) -> PathBuf {
     git_dir.join(format!("rove-path-{}", core.store.node_id()))
 }
@@ -44,7 +44,7 @@ async fn note_paths(core: &Core, git_dir: &Path, paths: &[PathBuf]) {
     let _ = tokio::fs::write(path_file(core, git_dir), text).await;
 }
 
-/// Where each renamed repository is now, by its former paths. For records that this node cannot rewrite.
+/// Maps the former paths of renamed repositories to their current ones, for records that this node cannot rewrite.
 pub(crate) async fn new_paths(core: &Core) -> Result<BTreeMap<PathBuf, PathBuf>> {
     let mut renames = BTreeMap::new();
     for root in known_roots(core, &Settings::read(&core.home).await?)? {
@@ -79,7 +79,7 @@ pub(crate) async fn note_known_paths(core: &Core) -> Result<()> {
     Ok(())
 }
 
-/// If `repo` was known under another path, gives it all that was recorded for that. Safe to repeat after a crash.
+/// If `repo` was known under another path, moves that path's records to it. Safe to repeat after a crash.
 pub(crate) async fn follow(core: &Core, repo: &Repo) -> Result<()> {
     if is_members(repo.root()) || noted_path(core, repo).await.as_deref() == Some(repo.root()) {
         return Ok(());
@@ -122,18 +122,18 @@ async fn roots_of_worktrees(core: &Core, repo: &Repo) -> Result<Vec<PathBuf>> {
     .await
 }
 
-/// Whether `repo` is only a copy of what is at `old`, or another checkout of it.
+/// Whether the repository at `old` still exists, so that `repo` is only a copy or another checkout of it.
 async fn is_still_there(core: &Core, repo: &Repo, old: &Path) -> bool {
     if tokio::fs::try_exists(old.join(".git")).await.is_ok_and(|exists| !exists) {
         return false;
     }
-    // What cannot be read may yet be the original.
+    // A repository that cannot be read may still be the original.
     let Ok(other) = Repo::open(repo.git(), old).await else { return true };
     if other.root() == repo.root() {
-        // A link has been left in its place.
+        // A link has been left at the old path.
         return false;
     }
-    // The original of a copy has the same note, which a new repository in its place lacks.
+    // The original of a copy has a path file too, and a new repository at the old path has none.
     other.common_dir() == repo.common_dir()
         || noted_path(core, &other).await.is_some()
         || noted_path(core, repo).await.is_none()
@@ -220,7 +220,7 @@ impl Rename {
         tx.rename_repo(&self.old, &self.new)
     }
 
-    /// A repository that is nested in this one follows when it is named itself.
+    /// A repository that is nested in this one is updated when a call names it.
     fn concerns(&self, task: &Task, checkout: &Checkout) -> bool {
         let is_folder_inside = task.kind != TaskKind::Main && !task.has_base() && checkout.repo.starts_with(&self.old);
         task.workspace.remote.is_none() && (checkout.repo == self.old || is_folder_inside)
@@ -229,7 +229,7 @@ impl Rename {
     /// Settings hold the path as a value, as the key of an object, and at the end of a dotted key.
     fn edit_settings(&self, settings: &mut Settings) -> Result<()> {
         let ending = format!(".{}", self.old.display());
-        // These hold other machines' paths.
+        // `machines` holds other machines' paths.
         for (key, mut value) in settings.values().clone().into_iter().filter(|(key, _)| key != "machines") {
             self.edit_value(&mut value);
             match key.strip_suffix(&ending) {
@@ -260,7 +260,7 @@ impl Rename {
                 for (key, mut value) in std::mem::take(entries) {
                     self.edit_value(&mut value);
                     match renamed(&key).filter(|_| Path::new(&key) == self.old) {
-                        // What has been set for the new path stands.
+                        // An entry that the new path already has is kept.
                         Some(new) => drop(edited.entry(new).or_insert(value)),
                         None => drop(edited.insert(key, value)),
                     }

@@ -1,4 +1,4 @@
-//! Which hosts and addresses a sandbox or a web verb may reach. All here is a pure function.
+//! Which hosts and addresses a sandbox or a web verb may reach.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -61,7 +61,7 @@ impl Allowlist {
 }
 
 impl HostAccess {
-    /// All of them, since a connection may go to any.
+    /// Checks every address, since a connection may go to any of them.
     pub(crate) fn admits(self, addresses: &[SocketAddr]) -> bool {
         self == Self::Anywhere || self == Self::IfPublic && addresses.iter().all(|it| is_public(it.ip()))
     }
@@ -92,7 +92,7 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
     match address.segments() {
-        // NAT64, which is all that some networks have.
+        // NAT64 addresses, which are all that some networks have.
         [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public_v4((address.to_bits() as u32).into()),
         // Teredo and other protocols, 6to4, and documentation.
         [0x2001, ..0x200 | 0xdb8, ..] | [0x2002, ..] | [0x3fff, ..0x1000, ..] => false,

@@ -8,7 +8,7 @@ use crate::model::Sandbox;
 
 const USUAL_DEFAULT: &str = "standard-2";
 
-/// Smallest first.
+/// The sizes from the settings, smallest first.
 pub(crate) struct Instances {
     pub all: Vec<Instance>,
     pub default: usize,
@@ -30,7 +30,7 @@ impl Instances {
         Ok(Self { all, default })
     }
 
-    /// The name of the one that a caller asked for, or of the default.
+    /// The name of the size that the caller asked for, or of the default.
     pub(crate) fn choose(&self, wanted: Option<&str>) -> Result<String> {
         let names: Vec<_> = self.all.iter().map(|it| it.name.as_str()).collect();
         let name = wanted.unwrap_or(names[self.default]);
@@ -38,7 +38,7 @@ impl Instances {
         if names.contains(&name) { Ok(name.to_owned()) } else { Err(Error::new(Code::BadFlag, unknown())) }
     }
 
-    /// One that the settings have since dropped counts as the default.
+    /// The index of the sandbox's size. A size that the settings no longer have counts as the default.
     pub(crate) fn place_of(&self, sandbox: &Sandbox) -> usize {
         self.all.iter().position(|it| it.name == sandbox.instance).unwrap_or(self.default)
     }

@@ -33,7 +33,7 @@ pub(crate) async fn folder(home: &Home) -> Result<PathBuf> {
     made.await.describe(format_args!("make {}", folder.display()))
 }
 
-/// The user's folders that could lie in one of the system's, as `/usr/src/app` does.
+/// The user's folders to hide, since they could lie inside a system folder, as `/usr/src/app` does.
 pub(crate) async fn hidden_folders(core: &Core, repo: &std::path::Path) -> Result<Vec<PathBuf>> {
     let settings = Settings::read(&core.home).await?;
     let user_home = core.environment(&[]).await.home();
@@ -87,7 +87,7 @@ pub(crate) async fn require_model(core: &Core, settings: &Settings, engine: &Eng
 
 /// The engine that this machine gives a delegated task.
 pub(crate) async fn engine_for(core: &Core, settings: &Settings, provider: Provider) -> Result<Engine> {
-    // Read now, so that a wrong value is refused before the task has cost anything.
+    // The setting is read now, so that a wrong value is refused before the task has cost anything.
     settings.get(settings::VERIFY_MINUTES)?;
     let selector = settings.get(settings::DELEGATION_ENGINE.of(provider.name()))?;
     let engine = Catalog(settings).resolve(&selector)?;
@@ -100,7 +100,7 @@ pub(crate) async fn engine_for(core: &Core, settings: &Settings, provider: Provi
     Ok(engine)
 }
 
-/// Refuses as an `add` of such a task would.
+/// Fails as an `add` with these requirements would.
 pub(crate) async fn examine(core: &Core, required: &pb::SandboxRequirements) -> Result<()> {
     let settings = Settings::read(&core.home).await?;
     if required.provider() == Provider::Local {
@@ -118,7 +118,7 @@ pub(crate) async fn examine(core: &Core, required: &pb::SandboxRequirements) -> 
     Ok(())
 }
 
-/// For a sandbox in which nothing runs any more. The next program opens it again.
+/// Stops the services of a sandbox in which nothing runs any more. The next program starts them again.
 pub(crate) async fn close(core: &Core, sandbox_dir: &SandboxDir) {
     if let Ok(services) = core.host.sandbox_services() {
         services.close(sandbox_dir).await;

@@ -13,12 +13,12 @@ use url::Url;
 
 use crate::tasks::Core;
 
-/// What `claude setup-token` makes.
+/// The prefix of the tokens that `claude setup-token` makes.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 
-/// Not `Debug`, for the key's sake.
+/// A model provider's server. It does not derive `Debug`, so that the key is never logged.
 pub(crate) struct Upstream {
-    /// Without `/v1`.
+    /// The base URL, without `/v1`.
     pub url: Url,
     pub key: String,
 }
@@ -45,7 +45,7 @@ impl Upstream {
         Ok(Self { url, key })
     }
 
-    /// It need have no key, and then it may be plain `http` on any host.
+    /// A local server needs no key. Without one, its URL may be plain `http` on any host.
     async fn local(core: &Core, settings: &Settings) -> Result<Self> {
         let unavailable = |why| Error::new(Code::ModelUnavailable, why).with(|it| it.reason = Some("no_server".into()));
         let url = settings.get(settings::LOCAL_MODEL_URL)?;
@@ -80,7 +80,7 @@ pub(crate) async fn key(
             read.map_err(|cause| format!("the file that {of_file} names cannot be read: {cause}"))
         }
         (None, Some(name)) => {
-            // It may have been put into the profile a moment ago.
+            // The variable may have been added to the profile a moment ago.
             let login = if login.get(&name).is_some() { login } else { core.login.get(Duration::from_secs(1)).await };
             let value = login.get(&name).map(|value| value.to_string_lossy().into_owned());
             value.ok_or_else(|| format!("the login shell does not set the variable that {of_variable} names"))

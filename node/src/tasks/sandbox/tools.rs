@@ -32,7 +32,7 @@ pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &En
     Ok(paths)
 }
 
-/// The program's file or its npm package, and its interpreter, which is also linked onto the sandbox's PATH. Blocks.
+/// The paths that a program needs: its file or npm package, and its interpreter, which is linked onto the PATH. Blocks.
 pub(super) fn needed_by(program: Option<&Path>, login: &Environment, sandbox_dir: &SandboxDir) -> Vec<PathBuf> {
     let Some(program) = program.filter(|program| program.is_absolute() && SandboxDir::of(program).is_none()) else {
         return Vec::new();

@@ -1,4 +1,4 @@
-//! Turns a program and its environment into the same inside a task's sandbox.
+//! Rewrites a command and its environment so that it runs inside a task's sandbox.
 
 use std::path::{Path, PathBuf};
 
@@ -15,16 +15,16 @@ use crate::model::Task;
 use crate::tasks::Core;
 use crate::tasks::host::OpenSandbox;
 
-/// All that a sandbox learns of the user's environment, besides `LC_*`.
+/// The only variables of the user's that a sandbox gets, besides `LC_*`.
 const HARMLESS: [&str; 10] =
     ["PATH", "LANG", "TZ", "USER", "LOGNAME", "TERM", "COLORTERM", "ROVE_TASK_ID", "ROVE_TAB_ID", "ROVE_FIELD_NOTES"];
-/// Stands where a key would. The proxy puts the real one in its place.
+/// A placeholder, which the proxy replaces with the real key.
 const NO_KEY: &str = "added-outside-the-sandbox";
 
 pub(crate) struct SandboxCommand {
     pub sandbox_dir: SandboxDir,
     bwrap: BwrapArgs,
-    /// Goes before the bwrap.
+    /// The words that go before bubblewrap's command line.
     prefix: Vec<String>,
     folder: PathBuf,
     engine: EnginePin,
@@ -33,7 +33,7 @@ pub(crate) struct SandboxCommand {
 }
 
 impl SandboxCommand {
-    /// `None` for a task without a sandbox. `program` is shown inside, with what it needs, wherever it is installed.
+    /// `None` for a task without a sandbox. `program` and its needs are made visible inside.
     pub(crate) async fn of(core: &'static Core, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
         let Some(sandbox_dir) = task.sandbox_dir() else { return Ok(None) };
         let settings = Settings::read(&core.home).await?;
@@ -89,13 +89,13 @@ impl SandboxCommand {
             .with_all(["ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"].map(|name| (name, NO_KEY.into())))
     }
 
-    /// Puts each stage of a terminal inside. Its environment is the caller's to make.
+    /// Wraps each stage of a terminal. The caller sets the environment.
     pub(crate) fn enclose(&self, mut request: pb::StartRequest) -> pb::StartRequest {
         let init = request.init.iter_mut().map(|init| &mut init.argv);
         for argv in init.chain([&mut request.engine, &mut request.shell]).filter(|argv| !argv.is_empty()) {
             *argv = self.argv(std::mem::take(argv));
         }
-        // The folder of the warden, which is outside. The sandbox could put a link in the place of any below it.
+        // The outer process starts at the top, since the sandbox could replace any subfolder with a link.
         pb::StartRequest { cwd: self.sandbox_dir.work().to_string_lossy().into_owned(), ..request }
     }
 }

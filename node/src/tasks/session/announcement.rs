@@ -1,4 +1,4 @@
-//! States that a program prints as OSC 7501.
+//! Records the states that a program prints as OSC 7501 sequences.
 
 use rove_engines::{Activity, RunPhase};
 use rove_proto::Result;
@@ -8,12 +8,12 @@ use super::readings;
 use crate::model::{Tab, TabKey, TabKind};
 use crate::store::Tx;
 
-/// Judged in the transaction, since a report may have come in after the session was looked at.
+/// This runs in the transaction, since a report may have arrived after the session was read.
 pub(super) fn record(tx: &mut Tx<'_>, key: &TabKey, event: &pb::HookEvent) -> Result<()> {
     let Some(tab) = tx.tab(key) else { return Ok(()) };
     let mut reading = readings::begin(&tab);
     let has_died = tab.kind == TabKind::Engine && !tab.has_engine();
-    // Anything that the engine runs can print, so what the engine itself says counts for more.
+    // Any program that the engine runs can print a state, so the engine's own signals come first.
     if has_died || matches!(reading.source(), Some(Signal::Hook | Signal::Report)) {
         return Ok(());
     }
@@ -33,7 +33,7 @@ pub(super) fn record(tx: &mut Tx<'_>, key: &TabKey, event: &pb::HookEvent) -> Re
     reading.phase = Some(RunPhase::Ready);
     reading.enter_at(event.at, state, Signal::Osc, None);
     readings::save(reading, tx, tab)?;
-    // Watchers and deliveries have heard that the turn is over, and from here on nothing is known.
+    // After `clear` the state is unknown. Watchers and deliveries have already been told that the turn is over.
     match tx.tab(key).filter(|_| event.announcement() == Announcement::Clear) {
         Some(tab) => tx.put_tab(Tab { activity: None, ..tab }),
         None => Ok(()),

@@ -1,4 +1,4 @@
-//! Asks an engine at rest to mend the failed checks of its task's pull request.
+//! Asks an engine that is at rest to fix the failed checks of its task's pull request.
 
 use rove_engines::RunPhase;
 use rove_git::github::checks::{self, FailedCheck};
@@ -11,7 +11,7 @@ use crate::model::{Prompt, Tab, TabKey, Task};
 use crate::tasks::Core;
 use crate::tasks::view::runnability;
 
-/// Does nothing unless a fix is due and an engine can take it now. Only a prompt that goes in counts as an attempt.
+/// Does nothing unless a fix is due and an engine can take it now. Only a pasted prompt counts as an attempt.
 pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &Task) -> Result<(), Refusal> {
     let pulls = &task.supervision.pulls;
     let (Some((part, pull)), Some(fix), Some(key)) = (pulls.to_fix(), &pulls.auto_fix, resting_tab(core, task)) else {
@@ -50,7 +50,7 @@ fn resting_tab(core: &Core, task: &Task) -> Option<TabKey> {
     core.store.tabs(&task.id).into_iter().find(is_at_rest).filter(|_| is_free).map(|tab| tab.key)
 }
 
-/// Every line from outside has a mark in front, so that none can pass for Rove's.
+/// Each line from the checks gets a prefix, so that none can pass for Rove's own words.
 fn prompt_text(pull: &PrStatus, folder: Option<String>, failed: &[FailedCheck]) -> String {
     let place = folder.map(|folder| format!(", whose worktree is {folder}")).unwrap_or_default();
     let mut lines = vec![

@@ -1,4 +1,4 @@
-//! Prompts that are sent only if the task can use them. Of two that come together, one passes.
+//! Claims a task for a prompt that is sent only if the task can use it. Of two such prompts at once, only one passes.
 
 use rove_proto::ids::TaskId;
 use rove_proto::{pb, time};

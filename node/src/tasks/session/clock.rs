@@ -1,4 +1,4 @@
-//! What happens because time has passed: quota resumes, deliveries that stall, and prompts and reports that are late.
+//! Acts on deadlines: quota resets, stalled deliveries, and late prompts and reports.
 
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use crate::tasks::Core;
 
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
 const LONGEST_WAIT_MS: i64 = 30_000;
-/// A burst of changes costs one look.
+/// A burst of changes is handled in one pass.
 const DEBOUNCE: Duration = Duration::from_millis(250);
 
-/// With nothing pending it sleeps until the store changes.
+/// Runs for as long as the node does. With no deadline pending, it sleeps until the store changes.
 pub(super) async fn watch_deadlines(core: &'static Core) {
     let mut changes = core.store.changes();
     loop {
@@ -25,7 +25,7 @@ pub(super) async fn watch_deadlines(core: &'static Core) {
         pending.retain(|task| deadlines(task).next().is_some());
         join_all(pending.iter().map(|task| act_on_deadlines(core, task))).await;
 
-        // One that is overdue and still pending has an engine at work or a gate open, and waits for a change.
+        // A deadline that has passed and is still pending waits for a turn to end or a gate to close.
         let waits = pending.iter().flat_map(|task| deadlines(task)).map(|at| at.saturating_sub(time::now()));
         let wait = waits.map(|wait| if wait < 0 { LONGEST_WAIT_MS } else { wait.min(LONGEST_WAIT_MS) }).min();
         let wait = wait.map_or(Duration::MAX, |wait| Duration::from_millis(wait.cast_unsigned()));
@@ -51,7 +51,7 @@ async fn act_on_deadlines(core: &'static Core, task: &Task) {
         supervision.deliveries.end_stalled(now, state_of);
         supervision.unsent.mark_late(now);
     };
-    // Tried on a copy first, since even an empty write would wake this loop.
+    // The change is tried on a copy first, since even an empty write would wake this loop.
     let mut changed = task.supervision.clone();
     end_stalled.clone()(&mut changed);
     if changed != task.supervision

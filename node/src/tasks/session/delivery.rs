@@ -1,4 +1,4 @@
-//! Gets one prompt into a running engine: whole, once, and only into a composer that is open and empty.
+//! Pastes a prompt into a running engine: whole, once, and only into a composer (its input box) that is empty.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -30,7 +30,8 @@ const CLEAR_COMPOSER: &[u8] = b"\x03";
 const LINE_TOO_LONG: &str =
     "the engine reads by lines, and the terminal would cut one of over 4,095 bytes; nothing was written";
 
-/// By the folder of their conversations. Engines that begin one at a time can tell which new conversation is whose.
+/// Engines that share a conversation folder take their first prompts one at a time, to tell whose conversation is
+/// whose.
 static FIRST_PROMPTS: LazyLock<Locks<PathBuf>> = LazyLock::new(Locks::default);
 
 /// What to do when the engine shows a dialog.
@@ -44,7 +45,7 @@ pub(super) enum PasteAttempt {
     Pasted(Box<pb::SendReply>),
     /// Nothing was written, and a later attempt may do better.
     Blocked(Obstacle),
-    /// The text went in, and this came before its Enter. The prompt has to be kept, and tried again.
+    /// The text was written, but the obstacle appeared before Enter. The prompt has to be kept and tried again.
     CutShort(Obstacle),
 }
 
@@ -56,8 +57,8 @@ pub(crate) async fn deliver(
     when_blocked: WhenBlocked,
 ) -> Result<pb::SendReply> {
     let _lock = core.locks.tabs.lock(key).await;
-    // A retry must not wait for the turn or the dialog that its own first try has caused. Only this session knows the
-    // paste's id, so a stored copy could go into the next one too.
+    // A retry must not wait for the turn or dialog that its first try caused. Only this session knows the paste's id,
+    // so a stored copy could be pasted into the next session too.
     if core.host.has_pasted(key, &prompt.id).await
         && let PasteAttempt::Pasted(reply) = try_paste(core, key, &prompt).await?
     {
@@ -95,7 +96,7 @@ pub(crate) async fn hold(core: &'static Core, key: &TabKey, prompt: Prompt) -> R
     hold_locked(core, key, prompt).await
 }
 
-/// With the tab's lock held, so that the hand-over cannot end between the look and the write.
+/// The caller holds the tab's lock, so that the hand-over loop cannot end between the read and the write.
 async fn hold_locked(core: &'static Core, key: &TabKey, prompt: Prompt) -> Result<()> {
     let is_first = core.store.next_held(key).await?.is_none();
     core.store.hold(key, HeldPrompt::new(prompt, None)).await?;
@@ -106,7 +107,7 @@ async fn hold_locked(core: &'static Core, key: &TabKey, prompt: Prompt) -> Resul
     Ok(())
 }
 
-/// Pastes the answers to gates that the tab is owed, now or not at all. `None` if it is owed none.
+/// Pastes the tab's undelivered answers to gates, now or not at all. `None` if there are none.
 pub(crate) async fn deliver_answers(core: &Core, key: &TabKey, prompt: Prompt) -> Result<Option<pb::SendReply>> {
     let _lock = core.locks.tabs.lock(key).await;
     if !WrappedPrompt::of(core, key, &prompt).has_answers() {
@@ -145,7 +146,7 @@ async fn await_readiness(core: &Core, key: &TabKey, prompt: &Prompt) -> Result<(
     }
 }
 
-/// One try, with the tab's lock held.
+/// Tries once to paste the prompt. The caller holds the tab's lock.
 pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Result<PasteAttempt> {
     // A move that got the lock first is about to end this engine.
     core.store.task(key.task.as_str())?.refuse_if_moving()?;
@@ -191,12 +192,12 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
         ..Default::default()
     };
     wrapped.arm(core, &target.run.generation).await?;
-    // Before the paste, so that there is no moment at which the engine has the prompt and seems to be at rest.
+    // This is recorded before the paste, so that the engine never has the prompt while it seems to be at rest.
     core.store.update_tab(key, |tab| tab.prompted_at = Some(time::now())).await?;
     let (pasted, obstacle) = paste(core, &target, request).await.map_err(|lost| lost.in_doubt())?;
     fail_point!("send.pasted");
     match pasted.outcome() {
-        // What went in the first time may have carried other answers.
+        // The first paste may have carried other answers.
         PasteOutcome::Pasted if pasted.repeated => {}
         PasteOutcome::Pasted => wrapped.went_in(core).await,
         _ => wrapped.withdraw(core).await?,
@@ -210,7 +211,7 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
                 run.composer_dirty |= is_left_over;
             }
         };
-        // The outcome of the paste is what the sender has to hear.
+        // A failure here is ignored, since the sender has to hear the outcome of the paste.
         let _ = core.store.update_tab(key, undo).await;
     }
     match pasted.outcome() {
@@ -246,7 +247,7 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
     })))
 }
 
-/// Returns what came of it, and what stood in the way if that is [`PasteOutcome::Draft`].
+/// Returns the host's reply, and the obstacle to report if its outcome is [`PasteOutcome::Draft`].
 async fn paste(core: &Core, target: &Target, request: pb::PasteRequest) -> Result<(pb::PasteReply, Obstacle)> {
     // If a menu opens while the text is going in, the Enter would answer it.
     if target.composer == Composer::Empty && target.may_open_menu() {
@@ -264,7 +265,7 @@ async fn paste(core: &Core, target: &Target, request: pb::PasteRequest) -> Resul
     Ok((core.host.paste(request).await?, Obstacle::Draft))
 }
 
-/// Tries once. Text that stays counts as a draft from then on.
+/// Tries once to clear an earlier prompt from the composer. Text that stays counts as a draft from then on.
 async fn clear_leftover(core: &Core, target: &Target) -> Result<Target> {
     let key = &target.tab.key;
     core.store.update_run(key, |run| run.composer_dirty = false).await?;

@@ -6,7 +6,7 @@ use super::{WhenBlocked, deliver};
 use crate::model::{Prompt, TabKey};
 use crate::tasks::{self, Core};
 
-/// Delivers a worker's message to its dispatcher on this machine. Never starts an engine.
+/// Never starts an engine.
 pub(crate) async fn to_dispatcher(
     core: &'static Core,
     key: &TabKey,

@@ -19,7 +19,7 @@ use crate::tasks::Core;
 /// The end of a draft and a change of terminal mode raise no event, so a waiting prompt is retried.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-/// Runs until the tab has no held prompt or no engine. What is left then waits for the engine's next start.
+/// Runs until the tab has no held prompt or no engine. Remaining prompts wait for the engine's next start.
 pub(super) async fn hand_over(core: &'static Core, key: TabKey) {
     while pause_after(&key, hand_over_next(core, &key).await).await {}
 }
@@ -28,7 +28,7 @@ pub(crate) fn spawn_hand_over(core: &'static Core, key: TabKey) {
     rove_runtime::background::spawn("held prompts", move || hand_over(core, key.clone()));
 }
 
-/// Pauses for as long as the outcome of a try calls for.
+/// Pauses if the last try calls for that. Returns whether to try again.
 pub(super) async fn pause_after(key: &TabKey, outcome: Result<HandOver>) -> bool {
     match outcome {
         Ok(HandOver::Taken | HandOver::Released) => {}
@@ -45,7 +45,7 @@ pub(super) async fn pause_after(key: &TabKey, outcome: Result<HandOver>) -> bool
 
 pub(super) enum HandOver {
     Taken,
-    /// The prompt has left the line, and has not been seen to begin a turn.
+    /// The prompt is no longer stored, but was not seen to begin a turn.
     Released,
     Blocked,
     Done,
@@ -59,10 +59,10 @@ async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
     }
 }
 
-/// One try, with the tab's lock held.
+/// Tries once to paste a stored prompt. The caller holds the tab's lock.
 pub(super) async fn try_hand_over(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<HandOver> {
     let target = Target::find(core, key).await;
-    // It only carries answers to gates. Without an engine they stay owed, for the next prompt to carry.
+    // An empty prompt only carries answers to gates. Without an engine, they are left for the next prompt to carry.
     let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);
     if held.prompt.text.is_empty() && (has_no_engine || !WrappedPrompt::of(core, key, &held.prompt).has_answers()) {
         return release(core, key, held, HandOver::Released).await;
@@ -109,9 +109,9 @@ async fn release(core: &Core, key: &TabKey, held: HeldPrompt, outcome: HandOver)
     core.store.release(key, held).await.map(|()| outcome)
 }
 
-/// Its sender has long had an answer, so the Inbox tells of it, and it stops blocking the rest.
+/// Saves the prompt to a file, so that it blocks no others. Its sender has had a reply, so the Inbox reports this.
 async fn give_up(core: &Core, key: &TabKey, held: HeldPrompt, why: &str) -> Result<HandOver> {
-    // Answers to gates stay owed, and need no file.
+    // Answers to gates stay in the task's record, and need no file.
     if held.prompt.text.is_empty() {
         return release(core, key, held, HandOver::Released).await;
     }
@@ -141,10 +141,10 @@ async fn save_text(core: &Core, key: &TabKey, held: &HeldPrompt, why: &str) -> R
     Ok(file)
 }
 
-/// For a task that is going. Returns the files that now hold its prompts.
+/// Saves the stored prompts of a task that is being deleted to files, and returns the files.
 pub(crate) async fn set_all_aside(core: &Core, task: &TaskId) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    // A letter may be held for a first tab that has been closed.
+    // A message may be held for a first tab that has been closed.
     let first = TabKey::new(task, &TabId::first());
     for key in core.store.tabs(task).into_iter().map(|tab| tab.key).chain([first]) {
         let _lock = core.locks.tabs.lock(&key).await;
@@ -153,7 +153,7 @@ pub(crate) async fn set_all_aside(core: &Core, task: &TaskId) -> Result<Vec<Path
     Ok(files)
 }
 
-/// With the tab's lock held.
+/// The caller holds the tab's lock.
 pub(super) async fn set_tab_aside(core: &Core, key: &TabKey, why: &str) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for held in core.store.all_held(key).await? {

@@ -12,12 +12,11 @@ use crate::tasks::Core;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// One attempt each: at a menu the key may only decline what was asked, and a busy engine can miss it.
-///
-/// Where a second press confirms, this is the pause before it. Read together the two count as one, and a second apart
-/// as two firsts, so no one pause suits every load.
+/// For an engine that needs a second press: the pause before that press, for each attempt. There are several attempts,
+/// since the key may only close a menu, or be missed. The pauses vary because two presses that are read together count
+/// as one, and two that are a second apart count as two first presses.
 const PAUSES_MS: [u64; 5] = [250, 400, 150, 600, 300];
-/// For an engine that takes one press.
+/// The number of attempts for an engine that needs only one press.
 const ATTEMPTS: usize = 2;
 
 pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupted> {
@@ -49,7 +48,7 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
             sleep(Duration::from_millis(pause)).await;
             presses += usize::from(core.host.press(key, keys, pid).await?);
         }
-        // With the lock still held, so that the next prompt finds the engine at rest and its composer known.
+        // The lock is held during this wait, so that the next prompt finds the engine at rest.
         if timeout(EFFECT_TIMEOUT, core.store.until(key, |tab| !is_same_turn(tab))).await.is_ok() {
             break;
         }

@@ -59,9 +59,8 @@ pub(crate) async fn require_folder(task: &Task) -> Result<PathBuf> {
     })
 }
 
-/// Starts the engine in the task's first tab, on the conversation that it has. The caller holds the task's lock.
-///
-/// A shell that has the tab is ended.
+/// Starts the engine in the task's first tab, resuming its conversation and ending any shell there. The caller holds
+/// the task's lock.
 pub(crate) async fn launch(
     core: &'static Core,
     task: &Task,
@@ -217,7 +216,7 @@ impl Launcher<'_> {
         Ok(launch.warnings.into_iter().chain(init.refusal).collect())
     }
 
-    /// The sandbox gets the program's own file, and none of the links that led to it.
+    /// Opens the task's sandbox, if it has one. The sandbox sees the program's own file, but no link that led to it.
     async fn sandbox(
         self,
         settings: &Settings,
@@ -230,7 +229,7 @@ impl Launcher<'_> {
         }
         sandbox::require_model(core, settings, engine).await?;
         let mut program = None;
-        // A link that the sandbox has made must not get it a file from outside.
+        // A link that the sandbox has made is not followed, or it could expose a file from outside.
         if let Some(first) = argv.first_mut()
 && first.starts_with('/') && SandboxDir::of(first.as_ref()).is_none()
 && let Ok(real) = tokio::fs::canonicalize(&first).await
@@ -264,7 +263,7 @@ impl Launcher<'_> {
                 (complete(callers.clone()), complete(task_environment(core, callers, task).await));
             let (command, folder) = (command.clone(), folder.to_owned());
             blocking(move || match command.argv(&search, &folder) {
-                // The init script may be what installs it.
+                // The init script may install the program.
                 Err(_) if has_init && command.program().contains('/') => {
                     Ok((environment, command.argv_through_shell()))
                 }
@@ -273,7 +272,7 @@ impl Launcher<'_> {
             .await
         };
         match attempt(LOGIN_MAX_AGE).await {
-            // It may have been installed a moment ago.
+            // The program may have been installed a moment ago.
             Err(_) => attempt(Duration::from_secs(1)).await,
             found => found,
         }
@@ -300,9 +299,8 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
     }
 }
 
-/// Reports on a session that has just been opened, and pastes a first prompt that was too long for an argument.
-///
-/// Safe to repeat, which is how a retry after a crash gets its answer.
+/// Waits for a new session to come up, and pastes the first prompt if that was not an argument. Safe to repeat, which
+/// is how a retry after a crash gets its answer.
 pub(crate) async fn await_start(core: &'static Core, key: &TabKey, prompt: Option<&Prompt>) -> Result<pb::SendReply> {
     let run = core.store.tab(key).and_then(|tab| tab.run).ok_or_else(|| Error::task_not_found(&key.task))?;
     let mut waits_for = None;
@@ -368,7 +366,7 @@ fn failed_start(key: &TabKey, exit: &pb::Exit) -> Error {
 /// The line of an engine's last output that best says why it ended.
 pub(super) fn exit_reason(exit: &pb::Exit) -> Option<String> {
     let is_own = |line: &&String| !line.trim().is_empty() && !line.contains("Engine exited");
-    // A complaint is often followed by advice on usage.
+    // An error is often followed by advice on usage.
     let complaint = exit.tail.iter().rfind(|line| line.trim_start().to_lowercase().starts_with("error"));
     complaint.or(exit.tail.iter().rfind(is_own)).map(|line| line.trim().to_owned())
 }

@@ -12,7 +12,7 @@ use crate::tasks::{self, Core};
 /// A report often comes late, as when a failed turn is tried again.
 const GRACE_MS: i64 = 30_000;
 
-/// The deliveries to tell of, each with the time when that is due.
+/// The missing reports that the dispatcher has not been told of, each with the time when it should be.
 pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
     let has_listener = task.dispatcher.is_some() && !task.is_concluded() && !task.is_being_deleted();
     task.supervision.deliveries.newest_first().filter(move |_| has_listener).filter_map(move |delivery| {

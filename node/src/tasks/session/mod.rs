@@ -58,7 +58,7 @@ pub(crate) fn follow_running(core: &'static Core) {
 /// Starts the background loops of the tab's run, unless its terminal has closed.
 fn follow_run(core: &'static Core, key: &TabKey) {
     let Some(run) = core.store.tab(key).and_then(|tab| Some(tab.open_run()?.generation.clone())) else { return };
-    // The observer is held to this run. The next is stored before its session starts, and would be taken for ended.
+    // The observer follows only this run. The next run is stored before its session starts, so it would look ended.
     let observed = run.clone();
     once_per_run("observer", key, &run, move |key| observer::observe(core, key, observed.clone()));
     once_per_run("held prompts", key, &run, move |key| held::hand_over(core, key));
@@ -66,7 +66,7 @@ fn follow_run(core: &'static Core, key: &TabKey) {
     once_per_run("turns", key, &run, move |key| crate::tasks::turns::follow(core, key));
 }
 
-/// After a refused start, the loops of the run before it may or may not have left.
+/// Starts a loop unless it already runs. After a refused start, the earlier run's loops may still be running.
 fn once_per_run<F>(name: &'static str, key: &TabKey, generation: &str, follow: impl Fn(TabKey) -> F + Send + 'static)
 where
     F: Future<Output = ()> + Send + 'static,

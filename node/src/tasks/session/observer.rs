@@ -13,7 +13,8 @@ use crate::model::{Tab, TabKey, TabKind};
 use crate::store::Tx;
 use crate::tasks::Core;
 
-/// An engine may write its files a little after it prints. Once these looks are spent, a quiet session costs nothing.
+/// When to look again after output, since an engine may write its files later. After that, a quiet session is not
+/// polled.
 const LOOKS_AFTER_OUTPUT: [Duration; 3] =
     [Duration::from_millis(60), Duration::from_millis(400), Duration::from_secs(2)];
 /// An engine whose signals have been turned off counts as ready when it has shown no dialog for this long.
@@ -88,10 +89,10 @@ impl Observer {
             Bookmark { hook: hooks.last().map_or(self.bookmark.hook, |last| last.number), ..self.bookmark };
         let (mut announced, hooks): (Vec<_>, _) = hooks.into_iter().partition(|event| event.announcement.is_some());
         let signals = run.protocol.facts().signals;
-        // An adapter knows better. Codex, for one, announces `idle` before it takes the prompt among its arguments.
+        // An adapter is more reliable. Codex, for one, announces `idle` before it takes the prompt among its arguments.
         announced.retain(|_| !signals);
         if signals && run.prompted && reading.state().is_none() {
-            // So that a `watch` straight after `add` never sees an engine at rest that has yet to begin.
+            // This keeps a `watch` straight after `add` from seeing the engine at rest before its first turn.
             reading.enter(State::Running, Signal::Launch);
         }
 
@@ -199,7 +200,7 @@ impl Observer {
     }
 }
 
-/// A shell or an editor that a person has left. One that was killed, or an editor that failed, stays to be read.
+/// Whether a person has left the tab's program. One that was killed, or an editor that failed, stays to be read.
 fn is_finished(tab: &Tab, info: &pb::SessionInfo) -> bool {
     let code = info.exit.as_ref().and_then(|exit| exit.code).filter(|_| !info.frozen);
     matches!(
@@ -208,7 +209,7 @@ fn is_finished(tab: &Tab, info: &pb::SessionInfo) -> bool {
     )
 }
 
-/// A highlighted, numbered line, such as `❯ 1. EngineEvent in`.
+/// A highlighted, numbered line, such as `❯ 1. Sign in`.
 fn is_menu_choice(line: &str) -> bool {
     let choice = line.trim_start().strip_prefix(['❯', '›', '>']).and_then(|rest| rest.trim_start().split_once(". "));
     choice.is_some_and(|(number, _)| number.parse::<u8>().is_ok())

@@ -1,4 +1,4 @@
-//! Prompts that wait for a turn to end. One goes in each time that the engine comes to rest.
+//! Prompts that wait for a turn to end. One is pasted each time that the engine comes to rest.
 
 use std::time::Duration;
 
@@ -16,10 +16,10 @@ use crate::model::{HeldPrompt, Prompt, Tab, TabKey, prompt};
 use crate::store::Tx;
 use crate::tasks::Core;
 
-/// A stray end of turn is followed within this time by a menu, or by more work.
+/// How long an engine has to stay at rest, since a false end of turn is soon followed by a menu or by more work.
 const SETTLING_MS: i64 = 1_500;
 
-/// `is_first`: no other prompt is held for the engine to read.
+/// Whether a prompt has to join the queue. `is_first` says that no other prompt is held for the engine.
 pub(super) async fn must_wait(core: &Core, key: &TabKey, is_first: bool) -> Result<bool> {
     let target = Target::find(core, key).await?;
     // An engine that signals no turns would never be given a queued prompt.
@@ -79,7 +79,7 @@ fn unused_rest(tab: &Tab) -> Option<i64> {
     (is_at_rest && run.spent_rest != Some(now.at)).then_some(now.at)
 }
 
-/// What keeps the first in line waiting, other than a turn.
+/// Why the first queued prompt is waiting, if it is for anything but a turn.
 pub(crate) fn hindrance(tab: &Tab, last_met: Option<Obstacle>) -> Option<&'static str> {
     if !tab.has_engine() {
         return Some("engine-not-running");
@@ -98,7 +98,7 @@ pub(crate) enum Amendment {
     Pasting,
 }
 
-/// Gives a queued prompt a new text, or with `None` takes it out.
+/// Gives a queued prompt a new text. `None` removes the prompt.
 pub(crate) async fn amend(core: &Core, id: &str, text: Option<(Author, String)>) -> Result<Amendment> {
     let find = async || {
         for tab in core.store.holder(id).iter().flat_map(|task| core.store.tabs(&task.id)).collect::<Vec<_>>() {

@@ -1,4 +1,4 @@
-//! Gets an engine that ran out of quota to go on.
+//! Resumes an engine that ran out of quota.
 
 use rove_proto::pb::{self, State};
 use rove_proto::{Code, time};
@@ -17,11 +17,11 @@ pub(crate) fn waiting_tab(core: &Core, task: &Task) -> Option<TabKey> {
     armed.or_else(|| core.store.tabs(&task.id).into_iter().find(is_limited).map(|tab| tab.key))
 }
 
-/// A resume that is declined stays armed.
+/// Prompts the engine to go on. If the task cannot use a prompt, the timed resume stays set.
 pub(crate) async fn resume(core: &'static Core, task: &Task, key: &TabKey, prompt_id: String) -> pb::Resumption {
     let result =
         |status: &str| pb::Resumption { task_id: task.id.to_string(), status: status.into(), ..Default::default() };
-    // As it will stand once the quota is reset.
+    // The task is judged as it will be once the quota is reset.
     let verdict = verdict(task, &core.store.tabs(&task.id), &Scope::WholeTask, false, i64::MAX);
     if !verdict.run {
         return pb::Resumption { reason: verdict.reason, ..result("declined") };
@@ -51,7 +51,7 @@ pub(super) async fn resume_if_due(core: &'static Core, task: &Task) {
     disarm(core, task).await;
 }
 
-/// Spares a resume that a later limit has armed meanwhile.
+/// Clears the timed resume, unless a later rate limit has replaced it.
 async fn disarm(core: &Core, task: &Task) {
     let spent = task.supervision.quota_resume.clone();
     let disarm = move |now: &mut Supervision| drop(now.quota_resume.take_if(|armed| Some(&*armed) == spent.as_ref()));

@@ -1,4 +1,4 @@
-//! Saves what has been read from an engine's signals to its tab.
+//! Saves what has been read from an engine's signals in the tab's record.
 
 use rove_engines::{Activity, Reading};
 use rove_proto::Result;
@@ -11,7 +11,7 @@ pub(crate) fn begin(tab: &Tab) -> Reading {
     Reading::on_top_of(tab.run.as_ref(), tab.conversation.clone(), tab.activity.clone())
 }
 
-/// Whether there is more to save than a later place in signals that said nothing.
+/// Whether the reading is worth saving. A later position in the signals is not, by itself.
 pub(crate) fn changes(reading: &Reading, tab: &Tab) -> bool {
     let Some(run) = &tab.run else { return true };
     !reading.transitions.is_empty()

@@ -1,4 +1,4 @@
-//! How the programs of a task with several repositories are told of them.
+//! Tells a task's programs about its other repositories.
 
 use rove_os::Environment;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ pub(crate) fn with_repos(environment: Environment, task: &Task) -> Environment {
     })
 }
 
-/// The line for its first prompt.
+/// The line that is added to the task's first prompt.
 pub(crate) fn repos_line(task: &Task) -> Option<String> {
     let others: Vec<_> =
         task.parts().iter().skip(1).map(|part| format!("{} at {}", part.name, part.checkout.path.display())).collect();

@@ -1,4 +1,4 @@
-//! What "at rest" means. Whatever would end an engine, or take its folder, without being told to asks here first.
+//! Checks that a task is at rest. Anything that would end an engine or remove its folder unasked checks here first.
 
 use std::time::Duration;
 
@@ -13,20 +13,20 @@ use crate::tasks::Core;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// How much rest a caller needs.
+/// What a caller counts as being at rest.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Rest<'a> {
-    /// Nobody asked for this just now, so a person's draft, an open shell and a silent engine count as work too.
+    /// No person asked for this just now, so a draft, an open shell and a silent engine count as work too.
     pub unattended: bool,
-    /// The tab that is calling, whose turn is this very call.
+    /// The calling tab, which is ignored because its turn is this call.
     pub caller: Option<&'a TabKey>,
-    /// How long to wait for it.
+    /// How long to wait for the tasks to come to rest.
     pub timeout: Duration,
 }
 
 enum BusyWith {
     Signalled(Busy),
-    /// Follows "the task T".
+    /// Completes a sentence that begins with "the task T".
     Other(&'static str),
 }
 
@@ -39,7 +39,7 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Re
     while let Some((id, work)) = first_at_work(core, tasks, rest).await? {
         let is_overdue = tokio::time::Instant::now() >= deadline;
         let why = match work {
-            // It soon shows whether this is work at all, and an engine that never signals must not be refused.
+            // This state ends by itself soon, and an engine that never signals must not cause a refusal.
             BusyWith::Signalled(Busy::PromptedSilently) if !rest.unattended => None,
             BusyWith::Signalled(busy) => Some(busy.to_string()),
             BusyWith::Other(why) => Some(why.to_owned()),
@@ -52,7 +52,7 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Re
     Ok(())
 }
 
-/// Why an engine that is at rest is still needed: text in it, or for it, would be lost with it.
+/// Describes any typed text or stored prompt that would be lost if the engine were ended.
 pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'static str>> {
     if core.store.held_count(key).await? > 0 {
         return Ok(Some("a prompt is still waiting for its engine"));
@@ -64,7 +64,7 @@ pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'st
     Ok(has_draft.then_some("a person has typed something in its engine, and has not sent it"))
 }
 
-/// Whether this one engine can be ended with nobody asking. The tab's other panes do not count.
+/// Whether the engine can be ended unasked. The tab's other panes do not count.
 pub(super) async fn is_engine_unused(core: &Core, tab: &Tab) -> Result<bool> {
     let session = core.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
     Ok(engine_work(core, tab, session.as_ref(), true).await?.is_none())
@@ -92,7 +92,7 @@ async fn engine_work(
     open: Option<&pb::SessionInfo>,
     unattended: bool,
 ) -> Result<Option<BusyWith>> {
-    // The line is read first, since a prompt leaves it only after the tab has been marked as prompted.
+    // The stored prompts are counted first, since a prompt is released only after the tab is marked as prompted.
     let has_prompts = tab.has_engine() && core.store.held_count(&tab.key).await? > 0;
     let tab = &core.store.tab(&tab.key).unwrap_or_else(|| tab.clone());
     if open.is_some_and(|info| info.stage() == Stage::Init) {
@@ -117,7 +117,7 @@ async fn engine_work(
     let why = match obstacle {
         Some(Obstacle::Draft) if unattended => "has a person typing in it",
         Some(Obstacle::Dialog) if unattended || has_had_keys => "shows a menu",
-        // Such prompts wait for a person, and not for the engine.
+        // After a failure, stored prompts wait for a person and not for the engine.
         None if has_prompts && !has_failed => "has a prompt that is about to go in",
         _ if unattended && is_silent => "has an engine that has not said whether it is at work",
         _ => return Ok(None),

@@ -6,7 +6,7 @@ use rove_runtime::plugin::{Rule, ScreenState};
 
 /// The first rule that matches decides. With none, the state stays as it is.
 pub(super) fn read(rules: &[Rule], screen: &[String], reading: &mut Reading) {
-    // What the engine says itself counts for more than how it looks.
+    // The engine's own signals come before what its screen shows.
     if matches!(reading.source(), Some(Signal::Hook | Signal::Report | Signal::Osc)) {
         return;
     }

@@ -25,19 +25,18 @@ pub(crate) fn find_terminal(core: &Core, task: &TaskId, name: &str) -> Option<Ta
     }
 }
 
-/// Ends a tab's processes and drops it. Returns the files that now hold its prompts.
-///
-/// `conclude` runs in the transaction that drops it. The caller holds the task's lock.
+/// Ends a tab's processes and drops it. Returns the files to which its stored prompts were saved. `conclude` runs in
+/// the transaction that drops the tab. The caller holds the task's lock.
 pub(crate) async fn close(
     core: &Core,
     tab: &Tab,
     conclude: impl FnOnce(&mut Tx<'_>, &[PathBuf]) -> Result<()> + Clone + Send + 'static,
 ) -> Result<Vec<PathBuf>> {
     let key = tab.key.clone();
-    // With the next pane's, which a crash may have left running before it was recorded.
+    // The next pane is included, since a crash may have left it running before it was recorded.
     let leaves = tab.split.leaves().into_iter().chain([LeafId::own(), tab.split.next_leaf()]);
     core.host.end_only(&leaves.map(|leaf| key.pane(&leaf)).collect::<Vec<_>>()).await?;
-    // Only now, since a prompt that waits for the engine holds this.
+    // The lock is taken only now, since a prompt that waits for the engine holds it.
     let _lock = core.locks.tabs.lock(&key).await;
     let files = set_tab_aside(core, &key, "its tab was closed").await?;
     let remove = move |tx: &mut Tx<'_>| {
@@ -48,16 +47,14 @@ pub(crate) async fn close(
     core.store.write(remove).await
 }
 
-/// Ends an engine that is no longer needed. Its tab stays as it was last seen, and is not taken for dead.
-///
-/// The caller holds the task's lock.
+/// Ends an engine that is no longer needed. Its tab keeps its last state. The caller holds the task's lock.
 pub(crate) async fn stop(core: &Core, key: &TabKey) -> Result<()> {
     // The run is closed first, so that the observer has stopped by the time the engine exits.
     core.store.update_run(key, |run| run.phase = RunPhase::Closed).await?;
     core.host.hang_up(std::slice::from_ref(key)).await
 }
 
-/// The same for every tab and pane of a task.
+/// Calls [`stop`] for every tab of a task, and ends their panes.
 pub(crate) async fn stop_all(core: &Core, task: &TaskId) -> Result<()> {
     for tab in core.store.tabs(task) {
         stop(core, &tab.key).await?;
@@ -66,7 +63,7 @@ pub(crate) async fn stop_all(core: &Core, task: &TaskId) -> Result<()> {
     Ok(())
 }
 
-/// The same if the tab passes `test`, no prompt waits for it, and its engine is at rest and in nobody's use.
+/// Calls [`stop`] if the tab passes `test`, no prompt waits for it, and its engine is at rest and unused.
 pub(crate) async fn stop_if(core: &Core, key: &TabKey, test: impl Fn(&Tab) -> bool) -> Result<()> {
     let _lock = core.locks.tabs.lock(key).await;
     let Some(tab) = core.store.tab(key) else { return Ok(()) };
@@ -74,7 +71,7 @@ pub(crate) async fn stop_if(core: &Core, key: &TabKey, test: impl Fn(&Tab) -> bo
     if !is_wanted && core.store.tab(key).is_some_and(|tab| test(&tab)) { stop(core, key).await } else { Ok(()) }
 }
 
-/// Ends a pane's processes. Its place in the tab is the caller's to drop.
+/// Ends a pane's processes. The caller removes the pane from the tab.
 pub(crate) async fn close_pane(core: &Core, key: &TabKey, leaf: &LeafId) -> Result<()> {
     core.host.end_only(&[key.pane(leaf)]).await?;
     let key = key.clone();
@@ -106,7 +103,7 @@ pub(crate) async fn drop_pane_at_exit(core: &Core, key: TabKey, leaf: LeafId) {
     }
 }
 
-/// The observer may come too late, and both watchers and deliveries have to hear of the engine's end.
+/// Records the engine's end for watchers and deliveries, since the observer may see it too late.
 fn record_end(tx: &mut Tx<'_>, key: &TabKey) -> Result<()> {
     let Some(tab) = tx.tab(key) else { return Ok(()) };
     let mut reading = readings::begin(&tab);

@@ -1,4 +1,4 @@
-//! A tab with an engine in it, and whether a prompt could go in now.
+//! A snapshot of a tab with an engine in it, which tells whether a prompt could be pasted now.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub(super) struct Target {
     pub protocol: Protocol,
     pub info: pb::SessionInfo,
     pub composer: Composer,
-    /// Its screen is one of the dialogs that Rove knows.
+    /// The screen shows one of the dialogs that Rove knows.
     shows_dialog: bool,
     screen: Vec<String>,
 }
@@ -85,7 +85,8 @@ impl Target {
         (self.composer == Composer::Empty).then(|| self.typing().keys)
     }
 
-    /// Also after an Enter, since a command empties the composer before it opens its menu.
+    /// Whether the screen may not show the last key yet. Enter counts: a command empties the composer before its menu
+    /// opens.
     fn may_lag_keys(&self) -> bool {
         time::age(self.typing().last_key_at, time::now()) < REDRAW_MS
     }
@@ -95,7 +96,7 @@ impl Target {
         self.tab.state() == Some(State::Running) || time::age(self.typing().last_key_at, time::now()) < COMMAND_MS
     }
 
-    /// A person has a draft in the composer.
+    /// Whether a person has a draft in the composer.
     pub(super) fn has_typed_text(&self) -> bool {
         match self.composer {
             Composer::HasText => self.typing().keys > 0 && !self.has_leftover(),
@@ -104,7 +105,7 @@ impl Target {
         }
     }
 
-    /// The composer holds an earlier prompt, and nobody has typed since that got there.
+    /// Whether the composer holds an earlier prompt, and nobody has typed since.
     pub(super) fn has_leftover(&self) -> bool {
         let Some(now) = self.tab.activity.as_ref().filter(|now| !now.is_mid_turn()) else { return false };
         let is_untouched =
@@ -113,7 +114,7 @@ impl Target {
     }
 
     fn is_at_known_dialog(&self) -> bool {
-        // A report stands until the next, but a person's answer to it is seen at once.
+        // A reported dialog does not count, since the report stands even after a person has answered it.
         let is_signalled = |now: &Activity| now.state == State::PermissionNeeded && now.source != Signal::Report;
         self.run.at_menu || self.tab.activity.as_ref().is_some_and(is_signalled) || self.shows_dialog
     }
@@ -132,7 +133,7 @@ impl Target {
         self.is_at_known_dialog() || self.composer == Composer::Closed
     }
 
-    /// A [leftover](Self::has_leftover) is none, since it can be cleared.
+    /// Why a prompt cannot be pasted now. A [leftover](Self::has_leftover) is no obstacle, since it can be cleared.
     pub(super) fn obstacle(&self, needs_raw_mode: bool) -> Option<Obstacle> {
         let lacks_mode =
             needs_raw_mode && !self.info.raw_mode || self.protocol.facts().signals && !self.info.bracketed_paste;
@@ -160,14 +161,14 @@ impl Target {
     }
 }
 
-/// Not up yet, or yet to take the prompt among its arguments, which has to go first.
+/// Whether the engine is not up yet, or has yet to take the prompt among its arguments.
 pub(super) fn is_starting(tab: &Tab) -> bool {
     let awaits_first_prompt =
         tab.activity.as_ref().is_some_and(|now| (now.state, now.source) == (State::Running, Signal::Launch));
     tab.run.as_ref().is_some_and(|run| run.phase == RunPhase::Starting) || awaits_first_prompt
 }
 
-/// Tells the PTY host if the tab has left the dialog that it was at `before`, whose keys were no draft.
+/// Tells the PTY host if the tab has left a dialog, so that the keys which answered it do not count as a draft.
 pub(crate) async fn note_closed_dialog(core: &Core, before: &Tab) {
     let Some(dialog) = before.activity.as_ref().filter(|then| then.state == State::PermissionNeeded) else { return };
     if core.store.tab(&before.key).is_some_and(|now| now.state() != Some(State::PermissionNeeded)) {

@@ -1,4 +1,4 @@
-//! Opening a terminal: what all of them get, and those that hold no engine.
+//! The environment of every terminal, and the opening of terminals that run no engine.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -30,24 +30,24 @@ fn with_rove(core: &Core, environment: Environment) -> Environment {
     environment.with_path(path.into_iter()).with("ROVE_HOME_DIR", core.home.root())
 }
 
-/// For a command that has no caller and no terminal, and may call `rove`.
+/// The environment of a command that has no caller and no terminal, and may call `rove`.
 pub(crate) async fn unattended_environment(core: &Core) -> Environment {
     with_rove(core, caller_environment(core, LOGIN_MAX_AGE, &[]).await)
 }
 
-/// For a program that keeps its variables for long.
+/// The caller's environment for a long-running program, with an ssh agent that is checked to answer.
 pub(super) async fn caller_environment(core: &Core, max_age: Duration, caller: &[pb::Variable]) -> Environment {
     core.login.under(&core.home, max_age, caller, Check::Answers).await
 }
 
-/// For any program that works on a task's files. Nothing in it leads into another checkout.
+/// Adapts an environment to a task's files, so that no variable points into another checkout.
 pub(crate) async fn task_environment(core: &Core, environment: Environment, task: &Task) -> Environment {
-    // A sandbox gets none of these variables, and its `.git` is not to be believed.
+    // A sandbox gets none of these variables, and its `.git` cannot be trusted.
     let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.sandbox_dir().is_none());
     let checkouts = parts.map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect();
     let environment = environment.within(checkouts).await;
 
-    // What is left of other tasks' worktrees is of other repositories, and has no counterpart here.
+    // The remaining paths into other tasks' worktrees belong to other repositories, and are dropped.
     let (own, tasks) = (task.parts(), core.store.tasks());
     let mut others: HashSet<&Path> = worktree_parts(&tasks).filter_map(TaskRepo::folder).collect();
     others.retain(|other| !own.iter().any(|part| part.checkout.path.starts_with(other)));
@@ -76,7 +76,7 @@ pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::St
     if let Some(before) = before.clone() {
         (tab.title, tab.split) = (before.title, before.split.with_own());
     }
-    // Recorded first, so that a node that dies now still knows the session when it is back.
+    // The tab is recorded first, so that the next node knows the session if this one dies now.
     core.store.write(|tx| tx.put_tab(tab)).await?;
     fail_point!("tab.recorded");
     let started = core.host.start(request).await.map(drop);
@@ -147,7 +147,7 @@ async fn start_request(
         }
         TabKind::Command { line: Some(line) } => {
             let shell = environment.shell();
-            // These take -l only as their sole argument.
+            // These shells take -l only as their sole argument.
             let flags = if shell.ends_with("tcsh") || shell.ends_with("csh") { "-ic" } else { "-ilc" };
             [&shell.to_string_lossy(), flags, line].map(String::from).into()
         }

@@ -1,4 +1,4 @@
-//! Puts a prompt's [`PromptWrapper`](crate::model::Cover) on it, and keeps the books on what that says.
+//! Adds answers to gates and the request for a report to a prompt, and records their delivery.
 
 use rove_engines::{Author, Protocol, Route, clean};
 use rove_proto::ids::GateId;
@@ -17,7 +17,7 @@ pub(super) struct WrappedPrompt {
     delivery: Option<Delivery>,
 }
 
-/// The ledger's entry for a prompt, if it asks for a report.
+/// The delivery for a prompt, if the prompt asks for a report.
 pub(crate) fn delivery_of(key: &TabKey, prompt: &Prompt, status: Status) -> Option<Delivery> {
     Some(Delivery {
         id: prompt.delivery_id(&key.task)?,
@@ -57,7 +57,7 @@ impl WrappedPrompt {
         Self { paragraphs, key: key.clone(), answers, delivery }
     }
 
-    /// The only way to its text.
+    /// The whole text, made safe for this engine.
     pub(super) fn text_for(&self, protocol: Protocol, route: Route) -> String {
         protocol.prompt_text(&self.paragraphs, route)
     }
@@ -66,7 +66,7 @@ impl WrappedPrompt {
         !self.answers.is_empty()
     }
 
-    /// Before the text goes in, since a quick engine may report at once.
+    /// Records the delivery. Call this before the paste, since a quick engine may report at once.
     pub(super) async fn arm(&self, core: &Core, run: &str) -> Result<()> {
         let Some(delivery) = self.delivery.clone() else { return Ok(()) };
         let delivery = Delivery { status: Status::Awaiting { run: run.to_owned(), begun: false }, ..delivery };
@@ -78,7 +78,7 @@ impl WrappedPrompt {
         core.store.supervise(&self.key.task, move |supervision| supervision.deliveries.withdraw(&id)).await
     }
 
-    /// The prompt has gone in, so a failure here is not its sender's: at worst the engine hears an answer again.
+    /// Marks the answers as delivered. A failure is only logged: at worst the engine gets an answer again.
     pub(super) async fn went_in(&self, core: &Core) {
         if !self.has_answers() {
             return;

@@ -20,7 +20,7 @@ fn approval_file(home: &Home, repo: &Path, script_digest: &str) -> PathBuf {
     home.state("approved-scripts").join(name)
 }
 
-/// Stands for the script of the user's own checkout, so that their task on another machine may run it too.
+/// The digest of the script in the user's own checkout, with which their task on another machine may run it too.
 pub(crate) async fn own_digest(home: &Home, repo: &Path) -> Option<String> {
     let script = read(&repo.join(SCRIPT)).await.ok()??;
     (!is_cloned_by_rove(home, repo).await).then(|| digest(script))
@@ -44,7 +44,7 @@ pub(super) async fn may_run(home: &Home, git: &Git, repo: &Path, script: &str) -
     if read(&repo.join(SCRIPT)).await.is_ok_and(|own| own.as_deref() == Some(script)) {
         return true;
     }
-    // The user may be in the middle of changing theirs.
+    // The committed script counts too, since the user may be in the middle of changing theirs.
     let committed = git.read(repo, "cat-file").args(["blob", &format!("HEAD:{SCRIPT}")]).bytes().await;
     committed.is_ok_and(|saved| str::from_utf8(&saved).is_ok_and(|saved| user_text::clean(saved) == script))
 }

@@ -7,7 +7,7 @@ const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "mksh"];
 const IN_FOLDER: &str = r#"cd "$0" && exec "$@""#;
 /// Writes the text `$0` to the file `$1`, and runs the rest of its arguments on that.
 const FROM_COPY: &str = r#"copy=$1; shift; rm -f "$copy" && printf %s "$0" >"$copy" && exec "$@" "$copy""#;
-/// Beside the script, which may find its way by its own path.
+/// The copy lies beside the script, which may find other files by its own path.
 const COPY: &str = ".rove/.init-copy.sh";
 /// Gives the text `$0` to the rest of its arguments.
 const FROM_INPUT: &str = r#"printf %s "$0" | "$@""#;
@@ -34,7 +34,7 @@ impl<'s> Interpreter<'s> {
         shlex::try_join(self.0.iter().copied().chain([SCRIPT])).ok()
     }
 
-    /// For the worktree's file. `is_clean` says that it holds exactly `script`.
+    /// The command that runs the worktree's file. `is_clean` says that the file holds exactly `script`.
     pub(super) fn run_file(&self, top: &str, script: &str, is_clean: bool) -> Vec<String> {
         if is_clean || !self.is_shell() {
             return in_folder(top, &[&self.0, &[SCRIPT]]);
@@ -44,7 +44,7 @@ impl<'s> Interpreter<'s> {
         in_folder(top, &[&["/bin/sh", "-c", FROM_COPY, &script, COPY], &self.0])
     }
 
-    /// With `exports`, which only a shell can do, the PTY host adds the file for its variables.
+    /// The command that runs a stored script. With `exports`, the PTY host appends a file for the shell's variables.
     pub(super) fn run_text(&self, top: &str, script: &str, exports: bool) -> Vec<String> {
         match self.is_shell() {
             true if exports => in_folder(top, &[&self.0, &["-c", EXPORTING, "init-script", script]]),

@@ -1,5 +1,5 @@
-//! What a repository wants done in a fresh worktree: `.rove/init.sh` and `.rove/init-prompt.md`, or in their absence
-//! what `rove repo set` has stored.
+//! Sets up a new worktree with `.rove/init.sh` and `.rove/init-prompt.md`, or else with what `rove repo set` has
+//! stored.
 
 pub(crate) mod approval;
 mod interpreter;
@@ -25,7 +25,7 @@ use crate::tasks::Core;
 const SCRIPT: &str = ".rove/init.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
 
-/// What is to come before an engine.
+/// What runs before an engine starts.
 #[derive(Default)]
 pub(crate) struct Preparation {
     pub stage: Option<pb::InitStage>,
@@ -54,7 +54,7 @@ impl RepoConfig {
     }
 }
 
-/// The script, unless it has already succeeded in this worktree. It runs at the top, wherever the engine does.
+/// Prepares the script, unless it has already succeeded here. It always runs at the top of the worktree.
 pub(super) async fn prepare(core: &Core, settings: &Settings, task: &Task) -> Result<Preparation> {
     if task.workspace.backend != Backend::Worktree {
         return Ok(Preparation::default());
@@ -68,13 +68,13 @@ pub(super) async fn prepare(core: &Core, settings: &Settings, task: &Task) -> Re
     prepare_anew(core, settings, task).await
 }
 
-/// The script, whether or not it has succeeded before.
+/// Prepares the script, whether or not it has succeeded before.
 pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) -> Result<Preparation> {
     let (home, checkout) = (&core.home, task.checkout());
     let (marker, top) = (marker(home, task), checkout.path.to_string_lossy());
     let (argv, exports) = match read_script(task).await? {
         Some(script) => {
-            // Between a sandbox's walls it has nothing of the user's to reach.
+            // A script in a sandbox needs no approval, since it can reach nothing of the user's.
             if task.sandbox_dir().is_none()
                 && !approval::may_run(home, &core.git(&[]).await, &checkout.repo, &script).await
             {
@@ -89,7 +89,7 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
             let stored = RepoConfig::of(settings, task)?.init_script.filter(|script| !script.trim().is_empty());
             let Some(script) = stored.as_deref().map(user_text::clean) else { return Ok(Preparation::default()) };
             let interpreter = Interpreter::of(&script);
-            // The file for its variables would be outside a sandbox.
+            // The file for the exported variables would be outside a sandbox.
             let exports = interpreter.is_shell() && task.sandbox_dir().is_none();
             (interpreter.run_text(&top, &script, exports), exports)
         }
@@ -108,7 +108,7 @@ fn not_approved(task: &Task) -> String {
     )
 }
 
-/// What an agent on another machine is told of the script, which nothing runs for it.
+/// What to tell an agent on another machine about the script, which Rove does not run for it.
 pub(crate) async fn advice_for_remote_agent(core: &Core, task: &Task) -> Option<String> {
     let script = match read_script(task).await {
         Ok(script) => script.filter(|script| !script.trim().is_empty())?,
@@ -122,7 +122,7 @@ pub(crate) async fn advice_for_remote_agent(core: &Core, task: &Task) -> Option<
     Some(format!("Nothing has set the worktree up yet. Run `rx {line}` before you first build."))
 }
 
-/// Returns the script.
+/// Approves the worktree's script, and returns its text.
 pub(crate) async fn approve(core: &Core, task: &Task) -> Result<String> {
     let missing = || Error::new(Code::FileNotFound, format!("the task's worktree has no {SCRIPT}"));
     let script = read_script(task).await?.ok_or_else(missing)?;
@@ -136,11 +136,11 @@ fn clones_folders(settings: &Settings, task: &Task) -> bool {
     is_cut && task.sandbox_dir().is_none() && settings.get(settings::CLONE_IGNORED) != Ok(false)
 }
 
-/// What a new task's caller should know of the lines of `.rove/clone-dirs`.
+/// Warnings about the lines of `.rove/clone-dirs`, for the caller that made the task.
 pub(crate) async fn clone_warnings(core: &Core, task: &Task) -> Vec<String> {
     let mut warnings = Vec::new();
     for part in task.parts_on_disk() {
-        // Most repositories have no list, and cost no more than this.
+        // Most repositories have no list, so that is checked first.
         if CloneList::text(part.checkout).await.is_ok_and(|text| text.is_none())
             || !Settings::read(&core.home).await.is_ok_and(|settings| clones_folders(&settings, task))
         {
@@ -152,15 +152,15 @@ pub(crate) async fn clone_warnings(core: &Core, task: &Task) -> Vec<String> {
     warnings
 }
 
-/// For a worktree that another program has set up.
+/// Marks the script as done, for a worktree that another program has set up.
 pub(crate) async fn skip_init(home: &Home, task: &Task) -> std::io::Result<()> {
     tokio::fs::create_dir_all(home.state("worktree-init")).await?;
     tokio::fs::write(marker(home, task), "").await
 }
 
-/// For a worktree that is going, or is about to be made anew.
+/// Forgets that the script has run, for a worktree that is being removed or made again.
 pub(crate) async fn forget_init(home: &Home, task: &Task) {
-    // Most tasks never had one.
+    // Most tasks have no marker.
     let _ = tokio::fs::remove_file(marker(home, task)).await;
 }
 

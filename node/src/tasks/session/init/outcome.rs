@@ -1,4 +1,4 @@
-//! Records how a start went, so that the Inbox has what failed.
+//! Records how an engine's start went, so that the Inbox can show a failure.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::tasks::Core;
 const LAST_LINES: usize = 12;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// A start is not undone because it cannot be recorded.
+/// A failure to record is only logged, since it must not undo the start.
 async fn change(core: &Core, id: &TaskId, change: impl Fn(&mut Startup) + Clone + Send + 'static) {
     let Ok(task) = core.store.task(id.as_str()) else { return };
     let mut changed = task.supervision.startup.clone();
@@ -26,13 +26,13 @@ async fn change(core: &Core, id: &TaskId, change: impl Fn(&mut Startup) + Clone 
     }
 }
 
-/// The engine's terminal has opened.
+/// Records that the engine's terminal has opened.
 pub(crate) async fn note_start(core: &'static Core, task: &Task, init: Option<Init>) {
     change(core, &task.id, move |startup| *startup = Startup::begun(init.clone())).await;
     follow(core, task);
 }
 
-/// For a task that has never had an engine. A refusal to start one again is news only to its caller.
+/// Records a failure only if the task has never had an engine. A failed restart is reported to its caller alone.
 pub(crate) async fn note_failed_start(core: &Core, id: &TaskId, error: &Error) {
     if core.store.tab(&TabKey::new(id, &TabId::first())).is_none_or(|tab| tab.run.is_none()) {
         note_failure(core, id, error).await;
@@ -79,7 +79,7 @@ pub(crate) async fn wait_for_script(core: &Core, key: &TabKey) -> Result<()> {
     core.host.wait_while(key, |info| info.stage() == Stage::Init).await
 }
 
-/// The last lines of an init script that has failed. The very last is the host's, and says how.
+/// The last lines of a failed init script. The PTY host adds the very last one, which says how it failed.
 pub(crate) fn failure(info: &pb::SessionInfo) -> Option<String> {
     let lines = &info.init_failure.as_ref()?.tail;
     Some(lines[lines.len().saturating_sub(LAST_LINES)..].join("\n"))
