@@ -71,6 +71,11 @@ pub(crate) trait Subscriber: Sync {
     fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value);
 }
 
+/// Changes a record in a transaction. It is `Clone` because a write is tried again on a full disk.
+pub(crate) trait Change<R, T = ()>: FnOnce(&mut R) -> T + Clone + Send + 'static {}
+
+impl<R, T, F: FnOnce(&mut R) -> T + Clone + Send + 'static> Change<R, T> for F {}
+
 pub(crate) struct Store {
     database: Database,
     cache: Arc<RwLock<Cache>>,
@@ -206,16 +211,13 @@ impl Store {
     pub(crate) async fn update_task(
         &self,
         id: &TaskId,
-        change: impl FnOnce(&mut Task) + Clone + Send + 'static,
+        change: impl Change<Task>,
     ) -> Result<Arc<Task>> {
         let id = id.clone();
         self.write(move |tx| tx.update_task(&id, change)).await
     }
 
-    pub(crate) async fn supervise<T: Send + 'static>(
-        &self,
-        id: &TaskId,
-        change: impl FnOnce(&mut Supervision) -> T + Clone + Send + 'static,
+    pub(crate) async fn supervise<T: Send + 'static>(&self, id: &TaskId, change: impl Change<Supervision, T>
     ) -> Result<T> {
         let id = id.clone();
         self.write(move |tx| tx.supervise(&id, change)).await
@@ -225,7 +227,7 @@ impl Store {
     pub(crate) async fn update_tab(
         &self,
         key: &TabKey,
-        change: impl FnOnce(&mut Tab) + Clone + Send + 'static,
+        change: impl Change<Tab>,
     ) -> Result<()> {
         let key = key.clone();
         let update = move |tx: &mut Tx<'_>| {
@@ -240,7 +242,7 @@ impl Store {
     pub(crate) async fn update_run(
         &self,
         key: &TabKey,
-        change: impl FnOnce(&mut Run) + Clone + Send + 'static,
+        change: impl Change<Run>,
     ) -> Result<()> {
         self.update_tab(key, |tab| tab.run.as_mut().map_or((), change)).await
     }

@@ -18,11 +18,10 @@ use rove_runtime::background::detach;
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, settings};
 
-use super::tree;
+use super::{tree, Core};
 use crate::model::{Backend, Event, Tab, Task, TaskRepo};
 use crate::store::memory::{EndedTurn, UnstoredTurn};
 use crate::store::{EventPage, OpenCheckpoint, Tx};
-use crate::tasks::Core;
 
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -134,7 +133,8 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
                 // A task that has begun to move refuses the change.
                 let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
             }
-            if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
+            // A turn that has ended meanwhile still needs its own checkpoint.
+if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
                 tx.put_tab(Tab { owes_checkpoint: false, ..now })?;
             }
             close_unless_owed(tx, &id)

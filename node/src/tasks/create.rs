@@ -12,12 +12,11 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use super::{send_command, workspace};
+use super::{send_command, workspace, Core, view};
 use crate::model::{Prompt, Task};
 use crate::store::{Request, RequestPlan};
-use crate::tasks::repos::project;
-use crate::tasks::session::{self, Started};
-use crate::tasks::{Core, view};
+use super::repos::project;
+use super::session::{self, Started};
 
 /// The plan of an `add`. It is stored in the same transaction as its tasks.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -12,11 +12,10 @@ use rove_runtime::background::detach;
 use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
-use super::{landed, original, repos, tree, verify_clone, workspace};
+use super::{landed, original, repos, tree, verify_clone, workspace, Core, session};
 use crate::model::{Backend, DeleteScope, Deletion, Task};
 use crate::store::Tx;
 use crate::store::recently_deleted::{Deleted, DeletedTask};
-use crate::tasks::{Core, session};
 
 /// What became of each task, in the order that they were given.
 type Outcomes = JoinHandle<Vec<(TaskId, Result<Deleted>)>>;

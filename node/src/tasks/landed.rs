@@ -14,7 +14,7 @@ use rove_proto::{Result, time};
 use super::plan::RepoPlan;
 use crate::model::{Backend, Event, Landed, Merged, Task, TaskRepo};
 use crate::store::EventPage;
-use crate::tasks::Core;
+use super::Core;
 
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);

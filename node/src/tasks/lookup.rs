@@ -9,7 +9,7 @@ use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 
 use crate::model::{Address, Backend, Prompt, Task, TaskRepo};
-use crate::tasks::Core;
+use super::Core;
 
 /// Finds a task, and refuses one that is being deleted or moved.
 pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {

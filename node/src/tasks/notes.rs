@@ -7,7 +7,7 @@ use rove_proto::{NOTES_GIVEN, newest_notes, pb, time};
 
 use crate::model::{Note, Task};
 use crate::store::Cache;
-use crate::tasks::Core;
+use super::Core;
 
 pub(crate) fn view((id, note): &(u64, Note)) -> pb::FieldNote {
     pb::FieldNote {

@@ -7,7 +7,7 @@ use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use crate::model::Task;
-use crate::tasks::Core;
+use super::Core;
 
 /// A process's start time is known only to the second, and is derived from the boot time.
 const SLACK_SECONDS: u64 = 5;

@@ -12,8 +12,8 @@ use tokio::sync::oneshot;
 use crate::model::supervision::Received;
 use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Prompt, Routine, TabKey};
 use crate::store::{Request, Tx};
-use crate::tasks::session::{self, WhenBlocked, dispatcher};
-use crate::tasks::{Core, requests};
+use super::session::{self, WhenBlocked, dispatcher};
+use super::{Core, requests};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 

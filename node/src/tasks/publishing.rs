@@ -13,9 +13,8 @@ use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result, pb, repo_id, time};
 use rove_runtime::audit;
 
-use super::plan;
+use super::{plan, Core};
 use crate::model::{AttachedPull, Task, TaskRepo};
-use crate::tasks::Core;
 
 const MAX_ATTACHED: usize = 20;
 /// GitHub's limits, in characters.

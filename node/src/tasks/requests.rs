@@ -1,11 +1,14 @@
 //! Makes each change happen once: across retries, callers that leave, and crashes.
 
+#[cfg(test)]
+mod tests;
+
 use bytes::Bytes;
 use rove_proto::{Error, Result};
 use rove_runtime::fail_point;
 
 use crate::store::{Request, refusable};
-use crate::tasks::Core;
+use super::Core;
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
 pub(crate) async fn once(

@@ -6,7 +6,7 @@ use rove_proto::{Result, ids};
 use rove_runtime::locks::Guard;
 
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
-use crate::tasks::{Core, workspace};
+use super::{Core, workspace};
 
 /// Makes a child that works in `parent`'s folder. Store it before dropping the guard, which keeps the folder in place.
 pub(crate) async fn shared_child(

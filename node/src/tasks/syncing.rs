@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Task, TaskRepo};
 use crate::store::{Request, RequestPlan};
-use crate::tasks::Core;
+use super::Core;
 
 /// The plan of a `sync`, which is stored during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]

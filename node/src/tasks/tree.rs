@@ -9,7 +9,7 @@ use rove_proto::{Code, Error, Result};
 
 use crate::model::{Address, Backend, Task, is_child_of};
 use crate::store::Tx;
-use crate::tasks::Core;
+use super::Core;
 
 pub(crate) fn shares_folder_of(task: &Task, owner: &TaskId) -> bool {
     task.workspace.owner.as_ref() == Some(owner)

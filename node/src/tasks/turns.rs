@@ -10,7 +10,7 @@ use rove_proto::{Result, blocking};
 
 use crate::model::tally::{self, Tally};
 use crate::model::{Pinned, TURNS_KEPT, Tab, TabKey, Turn};
-use crate::tasks::Core;
+use super::Core;
 
 /// How long a call waits for transcripts to be read.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -94,7 +94,7 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
 /// Reads what has been added to the transcript. Blocks.
 fn read_new_turns(
     Pinned { protocol, transcript, tally, .. }: &mut Pinned,
-    mut completed: impl FnMut(tally::Completed),
+    mut on_turn: impl FnMut(tally::Completed),
 ) {
     let Some(records) = protocol.adapter().records() else { return };
     // There is no transcript before the first prompt.
@@ -105,7 +105,7 @@ fn read_new_turns(
     }
     let mut next = tally.clone();
     let read = history::records_after(transcript, tally.offset, records.needles, |record| {
-        (records.mark)(&record).and_then(|mark| next.take(mark)).into_iter().for_each(&mut completed);
+        (records.mark)(&record).and_then(|mark| next.take(mark)).into_iter().for_each(&mut on_turn);
     });
     match read {
         Ok(end) => {

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::plan::RepoPlan;
 use crate::model::{Task, TaskRepo, VerifyResult};
-use crate::tasks::sandbox::SandboxCommand;
-use crate::tasks::{Core, session};
+use super::sandbox::SandboxCommand;
+use super::{Core, session};
 
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;

@@ -15,8 +15,8 @@ use rove_runtime::locks::Guard;
 use rove_runtime::{Home, Settings};
 
 use crate::model::Task;
-use crate::tasks::sandbox::{self, SandboxCommand};
-use crate::tasks::{Core, session};
+use super::sandbox::{self, SandboxCommand};
+use super::{Core, session};
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
 

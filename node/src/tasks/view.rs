@@ -9,8 +9,8 @@ use rove_proto::time;
 
 use crate::model::supervision::{Scope, verdict};
 use crate::model::{Tab, TabKind, Task};
-use crate::tasks::Core;
-use crate::tasks::host::{Sessions, running_engine};
+use super::Core;
+use super::host::{Sessions, running_engine};
 
 /// Read once, since a list shows it in every row.
 static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname);

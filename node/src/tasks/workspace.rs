@@ -239,7 +239,7 @@ pub(crate) async fn recover_removal(core: &Core, removal: OpenRemoval) -> Result
 }
 
 /// Refuses, even with force, if another task's worktree is inside one of `parts`, unless that task is `going` too.
-pub(super) async fn refuse_if_around_another(
+pub(crate) async fn refuse_if_around_another(
     core: &Core,
     task: &Task,
     parts: &[TaskRepo<'_>],

@@ -83,7 +83,7 @@ impl Unsent {
         self.held.iter().find(|held| held.prompt == prompt)?.obstacle
     }
 
-    /// Called when the engine takes a prompt, which shows that the tab's obstacles are gone.
+    /// The engine has taken a prompt, so the obstacles are gone. A queued prompt now only waits its turn.
     pub(super) fn clear_obstacles(&mut self, tab: &TabId) {
         self.held.retain(|held| held.tab != *tab || held.obstacle.is_none());
     }

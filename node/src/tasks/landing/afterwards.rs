@@ -12,8 +12,8 @@ use crate::tasks::repos::copies;
 use crate::tasks::{Core, landed};
 
 impl Lander<'_> {
-    pub(super) async fn finish(&self, branches: &[BranchToLand<'_>], progress: Progress) -> Result<pb::Landed> {
-        let Progress { done: mut rows, merges, warnings, base_dir } = progress;
+    pub(super) async fn finish(&self, branches: &[BranchToLand<'_>]) -> Result<pb::Landed> {
+        let Progress { done: mut rows, merges, warnings, base_dir } = self.progress.clone();
         let Some((first, head)) = branches.iter().zip(&rows).find(|(_, row)| row.commit.is_some()) else {
             let error = Error::new(Code::EmptyBranch, "none of the repositories has a commit to land");
             return Err(error.task(self.subject.id()).with(|error| error.repos = rows));

@@ -19,8 +19,7 @@ pub(super) struct Lander<'a> {
     pub git: &'a Git,
     pub request: &'a Request,
     pub subject: Subject<'a>,
-    pub options: &'a LandOptions,
-}
+    pub options: &'a LandOptions, pub progress: Progress }
 
 /// What the checks have found for one branch.
 pub(super) struct Examined {
@@ -33,7 +32,7 @@ pub(super) struct Examined {
 impl Lander<'_> {
     async fn examine(&self, source: BranchToLand<'_>, repo: &Repo, report: &mut pb::LandProbe) -> Result<CheckedMerge> {
         let is_one_of_several = self.subject.has_several() && self.options.only.is_none();
-        LandChecks { core: self.core, repo, source: source, options: self.options, is_one_of_several }.run(report).await
+        LandChecks { core: self.core, repo, source, options: self.options, is_one_of_several }.run(report).await
     }
 
     pub(super) async fn examine_all(&self) -> Result<Vec<Examined>> {
@@ -88,52 +87,49 @@ impl Lander<'_> {
         }
     }
 
-    pub(super) async fn go_on(&self, mut progress: Progress) -> Result<pb::Landed> {
+    pub(super) async fn land_remaining(mut self) -> Result<pb::Landed> {
         let branches = self.subject.branches(self.options)?;
-        for (index, source) in branches.iter().enumerate().skip(progress.done.len()) {
+        for (index, source) in branches.iter().enumerate().skip(self.progress.done.len()) {
             let mut report = source.report();
-            let Err(error) = self.land_one(*source, &mut report, &mut progress).await else { continue };
+            let Err(error) = self.land_one(*source, &mut report).await else { continue };
             let mut error = self.explain(error, *source);
             if self.subject.has_several() {
                 note_refusal(&mut report, &error);
                 let landed_on = Some(report.landed_on.clone()).filter(|branch| !branch.is_empty());
                 let measured = |row| RepoOutcome { landed_on, ahead: report.ahead, ..row };
                 if source.is_idle(&report) {
-                    progress.done.push(measured(RepoStatus::Skipped.row(source.name())));
-                    progress.warnings.extend(report.warnings);
+                    self.progress.done.push(measured(RepoStatus::Skipped.row(source.name())));
+                    self.progress.warnings.extend(report.warnings);
                     continue;
                 }
-                progress.done.push(measured(failed_row(source.name(), &error)));
-                progress.done.extend(branches[index + 1..].iter().map(|later| RepoStatus::Pending.row(later.name())));
-                (error.repos, error.failed_repo) = (progress.done, Some(source.name()));
+                self.progress.done.push(measured(failed_row(source.name(), &error)));
+                self.progress.done.extend(branches[index + 1..].iter().map(|later| RepoStatus::Pending.row(later.name())));
+                error.repos = self.progress.done.clone(); error.failed_repo = Some(source.name());
             }
             return self.roll_back(error).await;
         }
-        let landed = self.finish(&branches, progress).await?;
+        let landed = self.finish(&branches).await?;
         let detail =
             serde_json::json!({"branch": landed.branch, "landedOn": landed.landed_on, "commit": landed.commit});
         self.core.store.announce("task.landed", Some(self.subject.id()), detail);
         Ok(landed)
     }
 
-    async fn land_one(
-        &self,
+    async fn land_one(&mut self,
         source: BranchToLand<'_>,
-        report: &mut pb::LandProbe,
-        progress: &mut Progress,
-    ) -> Result<()> {
+        report: &mut pb::LandProbe) -> Result<()> {
         let repo = source.open_base(self.git).await?;
         let _base_lock = worktree::lock_for_landing(&repo).await;
         let ready = self.examine(source, &repo, report).await?;
-        progress.warnings.extend(report.warnings.iter().cloned());
-        progress.base_dir.get_or_insert_with(|| report.base_dir.clone());
+        self.progress.warnings.extend(report.warnings.iter().cloned());
+        self.progress.base_dir.get_or_insert_with(|| report.base_dir.clone());
         let Some(first) = Merge::catching_up(&ready.plan, ready.receiver.clone()) else {
-            return self.merge(source, &repo, ready, progress).await;
+            return self.merge(source, &repo, ready).await;
         };
-        let caught_up = self.make(source, &repo, &first, progress).await?;
+        let caught_up = self.make_merge(source, &repo, &first).await?;
         let landed = match self.examine(source, &repo, report).await {
             Ok(now) if now.plan.tree == ready.plan.tree && now.plan.upstream.is_none() => {
-                self.merge(source, &repo, now, progress).await
+                self.merge(source, &repo, now).await
             }
             Ok(_) => {
                 let message = format!("a branch moved while {} was brought up to {}", first.landed_on, first.branch);
@@ -142,7 +138,7 @@ impl Lander<'_> {
             Err(refusal) => Err(refusal),
         };
         let Err(mut failure) = landed else { return Ok(()) };
-        let taken_back = match self.save_plan(source, &repo, &first, progress).await {
+        let taken_back = match self.save_plan(source, &repo, &first).await {
             Ok(()) => first.take_back(&repo, &caught_up).await,
             Err(cause) => Err(cause),
         };
@@ -153,13 +149,10 @@ impl Lander<'_> {
         Err(failure)
     }
 
-    async fn merge(
-        &self,
+    async fn merge(&mut self,
         source: BranchToLand<'_>,
         repo: &Repo,
-        ready: CheckedMerge,
-        progress: &mut Progress,
-    ) -> Result<()> {
+        ready: CheckedMerge) -> Result<()> {
         let CheckedMerge { plan, receiver } = ready;
         let kind = if self.options.strategy == Strategy::Squash { MergeKind::Squash } else { MergeKind::Commit };
         let message = match (&self.options.message, kind) {
@@ -175,20 +168,20 @@ impl Lander<'_> {
         let mut merge = Merge::new(&plan, source.branch(), receiver, kind, message).after_squash(repo, &plan).await?;
         merge.is_verified = self.options.verified;
         worktree::submodules::fetch(repo, source.trusted_folder(), &plan).await?;
-        let commit = self.make(source, repo, &merge, progress).await?;
-        self.record(source, repo, &merge, commit, progress).await;
+        let commit = self.make_merge(source, repo, &merge).await?;
+        self.record(source, repo, &merge, commit).await;
         Ok(())
     }
 
-    async fn make(&self, source: BranchToLand<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<String> {
-        self.save_plan(source, repo, merge, progress).await?;
+    async fn make_merge(&self, source: BranchToLand<'_>, repo: &Repo, merge: &Merge) -> Result<String> {
+        self.save_plan(source, repo, merge).await?;
         fail_point!("land.journalled");
         let commit = merge.make(repo).await?;
         fail_point!("land.merged");
         Ok(commit)
     }
 
-    async fn save_plan(&self, source: BranchToLand<'_>, repo: &Repo, merge: &Merge, progress: &Progress) -> Result<()> {
+    async fn save_plan(&self, source: BranchToLand<'_>, repo: &Repo, merge: &Merge) -> Result<()> {
         let landing = Landing {
             task: self.subject.id().clone(),
             options: self.options.clone(),
@@ -196,25 +189,22 @@ impl Lander<'_> {
             repo: Some(repo.root().to_owned()),
             is_sandboxed: source.is_sandboxed(),
             remote_branches: if let Subject::Remote(_, all) = self.subject { all.to_vec() } else { Vec::new() },
-            progress: progress.clone(),
+            progress: self.progress.clone(),
         };
         self.core.store.open_request(self.request, landing).await
     }
 
     /// Records a merge that has been made. Safe to repeat.
-    pub(super) async fn record(
-        &self,
+    pub(super) async fn record(&mut self,
         source: BranchToLand<'_>,
         repo: &Repo,
         merge: &Merge,
-        commit: String,
-        progress: &mut Progress,
-    ) {
+        commit: String) {
         let Merge { landed_on, base, tip, tree, squashed, .. } = merge;
         let since = squashed.as_ref().unwrap_or(base);
         if repo.rev_parse(&format!("{commit}^{{tree}}")).await.is_ok_and(|made| made.as_ref() != Some(tree)) {
             let warning = format!("a hook changed {commit}, so its files are not those that were shown or verified");
-            progress.warnings.push(warning);
+            self.progress.warnings.push(warning);
         }
         let merged = Merged {
             part: source.index(),
@@ -229,18 +219,18 @@ impl Lander<'_> {
             let old = worktree::Target::named(repo, &part.checkout.base_ref).await.ok().flatten();
             let new_base = Some(landed_on.clone()).filter(|_| old.is_none_or(|old| old.name() != landed_on));
             if let Err(cause) = landed::record_merge(self.core, &task.id, merged.clone(), new_base).await {
-                progress.warnings.push(format!("the merge stands, but the task has no record of it: {cause}"));
+                self.progress.warnings.push(format!("the merge stands, but the task has no record of it: {cause}"));
             }
         }
         let ahead = repo.ahead_behind(tip, since).await.ok().map(|(ahead, _)| ahead);
         let landed_on = Some(landed_on.clone());
-        progress.done.push(RepoOutcome {
+        self.progress.done.push(RepoOutcome {
             landed_on,
             ahead,
             commit: Some(commit),
             ..RepoStatus::Landed.row(source.name())
         });
-        progress.merges.push(merged);
+        self.progress.merges.push(merged);
     }
 
     /// Lets the same request be tried afresh: no merge is half made, and finished ones are skipped next time.

@@ -178,7 +178,7 @@ pub(crate) async fn probe(
     subject: Subject<'_>,
     options: &LandOptions,
 ) -> Result<pb::LandProbe> {
-    let examined = Lander { core, git, request, subject, options }.examine_all().await?;
+    let examined = Lander { core, git, request, subject, options, progress: Progress::default() }.examine_all().await?;
     let first = examined.iter().min_by_key(|repo| repo.readiness).map(|repo| repo.report.clone()).unwrap_or_default();
     let row = |Examined { name, readiness, report, .. }| pb::RepoProbe {
         name,
@@ -203,23 +203,23 @@ pub(crate) async fn land(
     subject: Subject<'_>,
     options: &LandOptions,
 ) -> Result<pb::Landed> {
-    let lander = Lander { core, git, request, subject, options };
+    let lander = Lander { core, git, request, subject, options, progress: Progress::default() };
     if subject.has_several() {
         lander.check_all().await?;
     }
-    lander.go_on(Progress::default()).await
+    lander.land_remaining().await
 }
 
 /// Continues after a merge that was committed before a crash, or undoes a merge that was not.
 pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) -> Result<pb::Landed> {
-    let Landing { task, options, merge, repo, is_sandboxed, remote_branches, mut progress } = landing;
+    let Landing { task, options, merge, repo, is_sandboxed, remote_branches, progress } = landing;
     let git = core.git(&[]).await;
     // A deletion that has been asked for waits on this lock, and must not stop the merge from being settled.
     let _lock = core.locks.tasks.lock(&task).await;
     let own = core.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
     let subject = own.as_deref().map_or(Subject::Remote(&task, &remote_branches), Subject::Own);
-    let lander = Lander { core, git: &git, request, subject, options: &options };
-    let source = subject.branches(&options).ok().and_then(|branches| branches.get(progress.done.len()).copied());
+    
+    let source = subject.branches(&options).ok().and_then(|branches| branches.get(progress.done.len()).copied()); let mut lander = Lander { core, git: &git, request, subject, options: &options, progress };
     let repo = match (source, repo) {
         (Some(source), _) => source.open_base(&git).await?,
         (None, Some(root)) => Repo::open(&if is_sandboxed { git.without_hooks() } else { git.clone() }, &root).await?,
@@ -231,8 +231,8 @@ pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) ->
     match (commit.filter(|_| !merge.catches_up), source) {
         (None, _) => lander.roll_back(Error::internal("the merge was cut short, and has been undone")).await,
         (Some(commit), Some(source)) => {
-            lander.record(source, &repo, &merge, commit, &mut progress).await;
-            lander.go_on(progress).await
+            lander.record(source, &repo, &merge, commit).await;
+            lander.land_remaining().await
         }
         (Some(commit), None) => Ok(pb::Landed {
             ok: true,

@@ -5,22 +5,22 @@ pub(crate) mod copies;
 pub(crate) mod members;
 pub(crate) mod project;
 pub(crate) mod renamed;
-mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use rove_git::{Git, Repo, worktree};
 use rove_os::Environment;
 use rove_proto::pb::{self, RepoIdentity};
-use rove_proto::{Code, Error, Result, repo_id};
+use rove_proto::{Code, Error, Result, blocking, repo_id};
 use rove_runtime::{Settings, settings};
 
-use crate::tasks::Core;
+use crate::model::Task;
+use super::Core;
 
 pub(crate) use self::members::is_members;
-pub(crate) use self::worktrees::task_around;
 
 const PARALLELISM: usize = 8;
 
@@ -183,4 +183,21 @@ pub(crate) async fn set_primary(core: &Core, request: pb::PrimaryRequest) -> Res
         settings.set(settings::PRIMARY_CHECKOUTS, &primary)
     };
     Settings::edit(&core.home, edit).await.map(|()| reply)
+}
+
+/// The task whose worktree `folder` is or lies in, and the real path of that worktree. `folder` has no link in it.
+pub(crate) async fn task_around(core: &Core, folder: &Path) -> Result<Option<(Arc<Task>, PathBuf)>> {
+    let mut tasks = core.store.tasks();
+    tasks.retain(|task| task.has_own_branch());
+    let folder = folder.to_owned();
+    blocking(move || {
+        let mut found = Vec::new();
+        for task in &tasks {
+            let tops = task.parts().into_iter().filter_map(|part| part.checkout.path.canonicalize().ok());
+            found.extend(tops.filter(|top| folder.starts_with(top)).map(|top| (task.clone(), top)));
+        }
+        // One worktree may lie inside another.
+        Ok(found.into_iter().max_by_key(|(_, top)| top.as_os_str().len()))
+    })
+    .await
 }

@@ -17,7 +17,7 @@ use rove_proto::table::Named;
 use rove_proto::{Code, Describe, Error, Result, blocking};
 use rove_runtime::{Home, Settings, settings};
 
-use crate::tasks::Core;
+use super::Core;
 
 pub(crate) use self::wrap_command::SandboxCommand;
 

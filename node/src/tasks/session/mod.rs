@@ -1,6 +1,5 @@
 //! Engines in terminals: starting them, following what they do, and getting prompts and keys to them.
 
-mod announcement;
 mod ci_fix;
 mod claim;
 mod clock;
@@ -17,7 +16,6 @@ pub(crate) mod quota;
 pub(crate) mod readings;
 mod repos;
 pub(crate) mod rest;
-mod screen_rules;
 mod tabs;
 mod target;
 pub(crate) mod terminal;
@@ -26,7 +24,7 @@ mod tests;
 mod wrapper;
 
 use crate::model::TabKey;
-use crate::tasks::Core;
+use super::Core;
 
 pub(crate) use self::ci_fix::fix_if_due;
 pub(crate) use self::claim::claim;

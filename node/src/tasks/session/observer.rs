@@ -8,7 +8,7 @@ use rove_proto::{Code, Error, Result, blocking, time};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{announcement, note_closed_dialog, readings, screen_rules};
+use super::{note_closed_dialog, readings};
 use crate::model::{Tab, TabKey, TabKind};
 use crate::store::Tx;
 use crate::tasks::Core;
@@ -115,7 +115,7 @@ impl Observer {
             reading.show_jobs(read_jobs(&self.core.host.screen(&self.key).await?.0));
         }
         match screen {
-            Some(screen) if !signals => screen_rules::read(&run.rules, &screen, &mut reading),
+            Some(screen) if !signals => readings::apply_screen_rules(&run.rules, &screen, &mut reading),
             Some(screen) if reading.prompts_taken == 0 => self.read_start_up_screen(&screen, &run, &mut reading),
             _ => {}
         }
@@ -186,7 +186,7 @@ impl Observer {
             if !tx.tab(&key).is_some_and(|tab| tab.open_run().is_some_and(|run| run.generation == generation)) {
                 return Ok(());
             }
-            announced.iter().try_for_each(|event| announcement::record(tx, &key, event))?;
+            announced.iter().try_for_each(|event| readings::record_announcement(tx, &key, event))?;
             let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
             if let Some(run) = &mut tab.run {
                 run.bookmark = reading.bookmark.clone();

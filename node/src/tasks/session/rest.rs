@@ -67,7 +67,7 @@ pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'st
 /// Whether the engine can be ended unasked. The tab's other panes do not count.
 pub(super) async fn is_engine_unused(core: &Core, tab: &Tab) -> Result<bool> {
     let session = core.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
-    Ok(engine_work(core, tab, session.as_ref(), true).await?.is_none())
+    Ok(busy_with(core, tab, session.as_ref(), true).await?.is_none())
 }
 
 async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, BusyWith)>> {
@@ -79,14 +79,14 @@ async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<
         let open = sessions.get(&tab.key.session()).filter(|info| info.stage() != Stage::Ended);
         let has_shell = open.is_some() && (tab.kind != TabKind::Engine || tab.split.view().is_some());
         let shell = (rest.unattended && has_shell).then_some(BusyWith::Other("has a shell or an editor open"));
-        if let Some(work) = engine_work(core, &tab, open, rest.unattended).await?.or(shell) {
+        if let Some(work) = busy_with(core, &tab, open, rest.unattended).await?.or(shell) {
             return Ok(Some((tab.key.task, work)));
         }
     }
     Ok(None)
 }
 
-async fn engine_work(
+async fn busy_with(
     core: &Core,
     tab: &Tab,
     open: Option<&pb::SessionInfo>,
