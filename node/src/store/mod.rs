@@ -208,27 +208,22 @@ impl Store {
         full_disk::persist(move || self.database.run(write.clone())).await
     }
 
-    pub(crate) async fn update_task(
-        &self,
-        id: &TaskId,
-        change: impl Change<Task>,
-    ) -> Result<Arc<Task>> {
+    pub(crate) async fn update_task(&self, id: &TaskId, change: impl Change<Task>) -> Result<Arc<Task>> {
         let id = id.clone();
         self.write(move |tx| tx.update_task(&id, change)).await
     }
 
-    pub(crate) async fn supervise<T: Send + 'static>(&self, id: &TaskId, change: impl Change<Supervision, T>
+    pub(crate) async fn supervise<T: Send + 'static>(
+        &self,
+        id: &TaskId,
+        change: impl Change<Supervision, T>,
     ) -> Result<T> {
         let id = id.clone();
         self.write(move |tx| tx.supervise(&id, change)).await
     }
 
     /// Does nothing if the tab is gone.
-    pub(crate) async fn update_tab(
-        &self,
-        key: &TabKey,
-        change: impl Change<Tab>,
-    ) -> Result<()> {
+    pub(crate) async fn update_tab(&self, key: &TabKey, change: impl Change<Tab>) -> Result<()> {
         let key = key.clone();
         let update = move |tx: &mut Tx<'_>| {
             let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
@@ -239,11 +234,7 @@ impl Store {
     }
 
     /// Changes the tab's latest run, if it has one.
-    pub(crate) async fn update_run(
-        &self,
-        key: &TabKey,
-        change: impl Change<Run>,
-    ) -> Result<()> {
+    pub(crate) async fn update_run(&self, key: &TabKey, change: impl Change<Run>) -> Result<()> {
         self.update_tab(key, |tab| tab.run.as_mut().map_or((), change)).await
     }
 

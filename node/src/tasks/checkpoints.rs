@@ -18,7 +18,7 @@ use rove_runtime::background::detach;
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, settings};
 
-use super::{tree, Core};
+use super::{Core, tree};
 use crate::model::{Backend, Event, Tab, Task, TaskRepo};
 use crate::store::memory::{EndedTurn, UnstoredTurn};
 use crate::store::{EventPage, OpenCheckpoint, Tx};
@@ -134,7 +134,7 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
                 let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
             }
             // A turn that has ended meanwhile still needs its own checkpoint.
-if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
+            if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
                 tx.put_tab(Tab { owes_checkpoint: false, ..now })?;
             }
             close_unless_owed(tx, &id)

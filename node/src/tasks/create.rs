@@ -12,11 +12,11 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use super::{send_command, workspace, Core, view};
-use crate::model::{Prompt, Task};
-use crate::store::{Request, RequestPlan};
 use super::repos::project;
 use super::session::{self, Started};
+use super::{Core, send_command, view, workspace};
+use crate::model::{Prompt, Task};
+use crate::store::{Request, RequestPlan};
 
 /// The plan of an `add`. It is stored in the same transaction as its tasks.
 #[derive(Debug, Clone, Serialize, Deserialize)]

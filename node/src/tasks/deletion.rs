@@ -12,7 +12,7 @@ use rove_runtime::background::detach;
 use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
-use super::{landed, original, repos, tree, verify_clone, workspace, Core, session};
+use super::{Core, landed, original, repos, session, tree, verify_clone, workspace};
 use crate::model::{Backend, DeleteScope, Deletion, Task};
 use crate::store::Tx;
 use crate::store::recently_deleted::{Deleted, DeletedTask};

@@ -11,10 +11,10 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, State, TaskStatus};
 use rove_proto::{Result, time};
 
+use super::Core;
 use super::plan::RepoPlan;
 use crate::model::{Backend, Event, Landed, Merged, Task, TaskRepo};
 use crate::store::EventPage;
-use super::Core;
 
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);

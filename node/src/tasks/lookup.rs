@@ -8,8 +8,8 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
 
-use crate::model::{Address, Backend, Prompt, Task, TaskRepo};
 use super::Core;
+use crate::model::{Address, Backend, Prompt, Task, TaskRepo};
 
 /// Finds a task, and refuses one that is being deleted or moved.
 pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use rove_proto::{NOTES_GIVEN, newest_notes, pb, time};
 
+use super::Core;
 use crate::model::{Note, Task};
 use crate::store::Cache;
-use super::Core;
 
 pub(crate) fn view((id, note): &(u64, Note)) -> pb::FieldNote {
     pb::FieldNote {

@@ -6,8 +6,8 @@ use rove_proto::{Code, Error, Result, blocking, limits};
 use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::model::Task;
 use super::Core;
+use crate::model::Task;
 
 /// A process's start time is known only to the second, and is derived from the boot time.
 const SLACK_SECONDS: u64 = 5;

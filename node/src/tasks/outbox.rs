@@ -9,11 +9,11 @@ use rove_proto::pb::{self, OutboxKind};
 use rove_proto::{Code, Error, Result};
 use tokio::sync::oneshot;
 
+use super::session::{self, WhenBlocked, dispatcher};
+use super::{Core, requests};
 use crate::model::supervision::Received;
 use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Prompt, Routine, TabKey};
 use crate::store::{Request, Tx};
-use super::session::{self, WhenBlocked, dispatcher};
-use super::{Core, requests};
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 

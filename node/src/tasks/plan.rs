@@ -7,8 +7,8 @@ use rove_proto::pb::{self, PrLifecycle};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
-use crate::model::{Merged, Task, TaskRepo};
 use super::Core;
+use crate::model::{Merged, Task, TaskRepo};
 
 /// How many forks of forks are followed to find a base.
 const MAX_FORK_DEPTH: usize = 16;

@@ -13,7 +13,7 @@ use rove_proto::pull_url::PullUrl;
 use rove_proto::{Code, Error, Result, pb, repo_id, time};
 use rove_runtime::audit;
 
-use super::{plan, Core};
+use super::{Core, plan};
 use crate::model::{AttachedPull, Task, TaskRepo};
 
 const MAX_ATTACHED: usize = 20;

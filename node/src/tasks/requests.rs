@@ -7,8 +7,8 @@ use bytes::Bytes;
 use rove_proto::{Error, Result};
 use rove_runtime::fail_point;
 
-use crate::store::{Request, refusable};
 use super::Core;
+use crate::store::{Request, refusable};
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
 pub(crate) async fn once(

@@ -5,8 +5,8 @@ use rove_git::Git;
 use rove_proto::{Result, ids};
 use rove_runtime::locks::Guard;
 
-use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use super::{Core, workspace};
+use crate::model::{Backend, Task, Workspace, WorkspaceState};
 
 /// Makes a child that works in `parent`'s folder. Store it before dropping the guard, which keeps the folder in place.
 pub(crate) async fn shared_child(

@@ -8,9 +8,9 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 use serde::{Deserialize, Serialize};
 
+use super::Core;
 use crate::model::{Task, TaskRepo};
 use crate::store::{Request, RequestPlan};
-use super::Core;
 
 /// The plan of a `sync`, which is stored during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -7,9 +7,9 @@ use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, TaskKind};
 use rove_proto::{Code, Error, Result};
 
+use super::Core;
 use crate::model::{Address, Backend, Task, is_child_of};
 use crate::store::Tx;
-use super::Core;
 
 pub(crate) fn shares_folder_of(task: &Task, owner: &TaskId) -> bool {
     task.workspace.owner.as_ref() == Some(owner)

@@ -8,9 +8,9 @@ use rove_engines::history;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, blocking};
 
+use super::Core;
 use crate::model::tally::{self, Tally};
 use crate::model::{Pinned, TURNS_KEPT, Tab, TabKey, Turn};
-use super::Core;
 
 /// How long a call waits for transcripts to be read.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -92,10 +92,7 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
 }
 
 /// Reads what has been added to the transcript. Blocks.
-fn read_new_turns(
-    Pinned { protocol, transcript, tally, .. }: &mut Pinned,
-    mut on_turn: impl FnMut(tally::Completed),
-) {
+fn read_new_turns(Pinned { protocol, transcript, tally, .. }: &mut Pinned, mut on_turn: impl FnMut(tally::Completed)) {
     let Some(records) = protocol.adapter().records() else { return };
     // There is no transcript before the first prompt.
     let Ok(file) = transcript.metadata() else { return };

@@ -11,9 +11,9 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::plan::RepoPlan;
-use crate::model::{Task, TaskRepo, VerifyResult};
 use super::sandbox::SandboxCommand;
 use super::{Core, session};
+use crate::model::{Task, TaskRepo, VerifyResult};
 
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;

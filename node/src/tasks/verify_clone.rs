@@ -14,9 +14,9 @@ use rove_proto::{Describe, Result};
 use rove_runtime::locks::Guard;
 use rove_runtime::{Home, Settings};
 
-use crate::model::Task;
 use super::sandbox::{self, SandboxCommand};
 use super::{Core, session};
+use crate::model::Task;
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
 

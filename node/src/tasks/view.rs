@@ -7,10 +7,10 @@ use rove_proto::pb::{self, ExitLayer, Stage, State};
 use rove_proto::table::Named;
 use rove_proto::time;
 
-use crate::model::supervision::{Scope, verdict};
-use crate::model::{Tab, TabKind, Task};
 use super::Core;
 use super::host::{Sessions, running_engine};
+use crate::model::supervision::{Scope, verdict};
+use crate::model::{Tab, TabKind, Task};
 
 /// Read once, since a list shows it in every row.
 static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname);

@@ -151,7 +151,12 @@ pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<Str
 }
 
 /// For a dry run: why the cleanup would leave the engine running.
-pub(crate) async fn why_engine_would_stay(core: &Core, git: &Git, task: &Task, options: &LandOptions) -> Option<String> {
+pub(crate) async fn why_engine_would_stay(
+    core: &Core,
+    git: &Git,
+    task: &Task,
+    options: &LandOptions,
+) -> Option<String> {
     match options.afterwards {
         WorktreeAction::Keep => return None,
         WorktreeAction::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),

@@ -19,7 +19,9 @@ pub(super) struct Lander<'a> {
     pub git: &'a Git,
     pub request: &'a Request,
     pub subject: Subject<'a>,
-    pub options: &'a LandOptions, pub progress: Progress }
+    pub options: &'a LandOptions,
+    pub progress: Progress,
+}
 
 /// What the checks have found for one branch.
 pub(super) struct Examined {
@@ -103,8 +105,11 @@ impl Lander<'_> {
                     continue;
                 }
                 self.progress.done.push(measured(failed_row(source.name(), &error)));
-                self.progress.done.extend(branches[index + 1..].iter().map(|later| RepoStatus::Pending.row(later.name())));
-                error.repos = self.progress.done.clone(); error.failed_repo = Some(source.name());
+                self.progress
+                    .done
+                    .extend(branches[index + 1..].iter().map(|later| RepoStatus::Pending.row(later.name())));
+                error.repos = self.progress.done.clone();
+                error.failed_repo = Some(source.name());
             }
             return self.roll_back(error).await;
         }
@@ -115,9 +120,7 @@ impl Lander<'_> {
         Ok(landed)
     }
 
-    async fn land_one(&mut self,
-        source: BranchToLand<'_>,
-        report: &mut pb::LandProbe) -> Result<()> {
+    async fn land_one(&mut self, source: BranchToLand<'_>, report: &mut pb::LandProbe) -> Result<()> {
         let repo = source.open_base(self.git).await?;
         let _base_lock = worktree::lock_for_landing(&repo).await;
         let ready = self.examine(source, &repo, report).await?;
@@ -149,10 +152,7 @@ impl Lander<'_> {
         Err(failure)
     }
 
-    async fn merge(&mut self,
-        source: BranchToLand<'_>,
-        repo: &Repo,
-        ready: CheckedMerge) -> Result<()> {
+    async fn merge(&mut self, source: BranchToLand<'_>, repo: &Repo, ready: CheckedMerge) -> Result<()> {
         let CheckedMerge { plan, receiver } = ready;
         let kind = if self.options.strategy == Strategy::Squash { MergeKind::Squash } else { MergeKind::Commit };
         let message = match (&self.options.message, kind) {
@@ -195,11 +195,7 @@ impl Lander<'_> {
     }
 
     /// Records a merge that has been made. Safe to repeat.
-    pub(super) async fn record(&mut self,
-        source: BranchToLand<'_>,
-        repo: &Repo,
-        merge: &Merge,
-        commit: String) {
+    pub(super) async fn record(&mut self, source: BranchToLand<'_>, repo: &Repo, merge: &Merge, commit: String) {
         let Merge { landed_on, base, tip, tree, squashed, .. } = merge;
         let since = squashed.as_ref().unwrap_or(base);
         if repo.rev_parse(&format!("{commit}^{{tree}}")).await.is_ok_and(|made| made.as_ref() != Some(tree)) {

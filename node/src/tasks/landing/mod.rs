@@ -218,8 +218,9 @@ pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) ->
     let _lock = core.locks.tasks.lock(&task).await;
     let own = core.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
     let subject = own.as_deref().map_or(Subject::Remote(&task, &remote_branches), Subject::Own);
-    
-    let source = subject.branches(&options).ok().and_then(|branches| branches.get(progress.done.len()).copied()); let mut lander = Lander { core, git: &git, request, subject, options: &options, progress };
+
+    let source = subject.branches(&options).ok().and_then(|branches| branches.get(progress.done.len()).copied());
+    let mut lander = Lander { core, git: &git, request, subject, options: &options, progress };
     let repo = match (source, repo) {
         (Some(source), _) => source.open_base(&git).await?,
         (None, Some(root)) => Repo::open(&if is_sandboxed { git.without_hooks() } else { git.clone() }, &root).await?,

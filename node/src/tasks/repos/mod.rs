@@ -17,8 +17,8 @@ use rove_proto::pb::{self, RepoIdentity};
 use rove_proto::{Code, Error, Result, blocking, repo_id};
 use rove_runtime::{Settings, settings};
 
-use crate::model::Task;
 use super::Core;
+use crate::model::Task;
 
 pub(crate) use self::members::is_members;
 

@@ -217,7 +217,12 @@ impl Launcher<'_> {
     }
 
     /// Opens the task's sandbox, if it has one. The sandbox sees the program's own file, but no link that led to it.
-    async fn sandbox(self, settings: &Settings, engine: &Engine, argv: &mut [String]) -> Result<Option<SandboxCommand>> {
+    async fn sandbox(
+        self,
+        settings: &Settings,
+        engine: &Engine,
+        argv: &mut [String],
+    ) -> Result<Option<SandboxCommand>> {
         let Self { core, task, .. } = self;
         if task.sandbox_dir().is_none() {
             return Ok(None);

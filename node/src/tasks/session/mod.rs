@@ -23,8 +23,8 @@ pub(crate) mod terminal;
 mod tests;
 mod wrapper;
 
-use crate::model::TabKey;
 use super::Core;
+use crate::model::TabKey;
 
 pub(crate) use self::ci_fix::fix_if_due;
 pub(crate) use self::claim::claim;

@@ -183,7 +183,7 @@ impl Observer {
     async fn save(&self, reading: Reading, announced: Vec<pb::HookEvent>, is_finished: bool) -> Result<()> {
         let (key, generation) = (self.key.clone(), self.generation.clone());
         let save = move |tx: &mut Tx<'_>| {
-            if !tx.tab(&key).is_some_and(|tab| tab.open_run().is_some_and(|run| run.generation == generation)) {
+            if tx.tab(&key).is_none_or(|tab| tab.open_run().is_none_or(|run| run.generation != generation)) {
                 return Ok(());
             }
             announced.iter().try_for_each(|event| readings::record_announcement(tx, &key, event))?;
