@@ -84,7 +84,7 @@ pub(crate) struct RoutineRun {
     pub event: Option<WebhookEvent>,
     pub tab: Option<TabKey>,
     pub delivery: Option<DeliveryId>,
-    /// A copy, since a run outlives its task and its delivery.
+    /// A copy of the report, since a run outlives its task and its delivery.
     pub response: Option<pb::RunResponse>,
     pub blocked: Option<pb::Runnability>,
     pub precheck: Option<pb::CommandResult>,

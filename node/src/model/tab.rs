@@ -33,7 +33,7 @@ pub(crate) struct Tab {
     pub prompted_at: Option<i64>,
 }
 
-/// An engine or a shell is always in its task's first tab, and the others never are.
+/// An engine or a shell is always in its task's first tab, and the other kinds never are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TabKind {
@@ -124,7 +124,7 @@ impl From<&TabKey> for pb::Dispatcher {
     }
 }
 
-/// A tab anywhere in the fleet.
+/// A tab on any machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Address {
     pub node: NodeId,

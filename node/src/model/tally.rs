@@ -29,14 +29,14 @@ pub(crate) struct OpenTurn {
     pub usage: Option<TokenUsage>,
 }
 
-pub(crate) struct Completed {
+pub(crate) struct CompletedTurn {
     pub id: Option<String>,
     pub ended_at: i64,
     pub progress: OpenTurn,
 }
 
 impl Tally {
-    pub(crate) fn take(&mut self, mark: CountedRecord) -> Option<Completed> {
+    pub(crate) fn take(&mut self, mark: CountedRecord) -> Option<CompletedTurn> {
         match mark {
             CountedRecord::Began { at } => self.open = Some(OpenTurn { started_at: at, model: None, usage: None }),
             CountedRecord::Answered { id, model, usage } => {
@@ -48,7 +48,7 @@ impl Tally {
                 open.model = model.or(open.model.take());
             }
             CountedRecord::Completed { id, at } => {
-                return Some(Completed { id, ended_at: at, progress: self.open.take()? });
+                return Some(CompletedTurn { id, ended_at: at, progress: self.open.take()? });
             }
         }
         None
@@ -83,7 +83,7 @@ mod tests {
 
         let turns: Vec<_> = abandoned.into_iter().chain(whole).filter_map(|mark| tally.take(mark)).collect();
 
-        let [Completed { progress, .. }] = &turns[..] else { panic!("{} turns", turns.len()) };
+        let [CompletedTurn { progress, .. }] = &turns[..] else { panic!("{} turns", turns.len()) };
         let usage = TokenUsage { input_tokens: 20, output_tokens: 8, ..Default::default() };
         assert_eq!((progress.started_at, progress.usage), (2, Some(usage)));
         assert_eq!((tally.usage.input_tokens, tally.usage.output_tokens, tally.context_tokens), (30, 9, Some(10)));

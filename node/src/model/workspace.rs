@@ -38,7 +38,7 @@ pub(crate) struct Workspace {
     pub named: bool,
     /// The branch has a temporary name, which the task's first title replaces.
     pub branch_awaits_title: bool,
-    /// With [`Backend::Shared`]: the task whose folder it is.
+    /// The task that owns the folder, if the backend is [`Backend::Shared`].
     pub owner: Option<TaskId>,
     /// The subfolder that the engine runs in.
     pub subpath: Option<PathBuf>,

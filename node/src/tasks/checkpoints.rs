@@ -72,7 +72,7 @@ pub(crate) async fn open(core: &'static Core, git: &Git, id: &str) -> Result<His
     let git = git.clone();
     // Detached, so that no copies are dropped if the caller hangs up.
     let caught_up = detach(async move {
-        copy_owed(core, &git, &owner).await;
+        copy_ended_turns(core, &git, &owner).await;
         let lock = core.locks.checkpoints.lock(&owner.id).await;
         store_copied(core, &git, &owner.id).await?;
         Ok(History { owner: super::find(core, owner.id.as_str())?, _lock: lock })
@@ -91,7 +91,7 @@ fn uncopied(core: &Core, owner: &Task) -> Vec<Tab> {
     tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
 }
 
-async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
+async fn copy_ended_turns(core: &Core, git: &Git, owner: &Task) {
     let _lock = core.locks.checkpoint_copies.lock(&owner.id).await;
     for tab in uncopied(core, owner) {
         // A setting that cannot be read does not stop checkpoints.
@@ -137,7 +137,7 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
             if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
                 tx.put_tab(Tab { owes_checkpoint: false, ..now })?;
             }
-            close_unless_owed(tx, &id)
+            close_if_all_taken(tx, &id)
         };
         core.store.write(clear).await?;
         let mut turns = core.store.memory.unstored_turns.lock();
@@ -174,10 +174,10 @@ pub(crate) async fn load_copies(core: &'static Core) {
 /// Stores the copies that were loaded for this folder. The caller holds the owner's checkpoint lock.
 pub(crate) async fn recover(core: &'static Core, owner: TaskId) -> Result<()> {
     store_copied(core, &core.git(&[]).await, &owner).await?;
-    core.store.write(move |tx| close_unless_owed(tx, &owner)).await
+    core.store.write(move |tx| close_if_all_taken(tx, &owner)).await
 }
 
-fn close_unless_owed(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
+fn close_if_all_taken(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
     let in_folder = tx.tasks_where(|task| task.id == *owner || tree::shares_folder_of(task, owner));
     if in_folder.iter().any(|task| tx.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint)) {
         return Ok(());
@@ -223,7 +223,9 @@ pub(crate) async fn await_copies(core: &Core, id: &str) -> bool {
     let owner = owner_of(core, id).ok().filter(|owner| owner.has_base() && !uncopied(core, owner).is_empty());
     let Some(owner) = owner else { return true };
     // If this is cut short, `follow_turns` does the copying.
-    tokio::time::timeout(COPY_TIMEOUT, async { copy_owed(core, &core.git(&[]).await, &owner).await }).await.is_ok()
+    tokio::time::timeout(COPY_TIMEOUT, async { copy_ended_turns(core, &core.git(&[]).await, &owner).await })
+        .await
+        .is_ok()
 }
 
 /// Runs for as long as the node does.

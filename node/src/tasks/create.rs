@@ -19,7 +19,7 @@ use crate::model::{Prompt, Task};
 use crate::store::{Request, RequestPlan};
 
 /// The plan of an `add`. It is stored in the same transaction as its tasks.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub attempts: Vec<Attempt>,
     /// Set for a round.
@@ -40,17 +40,7 @@ impl RequestPlan for Plan {
 impl Plan {
     /// The plan for one task that the node makes without a caller.
     pub(crate) fn of(attempt: Attempt, work: Work) -> Self {
-        Self {
-            attempts: vec![attempt],
-            group: None,
-            work,
-            machine: None,
-            repo_resolved_from: None,
-            identity_warning: None,
-            warnings: Vec::new(),
-            inheritance: None,
-            tier_auto: None,
-        }
+        Self { attempts: vec![attempt], work, ..Self::default() }
     }
 }
 
@@ -62,9 +52,10 @@ pub(crate) struct Attempt {
     pub number: u32,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
+    #[default]
     WorktreeOnly,
     IdleEngine,
     /// Only the sandbox is made here. The caller begins the delegation, which starts the engine.
@@ -88,7 +79,7 @@ pub(crate) enum Run<'a> {
     Recovery,
 }
 
-struct Created {
+struct CreatedTask {
     task: Arc<Task>,
     started: Option<Started>,
 }
@@ -151,7 +142,13 @@ fn add_new(warnings: &mut Vec<String>, more: &[String]) {
     warnings.extend(more.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
 }
 
-async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Work, run: Run<'_>) -> Result<Created> {
+async fn create(
+    core: &'static Core,
+    request: &RequestId,
+    id: &TaskId,
+    work: &Work,
+    run: Run<'_>,
+) -> Result<CreatedTask> {
     let (task, _lock) = super::lock(core, id.as_str()).await?;
     let cut = if task.folder().is_some() {
         Ok(task)
@@ -170,7 +167,7 @@ async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Wo
 
     fail_point!("add.cut");
     let (header, text, expects_report) = match work {
-        Work::WorktreeOnly | Work::Delegated(_) => return Ok(Created { task, started: None }),
+        Work::WorktreeOnly | Work::Delegated(_) => return Ok(CreatedTask { task, started: None }),
         Work::IdleEngine => ("", session::init_prompt(&core.home, &task).await.map_err(|error| error.task(id))?, false),
         Work::Prompt { header, text, expects_report, .. } => (header.as_str(), Some(text.clone()), *expects_report),
     };
@@ -194,7 +191,7 @@ async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Wo
         Some(text) => core.store.update_task(id, |task| task.prompt = Some(text)).await?,
         None => task,
     };
-    Ok(Created { task, started: Some(started) })
+    Ok(CreatedTask { task, started: Some(started) })
 }
 
 /// Reports on an engine that was started before the crash.
@@ -209,7 +206,7 @@ async fn adopt(core: &'static Core, task: &Task, generation: &str, prompt: Optio
     Ok(Started { reply, warnings: Vec::new() })
 }
 
-fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
+fn launched(CreatedTask { task, started }: &CreatedTask) -> Option<pb::Launched> {
     let reply = &started.as_ref()?.reply;
     Some(pb::Launched {
         tab_id: task.first_tab().tab.to_string(),
@@ -224,7 +221,7 @@ fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
     })
 }
 
-fn single(plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
+fn single(plan: &Plan, attempt: &Attempt, created: CreatedTask) -> pb::AddedTask {
     let task = view::task(&created.task, plan.machine.as_deref());
     pb::AddedTask {
         task_id: task.id.clone(),
@@ -236,7 +233,7 @@ fn single(plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
     }
 }
 
-fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created>>) -> pb::Round {
+fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<CreatedTask>>) -> pb::Round {
     let mut round = pb::Round { group_id: group.to_string(), requested: outcomes.len() as u32, ..Default::default() };
     for (Attempt { task: id, engine, number }, outcome) in plan.attempts.iter().zip(outcomes) {
         let exists = core.store.task(id.as_str()).is_ok();

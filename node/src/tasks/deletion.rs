@@ -26,7 +26,7 @@ pub(crate) struct Begun {
 }
 
 /// The scope that covers both.
-fn widest(one: DeleteScope, other: DeleteScope) -> DeleteScope {
+fn combined(one: DeleteScope, other: DeleteScope) -> DeleteScope {
     DeleteScope {
         force: one.force || other.force,
         branch: one.branch || other.branch,
@@ -45,7 +45,7 @@ pub(crate) async fn begin(
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let is_changing = || ids.iter().any(|id| core.locks.tasks.is_held(id));
     let was_changing = is_changing();
-    let checks = Checks { core, git: &git, ids: &ids, force: scope.force, caller_cwd };
+    let checks = DeleteChecks { core, git: &git, ids: &ids, force: scope.force, caller_cwd };
     let mut checked = checks.check_all().await;
     // A worktree looks dirty while `land` removes it, so the checks are repeated once the tasks stop changing.
     let has_changed =
@@ -62,12 +62,12 @@ pub(crate) async fn begin(
         }
         checked => checked.map_err(|(_, cause)| cause)?,
     };
-    let doomed = ids.clone();
+    let to_mark = ids.clone();
     let mark = move |tx: &mut Tx<'_>| {
-        for id in &doomed {
+        for id in &to_mark {
             let Ok(task) = tx.task(id) else { continue };
             let deletion = match task.deletion.clone().filter(|_| task.is_being_deleted()) {
-                Some(begun) => Deletion { scope: widest(begun.scope, scope), ..begun },
+                Some(begun) => Deletion { scope: combined(begun.scope, scope), ..begun },
                 None => Deletion { phase: DeletionPhase::Queued, scope, error: None },
             };
             tx.update_task(id, |task| task.deletion = Some(deletion))?;
@@ -91,7 +91,7 @@ pub(crate) fn carry_out(core: &'static Core, git: Git, ids: Vec<TaskId>, scope: 
 }
 
 /// What has to hold for a set of tasks to be deleted together.
-struct Checks<'a> {
+struct DeleteChecks<'a> {
     core: &'a Core,
     git: &'a Git,
     ids: &'a [TaskId],
@@ -99,7 +99,7 @@ struct Checks<'a> {
     caller_cwd: Option<&'a str>,
 }
 
-impl Checks<'_> {
+impl DeleteChecks<'_> {
     /// A refusal comes with the id of the task that caused it.
     async fn check_all(&self) -> Result<RemovalPlan, (TaskId, Error)> {
         let mut forecast = RemovalPlan::default();
@@ -146,7 +146,7 @@ pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Delete
 async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Result<Deleted> {
     let _lock = core.locks.tasks.lock(id).await;
     let Ok(task) = core.store.task(id.as_str()) else { return Ok(delete_branches_later(core, git, id, asked).await) };
-    let scope = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.scope, asked));
+    let scope = task.deletion.as_ref().map_or(asked, |deletion| combined(deletion.scope, asked));
     record(core, id, Deletion { phase: DeletionPhase::Running, scope, error: None }).await?;
     let leaving = id.clone();
     let task = core.store.write(move |tx| tree::transfer_folder(tx, &leaving)).await?;
@@ -211,7 +211,7 @@ async fn delete_branches_later(core: &Core, git: &Git, id: &TaskId, asked: Delet
     if outcome.branches.is_empty() {
         outcome.branches = earlier;
     }
-    core.store.memory.recently_deleted.add(&task, widest(scope, asked), &outcome);
+    core.store.memory.recently_deleted.add(&task, combined(scope, asked), &outcome);
     outcome
 }
 

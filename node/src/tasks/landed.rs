@@ -148,7 +148,7 @@ async fn refresh(core: &Core, task: Arc<Task>, cache: &mut GitCache, reads_branc
     for (part, then) in task.parts().into_iter().zip(&landed.tips) {
         let Some(repo) = cache.open(core, &part.checkout.repo).await else { continue };
         if reads_branch && has_advanced(core, &repo, &task, part, then.as_deref()).await == Some(true)
-            || was_taken_back(&repo, task.workspace.merge_of(part.index), cache).await == Some(true)
+            || was_undone(&repo, task.workspace.merge_of(part.index), cache).await == Some(true)
         {
             let forget = move |task: &mut Task| {
                 // The task may have landed again meanwhile.
@@ -163,7 +163,7 @@ async fn refresh(core: &Core, task: Arc<Task>, cache: &mut GitCache, reads_branc
 }
 
 /// Whether the target branch has been reset to before the merge.
-async fn was_taken_back(repo: &Repo, merged: Option<&Merged>, cache: &mut GitCache) -> Option<bool> {
+async fn was_undone(repo: &Repo, merged: Option<&Merged>, cache: &mut GitCache) -> Option<bool> {
     let merged = merged.filter(|merged| merged.is_here)?;
     let key = (repo.root().to_owned(), merged.on.clone());
     let now = match cache.tips.get(&key).cloned() {
@@ -228,7 +228,7 @@ async fn follow_turns(core: &Core) {
     }
 }
 
-/// A task that is at work again is not done, or nobody would be told how its turn ends.
+/// Reopens a task that is at work again, or nobody would be told how its turn ends.
 async fn resume(core: &Core, task: &Task) {
     let change = |task: &mut Task| {
         reopen(task);

@@ -125,7 +125,7 @@ pub(super) fn base_ref(core: &Core, task: &Task, part: TaskRepo<'_>) -> String {
 }
 
 /// The last published commit of other people that the branch has. A task's own commits stay in its diff even if pushed.
-pub(super) async fn others_commits(
+pub(super) async fn published_by_others(
     repo: &Repo,
     holder: &Repo,
     part: TaskRepo<'_>,
@@ -147,7 +147,7 @@ pub(super) async fn against(
     tip: String,
 ) -> Result<Plan> {
     let earlier = task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier);
-    let published = others_commits(repo, holder, part, &target, &tip).await;
+    let published = published_by_others(repo, holder, part, &target, &tip).await;
     let worktree::Checkout { base_ref, base_commit, .. } = part.checkout;
     Plan::new(holder, target, Work { tip, base_ref, base_commit, published, earlier }).await
 }

@@ -69,7 +69,7 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
             turns.extend((turn.progress.started_at >= task.created_at).then_some(turn));
             turns.drain(..turns.len().saturating_sub(TURNS_KEPT));
         });
-        let describe = |tally::Completed { id, ended_at, progress }| Turn {
+        let describe = |tally::CompletedTurn { id, ended_at, progress }| Turn {
             id: id.unwrap_or_else(|| format!("{}/{ended_at}", conversation.id)),
             tab: pinned.tab.clone(),
             repo: task.project().to_owned(),
@@ -92,7 +92,10 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
 }
 
 /// Reads what has been added to the transcript. Blocks.
-fn read_new_turns(Pinned { protocol, transcript, tally, .. }: &mut Pinned, mut on_turn: impl FnMut(tally::Completed)) {
+fn read_new_turns(
+    Pinned { protocol, transcript, tally, .. }: &mut Pinned,
+    mut on_turn: impl FnMut(tally::CompletedTurn),
+) {
     let Some(records) = protocol.adapter().records() else { return };
     // There is no transcript before the first prompt.
     let Ok(file) = transcript.metadata() else { return };

@@ -113,7 +113,7 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
     }
 }
 
-/// A task's activity is its latest tab's.
+/// A task's activity is that of the tab whose state changed last.
 pub(crate) fn latest_activity(tabs: &[Tab]) -> Option<&Activity> {
     tabs.iter().filter_map(|tab| tab.activity.as_ref()).max_by_key(|activity| activity.at)
 }

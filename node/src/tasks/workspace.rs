@@ -191,7 +191,7 @@ pub(crate) async fn remove(
     let worktrees = parts.iter().rev().filter(|_| task.workspace.backend == Backend::Worktree);
     for TaskRepo { index, checkout, state, .. } in worktrees {
         match *state {
-            // A deletion has a record of its own.
+            // A deletion is an open operation already.
             WorkspaceState::OnDisk if task.is_being_deleted() => {
                 removal.absorb(worktree::remove(git, checkout, force).await?)
             }

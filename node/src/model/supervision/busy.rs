@@ -43,7 +43,7 @@ impl Busy {
         let is_within = |since: i64, limit: i64| time::age(since, now) < limit;
         match (&tab.activity, prompted_at) {
             (None, at) => at.filter(|at| is_within(*at, SILENT_TURN_START_MS)).map(|_| Self::PromptedSilently),
-            // A prompt that came during a turn begins its own after that one.
+            // A prompt that arrived during a turn begins its own turn when that one ends.
             (Some(activity), Some(at)) if is_within(at.max(activity.at), TURN_START_MS) => Some(Self::Prompted),
             (Some(activity), _) => Some(activity.jobs()).filter(|jobs| !jobs.is_empty()).map(Self::Jobs),
         }

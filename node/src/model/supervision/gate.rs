@@ -75,7 +75,7 @@ impl Gate {
     }
 
     /// The text that tells the engine the answer, if the engine has not had it yet.
-    pub(crate) fn owed_text(&self) -> Option<String> {
+    pub(crate) fn undelivered_text(&self) -> Option<String> {
         let GateState::Owed(Answer { option, text, .. }) = &self.state else { return None };
         let choice = option.iter().map(|key| format!("\nAnswer: {key} — {}", self.label(key).unwrap_or_default()));
         let lines: String = choice.chain(text.iter().map(|text| format!("\nNote: {text}"))).collect();

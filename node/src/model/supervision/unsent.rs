@@ -27,12 +27,12 @@ pub(crate) enum Obstacle {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Unsent {
-    held: Vec<Held>,
+    held: Vec<HeldRow>,
     set_aside: Vec<SetAside>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Held {
+struct HeldRow {
     prompt: String,
     tab: TabId,
     since: i64,
@@ -71,7 +71,9 @@ impl Unsent {
     pub(crate) fn hold(&mut self, prompt: &str, tab: &TabId, obstacle: Option<Obstacle>, since: i64) {
         match self.held.iter_mut().find(|held| held.prompt == prompt) {
             Some(held) => held.obstacle = obstacle.or(held.obstacle),
-            None => self.held.push(Held { prompt: prompt.into(), tab: tab.clone(), since, obstacle, is_late: false }),
+            None => {
+                self.held.push(HeldRow { prompt: prompt.into(), tab: tab.clone(), since, obstacle, is_late: false })
+            }
         }
     }
 
@@ -117,7 +119,8 @@ impl Unsent {
 
     /// Whether a prompt cannot be delivered without a person's help.
     pub(crate) fn needs_a_person(&self) -> bool {
-        let is_stuck = |held: &Held| held.is_late && matches!(held.obstacle, Some(Obstacle::Dialog | Obstacle::Draft));
+        let is_stuck =
+            |held: &HeldRow| held.is_late && matches!(held.obstacle, Some(Obstacle::Dialog | Obstacle::Draft));
         !self.set_aside.is_empty() || self.held.iter().any(is_stuck)
     }
 

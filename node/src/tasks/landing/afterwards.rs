@@ -6,14 +6,14 @@ use rove_proto::{Code, Error, Result};
 
 use super::branch::BranchToLand;
 use super::cleanup::{self, Cleaner};
-use super::{LandOptions, Lander, Progress, Subject, WorktreeAction};
+use super::{LandOptions, LandProgress, Lander, Subject, WorktreeAction};
 use crate::model::{Backend, Merged, Task};
 use crate::tasks::repos::copies;
 use crate::tasks::{Core, landed};
 
 impl Lander<'_> {
     pub(super) async fn finish(&self, branches: &[BranchToLand<'_>]) -> Result<pb::Landed> {
-        let Progress { done: mut rows, merges, warnings, base_dir } = self.progress.clone();
+        let LandProgress { done: mut rows, merges, warnings, base_dir } = self.progress.clone();
         let Some((first, head)) = branches.iter().zip(&rows).find(|(_, row)| row.commit.is_some()) else {
             let error = Error::new(Code::EmptyBranch, "none of the repositories has a commit to land");
             return Err(error.task(self.subject.id()).with(|error| error.repos = rows));

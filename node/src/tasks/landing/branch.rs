@@ -34,7 +34,7 @@ pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: Tas
         _ => plan::target(core, &repo, task, part, None).await.ok(),
     };
     let upstream = match &target {
-        Some(target) => plan::others_commits(&repo, &repo, part, target, &commit).await,
+        Some(target) => plan::published_by_others(&repo, &repo, part, target, &commit).await,
         None => None,
     };
     let passed = verification::passed_tree(&repo, task, part).await;

@@ -162,7 +162,7 @@ pub(crate) async fn why_engine_would_stay(
         WorktreeAction::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),
         WorktreeAction::Remove => {}
     }
-    // Without `--now`, no merge is made until it is at rest.
+    // Without `--now`, no merge is made until the task is at rest.
     if options.now
         && let Err(busy) = require_rest_now(core, task).await
     {

@@ -9,7 +9,7 @@ use rove_runtime::fail_point;
 use super::branch::BranchToLand;
 use super::checks::{CheckedMerge, LandChecks};
 use super::outcome::{Readiness, RepoStatus, failed_row};
-use super::{LandOptions, Landing, Progress, Subject};
+use super::{LandOptions, LandProgress, Landing, Subject};
 use crate::model::Merged;
 use crate::store::Request;
 use crate::tasks::{Core, ask_to_commit, landed};
@@ -20,11 +20,11 @@ pub(super) struct Lander<'a> {
     pub request: &'a Request,
     pub subject: Subject<'a>,
     pub options: &'a LandOptions,
-    pub progress: Progress,
+    pub progress: LandProgress,
 }
 
 /// What the checks have found for one branch.
-pub(super) struct Examined {
+pub(super) struct CheckedBranch {
     pub name: String,
     pub readiness: Readiness,
     pub report: pb::LandProbe,
@@ -37,7 +37,7 @@ impl Lander<'_> {
         LandChecks { core: self.core, repo, source, options: self.options, is_one_of_several }.run(report).await
     }
 
-    pub(super) async fn examine_all(&self) -> Result<Vec<Examined>> {
+    pub(super) async fn check_each(&self) -> Result<Vec<CheckedBranch>> {
         let mut all = Vec::new();
         for source in self.subject.branches(self.options)? {
             let mut report = source.report();
@@ -59,16 +59,16 @@ impl Lander<'_> {
                 (false, None) => Readiness::Ready,
             };
             let refusal = refusal.map(|refusal| self.explain(refusal, source));
-            all.push(Examined { name: source.name(), readiness, report, refusal });
+            all.push(CheckedBranch { name: source.name(), readiness, report, refusal });
         }
         Ok(all)
     }
 
     /// Refuses before any merge. A conflict does not stop earlier repositories, unless all were verified together.
-    pub(super) async fn check_all(&self) -> Result<()> {
+    pub(super) async fn require_all_ready(&self) -> Result<()> {
         let mut rows = Vec::new();
         let mut first = None;
-        for Examined { name, readiness, refusal, .. } in self.examine_all().await? {
+        for CheckedBranch { name, readiness, refusal, .. } in self.check_each().await? {
             let holds_all_back = |error: &Error| error.code() != Code::LandConflict || self.options.verified;
             if readiness == Readiness::Skipped {
                 rows.push(RepoStatus::Skipped.row(name));

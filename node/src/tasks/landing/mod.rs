@@ -22,7 +22,7 @@ pub(crate) use self::afterwards::follow_up;
 use self::branch::BranchToLand;
 pub(crate) use self::branch::remote_branch;
 pub(crate) use self::cleanup::{WorktreeAction, why_engine_is_needed, why_engine_would_stay};
-use self::lander::{Examined, Lander};
+use self::lander::{CheckedBranch, Lander};
 use super::session::rest::{self, Rest};
 use super::{Core, tree};
 use crate::model::{Address, Merged, Task};
@@ -95,7 +95,7 @@ pub(crate) struct Landing {
     #[serde(default, rename = "visitors")]
     remote_branches: Vec<pb::RemoteBranch>,
     #[serde(flatten)]
-    progress: Progress,
+    progress: LandProgress,
 }
 
 impl RequestPlan for Landing {
@@ -105,7 +105,7 @@ impl RequestPlan for Landing {
 /// The results for the branches that have been dealt with so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Progress {
+struct LandProgress {
     /// One row for each branch.
     done: Vec<RepoOutcome>,
     merges: Vec<Merged>,
@@ -178,9 +178,10 @@ pub(crate) async fn probe(
     subject: Subject<'_>,
     options: &LandOptions,
 ) -> Result<pb::LandProbe> {
-    let examined = Lander { core, git, request, subject, options, progress: Progress::default() }.examine_all().await?;
+    let examined =
+        Lander { core, git, request, subject, options, progress: LandProgress::default() }.check_each().await?;
     let first = examined.iter().min_by_key(|repo| repo.readiness).map(|repo| repo.report.clone()).unwrap_or_default();
-    let row = |Examined { name, readiness, report, .. }| pb::RepoProbe {
+    let row = |CheckedBranch { name, readiness, report, .. }| pb::RepoProbe {
         name,
         status: readiness.name().to_owned(),
         probe: Some(report),
@@ -203,9 +204,9 @@ pub(crate) async fn land(
     subject: Subject<'_>,
     options: &LandOptions,
 ) -> Result<pb::Landed> {
-    let lander = Lander { core, git, request, subject, options, progress: Progress::default() };
+    let lander = Lander { core, git, request, subject, options, progress: LandProgress::default() };
     if subject.has_several() {
-        lander.check_all().await?;
+        lander.require_all_ready().await?;
     }
     lander.land_remaining().await
 }

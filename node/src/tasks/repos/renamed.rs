@@ -98,7 +98,7 @@ pub(crate) async fn follow(core: &Core, repo: &Repo) -> Result<()> {
             Rename { old, new: repo.root().to_owned() }.carry_out(core, repo).await?;
         }
     }
-    // A copy does not inherit the past of its original.
+    // A copy does not inherit the former paths of its original.
     if paths.len() > 1 {
         paths.extend(noted.into_iter().skip(1));
     }

@@ -38,7 +38,7 @@ fn deadlines(task: &Task) -> impl Iterator<Item = i64> {
     let supervision = &task.supervision;
     let resume = supervision.quota_resume.as_ref().map(|resume| resume.due);
     let times = [resume, supervision.deliveries.stall_time(), supervision.unsent.late_time()];
-    times.into_iter().flatten().chain(missing_reports::untold(task).map(|(_, due)| due))
+    times.into_iter().flatten().chain(missing_reports::unannounced(task).map(|(_, due)| due))
 }
 
 async fn act_on_deadlines(core: &'static Core, task: &Task) {

@@ -191,7 +191,7 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
         empty_at_keys: target.empty_at_keys(),
         ..Default::default()
     };
-    wrapped.arm(core, &target.run.generation).await?;
+    wrapped.record_delivery(core, &target.run.generation).await?;
     // This is recorded before the paste, so that the engine never has the prompt while it seems to be at rest.
     core.store.update_tab(key, |tab| tab.prompted_at = Some(time::now())).await?;
     let (pasted, obstacle) = paste(core, &target, request).await.map_err(|lost| lost.in_doubt())?;
@@ -199,7 +199,7 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
     match pasted.outcome() {
         // The first paste may have carried other answers.
         PasteOutcome::Pasted if pasted.repeated => {}
-        PasteOutcome::Pasted => wrapped.went_in(core).await,
+        PasteOutcome::Pasted => wrapped.mark_answers_delivered(core).await,
         _ => wrapped.withdraw(core).await?,
     }
     if pasted.repeated || pasted.outcome() != PasteOutcome::Pasted {

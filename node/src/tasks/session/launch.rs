@@ -121,7 +121,7 @@ impl Launcher<'_> {
         };
         let started = started.await;
         match (&started, wrapped) {
-            (Ok(started), Some(wrapped)) if started.reply.delivered => wrapped.went_in(core).await,
+            (Ok(started), Some(wrapped)) if started.reply.delivered => wrapped.mark_answers_delivered(core).await,
             (Err(error), Some(wrapped)) if error.code() != Code::EngineProbeFailed => wrapped.withdraw(core).await?,
             _ => {}
         }
@@ -191,7 +191,7 @@ impl Launcher<'_> {
             Daemon::Hub.reach(&core.home, Inherit::LoginOnly).await?;
         }
         if let Some(prompt) = prompt.filter(|_| run.prompted) {
-            prompt.arm(core, &run.generation).await?;
+            prompt.record_delivery(core, &run.generation).await?;
         }
         let init_state = init.state(&run.generation);
         argv.extend(launch.args);

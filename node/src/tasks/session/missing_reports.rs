@@ -13,7 +13,7 @@ use crate::tasks::{self, Core};
 const GRACE_MS: i64 = 30_000;
 
 /// The missing reports that the dispatcher has not been told of, each with the time when it should be.
-pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
+pub(super) fn unannounced(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
     let has_listener = task.dispatcher.is_some() && !task.is_concluded() && !task.is_being_deleted();
     task.supervision.deliveries.newest_first().filter(move |_| has_listener).filter_map(move |delivery| {
         let Status::Missing { at, .. } = &delivery.status else { return None };
@@ -27,7 +27,7 @@ pub(super) fn untold(task: &Task) -> impl Iterator<Item = (&Delivery, i64)> {
 pub(super) async fn tell_if_due(core: &'static Core, task: &Task) {
     let Some(to) = task.dispatcher.as_ref().filter(|_| task.move_history.moving.is_none()) else { return };
     let now = time::now();
-    let due: Vec<_> = untold(task).filter(|(_, at)| *at <= now).map(|(delivery, _)| delivery.clone()).collect();
+    let due: Vec<_> = unannounced(task).filter(|(_, at)| *at <= now).map(|(delivery, _)| delivery.clone()).collect();
     for delivery in due {
         if let Err(cause) = tell(core, task, to, delivery).await {
             tracing::warn!(task = %task.id, "cannot tell its dispatcher of a missing report yet: {cause}");

@@ -28,7 +28,7 @@ pub(crate) async fn resume(core: &'static Core, task: &Task, key: &TabKey, promp
     }
     match deliver(core, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await {
         Ok(_) => {
-            disarm(core, task).await;
+            clear_timer(core, task).await;
             result("resumed")
         }
         Err(error) if error.code() == Code::EngineNotRunning => result("not-delivered"),
@@ -48,14 +48,15 @@ pub(super) async fn resume_if_due(core: &'static Core, task: &Task) {
     let key = TabKey::new(&task.id, &due.tab);
     let outcome = resume(core, task, &key, format!("quota/{}/{}", task.id, due.at)).await;
     tracing::info!(task = %task.id, reason = outcome.reason, error = outcome.error, "quota resume: {}", outcome.status);
-    disarm(core, task).await;
+    clear_timer(core, task).await;
 }
 
 /// Clears the timed resume, unless a later rate limit has replaced it.
-async fn disarm(core: &Core, task: &Task) {
+async fn clear_timer(core: &Core, task: &Task) {
     let spent = task.supervision.quota_resume.clone();
-    let disarm = move |now: &mut Supervision| drop(now.quota_resume.take_if(|armed| Some(&*armed) == spent.as_ref()));
-    if let Err(cause) = core.store.supervise(&task.id, disarm).await {
+    let clear_timer =
+        move |now: &mut Supervision| drop(now.quota_resume.take_if(|armed| Some(&*armed) == spent.as_ref()));
+    if let Err(cause) = core.store.supervise(&task.id, clear_timer).await {
         tracing::warn!(task = %task.id, "cannot clear the quota resume: {cause}");
     }
 }

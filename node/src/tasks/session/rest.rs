@@ -101,7 +101,7 @@ async fn busy_with(
     if let Some(busy) = Busy::of(tab, time::now()) {
         return Ok(Some(BusyWith::Signalled(busy)));
     }
-    // A menu that no signal tells of is one that a person has opened.
+    // A menu for which there is no signal was opened by a person.
     let has_had_keys = open.and_then(|info| info.typing).is_some_and(|typing| typing.keys > 0);
     if open.is_none() || !(has_prompts || has_had_keys || unattended) {
         return Ok(None);

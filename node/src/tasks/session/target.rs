@@ -59,7 +59,7 @@ impl Target {
         }
     }
 
-    /// Whether another look in a moment would say the same.
+    /// Whether the screen has been fully drawn, so that reading it again would give the same answer.
     pub(super) fn is_settled(&self) -> bool {
         if self.is_at_known_dialog() || self.info.stage() == Stage::Init {
             return true;
@@ -80,7 +80,7 @@ impl Target {
         self.info.typing.unwrap_or_default()
     }
 
-    /// For the PTY host, which refuses a paste if a key has come since this look.
+    /// The count of keys at which the composer was empty. The PTY host refuses a paste if a key has come since.
     pub(super) fn empty_at_keys(&self) -> Option<u64> {
         (self.composer == Composer::Empty).then(|| self.typing().keys)
     }

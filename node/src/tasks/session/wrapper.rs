@@ -38,7 +38,7 @@ impl WrappedPrompt {
         let task = core.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
         let gates = task.iter().flat_map(|task| &task.supervision.gates).filter(|gate| gate.tab == key.tab);
         let (answers, owed): (Vec<_>, Vec<_>) =
-            gates.filter_map(|gate| Some((gate.id.clone(), gate.owed_text()?))).unzip();
+            gates.filter_map(|gate| Some((gate.id.clone(), gate.undelivered_text()?))).unzip();
         let mut delivery = delivery_of(key, prompt, Status::Reported);
         if let Some(delivery) = delivery.as_mut().filter(|_| prompt.text.is_empty()) {
             delivery.prompt_head = head(&owed.concat());
@@ -46,7 +46,7 @@ impl WrappedPrompt {
         // An answer quotes its question, which an agent has written.
         let mut paragraphs: Vec<_> = owed.into_iter().map(|answer| (Author::Other, answer)).collect();
         paragraphs.extend((!prompt.text.is_empty()).then(|| (prompt.author, prompt.text.clone())));
-        // A routine asks in its own first line.
+        // A routine's prompt asks for the report in its own header.
         if let Some(Delivery { id, .. }) = delivery.as_ref().filter(|delivery| delivery.source != Source::Routine) {
             let request = format!(
                 "[ROVE] When this turn ends, report: rove api report --delivery {id} \
@@ -67,7 +67,7 @@ impl WrappedPrompt {
     }
 
     /// Records the delivery. Call this before the paste, since a quick engine may report at once.
-    pub(super) async fn arm(&self, core: &Core, run: &str) -> Result<()> {
+    pub(super) async fn record_delivery(&self, core: &Core, run: &str) -> Result<()> {
         let Some(delivery) = self.delivery.clone() else { return Ok(()) };
         let delivery = Delivery { status: Status::Awaiting { run: run.to_owned(), begun: false }, ..delivery };
         core.store.supervise(&self.key.task, |supervision| drop(supervision.deliveries.enter(delivery))).await
@@ -79,7 +79,7 @@ impl WrappedPrompt {
     }
 
     /// Marks the answers as delivered. A failure is only logged: at worst the engine gets an answer again.
-    pub(super) async fn went_in(&self, core: &Core) {
+    pub(super) async fn mark_answers_delivered(&self, core: &Core) {
         if !self.has_answers() {
             return;
         }

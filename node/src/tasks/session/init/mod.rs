@@ -27,13 +27,13 @@ const SCRIPT_TIMEOUT_MS: u32 = 120_000;
 
 /// What runs before an engine starts.
 #[derive(Default)]
-pub(crate) struct Preparation {
+pub(crate) struct PreparedScript {
     pub stage: Option<pb::InitStage>,
     /// Why the worktree's script is not run, and what to do about that.
     pub refusal: Option<String>,
 }
 
-impl Preparation {
+impl PreparedScript {
     pub(super) fn state(&self, generation: &str) -> Option<Init> {
         let refused = self.refusal.clone().map(|note| Init::NotApproved(Problem { at: time::now(), note }));
         refused.or_else(|| self.stage.as_ref().map(|_| Init::Running { generation: generation.to_owned() }))
@@ -55,21 +55,21 @@ impl RepoConfig {
 }
 
 /// Prepares the script, unless it has already succeeded here. It always runs at the top of the worktree.
-pub(super) async fn prepare(core: &Core, settings: &Settings, task: &Task) -> Result<Preparation> {
+pub(super) async fn prepare(core: &Core, settings: &Settings, task: &Task) -> Result<PreparedScript> {
     if task.workspace.backend != Backend::Worktree {
-        return Ok(Preparation::default());
+        return Ok(PreparedScript::default());
     }
     if core.store.tab(&task.first_tab()).is_none_or(|tab| tab.run.is_none()) && clones_folders(settings, task) {
         CloneList::text(task.checkout()).await?;
     }
     if tokio::fs::try_exists(marker(&core.home, task)).await.unwrap_or(false) {
-        return Ok(Preparation::default());
+        return Ok(PreparedScript::default());
     }
     prepare_anew(core, settings, task).await
 }
 
 /// Prepares the script, whether or not it has succeeded before.
-pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) -> Result<Preparation> {
+pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) -> Result<PreparedScript> {
     let (home, checkout) = (&core.home, task.checkout());
     let (marker, top) = (marker(home, task), checkout.path.to_string_lossy());
     let (argv, exports) = match read_script(task).await? {
@@ -78,7 +78,7 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
             if task.sandbox_dir().is_none()
                 && !approval::may_run(home, &core.git(&[]).await, &checkout.repo, &script).await
             {
-                return Ok(Preparation { stage: None, refusal: Some(not_approved(task)) });
+                return Ok(PreparedScript { stage: None, refusal: Some(not_approved(task)) });
             }
             let file = checkout.path.join(SCRIPT);
             let saved = blocking(move || Ok(sandbox::read(&file, MAX_REQUEST_BYTES))).await?;
@@ -87,7 +87,7 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
         }
         None => {
             let stored = RepoConfig::of(settings, task)?.init_script.filter(|script| !script.trim().is_empty());
-            let Some(script) = stored.as_deref().map(user_text::clean) else { return Ok(Preparation::default()) };
+            let Some(script) = stored.as_deref().map(user_text::clean) else { return Ok(PreparedScript::default()) };
             let interpreter = Interpreter::of(&script);
             // The file for the exported variables would be outside a sandbox.
             let exports = interpreter.is_shell() && task.sandbox_dir().is_none();
@@ -97,7 +97,7 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
     tokio::fs::create_dir_all(home.state("worktree-init")).await.describe("make room for the init script's marker")?;
     let success_marker = marker.to_string_lossy().into_owned();
     let stage = pb::InitStage { argv, timeout_ms: SCRIPT_TIMEOUT_MS, success_marker, exports };
-    Ok(Preparation { stage: Some(stage), refusal: None })
+    Ok(PreparedScript { stage: Some(stage), refusal: None })
 }
 
 fn not_approved(task: &Task) -> String {
