@@ -188,7 +188,6 @@ fn tab(tab: &Tab, sessions: Option<&Sessions>) -> pb::Tab {
         vendor,
         last_title: info.and_then(title),
         live_title: open.and_then(title),
-
         alive: sessions.map(|_| open.is_some()),
         engine_alive: sessions.map(|_| engine.is_some()),
         exit: info.filter(|_| engine.is_none()).and_then(exit),

@@ -39,7 +39,6 @@ impl Lander<'_> {
             match *source {
                 BranchToLand::Remote(id, remote_branch) => {
                     let branch = remote_branch.branch.clone().unwrap_or_default();
-
                     if let Ok(repo) = source.open_base(self.git).await {
                         // The task's own machine keeps the commits that a squash did not take.
                         if self.options.delete_branch {
@@ -51,7 +50,6 @@ impl Lander<'_> {
                         }
                     }
                     landed.machine = Some(remote_branch.machine.clone());
-
                     let there = pb::LandedThere {
                         part: remote_branch.part(),
                         tip: branch.commit,

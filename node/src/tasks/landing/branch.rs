@@ -5,7 +5,6 @@ use std::path::Path;
 use rove_git::worktree::{self, EarlierLanding, Plan, Target, Work, some_of};
 use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
-
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Result, pb};
 

@@ -105,9 +105,8 @@ impl Lander<'_> {
                     continue;
                 }
                 self.progress.done.push(measured(failed_row(source.name(), &error)));
-                self.progress
-                    .done
-                    .extend(branches[index + 1..].iter().map(|later| RepoStatus::Pending.row(later.name())));
+                let later = branches[index + 1..].iter().map(|later| RepoStatus::Pending.row(later.name()));
+                self.progress.done.extend(later);
                 error.repos = self.progress.done.clone();
                 error.failed_repo = Some(source.name());
             }
@@ -219,13 +218,8 @@ impl Lander<'_> {
             }
         }
         let ahead = repo.ahead_behind(tip, since).await.ok().map(|(ahead, _)| ahead);
-        let landed_on = Some(landed_on.clone());
-        self.progress.done.push(RepoOutcome {
-            landed_on,
-            ahead,
-            commit: Some(commit),
-            ..RepoStatus::Landed.row(source.name())
-        });
+        let row = RepoStatus::Landed.row(source.name());
+        self.progress.done.push(RepoOutcome { landed_on: Some(landed_on.clone()), ahead, commit: Some(commit), ..row });
         self.progress.merges.push(merged);
     }
 

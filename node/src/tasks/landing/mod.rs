@@ -219,7 +219,6 @@ pub(crate) async fn recover(core: &Core, request: &Request, landing: Landing) ->
     let _lock = core.locks.tasks.lock(&task).await;
     let own = core.store.task(task.as_str()).ok().filter(|_| remote_branches.is_empty());
     let subject = own.as_deref().map_or(Subject::Remote(&task, &remote_branches), Subject::Own);
-
     let source = subject.branches(&options).ok().and_then(|branches| branches.get(progress.done.len()).copied());
     let mut lander = Lander { core, git: &git, request, subject, options: &options, progress };
     let repo = match (source, repo) {

@@ -17,7 +17,6 @@ use super::target::{Target, engine_not_running, session_failed};
 use super::wrapper::WrappedPrompt;
 use crate::model::supervision::Obstacle;
 use crate::model::{HeldPrompt, Prompt, Tab, TabKey};
-
 use crate::tasks::{Core, checkpoints};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(20);

@@ -36,7 +36,7 @@ pub(super) async fn pause_after(key: &TabKey, outcome: Result<HandOver>) -> bool
         Ok(HandOver::Done) => return false,
         Err(error) if matches!(error.code(), Code::EngineNotRunning | Code::TaskNotFound) => return false,
         Err(error) => {
-            tracing::warn!(session = key.session(), "cannot try_hand_over over a held prompt yet: {error}");
+            tracing::warn!(session = key.session(), "cannot hand over a held prompt yet: {error}");
             tokio::time::sleep(RETRY_PAUSE * 25).await;
         }
     }
