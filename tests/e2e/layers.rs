@@ -27,16 +27,22 @@ const CRATES: [(&str, &str); 9] = [
     ("cli", "proto runtime node hub"),
 ];
 
-fn checkout(path: &str) -> PathBuf { Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path) }
+fn checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
 
-fn captures(pattern: &Regex, text: &str) -> Vec<String> { pattern.captures_iter(text).map(|found| found[1].to_owned()).collect() }
+fn captures(pattern: &Regex, text: &str) -> Vec<String> {
+    pattern.captures_iter(text).map(|found| found[1].to_owned()).collect()
+}
 
 /// The code of each file under a folder, without comments and unit tests, by its module path from that folder.
 fn modules(folder: &Path) -> Vec<(Vec<String>, String)> {
     let mut found = Vec::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        if ["tests", "testing"].contains(&name.as_str()) { continue; }
+        if ["tests", "testing"].contains(&name.as_str()) {
+            continue;
+        }
         if path.is_dir() {
             found.extend(modules(&path).into_iter().map(|(inner, code)| ([vec![name.clone()], inner].concat(), code)));
         } else if path.extension().is_some_and(|extension| extension == "rs") {
@@ -69,7 +75,8 @@ fn first_names(text: &str) -> Vec<&str> {
 fn imports(folder: &str, prefix: &str) -> BTreeMap<String, BTreeSet<String>> {
     let files = modules(&checkout(folder));
     // A name that the root exports stands for the module that it comes from.
-    let mut homes: BTreeMap<_, _> = files.iter().filter_map(|(path, _)| path.first()).map(|top| (top.clone(), top.clone())).collect();
+    let mut homes: BTreeMap<_, _> =
+        files.iter().filter_map(|(path, _)| path.first()).map(|top| (top.clone(), top.clone())).collect();
     let exports = Regex::new(r"pub(?:\(crate\))? use (?:self::|crate::)?(\w+)::([^;]+);").unwrap();
     let type_names = Regex::new(r"\b([A-Z]\w+)").unwrap();
     for export in files.iter().filter(|(path, _)| path.is_empty()).flat_map(|(_, code)| exports.captures_iter(code)) {
@@ -92,7 +99,8 @@ fn each_layer_imports_only_those_before_it() {
         let graph = imports(folder, "crate::");
         assert!(graph.keys().eq(BTreeSet::from_iter(&order)), "{folder} has a module that is in no layer");
         for (index, layer) in order.iter().enumerate() {
-            let upward: Vec<_> = graph[*layer].iter().filter(|other| !order[..index].contains(&other.as_str())).collect();
+            let upward: Vec<_> =
+                graph[*layer].iter().filter(|other| !order[..index].contains(&other.as_str())).collect();
             assert!(upward.is_empty(), "{folder}/{layer} imports {upward:?}");
         }
         assert!(graph[order[order.len() - 1]].contains(order[1]), "no import was seen in {folder}");
@@ -111,7 +119,9 @@ fn no_modules_of_a_crate_and_no_features_import_each_other_in_a_cycle() {
             graph.retain(|name, others| {
                 others.iter().any(|other| before.contains_key(other)) && before.values().any(|all| all.contains(name))
             });
-            if graph.len() == before.len() { break; }
+            if graph.len() == before.len() {
+                break;
+            }
         }
         cycles.extend((!graph.is_empty()).then_some((folder, graph)));
     }
@@ -135,7 +145,8 @@ fn no_layer_adds_methods_to_a_type_of_another() {
     let extended = Regex::new(r"(?m)^impl(?:<[^>]*>)? (\w+)(?:<[^>]*>)? \{").unwrap();
     for (folder, order) in LAYERS {
         for layer in order.split(' ') {
-            let code: String = modules(&checkout(folder).join(layer)).into_iter().map(|(_, code)| code + "\n").collect();
+            let code: String =
+                modules(&checkout(folder).join(layer)).into_iter().map(|(_, code)| code + "\n").collect();
             let own = captures(&defined, &code);
             for name in captures(&extended, &code) {
                 assert!(own.contains(&name), "{folder}/{layer} adds methods to {name}");
@@ -157,8 +168,12 @@ fn a_verb_is_in_the_file_of_its_name() {
 
 #[test]
 fn a_verb_holds_no_sql_and_no_git_command_line() {
-    let forbidden = Regex::new(r#""(SELECT|INSERT|REPLACE|UPDATE|DELETE) |rusqlite|Command::new\("git"\)|\.(git|command)\(\["#).unwrap();
-    for (path, code) in ["node/src/api/verbs", "hub/src/verbs"].into_iter().flat_map(|folder| modules(&checkout(folder))) {
+    let forbidden =
+        Regex::new(r#""(SELECT|INSERT|REPLACE|UPDATE|DELETE) |rusqlite|Command::new\("git"\)|\.(git|command)\(\["#)
+            .unwrap();
+    for (path, code) in
+        ["node/src/api/verbs", "hub/src/verbs"].into_iter().flat_map(|folder| modules(&checkout(folder)))
+    {
         assert_eq!(forbidden.find(&code), None, "{}", path.join("/"));
     }
 }

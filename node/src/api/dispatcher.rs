@@ -39,7 +39,7 @@ impl Dispatcher {
         if let Some(Err(moving)) = named.and_then(|id| core.store.task(id).ok()).map(|task| task.refuse_if_moving())
             && core.store.outcome(&record).await?.is_none()
         {
-            return Err(requests::doubt(core, &record).await?(moving));
+            return Err(requests::doubt_marker(core, &record).await?(moving));
         }
         let call = Call { core, origin, caller, machine, request: record.clone() };
         let audited = request.clone();
@@ -52,8 +52,11 @@ impl Dispatcher {
         let work =
             async move { if can_be_cut { self.server.unless_denied(verb.class, work).await } else { work.await } };
         let work = audit::of_verb(&core.home, verb, &audited, origin == Origin::AnotherMachine, work);
-        let reply =
-            if verb.mutates { requests::once(core, record, work).await? } else { store::refusable(work).await? };
+        let reply = if verb.mutates {
+            requests::once(core, record, work).await?
+        } else {
+            store::refuse_on_full_disk(work).await?
+        };
         Ok(Outgoing::One(Answer { reply, seq: core.store.read(|cache| cache.seq), notices: Vec::new() }))
     }
 }

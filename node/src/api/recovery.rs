@@ -14,9 +14,9 @@ use crate::features::Features;
 use crate::features::delegation::Delegations;
 use crate::model::WorkspaceState;
 use crate::store::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun, Request, Requested};
-use crate::tasks::create::{self, Run};
+use crate::tasks::create::{self, AddMode};
 use crate::tasks::landing::{self, Landing};
-use crate::tasks::syncing::{self, Syncing};
+use crate::tasks::syncing::{self, SyncPlan};
 use crate::tasks::{Core, checkpoints, deletion, requests, workspace};
 
 /// Once this returns, calls wait for the open operations that they touch: a retry, a change to an operation's
@@ -40,14 +40,14 @@ pub(super) async fn start(core: &'static Core, features: &'static Features) -> R
 async fn claim_add(
     core: &'static Core,
     delegations: &'static Delegations,
-    Requested { request, plan }: Requested<create::Plan>,
+    Requested { request, plan }: Requested<create::AddPlan>,
 ) -> impl Future<Output = ()> {
     let ids: Vec<_> = plan.attempts.iter().map(|attempt| attempt.task.clone()).collect();
     let held = (core.locks.requests.lock(&request.id).await, reserved_names(core, &ids));
     with_locks(core, ids, async move {
         let _held = held;
         let added = async {
-            let reply = create::carry_out(core, &request, &plan, Run::Recovery).await?;
+            let reply = create::carry_out(core, &request, &plan, AddMode::Recovery).await?;
             delegations.begin_planned(&plan).await.map(|()| reply)
         };
         store_reply(core, request.clone(), added.await).await;
@@ -64,7 +64,7 @@ async fn claim_land(core: &'static Core, Requested { request, plan }: Requested<
     })
 }
 
-async fn claim_sync(core: &'static Core, Requested { request, plan }: Requested<Syncing>) -> impl Future<Output = ()> {
+async fn claim_sync(core: &'static Core, Requested { request, plan }: Requested<SyncPlan>) -> impl Future<Output = ()> {
     let held = core.locks.requests.lock(&request.id).await;
     with_locks(core, vec![plan.task.clone()], async move {
         let _held = held;

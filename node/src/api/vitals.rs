@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::tasks::Core;
-use crate::tasks::repos::{Known, known_roots};
+use crate::tasks::repos::{KnownRepos, known_roots};
 
 /// Hubs ask every few seconds, and a changed origin is rare.
 const REPOS_MAX_AGE: Duration = Duration::from_secs(300);
@@ -93,7 +93,7 @@ async fn repos(core: &Core, cache: &RepoCache, settings: &Settings) -> Result<Ve
     if let Some(cached) = cache.as_ref().filter(|it| it.roots == roots && it.at.elapsed() < REPOS_MAX_AGE) {
         return Ok(cached.repos.clone());
     }
-    let known = Known::survey(core, &core.git(&[]).await, None).await?.checkouts;
+    let known = KnownRepos::survey(core, &core.git(&[]).await, None).await?.checkouts;
     let repos = known.into_iter().map(|(_, identity)| pb::KnownRepo { origin: identity.origin, root: identity.root });
     Ok(cache.insert(CachedRepos { at: Instant::now(), roots, repos: repos.collect() }).repos.clone())
 }

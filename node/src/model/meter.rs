@@ -1,35 +1,35 @@
-//! What a delegated task has spent, and what is set aside for the requests under way.
+//! What a delegated task has spent, and what is reserved for its model requests in flight.
 
 use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
 use serde::{Deserialize, Serialize};
 
-/// Sums are in millionths of a dollar.
+/// Amounts are in millionths of a dollar.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Meter {
     pub budget: u64,
     pub extensions: u32,
     pub spent: u64,
-    /// A request has been refused for want of budget.
+    /// A request has been refused because the budget does not cover it.
     pub is_short: bool,
     pub usage: TokenUsage,
     pub requests: u32,
     pub estimated_requests: u32,
-    /// The most that each request under way can cost. Stored before it is sent, so that a crash gives none away.
+    /// The most that each request in flight can cost. It is stored before sending, so a crash cannot lose a charge.
     pub held: Vec<u64>,
 }
 
-/// What one request has been granted.
+/// The budget that is reserved for one request.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Hold {
+pub(crate) struct BudgetHold {
     pub ceiling: u64,
     pub max_output: u64,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Admission {
-    Granted(Hold),
-    /// It may fit once those under way have been charged.
+    Granted(BudgetHold),
+    /// The request may fit once the requests in flight have been charged.
     Later,
     Refused,
 }
@@ -40,21 +40,23 @@ impl Meter {
     }
 
     pub(crate) fn extend(&mut self, by: u64) {
-        (self.budget, self.extensions, self.is_short) = (self.budget.saturating_add(by), self.extensions + 1, false);
+        self.budget = self.budget.saturating_add(by);
+        self.extensions += 1;
+        self.is_short = false;
     }
 
     pub(crate) fn is_waiting_for_replies(&self) -> bool {
         !self.held.is_empty()
     }
 
-    /// What is neither spent nor held for a request under way.
+    /// The budget that is neither spent nor reserved.
     pub(crate) fn free(&self) -> u64 {
         self.held.iter().copied().fold(self.budget.saturating_sub(self.spent), u64::saturating_sub)
     }
 
     pub(crate) fn charge_lost_replies(&mut self) {
         for ceiling in std::mem::take(&mut self.held) {
-            self.charge(Outcome::Unknown(ceiling, Default::default()));
+            self.charge(RequestCost::Unknown(ceiling, Default::default()));
         }
     }
 
@@ -64,7 +66,7 @@ impl Meter {
             self.is_short = true;
             return Admission::Refused;
         };
-        let hold = Hold { ceiling: quote.ceiling(max_output), max_output };
+        let hold = BudgetHold { ceiling: quote.ceiling(max_output), max_output };
         if hold.ceiling > self.free() {
             return Admission::Later;
         }
@@ -72,24 +74,25 @@ impl Meter {
         Admission::Granted(hold)
     }
 
-    pub(crate) fn settle(&mut self, hold: Hold, outcome: Outcome) {
+    pub(crate) fn settle(&mut self, hold: BudgetHold, outcome: RequestCost) {
         let Some(place) = self.held.iter().position(|held| *held == hold.ceiling) else { return };
         self.held.swap_remove(place);
         self.charge(outcome);
     }
 
-    fn charge(&mut self, outcome: Outcome) {
-        let (Outcome::Known(cost, usage) | Outcome::Unknown(cost, usage)) = outcome else { return };
-        (self.spent, self.usage) = (self.spent.saturating_add(cost), self.usage.plus(usage));
+    fn charge(&mut self, outcome: RequestCost) {
+        let (RequestCost::Known(cost, usage) | RequestCost::Unknown(cost, usage)) = outcome else { return };
+        self.spent = self.spent.saturating_add(cost);
+        self.usage = self.usage.plus(usage);
         self.requests += 1;
-        self.estimated_requests += u32::from(matches!(outcome, Outcome::Unknown(..)));
+        self.estimated_requests += u32::from(matches!(outcome, RequestCost::Unknown(..)));
     }
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Outcome {
+pub(crate) enum RequestCost {
     Free,
-    /// An engine would go on trying for many minutes.
+    /// The provider refused the key. An engine would keep retrying for many minutes.
     KeyRefused,
     Known(u64, TokenUsage),
     /// The provider may have charged for more than was seen.
@@ -118,7 +121,7 @@ mod tests {
         }
     }
 
-    fn granted(admission: Admission) -> Hold {
+    fn granted(admission: Admission) -> BudgetHold {
         let Admission::Granted(hold) = admission else { panic!("{admission:?}") };
         hold
     }
@@ -129,7 +132,7 @@ mod tests {
         let first = granted(meter.admit(&quote(20, 40)));
         assert_eq!((first.max_output, meter.admit(&quote(20, 40))), (40, Admission::Later));
         for _ in 0..2 {
-            meter.settle(first, Outcome::Known(60, Default::default()));
+            meter.settle(first, RequestCost::Known(60, Default::default()));
         }
         let shortened = granted(meter.admit(&quote(20, 40)));
         assert_eq!((shortened.max_output, meter.spent, meter.free()), (20, 60, 0));

@@ -18,15 +18,10 @@ pub(crate) struct Split {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Pane {
-    Leaf {
-        id: LeafId,
-        title: Option<String>,
-    },
-    /// Of two or more.
-    Group {
-        orientation: Orientation,
-        children: Vec<Pane>,
-    },
+    /// One terminal.
+    Leaf { id: LeafId, title: Option<String> },
+    /// Two or more panes, side by side or stacked.
+    Group { orientation: Orientation, children: Vec<Pane> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +38,7 @@ impl Default for Split {
 }
 
 impl Split {
-    /// From the top left.
+    /// The panes in order, from the top left.
     pub(crate) fn leaves(&self) -> Vec<LeafId> {
         self.root.leaves()
     }
@@ -63,12 +58,13 @@ impl Split {
         self.root.insert(beside, orientation, &self.active);
     }
 
-    /// The last pane stays.
+    /// Closes a pane, unless it is the last one.
     pub(crate) fn close(&mut self, leaf: &LeafId) {
         let place = self.leaves().iter().position(|other| other == leaf).unwrap_or(0);
         self.root.remove(leaf);
         self.fleeting.retain(|other| other != leaf);
-        if let Some(neighbour) = self.leaves().into_iter().nth(place.saturating_sub(1)).filter(|_| self.active == *leaf)
+        if self.active == *leaf
+            && let Some(neighbour) = self.leaves().into_iter().nth(place.saturating_sub(1))
         {
             self.active = neighbour;
         }
@@ -89,7 +85,7 @@ impl Split {
         self.root.rename(leaf, title);
     }
 
-    /// For a tab whose own terminal starts again, after its pane may have been closed.
+    /// Adds the tab's own pane back if it was closed, for when the tab's program starts again.
     pub(crate) fn with_own(mut self) -> Self {
         if !self.leaves().contains(&LeafId::own()) {
             let children = vec![Pane::leaf(LeafId::own()), self.root];

@@ -17,55 +17,50 @@ pub(crate) struct TabKey {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Tab {
     pub key: TabKey,
-    #[serde(default)]
     pub kind: TabKind,
-    #[serde(default)]
     pub split: Split,
     pub title: Option<String>,
-    /// The latest start of its program. `None` for a viewport, and for a tab known only from reports.
+    /// The latest start of the tab's program. `None` for a viewport, and for a tab known only from reports.
     pub run: Option<Run>,
     pub conversation: Option<Conversation>,
     pub activity: Option<Activity>,
     /// The name that a custom engine reports under.
     pub reporter: Option<String>,
     /// A turn has ended, and its files have yet to be checkpointed.
-    #[serde(default)]
     pub owes_checkpoint: bool,
     /// When a prompt was pasted that the engine has not been seen to take.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub prompted_at: Option<i64>,
 }
 
-/// An engine or a shell is always in its task's first tab, and the others never are.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// An engine or a shell is always in its task's first tab, and the other kinds never are.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TabKind {
-    #[default]
+    /// A coding agent.
     Engine,
+    /// The login shell.
     Shell,
-    Editor {
-        argv: Vec<String>,
-    },
-    /// A line for the login shell, or else that shell itself. It takes its tab along when it ends.
-    Command {
-        line: Option<String>,
-    },
-    /// A plugin's. It is looked up at each start.
-    Pane {
-        name: String,
-    },
+    /// An editor, with its command line.
+    Editor { argv: Vec<String> },
+    /// Runs `line` in the login shell, or else the shell itself. The tab closes when the command ends.
+    Command { line: Option<String> },
+    /// A plugin's pane, whose command is looked up at each start.
+    Pane { name: String },
     /// Shows another task's first tab, and has no terminal of its own.
-    Viewport {
-        of: TaskId,
-    },
+    Viewport { of: TaskId },
 }
 
 impl TabKey {
+    pub(crate) fn new(task: &TaskId, tab: &TabId) -> Self {
+        Self { task: task.clone(), tab: tab.clone() }
+    }
+
     pub(crate) fn session(&self) -> String {
         session_key(&self.task, &self.tab)
     }
 
-    /// What the PTY host knows a pane by, which is a tab of its own there.
+    /// The key of a pane's session. The PTY host treats each pane as a tab of its own.
     pub(crate) fn pane(&self, leaf: &LeafId) -> Self {
         let tab = if *leaf == LeafId::own() { self.tab.clone() } else { session_key(&self.tab, leaf).into() };
         Self { task: self.task.clone(), tab }
@@ -82,11 +77,10 @@ impl Tab {
     }
 
     pub(crate) fn new(key: TabKey) -> Self {
-        let (kind, split) = Default::default();
         Self {
             key,
-            kind,
-            split,
+            kind: TabKind::Engine,
+            split: Split::default(),
             title: None,
             run: None,
             conversation: None,
@@ -97,21 +91,26 @@ impl Tab {
         }
     }
 
-    /// It is more than a place that reports have been filed under.
+    /// False for a tab that exists only because an engine has reported under its name.
     pub(crate) fn is_listed(&self) -> bool {
         self.run.is_some() || self.kind != TabKind::Engine
     }
 
-    /// The tab whose terminal it shows.
+    /// The tab whose terminal this one shows. They differ only for a viewport.
     pub(crate) fn shown(&self) -> TabKey {
         match &self.kind {
-            TabKind::Viewport { of } => TabKey { task: of.clone(), tab: TabId::first() },
+            TabKind::Viewport { of } => TabKey::new(of, &TabId::first()),
             _ => self.key.clone(),
         }
     }
 
     pub(crate) fn state(&self) -> Option<State> {
         self.activity.as_ref().map(|activity| activity.state)
+    }
+
+    /// The latest run, unless its terminal has closed.
+    pub(crate) fn open_run(&self) -> Option<&Run> {
+        self.run.as_ref().filter(|run| run.phase != RunPhase::Closed)
     }
 
     pub(crate) fn is_at_menu(&self) -> bool {
@@ -125,7 +124,7 @@ impl From<&TabKey> for pb::Dispatcher {
     }
 }
 
-/// A tab anywhere in the fleet.
+/// A tab on any machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Address {
     pub node: NodeId,

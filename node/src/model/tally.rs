@@ -1,4 +1,4 @@
-//! Adds the marks of one transcript up to turns. It is stored between reads, so no line is read twice.
+//! Adds up a transcript's records into turns and token counts. The totals are stored, so no line is read twice.
 
 use std::collections::VecDeque;
 
@@ -6,54 +6,55 @@ use rove_engines::CountedRecord;
 use rove_proto::pb::TokenUsage;
 use serde::{Deserialize, Serialize};
 
-/// The records of one answer lie close together.
+/// The records of one answer lie close together, so few answers have to be remembered.
 const ANSWERS_REMEMBERED: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
-    /// How much of the transcript it covers.
+    /// How many bytes of the transcript have been read.
     pub offset: u64,
-    /// With failed and interrupted turns.
+    /// The total, including failed and interrupted turns.
     pub usage: TokenUsage,
     /// The size of the last request.
     pub context_tokens: Option<u64>,
-    open: Option<Progress>,
-    /// What has been counted of the latest answers, by id.
+    open: Option<OpenTurn>,
+    /// The usage that has been counted for each of the latest answers, by id.
     answers: VecDeque<(String, TokenUsage)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct OpenTurn {
     pub started_at: i64,
     pub model: Option<String>,
     pub usage: Option<TokenUsage>,
 }
 
-pub(crate) struct Completed {
+pub(crate) struct CompletedTurn {
     pub id: Option<String>,
     pub ended_at: i64,
-    pub progress: Progress,
+    pub progress: OpenTurn,
 }
 
 impl Tally {
-    pub(crate) fn take(&mut self, mark: CountedRecord) -> Option<Completed> {
+    pub(crate) fn take(&mut self, mark: CountedRecord) -> Option<CompletedTurn> {
         match mark {
-            CountedRecord::Began { at } => self.open = Some(Progress { started_at: at, model: None, usage: None }),
+            CountedRecord::Began { at } => self.open = Some(OpenTurn { started_at: at, model: None, usage: None }),
             CountedRecord::Answered { id, model, usage } => {
                 let fresh = self.uncounted(id, usage);
-                (self.usage, self.context_tokens) = (self.usage.plus(fresh), Some(usage.context_tokens()));
+                self.usage = self.usage.plus(fresh);
+                self.context_tokens = Some(usage.context_tokens());
                 let open = self.open.as_mut()?;
                 open.usage = Some(open.usage.unwrap_or_default().plus(fresh));
                 open.model = model.or(open.model.take());
             }
             CountedRecord::Completed { id, at } => {
-                return Some(Completed { id, ended_at: at, progress: self.open.take()? });
+                return Some(CompletedTurn { id, ended_at: at, progress: self.open.take()? });
             }
         }
         None
     }
 
-    /// A later record of an answer repeats its usage, or has a greater one.
+    /// Returns the part of `usage` that is new. A later record of an answer repeats its usage, or has a greater one.
     fn uncounted(&mut self, id: String, usage: TokenUsage) -> TokenUsage {
         let earlier = self.answers.iter().position(|(known, _)| *known == id).and_then(|at| self.answers.remove(at));
         let counted = earlier.map(|(_, counted)| counted).unwrap_or_default();
@@ -82,7 +83,7 @@ mod tests {
 
         let turns: Vec<_> = abandoned.into_iter().chain(whole).filter_map(|mark| tally.take(mark)).collect();
 
-        let [Completed { progress, .. }] = &turns[..] else { panic!("{} turns", turns.len()) };
+        let [CompletedTurn { progress, .. }] = &turns[..] else { panic!("{} turns", turns.len()) };
         let usage = TokenUsage { input_tokens: 20, output_tokens: 8, ..Default::default() };
         assert_eq!((progress.started_at, progress.usage), (2, Some(usage)));
         assert_eq!((tally.usage.input_tokens, tally.usage.output_tokens, tally.context_tokens), (30, 9, Some(10)));

@@ -1,6 +1,7 @@
 //! The record of a task.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rove_engines::protocol::EnginePin;
 use rove_git::worktree::Checkout;
@@ -33,31 +34,23 @@ pub(crate) struct Task {
     pub dispatcher: Option<Address>,
     pub deletion: Option<Deletion>,
     /// Oldest first.
-    #[serde(default)]
     pub pulls: Vec<AttachedPull>,
-    /// Always a top-level task.
+    /// A parent is always a top-level task.
     pub parent: Option<TaskId>,
-    /// The repository that it is listed under, when that is not its checkout's.
+    /// The repository that the task is listed under, if that is not the one it works in.
     pub project: Option<PathBuf>,
-    #[serde(default)]
     pub archived: bool,
-    #[serde(default)]
     pub requires_reports: bool,
-    #[serde(default)]
     pub checklist: Checklist,
-    #[serde(default)]
     pub supervision: Supervision,
     pub verdict: Option<VerifyResult>,
-    /// It belongs to no project.
-    #[serde(default)]
+    /// The task belongs to no project.
     pub scratch: bool,
-    /// How many tabs it has had besides the first, so that no id is used twice.
-    #[serde(default)]
+    /// How many tabs have ever been added, so that no id is used twice.
     pub tabs_added: u32,
-    #[serde(default)]
     #[serde(rename = "travels")]
     pub move_history: super::MoveHistory,
-    /// The routine that made it.
+    /// The routine that made the task.
     pub routine: Option<RoutineId>,
     pub work_item: Option<pb::LinkedWorkItem>,
 }
@@ -72,7 +65,7 @@ pub(crate) struct AttachedPull {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct VerifyResult {
     pub passed: bool,
-    /// One for each part.
+    /// The tested commit of each repository.
     pub commits: Vec<Option<String>>,
     pub dirty: bool,
     pub commands: Vec<String>,
@@ -93,7 +86,7 @@ pub(crate) struct Report {
 pub(crate) struct Checklist {
     pub notes: String,
     pub items: Vec<pb::TodoItem>,
-    /// How many there have ever been, so that no id is used twice.
+    /// How many items have ever been added, so that no id is used twice.
     pub added: u32,
 }
 
@@ -101,13 +94,12 @@ pub(crate) struct Checklist {
 pub(crate) struct Deletion {
     pub phase: DeletionPhase,
     #[serde(flatten)]
-    pub reach: DeleteScope,
+    pub scope: DeleteScope,
     pub error: Option<String>,
 }
 
-/// How much a deletion may take.
+/// What a deletion may remove besides the task.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct DeleteScope {
     pub force: bool,
     pub branch: bool,
@@ -159,7 +151,7 @@ impl Task {
         &mut self.workspace.checkouts[0]
     }
 
-    /// The folder that the engine runs in, if it should be there.
+    /// The task's folder, unless the record says that it is not on disk.
     pub(crate) fn folder(&self) -> Option<&Path> {
         (self.workspace.state == WorkspaceState::OnDisk).then_some(&self.checkout().path)
     }
@@ -173,27 +165,40 @@ impl Task {
         [first].into_iter().chain(extras).collect()
     }
 
+    pub(crate) fn parts_on_disk(&self) -> Vec<TaskRepo<'_>> {
+        self.parts().into_iter().filter(|part| part.folder().is_some()).collect()
+    }
+
+    /// The task that owns the folder which this task works in.
+    pub(crate) fn folder_owner(&self) -> &TaskId {
+        self.workspace.owner.as_ref().unwrap_or(&self.id)
+    }
+
+    /// The task's parent, or the task itself if it has none.
+    pub(crate) fn top_level_id(&self) -> &TaskId {
+        self.parent.as_ref().unwrap_or(&self.id)
+    }
+
     pub(crate) fn set_state(&mut self, part: usize, state: WorkspaceState) {
-        match part.checked_sub(1) {
-            None => self.workspace.state = state,
-            Some(extra) => self.workspace.extras.iter_mut().skip(extra).take(1).for_each(|extra| extra.state = state),
+        if part == 0 {
+            self.workspace.state = state;
+        } else if let Some(extra) = self.workspace.extras.get_mut(part - 1) {
+            extra.state = state;
         }
     }
 
-    /// Has a part measured against another base from now on.
+    /// Changes the base that a repository's branch is compared with.
     pub(crate) fn rebase(&mut self, part: usize, base_ref: String) {
-        let Workspace { checkouts, extras, .. } = &mut self.workspace;
-        if let Some(checkout) = checkouts.iter_mut().chain(extras.iter_mut().map(|it| &mut it.checkout)).nth(part) {
+        if let Some(checkout) = self.workspace.checkouts_mut().nth(part) {
             checkout.base_ref = base_ref;
         }
     }
 
-    /// The sandbox that it works in.
     pub(crate) fn sandbox_dir(&self) -> Option<rove_os::sandbox::SandboxDir> {
         self.checkout().sandbox_dir()
     }
 
-    /// Where its engine runs.
+    /// The folder that the engine starts in, which may be a subfolder of the worktree.
     pub(crate) fn working_dir(&self) -> PathBuf {
         let folder = &self.checkout().path;
         self.workspace.subpath.as_ref().map_or_else(|| folder.clone(), |subpath| folder.join(subpath))
@@ -203,23 +208,23 @@ impl Task {
         self.project.as_ref().unwrap_or(&self.checkout().repo)
     }
 
-    /// It works on a branch that Rove cut, for it or for the task whose folder it shares.
+    /// Whether the task works on a branch that Rove cut, for it or for the task whose folder it shares.
     pub(crate) fn has_base(&self) -> bool {
         !self.checkout().base_commit.is_empty()
     }
 
-    /// On this machine, or on the one that has its files.
+    /// Whether Rove cut a branch for this task, here or on the machine that has its files.
     pub(crate) fn has_own_branch(&self) -> bool {
         matches!(self.workspace.backend, Backend::Worktree | Backend::Remote) && self.workspace.owner.is_none()
     }
 
-    /// Somebody has acted on its result.
+    /// Whether somebody has acted on the task's result.
     pub(crate) fn is_concluded(&self) -> bool {
         matches!(self.status, TaskStatus::Done | TaskStatus::Canceled)
             || self.workspace.state == WorkspaceState::Removed
     }
 
-    /// It has a report, and no prompt has gone unreported since.
+    /// Whether the task has a report, and no later prompt has ended without one.
     pub(crate) fn has_current_report(&self) -> bool {
         self.report.as_ref().is_some_and(|report| !self.supervision.deliveries.has_missed_since(report.at))
     }
@@ -233,10 +238,15 @@ impl Task {
     }
 
     pub(crate) fn first_tab(&self) -> TabKey {
-        TabKey { task: self.id.clone(), tab: TabId::first() }
+        TabKey::new(&self.id, &TabId::first())
     }
 }
 
 pub(crate) fn is_child_of(task: &Task, parent: &TaskId) -> bool {
     task.parent.as_ref() == Some(parent)
+}
+
+/// The repositories of those `tasks` whose worktrees Rove has made.
+pub(crate) fn worktree_parts(tasks: &[Arc<Task>]) -> impl Iterator<Item = TaskRepo<'_>> {
+    tasks.iter().filter(|task| task.workspace.backend == Backend::Worktree).flat_map(|task| task.parts())
 }

@@ -1,4 +1,4 @@
-//! What the node remembers only while it runs.
+//! State that is kept only in memory, and is lost when the node stops.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -9,25 +9,23 @@ use rove_proto::{Result, newest_notes, pb};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
-use super::recently_deleted::Recent;
+use super::recently_deleted::RecentlyDeleted;
 use crate::model::TabKey;
 
 #[derive(Default)]
 pub(crate) struct Memory {
-    pub shared_notes: Shared,
-    pub recently_deleted: Recent,
-    pub outbox: Outbox,
-    /// The turns whose files have been copied and not stored yet, oldest first. One stays until its tab owes no
-    /// checkpoint for it.
-    pub unstored_turns: Mutex<VecDeque<Waiting>>,
+    pub shared_notes: SharedNotes,
+    pub recently_deleted: RecentlyDeleted,
+    pub outbox: OutboxWaiters,
+    /// The turns whose files have been copied but whose checkpoint is not stored yet, oldest first.
+    pub unstored_turns: Mutex<VecDeque<UnstoredTurn>>,
 }
 
-/// The notes of machines that this one has no link to, by the hub that passed them on. Each hub sends them again
-/// whenever it links.
+/// Field notes from other machines, by the hub that passed them on. A hub sends them again whenever it links.
 #[derive(Default)]
-pub(crate) struct Shared(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
+pub(crate) struct SharedNotes(Mutex<HashMap<String, Vec<pb::FieldNote>>>);
 
-impl Shared {
+impl SharedNotes {
     pub(crate) fn replace(&self, shared: pb::SharedNotes) {
         self.0.lock().insert(shared.hub, shared.notes);
     }
@@ -38,9 +36,9 @@ impl Shared {
     }
 }
 
-pub(crate) struct Waiting {
+pub(crate) struct UnstoredTurn {
     pub turn: EndedTurn,
-    /// `None` if it gets no checkpoint, or is being stored.
+    /// `None` if the turn gets no checkpoint, or its checkpoint is being stored.
     pub files: Option<Result<PendingCheckpoint>>,
 }
 
@@ -54,8 +52,8 @@ pub(crate) struct EndedTurn {
 }
 
 #[derive(Default)]
-pub(crate) struct Outbox {
-    /// Senders that are still waiting, by letter.
+pub(crate) struct OutboxWaiters {
+    /// The senders that still wait for a receipt, by the number of their message.
     pub waiting: Mutex<HashMap<u64, oneshot::Sender<Result<pb::SendReply>>>>,
     pub changed: watch::Sender<()>,
 }

@@ -1,7 +1,8 @@
-//! The node's state: SQLite for truth, and a copy of the tasks and tabs in memory for reading.
+//! The node's state. SQLite holds it, and a copy of the tasks, tabs, notes and routines is kept in memory for reading.
 
 mod delegations;
 mod events;
+mod full_disk;
 mod imports;
 mod issues;
 pub(crate) mod memory;
@@ -15,8 +16,9 @@ pub(crate) mod recently_deleted;
 mod renaming;
 mod reports;
 mod requests;
-mod room;
 mod routines;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod tx;
 
@@ -24,28 +26,29 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
+use rove_engines::Run;
 use rove_proto::ids::{self, GroupId, NodeId, RoutineId, TaskId};
 use rove_proto::store_error::damaged;
 use rove_proto::{Describe, Error, Result};
 use rove_runtime::Home;
 use rove_runtime::database::Database;
-use rusqlite::{Connection, Params};
+use rusqlite::{Connection, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::watch;
 
+pub(crate) use self::events::{EventPage, Logged};
+pub(crate) use self::full_disk::refuse_on_full_disk;
 use self::memory::Memory;
+pub(crate) use self::moves::MoveRecord;
+pub(crate) use self::offline::stored_tasks;
 pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, OpenRemoval, OpenRun};
+pub(crate) use self::requests::{Request, RequestPlan, Requested, RetryNote};
+pub(crate) use self::turns::TurnFilter;
+pub(crate) use self::tx::Tx;
 use crate::model::supervision::Supervision;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
-pub(crate) use events::{EventPage, Logged};
-pub(crate) use moves::MoveRecord;
-pub(crate) use offline::stored_tasks;
-pub(crate) use requests::{Request, RequestPlan, Requested, RetryNote};
-pub(crate) use room::refusable;
-pub(crate) use turns::TurnFilter;
-pub(crate) use tx::Tx;
 
 const MIGRATIONS: [&str; 9] = [
     include_str!("migrations/001.sql"),
@@ -61,12 +64,17 @@ const MIGRATIONS: [&str; 9] = [
 
 /// How a higher layer learns what happens to tasks.
 pub(crate) trait Subscriber: Sync {
-    /// Ends each transaction, so that what it writes is committed with that.
+    /// Runs at the end of each transaction. What it writes is committed with the transaction.
     fn before_commit(&self, tx: &Tx<'_>) -> Result<()>;
 
-    /// Hears of an event that does not follow from a change to a task or a tab.
+    /// Receives an event that is not a change to a task or a tab.
     fn hear(&self, event: &str, task: Option<&TaskId>, detail: Value);
 }
+
+/// Changes a record in a transaction. It is `Clone` because a write is tried again on a full disk.
+pub(crate) trait Change<R, T = ()>: FnOnce(&mut R) -> T + Clone + Send + 'static {}
+
+impl<R, T, F: FnOnce(&mut R) -> T + Clone + Send + 'static> Change<R, T> for F {}
 
 pub(crate) struct Store {
     database: Database,
@@ -81,7 +89,7 @@ pub(crate) struct Store {
 #[derive(Default)]
 pub(crate) struct Cache {
     pub seq: u64,
-    /// By id, newest first.
+    /// Each note with its id, newest first.
     pub notes: Vec<(u64, Note)>,
     pub routines: BTreeMap<RoutineId, Arc<Routine>>,
     tasks: BTreeMap<TaskId, Arc<Task>>,
@@ -121,17 +129,11 @@ impl Store {
     async fn over(database: Database) -> Result<Self> {
         let (node_id, cache) = database.run(|connection| load(connection)).await?;
         let cache = Arc::new(RwLock::new(cache));
-        Ok(Self {
-            database,
-            cache,
-            committed: watch::Sender::new(()),
-            subscriber: OnceLock::new(),
-            node_id,
-            memory: Memory::default(),
-        })
+        let committed = watch::Sender::new(());
+        Ok(Self { database, cache, committed, subscriber: OnceLock::new(), node_id, memory: Memory::default() })
     }
 
-    /// Only the first call counts.
+    /// Sets the one subscriber. Later calls are ignored.
     pub(crate) fn subscribe(&self, subscriber: &'static dyn Subscriber) {
         self.subscriber.get_or_init(|| subscriber);
     }
@@ -165,9 +167,8 @@ impl Store {
 
     /// The task that a delivery, a gate or a queued prompt belongs to.
     pub(crate) fn holder(&self, handle: &str) -> Option<Arc<Task>> {
-        self.read(|cache| {
-            cache.tasks().find(|task| task.supervision.handles().iter().any(|own| own == handle)).cloned()
-        })
+        let has_handle = |task: &&Arc<Task>| task.supervision.handles().iter().any(|own| own == handle);
+        self.read(|cache| cache.tasks().find(has_handle).cloned())
     }
 
     /// The attempts of a round. A round with none does not exist.
@@ -204,14 +205,10 @@ impl Store {
             committed.send_replace(());
             Ok(outcome)
         };
-        room::persist(move || self.database.run(write.clone())).await
+        full_disk::persist(move || self.database.run(write.clone())).await
     }
 
-    pub(crate) async fn update_task(
-        &self,
-        id: &TaskId,
-        change: impl FnOnce(&mut Task) + Clone + Send + 'static,
-    ) -> Result<Arc<Task>> {
+    pub(crate) async fn update_task(&self, id: &TaskId, change: impl Change<Task>) -> Result<Arc<Task>> {
         let id = id.clone();
         self.write(move |tx| tx.update_task(&id, change)).await
     }
@@ -219,13 +216,38 @@ impl Store {
     pub(crate) async fn supervise<T: Send + 'static>(
         &self,
         id: &TaskId,
-        change: impl FnOnce(&mut Supervision) -> T + Clone + Send + 'static,
+        change: impl Change<Supervision, T>,
     ) -> Result<T> {
         let id = id.clone();
         self.write(move |tx| tx.supervise(&id, change)).await
     }
 
-    /// Wakes after each transaction.
+    /// Does nothing if the tab is gone.
+    pub(crate) async fn update_tab(&self, key: &TabKey, change: impl Change<Tab>) -> Result<()> {
+        let key = key.clone();
+        let update = move |tx: &mut Tx<'_>| {
+            let Some(mut tab) = tx.tab(&key) else { return Ok(()) };
+            change(&mut tab);
+            tx.put_tab(tab)
+        };
+        self.write(update).await
+    }
+
+    /// Changes the tab's latest run, if it has one.
+    pub(crate) async fn update_run(&self, key: &TabKey, change: impl Change<Run>) -> Result<()> {
+        self.update_tab(key, |tab| tab.run.as_mut().map_or((), change)).await
+    }
+
+    /// Runs a query whose one column is a JSON record.
+    async fn select<T: DeserializeOwned + Send + 'static>(
+        &self,
+        query: &'static str,
+        parameters: impl Params + Send + 'static,
+    ) -> Result<Vec<T>> {
+        self.database.run(move |connection| records(connection, query, parameters)).await
+    }
+
+    /// A receiver that is notified after each transaction.
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.committed.subscribe()
     }
@@ -267,15 +289,17 @@ fn records<T: DeserializeOwned>(connection: &Connection, query: &str, parameters
 }
 
 /// Runs a query whose columns are a sequence number and a JSON record.
-fn numbered<T: DeserializeOwned>(
-    connection: &Connection,
-    query: &str,
-    parameters: impl Params,
-) -> Result<Vec<(u64, T)>> {
-    let mut statement = connection.prepare_cached(query)?;
-    let rows = statement.query_map(parameters, |row| <(i64, String)>::try_from(row))?;
-    rows.map(|row| row.map_err(Error::from).and_then(|(seq, record)| Ok((seq.cast_unsigned(), parse(&record)?))))
-        .collect()
+fn numbered<T: DeserializeOwned>(sql: &Connection, query: &str, parameters: impl Params) -> Result<Vec<(u64, T)>> {
+    let rows: Vec<(i64, String)> = rows(sql, query, parameters)?;
+    rows.into_iter().map(|(seq, record)| Ok((seq.cast_unsigned(), parse(&record)?))).collect()
+}
+
+/// Runs a query, and returns each row as a tuple.
+fn rows<T>(sql: &Connection, query: &str, parameters: impl Params) -> Result<Vec<T>>
+where
+    T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
+{
+    Ok(sql.prepare_cached(query)?.query_map(parameters, |row| T::try_from(row))?.collect::<Result<_, _>>()?)
 }
 
 fn parse<T: DeserializeOwned>(record: &str) -> Result<T> {

@@ -1,4 +1,4 @@
-//! The outcome of each change, and how far those that are under way have got.
+//! The outcome of each request, and the progress of unfinished ones, so that a retry repeats no work.
 
 use bytes::Bytes;
 use prost::Message;
@@ -10,10 +10,10 @@ use rusqlite::OptionalExtension;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, Tx, records, serialize};
+use super::{Store, Tx, rows, serialize};
 use crate::model::TabKey;
 
-/// Picks the open operation of the request `?1`.
+/// The SQL condition that selects the open operation of the request `?1`.
 const OPERATION_OF_REQUEST: &str = "kind IN ('add', 'land', 'sync') AND key = ?1";
 
 /// A change that a caller has asked for.
@@ -26,7 +26,7 @@ pub(crate) struct Request {
 
 /// The plan of a request whose work has several steps. The next node finishes or undoes it.
 pub(crate) trait RequestPlan: Serialize + DeserializeOwned + Send + 'static {
-    /// One of those in [`OPERATION_OF_REQUEST`].
+    /// Must be one of the kinds in [`OPERATION_OF_REQUEST`].
     const KIND: &'static str;
 }
 
@@ -60,18 +60,17 @@ pub(crate) enum RetryNote {
 }
 
 impl Tx<'_> {
-    /// Writes down what is about to be done, so that it can be finished after a crash.
+    /// Stores the plan before the work begins, so that the work can be finished after a crash.
     pub(crate) fn open_request(&mut self, request: &Request, plan: impl RequestPlan) -> Result<()> {
         self.set_open(&Requested { request: request.clone(), plan }, true)
     }
 
     pub(crate) fn note_for_retry(&mut self, request: &Request, note: &RetryNote) -> Result<()> {
         let row = (request.id.as_str(), &request.fingerprint, time::now(), serialize(note)?);
-        self.sql.execute("REPLACE INTO retry_notes VALUES (?, ?, ?, ?)", row)?;
-        Ok(())
+        Ok(self.sql.execute("REPLACE INTO retry_notes VALUES (?, ?, ?, ?)", row).map(drop)?)
     }
 
-    /// Forgets that a request was begun, once its work has ended or has left no trace. Returns whether it was.
+    /// Drops a request's plan and retry note once its work has ended or been undone. Returns whether it had either.
     pub(crate) fn take_back(&mut self, request: &Request) -> Result<bool> {
         let delete = |query: &str| self.sql.prepare_cached(query)?.execute([request.id.as_str()]);
         let operations = delete(&format!("DELETE FROM operations WHERE {OPERATION_OF_REQUEST}"))?;
@@ -83,7 +82,7 @@ impl Tx<'_> {
         self.settle(request, &Ok(reply.encode_to_vec().into())).map(|()| reply)
     }
 
-    /// Stores the outcome for retries. A refusal that began nothing changed nothing, and may be tried afresh.
+    /// Stores the outcome for retries. An error is not stored if no work had begun, so the request can be tried afresh.
     pub(crate) fn settle(&mut self, request: &Request, outcome: &Result<Bytes>) -> Result<()> {
         let was_begun = self.take_back(request)?;
         let encoded = match outcome {
@@ -94,8 +93,8 @@ impl Tx<'_> {
                 return Ok(());
             }
         };
-        let (now, failed) = (time::now(), outcome.is_err());
-        let row = (request.id.as_str(), &request.fingerprint, now, failed, encoded);
+        let now = time::now();
+        let row = (request.id.as_str(), &request.fingerprint, now, outcome.is_err(), encoded);
         self.sql.execute("REPLACE INTO requests VALUES (?, ?, ?, ?, ?)", row)?;
         self.sql.execute("DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION_MS])?;
         self.drop_old_retry_notes()
@@ -117,13 +116,8 @@ impl Store {
              UNION ALL SELECT unhex(record ->> '$.request.fingerprint'), 0, NULL FROM operations \
              WHERE {OPERATION_OF_REQUEST}"
         );
-        let row = self.database.run(move |connection| {
-            let row = connection
-                .prepare_cached(&query)?
-                .query_row([id.as_str()], |row| <(Vec<u8>, bool, Option<Vec<u8>>)>::try_from(row));
-            Ok(row.optional()?)
-        });
-        Ok(match row.await? {
+        let found = self.database.run(move |sql| rows::<(Vec<u8>, bool, Option<Vec<u8>>)>(sql, &query, [id.as_str()]));
+        Ok(match found.await?.into_iter().next() {
             Some((fingerprint, ..)) if fingerprint != request.fingerprint => {
                 return Err(rpc::idempotency_conflict(&request.id));
             }
@@ -140,8 +134,16 @@ impl Store {
     }
 
     pub(crate) async fn retry_note(&self, id: &RequestId) -> Result<Option<RetryNote>> {
-        let id = id.clone();
-        let query = "SELECT record FROM retry_notes WHERE request = ?";
-        self.database.run(move |connection| Ok(records(connection, query, [id.as_str()])?.pop())).await
+        Ok(self.select("SELECT record FROM retry_notes WHERE request = ?", [id.to_string()]).await?.pop())
+    }
+
+    pub(crate) async fn open_request(&self, request: &Request, plan: impl RequestPlan + Clone) -> Result<()> {
+        let request = request.clone();
+        self.write(move |tx| tx.open_request(&request, plan)).await
+    }
+
+    pub(crate) async fn take_back(&self, request: &Request) -> Result<bool> {
+        let request = request.clone();
+        self.write(move |tx| tx.take_back(&request)).await
     }
 }

@@ -1,4 +1,4 @@
-//! Routines, their runs, and the webhooks that they have taken.
+//! Routines, their runs, and the webhook requests that they have accepted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::{OpenRun, Store, Tx, records, serialize};
 use crate::model::{Event, Routine, RoutineRun, WebhookEvent};
 
 const RUNS_KEPT: u32 = 100;
-/// By count and not by age, since a signature never expires. A delivery has up to two.
+/// Keys are dropped by count and not by age, since a signature never expires. A request has up to two keys.
 const WEBHOOK_KEYS_KEPT: u32 = 20_000;
 
 pub(super) fn load(connection: &Connection) -> Result<BTreeMap<RoutineId, Arc<Routine>>> {
@@ -44,14 +44,13 @@ impl Tx<'_> {
         self.put_routine(routine).map(|()| outcome)
     }
 
-    /// Returns whether there was one.
+    /// Returns whether the routine existed.
     pub(crate) fn remove_routine(&mut self, id: &RoutineId) -> Result<bool> {
         if self.sql.execute("DELETE FROM routines WHERE id = ?", [id.as_str()])? == 0 {
             return Ok(false);
         }
-        for run in
-            records::<RoutineRun>(&self.sql, "SELECT record FROM runs WHERE routine = ? AND is_pending", [id.as_str()])?
-        {
+        let pending = "SELECT record FROM runs WHERE routine = ? AND is_pending";
+        for run in records::<RoutineRun>(&self.sql, pending, [id.as_str()])? {
             self.close::<OpenRun>(run.id.as_str())?;
         }
         self.sql.execute("DELETE FROM runs WHERE routine = ?", [id.as_str()])?;
@@ -60,13 +59,14 @@ impl Tx<'_> {
         self.append(&Event::RoutineChanged { routine: id.clone() }).map(|()| true)
     }
 
-    /// Takes its own id, or its delivery's.
+    /// Finds a run by its own id or by that of its delivery.
     pub(crate) fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
         Ok(records(&self.sql, "SELECT record FROM runs WHERE id = ?1 OR delivery = ?1", [id])?.pop())
     }
 
     pub(crate) fn put_run(&mut self, run: &RoutineRun) -> Result<()> {
-        let (routine, delivery) = (self.routine(&run.routine)?, run.delivery.as_ref().map(|id| id.as_str()));
+        let routine = self.routine(&run.routine)?;
+        let delivery = run.delivery.as_ref().map(|id| id.as_str());
         let is_pending = run.status == RunStatus::Pending;
         let row = (run.id.as_str(), routine.id.as_str(), run.number, is_pending, delivery, serialize(run)?);
         self.sql.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)?;
@@ -76,7 +76,7 @@ impl Tx<'_> {
         self.append(&Event::RoutineChanged { routine: routine.id })
     }
 
-    /// Takes the id of a run or of its delivery. `None` if there is no such run.
+    /// Stores a run's response. `id` names the run or its delivery. `None` if there is no such run.
     pub(crate) fn respond(&mut self, id: &str, report: &TurnReport) -> Result<Option<RoutineRun>> {
         let Some(run) = self.run(id)? else { return Ok(None) };
         let TurnReport { outcome, summary: text, evidence, next, at } = report.clone();
@@ -95,7 +95,7 @@ impl Tx<'_> {
         Ok(self.sql.prepare_cached(query)?.exists((id.as_str(), &event.key, &event.id_key))?)
     }
 
-    /// Lets a delivery that came to nothing be sent again.
+    /// Lets a webhook request that started no run be sent again.
     pub(crate) fn forget_webhook(&mut self, id: &RoutineId, event: &WebhookEvent) -> Result<()> {
         let forget = "DELETE FROM webhooks WHERE routine = ? AND key IN (?, ?)";
         Ok(self.sql.execute(forget, (id.as_str(), &event.key, &event.id_key)).map(drop)?)
@@ -123,12 +123,10 @@ impl Store {
 
     /// Newest first.
     pub(crate) async fn runs(&self, routine: &RoutineId) -> Result<Vec<RoutineRun>> {
-        let (id, query) = (routine.clone(), "SELECT record FROM runs WHERE routine = ? ORDER BY number DESC");
-        self.database.run(move |connection| records(connection, query, [id.as_str()])).await
+        self.select("SELECT record FROM runs WHERE routine = ? ORDER BY number DESC", [routine.to_string()]).await
     }
 
     pub(crate) async fn run(&self, id: &str) -> Result<Option<RoutineRun>> {
-        let (id, query) = (id.to_owned(), "SELECT record FROM runs WHERE id = ?");
-        self.database.run(move |connection| Ok(records(connection, query, [id])?.pop())).await
+        Ok(self.select("SELECT record FROM runs WHERE id = ?", [id.to_owned()]).await?.pop())
     }
 }

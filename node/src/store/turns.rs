@@ -1,4 +1,4 @@
-//! Pinned conversations and completed turns.
+//! The conversations that tabs have held, and their completed turns.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use rove_proto::Result;
 use rove_proto::ids::TaskId;
 
-use super::{Store, Tx, records, serialize};
-use crate::model::turn::KEPT;
-use crate::model::{Pinned, Turn};
+use super::{Store, Tx, serialize};
+use crate::model::{TURNS_KEPT, TabConversation, Turn};
 
 pub(crate) struct TurnFilter {
     pub task: Option<TaskId>,
     pub repo: Option<PathBuf>,
-    /// Lets other checkouts of `repo` through too.
+    /// Also matches other checkouts of `repo`.
     pub repo_id: Option<String>,
     pub since: i64,
     pub limit: u32,
@@ -24,14 +23,13 @@ fn bytes(path: &Path) -> &[u8] {
 }
 
 impl Store {
-    pub(crate) async fn pinned(&self, task: &TaskId, transcript: &Path) -> Result<Option<Pinned>> {
+    pub(crate) async fn conversation(&self, task: &TaskId, transcript: &Path) -> Result<Option<TabConversation>> {
         let key = (task.to_string(), bytes(transcript).to_vec());
-        let query = "SELECT record FROM conversations WHERE task = ? AND transcript = ?";
-        self.database.run(move |connection| Ok(records(connection, query, key)?.pop())).await
+        Ok(self.select("SELECT record FROM conversations WHERE task = ? AND transcript = ?", key).await?.pop())
     }
 
-    pub(crate) async fn all_pinned(&self) -> Result<Vec<Pinned>> {
-        self.database.run(|connection| records(connection, "SELECT record FROM conversations", [])).await
+    pub(crate) async fn conversations(&self) -> Result<Vec<TabConversation>> {
+        self.select("SELECT record FROM conversations", ()).await
     }
 
     /// Newest first.
@@ -41,13 +39,13 @@ impl Store {
                      ORDER BY ended_at DESC, seq DESC LIMIT ?5";
         let TurnFilter { task, repo, repo_id, since, limit } = filter;
         let values = (since, task.map(|id| id.to_string()), repo.map(|repo| bytes(&repo).to_vec()), repo_id, limit);
-        self.database.run(move |connection| records(connection, query, values)).await
+        self.select(query, values).await
     }
 }
 
 impl Tx<'_> {
-    /// Saves turns together with the place that they were read up to.
-    pub(crate) fn put_turns(&mut self, pinned: &Pinned, turns: &[Turn]) -> Result<()> {
+    /// Saves turns together with how far their transcript has been read.
+    pub(crate) fn put_turns(&mut self, pinned: &TabConversation, turns: &[Turn]) -> Result<()> {
         let task = pinned.tab.task.as_str();
         if self.task(&pinned.tab.task).is_ok() {
             let row = (task, bytes(&pinned.transcript), serialize(pinned)?);
@@ -57,7 +55,7 @@ impl Tx<'_> {
             let row = (&turn.id, task, bytes(&turn.repo), &turn.repo_id, turn.ended_at, serialize(turn)?);
             self.sql.execute("INSERT OR IGNORE INTO turns VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)?;
         }
-        self.sql.execute("DELETE FROM turns WHERE seq <= (SELECT max(seq) FROM turns) - ?", [KEPT as i64])?;
+        self.sql.execute("DELETE FROM turns WHERE seq <= (SELECT max(seq) FROM turns) - ?", [TURNS_KEPT as i64])?;
         Ok(())
     }
 }

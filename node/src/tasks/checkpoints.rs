@@ -1,7 +1,7 @@
-//! Takes a checkpoint after each turn. They belong to the task that owns the folder.
+//! Takes a checkpoint after each turn. Checkpoints belong to the task that owns the folder.
 //!
-//! The turn's files are copied at once, and the next prompt waits for that alone. They are stored later, in order,
-//! by the next node if need be.
+//! The turn's files are copied at once, and the next prompt waits only for that. The copies are stored in git later, in
+//! order, and by the next node if this one dies.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,25 +14,25 @@ use rove_git::{Git, Repo};
 use rove_proto::ids::TaskId;
 use rove_proto::pb::State;
 use rove_proto::{Code, Error, Result};
+use rove_runtime::background::detach;
 use rove_runtime::locks::Guard;
 use rove_runtime::{Settings, settings};
 
-use super::tree;
+use super::{Core, tree};
 use crate::model::{Backend, Event, Tab, Task, TaskRepo};
-use crate::store::memory::{EndedTurn, Waiting};
+use crate::store::memory::{EndedTurn, UnstoredTurn};
 use crate::store::{EventPage, OpenCheckpoint, Tx};
-use crate::tasks::Core;
 
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A workspace with every checkpoint that its turns were owed. No other is stored while this lives.
-pub(crate) struct History {
+/// A folder whose ended turns all have their checkpoint. No new checkpoint is stored until this is dropped.
+pub(crate) struct LockedCheckpoints {
     pub owner: Arc<Task>,
     _lock: Guard,
 }
 
-impl History {
+impl LockedCheckpoints {
     pub(crate) fn checkouts(&self) -> Result<Vec<&Checkout>> {
         checkouts(&self.owner)
     }
@@ -41,13 +41,12 @@ impl History {
 /// The worktrees that are on disk. Fails unless the first is.
 fn checkouts(owner: &Task) -> Result<Vec<&Checkout>> {
     owner.folder().ok_or_else(|| super::no_worktree(owner))?;
-    Ok(owner.parts().into_iter().filter(|part| part.folder().is_some()).map(|part| part.checkout).collect())
+    Ok(owner.parts_on_disk().iter().map(|part| part.checkout).collect())
 }
 
 /// The task whose folder `id` works in.
 pub(crate) fn owner_of(core: &Core, id: &str) -> Result<Arc<Task>> {
-    let task = super::find(core, id)?;
-    super::find(core, task.workspace.owner.as_ref().unwrap_or(&task.id).as_str())
+    super::find(core, super::find(core, id)?.folder_owner().as_str())
 }
 
 fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
@@ -55,47 +54,50 @@ fn owner_with_history(core: &Core, id: &str) -> Result<Arc<Task>> {
     owner.ok_or_else(|| Error::new(Code::NotCheckpointable, "the task works in a folder of yours").task(id))
 }
 
-/// For a checkpoint that has been asked for. It does not wait for earlier ones to be stored.
+/// Copies the files for a checkpoint that a caller has asked for, without waiting for earlier ones to be stored.
 pub(crate) async fn copy_now(core: &Core, git: &Git, id: &str) -> Result<FrozenFiles> {
     let owner = owner_with_history(core, id)?;
-    let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
+    let _lock = core.locks.checkpoint_copies.lock(&owner.id).await;
     FrozenFiles::of(git, &checkouts(&owner)?).await
 }
 
-/// Waits for files that are being copied. An agent on another machine has asked for that at the end of its turn.
+/// Waits for a copy that is under way, such as one that an agent on another machine asked for after its turn.
 pub(crate) async fn until_copied(core: &Core, owner: &TaskId) {
     drop(core.locks.checkpoint_copies.lock(owner).await);
 }
 
-/// Takes no task's lock, so that a slow checkpoint holds up nothing but the next one.
-pub(crate) async fn open(core: &'static Core, git: &Git, id: &str) -> Result<History> {
-    let (owner, git) = (owner_with_history(core, id)?, git.clone());
-    // On a task of its own, so that a caller who hangs up drops no copies.
-    let caught_up = rove_runtime::background::detach(async move {
-        copy_owed(core, &git, &owner).await;
+/// Stores the checkpoints that are due. It takes no task lock, so a slow checkpoint delays only the next one.
+pub(crate) async fn open(core: &'static Core, git: &Git, id: &str) -> Result<LockedCheckpoints> {
+    let owner = owner_with_history(core, id)?;
+    let git = git.clone();
+    // Detached, so that no copies are dropped if the caller hangs up.
+    let caught_up = detach(async move {
+        copy_ended_turns(core, &git, &owner).await;
         let lock = core.locks.checkpoints.lock(&owner.id).await;
         store_copied(core, &git, &owner.id).await?;
-        Ok(History { owner: super::find(core, owner.id.as_str())?, _lock: lock })
+        Ok(LockedCheckpoints { owner: super::find(core, owner.id.as_str())?, _lock: lock })
     });
-    caught_up.await.map_err(|cause| Error::internal(cause.to_string()))?
+    caught_up.await.map_err(Error::internal)?
 }
 
 /// The tabs in the owner's folder whose last turn's files have not been copied.
 fn uncopied(core: &Core, owner: &Task) -> Vec<Tab> {
     let turns = core.store.memory.unstored_turns.lock();
     let is_copied = |tab: &Tab| {
-        let is_its_last = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
-        turns.iter().any(|Waiting { turn, .. }| turn.tab == tab.key && is_its_last(turn))
+        let is_last_turn = |turn: &EndedTurn| turn_end(tab).is_none_or(|at| Some(at) == turn.ended_at);
+        turns.iter().any(|UnstoredTurn { turn, .. }| turn.tab == tab.key && is_last_turn(turn))
     };
-    let tabs = tree::inhabitants(core, owner).into_iter().flat_map(|task| core.store.tabs(&task));
+    let tabs = tree::tasks_in_folder(core, owner).into_iter().flat_map(|task| core.store.tabs(&task));
     tabs.filter(|tab| tab.owes_checkpoint && !is_copied(tab)).collect()
 }
 
-async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
-    let _alone = core.locks.checkpoint_copies.lock(&owner.id).await;
+async fn copy_ended_turns(core: &Core, git: &Git, owner: &Task) {
+    let _lock = core.locks.checkpoint_copies.lock(&owner.id).await;
     for tab in uncopied(core, owner) {
+        // A setting that cannot be read does not stop checkpoints.
+        let is_on = Settings::read_unattended(&core.home, settings::CHECKPOINTS).await;
         let frozen = match checkouts(owner) {
-            Ok(checkouts) if is_automatic(core).await => Some(FrozenFiles::of(git, &checkouts).await),
+            Ok(checkouts) if is_on => Some(FrozenFiles::of(git, &checkouts).await),
             _ => None,
         };
         let is_overlapped = is_overlapped(core, &tab);
@@ -104,15 +106,15 @@ async fn copy_owed(core: &Core, git: &Git, owner: &Task) {
             Some(frozen) => Some(async { PendingCheckpoint::put(&core.home, frozen?, turn.clone()).await }.await),
             None => None,
         };
-        core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files });
+        core.store.memory.unstored_turns.lock().push_back(UnstoredTurn { turn, files });
     }
 }
 
-/// With the owner's checkpoint lock held.
+/// The caller holds the owner's checkpoint lock.
 async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
     let begin_oldest = || {
         let mut turns = core.store.memory.unstored_turns.lock();
-        let Waiting { turn, files } = turns.iter_mut().find(|it| it.turn.owner == *owner)?;
+        let UnstoredTurn { turn, files } = turns.iter_mut().find(|it| it.turn.owner == *owner)?;
         Some((turn.clone(), files.take()))
     };
     while let Some((EndedTurn { tab: key, ended_at, is_overlapped, .. }, files)) = begin_oldest() {
@@ -123,18 +125,19 @@ async fn store_copied(core: &Core, git: &Git, owner: &TaskId) -> Result<()> {
             None => None,
         };
         let failure = failure.inspect(|cause| tracing::warn!(task = %owner, "cannot take a checkpoint: {cause}"));
-        let (failure, id) = (failure.map(|cause| cause.message.clone()), owner.clone());
-        // Cleared only now, so that the next node takes it if this one dies. A turn that ended meanwhile is owed its own.
+        let failure = failure.map(|cause| cause.message.clone());
+        let id = owner.clone();
+        // The flag is cleared only now, so that the next node takes the checkpoint if this one dies.
         let clear = move |tx: &mut Tx<'_>| {
             if tx.task(&id).is_ok_and(|task| task.workspace.checkpoint_failure != failure) {
-                // A task that has begun to move takes no change.
+                // A task that has begun to move refuses the change.
                 let _ = tx.update_task(&id, |task| task.workspace.checkpoint_failure = failure);
             }
-            let settled = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at));
-            if let Some(now) = settled {
+            // A turn that has ended meanwhile still needs its own checkpoint.
+            if let Some(now) = tx.tab(&key).filter(|now| turn_end(now).is_none_or(|at| Some(at) == ended_at)) {
                 tx.put_tab(Tab { owes_checkpoint: false, ..now })?;
             }
-            close_unless_owed(tx, &id)
+            close_if_all_taken(tx, &id)
         };
         core.store.write(clear).await?;
         let mut turns = core.store.memory.unstored_turns.lock();
@@ -157,11 +160,11 @@ async fn store(core: &Core, git: &Git, owner: &TaskId, files: PendingCheckpoint,
     stored
 }
 
-/// Takes in the copies that the last node left on disk. Those of a task that has gone are deleted.
+/// Loads the copies that the last node left on disk, and deletes those of tasks that have gone.
 pub(crate) async fn load_copies(core: &'static Core) {
     for (turn, files) in PendingCheckpoint::left_over::<EndedTurn>(&core.home).await {
         if core.store.task(turn.owner.as_str()).is_ok() {
-            core.store.memory.unstored_turns.lock().push_back(Waiting { turn, files: Some(Ok(files)) });
+            core.store.memory.unstored_turns.lock().push_back(UnstoredTurn { turn, files: Some(Ok(files)) });
         } else {
             tokio::spawn(async move { files.discard(&core.git(&[]).await).await });
         }
@@ -171,10 +174,10 @@ pub(crate) async fn load_copies(core: &'static Core) {
 /// Stores the copies that were loaded for this folder. The caller holds the owner's checkpoint lock.
 pub(crate) async fn recover(core: &'static Core, owner: TaskId) -> Result<()> {
     store_copied(core, &core.git(&[]).await, &owner).await?;
-    core.store.write(move |tx| close_unless_owed(tx, &owner)).await
+    core.store.write(move |tx| close_if_all_taken(tx, &owner)).await
 }
 
-fn close_unless_owed(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
+fn close_if_all_taken(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
     let in_folder = tx.tasks_where(|task| task.id == *owner || tree::shares_folder_of(task, owner));
     if in_folder.iter().any(|task| tx.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint)) {
         return Ok(());
@@ -182,7 +185,7 @@ fn close_unless_owed(tx: &Tx<'_>, owner: &TaskId) -> Result<()> {
     tx.close::<OpenCheckpoint>(owner.as_str())
 }
 
-/// For a worktree that may get no further checkpoint, which would do this. Returns a warning if it cannot.
+/// Takes newly ignored files out of earlier checkpoints, as the next checkpoint would. Returns a warning on failure.
 pub(crate) async fn withdraw_ignored(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Option<String> {
     let folder = part.folder().filter(|_| task.workspace.backend == Backend::Worktree)?;
     let _no_checkpoint = core.locks.checkpoints.lock(&task.id).await;
@@ -205,30 +208,24 @@ fn turn_end(tab: &Tab) -> Option<i64> {
     tab.activity.as_ref().filter(|activity| !activity.is_mid_turn()).map(|activity| activity.at)
 }
 
-/// A setting that cannot be read does not stop them.
-async fn is_automatic(core: &Core) -> bool {
-    Settings::read_unattended(&core.home, settings::CHECKPOINTS).await
-}
-
-fn is_owed(core: &Core, id: &str) -> bool {
-    let is_owed = |task: Arc<Task>| task.has_base() && core.store.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint);
-    core.store.task(id).is_ok_and(is_owed)
-}
-
+/// Takes the checkpoints that the task's ended turns do not have yet.
 pub(crate) async fn take_owed(core: &'static Core, id: &str) {
-    if is_owed(core, id)
+    let is_owed = |task: Arc<Task>| task.has_base() && core.store.tabs(&task.id).iter().any(|tab| tab.owes_checkpoint);
+    if core.store.task(id).is_ok_and(is_owed)
         && let Err(cause) = open(core, &core.git(&[]).await, id).await
     {
         tracing::debug!(task = id, "no checkpoint: {cause}");
     }
 }
 
-/// Called before a prompt goes in, so that a checkpoint holds one turn's work. False if the copying takes too long.
+/// Called before a prompt is pasted, so that a checkpoint holds one turn's work. False if the copying takes too long.
 pub(crate) async fn await_copies(core: &Core, id: &str) -> bool {
     let owner = owner_of(core, id).ok().filter(|owner| owner.has_base() && !uncopied(core, owner).is_empty());
     let Some(owner) = owner else { return true };
     // If this is cut short, `follow_turns` does the copying.
-    tokio::time::timeout(COPY_TIMEOUT, async { copy_owed(core, &core.git(&[]).await, &owner).await }).await.is_ok()
+    tokio::time::timeout(COPY_TIMEOUT, async { copy_ended_turns(core, &core.git(&[]).await, &owner).await })
+        .await
+        .is_ok()
 }
 
 /// Runs for as long as the node does.

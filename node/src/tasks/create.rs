@@ -1,4 +1,4 @@
-//! Carries out an `add` that has been journalled: cuts each task's worktree and starts its engine.
+//! Carries out the stored plan of an `add`: makes each task's worktree and starts its engine.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,20 +12,19 @@ use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::fail_point;
 use serde::{Deserialize, Serialize};
 
-use super::{send_command, workspace};
+use super::repos::project;
+use super::session::{self, Started};
+use super::{Core, send_command, view, workspace};
 use crate::model::{Prompt, Task};
 use crate::store::{Request, RequestPlan};
-use crate::tasks::repos::project;
-use crate::tasks::session::{self, Started};
-use crate::tasks::{Core, view};
 
-/// An `add`, as the journal keeps it. Its tasks are recorded in the same transaction.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Plan {
+/// The plan of an `add`. It is stored in the same transaction as its tasks.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct AddPlan {
     pub attempts: Vec<Attempt>,
     /// Set for a round.
     pub group: Option<GroupId>,
-    pub work: Work,
+    pub work: AddWork,
     pub machine: Option<String>,
     pub repo_resolved_from: Option<PathBuf>,
     pub identity_warning: Option<String>,
@@ -34,24 +33,14 @@ pub(crate) struct Plan {
     pub tier_auto: Option<String>,
 }
 
-impl RequestPlan for Plan {
+impl RequestPlan for AddPlan {
     const KIND: &'static str = "add";
 }
 
-impl Plan {
-    /// One task that the node makes of its own accord.
-    pub(crate) fn of(attempt: Attempt, work: Work) -> Self {
-        Self {
-            attempts: vec![attempt],
-            group: None,
-            work,
-            machine: None,
-            repo_resolved_from: None,
-            identity_warning: None,
-            warnings: Vec::new(),
-            inheritance: None,
-            tier_auto: None,
-        }
+impl AddPlan {
+    /// The plan for one task that the node makes without a caller.
+    pub(crate) fn of(attempt: Attempt, work: AddWork) -> Self {
+        Self { attempts: vec![attempt], work, ..Self::default() }
     }
 }
 
@@ -59,14 +48,14 @@ impl Plan {
 pub(crate) struct Attempt {
     pub task: TaskId,
     pub engine: pb::EngineChoice,
-    /// Its place in the round.
-    #[serde(default)]
+    /// The attempt's number in its round.
     pub number: u32,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Work {
+pub(crate) enum AddWork {
+    #[default]
     WorktreeOnly,
     IdleEngine,
     /// Only the sandbox is made here. The caller begins the delegation, which starts the engine.
@@ -77,24 +66,20 @@ pub(crate) enum Work {
         #[serde(default)]
         author: Author,
         text: String,
-        #[serde(default)]
         expects_report: bool,
     },
 }
 
-/// Who is carrying the plan out.
+/// Whether the plan is carried out for its caller or after a crash.
 #[derive(Clone, Copy)]
-pub(crate) enum Run<'a> {
-    First {
-        /// `None` for tasks that share a folder.
-        repo: Option<&'a Repo>,
-        caller: &'a pb::Caller,
-    },
+pub(crate) enum AddMode<'a> {
+    /// The call itself. `repo` is `None` for tasks that share a folder.
+    First { repo: Option<&'a Repo>, caller: &'a pb::Caller },
     /// After a crash, which has lost the caller's environment. Git work is finished, and no engine is started.
     Recovery,
 }
 
-struct Created {
+struct CreatedTask {
     task: Arc<Task>,
     started: Option<Started>,
 }
@@ -102,8 +87,8 @@ struct Created {
 pub(crate) async fn carry_out(
     core: &'static Core,
     request: &Request,
-    plan: &Plan,
-    run: Run<'_>,
+    plan: &AddPlan,
+    run: AddMode<'_>,
 ) -> Result<pb::AddReply> {
     let attempts = plan.attempts.iter().map(|attempt| create(core, &request.id, &attempt.task, &plan.work, run));
     if let [only] = &plan.attempts[..] {
@@ -113,19 +98,16 @@ pub(crate) async fn carry_out(
 
     let mut warnings = plan.warnings.clone();
     for started in outcomes.iter().flatten().filter_map(|created| created.started.as_ref()) {
-        warnings.extend(started.warnings.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
+        add_new(&mut warnings, &started.warnings);
     }
     for (attempt, outcome) in plan.attempts.iter().zip(&outcomes) {
         match outcome {
-            Ok(created) => {
-                let found = session::init::clone_warnings(core, &created.task).await;
-                warnings.extend(found.into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
-            }
+            Ok(created) => add_new(&mut warnings, &session::init::clone_warnings(core, &created.task).await),
             Err(error) => session::init::note_failed_start(core, &attempt.task, error).await,
         }
     }
     let any_exists = plan.attempts.iter().any(|attempt| core.store.task(attempt.task.as_str()).is_ok());
-    if let (Run::First { repo: Some(repo), .. }, true) = (run, any_exists)
+    if let (AddMode::First { repo: Some(repo), .. }, true) = (run, any_exists)
         && !project::is_scratch(&core.home, repo.root())
         && let Err(cause) = project::save(core, repo).await
     {
@@ -136,11 +118,10 @@ pub(crate) async fn carry_out(
         (Some(group), _) => pb::add_reply::Added::Round(round(core, plan, group, outcomes)),
         (None, attempts) => {
             if !any_exists {
-                // Nothing is left of it, so the same key may try again once the cause is mended.
-                let request = request.clone();
-                core.store.write(move |tx| tx.take_back(&request)).await?;
+                // No task is left, so the request may be tried again with the same key.
+                core.store.take_back(request).await?;
             }
-            pb::add_reply::Added::Task(single(core, plan, &attempts[0], outcomes.remove(0)?))
+            pb::add_reply::Added::Task(single(plan, &attempts[0], outcomes.remove(0)?))
         }
     };
     let plan = plan.clone();
@@ -157,13 +138,24 @@ pub(crate) async fn carry_out(
     })
 }
 
-async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Work, run: Run<'_>) -> Result<Created> {
+fn add_new(warnings: &mut Vec<String>, more: &[String]) {
+    warnings.extend(more.iter().filter(|new| !warnings.contains(new)).cloned().collect::<Vec<_>>());
+}
+
+async fn create(
+    core: &'static Core,
+    request: &RequestId,
+    id: &TaskId,
+    work: &AddWork,
+    run: AddMode<'_>,
+) -> Result<CreatedTask> {
     let (task, _lock) = super::lock(core, id.as_str()).await?;
-    let was_cut = task.folder().is_some();
-    let cut = match run {
-        _ if was_cut => Ok(task),
-        Run::First { repo: Some(repo), .. } => workspace::cut(core, repo.git(), Some(repo), &task).await,
-        _ => workspace::ensure(core, &core.git(&[]).await, task).await,
+    let cut = if task.folder().is_some() {
+        Ok(task)
+    } else if let AddMode::First { repo: Some(repo), .. } = run {
+        workspace::cut(core, repo.git(), Some(repo), &task).await
+    } else {
+        workspace::ensure(core, &core.git(&[]).await, task).await
     };
     let task = match cut {
         Ok(task) => task,
@@ -175,18 +167,20 @@ async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Wo
 
     fail_point!("add.cut");
     let (header, text, expects_report) = match work {
-        Work::WorktreeOnly | Work::Delegated(_) => return Ok(Created { task, started: None }),
-        Work::IdleEngine => ("", session::init_prompt(&core.home, &task).await.map_err(|error| error.task(id))?, false),
-        Work::Prompt { header, text, expects_report, .. } => (header.as_str(), Some(text.clone()), *expects_report),
+        AddWork::WorktreeOnly | AddWork::Delegated(_) => return Ok(CreatedTask { task, started: None }),
+        AddWork::IdleEngine => {
+            ("", session::init_prompt(&core.home, &task).await.map_err(|error| error.task(id))?, false)
+        }
+        AddWork::Prompt { header, text, expects_report, .. } => (header.as_str(), Some(text.clone()), *expects_report),
     };
     let generation = format!("{request}/{id}");
     let others = session::repos_line(&task).map(|line| format!("\n\n{line}")).unwrap_or_default();
     let prompt = text.as_ref().map(|text| Prompt::plain(&generation, format!("{header}{text}{others}")));
-    let author = if let Work::Prompt { author, .. } = work { *author } else { Author::Other };
+    let author = if let AddWork::Prompt { author, .. } = work { *author } else { Author::Other };
     let prompt = prompt.map(|prompt| prompt.by(author).sent_to(&task, expects_report));
     let started = match run {
-        Run::First { caller, .. } => session::launch(core, &task, caller, &generation, prompt.as_ref()).await,
-        Run::Recovery => adopt(core, &task, &generation, prompt.as_ref()).await,
+        AddMode::First { caller, .. } => session::launch(core, &task, caller, &generation, prompt.as_ref()).await,
+        AddMode::Recovery => adopt(core, &task, &generation, prompt.as_ref()).await,
     };
     let started = started.map_err(|error| match prompt.and_then(|prompt| send_command(id, &prompt)) {
         Some(send) if error.next_command_args.is_empty() => {
@@ -199,7 +193,7 @@ async fn create(core: &'static Core, request: &RequestId, id: &TaskId, work: &Wo
         Some(text) => core.store.update_task(id, |task| task.prompt = Some(text)).await?,
         None => task,
     };
-    Ok(Created { task, started: Some(started) })
+    Ok(CreatedTask { task, started: Some(started) })
 }
 
 /// Reports on an engine that was started before the crash.
@@ -214,7 +208,7 @@ async fn adopt(core: &'static Core, task: &Task, generation: &str, prompt: Optio
     Ok(Started { reply, warnings: Vec::new() })
 }
 
-fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
+fn launched(CreatedTask { task, started }: &CreatedTask) -> Option<pb::Launched> {
     let reply = &started.as_ref()?.reply;
     Some(pb::Launched {
         tab_id: task.first_tab().tab.to_string(),
@@ -229,7 +223,7 @@ fn launched(Created { task, started }: &Created) -> Option<pb::Launched> {
     })
 }
 
-fn single(core: &Core, plan: &Plan, attempt: &Attempt, created: Created) -> pb::AddedTask {
+fn single(plan: &AddPlan, attempt: &Attempt, created: CreatedTask) -> pb::AddedTask {
     let task = view::task(&created.task, plan.machine.as_deref());
     pb::AddedTask {
         task_id: task.id.clone(),
@@ -241,11 +235,12 @@ fn single(core: &Core, plan: &Plan, attempt: &Attempt, created: Created) -> pb::
     }
 }
 
-fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created>>) -> pb::Round {
+fn round(core: &Core, plan: &AddPlan, group: &GroupId, outcomes: Vec<Result<CreatedTask>>) -> pb::Round {
     let mut round = pb::Round { group_id: group.to_string(), requested: outcomes.len() as u32, ..Default::default() };
     for (Attempt { task: id, engine, number }, outcome) in plan.attempts.iter().zip(outcomes) {
         let exists = core.store.task(id.as_str()).is_ok();
-        let (vendor, engine, machine) = (engine.vendor.clone(), Some(engine.clone()), plan.machine.clone());
+        let (vendor, engine) = (engine.vendor.clone(), Some(engine.clone()));
+        let machine = plan.machine.clone();
         round.count += u32::from(exists);
         match outcome {
             Ok(created) => round.tasks.push(pb::Sibling {
@@ -264,14 +259,8 @@ fn round(core: &Core, plan: &Plan, group: &GroupId, outcomes: Vec<Result<Created
                 error.reason = Some(error.code().name().to_owned());
                 error.set_code(if exists { Code::DeliverFailed } else { Code::CreateFailed });
                 let task_id = exists.then(|| id.to_string());
-                round.failures.push(pb::FailedSibling {
-                    ok: false,
-                    task_id,
-                    vendor,
-                    engine,
-                    error: Some(error.into()),
-                    machine,
-                });
+                let error = Some(error.into());
+                round.failures.push(pb::FailedSibling { ok: false, task_id, vendor, engine, error, machine });
             }
         }
     }

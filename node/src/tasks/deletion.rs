@@ -1,4 +1,4 @@
-//! Deletes a task. Marking it opens an operation, so the next node finishes what a crash cuts short.
+//! Deletes tasks. Marking a task opens an operation, so the next node finishes a deletion that a crash cut short.
 
 use std::sync::Arc;
 
@@ -12,20 +12,21 @@ use rove_runtime::background::detach;
 use rove_runtime::fail_point;
 use tokio::task::JoinHandle;
 
-use super::{tree, workspace};
+use super::{Core, landed, original, repos, session, tree, verify_clone, workspace};
 use crate::model::{Backend, DeleteScope, Deletion, Task};
 use crate::store::Tx;
-use crate::store::recently_deleted::{Deleted, Gone};
-use crate::tasks::{Core, session};
+use crate::store::recently_deleted::{Deleted, DeletedTask};
 
-pub(crate) struct Begun {
+/// What became of each task, in the order that they were given.
+type Outcomes = JoinHandle<Vec<(TaskId, Result<Deleted>)>>;
+
+pub(crate) struct StartedDeletion {
     pub forecast: RemovalPlan,
-    /// What became of each task, in the order that they were given.
-    pub outcomes: JoinHandle<Vec<(TaskId, Result<Deleted>)>>,
+    pub outcomes: Outcomes,
 }
 
-/// All that either of the two asks for.
-fn widest(one: DeleteScope, other: DeleteScope) -> DeleteScope {
+/// The scope that covers both.
+fn combined(one: DeleteScope, other: DeleteScope) -> DeleteScope {
     DeleteScope {
         force: one.force || other.force,
         branch: one.branch || other.branch,
@@ -33,40 +34,41 @@ fn widest(one: DeleteScope, other: DeleteScope) -> DeleteScope {
     }
 }
 
-/// Refuses if any work would be lost, and otherwise starts removing the tasks. The last goes after the others.
+/// Starts deleting the tasks, unless work would be lost. The last task is deleted after the others.
 pub(crate) async fn begin(
     core: &'static Core,
     git: Git,
     tasks: Vec<Arc<Task>>,
-    reach: DeleteScope,
+    scope: DeleteScope,
     caller_cwd: Option<&str>,
-) -> Result<Begun> {
+) -> Result<StartedDeletion> {
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let is_changing = || ids.iter().any(|id| core.locks.tasks.is_held(id));
     let was_changing = is_changing();
-    let mut checked = check_all(core, &git, &ids, reach.force, caller_cwd).await;
-    // A `land` that is clearing a worktree away makes it look dirty, so a refusal counts only once that has finished.
+    let checks = DeleteChecks { core, git: &git, ids: &ids, force: scope.force, caller_cwd };
+    let mut checked = checks.check_all().await;
+    // A worktree looks dirty while `land` removes it, so the checks are repeated once the tasks stop changing.
     let has_changed =
         || tasks.iter().any(|task| !core.store.task(task.id.as_str()).is_ok_and(|now| Arc::ptr_eq(task, &now)));
     if checked.is_err() && (was_changing || is_changing() || has_changed()) {
         let _locks = workspace::lock_all(core, &tasks).await;
-        checked = check_all(core, &git, &ids, reach.force, caller_cwd).await;
+        checked = checks.check_all().await;
     }
     let forecast = match checked {
-        // Git is sure to refuse, so the engine is spared.
+        // Git is sure to refuse the removal too, so the engine is left running.
         Err((id, cause)) if cause.code() == Code::GitCommandFailed => {
-            let failed = vec![(id.clone(), fail(core, &id, reach, cause).await)];
-            return Ok(Begun { forecast: RemovalPlan::default(), outcomes: detach(async { failed }) });
+            let failed = vec![(id.clone(), fail(core, &id, scope, cause).await)];
+            return Ok(StartedDeletion { forecast: RemovalPlan::default(), outcomes: detach(async { failed }) });
         }
         checked => checked.map_err(|(_, cause)| cause)?,
     };
-    let doomed = ids.clone();
+    let to_mark = ids.clone();
     let mark = move |tx: &mut Tx<'_>| {
-        for id in &doomed {
+        for id in &to_mark {
             let Ok(task) = tx.task(id) else { continue };
             let deletion = match task.deletion.clone().filter(|_| task.is_being_deleted()) {
-                Some(begun) => Deletion { reach: widest(begun.reach, reach), ..begun },
-                None => Deletion { phase: DeletionPhase::Queued, reach, error: None },
+                Some(begun) => Deletion { scope: combined(begun.scope, scope), ..begun },
+                None => Deletion { phase: DeletionPhase::Queued, scope, error: None },
             };
             tx.update_task(id, |task| task.deletion = Some(deletion))?;
         }
@@ -74,18 +76,13 @@ pub(crate) async fn begin(
     };
     core.store.write(mark).await?;
     fail_point!("delete.marked");
-    Ok(Begun { forecast, outcomes: carry_out(core, git, ids, reach) })
+    Ok(StartedDeletion { forecast, outcomes: carry_out(core, git, ids, scope) })
 }
 
-/// For tasks that are marked, or that [`Recent`] knows.
-pub(crate) fn carry_out(
-    core: &'static Core,
-    git: Git,
-    ids: Vec<TaskId>,
-    reach: DeleteScope,
-) -> JoinHandle<Vec<(TaskId, Result<Deleted>)>> {
+/// Deletes tasks that are marked. For a task that has just been deleted, only its branches are left to delete.
+pub(crate) fn carry_out(core: &'static Core, git: Git, ids: Vec<TaskId>, scope: DeleteScope) -> Outcomes {
     detach(async move {
-        let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, reach).await);
+        let remove = async |id: &TaskId| (id.clone(), finish_with(core, &git, id, scope).await);
         let (others, last) = ids.split_at(ids.len().saturating_sub(1));
         let mut outcomes = join_all(others.iter().map(remove).collect::<Vec<_>>()).await;
         outcomes.extend(join_all(last.iter().map(remove).collect::<Vec<_>>()).await);
@@ -93,60 +90,53 @@ pub(crate) fn carry_out(
     })
 }
 
-/// A refusal comes with the task that it is about.
-async fn check_all(
-    core: &Core,
-    git: &Git,
-    ids: &[TaskId],
+/// What has to hold for a set of tasks to be deleted together.
+struct DeleteChecks<'a> {
+    core: &'a Core,
+    git: &'a Git,
+    ids: &'a [TaskId],
     force: bool,
-    caller_cwd: Option<&str>,
-) -> Result<RemovalPlan, (TaskId, Error)> {
-    let mut forecast = RemovalPlan::default();
-    for id in ids {
-        let Ok(task) = core.store.task(id.as_str()) else { continue };
-        let is_staying = |sharer: &Arc<Task>| !ids.contains(&sharer.id) && !sharer.is_being_deleted();
-        let folder_stays = tree::sharers(core, id).iter().any(is_staying);
-        if !folder_stays {
-            let is_clear = workspace::refuse_if_around_another(core, &task, &task.parts(), ids).await;
-            is_clear.map_err(|cause| (id.clone(), cause))?;
-        }
-        if !force {
-            crate::tasks::original::refuse_if_running(core, &task).await.map_err(|cause| (id.clone(), cause))?;
-        }
-        forecast.absorb(check(git, &task, folder_stays, force, caller_cwd).await.map_err(|cause| (id.clone(), cause))?);
-    }
-    Ok(forecast)
+    caller_cwd: Option<&'a str>,
 }
 
-async fn check(
-    git: &Git,
-    task: &Task,
-    folder_stays: bool,
-    force: bool,
-    caller_cwd: Option<&str>,
-) -> Result<RemovalPlan> {
-    if task.kind == TaskKind::Main {
-        let root = task.checkout().repo.to_string_lossy();
-        return Err(Error::new(
-            Code::BaseCheckout,
-            format!("this task stands for {root} itself, which Rove never removes"),
-        )
-        .task(&task.id)
-        .hint("To drop the project from the list and leave its files, forget it.")
-        .next(["remove", &root]));
+impl DeleteChecks<'_> {
+    /// A refusal comes with the id of the task that caused it.
+    async fn check_all(&self) -> Result<RemovalPlan, (TaskId, Error)> {
+        let mut forecast = RemovalPlan::default();
+        for task in self.ids.iter().filter_map(|id| self.core.store.task(id.as_str()).ok()) {
+            forecast.absorb(self.check(&task).await.map_err(|cause| (task.id.clone(), cause))?);
+        }
+        Ok(forecast)
     }
-    if folder_stays || task.workspace.backend != Backend::Worktree {
-        return Ok(RemovalPlan::default());
+
+    async fn check(&self, task: &Task) -> Result<RemovalPlan> {
+        let is_staying = |sharer: &Arc<Task>| !self.ids.contains(&sharer.id) && !sharer.is_being_deleted();
+        let folder_stays = tree::sharers(self.core, &task.id).iter().any(is_staying);
+        if !folder_stays {
+            workspace::refuse_if_around_another(self.core, task, &task.parts(), self.ids).await?;
+        }
+        if !self.force {
+            original::refuse_if_running(self.core, task).await?;
+        }
+        if task.kind == TaskKind::Main {
+            let root = task.checkout().repo.to_string_lossy();
+            let message = format!("this task stands for {root} itself, which Rove never removes");
+            let hint = "To drop the project from the list and leave its files, forget it.";
+            return Err(Error::new(Code::BaseCheckout, message).task(&task.id).hint(hint).next(["remove", &root]));
+        }
+        if folder_stays || task.workspace.backend != Backend::Worktree {
+            return Ok(RemovalPlan::default());
+        }
+        workspace::refuse_if_held(task, self.caller_cwd).await?;
+        if task.is_being_deleted() {
+            return Ok(RemovalPlan::default());
+        }
+        let mut forecast = workspace::check_removable(self.git, task, &task.parts(), self.force).await?;
+        if let Some(sandbox_dir) = task.sandbox_dir() {
+            forecast.moves_files |= !scratch_home::work(&sandbox_dir).await.is_ok_and(|work| work.is_empty());
+        }
+        Ok(forecast)
     }
-    workspace::refuse_if_held(task, caller_cwd).await?;
-    if task.is_being_deleted() {
-        return Ok(RemovalPlan::default());
-    }
-    let mut forecast = workspace::check_removable(git, task, &task.parts(), force).await?;
-    if let Some(sandbox_dir) = task.sandbox_dir() {
-        forecast.moves_files |= !scratch_home::work(&sandbox_dir).await.is_ok_and(|work| work.is_empty());
-    }
-    Ok(forecast)
 }
 
 pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Deleted> {
@@ -155,15 +145,15 @@ pub(crate) async fn finish(core: &Core, git: &Git, id: &TaskId) -> Result<Delete
 
 async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Result<Deleted> {
     let _lock = core.locks.tasks.lock(id).await;
-    let Ok(task) = core.store.task(id.as_str()) else { return Ok(follow_up(core, git, id, asked).await) };
-    let reach = task.deletion.as_ref().map_or(asked, |deletion| widest(deletion.reach, asked));
-    record(core, id, Deletion { phase: DeletionPhase::Running, reach, error: None }).await?;
+    let Ok(task) = core.store.task(id.as_str()) else { return Ok(delete_branches_later(core, git, id, asked).await) };
+    let scope = task.deletion.as_ref().map_or(asked, |deletion| combined(deletion.scope, asked));
+    record(core, id, Deletion { phase: DeletionPhase::Running, scope, error: None }).await?;
     let leaving = id.clone();
-    let task = core.store.write(move |tx| tree::hand_down(tx, &leaving)).await?;
+    let task = core.store.write(move |tx| tree::transfer_folder(tx, &leaving)).await?;
     fail_point!("delete.running");
-    let mut removal = match workspace::remove(core, git, &task, &task.parts(), reach.force).await {
+    let mut removal = match workspace::remove(core, git, &task, &task.parts(), scope.force).await {
         Ok(removal) => removal,
-        Err(cause) => return fail(core, id, reach, cause).await,
+        Err(cause) => return fail(core, id, scope, cause).await,
     };
     fail_point!("delete.worktrees-removed");
     for part in task.parts().into_iter().filter(|_| task.has_base()) {
@@ -177,29 +167,29 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
     if let Some(sandbox_dir) = task.sandbox_dir().filter(|_| task.workspace.backend == Backend::Worktree) {
         match scratch_home::keep(git, task.checkout(), &sandbox_dir).await {
             Ok(kept) => removal.salvaged.extend(kept.map(|folder| folder.display().to_string())),
-            Err(cause) => return fail(core, id, reach, cause).await,
+            Err(cause) => return fail(core, id, scope, cause).await,
         }
         // A crash in `verify` may have left its clone.
-        if let Err(cause) =
-            sandboxed::forget(&sandbox_dir).await.and(crate::tasks::verify_clone::discard(&core.home, id).await)
-        {
+        if let Err(cause) = sandboxed::forget(&sandbox_dir).await.and(verify_clone::discard(&core.home, id).await) {
             let (path, reason) = (sandbox_dir.root().display().to_string(), cause.message.clone());
             removal.residue = Some(pb::Residue { path, reason });
         }
     }
-    let branches = delete_branches(core, git, &task, reach, &mut removal.salvaged).await;
+    let branches = delete_branches(core, git, &task, scope, &mut removal.salvaged).await;
     fail_point!("delete.branches-deleted");
     let prompts = session::set_all_aside(core, id).await?;
     removal.salvaged.extend(prompts.iter().map(|file| file.to_string_lossy().into_owned()));
     tracing::info!(task = %id, ?removal, ?branches, "deleted");
-    let (id, outcome) = (id.clone(), Deleted { removal, branches });
-    core.store.memory.recently_deleted.add(&task, reach, &outcome);
+    let outcome = Deleted { removal, branches };
+    let id = id.clone();
+    core.store.memory.recently_deleted.add(&task, scope, &outcome);
     core.store.write(move |tx| tx.unlink_issues(&id).and_then(|()| tree::remove(tx, &id))).await.map(|()| outcome)
 }
 
-/// Does for a task that another `delete` has removed whatever that one was not asked to.
-async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
-    let Some(Gone { task, reach, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str()) else {
+/// Deletes the branches that an earlier `delete` of the same task was not asked to, or failed to.
+async fn delete_branches_later(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> Deleted {
+    let Some(DeletedTask { task, scope, mut outcome, .. }) = core.store.memory.recently_deleted.find(id.as_str())
+    else {
         return Deleted::default();
     };
     if !(asked.branch || asked.remote_branch) {
@@ -209,8 +199,8 @@ async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> D
     let earlier = std::mem::take(&mut outcome.branches);
     let left = DeleteScope {
         force: asked.force,
-        branch: asked.branch && !(reach.branch && earlier.iter().all(|fate| fate.deleted)),
-        remote_branch: asked.remote_branch && !(reach.remote_branch && earlier.iter().all(is_off_remote)),
+        branch: asked.branch && !(scope.branch && earlier.iter().all(|fate| fate.deleted)),
+        remote_branch: asked.remote_branch && !(scope.remote_branch && earlier.iter().all(is_off_remote)),
     };
     outcome.branches = delete_branches(core, git, &task, left, &mut outcome.removal.salvaged).await;
     for (now, before) in outcome.branches.iter_mut().zip(&earlier) {
@@ -221,7 +211,7 @@ async fn follow_up(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) -> D
     if outcome.branches.is_empty() {
         outcome.branches = earlier;
     }
-    core.store.memory.recently_deleted.add(&task, widest(reach, asked), &outcome);
+    core.store.memory.recently_deleted.add(&task, combined(scope, asked), &outcome);
     outcome
 }
 
@@ -229,58 +219,55 @@ async fn delete_branches(
     core: &Core,
     git: &Git,
     task: &Task,
-    reach: DeleteScope,
+    scope: DeleteScope,
     salvaged: &mut Vec<String>,
 ) -> Vec<pb::BranchFate> {
-    let (mut fates, mut kept_copies) = (Vec::new(), Vec::new());
-    // The hub asks the machine that has the branch, and an owner that is going too answers for a shared one.
+    let (mut results, mut kept_copies) = (Vec::new(), Vec::new());
+    // A remote branch is deleted by its own machine, and a shared branch by its owner if that is being deleted too.
     let is_going = |owner: &TaskId| core.store.task(owner.as_str()).ok().is_none_or(|owner| owner.is_being_deleted());
-    let answers = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
-    for part in task.parts().into_iter().filter(|_| answers && (reach.branch || reach.remote_branch)) {
+    let is_responsible = task.workspace.remote.is_none() && !task.workspace.owner.as_ref().is_some_and(is_going);
+    for part in task.parts().into_iter().filter(|_| is_responsible && (scope.branch || scope.remote_branch)) {
         let name = &part.checkout.branch;
         let repo = (!task.workspace.extras.is_empty()).then(|| part.name.to_owned());
         let mut fate = pb::BranchFate { branch: name.clone(), repo, ..Default::default() };
         let deleted = async {
             super::require_own_branch(task)?;
-            if let Some(other) =
-                core.store.tasks().iter().find(|other| other.id != task.id && is_on(other, part.checkout))
-            {
+            let tasks = core.store.tasks();
+            if let Some(other) = tasks.iter().find(|other| other.id != task.id && is_on(other, part.checkout)) {
                 return Err(Error::new(Code::InvalidBranch, format!("the task {} is on it now", other.id)));
             }
             let repo = Repo::open(git, &part.checkout.repo).await?;
-            // First, because deleting the local branch forgets which remote is its.
-            let mut force = reach.force;
-            if reach.remote_branch {
-                // Git lets a pushed branch go, and would no longer know this one for such.
+            // The remote branch is deleted first, because deleting the local one forgets which remote it tracks.
+            let mut force = scope.force;
+            if scope.remote_branch {
+                // Git deletes a pushed branch without force, but cannot tell that once the remote branch is gone.
                 let was_pushed = branch::is_pushed(&repo, name).await;
                 let (remote, kept) = branch::delete_remote(&repo, name).await;
                 force |= was_pushed && remote.deleted;
                 fate.remote = Some(remote);
                 salvaged.extend(kept);
             }
-            if reach.branch {
-                force |= super::landed::has_merged(&repo, task, part).await;
-                salvaged.extend(
-                    super::landed::delete_branch(core, &repo, task, part, force).await?.map(|anchor| anchor.r#ref),
-                );
-                // It may have landed here as a visitor, before it moved here.
-                if !task.workspace.came_from.is_empty()
-                    || task.workspace.merge_of(part.index).is_some_and(|it| !it.is_here)
-                {
-                    let copies = crate::tasks::repos::copies::delete(&repo, task.id.as_str()).await.unwrap_or_default();
+            if scope.branch {
+                force |= landed::has_merged(&repo, task, part).await;
+                let anchor = landed::delete_branch(core, &repo, task, part, force).await?;
+                salvaged.extend(anchor.map(|anchor| anchor.r#ref));
+                // It may have been landed here from another machine, before it moved here.
+                let has_landed_elsewhere = task.workspace.merge_of(part.index).is_some_and(|it| !it.is_here);
+                if !task.workspace.came_from.is_empty() || has_landed_elsewhere {
+                    let copies = repos::copies::delete(&repo, task.id.as_str()).await.unwrap_or_default();
                     kept_copies.extend(copies.into_iter().filter(|copy| !copy.deleted));
                 }
             }
-            Ok::<_, Error>(reach.branch)
+            Ok::<_, Error>(scope.branch)
         };
         match deleted.await {
             Ok(true) => fate.deleted = true,
             Ok(false) => fate.kept_reason = Some("--delete-branch was not given".to_owned()),
             Err(cause) => fate.kept_reason = Some(cause.message.clone()),
         }
-        fates.push(fate);
+        results.push(fate);
     }
-    [fates, kept_copies].concat()
+    [results, kept_copies].concat()
 }
 
 fn is_on(task: &Task, checkout: &Checkout) -> bool {
@@ -288,9 +275,9 @@ fn is_on(task: &Task, checkout: &Checkout) -> bool {
     task.has_own_branch() && !task.is_being_deleted() && task.parts().iter().any(|part| is_same(part.checkout))
 }
 
-async fn fail(core: &Core, id: &TaskId, reach: DeleteScope, cause: Error) -> Result<Deleted> {
+async fn fail(core: &Core, id: &TaskId, scope: DeleteScope, cause: Error) -> Result<Deleted> {
     tracing::warn!(task = %id, "cannot delete: {cause}");
-    let failed = Deletion { phase: DeletionPhase::Error, reach, error: Some(cause.message.clone()) };
+    let failed = Deletion { phase: DeletionPhase::Error, scope, error: Some(cause.message.clone()) };
     record(core, id, failed).await.and(Err(cause))
 }
 

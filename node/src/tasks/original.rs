@@ -1,4 +1,4 @@
-//! Whether the original is running. Its sockets are not dialled, since a client can keep it from exiting.
+//! Whether the original Rove is running. Its sockets are not dialled, since a client can keep it from exiting.
 
 use std::time::UNIX_EPOCH;
 
@@ -6,13 +6,13 @@ use rove_proto::{Code, Error, Result, blocking, limits};
 use rove_runtime::Home;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
+use super::Core;
 use crate::model::Task;
-use crate::tasks::{Core, original};
 
-/// A start is known only to the second, and by way of the boot time.
+/// A process's start time is known only to the second, and is derived from the boot time.
 const SLACK_SECONDS: u64 = 5;
 
-/// Blocks.
+/// Names the original's daemons that are running. Blocks.
 pub(crate) fn daemons(home: &Home) -> Vec<String> {
     let daemons = [("daemon", "daemon.pid"), ("PTY host", "pty.pid")];
     daemons.iter().filter_map(|(name, file)| Some(format!("{name} (pid {})", owner(home, file)?))).collect()
@@ -25,14 +25,14 @@ fn owner(home: &Home, file: &str) -> Option<Pid> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
     let process = system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
-    // One that is younger than the file has only inherited the number.
+    // A process that is younger than the file has only reused the process id.
     (process.start_time() <= written + SLACK_SECONDS).then_some(pid)
 }
 
 /// Refuses an imported task, and one that shares its folder, while the original may have an engine at work there.
 pub(crate) async fn refuse_if_running(core: &Core, task: &Task) -> Result<()> {
     let home = core.home.clone();
-    let running = blocking(move || Ok(original::daemons(&home))).await?;
+    let running = blocking(move || Ok(daemons(&home))).await?;
     if running.is_empty() {
         return Ok(());
     }
@@ -41,7 +41,6 @@ pub(crate) async fn refuse_if_running(core: &Core, task: &Task) -> Result<()> {
         return Ok(());
     }
     let message = format!("the original Rove is running, and may have an engine in this task: {}", running.join(", "));
-    Err(Error::new(Code::TaskBusy, message)
-        .task(&task.id)
-        .hint("Stop it first: run `reset` with its executable, which `which -a rove` may list."))
+    let hint = "Stop it first: run `reset` with its executable, which `which -a rove` may list.";
+    Err(Error::new(Code::TaskBusy, message).task(&task.id).hint(hint))
 }

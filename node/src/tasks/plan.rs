@@ -1,6 +1,4 @@
-//! The landing plan of one of a task's repositories, as every verb shows it.
-
-use std::sync::Arc;
+//! What landing one of a task's repositories would do. Every verb that shows this uses the same plan.
 
 use rove_git::Repo;
 use rove_git::repo::Head;
@@ -9,25 +7,25 @@ use rove_proto::pb::{self, PrLifecycle};
 use rove_proto::targets::is_commit_id;
 use rove_proto::{Code, Error, Result};
 
+use super::Core;
 use crate::model::{Merged, Task, TaskRepo};
-use crate::tasks::Core;
 
-/// A fork of a fork of a fork is followed this far.
+/// How many forks of forks are followed to find a base.
 const MAX_FORK_DEPTH: usize = 16;
 
 pub(crate) struct RepoPlan {
     /// The repository that has the commits: the task's own, or its sandbox's clone.
     pub holder: Repo,
     pub plan: LandPlan,
-    /// What the worktree is on, if it has left the task's branch.
+    /// The worktree's HEAD, if it has left the task's branch.
     pub head: Option<String>,
-    /// The merge that took all that the branch has.
+    /// The earlier merge that took all of the branch's commits.
     pub merged: Option<Merged>,
     pub warnings: Vec<String>,
 }
 
 impl RepoPlan {
-    /// `caller` may bring the target along, when that is a branch of its own machine.
+    /// `caller` supplies the target if that is a branch on the caller's machine.
     pub(crate) async fn new(
         core: &Core,
         repo: &Repo,
@@ -36,7 +34,8 @@ impl RepoPlan {
         caller: &pb::Caller,
     ) -> Result<Self> {
         let given = caller.target(task.id.as_str(), part.index);
-        let owner = owner(core, task);
+        // A task that works in another's folder has that task's branch, base and merges.
+        let owner = task.workspace.owner.as_ref().and_then(|owner| core.store.task(owner.as_str()).ok());
         let task = owner.as_deref().unwrap_or(task);
         let part = task.parts().get(part.index).copied().unwrap_or(part);
         let holder = part.checkout.holder(repo).await?;
@@ -62,7 +61,7 @@ impl RepoPlan {
         Ok(Self { holder, plan, head, merged, warnings })
     }
 
-    /// For a folder of the user's, which has no base: its HEAD against the trunk, or on that against its remote.
+    /// For a user's folder, which has no base: compares HEAD with the trunk, or the trunk with its remote.
     pub(crate) async fn of_folder(repo: Repo) -> Option<Self> {
         let Head { branch, commit } = repo.head().await.ok()?;
         let (branch, tip) = (branch.unwrap_or_default(), commit?);
@@ -98,11 +97,6 @@ impl RepoPlan {
     }
 }
 
-/// A task that works in another's folder has that one's branch, base and merges.
-fn owner(core: &Core, task: &Task) -> Option<Arc<Task>> {
-    core.store.task(task.workspace.owner.as_ref()?.as_str()).ok()
-}
-
 /// The branch that a part would land on: the one `given` by another machine, or else this machine's.
 pub(crate) async fn target(
     core: &Core,
@@ -130,8 +124,8 @@ pub(super) fn base_ref(core: &Core, task: &Task, part: TaskRepo<'_>) -> String {
     bases.find(|base| !is_commit_id(base)).unwrap_or_else(|| own.clone())
 }
 
-/// How far the branch holds other people's published commits. A task's own stay in its diff, wherever it pushed them.
-pub(super) async fn others_commits(
+/// The last published commit of other people that the branch has. A task's own commits stay in its diff even if pushed.
+pub(super) async fn published_by_others(
     repo: &Repo,
     holder: &Repo,
     part: TaskRepo<'_>,
@@ -153,7 +147,7 @@ pub(super) async fn against(
     tip: String,
 ) -> Result<LandPlan> {
     let earlier = task.workspace.earlier_merge_of(part.index).map(Merged::as_earlier);
-    let published = others_commits(repo, holder, part, &target, &tip).await;
+    let published = published_by_others(repo, holder, part, &target, &tip).await;
     let worktree::Checkout { base_ref, base_commit, .. } = part.checkout;
     LandPlan::new(holder, target, TaskCommits { tip, base_ref, base_commit, published, earlier }).await
 }

@@ -1,11 +1,14 @@
 //! Makes each change happen once: across retries, callers that leave, and crashes.
 
+#[cfg(test)]
+mod tests;
+
 use bytes::Bytes;
 use rove_proto::{Error, Result};
 use rove_runtime::fail_point;
 
-use crate::store::{Request, refusable};
-use crate::tasks::Core;
+use super::Core;
+use crate::store::{Request, refuse_on_full_disk};
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
 pub(crate) async fn once(
@@ -13,25 +16,23 @@ pub(crate) async fn once(
     request: Request,
     work: impl Future<Output = Result<Bytes>> + Send + 'static,
 ) -> Result<Bytes> {
-    // A task of its own, which goes on when the caller hangs up.
-    let detached = rove_runtime::background::detach(refusable(async move {
+    // The work is detached, so that it goes on if the caller hangs up.
+    let detached = rove_runtime::background::detach(refuse_on_full_disk(async move {
         let _lock = core.locks.requests.lock(&request.id).await;
-        match core.store.outcome(&request).await? {
-            Some(outcome) => outcome,
-            None => {
-                let outcome = work.await;
-                fail_point!("request.done");
-                let outcome = settle(core, request, outcome).await;
-                fail_point!("request.settled");
-                outcome
-            }
+        if let Some(outcome) = core.store.outcome(&request).await? {
+            return outcome;
         }
+        let outcome = work.await;
+        fail_point!("request.done");
+        let outcome = settle(core, request, outcome).await;
+        fail_point!("request.settled");
+        outcome
     }));
     detached.await.map_err(Error::internal)?
 }
 
-/// A refusal of a retry must not read as "nothing happened" if a crash cut the first try short.
-pub(crate) async fn doubt(core: &Core, request: &Request) -> Result<impl FnOnce(Error) -> Error + use<>> {
+/// Returns a function that marks an error as in doubt if a crash cut an earlier try of the request short.
+pub(crate) async fn doubt_marker(core: &Core, request: &Request) -> Result<impl FnOnce(Error) -> Error + use<>> {
     let was_begun = core.store.retry_note(&request.id).await?.is_some();
     Ok(move |error: Error| if was_begun { error.in_doubt() } else { error })
 }

@@ -8,23 +8,23 @@ use rove_proto::ids::TaskId;
 use rove_proto::{Result, pb};
 use serde::{Deserialize, Serialize};
 
+use super::Core;
 use crate::model::{Task, TaskRepo};
 use crate::store::{Request, RequestPlan};
-use crate::tasks::Core;
 
-/// A `sync`, as the journal keeps it during each merge.
+/// The plan of a `sync`, which is stored during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Syncing {
+pub(crate) struct SyncPlan {
     pub task: TaskId,
     repo: PathBuf,
     merge: Merge,
 }
 
-impl RequestPlan for Syncing {
+impl RequestPlan for SyncPlan {
     const KIND: &'static str = "sync";
 }
 
-/// The base, with the commits that it took by a squash in its history. Merging it then undoes no later work.
+/// Gives the base the commits that it took by a squash as ancestors, so that merging it undoes no later work.
 pub(crate) async fn with_earlier_squash(
     repo: &Repo,
     task: &Task,
@@ -56,16 +56,15 @@ pub(crate) async fn sync(
 ) -> Result<bool> {
     let Some(mut pending) = PendingSync::new(repo, checkout, base).await? else { return Ok(true) };
     let Some(merge) = pending.record.take() else { return pending.merge().await.map(|()| false) };
-    let operation = Syncing { task: task.clone(), repo: repo.root().to_owned(), merge };
-    let journalled = request.clone();
-    core.store.write(move |tx| tx.open_request(&journalled, operation)).await?;
+    let operation = SyncPlan { task: task.clone(), repo: repo.root().to_owned(), merge };
+    core.store.open_request(request, operation).await?;
     let merged = pending.merge().await;
     forget(core, request).await;
     merged.map(|()| false)
 }
 
 /// No outcome is stored, since a retry can simply sync again.
-pub(crate) async fn recover(core: &Core, request: &Request, syncing: Syncing) {
+pub(crate) async fn recover(core: &Core, request: &Request, syncing: SyncPlan) {
     let _lock = core.locks.tasks.lock(&syncing.task).await;
     let settled = async { syncing.merge.recover(&Repo::open(&core.git(&[]).await, &syncing.repo).await?).await };
     if let Err(cause) = settled.await {
@@ -75,8 +74,7 @@ pub(crate) async fn recover(core: &Core, request: &Request, syncing: Syncing) {
 }
 
 async fn forget(core: &Core, request: &Request) {
-    let request = request.clone();
-    if let Err(cause) = core.store.write(move |tx| tx.take_back(&request)).await {
-        tracing::warn!("a finished sync stays in the journal: {cause}");
+    if let Err(cause) = core.store.take_back(request).await {
+        tracing::warn!("a finished sync is still recorded as open: {cause}");
     }
 }

@@ -4,28 +4,26 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use rove_engines::{RunPhase, history};
+use rove_engines::history;
 use rove_proto::ids::TaskId;
 use rove_proto::{Result, blocking};
 
+use super::Core;
 use crate::model::tally::{self, Tally};
-use crate::model::turn::{KEPT, Pinned, Turn};
-use crate::model::{Tab, TabKey};
-use crate::tasks::Core;
+use crate::model::{TURNS_KEPT, Tab, TabConversation, TabKey, Turn};
 
-/// How long a read waits for transcripts to be gone through.
+/// How long a call waits for transcripts to be read.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PARALLELISM: usize = 4;
 
-/// Reads on whenever the tab's state or conversation changes, until its current run is over.
-///
-/// Apart from the observer, so that a long transcript never delays a change of state.
+/// Records new turns whenever the tab's state or conversation changes, until its run is over. This is separate from the
+/// observer, so that a long transcript never delays a change of state.
 pub(crate) async fn follow(core: &'static Core, key: TabKey) {
-    let generation = |tab: &Tab| Some(tab.run.as_ref().filter(|run| run.phase != RunPhase::Closed)?.generation.clone());
+    let generation = |tab: &Tab| tab.open_run().map(|run| run.generation.clone());
     let Some(mut seen) = core.store.tab(&key) else { return };
     let followed = generation(&seen);
     loop {
-        read_on(core, &seen).await;
+        record_or_warn(core, &seen).await;
         if followed.is_none() || generation(&seen) != followed {
             return;
         }
@@ -34,22 +32,22 @@ pub(crate) async fn follow(core: &'static Core, key: TabKey) {
         };
         let Some(now) = core.store.until(&key, has_changed).await else { return };
         if now.conversation != seen.conversation {
-            read_on(core, &seen).await;
+            record_or_warn(core, &seen).await;
         }
         seen = now;
     }
 }
 
-/// Brings these tasks' records up to date, so that a turn which `watch` has told of is among them.
-///
-/// Returns false if that is taking long, and goes on in the background.
+/// Records these tasks' latest turns, including any that `watch` has reported. Returns false if that takes too long,
+/// and then goes on in the background.
 pub(crate) async fn catch_up(core: &'static Core, tasks: impl IntoIterator<Item = &TaskId>) -> bool {
     let tabs: Vec<_> = tasks.into_iter().flat_map(|task| core.store.tabs(task)).collect();
-    let all = stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { read_on(core, &tab).await });
-    tokio::time::timeout(TIMEOUT, tokio::spawn(all)).await.is_ok()
+    let all =
+        stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { record_or_warn(core, &tab).await });
+    tokio::time::timeout(TIMEOUT, rove_runtime::background::detach(all)).await.is_ok()
 }
 
-async fn read_on(core: &Core, tab: &Tab) {
+async fn record_or_warn(core: &Core, tab: &Tab) {
     if let Err(cause) = record(core, tab).await {
         tracing::warn!(session = tab.key.session(), "cannot record turns: {cause}");
     }
@@ -60,18 +58,18 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
     let Some(transcript) = conversation.transcript else { return Ok(()) };
     let _reading = core.locks.transcripts.lock(&transcript).await;
     let Ok(task) = core.store.task(tab.key.task.as_str()) else { return Ok(()) };
-    let stored = core.store.pinned(&task.id, &transcript).await?;
+    let stored = core.store.conversation(&task.id, &transcript).await?;
     let tally = stored.as_ref().map(|stored| stored.tally.clone()).unwrap_or_default();
-    let mut pinned = Pinned { tab: tab.key.clone(), protocol: conversation.protocol, transcript, tally };
+    let mut pinned = TabConversation { tab: tab.key.clone(), protocol: conversation.protocol, transcript, tally };
 
     let read = move || {
         let mut turns = VecDeque::new();
         // A conversation that was resumed here may be older than the task.
-        meter(&mut pinned, |turn| {
+        read_new_turns(&mut pinned, |turn| {
             turns.extend((turn.progress.started_at >= task.created_at).then_some(turn));
-            turns.drain(..turns.len().saturating_sub(KEPT));
+            turns.drain(..turns.len().saturating_sub(TURNS_KEPT));
         });
-        let describe = |tally::Completed { id, ended_at, progress }| Turn {
+        let describe = |tally::CompletedTurn { id, ended_at, progress }| Turn {
             id: id.unwrap_or_else(|| format!("{}/{ended_at}", conversation.id)),
             tab: pinned.tab.clone(),
             repo: task.project().to_owned(),
@@ -94,17 +92,20 @@ async fn record(core: &Core, tab: &Tab) -> Result<()> {
 }
 
 /// Reads what has been added to the transcript. Blocks.
-fn meter(Pinned { protocol, transcript, tally, .. }: &mut Pinned, mut completed: impl FnMut(tally::Completed)) {
+fn read_new_turns(
+    TabConversation { protocol, transcript, tally, .. }: &mut TabConversation,
+    mut on_turn: impl FnMut(tally::CompletedTurn),
+) {
     let Some(records) = protocol.facts().records else { return };
-    // There is none before the first prompt.
+    // There is no transcript before the first prompt.
     let Ok(file) = transcript.metadata() else { return };
     if file.len() < tally.offset {
-        // It has been rewritten. The ids of its turns keep them from being stored again.
+        // The transcript has been rewritten. The ids of its turns keep them from being stored again.
         *tally = Tally::default();
     }
     let mut next = tally.clone();
     let read = history::records_after(transcript, tally.offset, records.needles, |record| {
-        (records.mark)(&record).and_then(|mark| next.take(mark)).into_iter().for_each(&mut completed);
+        (records.mark)(&record).and_then(|mark| next.take(mark)).into_iter().for_each(&mut on_turn);
     });
     match read {
         Ok(end) => {

@@ -1,4 +1,4 @@
-//! Stored records and live sessions, joined into what verbs report.
+//! Joins stored records and live sessions into the messages that verbs return.
 
 use std::sync::LazyLock;
 
@@ -7,17 +7,18 @@ use rove_proto::pb::{self, ExitLayer, Stage, State};
 use rove_proto::table::Named;
 use rove_proto::time;
 
-use crate::model::supervision::{Scope, verdict};
+use super::Core;
+use super::host::{Sessions, running_engine};
+use crate::model::supervision::{PromptScope, verdict};
 use crate::model::{Tab, TabKind, Task};
-use crate::tasks::Core;
-use crate::tasks::host::{Sessions, running_engine};
 
 /// Read once, since a list shows it in every row.
 static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname);
 
 /// `machine` is what a hub on another machine calls this one.
 pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
-    let (checkout, text) = (task.checkout(), |path: &std::path::Path| path.to_string_lossy().into_owned());
+    let checkout = task.checkout();
+    let text = |path: &std::path::Path| path.to_string_lossy().into_owned();
     let remote = task.workspace.remote.as_ref();
     let kind = |backend: &str| pb::WorkspaceKind { backend: backend.into(), ..Default::default() };
     let pulls = &task.supervision.pulls;
@@ -52,10 +53,7 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
             at: time::iso(report.at),
         }),
         dispatcher: task.dispatcher.as_ref().map(|address| (&address.tab).into()),
-        deletion: task
-            .deletion
-            .clone()
-            .map(|deletion| pb::Deletion { phase: deletion.phase.into(), error: deletion.error }),
+        deletion: task.deletion.clone().map(|it| pb::Deletion { phase: it.phase.into(), error: it.error }),
         origin: machine.map(|alias| pb::Origin { machine_id: alias.to_owned(), host_label: HOSTNAME.clone() }),
         machine: machine.map(str::to_owned),
         archived: task.archived.then_some(true),
@@ -115,7 +113,7 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
     }
 }
 
-/// A task's activity is its latest tab's.
+/// A task's activity is that of the tab whose state changed last.
 pub(crate) fn latest_activity(tabs: &[Tab]) -> Option<&Activity> {
     tabs.iter().filter_map(|tab| tab.activity.as_ref()).max_by_key(|activity| activity.at)
 }
@@ -150,13 +148,18 @@ pub(crate) async fn liveness(core: &Core, task: &Task, sessions: Option<&Session
         let held_prompts = core.store.held_count(&stored.key).await.ok().filter(|count| *count > 0);
         tabs.push(pb::Tab { held_prompts, ..tab(stored, sessions) });
     }
-    // The store sorts them as text.
+    // The store sorts ids as text, which puts `tab-10` before `tab-2`.
     tabs.sort_by_key(|tab| tab.id.len());
     let any_is = |wanted| tabs.iter().any(|tab| tab.view_of.is_none() && tab.engine_alive == wanted);
     let running = if any_is(Some(true)) { Some(true) } else { (!any_is(None)).then_some(false) };
     // An engine that a person has restarted by hand is not dead, but gives no signals either.
     let latest = latest_activity(&stored).filter(|latest| latest.state != State::Dead || running != Some(true));
-    Liveness { running, tabs, activity: latest.map(activity), runnability: runnability(core, task, &Scope::WholeTask) }
+    Liveness {
+        running,
+        tabs,
+        activity: latest.map(activity),
+        runnability: runnability(core, task, &PromptScope::WholeTask),
+    }
 }
 
 async fn viewport(core: &Core, own: &Tab) -> pb::Tab {
@@ -190,15 +193,13 @@ fn tab(tab: &Tab, sessions: Option<&Sessions>) -> pb::Tab {
         vendor,
         last_title: info.and_then(title),
         live_title: open.and_then(title),
-        auto_title: None,
         alive: sessions.map(|_| open.is_some()),
         engine_alive: sessions.map(|_| engine.is_some()),
         exit: info.filter(|_| engine.is_none()).and_then(exit),
         session_id: tab.conversation.as_ref().map(|conversation| conversation.id.clone()),
-        held_prompts: None,
         split: tab.split.view(),
-        view_of: None,
         frozen: info.is_some_and(|info| info.frozen).then_some(true),
+        ..Default::default()
     }
 }
 
@@ -213,7 +214,7 @@ pub(crate) fn exit(info: &pb::SessionInfo) -> Option<pb::Exit> {
     own.filter(went_wrong).map(|exit| pb::Exit { code, layer: ExitLayer::Pty.into(), ..exit.clone() })
 }
 
-pub(crate) fn runnability(core: &Core, task: &Task, scope: &Scope) -> pb::Runnability {
+pub(crate) fn runnability(core: &Core, task: &Task, scope: &PromptScope) -> pb::Runnability {
     let is_claimed = core.locks.prompt_claims.lock().contains(&task.id);
     verdict(task, &core.store.tabs(&task.id), scope, is_claimed, time::now())
 }

@@ -52,7 +52,7 @@ async fn context_usage(core: &Core, tab: &Tab) -> Result<Option<Value>> {
     let is_live = tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited);
     let transcript = tab.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
     let Some(transcript) = transcript.filter(|_| is_live) else { return Ok(None) };
-    Ok(core.store.pinned(&tab.key.task, transcript).await?.and_then(|pinned| {
+    Ok(core.store.conversation(&tab.key.task, transcript).await?.and_then(|pinned| {
         let reading =
             pb::ContextUsage { context_tokens: pinned.tally.context_tokens?, usage: Some(pinned.tally.usage) };
         Some(json!(Json::new(pb::ContextUsage::shape(), &reading.encode_to_vec())))

@@ -119,7 +119,7 @@ pub(crate) fn outbox(core: &'static Core) -> impl Stream<Item = Result<pb::Outbo
     let mut changed = core.store.memory.outbox.changed.subscribe();
     try_stream! {
         loop {
-            yield outbox::letters(core).await?;
+            yield outbox::messages(core).await?;
             if changed.changed().await.is_err() {
                 break;
             }

@@ -32,7 +32,7 @@ use crate::features::Features;
 use crate::model::{Address, Tab, TabKey, Task};
 use crate::store::Request;
 use crate::tasks::Core;
-use crate::tasks::repos::Given;
+use crate::tasks::repos::RepoArgument;
 
 /// Adds the verbs of one group to a router. The handler of `NAME` is the function `GROUP::NAME::NAME`.
 macro_rules! serve {
@@ -137,7 +137,7 @@ impl Call {
 
     /// The repository that `--repo` names, for a verb that reads.
     async fn project(&self, repo: &str) -> Result<Project> {
-        let given = Given::read(repo, &self.caller).await?;
+        let given = RepoArgument::read(repo, &self.caller).await?;
         let repo = given.open(self.core, &self.git().await, false).await.map_err(|error| match error.code() {
             Code::NotARepo => error.with(|error| error.set_code(Code::RepoUnresolvable)),
             _ => error,

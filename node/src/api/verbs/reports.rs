@@ -2,7 +2,7 @@
 
 use crate::api::verbs::prelude::*;
 use crate::model::Report;
-use crate::model::supervision::{Delivery, Source, Status};
+use crate::model::supervision::{Delivery, DeliverySource, Status};
 
 const HEADLINE_CHARS: usize = 280;
 
@@ -14,9 +14,9 @@ pub(crate) fn find(core: &Core, id: &str) -> Result<(Arc<Task>, Delivery)> {
 
 pub(crate) fn view(delivery: &Delivery, report: Option<pb::TurnReport>) -> pb::Delivery {
     let source = match delivery.source {
-        Source::Send => "send",
-        Source::GateAnswer => "gate-answer",
-        Source::Routine => "routine",
+        DeliverySource::Send => "send",
+        DeliverySource::GateAnswer => "gate-answer",
+        DeliverySource::Routine => "routine",
     };
     let row = |status: pb::DeliveryStatus| pb::Delivery {
         id: delivery.id.to_string(),

@@ -5,14 +5,14 @@ use rove_proto::pb::TokenUsage;
 
 use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Stage};
-use crate::model::meter::{Admission, Hold, Outcome};
+use crate::model::meter::{Admission, BudgetHold, RequestCost};
 
 /// The cost of one running request. Dropping it charges the cost that is known by then.
 pub(crate) struct Charge {
     core: &'static Core,
     task: TaskId,
-    hold: Hold,
-    outcome: Outcome,
+    hold: BudgetHold,
+    outcome: RequestCost,
 }
 
 /// Reserves the most that the request can cost. If the budget is short, waits for other requests to end.
@@ -26,7 +26,7 @@ pub(crate) async fn admit(core: &'static Core, task: &TaskId, quote: &Quote) -> 
         // Detached, so that a client that hangs up now leaves no money reserved.
         let asked = rove_runtime::background::detach(async move {
             match core.store.change_delegation(&own, ask).await? {
-                (Admission::Granted(hold), _) => Ok(Ok(Charge { core, task: own, hold, outcome: Outcome::Free })),
+                (Admission::Granted(hold), _) => Ok(Ok(Charge { core, task: own, hold, outcome: RequestCost::Free })),
                 (Admission::Later, held) => Ok(Err(held)),
                 (Admission::Refused, _) => Err(Error::new(Code::BudgetExceeded, "the task's budget is spent")),
             }
@@ -49,16 +49,17 @@ impl Charge {
     }
 
     pub(crate) fn turned_down(&mut self, status: http::StatusCode) {
-        self.outcome = if status == http::StatusCode::UNAUTHORIZED { Outcome::KeyRefused } else { Outcome::Free };
+        self.outcome =
+            if status == http::StatusCode::UNAUTHORIZED { RequestCost::KeyRefused } else { RequestCost::Free };
     }
 
     pub(crate) fn counted(&mut self, cost: u64, usage: TokenUsage) {
-        self.outcome = Outcome::Known(cost, usage);
+        self.outcome = RequestCost::Known(cost, usage);
     }
 
     /// Records the most that an unfinished reply can still cost.
     pub(crate) fn estimated(&mut self, cost: u64, usage: TokenUsage) {
-        self.outcome = Outcome::Unknown(cost.min(self.hold.ceiling), usage);
+        self.outcome = RequestCost::Unknown(cost.min(self.hold.ceiling), usage);
     }
 }
 
@@ -67,10 +68,10 @@ impl Drop for Charge {
         let (core, task, hold, outcome) = (self.core, self.task.clone(), self.hold, self.outcome);
         let settle = move |it: &mut Delegation| {
             it.meter.settle(hold, outcome);
-            if matches!(outcome, Outcome::Known(..)) {
+            if matches!(outcome, RequestCost::Known(..)) {
                 it.setbacks = 0;
             }
-            if matches!(outcome, Outcome::KeyRefused) && it.stage == Stage::Running {
+            if matches!(outcome, RequestCost::KeyRefused) && it.stage == Stage::Running {
                 it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key."));
             }
         };

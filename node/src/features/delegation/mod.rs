@@ -52,8 +52,8 @@ impl Delegations {
     }
 
     /// Starts the delegation if the `add` was for one. Safe to repeat.
-    pub(crate) async fn begin_planned(&'static self, plan: &create::Plan) -> Result<()> {
-        let (create::Work::Delegated(policy), [attempt]) = (&plan.work, &plan.attempts[..]) else { return Ok(()) };
+    pub(crate) async fn begin_planned(&'static self, plan: &create::AddPlan) -> Result<()> {
+        let (create::AddWork::Delegated(policy), [attempt]) = (&plan.work, &plan.attempts[..]) else { return Ok(()) };
         let (task, _lock) = tasks::lock(self.core, attempt.task.as_str()).await?;
         let (id, prompt) = (task.id.clone(), policy.prompt.clone());
         let delegation = Delegation::new(&task, policy.clone());

@@ -9,7 +9,7 @@ use rove_proto::research::WebTool;
 use super::{Delegations, Next, advance, end, view};
 use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, PendingPrompt, Purpose, Stage};
-use crate::model::supervision::{Busy, Cause, Delivery, Gate, Status};
+use crate::model::supervision::{Busy, Delivery, Gate, MissingCause, Status};
 use crate::model::{Prompt, untrusted};
 use crate::tasks::session::WhenBlocked;
 
@@ -52,7 +52,7 @@ pub(super) async fn step(delegations: &'static Delegations, task: &Task) -> Resu
         || matches!(busy, Some(Busy::Dialog | Busy::Turn));
     // A child that has reported is done, even if it has left jobs running.
     let is_unreported =
-        last.is_some_and(|last| matches!(last.status, Status::Missing { cause: Cause::TurnComplete, .. }));
+        last.is_some_and(|last| matches!(last.status, Status::Missing { cause: MissingCause::TurnComplete, .. }));
     let jobs = match busy {
         Some(Busy::Jobs(jobs)) if is_unreported => jobs,
         _ => Vec::new(),
@@ -206,14 +206,14 @@ async fn after_turn(
                 format!("(The turn ended without a report, and these jobs still run: {jobs}. Say how to go on.)");
             (Some(words), true, None)
         }
-        Status::Missing { cause: Cause::TurnComplete, .. } => {
+        Status::Missing { cause: MissingCause::TurnComplete, .. } => {
             let words = last_message(delegations, task).await;
             let asks = words.as_ref().is_some_and(|words| words.trim_end().ends_with(['?', '？']));
             (words, asks, Some("The child ended its turn without a report, so the summary is its last message."))
         }
-        Status::Missing { cause: Cause::Interrupted | Cause::SessionEnd | Cause::Stalled, .. } => {
-            (Some("(The turn stopped before it was finished. Say how to go on.)".to_owned()), true, None)
-        }
+        Status::Missing {
+            cause: MissingCause::Interrupted | MissingCause::SessionEnd | MissingCause::Stalled, ..
+        } => (Some("(The turn stopped before it was finished. Say how to go on.)".to_owned()), true, None),
         Status::Missing { cause, note, .. } => {
             return retry_turn(core, delegation, note.as_deref().unwrap_or(cause.name())).await;
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::manifest::{Manifest, Member};
 use super::{MoveTicket, engines, move_group, target_paths, transfer_file};
 use crate::features::prelude::*;
-use crate::model::{Address, Pinned};
+use crate::model::{Address, TabConversation};
 use crate::store::MoveRecord;
 use crate::tasks::repos::project;
 
@@ -174,7 +174,7 @@ async fn list(
     let mut arrived = pb::Arrived { epoch: arrival.epoch, tasks: Vec::new(), warnings };
     let git = core.git(&[]).await;
     let ids: Vec<_> = members.iter().map(|member| member.task.id.clone()).collect();
-    let mut pinned: Vec<Pinned> = Vec::new();
+    let mut pinned: Vec<TabConversation> = Vec::new();
     for member in &mut members {
         let task = &mut member.task;
         task.workspace.record_departure(&from);

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::manifest::Member;
 use super::{MoveTicket, move_group, transfer_file};
 use crate::features::prelude::*;
-use crate::model::Pinned;
+use crate::model::TabConversation;
 
 /// How long to wait for a restarted engine to report that it is idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -19,7 +19,7 @@ pub(super) async fn bring_conversation(
     ticket: &MoveTicket,
     from: &NodeId,
     member: &mut Member,
-) -> Result<Option<Pinned>> {
+) -> Result<Option<TabConversation>> {
     let Some(tab) = &mut member.tab else { return Ok(None) };
     tab.split = Default::default();
     if let Some(run) = &mut tab.run {
@@ -55,7 +55,7 @@ pub(super) async fn bring_conversation(
     transfer_file::copy(&transfer_file::file(core, ticket, transcript.file_number), &file).await?;
     let protocol = conversation.protocol;
     tab.conversation = Some(Conversation { transcript: Some(file.clone()), ..conversation });
-    Ok(Some(Pinned { tab: tab.key.clone(), protocol, transcript: file, tally: transcript.tally }))
+    Ok(Some(TabConversation { tab: tab.key.clone(), protocol, transcript: file, tally: transcript.tally }))
 }
 
 /// Starts the engine with this machine's login environment, unless it is running. Returns whether it resumed.

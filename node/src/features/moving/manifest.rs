@@ -100,7 +100,7 @@ pub(super) async fn pack(
             && tokio::fs::try_exists(&file).await.unwrap_or(true)
         {
             if conversation.protocol.facts().records.is_some() {
-                let tally = core.store.pinned(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
+                let tally = core.store.conversation(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
                 transcript = Some(Transcript { file_number: files.len() as u32, tally });
                 files.push(file);
             } else {
@@ -129,7 +129,7 @@ pub(super) async fn pack(
 /// The task's transcripts that are not `sent`, and the folders of their subagents.
 async fn staying_transcripts(core: &Core, id: &TaskId, sent: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut staying = Vec::new();
-    for pinned in core.store.all_pinned().await? {
+    for pinned in core.store.conversations().await? {
         if pinned.tab.task != *id {
             continue;
         }

@@ -6,7 +6,7 @@ use rove_proto::pb::TaskKind;
 
 use crate::features::prelude::*;
 use crate::model::{Backend, TabKind, TaskRepo, WorkspaceState};
-use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::rest::{self, RestCheck};
 use crate::tasks::{tree, workspace};
 
 /// A task and its children, in locking order: tasks that share another task's folder come first.
@@ -57,7 +57,7 @@ pub(super) fn has_live_engine(tab: &Tab) -> bool {
 
 pub(super) async fn require_rest(core: &Core, group: &[Arc<Task>], unattended: bool) -> Result<()> {
     let ids: Vec<_> = group.iter().map(|task| task.id.clone()).collect();
-    rest::require(core, &ids, Rest { unattended, ..Rest::default() }).await
+    rest::require(core, &ids, RestCheck { unattended, ..RestCheck::default() }).await
 }
 
 pub(crate) async fn survey(core: &Core, leader: &TaskId, request: &pb::Departure) -> Result<pb::TransferSummary> {

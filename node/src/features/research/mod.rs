@@ -55,7 +55,7 @@ pub(crate) async fn search(
     let hits = search::ask(core, &settings, &request.query, limit).await?;
     let all: String = hits.iter().map(|it| format!("{}\n{}\n{}\n\n", it.url, it.title, it.description)).collect();
     let safety = safety::rate(core, &settings, payer, &all).await?;
-    let show = |text: &str| safety::lets_through(&safety).then(|| untrusted::mark_of_web(text));
+    let show = |text: &str| safety::lets_through(&safety).then(|| untrusted::mark_web_content(text));
     let result = |hit: &search::SearchHit| pb::WebResult {
         url: hit.url.clone(),
         title: show(&hit.title).unwrap_or(WITHHELD.into()),
@@ -91,8 +91,8 @@ pub(crate) async fn read(core: &'static Core, payer: &Payer, tool: WebTool, url:
             let whole = format!("{}\n\n{content}", text.title.as_deref().unwrap_or_default());
             let safety = safety::rate(core, &settings, payer, &whole).await?;
             if safety::lets_through(&safety) {
-                page.title = text.title.as_deref().map(untrusted::mark_of_web);
-                page.content = Some(untrusted::mark_of_web(&content));
+                page.title = text.title.as_deref().map(untrusted::mark_web_content);
+                page.content = Some(untrusted::mark_web_content(&content));
                 page.truncated = is_cut || content.len() < text.content.len();
             }
             (page.status, page.safety) = (PageStatus::Ok.into(), Some(safety));

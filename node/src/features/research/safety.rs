@@ -52,7 +52,7 @@ pub(super) async fn rate(core: &'static Core, settings: &Settings, payer: &Payer
     if is_blank(text) {
         return Ok(Safety { verdict: Verdict::Allow.into(), reason: "there is no text".into(), ..Default::default() });
     }
-    let messages = vec![Message { role: Role::User, content: untrusted::mark_of_web(text) }];
+    let messages = vec![Message { role: Role::User, content: untrusted::mark_web_content(text) }];
     let question = Question { system: Some(SYSTEM_PROMPT.into()), messages, max_output_tokens: MAX_ANSWER_TOKENS };
     let (answered, cost) = pay_and_ask(core, settings, payer, &question).await?;
     let safety =

@@ -5,7 +5,7 @@ use rove_git::Git;
 
 use crate::features::prelude::*;
 use crate::model::{Backend, DeleteScope, Routine};
-use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::rest::{self, RestCheck};
 use crate::tasks::{deletion, tree, workspace};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
@@ -15,8 +15,8 @@ const MAX_OPEN_TASKS: usize = 10;
 /// Limits the worktrees that stay because they hold work.
 const MAX_WORKTREES: usize = 30;
 
-pub(super) fn unattended() -> Rest<'static> {
-    Rest { unattended: true, ..Rest::default() }
+pub(super) fn unattended() -> RestCheck<'static> {
+    RestCheck { unattended: true, ..RestCheck::default() }
 }
 
 /// Cleans up old tasks before a run gets a new one, and refuses the run if too many have to stay.

@@ -9,14 +9,14 @@ use tokio::time::{sleep, timeout};
 
 use super::{old_tasks, save_run};
 use crate::features::prelude::*;
-use crate::model::supervision::{Scope, Source};
+use crate::model::supervision::{DeliverySource, PromptScope};
 use crate::model::{
     Backend, BriefedConversation, Prompt, PromptWrapper, Routine, RoutineRun, Workspace, WorkspaceState,
 };
 use crate::store::Request;
-use crate::tasks::create::{self, Attempt, Plan, Run, Work};
+use crate::tasks::create::{self, AddMode, AddPlan, AddWork, Attempt};
 use crate::tasks::session::WhenBlocked;
-use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::rest::{self, RestCheck};
 use crate::tasks::{requests, view, workspace, worktree_root};
 
 /// Time for an engine to finish writing its transcript.
@@ -33,15 +33,15 @@ pub(super) async fn prompt(
 ) -> Result<RunStatus> {
     let kept = routine.session_task.as_ref().and_then(|id| core.store.task(id.as_str()).ok());
     let (task, scope) = match (&routine.target, kept.filter(|task| !task.is_being_deleted())) {
-        (Some(key), _) => (tasks::find(core, key.task.as_str())?, Scope::Tab(key.tab.clone())),
-        (None, Some(task)) => (task, Scope::WholeTask),
-        (None, None) => (new_task(core, routine, folder, run).await?, Scope::NewTab),
+        (Some(key), _) => (tasks::find(core, key.task.as_str())?, PromptScope::Tab(key.tab.clone())),
+        (None, Some(task)) => (task, PromptScope::WholeTask),
+        (None, None) => (new_task(core, routine, folder, run).await?, PromptScope::NewTab),
     };
     let key = routine.target.clone().unwrap_or_else(|| task.first_tab());
     run.tab = Some(key.clone());
     // A webhook's event comes only once, and a new conversation would end the running turn, so both wait.
     let waits = run.trigger == RunTrigger::Webhook || run.trigger == RunTrigger::Manual && routine.renews_conversation;
-    let ends_engine = routine.renews_conversation && scope == Scope::WholeTask;
+    let ends_engine = routine.renews_conversation && scope == PromptScope::WholeTask;
     let mut claim = claim_task(core, &task, &scope, ends_engine).await?;
     while waits && claim.as_ref().is_err_and(|verdict| verdict.reason() == "busy") {
         sleep(BUSY_PAUSE).await;
@@ -77,14 +77,14 @@ pub(super) async fn prompt(
 async fn claim_task(
     core: &'static Core,
     task: &Task,
-    scope: &Scope,
+    scope: &PromptScope,
     ends_engine: bool,
 ) -> Result<Result<impl Send + use<>, pb::Runnability>> {
     let claim = session::claim(core, task, scope);
     if claim.is_err() || !ends_engine {
         return Ok(claim);
     }
-    match rest::require(core, std::slice::from_ref(&task.id), Rest::default()).await {
+    match rest::require(core, std::slice::from_ref(&task.id), RestCheck::default()).await {
         Err(busy) if busy.code() == Code::TaskBusy => {
             let detail = Some(busy.message.clone());
             Ok(Err(pb::Runnability { reason: Some("busy".into()), detail, ..Default::default() }))
@@ -102,7 +102,7 @@ fn compose(routine: &Routine, run: &RoutineRun, text: &str) -> Prompt {
          (only if something happened or you are blocked)\n\n{event}{text}",
         routine.name, run.number
     );
-    let wrapper = PromptWrapper { carries_answers: true, report_request: Some(Source::Routine) };
+    let wrapper = PromptWrapper { carries_answers: true, report_request: Some(DeliverySource::Routine) };
     Prompt { cover: wrapper, ..Prompt::plain(prompt_id(run), text) }
 }
 
@@ -219,7 +219,7 @@ async fn stop_after_run(core: &'static Core, key: TabKey) {
         sleep(STOP_DELAY).await;
         let stopped = async {
             let (task, _lock) = tasks::lock(core, key.task.as_str()).await?;
-            let is_unwanted = view::runnability(core, &task, &Scope::WholeTask).run
+            let is_unwanted = view::runnability(core, &task, &PromptScope::WholeTask).run
                 && rest::require(core, std::slice::from_ref(&task.id), old_tasks::unattended()).await.is_ok();
             session::stop_if(core, &key, |tab| is_unwanted && is_ours(tab) && is_done(tab)).await
         };
@@ -277,13 +277,13 @@ async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &R
     let task =
         Task { repo_id: repo.id().await, ..made(Workspace::new(Backend::Worktree, state, reserved.checkout.clone())) };
 
-    let plan = Plan::of(Attempt { task: id.clone(), engine: engine.choice(&pin), number: 1 }, Work::WorktreeOnly);
+    let plan = AddPlan::of(Attempt { task: id.clone(), engine: engine.choice(&pin), number: 1 }, AddWork::WorktreeOnly);
     let request = Request { id: format!("routine/{id}").into(), fingerprint: Vec::new() };
     let (stored, operation) = (request.clone(), plan.clone());
     let work = async move {
         let request = stored.clone();
         core.store.write(move |tx| tx.open_request(&stored, operation).and_then(|()| store_task(tx, task))).await?;
-        let run = Run::First { repo: Some(&repo), caller: &pb::Caller::default() };
+        let run = AddMode::First { repo: Some(&repo), caller: &pb::Caller::default() };
         Ok(create::carry_out(core, &request, &plan, run).await?.encode_to_vec().into())
     };
     requests::once(core, request, work).await.and_then(|_| tasks::find(core, id.as_str()))

@@ -1,4 +1,4 @@
-//! Whose move a task is, going by what has been observed and not by its declared status.
+//! Which attention group a task is in, judged by what was observed and not by its declared status.
 
 use rove_engines::Activity;
 use rove_proto::attention::AttentionGroup;
@@ -7,26 +7,25 @@ use rove_proto::pb::State;
 use super::inbox::is_stuck;
 use crate::model::Task;
 
-/// An engine that retries by itself has started again by then.
+/// An engine that retries by itself has started again within this time.
 const ERROR_TIMEOUT_MS: i64 = 20_000;
-/// Time for whoever ended an engine to start the next.
+/// A person or agent that ended an engine has this long to start the next one.
 const DEATH_TIMEOUT_MS: i64 = 60_000;
 
-/// `running` is `None` when nobody could look.
+/// `running` is `None` if the PTY host could not be asked.
 pub(crate) fn attention_group(
     task: &Task,
     activity: Option<&Activity>,
     running: Option<bool>,
     now: i64,
 ) -> AttentionGroup {
-    match apart_from_pulls(task, activity, running, now) {
-        _ if task.supervision.pulls.given_up_at().is_some() && !task.is_concluded() => AttentionGroup::WaitingOnYou,
-        group if group != AttentionGroup::Working && is_stuck(task) => AttentionGroup::WaitingOnYou,
-        group if group != AttentionGroup::WaitingOnYou && task.supervision.pulls.are_approved() => {
-            AttentionGroup::Landing
-        }
-        group => group,
+    let group = group_by_activity(task, activity, running, now);
+    let has_failing_checks = task.supervision.pulls.given_up_at().is_some() && !task.is_concluded();
+    if has_failing_checks || group == AttentionGroup::WaitingOnYou || group != AttentionGroup::Working && is_stuck(task)
+    {
+        return AttentionGroup::WaitingOnYou;
     }
+    if task.supervision.pulls.are_approved() { AttentionGroup::Landing } else { group }
 }
 
 /// When the passing of time alone may change a task's group.
@@ -38,11 +37,9 @@ pub(crate) fn regroups_at(activity: &Activity) -> Option<i64> {
     }
 }
 
-fn apart_from_pulls(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
-    if task.deletion.is_some() || task.supervision.open_gates().next().is_some() {
-        return AttentionGroup::WaitingOnYou;
-    }
-    if task.supervision.unsent.needs_a_person() && !task.is_concluded() {
+fn group_by_activity(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
+    let has_stuck_prompt = task.supervision.unsent.needs_a_person() && !task.is_concluded();
+    if task.deletion.is_some() || task.supervision.open_gates().next().is_some() || has_stuck_prompt {
         return AttentionGroup::WaitingOnYou;
     }
     let has_report = task.has_current_report();

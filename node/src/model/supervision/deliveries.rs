@@ -1,15 +1,16 @@
 //! A task's deliveries: the prompts that asked for a report, and what became of each.
 //!
-//! Engines do not pair starts and stops. Two prompts may be folded into one turn, and a turn may end that no prompt
-//! began. So each prompt that an engine takes begins one delivery, and coming to rest ends all that have begun.
+//! Engines do not pair starts and stops. Two prompts may share one turn, and a turn may end that no prompt began. So
+//! each prompt that an engine takes begins one delivery, and the end of a turn ends all that have begun.
 
 #[cfg(test)]
 mod tests;
 
-use rove_engines::Activity;
-use rove_engines::reading::EngineEvent;
+use rove_engines::{Activity, EngineEvent};
 use rove_proto::ids::{DeliveryId, TabId};
 use rove_proto::pb::{self, State};
+use rove_proto::table::Named;
+use rove_proto::time;
 use serde::{Deserialize, Serialize};
 
 const KEPT: usize = 50;
@@ -22,7 +23,7 @@ pub(crate) struct Deliveries(Vec<Delivery>);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Delivery {
     pub id: DeliveryId,
-    pub source: Source,
+    pub source: DeliverySource,
     pub tab: TabId,
     pub prompt_head: String,
     pub at: i64,
@@ -31,7 +32,7 @@ pub(crate) struct Delivery {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Source {
+pub(crate) enum DeliverySource {
     Send,
     GateAnswer,
     Routine,
@@ -40,30 +41,21 @@ pub(crate) enum Source {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Status {
-    /// `run` is the start of the engine that was given the prompt.
-    Awaiting {
-        run: String,
-        begun: bool,
-    },
+    /// No report has come yet. `run` is the generation of the engine that was given the prompt.
+    Awaiting { run: String, begun: bool },
     /// The store has the report.
     Reported,
     /// A routine's turn has ended with nothing to report.
     Quiet,
-    Missing {
-        cause: Cause,
-        note: Option<String>,
-        at: i64,
-        dismissed: bool,
-    },
-    Skipped {
-        verdict: pb::Runnability,
-        times: u32,
-    },
+    /// The turn has ended without a report.
+    Missing { cause: MissingCause, note: Option<String>, at: i64, dismissed: bool },
+    /// The prompt was not sent, because the task could not use it.
+    Skipped { verdict: pb::Runnability, times: u32 },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Cause {
+pub(crate) enum MissingCause {
     TurnComplete,
     TurnFailed,
     TransientFailure,
@@ -92,18 +84,22 @@ impl Delivery {
     }
 
     /// The cause of a missing report that nobody has dealt with. A rate limit has its own row in the Inbox.
-    pub(crate) fn unanswered(&self) -> Option<Cause> {
+    pub(crate) fn unanswered(&self) -> Option<MissingCause> {
         match self.status {
-            Status::Missing { cause, dismissed: false, .. } if cause != Cause::RateLimited => Some(cause),
+            Status::Missing { cause, dismissed: false, .. } if cause != MissingCause::RateLimited => Some(cause),
             _ => None,
         }
     }
 
-    fn miss(&mut self, cause: Cause, note: Option<String>, at: i64) {
+    fn miss(&mut self, cause: MissingCause, note: Option<String>, at: i64) {
         self.status = match (self.source, cause) {
-            (Source::Routine, Cause::TurnComplete) => Status::Quiet,
+            (DeliverySource::Routine, MissingCause::TurnComplete) => Status::Quiet,
             _ => Status::Missing { cause, note, at, dismissed: false },
         };
+    }
+
+    pub(super) fn was_sent(&self) -> bool {
+        !matches!(self.status, Status::Skipped { .. })
     }
 
     fn has_begun(&self) -> bool {
@@ -120,29 +116,33 @@ impl Deliveries {
         self.0.iter().find(|delivery| delivery.id.as_str() == id)
     }
 
+    pub(super) fn last_reported(&self) -> Option<&Delivery> {
+        self.newest_first().find(|delivery| delivery.status == Status::Reported)
+    }
+
     pub(crate) fn has_missed_since(&self, time: i64) -> bool {
         self.0.iter().any(|delivery| delivery.at > time && delivery.unanswered().is_some())
     }
 
-    /// Returns the id that stands for it, which for a repeated skip is the first one's.
+    /// Adds a delivery and returns its id. A repeated skip is counted in the earlier one, whose id is returned.
     pub(crate) fn enter(&mut self, new: Delivery) -> DeliveryId {
         let id = new.id.clone();
         if self.get(id.as_str()).is_some() {
             return id;
         }
-        match (&new.status, self.0.iter_mut().rfind(|last| last.tab == new.tab)) {
-            (
-                Status::Skipped { verdict, .. },
-                Some(Delivery { id, status: Status::Skipped { verdict: same, times }, .. }),
-            ) if verdict.reason == same.reason => {
-                (*same, *times) = (verdict.clone(), times.saturating_add(1));
-                return id.clone();
-            }
-            (Status::Awaiting { run, .. }, _) => self.end_earlier_runs(&new.tab, run, new.at),
-            _ => {}
+        if let Status::Skipped { verdict, .. } = &new.status
+            && let Some(last) = self.0.iter_mut().rfind(|last| last.tab == new.tab)
+            && let Status::Skipped { verdict: same, times } = &mut last.status
+            && verdict.reason == same.reason
+        {
+            (*same, *times) = (verdict.clone(), times.saturating_add(1));
+            return last.id.clone();
+        }
+        if let Status::Awaiting { run, .. } = &new.status {
+            self.end_earlier_runs(&new.tab, run, new.at);
         }
         if self.0.len() == KEPT {
-            // Skipped ticks must not push out the delivery that they are being skipped for.
+            // Skipped prompts must not push out the open delivery that caused them to be skipped.
             let is_closed = |delivery: &Delivery| !delivery.is_awaited() && delivery.unanswered().is_none();
             self.0.remove(self.0.iter().position(is_closed).unwrap_or(0));
         }
@@ -150,7 +150,7 @@ impl Deliveries {
         id
     }
 
-    /// For a prompt that never went in.
+    /// Forgets the delivery of a prompt that was never pasted.
     pub(crate) fn withdraw(&mut self, id: &DeliveryId) {
         self.0.retain(|delivery| delivery.id != *id || delivery.status == Status::Reported);
     }
@@ -159,7 +159,7 @@ impl Deliveries {
         self.0.iter_mut().filter(|delivery| delivery.id.as_str() == id).for_each(|it| it.status = Status::Reported);
     }
 
-    /// Returns whether it had a row in the Inbox.
+    /// Returns whether the delivery had a row in the Inbox.
     pub(crate) fn dismiss(&mut self, id: &str) -> bool {
         let found = self.0.iter_mut().find(|delivery| delivery.id.as_str() == id && delivery.unanswered().is_some());
         let Some(Delivery { status: Status::Missing { dismissed, .. }, .. }) = found else { return false };
@@ -167,30 +167,31 @@ impl Deliveries {
         true
     }
 
-    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &EngineEvent) {
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, event: &EngineEvent) {
         let is_ours = |delivery: &&mut Delivery| {
             delivery.tab == *tab && matches!(&delivery.status, Status::Awaiting { run: own, .. } if own == run)
         };
         let mut awaited: Vec<_> = self.0.iter_mut().filter(is_ours).collect();
-        let (cause, note, at) = match sign {
+        let (cause, note, at) = match event {
             EngineEvent::TookPrompt => {
                 if let Some(next) = awaited.into_iter().find(|delivery| !delivery.has_begun()) {
                     next.status = Status::Awaiting { run: run.to_owned(), begun: true };
                 }
                 return;
             }
-            EngineEvent::SessionEnded { at } => (Cause::SessionEnd, None, *at),
+            EngineEvent::SessionEnded { at } => (MissingCause::SessionEnd, None, *at),
             EngineEvent::Entered(activity) => {
-                let Some(cause) = Cause::of(activity) else { return };
+                let Some(cause) = MissingCause::of(activity) else { return };
                 (cause, activity.note(), activity.at)
             }
         };
-        let is_failure = matches!(cause, Cause::TurnFailed | Cause::TransientFailure | Cause::RateLimited);
-        match cause {
-            Cause::EngineDead => {}
-            // A turn can fail before it has told of its start.
-            _ if is_failure && !awaited.iter().any(|delivery| delivery.has_begun()) => awaited.truncate(1),
-            _ => awaited.retain(|delivery| delivery.has_begun()),
+        let is_failure =
+            matches!(cause, MissingCause::TurnFailed | MissingCause::TransientFailure | MissingCause::RateLimited);
+        if is_failure && !awaited.iter().any(|delivery| delivery.has_begun()) {
+            // A turn can fail before the engine has signalled its start.
+            awaited.truncate(1);
+        } else if cause != MissingCause::EngineDead {
+            awaited.retain(|delivery| delivery.has_begun());
         }
         awaited.into_iter().for_each(|delivery| delivery.miss(cause, note.clone(), at));
     }
@@ -199,7 +200,7 @@ impl Deliveries {
     fn end_earlier_runs(&mut self, tab: &TabId, run: &str, at: i64) {
         let is_earlier = |status: &Status| matches!(status, Status::Awaiting { run: own, .. } if own != run);
         for delivery in self.0.iter_mut().filter(|delivery| delivery.tab == *tab && is_earlier(&delivery.status)) {
-            delivery.miss(Cause::EngineDead, None, at);
+            delivery.miss(MissingCause::EngineDead, None, at);
         }
     }
 
@@ -209,21 +210,17 @@ impl Deliveries {
     }
 
     pub(crate) fn end_stalled(&mut self, now: i64, state_of: impl Fn(&TabId) -> Option<State>) {
-        for delivery in self
-            .0
-            .iter_mut()
-            .filter(|delivery| delivery.is_awaited() && rove_proto::time::age(delivery.at, now) > STALL_MS)
-        {
+        for delivery in self.0.iter_mut().filter(|it| it.is_awaited() && time::age(it.at, now) > STALL_MS) {
             let state = state_of(&delivery.tab);
             if !matches!(state, Some(State::Running | State::PermissionNeeded)) {
-                let state = state.map_or("unknown", rove_proto::table::Named::name);
-                delivery.miss(Cause::Stalled, Some(format!("tab state: {state}")), now);
+                let state = state.map_or("unknown", Named::name);
+                delivery.miss(MissingCause::Stalled, Some(format!("tab state: {state}")), now);
             }
         }
     }
 }
 
-impl Cause {
+impl MissingCause {
     fn of(activity: &Activity) -> Option<Self> {
         Some(match activity.state {
             State::TurnComplete => Self::TurnComplete,

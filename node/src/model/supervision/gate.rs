@@ -1,4 +1,4 @@
-//! A question for the owner, and the way of its answer back to the engine.
+//! A gate: a question that an agent asks the task's owner, and its answer.
 
 use rove_proto::ids::{GateId, TabId, TaskId};
 use rove_proto::pb::{self, GateStatus};
@@ -22,14 +22,14 @@ pub(crate) struct Gate {
 pub(crate) enum GateState {
     #[default]
     Open,
-    /// The engine has yet to be told.
-    Owed(Answer),
-    Delivered(Answer),
+    /// The answer has not been given to the engine yet.
+    Owed(GateAnswer),
+    Delivered(GateAnswer),
     Withdrawn,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct GateAnswer {
     pub option: Option<String>,
     pub text: Option<String>,
     pub at: i64,
@@ -44,7 +44,7 @@ impl Gate {
         matches!(self.state, GateState::Owed(_))
     }
 
-    pub(crate) fn answer(&mut self, answer: Answer) -> Result<()> {
+    pub(crate) fn answer(&mut self, answer: GateAnswer) -> Result<()> {
         if !self.is_open() {
             return Err(self.not_open());
         }
@@ -74,9 +74,9 @@ impl Gate {
         }
     }
 
-    /// The answer as the engine is to read it.
-    pub(crate) fn owed_text(&self) -> Option<String> {
-        let GateState::Owed(Answer { option, text, .. }) = &self.state else { return None };
+    /// The text that tells the engine the answer, if the engine has not had it yet.
+    pub(crate) fn undelivered_text(&self) -> Option<String> {
+        let GateState::Owed(GateAnswer { option, text, .. }) = &self.state else { return None };
         let choice = option.iter().map(|key| format!("\nAnswer: {key} — {}", self.label(key).unwrap_or_default()));
         let lines: String = choice.chain(text.iter().map(|text| format!("\nNote: {text}"))).collect();
         Some(format!("[ROVE GATE {} answered] {}{lines}", self.id, self.question))
@@ -99,7 +99,7 @@ impl Gate {
             context: self.context.clone(),
             status: status.into(),
             raised_at: time::iso(self.raised_at),
-            answer: answer.map(|Answer { option, text, at }| pb::GateChoice { option, text, at: time::iso(at) }),
+            answer: answer.map(|GateAnswer { option, text, at }| pb::GateChoice { option, text, at: time::iso(at) }),
             handoff: handoff.map(str::to_owned),
             machine: machine.map(str::to_owned),
         }

@@ -1,35 +1,36 @@
-//! What a task has for a person to look at. Nothing is stored for this: a row lasts as long as its cause.
+//! A task's rows in the Inbox. They are not stored: a row is shown for as long as its cause lasts.
 
+use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::{InboxItem, State, TurnOutcome};
 use rove_proto::table::Named;
 
 use super::pulls::MAX_FIX_ATTEMPTS;
-use super::{Init, Source, Status};
+use super::{DeliverySource, Init, Status};
 use crate::model::{Report, Tab, Task};
 
-/// The report in which the worker says that it cannot go on, until it is prompted again.
+/// The task's report, if it says that the worker is blocked and no prompt has followed it.
 pub(super) fn blocked_report(task: &Task) -> Option<&Report> {
     let is_open = task.has_current_report() && !task.is_concluded() && !task.supervision.is_report_answered();
     task.report.as_ref().filter(|report| is_open && report.outcome == Some(TurnOutcome::Blocked))
 }
 
-/// Whether something other than its engine's state, a gate or a check needs a person.
+/// Whether a missing report, a blocked report or a failed start needs a person.
 pub(super) fn is_stuck(task: &Task) -> bool {
     let misses_a_report = task.supervision.deliveries.newest_first().any(|delivery| delivery.unanswered().is_some());
     !task.is_concluded()
         && (misses_a_report || blocked_report(task).is_some() || task.supervision.startup.needs_a_person())
 }
 
-/// The most pressing come first.
+pub(super) fn row(task: &TaskId, tab: &TabId, state: &str, at: i64, note: Option<String>) -> InboxItem {
+    let (task_id, tab_id) = (task.to_string(), tab.to_string());
+    InboxItem { task_id, tab_id, state: state.to_owned(), at, note, ..Default::default() }
+}
+
+/// The task's rows in the Inbox, the most pressing first.
 pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
-    let row = |tab: &dyn ToString, state: &str, at, note| InboxItem {
-        task_id: task.id.to_string(),
-        tab_id: tab.to_string(),
-        state: state.to_owned(),
-        at,
-        note,
-        ..Default::default()
-    };
+    let row = |tab: &TabId, state: &str, at, note| row(&task.id, tab, state, at, note);
+    let first = TabId::first();
+    let startup = &task.supervision.startup;
     let gates = task.supervision.open_gates().map(|gate| InboxItem {
         gate_id: Some(gate.id.to_string()),
         ..row(&gate.tab, "decision_needed", gate.raised_at, Some(gate.question.clone()))
@@ -44,24 +45,19 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         let is_news = match now.state {
             State::Idle | State::Running | State::Unspecified => false,
             State::PermissionNeeded => true,
-            // It would read as good news.
+            // A finished turn would look like good news.
             State::TurnComplete if is_stuck(task) => false,
             _ => !task.is_concluded() && !task.supervision.rests_after_routine(now),
         };
         is_news.then(|| row(&tab.key.tab, now.state.name(), now.at, now.note()))
     });
     let checks = task.supervision.pulls.given_up_at().filter(|_| !task.is_concluded()).map(|at| {
-        row(
-            &task.first_tab().tab,
-            "ci_failing",
-            at,
-            Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")),
-        )
+        row(&first, "ci_failing", at, Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")))
     });
-    let (first, startup) = (task.first_tab().tab, &task.supervision.startup);
     // A routine's report is its run's response, which has a row of its own if the routine notifies.
-    let reported = task.supervision.deliveries.newest_first().find(|delivery| delivery.status == Status::Reported);
-    let blocked = blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != Source::Routine));
+    let reported = task.supervision.deliveries.last_reported();
+    let blocked =
+        blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != DeliverySource::Routine));
     let blocked = blocked.map(|report| row(&first, "report_blocked", report.at, report.summary.clone()));
     // An engine that has died as it started has its own row.
     let has_died = tabs.iter().any(|tab| tab.key.tab == first && tab.state() == Some(State::Dead));

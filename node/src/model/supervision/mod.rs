@@ -1,6 +1,6 @@
-//! What a task owes and is owed: reports, decisions, queued prompts and a quota resume.
+//! The record of what a task is waiting for: reports, answers to gates, queued prompts and a quota reset.
 //!
-//! All here is a pure function of records and a time. The store keeps the records, and `session` acts on them.
+//! Nothing here does I/O. The store keeps the record, and `session` acts on it.
 
 pub(crate) mod attention;
 mod busy;
@@ -19,18 +19,18 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::attention::{attention_group, regroups_at};
 pub(crate) use self::busy::Busy;
-pub(crate) use self::deliveries::{Cause, Deliveries, Delivery, Source, Status};
-pub(crate) use self::gate::{Answer, Gate};
+pub(crate) use self::deliveries::{Deliveries, Delivery, DeliverySource, MissingCause, Status};
+pub(crate) use self::gate::{Gate, GateAnswer};
 pub(crate) use self::inbox::inbox;
-pub(crate) use self::runnability::{Scope, verdict};
+pub(crate) use self::runnability::{PromptScope, verdict};
 pub(crate) use self::startup::{Init, Problem, Startup};
 pub(crate) use self::unsent::{Obstacle, SetAside};
 
-/// The oldest closed gates go, beyond this many.
+/// Beyond this many closed gates, the oldest are dropped.
 const CLOSED_GATES_KEPT: usize = 50;
-/// A sender has one letter at a time on its way to a task, so this is how many senders can be in doubt.
+/// A sender has one message in flight to a task at a time, so this is the number of senders that can be told apart.
 const MESSAGES_KEPT: usize = 32;
-/// An engine with hooks may go on by itself at the reset, as Claude Code does, and must not get a second turn from Rove.
+/// An engine with hooks may resume by itself at the reset, as Claude Code does, and must not be prompted twice.
 const OWN_RESUME_GRACE_MS: i64 = 120_000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,21 +40,22 @@ pub(crate) struct Supervision {
     pub deliveries: Deliveries,
     /// Oldest first.
     pub gates: Vec<Gate>,
-    /// An index of the store's queued prompts.
+    /// The ids of the task's queued prompts. The store has their texts.
     pub queued: Vec<QueueId>,
     pub unsent: unsent::Unsent,
     /// The deliveries whose missing report the dispatcher has been told of.
     pub told_missing: Vec<DeliveryId>,
-    /// The latest letters from other machines, oldest first. They move with the task, so none is taken twice.
-    letters: Vec<(String, Received)>,
+    /// The latest messages from other machines, oldest first. They move with the task, so none is delivered twice.
+    #[serde(rename = "letters")]
+    messages: Vec<(String, Received)>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     pub startup: Startup,
-    /// The last delivery whose report a prompt has followed.
+    /// The last delivery whose report was followed by a prompt.
     answered_report: Option<DeliveryId>,
     /// The last routine's delivery whose turn has ended well, and when it did.
     routine_ended: Option<(DeliveryId, i64)>,
-    /// The run of the engine in which that turn has left a job. The turn that the job's end begins is the routine's too.
+    /// The run in which that turn left a background job. The turn that follows the job also belongs to the routine.
     routine_job_in: Option<String>,
 }
 
@@ -67,13 +68,13 @@ pub(crate) struct QuotaResume {
     pub due: i64,
 }
 
-/// How far a letter has got.
+/// How far a message from another machine has got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Received {
-    /// It may have been pasted into this run.
+    /// The message may have been pasted into the run with this generation.
     TriedIn(String),
-    /// It has gone in, or is stored.
+    /// The message has been pasted, or is stored.
     Taken,
 }
 
@@ -83,28 +84,26 @@ impl Supervision {
         self.told_missing.push(id);
     }
 
-    pub(crate) fn received(&self, letter: &str) -> Option<&Received> {
-        self.letters.iter().find(|(id, _)| id == letter).map(|(_, received)| received)
+    pub(crate) fn received(&self, message: &str) -> Option<&Received> {
+        self.messages.iter().find(|(id, _)| id == message).map(|(_, received)| received)
     }
 
-    /// `None` forgets a letter that was refused.
-    pub(crate) fn receive(&mut self, letter: String, received: Option<Received>) {
-        self.letters.retain(|(id, _)| *id != letter);
-        self.letters.extend(received.map(|received| (letter, received)));
-        self.letters.drain(..self.letters.len().saturating_sub(MESSAGES_KEPT));
+    /// Records how far a message has got. `None` forgets a message that was refused.
+    pub(crate) fn receive(&mut self, message: String, received: Option<Received>) {
+        self.messages.retain(|(id, _)| *id != message);
+        self.messages.extend(received.map(|received| (message, received)));
+        self.messages.drain(..self.messages.len().saturating_sub(MESSAGES_KEPT));
     }
 
-    /// Takes in what the engine of one `run` has signalled.
-    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, sign: &EngineEvent) {
-        self.deliveries.observe(tab, run, sign);
-        if matches!(sign, EngineEvent::TookPrompt) {
+    /// Records an event from the engine whose generation is `run`.
+    pub(crate) fn observe(&mut self, tab: &TabId, run: &str, event: &EngineEvent) {
+        self.deliveries.observe(tab, run, event);
+        self.startup.observe(event);
+        if *event == EngineEvent::TookPrompt {
             self.unsent.clear_obstacles(tab);
+            self.answered_report = self.deliveries.last_reported().map(|delivery| delivery.id.clone());
         }
-        self.startup.observe(sign);
-        if *sign == EngineEvent::TookPrompt {
-            self.answered_report = self.last_reported().cloned();
-        }
-        if let EngineEvent::Entered(activity) = sign {
+        if let EngineEvent::Entered(activity) = event {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
             let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
@@ -115,52 +114,45 @@ impl Supervision {
         }
     }
 
-    fn last_reported(&self) -> Option<&DeliveryId> {
-        self.deliveries.newest_first().find(|delivery| delivery.status == Status::Reported).map(|delivery| &delivery.id)
-    }
-
     /// Whether the engine has taken a prompt since its last report.
     fn is_report_answered(&self) -> bool {
-        self.last_reported() == self.answered_report.as_ref()
+        self.deliveries.last_reported().map(|delivery| &delivery.id) == self.answered_report.as_ref()
     }
 
-    /// Takes in the jobs of an engine whose activity is `now`.
+    /// Notes the background jobs that a routine's turn has left. `now` is the engine's activity.
     pub(crate) fn observe_jobs(&mut self, run: &str, now: &Activity) {
         if self.rests_after_routine(now) && !now.jobs().is_empty() {
             self.routine_job_in = Some(run.to_owned());
         }
     }
 
-    /// The turn that begins now is for a prompt that somebody has sent, and not for the end of a job.
+    /// Notes that the new turn was started by a prompt, and not by the end of a background job.
     pub(crate) fn observe_sent_prompt(&mut self) {
         self.routine_job_in = None;
     }
 
     fn end_routine_turn(&mut self, tab: &TabId, run: &str, at: i64) {
         let follows_job = self.routine_job_in.take().is_some_and(|own| own == run);
-        let was_sent = |it: &&Delivery| it.tab == *tab && !matches!(it.status, Status::Skipped { .. });
-        if let Some(Delivery { id, source: Source::Routine, status: Status::Reported | Status::Quiet, .. }) =
-            self.deliveries.newest_first().find(was_sent)
+        let last_sent = self.deliveries.newest_first().find(|delivery| delivery.tab == *tab && delivery.was_sent());
+        if let Some(Delivery { id, source: DeliverySource::Routine, status: Status::Reported | Status::Quiet, .. }) =
+            last_sent
             && (follows_job || self.routine_ended.as_ref().is_none_or(|(ended, _)| ended != id))
         {
             self.routine_ended = Some((id.clone(), at));
         }
     }
 
-    /// Whether an engine is at rest because a routine's turn has ended, which is news to nobody.
+    /// Whether the engine is at rest because a routine's turn has ended, which nobody needs to be told.
     pub(crate) fn rests_after_routine(&self, now: &Activity) -> bool {
         now.state == State::TurnComplete && self.routine_ended.as_ref().is_some_and(|(_, at)| *at >= now.at)
     }
 
-    /// The ids that a hub routes to this task.
+    /// The ids of the task's deliveries, gates and stored prompts, by which a hub finds the task.
     pub(crate) fn handles(&self) -> Vec<String> {
         let deliveries = self.deliveries.newest_first().map(|delivery| delivery.id.to_string());
         let gates = self.gates.iter().map(|gate| gate.id.to_string());
-        deliveries
-            .chain(gates)
-            .chain(self.queued.iter().map(ToString::to_string))
-            .chain(self.unsent.handles())
-            .collect()
+        let queued = self.queued.iter().map(ToString::to_string);
+        deliveries.chain(gates).chain(queued).chain(self.unsent.handles()).collect()
     }
 
     pub(crate) fn gate(&mut self, id: &GateId) -> Option<&mut Gate> {
@@ -173,19 +165,15 @@ impl Supervision {
 
     pub(crate) fn raise(&mut self, gate: Gate) {
         let is_closed = |gate: &Gate| !gate.is_open() && !gate.is_owed();
-        let mut excess = self.gates.iter().filter(|gate| is_closed(gate)).count().saturating_sub(CLOSED_GATES_KEPT);
-        self.gates.retain(|gate| {
-            let goes = excess > 0 && is_closed(gate);
-            excess -= usize::from(goes);
-            !goes
-        });
+        let excess = self.gates.iter().filter(|gate| is_closed(gate)).count().saturating_sub(CLOSED_GATES_KEPT);
+        self.gates.extract_if(.., |gate| is_closed(gate)).take(excess).for_each(drop);
         if self.gate(&gate.id).is_none() {
             self.gates.push(gate);
         }
     }
 }
 
-/// A time that had already passed is no promise of quota, and would have the engine prompted in a loop.
+/// When the quota resets. A time in the past is ignored, or the engine would be prompted in a loop.
 fn reset_time(activity: &Activity) -> Option<i64> {
     let reset = activity.detail.as_ref()?["resetsAt"].as_i64()?;
     (activity.state == State::RateLimited && reset > activity.at).then_some(reset)
@@ -203,7 +191,7 @@ mod tests {
             let mut supervision = Supervision::default();
             supervision.deliveries.enter(Delivery {
                 id: "d-1".into(),
-                source: Source::Routine,
+                source: DeliverySource::Routine,
                 tab: tab.clone(),
                 prompt_head: String::new(),
                 at: 0,

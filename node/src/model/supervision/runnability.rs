@@ -5,32 +5,31 @@ use rove_proto::ids::TabId;
 use rove_proto::pb::{Runnability, State};
 use rove_proto::time;
 
-use super::{Busy, Cause};
+use super::{Busy, MissingCause};
 use crate::model::{Tab, Task};
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum PromptScope {
     WholeTask,
     Tab(TabId),
-    /// A conversation that has yet to be started, which no engine's state bears on.
+    /// A new conversation, which the state of the existing engines does not affect.
     NewTab,
 }
 
-/// `is_claimed`: a prompt that passed this check is on its way in.
-pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool, now: i64) -> Runnability {
+/// `is_claimed` says that another prompt has passed this check and is being delivered.
+pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &PromptScope, is_claimed: bool, now: i64) -> Runnability {
     let refuse = |reason: &str, detail| Runnability { reason: Some(reason.to_owned()), detail, ..Default::default() };
     let supervision = &task.supervision;
-    let covers = |tab: &TabId| !matches!(scope, Scope::Tab(only) if only != tab);
-    let was_sent = |delivery: &&super::Delivery| !matches!(delivery.status, super::Status::Skipped { .. });
-    let newest = supervision.deliveries.newest_first().filter(was_sent).find(|delivery| covers(&delivery.tab));
-    let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != Scope::NewTab && covers(&tab.key.tab)).collect();
-    let find =
-        |test: &dyn Fn(&Activity) -> bool| tabs.iter().filter_map(|tab| tab.activity.as_ref()).find(|it| test(it));
-    let in_state = |state| find(&|activity| activity.state == state);
+    let covers = |tab: &TabId| !matches!(scope, PromptScope::Tab(only) if only != tab);
+    let newest = supervision.deliveries.newest_first().find(|delivery| delivery.was_sent() && covers(&delivery.tab));
+    let tabs: Vec<_> = tabs.iter().filter(|tab| *scope != PromptScope::NewTab && covers(&tab.key.tab)).collect();
+    let activities = || tabs.iter().filter_map(|tab| tab.activity.as_ref());
+    let in_state = |state| activities().find(|activity| activity.state == state);
     let busy: Vec<_> = tabs.iter().filter_map(|tab| Busy::for_a_prompt(tab, time::now())).collect();
 
     let gate_ids: Vec<_> = supervision.open_gates().map(|gate| gate.id.to_string()).collect();
-    let missing = newest.and_then(|it| Some((&it.id, it.unanswered().filter(|it| *it != Cause::TransientFailure)?)));
+    let missing =
+        newest.and_then(|it| Some((&it.id, it.unanswered().filter(|it| *it != MissingCause::TransientFailure)?)));
     let reset = supervision.quota_resume.as_ref().map(|resume| resume.at).filter(|at| *at > now);
     if task.is_being_deleted() {
         refuse("task-missing", Some("the task is being deleted".into()))
@@ -40,18 +39,20 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &Scope, is_claimed: bool
         refuse("report-missing", Some(format!("{id} ended without its report: {}", cause.name())))
     } else if let Some((limit, reset)) = in_state(State::RateLimited).zip(reset) {
         Runnability { until: Some(time::iso(reset)), ..refuse("quota", limit.note()) }
-    } else if let Some(failure) = find(&|activity| activity.state == State::Error && !activity.is_transient()) {
+    } else if let Some(failure) =
+        activities().find(|activity| activity.state == State::Error && !activity.is_transient())
+    {
         refuse("engine-error", failure.note())
-    } else if let Some(death) = in_state(State::Dead).filter(|_| *scope != Scope::WholeTask) {
+    } else if let Some(death) = in_state(State::Dead).filter(|_| *scope != PromptScope::WholeTask) {
         refuse("engine-dead", death.note())
     } else if busy.contains(&Busy::Dialog) {
         refuse("awaiting-permission", in_state(State::PermissionNeeded).and_then(Activity::note))
     } else if !busy.is_empty() || is_claimed {
         refuse("busy", None)
     } else if tabs.iter().any(|tab| tab.has_engine() && supervision.unsent.holds_for(&tab.key.tab)) {
-        // Otherwise ticks would pile up behind it, and all go in at once.
+        // Otherwise scheduled prompts would pile up behind the held one, and all be pasted at once.
         refuse("busy", Some("an earlier prompt is still held for the engine".to_owned()))
-    } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != Scope::NewTab) {
+    } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != PromptScope::NewTab) {
         refuse("busy", Some(format!("{} awaits its report", awaited.id)))
     } else {
         Runnability { run: true, ..Default::default() }

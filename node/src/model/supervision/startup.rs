@@ -5,13 +5,12 @@ use rove_proto::pb::State;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct Startup {
-    /// Why there is no engine.
+    /// Why the engine did not start.
     pub failure: Option<Problem>,
-    /// `None` if there was no script to run, or it succeeded.
+    /// The state of the init script. `None` if there was no script, or it succeeded.
     pub init: Option<Init>,
-    since: Since,
+    since: AfterInit,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,10 +27,10 @@ pub(crate) enum Init {
     NotApproved(Problem),
 }
 
-/// How far the engine has got without its init script.
+/// How far the engine has got since its init script failed or was skipped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Since {
+enum AfterInit {
     #[default]
     FirstTurn,
     Rest,
@@ -39,22 +38,25 @@ enum Since {
 }
 
 impl Startup {
-    /// For an engine whose terminal has opened.
+    /// The record for an engine whose terminal has just opened.
     pub(crate) fn begun(init: Option<Init>) -> Self {
         Self { init, ..Self::default() }
     }
 
-    pub(super) fn observe(&mut self, sign: &EngineEvent) {
-        self.since = match (self.since, sign) {
-            _ if self.init.is_none() => return,
-            (Since::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => Since::Rest,
-            (Since::Rest, EngineEvent::TookPrompt) => Since::NextPrompt,
-            _ => return,
-        };
+    pub(super) fn observe(&mut self, event: &EngineEvent) {
+        if self.init.is_some() {
+            self.since = match (self.since, event) {
+                (AfterInit::FirstTurn, EngineEvent::Entered(now)) if now.state == State::TurnComplete => {
+                    AfterInit::Rest
+                }
+                (AfterInit::Rest, EngineEvent::TookPrompt) => AfterInit::NextPrompt,
+                (since, _) => since,
+            };
+        }
     }
 
-    /// A failed init script stops counting once somebody has seen a turn's result, and gone on.
+    /// A failed init script stops counting once somebody has seen a turn end and sent another prompt.
     pub(super) fn needs_a_person(&self) -> bool {
-        self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != Since::NextPrompt
+        self.failure.is_some() || matches!(self.init, Some(Init::Failed(_))) && self.since != AfterInit::NextPrompt
     }
 }

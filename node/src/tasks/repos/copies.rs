@@ -1,16 +1,17 @@
-//! The branch that `land --here` leaves for a task of another machine. It is marked, so that it can go with the task's.
+//! The local branch that `land --here` leaves for another machine's task. It is marked, to be deleted with the task's.
 
 use rove_git::Repo;
 use rove_git::repo::Lock;
 use rove_git::worktree::branch;
 use rove_proto::{Code, Error, Result, pb};
 
-/// A setting of the branch, which git renames and deletes with it. It holds the task's id and the commit.
+/// A git setting of the branch, which is renamed and deleted with it. It holds the task's id and the commit.
 const MARK: &str = "rove-copy-of";
 
-/// Gives `tip` a branch: the task's earlier copy, or else its name, or a name that also says where it is `from`.
+/// Points a branch at `tip`: the task's earlier copy, else its own name, else that name with the machine `from` added.
 pub(crate) async fn keep(repo: &Repo, task: &str, from: &str, tip: &pb::Revision) -> Result<String> {
-    let (commit, _turn) = (tip.commit.as_str(), repo.lock(Lock::Worktrees).await);
+    let _lock = repo.lock(Lock::Worktrees).await;
+    let commit = tip.commit.as_str();
     for (name, earlier) in unchanged(repo, task).await? {
         // Git refuses to move a branch that is checked out.
         let advance = repo.write("branch").args(["--force", "--no-track", "--", &name, commit]);
@@ -33,7 +34,7 @@ pub(crate) async fn keep(repo: &Repo, task: &str, from: &str, tip: &pb::Revision
     Err(Error::new(Code::InvalidBranch, format!("every name like {wanted} is taken")))
 }
 
-/// Deletes the task's copies. One that somebody has committed to is theirs, and stays.
+/// Deletes the task's copies, except any that somebody has committed to.
 pub(crate) async fn delete(repo: &Repo, task: &str) -> Result<Vec<pb::BranchFate>> {
     let mut fates = Vec::new();
     for (name, _) in unchanged(repo, task).await? {
@@ -53,14 +54,10 @@ async fn mark(repo: &Repo, name: String, task: &str, commit: &str) -> Result<Str
 async fn unchanged(repo: &Repo, task: &str) -> Result<Vec<(String, String)>> {
     let (pattern, suffix) = (format!("^branch\\..*\\.{MARK}$"), format!(".{MARK}"));
     let listed = repo.read("config").args(["--local", "--get-regexp", &pattern]).optional_text().await?;
-    let listed = listed.unwrap_or_default();
     let mut copies = Vec::new();
-    for line in listed.lines() {
-        let words: Vec<&str> = line.split(' ').collect();
-        let [key, owner, commit] = words[..] else { continue };
-        let Some(name) = key.strip_prefix("branch.").and_then(|rest| rest.strip_suffix(suffix.as_str())) else {
-            continue;
-        };
+    for line in listed.unwrap_or_default().lines() {
+        let [key, owner, commit] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let Some(name) = key.strip_prefix("branch.").and_then(|rest| rest.strip_suffix(&suffix)) else { continue };
         if owner == task && repo.branch_tip(name).await?.as_deref() == Some(commit) {
             copies.push((name.to_owned(), commit.to_owned()));
         }

@@ -1,38 +1,38 @@
-//! The repositories that this machine knows, found by what they are and not by where.
+//! The repositories that this machine knows, found by their identity and not by their path.
 
 pub(crate) mod clone;
 pub(crate) mod copies;
 pub(crate) mod members;
 pub(crate) mod project;
 pub(crate) mod renamed;
-mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use rove_git::{Git, Repo, worktree};
 use rove_os::Environment;
 use rove_proto::pb::{self, RepoIdentity};
-use rove_proto::{Code, Error, Result, repo_id};
+use rove_proto::{Code, Error, Result, blocking, repo_id};
 use rove_runtime::{Settings, settings};
 
-use crate::tasks::Core;
+use super::Core;
+use crate::model::Task;
 
 pub(crate) use self::members::is_members;
-pub(crate) use self::worktrees::task_around;
 
 const PARALLELISM: usize = 8;
 
 /// The checkouts that are saved or have tasks.
-pub(crate) struct Known {
+pub(crate) struct KnownRepos {
     pub checkouts: Vec<(Repo, RepoIdentity)>,
     pub unreadable: Vec<String>,
     primary: BTreeMap<String, PathBuf>,
 }
 
 #[derive(Default)]
-pub(crate) struct Match {
+pub(crate) struct Matches {
     pub chosen: Option<Repo>,
     pub all: Vec<Repo>,
     /// A fork that was passed over.
@@ -47,7 +47,7 @@ pub(crate) fn known_roots(core: &Core, settings: &Settings) -> Result<BTreeSet<P
     Ok(roots)
 }
 
-impl Known {
+impl KnownRepos {
     /// `extra` is one more checkout to consider.
     pub(crate) async fn survey(core: &Core, git: &Git, extra: Option<&Repo>) -> Result<Self> {
         let settings = Settings::read(&core.home).await?;
@@ -61,8 +61,8 @@ impl Known {
             Ok((repo.clone(), repo.identity().await))
         };
         let identified: Vec<_> = roots.into_iter().map(identify).collect();
-        let mut known =
-            Self { checkouts: Vec::new(), unreadable: Vec::new(), primary: settings.get(settings::PRIMARY_CHECKOUTS)? };
+        let primary = settings.get(settings::PRIMARY_CHECKOUTS)?;
+        let mut known = Self { checkouts: Vec::new(), unreadable: Vec::new(), primary };
         for outcome in stream::iter(identified).buffered(PARALLELISM).collect::<Vec<_>>().await {
             match outcome {
                 Ok(checkout) => known.checkouts.push(checkout),
@@ -76,22 +76,23 @@ impl Known {
         identity.id().is_some_and(|id| self.primary.contains_key(&id))
     }
 
-    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> Match {
-        let those = |test: fn(&RepoIdentity, &RepoIdentity) -> bool| -> Vec<_> {
+    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> Matches {
+        let related_by = |test: fn(&RepoIdentity, &RepoIdentity) -> bool| -> Vec<_> {
             self.checkouts.iter().filter(|(_, identity)| test(wanted, identity)).collect()
         };
-        let (mut found, mut fork) = (those(RepoIdentity::matches), None);
+        let mut found = related_by(RepoIdentity::matches);
+        let mut fork = None;
         if found.is_empty() {
-            found = those(RepoIdentity::shares_history_with);
+            found = related_by(RepoIdentity::shares_history_with);
             if !allow_fork {
                 fork = found.drain(..).next().map(|(repo, _)| repo.clone());
             }
         }
         let chosen = self.choose(&found, prefer).await;
-        Match { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
+        Matches { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
     }
 
-    /// The one that the caller pointed at, else the primary one, else a clean one, else the first.
+    /// Picks the checkout that the caller named, else the primary one, else a clean one, else the first.
     pub(crate) async fn choose(&self, checkouts: &[&(Repo, RepoIdentity)], prefer: Option<&Repo>) -> Option<Repo> {
         let is_primary = |(repo, identity): &&&(Repo, RepoIdentity)| {
             identity.id().and_then(|id| self.primary.get(&id)).is_some_and(|root| root == repo.root())
@@ -110,14 +111,14 @@ impl Known {
     }
 }
 
-/// What a `--repo` value is.
-pub(crate) enum Given {
+/// A `--repo` value.
+pub(crate) enum RepoArgument {
     Path(PathBuf),
     Id(RepoIdentity),
 }
 
-impl Given {
-    /// Whatever could be a path is one.
+impl RepoArgument {
+    /// A value that could be either a path or an id is read as a path.
     pub(crate) async fn read(value: &str, caller: &pb::Caller) -> Result<Self> {
         let path = path(value, caller);
         let is_folder = match &path {
@@ -130,13 +131,13 @@ impl Given {
         }
     }
 
-    /// This machine's checkout.
+    /// Opens this machine's checkout of the repository.
     pub(crate) async fn open(&self, core: &Core, git: &Git, may_clone: bool) -> Result<Repo> {
         let identity = match self {
             Self::Path(path) => return discover(core, git, path).await,
             Self::Id(identity) => identity,
         };
-        match Known::survey(core, git, None).await?.find(identity, false, None).await.chosen {
+        match KnownRepos::survey(core, git, None).await?.find(identity, false, None).await.chosen {
             Some(repo) => Ok(repo),
             None if may_clone && identity.url.is_some() => clone::clone(core, git, identity, |_| {}).await,
             None => {
@@ -149,13 +150,13 @@ impl Given {
     }
 }
 
-/// The repository that a path from a person lies in. If it has been renamed, what Rove knows of it follows.
+/// Opens the repository that contains `path`, and updates the records if the repository has been renamed.
 pub(crate) async fn discover(core: &Core, git: &Git, path: &Path) -> Result<Repo> {
     let repo = Repo::discover(git, path).await?;
     renamed::follow(core, &repo).await.map(|()| repo)
 }
 
-/// A path from a flag, as the caller meant it.
+/// Resolves a flag's path against the caller's home and working folder.
 pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
     match (Path::new(given).strip_prefix("~"), &caller.cwd) {
         (Ok(rest), _) => Ok(Environment::default().under(&caller.env).home().join(rest)),
@@ -170,10 +171,8 @@ pub(crate) fn path(given: &str, caller: &pb::Caller) -> Result<PathBuf> {
 
 pub(crate) async fn set_primary(core: &Core, request: pb::PrimaryRequest) -> Result<pb::PrimaryReply> {
     let repo = discover(core, &core.git(&[]).await, request.path.as_ref()).await?;
-    let id = repo
-        .id()
-        .await
-        .ok_or_else(|| Error::new(Code::UnbornBase, "the repository has neither an origin nor a commit"))?;
+    let unborn = || Error::new(Code::UnbornBase, "the repository has neither an origin nor a commit");
+    let id = repo.id().await.ok_or_else(unborn)?;
     let reply = pb::PrimaryReply { id: id.clone(), root: repo.root().to_string_lossy().into_owned() };
     let edit = move |settings: &mut Settings| {
         let mut primary = settings.get(settings::PRIMARY_CHECKOUTS)?;
@@ -184,4 +183,21 @@ pub(crate) async fn set_primary(core: &Core, request: pb::PrimaryRequest) -> Res
         settings.set(settings::PRIMARY_CHECKOUTS, &primary)
     };
     Settings::edit(&core.home, edit).await.map(|()| reply)
+}
+
+/// The task whose worktree `folder` is or lies in, and the real path of that worktree. `folder` has no link in it.
+pub(crate) async fn task_around(core: &Core, folder: &Path) -> Result<Option<(Arc<Task>, PathBuf)>> {
+    let mut tasks = core.store.tasks();
+    tasks.retain(|task| task.has_own_branch());
+    let folder = folder.to_owned();
+    blocking(move || {
+        let mut found = Vec::new();
+        for task in &tasks {
+            let tops = task.parts().into_iter().filter_map(|part| part.checkout.path.canonicalize().ok());
+            found.extend(tops.filter(|top| folder.starts_with(top)).map(|top| (task.clone(), top)));
+        }
+        // One worktree may lie inside another.
+        Ok(found.into_iter().max_by_key(|(_, top)| top.as_os_str().len()))
+    })
+    .await
 }

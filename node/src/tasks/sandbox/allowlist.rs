@@ -1,4 +1,4 @@
-//! Which hosts and addresses a sandbox or a web verb may reach. All here is a pure function.
+//! Which hosts and addresses a sandbox or a web verb may reach.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -41,10 +41,8 @@ pub(crate) enum HostAccess {
 
 impl Allowlist {
     pub(crate) fn of(settings: &Settings) -> Result<Self> {
-        Ok(Self {
-            public: Some(settings.get(settings::SANDBOX_HOSTS)?),
-            private: settings.get(settings::SANDBOX_PRIVATE_HOSTS)?,
-        })
+        let public = Some(settings.get(settings::SANDBOX_HOSTS)?);
+        Ok(Self { public, private: settings.get(settings::SANDBOX_PRIVATE_HOSTS)? })
     }
 
     pub(crate) fn of_web(settings: &Settings) -> Result<Self> {
@@ -63,7 +61,7 @@ impl Allowlist {
 }
 
 impl HostAccess {
-    /// All of them, since a connection may go to any.
+    /// Checks every address, since a connection may go to any of them.
     pub(crate) fn admits(self, addresses: &[SocketAddr]) -> bool {
         self == Self::Anywhere || self == Self::IfPublic && addresses.iter().all(|it| is_public(it.ip()))
     }
@@ -71,8 +69,8 @@ impl HostAccess {
 
 /// An entry is `HOST` or `*.DOMAIN`, for ports 80 and 443, or either with `:PORT`.
 fn covers(entry: &str, host: &str, port: u16) -> bool {
-    let (name, has_port) = match entry.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse::<u16>().ok()?)))
-    {
+    let with_port = entry.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse::<u16>().ok()?)));
+    let (name, has_port) = match with_port {
         Some((name, listed)) => (name, port == listed),
         None => (entry, USUAL_PORTS.contains(&port)),
     };
@@ -94,7 +92,7 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
     match address.segments() {
-        // NAT64, which is all that some networks have.
+        // NAT64 addresses, which are all that some networks have.
         [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public_v4((address.to_bits() as u32).into()),
         // Teredo and other protocols, 6to4, and documentation.
         [0x2001, ..0x200 | 0xdb8, ..] | [0x2002, ..] | [0x3fff, ..0x1000, ..] => false,

@@ -13,12 +13,12 @@ use url::Url;
 
 use crate::tasks::Core;
 
-/// What `claude setup-token` makes.
+/// The prefix of the tokens that `claude setup-token` makes.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 
-/// Not `Debug`, for the key's sake.
+/// A model provider's server. It does not derive `Debug`, so that the key is never logged.
 pub(crate) struct Upstream {
-    /// Without `/v1`.
+    /// The base URL, without `/v1`.
     pub url: Url,
     pub key: String,
 }
@@ -37,27 +37,24 @@ impl Upstream {
         let (file, variable) = (settings::PROVIDER_KEY_FILE, settings::PROVIDER_KEY_ENV);
         let key = key(core, settings, file.of(name), variable.of(name)).await?.map_err(|why| {
             let message = format!(
-                "this needs an API key for {}, and {why}; a subscription login will not do, since only its engine may \
-                 use its token, and no token may enter a sandbox",
-                provider.name()
-            );
+                "this needs an API key for {name}, and {why}; a subscription login will not do, since only its engine may \
+                 use its token, and no token may enter a sandbox" );
             let hint = format!("Name the key's file in {}, or its variable in {}.", file.of(name), variable.of(name));
             Error::new(Code::ModelUnavailable, message).hint(hint).with(|it| it.reason = Some("no_provider_key".into()))
         })?;
         Ok(Self { url, key })
     }
 
-    /// It need have no key, and then it may be plain `http` on any host.
+    /// A local server needs no key. Without one, its URL may be plain `http` on any host.
     async fn local(core: &Core, settings: &Settings) -> Result<Self> {
         let unavailable = |why| Error::new(Code::ModelUnavailable, why).with(|it| it.reason = Some("no_server".into()));
         let url = settings.get(settings::LOCAL_MODEL_URL)?;
         let url = url.ok_or_else(|| unavailable("the setting models.local.baseUrl names no server".to_owned()))?;
         let (file, variable) = (settings::LOCAL_MODEL_KEY_FILE, settings::LOCAL_MODEL_KEY_ENV);
-        let (url, key) =
-            match settings.is_set(settings::LOCAL_MODEL_KEY_FILE) || settings.is_set(settings::LOCAL_MODEL_KEY_ENV) {
-                true => (https::private_url(without_version(&url)), key(core, settings, file, variable).await?),
-                false => (Url::parse(without_version(&url)).ok(), Ok(String::new())),
-            };
+        let has_key = settings.is_set(settings::LOCAL_MODEL_KEY_FILE) || settings.is_set(settings::LOCAL_MODEL_KEY_ENV);
+        let url = without_version(&url);
+        let url = if has_key { https::private_url(url) } else { Url::parse(url).ok() };
+        let key = if has_key { key(core, settings, file, variable).await? } else { Ok(String::new()) };
         let unfit = "models.local.baseUrl has to be a URL, and with a key an https one or one on loopback";
         Ok(Self { url: url.ok_or_else(|| Error::new(Code::BadSettings, unfit))?, key: key.map_err(unavailable)? })
     }
@@ -83,7 +80,7 @@ pub(crate) async fn key(
             read.map_err(|cause| format!("the file that {of_file} names cannot be read: {cause}"))
         }
         (None, Some(name)) => {
-            // It may have been put into the profile a moment ago.
+            // The variable may have been added to the profile a moment ago.
             let login = if login.get(&name).is_some() { login } else { core.login.get(Duration::from_secs(1)).await };
             let value = login.get(&name).map(|value| value.to_string_lossy().into_owned());
             value.ok_or_else(|| format!("the login shell does not set the variable that {of_variable} names"))
@@ -101,7 +98,8 @@ pub(crate) async fn key(
 
 /// The usual shapes of secrets, and this machine's model keys.
 pub(crate) async fn secrets(core: &Core) -> Secrets {
-    let (settings, mut keys) = (Settings::read(&core.home).await.unwrap_or_default(), Vec::new());
+    let settings = Settings::read(&core.home).await.unwrap_or_default();
+    let mut keys = Vec::new();
     for provider in Provider::ALL {
         keys.extend(Upstream::of(core, &settings, provider).await.map(|upstream| upstream.key));
     }

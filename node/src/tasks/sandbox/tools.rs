@@ -16,24 +16,23 @@ pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &En
         let path = given.strip_prefix("~").map_or_else(|_| given.clone(), |rest| login.home().join(rest));
         let (shown, user_home) = (real(path.clone()).await, real(login.home()).await);
         let own = [real(home.state("")).await, real(home.socket("")).await];
-        let trouble = match () {
-            () if path.is_relative() => "is not an absolute path",
-            () if user_home.starts_with(&shown) => "holds your home",
-            () if own.iter().any(|own| own.starts_with(&shown) || shown.starts_with(own)) => "holds Rove's own files",
-            () => {
-                paths.push(path);
-                continue;
-            }
+        let trouble = if path.is_relative() {
+            "is not an absolute path"
+        } else if user_home.starts_with(&shown) {
+            "holds your home"
+        } else if own.iter().any(|own| own.starts_with(&shown) || shown.starts_with(own)) {
+            "holds Rove's own files"
+        } else {
+            paths.push(path);
+            continue;
         };
-        return Err(Error::new(
-            Code::BadSettings,
-            format!("{} in the setting sandbox.readOnlyPaths {trouble}", given.display()),
-        ));
+        let message = format!("{} in the setting sandbox.readOnlyPaths {trouble}", given.display());
+        return Err(Error::new(Code::BadSettings, message));
     }
     Ok(paths)
 }
 
-/// The program's file or its npm package, and its interpreter, which is also linked onto the sandbox's PATH. Blocks.
+/// The paths that a program needs: its file or npm package, and its interpreter, which is linked onto the PATH. Blocks.
 pub(super) fn needed_by(program: Option<&Path>, login: &Environment, sandbox_dir: &SandboxDir) -> Vec<PathBuf> {
     let Some(program) = program.filter(|program| program.is_absolute() && SandboxDir::of(program).is_none()) else {
         return Vec::new();

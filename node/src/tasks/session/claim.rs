@@ -1,10 +1,10 @@
-//! Prompts that are sent only if the task can use them. Of two that come together, one passes.
+//! Claims a task for a prompt that is sent only if the task can use it. Of two such prompts at once, only one passes.
 
 use rove_proto::ids::TaskId;
 use rove_proto::{pb, time};
 
 use crate::model::Task;
-use crate::model::supervision::{Scope, verdict};
+use crate::model::supervision::{PromptScope, verdict};
 use crate::tasks::Core;
 
 pub(crate) struct Claim {
@@ -19,7 +19,7 @@ impl Drop for Claim {
 }
 
 /// The task reads as busy for as long as the claim is held.
-pub(crate) fn claim(core: &'static Core, task: &Task, scope: &Scope) -> Result<Claim, pb::Runnability> {
+pub(crate) fn claim(core: &'static Core, task: &Task, scope: &PromptScope) -> Result<Claim, pb::Runnability> {
     let mut claimed = core.locks.prompt_claims.lock();
     // Read again under the lock, since the last claim may have ended only just now.
     let fresh = core.store.task(task.id.as_str());

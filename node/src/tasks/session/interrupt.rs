@@ -12,30 +12,27 @@ use crate::tasks::Core;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// One attempt each: at a menu the key may only decline what was asked, and a busy engine can miss it.
-///
-/// Where a second press confirms, this is the pause before it. Read together the two count as one, and a second apart
-/// as two firsts, so no one pause suits every load.
+/// For an engine that needs a second press: the pause before that press, for each attempt. There are several attempts,
+/// since the key may only close a menu, or be missed. The pauses vary because two presses that are read together count
+/// as one, and two that are a second apart count as two first presses.
 const PAUSES_MS: [u64; 5] = [250, 400, 150, 600, 300];
-/// For an engine that takes one press.
+/// The number of attempts for an engine that needs only one press.
 const ATTEMPTS: usize = 2;
 
 pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupted> {
-    let _turn = core.locks.tabs.lock(key).await;
+    let _lock = core.locks.tabs.lock(key).await;
     let facts = Target::find(core, key).await?.protocol.facts();
-    let keys = facts.interrupt_keys.ok_or_else(|| {
-        Error::new(
-            Code::Unsupported,
-            format!("Rove does not know which key interrupts {}, and a guess could quit it", facts.display_name),
-        )
-        .task(&key.task)
-        .next(["attach", key.task.as_str()])
-    })?;
+    let Some(keys) = facts.interrupt_keys else {
+        let message =
+            format!("Rove does not know which key interrupts {}, and a guess could quit it", facts.display_name);
+        return Err(Error::new(Code::Unsupported, message).task(&key.task).next(["attach", key.task.as_str()]));
+    };
     // A key pressed before the turn has begun would be dropped.
     let has_begun = |tab: &Tab| !is_starting(tab) || tab.state() == Some(State::PermissionNeeded);
     let _ = timeout(START_TIMEOUT, core.store.until(key, has_begun)).await;
 
-    let (first, mut presses) = (Target::find(core, key).await?, 0);
+    let first = Target::find(core, key).await?;
+    let mut presses = 0;
     let (pid, confirms) = (first.foreground_pid(), first.protocol.facts().confirms_interrupt);
     for pause in PAUSES_MS.into_iter().take(if confirms { PAUSES_MS.len() } else { ATTEMPTS }) {
         // Outside a turn the same key means other things: it opens a menu, or quits a start-up dialog.
@@ -51,7 +48,7 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
             sleep(Duration::from_millis(pause)).await;
             presses += usize::from(core.host.press(key, keys, pid).await?);
         }
-        // With the lock still held, so that the next prompt finds the engine at rest and its composer known.
+        // The lock is held during this wait, so that the next prompt finds the engine at rest.
         if timeout(EFFECT_TIMEOUT, core.store.until(key, |tab| !is_same_turn(tab))).await.is_ok() {
             break;
         }
@@ -68,7 +65,5 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
 }
 
 fn is_mid_turn(tab: &Tab) -> bool {
-    tab.activity
-        .as_ref()
-        .is_some_and(|activity| activity.is_mid_turn() && !matches!(activity.source, Signal::Screen | Signal::Launch))
+    tab.activity.as_ref().is_some_and(|now| now.is_mid_turn() && !matches!(now.source, Signal::Screen | Signal::Launch))
 }

@@ -1,8 +1,7 @@
 //! Engines in terminals: starting them, following what they do, and getting prompts and keys to them.
 
-mod announcement;
 mod ci_fix;
-pub(crate) mod claim;
+mod claim;
 mod clock;
 mod delivery;
 pub(crate) mod dispatcher;
@@ -17,21 +16,20 @@ pub(crate) mod quota;
 pub(crate) mod readings;
 mod repos;
 pub(crate) mod rest;
-mod screen_rules;
 mod tabs;
 mod target;
 pub(crate) mod terminal;
-pub(crate) mod wrapper;
+#[cfg(test)]
+mod tests;
+mod wrapper;
 
-use rove_engines::RunPhase;
-
+use super::Core;
 use crate::model::TabKey;
-use crate::tasks::Core;
 
 pub(crate) use self::ci_fix::fix_if_due;
 pub(crate) use self::claim::claim;
 pub(crate) use self::delivery::{WhenBlocked, deliver, deliver_answers, hold, queued};
-pub(crate) use self::held::{hand_over, set_all_aside};
+pub(crate) use self::held::{set_all_aside, spawn_hand_over};
 pub(crate) use self::init::{forget_init, init_prompt, skip_init};
 pub(crate) use self::interrupt::interrupt;
 pub(crate) use self::launch::{Started, await_start, launch, launch_afresh, require_folder};
@@ -43,21 +41,22 @@ pub(crate) use self::wrapper::delivery_of;
 
 /// Picks up the sessions that an earlier node left running.
 pub(crate) fn follow_running(core: &'static Core) {
-    rove_runtime::background::spawn("clock", move || clock::keep_time(core));
-    for tab in core.store.tasks().iter().flat_map(|task| core.store.tabs(&task.id)) {
-        for leaf in tab.split.fleeting {
-            tokio::spawn(drop_pane_at_exit(core, tab.key.clone(), leaf));
+    rove_runtime::background::spawn("clock", move || clock::watch_deadlines(core));
+    for task in core.store.tasks() {
+        for tab in core.store.tabs(&task.id) {
+            for leaf in &tab.split.fleeting {
+                tokio::spawn(drop_pane_at_exit(core, tab.key.clone(), leaf.clone()));
+            }
+            follow_run(core, &tab.key);
+            init::follow(core, &task);
         }
-        if tab.run.is_some_and(|run| run.phase != RunPhase::Closed) {
-            attend(core, &tab.key);
-        }
-        init::follow(core, &tab.key);
     }
 }
 
-fn attend(core: &'static Core, key: &TabKey) {
-    let Some(run) = core.store.tab(key).and_then(|tab| tab.run).map(|run| run.generation) else { return };
-    // The observer is held to this run. The next is stored before its session starts, and would be taken for ended.
+/// Starts the background loops of the tab's run, unless its terminal has closed.
+fn follow_run(core: &'static Core, key: &TabKey) {
+    let Some(run) = core.store.tab(key).and_then(|tab| Some(tab.open_run()?.generation.clone())) else { return };
+    // The observer follows only this run. The next run is stored before its session starts, so it would look ended.
     let observed = run.clone();
     once_per_run("observer", key, &run, move |key| observer::observe(core, key, observed.clone()));
     once_per_run("held prompts", key, &run, move |key| held::hand_over(core, key));
@@ -65,7 +64,7 @@ fn attend(core: &'static Core, key: &TabKey) {
     once_per_run("turns", key, &run, move |key| crate::tasks::turns::follow(core, key));
 }
 
-/// After a refused start, the loops of the run before it may or may not have left.
+/// Starts a loop unless it already runs. After a refused start, the earlier run's loops may still be running.
 fn once_per_run<F>(name: &'static str, key: &TabKey, generation: &str, follow: impl Fn(TabKey) -> F + Send + 'static)
 where
     F: Future<Output = ()> + Send + 'static,

@@ -1,10 +1,10 @@
-//! Gets an engine that ran out of quota to go on.
+//! Resumes an engine that ran out of quota.
 
 use rove_proto::pb::{self, State};
 use rove_proto::{Code, time};
 
 use super::{WhenBlocked, deliver};
-use crate::model::supervision::{Scope, Supervision, verdict};
+use crate::model::supervision::{PromptScope, Supervision, verdict};
 use crate::model::{Prompt, TabKey, Task};
 use crate::tasks::Core;
 
@@ -13,23 +13,22 @@ const GO_ON: &str = "The usage limit has lifted. Continue the task from where yo
 /// The tab that waits for a quota.
 pub(crate) fn waiting_tab(core: &Core, task: &Task) -> Option<TabKey> {
     let is_limited = |tab: &crate::model::Tab| tab.state() == Some(State::RateLimited);
-    let armed = task.supervision.quota_resume.as_ref().map(|it| TabKey { task: task.id.clone(), tab: it.tab.clone() });
+    let armed = task.supervision.quota_resume.as_ref().map(|it| TabKey::new(&task.id, &it.tab));
     armed.or_else(|| core.store.tabs(&task.id).into_iter().find(is_limited).map(|tab| tab.key))
 }
 
-/// A resume that is declined stays armed.
+/// Prompts the engine to go on. If the task cannot use a prompt, the timed resume stays set.
 pub(crate) async fn resume(core: &'static Core, task: &Task, key: &TabKey, prompt_id: String) -> pb::Resumption {
     let result =
         |status: &str| pb::Resumption { task_id: task.id.to_string(), status: status.into(), ..Default::default() };
-    // As it will stand once the quota is reset.
-    let verdict = verdict(task, &core.store.tabs(&task.id), &Scope::WholeTask, false, i64::MAX);
+    // The task is judged as it will be once the quota is reset.
+    let verdict = verdict(task, &core.store.tabs(&task.id), &PromptScope::WholeTask, false, i64::MAX);
     if !verdict.run {
         return pb::Resumption { reason: verdict.reason, ..result("declined") };
     }
-    let sent = deliver(core, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await;
-    match sent {
+    match deliver(core, key, Prompt::plain(prompt_id, GO_ON.to_owned()), WhenBlocked::Refuse).await {
         Ok(_) => {
-            disarm(core, task).await;
+            clear_timer(core, task).await;
             result("resumed")
         }
         Err(error) if error.code() == Code::EngineNotRunning => result("not-delivered"),
@@ -46,17 +45,18 @@ pub(super) async fn resume_if_due(core: &'static Core, task: &Task) {
     if task.supervision.open_gates().next().is_some() {
         return;
     }
-    let key = TabKey { task: task.id.clone(), tab: due.tab.clone() };
+    let key = TabKey::new(&task.id, &due.tab);
     let outcome = resume(core, task, &key, format!("quota/{}/{}", task.id, due.at)).await;
     tracing::info!(task = %task.id, reason = outcome.reason, error = outcome.error, "quota resume: {}", outcome.status);
-    disarm(core, task).await;
+    clear_timer(core, task).await;
 }
 
-/// Spares a resume that a later limit has armed meanwhile.
-async fn disarm(core: &Core, task: &Task) {
+/// Clears the timed resume, unless a later rate limit has replaced it.
+async fn clear_timer(core: &Core, task: &Task) {
     let spent = task.supervision.quota_resume.clone();
-    let disarm = move |now: &mut Supervision| drop(now.quota_resume.take_if(|armed| Some(&*armed) == spent.as_ref()));
-    if let Err(cause) = core.store.supervise(&task.id, disarm).await {
+    let clear_timer =
+        move |now: &mut Supervision| drop(now.quota_resume.take_if(|armed| Some(&*armed) == spent.as_ref()));
+    if let Err(cause) = core.store.supervise(&task.id, clear_timer).await {
         tracing::warn!(task = %task.id, "cannot clear the quota resume: {cause}");
     }
 }

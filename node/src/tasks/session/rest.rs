@@ -1,4 +1,4 @@
-//! What "at rest" means. Whatever would end an engine, or take its folder, without being told to asks here first.
+//! Checks that a task is at rest. Anything that would end an engine or remove its folder unasked checks here first.
 
 use std::time::Duration;
 
@@ -13,25 +13,25 @@ use crate::tasks::Core;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// How much rest a caller needs.
+/// What a caller counts as being at rest.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Rest<'a> {
-    /// Nobody asked for this just now, so a person's draft, an open shell and a silent engine count as work too.
+pub(crate) struct RestCheck<'a> {
+    /// No person asked for this just now, so a draft, an open shell and a silent engine count as work too.
     pub unattended: bool,
-    /// The tab that is calling, whose turn is this very call.
+    /// The calling tab, which is ignored because its turn is this call.
     pub caller: Option<&'a TabKey>,
-    /// How long to wait for it.
+    /// How long to wait for the tasks to come to rest.
     pub timeout: Duration,
 }
 
-enum Work {
+enum BusyWith {
     Signalled(Busy),
-    /// Follows "the task T".
+    /// Completes a sentence that begins with "the task T".
     Other(&'static str),
 }
 
 /// Fails with `TASK_BUSY` unless all of `tasks` are at rest, or come to rest in time.
-pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<()> {
+pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: RestCheck<'_>) -> Result<()> {
     for task in tasks.iter().filter_map(|id| core.store.task(id.as_str()).ok()) {
         crate::tasks::original::refuse_if_running(core, &task).await?;
     }
@@ -39,10 +39,10 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Re
     while let Some((id, work)) = first_at_work(core, tasks, rest).await? {
         let is_overdue = tokio::time::Instant::now() >= deadline;
         let why = match work {
-            // It soon shows whether this is work at all, and an engine that never signals must not be refused.
-            Work::Signalled(Busy::PromptedSilently) if !rest.unattended => None,
-            Work::Signalled(busy) => Some(busy.to_string()),
-            Work::Other(why) => Some(why.to_owned()),
+            // This state ends by itself soon, and an engine that never signals must not cause a refusal.
+            BusyWith::Signalled(Busy::PromptedSilently) if !rest.unattended => None,
+            BusyWith::Signalled(busy) => Some(busy.to_string()),
+            BusyWith::Other(why) => Some(why.to_owned()),
         };
         if let Some(why) = why.filter(|_| is_overdue) {
             return Err(Error::new(Code::TaskBusy, format!("the task {id} {why}")).task(&id));
@@ -52,7 +52,7 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Re
     Ok(())
 }
 
-/// Why an engine that is at rest is still needed: text in it, or for it, would be lost with it.
+/// Describes any typed text or stored prompt that would be lost if the engine were ended.
 pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'static str>> {
     if core.store.held_count(key).await? > 0 {
         return Ok(Some("a prompt is still waiting for its engine"));
@@ -64,13 +64,13 @@ pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'st
     Ok(has_draft.then_some("a person has typed something in its engine, and has not sent it"))
 }
 
-/// Whether this one engine can be ended with nobody asking. The tab's other panes do not count.
+/// Whether the engine can be ended unasked. The tab's other panes do not count.
 pub(super) async fn is_engine_unused(core: &Core, tab: &Tab) -> Result<bool> {
     let session = core.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
-    Ok(engine_work(core, tab, session.as_ref(), true).await?.is_none())
+    Ok(busy_with(core, tab, session.as_ref(), true).await?.is_none())
 }
 
-async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<Option<(TaskId, Work)>> {
+async fn first_at_work(core: &Core, tasks: &[TaskId], rest: RestCheck<'_>) -> Result<Option<(TaskId, BusyWith)>> {
     let sessions = core.host.inventory(tasks).await?;
     for tab in tasks.iter().flat_map(|id| core.store.tabs(id)).collect::<Vec<_>>() {
         if rest.caller == Some(&tab.key) {
@@ -78,46 +78,49 @@ async fn first_at_work(core: &Core, tasks: &[TaskId], rest: Rest<'_>) -> Result<
         }
         let open = sessions.get(&tab.key.session()).filter(|info| info.stage() != Stage::Ended);
         let has_shell = open.is_some() && (tab.kind != TabKind::Engine || tab.split.view().is_some());
-        let shell = (rest.unattended && has_shell).then_some(Work::Other("has a shell or an editor open"));
-        if let Some(work) = engine_work(core, &tab, open, rest.unattended).await?.or(shell) {
+        let shell = (rest.unattended && has_shell).then_some(BusyWith::Other("has a shell or an editor open"));
+        if let Some(work) = busy_with(core, &tab, open, rest.unattended).await?.or(shell) {
             return Ok(Some((tab.key.task, work)));
         }
     }
     Ok(None)
 }
 
-async fn engine_work(core: &Core, tab: &Tab, open: Option<&pb::SessionInfo>, unattended: bool) -> Result<Option<Work>> {
-    // The line is read first, since a prompt leaves it only after the tab has been marked as prompted.
+async fn busy_with(
+    core: &Core,
+    tab: &Tab,
+    open: Option<&pb::SessionInfo>,
+    unattended: bool,
+) -> Result<Option<BusyWith>> {
+    // The stored prompts are counted first, since a prompt is released only after the tab is marked as prompted.
     let has_prompts = tab.has_engine() && core.store.held_count(&tab.key).await? > 0;
     let tab = &core.store.tab(&tab.key).unwrap_or_else(|| tab.clone());
     if open.is_some_and(|info| info.stage() == Stage::Init) {
-        return Ok(Some(Work::Other("is running its init script")));
+        return Ok(Some(BusyWith::Other("is running its init script")));
     }
     if let Some(busy) = Busy::of(tab, time::now()) {
-        return Ok(Some(Work::Signalled(busy)));
+        return Ok(Some(BusyWith::Signalled(busy)));
     }
-    // A menu that no signal tells of is one that a person has opened.
+    // A menu for which there is no signal was opened by a person.
     let has_had_keys = open.and_then(|info| info.typing).is_some_and(|typing| typing.keys > 0);
     if open.is_none() || !(has_prompts || has_had_keys || unattended) {
         return Ok(None);
     }
     let obstacle = match Target::find(core, &tab.key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => {
-            let has_draft = open.and_then(|info| info.typing?.draft).is_some();
-            has_draft.then_some(Obstacle::Draft)
+            open.and_then(|info| info.typing?.draft).map(|_| Obstacle::Draft)
         }
         target => target?.obstacle(false),
     };
     let has_failed = matches!(tab.state(), Some(State::Error | State::RateLimited));
+    let is_silent = tab.state().is_none() && tab.kind == TabKind::Engine && tab.has_engine();
     let why = match obstacle {
         Some(Obstacle::Draft) if unattended => "has a person typing in it",
         Some(Obstacle::Dialog) if unattended || has_had_keys => "shows a menu",
-        // Such prompts wait for a person, and not for the engine.
+        // After a failure, stored prompts wait for a person and not for the engine.
         None if has_prompts && !has_failed => "has a prompt that is about to go in",
-        _ if unattended && tab.state().is_none() && tab.kind == TabKind::Engine && tab.has_engine() => {
-            "has an engine that has not said whether it is at work"
-        }
+        _ if unattended && is_silent => "has an engine that has not said whether it is at work",
         _ => return Ok(None),
     };
-    Ok(Some(Work::Other(why)))
+    Ok(Some(BusyWith::Other(why)))
 }

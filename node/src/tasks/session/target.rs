@@ -1,4 +1,4 @@
-//! A tab with an engine in it, and whether a prompt could go in now.
+//! A snapshot of a tab with an engine in it, which tells whether a prompt could be pasted now.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub(super) struct Target {
     pub protocol: Protocol,
     pub info: pb::SessionInfo,
     pub composer: Composer,
-    /// Its screen is one of the dialogs that Rove knows.
+    /// The screen shows one of the dialogs that Rove knows.
     shows_dialog: bool,
     screen: Vec<String>,
 }
@@ -34,9 +34,7 @@ pub(super) struct Target {
 impl Target {
     pub(super) async fn find(core: &Core, key: &TabKey) -> Result<Self> {
         let screen = match core.host.screen_with_layout(key).await {
-            Err(error) if error.code() == Code::TabNotFound => {
-                return Err(engine_not_running(key));
-            }
+            Err(error) if error.code() == Code::TabNotFound => return Err(engine_not_running(key)),
             screen => screen.map_err(|error| error.task(&key.task))?,
         };
         let info = screen.info.clone().unwrap_or_default();
@@ -61,10 +59,12 @@ impl Target {
         }
     }
 
-    /// Whether another look in a moment would say the same.
+    /// Whether the screen has been fully drawn, so that reading it again would give the same answer.
     pub(super) fn is_settled(&self) -> bool {
+        if self.is_at_known_dialog() || self.info.stage() == Stage::Init {
+            return true;
+        }
         match self.composer {
-            _ if self.is_at_known_dialog() || self.info.stage() == Stage::Init => true,
             Composer::Closed => false,
             Composer::HasText => self.typing().is_touched || self.has_leftover(),
             Composer::Empty => !self.may_lag_keys(),
@@ -80,12 +80,13 @@ impl Target {
         self.info.typing.unwrap_or_default()
     }
 
-    /// For the PTY host, which refuses a paste if a key has come since this look.
+    /// The count of keys at which the composer was empty. The PTY host refuses a paste if a key has come since.
     pub(super) fn empty_at_keys(&self) -> Option<u64> {
         (self.composer == Composer::Empty).then(|| self.typing().keys)
     }
 
-    /// Also after an Enter, since a command empties the composer before it opens its menu.
+    /// Whether the screen may not show the last key yet. Enter counts: a command empties the composer before its menu
+    /// opens.
     fn may_lag_keys(&self) -> bool {
         time::age(self.typing().last_key_at, time::now()) < REDRAW_MS
     }
@@ -95,7 +96,7 @@ impl Target {
         self.tab.state() == Some(State::Running) || time::age(self.typing().last_key_at, time::now()) < COMMAND_MS
     }
 
-    /// A person has a draft in the composer.
+    /// Whether a person has a draft in the composer.
     pub(super) fn has_typed_text(&self) -> bool {
         match self.composer {
             Composer::HasText => self.typing().keys > 0 && !self.has_leftover(),
@@ -104,7 +105,7 @@ impl Target {
         }
     }
 
-    /// The composer holds an earlier prompt, and nobody has typed since that got there.
+    /// Whether the composer holds an earlier prompt, and nobody has typed since.
     pub(super) fn has_leftover(&self) -> bool {
         let Some(now) = self.tab.activity.as_ref().filter(|now| !now.is_mid_turn()) else { return false };
         let is_untouched =
@@ -113,14 +114,14 @@ impl Target {
     }
 
     fn is_at_known_dialog(&self) -> bool {
-        // A report stands until the next, but a person's answer to it is seen at once.
+        // A reported dialog does not count, since the report stands even after a person has answered it.
         let is_signalled = |now: &Activity| now.state == State::PermissionNeeded && now.source != Signal::Report;
         self.run.at_menu || self.tab.activity.as_ref().is_some_and(is_signalled) || self.shows_dialog
     }
 
     /// Whether `text`, just pasted, waits for its Enter. Long text can change a composer past recognition, but a menu
     /// would not show its end.
-    pub(super) fn holds(&self, text: &str) -> bool {
+    pub(super) fn shows_pasted(&self, text: &str) -> bool {
         let ending: String = text.chars().rev().filter(|it| it.is_alphanumeric()).take(ENDING_CHARS).collect();
         let shown = self.screen.iter().rev().flat_map(|line| line.chars().rev()).filter(|it| it.is_alphanumeric());
         let shows_ending = ending.chars().count() == ENDING_CHARS && shown.collect::<String>().contains(&ending);
@@ -132,7 +133,7 @@ impl Target {
         self.is_at_known_dialog() || self.composer == Composer::Closed
     }
 
-    /// A [leftover](Self::has_leftover) is none, since it can be cleared.
+    /// Why a prompt cannot be pasted now. A [leftover](Self::has_leftover) is no obstacle, since it can be cleared.
     pub(super) fn obstacle(&self, needs_raw_mode: bool) -> Option<Obstacle> {
         let lacks_mode =
             needs_raw_mode && !self.info.raw_mode || self.protocol.facts().signals && !self.info.bracketed_paste;
@@ -143,27 +144,31 @@ impl Target {
             Composer::Unknown => self.typing().draft.is_some(),
             Composer::Closed => false,
         };
-        match self.composer {
-            _ if self.info.stage() == Stage::Init => Some(Obstacle::Starting),
-            _ if self.is_at_known_dialog() => Some(Obstacle::Dialog),
-            _ if has_draft && self.typing().keys > 0 => Some(Obstacle::Draft),
-            _ if is_starting(&self.tab) || lacks_mode => Some(Obstacle::Starting),
+        if self.info.stage() == Stage::Init {
+            Some(Obstacle::Starting)
+        } else if self.is_at_known_dialog() {
+            Some(Obstacle::Dialog)
+        } else if has_draft && self.typing().keys > 0 {
+            Some(Obstacle::Draft)
+        } else if is_starting(&self.tab) || lacks_mode {
+            Some(Obstacle::Starting)
+        } else if self.composer == Composer::Closed {
             // An engine can signal that it is up before it has drawn its composer.
-            Composer::Closed if is_unused => Some(Obstacle::Starting),
-            Composer::Closed => Some(Obstacle::Dialog),
-            _ => has_draft.then_some(Obstacle::Draft),
+            Some(if is_unused { Obstacle::Starting } else { Obstacle::Dialog })
+        } else {
+            has_draft.then_some(Obstacle::Draft)
         }
     }
 }
 
-/// Not up yet, or yet to take the prompt among its arguments, which has to go first.
+/// Whether the engine is not up yet, or has yet to take the prompt among its arguments.
 pub(super) fn is_starting(tab: &Tab) -> bool {
     let awaits_first_prompt =
         tab.activity.as_ref().is_some_and(|now| (now.state, now.source) == (State::Running, Signal::Launch));
     tab.run.as_ref().is_some_and(|run| run.phase == RunPhase::Starting) || awaits_first_prompt
 }
 
-/// Tells the PTY host if the tab has left the dialog that it was at `before`, whose keys were no draft.
+/// Tells the PTY host if the tab has left a dialog, so that the keys which answered it do not count as a draft.
 pub(crate) async fn note_closed_dialog(core: &Core, before: &Tab) {
     let Some(dialog) = before.activity.as_ref().filter(|then| then.state == State::PermissionNeeded) else { return };
     if core.store.tab(&before.key).is_some_and(|now| now.state() != Some(State::PermissionNeeded)) {
@@ -178,4 +183,8 @@ pub(super) fn engine_not_running(key: &TabKey) -> Error {
         .task(task)
         .hint("`tab-revive --restart-exited` goes on with its conversation, and `send --tab new` starts another.")
         .next(["api", "read-output", "--task-id", task, "--source", "terminal"])
+}
+
+pub(super) fn session_failed(key: &TabKey, message: &str) -> Error {
+    Error::new(Code::SessionFailed, message).task(&key.task).with(|error| error.session = Some(key.session()))
 }

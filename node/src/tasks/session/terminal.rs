@@ -1,4 +1,4 @@
-//! Opening a terminal: what all of them get, and those that hold no engine.
+//! The environment of every terminal, and the opening of terminals that run no engine.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -15,8 +15,8 @@ use rove_runtime::{Settings, fail_point};
 use tokio::time::timeout;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
-use super::terminal;
-use crate::model::{Backend, Tab, TabKey, TabKind, Task, TaskRepo};
+use super::target::session_failed;
+use crate::model::{Tab, TabKey, TabKind, Task, TaskRepo, worktree_parts};
 use crate::store::Tx;
 use crate::tasks::Core;
 use crate::tasks::link_folder::with_commands;
@@ -30,27 +30,26 @@ fn with_rove(core: &Core, environment: Environment) -> Environment {
     environment.with_path(path.into_iter()).with("ROVE_HOME_DIR", core.home.root())
 }
 
-/// For a command that has no caller and no terminal, and may call `rove`.
+/// The environment of a command that has no caller and no terminal, and may call `rove`.
 pub(crate) async fn unattended_environment(core: &Core) -> Environment {
     with_rove(core, caller_environment(core, LOGIN_MAX_AGE, &[]).await)
 }
 
-/// For a program that keeps its variables for long.
+/// The caller's environment for a long-running program, with an ssh agent that is checked to answer.
 pub(super) async fn caller_environment(core: &Core, max_age: Duration, caller: &[pb::Variable]) -> Environment {
     core.login.under(&core.home, max_age, caller, Check::Answers).await
 }
 
-/// For any program that works on a task's files. Nothing in it leads into another checkout.
+/// Adapts an environment to a task's files, so that no variable points into another checkout.
 pub(crate) async fn task_environment(core: &Core, environment: Environment, task: &Task) -> Environment {
-    // A sandbox gets none of these variables, and its `.git` is not to be believed.
+    // A sandbox gets none of these variables, and its `.git` cannot be trusted.
     let parts = task.parts().into_iter().filter(|part| part.folder().is_some() && task.sandbox_dir().is_none());
     let checkouts = parts.map(|part| (part.checkout.repo.clone(), part.checkout.path.clone())).collect();
     let environment = environment.within(checkouts).await;
 
-    // What is left of other tasks' worktrees is of other repositories, and has no counterpart here.
+    // The remaining paths into other tasks' worktrees belong to other repositories, and are dropped.
     let (own, tasks) = (task.parts(), core.store.tasks());
-    let worktrees = tasks.iter().filter(|other| other.workspace.backend == Backend::Worktree);
-    let mut others: HashSet<&Path> = worktrees.flat_map(|other| other.parts()).filter_map(TaskRepo::folder).collect();
+    let mut others: HashSet<&Path> = worktree_parts(&tasks).filter_map(TaskRepo::folder).collect();
     others.retain(|other| !own.iter().any(|part| part.checkout.path.starts_with(other)));
     super::with_repos(environment.outside(&others), task).for_task(&task.id)
 }
@@ -72,11 +71,12 @@ pub(super) fn login_shell(environment: &Environment) -> Vec<String> {
 
 /// Stores the tab, with the title and the panes that it had, and starts its session. A refusal leaves it as it was.
 pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::StartRequest) -> Result<()> {
-    let (key, before) = (tab.key.clone(), core.store.tab(&tab.key));
+    let key = tab.key.clone();
+    let before = core.store.tab(&key);
     if let Some(before) = before.clone() {
         (tab.title, tab.split) = (before.title, before.split.with_own());
     }
-    // Recorded first, so that a node that dies now still knows the session when it is back.
+    // The tab is recorded first, so that the next node knows the session if this one dies now.
     core.store.write(|tx| tx.put_tab(tab)).await?;
     fail_point!("tab.recorded");
     let started = core.host.start(request).await.map(drop);
@@ -90,9 +90,7 @@ pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::St
         };
         core.store.write(restore).await?;
     }
-    if core.store.tab(&key).and_then(|tab| tab.run).is_some_and(|run| run.phase != RunPhase::Closed) {
-        super::attend(core, &key);
-    }
+    super::follow_run(core, &key);
     started
 }
 
@@ -135,19 +133,21 @@ async fn start_request(
     let folder = require_folder(task).await?;
     let environment = task_environment(core, caller_environment(core, LOGIN_MAX_AGE, &caller.env).await, task).await;
     let mut environment = tab_environment(core, key, environment, &folder);
-    let entrance = SandboxCommand::of(core, task, None).await?;
-    environment = entrance.iter().fold(environment, |outer, entrance| entrance.environment(&outer));
+    let sandboxed = SandboxCommand::of(core, task, None).await?;
+    if let Some(sandboxed) = &sandboxed {
+        environment = sandboxed.environment(&environment);
+    }
     let argv = match kind {
         TabKind::Editor { argv } => argv.clone(),
         TabKind::Pane { name } => {
             let settings = Settings::read(&core.home).await?;
-            let (plugin, pane) = terminal::find_pane(&settings, name)?;
+            let (plugin, pane) = find_pane(&settings, name)?;
             environment = environment.with_all(plugin.variables(&core.home));
             plugin.argv(&pane.command)
         }
         TabKind::Command { line: Some(line) } => {
             let shell = environment.shell();
-            // These take -l only as their sole argument.
+            // These shells take -l only as their sole argument.
             let flags = if shell.ends_with("tcsh") || shell.ends_with("csh") { "-ic" } else { "-ilc" };
             [&shell.to_string_lossy(), flags, line].map(String::from).into()
         }
@@ -163,16 +163,12 @@ async fn start_request(
         replaces_shell: true,
         ..Default::default()
     };
-    Ok(entrance.iter().fold(request, |request, entrance| entrance.enclose(request)))
+    Ok(sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request)))
 }
 
 /// Types a line into a shell that has just been opened, once for each `id`.
 pub(crate) async fn type_into_shell(core: &Core, key: &TabKey, id: &str, text: String) -> Result<()> {
-    let has_printed = async {
-        let mut updates = core.host.follow(key, u64::MAX).await?;
-        while updates.message().await?.and_then(|update| update.info).is_some_and(|info| info.total_bytes == 0) {}
-        Ok::<_, Error>(())
-    };
+    let has_printed = core.host.wait_while(key, |info| info.total_bytes == 0);
     timeout(PROMPT_TIMEOUT, has_printed).await.unwrap_or(Ok(()))?;
     let request =
         pb::PasteRequest { key: key.session(), id: id.to_owned(), text, to_shell: true, ..Default::default() };
@@ -183,9 +179,7 @@ pub(crate) async fn type_into_shell(core: &Core, key: &TabKey, id: &str, text: S
         PasteOutcome::Stalled => "it stopped reading partway",
         PasteOutcome::NoEngine | PasteOutcome::Unspecified => "it has exited",
     };
-    Err(Error::new(Code::SessionFailed, format!("the shell was started, but the text was not submitted: {why}"))
-        .task(&key.task)
-        .with(|error| error.session = Some(key.session())))
+    Err(session_failed(key, &format!("the shell was started, but the text was not submitted: {why}")))
 }
 
 pub(crate) fn find_pane<'a>(settings: &'a Settings, name: &str) -> Result<(&'a Plugin, &'a Command)> {

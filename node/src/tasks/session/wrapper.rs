@@ -1,10 +1,10 @@
-//! Puts a prompt's [`PromptWrapper`](crate::model::Cover) on it, and keeps the books on what that says.
+//! Adds answers to gates and the request for a report to a prompt, and records their delivery.
 
 use rove_engines::{Author, Protocol, Route, clean};
 use rove_proto::ids::GateId;
 use rove_proto::{Result, time};
 
-use crate::model::supervision::{Delivery, Source, Status};
+use crate::model::supervision::{Delivery, DeliverySource, Status};
 use crate::model::{Prompt, TabKey};
 use crate::tasks::Core;
 
@@ -17,7 +17,7 @@ pub(super) struct WrappedPrompt {
     delivery: Option<Delivery>,
 }
 
-/// The ledger's entry for a prompt, if it asks for a report.
+/// The delivery for a prompt, if the prompt asks for a report.
 pub(crate) fn delivery_of(key: &TabKey, prompt: &Prompt, status: Status) -> Option<Delivery> {
     Some(Delivery {
         id: prompt.delivery_id(&key.task)?,
@@ -38,7 +38,7 @@ impl WrappedPrompt {
         let task = core.store.task(key.task.as_str()).ok().filter(|_| prompt.cover.carries_answers);
         let gates = task.iter().flat_map(|task| &task.supervision.gates).filter(|gate| gate.tab == key.tab);
         let (answers, owed): (Vec<_>, Vec<_>) =
-            gates.filter_map(|gate| Some((gate.id.clone(), gate.owed_text()?))).unzip();
+            gates.filter_map(|gate| Some((gate.id.clone(), gate.undelivered_text()?))).unzip();
         let mut delivery = delivery_of(key, prompt, Status::Reported);
         if let Some(delivery) = delivery.as_mut().filter(|_| prompt.text.is_empty()) {
             delivery.prompt_head = head(&owed.concat());
@@ -46,8 +46,10 @@ impl WrappedPrompt {
         // An answer quotes its question, which an agent has written.
         let mut paragraphs: Vec<_> = owed.into_iter().map(|answer| (Author::Other, answer)).collect();
         paragraphs.extend((!prompt.text.is_empty()).then(|| (prompt.author, prompt.text.clone())));
-        // A routine asks in its own first line.
-        if let Some(Delivery { id, .. }) = delivery.as_ref().filter(|delivery| delivery.source != Source::Routine) {
+        // A routine's prompt asks for the report in its own header.
+        if let Some(Delivery { id, .. }) =
+            delivery.as_ref().filter(|delivery| delivery.source != DeliverySource::Routine)
+        {
             let request = format!(
                 "[ROVE] When this turn ends, report: rove api report --delivery {id} \
                  --outcome done|partial|blocked|failed --summary … [--evidence …]… [--next …]"
@@ -57,7 +59,7 @@ impl WrappedPrompt {
         Self { paragraphs, key: key.clone(), answers, delivery }
     }
 
-    /// The only way to its text.
+    /// The whole text, made safe for this engine.
     pub(super) fn text_for(&self, protocol: Protocol, route: Route) -> String {
         protocol.prompt_text(&self.paragraphs, route)
     }
@@ -66,8 +68,8 @@ impl WrappedPrompt {
         !self.answers.is_empty()
     }
 
-    /// Before the text goes in, since a quick engine may report at once.
-    pub(super) async fn arm(&self, core: &Core, run: &str) -> Result<()> {
+    /// Records the delivery. Call this before the paste, since a quick engine may report at once.
+    pub(super) async fn record_delivery(&self, core: &Core, run: &str) -> Result<()> {
         let Some(delivery) = self.delivery.clone() else { return Ok(()) };
         let delivery = Delivery { status: Status::Awaiting { run: run.to_owned(), begun: false }, ..delivery };
         core.store.supervise(&self.key.task, |supervision| drop(supervision.deliveries.enter(delivery))).await
@@ -78,8 +80,8 @@ impl WrappedPrompt {
         core.store.supervise(&self.key.task, move |supervision| supervision.deliveries.withdraw(&id)).await
     }
 
-    /// The prompt has gone in, so a failure here is not its sender's: at worst the engine hears an answer again.
-    pub(super) async fn went_in(&self, core: &Core) {
+    /// Marks the answers as delivered. A failure is only logged: at worst the engine gets an answer again.
+    pub(super) async fn mark_answers_delivered(&self, core: &Core) {
         if !self.has_answers() {
             return;
         }

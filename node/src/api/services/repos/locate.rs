@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::api::vitals;
 use crate::tasks::Core;
-use crate::tasks::repos::{Given, Known, clone, is_members, path};
+use crate::tasks::repos::{KnownRepos, RepoArgument, clone, is_members, path};
 use crate::tasks::session::init::approval;
 
 pub(super) async fn locate(
@@ -27,9 +27,11 @@ pub(super) async fn locate(
             Some(Wanted::Identity(identity)) => {
                 search(core, &git, identity, &request, &caller, &mut located, progress).await?
             }
-            Some(Wanted::Given(given)) => match Given::read(&given, &caller).await? {
-                Given::Path(path) => Some(crate::tasks::repos::discover(core, &git, &path).await?),
-                Given::Id(identity) => search(core, &git, identity, &request, &caller, &mut located, progress).await?,
+            Some(Wanted::Given(given)) => match RepoArgument::read(&given, &caller).await? {
+                RepoArgument::Path(path) => Some(crate::tasks::repos::discover(core, &git, &path).await?),
+                RepoArgument::Id(identity) => {
+                    search(core, &git, identity, &request, &caller, &mut located, progress).await?
+                }
             },
             Some(Wanted::Members(wanted)) => Some(crate::tasks::repos::members::open(core, &git, &wanted).await?),
             None => None,
@@ -125,7 +127,7 @@ async fn search(
         located.identity = Some(identity);
         return Ok(prefer.filter(|_| is_same));
     }
-    let known = Known::survey(core, git, prefer.as_ref()).await?;
+    let known = KnownRepos::survey(core, git, prefer.as_ref()).await?;
     // A remote caller's path exists here only by chance, so this machine's primary checkout wins.
     let prefer = prefer.filter(|_| request.caller.is_some() || !known.has_primary(&identity));
     let found = known.find(&identity, request.allow_fork, prefer.as_ref()).await;

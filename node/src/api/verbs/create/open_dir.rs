@@ -42,7 +42,7 @@ pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<Open
         };
         let found = tx.tasks_where(stands_for_it).into_iter().next().filter(|_| !new.scratch);
         let created = found.is_none();
-        let task = found.map_or_else(|| tree::plant(tx, new), Ok)?;
+        let task = found.map_or_else(|| tree::insert(tx, new), Ok)?;
         let row = view::task(&task, call.machine.as_deref());
         tx.answer(&call.request, OpenDirReply { task_id: row.id.clone(), created, task: Some(row) })
     };

@@ -3,7 +3,7 @@ use rove_proto::pb::{BudgetExtension, DelegationStatus as Status};
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
 use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
-use crate::model::supervision::Answer;
+use crate::model::supervision::GateAnswer;
 
 const MAX_ANSWER_CHARS: usize = 4_000;
 
@@ -58,7 +58,7 @@ fn answer_gate(delegation: &Delegation, tx: &mut Tx<'_>, id: &str, text: String)
     tx.supervise(&delegation.task, |supervision| {
         let gate = supervision.gate(&id.into()).ok_or(unknown)?;
         let option = gate.options.iter().find(|option| option.key == text.trim()).map(|option| option.key.clone());
-        gate.answer(Answer { text: option.is_none().then_some(text), option, at: time::now() })?;
+        gate.answer(GateAnswer { text: option.is_none().then_some(text), option, at: time::now() })?;
         let still_asks = supervision.open_gates().next().is_some() || delegation.stage == Stage::AwaitingBudget;
         Ok(if still_asks { Status::InputRequired } else { Status::Running })
     })?

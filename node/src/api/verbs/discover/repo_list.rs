@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::repos::Known;
+use crate::tasks::repos::KnownRepos;
 
 pub(crate) async fn repo_list(call: Call, _: pb::RepoListRequest) -> Result<pb::RepoListReply> {
-    let known = Known::survey(call.core, &call.git().await, None).await?;
+    let known = KnownRepos::survey(call.core, &call.git().await, None).await?;
     let root = |repo: &Repo| repo.root().to_string_lossy().into_owned();
     let mut by_id = BTreeMap::<_, Vec<_>>::new();
     let mut unresolvable_repos = known.unreadable.clone();

@@ -1,7 +1,7 @@
 use rove_proto::repo_id;
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::repos::Known;
+use crate::tasks::repos::KnownRepos;
 
 pub(crate) async fn repo_match(call: Call, request: pb::RepoMatchRequest) -> Result<pb::RepoMatchReply> {
     let parse = |flag: &str, value: &str, wanted: &str| {
@@ -20,7 +20,7 @@ pub(crate) async fn repo_match(call: Call, request: pb::RepoMatchRequest) -> Res
         }
     };
 
-    let known = Known::survey(call.core, &call.git().await, None).await?;
+    let known = KnownRepos::survey(call.core, &call.git().await, None).await?;
     let found = known.find(&wanted, request.allow_fork, None).await;
     let root = |repo: Repo| repo.root().to_string_lossy().into_owned();
     Ok(pb::RepoMatchReply {

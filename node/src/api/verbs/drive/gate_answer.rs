@@ -3,11 +3,11 @@ use rove_proto::ids::GateId;
 use super::gate_raise::MAX_TEXT_CHARS;
 use crate::api::verbs::prelude::*;
 use crate::model::PromptWrapper;
-use crate::model::supervision::{Answer, Gate, Source, Supervision};
+use crate::model::supervision::{DeliverySource, Gate, GateAnswer, Supervision};
 
 pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> Result<pb::GateAnswerReply> {
     check_length("gate-answer", "text", request.text.as_deref(), MAX_TEXT_CHARS)?;
-    let answer = Answer { option: request.option, text: request.text.filter(|it| !is_blank(it)), at: time::now() };
+    let answer = GateAnswer { option: request.option, text: request.text.filter(|it| !is_blank(it)), at: time::now() };
     if answer.option.is_none() && answer.text.is_none() {
         return Err(Error::usage(Code::MissingFlag, "gate-answer", "gate-answer needs --option or --text"));
     }
@@ -16,7 +16,7 @@ pub(crate) async fn gate_answer(call: Call, request: pb::GateAnswerRequest) -> R
 
     let task = call.core.store.task(&gate.task_id)?;
     let key = TabKey { task: task.id.clone(), tab: gate.tab_id.as_str().into() };
-    let report_request = task.requires_reports.then_some(Source::GateAnswer);
+    let report_request = task.requires_reports.then_some(DeliverySource::GateAnswer);
     let wrapper = PromptWrapper { carries_answers: true, report_request };
     let prompt = Prompt { cover: wrapper, ..Prompt::plain(&call.request.id, String::new()) };
     Ok(match session::deliver_answers(call.core, &key, prompt.clone()).await {

@@ -6,7 +6,7 @@ use crate::api::verbs::prelude::*;
 use crate::api::verbs::reports::{file, find, headline, view};
 use crate::features::routines;
 use crate::model::OutboxMessage;
-use crate::model::supervision::{Delivery, Source, Status};
+use crate::model::supervision::{Delivery, DeliverySource, Status};
 use crate::tasks::outbox;
 use crate::tasks::session::{WhenBlocked, dispatcher};
 
@@ -16,7 +16,7 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
     if matches!(delivery.status, Status::Skipped { .. }) {
         return Err(Error::new(Code::DeliveryNotFound, format!("{id} was skipped, so no turn has come of it")));
     }
-    let is_sent = delivery.source == Source::Send;
+    let is_sent = delivery.source == DeliverySource::Send;
     if is_sent && report.outcome() == TurnOutcome::Done && !request.allow_empty {
         refuse_empty_success(&call, &id, &report, request.remote_branch_is_empty).await?;
     }

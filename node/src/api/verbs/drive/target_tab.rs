@@ -63,7 +63,7 @@ impl TargetTab {
             lock = core.locks.tasks.lock(&child.id).await;
             let add_child = move |tx: &mut Tx<'_>| {
                 tx.note_for_retry(&request, &RetryNote::Open { tab: child.first_tab() })?;
-                tree::plant(tx, child)
+                tree::insert(tx, child)
             };
             task = core.store.write(add_child).await?;
             drop(folder);

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 use crate::api::verbs::prelude::*;
 use crate::model::DeleteScope;
 use crate::store::recently_deleted;
-use crate::tasks::deletion::{self, Begun};
+use crate::tasks::deletion::{self, StartedDeletion};
 
 const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -53,10 +53,10 @@ async fn delete_one(call: &Call, request: &DeleteRequest, id: &str) -> Result<De
                 return Ok(Deleted { queued: false, ..outcome(DeleteStatus::NotFound) });
             }
             let outcomes = deletion::carry_out(call.core, call.git().await, ids.clone(), scope);
-            (ids, Begun { forecast: Default::default(), outcomes })
+            (ids, StartedDeletion { forecast: Default::default(), outcomes })
         }
     };
-    let Begun { forecast, outcomes } = begun;
+    let StartedDeletion { forecast, outcomes } = begun;
     let waits = request.wait || is_for_branch;
     // Only the outcome can name the folder that ignored files are moved to.
     if !waits && !forecast.moves_files {

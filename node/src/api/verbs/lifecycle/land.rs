@@ -2,7 +2,7 @@ use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{LandReply, LandRequest, LandedThere, RemoteBranch, Strategy};
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::landing::{self, ExpectedBase, LandOptions, Subject, WorktreeAction};
+use crate::tasks::landing::{self, ExpectedBase, LandOptions, LandSubject, WorktreeAction};
 
 const MAX_MESSAGE_CHARS: usize = 20_000;
 /// The length of git's shortest abbreviated id.
@@ -21,7 +21,9 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
         await_tasks_on_branch(&call, &request.task_id, &remote_branches, onto).await?;
     }
     if !remote_branches.is_empty() {
-        return run(&call, &git, Subject::Remote(&id, &remote_branches), &options, request.dry_run).await.map(reply);
+        return run(&call, &git, LandSubject::Remote(&id, &remote_branches), &options, request.dry_run)
+            .await
+            .map(reply);
     }
     let mut elsewhere = request.landed_there.clone();
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));
@@ -48,7 +50,7 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
     if !elsewhere.is_empty() {
         return landing::follow_up(core, &git, &task, &elsewhere, &options).await.map(Outcome::Landed).map(reply);
     }
-    let mut outcome = run(&call, &git, Subject::Own(&task), &options, request.dry_run).await?;
+    let mut outcome = run(&call, &git, LandSubject::Own(&task), &options, request.dry_run).await?;
     if let Outcome::Probe(probe) = &mut outcome {
         probe.busy = busy.map(|busy| busy.message.clone());
         probe.warnings.extend(probe.busy.clone());
@@ -76,7 +78,7 @@ async fn await_tasks_on_branch(call: &Call, id: &str, remote_branches: &[RemoteB
     Ok(())
 }
 
-async fn run(call: &Call, git: &Git, subject: Subject<'_>, options: &LandOptions, is_dry: bool) -> Result<Outcome> {
+async fn run(call: &Call, git: &Git, subject: LandSubject<'_>, options: &LandOptions, is_dry: bool) -> Result<Outcome> {
     match is_dry {
         true => landing::probe(call.core, git, &call.request, subject, options).await.map(Outcome::Probe),
         false => landing::land(call.core, git, &call.request, subject, options).await.map(Outcome::Landed),

@@ -38,7 +38,7 @@ pub(crate) async fn search(call: Call, request: pb::SearchRequest) -> Result<pb:
     let mut skipped: BTreeSet<_> = unsupported.map(|task| (task.id.clone(), "engine-unsupported")).collect();
 
     let mut pinned: Vec<_> =
-        store.all_pinned().await?.into_iter().map(|it| (it.tab, it.protocol, it.transcript)).collect();
+        store.conversations().await?.into_iter().map(|it| (it.tab, it.protocol, it.transcript)).collect();
     let current = |tab: Tab| tab.conversation.and_then(|it| Some((tab.key, it.protocol, it.transcript?)));
     pinned.extend(all.iter().flat_map(|task| store.tabs(&task.id)).filter_map(current));
     let environment = call.environment().await;

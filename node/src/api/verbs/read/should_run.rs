@@ -1,5 +1,5 @@
 use crate::api::verbs::prelude::*;
-use crate::model::supervision::Scope;
+use crate::model::supervision::PromptScope;
 use crate::tasks::view;
 
 pub(crate) async fn should_run(Call { core, .. }: Call, request: pb::ShouldRunRequest) -> Result<pb::ShouldRunReply> {
@@ -7,7 +7,7 @@ pub(crate) async fn should_run(Call { core, .. }: Call, request: pb::ShouldRunRe
     let Ok(task) = core.store.task(&request.task_id) else {
         return Ok(pb::ShouldRunReply { verdict: Some(task_missing()) });
     };
-    if let Scope::Tab(tab) = &scope
+    if let PromptScope::Tab(tab) = &scope
         && core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none()
     {
         return Err(tab_not_found(&task, tab.as_str()));
@@ -16,11 +16,11 @@ pub(crate) async fn should_run(Call { core, .. }: Call, request: pb::ShouldRunRe
 }
 
 /// Reads a `--tab` that may be `new`.
-pub(crate) fn scope(verb: &str, tab: Option<&str>) -> Result<Scope> {
+pub(crate) fn scope(verb: &str, tab: Option<&str>) -> Result<PromptScope> {
     match tab {
-        None => Ok(Scope::WholeTask),
-        Some("new") => Ok(Scope::NewTab),
-        Some(tab) if TabId::is_valid(tab) => Ok(Scope::Tab(tab.into())),
+        None => Ok(PromptScope::WholeTask),
+        Some("new") => Ok(PromptScope::NewTab),
+        Some(tab) if TabId::is_valid(tab) => Ok(PromptScope::Tab(tab.into())),
         Some(tab) => {
             Err(Error::usage(Code::BadTab, verb, format!("--tab takes `new` or an id such as tab-1, not {tab:?}")))
         }

@@ -2,7 +2,7 @@ use rove_git::worktree::linked::{self, LinkedWorktrees};
 use rove_git::worktree::{self};
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::repos::Given;
+use crate::tasks::repos::RepoArgument;
 
 pub(crate) async fn discover_adoptable(
     call: Call,
@@ -23,7 +23,7 @@ pub(crate) async fn discover_adoptable(
 }
 
 pub(crate) async fn adoptable(call: &Call, repo: &str) -> Result<(Repo, LinkedWorktrees)> {
-    let repo = Given::read(repo, &call.caller).await?.open(call.core, &call.git().await, false).await?;
+    let repo = RepoArgument::read(repo, &call.caller).await?.open(call.core, &call.git().await, false).await?;
     let mut known = known_folders(call).await?;
     // The worktrees of a bare repository are all linked, and the one that was named stands in for the primary.
     known.push(repo.root().to_owned());

@@ -1,7 +1,7 @@
 use rove_git::worktree::Removal;
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::rest::{self, RestCheck};
 
 const REST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -26,8 +26,8 @@ pub(crate) async fn remove_worktree(call: Call, request: pb::RemoveWorktreeReque
     let parts = task.parts();
     if !request.force {
         let caller = call.sender().map(|sender| sender.tab);
-        let rest = Rest { caller: caller.as_ref(), timeout: REST_TIMEOUT, ..Rest::default() };
-        let at_rest = rest::require(call.core, &tree::inhabitants(call.core, &task), rest).await;
+        let rest = RestCheck { caller: caller.as_ref(), timeout: REST_TIMEOUT, ..RestCheck::default() };
+        let at_rest = rest::require(call.core, &tree::tasks_in_folder(call.core, &task), rest).await;
         at_rest.map_err(|busy| busy.hint("Wait for it, interrupt it, or pass --force."))?;
         workspace::check_removable(&git, &task, &parts, false).await?;
     }

@@ -2,7 +2,7 @@ use rove_git::worktree::{self, checkpoint};
 
 use crate::api::verbs::prelude::*;
 use crate::tasks::checkpoints;
-use crate::tasks::session::rest::{self, Rest};
+use crate::tasks::session::rest::{self, RestCheck};
 
 pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb::RewindReply> {
     let core = call.core;
@@ -15,7 +15,7 @@ pub(crate) async fn rewind(call: Call, request: pb::RewindRequest) -> Result<pb:
     let history = checkpoints::open(core, &git, &request.task_id).await?;
     let checkouts = history.checkouts()?;
     if !request.force {
-        let at_rest = rest::require(core, &tree::inhabitants(core, &owner), Rest::default()).await;
+        let at_rest = rest::require(core, &tree::tasks_in_folder(core, &owner), RestCheck::default()).await;
         at_rest.map_err(|busy| busy.hint("Interrupt it first, or pass --force."))?;
     }
     let first_undo = match earlier {

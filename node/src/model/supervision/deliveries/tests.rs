@@ -35,7 +35,14 @@ impl World {
 
     fn enter(&mut self, status: Status) {
         let (id, tab) = (format!("d-{}", self.made).into(), TabId::first());
-        self.deliveries.enter(Delivery { id, source: Source::Send, tab, prompt_head: String::new(), at: 0, status });
+        self.deliveries.enter(Delivery {
+            id,
+            source: DeliverySource::Send,
+            tab,
+            prompt_head: String::new(),
+            at: 0,
+            status,
+        });
         self.made += 1;
     }
 
@@ -89,7 +96,7 @@ fn a_failure_keeps_its_kind_and_words() {
     let detail = Some(json!({"failure": "transient", "note": "502"}));
     let failed = Activity { state: State::Error, at: 7, source: Signal::Hook, detail };
     world.deliveries.observe(&TabId::first(), "0", &EngineEvent::Entered(failed));
-    let (cause, note) = (Cause::TransientFailure, Some("502".to_owned()));
+    let (cause, note) = (MissingCause::TransientFailure, Some("502".to_owned()));
     assert_eq!(world.deliveries.0[0].status, Status::Missing { cause, note, at: 7, dismissed: false });
 }
 
@@ -161,9 +168,9 @@ proptest! {
     fn another_tab_or_an_earlier_run_settles_nothing(steps in steps()) {
         let mut world = World::after(&steps);
         let before = world.deliveries.clone();
-        for sign in [EngineEvent::TookPrompt, entered(State::Error), entered(State::Dead)] {
-            world.deliveries.observe(&"tab-2".into(), &world.run.to_string(), &sign);
-            world.deliveries.observe(&TabId::first(), "earlier", &sign);
+        for event in [EngineEvent::TookPrompt, entered(State::Error), entered(State::Dead)] {
+            world.deliveries.observe(&"tab-2".into(), &world.run.to_string(), &event);
+            world.deliveries.observe(&TabId::first(), "earlier", &event);
         }
         prop_assert_eq!(world.deliveries, before);
     }

@@ -18,7 +18,7 @@ use self::spec::{AddSpec, NewTask, Start, WorktreeSpec};
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::Delegations;
 use crate::model::prompt;
-use crate::tasks::create::{self, Attempt, Plan, Run, Work};
+use crate::tasks::create::{self, AddMode, AddPlan, AddWork, Attempt};
 use crate::tasks::shared_folder;
 
 pub(crate) async fn add(call: Call, request: AddRequest, delegations: &'static Delegations) -> Result<AddReply> {
@@ -26,7 +26,7 @@ pub(crate) async fn add(call: Call, request: AddRequest, delegations: &'static D
     delegations.begin_planned(&plan).await.map(|()| reply)
 }
 
-pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(Plan, AddReply)> {
+pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(AddPlan, AddReply)> {
     let core = call.core;
     let spec = AddSpec::parse(request)?;
     let settings = Settings::read(&core.home).await?;
@@ -43,7 +43,7 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
             let reserver =
                 Reserver { call, task: &task, spec: &worktree, settings: &settings, source: &source, title, sandbox };
             let tasks = reserver.reserve(&chosen.drafts, &mut reservations).await?;
-            let plan = Plan {
+            let plan = AddPlan {
                 inheritance: source.inheritance(call).await,
                 repo_resolved_from: source.resolved_from,
                 ..plan(call, &settings, &task, chosen, &tasks)
@@ -61,7 +61,7 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
             let (child, _folder) = shared_folder::shared_child(core, &call.git().await, &parent, title, pin).await?;
             let tasks = vec![child];
             let inheritance = Some(origin::inheritance_in_folder(call, &parent).await);
-            let plan = Plan { inheritance, ..plan(call, &settings, &task, chosen, &tasks) };
+            let plan = AddPlan { inheritance, ..plan(call, &settings, &task, chosen, &tasks) };
             record(call, &task, &plan, tasks).await?;
             (plan, None)
         }
@@ -75,7 +75,7 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(P
         }
     };
     fail_point!("add.recorded");
-    let run = Run::First { repo: repo.as_ref(), caller: &call.caller };
+    let run = AddMode::First { repo: repo.as_ref(), caller: &call.caller };
     create::carry_out(core, &call.request, &plan, run).await.map(|reply| (plan, reply))
 }
 
@@ -93,7 +93,7 @@ fn title_in_worktree(task: &NewTask<'_>, worktree: &WorktreeSpec<'_>, source: &W
     given_title(task).or_else(of_fork).or_else(|| title_from_prompt(task)).or_else(of_remote_prompt)
 }
 
-fn plan(call: &Call, settings: &Settings, spec: &NewTask<'_>, chosen: ChosenEngines, tasks: &[Task]) -> Plan {
+fn plan(call: &Call, settings: &Settings, spec: &NewTask<'_>, chosen: ChosenEngines, tasks: &[Task]) -> AddPlan {
     let attempt = |(task, draft): (&Task, &AttemptDraft)| Attempt {
         task: task.id.clone(),
         engine: draft.engine.choice(&task.engine),
@@ -102,7 +102,7 @@ fn plan(call: &Call, settings: &Settings, spec: &NewTask<'_>, chosen: ChosenEngi
     let mut warnings: Vec<_> = chosen.drafts.iter().filter_map(|draft| draft.pin.foreign_model_warning()).collect();
     warnings.dedup();
     warnings.extend(settings.faults());
-    Plan {
+    AddPlan {
         attempts: tasks.iter().zip(&chosen.drafts).map(attempt).collect(),
         group: spec.round.as_ref().map(|round| round.group.clone()),
         work: work(call, spec, tasks.iter().any(|task| task.workspace.sandbox.is_some() && task.has_own_branch())),
@@ -115,12 +115,12 @@ fn plan(call: &Call, settings: &Settings, spec: &NewTask<'_>, chosen: ChosenEngi
     }
 }
 
-fn work(call: &Call, spec: &NewTask<'_>, is_sandboxed: bool) -> Work {
+fn work(call: &Call, spec: &NewTask<'_>, is_sandboxed: bool) -> AddWork {
     match spec.start {
-        Start::Nothing => Work::WorktreeOnly,
-        Start::IdleEngine => Work::IdleEngine,
-        Start::Delegated(policy) => Work::Delegated(policy.clone()),
-        Start::Prompt { text, expects_report } => Work::Prompt {
+        Start::Nothing => AddWork::WorktreeOnly,
+        Start::IdleEngine => AddWork::IdleEngine,
+        Start::Delegated(policy) => AddWork::Delegated(policy.clone()),
+        Start::Prompt { text, expects_report } => AddWork::Prompt {
             // The header says to reply with `send`, which a sandbox cannot call.
             header: call.sender().filter(|_| !is_sandboxed).as_ref().map(prompt::peer_header).unwrap_or_default(),
             text: text.to_owned(),
@@ -132,7 +132,7 @@ fn work(call: &Call, spec: &NewTask<'_>, is_sandboxed: bool) -> Work {
 }
 
 /// Stores the tasks and opens the operation, in one transaction.
-async fn record(call: &Call, spec: &NewTask<'_>, plan: &Plan, tasks: Vec<Task>) -> Result<()> {
+async fn record(call: &Call, spec: &NewTask<'_>, plan: &AddPlan, tasks: Vec<Task>) -> Result<()> {
     let complete = |task| Task {
         status: spec.status,
         pinned: spec.pinned,
@@ -152,7 +152,7 @@ async fn record(call: &Call, spec: &NewTask<'_>, plan: &Plan, tasks: Vec<Task>) 
             return Err(Error::new(Code::TaskBusy, format!("the task {} is being made already", taken.id)));
         }
         tx.open_request(&request, plan)?;
-        tasks.into_iter().try_for_each(|task| tree::plant(tx, task).map(drop))
+        tasks.into_iter().try_for_each(|task| tree::insert(tx, task).map(drop))
     };
     call.core.store.write(write).await
 }

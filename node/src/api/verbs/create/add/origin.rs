@@ -5,7 +5,7 @@ use rove_git::worktree;
 
 use super::spec::{Base, Parent, RepoSpec, SourceSpec, WorktreeSpec};
 use crate::api::verbs::prelude::*;
-use crate::tasks::repos::Given;
+use crate::tasks::repos::RepoArgument;
 
 pub(super) struct WorktreeSource {
     pub repo: Repo,
@@ -22,9 +22,9 @@ pub(super) struct WorktreeSource {
 /// The top-level task that a new task may go under. A routine's task counts only if its folder is needed.
 fn possible_parent(call: &Call, parent: Parent<'_>, needs_folder: bool) -> Result<Option<Arc<Task>>> {
     Ok(match parent {
-        Parent::Named(id) => Some(tree::top_of(call.core, id)?),
+        Parent::Named(id) => Some(tree::parent_for_child_of(call.core, id)?),
         Parent::Caller => {
-            let top = call.own_task().and_then(|own| tree::top_of(call.core, own.id.as_str()).ok());
+            let top = call.own_task().and_then(|own| tree::parent_for_child_of(call.core, own.id.as_str()).ok());
             top.filter(|top| top.routine.is_none() || needs_folder)
         }
         Parent::None => None,
@@ -67,12 +67,12 @@ impl WorktreeSource {
     async fn from_repo(call: &Call, wanted: Parent<'_>, repos: RepoSpec<'_>, base: Base<'_>) -> Result<Self> {
         let candidate = possible_parent(call, wanted, false)?;
         let git = call.git().await;
-        let given = Given::read(repos.first, &call.caller).await?;
+        let given = RepoArgument::read(repos.first, &call.caller).await?;
         let at_parent = async { Repo::around(&git, &candidate.as_ref()?.working_dir()).await };
         let (repo, at_parent) = tokio::join!(given.open(call.core, &git, repos.may_clone), at_parent);
         let given = match given {
-            Given::Path(path) => Some((tokio::fs::canonicalize(&path).await.ok(), path)),
-            Given::Id(_) => None,
+            RepoArgument::Path(path) => Some((tokio::fs::canonicalize(&path).await.ok(), path)),
+            RepoArgument::Id(_) => None,
         };
         let repo = repo.map_err(|error| {
             let is_parents = |dir: &Arc<Task>| given.as_ref().is_some_and(|(real, _)| *real == Some(dir.working_dir()));

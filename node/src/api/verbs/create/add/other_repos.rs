@@ -4,7 +4,7 @@ use rove_git::repo::StartPoint;
 
 use super::spec::{SourceSpec, WorktreeSpec};
 use crate::api::verbs::prelude::*;
-use crate::tasks::repos::Given;
+use crate::tasks::repos::RepoArgument;
 
 pub(super) struct OtherRepo {
     pub name: String,
@@ -14,8 +14,9 @@ pub(super) struct OtherRepo {
 
 pub(super) async fn find(call: &Call, spec: &WorktreeSpec<'_>, first: &Repo) -> Result<Vec<OtherRepo>> {
     let SourceSpec::Repos(repos) = spec.source else { return Ok(Vec::new()) };
-    let open =
-        async |given: &str| Given::read(given, &call.caller).await?.open(call.core, first.git(), repos.may_clone).await;
+    let open = async |given: &str| {
+        RepoArgument::read(given, &call.caller).await?.open(call.core, first.git(), repos.may_clone).await
+    };
     let folder_name = |repo: &Repo| repo.root().file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut named = vec![(folder_name(first), first.clone())];
     for given in repos.others {

@@ -20,7 +20,8 @@ pub(super) async fn task(
     if call.origin != Origin::ThisMachine {
         return Err(Error::new(Code::Unsupported, "only its own machine can start an agent whose files are elsewhere"));
     }
-    let parent = if let Parent::Named(id) = spec.parent { Some(tree::top_of(core, id)?.id.clone()) } else { None };
+    let parent =
+        if let Parent::Named(id) = spec.parent { Some(tree::parent_for_child_of(core, id)?.id.clone()) } else { None };
     let folder = link_folder::path(&core.home, files)?;
     // This machine need not have a checkout.
     let project = call.project(repo).await.ok();

@@ -7,14 +7,14 @@ use rove_proto::pb::{OutboxKind, Runnability, SendReply, SendRequest};
 
 use crate::api::verbs::prelude::*;
 use crate::api::verbs::read::should_run;
-use crate::model::supervision::{Scope, Status};
+use crate::model::supervision::{PromptScope, Status};
 use crate::model::{OutboxMessage, prompt};
 use crate::tasks::session::{WhenBlocked, dispatcher};
 use crate::tasks::{outbox, requests};
 
 pub(crate) async fn send(call: Call, request: SendRequest) -> Result<SendReply> {
     let warning = call.caller.identity_warning.clone();
-    let mark_in_doubt = requests::doubt(call.core, &call.request).await?;
+    let mark_in_doubt = requests::doubt_marker(call.core, &call.request).await?;
     match route(&call, request).await.map_err(mark_in_doubt) {
         Ok(reply) => Ok(SendReply { identity_warning: warning, ..reply }),
         Err(error) => Err(error.with(|error| error.identity_warning = warning)),
@@ -41,8 +41,8 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
         call.own_task()?.move_history.distant_workers.iter().find(|worker| worker.tab.task.as_str() == id).cloned()
     });
     let (named, may_start) = match &scope {
-        Scope::Tab(tab) => (Some(tab), request.respawn),
-        scope => (None, *scope == Scope::NewTab),
+        PromptScope::Tab(tab) => (Some(tab), request.respawn),
+        scope => (None, *scope == PromptScope::NewTab),
     };
     let key = match (peer.clone().zip(sender), &request.task_id) {
         (Some((peer, _)), _) if named.is_some_and(|tab| *tab != peer.tab.tab) => {
@@ -70,19 +70,19 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     };
     match peer {
         Some(_) if !may_start => dispatcher::to_dispatcher(core, &key, prompt, WhenBlocked::Refuse).await,
-        _ if scope == Scope::NewTab => conversation::start(call, &key.task, &request, prompt).await,
+        _ if scope == PromptScope::NewTab => conversation::start(call, &key.task, &request, prompt).await,
         _ => tab::send(call, key, &request, prompt).await,
     }
 }
 
-fn check_flags(request: &SendRequest) -> Result<Scope> {
+fn check_flags(request: &SendRequest) -> Result<PromptScope> {
     let scope = should_run::scope("send", request.tab.as_deref())?;
-    let is_new = scope == Scope::NewTab;
+    let is_new = scope == PromptScope::NewTab;
     for (flag, is_given, companion, has_it) in [
         ("command", request.command.is_some(), "--tab new", is_new),
         ("handoff-from", request.handoff_from.is_some(), "--tab new", is_new),
         ("replace", request.replace, "--handoff-from", request.handoff_from.is_some()),
-        ("respawn", request.respawn, "--tab tab-N", matches!(scope, Scope::Tab(_))),
+        ("respawn", request.respawn, "--tab tab-N", matches!(scope, PromptScope::Tab(_))),
     ] {
         if is_given && !has_it {
             return Err(Error::usage(Code::BadFlag, "send", format!("--{flag} goes with {companion}")));
