@@ -6,12 +6,10 @@ mod support;
 mod tui;
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
 use rove_node::{in_sandbox, markdown};
-use rove_proto::{Describe, Result};
-use rove_runtime::Home;
 use rove_runtime::daemon::{Daemon, is_in_sandbox};
+use rove_runtime::prelude::*;
 
 use self::support::output::{Exit, report};
 

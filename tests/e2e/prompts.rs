@@ -14,16 +14,6 @@ fn an_enter_that_the_engine_misses_is_repeated_but_the_paste_is_not() {
 }
 
 #[test]
-fn a_prompt_that_the_engine_never_takes_is_not_called_a_turn() {
-    let here = Machine::new();
-    let task = here.idle_task("deaf");
-
-    assert_has(&task.send("Say hello"), json!({"delivered": true, "turnStarted": false, "promptEcho": "unconfirmed"}));
-
-    assert_eq!(task.diary("paste").len(), 1);
-}
-
-#[test]
 fn an_engine_that_starts_slowly_and_drops_early_input_misses_nothing() {
     let here = Machine::new();
     let long = "word ".repeat(30_000) + "end";

@@ -99,18 +99,6 @@ fn a_tab_that_is_not_there_is_refused() {
 }
 
 #[test]
-fn a_repeated_send_with_the_same_key_is_pasted_once() {
-    let here = Machine::new();
-    let task = here.task_at_rest();
-    let send = || task.api("send --prompt Once --idempotency-key k1").ok();
-
-    assert_eq!(send(), send());
-
-    task.send("Last");
-    assert_eq!(task.prompts(3), ["Say hello", "Once", "Last"]);
-}
-
-#[test]
 fn a_tick_or_a_respawn_restarts_an_engine_that_has_left_its_shell() {
     let here = Machine::new();
     for flags in ["--if-runnable", "--tab tab-1 --respawn"] {

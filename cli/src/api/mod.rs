@@ -8,16 +8,15 @@ mod stream;
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
-use std::time::Duration;
 
 use bytes::Bytes;
 use rove_proto::invocation::Invocation;
 use rove_proto::rpc::{self, Context};
-use rove_proto::{Code, Error, Result, ids, limits, pb, table, wire};
+use rove_proto::{limits, table, wire};
 use rove_runtime::daemon::Daemon;
-use rove_runtime::{Home, Settings};
+use rove_runtime::prelude::*;
 
 use self::flags::Parsed;
 use self::print::Printer;

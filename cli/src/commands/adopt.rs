@@ -1,10 +1,7 @@
 //! `rove adopt`.
 
-use std::path::Path;
-
 use glob::Pattern;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 
 use crate::api::ask;
 use crate::support::output::{columns, say, warn};

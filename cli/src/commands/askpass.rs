@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Result, pb};
-use rove_runtime::Home;
 use rove_runtime::daemon::Daemon;
+use rove_runtime::prelude::*;
 
 use crate::support::output::say;
 

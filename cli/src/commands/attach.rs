@@ -1,17 +1,16 @@
 //! `rove attach`: lends this terminal to a session, on whichever machine that runs.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{IsTerminal, Read, Write};
 use std::os::unix::fs::MetadataExt;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::future::OptionFuture;
 use futures_util::{StreamExt, stream};
 use rove_node::pty::{RESET_MODES, detach_key};
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::terminal_input::Input;
-use rove_proto::{Code, Describe, Error, Result, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::Interest;

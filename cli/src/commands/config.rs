@@ -1,9 +1,7 @@
 //! `rove config`.
 
 use clap::Subcommand;
-use rove_proto::{Error, Result};
-use rove_runtime::{Home, Settings, settings};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use crate::support::output::{json, printable, say, warn};
 

@@ -1,13 +1,11 @@
 //! `rove doctor` and `rove machine doctor`.
 
-use std::path::Path;
-
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::pb::{self, Finding, Severity};
-use rove_proto::{Error, Result, VERSION, blocking, version};
-use rove_runtime::Home;
+use rove_proto::pb::{Finding, Severity};
+use rove_proto::{VERSION, version};
+use rove_runtime::prelude::*;
 use tokio::process::Command;
 use tonic::transport::Channel;
 

@@ -2,9 +2,8 @@
 
 use clap::ValueEnum;
 use rove_node::export::{COLUMNS, rows};
-use rove_proto::Result;
-use rove_runtime::Home;
-use serde_json::{Map, Value};
+use rove_runtime::prelude::*;
+use serde_json::Map;
 
 use crate::support::output::{columns, json, say};
 

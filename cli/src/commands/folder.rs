@@ -1,12 +1,10 @@
 //! `rove PATH`.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::io::IsTerminal;
 
 use rove_proto::ids::TabId;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 
 use crate::api::ask;
 use crate::commands::attach;

@@ -1,8 +1,7 @@
 //! Running a daemon in the foreground, as a service manager does.
 
-use rove_proto::Result;
-use rove_runtime::Home;
 use rove_runtime::daemon::Daemon;
+use rove_runtime::prelude::*;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

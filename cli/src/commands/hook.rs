@@ -5,14 +5,12 @@
 
 use std::env;
 use std::io::{BufReader, Read, stdin};
-use std::time::Duration;
 
 use rove_proto::pb::desk_client::DeskClient;
 use rove_proto::pb::pty_host_client::PtyHostClient;
-use rove_proto::{Error, ids, pb};
-use rove_runtime::Home;
 use rove_runtime::daemon::{Daemon, is_in_sandbox};
-use serde_json::{Map, Value};
+use rove_runtime::prelude::*;
+use serde_json::Map;
 
 use crate::support::output::Exit;
 

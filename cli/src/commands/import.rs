@@ -1,9 +1,8 @@
 //! `rove import`.
 
-use rove_proto::Result;
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
-use rove_runtime::{Home, Settings, settings};
+use rove_runtime::prelude::*;
 
 use crate::commands::{config, project};
 use crate::support::hub::explain;

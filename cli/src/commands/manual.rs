@@ -1,12 +1,10 @@
 //! Shell completions and man pages, made on request from the commands and the verb table.
 
-use std::path::PathBuf;
-
 use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use rove_proto::schema::{GLOBAL_FLAGS, file_flag_help};
 use rove_proto::table::{Arity, Flag, FlagValue, VERBS, Verb};
-use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::prelude::*;
 
 use crate::support::output::say;
 

@@ -24,12 +24,10 @@ pub(crate) mod skill;
 pub(crate) mod web;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use rove_proto::{Error, Result};
-use rove_runtime::Home;
 use rove_runtime::daemon::Daemon;
+use rove_runtime::prelude::*;
 
 const OPEN_HELP: &str = "`rove` alone shows the whole fleet in this terminal. `rove PATH` prints the id of the task for that folder, and on a terminal attaches to it.";
 

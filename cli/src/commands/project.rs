@@ -1,13 +1,10 @@
 //! `rove add`, `rove remove` and `rove machine primary`.
 
-use std::path::Path;
-
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
-use rove_proto::{Describe, Error, Result, pb};
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::{Home, Settings, settings};
+use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 
 use crate::support::hub::explain;

@@ -1,11 +1,9 @@
 //! `rove repo`: what stands in for a repository's `.rove/init.sh` and `.rove/init-prompt.md`.
 
-use std::path::{Path, PathBuf};
-
 use clap::{ArgGroup, Subcommand};
-use rove_proto::{Code, Error, Result, user_text};
-use rove_runtime::{Home, Settings, settings};
-use serde_json::{Map, Value};
+use rove_proto::user_text;
+use rove_runtime::prelude::*;
+use serde_json::Map;
 
 use crate::commands::project;
 use crate::support::output::say;

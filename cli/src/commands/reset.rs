@@ -1,11 +1,9 @@
 //! `rove reset`.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, IsTerminal};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal};
 
-use rove_proto::{Code, Describe, Error, Result, blocking, time};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::commands::daemon;

@@ -1,18 +1,16 @@
 //! `rx` and `rsh`: a command, or a shell, in the worktree that a link folder leads to.
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
+use std::io::{IsTerminal, Write};
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
 
 use futures_util::{Stream, StreamExt, stream};
+use rove_proto::pb::ExecSignal;
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
-use rove_proto::pb::{self, ExecSignal};
 use rove_proto::remote_workspace::{CHUNK_BYTES, LINK_FILE, LINK_VARIABLE, STDIN_WINDOW};
-use rove_proto::{Code, Describe, Error, Result};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};

@@ -1,13 +1,12 @@
 //! `rove --web`: has the hub serve the dashboard, the bridge and webhooks, for as long as this process stays.
 
-use std::fs;
-use std::io::{self, IsTerminal};
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::web_update::Update;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::{Home, daemon};
+use rove_runtime::daemon;
+use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 

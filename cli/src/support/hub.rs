@@ -1,11 +1,8 @@
 //! Connects to this machine's hub, and explains a call that failed.
 
-use std::time::Duration;
-
 use rove_proto::rpc::{self, Dialled};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::Home;
 use rove_runtime::daemon::{Daemon, Inherit};
+use rove_runtime::prelude::*;
 use tonic::Status;
 use tonic::transport::Channel;
 

@@ -4,8 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use rove_proto::table::Shaped;
-use rove_proto::{Describe, Error, Result};
-use serde::Serialize;
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {

@@ -1,8 +1,6 @@
 //! The person's terminal.
 
-use std::io;
-
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Catches the signals that would otherwise end the process with the terminal still raw.

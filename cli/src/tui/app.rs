@@ -1,15 +1,14 @@
 //! The state of the UI, and how updates from the hub change it.
 
-use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::collections::VecDeque;
+use std::time::Instant;
 
 use crossterm::Command as _;
 use crossterm::clipboard::CopyToClipboard;
 use ratatui::layout::Rect;
+use rove_proto::pb::TaskSummary;
 use rove_proto::pb::ui_event::Action;
-use rove_proto::pb::{self, TaskSummary};
-use rove_proto::{Error, Result};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::commands::Seen;
 use super::dialog::{Dialog, Field, Form};

@@ -1,9 +1,7 @@
 //! The dialogs, and what keys do in them.
 
-use std::sync::Arc;
-
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use rove_proto::{ids, pb};
+use rove_runtime::prelude::*;
 
 use super::app::App;
 use super::pager::Pages;

@@ -1,17 +1,14 @@
 //! The UI's connection to the hub. Each answer comes back as a change to the [`App`].
 
-use std::time::Duration;
-
 use futures_util::{StreamExt, stream};
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::front_end_update::Update;
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::presence::Update as Said;
 use rove_proto::rpc::{self, Context, Dialled};
-use rove_proto::{Describe, Error, Result, ids, pb, schema};
-use rove_runtime::Home;
+use rove_proto::schema;
 use rove_runtime::daemon::Daemon;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 use tokio::sync::{broadcast, mpsc, watch};
 use tonic::transport::Channel;
 

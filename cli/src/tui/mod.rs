@@ -16,12 +16,11 @@ mod pane;
 mod text_field;
 mod view;
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{IsTerminal, Read};
 use std::time::Instant;
 
 use futures_util::future::OptionFuture;
-use rove_proto::{Code, Describe, Error, Result};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 

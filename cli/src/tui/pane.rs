@@ -75,7 +75,7 @@ fn grid_size(size: pb::Size) -> TermSize {
 }
 
 impl Pane {
-    pub(super) fn attach(line: &Line, source: Source, area: Rect) -> Self {
+    pub(super) fn attach(line: &HubConnection, source: Source, area: Rect) -> Self {
         let (id, (inputs, waiting), (term, heard)) =
             (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_INPUTS), emulator(area.as_size()));
         let (task_id, tab_id, size) = (source.task.clone(), source.tab.clone(), Some(wire_size(area.as_size())));
@@ -164,7 +164,7 @@ impl Pane {
     }
 }
 
-async fn relay(line: &Line, id: &str, open: pb::OpenTerminal, inputs: mpsc::Receiver<Input>) -> Result<()> {
+async fn relay(line: &HubConnection, id: &str, open: pb::OpenTerminal, inputs: mpsc::Receiver<Input>) -> Result<()> {
     let inputs = stream::iter([Input::Open(open)]).chain(ReceiverStream::new(inputs));
     let mut client = TerminalClient::new(line.dial().await?).max_decoding_message_size(usize::MAX);
     let mut outputs = client.attach(inputs.map(|input| pb::TerminalInput { input: Some(input) })).await?.into_inner();

@@ -5,9 +5,8 @@ use futures_util::{StreamExt, TryStreamExt};
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::remote_workspace::{self, HEARTBEAT};
-use rove_proto::{Code, Error, pb};
+use rove_runtime::prelude::*;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 

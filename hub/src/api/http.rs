@@ -1,16 +1,13 @@
 //! What the hub's two HTTP servers share: bounded connections, which end when the caller that asked for them leaves.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,11 +1,10 @@
 //! What every transport shares: the way in for a verb, the attached clients, and the signal to stop.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use rove_proto::{Error, Result, pb, rpc, time};
+use rove_proto::rpc;
 use rove_runtime::daemon::{self, Daemon};
+use rove_runtime::prelude::*;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

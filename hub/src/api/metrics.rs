@@ -1,8 +1,6 @@
 //! Figures for Prometheus. Only calls are counted as they happen; the rest is read when somebody asks.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use bytes::Bytes;
 use prometheus_client::encoding::prometheus_text::encode;
@@ -11,9 +9,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
-use rove_proto::table::{Call, Named, Verb};
-use rove_proto::{Describe, Result, pb, rpc};
-use tokio::time::{Instant, timeout};
+use rove_proto::rpc;
+use rove_proto::table::{Call, Verb};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 
 use crate::api::Hub;
 use crate::fleet::Link;

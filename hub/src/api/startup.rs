@@ -2,13 +2,11 @@
 
 use std::future::ready;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
-use rove_proto::Result;
+use rove_runtime::background;
 use rove_runtime::daemon::{self, Daemon};
 use rove_runtime::operations::Recovery;
-use rove_runtime::{Home, background};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 use tokio_util::task::TaskTracker;
 
 use super::hub_service::{self, HubService};

@@ -1,12 +1,10 @@
 //! Passes a terminal through to the machine of its task.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use rove_proto::pb::terminal_client::TerminalClient;
-use rove_proto::{Code, Error, Result, pb, rpc};
+use rove_proto::rpc;
+use rove_runtime::prelude::*;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::api::Hub;

@@ -1,13 +1,10 @@
 //! Finds a checkout on a machine, and sends commits from one checkout to another.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures_util::StreamExt;
 use rove_proto::pb::locate_frame::Frame;
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{self, LocateRequest, Located};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{LocateRequest, Located};
+use rove_runtime::prelude::*;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;

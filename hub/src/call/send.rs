@@ -5,9 +5,8 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use rove_proto::ids::RequestId;
 use rove_proto::table::{self, Verb};
-use rove_proto::{Error, Result, pb, rpc, wire};
-use rove_runtime::fail_point;
-use serde::Serialize;
+use rove_proto::{rpc, wire};
+use rove_runtime::prelude::*;
 use serde::de::DeserializeOwned;
 
 use super::{Call, targets};

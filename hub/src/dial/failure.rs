@@ -1,8 +1,6 @@
 //! Why a dial failed, and what a person can do about it.
 
-use std::time::Duration;
-
-use rove_proto::{Code, Error};
+use rove_runtime::prelude::*;
 
 use super::stderr_tail::one_line;
 use super::{DialOptions, Route, bootstrap};

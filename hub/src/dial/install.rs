@@ -2,15 +2,14 @@
 
 use std::env::consts::{ARCH, OS};
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::time::Duration;
+use std::io::{Read, Seek};
 
 use rove_proto::pb::connect_frame::Frame;
-use rove_proto::{Code, Error, Result, blocking, pb, version};
+use rove_proto::version;
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::time::timeout;
 
 use super::{Pipe, Route, loader};
 

@@ -12,10 +12,8 @@ mod stderr_tail;
 mod via;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use rove_proto::Result;
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 
 pub(crate) use failure::{DialFault, LinkError};
 pub(crate) use install::Install;

@@ -1,15 +1,13 @@
 //! The open stream to a far node.
 
 use std::convert::Infallible;
-use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use rove_proto::rpc::PROXY_BANNER;
+use rove_runtime::prelude::*;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
 
 use super::failure::{DialFailure, Stage};
 use super::stderr_tail::{StderrTail, keep_tail, one_line};

@@ -1,9 +1,8 @@
 //! The processes behind one link. They end together, whether the hub drops them or is killed.
 
-use std::io;
-use std::path::Path;
 use std::process::Stdio;
 
+use rove_runtime::prelude::*;
 use tokio::process::{Child, Command};
 
 use super::failure::DialFailure;

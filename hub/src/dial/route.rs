@@ -3,8 +3,7 @@
 use std::fmt::{self, Display};
 use std::net::{IpAddr, Ipv6Addr};
 
-use rove_proto::{Code, Error, Result, pb};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]

@@ -1,14 +1,8 @@
 //! Reaching a node through the system's ssh, so that the user's config, agent and jump hosts apply.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
-
 use openssh::{Session, Stdio};
-use rove_proto::ids;
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use tokio::process::{Child, Command};
-use tokio::time::{sleep, timeout};
 
 use super::failure::{DialFailure, Stage};
 use super::process_group::ProcessGroup;

@@ -1,11 +1,9 @@
 //! The latest stderr of a link's processes, kept to explain why the link ended.
 
-use std::time::Duration;
-
 use rove_proto::rpc::PROXY_BANNER;
+use rove_runtime::prelude::*;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
-use tokio::time::timeout;
 
 const KEPT_BYTES: usize = 8 << 10;
 /// An error message comes on another stream than the end of file that it explains, and may arrive just after

@@ -1,16 +1,11 @@
 //! Works out where an `add` goes, and gets each machine ready for its part: the checkout, and the base commit.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use prost::Message;
-use rove_proto::pb::{self, AddRequest, LocateRequest, Located};
+use rove_proto::pb::{AddRequest, LocateRequest, Located};
 use rove_proto::round::MAX_PER_MACHINE;
 use rove_proto::table::Call as _;
-use rove_proto::{Code, Error, Result, ids};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::placement::{FleetSnapshot, Unplaced};
 use super::repos::{Source, is_missing_checkout};

@@ -1,8 +1,7 @@
 //! The tier of an `add`. It is chosen once, before placement, so that all machines and every retry get the same.
 
 use rove_proto::pb::{AddRequest, Tier};
-use rove_proto::table::Named;
-use rove_proto::{Code, Result};
+use rove_runtime::prelude::*;
 
 use super::add_plan::{self, AddPart, TierChoice};
 use super::classifier::{Classification, classify};

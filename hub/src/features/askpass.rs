@@ -1,9 +1,7 @@
 //! Relays what ssh asks (a host key, a passphrase, a code) to the person who is adding or connecting a machine.
 
-use std::collections::HashMap;
-
 use parking_lot::Mutex;
-use rove_proto::{Error, Result, ids};
+use rove_runtime::prelude::*;
 use tokio::sync::{mpsc, oneshot};
 
 #[derive(Default)]

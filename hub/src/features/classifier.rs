@@ -1,12 +1,9 @@
 //! Asks the user's classifier which tier a prompt needs.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
-use rove_proto::pb::{self, Tier};
-use rove_proto::table::Named;
-use rove_runtime::{Home, Settings, settings};
-use serde::Deserialize;
+use rove_proto::pb::Tier;
+use rove_runtime::prelude::*;
 use serde::de::DeserializeOwned;
 use ureq::http::{HeaderValue, Uri};
 

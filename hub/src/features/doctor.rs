@@ -1,11 +1,9 @@
 //! Checks one machine: its link, its version, and then its node's own checks.
 
-use std::time::Duration;
-
-use rove_proto::pb::{self, Finding};
-use rove_proto::{Code, Error, Result, version};
+use rove_proto::pb::Finding;
+use rove_proto::version;
+use rove_runtime::prelude::*;
 use rove_runtime::ssh_agent;
-use tokio::time::timeout;
 use tonic::Status;
 
 use crate::dial::{DialFault, LinkError, Route};

@@ -1,15 +1,11 @@
 //! Empties a drained machine: each of its tasks goes where there is room, as soon as it is at rest.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rove_proto::pb::{self, MoveRequest, TaskKind};
-use rove_proto::{Code, Result};
+use rove_proto::pb::{MoveRequest, TaskKind};
+use rove_runtime::prelude::*;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::Instant;
 
 use super::moving::{self, Move, Mover};
 use crate::call::Call;

@@ -1,10 +1,9 @@
 //! Gives each linked machine the field notes of the others, so that a worker there passes them on to tasks of its own.
 
 use std::future::pending;
-use std::sync::Arc;
 
-use rove_proto::pb;
 use rove_runtime::daemon;
+use rove_runtime::prelude::*;
 
 use crate::fleet::{Connection, Fleet, Link};
 

@@ -4,14 +4,10 @@ use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
-use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::{join_all, pending};
-
-use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::prelude::*;
 use tokio::process::Command;
-use tokio::time::timeout;
 use tonic::Status;
 
 use crate::fleet::{Connection, Fleet, Link};

@@ -1,12 +1,8 @@
 //! Describes machines as `machines` and the front ends show them.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures_util::future::join_all;
-use rove_proto::Result;
 use rove_proto::pb::{LinkState, Machine, MachineList};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use super::drain::Drains;
 use crate::fleet::{Fleet, Link, VitalsReading};

@@ -1,12 +1,7 @@
 //! Carries messages between workers and dispatchers, from a machine's outbox to wherever the receiving task is now.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
-
 use rove_proto::pb::receipt::Outcome;
-use rove_proto::{Code, Error, Result, pb};
-use tokio::time::{sleep, timeout};
+use rove_runtime::prelude::*;
 use tonic::Status;
 
 use crate::fleet::{Connection, Fleet};

@@ -1,7 +1,5 @@
 //! One open connection to a node. This is the only place where a local node and a remote one differ.
 
-use std::time::Duration;
-
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, pending};
 use rove_proto::pb::forge_client::ForgeClient;
@@ -9,10 +7,10 @@ use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
 use rove_proto::table::Verb;
-use rove_proto::{Code, Error, Result, pb, wire};
+use rove_proto::wire;
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::{Home, Settings, settings, ssh_agent};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
+use rove_runtime::ssh_agent;
 use tonic::transport::Channel;
 
 use crate::dial::{DialOptions, LinkError, Route, dial};

@@ -1,11 +1,8 @@
 //! One machine as callers see it: the state of its connection, the mirror of its tasks, and its vitals.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use rove_proto::{Code, Error, Result, pb};
+use rove_runtime::prelude::*;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Connection;

@@ -1,14 +1,12 @@
 //! Keeps a link up: dials, follows the node's tasks and vitals, runs the subscribers, and dials again after a loss.
 
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::background::{Pauses, supervise};
-use tokio::time::{Instant, sleep, timeout};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 use tonic::Status;
 
 use super::{Connection, Fleet, Link};

@@ -1,10 +1,7 @@
 //! Finds machines: all of them, one by its alias, or the one that has a task or its files.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use futures_util::future::join_all;
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::mirror::FilesAt;
 use super::{Fleet, LOCAL, Link};

@@ -1,10 +1,8 @@
 //! The tasks last seen on one machine. Each is kept encoded, so that listing a whole fleet is a copy.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use prost::Message;
 use rove_proto::ids::RoutineId;
-use rove_proto::{Error, pb};
+use rove_runtime::prelude::*;
 
 #[derive(Default)]
 pub(crate) struct Mirror {

@@ -14,13 +14,11 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use rove_proto::Result;
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use tokio::sync::{Mutex, watch};
 
 use self::bookings::Bookings;

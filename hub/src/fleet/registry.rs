@@ -1,12 +1,8 @@
 //! The registered machines. The settings say which there are, and the links here follow them.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::Arc;
 
-use rove_proto::{Code, Error, Result, pb, time};
-use rove_runtime::{Settings, settings};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::{AUTO, Connection, Fleet, LOCAL, Link};
 use crate::dial::{DialOptions, Route};

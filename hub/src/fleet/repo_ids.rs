@@ -1,10 +1,8 @@
 //! One repository can have different ids on two machines: a clone has an origin, and what it was cloned from may not.
 
-use std::time::Duration;
-
-use rove_proto::pb::{self, RepoIdentity};
+use rove_proto::pb::RepoIdentity;
 use rove_proto::{newest_notes, repo_id};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use super::{Fleet, Link, VitalsReading};
 

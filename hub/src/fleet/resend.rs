@@ -1,12 +1,9 @@
 //! Gets one call to one node over a link that may drop, and says which machine an error came from.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use bytes::Bytes;
 use rove_proto::rpc::{self, Answer, Context};
 use rove_proto::table::{self, Verb};
-use rove_proto::{Code, Error, Result, ids, pb};
+use rove_runtime::prelude::*;
 use tonic::{Response, Status};
 
 use super::{Connection, LINK_TIMEOUT, Link};

@@ -1,9 +1,7 @@
 //! How much an account may spend, and whether one more purchase fits. Sums are in millionths of a dollar.
 
 use rove_proto::models::dollars;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, settings};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 const MAX_DOLLARS: f64 = 1e9;
 /// Unless a setting says otherwise, a team may spend as much as this many members could.

@@ -1,13 +1,11 @@
 //! Reservations and spending. Each check shares a transaction with its write, so concurrent calls cannot
 //! overspend.
 
-use rove_proto::ids::{RequestId, TaskId};
+use rove_proto::ids::RequestId;
 use rove_proto::pb::{BudgetExtension, ModelPrice};
 use rove_proto::research::WebTool;
-use rove_proto::{Result, time};
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{Account, Allowance, BudgetTotals, Purchase, Store};
 

@@ -1,11 +1,8 @@
 //! The team's members, their encrypted credentials, and their tasks.
 
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, pb};
 use rove_runtime::operations::{self, Operation};
+use rove_runtime::prelude::*;
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::{Account, Store, records};
 

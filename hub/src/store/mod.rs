@@ -8,10 +8,9 @@ mod oauth;
 mod plans;
 
 use rove_proto::store_error::damaged;
-use rove_proto::{Error, Result};
-use rove_runtime::Home;
 use rove_runtime::database::Database;
 use rove_runtime::operations::{self, Operation};
+use rove_runtime::prelude::*;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;

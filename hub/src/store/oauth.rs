@@ -1,9 +1,8 @@
 //! OAuth's clients, and the tokens that the hub has issued. Of a token only its hash is kept.
 
-use rove_proto::{Result, fresh_secret, time};
+use rove_proto::fresh_secret;
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Member, Store, records, unreadable};

@@ -1,14 +1,11 @@
 //! Reads that cover the fleet, and that no single machine may hold up.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use bytes::Bytes;
 use futures_util::future::join_all;
 use prost::Message;
-use rove_proto::pb::{self, RepoIdentity, SilentMachine};
-use rove_proto::{Code, Error, Result, rpc, wire};
-use tokio::time::timeout;
+use rove_proto::pb::{RepoIdentity, SilentMachine};
+use rove_proto::{rpc, wire};
+use rove_runtime::prelude::*;
 
 use super::join_replies::{MachineReply, join};
 use crate::call::Call;

@@ -1,8 +1,7 @@
 //! What most verbs import.
 
-pub(crate) use std::sync::Arc;
-
-pub(crate) use rove_proto::{Code, Error, Result, pb, rpc};
+pub(crate) use rove_proto::rpc;
+pub(crate) use rove_runtime::prelude::*;
 
 pub(crate) use super::fleet_read::{FleetRead, fleet_read};
 pub(crate) use super::split::{MachineTasks, gather, split_group, split_ids, split_many};

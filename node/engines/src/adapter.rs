@@ -1,12 +1,9 @@
 //! What each engine's adapter has to provide, and what it is given to launch the engine.
 
-use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::time::Duration;
 
 use rove_os::Environment;
-use rove_proto::Result;
-use rove_runtime::{Settings, settings};
+use rove_runtime::prelude::*;
 
 use crate::command_line::CommandLine;
 use crate::composer::{Composer, ScreenView};

@@ -1,11 +1,8 @@
 //! Lists and looks up engines: those that Rove knows by name, the user's presets, and plugins' engines.
 
-use std::path::Path;
-
 use rove_os::Environment;
-use rove_proto::{Code, Error, Result, pb};
 use rove_runtime::plugin::{self, Plugin};
-use rove_runtime::{Settings, settings};
+use rove_runtime::prelude::*;
 
 use super::{CommandLine, EnginePin, Protocol};
 

@@ -1,9 +1,7 @@
 //! An engine's command line, as a user wrote it.
 
-use std::path::Path;
-
 use rove_os::Environment;
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone)]
 pub struct CommandLine {

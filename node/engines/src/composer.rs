@@ -1,8 +1,6 @@
 //! Finds an engine's composer on its screen. A prompt is pasted only into a composer that is seen to be open and empty.
 
-use std::time::Duration;
-
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 
 use super::Protocol;
 

@@ -1,12 +1,10 @@
 //! Writes the files that Rove hands to an engine, and edits the engine's own config files.
 
-use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::io::{ErrorKind, Write};
 
-use rove_proto::{Describe, Result, without_bom};
-use rove_runtime::Home;
-use serde_json::{Map, Value, json};
+use rove_proto::without_bom;
+use rove_runtime::prelude::*;
+use serde_json::Map;
 use sha2::{Digest, Sha256};
 
 /// Holds every folder that [`write_folder`] makes.

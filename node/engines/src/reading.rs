@@ -1,10 +1,7 @@
 //! How a tracker reports what it has learned from an engine's signals.
 
-use std::time::Duration;
-
-use rove_proto::pb::{self, Signal, State};
-use rove_proto::time;
-use serde_json::{Value, json};
+use rove_proto::pb::{Signal, State};
+use rove_runtime::prelude::*;
 
 use super::failure::{Failure, FailureKind};
 use super::{Activity, Bookmark, Conversation, Run, RunPhase};

@@ -1,11 +1,10 @@
 //! Reads turns and token counts from an engine's transcripts, and finds conversations that Rove did not start.
 
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rove_os::Environment;
 use rove_proto::pb::TokenUsage;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 pub struct Records {
     /// A line that contains none of these strings is not counted, and is not parsed.

@@ -1,8 +1,6 @@
 //! Finds the adapter of a protocol, and the protocol of a program.
 
-use std::path::Path;
-
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 
 use crate::adapter::Adapter;
 use crate::adapters::{claude, codex, copilot, gemini, generic, kimi, opencode, pi};

@@ -1,9 +1,7 @@
 //! One start of an engine, and what has been learned about it.
 
-use std::path::PathBuf;
-
 use rove_proto::pb::{Signal, State};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::Protocol;
 

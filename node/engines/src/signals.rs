@@ -1,11 +1,7 @@
 //! The steps that trackers share: following a transcript, checking who sent a hook, and starting and ending turns.
 
-use std::path::Path;
-use std::time::Duration;
-
-use rove_proto::pb::{self, Signal, State};
-use rove_proto::time;
-use serde_json::{Value, json};
+use rove_proto::pb::{Signal, State};
+use rove_runtime::prelude::*;
 
 use super::{Activity, Conversation, Reading, Run};
 use crate::history;

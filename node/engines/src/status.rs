@@ -1,12 +1,9 @@
 //! Checks whether an engine could start on this machine.
 
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
 use rove_os::Environment;
-use rove_proto::{Result, blocking, pb};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use super::{Engine, Protocol};
 use crate::adapter::SignInCheck;

@@ -1,12 +1,8 @@
 //! Looks up the engine, model and effort that each tier stands for on this machine.
 
-use std::path::Path;
-
 use rove_os::Environment;
 use rove_proto::pb::Tier;
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, settings};
+use rove_runtime::prelude::*;
 
 use super::{Catalog, Engine, EnginePin, Protocol};
 

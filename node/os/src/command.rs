@@ -1,12 +1,10 @@
 //! Runs a user's command unattended, with a time limit, and keeps the end of its output.
 
-use std::io;
-use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
 
+use rove_runtime::prelude::*;
 use tokio::io::AsyncReadExt;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::Environment;
 use crate::sweep::{Kind, Tracked, kill_group};

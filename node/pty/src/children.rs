@@ -1,17 +1,13 @@
 //! Starts programs on terminals, and reaps them and their orphans.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::Arc;
 
 use rove_os::sweep::{self, ProcessMark};
-use rove_proto::{Code, Describe, Error, Result, blocking, pb};
-use rove_runtime::{Home, process_defaults};
+use rove_runtime::prelude::*;
+use rove_runtime::process_defaults;
 use rustix::fs::{Mode, RawMode};
 use rustix::process::{self, Resource, Rlimit, WaitOptions};
 use sha2::{Digest, Sha256};

@@ -1,20 +1,18 @@
 //! One pseudo-terminal, as plain descriptors.
 
-use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Weak;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use portable_pty::{PtySize, native_pty_system};
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions, QueueSelector, Winsize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Mutex, watch};
-use tokio::time::timeout;
 
 /// How long a program may leave its input unread before a writer gives up.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,14 +1,10 @@
 //! Keeps one small file for each session, so that its exit can be read after the host has gone. An open or frozen
 //! session also has its [`scrollback`](super::scrollback) in a file beside that one.
 
-use std::fs;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::io::ErrorKind;
 
 use prost::Message;
-use rove_proto::{Result, blocking, pb, time};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use crate::saved_output::SavedOutput;

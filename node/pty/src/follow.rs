@@ -1,10 +1,9 @@
 //! Streams a session's changes to the node, without sending a message for every write.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::Stream;
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 
 use crate::session::Session;
 use crate::util::until;

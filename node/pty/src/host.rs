@@ -1,20 +1,13 @@
 //! Starts, finds, ends and forgets the sessions of one machine.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rove_proto::pb::{self, Stage};
-use rove_proto::{Code, Describe, Error, Result, blocking};
-use rove_runtime::Home;
-use tokio::time::{sleep, timeout};
+use rove_proto::pb::Stage;
+use rove_runtime::prelude::*;
 
 use crate::children::{Child, Children};
 use crate::exit_records::ExitRecords;

@@ -1,10 +1,9 @@
 //! A person's own terminal, which `rove attach` on this machine lets the host use directly.
 
-use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;

@@ -37,11 +37,10 @@ mod viewer;
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
-use std::sync::Arc;
 
-use rove_proto::{Code, Describe, Error, Result, pb, rpc};
-use rove_runtime::Home;
+use rove_proto::rpc;
 use rove_runtime::daemon::{self, Claim, Daemon};
+use rove_runtime::prelude::*;
 
 use self::exit_records::ExitRecords;
 use self::host::Host;

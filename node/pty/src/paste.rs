@@ -1,12 +1,9 @@
 //! Types into an engine on a caller's behalf.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use alacritty_terminal::term::TermMode;
-use rove_proto::pb::{self, PasteOutcome, PasteStep, Stage};
-use rove_proto::time;
-use tokio::time::{Instant, sleep, timeout};
+use rove_proto::pb::{PasteOutcome, PasteStep, Stage};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 
 use crate::device::{Pty, STALL_TIMEOUT, Stalled};
 use crate::keys::{Key, KeyReader, PASTE_END, PASTE_START};

@@ -1,14 +1,10 @@
 //! Decides when the host replaces itself with a newly installed executable.
 
-use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
-use std::time::Duration;
 
-use rove_runtime::Home;
 use rove_runtime::daemon::Daemon;
+use rove_runtime::prelude::*;
 use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
 
 use crate::host::Host;
 use crate::upgrade::identity;

@@ -4,10 +4,8 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
+use rove_runtime::prelude::*;
 use tokio::sync::oneshot;
 
 use crate::device::Size;

@@ -1,13 +1,11 @@
 //! One tab's terminal: its state, and the signals that say when that changes.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use alacritty_terminal::term::TermMode;
 use parking_lot::{Mutex, MutexGuard};
-use rove_proto::pb::{self, Stage};
-use rove_proto::{Result, blocking, time};
+use rove_proto::pb::Stage;
+use rove_runtime::prelude::*;
 use tokio::sync::watch;
 
 use crate::announcements::Announcements;

@@ -1,13 +1,11 @@
 //! Runs a session's stages: the init script, then the engine, then a shell.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rove_proto::pb::{self, ExitLayer, Stage};
-use rove_proto::{Result, time};
+use rove_proto::pb::{ExitLayer, Stage};
+use rove_runtime::prelude::*;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use crate::children::{Child, Children, StageEnvironment, signal_name};

@@ -1,10 +1,7 @@
 //! Finds and ends the processes that belong to some sessions.
 
-use std::path::PathBuf;
-
 use rove_os::sweep::{self, Identity, Reaping, basics, identity, stamp_of, variable_of};
-use rove_proto::Result;
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
 
 use crate::children::{SESSION_VARIABLE, host_mark, stamp};

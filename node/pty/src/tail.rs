@@ -1,11 +1,9 @@
 //! Turns the scrollback into lines of text by replaying it on a temporary screen.
 
-use std::time::Duration;
-
 use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::term::TermMode;
 use memchr::memmem;
-use rove_proto::{Result, blocking};
+use rove_runtime::prelude::*;
 use tokio::sync::Semaphore;
 
 use crate::device::Size;

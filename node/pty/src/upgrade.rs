@@ -6,17 +6,16 @@
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
 use prost::Message;
-use rove_proto::pb::{self, Stage};
+use rove_proto::pb::Stage;
+use rove_runtime::prelude::*;
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::device::{Pty, Size};

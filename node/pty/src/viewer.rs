@@ -1,11 +1,9 @@
 //! Connects a person's terminal to a session.
 
-use std::sync::Arc;
-
 use futures_util::{Stream, StreamExt};
+use rove_proto::pb::Stage;
 use rove_proto::pb::terminal_input::Input;
-use rove_proto::pb::{self, Stage};
-use rove_proto::{Code, Error, Result, time};
+use rove_runtime::prelude::*;
 use tonic::Streaming;
 
 use crate::device::Size;

@@ -1,16 +1,13 @@
 //! Checks the programs that a node needs, in the environment that it would run them in.
 
-use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
 use rove_engines::Catalog;
 use rove_os::Environment;
 use rove_proto::pb::{Finding, Findings};
-use rove_proto::{Result, version};
-use rove_runtime::Settings;
+use rove_proto::version;
+use rove_runtime::prelude::*;
 use tokio::process::Command;
-use tokio::time::timeout;
 
 use crate::api::vitals::missing_engines;
 use crate::tasks::Core;

@@ -1,9 +1,6 @@
 //! This machine's tasks as a table, for `rove export`.
 
-use rove_proto::table::Named;
-use rove_proto::{Result, time};
-use rove_runtime::Home;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use crate::model::Task;
 use crate::store::stored_tasks;

@@ -1,14 +1,11 @@
 //! Applies the inbound policy to other machines' calls, when they arrive and for as long as they stream.
 
-use std::time::Duration;
-
 use async_stream::try_stream;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use rove_proto::{Code, Error, Result, rpc};
+use rove_proto::rpc;
 use rove_runtime::inbound::Class;
-use rove_runtime::{Settings, settings};
-use tokio::time::sleep;
+use rove_runtime::prelude::*;
 use tonic::Streaming;
 
 use crate::api::server::{Origin, Server};

@@ -4,10 +4,9 @@ use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use prost::Message;
 use rove_git::worktree::Reservation;
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, pb};
 use rove_runtime::locks;
 use rove_runtime::operations::Recovery;
+use rove_runtime::prelude::*;
 use tokio::task::unconstrained;
 
 use crate::features::Features;

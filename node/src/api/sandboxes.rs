@@ -1,14 +1,12 @@
 //! Runs what each open sandbox needs: its control socket, its proxy, and the watchers of its size and its disk.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::path::PathBuf;
 
 use rove_engines::RunPhase;
 use rove_os::sandbox::{SandboxDir, inside};
-use rove_proto::{Describe, Result};
+use rove_runtime::background;
 use rove_runtime::daemon::Daemon;
-use rove_runtime::{Settings, background};
+use rove_runtime::prelude::*;
 use tokio::net::UnixListener;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;

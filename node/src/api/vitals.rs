@@ -1,12 +1,7 @@
 //! How much room this machine has for more work.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
 use rove_engines::{Catalog, RunPhase};
-use rove_proto::{Result, blocking, pb};
-use rove_runtime::Settings;
+use rove_runtime::prelude::*;
 use sysinfo::System;
 use tokio::sync::Mutex;
 use tokio::time::Instant;

@@ -1,12 +1,9 @@
 //! Polls GitHub for the pull requests of this machine's tasks. It starts no process unless a task is on GitHub.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use rove_git::github::lookup::{self, BATCH, PullSelector};
 use rove_git::github::{ApiError, Gh, GithubRepo, Remotes};
 use rove_proto::pb::{PrLifecycle, PrStatus};
 use rove_runtime::background::Pauses;
-use tokio::time::{sleep, timeout};
 
 use crate::features::prelude::*;
 use crate::model::TaskRepo;

@@ -1,19 +1,17 @@
 //! Runs one command for an agent on another machine, in its own session, on pipes or on a terminal.
 
 use std::ffi::OsStr;
-use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use portable_pty::{PtySize, native_pty_system};
 use rove_os::Environment;
 use rove_os::sweep::Tracked;
-use rove_proto::pb::{self, ExecSignal};
+use rove_proto::pb::ExecSignal;
+use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};

@@ -1,10 +1,7 @@
 //! The labels shown beside tasks. They expire, so they are kept in memory only.
 
-use std::collections::BTreeMap;
-
-use rove_proto::ids::TaskId;
 use rove_proto::pb::RowToken;
-use rove_proto::time;
+use rove_runtime::prelude::*;
 use tokio::sync::watch;
 
 const MAX_PER_SOURCE: usize = 2;

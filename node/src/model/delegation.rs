@@ -1,13 +1,9 @@
 //! The stored record of a delegated task.
 
-use std::path::PathBuf;
-
-use rove_proto::ids::{GateId, TaskId};
-use rove_proto::pb::{self, DelegationPhase as Phase, DelegationStatus as Status};
+use rove_proto::ids::GateId;
+use rove_proto::pb::{DelegationPhase as Phase, DelegationStatus as Status};
 use rove_proto::pull_url::PullUrl;
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, time};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::meter::Meter;
 use super::{Sandbox, Task, untrusted};

@@ -1,8 +1,7 @@
 //! What a task remembers of its landings.
 
 use rove_git::worktree::EarlierLanding;
-use rove_proto::{pb, time};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::Workspace;
 

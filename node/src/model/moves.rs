@@ -1,12 +1,9 @@
 //! What a task's record says of its moves between machines.
 
-use std::path::{Path, PathBuf};
-
 use rove_engines::Protocol;
-use rove_proto::ids::{MoveId, NodeId, TaskId};
+use rove_proto::ids::{MoveId, NodeId};
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Error, Result, pb};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::{Address, Task, Workspace};
 

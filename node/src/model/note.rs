@@ -1,9 +1,6 @@
 //! Field notes, which agents leave about a repository for later agents.
 
-use std::path::{Path, PathBuf};
-
-use rove_proto::ids::TaskId;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Note {

@@ -1,10 +1,9 @@
 //! Prompts for an engine, and messages for a task on another machine.
 
 use rove_engines::Author;
-use rove_proto::ids::{self, DeliveryId, QueueId, TaskId};
+use rove_proto::ids::{DeliveryId, QueueId};
 use rove_proto::pb::OutboxKind;
-use rove_proto::time;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::supervision::DeliverySource;
 use super::{Address, TabKey, Task};

@@ -1,11 +1,8 @@
 //! A routine, and its runs.
 
-use std::path::PathBuf;
-
-use rove_proto::ids::{DeliveryId, RoutineId, RunId, TaskId};
-use rove_proto::pb::{self, RunStatus, RunTrigger};
-use rove_proto::time;
-use serde::{Deserialize, Serialize};
+use rove_proto::ids::{DeliveryId, RoutineId, RunId};
+use rove_proto::pb::{RunStatus, RunTrigger};
+use rove_runtime::prelude::*;
 
 use super::{Address, TabKey};
 

@@ -1,8 +1,7 @@
 //! How a tab is divided into panes.
 
 use rove_proto::ids::LeafId;
-use rove_proto::pb;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Split {

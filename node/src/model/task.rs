@@ -1,14 +1,11 @@
 //! The record of a task.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
 use rove_engines::protocol::EnginePin;
 use rove_git::worktree::Checkout;
-use rove_proto::ids::{GroupId, RoutineId, TabId, TaskId};
-use rove_proto::pb::{self, DeletionPhase, TaskKind, TaskStatus};
+use rove_proto::ids::{GroupId, RoutineId, TabId};
+use rove_proto::pb::{DeletionPhase, TaskKind, TaskStatus};
 use rove_proto::pull_url::PullUrl;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::supervision::Supervision;
 use super::tab::{Address, TabKey};

@@ -1,10 +1,8 @@
 //! The conversations that tabs have held, and the turns completed in them.
 
-use std::path::PathBuf;
-
 use rove_engines::Protocol;
 use rove_proto::pb::TokenUsage;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::TabKey;
 use super::tally::Tally;

@@ -1,11 +1,9 @@
 //! Where a task's files are.
 
-use std::path::{Path, PathBuf};
-
 use rove_git::worktree::Checkout;
-use rove_proto::ids::{NodeId, TaskId};
-use rove_proto::pb::{self, Isolation};
-use serde::{Deserialize, Serialize};
+use rove_proto::ids::NodeId;
+use rove_proto::pb::Isolation;
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Workspace {

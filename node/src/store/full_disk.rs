@@ -2,11 +2,10 @@
 //! write waits for room, since giving up would leave work half done with no record of it.
 
 use std::cell::Cell;
-use std::time::Duration;
 
-use rove_proto::{Error, Result};
 use rove_runtime::background::Pauses;
 use rove_runtime::database::is_disk_full;
+use rove_runtime::prelude::*;
 
 tokio::task_local! {
     static HAS_WRITTEN: Cell<bool>;

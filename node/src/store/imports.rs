@@ -1,8 +1,6 @@
 //! Which tasks, routines and issues have been imported from the original Rove.
 
-use std::collections::BTreeSet;
-
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use super::{Store, Tx};
 

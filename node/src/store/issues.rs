@@ -1,8 +1,7 @@
 //! Each repository's backlog of issues, stored under the repository's path.
 
-use rove_proto::ids::TaskId;
 use rove_proto::pb::{Backlog, Issue};
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Store, Tx, records, rows, serialize};

@@ -1,12 +1,11 @@
 //! State that is kept only in memory, and is lost when the node stops.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 use rove_git::worktree::pending::PendingCheckpoint;
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, newest_notes, pb};
-use serde::{Deserialize, Serialize};
+use rove_proto::newest_notes;
+use rove_runtime::prelude::*;
 use tokio::sync::{oneshot, watch};
 
 use super::recently_deleted::RecentlyDeleted;

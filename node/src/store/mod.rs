@@ -22,20 +22,16 @@ mod tests;
 mod turns;
 mod tx;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use parking_lot::RwLock;
 use rove_engines::Run;
-use rove_proto::ids::{self, GroupId, NodeId, RoutineId, TaskId};
+use rove_proto::ids::{GroupId, NodeId, RoutineId};
 use rove_proto::store_error::damaged;
-use rove_proto::{Describe, Error, Result};
-use rove_runtime::Home;
 use rove_runtime::database::Database;
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, Params, Row};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::watch;
 
 pub(crate) use self::events::{EventPage, Logged};

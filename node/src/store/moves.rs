@@ -1,11 +1,8 @@
 //! The records of moves between machines, and the rule that a moving task does not change.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use rove_proto::ids::{MoveId, TaskId};
-use rove_proto::{Result, pb, time};
+use rove_proto::ids::MoveId;
 use rove_runtime::operations::{self, Operation};
+use rove_runtime::prelude::*;
 use rusqlite::Connection;
 
 use super::{Store, Tx, records, serialize};

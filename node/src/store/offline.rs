@@ -1,9 +1,7 @@
 //! Reading the store from outside the node.
 
-use std::path::Path;
-
-use rove_proto::{Result, blocking};
-use rove_runtime::{Home, database};
+use rove_runtime::database;
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, OpenFlags};
 
 use super::records;

@@ -1,10 +1,9 @@
 //! Open operations: work that the next node resumes after a crash. The store opens and closes most of the kinds below
 //! in the transaction that changes their record.
 
-use rove_proto::Result;
-use rove_proto::ids::{RunId, TaskId};
+use rove_proto::ids::RunId;
 use rove_runtime::operations::{self, Operation, Recovery};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::{Store, Tx};
 

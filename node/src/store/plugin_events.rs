@@ -1,8 +1,7 @@
 //! The events that wait for plugins' hooks. Taking one does not notify the store's watchers.
 
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
-use serde_json::Value;
 
 use super::{Store, Tx, parse, records, serialize};
 use crate::model::Event;

@@ -1,12 +1,10 @@
 //! The tasks that have just been deleted, so that a repeated `delete` gets the same outcome. Kept only in memory.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rove_git::worktree::Removal;
-use rove_proto::ids::TaskId;
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 
 use crate::model::{DeleteScope, Task, is_child_of};
 

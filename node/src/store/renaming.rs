@@ -1,10 +1,9 @@
 //! Moves the records of a renamed repository to its new path.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
-use rove_proto::Result;
 use rove_proto::pb::Issue;
+use rove_runtime::prelude::*;
 
 use super::{Tx, notes, records};
 use crate::model::{Event, Routine};

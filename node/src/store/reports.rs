@@ -1,9 +1,6 @@
 //! The text of reports, which is too large to keep in a task's record.
 
-use std::collections::HashMap;
-
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, pb};
+use rove_runtime::prelude::*;
 
 use super::{Store, Tx, parse, rows, serialize};
 

@@ -1,11 +1,8 @@
 //! Routines, their runs, and the webhook requests that they have accepted.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use rove_proto::ids::RoutineId;
 use rove_proto::pb::{RunResponse, RunStatus, TurnReport};
-use rove_proto::{Code, Error, Result, time};
+use rove_runtime::prelude::*;
 use rusqlite::Connection;
 
 use super::{OpenRun, Store, Tx, records, serialize};

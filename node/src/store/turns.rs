@@ -1,10 +1,8 @@
 //! The conversations that tabs have held, and their completed turns.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::Result;
-use rove_proto::ids::TaskId;
+use rove_runtime::prelude::*;
 
 use super::{Store, Tx, serialize};
 use crate::model::{TURNS_KEPT, TabConversation, Turn};

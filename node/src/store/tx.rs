@@ -1,13 +1,10 @@
 //! One transaction. Every change to a task or a tab appends its event here, so none can be forgotten.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use parking_lot::RwLock;
 use rove_engines::Activity;
-use rove_proto::ids::{RoutineId, TaskId};
+use rove_proto::ids::RoutineId;
 use rove_proto::pb::{Signal, State};
-use rove_proto::{Error, Result, time};
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, Transaction};
 
 use super::{Cache, OpenCheckpoint, OpenDeletion, OpenRemoval, serialize};

@@ -3,20 +3,15 @@
 //! The turn's files are copied at once, and the next prompt waits only for that. The copies are stored in git later, in
 //! order, and by the next node if this one dies.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use rove_git::worktree::Checkout;
 use rove_git::worktree::checkpoint::{AfterTurn, FrozenFiles};
 use rove_git::worktree::inventory::newly_ignored;
 use rove_git::worktree::pending::PendingCheckpoint;
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
 use rove_proto::pb::State;
-use rove_proto::{Code, Error, Result};
 use rove_runtime::background::detach;
 use rove_runtime::locks::Guard;
-use rove_runtime::{Settings, settings};
+use rove_runtime::prelude::*;
 
 use super::{Core, tree};
 use crate::model::{Backend, Event, Tab, Task, TaskRepo};

@@ -1,13 +1,10 @@
 //! The state that all work on tasks needs.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use rove_git::Git;
 use rove_os::Environment;
 use rove_os::environment::LoginEnvironment;
-use rove_proto::pb;
-use rove_runtime::{Home, ssh_agent};
+use rove_runtime::prelude::*;
+use rove_runtime::ssh_agent;
 
 use super::host::Host;
 use super::locks::TaskLocks;

@@ -1,16 +1,10 @@
 //! Carries out the stored plan of an `add`: makes each task's worktree and starts its engine.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use rove_engines::Author;
 use rove_git::Repo;
-use rove_proto::ids::{GroupId, RequestId, TaskId};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::fail_point;
-use serde::{Deserialize, Serialize};
+use rove_proto::ids::{GroupId, RequestId};
+use rove_runtime::prelude::*;
 
 use super::repos::project;
 use super::session::{self, Started};

@@ -1,15 +1,11 @@
 //! Deletes tasks. Marking a task opens an operation, so the next node finishes a deletion that a crash cut short.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use rove_git::worktree::{Checkout, RemovalPlan, branch, checkpoint, sandboxed, scratch_home};
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, DeletionPhase, TaskKind};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{DeletionPhase, TaskKind};
 use rove_runtime::background::detach;
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 use tokio::task::JoinHandle;
 
 use super::{Core, landed, original, repos, session, tree, verify_clone, workspace};

@@ -1,21 +1,15 @@
 //! The node's client of the PTY host, and the services that a sandbox needs before a program starts in it.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use rove_engines::{Protocol, Run};
 use rove_os::sandbox::SandboxDir;
 use rove_os::{environment, sweep};
-use rove_proto::ids::TaskId;
+use rove_proto::pb::Stage;
 use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_proto::pb::terminal_client::TerminalClient;
-use rove_proto::pb::{self, Stage};
-use rove_proto::{Code, Error, Result, blocking};
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::{Home, Settings};
-use tokio::time::{sleep, timeout};
+use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 

@@ -1,15 +1,9 @@
 //! Remembers that a task has landed, and forgets it once the task has new commits.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
-
 use rove_git::worktree::{self, branch};
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, State, TaskStatus};
-use rove_proto::{Result, time};
+use rove_proto::pb::{State, TaskStatus};
+use rove_runtime::prelude::*;
 
 use super::Core;
 use super::plan::RepoPlan;

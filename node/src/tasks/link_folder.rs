@@ -1,12 +1,8 @@
 //! The folder that an agent runs in when its files are on another machine.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
-
 use rove_os::Environment;
 use rove_proto::remote_workspace::{LINK_FILE, LINK_VARIABLE};
-use rove_proto::{Code, Describe, Error, Result, blocking, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 
 use crate::model::{Remote, Task};
 

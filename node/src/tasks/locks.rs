@@ -1,12 +1,10 @@
 //! The locks that keep two pieces of work on one task apart.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
-
 use parking_lot::Mutex;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::ids::{RequestId, TaskId};
+use rove_proto::ids::RequestId;
 use rove_runtime::locks::Locks;
+use rove_runtime::prelude::*;
 use tokio::sync::RwLock;
 
 use crate::model::TabKey;

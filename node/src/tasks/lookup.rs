@@ -1,12 +1,9 @@
 //! Finding and locking a task, and the refusals that many verbs share.
 
-use std::sync::Arc;
-
 use rove_git::worktree::sandboxed;
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
-use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::model::{Address, Backend, Prompt, Task, TaskRepo};

@@ -1,9 +1,7 @@
 //! Selects the field notes that engines and hubs are given.
 
-use std::collections::HashMap;
-use std::path::Path;
-
-use rove_proto::{NOTES_GIVEN, newest_notes, pb, time};
+use rove_proto::{NOTES_GIVEN, newest_notes};
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::model::{Note, Task};

@@ -1,12 +1,9 @@
 //! Messages to tasks on other machines. A node never calls another node, so they wait here until a hub fetches them.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use prost::Message;
+use rove_proto::pb::OutboxKind;
 use rove_proto::pb::receipt::Outcome;
-use rove_proto::pb::{self, OutboxKind};
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 use tokio::sync::oneshot;
 
 use super::session::{self, WhenBlocked, dispatcher};

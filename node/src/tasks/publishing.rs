@@ -1,17 +1,15 @@
 //! Pushes a task's branch, and keeps the pull requests that belong to a task.
 
-use std::path::Path;
-
 use rove_git::Repo;
 use rove_git::github::pulls::{self, HeadBranch, NewPullRequest};
 use rove_git::github::{ForkBranch, Gh, Remotes};
 use rove_git::repo::PushTarget;
 use rove_git::worktree::{self, Checkout};
 use rove_os::Environment;
-use rove_proto::ids::TaskId;
 use rove_proto::pull_url::PullUrl;
-use rove_proto::{Code, Error, Result, pb, repo_id, time};
+use rove_proto::repo_id;
 use rove_runtime::audit;
+use rove_runtime::prelude::*;
 
 use super::{Core, plan};
 use crate::model::{AttachedPull, Task, TaskRepo};

@@ -4,8 +4,7 @@
 mod tests;
 
 use bytes::Bytes;
-use rove_proto::{Error, Result};
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::store::{Request, refuse_on_full_disk};

@@ -1,12 +1,8 @@
 //! Merges a base into a task's worktree, so that a crash leaves the merge whole or absent.
 
-use std::path::PathBuf;
-
 use rove_git::Repo;
 use rove_git::worktree::{self, Checkout, Merge, PendingSync};
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, pb};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::model::{Task, TaskRepo};

@@ -1,11 +1,7 @@
 //! How tasks are related: by parent, by project, and by a shared folder. A child has no children of its own.
 
-use std::path::Path;
-use std::sync::Arc;
-
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, TaskKind};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::TaskKind;
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::model::{Address, Backend, Task, is_child_of};

@@ -1,12 +1,10 @@
 //! Keeps a record of the conversations that tabs have held, and of the turns completed in them.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use rove_engines::history;
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, blocking};
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::model::tally::{self, Tally};

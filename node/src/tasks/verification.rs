@@ -1,12 +1,11 @@
 //! Runs an attempt's tests, and tells whether the files that they ran on are those that would land.
 
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use rove_git::{Git, Repo, worktree};
 use rove_os::{Environment, command};
-use rove_proto::{Describe, Result, pb, time};
+use rove_runtime::prelude::*;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 

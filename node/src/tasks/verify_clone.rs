@@ -2,17 +2,13 @@
 //!
 //! The sandbox's own clone has ignored files, and git settings with which a change can be hidden.
 
-use std::time::Duration;
-
 use rove_git::Repo;
 use rove_git::repo::nul_separated;
 use rove_git::worktree::sandboxed;
 use rove_os::command;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::ids::TaskId;
-use rove_proto::{Describe, Result};
 use rove_runtime::locks::Guard;
-use rove_runtime::{Home, Settings};
+use rove_runtime::prelude::*;
 
 use super::sandbox::{self, SandboxCommand};
 use super::{Core, session};

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use rove_engines::Activity;
-use rove_proto::pb::{self, ExitLayer, Stage, State};
-use rove_proto::table::Named;
-use rove_proto::time;
+use rove_proto::pb::{ExitLayer, Stage, State};
+use rove_runtime::prelude::*;
 
 use super::Core;
 use super::host::{Sessions, running_engine};

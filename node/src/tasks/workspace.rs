@@ -1,16 +1,11 @@
 //! Keeps a task's record and its worktree in step. The caller holds the task's lock.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use rove_git::worktree::inventory::copies;
 use rove_git::worktree::{self, Removal, RemovalPlan};
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
-use rove_proto::{Code, Error, Result};
 use rove_runtime::locks::Guard;
-use rove_runtime::{Settings, fail_point, settings};
+use rove_runtime::prelude::*;
 
 use super::session::rest::{self, RestCheck};
 use super::tree::tasks_in_folder;

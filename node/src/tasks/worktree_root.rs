@@ -1,9 +1,6 @@
 //! Where a repository's worktrees go.
 
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Home, Settings, settings};
+use rove_runtime::prelude::*;
 
 /// The folder that a repository's worktrees go under.
 pub(crate) fn root(home: &Home, settings: &Settings, repo: &Path, user_home: &Path) -> Result<PathBuf> {

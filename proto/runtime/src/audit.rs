@@ -1,19 +1,18 @@
 //! `audit.jsonl`: a line for each decision and each destructive act of this machine's hub and node.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::Write;
 
 use bytes::Bytes;
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use rove_proto::masking::Secrets;
-use rove_proto::table::{FlagValue, Named, Verb};
-use rove_proto::{Result, blocking, time, wire};
-use serde_json::{Map, Value, json};
+use rove_proto::table::{FlagValue, Verb};
+use rove_proto::wire;
+use serde_json::Map;
 
-use crate::Home;
+use crate::prelude::*;
 
 const MAX_BYTES: u64 = 16 << 20;
 const OLDER_FILES: usize = 8;

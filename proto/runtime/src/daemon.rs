@@ -1,24 +1,23 @@
 //! Starting, finding and stopping the three daemons. A file lock, never a probe, decides which process is the one.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::sync::LazyLock;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use prost::Message;
-use rove_proto::{Code, Describe, Error, Result, blocking, pb};
 use rustix::fs::FlockOperation;
 use rustix::process::{self, Flock, FlockType, Pid, Signal};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use crate::{Home, logs};
+use crate::logs;
+use crate::prelude::*;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,15 +1,14 @@
 //! Opens a daemon's SQLite store and brings its format up to date. One that is damaged is named, and left as it is.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 
 use parking_lot::Mutex;
 use rove_proto::store_error::{DAMAGED, FULL, damaged};
-use rove_proto::{Describe, Error, Result, blocking};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
+
+use crate::prelude::*;
 
 /// How long a request id is remembered.
 pub const REQUEST_RETENTION_MS: i64 = 7 * 24 * 60 * 60 * 1000;

@@ -1,11 +1,10 @@
 //! The settings of the few web requests that Rove makes itself.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use ureq::config::Config;
 use ureq::tls::TlsConfig;
 use url::{Host, Url};
+
+use crate::prelude::*;
 
 /// A client with no proxy and no redirects, either of which would send a request to a host that its URL does
 /// not name.

@@ -1,8 +1,6 @@
 //! The inbound policy: the classes of call that this machine refuses to others.
 
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
-use serde::{Deserialize, Serialize};
+use crate::prelude::*;
 
 pub use rove_proto::pb::InboundClass as Class;
 

@@ -12,6 +12,7 @@ pub mod locks;
 pub mod logs;
 pub mod operations;
 pub mod plugin;
+pub mod prelude;
 pub mod process_defaults;
 pub mod settings;
 pub mod ssh_agent;

@@ -1,11 +1,9 @@
 //! The daemons' log files: writing them, and reading them back for `rove daemon logs`.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use async_stream::try_stream;
 use file_rotate::compression::Compression;
@@ -13,10 +11,9 @@ use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
 use futures_util::Stream;
 use rove_proto::pb::{LogLine, LogLines, LogsRequest};
-use rove_proto::{Describe, Result, blocking};
 
-use crate::Home;
 use crate::daemon::Daemon;
+use crate::prelude::*;
 
 const LOG_BYTES: usize = 2 << 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);

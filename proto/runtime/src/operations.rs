@@ -3,21 +3,17 @@
 //! Work of several steps is opened in the transaction of its first step, and closed in that of its last. Nothing else
 //! removes a row, however old it is.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use rove_proto::store_error::damaged;
-use rove_proto::{Describe, Result, time};
 use rusqlite::{Connection, OptionalExtension};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use crate::background::supervise;
 use crate::database::Database;
+use crate::prelude::*;
 
 /// A record of unfinished work. Each daemon's migrations make the table `operations (kind, key, at, record)`.
 pub trait Operation: Serialize + DeserializeOwned + Send + 'static {

@@ -9,18 +9,15 @@ mod table;
 mod values;
 mod zone;
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Describe, Error, Result, blocking, limits, without_bom};
-use serde::Serialize;
+use rove_proto::{limits, without_bom};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
-use crate::Home;
 use crate::plugin::Plugin;
+use crate::prelude::*;
 
 pub use help::{describe, page};
 pub use kind::Kind;

@@ -1,18 +1,14 @@
 //! Which ssh agent links and tasks get. The daemons outlive every login, and an old shell names an agent that has gone.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use rove_proto::{Describe, blocking};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
-use crate::Home;
+use crate::prelude::*;
 
 pub const VARIABLE: &str = "SSH_AUTH_SOCK";
 

@@ -2,13 +2,11 @@
 
 pub(crate) mod logs;
 
-use std::time::Duration;
-
 use clap::Subcommand;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Describe, Error, Result, blocking, pb, rpc};
-use rove_runtime::Home;
+use rove_proto::rpc;
 use rove_runtime::daemon::{Daemon, Inherit, link_executable};
+use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 

@@ -1,13 +1,9 @@
 //! The demo's throw-away machines, and the running of commands on them.
 
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
-use rove_proto::{Describe, Error, Result};
 use rove_runtime::daemon::is_marker;
-use rove_runtime::{Home, Settings};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 use tempfile::TempDir;
 use tokio::process::Command;
 

@@ -2,9 +2,8 @@
 
 pub(crate) mod machines;
 
-use rove_proto::{Describe, Error, Result};
 use rove_runtime::daemon::terminated;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use self::machines::{DemoFleet, MACHINES};
 use crate::support::output::{columns, say};

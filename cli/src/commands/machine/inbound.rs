@@ -1,10 +1,8 @@
 //! `rove machine inbound`. It edits the settings, which the node reads afresh, so it needs no daemon.
 
 use clap::ValueEnum;
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
 use rove_runtime::inbound::{Class, Policy};
-use rove_runtime::{Home, Settings, settings};
+use rove_runtime::prelude::*;
 
 use crate::support::output::{columns, json, say, warn};
 

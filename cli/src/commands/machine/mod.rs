@@ -4,15 +4,12 @@ pub(crate) mod import;
 pub(crate) mod inbound;
 pub(crate) mod upgrade;
 
-use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::io::{IsTerminal, Write};
 
 use clap::Subcommand;
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::table::Named;
-use rove_proto::{Describe, Error, Result, blocking, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 
 use crate::support::hub::{self, explain};
@@ -128,7 +125,7 @@ pub(crate) async fn run(home: &Home, command: Command) -> Result<()> {
 async fn drain(mut client: HubClient<Channel>, alias: String, drained: bool) -> Result<()> {
     let machine = client.drain(pb::DrainRequest { alias, drained }).await.map_err(explain)?.into_inner();
     let effect = if machine.drained { "now passes over" } else { "may choose" };
-    say(format_args!("--machine auto {verdict} {}.", machine.alias));
+    say(format_args!("--machine auto {effect} {}.", machine.alias));
     if let Some(progress) = drain_progress(&machine) {
         say(format_args!("{progress}\nFollow it with: rove api machines --machine {}", machine.alias));
     }

@@ -1,16 +1,13 @@
 //! `rove mcp setup`: writes the settings that it is given, leaves the others, and says what is still missing.
 
-use std::path::PathBuf;
-
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::pb::{self, Finding, Provider};
+use rove_proto::pb::{Finding, Provider};
 use rove_proto::research::WebTool;
-use rove_proto::table::Named;
-use rove_proto::{Result, limits, without_bom};
-use rove_runtime::settings::{self, SearchProvider};
-use rove_runtime::{Home, Settings, https};
-use serde_json::{Value, json};
+use rove_proto::{limits, without_bom};
+use rove_runtime::https;
+use rove_runtime::prelude::*;
+use rove_runtime::settings::SearchProvider;
 
 use crate::api;
 use crate::commands::doctor;

@@ -1,12 +1,10 @@
 //! Runs a plugin's build steps and actions, in the person's terminal.
 
 use std::env;
-use std::time::Duration;
 
 use rove_node::sweep::Tracked;
-use rove_proto::{Describe, Result, blocking, pb};
-use rove_runtime::Home;
 use rove_runtime::plugin::{self, Command, Plugin};
+use rove_runtime::prelude::*;
 
 use super::registry;
 use crate::api;

@@ -1,15 +1,13 @@
 //! Reading and changing the record of a plugin.
 
-use std::fs;
 use std::io::ErrorKind;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use rove_proto::pb::node_client::NodeClient;
-use rove_proto::{Describe, Error, Result, blocking, pb, rpc, without_bom};
+use rove_proto::{rpc, without_bom};
 use rove_runtime::daemon::Daemon;
 use rove_runtime::plugin::{self, Entry, Plugin};
-use rove_runtime::{Home, Settings, save_json, settings};
+use rove_runtime::prelude::*;
+use rove_runtime::save_json;
 
 use crate::support::hub::explain;
 use crate::support::output::warn;

@@ -1,11 +1,10 @@
 //! What is printed about plugins. A manifest is a stranger's text, so none of it may steer the terminal.
 
-use std::fs;
 use std::io::ErrorKind;
 
-use rove_proto::{BuiltIns, Describe, Result, blocking};
-use rove_runtime::Home;
+use rove_proto::BuiltIns;
 use rove_runtime::plugin::{self, Entry, Manifest, Plugin};
+use rove_runtime::prelude::*;
 
 use super::registry;
 use crate::support::output::{columns, command_line, printable, say, warn};

@@ -1,7 +1,6 @@
 //! What waits for a person, and dealing with it in place.
 
-use rove_proto::pb;
-use serde_json::json;
+use rove_runtime::prelude::*;
 
 use super::{act, confirm, page, submit, warnings};
 use crate::tui::app::App;

@@ -1,7 +1,6 @@
 //! Showing what a task would land, and landing just that.
 
-use rove_proto::{Result, pb};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::{act, confirm, explain, items, page, text, warnings};
 use crate::support::output::printable;

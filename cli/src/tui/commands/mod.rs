@@ -5,8 +5,7 @@ mod landing;
 mod tabs;
 mod tasks;
 
-use rove_proto::{Error, pb};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use super::app::App;
 use super::dialog::{Dialog, Entry, Form, Menu};

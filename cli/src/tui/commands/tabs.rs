@@ -1,7 +1,6 @@
 //! Choosing, opening and closing a task's terminals.
 
-use rove_proto::pb;
-use serde_json::json;
+use rove_runtime::prelude::*;
 
 use super::{act, confirm, warnings};
 use crate::tui::app::App;

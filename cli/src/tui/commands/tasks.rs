@@ -1,7 +1,6 @@
 //! The verbs of a task's life.
 
-use rove_proto::pb;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::{act, confirm, items, page, submit, text, warnings};
 use crate::tui::app::App;

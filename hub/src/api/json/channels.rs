@@ -1,16 +1,10 @@
 //! What can be subscribed to. Each source yields batches of events, the first of which says how things stand.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
 use async_stream::stream;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use rove_proto::json::value;
-use rove_proto::pb;
-use serde_json::{Value, json};
-use tokio::time::sleep;
+use rove_runtime::prelude::*;
 
 use crate::api::Hub;
 use crate::features::front_ends::fleet_feed;

@@ -9,12 +9,11 @@ use prost::Message;
 use rove_proto::invocation::Invocation;
 use rove_proto::json::{Json, Outcome};
 use rove_proto::rpc::{Answer, Context, Incoming, Outgoing};
+use rove_proto::schema;
 use rove_proto::table::Shaped;
-use rove_proto::{Code, Error, Result, blocking, ids, pb, schema};
-use serde::Deserialize;
+use rove_runtime::prelude::*;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
-use tokio::time::timeout;
+use serde_json::Map;
 
 use crate::api::Hub;
 use crate::store::Member;

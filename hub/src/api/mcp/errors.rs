@@ -1,8 +1,7 @@
 //! Rove's errors under the few codes that the delegation tools have.
 
 use rove_proto::table::Verb;
-use rove_proto::{Code, Error, time};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::tools::name;
 

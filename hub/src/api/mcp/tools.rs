@@ -4,8 +4,7 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::Group;
 use rove_proto::table::{Arity, Flag, FlagValue, Verb};
-use rove_proto::{Code, Error, Result};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::ToolSet;
 

@@ -1,9 +1,7 @@
 //! The socket's frames: one JSON object a line.
 
-use rove_proto::table::Named;
-use rove_proto::{Error, without_bom};
-use serde::Serialize;
-use serde_json::{Value, json};
+use rove_proto::without_bom;
+use rove_runtime::prelude::*;
 use tokio_util::codec::AnyDelimiterCodec;
 
 use crate::api::json::{MAX_FRAME_BYTES, id_of};

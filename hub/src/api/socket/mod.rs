@@ -3,19 +3,16 @@
 pub(crate) mod frames;
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::select_all;
 use rove_proto::json::value;
 use rove_proto::table::Call;
-use rove_proto::{API_VERSION, Code, Error, Result, VERSION, ids, pb};
+use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::time::sleep;
 use tokio_util::codec::{FramedRead, FramedWrite};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 

@@ -1,26 +1,19 @@
 //! The team's dashboard: members' tasks, read-only, and only of repositories that GitHub shows to the reader.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{join_all, try_join_all};
 use maud::{Markup, html};
 use rove_proto::models::dollars;
-use rove_proto::pb::{self, DelegationPhase as Phase, DelegationStatus as Status};
-use rove_proto::table::Named;
-use rove_proto::{Code, Result, time};
-use rove_runtime::Settings;
-use tokio::time::timeout;
+use rove_proto::pb::{DelegationPhase as Phase, DelegationStatus as Status};
+use rove_runtime::prelude::*;
 
 use super::oauth::OauthError;
 use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
 use super::sign_in::{Purpose, SESSION_COOKIE, go_to_github};
 use super::tools::{self, ask_node};
-
 use crate::features::team::config::Config;
 use crate::features::team::github::Github;
 use crate::store::{Allowance, Member, MemberTask, TokenKind};

@@ -6,10 +6,9 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Form, Json};
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
-use rove_proto::{Code, Error, fresh_secret, is_longer_than, time};
+use rove_proto::{fresh_secret, is_longer_than};
+use rove_runtime::prelude::*;
 use rove_runtime::{audit, https};
-use serde::Deserialize;
-use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::server::TeamServer;

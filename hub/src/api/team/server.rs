@@ -1,8 +1,5 @@
 //! The HTTP server of `rove mcp serve`.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use async_stream::stream;
 use axum::Router;
 use axum::body::Body;
@@ -16,8 +13,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rove_proto::pb::web_update::Update;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
+use rove_runtime::prelude::*;
 
 use super::{dashboard, oauth, sign_in, tools};
 use crate::api::Hub;

@@ -3,7 +3,6 @@
 //! Anyone can register a client, so no code is issued unless a person has seen where it will go and has agreed.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use axum::Form;
 use axum::extract::rejection::{FormRejection, QueryRejection};
@@ -12,10 +11,9 @@ use axum::http::{HeaderMap, HeaderName};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use oauth2::PkceCodeVerifier;
-use rove_proto::{Error, Result, fresh_secret, ids};
+use rove_proto::fresh_secret;
 use rove_runtime::audit;
-use serde::Deserialize;
-use serde_json::json;
+use rove_runtime::prelude::*;
 use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 use url::Url;

@@ -1,7 +1,5 @@
 //! The WebSocket bridge, which shows the whole fleet.
 
-use std::sync::Arc;
-
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket};
 use axum::extract::{State, WebSocketUpgrade};
@@ -11,10 +9,10 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt, future};
 use rove_proto::invocation::Invocation;
 use rove_proto::json::{Outcome, value};
-use rove_proto::{API_VERSION, Code, Error, Result, VERSION, pb};
+use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
-use serde::Serialize;
-use serde_json::{Number, Value, json};
+use rove_runtime::prelude::*;
+use serde_json::Number;
 use tokio_stream::StreamMap;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -2,9 +2,7 @@
 
 use futures_util::StreamExt;
 use rove_proto::json::value;
-use rove_proto::{Result, pb};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::push;

@@ -9,15 +9,13 @@ pub(crate) mod terminals;
 pub(crate) mod webhooks;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
 
 use async_stream::stream;
 use axum::Router;
 use axum::routing::{get, post};
 use futures_util::Stream;
 use rove_proto::pb::web_update::Update;
-use rove_proto::{Result, pb, time};
+use rove_runtime::prelude::*;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 

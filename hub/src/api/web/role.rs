@@ -1,7 +1,6 @@
 //! What a client of the bridge may do, which goes by the token that it has shown.
 
-use rove_proto::{Code, Error, Result};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 const READS: &str = "list get-task collect read-output deliveries gates agent-turns machines viewers \
     worktree-files worktree-file worktree-diff worktree-diff-file";

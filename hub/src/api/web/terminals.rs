@@ -1,13 +1,10 @@
 //! The terminals that one client of the bridge has attached to.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rove_proto::json::value;
 use rove_proto::pb::terminal_input::Input;
-use rove_proto::{Code, Error, Result, pb};
-use serde::Deserialize;
-use serde_json::{Number, Value, json};
+use rove_runtime::prelude::*;
+use serde_json::Number;
 use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio_stream::wrappers::ReceiverStream;

@@ -5,10 +5,8 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use rove_proto::json::value;
-use rove_proto::pb::{self, WebhookVerdict as Verdict};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
-use serde_json::json;
+use rove_proto::pb::WebhookVerdict as Verdict;
+use rove_runtime::prelude::*;
 
 use super::WebState;
 use crate::api::Hub;

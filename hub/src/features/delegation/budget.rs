@@ -1,15 +1,10 @@
 //! Brings the budget's reservations up to date with what the nodes have metered.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
-use rove_proto::ids::TaskId;
 use rove_proto::models::{Bill, dollars};
-use rove_proto::{Code, Result, pb, time};
 use rove_runtime::audit;
 use rove_runtime::locks::Locks;
-use serde_json::json;
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use crate::fleet::Fleet;
 use crate::store::{Account, Purchase, Reservation};

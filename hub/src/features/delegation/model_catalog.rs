@@ -2,10 +2,8 @@
 
 use futures_util::future::join_all;
 use rove_proto::models::{Model, Models};
-use rove_proto::pb::{self, Provider};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Settings, settings};
+use rove_proto::pb::Provider;
+use rove_runtime::prelude::*;
 
 use crate::call::Call;
 use crate::features::classifier::{Classification, classify};

@@ -1,14 +1,11 @@
 //! Joins the UI state of all machines into the one feed that a front end shows.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
-
 use async_stream::stream;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use rove_proto::attention::AttentionGroup;
-use rove_proto::pb::{self, FleetChanges, TaskSummary, UiChanges};
+use rove_proto::pb::{FleetChanges, TaskSummary, UiChanges};
+use rove_runtime::prelude::*;
 use tokio_stream::StreamMap;
 
 use crate::features::machine_status;

@@ -2,15 +2,11 @@
 
 pub(crate) mod fleet_feed;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
 use async_stream::stream;
 use futures_util::Stream;
 use rove_proto::pb::presence::Update;
 use rove_proto::pb::ui_event::Action;
-use rove_proto::{Error, ids, pb};
+use rove_runtime::prelude::*;
 use tokio::sync::{broadcast, mpsc, watch};
 
 use crate::fleet::{Connection, Link};

@@ -2,16 +2,14 @@
 //! happens there. The clean-up is recorded before the merge, and stays open until both machines have been
 //! told.
 
-use std::time::Duration;
-
 use prost::Message;
 use rove_proto::ids::RequestId;
 use rove_proto::pb::land_reply::Outcome;
-use rove_proto::pb::{self, LandReply, LandRequest};
-use rove_proto::{Code, Error, Result, rpc};
+use rove_proto::pb::{LandReply, LandRequest};
+use rove_proto::rpc;
+use rove_runtime::background;
 use rove_runtime::operations::Operation;
-use rove_runtime::{background, fail_point};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use crate::call::Call;
 use crate::features::remote_workspace::agent_at_rest::ask_for_rest;

@@ -7,16 +7,12 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use rove_proto::ids::{self, MoveId};
-use rove_proto::pb::{self, MoveReply, MoveRequest};
-use rove_proto::{Code, Error, Result};
+use rove_proto::ids::MoveId;
+use rove_proto::pb::{MoveReply, MoveRequest};
 use rove_runtime::background::spawn_one;
 use rove_runtime::locks::Locks;
 use rove_runtime::operations::Operation;
-use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use rove_runtime::prelude::*;
 
 use self::steps::{MoveOutcome, MoveSteps};
 use crate::call::Call;

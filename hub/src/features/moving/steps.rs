@@ -1,13 +1,9 @@
 //! The four steps of one move: freeze, stage, commit and activate. Each can be repeated, so a move is finished by
 //! running it again from the start.
 
-use std::sync::Arc;
-
 use futures_util::StreamExt;
-
-use rove_proto::pb::{self, MoveReply};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::fail_point;
+use rove_proto::pb::MoveReply;
+use rove_runtime::prelude::*;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;

@@ -2,13 +2,9 @@
 
 mod rule;
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use rove_proto::pb::{RepoIdentity, SandboxRequirements};
-use rove_proto::{Code, Error, Result};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use self::rule::{Candidate, Refusal};
 use crate::fleet::bookings::{Booking, Claim};

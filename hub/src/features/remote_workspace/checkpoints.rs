@@ -1,11 +1,7 @@
 //! Has a checkpoint taken on the files' machine after each turn of an agent here.
 
-use std::collections::HashSet;
-use std::time::Duration;
-
-use rove_proto::Result;
-use rove_proto::pb::{self, State};
-use rove_runtime::{Settings, settings};
+use rove_proto::pb::State;
+use rove_runtime::prelude::*;
 
 use crate::fleet::Fleet;
 

@@ -2,9 +2,7 @@
 
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::fail_point;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use crate::call::Call;
 use crate::features::routing::{machine_of, machines_of_group};

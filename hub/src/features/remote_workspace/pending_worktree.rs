@@ -1,12 +1,9 @@
 //! A worktree that is cut for an agent which may never come to exist. It is recorded before it is asked for, and
 //! removed again unless the agent's task turns out to exist.
 
-use std::time::Duration;
-
-use rove_proto::ids::{RequestId, TaskId};
-use rove_proto::{Code, Result, pb};
+use rove_proto::ids::RequestId;
 use rove_runtime::operations::Operation;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::RemoteWorkspaces;
 use crate::fleet::Fleet;

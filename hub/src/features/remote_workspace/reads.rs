@@ -1,10 +1,8 @@
 //! Joins what the two machines of a task know of it.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
-use rove_proto::pb::{self, Attempt, CollectRequest};
-use rove_proto::{Error, Result};
+use rove_proto::pb::{Attempt, CollectRequest};
+use rove_runtime::prelude::*;
 
 use crate::call::Call;
 use crate::fleet::Link;

@@ -1,9 +1,5 @@
 //! A member's GitHub tokens: got by OAuth, kept under AES-256-GCM, and renewed before they run out.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use crate::features::token_file;
 use oauth2::basic::{BasicClient, BasicTokenResponse};
 use oauth2::{
     AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet, EndpointSet, HttpRequest,
@@ -12,15 +8,14 @@ use oauth2::{
 };
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
-use rove_proto::{Code, Error, Result, blocking, time};
 use rove_runtime::https;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Team;
 use super::config::Config;
+use crate::features::token_file;
 use crate::store::Account;
 
 const TIMEOUT: Duration = Duration::from_secs(20);

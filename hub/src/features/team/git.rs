@@ -1,11 +1,10 @@
 //! Fetches and pushes as a member, in their copy of a repository on this machine.
 
 use std::process::Stdio;
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rove_proto::pb::Cause;
-use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 

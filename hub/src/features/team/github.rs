@@ -1,13 +1,9 @@
 //! GitHub's API as one member: who they are, whether they may come in, and their pull requests.
 
-use std::sync::Arc;
-use std::time::Duration;
-
+use rove_proto::VERSION;
 use rove_proto::pull_request::{Answer, Api, PullRequest};
-use rove_proto::{Code, Error, Result, VERSION, blocking, pb};
 use rove_runtime::https;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 use tokio::time::Instant;
 use ureq::http::Request;
 

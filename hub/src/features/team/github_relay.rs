@@ -1,14 +1,11 @@
 //! Does on GitHub what a member's task asks for, from its start to its end, and only for that task's own branch.
 
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::Duration;
 
+use rove_proto::pb::DelegationStatus;
 use rove_proto::pb::github_request::Action;
-use rove_proto::pb::{self, DelegationStatus};
-use rove_proto::{Code, Error, Result, time};
 use rove_runtime::background::Pauses;
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 
 use super::git::Remote;
 use super::github::{Github, admit_owner};

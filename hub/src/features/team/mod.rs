@@ -9,12 +9,9 @@ pub(crate) mod github;
 pub(crate) mod github_relay;
 pub(crate) mod start;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use parking_lot::Mutex;
-use rove_proto::ids::TaskId;
 use rove_runtime::locks::Locks;
+use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
 use super::delegation::budget::Budget;

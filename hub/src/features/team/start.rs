@@ -1,11 +1,9 @@
 //! Gets a member's task its code: from GitHub with their token, and then over the link as bare commits.
 
-use std::sync::Arc;
-
+use rove_proto::pb::LocateRequest;
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{self, LocateRequest};
 use rove_proto::repo_id::{self, is_pair_of_names};
-use rove_proto::{Code, Error, Result, time};
+use rove_runtime::prelude::*;
 
 use super::Team;
 use super::config::Config;

@@ -1,9 +1,7 @@
 use futures_util::future::join_all;
-use rove_proto::ids;
 use rove_proto::pb::add_reply::Added;
 use rove_proto::pb::{AddReply, AddRequest};
 use rove_proto::round::MAX_PER_MACHINE;
-use rove_proto::table::Named;
 
 use crate::features::add_plan::{self, AddPart};
 use crate::features::remote_workspace::{self, RemoteWorkspaces};

@@ -1,5 +1,4 @@
 use rove_proto::models::dollars;
-use rove_runtime::Settings;
 
 use crate::features::delegation::budget::Budget;
 use crate::store::Allowance;

@@ -1,12 +1,10 @@
 //! Sees to what a `consult` may cost. A node has the keys, and asks the model.
 
 use rove_proto::consult::{Question, may_be_charged};
-use rove_proto::ids::{self, TaskId};
 use rove_proto::models::{Bill, dollars};
 use rove_proto::pb::{ConsultReply, ConsultRequest};
 use rove_proto::table;
-use rove_runtime::{Settings, audit, settings};
-use serde_json::json;
+use rove_runtime::audit;
 
 use crate::features::delegation::budget::Budget;
 use crate::features::delegation::model_catalog::ModelCatalog;

@@ -1,6 +1,5 @@
 use rove_proto::models::Model;
 use rove_proto::pb::Provider;
-use rove_runtime::Settings;
 
 use super::budget_status::refuse_machine;
 use crate::features::delegation::model_catalog::{ModelCatalog, is_consult_only};

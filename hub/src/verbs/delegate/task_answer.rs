@@ -1,7 +1,5 @@
 use rove_proto::pb::{BudgetExtension, QuestionKind};
-use rove_proto::table::Named;
-use rove_runtime::{Settings, audit};
-use serde_json::json;
+use rove_runtime::audit;
 
 use crate::features::delegation::budget::Budget;
 use crate::store::Allowance;

@@ -1,14 +1,10 @@
 //! Turns a delegation into an `add`: chooses a model and a machine, reserves its budget, and sets the task's
 //! policy.
 
-use rove_proto::ids::{self, TaskId};
 use rove_proto::is_blank;
 use rove_proto::models::{Model, dollars};
 use rove_proto::pb::{AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
-use rove_proto::table::Named;
-use rove_runtime::{Settings, audit, fail_point};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use rove_runtime::audit;
 
 use crate::features::add_plan::{self, AddPart};
 use crate::features::delegation::model_catalog::{ModelCatalog, ModelChoice};

@@ -1,10 +1,8 @@
 //! The daily quota of the web verbs, and the cost of their safety check.
 
-use rove_proto::ids::{self, TaskId};
 use rove_proto::research::WebTool;
 use rove_proto::table;
-use rove_runtime::{Settings, audit, background, settings};
-use serde_json::json;
+use rove_runtime::{audit, background};
 
 use crate::features::delegation::budget::Budget;
 use crate::store::{Allowance, Purchase};

@@ -1,7 +1,6 @@
 use bytes::Bytes;
 use prost::Message;
 use rove_proto::pb::{EditorSearch, NewTabKind, TabNewRequest};
-use rove_runtime::Settings;
 
 use crate::verbs::prelude::*;
 

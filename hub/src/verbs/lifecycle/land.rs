@@ -1,6 +1,5 @@
 use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{LandReply, LandRequest, LocateRequest};
-use serde::{Deserialize, Serialize};
 
 use crate::call::Checkout;
 use crate::call::targets::RemoteBase;

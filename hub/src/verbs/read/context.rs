@@ -4,7 +4,6 @@ use rove_proto::attention::AttentionGroup;
 use rove_proto::newest_notes;
 use rove_proto::pb::context_reply::Form;
 use rove_proto::pb::{ContextReply, ContextRequest, Situation, TaskKind, TaskSituation};
-use rove_proto::table::Named;
 
 use crate::verbs::prelude::*;
 

@@ -1,5 +1,3 @@
-use std::collections::{BTreeMap, HashSet};
-
 use rove_proto::pb::{DigestReply, DigestRequest};
 
 use crate::verbs::prelude::*;

@@ -1,10 +1,9 @@
 //! A place in the fleet's events: how far each node's log has been read.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use rove_proto::{Code, Error};
+use rove_runtime::prelude::*;
 
 const START: &str = "ev1";
 /// Marks the end, so that a cursor that was cut short is refused and not taken for an earlier one.

@@ -1,13 +1,10 @@
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use async_stream::{stream, try_stream};
 use futures_util::stream::SelectAll;
 use futures_util::{Stream, StreamExt};
 use prost::Message;
 use rove_proto::pb::events_frame::Frame;
 use rove_proto::pb::{EventsFrame, EventsRequest};
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio::time::{MissedTickBehavior, interval};
 
 use super::event_cursor::Cursor;
 use crate::fleet::LINK_TIMEOUT;

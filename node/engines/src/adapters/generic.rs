@@ -1,11 +1,8 @@
 //! Any command line. The program gets its first prompt as its last argument, and may report its state with
 //! `engine-report`.
 
-use std::time::Duration;
-
 use rove_proto::pb::{Signal, State};
-use rove_proto::{Code, Error, Result, time};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
 use crate::{Adapter, EngineEvent, Facts, Launch, LaunchSpec, Reading, RunPhase, SessionSnapshot, Tracker};

@@ -1,11 +1,10 @@
 //! Counts a transcript's messages, so that a page can say where it stands. Each byte of a file is counted once.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::{io, mem, ptr, thread};
+use std::{mem, ptr, thread};
 
 use parking_lot::Mutex;
+use rove_runtime::prelude::*;
 
 use super::Format;
 use super::transcript::Transcript;

@@ -1,9 +1,6 @@
 //! Picks out the transcript records that show an engine's state.
 
-use std::io;
-use std::path::Path;
-
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use super::message::clip_strings;
 use super::transcript::Transcript;

@@ -10,8 +10,7 @@ mod page;
 mod search;
 mod transcript;
 
-use rove_proto::pb;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 pub use self::abridge::mend;
 pub(crate) use self::follow::last_record;

@@ -1,12 +1,10 @@
 //! Finds text in a conversation, from the end backwards. Only lines whose bytes could contain the text are parsed.
 
-use std::io;
-use std::path::Path;
 use std::time::Instant;
 
 use regex::{Regex, RegexBuilder, bytes};
 use rove_proto::pb::{BlockType, Role};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use super::Format;
 use super::message::MAX_CHARS;

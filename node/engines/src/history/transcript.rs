@@ -1,14 +1,11 @@
 //! A JSONL file as it was when opened, read line by line in either direction through one small window.
 
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
 
 use memchr::memmem;
-use rove_proto::pb;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use super::Format;
 use super::abridge::{Abridger, mend};

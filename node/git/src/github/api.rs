@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use rove_proto::time;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::gh::{Gh, GhError};
 use super::remotes::GithubRepo;

@@ -1,17 +1,13 @@
 //! Runs the `gh` program.
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
 use rove_os::Environment;
-use rove_proto::pb::{self, Cause};
+use rove_proto::pb::Cause;
 use rove_proto::repo_id::scrub_urls;
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-use tokio::time::timeout;
 
 /// Short enough for a read to answer within the CLI's deadline.
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(10);

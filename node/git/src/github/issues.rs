@@ -1,9 +1,7 @@
 //! Reads and files issues. gh picks the checkout's repository, as it does for a person.
 
-use rove_proto::pb::{self, WorkItem};
-use rove_proto::table::Named;
-use rove_proto::{Code, Error};
-use serde_json::{Value, json};
+use rove_proto::pb::WorkItem;
+use rove_runtime::prelude::*;
 
 use super::api::{NEEDS_LOGIN, count, text};
 use super::gh::{CHANGE_TIMEOUT, Gh, GhError};

@@ -3,8 +3,7 @@
 use jiff::Timestamp;
 use rove_proto::pb::{PrLifecycle, PrStatus};
 use rove_proto::pull_request::checks::{Check, are_plain, state_of};
-use rove_proto::time;
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::api::{self, ApiError, count, nodes, text};
 use super::{Gh, GithubRepo};

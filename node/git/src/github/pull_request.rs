@@ -4,8 +4,7 @@ use rove_os::Environment;
 use rove_proto::pb::Cause;
 use rove_proto::pull_request::{Answer, Api, PullRequest};
 use rove_proto::pull_url::PullUrl;
-use rove_proto::{Code, Error, Result};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use super::api::{self, ApiError, NEEDS_LOGIN};
 use super::gh::{CHANGE_TIMEOUT, Gh, GhError};

@@ -1,10 +1,8 @@
 //! Finds the GitHub repository that a checkout's pull requests go to.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
 use rove_proto::pull_url::PullUrl;
 use rove_proto::repo_id;
+use rove_runtime::prelude::*;
 
 use super::HOST;
 use crate::repo::remote_settings;

@@ -1,14 +1,12 @@
 //! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine runs one at a time.
 
 use std::process::Stdio;
-use std::time::Duration;
 
-use rove_proto::pb::{self, SignInState};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::SignInState;
+use rove_runtime::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::Child;
 use tokio::sync::watch;
-use tokio::time::timeout;
 
 use super::gh::{Gh, GhError};
 use super::{HOST, account};

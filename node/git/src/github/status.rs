@@ -1,11 +1,9 @@
 //! Checks everything that decides whether a machine can use GitHub. The checks run concurrently, each with a time
 //! limit.
 
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use rove_proto::{Result, pb};
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use super::HOST;
 use super::account::{self, Account};

@@ -1,17 +1,14 @@
 //! Builds and runs `git` commands.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::ExitStatus;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-use std::{fmt, io};
+use std::sync::OnceLock;
 
 use rove_proto::pb::Cause;
-use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::prelude::*;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 

@@ -1,12 +1,11 @@
 //! Identifies a repository by what all of its clones share.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use rove_proto::pb::RepoIdentity;
 use rove_proto::repo_id;
+use rove_runtime::prelude::*;
 
 use crate::Repo;
 

@@ -1,10 +1,7 @@
 //! Per-repository locks within this process.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use parking_lot::Mutex;
+use rove_runtime::prelude::*;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Repo;

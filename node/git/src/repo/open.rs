@@ -1,11 +1,8 @@
 //! Finds and opens a repository.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
 use git2::RepositoryOpenFlags;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::Command;
 use crate::Git;

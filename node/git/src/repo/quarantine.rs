@@ -1,10 +1,9 @@
 //! A temporary folder for an incoming pack, because git leaves the remains of a pack that was cut short.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::fs::File;
 
 use parking_lot::Mutex;
+use rove_runtime::prelude::*;
 use tempfile::TempDir;
 
 /// `git gc` also prunes old folders whose names begin with `tmp_`.

@@ -1,9 +1,7 @@
 //! Reads branches, and resolves names to commits. Commits are full hexadecimal ids.
 
-use std::path::Path;
-
 use git2::{ErrorCode, Oid};
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::Lock;
 use crate::Repo;

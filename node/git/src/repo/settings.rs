@@ -1,10 +1,8 @@
 //! Reads git's settings.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
 
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use crate::Repo;
 

@@ -1,12 +1,11 @@
 //! Starts the process of a [`Command`]: as the user would, or inside the sandbox that its folder belongs to.
 
 use std::ffi::OsStr;
-use std::io;
-use std::path::Path;
 use std::process::Stdio;
 
 use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_os::sweep::{self, Tracked};
+use rove_runtime::prelude::*;
 use tokio::process::{Child, Command as Process};
 
 use super::command::{Command, CommandKind, Git};

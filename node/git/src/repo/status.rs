@@ -1,8 +1,6 @@
 //! Lists the differences between a checkout and its HEAD.
 
-use std::path::PathBuf;
-
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use super::{Command, nul_separated, path_from};
 

@@ -1,11 +1,9 @@
 //! Gets commits from elsewhere: by cloning, or as packs that are streamed and never held whole.
 
-use std::path::Path;
-
 use async_stream::try_stream;
 use futures_util::{Stream, StreamExt};
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::quarantine::Quarantine;

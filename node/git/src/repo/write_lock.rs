@@ -4,13 +4,11 @@
 //! file rather than to the node, so it lasts until that process ends.
 
 use std::fs::{File, TryLockError};
-use std::io;
-use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
 
 use rove_os::sweep::{self, Tracked};
-use tokio::time::{Instant, sleep};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);

@@ -3,13 +3,11 @@
 //! Each of the task's repositories has such a ref. The first repository's is written last, and only then does the
 //! checkpoint exist.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rove_proto::ids::{TabId, TaskId};
+use rove_proto::ids::TabId;
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Describe, Error, Result, time};
+use rove_runtime::prelude::*;
 
 use super::inventory::{Changes, ListingMode, ignore_history, newly_ignored};
 use super::snapshot::{Index, Snapshot, commit_tree};

@@ -3,13 +3,11 @@
 mod clone_list;
 mod relocate;
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::fs::File;
 use std::time::SystemTime;
 
 use rove_os::repoint::Repointing;
-use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::prelude::*;
 
 use self::relocate::relocate;
 use super::snapshot::Index;

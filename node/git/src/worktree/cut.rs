@@ -1,9 +1,6 @@
 //! Creates ("cuts") a worktree, completely or not at all.
 
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Code, Error, Result};
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 use rustix::fs::{Access, access};
 
 use super::entry::{self, WorktreeEntry};

@@ -3,11 +3,8 @@
 //! Git does the comparing, so a link is compared as text and is never followed. Git is given a copy of the index,
 //! because it would otherwise refresh the real one.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
-
-use rove_proto::Result;
-use rove_proto::pb::{self, DiffScope, PreviewKind};
+use rove_proto::pb::{DiffScope, PreviewKind};
+use rove_runtime::prelude::*;
 
 use super::confined::{FileStart, InnerPath};
 use super::inventory::once_ignored;

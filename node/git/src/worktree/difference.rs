@@ -1,9 +1,8 @@
 //! Lists how two trees differ, file by file.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use crate::Repo;
 use crate::repo::{nul_separated, path_from};

@@ -1,13 +1,12 @@
 //! Walks and deletes folders, never through a link or a mount. Most functions block; call them through [`run`] or
 //! [`check`].
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::{DirBuilder, File, Permissions};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use rove_proto::Describe;
+use rove_runtime::prelude::*;
 
 use super::mounts;
 

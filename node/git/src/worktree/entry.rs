@@ -3,11 +3,7 @@
 //! Entries are read and deleted directly. Git cannot drop one that a crash left half written, and its `prune` would
 //! take along every worktree whose disk happens not to be mounted.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
-
-use rove_proto::{Describe, Result};
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 
 use super::disk;
 use crate::Repo;

@@ -1,11 +1,11 @@
 //! Copies changed files as they are now. Copying is far quicker than storing, so storing can then run while the files
 //! change.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+
+use rove_runtime::prelude::*;
 
 use super::disk;
 

@@ -1,9 +1,6 @@
 //! Asks git which ignore rules match untracked paths.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use crate::Repo;
 use crate::repo::path_from;

@@ -1,8 +1,6 @@
 //! Lists and adopts the linked worktrees of a repository, whichever program made them.
 
-use std::path::PathBuf;
-
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::diff::MergeBase;
 use super::{Checkout, entry};

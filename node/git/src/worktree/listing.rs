@@ -1,8 +1,6 @@
 //! Lists a worktree's files, refs and recent commits.
 
-use std::collections::BTreeSet;
-
-use rove_proto::{Result, pb};
+use rove_runtime::prelude::*;
 
 use crate::Repo;
 

@@ -1,11 +1,9 @@
 //! Finds the files that git would not restore byte for byte, because a clean filter or line-end conversion drops bytes.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 
 use super::difference::index_entry;
 use super::disk;

@@ -1,9 +1,7 @@
 //! Measures how much work a worktree and its branch hold. A value that cannot be measured is `None`, never zero.
 
-use std::path::Path;
-
 use rove_os::sandbox::SandboxDir;
-use rove_proto::{Result, pb};
+use rove_runtime::prelude::*;
 
 use super::inventory::{Inventory, once_ignored};
 use super::snapshot::Index;

@@ -1,12 +1,8 @@
 //! Makes a planned merge, and undoes a merge that did not finish.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::fail_point;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::LandPlan;
 use super::difference::{Difference, differences};

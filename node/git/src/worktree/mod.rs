@@ -45,11 +45,8 @@ mod tests;
 pub mod trash;
 pub mod usage;
 
-use std::path::{Path, PathBuf};
-
 use rove_os::sandbox::SandboxDir;
-use rove_proto::{Code, Error, Result};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use crate::{Git, Repo};
 

@@ -1,8 +1,8 @@
 //! Finds the mounts inside a folder. Their files do not belong to the folder, so no walk or deletion enters them.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+
+use rove_runtime::prelude::*;
 
 use super::disk;
 use crate::repo::path_from;

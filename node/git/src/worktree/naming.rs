@@ -1,9 +1,6 @@
 //! Names for branches and worktree folders. No I/O.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 use sha1::{Digest, Sha1};
 
 const MAX_SLUG: usize = 32;

@@ -1,9 +1,8 @@
 //! Writes the difference between two trees onto a checkout, including files that a sparse checkout leaves out.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use super::difference::{Difference, NOTHING, SUBMODULE, differences, index_entry};
 use super::disk;

@@ -1,14 +1,10 @@
 //! Turns a checkout into commits that a pack can carry to another machine, and back into files there.
 
-use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
+use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::ids::TaskId;
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Describe, Error, Result};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::inventory::Inventory;
 use super::snapshot::{Index, Snapshot, commit_tree};

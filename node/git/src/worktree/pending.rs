@@ -1,14 +1,10 @@
 //! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they survive a restart.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::{fs, io};
 
-use rove_proto::{Describe, Result, ids};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Capture, FrozenCopies, FrozenFiles};
 use super::snapshot::{FROZEN, Index};

@@ -2,10 +2,7 @@
 //!
 //! Every count, diff, verification and merge comes from a [`LandPlan`], so they cannot disagree.
 
-use std::collections::HashSet;
-use std::path::Path;
-
-use rove_proto::{Code, Describe, Error, Result, pb};
+use rove_runtime::prelude::*;
 
 use super::difference::differences;
 use super::{Target, disk, shown, some_of};

@@ -1,10 +1,6 @@
 //! Finds the checkout in which a merge is made, and checks that nothing there is in the merge's way.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Code, Describe, Error, Result};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::difference::{Difference, differences};
 use super::{LandPlan, disk, entry, shown, some_of};

@@ -3,10 +3,7 @@
 //! Work is saved first. The folder is then renamed away in one step and deleted in the background. So a crash leaves
 //! the folder either whole or out of the way, and the next call can tell which.
 
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Code, Describe, Error, Result, pb};
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 
 use super::entry::WorktreeEntry;
 use super::inventory::{Inventory, commits, unreadable};

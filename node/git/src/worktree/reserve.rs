@@ -1,10 +1,9 @@
 //! Chooses a branch and a folder, and reserves them until the worktree is cut.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::path::{Path, PathBuf};
+use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use rove_proto::{Code, Error, Result, blocking};
+use rove_runtime::prelude::*;
 
 use super::{Checkout, disk, entry, naming};
 use crate::Repo;

@@ -1,12 +1,7 @@
 //! Puts a task's files back as they were at a checkpoint. A file is replaced only if the undo checkpoint holds it.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-
-use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Code, Describe, Error, Result};
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 
 use super::checkpoint::{self, Capture, FrozenFiles};
 use super::inventory::once_ignored;

@@ -3,13 +3,9 @@
 //! Once anything has run in the sandbox, only a git inside the same sandbox reads the clone. Commits come out as a
 //! pack, which holds no settings and no hooks.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
-
 use futures_util::StreamExt;
 use rove_os::sandbox::{Layout, SandboxDir, inside};
-use rove_proto::{Code, Describe, Error, Result, blocking};
-use rove_runtime::fail_point;
+use rove_runtime::prelude::*;
 
 use super::inventory::{Inventory, commits, unreadable};
 use super::remove::{Salvager, WorktreeState};

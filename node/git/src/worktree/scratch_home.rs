@@ -1,10 +1,7 @@
 //! Finds and saves the work that a sandbox left in its home. Hidden files there count as settings or caches.
 
-use std::io;
-use std::path::{Path, PathBuf};
-
 use rove_os::sandbox::SandboxDir;
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 
 use super::inventory::is_tool_made;
 use super::salvage::{self, Salvage};

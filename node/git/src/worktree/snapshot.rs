@@ -1,13 +1,11 @@
 //! Stores a checkout's files as a commit, without touching its index or its HEAD.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 use tempfile::TempDir;
 
 use super::filters::Filters;

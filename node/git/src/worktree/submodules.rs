@@ -1,8 +1,6 @@
 //! Handles the submodule commits that a landing points at, which a merge does not bring along.
 
-use std::path::Path;
-
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::difference::differences;
 use super::{LandPlan, disk};

@@ -1,11 +1,9 @@
 //! Deletes folders in the background. The caller waits only for a rename, and the next node finishes after a crash.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io, thread};
+use std::thread;
 
-use rove_proto::{Describe, Result, ids, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use tempfile::TempDir;
 
 use super::{disk, mounts, shown, some_of};

@@ -1,11 +1,9 @@
 //! Measures the disk space that a worktree takes, as `du` counts it.
 
-use std::collections::HashSet;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 
 use super::{disk, mounts};
 use crate::Git;

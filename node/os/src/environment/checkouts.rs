@@ -1,12 +1,10 @@
 //! Keeps a task's variables from pointing into another checkout. Otherwise its tests would run that checkout's code.
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
 
 use rove_proto::limits;
+use rove_runtime::prelude::*;
 
 use crate::Environment;
 use crate::repoint::Repointing;

@@ -1,21 +1,17 @@
 //! Reads the variables and the umask that the user's login shell sets up.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
 
 use memchr::memmem;
-use rove_proto::pb;
-use rove_runtime::Home;
 use rove_runtime::daemon::ON_DEMAND_VARIABLE;
+use rove_runtime::prelude::*;
 use rove_runtime::ssh_agent::{self, Check};
 use rustix::fs::{Mode, RawMode};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::Environment;
 

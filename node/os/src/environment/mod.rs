@@ -3,15 +3,11 @@
 mod checkouts;
 mod login;
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use rove_proto::ids::TaskId;
-use rove_proto::pb;
 use rove_runtime::daemon::is_marker;
+use rove_runtime::prelude::*;
 use tokio::process::Command;
 
 pub use self::login::{LoginEnvironment, umask};

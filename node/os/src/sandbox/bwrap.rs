@@ -1,10 +1,8 @@
 //! Builds the bubblewrap command line that runs a program in a sandbox.
 
 use std::ffi::OsStr;
-use std::io;
-use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::SandboxDir;
 

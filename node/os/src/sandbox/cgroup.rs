@@ -1,10 +1,10 @@
 //! Holds all of a sandbox's processes to one CPU and memory limit, by whichever means the machine allows. Blocks.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::io::{ErrorKind, Write};
 use std::process::{Command, Stdio};
+
+use rove_runtime::prelude::*;
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PERIOD_MICROS: u64 = 100_000;

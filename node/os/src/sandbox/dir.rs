@@ -1,12 +1,10 @@
 //! The folder of one sandbox, and how to read files in it without following links out.
 
 use std::fs::File;
-use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::Component;
 
-use rove_proto::ids::{self, TaskId};
 use rove_proto::limits;
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags, openat};
 
 const EXTENSION: &str = "sandbox";

@@ -1,13 +1,12 @@
 //! The first program inside a sandbox. Its network has only loopback, so this gives the node's proxy a port there.
 
 use std::ffi::OsString;
-use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
+use rove_runtime::prelude::*;
 use tokio::net::{TcpStream, UnixStream};
 
 /// The subcommands that run [`enter`] and [`relay`].

@@ -1,10 +1,8 @@
 //! Pauses and resumes every process in a sandbox. No process ends, so no work is lost. Blocks.
 
-use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::inside;

@@ -6,13 +6,12 @@
 mod mark;
 mod record;
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rove_proto::{Describe, Error, Result};
 use rove_runtime::daemon::Daemon;
+use rove_runtime::prelude::*;
 use rustix::process::{Signal, kill_process, kill_process_group, test_kill_process};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 

@@ -1,12 +1,9 @@
 //! Keeps one empty file for each running program, named after its mark. Files left by a crash identify the orphans.
 
-use std::fs::{self, File};
-use std::path::PathBuf;
+use std::fs::File;
 use std::sync::OnceLock;
 
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, blocking};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 

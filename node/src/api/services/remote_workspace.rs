@@ -2,18 +2,15 @@
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
-use std::path::Path;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
 use rove_proto::remote_workspace::{self, CHUNK_BYTES, HEARTBEAT, STDIN_WINDOW};
-use rove_proto::{Code, Describe, Error, Result, pb};
 use rove_runtime::inbound::Class;
+use rove_runtime::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
-use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Streaming};
 

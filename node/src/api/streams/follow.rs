@@ -1,11 +1,8 @@
 //! Streams a node's tasks, their states and its outbox.
 
-use std::collections::BTreeSet;
-
 use async_stream::try_stream;
 use futures_util::Stream;
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, pb};
+use rove_runtime::prelude::*;
 
 use crate::features::routines;
 use crate::model::{Event, TabKey};

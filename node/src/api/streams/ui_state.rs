@@ -1,12 +1,8 @@
 //! Streams the live state of each task, for front ends.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
 use async_stream::try_stream;
 use futures_util::Stream;
-use rove_proto::ids::TaskId;
-use rove_proto::{Result, pb, time};
+use rove_runtime::prelude::*;
 
 use crate::features::routines;
 use crate::features::row_tokens::RowTokens;

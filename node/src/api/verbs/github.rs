@@ -1,7 +1,6 @@
 //! What the `github-` verbs share.
 
 use rove_git::github::{DeviceFlow, Gh, status};
-use rove_runtime::settings;
 
 use crate::api::verbs::prelude::*;
 

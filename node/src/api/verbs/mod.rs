@@ -16,16 +16,15 @@ mod routine;
 mod workitems;
 mod worktree;
 
-use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::path::Component;
+use std::sync::LazyLock;
 
 use rove_engines::Author;
 use rove_engines::history::Histories;
 use rove_git::Git;
 use rove_os::Environment;
 use rove_proto::rpc::Router;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 
 use crate::api::server::Origin;
 use crate::features::Features;

@@ -1,6 +1,6 @@
 //! Copies the result of an ended task to a folder, which stays after the store has dropped the task.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use rove_proto::json;
 use rove_proto::masking::Secrets;

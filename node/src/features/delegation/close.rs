@@ -5,7 +5,7 @@ use rove_git::worktree::sandboxed;
 use rove_proto::pb::{Cause, DelegationPhase, DelegationStatus as Status, TaskStatus};
 use rove_proto::pull_request::NOTHING_CHANGED;
 use rove_runtime::background::Pauses;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::{DISK_FULL, Delegations, Next, pull, until};
 use crate::features::prelude::*;

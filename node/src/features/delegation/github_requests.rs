@@ -2,11 +2,8 @@
 //!
 //! They are not stored: after a restart the node repeats the task's step, and each action is safe to repeat.
 
-use std::collections::HashMap;
-
-use rove_proto::ids::{self, TaskId};
 use rove_proto::pb::github_request::Action;
-use rove_proto::{Error, Result, pb};
+use rove_runtime::prelude::*;
 use tokio::sync::{oneshot, watch};
 
 /// A task takes one step at a time, so it has at most one request open.

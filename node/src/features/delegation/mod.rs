@@ -13,11 +13,8 @@ mod run;
 pub(crate) mod verify;
 pub(crate) mod view;
 
-use std::collections::HashMap;
-
 use rove_engines::history::Histories;
 use rove_runtime::background::{self, Pauses};
-use tokio::time::timeout;
 
 use crate::features::prelude::*;
 use crate::model::delegation::{Delegation, Ending, Stage};

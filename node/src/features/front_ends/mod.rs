@@ -2,16 +2,13 @@
 
 pub(crate) mod probe;
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
-
 use async_stream::stream;
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
-use rove_proto::ids;
 use rove_proto::pb::presence::Update;
 use rove_proto::pb::ui_event::Action;
-use rove_proto::pb::{self, Surface, Viewer};
+use rove_proto::pb::{Surface, Viewer};
+use rove_runtime::prelude::*;
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// A hub with this many unsent events is skipped.

@@ -1,10 +1,9 @@
 //! Checks whether a web page can be shown in a frame. An agent chooses the URL, so only public addresses are contacted.
 
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 
-use rove_proto::blocking;
 use rove_proto::pb::UrlVerdict;
+use rove_runtime::prelude::*;
 use ureq::http::{HeaderMap, Uri};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};

@@ -1,7 +1,5 @@
 //! Imports the original Rove's issues, which it stores per repository in the format of `issue-list`.
 
-use std::collections::BTreeSet;
-
 use rove_proto::pb::{ImportedTask, Issue, IssueStatus};
 
 use super::{files, outcome, record, skip};

@@ -1,6 +1,5 @@
 //! Finds the conversation of a task of the original Rove.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use rove_engines::{Conversation, Protocol};

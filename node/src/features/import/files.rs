@@ -1,12 +1,10 @@
 //! Reads the original Rove's files.
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::io::ErrorKind;
 
 use rove_engines::history::mend;
-use rove_proto::{Code, Error, Result, limits, without_bom};
-use rove_runtime::Home;
-use serde_json::Value;
+use rove_proto::{limits, without_bom};
+use rove_runtime::prelude::*;
 use sha1::{Digest, Sha1};
 
 const VERSION: u64 = 3;

@@ -7,12 +7,9 @@ mod place;
 mod record;
 mod routines;
 
-use std::collections::BTreeMap;
-
 use rove_engines::Catalog;
 use rove_git::Git;
 use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask, TaskKind};
-use serde::Deserialize;
 
 use self::conversation::Transcripts;
 use self::record::OriginalTask;

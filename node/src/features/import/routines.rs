@@ -1,7 +1,5 @@
 //! Imports the original Rove's routines, which it stores in the format of `routine-list`.
 
-use std::collections::BTreeSet;
-
 use rove_proto::ids::RoutineId;
 use rove_proto::pb::{ImportedTask, RoutineUpdateRequest};
 

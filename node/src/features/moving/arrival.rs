@@ -4,7 +4,6 @@ use rove_git::worktree;
 use rove_git::worktree::packed_checkout::TargetPath;
 use rove_proto::ids::NodeId;
 use rove_runtime::operations::Operation;
-use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Member};
 use super::{MoveTicket, engines, move_group, target_paths, transfer_file};

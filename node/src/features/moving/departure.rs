@@ -5,7 +5,6 @@ use rove_git::Git;
 use rove_git::worktree::{self, checkpoint};
 use rove_proto::ids::NodeId;
 use rove_runtime::operations::Operation;
-use serde::{Deserialize, Serialize};
 
 use super::manifest::{self, Shipment};
 use super::{MoveTicket, engines, move_group, transfer_file};

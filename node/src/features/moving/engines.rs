@@ -3,7 +3,6 @@
 use rove_engines::{Bookmark, Catalog, Conversation, RunPhase};
 use rove_proto::ids::NodeId;
 use rove_proto::pb::State;
-use tokio::time::timeout;
 
 use super::manifest::Member;
 use super::{MoveTicket, move_group, transfer_file};

@@ -1,11 +1,9 @@
 //! The manifest: the records of the moving tasks, as they are sent to the target machine.
 
-use std::collections::HashMap;
 use std::path::Component;
 
 use rove_git::worktree::packed_checkout::{self, Leftovers, PackedCheckout};
 use rove_proto::ids::NodeId;
-use serde::{Deserialize, Serialize};
 
 use super::{MoveTicket, is_plain_id, move_group, transfer_file};
 use crate::features::prelude::*;

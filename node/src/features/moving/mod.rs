@@ -11,9 +11,8 @@ pub(crate) mod move_group;
 pub(crate) mod target_paths;
 pub(crate) mod transfer_file;
 
-use rove_proto::ids::{MoveId, TaskId};
-use rove_proto::{Code, Error, Result, pb};
-use serde::{Deserialize, Serialize};
+use rove_proto::ids::MoveId;
+use rove_runtime::prelude::*;
 
 /// Identifies a move. The ids come from another machine and end up in file and ref names, so they are checked.
 #[derive(Debug, Clone, Serialize, Deserialize)]

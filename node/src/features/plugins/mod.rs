@@ -3,8 +3,6 @@
 mod hooks;
 pub(crate) mod store_events;
 
-use std::collections::BTreeMap;
-
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 

@@ -1,7 +1,5 @@
 //! Turns changes to the store into events for plugins, and queues them in the same transaction.
 
-use std::collections::BTreeMap;
-
 use rove_engines::RunPhase;
 use rove_proto::json::value;
 use rove_proto::pb::State;

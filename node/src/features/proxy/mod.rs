@@ -5,9 +5,7 @@ mod request;
 mod screen;
 mod usage;
 
-use std::collections::HashSet;
 use std::convert::Infallible;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 

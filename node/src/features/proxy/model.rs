@@ -1,6 +1,5 @@
 //! Passes a sandbox's request on to a model, adds the key, and meters the reply.
 
-use std::io;
 use std::sync::LazyLock;
 
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};

@@ -4,7 +4,6 @@ use rove_proto::consult::{Message, Question, Role, may_be_charged};
 use rove_proto::is_blank;
 use rove_proto::models::dollars;
 use rove_proto::pb::{ModelPrice, Provider, Safety, SafetyVerdict as Verdict};
-use serde::Deserialize;
 
 use super::model;
 use crate::features::delegation::metering;

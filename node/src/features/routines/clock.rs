@@ -1,9 +1,6 @@
 //! The clock for schedules, which tests can set.
 
-use std::time::Duration;
-
-use rove_proto::time;
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
 const LONGEST_WAIT_MS: i64 = 30_000;

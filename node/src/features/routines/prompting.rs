@@ -5,7 +5,6 @@ use rove_engines::{Catalog, RunPhase};
 use rove_git::worktree::{self, Checkout, ReserveRequest};
 use rove_proto::pb::{RunStatus, RunTrigger, TaskKind};
 use sha2::{Digest, Sha256};
-use tokio::time::{sleep, timeout};
 
 use super::{old_tasks, save_run};
 use crate::features::prelude::*;

@@ -1,9 +1,6 @@
 //! Fires each routine when it is due.
 
-use std::collections::HashMap;
-
 use rove_proto::pb::{RunStatus, RunTrigger, Runnability};
-use tokio::time::{sleep, timeout};
 
 use super::schedule::Schedule;
 use super::{Routines, clock, firing, prompting};

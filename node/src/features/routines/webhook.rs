@@ -1,9 +1,8 @@
 //! Checks a webhook's POST, which a hub has passed on unread, and starts its run.
 
 use hmac::{Hmac, KeyInit, Mac};
-use rove_proto::Result;
 use rove_proto::pb::{RunTrigger, Webhook, WebhookReply, WebhookVerdict as Verdict};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::{Routines, clock, firing};

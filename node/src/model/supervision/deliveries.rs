@@ -8,10 +8,8 @@ mod tests;
 
 use rove_engines::{Activity, EngineEvent};
 use rove_proto::ids::{DeliveryId, TabId};
-use rove_proto::pb::{self, State};
-use rove_proto::table::Named;
-use rove_proto::time;
-use serde::{Deserialize, Serialize};
+use rove_proto::pb::State;
+use rove_runtime::prelude::*;
 
 const KEPT: usize = 50;
 const STALL_MS: i64 = 10 * 60_000;

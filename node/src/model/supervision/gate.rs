@@ -1,9 +1,8 @@
 //! A gate: a question that an agent asks the task's owner, and its answer.
 
-use rove_proto::ids::{GateId, TabId, TaskId};
-use rove_proto::pb::{self, GateStatus};
-use rove_proto::{Code, Error, Result, time};
-use serde::{Deserialize, Serialize};
+use rove_proto::ids::{GateId, TabId};
+use rove_proto::pb::GateStatus;
+use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Gate {

@@ -1,9 +1,7 @@
 //! The last known status of a task's pull requests, and the attempts to fix their failed checks.
 
-use std::collections::BTreeMap;
-
-use rove_proto::pb::{self, CheckState, PrStatus};
-use serde::{Deserialize, Serialize};
+use rove_proto::pb::{CheckState, PrStatus};
+use rove_runtime::prelude::*;
 
 pub(crate) const MAX_FIX_ATTEMPTS: u32 = 3;
 const COMMITS_REMEMBERED: usize = 20;

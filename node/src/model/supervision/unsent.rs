@@ -1,11 +1,8 @@
 //! The prompts that have not been delivered, as the Inbox shows them. The store has their texts.
 
-use std::path::PathBuf;
-
-use rove_proto::ids::{DeliveryId, TabId, TaskId};
+use rove_proto::ids::{DeliveryId, TabId};
 use rove_proto::pb::InboxItem;
-use rove_proto::time;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use crate::model::Tab;
 

@@ -1,12 +1,9 @@
 //! One branch to land, which belongs to a task on this machine or on another.
 
-use std::path::Path;
-
 use rove_git::worktree::{self, EarlierLanding, LandPlan, Target, TaskCommits, some_of};
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Result, pb};
+use rove_runtime::prelude::*;
 
 use crate::model::{Merged, Task, TaskRepo};
 use crate::tasks::{Core, plan, verification};

@@ -1,9 +1,7 @@
 //! Removes the worktree and the branch after a landing. The merge stands whatever fails here.
 
 use rove_git::{Git, Repo, worktree};
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::fail_point;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::branch::BranchToLand;
 use super::{LandOptions, require_rest_now};

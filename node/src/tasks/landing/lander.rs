@@ -2,9 +2,8 @@
 
 use rove_git::worktree::{self, Merge, MergeKind};
 use rove_git::{Git, Repo};
-use rove_proto::pb::{self, RepoOutcome, Strategy};
-use rove_proto::{Code, Error, Result};
-use rove_runtime::fail_point;
+use rove_proto::pb::{RepoOutcome, Strategy};
+use rove_runtime::prelude::*;
 
 use super::branch::BranchToLand;
 use super::checks::{CheckedMerge, LandChecks};

@@ -8,15 +8,11 @@ mod lander;
 mod outcome;
 
 use std::fmt;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use rove_git::worktree::{self, Merge};
 use rove_git::{Git, Repo};
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, RepoOutcome, Strategy};
-use rove_proto::{Code, Error, Result};
-use serde::{Deserialize, Serialize};
+use rove_proto::pb::{RepoOutcome, Strategy};
+use rove_runtime::prelude::*;
 
 pub(crate) use self::afterwards::follow_up;
 use self::branch::BranchToLand;

@@ -1,12 +1,11 @@
 //! Clones a repository into `~/.rove/repos/HOST/OWNER/NAME`.
 
 use std::fmt::Display;
-use std::io;
-use std::path::{Component, Path};
+use std::path::Component;
 
 use rove_git::{Git, Repo, repo};
 use rove_proto::pb::{Cause, RepoIdentity};
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::project;
 use crate::tasks::Core;

@@ -1,9 +1,7 @@
 //! Team members' repositories. They are kept apart from the machine's checkouts, whose commits members may not read.
 
-use std::path::Path;
-
 use rove_git::{Git, Repo};
-use rove_proto::{Describe, Result, pb};
+use rove_runtime::prelude::*;
 
 use crate::tasks::Core;
 

@@ -6,16 +6,12 @@ pub(crate) mod members;
 pub(crate) mod project;
 pub(crate) mod renamed;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
 use futures_util::{StreamExt, stream};
 use rove_git::{Git, Repo, worktree};
 use rove_os::Environment;
-use rove_proto::pb::{self, RepoIdentity};
-use rove_proto::{Code, Error, Result, blocking, repo_id};
-use rove_runtime::{Settings, settings};
+use rove_proto::pb::RepoIdentity;
+use rove_proto::repo_id;
+use rove_runtime::prelude::*;
 
 use super::Core;
 use crate::model::Task;

@@ -1,13 +1,10 @@
 //! Projects: the repositories that the user has saved, each with a `main` task that stands for its own checkout.
 
-use std::path::{Path, PathBuf};
-
 use rove_engines::Catalog;
 use rove_git::Repo;
 use rove_git::worktree::Checkout;
 use rove_proto::pb::TaskKind;
-use rove_proto::{Code, Error, Result, ids};
-use rove_runtime::{Home, Settings, settings};
+use rove_runtime::prelude::*;
 
 use crate::model::{Backend, Task, Workspace, WorkspaceState};
 use crate::store::Tx;

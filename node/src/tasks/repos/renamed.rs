@@ -3,16 +3,14 @@
 //! The node writes a checkout's path into that checkout's git folder, so the old path moves with it. That tells a
 //! renamed repository from another clone with the same history.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::Component;
 
 use rove_git::worktree::{Checkout, linked};
 use rove_git::{Git, Repo};
 use rove_os::sandbox::Layout;
 use rove_proto::pb::TaskKind;
-use rove_proto::{Describe, Result, blocking};
-use rove_runtime::Settings;
-use serde_json::{Map, Value};
+use rove_runtime::prelude::*;
+use serde_json::Map;
 
 use super::{is_members, known_roots};
 use crate::model::{Task, worktree_parts};

@@ -2,8 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use rove_proto::Result;
-use rove_runtime::{Settings, settings};
+use rove_runtime::prelude::*;
 
 const USUAL_PORTS: [u16; 2] = [80, 443];
 /// IANA's special-purpose blocks, multicast, and the address of Azure's host agent.

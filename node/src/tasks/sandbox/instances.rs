@@ -1,8 +1,7 @@
 //! The sizes that a sandbox can have.
 
-use rove_proto::{Code, Error, Result};
-use rove_runtime::Settings;
-use rove_runtime::settings::{self, Instance};
+use rove_runtime::prelude::*;
+use rove_runtime::settings::Instance;
 
 use crate::model::Sandbox;
 

@@ -6,16 +6,13 @@ pub(crate) mod provider;
 pub(crate) mod tools;
 mod wrap_command;
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rove_engines::{Catalog, Engine, Protocol};
 use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_os::{Environment, command};
-use rove_proto::pb::{self, Provider};
-use rove_proto::table::Named;
-use rove_proto::{Code, Describe, Error, Result, blocking};
-use rove_runtime::{Home, Settings, settings};
+use rove_proto::pb::Provider;
+use rove_runtime::prelude::*;
 
 use super::Core;
 

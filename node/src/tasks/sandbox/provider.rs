@@ -1,14 +1,11 @@
 //! Where a sandbox's model requests go, and the key that is added to them on the way.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use rove_proto::masking::Secrets;
 use rove_proto::pb::Provider;
-use rove_proto::table::Named;
-use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
-use rove_runtime::settings::{self, Setting};
-use rove_runtime::{Settings, https};
+use rove_proto::{limits, without_bom};
+use rove_runtime::https;
+use rove_runtime::prelude::*;
+use rove_runtime::settings::Setting;
 use url::Url;
 
 use crate::tasks::Core;

@@ -1,12 +1,10 @@
 //! The programs that a sandbox sees beyond the system's: its engine, and those that the settings name.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
 
 use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::{Code, Error, Result};
-use rove_runtime::{Home, Settings, settings};
+use rove_runtime::prelude::*;
 
 /// Refuses a path that would show the user's home or Rove's state.
 pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &Environment) -> Result<Vec<PathBuf>> {

@@ -1,14 +1,11 @@
 //! Rewrites a command and its environment so that it runs inside a task's sandbox.
 
-use std::path::{Path, PathBuf};
-
 use rove_engines::EnginePin;
 use rove_os::Environment;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
 use rove_os::sandbox::{BwrapArgs, SandboxDir};
-use rove_proto::{Code, Error, Result, blocking, pb};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
-use rove_runtime::{Home, Settings};
+use rove_runtime::prelude::*;
 
 use super::tools;
 use crate::model::Task;

@@ -1,7 +1,6 @@
 //! Claims a task for a prompt that is sent only if the task can use it. Of two such prompts at once, only one passes.
 
-use rove_proto::ids::TaskId;
-use rove_proto::{pb, time};
+use rove_runtime::prelude::*;
 
 use crate::model::Task;
 use crate::model::supervision::{PromptScope, verdict};

@@ -1,10 +1,7 @@
 //! Acts on deadlines: quota resets, stalled deliveries, and late prompts and reports.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
-use rove_proto::time;
-use tokio::time::{sleep, timeout};
+use rove_runtime::prelude::*;
 
 use super::{missing_reports, quota};
 use crate::model::supervision::Supervision;

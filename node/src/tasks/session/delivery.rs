@@ -1,15 +1,12 @@
 //! Pastes a prompt into a running engine: whole, once, and only into a composer (its input box) that is empty.
 
-use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use rove_engines::{Composer, Route};
-use rove_proto::pb::{self, PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
-use rove_proto::{Code, Error, Result, time};
-use rove_runtime::fail_point;
+use rove_proto::pb::{PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
 use rove_runtime::locks::Locks;
-use tokio::time::{Instant, timeout};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 
 use super::held::spawn_hand_over;
 use super::queue;

@@ -1,12 +1,8 @@
 //! Hands stored prompts to their engine, in order, as soon as it can take them.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use rove_engines::Composer;
-use rove_proto::ids::{self, TabId, TaskId};
-use rove_proto::{Code, Describe, Result, time};
-use rove_runtime::fail_point;
+use rove_proto::ids::TabId;
+use rove_runtime::prelude::*;
 
 use super::delivery::{PasteAttempt, try_paste};
 use super::target::Target;

@@ -1,10 +1,7 @@
 //! Stops the turn that an engine is in.
 
-use std::time::Duration;
-
-use rove_proto::pb::{self, Signal, State};
-use rove_proto::{Code, Error, Result};
-use tokio::time::{sleep, timeout};
+use rove_proto::pb::{Signal, State};
+use rove_runtime::prelude::*;
 
 use super::target::{Target, is_starting};
 use crate::model::{Tab, TabKey};

@@ -1,8 +1,5 @@
 //! Starts a task's engine, and finds out whether it came up.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
 use rove_engines::{
     Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route,
     Run, RunPhase,
@@ -10,12 +7,10 @@ use rove_engines::{
 use rove_git::worktree;
 use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::pb::{self, Stage, State};
-use rove_proto::{Code, Error, Result, blocking};
-use rove_runtime::Settings;
+use rove_proto::pb::{Stage, State};
 use rove_runtime::daemon::{Daemon, Inherit};
 use rove_runtime::plugin::Delivery;
-use tokio::time::timeout;
+use rove_runtime::prelude::*;
 
 use super::delivery::{WhenBlocked, deliver, undelivered};
 use super::init::{self, wait_for_script};

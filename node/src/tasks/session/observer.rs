@@ -1,12 +1,9 @@
 //! Follows one session, and turns what its engine signals into the tab's activity.
 
-use std::time::Duration;
-
 use rove_engines::{Bookmark, Reading, Run, RunPhase, SessionSnapshot, Tracker};
-use rove_proto::pb::{self, Signal, Stage, State};
-use rove_proto::{Code, Error, Result, blocking, time};
-use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use rove_proto::pb::{Signal, Stage, State};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 
 use super::{note_closed_dialog, readings};
 use crate::model::{Tab, TabKey, TabKind};

@@ -1,12 +1,9 @@
 //! Prompts that wait for a turn to end. One is pasted each time that the engine comes to rest.
 
-use std::time::Duration;
-
 use rove_engines::Author;
-use rove_proto::ids::{self, QueueId};
-use rove_proto::pb::{self, State};
-use rove_proto::{Result, time};
-use rove_runtime::fail_point;
+use rove_proto::ids::QueueId;
+use rove_proto::pb::State;
+use rove_runtime::prelude::*;
 
 use super::delivery::queued;
 use super::held::{HandOver, pause_after, try_hand_over};
@@ -34,9 +31,8 @@ pub(crate) async fn join(core: &'static Core, key: &TabKey, prompt: Prompt) -> R
     let hold = move |tx: &mut Tx<'_>| tx.hold(&held_key, &held).and_then(|()| tx.task(&held_key.task));
     let position = core.store.write(hold).await?.supervision.queued.len() as u32;
     fail_point!("queue.joined");
-    if position == 1 {
-        let tab = key.clone();
-        rove_runtime::background::spawn("queue", move || hand_over(core, tab.clone()));
+    if let Some(run) = core.store.tab(key).as_ref().and_then(Tab::open_run) {
+        super::once_per_run("queue", key, &run.generation, move |key| hand_over(core, key));
     }
     let place = pb::QueuePlace { tab_id: key.tab.to_string(), queue_id: id.to_string(), position };
     Ok(pb::SendReply { place: Some(place), ..queued(key, "the prompt goes in when a turn has ended") })

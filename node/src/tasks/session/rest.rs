@@ -1,10 +1,7 @@
 //! Checks that a task is at rest. Anything that would end an engine or remove its folder unasked checks here first.
 
-use std::time::Duration;
-
-use rove_proto::ids::TaskId;
-use rove_proto::pb::{self, Stage, State};
-use rove_proto::{Code, Error, Result, time};
+use rove_proto::pb::{Stage, State};
+use rove_runtime::prelude::*;
 
 use super::target::Target;
 use crate::model::supervision::{Busy, Obstacle};

@@ -1,11 +1,9 @@
 //! Finding the terminal that a name stands for, and closing tabs.
 
-use std::path::PathBuf;
-
 use rove_engines::RunPhase;
-use rove_proto::Result;
-use rove_proto::ids::{LeafId, TaskId};
-use rove_proto::pb::{self, Signal, State};
+use rove_proto::ids::LeafId;
+use rove_proto::pb::{Signal, State};
+use rove_runtime::prelude::*;
 
 use super::held::set_tab_aside;
 use super::{readings, rest};

@@ -1,11 +1,9 @@
 //! A snapshot of a tab with an engine in it, which tells whether a prompt could be pasted now.
 
-use std::time::Duration;
-
 use rove_engines::{Activity, Composer, Protocol, Run, RunPhase};
-use rove_proto::pb::{self, Signal, Stage, State};
-use rove_proto::{Code, Error, Result, time};
-use tokio::time::{Instant, sleep};
+use rove_proto::pb::{Signal, Stage, State};
+use rove_runtime::prelude::*;
+use tokio::time::Instant;
 
 use crate::model::supervision::Obstacle;
 use crate::model::{Tab, TabKey};

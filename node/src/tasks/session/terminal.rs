@@ -1,18 +1,12 @@
 //! The environment of every terminal, and the opening of terminals that run no engine.
 
-use std::collections::HashSet;
-use std::path::Path;
-use std::time::Duration;
-
 use rove_engines::{Launch, Protocol, Run, RunPhase};
 use rove_os::Environment;
 use rove_proto::ids::LeafId;
-use rove_proto::pb::{self, PasteOutcome};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::PasteOutcome;
 use rove_runtime::plugin::{Command, Plugin};
+use rove_runtime::prelude::*;
 use rove_runtime::ssh_agent::Check;
-use rove_runtime::{Settings, fail_point};
-use tokio::time::timeout;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
 use super::target::session_failed;

@@ -1,16 +1,10 @@
 //! `rove-plugin.toml`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::time::Duration;
-use std::{fs, io};
-
-use rove_proto::{BuiltIns, Result, limits, version, without_bom};
-use serde::Deserialize;
+use rove_proto::{BuiltIns, limits, version, without_bom};
 use serde::de::IgnoredAny;
-use serde_json::Value;
 
 use super::{Rule, bad};
+use crate::prelude::*;
 
 const FILE: &str = "rove-plugin.toml";
 const MAX_BYTES: usize = 256 << 10;

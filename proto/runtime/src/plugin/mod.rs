@@ -4,19 +4,16 @@ mod built_in;
 mod manifest;
 mod rules;
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Write;
 
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
-use rove_proto::{Code, Error, Result, time};
-use serde::{Deserialize, Serialize};
 
+use crate::daemon;
+use crate::prelude::*;
 use crate::settings::PLUGINS;
-use crate::{Home, Settings, daemon};
 pub use built_in::{read_built_ins, set_built_in};
 pub use manifest::{Command, Delivery, EVENTS, Engine, Manifest, Placement};
 pub use rules::{Rule, ScreenState};

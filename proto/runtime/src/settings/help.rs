@@ -1,12 +1,10 @@
 //! The table of settings in words, for `rove config describe` and `docs/settings.md`.
 
-use rove_proto::{Code, Error, Result};
-use serde_json::Value;
-
 use super::keys;
 use super::kind::Kind;
 use super::setting::{Members, Row, Scope};
 use super::table::ROWS;
+use crate::prelude::*;
 
 /// Describes one key, or all of them.
 pub fn describe(key: Option<&str>) -> Result<String> {

@@ -1,13 +1,11 @@
 //! Finds the row of a key as a person has typed it, and says what is wrong with an entry of the file.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
-
-use serde_json::Value;
 
 use super::kind::Kind;
 use super::setting::Row;
 use super::table::ROWS;
+use crate::prelude::*;
 
 /// Each key by its [`skeleton`]. That of a family with any members is the key's start, up to its last dot.
 static NAMES: LazyLock<HashMap<String, (String, &Row)>> = LazyLock::new(|| {

@@ -1,16 +1,14 @@
 //! The one table of settings. Reading, checking, `rove config describe` and `docs/settings.md` all come from it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-
 use rove_proto::models::Rates;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 use super::kind::Kind::{self, *};
 use super::setting::{Family, Members, Row, Scope, Setting};
 use super::values::{DraftFallback, Instance, SearchProvider};
 use crate::inbound::Policy;
 use crate::plugin::Registry;
+use crate::prelude::*;
 
 /// A row is `NAME: Type = "key", kind, scope, default as JSON`, under its help.
 ///

@@ -1,9 +1,8 @@
 //! Running a scheduler's own command-line client, so that the user's sign-in and configuration apply.
 
 use std::process::Stdio;
-use std::time::Duration;
 
-use rove_proto::{Code, Describe, Error, Result, blocking};
+use rove_runtime::prelude::*;
 use serde::de::DeserializeOwned;
 use tokio::process::Command;
 

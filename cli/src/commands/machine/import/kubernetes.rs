@@ -1,7 +1,6 @@
 //! The pods that match a Kubernetes selector.
 
-use rove_proto::Result;
-use serde::Deserialize;
+use rove_runtime::prelude::*;
 
 use super::client::{Client, paths};
 use super::{Listing, State, Worker, choose};

@@ -4,14 +4,11 @@ pub(crate) mod client;
 pub(crate) mod kubernetes;
 pub(crate) mod nomad;
 
-use std::collections::BTreeMap;
-
 use futures_util::{StreamExt, stream};
 use rove_hub::{PipedMachine, piped_machines};
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::{Home, Settings};
+use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 
 use crate::support::hub::explain;

@@ -1,9 +1,6 @@
 //! The allocations of a Nomad job.
 
-use std::collections::BTreeMap;
-
-use rove_proto::Result;
-use serde::Deserialize;
+use rove_runtime::prelude::*;
 
 use super::client::{Client, paths, variable};
 use super::{Listing, State, Worker, choose};

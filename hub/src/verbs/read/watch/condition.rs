@@ -1,10 +1,8 @@
 //! Decides what a watch prints and when it is over.
 
-use std::collections::{HashMap, HashSet};
-
 use prost::Message;
-use rove_proto::pb::{self, WatchFrame, WatchPlace, WatchRequest, WatchSource};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{WatchFrame, WatchPlace, WatchRequest, WatchSource};
+use rove_runtime::prelude::*;
 
 const DEFAULT_TIMEOUT_MS: u32 = 300_000;
 

@@ -1,15 +1,12 @@
 mod condition;
 
-use std::time::Duration;
-
 use async_stream::try_stream;
 use futures_util::future::join_all;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use rove_proto::pb::watch_frame::Frame;
 use rove_proto::pb::{FollowStatesRequest, WatchFrame, WatchPlace, WatchRequest, WatchSource};
-use rove_proto::time;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use tokio_stream::StreamMap;
 
 use self::condition::{Condition, is_in_use, timeout_ms};

@@ -6,12 +6,11 @@ mod tracker;
 mod trust;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
 use rove_os::Environment;
-use rove_proto::{Describe, Result};
-use rove_runtime::{Home, save_json};
-use serde_json::{Map, Value, json};
+use rove_runtime::prelude::*;
+use rove_runtime::save_json;
+use serde_json::Map;
 
 use crate::adapter::SignInCheck;
 use crate::composer::{Composer, ScreenView, ends_in_menu_footer};

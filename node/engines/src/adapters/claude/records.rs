@@ -1,12 +1,11 @@
 //! Reads the turns in Claude's transcripts, and finds where Claude keeps the transcripts.
 
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rove_os::Environment;
 use rove_proto::models::Bill;
 use rove_proto::pb::Provider;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use crate::history;
 use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};

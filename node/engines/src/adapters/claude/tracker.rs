@@ -1,13 +1,9 @@
 //! Follows Claude Code's state through its hooks. No hook reports an interrupt or an approval, so the status file is
 //! checked too.
 
-use std::time::Duration;
-
 use rove_os::sandbox::{self, SandboxDir};
-use rove_proto::pb::{self, Signal, State};
-use rove_proto::time;
-use serde::Deserialize;
-use serde_json::json;
+use rove_proto::pb::{Signal, State};
+use rove_runtime::prelude::*;
 
 use crate::failure::{Failure, FailureKind};
 use crate::{Activity, Conversation, Protocol, Reading, Run, SessionSnapshot, Tracker, history, signals};

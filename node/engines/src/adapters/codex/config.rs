@@ -1,10 +1,9 @@
 //! Reads the user's Codex settings. Rove never writes them.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 
 use rove_os::Environment;
-use serde_json::json;
+use rove_runtime::prelude::*;
 use toml::Table;
 
 use crate::LaunchSpec;

@@ -1,16 +1,14 @@
 //! Finds out which features the installed Codex has. Codex refuses to start if its arguments name one that it lacks.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
+use rove_runtime::prelude::*;
 use tokio::runtime::Handle;
-use tokio::time::timeout;
 
 use crate::{LaunchSpec, Protocol};
 

@@ -7,9 +7,7 @@ mod records;
 mod tracker;
 
 use rove_os::Environment;
-use rove_proto::Result;
-use rove_runtime::settings;
-use serde_json::json;
+use rove_runtime::prelude::*;
 
 use crate::adapter::SignInCheck;
 use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom};

@@ -1,11 +1,10 @@
 //! Reads the turns in Codex's rollouts, and finds where Codex keeps the rollouts.
 
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rove_os::Environment;
 use rove_proto::pb::TokenUsage;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use crate::history;
 use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};

@@ -1,13 +1,10 @@
 //! Follows Codex's state. Turns come from its rollout file, and menus from its window title.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
 
 use rove_os::sweep::{basics, read_processes};
-use rove_proto::pb::{self, Signal, State};
-use rove_proto::time;
-use serde_json::Value;
+use rove_proto::pb::{Signal, State};
+use rove_runtime::prelude::*;
 use sysinfo::{Pid, ProcessesToUpdate};
 
 use crate::failure::{Failure, FailureKind};

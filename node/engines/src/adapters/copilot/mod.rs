@@ -3,14 +3,10 @@
 mod messages;
 mod tracker;
 
-use std::io;
-use std::path::Path;
-use std::time::Duration;
-
 use parking_lot::Mutex;
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 use rove_runtime::save_json;
-use serde_json::{Map, json};
+use serde_json::Map;
 
 use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;

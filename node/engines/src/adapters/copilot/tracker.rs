@@ -1,12 +1,8 @@
 //! Follows Copilot's state through its event log. Hooks only name the conversation, and add their own events to the
 //! log.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
 use rove_proto::pb::{Signal, State};
-use rove_proto::time;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use super::messages::is_from_subagent;
 use crate::failure::Failure;

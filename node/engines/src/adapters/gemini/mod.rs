@@ -3,9 +3,7 @@
 mod messages;
 mod tracker;
 
-use std::time::Duration;
-
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;

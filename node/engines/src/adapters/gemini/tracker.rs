@@ -1,11 +1,9 @@
 //! Follows Gemini's state. Turns come from its chat file; menus and the ends of turns come from its window title.
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rove_proto::pb::{self, Signal};
-use rove_proto::time;
-use serde_json::Value;
+use rove_proto::pb::Signal;
+use rove_runtime::prelude::*;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, UpdateKind};
 
 use super::messages::prompt;

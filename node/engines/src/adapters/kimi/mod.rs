@@ -3,12 +3,8 @@
 mod messages;
 mod tracker;
 
-use std::path::Path;
-use std::time::Duration;
-
-use rove_proto::{Result, time};
+use rove_runtime::prelude::*;
 use rove_runtime::save_json;
-use serde_json::json;
 
 use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 use crate::home::EngineHome;

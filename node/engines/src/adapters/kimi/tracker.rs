@@ -1,9 +1,7 @@
 //! Follows Kimi's state through its wire log.
 
-use std::path::Path;
-
 use rove_proto::pb::{Signal, State};
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use crate::failure::Failure;
 use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};

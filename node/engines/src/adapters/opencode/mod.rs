@@ -1,10 +1,6 @@
 //! OpenCode. A plugin, passed at each launch, reports the state and writes a transcript for Rove.
 
-use std::io;
-use std::time::Duration;
-
-use rove_proto::{Code, Error, Result};
-use serde_json::{Value, json};
+use rove_runtime::prelude::*;
 
 use super::{pi, plugin};
 use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};

@@ -2,10 +2,7 @@
 
 mod messages;
 
-use std::time::Duration;
-
-use rove_proto::Result;
-use serde_json::json;
+use rove_runtime::prelude::*;
 
 use super::plugin;
 use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};

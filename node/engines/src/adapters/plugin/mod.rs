@@ -1,13 +1,8 @@
 //! Follows engines that load JavaScript. A script runs inside the engine, and reports each step of a turn through `rove
 //! hook`.
 
-use std::path::PathBuf;
-
-use rove_proto::Result;
 use rove_proto::pb::{Signal, State};
-use rove_runtime::Home;
-use serde::Deserialize;
-use serde_json::Value;
+use rove_runtime::prelude::*;
 
 use crate::failure::Failure;
 use crate::{Reading, SessionSnapshot, Tracker, files, signals};

@@ -3,11 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use std::io;
 use std::ops::Range;
-use std::path::Path;
 
-use rove_proto::pb;
+use rove_runtime::prelude::*;
 
 use super::count::Counter;
 use super::transcript::Transcript;

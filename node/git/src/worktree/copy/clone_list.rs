@@ -1,11 +1,10 @@
 //! `.rove/clone-dirs`: the folders of the main checkout that a new worktree gets.
 
-use std::collections::BTreeSet;
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
 
 use glob::{MatchOptions, Pattern};
-use rove_proto::{Code, Error, Result, user_text};
+use rove_proto::user_text;
+use rove_runtime::prelude::*;
 
 use crate::Git;
 use crate::worktree::{Checkout, disk};

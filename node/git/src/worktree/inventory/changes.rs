@@ -1,10 +1,6 @@
 //! Lists how a checkout's files differ from its HEAD. Checkpoints, moves and salvage all use this one listing.
 
-use std::collections::HashSet;
-use std::io;
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 
 use super::once_ignored;
 use crate::Repo;

@@ -1,9 +1,6 @@
 //! Finds the commits that would be lost with a git folder.
 
-use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 
 use crate::repo::Command;
 use crate::worktree::disk;

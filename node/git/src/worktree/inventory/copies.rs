@@ -1,11 +1,10 @@
 //! Records the files that Rove copied into a worktree. A copy that nobody has changed is not work.
 
-use std::collections::HashSet;
 use std::fs::{DirEntry, Metadata};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+
+use rove_runtime::prelude::*;
 
 use super::disposable::is_tool_made;
 use crate::Repo;

@@ -1,12 +1,11 @@
 //! Sorts ignored files into those that can be recreated and those that are somebody's work. Size plays no part.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind, Read};
+use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Result, user_text};
+use rove_proto::user_text;
+use rove_runtime::prelude::*;
 
 use super::Changes;
 use super::copies::CopyRecord;

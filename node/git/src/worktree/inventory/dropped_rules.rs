@@ -1,12 +1,10 @@
 //! Finds the ignore rules that a task has removed. An agent that overwrites `.gitignore` must not make a `.env` public.
 
-use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use super::disposable::patterns;
 use crate::worktree::disk;

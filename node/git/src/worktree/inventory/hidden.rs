@@ -1,9 +1,6 @@
 //! Finds edits that `git status` does not show, and that a merge would silently overwrite.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
-
-use rove_proto::Result;
+use rove_runtime::prelude::*;
 
 use crate::Repo;
 use crate::repo::status;

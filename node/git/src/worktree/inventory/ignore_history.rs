@@ -4,16 +4,15 @@
 //! path, by its inode, and by its name in its folder's inode. Only hashes are stored, because a sandbox can read the
 //! file.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs::File;
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::is_tool_made;

@@ -10,10 +10,7 @@ pub(super) mod ignore_history;
 pub mod newly_ignored;
 pub(super) mod once_ignored;
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-
-use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::{Checkout, disk, shown, some_of};
 use crate::Repo;

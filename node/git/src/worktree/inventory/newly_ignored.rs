@@ -3,13 +3,10 @@
 //!
 //! The ignore rule may be a mistake, so the removed versions become salvage outside git.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
-use rove_proto::ids::TaskId;
 use rove_proto::pb::Checkpoint;
-use rove_proto::{Describe, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::disposable::{is_tool_made, patterns};
 use crate::Repo;

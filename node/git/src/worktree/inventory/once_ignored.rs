@@ -1,12 +1,10 @@
 //! Finds files that were ignored when they were created, and whose rule has since been removed. They count as ignored
 //! until they are added to git, or a rule with `!` names them. Files created later are treated normally.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 
 use super::dropped_rules;
 use super::ignore_history::{IgnoreHistory, made_at};

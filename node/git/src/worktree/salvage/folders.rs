@@ -1,13 +1,10 @@
 //! Saves files by renaming them into a private folder, which takes no time or space and keeps them out of git.
 
-use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind};
+use std::fs::Permissions;
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
-use rove_proto::{Describe, Result};
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::places::PlaceKind;
 use super::{Salvage, places};

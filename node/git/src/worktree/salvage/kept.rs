@@ -1,14 +1,11 @@
 //! Finds, measures and deletes the salvage on this machine.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use futures_util::{StreamExt, stream};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use rove_proto::{Describe, Result};
+use rove_runtime::prelude::*;
 
 use super::folders::{Label, SALVAGE};
 use super::places::PlaceKind;

@@ -7,13 +7,8 @@ pub mod kept;
 mod places;
 pub mod restore;
 
-use std::collections::BTreeSet;
-use std::io;
-use std::path::{Path, PathBuf};
-
 use jiff::Timestamp;
-use rove_proto::ids::TaskId;
-use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::prelude::*;
 
 use self::places::PlaceKind;
 use super::inventory::Contents;

@@ -1,9 +1,8 @@
 //! Remembers where salvage was put, since a repository may be forgotten and a worktree may be on any disk.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use crate::Git;

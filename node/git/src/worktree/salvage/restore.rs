@@ -1,10 +1,8 @@
 //! Restores salvage. The salvage is copied, so it stays as it is, and no existing file is overwritten.
 
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::fs::File;
 
-use rove_proto::{Code, Describe, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::folders::new_folder;
 use super::kept::{SalvageForm, SalvageItem};

@@ -1,9 +1,7 @@
 //! What another machine needs to know of a task before it lands it.
 
-use std::time::Duration;
-
 use rove_git::{Git, Repo};
-use rove_proto::{Result, pb};
+use rove_runtime::prelude::*;
 
 use crate::tasks::{self, Core, landing};
 

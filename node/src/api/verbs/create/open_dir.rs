@@ -1,5 +1,4 @@
 use rove_git::worktree::Checkout;
-use rove_proto::Describe;
 use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
 
 use crate::api::verbs::prelude::*;

@@ -1,5 +1,3 @@
-use tokio::time::timeout;
-
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::{self, find, view};
 use crate::model::delegation::Delegation;

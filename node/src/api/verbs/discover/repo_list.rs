@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-
 use crate::api::verbs::prelude::*;
 use crate::tasks::repos::KnownRepos;
 

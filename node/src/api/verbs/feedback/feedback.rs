@@ -5,7 +5,6 @@ use rove_git::github::Gh;
 use rove_git::github::issues::{self, IssueError};
 use rove_os::environment::LoginEnvironment;
 use rove_proto::VERSION;
-use rove_runtime::settings;
 
 use crate::api::verbs::prelude::*;
 

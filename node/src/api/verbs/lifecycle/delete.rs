@@ -1,7 +1,6 @@
 use futures_util::future::join_all;
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletions};
-use tokio::time::timeout;
 
 use crate::api::verbs::prelude::*;
 use crate::model::DeleteScope;

@@ -1,5 +1,3 @@
-use std::collections::HashMap;
-
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use rove_git::worktree;

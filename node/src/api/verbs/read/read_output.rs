@@ -3,7 +3,6 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rove_engines::Conversation;
 use rove_engines::history::{Histories, PageError, Position};
 use rove_proto::pb::{FallbackReason, ReadOutputReply, ReadOutputRequest, Source, Stage, State};
-use serde::{Deserialize, Serialize};
 
 use crate::api::verbs::prelude::*;
 use crate::tasks::view;

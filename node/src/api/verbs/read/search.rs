@@ -1,7 +1,5 @@
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Instant, UNIX_EPOCH};
-use std::{fs, io};
 
 use rove_engines::Protocol;
 use rove_engines::history::Query;

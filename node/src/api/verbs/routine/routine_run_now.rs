@@ -1,5 +1,3 @@
-use tokio::time::timeout;
-
 use crate::api::verbs::prelude::*;
 use crate::features::routines::{self, Routines, firing, view};
 use crate::model::RoutineRun;

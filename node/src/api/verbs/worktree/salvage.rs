@@ -1,7 +1,5 @@
 //! Finds this machine's salvage, for `salvage-list`, `salvage-restore` and `salvage-drop`.
 
-use std::collections::BTreeSet;
-
 use rove_git::worktree::salvage::kept::{self, SalvageForm, SalvageItem, SalvageListing};
 use sha2::{Digest, Sha256};
 

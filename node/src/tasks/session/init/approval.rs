@@ -1,11 +1,10 @@
 //! Which init scripts may run: those of the user's own checkout, and those that they have approved.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 use rove_git::Git;
-use rove_proto::{Describe, Result, user_text};
-use rove_runtime::Home;
+use rove_proto::user_text;
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::{SCRIPT, read};

@@ -5,16 +5,13 @@ pub(crate) mod approval;
 mod interpreter;
 mod outcome;
 
-use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 
 use rove_git::worktree::CloneList;
 use rove_os::sandbox;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
-use rove_proto::{Code, Describe, Error, Result, blocking, pb, time, user_text};
-use rove_runtime::{Home, Settings, settings};
-use serde::Deserialize;
+use rove_proto::user_text;
+use rove_runtime::prelude::*;
 
 use self::interpreter::Interpreter;
 pub(crate) use self::outcome::{failure, follow, note_failed_start, note_failure, note_start, wait_for_script};

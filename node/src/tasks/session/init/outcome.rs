@@ -1,11 +1,9 @@
 //! Records how an engine's start went, so that the Inbox can show a failure.
 
-use std::time::Duration;
-
-use rove_proto::ids::{TabId, TaskId};
-use rove_proto::pb::{self, Stage};
-use rove_proto::{Error, Result, time};
+use rove_proto::ids::TabId;
+use rove_proto::pb::Stage;
 use rove_runtime::background;
+use rove_runtime::prelude::*;
 
 use crate::model::supervision::{Init, Problem, Startup};
 use crate::model::{TabKey, Task};

@@ -1,7 +1,5 @@
 //! Confirms that a newly started engine has taken its prompt.
 
-use tokio::time::timeout;
-
 use crate::api::verbs::prelude::*;
 use crate::tasks::session::Started;
 
