@@ -1,10 +1,9 @@
 //! `rove adopt`.
 
 use glob::Pattern;
-use rove_runtime::prelude::*;
 
 use crate::api::ask;
-use crate::support::output::{columns, say, warn};
+use crate::commands::prelude::*;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,11 +2,7 @@
 
 use std::ffi::OsString;
 
-use rove_proto::pb::hub_client::HubClient;
-use rove_runtime::daemon::Daemon;
-use rove_runtime::prelude::*;
-
-use crate::support::output::say;
+use crate::commands::prelude::*;
 
 pub(crate) async fn run(args: &[OsString]) -> Result<()> {
     // A notice, such as to touch a security key, wants no answer.

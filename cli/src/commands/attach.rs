@@ -1,7 +1,7 @@
 //! `rove attach`: lends this terminal to a session, on whichever machine that runs.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::time::Instant;
 
@@ -10,7 +10,6 @@ use futures_util::{StreamExt, stream};
 use rove_node::pty::{RESET_MODES, detach_key};
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::terminal_input::Input;
-use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::Interest;
@@ -18,10 +17,9 @@ use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
-use crate::support::hub;
+use crate::commands::prelude::*;
 use crate::support::terminal::{ending_signal, size};
 
 /// The queue is long enough that Ctrl-] is still read after typing into a frozen link.

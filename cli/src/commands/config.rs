@@ -1,9 +1,7 @@
 //! `rove config`.
 
-use clap::Subcommand;
-use rove_runtime::prelude::*;
-
-use crate::support::output::{json, printable, say, warn};
+use crate::commands::prelude::*;
+use crate::support::output::json;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

@@ -2,16 +2,12 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
-use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::{Finding, Severity};
 use rove_proto::{VERSION, version};
-use rove_runtime::prelude::*;
 use tokio::process::Command;
-use tonic::transport::Channel;
 
 use crate::commands::machine::aliases;
-use crate::support::hub::{self, explain};
-use crate::support::output::{command_line, printable, say};
+use crate::commands::prelude::*;
 
 const LOCAL: &str = "local";
 /// The first OpenSSH whose questions can be passed on to a person.

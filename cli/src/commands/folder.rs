@@ -1,14 +1,12 @@
 //! `rove PATH`.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
 
 use rove_proto::ids::TabId;
-use rove_runtime::prelude::*;
 
 use crate::api::ask;
 use crate::commands::attach;
-use crate::support::output::{say, warn};
+use crate::commands::prelude::*;
 
 pub(crate) async fn open(home: &Home, args: &[OsString]) -> Result<()> {
     let path = match args {

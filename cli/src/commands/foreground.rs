@@ -1,7 +1,6 @@
 //! Running a daemon in the foreground, as a service manager does.
 
-use rove_runtime::daemon::Daemon;
-use rove_runtime::prelude::*;
+use crate::commands::prelude::*;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

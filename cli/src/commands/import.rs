@@ -2,11 +2,10 @@
 
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
-use rove_runtime::prelude::*;
 
+use crate::commands::prelude::*;
 use crate::commands::{config, project};
-use crate::support::hub::explain;
-use crate::support::output::{Exit, printable, say, warn};
+use crate::support::output::Exit;
 
 const MAX_KEYS_SHOWN: usize = 30;
 

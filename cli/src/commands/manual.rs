@@ -4,9 +4,8 @@ use clap::builder::PossibleValue;
 use clap::{Arg, ArgAction, Command, ValueHint};
 use rove_proto::schema::{GLOBAL_FLAGS, file_flag_help};
 use rove_proto::table::{Arity, Flag, FlagValue, VERBS, Verb};
-use rove_runtime::prelude::*;
 
-use crate::support::output::say;
+use crate::commands::prelude::*;
 
 #[derive(Clone, clap::ValueEnum)]
 pub(crate) enum Shell {

@@ -16,6 +16,7 @@ pub(crate) mod machine;
 pub(crate) mod manual;
 pub(crate) mod mcp;
 pub(crate) mod plugin;
+mod prelude;
 pub(crate) mod project;
 pub(crate) mod repo;
 pub(crate) mod reset;

@@ -3,12 +3,9 @@
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::{self, Dialled};
-use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::prelude::*;
-use tonic::transport::Channel;
+use rove_runtime::daemon::Inherit;
 
-use crate::support::hub::explain;
-use crate::support::output::{columns, say};
+use crate::commands::prelude::*;
 
 pub(crate) async fn save(home: &Home, path: &Path) -> Result<()> {
     let reply = NodeClient::new(node(home).await?).save_repo(request(path)?).await.map_err(explain)?.into_inner();

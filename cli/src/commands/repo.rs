@@ -1,12 +1,11 @@
 //! `rove repo`: what stands in for a repository's `.rove/init.sh` and `.rove/init-prompt.md`.
 
-use clap::{ArgGroup, Subcommand};
+use clap::ArgGroup;
 use rove_proto::user_text;
-use rove_runtime::prelude::*;
 use serde_json::Map;
 
+use crate::commands::prelude::*;
 use crate::commands::project;
-use crate::support::output::say;
 
 const SCRIPT: InitItem = InitItem { key: "initScript", name: "Init script", file: ".rove/init.sh" };
 const PROMPT: InitItem = InitItem { key: "initPrompt", name: "Init prompt", file: ".rove/init-prompt.md" };

@@ -1,7 +1,7 @@
 //! `rx` and `rsh`: a command, or a shell, in the worktree that a link folder leads to.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -10,7 +10,6 @@ use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
 use rove_proto::remote_workspace::{CHUNK_BYTES, LINK_FILE, LINK_VARIABLE, STDIN_WINDOW};
-use rove_runtime::prelude::*;
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,7 +17,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
-use crate::support::hub;
+use crate::commands::prelude::*;
 use crate::support::terminal::size;
 
 /// As with ssh, the one code that does not come from the command.

@@ -1,17 +1,12 @@
 //! `rove --web`: has the hub serve the dashboard, the bridge and webhooks, for as long as this process stays.
 
-use std::io::IsTerminal;
 use std::net::SocketAddr;
 
-use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::web_update::Update;
 use rove_runtime::daemon;
-use rove_runtime::prelude::*;
-use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
-use crate::support::hub;
-use crate::support::output::{say, warn};
+use crate::commands::prelude::*;
 
 /// How many hubs in a row may die before they listen.
 const MAX_FAILED_STARTS: usize = 3;

@@ -1,17 +1,13 @@
 //! Works out where an `add` goes, and gets each machine ready for its part: the checkout, and the base commit.
 
-use futures_util::future::join_all;
 use prost::Message;
 use rove_proto::pb::{AddRequest, LocateRequest, Located};
 use rove_proto::round::MAX_PER_MACHINE;
 use rove_proto::table::Call as _;
-use rove_runtime::prelude::*;
 
 use super::placement::{FleetSnapshot, Unplaced};
 use super::repos::{Source, is_missing_checkout};
-use crate::call::{Call, Checkout};
-use crate::fleet::Link;
-use crate::fleet::bookings::Booking;
+use crate::features::prelude::*;
 
 /// One machine's part of an `add`. Stored before it is sent, so that a retry sends the very same.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

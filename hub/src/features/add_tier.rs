@@ -1,13 +1,11 @@
 //! The tier of an `add`. It is chosen once, before placement, so that all machines and every retry get the same.
 
 use rove_proto::pb::{AddRequest, Tier};
-use rove_runtime::prelude::*;
 
 use super::add_plan::{self, AddPart, TierChoice};
 use super::classifier::{Classification, classify};
 use super::placement::Unplaced;
-use crate::call::Call;
-use crate::fleet::bookings::Booking;
+use crate::features::prelude::*;
 
 pub(crate) async fn choose(call: &Call, request: &AddRequest) -> TierChoice {
     if request.tier() != Tier::Auto {

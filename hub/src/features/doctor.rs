@@ -2,13 +2,11 @@
 
 use rove_proto::pb::Finding;
 use rove_proto::version;
-use rove_runtime::prelude::*;
 use rove_runtime::ssh_agent;
 use tonic::Status;
 
 use crate::dial::{DialFault, LinkError, Route};
-use crate::fleet::Fleet;
-use crate::fleet::Link;
+use crate::features::prelude::*;
 
 /// This is long enough for a dial to fail by itself, and so to say why.
 const TIMEOUT: Duration = Duration::from_secs(65);

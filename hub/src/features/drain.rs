@@ -1,15 +1,13 @@
 //! Empties a drained machine: each of its tasks goes where there is room, as soon as it is at rest.
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rove_proto::pb::{MoveRequest, TaskKind};
-use rove_runtime::prelude::*;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
 use super::moving::{self, Move, Mover};
-use crate::call::Call;
-use crate::fleet::{AUTO, Fleet, Link, Side};
+use crate::features::prelude::*;
+use crate::fleet::Side;
 
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 /// The pause after a refusal, which changes nothing but costs some git work.

@@ -3,9 +3,8 @@
 use std::future::pending;
 
 use rove_runtime::daemon;
-use rove_runtime::prelude::*;
 
-use crate::fleet::{Connection, Fleet, Link};
+use crate::features::prelude::*;
 
 /// What the notes for a machine are made from.
 #[derive(Default, PartialEq)]

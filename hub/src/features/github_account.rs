@@ -5,12 +5,11 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
-use futures_util::future::{join_all, pending};
-use rove_runtime::prelude::*;
+use futures_util::future::pending;
 use tokio::process::Command;
 use tonic::Status;
 
-use crate::fleet::{Connection, Fleet, Link};
+use crate::features::prelude::*;
 
 const GH_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,11 +1,10 @@
 //! Describes machines as `machines` and the front ends show them.
 
-use futures_util::future::join_all;
 use rove_proto::pb::{LinkState, Machine, MachineList};
-use rove_runtime::prelude::*;
 
 use super::drain::Drains;
-use crate::fleet::{Fleet, Link, VitalsReading};
+use crate::features::prelude::*;
+use crate::fleet::VitalsReading;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -1,10 +1,9 @@
 //! Carries messages between workers and dispatchers, from a machine's outbox to wherever the receiving task is now.
 
 use rove_proto::pb::receipt::Outcome;
-use rove_runtime::prelude::*;
 use tonic::Status;
 
-use crate::fleet::{Connection, Fleet};
+use crate::features::prelude::*;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 

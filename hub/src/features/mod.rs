@@ -15,6 +15,7 @@ pub(crate) mod machine_status;
 pub(crate) mod mail;
 pub(crate) mod moving;
 pub(crate) mod placement;
+mod prelude;
 pub(crate) mod remote_workspace;
 pub(crate) mod repos;
 pub(crate) mod routing;

@@ -1,11 +1,9 @@
 //! Finds the repository that `--repo` names, here and on other machines.
 
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{self, LocateRequest, Located};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::{LocateRequest, Located};
 
-use crate::call::Call;
-use crate::fleet::Link;
+use crate::features::prelude::*;
 
 /// What a `--repo` value stands for, as seen from this machine.
 pub(crate) struct Source {

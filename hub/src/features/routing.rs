@@ -1,15 +1,12 @@
 //! Chooses the machine for a call, by `--machine`, a task's id or a repository, and passes the call on to it.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use rove_proto::pb::{self, DefaultTask, LocateRequest};
-use rove_proto::{Result, rpc, wire};
+use rove_proto::pb::{DefaultTask, LocateRequest};
+use rove_proto::{rpc, wire};
 
 use super::placement::FleetSnapshot;
 use super::repos::{Source, identify_repo};
-use crate::call::Call;
-use crate::fleet::{AUTO, LOCAL, Link};
+use crate::features::prelude::*;
 
 /// A machine, and the value of `--repo` there.
 pub(crate) type RepoOnMachine = (Arc<Link>, Option<String>);

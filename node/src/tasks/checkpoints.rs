@@ -7,16 +7,14 @@ use rove_git::worktree::Checkout;
 use rove_git::worktree::checkpoint::{AfterTurn, FrozenFiles};
 use rove_git::worktree::inventory::newly_ignored;
 use rove_git::worktree::pending::PendingCheckpoint;
-use rove_git::{Git, Repo};
-use rove_proto::pb::State;
 use rove_runtime::background::detach;
 use rove_runtime::locks::Guard;
-use rove_runtime::prelude::*;
 
-use super::{Core, tree};
-use crate::model::{Backend, Event, Tab, Task, TaskRepo};
+use super::tree;
+use crate::model::Event;
 use crate::store::memory::{EndedTurn, UnstoredTurn};
-use crate::store::{EventPage, OpenCheckpoint, Tx};
+use crate::store::{EventPage, OpenCheckpoint};
+use crate::tasks::prelude::*;
 
 /// How long a caller waits for a turn's files to be copied.
 const COPY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,14 +1,12 @@
 //! The state that all work on tasks needs.
 
-use rove_git::Git;
-use rove_os::Environment;
 use rove_os::environment::LoginEnvironment;
-use rove_runtime::prelude::*;
 use rove_runtime::ssh_agent;
 
 use super::host::Host;
 use super::locks::TaskLocks;
 use crate::store::Store;
+use crate::tasks::prelude::*;
 
 /// A node has one `Core`, which lives as long as the process. It does not depend on any feature.
 pub(crate) struct Core {

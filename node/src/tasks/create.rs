@@ -2,15 +2,13 @@
 
 use futures_util::future::join_all;
 use rove_engines::Author;
-use rove_git::Repo;
 use rove_proto::ids::{GroupId, RequestId};
-use rove_runtime::prelude::*;
 
 use super::repos::project;
 use super::session::{self, Started};
-use super::{Core, send_command, view, workspace};
-use crate::model::{Prompt, Task};
+use super::{send_command, view, workspace};
 use crate::store::{Request, RequestPlan};
+use crate::tasks::prelude::*;
 
 /// The plan of an `add`. It is stored in the same transaction as its tasks.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

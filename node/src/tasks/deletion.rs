@@ -2,16 +2,14 @@
 
 use futures_util::future::join_all;
 use rove_git::worktree::{Checkout, RemovalPlan, branch, checkpoint, sandboxed, scratch_home};
-use rove_git::{Git, Repo};
 use rove_proto::pb::{DeletionPhase, TaskKind};
 use rove_runtime::background::detach;
-use rove_runtime::prelude::*;
 use tokio::task::JoinHandle;
 
-use super::{Core, landed, original, repos, session, tree, verify_clone, workspace};
-use crate::model::{Backend, DeleteScope, Deletion, Task};
-use crate::store::Tx;
+use super::{landed, original, repos, session, tree, verify_clone, workspace};
+use crate::model::{DeleteScope, Deletion};
 use crate::store::recently_deleted::{Deleted, DeletedTask};
+use crate::tasks::prelude::*;
 
 /// What became of each task, in the order that they were given.
 type Outcomes = JoinHandle<Vec<(TaskId, Result<Deleted>)>>;

@@ -9,11 +9,10 @@ use rove_proto::pb::Stage;
 use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::prelude::*;
 use tonic::transport::Channel;
 use tonic::{Response, Status, Streaming};
 
-use crate::model::{TabKey, Task};
+use crate::tasks::prelude::*;
 
 /// A host that takes longer to answer counts as frozen, and its sessions as unknown.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);

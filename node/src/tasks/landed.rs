@@ -1,14 +1,12 @@
 //! Remembers that a task has landed, and forgets it once the task has new commits.
 
-use rove_git::worktree::{self, branch};
-use rove_git::{Git, Repo};
-use rove_proto::pb::{State, TaskStatus};
-use rove_runtime::prelude::*;
+use rove_git::worktree::branch;
+use rove_proto::pb::TaskStatus;
 
-use super::Core;
 use super::plan::RepoPlan;
-use crate::model::{Backend, Event, Landed, Merged, Task, TaskRepo};
+use crate::model::{Event, Landed, Merged};
 use crate::store::EventPage;
+use crate::tasks::prelude::*;
 
 /// How soon `list` shows a commit that was made by hand, outside any turn.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);

@@ -1,10 +1,9 @@
 //! The folder that an agent runs in when its files are on another machine.
 
-use rove_os::Environment;
 use rove_proto::remote_workspace::{LINK_FILE, LINK_VARIABLE};
-use rove_runtime::prelude::*;
 
-use crate::model::{Remote, Task};
+use crate::model::Remote;
+use crate::tasks::prelude::*;
 
 const GUIDE: &str = include_str!("link_folder.md");
 const COMMANDS: [&str; 2] = ["bin/rx", "bin/rsh"];

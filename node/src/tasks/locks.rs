@@ -4,10 +4,9 @@ use parking_lot::Mutex;
 use rove_os::sandbox::SandboxDir;
 use rove_proto::ids::RequestId;
 use rove_runtime::locks::Locks;
-use rove_runtime::prelude::*;
 use tokio::sync::RwLock;
 
-use crate::model::TabKey;
+use crate::tasks::prelude::*;
 
 /// To avoid deadlocks, the locks are taken in the order of the fields.
 #[derive(Default)]

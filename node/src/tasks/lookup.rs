@@ -1,12 +1,10 @@
 //! Finding and locking a task, and the refusals that many verbs share.
 
 use rove_git::worktree::sandboxed;
-use rove_git::{Git, Repo};
 use rove_runtime::locks::Guard;
-use rove_runtime::prelude::*;
 
-use super::Core;
-use crate::model::{Address, Backend, Prompt, Task, TaskRepo};
+use crate::model::Address;
+use crate::tasks::prelude::*;
 
 /// Finds a task, and refuses one that is being deleted or moved.
 pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {

@@ -14,6 +14,7 @@ pub(crate) mod notes;
 pub(crate) mod original;
 pub(crate) mod outbox;
 pub(crate) mod plan;
+mod prelude;
 pub(crate) mod publishing;
 pub(crate) mod repos;
 pub(crate) mod requests;

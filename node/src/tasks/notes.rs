@@ -1,11 +1,10 @@
 //! Selects the field notes that engines and hubs are given.
 
 use rove_proto::{NOTES_GIVEN, newest_notes};
-use rove_runtime::prelude::*;
 
-use super::Core;
-use crate::model::{Note, Task};
+use crate::model::Note;
 use crate::store::Cache;
+use crate::tasks::prelude::*;
 
 pub(crate) fn view((id, note): &(u64, Note)) -> pb::FieldNote {
     pb::FieldNote {

@@ -2,12 +2,10 @@
 
 use std::time::UNIX_EPOCH;
 
-use rove_proto::{Code, Error, Result, blocking, limits};
-use rove_runtime::Home;
+use rove_proto::limits;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use super::Core;
-use crate::model::Task;
+use crate::tasks::prelude::*;
 
 /// A process's start time is known only to the second, and is derived from the boot time.
 const SLACK_SECONDS: u64 = 5;

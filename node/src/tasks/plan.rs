@@ -1,14 +1,12 @@
 //! What landing one of a task's repositories would do. Every verb that shows this uses the same plan.
 
-use rove_git::Repo;
 use rove_git::repo::Head;
-use rove_git::worktree::{self, LandPlan, Target, TaskCommits};
-use rove_proto::pb::{self, PrLifecycle};
+use rove_git::worktree::{LandPlan, Target, TaskCommits};
+use rove_proto::pb::PrLifecycle;
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Error, Result};
 
-use super::Core;
-use crate::model::{Merged, Task, TaskRepo};
+use crate::model::Merged;
+use crate::tasks::prelude::*;
 
 /// How many forks of forks are followed to find a base.
 const MAX_FORK_DEPTH: usize = 16;

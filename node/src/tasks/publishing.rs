@@ -1,18 +1,16 @@
 //! Pushes a task's branch, and keeps the pull requests that belong to a task.
 
-use rove_git::Repo;
 use rove_git::github::pulls::{self, HeadBranch, NewPullRequest};
 use rove_git::github::{ForkBranch, Gh, Remotes};
 use rove_git::repo::PushTarget;
-use rove_git::worktree::{self, Checkout};
-use rove_os::Environment;
+use rove_git::worktree::Checkout;
 use rove_proto::pull_url::PullUrl;
 use rove_proto::repo_id;
 use rove_runtime::audit;
-use rove_runtime::prelude::*;
 
-use super::{Core, plan};
-use crate::model::{AttachedPull, Task, TaskRepo};
+use super::plan;
+use crate::model::AttachedPull;
+use crate::tasks::prelude::*;
 
 const MAX_ATTACHED: usize = 20;
 /// GitHub's limits, in characters.

@@ -4,10 +4,9 @@
 mod tests;
 
 use bytes::Bytes;
-use rove_runtime::prelude::*;
 
-use super::Core;
 use crate::store::{Request, refuse_on_full_disk};
+use crate::tasks::prelude::*;
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.
 pub(crate) async fn once(

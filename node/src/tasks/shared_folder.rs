@@ -1,12 +1,11 @@
 //! Makes a child that works in its parent's folder.
 
 use rove_engines::EnginePin;
-use rove_git::Git;
-use rove_proto::{Result, ids};
 use rove_runtime::locks::Guard;
 
-use super::{Core, workspace};
-use crate::model::{Backend, Task, Workspace, WorkspaceState};
+use super::workspace;
+use crate::model::{Workspace, WorkspaceState};
+use crate::tasks::prelude::*;
 
 /// Makes a child that works in `parent`'s folder. Store it before dropping the guard, which keeps the folder in place.
 pub(crate) async fn shared_child(

@@ -1,12 +1,9 @@
 //! Merges a base into a task's worktree, so that a crash leaves the merge whole or absent.
 
-use rove_git::Repo;
-use rove_git::worktree::{self, Checkout, Merge, PendingSync};
-use rove_runtime::prelude::*;
+use rove_git::worktree::{Checkout, Merge, PendingSync};
 
-use super::Core;
-use crate::model::{Task, TaskRepo};
 use crate::store::{Request, RequestPlan};
+use crate::tasks::prelude::*;
 
 /// The plan of a `sync`, which is stored during each merge.
 #[derive(Debug, Clone, Serialize, Deserialize)]

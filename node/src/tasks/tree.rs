@@ -1,11 +1,9 @@
 //! How tasks are related: by parent, by project, and by a shared folder. A child has no children of its own.
 
 use rove_proto::pb::TaskKind;
-use rove_runtime::prelude::*;
 
-use super::Core;
-use crate::model::{Address, Backend, Task, is_child_of};
-use crate::store::Tx;
+use crate::model::{Address, is_child_of};
+use crate::tasks::prelude::*;
 
 pub(crate) fn shares_folder_of(task: &Task, owner: &TaskId) -> bool {
     task.workspace.owner.as_ref() == Some(owner)

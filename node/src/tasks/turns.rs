@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 
 use futures_util::{StreamExt, stream};
 use rove_engines::history;
-use rove_runtime::prelude::*;
 
-use super::Core;
 use crate::model::tally::{self, Tally};
-use crate::model::{TURNS_KEPT, Tab, TabConversation, TabKey, Turn};
+use crate::model::{TURNS_KEPT, TabConversation, Turn};
+use crate::tasks::prelude::*;
 
 /// How long a call waits for transcripts to be read.
 const TIMEOUT: Duration = Duration::from_secs(2);

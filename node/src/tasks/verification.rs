@@ -3,16 +3,15 @@
 use std::sync::LazyLock;
 
 use futures_util::future::join_all;
-use rove_git::{Git, Repo, worktree};
-use rove_os::{Environment, command};
-use rove_runtime::prelude::*;
+use rove_os::command;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::plan::RepoPlan;
 use super::sandbox::SandboxCommand;
-use super::{Core, session};
-use crate::model::{Task, TaskRepo, VerifyResult};
+use super::session;
+use crate::model::VerifyResult;
+use crate::tasks::prelude::*;
 
 const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;

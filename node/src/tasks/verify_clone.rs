@@ -2,17 +2,15 @@
 //!
 //! The sandbox's own clone has ignored files, and git settings with which a change can be hidden.
 
-use rove_git::Repo;
 use rove_git::repo::nul_separated;
 use rove_git::worktree::sandboxed;
 use rove_os::command;
 use rove_os::sandbox::SandboxDir;
 use rove_runtime::locks::Guard;
-use rove_runtime::prelude::*;
 
 use super::sandbox::{self, SandboxCommand};
-use super::{Core, session};
-use crate::model::Task;
+use super::session;
+use crate::tasks::prelude::*;
 
 const INIT_OUTPUT_BYTES: usize = 2 << 10;
 

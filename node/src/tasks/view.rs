@@ -3,13 +3,12 @@
 use std::sync::LazyLock;
 
 use rove_engines::Activity;
-use rove_proto::pb::{ExitLayer, Stage, State};
-use rove_runtime::prelude::*;
+use rove_proto::pb::{ExitLayer, Stage};
 
-use super::Core;
 use super::host::{Sessions, running_engine};
+use crate::model::TabKind;
 use crate::model::supervision::{PromptScope, verdict};
-use crate::model::{Tab, TabKind, Task};
+use crate::tasks::prelude::*;
 
 /// Read once, since a list shows it in every row.
 static HOSTNAME: LazyLock<String> = LazyLock::new(rove_runtime::daemon::hostname);

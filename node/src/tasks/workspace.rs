@@ -2,16 +2,15 @@
 
 use futures_util::future::join_all;
 use rove_git::worktree::inventory::copies;
-use rove_git::worktree::{self, Removal, RemovalPlan};
-use rove_git::{Git, Repo};
+use rove_git::worktree::{Removal, RemovalPlan};
 use rove_runtime::locks::Guard;
-use rove_runtime::prelude::*;
 
 use super::session::rest::{self, RestCheck};
 use super::tree::tasks_in_folder;
-use super::{Core, sandbox, session};
-use crate::model::{Backend, Task, TaskRepo, WorkspaceState};
-use crate::store::{OpenRemoval, Tx};
+use super::{sandbox, session};
+use crate::model::WorkspaceState;
+use crate::store::OpenRemoval;
+use crate::tasks::prelude::*;
 
 /// Makes all the worktrees that are recorded as being cut, or none. `first` is the first repository, if it is open.
 pub(super) async fn cut(core: &Core, git: &Git, first: Option<&Repo>, task: &Task) -> Result<Arc<Task>> {

@@ -5,11 +5,9 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use rove_proto::pb::logs_client::LogsClient;
 use rove_proto::pb::{LogLine, LogLines, LogsRequest};
-use rove_proto::{Error, Result};
-use rove_runtime::{Home, Settings, logs};
+use rove_runtime::logs;
 
-use crate::support::hub;
-use crate::support::output::{printable, say, warn};
+use crate::commands::prelude::*;
 
 const LOCAL: &str = "local";
 

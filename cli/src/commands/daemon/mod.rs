@@ -2,16 +2,12 @@
 
 pub(crate) mod logs;
 
-use clap::Subcommand;
-use rove_proto::pb::hub_client::HubClient;
 use rove_proto::rpc;
-use rove_runtime::daemon::{Daemon, Inherit, link_executable};
-use rove_runtime::prelude::*;
-use tonic::transport::Channel;
+use rove_runtime::daemon::{Inherit, link_executable};
 use tonic::{Response, Status};
 
-use crate::support::hub;
-use crate::support::output::{message_json, say};
+use crate::commands::prelude::*;
+use crate::support::output::message_json;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -3,11 +3,10 @@
 use std::process::Stdio;
 
 use rove_runtime::daemon::is_marker;
-use rove_runtime::prelude::*;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::support::output::{command_line, say};
+use crate::commands::prelude::*;
 
 /// The first is where the commands are typed.
 pub(super) const MACHINES: [&str; 3] = ["laptop", "build1", "build2"];

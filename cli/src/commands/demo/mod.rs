@@ -3,10 +3,9 @@
 pub(crate) mod machines;
 
 use rove_runtime::daemon::terminated;
-use rove_runtime::prelude::*;
 
 use self::machines::{DemoFleet, MACHINES};
-use crate::support::output::{columns, say};
+use crate::commands::prelude::*;
 
 const PROMPT: &str = "Fix the typo in greet.sh, and commit";
 const SCRIPTED: &str = "script:3";

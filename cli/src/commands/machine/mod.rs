@@ -4,16 +4,12 @@ pub(crate) mod import;
 pub(crate) mod inbound;
 pub(crate) mod upgrade;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
-use clap::Subcommand;
 use rove_proto::pb::connect_frame::Frame;
-use rove_proto::pb::hub_client::HubClient;
-use rove_runtime::prelude::*;
-use tonic::transport::Channel;
 
-use crate::support::hub::{self, explain};
-use crate::support::output::{columns, message_json, say};
+use crate::commands::prelude::*;
+use crate::support::output::message_json;
 use crate::support::progress_line::ProgressLine;
 
 #[derive(Subcommand)]

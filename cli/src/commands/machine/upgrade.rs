@@ -1,10 +1,7 @@
 //! `rove machine upgrade`.
 
-use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Code, Describe, Error, Result, pb};
-use tonic::transport::Channel;
-
 use super::{aliases, connect};
+use crate::commands::prelude::*;
 use crate::support::output::report;
 
 #[derive(clap::Args)]

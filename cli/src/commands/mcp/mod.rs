@@ -3,11 +3,9 @@
 pub(crate) mod setup;
 
 use futures_util::FutureExt;
-use rove_proto::pb::hub_client::HubClient;
-use rove_proto::{Code, Error, Result, pb};
-use rove_runtime::{Home, daemon};
+use rove_runtime::daemon;
 
-use crate::support::output::say;
+use crate::commands::prelude::*;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

@@ -1,18 +1,15 @@
 //! `rove mcp setup`: writes the settings that it is given, leaves the others, and says what is still missing.
 
 use rove_proto::invocation::Invocation;
-use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::{Finding, Provider};
 use rove_proto::research::WebTool;
 use rove_proto::{limits, without_bom};
 use rove_runtime::https;
-use rove_runtime::prelude::*;
 use rove_runtime::settings::SearchProvider;
 
 use crate::api;
 use crate::commands::doctor;
-use crate::support::hub;
-use crate::support::output::say;
+use crate::commands::prelude::*;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

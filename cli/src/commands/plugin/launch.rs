@@ -4,12 +4,10 @@ use std::env;
 
 use rove_node::sweep::Tracked;
 use rove_runtime::plugin::{self, Command, Plugin};
-use rove_runtime::prelude::*;
 
 use super::registry;
 use crate::api;
-use crate::support::hub;
-use crate::support::output::{command_line, printable, warn};
+use crate::commands::prelude::*;
 
 #[derive(clap::Args)]
 pub(crate) struct Action {

@@ -5,13 +5,10 @@ pub(crate) mod launch;
 pub(crate) mod registry;
 pub(crate) mod show;
 
-use std::path::PathBuf;
+use rove_proto::BuiltIns;
+use rove_runtime::plugin;
 
-use clap::Subcommand;
-use rove_proto::{BuiltIns, Result, blocking};
-use rove_runtime::{Home, Settings, plugin};
-
-use crate::support::output::{say, warn};
+use crate::commands::prelude::*;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -4,13 +4,10 @@ use std::io::ErrorKind;
 
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::{rpc, without_bom};
-use rove_runtime::daemon::Daemon;
 use rove_runtime::plugin::{self, Entry, Plugin};
-use rove_runtime::prelude::*;
 use rove_runtime::save_json;
 
-use crate::support::hub::explain;
-use crate::support::output::warn;
+use crate::commands::prelude::*;
 
 /// Holds the settings of a plugin while it is not installed.
 const KEPT_SETTINGS: &str = "settings.json";

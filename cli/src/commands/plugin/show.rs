@@ -4,10 +4,9 @@ use std::io::ErrorKind;
 
 use rove_proto::BuiltIns;
 use rove_runtime::plugin::{self, Entry, Manifest, Plugin};
-use rove_runtime::prelude::*;
 
 use super::registry;
-use crate::support::output::{columns, command_line, printable, say, warn};
+use crate::commands::prelude::*;
 
 /// Everything that a manifest can make Rove run.
 pub(super) fn commands(manifest: &Manifest) {

@@ -1,12 +1,11 @@
 //! `rove skill`: the page that teaches an agent to use Rove.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 
-use clap::{Subcommand, ValueEnum};
-use rove_proto::{Code, Describe, Error, Result, without_bom};
+use clap::ValueEnum;
+use rove_proto::without_bom;
 
-use crate::support::output::say;
+use crate::commands::prelude::*;
 
 const SKILL: &str = include_str!("SKILL.md");
 const MARK: &str = "Written by `rove skill install`";

@@ -1,12 +1,10 @@
 //! Brings the budget's reservations up to date with what the nodes have metered.
 
-use futures_util::future::join_all;
 use rove_proto::models::{Bill, dollars};
 use rove_runtime::audit;
 use rove_runtime::locks::Locks;
-use rove_runtime::prelude::*;
 
-use crate::fleet::Fleet;
+use crate::features::prelude::*;
 use crate::store::{Account, Purchase, Reservation};
 
 const NODE_TIMEOUT: Duration = Duration::from_secs(3);

@@ -1,14 +1,11 @@
 //! The models that a delegated task may use, and which of them some machine can run.
 
-use futures_util::future::join_all;
 use rove_proto::models::{Model, Models};
 use rove_proto::pb::Provider;
-use rove_runtime::prelude::*;
 
-use crate::call::Call;
 use crate::features::classifier::{Classification, classify};
 use crate::features::placement::examine_sandbox;
-use crate::fleet::Fleet;
+use crate::features::prelude::*;
 
 pub(crate) struct ModelCatalog {
     pub table: Models,

@@ -5,11 +5,10 @@ use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt};
 use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::{FleetChanges, TaskSummary, UiChanges};
-use rove_runtime::prelude::*;
 use tokio_stream::StreamMap;
 
 use crate::features::machine_status;
-use crate::fleet::{Fleet, LOCAL, Link};
+use crate::features::prelude::*;
 
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 

@@ -6,10 +6,9 @@ use async_stream::stream;
 use futures_util::Stream;
 use rove_proto::pb::presence::Update;
 use rove_proto::pb::ui_event::Action;
-use rove_runtime::prelude::*;
 use tokio::sync::{broadcast, mpsc, watch};
 
-use crate::fleet::{Connection, Link};
+use crate::features::prelude::*;
 
 /// A front end with this many unread events misses the next.
 const MAX_WAITING_EVENTS: usize = 32;

@@ -1,11 +1,10 @@
 //! When a task on another machine is deleted with its branch, this deletes the copy that `land --here` left
 //! here.
 
-use rove_proto::Result;
-use rove_proto::pb::{self, DeleteRequest, Deleted};
+use rove_proto::pb::{DeleteRequest, Deleted};
 
-use crate::call::Call;
 use crate::call::targets::{self, RemoteBase};
+use crate::features::prelude::*;
 use crate::features::remote_workspace;
 
 /// The checkouts here that the call's remote tasks land in. A retry gets them too, though the tasks may have gone.

@@ -9,11 +9,9 @@ use rove_proto::pb::{LandReply, LandRequest};
 use rove_proto::rpc;
 use rove_runtime::background;
 use rove_runtime::operations::Operation;
-use rove_runtime::prelude::*;
 
-use crate::call::Call;
+use crate::features::prelude::*;
 use crate::features::remote_workspace::agent_at_rest::ask_for_rest;
-use crate::fleet::{Fleet, Link};
 
 /// This also gives the node time to start a merge that it was sent just before the hub died.
 const PAUSE: Duration = Duration::from_secs(2);

@@ -2,15 +2,13 @@
 
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{LocateRequest, Located, MoveRequest, TransferPack, TransferSummary};
-use rove_proto::{Code, Error, Result};
 
-use crate::call::Call;
 use crate::call::targets::RemoteBase;
 use crate::features::placement::FleetSnapshot;
+use crate::features::prelude::*;
 use crate::features::repos::no_checkout;
-use crate::fleet::bookings::{Booking, Claim};
+use crate::fleet::bookings::Claim;
 use crate::fleet::resend::{from_machine, version_skew};
-use crate::fleet::{AUTO, Link};
 
 pub(crate) async fn choose(
     call: &Call,

@@ -12,12 +12,9 @@ use rove_proto::pb::{MoveReply, MoveRequest};
 use rove_runtime::background::spawn_one;
 use rove_runtime::locks::Locks;
 use rove_runtime::operations::Operation;
-use rove_runtime::prelude::*;
 
 use self::steps::{MoveOutcome, MoveSteps};
-use crate::call::Call;
-use crate::fleet::bookings::Booking;
-use crate::fleet::{AUTO, Fleet, LOCAL, Link};
+use crate::features::prelude::*;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_secs(3);

@@ -1,9 +1,8 @@
 //! Lets the tasks that move go on exchanging messages with the dispatchers and workers that stay.
 
 use rove_proto::ids::TabId;
-use rove_proto::{Result, pb};
 
-use crate::fleet::{Fleet, Link};
+use crate::features::prelude::*;
 
 /// Allows each machine to send to the other's tab. Returns the workers that the moved tasks leave behind.
 ///

@@ -3,15 +3,13 @@
 
 use futures_util::StreamExt;
 use rove_proto::pb::MoveReply;
-use rove_runtime::prelude::*;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use super::{Move, destination, reply_routes};
-use crate::call::{Call, Checkout};
+use crate::features::prelude::*;
 use crate::fleet::resend::refusal;
-use crate::fleet::{Connection, Link};
 
 pub(crate) enum MoveOutcome {
     Moved(Box<MoveReply>),

@@ -2,13 +2,12 @@
 
 mod rule;
 
-use futures_util::future::join_all;
 use rove_proto::pb::{RepoIdentity, SandboxRequirements};
-use rove_runtime::prelude::*;
 
 use self::rule::{Candidate, Refusal};
-use crate::fleet::bookings::{Booking, Claim};
-use crate::fleet::{Fleet, Link, VitalsReading};
+use crate::features::prelude::*;
+use crate::fleet::VitalsReading;
+use crate::fleet::bookings::Claim;
 
 const LEAST_MEMORY_BYTES: u64 = 512 << 20;
 const VITALS_TIMEOUT: Duration = Duration::from_secs(2);

@@ -1,11 +1,8 @@
 //! The machine with a task's files cannot see whether an agent elsewhere is at work on them, so the hub asks.
 
-use rove_proto::{Code, Error, Result, pb};
-
 use super::reads::distant_agent;
-use crate::call::Call;
+use crate::features::prelude::*;
 use crate::features::routing::named_machine;
-use crate::fleet::Link;
 
 /// Fails with `TASK_BUSY` if an engine of the task is at work. With `wait`, the node first waits for it to rest.
 pub(crate) async fn ask_for_rest(

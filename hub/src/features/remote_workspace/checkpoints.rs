@@ -1,9 +1,8 @@
 //! Has a checkpoint taken on the files' machine after each turn of an agent here.
 
 use rove_proto::pb::State;
-use rove_runtime::prelude::*;
 
-use crate::fleet::Fleet;
+use crate::features::prelude::*;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 

@@ -1,18 +1,16 @@
 //! Creates a task's records on both machines: first the files, and then the agent, which may start on them at
 //! once.
 
-use rove_proto::ids::TaskId;
 use rove_proto::pb::files_client::FilesClient;
-use rove_proto::pb::{self, AddReply, AddRequest, RemoteFiles};
-use rove_proto::{Code, Error, Result, rpc};
+use rove_proto::pb::{AddReply, AddRequest, RemoteFiles};
+use rove_proto::rpc;
 use rove_runtime::operations::Operation;
-use rove_runtime::{background, daemon, fail_point};
+use rove_runtime::{background, daemon};
 
 use super::RemoteWorkspaces;
 use super::pending_worktree::{self, PendingWorktree};
-use crate::call::Call;
 use crate::features::add_plan::AddPart;
-use crate::fleet::{LOCAL, Link};
+use crate::features::prelude::*;
 
 /// Enough of the prompt to make a title from.
 const PROMPT_HEAD_CHARS: usize = 2_000;

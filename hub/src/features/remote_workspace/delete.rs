@@ -2,11 +2,9 @@
 
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted};
-use rove_runtime::prelude::*;
 
-use crate::call::Call;
+use crate::features::prelude::*;
 use crate::features::routing::{machine_of, machines_of_group};
-use crate::fleet::AUTO;
 
 /// A task that the call names, and the files elsewhere that go with it.
 #[derive(Serialize, Deserialize)]

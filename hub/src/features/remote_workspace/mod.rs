@@ -10,10 +10,9 @@ pub(crate) mod delete;
 pub(crate) mod pending_worktree;
 pub(crate) mod reads;
 
-use rove_proto::ids::TaskId;
 use rove_runtime::locks::Locks;
 
-use crate::fleet::Fleet;
+use crate::features::prelude::*;
 
 pub(crate) struct RemoteWorkspaces {
     fleet: &'static Fleet,

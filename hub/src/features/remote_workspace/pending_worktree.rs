@@ -3,10 +3,9 @@
 
 use rove_proto::ids::RequestId;
 use rove_runtime::operations::Operation;
-use rove_runtime::prelude::*;
 
 use super::RemoteWorkspaces;
-use crate::fleet::Fleet;
+use crate::features::prelude::*;
 
 /// This also gives a node time to record a request that it was sent just before the hub or the link died.
 const PAUSE: Duration = Duration::from_secs(5);

@@ -1,11 +1,8 @@
 //! Joins what the two machines of a task know of it.
 
-use futures_util::future::join_all;
 use rove_proto::pb::{Attempt, CollectRequest};
-use rove_runtime::prelude::*;
 
-use crate::call::Call;
-use crate::fleet::Link;
+use crate::features::prelude::*;
 
 /// Fills in each attempt's changes from the machine that has its files. Where that fails they are null, and
 /// the task is returned with the cause.

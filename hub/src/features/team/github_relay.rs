@@ -5,13 +5,11 @@ use std::convert::Infallible;
 use rove_proto::pb::DelegationStatus;
 use rove_proto::pb::github_request::Action;
 use rove_runtime::background::Pauses;
-use rove_runtime::prelude::*;
 
 use super::git::Remote;
 use super::github::{Github, admit_owner};
 use super::{Team, start};
-use crate::call::{Call, Checkout};
-use crate::fleet::Link;
+use crate::features::prelude::*;
 use crate::store::{GithubRelay, MemberTask};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

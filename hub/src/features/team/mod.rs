@@ -11,11 +11,10 @@ pub(crate) mod start;
 
 use parking_lot::Mutex;
 use rove_runtime::locks::Locks;
-use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
 use super::delegation::budget::Budget;
-use crate::fleet::Fleet;
+use crate::features::prelude::*;
 use crate::store::Account;
 
 pub(crate) struct Team {

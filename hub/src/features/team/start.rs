@@ -3,17 +3,14 @@
 use rove_proto::pb::LocateRequest;
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::repo_id::{self, is_pair_of_names};
-use rove_runtime::prelude::*;
 
 use super::Team;
 use super::config::Config;
 use super::git::Remote;
 use super::github::Github;
-use crate::call::{Call, Checkout};
 use crate::features::add_plan::AddPart;
 use crate::features::placement::FleetSnapshot;
-use crate::fleet::Link;
-use crate::fleet::bookings::Booking;
+use crate::features::prelude::*;
 use crate::store::{Member, MemberTask};
 
 pub(crate) async fn place(

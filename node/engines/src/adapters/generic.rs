@@ -1,11 +1,10 @@
 //! Any command line. The program gets its first prompt as its last argument, and may report its state with
 //! `engine-report`.
 
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
-use crate::{Adapter, EngineEvent, Facts, Launch, LaunchSpec, Reading, RunPhase, SessionSnapshot, Tracker};
+use crate::adapters::prelude::*;
+use crate::{EngineEvent, RunPhase};
 
 /// A program that has just left line mode may be about to ask for paste mode, or to drop its input.
 const RAW_MODE_SETTLING: Duration = Duration::from_millis(300);

@@ -9,4 +9,5 @@ pub(crate) mod kimi;
 pub(crate) mod opencode;
 pub(crate) mod pi;
 pub(crate) mod plugin;
+mod prelude;
 pub(crate) mod untested;

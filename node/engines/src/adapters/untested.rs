@@ -1,12 +1,10 @@
 //! Starts an untested engine from its row of the table, and follows it like a custom engine.
 
-use rove_proto::Result;
-
 use super::generic::Generic;
+use crate::adapters::prelude::*;
 use crate::composer::ends_in_menu_footer;
 use crate::text::pad_argument;
 use crate::untested::Row;
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
 
 impl Adapter for &'static Row {
     fn facts(&self) -> &'static Facts {

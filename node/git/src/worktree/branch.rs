@@ -1,11 +1,9 @@
 //! Deletes a task's branch, locally and on its remote, without leaving a commit unreachable.
 
 use rove_proto::repo_id::scrub_urls;
-use rove_proto::{Code, Error, Result, pb};
 
 use super::salvage::Salvage;
-use crate::Repo;
-use crate::repo::Lock;
+use crate::worktree::prelude::*;
 
 /// Deletes a branch if git allows it. With `force`, unmerged commits go under a salvage ref first, which is returned.
 pub async fn delete(repo: &Repo, branch: &str, force: bool) -> Result<Option<pb::BranchAnchor>> {

@@ -7,12 +7,11 @@ use std::time::SystemTime;
 
 use rove_proto::ids::TabId;
 use rove_proto::pb::Checkpoint;
-use rove_runtime::prelude::*;
 
 use super::inventory::{Changes, ListingMode, ignore_history, newly_ignored};
 use super::snapshot::{Index, Snapshot, commit_tree};
-use super::{Checkout, disk, lossy_files};
-use crate::{Git, Repo};
+use super::{Checkout, lossy_files};
+use crate::worktree::prelude::*;
 
 const MAX_CHECKPOINTS: usize = 100;
 const MAX_FILE_BYTES: u64 = 16 << 20;

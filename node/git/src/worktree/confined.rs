@@ -1,15 +1,14 @@
 //! Opens a file that a caller names, without leaving the worktree.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::io::Read;
+use std::path::Component;
 
-use rove_proto::{Code, Error, Result, blocking};
 use rustix::fs::{Mode, OFlags, openat};
 
 use super::inventory::once_ignored;
 use super::snapshot::Index;
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 /// A path from the top of a worktree that, as written, stays inside it and out of git's own files.
 #[derive(Clone)]

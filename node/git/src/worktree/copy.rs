@@ -7,12 +7,11 @@ use std::fs::File;
 use std::time::SystemTime;
 
 use rove_os::repoint::Repointing;
-use rove_runtime::prelude::*;
 
 use self::relocate::relocate;
+use super::Checkout;
 use super::snapshot::Index;
-use super::{Checkout, disk};
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 pub use self::clone_list::CloneList;
 

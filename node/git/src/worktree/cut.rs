@@ -1,13 +1,11 @@
 //! Creates ("cuts") a worktree, completely or not at all.
 
-use rove_runtime::prelude::*;
 use rustix::fs::{Access, access};
 
 use super::entry::{self, WorktreeEntry};
 use super::reserve::on_origin;
-use super::{Checkout, disk, remove};
-use crate::repo::Lock;
-use crate::{Git, Repo};
+use super::{Checkout, remove};
+use crate::worktree::prelude::*;
 
 /// Does what `git worktree add` does, in two steps, so that only the quick step holds the repository's lock.
 pub async fn cut(repo: &Repo, checkout: &Checkout, new_branch: bool) -> Result<()> {

@@ -4,15 +4,14 @@
 //! because it would otherwise refresh the real one.
 
 use rove_proto::pb::{DiffScope, PreviewKind};
-use rove_runtime::prelude::*;
 
 use super::confined::{FileStart, InnerPath};
 use super::inventory::once_ignored;
 use super::raw_change::RawChange;
 use super::snapshot::Index;
 use super::{Checkout, Target};
-use crate::Repo;
-use crate::repo::{Command, Excerpt};
+use crate::repo::Excerpt;
+use crate::worktree::prelude::*;
 
 const MAX_LIST_BYTES: usize = 2 << 20;
 const MAX_TEXT_BYTES: usize = 2 << 20;

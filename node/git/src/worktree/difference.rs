@@ -2,10 +2,7 @@
 
 use std::ffi::OsString;
 
-use rove_runtime::prelude::*;
-
-use crate::Repo;
-use crate::repo::{nul_separated, path_from};
+use crate::worktree::prelude::*;
 
 pub(super) const NOTHING: &str = "000000 ";
 pub(super) const SUBMODULE: &str = "160000 ";

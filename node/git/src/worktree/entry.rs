@@ -3,11 +3,7 @@
 //! Entries are read and deleted directly. Git cannot drop one that a crash left half written, and its `prune` would
 //! take along every worktree whose disk happens not to be mounted.
 
-use rove_runtime::prelude::*;
-
-use super::disk;
-use crate::Repo;
-use crate::repo::{Lock, path_from};
+use crate::worktree::prelude::*;
 
 pub(super) struct WorktreeEntry {
     pub(super) dir: PathBuf,

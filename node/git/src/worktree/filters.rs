@@ -1,9 +1,6 @@
 //! The clean filters that may drop bytes. They are the user's own programs, and may be slow.
 
-use rove_proto::Result;
-
-use crate::Repo;
-use crate::repo::{Command, nul_separated};
+use crate::worktree::prelude::*;
 
 /// These filters store a file elsewhere without loss, and their files are large.
 pub(super) const LOSSLESS: [&str; 2] = ["lfs", "annex"];

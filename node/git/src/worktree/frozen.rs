@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 
-use rove_runtime::prelude::*;
-
-use super::disk;
+use crate::worktree::prelude::*;
 
 const ATTRIBUTES: &str = ".gitattributes";
 

@@ -1,10 +1,8 @@
 //! Commits what an agent left in a sandbox onto the task's branch, so that it can be exported and pushed.
 
-use rove_proto::Result;
-
 use super::inventory::{Changes, ListingMode, once_ignored};
 use super::{Checkout, sandboxed};
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 const GITLINK: &str = "160000";
 

@@ -1,9 +1,6 @@
 //! Asks git which ignore rules match untracked paths.
 
-use rove_runtime::prelude::*;
-
-use crate::Repo;
-use crate::repo::path_from;
+use crate::worktree::prelude::*;
 
 /// A path that no rule matches is in neither field.
 #[derive(Default)]

@@ -1,11 +1,9 @@
 //! Lists and adopts the linked worktrees of a repository, whichever program made them.
 
-use rove_runtime::prelude::*;
-
 use super::diff::MergeBase;
 use super::{Checkout, entry};
-use crate::Repo;
-use crate::repo::{Head, Lock};
+use crate::repo::Head;
+use crate::worktree::prelude::*;
 
 #[derive(Default)]
 pub struct LinkedWorktrees {

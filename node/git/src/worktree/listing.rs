@@ -1,8 +1,6 @@
 //! Lists a worktree's files, refs and recent commits.
 
-use rove_runtime::prelude::*;
-
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 const MAX_FILE_LIST_BYTES: usize = 4 << 20;
 const MAX_REFS: usize = 2_000;

@@ -3,13 +3,11 @@
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 
-use rove_runtime::prelude::*;
-
 use super::difference::index_entry;
-use super::disk;
 use super::filters::LOSSLESS;
 use super::snapshot::Index;
-use crate::repo::{StatusEntry, nul_separated, path_from};
+use crate::repo::StatusEntry;
+use crate::worktree::prelude::*;
 
 const PATHS_PER_COMMAND: usize = 100;
 const CONVERTING: [&[u8]; 5] = [b"filter", b"text", b"eol", b"crlf", b"ident"];

@@ -1,13 +1,12 @@
 //! Measures how much work a worktree and its branch hold. A value that cannot be measured is `None`, never zero.
 
 use rove_os::sandbox::SandboxDir;
-use rove_runtime::prelude::*;
 
 use super::inventory::{Inventory, once_ignored};
 use super::snapshot::Index;
-use super::{Checkout, LandPlan, Target, TaskCommits, disk, entry, published_part, shown};
+use super::{Checkout, LandPlan, Target, TaskCommits, entry, published_part, shown};
 use crate::repo::{Head, status};
-use crate::{Git, Repo};
+use crate::worktree::prelude::*;
 
 /// Counts the uncommitted files.
 pub async fn changes(git: &Git, worktree: &Path) -> Option<pb::Changes> {

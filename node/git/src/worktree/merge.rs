@@ -2,16 +2,14 @@
 
 use std::ffi::OsString;
 
-use rove_runtime::prelude::*;
-
 use super::LandPlan;
 use super::difference::{Difference, differences};
 use super::plan::merge_commit;
 use super::receiver::{MergeCheckout, remove_scratch, unfinished_operation};
 use super::salvage::Salvage;
 use super::snapshot::{Index, Snapshot};
-use crate::Repo;
-use crate::repo::{Command, Head, Lock};
+use crate::repo::Head;
+use crate::worktree::prelude::*;
 
 /// A message goes on a command line, where one argument may have 128 KiB.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;

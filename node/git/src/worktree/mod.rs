@@ -28,6 +28,7 @@ mod overlay;
 pub mod packed_checkout;
 pub mod pending;
 mod plan;
+mod prelude;
 mod raw_change;
 mod receiver;
 mod remove;

@@ -2,10 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use rove_runtime::prelude::*;
-
-use super::disk;
-use crate::repo::path_from;
+use crate::worktree::prelude::*;
 
 /// The outermost mount points below `folder`, relative to it. Blocks.
 pub(super) fn within(folder: &Path) -> Vec<PathBuf> {

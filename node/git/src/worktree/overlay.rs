@@ -2,13 +2,9 @@
 
 use std::ffi::OsString;
 
-use rove_runtime::prelude::*;
-
 use super::difference::{Difference, NOTHING, SUBMODULE, differences, index_entry};
-use super::disk;
 use super::snapshot::Index;
-use crate::Repo;
-use crate::repo::Command;
+use crate::worktree::prelude::*;
 
 /// One file's change. Each side is a mode and an object, or `None` for no file or a submodule.
 pub(super) struct Edit {

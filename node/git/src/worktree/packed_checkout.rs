@@ -4,13 +4,12 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
 use rove_proto::targets::is_commit_id;
-use rove_runtime::prelude::*;
 
 use super::inventory::Inventory;
 use super::snapshot::{Index, Snapshot, commit_tree};
-use super::{Checkout, check_removable, checkpoint, cut, disk, overlay, shown, undo_cut};
-use crate::Repo;
+use super::{Checkout, check_removable, checkpoint, cut, overlay, shown, undo_cut};
 use crate::repo::StartPoint;
+use crate::worktree::prelude::*;
 
 /// The state of these operations is neither in commits nor in files, so it cannot be moved.
 const PAUSED_OPERATIONS: [(&str, &str); 6] = [

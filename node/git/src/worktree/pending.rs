@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 use std::time::SystemTime;
 
-use rove_runtime::prelude::*;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::checkpoint::{Capture, FrozenCopies, FrozenFiles};
 use super::snapshot::{FROZEN, Index};
-use super::{Checkout, disk, trash};
-use crate::Git;
+use super::{Checkout, trash};
+use crate::worktree::prelude::*;
 
 const FOLDER: &str = "pending-checkpoints";
 /// This file is written last, so a folder without it is unfinished.

@@ -2,12 +2,9 @@
 //!
 //! Every count, diff, verification and merge comes from a [`LandPlan`], so they cannot disagree.
 
-use rove_runtime::prelude::*;
-
 use super::difference::differences;
-use super::{Target, disk, shown, some_of};
-use crate::Repo;
-use crate::repo::nul_separated;
+use super::{Target, shown, some_of};
+use crate::worktree::prelude::*;
 
 /// The commits that a task would land.
 pub struct TaskCommits<'a> {

@@ -1,11 +1,9 @@
 //! Finds the checkout in which a merge is made, and checks that nothing there is in the merge's way.
 
-use rove_runtime::prelude::*;
-
 use super::difference::{Difference, differences};
-use super::{LandPlan, disk, entry, shown, some_of};
-use crate::Repo;
-use crate::repo::{Head, Lock, status};
+use super::{LandPlan, entry, shown, some_of};
+use crate::repo::{Head, status};
+use crate::worktree::prelude::*;
 
 const PATHS_PER_COMMAND: usize = 100;
 

@@ -3,14 +3,12 @@
 //! Work is saved first. The folder is then renamed away in one step and deleted in the background. So a crash leaves
 //! the folder either whole or out of the way, and the next call can tell which.
 
-use rove_runtime::prelude::*;
-
 use super::entry::WorktreeEntry;
 use super::inventory::{Inventory, commits, unreadable};
 use super::salvage::{self, Moved, Salvage};
 use super::snapshot::{STAGED_SUBJECT, commit_tree};
-use super::{Checkout, disk, mounts, reserve, sandboxed, shown, trash};
-use crate::{Git, Repo};
+use super::{Checkout, mounts, reserve, sandboxed, shown, trash};
+use crate::worktree::prelude::*;
 
 /// A reply names no more disposable entries than this, for each worktree.
 const MAX_NAMED: usize = 200;

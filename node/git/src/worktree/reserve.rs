@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use rove_runtime::prelude::*;
 
-use super::{Checkout, disk, entry, naming};
-use crate::Repo;
-use crate::repo::{Lock, StartPoint};
+use super::{Checkout, entry, naming};
+use crate::repo::StartPoint;
+use crate::worktree::prelude::*;
 
 #[derive(Clone, Copy)]
 pub struct ReserveRequest<'a> {

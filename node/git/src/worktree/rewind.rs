@@ -1,15 +1,14 @@
 //! Puts a task's files back as they were at a checkpoint. A file is replaced only if the undo checkpoint holds it.
 
 use rove_proto::pb::Checkpoint;
-use rove_runtime::prelude::*;
 
 use super::checkpoint::{self, Capture, FrozenFiles};
 use super::inventory::once_ignored;
 use super::overlay::{self, Edit};
 use super::salvage::{self, Salvage};
 use super::snapshot::Index;
-use super::{Checkout, disk, ignore_rules, sandboxed};
-use crate::{Git, Repo};
+use super::{Checkout, ignore_rules, sandboxed};
+use crate::worktree::prelude::*;
 
 pub struct Rewound {
     pub target: Checkpoint,

@@ -5,13 +5,12 @@
 
 use futures_util::StreamExt;
 use rove_os::sandbox::{Layout, SandboxDir, inside};
-use rove_runtime::prelude::*;
 
 use super::inventory::{Inventory, commits, unreadable};
 use super::remove::{Salvager, WorktreeState};
-use super::{Checkout, disk, entry, salvage, trash};
-use crate::repo::{Excerpt, Lock};
-use crate::{Git, Repo};
+use super::{Checkout, entry, salvage, trash};
+use crate::repo::Excerpt;
+use crate::worktree::prelude::*;
 
 /// The contents of `work/.git`. Outside the sandbox, git fails on it with an error that says what to do.
 const DEAD_END: &str = "gitdir: /dev/null/this is a sandbox; see `rove api export-branch`\n";

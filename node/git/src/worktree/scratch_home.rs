@@ -1,12 +1,11 @@
 //! Finds and saves the work that a sandbox left in its home. Hidden files there count as settings or caches.
 
 use rove_os::sandbox::SandboxDir;
-use rove_runtime::prelude::*;
 
+use super::Checkout;
 use super::inventory::is_tool_made;
 use super::salvage::{self, Salvage};
-use super::{Checkout, disk};
-use crate::Git;
+use crate::worktree::prelude::*;
 
 const MAX_LINK_BYTES: usize = 4 << 10;
 

@@ -5,13 +5,11 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 
-use rove_runtime::prelude::*;
 use tempfile::TempDir;
 
 use super::filters::Filters;
-use super::{disk, frozen, lossy_files, trash};
-use crate::Repo;
-use crate::repo::{Command, nul_separated, path_from};
+use super::{frozen, lossy_files, trash};
+use crate::worktree::prelude::*;
 
 /// Turns off settings that make git trust a cache over the disk, complain about line ends, or write beside the real
 /// index.

@@ -1,10 +1,8 @@
 //! Handles the submodule commits that a landing points at, which a merge does not bring along.
 
-use rove_runtime::prelude::*;
-
+use super::LandPlan;
 use super::difference::differences;
-use super::{LandPlan, disk};
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 struct SubmoduleUpdate {
     path: String,

@@ -1,14 +1,12 @@
 //! Merges a task's base into its worktree.
 
-use rove_proto::{Code, Error, Result, pb};
-
 use super::difference::differences;
 use super::merge::run_step;
 use super::plan::merge_in_memory;
 use super::receiver::{hidden_edits_in_the_way, ignored_files_in_the_way, unfinished_operation};
 use super::{Checkout, Merge, merge_message, some_of, uncommitted_files};
-use crate::Repo;
 use crate::repo::Head;
+use crate::worktree::prelude::*;
 
 /// A merge of the base, checked so that nothing in the worktree is in its way.
 pub struct PendingSync<'a> {

@@ -1,9 +1,8 @@
 //! Finds the branch that a task would land on.
 
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Error, Result, pb};
 
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 const USUAL_TRUNKS: [&str; 2] = ["main", "master"];
 

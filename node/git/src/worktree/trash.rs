@@ -3,12 +3,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::thread;
 
-use rove_runtime::prelude::*;
 use tempfile::TempDir;
 
-use super::{disk, mounts, shown, some_of};
-use crate::Git;
-use crate::repo::path_from;
+use super::{mounts, shown, some_of};
+use crate::worktree::prelude::*;
 
 const TRASH: &str = "trash";
 /// The extension of a folder that is being deleted on its own disk. A file in the trash says where it is.

@@ -3,10 +3,8 @@
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
-use rove_runtime::prelude::*;
-
-use super::{disk, mounts};
-use crate::Git;
+use super::mounts;
+use crate::worktree::prelude::*;
 
 const BLOCK_BYTES: u64 = 512;
 

@@ -4,11 +4,9 @@ use prost::Message;
 use rove_engines::RunPhase;
 use rove_proto::json::Json;
 use rove_proto::table::Shaped;
-use rove_proto::{Result, pb};
-use serde_json::{Map, Value, json};
-use tonic::{Request, Response};
+use serde_json::Map;
 
-use crate::api::server::{Reply, Server};
+use crate::api::services::prelude::*;
 use crate::model::Tab;
 use crate::tasks::{Core, turns, view};
 

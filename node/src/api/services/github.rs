@@ -1,11 +1,8 @@
 //! The GitHub sign-in and lookup calls that a hub makes besides the verbs. No reply contains a credential.
 
 use rove_git::github::{DeviceFlow, Gh, account};
-use rove_proto::{Code, Error, pb};
-use rove_runtime::inbound::Class;
-use tonic::{Request, Response};
 
-use crate::api::server::{Reply, Server};
+use crate::api::services::prelude::*;
 use crate::tasks::publishing;
 
 pub(super) struct GithubService {

@@ -1,11 +1,8 @@
 //! The calls through which a hub acts on GitHub for a team member's task.
 
 use rove_proto::pb::github_request::Action;
-use rove_runtime::inbound::Class;
-use rove_runtime::prelude::*;
-use tonic::{Request, Response};
 
-use crate::api::server::{Reply, Server};
+use crate::api::services::prelude::*;
 use crate::features::delegation::{Delegations, until, view};
 use crate::model::delegation::Delegation;
 

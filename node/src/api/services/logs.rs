@@ -1,10 +1,6 @@
 //! Serves this machine's logs to a hub.
 
-use rove_proto::pb;
-use rove_runtime::inbound::Class;
-use tonic::Request;
-
-use crate::api::server::{Replies, Reply, Server, replies};
+use crate::api::services::prelude::*;
 
 #[tonic::async_trait]
 impl pb::logs_server::Logs for Server {

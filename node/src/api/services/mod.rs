@@ -6,6 +6,7 @@ mod github_relay;
 mod logs;
 mod move_steps;
 mod node;
+mod prelude;
 mod remote_workspace;
 mod repos;
 mod terminal;

@@ -1,12 +1,10 @@
 //! The `Handover` service, through which a hub drives the steps of a move.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{TryStreamExt, stream};
 use rove_proto::ids::RequestId;
-use rove_proto::{Result, pb};
-use rove_runtime::inbound::Class;
-use tonic::{Request, Response, Streaming};
 
-use crate::api::server::{Replies, Reply, Server, detached, replies};
+use crate::api::server::detached;
+use crate::api::services::prelude::*;
 use crate::features::moving::{MoveTicket, arrival, departure, move_group, transfer_file};
 
 const TO_LEAVE: [Class; 3] = [Class::Read, Class::Lifecycle, Class::Transfer];

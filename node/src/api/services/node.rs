@@ -1,15 +1,11 @@
 //! The calls that a hub makes to a node besides the verbs.
 
-use std::path::PathBuf;
-
-use futures_util::StreamExt;
 use rove_git::Repo;
-use rove_proto::{Code, Error, pb, rpc, table};
+use rove_proto::{rpc, table};
 use rove_runtime::daemon;
-use rove_runtime::inbound::Class;
-use tonic::{Request, Response, Streaming};
 
-use crate::api::server::{Origin, Replies, Reply, Server, detached, replies};
+use crate::api::server::{Origin, detached};
+use crate::api::services::prelude::*;
 use crate::api::streams::{events, follow, ui_state};
 use crate::api::vitals::{self, RepoCache};
 use crate::features::front_ends::FrontEnds;

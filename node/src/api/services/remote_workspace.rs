@@ -3,18 +3,14 @@
 use std::convert::Infallible;
 use std::io::ErrorKind;
 
-use futures_util::StreamExt;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
 use rove_proto::remote_workspace::{self, CHUNK_BYTES, HEARTBEAT, STDIN_WINDOW};
-use rove_runtime::inbound::Class;
-use rove_runtime::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Streaming};
 
-use crate::api::server::{Replies, Reply, Server, replies};
+use crate::api::services::prelude::*;
 use crate::features::remote_command::{self, Controls, InputPipe, OutputPipe, RemoteCommand};
 use crate::tasks::{self, session};
 

@@ -1,13 +1,12 @@
 //! Attaches a viewer to a task's terminal.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use rove_proto::ids::{TabId, TaskId};
+use futures_util::{TryStreamExt, stream};
+use rove_proto::ids::TabId;
 use rove_proto::pb::terminal_input::Input;
-use rove_proto::{Code, Error, Result, pb, rpc};
-use rove_runtime::inbound::Class;
-use tonic::{Request, Streaming};
+use rove_proto::rpc;
 
-use crate::api::server::{Origin, Replies, Reply, Server, replies};
+use crate::api::server::Origin;
+use crate::api::services::prelude::*;
 use crate::model::TabKey;
 use crate::tasks::{Core, session};
 

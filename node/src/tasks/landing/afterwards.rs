@@ -1,15 +1,14 @@
 //! What follows the merges: the task is marked as landed, and its worktrees and branches are cleaned up.
 
-use rove_git::Git;
-use rove_proto::pb::{self, RepoOutcome};
-use rove_proto::{Code, Error, Result};
+use rove_proto::pb::RepoOutcome;
 
 use super::branch::BranchToLand;
 use super::cleanup::{self, Cleaner};
 use super::{LandOptions, LandProgress, LandSubject, Lander, WorktreeAction};
-use crate::model::{Backend, Merged, Task};
+use crate::model::Merged;
+use crate::tasks::landed;
+use crate::tasks::prelude::*;
 use crate::tasks::repos::copies;
-use crate::tasks::{Core, landed};
 
 impl Lander<'_> {
     pub(super) async fn finish(&self, branches: &[BranchToLand<'_>]) -> Result<pb::Landed> {

@@ -1,12 +1,11 @@
 //! One branch to land, which belongs to a task on this machine or on another.
 
-use rove_git::worktree::{self, EarlierLanding, LandPlan, Target, TaskCommits, some_of};
-use rove_git::{Git, Repo};
+use rove_git::worktree::{EarlierLanding, LandPlan, Target, TaskCommits, some_of};
 use rove_proto::targets::is_commit_id;
-use rove_runtime::prelude::*;
 
-use crate::model::{Merged, Task, TaskRepo};
-use crate::tasks::{Core, plan, verification};
+use crate::model::Merged;
+use crate::tasks::prelude::*;
+use crate::tasks::{plan, verification};
 
 #[derive(Clone, Copy)]
 pub(super) enum BranchToLand<'a> {

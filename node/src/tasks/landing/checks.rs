@@ -1,13 +1,12 @@
 //! Every reason to refuse to land one branch.
 
-use rove_git::Repo;
-use rove_git::worktree::{self, LandPlan, MergeCheckout, Target, some_of};
-use rove_proto::pb::{self, Strategy};
-use rove_proto::{Code, Error, Result};
+use rove_git::worktree::{LandPlan, MergeCheckout, Target, some_of};
+use rove_proto::pb::Strategy;
 
 use super::branch::BranchToLand;
 use super::{ExpectedBase, LandOptions, WorktreeAction};
-use crate::tasks::{Core, verification};
+use crate::tasks::prelude::*;
+use crate::tasks::verification;
 
 /// A merge that has passed every check.
 pub(super) struct CheckedMerge {

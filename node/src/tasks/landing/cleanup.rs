@@ -1,12 +1,9 @@
 //! Removes the worktree and the branch after a landing. The merge stands whatever fails here.
 
-use rove_git::{Git, Repo, worktree};
-use rove_runtime::prelude::*;
-
 use super::branch::BranchToLand;
 use super::{LandOptions, require_rest_now};
-use crate::model::{Task, TaskRepo};
-use crate::tasks::{Core, checkpoints, landed, session, tree, workspace};
+use crate::tasks::prelude::*;
+use crate::tasks::{checkpoints, landed, session, tree, workspace};
 
 const CALLED_FROM_INSIDE: &str = "the command was run from inside it";
 

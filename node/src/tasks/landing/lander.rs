@@ -1,9 +1,7 @@
 //! Checks and merges each of a task's branches in turn.
 
-use rove_git::worktree::{self, Merge, MergeKind};
-use rove_git::{Git, Repo};
+use rove_git::worktree::{Merge, MergeKind};
 use rove_proto::pb::{RepoOutcome, Strategy};
-use rove_runtime::prelude::*;
 
 use super::branch::BranchToLand;
 use super::checks::{CheckedMerge, LandChecks};
@@ -11,7 +9,8 @@ use super::outcome::{Readiness, RepoStatus, failed_row};
 use super::{LandOptions, LandProgress, LandSubject, Landing};
 use crate::model::Merged;
 use crate::store::Request;
-use crate::tasks::{Core, ask_to_commit, landed};
+use crate::tasks::prelude::*;
+use crate::tasks::{ask_to_commit, landed};
 
 pub(super) struct Lander<'a> {
     pub core: &'a Core,

@@ -3,12 +3,11 @@
 use std::fmt::Display;
 use std::path::Component;
 
-use rove_git::{Git, Repo, repo};
+use rove_git::repo;
 use rove_proto::pb::{Cause, RepoIdentity};
-use rove_runtime::prelude::*;
 
 use super::project;
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 pub(crate) async fn clone(
     core: &Core,

@@ -1,9 +1,9 @@
 //! The local branch that `land --here` leaves for another machine's task. It is marked, to be deleted with the task's.
 
-use rove_git::Repo;
 use rove_git::repo::Lock;
 use rove_git::worktree::branch;
-use rove_proto::{Code, Error, Result, pb};
+
+use crate::tasks::prelude::*;
 
 /// A git setting of the branch, which is renamed and deleted with it. It holds the task's id and the commit.
 const MARK: &str = "rove-copy-of";

@@ -1,9 +1,6 @@
 //! Team members' repositories. They are kept apart from the machine's checkouts, whose commits members may not read.
 
-use rove_git::{Git, Repo};
-use rove_runtime::prelude::*;
-
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const FOLDER: &str = "team-repos";
 

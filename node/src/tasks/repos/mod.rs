@@ -7,14 +7,10 @@ pub(crate) mod project;
 pub(crate) mod renamed;
 
 use futures_util::{StreamExt, stream};
-use rove_git::{Git, Repo, worktree};
-use rove_os::Environment;
 use rove_proto::pb::RepoIdentity;
 use rove_proto::repo_id;
-use rove_runtime::prelude::*;
 
-use super::Core;
-use crate::model::Task;
+use crate::tasks::prelude::*;
 
 pub(crate) use self::members::is_members;
 

@@ -1,14 +1,12 @@
 //! Projects: the repositories that the user has saved, each with a `main` task that stands for its own checkout.
 
 use rove_engines::Catalog;
-use rove_git::Repo;
 use rove_git::worktree::Checkout;
 use rove_proto::pb::TaskKind;
-use rove_runtime::prelude::*;
 
-use crate::model::{Backend, Task, Workspace, WorkspaceState};
-use crate::store::Tx;
-use crate::tasks::{Core, tree};
+use crate::model::{Workspace, WorkspaceState};
+use crate::tasks::prelude::*;
+use crate::tasks::tree;
 
 /// Whether the checkout is temporary, and so should not be saved. In a temporary Rove home, `/tmp` does not count.
 pub(crate) fn is_scratch(home: &Home, repo: &Path) -> bool {

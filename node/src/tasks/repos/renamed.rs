@@ -6,16 +6,13 @@
 use std::path::Component;
 
 use rove_git::worktree::{Checkout, linked};
-use rove_git::{Git, Repo};
 use rove_os::sandbox::Layout;
 use rove_proto::pb::TaskKind;
-use rove_runtime::prelude::*;
 use serde_json::Map;
 
 use super::{is_members, known_roots};
-use crate::model::{Task, worktree_parts};
-use crate::store::Tx;
-use crate::tasks::Core;
+use crate::model::worktree_parts;
+use crate::tasks::prelude::*;
 
 const PATHS_KEPT: usize = 20;
 

@@ -9,12 +9,11 @@ mod wrap_command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rove_engines::{Catalog, Engine, Protocol};
+use rove_os::command;
 use rove_os::sandbox::{BwrapArgs, SandboxDir};
-use rove_os::{Environment, command};
 use rove_proto::pb::Provider;
-use rove_runtime::prelude::*;
 
-use super::Core;
+use crate::tasks::prelude::*;
 
 pub(crate) use self::wrap_command::SandboxCommand;
 

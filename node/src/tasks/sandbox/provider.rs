@@ -4,11 +4,10 @@ use rove_proto::masking::Secrets;
 use rove_proto::pb::Provider;
 use rove_proto::{limits, without_bom};
 use rove_runtime::https;
-use rove_runtime::prelude::*;
 use rove_runtime::settings::Setting;
 use url::Url;
 
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 /// The prefix of the tokens that `claude setup-token` makes.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";

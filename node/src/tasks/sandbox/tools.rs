@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
-use rove_runtime::prelude::*;
+
+use crate::tasks::prelude::*;
 
 /// Refuses a path that would show the user's home or Rove's state.
 pub(crate) async fn read_only_paths(home: &Home, settings: &Settings, login: &Environment) -> Result<Vec<PathBuf>> {

@@ -1,16 +1,13 @@
 //! Rewrites a command and its environment so that it runs inside a task's sandbox.
 
 use rove_engines::EnginePin;
-use rove_os::Environment;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
 use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
-use rove_runtime::prelude::*;
 
 use super::tools;
-use crate::model::Task;
-use crate::tasks::Core;
 use crate::tasks::host::OpenSandbox;
+use crate::tasks::prelude::*;
 
 /// The only variables of the user's that a sandbox gets, besides `LC_*`.
 const HARMLESS: [&str; 10] =

@@ -3,12 +3,11 @@
 use rove_engines::RunPhase;
 use rove_git::github::checks::{self, FailedCheck};
 use rove_git::github::{ApiError, Gh, GithubRepo};
-use rove_proto::pb::{PrStatus, State};
+use rove_proto::pb::PrStatus;
 
 use super::delivery::{PasteAttempt, try_paste};
 use crate::model::supervision::{PromptScope, Supervision};
-use crate::model::{Prompt, Tab, TabKey, Task};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 use crate::tasks::view::runnability;
 
 /// Does nothing unless a fix is due and an engine can take it now. Only a pasted prompt counts as an attempt.

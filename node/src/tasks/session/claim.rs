@@ -1,10 +1,7 @@
 //! Claims a task for a prompt that is sent only if the task can use it. Of two such prompts at once, only one passes.
 
-use rove_runtime::prelude::*;
-
-use crate::model::Task;
 use crate::model::supervision::{PromptScope, verdict};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 pub(crate) struct Claim {
     core: &'static Core,

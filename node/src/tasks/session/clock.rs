@@ -1,12 +1,10 @@
 //! Acts on deadlines: quota resets, stalled deliveries, and late prompts and reports.
 
 use futures_util::future::join_all;
-use rove_runtime::prelude::*;
 
 use super::{missing_reports, quota};
 use crate::model::supervision::Supervision;
-use crate::model::{Tab, Task};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 /// A timer does not run while the machine sleeps, so a long wait is made of short ones.
 const LONGEST_WAIT_MS: i64 = 30_000;

@@ -1,10 +1,8 @@
 //! Delivers a worker's message to its dispatcher on this machine.
 
-use rove_proto::{Code, Error, Result, pb};
-
 use super::{WhenBlocked, deliver};
-use crate::model::{Prompt, TabKey};
-use crate::tasks::{self, Core};
+use crate::tasks::prelude::*;
+use crate::tasks::{self};
 
 /// Never starts an engine.
 pub(crate) async fn to_dispatcher(

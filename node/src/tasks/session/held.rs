@@ -2,15 +2,13 @@
 
 use rove_engines::Composer;
 use rove_proto::ids::TabId;
-use rove_runtime::prelude::*;
 
 use super::delivery::{PasteAttempt, try_paste};
 use super::target::Target;
 use super::wrapper::WrappedPrompt;
+use crate::model::HeldPrompt;
 use crate::model::supervision::{Obstacle, SetAside};
-use crate::model::{HeldPrompt, TabKey};
-use crate::store::Tx;
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 /// The end of a draft and a change of terminal mode raise no event, so a waiting prompt is retried.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);

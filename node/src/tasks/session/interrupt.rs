@@ -1,11 +1,9 @@
 //! Stops the turn that an engine is in.
 
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
+use rove_proto::pb::Signal;
 
 use super::target::{Target, is_starting};
-use crate::model::{Tab, TabKey};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -4,21 +4,18 @@ use rove_engines::{
     Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route,
     Run, RunPhase,
 };
-use rove_git::worktree;
-use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::pb::{Stage, State};
+use rove_proto::pb::Stage;
 use rove_runtime::daemon::{Daemon, Inherit};
 use rove_runtime::plugin::Delivery;
-use rove_runtime::prelude::*;
 
 use super::delivery::{WhenBlocked, deliver, undelivered};
 use super::init::{self, wait_for_script};
 use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
 use super::wrapper::WrappedPrompt;
-use crate::model::{Prompt, Tab, TabKey, Task};
+use crate::tasks::prelude::*;
 use crate::tasks::sandbox::{self, SandboxCommand};
-use crate::tasks::{Core, checkpoints, notes, original};
+use crate::tasks::{checkpoints, notes, original};
 
 /// The kernel takes 128 KiB in one argument. A longer first prompt is pasted.
 const MAX_PROMPT_ARGUMENT: usize = 100_000;

@@ -1,13 +1,12 @@
 //! Tells a dispatcher of a report that has not come, which it would otherwise wait for.
 
 use rove_proto::pb::OutboxKind;
-use rove_proto::{Code, Result, time};
 
 use super::{WhenBlocked, dispatcher};
 use crate::model::supervision::{Delivery, DeliverySource, Status};
-use crate::model::{Address, OutboxMessage, Prompt, TabKey, Task};
-use crate::store::Tx;
-use crate::tasks::{self, Core};
+use crate::model::{Address, OutboxMessage};
+use crate::tasks::prelude::*;
+use crate::tasks::{self};
 
 /// A report often comes late, as when a failed turn is tried again.
 const GRACE_MS: i64 = 30_000;

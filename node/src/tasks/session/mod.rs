@@ -23,8 +23,7 @@ pub(crate) mod terminal;
 mod tests;
 mod wrapper;
 
-use super::Core;
-use crate::model::TabKey;
+use crate::tasks::prelude::*;
 
 pub(crate) use self::ci_fix::fix_if_due;
 pub(crate) use self::claim::claim;

@@ -2,16 +2,13 @@
 
 use rove_engines::Author;
 use rove_proto::ids::QueueId;
-use rove_proto::pb::State;
-use rove_runtime::prelude::*;
 
 use super::delivery::queued;
 use super::held::{HandOver, pause_after, try_hand_over};
 use super::target::Target;
 use crate::model::supervision::{Busy, Obstacle};
-use crate::model::{HeldPrompt, Prompt, Tab, TabKey, prompt};
-use crate::store::Tx;
-use crate::tasks::Core;
+use crate::model::{HeldPrompt, prompt};
+use crate::tasks::prelude::*;
 
 /// How long an engine has to stay at rest, since a false end of turn is soon followed by a menu or by more work.
 const SETTLING_MS: i64 = 1_500;

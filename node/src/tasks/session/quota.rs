@@ -1,12 +1,8 @@
 //! Resumes an engine that ran out of quota.
 
-use rove_proto::pb::{self, State};
-use rove_proto::{Code, time};
-
 use super::{WhenBlocked, deliver};
 use crate::model::supervision::{PromptScope, Supervision, verdict};
-use crate::model::{Prompt, TabKey, Task};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const GO_ON: &str = "The usage limit has lifted. Continue the task from where you stopped.";
 

@@ -1,12 +1,11 @@
 //! Turns an engine's signals into a tab's activity, and saves that.
 
 use rove_engines::{Activity, Reading, RunPhase};
-use rove_proto::Result;
-use rove_proto::pb::{self, Announcement, Signal, State};
+use rove_proto::pb::{Announcement, Signal};
 use rove_runtime::plugin::{Rule, ScreenState};
 
-use crate::model::{Tab, TabKey, TabKind};
-use crate::store::Tx;
+use crate::model::TabKind;
+use crate::tasks::prelude::*;
 
 pub(crate) fn begin(tab: &Tab) -> Reading {
     Reading::from_known(tab.run.as_ref(), tab.conversation.clone(), tab.activity.clone())

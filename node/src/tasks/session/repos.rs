@@ -1,9 +1,6 @@
 //! Tells a task's programs about its other repositories.
 
-use rove_os::Environment;
-use serde_json::{Value, json};
-
-use crate::model::{Task, TaskRepo};
+use crate::tasks::prelude::*;
 
 pub(crate) fn with_repos(environment: Environment, task: &Task) -> Environment {
     let parts = task.parts_on_disk();

@@ -1,12 +1,11 @@
 //! Checks that a task is at rest. Anything that would end an engine or remove its folder unasked checks here first.
 
-use rove_proto::pb::{Stage, State};
-use rove_runtime::prelude::*;
+use rove_proto::pb::Stage;
 
 use super::target::Target;
+use crate::model::TabKind;
 use crate::model::supervision::{Busy, Obstacle};
-use crate::model::{Tab, TabKey, TabKind};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 

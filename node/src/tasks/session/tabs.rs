@@ -2,14 +2,11 @@
 
 use rove_engines::RunPhase;
 use rove_proto::ids::LeafId;
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
+use rove_proto::pb::Signal;
 
 use super::held::set_tab_aside;
 use super::{readings, rest};
-use crate::model::{Tab, TabKey};
-use crate::store::Tx;
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 

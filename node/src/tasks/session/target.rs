@@ -1,14 +1,12 @@
 //! A snapshot of a tab with an engine in it, which tells whether a prompt could be pasted now.
 
 use rove_engines::{Activity, Composer, Protocol, Run, RunPhase};
-use rove_proto::pb::{Signal, Stage, State};
-use rove_runtime::prelude::*;
+use rove_proto::pb::{Signal, Stage};
 use tokio::time::Instant;
 
 use crate::model::supervision::Obstacle;
-use crate::model::{Tab, TabKey};
-use crate::tasks::Core;
 use crate::tasks::host::running_engine;
+use crate::tasks::prelude::*;
 
 /// A screen may be read half drawn, or before it shows the effect of the last key.
 const REDRAW_MS: i64 = 1_000;

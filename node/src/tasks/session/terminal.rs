@@ -1,19 +1,16 @@
 //! The environment of every terminal, and the opening of terminals that run no engine.
 
 use rove_engines::{Launch, Protocol, Run, RunPhase};
-use rove_os::Environment;
 use rove_proto::ids::LeafId;
 use rove_proto::pb::PasteOutcome;
 use rove_runtime::plugin::{Command, Plugin};
-use rove_runtime::prelude::*;
 use rove_runtime::ssh_agent::Check;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
 use super::target::session_failed;
-use crate::model::{Tab, TabKey, TabKind, Task, TaskRepo, worktree_parts};
-use crate::store::Tx;
-use crate::tasks::Core;
+use crate::model::{TabKind, worktree_parts};
 use crate::tasks::link_folder::with_commands;
+use crate::tasks::prelude::*;
 use crate::tasks::sandbox::SandboxCommand;
 
 /// A shell that has shown no prompt by then is typed into all the same, and reads it later.

@@ -2,11 +2,9 @@
 
 use rove_engines::{Author, Protocol, Route, clean};
 use rove_proto::ids::GateId;
-use rove_proto::{Result, time};
 
 use crate::model::supervision::{Delivery, DeliverySource, Status};
-use crate::model::{Prompt, TabKey};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const HEAD_CHARS: usize = 200;
 

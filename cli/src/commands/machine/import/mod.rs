@@ -7,12 +7,8 @@ pub(crate) mod nomad;
 use futures_util::{StreamExt, stream};
 use rove_hub::{PipedMachine, piped_machines};
 use rove_proto::pb::connect_frame::Frame;
-use rove_proto::pb::hub_client::HubClient;
-use rove_runtime::prelude::*;
-use tonic::transport::Channel;
 
-use crate::support::hub::explain;
-use crate::support::output::{command_line, say, warn};
+use crate::commands::prelude::*;
 
 const LINKS_AT_ONCE: usize = 8;
 /// The task or container to enter, where there are several.

@@ -1,9 +1,8 @@
 //! Reads the messages in Claude's transcript.
 
-use rove_proto::pb::{Block, ChatMessage, Role};
-use serde_json::Value;
+use rove_proto::pb::Block;
 
-use crate::history::{Format, message};
+use crate::adapters::prelude::*;
 
 pub(super) static FORMAT: Format =
     Format { needles: &["\"user\"", "\"assistant\"", "\"queued_command\""], message: read };

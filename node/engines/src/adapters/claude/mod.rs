@@ -7,16 +7,12 @@ mod trust;
 
 use std::io::Write;
 
-use rove_os::Environment;
-use rove_runtime::prelude::*;
 use rove_runtime::save_json;
 use serde_json::Map;
 
 use crate::adapter::SignInCheck;
-use crate::composer::{Composer, ScreenView, ends_in_menu_footer};
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use crate::adapters::prelude::*;
+use crate::composer::ends_in_menu_footer;
 
 static FACTS: Facts = Facts {
     id: "claude",

@@ -2,12 +2,10 @@
 
 use std::time::Instant;
 
-use rove_os::Environment;
 use rove_proto::models::Bill;
 use rove_proto::pb::Provider;
-use rove_runtime::prelude::*;
 
-use crate::history;
+use crate::adapters::prelude::*;
 use crate::records::{CountedRecord, FoundTranscript, Records, entries, is_jsonl, text, written_at};
 
 pub(super) static RECORDS: Records =

@@ -2,11 +2,10 @@
 //! checked too.
 
 use rove_os::sandbox::{self, SandboxDir};
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
 
-use crate::failure::{Failure, FailureKind};
-use crate::{Activity, Conversation, Protocol, Reading, Run, SessionSnapshot, Tracker, history, signals};
+use crate::adapters::prelude::*;
+use crate::failure::FailureKind;
+use crate::{Activity, Conversation, Protocol, Run};
 
 pub(super) const HOOKS: [&str; 6] =
     ["SessionStart", "UserPromptSubmit", "PermissionRequest", "PostToolUse", "Stop", "StopFailure"];

@@ -2,11 +2,9 @@
 
 use std::io::ErrorKind;
 
-use rove_os::Environment;
-use rove_runtime::prelude::*;
 use toml::Table;
 
-use crate::LaunchSpec;
+use crate::adapters::prelude::*;
 
 const INSTRUCTIONS: &str = "developer_instructions";
 /// The kernel takes 128 KiB in one argument.

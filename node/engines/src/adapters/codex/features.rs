@@ -5,12 +5,11 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use rove_os::Environment;
 use rove_os::sandbox::SandboxDir;
-use rove_runtime::prelude::*;
 use tokio::runtime::Handle;
 
-use crate::{LaunchSpec, Protocol};
+use crate::Protocol;
+use crate::adapters::prelude::*;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A launcher may stay the same while the Codex behind it changes.

@@ -3,10 +3,9 @@
 //! Codex writes most things twice. Text is taken from its events, which are free of injected context. Tool calls are
 //! taken from the response items, which cover every tool and show a call before it has finished.
 
-use rove_proto::pb::{Block, ChatMessage, Role};
-use serde_json::Value;
+use rove_proto::pb::Block;
 
-use crate::history::{Format, message};
+use crate::adapters::prelude::*;
 
 pub(super) static FORMAT: Format = Format { needles: &["\"event_msg\"", "\"response_item\""], message: read };
 

@@ -6,14 +6,9 @@ mod messages;
 mod records;
 mod tracker;
 
-use rove_os::Environment;
-use rove_runtime::prelude::*;
-
 use crate::adapter::SignInCheck;
-use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom};
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use crate::adapters::prelude::*;
+use crate::composer::ends_in_menu_footer;
 
 static FACTS: Facts = Facts {
     id: "codex",

@@ -3,12 +3,11 @@
 use std::io::{BufRead, BufReader, Read};
 
 use rove_os::sweep::{basics, read_processes};
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
 use sysinfo::{Pid, ProcessesToUpdate};
 
-use crate::failure::{Failure, FailureKind};
-use crate::{Conversation, Protocol, Reading, RunPhase, SessionSnapshot, Tracker, history, signals};
+use crate::adapters::prelude::*;
+use crate::failure::FailureKind;
+use crate::{Conversation, Protocol, RunPhase};
 
 const EVENTS: [&str; 4] = ["task_started", "task_complete", "turn_aborted", "UserMessage"];
 const MAX_HEADER_BYTES: u64 = 1 << 20;

@@ -1,9 +1,6 @@
 //! Reads the messages in Copilot's event log.
 
-use rove_proto::pb::{ChatMessage, Role};
-use serde_json::Value;
-
-use crate::history::{Format, message};
+use crate::adapters::prelude::*;
 
 pub(super) static FORMAT: Format =
     Format { needles: &["\"user.message\"", "\"assistant.message\"", "\"tool.execution_complete\""], message: read };

@@ -4,14 +4,11 @@ mod messages;
 mod tracker;
 
 use parking_lot::Mutex;
-use rove_runtime::prelude::*;
 use rove_runtime::save_json;
 use serde_json::Map;
 
-use crate::composer::{Composer, ScreenView, ends_in_menu_footer, from_bottom, slow_start_timeout};
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use crate::adapters::prelude::*;
+use crate::composer::ends_in_menu_footer;
 
 static FACTS: Facts = Facts {
     id: "copilot",

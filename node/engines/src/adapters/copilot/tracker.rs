@@ -1,13 +1,10 @@
 //! Follows Copilot's state through its event log. Hooks only name the conversation, and add their own events to the
 //! log.
 
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
-
 use super::messages::is_from_subagent;
-use crate::failure::Failure;
-use crate::history::{last_record, message};
-use crate::{Reading, Run, SessionSnapshot, Tracker, signals};
+use crate::Run;
+use crate::adapters::prelude::*;
+use crate::history::last_record;
 
 pub(super) const HOOKS: [&str; 2] = ["sessionStart", "agentStop"];
 

@@ -3,10 +3,9 @@
 //! Gemini writes a reply again each time that it changes. The text is taken from the first copy, which has no tool
 //! calls yet. The calls are taken from the copy in which none has started.
 
-use rove_proto::pb::{Block, ChatMessage, Role};
-use serde_json::Value;
+use rove_proto::pb::Block;
 
-use crate::history::{Format, message};
+use crate::adapters::prelude::*;
 
 pub(super) static FORMAT: Format = Format { needles: &["\"user\"", "\"gemini\""], message: read };
 

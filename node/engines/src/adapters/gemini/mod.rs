@@ -3,12 +3,7 @@
 mod messages;
 mod tracker;
 
-use rove_runtime::prelude::*;
-
-use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use crate::adapters::prelude::*;
 
 static FACTS: Facts = Facts {
     id: "gemini",

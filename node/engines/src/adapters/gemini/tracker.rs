@@ -2,14 +2,11 @@
 
 use std::time::Instant;
 
-use rove_proto::pb::Signal;
-use rove_runtime::prelude::*;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, UpdateKind};
 
 use super::messages::prompt;
-use crate::failure::Failure;
-use crate::history::{self, message};
-use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};
+use crate::Run;
+use crate::adapters::prelude::*;
 
 const NEEDLES: [&str; 2] = ["\"type\"", "\"sessionId\""];
 /// A reply's words are written a moment before the tools that it calls.

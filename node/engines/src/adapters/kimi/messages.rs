@@ -1,9 +1,6 @@
 //! Reads the messages in Kimi's wire log.
 
-use rove_proto::pb::{ChatMessage, Role};
-use serde_json::Value;
-
-use crate::history::{Format, message};
+use crate::adapters::prelude::*;
 
 pub(super) static FORMAT: Format = Format {
     needles: &["\"turn.prompt\"", "\"turn.steer\"", "\"content.part\"", "\"tool.call\"", "\"tool.result\""],

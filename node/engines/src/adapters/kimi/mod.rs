@@ -3,13 +3,9 @@
 mod messages;
 mod tracker;
 
-use rove_runtime::prelude::*;
 use rove_runtime::save_json;
 
-use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use crate::adapters::prelude::*;
 
 static FACTS: Facts = Facts {
     id: "kimi",

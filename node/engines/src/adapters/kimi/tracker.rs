@@ -1,10 +1,7 @@
 //! Follows Kimi's state through its wire log.
 
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
-
-use crate::failure::Failure;
-use crate::{Reading, Run, SessionSnapshot, Tracker, files, signals};
+use crate::Run;
+use crate::adapters::prelude::*;
 
 const NEEDLES: [&str; 4] = ["\"turn.prompt\"", "\"turn.steer\"", "\"turn.ended\"", "\"interaction.re"];
 const WIRE_LOG: &str = "agents/main/wire.jsonl";

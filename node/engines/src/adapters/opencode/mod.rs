@@ -1,12 +1,7 @@
 //! OpenCode. A plugin, passed at each launch, reports the state and writes a transcript for Rove.
 
-use rove_runtime::prelude::*;
-
 use super::{pi, plugin};
-use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker, files};
+use crate::adapters::prelude::*;
 
 static FACTS: Facts = Facts {
     id: "opencode",

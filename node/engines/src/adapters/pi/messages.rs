@@ -1,9 +1,8 @@
 //! Reads the messages in pi's session file.
 
-use rove_proto::pb::{Block, ChatMessage, Role};
-use serde_json::Value;
+use rove_proto::pb::Block;
 
-use crate::history::{Format, message};
+use crate::adapters::prelude::*;
 
 pub(crate) static FORMAT: Format = Format { needles: &["\"role\""], message: read };
 

@@ -2,14 +2,10 @@
 
 mod messages;
 
-use rove_runtime::prelude::*;
-
 use super::plugin;
-use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
+use crate::adapters::prelude::*;
 use crate::facts::THINKING_LEVELS;
-use crate::home::EngineHome;
-use crate::text::{Escape, Images, Mentions, Syntax, pad_argument};
-use crate::{Adapter, Facts, Launch, LaunchSpec, Tracker};
+use crate::text::pad_argument;
 
 pub(super) use self::messages::FORMAT;
 

@@ -1,11 +1,7 @@
 //! Follows engines that load JavaScript. A script runs inside the engine, and reports each step of a turn through `rove
 //! hook`.
 
-use rove_proto::pb::{Signal, State};
-use rove_runtime::prelude::*;
-
-use crate::failure::Failure;
-use crate::{Reading, SessionSnapshot, Tracker, files, signals};
+use crate::adapters::prelude::*;
 
 /// Writes `script` to a file, after the `tell` function and the object `settings`. Returns its path.
 pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<String> {

@@ -4,10 +4,9 @@ use std::io::ErrorKind;
 
 use glob::{MatchOptions, Pattern};
 use rove_proto::user_text;
-use rove_runtime::prelude::*;
 
-use crate::Git;
-use crate::worktree::{Checkout, disk};
+use crate::worktree::Checkout;
+use crate::worktree::prelude::*;
 
 const FILE: &str = ".rove/clone-dirs";
 const DEFAULT_LIST: &str = "node_modules\n.venv\ntarget\n.build";

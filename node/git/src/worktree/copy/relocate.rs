@@ -1,14 +1,13 @@
 //! Fixes copied files that still point into the checkout that they came from, such as a Python environment.
 
-use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read};
+use std::fs::{File, Metadata, Permissions};
+use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
 
 use rove_os::repoint::Repointing;
 
-use crate::worktree::disk;
+use crate::worktree::prelude::*;
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// A file counts as binary if its first bytes, up to this many, contain a NUL.

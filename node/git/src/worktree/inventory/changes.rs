@@ -1,13 +1,11 @@
 //! Lists how a checkout's files differ from its HEAD. Checkpoints, moves and salvage all use this one listing.
 
-use rove_runtime::prelude::*;
-
 use super::once_ignored;
-use crate::Repo;
 use crate::repo::{StatusEntry, status};
 use crate::worktree::filters::Filters;
+use crate::worktree::prelude::*;
 use crate::worktree::snapshot::Index;
-use crate::worktree::{disk, lossy_files, mounts};
+use crate::worktree::{lossy_files, mounts};
 
 #[derive(Clone, Copy)]
 pub(in crate::worktree) enum ListingMode {

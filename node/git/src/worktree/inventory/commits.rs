@@ -1,10 +1,6 @@
 //! Finds the commits that would be lost with a git folder.
 
-use rove_runtime::prelude::*;
-
-use crate::repo::Command;
-use crate::worktree::disk;
-use crate::{Git, Repo};
+use crate::worktree::prelude::*;
 
 /// The refs that outlast a worktree.
 pub(in crate::worktree) const LASTING_REFS: [&str; 4] =

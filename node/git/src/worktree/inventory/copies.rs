@@ -4,12 +4,9 @@ use std::fs::{DirEntry, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 
-use rove_runtime::prelude::*;
-
 use super::disposable::is_tool_made;
-use crate::Repo;
-use crate::repo::{nul_separated, path_from};
-use crate::worktree::{Checkout, disk};
+use crate::worktree::Checkout;
+use crate::worktree::prelude::*;
 
 /// The record is in the worktree's git folder, so it is removed along with the worktree.
 const FILE: &str = "rove-copies";

@@ -5,12 +5,10 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 
 use rove_proto::user_text;
-use rove_runtime::prelude::*;
 
 use super::Changes;
 use super::copies::CopyRecord;
-use crate::Repo;
-use crate::worktree::disk;
+use crate::worktree::prelude::*;
 
 /// The repository's own list, in the form of a `.gitignore`.
 const SETTING: &str = ".rove/disposable";

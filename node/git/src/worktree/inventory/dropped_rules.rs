@@ -4,10 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::time::SystemTime;
 
-use rove_runtime::prelude::*;
-
 use super::disposable::patterns;
-use crate::worktree::disk;
+use crate::worktree::prelude::*;
 use crate::worktree::snapshot::Index;
 
 const MAX_RULES_BYTES: usize = 1 << 20;

@@ -1,11 +1,9 @@
 //! Finds edits that `git status` does not show, and that a merge would silently overwrite.
 
-use rove_runtime::prelude::*;
-
-use crate::Repo;
 use crate::repo::status;
 use crate::worktree::filters::Filters;
 use crate::worktree::lossy_files;
+use crate::worktree::prelude::*;
 use crate::worktree::snapshot::Index;
 
 /// The edited files that a flag in the index or a clean filter makes look unchanged, sorted and relative to `checkout`.

@@ -12,12 +12,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
-use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::is_tool_made;
-use crate::Repo;
-use crate::worktree::{disk, mounts};
+use crate::worktree::mounts;
+use crate::worktree::prelude::*;
 
 const FILE: &str = "rove-once-ignored";
 const MAX_BYTES: usize = 64 << 20;

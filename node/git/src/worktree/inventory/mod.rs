@@ -10,10 +10,8 @@ pub(super) mod ignore_history;
 pub mod newly_ignored;
 pub(super) mod once_ignored;
 
-use rove_runtime::prelude::*;
-
-use super::{Checkout, disk, shown, some_of};
-use crate::Repo;
+use super::{Checkout, shown, some_of};
+use crate::worktree::prelude::*;
 
 pub(super) use self::changes::{Changes, ListingMode};
 pub(super) use self::disposable::is_tool_made;

@@ -6,16 +6,15 @@
 use std::ffi::OsString;
 
 use rove_proto::pb::Checkpoint;
-use rove_runtime::prelude::*;
 
 use super::disposable::{is_tool_made, patterns};
-use crate::Repo;
 use crate::worktree::difference::index_entry;
 use crate::worktree::ignore_rules::{self, IgnoreRule};
 use crate::worktree::overlay::{self, Edit};
+use crate::worktree::prelude::*;
 use crate::worktree::salvage::{self, Salvage};
 use crate::worktree::snapshot::{Index, commit_command};
-use crate::worktree::{Checkout, checkpoint, disk, shown, some_of};
+use crate::worktree::{Checkout, checkpoint, shown, some_of};
 
 /// `is_first` says whether this is the task's first worktree.
 pub async fn withdraw(worktree: &Repo, checkout: &Checkout, is_first: bool, owner: &TaskId) -> Result<()> {

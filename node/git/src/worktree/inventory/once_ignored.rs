@@ -4,13 +4,11 @@
 use std::ffi::OsString;
 use std::time::SystemTime;
 
-use rove_runtime::prelude::*;
-
 use super::dropped_rules;
 use super::ignore_history::{IgnoreHistory, made_at};
-use crate::repo::Command;
+use crate::worktree::ignore_rules;
+use crate::worktree::prelude::*;
 use crate::worktree::snapshot::Index;
-use crate::worktree::{disk, ignore_rules};
 
 /// All such files in a checkout whose task began at `base`. A folder stands for its files if it has no others.
 pub(in crate::worktree) async fn all(index: &Index, base: Option<&str>) -> Result<HashSet<PathBuf>> {

@@ -4,12 +4,10 @@ use std::fs::Permissions;
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 
-use rove_runtime::prelude::*;
-
 use super::places::PlaceKind;
 use super::{Salvage, places};
-use crate::Git;
-use crate::worktree::{disk, naming};
+use crate::worktree::naming;
+use crate::worktree::prelude::*;
 
 pub(super) const SALVAGE: &str = "salvage";
 

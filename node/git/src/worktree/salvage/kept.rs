@@ -5,13 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use futures_util::{StreamExt, stream};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use rove_runtime::prelude::*;
 
 use super::folders::{Label, SALVAGE};
 use super::places::PlaceKind;
 use super::{REFS, TIME_FORMAT, folder_in, places};
-use crate::worktree::{disk, trash, usage};
-use crate::{Git, Repo};
+use crate::worktree::prelude::*;
+use crate::worktree::{trash, usage};
 
 const PARALLELISM: usize = 8;
 /// The folder for prompts that no engine received.

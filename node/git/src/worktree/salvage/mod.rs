@@ -8,14 +8,13 @@ mod places;
 pub mod restore;
 
 use jiff::Timestamp;
-use rove_runtime::prelude::*;
 
 use self::places::PlaceKind;
 use super::inventory::Contents;
 use super::inventory::commits::LASTING_REFS;
+use super::naming;
 use super::snapshot::{Index, SALVAGE_SUBJECT, Snapshot, commit_tree};
-use super::{disk, naming};
-use crate::Repo;
+use crate::worktree::prelude::*;
 
 pub(super) use self::folders::Moved;
 

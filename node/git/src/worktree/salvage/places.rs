@@ -2,12 +2,9 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
-use crate::Git;
-use crate::repo::path_from;
-use crate::worktree::disk;
+use crate::worktree::prelude::*;
 
 /// A folder with one file for each place, which holds the place's path.
 const PLACES: &str = "salvage-places";

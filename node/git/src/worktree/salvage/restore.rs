@@ -2,15 +2,12 @@
 
 use std::fs::File;
 
-use rove_runtime::prelude::*;
-
 use super::folders::new_folder;
 use super::kept::{SalvageForm, SalvageItem};
 use super::{REFS, WITHDRAWN};
-use crate::repo::Lock;
+use crate::worktree::prelude::*;
 use crate::worktree::snapshot::{AUTHOR_EMAIL, SALVAGE_SUBJECT, STAGED_SUBJECT};
-use crate::worktree::{disk, mounts, naming, overlay, shown, some_of};
-use crate::{Git, Repo};
+use crate::worktree::{mounts, naming, overlay, shown, some_of};
 
 /// The default folder to restore into.
 const RESTORED: &str = "restored";

@@ -3,17 +3,15 @@
 mod branches;
 mod locate;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{TryStreamExt, stream};
 use rove_git::Repo;
 use rove_proto::pb::locate_frame::Frame;
-use rove_proto::{Error, Result, pb};
-use rove_runtime::inbound::Class;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Streaming};
 
 use self::locate::locate;
-use crate::api::server::{Origin, Replies, Reply, Server, detached, replies};
+use crate::api::server::{Origin, detached};
+use crate::api::services::prelude::*;
 
 impl Server {
     async fn open_repo(&self, pack: &pb::PackRequest) -> Result<Repo> {

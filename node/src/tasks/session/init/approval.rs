@@ -2,12 +2,11 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use rove_git::Git;
 use rove_proto::user_text;
-use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::{SCRIPT, read};
+use crate::tasks::prelude::*;
 
 pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))

@@ -3,11 +3,9 @@
 use rove_proto::ids::TabId;
 use rove_proto::pb::Stage;
 use rove_runtime::background;
-use rove_runtime::prelude::*;
 
 use crate::model::supervision::{Init, Problem, Startup};
-use crate::model::{TabKey, Task};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const LAST_LINES: usize = 12;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);

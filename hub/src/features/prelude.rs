@@ -1,0 +1,8 @@
+//! The names that most features use.
+
+pub(super) use futures_util::future::join_all;
+pub(super) use rove_runtime::prelude::*;
+
+pub(super) use crate::call::{Call, Checkout};
+pub(super) use crate::fleet::bookings::Booking;
+pub(super) use crate::fleet::{AUTO, Connection, Fleet, LOCAL, Link};
