@@ -5,8 +5,6 @@ mod commands;
 mod support;
 mod tui;
 
-use std::ffi::{OsStr, OsString};
-
 use rove_node::{in_sandbox, markdown};
 use rove_runtime::daemon::{Daemon, is_in_sandbox};
 use rove_runtime::prelude::*;

@@ -7,64 +7,13 @@ use std::{env, fs, path::PathBuf};
 use anyhow::Result;
 
 /// Types that a daemon also keeps in its store.
-const STORED: &[&str] = &[
-    "Revision",
-    "Share",
-    "CameFrom",
-    "Provenance",
-    "ExtraBase",
-    "RemoteBranch",
-    "RemoteFiles",
-    "Tier",
-    "TokenUsage",
-    "TaskKind",
-    "TaskStatus",
-    "DeletionPhase",
-    "State",
-    "Signal",
-    "Strategy",
-    "EngineChoice",
-    "TodoItem",
-    "TurnReport",
-    "TurnOutcome",
-    "Runnability",
-    "Inheritance",
-    "GateOption",
-    "RepoOutcome",
-    "Cleanup",
-    "WorktreeRemoval",
-    "Residue",
-    "BranchAnchor",
-    "BranchKept",
-    "OutboxKind",
-    "PrStatus",
-    "TransferSummary",
-    "TransferPack",
-    "RepoIdentity",
-    "Arrived",
-    "MovedTask",
-    "Released",
-    "LinkedWorkItem",
-    "Issue",
-    "RoutineCommand",
-    "RunStatus",
-    "RunTrigger",
-    "RunResponse",
-    "CommandResult",
-    "Isolation",
-    "DelegationPolicy",
-    "ModelSelection",
-    "ModelPrice",
-    "Rates",
-    "PriceTier",
-    "Stop",
-    "DelegationStatus",
-    "DelegationPhase",
-    "Effort",
-    "VerificationResult",
-    "WebUses",
-    "MembersRepo",
-];
+const STORED: &str = "
+    Arrived BranchAnchor BranchKept CameFrom Cleanup CommandResult DelegationPhase DelegationPolicy DelegationStatus
+    DeletionPhase Effort EngineChoice ExtraBase GateOption Inheritance Isolation Issue LinkedWorkItem MembersRepo
+    ModelPrice ModelSelection MovedTask OutboxKind PrStatus PriceTier Provenance Rates Released RemoteBranch
+    RemoteFiles RepoIdentity RepoOutcome Residue Revision RoutineCommand RunResponse RunStatus RunTrigger
+    Runnability Share Signal State Stop Strategy TaskKind TaskStatus Tier TodoItem TokenUsage TransferPack
+    TransferSummary TurnOutcome TurnReport VerificationResult WebUses WorktreeRemoval";
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=rove");
@@ -86,7 +35,7 @@ fn main() -> Result<()> {
     }
     let secret_holders = tables::secret_holders(&pool).map(|message| format!(".{}", message.full_name()));
     let mut config = tonic_prost_build::configure().build_transport(false).skip_debug(secret_holders);
-    for name in STORED {
+    for name in STORED.split_whitespace() {
         let derive = "#[derive(serde::Serialize, serde::Deserialize)] #[serde(rename_all = \"snake_case\")]";
         config = config.type_attribute(format!(".rove.v1.{name}"), derive);
     }

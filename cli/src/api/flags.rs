@@ -3,14 +3,13 @@
 #[cfg(test)]
 mod fuzz;
 
-use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::Read;
 use std::iter::Peekable;
 
 use rove_proto::invocation::{Given, Invocation, truth};
 use rove_proto::schema::{GLOBAL_FLAGS, find_verb};
 use rove_proto::table::{FlagValue, Verb};
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use super::print::Printer;
 

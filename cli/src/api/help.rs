@@ -1,5 +1,3 @@
-//! `rove api --help` and `rove api VERB --help`.
-
 use rove_proto::BuiltIns;
 use rove_proto::pb::Group;
 use rove_proto::schema::{GLOBAL_FLAGS, file_flag_help};
@@ -16,11 +14,8 @@ pub(super) fn overview(installed: &BuiltIns) -> String {
         }
         rows.extend(members.map(|verb| [format!("  {}", verb.name), verb.summary.to_owned()]));
     }
-    format!(
-        "Usage: rove api VERB [FLAGS]\n\nEach verb prints one JSON object. `rove api VERB --help` has its flags.\n{}\n\n{}",
-        columns(&rows),
-        global_flags()
-    )
+    let about = "Each verb prints one JSON object. `rove api VERB --help` has its flags.";
+    format!("Usage: rove api VERB [FLAGS]\n\n{about}\n{}\n\n{}", columns(&rows), global_flags())
 }
 
 pub(super) fn verb(verb: &Verb) -> String {

@@ -7,13 +7,12 @@ mod progress;
 mod stream;
 
 use std::env;
-use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 
 use bytes::Bytes;
 use rove_proto::invocation::Invocation;
-use rove_proto::rpc::{self, Context};
+use rove_proto::rpc::Context;
 use rove_proto::{limits, table, wire};
 use rove_runtime::daemon::Daemon;
 use rove_runtime::prelude::*;

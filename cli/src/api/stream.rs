@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rove_proto::invocation::Invocation;
-use rove_proto::rpc::{self, Context, Dialled, Frame};
+use rove_proto::rpc::{Context, Dialled, Frame};
 use rove_runtime::prelude::*;
 use tonic::Status;
 use tonic::transport::Channel;

@@ -1,5 +1,3 @@
-//! `rove adopt`.
-
 use glob::Pattern;
 
 use crate::api::ask;

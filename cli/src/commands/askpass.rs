@@ -1,7 +1,5 @@
 //! `rove-askpass`: what the hub's ssh runs when it has a question. The hub passes it to `rove machine`.
 
-use std::ffi::OsString;
-
 use crate::commands::prelude::*;
 
 pub(crate) async fn run(args: &[OsString]) -> Result<()> {

@@ -1,12 +1,10 @@
 //! `rove attach`: lends this terminal to a session, on whichever machine that runs.
 
-use std::fs::File;
 use std::io::{Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::time::Instant;
 
 use futures_util::future::OptionFuture;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_node::pty::{RESET_MODES, detach_key};
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::terminal_input::Input;
@@ -15,7 +13,6 @@ use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 

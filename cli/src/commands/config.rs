@@ -1,5 +1,3 @@
-//! `rove config`.
-
 use crate::commands::prelude::*;
 use crate::support::output::json;
 

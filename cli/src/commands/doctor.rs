@@ -1,6 +1,3 @@
-//! `rove doctor` and `rove machine doctor`.
-
-use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use rove_proto::pb::{Finding, Severity};
 use rove_proto::{VERSION, version};

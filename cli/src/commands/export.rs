@@ -1,9 +1,6 @@
-//! `rove export`.
-
 use clap::ValueEnum;
 use rove_node::export::{COLUMNS, rows};
 use rove_runtime::prelude::*;
-use serde_json::Map;
 
 use crate::support::output::{columns, json, say};
 

@@ -1,9 +1,3 @@
-//! `rove PATH`.
-
-use std::ffi::OsString;
-
-use rove_proto::ids::TabId;
-
 use crate::api::ask;
 use crate::commands::attach;
 use crate::commands::prelude::*;

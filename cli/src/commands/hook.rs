@@ -10,7 +10,6 @@ use rove_proto::pb::desk_client::DeskClient;
 use rove_proto::pb::pty_host_client::PtyHostClient;
 use rove_runtime::daemon::{Daemon, is_in_sandbox};
 use rove_runtime::prelude::*;
-use serde_json::Map;
 
 use crate::support::output::Exit;
 

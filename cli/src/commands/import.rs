@@ -1,5 +1,3 @@
-//! `rove import`.
-
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
 

@@ -24,8 +24,6 @@ pub(crate) mod rx;
 pub(crate) mod skill;
 pub(crate) mod web;
 
-use std::ffi::OsString;
-
 use clap::{CommandFactory, Parser, Subcommand};
 use rove_runtime::daemon::Daemon;
 use rove_runtime::prelude::*;

@@ -1,8 +1,6 @@
-//! `rove add`, `rove remove` and `rove machine primary`.
-
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
-use rove_proto::rpc::{self, Dialled};
+use rove_proto::rpc::Dialled;
 use rove_runtime::daemon::Inherit;
 
 use crate::commands::prelude::*;

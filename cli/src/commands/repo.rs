@@ -2,7 +2,6 @@
 
 use clap::ArgGroup;
 use rove_proto::user_text;
-use serde_json::Map;
 
 use crate::commands::prelude::*;
 use crate::commands::project;

@@ -1,7 +1,4 @@
-//! `rove reset`.
-
-use std::fs::File;
-use std::io::{ErrorKind, IsTerminal};
+use std::io::IsTerminal;
 
 use rove_runtime::prelude::*;
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -60,10 +57,7 @@ fn set_records_aside(home: &Home) -> io::Result<Option<PathBuf>> {
         return Ok(None);
     }
     // The locks keep any caller, here or on another machine, from starting a daemon on half a store.
-    let _locks = ["hub.lock", "node.lock", "pty.lock"]
-        .map(|name| hold(home, name))
-        .into_iter()
-        .collect::<io::Result<Vec<_>>>()?;
+    let _locks = [hold(home, "hub.lock")?, hold(home, "node.lock")?, hold(home, "pty.lock")?];
     let folder = home.state("reset").join(time::iso(time::now()).replace(':', "-"));
     fs::create_dir_all(&folder)?;
     for name in present {

@@ -1,10 +1,9 @@
 //! `rx` and `rsh`: a command, or a shell, in the worktree that a link folder leads to.
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::stream;
 use rove_proto::pb::ExecSignal;
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
@@ -13,7 +12,7 @@ use rove_proto::remote_workspace::{CHUNK_BYTES, LINK_FILE, LINK_VARIABLE, STDIN_
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 

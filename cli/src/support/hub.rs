@@ -1,6 +1,6 @@
 //! Connects to this machine's hub, and explains a call that failed.
 
-use rove_proto::rpc::{self, Dialled};
+use rove_proto::rpc::Dialled;
 use rove_runtime::daemon::{Daemon, Inherit};
 use rove_runtime::prelude::*;
 use tonic::Status;

@@ -1,14 +1,11 @@
 //! The state of the UI, and how updates from the hub change it.
 
-use std::collections::VecDeque;
 use std::time::Instant;
 
 use crossterm::Command as _;
 use crossterm::clipboard::CopyToClipboard;
-use ratatui::layout::Rect;
 use rove_proto::pb::TaskSummary;
 use rove_proto::pb::ui_event::Action;
-use rove_runtime::prelude::*;
 
 use super::commands::Seen;
 use super::dialog::{Dialog, Field, Form};
@@ -16,6 +13,7 @@ use super::fleet::{self, Fleet, Row};
 use super::hub_client::HubConnection;
 use super::pane::{Pane, Source};
 use super::view::layout::{self, Regions};
+use crate::tui::prelude::*;
 
 const TOAST_TIME: Duration = Duration::from_secs(8);
 const MAX_TOASTS: usize = 3;

@@ -1,11 +1,9 @@
 //! The dialogs, and what keys do in them.
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use rove_runtime::prelude::*;
-
 use super::app::App;
 use super::pager::Pages;
 use super::text_field::TextField;
+use crate::tui::prelude::*;
 
 /// A menu cuts a longer detail.
 pub(super) const DETAIL_CHARS: usize = 40;

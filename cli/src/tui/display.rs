@@ -1,6 +1,6 @@
 //! The person's terminal, for as long as the UI has it.
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{BufWriter, Stdout, Write};
 use std::sync::Mutex;
 
 use crossterm::cursor::{RestorePosition, SavePosition, SetCursorStyle, Show};
@@ -14,13 +14,12 @@ use crossterm::terminal::{
 use crossterm::{execute, queue};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
-use ratatui::style::{Color, Style};
+use ratatui::style::Color;
 use rove_proto::pb::Extent;
 
 use super::app::App;
 use super::view;
+use crate::tui::prelude::*;
 
 /// A panic's message is kept until the terminal has been restored, when it can be read.
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());

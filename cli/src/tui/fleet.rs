@@ -96,11 +96,8 @@ impl Fleet {
             rows.push(Row::Project(name.to_owned()));
             for (head, mut family) in families {
                 family.sort_by_key(|summary| (summary.task_id != head, summary.rank));
-                rows.extend(
-                    family
-                        .iter()
-                        .map(|summary| Row::Task { id: summary.task_id.clone(), is_child: summary.task_id != head }),
-                );
+                let ids = family.iter().map(|summary| summary.task_id.clone());
+                rows.extend(ids.map(|id| Row::Task { is_child: id != head, id }));
             }
         }
         rows

@@ -1,15 +1,15 @@
 //! The UI's connection to the hub. Each answer comes back as a change to the [`App`].
 
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::front_end_update::Update;
 use rove_proto::pb::hub_client::HubClient;
 use rove_proto::pb::presence::Update as Said;
-use rove_proto::rpc::{self, Context, Dialled};
+use rove_proto::rpc::{Context, Dialled};
 use rove_proto::schema;
 use rove_runtime::daemon::Daemon;
 use rove_runtime::prelude::*;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{broadcast, watch};
 use tonic::transport::Channel;
 
 use super::app::App;

@@ -13,6 +13,7 @@ pub(crate) mod hub_client;
 mod input;
 pub(crate) mod pager;
 mod pane;
+mod prelude;
 mod text_field;
 mod view;
 
@@ -22,7 +23,6 @@ use std::time::Instant;
 use futures_util::future::OptionFuture;
 use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
 
 use self::app::App;
 use self::decode::{Decoder, Typed};

@@ -2,11 +2,8 @@
 
 use std::ops::Range;
 
-use crossterm::event::KeyCode;
-use ratatui::style::Style;
-use ratatui::text::Span;
-
 use crate::support::output::printable;
+use crate::tui::prelude::*;
 
 #[derive(Default)]
 pub(super) struct Pages {

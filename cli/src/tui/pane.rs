@@ -9,12 +9,11 @@ use alacritty_terminal::grid::Scroll;
 use alacritty_terminal::term::test::TermSize;
 use alacritty_terminal::term::{Config, Term, TermMode};
 use alacritty_terminal::vte::ansi::Processor;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use ratatui::layout::{Rect, Size};
 use rove_proto::pb::terminal_client::TerminalClient;
 use rove_proto::pb::terminal_input::Input;
-use rove_proto::{Code, Result, ids, pb};
-use tokio::sync::mpsc;
+use rove_runtime::prelude::*;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 

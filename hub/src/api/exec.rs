@@ -1,16 +1,14 @@
 //! Passes `rx` through to the machine with the task's files. A command is sent once, whatever happens to the link.
 
-use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::remote_workspace::{self, HEARTBEAT};
-use rove_runtime::prelude::*;
-use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::api::hub_service::HubService;
+use crate::api::prelude::*;
 use crate::fleet::resend::refusal;
 
 #[tonic::async_trait]

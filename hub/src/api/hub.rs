@@ -2,17 +2,15 @@
 
 use std::sync::atomic::AtomicBool;
 
-use rove_proto::rpc;
 use rove_runtime::daemon::{self, Daemon};
-use rove_runtime::prelude::*;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::metrics::CallMetrics;
+use crate::api::prelude::*;
 use crate::call::{Call, Progress};
 use crate::features::front_ends::FrontEnds;
 use crate::fleet::Fleet;
-use crate::store::Member;
 use crate::verbs::Verbs;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,15 +1,12 @@
 //! The hub's socket: verbs, its own service, and terminals passed through.
 
-use std::sync::Arc;
-
 use async_stream::stream;
-use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::front_end_update::Update;
-use rove_proto::{Code, Error, Result, pb, rpc};
+use rove_runtime::prelude::*;
 use tokio::net::UnixListener;
-use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
@@ -108,10 +105,8 @@ impl pb::hub_server::Hub for HubService {
         };
         // In a task of its own, so that a front end that has stopped reading can still leave.
         let stays = tokio::spawn(stays);
-        let updates = stream::select(
-            fleet_feed::follow(hub.fleet, None).map(Update::Fleet),
-            ReceiverStream::new(events).map(Update::Event),
-        );
+        let fleet = fleet_feed::follow(hub.fleet, None).map(Update::Fleet);
+        let updates = stream::select(fleet, ReceiverStream::new(events).map(Update::Event));
         Ok(Response::new(
             updates.map(|updates| Ok(pb::FrontEndUpdate { update: Some(updates) })).take_until(stays).boxed(),
         ))

@@ -1,12 +1,10 @@
 //! Passes `rove daemon logs` on to the machine that it names.
 
-use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
-use rove_proto::pb;
 use rove_proto::pb::logs_client::LogsClient;
 use tonic::{Request, Response, Status};
 
 use crate::api::hub_service::HubService;
+use crate::api::prelude::*;
 
 #[tonic::async_trait]
 impl pb::logs_server::Logs for HubService {

@@ -9,13 +9,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
-use rove_proto::rpc;
 use rove_proto::table::{Call, Verb};
-use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
-use crate::api::Hub;
-use crate::fleet::Link;
+use crate::api::prelude::*;
 
 /// The buckets in seconds, from a read of the mirror to a slow checkout.
 const BUCKETS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 600.0];

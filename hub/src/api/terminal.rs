@@ -1,15 +1,11 @@
 //! Passes a terminal through to the machine of its task.
 
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
+use futures_util::stream::{self};
 use rove_proto::pb::terminal_client::TerminalClient;
-use rove_proto::rpc;
-use rove_runtime::prelude::*;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::api::Hub;
 use crate::api::hub_service::HubService;
-use crate::fleet::Link;
+use crate::api::prelude::*;
 use crate::fleet::resend::from_machine;
 
 const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);

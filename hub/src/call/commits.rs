@@ -1,11 +1,9 @@
 //! Finds a checkout on a machine, and sends commits from one checkout to another.
 
-use futures_util::StreamExt;
 use rove_proto::pb::locate_frame::Frame;
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{LocateRequest, Located};
 use rove_runtime::prelude::*;
-use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
@@ -70,10 +68,8 @@ impl Call {
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         }
-        Err(Error::new(
-            Code::TransferFailed,
-            format!("cannot move {commit} from {} to {}: {cause}", from.link.alias, to.link.alias),
-        ))
+        let (from, to) = (&from.link.alias, &to.link.alias);
+        Err(Error::new(Code::TransferFailed, format!("cannot move {commit} from {from} to {to}: {cause}")))
     }
 
     /// Streams a pack at the pace of the slower side. A failure comes with the machine that it happened on.

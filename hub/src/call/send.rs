@@ -3,11 +3,9 @@
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use rove_proto::ids::RequestId;
 use rove_proto::table::{self, Verb};
-use rove_proto::{rpc, wire};
+use rove_proto::wire;
 use rove_runtime::prelude::*;
-use serde::de::DeserializeOwned;
 
 use super::{Call, targets};
 use crate::fleet::Link;

@@ -2,16 +2,13 @@
 //!
 //! Before such a call is sent, that branch's commits cross the link. The call then names its tip to the node.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock};
-
-use futures_util::{StreamExt, stream};
-use parking_lot::Mutex;
+use futures_util::stream;
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{self, LocateRequest, Located, RepoIdentity};
+use rove_proto::pb::{LocateRequest, Located, RepoIdentity};
 use rove_proto::table::Verb;
 use rove_proto::targets::is_commit_id;
-use rove_proto::{Code, Error, Result, repo_id, rpc, wire};
+use rove_proto::{repo_id, wire};
+use rove_runtime::prelude::*;
 
 use super::{Call, Checkout};
 use crate::fleet::Link;

@@ -1,7 +1,6 @@
 //! Installs rove on the far machine. This is the hub's side of the exchange with install.sh.
 
 use std::env::consts::{ARCH, OS};
-use std::fs::File;
 use std::io::{Read, Seek};
 
 use rove_proto::pb::connect_frame::Frame;

@@ -11,8 +11,6 @@ mod ssh;
 mod stderr_tail;
 mod via;
 
-use std::ffi::OsString;
-
 use rove_runtime::prelude::*;
 
 pub(crate) use failure::{DialFault, LinkError};

@@ -1,7 +1,5 @@
 //! The processes behind one link. They end together, whether the hub drops them or is killed.
 
-use std::process::Stdio;
-
 use rove_runtime::prelude::*;
 use tokio::process::{Child, Command};
 

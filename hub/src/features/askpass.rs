@@ -1,8 +1,7 @@
 //! Relays what ssh asks (a host key, a passphrase, a code) to the person who is adding or connecting a machine.
 
-use parking_lot::Mutex;
 use rove_runtime::prelude::*;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 #[derive(Default)]
 pub(crate) struct Askpass(Mutex<HashMap<String, Channel>>);

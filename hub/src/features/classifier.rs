@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use rove_proto::pb::Tier;
 use rove_runtime::prelude::*;
-use serde::de::DeserializeOwned;
 use ureq::http::{HeaderValue, Uri};
 
 const PROMPT_CHARS: usize = 1200;

@@ -1,6 +1,5 @@
 //! Empties a drained machine: each of its tasks goes where there is room, as soon as it is at rest.
 
-use parking_lot::Mutex;
 use rove_proto::pb::{MoveRequest, TaskKind};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;

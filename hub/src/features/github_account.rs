@@ -1,10 +1,5 @@
 //! Gives this machine's GitHub account to others. Its token goes from gh's output to a link, and nowhere else.
 
-use std::ffi::OsStr;
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
-use std::process::Stdio;
-
 use futures_util::future::pending;
 use tokio::process::Command;
 use tonic::Status;

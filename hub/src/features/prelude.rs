@@ -1,6 +1,5 @@
 //! The names that most features use.
 
-pub(super) use futures_util::future::join_all;
 pub(super) use rove_runtime::prelude::*;
 
 pub(super) use crate::call::{Call, Checkout};

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rove_proto::pb::{DefaultTask, LocateRequest};
-use rove_proto::{rpc, wire};
+use rove_proto::wire;
 
 use super::placement::FleetSnapshot;
 use super::repos::{Source, identify_repo};

@@ -1,10 +1,9 @@
 //! The tasks that this hub has placed lately, or is placing, which a machine's vitals may not show yet.
 
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::OnceLock;
 
-use parking_lot::{Mutex, MutexGuard};
-use rove_proto::ids::RequestId;
+use parking_lot::MutexGuard;
+use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
 use super::{Link, VitalsReading};

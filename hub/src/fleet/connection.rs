@@ -5,7 +5,7 @@ use futures_util::future::{BoxFuture, Shared, pending};
 use rove_proto::pb::forge_client::ForgeClient;
 use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
-use rove_proto::rpc::{self, Dialled};
+use rove_proto::rpc::Dialled;
 use rove_proto::table::Verb;
 use rove_proto::wire;
 use rove_runtime::daemon::{Daemon, Inherit};

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rove_runtime::background::{Pauses, supervise};
 use rove_runtime::prelude::*;

@@ -1,6 +1,5 @@
 //! Finds machines: all of them, one by its alias, or the one that has a task or its files.
 
-use futures_util::future::join_all;
 use rove_runtime::prelude::*;
 
 use super::mirror::FilesAt;

@@ -1,7 +1,7 @@
 //! Gets one call to one node over a link that may drop, and says which machine an error came from.
 
 use bytes::Bytes;
-use rove_proto::rpc::{self, Answer, Context};
+use rove_proto::rpc::{Answer, Context};
 use rove_proto::table::{self, Verb};
 use rove_runtime::prelude::*;
 use tonic::{Response, Status};

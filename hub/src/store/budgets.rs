@@ -1,7 +1,6 @@
 //! Reservations and spending. Each check shares a transaction with its write, so concurrent calls cannot
 //! overspend.
 
-use rove_proto::ids::RequestId;
 use rove_proto::pb::{BudgetExtension, ModelPrice};
 use rove_proto::research::WebTool;
 use rove_runtime::prelude::*;

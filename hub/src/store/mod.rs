@@ -13,7 +13,6 @@ use rove_runtime::operations::{self, Operation};
 use rove_runtime::prelude::*;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params};
-use serde::de::DeserializeOwned;
 
 pub(crate) use self::allowance::{Account, Allowance, BudgetTotals, Purchase};
 pub(crate) use self::budgets::{Reservation, SentQuestion};

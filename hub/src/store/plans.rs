@@ -1,11 +1,8 @@
 //! How each change was to be made, kept for a week so that a retry does the same.
 
-use rove_proto::ids::RequestId;
-use rove_proto::{Result, rpc, time};
 use rove_runtime::database::REQUEST_RETENTION_MS;
+use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::{Store, unreadable};
 

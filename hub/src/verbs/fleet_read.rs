@@ -1,10 +1,9 @@
 //! Reads that cover the fleet, and that no single machine may hold up.
 
 use bytes::Bytes;
-use futures_util::future::join_all;
 use prost::Message;
 use rove_proto::pb::{RepoIdentity, SilentMachine};
-use rove_proto::{rpc, wire};
+use rove_proto::wire;
 use rove_runtime::prelude::*;
 
 use super::join_replies::{MachineReply, join};

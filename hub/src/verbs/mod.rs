@@ -17,7 +17,7 @@ mod routine;
 mod split;
 mod worktree;
 
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use rove_proto::rpc::{Outgoing, Router};
 
 use self::prelude::*;

@@ -1,6 +1,5 @@
 //! What most verbs import.
 
-pub(crate) use rove_proto::rpc;
 pub(crate) use rove_runtime::prelude::*;
 
 pub(crate) use super::fleet_read::{FleetRead, fleet_read};

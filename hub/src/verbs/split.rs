@@ -1,9 +1,7 @@
 //! Splits a call that names several tasks among their machines, and gathers the replies.
 
-use std::sync::Arc;
-
-use futures_util::future::join_all;
-use rove_proto::{Code, Error, Result, pb, table};
+use rove_proto::table;
+use rove_runtime::prelude::*;
 
 use crate::call::Call;
 use crate::features::routing::{machine_of, machines_of_group};

@@ -1,10 +1,9 @@
 //! Writes the files that Rove hands to an engine, and edits the engine's own config files.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 
 use rove_proto::without_bom;
 use rove_runtime::prelude::*;
-use serde_json::Map;
 use sha2::{Digest, Sha256};
 
 /// Holds every folder that [`write_folder`] makes.

@@ -12,7 +12,7 @@ pub struct EnginePin {
     pub effort: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
     Claude,
@@ -23,6 +23,7 @@ pub enum Protocol {
     #[serde(rename = "opencode")]
     OpenCode,
     Pi,
+    #[default]
     Generic,
     #[serde(untagged)]
     Untested(crate::Untested),

@@ -6,7 +6,7 @@ use rove_runtime::prelude::*;
 use super::Protocol;
 
 /// One start of an engine. A shell or an editor begins at [`RunPhase::Exited`].
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     /// The id of the request that started the run. The PTY host knows the session by it.
     pub generation: String,
@@ -31,9 +31,10 @@ pub struct Run {
     pub rules: Vec<rove_runtime::plugin::Rule>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunPhase {
+    #[default]
     Starting,
     /// The engine takes input.
     Ready,
@@ -103,20 +104,6 @@ impl Activity {
 impl Run {
     /// A run that has just been started, for tests.
     pub fn sample(protocol: Protocol) -> Self {
-        Self {
-            generation: String::new(),
-            started_at: 0,
-            protocol,
-            engine_home: "/nonexistent".into(),
-            prompted: false,
-            resumed: false,
-            phase: RunPhase::Starting,
-            prompts_taken: 0,
-            composer_dirty: false,
-            at_menu: false,
-            spent_rest: None,
-            rules: Vec::new(),
-            bookmark: Bookmark::default(),
-        }
+        Self { protocol, engine_home: "/nonexistent".into(), ..Default::default() }
     }
 }

@@ -1,7 +1,5 @@
 //! Checks whether an engine could start on this machine.
 
-use std::process::Stdio;
-
 use rove_os::Environment;
 use rove_runtime::prelude::*;
 

@@ -2,10 +2,9 @@
 //! will see.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 use super::Protocol;
 

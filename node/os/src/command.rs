@@ -1,6 +1,6 @@
 //! Runs a user's command unattended, with a time limit, and keeps the end of its output.
 
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 
 use rove_runtime::prelude::*;
 use tokio::io::AsyncReadExt;

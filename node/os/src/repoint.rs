@@ -1,10 +1,9 @@
 //! Rewrites paths in one checkout into the same paths in another, anywhere in a text.
 
 use std::cmp::Reverse;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use rove_runtime::prelude::*;
 
 /// Pairs of a folder and its replacement. If two folders contain a path, the inner one counts.
 #[derive(Default)]

@@ -1,9 +1,7 @@
 //! Starts programs on terminals, and reaps them and their orphans.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 
 use rove_os::sweep::{self, ProcessMark};
 use rove_runtime::prelude::*;
@@ -104,12 +102,8 @@ impl Children {
         let (program, arguments) = argv.split_first().ok_or_else(|| failed("there is no program to run"))?;
         let mut command = Command::new(program);
         let variables = environment.env.iter().map(|set| (OsStr::from_bytes(&set.name), OsStr::from_bytes(&set.value)));
-        command
-            .args(arguments)
-            .current_dir(&environment.cwd)
-            .env_clear()
-            .envs(variables)
-            .env(SESSION_VARIABLE, &environment.generation);
+        command.args(arguments).current_dir(&environment.cwd);
+        command.env_clear().envs(variables).env(SESSION_VARIABLE, &environment.generation);
         command.env(sweep::VARIABLE, self.mark.0.to_string());
 
         let (program, cwd, open_files) = (program.clone(), environment.cwd.clone(), self.open_files);

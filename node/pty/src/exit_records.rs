@@ -1,8 +1,6 @@
 //! Keeps one small file for each session, so that its exit can be read after the host has gone. An open or frozen
 //! session also has its [`scrollback`](super::scrollback) in a file beside that one.
 
-use std::io::ErrorKind;
-
 use prost::Message;
 use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};

@@ -1,10 +1,9 @@
 //! Carries the variables that an init script exports over to the engine.
 
-use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
 
-use rove_proto::{blocking, pb};
+use rove_runtime::prelude::*;
 
 const MAX_BYTES: u64 = 4 << 20;
 /// These variables describe the script's shell, so the engine must not get them.

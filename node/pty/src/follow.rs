@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use futures_util::Stream;
 use rove_runtime::prelude::*;
 
 use crate::session::Session;

@@ -4,8 +4,6 @@ use std::convert::Infallible;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures_util::future::join_all;
-use parking_lot::Mutex;
 use rove_proto::pb::Stage;
 use rove_runtime::prelude::*;
 

@@ -1,7 +1,6 @@
 //! A person's own terminal, which `rove attach` on this machine lets the host use directly.
 
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 
 use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};

@@ -38,7 +38,6 @@ mod viewer;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 
-use rove_proto::rpc;
 use rove_runtime::daemon::{self, Claim, Daemon};
 use rove_runtime::prelude::*;
 

@@ -1,8 +1,8 @@
 //! The file that holds a session's output: a header, and then the raw bytes.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::Path;
+use std::io::Read;
+
+use rove_runtime::prelude::*;
 
 use crate::device::Size;
 

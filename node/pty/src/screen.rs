@@ -1,7 +1,6 @@
 //! The terminal emulator, which knows what a session's screen shows and answers a program's queries.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::time::Instant;
 
 use alacritty_terminal::event::{Event, EventListener};
@@ -12,7 +11,7 @@ use alacritty_terminal::term::{Config, Osc52, Term, TermMode};
 use alacritty_terminal::vte::ansi::{
     Handler, KeyboardModes, KeyboardModesApplyBehavior, NamedColor, NamedPrivateMode, Processor, Rgb,
 };
-use parking_lot::Mutex;
+use rove_runtime::prelude::*;
 
 use crate::bounded_term::BoundedTerm;
 use crate::device::{READ_BYTES, Size};

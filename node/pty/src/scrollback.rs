@@ -2,7 +2,6 @@
 //!
 //! The file is appended to, and is rewritten only when it has doubled.
 
-use std::fs::File;
 use std::io::Write;
 
 use rove_runtime::prelude::*;

@@ -1,13 +1,10 @@
 //! The host's gRPC services.
 
-use std::sync::Arc;
-
-use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use rove_proto::pb::pty_host_server::{PtyHost, PtyHostServer};
 use rove_proto::pb::terminal_input::Input;
 use rove_proto::pb::terminal_server::{Terminal, TerminalServer};
-use rove_proto::{Error, Result, ids, pb, rpc};
+use rove_runtime::prelude::*;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 

@@ -1,9 +1,7 @@
 //! One tab's terminal: its state, and the signals that say when that changes.
 
-use std::collections::VecDeque;
-
 use alacritty_terminal::term::TermMode;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 use rove_proto::pb::Stage;
 use rove_runtime::prelude::*;
 use tokio::sync::watch;

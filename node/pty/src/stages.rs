@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rove_proto::pb::{ExitLayer, Stage};
 use rove_runtime::prelude::*;
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, oneshot};
 
 use crate::children::{Child, Children, StageEnvironment, signal_name};
 use crate::device::{Pty, Size};

@@ -4,12 +4,9 @@
 //! The process stays the same, so it is still the parent of every engine, and holds the same lock and socket.
 
 use std::convert::Infallible;
-use std::ffi::OsString;
-use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 

@@ -1,6 +1,5 @@
 //! Connects a person's terminal to a session.
 
-use futures_util::{Stream, StreamExt};
 use rove_proto::pb::Stage;
 use rove_proto::pb::terminal_input::Input;
 use rove_runtime::prelude::*;

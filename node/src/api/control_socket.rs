@@ -1,13 +1,11 @@
 //! A sandbox's only way to call Rove. Its task can report on itself, and a delegated task can also read the web.
 
 use rove_os::sandbox::SandboxDir;
-use rove_proto::ids::{self, TabId, TaskId};
 use rove_proto::pb::desk_server::DeskServer;
 use rove_proto::research::WebTool;
-use rove_proto::rpc::{self, Context, Incoming, Outgoing};
-use rove_proto::{Code, Error, Result, pb, wire};
-use rove_runtime::audit;
-use serde_json::json;
+use rove_proto::rpc::{Context, Incoming, Outgoing};
+use rove_proto::wire;
+use rove_runtime::prelude::*;
 use tokio::net::UnixListener;
 use tonic::service::Routes;
 use tonic::{Request, Response};

@@ -1,7 +1,5 @@
 //! Checks the programs that a node needs, in the environment that it would run them in.
 
-use std::process::Stdio;
-
 use rove_engines::Catalog;
 use rove_os::Environment;
 use rove_proto::pb::{Finding, Findings};

@@ -1,9 +1,8 @@
 //! Applies the inbound policy to other machines' calls, when they arrive and for as long as they stream.
 
 use async_stream::try_stream;
+use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt, TryStreamExt};
-use rove_proto::rpc;
 use rove_runtime::inbound::Class;
 use rove_runtime::prelude::*;
 use tonic::Streaming;

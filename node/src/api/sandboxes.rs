@@ -1,7 +1,5 @@
 //! Runs what each open sandbox needs: its control socket, its proxy, and the watchers of its size and its disk.
 
-use std::ffi::OsStr;
-
 use rove_engines::RunPhase;
 use rove_os::sandbox::{SandboxDir, inside};
 use rove_runtime::background;

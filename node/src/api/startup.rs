@@ -1,11 +1,9 @@
 //! Starts the node, and stops it.
 
-use std::time::Duration;
-
 use rove_os::sweep;
-use rove_proto::{Result, rpc};
+use rove_runtime::background;
 use rove_runtime::daemon::{self, Daemon};
-use rove_runtime::{Home, background};
+use rove_runtime::prelude::*;
 
 use super::dispatcher::Dispatcher;
 use super::sandboxes::Sandboxes;

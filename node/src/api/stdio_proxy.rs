@@ -1,7 +1,6 @@
 //! `rove node proxy`: the far end of a link, which joins its standard streams to the node's remote socket.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::thread;
@@ -9,7 +8,6 @@ use std::thread;
 use rove_proto::rpc::PROXY_BANNER;
 use rove_runtime::daemon::{Daemon, Inherit, REMOTE_SOCKET};
 use rove_runtime::prelude::*;
-use tokio::sync::mpsc;
 
 const BUFFER_BYTES: usize = 64 << 10;
 

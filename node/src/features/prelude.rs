@@ -1,8 +1,6 @@
 //! The names from the standard library and the lower layers that most features use.
 
 pub(super) use rove_git::Repo;
-pub(super) use rove_proto::ids::TabId;
-pub(super) use rove_runtime::audit;
 pub(super) use rove_runtime::prelude::*;
 
 pub(super) use crate::model::{Tab, TabKey, Task};

@@ -1,12 +1,8 @@
 //! Runs one command for an agent on another machine, in its own session, on pipes or on a terminal.
 
-use std::ffi::OsStr;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
 
-use parking_lot::Mutex;
 use portable_pty::{PtySize, native_pty_system};
 use rove_os::Environment;
 use rove_os::sweep::Tracked;

@@ -8,7 +8,7 @@ use rove_runtime::prelude::*;
 use super::meter::Meter;
 use super::{Sandbox, Task, untrusted};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Delegation {
     pub task: TaskId,
     pub created_at: i64,
@@ -45,9 +45,10 @@ pub(crate) struct Delegation {
     pub news: Vec<(&'static str, String)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
+    #[default]
     Preparing,
     Running,
     /// The engine is stopped until the caller says whether to extend the budget.
@@ -123,20 +124,8 @@ impl Delegation {
             branch: checkout.branch.clone(),
             base_commit: checkout.base_commit.clone(),
             stage: Stage::Preparing,
-            pending_prompts: Vec::new(),
-            prompts_made: 0,
-            setbacks: 0,
-            announced: Vec::new(),
-            web_uses: Default::default(),
-            pull: None,
-            summary: None,
-            verification: None,
-            head: None,
-            is_patch_exact: false,
             sandbox: task.workspace.sandbox.clone(),
-            warnings: Vec::new(),
-            archived_at: None,
-            news: Vec::new(),
+            ..Default::default()
         };
         new.order(Purpose::Begin, 0);
         new.tell("created", format!("The sandbox is ready, on the branch {}.", new.branch));

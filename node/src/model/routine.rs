@@ -8,7 +8,7 @@ use super::{Address, TabKey};
 
 const GRACE_MINUTES: u32 = 60;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Routine {
     pub id: RoutineId,
     pub name: String,
@@ -67,7 +67,7 @@ pub(crate) struct Notice {
     pub letter: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct RoutineRun {
     pub id: RunId,
     pub routine: RoutineId,
@@ -113,33 +113,11 @@ impl Routine {
     pub(crate) fn new(id: RoutineId, repo: Option<PathBuf>) -> Self {
         Self {
             id,
-            name: String::new(),
             repo,
-            prompt: None,
-            script: None,
-            schedule: String::new(),
-            time_zone: None,
-            next_run_at: None,
-            fired_early: Vec::new(),
             grace_minutes: GRACE_MINUTES,
-            vendor: None,
-            model: None,
-            effort: None,
-            base_ref: None,
-            precheck: None,
-            is_persistent: false,
-            renews_conversation: false,
-            session_task: None,
-            briefing: None,
-            target: None,
-            notifies: false,
-            owner: None,
-            webhook_secret: None,
-            notices: Vec::new(),
-            runs_made: 0,
-            revision: 0,
             created_at: time::now(),
             updated_at: time::now(),
+            ..Default::default()
         }
     }
 
@@ -154,15 +132,7 @@ impl Routine {
             trigger,
             scheduled_for,
             at: now,
-            missed: 0,
-            event: None,
-            tab: None,
-            delivery: None,
-            response: None,
-            blocked: None,
-            precheck: None,
-            script: None,
-            error: None,
+            ..Default::default()
         }
     }
 }

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::split::Split;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct TabKey {
     pub task: TaskId,
     pub tab: TabId,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tab {
     pub key: TabKey,
     pub kind: TabKind,
@@ -34,10 +34,11 @@ pub(crate) struct Tab {
 }
 
 /// An engine or a shell is always in its task's first tab, and the other kinds never are.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TabKind {
     /// A coding agent.
+    #[default]
     Engine,
     /// The login shell.
     Shell,
@@ -77,18 +78,7 @@ impl Tab {
     }
 
     pub(crate) fn new(key: TabKey) -> Self {
-        Self {
-            key,
-            kind: TabKind::Engine,
-            split: Split::default(),
-            title: None,
-            run: None,
-            conversation: None,
-            activity: None,
-            reporter: None,
-            owes_checkpoint: false,
-            prompted_at: None,
-        }
+        Self { key, kind: TabKind::Engine, ..Default::default() }
     }
 
     /// False for a tab that exists only because an engine has reported under its name.

@@ -1,10 +1,8 @@
 //! Adds up a transcript's records into turns and token counts. The totals are stored, so no line is read twice.
 
-use std::collections::VecDeque;
-
 use rove_engines::CountedRecord;
 use rove_proto::pb::TokenUsage;
-use serde::{Deserialize, Serialize};
+use rove_runtime::prelude::*;
 
 /// The records of one answer lie close together, so few answers have to be remembered.
 const ANSWERS_REMEMBERED: usize = 16;

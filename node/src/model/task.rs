@@ -2,7 +2,7 @@
 
 use rove_engines::protocol::EnginePin;
 use rove_git::worktree::Checkout;
-use rove_proto::ids::{GroupId, RoutineId, TabId};
+use rove_proto::ids::{GroupId, RoutineId};
 use rove_proto::pb::{DeletionPhase, TaskKind, TaskStatus};
 use rove_proto::pull_url::PullUrl;
 use rove_runtime::prelude::*;

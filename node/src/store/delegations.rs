@@ -1,7 +1,6 @@
 //! Delegations, and the events of each.
 
-use rove_proto::ids::{RequestId, TaskId};
-use rove_proto::{Error, Result, pb, rpc, time};
+use rove_runtime::prelude::*;
 
 use super::{OpenDelegation, Store, Tx, records, rows, serialize};
 use crate::model::delegation::Delegation;

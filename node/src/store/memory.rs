@@ -1,8 +1,5 @@
 //! State that is kept only in memory, and is lost when the node stops.
 
-use std::collections::VecDeque;
-
-use parking_lot::Mutex;
 use rove_git::worktree::pending::PendingCheckpoint;
 use rove_proto::newest_notes;
 use rove_runtime::prelude::*;

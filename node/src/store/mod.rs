@@ -31,7 +31,6 @@ use rove_proto::store_error::damaged;
 use rove_runtime::database::Database;
 use rove_runtime::prelude::*;
 use rusqlite::{Connection, Params, Row};
-use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 pub(crate) use self::events::{EventPage, Logged};

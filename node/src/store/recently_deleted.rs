@@ -1,6 +1,5 @@
 //! The tasks that have just been deleted, so that a repeated `delete` gets the same outcome. Kept only in memory.
 
-use std::collections::VecDeque;
 use std::time::Instant;
 
 use rove_git::worktree::Removal;

@@ -1,7 +1,5 @@
 //! Moves the records of a renamed repository to its new path.
 
-use std::os::unix::ffi::OsStrExt;
-
 use rove_proto::pb::Issue;
 use rove_runtime::prelude::*;
 

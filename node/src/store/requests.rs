@@ -2,13 +2,10 @@
 
 use bytes::Bytes;
 use prost::Message;
-use rove_proto::ids::RequestId;
-use rove_proto::{Error, Result, pb, rpc, time};
 use rove_runtime::database::REQUEST_RETENTION_MS;
 use rove_runtime::operations::Operation;
+use rove_runtime::prelude::*;
 use rusqlite::OptionalExtension;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::{Store, Tx, rows, serialize};
 use crate::model::TabKey;

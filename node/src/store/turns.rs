@@ -1,7 +1,5 @@
 //! The conversations that tabs have held, and their completed turns.
 
-use std::os::unix::ffi::OsStrExt;
-
 use rove_runtime::prelude::*;
 
 use super::{Store, Tx, serialize};

@@ -1,8 +1,7 @@
 //! Carries out the stored plan of an `add`: makes each task's worktree and starts its engine.
 
-use futures_util::future::join_all;
 use rove_engines::Author;
-use rove_proto::ids::{GroupId, RequestId};
+use rove_proto::ids::GroupId;
 
 use super::repos::project;
 use super::session::{self, Started};

@@ -1,6 +1,5 @@
 //! Deletes tasks. Marking a task opens an operation, so the next node finishes a deletion that a crash cut short.
 
-use futures_util::future::join_all;
 use rove_git::worktree::{Checkout, RemovalPlan, branch, checkpoint, sandboxed, scratch_home};
 use rove_proto::pb::{DeletionPhase, TaskKind};
 use rove_runtime::background::detach;

@@ -1,8 +1,6 @@
 //! The locks that keep two pieces of work on one task apart.
 
-use parking_lot::Mutex;
 use rove_os::sandbox::SandboxDir;
-use rove_proto::ids::RequestId;
 use rove_runtime::locks::Locks;
 use tokio::sync::RwLock;
 

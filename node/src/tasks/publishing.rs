@@ -6,7 +6,6 @@ use rove_git::repo::PushTarget;
 use rove_git::worktree::Checkout;
 use rove_proto::pull_url::PullUrl;
 use rove_proto::repo_id;
-use rove_runtime::audit;
 
 use super::plan;
 use crate::model::AttachedPull;

@@ -1,8 +1,6 @@
 //! Keeps a record of the conversations that tabs have held, and of the turns completed in them.
 
-use std::collections::VecDeque;
-
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_engines::history;
 
 use crate::model::tally::{self, Tally};

@@ -1,8 +1,5 @@
 //! Runs an attempt's tests, and tells whether the files that they ran on are those that would land.
 
-use std::sync::LazyLock;
-
-use futures_util::future::join_all;
 use rove_os::command;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;

@@ -1,7 +1,5 @@
 //! Joins stored records and live sessions into the messages that verbs return.
 
-use std::sync::LazyLock;
-
 use rove_engines::Activity;
 use rove_proto::pb::{ExitLayer, Stage};
 

@@ -1,6 +1,5 @@
 //! Keeps a task's record and its worktree in step. The caller holds the task's lock.
 
-use futures_util::future::join_all;
 use rove_git::worktree::inventory::copies;
 use rove_git::worktree::{Removal, RemovalPlan};
 use rove_runtime::locks::Guard;

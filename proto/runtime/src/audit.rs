@@ -1,6 +1,5 @@
 //! `audit.jsonl`: a line for each decision and each destructive act of this machine's hub and node.
 
-use std::fs::File;
 use std::io::Write;
 
 use bytes::Bytes;
@@ -10,7 +9,6 @@ use file_rotate::{ContentLimit, FileRotate};
 use rove_proto::masking::Secrets;
 use rove_proto::table::{FlagValue, Verb};
 use rove_proto::wire;
-use serde_json::Map;
 
 use crate::prelude::*;
 

@@ -1,12 +1,7 @@
 //! Starting, finding and stopping the three daemons. A file lock, never a probe, decides which process is the one.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::process::{ExitStatus, Stdio};
-use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::process::ExitStatus;
 
 use prost::Message;
 use rustix::fs::FlockOperation;

@@ -1,9 +1,7 @@
 //! Opens a daemon's SQLite store and brings its format up to date. One that is damaged is named, and left as it is.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 
-use parking_lot::Mutex;
 use rove_proto::store_error::{DAMAGED, FULL, damaged};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;

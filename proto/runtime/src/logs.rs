@@ -1,15 +1,12 @@
 //! The daemons' log files: writing them, and reading them back for `rove daemon logs`.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::{Read, Write};
 use std::sync::Mutex;
 
 use async_stream::try_stream;
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
-use futures_util::Stream;
 use rove_proto::pb::{LogLine, LogLines, LogsRequest};
 
 use crate::daemon::Daemon;

@@ -4,10 +4,9 @@
 //! removes a row, however old it is.
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::BoxFuture;
 use rove_proto::store_error::damaged;
 use rusqlite::{Connection, OptionalExtension};
-use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 

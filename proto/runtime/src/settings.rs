@@ -9,12 +9,9 @@ mod table;
 mod values;
 mod zone;
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 
 use rove_proto::{limits, without_bom};
-use serde::de::DeserializeOwned;
-use serde_json::Map;
 
 use crate::plugin::Plugin;
 use crate::prelude::*;

@@ -1,8 +1,6 @@
 //! Which ssh agent links and tasks get. The daemons outlive every login, and an old shell names an agent that has gone.
 
-use std::ffi::{OsStr, OsString};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;

@@ -98,12 +98,7 @@ pub fn until_error<T, E>(input: impl Stream<Item = Result<T, E>>) -> impl Stream
 ///
 /// `scope` is whatever else makes the call what it is.
 pub fn fingerprint(verb: &Verb, scope: &[u8], request: &[u8]) -> Vec<u8> {
-    Sha256::new()
-        .chain_update(verb.path)
-        .chain_update(scope)
-        .chain_update(verb.without_secrets(request))
-        .finalize()
-        .to_vec()
+    Sha256::digest([verb.path.as_bytes(), scope, &verb.without_secrets(request)].concat()).to_vec()
 }
 
 pub fn idempotency_conflict(id: &RequestId) -> Error {

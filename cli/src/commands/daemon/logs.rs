@@ -1,8 +1,5 @@
-//! `rove daemon logs`.
-
-use futures_util::future::join_all;
+use futures_util::TryStreamExt;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt, TryStreamExt};
 use rove_proto::pb::logs_client::LogsClient;
 use rove_proto::pb::{LogLine, LogLines, LogsRequest};
 use rove_runtime::logs;

@@ -1,8 +1,5 @@
-//! `rove daemon`.
-
 pub(crate) mod logs;
 
-use rove_proto::rpc;
 use rove_runtime::daemon::{Inherit, link_executable};
 use tonic::{Response, Status};
 

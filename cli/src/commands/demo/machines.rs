@@ -1,7 +1,5 @@
 //! The demo's throw-away machines, and the running of commands on them.
 
-use std::process::Stdio;
-
 use rove_runtime::daemon::is_marker;
 use tempfile::TempDir;
 use tokio::process::Command;

@@ -1,5 +1,3 @@
-//! `rove machine`.
-
 pub(crate) mod import;
 pub(crate) mod inbound;
 pub(crate) mod upgrade;

@@ -1,5 +1,3 @@
-//! `rove machine upgrade`.
-
 use super::{aliases, connect};
 use crate::commands::prelude::*;
 use crate::support::output::report;

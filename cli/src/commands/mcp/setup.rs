@@ -178,11 +178,7 @@ fn of_safety_model(settings: &Settings, all: &[Value]) -> Result<Option<Finding>
             Provider::Local => wrong("has no server", "See the setting models.local.baseUrl.".into()),
             _ => wrong("has no key on this machine", format!("Give --{}-key-file.", provider.name())),
         },
-        (_, false) => Some(Finding::note(
-            "web",
-            format!("{id} is no model that Rove knows"),
-            "Check it with `rove api models-list`.",
-        )),
+        (_, false) => Some(Finding::note("web", format!("Rove knows no model {id}"), "See `rove api models-list`.")),
         (_, true) => None,
     })
 }

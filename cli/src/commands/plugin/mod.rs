@@ -1,5 +1,3 @@
-//! `rove plugin`.
-
 pub(crate) mod install;
 pub(crate) mod launch;
 pub(crate) mod registry;

@@ -1,7 +1,5 @@
 //! What is printed about plugins. A manifest is a stranger's text, so none of it may steer the terminal.
 
-use std::io::ErrorKind;
-
 use rove_proto::BuiltIns;
 use rove_runtime::plugin::{self, Entry, Manifest, Plugin};
 

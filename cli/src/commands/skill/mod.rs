@@ -1,7 +1,5 @@
 //! `rove skill`: the page that teaches an agent to use Rove.
 
-use std::io::ErrorKind;
-
 use clap::ValueEnum;
 use rove_proto::without_bom;
 

@@ -81,14 +81,8 @@ fn help(app: &mut App) {
     let commands = COMMANDS.iter().map(|it| format!("{:7} {}", it.key, it.name));
     let cells: Vec<_> = OTHER_KEYS.iter().map(|(key, name)| format!("{key:7} {name}")).chain(commands).collect();
     let (left, right) = cells.split_at(cells.len().div_ceil(2));
-    page(
-        app,
-        "Help",
-        left.iter()
-            .zip(right.iter().chain([&String::new()]))
-            .map(|(left, right)| format!("{left:36}{right}"))
-            .collect(),
-    );
+    let rows = left.iter().zip(right.into_iter().chain([String::new()]));
+    page(app, "Help", rows.map(|(left, right)| format!("{left:36}{right}")).collect());
 }
 
 fn palette(app: &App) -> Vec<Entry> {
@@ -122,27 +116,15 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn warnings(reply: &Value) -> Option<String> {
-    Some(
-        items(&reply["warnings"])
-            .chain([&reply["reason"], &reply["worktree"]["reason"]])
-            .filter_map(Value::as_str)
-            .collect::<Vec<_>>()
-            .join(" "),
-    )
-    .filter(|it| !it.is_empty())
+    let texts = items(&reply["warnings"]).chain([&reply["reason"], &reply["worktree"]["reason"]]);
+    Some(texts.filter_map(Value::as_str).collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty())
 }
 
 fn explain(error: &Error) -> Vec<String> {
     let next = (!error.next_command_args.is_empty())
         .then(|| format!("Next: rove {:.500}", command_line(&error.next_command_args)));
-    error
-        .message
-        .lines()
-        .map(str::to_owned)
-        .chain(error.files.iter().cloned())
-        .chain(error.hint.clone())
-        .chain(next)
-        .collect()
+    let lines = error.message.lines().map(str::to_owned);
+    lines.chain(error.files.iter().cloned()).chain(error.hint.clone()).chain(next).collect()
 }
 
 /// Calls a verb, and shows its refusal if there is one.

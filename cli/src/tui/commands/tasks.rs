@@ -81,11 +81,8 @@ pub(super) fn send(app: &mut App, task: pb::Task) {
 
 pub(super) fn interrupt(app: &mut App, task: pb::Task) {
     act(app, "interrupt", json!({"task-id": task.id}), |app, reply| {
-        app.toast(
-            "",
-            if reply["interrupted"] == true { "Interrupted" } else { "Nothing was interrupted" },
-            warnings(&reply),
-        );
+        let outcome = if reply["interrupted"] == true { "Interrupted" } else { "Nothing was interrupted" };
+        app.toast("", outcome, warnings(&reply));
     });
 }
 
@@ -102,10 +99,8 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
                 let outcome =
                     trial["passed"].as_bool().map_or("not run", |passed| if passed { "passed" } else { "failed" });
                 let title = app.fleet.get(text(&trial["taskId"])).map_or("", |(_, task)| &task.title);
-                lines.push(format!(
-                    "=== {outcome}: {title}{}",
-                    if trial["dirty"] == true { " (with uncommitted files)" } else { "" }
-                ));
+                let caveat = if trial["dirty"] == true { " (with uncommitted files)" } else { "" };
+                lines.push(format!("=== {outcome}: {title}{caveat}"));
                 lines.extend(
                     items(&trial["tail"]).chain([&trial["error"]]).filter_map(Value::as_str).map(str::to_owned),
                 );
@@ -131,16 +126,13 @@ pub(super) fn relocate(app: &mut App, task: pb::Task) {
 }
 
 pub(super) fn delete(app: &mut App, task: pb::Task) {
-    confirm(
-        app,
-        format!("Delete {:?}, with its terminals and its worktree? Its branch stays.", task.title),
-        move |app| {
-            act(app, "delete", json!({"task-id": task.id, "wait": true}), move |app, reply| {
-                match reply["status"] == "removed" {
-                    true => app.toast("done", format!("Deleted {}", task.title), warnings(&reply)),
-                    false => page(app, "It is not gone yet", format!("{reply:#}").lines().map(str::to_owned).collect()),
-                }
-            });
-        },
-    );
+    let question = format!("Delete {:?}, with its terminals and its worktree? Its branch stays.", task.title);
+    confirm(app, question, move |app| {
+        act(app, "delete", json!({"task-id": task.id, "wait": true}), move |app, reply| {
+            match reply["status"] == "removed" {
+                true => app.toast("done", format!("Deleted {}", task.title), warnings(&reply)),
+                false => page(app, "It is not gone yet", format!("{reply:#}").lines().map(str::to_owned).collect()),
+            }
+        });
+    });
 }

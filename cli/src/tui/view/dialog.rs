@@ -1,15 +1,13 @@
 //! The dialog that is open.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Position, Rect};
-use ratatui::style::{Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Clear, Padding, Paragraph, Widget};
+use ratatui::layout::{Constraint, Layout};
+use ratatui::widgets::{Clear, Padding, Paragraph};
 
 use super::{plain, tint};
 use crate::tui::app::App;
 use crate::tui::dialog::{DETAIL_CHARS, Dialog, Form, Menu};
 use crate::tui::pager::Pages;
+use crate::tui::prelude::*;
 use crate::tui::text_field::TextField;
 
 const WIDTH: u16 = 76;
@@ -134,10 +132,8 @@ fn field_lines(form: &Form) -> (Vec<Line<'static>>, usize) {
     let (mut lines, mut focus) = (Vec::new(), 0);
     for (index, field) in form.fields.iter().enumerate() {
         let is_focused = index == form.focused;
-        let label = Span::styled(
-            format!("{:LABEL_WIDTH$}", field.label),
-            if is_focused { tint("info").bold() } else { Style::new().dim() },
-        );
+        let style = if is_focused { tint("info").bold() } else { Style::new().dim() };
+        let label = Span::styled(format!("{:LABEL_WIDTH$}", field.label), style);
         let (mut own, reach) = match field.choices.is_empty() {
             true => typed(label, &field.text, is_focused),
             false => (

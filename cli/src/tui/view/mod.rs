@@ -5,14 +5,12 @@ pub(super) mod layout;
 mod sidebar;
 mod terminal;
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
-use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Clear, Paragraph, Widget};
+use ratatui::style::Color;
+use ratatui::widgets::{Clear, Paragraph};
 
 use super::app::App;
 use crate::support::output::printable;
+use crate::tui::prelude::*;
 
 const TOAST_WIDTH: u16 = 60;
 

@@ -1,16 +1,14 @@
 //! The list of projects and tasks, and under it the machines.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Style, Stylize};
-use ratatui::text::{Line, Span, Text};
-use ratatui::widgets::{Block, Borders, List, ListState, StatefulWidget, Widget};
-use rove_proto::pb::{self, LinkState, State, TaskSummary};
-use rove_proto::table::Named;
+use ratatui::layout::{Constraint, Layout};
+use ratatui::text::Text;
+use ratatui::widgets::{Borders, List, ListState, StatefulWidget};
+use rove_proto::pb::{LinkState, State, TaskSummary};
 
 use super::{plain, tint};
 use crate::tui::app::App;
 use crate::tui::fleet::{self, Row};
+use crate::tui::prelude::*;
 
 pub(super) fn render(app: &mut App, buffer: &mut Buffer) {
     let border = Block::new().borders(Borders::RIGHT).border_style(Style::new().dim());
@@ -38,11 +36,8 @@ fn render_tasks(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (mut spots, mut top) = (Vec::new(), area.y);
     for (row, height) in rows.zip(heights).skip(state.offset()) {
         let spot = Rect { y: top, height, ..area };
-        spots.extend(
-            row.task_id()
-                .filter(|_| spot.bottom() <= area.bottom() && !area.is_empty())
-                .map(|id| (spot, id.to_owned())),
-        );
+        let is_in_view = spot.bottom() <= area.bottom() && !area.is_empty();
+        spots.extend(row.task_id().filter(|_| is_in_view).map(|id| (spot, id.to_owned())));
         top += height;
     }
     (app.top_row, app.task_spots) = (first + state.offset(), spots);
@@ -147,11 +142,8 @@ fn render_machines(all: &[pb::Machine], area: Rect, buffer: &mut Buffer) {
     let line = |machine: &pb::Machine| {
         let news = match (machine.state(), machine.load) {
             (LinkState::Online, Some(load)) => {
-                let text = format!(
-                    "load {load:.1}  {} {}",
-                    machine.live_engines(),
-                    if machine.drained { "drained" } else { "up" }
-                );
+                let state = if machine.drained { "drained" } else { "up" };
+                let text = format!("load {load:.1}  {} {state}", machine.live_engines());
                 Span::styled(text, tint(if load >= 1.0 { "warning" } else { "" }))
             }
             (LinkState::Online, None) => "online".into(),

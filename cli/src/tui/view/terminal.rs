@@ -4,15 +4,13 @@ use alacritty_terminal::grid::Dimensions;
 use alacritty_terminal::term::cell::{Cell, Flags};
 use alacritty_terminal::term::{TermMode, point_to_viewport};
 use alacritty_terminal::vte::ansi;
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
-use ratatui::style::{Color, Modifier, Style, Stylize};
-use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Clear, Paragraph, Widget};
+use ratatui::style::{Color, Modifier};
+use ratatui::widgets::{Borders, Clear, Paragraph};
 
 use super::{plain, tint};
 use crate::tui::app::App;
 use crate::tui::pane::Pane;
+use crate::tui::prelude::*;
 
 const MODIFIERS: [(Flags, Modifier); 7] = [
     (Flags::BOLD, Modifier::BOLD),

@@ -1,14 +1,10 @@
 //! What can be subscribed to. Each source yields batches of events, the first of which says how things stand.
 
 use async_stream::stream;
-use futures_util::StreamExt;
-use futures_util::stream::BoxStream;
 use rove_proto::json::value;
-use rove_runtime::prelude::*;
 
-use crate::api::Hub;
+use crate::api::prelude::*;
 use crate::features::front_ends::fleet_feed;
-use crate::fleet::Link;
 
 pub(crate) const TASKS: &str = "task.snapshot";
 pub(crate) const ACTIVE_TASK: &str = "active-task";

@@ -1,12 +1,10 @@
 //! One client of either transport: its calls under way, its subscriptions, and the order in which all that ends.
 
-use std::sync::Arc;
-
 use futures_util::{Sink, SinkExt};
 use tokio::sync::Semaphore;
 
 use super::send_queue::SendQueue;
-use crate::api::Hub;
+use crate::api::prelude::*;
 
 /// While a client has this many calls under way, its next frame is left unread.
 const MAX_CALLS: u32 = 64;

@@ -6,17 +6,12 @@ pub(crate) mod send_queue;
 
 use bytes::Bytes;
 use prost::Message;
-use rove_proto::invocation::Invocation;
 use rove_proto::json::{Json, Outcome};
 use rove_proto::rpc::{Answer, Context, Incoming, Outgoing};
 use rove_proto::schema;
 use rove_proto::table::Shaped;
-use rove_runtime::prelude::*;
-use serde::de::DeserializeOwned;
-use serde_json::Map;
 
-use crate::api::Hub;
-use crate::store::Member;
+use crate::api::prelude::*;
 
 /// The largest request, without its newline.
 pub(crate) const MAX_FRAME_BYTES: usize = 8 << 20;

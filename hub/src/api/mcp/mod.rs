@@ -10,13 +10,12 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use rove_proto::invocation::Invocation;
+use rove_proto::json;
 use rove_proto::pb::Group;
 use rove_proto::research::WebTool;
 use rove_proto::table::Verb;
-use rove_proto::{Describe, Result, json};
-use rove_runtime::{Home, Settings};
-use serde_json::{Map, Value};
+
+use crate::api::prelude::*;
 
 const INSTRUCTIONS: &str = "Rove hands a coding task to a child agent in a sandbox, on the user's own machines. \
     Call task_start with OWNER/NAME as the repo, or on your own machine an absolute path, then task_wait with its latest cursor until the status \

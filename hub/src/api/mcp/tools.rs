@@ -1,12 +1,11 @@
 //! A verb as a tool: the same words, with `_` for `-`.
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
-use rove_proto::invocation::Invocation;
 use rove_proto::pb::Group;
 use rove_proto::table::{Arity, Flag, FlagValue, Verb};
-use rove_runtime::prelude::*;
 
 use super::ToolSet;
+use crate::api::prelude::*;
 
 /// The one input that is no flat value. As a flag it is JSON text.
 const MESSAGES: &str = "messages";

@@ -4,23 +4,21 @@ pub(crate) mod frames;
 
 use std::sync::atomic::Ordering;
 
-use futures_util::StreamExt;
 use futures_util::stream::select_all;
 use rove_proto::json::value;
 use rove_proto::table::Call;
 use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
-use rove_runtime::prelude::*;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::codec::{FramedRead, FramedWrite};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::frames::{Head, Line};
-use crate::api::Hub;
 use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_UI_STATE, TASKS};
 use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, Peer, arguments, parse};
+use crate::api::prelude::*;
 use crate::fleet::LOCAL;
 use crate::verbs::coverage::others_left_out;
 

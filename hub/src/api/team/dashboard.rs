@@ -3,7 +3,7 @@
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use maud::{Markup, html};
 use rove_proto::models::dollars;
 use rove_proto::pb::{DelegationPhase as Phase, DelegationStatus as Status};

@@ -1,17 +1,15 @@
 //! The OAuth endpoints that a client calls itself: discovery, registration, tokens and revocation.
 
-use axum::extract::State;
 use axum::extract::rejection::{FormRejection, JsonRejection};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::{Form, Json};
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
 use rove_proto::{fresh_secret, is_longer_than};
-use rove_runtime::prelude::*;
-use rove_runtime::{audit, https};
+use rove_runtime::https;
 use subtle::ConstantTimeEq;
 
 use super::server::TeamServer;
+use crate::api::prelude::*;
 use crate::features::team::config::Config;
 use crate::store::{CodeBinding, OauthClient, TokenKind};
 
@@ -190,10 +188,8 @@ pub(crate) async fn token(
         if let Some(grant) = grant {
             audit::record(&hub.fleet.home, "grant_revoked", json!({"member": grant.member, "reason": "misused"})).await;
         }
-        return Err(OauthError::new(
-            "invalid_grant",
-            "it is unknown, has run out, has been used, or came on other terms",
-        ));
+        let words = "it is unknown, has run out, has been used, or came on other terms";
+        return Err(OauthError::new("invalid_grant", words));
     };
     let tokens = json!({
         "access_token": access, "token_type": "Bearer", "expires_in": seconds, "refresh_token": refresh, "scope": SCOPE,

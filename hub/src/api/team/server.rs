@@ -3,26 +3,24 @@
 use async_stream::stream;
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::{StatusCode, header};
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{Redirect, Response};
 use axum::routing::{any, get, post};
-use futures_util::{FutureExt, Stream};
+use futures_util::FutureExt;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rove_proto::pb::web_update::Update;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
-use rove_runtime::prelude::*;
 
 use super::{dashboard, oauth, sign_in, tools};
-use crate::api::Hub;
 use crate::api::http::{self, Bounds};
 use crate::api::mcp::{self, ToolSet};
+use crate::api::prelude::*;
 use crate::api::web;
 use crate::features::team::config::{self, Config};
 use crate::features::team::{Team, github};
-use crate::store::{Member, TokenKind};
+use crate::store::TokenKind;
 
 /// Each `task_wait` holds a connection, and a client may keep one for days.
 const BOUNDS: Bounds = Bounds { connections: 512, lifetime: Duration::MAX };
@@ -125,8 +123,6 @@ async fn serve_mcp(State(server): State<TeamServer>, request: Request) -> Respon
         let call = Box::new(move |invocation| tools::call(server.clone(), member.clone(), invocation).boxed());
         Ok(mcp::McpServer { home, tool_set: ToolSet::ForMembers, call })
     };
-    StreamableHttpService::new(new_server, Arc::new(NeverSessionManager::default()), config)
-        .handle(request)
-        .await
-        .map(Body::new)
+    let service = StreamableHttpService::new(new_server, Arc::new(NeverSessionManager::default()), config);
+    service.handle(request).await.map(Body::new)
 }

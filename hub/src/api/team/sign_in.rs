@@ -2,8 +2,6 @@
 //!
 //! Anyone can register a client, so no code is issued unless a person has seen where it will go and has agreed.
 
-use std::collections::VecDeque;
-
 use axum::Form;
 use axum::extract::rejection::{FormRejection, QueryRejection};
 use axum::extract::{Query, State};
@@ -12,7 +10,6 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use oauth2::PkceCodeVerifier;
 use rove_proto::fresh_secret;
-use rove_runtime::audit;
 use rove_runtime::prelude::*;
 use subtle::ConstantTimeEq;
 use tokio::time::Instant;

@@ -1,18 +1,16 @@
 //! A member's tool calls: held to their own tasks, and with their own token where GitHub is concerned.
 
-use rove_proto::invocation::Invocation;
 use rove_proto::pull_request::PullRequest;
-use rove_proto::{Code, Error, Result, json, pb, rpc, wire};
-use rove_runtime::audit;
-use serde_json::{Value, json};
+use rove_proto::{json, wire};
 
 use super::server::TeamServer;
 use crate::api::json::{self as transport, Peer};
 use crate::api::mcp::errors::code_of;
+use crate::api::prelude::*;
 use crate::features::team::Team;
 use crate::features::team::config::Config;
 use crate::features::team::github::{Github, InRepo};
-use crate::store::{Member, MemberTask};
+use crate::store::MemberTask;
 
 const WITH_DASHBOARD_URL: [&str; 4] = ["task-start", "task-status", "task-console", "task-result"];
 /// These still answer while GitHub cannot say who may see the repository, but without the child's words.

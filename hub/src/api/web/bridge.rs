@@ -1,17 +1,14 @@
 //! The WebSocket bridge, which shows the whole fleet.
 
+use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket};
-use axum::extract::{State, WebSocketUpgrade};
-use axum::http::{HeaderMap, Uri, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
-use futures_util::{SinkExt, StreamExt, future};
-use rove_proto::invocation::Invocation;
+use futures_util::{SinkExt, future};
 use rove_proto::json::{Outcome, value};
 use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
-use rove_runtime::prelude::*;
 use serde_json::Number;
 use tokio_stream::StreamMap;
 use tokio_util::task::AbortOnDropHandle;
@@ -20,11 +17,10 @@ use super::front_end::WebFrontEnd;
 use super::role::Role;
 use super::terminals::Terminals;
 use super::{WebState, access, static_files};
-use crate::api::Hub;
 use crate::api::json::channels::{self, ENGINE_STATE, Event, EventSource};
 use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, MAX_FRAME_BYTES, Peer, call, id_of, parse};
-use crate::fleet::Link;
+use crate::api::prelude::*;
 
 const PROTOCOL: u32 = 1;
 const TASKS: &str = "tasks";

@@ -1,6 +1,5 @@
 //! A client of the bridge as a front end.
 
-use futures_util::StreamExt;
 use rove_proto::json::value;
 use rove_runtime::prelude::*;
 use tokio_util::task::AbortOnDropHandle;

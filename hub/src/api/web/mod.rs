@@ -13,15 +13,12 @@ use std::net::SocketAddr;
 use async_stream::stream;
 use axum::Router;
 use axum::routing::{get, post};
-use futures_util::Stream;
 use rove_proto::pb::web_update::Update;
-use rove_runtime::prelude::*;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::role::Role;
 use super::http::{self, Bounds};
-use crate::api::Hub;
+use crate::api::prelude::*;
 use crate::features::token_file;
 
 const BOUNDS: Bounds = Bounds { connections: 64, lifetime: Duration::from_secs(60) };

@@ -5,7 +5,6 @@ use rove_proto::json::value;
 use rove_proto::pb::terminal_input::Input;
 use rove_runtime::prelude::*;
 use serde_json::Number;
-use tokio::sync::mpsc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;

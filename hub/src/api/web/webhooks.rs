@@ -1,16 +1,13 @@
 //! Passes a webhook's POST, unread, to the node of its routine.
 
 use axum::body::{Body, to_bytes};
-use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::extract::Path;
 use rove_proto::json::value;
 use rove_proto::pb::WebhookVerdict as Verdict;
-use rove_runtime::prelude::*;
 
 use super::WebState;
-use crate::api::Hub;
 use crate::api::json::MAX_FRAME_BYTES;
+use crate::api::prelude::*;
 
 pub(super) async fn take(
     State(state): State<WebState>,

@@ -2,7 +2,6 @@
 
 use async_stream::stream;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
 use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::{FleetChanges, TaskSummary, UiChanges};
 use tokio_stream::StreamMap;

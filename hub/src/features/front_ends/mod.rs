@@ -3,10 +3,9 @@
 pub(crate) mod fleet_feed;
 
 use async_stream::stream;
-use futures_util::Stream;
 use rove_proto::pb::presence::Update;
 use rove_proto::pb::ui_event::Action;
-use tokio::sync::{broadcast, mpsc, watch};
+use tokio::sync::{broadcast, watch};
 
 use crate::features::prelude::*;
 

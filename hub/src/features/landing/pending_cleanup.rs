@@ -3,10 +3,8 @@
 //! told.
 
 use prost::Message;
-use rove_proto::ids::RequestId;
 use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{LandReply, LandRequest};
-use rove_proto::rpc;
 use rove_runtime::background;
 use rove_runtime::operations::Operation;
 

@@ -1,7 +1,5 @@
 //! Lets the tasks that move go on exchanging messages with the dispatchers and workers that stay.
 
-use rove_proto::ids::TabId;
-
 use crate::features::prelude::*;
 
 /// Allows each machine to send to the other's tab. Returns the workers that the moved tasks leave behind.

@@ -1,9 +1,7 @@
 //! The four steps of one move: freeze, stage, commit and activate. Each can be repeated, so a move is finished by
 //! running it again from the start.
 
-use futures_util::StreamExt;
 use rove_proto::pb::MoveReply;
-use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 

@@ -1,7 +1,6 @@
 //! A worktree that is cut for an agent which may never come to exist. It is recorded before it is asked for, and
 //! removed again unless the agent's task turns out to exist.
 
-use rove_proto::ids::RequestId;
 use rove_runtime::operations::Operation;
 
 use super::RemoteWorkspaces;

@@ -136,11 +136,8 @@ pub(crate) async fn token(team: &'static Team, config: &Config, account: Account
         let app = app(&config)?.set_client_secret(ClientSecret::new(config.client_secret().await?));
         let ask = move || app.exchange_refresh_token(&RefreshToken::new(refresh_token)).request(&send).map_err(refusal);
         let renewed = Credentials::from(blocking(ask).await?);
-        team.fleet
-            .store
-            .save_credentials(account, seal(&key, account, &renewed)?)
-            .await
-            .map(|()| (renewed.token, in_use))
+        team.fleet.store.save_credentials(account, seal(&key, account, &renewed)?).await?;
+        Ok((renewed.token, in_use))
     });
     get.await.map_err(Error::internal)?
 }

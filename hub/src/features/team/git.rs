@@ -1,7 +1,5 @@
 //! Fetches and pushes as a member, in their copy of a repository on this machine.
 
-use std::process::Stdio;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rove_proto::pb::Cause;
 use rove_runtime::prelude::*;

@@ -1,4 +1,3 @@
-use futures_util::future::join_all;
 use rove_proto::pb::add_reply::Added;
 use rove_proto::pb::{AddReply, AddRequest};
 use rove_proto::round::MAX_PER_MACHINE;

@@ -1,3 +1,1 @@
-//! The verbs of the group `create`.
-
 pub(crate) mod add;

@@ -1,5 +1,3 @@
-//! The verbs of the group `delegate`.
-
 pub(crate) mod budget_status;
 pub(crate) mod consult;
 pub(crate) mod models_list;

@@ -1,5 +1,4 @@
 use rove_proto::pb::{BudgetExtension, QuestionKind};
-use rove_runtime::audit;
 
 use crate::features::delegation::budget::Budget;
 use crate::store::Allowance;

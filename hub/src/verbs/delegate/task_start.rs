@@ -4,7 +4,6 @@
 use rove_proto::is_blank;
 use rove_proto::models::{Model, dollars};
 use rove_proto::pb::{AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
-use rove_runtime::audit;
 
 use crate::features::add_plan::{self, AddPart};
 use crate::features::delegation::model_catalog::{ModelCatalog, ModelChoice};

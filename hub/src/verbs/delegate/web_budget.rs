@@ -2,21 +2,16 @@
 
 use rove_proto::research::WebTool;
 use rove_proto::table;
-use rove_runtime::{audit, background};
+use rove_runtime::background;
 
 use crate::features::delegation::budget::Budget;
 use crate::store::{Allowance, Purchase};
 use crate::verbs::prelude::*;
 
 /// About the most that the safety check of one page takes.
-const SAFETY_TOKENS: pb::TokenUsage = pb::TokenUsage {
-    input_tokens: 100_000,
-    output_tokens: 2_000,
-    cache_read_tokens: 0,
-    cache_creation_tokens: 0,
-    hour_cache_tokens: 0,
-    premium_requests: 0,
-};
+fn safety_tokens() -> pb::TokenUsage {
+    pb::TokenUsage { input_tokens: 100_000, output_tokens: 2_000, ..Default::default() }
+}
 
 /// Pays for the safety check from the month's allowance. `limited` makes the request, given what is left of that.
 pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>(
@@ -32,7 +27,7 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     }
     let (allowance, id) = (Allowance::of(&settings, call.account())?, ids::fresh::<TaskId>());
     let model: String = settings.get(settings::SAFETY_MODEL)?.unwrap_or_default();
-    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(SAFETY_TOKENS));
+    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(safety_tokens()));
     count_use(&call, tool, &settings).await?;
     if allowance.remaining(&fleet.store.totals(call.account()).await?) < worst {
         budget.reconcile(call.account()).await?;

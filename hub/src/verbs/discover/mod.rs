@@ -1,3 +1,1 @@
-//! The verbs of the group `discover`.
-
 pub(crate) mod machines;

@@ -1,5 +1,3 @@
-//! The verbs of the group `drive`.
-
 pub(crate) mod gates;
 pub(crate) mod interrupt;
 pub(crate) mod note_delete;

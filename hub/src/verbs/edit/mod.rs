@@ -1,5 +1,3 @@
-//! The verbs of the group `edit`.
-
 pub(crate) mod github_apply;
 pub(crate) mod github_sync;
 pub(crate) mod pr_attach;

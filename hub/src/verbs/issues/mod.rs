@@ -1,5 +1,3 @@
-//! The verbs of the group `issues`.
-
 pub(crate) mod backlog;
 pub(crate) mod issue_create;
 pub(crate) mod issue_delete;

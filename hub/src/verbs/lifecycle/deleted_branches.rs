@@ -1,6 +1,5 @@
 //! Deletes the branch of a task that has itself been deleted, so that no mirror says where it was.
 
-use futures_util::future::join_all;
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteRequest, DeleteStatus, Deleted};
 

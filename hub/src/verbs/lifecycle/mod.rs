@@ -1,5 +1,3 @@
-//! The verbs of the group `lifecycle`.
-
 pub(crate) mod delete;
 pub(crate) mod deleted_branches;
 pub(crate) mod land;

@@ -1,6 +1,5 @@
 use async_stream::{stream, try_stream};
 use futures_util::stream::SelectAll;
-use futures_util::{Stream, StreamExt};
 use prost::Message;
 use rove_proto::pb::events_frame::Frame;
 use rove_proto::pb::{EventsFrame, EventsRequest};

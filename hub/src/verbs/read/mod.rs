@@ -1,5 +1,3 @@
-//! The verbs of the group `read`.
-
 pub(crate) mod agent_turns;
 pub(crate) mod collect;
 pub(crate) mod context;

@@ -1,5 +1,3 @@
-//! The verbs of the group `routine`.
-
 pub(crate) mod routine_create;
 pub(crate) mod routine_delete;
 pub(crate) mod routine_update;

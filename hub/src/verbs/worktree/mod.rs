@@ -1,5 +1,3 @@
-//! The verbs of the group `worktree`.
-
 pub(crate) mod adopt;
 pub(crate) mod discover_adoptable;
 pub(crate) mod remove_worktree;

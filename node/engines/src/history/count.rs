@@ -1,9 +1,7 @@
 //! Counts a transcript's messages, so that a page can say where it stands. Each byte of a file is counted once.
 
-use std::collections::VecDeque;
 use std::{mem, ptr, thread};
 
-use parking_lot::Mutex;
 use rove_runtime::prelude::*;
 
 use super::Format;

@@ -1,8 +1,7 @@
 //! A JSONL file as it was when opened, read line by line in either direction through one small window.
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 use memchr::memmem;
 use rove_runtime::prelude::*;

@@ -1,11 +1,9 @@
 //! Reads the failed checks of a commit, with their logs. The text is untrusted: anyone who can change a check wrote it.
 
-use std::sync::LazyLock;
-
 use regex::Regex;
 use rove_proto::pull_request::checks::Checks;
+use rove_runtime::prelude::*;
 use tokio::io::AsyncReadExt;
-use tokio::time::timeout;
 
 use super::api::{self, ApiError};
 use super::gh::CHANGE_TIMEOUT;

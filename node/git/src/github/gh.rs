@@ -1,7 +1,5 @@
 //! Runs the `gh` program.
 
-use std::process::Stdio;
-
 use rove_os::Environment;
 use rove_proto::pb::Cause;
 use rove_proto::repo_id::scrub_urls;

@@ -1,7 +1,5 @@
 //! The device flow: a `gh auth login --web` that waits for a person to enter its code. A machine runs one at a time.
 
-use std::process::Stdio;
-
 use rove_proto::pb::SignInState;
 use rove_runtime::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};

@@ -1,8 +1,6 @@
 //! Checks everything that decides whether a machine can use GitHub. The checks run concurrently, each with a time
 //! limit.
 
-use std::process::Stdio;
-
 use rove_runtime::prelude::*;
 
 use super::HOST;

@@ -1,8 +1,6 @@
 //! Builds and runs `git` commands.
 
-use std::ffi::{OsStr, OsString};
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::pin::pin;
 use std::process::ExitStatus;
 use std::sync::OnceLock;

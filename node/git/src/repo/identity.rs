@@ -1,8 +1,5 @@
 //! Identifies a repository by what all of its clones share.
 
-use std::sync::LazyLock;
-
-use parking_lot::Mutex;
 use rove_proto::pb::RepoIdentity;
 use rove_proto::repo_id;
 use rove_runtime::prelude::*;

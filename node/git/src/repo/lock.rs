@@ -1,6 +1,5 @@
 //! Per-repository locks within this process.
 
-use parking_lot::Mutex;
 use rove_runtime::prelude::*;
 use tokio::sync::OwnedMutexGuard;
 

@@ -1,8 +1,5 @@
 //! A temporary folder for an incoming pack, because git leaves the remains of a pack that was cut short.
 
-use std::fs::File;
-
-use parking_lot::Mutex;
 use rove_runtime::prelude::*;
 use tempfile::TempDir;
 

@@ -1,7 +1,5 @@
 //! Reads git's settings.
 
-use std::ffi::OsStr;
-
 use rove_runtime::prelude::*;
 
 use crate::Repo;

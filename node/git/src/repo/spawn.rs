@@ -1,8 +1,5 @@
 //! Starts the process of a [`Command`]: as the user would, or inside the sandbox that its folder belongs to.
 
-use std::ffi::OsStr;
-use std::process::Stdio;
-
 use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_os::sweep::{self, Tracked};
 use rove_runtime::prelude::*;

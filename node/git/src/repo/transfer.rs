@@ -1,7 +1,6 @@
 //! Gets commits from elsewhere: by cloning, or as packs that are streamed and never held whole.
 
 use async_stream::try_stream;
-use futures_util::{Stream, StreamExt};
 use rove_proto::targets::is_commit_id;
 use rove_runtime::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

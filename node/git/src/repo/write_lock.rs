@@ -3,8 +3,7 @@
 //! A git process that writes gets the lock file as its stdin, with a shared lock on it. The lock belongs to the open
 //! file rather than to the node, so it lasts until that process ends.
 
-use std::fs::{File, TryLockError};
-use std::process::Stdio;
+use std::fs::TryLockError;
 
 use rove_os::sweep::{self, Tracked};
 use rove_runtime::prelude::*;

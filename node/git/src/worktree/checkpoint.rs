@@ -3,9 +3,6 @@
 //! Each of the task's repositories has such a ref. The first repository's is written last, and only then does the
 //! checkpoint exist.
 
-use std::time::SystemTime;
-
-use rove_proto::ids::TabId;
 use rove_proto::pb::Checkpoint;
 
 use super::inventory::{Changes, ListingMode, ignore_history, newly_ignored};
@@ -122,10 +119,8 @@ impl FrozenFiles {
 impl Capture<FrozenCopies> {
     async fn copy(worktree: Repo, checkout: Checkout, is_first: bool) -> Result<Self> {
         let began = SystemTime::now();
-        let (head, changes) = tokio::try_join!(
-            worktree.tip("HEAD"),
-            Changes::of(&worktree, Some(&checkout.base_commit), ListingMode::Quick)
-        )?;
+        let changes = Changes::of(&worktree, Some(&checkout.base_commit), ListingMode::Quick);
+        let (head, changes) = tokio::try_join!(worktree.tip("HEAD"), changes)?;
         let Changes { mut index, filters, mut to_store, suspects, ignored, once_ignored, mounts, .. } = changes;
         let candidates: BTreeSet<_> = to_store.iter().chain(&index.submodules).cloned().collect();
         let sorted = disk::run(worktree.root(), move |root| {

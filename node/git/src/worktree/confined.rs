@@ -1,6 +1,5 @@
 //! Opens a file that a caller names, without leaving the worktree.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Component;
 

@@ -3,9 +3,6 @@
 mod clone_list;
 mod relocate;
 
-use std::fs::File;
-use std::time::SystemTime;
-
 use rove_os::repoint::Repointing;
 
 use self::relocate::relocate;

@@ -1,7 +1,5 @@
 //! Lists how two trees differ, file by file.
 
-use std::ffi::OsString;
-
 use crate::worktree::prelude::*;
 
 pub(super) const NOTHING: &str = "000000 ";

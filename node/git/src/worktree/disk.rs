@@ -1,10 +1,9 @@
 //! Walks and deletes folders, never through a link or a mount. Most functions block; call them through [`run`] or
 //! [`check`].
 
-use std::fs::{DirBuilder, File, Permissions};
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::time::SystemTime;
+use std::fs::{DirBuilder, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 
 use rove_runtime::prelude::*;
 

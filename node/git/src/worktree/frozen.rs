@@ -1,9 +1,8 @@
 //! Copies changed files as they are now. Copying is far quicker than storing, so storing can then run while the files
 //! change.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::io::Read;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 
 use crate::worktree::prelude::*;
 

@@ -1,8 +1,5 @@
 //! Finds the files that git would not restore byte for byte, because a clean filter or line-end conversion drops bytes.
 
-use std::ffi::OsString;
-use std::os::unix::fs::PermissionsExt;
-
 use super::difference::index_entry;
 use super::filters::LOSSLESS;
 use super::snapshot::Index;

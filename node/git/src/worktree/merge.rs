@@ -1,7 +1,5 @@
 //! Makes a planned merge, and undoes a merge that did not finish.
 
-use std::ffi::OsString;
-
 use super::LandPlan;
 use super::difference::{Difference, differences};
 use super::plan::merge_commit;

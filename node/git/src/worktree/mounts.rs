@@ -1,7 +1,5 @@
 //! Finds the mounts inside a folder. Their files do not belong to the folder, so no walk or deletion enters them.
 
-use std::os::unix::fs::MetadataExt;
-
 use crate::worktree::prelude::*;
 
 /// The outermost mount points below `folder`, relative to it. Blocks.

@@ -1,7 +1,5 @@
 //! Writes the difference between two trees onto a checkout, including files that a sparse checkout leaves out.
 
-use std::ffi::OsString;
-
 use super::difference::{Difference, NOTHING, SUBMODULE, differences, index_entry};
 use super::snapshot::Index;
 use crate::worktree::prelude::*;

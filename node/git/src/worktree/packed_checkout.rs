@@ -1,7 +1,6 @@
 //! Turns a checkout into commits that a pack can carry to another machine, and back into files there.
 
 use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 
 use rove_proto::targets::is_commit_id;
 

@@ -1,9 +1,6 @@
 //! Copies of a turn's files that wait to become a checkpoint. They are kept on disk, so that they survive a restart.
 
-use std::ffi::OsString;
-use std::time::SystemTime;
-
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 
 use super::checkpoint::{Capture, FrozenCopies, FrozenFiles};
 use super::snapshot::{FROZEN, Index};

@@ -1,9 +1,5 @@
 //! Chooses a branch and a folder, and reserves them until the worktree is cut.
 
-use std::collections::VecDeque;
-
-use parking_lot::Mutex;
-
 use super::{Checkout, entry, naming};
 use crate::repo::StartPoint;
 use crate::worktree::prelude::*;

@@ -3,7 +3,6 @@
 //! Once anything has run in the sandbox, only a git inside the same sandbox reads the clone. Commits come out as a
 //! pack, which holds no settings and no hooks.
 
-use futures_util::StreamExt;
 use rove_os::sandbox::{Layout, SandboxDir, inside};
 
 use super::inventory::{Inventory, commits, unreadable};
@@ -259,10 +258,8 @@ pub(super) async fn remove(
     // The repository itself may be gone.
     if let Ok(repo) = Repo::open(git, &checkout.repo).await {
         for commit in repo.names_under(&borrowed_refs(sandbox_dir)).await? {
-            repo.write("update-ref")
-                .args(["-d", "--", &format!("{}{commit}", borrowed_refs(sandbox_dir))])
-                .run()
-                .await?;
+            let name = format!("{}{commit}", borrowed_refs(sandbox_dir));
+            repo.write("update-ref").args(["-d", "--", &name]).run().await?;
         }
     }
     Ok(())

@@ -1,10 +1,5 @@
 //! Stores a checkout's files as a commit, without touching its index or its HEAD.
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
-
 use tempfile::TempDir;
 
 use super::filters::Filters;

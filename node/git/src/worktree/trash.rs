@@ -1,6 +1,5 @@
 //! Deletes folders in the background. The caller waits only for a rename, and the next node finishes after a crash.
 
-use std::os::unix::ffi::OsStrExt;
 use std::thread;
 
 use tempfile::TempDir;

@@ -1,8 +1,5 @@
 //! Measures the disk space that a worktree takes, as `du` counts it.
 
-use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
-
 use super::mounts;
 use crate::worktree::prelude::*;
 

@@ -1,7 +1,6 @@
 //! Keeps a task's variables from pointing into another checkout. Otherwise its tests would run that checkout's code.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 
 use rove_proto::limits;
 use rove_runtime::prelude::*;

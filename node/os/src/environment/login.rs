@@ -1,9 +1,5 @@
 //! Reads the variables and the umask that the user's login shell sets up.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::process::Stdio;
-
 use memchr::memmem;
 use rove_runtime::daemon::ON_DEMAND_VARIABLE;
 use rove_runtime::prelude::*;

@@ -3,9 +3,6 @@
 mod checkouts;
 mod login;
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
-
 use rove_runtime::daemon::is_marker;
 use rove_runtime::prelude::*;
 use tokio::process::Command;

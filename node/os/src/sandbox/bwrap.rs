@@ -1,7 +1,5 @@
 //! Builds the bubblewrap command line that runs a program in a sandbox.
 
-use std::ffi::OsStr;
-
 use rove_runtime::prelude::*;
 
 use super::SandboxDir;

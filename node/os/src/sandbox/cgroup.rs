@@ -1,8 +1,7 @@
 //! Holds all of a sandbox's processes to one CPU and memory limit, by whichever means the machine allows. Blocks.
 
-use std::ffi::OsStr;
-use std::io::{ErrorKind, Write};
-use std::process::{Command, Stdio};
+use std::io::Write;
+use std::process::Command;
 
 use rove_runtime::prelude::*;
 

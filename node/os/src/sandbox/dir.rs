@@ -1,6 +1,5 @@
 //! The folder of one sandbox, and how to read files in it without following links out.
 
-use std::fs::File;
 use std::path::Component;
 
 use rove_proto::limits;

@@ -1,10 +1,9 @@
 //! The first program inside a sandbox. Its network has only loopback, so this gives the node's proxy a port there.
 
-use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use rove_runtime::prelude::*;
 use tokio::net::{TcpStream, UnixStream};

@@ -1,7 +1,5 @@
 //! Pauses and resumes every process in a sandbox. No process ends, so no work is lost. Blocks.
 
-use std::os::unix::fs::MetadataExt;
-
 use rove_runtime::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
 

@@ -1,8 +1,6 @@
 //! The mark by which Rove recognizes the processes that it started.
 
-use std::os::unix::fs::MetadataExt;
-
-use rove_runtime::Home;
+use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 use sysinfo::Process;
 
@@ -49,10 +47,8 @@ pub fn variable_of<'p>(process: &'p Process, name: &str) -> Option<&'p str> {
 pub fn set_stamp(stamp: u64) {
     // This fails under a hard limit, and then only the variable marks the process.
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::setrlimit(
-        rustix::process::Resource::Locks,
-        rustix::process::Rlimit { current: Some(stamp), maximum: None },
-    );
+    let limit = rustix::process::Rlimit { current: Some(stamp), maximum: None };
+    let _ = rustix::process::setrlimit(rustix::process::Resource::Locks, limit);
 }
 
 pub fn stamp_of(process: &Process) -> Option<u64> {

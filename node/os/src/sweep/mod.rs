@@ -6,7 +6,6 @@
 mod mark;
 mod record;
 
-use std::ffi::OsString;
 use std::thread::sleep;
 use std::time::Instant;
 

@@ -1,6 +1,5 @@
 //! Keeps one empty file for each running program, named after its mark. Files left by a crash identify the orphans.
 
-use std::fs::File;
 use std::sync::OnceLock;
 
 use rove_runtime::prelude::*;

@@ -4,7 +4,6 @@ use prost::Message;
 use rove_engines::RunPhase;
 use rove_proto::json::Json;
 use rove_proto::table::Shaped;
-use serde_json::Map;
 
 use crate::api::services::prelude::*;
 use crate::model::Tab;

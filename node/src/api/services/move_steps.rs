@@ -1,7 +1,6 @@
 //! The `Handover` service, through which a hub drives the steps of a move.
 
 use futures_util::{TryStreamExt, stream};
-use rove_proto::ids::RequestId;
 
 use crate::api::server::detached;
 use crate::api::services::prelude::*;

@@ -1,7 +1,7 @@
 //! The calls that a hub makes to a node besides the verbs.
 
 use rove_git::Repo;
-use rove_proto::{rpc, table};
+use rove_proto::table;
 use rove_runtime::daemon;
 
 use crate::api::server::{Origin, detached};

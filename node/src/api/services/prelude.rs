@@ -1,6 +1,5 @@
 //! The names that most services use.
 
-pub(super) use futures_util::StreamExt;
 pub(super) use rove_runtime::inbound::Class;
 pub(super) use rove_runtime::prelude::*;
 pub(super) use tonic::{Request, Response, Streaming};

@@ -1,13 +1,12 @@
 //! Serves an agent on another machine: describes its worktree here, and runs its commands in it.
 
 use std::convert::Infallible;
-use std::io::ErrorKind;
 
 use rove_proto::pb::exec_input::Input;
 use rove_proto::pb::exec_output::Output;
 use rove_proto::remote_workspace::{self, CHUNK_BYTES, HEARTBEAT, STDIN_WINDOW};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::api::services::prelude::*;

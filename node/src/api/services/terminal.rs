@@ -1,9 +1,7 @@
 //! Attaches a viewer to a task's terminal.
 
 use futures_util::{TryStreamExt, stream};
-use rove_proto::ids::TabId;
 use rove_proto::pb::terminal_input::Input;
-use rove_proto::rpc;
 
 use crate::api::server::Origin;
 use crate::api::services::prelude::*;

@@ -1,8 +1,7 @@
 //! The event log as other programs see it.
 
 use async_stream::try_stream;
-use futures_util::Stream;
-use rove_proto::{Result, pb};
+use rove_runtime::prelude::*;
 
 use crate::model::{Event, TabKey};
 use crate::store::Logged;

@@ -1,7 +1,6 @@
 //! Streams a node's tasks, their states and its outbox.
 
 use async_stream::try_stream;
-use futures_util::Stream;
 use rove_runtime::prelude::*;
 
 use crate::features::routines;

@@ -1,7 +1,6 @@
 //! Streams the live state of each task, for front ends.
 
 use async_stream::try_stream;
-use futures_util::Stream;
 use rove_runtime::prelude::*;
 
 use crate::features::routines;

@@ -17,7 +17,6 @@ mod workitems;
 mod worktree;
 
 use std::path::Component;
-use std::sync::LazyLock;
 
 use rove_engines::Author;
 use rove_engines::history::Histories;

@@ -2,9 +2,8 @@
 
 pub(super) use rove_engines::Catalog;
 pub(super) use rove_git::{Git, Repo};
-pub(super) use rove_proto::ids::{LeafId, TabId};
+pub(super) use rove_proto::ids::LeafId;
 pub(super) use rove_proto::is_blank;
-pub(super) use rove_runtime::audit;
 pub(super) use rove_runtime::prelude::*;
 
 pub(super) use super::{

@@ -3,13 +3,11 @@
 pub(crate) mod probe;
 
 use async_stream::stream;
-use futures_util::{Stream, StreamExt};
-use parking_lot::Mutex;
 use rove_proto::pb::presence::Update;
 use rove_proto::pb::ui_event::Action;
 use rove_proto::pb::{Surface, Viewer};
 use rove_runtime::prelude::*;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
 /// A hub with this many unsent events is skipped.
 const MAX_WAITING_EVENTS: usize = 16;

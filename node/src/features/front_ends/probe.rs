@@ -84,11 +84,8 @@ impl Resolver for CheckedAddresses {
 
 /// Blocks.
 fn head(url: &Url, addresses: Vec<SocketAddr>) -> Result<UrlVerdict, String> {
-    let agent = ureq::Agent::with_parts(
-        rove_runtime::https::direct(TIMEOUT),
-        DefaultConnector::default(),
-        CheckedAddresses(addresses),
-    );
+    let config = rove_runtime::https::direct(TIMEOUT);
+    let agent = ureq::Agent::with_parts(config, DefaultConnector::default(), CheckedAddresses(addresses));
     let response = agent.head(url.as_str()).call().map_err(|cause| format!("it could not be reached: {cause}"))?;
     Ok(verdict(true, frame_restriction(response.headers())))
 }

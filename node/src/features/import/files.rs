@@ -1,7 +1,5 @@
 //! Reads the original Rove's files.
 
-use std::io::ErrorKind;
-
 use rove_engines::history::mend;
 use rove_proto::{limits, without_bom};
 use rove_runtime::prelude::*;

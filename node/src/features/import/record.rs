@@ -3,7 +3,6 @@
 use rove_proto::ids::{GroupId, NodeId, RoutineId};
 use rove_proto::pb::{TaskKind, TaskStatus};
 use rove_proto::pull_url::PullUrl;
-use serde_json::Map;
 
 use crate::features::prelude::*;
 use crate::model::{Address, AttachedPull, Checklist, Report};

@@ -1,7 +1,6 @@
 //! The files of a move that git does not carry. They are streamed, and identified by number, never by name.
 
 use async_stream::try_stream;
-use futures_util::{Stream, StreamExt};
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 

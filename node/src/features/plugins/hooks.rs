@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures_util::future::join_all;
 use rove_os::command;
 use rove_runtime::plugin::{self, Command, Plugin};
 use tokio::sync::Notify;

@@ -3,9 +3,6 @@
 mod hooks;
 pub(crate) mod store_events;
 
-use futures_util::future::join_all;
-use parking_lot::Mutex;
-
 use self::hooks::{HookQueue, RunningHooks};
 use self::store_events::StoreEvents;
 use crate::features::prelude::*;

@@ -1,7 +1,5 @@
 //! Passes a sandbox's request on to a model, adds the key, and meters the reply.
 
-use std::sync::LazyLock;
-
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};

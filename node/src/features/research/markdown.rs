@@ -1,11 +1,8 @@
 //! Turns HTML into Markdown in a process of its own, since a page can be nested deeply enough to overflow any stack.
 
-use std::process::Stdio;
-
 use htmd::HtmlToMarkdown;
 use htmd::element_handler::Handlers;
 use htmd::options::Options;
-use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 

@@ -3,9 +3,6 @@
 //! Quotas need root. So the kernel limits the size of each file, and a watcher pauses a sandbox whose total
 //! is too large.
 
-use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
-
 use rove_os::sandbox::{SandboxDir, pause};
 use rove_proto::ids::GateId;
 

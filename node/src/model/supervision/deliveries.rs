@@ -7,7 +7,7 @@
 mod tests;
 
 use rove_engines::{Activity, EngineEvent};
-use rove_proto::ids::{DeliveryId, TabId};
+use rove_proto::ids::DeliveryId;
 use rove_proto::pb::State;
 use rove_runtime::prelude::*;
 

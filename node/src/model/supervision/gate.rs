@@ -1,6 +1,6 @@
 //! A gate: a question that an agent asks the task's owner, and its answer.
 
-use rove_proto::ids::{GateId, TabId};
+use rove_proto::ids::GateId;
 use rove_proto::pb::GateStatus;
 use rove_runtime::prelude::*;
 

@@ -1,8 +1,7 @@
 //! A task's rows in the Inbox. They are not stored: a row is shown for as long as its cause lasts.
 
-use rove_proto::ids::{TabId, TaskId};
 use rove_proto::pb::{InboxItem, State, TurnOutcome};
-use rove_proto::table::Named;
+use rove_runtime::prelude::*;
 
 use super::pulls::MAX_FIX_ATTEMPTS;
 use super::{DeliverySource, Init, Status};

@@ -1,9 +1,8 @@
 //! Whether a task could use a prompt now.
 
 use rove_engines::Activity;
-use rove_proto::ids::TabId;
 use rove_proto::pb::{Runnability, State};
-use rove_proto::time;
+use rove_runtime::prelude::*;
 
 use super::{Busy, MissingCause};
 use crate::model::{Tab, Task};

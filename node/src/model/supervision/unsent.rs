@@ -1,6 +1,6 @@
 //! The prompts that have not been delivered, as the Inbox shows them. The store has their texts.
 
-use rove_proto::ids::{DeliveryId, TabId};
+use rove_proto::ids::DeliveryId;
 use rove_proto::pb::InboxItem;
 use rove_runtime::prelude::*;
 

@@ -6,7 +6,7 @@ pub(crate) mod members;
 pub(crate) mod project;
 pub(crate) mod renamed;
 
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_proto::pb::RepoIdentity;
 use rove_proto::repo_id;
 

@@ -1,7 +1,5 @@
 //! Acts on deadlines: quota resets, stalled deliveries, and late prompts and reports.
 
-use futures_util::future::join_all;
-
 use super::{missing_reports, quota};
 use crate::model::supervision::Supervision;
 use crate::tasks::prelude::*;

@@ -1,7 +1,5 @@
 //! Pastes a prompt into a running engine: whole, once, and only into a composer (its input box) that is empty.
 
-use std::sync::LazyLock;
-
 use rove_engines::{Composer, Route};
 use rove_proto::pb::{PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
 use rove_runtime::locks::Locks;

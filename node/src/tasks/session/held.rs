@@ -1,7 +1,6 @@
 //! Hands stored prompts to their engine, in order, as soon as it can take them.
 
 use rove_engines::Composer;
-use rove_proto::ids::TabId;
 
 use super::delivery::{PasteAttempt, try_paste};
 use super::target::Target;

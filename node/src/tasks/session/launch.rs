@@ -144,11 +144,8 @@ impl Launcher<'_> {
 
         let resume = resume.filter(|known| known.protocol == engine.protocol);
         let tab = core.store.tab(&key);
-        let environment = engine.protocol.reuse_home(
-            environment,
-            tab.as_ref().map(Tab::history).unwrap_or_default(),
-            resume.as_ref(),
-        );
+        let history = tab.as_ref().map(Tab::history).unwrap_or_default();
+        let environment = engine.protocol.reuse_home(environment, history, resume.as_ref());
         let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
         let on_disk = task.parts_on_disk();
         let mut commit_dirs = Vec::new();
@@ -285,12 +282,8 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
         prompted: launch.prompt.is_some(),
         resumed: launch.resumed,
         phase: RunPhase::Starting,
-        prompts_taken: 0,
-        composer_dirty: false,
-        at_menu: false,
-        spent_rest: None,
-        rules: Vec::new(),
         bookmark: Bookmark { transcript: already_written, ..Bookmark::default() },
+        ..Default::default()
     }
 }
 

@@ -1,11 +1,9 @@
 //! The file that lists which built-in plugins are installed.
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use rove_proto::{BuiltIns, limits, without_bom};
 
-use rove_proto::{BuiltIns, Code, Describe, Error, Result, blocking, limits, without_bom};
-
-use crate::{Home, save_json};
+use crate::prelude::*;
+use crate::save_json;
 
 const MAX_BYTES: usize = 1 << 20;
 

@@ -4,7 +4,6 @@ mod built_in;
 mod manifest;
 mod rules;
 
-use std::fs::File;
 use std::io::Write;
 
 use file_rotate::compression::Compression;

@@ -1,7 +1,5 @@
 //! Finds the row of a key as a person has typed it, and says what is wrong with an entry of the file.
 
-use std::sync::LazyLock;
-
 use super::kind::Kind;
 use super::setting::Row;
 use super::table::ROWS;

@@ -1,7 +1,6 @@
 //! The one table of settings. Reading, checking, `rove config describe` and `docs/settings.md` all come from it.
 
 use rove_proto::models::Rates;
-use serde_json::Map;
 
 use super::kind::Kind::{self, *};
 use super::setting::{Family, Members, Row, Scope, Setting};

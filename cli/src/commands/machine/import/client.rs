@@ -1,9 +1,6 @@
 //! Running a scheduler's own command-line client, so that the user's sign-in and configuration apply.
 
-use std::process::Stdio;
-
 use rove_runtime::prelude::*;
-use serde::de::DeserializeOwned;
 use tokio::process::Command;
 
 const TIMEOUT: Duration = Duration::from_secs(60);

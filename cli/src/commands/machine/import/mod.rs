@@ -4,7 +4,7 @@ pub(crate) mod client;
 pub(crate) mod kubernetes;
 pub(crate) mod nomad;
 
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_hub::{PipedMachine, piped_machines};
 use rove_proto::pb::connect_frame::Frame;
 

@@ -38,11 +38,8 @@ impl Condition {
     }
 
     pub(super) fn has_heard_from_all(&self) -> bool {
-        self.place
-            .sources
-            .iter()
-            .enumerate()
-            .all(|(index, source)| source.after.is_some() || self.lost.contains(&index))
+        let mut sources = self.place.sources.iter().enumerate();
+        sources.all(|(index, source)| source.after.is_some() || self.lost.contains(&index))
     }
 
     /// A watch that has never reached any machine fails, as any other call would.

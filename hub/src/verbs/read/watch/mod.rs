@@ -1,9 +1,7 @@
 mod condition;
 
 use async_stream::try_stream;
-use futures_util::future::join_all;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
 use rove_proto::pb::watch_frame::Frame;
 use rove_proto::pb::{FollowStatesRequest, WatchFrame, WatchPlace, WatchRequest, WatchSource};
 use tokio::time::{Instant, sleep_until};

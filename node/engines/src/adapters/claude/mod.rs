@@ -8,7 +8,6 @@ mod trust;
 use std::io::Write;
 
 use rove_runtime::save_json;
-use serde_json::Map;
 
 use crate::adapter::SignInCheck;
 use crate::adapters::prelude::*;

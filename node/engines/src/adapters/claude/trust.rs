@@ -1,10 +1,9 @@
 //! Answers Claude Code's folder-trust question ahead of time. Trusting a repository covers its worktrees.
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::thread;
+use std::time::Instant;
 
+use rove_runtime::prelude::*;
 use rove_runtime::save_json;
 
 use crate::files::{child, object, read_config};

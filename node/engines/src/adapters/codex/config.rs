@@ -1,7 +1,5 @@
 //! Reads the user's Codex settings. Rove never writes them.
 
-use std::io::ErrorKind;
-
 use toml::Table;
 
 use crate::adapters::prelude::*;

@@ -1,10 +1,7 @@
 //! Finds out which features the installed Codex has. Codex refuses to start if its arguments name one that it lacks.
 
-use std::os::unix::fs::MetadataExt;
-use std::process::Stdio;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use rove_os::sandbox::SandboxDir;
 use tokio::runtime::Handle;
 

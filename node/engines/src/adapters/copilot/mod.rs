@@ -3,9 +3,7 @@
 mod messages;
 mod tracker;
 
-use parking_lot::Mutex;
 use rove_runtime::save_json;
-use serde_json::Map;
 
 use crate::adapters::prelude::*;
 use crate::composer::ends_in_menu_footer;
@@ -114,10 +112,8 @@ fn plugin(spec: &LaunchSpec) -> Result<String> {
 /// The user's own folders, and one with the instructions of `spec`.
 fn instruction_folders(spec: &LaunchSpec) -> Result<Option<String>> {
     let given = spec.environment.get(INSTRUCTION_FOLDERS).map(|folders| folders.to_string_lossy());
-    let own = given
-        .iter()
-        .flat_map(|folders| folders.split(','))
-        .filter(|folder| !files::is_written_by_rove(&spec.home, folder));
+    let folders = given.iter().flat_map(|folders| folders.split(','));
+    let own = folders.filter(|folder| !files::is_written_by_rove(&spec.home, folder));
     let mut folders: Vec<_> = own.map(str::to_owned).collect();
     if let Some(text) = &spec.instructions {
         let text = format!("---\napplyTo: \"**\"\n---\n{text}\n");

@@ -1,7 +1,5 @@
 //! `.rove/clone-dirs`: the folders of the main checkout that a new worktree gets.
 
-use std::io::ErrorKind;
-
 use glob::{MatchOptions, Pattern};
 use rove_proto::user_text;
 

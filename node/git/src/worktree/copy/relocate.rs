@@ -1,9 +1,9 @@
 //! Fixes copied files that still point into the checkout that they came from, such as a Python environment.
 
-use std::fs::{File, Metadata, Permissions};
+use std::fs::{Metadata, Permissions};
 use std::io::Read;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::symlink;
 
 use rove_os::repoint::Repointing;
 

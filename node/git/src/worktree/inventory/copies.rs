@@ -1,8 +1,6 @@
 //! Records the files that Rove copied into a worktree. A copy that nobody has changed is not work.
 
 use std::fs::{DirEntry, Metadata};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 
 use super::disposable::is_tool_made;
 use crate::worktree::Checkout;

@@ -1,8 +1,6 @@
 //! Sorts ignored files into those that can be recreated and those that are somebody's work. Size plays no part.
 
-use std::ffi::OsStr;
-use std::io::{ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::io::Read;
 
 use rove_proto::user_text;
 
@@ -213,11 +211,8 @@ impl Sorter<'_> {
         }
         let mut sorted = Sorted::default();
         for (category, path) in contents {
-            self.add(
-                &mut sorted,
-                &path,
-                if matches!(category, Category::Replaceable) { Category::Work } else { category },
-            );
+            let category = if matches!(category, Category::Replaceable) { Category::Work } else { category };
+            self.add(&mut sorted, &path, category);
         }
         Ok(Category::Mixed(sorted))
     }

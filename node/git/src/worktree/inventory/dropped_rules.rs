@@ -1,8 +1,6 @@
 //! Finds the ignore rules that a task has removed. An agent that overwrites `.gitignore` must not make a `.env` public.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::time::SystemTime;
+use std::os::unix::ffi::OsStringExt;
 
 use super::disposable::patterns;
 use crate::worktree::prelude::*;

@@ -4,13 +4,7 @@
 //! path, by its inode, and by its name in its folder's inode. Only hashes are stored, because a sandbox can read the
 //! file.
 
-use std::collections::VecDeque;
-use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::time::SystemTime;
+use std::io::Write;
 
 use sha2::{Digest, Sha256};
 

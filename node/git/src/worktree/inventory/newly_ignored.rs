@@ -3,8 +3,6 @@
 //!
 //! The ignore rule may be a mistake, so the removed versions become salvage outside git.
 
-use std::ffi::OsString;
-
 use rove_proto::pb::Checkpoint;
 
 use super::disposable::{is_tool_made, patterns};

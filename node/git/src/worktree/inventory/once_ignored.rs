@@ -1,9 +1,6 @@
 //! Finds files that were ignored when they were created, and whose rule has since been removed. They count as ignored
 //! until they are added to git, or a rule with `!` names them. Files created later are treated normally.
 
-use std::ffi::OsString;
-use std::time::SystemTime;
-
 use super::dropped_rules;
 use super::ignore_history::{IgnoreHistory, made_at};
 use crate::worktree::ignore_rules;

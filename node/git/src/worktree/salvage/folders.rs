@@ -1,8 +1,6 @@
 //! Saves files by renaming them into a private folder, which takes no time or space and keeps them out of git.
 
 use std::fs::Permissions;
-use std::io::ErrorKind;
-use std::os::unix::fs::PermissionsExt;
 
 use super::places::PlaceKind;
 use super::{Salvage, places};

@@ -1,8 +1,6 @@
 //! Finds, measures and deletes the salvage on this machine.
 
-use std::os::unix::fs::MetadataExt;
-
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 

@@ -1,7 +1,5 @@
 //! Remembers where salvage was put, since a repository may be forgotten and a worktree may be on any disk.
 
-use std::os::unix::ffi::OsStrExt;
-
 use sha2::{Digest, Sha256};
 
 use crate::worktree::prelude::*;

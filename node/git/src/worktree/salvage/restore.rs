@@ -1,7 +1,5 @@
 //! Restores salvage. The salvage is copied, so it stays as it is, and no existing file is overwritten.
 
-use std::fs::File;
-
 use super::folders::new_folder;
 use super::kept::{SalvageForm, SalvageItem};
 use super::{REFS, WITHDRAWN};

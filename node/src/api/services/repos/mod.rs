@@ -6,7 +6,6 @@ mod locate;
 use futures_util::{TryStreamExt, stream};
 use rove_git::Repo;
 use rove_proto::pb::locate_frame::Frame;
-use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use self::locate::locate;

@@ -1,6 +1,5 @@
 use rove_engines::read_report;
 use rove_proto::limits;
-use serde_json::Map;
 
 use crate::api::verbs::prelude::*;
 use crate::model::Event;

@@ -1,4 +1,3 @@
-use futures_util::future::join_all;
 use rove_engines::RunPhase;
 use rove_proto::pb::interrupt_reply::Scope;
 use rove_proto::pb::{InterruptReply, InterruptRequest, InterruptStatus, Interruption, State};

@@ -1,4 +1,3 @@
-use futures_util::future::join_all;
 use rove_proto::pb::{ResumeQuotaReply, ResumeQuotaRequest};
 
 use crate::api::verbs::prelude::*;

@@ -1,4 +1,3 @@
-use futures_util::future::join_all;
 use rove_proto::pb::delete_reply::Scope;
 use rove_proto::pb::{DeleteReply, DeleteRequest, DeleteStatus, Deleted, Deletions};
 

@@ -1,5 +1,4 @@
-use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_git::worktree;
 use tokio::sync::OnceCell;
 

@@ -122,10 +122,8 @@ fn unpinned(
             let Some(task) = workers.get(&held.folder).and_then(|tasks| tasks.first()) else { continue };
             // A deleted task's worktree may have had the same path.
             if task.workspace.backend == Backend::Dir || written_at(&held.transcript) >= task.created_at {
-                sources.insert(
-                    real_path(&held.transcript),
-                    TranscriptOwner { task: task.id.clone(), tab: None, protocol },
-                );
+                let owner = TranscriptOwner { task: task.id.clone(), tab: None, protocol };
+                sources.insert(real_path(&held.transcript), owner);
             }
         }
     }

@@ -15,10 +15,8 @@ pub(crate) async fn remove_worktree(call: Call, request: pb::RemoveWorktreeReque
         (Backend::Worktree, _) if task.folder().is_some() || was_begun => {}
         (Backend::Worktree, _) => return refuse(Code::NoWorktree, "the task has no worktree".into()),
         _ => {
-            return refuse(
-                Code::BaseCheckout,
-                "the task stands for a folder of yours, which Rove never removes".into(),
-            );
+            let message = "the task stands for a folder of yours, which Rove never removes";
+            return refuse(Code::BaseCheckout, message.into());
         }
     }
     workspace::refuse_if_held(&task, call.caller.cwd.as_deref()).await?;

@@ -1,4 +1,4 @@
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_git::worktree::salvage::kept::{SalvageForm, SalvageItem, SalvageListing};
 
 use super::salvage::{answers_to, find, id_of};

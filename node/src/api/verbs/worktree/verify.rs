@@ -1,4 +1,3 @@
-use futures_util::future::join_all;
 use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
 
 use crate::api::verbs::prelude::*;

@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
 
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 use rove_git::worktree::usage::usage;
 
 use crate::api::verbs::prelude::*;

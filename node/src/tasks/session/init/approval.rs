@@ -1,7 +1,5 @@
 //! Which init scripts may run: those of the user's own checkout, and those that they have approved.
 
-use std::os::unix::ffi::OsStrExt;
-
 use rove_proto::user_text;
 use sha2::{Digest, Sha256};
 

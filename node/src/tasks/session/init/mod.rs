@@ -5,8 +5,6 @@ pub(crate) mod approval;
 mod interpreter;
 mod outcome;
 
-use std::io::ErrorKind;
-
 use rove_git::worktree::CloneList;
 use rove_os::sandbox;
 use rove_proto::rpc::MAX_REQUEST_BYTES;

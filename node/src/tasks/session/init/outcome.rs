@@ -1,6 +1,5 @@
 //! Records how an engine's start went, so that the Inbox can show a failure.
 
-use rove_proto::ids::TabId;
 use rove_proto::pb::Stage;
 use rove_runtime::background;
 
