@@ -81,7 +81,7 @@ fn help(app: &mut App) {
     let commands = COMMANDS.iter().map(|it| format!("{:7} {}", it.key, it.name));
     let cells: Vec<_> = OTHER_KEYS.iter().map(|(key, name)| format!("{key:7} {name}")).chain(commands).collect();
     let (left, right) = cells.split_at(cells.len().div_ceil(2));
-    let rows = left.iter().zip(right.into_iter().chain([String::new()]));
+    let rows = left.iter().zip(right.iter().map(String::as_str).chain([""]));
     page(app, "Help", rows.map(|(left, right)| format!("{left:36}{right}")).collect());
 }
 

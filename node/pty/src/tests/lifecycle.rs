@@ -116,7 +116,7 @@ async fn saved_scrollback_is_bounded_and_keeps_its_end() {
 
 #[tokio::test]
 async fn hooks_are_kept_only_from_inside() {
-    let hook = r#""$TESTS" --ignored --exact pty::tests::hook >/dev/null"#;
+    let hook = r#""$TESTS" --ignored --exact tests::hook >/dev/null"#;
     let bench = TestHost::running(&format!("{hook}; ({hook}; :); echo fired; cat")).await;
     let engine = bench.until_shown("fired").await.pid();
     bench

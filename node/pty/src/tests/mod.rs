@@ -217,7 +217,7 @@ impl Viewer {
 
 async fn start_host(home: &Home) -> (std::process::Child, Channel) {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.args(["--ignored", "--exact", "pty::tests::host"]).env(HOME, home.root());
+    command.args(["--ignored", "--exact", "tests::host"]).env(HOME, home.root());
     let host = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
     let listening = async {
         while Daemon::PtyHost.dial(home).await.is_err() {
