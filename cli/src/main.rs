@@ -33,7 +33,7 @@ fn main() {
             runtime.shutdown_background();
             exit
         }
-        Err(cause) => report(Err(rove_proto::Error::internal(cause))) as i32,
+        Err(cause) => report(Err(Error::internal(cause))) as i32,
     };
     std::process::exit(exit)
 }

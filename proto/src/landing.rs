@@ -14,9 +14,8 @@ impl LandProbe {
         let ready = self.repos.iter().filter(|repo| repo.status == "ready").filter_map(|repo| repo.probe.as_ref());
         let merges: Vec<_> = if self.repos.is_empty() { vec![self] } else { ready.collect() };
         let mut lines: Vec<_> = merges.iter().map(|probe| probe.merge_line()).collect();
-        lines.extend(
-            merges.iter().find_map(|probe| probe.unverified.as_ref()).map(|why| format!("Not verified: {why}")),
-        );
+        let unverified = merges.iter().find_map(|probe| probe.unverified.as_ref());
+        lines.extend(unverified.map(|why| format!("Not verified: {why}")));
         lines.extend(self.warnings.iter().cloned());
         lines.extend(removes_worktree.then(|| self.clearing_line()));
         lines.iter().map(|line| sentence(line)).collect()

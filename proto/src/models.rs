@@ -83,11 +83,8 @@ impl Models {
 
     /// The prices of one provider's models, or of all.
     pub fn prices(&self, provider: Option<Provider>) -> Vec<pb::ModelPrice> {
-        self.models
-            .iter()
-            .filter(|model| provider.is_none() || model.provider() == provider)
-            .filter_map(Model::price)
-            .collect()
+        let wanted = self.models.iter().filter(|model| provider.is_none() || model.provider() == provider);
+        wanted.filter_map(Model::price).collect()
     }
 }
 

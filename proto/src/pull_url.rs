@@ -24,10 +24,8 @@ impl PullUrl {
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         };
         let (host, number) = (host.strip_prefix("www.").unwrap_or(host).to_lowercase(), parse_number(number)?);
-        [host.as_str(), owner, name]
-            .iter()
-            .all(is_plain)
-            .then(|| Self(format!("https://{host}/{owner}/{name}/pull/{number}")))
+        let is_valid = [host.as_str(), owner, name].iter().all(is_plain);
+        is_valid.then(|| Self(format!("https://{host}/{owner}/{name}/pull/{number}")))
     }
 }
 

@@ -78,7 +78,7 @@ async fn call(printer: &Printer, mut invocation: Invocation) -> Result<Exit> {
         return stream::print(&home, printer, &invocation, &context).await;
     }
     let deadline = given_deadline()?.unwrap_or(invocation.deadline());
-    let reply = tokio::time::timeout(deadline, send(&home, &invocation, &context)).await;
+    let reply = timeout(deadline, send(&home, &invocation, &context)).await;
     Ok(printer.reply(&invocation, &reply.map_err(|_| invocation.timed_out(deadline, &request_id))??))
 }
 
@@ -103,9 +103,9 @@ pub(crate) async fn invoke(home: &Home, invocation: Invocation) -> Result<serde_
     let (id, deadline) = (invocation.idempotency_key.clone().unwrap_or_else(ids::fresh), invocation.deadline());
     let caller = pb::Caller { claimed: None, ..caller() };
     let context = Context { machine: invocation.machine.clone(), request_id: Some(id.clone()), caller };
-    let reply = tokio::time::timeout(deadline, send(home, &invocation, &context)).await;
+    let reply = timeout(deadline, send(home, &invocation, &context)).await;
     let reply = reply.map_err(|_| invocation.timed_out(deadline, &id))??;
-    Ok(serde_json::json!(invocation.result(&reply)))
+    Ok(json!(invocation.result(&reply)))
 }
 
 /// Sends again if the hub dies under the call, which the request id makes safe.

@@ -115,7 +115,7 @@ async fn keep_attached(
 }
 
 async fn reconnect(home: &Home) -> Result<Channel> {
-    tokio::time::sleep(RETRY_PAUSE).await;
+    sleep(RETRY_PAUSE).await;
     if !hub::comes_back(home).await {
         return Err(Error::new(Code::DaemonGone, "the hub has been stopped").hint("Attach again to start it."));
     }
@@ -188,7 +188,7 @@ async fn show(
 
 fn lendable() -> Option<pb::LentTerminal> {
     let path = termios::ttyname(io::stdin(), Vec::new()).ok()?.into_string().ok()?;
-    let file = std::fs::metadata(&path).ok()?;
+    let file = fs::metadata(&path).ok()?;
     Some(pb::LentTerminal { path, device: file.dev(), inode: file.ino() })
 }
 
@@ -210,7 +210,7 @@ async fn forward(terminal: Option<&RawTerminal>, resized: &mut Signal, inputs: &
             let _ = inputs.send(Input::Keys(keys)).await;
         }
         if leaving {
-            tokio::time::sleep(LAST_KEYS).await;
+            sleep(LAST_KEYS).await;
             return Ok(());
         }
     }

@@ -23,7 +23,7 @@ const MAX_LIST_BYTES: usize = 4 << 10;
 const MAX_TEXT_BYTES: usize = 1024;
 
 pub(crate) async fn run() -> Exit {
-    let _ = tokio::time::timeout(if is_in_sandbox() { SANDBOX_TIMEOUT } else { TIMEOUT }, pass_on()).await;
+    let _ = timeout(if is_in_sandbox() { SANDBOX_TIMEOUT } else { TIMEOUT }, pass_on()).await;
     Exit::Success
 }
 
@@ -37,7 +37,7 @@ async fn pass_on() -> Option<()> {
     }
     let mut desk = DeskClient::new(Daemon::Hub.lazy_channel(&home));
     while desk.hook(request.clone()).await.is_err_and(|status| Error::carried_by(&status).is_none()) {
-        tokio::time::sleep(RETRY_PAUSE).await;
+        sleep(RETRY_PAUSE).await;
     }
     Some(())
 }

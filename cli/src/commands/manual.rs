@@ -41,7 +41,7 @@ pub(crate) async fn pages(rove: Command, args: Args) -> Result<()> {
     rove.build();
     if let Some(folder) = args.into {
         return blocking(move || {
-            let written = std::fs::create_dir_all(&folder).and_then(|()| write_all(&rove, &folder));
+            let written = fs::create_dir_all(&folder).and_then(|()| write_all(&rove, &folder));
             written.describe(format_args!("write the pages to {}", folder.display()))
         })
         .await;

@@ -89,7 +89,7 @@ fn linked_task(called: &Path) -> Result<String> {
     let beside = called.parent().filter(|bin| bin.file_name().is_some()).map(|bin| bin.join(".."));
     let here = std::env::current_dir().unwrap_or_default();
     let named = beside.into_iter().chain(std::env::var_os(LINK_VARIABLE).map(PathBuf::from));
-    let link = named.chain(here.ancestors().map(Path::to_owned)).find_map(|it| std::fs::read(it.join(LINK_FILE)).ok());
+    let link = named.chain(here.ancestors().map(Path::to_owned)).find_map(|it| fs::read(it.join(LINK_FILE)).ok());
     let link = link.ok_or_else(|| Error::new(Code::MissingTarget, "this is not the link folder of any task"))?;
     let link: serde_json::Value = serde_json::from_slice(&link).describe(format_args!("read {LINK_FILE}"))?;
     let task = link["taskId"].as_str().map(str::to_owned);

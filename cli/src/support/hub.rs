@@ -36,12 +36,12 @@ pub(crate) async fn comes_back(home: &Home) -> bool {
     let socket = Daemon::Hub.socket(home);
     let appears = async {
         // The pause comes first, so that a hub which fails every call is not called in a tight loop.
-        tokio::time::sleep(RESTART_POLL).await;
+        sleep(RESTART_POLL).await;
         while !socket.exists() {
-            tokio::time::sleep(RESTART_POLL).await;
+            sleep(RESTART_POLL).await;
         }
     };
-    tokio::time::timeout(RESTART_TIMEOUT, appears).await.is_ok()
+    timeout(RESTART_TIMEOUT, appears).await.is_ok()
 }
 
 /// Whether a call failed because its connection did, and not because a daemon refused it.

@@ -41,7 +41,7 @@ impl HubConnection {
             loop {
                 let Err(cause) = async { following.follow(channel?).await }.await;
                 following.post(move |app| app.lose_hub(cause)).await;
-                tokio::time::sleep(RETRY_PAUSE).await;
+                sleep(RETRY_PAUSE).await;
                 channel = following.dial().await;
             }
         });
@@ -105,9 +105,9 @@ impl HubConnection {
             caller: pb::Caller { claimed: None, ..caller },
         };
         let call = rpc::call(hub::reach(&self.home).await?, invocation.verb, invocation.request.clone(), &context);
-        let answer = tokio::time::timeout(invocation.deadline(), call).await;
+        let answer = timeout(invocation.deadline(), call).await;
         let answer = answer.map_err(|_| invocation.timed_out(invocation.deadline(), &id))?.map_err(hub::explain)?;
-        Ok(serde_json::json!(invocation.result(&answer.reply)))
+        Ok(json!(invocation.result(&answer.reply)))
     }
 
     /// Runs `work` in the background, and then gives its outcome to `then`.

@@ -147,11 +147,9 @@ impl App {
                 }
             }
             (MouseEventKind::Up(MouseButton::Left), _) => {
-                pane.term
-                    .selection_to_string()
-                    .filter(|text| !text.is_empty())
-                    .into_iter()
-                    .for_each(|text| self.copy(&text));
+                if let Some(text) = pane.term.selection_to_string().filter(|text| !text.is_empty()) {
+                    self.copy(&text);
+                }
             }
             _ => {}
         }

@@ -107,9 +107,7 @@ impl pb::hub_server::Hub for HubService {
         let stays = tokio::spawn(stays);
         let fleet = fleet_feed::follow(hub.fleet, None).map(Update::Fleet);
         let updates = stream::select(fleet, ReceiverStream::new(events).map(Update::Event));
-        Ok(Response::new(
-            updates.map(|updates| Ok(pb::FrontEndUpdate { update: Some(updates) })).take_until(stays).boxed(),
-        ))
+        Ok(Response::new(updates.map(|it| Ok(pb::FrontEndUpdate { update: Some(it) })).take_until(stays).boxed()))
     }
 
     async fn serve_web(&self, request: Request<pb::ServeWebRequest>) -> Reply<Self::ServeWebStream> {

@@ -34,7 +34,7 @@ async fn holder(hub: &'static Hub, task: &str) -> Result<Arc<Link>> {
 /// A move ends a task's sessions too. This returns an error in that case, so that the viewer can attach
 /// again.
 async fn moved(hub: &'static Hub, link: &Link, task: &str) -> Option<Error> {
-    let _ = tokio::time::timeout(MIRROR_TIMEOUT, link.refresh_mirror()).await;
+    let _ = timeout(MIRROR_TIMEOUT, link.refresh_mirror()).await;
     let is_under_way = |other: &Arc<Link>| !other.is_stale() && other.read_mirror(|mirror| mirror.is_moving(task));
     let machines = hub.fleet.cached_machines().await;
     (machines.iter().any(is_under_way) || link.successor(&machines, task).is_some())

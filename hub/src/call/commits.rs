@@ -66,7 +66,7 @@ impl Call {
                 }
                 None => cause = format!("the link to {} dropped: {}", link.alias, status.message()),
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
         let (from, to) = (&from.link.alias, &to.link.alias);
         Err(Error::new(Code::TransferFailed, format!("cannot move {commit} from {from} to {to}: {cause}")))

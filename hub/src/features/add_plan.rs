@@ -1,7 +1,7 @@
 //! Works out where an `add` goes, and gets each machine ready for its part: the checkout, and the base commit.
 
 use prost::Message;
-use rove_proto::pb::{AddRequest, LocateRequest, Located};
+use rove_proto::pb::{AddRequest, Located};
 use rove_proto::round::MAX_PER_MACHINE;
 use rove_proto::table::Call as _;
 

@@ -3,7 +3,6 @@
 use rove_proto::pb::Finding;
 use rove_proto::version;
 use rove_runtime::ssh_agent;
-use tonic::Status;
 
 use crate::dial::{DialFault, LinkError, Route};
 use crate::features::prelude::*;

@@ -2,7 +2,6 @@
 
 use futures_util::future::pending;
 use tokio::process::Command;
-use tonic::Status;
 
 use crate::features::prelude::*;
 

@@ -1,7 +1,6 @@
 //! Carries messages between workers and dispatchers, from a machine's outbox to wherever the receiving task is now.
 
 use rove_proto::pb::receipt::Outcome;
-use tonic::Status;
 
 use crate::features::prelude::*;
 

@@ -1,7 +1,7 @@
 //! Finds the repository that `--repo` names, here and on other machines.
 
+use rove_proto::pb::Located;
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{LocateRequest, Located};
 
 use crate::features::prelude::*;
 

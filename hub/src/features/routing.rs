@@ -1,7 +1,7 @@
 //! Chooses the machine for a call, by `--machine`, a task's id or a repository, and passes the call on to it.
 
 use bytes::Bytes;
-use rove_proto::pb::{DefaultTask, LocateRequest};
+use rove_proto::pb::DefaultTask;
 use rove_proto::wire;
 
 use super::placement::FleetSnapshot;

@@ -129,7 +129,7 @@ impl Fleet {
             {
                 return Err(Error::new(Code::MachineExists, format!("that machine is already registered, as {twin}")));
             }
-            edit_entries(settings, |entries| drop(entries.insert(name, serde_json::json!(entry))))
+            edit_entries(settings, |entries| drop(entries.insert(name, json!(entry))))
         })
         .await?;
         let link = Link::new(&alias, Some(route), Some(hostname), Vec::new()).start(self, Some(connection));

@@ -33,7 +33,7 @@ impl Store {
         plan: &T,
     ) -> impl Future<Output = Result<Option<T>>> + use<'_, T> {
         let (id, fingerprint) = (id.clone(), fingerprint.to_vec());
-        let record = serde_json::json!(plan).to_string();
+        let record = json!(plan).to_string();
         let save = move |sql: &mut Connection| {
             let tx = sql.transaction()?;
             let earlier = find(&tx, &id, &fingerprint)?;

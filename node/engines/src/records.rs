@@ -42,7 +42,7 @@ pub(super) fn text(value: &Value) -> Option<String> {
 
 /// A folder's entries, in descending order of name. A missing folder has none.
 pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
     paths.sort_by(|one, other| other.cmp(one));
     paths
 }

@@ -136,7 +136,7 @@ impl Pty {
         }
         // Yield so that a busy program cannot starve the others. A program that is costly to draw also has to sleep.
         match began.elapsed() {
-            took if took > 2 * MAX_TURN => tokio::time::sleep(took.min(20 * MAX_TURN)).await,
+            took if took > 2 * MAX_TURN => sleep(took.min(20 * MAX_TURN)).await,
             _ => tokio::task::yield_now().await,
         }
         Ok(true)

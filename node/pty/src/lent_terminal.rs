@@ -14,7 +14,7 @@ pub(super) struct LentTerminal(AsyncFd<OwnedFd>);
 impl LentTerminal {
     /// `None` if this process cannot open that very terminal, as after `su` or from a container.
     pub(super) fn open(lent: &pb::LentTerminal) -> Option<Self> {
-        std::fs::metadata(&lent.path).ok().filter(|file| (file.dev(), file.ino()) == (lent.device, lent.inode))?;
+        fs::metadata(&lent.path).ok().filter(|file| (file.dev(), file.ino()) == (lent.device, lent.inode))?;
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let device =
             rustix::fs::open(&lent.path, flags, Mode::empty()).ok().filter(|it| rustix::termios::isatty(it))?;

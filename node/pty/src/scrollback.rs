@@ -25,7 +25,7 @@ pub(super) async fn save_until(session: Arc<Session>, path: PathBuf, mut stop: o
             _ = &mut stop => true,
             () = async {
                 let _ = printed.changed().await;
-                tokio::time::sleep(SAVE_INTERVAL).await;
+                sleep(SAVE_INTERVAL).await;
             } => false,
         };
         printed.mark_unchanged();

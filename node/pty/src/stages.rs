@@ -233,7 +233,7 @@ impl Stages {
                 && self.session.state().ring.end() < last
             {}
         };
-        let _ = tokio::time::timeout(LAST_OUTPUT_TIMEOUT, drain).await;
+        let _ = timeout(LAST_OUTPUT_TIMEOUT, drain).await;
         self.session.update(|state| (state.pty, state.draft) = (None, Draft::default()));
         status
     }

@@ -159,7 +159,7 @@ impl Controls {
             return then(tracked);
         }
         tokio::spawn(async move {
-            tokio::time::sleep(HANGUP_TIMEOUT).await;
+            sleep(HANGUP_TIMEOUT).await;
             let _ = kill_process_group(group, Signal::KILL);
             then(tracked);
         });

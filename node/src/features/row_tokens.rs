@@ -57,7 +57,7 @@ impl RowTokens {
             }
             let next_expiry = now.values().flatten().map(|token| token.expires_at).min().unwrap_or(i64::MAX);
             let wait = std::time::Duration::from_millis((next_expiry - time::now()).max(1).cast_unsigned());
-            let _ = tokio::time::timeout(wait, changes.changed()).await;
+            let _ = timeout(wait, changes.changed()).await;
         }
     }
 }

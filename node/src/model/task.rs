@@ -105,7 +105,7 @@ pub(crate) struct DeleteScope {
 
 impl Task {
     pub(crate) fn new(id: TaskId, title: String, workspace: Workspace, engine: EnginePin) -> Self {
-        let now = rove_proto::time::now();
+        let now = time::now();
         Self {
             id,
             kind: TaskKind::Task,

@@ -3,12 +3,10 @@
 //! The turn's files are copied at once, and the next prompt waits only for that. The copies are stored in git later, in
 //! order, and by the next node if this one dies.
 
-use rove_git::worktree::Checkout;
 use rove_git::worktree::checkpoint::{AfterTurn, FrozenFiles};
 use rove_git::worktree::inventory::newly_ignored;
 use rove_git::worktree::pending::PendingCheckpoint;
 use rove_runtime::background::detach;
-use rove_runtime::locks::Guard;
 
 use super::tree;
 use crate::model::Event;
@@ -216,9 +214,7 @@ pub(crate) async fn await_copies(core: &Core, id: &str) -> bool {
     let owner = owner_of(core, id).ok().filter(|owner| owner.has_base() && !uncopied(core, owner).is_empty());
     let Some(owner) = owner else { return true };
     // If this is cut short, `follow_turns` does the copying.
-    tokio::time::timeout(COPY_TIMEOUT, async { copy_ended_turns(core, &core.git(&[]).await, &owner).await })
-        .await
-        .is_ok()
+    timeout(COPY_TIMEOUT, async { copy_ended_turns(core, &core.git(&[]).await, &owner).await }).await.is_ok()
 }
 
 /// Runs for as long as the node does.
@@ -235,6 +231,6 @@ pub(crate) async fn follow_turns(core: &'static Core) {
                 }
             }
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        sleep(Duration::from_secs(1)).await;
     }
 }

@@ -6,7 +6,7 @@ use rove_proto::ids::GroupId;
 use super::repos::project;
 use super::session::{self, Started};
 use super::{send_command, view, workspace};
-use crate::store::{Request, RequestPlan};
+use crate::store::RequestPlan;
 use crate::tasks::prelude::*;
 
 /// The plan of an `add`. It is stored in the same transaction as its tasks.

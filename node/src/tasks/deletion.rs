@@ -1,7 +1,7 @@
 //! Deletes tasks. Marking a task opens an operation, so the next node finishes a deletion that a crash cut short.
 
-use rove_git::worktree::{Checkout, RemovalPlan, branch, checkpoint, sandboxed, scratch_home};
-use rove_proto::pb::{DeletionPhase, TaskKind};
+use rove_git::worktree::{RemovalPlan, branch, checkpoint, sandboxed, scratch_home};
+use rove_proto::pb::DeletionPhase;
 use rove_runtime::background::detach;
 use tokio::task::JoinHandle;
 

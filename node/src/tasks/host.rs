@@ -2,8 +2,6 @@
 
 use std::sync::OnceLock;
 
-use rove_engines::{Protocol, Run};
-use rove_os::sandbox::SandboxDir;
 use rove_os::{environment, sweep};
 use rove_proto::pb::Stage;
 use rove_proto::pb::pty_host_client::PtyHostClient;

@@ -4,7 +4,7 @@ use rove_git::worktree::branch;
 use rove_proto::pb::TaskStatus;
 
 use super::plan::RepoPlan;
-use crate::model::{Event, Landed, Merged};
+use crate::model::{Event, Landed};
 use crate::store::EventPage;
 use crate::tasks::prelude::*;
 
@@ -216,7 +216,7 @@ async fn follow_turns(core: &Core) {
                 }
             }
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
@@ -237,7 +237,7 @@ async fn resume(core: &Core, task: &Task) {
 async fn poll_worktrees(core: &Core) {
     let mut cache = GitCache::default();
     loop {
-        tokio::time::sleep(POLL_INTERVAL).await;
+        sleep(POLL_INTERVAL).await;
         let mut tasks = core.store.tasks();
         tasks.retain(|task| task.workspace.landed.is_some() && !task.archived);
         if tasks.is_empty() {

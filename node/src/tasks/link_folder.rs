@@ -23,7 +23,7 @@ pub(crate) async fn write(home: &Home, task: &Task, instructions: &str) -> Resul
     let Some(Remote { machine, task: id, path, repo_id, .. }) = &task.workspace.remote else { return Ok(()) };
     let (folder, branch) = (task.checkout().path.clone(), &task.checkout().branch);
     let rove = home.bin().join("rove");
-    let link = serde_json::json!({"machine": machine, "taskId": id, "path": path, "branch": branch, "repoId": repo_id});
+    let link = json!({"machine": machine, "taskId": id, "path": path, "branch": branch, "repoId": repo_id});
     let own = match instructions {
         "" => "Read the repository's own instructions, if it has any: `rx 'cat AGENTS.md CLAUDE.md'`.".to_owned(),
         text => format!("# The repository's own instructions\n\nTheir paths and commands are on {machine}.\n\n{text}"),

@@ -1,6 +1,5 @@
 //! The locks that keep two pieces of work on one task apart.
 
-use rove_os::sandbox::SandboxDir;
 use rove_runtime::locks::Locks;
 use tokio::sync::RwLock;
 

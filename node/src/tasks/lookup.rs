@@ -1,7 +1,6 @@
 //! Finding and locking a task, and the refusals that many verbs share.
 
 use rove_git::worktree::sandboxed;
-use rove_runtime::locks::Guard;
 
 use crate::model::Address;
 use crate::tasks::prelude::*;

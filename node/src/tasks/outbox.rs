@@ -32,7 +32,7 @@ pub(crate) async fn post<R: Message>(
     core.store.memory.outbox.waiting.lock().insert(seq, sender);
     core.store.memory.outbox.changed.send_replace(());
 
-    let receipt = tokio::time::timeout(RECEIPT_TIMEOUT, receipt).await;
+    let receipt = timeout(RECEIPT_TIMEOUT, receipt).await;
     core.store.memory.outbox.waiting.lock().remove(&seq);
     receipt.ok().and_then(Result::ok).unwrap_or(Ok(queued))
 }

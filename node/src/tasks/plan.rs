@@ -5,7 +5,6 @@ use rove_git::worktree::{LandPlan, Target, TaskCommits};
 use rove_proto::pb::PrLifecycle;
 use rove_proto::targets::is_commit_id;
 
-use crate::model::Merged;
 use crate::tasks::prelude::*;
 
 /// How many forks of forks are followed to find a base.

@@ -3,7 +3,6 @@
 use rove_git::github::pulls::{self, HeadBranch, NewPullRequest};
 use rove_git::github::{ForkBranch, Gh, Remotes};
 use rove_git::repo::PushTarget;
-use rove_git::worktree::Checkout;
 use rove_proto::pull_url::PullUrl;
 use rove_proto::repo_id;
 
@@ -150,7 +149,7 @@ pub(crate) async fn scan_and_push(
     };
     let pushed = pushed.await;
     let refusal = pushed.as_ref().err().map(audit::failure);
-    let detail = serde_json::json!({"task_id": task.id, "branch": branch, "commit": tip, "error": refusal});
+    let detail = json!({"task_id": task.id, "branch": branch, "commit": tip, "error": refusal});
     audit::record(&core.home, if pushed.is_ok() { "pushed" } else { "push_refused" }, detail).await;
     pushed.map_err(|error| error.task(&task.id))
 }

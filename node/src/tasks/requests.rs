@@ -5,7 +5,7 @@ mod tests;
 
 use bytes::Bytes;
 
-use crate::store::{Request, refuse_on_full_disk};
+use crate::store::refuse_on_full_disk;
 use crate::tasks::prelude::*;
 
 /// Runs `work`, unless this request has been answered before. A duplicate in flight waits for the first.

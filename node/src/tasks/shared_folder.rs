@@ -1,7 +1,6 @@
 //! Makes a child that works in its parent's folder.
 
 use rove_engines::EnginePin;
-use rove_runtime::locks::Guard;
 
 use super::workspace;
 use crate::model::{Workspace, WorkspaceState};

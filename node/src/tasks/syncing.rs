@@ -1,8 +1,8 @@
 //! Merges a base into a task's worktree, so that a crash leaves the merge whole or absent.
 
-use rove_git::worktree::{Checkout, Merge, PendingSync};
+use rove_git::worktree::{Merge, PendingSync};
 
-use crate::store::{Request, RequestPlan};
+use crate::store::RequestPlan;
 use crate::tasks::prelude::*;
 
 /// The plan of a `sync`, which is stored during each merge.

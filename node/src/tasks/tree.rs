@@ -1,7 +1,5 @@
 //! How tasks are related: by parent, by project, and by a shared folder. A child has no children of its own.
 
-use rove_proto::pb::TaskKind;
-
 use crate::model::{Address, is_child_of};
 use crate::tasks::prelude::*;
 

@@ -39,7 +39,7 @@ pub(crate) async fn catch_up(core: &'static Core, tasks: impl IntoIterator<Item 
     let tabs: Vec<_> = tasks.into_iter().flat_map(|task| core.store.tabs(task)).collect();
     let all =
         stream::iter(tabs).for_each_concurrent(PARALLELISM, move |tab| async move { record_or_warn(core, &tab).await });
-    tokio::time::timeout(TIMEOUT, rove_runtime::background::detach(all)).await.is_ok()
+    timeout(TIMEOUT, rove_runtime::background::detach(all)).await.is_ok()
 }
 
 async fn record_or_warn(core: &Core, tab: &Tab) {

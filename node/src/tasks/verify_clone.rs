@@ -5,8 +5,6 @@
 use rove_git::repo::nul_separated;
 use rove_git::worktree::sandboxed;
 use rove_os::command;
-use rove_os::sandbox::SandboxDir;
-use rove_runtime::locks::Guard;
 
 use super::sandbox::{self, SandboxCommand};
 use super::session;

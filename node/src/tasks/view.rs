@@ -4,7 +4,6 @@ use rove_engines::Activity;
 use rove_proto::pb::{ExitLayer, Stage};
 
 use super::host::{Sessions, running_engine};
-use crate::model::TabKind;
 use crate::model::supervision::{PromptScope, verdict};
 use crate::tasks::prelude::*;
 

@@ -2,7 +2,6 @@
 
 use rove_git::worktree::inventory::copies;
 use rove_git::worktree::{Removal, RemovalPlan};
-use rove_runtime::locks::Guard;
 
 use super::session::rest::{self, RestCheck};
 use super::tree::tasks_in_folder;

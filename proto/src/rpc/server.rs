@@ -90,9 +90,8 @@ where
             let mut response = Response::new(replies.map(|reply| reply.map_err(Status::from)));
             response.metadata_mut().insert(SEQ, seq.into());
             for notice in notices {
-                response
-                    .metadata_mut()
-                    .append_bin(NOTICE, tonic::metadata::MetadataValue::from_bytes(notice.as_bytes()));
+                let notice = tonic::metadata::MetadataValue::from_bytes(notice.as_bytes());
+                response.metadata_mut().append_bin(NOTICE, notice);
             }
             Ok::<_, Status>(response)
         }

@@ -69,7 +69,7 @@ async fn ask<T>(home: &Home, call: impl AsyncFnOnce(HubClient<Channel>) -> Resul
         let socket = Daemon::Hub.dial_when_ready(home).await.ok()?;
         call(HubClient::new(rpc::channel(socket, rpc::Dialled::Locally).await.ok()?)).await.ok()
     };
-    if let Ok(Some(answer)) = tokio::time::timeout(STATUS_TIMEOUT, asked).await {
+    if let Ok(Some(answer)) = timeout(STATUS_TIMEOUT, asked).await {
         return Ok(answer.into_inner());
     }
     let Some(pid) = Daemon::Hub.pid(home) else {

@@ -125,7 +125,7 @@ impl DemoFleet {
             for machine in MACHINES {
                 found_any |= crate::commands::daemon::stop(&self.home(machine), true).await?;
             }
-            tokio::time::sleep(if found_any { STARTING_TIME } else { Duration::ZERO }).await;
+            sleep(if found_any { STARTING_TIME } else { Duration::ZERO }).await;
         }
         for machine in MACHINES {
             // A long home keeps its sockets elsewhere.

@@ -56,7 +56,7 @@ fn named(name: &str) -> Result<Vec<Class>> {
 fn as_json(policy: &Policy) -> String {
     let (allow, deny): (Vec<_>, Vec<_>) = Class::all().partition(|class| policy.allows(*class));
     let names = |classes: Vec<Class>| classes.into_iter().map(Class::name).collect::<Vec<_>>();
-    json(&serde_json::json!({"allow": names(allow), "deny": names(deny)}), false)
+    json(&json!({"allow": names(allow), "deny": names(deny)}), false)
 }
 
 fn table(policy: &Policy) -> String {

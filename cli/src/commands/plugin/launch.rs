@@ -74,7 +74,7 @@ async fn run_logged(
     let own = home.clone();
     let tracked = blocking(move || Ok(Tracked::attended(&own))).await?;
     tracked.mark(&mut process);
-    let outcome = tokio::time::timeout(limit, process.status()).await;
+    let outcome = timeout(limit, process.status()).await;
     match outcome {
         Ok(_) => tracked.finish(),
         Err(_) => tracked.end().await,

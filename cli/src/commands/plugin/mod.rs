@@ -92,9 +92,8 @@ pub(crate) async fn run(home: &Home, command: Command) -> Result<()> {
         }
     }
     if shows_engines {
-        rove_node::shadowed_engines(&Settings::read(home).await?)
-            .iter()
-            .for_each(|line| warn(format_args!("rove: {line}")));
+        let shadowed = rove_node::shadowed_engines(&Settings::read(home).await?);
+        shadowed.iter().for_each(|line| warn(format_args!("rove: {line}")));
     }
     Ok(())
 }

@@ -82,7 +82,7 @@ async fn reload(home: &Home) {
         let mut node = NodeClient::new(rpc::channel(socket, rpc::Dialled::Locally).await?);
         node.reload_plugins(pb::ReloadPluginsRequest {}).await.map_err(explain)
     };
-    let why = match tokio::time::timeout(RELOAD_TIMEOUT, reloaded).await {
+    let why = match timeout(RELOAD_TIMEOUT, reloaded).await {
         Ok(Ok(_)) => return,
         _ if Daemon::Node.pid(home).is_none() => return,
         Ok(Err(error)) => error.to_string(),

@@ -28,13 +28,10 @@ fn attend(app: &mut App, item: pb::InboxItem) {
     }
     match (gate, item.run_id.clone().or(item.delivery_id.clone())) {
         (Some(gate), _) => ask(app, gate),
-        (None, Some(id)) => confirm(
-            app,
-            format!("{}: {}\nTake it out of the Inbox?", item.state.replace('_', " "), item.note()),
-            move |app| {
-                act(app, "attention-dismiss", json!({"delivery": id}), |_, _| {});
-            },
-        ),
+        (None, Some(id)) => {
+            let question = format!("{}: {}\nTake it out of the Inbox?", item.state.replace('_', " "), item.note());
+            confirm(app, question, move |app| act(app, "attention-dismiss", json!({"delivery": id}), |_, _| {}));
+        }
         (None, None) if rove_proto::is_longer_than(&detail(&item), DETAIL_CHARS) => {
             page(app, item.state.replace('_', " "), vec![item.note().to_owned()])
         }

@@ -44,9 +44,8 @@ pub(super) fn add(app: &mut App) {
     app.call("engine-list", json!({}), |app, listed| {
         let forms = app.dialogs.iter_mut().filter_map(|it| if let Dialog::Form(form) = it { Some(form) } else { None });
         for field in forms.flat_map(|form| &mut form.fields).filter(|field| field.choices == [DEFAULT_ENGINE]) {
-            field.choices.extend(
-                listed.iter().flat_map(|listed| items(&listed["engines"])).map(|it| text(&it["id"]).to_owned()),
-            );
+            let engines = listed.iter().flat_map(|listed| items(&listed["engines"]));
+            field.choices.extend(engines.map(|it| text(&it["id"]).to_owned()));
         }
     });
 }
@@ -101,9 +100,8 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
                 let title = app.fleet.get(text(&trial["taskId"])).map_or("", |(_, task)| &task.title);
                 let caveat = if trial["dirty"] == true { " (with uncommitted files)" } else { "" };
                 lines.push(format!("=== {outcome}: {title}{caveat}"));
-                lines.extend(
-                    items(&trial["tail"]).chain([&trial["error"]]).filter_map(Value::as_str).map(str::to_owned),
-                );
+                let output = items(&trial["tail"]).chain([&trial["error"]]);
+                lines.extend(output.filter_map(Value::as_str).map(str::to_owned));
             }
             page(app, "Verified, best first", lines);
         });

@@ -136,14 +136,10 @@ fn field_lines(form: &Form) -> (Vec<Line<'static>>, usize) {
         let label = Span::styled(format!("{:LABEL_WIDTH$}", field.label), style);
         let (mut own, reach) = match field.choices.is_empty() {
             true => typed(label, &field.text, is_focused),
-            false => (
-                vec![Line::from(vec![
-                    label,
-                    Span::styled("‹", if is_focused { CURSOR } else { Style::new() }),
-                    plain(&format!(" {} ›", field.value())),
-                ])],
-                1,
-            ),
+            false => {
+                let arrow = Span::styled("‹", if is_focused { CURSOR } else { Style::new() });
+                (vec![Line::from(vec![label, arrow, plain(&format!(" {} ›", field.value()))])], 1)
+            }
         };
         if field.value().is_empty() {
             own[0].push_span(plain(&field.placeholder).dim());

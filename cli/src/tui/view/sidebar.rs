@@ -120,10 +120,8 @@ fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>
         let checks = pull.check_state().name();
         let word =
             if ["merged", "closed"].contains(&pull.lifecycle().name()) { pull.lifecycle().name() } else { checks };
-        Span::styled(
-            format!("#{} {}", pull.number, word.trim_start_matches("none")).trim_end().to_owned(),
-            tint(checks),
-        )
+        let text = format!("#{} {}", pull.number, word.trim_start_matches("none"));
+        Span::styled(text.trim_end().to_owned(), tint(checks))
     }));
     facts.extend(
         summary.tokens.iter().map(|token| plain(&format!("[{}]", token.text)).style(tint(token.tone().name()))),

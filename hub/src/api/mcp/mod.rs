@@ -58,7 +58,7 @@ pub async fn serve_mcp_on_stdio(
 
 impl McpServer {
     async fn verbs(&self) -> Result<Vec<&'static Verb>, ErrorData> {
-        let unreadable = |cause: rove_proto::Error| ErrorData::internal_error(cause.to_string(), None);
+        let unreadable = |cause: Error| ErrorData::internal_error(cause.to_string(), None);
         let settings = Settings::read(&self.home).await.unwrap_or_default();
         let is_offered = |verb: &&Verb| match verb.group {
             _ if WebTool::of_verb(verb.name) == Some(WebTool::Browse) => settings.require(WebTool::Browse).is_ok(),
@@ -82,9 +82,8 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(
-            self.verbs().await?.into_iter().map(|verb| tools::describe(verb, self.tool_set)).collect(),
-        ))
+        let tools = self.verbs().await?.into_iter().map(|verb| tools::describe(verb, self.tool_set));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(

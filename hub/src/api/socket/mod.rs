@@ -184,7 +184,5 @@ async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) ->
 /// Lists this machine's tasks, archived ones included.
 async fn tasks(hub: &'static Hub) -> Result<Value> {
     hub.fleet.local().connect().await?;
-    Ok(
-        json!({"tasks": hub.fleet.local().read_mirror(|mirror| mirror.tasks().map(|task| value(&task)).collect::<Value>())}),
-    )
+    Ok(json!({"tasks": hub.fleet.local().tasks().iter().map(value).collect::<Value>()}))
 }

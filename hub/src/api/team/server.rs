@@ -65,7 +65,7 @@ pub(crate) async fn serve(
 
 fn routes(server: TeamServer) -> Router {
     let in_time = async |request: Request, next: Next| {
-        let answered = tokio::time::timeout(PAGE_TIMEOUT, next.run(request)).await;
+        let answered = timeout(PAGE_TIMEOUT, next.run(request)).await;
         answered.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
     };
     Router::new()

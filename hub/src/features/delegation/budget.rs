@@ -1,7 +1,6 @@
 //! Brings the budget's reservations up to date with what the nodes have metered.
 
 use rove_proto::models::{Bill, dollars};
-use rove_runtime::locks::Locks;
 
 use crate::features::prelude::*;
 use crate::store::{Account, Purchase, Reservation};

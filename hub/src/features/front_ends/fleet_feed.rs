@@ -6,7 +6,7 @@ use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::{FleetChanges, TaskSummary, UiChanges};
 use tokio_stream::StreamMap;
 
-use crate::features::machine_status;
+use crate::features::machine_status::last_known;
 use crate::features::prelude::*;
 
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub(crate) fn ui_state(link: Arc<Link>, since: Option<i64>) -> BoxStream<'static
             }
             yield None;
             failed = connection.or(failed);
-            let _ = tokio::time::timeout(REFUSAL_PAUSE, link.until_other_than(failed.as_ref())).await;
+            let _ = timeout(REFUSAL_PAUSE, link.until_other_than(failed.as_ref())).await;
             link.until_other_than(None).await;
         }
     };
@@ -101,10 +101,8 @@ impl Feed {
             }
         }
         let drained = self.fleet.store.drained().await.unwrap_or_default();
-        let machines = links
-            .iter()
-            .map(|link| pb::Machine { drained: drained.contains(&link.alias), ..machine_status::last_known(link) });
-        let machines = Some(pb::MachineList { machines: machines.collect() });
+        let describe = |link: &Link| pb::Machine { drained: drained.contains(&link.alias), ..last_known(link) };
+        let machines = Some(pb::MachineList { machines: links.iter().map(|link| describe(link)).collect() });
         if machines != self.machines {
             (self.machines, changes.machines) = (machines.clone(), machines);
         }

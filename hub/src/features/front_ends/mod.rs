@@ -74,7 +74,7 @@ impl FrontEnds {
                 Err(_) => {}
             }
             drop(prompts);
-            tokio::time::sleep(REFUSAL_PAUSE).await;
+            sleep(REFUSAL_PAUSE).await;
         }
     }
 

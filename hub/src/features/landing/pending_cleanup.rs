@@ -6,7 +6,6 @@ use prost::Message;
 use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{LandReply, LandRequest};
 use rove_runtime::background;
-use rove_runtime::operations::Operation;
 
 use crate::features::prelude::*;
 use crate::features::remote_workspace::agent_at_rest::ask_for_rest;
@@ -83,7 +82,7 @@ impl PendingCleanup {
     /// Tries again and again until the task's machines have been told.
     pub(crate) async fn finish(mut self, fleet: &'static Fleet) {
         loop {
-            tokio::time::sleep(PAUSE).await;
+            sleep(PAUSE).await;
             if self.try_again(fleet).await == Ok(true) && fleet.store.close_operation(&self).await.is_ok() {
                 return;
             }

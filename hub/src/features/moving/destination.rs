@@ -1,7 +1,7 @@
 //! The machine that a task goes to, and its checkouts there.
 
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{LocateRequest, Located, MoveRequest, TransferPack, TransferSummary};
+use rove_proto::pb::{Located, MoveRequest, TransferPack, TransferSummary};
 
 use crate::call::targets::RemoteBase;
 use crate::features::placement::FleetSnapshot;
@@ -18,9 +18,8 @@ pub(crate) async fn choose(
 ) -> Result<Booking> {
     if request.to != AUTO {
         let to = call.fleet.machine(&request.to).await?;
-        return check(call, &to, summary, request.clone)
-            .await
-            .map(|()| call.fleet.bookings.lock().book(&to, Claim::LoadAndSlot));
+        check(call, &to, summary, request.clone).await?;
+        return Ok(call.fleet.bookings.lock().book(&to, Claim::LoadAndSlot));
     }
     let repo = summary.packs.first().and_then(|pack| pack.identity.as_ref()).filter(|_| !request.clone);
     let mut snapshot = FleetSnapshot::take(call.fleet, repo, false).await?;

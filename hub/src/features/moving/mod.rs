@@ -10,8 +10,6 @@ mod tests;
 use rove_proto::ids::MoveId;
 use rove_proto::pb::{MoveReply, MoveRequest};
 use rove_runtime::background::spawn_one;
-use rove_runtime::locks::Locks;
-use rove_runtime::operations::Operation;
 
 use self::steps::{MoveOutcome, MoveSteps};
 use crate::features::prelude::*;

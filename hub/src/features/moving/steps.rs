@@ -3,7 +3,6 @@
 
 use rove_proto::pb::MoveReply;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
 
 use super::{Move, destination, reply_routes};
 use crate::features::prelude::*;

@@ -12,7 +12,7 @@ pub(crate) async fn checkpoint_each(fleet: &'static Fleet) {
     loop {
         // The link logs its own failures.
         let _ = follow(fleet, &mut after).await;
-        tokio::time::sleep(RETRY_PAUSE).await;
+        sleep(RETRY_PAUSE).await;
     }
 }
 

@@ -3,7 +3,6 @@
 
 use rove_proto::pb::files_client::FilesClient;
 use rove_proto::pb::{AddReply, AddRequest, RemoteFiles};
-use rove_runtime::operations::Operation;
 use rove_runtime::{background, daemon};
 
 use super::RemoteWorkspaces;

@@ -10,8 +10,6 @@ pub(crate) mod delete;
 pub(crate) mod pending_worktree;
 pub(crate) mod reads;
 
-use rove_runtime::locks::Locks;
-
 use crate::features::prelude::*;
 
 pub(crate) struct RemoteWorkspaces {

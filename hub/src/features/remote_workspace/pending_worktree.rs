@@ -1,8 +1,6 @@
 //! A worktree that is cut for an agent which may never come to exist. It is recorded before it is asked for, and
 //! removed again unless the agent's task turns out to exist.
 
-use rove_runtime::operations::Operation;
-
 use super::RemoteWorkspaces;
 use crate::features::prelude::*;
 
@@ -34,7 +32,7 @@ impl RemoteWorkspaces {
     /// Tries again and again until the worktree has its agent or has been removed.
     pub(crate) async fn settle(&self, pending: PendingWorktree) {
         loop {
-            tokio::time::sleep(PAUSE).await;
+            sleep(PAUSE).await;
             if !self.fleet.is_offline(&pending.machine).await {
                 let _lock = self.locks.lock(&pending.task).await;
                 if pending.try_to_settle(self.fleet).await.is_ok() {

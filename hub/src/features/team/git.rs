@@ -34,8 +34,7 @@ impl Remote<'_> {
         let mut git = Command::new("git");
         git.args(SETTINGS.split(' ')).args(args).current_dir(self.folder).stdin(Stdio::null()).kill_on_drop(true);
         git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(ALONE);
-        let ran =
-            tokio::time::timeout(TIMEOUT, git.env("AUTHORIZATION", format!("Authorization: Basic {login}")).output());
+        let ran = timeout(TIMEOUT, git.env("AUTHORIZATION", format!("Authorization: Basic {login}")).output());
         let Ok(output) = ran.await else { return Ok(Err(format!("git did not end in {} s", TIMEOUT.as_secs()))) };
         let (output, text) = (output.describe("run git")?, |bytes| String::from_utf8_lossy(bytes).trim().to_owned());
         Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })

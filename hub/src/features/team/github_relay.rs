@@ -79,7 +79,7 @@ async fn serve_next(team: &'static Team, relay: &GithubRelay) -> Result<Next> {
 async fn cancel_if_shut_out(team: &'static Team, link: &Link, task: &MemberTask) -> Infallible {
     let mut round = 0;
     loop {
-        tokio::time::sleep(ADMISSION_PAUSE).await;
+        sleep(ADMISSION_PAUSE).await;
         let may_go_on = async {
             let config = admit_owner(team, task).await?;
             if round % REPO_ROUNDS != 0 {

@@ -9,7 +9,6 @@ pub(crate) mod github;
 pub(crate) mod github_relay;
 pub(crate) mod start;
 
-use rove_runtime::locks::Locks;
 use tokio::time::Instant;
 
 use super::delegation::budget::Budget;

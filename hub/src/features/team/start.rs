@@ -1,6 +1,5 @@
 //! Gets a member's task its code: from GitHub with their token, and then over the link as bare commits.
 
-use rove_proto::pb::LocateRequest;
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::repo_id::{self, is_pair_of_names};
 

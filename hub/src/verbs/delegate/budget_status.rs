@@ -1,7 +1,5 @@
 use rove_proto::models::dollars;
 
-use crate::features::delegation::budget::Budget;
-use crate::store::Allowance;
 use crate::verbs::prelude::*;
 
 pub(crate) async fn budget_status(

@@ -5,9 +5,8 @@ use rove_proto::models::{Bill, dollars};
 use rove_proto::pb::{ConsultReply, ConsultRequest};
 use rove_proto::table;
 
-use crate::features::delegation::budget::Budget;
 use crate::features::delegation::model_catalog::ModelCatalog;
-use crate::store::{Allowance, Purchase, SentQuestion};
+use crate::store::{Purchase, SentQuestion};
 use crate::verbs::prelude::*;
 use crate::verbs::split::is_out_of_reach;
 

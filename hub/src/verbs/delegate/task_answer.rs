@@ -1,7 +1,5 @@
 use rove_proto::pb::{BudgetExtension, QuestionKind};
 
-use crate::features::delegation::budget::Budget;
-use crate::store::Allowance;
 use crate::verbs::prelude::*;
 
 /// An answer to a question about the budget is decided here, before the node hears of it.

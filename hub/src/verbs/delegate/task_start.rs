@@ -9,7 +9,7 @@ use crate::features::add_plan::{self, AddPart};
 use crate::features::delegation::model_catalog::{ModelCatalog, ModelChoice};
 use crate::features::team::{Team, github_relay, start};
 use crate::fleet::bookings::Booking;
-use crate::store::{Allowance, GithubRelay, MemberTask, Purchase};
+use crate::store::{GithubRelay, MemberTask, Purchase};
 use crate::verbs::create::add;
 use crate::verbs::prelude::*;
 

@@ -4,8 +4,7 @@ use rove_proto::research::WebTool;
 use rove_proto::table;
 use rove_runtime::background;
 
-use crate::features::delegation::budget::Budget;
-use crate::store::{Allowance, Purchase};
+use crate::store::Purchase;
 use crate::verbs::prelude::*;
 
 /// About the most that the safety check of one page takes.

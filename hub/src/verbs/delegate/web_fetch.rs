@@ -1,7 +1,6 @@
 use rove_proto::research::{WebTool, page_url};
 
 use super::web_budget::read_web;
-use crate::features::delegation::budget::Budget;
 use crate::verbs::prelude::*;
 
 pub(crate) async fn web_fetch(

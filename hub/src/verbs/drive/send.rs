@@ -1,4 +1,3 @@
-use bytes::Bytes;
 use rove_proto::pb::SendRequest;
 
 use crate::features::remote_workspace::reads::if_empty;

@@ -1,9 +1,7 @@
-use rove_proto::pb::{SetActiveReply, SetActiveRequest};
-
 use crate::verbs::prelude::*;
 
-pub(crate) async fn set_active(call: Arc<Call>, request: SetActiveRequest) -> Result<SetActiveReply> {
-    let SetActiveRequest { task_id, none } = request;
+pub(crate) async fn set_active(call: Arc<Call>, request: pb::SetActiveRequest) -> Result<pb::SetActiveReply> {
+    let pb::SetActiveRequest { task_id, none } = request;
     match (&task_id, none) {
         (None, false) => {
             return Err(Error::usage(Code::MissingFlag, "set-active", "set-active needs --task-id or --none"));
@@ -20,5 +18,5 @@ pub(crate) async fn set_active(call: Arc<Call>, request: SetActiveRequest) -> Re
         }
         call.fleet.set_active_task(task_id.clone()).await?;
     }
-    Ok(SetActiveReply { ok: true, active_task_id: task_id })
+    Ok(pb::SetActiveReply { ok: true, active_task_id: task_id })
 }

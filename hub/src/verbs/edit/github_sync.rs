@@ -1,9 +1,7 @@
-use rove_proto::pb::{GithubStatusReply, GithubSyncRequest};
-
 use crate::features::github_account;
 use crate::verbs::prelude::*;
 
-pub(crate) async fn github_sync(call: Arc<Call>, request: GithubSyncRequest) -> Result<GithubStatusReply> {
+pub(crate) async fn github_sync(call: Arc<Call>, request: pb::GithubSyncRequest) -> Result<pb::GithubStatusReply> {
     let source = named_machine(&call).await?;
     if !source.is_local() {
         // That node refuses the call itself.

@@ -25,9 +25,8 @@ pub(crate) async fn context(call: Arc<Call>, request: ContextRequest) -> Result<
         all.unresolvable_repos.extend(part.unresolvable_repos);
     }
     let is_listed = |task: &pb::Task| task.kind() == TaskKind::Task && !task.archived();
-    all.tasks.extend(
-        gaps.unread_tasks().into_iter().filter(is_listed).map(|task| TaskSituation::of(task, AttentionGroup::Unknown)),
-    );
+    let unread = gaps.unread_tasks().into_iter().filter(is_listed);
+    all.tasks.extend(unread.map(|task| TaskSituation::of(task, AttentionGroup::Unknown)));
     all.unreachable = gaps.silent;
 
     all.attention.extend(routine_inbox(&call, &asked).await?);

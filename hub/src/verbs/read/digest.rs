@@ -1,10 +1,8 @@
-use rove_proto::pb::{DigestReply, DigestRequest};
-
 use crate::verbs::prelude::*;
 
-pub(crate) async fn digest(call: Arc<Call>, request: DigestRequest) -> Result<DigestReply> {
-    let FleetRead { replies, gaps } = fleet_read::<DigestReply>(&call).await?;
-    let mut all = DigestReply { repo: request.repo, unreachable: gaps.silent, ..Default::default() };
+pub(crate) async fn digest(call: Arc<Call>, request: pb::DigestRequest) -> Result<pb::DigestReply> {
+    let FleetRead { replies, gaps } = fleet_read::<pb::DigestReply>(&call).await?;
+    let mut all = pb::DigestReply { repo: request.repo, unreachable: gaps.silent, ..Default::default() };
     let mut touched = Vec::new();
     let mut by_status = BTreeMap::<String, u32>::new();
     for (_, part) in replies.into_iter().rev() {
@@ -22,8 +20,7 @@ pub(crate) async fn digest(call: Arc<Call>, request: DigestRequest) -> Result<Di
     // A task whose files are elsewhere has a record on both machines.
     let mut seen = HashSet::new();
     touched.retain(|task| seen.insert(task.task_id.clone()));
-    let routines =
-        pb::RoutineDigest { runs: by_status.values().sum(), by_status: serde_json::json!(by_status).to_string() };
+    let routines = pb::RoutineDigest { runs: by_status.values().sum(), by_status: json!(by_status).to_string() };
     let tasks = pb::TaskDigest { total: touched.len() as u32, touched };
-    Ok(DigestReply { tasks: Some(tasks), routines: Some(routines), ..all })
+    Ok(pb::DigestReply { tasks: Some(tasks), routines: Some(routines), ..all })
 }

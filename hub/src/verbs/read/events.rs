@@ -139,7 +139,7 @@ impl Merge {
                 "the log of {alias} no longer reaches back to the cursor, so events were missed; \
                  going on from the oldest that it has"
             )));
-            pb::Event { event: "gap".into(), at: rove_proto::time::now(), seq: batch.after, ..Default::default() }
+            pb::Event { event: "gap".into(), at: time::now(), seq: batch.after, ..Default::default() }
         });
         for event in gap.into_iter().chain(batch.events) {
             self.cursor.set(node, event.seq);

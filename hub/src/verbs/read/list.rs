@@ -1,4 +1,3 @@
-use bytes::Bytes;
 use prost::Message;
 use rove_proto::pb::{ListReply, ListRequest};
 

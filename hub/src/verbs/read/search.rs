@@ -1,12 +1,10 @@
 use std::cmp::Reverse;
 
-use rove_proto::pb::{SearchReply, SearchRequest, TaskKind};
-
 use crate::verbs::prelude::*;
 
-pub(crate) async fn search(call: Arc<Call>, request: SearchRequest) -> Result<SearchReply> {
-    let FleetRead { replies, gaps } = fleet_read::<SearchReply>(&call).await?;
-    let mut all = SearchReply { query: request.query.clone(), ..Default::default() };
+pub(crate) async fn search(call: Arc<Call>, request: pb::SearchRequest) -> Result<pb::SearchReply> {
+    let FleetRead { replies, gaps } = fleet_read::<pb::SearchReply>(&call).await?;
+    let mut all = pb::SearchReply { query: request.query.clone(), ..Default::default() };
     for (_, part) in replies {
         all.matches.extend(part.matches);
         all.skipped.extend(part.skipped);
@@ -15,9 +13,10 @@ pub(crate) async fn search(call: Arc<Call>, request: SearchRequest) -> Result<Se
     }
     let unsearched =
         |task: pb::Task| pb::UnsearchedTask { task_id: task.id, reason: "other-machine".into(), machine: task.machine };
-    all.skipped.extend(gaps.unread_tasks().into_iter().filter(|task| task.kind() != TaskKind::Main).map(unsearched));
+    all.skipped
+        .extend(gaps.unread_tasks().into_iter().filter(|task| task.kind() != pb::TaskKind::Main).map(unsearched));
     all.matches.sort_by_key(|found| Reverse(found.written_at));
     all.truncated |= all.matches.len() > request.most_matches();
     all.matches.truncate(request.most_matches());
-    Ok(SearchReply { unreachable: gaps.silent, ..all })
+    Ok(pb::SearchReply { unreachable: gaps.silent, ..all })
 }

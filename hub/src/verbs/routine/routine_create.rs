@@ -1,16 +1,14 @@
-use rove_proto::pb::{RoutineCreateRequest, RoutineReply};
-
 use crate::features::routing::plan_by_task;
 use crate::verbs::prelude::*;
 
-pub(crate) async fn routine_create(call: Arc<Call>, request: RoutineCreateRequest) -> Result<RoutineReply> {
+pub(crate) async fn routine_create(call: Arc<Call>, request: pb::RoutineCreateRequest) -> Result<pb::RoutineReply> {
     // A bound routine lives where its task does.
     let (link, repo) = match &request.target_task {
         Some(task) => plan_by_task(&call, task, request.repo.as_deref()).await?,
         None => plan_by_repo(&call, request.repo.as_deref()).await?,
     };
     expect_responses(&call, &link).await?;
-    call.ask(&link, &RoutineCreateRequest { repo, ..request }).await
+    call.ask(&link, &pb::RoutineCreateRequest { repo, ..request }).await
 }
 
 /// A hub carries another machine's messages only to a tab that has given it work.

@@ -1,9 +1,7 @@
-use rove_proto::pb::{RoutineReply, RoutineUpdateRequest};
-
 use super::routine_create::expect_responses;
 use crate::verbs::prelude::*;
 
-pub(crate) async fn routine_update(call: Arc<Call>, request: RoutineUpdateRequest) -> Result<RoutineReply> {
+pub(crate) async fn routine_update(call: Arc<Call>, request: pb::RoutineUpdateRequest) -> Result<pb::RoutineReply> {
     let link = home_of(&call, &request.id).await?;
     if request.notify() {
         expect_responses(&call, &link).await?;

@@ -1,11 +1,9 @@
-use rove_proto::pb::{DiscoverAdoptableReply, DiscoverAdoptableRequest};
-
 use crate::verbs::prelude::*;
 
 pub(crate) async fn discover_adoptable(
     call: Arc<Call>,
-    request: DiscoverAdoptableRequest,
-) -> Result<DiscoverAdoptableReply> {
+    request: pb::DiscoverAdoptableRequest,
+) -> Result<pb::DiscoverAdoptableReply> {
     let (link, repo) = machine_with_repo(&call, Some(&request.repo)).await?;
-    call.ask(&link, &DiscoverAdoptableRequest { repo: repo.unwrap_or_default() }).await
+    call.ask(&link, &pb::DiscoverAdoptableRequest { repo: repo.unwrap_or_default() }).await
 }

@@ -1,5 +1,3 @@
-use bytes::Bytes;
-
 use crate::features::remote_workspace::agent_at_rest::require_agent_at_rest;
 use crate::verbs::prelude::*;
 

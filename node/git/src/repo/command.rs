@@ -249,7 +249,7 @@ async fn communicate(mut child: Child, input: Option<Vec<u8>>) -> io::Result<(Ex
         tokio::select! {
             () = &mut drained => finished.await?.0,
             result = &mut finished => {
-                let _ = tokio::time::timeout(STDERR_GRACE, drained).await;
+                let _ = timeout(STDERR_GRACE, drained).await;
                 result?.0
             }
         }

@@ -225,7 +225,7 @@ fn names_that_fit(names: &[String]) -> &[String] {
 pub(super) fn message(subject: &str, left_out: &[String]) -> String {
     match names_that_fit(left_out) {
         [] => subject.to_owned(),
-        named => format!("{subject}\n\n{LEFT_OUT}{}", serde_json::json!(named)),
+        named => format!("{subject}\n\n{LEFT_OUT}{}", json!(named)),
     }
 }
 

@@ -48,9 +48,8 @@ pub async fn measure(repo: &Repo, checkout: &Checkout) -> pb::Base {
         let Checkout { base_ref, base_commit, branch, .. } = checkout;
         let target = Target::find(repo, base_ref, base_commit, branch).await.ok()?;
         let published = published_part(repo, &holder, &target, &tip).await;
-        let plan = LandPlan::new(&holder, target, TaskCommits { tip, base_ref, base_commit, published, earlier: None })
-            .await
-            .ok()?;
+        let commits = TaskCommits { tip, base_ref, base_commit, published, earlier: None };
+        let plan = LandPlan::new(&holder, target, commits).await.ok()?;
         Some(plan.measure(&holder).await)
     };
     pb::Base { head, ..measured.await.unwrap_or_default() }

@@ -31,10 +31,8 @@ pub(super) async fn apply(worktree: &Repo, edits: &[Edit]) -> Result<()> {
         Index::holding(worktree, entries(|edit| &edit.after)),
     )?;
     let tree = after.write_tree().await?;
-    not_sparse(before.writing_command("read-tree"))
-        .args(["--reset", "-u", "--no-recurse-submodules", &tree])
-        .run()
-        .await
+    let read_tree = not_sparse(before.writing_command("read-tree"));
+    read_tree.args(["--reset", "-u", "--no-recurse-submodules", &tree]).run().await
 }
 
 /// Makes a command ignore the patterns of a sparse checkout.

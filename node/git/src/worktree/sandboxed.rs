@@ -193,9 +193,8 @@ pub async fn export(repo: &Repo, checkout: &Checkout) -> Result<String> {
         && repo.ahead_behind(&tip, before).await?.1 > 0
     {
         let refusal = refuse(format!("{branch} is at {before} in the repository, which the sandbox's {tip} lacks"));
-        return Err(
-            refusal.hint(format!("Have the sandbox run `git merge {before}`, or rename the repository's branch."))
-        );
+        let hint = format!("Have the sandbox run `git merge {before}`, or rename the repository's branch.");
+        return Err(refusal.hint(hint));
     }
     let name = format!("refs/heads/{branch}");
     repo.write("update-ref").args(["--", &name, &tip, &before.unwrap_or_default()]).run().await.map(|()| tip)

@@ -50,7 +50,7 @@ impl Layout {
     }
 
     fn load(sandbox_dir: &SandboxDir) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&std::fs::read(Self::file(sandbox_dir))?)?)
+        Ok(serde_json::from_slice(&fs::read(Self::file(sandbox_dir))?)?)
     }
 
     /// Records that the repository has moved to `root`. Blocks.
@@ -62,7 +62,7 @@ impl Layout {
     }
 
     pub fn save(&self, sandbox_dir: &SandboxDir) -> io::Result<()> {
-        std::fs::write(Self::file(sandbox_dir), serde_json::to_vec(self)?)
+        fs::write(Self::file(sandbox_dir), serde_json::to_vec(self)?)
     }
 }
 
@@ -83,13 +83,13 @@ impl BwrapArgs {
         let bubblewrap = which::which_in("bwrap", path, "/").map_err(missing)?;
         let mut args = Self { bubblewrap, mounts: Vec::new(), control_groups: Vec::new() };
         for folder in SYSTEM_FOLDERS {
-            match std::fs::read_link(folder) {
+            match fs::read_link(folder) {
                 Ok(target) => args.add(["--symlink".into(), text(target), folder.into()]),
                 Err(_) => args.show(folder),
             }
         }
         let is_public = |name: &str| PUBLIC_ETC.iter().any(|start| name.starts_with(start)) && !name.ends_with('-');
-        let public = std::fs::read_dir("/etc")?.flatten().filter(|it| it.file_name().to_str().is_some_and(is_public));
+        let public = fs::read_dir("/etc")?.flatten().filter(|it| it.file_name().to_str().is_some_and(is_public));
         public.map(|entry| entry.path()).chain(CERTIFICATES.map(PathBuf::from)).for_each(|path| args.show(path));
         args.add(["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"].map(String::from));
         Ok(args)

@@ -26,7 +26,7 @@ pub fn resume(sockets: &Path) {
 
 /// The files that the sandbox's processes have open, including deleted ones.
 pub fn open_files(sockets: &Path) -> Vec<PathBuf> {
-    let folders = processes(sockets).into_iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/fd")));
+    let folders = processes(sockets).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
     folders.flatten().flatten().map(|entry| entry.path()).collect()
 }
 
@@ -43,10 +43,10 @@ fn processes(sockets: &Path) -> Vec<i32> {
     let Some(own) = identity(sockets) else { return Vec::new() };
     let mounted = Home::at(inside::HOME).state("");
     let with_parent = |pid: i32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         Some((pid, status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse::<i32>().ok()?))
     };
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let all: Vec<_> = entries.filter_map(|entry| with_parent(entry.file_name().to_str()?.parse().ok()?)).collect();
     let is_inside = |pid: i32| identity(format!("/proc/{pid}/root{}", mounted.display()).as_ref()) == Some(own);
     let inside: HashSet<_> = all.iter().map(|(pid, _)| *pid).filter(|pid| is_inside(*pid)).collect();

@@ -52,6 +52,6 @@ pub fn set_stamp(stamp: u64) {
 }
 
 pub fn stamp_of(process: &Process) -> Option<u64> {
-    let limits = std::fs::read_to_string(format!("/proc/{}/limits", process.pid())).ok()?;
+    let limits = fs::read_to_string(format!("/proc/{}/limits", process.pid())).ok()?;
     limits.lines().find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().next()?.parse().ok())
 }

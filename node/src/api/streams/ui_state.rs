@@ -60,7 +60,7 @@ async fn next_regrouping(core: &Core, after: i64) -> (i64, Vec<TaskId>) {
         cache.all_tabs().filter_map(time).collect()
     });
     let Some(first) = times.iter().map(|(at, _)| *at).min() else { return std::future::pending().await };
-    tokio::time::sleep(Duration::from_millis((first - time::now()).max(0).cast_unsigned() + 1)).await;
+    sleep(Duration::from_millis((first - time::now()).max(0).cast_unsigned() + 1)).await;
     (first, times.into_iter().filter(|(at, _)| *at == first).map(|(_, task)| task).collect())
 }
 

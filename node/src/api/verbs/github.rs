@@ -1,6 +1,6 @@
 //! What the `github-` verbs share.
 
-use rove_git::github::{DeviceFlow, Gh, status};
+use rove_git::github::status;
 
 use crate::api::verbs::prelude::*;
 

@@ -7,7 +7,6 @@ use rove_proto::masking::Secrets;
 
 use super::{Next, view};
 use crate::features::prelude::*;
-use crate::model::delegation::Delegation;
 use crate::tasks::sandbox::provider::secrets;
 
 const SUMMARY_KEYS: [&str; 9] =
@@ -57,7 +56,7 @@ fn masked(value: Value, secrets: &Secrets) -> Value {
 
 /// Writes the file atomically, readable only by the user.
 fn save(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    std::fs::create_dir_all(folder)?;
+    fs::create_dir_all(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(text.as_bytes())?;
     Ok(draft.persist(folder.join(name)).map(drop)?)

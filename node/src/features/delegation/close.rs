@@ -9,8 +9,7 @@ use tokio::time::Instant;
 
 use super::{DISK_FULL, Delegations, Next, pull, until};
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
-use crate::model::untrusted;
+use crate::model::delegation::{Ending, Purpose, Stage};
 use crate::tasks::sandbox;
 use crate::tasks::sandbox::provider::secrets;
 

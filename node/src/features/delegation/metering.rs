@@ -4,7 +4,7 @@ use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
 
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::model::delegation::{Ending, Stage};
 use crate::model::meter::{Admission, BudgetHold, RequestCost};
 
 /// The cost of one running request. Dropping it charges the cost that is known by then.

@@ -17,7 +17,7 @@ use rove_engines::history::Histories;
 use rove_runtime::background::{self, Pauses};
 
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::model::delegation::{Ending, Stage};
 use crate::tasks::create;
 
 /// A step that has failed this often in a row fails the task.

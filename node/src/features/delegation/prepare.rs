@@ -11,7 +11,7 @@ use rove_proto::pull_url::PullUrl;
 use super::pull::{self, REMOTE};
 use super::{Delegations, Next, advance, end};
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Ending, Stage};
+use crate::model::delegation::{Ending, Stage};
 use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
 

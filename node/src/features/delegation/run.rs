@@ -8,9 +8,9 @@ use rove_proto::research::WebTool;
 
 use super::{Delegations, Next, advance, end, view};
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Ending, PendingPrompt, Purpose, Stage};
+use crate::model::Prompt;
+use crate::model::delegation::{Ending, PendingPrompt, Purpose, Stage};
 use crate::model::supervision::{Busy, Delivery, Gate, MissingCause, Status};
-use crate::model::{Prompt, untrusted};
 use crate::tasks::session::WhenBlocked;
 
 const MAX_EXTENSIONS: u32 = 2;

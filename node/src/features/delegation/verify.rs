@@ -1,11 +1,9 @@
 //! The stage that runs the caller's commands in the sandbox, on a fresh clone of what the child has committed.
 
-use rove_os::Environment;
-
 use super::{Delegations, Next, advance, close, until};
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Ending};
-use crate::model::{VerifyResult, untrusted};
+use crate::model::VerifyResult;
+use crate::model::delegation::Ending;
 use crate::tasks::verification;
 use crate::tasks::verify_clone::{self, VerifyClone};
 

@@ -5,9 +5,8 @@ use rove_proto::pb::{DelegationStatus as Status, QuestionKind, State};
 
 use super::{Delegations, pull};
 use crate::features::prelude::*;
-use crate::model::delegation::{Delegation, Stage};
+use crate::model::delegation::Stage;
 use crate::model::supervision::Gate;
-use crate::model::untrusted;
 
 const CONSOLE_LINES: usize = 40;
 

@@ -112,7 +112,7 @@ impl FrontEnds {
             biased;
             answer = answer => answer.ok().flatten().ok_or("cancelled"),
             _ = hubs.wait_for(|hubs| !hubs.values().flat_map(|hub| &hub.viewers).any(was_asked)) => Err("no-gui"),
-            () = tokio::time::sleep(limit) => Err("timeout"),
+            () = sleep(limit) => Err("timeout"),
         }
     }
 }

@@ -4,7 +4,6 @@ use rove_proto::pb::{ImportedTask, Issue, IssueStatus};
 
 use super::{files, outcome, record, skip};
 use crate::features::prelude::*;
-use crate::tasks::title;
 
 const FILE: &str = "issues.json";
 

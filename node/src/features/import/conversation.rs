@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use rove_engines::{Conversation, Protocol};
-use rove_os::Environment;
 
 use crate::features::prelude::*;
 

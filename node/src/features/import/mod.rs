@@ -7,15 +7,13 @@ mod place;
 mod record;
 mod routines;
 
-use rove_engines::Catalog;
 use rove_git::Git;
-use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask, TaskKind};
+use rove_proto::pb::{Finding, ImportOutcome, ImportReply, ImportedTask};
 
 use self::conversation::Transcripts;
 use self::record::OriginalTask;
 use crate::features::prelude::*;
-use crate::model::{Backend, WorkspaceState};
-use crate::tasks::{original, title, workspace};
+use crate::tasks::original;
 
 /// Two imports at once would each treat the other's tasks as new.
 static IMPORT_LOCK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -2,13 +2,12 @@
 
 use std::path::Component;
 
-use rove_git::worktree::{self, Checkout, Reservation, ReserveRequest, linked};
-use rove_proto::pb::TaskKind;
+use rove_git::worktree::{Checkout, Reservation, ReserveRequest, linked};
 
 use super::record::OriginalTask;
 use super::{Import, skip};
 use crate::features::prelude::*;
-use crate::model::{Backend, ExtraRepo, Workspace, WorkspaceState};
+use crate::model::{ExtraRepo, Workspace};
 use crate::tasks::worktree_root;
 
 pub(super) struct FoundWorkspace {

@@ -1,12 +1,11 @@
 //! A task as the original Rove stores it.
 
-use rove_proto::ids::{GroupId, NodeId, RoutineId};
-use rove_proto::pb::{TaskKind, TaskStatus};
+use rove_proto::ids::{GroupId, RoutineId};
+use rove_proto::pb::TaskStatus;
 use rove_proto::pull_url::PullUrl;
 
 use crate::features::prelude::*;
-use crate::model::{Address, AttachedPull, Checklist, Report};
-use crate::tasks::title;
+use crate::model::{AttachedPull, Checklist, Report};
 
 /// Keys for features that an imported task loses.
 const NOT_KEPT: [&str; 4] = ["scheduledStart", "quotaResume", "autoFixCi", "noProject"];

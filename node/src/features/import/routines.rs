@@ -6,8 +6,6 @@ use rove_proto::pb::{ImportedTask, RoutineUpdateRequest};
 use super::{files, outcome, record, skip};
 use crate::features::prelude::*;
 use crate::features::routines::edit;
-use crate::model::Routine;
-use crate::tasks::title;
 
 const FILE: &str = "automations.json";
 

@@ -1,14 +1,12 @@
 //! The target machine's steps in a move: stage a copy that no verb can see, then activate or discard it.
 
-use rove_git::worktree;
 use rove_git::worktree::packed_checkout::TargetPath;
-use rove_proto::ids::NodeId;
 use rove_runtime::operations::Operation;
 
 use super::manifest::{Manifest, Member};
 use super::{MoveTicket, engines, move_group, target_paths, transfer_file};
 use crate::features::prelude::*;
-use crate::model::{Address, TabConversation};
+use crate::model::TabConversation;
 use crate::store::MoveRecord;
 use crate::tasks::repos::project;
 

@@ -1,15 +1,14 @@
 //! The source machine's steps in a move: freeze the tasks, then either commit and release them, or abort.
 
-use rove_engines::{Run, RunPhase};
+use rove_engines::Run;
 use rove_git::Git;
-use rove_git::worktree::{self, checkpoint};
-use rove_proto::ids::NodeId;
+use rove_git::worktree::checkpoint;
 use rove_runtime::operations::Operation;
 
 use super::manifest::{self, Shipment};
 use super::{MoveTicket, engines, move_group, transfer_file};
 use crate::features::prelude::*;
-use crate::model::{Address, Moving};
+use crate::model::Moving;
 use crate::store::MoveRecord;
 use crate::tasks::checkpoints;
 

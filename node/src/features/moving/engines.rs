@@ -1,7 +1,6 @@
 //! Restarts an engine after a move, with the conversation that it had.
 
-use rove_engines::{Bookmark, Catalog, Conversation, RunPhase};
-use rove_proto::ids::NodeId;
+use rove_engines::{Bookmark, Conversation};
 use rove_proto::pb::State;
 
 use super::manifest::Member;

@@ -3,12 +3,11 @@
 use std::path::Component;
 
 use rove_git::worktree::packed_checkout::{self, Leftovers, PackedCheckout};
-use rove_proto::ids::NodeId;
 
 use super::{MoveTicket, is_plain_id, move_group, transfer_file};
 use crate::features::prelude::*;
+use crate::model::HeldPrompt;
 use crate::model::tally::Tally;
-use crate::model::{Backend, HeldPrompt};
 use crate::tasks::{checkpoints, turns};
 
 /// Raise this when a node that knows only the present format would misread a new manifest.
@@ -179,9 +178,8 @@ impl Manifest {
         if let Some(version) = value.get("version").filter(|version| **version != FORMAT_VERSION) {
             let message =
                 format!("the task was sent in format {version}, and this machine reads format {FORMAT_VERSION}");
-            return Err(
-                Error::new(Code::MachineVersionSkew, message).hint("Run the same version of Rove on both machines.")
-            );
+            let hint = "Run the same version of Rove on both machines.";
+            return Err(Error::new(Code::MachineVersionSkew, message).hint(hint));
         }
         serde_json::from_slice(encoded).describe("understand the task's records")
     }

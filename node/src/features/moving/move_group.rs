@@ -1,13 +1,11 @@
 //! Finds the tasks that move together, and checks that they can move now.
 
-use rove_engines::RunPhase;
 use rove_git::worktree::packed_checkout;
-use rove_proto::pb::TaskKind;
 
 use crate::features::prelude::*;
-use crate::model::{Backend, TabKind, TaskRepo, WorkspaceState};
+use crate::model::{TabKind, TaskRepo};
 use crate::tasks::session::rest::{self, RestCheck};
-use crate::tasks::{tree, workspace};
+use crate::tasks::tree;
 
 /// A task and its children, in locking order: tasks that share another task's folder come first.
 pub(super) fn gather(core: &Core, leader: &TaskId) -> Result<Vec<Arc<Task>>> {

@@ -1,7 +1,7 @@
 //! Chooses the branch and the folder that an arriving checkout gets on this machine.
 
 use rove_git::worktree::packed_checkout::{PackedCheckout, TargetPath};
-use rove_git::worktree::{self, Reservation, ReserveRequest};
+use rove_git::worktree::{Reservation, ReserveRequest};
 
 use crate::features::prelude::*;
 use crate::model::TaskRepo;

@@ -103,7 +103,7 @@ impl RunningHooks {
         let trigger = Trigger::plain("shutdown");
         let hooks = plugin.manifest.shutdown.iter().map(|hook| run(core, plugin, hook, &trigger, SHUTDOWN_TIMEOUT));
         // A daemon that takes much longer to stop is killed.
-        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT * 2, join_all(hooks)).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT * 2, join_all(hooks)).await;
     }
 }
 
@@ -111,7 +111,7 @@ async fn serve(core: &Core, plugin: Arc<Plugin>, queue: Arc<HookQueue>) {
     loop {
         if let Err(cause) = serve_next(core, &plugin, &queue).await {
             tracing::warn!(plugin = plugin.id(), "cannot take the next event: {cause}");
-            tokio::time::sleep(RETRY_PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
     }
 }

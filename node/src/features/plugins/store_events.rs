@@ -1,12 +1,11 @@
 //! Turns changes to the store into events for plugins, and queues them in the same transaction.
 
-use rove_engines::RunPhase;
 use rove_proto::json::value;
 use rove_proto::pb::State;
 
 use super::hooks::HookQueue;
 use crate::features::prelude::*;
-use crate::model::{Backend, Event, TabKind};
+use crate::model::{Event, TabKind};
 use crate::tasks::view;
 
 /// Until the commit, `core.store` has the old records and `tx` has the new ones.

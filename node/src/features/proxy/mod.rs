@@ -15,7 +15,6 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
-use rove_os::sandbox::SandboxDir;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixListener};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -50,7 +49,7 @@ pub(crate) async fn serve(core: &'static Core, client: SandboxClient, listener: 
     let mut connections = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            sleep(Duration::from_millis(100)).await;
             continue;
         };
         let proxy = proxy.clone();
@@ -141,7 +140,7 @@ impl Proxy {
 }
 
 async fn connect(to: impl tokio::net::ToSocketAddrs) -> io::Result<TcpStream> {
-    let stream = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
+    let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
     stream.set_nodelay(true).map(|()| stream)
 }
 

@@ -3,7 +3,6 @@
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use rove_os::sandbox::SandboxDir;
 use rove_proto::models::{Quote, price_of};
 use rove_proto::pb::{ModelPrice, Provider, TokenUsage};
 use tokio::net::TcpStream;
@@ -121,11 +120,8 @@ async fn pass_on(
         }
         let words = Limited::new(body, MAX_REFUSAL_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
         // A server may quote the key that it rejected.
-        full_response(
-            head.status,
-            "application/json",
-            String::from_utf8_lossy(&words).replace(&gateway.upstream.key, "[masked]"),
-        )
+        let masked = String::from_utf8_lossy(&words).replace(&gateway.upstream.key, "[masked]");
+        full_response(head.status, "application/json", masked)
     };
     answer.headers_mut().extend(keep_headers(&head.headers, &RETURNED_HEADERS));
     Ok(answer)
@@ -153,7 +149,7 @@ async fn pay(
     // The quote assumes one token per byte, which is far too many. That matters only near the end of the budget.
     let is_tight = quote.ceiling(quote.max_output) > delegation.meter.free() && quote.ceiling(0) > 0;
     if (is_tight || request.has_attachments())
-        && let Ok(Some(tokens)) = tokio::time::timeout(COUNT_TIMEOUT, gateway.count(request)).await
+        && let Ok(Some(tokens)) = timeout(COUNT_TIMEOUT, gateway.count(request)).await
     {
         quote = Quote { max_input: tokens, likely_input: tokens, ..quote };
     }

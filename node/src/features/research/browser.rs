@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rove_os::command;
 use rove_os::sandbox::BwrapArgs;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
-use rove_os::{Environment, command};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
 use tokio::net::UnixListener;
 use url::Url;

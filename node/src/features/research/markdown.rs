@@ -30,7 +30,7 @@ pub(super) async fn of_html(core: &Core, html: String, scripts_ran: bool) -> Res
         child.stdin.take()?.write_all(html.as_bytes()).await.ok()?;
         serde_json::from_slice(&child.wait_with_output().await.ok()?.stdout).ok()
     };
-    let text = tokio::time::timeout(TIMEOUT, converted).await.ok().flatten();
+    let text = timeout(TIMEOUT, converted).await.ok().flatten();
     Ok(text.ok_or_else(|| NoPage::unknown("its HTML is too tangled to be read")))
 }
 

@@ -13,8 +13,6 @@ use tokio::sync::Semaphore;
 
 use self::fetch::{NoPage, PageBody};
 use crate::features::prelude::*;
-use crate::model::delegation::Delegation;
-use crate::model::untrusted;
 use crate::tasks::sandbox::allowlist::Allowlist;
 
 pub(crate) use self::safety::Payer;

@@ -8,7 +8,6 @@ use rove_proto::pb::{ModelPrice, Provider, Safety, SafetyVerdict as Verdict};
 use super::model;
 use crate::features::delegation::metering;
 use crate::features::prelude::*;
-use crate::model::untrusted;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Leaves room for a model that thinks first.

@@ -1,13 +1,11 @@
 //! Applies flags to a routine and checks the result. A new routine is made by editing a blank one.
 
-use rove_engines::Catalog;
 use rove_proto::pb::{RoutineCommand, RoutineUpdateRequest as Change};
 
 use super::clock;
 use super::schedule::Schedule;
 use crate::features::prelude::*;
-use crate::model::{Routine, TabKind};
-use crate::tasks::title;
+use crate::model::TabKind;
 
 const SCRIPT_SECONDS: u32 = 600;
 const PRECHECK_SECONDS: u32 = 120;

@@ -6,7 +6,7 @@ use rove_proto::pb::{RunStatus, RunTrigger, TurnOutcome};
 use super::prompting::{self, PromptState};
 use super::{Routines, notices, put_run, save_run};
 use crate::features::prelude::*;
-use crate::model::{Routine, RoutineRun};
+use crate::model::RoutineRun;
 
 const PRECHECK_BYTES: usize = 4_000;
 const RESPONSE_BYTES: usize = 32_000;

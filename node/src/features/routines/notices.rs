@@ -3,7 +3,7 @@
 use rove_proto::pb::{OutboxKind, RunStatus};
 
 use crate::features::prelude::*;
-use crate::model::{Address, Notice, OutboxMessage, Prompt, Routine, RoutineRun};
+use crate::model::{Notice, OutboxMessage, Prompt, RoutineRun};
 use crate::tasks::session::{WhenBlocked, dispatcher};
 
 /// Older Inbox rows are dropped. The run still has the whole response.

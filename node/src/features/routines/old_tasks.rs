@@ -1,12 +1,11 @@
 //! Cleans up the tasks of a routine's earlier runs, without losing any work in them.
 
-use rove_engines::RunPhase;
 use rove_git::Git;
 
 use crate::features::prelude::*;
-use crate::model::{Backend, DeleteScope, Routine};
+use crate::model::DeleteScope;
 use crate::tasks::session::rest::{self, RestCheck};
-use crate::tasks::{deletion, tree, workspace};
+use crate::tasks::{deletion, tree};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
 const KEPT_TASKS: usize = 10;

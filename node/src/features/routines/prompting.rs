@@ -1,22 +1,19 @@
 //! Sends a routine's prompt to an engine: in a new task, in the routine's persistent task, or in its target tab.
 
 use prost::Message;
-use rove_engines::{Catalog, RunPhase};
-use rove_git::worktree::{self, Checkout, ReserveRequest};
-use rove_proto::pb::{RunStatus, RunTrigger, TaskKind};
+use rove_git::worktree::{Checkout, ReserveRequest};
+use rove_proto::pb::{RunStatus, RunTrigger};
 use sha2::{Digest, Sha256};
 
 use super::{old_tasks, save_run};
 use crate::features::prelude::*;
 use crate::model::supervision::{DeliverySource, PromptScope};
-use crate::model::{
-    Backend, BriefedConversation, Prompt, PromptWrapper, Routine, RoutineRun, Workspace, WorkspaceState,
-};
+use crate::model::{BriefedConversation, Prompt, PromptWrapper, RoutineRun, Workspace};
 use crate::store::Request;
 use crate::tasks::create::{self, AddMode, AddPlan, AddWork, Attempt};
 use crate::tasks::session::WhenBlocked;
 use crate::tasks::session::rest::{self, RestCheck};
-use crate::tasks::{requests, view, workspace, worktree_root};
+use crate::tasks::{requests, view, worktree_root};
 
 /// Time for an engine to finish writing its transcript.
 const STOP_DELAY: Duration = Duration::from_secs(2);

@@ -5,7 +5,7 @@ use rove_proto::pb::{RunStatus, RunTrigger, Runnability};
 use super::schedule::Schedule;
 use super::{Routines, clock, firing, prompting};
 use crate::features::prelude::*;
-use crate::model::{Routine, RoutineRun};
+use crate::model::RoutineRun;
 
 /// A burst of changes causes only one check.
 const DEBOUNCE: Duration = Duration::from_millis(20);

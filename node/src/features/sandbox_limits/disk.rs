@@ -3,7 +3,7 @@
 //! Quotas need root. So the kernel limits the size of each file, and a watcher pauses a sandbox whose total
 //! is too large.
 
-use rove_os::sandbox::{SandboxDir, pause};
+use rove_os::sandbox::pause;
 use rove_proto::ids::GateId;
 
 use crate::features::delegation;
@@ -94,7 +94,7 @@ pub(crate) async fn watch(core: &'static Core, sandbox_dir: SandboxDir, sockets:
             tracing::debug!(task = %watch.sandbox_dir.task(), "cannot watch its disk use: {cause}");
             LONGEST_PAUSE
         });
-        tokio::time::sleep(pause).await;
+        sleep(pause).await;
     }
 }
 
@@ -182,7 +182,7 @@ fn measure(sandbox_dir: &SandboxDir, sockets: &Path) -> u64 {
     while let Some(path) = pending.pop() {
         let Ok(found) = path.symlink_metadata() else { continue };
         if found.is_dir() {
-            match std::fs::read_dir(&path) {
+            match fs::read_dir(&path) {
                 Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
                 Err(cause) if cause.kind() == ErrorKind::NotFound => {}
                 Err(cause) => tracing::debug!(path = %path.display(), "its size is not known: {cause}"),

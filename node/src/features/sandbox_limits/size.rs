@@ -1,6 +1,5 @@
 //! Limits a sandbox's CPU and memory to those of an instance, and moves it to a larger instance when it needs one.
 
-use rove_os::sandbox::SandboxDir;
 use rove_os::sandbox::cgroup::{Cgroup, Limits};
 use rove_runtime::background;
 use rove_runtime::settings::Instance;
@@ -150,7 +149,7 @@ async fn watch(
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
     let (mut empty_for, mut throttled_for, mut throttled_periods) = (0, 0, 0);
     while empty_for < EMPTY_TICKS {
-        tokio::time::sleep(TICK).await;
+        sleep(TICK).await;
         let files = files.clone();
         let load = blocking(move || Ok(files.load())).await?;
         empty_for = if load.has_processes { 0 } else { empty_for + 1 };

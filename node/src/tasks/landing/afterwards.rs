@@ -5,7 +5,6 @@ use rove_proto::pb::RepoOutcome;
 use super::branch::BranchToLand;
 use super::cleanup::{self, Cleaner};
 use super::{LandOptions, LandProgress, LandSubject, Lander, WorktreeAction};
-use crate::model::Merged;
 use crate::tasks::landed;
 use crate::tasks::prelude::*;
 use crate::tasks::repos::copies;

@@ -3,7 +3,6 @@
 use rove_git::worktree::{EarlierLanding, LandPlan, Target, TaskCommits, some_of};
 use rove_proto::targets::is_commit_id;
 
-use crate::model::Merged;
 use crate::tasks::prelude::*;
 use crate::tasks::{plan, verification};
 
@@ -172,12 +171,8 @@ impl<'a> BranchToLand<'a> {
                     _ => None,
                 };
                 let (base_ref, base_commit) = (remote.base_ref(), remote.base_commit());
-                LandPlan::new(
-                    repo,
-                    target,
-                    TaskCommits { tip, base_ref, base_commit, published, earlier: self.earlier() },
-                )
-                .await
+                let commits = TaskCommits { tip, base_ref, base_commit, published, earlier: self.earlier() };
+                LandPlan::new(repo, target, commits).await
             }
         }
     }

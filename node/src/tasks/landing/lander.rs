@@ -7,8 +7,6 @@ use super::branch::BranchToLand;
 use super::checks::{CheckedMerge, LandChecks};
 use super::outcome::{Readiness, RepoStatus, failed_row};
 use super::{LandOptions, LandProgress, LandSubject, Landing};
-use crate::model::Merged;
-use crate::store::Request;
 use crate::tasks::prelude::*;
 use crate::tasks::{ask_to_commit, landed};
 
@@ -111,8 +109,7 @@ impl Lander<'_> {
             return self.roll_back(error).await;
         }
         let landed = self.finish(&branches).await?;
-        let detail =
-            serde_json::json!({"branch": landed.branch, "landedOn": landed.landed_on, "commit": landed.commit});
+        let detail = json!({"branch": landed.branch, "landedOn": landed.landed_on, "commit": landed.commit});
         self.core.store.announce("task.landed", Some(self.subject.id()), detail);
         Ok(landed)
     }

@@ -1,8 +1,6 @@
 //! Projects: the repositories that the user has saved, each with a `main` task that stands for its own checkout.
 
 use rove_engines::Catalog;
-use rove_git::worktree::Checkout;
-use rove_proto::pb::TaskKind;
 
 use crate::model::{Workspace, WorkspaceState};
 use crate::tasks::prelude::*;

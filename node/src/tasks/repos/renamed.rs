@@ -5,9 +5,8 @@
 
 use std::path::Component;
 
-use rove_git::worktree::{Checkout, linked};
+use rove_git::worktree::linked;
 use rove_os::sandbox::Layout;
-use rove_proto::pb::TaskKind;
 
 use super::{is_members, known_roots};
 use crate::model::worktree_parts;

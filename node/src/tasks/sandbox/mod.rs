@@ -8,9 +8,9 @@ mod wrap_command;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rove_engines::{Catalog, Engine, Protocol};
+use rove_engines::{Catalog, Engine};
 use rove_os::command;
-use rove_os::sandbox::{BwrapArgs, SandboxDir};
+use rove_os::sandbox::BwrapArgs;
 use rove_proto::pb::Provider;
 
 use crate::tasks::prelude::*;

@@ -2,8 +2,6 @@
 
 use std::io::Read;
 
-use rove_os::sandbox::SandboxDir;
-
 use crate::tasks::prelude::*;
 
 /// Refuses a path that would show the user's home or Rove's state.
@@ -43,7 +41,7 @@ pub(super) fn needed_by(program: Option<&Path>, login: &Environment, sandbox_dir
     {
         let link = sandbox_dir.kit().bin().join(name);
         // Without the link, the engine itself says what it lacks.
-        let _ = (std::fs::remove_file(&link), std::os::unix::fs::symlink(&real, &link));
+        let _ = (fs::remove_file(&link), std::os::unix::fs::symlink(&real, &link));
         needed.push(real);
     }
     needed

@@ -1,8 +1,8 @@
 //! Rewrites a command and its environment so that it runs inside a task's sandbox.
 
 use rove_engines::EnginePin;
+use rove_os::sandbox::BwrapArgs;
 use rove_os::sandbox::inside::{self, MODEL_ORIGIN};
-use rove_os::sandbox::{BwrapArgs, SandboxDir};
 use rove_runtime::daemon::SANDBOX_VARIABLE;
 
 use super::tools;

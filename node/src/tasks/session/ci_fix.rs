@@ -1,6 +1,5 @@
 //! Asks an engine that is at rest to fix the failed checks of its task's pull request.
 
-use rove_engines::RunPhase;
 use rove_git::github::checks::{self, FailedCheck};
 use rove_git::github::{ApiError, Gh, GithubRepo};
 use rove_proto::pb::PrStatus;

@@ -217,7 +217,7 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
         PasteOutcome::Stalled => return Err(failed("the engine stopped reading partway, so nothing was submitted")),
     }
     if !pasted.repeated {
-        let detail = serde_json::json!({"tabId": key.tab, "bytes": pasted.bytes});
+        let detail = json!({"tabId": key.tab, "bytes": pasted.bytes});
         core.store.announce("message.delivered", Some(&key.task), detail);
     }
     // After a crash there is no telling which signals came before the paste.

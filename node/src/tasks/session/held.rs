@@ -25,12 +25,12 @@ pub(crate) fn spawn_hand_over(core: &'static Core, key: TabKey) {
 pub(super) async fn pause_after(key: &TabKey, outcome: Result<HandOver>) -> bool {
     match outcome {
         Ok(HandOver::Taken | HandOver::Released) => {}
-        Ok(HandOver::Blocked) => tokio::time::sleep(RETRY_PAUSE).await,
+        Ok(HandOver::Blocked) => sleep(RETRY_PAUSE).await,
         Ok(HandOver::Done) => return false,
         Err(error) if matches!(error.code(), Code::EngineNotRunning | Code::TaskNotFound) => return false,
         Err(error) => {
             tracing::warn!(session = key.session(), "cannot hand over a held prompt yet: {error}");
-            tokio::time::sleep(RETRY_PAUSE * 25).await;
+            sleep(RETRY_PAUSE * 25).await;
         }
     }
     true

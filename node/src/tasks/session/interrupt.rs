@@ -1,7 +1,5 @@
 //! Stops the turn that an engine is in.
 
-use rove_proto::pb::Signal;
-
 use super::target::{Target, is_starting};
 use crate::tasks::prelude::*;
 

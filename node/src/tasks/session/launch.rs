@@ -1,10 +1,8 @@
 //! Starts a task's engine, and finds out whether it came up.
 
 use rove_engines::{
-    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Protocol, Route,
-    Run, RunPhase,
+    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Route,
 };
-use rove_os::sandbox::SandboxDir;
 use rove_proto::pb::Stage;
 use rove_runtime::daemon::{Daemon, Inherit};
 use rove_runtime::plugin::Delivery;
@@ -276,7 +274,7 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
     let already_written = transcript.and_then(|file| file.metadata().ok()).map_or(0, |file| file.len());
     Run {
         generation,
-        started_at: rove_proto::time::now(),
+        started_at: time::now(),
         protocol,
         engine_home: launch.engine_home.clone(),
         prompted: launch.prompt.is_some(),

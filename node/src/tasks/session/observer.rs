@@ -1,11 +1,10 @@
 //! Follows one session, and turns what its engine signals into the tab's activity.
 
-use rove_engines::{Bookmark, Reading, Run, RunPhase, SessionSnapshot, Tracker};
-use rove_proto::pb::{Signal, Stage};
+use rove_engines::{Bookmark, Reading, SessionSnapshot, Tracker};
+use rove_proto::pb::Stage;
 use tokio::time::Instant;
 
 use super::{note_closed_dialog, readings};
-use crate::model::TabKind;
 use crate::tasks::prelude::*;
 
 /// When to look again after output, since an engine may write its files later. After that, a quiet session is not

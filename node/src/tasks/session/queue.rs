@@ -49,7 +49,7 @@ async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
         return Ok(HandOver::Done);
     };
     let left = (rest + SETTLING_MS - time::now()).clamp(0, SETTLING_MS);
-    tokio::time::sleep(Duration::from_millis(left.cast_unsigned())).await;
+    sleep(Duration::from_millis(left.cast_unsigned())).await;
 
     let _lock = core.locks.tabs.lock(key).await;
     let Some(held) = core.store.next_queued(key).await? else { return Ok(HandOver::Done) };
@@ -102,7 +102,7 @@ pub(crate) async fn amend(core: &Core, id: &str, text: Option<(Author, String)>)
                 None => {}
             }
         }
-        Ok::<_, rove_proto::Error>(Amendment::NotFound)
+        Ok::<_, Error>(Amendment::NotFound)
     };
     let _lock = match find().await? {
         Amendment::Made(key, _) => core.locks.tabs.lock(&key).await,

@@ -1,10 +1,9 @@
 //! Turns an engine's signals into a tab's activity, and saves that.
 
-use rove_engines::{Activity, Reading, RunPhase};
-use rove_proto::pb::{Announcement, Signal};
+use rove_engines::{Activity, Reading};
+use rove_proto::pb::Announcement;
 use rove_runtime::plugin::{Rule, ScreenState};
 
-use crate::model::TabKind;
 use crate::tasks::prelude::*;
 
 pub(crate) fn begin(tab: &Tab) -> Reading {

@@ -3,7 +3,6 @@
 use rove_proto::pb::Stage;
 
 use super::target::Target;
-use crate::model::TabKind;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::tasks::prelude::*;
 

@@ -1,8 +1,6 @@
 //! Finding the terminal that a name stands for, and closing tabs.
 
-use rove_engines::RunPhase;
 use rove_proto::ids::LeafId;
-use rove_proto::pb::Signal;
 
 use super::held::set_tab_aside;
 use super::{readings, rest};
@@ -93,7 +91,7 @@ pub(crate) async fn drop_pane_at_exit(core: &Core, key: TabKey, leaf: LeafId) {
         let has_ended = core.host.session(&pane).await.is_ok_and(|info| !info.as_ref().is_some_and(is_open));
         if !has_ended || drop_pane(core, &key, leaf.clone()).await.is_err() {
             drop(lock);
-            tokio::time::sleep(RETRY_PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
     }
 }

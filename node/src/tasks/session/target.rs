@@ -1,7 +1,7 @@
 //! A snapshot of a tab with an engine in it, which tells whether a prompt could be pasted now.
 
-use rove_engines::{Activity, Composer, Protocol, Run, RunPhase};
-use rove_proto::pb::{Signal, Stage};
+use rove_engines::{Activity, Composer};
+use rove_proto::pb::Stage;
 use tokio::time::Instant;
 
 use crate::model::supervision::Obstacle;

@@ -1,6 +1,6 @@
 //! The environment of every terminal, and the opening of terminals that run no engine.
 
-use rove_engines::{Launch, Protocol, Run, RunPhase};
+use rove_engines::Launch;
 use rove_proto::ids::LeafId;
 use rove_proto::pb::PasteOutcome;
 use rove_runtime::plugin::{Command, Plugin};
@@ -8,7 +8,7 @@ use rove_runtime::ssh_agent::Check;
 
 use super::launch::{LOGIN_MAX_AGE, new_run, require_folder};
 use super::target::session_failed;
-use crate::model::{TabKind, worktree_parts};
+use crate::model::worktree_parts;
 use crate::tasks::link_folder::with_commands;
 use crate::tasks::prelude::*;
 use crate::tasks::sandbox::SandboxCommand;

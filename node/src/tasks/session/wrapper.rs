@@ -1,6 +1,6 @@
 //! Adds answers to gates and the request for a report to a prompt, and records their delivery.
 
-use rove_engines::{Author, Protocol, Route, clean};
+use rove_engines::{Author, Route, clean};
 use rove_proto::ids::GateId;
 
 use crate::model::supervision::{Delivery, DeliverySource, Status};

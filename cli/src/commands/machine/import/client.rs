@@ -35,7 +35,7 @@ impl Client {
         let words = self.command(args);
         let mut command = Command::new(&words[0]);
         let output = command.args(&words[1..]).stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(TIMEOUT, output).await;
+        let output = timeout(TIMEOUT, output).await;
         let output = output.map_err(|_| failed(format!("gave no answer in {} s", TIMEOUT.as_secs())))?;
         let output = output.map_err(|cause| failed(format!("cannot be run: {cause}")))?;
         if !output.status.success() {

@@ -50,11 +50,10 @@ fn block(part: &Value, text: impl Fn(&str) -> Option<Block>) -> Option<Block> {
         "text" => text(part["text"].as_str()?),
         "thinking" => message::thinking(part["thinking"].as_str()?),
         "tool_use" => Some(message::tool_call(&part["id"], &part["name"], part["input"].clone())),
-        "tool_result" => Some(message::tool_result(
-            &part["tool_use_id"],
-            &message::words(&part["content"]),
-            part["is_error"] == true,
-        )),
+        "tool_result" => {
+            let words = message::words(&part["content"]);
+            Some(message::tool_result(&part["tool_use_id"], &words, part["is_error"] == true))
+        }
         _ => None,
     }
 }

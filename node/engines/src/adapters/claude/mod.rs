@@ -162,7 +162,7 @@ fn write_plugin(folder: &Path, home: &Home) -> std::io::Result<()> {
         [(".claude-plugin/plugin.json", json!({"name": "rove"})), ("hooks/hooks.json", json!({"hooks": hooks}))]
     {
         let file = folder.join(name);
-        let present = std::fs::read(&file).ok().and_then(|text| serde_json::from_slice::<Value>(&text).ok());
+        let present = fs::read(&file).ok().and_then(|text| serde_json::from_slice::<Value>(&text).ok());
         if present.as_ref() != Some(&wanted) {
             save_json(&file, &wanted)?;
         }

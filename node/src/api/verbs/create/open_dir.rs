@@ -2,7 +2,6 @@ use rove_git::worktree::Checkout;
 use rove_proto::pb::{OpenDirReply, OpenDirRequest, TaskKind};
 
 use crate::api::verbs::prelude::*;
-use crate::model::{Workspace, WorkspaceState};
 use crate::tasks::{shared_folder, view};
 
 pub(crate) async fn open_dir(call: Call, request: OpenDirRequest) -> Result<OpenDirReply> {

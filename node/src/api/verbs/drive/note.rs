@@ -1,6 +1,5 @@
 use crate::api::verbs::prelude::*;
 use crate::model::Note;
-use crate::tasks::notes;
 
 const MAX_CHARS: usize = 1_000;
 

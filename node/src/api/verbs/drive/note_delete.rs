@@ -1,6 +1,5 @@
 use super::note_list::find_project;
 use crate::api::verbs::prelude::*;
-use crate::tasks::notes;
 
 pub(crate) async fn note_delete(call: Call, request: pb::NoteDeleteRequest) -> Result<pb::NoteDeleteReply> {
     let project = find_project(&call, &request.repo).await?;

@@ -1,6 +1,5 @@
 use crate::api::verbs::Project;
 use crate::api::verbs::prelude::*;
-use crate::tasks::notes;
 
 pub(crate) async fn note_list(call: Call, request: pb::NoteListRequest) -> Result<pb::NoteListReply> {
     let project = find_project(&call, &request.repo).await?;

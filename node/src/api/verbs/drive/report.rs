@@ -1,4 +1,3 @@
-use rove_git::worktree;
 use rove_proto::pb::{OutboxKind, ReportReply, TurnOutcome};
 use rove_proto::table::Call as _;
 

@@ -1,6 +1,5 @@
 //! Chooses the tab for a new conversation or shell: the named task's first tab, or that of a new child task.
 
-use rove_engines::EnginePin;
 use rove_runtime::locks::Guard;
 
 use crate::api::verbs::prelude::*;

@@ -1,4 +1,4 @@
-use rove_git::github::{DeviceFlow, Recipients};
+use rove_git::github::Recipients;
 
 use crate::api::verbs::github::gh;
 use crate::api::verbs::prelude::*;

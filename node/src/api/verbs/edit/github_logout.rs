@@ -1,4 +1,4 @@
-use rove_git::github::{DeviceFlow, account};
+use rove_git::github::account;
 
 use crate::api::verbs::github::{gh, report};
 use crate::api::verbs::prelude::*;

@@ -1,7 +1,6 @@
 use std::env;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use rove_git::github::Gh;
 use rove_git::github::issues::{self, IssueError};
 use rove_os::environment::LoginEnvironment;
 use rove_proto::VERSION;

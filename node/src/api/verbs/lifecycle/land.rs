@@ -21,9 +21,8 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
         await_tasks_on_branch(&call, &request.task_id, &remote_branches, onto).await?;
     }
     if !remote_branches.is_empty() {
-        return run(&call, &git, LandSubject::Remote(&id, &remote_branches), &options, request.dry_run)
-            .await
-            .map(reply);
+        let subject = LandSubject::Remote(&id, &remote_branches);
+        return run(&call, &git, subject, &options, request.dry_run).await.map(reply);
     }
     let mut elsewhere = request.landed_there.clone();
     elsewhere.extend(request.landed_elsewhere.clone().map(|tip| LandedThere { tip, ..Default::default() }));

@@ -1,4 +1,3 @@
-use rove_git::worktree;
 use rove_proto::pb::{RepoOutcome, SyncReply, SyncRequest};
 
 use crate::api::verbs::prelude::*;

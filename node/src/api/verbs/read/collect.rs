@@ -1,5 +1,4 @@
 use futures_util::stream;
-use rove_git::worktree;
 use tokio::sync::OnceCell;
 
 use crate::api::verbs::prelude::*;

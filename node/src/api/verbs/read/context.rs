@@ -4,7 +4,7 @@ use rove_proto::pb::context_reply::Form;
 
 use crate::api::verbs::prelude::*;
 use crate::model::supervision::{attention_group, inbox};
-use crate::tasks::{notes, view};
+use crate::tasks::view;
 
 /// Returns this machine's part. The hub joins the parts, and then sorts, shortens and formats them.
 pub(crate) async fn context(call: Call, request: pb::ContextRequest) -> Result<pb::ContextReply> {

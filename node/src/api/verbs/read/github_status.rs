@@ -1,5 +1,3 @@
-use rove_git::github::DeviceFlow;
-
 use crate::api::verbs::github::report;
 use crate::api::verbs::prelude::*;
 

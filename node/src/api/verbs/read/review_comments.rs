@@ -1,4 +1,4 @@
-use rove_git::github::{ApiError, Gh, Remotes, lookup, reviews};
+use rove_git::github::{ApiError, Remotes, lookup, reviews};
 
 use crate::api::verbs::prelude::*;
 use crate::features::pull_requests;

@@ -1,4 +1,4 @@
-use rove_git::github::{Gh, issues};
+use rove_git::github::issues;
 
 use crate::api::verbs::create::add;
 use crate::api::verbs::prelude::*;

@@ -2,7 +2,6 @@ use rove_git::worktree::linked;
 
 use super::discover_adoptable::{adoptable, known_folders};
 use crate::api::verbs::prelude::*;
-use crate::model::{Workspace, WorkspaceState};
 use crate::tasks::repos::project;
 use crate::tasks::view;
 

@@ -1,5 +1,4 @@
 use rove_git::worktree::linked::{self, LinkedWorktrees};
-use rove_git::worktree::{self};
 
 use crate::api::verbs::prelude::*;
 use crate::tasks::repos::RepoArgument;

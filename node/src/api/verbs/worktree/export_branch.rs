@@ -1,4 +1,4 @@
-use rove_git::worktree::{self, sandboxed};
+use rove_git::worktree::sandboxed;
 
 use crate::api::verbs::prelude::*;
 

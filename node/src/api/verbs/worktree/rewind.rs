@@ -1,4 +1,4 @@
-use rove_git::worktree::{self, checkpoint};
+use rove_git::worktree::checkpoint;
 
 use crate::api::verbs::prelude::*;
 use crate::tasks::checkpoints;

@@ -57,7 +57,7 @@ async fn record_end(core: &Core, key: TabKey, generation: String) {
         let _ = wait_for_script(core, &key).await;
         match core.host.session(&key).await.map(|info| info.filter(|info| info.generation == generation)) {
             Ok(info) if info.as_ref().is_none_or(|info| info.stage() != Stage::Init) => break info,
-            _ => tokio::time::sleep(RETRY_PAUSE).await,
+            _ => sleep(RETRY_PAUSE).await,
         }
     };
     let failure = info.as_ref().and_then(failure).map(|note| Init::Failed(Problem { at: time::now(), note }));

@@ -1,6 +1,6 @@
 //! Chooses the engine of each attempt: by its flags, by a tier, or by a delegation's policy.
 
-use rove_engines::{Engine, EnginePin, tier};
+use rove_engines::{Engine, tier};
 use rove_proto::pb::{DelegationPolicy, Effort};
 
 use super::spec::{AttemptSpec, EngineSpec, NewTask, TierSpec};

@@ -1,7 +1,6 @@
 //! Where a new task's files come from, and which task it goes under.
 
 use rove_git::repo::StartPoint;
-use rove_git::worktree;
 
 use super::spec::{Base, Parent, RepoSpec, SourceSpec, WorktreeSpec};
 use crate::api::verbs::prelude::*;
@@ -185,7 +184,7 @@ async fn links_to_checkouts(folder: PathBuf) -> Vec<String> {
             link.file_type().is_ok_and(|kind| kind.is_symlink())
                 && link.path().canonicalize().is_ok_and(is_outer_checkout)
         };
-        let entries = std::fs::read_dir(&real).into_iter().flatten().flatten();
+        let entries = fs::read_dir(&real).into_iter().flatten().flatten();
         let mut names: Vec<_> =
             entries.filter(leads_out).filter_map(|link| link.file_name().into_string().ok()).collect();
         names.sort();

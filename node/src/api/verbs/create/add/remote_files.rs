@@ -5,7 +5,7 @@ use rove_git::worktree::Checkout;
 use super::engines::{self, ChosenEngines};
 use super::spec::{NewTask, Parent};
 use crate::api::verbs::prelude::*;
-use crate::model::{Remote, Workspace, WorkspaceState};
+use crate::model::Remote;
 use crate::tasks::link_folder;
 
 /// Also writes the task's link folder.

@@ -1,6 +1,6 @@
 //! Finds a branch and a folder for each attempt, and makes its task.
 
-use rove_git::worktree::{self, Reservation, ReserveRequest};
+use rove_git::worktree::{Reservation, ReserveRequest};
 use rove_os::sandbox::SandboxDir;
 
 use super::engines::AttemptDraft;
@@ -8,7 +8,7 @@ use super::origin::{WorktreeSource, with_help};
 use super::other_repos;
 use super::spec::{NewTask, WorktreeSpec};
 use crate::api::verbs::prelude::*;
-use crate::model::{ExtraRepo, Sandbox, Workspace, WorkspaceState};
+use crate::model::{ExtraRepo, Sandbox};
 use crate::tasks::{sandbox, worktree_root};
 
 pub(super) struct Reserver<'a> {

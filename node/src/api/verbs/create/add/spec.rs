@@ -1,6 +1,5 @@
 //! The flags of an `add`, parsed once into what they ask for. No other file of this verb reads the request.
 
-use rove_git::worktree;
 use rove_proto::ids::GroupId;
 use rove_proto::pb::{AddRequest, Isolation, TaskStatus, Tier};
 use rove_proto::round::MAX_PER_MACHINE;

@@ -1,7 +1,7 @@
 //! `--tab new`: a prompt that starts a conversation.
 
 use prost::Message;
-use rove_engines::{EnginePin, Run, RunPhase};
+use rove_engines::{Run, RunPhase};
 use rove_proto::pb::{FrozenTab, SendReply, SendRequest, Stage};
 use rove_proto::table::Call as _;
 

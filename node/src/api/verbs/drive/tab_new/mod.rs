@@ -1,8 +1,6 @@
 mod editor;
 mod pane;
 
-use rove_engines::EnginePin;
-
 use super::target_tab::{self, TabRequest, TargetTab};
 use crate::api::verbs::prelude::*;
 

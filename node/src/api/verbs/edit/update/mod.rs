@@ -1,8 +1,7 @@
 mod base;
 mod moves;
 
-use rove_engines::{Engine, EnginePin};
-use rove_git::worktree;
+use rove_engines::Engine;
 
 use crate::api::verbs::prelude::*;
 use crate::model::Report;
