@@ -39,6 +39,8 @@ impl Promises {
         promises.keys(pb::Error::shape());
         promises.keys(pb::DaemonStatus::shape());
         promises.keys(pb::MachineList::shape());
+        promises.keys(pb::FleetChanges::shape());
+        promises.keys(pb::UiEvent::shape());
         promises
     }
 

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use crate::tasks::sandbox::allowlist::is_public;
 use rove_proto::pb::UrlVerdict;
 use rove_runtime::prelude::*;
 use ureq::http::{HeaderMap, Uri};
@@ -55,21 +56,6 @@ async fn resolve(url: &Url) -> std::io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host(format!("{host}:{port}")).await?.take(MAX_ADDRESSES).collect())
 }
 
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(it) => {
-            let is_special =
-                matches!(it.octets(), [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
-            !(is_special || it.is_private() || it.is_loopback() || it.is_link_local() || it.is_documentation())
-        }
-        // Global unicast, less the ranges that carry an IPv4 address or are for examples.
-        IpAddr::V6(it) => match it.segments() {
-            [0x2002, ..] | [0x2001, ..0x200 | 0xdb8, ..] => false,
-            [first, ..] => (0x2000..0x4000).contains(&first),
-        },
-    }
-}
-
 /// Resolves to the addresses that were checked, since a second lookup might return others.
 #[derive(Debug)]
 struct CheckedAddresses(Vec<SocketAddr>);
@@ -109,18 +95,6 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
-
-    #[test]
-    fn only_addresses_of_the_open_internet_are_public() {
-        let others = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.1.1 172.16.0.1 192.168.0.1 192.0.2.1 198.18.0.1 \
-                      224.0.0.1 255.255.255.255 :: ::1 ::ffff:10.0.0.1 fe80::1 fd00::1 ff02::1 64:ff9b::a00:1 \
-                      2002:a00:1:: 2001::1 2001:db8::1";
-        for (addresses, expected) in
-            [("1.2.3.4 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:1.2.3.4", true), (others, false)]
-        {
-            addresses.split(' ').for_each(|it| assert_eq!(is_public(it.parse().unwrap()), expected, "{it}"));
-        }
-    }
 
     #[test]
     fn localhost_and_plain_http_are_judged_without_asking() {

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{old_tasks, save_run};
 use crate::features::prelude::*;
+use crate::model::supervision::Blocker;
 use crate::model::supervision::{DeliverySource, PromptScope};
 use crate::model::{BriefedConversation, Prompt, PromptWrapper, RoutineRun, Workspace};
 use crate::store::Request;
@@ -39,7 +40,7 @@ pub(super) async fn prompt(
     let waits = run.trigger == RunTrigger::Webhook || run.trigger == RunTrigger::Manual && routine.renews_conversation;
     let ends_engine = routine.renews_conversation && scope == PromptScope::WholeTask;
     let mut claim = claim_task(core, &task, &scope, ends_engine).await?;
-    while waits && claim.as_ref().is_err_and(|verdict| verdict.reason() == "busy") {
+    while waits && claim.as_ref().is_err_and(|verdict| Blocker::Busy.explains(verdict)) {
         sleep(BUSY_PAUSE).await;
         if core.store.routine(routine.id.as_str())?.revision != routine.revision {
             return Ok(RunStatus::SkippedCancelled);
@@ -48,7 +49,7 @@ pub(super) async fn prompt(
     }
     let _claim = match claim {
         Err(verdict) if run.trigger != RunTrigger::Manual => {
-            let needs_a_person = ["engine-dead", "engine-error"].contains(&verdict.reason());
+            let needs_a_person = Blocker::EngineDead.explains(&verdict) || Blocker::EngineError.explains(&verdict);
             run.error = needs_a_person.then(|| format!("{}: {}", verdict.reason(), verdict.detail()));
             run.blocked = Some(verdict);
             return Ok(if needs_a_person { RunStatus::DispatchFailed } else { RunStatus::SkippedBlocked });
@@ -81,10 +82,7 @@ async fn claim_task(
         return Ok(claim);
     }
     match rest::require(core, std::slice::from_ref(&task.id), RestCheck::default()).await {
-        Err(busy) if busy.code() == Code::TaskBusy => {
-            let detail = Some(busy.message.clone());
-            Ok(Err(pb::Runnability { reason: Some("busy".into()), detail, ..Default::default() }))
-        }
+        Err(busy) if busy.code() == Code::TaskBusy => Ok(Err(Blocker::Busy.verdict(Some(busy.message.clone())))),
         outcome => outcome.map(|()| claim),
     }
 }

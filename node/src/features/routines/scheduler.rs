@@ -1,11 +1,12 @@
 //! Fires each routine when it is due.
 
-use rove_proto::pb::{RunStatus, RunTrigger, Runnability};
+use rove_proto::pb::{RunStatus, RunTrigger};
 
 use super::schedule::Schedule;
 use super::{Routines, clock, firing, prompting};
 use crate::features::prelude::*;
 use crate::model::RoutineRun;
+use crate::model::supervision::Blocker;
 
 /// A burst of changes causes only one check.
 const DEBOUNCE: Duration = Duration::from_millis(20);
@@ -96,8 +97,7 @@ async fn claim(routines: &'static Routines, seen: Arc<Routine>, now: i64) -> Res
         if let Some(occurrence) = due.fires {
             let mut run = routine.begin(RunTrigger::Scheduled, occurrence, now);
             if tx.pending_runs(&routine.id)? > 0 {
-                let (reason, detail) = (Some("busy".into()), Some("its last run is still under way".into()));
-                run.blocked = Some(Runnability { reason, detail, ..Default::default() });
+                run.blocked = Some(Blocker::Busy.verdict(Some("its last run is still under way".into())));
                 run.status = RunStatus::SkippedBlocked;
             }
             runs.push(run);

@@ -22,7 +22,7 @@ pub(crate) use self::busy::Busy;
 pub(crate) use self::deliveries::{Deliveries, Delivery, DeliverySource, MissingCause, Status};
 pub(crate) use self::gate::{Gate, GateAnswer};
 pub(crate) use self::inbox::inbox;
-pub(crate) use self::runnability::{PromptScope, verdict};
+pub(crate) use self::runnability::{Blocker, PromptScope, verdict};
 pub(crate) use self::startup::{Init, Problem, Startup};
 pub(crate) use self::unsent::{Obstacle, SetAside};
 

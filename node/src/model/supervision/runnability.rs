@@ -15,9 +15,44 @@ pub(crate) enum PromptScope {
     NewTab,
 }
 
+/// Why a task cannot use a prompt now.
+#[derive(Clone, Copy)]
+pub(crate) enum Blocker {
+    TaskMissing,
+    AwaitingOwner,
+    ReportMissing,
+    Quota,
+    EngineError,
+    EngineDead,
+    AwaitingPermission,
+    Busy,
+}
+
+impl Blocker {
+    fn name(self) -> &'static str {
+        match self {
+            Self::TaskMissing => "task-missing",
+            Self::AwaitingOwner => "awaiting-owner",
+            Self::ReportMissing => "report-missing",
+            Self::Quota => "quota",
+            Self::EngineError => "engine-error",
+            Self::EngineDead => "engine-dead",
+            Self::AwaitingPermission => "awaiting-permission",
+            Self::Busy => "busy",
+        }
+    }
+
+    pub(crate) fn verdict(self, detail: Option<String>) -> Runnability {
+        Runnability { reason: Some(self.name().to_owned()), detail, ..Default::default() }
+    }
+
+    pub(crate) fn explains(self, verdict: &Runnability) -> bool {
+        verdict.reason() == self.name()
+    }
+}
+
 /// `is_claimed` says that another prompt has passed this check and is being delivered.
 pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &PromptScope, is_claimed: bool, now: i64) -> Runnability {
-    let refuse = |reason: &str, detail| Runnability { reason: Some(reason.to_owned()), detail, ..Default::default() };
     let supervision = &task.supervision;
     let covers = |tab: &TabId| !matches!(scope, PromptScope::Tab(only) if only != tab);
     let newest = supervision.deliveries.newest_first().find(|delivery| delivery.was_sent() && covers(&delivery.tab));
@@ -31,28 +66,28 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &PromptScope, is_claimed
         newest.and_then(|it| Some((&it.id, it.unanswered().filter(|it| *it != MissingCause::TransientFailure)?)));
     let reset = supervision.quota_resume.as_ref().map(|resume| resume.at).filter(|at| *at > now);
     if task.is_being_deleted() {
-        refuse("task-missing", Some("the task is being deleted".into()))
+        Blocker::TaskMissing.verdict(Some("the task is being deleted".into()))
     } else if !gate_ids.is_empty() {
-        Runnability { gate_ids, ..refuse("awaiting-owner", None) }
+        Runnability { gate_ids, ..Blocker::AwaitingOwner.verdict(None) }
     } else if let Some((id, cause)) = missing {
-        refuse("report-missing", Some(format!("{id} ended without its report: {}", cause.name())))
+        Blocker::ReportMissing.verdict(Some(format!("{id} ended without its report: {}", cause.name())))
     } else if let Some((limit, reset)) = in_state(State::RateLimited).zip(reset) {
-        Runnability { until: Some(time::iso(reset)), ..refuse("quota", limit.note()) }
+        Runnability { until: Some(time::iso(reset)), ..Blocker::Quota.verdict(limit.note()) }
     } else if let Some(failure) =
         activities().find(|activity| activity.state == State::Error && !activity.is_transient())
     {
-        refuse("engine-error", failure.note())
+        Blocker::EngineError.verdict(failure.note())
     } else if let Some(death) = in_state(State::Dead).filter(|_| *scope != PromptScope::WholeTask) {
-        refuse("engine-dead", death.note())
+        Blocker::EngineDead.verdict(death.note())
     } else if busy.contains(&Busy::Dialog) {
-        refuse("awaiting-permission", in_state(State::PermissionNeeded).and_then(Activity::note))
+        Blocker::AwaitingPermission.verdict(in_state(State::PermissionNeeded).and_then(Activity::note))
     } else if !busy.is_empty() || is_claimed {
-        refuse("busy", None)
+        Blocker::Busy.verdict(None)
     } else if tabs.iter().any(|tab| tab.has_engine() && supervision.unsent.holds_for(&tab.key.tab)) {
         // Otherwise scheduled prompts would pile up behind the held one, and all be pasted at once.
-        refuse("busy", Some("an earlier prompt is still held for the engine".to_owned()))
+        Blocker::Busy.verdict(Some("an earlier prompt is still held for the engine".to_owned()))
     } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != PromptScope::NewTab) {
-        refuse("busy", Some(format!("{} awaits its report", awaited.id)))
+        Blocker::Busy.verdict(Some(format!("{} awaits its report", awaited.id)))
     } else {
         Runnability { run: true, ..Default::default() }
     }

@@ -1,11 +1,11 @@
 use crate::api::verbs::prelude::*;
-use crate::model::supervision::PromptScope;
+use crate::model::supervision::{Blocker, PromptScope};
 use crate::tasks::view;
 
 pub(crate) async fn should_run(Call { core, .. }: Call, request: pb::ShouldRunRequest) -> Result<pb::ShouldRunReply> {
     let scope = scope("should-run", request.tab.as_deref())?;
     let Ok(task) = core.store.task(&request.task_id) else {
-        return Ok(pb::ShouldRunReply { verdict: Some(task_missing()) });
+        return Ok(pb::ShouldRunReply { verdict: Some(Blocker::TaskMissing.verdict(None)) });
     };
     if let PromptScope::Tab(tab) = &scope
         && core.store.tab(&TabKey { task: task.id.clone(), tab: tab.clone() }).is_none()
@@ -25,8 +25,4 @@ pub(crate) fn scope(verb: &str, tab: Option<&str>) -> Result<PromptScope> {
             Err(Error::usage(Code::BadTab, verb, format!("--tab takes `new` or an id such as tab-1, not {tab:?}")))
         }
     }
-}
-
-pub(crate) fn task_missing() -> pb::Runnability {
-    pb::Runnability { reason: Some("task-missing".into()), ..Default::default() }
 }

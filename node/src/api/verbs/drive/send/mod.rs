@@ -7,6 +7,7 @@ use rove_proto::pb::{OutboxKind, Runnability, SendReply, SendRequest};
 
 use crate::api::verbs::prelude::*;
 use crate::api::verbs::read::should_run;
+use crate::model::supervision::Blocker;
 use crate::model::supervision::{PromptScope, Status};
 use crate::model::{OutboxMessage, prompt};
 use crate::tasks::session::{WhenBlocked, dispatcher};
@@ -62,7 +63,7 @@ async fn route(call: &Call, request: SendRequest) -> Result<SendReply> {
     let prompt = task.iter().fold(prompt, |prompt, task| prompt.sent_to(task, request.expect_report));
     let _claim = match (request.if_runnable, &task) {
         (false, _) => None,
-        (true, None) => return Ok(skipped(&key, should_run::task_missing())),
+        (true, None) => return Ok(skipped(&key, Blocker::TaskMissing.verdict(None))),
         (true, Some(task)) => match session::claim(core, task, &scope) {
             Ok(claim) => Some(claim),
             Err(verdict) => return skip(call, &key, &prompt, verdict).await,
