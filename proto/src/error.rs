@@ -1,6 +1,7 @@
 //! The one error type: a code to branch on, a message for people, and what to do next.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::ops::{Deref, DerefMut};
 
 use prost::Message;
@@ -176,6 +177,17 @@ pub trait Describe<T> {
 impl<T, E: Display> Describe<T> for Result<T, E> {
     fn describe(self, doing: impl Display) -> Result<T> {
         self.map_err(|cause| Error::internal(format!("cannot {doing}: {cause}")))
+    }
+}
+
+/// Turns "no such file" into `None`.
+pub trait IfFound<T> {
+    fn if_found(self) -> io::Result<Option<T>>;
+}
+
+impl<T> IfFound<T> for io::Result<T> {
+    fn if_found(self) -> io::Result<Option<T>> {
+        self.map(Some).or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(cause) })
     }
 }
 

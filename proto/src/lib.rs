@@ -40,7 +40,7 @@ pub mod version;
 pub mod wire;
 
 pub use built_ins::BuiltIns;
-pub use error::{Describe, Error, Result, blocking};
+pub use error::{Describe, Error, IfFound, Result, blocking};
 pub use pb::Code;
 pub use user_text::without_bom;
 

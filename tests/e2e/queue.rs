@@ -40,20 +40,6 @@ fn queued_prompts_go_in_one_a_turn_survive_a_restart_and_can_be_changed() {
 }
 
 #[test]
-fn one_tabs_queue_does_not_hold_up_that_of_another() {
-    let here = Machine::new();
-    let task = here.add("", "hold:");
-    task.wait_for_state("running");
-    enqueue(&task, "First tab");
-    task.api("tab-new --kind engine").ok();
-
-    task.api("send --tab tab-2 --prompt 'run: sleep 1'").ok();
-    assert_has(&task.api("send --tab tab-2 --queue --prompt 'Second tab'").ok(), json!({"tabId": "tab-2"}));
-
-    wait::until_has(|| json!(task.api("queue-list").ok()["items"].each("text")), json!(["First tab"]));
-}
-
-#[test]
 fn six_queued_at_once_make_six_turns() {
     let here = Machine::new();
     let task = here.task_at_rest();

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -41,8 +42,16 @@ impl Checkout {
     }
 
     pub fn write_script(&self, file: &str, body: impl fmt::Display) -> PathBuf {
-        let path = self.write(file, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).expect("the file is ours");
+        let path = self.path.join(file);
+        fs::create_dir_all(path.parent().expect("a file has a folder")).expect("the scratch folder is writable");
+        let mut script = fs::File::create(&path).expect("the scratch folder is writable");
+        script.write_all(format!("#!/bin/sh\n{body}\n").as_bytes()).expect("the file is ours");
+        script.set_permissions(fs::Permissions::from_mode(0o755)).expect("the file is ours");
+        // Another test's child may hold the file open between its fork and its exec, and the script cannot run until
+        // then. That child shares this lock, so a second lock waits for it.
+        script.lock().expect("the file is ours");
+        drop(script);
+        fs::File::open(&path).and_then(|script| script.lock_shared()).expect("the file is ours");
         path
     }
 

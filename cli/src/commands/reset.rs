@@ -61,10 +61,7 @@ fn set_records_aside(home: &Home) -> io::Result<Option<PathBuf>> {
     let folder = home.state("reset").join(time::iso(time::now()).replace(':', "-"));
     fs::create_dir_all(&folder)?;
     for name in present {
-        match fs::rename(home.state(name), folder.join(name)) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-            moved => moved?,
-        }
+        fs::rename(home.state(name), folder.join(name)).if_found()?;
     }
     Ok(Some(folder))
 }

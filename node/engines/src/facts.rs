@@ -1,7 +1,10 @@
 //! What is known about an engine without running it.
 
+use std::path::PathBuf;
+
+use rove_os::Environment;
+
 use crate::history::Format;
-use crate::home::EngineHome;
 use crate::records::Records;
 use crate::text::Syntax;
 
@@ -33,7 +36,7 @@ pub struct Facts {
     pub jobs_on_screen: Option<ReadJobs>,
     /// How to read the engine's turns, and how to find conversations that Rove did not start.
     pub records: Option<&'static Records>,
-    /// Where the engine keeps its conversations.
+
     pub(crate) home: Option<&'static EngineHome>,
     /// `None` for a program that takes all text literally.
     pub(crate) syntax: Option<Syntax>,
@@ -68,3 +71,20 @@ impl Facts {
 }
 
 pub(crate) const THINKING_LEVELS: &[&str] = &["off", "minimal", "low", "medium", "high", "xhigh", "max"];
+
+/// Where an engine keeps its conversations.
+pub(crate) struct EngineHome {
+    pub(super) variable: &'static str,
+    /// The folder when the variable is not set, relative to the user's home.
+    pub(super) default: &'static str,
+    /// How many levels below the home a run's `engine_home` lies.
+    pub(super) run_depth: usize,
+    /// How many levels below the home a transcript lies, if the engine's conversations can be moved or imported.
+    pub(super) transcript_depth: Option<usize>,
+}
+
+impl EngineHome {
+    pub(super) fn in_environment(&self, environment: &Environment) -> PathBuf {
+        environment.get(self.variable).map_or_else(|| environment.home().join(self.default), PathBuf::from)
+    }
+}

@@ -57,10 +57,7 @@ pub(super) fn hook_command(home: &Home) -> String {
 
 /// Reads an engine's JSON file, which may be missing or begin with `//` lines.
 pub(super) fn read_config(file: &Path) -> io::Result<Value> {
-    let text = match fs::read_to_string(file) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(json!({})),
-        text => text?,
-    };
+    let Some(text) = fs::read_to_string(file).if_found()? else { return Ok(json!({})) };
     let lines = without_bom(&text).split_inclusive('\n').skip_while(|line| line.starts_with("//"));
     Ok(serde_json::from_str(&lines.collect::<String>())?)
 }

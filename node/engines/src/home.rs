@@ -1,21 +1,11 @@
-//! Where an engine keeps its conversations. A variable can change the place, and the next caller may set it
-//! differently.
+//! Keeps a tab's engine in the home where its conversations are, though the next caller may name another.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rove_os::Environment;
 
-use super::{Conversation, Protocol, Run};
-
-pub(crate) struct EngineHome {
-    pub(super) variable: &'static str,
-    /// The folder when the variable is not set, relative to the user's home.
-    pub(super) default: &'static str,
-    /// How many levels below the home [`Run::engine_home`](super::Run::engine_home) lies.
-    pub(super) run_depth: usize,
-    /// How many levels below the home a transcript lies, if the engine's conversations can be moved or imported.
-    pub(super) transcript_depth: Option<usize>,
-}
+use crate::facts::EngineHome;
+use crate::{Conversation, Protocol, Run};
 
 /// A tab's run and conversation from before this launch.
 #[derive(Clone, Copy, Default)]
@@ -25,10 +15,6 @@ pub struct TabHistory<'a> {
 }
 
 impl EngineHome {
-    pub(super) fn in_environment(&self, environment: &Environment) -> PathBuf {
-        environment.get(self.variable).map_or_else(|| environment.home().join(self.default), PathBuf::from)
-    }
-
     /// The home that the tab's engine used before.
     fn of_tab<'a>(&self, tab: TabHistory<'a>, protocol: Protocol) -> Option<&'a Path> {
         let run = tab.run.filter(|run| run.protocol == protocol && !run.engine_home.as_os_str().is_empty());
@@ -82,7 +68,7 @@ mod tests {
             let tab = TabHistory { run: run.as_ref(), conversation: None };
             let conversation = Conversation { id: "c".into(), protocol, transcript: None };
             let kept = |environment: &Environment, resume| {
-                protocol.reuse_home(environment.clone(), tab, resume).get(variable).map(PathBuf::from)
+                protocol.reuse_home(environment.clone(), tab, resume).get(variable).map(std::path::PathBuf::from)
             };
             let other = plain.clone().with(variable, "/other");
             assert_eq!(kept(&plain, Some(&conversation)), Some("/job".into()));

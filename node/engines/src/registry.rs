@@ -6,6 +6,7 @@ use crate::adapter::Adapter;
 use crate::adapters::{claude, codex, copilot, gemini, generic, kimi, opencode, pi};
 use crate::facts::Facts;
 use crate::protocol::Protocol;
+use crate::text::{Author, Route, escape_prompt};
 use crate::untested::Untested;
 
 impl Protocol {
@@ -43,6 +44,11 @@ impl Protocol {
 
     pub fn name(self) -> &'static str {
         self.facts().id
+    }
+
+    /// What to give the engine for these paragraphs. Every prompt passes through here.
+    pub fn prompt_text(self, paragraphs: &[(Author, String)], route: Route) -> String {
+        escape_prompt(self.facts().syntax.as_ref(), paragraphs, route)
     }
 
     pub(crate) fn of_program(program: &str) -> Option<Self> {

@@ -6,8 +6,6 @@ use std::borrow::Cow;
 use regex::Regex;
 use rove_runtime::prelude::*;
 
-use super::Protocol;
-
 const QUIT_WORDS: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
@@ -66,22 +64,19 @@ pub(super) enum Images {
     OnAnyLine,
 }
 
-impl Protocol {
-    /// What to give the engine for these paragraphs. Every prompt passes through here.
-    pub fn prompt_text(self, paragraphs: &[(Author, String)], route: Route) -> String {
-        let syntax = self.facts().syntax.as_ref();
-        let safe = |(author, text): &(Author, String)| match (syntax, author) {
-            (Some(syntax), Author::Other) => syntax.mentions.escape(&clean(text)),
-            _ => clean(text),
-        };
-        let mut text = paragraphs.iter().map(safe).collect::<Vec<_>>().join("\n\n");
-        if route == Route::Paste {
-            text.truncate(text.trim_end_matches('\n').len());
-        }
-        match syntax {
-            Some(syntax) => syntax.escape(text, route),
-            None => text,
-        }
+/// Joins the paragraphs, with each escaped as far as its author calls for.
+pub(crate) fn escape_prompt(syntax: Option<&Syntax>, paragraphs: &[(Author, String)], route: Route) -> String {
+    let safe = |(author, text): &(Author, String)| match (syntax, author) {
+        (Some(syntax), Author::Other) => syntax.mentions.escape(&clean(text)),
+        _ => clean(text),
+    };
+    let mut text = paragraphs.iter().map(safe).collect::<Vec<_>>().join("\n\n");
+    if route == Route::Paste {
+        text.truncate(text.trim_end_matches('\n').len());
+    }
+    match syntax {
+        Some(syntax) => syntax.escape(text, route),
+        None => text,
     }
 }
 

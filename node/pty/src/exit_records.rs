@@ -91,11 +91,7 @@ impl ExitRecords {
 }
 
 async fn remove_file(path: PathBuf) {
-    change(move || match fs::remove_file(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    })
-    .await;
+    change(move || fs::remove_file(path).if_found().map(drop)).await;
 }
 
 /// A full disk must not stop a session, so a failure is only logged.

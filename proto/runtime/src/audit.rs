@@ -10,7 +10,7 @@ use rove_proto::masking::Secrets;
 use rove_proto::table::{FlagValue, Verb};
 use rove_proto::wire;
 
-use crate::prelude::*;
+use crate::basics::*;
 
 const MAX_BYTES: u64 = 16 << 20;
 const OLDER_FILES: usize = 8;

@@ -11,8 +11,8 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
-use crate::logs;
-use crate::prelude::*;
+use crate::basics::*;
+use crate::log_file;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -296,7 +296,7 @@ impl Daemon {
 
     /// Like `claim`, for a process that already holds `lock`.
     pub fn reclaim(self, home: &Home, lock: OwnedFd) -> Claim {
-        logs::start(self, home);
+        log_file::start(self.log_file(home));
         tracing::info!(version = rove_proto::VERSION, pid = std::process::id(), "starting");
         Claim { lock }
     }

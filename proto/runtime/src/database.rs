@@ -6,7 +6,7 @@ use rove_proto::store_error::{DAMAGED, FULL, damaged};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 
-use crate::prelude::*;
+use crate::basics::*;
 
 /// How long a request id is remembered.
 pub const REQUEST_RETENTION_MS: i64 = 7 * 24 * 60 * 60 * 1000;
@@ -120,10 +120,7 @@ pub fn exists(file: &Path) -> Result<bool> {
 
 fn head(file: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut head = Vec::new();
-    match File::open(file) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened?.take(16).read_to_end(&mut head).map(|_| Some(head)),
-    }
+    Ok(File::open(file).and_then(|file| file.take(16).read_to_end(&mut head)).if_found()?.map(|_| head))
 }
 
 /// The store has another name until it is complete, so that an empty store always means damage.

@@ -4,7 +4,7 @@ use ureq::config::Config;
 use ureq::tls::TlsConfig;
 use url::{Host, Url};
 
-use crate::prelude::*;
+use crate::basics::*;
 
 /// A client with no proxy and no redirects, either of which would send a request to a host that its URL does
 /// not name.

@@ -1,6 +1,6 @@
 //! The inbound policy: the classes of call that this machine refuses to others.
 
-use crate::prelude::*;
+use crate::basics::*;
 
 pub use rove_proto::pb::InboundClass as Class;
 

@@ -2,13 +2,16 @@
 
 pub mod audit;
 pub mod background;
+mod basics;
 pub mod daemon;
 pub mod database;
 pub mod fail;
 mod home;
 pub mod https;
 pub mod inbound;
+mod json_file;
 pub mod locks;
+mod log_file;
 pub mod logs;
 pub mod operations;
 pub mod plugin;
@@ -18,4 +21,5 @@ pub mod settings;
 pub mod ssh_agent;
 
 pub use home::Home;
-pub use settings::{Settings, save_json};
+pub use json_file::save_json;
+pub use settings::Settings;

@@ -1,54 +1,16 @@
-//! The daemons' log files: writing them, and reading them back for `rove daemon logs`.
+//! Reads the daemons' logs, for `rove daemon logs`.
 
-use std::io::{Read, Write};
-use std::sync::Mutex;
+use std::io::Read;
 
 use async_stream::try_stream;
-use file_rotate::compression::Compression;
-use file_rotate::suffix::AppendCount;
-use file_rotate::{ContentLimit, FileRotate};
 use rove_proto::pb::{LogLine, LogLines, LogsRequest};
 
+use crate::basics::*;
 use crate::daemon::Daemon;
-use crate::prelude::*;
 
-const LOG_BYTES: usize = 2 << 20;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 /// Keeps a message well below gRPC's limit.
 const LINES_PER_MESSAGE: usize = 64;
-const MAX_LINE_BYTES: usize = 16 << 10;
-
-/// A file that is renamed once it is larger than `bytes`. One older file is kept.
-pub(crate) fn rotating(file: PathBuf, bytes: usize) -> FileRotate<AppendCount> {
-    FileRotate::new(file, AppendCount::new(1), ContentLimit::BytesSurpassed(bytes), Compression::None, None)
-}
-
-/// Sends this process's `tracing` events to the daemon's log.
-pub(crate) fn start(daemon: Daemon, home: &Home) {
-    let level = std::env::var("ROVE_LOG").ok().and_then(|level| level.parse().ok());
-    tracing_subscriber::fmt()
-        .with_max_level(level.unwrap_or(tracing::Level::INFO))
-        .with_writer(Mutex::new(OneLine(rotating(daemon.log_file(home), LOG_BYTES))))
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
-}
-
-/// Writes each event as one line, so that text which it quotes cannot pass for another event.
-struct OneLine<W>(W);
-
-impl<W: Write> Write for OneLine<W> {
-    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let mut line = String::from_utf8_lossy(event).trim_end().replace('\n', "\\n");
-        line.truncate(line.floor_char_boundary(MAX_LINE_BYTES));
-        line.push('\n');
-        self.0.write_all(line.as_bytes()).map(|()| event.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
 
 /// The lines of this machine's three logs, merged by time.
 pub fn read(home: &Home, request: LogsRequest) -> impl Stream<Item = Result<LogLines>> + use<> {
@@ -112,9 +74,9 @@ impl Tail {
     }
 
     fn read_new(&mut self) -> io::Result<String> {
-        let newest = open_if_there(&self.path)?;
+        let newest = File::open(&self.path).if_found()?;
         if self.file.is_none() {
-            self.file = open_if_there(&self.path.with_added_extension("1"))?;
+            self.file = File::open(self.path.with_added_extension("1")).if_found()?;
         }
         let mut bytes = std::mem::take(&mut self.partial);
         if let Some(file) = &mut self.file {
@@ -132,16 +94,12 @@ impl Tail {
     }
 }
 
-fn open_if_there(path: &Path) -> io::Result<Option<File>> {
-    match File::open(path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened.map(Some),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
+    use crate::log_file::{OneLine, rotating};
 
     #[test]
     fn following_loses_and_repeats_no_line_when_the_log_is_renamed() {

@@ -11,8 +11,8 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use crate::background::supervise;
+use crate::basics::*;
 use crate::database::Database;
-use crate::prelude::*;
 
 /// A record of unfinished work. Each daemon's migrations make the table `operations (kind, key, at, record)`.
 pub trait Operation: Serialize + DeserializeOwned + Send + 'static {

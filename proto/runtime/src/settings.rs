@@ -9,12 +9,11 @@ mod table;
 mod values;
 mod zone;
 
-use std::io::Write;
-
 use rove_proto::{limits, without_bom};
 
-use crate::plugin::Plugin;
-use crate::prelude::*;
+use crate::basics::*;
+use crate::plugin::{Command, Manifest, Plugin, Registry};
+use crate::save_json;
 
 pub use help::{describe, page};
 pub use kind::Kind;
@@ -33,19 +32,6 @@ pub struct Settings {
     /// What is wrong with each faulty entry, by key.
     faults: BTreeMap<String, String>,
     plugins: Vec<Plugin>,
-}
-
-/// Replaces a JSON file in one step.
-pub fn save_json(file: &Path, value: &impl Serialize) -> std::io::Result<()> {
-    // The file may be a link into a dotfiles repository, and has to stay one.
-    let target = fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
-    let folder = target.parent().unwrap_or(Path::new("/"));
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{}", serde_json::to_string_pretty(value)?)?;
-    draft.as_file().sync_all()?;
-    draft.persist(target)?;
-    Ok(())
 }
 
 impl Settings {
@@ -94,10 +80,8 @@ impl Settings {
             Error::new(Code::BadSettings, format!("cannot read the settings in {}: {cause}", file.display()))
                 .hint("Mend the file or move it away. Rove has not changed it.")
         };
-        let text = match limits::read_text(&file, MAX_BYTES) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
-            other => other.map_err(|cause| unusable(&cause))?,
-        };
+        let text =
+            limits::read_text(&file, MAX_BYTES).if_found().map_err(|cause| unusable(&cause))?.unwrap_or_default();
         let values = match without_bom(&text) {
             blank if blank.trim().is_empty() => Map::new(),
             text => serde_json::from_str(text).map_err(|cause| unusable(&cause))?,
@@ -112,6 +96,25 @@ impl Settings {
     /// The plugins that are enabled and whose manifests can be read, by id.
     pub fn plugins(&self) -> &[Plugin] {
         &self.plugins
+    }
+
+    /// Finds `PLUGIN.NAME` among one kind of command. A plugin's id may have dots in it too.
+    pub fn plugin_command(&self, name: &str, kind: fn(&Manifest) -> &[Command]) -> Option<(&Plugin, &Command)> {
+        let (id, own) = name.rsplit_once('.')?;
+        let plugin = self.plugins().iter().find(|plugin| plugin.id() == id)?;
+        Some((plugin, kind(&plugin.manifest).iter().find(|command| command.id == own)?))
+    }
+
+    pub async fn edit_plugins<T: Send + 'static>(
+        home: &Home,
+        change: impl FnOnce(&mut Registry) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        Self::edit(home, |settings| {
+            let mut all = settings.get(PLUGINS)?;
+            let outcome = change(&mut all)?;
+            settings.set(PLUGINS, &all).map(|()| outcome)
+        })
+        .await
     }
 
     /// The setting's value, or else its default. Fails if the file has a value that the setting does not take.

@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
-use crate::prelude::*;
+use crate::basics::*;
 
 pub const VARIABLE: &str = "SSH_AUTH_SOCK";
 

@@ -50,7 +50,7 @@ pub(super) fn add_several(case: &Case) {
     }
 }
 
-pub(super) fn add_halves(case: &Case) {
+pub(super) fn add_with_remote_files(case: &Case) {
     let far = case.far.repo();
     add_one(case, "--workspace-on b");
     case.assert_holds(&far, 1, 1);

@@ -82,7 +82,7 @@ pub(super) fn delete(case: &Case) {
     delete_from(case, &task, &task.worktree(), &case.here.repo());
 }
 
-pub(super) fn delete_halves(case: &Case) {
+pub(super) fn delete_with_remote_files(case: &Case) {
     let far = case.far.repo();
     let reply = case.here.api("add --repo . --workspace-on b --prompt Hello").flag("title", &case.name).ok();
     let task = case.here.task(&reply);

@@ -30,7 +30,7 @@ table! {
     adding::add: "hub.planned add.recorded cut.registered cut.filled add.cut tab.recorded tab.started add.launched",
     adding::add_round: "add.recorded cut.registered cut.filled add.cut tab.recorded tab.started add.launched",
     adding::add_several: "add.recorded cut.registered cut.filled add.cut request.done request.settled hub.answered",
-    adding::add_halves: "hub.planned hub.files-noted b:add.recorded b:cut.filled b:request.done hub.files-cut \
+    adding::add_with_remote_files: "hub.planned hub.files-noted b:add.recorded b:cut.filled b:request.done hub.files-cut \
         hub.files-recorded add.agent-folder-written add.agent-recorded tab.started",
     delegating::add_sandboxed: "add.recorded sandbox.branched add.cut",
     delegating::delete_sandboxed: "remove.terminals-ended sandbox.rescued remove.deleted delete.worktrees-removed",
@@ -46,7 +46,7 @@ table! {
     ending::rewind: "rewind.written",
     ending::delete: "hub.planned delete.marked delete.running remove.terminals-ended remove.salvaged remove.set-aside \
         entry.set-aside remove.unregistered remove.deleted delete.worktrees-removed delete.branches-deleted request.done",
-    ending::delete_halves: "b:delete.marked hub.files-deleted delete.marked",
+    ending::delete_with_remote_files: "b:delete.marked hub.files-deleted delete.marked",
     terminals::send: "hub.planned send.recorded send.pasted",
     terminals::send_to_start: "send.recorded tab.recorded tab.started",
     terminals::send_held: "send.held queue.marked send.pasted",
@@ -57,7 +57,7 @@ table! {
     terminals::open_editor: "open.editor-recorded tab.recorded tab.started open.editor-started",
     routines::run_routine: "routine.claimed cut.filled tab.recorded tab.started routine.fired",
     moving::move_at_source: "move.marked move.engines-ended move.packed move.committed remove.set-aside move.cleared",
-    moving::move_at_target: "b:move.berth-chosen b:move.unpacked b:move.listed b:tab.recorded b:tab.started \
+    moving::move_at_target: "b:move.places-chosen b:move.unpacked b:move.listed b:tab.recorded b:tab.started \
         b:move.restarted",
     moving::move_at_hub: "hub.planned hub.move-noted hub.move-frozen hub.move-sent hub.move-staged \
         hub.move-committed hub.move-activated hub.move-released",

@@ -41,7 +41,13 @@ pub(super) fn fill(fixture: &Path) {
 
     let moved = here.bare_task("Moved");
     moved.api("move --to b").ok();
-    // A land, an add and a move are each stopped half-way.
+    // A removal, a land, an add and a move are each stopped half-way.
+    let (third, third_gate) = (here.new_repo("third", ""), here.gate());
+    let removing = here.task(&here.api("add --repo ../third --worktree-only --title Removing").ok());
+    removing.worktree().write("unsaved.txt", "work\n");
+    third.write_script(".git/hooks/reference-transaction", &third_gate);
+    let removal = removing.api("remove-worktree --force").spawn();
+    third_gate.wait_until_reached();
     let (landing, moving) = (here.bare_task("Landing"), here.bare_task("Moving"));
     landing.worktree().commit("feature.txt", "done\n");
     let other = here.new_repo("other", "");
@@ -68,8 +74,8 @@ pub(super) fn fill(fixture: &Path) {
             assert!(is_filled || table.starts_with("sqlite_"), "nothing here fills the {store}'s table {table}");
         }
     }
-    drop((gate, far_gate));
-    calls.into_iter().for_each(|call| drop(call.finish()));
+    drop((gate, far_gate, third_gate));
+    calls.into_iter().chain([removal]).for_each(|call| drop(call.finish()));
 }
 
 fn add_each_backend(here: &Machine) {

@@ -1,10 +1,10 @@
 //! Adding and removing plugins.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::path::{self, Path, PathBuf};
 
-use rove_proto::{Code, Describe, Error, Result, blocking, repo_id};
+use rove_proto::{Code, Describe, Error, IfFound, Result, blocking, repo_id};
 use rove_runtime::Home;
 use rove_runtime::plugin::{self, Manifest, Plugin};
 use tokio::process::Command;
@@ -181,10 +181,7 @@ fn confirm() -> Result<()> {
 }
 
 async fn discard(folder: &Path) -> Result<()> {
-    match tokio::fs::remove_dir_all(folder).await {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.describe(format_args!("remove {}", folder.display())),
-    }
+    tokio::fs::remove_dir_all(folder).await.if_found().map(drop).describe(format_args!("remove {}", folder.display()))
 }
 
 #[cfg(test)]

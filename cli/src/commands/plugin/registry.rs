@@ -50,14 +50,14 @@ pub(super) fn fresh_entry(home: &Home, id: &str, root: PathBuf, source: Option<S
 
 pub(super) async fn add(home: &Home, added: &Plugin) -> Result<()> {
     let (id, entry) = (added.id().to_owned(), added.entry.clone());
-    plugin::edit_registry(home, move |all| Ok(all.insert(id, entry))).await?;
+    Settings::edit_plugins(home, move |all| Ok(all.insert(id, entry))).await?;
     reload(home).await;
     Ok(())
 }
 
 pub(super) async fn change(home: &Home, id: &str, edit: impl FnOnce(&mut Entry) + Send + 'static) -> Result<()> {
     let id = id.to_owned();
-    plugin::edit_registry(home, move |all| all.get_mut(&id).map(edit).ok_or_else(|| unknown(&id))).await?;
+    Settings::edit_plugins(home, move |all| all.get_mut(&id).map(edit).ok_or_else(|| unknown(&id))).await?;
     reload(home).await;
     Ok(())
 }
@@ -68,7 +68,7 @@ pub(super) async fn remove(home: &Home, id: &str) -> Result<Entry> {
         let entry = all.remove(&id).ok_or_else(|| unknown(&id))?;
         save_json(&file, &entry.settings).describe(format_args!("write {}", file.display())).map(|()| entry)
     };
-    let entry = plugin::edit_registry(home, take).await?;
+    let entry = Settings::edit_plugins(home, take).await?;
     reload(home).await;
     Ok(entry)
 }

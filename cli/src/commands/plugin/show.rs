@@ -76,10 +76,7 @@ pub(super) fn settings(of: &Plugin) {
 pub(super) async fn log(home: &Home, id: &str, count: usize) -> Result<()> {
     registry::entry(home, id).await?;
     let files = ["log.1", "log"].map(|name| plugin::folder(home, id).join(name));
-    let read = |file| match fs::read(&file) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        read => read.describe("read the plugin's log"),
-    };
+    let read = |file| fs::read(&file).if_found().map(Option::unwrap_or_default).describe("read the plugin's log");
     let bytes = blocking(move || files.into_iter().map(read).collect::<Result<Vec<_>>>()).await?.concat();
     let text = String::from_utf8_lossy(&bytes);
     text.lines().skip(text.lines().count().saturating_sub(count)).for_each(|line| _ = say(printable(line)));

@@ -92,10 +92,8 @@ impl Places {
 }
 
 async fn examine(file: &Path) -> Result<Found> {
-    let saved = match tokio::fs::read(file).await {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
-        read => read.describe(format_args!("read {}", file.display()))?,
-    };
+    let saved = tokio::fs::read(file).await.if_found().describe(format_args!("read {}", file.display()))?;
+    let Some(saved) = saved else { return Ok(Found::Nothing) };
     Ok(match String::from_utf8_lossy(&saved) {
         text if without_bom(&text).lines().eq(SKILL.lines()) => Found::Current,
         text if text.contains(MARK) => Found::Outdated,

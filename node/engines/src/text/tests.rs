@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::Protocol;
 
 const PIECES: &[&str] = &[
     "!",

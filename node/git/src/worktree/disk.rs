@@ -5,6 +5,7 @@ use std::fs::{DirBuilder, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 
+use rove_proto::user_text;
 use rove_runtime::prelude::*;
 
 use super::mounts;
@@ -34,6 +35,17 @@ pub(super) fn real_place(path: &Path) -> PathBuf {
     match path.parent().zip(path.file_name()) {
         Some((parent, name)) => parent.canonicalize().unwrap_or_else(|_| real_place(parent)).join(name),
         None => path.to_owned(),
+    }
+}
+
+/// Reads a script or a list that the user keeps in a checkout, if it is there.
+pub async fn read_user_file(file: &Path, most: usize) -> Result<Option<String>> {
+    let refuse = |why: String| Error::new(Code::BadSettings, format!("cannot read {}: {why}", file.display()));
+    match run(file, move |file| user_text::read(rove_os::sandbox::open(file)?, most)).await {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        // UTF-16 without a byte-order mark passes for UTF-8.
+        Ok(text) if text.contains('\0') => Err(refuse("it holds a NUL, and so is not UTF-8 text".into())),
+        read => read.map(Some).map_err(|cause| refuse(cause.to_string())),
     }
 }
 
@@ -108,10 +120,7 @@ pub(super) fn files_within(root: &Path, path: &Path, mounts: &[PathBuf]) -> io::
         if is_within(&path, mounts) {
             continue;
         }
-        let metadata = match place.symlink_metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            other => other?,
-        };
+        let Some(metadata) = place.symlink_metadata().if_found()? else { continue };
         if metadata.is_dir() && !is_checkout(&place) {
             pending.extend(children(&place)?.iter().map(|child| path.join(child.file_name())));
         } else if metadata.is_file() || metadata.is_symlink() {
@@ -123,10 +132,8 @@ pub(super) fn files_within(root: &Path, path: &Path, mounts: &[PathBuf]) -> io::
 
 /// The entries of `folder`, or none if it is gone. An error names the folder.
 pub(super) fn children(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
-    match fs::read_dir(folder).and_then(Iterator::collect) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        other => other.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", folder.display()))),
-    }
+    let entries = fs::read_dir(folder).and_then(Iterator::collect).if_found().map(Option::unwrap_or_default);
+    entries.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", folder.display())))
 }
 
 /// Makes a folder, and any above it, that only the user can enter.

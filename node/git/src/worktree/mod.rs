@@ -53,6 +53,7 @@ use crate::{Git, Repo};
 
 pub use self::copy::{CloneList, check_forkable, clone_ignored};
 pub use self::cut::{commit_dirs, cut, cut_as_copy, undo_cut};
+pub use self::disk::read_user_file;
 pub use self::measure::{
     changes, current_branch, differs_from_head, has_hidden_edits, head, ignored_work, measure, stray_warning, tips,
     uncommitted_files,

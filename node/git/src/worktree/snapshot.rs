@@ -192,10 +192,7 @@ impl Index {
 }
 
 fn copy_index(index: &Path, folder: TempDir) -> io::Result<TempDir> {
-    let mut index = match rove_os::sandbox::open(index) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(folder),
-        opened => opened?,
-    };
+    let Some(mut index) = rove_os::sandbox::open(index).if_found()? else { return Ok(folder) };
     let written = index.metadata()?.modified()?;
     let mut copy = File::create(folder.path().join("index"))?;
     io::copy(&mut index, &mut copy)?;

@@ -37,10 +37,7 @@ fn walk(root: &Path, ignored: &HashSet<PathBuf>) -> io::Result<(u64, u64)> {
         if mounted.contains(&path) {
             continue;
         }
-        let metadata = match path.symlink_metadata() {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
-            other => other?,
-        };
+        let Some(metadata) = path.symlink_metadata().if_found()? else { continue };
         let is_ignored = is_below_ignored || ignored.contains(&path);
         if metadata.is_dir() {
             pending.extend(disk::children(&path)?.iter().map(|child| (child.path(), is_ignored)));

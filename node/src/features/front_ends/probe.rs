@@ -1,6 +1,6 @@
 //! Checks whether a web page can be shown in a frame. An agent chooses the URL, so only public addresses are contacted.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use crate::tasks::sandbox::allowlist::is_public;
 use rove_proto::pb::UrlVerdict;

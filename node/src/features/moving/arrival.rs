@@ -107,7 +107,7 @@ pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -
             let (target_path, _reservation) = target_paths::choose(core, &repo, task, part, packed).await?;
             arrival.target_paths.push((task.id.clone(), target_path.clone()));
             core.store.save_move(arrival.clone()).await?;
-            fail_point!("move.berth-chosen");
+            fail_point!("move.places-chosen");
             packed.unpack(&repo, &target_path).await?;
             fail_point!("move.unpacked");
             if clones_ignored && packed.has_worktree() {

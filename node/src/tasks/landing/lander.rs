@@ -169,7 +169,7 @@ impl Lander<'_> {
 
     async fn make_merge(&self, source: BranchToLand<'_>, repo: &Repo, merge: &Merge) -> Result<String> {
         self.save_plan(source, repo, merge).await?;
-        fail_point!("land.journalled");
+        fail_point!("land.recorded");
         let commit = merge.make(repo).await?;
         fail_point!("land.merged");
         Ok(commit)

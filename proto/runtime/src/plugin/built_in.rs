@@ -2,7 +2,7 @@
 
 use rove_proto::{BuiltIns, limits, without_bom};
 
-use crate::prelude::*;
+use crate::basics::*;
 use crate::save_json;
 
 const MAX_BYTES: usize = 1 << 20;

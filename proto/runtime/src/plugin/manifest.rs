@@ -4,7 +4,7 @@ use rove_proto::{BuiltIns, limits, version, without_bom};
 use serde::de::IgnoredAny;
 
 use super::{Rule, bad};
-use crate::prelude::*;
+use crate::basics::*;
 
 const FILE: &str = "rove-plugin.toml";
 const MAX_BYTES: usize = 256 << 10;

@@ -6,13 +6,8 @@ mod rules;
 
 use std::io::Write;
 
-use file_rotate::compression::Compression;
-use file_rotate::suffix::AppendCount;
-use file_rotate::{ContentLimit, FileRotate};
-
-use crate::daemon;
-use crate::prelude::*;
-use crate::settings::PLUGINS;
+use crate::basics::*;
+use crate::{daemon, log_file};
 pub use built_in::{read_built_ins, set_built_in};
 pub use manifest::{Command, Delivery, EVENTS, Engine, Manifest, Placement};
 pub use rules::{Rule, ScreenState};
@@ -34,18 +29,6 @@ pub struct Entry {
 /// The installed plugins, by id.
 pub type Registry = BTreeMap<String, Entry>;
 
-pub async fn edit_registry<T: Send + 'static>(
-    home: &Home,
-    change: impl FnOnce(&mut Registry) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    Settings::edit(home, |settings| {
-        let mut all = settings.get(PLUGINS)?;
-        let outcome = change(&mut all)?;
-        settings.set(PLUGINS, &all).map(|()| outcome)
-    })
-    .await
-}
-
 pub fn bad(message: impl Into<String>) -> Error {
     Error::new(Code::BadPlugin, message)
 }
@@ -63,8 +46,7 @@ pub fn log(home: &Home, id: &str, what: &str, output: &str) -> io::Result<()> {
     let turn = File::open(&folder)?;
     turn.lock()?;
     let lines: String = output.lines().map(|line| format!("    {}\n", line.replace(char::is_control, " "))).collect();
-    let limit = ContentLimit::BytesSurpassed(LOG_BYTES);
-    let mut log = FileRotate::new(folder.join("log"), AppendCount::new(1), limit, Compression::None, None);
+    let mut log = log_file::rotating(folder.join("log"), LOG_BYTES);
     log.write_all(format!("{} {what}\n{lines}", time::iso(time::now())).as_bytes())
 }
 
@@ -123,14 +105,5 @@ impl Plugin {
         self.manifest.settings.iter().map(|setting| {
             (setting.key.as_str(), self.entry.settings.get(&setting.key).cloned().or_else(|| setting.default()))
         })
-    }
-}
-
-impl Settings {
-    /// Finds `PLUGIN.NAME` among one kind of command. A plugin's id may have dots in it too.
-    pub fn plugin_command(&self, name: &str, kind: fn(&Manifest) -> &[Command]) -> Option<(&Plugin, &Command)> {
-        let (id, own) = name.rsplit_once('.')?;
-        let plugin = self.plugins().iter().find(|plugin| plugin.id() == id)?;
-        Some((plugin, kind(&plugin.manifest).iter().find(|command| command.id == own)?))
     }
 }

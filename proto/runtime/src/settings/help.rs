@@ -4,7 +4,7 @@ use super::keys;
 use super::kind::Kind;
 use super::setting::{Members, Row, Scope};
 use super::table::ROWS;
-use crate::prelude::*;
+use crate::basics::*;
 
 /// Describes one key, or all of them.
 pub fn describe(key: Option<&str>) -> Result<String> {

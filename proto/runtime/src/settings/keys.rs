@@ -3,7 +3,7 @@
 use super::kind::Kind;
 use super::setting::Row;
 use super::table::ROWS;
-use crate::prelude::*;
+use crate::basics::*;
 
 /// Each key by its [`skeleton`]. That of a family with any members is the key's start, up to its last dot.
 static NAMES: LazyLock<HashMap<String, (String, &Row)>> = LazyLock::new(|| {

@@ -5,9 +5,9 @@ use rove_proto::models::Rates;
 use super::kind::Kind::{self, *};
 use super::setting::{Family, Members, Row, Scope, Setting};
 use super::values::{DraftFallback, Instance, SearchProvider};
+use crate::basics::*;
 use crate::inbound::Policy;
 use crate::plugin::Registry;
-use crate::prelude::*;
 
 /// A row is `NAME: Type = "key", kind, scope, default as JSON`, under its help.
 ///

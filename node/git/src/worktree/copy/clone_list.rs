@@ -1,7 +1,6 @@
 //! `.rove/clone-dirs`: the folders of the main checkout that a new worktree gets.
 
 use glob::{MatchOptions, Pattern};
-use rove_proto::user_text;
 
 use crate::worktree::Checkout;
 use crate::worktree::prelude::*;
@@ -32,14 +31,7 @@ impl CloneList {
     }
 
     pub async fn text(checkout: &Checkout) -> Result<Option<String>> {
-        let file = checkout.path.join(FILE);
-        let refuse = |why: String| Error::new(Code::BadSettings, format!("cannot read {}: {why}", file.display()));
-        match disk::run(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_BYTES)).await {
-            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            Err(cause) => Err(refuse(cause.to_string())),
-            Ok(text) if text.contains('\0') => Err(refuse("it holds a NUL, and so is not UTF-8 text".into())),
-            Ok(text) => Ok(Some(text)),
-        }
+        disk::read_user_file(&checkout.path.join(FILE), MAX_BYTES).await
     }
 
     async fn of(git: &Git, checkout: &Checkout, text: String) -> Result<Self> {

@@ -17,10 +17,7 @@ const SAMPLE_BYTES: u64 = 4 << 10;
 pub(super) fn relocate(path: &Path, moves: &Repointing) -> io::Result<bool> {
     let (mut pending, mut has_changed) = (vec![(path.to_owned(), false)], false);
     while let Some((path, is_packaged)) = pending.pop() {
-        let metadata = match path.symlink_metadata() {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
-            metadata => metadata?,
-        };
+        let Some(metadata) = path.symlink_metadata().if_found()? else { continue };
         if metadata.is_symlink() {
             has_changed |= relink(&path, moves)?;
         } else if metadata.is_dir() && !path.ends_with(".git") {

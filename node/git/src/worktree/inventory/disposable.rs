@@ -2,8 +2,6 @@
 
 use std::io::Read;
 
-use rove_proto::user_text;
-
 use super::Changes;
 use super::copies::CopyRecord;
 use crate::worktree::prelude::*;
@@ -80,14 +78,7 @@ pub(super) fn patterns(text: &[u8]) -> Vec<&[u8]> {
 
 /// The untracked files of `worktree` that the setting in `main`, the user's own checkout, names.
 pub(super) async fn named_by_setting(main: &Path, worktree: &Repo, base: &str) -> Result<HashSet<PathBuf>> {
-    let file = main.join(SETTING);
-    let text = match disk::run(&file, |file| user_text::read(rove_os::sandbox::open(file)?, MAX_SETTING_BYTES)).await {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
-        Ok(text) if text.contains('\0') => {
-            Err(io::Error::other("it is not UTF-8 text")).describe(format!("read {}", file.display()))?
-        }
-        read => read.describe(format!("read {}", file.display()))?,
-    };
+    let text = disk::read_user_file(&main.join(SETTING), MAX_SETTING_BYTES).await?.unwrap_or_default();
     let mut rules = patterns(text.as_bytes());
     if !rules.is_empty() {
         let added = rules_added_by_task(worktree, base).await;
@@ -167,10 +158,7 @@ impl Sorter<'_> {
             return Ok(Category::Mounted);
         }
         let place = self.root.join(path);
-        let metadata = match place.symlink_metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Category::Empty),
-            other => other?,
-        };
+        let Some(metadata) = place.symlink_metadata().if_found()? else { return Ok(Category::Empty) };
         if self.named.contains(path) || metadata.is_dir() && is_tool_made(&place) {
             Ok(Category::Cache)
         } else if metadata.is_dir() {

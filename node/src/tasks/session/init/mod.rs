@@ -5,7 +5,7 @@ pub(crate) mod approval;
 mod interpreter;
 mod outcome;
 
-use rove_git::worktree::CloneList;
+use rove_git::worktree::{self, CloneList};
 use rove_os::sandbox;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
 use rove_proto::user_text;
@@ -177,15 +177,5 @@ async fn read_script(task: &Task) -> Result<Option<String>> {
 }
 
 async fn read(file: &Path) -> Result<Option<String>> {
-    let path = file.to_owned();
-    match blocking(move || Ok(sandbox::open(&path).and_then(|file| user_text::read(file, MAX_REQUEST_BYTES)))).await? {
-        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        // UTF-16 without a byte-order mark passes for UTF-8.
-        Ok(text) if text.contains('\0') => Err(unreadable(file, "it holds a NUL, and so is not UTF-8 text")),
-        read => read.map(Some).map_err(|cause| unreadable(file, cause)),
-    }
-}
-
-fn unreadable(file: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::BadSettings, format!("cannot read {}: {cause}", file.display()))
+    worktree::read_user_file(file, MAX_REQUEST_BYTES).await
 }
