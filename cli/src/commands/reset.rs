@@ -1,10 +1,8 @@
-use std::io::IsTerminal;
-
-use rove_runtime::prelude::*;
 use rustix::fs::{FlockOperation, fcntl_lock};
 
 use crate::commands::daemon;
-use crate::support::output::{agrees, say};
+use crate::commands::prelude::*;
+use crate::support::output::agrees;
 
 /// What the daemons remember of tasks and terminals.
 const RECORDS: [&str; 7] = ["hub.db", "hub.db-wal", "hub.db-shm", "node.db", "node.db-wal", "node.db-shm", "pty-exits"];

@@ -2,10 +2,9 @@
 
 use rove_proto::pb::{Coverage, InboundClass};
 
-use crate::call::Call;
 use crate::features::drain;
 use crate::fleet::Fleet;
-use crate::fleet::LOCAL;
+use crate::verbs::prelude::*;
 
 /// Whether the call is a read of every machine, or of the one that `--machine` names.
 pub(crate) fn is_fleet_read(call: &Call) -> bool {

@@ -1,16 +1,12 @@
 //! Reads that cover the fleet, and that no single machine may hold up.
 
-use bytes::Bytes;
 use prost::Message;
 use rove_proto::pb::{RepoIdentity, SilentMachine};
 use rove_proto::wire;
-use rove_runtime::prelude::*;
 
 use super::join_replies::{MachineReply, join};
-use crate::call::Call;
-use crate::features::repos::identify_repo;
-use crate::features::routing::{RepoOnMachine, machine_with_repo};
-use crate::fleet::Link;
+use crate::features::routing::RepoOnMachine;
+use crate::verbs::prelude::*;
 
 /// A verb that is marked `slow` is waited for as long as its link holds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,11 +1,9 @@
 //! Splits a call that names several tasks among their machines, and gathers the replies.
 
 use rove_proto::table;
-use rove_runtime::prelude::*;
 
-use crate::call::Call;
-use crate::features::routing::{machine_of, machines_of_group};
-use crate::fleet::Link;
+use crate::features::routing::machines_of_group;
+use crate::verbs::prelude::*;
 
 /// The tasks that a call concerns on one machine.
 pub(crate) struct MachineTasks {

@@ -4,10 +4,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 
 use portable_pty::{PtySize, native_pty_system};
-use rove_os::Environment;
 use rove_os::sweep::Tracked;
 use rove_proto::pb::ExecSignal;
-use rove_runtime::prelude::*;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -15,6 +13,8 @@ use rustix::termios::{self, Winsize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+
+use crate::features::prelude::*;
 
 /// Time for git to remove its lock files.
 const HANGUP_TIMEOUT: Duration = Duration::from_secs(2);

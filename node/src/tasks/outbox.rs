@@ -3,14 +3,13 @@
 use prost::Message;
 use rove_proto::pb::OutboxKind;
 use rove_proto::pb::receipt::Outcome;
-use rove_runtime::prelude::*;
 use tokio::sync::oneshot;
 
+use super::requests;
 use super::session::{self, WhenBlocked, dispatcher};
-use super::{Core, requests};
 use crate::model::supervision::Received;
-use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Prompt, Routine, TabKey};
-use crate::store::{Request, Tx};
+use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Routine};
+use crate::tasks::prelude::*;
 
 const RECEIPT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -1,16 +1,15 @@
 //! Adding and removing plugins.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, IsTerminal};
-use std::path::{self, Path, PathBuf};
+use std::fs::TryLockError;
+use std::path::{self};
 
-use rove_proto::{Code, Describe, Error, IfFound, Result, blocking, repo_id};
-use rove_runtime::Home;
+use rove_proto::repo_id;
 use rove_runtime::plugin::{self, Manifest, Plugin};
 use tokio::process::Command;
 
 use super::{launch, registry, show};
-use crate::support::output::{agrees, printable, say};
+use crate::commands::prelude::*;
+use crate::support::output::agrees;
 
 const CHECKOUT: &str = "checkout";
 /// Where a clone waits until its id is known. No id begins with a dot.

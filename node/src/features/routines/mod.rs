@@ -18,13 +18,11 @@ pub(crate) use self::clock::now;
 pub(crate) use self::notices::{announce_response, dismiss};
 pub(crate) use self::scheduler::start;
 
-use rove_proto::Result;
 use rove_proto::ids::{RoutineId, RunId};
 use rove_runtime::locks::Locks;
 
+use crate::features::prelude::*;
 use crate::model::RoutineRun;
-use crate::store::Tx;
-use crate::tasks::Core;
 
 pub(crate) struct Routines {
     core: &'static Core,

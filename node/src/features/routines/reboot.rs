@@ -1,8 +1,6 @@
 //! Checks whether anything would start this node after a reboot.
 
-use std::path::Path;
-
-use rove_os::Environment;
+use crate::features::prelude::*;
 
 /// Returns a warning if nothing would start the node. Blocks.
 pub(crate) fn warning(environment: &Environment, host: &str) -> Option<String> {

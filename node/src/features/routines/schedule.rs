@@ -4,9 +4,8 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use rove_proto::{Code, Describe, Error, Result};
 
-use crate::model::Routine;
+use crate::features::prelude::*;
 
 const ZONE_FILE: &str = "/etc/localtime";
 

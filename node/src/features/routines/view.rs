@@ -1,11 +1,10 @@
 //! Routines and runs, as verbs report them.
 
-use rove_proto::pb::{self, DeliveryStatus};
-use rove_proto::time;
+use rove_proto::pb::DeliveryStatus;
 
-use crate::model::{Routine, RoutineRun};
+use crate::features::prelude::*;
+use crate::model::RoutineRun;
 use crate::store::Cache;
-use crate::tasks::Core;
 
 pub(crate) fn routine(routine: &Routine, machine: Option<&str>) -> pb::Routine {
     let it = routine.clone();

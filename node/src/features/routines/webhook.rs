@@ -2,13 +2,11 @@
 
 use hmac::{Hmac, KeyInit, Mac};
 use rove_proto::pb::{RunTrigger, Webhook, WebhookReply, WebhookVerdict as Verdict};
-use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::{Routines, clock, firing};
+use crate::features::prelude::*;
 use crate::model::{RoutineRun, WebhookEvent};
-use crate::store::Tx;
-use crate::tasks::title;
 
 /// With this many runs waiting, the sender is told to try again later.
 const MAX_WAITING: u32 = 20;

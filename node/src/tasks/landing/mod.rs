@@ -9,10 +9,8 @@ mod outcome;
 
 use std::fmt;
 
-use rove_git::worktree::{self, Merge};
-use rove_git::{Git, Repo};
+use rove_git::worktree::Merge;
 use rove_proto::pb::{RepoOutcome, Strategy};
-use rove_runtime::prelude::*;
 
 pub(crate) use self::afterwards::follow_up;
 use self::branch::BranchToLand;
@@ -20,9 +18,10 @@ pub(crate) use self::branch::remote_branch;
 pub(crate) use self::cleanup::{WorktreeAction, why_engine_is_needed, why_engine_would_stay};
 use self::lander::{CheckedBranch, Lander};
 use super::session::rest::{self, RestCheck};
-use super::{Core, tree};
-use crate::model::{Address, Merged, Task};
-use crate::store::{Request, RequestPlan};
+use super::tree;
+use crate::model::Address;
+use crate::store::RequestPlan;
+use crate::tasks::prelude::*;
 
 /// How long to wait for a turn that is about to end, as when an agent has just reported that it is done.
 const REST_TIMEOUT: Duration = Duration::from_secs(15);

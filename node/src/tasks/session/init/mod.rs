@@ -5,17 +5,15 @@ pub(crate) mod approval;
 mod interpreter;
 mod outcome;
 
-use rove_git::worktree::{self, CloneList};
+use rove_git::worktree::CloneList;
 use rove_os::sandbox;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
 use rove_proto::user_text;
-use rove_runtime::prelude::*;
 
 use self::interpreter::Interpreter;
 pub(crate) use self::outcome::{failure, follow, note_failed_start, note_failure, note_start, wait_for_script};
 use crate::model::supervision::{Init, Problem};
-use crate::model::{Backend, Task};
-use crate::tasks::Core;
+use crate::tasks::prelude::*;
 
 const SCRIPT: &str = ".rove/init.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
