@@ -140,6 +140,15 @@ fn visible(text: &str) -> String {
 }
 
 impl Syntax {
+    /// What most engines do.
+    pub(super) const COMMON: Self = Self {
+        before_shell: Escape::Space,
+        before_slash: Escape::Backslash,
+        drops_paths: false,
+        mentions: Mentions::Nowhere,
+        images: Images::OnAnyLine,
+    };
+
     fn escape(&self, text: String, route: Route) -> String {
         let is_one_line = !text.trim().contains('\n');
         let drops_images = self.images == Images::OnAnyLine || self.images == Images::OnALoneLine && is_one_line;

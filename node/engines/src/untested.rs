@@ -9,10 +9,9 @@ use crate::text::{Escape, Images, Mentions, Syntax};
 /// The escapes that have worked on the most engines.
 const SYNTAX: Syntax = Syntax {
     before_shell: Escape::Backslash,
-    before_slash: Escape::Backslash,
-    drops_paths: false,
     mentions: Mentions::AfterAnySign,
     images: Images::Nowhere,
+    ..Syntax::COMMON
 };
 
 static ROWS: &[&Row] = &[

@@ -31,6 +31,7 @@ use crate::model::{Address, Tab, TabKey, Task};
 use crate::store::Request;
 use crate::tasks::Core;
 use crate::tasks::repos::RepoArgument;
+use crate::tasks::session::Opener;
 
 /// Adds the verbs of one group to a router. The handler of `NAME` is the function `GROUP::NAME::NAME`.
 macro_rules! serve {
@@ -114,6 +115,10 @@ impl Call {
     /// The tab that the caller is verified to run in.
     fn sender(&self) -> Option<Address> {
         self.caller.verified.as_ref().map(Address::from)
+    }
+
+    fn opener(&self) -> Opener<'_> {
+        Opener { core: self.core, caller: &self.caller, generation: self.request.id.as_str() }
     }
 
     /// Who wrote the caller's text. A caller that names a task, or that Rove has started, is not a person.

@@ -10,7 +10,7 @@ use super::{LandOptions, LandProgress, LandSubject, Landing};
 use crate::tasks::prelude::*;
 use crate::tasks::{ask_to_commit, landed};
 
-pub(super) struct Lander<'a> {
+pub(crate) struct Lander<'a> {
     pub core: &'a Core,
     pub git: &'a Git,
     pub request: &'a Request,

@@ -16,7 +16,8 @@ pub(crate) use self::afterwards::follow_up;
 use self::branch::BranchToLand;
 pub(crate) use self::branch::remote_branch;
 pub(crate) use self::cleanup::{WorktreeAction, why_engine_is_needed, why_engine_would_stay};
-use self::lander::{CheckedBranch, Lander};
+use self::lander::CheckedBranch;
+pub(crate) use self::lander::Lander;
 use super::session::rest::{self, RestCheck};
 use super::tree;
 use crate::model::Address;
@@ -100,7 +101,7 @@ impl RequestPlan for Landing {
 /// The results for the branches that have been dealt with so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct LandProgress {
+pub(crate) struct LandProgress {
     /// One row for each branch.
     done: Vec<RepoOutcome>,
     merges: Vec<Merged>,
@@ -166,15 +167,8 @@ pub(crate) async fn require_rest(core: &Core, task: &Task, caller: &pb::Caller, 
     })
 }
 
-pub(crate) async fn probe(
-    core: &Core,
-    git: &Git,
-    request: &Request,
-    subject: LandSubject<'_>,
-    options: &LandOptions,
-) -> Result<pb::LandProbe> {
-    let examined =
-        Lander { core, git, request, subject, options, progress: LandProgress::default() }.check_each().await?;
+pub(crate) async fn probe(lander: Lander<'_>) -> Result<pb::LandProbe> {
+    let examined = lander.check_each().await?;
     let first = examined.iter().min_by_key(|repo| repo.readiness).map(|repo| repo.report.clone()).unwrap_or_default();
     let row = |CheckedBranch { name, readiness, report, .. }| pb::RepoProbe {
         name,
@@ -182,7 +176,7 @@ pub(crate) async fn probe(
         probe: Some(report),
     };
     let repos: Vec<_> = examined.into_iter().map(row).collect();
-    if !subject.has_several() {
+    if !lander.subject.has_several() {
         return Ok(first);
     }
     let named = |repo: &pb::RepoProbe| {
@@ -192,15 +186,8 @@ pub(crate) async fn probe(
     Ok(pb::LandProbe { warnings: repos.iter().flat_map(named).collect(), repos, ..first })
 }
 
-pub(crate) async fn land(
-    core: &Core,
-    git: &Git,
-    request: &Request,
-    subject: LandSubject<'_>,
-    options: &LandOptions,
-) -> Result<pb::Landed> {
-    let lander = Lander { core, git, request, subject, options, progress: LandProgress::default() };
-    if subject.has_several() {
+pub(crate) async fn land(lander: Lander<'_>) -> Result<pb::Landed> {
+    if lander.subject.has_several() {
         lander.require_all_ready().await?;
     }
     lander.land_remaining().await

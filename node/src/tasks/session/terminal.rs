@@ -85,76 +85,69 @@ pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::St
     started
 }
 
-/// Starts any program but an engine in a tab, in place of any that is there. The caller holds the task's lock.
-pub(crate) async fn open_command(
-    core: &'static Core,
-    task: &Task,
-    caller: &pb::Caller,
-    generation: &str,
-    key: &TabKey,
-    kind: TabKind,
-) -> Result<()> {
-    let request = start_request(core, task, caller, generation, key, &kind).await?;
-    let run = Run { phase: RunPhase::Exited, ..new_run(generation.to_owned(), Protocol::Generic, &Launch::default()) };
-    start_tab(core, Tab { kind, run: Some(run), ..Tab::new(key.clone()) }, request).await
+/// Opens terminals on behalf of one request.
+#[derive(Clone, Copy)]
+pub(crate) struct Opener<'a> {
+    pub core: &'static Core,
+    pub caller: &'a pb::Caller,
+    pub generation: &'a str,
 }
 
-/// Starts a shell or a plugin's program in a pane, in place of any that is there.
-pub(crate) async fn open_pane(
-    core: &'static Core,
-    task: &Task,
-    caller: &pb::Caller,
-    generation: &str,
-    key: &TabKey,
-    leaf: &LeafId,
-    kind: &TabKind,
-) -> Result<()> {
-    let request = start_request(core, task, caller, generation, key, kind).await?;
-    core.host.start(pb::StartRequest { key: key.pane(leaf).session(), ..request }).await.map(drop)
-}
-
-async fn start_request(
-    core: &'static Core,
-    task: &Task,
-    caller: &pb::Caller,
-    generation: &str,
-    key: &TabKey,
-    kind: &TabKind,
-) -> Result<pb::StartRequest> {
-    let folder = require_folder(task).await?;
-    let environment = task_environment(core, caller_environment(core, LOGIN_MAX_AGE, &caller.env).await, task).await;
-    let mut environment = tab_environment(core, key, environment, &folder);
-    let sandboxed = SandboxCommand::of(core, task, None).await?;
-    if let Some(sandboxed) = &sandboxed {
-        environment = sandboxed.environment(&environment);
+impl Opener<'_> {
+    /// Starts any program but an engine in a tab, in place of any that is there. The caller holds the task's lock.
+    pub(crate) async fn open_command(self, task: &Task, key: &TabKey, kind: TabKind) -> Result<()> {
+        let request = self.start_request(task, key, &kind).await?;
+        let run = Run {
+            phase: RunPhase::Exited,
+            ..new_run(self.generation.to_owned(), Protocol::Generic, &Launch::default())
+        };
+        start_tab(self.core, Tab { kind, run: Some(run), ..Tab::new(key.clone()) }, request).await
     }
-    let argv = match kind {
-        TabKind::Editor { argv } => argv.clone(),
-        TabKind::Pane { name } => {
-            let settings = Settings::read(&core.home).await?;
-            let (plugin, pane) = find_pane(&settings, name)?;
-            environment = environment.with_all(plugin.variables(&core.home));
-            plugin.argv(&pane.command)
+
+    /// Starts a shell or a plugin's program in a pane, in place of any that is there.
+    pub(crate) async fn open_pane(self, task: &Task, key: &TabKey, leaf: &LeafId, kind: &TabKind) -> Result<()> {
+        let request = self.start_request(task, key, kind).await?;
+        self.core.host.start(pb::StartRequest { key: key.pane(leaf).session(), ..request }).await.map(drop)
+    }
+
+    async fn start_request(self, task: &Task, key: &TabKey, kind: &TabKind) -> Result<pb::StartRequest> {
+        let Self { core, caller, generation } = self;
+        let folder = require_folder(task).await?;
+        let environment =
+            task_environment(core, caller_environment(core, LOGIN_MAX_AGE, &caller.env).await, task).await;
+        let mut environment = tab_environment(core, key, environment, &folder);
+        let sandboxed = SandboxCommand::of(core, task, None).await?;
+        if let Some(sandboxed) = &sandboxed {
+            environment = sandboxed.environment(&environment);
         }
-        TabKind::Command { line: Some(line) } => {
-            let shell = environment.shell();
-            // These shells take -l only as their sole argument.
-            let flags = if shell.ends_with("tcsh") || shell.ends_with("csh") { "-ic" } else { "-ilc" };
-            [&shell.to_string_lossy(), flags, line].map(String::from).into()
-        }
-        _ => login_shell(&environment),
-    };
-    let request = pb::StartRequest {
-        key: key.session(),
-        generation: generation.to_owned(),
-        cwd: folder.to_string_lossy().into_owned(),
-        env: environment.encode(),
-        shown_command: argv.clone(),
-        shell: argv,
-        replaces_shell: true,
-        ..Default::default()
-    };
-    Ok(sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request)))
+        let argv = match kind {
+            TabKind::Editor { argv } => argv.clone(),
+            TabKind::Pane { name } => {
+                let settings = Settings::read(&core.home).await?;
+                let (plugin, pane) = find_pane(&settings, name)?;
+                environment = environment.with_all(plugin.variables(&core.home));
+                plugin.argv(&pane.command)
+            }
+            TabKind::Command { line: Some(line) } => {
+                let shell = environment.shell();
+                // These shells take -l only as their sole argument.
+                let flags = if shell.ends_with("tcsh") || shell.ends_with("csh") { "-ic" } else { "-ilc" };
+                [&shell.to_string_lossy(), flags, line].map(String::from).into()
+            }
+            _ => login_shell(&environment),
+        };
+        let request = pb::StartRequest {
+            key: key.session(),
+            generation: generation.to_owned(),
+            cwd: folder.to_string_lossy().into_owned(),
+            env: environment.encode(),
+            shown_command: argv.clone(),
+            shell: argv,
+            replaces_shell: true,
+            ..Default::default()
+        };
+        Ok(sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request)))
+    }
 }
 
 /// Types a line into a shell that has just been opened, once for each `id`.

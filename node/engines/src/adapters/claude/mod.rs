@@ -22,13 +22,7 @@ static FACTS: Facts = Facts {
     history: Some(&messages::FORMAT),
     records: Some(&records::RECORDS),
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Space,
-        before_slash: Escape::Backslash,
-        drops_paths: false,
-        mentions: Mentions::AtStartOfWord,
-        images: Images::OnAnyLine,
-    }),
+    syntax: Some(Syntax { mentions: Mentions::AtStartOfWord, ..Syntax::COMMON }),
     ..Facts::TESTED
 };
 static HOME: EngineHome =

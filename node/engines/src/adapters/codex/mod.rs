@@ -22,13 +22,7 @@ static FACTS: Facts = Facts {
     records: Some(&records::RECORDS),
     jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Space,
-        before_slash: Escape::Space,
-        drops_paths: false,
-        mentions: Mentions::Nowhere,
-        images: Images::OnALoneLine,
-    }),
+    syntax: Some(Syntax { before_slash: Escape::Space, images: Images::OnALoneLine, ..Syntax::COMMON }),
     ..Facts::TESTED
 };
 static HOME: EngineHome =

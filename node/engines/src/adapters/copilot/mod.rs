@@ -16,13 +16,7 @@ static FACTS: Facts = Facts {
     confirms_interrupt: true,
     jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Backslash,
-        before_slash: Escape::Backslash,
-        drops_paths: false,
-        mentions: Mentions::AfterAnySign,
-        images: Images::OnAnyLine,
-    }),
+    syntax: Some(Syntax { before_shell: Escape::Backslash, mentions: Mentions::AfterAnySign, ..Syntax::COMMON }),
     ..Facts::TESTED
 };
 static HOME: EngineHome =

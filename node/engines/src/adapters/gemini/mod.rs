@@ -15,13 +15,7 @@ static FACTS: Facts = Facts {
     shares_conversation_folder: true,
     jobs_on_screen: Some(jobs_above_composer),
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Space,
-        before_slash: Escape::Backslash,
-        drops_paths: true,
-        mentions: Mentions::Anywhere,
-        images: Images::OnAnyLine,
-    }),
+    syntax: Some(Syntax { drops_paths: true, mentions: Mentions::Anywhere, ..Syntax::COMMON }),
     ..Facts::TESTED
 };
 static HOME: EngineHome = EngineHome { variable: "GEMINI_CLI_HOME", default: "", run_depth: 1, transcript_depth: None };

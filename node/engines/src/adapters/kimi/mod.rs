@@ -14,13 +14,7 @@ static FACTS: Facts = Facts {
     shares_conversation_folder: true,
     jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Space,
-        before_slash: Escape::Backslash,
-        drops_paths: false,
-        mentions: Mentions::Nowhere,
-        images: Images::OnAnyLine,
-    }),
+    syntax: Some(Syntax::COMMON),
     ..Facts::TESTED
 };
 static HOME: EngineHome =

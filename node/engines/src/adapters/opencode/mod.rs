@@ -10,13 +10,7 @@ static FACTS: Facts = Facts {
     keeps_tabs: true,
     confirms_interrupt: true,
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Space,
-        before_slash: Escape::Backslash,
-        drops_paths: false,
-        mentions: Mentions::Nowhere,
-        images: Images::OnAnyLine,
-    }),
+    syntax: Some(Syntax::COMMON),
     ..Facts::TESTED
 };
 static HOME: EngineHome =

@@ -15,13 +15,7 @@ static FACTS: Facts = Facts {
     effort_levels: THINKING_LEVELS,
     history: Some(&FORMAT),
     home: Some(&HOME),
-    syntax: Some(Syntax {
-        before_shell: Escape::Backslash,
-        before_slash: Escape::Backslash,
-        drops_paths: false,
-        mentions: Mentions::Nowhere,
-        images: Images::Nowhere,
-    }),
+    syntax: Some(Syntax { before_shell: Escape::Backslash, images: Images::Nowhere, ..Syntax::COMMON }),
     ..Facts::TESTED
 };
 static HOME: EngineHome =

@@ -31,7 +31,7 @@ pub(crate) async fn tab_revive(call: Call, request: pb::TabReviveRequest) -> Res
             let started = session::launch(core, &task, &call.caller, id, None).await?;
             reply.warnings = started.warnings.into_iter().chain(started.reply.reason).collect();
         } else {
-            session::open_command(core, &task, &call.caller, id, &tab.key, tab.kind).await?;
+            call.opener().open_command(&task, &tab.key, tab.kind).await?;
         }
     }
     let (run, conversation) = core.store.tab(&tab.key).map(|now| (now.run, now.conversation)).unwrap_or_default();

@@ -13,7 +13,6 @@ pub(super) const MAX_TITLE_CHARS: usize = 200;
 pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: &FrontEnds) -> Result<TabSplitReply> {
     check_flags(&request)?;
     let core = call.core;
-    let id = call.request.id.as_str();
     let (task, _lock) = tasks::lock(core, &request.task_id).await?;
     let tab = find_tab(core, &task, &request.tab)?;
     if let TabKind::Viewport { of } = &tab.kind {
@@ -34,8 +33,7 @@ pub(crate) async fn tab_split(call: Call, request: TabSplitRequest, front_ends: 
             reason = lack_of_room(&request, &split, orientation);
             if reason.is_none() {
                 let task = target_tab::with_folder(&call, task.clone()).await?;
-                session::open_pane(core, &task, &call.caller, id, &tab.key, &split.next_leaf(), &TabKind::Shell)
-                    .await?;
+                call.opener().open_pane(&task, &tab.key, &split.next_leaf(), &TabKind::Shell).await?;
                 split.open(&leaf, orientation);
                 leaf = split.active.clone();
             }
@@ -110,18 +108,17 @@ fn lack_of_room(request: &TabSplitRequest, split: &Split, orientation: Orientati
 
 async fn reset(call: &Call, task: &Task, tab: &Tab, leaf: &LeafId) -> Result<()> {
     let core = call.core;
-    let id = call.request.id.as_str();
     let is_own = *leaf == LeafId::own();
     let session = core.host.session(&tab.key.pane(leaf)).await?.unwrap_or_default();
     if is_own && tab.kind != TabKind::Shell || session.foreground.as_ref().and_then(Protocol::of_process).is_some() {
         let message = format!("{leaf} holds an engine or an editor, and only a shell can be reset");
         return Err(Error::new(Code::ResetEngine, message).task(&task.id));
     }
-    if session.generation == id {
+    if session.generation == call.request.id.as_str() {
         Ok(())
     } else if is_own {
-        session::open_command(core, task, &call.caller, id, &tab.key, TabKind::Shell).await
+        call.opener().open_command(task, &tab.key, TabKind::Shell).await
     } else {
-        session::open_pane(core, task, &call.caller, id, &tab.key, leaf, &TabKind::Shell).await
+        call.opener().open_pane(task, &tab.key, leaf, &TabKind::Shell).await
     }
 }

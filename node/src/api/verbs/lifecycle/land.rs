@@ -78,9 +78,11 @@ async fn await_tasks_on_branch(call: &Call, id: &str, remote_branches: &[RemoteB
 }
 
 async fn run(call: &Call, git: &Git, subject: LandSubject<'_>, options: &LandOptions, is_dry: bool) -> Result<Outcome> {
+    let (core, request) = (call.core, &call.request);
+    let lander = landing::Lander { core, git, request, subject, options, progress: Default::default() };
     match is_dry {
-        true => landing::probe(call.core, git, &call.request, subject, options).await.map(Outcome::Probe),
-        false => landing::land(call.core, git, &call.request, subject, options).await.map(Outcome::Landed),
+        true => landing::probe(lander).await.map(Outcome::Probe),
+        false => landing::land(lander).await.map(Outcome::Landed),
     }
 }
 

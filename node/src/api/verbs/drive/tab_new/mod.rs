@@ -72,7 +72,7 @@ async fn shell(call: &Call, request: pb::TabNewRequest) -> Result<pb::TabNewRepl
     let target_tab = TargetTab::find(call, &request.task_id, wanted).await?;
     let key = target_tab.task.first_tab();
     if !target_tab.is_open {
-        let opened = session::open_command(core, &target_tab.task, &call.caller, id, &key, TabKind::Shell).await;
+        let opened = call.opener().open_command(&target_tab.task, &key, TabKind::Shell).await;
         target_tab.settle(call, opened).await?;
     }
     drop(target_tab);
@@ -135,7 +135,7 @@ async fn open_own_tab(call: &Call, task: &Arc<Task>, kind: TabKind) -> Result<Ta
             Some(info) if info.stage() != pb::Stage::Ended => {
                 Err(Error::new(Code::TabCollision, format!("{} is running already; try again", key.session())))
             }
-            _ => session::open_command(core, task, &call.caller, id, &key, kind).await,
+            _ => call.opener().open_command(task, &key, kind).await,
         }
     };
     if let Err(refusal) = opened.await {

@@ -71,7 +71,7 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     reply: impl FnOnce(&LeafId) -> R,
 ) -> Result<R> {
     let (key, mut split, leaf) = (tab.key.clone(), tab.split.clone(), tab.split.next_leaf());
-    session::open_pane(call.core, task, &call.caller, call.request.id.as_str(), &key, &leaf, &kind).await?;
+    call.opener().open_pane(task, &key, &leaf, &kind).await?;
     split.open(&tab.split.active, orientation);
     split.rename(&leaf, title.as_deref());
     // A plugin's pane stays open after it exits, so that its last output can be read.
