@@ -9,7 +9,7 @@ use super::dump::{load, open, texts};
 use super::{STORES, fleet_folder};
 
 /// Their records change at the start, when the work that was cut short is finished or undone.
-const UNFINISHED: [&str; 3] = ["Adding", "Landing", "Moving"];
+const UNFINISHED: [&str; 4] = ["Removing", "Adding", "Landing", "Moving"];
 
 /// The replies, by what was asked. No worktree exists, so they hold only what was stored.
 pub(super) fn read_back(fixture: &Path) -> Value {
