@@ -52,7 +52,11 @@ pub fn check_depth(text: &str) -> Result<(), String> {
     }
     let fits = match serde_json::from_str(text) {
         Ok(value) => is_within(&value, MAX_JSON_DEPTH),
-        Err(cause) => !cause.to_string().starts_with("recursion limit"),
+        // Only building a value has a limit of its own, so JSON that can be skipped and has many brackets is too deep.
+        Err(_) => {
+            text.matches(['[', '{']).count() <= MAX_JSON_DEPTH
+                || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err()
+        }
     };
     if fits { Ok(()) } else { Err(format!("is nested deeper than the limit of {MAX_JSON_DEPTH} levels")) }
 }

@@ -79,6 +79,12 @@ fn worktrees_go_where_the_setting_says() {
         let worktree = here.bare_task(folder).worktree().path.canonicalize().unwrap();
         assert!(worktree.starts_with(here.home().join(folder)), "{worktree:?}");
     }
+    for relative in ["trees", "~other/trees", "./trees"] {
+        assert_mentions(
+            here.rove("config set worktree.basePath").args([relative]).output().exits(2).stderr,
+            "begins with /",
+        );
+    }
 }
 
 #[test]
@@ -95,7 +101,7 @@ fn a_wrong_type_and_a_wrong_case_are_named_and_turn_nothing_off() {
     let (doctor, listed) = (here.rove("doctor").output().exits(1), here.rove("config list").output().exits(0));
     for said in [added["warnings"].to_string(), doctor.stdout, listed.stderr] {
         assert_mentions(&said, "worktree.checkpoints takes true or false");
-        assert_mentions(&said, "it is spelt engine.maxLiveSessions");
+        assert_mentions(&said, "the setting is spelled engine.maxLiveSessions");
     }
     wait::until_has(|| here.task(&added).api("checkpoint-list").ok(), json!({"checkpoints": [{}]}));
     assert_eq!(here.rove("config get worktree.checkpoints").succeeds(), "true");

@@ -79,7 +79,12 @@ async fn call(printer: &Printer, mut invocation: Invocation) -> Result<Exit> {
     }
     let deadline = given_deadline()?.unwrap_or(invocation.deadline());
     let reply = timeout(deadline, send(&home, &invocation, &context)).await;
-    Ok(printer.reply(&invocation, &reply.map_err(|_| invocation.timed_out(deadline, &request_id))??))
+    match reply.map_err(|_| invocation.timed_out(deadline, &request_id))? {
+        Err(error) if error.code() == Code::RpcError && error.next_command_args.is_empty() => {
+            Err(error.next(["daemon", "logs", "--request", request_id.as_str()]))
+        }
+        reply => Ok(printer.reply(&invocation, &reply?)),
+    }
 }
 
 /// The other machines that an offline verb would cover. Only a hub can ask them, and such a verb starts none.

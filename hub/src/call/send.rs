@@ -98,6 +98,7 @@ impl Call {
         notes: Vec<pb::FieldNote>,
     ) -> Result<Bytes> {
         if self.verb.mutates {
+            rpc::record_machine(&link.alias);
             tracing::info!(to = link.alias, step = id.as_str(), "sending {}", verb.name);
         }
         let caller = if link.is_local() { self.caller.clone() } else { rpc::reply_address_only(&self.caller) };

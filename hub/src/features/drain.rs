@@ -96,7 +96,7 @@ impl Drains {
         *pause = AFTER_FAILURE;
         let reply = self.mover.carry_out(&call, plan).await?;
         booking.confirm();
-        tracing::info!(machine = link.alias, ?reply, "drained a task");
+        tracing::info!(task, from = link.alias, to = reply.to, "drained a task");
         Ok(())
     }
 

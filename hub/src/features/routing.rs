@@ -101,9 +101,7 @@ pub(crate) async fn pass_on(call: &Call) -> Result<Bytes> {
     };
     let (alias, default): (String, Option<String>) = call.plan(decide).await?;
     let link = call.fleet.machine(&alias).await?;
-    if call.machine.is_none() {
-        rpc::record_machine(&alias);
-    }
+    rpc::record_machine(&alias);
     let may_start_engine = call.verb.mutates && call.verb.group == pb::Group::Drive;
     let notes = match call.task_id().or(default.as_deref()).filter(|_| may_start_engine) {
         Some(task) => call.fleet.notes_elsewhere(&link, link.repo_of_task(task)).await,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use rove_proto::rpc::{Answer, Context};
 use rove_proto::table::{self, Verb};
 use rove_runtime::prelude::*;
-use tonic::{Response, Status};
+use tonic::{Request, Response, Status};
 
 use super::{Connection, LINK_TIMEOUT, Link};
 
@@ -66,12 +66,13 @@ impl Link {
     pub(crate) async fn rpc<Q: Clone, T, Sent>(
         &self,
         request: Q,
-        send: impl Fn(Arc<Connection>, Q) -> Sent,
+        send: impl Fn(Arc<Connection>, Request<Q>) -> Sent,
     ) -> Result<T>
     where
         Sent: Future<Output = Result<Response<T>, Status>>,
     {
-        Ok(self.resend(|connection| send(connection, request.clone())).await?.into_inner())
+        let step = || rpc::as_step(request.clone(), self.remote_alias());
+        Ok(self.resend(|connection| send(connection, step())).await?.into_inner())
     }
 
     /// Sends an encoded verb, unless the node's build lacks the verb or one of the flags given.
@@ -94,8 +95,8 @@ impl Link {
 
     /// Calls a verb as the hub itself, under a new request id.
     pub(crate) async fn ask<R: table::Call>(&self, request: &R) -> Result<R::Reply> {
-        let answer =
-            self.send_verb(R::verb(), &request.encode_to_vec().into(), ids::fresh(), Default::default()).await?;
+        let request = request.encode_to_vec().into();
+        let answer = self.send_verb(R::verb(), &request, rpc::fresh_step_id(), Default::default()).await?;
         if R::verb().mutates {
             self.catch_up(answer.seq).await;
         }

@@ -18,7 +18,10 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) async fn serve_verb(self, incoming: Incoming) -> Result<Outgoing> {
+    pub(super) async fn serve_verb(self, mut incoming: Incoming) -> Result<Outgoing> {
+        if self.server.origin == Origin::ThisMachine {
+            incoming.context.machine = Some("local".to_owned());
+        }
         rpc::traced(incoming, move |incoming| self.answer(incoming)).await
     }
 

@@ -156,6 +156,7 @@ async fn create(
         }
     };
 
+    tracing::info!(task = id.as_str(), "created");
     fail_point!("add.cut");
     let (header, text, expects_report) = match work {
         AddWork::WorktreeOnly | AddWork::Delegated(_) => return Ok(CreatedTask { task, started: None }),

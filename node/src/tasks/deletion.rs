@@ -172,7 +172,7 @@ async fn finish_with(core: &Core, git: &Git, id: &TaskId, asked: DeleteScope) ->
     fail_point!("delete.branches-deleted");
     let prompts = session::set_all_aside(core, id).await?;
     removal.salvaged.extend(prompts.iter().map(|file| file.to_string_lossy().into_owned()));
-    tracing::info!(task = %id, ?removal, ?branches, "deleted");
+    tracing::info!(task = id.as_str(), salvaged = removal.salvaged.join(" "), "deleted");
     let outcome = Deleted { removal, branches };
     let id = id.clone();
     core.store.memory.recently_deleted.add(&task, scope, &outcome);

@@ -8,10 +8,5 @@ pub(crate) fn root(home: &Home, settings: &Settings, repo: &Path, user_home: &Pa
         return Ok(home.state("worktrees"));
     };
     let expand = |prefix, folder: &Path| base.strip_prefix(prefix).ok().map(|rest| folder.join(rest));
-    let base = expand("$project_dir", repo).or_else(|| expand("~", user_home)).unwrap_or_else(|| base.clone());
-    if base.is_relative() {
-        let message = "the setting worktree.basePath has to be an absolute path, or begin with $project_dir or ~";
-        return Err(Error::new(Code::BadSettings, message));
-    }
-    Ok(base)
+    Ok(expand("$project_dir", repo).or_else(|| expand("~", user_home)).unwrap_or(base))
 }

@@ -18,7 +18,7 @@ pub use codec::Verbatim;
 pub use frame::Frame;
 pub use router::Router;
 pub use server::{Incoming, Outgoing, peer_pid, serve};
-pub use trace::{record_machine, record_task, traced};
+pub use trace::{as_step, fresh_step_id, record_machine, record_task, traced};
 
 use crate::ids::RequestId;
 use crate::table::Verb;

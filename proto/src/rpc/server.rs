@@ -61,7 +61,7 @@ where
                 None if path.starts_with("/grpc.reflection.") => {
                     reflection.get_or_init(reflection_services).clone().oneshot(request).await
                 }
-                None => services.oneshot(request).await,
+                None => super::trace::traced_step(request, |request| services.oneshot(request)).await,
             }
         }
     });

@@ -1,3 +1,4 @@
+use async_stream::try_stream;
 use futures_util::TryStreamExt;
 use futures_util::stream::{self, BoxStream};
 use rove_proto::pb::logs_client::LogsClient;
@@ -7,13 +8,15 @@ use rove_runtime::logs;
 use crate::commands::prelude::*;
 
 const LOCAL: &str = "local";
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print that machine's logs.
     #[arg(long, value_name = "ALIAS")]
     machine: Option<String>,
-    /// Print only the lines of one call. Without --machine, they are gathered from every machine.
+    /// Print only the lines of one call: its --idempotency-key, or the `request` of any of its lines. Without --machine,
+    /// they are gathered from every machine.
     #[arg(long, value_name = "ID")]
     request: Option<String>,
     /// Keep printing new lines.
@@ -39,8 +42,9 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
     for (machine, outcome) in machines.iter().zip(opened) {
         match outcome {
             Ok((lines, rest)) => {
+                let last = lines.last().map(|line| logs::time_of(line).to_owned()).unwrap_or_default();
                 earlier.extend(lines.into_iter().map(|line| (machine, line)));
-                later.push(rest.map_ok(move |more| (machine, more.lines)));
+                later.push(follow(home, request(machine), rest, last).map_ok(move |lines| (machine, lines)).boxed());
             }
             Err(cause) if machines.len() == 1 => return Err(cause),
             Err(cause) => {
@@ -61,8 +65,8 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
     }
     match (failure, &args.request) {
         (Some(failure), _) => Err(failure),
-        (None, Some(id)) if earlier.is_empty() => Err(Error::internal(format!("no log has a line of the call {id}"))
-            .hint("A read that succeeded is logged only with --idempotency-key, or with ROVE_LOG=debug.")),
+        (None, Some(id)) if earlier.is_empty() => Err(Error::internal(format!("no log mentions the request {id}"))
+            .hint("`rove daemon logs` shows each call's request. A read that succeeds is logged only with an --idempotency-key.")),
         _ => Ok(()),
     }
 }
@@ -81,6 +85,45 @@ async fn backlog(home: &Home, request: LogsRequest) -> Result<(Vec<LogLine>, Lin
         lines.extend(more.lines);
     }
     Ok((lines, stream))
+}
+
+/// The lines that come after the time `last`. When a link or the hub comes back, so does the stream.
+fn follow(
+    home: &Home,
+    request: LogsRequest,
+    mut rest: Lines,
+    mut last: String,
+) -> impl Stream<Item = Result<Vec<LogLine>>> {
+    try_stream! {
+        while let Some(more) = rest.next().await {
+            let lines = match more {
+                Ok(more) => more.lines,
+                Err(cause) => {
+                    warn(format_args!("rove: the log of {} broke off, and is read again when it is back", request.machine));
+                    let mut missed;
+                    (missed, rest) = reopen(home, &request, cause).await?;
+                    missed.retain(|line| logs::time_of(line) > last.as_str());
+                    missed
+                }
+            };
+            last = lines.last().map_or(last, |line| logs::time_of(line).to_owned());
+            yield lines;
+        }
+    }
+}
+
+async fn reopen(home: &Home, request: &LogsRequest, mut cause: Error) -> Result<(Vec<LogLine>, Lines)> {
+    while matches!(cause.code(), Code::MachineUnreachable | Code::BadDaemon) {
+        sleep(REOPEN_PAUSE).await;
+        if !hub::comes_back(home).await {
+            break;
+        }
+        match backlog(home, request.clone()).await {
+            Ok(opened) => return Ok(opened),
+            Err(next) => cause = next,
+        }
+    }
+    Err(cause)
 }
 
 /// Returns false if nobody is reading.

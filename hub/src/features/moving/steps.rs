@@ -30,6 +30,7 @@ impl<'a> MoveSteps<'a> {
     pub(crate) async fn open(call: &'a Call, plan: Move) -> Result<Self> {
         let (from, to) = (call.fleet.machine(&plan.from).await?, call.fleet.machine(&plan.to).await?);
         call.fleet.store.save_operation(&plan).await?;
+        rpc::record_machine(&plan.from);
         fail_point!("hub.move-noted");
         Ok(Self { call, plan, from, to })
     }

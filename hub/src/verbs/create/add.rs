@@ -79,7 +79,7 @@ pub(crate) async fn add(
     }
 
     let first = match &reply.added {
-        Some(Added::Task(added)) => Some(&added.task_id),
+        Some(Added::Task(added)) => Some(&added.task_id).inspect(|task| rpc::record_task(task)),
         Some(Added::Round(round)) => round.tasks.first().map(|sibling| &sibling.task_id),
         None => None,
     };

@@ -14,7 +14,7 @@ impl Server {
         for class in classes {
             self.admit(*class).await?;
         }
-        MoveTicket::read(ticket)
+        MoveTicket::read(ticket).inspect(|ticket| rpc::record_task(ticket.leader.as_str()))
     }
 
     /// The steps for one task run one at a time, and each to its end even if the link drops.

@@ -201,7 +201,7 @@ pub(crate) async fn release(core: &Core, ticket: MoveTicket) -> Result<pb::Relea
     }
     transfer_file::clear(core, &ticket).await;
     fail_point!("move.cleared");
-    tracing::info!(task = %ticket.leader, ?released, "moved away");
+    tracing::info!(salvaged = released.salvaged.join(" "), "moved away");
     let departure = Departure { phase: DeparturePhase::Released(released.clone()), ..departure };
     let routines = core.store.routines();
     core.store.write(move |tx| forget(tx, &departure, &routines)).await.map(|()| released)

@@ -39,8 +39,7 @@ async fn group(core: &Core, settings: &Settings, name: String) -> Result<Result<
     let parent = match settings.get(settings::SANDBOX_CGROUP)?.as_str() {
         "off" => return Ok(Err("the setting sandbox.cgroup is off".into())),
         "auto" => None,
-        path if path.starts_with('/') => Some(PathBuf::from(path)),
-        _ => return Err(Error::new(Code::BadSettings, "the setting sandbox.cgroup takes auto, off or a path")),
+        path => Some(PathBuf::from(path)),
     };
     let login = core.environment(&[]).await;
     let find = move || Cgroup::named(&name, parent.as_deref(), login.get("XDG_RUNTIME_DIR"));

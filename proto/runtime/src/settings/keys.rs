@@ -42,12 +42,12 @@ pub(super) fn fault(key: &str, value: &Value) -> Option<String> {
         return None;
     }
     match find(key) {
-        Some((name, _)) if name != key => Some(format!("{key} is not read: it is spelt {name}")),
+        Some((name, _)) if name != key => Some(format!("{key} is ignored: the setting is spelled {name}")),
         Some((_, row)) => {
             let wanted = row.kind.wanted_instead_of(value)?;
             Some(format!("{key} takes {wanted}, not {:.80}", value.to_string()))
         }
-        None => nested(key, value).map(|name| format!("{key} is not read: keys are not nested, so write {name:?}")),
+        None => nested(key, value).map(|name| format!("{key} is ignored: keys are not nested, so write {name:?}")),
     }
 }
 
@@ -89,7 +89,10 @@ mod tests {
             let key = if name.ends_with('.') { format!("{name}7") } else { name.clone() };
             let wrong = if matches!(row.kind, Kind::Switch) { json!("true") } else { json!(true) };
             assert!(fault(&key, &wrong).unwrap().starts_with(&format!("{key} takes ")), "{key}");
-            assert!(fault(&key.to_uppercase(), &wrong).unwrap().ends_with(&format!("it is spelt {key}")), "{key}");
+            assert!(
+                fault(&key.to_uppercase(), &wrong).unwrap().ends_with(&format!("the setting is spelled {key}")),
+                "{key}"
+            );
         }
     }
 

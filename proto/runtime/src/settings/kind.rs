@@ -24,7 +24,16 @@ pub enum Kind {
     OneOf(&'static str),
     Object,
     TimeZone,
+    /// Text that passes a test, and the words for such text.
+    Checked(fn(&str) -> bool, &'static str),
 }
+
+pub(super) const WORKTREE_ROOT: Kind = Kind::Checked(
+    |path| matches!(path.split('/').next(), Some("" | "~" | "$project_dir")),
+    "a path that begins with /, ~ or $project_dir",
+);
+pub(super) const CGROUP: Kind =
+    Kind::Checked(|text| matches!(text, "auto" | "off") || text.starts_with('/'), "auto, off or an absolute path");
 
 impl Kind {
     /// What the kind takes, if `value` is something else. Blocks.
@@ -42,6 +51,7 @@ impl Kind {
             Self::List => value.is_array(),
             Self::OneOf(names) => names.split('|').any(|name| value == name),
             Self::Object => value.is_object(),
+            Self::Checked(test, _) => value.as_str().is_some_and(test),
             Self::TimeZone => {
                 let text = value.as_str().unwrap_or_default();
                 return (!zone::is_valid(text)).then(|| format!("{self}, such as {}", zone::like(text)));
@@ -53,7 +63,7 @@ impl Kind {
     /// The type's name in a table.
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Text | Self::OneOf(_) | Self::TimeZone => "text",
+            Self::Text | Self::OneOf(_) | Self::TimeZone | Self::Checked(..) => "text",
             Self::Switch => "switch",
             Self::Integer | Self::Count | Self::Positive => "integer",
             Self::Number(..) => "number",
@@ -75,7 +85,7 @@ impl fmt::Display for Kind {
             Self::TextList => r#"a list, such as ["a","b"]"#,
             Self::IdList => "a list of numbers, such as [1,2]",
             Self::List => "a JSON list",
-            Self::OneOf(names) => names,
+            Self::OneOf(words) | Self::Checked(_, words) => words,
             Self::Object => "a JSON object",
             Self::TimeZone => "a time zone's name",
         })

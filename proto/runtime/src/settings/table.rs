@@ -3,6 +3,7 @@
 use rove_proto::models::Rates;
 
 use super::kind::Kind::{self, *};
+use super::kind::{CGROUP, WORKTREE_ROOT};
 use super::setting::{Family, Members, Row, Scope, Setting};
 use super::values::{DraftFallback, Instance, SearchProvider};
 use crate::basics::*;
@@ -96,7 +97,7 @@ settings! {
     }
     "Worktrees and tabs" {
         /// Where worktrees go instead of `~/.rove/worktrees`. It is absolute, or begins with `~` or `$project_dir`.
-        WORKTREE_BASE_PATH: Option<PathBuf> = "worktree.basePath", Text, Task, null;
+        WORKTREE_BASE_PATH: Option<PathBuf> = "worktree.basePath", WORKTREE_ROOT, Task, null;
         /// Give a new worktree a copy of the main checkout's dependency folders.
         CLONE_IGNORED: bool = "worktree.cloneIgnored", Switch, Task, true, unattended;
         /// Take a checkpoint after each turn.
@@ -177,7 +178,7 @@ settings! {
         /// The disk space that each sandbox may use.
         SANDBOX_DISK_GB: f64 = "sandbox.diskGb", Number(0.001, f64::INFINITY), Task, 50;
         /// The folder of the cgroup that limits sandboxes, `auto` to find one, or `off`.
-        SANDBOX_CGROUP: String = "sandbox.cgroup", Text, Task, "auto";
+        SANDBOX_CGROUP: String = "sandbox.cgroup", CGROUP, Task, "auto";
         /// The sizes of sandboxes, smallest first, each with `name`, `vcpu` and `memoryGib`.
         SANDBOX_INSTANCES: Vec<Instance> = "sandbox.instances", List, Task, [
             {"name": "standard-1", "vcpu": 0.5, "memoryGib": 4}, {"name": "standard-2", "vcpu": 1, "memoryGib": 6},
