@@ -64,19 +64,18 @@ impl Store {
         allowance: Allowance,
     ) -> Result<bool> {
         let (task, machine) = (task.to_string(), machine.to_owned());
-        let reserve = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let reserve = move |tx: &Connection| {
             let is_new = tx.execute("UPDATE reservations SET at = ? WHERE task = ?", (time::now(), &task))? == 0;
             if is_new {
-                let totals = totals(&tx, allowance.account, this_month())?;
+                let totals = totals(tx, allowance.account, this_month())?;
                 allowance.admit(&totals, purchase, step)?;
                 let (account, is_consult) = (allowance.account.0, purchase == Purchase::Consult);
                 let row = (task, machine, totals.period, time::now(), step.cast_signed(), account, is_consult);
                 tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
             }
-            Ok(tx.commit().map(|()| is_new)?)
+            Ok(is_new)
         };
-        self.0.run(reserve).await
+        self.transact(reserve).await
     }
 
     pub(crate) async fn record_question(&self, id: &TaskId, machine: &str, question: &SentQuestion) -> Result<()> {
@@ -93,8 +92,7 @@ impl Store {
         allowance: Allowance,
     ) -> Result<Option<BudgetExtension>> {
         let task = task.to_owned();
-        let extend = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let extend = move |tx: &Connection| {
             let query = "SELECT period, step, extensions, account FROM reservations WHERE task = ? AND NOT is_settled";
             let found = tx.query_row(query, [&task], |row| <(String, i64, u32, i64)>::try_from(row)).optional()?;
             let Some((period, step, extensions, account)) = found else { return Ok(None) };
@@ -102,15 +100,15 @@ impl Store {
                 BudgetExtension::Extended
             } else if number > MAX_EXTENSIONS {
                 BudgetExtension::LimitReached
-            } else if allowance.remaining(&totals(&tx, Account(account), period)?) < step.cast_unsigned() {
+            } else if allowance.remaining(&totals(tx, Account(account), period)?) < step.cast_unsigned() {
                 BudgetExtension::MonthlyLimit
             } else {
                 tx.execute("UPDATE reservations SET extensions = ? WHERE task = ?", (number, task))?;
                 BudgetExtension::Extended
             };
-            Ok(tx.commit().map(|()| Some(ruling))?)
+            Ok(Some(ruling))
         };
-        self.0.run(extend).await
+        self.transact(extend).await
     }
 
     /// Records a task's total spending. `None` stands for all that it reserved. Returns whether this settled
@@ -149,13 +147,12 @@ impl Store {
     pub(crate) async fn count_web_use(&self, Account(account): Account, tool: WebTool, limit: u32) -> Result<bool> {
         let change = "INSERT INTO web_uses SELECT ?1, ?2, ?3, 1 WHERE ?4 > 0 \
                       ON CONFLICT DO UPDATE SET count = count + 1 WHERE count < ?4";
-        let count = move |sql: &mut Connection| {
-            let (tx, now) = (sql.transaction()?, time::iso(time::now()));
+        let count = move |tx: &Connection| {
+            let now = time::iso(time::now());
             tx.execute("DELETE FROM web_uses WHERE day < ?", [&now[..10]])?;
-            let is_counted = tx.execute(change, (account, &now[..10], tool.name(), limit))? > 0;
-            Ok(tx.commit().map(|()| is_counted)?)
+            Ok(tx.execute(change, (account, &now[..10], tool.name(), limit))? > 0)
         };
-        self.0.run(count).await
+        self.transact(count).await
     }
 
     /// This is still known after the task has been deleted.

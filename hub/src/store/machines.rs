@@ -31,8 +31,7 @@ impl Store {
 
     pub(crate) async fn update_mirror(&self, machine: &str, changes: pb::TaskChanges) -> Result<()> {
         let machine = machine.to_owned();
-        let write = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let write = move |tx: &Connection| {
             if changes.complete {
                 tx.execute("DELETE FROM mirror WHERE machine = ?", [&machine])?;
             }
@@ -43,9 +42,9 @@ impl Store {
             for task in &changes.removed {
                 tx.execute("DELETE FROM mirror WHERE machine = ? AND task = ?", [&machine, task])?;
             }
-            Ok(tx.commit()?)
+            Ok(())
         };
-        self.0.run(write).await
+        self.transact(write).await
     }
 
     pub(crate) async fn drained(&self) -> Result<Vec<String>> {

@@ -56,13 +56,11 @@ impl Store {
 
     /// Also opens the task's [`GithubRelay`].
     pub(crate) async fn save_member_task(&self, task: MemberTask) -> Result<()> {
-        let save = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let save = move |tx: &Connection| {
             tx.execute("REPLACE INTO members_tasks VALUES (?, ?)", (task.id.as_str(), json!(task).to_string()))?;
-            operations::save(&tx, &GithubRelay { task: task.id })?;
-            Ok(tx.commit()?)
+            operations::save(tx, &GithubRelay { task: task.id })
         };
-        self.0.run(save).await
+        self.transact(save).await
     }
 
     pub(crate) async fn forget_member_task(&self, task: &TaskId) -> Result<()> {

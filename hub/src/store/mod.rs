@@ -56,6 +56,19 @@ impl Store {
         Self(Database::in_memory(&MIGRATIONS).expect("the migrations are valid"))
     }
 
+    /// Runs `work` in one transaction, which is rolled back if it fails.
+    async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let run = |sql: &mut Connection| {
+            let tx = sql.transaction()?;
+            let outcome = work(&tx)?;
+            Ok(tx.commit().map(|()| outcome)?)
+        };
+        self.0.run(run).await
+    }
+
     /// Runs one statement that changes rows.
     async fn execute(&self, statement: &'static str, params: impl Params + Send + 'static) -> Result<()> {
         self.0.run(move |sql| Ok(sql.prepare_cached(statement)?.execute(params).map(drop)?)).await

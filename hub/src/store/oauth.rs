@@ -79,13 +79,12 @@ impl Store {
         let row = (client.id.clone(), time::now(), json!(client).to_string());
         let evict = "DELETE FROM clients WHERE id IN \
                      (SELECT id FROM clients WHERE NOT is_used ORDER BY at DESC LIMIT -1 OFFSET ?)";
-        let register = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let register = move |tx: &Connection| {
             tx.execute("INSERT INTO clients VALUES (?, ?, 0, ?)", row)?;
             tx.execute(evict, [MAX_UNUSED_CLIENTS])?;
-            Ok(tx.commit()?)
+            Ok(())
         };
-        self.0.run(register).await
+        self.transact(register).await
     }
 
     pub(crate) async fn client(&self, id: &str) -> Result<Option<OauthClient>> {
@@ -95,13 +94,11 @@ impl Store {
 
     /// Issues the first token of a grant. `token` is its kind and its life in seconds.
     pub(crate) async fn begin_grant(&self, grant: Grant, token: (TokenKind, u32)) -> Result<String> {
-        let begin = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let begin = move |tx: &Connection| {
             tx.execute("UPDATE clients SET is_used = 1 WHERE id = ?", [grant.terms.as_ref().map(|it| &it.client)])?;
-            let token = issue(&tx, &grant, token)?;
-            Ok(tx.commit().map(|()| token)?)
+            issue(tx, &grant, token)
         };
-        self.0.run(begin).await
+        self.transact(begin).await
     }
 
     pub(crate) async fn grant_of(&self, kind: TokenKind, token: &str) -> Result<Option<Grant>> {
@@ -118,19 +115,16 @@ impl Store {
         next: [(TokenKind, u32); 2],
     ) -> Result<Option<[String; 2]>> {
         let hash = hash(token);
-        let redeem = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
-            let Some((grant, is_spent)) = find(&tx, kind, &hash)? else { return Ok(None) };
-            let tokens = if is_spent || !grant.terms.as_ref().is_some_and(fits) {
+        let redeem = move |tx: &Connection| {
+            let Some((grant, is_spent)) = find(tx, kind, &hash)? else { return Ok(None) };
+            if is_spent || !grant.terms.as_ref().is_some_and(fits) {
                 tx.execute("DELETE FROM tokens WHERE grant_id = ?", [&grant.id])?;
-                None
-            } else {
-                tx.execute("UPDATE tokens SET is_spent = 1 WHERE hash = ?", [hash])?;
-                Some([issue(&tx, &grant, next[0])?, issue(&tx, &grant, next[1])?])
-            };
-            Ok(tx.commit().map(|()| tokens)?)
+                return Ok(None);
+            }
+            tx.execute("UPDATE tokens SET is_spent = 1 WHERE hash = ?", [hash])?;
+            Ok(Some([issue(tx, &grant, next[0])?, issue(tx, &grant, next[1])?]))
         };
-        self.0.run(redeem).await
+        self.transact(redeem).await
     }
 
     /// Revokes the token's whole grant, and returns the grant.

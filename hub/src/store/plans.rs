@@ -34,17 +34,16 @@ impl Store {
     ) -> impl Future<Output = Result<Option<T>>> + use<'_, T> {
         let (id, fingerprint) = (id.clone(), fingerprint.to_vec());
         let record = json!(plan).to_string();
-        let save = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
-            let earlier = find(&tx, &id, &fingerprint)?;
+        let save = move |tx: &Connection| {
+            let earlier = find(tx, &id, &fingerprint)?;
             if earlier.is_none() {
                 tx.execute("DELETE FROM placements WHERE at < ?", [time::now() - REQUEST_RETENTION_MS])?;
                 let row = (id.as_str(), fingerprint, time::now(), record);
                 tx.execute("INSERT INTO placements VALUES (?, ?, ?, ?)", row)?;
             }
-            Ok(tx.commit().map(|()| earlier)?)
+            Ok(earlier)
         };
-        async move { parse(self.0.run(save).await?) }
+        async move { parse(self.transact(save).await?) }
     }
 
     pub(crate) async fn forget_plan(&self, id: &RequestId) -> Result<()> {
