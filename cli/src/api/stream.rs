@@ -14,7 +14,10 @@ use crate::support::output::{Exit, warn};
 /// A hub that breaks off this many calls in a row before their first frame is frozen, or dies of them.
 const MAX_EMPTY_CALLS: usize = 2;
 
-struct StreamState {
+struct StreamCall<'a> {
+    printer: &'a Printer,
+    invocation: &'a Invocation,
+    context: &'a Context,
     request: Bytes,
     empty_calls: usize,
     /// The stream has been resumed, and the caller has not been told yet.
@@ -22,12 +25,13 @@ struct StreamState {
 }
 
 pub(super) async fn print(home: &Home, printer: &Printer, invocation: &Invocation, context: &Context) -> Result<Exit> {
-    let mut state = StreamState { request: invocation.request.clone(), empty_calls: 0, is_resumed: false };
+    let request = invocation.request.clone();
+    let mut call = StreamCall { printer, invocation, context, request, empty_calls: 0, is_resumed: false };
     // `Remotely` turns keep-alives on, so that a frozen hub is noticed too.
     let mut channel = hub::reach_as(home, Dialled::Remotely).await?;
     loop {
-        state.empty_calls += 1;
-        match follow(channel, printer, invocation, context, &mut state).await {
+        call.empty_calls += 1;
+        match follow(channel, &mut call).await {
             Ok(exit) => return Ok(exit),
             Err(status) if !hub::has_broken(&status) => return Err(hub::explain(status)),
             Err(_) => {}
@@ -36,25 +40,20 @@ pub(super) async fn print(home: &Home, printer: &Printer, invocation: &Invocatio
             Error::new(Code::DaemonGone, format!("the hub stopped during the {} call", invocation.verb.name))
                 .hint("Later changes were not printed. Call again, from the last cursor if there is one.")
         };
-        if state.empty_calls >= MAX_EMPTY_CALLS || !hub::comes_back(home).await {
+        if call.empty_calls >= MAX_EMPTY_CALLS || !hub::comes_back(home).await {
             return Err(gone());
         }
         channel = hub::reach_as(home, Dialled::Remotely).await.map_err(|_| gone())?;
-        state.is_resumed = true;
+        call.is_resumed = true;
     }
 }
 
-async fn follow(
-    channel: Channel,
-    printer: &Printer,
-    invocation: &Invocation,
-    context: &Context,
-    state: &mut StreamState,
-) -> Result<Exit, Status> {
-    let mut frames = rpc::open(channel, invocation.verb, state.request.clone(), context).await?.into_inner();
+async fn follow(channel: Channel, call: &mut StreamCall<'_>) -> Result<Exit, Status> {
+    let StreamCall { printer, invocation, context, .. } = *call;
+    let mut frames = rpc::open(channel, invocation.verb, call.request.clone(), context).await?.into_inner();
     while let Some(frame) = frames.message().await? {
-        state.empty_calls = 0;
-        if std::mem::take(&mut state.is_resumed) {
+        call.empty_calls = 0;
+        if std::mem::take(&mut call.is_resumed) {
             warn("rove: the hub was restarted; this goes on where it left off");
         }
         match Frame::of(&frame) {
@@ -65,7 +64,7 @@ async fn follow(
             Some(Frame::Item) | None => {}
         }
         if let Some(request) = Frame::resume(&frame) {
-            state.request = frame.slice_ref(request);
+            call.request = frame.slice_ref(request);
         }
     }
     Err(Status::unavailable("the stream ended without a result"))

@@ -49,7 +49,7 @@ pub(crate) async fn run(home: &Home, task: &str, tab: Option<&str>) -> Result<()
     let (task_id, tab_id) = (task.into(), tab.unwrap_or_default().into());
     let open = pb::OpenTerminal { task_id, tab_id, lent: lendable(), ..Default::default() };
     let end = tokio::select! {
-        end = keep_attached(home, channel, open, &terminal, resized) => end,
+        end = keep_attached(home, channel, Viewer { open, terminal: &terminal, resized }) => end,
         () = asked_to_end => Ok(AttachEnd::Detached),
     };
     drop(terminal);
@@ -62,6 +62,13 @@ pub(crate) async fn run(home: &Home, task: &str, tab: Option<&str>) -> Result<()
     Ok(())
 }
 
+/// What each connection to the session starts from.
+struct Viewer<'a> {
+    open: pb::OpenTerminal,
+    terminal: &'a RawTerminal,
+    resized: Signal,
+}
+
 /// How one connection to the session has ended.
 enum ConnectionEnd {
     Finished(AttachEnd),
@@ -71,18 +78,13 @@ enum ConnectionEnd {
 }
 
 /// Attaches, and again whenever a daemon restarts, a link drops or the task moves.
-async fn keep_attached(
-    home: &Home,
-    mut channel: Channel,
-    open: pb::OpenTerminal,
-    terminal: &RawTerminal,
-    mut resized: Signal,
-) -> Result<AttachEnd> {
+async fn keep_attached(home: &Home, mut channel: Channel, mut viewer: Viewer<'_>) -> Result<AttachEnd> {
+    let terminal = viewer.terminal;
     terminal.write(SAVE_TITLE.as_bytes()).await.describe("write to the terminal")?;
     let mut was_attached = false;
     let mut seen_moving: Option<Instant> = None;
     loop {
-        let (status, has_just_broken) = match attach_once(channel, &open, terminal, &mut resized, was_attached).await? {
+        let (status, has_just_broken) = match attach_once(channel, &mut viewer, was_attached).await? {
             ConnectionEnd::Finished(end) => return Ok(end),
             ConnectionEnd::Refused(status) => (status, false),
             ConnectionEnd::Broken(status) => (status, true),
@@ -132,13 +134,8 @@ async fn drop_keys(terminal: &RawTerminal) -> io::Result<()> {
     }
 }
 
-async fn attach_once(
-    hub: Channel,
-    open: &pb::OpenTerminal,
-    terminal: &RawTerminal,
-    resized: &mut Signal,
-    is_again: bool,
-) -> Result<ConnectionEnd> {
+async fn attach_once(hub: Channel, viewer: &mut Viewer<'_>, is_again: bool) -> Result<ConnectionEnd> {
+    let Viewer { open, terminal, resized } = viewer;
     let detached = |typed: io::Result<()>| {
         typed.describe("read the terminal").map(|()| ConnectionEnd::Finished(AttachEnd::Detached))
     };
@@ -162,7 +159,7 @@ async fn attach_once(
         Ok((None, _)) => return Ok(ConnectionEnd::Finished(AttachEnd::SessionEnded)),
         Err(status) => return Ok(ConnectionEnd::Refused(status)),
     };
-    let reader = (!first.borrowed).then_some(terminal);
+    let reader = (!first.borrowed).then_some(*terminal);
     tokio::select! {
         shown = show(terminal, first, outputs) => shown,
         typed = forward(reader, resized, &inputs) => detached(typed),

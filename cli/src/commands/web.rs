@@ -29,20 +29,21 @@ pub(crate) fn address(host: &str, port: u16) -> String {
     if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-pub(crate) async fn run(home: &Home, web: Web) -> Result<()> {
-    let address = address(&web.host, web.port);
+pub(crate) async fn run(home: &Home, Web { host, port, allow_write }: Web) -> Result<()> {
+    let open = async |mut hub: HubClient<_>, address| hub.serve_web(pb::ServeWebRequest { address, allow_write }).await;
+    let gone = Error::new(Code::DaemonGone, "the hub stopped, and its web server with it").next(["--web"]);
+    let serving = keep_serving(home, address(&host, port), open, |address| announce(home, address, allow_write));
+    until_interrupted(serving, gone).await
+}
+
+/// Fails with `gone` if `serving` ends first.
+pub(crate) async fn until_interrupted(serving: impl Future<Output = Result<()>>, gone: Error) -> Result<()> {
     tokio::select! {
         // This branch comes first, so that signals are handled by the time the address is printed.
         biased;
         stopped = daemon::terminated() => stopped,
-        failed = serve(home, address, web.allow_write) => failed,
+        ended = serving => ended.and(Err(gone)),
     }
-}
-
-async fn serve(home: &Home, address: String, allow_write: bool) -> Result<()> {
-    let open = async |mut hub: HubClient<_>, address| hub.serve_web(pb::ServeWebRequest { address, allow_write }).await;
-    keep_serving(home, address, open, |address| announce(home, address, allow_write)).await?;
-    Err(Error::new(Code::DaemonGone, "the hub stopped, and its web server with it").next(["--web"]))
 }
 
 /// Has the hub run a server, and each later hub run it again at the same address. Returns once no hub comes back.

@@ -7,15 +7,15 @@ use rove_proto::remote_workspace::{self, HEARTBEAT};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::api::hub_service::HubService;
+use crate::api::hub_service::{HubService, Replies, Reply};
 use crate::api::prelude::*;
 use crate::fleet::resend::refusal;
 
 #[tonic::async_trait]
 impl pb::exec_server::Exec for HubService {
-    type RunStream = BoxStream<'static, Result<pb::ExecOutput, Status>>;
+    type RunStream = Replies<pb::ExecOutput>;
 
-    async fn run(&self, request: Request<Streaming<pb::ExecInput>>) -> Result<Response<Self::RunStream>, Status> {
+    async fn run(&self, request: Request<Streaming<pb::ExecInput>>) -> Reply<Self::RunStream> {
         let (hub, mut input) = (self.hub, request.into_inner());
         let start = remote_workspace::first_input(&mut input).await?;
         let holder = hub.fleet.holder(&start.task_id).await?.ok_or_else(|| Error::task_not_found(&start.task_id))?;

@@ -30,8 +30,8 @@ pub(crate) struct HubService {
     pub team: &'static Team,
 }
 
-type Reply<T> = Result<Response<T>, Status>;
-type Replies<T> = BoxStream<'static, Result<T, Status>>;
+pub(super) type Reply<T> = Result<Response<T>, Status>;
+pub(super) type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
 pub(crate) async fn serve(service: HubService, listener: UnixListener) -> Result<()> {
     let services = Routes::new(pb::hub_server::HubServer::new(service))

@@ -4,7 +4,7 @@ use futures_util::stream::{self};
 use rove_proto::pb::terminal_client::TerminalClient;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::api::hub_service::HubService;
+use crate::api::hub_service::{HubService, Replies, Reply};
 use crate::api::prelude::*;
 use crate::fleet::resend::from_machine;
 
@@ -43,12 +43,9 @@ async fn moved(hub: &'static Hub, link: &Link, task: &str) -> Option<Error> {
 
 #[tonic::async_trait]
 impl pb::terminal_server::Terminal for HubService {
-    type AttachStream = BoxStream<'static, Result<pb::TerminalOutput, Status>>;
+    type AttachStream = Replies<pb::TerminalOutput>;
 
-    async fn attach(
-        &self,
-        request: Request<Streaming<pb::TerminalInput>>,
-    ) -> Result<Response<Self::AttachStream>, Status> {
+    async fn attach(&self, request: Request<Streaming<pb::TerminalInput>>) -> Reply<Self::AttachStream> {
         let (hub, mut input) = (self.hub, request.into_inner());
         let open = rpc::first_input(&mut input).await?;
         let task = open.task_id.clone();

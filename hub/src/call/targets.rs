@@ -130,9 +130,11 @@ async fn send_for(
             parts.iter().map(|(task, part)| (link.alias.clone(), task.clone(), *part)).collect();
         if !places.iter().all(|place| SENT_TIPS.lock().get(place) == Some(&branch.commit)) {
             let key = (&base.repo_there, branch.commit.clone());
+            let from = Checkout { link: call.fleet.local().clone(), path };
+            let to = Checkout { link: link.clone(), path: base.repo_there.clone() };
             let sent = match outcomes.get(&key) {
                 Some(earlier) => *earlier,
-                None => send_commits(call, &link, base, &path, &branch).await?,
+                None => send_commits(call, &from, &to, &branch).await?,
             };
             outcomes.insert(key, sent);
             match sent {
@@ -199,25 +201,19 @@ enum Sent {
     Failed,
 }
 
-async fn send_commits(
-    call: &Call,
-    link: &Arc<Link>,
-    base: &RemoteBase,
-    path: &str,
-    branch: &pb::Revision,
-) -> Result<Sent> {
+async fn send_commits(call: &Call, from: &Checkout, to: &Checkout, branch: &pb::Revision) -> Result<Sent> {
+    let link = &to.link;
     let keep = LocateRequest {
-        repo: Some(Repo::Given(base.repo_there.clone())),
+        repo: Some(Repo::Given(to.path.clone())),
         wanted: Some(branch.commit.clone()),
-        keep_for: Some(format!("{} {path} {}", call.fleet.local().node_id().await?, branch.name)),
+        keep_for: Some(format!("{} {} {}", from.link.node_id().await?, from.path, branch.name)),
         ..Default::default()
     };
     let send = async {
         let there = call.locate(link, keep.clone()).await?;
-        let Some(to) = there.path else { return Ok::<_, Error>(Sent::Refused) };
+        let Some(path) = there.path else { return Ok::<_, Error>(Sent::Refused) };
         if let Some(haves) = there.lacking {
-            let from = Checkout { link: call.fleet.local().clone(), path: path.to_owned() };
-            call.transfer(&from, &Checkout { link: link.clone(), path: to }, &branch.commit, haves).await?;
+            call.transfer(from, &Checkout { link: link.clone(), path }, &branch.commit, haves).await?;
             call.locate(link, keep).await?;
         }
         Ok(Sent::Arrived)

@@ -27,10 +27,9 @@ impl Askpass {
 
     pub(crate) async fn ask(&self, ticket: &str, question: String) -> Result<String> {
         let (sender, answer) = oneshot::channel();
-        if let Some(desk) = self.0.lock().get_mut(ticket).filter(|desk| desk.to_person.try_send(question).is_ok()) {
-            desk.answer = Some(sender);
-        } else {
-            drop(sender);
+        match self.0.lock().get_mut(ticket).filter(|desk| desk.to_person.try_send(question).is_ok()) {
+            Some(desk) => desk.answer = Some(sender),
+            None => drop(sender),
         }
         answer.await.map_err(|_| Error::internal("nobody is there to answer"))
     }

@@ -59,12 +59,13 @@ pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error 
     };
     let error = Error::new(code, message).with(|error| error.machine = link.remote_alias());
     let save = format!("If it has one that Rove does not know, run `rove add PATH` on {place}.");
+    let list = ["api", "repo-list", "--machine", &link.alias];
     match call.again_with(remedy).filter(|_| code == Code::ForkMatch || identity.url.is_some()) {
         Some(again) => error.hint(format!("Pass --{remedy}. {save}")).next(again),
-        None if identity.url.is_none() => error
-            .hint(format!("It has no origin that --clone could use. {save}"))
-            .next(["api", "repo-list", "--machine", &link.alias]),
-        None => error.hint(save).next(["api", "repo-list", "--machine", &link.alias]),
+        None if identity.url.is_none() => {
+            error.hint(format!("It has no origin that --clone could use. {save}")).next(list)
+        }
+        None => error.hint(save).next(list),
     }
 }
 

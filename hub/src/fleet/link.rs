@@ -85,10 +85,6 @@ impl Link {
         (!self.is_local()).then(|| self.alias.clone())
     }
 
-    pub(crate) fn dial_options(&self) -> DialOptions {
-        DialOptions { alias: Some(self.alias.clone()), ..Default::default() }
-    }
-
     pub(crate) fn status(&self) -> LinkStatus {
         self.status.borrow().clone()
     }

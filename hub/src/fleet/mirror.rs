@@ -14,7 +14,7 @@ pub(crate) struct Mirror {
     pub notes: Vec<pb::FieldNote>,
     pub routines: pb::RoutineIndex,
     /// `None` for this machine.
-    origin: Option<pb::Origin>,
+    pub origin: Option<pb::Origin>,
     rows: BTreeMap<String, Row>,
 }
 
@@ -165,14 +165,6 @@ impl Mirror {
     /// A task of each repository, by that repository's id.
     pub(crate) fn task_of_each_repo(&self) -> BTreeMap<&str, &str> {
         self.rows.iter().filter_map(|(id, row)| Some((row.repo_id.as_deref()?, id.as_str()))).collect()
-    }
-
-    pub(crate) fn origin(&self) -> Option<pb::Origin> {
-        self.origin.clone()
-    }
-
-    pub(crate) fn has_repo(&self, id: &str) -> bool {
-        self.repo_ids().any(|own| own == id)
     }
 
     pub(crate) fn count(&self) -> u32 {

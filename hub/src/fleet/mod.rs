@@ -56,7 +56,8 @@ impl Fleet {
     pub(crate) fn new(home: Home, store: Store) -> Self {
         let dial_from = home.clone();
         let dial = move |link: &Link| {
-            let (home, route, options) = (dial_from.clone(), link.route.clone(), link.dial_options());
+            let (home, route) = (dial_from.clone(), link.route.clone());
+            let options = crate::dial::DialOptions { alias: Some(link.alias.clone()), ..Default::default() };
             async move { Connection::open(&home, route.as_ref(), options).await }.boxed()
         };
         Self::with_dialer(home, store, Box::new(dial))

@@ -65,7 +65,8 @@ pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
     let parts: Vec<_> = parts.collect();
     for ((link, _), part) in replies.iter().zip(&parts) {
         if let Some(key) = part.hidden_null(shape, &parts) {
-            gaps.silent.push(silent(link, &Error::internal(format!("it could not look, so its `{key}` is null"))));
+            gaps.silent
+                .push(silent(&link.alias, &Error::internal(format!("it could not look, so its `{key}` is null"))));
         }
     }
     let mut reply = join(shape, &parts);
@@ -97,7 +98,7 @@ async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
             Ok(reply) => read.replies.push((link, reply)),
             Err(error) if is_absence(&error) => {}
             Err(error) => {
-                read.gaps.silent.push(silent(&link, &error));
+                read.gaps.silent.push(silent(&link.alias, &error));
                 read.gaps.unread.push((link, repo));
             }
         }
@@ -115,8 +116,8 @@ fn is_absence(error: &Error) -> bool {
     matches!(error.code(), Code::NoLocalCheckout | Code::NoRemoteCheckout | Code::TaskNotFound)
 }
 
-fn silent(link: &Link, error: &Error) -> SilentMachine {
-    SilentMachine { machine: link.alias.clone(), code: error.code, error: error.message.clone() }
+pub(super) fn silent(alias: &str, error: &Error) -> SilentMachine {
+    SilentMachine { machine: alias.to_owned(), code: error.code, error: error.message.clone() }
 }
 
 async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachine, Result<Bytes>)>> {

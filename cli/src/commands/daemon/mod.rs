@@ -41,7 +41,9 @@ enum Command {
 pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
     match args.command.unwrap_or(Command::Status { json: false }) {
         Command::Status { json } => say(message_json(&status(home).await?, !json)),
-        Command::Metrics => say(metrics(home).await?.trim_end()),
+        Command::Metrics => {
+            say(ask(home, async |mut hub| hub.get_metrics(pb::MetricsRequest {}).await).await?.text.trim_end())
+        }
         Command::Logs(args) => return logs::run(home, args).await,
         Command::Start => say(start(home).await?),
         Command::Stop { end_sessions } => {
@@ -57,10 +59,6 @@ pub(crate) async fn run(home: &Home, args: Args) -> Result<()> {
 
 async fn status(home: &Home) -> Result<pb::DaemonStatus> {
     ask(home, async |mut hub| hub.status(pb::StatusRequest {}).await).await
-}
-
-async fn metrics(home: &Home) -> Result<String> {
-    Ok(ask(home, async |mut hub| hub.get_metrics(pb::MetricsRequest {}).await).await?.text)
 }
 
 /// Calls the hub if it is running, and never starts it.

@@ -3,9 +3,9 @@
 pub(crate) mod setup;
 
 use futures_util::FutureExt;
-use rove_runtime::daemon;
 
 use crate::commands::prelude::*;
+use crate::commands::web;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -35,11 +35,7 @@ enum Command {
 pub(crate) async fn run(home: Home, args: Args) -> Result<()> {
     match args.command {
         Some(Command::Setup(args)) => setup::run(&home, *args).await,
-        Some(Command::Serve { host, port }) => tokio::select! {
-            biased;
-            stopped = daemon::terminated() => stopped,
-            failed = serve(&home, crate::commands::web::address(&host, port)) => failed,
-        },
+        Some(Command::Serve { host, port }) => serve(&home, web::address(&host, port)).await,
         None => on_stdio(home, args.verbs).await,
     }
 }
@@ -51,12 +47,12 @@ async fn on_stdio(home: Home, offers_all_verbs: bool) -> Result<()> {
         let home = own.clone();
         async move { crate::api::invoke(&home, invocation).await }.boxed()
     };
-    rove_hub::serve_mcp_on_stdio(home, offers_all_verbs, call).await
+    rove_hub::serve_mcp_on_stdio(home, offers_all_verbs, Box::new(call)).await
 }
 
 async fn serve(home: &Home, address: String) -> Result<()> {
     let open = async |mut hub: HubClient<_>, address| hub.serve_team(pb::ServeTeamRequest { address }).await;
     let announce = |address: &str| _ = say(format_args!("Listening on http://{address}"));
-    crate::commands::web::keep_serving(home, address, open, announce).await?;
-    Err(Error::new(Code::DaemonGone, "the hub stopped, and the team's server with it").next(["mcp", "serve"]))
+    let gone = Error::new(Code::DaemonGone, "the hub stopped, and the team's server with it").next(["mcp", "serve"]);
+    web::until_interrupted(web::keep_serving(home, address, open, announce), gone).await
 }

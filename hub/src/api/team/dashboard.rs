@@ -32,10 +32,8 @@ impl Reader {
     async fn of(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Self>> {
         let session = cookie(headers, SESSION_COOKIE);
         let Some(member) = server.member(TokenKind::Session, session.as_deref()).await? else { return Ok(None) };
-        Ok(Some(Self {
-            github: Github::of(server.team, &Config::read(&server.team.fleet.home).await?, member.account).await?,
-            member,
-        }))
+        let config = Config::read(&server.team.fleet.home).await?;
+        Ok(Some(Self { github: Github::of(server.team, &config, member.account).await?, member }))
     }
 
     /// The number of the task's repository, if they may see it.
@@ -56,34 +54,24 @@ impl Reader {
 }
 
 /// Sends to GitHub whoever is not signed in, or whose token there is no longer good.
-async fn or_sign_in(
-    server: &TeamServer,
-    headers: &HeaderMap,
-    uri: &Uri,
-    shown: Result<Option<Response>>,
+pub(crate) async fn show(
+    State(server): State<TeamServer>,
+    task: Option<Path<String>>,
+    headers: HeaderMap,
+    uri: Uri,
 ) -> Result<Response, ErrorPage> {
-    match shown {
+    let shown = async {
+        let Some(reader) = Reader::of(&server, &headers).await? else { return Ok(None) };
+        match task {
+            Some(Path(id)) => show_task(server.team, &reader, &id).await.map(Some),
+            None => show_overview(server.team, &reader).await.map(Some),
+        }
+    };
+    match shown.await {
         Ok(Some(page)) => Ok(page),
         Err(cause) if cause.code() != Code::GithubSignedOut => Err(cause.into()),
-        _ => go_to_github(server, headers, Purpose::Dashboard(format!("{:.200}", uri.path()))).await,
+        _ => go_to_github(&server, &headers, Purpose::Dashboard(format!("{:.200}", uri.path()))).await,
     }
-}
-
-pub(crate) async fn overview(
-    State(server): State<TeamServer>,
-    headers: HeaderMap,
-    uri: Uri,
-) -> Result<Response, ErrorPage> {
-    or_sign_in(&server, &headers, &uri, show_overview(&server, &headers).await).await
-}
-
-pub(crate) async fn task(
-    State(server): State<TeamServer>,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-    uri: Uri,
-) -> Result<Response, ErrorPage> {
-    or_sign_in(&server, &headers, &uri, show_task(&server, &headers, &id).await).await
 }
 
 pub(crate) async fn sign_out(State(server): State<TeamServer>, headers: HeaderMap) -> Result<Response, ErrorPage> {
@@ -118,8 +106,7 @@ fn unmarked(text: &str) -> String {
     Vec::from_iter(text.lines().filter(|line| !is_marker(line))).join("\n")
 }
 
-async fn show_overview(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Response>> {
-    let (team, Some(reader)) = (server.team, Reader::of(server, headers).await?) else { return Ok(None) };
+async fn show_overview(team: &'static Team, reader: &Reader) -> Result<Response> {
     let account = reader.member.account;
     team.budget.reconcile(None).await?;
     let allowance = Allowance::of(&Settings::read(&team.fleet.home).await?, account)?;
@@ -128,7 +115,7 @@ async fn show_overview(server: &TeamServer, headers: &HeaderMap) -> Result<Optio
     let one_of_each: BTreeMap<_, _> = all.iter().map(|(task, _)| (task.copy.repo, task)).collect();
     let seen = try_join_all(one_of_each.into_values().map(|task| reader.sees(task))).await?;
     let (shown, hidden): (Vec<_>, Vec<_>) = all.iter().partition(|(task, _)| seen.contains(&Some(task.copy.repo)));
-    let ask = |task| timeout(NODE_TIMEOUT, status_of(server, task));
+    let ask = |task| timeout(NODE_TIMEOUT, tools::status(team, task));
     let statuses = join_all(shown.iter().map(|(task, _)| ask(task))).await;
     let mut by_model = BTreeMap::<&str, u64>::new();
     shown.iter().for_each(|(task, spent)| *by_model.entry(&task.model).or_default() += spent);
@@ -159,23 +146,18 @@ async fn show_overview(server: &TeamServer, headers: &HeaderMap) -> Result<Optio
             @for (model, spent) in by_model { span { (money(dollars(spent))) " " (model) } progress value=(spent) max=(most) {} }
         }
     };
-    Ok(Some(reader.page("Tasks", true, body)))
+    Ok(reader.page("Tasks", true, body))
 }
 
-async fn status_of(server: &TeamServer, task: &MemberTask) -> Result<pb::TaskStatusReply> {
-    ask_node(server.team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await
-}
-
-async fn show_task(server: &TeamServer, headers: &HeaderMap, id: &str) -> Result<Option<Response>> {
-    let (team, Some(reader)) = (server.team, Reader::of(server, headers).await?) else { return Ok(None) };
+async fn show_task(team: &'static Team, reader: &Reader, id: &str) -> Result<Response> {
     let mut missing = OauthError::new("not_found", "There is no such task, or you may not see its repository.");
     missing.status = StatusCode::NOT_FOUND;
     let task = match team.fleet.store.member_task(id).await? {
         Some(task) if reader.sees(&task).await?.is_some() => task,
-        _ => return Ok(Some(ErrorPage(missing).into_response())),
+        _ => return Ok(ErrorPage(missing).into_response()),
     };
-    let status = match status_of(server, &task).await {
-        Err(gone) if gone.code() == Code::TaskNotFound => return Ok(Some(ErrorPage(missing).into_response())),
+    let status = match tools::status(team, &task).await {
+        Err(gone) if gone.code() == Code::TaskNotFound => return Ok(ErrorPage(missing).into_response()),
         status => status?,
     };
     let task_id = task.id.to_string();
@@ -212,5 +194,5 @@ async fn show_task(server: &TeamServer, headers: &HeaderMap, id: &str) -> Result
         h2 { "Timeline" }
         @for event in &events { p { span.faint { (moment(&event.at)) } " " span.tag { (event.r#type) } " " (unmarked(&event.message)) } }
     };
-    Ok(Some(reader.page(&task.title, !has_ended, body)))
+    Ok(reader.page(&task.title, !has_ended, body))
 }

@@ -95,6 +95,10 @@ pub(crate) async fn ask_node<R: rove_proto::table::Call>(
     team.fleet.machine(&task.machine).await?.ask(&request).await
 }
 
+pub(crate) async fn status(team: &'static Team, task: &MemberTask) -> Result<pb::TaskStatusReply> {
+    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await
+}
+
 /// Refuses a member to whom GitHub no longer shows the task's repository.
 async fn in_repo(team: &'static Team, task: &MemberTask, member: &Member) -> Result<InRepo> {
     Github::of(team, &Config::read(&team.fleet.home).await?, member.account).await?.in_repo_of(task).await
@@ -118,12 +122,12 @@ pub(crate) async fn result(team: &'static Team, task: &MemberTask, reader: &Memb
 }
 
 async fn ready(team: &'static Team, task: &MemberTask) -> Result<pb::TaskPrReply> {
-    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_completed()?;
+    status(team, task).await?.require_completed()?;
     pull_of(team, task, &task.member).await?.make_ready(task.id.as_str()).await
 }
 
 async fn merge(team: &'static Team, task: &MemberTask, request: pb::TaskPrMergeRequest) -> Result<pb::TaskPrReply> {
-    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_mergeable()?;
+    status(team, task).await?.require_mergeable()?;
     let result = ask_node(team, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
     let pull = pull_of(team, task, &task.member).await?;
     pull.merge(&request, result.verified_sha().unwrap_or_default(), &task.branch).await

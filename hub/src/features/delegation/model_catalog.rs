@@ -12,6 +12,7 @@ pub(crate) struct ModelCatalog {
     pub models: Vec<Model>,
     /// The id of the model that the settings prefer.
     preferred: String,
+    settings: Settings,
     /// For each provider that no machine can serve, the most telling refusal.
     obstacles: Vec<(Provider, Error)>,
 }
@@ -41,7 +42,7 @@ impl ModelCatalog {
         let obstacles =
             join_all(Provider::ALL.into_iter().filter(is_offered).map(obstacle)).await.into_iter().flatten().collect();
         let preferred = settings.get(settings::DELEGATION_MODEL)?;
-        Ok(Self { table, models, preferred, obstacles })
+        Ok(Self { table, models, preferred, settings: settings.clone(), obstacles })
     }
 
     /// Why a model cannot be used. The error's `reason` is what `models-list` prints.
@@ -72,15 +73,10 @@ impl ModelCatalog {
     }
 
     /// The model of a `task-start`: its caller's, or else its tier's, or else the default.
-    pub(crate) async fn choose(
-        &self,
-        call: &Call,
-        settings: &Settings,
-        request: &pb::TaskStartRequest,
-    ) -> Result<ModelChoice<'_>> {
+    pub(crate) async fn choose(&self, call: &Call, request: &pb::TaskStartRequest) -> Result<ModelChoice<'_>> {
         let choice = match &request.model {
             Some(id) => ModelChoice::new(self.named(id)?, "caller", "The caller named it.".into()),
-            None => match self.by_tier(call, settings, request).await? {
+            None => match self.by_tier(call, request).await? {
                 Ok(choice) => choice,
                 Err(why_no_tier) => {
                     let model = self.default().map_or_else(|| self.named(&self.preferred), Ok)?;
@@ -98,19 +94,14 @@ impl ModelCatalog {
         self.obstacle(choice.model).map_or(Ok(choice), Err)
     }
 
-    async fn by_tier(
-        &self,
-        call: &Call,
-        settings: &Settings,
-        request: &pb::TaskStartRequest,
-    ) -> Result<Result<ModelChoice<'_>, String>> {
+    async fn by_tier(&self, call: &Call, request: &pb::TaskStartRequest) -> Result<Result<ModelChoice<'_>, String>> {
         let Classification { tier, confidence } =
             match classify(&call.fleet.home, &call.caller, &request.instructions).await {
                 Ok(classification) => classification,
                 Err(why_no_tier) => return Ok(Err(why_no_tier)),
             };
-        let engine = settings.get(settings::TIER_ENGINE.of(tier.name()))?;
-        let (provider, name) = match (engine.as_str(), settings.get(settings::TIER_MODEL.of(tier.name()))?) {
+        let engine = self.settings.get(settings::TIER_ENGINE.of(tier.name()))?;
+        let (provider, name) = match (engine.as_str(), self.settings.get(settings::TIER_MODEL.of(tier.name()))?) {
             ("claude", name) => ("anthropic", name.or(tier.default_model().map(Into::into))),
             ("codex", name) => ("openai", name),
             _ => ("", None),
@@ -125,7 +116,7 @@ impl ModelCatalog {
             return Ok(Err(format!("the classifier chose {tier}, which has no model that is available for this")));
         };
         let reason = format!("The classifier chose {}, with confidence {confidence}.", tier.name());
-        let effort = settings.get(settings::TIER_EFFORT.of(tier.name()))?;
+        let effort = self.settings.get(settings::TIER_EFFORT.of(tier.name()))?;
         let effort = model.efforts.iter().copied().find(|level| effort.as_deref() == Some(level.name()));
         Ok(Ok(ModelChoice { effort: effort.or(model.effort), ..ModelChoice::new(model, "tier", reason) }))
     }

@@ -1,16 +1,14 @@
 //! Lets the tasks that move go on exchanging messages with the dispatchers and workers that stay.
 
+use super::steps::MoveSteps;
 use crate::features::prelude::*;
 
 /// Allows each machine to send to the other's tab. Returns the workers that the moved tasks leave behind.
 ///
 /// A machine's claim that its task has a dispatcher elsewhere never gives access to that dispatcher's tab.
-pub(crate) async fn keep_open(
-    fleet: &'static Fleet,
-    from: &Link,
-    to: &Link,
-    moved: &[String],
-) -> Result<Vec<pb::WorkerLink>> {
+pub(crate) async fn keep_open(steps: &MoveSteps<'_>, moved: &[String]) -> Result<Vec<pb::WorkerLink>> {
+    let MoveSteps { call: Call { fleet, .. }, from, to, .. } = steps;
+    from.refresh_mirror().await?;
     let (source, target) = &tokio::try_join!(from.node_id(), to.node_id())?;
     let tab = |task: &str, tab: &str| pb::Address { task_id: task.into(), tab_id: tab.into(), ..Default::default() };
     let mut workers = Vec::new();

@@ -15,10 +15,10 @@ pub(crate) enum MoveOutcome {
 }
 
 pub(crate) struct MoveSteps<'a> {
-    call: &'a Call,
+    pub call: &'a Call,
     plan: Move,
-    from: Arc<Link>,
-    to: Arc<Link>,
+    pub from: Arc<Link>,
+    pub to: Arc<Link>,
 }
 
 pub(crate) async fn abort(source: &Link, ticket: pb::MoveTicket) -> Result<pb::Aborted> {
@@ -54,8 +54,7 @@ impl<'a> MoveSteps<'a> {
         if summary.committed {
             return Ok(());
         }
-        self.from.refresh_mirror().await?;
-        reply_routes::keep_open(self.call.fleet, &self.from, &self.to, &summary.task_ids).await?;
+        reply_routes::keep_open(self, &summary.task_ids).await?;
         let mut repos = Vec::new();
         for pack in &summary.packs {
             repos.push(self.send_pack(pack).await?);
@@ -160,8 +159,7 @@ impl<'a> MoveSteps<'a> {
     async fn activate(&self) -> Result<(pb::TransferSummary, pb::Arrived)> {
         // After the commit, a freeze only repeats the summary.
         let summary = self.freeze(String::new()).await?;
-        self.from.refresh_mirror().await?;
-        let workers = reply_routes::keep_open(self.call.fleet, &self.from, &self.to, &summary.task_ids).await?;
+        let workers = reply_routes::keep_open(self, &summary.task_ids).await?;
         let activation = pb::Activation { ticket: Some(self.plan.ticket()), workers };
         let arrived = self.to.rpc(activation, async |to, it| to.move_steps().activate(it).await).await?;
         // The target's mirror shows the task before the source's drops it.

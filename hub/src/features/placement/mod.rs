@@ -189,7 +189,7 @@ fn candidate(
         let mut known = reading.iter().flat_map(|reading| reading.repos());
         // A repository that has just been saved reaches the mirror before it reaches the vitals.
         known.any(|known| repo.matches(&known) || allow_fork && repo.shares_history_with(&known))
-            || repo.id().is_some_and(|id| link.read_mirror(|mirror| mirror.has_repo(&id)))
+            || repo.id().is_some_and(|id| link.read_mirror(|mirror| mirror.repo_ids().any(|own| own == id)))
     };
     let candidate = Candidate {
         is_local: link.is_local(),

@@ -1,6 +1,7 @@
 //! Does on GitHub what a member's task asks for, from its start to its end, and only for that task's own branch.
 
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 
 use rove_proto::pb::DelegationStatus;
 use rove_proto::pb::github_request::Action;
@@ -28,8 +29,8 @@ pub(crate) async fn run(team: &'static Team, relay: GithubRelay) {
     let mut pauses = Pauses::new(FIRST_PAUSE, LONGEST_PAUSE);
     loop {
         match serve_next(team, &relay).await {
-            Ok(Next::More) => pauses.reset(),
-            Ok(Next::Nothing) if team.fleet.store.close_operation(&relay).await.is_ok() => return,
+            Ok(ControlFlow::Continue(())) => pauses.reset(),
+            Ok(ControlFlow::Break(())) if team.fleet.store.close_operation(&relay).await.is_ok() => return,
             outcome => {
                 tracing::debug!(task = %relay.task, cause = ?outcome.err(), "the member's task has to wait");
                 pauses.wait().await;
@@ -38,13 +39,10 @@ pub(crate) async fn run(team: &'static Team, relay: GithubRelay) {
     }
 }
 
-enum Next {
-    More,
-    Nothing,
-}
-
-async fn serve_next(team: &'static Team, relay: &GithubRelay) -> Result<Next> {
-    let Some(task) = team.fleet.store.member_task(relay.task.as_str()).await? else { return Ok(Next::Nothing) };
+async fn serve_next(team: &'static Team, relay: &GithubRelay) -> Result<ControlFlow<()>> {
+    let Some(task) = team.fleet.store.member_task(relay.task.as_str()).await? else {
+        return Ok(ControlFlow::Break(()));
+    };
     let next = async {
         let link = team.fleet.machine(&task.machine).await?;
         let wait = pb::AwaitGithubRequest { task_id: task.id.to_string() };
@@ -57,12 +55,12 @@ async fn serve_next(team: &'static Team, relay: &GithubRelay) -> Result<Next> {
     let is_gone = |error: &Error| matches!(error.code(), Code::TaskNotFound | Code::UnknownMachine);
     let (request, link) = match next.await {
         Err(error) if is_gone(&error) && time::age(task.at, time::now()) > START_TIMEOUT_MS => {
-            return Ok(Next::Nothing);
+            return Ok(ControlFlow::Break(()));
         }
         next => next?,
     };
     let outcome = match request.action.ok_or_else(|| Error::internal("the node asks for something unknown"))? {
-        Action::Ended(status) => return clean_up(team, &link, &task, status).await.map(|()| Next::Nothing),
+        Action::Ended(status) => return clean_up(team, &link, &task, status).await.map(|()| ControlFlow::Break(())),
         action => perform(team, &link, &task, action).await,
     };
     fail_point!("hub.github-relayed");
@@ -72,7 +70,7 @@ async fn serve_next(team: &'static Team, relay: &GithubRelay) -> Result<Next> {
         Err(cause) if matches!(cause.code(), Code::MachineUnreachable | Code::BadSettings) => return Err(cause),
         Err(cause) => pb::GithubRequestOutcome { id: request.id, error: Some(cause.into()), pull_url: String::new() },
     };
-    link.rpc(done, async |to, it| to.github_relay().finish_favour(it).await).await.map(|_| Next::More)
+    link.rpc(done, async |to, it| to.github_relay().finish_favour(it).await).await.map(|_| ControlFlow::Continue(()))
 }
 
 /// Someone who has been taken off the list, or may no longer push to the repository, must not go on spending.

@@ -50,26 +50,19 @@ async fn ask_one_with_key(
     request: &ConsultRequest,
 ) -> Result<ConsultReply> {
     let lacks_key = |error: &Error| error.code() == Code::ModelUnavailable;
-    let answered = ask_on(call, &*named_machine(call).await?, id, sent, request).await;
+    let ask_on = async |link: &Link| {
+        // The machine is recorded first, so that a later hub can ask it what the answer cost.
+        call.fleet.store.record_question(id, &link.alias, sent).await?;
+        call.ask(link, request).await
+    };
+    let answered = ask_on(&*named_machine(call).await?).await;
     if call.machine.is_none() && answered.as_ref().is_err_and(lacks_key) {
         for link in call.fleet.opened_remotes().await?.iter().filter(|link| link.is_online()) {
-            match ask_on(call, link, id, sent, request).await {
+            match ask_on(link).await {
                 Err(error) if !error.is_in_doubt() && (lacks_key(&error) || is_out_of_reach(&error)) => {}
                 answered => return answered,
             }
         }
     }
     answered
-}
-
-/// The machine is recorded first, so that a later hub can ask it what the answer cost.
-async fn ask_on(
-    call: &Call,
-    link: &Link,
-    id: &TaskId,
-    sent: &SentQuestion,
-    request: &ConsultRequest,
-) -> Result<ConsultReply> {
-    call.fleet.store.record_question(id, &link.alias, sent).await?;
-    call.ask(link, request).await
 }

@@ -95,7 +95,7 @@ async fn plan(
 ) -> Result<StartPlan> {
     let (prompt, allowance) = (prompt(request)?, Allowance::of(settings, call.account())?);
     let (catalog, _) = tokio::try_join!(ModelCatalog::of(call.fleet, settings), team.budget.reconcile(call.account()))?;
-    let ModelChoice { model, selection, effort: usual_effort } = catalog.choose(call, settings, request).await?;
+    let ModelChoice { model, selection, effort: usual_effort } = catalog.choose(call, request).await?;
     let mut policy = pb::DelegationPolicy {
         task_id: ids::fresh(),
         prompt,

@@ -7,11 +7,6 @@ use rove_runtime::background;
 use crate::store::Purchase;
 use crate::verbs::prelude::*;
 
-/// About the most that the safety check of one page takes.
-fn safety_tokens() -> pb::TokenUsage {
-    pb::TokenUsage { input_tokens: 100_000, output_tokens: 2_000, ..Default::default() }
-}
-
 /// Pays for the safety check from the month's allowance. `limited` makes the request, given what is left of that.
 pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>(
     call: Arc<Call>,
@@ -26,7 +21,9 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     }
     let (allowance, id) = (Allowance::of(&settings, call.account())?, ids::fresh::<TaskId>());
     let model: String = settings.get(settings::SAFETY_MODEL)?.unwrap_or_default();
-    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(safety_tokens()));
+    // About the most that the safety check of one page takes.
+    let tokens = pb::TokenUsage { input_tokens: 100_000, output_tokens: 2_000, ..Default::default() };
+    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(tokens));
     count_use(&call, tool, &settings).await?;
     if allowance.remaining(&fleet.store.totals(call.account()).await?) < worst {
         budget.reconcile(call.account()).await?;

@@ -8,6 +8,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::event_cursor::Cursor;
 use crate::fleet::LINK_TIMEOUT;
 use crate::fleet::resend::refusal;
+use crate::verbs::fleet_read::silent;
 use crate::verbs::prelude::*;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -163,14 +164,9 @@ impl Merge {
     }
 
     fn result(self) -> pb::EventsResult {
-        let silent = |(machine, failure): (String, Error)| pb::SilentMachine {
-            machine,
-            code: failure.code,
-            error: failure.message.clone(),
-        };
         pb::EventsResult {
             cursor: self.cursor.to_string(),
-            unreachable: self.failures.into_iter().map(silent).collect(),
+            unreachable: self.failures.iter().map(|(alias, failure)| silent(alias, failure)).collect(),
             gaps: self.gaps,
         }
     }

@@ -40,7 +40,7 @@ async fn from_nodes(call: &Call, request: &ListRequest) -> Result<ListReply> {
         ..Default::default()
     };
     for (link, part) in replies {
-        let origin = link.read_mirror(|mirror| mirror.origin());
+        let origin = link.read_mirror(|mirror| mirror.origin.clone());
         let tasks = part.tasks.into_iter().filter(|task| !gaps.is_second_record(&link, &task.id));
         all.tasks.extend(tasks.map(|task| pb::Task { origin: origin.clone(), ..task }));
         all.unresolvable_repos.extend(part.unresolvable_repos);
