@@ -2,7 +2,7 @@
 
 use rove_proto::pb::locate_frame::Frame;
 use rove_proto::pb::locate_request::Repo;
-use rove_proto::pb::{LocateRequest, Located};
+use rove_proto::pb::{Haves, LocateRequest, Located};
 use rove_runtime::prelude::*;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
@@ -43,14 +43,20 @@ impl Call {
 
     pub(crate) async fn send_if_missing(&self, from: &Checkout, to: &Checkout, commit: &str) -> Result<()> {
         let (repo, wanted) = (Some(Repo::Given(to.path.clone())), Some(commit.to_owned()));
-        match self.locate(&to.link, LocateRequest { repo, wanted, ..Default::default() }).await?.lacking {
-            Some(haves) => self.transfer(from, to, commit, haves).await,
-            None => Ok(()),
-        }
+        let located = self.locate(&to.link, LocateRequest { repo, wanted, ..Default::default() }).await?;
+        self.transfer(from, to, commit, located.lacking).await
     }
 
     /// Sends the history of `commit` that `to` lacks. Storing a pack twice does no harm, so a cut link starts it again.
-    pub(crate) async fn transfer(&self, from: &Checkout, to: &Checkout, commit: &str, haves: pb::Haves) -> Result<()> {
+    /// With no `haves` there is nothing to send, since `to` has the commit.
+    pub(crate) async fn transfer(
+        &self,
+        from: &Checkout,
+        to: &Checkout,
+        commit: &str,
+        haves: Option<Haves>,
+    ) -> Result<()> {
+        let Some(haves) = haves else { return Ok(()) };
         let mut cause = String::new();
         for _ in 0..TRANSFER_ATTEMPTS {
             let (link, status) = match self.pipe_pack(from, to, commit, haves.clone()).await? {
@@ -78,7 +84,7 @@ impl Call {
         from: &'a Checkout,
         to: &'a Checkout,
         commit: &str,
-        haves: pb::Haves,
+        haves: Haves,
     ) -> Result<Result<(), (&'a Link, Status)>> {
         let (sender, receiver) = tokio::try_join!(from.link.connect(), to.link.connect())?;
         let request = |checkout: &Checkout, haves| pb::PackRequest {

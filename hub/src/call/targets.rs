@@ -212,8 +212,8 @@ async fn send_commits(call: &Call, from: &Checkout, to: &Checkout, branch: &pb::
     let send = async {
         let there = call.locate(link, keep.clone()).await?;
         let Some(path) = there.path else { return Ok::<_, Error>(Sent::Refused) };
-        if let Some(haves) = there.lacking {
-            call.transfer(from, &Checkout { link: link.clone(), path }, &branch.commit, haves).await?;
+        if there.lacking.is_some() {
+            call.transfer(from, &Checkout { link: link.clone(), path }, &branch.commit, there.lacking).await?;
             call.locate(link, keep).await?;
         }
         Ok(Sent::Arrived)

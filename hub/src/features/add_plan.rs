@@ -238,7 +238,7 @@ impl<'a> Planner<'a> {
                     .hint("Push them, or pass --carry to send them over the link.")
                     .next(self.call.again_with("carry").unwrap_or_default()));
             }
-            self.call.transfer(&base.holder, &there, &base.revision.commit, haves).await?;
+            self.call.transfer(&base.holder, &there, &base.revision.commit, Some(haves)).await?;
         }
         if let Some(tip) = self.source.here.branch_tip.as_ref().filter(|_| !link.is_local()) {
             let here = Checkout { link: self.call.fleet.local().clone(), path: self.source.here.path().to_owned() };

@@ -76,9 +76,7 @@ impl<'a> MoveSteps<'a> {
         let located = destination::locate(self.call, &self.to, pack, questions).await?;
         let from = Checkout { link: self.from.clone(), path: pack.repo.clone() };
         let to = Checkout { link: self.to.clone(), path: located.path.unwrap_or_default() };
-        if let Some(haves) = located.lacking {
-            self.call.transfer(&from, &to, &pack.commit, haves).await?;
-        }
+        self.call.transfer(&from, &to, &pack.commit, located.lacking).await?;
         Ok(to.path)
     }
 

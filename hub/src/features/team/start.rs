@@ -113,8 +113,6 @@ pub(crate) async fn bring(
     commit: &str,
 ) -> Result<Checkout> {
     let (checkout, lacking) = open(call, to, copy, Some(commit)).await?;
-    if let Some(haves) = lacking {
-        call.transfer(from, &checkout, commit, haves).await?;
-    }
+    call.transfer(from, &checkout, commit, lacking).await?;
     Ok(checkout)
 }

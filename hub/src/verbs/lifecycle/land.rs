@@ -186,10 +186,8 @@ async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Res
             let hint = format!("Pass --onto BRANCH to land it there, with every commit of {base} that it has.");
             return Err(Error::new(Code::BaseMismatch, message).task(task).hint(hint));
         }
-        if let Some(haves) = here.lacking {
-            let from = Checkout { link: link.clone(), path: remote_branch.repo.clone() };
-            call.transfer(&from, &Checkout { link: local.clone(), path: path.clone() }, &tip, haves).await?;
-        }
+        let from = Checkout { link: link.clone(), path: remote_branch.repo.clone() };
+        call.transfer(&from, &Checkout { link: local.clone(), path: path.clone() }, &tip, here.lacking).await?;
         let base_ref = Some(base.base_ref.clone());
         remote_branches.push(pb::RemoteBranch { repo: path, machine: link.alias.clone(), base_ref, ..remote_branch });
     }
