@@ -28,6 +28,7 @@ pub mod round;
 pub mod rpc;
 pub mod schema;
 mod secret;
+pub mod states;
 pub mod store_error;
 pub mod table;
 pub mod targets;

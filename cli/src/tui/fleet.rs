@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::{self, TaskKind, TaskSummary};
 
 #[derive(Default)]
@@ -71,12 +72,11 @@ impl Fleet {
 
     /// What needs a person comes first, and takes its parent and its project along.
     fn arrange(&self) -> Vec<Row> {
+        let is_working = |summary: &TaskSummary| summary.attention_group() == AttentionGroup::Working;
         // A routine's task, or a project's own, is listed only while there is something to see.
         let is_listed = |(summary, task): &(&TaskSummary, &pb::Task)| match task.kind() {
             TaskKind::Main => !summary.tabs.is_empty(),
-            _ => {
-                !task.archived() && (task.routine.is_none() || summary.group == "working" || !summary.inbox.is_empty())
-            }
+            _ => !task.archived() && (task.routine.is_none() || is_working(summary) || !summary.inbox.is_empty()),
         };
         let listed = |id: &str| self.get(id).filter(is_listed);
         let mut families = BTreeMap::<&str, BTreeMap<&str, Vec<&TaskSummary>>>::new();

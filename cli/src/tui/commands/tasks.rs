@@ -127,7 +127,7 @@ pub(super) fn delete(app: &mut App, task: pb::Task) {
     let question = format!("Delete {:?}, with its terminals and its worktree? Its branch stays.", task.title);
     confirm(app, question, move |app| {
         act(app, "delete", json!({"task-id": task.id, "wait": true}), move |app, reply| {
-            match reply["status"] == "removed" {
+            match reply["status"] == pb::DeleteStatus::Removed.name() {
                 true => app.toast("done", format!("Deleted {}", task.title), warnings(&reply)),
                 false => page(app, "It is not gone yet", format!("{reply:#}").lines().map(str::to_owned).collect()),
             }

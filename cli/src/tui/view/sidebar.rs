@@ -3,7 +3,9 @@
 use ratatui::layout::{Constraint, Layout};
 use ratatui::text::Text;
 use ratatui::widgets::{Borders, List, ListState, StatefulWidget};
-use rove_proto::pb::{LinkState, State, TaskSummary};
+use rove_proto::attention::AttentionGroup;
+use rove_proto::pb::{LinkState, PrLifecycle, State, TaskSummary};
+use rove_proto::states::InboxCause;
 
 use super::{plain, tint};
 use crate::tui::app::App;
@@ -49,11 +51,11 @@ fn text(app: &App, row: &Row, width: usize) -> Text<'static> {
         Row::Task { id, is_child } => (id, if *is_child { "   " } else { " " }),
     };
     let Some((summary, task)) = app.fleet.get(id) else { return Text::default() };
-    let mark = match summary.group.as_str() {
-        "waiting-on-you" => "! ",
-        "landing" => "↓ ",
-        "ready-for-review" => "✓ ",
-        "working" => "● ",
+    let mark = match summary.attention_group() {
+        AttentionGroup::WaitingOnYou => "! ",
+        AttentionGroup::Landing => "↓ ",
+        AttentionGroup::ReadyForReview => "✓ ",
+        AttentionGroup::Working => "● ",
         _ => "· ",
     };
     let mut lines = vec![Line::from(vec![
@@ -80,23 +82,22 @@ fn title(task: &pb::Task, width: usize) -> Span<'static> {
 }
 
 fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>> {
-    let trouble = summary.inbox.iter().find_map(|item| match item.state.as_str() {
-        "report_blocked" => Some("blocked"),
-        "report_missing" => Some("no report"),
-        "start_failed" => Some("not started"),
-        "init_failed" => Some("init failed"),
-        "init_not_approved" => Some("init not run"),
-        "prompt_held" | "prompt_undelivered" => Some("unsent"),
-        _ => None,
+    let trouble = summary.inbox.iter().find_map(|item| match item.cause()? {
+        InboxCause::ReportBlocked => Some("blocked"),
+        InboxCause::ReportMissing => Some("no report"),
+        InboxCause::StartFailed => Some("not started"),
+        InboxCause::InitFailed => Some("init failed"),
+        InboxCause::InitNotApproved => Some("init not run"),
+        InboxCause::PromptHeld | InboxCause::PromptUndelivered => Some("unsent"),
+        InboxCause::CiFailing => None,
     });
+    let trouble = trouble.filter(|_| summary.attention_group() == AttentionGroup::WaitingOnYou);
     let state = match fleet::activity(summary).map(|now| now.state()) {
         _ if task.stale() => Some(("unreachable", "error")),
         _ if task.moving.is_some() => Some(("moving", "info")),
         _ if !summary.gates.is_empty() => Some(("asks you", "warning")),
         _ if task.landed.is_some() => Some(("landed", "done")),
-        None | Some(State::TurnComplete | State::Idle) if trouble.is_some() && summary.group == "waiting-on-you" => {
-            trouble.map(|word| (word, "warning"))
-        }
+        None | Some(State::TurnComplete | State::Idle) if trouble.is_some() => trouble.map(|word| (word, "warning")),
         Some(State::Running) => Some(("running", "info")),
         Some(State::TurnComplete) => Some(("done", "done")),
         Some(State::PermissionNeeded) => Some(("permission", "warning")),
@@ -118,8 +119,10 @@ fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>
     }
     facts.extend(task.pr_status.iter().map(|pull| {
         let checks = pull.check_state().name();
-        let word =
-            if ["merged", "closed"].contains(&pull.lifecycle().name()) { pull.lifecycle().name() } else { checks };
+        let word = match pull.lifecycle() {
+            ended @ (PrLifecycle::Merged | PrLifecycle::Closed) => ended.name(),
+            _ => checks,
+        };
         let text = format!("#{} {}", pull.number, word.trim_start_matches("none"));
         Span::styled(text.trim_end().to_owned(), tint(checks))
     }));

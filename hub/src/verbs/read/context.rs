@@ -4,6 +4,7 @@ use rove_proto::attention::AttentionGroup;
 use rove_proto::newest_notes;
 use rove_proto::pb::context_reply::Form;
 use rove_proto::pb::{ContextReply, ContextRequest, Situation, TaskKind, TaskSituation};
+use rove_proto::states::InboxCause;
 
 use crate::verbs::prelude::*;
 
@@ -63,8 +64,8 @@ fn text(all: &Situation) -> String {
     lines.extend(all.gates.iter().map(|gate| format!("gate {} on {}: {:?}", gate.id, gate.task_id, gate.question)));
     let missing = all.attention.iter().filter_map(|item| Some((item.delivery_id.as_ref()?, &item.task_id)));
     lines.extend(missing.map(|(delivery, task)| format!("report {delivery} is missing on {task}")));
-    let red = all.attention.iter().filter(|item| item.state == "ci_failing");
-    lines.extend(red.map(|item| format!("gave up on fixing the checks of {}", item.task_id)));
+    let failing = all.attention.iter().filter(|item| item.cause() == Some(InboxCause::CiFailing));
+    lines.extend(failing.map(|item| format!("gave up on fixing the checks of {}", item.task_id)));
     let runs = all.attention.iter().filter_map(|item| Some((item.run_id.as_ref()?, item)));
     lines.extend(runs.map(|(run, item)| format!("{} {run}: {:?}", item.state, item.note())));
     lines.extend(all.omitted_attention.map(|omitted| format!("and {omitted} more in the Inbox")));
