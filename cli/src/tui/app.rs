@@ -7,11 +7,11 @@ use crossterm::clipboard::CopyToClipboard;
 use rove_proto::pb::TaskSummary;
 use rove_proto::pb::ui_event::Action;
 
-use super::commands::Seen;
+use super::commands::ReviewedCommits;
 use super::dialog::{Dialog, Field, Form};
-use super::fleet::{self, Fleet, Row};
+use super::fleet::{self, Fleet, SidebarRow};
 use super::hub_client::HubConnection;
-use super::pane::{Pane, Source};
+use super::pane::{Pane, SessionRef};
 use super::view::layout::{self, Regions};
 use crate::tui::prelude::*;
 
@@ -26,13 +26,13 @@ pub(super) struct Toast {
 }
 
 /// A task's row of `collect`, and how the task stood when that was asked for.
-pub(super) struct Measure {
+pub(super) struct GitStats {
     pub row: Value,
     stamp: (Option<i64>, String),
 }
 
 pub(super) struct App {
-    pub line: HubConnection,
+    pub hub: HubConnection,
     pub fleet: Fleet,
     /// Why what is shown may be old.
     pub trouble: Option<String>,
@@ -49,10 +49,10 @@ pub(super) struct App {
     /// Questions from the verb `prompt`. Each waits until it is opened, so that a stray key cannot answer it.
     pub questions: VecDeque<Form>,
     pub toasts: VecDeque<Toast>,
-    pub measures: HashMap<String, Measure>,
+    pub measures: HashMap<String, GitStats>,
     is_measuring: bool,
     /// By task: the commits whose diff was last shown, which are the only ones that it may land.
-    pub seen: HashMap<String, Seen>,
+    pub seen: HashMap<String, ReviewedCommits>,
     pub screen: Rect,
     pub regions: Regions,
     /// The first of the fleet's rows that is shown, and where each task and each tab was last drawn.
@@ -65,9 +65,9 @@ pub(super) struct App {
 }
 
 impl App {
-    pub(super) fn new(line: HubConnection) -> Self {
+    pub(super) fn new(hub: HubConnection) -> Self {
         Self {
-            line,
+            hub,
             fleet: Fleet::default(),
             trouble: Some("connecting".to_owned()),
             selected: None,
@@ -159,7 +159,7 @@ impl App {
         params: Value,
         then: impl FnOnce(&mut App, Result<Value>) + Send + 'static,
     ) {
-        self.line.spawn(async move |line| line.call(verb, params).await, then);
+        self.hub.spawn(async move |hub| hub.call(verb, params).await, then);
     }
 
     pub(super) fn lose_hub(&mut self, cause: Error) {
@@ -183,16 +183,16 @@ impl App {
         self.trouble = None;
         if was_at.is_some() || self.selected.is_none() {
             let (above, below) = self.fleet.rows.split_at(was_at.unwrap_or(0).min(self.fleet.rows.len()));
-            self.selected = below.iter().chain(above.iter().rev()).find_map(Row::task_id).map(str::to_owned);
+            self.selected = below.iter().chain(above.iter().rev()).find_map(SidebarRow::task_id).map(str::to_owned);
         }
     }
 
-    pub(super) fn take_cue(&mut self, pb::UiEvent { machine, id, action, .. }: pb::UiEvent) {
-        let whence = (machine != "local").then(|| format!("on {machine}"));
+    pub(super) fn take_ui_event(&mut self, pb::UiEvent { machine, id, action, .. }: pb::UiEvent) {
+        let origin = (machine != "local").then(|| format!("on {machine}"));
         match action {
             Some(Action::Toast(toast)) => {
                 let task = self.fleet.get(toast.task_id()).map(|(_, task)| task.title.clone());
-                let from: Vec<_> = [toast.source.clone(), task, whence].into_iter().flatten().collect();
+                let from: Vec<_> = [toast.source.clone(), task, origin].into_iter().flatten().collect();
                 let title = if from.is_empty() {
                     toast.title.clone()
                 } else {
@@ -209,10 +209,10 @@ impl App {
                     let value = Some(form.value(0));
                     form.asker
                         .into_iter()
-                        .for_each(|asker| app.line.answer(pb::PromptAnswer { value: value.clone(), ..asker }));
+                        .for_each(|asker| app.hub.answer(pb::PromptAnswer { value: value.clone(), ..asker }));
                 };
                 let form =
-                    Form::new(format!("A question {}", whence.unwrap_or_default()).trim_end(), vec![field], answer);
+                    Form::new(format!("A question {}", origin.unwrap_or_default()).trim_end(), vec![field], answer);
                 let asker = Some(pb::PromptAnswer { id, machine, value: None });
                 self.questions.push_back(Form { about: question.title, asker, ..form });
             }
@@ -256,7 +256,7 @@ impl App {
             for slot in layout::slots(tab.split.as_ref(), self.regions.terminal) {
                 let (started_at, name) =
                     (if slot.is_own { tab.started_at } else { 0 }, format!("{}::{}", tab.id, slot.leaf));
-                let source = Source {
+                let source = SessionRef {
                     task: task.id.clone(),
                     tab: name,
                     leaf: slot.leaf,
@@ -264,7 +264,7 @@ impl App {
                     machine: task.machine.clone(),
                 };
                 let kept = earlier.iter().position(|pane| pane.source == source).map(|at| earlier.swap_remove(at));
-                let mut pane = kept.unwrap_or_else(|| Pane::attach(&self.line, source, slot.area));
+                let mut pane = kept.unwrap_or_else(|| Pane::attach(&self.hub, source, slot.area));
                 pane.place(slot.frame, slot.area);
                 pane.title = slot.title.or(slot.is_own.then(|| tab.label.clone()));
                 if pane.deadline().is_some_and(|at| at <= now) {
@@ -274,7 +274,7 @@ impl App {
             }
         }
         let Rect { width, height, .. } = self.regions.terminal;
-        self.line.show(|viewer| {
+        self.hub.show(|viewer| {
             viewer.task_id = self.current().map(|(summary, _)| summary.task_id.clone()).unwrap_or_default();
             (viewer.tab_id, viewer.cell) = (tab.map(|tab| tab.id), cell);
             viewer.area = Some(pb::Extent { width: width.into(), height: height.into() });
@@ -298,7 +298,7 @@ impl App {
             let rows = reply.ok().and_then(|reply| reply["tasks"].as_array().cloned()).unwrap_or_default();
             for (id, stamp) in due {
                 let row = rows.iter().find(|row| row["taskId"] == id).cloned().unwrap_or_default();
-                app.measures.insert(id, Measure { row, stamp });
+                app.measures.insert(id, GitStats { row, stamp });
             }
         });
     }

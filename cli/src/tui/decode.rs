@@ -6,7 +6,7 @@ const ESC: u8 = 0x1b;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 
-pub(super) struct Typed {
+pub(super) struct TerminalEvent {
     pub bytes: Vec<u8>,
     /// A key that the UI itself has no use for is `Null`.
     pub event: Event,
@@ -21,12 +21,12 @@ pub(super) struct Decoder {
 
 impl Decoder {
     /// A terminal writes a key's bytes at once, so an Escape at the end is that key, unless `is_cut_off`.
-    pub(super) fn take(&mut self, chunk: &[u8], is_cut_off: bool) -> Vec<Typed> {
+    pub(super) fn take(&mut self, chunk: &[u8], is_cut_off: bool) -> Vec<TerminalEvent> {
         self.unfinished.extend(chunk);
         let (mut rest, mut all) = (&self.unfinished[..], Vec::new());
         while let Some(length) = length(rest, self.searched, is_cut_off) {
             let (bytes, more) = rest.split_at(length);
-            all.push(Typed { bytes: bytes.to_vec(), event: meaning(bytes) });
+            all.push(TerminalEvent { bytes: bytes.to_vec(), event: meaning(bytes) });
             (rest, self.searched) = (more, 0);
         }
         self.searched = rest.len().saturating_sub(PASTE_END.len());

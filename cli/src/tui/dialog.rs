@@ -52,10 +52,10 @@ pub(super) struct Menu {
     pub filter: TextField,
     pub chosen: usize,
     /// This is called for each draw, so that the menu follows the fleet.
-    pub entries: fn(&App) -> Vec<Entry>,
+    pub entries: fn(&App) -> Vec<MenuEntry>,
 }
 
-pub(super) struct Entry {
+pub(super) struct MenuEntry {
     pub label: String,
     pub detail: String,
     pub action: Action,
@@ -114,12 +114,12 @@ impl Form {
 }
 
 impl Menu {
-    pub(super) fn new(title: &'static str, entries: fn(&App) -> Vec<Entry>) -> Self {
+    pub(super) fn new(title: &'static str, entries: fn(&App) -> Vec<MenuEntry>) -> Self {
         Self { title, filter: TextField::default(), chosen: 0, entries }
     }
 
     /// The entries that have every word of the filter.
-    pub(super) fn matching(&self, app: &App) -> Vec<Entry> {
+    pub(super) fn matching(&self, app: &App) -> Vec<MenuEntry> {
         let (filter, mut entries) = (self.filter.text().to_lowercase(), (self.entries)(app));
         entries.retain(|it| {
             filter.split(' ').all(|word| format!("{} {}", it.label, it.detail).to_lowercase().contains(word))
@@ -134,7 +134,7 @@ impl Dialog {
         let is_interrupt = key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL;
         match (&mut self, if is_interrupt { KeyCode::Esc } else { key.code }) {
             (Self::Form(form), KeyCode::Esc) => {
-                form.asker.take().into_iter().for_each(|cancelled| app.line.answer(cancelled));
+                form.asker.take().into_iter().for_each(|cancelled| app.hub.answer(cancelled));
                 return None;
             }
             (Self::Form(form), KeyCode::Enter) if key.modifiers.is_empty() => {

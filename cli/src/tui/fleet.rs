@@ -11,16 +11,16 @@ pub(super) struct Fleet {
     summaries: BTreeMap<String, TaskSummary>,
     pub machines: Vec<pb::Machine>,
     routine_inbox: Vec<pb::InboxItem>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SidebarRow>,
 }
 
 #[derive(PartialEq)]
-pub(super) enum Row {
+pub(super) enum SidebarRow {
     Project(String),
     Task { id: String, is_child: bool },
 }
 
-impl Row {
+impl SidebarRow {
     pub(super) fn task_id(&self) -> Option<&str> {
         if let Self::Task { id, .. } = self { Some(id) } else { None }
     }
@@ -71,7 +71,7 @@ impl Fleet {
     }
 
     /// What needs a person comes first, and takes its parent and its project along.
-    fn arrange(&self) -> Vec<Row> {
+    fn arrange(&self) -> Vec<SidebarRow> {
         let is_working = |summary: &TaskSummary| summary.attention_group() == AttentionGroup::Working;
         // A routine's task, or a project's own, is listed only while there is something to see.
         let is_listed = |(summary, task): &(&TaskSummary, &pb::Task)| match task.kind() {
@@ -93,11 +93,11 @@ impl Fleet {
         projects.sort_by_key(|(_, families)| families.first().map(|(_, family)| urgency(family)));
         let mut rows = Vec::new();
         for (name, families) in projects {
-            rows.push(Row::Project(name.to_owned()));
+            rows.push(SidebarRow::Project(name.to_owned()));
             for (head, mut family) in families {
                 family.sort_by_key(|summary| (summary.task_id != head, summary.rank));
                 let ids = family.iter().map(|summary| summary.task_id.clone());
-                rows.extend(ids.map(|id| Row::Task { is_child: id != head, id }));
+                rows.extend(ids.map(|id| SidebarRow::Task { is_child: id != head, id }));
             }
         }
         rows

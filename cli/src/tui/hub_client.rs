@@ -18,12 +18,12 @@ use crate::support::hub;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) type Change = Box<dyn FnOnce(&mut App) + Send>;
+pub(super) type AppUpdate = Box<dyn FnOnce(&mut App) + Send>;
 
 #[derive(Clone)]
 pub(super) struct HubConnection {
     home: Home,
-    changes: mpsc::Sender<Change>,
+    changes: mpsc::Sender<AppUpdate>,
     viewer: watch::Sender<pb::Viewer>,
     answers: broadcast::Sender<pb::PromptAnswer>,
 }
@@ -31,11 +31,11 @@ pub(super) struct HubConnection {
 impl HubConnection {
     /// Starts the hub if it is not running. If the hub stops later, this waits for it, since the stop may
     /// have been meant.
-    pub(super) async fn open(home: &Home, changes: mpsc::Sender<Change>) -> Result<Self> {
+    pub(super) async fn open(home: &Home, changes: mpsc::Sender<AppUpdate>) -> Result<Self> {
         let viewer =
             watch::Sender::new(pb::Viewer { surface: pb::Surface::Tui.into(), local: true, ..Default::default() });
-        let line = Self { home: home.clone(), changes, viewer, answers: broadcast::Sender::new(16) };
-        let (following, mut channel) = (line.clone(), hub::reach_as(home, Dialled::Remotely).await);
+        let hub = Self { home: home.clone(), changes, viewer, answers: broadcast::Sender::new(16) };
+        let (following, mut channel) = (hub.clone(), hub::reach_as(home, Dialled::Remotely).await);
         channel.as_ref().map_err(Error::clone)?;
         tokio::spawn(async move {
             loop {
@@ -45,7 +45,7 @@ impl HubConnection {
                 channel = following.dial().await;
             }
         });
-        Ok(line)
+        Ok(hub)
     }
 
     pub(super) async fn dial(&self) -> Result<Channel> {
@@ -71,7 +71,7 @@ impl HubConnection {
         while let Some(Ok(pb::FrontEndUpdate { update: news })) = all.next().await {
             match news {
                 Some(Update::Fleet(changes)) => self.post(|app| app.take_fleet(changes)).await,
-                Some(Update::Event(ui_event)) => self.post(|app| app.take_cue(ui_event)).await,
+                Some(Update::Event(ui_event)) => self.post(|app| app.take_ui_event(ui_event)).await,
                 None => {}
             }
         }
@@ -111,15 +111,15 @@ impl HubConnection {
     }
 
     /// Runs `work` in the background, and then gives its outcome to `then`.
-    pub(super) fn spawn<T: Send + 'static, Work: Future<Output = T> + Send + 'static>(
+    pub(super) fn spawn<T: Send + 'static, Handler: Future<Output = T> + Send + 'static>(
         &self,
-        work: impl FnOnce(Self) -> Work,
+        work: impl FnOnce(Self) -> Handler,
         then: impl FnOnce(&mut App, T) + Send + 'static,
     ) {
-        let (line, work) = (self.clone(), work(self.clone()));
+        let (hub, work) = (self.clone(), work(self.clone()));
         tokio::spawn(async move {
             let outcome = work.await;
-            line.post(|app| then(app, outcome)).await;
+            hub.post(|app| then(app, outcome)).await;
         });
     }
 }

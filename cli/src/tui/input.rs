@@ -9,7 +9,7 @@ use ratatui::layout::{Position, Rect};
 
 use super::app::App;
 use super::commands::{self, COMMANDS};
-use super::decode::Typed;
+use super::decode::TerminalEvent;
 use super::encode;
 
 const WHEEL_LINES: i32 = 3;
@@ -21,7 +21,7 @@ impl App {
         !self.dialogs.is_empty() && !self.is_in_terminal()
     }
 
-    pub(super) fn take_typed(&mut self, Typed { bytes, event }: Typed) {
+    pub(super) fn take_input(&mut self, TerminalEvent { bytes, event }: TerminalEvent) {
         match event {
             Event::Key(key) if self.is_in_terminal() => match (key.code, key.modifiers) {
                 (KeyCode::Char(']'), KeyModifiers::CONTROL) => (self.keyboard, self.is_zoomed) = (None, false),

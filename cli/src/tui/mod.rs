@@ -25,7 +25,7 @@ use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::app::App;
-use self::decode::{Decoder, Typed};
+use self::decode::{Decoder, TerminalEvent};
 use self::display::Display;
 
 /// With this many waiting, terminals are read no further, and their host repaints them later.
@@ -51,7 +51,7 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
             keys = typed.recv() => match keys {
                 Some(keys) => {
                     for key in keys {
-                        app.take_typed(key);
+                        app.take_input(key);
                         // The next key may be for a pane that this one has chosen.
                         app.settle(Instant::now(), display.extent().describe("measure the terminal")?);
                     }
@@ -72,7 +72,7 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn read_keys() -> mpsc::Receiver<Vec<Typed>> {
+fn read_keys() -> mpsc::Receiver<Vec<TerminalEvent>> {
     let ((typist, typed), mut decoder, mut chunk) = (mpsc::channel(1), Decoder::default(), [0; 1_024]);
     std::thread::spawn(move || {
         while let Ok(count @ 1..) = io::stdin().read(&mut chunk)

@@ -26,7 +26,7 @@ const AFTER_HISTORY: &[u8] = b"\x18\x1b[?2026l\x1b[?1049l\x1b[r\x1b[m\x1b[H\x1b[
 
 /// Which session, and which start of it.
 #[derive(Clone, PartialEq)]
-pub(super) struct Source {
+pub(super) struct SessionRef {
     pub task: String,
     /// `tab-N::leaf-N`.
     pub tab: String,
@@ -35,9 +35,9 @@ pub(super) struct Source {
     pub machine: Option<String>,
 }
 
-pub(super) struct Listener(sync_mpsc::Sender<Event>);
+pub(super) struct EventSender(sync_mpsc::Sender<Event>);
 
-impl EventListener for Listener {
+impl EventListener for EventSender {
     fn send_event(&self, event: Event) {
         let _ = self.0.send(event);
     }
@@ -45,12 +45,12 @@ impl EventListener for Listener {
 
 pub(super) struct Pane {
     pub id: String,
-    pub source: Source,
+    pub source: SessionRef,
     pub title: Option<String>,
     /// The pane's area, including any border.
     pub frame: Rect,
     pub area: Rect,
-    pub term: Term<Listener>,
+    pub term: Term<EventSender>,
     /// Why the output has ended.
     pub ending: Option<String>,
     pub has_shown: bool,
@@ -60,9 +60,9 @@ pub(super) struct Pane {
     _relay: AbortOnDropHandle<()>,
 }
 
-fn emulator(size: Size) -> (Term<Listener>, sync_mpsc::Receiver<Event>) {
+fn emulator(size: Size) -> (Term<EventSender>, sync_mpsc::Receiver<Event>) {
     let (listener, heard) = sync_mpsc::channel();
-    (Term::new(Config::default(), &grid_size(wire_size(size)), Listener(listener)), heard)
+    (Term::new(Config::default(), &grid_size(wire_size(size)), EventSender(listener)), heard)
 }
 
 fn wire_size(size: Size) -> pb::Size {
@@ -74,16 +74,16 @@ fn grid_size(size: pb::Size) -> TermSize {
 }
 
 impl Pane {
-    pub(super) fn attach(line: &HubConnection, source: Source, area: Rect) -> Self {
+    pub(super) fn attach(hub: &HubConnection, source: SessionRef, area: Rect) -> Self {
         let (id, (inputs, waiting), (term, heard)) =
             (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_INPUTS), emulator(area.as_size()));
         let (task_id, tab_id, size) = (source.task.clone(), source.tab.clone(), Some(wire_size(area.as_size())));
         let open = pb::OpenTerminal { task_id, tab_id, size, wants_history: true, ..Default::default() };
-        let (line, own) = (line.clone(), id.clone());
+        let (hub, own) = (hub.clone(), id.clone());
         let relay = tokio::spawn(async move {
-            let failure = relay(&line, &own, open, waiting).await.err().filter(|it| it.code() != Code::TabNotFound);
+            let failure = relay(&hub, &own, open, waiting).await.err().filter(|it| it.code() != Code::TabNotFound);
             let ending = failure.map_or_else(|| "The session has ended".into(), |cause| cause.to_string());
-            line.post(move |app| app.pane(&own).into_iter().for_each(|pane| pane.ending = Some(ending.clone()))).await;
+            hub.post(move |app| app.pane(&own).into_iter().for_each(|pane| pane.ending = Some(ending.clone()))).await;
         });
         let (parser, _relay) = (Processor::new(), AbortOnDropHandle::new(relay));
         Self {
@@ -163,13 +163,13 @@ impl Pane {
     }
 }
 
-async fn relay(line: &HubConnection, id: &str, open: pb::OpenTerminal, inputs: mpsc::Receiver<Input>) -> Result<()> {
+async fn relay(hub: &HubConnection, id: &str, open: pb::OpenTerminal, inputs: mpsc::Receiver<Input>) -> Result<()> {
     let inputs = stream::iter([Input::Open(open)]).chain(ReceiverStream::new(inputs));
-    let mut client = TerminalClient::new(line.dial().await?).max_decoding_message_size(usize::MAX);
+    let mut client = TerminalClient::new(hub.dial().await?).max_decoding_message_size(usize::MAX);
     let mut outputs = client.attach(inputs.map(|input| pb::TerminalInput { input: Some(input) })).await?.into_inner();
     while let Some(output) = outputs.message().await? {
         let id = id.to_owned();
-        line.post(move |app| {
+        hub.post(move |app| {
             app.pane(&id).and_then(|pane| pane.print(output)).into_iter().for_each(|text| app.copy(&text))
         })
         .await;

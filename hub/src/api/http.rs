@@ -16,7 +16,7 @@ const AFTER_FAILURE: Duration = Duration::from_millis(100);
 /// Limits that keep strangers from using up the hub's descriptors or memory. They stop applying to a
 /// WebSocket.
 #[derive(Clone, Copy)]
-pub(crate) struct Bounds {
+pub(crate) struct ConnectionLimits {
     pub connections: usize,
     pub lifetime: Duration,
 }
@@ -30,7 +30,7 @@ pub(crate) async fn listen(address: &str) -> Result<(TcpListener, SocketAddr)> {
 /// `routes` is given each peer's address.
 pub(crate) fn serve(
     listener: TcpListener,
-    bounds: Bounds,
+    bounds: ConnectionLimits,
     closed: CancellationToken,
     routes: impl Fn(SocketAddr) -> Router + Send + 'static,
 ) {

@@ -19,7 +19,7 @@ const BUCKETS: [f64; 14] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1
 const NODE_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
-type Real = Gauge<f64, AtomicU64>;
+type FloatGauge = Gauge<f64, AtomicU64>;
 
 /// Every label comes from the verb table, so no caller can make these grow without bound.
 pub(crate) struct CallMetrics {
@@ -68,7 +68,7 @@ pub(crate) async fn text(hub: &'static Hub) -> Result<String> {
     registry.register("call_duration_seconds", "The time that the hub took over a call", hub.calls.seconds.clone());
     registry.register("calls_in_flight", "Calls that are waiting for their answer", hub.calls.in_flight.clone());
 
-    let (started, build) = (Real::default(), Family::<Labels<1>, Gauge>::default());
+    let (started, build) = (FloatGauge::default(), Family::<Labels<1>, Gauge>::default());
     started.set(hub.started_at as f64 / 1e3);
     build.get_or_create(&[("version", rove_proto::VERSION)]).set(1);
     registry.register("start_time_seconds", "When the hub started", started);
@@ -105,7 +105,11 @@ async fn add_sessions(registry: &mut Registry, hub: &'static Hub) {
 fn add_links(registry: &mut Registry, links: &[Arc<Link>]) {
     let vitals = |link: &Link| link.status().connection.and(link.vitals()).filter(|it| it.vitals.cores > 0);
     let mut gauge = |name, help, read: &dyn Fn(&Link) -> Option<f64>| {
-        registry.register(name, help, by_machine(links, |link, gauge: &Real| read(link).map(|it| _ = gauge.set(it))));
+        registry.register(
+            name,
+            help,
+            by_machine(links, |link, gauge: &FloatGauge| read(link).map(|it| _ = gauge.set(it))),
+        );
     };
     gauge("link_up", "1 if the hub is connected to the machine", &|link| Some(f64::from(u8::from(link.is_online()))));
     gauge("link_round_trip_seconds", "As last measured", &|link| Some(vitals(link)?.round_trip.as_secs_f64()));

@@ -138,11 +138,11 @@ async fn send_for(
             };
             outcomes.insert(key, sent);
             match sent {
-                Sent::Arrived => remember(places, &branch.commit),
-                Sent::Refused => continue,
+                SendOutcome::Arrived => remember(places, &branch.commit),
+                SendOutcome::Refused => continue,
                 // The node then reports that it could not compare, which is truer than comparing with its own
                 // branch.
-                Sent::Failed => {}
+                SendOutcome::Failed => {}
             }
         }
         let target = |(task_id, part): &(String, u32)| pb::Target {
@@ -194,14 +194,14 @@ pub(crate) async fn find(call: &Call, link: &Link, base: &RemoteBase, (task, par
 }
 
 #[derive(Clone, Copy)]
-enum Sent {
+enum SendOutcome {
     Arrived,
     /// That checkout takes no commits from here, so its tasks cannot land here either.
     Refused,
     Failed,
 }
 
-async fn send_commits(call: &Call, from: &Checkout, to: &Checkout, branch: &pb::Revision) -> Result<Sent> {
+async fn send_commits(call: &Call, from: &Checkout, to: &Checkout, branch: &pb::Revision) -> Result<SendOutcome> {
     let link = &to.link;
     let keep = LocateRequest {
         repo: Some(Repo::Given(to.path.clone())),
@@ -211,23 +211,23 @@ async fn send_commits(call: &Call, from: &Checkout, to: &Checkout, branch: &pb::
     };
     let send = async {
         let there = call.locate(link, keep.clone()).await?;
-        let Some(path) = there.path else { return Ok::<_, Error>(Sent::Refused) };
+        let Some(path) = there.path else { return Ok::<_, Error>(SendOutcome::Refused) };
         if there.lacking.is_some() {
             call.transfer(from, &Checkout { link: link.clone(), path }, &branch.commit, there.lacking).await?;
             call.locate(link, keep).await?;
         }
-        Ok(Sent::Arrived)
+        Ok(SendOutcome::Arrived)
     };
     let (name, alias) = (&branch.name, &link.alias);
     match send.await {
         Err(cause) if cause.code() == Code::MachineUnreachable => Err(cause),
         Err(cause) if cause.code() == Code::InboundDenied => {
             call.notify(format!("{alias} takes no commits from here, so its tasks are compared with its own {name}"));
-            Ok(Sent::Refused)
+            Ok(SendOutcome::Refused)
         }
         Err(cause) => {
             call.notify(format!("the commits of {name} did not reach {alias}: {cause}"));
-            Ok(Sent::Failed)
+            Ok(SendOutcome::Failed)
         }
         sent => sent,
     }

@@ -12,11 +12,11 @@ pub(super) enum DialFailure {
     /// A program on this machine would not start.
     CannotRun(String),
     /// The process ended early, or did not finish within `waited`.
-    Stopped { stage: Stage, waited: Option<Duration>, said: String },
+    Stopped { stage: DialStage, waited: Option<Duration>, said: String },
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Stage {
+pub(super) enum DialStage {
     /// ssh is connecting and signing in.
     Login,
     /// The far command has started, and has not printed the proxy's banner yet.
@@ -76,8 +76,8 @@ impl DialFailure {
             Self::Stopped { stage, waited, said } => (stage, waited, one_line(&said)),
         };
         let missing = match stage {
-            Stage::Login => "ssh did not sign in",
-            Stage::Proxy => "rove did not answer there",
+            DialStage::Login => "ssh did not sign in",
+            DialStage::Proxy => "rove did not answer there",
         };
         match (waited.map(|waited| waited.as_secs()), said) {
             (None, Some(said)) => said,
@@ -101,28 +101,28 @@ impl DialFailure {
         let host_key = said.contains(HOST_KEY_REFUSED);
         let sign_in = said.contains("Permission denied (") || said.contains("Too many authentication failures");
         match (stage, route) {
-            (Stage::Login, _) if host_key && said.contains("HAS CHANGED") => format!(
+            (DialStage::Login, _) if host_key && said.contains("HAS CHANGED") => format!(
                 "Its host key is not the one on record. Find out why. If the change is genuine, remove the old key \
                  with `ssh-keygen -R` and run {connect}."
             ),
-            (Stage::Login, _) if host_key && attended => "Accept its host key, or put it in known_hosts.".into(),
-            (Stage::Login, _) if host_key => format!("A person has to check its host key: run {connect}."),
-            (Stage::Login, _) if sign_in && attended => {
+            (DialStage::Login, _) if host_key && attended => "Accept its host key, or put it in known_hosts.".into(),
+            (DialStage::Login, _) if host_key => format!("A person has to check its host key: run {connect}."),
+            (DialStage::Login, _) if sign_in && attended => {
                 "Check the user name, and that the machine accepts your key.".into()
             }
-            (Stage::Login, _) if sign_in => {
+            (DialStage::Login, _) if sign_in => {
                 format!("If signing in takes a passphrase, a password or a second factor, run {connect}.")
             }
-            (Stage::Login, _) => "Check that the machine is up, and that plain `ssh` reaches it.".into(),
-            (Stage::Proxy, _) if said.contains(bootstrap::NOT_FOUND) => format!(
+            (DialStage::Login, _) => "Check that the machine is up, and that plain `ssh` reaches it.".into(),
+            (DialStage::Proxy, _) if said.contains(bootstrap::NOT_FOUND) => format!(
                 "Install rove on that machine, in one of those folders. `rove machine add --install` does that for a \
                  new machine, and {upgrade} for one that is registered."
             ),
-            (Stage::Proxy, Route::Ssh(_)) => format!(
+            (DialStage::Proxy, Route::Ssh(_)) => format!(
                 "Check that `rove node proxy` starts when run over ssh on that machine. If the machine is registered \
                  and its rove is broken, run {upgrade}."
             ),
-            (Stage::Proxy, Route::Via { .. }) => {
+            (DialStage::Proxy, Route::Via { .. }) => {
                 "The command has to run the arguments added to it, pass its input on, and use no terminal. \
                  To have none added, end it with `rove node proxy`."
                     .into()
@@ -137,7 +137,7 @@ mod tests {
 
     use super::*;
 
-    fn error(stage: Stage, waited: Option<Duration>, said: &str) -> Error {
+    fn error(stage: DialStage, waited: Option<Duration>, said: &str) -> Error {
         let route = Route::parse(&pb::NewMachine { target: "box".into(), ..Default::default() }).unwrap();
         let options = DialOptions { alias: Some("box".into()), ..Default::default() };
         DialFailure::Stopped { stage, waited, said: said.into() }.into_error(&route, &options).error
@@ -146,11 +146,11 @@ mod tests {
     #[test]
     fn the_hint_fits_the_last_words() {
         for (stage, said, advice) in [
-            (Stage::Login, "Host key verification failed.", "rove machine connect"),
-            (Stage::Login, "IDENTIFICATION HAS CHANGED!\nHost key verification failed.", "ssh-keygen -R"),
-            (Stage::Login, "ada@box: Permission denied (publickey).", "rove machine connect"),
-            (Stage::Login, "ssh: connect to host box port 22: Connection refused", "is up"),
-            (Stage::Proxy, "rove was not found on the PATH /bin", "Install rove"),
+            (DialStage::Login, "Host key verification failed.", "rove machine connect"),
+            (DialStage::Login, "IDENTIFICATION HAS CHANGED!\nHost key verification failed.", "ssh-keygen -R"),
+            (DialStage::Login, "ada@box: Permission denied (publickey).", "rove machine connect"),
+            (DialStage::Login, "ssh: connect to host box port 22: Connection refused", "is up"),
+            (DialStage::Proxy, "rove was not found on the PATH /bin", "Install rove"),
         ] {
             let error = error(stage, None, said);
             assert_eq!(error.code(), Code::MachineUnreachable);
@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn silence_is_reported_with_how_long_it_lasted() {
-        let error = error(Stage::Login, Some(Duration::from_secs(20)), "");
+        let error = error(DialStage::Login, Some(Duration::from_secs(20)), "");
         assert_eq!(error.message, "cannot reach box: ssh did not sign in within 20 s");
     }
 }

@@ -9,7 +9,7 @@ use rove_runtime::prelude::*;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf};
 use tokio::sync::watch;
 
-use super::failure::{DialFailure, Stage};
+use super::failure::{DialFailure, DialStage};
 use super::stderr_tail::{StderrTail, keep_tail, one_line};
 
 /// Time to ask three shells for their PATH, and then to start a node.
@@ -48,7 +48,7 @@ impl Pipe {
         };
         if !greeted {
             let said = format!("{}\n{}", String::from_utf8_lossy(&greeting), stderr.last().await);
-            return Err(DialFailure::Stopped { stage: Stage::Proxy, waited, said });
+            return Err(DialFailure::Stopped { stage: DialStage::Proxy, waited, said });
         }
         stderr.forget();
         Ok(Self { reader, writer, stderr, broken: watch::Sender::default(), _processes: Box::new(processes) })

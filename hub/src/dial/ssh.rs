@@ -4,7 +4,7 @@ use openssh::{Session, Stdio};
 use rove_runtime::prelude::*;
 use tokio::process::{Child, Command};
 
-use super::failure::{DialFailure, Stage};
+use super::failure::{DialFailure, DialStage};
 use super::process_group::ProcessGroup;
 use super::route::Target;
 use super::stderr_tail::StderrTail;
@@ -41,7 +41,7 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
         Ok(master) => master?,
         Err(_) => {
             return Err(DialFailure::Stopped {
-                stage: Stage::Login,
+                stage: DialStage::Login,
                 waited: Some(time_limit),
                 said: stderr.last().await,
             });
@@ -55,7 +55,7 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
         Ok(Ok(proxy)) => proxy,
         failed => {
             let waited = failed.is_err().then_some(LOGIN_TIMEOUT);
-            return Err(DialFailure::Stopped { stage: Stage::Proxy, waited, said: stderr.last().await });
+            return Err(DialFailure::Stopped { stage: DialStage::Proxy, waited, said: stderr.last().await });
         }
     };
     stderr.listen(proxy.stderr().take());
@@ -86,7 +86,7 @@ impl Ssh<'_> {
         stderr.listen(master.stderr.take());
         while !tokio::fs::try_exists(control).await.unwrap_or(false) {
             if !matches!(master.try_wait(), Ok(None)) {
-                return Err(DialFailure::Stopped { stage: Stage::Login, waited: None, said: stderr.last().await });
+                return Err(DialFailure::Stopped { stage: DialStage::Login, waited: None, said: stderr.last().await });
             }
             sleep(Duration::from_millis(5)).await;
         }

@@ -34,7 +34,7 @@ pub(crate) struct TierChoice {
 }
 
 /// The commit that every part starts from, and a checkout that has it.
-struct Base {
+struct BaseCommit {
     revision: pb::Revision,
     holder: Checkout,
     /// Whether its commits may be sent to a machine that lacks them.
@@ -50,7 +50,7 @@ struct Planner<'a> {
     /// The id of this machine's node.
     here: String,
     source: Source,
-    base: Option<Base>,
+    base: Option<BaseCommit>,
     /// The engines to check for. Only `auto` checks, since a machine that was named gets the task regardless.
     engines: Vec<String>,
 }
@@ -86,7 +86,7 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
         part.extras.push(extra.prepare(link).await?.path().to_owned());
         if let Some(provenance) = &mut part.provenance {
             provenance.came_from.extend(extra.came_from(link));
-            let pinned = |base: Base| pb::ExtraBase { part: index as u32, base: Some(base.revision), base_for };
+            let pinned = |base: BaseCommit| pb::ExtraBase { part: index as u32, base: Some(base.revision), base_for };
             provenance.extra_bases.extend(extra.base.map(pinned));
         }
     }
@@ -171,9 +171,9 @@ fn is_machines_fault(error: &Error) -> bool {
     )
 }
 
-fn base_of(link: &Arc<Link>, located: &Located, may_travel: bool) -> Option<Base> {
+fn base_of(link: &Arc<Link>, located: &Located, may_travel: bool) -> Option<BaseCommit> {
     let holder = Checkout { link: link.clone(), path: located.path.clone()? };
-    Some(Base { revision: located.revision.clone()?, holder, may_travel: may_travel || located.pushed })
+    Some(BaseCommit { revision: located.revision.clone()?, holder, may_travel: may_travel || located.pushed })
 }
 
 impl<'a> Planner<'a> {

@@ -27,7 +27,7 @@ struct Classifier {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct ClassifierResponse {
     tier: String,
     confidence: f64,
 }
@@ -88,7 +88,7 @@ impl Classifier {
 }
 
 fn read(body: &[u8]) -> Option<Classification> {
-    let Answer { tier, confidence } = serde_json::from_slice(body).ok()?;
+    let ClassifierResponse { tier, confidence } = serde_json::from_slice(body).ok()?;
     let tier = Tier::ROUTED.into_iter().find(|known| known.name() == tier)?;
     (0.0..=1.0).contains(&confidence).then_some(Classification { tier, confidence })
 }

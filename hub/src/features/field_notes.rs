@@ -8,7 +8,7 @@ use crate::features::prelude::*;
 
 /// What the notes for a machine are made from.
 #[derive(Default, PartialEq)]
-struct Inputs {
+struct NoteSources {
     notes: Vec<pb::FieldNote>,
     /// Each repository that the machine has tasks in, with the id of one of those tasks.
     repos: Vec<(String, String)>,
@@ -34,19 +34,19 @@ pub(crate) async fn keep_current(fleet: &'static Fleet, link: Arc<Link>, connect
     }
 }
 
-async fn inputs(fleet: &'static Fleet, link: &Link) -> Inputs {
+async fn inputs(fleet: &'static Fleet, link: &Link) -> NoteSources {
     let others = fleet.cached_machines().await.into_iter().filter(|other| other.alias != link.alias);
     let notes: Vec<_> = others.flat_map(|other| other.read_mirror(|mirror| mirror.notes.clone())).collect();
     if notes.is_empty() {
-        return Inputs::default();
+        return NoteSources::default();
     }
     let repos = link.read_mirror(|mirror| {
         mirror.task_of_each_repo().into_iter().map(|(repo, task)| (repo.to_owned(), task.to_owned())).collect()
     });
-    Inputs { notes, repos }
+    NoteSources { notes, repos }
 }
 
-async fn gather(fleet: &'static Fleet, link: &Link, inputs: &Inputs) -> Vec<pb::FieldNote> {
+async fn gather(fleet: &'static Fleet, link: &Link, inputs: &NoteSources) -> Vec<pb::FieldNote> {
     let mut notes = Vec::new();
     for (repo_id, task) in &inputs.repos {
         for note in fleet.notes_elsewhere(link, link.repo_of_task(task)).await {

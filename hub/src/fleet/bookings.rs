@@ -12,23 +12,23 @@ use super::{Link, VitalsReading};
 const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Bookings(Mutex<Entries>);
+pub(crate) struct Bookings(Mutex<BookingTable>);
 
 #[derive(Default)]
-pub(crate) struct Entries(Vec<Arc<Entry>>);
+pub(crate) struct BookingTable(Vec<Arc<BookingRecord>>);
 
 /// What a task takes from a machine. A task with its files elsewhere takes a slot on one machine and load on
 /// the other.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Claim {
+pub(crate) enum Resources {
     Load,
     Slot,
     LoadAndSlot,
 }
 
-struct Entry {
+struct BookingRecord {
     alias: String,
-    claim: Claim,
+    resources: Resources,
     /// The call that starts its engine.
     request: OnceLock<RequestId>,
     /// When the task was started. Unset while the start is still under way.
@@ -38,7 +38,7 @@ struct Entry {
 /// A task that counts against its machine. If dropped without [`Booking::confirm`], it stops counting.
 pub(crate) struct Booking {
     pub link: Arc<Link>,
-    entry: Arc<Entry>,
+    entry: Arc<BookingRecord>,
 }
 
 impl Booking {
@@ -53,24 +53,28 @@ impl Booking {
 }
 
 impl Bookings {
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Entries> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BookingTable> {
         let mut entries = self.0.lock();
         entries.0.retain(|entry| entry.placed.get().map_or(Arc::strong_count(entry) > 1, |at| at.elapsed() < RECENT));
         entries
     }
 }
 
-impl Entries {
-    pub(crate) fn book(&mut self, link: &Arc<Link>, claim: Claim) -> Booking {
-        let entry =
-            Arc::new(Entry { alias: link.alias.clone(), claim, request: OnceLock::new(), placed: OnceLock::new() });
+impl BookingTable {
+    pub(crate) fn book(&mut self, link: &Arc<Link>, resources: Resources) -> Booking {
+        let entry = Arc::new(BookingRecord {
+            alias: link.alias.clone(),
+            resources,
+            request: OnceLock::new(),
+            placed: OnceLock::new(),
+        });
         self.0.push(entry.clone());
         Booking { link: link.clone(), entry }
     }
 
     /// How many tasks the machine's load average may not show yet.
     pub(crate) fn recent(&self, link: &Link) -> u32 {
-        self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Slot).count() as u32
+        self.0.iter().filter(|entry| entry.alias == link.alias && entry.resources != Resources::Slot).count() as u32
     }
 
     /// How many more engines the machine would start. `None` is no limit.
@@ -80,7 +84,7 @@ impl Entries {
         // An engine that `add` starts has the generation `REQUEST/TASK`.
         let mut counted: Vec<_> =
             vitals.live_generations.iter().filter_map(|it| Some(it.rsplit_once('/')?.0)).collect();
-        for entry in self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Load) {
+        for entry in self.0.iter().filter(|entry| entry.alias == link.alias && entry.resources != Resources::Load) {
             let own = entry.request.get().and_then(|id| counted.iter().position(|request| *request == id.as_str()));
             match own {
                 Some(index) => _ = counted.swap_remove(index),

@@ -15,10 +15,10 @@ pub(crate) struct Mirror {
     pub routines: pb::RoutineIndex,
     /// `None` for this machine.
     pub origin: Option<pb::Origin>,
-    rows: BTreeMap<String, Row>,
+    rows: BTreeMap<String, MirrorRow>,
 }
 
-struct Row {
+struct MirrorRow {
     status: i32,
     archived: bool,
     epoch: u32,
@@ -79,7 +79,8 @@ impl Mirror {
             let (encoded, archived) = (task.encode_to_vec(), task.archived());
             let (epoch, moving, side) = (task.epoch(), task.moving.is_some(), Side::of(&task));
             let pb::Task { id, status, group_id: group, repo, repo_id, parent_task_id: parent, .. } = task;
-            let row = Row { status, archived, epoch, moving, group, repo, repo_id, handles, parent, side, encoded };
+            let row =
+                MirrorRow { status, archived, epoch, moving, group, repo, repo_id, handles, parent, side, encoded };
             self.rows.insert(id, row);
         }
         if let Some(changed) = changes.notes {
@@ -98,7 +99,7 @@ impl Mirror {
         self.row(id).is_some()
     }
 
-    fn row(&self, id: &str) -> Option<&Row> {
+    fn row(&self, id: &str) -> Option<&MirrorRow> {
         match id.contains('-') {
             true => self.rows.values().find(|row| row.handles.iter().any(|own| own == id)),
             false => self.rows.get(id),

@@ -13,7 +13,7 @@ struct SavedMachine {
     #[serde(flatten)]
     route: Route,
     #[serde(default)]
-    identity: Identity,
+    identity: MachineIdentity,
     added_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     imported_from: Option<String>,
@@ -42,7 +42,7 @@ pub fn piped_machines(settings: &Settings) -> Result<BTreeMap<String, PipedMachi
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Identity {
+struct MachineIdentity {
     hostname: Option<String>,
     home_dir: Option<String>,
     node_id: Option<String>,
@@ -116,7 +116,8 @@ impl Fleet {
             return Err(Error::new(Code::MachineExists, message));
         }
         let alias = alias.unwrap_or_else(|| hostname.clone());
-        let identity = Identity { hostname: Some(hostname.clone()), home_dir: Some(home_dir), node_id: Some(node_id) };
+        let identity =
+            MachineIdentity { hostname: Some(hostname.clone()), home_dir: Some(home_dir), node_id: Some(node_id) };
         let entry =
             SavedMachine { route: route.clone(), identity, added_at: Some(time::iso(time::now())), imported_from };
         let name = alias.clone();

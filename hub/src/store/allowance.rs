@@ -1,4 +1,4 @@
-//! How much an account may spend, and whether one more purchase fits. Sums are in millionths of a dollar.
+//! How much an account may spend, and whether one more task or consult fits. Sums are in millionths of a dollar.
 
 use rove_proto::models::dollars;
 use rove_runtime::prelude::*;
@@ -7,7 +7,7 @@ const MAX_DOLLARS: f64 = 1e9;
 /// Unless a setting says otherwise, a team may spend as much as this many members could.
 const USUAL_TEAM_SHARES: f64 = 5.0;
 
-/// Whose allowance and quotas a purchase counts against: GitHub's id for a team member, or 0.
+/// Whose allowance and quotas spending counts against: GitHub's id for a team member, or 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Account(pub i64);
 
@@ -57,10 +57,10 @@ impl Allowance {
         }
     }
 
-    /// Refuses a purchase of `sum` that does not fit.
-    pub(crate) fn admit(self, totals: &BudgetTotals, purchase: Purchase, sum: u64) -> Result<()> {
+    /// Refuses spending of `sum` that does not fit.
+    pub(crate) fn admit(self, totals: &BudgetTotals, kind: SpendKind, sum: u64) -> Result<()> {
         let (left, setting) = self.tightest(totals);
-        let (code, message) = if purchase == Purchase::Task && totals.running >= self.concurrency {
+        let (code, message) = if kind == SpendKind::Task && totals.running >= self.concurrency {
             let (running, limit) = (totals.running, self.concurrency);
             (Code::ConcurrencyLimit, format!("{running} tasks are running, and budget.maxConcurrentTasks is {limit}"))
         } else if left < sum {
@@ -74,7 +74,7 @@ impl Allowance {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purchase {
+pub(crate) enum SpendKind {
     Task,
     /// One question to a model: a `consult`, or the safety check of a web verb.
     Consult,

@@ -6,7 +6,7 @@ use rove_proto::research::WebTool;
 use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::{Account, Allowance, BudgetTotals, Purchase, Store};
+use super::{Account, Allowance, BudgetTotals, SpendKind, Store};
 
 const MAX_EXTENSIONS: u32 = 2;
 
@@ -15,7 +15,7 @@ pub(crate) struct Reservation {
     pub task: TaskId,
     pub machine: String,
     pub at: i64,
-    pub purchase: Purchase,
+    pub kind: SpendKind,
     pub question: Option<SentQuestion>,
 }
 
@@ -60,7 +60,7 @@ impl Store {
         &self,
         task: &TaskId,
         machine: &str,
-        (purchase, step): (Purchase, u64),
+        (kind, step): (SpendKind, u64),
         allowance: Allowance,
     ) -> Result<bool> {
         let (task, machine) = (task.to_string(), machine.to_owned());
@@ -68,8 +68,8 @@ impl Store {
             let is_new = tx.execute("UPDATE reservations SET at = ? WHERE task = ?", (time::now(), &task))? == 0;
             if is_new {
                 let totals = totals(tx, allowance.account, this_month())?;
-                allowance.admit(&totals, purchase, step)?;
-                let (account, is_consult) = (allowance.account.0, purchase == Purchase::Consult);
+                allowance.admit(&totals, kind, step)?;
+                let (account, is_consult) = (allowance.account.0, kind == SpendKind::Consult);
                 let row = (task, machine, totals.period, time::now(), step.cast_signed(), account, is_consult);
                 tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
             }
@@ -133,9 +133,9 @@ impl Store {
         let reservation = |row: &rusqlite::Row<'_>| {
             let (task, machine, at, is_consult, question) =
                 <(String, String, i64, bool, Option<String>)>::try_from(row)?;
-            let purchase = if is_consult { Purchase::Consult } else { Purchase::Task };
+            let kind = if is_consult { SpendKind::Consult } else { SpendKind::Task };
             let question = question.and_then(|text| serde_json::from_str(&text).ok());
-            Ok(Reservation { task: task.into(), machine, at, purchase, question })
+            Ok(Reservation { task: task.into(), machine, at, kind, question })
         };
         let key = [account.map(|it| it.0)];
         self.0

@@ -14,19 +14,19 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) struct FleetRead<R> {
     /// This machine's reply comes first. With `--repo`, a machine has one reply for each of its checkouts.
     pub replies: Vec<(Arc<Link>, R)>,
-    pub gaps: Gaps,
+    pub gaps: SilentMachines,
 }
 
 /// The machines that gave no answer.
 #[derive(Default)]
-pub(crate) struct Gaps {
+pub(crate) struct SilentMachines {
     pub silent: Vec<SilentMachine>,
     unread: Vec<RepoOnMachine>,
     /// Every machine that was asked, whether it answered or not.
     covered: Vec<Arc<Link>>,
 }
 
-impl Gaps {
+impl SilentMachines {
     /// The tasks that were last seen where nobody answered.
     pub(crate) fn unread_tasks(&self) -> Vec<pb::Task> {
         let mut tasks = Vec::new();
@@ -82,7 +82,7 @@ async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
     let (first, path) = machine_with_repo(call, repo).await?;
     let (own, others) =
         tokio::join!(call.forward(&first, ("repo", path.as_deref()), Vec::new()), ask_others(call, repo));
-    let mut read = FleetRead { replies: Vec::new(), gaps: Gaps::default() };
+    let mut read = FleetRead { replies: Vec::new(), gaps: SilentMachines::default() };
     let absence = match own {
         Ok(reply) => {
             read.gaps.covered.push(first.clone());

@@ -4,14 +4,14 @@ use rove_runtime::prelude::*;
 
 use super::{act, confirm, page, submit, warnings};
 use crate::tui::app::App;
-use crate::tui::dialog::{DETAIL_CHARS, Dialog, Entry, Field, Form};
+use crate::tui::dialog::{DETAIL_CHARS, Dialog, Field, Form, MenuEntry};
 
 const NO_OPTION: &str = "none of these";
 
-pub(super) fn entries(app: &App) -> Vec<Entry> {
+pub(super) fn entries(app: &App) -> Vec<MenuEntry> {
     let entry = |item: &pb::InboxItem| {
         let (title, item) = (app.fleet.get(&item.task_id).map_or("A routine", |(_, task)| &task.title), item.clone());
-        Entry { label: title.to_owned(), detail: detail(&item), action: Box::new(|app| attend(app, item)) }
+        MenuEntry { label: title.to_owned(), detail: detail(&item), action: Box::new(|app| attend(app, item)) }
     };
     app.fleet.inbox().into_iter().map(entry).collect()
 }

@@ -13,12 +13,12 @@ const SCOPES: [(&str, &str); 2] = [("branch", "Committed"), ("working", "Not com
 
 /// The commits that a diff or a plan was made of, as `land` takes them.
 #[derive(Clone, Default)]
-pub(in crate::tui) struct Seen {
+pub(in crate::tui) struct ReviewedCommits {
     tips: Vec<String>,
     bases: Vec<String>,
 }
 
-impl Seen {
+impl ReviewedCommits {
     fn of(reply: &Value) -> Self {
         let base = |repo: &Value| {
             let name = repo["name"].as_str().map(|name| name.replace(',', "") + "=");
@@ -36,8 +36,8 @@ impl Seen {
 
 pub(super) fn diff(app: &mut App, task: pb::Task) {
     let (title, id) = (format!("Diff of {}", task.title), task.id.clone());
-    app.line.spawn(
-        |line| patches(line, task.id),
+    app.hub.spawn(
+        |hub| patches(hub, task.id),
         |app, shown| match shown {
             Ok((lines, seen)) => {
                 app.seen.insert(id, seen);
@@ -49,8 +49,8 @@ pub(super) fn diff(app: &mut App, task: pb::Task) {
 }
 
 /// The lines to show, and the commits that they are of.
-async fn patches(line: HubConnection, task: String) -> Result<(Vec<String>, Seen)> {
-    let changed = line.call("worktree-diff", json!({"task-id": task})).await?;
+async fn patches(hub: HubConnection, task: String) -> Result<(Vec<String>, ReviewedCommits)> {
+    let changed = hub.call("worktree-diff", json!({"task-id": task})).await?;
     let (mut lines, mut diffed) = (Vec::new(), 0);
     for repo in repos_of(&changed) {
         let name = repo["name"].as_str().map(|name| format!("{name}: ")).unwrap_or_default();
@@ -66,16 +66,16 @@ async fn patches(line: HubConnection, task: String) -> Result<(Vec<String>, Seen
                     lines.push("(not shown)".to_owned());
                     continue;
                 }
-                lines.extend(patch(&line, &task, repo, file).await?);
+                lines.extend(patch(&hub, &task, repo, file).await?);
             }
         }
         lines.extend((repo["truncated"] == true).then(|| "More files have changed.".to_owned()));
     }
     lines.extend((diffed == 0).then(|| "Nothing has changed.".to_owned()));
-    Ok((lines, Seen::of(&changed)))
+    Ok((lines, ReviewedCommits::of(&changed)))
 }
 
-async fn patch(line: &HubConnection, task: &str, repo: &Value, file: &Value) -> Result<Vec<String>> {
+async fn patch(hub: &HubConnection, task: &str, repo: &Value, file: &Value) -> Result<Vec<String>> {
     if file["garbled"] == true {
         return Ok(vec![GARBLED.to_owned()]);
     }
@@ -87,7 +87,7 @@ async fn patch(line: &HubConnection, task: &str, repo: &Value, file: &Value) -> 
     // Asked for by one name, a renamed file is all new, which would hide the lines that it has lost.
     for path in is_renamed.then(|| &file["oldPath"]).into_iter().chain([&file["path"]]) {
         let params = json!({"task-id": task, "path": path, "scope": file["scope"], "repo": repo["name"]});
-        let patch = line.call("worktree-diff-file", params).await?;
+        let patch = hub.call("worktree-diff-file", params).await?;
         let hunks = text(&patch["text"]).lines().skip_while(|line| !line.starts_with("@@"));
         lines.extend(hunks.map(|line| line.replace('\t', "    ")));
         lines.extend((patch["truncated"] == true).then(|| "(cut short)".to_owned()));
@@ -110,7 +110,7 @@ pub(super) fn land(app: &mut App, task: pb::Task) {
         }
         lines.insert(0, format!("Land {:?}?", task.title));
         lines.extend(task.todos.iter().any(|todo| !todo.done).then(|| "It has unchecked to-dos.".to_owned()));
-        let params = Seen::of(&probe).land_params(&task.id);
+        let params = ReviewedCommits::of(&probe).land_params(&task.id);
         confirm(app, lines.join("\n"), move |app| {
             act(app, "land", params, move |app, landed| {
                 app.seen.remove(&task.id);

@@ -8,30 +8,30 @@ mod tasks;
 use rove_runtime::prelude::*;
 
 use super::app::App;
-use super::dialog::{Dialog, Entry, Form, Menu};
+use super::dialog::{Dialog, Form, Menu, MenuEntry};
 use super::pager::Pages;
 use crate::support::output::command_line;
 
-pub(super) use self::landing::Seen;
+pub(super) use self::landing::ReviewedCommits;
 pub(super) use self::tabs::enter;
 
 pub(super) struct Command {
     pub key: char,
     name: &'static str,
-    work: Work,
+    work: Handler,
 }
 
-enum Work {
+enum Handler {
     Anywhere(fn(&mut App)),
     OnTask(fn(&mut App, pb::Task)),
 }
 
 const fn anywhere(key: char, name: &'static str, work: fn(&mut App)) -> Command {
-    Command { key, name, work: Work::Anywhere(work) }
+    Command { key, name, work: Handler::Anywhere(work) }
 }
 
 const fn on_task(key: char, name: &'static str, work: fn(&mut App, pb::Task)) -> Command {
-    Command { key, name, work: Work::OnTask(work) }
+    Command { key, name, work: Handler::OnTask(work) }
 }
 
 pub(super) static COMMANDS: [Command; 22] = [
@@ -70,9 +70,9 @@ const OTHER_KEYS: [(&str, &str); 5] = [
 impl Command {
     pub(super) fn run(&self, app: &mut App) {
         match (&self.work, app.current().map(|(_, task)| task.clone())) {
-            (Work::Anywhere(work), _) => work(app),
-            (Work::OnTask(work), Some(task)) => work(app, task),
-            (Work::OnTask(_), None) => app.toast("", "No task is selected", None),
+            (Handler::Anywhere(work), _) => work(app),
+            (Handler::OnTask(work), Some(task)) => work(app, task),
+            (Handler::OnTask(_), None) => app.toast("", "No task is selected", None),
         }
     }
 }
@@ -85,15 +85,15 @@ fn help(app: &mut App) {
     page(app, "Help", rows.map(|(left, right)| format!("{left:36}{right}")).collect());
 }
 
-fn palette(app: &App) -> Vec<Entry> {
-    let command = |it: &'static Command| Entry {
+fn palette(app: &App) -> Vec<MenuEntry> {
+    let command = |it: &'static Command| MenuEntry {
         label: it.name.to_owned(),
         detail: it.key.into(),
         action: Box::new(|app| it.run(app)),
     };
     let task = |(_, task): (_, &pb::Task)| {
         let (id, detail) = (task.id.clone(), format!("{} {}", task.machine.as_deref().unwrap_or("local"), task.branch));
-        Entry { label: task.title.clone(), detail, action: Box::new(|app| app.select(id, None)) }
+        MenuEntry { label: task.title.clone(), detail, action: Box::new(|app| app.select(id, None)) }
     };
     let tasks = app.fleet.rows.iter().filter_map(|row| app.fleet.get(row.task_id()?));
     COMMANDS.iter().map(command).chain(tasks.map(task)).collect()

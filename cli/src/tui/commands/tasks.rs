@@ -94,13 +94,13 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
         app.toast("", "Verifying…", None);
         submit(app, form, "verify", params, |app, reply| {
             let mut lines = Vec::new();
-            for trial in items(&reply["results"]).chain(items(&reply["unreachable"])) {
+            for result in items(&reply["results"]).chain(items(&reply["unreachable"])) {
                 let outcome =
-                    trial["passed"].as_bool().map_or("not run", |passed| if passed { "passed" } else { "failed" });
-                let title = app.fleet.get(text(&trial["taskId"])).map_or("", |(_, task)| &task.title);
-                let caveat = if trial["dirty"] == true { " (with uncommitted files)" } else { "" };
+                    result["passed"].as_bool().map_or("not run", |passed| if passed { "passed" } else { "failed" });
+                let title = app.fleet.get(text(&result["taskId"])).map_or("", |(_, task)| &task.title);
+                let caveat = if result["dirty"] == true { " (with uncommitted files)" } else { "" };
                 lines.push(format!("=== {outcome}: {title}{caveat}"));
-                let output = items(&trial["tail"]).chain([&trial["error"]]);
+                let output = items(&result["tail"]).chain([&result["error"]]);
                 lines.extend(output.filter_map(Value::as_str).map(str::to_owned));
             }
             page(app, "Verified, best first", lines);

@@ -9,7 +9,7 @@ use rove_proto::states::InboxCause;
 
 use super::{plain, tint};
 use crate::tui::app::App;
-use crate::tui::fleet::{self, Row};
+use crate::tui::fleet::{self, SidebarRow};
 use crate::tui::prelude::*;
 
 pub(super) fn render(app: &mut App, buffer: &mut Buffer) {
@@ -45,10 +45,10 @@ fn render_tasks(app: &mut App, area: Rect, buffer: &mut Buffer) {
     (app.top_row, app.task_spots) = (first + state.offset(), spots);
 }
 
-fn text(app: &App, row: &Row, width: usize) -> Text<'static> {
+fn text(app: &App, row: &SidebarRow, width: usize) -> Text<'static> {
     let (id, indent) = match row {
-        Row::Project(name) => return plain(name).bold().into(),
-        Row::Task { id, is_child } => (id, if *is_child { "   " } else { " " }),
+        SidebarRow::Project(name) => return plain(name).bold().into(),
+        SidebarRow::Task { id, is_child } => (id, if *is_child { "   " } else { " " }),
     };
     let Some((summary, task)) = app.fleet.get(id) else { return Text::default() };
     let mark = match summary.attention_group() {

@@ -13,7 +13,7 @@ pub(crate) fn codec() -> AnyDelimiterCodec {
 
 /// What a response repeats of its request.
 #[derive(Debug, PartialEq, Serialize)]
-pub(crate) struct Head {
+pub(crate) struct RequestHead {
     id: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -23,7 +23,7 @@ pub(crate) struct Head {
 pub(crate) enum Line {
     Blank,
     /// A request and its payload.
-    Request(Head, Value),
+    Request(RequestHead, Value),
     /// A line that is no request, with the response to send.
     Unreadable(String),
 }
@@ -31,7 +31,9 @@ pub(crate) enum Line {
 pub(crate) fn read(line: &[u8]) -> Line {
     let unreadable = |id: Value, why: &dyn std::fmt::Display| {
         let id = if id.is_string() || id.is_number() { id } else { "parse-error".into() };
-        Line::Unreadable(Head { id, name: None }.failure(json!({"message": format!("this line is no request: {why}")})))
+        Line::Unreadable(
+            RequestHead { id, name: None }.failure(json!({"message": format!("this line is no request: {why}")})),
+        )
     };
     let mut frame: Value = match str::from_utf8(line).map(without_bom) {
         Err(cause) => return unreadable(Value::Null, &cause),
@@ -44,7 +46,7 @@ pub(crate) fn read(line: &[u8]) -> Line {
     let mut take = |key: &str| frame.get_mut(key).map(Value::take).unwrap_or_default();
     match (take("id"), take("name")) {
         (id @ (Value::String(_) | Value::Number(_)), Value::String(name)) if take("type") == "request" => {
-            Line::Request(Head { id, name: Some(name) }, take("payload"))
+            Line::Request(RequestHead { id, name: Some(name) }, take("payload"))
         }
         (id, _) => unreadable(id, &r#"it needs "type": "request", an id and a name"#),
     }
@@ -54,7 +56,7 @@ pub(crate) fn read(line: &[u8]) -> Line {
 struct Response<'a, P> {
     r#type: &'static str,
     #[serde(flatten)]
-    head: &'a Head,
+    head: &'a RequestHead,
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<P>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +65,7 @@ struct Response<'a, P> {
     notices: &'a [String],
 }
 
-impl Head {
+impl RequestHead {
     pub(crate) fn success(&self, payload: impl Serialize, notices: &[String]) -> String {
         self.response(Some(payload), None, notices)
     }

@@ -14,7 +14,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio_util::codec::{FramedRead, FramedWrite};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::frames::{Head, Line};
+use self::frames::{Line, RequestHead};
 use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_UI_STATE, TASKS};
 use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, Peer, arguments, parse};
@@ -166,7 +166,7 @@ impl SocketSession {
     }
 }
 
-async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) -> String {
+async fn invoke(hub: &'static Hub, peer_pid: u32, head: RequestHead, payload: Value) -> String {
     let mut invocation = Invoke::read(payload).await;
     let mut left_out = None;
     if let Ok(list) = &mut invocation

@@ -12,7 +12,7 @@ use rove_runtime::prelude::*;
 use super::oauth::OauthError;
 use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
-use super::sign_in::{Purpose, SESSION_COOKIE, go_to_github};
+use super::sign_in::{AfterSignIn, SESSION_COOKIE, go_to_github};
 use super::tools::{self, ask_node};
 use crate::features::team::config::Config;
 use crate::features::team::github::Github;
@@ -22,12 +22,12 @@ const MAX_TASKS: u32 = 100;
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const REFRESH_SECONDS: &str = "15";
 
-struct Reader {
+struct DashboardUser {
     member: Member,
     github: Github,
 }
 
-impl Reader {
+impl DashboardUser {
     /// `None` if they have to sign in.
     async fn of(server: &TeamServer, headers: &HeaderMap) -> Result<Option<Self>> {
         let session = cookie(headers, SESSION_COOKIE);
@@ -61,7 +61,7 @@ pub(crate) async fn show(
     uri: Uri,
 ) -> Result<Response, ErrorPage> {
     let shown = async {
-        let Some(reader) = Reader::of(&server, &headers).await? else { return Ok(None) };
+        let Some(reader) = DashboardUser::of(&server, &headers).await? else { return Ok(None) };
         match task {
             Some(Path(id)) => show_task(server.team, &reader, &id).await.map(Some),
             None => show_overview(server.team, &reader).await.map(Some),
@@ -70,7 +70,7 @@ pub(crate) async fn show(
     match shown.await {
         Ok(Some(page)) => Ok(page),
         Err(cause) if cause.code() != Code::GithubSignedOut => Err(cause.into()),
-        _ => go_to_github(&server, &headers, Purpose::Dashboard(format!("{:.200}", uri.path()))).await,
+        _ => go_to_github(&server, &headers, AfterSignIn::Dashboard(format!("{:.200}", uri.path()))).await,
     }
 }
 
@@ -106,7 +106,7 @@ fn unmarked(text: &str) -> String {
     Vec::from_iter(text.lines().filter(|line| !is_marker(line))).join("\n")
 }
 
-async fn show_overview(team: &'static Team, reader: &Reader) -> Result<Response> {
+async fn show_overview(team: &'static Team, reader: &DashboardUser) -> Result<Response> {
     let account = reader.member.account;
     team.budget.reconcile(None).await?;
     let allowance = Allowance::of(&Settings::read(&team.fleet.home).await?, account)?;
@@ -149,7 +149,7 @@ async fn show_overview(team: &'static Team, reader: &Reader) -> Result<Response>
     Ok(reader.page("Tasks", true, body))
 }
 
-async fn show_task(team: &'static Team, reader: &Reader, id: &str) -> Result<Response> {
+async fn show_task(team: &'static Team, reader: &DashboardUser, id: &str) -> Result<Response> {
     let mut missing = OauthError::new("not_found", "There is no such task, or you may not see its repository.");
     missing.status = StatusCode::NOT_FOUND;
     let task = match team.fleet.store.member_task(id).await? {

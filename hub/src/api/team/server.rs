@@ -14,7 +14,7 @@ use rove_proto::pb::web_update::Update;
 use rove_proto::rpc::MAX_REQUEST_BYTES;
 
 use super::{dashboard, oauth, sign_in, tools};
-use crate::api::http::{self, Bounds};
+use crate::api::http::{self, ConnectionLimits};
 use crate::api::mcp::{self, ToolSet};
 use crate::api::prelude::*;
 use crate::api::web;
@@ -23,7 +23,7 @@ use crate::features::team::{Team, github};
 use crate::store::TokenKind;
 
 /// Each `task_wait` holds a connection, and a client may keep one for days.
-const BOUNDS: Bounds = Bounds { connections: 512, lifetime: Duration::MAX };
+const LIMITS: ConnectionLimits = ConnectionLimits { connections: 512, lifetime: Duration::MAX };
 /// The limit for every request that needs no token.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_FORM_BYTES: usize = 32 << 10;
@@ -34,7 +34,7 @@ pub(crate) struct TeamServer {
     pub team: &'static Team,
     /// An origin, such as `https://rove.example.com`.
     pub url: String,
-    pub pending: Arc<sign_in::Pending>,
+    pub pending: Arc<sign_in::PendingSignIns>,
 }
 
 /// Dropping the stream ends the server and all its connections.
@@ -53,7 +53,7 @@ pub(crate) async fn serve(
     let server =
         TeamServer { hub, team, url: url.unwrap_or_else(|| format!("http://{own}")), pending: Default::default() };
     let (url, routes, closed) = (server.url.clone(), routes(server), hub.stopping.child_token());
-    http::serve(listener, BOUNDS, closed.clone(), move |_| routes.clone());
+    http::serve(listener, LIMITS, closed.clone(), move |_| routes.clone());
     let guard = closed.drop_guard();
     Ok(stream! {
         let _guard = guard;

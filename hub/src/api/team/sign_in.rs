@@ -34,7 +34,7 @@ const CHALLENGE_CHARS: usize = 43;
 const STALE: &str = "This sign-in has run out, has been used, or began in another browser. Start it again.";
 
 /// Where a sign-in leads.
-pub(crate) enum Purpose {
+pub(crate) enum AfterSignIn {
     OauthClient {
         terms: CodeBinding,
         back: Url,
@@ -43,25 +43,25 @@ pub(crate) enum Purpose {
     Dashboard(String),
 }
 
-enum Step {
-    Consent(Purpose),
-    AtGithub(Purpose, PkceCodeVerifier),
+enum SignInStep {
+    Consent(AfterSignIn),
+    AtGithub(AfterSignIn, PkceCodeVerifier),
 }
 
-struct Entry {
+struct PendingSignIn {
     handle: String,
     browser: String,
     at: Instant,
-    step: Step,
+    step: SignInStep,
 }
 
 /// The sign-ins under way, oldest first. A step is taken once, and only by the browser that took the one before.
 #[derive(Default)]
-pub(crate) struct Pending(parking_lot::Mutex<VecDeque<Entry>>);
+pub(crate) struct PendingSignIns(parking_lot::Mutex<VecDeque<PendingSignIn>>);
 
-impl Pending {
+impl PendingSignIns {
     /// Returns the cookie that ties the step to this browser.
-    fn put(&self, headers: &HeaderMap, handle: String, step: Step) -> Result<[(HeaderName, String); 1]> {
+    fn put(&self, headers: &HeaderMap, handle: String, step: SignInStep) -> Result<[(HeaderName, String); 1]> {
         let fresh = fresh_secret()?;
         // An existing cookie is kept, so that two sign-ins can be under way in one browser.
         let browser = cookie(headers, BROWSER_COOKIE).filter(|it| it.len() == fresh.len()).unwrap_or(fresh);
@@ -69,14 +69,14 @@ impl Pending {
         if all.len() >= MAX_PENDING {
             all.pop_front();
         }
-        all.push_back(Entry { handle, browser: browser.clone(), at: Instant::now(), step });
+        all.push_back(PendingSignIn { handle, browser: browser.clone(), at: Instant::now(), step });
         Ok(set_cookie(BROWSER_COOKIE, browser, STEP_SECONDS))
     }
 
-    fn take(&self, headers: &HeaderMap, handle: &str) -> Option<Step> {
+    fn take(&self, headers: &HeaderMap, handle: &str) -> Option<SignInStep> {
         let (browser, mut all) = (cookie(headers, BROWSER_COOKIE)?, self.0.lock());
         all.retain(|entry| entry.at.elapsed() < Duration::from_secs(STEP_SECONDS.into()));
-        let is_it = |it: &Entry| {
+        let is_it = |it: &PendingSignIn| {
             it.handle.as_bytes().ct_eq(handle.as_bytes()) & it.browser.as_bytes().ct_eq(browser.as_bytes())
         };
         let place = all.iter().position(|entry| is_it(entry).into())?;
@@ -152,8 +152,8 @@ pub(crate) async fn ask_consent(
     };
     let mut back = shown;
     back.query_pairs_mut().extend_pairs(request.state.map(|state| ("state", state))).append_pair("iss", &server.url);
-    let purpose = Purpose::OauthClient { terms: CodeBinding { client: client.id, redirect_uri, challenge }, back };
-    let cookie = server.pending.put(&headers, handle, Step::Consent(purpose))?;
+    let purpose = AfterSignIn::OauthClient { terms: CodeBinding { client: client.id, redirect_uri, challenge }, back };
+    let cookie = server.pending.put(&headers, handle, SignInStep::Consent(purpose))?;
     Ok((cookie, page("Allow this app to create and operate your Rove tasks?", html! {}, body)).into_response())
 }
 
@@ -170,8 +170,10 @@ pub(crate) async fn take_consent(
 ) -> Result<Response, ErrorPage> {
     let Form(consent) = given.ok().filter(|_| is_from(&server.url, &headers)).ok_or_else(|| ErrorPage::new(STALE))?;
     match server.pending.take(&headers, &consent.handle) {
-        Some(Step::Consent(purpose)) if consent.decision == "allow" => go_to_github(&server, &headers, purpose).await,
-        Some(Step::Consent(purpose)) => deny(purpose),
+        Some(SignInStep::Consent(purpose)) if consent.decision == "allow" => {
+            go_to_github(&server, &headers, purpose).await
+        }
+        Some(SignInStep::Consent(purpose)) => deny(purpose),
         _ => Err(ErrorPage::new(STALE)),
     }
 }
@@ -180,10 +182,10 @@ fn send_back(mut back: Url, key: &str, value: &str) -> Response {
     Redirect::to(back.query_pairs_mut().append_pair(key, value).finish().as_str()).into_response()
 }
 
-fn deny(purpose: Purpose) -> Result<Response, ErrorPage> {
+fn deny(purpose: AfterSignIn) -> Result<Response, ErrorPage> {
     match purpose {
-        Purpose::OauthClient { back, .. } => Ok(send_back(back, "error", "access_denied")),
-        Purpose::Dashboard(_) => Err(ErrorPage::new("The sign-in was turned down at GitHub.")),
+        AfterSignIn::OauthClient { back, .. } => Ok(send_back(back, "error", "access_denied")),
+        AfterSignIn::Dashboard(_) => Err(ErrorPage::new("The sign-in was turned down at GitHub.")),
     }
 }
 
@@ -194,11 +196,11 @@ fn callback_url(server: &TeamServer) -> Result<Url> {
 pub(crate) async fn go_to_github(
     server: &TeamServer,
     headers: &HeaderMap,
-    purpose: Purpose,
+    purpose: AfterSignIn,
 ) -> Result<Response, ErrorPage> {
     let (config, state) = (Config::read(&server.team.fleet.home).await?, fresh_secret()?);
     let (url, verifier) = credentials::authorization(&config, callback_url(server)?, state.clone())?;
-    Ok((server.pending.put(headers, state, Step::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
+    Ok((server.pending.put(headers, state, SignInStep::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
         .into_response())
 }
 
@@ -214,19 +216,19 @@ pub(crate) async fn callback(
     given: Result<Query<Callback>, QueryRejection>,
 ) -> Result<Response, ErrorPage> {
     let Query(Callback { state, code }) = given.map_err(|_| ErrorPage::new(STALE))?;
-    let Some(Step::AtGithub(purpose, verifier)) = server.pending.take(&headers, &state) else {
+    let Some(SignInStep::AtGithub(purpose, verifier)) = server.pending.take(&headers, &state) else {
         return Err(ErrorPage::new(STALE));
     };
     let Some(code) = code else { return deny(purpose) };
     let grant = Grant { id: ids::fresh(), member: identify(&server, code, verifier).await?, terms: None };
     let store = &server.team.fleet.store;
     Ok(match purpose {
-        Purpose::OauthClient { terms, back } => {
+        AfterSignIn::OauthClient { terms, back } => {
             let code =
                 store.begin_grant(Grant { terms: Some(terms), ..grant }, (TokenKind::Code, STEP_SECONDS)).await?;
             send_back(back, "code", &code)
         }
-        Purpose::Dashboard(path) => {
+        AfterSignIn::Dashboard(path) => {
             let session = store.begin_grant(grant, (TokenKind::Session, SESSION_SECONDS)).await?;
             (set_cookie(SESSION_COOKIE, session, SESSION_SECONDS), Redirect::to(&path)).into_response()
         }

@@ -9,7 +9,7 @@ use crate::api::mcp::errors::code_of;
 use crate::api::prelude::*;
 use crate::features::team::Team;
 use crate::features::team::config::Config;
-use crate::features::team::github::{Github, InRepo};
+use crate::features::team::github::{Github, GithubRepoApi};
 use crate::store::MemberTask;
 
 const WITH_DASHBOARD_URL: [&str; 4] = ["task-start", "task-status", "task-console", "task-result"];
@@ -100,11 +100,11 @@ pub(crate) async fn status(team: &'static Team, task: &MemberTask) -> Result<pb:
 }
 
 /// Refuses a member to whom GitHub no longer shows the task's repository.
-async fn in_repo(team: &'static Team, task: &MemberTask, member: &Member) -> Result<InRepo> {
+async fn in_repo(team: &'static Team, task: &MemberTask, member: &Member) -> Result<GithubRepoApi> {
     Github::of(team, &Config::read(&team.fleet.home).await?, member.account).await?.in_repo_of(task).await
 }
 
-async fn pull_of(team: &'static Team, task: &MemberTask, member: &Member) -> Result<PullRequest<InRepo>> {
+async fn pull_of(team: &'static Team, task: &MemberTask, member: &Member) -> Result<PullRequest<GithubRepoApi>> {
     in_repo(team, task, member).await?.pull_of(task).await
 }
 

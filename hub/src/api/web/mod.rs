@@ -17,11 +17,11 @@ use rove_proto::pb::web_update::Update;
 use tokio_util::sync::CancellationToken;
 
 use self::role::Role;
-use super::http::{self, Bounds};
+use super::http::{self, ConnectionLimits};
 use crate::api::prelude::*;
 use crate::features::token_file;
 
-const BOUNDS: Bounds = Bounds { connections: 64, lifetime: Duration::from_secs(60) };
+const LIMITS: ConnectionLimits = ConnectionLimits { connections: 64, lifetime: Duration::from_secs(60) };
 const MAX_UNREAD_LINES: usize = 1_000;
 
 /// What a handler knows of the server and of its connection.
@@ -57,7 +57,7 @@ pub(crate) async fn serve(
     let ((listener, own), (lines, mut log)) = (http::listen(address).await?, mpsc::channel(MAX_UNREAD_LINES));
     let closed = hub.stopping.child_token();
     let state = WebState { hub, peer: own, tokens: tokens.into(), lines, closed: closed.clone() };
-    http::serve(listener, BOUNDS, closed.clone(), move |peer| routes(WebState { peer, ..state.clone() }));
+    http::serve(listener, LIMITS, closed.clone(), move |peer| routes(WebState { peer, ..state.clone() }));
     let guard = closed.drop_guard();
     Ok(stream! {
         let _guard = guard;

@@ -3,7 +3,7 @@
 use rove_proto::models::{Bill, dollars};
 
 use crate::features::prelude::*;
-use crate::store::{Account, Purchase, Reservation};
+use crate::store::{Account, Reservation, SpendKind};
 
 const NODE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A start that was sent this long ago, and that its node has not heard of, is never going to arrive.
@@ -24,9 +24,9 @@ impl Budget {
     pub(crate) async fn reconcile(&self, account: impl Into<Option<Account>>) -> Result<Vec<String>> {
         // Members share the team's budget, so what any of them has reserved may be in the way.
         let open = self.fleet.store.open_reservations(account.into().filter(|one| *one == Account::OWN)).await?;
-        let settle = async |reservation: &Reservation| match reservation.purchase {
-            Purchase::Task => self.settle_task(reservation).await,
-            Purchase::Consult => self.settle_consult(reservation).await,
+        let settle = async |reservation: &Reservation| match reservation.kind {
+            SpendKind::Task => self.settle_task(reservation).await,
+            SpendKind::Consult => self.settle_consult(reservation).await,
         };
         let settling: Vec<_> = open.iter().map(settle).collect();
         let mut silent = Vec::new();

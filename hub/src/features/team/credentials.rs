@@ -22,8 +22,8 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than any fetch or push that the token is got for.
 const RENEWAL_MARGIN_MS: i64 = 10 * 60_000;
 
-type App = BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
-type Failure = oauth2::basic::BasicRequestTokenError<ureq::Error>;
+type GithubOauthClient = BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
+type TokenRequestError = oauth2::basic::BasicRequestTokenError<ureq::Error>;
 
 /// This is not `Debug`, because it holds tokens.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ impl From<BasicTokenResponse> for Credentials {
     }
 }
 
-fn app(config: &Config) -> Result<App> {
+fn app(config: &Config) -> Result<GithubOauthClient> {
     let url = |path| Url::parse(&format!("{}/login/oauth/{path}", config.github)).map_err(Error::internal);
     let app = BasicClient::new(ClientId::new(config.client_id.clone())).set_auth_type(AuthType::RequestBody);
     Ok(app.set_auth_uri(AuthUrl::from_url(url("authorize")?)).set_token_uri(TokenUrl::from_url(url("access_token")?)))
@@ -80,7 +80,7 @@ fn send(request: HttpRequest) -> Result<HttpResponse, ureq::Error> {
 }
 
 /// The error quotes no body, which could hold a token.
-fn refusal(failure: Failure) -> Error {
+fn refusal(failure: TokenRequestError) -> Error {
     match failure {
         RequestTokenError::ServerResponse(it) if it.error().as_ref() == "bad_refresh_token" => signed_out(),
         RequestTokenError::ServerResponse(it) => {

@@ -20,14 +20,14 @@ const ALONE: [(&str, &str); 5] = [
 const SETTINGS: &str = "-c http.followRedirects=false -c core.hooksPath=/dev/null -c maintenance.auto=false -c gc.auto=0 \
     --config-env=http.extraHeader=AUTHORIZATION";
 
-pub(crate) struct Remote<'a> {
+pub(crate) struct GithubRemote<'a> {
     pub github: &'a Github,
     /// `OWNER/NAME`.
     pub repo: &'a str,
     pub folder: &'a str,
 }
 
-impl Remote<'_> {
+impl GithubRemote<'_> {
     /// Returns git's stdout, or its stderr if it failed.
     async fn git(&self, args: &[&str]) -> Result<Result<String, String>> {
         let login = BASE64_STANDARD.encode(format!("x-access-token:{}", self.github.token));

@@ -142,21 +142,21 @@ impl Github {
         }
     }
 
-    pub(crate) async fn in_repo_of(self, task: &MemberTask) -> Result<InRepo> {
+    pub(crate) async fn in_repo_of(self, task: &MemberTask) -> Result<GithubRepoApi> {
         let unseen = || Error::new(Code::MemberForbidden, format!("GitHub no longer shows you {}", task.repo));
         let Repo { full_name, permissions, .. } = self.repo_of(task).await?.ok_or_else(unseen)?;
-        Ok(InRepo { repo: full_name, is_read_only: permissions.is_some_and(|it| !it.push), github: self })
+        Ok(GithubRepoApi { repo: full_name, is_read_only: permissions.is_some_and(|it| !it.push), github: self })
     }
 }
 
-pub(crate) struct InRepo {
+pub(crate) struct GithubRepoApi {
     pub github: Github,
     /// `OWNER/NAME`.
     pub repo: String,
     pub is_read_only: bool,
 }
 
-impl InRepo {
+impl GithubRepoApi {
     /// The address of the pull request from the task's branch, whether that is open or not.
     async fn find_pull(&self, task: &MemberTask) -> Result<Option<String>> {
         let owner = self.repo.split('/').next().unwrap_or_default();
@@ -185,7 +185,7 @@ impl InRepo {
     }
 }
 
-impl Api for InRepo {
+impl Api for GithubRepoApi {
     async fn call(&self, method: &'static str, path: &str, body: Option<Value>) -> Result<Answer> {
         self.github.ask(method, &format!("repos/{}/{path}", self.repo), body).await
     }

@@ -7,7 +7,7 @@ use rove_proto::pb::DelegationStatus;
 use rove_proto::pb::github_request::Action;
 use rove_runtime::background::Pauses;
 
-use super::git::Remote;
+use super::git::GithubRemote;
 use super::github::{Github, admit_owner};
 use super::{Team, start};
 use crate::features::prelude::*;
@@ -103,7 +103,9 @@ async fn perform(team: &'static Team, link: &Arc<Link>, task: &MemberTask, actio
             let there = Checkout { link: link.clone(), path: task.path.clone() };
             let call = Call::own(team.fleet, &pb::TaskStatusRequest { task_id: task.id.to_string() }).await?;
             let here = start::bring(&call, &there, team.fleet.local(), &task.copy, &commit).await?;
-            Remote { github: &place.github, repo: &place.repo, folder: &here.path }.push(&commit, &task.branch).await?;
+            GithubRemote { github: &place.github, repo: &place.repo, folder: &here.path }
+                .push(&commit, &task.branch)
+                .await?;
         }
         Action::Open(pull) => return place.open_pull(task, &pull).await,
         Action::Describe(pull) => place.pull_of(task).await?.describe(&pull).await?,

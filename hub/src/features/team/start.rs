@@ -5,7 +5,7 @@ use rove_proto::repo_id::{self, is_pair_of_names};
 
 use super::Team;
 use super::config::Config;
-use super::git::Remote;
+use super::git::GithubRemote;
 use super::github::Github;
 use crate::features::add_plan::AddPart;
 use crate::features::placement::FleetSnapshot;
@@ -37,7 +37,7 @@ pub(crate) async fn place(
     let (here, _) = open(call, fleet.local(), &copy, None).await?;
     let base_branch = request.base_branch.clone().unwrap_or(repo.default_branch);
     let lock = team.fetches.lock(&here.path).await;
-    let remote = Remote { github: &github, repo: &repo.full_name, folder: &here.path };
+    let remote = GithubRemote { github: &github, repo: &repo.full_name, folder: &here.path };
     let commit = remote.fetch(&base_branch, request.base_sha.as_deref()).await?;
     drop(lock);
 

@@ -6,7 +6,7 @@ use rove_proto::pb::{ConsultReply, ConsultRequest};
 use rove_proto::table;
 
 use crate::features::delegation::model_catalog::ModelCatalog;
-use crate::store::{Purchase, SentQuestion};
+use crate::store::{SentQuestion, SpendKind};
 use crate::verbs::prelude::*;
 use crate::verbs::split::is_out_of_reach;
 
@@ -24,7 +24,7 @@ pub(crate) async fn consult(call: Arc<Call>, request: ConsultRequest, budget: &'
     let (allowance, quote) = (Allowance::of(&settings, call.account())?, question.quote(price));
     let _lock = budget.starts.lock(&id).await;
     let reserved = quote.ceiling(quote.max_output).max(allowance.per_consult);
-    fleet.store.reserve(&id, "", (Purchase::Consult, reserved), allowance).await?;
+    fleet.store.reserve(&id, "", (SpendKind::Consult, reserved), allowance).await?;
 
     let sent = SentQuestion { request: call.id().clone(), estimate: quote.estimate(), price: quote.price };
     let answered = ask_one_with_key(&call, &id, &sent, &ConsultRequest { model: Some(model.clone()), ..request }).await;

@@ -9,7 +9,7 @@ use crate::features::add_plan::{self, AddPart};
 use crate::features::delegation::model_catalog::{ModelCatalog, ModelChoice};
 use crate::features::team::{Team, github_relay, start};
 use crate::fleet::bookings::Booking;
-use crate::store::{GithubRelay, MemberTask, Purchase};
+use crate::store::{GithubRelay, MemberTask, SpendKind};
 use crate::verbs::create::add;
 use crate::verbs::prelude::*;
 
@@ -49,7 +49,7 @@ async fn reserve_and_add(call: &Call, request: &TaskStartRequest, team: &'static
     let (task, link) = (TaskId::from(policy.task_id.as_str()), fleet.machine(&part.machine).await?);
 
     let _lock = team.budget.starts.lock(&task).await;
-    if fleet.store.reserve(&task, &part.machine, (Purchase::Task, policy.budget), allowance).await? {
+    if fleet.store.reserve(&task, &part.machine, (SpendKind::Task, policy.budget), allowance).await? {
         let detail = json!({
             "task_id": task, "machine": part.machine, "model_selection": policy.model_selection,
             "reserved_usd": dollars(policy.budget), "budget_policy": policy.budget_policy().name(),
@@ -111,7 +111,7 @@ async fn plan(
         is_members: call.member.is_some().then_some(true),
     };
     // This early check only keeps commits from being sent for nothing. The reservation itself decides.
-    allowance.admit(&call.fleet.store.totals(call.account()).await?, Purchase::Task, allowance.per_task)?;
+    allowance.admit(&call.fleet.store.totals(call.account()).await?, SpendKind::Task, allowance.per_task)?;
     if let Some(member) = &call.member {
         let title = as_add(request, policy.clone()).title.unwrap_or_default();
         let (part, members) = start::place(team, call, member, request, &policy, title, bookings).await?;

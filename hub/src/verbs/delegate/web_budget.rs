@@ -4,7 +4,7 @@ use rove_proto::research::WebTool;
 use rove_proto::table;
 use rove_runtime::background;
 
-use crate::store::Purchase;
+use crate::store::SpendKind;
 use crate::verbs::prelude::*;
 
 /// Pays for the safety check from the month's allowance. `limited` makes the request, given what is left of that.
@@ -33,7 +33,7 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     // This goes on if the caller hangs up, so that the true cost is still charged.
     let paid = background::detach(async move {
         let _lock = budget.starts.lock(&id).await;
-        fleet.store.reserve(&id, "", (Purchase::Consult, worst.min(left)), allowance).await?;
+        fleet.store.reserve(&id, "", (SpendKind::Consult, worst.min(left)), allowance).await?;
         let answered = call.ask(&link, &request).await;
         match answered.as_ref().ok().and_then(safety).map_or(0, |safety| safety.cost) {
             0 => fleet.store.release(&id).await?,

@@ -11,9 +11,9 @@ const END: &str = ".z";
 
 /// The keys are node ids. Unlike an alias, a node id is the same on every hub, and changes with a new store.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Cursor(BTreeMap<String, u64>);
+pub(crate) struct EventCursor(BTreeMap<String, u64>);
 
-impl Cursor {
+impl EventCursor {
     pub(crate) fn get(&self, node: &str) -> Option<u64> {
         self.0.get(node).copied()
     }
@@ -23,7 +23,7 @@ impl Cursor {
     }
 }
 
-impl Display for Cursor {
+impl Display for EventCursor {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(START)?;
         self.0.iter().try_for_each(|(node, seq)| write!(out, ".{node}-{seq:x}"))?;
@@ -31,7 +31,7 @@ impl Display for Cursor {
     }
 }
 
-impl FromStr for Cursor {
+impl FromStr for EventCursor {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -56,7 +56,7 @@ mod tests {
     fn fuzz_event_cursors() {
         let samples = ["ev1.z", "ev1.01ARZ3NDEKTSV4RRFFQ69G5FAV-1f.B-0.z"];
         rove_fuzz::check(&samples, &[START, END, ".", "-", "+", "ffffffffffffffff", ".A-1"], |bytes| {
-            match String::from_utf8_lossy(bytes).parse::<Cursor>() {
+            match String::from_utf8_lossy(bytes).parse::<EventCursor>() {
                 Ok(cursor) => assert_eq!(cursor.to_string().parse(), Ok(cursor)),
                 Err(refusal) => assert_eq!(refusal.code(), Code::CursorInvalid),
             }
@@ -65,12 +65,12 @@ mod tests {
 
     #[test]
     fn a_cursor_reads_back_whole_or_not_at_all() {
-        let mut cursor = Cursor::default();
+        let mut cursor = EventCursor::default();
         assert_eq!(cursor.to_string().parse(), Ok(cursor.clone()));
         cursor.set("A", 0);
         cursor.set("B", u64::MAX);
         let text = cursor.to_string();
         assert_eq!(text.parse(), Ok(cursor));
-        assert!((0..text.len()).all(|length| text[..length].parse::<Cursor>().is_err()));
+        assert!((0..text.len()).all(|length| text[..length].parse::<EventCursor>().is_err()));
     }
 }

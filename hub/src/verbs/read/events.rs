@@ -5,7 +5,7 @@ use rove_proto::pb::events_frame::Frame;
 use rove_proto::pb::{EventsFrame, EventsRequest};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::event_cursor::Cursor;
+use super::event_cursor::EventCursor;
 use crate::fleet::LINK_TIMEOUT;
 use crate::fleet::resend::refusal;
 use crate::verbs::fleet_read::silent;
@@ -26,7 +26,7 @@ pub(crate) async fn events(
     call: &Call,
     request: EventsRequest,
 ) -> Result<impl Stream<Item = Result<EventsFrame>> + use<>> {
-    let cursor: Cursor = request.since.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+    let cursor: EventCursor = request.since.as_deref().map(str::parse).transpose()?.unwrap_or_default();
     let (fleet, follow, is_fleet_wide) = (call.fleet, request.follow, call.machine.is_none());
     let mut links = vec![named_machine(call).await?];
     if is_fleet_wide {
@@ -34,7 +34,7 @@ pub(crate) async fn events(
     }
     let mut updates: SelectAll<_> =
         links.iter().map(|link| read(link.clone(), cursor.clone(), follow).boxed()).collect();
-    let mut merge = Merge { cursor, failures: BTreeMap::new(), gaps: Vec::new(), has_heard: false };
+    let mut merge = EventMerger { cursor, failures: BTreeMap::new(), gaps: Vec::new(), has_heard: false };
 
     Ok(try_stream! {
         let mut machines_check = interval(MACHINES_PERIOD);
@@ -70,7 +70,7 @@ pub(crate) async fn events(
 }
 
 /// Reads one machine's log, and resumes after each lost link.
-fn read(link: Arc<Link>, mut cursor: Cursor, follow: bool) -> impl Stream<Item = (String, LogUpdate)> {
+fn read(link: Arc<Link>, mut cursor: EventCursor, follow: bool) -> impl Stream<Item = (String, LogUpdate)> {
     let alias = link.alias.clone();
     let updates = stream! {
         let (mut failed, mut drops) = (None, 0);
@@ -116,15 +116,15 @@ fn read(link: Arc<Link>, mut cursor: Cursor, follow: bool) -> impl Stream<Item =
 }
 
 /// Makes one stream of the machines' logs. Its cursor covers exactly what has been given out.
-struct Merge {
-    cursor: Cursor,
+struct EventMerger {
+    cursor: EventCursor,
     /// The machines that cannot be read now, and why.
     failures: BTreeMap<String, Error>,
     gaps: Vec<String>,
     has_heard: bool,
 }
 
-impl Merge {
+impl EventMerger {
     fn take(&mut self, alias: &str, node: &str, batch: pb::Events) -> Vec<Frame> {
         self.has_heard = true;
         let mut frames = Vec::new();

@@ -5,14 +5,14 @@ use tokio::process::Command;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) struct Client {
+pub(super) struct SchedulerClient {
     name: &'static str,
     /// The start of each command. The hub runs it later with its own environment, so the variables that
     /// matter are spelt out.
     words: Vec<String>,
 }
 
-impl Client {
+impl SchedulerClient {
     /// `variables` end up in the settings and on a command line, so none may be a secret.
     pub(super) async fn find(name: &'static str, variables: Vec<(&str, String)>) -> Result<Self> {
         let missing = move |_| Error::new(Code::MachineUnreachable, format!("{name} is not on the PATH"));

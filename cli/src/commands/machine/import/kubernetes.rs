@@ -2,8 +2,8 @@
 
 use rove_runtime::prelude::*;
 
-use super::client::{Client, paths};
-use super::{Listing, State, Worker, choose};
+use super::client::{SchedulerClient, paths};
+use super::{Listing, Worker, WorkerState, choose};
 
 const ADVICE: &str = "--install copies Rove to one that has none. Entering a pod takes the right to create pods/exec.";
 
@@ -58,7 +58,8 @@ struct Status {
 }
 
 pub(super) async fn list(selector: &str, namespace: Option<&str>) -> Result<Listing> {
-    let kubectl = Client::find("kubectl", paths("KUBECONFIG").map(|files| ("KUBECONFIG", files)).into_iter().collect());
+    let kubectl =
+        SchedulerClient::find("kubectl", paths("KUBECONFIG").map(|files| ("KUBECONFIG", files)).into_iter().collect());
     let kubectl = kubectl.await?;
     // Named in each command, or `kubectl config use-context` would lead the links into another cluster. Inside a pod
     // there is none, and any other trouble shows in the listing.
@@ -73,9 +74,9 @@ pub(super) async fn list(selector: &str, namespace: Option<&str>) -> Result<List
     let worker = |Pod { metadata, spec, status }| {
         let containers: Vec<_> = spec.containers.iter().map(|container| container.name.as_str()).collect();
         let state = match choose("containers", &containers) {
-            _ if metadata.deletion_timestamp.is_some() => State::Waiting("Terminating".to_owned()),
-            _ if status.phase != "Running" => State::Waiting(status.phase),
-            Ok(container) => State::Running(kubectl.command(&[
+            _ if metadata.deletion_timestamp.is_some() => WorkerState::Waiting("Terminating".to_owned()),
+            _ if status.phase != "Running" => WorkerState::Waiting(status.phase),
+            Ok(container) => WorkerState::Running(kubectl.command(&[
                 "exec",
                 "--stdin",
                 &in_context,
@@ -84,7 +85,7 @@ pub(super) async fn list(selector: &str, namespace: Option<&str>) -> Result<List
                 &format!("pod/{}", metadata.name),
                 "--",
             ])),
-            Err(why) => State::Unusable(why),
+            Err(why) => WorkerState::Unusable(why),
         };
         Worker { name: metadata.name, state }
     };

@@ -49,10 +49,10 @@ struct Listing {
 struct Worker {
     /// Stays the same when the worker is rescheduled.
     name: String,
-    state: State,
+    state: WorkerState,
 }
 
-enum State {
+enum WorkerState {
     /// The worker runs, and this command enters it.
     Running(Vec<String>),
     /// The scheduler's reason why the worker cannot be entered yet.
@@ -110,16 +110,18 @@ pub(crate) async fn import(home: &Home, mut client: HubClient<Channel>, args: Ar
     Err(summary.with(|summary| summary.message = format!("not linked: {}", failed.join(", "))))
 }
 
-fn by_alias(workers: Vec<Worker>, prefix: &str) -> BTreeMap<String, State> {
+fn by_alias(workers: Vec<Worker>, prefix: &str) -> BTreeMap<String, WorkerState> {
     let mut states = BTreeMap::new();
     for Worker { name, state } in workers {
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
         let alias = format!("{prefix}{name}").replace(|letter| !is_plain(letter), "-");
         let alias = alias.trim_start_matches(['.', '_', '-']).to_owned();
         let state = match state {
-            _ if states.contains_key(&alias) => State::Unusable("several names come to this one alias".to_owned()),
-            State::Running(words) if words.iter().any(|word| word.contains(char::is_control)) => {
-                State::Unusable("one of its names has a control character".to_owned())
+            _ if states.contains_key(&alias) => {
+                WorkerState::Unusable("several names come to this one alias".to_owned())
+            }
+            WorkerState::Running(words) if words.iter().any(|word| word.contains(char::is_control)) => {
+                WorkerState::Unusable("one of its names has a control character".to_owned())
             }
             state => state,
         };
@@ -147,11 +149,13 @@ struct Importer<'a> {
 
 impl Importer<'_> {
     /// Returns a few words on what happened to the machine.
-    async fn import_one(&self, alias: &str, state: &State) -> Result<String> {
+    async fn import_one(&self, alias: &str, state: &WorkerState) -> Result<String> {
         let via = match state {
-            State::Running(words) => command_line(words),
-            State::Waiting(why) => return Ok(format!("not running ({}); import again later", why.escape_debug())),
-            State::Unusable(why) => return Err(Error::new(Code::BadFlag, why)),
+            WorkerState::Running(words) => command_line(words),
+            WorkerState::Waiting(why) => {
+                return Ok(format!("not running ({}); import again later", why.escape_debug()));
+            }
+            WorkerState::Unusable(why) => return Err(Error::new(Code::BadFlag, why)),
         };
         let before = self.known.get(alias);
         let request = pb::ConnectRequest { alias: Some(alias.to_owned()), ..Default::default() };

@@ -2,8 +2,8 @@
 
 use rove_runtime::prelude::*;
 
-use super::client::{Client, paths, variable};
-use super::{Listing, State, Worker, choose};
+use super::client::{SchedulerClient, paths, variable};
+use super::{Listing, Worker, WorkerState, choose};
 
 const ADVICE: &str = "--install copies Rove to one that has none. The hub needs NOMAD_TOKEN too, if there is one: \
                       `rove daemon restart` gives it this shell's.";
@@ -50,7 +50,8 @@ pub(super) async fn list(job: &str, namespace: Option<&str>) -> Result<Listing> 
     let files =
         ["NOMAD_CACERT", "NOMAD_CAPATH", "NOMAD_CLIENT_CERT", "NOMAD_CLIENT_KEY"].map(|name| (name, paths(name)));
     let variables = [("NOMAD_ADDR", address)].into_iter().chain(plain).chain(files);
-    let nomad = Client::find("nomad", variables.filter_map(|(name, value)| Some((name, value?))).collect()).await?;
+    let nomad =
+        SchedulerClient::find("nomad", variables.filter_map(|(name, value)| Some((name, value?))).collect()).await?;
 
     let in_namespace = format!("-namespace={namespace}");
     let allocations = match nomad.ask(&["job", "allocs", "-json", &in_namespace, "--", job]).await {
@@ -97,14 +98,14 @@ impl Allocation {
         format!("{}-{}-{}", self.job, self.task_group, if self.job_type == "system" { &self.node_name } else { index })
     }
 
-    fn state(&self, enter: impl Fn(&str, &str) -> Vec<String>) -> State {
+    fn state(&self, enter: impl Fn(&str, &str) -> Vec<String>) -> WorkerState {
         let Some(tasks) = self.task_states.as_ref().filter(|_| self.client_status == "running") else {
-            return State::Waiting(self.client_status.clone());
+            return WorkerState::Waiting(self.client_status.clone());
         };
         match choose("tasks", &tasks.keys().map(String::as_str).collect::<Vec<_>>()) {
-            Ok(task) if tasks[task].state == "running" => State::Running(enter(&self.id, task)),
-            Ok(task) => State::Waiting(tasks[task].state.clone()),
-            Err(why) => State::Unusable(why),
+            Ok(task) if tasks[task].state == "running" => WorkerState::Running(enter(&self.id, task)),
+            Ok(task) => WorkerState::Waiting(tasks[task].state.clone()),
+            Err(why) => WorkerState::Unusable(why),
         }
     }
 }
@@ -126,8 +127,8 @@ mod tests {
             serde_json::from_value(all).unwrap()
         };
         let show = |Worker { name, state }| match state {
-            State::Running(words) => format!("{name} {}", words.join(" ")),
-            State::Waiting(why) | State::Unusable(why) => format!("{name}: {why}"),
+            WorkerState::Running(words) => format!("{name} {}", words.join(" ")),
+            WorkerState::Waiting(why) | WorkerState::Unusable(why) => format!("{name}: {why}"),
         };
         let allocations = changes.iter().enumerate().map(allocation).collect();
         workers("j", allocations, |id, task| vec![id.into(), task.into()]).into_iter().map(show).collect()
