@@ -1,4 +1,4 @@
-//! `rove attach`: lends this terminal to a session, on whichever machine that runs.
+//! `rove attach`: connects this terminal to a task's session, on whichever machine that runs.
 
 use std::io::{Read, Write};
 use std::time::Instant;

@@ -1,4 +1,4 @@
-//! The commands for people.
+//! The subcommands other than `rove api`, and their dispatch.
 
 pub(crate) mod adopt;
 pub(crate) mod askpass;

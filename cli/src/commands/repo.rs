@@ -1,4 +1,5 @@
-//! `rove repo`: what stands in for a repository's `.rove/init.sh` and `.rove/init-prompt.md`.
+//! `rove repo`: stores an init script and prompt for a repository that has no `.rove/init.sh` or `.rove/init-
+//! prompt.md`.
 
 use clap::ArgGroup;
 use rove_proto::user_text;

@@ -1,4 +1,4 @@
-//! The person's terminal.
+//! Detects the signals that should end an interactive command.
 
 use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};

@@ -1,4 +1,4 @@
-//! What the person's terminal sends. Each key keeps its bytes, so a program in a pane gets just what was typed.
+//! Parses terminal input into events. Each keeps its bytes, so that a program in a pane gets just what was typed.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 

@@ -1,4 +1,4 @@
-//! The person's terminal, for as long as the UI has it.
+//! Puts the terminal into full-screen mode, draws frames, and restores it on exit.
 
 use std::io::{BufWriter, Stdout, Write};
 use std::sync::Mutex;

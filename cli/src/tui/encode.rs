@@ -1,4 +1,4 @@
-//! Keys, pastes and the mouse, as xterm would send them to a program in these modes.
+//! Encodes keys, pastes and mouse events as xterm would for a program's terminal modes.
 
 use alacritty_terminal::term::TermMode;
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};

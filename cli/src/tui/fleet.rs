@@ -1,4 +1,4 @@
-//! The fleet as the hub has told it, and the order in which it is listed.
+//! The UI's copy of the tasks and machines, and the order of the sidebar's rows.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! Where a key, a paste or a click goes.
+//! Routes keys, pastes and mouse events to a dialog, a pane or the task list.
 
 use alacritty_terminal::grid::Scroll;
 use alacritty_terminal::index::{Column, Point, Side};

@@ -1,4 +1,4 @@
-//! One session's terminal: an emulator that the hub feeds, and the way back for keys.
+//! Shows one session: feeds its output to a terminal emulator, and sends keys back.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc as sync_mpsc;

@@ -1,4 +1,4 @@
-//! Text that is being typed.
+//! An editable text field with a cursor.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 

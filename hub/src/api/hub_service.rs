@@ -1,4 +1,4 @@
-//! The hub's socket: verbs, its own service, and terminals passed through.
+//! The hub's gRPC server: verbs, machine management, and the terminal, exec and log services.
 
 use async_stream::stream;
 use futures_util::stream::{self, BoxStream};

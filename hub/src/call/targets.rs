@@ -1,4 +1,4 @@
-//! A task on another machine is compared with the branch here that `land --here` would merge it into.
+//! Sends the local target branch to a task's machine, so that diffs there compare with what `land --here` merges into.
 //!
 //! Before such a call is sent, that branch's commits cross the link. The call then names its tip to the node.
 

@@ -1,4 +1,4 @@
-//! The command that runs on the far machine.
+//! Builds the shell command that starts Rove on a remote machine.
 
 use rove_proto::rpc::PROXY_BANNER;
 

@@ -1,4 +1,4 @@
-//! The open stream to a far node.
+//! The byte stream to a remote node, and the processes that carry it.
 
 use std::convert::Infallible;
 use std::pin::Pin;

@@ -1,4 +1,4 @@
-//! The tier of an `add`. It is chosen once, before placement, so that all machines and every retry get the same.
+//! Chooses the model tier of an `add` once, before placement, so that all machines and every retry get the same.
 
 use rove_proto::pb::{AddRequest, Tier};
 

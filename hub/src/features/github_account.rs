@@ -1,4 +1,4 @@
-//! Gives this machine's GitHub account to others. Its token goes from gh's output to a link, and nowhere else.
+//! Copies this machine's GitHub sign-in to other machines. The token goes from gh's output to a link, and nowhere else.
 
 use futures_util::future::pending;
 use tokio::process::Command;

@@ -1,4 +1,4 @@
-//! How each change was to be made, kept for a week so that a retry does the same.
+//! Stores the decisions made for each mutating call for a week, so that a retry does the same.
 
 use rove_runtime::database::REQUEST_RETENTION_MS;
 use rove_runtime::prelude::*;

@@ -1,4 +1,4 @@
-//! Reads that cover the fleet, and that no single machine may hold up.
+//! Sends a read to every machine and collects the replies, without waiting long for any one machine.
 
 use prost::Message;
 use rove_proto::pb::{RepoIdentity, SilentMachine};

@@ -1,4 +1,4 @@
-//! Makes one reply of several machines' replies, by what its message declares.
+//! Merges several machines' replies into one, by the rules that the reply's message declares.
 
 use prost::encoding::{self, WireType};
 use rove_proto::table::{Field, Kind, Presence, Shape};

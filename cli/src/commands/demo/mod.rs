@@ -1,4 +1,4 @@
-//! `rove demo`: the main job from start to end, through the executable, on machines that are thrown away afterwards.
+//! `rove demo`: runs Rove's main workflow from start to end, on temporary machines.
 
 pub(crate) mod machines;
 

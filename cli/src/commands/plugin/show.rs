@@ -1,4 +1,4 @@
-//! What is printed about plugins. A manifest is a stranger's text, so none of it may steer the terminal.
+//! Prints plugins and their logs. A manifest is untrusted text, so control characters are removed.
 
 use rove_proto::BuiltIns;
 use rove_runtime::plugin::{self, Entry, Manifest, Plugin};

@@ -1,4 +1,4 @@
-//! `rove skill`: the page that teaches an agent to use Rove.
+//! `rove skill`: prints and installs the instructions that teach an agent to use Rove.
 
 use clap::ValueEnum;
 use rove_proto::without_bom;

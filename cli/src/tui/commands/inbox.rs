@@ -1,4 +1,4 @@
-//! What waits for a person, and dealing with it in place.
+//! The Inbox menu: lists what needs a person, and answers or dismisses it.
 
 use rove_runtime::prelude::*;
 

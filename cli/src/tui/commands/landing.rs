@@ -1,4 +1,4 @@
-//! Showing what a task would land, and landing just that.
+//! Shows a task's diff, and lands exactly the commits that were shown.
 
 use rove_runtime::prelude::*;
 

@@ -1,4 +1,4 @@
-//! What a person can do. One table gives the keys, the palette and the help.
+//! The UI's commands. One table gives the keys, the palette and the help.
 
 mod inbox;
 mod landing;

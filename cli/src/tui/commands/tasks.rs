@@ -1,4 +1,4 @@
-//! The verbs of a task's life.
+//! The commands that add, prompt, interrupt, verify, move and delete tasks.
 
 use rove_runtime::prelude::*;
 

@@ -1,4 +1,4 @@
-//! The dialog that is open.
+//! Draws the open dialog.
 
 use ratatui::layout::{Constraint, Layout};
 use ratatui::widgets::{Clear, Padding, Paragraph};

@@ -1,4 +1,4 @@
-//! What can be subscribed to. Each source yields batches of events, the first of which says how things stand.
+//! The event channels that JSON clients subscribe to. Each yields batches, the first of which is the current state.
 
 use async_stream::stream;
 use rove_proto::json::value;

@@ -1,4 +1,4 @@
-//! One client of either transport: its calls under way, its subscriptions, and the order in which all that ends.
+//! Tracks one JSON socket or WebSocket client: limits its concurrent calls, and shuts it down in order.
 
 use futures_util::{Sink, SinkExt};
 use tokio::sync::Semaphore;

@@ -1,4 +1,4 @@
-//! The frames that one client has yet to read.
+//! A bounded queue of the frames waiting to be sent to one client.
 
 use std::collections::VecDeque;
 

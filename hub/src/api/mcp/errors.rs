@@ -1,4 +1,4 @@
-//! Rove's errors under the few codes that the delegation tools have.
+//! Maps Rove's errors to the few error codes of the MCP delegation tools.
 
 use rove_proto::table::Verb;
 use rove_runtime::prelude::*;

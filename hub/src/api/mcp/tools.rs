@@ -1,4 +1,4 @@
-//! A verb as a tool: the same words, with `_` for `-`.
+//! Describes a verb as an MCP tool and reads its arguments. Names have `_` in place of `-`.
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use rove_proto::pb::Group;

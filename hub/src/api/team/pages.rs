@@ -1,4 +1,4 @@
-//! What the server's pages share. They have no script, and maud escapes all that goes into them.
+//! The layout, headers and cookies of the team server's pages. They have no script, and maud escapes all their text.
 
 use axum::http::{HeaderMap, HeaderName, header};
 use axum::response::{Html, IntoResponse, Response};

@@ -1,4 +1,4 @@
-//! The browser's way in: the consent screen, GitHub, and the allowlist.
+//! Signs a person in through their browser: asks for consent, sends them to GitHub, and checks the allowlist.
 //!
 //! Anyone can register a client, so no code is issued unless a person has seen where it will go and has agreed.
 

@@ -1,4 +1,4 @@
-//! A member's tool calls: held to their own tasks, and with their own token where GitHub is concerned.
+//! Runs a team member's MCP tool calls, only on their own tasks and with their own GitHub token.
 
 use rove_proto::pull_request::PullRequest;
 use rove_proto::{json, wire};

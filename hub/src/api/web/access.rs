@@ -1,4 +1,4 @@
-//! Who may use the bridge.
+//! Checks the origin and the token of a WebSocket request.
 
 use std::net::SocketAddr;
 

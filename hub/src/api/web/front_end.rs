@@ -1,4 +1,4 @@
-//! A client of the bridge as a front end.
+//! Attaches a WebSocket client as a front end, which gets the fleet feed and UI events.
 
 use rove_proto::json::value;
 use rove_runtime::prelude::*;

@@ -1,4 +1,4 @@
-//! The hub's part of `land --here`.
+//! The locks and the clean-up that the hub adds to `land --here`.
 
 pub(crate) mod branch_copies;
 pub(crate) mod pending_cleanup;

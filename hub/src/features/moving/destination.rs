@@ -1,4 +1,4 @@
-//! The machine that a task goes to, and its checkouts there.
+//! Chooses the machine that a task moves to, and finds its checkouts there.
 
 use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{Located, MoveRequest, TransferPack, TransferSummary};

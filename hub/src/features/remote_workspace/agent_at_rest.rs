@@ -1,4 +1,5 @@
-//! The machine with a task's files cannot see whether an agent elsewhere is at work on them, so the hub asks.
+//! Checks that a task's agent is idle before its files change. The machine with the files cannot see an agent
+//! elsewhere, so the hub asks.
 
 use super::reads::distant_agent;
 use crate::features::prelude::*;

@@ -1,4 +1,4 @@
-//! Has a checkpoint taken on the files' machine after each turn of an agent here.
+//! After each turn of a local agent, takes a checkpoint on the machine that has its files.
 
 use rove_proto::pb::State;
 

@@ -1,5 +1,5 @@
-//! A worktree that is cut for an agent which may never come to exist. It is recorded before it is asked for, and
-//! removed again unless the agent's task turns out to exist.
+//! Removes a remote worktree if its agent's task was never created. The worktree is recorded before it is requested, so
+//! that this survives a crash.
 
 use super::RemoteWorkspaces;
 use crate::features::prelude::*;

@@ -1,4 +1,4 @@
-//! Joins what the two machines of a task know of it.
+//! Combines what the agent's machine and the files' machine know about one task.
 
 use rove_proto::pb::{Attempt, CollectRequest};
 

@@ -1,4 +1,4 @@
-//! GitHub's API as one member: who they are, whether they may come in, and their pull requests.
+//! Calls GitHub's API with a member's token: their identity, team membership, repositories and pull requests.
 
 use rove_proto::VERSION;
 use rove_proto::pull_request::{Answer, Api, PullRequest};

@@ -1,4 +1,4 @@
-//! Does on GitHub what a member's task asks for, from its start to its end, and only for that task's own branch.
+//! Pushes and opens pull requests on behalf of a member's task, and only for that task's own branch.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;

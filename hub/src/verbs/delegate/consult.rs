@@ -1,4 +1,4 @@
-//! Sees to what a `consult` may cost. A node has the keys, and asks the model.
+//! Reserves and settles the budget of a `consult`. A node has the keys, and asks the model.
 
 use rove_proto::consult::{Question, may_be_charged};
 use rove_proto::models::{Bill, dollars};

@@ -1,4 +1,4 @@
-//! A place in the fleet's events: how far each node's log has been read.
+//! The cursor of `events`: how far each node's log has been read.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! Salvage belongs to no task, so every machine is asked for it.
+//! Lists salvaged work. It belongs to no task, so every machine is asked.
 
 use rove_proto::pb::{SalvageListReply, SalvageListRequest};
 
