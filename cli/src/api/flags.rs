@@ -33,7 +33,8 @@ pub(super) fn parse(args: &[OsString]) -> (Printer, Result<Parsed>) {
         scan.mistake.get_or_insert(Error::new(Code::BadFlag, format!("the argument {garbled:?} is not UTF-8")));
     }
     let is_on = |name: &str| scan.given.last(name).and_then(truth) == Some(true);
-    let (printer, wants_help) = (Printer { pretty: is_on("pretty"), envelope: is_on("envelope") }, is_on("help"));
+    let printer = Printer { pretty: is_on("pretty"), envelope: is_on("envelope") };
+    let wants_help = is_on("help");
     let parsed = match (scan.verb, scan.mistake) {
         (verb, mistake) if wants_help && (verb.is_some() || mistake.is_none()) => Ok(Parsed::Help(verb)),
         (_, Some(mistake)) => Err(mistake),

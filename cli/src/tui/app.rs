@@ -207,9 +207,9 @@ impl App {
                 };
                 let answer = |app: &mut App, form: Form| {
                     let value = Some(form.value(0));
-                    form.asker
-                        .into_iter()
-                        .for_each(|asker| app.hub.answer(pb::PromptAnswer { value: value.clone(), ..asker }));
+                    if let Some(asker) = form.asker {
+                        app.hub.answer(pb::PromptAnswer { value, ..asker });
+                    }
                 };
                 let form =
                     Form::new(format!("A question {}", origin.unwrap_or_default()).trim_end(), vec![field], answer);
@@ -254,8 +254,8 @@ impl App {
         let shown = self.current().map(|(_, task)| task.clone()).filter(|task| !task.stale() && self.trouble.is_none());
         for (task, tab) in shown.iter().zip(&tab) {
             for slot in layout::slots(tab.split.as_ref(), self.regions.terminal) {
-                let (started_at, name) =
-                    (if slot.is_own { tab.started_at } else { 0 }, format!("{}::{}", tab.id, slot.leaf));
+                let started_at = if slot.is_own { tab.started_at } else { 0 };
+                let name = format!("{}::{}", tab.id, slot.leaf);
                 let source = SessionRef {
                     task: task.id.clone(),
                     tab: name,

@@ -87,9 +87,9 @@ impl Fleet {
         let urgency = |family: &[&TaskSummary]| family.iter().map(|summary| summary.rank).min();
         let mut projects: Vec<_> =
             families.into_iter().map(|(name, families)| (name, Vec::from_iter(families))).collect();
-        projects
-            .iter_mut()
-            .for_each(|(_, families)| families.sort_by_key(|(head, family)| (urgency(family), Reverse(*head))));
+        for (_, families) in &mut projects {
+            families.sort_by_key(|(head, family)| (urgency(family), Reverse(*head)));
+        }
         projects.sort_by_key(|(_, families)| families.first().map(|(_, family)| urgency(family)));
         let mut rows = Vec::new();
         for (name, families) in projects {

@@ -35,9 +35,10 @@ impl App {
             Event::Mouse(mouse) => self.point(mouse),
             Event::FocusGained | Event::FocusLost => {
                 let report: &[u8] = if event == Event::FocusGained { b"\x1b[I" } else { b"\x1b[O" };
-                let listening =
-                    self.panes.get(self.focused()).filter(|pane| pane.mode().contains(TermMode::FOCUS_IN_OUT));
-                listening.into_iter().for_each(|pane| _ = pane.send(report));
+                let focused = self.panes.get(self.focused());
+                if let Some(pane) = focused.filter(|pane| pane.mode().contains(TermMode::FOCUS_IN_OUT)) {
+                    pane.send(report);
+                }
             }
             Event::Resize(..) => {}
         }
@@ -46,7 +47,10 @@ impl App {
     fn press(&mut self, key: KeyEvent) {
         let is_control = key.modifiers.contains(KeyModifiers::CONTROL);
         if let Some(dialog) = self.dialogs.pop_front() {
-            return dialog.press(self, key).into_iter().for_each(|stays| self.dialogs.push_front(stays));
+            if let Some(still_open) = dialog.press(self, key) {
+                self.dialogs.push_front(still_open);
+            }
+            return;
         }
         match key.code {
             KeyCode::Char('c') if is_control => self.has_quit = true,
@@ -122,15 +126,15 @@ impl App {
         }
         let Some(pane) = self.panes.get_mut(index) else { return };
         let within = |at: u16, start: u16, length: u16| at.saturating_sub(start).min(length.saturating_sub(1));
-        let (column, row) =
-            (within(mouse.column, pane.area.x, pane.area.width), within(mouse.row, pane.area.y, pane.area.height));
+        let column = within(mouse.column, pane.area.x, pane.area.width);
+        let row = within(mouse.row, pane.area.y, pane.area.height);
         let (mode, offset) = (pane.mode(), pane.term.grid().display_offset());
         let point = viewport_to_point(offset, Point::new(row.into(), Column(column.into())));
         match (mouse.kind, wheel) {
             _ if mode.intersects(TermMode::MOUSE_MODE) => {
-                encode::mouse(MouseEvent { column, row, ..mouse }, mode)
-                    .into_iter()
-                    .for_each(|report| _ = pane.send(&report));
+                if let Some(report) = encode::mouse(MouseEvent { column, row, ..mouse }, mode) {
+                    pane.send(&report);
+                }
             }
             (_, Some((direction, _))) if mode.contains(TermMode::ALT_SCREEN) => {
                 let arrow = if direction > 0 { b"\x1b[A" } else { b"\x1b[B" };

@@ -42,7 +42,8 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
     let (sender, mut changes) = mpsc::channel(MAX_WAITING);
     let mut app = App::new(hub_client::HubConnection::open(home, sender).await?);
     let mut resized = signal(SignalKind::window_change()).describe("handle signals")?;
-    let (mut display, mut typed) = (Display::take().describe("take over the terminal")?, read_keys());
+    let mut display = Display::take().describe("take over the terminal")?;
+    let mut typed = read_keys();
     while !app.has_quit {
         let wake = app.next_deadline().map(|at| tokio::time::sleep_until(at.into()));
         tokio::select! {
@@ -73,7 +74,9 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
 }
 
 fn read_keys() -> mpsc::Receiver<Vec<TerminalEvent>> {
-    let ((typist, typed), mut decoder, mut chunk) = (mpsc::channel(1), Decoder::default(), [0; 1_024]);
+    let (typist, typed) = mpsc::channel(1);
+    let mut decoder = Decoder::default();
+    let mut chunk = [0; 1_024];
     std::thread::spawn(move || {
         while let Ok(count @ 1..) = io::stdin().read(&mut chunk)
             && typist.blocking_send(decoder.take(&chunk[..count], count == chunk.len())).is_ok()

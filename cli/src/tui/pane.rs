@@ -75,8 +75,9 @@ fn grid_size(size: pb::Size) -> TermSize {
 
 impl Pane {
     pub(super) fn attach(hub: &HubConnection, source: SessionRef, area: Rect) -> Self {
-        let (id, (inputs, waiting), (term, heard)) =
-            (ids::fresh::<String>(), mpsc::channel(MAX_WAITING_INPUTS), emulator(area.as_size()));
+        let id = ids::fresh::<String>();
+        let (inputs, waiting) = mpsc::channel(MAX_WAITING_INPUTS);
+        let (term, heard) = emulator(area.as_size());
         let (task_id, tab_id, size) = (source.task.clone(), source.tab.clone(), Some(wire_size(area.as_size())));
         let open = pb::OpenTerminal { task_id, tab_id, size, wants_history: true, ..Default::default() };
         let (hub, own) = (hub.clone(), id.clone());
@@ -170,7 +171,9 @@ async fn relay(hub: &HubConnection, id: &str, open: pb::OpenTerminal, inputs: mp
     while let Some(output) = outputs.message().await? {
         let id = id.to_owned();
         hub.post(move |app| {
-            app.pane(&id).and_then(|pane| pane.print(output)).into_iter().for_each(|text| app.copy(&text))
+            if let Some(text) = app.pane(&id).and_then(|pane| pane.print(output)) {
+                app.copy(&text);
+            }
         })
         .await;
     }

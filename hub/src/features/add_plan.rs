@@ -214,7 +214,8 @@ impl<'a> Planner<'a> {
             ..Default::default()
         };
         let source = Source::read(call, &request.repo[index], questions).await?;
-        let (base, here) = (base_of(call.fleet.local(), &source.here, carries), call.fleet.local().node_id().await?);
+        let base = base_of(call.fleet.local(), &source.here, carries);
+        let here = call.fleet.local().node_id().await?;
         Ok(Self { call, request, index, here, source, base, engines })
     }
 

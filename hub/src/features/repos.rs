@@ -49,7 +49,8 @@ pub(crate) fn is_missing_checkout(error: &Error) -> bool {
 
 pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error {
     let identity = located.identity.clone().unwrap_or_default();
-    let (id, place) = (identity.id().unwrap_or_default(), if link.is_local() { "this machine" } else { &link.alias });
+    let id = identity.id().unwrap_or_default();
+    let place = if link.is_local() { "this machine" } else { &link.alias };
     let (code, message, remedy) = match &located.fork {
         Some(fork) if call.verb.flag("allow-fork").is_some() => {
             (Code::ForkMatch, format!("{place} has only a fork of {id}, at {fork}"), "allow-fork")

@@ -59,7 +59,8 @@ pub(crate) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<Flee
 
 /// Reads the fleet and joins the replies, for a verb that the hub has no code for.
 pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
-    let (FleetRead { replies, mut gaps }, shape) = (read_encoded(call).await?, call.verb.reply);
+    let FleetRead { replies, mut gaps } = read_encoded(call).await?;
+    let shape = call.verb.reply;
     let parts =
         replies.iter().map(|(link, bytes)| MachineReply { machine: (!link.is_local()).then_some(&link.alias), bytes });
     let parts: Vec<_> = parts.collect();

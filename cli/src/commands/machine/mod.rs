@@ -149,7 +149,8 @@ pub(crate) async fn aliases(client: &mut HubClient<Channel>) -> Result<Vec<Strin
 }
 
 pub(crate) async fn connect(mut client: HubClient<Channel>, request: pb::ConnectRequest, may_ask: bool) -> Result<()> {
-    let (interactive, agent_socket) = (may_ask && io::stdin().is_terminal(), std::env::var("SSH_AUTH_SOCK").ok());
+    let interactive = may_ask && io::stdin().is_terminal();
+    let agent_socket = std::env::var("SSH_AUTH_SOCK").ok();
 
     let request = pb::ConnectRequest { interactive, agent_socket, ..request };
     let mut frames = client.connect(request).await.map_err(explain)?.into_inner();

@@ -134,7 +134,8 @@ pub(super) async fn run(home: &Home, args: Args) -> Result<()> {
     say(if changed.is_empty() { "No setting has changed.".into() } else { format!("Set {}.", changed.join(", ")) });
 
     let catalog = api::invoke(home, Invocation::of(&pb::ModelsListRequest {})).await?;
-    let (models, settings) = (catalog["models"].as_array().cloned().unwrap_or_default(), Settings::read(home).await?);
+    let models = catalog["models"].as_array().cloned().unwrap_or_default();
+    let settings = Settings::read(home).await?;
     let has_none = !models.iter().any(|model| model["available"] == true && model["consultOnly"] != true);
     // One provider is enough, so once one has been chosen the others are not at fault.
     let is_chosen = |provider| provider != Provider::Local && is_named_here(provider, &settings);

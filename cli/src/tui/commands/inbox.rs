@@ -10,7 +10,8 @@ const NO_OPTION: &str = "none of these";
 
 pub(super) fn entries(app: &App) -> Vec<MenuEntry> {
     let entry = |item: &pb::InboxItem| {
-        let (title, item) = (app.fleet.get(&item.task_id).map_or("A routine", |(_, task)| &task.title), item.clone());
+        let title = app.fleet.get(&item.task_id).map_or("A routine", |(_, task)| &task.title);
+        let item = item.clone();
         MenuEntry { label: title.to_owned(), detail: detail(&item), action: Box::new(|app| attend(app, item)) }
     };
     app.fleet.inbox().into_iter().map(entry).collect()

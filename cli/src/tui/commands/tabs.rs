@@ -35,7 +35,9 @@ pub(super) fn revive(app: &mut App, task: pb::Task) {
         None => ("tab-new", json!({"task-id": task.id, "kind": "engine"})),
     };
     act(app, verb, params, |app, reply| {
-        warnings(&reply).into_iter().for_each(|warning| app.toast("needs_input", warning, None))
+        if let Some(warning) = warnings(&reply) {
+            app.toast("needs_input", warning, None);
+        }
     });
 }
 

@@ -31,8 +31,8 @@ pub(super) fn add(app: &mut App) {
         let [prompt, repo, engine, machine, count] = std::array::from_fn(|index| form.value(index));
         let elsewhere = origin.as_ref().filter(|task| task.repo == repo && machine_of(task) != machine);
         let repo = elsewhere.and_then(|task| app.fleet.portable_repo(task)).map_or(repo, str::to_owned);
-        let (engine, count) =
-            (Some(engine).filter(|it| it != DEFAULT_ENGINE), count.parse::<u32>().ok().filter(|it| *it > 1));
+        let engine = Some(engine).filter(|it| it != DEFAULT_ENGINE);
+        let count = count.parse::<u32>().ok().filter(|it| *it > 1);
         let params = json!({
             "repo": repo, "command": engine, "count": count, "start": prompt.is_empty(), "prompt": prompt,
             "engine-there": machine != "local", "machine": machine,
@@ -110,8 +110,8 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
 }
 
 pub(super) fn relocate(app: &mut App, task: pb::Task) {
-    let (title, others) =
-        (format!("Move {}", task.title), aliases(app).filter(|alias| alias != machine_of(&task)).collect());
+    let title = format!("Move {}", task.title);
+    let others = aliases(app).filter(|alias| alias != machine_of(&task)).collect();
     let relocate = move |app: &mut App, form: Form| {
         let params = json!({"task-id": task.id, "to": form.value(0)});
         app.toast("", "Moving…", None);

@@ -128,7 +128,9 @@ pub(crate) async fn register(
         "client_id": client.id, "client_id_issued_at": time::now() / 1_000, "redirect_uris": client.redirect_uris,
         "token_endpoint_auth_method": "none", "grant_types": GRANT_TYPES, "response_types": ["code"], "scope": SCOPE,
     });
-    client.name.into_iter().for_each(|name| registered["client_name"] = name.into());
+    if let Some(name) = client.name {
+        registered["client_name"] = name.into();
+    }
     Ok(uncached(StatusCode::CREATED, registered))
 }
 
@@ -179,8 +181,8 @@ pub(crate) async fn token(
     if !is_own_resource(&server, request.resource.as_deref()) {
         return Err(OauthError::new("invalid_target", format!("the only resource is {}", server.resource())));
     }
-    let (seconds, grant) =
-        (Config::read(&hub.fleet.home).await?.token_seconds, hub.fleet.store.grant_of(kind, &shown).await?);
+    let seconds = Config::read(&hub.fleet.home).await?.token_seconds;
+    let grant = hub.fleet.store.grant_of(kind, &shown).await?;
     let next = [(TokenKind::Access, seconds), (TokenKind::Refresh, REFRESH_SECONDS)];
     let Some([access, refresh]) =
         hub.fleet.store.redeem((kind, &shown), move |terms| request.meets(kind, terms), next).await?

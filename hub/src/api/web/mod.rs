@@ -54,7 +54,8 @@ pub(crate) async fn serve(
     if request.allow_write {
         tokens.push((token_file::read_or_create(home.page_token_file(true)).await?, Role::Writer));
     }
-    let ((listener, own), (lines, mut log)) = (http::listen(address).await?, mpsc::channel(MAX_UNREAD_LINES));
+    let (listener, own) = http::listen(address).await?;
+    let (lines, mut log) = mpsc::channel(MAX_UNREAD_LINES);
     let closed = hub.stopping.child_token();
     let state = WebState { hub, peer: own, tokens: tokens.into(), lines, closed: closed.clone() };
     http::serve(listener, LIMITS, closed.clone(), move |peer| routes(WebState { peer, ..state.clone() }));

@@ -15,8 +15,8 @@ const PROMPT_HEAD_CHARS: usize = 2_000;
 
 /// The machine, or `auto`, that is to have only the files.
 pub(crate) fn wanted(call: &Call, request: &AddRequest) -> Result<Option<String>> {
-    let (named, conflict) =
-        (call.machine.clone().filter(|machine| machine != LOCAL), request.flag_against_workspace_on());
+    let named = call.machine.clone().filter(|machine| machine != LOCAL);
+    let conflict = request.flag_against_workspace_on();
     let Some(machine) = &request.workspace_on else { return Ok(named.filter(|_| conflict.is_none())) };
     match conflict.or(named.map(|_| "--machine")) {
         Some(conflict) => {

@@ -52,8 +52,8 @@ fn app(config: &Config) -> Result<GithubOauthClient> {
 
 /// Where to send the browser, and what to show GitHub when it is back.
 pub(crate) fn authorization(config: &Config, callback: Url, state: String) -> Result<(Url, PkceCodeVerifier)> {
-    let (app, (challenge, verifier)) =
-        (app(config)?.set_redirect_uri(RedirectUrl::from_url(callback)), PkceCodeChallenge::new_random_sha256());
+    let app = app(config)?.set_redirect_uri(RedirectUrl::from_url(callback));
+    let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
     Ok((app.authorize_url(|| CsrfToken::new(state)).set_pkce_challenge(challenge).url().0, verifier))
 }
 
@@ -115,7 +115,8 @@ fn unseal(key: &LessSafeKey, account: Account, mut sealed: Vec<u8>) -> Option<Cr
 }
 
 pub(crate) async fn save(team: &Team, config: &Config, account: Account, credentials: &Credentials) -> Result<()> {
-    let (sealed, _lock) = (seal(&key(config).await?, account, credentials)?, team.refreshes.lock(&account).await);
+    let sealed = seal(&key(config).await?, account, credentials)?;
+    let _lock = team.refreshes.lock(&account).await;
     team.fleet.store.save_credentials(account, sealed).await
 }
 
@@ -125,7 +126,8 @@ pub(crate) async fn token(team: &'static Team, config: &Config, account: Account
     let config = config.clone();
     // This goes on if the caller hangs up, since a new refresh token that is not stored is lost.
     let get = rove_runtime::background::detach(async move {
-        let (key, _lock) = (key(&config).await?, team.refreshes.lock(&account).await);
+        let key = key(&config).await?;
+        let _lock = team.refreshes.lock(&account).await;
         let kept = team.fleet.store.credentials(account).await?.and_then(|sealed| unseal(&key, account, sealed));
         let kept = kept.ok_or_else(signed_out)?;
         let in_use = team.token_uses.lock().entry(account).or_default().clone();

@@ -36,7 +36,8 @@ impl GithubRemote<'_> {
         git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(ALONE);
         let ran = timeout(TIMEOUT, git.env("AUTHORIZATION", format!("Authorization: Basic {login}")).output());
         let Ok(output) = ran.await else { return Ok(Err(format!("git did not end in {} s", TIMEOUT.as_secs()))) };
-        let (output, text) = (output.describe("run git")?, |bytes| String::from_utf8_lossy(bytes).trim().to_owned());
+        let output = output.describe("run git")?;
+        let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })
     }
 

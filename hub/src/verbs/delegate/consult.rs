@@ -11,7 +11,9 @@ use crate::verbs::prelude::*;
 use crate::verbs::split::is_out_of_reach;
 
 pub(crate) async fn consult(call: Arc<Call>, request: ConsultRequest, budget: &'static Budget) -> Result<ConsultReply> {
-    let (fleet, question, settings) = (call.fleet, Question::of(&request)?, Settings::read(&call.fleet.home).await?);
+    let fleet = call.fleet;
+    let question = Question::of(&request)?;
+    let settings = Settings::read(&call.fleet.home).await?;
     let choose = async {
         let (catalog, _) = tokio::try_join!(ModelCatalog::of(fleet, &settings), budget.reconcile(call.account()))?;
         let wanted = request.model.clone().or(settings.get(settings::CONSULT_MODEL)?);

@@ -15,7 +15,9 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     limited: impl FnOnce(Option<u64>) -> R,
     safety: fn(&R::Reply) -> Option<&pb::Safety>,
 ) -> Result<R::Reply> {
-    let (fleet, link, settings) = (call.fleet, named_machine(&call).await?, Settings::read(&call.fleet.home).await?);
+    let fleet = call.fleet;
+    let link = named_machine(&call).await?;
+    let settings = Settings::read(&call.fleet.home).await?;
     if link.is_local() {
         settings.require(tool)?;
     }
