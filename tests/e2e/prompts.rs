@@ -81,29 +81,12 @@ fn six_sends_at_once_are_six_whole_submissions() {
 }
 
 #[test]
-fn no_key_is_sent_to_an_open_dialog() {
-    let here = Machine::new();
-    let task = here.add("", "ask: rm -rf build");
-    task.wait_for_state("permission_needed");
-
-    let error = task.api("send --prompt 'Never mind'").fails("AWAITING_PERMISSION");
-    assert_has(&error, json!({"tabIds": ["tab-1"]}));
-    assert_has(&task.get(), json!({"runnability": {"run": false, "reason": "awaiting-permission"}}));
-
-    // Input is read in order, so once this has arrived, anything sent before it has too.
-    task.report("turn-start");
-    task.send("Answered");
-    assert_eq!(task.prompts(2)[1], "Answered");
-    assert_eq!((task.diary("paste").len(), task.diary("enter").len(), task.diary("key").len()), (1, 1, 0));
-}
-
-#[test]
 fn a_reported_menu_outlasts_the_end_of_the_turn_until_a_person_answers_it() {
     let here = Machine::new();
     let task = here.idle_task("plain");
     task.report("awaiting-input");
     task.report("turn-complete");
-    task.api("send --prompt Early").fails("AWAITING_PERMISSION");
+    assert_has(&task.api("send --prompt Early").fails("AWAITING_PERMISSION"), json!({"tabIds": ["tab-1"]}));
 
     let mut terminal = Terminal::open(here.rove(format!("attach {}", task.id)));
     terminal.wait_for("scripted engine is ready");

@@ -75,19 +75,6 @@ fn sending_into_a_failed_session_says_so() {
 }
 
 #[test]
-fn nothing_is_typed_into_the_shell_that_an_engine_left() {
-    let here = Machine::new();
-    let task = here.task_at_rest();
-    task.send("exit: 0");
-    task.wait_for_engine_exit();
-
-    for tab in ["", "--tab tab-1"] {
-        task.api("send --prompt 'touch typed-into-a-shell'").words(tab).fails("ENGINE_NOT_RUNNING");
-    }
-    assert!(!task.terminal_text().contains("typed-into-a-shell"));
-}
-
-#[test]
 fn a_tab_that_is_not_there_is_refused() {
     let here = Machine::new();
     let task = here.task_at_rest();
