@@ -22,36 +22,36 @@ pub(super) enum Parsed {
 /// Returns a printer even if parsing fails, since the mistake has to be printed in the form that was asked
 /// for.
 pub(super) fn parse(args: &[OsString]) -> (Printer, Result<Parsed>) {
-    let mut scan = Scan::default();
+    let mut parser = ArgParser::default();
     let mut words = args.iter().map(|arg| arg.to_string_lossy().into_owned()).peekable();
     while let Some(word) = words.next() {
-        if let Err(mistake) = scan.word(word, &mut words) {
-            scan.mistake.get_or_insert(mistake);
+        if let Err(mistake) = parser.word(word, &mut words) {
+            parser.mistake.get_or_insert(mistake);
         }
     }
     if let Some(garbled) = args.iter().find(|arg| arg.to_str().is_none()) {
-        scan.mistake.get_or_insert(Error::new(Code::BadFlag, format!("the argument {garbled:?} is not UTF-8")));
+        parser.mistake.get_or_insert(Error::new(Code::BadFlag, format!("the argument {garbled:?} is not UTF-8")));
     }
-    let is_on = |name: &str| scan.given.last(name).and_then(truth) == Some(true);
+    let is_on = |name: &str| parser.given.last(name).and_then(truth) == Some(true);
     let printer = Printer { pretty: is_on("pretty"), envelope: is_on("envelope") };
     let wants_help = is_on("help");
-    let parsed = match (scan.verb, scan.mistake) {
+    let parsed = match (parser.verb, parser.mistake) {
         (verb, mistake) if wants_help && (verb.is_some() || mistake.is_none()) => Ok(Parsed::Help(verb)),
         (_, Some(mistake)) => Err(mistake),
-        (Some(verb), None) => Invocation::of_flags(verb, &scan.given, open).map(Parsed::Call),
+        (Some(verb), None) => Invocation::of_flags(verb, &parser.given, open).map(Parsed::Call),
         (None, None) => Err(Error::new(Code::MissingVerb, "rove api needs a verb").next(["api", "schema"])),
     };
     (printer, parsed)
 }
 
 #[derive(Default)]
-struct Scan {
+struct ArgParser {
     verb: Option<&'static Verb>,
     given: Given,
     mistake: Option<Error>,
 }
 
-impl Scan {
+impl ArgParser {
     fn word(&mut self, word: String, rest: &mut Peekable<impl Iterator<Item = String>>) -> Result<()> {
         let verb = self.verb;
         let bad = |message: String| match verb {

@@ -1,4 +1,4 @@
-//! Detects the signals that should end an interactive command.
+//! The terminal's size, and the signals that end an interactive command.
 
 use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};

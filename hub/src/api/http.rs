@@ -30,11 +30,11 @@ pub(crate) async fn listen(address: &str) -> Result<(TcpListener, SocketAddr)> {
 /// `routes` is given each peer's address.
 pub(crate) fn serve(
     listener: TcpListener,
-    bounds: ConnectionLimits,
+    limits: ConnectionLimits,
     closed: CancellationToken,
     routes: impl Fn(SocketAddr) -> Router + Send + 'static,
 ) {
-    let slots = Arc::new(Semaphore::new(bounds.connections));
+    let slots = Arc::new(Semaphore::new(limits.connections));
     tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let Ok((stream, peer)) = listener.accept().await else {
@@ -42,7 +42,7 @@ pub(crate) fn serve(
                 continue;
             };
             let answered =
-                closed.clone().run_until_cancelled_owned(timeout(bounds.lifetime, answer(stream, routes(peer))));
+                closed.clone().run_until_cancelled_owned(timeout(limits.lifetime, answer(stream, routes(peer))));
             tokio::spawn(async move { (answered.await, slot).0 });
         }
     }));

@@ -12,11 +12,11 @@ pub(crate) enum Route {
     Via {
         via: String,
     },
-    Ssh(Target),
+    Ssh(SshTarget),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Target {
+pub(crate) struct SshTarget {
     pub(super) host: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) user: Option<String>,
@@ -40,7 +40,7 @@ impl Route {
                 Err("--port and --identity are for ssh, which --via replaces".to_owned())
             }
             Some(via) => super::via::split(via).map(|_| Self::Via { via: via.clone() }),
-            None => Target::parse(new).map(Self::Ssh),
+            None => SshTarget::parse(new).map(Self::Ssh),
         };
         route.map_err(|problem| Error::new(Code::BadFlag, problem).next(["machine", "add", "--help"]))
     }
@@ -48,7 +48,7 @@ impl Route {
     /// The name that the machine goes by, when the route is nothing but a name.
     pub(crate) fn natural_alias(&self) -> Option<String> {
         match self {
-            Self::Ssh(Target { host, user: None, port: None, .. }) if !is_address(host) => Some(host.clone()),
+            Self::Ssh(SshTarget { host, user: None, port: None, .. }) if !is_address(host) => Some(host.clone()),
             _ => None,
         }
     }
@@ -56,7 +56,7 @@ impl Route {
 
 impl Display for Route {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Target { host, user, port, .. } = match self {
+        let SshTarget { host, user, port, .. } = match self {
             Self::Via { via } => return formatter.write_str(via),
             Self::Ssh(target) => target,
         };
@@ -71,7 +71,7 @@ impl Display for Route {
     }
 }
 
-impl Target {
+impl SshTarget {
     fn parse(new: &pb::NewMachine) -> Result<Self, String> {
         let (user, address) = match new.target.rsplit_once('@') {
             Some((user, address)) => (Some(user.to_owned()), address),

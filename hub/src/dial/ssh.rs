@@ -6,7 +6,7 @@ use tokio::process::{Child, Command};
 
 use super::failure::{DialFailure, DialStage};
 use super::process_group::ProcessGroup;
-use super::route::Target;
+use super::route::SshTarget;
 use super::stderr_tail::StderrTail;
 use super::{DialOptions, Pipe, bootstrap};
 
@@ -29,7 +29,7 @@ const OVERRIDES: [&str; 8] = [
 /// Overrides that OpenSSH before 8.7 would refuse.
 const NEWER_OVERRIDES: [&str; 3] = ["SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"];
 
-pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) -> Result<Pipe, DialFailure> {
+pub(super) async fn open(home: &Home, target: &SshTarget, options: &DialOptions) -> Result<Pipe, DialFailure> {
     target.check().map_err(DialFailure::BadRoute)?;
     let control = home.socket(&control_name());
     let group = ProcessGroup::new(Some(&control))?;
@@ -70,7 +70,7 @@ fn control_name() -> String {
 
 struct Ssh<'a> {
     home: &'a Home,
-    target: &'a Target,
+    target: &'a SshTarget,
     options: &'a DialOptions,
 }
 
@@ -116,7 +116,7 @@ impl Ssh<'_> {
     }
 
     fn command<'f>(&self, flags: impl IntoIterator<Item = &'f str>) -> Command {
-        let Target { host, user, port, auth } = self.target;
+        let SshTarget { host, user, port, auth } = self.target;
         let mut command = Command::new("ssh");
         if let Some(file) = &self.options.config_file {
             command.arg("-F").arg(file);

@@ -24,9 +24,9 @@ pub(super) async fn open(via: &str, options: &DialOptions) -> Result<Pipe, DialF
 
 /// The program and its arguments, split as a shell would but with nothing expanded.
 pub(super) fn split(via: &str) -> Result<(String, Vec<String>), String> {
-    let mut stderr = shlex::split(via).ok_or_else(|| format!("the quotes in {via:?} do not pair up"))?.into_iter();
-    let program = stderr.next().ok_or("--via needs a command")?;
-    Ok((program, stderr.collect()))
+    let mut words = shlex::split(via).ok_or_else(|| format!("the quotes in {via:?} do not pair up"))?.into_iter();
+    let program = words.next().ok_or("--via needs a command")?;
+    Ok((program, words.collect()))
 }
 
 /// Also true of a last argument that is a command line, as in `su ada -c 'rove node proxy'`.

@@ -10,7 +10,7 @@ use crate::api;
 use crate::commands::prelude::*;
 
 #[derive(clap::Args)]
-pub(crate) struct Action {
+pub(crate) struct ActionArgs {
     /// As `rove plugin list` shows it.
     #[arg(value_name = "PLUGIN.ACTION")]
     name: String,
@@ -21,7 +21,7 @@ pub(crate) struct Action {
     args: Vec<String>,
 }
 
-pub(super) async fn action(home: &Home, Action { name, task_id, args }: Action) -> Result<()> {
+pub(super) async fn action(home: &Home, ActionArgs { name, task_id, args }: ActionArgs) -> Result<()> {
     let unknown = || plugin::bad(format!("no plugin has the action {name:?}")).next(["plugin", "list"]);
     let (id, own) = name.rsplit_once('.').ok_or_else(unknown)?;
     let found = registry::load(home, id).await?;

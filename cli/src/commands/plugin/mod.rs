@@ -34,7 +34,7 @@ pub(crate) enum Command {
         lines: usize,
     },
     /// Run one of a plugin's actions, in this terminal.
-    Action(launch::Action),
+    Action(launch::ActionArgs),
     /// Print a plugin's settings, or change one.
     Config {
         id: String,

@@ -17,15 +17,15 @@ pub(crate) struct Args {
 #[derive(Subcommand)]
 enum Command {
     /// Put the skill where agents look for skills, or bring it up to date.
-    Install(Places),
+    Install(SkillLocations),
     /// Say whether it is installed, and current.
-    Status(Places),
+    Status(SkillLocations),
     /// Print it. This is the default.
     Print,
 }
 
 #[derive(clap::Args)]
-struct Places {
+struct SkillLocations {
     /// In your home, for every project. This is the default.
     #[arg(long)]
     global: bool,
@@ -49,7 +49,7 @@ enum Agent {
     Pi,
 }
 
-enum Found {
+enum InstalledSkill {
     Nothing,
     Current,
     Outdated,
@@ -62,10 +62,10 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         Command::Status(places) => {
             for file in places.files()? {
                 let state = match examine(&file).await? {
-                    Found::Nothing => "not installed",
-                    Found::Current => "current",
-                    Found::Outdated => "differs from this version",
-                    Found::Foreign => "somebody else's",
+                    InstalledSkill::Nothing => "not installed",
+                    InstalledSkill::Current => "current",
+                    InstalledSkill::Outdated => "differs from this version",
+                    InstalledSkill::Foreign => "somebody else's",
                 };
                 say(format_args!("{}: {state}", file.display()));
             }
@@ -75,7 +75,7 @@ pub(crate) async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-impl Places {
+impl SkillLocations {
     /// Claude Code has a folder of its own, and the others share one.
     fn files(&self) -> Result<Vec<PathBuf>> {
         let root = match self.project {
@@ -91,19 +91,19 @@ impl Places {
     }
 }
 
-async fn examine(file: &Path) -> Result<Found> {
+async fn examine(file: &Path) -> Result<InstalledSkill> {
     let saved = tokio::fs::read(file).await.if_found().describe(format_args!("read {}", file.display()))?;
-    let Some(saved) = saved else { return Ok(Found::Nothing) };
+    let Some(saved) = saved else { return Ok(InstalledSkill::Nothing) };
     Ok(match String::from_utf8_lossy(&saved) {
-        text if without_bom(&text).lines().eq(SKILL.lines()) => Found::Current,
-        text if text.contains(MARK) => Found::Outdated,
-        _ => Found::Foreign,
+        text if without_bom(&text).lines().eq(SKILL.lines()) => InstalledSkill::Current,
+        text if text.contains(MARK) => InstalledSkill::Outdated,
+        _ => InstalledSkill::Foreign,
     })
 }
 
 async fn install(files: &[PathBuf]) -> Result<()> {
     for file in files {
-        if let Found::Foreign = examine(file).await? {
+        if let InstalledSkill::Foreign = examine(file).await? {
             let message = format!("{} was not written by this command, and is left as it is", file.display());
             return Err(Error::new(Code::Unsupported, message).hint("Move it away, and install again."));
         }

@@ -20,7 +20,7 @@ pub(crate) struct RequestHead {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Line {
+pub(crate) enum ParsedLine {
     Blank,
     /// A request and its payload.
     Request(RequestHead, Value),
@@ -28,16 +28,16 @@ pub(crate) enum Line {
     Unreadable(String),
 }
 
-pub(crate) fn read(line: &[u8]) -> Line {
+pub(crate) fn read(line: &[u8]) -> ParsedLine {
     let unreadable = |id: Value, why: &dyn std::fmt::Display| {
         let id = if id.is_string() || id.is_number() { id } else { "parse-error".into() };
-        Line::Unreadable(
+        ParsedLine::Unreadable(
             RequestHead { id, name: None }.failure(json!({"message": format!("this line is no request: {why}")})),
         )
     };
     let mut frame: Value = match str::from_utf8(line).map(without_bom) {
         Err(cause) => return unreadable(Value::Null, &cause),
-        Ok(text) if text.trim().is_empty() => return Line::Blank,
+        Ok(text) if text.trim().is_empty() => return ParsedLine::Blank,
         Ok(text) => match serde_json::from_str(text) {
             Ok(frame) => frame,
             Err(cause) => return unreadable(id_of(text.as_bytes()), &cause),
@@ -46,7 +46,7 @@ pub(crate) fn read(line: &[u8]) -> Line {
     let mut take = |key: &str| frame.get_mut(key).map(Value::take).unwrap_or_default();
     match (take("id"), take("name")) {
         (id @ (Value::String(_) | Value::Number(_)), Value::String(name)) if take("type") == "request" => {
-            Line::Request(RequestHead { id, name: Some(name) }, take("payload"))
+            ParsedLine::Request(RequestHead { id, name: Some(name) }, take("payload"))
         }
         (id, _) => unreadable(id, &r#"it needs "type": "request", an id and a name"#),
     }
@@ -95,7 +95,7 @@ mod tests {
 
     use super::*;
 
-    fn read_in_chunks(bytes: &[u8], size: usize) -> Option<Vec<Line>> {
+    fn read_in_chunks(bytes: &[u8], size: usize) -> Option<Vec<ParsedLine>> {
         let (mut codec, mut buffer, mut lines) = (codec(), BytesMut::new(), Vec::new());
         for chunk in bytes.chunks(size) {
             buffer.extend_from_slice(chunk);
@@ -110,7 +110,7 @@ mod tests {
     fn the_limit_leaves_out_the_newline_and_holds_for_an_unfinished_frame() {
         let mut frame = vec![b' '; MAX_FRAME_BYTES];
         frame.push(b'\n');
-        assert_eq!(read_in_chunks(&frame, 1_000), Some(vec![Line::Blank]));
+        assert_eq!(read_in_chunks(&frame, 1_000), Some(vec![ParsedLine::Blank]));
         frame[MAX_FRAME_BYTES] = b' ';
         assert_eq!(read_in_chunks(&frame, 1_000), None);
     }
@@ -131,9 +131,9 @@ mod tests {
             }
             for line in expected {
                 let response = match line {
-                    Line::Blank => continue,
-                    Line::Request(head, _) => head.success((), &[]),
-                    Line::Unreadable(response) => response,
+                    ParsedLine::Blank => continue,
+                    ParsedLine::Request(head, _) => head.success((), &[]),
+                    ParsedLine::Unreadable(response) => response,
                 };
                 assert!(!response.contains('\n') && serde_json::from_str::<Value>(&response).is_ok(), "{response}");
             }

@@ -14,7 +14,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio_util::codec::{FramedRead, FramedWrite};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::frames::{Line, RequestHead};
+use self::frames::{ParsedLine, RequestHead};
 use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_UI_STATE, TASKS};
 use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, Peer, arguments, parse};
@@ -71,11 +71,11 @@ impl SocketSession {
         Ok(())
     }
 
-    async fn take(&mut self, line: Line) {
+    async fn take(&mut self, line: ParsedLine) {
         let (head, payload) = match line {
-            Line::Blank => return,
-            Line::Unreadable(response) => return self.client.queue.push(response, None),
-            Line::Request(head, payload) => (head, payload),
+            ParsedLine::Blank => return,
+            ParsedLine::Unreadable(response) => return self.client.queue.push(response, None),
+            ParsedLine::Request(head, payload) => (head, payload),
         };
         let hub = self.client.hub;
         let outcome = match head.name.as_deref().unwrap_or_default() {

@@ -71,11 +71,11 @@ struct Feed {
     fleet: &'static Fleet,
     since: Option<i64>,
     ui_states: StreamMap<String, BoxStream<'static, Option<UiChanges>>>,
-    shown: BTreeMap<String, Shown>,
+    shown: BTreeMap<String, MachineView>,
     machines: Option<pb::MachineList>,
 }
 
-struct Shown {
+struct MachineView {
     link: Arc<Link>,
     summaries: BTreeMap<String, TaskSummary>,
     routine_inbox: Vec<pb::InboxItem>,
@@ -84,12 +84,13 @@ struct Shown {
 impl Feed {
     fn add(&mut self, link: Arc<Link>, ui_state: BoxStream<'static, Option<UiChanges>>) {
         self.ui_states.insert(link.alias.clone(), ui_state);
-        self.shown.insert(link.alias.clone(), Shown { link, summaries: BTreeMap::new(), routine_inbox: Vec::new() });
+        self.shown
+            .insert(link.alias.clone(), MachineView { link, summaries: BTreeMap::new(), routine_inbox: Vec::new() });
     }
 
     async fn follow_links(&mut self, changes: &mut FleetChanges) {
         let links = self.fleet.machines().await;
-        let is_gone = |_: &String, shown: &mut Shown| !links.iter().any(|link| Arc::ptr_eq(link, &shown.link));
+        let is_gone = |_: &String, shown: &mut MachineView| !links.iter().any(|link| Arc::ptr_eq(link, &shown.link));
         for (alias, gone) in self.shown.extract_if(.., is_gone).collect::<Vec<_>>() {
             self.ui_states.remove(&alias);
             self.report_tasks(gone.summaries.into_keys().collect(), changes);
