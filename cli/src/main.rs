@@ -44,7 +44,7 @@ async fn run(name: Option<&str>, args: Vec<OsString>) -> Exit {
         (Some("rove-node"), None) => report(run_daemon(Daemon::Node, rove_node::run).await),
         (Some("rove-pty"), None) => report(run_daemon(Daemon::PtyHost, rove_node::pty::run).await),
         (Some("rove-askpass"), _) => report(commands::askpass::run(&args).await),
-        _ if args.is_empty() => report(in_home(async |home| tui::run(&home).await).await),
+        _ if args.is_empty() => report(async { tui::run(&Home::from_env()?).await }.await),
         // These two are called often, and parse their own arguments.
         (_, Some("api")) => api::run(&args[1..]).await,
         (_, Some("hook")) => commands::hook::run().await,
@@ -60,8 +60,4 @@ async fn run(name: Option<&str>, args: Vec<OsString>) -> Exit {
 async fn run_daemon(daemon: Daemon, run: impl AsyncFnOnce(Home) -> Result<()>) -> Result<()> {
     let home = Home::from_env()?;
     run(home.clone()).await.inspect_err(|error| daemon.leave_error(&home, error))
-}
-
-async fn in_home(run: impl AsyncFnOnce(Home) -> Result<()>) -> Result<()> {
-    run(Home::from_env()?).await
 }

@@ -133,12 +133,8 @@ impl App {
     }
 
     pub(super) fn toast(&mut self, kind: &str, title: impl Into<String>, body: Option<String>) {
-        self.toasts.push_back(Toast {
-            title: title.into(),
-            body,
-            kind: kind.to_owned(),
-            until: Instant::now() + TOAST_TIME,
-        });
+        let until = Instant::now() + TOAST_TIME;
+        self.toasts.push_back(Toast { title: title.into(), body, kind: kind.to_owned(), until });
         self.toasts.drain(..self.toasts.len().saturating_sub(MAX_TOASTS));
     }
 

@@ -105,11 +105,8 @@ async fn add_sessions(registry: &mut Registry, hub: &'static Hub) {
 fn add_links(registry: &mut Registry, links: &[Arc<Link>]) {
     let vitals = |link: &Link| link.status().connection.and(link.vitals()).filter(|it| it.vitals.cores > 0);
     let mut gauge = |name, help, read: &dyn Fn(&Link) -> Option<f64>| {
-        registry.register(
-            name,
-            help,
-            by_machine(links, |link, gauge: &FloatGauge| read(link).map(|it| _ = gauge.set(it))),
-        );
+        let family = by_machine(links, |link, gauge: &FloatGauge| read(link).map(|it| _ = gauge.set(it)));
+        registry.register(name, help, family);
     };
     gauge("link_up", "1 if the hub is connected to the machine", &|link| Some(f64::from(u8::from(link.is_online()))));
     gauge("link_round_trip_seconds", "As last measured", &|link| Some(vitals(link)?.round_trip.as_secs_f64()));

@@ -37,17 +37,11 @@ pub(super) async fn open(home: &Home, target: &SshTarget, options: &DialOptions)
     let ssh = Ssh { home, target, options };
 
     let time_limit = if options.askpass_ticket.is_some() { PERSON_TIMEOUT } else { LOGIN_TIMEOUT };
-    let master = match timeout(time_limit, ssh.log_in(&group, &control, &stderr)).await {
-        Ok(master) => master?,
-        Err(_) => {
-            return Err(DialFailure::Stopped {
-                stage: DialStage::Login,
-                waited: Some(time_limit),
-                said: stderr.last().await,
-            });
-        }
+    let Ok(master) = timeout(time_limit, ssh.log_in(&group, &control, &stderr)).await else {
+        let said = stderr.last().await;
+        return Err(DialFailure::Stopped { stage: DialStage::Login, waited: Some(time_limit), said });
     };
-
+    let master = master?;
     let mut proxy =
         Arc::new(Session::resume_mux(control.into(), None)).arc_raw_command(bootstrap::command_line(&options.script()));
     proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

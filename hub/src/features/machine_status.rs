@@ -40,15 +40,14 @@ pub(crate) fn last_known(link: &Link) -> Machine {
 
 fn linked(link: &Link) -> Machine {
     let status = link.status();
+    let with_hint = |error: &Error| error.hint.iter().fold(error.to_string(), |cause, hint| format!("{cause}. {hint}"));
     let mut machine = Machine {
         alias: link.alias.clone(),
         state: if status.failure.is_some() { LinkState::Offline } else { LinkState::Connecting }.into(),
         target: link.route.as_ref().map(ToString::to_string).unwrap_or_default(),
         hostname: link.hostname.clone(),
         task_count: link.read_mirror(|mirror| mirror.count()),
-        error: status
-            .failure
-            .map(|it| it.error.hint.iter().fold(it.error.to_string(), |cause, hint| format!("{cause}. {hint}"))),
+        error: status.failure.map(|failure| with_hint(&failure.error)),
         ..Default::default()
     };
     let Some(connection) = status.connection else { return machine };

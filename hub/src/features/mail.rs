@@ -35,7 +35,7 @@ async fn follow_outbox(fleet: &'static Fleet, from: &Connection) -> Result<(), S
             if settled.contains(&message.seq) || postponed.contains(&to.task_id) {
                 continue;
             }
-            let receipt = deliver(fleet, from, message, &to).await;
+            let receipt = deliver(fleet, from, message).await;
             let receipt = receipt.inspect_err(|cause| tracing::warn!("cannot deliver a task's message yet: {cause}"));
             let Ok(Some(receipt)) = receipt else {
                 postponed.insert(to.task_id);
@@ -51,12 +51,8 @@ async fn follow_outbox(fleet: &'static Fleet, from: &Connection) -> Result<(), S
 }
 
 /// `None` if the message has to wait, or is for another hub to deliver.
-async fn deliver(
-    fleet: &'static Fleet,
-    from: &Connection,
-    message: &pb::OutboxMessage,
-    to: &pb::Address,
-) -> Result<Option<pb::Receipt>> {
+async fn deliver(fleet: &'static Fleet, from: &Connection, message: &pb::OutboxMessage) -> Result<Option<pb::Receipt>> {
+    let to = &message.to.clone().unwrap_or_default();
     let (sender, local) = (&from.hello.node_id, fleet.local().connect().await?);
     let is_from_here = *sender == local.hello.node_id;
     let is_its_own = message.from.as_ref().is_some_and(|address| address.node_id == *sender);

@@ -107,14 +107,13 @@ impl DemoFleet {
         let output = command.kill_on_drop(true).output().await.describe(format_args!("run {}", program.display()))?;
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text).trim_end().to_owned());
-        if program == self.rove && output.status.success() && !stderr.is_empty() {
+        if !output.status.success() {
+            return Err(Error::internal(format!("that failed: {stdout}{stderr}")));
+        }
+        if program == self.rove && !stderr.is_empty() {
             say(&stderr);
         }
-        if output.status.success() {
-            Ok(stdout)
-        } else {
-            Err(Error::internal(format!("that failed: {stdout}{stderr}")))
-        }
+        Ok(stdout)
     }
 
     /// Ends every process of the demo and removes its files.

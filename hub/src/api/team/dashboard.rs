@@ -10,7 +10,7 @@ use rove_proto::pb::{DelegationPhase as Phase, DelegationStatus as Status};
 use rove_runtime::prelude::*;
 
 use super::oauth::OauthError;
-use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
+use super::pages::{ErrorPage, PageResult, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
 use super::sign_in::{AfterSignIn, SESSION_COOKIE, go_to_github};
 use super::tools::{self, ask_node};
@@ -59,7 +59,7 @@ pub(crate) async fn show(
     task: Option<Path<String>>,
     headers: HeaderMap,
     uri: Uri,
-) -> Result<Response, ErrorPage> {
+) -> PageResult {
     let shown = async {
         let Some(reader) = DashboardUser::of(&server, &headers).await? else { return Ok(None) };
         match task {
@@ -74,7 +74,7 @@ pub(crate) async fn show(
     }
 }
 
-pub(crate) async fn sign_out(State(server): State<TeamServer>, headers: HeaderMap) -> Result<Response, ErrorPage> {
+pub(crate) async fn sign_out(State(server): State<TeamServer>, headers: HeaderMap) -> PageResult {
     let session = cookie(&headers, SESSION_COOKIE).filter(|_| is_from(&server.url, &headers));
     server.team.fleet.store.revoke(&session.ok_or_else(|| ErrorPage::new("You are not signed in."))?).await?;
     let body = html! { p { a href="/dashboard" { "Sign in again" } } };

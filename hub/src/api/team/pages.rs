@@ -38,6 +38,8 @@ pub(crate) fn page(title: &str, corner: Markup, body: Markup) -> Response {
     (HEADERS, Html(page.into_string())).into_response()
 }
 
+pub(crate) type PageResult = Result<Response, ErrorPage>;
+
 /// A refusal, for a person to read.
 pub(crate) struct ErrorPage(pub OauthError);
 

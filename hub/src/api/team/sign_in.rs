@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::oauth::{self, SCOPE};
-use super::pages::{ErrorPage, cookie, is_from, page, set_cookie};
+use super::pages::{ErrorPage, PageResult, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
 use crate::features::team::config::Config;
 use crate::features::team::credentials;
@@ -110,7 +110,7 @@ pub(crate) async fn ask_consent(
     State(server): State<TeamServer>,
     headers: HeaderMap,
     given: Result<Query<Authorization>, QueryRejection>,
-) -> Result<Response, ErrorPage> {
+) -> PageResult {
     let Query(request) = given.map_err(ErrorPage::new)?;
     let client = server.team.fleet.store.client(&request.client_id).await?;
     let client = client
@@ -167,7 +167,7 @@ pub(crate) async fn take_consent(
     State(server): State<TeamServer>,
     headers: HeaderMap,
     given: Result<Form<Consent>, FormRejection>,
-) -> Result<Response, ErrorPage> {
+) -> PageResult {
     let Form(consent) = given.ok().filter(|_| is_from(&server.url, &headers)).ok_or_else(|| ErrorPage::new(STALE))?;
     match server.pending.take(&headers, &consent.handle) {
         Some(SignInStep::Consent(purpose)) if consent.decision == "allow" => {
@@ -182,7 +182,7 @@ fn send_back(mut back: Url, key: &str, value: &str) -> Response {
     Redirect::to(back.query_pairs_mut().append_pair(key, value).finish().as_str()).into_response()
 }
 
-fn deny(purpose: AfterSignIn) -> Result<Response, ErrorPage> {
+fn deny(purpose: AfterSignIn) -> PageResult {
     match purpose {
         AfterSignIn::OauthClient { back, .. } => Ok(send_back(back, "error", "access_denied")),
         AfterSignIn::Dashboard(_) => Err(ErrorPage::new("The sign-in was turned down at GitHub.")),
@@ -193,11 +193,7 @@ fn callback_url(server: &TeamServer) -> Result<Url> {
     Url::parse(&format!("{}/callback", server.url)).map_err(Error::internal)
 }
 
-pub(crate) async fn go_to_github(
-    server: &TeamServer,
-    headers: &HeaderMap,
-    purpose: AfterSignIn,
-) -> Result<Response, ErrorPage> {
+pub(crate) async fn go_to_github(server: &TeamServer, headers: &HeaderMap, purpose: AfterSignIn) -> PageResult {
     let (config, state) = (Config::read(&server.team.fleet.home).await?, fresh_secret()?);
     let (url, verifier) = credentials::authorization(&config, callback_url(server)?, state.clone())?;
     Ok((server.pending.put(headers, state, SignInStep::AtGithub(purpose, verifier))?, Redirect::to(url.as_str()))
@@ -214,7 +210,7 @@ pub(crate) async fn callback(
     State(server): State<TeamServer>,
     headers: HeaderMap,
     given: Result<Query<Callback>, QueryRejection>,
-) -> Result<Response, ErrorPage> {
+) -> PageResult {
     let Query(Callback { state, code }) = given.map_err(|_| ErrorPage::new(STALE))?;
     let Some(SignInStep::AtGithub(purpose, verifier)) = server.pending.take(&headers, &state) else {
         return Err(ErrorPage::new(STALE));

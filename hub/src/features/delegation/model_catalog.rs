@@ -135,10 +135,7 @@ pub(crate) struct ModelChoice<'a> {
 
 impl<'a> ModelChoice<'a> {
     fn new(model: &'a Model, source: &str, reason: String) -> Self {
-        Self {
-            model,
-            selection: pb::ModelSelection { model: model.id.clone(), source: source.into(), reason },
-            effort: model.effort,
-        }
+        let selection = pb::ModelSelection { model: model.id.clone(), source: source.into(), reason };
+        Self { model, selection, effort: model.effort }
     }
 }

@@ -154,9 +154,6 @@ impl Feed {
 /// The last known tasks of a machine that cannot be asked, with their activity unknown.
 fn last_seen(link: &Link) -> UiChanges {
     let summary = |task: pb::Task| TaskSummary::of(pb::Task { stale: Some(true), ..task }, AttentionGroup::Unknown);
-    UiChanges {
-        complete: true,
-        tasks: link.read_mirror(|mirror| mirror.tasks().map(summary).collect()),
-        ..Default::default()
-    }
+    let tasks = link.read_mirror(|mirror| mirror.tasks().map(summary).collect());
+    UiChanges { complete: true, tasks, ..Default::default() }
 }

@@ -11,8 +11,6 @@ pub(super) async fn change<R: table::Call<Reply = pb::IssueReply>>(
     let (link, repo) = plan_by_repo(call, Some(repo)).await?;
     let repo = repo.unwrap_or_default();
     let reply = call.ask(&link, &request(repo.clone())).await?;
-    Ok(pb::IssueReply {
-        backlog: call.ask(&link, &pb::IssueListRequest { repo, ..Default::default() }).await.ok(),
-        ..reply
-    })
+    let backlog = call.ask(&link, &pb::IssueListRequest { repo, ..Default::default() }).await.ok();
+    Ok(pb::IssueReply { backlog, ..reply })
 }

@@ -60,17 +60,8 @@ pub(super) async fn list(job: &str, namespace: Option<&str>) -> Result<Listing> 
         listed => listed?,
     };
     let enter = |id: &str, task: &str| {
-        nomad.command(&[
-            "alloc",
-            "exec",
-            "-i",
-            "-t=false",
-            "-e=none",
-            &in_namespace,
-            &format!("-task={task}"),
-            "--",
-            id,
-        ])
+        let in_task = format!("-task={task}");
+        nomad.command(&["alloc", "exec", "-i", "-t=false", "-e=none", &in_namespace, &in_task, "--", id])
     };
     let source = format!("the Nomad job {job:?} of the namespace {namespace:?}{place}");
     Ok(Listing { source, workers: workers(job, allocations, enter), advice: ADVICE })
