@@ -1,7 +1,6 @@
-use clap::ValueEnum;
 use rove_node::export::{COLUMNS, rows};
-use rove_runtime::prelude::*;
 
+use crate::commands::prelude::*;
 use crate::support::output::{columns, json, say};
 
 #[derive(clap::Args)]

@@ -1,4 +1,3 @@
-use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::{ImportOutcome, ImportReply, ImportRequest, ImportedTask};
 
 use crate::commands::prelude::*;

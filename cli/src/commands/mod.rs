@@ -25,8 +25,8 @@ pub(crate) mod skill;
 pub(crate) mod web;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use rove_runtime::daemon::Daemon;
-use rove_runtime::prelude::*;
+
+use crate::commands::prelude::*;
 
 const OPEN_HELP: &str = "`rove` alone shows the whole fleet in this terminal. `rove PATH` prints the id of the task for that folder, and on a terminal attaches to it.";
 

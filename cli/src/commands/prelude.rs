@@ -1,5 +1,7 @@
 //! The names that most commands use.
 
+pub(super) use clap::ValueEnum;
+pub(super) use rove_proto::pb::node_client::NodeClient;
 pub(super) use rove_runtime::prelude::*;
 pub(super) use std::io::IsTerminal;
 

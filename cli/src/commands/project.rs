@@ -1,4 +1,3 @@
-use rove_proto::pb::node_client::NodeClient;
 use rove_proto::pb::repos_client::ReposClient;
 use rove_proto::rpc::Dialled;
 use rove_runtime::daemon::Inherit;

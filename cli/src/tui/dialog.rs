@@ -1,6 +1,5 @@
 //! The dialogs, and what keys do in them.
 
-use super::app::App;
 use super::pager::Pages;
 use super::text_field::TextField;
 use crate::tui::prelude::*;

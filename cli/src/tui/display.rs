@@ -17,7 +17,6 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
 use rove_proto::pb::Extent;
 
-use super::app::App;
 use super::view;
 use crate::tui::prelude::*;
 

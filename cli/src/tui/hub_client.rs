@@ -8,13 +8,12 @@ use rove_proto::pb::presence::Update as Said;
 use rove_proto::rpc::{Context, Dialled};
 use rove_proto::schema;
 use rove_runtime::daemon::Daemon;
-use rove_runtime::prelude::*;
 use tokio::sync::{broadcast, watch};
 use tonic::transport::Channel;
 
-use super::app::App;
 use crate::api;
 use crate::support::hub;
+use crate::tui::prelude::*;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 

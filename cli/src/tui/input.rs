@@ -5,12 +5,11 @@ use alacritty_terminal::index::{Column, Point, Side};
 use alacritty_terminal::selection::{Selection, SelectionType};
 use alacritty_terminal::term::{TermMode, viewport_to_point};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use ratatui::layout::{Position, Rect};
 
-use super::app::App;
 use super::commands::{self, COMMANDS};
 use super::decode::TerminalEvent;
 use super::encode;
+use crate::tui::prelude::*;
 
 const WHEEL_LINES: i32 = 3;
 

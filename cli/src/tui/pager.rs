@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::support::output::printable;
 use crate::tui::prelude::*;
 
 #[derive(Default)]

@@ -4,7 +4,6 @@ use futures_util::TryStreamExt;
 use rove_proto::pb::exec_client::ExecClient;
 use rove_proto::pb::exec_input::Input;
 use rove_proto::remote_workspace::{self, HEARTBEAT};
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::api::hub_service::{HubService, Replies, Reply};

@@ -1,14 +1,11 @@
 //! What the hub's two HTTP servers share: bounded connections, which end when the caller that asked for them leaves.
 
-use std::net::SocketAddr;
-
-use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rove_runtime::prelude::*;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+
+use crate::api::prelude::*;
 
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const AFTER_FAILURE: Duration = Duration::from_millis(100);

@@ -1,17 +1,15 @@
 //! The hub's gRPC server: verbs, machine management, and the terminal, exec and log services.
 
-use async_stream::stream;
 use futures_util::stream::{self, BoxStream};
 use rove_proto::pb::connect_frame::Frame;
 use rove_proto::pb::front_end_update::Update;
-use rove_runtime::prelude::*;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Hub, metrics, team, web};
+use crate::api::prelude::*;
 use crate::dial::{DialOptions, Install, Route};
 use crate::features::askpass::Askpass;
 use crate::features::delegation::budget::Budget;

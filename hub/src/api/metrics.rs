@@ -2,7 +2,6 @@
 
 use std::sync::atomic::AtomicU64;
 
-use bytes::Bytes;
 use prometheus_client::encoding::prometheus_text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

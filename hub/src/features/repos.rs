@@ -1,7 +1,6 @@
 //! Finds the repository that `--repo` names, here and on other machines.
 
 use rove_proto::pb::Located;
-use rove_proto::pb::locate_request::Repo;
 
 use crate::features::prelude::*;
 

@@ -1,6 +1,5 @@
 //! Sends a read to every machine and collects the replies, without waiting long for any one machine.
 
-use prost::Message;
 use rove_proto::pb::{RepoIdentity, SilentMachine};
 use rove_proto::wire;
 

@@ -1,7 +1,10 @@
 //! What most verbs import.
 
 pub(crate) use bytes::Bytes;
+pub(crate) use prost::Message;
+pub(crate) use rove_proto::table;
 pub(crate) use rove_runtime::prelude::*;
+pub(crate) use std::cmp::Reverse;
 
 pub(crate) use super::fleet_read::{FleetRead, fleet_read};
 pub(crate) use super::split::{MachineTasks, gather, split_group, split_ids, split_many};

@@ -1,7 +1,5 @@
 //! Splits a call that names several tasks among their machines, and gathers the replies.
 
-use rove_proto::table;
-
 use crate::features::routing::machines_of_group;
 use crate::verbs::prelude::*;
 

@@ -1,9 +1,8 @@
 //! `rove machine inbound`. It edits the settings, which the node reads afresh, so it needs no daemon.
 
-use clap::ValueEnum;
 use rove_runtime::inbound::{Class, Policy};
-use rove_runtime::prelude::*;
 
+use crate::commands::prelude::*;
 use crate::support::output::{columns, json, say, warn};
 
 #[derive(clap::Args)]

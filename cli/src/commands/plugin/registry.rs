@@ -1,6 +1,5 @@
 //! Reading and changing the record of a plugin.
 
-use rove_proto::pb::node_client::NodeClient;
 use rove_proto::without_bom;
 use rove_runtime::plugin::{self, Entry, Plugin};
 use rove_runtime::save_json;

@@ -1,6 +1,5 @@
 //! `rove skill`: prints and installs the instructions that teach an agent to use Rove.
 
-use clap::ValueEnum;
 use rove_proto::without_bom;
 
 use crate::commands::prelude::*;

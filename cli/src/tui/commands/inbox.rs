@@ -1,10 +1,8 @@
 //! The Inbox menu: lists what needs a person, and answers or dismisses it.
 
-use rove_runtime::prelude::*;
-
 use super::{act, confirm, page, submit, warnings};
-use crate::tui::app::App;
 use crate::tui::dialog::{DETAIL_CHARS, Dialog, Field, Form, MenuEntry};
+use crate::tui::prelude::*;
 
 const NO_OPTION: &str = "none of these";
 

@@ -1,11 +1,8 @@
 //! Shows a task's diff, and lands exactly the commits that were shown.
 
-use rove_runtime::prelude::*;
-
 use super::{act, confirm, explain, items, page, text, warnings};
-use crate::support::output::printable;
-use crate::tui::app::App;
 use crate::tui::hub_client::HubConnection;
+use crate::tui::prelude::*;
 
 const MAX_DIFFED_FILES: usize = 200;
 const GARBLED: &str = "Its name is not UTF-8, so its patch cannot be asked for. `worktree-diff-file --path .` has it.";

@@ -5,12 +5,10 @@ mod landing;
 mod tabs;
 mod tasks;
 
-use rove_runtime::prelude::*;
-
-use super::app::App;
 use super::dialog::{Dialog, Form, Menu, MenuEntry};
 use super::pager::Pages;
 use crate::support::output::command_line;
+use crate::tui::prelude::*;
 
 pub(super) use self::landing::ReviewedCommits;
 pub(super) use self::tabs::enter;

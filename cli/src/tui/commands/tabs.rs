@@ -1,9 +1,7 @@
 //! Choosing, opening and closing a task's terminals.
 
-use rove_runtime::prelude::*;
-
 use super::{act, confirm, warnings};
-use crate::tui::app::App;
+use crate::tui::prelude::*;
 
 pub(in crate::tui) fn enter(app: &mut App) {
     match app.current() {

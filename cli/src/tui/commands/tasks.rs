@@ -1,10 +1,8 @@
 //! The commands that add, prompt, interrupt, verify, move and delete tasks.
 
-use rove_runtime::prelude::*;
-
 use super::{act, confirm, items, page, submit, text, warnings};
-use crate::tui::app::App;
 use crate::tui::dialog::{Dialog, Field, Form};
+use crate::tui::prelude::*;
 
 const DEFAULT_ENGINE: &str = "default";
 

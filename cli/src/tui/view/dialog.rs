@@ -4,7 +4,6 @@ use ratatui::layout::{Constraint, Layout};
 use ratatui::widgets::{Clear, Padding, Paragraph};
 
 use super::{plain, tint};
-use crate::tui::app::App;
 use crate::tui::dialog::{DETAIL_CHARS, Dialog, Form, Menu};
 use crate::tui::pager::Pages;
 use crate::tui::prelude::*;

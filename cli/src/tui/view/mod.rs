@@ -8,8 +8,6 @@ mod terminal;
 use ratatui::style::Color;
 use ratatui::widgets::{Clear, Paragraph};
 
-use super::app::App;
-use crate::support::output::printable;
 use crate::tui::prelude::*;
 
 const TOAST_WIDTH: u16 = 60;

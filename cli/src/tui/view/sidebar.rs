@@ -8,7 +8,6 @@ use rove_proto::pb::{LinkState, PrLifecycle, State, TaskSummary};
 use rove_proto::states::InboxCause;
 
 use super::{plain, tint};
-use crate::tui::app::App;
 use crate::tui::fleet::{self, SidebarRow};
 use crate::tui::prelude::*;
 

@@ -8,7 +8,6 @@ use ratatui::style::{Color, Modifier};
 use ratatui::widgets::{Borders, Clear, Paragraph};
 
 use super::{plain, tint};
-use crate::tui::app::App;
 use crate::tui::pane::Pane;
 use crate::tui::prelude::*;
 

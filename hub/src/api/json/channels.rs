@@ -1,8 +1,5 @@
 //! The event channels that JSON clients subscribe to. Each yields batches, the first of which is the current state.
 
-use async_stream::stream;
-use rove_proto::json::value;
-
 use crate::api::prelude::*;
 use crate::features::front_ends::fleet_feed;
 

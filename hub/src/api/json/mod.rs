@@ -4,7 +4,6 @@ pub(crate) mod channels;
 pub(crate) mod client;
 pub(crate) mod send_queue;
 
-use bytes::Bytes;
 use prost::Message;
 use rove_proto::json::{Json, Outcome};
 use rove_proto::rpc::{Answer, Context, Incoming, Outgoing};

@@ -5,7 +5,6 @@ pub(crate) mod frames;
 use std::sync::atomic::Ordering;
 
 use futures_util::stream::select_all;
-use rove_proto::json::value;
 use rove_proto::table::Call;
 use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
@@ -16,7 +15,6 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use self::frames::{ParsedLine, RequestHead};
 use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_UI_STATE, TASKS};
-use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, Peer, arguments, parse};
 use crate::api::prelude::*;
 use crate::fleet::LOCAL;

@@ -6,7 +6,6 @@ use axum::{Form, Json};
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
 use rove_proto::{fresh_secret, is_longer_than};
 use rove_runtime::https;
-use subtle::ConstantTimeEq;
 
 use super::server::TeamServer;
 use crate::api::prelude::*;

@@ -1,7 +1,5 @@
 //! The HTTP server of `rove mcp serve`.
 
-use async_stream::stream;
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::middleware::{self, Next};

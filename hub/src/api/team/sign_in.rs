@@ -10,14 +10,13 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use oauth2::PkceCodeVerifier;
 use rove_proto::fresh_secret;
-use rove_runtime::prelude::*;
-use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 use url::Url;
 
 use super::oauth::{self, SCOPE};
 use super::pages::{ErrorPage, PageResult, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
+use crate::api::prelude::*;
 use crate::features::team::config::Config;
 use crate::features::team::credentials;
 use crate::features::team::github::{Github, admit};

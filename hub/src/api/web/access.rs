@@ -1,12 +1,9 @@
 //! Checks the origin and the token of a WebSocket request.
 
-use std::net::SocketAddr;
-
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
-use subtle::ConstantTimeEq;
 
 use super::role::Role;
+use crate::api::prelude::*;
 
 pub(crate) fn check(
     tokens: &[(String, Role)],

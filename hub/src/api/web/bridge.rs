@@ -4,21 +4,18 @@ use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket};
 use axum::response::Response;
-use bytes::Bytes;
 use futures_util::{SinkExt, future};
 use rove_proto::json::{Outcome, value};
 use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
 use serde_json::Number;
 use tokio_stream::StreamMap;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::front_end::WebFrontEnd;
 use super::role::Role;
 use super::terminals::Terminals;
 use super::{WebState, access, static_files};
 use crate::api::json::channels::{self, ENGINE_STATE, Event, EventSource};
-use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, MAX_FRAME_BYTES, Peer, call, id_of, parse};
 use crate::api::prelude::*;
 

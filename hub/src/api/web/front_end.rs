@@ -1,12 +1,8 @@
 //! Attaches a WebSocket client as a front end, which gets the fleet feed and UI events.
 
-use rove_proto::json::value;
-use rove_runtime::prelude::*;
-use tokio_util::task::AbortOnDropHandle;
-
 use super::bridge::push;
 use crate::api::json::arguments;
-use crate::api::json::client::Client;
+use crate::api::prelude::*;
 use crate::features::front_ends::{Attachment, fleet_feed};
 
 const MAX_ID_CHARS: usize = 64;

@@ -8,13 +8,8 @@ pub(crate) mod static_files;
 pub(crate) mod terminals;
 pub(crate) mod webhooks;
 
-use std::net::SocketAddr;
-
-use async_stream::stream;
-use axum::Router;
 use axum::routing::{get, post};
 use rove_proto::pb::web_update::Update;
-use tokio_util::sync::CancellationToken;
 
 use self::role::Role;
 use super::http::{self, ConnectionLimits};

@@ -1,17 +1,13 @@
 //! The terminals that one client of the bridge has attached to.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rove_proto::json::value;
 use rove_proto::pb::terminal_input::Input;
-use rove_runtime::prelude::*;
 use serde_json::Number;
 use tokio::sync::mpsc::error::TrySendError;
-use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::bridge::{push, reply};
 use crate::api::json::arguments;
-use crate::api::json::client::Client;
+use crate::api::prelude::*;
 
 const MAX_TERMINALS: usize = 64;
 const MAX_WAITING_INPUTS: usize = 1_024;

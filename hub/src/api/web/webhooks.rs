@@ -2,7 +2,6 @@
 
 use axum::body::{Body, to_bytes};
 use axum::extract::Path;
-use rove_proto::json::value;
 use rove_proto::pb::WebhookVerdict as Verdict;
 
 use super::WebState;

@@ -1,6 +1,5 @@
 //! Chooses the machine that a task moves to, and finds its checkouts there.
 
-use rove_proto::pb::locate_request::Repo;
 use rove_proto::pb::{Located, MoveRequest, TransferPack, TransferSummary};
 
 use crate::call::targets::RemoteBase;

@@ -1,14 +1,12 @@
 //! The settings `team.*`. They are read for each request, so that taking someone off the list holds at once.
 
-use std::path::PathBuf;
-
 use rove_proto::pb::Finding;
 use rove_proto::repo_id::is_pair_of_names;
 use rove_proto::{Code, Error, Result, blocking, limits, without_bom};
 use rove_runtime::{Home, Settings, https, settings};
 
 use super::credentials;
-use crate::store::Account;
+use crate::features::prelude::*;
 
 const GITHUB: &str = "https://github.com";
 const MAX_TOKEN_SECONDS: u32 = 24 * 3_600;

@@ -9,14 +9,13 @@ use oauth2::{
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use rove_runtime::https;
-use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Team;
 use super::config::Config;
+use crate::features::prelude::*;
 use crate::features::token_file;
-use crate::store::Account;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than any fetch or push that the token is got for.

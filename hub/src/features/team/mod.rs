@@ -13,7 +13,6 @@ use tokio::time::Instant;
 
 use super::delegation::budget::Budget;
 use crate::features::prelude::*;
-use crate::store::Account;
 
 pub(crate) struct Team {
     pub fleet: &'static Fleet,

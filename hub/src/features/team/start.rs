@@ -1,6 +1,5 @@
 //! Places a member's task: fetches its code from GitHub with their token, and sends the commits to the chosen machine.
 
-use rove_proto::pb::locate_request::Repo;
 use rove_proto::repo_id::{self, is_pair_of_names};
 
 use super::Team;

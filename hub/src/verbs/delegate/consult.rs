@@ -3,7 +3,6 @@
 use rove_proto::consult::{Question, may_be_charged};
 use rove_proto::models::{Bill, dollars};
 use rove_proto::pb::{ConsultReply, ConsultRequest};
-use rove_proto::table;
 
 use crate::features::delegation::model_catalog::ModelCatalog;
 use crate::store::{SentQuestion, SpendKind};

@@ -1,7 +1,6 @@
 //! The daily quota of the web verbs, and the cost of their safety check.
 
 use rove_proto::research::WebTool;
-use rove_proto::table;
 use rove_runtime::background;
 
 use crate::store::SpendKind;

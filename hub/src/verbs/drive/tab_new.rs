@@ -1,5 +1,3 @@
-use prost::Message;
-
 use crate::verbs::prelude::*;
 
 /// A task's tabs are on its agent's machine. An editor for files elsewhere is found there, and run from here.

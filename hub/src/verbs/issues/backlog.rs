@@ -1,5 +1,3 @@
-use rove_proto::table;
-
 use crate::verbs::prelude::*;
 
 /// A node stores its replies for a week, so the whole backlog is read apart from the change.

@@ -1,5 +1,3 @@
-use std::cmp::Reverse;
-
 use crate::verbs::prelude::*;
 
 pub(crate) async fn agent_turns(call: Arc<Call>, mut request: pb::AgentTurnsRequest) -> Result<pb::AgentTurnsReply> {

@@ -1,5 +1,3 @@
-use std::cmp::Reverse;
-
 use rove_proto::attention::AttentionGroup;
 use rove_proto::newest_notes;
 use rove_proto::pb::context_reply::Form;

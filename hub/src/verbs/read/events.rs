@@ -1,6 +1,5 @@
 use async_stream::{stream, try_stream};
 use futures_util::stream::SelectAll;
-use prost::Message;
 use rove_proto::pb::events_frame::Frame;
 use rove_proto::pb::{EventsFrame, EventsRequest};
 use tokio::time::{MissedTickBehavior, interval};

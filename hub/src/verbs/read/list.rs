@@ -1,4 +1,3 @@
-use prost::Message;
 use rove_proto::pb::{ListReply, ListRequest};
 
 use crate::verbs::prelude::*;

@@ -1,5 +1,3 @@
-use std::cmp::Reverse;
-
 use crate::verbs::prelude::*;
 
 pub(crate) async fn search(call: Arc<Call>, request: pb::SearchRequest) -> Result<pb::SearchReply> {

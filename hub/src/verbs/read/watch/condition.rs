@@ -1,8 +1,8 @@
 //! Decides what a watch prints and when it is over.
 
-use prost::Message;
 use rove_proto::pb::{WatchFrame, WatchPlace, WatchRequest, WatchSource};
-use rove_runtime::prelude::*;
+
+use crate::verbs::prelude::*;
 
 const DEFAULT_TIMEOUT_MS: u32 = 300_000;
 
